@@ -1,0 +1,10 @@
+//! What Ingestia can decide without data: dictionaries, expressions, plans and text parsing.
+//!
+//! Nothing here touches Arrow, DataFusion, Tokio, a file or a clock. The crate is internal and has
+//! no stable API; programs use the `ingestia` crate.
+
+pub mod diagnostic;
+pub mod expr;
+pub mod outcome;
+pub mod plan;
+pub mod types;

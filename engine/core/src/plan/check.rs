@@ -1,0 +1,94 @@
+//! A planned rule or constraint.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::TableRef;
+use crate::expr::Expr;
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Check {
+    pub name: String,
+    pub severity: Severity,
+    pub description: Option<String>,
+    /// The dictionary's `where`: the check applies to the rows for which this is true.
+    pub filter: Option<Expr>,
+    pub max_failures: Option<Limit>,
+    pub test: Test,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Test {
+    /// Any row rule. A row fails when `expr` is false or raises an error.
+    Rule {
+        expr: Expr,
+        /// What a good row is like, in plain words: "amount must be between 0 and 10".
+        wants: String,
+    },
+    /// A `check` constraint: a rule that the stored rows and other writers obey too.
+    Constraint { expr: Expr },
+    PrimaryKey { columns: Vec<usize> },
+    Unique { columns: Vec<usize> },
+    ForeignKey { columns: Vec<usize>, table: TableRef, referenced: Vec<String> },
+    /// The source has no undeclared, unused column.
+    Structure,
+}
+
+/// What happens to a row that fails, from mildest to strictest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Severity {
+    /// The row is written and counted.
+    Warn,
+    /// The row is dropped and counted.
+    Skip,
+    /// The row goes to the quarantine table.
+    Quarantine,
+    /// The run is rejected, and nothing is written.
+    Error,
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Warn => "WARN",
+            Self::Skip => "SKIP",
+            Self::Quarantine => "QUARANTINE",
+            Self::Error => "ERROR",
+        })
+    }
+}
+
+/// How many rows of one file may fail a check before the run is rejected.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Limit {
+    Rows(u64),
+    /// A share of the file's rows in parts per billion, so that comparing is exact.
+    Share(u64),
+}
+
+impl Limit {
+    pub const WHOLE: u64 = 1_000_000_000;
+
+    pub fn allows(self, failed: u64, read: u64) -> bool {
+        match self {
+            Self::Rows(most) => failed <= most,
+            Self::Share(parts) => {
+                u128::from(failed) * u128::from(Self::WHOLE) <= u128::from(parts) * u128::from(read)
+            }
+        }
+    }
+}
+
+impl fmt::Display for Limit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Rows(most) => write!(f, "{most}"),
+            Self::Share(parts) => write!(f, "{}%", parts as f64 / (Self::WHOLE / 100) as f64),
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! A planned column: where its value comes from, and how it is stored.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::expr::Ast;
+use crate::types::DataType;
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Column {
+    /// The name in the table.
+    pub name: String,
+    pub data_type: DataType,
+    /// False for key and version columns.
+    pub nullable: bool,
+    /// The dictionary's key for this column, and its aliases.
+    pub source: SourceName,
+    pub value: Value,
+    /// A Java date pattern for text that becomes a date or timestamp.
+    pub format: Option<String>,
+    pub partition: Option<Partition>,
+    pub z_order: bool,
+    /// The dictionary's `delta_column`.
+    pub version: bool,
+    pub sensitive: bool,
+    pub description: Option<String>,
+    pub tags: Vec<String>,
+    pub renamed_from: Option<String>,
+}
+
+impl Column {
+    /// The name of the helper column that the table is partitioned by.
+    pub fn helper_name(&self) -> String {
+        format!("_partition_{}", self.name)
+    }
+}
+
+/// The names under which a source may hold a column.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct SourceName {
+    pub name: String,
+    pub aliases: Vec<String>,
+    /// NULL when the source lacks it.
+    pub optional: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Value {
+    /// The source column, converted.
+    Read,
+    /// The result of `transform_expr`, converted.
+    Computed(Formula),
+}
+
+/// An expression that may read source columns. Their types are known only once a file is open, so it
+/// is typed again for each file.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Formula {
+    pub ast: Ast,
+    /// The columns whose typed values it reads. These never form a cycle.
+    pub columns: Vec<usize>,
+    /// The other names that it reads, except `_source_file`: source columns, as the source holds them.
+    pub source_columns: Vec<String>,
+}
+
+/// How a partition helper is made from its column.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Partition {
+    Value,
+    Year,
+    Month,
+    Day,
+    Hour,
+    Bucket(u32),
+}
+
+impl fmt::Display for Partition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Value => "value",
+            Self::Year => "year",
+            Self::Month => "month",
+            Self::Day => "day",
+            Self::Hour => "hour",
+            Self::Bucket(count) => return write!(f, "bucket({count})"),
+        })
+    }
+}

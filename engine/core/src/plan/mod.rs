@@ -1,0 +1,154 @@
+//! The plan: what a checked dictionary means, as plain data.
+//!
+//! A plan holds no place on disk and no position in a file, so it is the same on every machine.
+
+mod check;
+mod column;
+mod source;
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+pub use self::check::{Check, Limit, Severity, Test};
+pub use self::column::{Column, Formula, Partition, SourceName, Value};
+pub use self::source::{Format, OnChangedFile, OnDuplicateFile, Source};
+
+/// Everything that a run needs to know about one table. Columns are named by their index.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Plan {
+    pub table: TableRef,
+    pub description: Option<String>,
+    pub domain: Option<String>,
+    pub container: Option<Container>,
+    pub purpose: Option<Purpose>,
+    pub write_mode: WriteMode,
+    pub overwrite_scope: OverwriteScope,
+    pub allow_empty: bool,
+    /// True for a row that deletes its key. Merge and scd2 only.
+    pub delete_when: Option<Formula>,
+    pub delete_missing: bool,
+    pub merge_schema: bool,
+    pub control_columns: bool,
+    /// Never `Warn`: an invalid row cannot be written.
+    pub on_invalid_row: Severity,
+    pub properties: BTreeMap<String, String>,
+    pub source: Source,
+    /// In the dictionary's order, which is the table's.
+    pub columns: Vec<Column>,
+    /// The active rules, then the active constraints. Key columns give one `Test::PrimaryKey`, named
+    /// `key` unless a constraint declares it.
+    pub checks: Vec<Check>,
+}
+
+impl Plan {
+    /// A hash of the plan's meaning. Comments, spacing and the checkout's place do not change it.
+    pub fn fingerprint(&self) -> String {
+        let json = serde_json::to_vec(self).expect("a plan has only string keys");
+        Sha256::digest(json)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+
+    /// The primary key's columns; none if the table has no key.
+    pub fn key(&self) -> &[usize] {
+        self.checks
+            .iter()
+            .find_map(|check| match &check.test {
+                Test::PrimaryKey { columns } => Some(columns.as_slice()),
+                _ => None,
+            })
+            .unwrap_or_default()
+    }
+
+    /// The column that orders the rows of one key.
+    pub fn version_column(&self) -> Option<usize> {
+        self.columns.iter().position(|column| column.version)
+    }
+
+    /// The other tables that this one reads, in order and without repeats.
+    pub fn references(&self) -> Vec<&TableRef> {
+        let mut tables: Vec<_> = (self.checks.iter())
+            .filter_map(|check| match &check.test {
+                Test::ForeignKey { table, .. } if *table != self.table => Some(table),
+                _ => None,
+            })
+            .collect();
+        tables.sort();
+        tables.dedup();
+        tables
+    }
+}
+
+/// A table's full name.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+pub struct TableRef {
+    pub catalog: String,
+    pub schema: String,
+    pub name: String,
+}
+
+impl fmt::Display for TableRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.catalog, self.schema, self.name)
+    }
+}
+
+/// How a run's rows meet the stored ones.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum WriteMode {
+    /// Add the rows of the files that are not loaded yet.
+    Append,
+    /// Replace the table, or some of its partitions, with the whole source.
+    Overwrite,
+    /// Upsert the rows of new and changed files on the key.
+    Merge,
+    /// As merge, but keep every version of a row.
+    Scd2,
+}
+
+impl WriteMode {
+    /// Whether a stored key is a match rather than a failure.
+    pub fn upserts(self) -> bool {
+        matches!(self, Self::Merge | Self::Scd2)
+    }
+}
+
+/// What an overwrite replaces.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OverwriteScope {
+    /// Every stored row.
+    #[default]
+    Table,
+    /// Only the partitions that get rows.
+    Partitions,
+}
+
+/// The layer of the lake that a table belongs to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Container {
+    /// Data as it arrived. Allows only `append`.
+    Raw,
+    /// Cleaned and joined data.
+    Transformation,
+    /// Data shaped for its readers.
+    Serving,
+}
+
+/// What a table is for, within its container.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Purpose {
+    /// Belongs in the `raw` container.
+    Raw,
+    /// One source, typed and cleaned. Belongs in `transformation`.
+    Standardized,
+    /// Several sources in one model. Belongs in `transformation`.
+    Conformed,
+    /// Belongs in the `serving` container.
+    Serving,
+}

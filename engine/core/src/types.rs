@@ -1,0 +1,68 @@
+//! Column types, in Spark's spelling.
+
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum DataType {
+    String,
+    Boolean,
+    TinyInt,
+    SmallInt,
+    Int,
+    BigInt,
+    Float,
+    Double,
+    Decimal { precision: u8, scale: u8 },
+    Date,
+    /// Microseconds in UTC, years 1 to 9999.
+    Timestamp,
+    TimestampNtz,
+    Binary,
+    Array(Box<DataType>),
+    Map(Box<DataType>, Box<DataType>),
+    Struct(Vec<(String, DataType)>),
+}
+
+impl DataType {
+    pub fn is_nested(&self) -> bool {
+        matches!(self, Self::Array(_) | Self::Map(..) | Self::Struct(_))
+    }
+
+    pub fn is_integer(&self) -> bool {
+        matches!(self, Self::TinyInt | Self::SmallInt | Self::Int | Self::BigInt)
+    }
+}
+
+impl fmt::Display for DataType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::String => "string",
+            Self::Boolean => "boolean",
+            Self::TinyInt => "tinyint",
+            Self::SmallInt => "smallint",
+            Self::Int => "int",
+            Self::BigInt => "bigint",
+            Self::Float => "float",
+            Self::Double => "double",
+            Self::Date => "date",
+            Self::Timestamp => "timestamp",
+            Self::TimestampNtz => "timestamp_ntz",
+            Self::Binary => "binary",
+            Self::Decimal { precision, scale } => return write!(f, "decimal({precision},{scale})"),
+            Self::Array(item) => return write!(f, "array<{item}>"),
+            Self::Map(key, value) => return write!(f, "map<{key},{value}>"),
+            Self::Struct(fields) => {
+                let fields: Vec<_> = fields.iter().map(|(name, kind)| format!("{name}:{kind}")).collect();
+                return write!(f, "struct<{}>", fields.join(","));
+            }
+        })
+    }
+}
+
+impl Serialize for DataType {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}

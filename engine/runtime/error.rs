@@ -1,0 +1,98 @@
+//! Errors, sorted by what the caller does next.
+
+use std::fmt;
+
+use datafusion::error::DataFusionError;
+use ingestia_core::diagnostic::Diagnostic;
+
+/// The result of anything that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why some work stopped, with everything there is to tell about it.
+#[derive(Debug, Clone)]
+pub struct Error {
+    kind: ErrorKind,
+    diagnostics: Vec<Diagnostic>,
+}
+
+/// What has to be mended after an [`Error`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The data: it broke a rule, or cannot be read as declared.
+    Rejected,
+    /// The request: a bad dictionary or option, or a change that needs consent.
+    Usage,
+    /// The surroundings: storage, a path that matches no file, or a race lost too often.
+    Environment,
+}
+
+impl Error {
+    /// What has to be mended.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// Every fault found, and the warnings beside them.
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
+    }
+
+    pub(crate) fn new(kind: ErrorKind, diagnostics: Vec<Diagnostic>) -> Self {
+        Self { kind, diagnostics }
+    }
+
+    pub(crate) fn rejected(diagnostic: Diagnostic) -> Self {
+        Self::new(ErrorKind::Rejected, vec![diagnostic])
+    }
+
+    pub(crate) fn usage(diagnostic: Diagnostic) -> Self {
+        Self::new(ErrorKind::Usage, vec![diagnostic])
+    }
+
+    pub(crate) fn environment(diagnostic: Diagnostic) -> Self {
+        Self::new(ErrorKind::Environment, vec![diagnostic])
+    }
+
+    /// A broken invariant, reported instead of a panic.
+    pub(crate) fn internal(cause: impl fmt::Display) -> Self {
+        Self::environment(
+            Diagnostic::error("internal", format!("internal error: {cause}"))
+                .with_help("this is a fault in Ingestia; please report it"),
+        )
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines: Vec<_> = self.diagnostics.iter().map(Diagnostic::to_string).collect();
+        f.write_str(&lines.join("\n"))
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Kernels get only arrays that we built, so their failure is ours. Readers of files map their own.
+impl From<arrow::error::ArrowError> for Error {
+    fn from(error: arrow::error::ArrowError) -> Self {
+        Self::internal(error)
+    }
+}
+
+/// Our errors pass through DataFusion's streams whole.
+impl From<Error> for DataFusionError {
+    fn from(error: Error) -> Self {
+        Self::External(Box::new(error))
+    }
+}
+
+impl From<DataFusionError> for Error {
+    fn from(error: DataFusionError) -> Self {
+        if let DataFusionError::External(inner) = error.find_root()
+            && let Some(ours) = inner.downcast_ref::<Self>()
+        {
+            return ours.clone();
+        }
+        Self::internal(error)
+    }
+}

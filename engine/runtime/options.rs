@@ -1,0 +1,40 @@
+//! How a run is carried out, apart from what its dictionary declares.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+
+/// Settings of one call. Start from `Options::default()` and set the fields that you need.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// A file, folder or glob that gives or replaces `source.path`, relative to the working folder.
+    pub source: Option<String>,
+    /// Do all the reading and checking, and write nothing.
+    pub dry_run: bool,
+    /// Consent to rewrite the table where a type, key or partition changed, or a column is gone.
+    pub migrate: bool,
+    /// The run's clock. The default is its start.
+    pub as_of: Option<DateTime<Utc>>,
+    /// How many parts of the work run at once. The default is the number of cores.
+    pub threads: Option<NonZeroUsize>,
+    /// The bytes that buffered rows may take. The default follows the machine's memory.
+    pub memory_limit: Option<u64>,
+    /// Called from worker threads as the source is read.
+    pub on_progress: Option<Arc<dyn Fn(&Progress) + Send + Sync>>,
+}
+
+/// How far a table's run has got.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The table, as `catalog.schema.name`.
+    pub table: String,
+    /// Rows read so far.
+    pub rows: u64,
+    /// Bytes of source files read so far.
+    pub bytes: u64,
+    /// Bytes in all the files of this run.
+    pub total_bytes: u64,
+}

@@ -1,0 +1,58 @@
+//! A run of consecutive rows from one file, typed as the plan declares.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array};
+use arrow::buffer::BooleanBuffer;
+
+/// Every record of the source is one row here, however broken, so that each can be accounted for.
+#[derive(Clone)]
+pub(crate) struct Chunk {
+    /// Its place in source order: 0, 1, 2 and so on across all files, with no gap. It may have no rows.
+    pub sequence: u64,
+    /// Which of the scan's files it comes from.
+    pub file: usize,
+    /// One array for each of the plan's columns, of the type that `to_arrow` gives. A faulty value is NULL.
+    pub columns: Vec<ArrayRef>,
+    /// The line where each record starts, or its number in a format without lines. Both count from 1.
+    pub lines: Int64Array,
+    /// The rows for which `delete_when` is true. None when the plan has no such expression.
+    pub deletes: Option<BooleanBuffer>,
+    /// In any order. A malformed row has that one fault, and a column computed from a faulty one has none.
+    pub faults: Vec<Fault>,
+    pub original: Arc<dyn Original>,
+}
+
+impl Chunk {
+    pub fn len(&self) -> usize {
+        self.lines.len()
+    }
+}
+
+/// Why a row is invalid.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct Fault {
+    pub row: u32,
+    pub kind: FaultKind,
+    /// What is wrong and what would cure it, as "is not a whole number". It never quotes data, which
+    /// may be sensitive.
+    pub reason: Arc<str>,
+    /// The value that did not fit, as text.
+    pub value: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum FaultKind {
+    /// The record could not be split into its fields.
+    Malformed,
+    /// This column's value does not fit its type, or its expression raised an error.
+    Type(usize),
+    /// `delete_when` raised an error.
+    DeleteWhen,
+}
+
+/// The rows of a chunk as the source sent them. Asked only for rows that may go to quarantine.
+pub(crate) trait Original: Send + Sync {
+    /// The row as a JSON object of every source column, under the source's own names.
+    fn json(&self, row: usize) -> String;
+}
