@@ -10,7 +10,33 @@ pub struct Source {
     pub exclude: Vec<String>,
     /// None: each file's ending tells.
     pub format: Option<Format>,
+    /// One or more characters, none a line break or the quote. None: the one that yields the columns.
+    pub delimiter: Option<String>,
+    /// One ASCII character, or empty for a file without quoting. None: `"`.
+    pub quote: Option<String>,
+    /// An ASCII character that makes the next one plain text. None: a quote is written twice.
+    pub escape: Option<char>,
+    /// A line that starts with this text is not a record. Never empty.
+    pub comment: Option<String>,
+    /// None is true. When false, the columns that are read bind by their position in the dictionary.
+    pub header: Option<bool>,
+    /// Lines, or rows of a sheet, to pass over before anything is read.
+    pub skip_rows: u64,
+    /// Records to drop at the end of each file.
+    pub skip_footer: u64,
+    /// A label that `text::encoding` knows. None: UTF-8, unless a byte order mark tells otherwise.
+    pub encoding: Option<String>,
     pub null_values: Vec<String>,
+    /// The decimal mark: `.` or `,`. None: whichever gives a number one reading.
+    pub decimal: Option<char>,
+    /// The mark between groups of digits: no digit, sign or letter, and not the decimal mark.
+    pub thousands: Option<char>,
+    /// The zone of times that name none, as `text::Zone::parse` reads it. None: UTC.
+    pub timezone: Option<String>,
+    /// The name of a workbook's sheet. None: the only one that has the columns.
+    pub sheet: Option<String>,
+    /// The dotted path to the array of records in a JSON document.
+    pub records: Option<String>,
     pub on_changed_file: OnChangedFile,
     pub on_duplicate_file: OnDuplicateFile,
 }
@@ -23,8 +49,17 @@ pub enum Format {
     Csv,
     /// Tab-separated text.
     Tsv,
+    /// JSON: an array of records, or a document that holds one at `records`.
+    Json,
+    /// JSON Lines: one record on each line.
+    #[serde(alias = "ndjson")]
+    Jsonl,
     /// Apache Parquet.
     Parquet,
+    /// A workbook: xlsx, xlsm, xlsb, xls or ods.
+    Excel,
+    /// A Delta table.
+    Delta,
 }
 
 /// What an append does with a loaded file whose content has changed.
