@@ -1,0 +1,98 @@
+//! What a step expects of one table. Whatever it leaves out is not compared.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::support::Sandbox;
+
+#[derive(Deserialize, Default)]
+#[serde(default, deny_unknown_fields)]
+pub struct Expected {
+    status: Option<String>,
+    rows: Option<BTreeMap<String, u64>>,
+    failed: Option<BTreeMap<String, u64>>,
+    lines: BTreeMap<String, Vec<u64>>,
+    changes: Option<Vec<String>>,
+    pending: Option<Vec<String>>,
+    exists: Option<bool>,
+    version: Option<u64>,
+    stored: Option<String>,
+    quarantine: Option<String>,
+}
+
+impl Expected {
+    pub fn check(&self, sandbox: &Sandbox, table: &str, json: &Value) {
+        let full_name = if table.contains('.') { table.to_owned() } else { format!("main.s.{table}") };
+        let told = items(json, "tables").find(|entry| entry["table"] == full_name.as_str());
+        self.check_output(told.unwrap_or(&Value::Null), &format!("{table} in {json}"));
+        if self.exists.is_some() || self.version.is_some() {
+            let version = sandbox.version(table);
+            same(&self.exists, || version.is_some(), "exists", table);
+            same(&self.version.map(Some), || version, "version", table);
+        }
+        for (table, grid) in
+            [(table.to_owned(), &self.stored), (format!("{table}_quarantine"), &self.quarantine)]
+        {
+            let mut rows = grid.iter().flat_map(|grid| grid.lines()).map(cells);
+            if let Some(columns) = rows.next() {
+                let mut rows: Vec<_> = rows.map(|row| row.join(" | ")).collect();
+                rows.sort();
+                same(&Some(rows), || sandbox.select(&table, &columns.join(", ")), "the rows", &table);
+            }
+        }
+    }
+
+    fn check_output(&self, told: &Value, whose: &str) {
+        let texts = |list, key| items(told, list).map(|item| text(&item[key])).collect::<Vec<_>>();
+        let rows =
+            || counts(told["rows"].as_object().expect(whose).iter().map(|(fate, n)| (fate.clone(), n)));
+        let failed = || counts(items(told, "rules").map(|rule| (text(&rule["name"]), &rule["failed"])));
+        let classes = || {
+            let mut classes = texts("changes", "class");
+            classes.dedup();
+            classes
+        };
+        same(&self.status, || text(&told["status"]), "status", whose);
+        same(&self.rows, rows, "rows", whose);
+        same(&self.failed, failed, "failed", whose);
+        same(&self.changes, classes, "changes", whose);
+        same(&self.pending, || texts("pending_files", "file"), "pending", whose);
+        for (name, lines) in &self.lines {
+            let rule = items(told, "rules").filter(|rule| rule["name"] == name.as_str());
+            let samples =
+                rule.flat_map(|rule| items(rule, "samples")).filter_map(|sample| sample["line"].as_u64());
+            same(&Some(lines.clone()), || samples.collect(), "lines", whose);
+        }
+    }
+}
+
+fn same<T: PartialEq + std::fmt::Debug>(
+    expected: &Option<T>,
+    found: impl FnOnce() -> T,
+    what: &str,
+    whose: &str,
+) {
+    if let Some(expected) = expected {
+        let found = found();
+        assert!(found == *expected, "{what}:\n   found {found:?}\nexpected {expected:?}\nof {whose}");
+    }
+}
+
+fn items<'a>(json: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> + use<'a> {
+    json[key].as_array().into_iter().flatten()
+}
+
+fn text(json: &Value) -> String {
+    json.as_str().unwrap_or("(none)").to_owned()
+}
+
+/// The counts that are not zero.
+fn counts<'a>(all: impl Iterator<Item = (String, &'a Value)>) -> BTreeMap<String, u64> {
+    all.filter_map(|(name, count)| Some((name, count.as_u64().filter(|count| *count > 0)?))).collect()
+}
+
+fn cells(line: &str) -> Vec<&str> {
+    line.split(" | ").map(str::trim).collect()
+}

@@ -1,0 +1,100 @@
+//! One step of a case: files change, a command runs, and its results are compared.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::expected::Expected;
+use crate::support::{Output, Sandbox};
+
+#[derive(Deserialize, Default)]
+#[serde(default, deny_unknown_fields)]
+pub struct Step {
+    define: IndexMap<String, Value>,
+    remove: Vec<String>,
+    write: IndexMap<String, String>,
+    env: BTreeMap<String, String>,
+    run: Option<Words>,
+    exit: i32,
+    says: Vec<String>,
+    never_says: Vec<String>,
+    expect: IndexMap<String, Expected>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Words {
+    Line(String),
+    List(Vec<String>),
+}
+
+impl Step {
+    pub fn run(&self, sandbox: &Sandbox) {
+        self.remove.iter().for_each(|name| fs::remove_file(sandbox.path(name)).unwrap());
+        self.write.iter().for_each(|(name, content)| sandbox.write(name, content));
+        self.define.iter().for_each(|(name, patch)| sandbox.define(name, patch));
+        let words: Vec<&str> = match &self.run {
+            None => vec!["apply", "d"],
+            Some(Words::Line(line)) => line.split_whitespace().collect(),
+            Some(Words::List(words)) => words.iter().map(String::as_str).collect(),
+        };
+        let mut output =
+            if words[0] == "apply" { self.apply(sandbox, &words) } else { self.command(sandbox, &words) };
+        output = self.says.iter().fold(output.exits(self.exit), |output, words| output.says(words));
+        for words in &self.never_says {
+            assert!(!output.text().contains(words), "{words:?} is in:\n{}", output.text());
+        }
+        let json = output.json();
+        self.expect.iter().for_each(|(table, expected)| expected.check(sandbox, table, &json));
+    }
+
+    fn command(&self, sandbox: &Sandbox, words: &[&str]) -> Output {
+        Output::of(sandbox.command(words).args(["--format", "json"]).envs(&self.env))
+    }
+
+    /// Holds every `apply` to two promises: a dry run writes nothing and tells what the real run
+    /// does, and a run that does not land leaves its table's files as they were.
+    fn apply(&self, sandbox: &Sandbox, words: &[&str]) -> Output {
+        let before = sandbox.lake();
+        let is_dry = words.contains(&"--dry-run");
+        let dry = self.command(sandbox, &[words, if is_dry { &[] } else { &["--dry-run"] }].concat());
+        assert!(sandbox.lake() == before, "the dry run changed the lake");
+        if is_dry {
+            return dry;
+        }
+        let real = self.command(sandbox, words).exits(self.exit);
+        let (json, after) = (real.json(), sandbox.lake());
+        assert_eq!(
+            (dry.exit, verdicts(&dry.json())),
+            (real.exit, verdicts(&json)),
+            "the dry run differs\n{}",
+            dry.text()
+        );
+        for table in json["tables"].as_array().unwrap().iter().filter(|table| table["status"] != "applied") {
+            let name = table["table"].as_str().unwrap();
+            assert_eq!(
+                delta_files(&before, name),
+                delta_files(&after, name),
+                "{name} changed, but did not land"
+            );
+        }
+        real
+    }
+}
+
+fn verdicts(json: &Value) -> Value {
+    let verdict = |table: &Value| json!([table["table"], table["status"], table["rows"], table["rules"]]);
+    json["tables"].as_array().unwrap().iter().map(verdict).collect()
+}
+
+/// The files of a table and of its quarantine, apart from the records of its runs.
+fn delta_files<'a>(lake: &'a BTreeMap<PathBuf, Vec<u8>>, table: &str) -> Vec<&'a PathBuf> {
+    let folder = table.replace('.', "/");
+    let inside =
+        |path: &&PathBuf| path.starts_with(&folder) || path.starts_with(format!("{folder}_quarantine"));
+    lake.keys().filter(inside).filter(|path| path.iter().all(|part| part != "_ingestia")).collect()
+}

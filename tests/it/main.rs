@@ -1,0 +1,4 @@
+//! The end-to-end tests. They are one binary, because each would link all of DataFusion.
+
+mod cases;
+mod support;

@@ -1,0 +1,57 @@
+//! What one run of the binary printed, and how it ended.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+const FATES: [&str; 7] =
+    ["inserted", "updated", "unchanged", "superseded", "deleted", "quarantined", "skipped"];
+
+pub struct Output {
+    pub exit: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Output {
+    /// Runs the command. No input may make it panic, crash or print anything but UTF-8.
+    pub fn of(command: &mut Command) -> Self {
+        let done = command.output().unwrap();
+        let (stdout, stderr) =
+            (String::from_utf8(done.stdout).unwrap(), String::from_utf8(done.stderr).unwrap());
+        assert!(!stderr.contains("panicked"), "{stderr}");
+        let exit = done.status.code().unwrap_or_else(|| panic!("{}\n{stderr}", done.status));
+        Self { exit, stdout, stderr }
+    }
+
+    #[track_caller]
+    pub fn exits(self, exit: i32) -> Self {
+        assert!(self.exit == exit, "exit {}, not {exit}\n{}", self.exit, self.text());
+        self
+    }
+
+    #[track_caller]
+    pub fn says(self, words: &str) -> Self {
+        assert!(self.text().contains(words), "{words:?} is not in:\n{}", self.text());
+        self
+    }
+
+    pub fn text(&self) -> String {
+        format!("{}{}", self.stdout, self.stderr)
+    }
+
+    /// The one JSON object on standard output. In it, every row of a run that landed has one fate.
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        let json: Value =
+            serde_json::from_str(&self.stdout).unwrap_or_else(|e| panic!("{e}\n{}", self.text()));
+        assert!(json["format_version"] == 1 && json["diagnostics"].is_array(), "{json}");
+        for table in json["tables"].as_array().unwrap() {
+            if let (Some("applied"), Some(rows)) = (table["status"].as_str(), table.get("rows")) {
+                let accounted: u64 = FATES.iter().map(|fate| rows[fate].as_u64().unwrap()).sum();
+                assert_eq!(rows["read"], accounted, "{rows}");
+            }
+        }
+        json
+    }
+}
