@@ -6,5 +6,6 @@
 pub mod diagnostic;
 pub mod expr;
 pub mod outcome;
+pub mod pattern;
 pub mod plan;
 pub mod types;

@@ -1,8 +1,11 @@
 //! Column types, in Spark's spelling.
 
 use std::fmt;
+use std::str::FromStr;
 
 use serde::{Serialize, Serializer};
+
+use crate::expr::{ExprError, parse_type, quote_field};
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum DataType {
@@ -26,12 +29,36 @@ pub enum DataType {
 }
 
 impl DataType {
+    /// The most digits that a decimal holds.
+    pub const MAX_PRECISION: u8 = 38;
+
     pub fn is_nested(&self) -> bool {
         matches!(self, Self::Array(_) | Self::Map(..) | Self::Struct(_))
     }
 
     pub fn is_integer(&self) -> bool {
         matches!(self, Self::TinyInt | Self::SmallInt | Self::Int | Self::BigInt)
+    }
+
+    pub fn is_float(&self) -> bool {
+        matches!(self, Self::Float | Self::Double)
+    }
+
+    pub fn is_number(&self) -> bool {
+        self.is_integer() || self.is_float() || matches!(self, Self::Decimal { .. })
+    }
+
+    /// A date or either kind of timestamp.
+    pub fn is_time(&self) -> bool {
+        matches!(self, Self::Date | Self::Timestamp | Self::TimestampNtz)
+    }
+}
+
+impl FromStr for DataType {
+    type Err = ExprError;
+
+    fn from_str(text: &str) -> Result<Self, ExprError> {
+        parse_type(text)
     }
 }
 
@@ -54,7 +81,7 @@ impl fmt::Display for DataType {
             Self::Array(item) => return write!(f, "array<{item}>"),
             Self::Map(key, value) => return write!(f, "map<{key},{value}>"),
             Self::Struct(fields) => {
-                let fields: Vec<_> = fields.iter().map(|(name, kind)| format!("{name}:{kind}")).collect();
+                let fields: Vec<_> = fields.iter().map(|(name, kind)| format!("{}:{kind}", quote_field(name))).collect();
                 return write!(f, "struct<{}>", fields.join(","));
             }
         })

@@ -1,11 +1,35 @@
 //! Spark SQL expressions: text becomes an [`Ast`], and that a typed [`Expr`].
+//!
+//! [`parse`] knows only the grammar. [`bind`] resolves names, applies Spark's ANSI coercions and lowers
+//! every operator and function to a small set of [`Op`]s, which the runtime evaluates. Both limit the
+//! height of their trees, so whatever walks one may recurse.
 
-use serde::Serialize;
+mod ast;
+mod bind;
+mod error;
+mod format;
+mod interval;
+mod lexer;
+pub mod op;
+mod parser;
+mod portable;
+mod print;
+pub mod regex;
+mod signatures;
+#[cfg(test)]
+mod tests;
+mod tree;
+pub mod value;
 
-/// An expression as written, its names not yet resolved.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Ast {}
-
-/// An expression with every name resolved and every node typed.
-#[derive(Debug, Clone, PartialEq, Serialize)]
-pub struct Expr {}
+pub use ast::Ast;
+pub use bind::{Scope, bind, bind_condition};
+pub use error::{ExprError, Span};
+pub use format::Format;
+pub use op::Op;
+pub(crate) use parser::parse_type;
+pub use parser::{parse, parse_stored};
+pub(crate) use print::quote_field;
+pub use print::{quote_name, quote_text};
+pub use signatures::reference;
+pub use tree::{Expr, Node};
+pub use value::Value;

@@ -1,0 +1,158 @@
+//! Binds conditions, comparisons, predicates and CASE.
+
+use super::coerce::{self, cast, convert};
+use super::{Site, Type, Typed, within_limit};
+use crate::expr::ast::{Chain, Test};
+use crate::expr::error::{Result, shown};
+use crate::expr::op::{Comparison, Op, Regex};
+use crate::expr::regex::JavaRegex;
+use crate::expr::signatures;
+use crate::expr::value::Value;
+use crate::types::DataType::{self, Boolean};
+
+pub fn condition(value: Typed) -> Result<Typed> {
+    match &value.ty {
+        Type::Unknown | Type::Null | Type::Data(Boolean) => Ok(cast(value, &Boolean)),
+        other => Err(value
+            .error(format!("a condition must be true or false, but this is {other}"))
+            .with_help("compare it with something, as in `amount > 0`")),
+    }
+}
+
+/// As an operand of a logical operator, text is read as a boolean.
+fn truth(value: Typed) -> Result<Typed> {
+    if value.ty.is_text() { Ok(cast(value, &Boolean)) } else { condition(value) }
+}
+
+/// AND, OR or NOT.
+pub fn connect(site: &Site, op: Op, args: Vec<Typed>) -> Result<Typed> {
+    Ok(site.node(op, args.into_iter().map(truth).collect::<Result<Vec<_>>>()?, Boolean))
+}
+
+/// A comparison or IN.
+pub fn compare(site: &Site, op: Op, mut args: Vec<Typed>) -> Result<Typed> {
+    if let (Op::Compare(_), [left, right]) = (&op, args.as_slice()) {
+        let others = [right.ty.clone(), left.ty.clone()];
+        args = args.into_iter().zip(&others).map(|(arg, other)| coerce::narrow_literal(arg, other)).collect();
+    }
+    let ty = coerce::common_type(&args)?;
+    match &ty {
+        Type::Unknown => return Ok(site.unresolved(args, Some(Boolean))),
+        Type::Data(data_type) => args.iter().try_for_each(|arg| comparable(arg, data_type))?,
+        _ => {}
+    }
+    let literals_converted = |arg: Typed| if arg.node.literal().is_some() { convert(arg, &ty) } else { arg };
+    let args: Vec<_> = args.into_iter().map(literals_converted).collect();
+    let ty = column_type(&args, &ty).unwrap_or(ty);
+    Ok(site.node(op, args.into_iter().map(|arg| convert(arg, &ty)), Boolean))
+}
+
+pub fn orderable(value: &Typed) -> Result<()> {
+    fn holds_map(data_type: &DataType) -> bool {
+        match data_type {
+            DataType::Array(item) => holds_map(item),
+            DataType::Struct(fields) => fields.iter().any(|(_, field)| holds_map(field)),
+            other => other.is_nested(),
+        }
+    }
+    if value.ty.is(holds_map) {
+        return Err(value.error("maps cannot be compared").with_help("compare their values, as in m['key']"));
+    }
+    Ok(())
+}
+
+/// A text that is no value of the type it is compared in would fail every row.
+fn comparable(value: &Typed, data_type: &DataType) -> Result<()> {
+    match value.constant_text() {
+        Some(text) if Value::from_text(text, data_type).is_none() => Err(value
+            .error(format!("{} is compared as a {data_type}, but is not one", shown(text)))
+            .with_help(if data_type.is_time() {
+                "write it like '2024-01-31 13:45:00'"
+            } else {
+                "cast the other side to string"
+            })),
+        _ => orderable(value),
+    }
+}
+
+/// The type of the only column, if all else are exact numbers that it holds. Then it need not be cast.
+fn column_type(args: &[Typed], common: &Type) -> Option<Type> {
+    let is_exact = |data_type: &DataType| data_type.is_number() && !data_type.is_float();
+    let column = args.iter().position(|arg| arg.node.literal().is_none())?;
+    let own = args[column].ty.data().filter(|own| is_exact(own) && common.is(is_exact))?;
+    let fits = |(place, arg)| place == column || coerce::folded(arg, own).is_some();
+    args.iter().enumerate().all(fits).then(|| Type::Data(own.clone()))
+}
+
+pub fn test(site: &Site, test: Test, mut negated: bool, mut args: Vec<Typed>) -> Result<Typed> {
+    let positive = match test {
+        Test::Null => site.node(Op::IsNull, args, Boolean),
+        Test::Unknown => {
+            site.node(Op::IsNull, args.into_iter().map(truth).collect::<Result<Vec<_>>>()?, Boolean)
+        }
+        Test::Is(wanted) => {
+            args.push(site.literal(Value::Boolean(wanted), Boolean));
+            compare(site, Op::Compare(Comparison::Same), args)?
+        }
+        Test::DistinctFrom => {
+            negated = !negated;
+            compare(site, Op::Compare(Comparison::Same), args)?
+        }
+        Test::Between => {
+            let [value, low, high] = site.exactly(args)?;
+            site.sql("value >= low AND value <= high", &[("value", value), ("low", low), ("high", high)])?
+        }
+        Test::In => compare(site, Op::In, args)?,
+        Test::Regex => signatures::call(site, "rlike", args)?,
+        Test::Like { fold_case, escape, among } => {
+            let subject = args.remove(0);
+            within_limit(subject.node.size * args.len(), &site.span)?;
+            // NOT LIKE ALL negates each match, not their conjunction.
+            let each =
+                |pattern| Ok(negate(site, like(site, subject.clone(), pattern, fold_case, escape)?, negated));
+            let mut matches = args.into_iter().map(each).collect::<Result<Vec<_>>>()?;
+            return Ok(match among {
+                Some(Chain::And) => site.node(Op::And, matches, Boolean),
+                Some(_) => site.node(Op::Or, matches, Boolean),
+                None => matches.remove(0),
+            });
+        }
+    };
+    Ok(negate(site, positive, negated))
+}
+
+fn negate(site: &Site, value: Typed, negated: bool) -> Typed {
+    if negated { site.node(Op::Not, [value], Boolean) } else { value }
+}
+
+pub fn like(site: &Site, text: Typed, pattern: Typed, fold_case: bool, escape: char) -> Result<Typed> {
+    if let Some(Err(fault)) = pattern.constant_text().map(|written| JavaRegex::like(written, escape)) {
+        return Err(pattern.error(fault).with_help("match a backslash with four, as in 'a\\\\\\\\b'"));
+    }
+    let as_text = |value: Typed| match coerce::is_implicit(&value.ty, &DataType::String) {
+        true if fold_case => signatures::call(site, "lower", vec![value]),
+        true => Ok(cast(value, &DataType::String)),
+        false => {
+            Err(value.error(format!("LIKE takes text, not {}", value.ty)).with_help("cast it to string"))
+        }
+    };
+    Ok(site.node(Op::Regex(Regex::Like { escape }), [as_text(text)?, as_text(pattern)?], Boolean))
+}
+
+pub fn case(site: &Site, operand: bool, otherwise: bool, mut args: Vec<Typed>) -> Result<Typed> {
+    let operand = operand.then(|| args.remove(0));
+    within_limit(operand.as_ref().map_or(0, |operand| operand.node.size * args.len()), &site.span)?;
+    args.extend((!otherwise).then(|| site.null()));
+    let last = args.len() - 1;
+    let is_value = |place: usize| place % 2 == 1 || place == last;
+    let values: Vec<_> =
+        args.iter().enumerate().filter(|(place, _)| is_value(*place)).map(|(_, arg)| arg).collect();
+    let ty = coerce::common_type(values)?;
+    let bound = |(place, arg)| match &operand {
+        _ if is_value(place) => Ok(convert(arg, &ty)),
+        Some(operand) => compare(site, Op::Compare(Comparison::Equal), vec![operand.clone(), arg]),
+        None => condition(arg),
+    };
+    let args = args.into_iter().enumerate().map(bound).collect::<Result<_>>()?;
+    Ok(coerce::node_of(site, Op::Case, args, ty))
+}

@@ -1,0 +1,144 @@
+//! Resolves names and types, and lowers an [`Ast`] to operations.
+
+pub(super) mod access;
+pub(super) mod arithmetic;
+pub(super) mod coerce;
+pub(super) mod logic;
+mod scope;
+mod typed;
+
+pub use scope::Scope;
+pub(super) use typed::{Site, Type, Typed};
+
+use super::ast::{Ast, Chain, Form, Infix, Prefix, too_deep};
+use super::error::{ExprError, Result, Span};
+use super::op::Op;
+use super::tree::{Expr, Node};
+use super::value::Value;
+use super::{parse, signatures};
+use crate::types::DataType;
+
+/// Lowering adds levels, for casts and for functions that are defined by others.
+const MAX_HEIGHT: usize = 640;
+/// Some forms repeat an argument, so a short text could otherwise grow without bound.
+const MAX_NODES: usize = 600_000;
+
+pub fn bind(ast: &Ast, scope: &Scope) -> Result<Expr> {
+    finish(ast, scope, Names::Columns(scope).bind(ast)?)
+}
+
+/// As [`bind`], for an expression that must be true or false.
+pub fn bind_condition(ast: &Ast, scope: &Scope) -> Result<Expr> {
+    finish(ast, scope, logic::condition(Names::Columns(scope).bind(ast)?)?)
+}
+
+fn finish(ast: &Ast, scope: &Scope, typed: Typed) -> Result<Expr> {
+    if let Type::Interval(_) = typed.ty {
+        return Err(ExprError::new("the result is an interval, which no column can hold", &ast.span)
+            .with_help(
+                "count days with datediff(end, start), or other units with timestampdiff(HOUR, start, end)",
+            ));
+    }
+    let mut spelled = ast.clone();
+    scope.respell(&mut spelled);
+    Ok(Expr { typed: typed.ty != Type::Unknown, root: typed.node, sql: spelled.to_string() })
+}
+
+/// What the names in a tree stand for.
+enum Names<'a> {
+    Columns(&'a Scope),
+    /// The arguments of a function that is defined in SQL, and the place of its call.
+    Arguments(&'a [(&'a str, Typed)], &'a Site),
+}
+
+impl Names<'_> {
+    fn bind(&self, ast: &Ast) -> Result<Typed> {
+        if let Form::Call(name) = &ast.form {
+            signatures::overloads(name, &ast.span)?;
+        }
+        let mut args = Vec::with_capacity(ast.args.len());
+        let mut size = 0;
+        for arg in &ast.args {
+            args.push(self.bind(arg)?);
+            size += args.last().map_or(0, |arg| arg.node.size);
+            within_limit(size, &ast.span)?;
+        }
+        self.combine(ast, args)
+    }
+
+    fn combine(&self, ast: &Ast, args: Vec<Typed>) -> Result<Typed> {
+        let site = match self {
+            Self::Columns(_) => Site { span: ast.span.clone(), lenient: false },
+            Self::Arguments(_, site) => (*site).clone(),
+        };
+        let typed = match &ast.form {
+            Form::Null => site.null(),
+            Form::Literal(value, data_type) => site.literal(value.clone(), data_type.clone()),
+            Form::Interval(count, kind) => {
+                site.literal(Value::Integer(*count), kind.storage()).as_interval(*kind)
+            }
+            Form::Name(name) => self.lookup(name, &site)?,
+            Form::NameOrText(text) => self.lookup(text, &site).unwrap_or_else(|_| site.text(text)),
+            Form::Call(name) => signatures::call(&site, name, args)?,
+            Form::Cast { to, lenient } => {
+                let [value] = site.exactly(args)?;
+                coerce::explicit(&Site { lenient: site.lenient || *lenient, ..site.clone() }, value, to)?
+            }
+            Form::Prefix(Prefix::Not) => logic::connect(&site, Op::Not, args)?,
+            Form::Chain(Chain::And) => logic::connect(&site, Op::And, args)?,
+            Form::Chain(Chain::Or) => logic::connect(&site, Op::Or, args)?,
+            Form::Chain(Chain::Concat) => signatures::call(&site, "concat", args)?,
+            Form::Infix(Infix::Compare(comparison)) => logic::compare(&site, Op::Compare(*comparison), args)?,
+            Form::Test { test, negated } => logic::test(&site, *test, *negated, args)?,
+            Form::Case { operand, otherwise } => logic::case(&site, *operand, *otherwise, args)?,
+            _ if args.iter().any(Typed::is_unknown) => site.unresolved(args, None),
+            Form::Field(name) => access::field(&site, name, args)?,
+            Form::Index => access::index(&site, args)?,
+            Form::Row => access::row(&site, args)?,
+            Form::UnitCall { difference, unit } => arithmetic::in_units(&site, *difference, *unit, args)?,
+            Form::Prefix(prefix) => arithmetic::prefix(&site, *prefix, args)?,
+            Form::Infix(infix) => arithmetic::infix(&site, *infix, args)?,
+        };
+        within_limit(typed.node.size, &site.span)?;
+        if typed.node.height > MAX_HEIGHT { Err(too_deep(&site.span)) } else { Ok(typed) }
+    }
+
+    fn lookup(&self, name: &str, site: &Site) -> Result<Typed> {
+        match self {
+            Self::Columns(scope) => scope.lookup(name, site),
+            Self::Arguments(arguments, _) => {
+                let found = arguments.iter().find(|(known, _)| *known == name);
+                found
+                    .map(|(_, typed)| typed.clone())
+                    .ok_or_else(|| site.error(format!("`{name}` is missing")))
+            }
+        }
+    }
+}
+
+impl Site {
+    /// Binds a definition in SQL whose names stand for `arguments`.
+    pub fn sql(&self, definition: &str, arguments: &[(&str, Typed)]) -> Result<Typed> {
+        let typed = Names::Arguments(arguments, self).bind(&parse(definition)?)?;
+        Ok(Typed { span: self.span.clone(), ..typed })
+    }
+
+    /// A stand-in for what cannot be typed yet, of which only the result's type may be known.
+    pub fn unresolved(&self, args: Vec<Typed>, result: Option<DataType>) -> Typed {
+        let ty = result.clone().map_or(Type::Unknown, Type::Data);
+        let args = args.into_iter().map(|arg| arg.node).collect();
+        Typed {
+            node: Node::new(Op::Unresolved, args, result.unwrap_or(DataType::String)),
+            ty,
+            span: self.span.clone(),
+        }
+    }
+}
+
+pub(super) fn within_limit(nodes: usize, span: &Span) -> Result<()> {
+    if nodes <= MAX_NODES {
+        return Ok(());
+    }
+    Err(ExprError::new("the expression is too large", span)
+        .with_help("compute a part of it in a column of its own"))
+}

@@ -1,0 +1,48 @@
+//! Java's syntax for what replaces a match.
+
+use super::{Found, JavaRegex};
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Replacement {
+    /// Each group with the text before it.
+    groups: Vec<(String, usize)>,
+    tail: String,
+}
+
+impl Replacement {
+    /// None if a `$` names no group of `regex`, or a backslash escapes nothing.
+    pub fn new(text: &str, regex: &JavaRegex) -> Option<Self> {
+        let (mut groups, mut literal) = (Vec::new(), String::new());
+        let mut chars = text.chars();
+        while let Some(c) = chars.next() {
+            match c {
+                '\\' => literal.push(chars.next()?),
+                '$' => {
+                    let (group, rest) = group(chars.as_str(), regex)?;
+                    groups.push((std::mem::take(&mut literal), group));
+                    chars = rest.chars();
+                }
+                _ => literal.push(c),
+            }
+        }
+        Some(Self { groups, tail: literal })
+    }
+
+    pub fn parts<'a>(&'a self, found: &'a Found<'_>) -> impl Iterator<Item = &'a str> {
+        self.groups
+            .iter()
+            .flat_map(|(before, group)| [before, found.group(*group)])
+            .chain([self.tail.as_str()])
+    }
+}
+
+/// A number takes as many digits as still name a group.
+fn group<'a>(text: &'a str, regex: &JavaRegex) -> Option<(usize, &'a str)> {
+    if let Some(named) = text.strip_prefix('{') {
+        let (name, rest) = named.split_once('}')?;
+        return Some((regex.names.iter().position(|known| known == name && !name.is_empty())? + 1, rest));
+    }
+    let digits = text.bytes().take_while(u8::is_ascii_digit).take(6).count();
+    let number = |width: usize| text[..width].parse().ok().filter(|number| *number <= regex.groups());
+    (1..=digits).rev().find_map(|width| Some((number(width)?, &text[width..])))
+}

@@ -1,0 +1,109 @@
+//! The one table of functions. Binding, error messages and the function reference all read it.
+
+mod collections;
+mod conditions;
+mod declaration;
+mod hashes;
+mod numbers;
+mod parameter;
+mod reference;
+mod refused;
+mod texts;
+mod times;
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+pub use reference::reference;
+pub(super) use refused::unknown;
+
+use self::declaration::Signature;
+use super::bind::{Site, Typed};
+use super::error::{Result, Span};
+use super::op::Op;
+use crate::types::DataType;
+
+/// A declaration as [`Signature::read`] takes it, how a call is lowered, and what the reference says.
+/// Several entries with one name are overloads.
+type Entry = (&'static str, Rule, &'static str);
+
+enum Rule {
+    /// One operation on the coerced arguments, which gives the declared type.
+    Is(Op),
+    /// A definition in SQL, in which the parameters' names stand for the coerced arguments.
+    Sql(&'static str),
+    /// The named function, with NULL where that raises.
+    Try(&'static str),
+    /// For a result whose type depends on the arguments.
+    With(fn(&Site, Vec<Typed>) -> Result<Typed>),
+}
+
+static GROUPS: [(&str, &[Entry]); 7] = [
+    ("NULL and conditions", conditions::FUNCTIONS),
+    ("Text", texts::FUNCTIONS),
+    ("Regular expressions and JSON", texts::SEARCHES),
+    ("Hashes and encodings", hashes::FUNCTIONS),
+    ("Numbers", numbers::FUNCTIONS),
+    ("Dates and times", times::FUNCTIONS),
+    ("Arrays, maps and structs", collections::FUNCTIONS),
+];
+
+static BY_NAME: LazyLock<HashMap<&str, Vec<Signature>>> = LazyLock::new(|| {
+    let mut by_name: HashMap<_, Vec<_>> = HashMap::new();
+    for signature in GROUPS.iter().flat_map(|(_, entries)| *entries).map(Signature::read) {
+        for name in signature.names() {
+            by_name.entry(name).or_default().push(signature.clone());
+        }
+    }
+    by_name
+});
+
+pub(super) fn reads_clock(name: &str) -> bool {
+    times::CLOCKS.contains(&name)
+}
+
+pub(super) fn overloads(name: &str, span: &Span) -> Result<&'static [Signature]> {
+    BY_NAME.get(name).map(Vec::as_slice).ok_or_else(|| unknown(name, span))
+}
+
+/// Binds a call to the overload that needs the fewest casts, or the first of those.
+pub(super) fn call(site: &Site, name: &str, args: Vec<Typed>) -> Result<Typed> {
+    let all = overloads(name, &site.span)?;
+    let usage =
+        || format!("write {}", all.iter().map(|one| one.usage(name)).collect::<Vec<_>>().join(" or "));
+    let counted: Vec<_> = all.iter().filter(|one| one.takes(args.len())).collect();
+    let fitting: Vec<_> = counted.iter().filter_map(|one| Some((one.casts(&args).ok()?, *one))).collect();
+    let Some((_, chosen)) = fitting.iter().min_by_key(|(casts, _)| *casts) else {
+        let misfit = counted.first().and_then(|one| one.casts(&args).err());
+        let count = format!(
+            "`{name}` does not take {} argument{}",
+            args.len(),
+            if args.len() == 1 { "" } else { "s" }
+        );
+        return Err(misfit.unwrap_or_else(|| site.error(count)).with_help(usage()));
+    };
+    let undecided =
+        args.iter().any(Typed::is_unknown) && fitting.iter().any(|(_, one)| one.result != chosen.result);
+    let args = chosen.coerce(site, args)?;
+    if undecided { Ok(site.unresolved(args, None)) } else { chosen.lower(site, args) }
+}
+
+impl Signature {
+    fn lower(&self, site: &Site, args: Vec<Typed>) -> Result<Typed> {
+        let declared: Option<DataType> = self.result.parse().ok();
+        match &self.entry.1 {
+            Rule::Sql(definition) => {
+                let arguments: Vec<_> =
+                    self.parameters.iter().map(|parameter| parameter.name).zip(args).collect();
+                site.sql(definition, &arguments)
+            }
+            Rule::Try(name) => call(&Site { lenient: true, ..site.clone() }, name, args),
+            _ if args.iter().any(Typed::is_unknown) => Ok(site.unresolved(args, declared)),
+            Rule::With(rule) => rule(site, args),
+            Rule::Is(op) => {
+                let result = declared.or_else(|| args.first().map(|first| first.node.data_type.clone()));
+                Ok(site.node(op.clone(), args, result.unwrap_or(DataType::String)))
+            }
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! The number formats of `to_number`, such as `$9,999.99`.
+
+use super::parse_decimal;
+use crate::types::DataType;
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct NumberFormat {
+    parts: Vec<Part>,
+    precision: u8,
+    scale: u8,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+enum Part {
+    /// The digits before the point, with their commas. When they start with `0`, none may be left out.
+    Whole(String),
+    Fraction,
+    Dollar,
+    /// An optional `-`, or with `plus` either sign.
+    Sign {
+        plus: bool,
+    },
+    /// The `<` or `>` around a negative number.
+    Bracket(char),
+}
+
+impl NumberFormat {
+    pub fn new(format: &str) -> Option<Self> {
+        let format = format.to_ascii_uppercase().replace('G', ",").replace('D', ".");
+        let (mut rest, mut parts) = (format.as_str(), Vec::new());
+        let sign = |rest: &mut &str| {
+            let (name, plus) =
+                [("S", true), ("MI", false)].into_iter().find(|(name, _)| rest.starts_with(name))?;
+            *rest = &rest[name.len()..];
+            Some(Part::Sign { plus })
+        };
+        parts.extend(sign(&mut rest));
+        parts.extend(eat(&mut rest, '$').then_some(Part::Dollar));
+        let whole = take(&mut rest, |c| matches!(c, '0' | '9' | ','));
+        let mut fraction = "";
+        if !whole.is_empty() {
+            parts.push(Part::Whole(whole.to_owned()));
+        }
+        if eat(&mut rest, '.') {
+            fraction = take(&mut rest, |c| matches!(c, '0' | '9'));
+            parts.push(Part::Fraction);
+        }
+        if rest == "PR" {
+            parts.insert(0, Part::Bracket('<'));
+            parts.push(Part::Bracket('>'));
+        } else {
+            let trailing = sign(&mut rest);
+            if !rest.is_empty() || (trailing.is_some() && trailing.as_ref() == parts.first()) {
+                return None;
+            }
+            parts.extend(trailing);
+        }
+        let precision = u8::try_from(whole.replace(',', "").len() + fraction.len()).ok()?;
+        let grouped = whole.is_empty() || whole.split(',').all(|group| !group.is_empty());
+        (grouped && (1..=DataType::MAX_PRECISION).contains(&precision)).then_some(Self {
+            parts,
+            precision,
+            scale: fraction.len() as u8,
+        })
+    }
+
+    pub fn data_type(&self) -> DataType {
+        DataType::Decimal { precision: self.precision, scale: self.scale }
+    }
+
+    /// The unscaled value of text that has this format.
+    pub fn parse(&self, text: &str) -> Option<i128> {
+        let mut rest = text;
+        let (mut digits, mut negative, mut open) = (String::from("0"), false, false);
+        for part in &self.parts {
+            match part {
+                Part::Whole(format) => {
+                    let whole = take(&mut rest, |c| c.is_ascii_digit() || c == ',' || c.is_whitespace());
+                    digits.push_str(&whole_digits(whole, format)?);
+                }
+                Part::Fraction if eat(&mut rest, '.') => {
+                    let fraction = take(&mut rest, |c| c.is_ascii_digit() || c.is_whitespace());
+                    let fraction = fraction.replace(char::is_whitespace, "");
+                    if fraction.len() > self.scale.into() {
+                        return None;
+                    }
+                    digits = format!("{digits}.{fraction}");
+                }
+                Part::Fraction => {}
+                Part::Dollar => eat(&mut rest, '$').then_some(())?,
+                Part::Sign { plus } => negative ^= !(*plus && eat(&mut rest, '+')) && eat(&mut rest, '-'),
+                Part::Bracket('<') => open = eat(&mut rest, '<'),
+                Part::Bracket(close) if open => negative ^= eat(&mut rest, *close).then_some(true)?,
+                Part::Bracket(_) => {}
+            }
+        }
+        let value =
+            parse_decimal(&digits, self.scale).filter(|_| rest.trim().is_empty() && digits.len() > 1)?;
+        Some(if negative { -value } else { value })
+    }
+}
+
+/// The digits of `written`, if its groups are those of `format`, counted from the right.
+fn whole_digits(written: &str, format: &str) -> Option<String> {
+    let written = written.replace(char::is_whitespace, "");
+    let mut groups = written.rsplit(',');
+    for wanted in format.rsplit(',') {
+        let found = groups.next().unwrap_or("").len();
+        if found > wanted.len() || (wanted.starts_with('0') && found < wanted.len()) {
+            return None;
+        }
+    }
+    groups.next().is_none().then(|| written.replace(',', ""))
+}
+
+fn eat(rest: &mut &str, c: char) -> bool {
+    rest.strip_prefix(c).map(|after| *rest = after).is_some()
+}
+
+fn take<'a>(rest: &mut &'a str, wanted: impl Fn(char) -> bool) -> &'a str {
+    let taken;
+    (taken, *rest) = rest.split_at(rest.find(|c| !wanted(c)).unwrap_or(rest.len()));
+    taken
+}
