@@ -4,12 +4,15 @@ mod arrow_types;
 mod error;
 mod options;
 mod outcome;
+mod project;
 mod source;
 
 pub use ingestia_core::diagnostic::{Diagnostic, Level};
+pub use ingestia_core::dictionary::{SchemaKind, json_schema};
 pub use ingestia_core::outcome::{Change, ChangeClass, FileResult, Rows, RuleResult, Sample, Status};
 pub use ingestia_core::plan::Severity;
 
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::options::{Options, Progress};
 pub use crate::outcome::{Outcome, PendingFile, Preview, Run, Upkeep};
+pub use crate::project::{Lake, LoadOptions, Project, Table};

@@ -3,9 +3,13 @@
 //! Nothing here touches Arrow, DataFusion, Tokio, a file or a clock. The crate is internal and has
 //! no stable API; programs use the `ingestia` crate.
 
+pub mod check;
 pub mod diagnostic;
+pub mod dictionary;
+pub mod document;
 pub mod expr;
 pub mod outcome;
 pub mod pattern;
 pub mod plan;
+pub mod suggest;
 pub mod types;

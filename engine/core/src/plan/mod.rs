@@ -4,7 +4,9 @@
 
 mod check;
 mod column;
+mod name;
 mod source;
+mod steps;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -15,7 +17,8 @@ use sha2::{Digest, Sha256};
 
 pub use self::check::{Check, Limit, Severity, Test};
 pub use self::column::{Column, Formula, Partition, SourceName, Value};
-pub use self::source::{Format, OnChangedFile, OnDuplicateFile, Source};
+pub use self::name::{QUARANTINE_SUFFIX, TableRef};
+pub use self::source::{Format, OnChangedFile, OnDuplicateFile, Query, Source};
 
 /// Everything that a run needs to know about one table. Columns are named by their index.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -74,24 +77,11 @@ impl Plan {
                 Test::ForeignKey { table, .. } if *table != self.table => Some(table),
                 _ => None,
             })
+            .chain(self.source.tables())
             .collect();
         tables.sort();
         tables.dedup();
         tables
-    }
-}
-
-/// A table's full name.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
-pub struct TableRef {
-    pub catalog: String,
-    pub schema: String,
-    pub name: String,
-}
-
-impl fmt::Display for TableRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}.{}", self.catalog, self.schema, self.name)
     }
 }
 
@@ -113,6 +103,17 @@ impl WriteMode {
     /// Whether a stored key is a match rather than a failure.
     pub fn upserts(self) -> bool {
         matches!(self, Self::Merge | Self::Scd2)
+    }
+}
+
+impl fmt::Display for WriteMode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Append => "append",
+            Self::Overwrite => "overwrite",
+            Self::Merge => "merge",
+            Self::Scd2 => "scd2",
+        })
     }
 }
 

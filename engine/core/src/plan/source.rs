@@ -3,10 +3,15 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::TableRef;
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Source {
     /// A file, folder or glob as written: relative to the dictionary, with `${NAME}` unread.
     pub path: Option<String>,
+    /// A table of the lake. At most one of `path`, `table` and `query` is given.
+    pub table: Option<TableRef>,
+    pub query: Option<Query>,
     pub exclude: Vec<String>,
     /// None: each file's ending tells.
     pub format: Option<Format>,
@@ -39,6 +44,21 @@ pub struct Source {
     pub records: Option<String>,
     pub on_changed_file: OnChangedFile,
     pub on_duplicate_file: OnDuplicateFile,
+}
+
+impl Source {
+    /// The tables of the lake that it reads.
+    pub fn tables(&self) -> impl Iterator<Item = &TableRef> {
+        self.table.iter().chain(self.query.iter().flat_map(|query| &query.tables))
+    }
+}
+
+/// A SELECT over the lake.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Query {
+    pub sql: String,
+    /// The tables that it reads, in the letter case of the query, which need not be theirs.
+    pub tables: Vec<TableRef>,
 }
 
 /// The format of a source's files.

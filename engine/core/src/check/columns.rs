@@ -1,0 +1,302 @@
+//! The columns of a dictionary: their names, types and roles.
+
+use std::collections::HashMap;
+
+use super::names::{self, fold};
+use super::misread;
+use crate::diagnostic::Diagnostic;
+use crate::dictionary::{self, Dictionary, text, texts};
+use crate::document::{At, Place};
+use crate::expr::Scope;
+use crate::pattern::Pattern;
+use crate::plan::{Column, Partition, SourceName, Value};
+use crate::suggest::{code, hint};
+use crate::types::DataType;
+
+const MAX_COLUMNS: usize = 10_000;
+
+/// A table's columns, the faulty ones too, so that rules can still name them.
+pub(super) struct Columns<'a> {
+    pub all: Vec<Declared<'a>>,
+    /// Every column's typed value.
+    pub scope: Scope,
+    by_name: HashMap<String, usize>,
+    /// False when a column's very name is in doubt, so that an unknown name may be that one.
+    complete: bool,
+}
+
+pub(super) struct Declared<'a> {
+    pub planned: Column,
+    pub at: At<'a>,
+    /// None when it is faulty; `planned` then has a stand-in.
+    pub data_type: Option<DataType>,
+    pub key: bool,
+    pub transform: Option<&'a str>,
+    says_nullable: bool,
+}
+
+impl<'a> Columns<'a> {
+    pub fn declare(written: &'a Dictionary, at: At<'a>, faults: &mut Vec<Diagnostic>) -> Self {
+        let complete = written.columns.is_some();
+        let mut columns = Self { all: Vec::new(), scope: Scope::new(), by_name: HashMap::new(), complete };
+        for (key, at) in at.entries() {
+            if columns.all.len() == MAX_COLUMNS {
+                let fault = at.name().error("limit", format!("a table has at most {MAX_COLUMNS} columns"));
+                faults.push(fault.with_help("split the table"));
+                columns.complete = false;
+                break;
+            }
+            let column = written.columns.as_ref().and_then(|columns| columns.get(key));
+            columns.add(Declared::new(key, column, at, faults), faults);
+        }
+        columns.check_source_names(faults);
+        columns.check_old_names(faults);
+        for second in columns.all.iter().filter(|column| column.planned.version).skip(1) {
+            let fault = second.at.get("delta_column").name().error("invalid_column", "a second `delta_column`");
+            faults.push(fault.with_help("a row has one version; combine several with `transform_expr`"));
+        }
+        columns
+    }
+
+    fn add(&mut self, column: Declared<'a>, faults: &mut Vec<Diagnostic>) {
+        let (name, index) = (&column.planned.name, self.all.len());
+        let first = *self.by_name.entry(fold(name)).or_insert(index);
+        if let Some(first) = self.all.get(first) {
+            let message = format!("the column {} clashes with {}", code(name), code(&first.planned.name));
+            let fault = column.name_place().error("duplicate_column", message);
+            faults.push(fault.with_help("names must differ by more than letter case; set another `target_column`"));
+        }
+        self.complete &= !column.at.get("target_column").is_faulty();
+        self.scope.add(name, index, column.data_type.clone());
+        self.all.push(column);
+    }
+
+    pub fn index(&self, name: &str) -> Option<usize> {
+        self.by_name.get(&fold(name)).copied()
+    }
+
+    /// The column that a rule or constraint names at `place`.
+    pub fn find(&self, name: &str, place: &Place, faults: &mut Vec<Diagnostic>) -> Option<usize> {
+        let found = self.index(name);
+        if found.is_none() && self.complete {
+            let help = match self.all.iter().find(|column| fold(&column.planned.source.name) == fold(name)) {
+                Some(column) => format!("that is its name in the source; here it is {}", code(&column.planned.name)),
+                None => hint(name, self.all.iter().map(|column| column.planned.name.as_str())),
+            };
+            faults.push(place.error("unknown_column", format!("unknown column {}", code(name))).with_help(help));
+        }
+        found
+    }
+
+    /// An alias that is another column's name too would feed one source column to both, unnoticed.
+    fn check_source_names(&self, faults: &mut Vec<Diagnostic>) {
+        let read = self.all.iter().filter(|column| column.transform.is_none()).map(|column| &column.planned.source);
+        let mut owners: HashMap<_, _> = read.map(|source| (fold(source.name.trim()), &source.name)).collect();
+        for column in &self.all {
+            let source = &column.planned.source;
+            for (index, alias) in source.aliases.iter().enumerate() {
+                let owner = *owners.entry(fold(alias.trim())).or_insert(&source.name);
+                if *owner != source.name {
+                    let message = format!("{} already means the source column {}", code(alias), code(owner));
+                    let fault = column.at.get("aliases").item(index).error("duplicate_column", message);
+                    faults.push(fault.with_help("remove the alias; to store a value twice, use `transform_expr`"));
+                }
+            }
+        }
+    }
+
+    fn check_old_names(&self, faults: &mut Vec<Diagnostic>) {
+        let mut heirs = HashMap::new();
+        for (index, column) in self.all.iter().enumerate() {
+            let Some(old) = &column.planned.renamed_from else { continue };
+            let other = self.index(old).filter(|other| *other != index).or(heirs.insert(fold(old), index));
+            let (problem, help) = match other {
+                _ if *old == column.planned.name => ("is this column's name".to_owned(), "give the name that it had before"),
+                _ if old.starts_with('_') => ("is a reserved name".to_owned(), "give the name that it had before"),
+                Some(other) => (
+                    format!("is claimed by the column {} too", code(&self.all[other].planned.name)),
+                    "migrate in two steps: first free the name, then use it again",
+                ),
+                None => continue,
+            };
+            let fault = column.at.get("renamed_from").error("invalid_column", format!("{} {problem}", code(old)));
+            faults.push(fault.with_help(help));
+        }
+    }
+
+    /// The primary key is known only once the constraints are: its columns are never NULL.
+    pub fn apply_key(&mut self, key: &[usize], faults: &mut Vec<Diagnostic>) {
+        for (index, column) in self.all.iter_mut().enumerate() {
+            let never_null = key.contains(&index) || column.planned.version;
+            let name = code(&column.planned.name);
+            if never_null && column.says_nullable {
+                let role = if column.planned.version { "the `delta_column`" } else { "part of the key" };
+                let fault = column.at.get("nullable").error("invalid_column", format!("{name} is {role}, so it is never NULL"));
+                faults.push(fault.with_help("remove `nullable: true`"));
+            }
+            column.planned.nullable &= !never_null;
+            if !column.planned.nullable && column.planned.source.optional && column.transform.is_none() {
+                let message = format!("{name} cannot be NULL, so every row of a file that lacks it is invalid");
+                let fault = column.at.get("optional").name().warning("no_effect", message);
+                faults.push(fault.with_help("remove `optional`, or give a default with `transform_expr`"));
+            }
+        }
+    }
+
+    pub fn planned(&self) -> Vec<Column> {
+        self.all.iter().map(|column| column.planned.clone()).collect()
+    }
+}
+
+impl<'a> Declared<'a> {
+    fn new(key: &str, written: Option<&'a dictionary::Column>, at: At<'a>, faults: &mut Vec<Diagnostic>) -> Self {
+        let transform = written.and_then(|column| column.transform_expr.as_deref());
+        let unwritten = dictionary::Column::default();
+        let written = written.unwrap_or(&unwritten);
+        let data_type = written.data_type.as_ref().and_then(|name| {
+            name.parse::<DataType>().map_err(|error| faults.push(misread(at.get("data_type"), "invalid_type", error))).ok()
+        });
+        let set = |flag: Option<bool>| flag == Some(true);
+        let planned = Column {
+            name: text(&written.target_column).unwrap_or_else(|| key.to_owned()),
+            data_type: data_type.clone().unwrap_or(DataType::String),
+            nullable: written.nullable.unwrap_or(true),
+            source: SourceName { name: key.to_owned(), aliases: texts(&written.aliases), optional: set(written.optional) },
+            value: Value::Read,
+            format: text(&written.format),
+            partition: written.partition.as_ref().and_then(|how| partition(how, at.get("partition"), faults)),
+            z_order: set(written.z_order),
+            version: set(written.delta_column),
+            sensitive: set(written.sensitive),
+            description: text(&written.description),
+            tags: texts(&written.tags),
+            renamed_from: text(&written.renamed_from),
+        };
+        let column = Self { planned, at, data_type, key: set(written.key), transform, says_nullable: set(written.nullable) };
+        faults.extend(column.name_fault());
+        faults.extend(column.secrecy_faults());
+        if let Some(data_type) = &column.data_type {
+            faults.extend(column.type_faults(data_type));
+        }
+        column
+    }
+
+    fn name_place(&self) -> Place {
+        let target = self.at.get("target_column");
+        if target.is_given() { target.place() } else { self.at.name() }
+    }
+
+    fn name_fault(&self) -> Option<Diagnostic> {
+        let name = &self.planned.name;
+        let message = format!("the column name {} {}", code(name), names::column_problem(name)?);
+        let fault = self.name_place().error("invalid_name", message);
+        Some(fault.with_help(format!("store it under another, as with `target_column: {}`", names::tidy(name))))
+    }
+
+    fn secrecy_faults(&self) -> Option<Diagnostic> {
+        let (column, at) = (&self.planned, self.at.get("sensitive").name());
+        if column.sensitive && column.version {
+            let fault = at.error("invalid_column", "a `delta_column` cannot be sensitive");
+            return Some(fault.with_help("run records hold its values; remove one of the two keys"));
+        }
+        let shown = column.sensitive && !matches!(column.partition, None | Some(Partition::Bucket(_)));
+        let message = format!("the values of {} are sensitive, but will show in folder names", code(&column.name));
+        shown.then(|| at.warning("sensitive_exposed", message).with_help("partition by `bucket(N)`, or by another column"))
+    }
+
+    /// The roles that the column's type cannot play.
+    fn type_faults(&self, data_type: &DataType) -> Vec<Diagnostic> {
+        let column = &self.planned;
+        let unordered = data_type.is_nested() || matches!(data_type, DataType::Boolean | DataType::Binary);
+        let flatten = "take a plain value out of it with `transform_expr`, in a column of its own";
+        let roles = [
+            ("z_order", (column.z_order && data_type.is_nested()).then_some(flatten)),
+            ("delta_column", (column.version && unordered).then_some("a version is a number, date, timestamp or string")),
+            ("format", (column.format.is_some() && !holds_time(data_type)).then_some(
+                "it is the pattern of a date or timestamp; for numbers see `source.decimal`, for text a rule of type `format`",
+            )),
+            ("partition", column.partition.and_then(|how| partition_cure(how, data_type))),
+        ];
+        let refuse = |(key, help): (&str, Option<&str>)| {
+            let written = self.at.get(key).scalar().map_or("", |(_, text)| text);
+            let message = format!("{} does not fit a column of type {data_type}", code(&format!("{key}: {written}")));
+            help.map(|help| self.at.get(key).error("invalid_column", message).with_help(help))
+        };
+        let mut faults: Vec<_> = roles.into_iter().filter_map(refuse).collect();
+        faults.extend(unstorable_field(data_type).map(|(field, problem)| {
+            let fault = self.at.get("data_type").error("invalid_name", format!("the field name {} {problem}", code(field)));
+            fault.with_help("Delta cannot store it; read the field as a column of its own, with a dotted key")
+        }));
+        faults.extend(self.pattern_fault().filter(|_| holds_time(data_type)));
+        if column.z_order && column.partition == Some(Partition::Value) {
+            let fault = self.at.get("z_order").name().warning("no_effect", "each file holds one value of this column");
+            faults.push(fault.with_help("remove `z_order`, as `partition: true` does its work"));
+        }
+        faults
+    }
+
+    fn pattern_fault(&self) -> Option<Diagnostic> {
+        let error = Pattern::strict(self.planned.format.as_ref()?).err()?;
+        let help = error.help.unwrap_or_else(|| "write a Java pattern, such as `dd/MM/yyyy HH:mm:ss`".to_owned());
+        Some(self.at.get("format").error("invalid_format", error.message).with_help(help))
+    }
+}
+
+fn partition(written: &str, at: At, faults: &mut Vec<Diagnostic>) -> Option<Partition> {
+    Some(match written.to_ascii_lowercase().as_str() {
+        "false" => return None,
+        "true" => Partition::Value,
+        "year" => Partition::Year,
+        "month" => Partition::Month,
+        "day" => Partition::Day,
+        "hour" => Partition::Hour,
+        bucket => {
+            let count = bucket.trim_matches(|c: char| !c.is_ascii_digit()).parse::<i32>().unwrap_or(0);
+            if count == 0 {
+                let fault = at.error("invalid_value", format!("the number of buckets must be from 1 to {}", i32::MAX));
+                faults.push(fault.with_help("each bucket is a folder, so a few dozen is usual: `bucket(16)`"));
+            }
+            Partition::Bucket(count.unsigned_abs())
+        }
+    })
+}
+
+/// What to write instead, if a type cannot be partitioned this way.
+fn partition_cure(how: Partition, data_type: &DataType) -> Option<&'static str> {
+    use DataType::{Binary, Boolean, Date, Decimal, Double, Float, Timestamp, TimestampNtz};
+    match (how, data_type) {
+        (_, nested) if nested.is_nested() => Some("partition by a column of a plain type"),
+        (Partition::Value, Timestamp | TimestampNtz) => {
+            Some("every instant would get a folder; use `year`, `month`, `day` or `hour`")
+        }
+        (Partition::Value, Decimal { .. } | Binary) => Some("use `bucket(N)`"),
+        (_, Float | Double) => Some("partition by another column, or by one that `transform_expr` rounds to an int"),
+        (Partition::Value, _) | (_, Timestamp | TimestampNtz) => None,
+        (_, Boolean) => Some("use `partition: true`"),
+        (Partition::Hour, Date) => Some("a date has no hours; use `day`"),
+        (Partition::Bucket(_), _) | (_, Date) => None,
+        _ => Some("that is for dates and timestamps; use `true` or `bucket(N)`"),
+    }
+}
+
+fn holds_time(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Date | DataType::Timestamp | DataType::TimestampNtz => true,
+        DataType::Array(item) => holds_time(item),
+        DataType::Map(key, value) => holds_time(key) || holds_time(value),
+        DataType::Struct(fields) => fields.iter().any(|(_, field)| holds_time(field)),
+        _ => false,
+    }
+}
+
+/// The first field of a struct, at any depth, whose name Delta cannot store, and why.
+pub(crate) fn unstorable_field(data_type: &DataType) -> Option<(&str, String)> {
+    match data_type {
+        DataType::Array(item) => unstorable_field(item),
+        DataType::Map(key, value) => unstorable_field(key).or_else(|| unstorable_field(value)),
+        DataType::Struct(fields) => fields.iter().find_map(|(name, field)| {
+            names::unstorable(name).map(|problem| (name.as_str(), problem)).or_else(|| unstorable_field(field))
+        }),
+        _ => None,
+    }
+}

@@ -1,0 +1,109 @@
+//! The expressions that may read source columns: `transform_expr` and `delete_when`.
+
+use super::columns::Columns;
+use super::names::fold;
+use super::{bind_condition, misread, order, parse};
+use crate::diagnostic::Diagnostic;
+use crate::dictionary::Table;
+use crate::document::At;
+use crate::expr::{self, Ast, Scope};
+use crate::plan::{Column, Formula, Value};
+use crate::suggest::code;
+use crate::types::DataType;
+
+const SOURCE_FILE: &str = "_source_file";
+
+/// Plans every `transform_expr`.
+pub(super) fn transforms(columns: &mut Columns, faults: &mut Vec<Diagnostic>) {
+    for index in 0..columns.all.len() {
+        let at = columns.all[index].at.get("transform_expr");
+        let Some(ast) = columns.all[index].transform.and_then(|text| parse(text, at, faults)) else { continue };
+        let (formula, scope) = resolve(ast, columns, Some(index));
+        match expr::bind(&formula.ast, &scope) {
+            Ok(typed) => faults.extend(misfit(typed.data_type(), columns.all[index].data_type.as_ref(), at)),
+            Err(error) => faults.push(misread(at, "invalid_expression", error)),
+        }
+        columns.all[index].planned.value = Value::Computed(formula);
+    }
+    faults.extend(cycles(columns));
+    faults.extend(leaks(columns));
+}
+
+pub(super) fn delete_when(columns: &Columns, table: &Table, at: At, faults: &mut Vec<Diagnostic>) -> Option<Formula> {
+    let (formula, scope) = resolve(parse(table.delete_when.as_ref()?, at, faults)?, columns, None);
+    bind_condition(&formula.ast, &scope, at, faults).map(|_| formula)
+}
+
+/// Sorts an expression's names into typed columns and source columns, whose types only a file can tell.
+fn resolve(ast: Ast, columns: &Columns, own: Option<usize>) -> (Formula, Scope) {
+    let (mut typed, mut source_columns) = (Vec::new(), Vec::<String>::new());
+    let mut scope = Scope::new();
+    scope.add(SOURCE_FILE, columns.all.len(), Some(DataType::String));
+    for (name, _) in ast.names() {
+        let is_new = || source_columns.iter().all(|known| fold(known) != fold(name));
+        if let Some(index) = columns.index(name).filter(|index| Some(*index) != own) {
+            scope.add(name, index, columns.all[index].data_type.clone());
+            typed.push(index);
+        } else if fold(name) != SOURCE_FILE && is_new() {
+            source_columns.push(name.to_owned());
+            scope.add(name, columns.all.len() + source_columns.len(), None);
+        }
+    }
+    typed.sort_unstable();
+    typed.dedup();
+    (Formula { ast, columns: typed, source_columns }, scope)
+}
+
+/// A result that no value of could be converted to the column's type.
+fn misfit(result: Option<&DataType>, declared: Option<&DataType>, at: At) -> Option<Diagnostic> {
+    let (result, declared) = (result?, declared?);
+    let is_time = |kind: &DataType| matches!(kind, DataType::Date | DataType::Timestamp | DataType::TimestampNtz);
+    let fits = match (result, declared) {
+        (DataType::String, _) | (_, DataType::String) => true,
+        // Digits such as 20240131 can spell a date, but a date is never a number.
+        _ if is_time(result) => is_time(declared),
+        _ => result.is_nested() == declared.is_nested(),
+    };
+    let message = format!("the expression gives {result}, which cannot become {declared}");
+    (!fits).then(|| at.error("invalid_expression", message).with_help("change `data_type`, or convert the result"))
+}
+
+fn formula(column: &Column) -> Option<&Formula> {
+    match &column.value {
+        Value::Computed(formula) => Some(formula),
+        Value::Read => None,
+    }
+}
+
+fn cycles(columns: &Columns) -> Vec<Diagnostic> {
+    let reads = |column| formula(column).map_or_else(Vec::new, |formula| formula.columns.clone());
+    let needs: Vec<_> = columns.all.iter().map(|column| reads(&column.planned)).collect();
+    let report = |cycle: Vec<usize>| {
+        let names: Vec<_> = cycle.iter().chain(&cycle[..1]).map(|index| code(&columns.all[*index].planned.name)).collect();
+        let message = format!("these columns are computed from each other in a cycle: {}", names.join(" → "));
+        let fault = columns.all[cycle[0]].at.get("transform_expr").error("cycle", message);
+        fault.with_help("another column's name means its result; to read its source, give it another `target_column`")
+    };
+    order::sorted(&needs).err().into_iter().flatten().map(report).collect()
+}
+
+/// Columns that are computed from a sensitive one, but would be shown in reports.
+fn leaks(columns: &Columns) -> Vec<Diagnostic> {
+    let planned = columns.all.iter().map(|column| &column.planned).enumerate();
+    let secrets: Vec<_> = planned.filter(|(_, column)| column.sensitive).collect();
+    let leak = |column: &super::columns::Declared| {
+        let own = formula(&column.planned).filter(|_| !column.planned.sensitive)?;
+        let reads = |name: &String| own.source_columns.iter().any(|read| fold(read) == fold(name.trim()));
+        let (_, secret) = secrets.iter().find(|(index, secret)| {
+            let computed_from = formula(secret).into_iter().flat_map(|formula| &formula.source_columns);
+            let mut sources = [&secret.source.name].into_iter().chain(&secret.source.aliases).chain(computed_from);
+            own.columns.contains(index) || sources.any(reads)
+        })?;
+        let (name, secret) = (code(&column.planned.name), code(&secret.name));
+        let message = format!("{name} is computed from the sensitive column {secret}, but is not sensitive itself");
+        let fault = column.at.get("transform_expr").warning("sensitive_exposed", message);
+        let help = "add `sensitive: true`, or `sensitive: false` if the result gives nothing away";
+        (!column.at.get("sensitive").is_given()).then(|| fault.with_help(help))
+    };
+    columns.all.iter().filter_map(leak).collect()
+}

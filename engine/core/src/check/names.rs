@@ -1,0 +1,77 @@
+//! What a catalog, schema, table, column or rule may be called.
+
+use super::paths::is_reserved_folder;
+use crate::diagnostic::Diagnostic;
+use crate::document::Place;
+use crate::suggest::code;
+
+/// File systems allow 255 bytes, and `_quarantine` or `_partition_` has to fit as well.
+const LONGEST: usize = 200;
+
+/// The form in which names are compared: two that differ only by letter case are the same.
+pub fn fold(name: &str) -> String {
+    name.to_lowercase()
+}
+
+/// A name that every check accepts, as close to `name` as can be: `Order No.` gives `order_no`.
+pub fn tidy(name: &str) -> String {
+    let spelt = name.replace('%', " pct ").replace('#', " no ").to_lowercase();
+    let words: Vec<_> = spelt.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let tidy = words.join("_");
+    let tidy = tidy[..tidy.floor_char_boundary(LONGEST / 2)].trim_end_matches('_');
+    if tidy.is_empty() { "unnamed".to_owned() } else { tidy.to_owned() }
+}
+
+fn problem(name: &str, refused: &str) -> Option<String> {
+    if name.is_empty() {
+        return Some("is empty".to_owned());
+    }
+    if name.len() > LONGEST {
+        return Some(format!("is longer than {LONGEST} bytes"));
+    }
+    Some(match name.chars().find(|c| c.is_whitespace() || c.is_control() || refused.contains(*c))? {
+        ' ' => "holds a space".to_owned(),
+        other => format!("holds {}", code(&other.to_string())),
+    })
+}
+
+/// Why Delta cannot store a column or field of this name.
+pub fn unstorable(name: &str) -> Option<String> {
+    problem(name, ",;{}()=")
+}
+
+/// Why a column cannot have this name.
+pub fn column_problem(name: &str) -> Option<String> {
+    let reserved = || "starts with `_`, which is reserved for the columns that Ingestia adds".to_owned();
+    name.starts_with('_').then(reserved).or_else(|| unstorable(name))
+}
+
+/// Why a catalog, schema or table cannot have this name. Each is a folder, and a part of a dotted name.
+pub fn folder_problem(name: &str) -> Option<String> {
+    let reserved = || "is a folder that tables keep for themselves".to_owned();
+    is_reserved_folder(name).then(reserved).or_else(|| problem(name, "./\\:*?\"<>|`"))
+}
+
+pub(super) fn folder(what: &str, name: &str, place: &Place) -> Option<Diagnostic> {
+    let fault = place.error("invalid_name", format!("the {what} name {} {}", code(name), folder_problem(name)?));
+    Some(fault.with_help(format!("it names a folder of the lake; try {}", code(&tidy(name)))))
+}
+
+/// A rule's name stands beside those of the built-in checks, in reports and in quarantine.
+pub(super) fn rule(name: &str, is_primary_key: bool, place: &Place) -> Option<Diagnostic> {
+    let folded = fold(name);
+    let built_in = folded == "malformed"
+        || (folded == "key" && !is_primary_key)
+        || ["type:", "not_null:"].iter().any(|prefix| folded.starts_with(prefix));
+    let problem = if built_in {
+        "belongs to a built-in check"
+    } else if name.trim().is_empty() {
+        "is empty"
+    } else if name.contains(char::is_control) {
+        "holds a control character"
+    } else {
+        return None;
+    };
+    let fault = place.error("invalid_name", format!("the name {} {problem}", code(name)));
+    Some(fault.with_help(format!("choose another, such as {}", code(&format!("{}_rule", tidy(name))))))
+}

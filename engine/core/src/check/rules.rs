@@ -1,0 +1,213 @@
+//! Rules become checks: each type of rule is written out as one Spark SQL condition.
+
+use super::checks::Checks;
+use super::integrity::Shared;
+use super::{literals, template};
+use crate::dictionary::{Dictionary, Params, Rule, RuleType, Text};
+use crate::document::{At, ScalarKind};
+use crate::expr::{Format, quote_name, quote_text};
+use crate::plan::Test;
+use crate::suggest::{code, hint, list};
+use crate::types::DataType;
+
+/// A rule as SQL, what it asks in plain words, and the param to blame if the SQL is refused.
+struct Written<'a> {
+    sql: String,
+    wants: String,
+    blame: At<'a>,
+}
+
+/// The column that a rule's params name.
+struct Subject {
+    name: String,
+    sql: String,
+    data_type: DataType,
+}
+
+impl Checks<'_> {
+    pub fn add_rules(&mut self, dictionary: &Dictionary, at: At, shared: &Shared) {
+        for (name, rule) in dictionary.quality_rules.iter().flatten() {
+            self.add(name, at.get(name), |checks| checks.rule(rule, at.get(name), shared));
+        }
+    }
+
+    fn rule(&mut self, rule: &Rule, at: At, shared: &Shared) -> Option<Test> {
+        let kind = rule.kind?;
+        if kind == RuleType::Expression {
+            super::checks::check_keys(at, &["expr"], &["params"], self.faults);
+            let expr = self.condition(rule.expr.as_ref()?, at.get("expr"))?;
+            return Some(Test::Rule { wants: format!("{expr} must be true"), expr });
+        }
+        super::checks::check_keys(at, &["params"], &["expr"], self.faults);
+        let written = self.write(kind, rule.params.as_ref()?, at.get("params"), shared)?;
+        Some(Test::Rule { expr: self.generated(&written.sql, written.blame)?, wants: written.wants })
+    }
+
+    fn write<'a>(&mut self, kind: RuleType, params: &Params, at: At<'a>, shared: &Shared) -> Option<Written<'a>> {
+        // Of each inner list one param is needed.
+        let takes: &[&[&str]] = match kind {
+            RuleType::Custom | RuleType::Expression => return self.custom(params, at, shared),
+            RuleType::NotNull => &[&["column", "columns"]],
+            RuleType::InList => &[&["column"], &["values"]],
+            RuleType::Regex => &[&["column"], &["pattern"]],
+            RuleType::Range | RuleType::Length => &[&["column"], &["min", "max"]],
+            RuleType::Format => &[&["column"], &["is"]],
+        };
+        self.check_params(at, takes);
+        if kind == RuleType::NotNull {
+            return self.not_null(params, at);
+        }
+        let column = self.subject(params.column.as_ref()?, at.get("column"))?;
+        match kind {
+            RuleType::InList => self.in_list(&column, params.values.as_ref()?, at.get("values")),
+            RuleType::Regex => params.pattern.as_ref().map(|pattern| Written {
+                sql: format!("{} RLIKE {}", column.sql, quote_text(pattern)),
+                wants: format!("{} must match {}", column.name, &**pattern),
+                blame: at.get("pattern"),
+            }),
+            RuleType::Format => self.format(&column, params.is.as_ref()?, at),
+            RuleType::Length => self.length(&column, params, at),
+            _ => self.range(&column, params, at),
+        }
+    }
+
+    fn check_params(&mut self, at: At, takes: &[&[&str]]) {
+        let known = takes.concat();
+        let unknown: Vec<_> = at.entries().filter(|(name, _)| !known.contains(name)).collect();
+        for (name, at) in &unknown {
+            let fault = at.name().error("unknown_key", format!("this type of rule has no param {}", code(name)));
+            self.faults.push(fault.with_help(hint(name, known.iter().copied())));
+        }
+        for choice in takes.iter().filter(|choice| unknown.is_empty() && !choice.iter().any(|name| at.get(name).is_given())) {
+            let message = format!("`params` lacks {}", list(choice.iter().copied().map(code), "or"));
+            let help = format!("this type of rule takes {}", list(known.iter().copied().map(code), "and"));
+            self.faults.push(at.name().error("missing_key", message).with_help(help));
+        }
+    }
+
+    fn subject(&mut self, name: &str, at: At) -> Option<Subject> {
+        let column = &self.columns.all[self.columns.find(name, &at.place(), self.faults)?];
+        let name = column.planned.name.clone();
+        Some(Subject { sql: quote_name(&name), name, data_type: column.data_type.clone()? })
+    }
+
+    fn not_null<'a>(&mut self, params: &Params, at: At<'a>) -> Option<Written<'a>> {
+        let one = params.column.iter().map(|name| (name, at.get("column")));
+        let many = params.columns.iter().flatten().enumerate().map(|(index, name)| (name, at.get("columns").item(index)));
+        let columns: Vec<_> = one.chain(many).map(|(name, at)| self.subject(name, at)).collect();
+        let columns: Vec<_> = columns.into_iter().collect::<Option<_>>().filter(|all: &Vec<_>| !all.is_empty())?;
+        let tests: Vec<_> = columns.iter().map(|column| format!("{} IS NOT NULL", column.sql)).collect();
+        let wants = format!("{} must not be NULL", list(columns.into_iter().map(|column| column.name), "and"));
+        Some(Written { sql: all_of(&tests), wants, blame: at })
+    }
+
+    fn in_list<'a>(&mut self, column: &Subject, values: &[Text], at: At<'a>) -> Option<Written<'a>> {
+        let (mut literals, mut shown) = (Vec::new(), Vec::new());
+        for (index, value) in values.iter().enumerate() {
+            // In SQL's list a NULL would let every value pass.
+            if at.item(index).is_given() {
+                literals.push(self.literal(value, column, at.item(index)));
+                shown.push(value.0.clone());
+            } else {
+                let fault = at.item(index).warning("no_effect", "NULL passes this rule without being listed");
+                self.faults.push(fault.with_help("remove it, or put it in quotes if it is text"));
+            }
+        }
+        let literals: Vec<_> = literals.into_iter().collect::<Option<_>>()?;
+        let sql = format!("{} IN ({})", column.sql, literals.join(", "));
+        Some(Written { sql, wants: format!("{} must be {}", column.name, list(shown, "or")), blame: at })
+    }
+
+    fn format<'a>(&mut self, column: &Subject, name: &str, at: At<'a>) -> Option<Written<'a>> {
+        if name.parse::<Format>().is_err() {
+            let fault = at.get("is").error("invalid_value", format!("unknown format {}", code(name)));
+            self.faults.push(fault.with_help(hint(name, Format::ALL.map(Format::name))));
+            return None;
+        }
+        let sql = format!("is_format({}, {})", column.sql, quote_text(name));
+        Some(Written { sql, wants: format!("{} must be a valid {name}", column.name), blame: at.get("column") })
+    }
+
+    fn length<'a>(&mut self, column: &Subject, params: &Params, at: At<'a>) -> Option<Written<'a>> {
+        for (key, bound) in [("min", &params.min), ("max", &params.max)] {
+            if bound.as_ref().is_some_and(|bound| bound.parse::<u32>().is_err()) {
+                let fault = at.get(key).error("invalid_value", format!("`{key}` is not a length"));
+                self.faults.push(fault.with_help("expected a whole number, 0 or more"));
+                return None;
+            }
+        }
+        let function = if matches!(column.data_type, DataType::Array(_) | DataType::Map(..)) { "size" } else { "length" };
+        let (name, sql) = (format!("the length of {}", column.name), format!("{function}({})", column.sql));
+        self.range(&Subject { name, sql, data_type: DataType::BigInt }, params, at)
+    }
+
+    fn range<'a>(&mut self, column: &Subject, params: &Params, at: At<'a>) -> Option<Written<'a>> {
+        let mut tests = Vec::new();
+        for (key, bound, sign) in [("min", &params.min, ">="), ("max", &params.max, "<=")] {
+            let Some(bound) = bound else { continue };
+            if column.data_type == DataType::String && at.get(key).scalar()?.0 == ScalarKind::Number {
+                let message = format!("{} is a string, and as text `9` is greater than `10`", code(&column.name));
+                let fault = at.get(key).error("invalid_rule", message);
+                self.faults.push(fault.with_help("give the column a numeric type, or put the bound in quotes to compare text"));
+                return None;
+            }
+            tests.push(self.literal(bound, column, at.get(key)).map(|bound| format!("{} {sign} {bound}", column.sql)));
+        }
+        let tests: Vec<_> = tests.into_iter().collect::<Option<_>>()?;
+        let bounds = match (params.min.as_deref(), params.max.as_deref()) {
+            (Some(min), Some(max)) if literals::reversed(min, max, &column.data_type) => {
+                let fault = at.get("min").error("invalid_rule", "`min` is greater than `max`, so no value passes");
+                self.faults.push(fault.with_help("swap them"));
+                return None;
+            }
+            (Some(min), Some(max)) if min == max => min.to_owned(),
+            (Some(min), Some(max)) => format!("between {min} and {max}"),
+            (Some(min), None) => format!("at least {min}"),
+            (None, max) => format!("at most {}", max?),
+        };
+        Some(Written { sql: all_of(&tests), wants: format!("{} must be {bounds}", column.name), blame: at })
+    }
+
+    fn literal(&mut self, text: &str, column: &Subject, at: At) -> Option<String> {
+        let refuse = |wanted| {
+            let message = format!("{} cannot be compared with {}, of type {}", code(text), code(&column.name), column.data_type);
+            self.faults.push(at.error("invalid_rule", message).with_help(format!("expected {wanted}")));
+        };
+        literals::typed(text, &column.data_type).map_err(refuse).ok()
+    }
+
+    fn custom<'a>(&mut self, params: &Params, at: At<'a>, shared: &Shared) -> Option<Written<'a>> {
+        let Some(name) = &params.rule else {
+            let fault = at.name().error("missing_key", "`params` lacks `rule`");
+            self.faults.extend((!at.get("rule").is_faulty()).then(|| fault.with_help("name a template of the integrity dictionary")));
+            return None;
+        };
+        let unknown = at.get("rule").error("unknown_template", format!("unknown rule template {}", code(name)));
+        let integrity = match shared {
+            Shared::Some(integrity) => integrity,
+            Shared::Broken => return None,
+            Shared::None => {
+                self.faults.push(unknown.with_help("name the integrity dictionary that has it in `table.integrity`"));
+                return None;
+            }
+        };
+        let templates = integrity.at().get("rule_templates");
+        if !templates.get(name).is_given() && !templates.is_faulty() {
+            self.faults.push(unknown.with_help(hint(name, templates.entries().map(|(name, _)| name))));
+        }
+        let template = integrity.written.rule_templates.as_ref()?.get(&**name)?;
+        let text = template.expr.as_ref().filter(|text| template::syntax_fault(text, at).is_none())?;
+        let sql = template::fill(text, at, self.columns, self.faults)?;
+        let filled = || format!("{} must be true", crate::expr::parse(&sql).map_or(sql.clone(), |ast| ast.to_string()));
+        Some(Written { wants: template.description.as_deref().map_or_else(filled, str::to_owned), sql, blame: at.get("rule") })
+    }
+}
+
+/// A balanced conjunction, so that a long one is not a deep one.
+fn all_of(tests: &[String]) -> String {
+    if tests.len() <= 8 {
+        return tests.join(" AND ");
+    }
+    let (left, right) = tests.split_at(tests.len() / 2);
+    format!("({}) AND ({})", all_of(left), all_of(right))
+}

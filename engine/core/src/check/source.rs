@@ -1,0 +1,170 @@
+//! The `source` section: where the rows come from, and the options for reading them.
+
+use super::{Surroundings, names, paths, placed};
+use crate::diagnostic::Diagnostic;
+use crate::dictionary::{self, Dictionary, Text, text, texts};
+use crate::document::At;
+use crate::plan::{Format, Query, Source, TableRef};
+use crate::suggest::{closest, code};
+
+/// The options that only some formats have.
+const OPTIONS: &[(&[&str], &[Format])] = &[
+    (&["delimiter", "quote", "escape", "comment"], &[Format::Csv, Format::Tsv]),
+    (&["header", "skip_rows", "skip_footer"], &[Format::Csv, Format::Tsv, Format::Excel]),
+    (&["encoding"], &[Format::Csv, Format::Tsv, Format::Json, Format::Jsonl]),
+    (&["sheet"], &[Format::Excel]),
+    (&["records"], &[Format::Json, Format::Jsonl]),
+    (&["format", "exclude"], &[Format::Csv, Format::Tsv, Format::Json, Format::Jsonl, Format::Parquet, Format::Excel, Format::Delta]),
+];
+
+pub(super) fn check(
+    dictionary: &Dictionary,
+    own: &TableRef,
+    at: At,
+    around: &dyn Surroundings,
+    faults: &mut Vec<Diagnostic>,
+) -> Source {
+    let Some(written) = &dictionary.source else { return Source::default() };
+    let mut source = Options { written, at, faults }.read();
+    let mut origins = at.entries().filter(|(key, at)| ["path", "table", "query"].contains(key) && at.is_given());
+    if let (Some((first, _)), Some((second, at))) = (origins.next(), origins.next()) {
+        let fault = at.name().error("invalid_source", format!("the source has both `{first}` and `{second}`"));
+        faults.push(fault.with_help("keep one of `path`, `table` and `query`"));
+    }
+    if let Some(path) = &written.path {
+        placed(paths::check(path).and_then(|()| paths::local(path)), at.get("path"), faults);
+    }
+    // With a database, which is refused by now, these two would mean that database's tables.
+    if !at.get("database").is_given() {
+        source.table = written.table.as_ref().and_then(|name| placed(lake_table(name), at.get("table"), faults));
+        source.query = written.query.as_ref().and_then(|sql| {
+            let tables = placed(around.tables_read(sql), at.get("query"), faults)?;
+            Some(Query { sql: sql.trim().to_owned(), tables })
+        });
+    }
+    if source.tables().any(|table| table.matches(own)) {
+        let at = at.get(if source.table.is_some() { "table" } else { "query" });
+        faults.push(at.error("cycle", "the table is its own source").with_help("read another table"));
+    }
+    faults.extend(unused_options(&source, at));
+    source
+}
+
+fn lake_table(name: &str) -> Result<TableRef, Box<Diagnostic>> {
+    let parts: Vec<_> = name.trim().split('.').collect();
+    let table = TableRef::from_parts(&parts).filter(|_| parts.iter().all(|part| names::folder_problem(part).is_none()));
+    let fault = || Diagnostic::error("invalid_source", format!("{} is not a table's full name", code(name)));
+    table.ok_or_else(|| fault().with_help("write `catalog.schema.name`, such as `main.raw_sales.orders`").into())
+}
+
+fn unused_options(source: &Source, at: At) -> Vec<Diagnostic> {
+    let from_lake = source.table.is_some() || source.query.is_some();
+    let unused = |formats: &[Format]| from_lake || source.format.is_some_and(|format| !formats.contains(&format));
+    let keys = OPTIONS.iter().filter(|(_, formats)| unused(formats)).flat_map(|(keys, _)| *keys);
+    let kind = if from_lake { "a source in the lake" } else { "this format" };
+    let warn = |key: &&str| at.get(key).name().warning("no_effect", format!("`{key}` has no effect on {kind}"));
+    keys.filter(|key| at.get(key).is_given()).map(|key| warn(key).with_help("remove it")).collect()
+}
+
+struct Options<'a> {
+    written: &'a dictionary::Source,
+    at: At<'a>,
+    faults: &'a mut Vec<Diagnostic>,
+}
+
+impl Options<'_> {
+    fn read(mut self) -> Source {
+        let written = self.written;
+        let is_plain = |c: &char| c.is_ascii() && !c.is_ascii_alphanumeric() && !matches!(c, '\n' | '\r');
+        let one_line = |text: &str| (!text.is_empty() && !text.contains(['\n', '\r'])).then(|| text.to_owned());
+        let source = Source {
+            path: text(&written.path),
+            exclude: self.globs(),
+            format: written.format,
+            delimiter: self.option("delimiter", &written.delimiter, r#"one or more characters, such as `;` or `"\t"`"#, |text| {
+                one_line(if text == r"\t" || text.eq_ignore_ascii_case("tab") { "\t" } else { text })
+            }),
+            quote: self.option("quote", &written.quote, r#"one ASCII sign, or `""` for no quoting"#, |text| {
+                (text.is_empty() || single(text).filter(is_plain).is_some()).then(|| text.to_owned())
+            }),
+            escape: self.option("escape", &written.escape, r"one ASCII sign, such as `\`", |text| single(text).filter(is_plain)),
+            comment: self.option("comment", &written.comment, r##"the text that starts a comment, such as `"#"`"##, one_line),
+            header: written.header,
+            skip_rows: written.skip_rows.unwrap_or(0).into(),
+            skip_footer: written.skip_footer.unwrap_or(0).into(),
+            encoding: self.option("encoding", &written.encoding, "a name such as `utf-8`, `utf-16le` or `windows-1252`", |label| {
+                crate::text::encoding(label).map(|_| label.to_owned())
+            }),
+            null_values: texts(&written.null_values),
+            decimal: self.option("decimal", &written.decimal, r#"`"."` or `","`"#, |text| single(text).filter(|c| matches!(c, '.' | ','))),
+            thousands: self.option("thousands", &written.thousands, r#"one sign, such as `","`, `"."` or `" "`"#, |text| {
+                single(text).filter(|c| !c.is_alphanumeric() && !c.is_control() && !matches!(c, '+' | '-'))
+            }),
+            timezone: self.timezone(),
+            sheet: self.option("sheet", &written.sheet, "a sheet's name", one_line),
+            records: self.option("records", &written.records, "keys joined by dots, such as `page.items`", one_line),
+            on_changed_file: written.on_changed_file.unwrap_or_default(),
+            on_duplicate_file: written.on_duplicate_file.unwrap_or_default(),
+            ..Source::default()
+        };
+        self.check_clashes(&source);
+        source
+    }
+
+    fn option<T>(&mut self, key: &str, value: &Option<Text>, wanted: &str, read: impl Fn(&str) -> Option<T>) -> Option<T> {
+        let value = value.as_ref()?;
+        let read = read(value);
+        if read.is_none() {
+            let fault = self.at.get(key).error("invalid_value", format!("`{key}` cannot be {}", code(value)));
+            self.faults.push(fault.with_help(format!("expected {wanted}")));
+        }
+        read
+    }
+
+    fn timezone(&mut self) -> Option<String> {
+        let name = self.written.timezone.as_ref()?;
+        if crate::pattern::Zone::parse(name).is_some() {
+            return Some(name.0.clone());
+        }
+        let help = match closest(name, chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name())) {
+            Some(meant) => format!("did you mean `{meant}`?"),
+            None => "expected a name such as `Europe/Madrid`, or an offset such as `+02:00`".to_owned(),
+        };
+        let fault = self.at.get("timezone").error("invalid_value", format!("unknown time zone {}", code(name)));
+        self.faults.push(fault.with_help(help));
+        None
+    }
+
+    fn globs(&mut self) -> Vec<String> {
+        let globs = texts(&self.written.exclude);
+        for (index, glob) in globs.iter().enumerate() {
+            if let Err(error) = globset::Glob::new(glob) {
+                let message = format!("{} is not a glob: {}", code(glob), error.kind());
+                let fault = self.at.get("exclude").item(index).error("invalid_value", message);
+                self.faults.push(fault.with_help("write `[[]` for a `[` that is part of a name"));
+            }
+        }
+        globs
+    }
+
+    /// Marks that could not be told apart.
+    fn check_clashes(&mut self, source: &Source) {
+        let quote = source.quote.as_deref().map_or(Some('"'), single);
+        let in_delimiter = |mark: Option<char>| mark.zip(source.delimiter.as_ref()).is_some_and(|(mark, text)| text.contains(mark));
+        for (key, other, clash) in [
+            ("delimiter", "the quote", in_delimiter(quote)),
+            ("escape", "the delimiter", in_delimiter(source.escape)),
+            ("comment", "the quote", quote.zip(source.comment.as_ref()).is_some_and(|(quote, text)| text.starts_with(quote))),
+            ("thousands", "the decimal mark", source.thousands.is_some() && source.thousands == source.decimal),
+        ] {
+            if clash {
+                let fault = self.at.get(key).error("invalid_value", format!("`{key}` clashes with {other}"));
+                self.faults.push(fault.with_help("give each a character of its own"));
+            }
+        }
+    }
+}
+
+fn single(text: &str) -> Option<char> {
+    text.parse().ok()
+}

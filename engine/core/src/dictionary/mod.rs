@@ -1,0 +1,102 @@
+//! The three kinds of file that users write, as Rust types. Their doc comments are the JSON Schemas' text.
+//!
+//! A required key is an `Option` here too: it is None when the file lacks it or got it wrong, and that
+//! has been reported by then.
+
+mod column;
+mod project;
+mod rule;
+mod schema;
+mod source;
+mod table;
+
+use std::borrow::Cow;
+use std::ops::Deref;
+
+use indexmap::IndexMap;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::Deserialize;
+
+pub(crate) use self::column::Column;
+pub use self::project::{Profile, ProjectFile};
+pub(crate) use self::rule::{Common, Constraint, ConstraintType, Params, Reference, Rule, RuleType, Template};
+pub use self::schema::{SchemaKind, json_schema};
+pub(crate) use self::source::Source;
+pub(crate) use self::table::{OnInvalidRow, Table};
+
+/// Declares one table: its columns, where its rows come from, and the rules that they must pass.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[schemars(title = "Ingestia data dictionary")]
+pub(crate) struct DictionaryFile {
+    /// The table, under its name. A file holds one table.
+    #[schemars(required, extend("minProperties" = 1))]
+    pub data_dictionary: Option<IndexMap<String, Dictionary>>,
+}
+
+/// One table. The key above is its name.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[schemars(title = "dictionary")]
+pub(crate) struct Dictionary {
+    /// Where the table lives and how it is written.
+    #[schemars(required)]
+    pub table: Option<Table>,
+    /// Where the rows come from and how they are read. `--source` gives or replaces the path.
+    pub source: Option<Source>,
+    /// The table's columns in order, each under its name in the source.
+    #[schemars(required, extend("minProperties" = 1))]
+    pub columns: Option<IndexMap<String, Column>>,
+    /// What each incoming row must pass, each rule under a name of your choice.
+    pub quality_rules: Option<IndexMap<String, Rule>>,
+    /// What holds for the table as a whole, each constraint under a name of your choice.
+    pub constraints: Option<IndexMap<String, Constraint>>,
+}
+
+/// Holds the constraints and rule templates that several tables share.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[schemars(title = "Ingestia integrity dictionary")]
+pub(crate) struct IntegrityFile {
+    /// What the tables that name this file in `table.integrity` share.
+    #[schemars(required)]
+    pub integrity_dictionary: Option<Integrity>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[schemars(title = "integrity")]
+pub(crate) struct Integrity {
+    /// Constraints on every table that names this file, unless `tables` narrows them.
+    pub constraints: Option<IndexMap<String, Constraint>>,
+    /// Expressions with `{placeholders}`, for rules of type `custom`.
+    pub rule_templates: Option<IndexMap<String, Template>>,
+}
+
+/// Any scalar, exactly as written: `007` stays `007`, and `0.1` never passes through a float.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+pub(crate) struct Text(pub String);
+
+impl Deref for Text {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl JsonSchema for Text {
+    fn schema_name() -> Cow<'static, str> {
+        "Text".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": ["string", "number", "boolean"]})
+    }
+}
+
+/// The text of an optional key.
+pub(crate) fn text(value: &Option<Text>) -> Option<String> {
+    value.as_deref().map(str::to_owned)
+}
+
+/// The texts of an optional list.
+pub(crate) fn texts(values: &Option<Vec<Text>>) -> Vec<String> {
+    values.iter().flatten().map(|value| value.0.clone()).collect()
+}

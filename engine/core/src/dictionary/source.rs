@@ -1,0 +1,56 @@
+//! A dictionary's `source` section.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Text;
+use crate::plan::{Format, OnChangedFile, OnDuplicateFile};
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+pub(crate) struct Source {
+    /// A file, folder or glob, relative to this file. `${NAME}` reads the environment.
+    pub path: Option<Text>,
+    /// A table of the lake to read, as `catalog.schema.name`.
+    pub table: Option<String>,
+    /// A SELECT over the lake's tables, in DataFusion's SQL.
+    pub query: Option<String>,
+    /// Globs for the files to pass over. Each is matched on a file's name, and on its path below the
+    /// source's folder.
+    pub exclude: Option<Vec<Text>>,
+    /// The files' format. Default: each file's ending tells.
+    pub format: Option<Format>,
+    /// What separates the fields, such as `;` or `"\t"`. Default: the one that yields the declared columns.
+    pub delimiter: Option<Text>,
+    /// The character around a field that holds a delimiter or line break; `""` for none. Default: `"`.
+    pub quote: Option<Text>,
+    /// The character that makes the next one plain text, such as `\`. Default: a quote is written twice.
+    pub escape: Option<Text>,
+    /// A line that starts with this text is not a record.
+    pub comment: Option<Text>,
+    /// Whether a row names the columns. When false they bind by position. Default: true.
+    pub header: Option<bool>,
+    /// How many lines, or rows of a sheet, to pass over first. Titles above a header need none.
+    pub skip_rows: Option<u32>,
+    /// How many records to drop at the end of each file, such as a row of totals.
+    pub skip_footer: Option<u32>,
+    /// The files' encoding. Default: UTF-8, unless a byte-order mark tells otherwise.
+    #[schemars(extend("examples" = ["utf-8", "utf-16le", "windows-1252", "iso-8859-2", "shift_jis"]))]
+    pub encoding: Option<Text>,
+    /// The texts that mean NULL besides an empty cell, such as `NA`.
+    #[schemars(extend("items" = {"type": ["string", "number", "boolean", "null"]}))]
+    pub null_values: Option<Vec<Text>>,
+    /// The decimal mark, `"."` or `","`. Default: whichever gives a number one reading.
+    pub decimal: Option<Text>,
+    /// The mark between groups of digits, such as `","` or `" "`.
+    pub thousands: Option<Text>,
+    /// The zone of times that name none, such as `Europe/Madrid` or `+02:00`. Default: UTC.
+    pub timezone: Option<Text>,
+    /// The name of the workbook's sheet. Default: the only one that has the columns.
+    pub sheet: Option<Text>,
+    /// The dotted path to the array of records in a JSON document, such as `page.items`.
+    pub records: Option<Text>,
+    /// What an append does with a loaded file whose content has changed. Default: fail.
+    pub on_changed_file: Option<OnChangedFile>,
+    /// What an append does with loaded content under a new path. Default: fail.
+    pub on_duplicate_file: Option<OnDuplicateFile>,
+}

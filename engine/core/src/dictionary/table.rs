@@ -1,0 +1,63 @@
+//! A dictionary's `table` section.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::Text;
+use crate::plan::{Container, OverwriteScope, Purpose, WriteMode};
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+pub(crate) struct Table {
+    /// The first part of the table's name, and its first folder in the lake. Default: `main`.
+    pub catalog: Option<Text>,
+    /// The second part of the table's name, and its folder in the catalog.
+    #[schemars(required)]
+    pub schema: Option<Text>,
+    /// How a run's rows meet the stored ones.
+    #[schemars(required)]
+    pub write_mode: Option<WriteMode>,
+    /// What the table holds. Stored as its Delta description.
+    pub description: Option<Text>,
+    /// The business area that the table belongs to, such as `sales`.
+    pub domain: Option<Text>,
+    /// The table's layer. The project file can give each layer a lake root of its own.
+    pub container: Option<Container>,
+    /// What the table is for. It must fit the container.
+    pub purpose: Option<Purpose>,
+    /// The table's folder below the lake. Default: `<catalog>/<schema>/<name>`.
+    pub location: Option<Text>,
+    /// What happens to a row that is malformed, has a value that does not fit its type, or has a NULL
+    /// where none is allowed. Default: ERROR.
+    pub on_invalid_row: Option<OnInvalidRow>,
+    /// The integrity dictionary that this table obeys, relative to this file.
+    pub integrity: Option<String>,
+    /// Lets a run add new nullable columns to the stored table. Default: false.
+    pub merge_schema: Option<bool>,
+    /// Adds `_batch_id`, `_ingestion_id`, `_ingestion_dt`, `_source_file` and `_source_line`. Default: true.
+    pub enable_control_columns: Option<bool>,
+    /// What an overwrite replaces. Default: the whole table.
+    pub overwrite_scope: Option<OverwriteScope>,
+    /// Lets an overwrite, or a snapshot with `delete_missing`, have no rows. Default: false.
+    pub allow_empty: Option<bool>,
+    /// For merge and scd2: a Spark SQL condition that marks the rows which delete their key. It may name
+    /// source columns that are not stored.
+    pub delete_when: Option<Text>,
+    /// For merge and scd2: each file is a full snapshot, so the keys that it lacks are deleted.
+    /// Default: false.
+    pub delete_missing: Option<bool>,
+    /// Delta table properties, such as `delta.enableChangeDataFeed`, and any of your own.
+    pub table_properties: Option<IndexMap<String, Text>>,
+}
+
+/// An invalid row cannot be written, so there is no WARN.
+#[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub(crate) enum OnInvalidRow {
+    /// The run is rejected, and nothing is written.
+    Error,
+    /// The row goes to the quarantine table.
+    Quarantine,
+    /// The row is dropped and counted.
+    Skip,
+}

@@ -1,0 +1,253 @@
+//! Holds a document against a JSON Schema, and tells each breach in a dictionary writer's words.
+
+use jsonschema::error::ValidationErrorKind as Kind;
+use jsonschema::{ValidationError, Validator};
+use serde_json::Value;
+
+use super::{At, Content, Document, Node, ScalarKind};
+use crate::diagnostic::Diagnostic;
+use crate::suggest::{closest, code, hint, list};
+
+/// Past this many, the file is something else altogether.
+const MAX_FAULTS: usize = 500;
+
+/// A compiled schema. It has no `$ref`, `anyOf` or `oneOf`, so that each breach has one plain cause.
+pub(crate) struct Shape {
+    schema: Value,
+    validator: Validator,
+    /// Words that a later version will know, each after the key that holds it or that it is a value of.
+    unbuilt: &'static [(&'static str, &'static str)],
+}
+
+/// A breach: the keys that lead to the value which cannot be used, and what to say about it.
+type Breach = (Vec<String>, Diagnostic);
+
+impl Shape {
+    pub fn new(schema: Value, unbuilt: &'static [(&'static str, &'static str)]) -> Self {
+        let validator = jsonschema::validator_for(&schema).expect("our own schemas are valid");
+        Self { schema, validator, unbuilt }
+    }
+
+    /// Reports the breaches, and marks the values at fault.
+    pub(super) fn conform(&self, document: &mut Document, faults: &mut Vec<Diagnostic>) {
+        let json = to_json(&document.root);
+        let mut unusable = Vec::new();
+        let mut told: Vec<Breach> = Vec::new();
+        for error in self.validator.iter_errors(&json) {
+            if told.len() >= MAX_FAULTS {
+                unusable.push(Vec::new());
+                break;
+            }
+            let found = Found::new(self, document, &error);
+            match error.kind() {
+                Kind::AdditionalProperties { unexpected } => {
+                    for key in unexpected.iter().take(MAX_FAULTS) {
+                        told.push(found.unknown_key(key));
+                        unusable.push(found.path_to(key));
+                    }
+                }
+                Kind::Required { property } => faults.extend(found.missing_key(property.as_str().unwrap_or(""))),
+                // A wrong type is often a wrong choice as well.
+                _ if told.last().is_some_and(|(path, _)| *path == found.path) => {}
+                _ => told.push((found.path.clone(), found.bad_value())),
+            }
+        }
+        for (path, fault) in told {
+            unusable.push(path);
+            faults.push(fault);
+        }
+        unusable.iter().for_each(|path| mark(&mut document.root, path));
+    }
+}
+
+/// One error of the validator, with the value and the part of the schema that it concerns.
+struct Found<'a> {
+    shape: &'a Shape,
+    path: Vec<String>,
+    at: At<'a>,
+    in_list: bool,
+    schema: &'a Value,
+}
+
+impl<'a> Found<'a> {
+    fn new(shape: &'a Shape, document: &'a Document, error: &ValidationError) -> Self {
+        let mut found = Self { shape, path: Vec::new(), at: document.root(), in_list: false, schema: &shape.schema };
+        for step in error.instance_path().as_str().split('/').skip(1) {
+            let step = step.replace("~1", "/").replace("~0", "~");
+            found.in_list = found.at.items().is_some();
+            if found.in_list {
+                found.at = found.at.item(step.parse().unwrap_or(0));
+                found.schema = &found.schema["items"];
+            } else {
+                found.at = found.at.get(&step);
+                found.schema = found.schema["properties"].get(&step).unwrap_or(&found.schema["additionalProperties"]);
+                found.path.push(step);
+            }
+        }
+        found
+    }
+
+    fn key(&self) -> &str {
+        self.path.last().map_or("", String::as_str)
+    }
+
+    fn subject(&self) -> String {
+        match (self.path.last(), self.in_list) {
+            (None, _) => "the file".to_owned(),
+            (Some(key), false) => code(key),
+            (Some(key), true) => format!("an item of {}", code(key)),
+        }
+    }
+
+    fn path_to(&self, key: &str) -> Vec<String> {
+        self.path.iter().cloned().chain([key.to_owned()]).collect()
+    }
+
+    fn known_keys(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.schema["properties"].as_object().into_iter().flatten().map(|(key, _)| key.as_str())
+    }
+
+    fn unbuilt(&self, word: &str) -> bool {
+        let holder = self.schema["title"].as_str().unwrap_or(self.key());
+        self.shape.unbuilt.contains(&(holder, word))
+    }
+
+    fn unknown_key(&self, key: &str) -> Breach {
+        let at = self.at.get(key);
+        if self.unbuilt(key) {
+            // The line is not quoted, as such keys tend to hold credentials.
+            let fault = at.name().locate(Diagnostic::unavailable(code(key)).with_help("remove it"));
+            return (self.path_to(key), Diagnostic { snippet: None, length: None, ..fault });
+        }
+        if let Some((before, cut)) = self.value_cut_before(key) {
+            let fault = cut.error("syntax", format!("the value of {} ends at its first comma", code(before)));
+            return (self.path_to(before), fault.with_help("inside `{ }`, put a value that holds a comma in quotes"));
+        }
+        let fault = at.name().error("unknown_key", format!("unknown key {} in {}", code(key), self.subject()));
+        let help = match self.home_of(key) {
+            Some(home) => format!("it belongs under `{home}`; check the indentation"),
+            None if key.contains(':') => "put a space after the colon".to_owned(),
+            None => hint(key, self.known_keys()),
+        };
+        (self.path_to(key), fault.with_help(help))
+    }
+
+    /// YAML reads `{data_type: decimal(9,2)}` as two keys, the second being `2)` with no value.
+    fn value_cut_before(&self, key: &str) -> Option<(&'a str, At<'a>)> {
+        let bare = |at: At| at.scalar() == Some((ScalarKind::Null, ""));
+        let before = self.at.entries().take_while(|(name, _)| *name != key).filter(|(_, at)| !bare(*at)).last()?;
+        let (_, text) = before.1.scalar()?;
+        let open = text.matches(['(', '<']).count() > text.matches([')', '>']).count();
+        (bare(self.at.get(key)) && (open || key.contains(' '))).then_some(before)
+    }
+
+    /// The key one level down that takes `key`.
+    fn home_of(&self, key: &str) -> Option<&'a str> {
+        self.known_keys().find(|home| self.schema["properties"][home]["properties"].get(key).is_some())
+    }
+
+    fn missing_key(&self, key: &str) -> Option<Diagnostic> {
+        let misspelt = |(name, _): (&str, At)| closest(name, self.known_keys()) == Some(key);
+        if self.at.entries().any(misspelt) {
+            return None;
+        }
+        let fault = self.at.name().error("missing_key", format!("{} lacks the key `{key}`", self.subject()));
+        let wanted = &self.schema["properties"][key];
+        Some(fault.with_help(match choices(wanted).as_slice() {
+            [] => format!("add it. {}", wanted["description"].as_str().unwrap_or_default()),
+            choices => format!("add it, with the value {}", list(choices.iter().copied().map(code), "or")),
+        }))
+    }
+
+    fn bad_value(&self) -> Diagnostic {
+        let (subject, choices, expected) = (self.subject(), choices(self.schema), expected(self.schema));
+        let fault = |message: String| self.at.error("invalid_value", message);
+        let Some((kind, text)) = self.at.scalar() else {
+            let empty = self.at.entries().next().is_none() && self.at.items().into_iter().flatten().next().is_none();
+            let is = if self.at.items().is_some() { "a list" } else { "a mapping" };
+            return match empty && expected.starts_with(is) {
+                true => fault(format!("{subject} is empty")).with_help("give it at least one entry"),
+                false => fault(format!("{subject} must be {expected}, not {is}")).with_help(self.example("")),
+            };
+        };
+        if kind == ScalarKind::Null {
+            let help = if text.is_empty() { format!("give it {expected}") } else { "put it in quotes if it is text".into() };
+            return fault(format!("{subject} has no value")).with_help(help);
+        }
+        if self.unbuilt(text) {
+            let unbuilt = Diagnostic::unavailable(format!("`{}: {text}`", self.key()));
+            return self.at.place().locate(unbuilt.with_help(hint("", choices)));
+        }
+        if !choices.is_empty() {
+            return fault(format!("{subject} cannot be {}", code(text))).with_help(hint(text, choices));
+        }
+        match self.schema["patternErrorMessage"].as_str() {
+            Some(help) => fault(format!("{subject} cannot be {}", code(text))).with_help(help),
+            // A misplaced value is not repeated: it could be a credential.
+            None => fault(format!("{subject} must be {expected}")).with_help(self.example(text)),
+        }
+    }
+
+    /// How to write a value of the expected type in place of `text`.
+    fn example(&self, text: &str) -> String {
+        let required = self.schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
+        let keys: Vec<_> = required.map(|key| format!("{key}: …")).collect();
+        match types(self.schema).first().copied() {
+            Some("boolean") => "write `true` or `false`, without quotes; `yes`, `no`, `on` and `off` are text".into(),
+            Some("array") => "write the items in brackets, as `[a, b]`".to_owned(),
+            Some("object") if keys.is_empty() => "write `key: value` lines, indented below it".to_owned(),
+            Some("object") => format!("write it as `{{{}}}`", keys.join(", ")),
+            Some("integer") if text.parse::<u32>().is_ok() => "write it without quotes".to_owned(),
+            Some("integer") => "write it in digits".to_owned(),
+            _ => "put it in quotes if it is text".to_owned(),
+        }
+    }
+}
+
+fn choices(schema: &Value) -> Vec<&str> {
+    schema["enum"].as_array().into_iter().flatten().filter_map(Value::as_str).collect()
+}
+
+fn types(schema: &Value) -> Vec<&str> {
+    let types = schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
+    types.iter().filter_map(Value::as_str).filter(|name| *name != "null").collect()
+}
+
+fn expected(schema: &Value) -> String {
+    let choices = choices(schema);
+    if !choices.is_empty() {
+        return list(choices.into_iter().map(code), "or");
+    }
+    match types(schema).first().copied() {
+        Some("object") => "a mapping of keys to values".to_owned(),
+        Some("array") => "a list".to_owned(),
+        Some("boolean") => "true or false".to_owned(),
+        Some("integer") => format!("a whole number from 0 to {}", schema["maximum"]),
+        _ => "text".to_owned(),
+    }
+}
+
+fn to_json(node: &Node) -> Value {
+    match &node.content {
+        Content::Scalar(ScalarKind::Null, _) => Value::Null,
+        Content::Scalar(ScalarKind::Boolean, text) => text.eq_ignore_ascii_case("true").into(),
+        // The schema needs only a number's kind and size. Its exact text stays in the tree.
+        Content::Scalar(ScalarKind::Number, text) => match text.parse::<i64>() {
+            Ok(whole) => whole.into(),
+            Err(_) => text.parse().unwrap_or(f64::MAX).clamp(f64::MIN, f64::MAX).into(),
+        },
+        Content::Scalar(ScalarKind::Text, text) => text.as_str().into(),
+        Content::List(items) => items.iter().map(to_json).collect(),
+        Content::Map(entries) => entries.iter().map(|(name, entry)| (name, to_json(&entry.value))).collect(),
+    }
+}
+
+/// A faulty item makes its whole list unusable, so that the other items keep their positions.
+fn mark(node: &mut Node, path: &[String]) {
+    match (&mut node.content, path) {
+        (Content::Map(entries), [key, rest @ ..]) => {
+            entries.get_mut(key).into_iter().for_each(|entry| mark(&mut entry.value, rest));
+        }
+        _ => node.faulty = true,
+    }
+}

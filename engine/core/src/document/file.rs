@@ -1,0 +1,143 @@
+//! A file's text, however it was saved, and places in it.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
+
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use regex::{Captures, Regex};
+
+use crate::diagnostic::Diagnostic;
+
+/// The largest dictionary or project file.
+pub const MAX_BYTES: usize = 4 << 20;
+/// A longer line, as in minified JSON, is not quoted.
+const LONGEST_SNIPPET: usize = 2000;
+
+#[derive(Debug)]
+pub(super) struct File {
+    name: String,
+    /// Every line ends in `\n` alone.
+    pub text: String,
+    line_starts: Vec<usize>,
+}
+
+/// The text of bytes in UTF-8 or UTF-16, with U+FFFD for what is neither, and whether there was any such.
+pub fn decode_lossy(bytes: &[u8]) -> (Cow<'_, str>, bool) {
+    // Without a byte-order mark, the zero half of the first character tells UTF-16.
+    let unmarked: &Encoding = match bytes {
+        [0, 1..=127, ..] => UTF_16BE,
+        [1..=127, 0, ..] => UTF_16LE,
+        _ => UTF_8,
+    };
+    let (text, _, broken) = unmarked.decode(bytes);
+    (text, broken)
+}
+
+impl File {
+    pub fn decode(name: &str, bytes: &[u8]) -> Result<Arc<Self>, Box<Diagnostic>> {
+        if bytes.len() > MAX_BYTES {
+            let fault = Diagnostic::error("limit", format!("the file is larger than {} MiB", MAX_BYTES >> 20));
+            return Err(fault.with_help("a dictionary describes data; it does not hold it").in_file(name).into());
+        }
+        let (text, broken) = decode_lossy(bytes);
+        // Old Windows tools end a file with Ctrl-Z, and some add a mark to one that has it already.
+        let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
+        let text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
+        let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+        let file = Arc::new(Self { name: name.to_owned(), text, line_starts });
+        match file.unreadable(broken) {
+            Some(fault) => Err(fault.into()),
+            None => Ok(file),
+        }
+    }
+
+    /// The first character that YAML does not allow, or would silently misread.
+    fn unreadable(self: &Arc<Self>, broken: bool) -> Option<Diagnostic> {
+        static ODD_INDENT: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new("(?m)^ *([\u{a0}\u{2007}\u{202f}\u{3000}])").expect("a valid pattern"));
+        let at = |start: usize| self.place(start..start);
+        if broken {
+            let fault = at(self.text.find('\u{fffd}')?).error("encoding", "the file is not UTF-8 or UTF-16 text");
+            return Some(fault.with_help("save it with the encoding UTF-8"));
+        }
+        if let Some(start) = self.text.find(|c: char| c.is_ascii_control() && !matches!(c, '\n' | '\t')) {
+            let fault = at(start).error("encoding", "the file holds a control character");
+            return Some(fault.with_help("remove it, or save the file as plain text with the encoding UTF-8"));
+        }
+        let start = ODD_INDENT.captures(&self.text)?.get(1)?.start();
+        let fault = at(start).error("syntax", "this line is indented with a no-break space");
+        Some(fault.with_help("indent with plain spaces; text copied from a web page often has these"))
+    }
+
+    pub fn place(self: &Arc<Self>, span: Range<usize>) -> Place {
+        Place { file: Arc::clone(self), span }
+    }
+
+    /// The index, start and text of the line that holds a byte.
+    pub fn line_at(&self, byte: usize) -> (usize, usize, &str) {
+        let index = self.line_starts.partition_point(|start| *start <= byte).saturating_sub(1);
+        let start = self.line_starts[index];
+        let end = self.line_starts.get(index + 1).map_or(self.text.len(), |next| next - 1);
+        (index, start, &self.text[start..end])
+    }
+}
+
+/// A stretch of a file that a diagnostic can point at.
+#[derive(Debug, Clone)]
+pub struct Place {
+    file: Arc<File>,
+    span: Range<usize>,
+}
+
+impl Place {
+    /// The file's name in messages.
+    pub fn file(&self) -> &str {
+        &self.file.name
+    }
+
+    pub fn error(&self, code: &str, message: impl Into<String>) -> Diagnostic {
+        self.locate(Diagnostic::error(code, message))
+    }
+
+    pub fn warning(&self, code: &str, message: impl Into<String>) -> Diagnostic {
+        self.locate(Diagnostic::warning(code, message))
+    }
+
+    /// Points a diagnostic at this place.
+    pub fn locate(&self, diagnostic: Diagnostic) -> Diagnostic {
+        let (index, line_start, line) = self.file.line_at(self.span.start);
+        let column_of = |byte: usize| {
+            line[..line.floor_char_boundary(byte.saturating_sub(line_start))].chars().count() as u64 + 1
+        };
+        let column = column_of(self.span.start);
+        let quoted = line.len() <= LONGEST_SNIPPET;
+        Diagnostic {
+            file: Some(self.file.name.clone()),
+            line: Some(index as u64 + 1),
+            column: Some(column),
+            snippet: quoted.then(|| without_secrets(line)),
+            length: quoted.then(|| column_of(self.span.end).saturating_sub(column).max(1)),
+            ..diagnostic
+        }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file.name, self.file.line_at(self.span.start).0 + 1)
+    }
+}
+
+/// Stars out what looks like a credential, and keeps every other character in its column.
+fn without_secrets(line: &str) -> String {
+    static SECRETS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+        let name = "password|passwd|pwd|secret|token|credentials?|(?:access|account|api|private|sas)_?key";
+        let option = format!(r#"(?i)((?:{name})["']?\s*[:=]\s*)("[^"]*"?|'[^']*'?|[^\s{{\[][^,}}]*)()"#);
+        let (user, query) = (r"(://)(\S+)(@)", r#"(://[^\s?]*\?)([^\s"']+)()"#);
+        [user, query, &option].map(|pattern| Regex::new(pattern).expect("a valid pattern"))
+    });
+    let starred = |found: &Captures| format!("{}{}{}", &found[1], "*".repeat(found[2].chars().count()), &found[3]);
+    SECRETS.iter().fold(line.to_owned(), |line, secret| secret.replace_all(&line, starred).into_owned())
+}

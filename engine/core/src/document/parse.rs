@@ -1,0 +1,204 @@
+//! Builds the tree from the YAML parser's events, within limits. JSON is read as the YAML that it is.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use indexmap::IndexMap;
+use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
+
+use super::{Content, Entry, File, Node, ScalarKind};
+use crate::diagnostic::Diagnostic;
+use crate::suggest::code;
+
+const MAX_DEPTH: usize = 32;
+/// The most values in a file once its aliases are expanded. Long text counts as several.
+const MAX_VALUES: usize = 500_000;
+
+type Parsed<T> = Result<T, Box<Diagnostic>>;
+
+/// The file's one document, and the faults that did not stop the reading.
+pub(super) fn tree(file: &Arc<File>) -> Parsed<(Node, Vec<Diagnostic>)> {
+    let events = Parser::new_from_str(&file.text);
+    let mut builder = Builder { file, events, anchors: HashMap::new(), values: 0, faults: Vec::new() };
+    let mut root = Node::new(0..0, Content::Scalar(ScalarKind::Null, String::new()));
+    while let Some(node) = builder.node(0)? {
+        if root.is_null() {
+            root = node;
+        } else if !node.is_null() {
+            let fault = file.place(node.span).error("syntax", "a second YAML document starts here");
+            return Err(fault.with_help("put each table in a file of its own").into());
+        }
+    }
+    Ok((root, builder.faults))
+}
+
+struct Builder<'a> {
+    file: &'a Arc<File>,
+    events: Parser<'a, StrInput<'a>>,
+    anchors: HashMap<usize, Node>,
+    values: usize,
+    faults: Vec<Diagnostic>,
+}
+
+impl Builder<'_> {
+    /// The next value, or None at the end of the enclosing list, mapping or file.
+    fn node(&mut self, depth: usize) -> Parsed<Option<Node>> {
+        while let Some(next) = self.events.next() {
+            let (event, span) = next.map_err(|error| self.syntax(&error))?;
+            let span = span.byte_range().unwrap_or_default();
+            self.admit(1, depth, &span)?;
+            let as_text = self.tagged_as_text(event.tag(), &span);
+            let anchor = event.anchor_id();
+            let content = match event {
+                Event::Scalar { value, style, .. } => {
+                    let plain = matches!(style, ScalarStyle::Plain { .. }) && !as_text;
+                    let kind = if plain { ScalarKind::of(&value) } else { ScalarKind::Text };
+                    Content::Scalar(kind, if span.is_empty() && plain { String::new() } else { value.into() })
+                }
+                Event::SequenceStart { .. } => self.list(depth + 1)?,
+                Event::MappingStart { .. } => self.map(depth + 1)?,
+                Event::Alias { anchor_id, .. } => return self.alias(anchor_id, depth, span).map(Some),
+                Event::SequenceEnd { .. } | Event::MappingEnd { .. } | Event::StreamEnd { .. } => break,
+                _ => continue,
+            };
+            let node = Node::new(span, content);
+            if let Some(anchor) = anchor {
+                self.admit(size(&node).0, depth, &node.span)?;
+                self.anchors.insert(anchor, node.clone());
+            }
+            return Ok(Some(node));
+        }
+        Ok(None)
+    }
+
+    fn list(&mut self, depth: usize) -> Parsed<Content> {
+        let items = std::iter::from_fn(|| self.node(depth).transpose());
+        items.collect::<Parsed<_>>().map(Content::List)
+    }
+
+    fn map(&mut self, depth: usize) -> Parsed<Content> {
+        let mut entries = IndexMap::<String, Entry>::new();
+        let mut inherited = Vec::new();
+        while let Some(key) = self.node(depth)? {
+            let Some(value) = self.node(depth)? else { break };
+            let place = self.file.place(key.span.clone());
+            let Content::Scalar(_, name) = key.content else {
+                let fault = place.error("syntax", "a key must be text, not a list or mapping");
+                return Err(fault.with_help("put text that starts with `{` or `[` in quotes").into());
+            };
+            if self.file.text.get(key.span.clone()) == Some("<<") {
+                inherited.push(value);
+            } else if let Some(first) = entries.get(&name) {
+                let line = self.file.line_at(first.key.start).0 + 1;
+                let fault = place.error("duplicate_key", format!("{} is given twice", code(&name)));
+                self.faults.push(fault.with_help(format!("remove or rename this one, or that on line {line}")));
+            } else {
+                entries.insert(name, Entry { key: key.span, value });
+            }
+        }
+        // Inherited entries come first, as in PyYAML, since the order of columns is the table's.
+        let mut all = IndexMap::new();
+        inherited.into_iter().for_each(|parent| self.inherit(parent, &mut all));
+        all.extend(entries);
+        Ok(Content::Map(all))
+    }
+
+    /// Adds what a merge key (`<<`) names. The first mapping that has a key gives it.
+    fn inherit(&mut self, parent: Node, into: &mut IndexMap<String, Entry>) {
+        match parent.content {
+            Content::Map(entries) => {
+                for (name, entry) in entries {
+                    into.entry(name).or_insert(entry);
+                }
+            }
+            Content::List(parents) => parents.into_iter().for_each(|parent| self.inherit(parent, into)),
+            Content::Scalar(..) => {
+                let fault = self.file.place(parent.span).error("syntax", "`<<` takes a mapping");
+                self.faults.push(fault.with_help("write `<<: *name`, where `&name` marks a mapping"));
+            }
+        }
+    }
+
+    fn alias(&mut self, anchor: usize, depth: usize, span: Range<usize>) -> Parsed<Node> {
+        let Some((values, height)) = self.anchors.get(&anchor).map(size) else {
+            let fault = self.file.place(span).error("syntax", "this alias is inside the value that it names");
+            return Err(fault.with_help("write the value out").into());
+        };
+        self.admit(values, depth + height, &span)?;
+        Ok(self.anchors[&anchor].clone())
+    }
+
+    fn admit(&mut self, values: usize, depth: usize, span: &Range<usize>) -> Parsed<()> {
+        self.values += values;
+        let message = if depth > MAX_DEPTH {
+            format!("the file is nested more than {MAX_DEPTH} levels deep")
+        } else if self.values > MAX_VALUES {
+            format!("the file has more than {MAX_VALUES} values, with its aliases expanded")
+        } else {
+            return Ok(());
+        };
+        let fault = self.file.place(span.clone()).error("limit", message);
+        Err(fault.with_help("no dictionary needs that; check that this is the right file").into())
+    }
+
+    fn tagged_as_text(&mut self, tag: Option<&Tag>, span: &Range<usize>) -> bool {
+        let Some(tag) = tag else { return false };
+        if tag.core_suffix().is_none() {
+            let message = format!("the YAML tag {} means nothing here", code(&tag.original()));
+            let fault = self.file.place(span.clone()).error("syntax", message);
+            self.faults.push(fault.with_help("put text that starts with `!` in quotes"));
+        }
+        tag.core_suffix() == Some("str")
+    }
+
+    fn syntax(&self, error: &ScanError) -> Box<Diagnostic> {
+        let text = &self.file.text;
+        let start = text.char_indices().nth(error.marker().index()).map_or(text.len(), |(byte, _)| byte);
+        // At the end of the file, the last line that has text says more than the empty one after it.
+        let start = start.min(text.trim_end().len());
+        let (_, line_start, line) = self.file.line_at(start);
+        let indent = &line[..line.len() - line.trim_start().len()];
+        if let Some(tab) = indent.find('\t').filter(|_| !text.trim_start().starts_with('{')) {
+            let place = self.file.place(line_start + tab..line_start + tab + 1);
+            let fault = place.error("syntax", "this line is indented with a tab");
+            return fault.with_help("YAML allows only spaces there; replace each tab with spaces").into();
+        }
+        let fault = self.file.place(start..start).error("syntax", format!("not valid YAML: {}", error.info()));
+        fault.with_help(cure(error.kind())).into()
+    }
+}
+
+fn cure(kind: &ErrorKind) -> &'static str {
+    match kind {
+        ErrorKind::UnknownQuotedScalarEscape { .. } | ErrorKind::InvalidQuotedScalarHexEscape { .. } => {
+            "a backslash starts an escape inside double quotes; use single quotes, or double the backslash"
+        }
+        ErrorKind::UnclosedQuotedScalar { .. } => "close the quote",
+        ErrorKind::UnknownAnchor { .. } => "put text that starts with `*` in quotes",
+        ErrorKind::UnclosedFlowCollection { .. }
+        | ErrorKind::MismatchedFlowCollectionEnd { .. }
+        | ErrorKind::MisplacedFlowCollectionEnd { .. }
+        | ErrorKind::ExpectedFlowMappingSeparator { .. }
+        | ErrorKind::ExpectedFlowSequenceSeparator { .. } => {
+            "check the brackets and commas, and put a value that holds one of `{}[],` in quotes"
+        }
+        _ => {
+            "check the indentation, and put the whole value in quotes if it holds `: ` or starts with a quote, \
+             a backtick or another sign"
+        }
+    }
+}
+
+/// How many values a node counts as, and how many levels it has below it.
+fn size(node: &Node) -> (usize, usize) {
+    let add = |(values, height): (usize, usize), (more, below): (usize, usize)| (values + more, height.max(below + 1));
+    match &node.content {
+        Content::Scalar(_, text) => (1 + text.len() / 64, 0),
+        Content::List(items) => items.iter().map(size).fold((1, 0), add),
+        Content::Map(entries) => {
+            let keys: usize = entries.keys().map(|key| 1 + key.len() / 64).sum();
+            entries.values().map(|entry| size(&entry.value)).fold((1 + keys, 0), add)
+        }
+    }
+}

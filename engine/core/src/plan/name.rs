@@ -1,0 +1,58 @@
+//! A table's full name.
+
+use std::fmt;
+
+use serde::Serialize;
+
+/// What a quarantine table's name and folder add to those of its target.
+pub const QUARANTINE_SUFFIX: &str = "_quarantine";
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+pub struct TableRef {
+    pub catalog: String,
+    pub schema: String,
+    pub name: String,
+}
+
+impl TableRef {
+    pub const DEFAULT_CATALOG: &str = "main";
+
+    /// From `catalog.schema.name` or `schema.name`.
+    pub fn from_parts(parts: &[&str]) -> Option<Self> {
+        match *parts {
+            [schema, name] => Self::from_parts(&[Self::DEFAULT_CATALOG, schema, name]),
+            [catalog, schema, name] => Some(Self { catalog: catalog.into(), schema: schema.into(), name: name.into() }),
+            _ => None,
+        }
+    }
+
+    pub fn parts(&self) -> [&str; 3] {
+        [&self.catalog, &self.schema, &self.name]
+    }
+
+    /// Whether `name` is this table's `name`, `schema.name` or `catalog.schema.name`, in any letter case.
+    pub fn is_called(&self, name: &str) -> bool {
+        format!(".{self}").to_lowercase().ends_with(&format!(".{name}").to_lowercase())
+    }
+
+    /// Whether the two differ by letter case at most.
+    pub fn matches(&self, other: &Self) -> bool {
+        self.is_called(&other.to_string())
+    }
+
+    /// This table's quarantine table.
+    pub fn quarantine(&self) -> Self {
+        Self { name: format!("{}{QUARANTINE_SUFFIX}", self.name), ..self.clone() }
+    }
+
+    /// The table whose quarantine has this name.
+    pub fn quarantined(&self) -> Option<Self> {
+        Some(Self { name: self.name.strip_suffix(QUARANTINE_SUFFIX)?.to_owned(), ..self.clone() })
+    }
+}
+
+impl fmt::Display for TableRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.parts().join("."))
+    }
+}

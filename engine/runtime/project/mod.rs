@@ -1,0 +1,66 @@
+//! Dictionaries on disk become checked tables, each knowing where it and its neighbours live.
+
+mod files;
+mod lake;
+mod loader;
+mod paths;
+mod roots;
+mod table;
+
+use std::path::Path;
+
+use ingestia_core::diagnostic::Diagnostic;
+
+pub use self::lake::Lake;
+use self::loader::Loader;
+pub use self::table::Table;
+use crate::error::{Error, ErrorKind, Result};
+
+/// Which lake to use. Start from `LoadOptions::default()` and set the fields that you need.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct LoadOptions {
+    /// The lake's folder, relative to the working folder. It replaces every other root.
+    pub lake: Option<String>,
+    /// A profile of the project file. Its roots come before `INGESTIA_LAKE` and the project's own.
+    pub profile: Option<String>,
+}
+
+/// Dictionaries that have been checked, alone and together.
+#[derive(Debug, Clone)]
+pub struct Project {
+    tables: Vec<Table>,
+    warnings: Vec<Diagnostic>,
+}
+
+impl Project {
+    /// Reads and checks dictionaries. Each path is one, or a folder that is searched to any depth.
+    ///
+    /// No lake, source or credential is touched. If anything is wrong, the error is of kind
+    /// [`ErrorKind::Usage`] and holds every fault that was found.
+    pub fn load(paths: &[impl AsRef<Path>], options: &LoadOptions) -> Result<Self> {
+        let mut loader = Loader::new(options);
+        paths.iter().for_each(|path| loader.add(path.as_ref()));
+        let (tables, diagnostics) = loader.finish();
+        if diagnostics.iter().any(Diagnostic::is_error) {
+            return Err(Error::new(ErrorKind::Usage, diagnostics));
+        }
+        Ok(Self { tables, warnings: diagnostics })
+    }
+
+    /// The tables in the order in which they run: each after those that it refers to, and else by name.
+    pub fn tables(&self) -> &[Table] {
+        &self.tables
+    }
+
+    /// What is allowed but probably not meant.
+    pub fn warnings(&self) -> &[Diagnostic] {
+        &self.warnings
+    }
+}
+
+/// A step that can fail with one diagnostic, which its caller may still give a place.
+type Step<T> = std::result::Result<T, Box<Diagnostic>>;
+
+#[cfg(test)]
+mod tests;

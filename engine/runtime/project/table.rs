@@ -1,0 +1,87 @@
+//! A checked dictionary, and the places on disk that it means.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ingestia_core::check::Checked;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::document::Place;
+use ingestia_core::plan::{Plan, TableRef};
+
+use super::{Lake, paths};
+use crate::error::{Error, Result};
+
+/// One table of a [`Project`](super::Project). It is cheap to clone.
+#[derive(Debug, Clone)]
+pub struct Table {
+    pub(super) declared: Arc<Declared>,
+    pub(super) lake: Lake,
+}
+
+#[derive(Debug)]
+pub(super) struct Declared {
+    pub checked: Checked,
+    /// The dictionary, as it was named or found.
+    pub path: PathBuf,
+    /// Its folder: absolute, and through no link.
+    pub folder: PathBuf,
+}
+
+impl Table {
+    /// The table's name, as `catalog.schema.name`.
+    pub fn name(&self) -> String {
+        self.plan().table.to_string()
+    }
+
+    /// The file that declares it.
+    pub fn dictionary(&self) -> &Path {
+        &self.declared.path
+    }
+
+    pub(crate) fn plan(&self) -> &Arc<Plan> {
+        &self.declared.checked.plan
+    }
+
+    /// The lake as this table sees it.
+    pub(crate) fn lake(&self) -> &Lake {
+        &self.lake
+    }
+
+    /// The table's folder, absolute.
+    pub(crate) fn location(&self) -> Result<PathBuf> {
+        let checked = &self.declared.checked;
+        let folder = self.lake.roots().folder_of(&checked.address());
+        folder.map_err(|fault| match self.lake.roots().root(checked.plan.container) {
+            Ok(_) => self.refuse(*fault, &checked.places.location),
+            Err(_) => Error::usage(*fault),
+        })
+    }
+
+    /// The absolute folder that the identities of source files are relative to.
+    pub(crate) fn base(&self) -> &Path {
+        &self.lake.roots().folder
+    }
+
+    /// The dictionary's folder, absolute. What `source_path` has in common with it was not written by the
+    /// user, so a `[` or `*` there is part of a name and not of a glob.
+    pub(crate) fn folder(&self) -> &Path {
+        &self.declared.folder
+    }
+
+    /// `source.path`, absolute and with `${NAME}` read. It may be a glob.
+    pub(crate) fn source_path(&self) -> Result<Option<PathBuf>> {
+        let path = self.plan().source.path.as_ref().map(|written| paths::resolve(written, self.folder()));
+        path.transpose().map_err(|fault| self.refuse(*fault, &self.declared.checked.places.source))
+    }
+
+    /// The folder of another table, whether or not its dictionary was loaded with this one.
+    pub(crate) fn locate(&self, table: &TableRef) -> Result<PathBuf> {
+        self.lake().locate(table)
+    }
+
+    fn refuse(&self, fault: Diagnostic, place: &Place) -> Error {
+        let mut fault = place.locate(fault);
+        fault.table = Some(self.name());
+        Error::usage(fault)
+    }
+}
