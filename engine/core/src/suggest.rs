@@ -13,7 +13,8 @@ pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     let slips = |candidate: &str| {
         let candidate = plain(candidate);
         let edits = strsim::osa_distance(&word, &candidate);
-        let (short, long) = if word.len() < candidate.len() { (&word, &candidate) } else { (&candidate, &word) };
+        let (short, long) =
+            if word.len() < candidate.len() { (&word, &candidate) } else { (&candidate, &word) };
         let part = short.len() >= 4 && (long.starts_with(short) || long.ends_with(short));
         (edits <= (length + 1) / 3 || part).then_some(edits)
     };

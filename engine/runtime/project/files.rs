@@ -43,11 +43,14 @@ pub(super) fn unreadable(path: &Path, name: &str, error: &io::Error) -> Diagnost
         return fault.with_help("check that it is a file, and that you may read it");
     }
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let mut near: Vec<_> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name()).collect();
+    let mut near: Vec<_> =
+        folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.file_name()).collect();
     near.sort();
     let wanted = path.file_name().unwrap_or_default().to_string_lossy();
     let help = match closest(&wanted, near.iter().filter_map(|name| name.to_str())) {
-        Some(meant) => format!("did you mean {}?", code(&Path::new(name).with_file_name(meant).to_string_lossy())),
+        Some(meant) => {
+            format!("did you mean {}?", code(&Path::new(name).with_file_name(meant).to_string_lossy()))
+        }
         None => "check the path".to_owned(),
     };
     Diagnostic::error("not_found", format!("{} does not exist", code(name))).with_help(help)
@@ -55,20 +58,25 @@ pub(super) fn unreadable(path: &Path, name: &str, error: &io::Error) -> Diagnost
 
 /// The files below `folder` that may be dictionaries, in path order. `enters` can keep the search out of
 /// more folders than those that never hold any.
-pub(super) fn search(folder: &Path, enters: impl Fn(&DirEntry) -> bool) -> impl Iterator<Item = Step<PathBuf>> {
+pub(super) fn search(
+    folder: &Path,
+    enters: impl Fn(&DirEntry) -> bool,
+) -> impl Iterator<Item = Step<PathBuf>> {
     let wanted = move |entry: &DirEntry| match entry.file_type().is_dir() {
         _ if entry.depth() == 0 => true,
         _ if is_hidden(entry.path()) => false,
         true => !is_generated(entry.path()) && enters(entry),
         false => entry.file_type().is_file() && may_be_dictionary(entry.path()),
     };
-    let entries = WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(wanted);
+    let entries =
+        WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter().filter_entry(wanted);
     entries.filter_map(|entry| match entry {
         Ok(entry) => entry.file_type().is_file().then(|| Ok(entry.into_path())),
         Err(error) => {
             // A link back up the tree hides nothing, and a dead one matters only if it was a dictionary.
             let (path, cause) = (error.path()?, error.io_error()?);
-            let matters = !is_hidden(path) && (cause.kind() != io::ErrorKind::NotFound || ending(path).is_some());
+            let matters =
+                !is_hidden(path) && (cause.kind() != io::ErrorKind::NotFound || ending(path).is_some());
             matters.then(|| Err(unreadable(path, &path.display().to_string(), cause).into()))
         }
     })

@@ -33,7 +33,8 @@ impl Lake {
     /// The lake that the nearest project file at or above `folder` gives, unless `options` or
     /// `INGESTIA_LAKE` name another. The lake itself is not touched yet.
     pub fn open(folder: &Path, options: &LoadOptions) -> Result<Self> {
-        let unreadable = |error| Error::usage(files::unreadable(folder, &folder.display().to_string(), &error));
+        let unreadable =
+            |error| Error::usage(files::unreadable(folder, &folder.display().to_string(), &error));
         let (folder, mut found) = (folder.canonicalize().map_err(unreadable)?, Vec::new());
         let roots = Roots::read(&folder, Roots::project_file(&folder).as_deref(), options, &mut found);
         if found.iter().any(Diagnostic::is_error) {
@@ -73,7 +74,8 @@ impl Lake {
 
     /// Every root that can be used now, the general one first.
     fn all_roots(&self) -> impl Iterator<Item = PathBuf> {
-        let containers = [None, Some(Container::Raw), Some(Container::Transformation), Some(Container::Serving)];
+        let containers =
+            [None, Some(Container::Raw), Some(Container::Transformation), Some(Container::Serving)];
         containers.into_iter().filter_map(|container| self.roots.root(container).ok())
     }
 
@@ -89,7 +91,9 @@ impl Lake {
         if folders.len() > 1 {
             let files = list(folders.values().map(|path| code(&paths::shown(path))), "and");
             let message = format!("{files} put the table {} in different folders", code(&table.to_string()));
-            return Err(Diagnostic::error("duplicate_table", message).with_help("remove or rename all but one").into());
+            return Err(Diagnostic::error("duplicate_table", message)
+                .with_help("remove or rename all but one")
+                .into());
         }
         Ok(folders.into_keys().next())
     }
@@ -124,7 +128,9 @@ impl Lake {
             tables.insert(table.clone(), folder);
         }
         let claimed: BTreeSet<_> = tables.values().cloned().collect();
-        for (table, folder) in roots.iter().flat_map(|root| stored_below(root)).filter(|found| !claimed.contains(&found.1)) {
+        for (table, folder) in
+            roots.iter().flat_map(|root| stored_below(root)).filter(|found| !claimed.contains(&found.1))
+        {
             tables.entry(table).or_insert(folder);
         }
         Ok(tables.into_iter().filter(|(_, folder)| files::is_delta_table(folder)).collect())
@@ -140,7 +146,8 @@ fn quarantine_of(mut folder: PathBuf) -> PathBuf {
 fn stored_below(root: &Path) -> impl Iterator<Item = (TableRef, PathBuf)> {
     let folders = WalkDir::new(root).follow_links(true).min_depth(3).max_depth(3).into_iter().flatten();
     folders.filter(|entry| files::is_delta_table(entry.path())).filter_map(move |entry| {
-        let parts: Option<Vec<_>> = entry.path().strip_prefix(root).ok()?.iter().map(|part| part.to_str()).collect();
+        let parts: Option<Vec<_>> =
+            entry.path().strip_prefix(root).ok()?.iter().map(|part| part.to_str()).collect();
         Some((TableRef::from_parts(&parts?)?, entry.into_path()))
     })
 }

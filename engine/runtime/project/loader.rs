@@ -52,7 +52,10 @@ impl<'a> Loader<'a> {
             }
         }
         if dictionaries == 0 {
-            let fault = Diagnostic::error("not_found", format!("{} holds no data dictionary", code(&path.display().to_string())));
+            let fault = Diagnostic::error(
+                "not_found",
+                format!("{} holds no data dictionary", code(&path.display().to_string())),
+            );
             let help = "a dictionary is a .yaml, .yml or .json file with the key `data_dictionary`; `ingestia init FILE` drafts one";
             self.found.push(fault.with_help(help));
         }
@@ -83,8 +86,12 @@ impl<'a> Loader<'a> {
         match SchemaKind::of(&document) {
             Some(SchemaKind::Integrity) => self.add_integrity(file, Ok(document)),
             None if !named => {
-                let fault = Diagnostic::warning("not_a_dictionary", "passed over, as it has no key `data_dictionary`");
-                self.found.push(fault.with_help("add that key, or move the file out of this folder").in_file(name));
+                let fault = Diagnostic::warning(
+                    "not_a_dictionary",
+                    "passed over, as it has no key `data_dictionary`",
+                );
+                self.found
+                    .push(fault.with_help("add that key, or move the file out of this folder").in_file(name));
             }
             _ => {
                 self.add_dictionary(document, path, folder);
@@ -125,14 +132,19 @@ impl<'a> Loader<'a> {
             content.iter().for_each(|integrity| integrity.check_tables(users, &mut self.found));
         }
         let located: Vec<_> = (self.tables.iter())
-            .map(|(Declared { checked, .. }, roots)| Located { checked, folder: roots.likely_folder_of(&checked.address()) })
+            .map(|(Declared { checked, .. }, roots)| Located {
+                checked,
+                folder: roots.likely_folder_of(&checked.address()),
+            })
             .collect();
         let order = check::in_order(&located, &mut self.found);
-        let addresses = self.tables.iter().map(|(declared, roots)| (declared.checked.address(), Arc::clone(roots)));
+        let addresses =
+            self.tables.iter().map(|(declared, roots)| (declared.checked.address(), Arc::clone(roots)));
         let loaded: Arc<Loaded> = Arc::new(addresses.map(|entry| (entry.0.table.clone(), entry)).collect());
         let mut lakes = HashMap::new();
         let table = |(declared, roots): (Declared, Arc<Roots>)| {
-            let lake = lakes.entry(roots.folder.clone()).or_insert_with(|| Lake::new(roots, Arc::clone(&loaded)));
+            let lake =
+                lakes.entry(roots.folder.clone()).or_insert_with(|| Lake::new(roots, Arc::clone(&loaded)));
             Table { declared: Arc::new(declared), lake: lake.clone() }
         };
         let tables: Vec<_> = self.tables.into_iter().map(table).collect();
@@ -159,7 +171,10 @@ impl Surroundings for Around<'_, '_> {
             let document = file.is_file().then(|| files::read(&file, &paths::shown(&path)));
             let is_table = |document: &Document| SchemaKind::of(document) == Some(SchemaKind::Dictionary);
             let Some(document) = document.filter(|document| !document.as_ref().is_ok_and(is_table)) else {
-                let fault = Diagnostic::error("invalid_value", format!("{} is not an integrity dictionary", code(written)));
+                let fault = Diagnostic::error(
+                    "invalid_value",
+                    format!("{} is not an integrity dictionary", code(written)),
+                );
                 return Err(fault.with_help("name a file that has the key `integrity_dictionary`").into());
             };
             self.loader.add_integrity(file.clone(), document);

@@ -30,7 +30,8 @@ pub(super) fn resolve(written: &str, folder: &Path) -> Step<PathBuf> {
 fn from_url(rest: &str) -> Step<PathBuf> {
     let path = percent_decode_str(rest.strip_prefix("localhost").unwrap_or(rest)).decode_utf8().ok();
     let Some(path) = path.filter(|path| path.starts_with('/')) else {
-        let fault = Diagnostic::error("invalid_path", "a `file://` URL must hold an absolute path on this machine");
+        let fault =
+            Diagnostic::error("invalid_path", "a `file://` URL must hold an absolute path on this machine");
         return Err(fault.with_help("write three slashes, as in `file:///data/lake`").into());
     };
     let has_drive = cfg!(windows) && path.get(2..3) == Some(":");
@@ -52,7 +53,8 @@ pub(super) fn normal(path: &Path) -> PathBuf {
 
 /// The working folder, which `--lake` and `INGESTIA_LAKE` are relative to.
 pub(super) fn working_folder() -> Step<PathBuf> {
-    let fault = |error| Diagnostic::error("invalid_path", format!("the working folder cannot be found: {error}"));
+    let fault =
+        |error| Diagnostic::error("invalid_path", format!("the working folder cannot be found: {error}"));
     std::env::current_dir().map_err(|error| fault(error).with_help("change to one that exists").into())
 }
 

@@ -35,7 +35,12 @@ impl Roots {
         folder.ancestors().find_map(files::project_file_in)
     }
 
-    pub fn read(folder: &Path, project_file: Option<&Path>, options: &LoadOptions, found: &mut Vec<Diagnostic>) -> Arc<Self> {
+    pub fn read(
+        folder: &Path,
+        project_file: Option<&Path>,
+        options: &LoadOptions,
+        found: &mut Vec<Diagnostic>,
+    ) -> Arc<Self> {
         let (name, earlier) = (project_file.map(paths::shown), found.len());
         let document = project_file.zip(name.as_deref()).map(|(path, name)| files::read(path, name));
         let document = document.transpose().map_err(|fault| found.push(*fault)).ok().flatten();
@@ -60,7 +65,10 @@ impl Roots {
 
     /// A container's root as written, and the project file that says so.
     fn written(&self, container: Option<Container>) -> (&str, Option<&str>) {
-        let mut roots = self.levels.iter().filter_map(|level| Some((level.roots.root(container)?, level.file.as_deref())));
+        let mut roots = self
+            .levels
+            .iter()
+            .filter_map(|level| Some((level.roots.root(container)?, level.file.as_deref())));
         roots.next().unwrap_or(("lake", None))
     }
 
@@ -86,7 +94,8 @@ impl Roots {
     /// A table's folder, with what cannot be resolved now left as written. Good for comparing only.
     pub fn likely_folder_of(&self, address: &Address) -> PathBuf {
         self.folder_of(address).unwrap_or_else(|_| {
-            let root = self.root(address.container).unwrap_or_else(|_| self.written(address.container).0.into());
+            let root =
+                self.root(address.container).unwrap_or_else(|_| self.written(address.container).0.into());
             let below = address.location.clone().unwrap_or_else(|| address.table.parts().join("/"));
             paths::normal(&root.join(below))
         })
@@ -98,6 +107,8 @@ fn unknown_profile(wanted: &str, project: &ProjectFile, file: Option<&str>) -> D
     let names = project.profiles.iter().flatten().map(|(name, _)| name.as_str());
     match file {
         Some(file) => fault.with_help(hint(wanted, names)).in_file(file),
-        None => fault.with_help("profiles are declared in an ingestia.yaml at or above the dictionaries, and there is none"),
+        None => fault.with_help(
+            "profiles are declared in an ingestia.yaml at or above the dictionaries, and there is none",
+        ),
     }
 }

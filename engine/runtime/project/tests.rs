@@ -105,7 +105,10 @@ fn the_first_lake_that_is_given_replaces_every_later_root() {
     assert_eq!(locations(&profile("whole")), ["one/x/y", "one/main/s/t"]);
     assert_eq!(locations(&profile("split")), ["landing/x/y", "two/main/s/t"]);
     let url = url::Url::from_file_path(folder.root.join("my lake")).unwrap().to_string();
-    assert_eq!(locations(&LoadOptions { lake: Some(url), ..profile("split") }), ["my lake/x/y", "my lake/main/s/t"]);
+    assert_eq!(
+        locations(&LoadOptions { lake: Some(url), ..profile("split") }),
+        ["my lake/x/y", "my lake/main/s/t"]
+    );
     assert!(folder.load(&["d"], &profile("splt")).unwrap_err().to_string().contains("did you mean `split`"));
 }
 
@@ -146,7 +149,10 @@ fn a_table_is_found_where_its_own_dictionary_puts_it() {
     ]);
     let table = folder.load(&["d"], &profile("split")).unwrap().tables()[0].clone();
     let found = ["r", "r_quarantine", "theirs", "none"].map(|name| folder.below(table.locate(&named(name))));
-    assert_eq!(found, ["landing/x/y/z", "landing/x/y/z_quarantine", "landing/main/s/theirs", "two/main/s/none"]);
+    assert_eq!(
+        found,
+        ["landing/x/y/z", "landing/x/y/z_quarantine", "landing/main/s/theirs", "two/main/s/none"]
+    );
     let stored = Lake::open(&folder.root.join("d"), &profile("split")).unwrap().tables().unwrap();
     assert_eq!(Vec::from_iter(stored.iter().map(|(table, _)| &table.name)), ["r", "r_quarantine", "theirs"]);
 }

@@ -29,6 +29,10 @@ impl Address {
         let Written { catalog, schema, container, location } = at.get("table").read();
         let catalog = catalog.unwrap_or_else(|| TableRef::DEFAULT_CATALOG.to_owned());
         let table = TableRef { catalog, schema, name: name.to_owned() };
-        table.parts().iter().all(|part| folder_problem(part).is_none()).then_some(Self { table, container, location })
+        table.parts().iter().all(|part| folder_problem(part).is_none()).then_some(Self {
+            table,
+            container,
+            location,
+        })
     }
 }

@@ -42,7 +42,10 @@ impl<'a> Checks<'a> {
         self.claim(name, at);
         if let Some(test) = test {
             let description = text(&common.description);
-            self.planned.push((Check { name: name.to_owned(), severity, description, filter, max_failures, test }, at.name()));
+            self.planned.push((
+                Check { name: name.to_owned(), severity, description, filter, max_failures, test },
+                at.name(),
+            ));
         }
     }
 
@@ -50,7 +53,8 @@ impl<'a> Checks<'a> {
         let is_primary_key = at.get("type").scalar().is_some_and(|(_, kind)| kind == "primary_key");
         self.faults.extend(names::rule(name, is_primary_key, &at.name()));
         if let Some(first) = self.names.insert(fold(name), at.name()) {
-            let message = format!("{} has another rule or constraint called {}", code(&self.table.name), code(name));
+            let message =
+                format!("{} has another rule or constraint called {}", code(&self.table.name), code(name));
             let help = format!("rename this one, or that at {first}");
             self.faults.push(at.name().error("duplicate_name", message).with_help(help));
         }
@@ -60,9 +64,16 @@ impl<'a> Checks<'a> {
         let (limit, at) = (parse_limit(text.trim()), rule.get("max_failures"));
         if limit.is_none() {
             let fault = at.error("invalid_value", format!("`max_failures` cannot be {}", code(text)));
-            self.faults.push(fault.with_help("expected a count such as `10`, or a share up to `100%` such as `0.5%`"));
-        } else if limit != Some(Limit::Rows(0)) && rule.get("severity").scalar().is_none_or(|(_, severity)| severity == "ERROR") {
-            let fault = at.name().warning("no_effect", "at severity ERROR one failure rejects the run, whatever `max_failures` says");
+            self.faults.push(
+                fault.with_help("expected a count such as `10`, or a share up to `100%` such as `0.5%`"),
+            );
+        } else if limit != Some(Limit::Rows(0))
+            && rule.get("severity").scalar().is_none_or(|(_, severity)| severity == "ERROR")
+        {
+            let fault = at.name().warning(
+                "no_effect",
+                "at severity ERROR one failure rejects the run, whatever `max_failures` says",
+            );
             self.faults.push(fault.with_help("set `severity` to QUARANTINE, SKIP or WARN"));
         }
         limit
@@ -71,20 +82,24 @@ impl<'a> Checks<'a> {
     /// A condition that the user wrote at `at`.
     pub fn condition(&mut self, text: &str, at: At) -> Option<Expr> {
         let ast = parse(text, at, self.faults)?;
-        self.knows_names(&ast, |span| at.within(span)).then(|| bind_condition(&ast, &self.columns.scope, at, self.faults))?
+        self.knows_names(&ast, |span| at.within(span))
+            .then(|| bind_condition(&ast, &self.columns.scope, at, self.faults))?
     }
 
     /// A condition that was written out from params, of which `blame` answers for any fault.
     pub fn generated(&mut self, sql: &str, blame: At) -> Option<Expr> {
         let refuse = |error| explained(&blame.place(), "invalid_rule", error);
         let ast = expr::parse(sql).map_err(|error| self.faults.push(refuse(error))).ok()?;
-        let bound = self.knows_names(&ast, |_| blame.place()).then(|| expr::bind_condition(&ast, &self.columns.scope))?;
+        let bound = self
+            .knows_names(&ast, |_| blame.place())
+            .then(|| expr::bind_condition(&ast, &self.columns.scope))?;
         bound.map_err(|error| self.faults.push(refuse(error))).ok()
     }
 
     /// Reports every unknown name, where binding would stop at the first.
     fn knows_names(&mut self, ast: &Ast, place: impl Fn(Span) -> Place) -> bool {
-        let unknown: Vec<_> = ast.names().into_iter().filter(|(name, _)| self.columns.index(name).is_none()).collect();
+        let unknown: Vec<_> =
+            ast.names().into_iter().filter(|(name, _)| self.columns.index(name).is_none()).collect();
         for (name, span) in &unknown {
             self.columns.find(name, &place(span.clone()), self.faults);
         }
@@ -99,11 +114,13 @@ pub(super) fn check_keys(at: At, needed: &[&str], foreign: &[&str], faults: &mut
     let mut misplaced = foreign.iter().filter(|key| at.get(key).is_given()).peekable();
     // A key that is refused or unknown was most likely meant as the missing one.
     if misplaced.peek().is_none() && !at.entries().any(|(_, at)| at.is_faulty()) {
-        let lacks = |key| at.name().error("missing_key", format!("type `{kind}` needs `{key}`")).with_help("add it");
+        let lacks =
+            |key| at.name().error("missing_key", format!("type `{kind}` needs `{key}`")).with_help("add it");
         faults.extend(missing.iter().map(lacks));
     }
     let help = missing.first().map_or("remove it".to_owned(), |key| format!("it takes `{key}`"));
-    let refuse = |key: &&str| at.get(key).name().error("unknown_key", format!("type `{kind}` takes no `{key}`"));
+    let refuse =
+        |key: &&str| at.get(key).name().error("unknown_key", format!("type `{kind}` takes no `{key}`"));
     faults.extend(misplaced.map(|key| refuse(key).with_help(&help)));
 }
 

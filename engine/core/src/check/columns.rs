@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::names::{self, fold};
 use super::misread;
+use super::names::{self, fold};
 use crate::diagnostic::Diagnostic;
 use crate::dictionary::{self, Dictionary, text, texts};
 use crate::document::{At, Place};
@@ -52,7 +52,8 @@ impl<'a> Columns<'a> {
         columns.check_source_names(faults);
         columns.check_old_names(faults);
         for second in columns.all.iter().filter(|column| column.planned.version).skip(1) {
-            let fault = second.at.get("delta_column").name().error("invalid_column", "a second `delta_column`");
+            let fault =
+                second.at.get("delta_column").name().error("invalid_column", "a second `delta_column`");
             faults.push(fault.with_help("a row has one version; combine several with `transform_expr`"));
         }
         columns
@@ -64,7 +65,9 @@ impl<'a> Columns<'a> {
         if let Some(first) = self.all.get(first) {
             let message = format!("the column {} clashes with {}", code(name), code(&first.planned.name));
             let fault = column.name_place().error("duplicate_column", message);
-            faults.push(fault.with_help("names must differ by more than letter case; set another `target_column`"));
+            faults.push(
+                fault.with_help("names must differ by more than letter case; set another `target_column`"),
+            );
         }
         self.complete &= !column.at.get("target_column").is_faulty();
         self.scope.add(name, index, column.data_type.clone());
@@ -80,17 +83,22 @@ impl<'a> Columns<'a> {
         let found = self.index(name);
         if found.is_none() && self.complete {
             let help = match self.all.iter().find(|column| fold(&column.planned.source.name) == fold(name)) {
-                Some(column) => format!("that is its name in the source; here it is {}", code(&column.planned.name)),
+                Some(column) => {
+                    format!("that is its name in the source; here it is {}", code(&column.planned.name))
+                }
                 None => hint(name, self.all.iter().map(|column| column.planned.name.as_str())),
             };
-            faults.push(place.error("unknown_column", format!("unknown column {}", code(name))).with_help(help));
+            faults.push(
+                place.error("unknown_column", format!("unknown column {}", code(name))).with_help(help),
+            );
         }
         found
     }
 
     /// An alias that is another column's name too would feed one source column to both, unnoticed.
     fn check_source_names(&self, faults: &mut Vec<Diagnostic>) {
-        let read = self.all.iter().filter(|column| column.transform.is_none()).map(|column| &column.planned.source);
+        let read =
+            self.all.iter().filter(|column| column.transform.is_none()).map(|column| &column.planned.source);
         let mut owners: HashMap<_, _> = read.map(|source| (fold(source.name.trim()), &source.name)).collect();
         for column in &self.all {
             let source = &column.planned.source;
@@ -99,7 +107,9 @@ impl<'a> Columns<'a> {
                 if *owner != source.name {
                     let message = format!("{} already means the source column {}", code(alias), code(owner));
                     let fault = column.at.get("aliases").item(index).error("duplicate_column", message);
-                    faults.push(fault.with_help("remove the alias; to store a value twice, use `transform_expr`"));
+                    faults.push(
+                        fault.with_help("remove the alias; to store a value twice, use `transform_expr`"),
+                    );
                 }
             }
         }
@@ -111,15 +121,20 @@ impl<'a> Columns<'a> {
             let Some(old) = &column.planned.renamed_from else { continue };
             let other = self.index(old).filter(|other| *other != index).or(heirs.insert(fold(old), index));
             let (problem, help) = match other {
-                _ if *old == column.planned.name => ("is this column's name".to_owned(), "give the name that it had before"),
-                _ if old.starts_with('_') => ("is a reserved name".to_owned(), "give the name that it had before"),
+                _ if *old == column.planned.name => {
+                    ("is this column's name".to_owned(), "give the name that it had before")
+                }
+                _ if old.starts_with('_') => {
+                    ("is a reserved name".to_owned(), "give the name that it had before")
+                }
                 Some(other) => (
                     format!("is claimed by the column {} too", code(&self.all[other].planned.name)),
                     "migrate in two steps: first free the name, then use it again",
                 ),
                 None => continue,
             };
-            let fault = column.at.get("renamed_from").error("invalid_column", format!("{} {problem}", code(old)));
+            let fault =
+                column.at.get("renamed_from").error("invalid_column", format!("{} {problem}", code(old)));
             faults.push(fault.with_help(help));
         }
     }
@@ -131,12 +146,16 @@ impl<'a> Columns<'a> {
             let name = code(&column.planned.name);
             if never_null && column.says_nullable {
                 let role = if column.planned.version { "the `delta_column`" } else { "part of the key" };
-                let fault = column.at.get("nullable").error("invalid_column", format!("{name} is {role}, so it is never NULL"));
+                let fault = column
+                    .at
+                    .get("nullable")
+                    .error("invalid_column", format!("{name} is {role}, so it is never NULL"));
                 faults.push(fault.with_help("remove `nullable: true`"));
             }
             column.planned.nullable &= !never_null;
             if !column.planned.nullable && column.planned.source.optional && column.transform.is_none() {
-                let message = format!("{name} cannot be NULL, so every row of a file that lacks it is invalid");
+                let message =
+                    format!("{name} cannot be NULL, so every row of a file that lacks it is invalid");
                 let fault = column.at.get("optional").name().warning("no_effect", message);
                 faults.push(fault.with_help("remove `optional`, or give a default with `transform_expr`"));
             }
@@ -149,19 +168,30 @@ impl<'a> Columns<'a> {
 }
 
 impl<'a> Declared<'a> {
-    fn new(key: &str, written: Option<&'a dictionary::Column>, at: At<'a>, faults: &mut Vec<Diagnostic>) -> Self {
+    fn new(
+        key: &str,
+        written: Option<&'a dictionary::Column>,
+        at: At<'a>,
+        faults: &mut Vec<Diagnostic>,
+    ) -> Self {
         let transform = written.and_then(|column| column.transform_expr.as_deref());
         let unwritten = dictionary::Column::default();
         let written = written.unwrap_or(&unwritten);
         let data_type = written.data_type.as_ref().and_then(|name| {
-            name.parse::<DataType>().map_err(|error| faults.push(misread(at.get("data_type"), "invalid_type", error))).ok()
+            name.parse::<DataType>()
+                .map_err(|error| faults.push(misread(at.get("data_type"), "invalid_type", error)))
+                .ok()
         });
         let set = |flag: Option<bool>| flag == Some(true);
         let planned = Column {
             name: text(&written.target_column).unwrap_or_else(|| key.to_owned()),
             data_type: data_type.clone().unwrap_or(DataType::String),
             nullable: written.nullable.unwrap_or(true),
-            source: SourceName { name: key.to_owned(), aliases: texts(&written.aliases), optional: set(written.optional) },
+            source: SourceName {
+                name: key.to_owned(),
+                aliases: texts(&written.aliases),
+                optional: set(written.optional),
+            },
             value: Value::Read,
             format: text(&written.format),
             partition: written.partition.as_ref().and_then(|how| partition(how, at.get("partition"), faults)),
@@ -172,7 +202,14 @@ impl<'a> Declared<'a> {
             tags: texts(&written.tags),
             renamed_from: text(&written.renamed_from),
         };
-        let column = Self { planned, at, data_type, key: set(written.key), transform, says_nullable: set(written.nullable) };
+        let column = Self {
+            planned,
+            at,
+            data_type,
+            key: set(written.key),
+            transform,
+            says_nullable: set(written.nullable),
+        };
         faults.extend(column.name_fault());
         faults.extend(column.secrecy_faults());
         if let Some(data_type) = &column.data_type {
@@ -190,7 +227,10 @@ impl<'a> Declared<'a> {
         let name = &self.planned.name;
         let message = format!("the column name {} {}", code(name), names::column_problem(name)?);
         let fault = self.name_place().error("invalid_name", message);
-        Some(fault.with_help(format!("store it under another, as with `target_column: {}`", names::tidy(name))))
+        Some(
+            fault
+                .with_help(format!("store it under another, as with `target_column: {}`", names::tidy(name))),
+        )
     }
 
     fn secrecy_faults(&self) -> Option<Diagnostic> {
@@ -200,8 +240,12 @@ impl<'a> Declared<'a> {
             return Some(fault.with_help("run records hold its values; remove one of the two keys"));
         }
         let shown = column.sensitive && !matches!(column.partition, None | Some(Partition::Bucket(_)));
-        let message = format!("the values of {} are sensitive, but will show in folder names", code(&column.name));
-        shown.then(|| at.warning("sensitive_exposed", message).with_help("partition by `bucket(N)`, or by another column"))
+        let message =
+            format!("the values of {} are sensitive, but will show in folder names", code(&column.name));
+        shown.then(|| {
+            at.warning("sensitive_exposed", message)
+                .with_help("partition by `bucket(N)`, or by another column")
+        })
     }
 
     /// The roles that the column's type cannot play.
@@ -219,17 +263,25 @@ impl<'a> Declared<'a> {
         ];
         let refuse = |(key, help): (&str, Option<&str>)| {
             let written = self.at.get(key).scalar().map_or("", |(_, text)| text);
-            let message = format!("{} does not fit a column of type {data_type}", code(&format!("{key}: {written}")));
+            let message =
+                format!("{} does not fit a column of type {data_type}", code(&format!("{key}: {written}")));
             help.map(|help| self.at.get(key).error("invalid_column", message).with_help(help))
         };
         let mut faults: Vec<_> = roles.into_iter().filter_map(refuse).collect();
         faults.extend(unstorable_field(data_type).map(|(field, problem)| {
-            let fault = self.at.get("data_type").error("invalid_name", format!("the field name {} {problem}", code(field)));
+            let fault = self
+                .at
+                .get("data_type")
+                .error("invalid_name", format!("the field name {} {problem}", code(field)));
             fault.with_help("Delta cannot store it; read the field as a column of its own, with a dotted key")
         }));
         faults.extend(self.pattern_fault().filter(|_| holds_time(data_type)));
         if column.z_order && column.partition == Some(Partition::Value) {
-            let fault = self.at.get("z_order").name().warning("no_effect", "each file holds one value of this column");
+            let fault = self
+                .at
+                .get("z_order")
+                .name()
+                .warning("no_effect", "each file holds one value of this column");
             faults.push(fault.with_help("remove `z_order`, as `partition: true` does its work"));
         }
         faults
@@ -237,7 +289,8 @@ impl<'a> Declared<'a> {
 
     fn pattern_fault(&self) -> Option<Diagnostic> {
         let error = Pattern::strict(self.planned.format.as_ref()?).err()?;
-        let help = error.help.unwrap_or_else(|| "write a Java pattern, such as `dd/MM/yyyy HH:mm:ss`".to_owned());
+        let help =
+            error.help.unwrap_or_else(|| "write a Java pattern, such as `dd/MM/yyyy HH:mm:ss`".to_owned());
         Some(self.at.get("format").error("invalid_format", error.message).with_help(help))
     }
 }
@@ -253,8 +306,10 @@ fn partition(written: &str, at: At, faults: &mut Vec<Diagnostic>) -> Option<Part
         bucket => {
             let count = bucket.trim_matches(|c: char| !c.is_ascii_digit()).parse::<i32>().unwrap_or(0);
             if count == 0 {
-                let fault = at.error("invalid_value", format!("the number of buckets must be from 1 to {}", i32::MAX));
-                faults.push(fault.with_help("each bucket is a folder, so a few dozen is usual: `bucket(16)`"));
+                let fault = at
+                    .error("invalid_value", format!("the number of buckets must be from 1 to {}", i32::MAX));
+                faults
+                    .push(fault.with_help("each bucket is a folder, so a few dozen is usual: `bucket(16)`"));
             }
             Partition::Bucket(count.unsigned_abs())
         }
@@ -270,7 +325,9 @@ fn partition_cure(how: Partition, data_type: &DataType) -> Option<&'static str> 
             Some("every instant would get a folder; use `year`, `month`, `day` or `hour`")
         }
         (Partition::Value, Decimal { .. } | Binary) => Some("use `bucket(N)`"),
-        (_, Float | Double) => Some("partition by another column, or by one that `transform_expr` rounds to an int"),
+        (_, Float | Double) => {
+            Some("partition by another column, or by one that `transform_expr` rounds to an int")
+        }
         (Partition::Value, _) | (_, Timestamp | TimestampNtz) => None,
         (_, Boolean) => Some("use `partition: true`"),
         (Partition::Hour, Date) => Some("a date has no hours; use `day`"),
@@ -295,7 +352,9 @@ pub(crate) fn unstorable_field(data_type: &DataType) -> Option<(&str, String)> {
         DataType::Array(item) => unstorable_field(item),
         DataType::Map(key, value) => unstorable_field(key).or_else(|| unstorable_field(value)),
         DataType::Struct(fields) => fields.iter().find_map(|(name, field)| {
-            names::unstorable(name).map(|problem| (name.as_str(), problem)).or_else(|| unstorable_field(field))
+            names::unstorable(name)
+                .map(|problem| (name.as_str(), problem))
+                .or_else(|| unstorable_field(field))
         }),
         _ => None,
     }

@@ -17,7 +17,9 @@ const SOURCE_FILE: &str = "_source_file";
 pub(super) fn transforms(columns: &mut Columns, faults: &mut Vec<Diagnostic>) {
     for index in 0..columns.all.len() {
         let at = columns.all[index].at.get("transform_expr");
-        let Some(ast) = columns.all[index].transform.and_then(|text| parse(text, at, faults)) else { continue };
+        let Some(ast) = columns.all[index].transform.and_then(|text| parse(text, at, faults)) else {
+            continue;
+        };
         let (formula, scope) = resolve(ast, columns, Some(index));
         match expr::bind(&formula.ast, &scope) {
             Ok(typed) => faults.extend(misfit(typed.data_type(), columns.all[index].data_type.as_ref(), at)),
@@ -29,7 +31,12 @@ pub(super) fn transforms(columns: &mut Columns, faults: &mut Vec<Diagnostic>) {
     faults.extend(leaks(columns));
 }
 
-pub(super) fn delete_when(columns: &Columns, table: &Table, at: At, faults: &mut Vec<Diagnostic>) -> Option<Formula> {
+pub(super) fn delete_when(
+    columns: &Columns,
+    table: &Table,
+    at: At,
+    faults: &mut Vec<Diagnostic>,
+) -> Option<Formula> {
     let (formula, scope) = resolve(parse(table.delete_when.as_ref()?, at, faults)?, columns, None);
     bind_condition(&formula.ast, &scope, at, faults).map(|_| formula)
 }
@@ -57,7 +64,8 @@ fn resolve(ast: Ast, columns: &Columns, own: Option<usize>) -> (Formula, Scope) 
 /// A result that no value of could be converted to the column's type.
 fn misfit(result: Option<&DataType>, declared: Option<&DataType>, at: At) -> Option<Diagnostic> {
     let (result, declared) = (result?, declared?);
-    let is_time = |kind: &DataType| matches!(kind, DataType::Date | DataType::Timestamp | DataType::TimestampNtz);
+    let is_time =
+        |kind: &DataType| matches!(kind, DataType::Date | DataType::Timestamp | DataType::TimestampNtz);
     let fits = match (result, declared) {
         (DataType::String, _) | (_, DataType::String) => true,
         // Digits such as 20240131 can spell a date, but a date is never a number.
@@ -65,7 +73,9 @@ fn misfit(result: Option<&DataType>, declared: Option<&DataType>, at: At) -> Opt
         _ => result.is_nested() == declared.is_nested(),
     };
     let message = format!("the expression gives {result}, which cannot become {declared}");
-    (!fits).then(|| at.error("invalid_expression", message).with_help("change `data_type`, or convert the result"))
+    (!fits).then(|| {
+        at.error("invalid_expression", message).with_help("change `data_type`, or convert the result")
+    })
 }
 
 fn formula(column: &Column) -> Option<&Formula> {
@@ -79,10 +89,13 @@ fn cycles(columns: &Columns) -> Vec<Diagnostic> {
     let reads = |column| formula(column).map_or_else(Vec::new, |formula| formula.columns.clone());
     let needs: Vec<_> = columns.all.iter().map(|column| reads(&column.planned)).collect();
     let report = |cycle: Vec<usize>| {
-        let names: Vec<_> = cycle.iter().chain(&cycle[..1]).map(|index| code(&columns.all[*index].planned.name)).collect();
+        let names: Vec<_> =
+            cycle.iter().chain(&cycle[..1]).map(|index| code(&columns.all[*index].planned.name)).collect();
         let message = format!("these columns are computed from each other in a cycle: {}", names.join(" → "));
         let fault = columns.all[cycle[0]].at.get("transform_expr").error("cycle", message);
-        fault.with_help("another column's name means its result; to read its source, give it another `target_column`")
+        fault.with_help(
+            "another column's name means its result; to read its source, give it another `target_column`",
+        )
     };
     order::sorted(&needs).err().into_iter().flatten().map(report).collect()
 }
@@ -96,11 +109,13 @@ fn leaks(columns: &Columns) -> Vec<Diagnostic> {
         let reads = |name: &String| own.source_columns.iter().any(|read| fold(read) == fold(name.trim()));
         let (_, secret) = secrets.iter().find(|(index, secret)| {
             let computed_from = formula(secret).into_iter().flat_map(|formula| &formula.source_columns);
-            let mut sources = [&secret.source.name].into_iter().chain(&secret.source.aliases).chain(computed_from);
+            let mut sources =
+                [&secret.source.name].into_iter().chain(&secret.source.aliases).chain(computed_from);
             own.columns.contains(index) || sources.any(reads)
         })?;
         let (name, secret) = (code(&column.planned.name), code(&secret.name));
-        let message = format!("{name} is computed from the sensitive column {secret}, but is not sensitive itself");
+        let message =
+            format!("{name} is computed from the sensitive column {secret}, but is not sensitive itself");
         let fault = column.at.get("transform_expr").warning("sensitive_exposed", message);
         let help = "add `sensitive: true`, or `sensitive: false` if the result gives nothing away";
         (!column.at.get("sensitive").is_given()).then(|| fault.with_help(help))

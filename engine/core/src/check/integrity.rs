@@ -21,7 +21,8 @@ impl Integrity {
     pub fn read(mut document: Document, found: &mut Vec<Diagnostic>) -> Option<Self> {
         let mut faults = Vec::new();
         let file: Option<IntegrityFile> = document.read(SchemaKind::Integrity.shape(), &mut faults);
-        let integrity = file.and_then(|file| file.integrity_dictionary).map(|written| Self { document, written });
+        let integrity =
+            file.and_then(|file| file.integrity_dictionary).map(|written| Self { document, written });
         if let Some(integrity) = &integrity {
             integrity.check(&mut faults);
         }
@@ -50,12 +51,19 @@ impl Integrity {
         for (name, constraint) in self.written.constraints.iter().flatten() {
             let listed = constraint.tables.as_deref().unwrap_or_default();
             let unlisted = users.iter().filter(|user| !listed.iter().any(|name| user.is_called(name)));
-            for (index, table) in listed.iter().enumerate().filter(|(_, name)| !users.iter().any(|user| user.is_called(name))) {
+            for (index, table) in
+                listed.iter().enumerate().filter(|(_, name)| !users.iter().any(|user| user.is_called(name)))
+            {
                 let last = table.rsplit('.').next().unwrap_or_default();
-                let Some(meant) = closest(last, unlisted.clone().map(|user| user.name.as_str())) else { continue };
+                let Some(meant) = closest(last, unlisted.clone().map(|user| user.name.as_str())) else {
+                    continue;
+                };
                 let at = self.at().get("constraints").get(name).get("tables").item(index);
-                let message = format!("none of the loaded tables that name this file is called {}", code(table));
-                found.push(at.warning("unknown_table", message).with_help(format!("did you mean {}?", code(meant))));
+                let message =
+                    format!("none of the loaded tables that name this file is called {}", code(table));
+                found.push(
+                    at.warning("unknown_table", message).with_help(format!("did you mean {}?", code(meant))),
+                );
             }
         }
     }

@@ -10,10 +10,16 @@ pub(super) fn typed(text: &str, data_type: &DataType) -> Result<String, &'static
     match data_type {
         DataType::String => Ok(quote_text(text)),
         DataType::Binary => Ok(cast()),
-        DataType::Boolean => text.to_ascii_lowercase().parse::<bool>().map(|flag| flag.to_string()).or(Err("`true` or `false`")),
+        DataType::Boolean => text
+            .to_ascii_lowercase()
+            .parse::<bool>()
+            .map(|flag| flag.to_string())
+            .or(Err("`true` or `false`")),
         // Widened to a double, the float 0.1 would be greater than the bound 0.1.
         DataType::Float => number(text).map(|_| cast()).ok_or(NUMBER),
-        DataType::Date => is_date(text).then(|| format!("DATE {}", quote_text(text))).ok_or("a date such as `2024-01-31`"),
+        DataType::Date => {
+            is_date(text).then(|| format!("DATE {}", quote_text(text))).ok_or("a date such as `2024-01-31`")
+        }
         DataType::Timestamp | DataType::TimestampNtz => (text.get(..10).is_some_and(is_date))
             .then(|| format!("{} {}", data_type.to_string().to_uppercase(), quote_text(text)))
             .ok_or("a time such as `2024-01-31 14:00:00`"),
@@ -51,7 +57,11 @@ pub(super) fn reversed(min: &str, max: &str, data_type: &DataType) -> bool {
     match data_type {
         DataType::String | DataType::Date => min > max,
         // Only days are compared, and only of times too short to name a zone.
-        DataType::Timestamp | DataType::TimestampNtz => min.get(..10) > max.get(..10) && min.len().max(max.len()) <= 19,
-        _ => matches!((min.trim().parse::<f64>(), max.trim().parse::<f64>()), (Ok(min), Ok(max)) if min > max),
+        DataType::Timestamp | DataType::TimestampNtz => {
+            min.get(..10) > max.get(..10) && min.len().max(max.len()) <= 19
+        }
+        _ => {
+            matches!((min.trim().parse::<f64>(), max.trim().parse::<f64>()), (Ok(min), Ok(max)) if min > max)
+        }
     }
 }

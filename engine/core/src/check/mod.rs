@@ -44,7 +44,11 @@ pub struct Checked {
 
 impl Checked {
     pub fn address(&self) -> Address {
-        Address { table: self.plan.table.clone(), container: self.plan.container, location: self.location.clone() }
+        Address {
+            table: self.plan.table.clone(),
+            container: self.plan.container,
+            location: self.location.clone(),
+        }
     }
 }
 
@@ -71,15 +75,21 @@ pub trait Surroundings {
 }
 
 /// Checks a data dictionary. Its errors and warnings are added to `found`, in the order of their lines.
-pub fn check(mut document: Document, around: &mut dyn Surroundings, found: &mut Vec<Diagnostic>) -> Option<Checked> {
+pub fn check(
+    mut document: Document,
+    around: &mut dyn Surroundings,
+    found: &mut Vec<Diagnostic>,
+) -> Option<Checked> {
     let mut faults = Vec::new();
     let file: Option<DictionaryFile> = document.read(SchemaKind::Dictionary.shape(), &mut faults);
     let tables = file.and_then(|file| file.data_dictionary).unwrap_or_default();
     let mut checked = None;
     for (index, (name, at)) in document.root().get("data_dictionary").entries().enumerate() {
         if index > 0 {
-            let fault = at.name().error("several_tables", format!("{} is a second table in this file", code(name)));
-            faults.push(fault.with_help("put each table in a file of its own, or indent this under the first"));
+            let fault =
+                at.name().error("several_tables", format!("{} is a second table in this file", code(name)));
+            faults
+                .push(fault.with_help("put each table in a file of its own, or indent this under the first"));
         } else if let Some(written) = tables.get(name) {
             checked = Some(dictionary(name, written, at, around, &mut faults));
         }
@@ -89,7 +99,9 @@ pub fn check(mut document: Document, around: &mut dyn Surroundings, found: &mut 
     faults.dedup();
     let sound = !faults.iter().any(Diagnostic::is_error);
     let table = checked.as_ref().map(|checked| &checked.plan.table).filter(|table| !table.schema.is_empty());
-    found.extend(faults.into_iter().map(|fault| Diagnostic { table: table.map(TableRef::to_string), ..fault }));
+    found.extend(
+        faults.into_iter().map(|fault| Diagnostic { table: table.map(TableRef::to_string), ..fault }),
+    );
     checked.filter(|_| sound)
 }
 
@@ -149,7 +161,9 @@ fn parse(text: &str, at: At, faults: &mut Vec<Diagnostic>) -> Option<Ast> {
 }
 
 fn bind_condition(ast: &Ast, scope: &Scope, at: At, faults: &mut Vec<Diagnostic>) -> Option<Expr> {
-    expr::bind_condition(ast, scope).map_err(|error| faults.push(misread(at, "invalid_expression", error))).ok()
+    expr::bind_condition(ast, scope)
+        .map_err(|error| faults.push(misread(at, "invalid_expression", error)))
+        .ok()
 }
 
 /// Keeps the value, or reports the fault at a place.

@@ -53,7 +53,8 @@ pub fn folder_problem(name: &str) -> Option<String> {
 }
 
 pub(super) fn folder(what: &str, name: &str, place: &Place) -> Option<Diagnostic> {
-    let fault = place.error("invalid_name", format!("the {what} name {} {}", code(name), folder_problem(name)?));
+    let fault =
+        place.error("invalid_name", format!("the {what} name {} {}", code(name), folder_problem(name)?));
     Some(fault.with_help(format!("it names a folder of the lake; try {}", code(&tidy(name)))))
 }
 

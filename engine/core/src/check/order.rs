@@ -11,7 +11,8 @@ pub(super) fn sorted(needs: &[Vec<usize>]) -> Result<Vec<usize>, Vec<Vec<usize>>
     for (index, needs) in needs.iter().enumerate() {
         needs.iter().for_each(|need| needed_by[*need].push(index));
     }
-    let mut ready: BinaryHeap<_> = (0..needs.len()).filter(|index| waiting[*index] == 0).map(Reverse).collect();
+    let mut ready: BinaryHeap<_> =
+        (0..needs.len()).filter(|index| waiting[*index] == 0).map(Reverse).collect();
     let mut order = Vec::new();
     while let Some(Reverse(index)) = ready.pop() {
         order.push(index);

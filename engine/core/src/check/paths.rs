@@ -16,11 +16,15 @@ pub fn expand(written: &str, read: impl Fn(&str) -> Option<String>) -> Checked<S
             continue;
         }
         let is_name = |name: &str| {
-            name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            name.starts_with(|c: char| !c.is_ascii_digit())
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         };
         let Some((name, after)) = after.split_once('}').filter(|(name, _)| is_name(name)) else {
-            let fault = Diagnostic::error("invalid_path", "`${` is not followed by a variable's name and `}`");
-            return Err(fault.with_help("write `${NAME}`, with letters, digits and `_`; or `$${` for the text `${`").into());
+            let fault =
+                Diagnostic::error("invalid_path", "`${` is not followed by a variable's name and `}`");
+            return Err(fault
+                .with_help("write `${NAME}`, with letters, digits and `_`; or `$${` for the text `${`")
+                .into());
         };
         // An empty value would turn `${ROOT}/sales` into a folder at the top of the disk.
         let Some(value) = read(name).filter(|value| !value.is_empty()) else {
@@ -36,11 +40,15 @@ pub fn expand(written: &str, read: impl Fn(&str) -> Option<String>) -> Checked<S
 /// What can be told about a path without the environment.
 pub fn check(written: &str) -> Checked<()> {
     if written.trim().is_empty() {
-        return Err(Diagnostic::error("invalid_path", "the path is empty").with_help("give one, or remove the key").into());
+        return Err(Diagnostic::error("invalid_path", "the path is empty")
+            .with_help("give one, or remove the key")
+            .into());
     }
     if written.contains(char::is_control) {
         let fault = Diagnostic::error("invalid_path", "the path holds a control character");
-        return Err(fault.with_help("inside double quotes a backslash starts an escape; write folders with `/`").into());
+        return Err(fault
+            .with_help("inside double quotes a backslash starts an escape; write folders with `/`")
+            .into());
     }
     expand(written, |_| Some("name".to_owned())).map(drop)
 }
@@ -49,7 +57,8 @@ pub fn check(written: &str) -> Checked<()> {
 pub fn scheme(path: &str) -> Option<&str> {
     let (scheme, _) = path.split_once("://")?;
     let fits = |c: char| c.is_ascii_alphanumeric() || "+-.".contains(c);
-    (scheme.len() > 1 && scheme.starts_with(|c: char| c.is_ascii_alphabetic()) && scheme.chars().all(fits)).then_some(scheme)
+    (scheme.len() > 1 && scheme.starts_with(|c: char| c.is_ascii_alphabetic()) && scheme.chars().all(fits))
+        .then_some(scheme)
 }
 
 /// Refuses a URL other than `file://`. Only its scheme is told, as the rest may hold credentials.
@@ -77,7 +86,9 @@ pub fn below_lake(location: &str) -> Checked<Vec<&str>> {
         return Ok(folders);
     };
     let fault = Diagnostic::error("invalid_location", format!("`location` {problem}"));
-    Err(fault.with_help("name a folder below the lake, such as `sales/orders`; `--lake` moves the lake itself").into())
+    Err(fault
+        .with_help("name a folder below the lake, such as `sales/orders`; `--lake` moves the lake itself")
+        .into())
 }
 
 /// Whether this is the name of a folder inside a Delta table.
@@ -91,9 +102,17 @@ mod tests {
 
     #[test]
     fn variables_are_read_once_and_must_be_set() {
-        let read = |name: &str| [("A", "${B}"), ("E", "")].iter().find(|set| set.0 == name).map(|set| set.1.to_owned());
+        let read = |name: &str| {
+            [("A", "${B}"), ("E", "")].iter().find(|set| set.0 == name).map(|set| set.1.to_owned())
+        };
         assert_eq!(expand("x/${A}/$${A}/$y", read).unwrap(), "x/${B}/${A}/$y");
-        for (written, code) in [("${B}", "unset_variable"), ("${E}", "unset_variable"), ("${A", "invalid_path"), ("${A:-x}", "invalid_path"), ("${}", "invalid_path")] {
+        for (written, code) in [
+            ("${B}", "unset_variable"),
+            ("${E}", "unset_variable"),
+            ("${A", "invalid_path"),
+            ("${A:-x}", "invalid_path"),
+            ("${}", "invalid_path"),
+        ] {
             assert_eq!(expand(written, read).unwrap_err().code, code, "{written}");
         }
     }

@@ -52,7 +52,10 @@ const KNOWN: &[(&str, Takes)] = &[
     ("delta.minWriterVersion", PROTOCOL),
     ("delta.randomPrefixLength", COUNT),
     ("delta.randomizeFilePrefixes", Takes::Flag),
-    ("delta.setTransactionRetentionDuration", Takes::Nothing("it could expire the record of what is loaded; remove it")),
+    (
+        "delta.setTransactionRetentionDuration",
+        Takes::Nothing("it could expire the record of what is loaded; remove it"),
+    ),
     ("delta.targetFileSize", Takes::Bytes),
     ("delta.tuneFileSizesForRewrites", Takes::Flag),
     ("delta.universalFormat.enabledFormats", Takes::Only("", "metadata for Iceberg or Hudi")),
@@ -83,11 +86,16 @@ fn takes(name: &str, at: At) -> Result<Takes, Box<Diagnostic>> {
     if !lower.starts_with("delta.") {
         return Ok(Takes::Text);
     }
-    let help = match closest(&name["delta.".len()..], KNOWN.iter().map(|(known, _)| &known["delta.".len()..])) {
+    let help = match closest(&name["delta.".len()..], KNOWN.iter().map(|(known, _)| &known["delta.".len()..]))
+    {
         Some(meant) => format!("did you mean `delta.{meant}`?"),
         None => "a property of your own needs a name that does not start with `delta.`".to_owned(),
     };
-    Err(at.name().error("invalid_property", format!("unknown Delta property {}", code(name))).with_help(help).into())
+    Err(at
+        .name()
+        .error("invalid_property", format!("unknown Delta property {}", code(name)))
+        .with_help(help)
+        .into())
 }
 
 fn spell(name: &str, value: &str, takes: Takes, at: At) -> Result<String, Box<Diagnostic>> {
@@ -95,19 +103,30 @@ fn spell(name: &str, value: &str, takes: Takes, at: At) -> Result<String, Box<Di
     let (spelt, wanted) = match takes {
         Takes::Text => return Ok(value.to_owned()),
         Takes::Nothing(help) => {
-            return Err(at.name().error("invalid_property", format!("{name} cannot be set")).with_help(help).into());
+            return Err(at
+                .name()
+                .error("invalid_property", format!("{name} cannot be set"))
+                .with_help(help)
+                .into());
         }
         Takes::Off(feature) => return spell_off(&name, lower, "false", feature, at),
         Takes::Only(off, feature) => return spell_off(&name, lower, off, feature, at),
-        Takes::Flag => (lower.parse::<bool>().ok().map(|flag| flag.to_string()), "`true` or `false`".to_owned()),
+        Takes::Flag => {
+            (lower.parse::<bool>().ok().map(|flag| flag.to_string()), "`true` or `false`".to_owned())
+        }
         Takes::AtLeast(least) => (
             lower.parse::<i32>().ok().filter(|number| *number >= least).map(|number| number.to_string()),
             format!("a whole number of at least {least}"),
         ),
-        Takes::Bytes => (bytes(&lower).map(|size| size.to_string()), "a size, such as `134217728` or `128mb`".to_owned()),
+        Takes::Bytes => {
+            (bytes(&lower).map(|size| size.to_string()), "a size, such as `134217728` or `128mb`".to_owned())
+        }
         Takes::Interval => (interval(&lower), "a length of time, such as `interval 30 days`".to_owned()),
         Takes::OneOf(choices) => (
-            choices.iter().find(|choice| choice.eq_ignore_ascii_case(&lower)).map(|choice| (*choice).to_owned()),
+            choices
+                .iter()
+                .find(|choice| choice.eq_ignore_ascii_case(&lower))
+                .map(|choice| (*choice).to_owned()),
             list(choices.iter().copied().map(code), "or"),
         ),
     };
@@ -119,7 +138,8 @@ fn spell_off(name: &str, value: String, off: &str, feature: &str, at: At) -> Res
     if value == off {
         return Ok(value);
     }
-    let fault = at.error("invalid_property", format!("{name} asks for {feature}, which Ingestia cannot write"));
+    let fault =
+        at.error("invalid_property", format!("{name} asks for {feature}, which Ingestia cannot write"));
     Err(fault.with_help("remove the property").into())
 }
 
@@ -139,6 +159,7 @@ fn bytes(text: &str) -> Option<i64> {
 fn interval(text: &str) -> Option<String> {
     let words: Vec<_> = text.strip_prefix("interval ").unwrap_or(text).split_whitespace().collect();
     let [count, unit] = words[..] else { return None };
-    let known = ["millisecond", "second", "minute", "hour", "day", "week"].contains(&unit.strip_suffix('s').unwrap_or(unit));
+    let known = ["millisecond", "second", "minute", "hour", "day", "week"]
+        .contains(&unit.strip_suffix('s').unwrap_or(unit));
     count.parse::<u32>().ok().filter(|_| known).map(|count| format!("interval {count} {unit}"))
 }

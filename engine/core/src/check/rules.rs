@@ -43,7 +43,13 @@ impl Checks<'_> {
         Some(Test::Rule { expr: self.generated(&written.sql, written.blame)?, wants: written.wants })
     }
 
-    fn write<'a>(&mut self, kind: RuleType, params: &Params, at: At<'a>, shared: &Shared) -> Option<Written<'a>> {
+    fn write<'a>(
+        &mut self,
+        kind: RuleType,
+        params: &Params,
+        at: At<'a>,
+        shared: &Shared,
+    ) -> Option<Written<'a>> {
         // Of each inner list one param is needed.
         let takes: &[&[&str]] = match kind {
             RuleType::Custom | RuleType::Expression => return self.custom(params, at, shared),
@@ -75,10 +81,14 @@ impl Checks<'_> {
         let known = takes.concat();
         let unknown: Vec<_> = at.entries().filter(|(name, _)| !known.contains(name)).collect();
         for (name, at) in &unknown {
-            let fault = at.name().error("unknown_key", format!("this type of rule has no param {}", code(name)));
+            let fault =
+                at.name().error("unknown_key", format!("this type of rule has no param {}", code(name)));
             self.faults.push(fault.with_help(hint(name, known.iter().copied())));
         }
-        for choice in takes.iter().filter(|choice| unknown.is_empty() && !choice.iter().any(|name| at.get(name).is_given())) {
+        for choice in takes
+            .iter()
+            .filter(|choice| unknown.is_empty() && !choice.iter().any(|name| at.get(name).is_given()))
+        {
             let message = format!("`params` lacks {}", list(choice.iter().copied().map(code), "or"));
             let help = format!("this type of rule takes {}", list(known.iter().copied().map(code), "and"));
             self.faults.push(at.name().error("missing_key", message).with_help(help));
@@ -93,11 +103,18 @@ impl Checks<'_> {
 
     fn not_null<'a>(&mut self, params: &Params, at: At<'a>) -> Option<Written<'a>> {
         let one = params.column.iter().map(|name| (name, at.get("column")));
-        let many = params.columns.iter().flatten().enumerate().map(|(index, name)| (name, at.get("columns").item(index)));
+        let many = params
+            .columns
+            .iter()
+            .flatten()
+            .enumerate()
+            .map(|(index, name)| (name, at.get("columns").item(index)));
         let columns: Vec<_> = one.chain(many).map(|(name, at)| self.subject(name, at)).collect();
-        let columns: Vec<_> = columns.into_iter().collect::<Option<_>>().filter(|all: &Vec<_>| !all.is_empty())?;
+        let columns: Vec<_> =
+            columns.into_iter().collect::<Option<_>>().filter(|all: &Vec<_>| !all.is_empty())?;
         let tests: Vec<_> = columns.iter().map(|column| format!("{} IS NOT NULL", column.sql)).collect();
-        let wants = format!("{} must not be NULL", list(columns.into_iter().map(|column| column.name), "and"));
+        let wants =
+            format!("{} must not be NULL", list(columns.into_iter().map(|column| column.name), "and"));
         Some(Written { sql: all_of(&tests), wants, blame: at })
     }
 
@@ -125,7 +142,11 @@ impl Checks<'_> {
             return None;
         }
         let sql = format!("is_format({}, {})", column.sql, quote_text(name));
-        Some(Written { sql, wants: format!("{} must be a valid {name}", column.name), blame: at.get("column") })
+        Some(Written {
+            sql,
+            wants: format!("{} must be a valid {name}", column.name),
+            blame: at.get("column"),
+        })
     }
 
     fn length<'a>(&mut self, column: &Subject, params: &Params, at: At<'a>) -> Option<Written<'a>> {
@@ -136,7 +157,11 @@ impl Checks<'_> {
                 return None;
             }
         }
-        let function = if matches!(column.data_type, DataType::Array(_) | DataType::Map(..)) { "size" } else { "length" };
+        let function = if matches!(column.data_type, DataType::Array(_) | DataType::Map(..)) {
+            "size"
+        } else {
+            "length"
+        };
         let (name, sql) = (format!("the length of {}", column.name), format!("{function}({})", column.sql));
         self.range(&Subject { name, sql, data_type: DataType::BigInt }, params, at)
     }
@@ -146,17 +171,26 @@ impl Checks<'_> {
         for (key, bound, sign) in [("min", &params.min, ">="), ("max", &params.max, "<=")] {
             let Some(bound) = bound else { continue };
             if column.data_type == DataType::String && at.get(key).scalar()?.0 == ScalarKind::Number {
-                let message = format!("{} is a string, and as text `9` is greater than `10`", code(&column.name));
+                let message =
+                    format!("{} is a string, and as text `9` is greater than `10`", code(&column.name));
                 let fault = at.get(key).error("invalid_rule", message);
-                self.faults.push(fault.with_help("give the column a numeric type, or put the bound in quotes to compare text"));
+                self.faults.push(
+                    fault.with_help(
+                        "give the column a numeric type, or put the bound in quotes to compare text",
+                    ),
+                );
                 return None;
             }
-            tests.push(self.literal(bound, column, at.get(key)).map(|bound| format!("{} {sign} {bound}", column.sql)));
+            tests.push(
+                self.literal(bound, column, at.get(key))
+                    .map(|bound| format!("{} {sign} {bound}", column.sql)),
+            );
         }
         let tests: Vec<_> = tests.into_iter().collect::<Option<_>>()?;
         let bounds = match (params.min.as_deref(), params.max.as_deref()) {
             (Some(min), Some(max)) if literals::reversed(min, max, &column.data_type) => {
-                let fault = at.get("min").error("invalid_rule", "`min` is greater than `max`, so no value passes");
+                let fault =
+                    at.get("min").error("invalid_rule", "`min` is greater than `max`, so no value passes");
                 self.faults.push(fault.with_help("swap them"));
                 return None;
             }
@@ -170,7 +204,12 @@ impl Checks<'_> {
 
     fn literal(&mut self, text: &str, column: &Subject, at: At) -> Option<String> {
         let refuse = |wanted| {
-            let message = format!("{} cannot be compared with {}, of type {}", code(text), code(&column.name), column.data_type);
+            let message = format!(
+                "{} cannot be compared with {}, of type {}",
+                code(text),
+                code(&column.name),
+                column.data_type
+            );
             self.faults.push(at.error("invalid_rule", message).with_help(format!("expected {wanted}")));
         };
         literals::typed(text, &column.data_type).map_err(refuse).ok()
@@ -179,15 +218,21 @@ impl Checks<'_> {
     fn custom<'a>(&mut self, params: &Params, at: At<'a>, shared: &Shared) -> Option<Written<'a>> {
         let Some(name) = &params.rule else {
             let fault = at.name().error("missing_key", "`params` lacks `rule`");
-            self.faults.extend((!at.get("rule").is_faulty()).then(|| fault.with_help("name a template of the integrity dictionary")));
+            self.faults.extend(
+                (!at.get("rule").is_faulty())
+                    .then(|| fault.with_help("name a template of the integrity dictionary")),
+            );
             return None;
         };
-        let unknown = at.get("rule").error("unknown_template", format!("unknown rule template {}", code(name)));
+        let unknown =
+            at.get("rule").error("unknown_template", format!("unknown rule template {}", code(name)));
         let integrity = match shared {
             Shared::Some(integrity) => integrity,
             Shared::Broken => return None,
             Shared::None => {
-                self.faults.push(unknown.with_help("name the integrity dictionary that has it in `table.integrity`"));
+                self.faults.push(
+                    unknown.with_help("name the integrity dictionary that has it in `table.integrity`"),
+                );
                 return None;
             }
         };
@@ -198,8 +243,14 @@ impl Checks<'_> {
         let template = integrity.written.rule_templates.as_ref()?.get(&**name)?;
         let text = template.expr.as_ref().filter(|text| template::syntax_fault(text, at).is_none())?;
         let sql = template::fill(text, at, self.columns, self.faults)?;
-        let filled = || format!("{} must be true", crate::expr::parse(&sql).map_or(sql.clone(), |ast| ast.to_string()));
-        Some(Written { wants: template.description.as_deref().map_or_else(filled, str::to_owned), sql, blame: at.get("rule") })
+        let filled = || {
+            format!("{} must be true", crate::expr::parse(&sql).map_or(sql.clone(), |ast| ast.to_string()))
+        };
+        Some(Written {
+            wants: template.description.as_deref().map_or_else(filled, str::to_owned),
+            sql,
+            blame: at.get("rule"),
+        })
     }
 }
 

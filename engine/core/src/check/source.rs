@@ -14,7 +14,18 @@ const OPTIONS: &[(&[&str], &[Format])] = &[
     (&["encoding"], &[Format::Csv, Format::Tsv, Format::Json, Format::Jsonl]),
     (&["sheet"], &[Format::Excel]),
     (&["records"], &[Format::Json, Format::Jsonl]),
-    (&["format", "exclude"], &[Format::Csv, Format::Tsv, Format::Json, Format::Jsonl, Format::Parquet, Format::Excel, Format::Delta]),
+    (
+        &["format", "exclude"],
+        &[
+            Format::Csv,
+            Format::Tsv,
+            Format::Json,
+            Format::Jsonl,
+            Format::Parquet,
+            Format::Excel,
+            Format::Delta,
+        ],
+    ),
 ];
 
 pub(super) fn check(
@@ -26,9 +37,11 @@ pub(super) fn check(
 ) -> Source {
     let Some(written) = &dictionary.source else { return Source::default() };
     let mut source = Options { written, at, faults }.read();
-    let mut origins = at.entries().filter(|(key, at)| ["path", "table", "query"].contains(key) && at.is_given());
+    let mut origins =
+        at.entries().filter(|(key, at)| ["path", "table", "query"].contains(key) && at.is_given());
     if let (Some((first, _)), Some((second, at))) = (origins.next(), origins.next()) {
-        let fault = at.name().error("invalid_source", format!("the source has both `{first}` and `{second}`"));
+        let fault =
+            at.name().error("invalid_source", format!("the source has both `{first}` and `{second}`"));
         faults.push(fault.with_help("keep one of `path`, `table` and `query`"));
     }
     if let Some(path) = &written.path {
@@ -36,7 +49,8 @@ pub(super) fn check(
     }
     // With a database, which is refused by now, these two would mean that database's tables.
     if !at.get("database").is_given() {
-        source.table = written.table.as_ref().and_then(|name| placed(lake_table(name), at.get("table"), faults));
+        source.table =
+            written.table.as_ref().and_then(|name| placed(lake_table(name), at.get("table"), faults));
         source.query = written.query.as_ref().and_then(|sql| {
             let tables = placed(around.tables_read(sql), at.get("query"), faults)?;
             Some(Query { sql: sql.trim().to_owned(), tables })
@@ -52,17 +66,22 @@ pub(super) fn check(
 
 fn lake_table(name: &str) -> Result<TableRef, Box<Diagnostic>> {
     let parts: Vec<_> = name.trim().split('.').collect();
-    let table = TableRef::from_parts(&parts).filter(|_| parts.iter().all(|part| names::folder_problem(part).is_none()));
+    let table = TableRef::from_parts(&parts)
+        .filter(|_| parts.iter().all(|part| names::folder_problem(part).is_none()));
     let fault = || Diagnostic::error("invalid_source", format!("{} is not a table's full name", code(name)));
-    table.ok_or_else(|| fault().with_help("write `catalog.schema.name`, such as `main.raw_sales.orders`").into())
+    table.ok_or_else(|| {
+        fault().with_help("write `catalog.schema.name`, such as `main.raw_sales.orders`").into()
+    })
 }
 
 fn unused_options(source: &Source, at: At) -> Vec<Diagnostic> {
     let from_lake = source.table.is_some() || source.query.is_some();
-    let unused = |formats: &[Format]| from_lake || source.format.is_some_and(|format| !formats.contains(&format));
+    let unused =
+        |formats: &[Format]| from_lake || source.format.is_some_and(|format| !formats.contains(&format));
     let keys = OPTIONS.iter().filter(|(_, formats)| unused(formats)).flat_map(|(keys, _)| *keys);
     let kind = if from_lake { "a source in the lake" } else { "this format" };
-    let warn = |key: &&str| at.get(key).name().warning("no_effect", format!("`{key}` has no effect on {kind}"));
+    let warn =
+        |key: &&str| at.get(key).name().warning("no_effect", format!("`{key}` has no effect on {kind}"));
     keys.filter(|key| at.get(key).is_given()).map(|key| warn(key).with_help("remove it")).collect()
 }
 
@@ -76,33 +95,66 @@ impl Options<'_> {
     fn read(mut self) -> Source {
         let written = self.written;
         let is_plain = |c: &char| c.is_ascii() && !c.is_ascii_alphanumeric() && !matches!(c, '\n' | '\r');
-        let one_line = |text: &str| (!text.is_empty() && !text.contains(['\n', '\r'])).then(|| text.to_owned());
+        let one_line =
+            |text: &str| (!text.is_empty() && !text.contains(['\n', '\r'])).then(|| text.to_owned());
         let source = Source {
             path: text(&written.path),
             exclude: self.globs(),
             format: written.format,
-            delimiter: self.option("delimiter", &written.delimiter, r#"one or more characters, such as `;` or `"\t"`"#, |text| {
-                one_line(if text == r"\t" || text.eq_ignore_ascii_case("tab") { "\t" } else { text })
+            delimiter: self.option(
+                "delimiter",
+                &written.delimiter,
+                r#"one or more characters, such as `;` or `"\t"`"#,
+                |text| one_line(if text == r"\t" || text.eq_ignore_ascii_case("tab") { "\t" } else { text }),
+            ),
+            quote: self.option(
+                "quote",
+                &written.quote,
+                r#"one ASCII sign, or `""` for no quoting"#,
+                |text| (text.is_empty() || single(text).filter(is_plain).is_some()).then(|| text.to_owned()),
+            ),
+            escape: self.option("escape", &written.escape, r"one ASCII sign, such as `\`", |text| {
+                single(text).filter(is_plain)
             }),
-            quote: self.option("quote", &written.quote, r#"one ASCII sign, or `""` for no quoting"#, |text| {
-                (text.is_empty() || single(text).filter(is_plain).is_some()).then(|| text.to_owned())
-            }),
-            escape: self.option("escape", &written.escape, r"one ASCII sign, such as `\`", |text| single(text).filter(is_plain)),
-            comment: self.option("comment", &written.comment, r##"the text that starts a comment, such as `"#"`"##, one_line),
+            comment: self.option(
+                "comment",
+                &written.comment,
+                r##"the text that starts a comment, such as `"#"`"##,
+                one_line,
+            ),
             header: written.header,
             skip_rows: written.skip_rows.unwrap_or(0).into(),
             skip_footer: written.skip_footer.unwrap_or(0).into(),
-            encoding: self.option("encoding", &written.encoding, "a name such as `utf-8`, `utf-16le` or `windows-1252`", |label| {
-                crate::text::encoding(label).map(|_| label.to_owned())
-            }),
+            encoding: self.option(
+                "encoding",
+                &written.encoding,
+                "a name such as `utf-8`, `utf-16le` or `windows-1252`",
+                |label| {
+                    encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())
+                        .map(|_| label.to_owned())
+                },
+            ),
             null_values: texts(&written.null_values),
-            decimal: self.option("decimal", &written.decimal, r#"`"."` or `","`"#, |text| single(text).filter(|c| matches!(c, '.' | ','))),
-            thousands: self.option("thousands", &written.thousands, r#"one sign, such as `","`, `"."` or `" "`"#, |text| {
-                single(text).filter(|c| !c.is_alphanumeric() && !c.is_control() && !matches!(c, '+' | '-'))
+            decimal: self.option("decimal", &written.decimal, r#"`"."` or `","`"#, |text| {
+                single(text).filter(|c| matches!(c, '.' | ','))
             }),
+            thousands: self.option(
+                "thousands",
+                &written.thousands,
+                r#"one sign, such as `","`, `"."` or `" "`"#,
+                |text| {
+                    single(text)
+                        .filter(|c| !c.is_alphanumeric() && !c.is_control() && !matches!(c, '+' | '-'))
+                },
+            ),
             timezone: self.timezone(),
             sheet: self.option("sheet", &written.sheet, "a sheet's name", one_line),
-            records: self.option("records", &written.records, "keys joined by dots, such as `page.items`", one_line),
+            records: self.option(
+                "records",
+                &written.records,
+                "keys joined by dots, such as `page.items`",
+                one_line,
+            ),
             on_changed_file: written.on_changed_file.unwrap_or_default(),
             on_duplicate_file: written.on_duplicate_file.unwrap_or_default(),
             ..Source::default()
@@ -111,7 +163,13 @@ impl Options<'_> {
         source
     }
 
-    fn option<T>(&mut self, key: &str, value: &Option<Text>, wanted: &str, read: impl Fn(&str) -> Option<T>) -> Option<T> {
+    fn option<T>(
+        &mut self,
+        key: &str,
+        value: &Option<Text>,
+        wanted: &str,
+        read: impl Fn(&str) -> Option<T>,
+    ) -> Option<T> {
         let value = value.as_ref()?;
         let read = read(value);
         if read.is_none() {
@@ -130,7 +188,8 @@ impl Options<'_> {
             Some(meant) => format!("did you mean `{meant}`?"),
             None => "expected a name such as `Europe/Madrid`, or an offset such as `+02:00`".to_owned(),
         };
-        let fault = self.at.get("timezone").error("invalid_value", format!("unknown time zone {}", code(name)));
+        let fault =
+            self.at.get("timezone").error("invalid_value", format!("unknown time zone {}", code(name)));
         self.faults.push(fault.with_help(help));
         None
     }
@@ -150,12 +209,22 @@ impl Options<'_> {
     /// Marks that could not be told apart.
     fn check_clashes(&mut self, source: &Source) {
         let quote = source.quote.as_deref().map_or(Some('"'), single);
-        let in_delimiter = |mark: Option<char>| mark.zip(source.delimiter.as_ref()).is_some_and(|(mark, text)| text.contains(mark));
+        let in_delimiter = |mark: Option<char>| {
+            mark.zip(source.delimiter.as_ref()).is_some_and(|(mark, text)| text.contains(mark))
+        };
         for (key, other, clash) in [
             ("delimiter", "the quote", in_delimiter(quote)),
             ("escape", "the delimiter", in_delimiter(source.escape)),
-            ("comment", "the quote", quote.zip(source.comment.as_ref()).is_some_and(|(quote, text)| text.starts_with(quote))),
-            ("thousands", "the decimal mark", source.thousands.is_some() && source.thousands == source.decimal),
+            (
+                "comment",
+                "the quote",
+                quote.zip(source.comment.as_ref()).is_some_and(|(quote, text)| text.starts_with(quote)),
+            ),
+            (
+                "thousands",
+                "the decimal mark",
+                source.thousands.is_some() && source.thousands == source.decimal,
+            ),
         ] {
             if clash {
                 let fault = self.at.get(key).error("invalid_value", format!("`{key}` clashes with {other}"));

@@ -54,7 +54,9 @@ fn purpose_fault(written: &Table, at: At) -> Option<Diagnostic> {
         Purpose::Serving => (Container::Serving, "serving"),
     };
     let (purpose, container) = (at.get("purpose").scalar()?.1, at.get("container").scalar()?.1);
-    let fault = at.get("purpose").error("layer", format!("the purpose `{purpose}` does not fit the container `{container}`"));
+    let fault = at
+        .get("purpose")
+        .error("layer", format!("the purpose `{purpose}` does not fit the container `{container}`"));
     (written.container? != home).then(|| fault.with_help(format!("it belongs in `container: {name}`")))
 }
 
@@ -84,7 +86,8 @@ impl Whole<'_> {
     /// Whether the columns are given, and none of them has a faulty value for `key`.
     fn is_sure_of(&self, key: &str) -> bool {
         let columns = &self.columns.all;
-        !columns.is_empty() && columns.iter().all(|column| !column.at.is_faulty() && !column.at.get(key).is_faulty())
+        !columns.is_empty()
+            && columns.iter().all(|column| !column.at.is_faulty() && !column.at.get(key).is_faulty())
     }
 
     fn needs(&self, mode: WriteMode, faults: &mut Vec<Diagnostic>) {
@@ -93,14 +96,20 @@ impl Whole<'_> {
             faults.push(self.setting(key).error("write_mode", message).with_help(help));
         };
         if mode.upserts() && plan.key().is_empty() && self.key_is_known && self.is_sure_of("key") {
-            lacks("write_mode", format!("`{mode}` needs a key"), "add `key: true` to the columns that identify a row");
+            lacks(
+                "write_mode",
+                format!("`{mode}` needs a key"),
+                "add `key: true` to the columns that identify a row",
+            );
         }
         if mode == WriteMode::Scd2 && plan.version_column().is_none() && self.is_sure_of("delta_column") {
             let help = "add `delta_column: true` to the column that tells when a row changed";
             lacks("write_mode", "`scd2` needs a `delta_column`".to_owned(), help);
         }
-        let unpartitioned = plan.columns.iter().all(|column| column.partition.is_none()) && self.is_sure_of("partition");
-        if mode == WriteMode::Overwrite && plan.overwrite_scope == OverwriteScope::Partitions && unpartitioned {
+        let unpartitioned =
+            plan.columns.iter().all(|column| column.partition.is_none()) && self.is_sure_of("partition");
+        if mode == WriteMode::Overwrite && plan.overwrite_scope == OverwriteScope::Partitions && unpartitioned
+        {
             let help = "add `partition` to a column, or remove `overwrite_scope`";
             lacks("overwrite_scope", "the table has no partitions to overwrite".to_owned(), help);
         }
@@ -109,8 +118,14 @@ impl Whole<'_> {
     fn refuses(&self, mode: WriteMode, faults: &mut Vec<Diagnostic>) {
         let plan = self.plan;
         if plan.container == Some(Container::Raw) && mode != WriteMode::Append {
-            let fault = self.setting("write_mode").error("layer", format!("`container: raw` allows only `append`, not `{mode}`"));
-            faults.push(fault.with_help("raw tables keep all that arrived; change rows in a table that reads this one"));
+            let fault = self
+                .setting("write_mode")
+                .error("layer", format!("`container: raw` allows only `append`, not `{mode}`"));
+            faults.push(
+                fault.with_help(
+                    "raw tables keep all that arrived; change rows in a table that reads this one",
+                ),
+            );
         }
         let by_partition = plan.overwrite_scope == OverwriteScope::Partitions;
         for (key, misplaced, modes) in [
@@ -118,12 +133,19 @@ impl Whole<'_> {
             ("delete_missing", plan.delete_missing && !mode.upserts(), "`merge` and `scd2`"),
             ("overwrite_scope", by_partition && mode != WriteMode::Overwrite, "`overwrite`"),
         ] {
-            let fault = || self.setting(key).name().error("write_mode", format!("`{key}` is for {modes}, not `{mode}`"));
+            let fault = || {
+                self.setting(key).name().error("write_mode", format!("`{key}` is for {modes}, not `{mode}`"))
+            };
             faults.extend(misplaced.then(|| fault().with_help("remove it, or change `write_mode`")));
         }
-        if mode != WriteMode::Append && plan.properties.get("delta.appendOnly").is_some_and(|value| value == "true") {
+        if mode != WriteMode::Append
+            && plan.properties.get("delta.appendOnly").is_some_and(|value| value == "true")
+        {
             let at = self.setting("table_properties").get("delta.appendOnly");
-            let fault = at.error("write_mode", format!("`{mode}` changes stored rows, which `delta.appendOnly` forbids"));
+            let fault = at.error(
+                "write_mode",
+                format!("`{mode}` changes stored rows, which `delta.appendOnly` forbids"),
+            );
             faults.push(fault.with_help("remove the property, or use `write_mode: append`"));
         }
         if mode.upserts() {
@@ -134,14 +156,22 @@ impl Whole<'_> {
     fn refuses_in_upserts(&self, mode: WriteMode, faults: &mut Vec<Diagnostic>) {
         for (check, place) in self.plan.checks.iter().zip(self.places) {
             if matches!(check.test, Test::PrimaryKey { .. }) && check.filter.is_some() {
-                let fault = place.error("write_mode", format!("`{mode}` matches every row by its key, so the key takes no `where`"));
+                let fault = place.error(
+                    "write_mode",
+                    format!("`{mode}` matches every row by its key, so the key takes no `where`"),
+                );
                 faults.push(fault.with_help("remove `where`; a `unique` constraint can have one"));
             }
         }
-        if let Some(version) = self.plan.version_column().filter(|version| self.plan.key().contains(version)) {
+        if let Some(version) = self.plan.version_column().filter(|version| self.plan.key().contains(version))
+        {
             let place = self.columns.all[version].at.get("delta_column").name();
             let message = "the `delta_column` is part of the key, so every version is a row of its own";
-            let fault = if mode == WriteMode::Scd2 { place.error("write_mode", message) } else { place.warning("no_effect", message) };
+            let fault = if mode == WriteMode::Scd2 {
+                place.error("write_mode", message)
+            } else {
+                place.warning("no_effect", message)
+            };
             faults.push(fault.with_help("take it out of the key"));
         }
     }
@@ -150,12 +180,20 @@ impl Whole<'_> {
         let (plan, source) = (self.plan, self.at.get("source"));
         let may_empty = mode == WriteMode::Overwrite || plan.delete_missing;
         for (at, key, ignored, only) in [
-            (self.at.get("table"), "allow_empty", plan.allow_empty && !may_empty, "`overwrite` and `delete_missing`"),
+            (
+                self.at.get("table"),
+                "allow_empty",
+                plan.allow_empty && !may_empty,
+                "`overwrite` and `delete_missing`",
+            ),
             (source, "on_changed_file", mode != WriteMode::Append, "`append`"),
             (source, "on_duplicate_file", mode != WriteMode::Append, "`append`"),
         ] {
             if ignored && at.get(key).is_given() && !at.get(key).is_faulty() {
-                let fault = at.get(key).name().warning("no_effect", format!("`{key}` has no effect on this `{mode}`"));
+                let fault = at
+                    .get(key)
+                    .name()
+                    .warning("no_effect", format!("`{key}` has no effect on this `{mode}`"));
                 faults.push(fault.with_help(format!("remove it; it is for {only}")));
             }
         }

@@ -36,13 +36,16 @@ fn placeholders(template: &str) -> Vec<Placeholder<'_>> {
         match (within, c) {
             (_, '{') => {
                 let name = rest[1..].split(|c| !is_word(c)).next().unwrap_or_default();
-                if name.starts_with(|c: char| !c.is_ascii_digit()) && rest[1 + name.len()..].starts_with('}') {
+                if name.starts_with(|c: char| !c.is_ascii_digit()) && rest[1 + name.len()..].starts_with('}')
+                {
                     found.push(Placeholder { name, span: at..at + name.len() + 2, within });
                 }
             }
             (Within::Code, '-') if rest.starts_with("--") => step = through("\n"),
             (Within::Code, '/') if rest.starts_with("/*") => step = through("*/"),
-            (Within::Code, '\'' | '"') if before.strip_suffix(['r', 'R']).is_some_and(|start| !start.ends_with(is_word)) => {
+            (Within::Code, '\'' | '"')
+                if before.strip_suffix(['r', 'R']).is_some_and(|start| !start.ends_with(is_word)) =>
+            {
                 within = Within::Raw(c);
             }
             (Within::Code, '\'' | '"' | '`') => within = Within::Quotes(c),
@@ -59,7 +62,9 @@ fn placeholders(template: &str) -> Vec<Placeholder<'_>> {
 pub(super) fn syntax_fault(template: &str, at: At) -> Option<Diagnostic> {
     let stand_in = |quote: char| {
         let mut text = template.to_owned();
-        for placeholder in placeholders(template).iter().filter(|placeholder| placeholder.within == Within::Code) {
+        for placeholder in
+            placeholders(template).iter().filter(|placeholder| placeholder.within == Within::Code)
+        {
             text.replace_range(placeholder.span.clone(), &format!("{quote}{}{quote}", placeholder.name));
         }
         expr::parse(&text).err()
@@ -71,7 +76,12 @@ pub(super) fn syntax_fault(template: &str, at: At) -> Option<Diagnostic> {
 }
 
 /// The template's text with `params` filled in.
-pub(super) fn fill(template: &str, params: At, columns: &Columns, faults: &mut Vec<Diagnostic>) -> Option<String> {
+pub(super) fn fill(
+    template: &str,
+    params: At,
+    columns: &Columns,
+    faults: &mut Vec<Diagnostic>,
+) -> Option<String> {
     let placeholders = placeholders(template);
     let (mut text, mut done, mut complete) = (String::new(), 0, true);
     for placeholder in &placeholders {
@@ -86,8 +96,11 @@ pub(super) fn fill(template: &str, params: At, columns: &Columns, faults: &mut V
         done = placeholder.span.end;
     }
     let names = || placeholders.iter().map(|placeholder| placeholder.name);
-    for (name, at) in params.entries().filter(|(name, _)| *name != "rule" && names().all(|known| known != *name)) {
-        let fault = at.name().error("unknown_key", format!("the template has no placeholder for {}", code(name)));
+    for (name, at) in
+        params.entries().filter(|(name, _)| *name != "rule" && names().all(|known| known != *name))
+    {
+        let fault =
+            at.name().error("unknown_key", format!("the template has no placeholder for {}", code(name)));
         faults.push(fault.with_help(hint(name, names())));
     }
     complete.then(|| text + &template[done..])
@@ -100,7 +113,10 @@ impl Placeholder<'_> {
             return None;
         }
         if !param.is_given() {
-            faults.push(refuse(format!("the template needs the param {}", code(self.name)), "add it to `params`"));
+            faults.push(refuse(
+                format!("the template needs the param {}", code(self.name)),
+                "add it to `params`",
+            ));
             return None;
         }
         let filled = match (self.within, param.scalar()) {
@@ -110,7 +126,9 @@ impl Placeholder<'_> {
                 return items.into_iter().collect::<Option<Vec<_>>>().map(|items| items.join(","));
             }
             (Within::Quotes('`'), Some((_, text))) => Some(text.replace('`', "``")),
-            (Within::Quotes(quote), Some((_, text))) => Some(text.replace('\\', r"\\").replace(quote, &format!(r"\{quote}"))),
+            (Within::Quotes(quote), Some((_, text))) => {
+                Some(text.replace('\\', r"\\").replace(quote, &format!(r"\{quote}")))
+            }
             (Within::Raw(quote), Some((_, text))) => (!text.contains(quote)).then(|| text.to_owned()),
             (_, None) => None,
         };
@@ -125,9 +143,14 @@ impl Placeholder<'_> {
         let names_column = self.name.split('_').any(|word| matches!(word, "column" | "columns"));
         let column = match names_column {
             true => Some(columns.find(text, &param.place(), faults)?),
-            false => columns.index(text).filter(|index| kind == ScalarKind::Text && columns.all[*index].planned.name == text),
+            false => columns
+                .index(text)
+                .filter(|index| kind == ScalarKind::Text && columns.all[*index].planned.name == text),
         };
-        let value = column.map_or_else(|| literals::untyped(kind, text), |index| quote_name(&columns.all[index].planned.name));
+        let value = column.map_or_else(
+            || literals::untyped(kind, text),
+            |index| quote_name(&columns.all[index].planned.name),
+        );
         Some(format!(" {value} "))
     }
 }

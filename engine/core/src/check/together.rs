@@ -21,7 +21,8 @@ pub struct Located<'a> {
 pub fn in_order(tables: &[Located], found: &mut Vec<Diagnostic>) -> Vec<usize> {
     let mut by_name: Vec<_> = (0..tables.len()).collect();
     by_name.sort_by_key(|index| &tables[*index].checked.plan.table);
-    let mut set = Set { tables: by_name.iter().map(|index| tables[*index].checked).collect(), ranks: HashMap::new() };
+    let mut set =
+        Set { tables: by_name.iter().map(|index| tables[*index].checked).collect(), ranks: HashMap::new() };
     set.check_names(found);
     set.check_folders(by_name.iter().map(|index| &tables[*index].folder), found);
     for checked in &set.tables {
@@ -51,15 +52,22 @@ impl Set<'_> {
             let table = checked.plan.table.to_string();
             let first = *self.ranks.entry(fold(&table)).or_insert(rank);
             if first != rank {
-                let message = format!("the table {} is declared at {} too", code(&table), self.tables[first].places.table);
+                let message = format!(
+                    "the table {} is declared at {} too",
+                    code(&table),
+                    self.tables[first].places.table
+                );
                 let fault = checked.places.table.error("duplicate_table", message);
                 found.push(fault.with_help("rename one; names that differ only by letter case are the same"));
             }
         }
         for checked in &self.tables {
             if let Some(owner) = checked.plan.table.quarantined().and_then(|owner| self.plan(&owner)) {
-                let message = format!("this is the name of the quarantine table of {}", code(&owner.table.to_string()));
-                found.push(checked.places.table.error("duplicate_table", message).with_help("rename this table"));
+                let message =
+                    format!("this is the name of the quarantine table of {}", code(&owner.table.to_string()));
+                found.push(
+                    checked.places.table.error("duplicate_table", message).with_help("rename this table"),
+                );
             }
         }
     }
@@ -68,9 +76,11 @@ impl Set<'_> {
     fn check_folders<'f>(&self, folders: impl Iterator<Item = &'f PathBuf>, found: &mut Vec<Diagnostic>) {
         let folders: Vec<_> = folders.map(|folder| fold(&folder.to_string_lossy())).collect();
         let ranked = || folders.iter().enumerate().rev();
-        let quarantines = ranked().map(|(rank, folder)| (format!("{folder}{QUARANTINE_SUFFIX}").into(), rank));
+        let quarantines =
+            ranked().map(|(rank, folder)| (format!("{folder}{QUARANTINE_SUFFIX}").into(), rank));
         // The last entry of a folder stays: a quarantine's, else that of the first table by name.
-        let owners: HashMap<PathBuf, _> = ranked().map(|(rank, folder)| (folder.into(), rank)).chain(quarantines).collect();
+        let owners: HashMap<PathBuf, _> =
+            ranked().map(|(rank, folder)| (folder.into(), rank)).chain(quarantines).collect();
         for (folder, checked) in folders.iter().zip(&self.tables) {
             let mut above = std::path::Path::new(folder).ancestors().filter_map(|folder| owners.get(folder));
             let table = &checked.plan.table;
@@ -81,8 +91,17 @@ impl Set<'_> {
             };
             let Some(other) = above.find(is_news) else { continue };
             let other = code(&self.tables[*other].plan.table.to_string());
-            let message = format!("the folder of {} is, or lies in, that of {other} or its quarantine", code(&table.to_string()));
-            found.push(checked.places.location.error("duplicate_location", message).with_help("give each table a `location` of its own"));
+            let message = format!(
+                "the folder of {} is, or lies in, that of {other} or its quarantine",
+                code(&table.to_string())
+            );
+            found.push(
+                checked
+                    .places
+                    .location
+                    .error("duplicate_location", message)
+                    .with_help("give each table a `location` of its own"),
+            );
         }
     }
 
@@ -93,18 +112,26 @@ impl Set<'_> {
             faults.extend(self.misspelt(table, checked, place));
             let Some(parent) = self.plan(table) else { continue };
             let pairs = columns.iter().zip(referenced);
-            faults.extend(pairs.filter_map(|(own, name)| mismatch(&checked.plan.columns[*own], parent, name, place)));
+            faults.extend(
+                pairs.filter_map(|(own, name)| mismatch(&checked.plan.columns[*own], parent, name, place)),
+            );
         }
         faults
     }
 
     fn source_faults(&self, checked: &Checked) -> Vec<Diagnostic> {
         let (plan, place) = (&checked.plan, &checked.places.source);
-        let mut faults: Vec<_> = plan.source.tables().filter_map(|table| self.misspelt(table, checked, place)).collect();
+        let mut faults: Vec<_> =
+            plan.source.tables().filter_map(|table| self.misspelt(table, checked, place)).collect();
         let parent = plan.source.table.as_ref().and_then(|table| self.plan(table));
         let has_batches = |parent: &&Plan| parent.write_mode == WriteMode::Append && parent.control_columns;
-        if let Some(parent) = parent.filter(|parent| plan.write_mode == WriteMode::Append && !has_batches(parent)) {
-            let message = format!("{} is read whole each time it changes, so an append would repeat its rows", code(&parent.table.to_string()));
+        if let Some(parent) =
+            parent.filter(|parent| plan.write_mode == WriteMode::Append && !has_batches(parent))
+        {
+            let message = format!(
+                "{} is read whole each time it changes, so an append would repeat its rows",
+                code(&parent.table.to_string())
+            );
             let help = "use `overwrite`, `merge` or `scd2`; only an `append` table with control columns is read by its batches";
             faults.push(place.error("write_mode", message).with_help(help));
         }
@@ -114,18 +141,27 @@ impl Set<'_> {
     /// A table that is not among the loaded ones may well exist, so only a likely slip is worth telling.
     fn misspelt(&self, table: &TableRef, user: &Checked, place: &Place) -> Option<Diagnostic> {
         if let Some(known) = self.plan(table) {
-            let fault = place.error("unknown_table", format!("{} differs by letter case from the table's name", code(&table.to_string())));
+            let fault = place.error(
+                "unknown_table",
+                format!("{} differs by letter case from the table's name", code(&table.to_string())),
+            );
             // A query finds a table in any letter case.
             let is_query = user.plan.source.query.as_ref().is_some_and(|query| query.tables.contains(table));
-            return (known.table != *table && !is_query).then(|| fault.with_help(format!("write {}", code(&known.table.to_string()))));
+            return (known.table != *table && !is_query)
+                .then(|| fault.with_help(format!("write {}", code(&known.table.to_string()))));
         }
         // Bounded, so that many references to tables outside cost no more than linear time.
         let near = self.tables.partition_point(|other| other.plan.table < *table);
-        let neighbours = self.tables.iter().skip(near.saturating_sub(10)).take(20).map(|other| &other.plan.table);
+        let neighbours =
+            self.tables.iter().skip(near.saturating_sub(10)).take(20).map(|other| &other.plan.table);
         let siblings = neighbours.filter(|other| other.schema == table.schema && **other != user.plan.table);
         let meant = closest(&table.name, siblings.map(|other| other.name.as_str()))?;
-        let fault = place.warning("unknown_table", format!("none of the loaded dictionaries declares {}", code(&table.to_string())));
-        (strsim::osa_distance(meant, &table.name) <= 2).then(|| fault.with_help(format!("did you mean {}?", code(meant))))
+        let fault = place.warning(
+            "unknown_table",
+            format!("none of the loaded dictionaries declares {}", code(&table.to_string())),
+        );
+        (strsim::osa_distance(meant, &table.name) <= 2)
+            .then(|| fault.with_help(format!("did you mean {}?", code(meant))))
     }
 
     fn sorted(&self, found: &mut Vec<Diagnostic>) -> Vec<usize> {
@@ -135,12 +171,22 @@ impl Set<'_> {
         };
         let needs: Vec<Vec<usize>> = self.tables.iter().enumerate().map(needs).collect();
         let report = |cycle: Vec<usize>| {
-            let names: Vec<_> = cycle.iter().chain(&cycle[..1]).map(|rank| code(&self.tables[*rank].plan.table.to_string())).collect();
-            let message = format!("these tables refer to each other in a cycle, so none can load first: {}", names.join(" → "));
+            let names: Vec<_> = cycle
+                .iter()
+                .chain(&cycle[..1])
+                .map(|rank| code(&self.tables[*rank].plan.table.to_string()))
+                .collect();
+            let message = format!(
+                "these tables refer to each other in a cycle, so none can load first: {}",
+                names.join(" → ")
+            );
             let fault = self.tables[cycle[0]].places.table.error("cycle", message);
-            fault.with_help("remove one of the foreign keys or sources, or switch it off with `active: false`")
+            fault
+                .with_help("remove one of the foreign keys or sources, or switch it off with `active: false`")
         };
-        order::sorted(&needs).map_err(|cycles| found.extend(cycles.into_iter().map(report))).unwrap_or_default()
+        order::sorted(&needs)
+            .map_err(|cycles| found.extend(cycles.into_iter().map(report)))
+            .unwrap_or_default()
     }
 }
 
@@ -150,9 +196,15 @@ fn mismatch(own: &Column, parent: &Plan, name: &str, place: &Place) -> Option<Di
         let fault = place.error("unknown_column", format!("{table} has no column {}", code(name)));
         return Some(fault.with_help(hint(name, parent.columns.iter().map(|column| column.name.as_str()))));
     };
-    let exact = |data_type: &DataType| data_type.is_integer() || matches!(data_type, DataType::Decimal { .. });
+    let exact =
+        |data_type: &DataType| data_type.is_integer() || matches!(data_type, DataType::Decimal { .. });
     let (own_type, their_type) = (&own.data_type, &theirs.data_type);
-    let message = format!("{} is of type {own_type}, but {} of {table} is of type {their_type}", code(&own.name), code(name));
+    let message = format!(
+        "{} is of type {own_type}, but {} of {table} is of type {their_type}",
+        code(&own.name),
+        code(name)
+    );
     let comparable = own_type == their_type || (exact(own_type) && exact(their_type));
-    (!comparable).then(|| place.error("invalid_constraint", message).with_help("give both the same `data_type`"))
+    (!comparable)
+        .then(|| place.error("invalid_constraint", message).with_help("give both the same `data_type`"))
 }

@@ -19,7 +19,9 @@ use serde::Deserialize;
 
 pub(crate) use self::column::Column;
 pub use self::project::{Profile, ProjectFile};
-pub(crate) use self::rule::{Common, Constraint, ConstraintType, Params, Reference, Rule, RuleType, Template};
+pub(crate) use self::rule::{
+    Common, Constraint, ConstraintType, Params, Reference, Rule, RuleType, Template,
+};
 pub use self::schema::{SchemaKind, json_schema};
 pub(crate) use self::source::Source;
 pub(crate) use self::table::{OnInvalidRow, Table};

@@ -56,8 +56,13 @@ impl SchemaKind {
     #[doc(hidden)]
     pub fn of(document: &Document) -> Option<Self> {
         let keys = || document.root().entries().map(|(key, _)| key);
-        let has_columns = |at: crate::document::At| at.get("columns").is_given() && at.get("table").is_given();
-        let meant = |wanted| keys().any(|key| closest(key, ["data_dictionary", "integrity_dictionary"]) == Some(wanted) && key.len() > 8);
+        let has_columns =
+            |at: crate::document::At| at.get("columns").is_given() && at.get("table").is_given();
+        let meant = |wanted| {
+            keys().any(|key| {
+                closest(key, ["data_dictionary", "integrity_dictionary"]) == Some(wanted) && key.len() > 8
+            })
+        };
         let root = document.root();
         if meant("data_dictionary") || has_columns(root) || root.entries().any(|(_, at)| has_columns(at)) {
             Some(Self::Dictionary)
@@ -140,7 +145,7 @@ fn allow_null(property: &mut Value, keyword: &str) {
     let null = if keyword == "type" { "null".into() } else { Value::Null };
     match property.get_mut(keyword) {
         Some(Value::Array(allowed)) if !allowed.contains(&null) => allowed.push(null),
-        Some(one @ Value::String(_)) => *one = json!([one.take(), null]),
+        Some(one @ Value::String(_)) => *one = vec![one.take(), null].into(),
         _ => {}
     }
 }
@@ -160,10 +165,16 @@ mod tests {
     #[test]
     fn the_published_schemas_are_the_generated_ones() {
         for (kind, name) in KINDS {
-            let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../schemas/{name}.schema.json"));
+            let path =
+                Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../schemas/{name}.schema.json"));
+            if std::env::var_os("UPDATE_SCHEMAS").is_some() {
+                std::fs::write(&path, json_schema(kind)).unwrap();
+            }
             let published = std::fs::read_to_string(path).unwrap().replace("\r\n", "\n");
-            let cure = format!("ingestia schema {name} > schemas/{name}.schema.json");
-            assert!(published == json_schema(kind), "the schema has drifted; run `{cure}`");
+            assert!(
+                published == json_schema(kind),
+                "{name} has drifted; run this test with UPDATE_SCHEMAS=1"
+            );
         }
     }
 

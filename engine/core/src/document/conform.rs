@@ -46,7 +46,9 @@ impl Shape {
                         unusable.push(found.path_to(key));
                     }
                 }
-                Kind::Required { property } => faults.extend(found.missing_key(property.as_str().unwrap_or(""))),
+                Kind::Required { property } => {
+                    faults.extend(found.missing_key(property.as_str().unwrap_or("")))
+                }
                 // A wrong type is often a wrong choice as well.
                 _ if told.last().is_some_and(|(path, _)| *path == found.path) => {}
                 _ => told.push((found.path.clone(), found.bad_value())),
@@ -71,7 +73,8 @@ struct Found<'a> {
 
 impl<'a> Found<'a> {
     fn new(shape: &'a Shape, document: &'a Document, error: &ValidationError) -> Self {
-        let mut found = Self { shape, path: Vec::new(), at: document.root(), in_list: false, schema: &shape.schema };
+        let mut found =
+            Self { shape, path: Vec::new(), at: document.root(), in_list: false, schema: &shape.schema };
         for step in error.instance_path().as_str().split('/').skip(1) {
             let step = step.replace("~1", "/").replace("~0", "~");
             found.in_list = found.at.items().is_some();
@@ -80,7 +83,8 @@ impl<'a> Found<'a> {
                 found.schema = &found.schema["items"];
             } else {
                 found.at = found.at.get(&step);
-                found.schema = found.schema["properties"].get(&step).unwrap_or(&found.schema["additionalProperties"]);
+                found.schema =
+                    found.schema["properties"].get(&step).unwrap_or(&found.schema["additionalProperties"]);
                 found.path.push(step);
             }
         }
@@ -121,9 +125,13 @@ impl<'a> Found<'a> {
         }
         if let Some((before, cut)) = self.value_cut_before(key) {
             let fault = cut.error("syntax", format!("the value of {} ends at its first comma", code(before)));
-            return (self.path_to(before), fault.with_help("inside `{ }`, put a value that holds a comma in quotes"));
+            return (
+                self.path_to(before),
+                fault.with_help("inside `{ }`, put a value that holds a comma in quotes"),
+            );
         }
-        let fault = at.name().error("unknown_key", format!("unknown key {} in {}", code(key), self.subject()));
+        let fault =
+            at.name().error("unknown_key", format!("unknown key {} in {}", code(key), self.subject()));
         let help = match self.home_of(key) {
             Some(home) => format!("it belongs under `{home}`; check the indentation"),
             None if key.contains(':') => "put a space after the colon".to_owned(),
@@ -135,7 +143,8 @@ impl<'a> Found<'a> {
     /// YAML reads `{data_type: decimal(9,2)}` as two keys, the second being `2)` with no value.
     fn value_cut_before(&self, key: &str) -> Option<(&'a str, At<'a>)> {
         let bare = |at: At| at.scalar() == Some((ScalarKind::Null, ""));
-        let before = self.at.entries().take_while(|(name, _)| *name != key).filter(|(_, at)| !bare(*at)).last()?;
+        let before =
+            self.at.entries().take_while(|(name, _)| *name != key).filter(|(_, at)| !bare(*at)).last()?;
         let (_, text) = before.1.scalar()?;
         let open = text.matches(['(', '<']).count() > text.matches([')', '>']).count();
         (bare(self.at.get(key)) && (open || key.contains(' '))).then_some(before)
@@ -163,7 +172,8 @@ impl<'a> Found<'a> {
         let (subject, choices, expected) = (self.subject(), choices(self.schema), expected(self.schema));
         let fault = |message: String| self.at.error("invalid_value", message);
         let Some((kind, text)) = self.at.scalar() else {
-            let empty = self.at.entries().next().is_none() && self.at.items().into_iter().flatten().next().is_none();
+            let empty =
+                self.at.entries().next().is_none() && self.at.items().into_iter().flatten().next().is_none();
             let is = if self.at.items().is_some() { "a list" } else { "a mapping" };
             return match empty && expected.starts_with(is) {
                 true => fault(format!("{subject} is empty")).with_help("give it at least one entry"),
@@ -171,7 +181,11 @@ impl<'a> Found<'a> {
             };
         };
         if kind == ScalarKind::Null {
-            let help = if text.is_empty() { format!("give it {expected}") } else { "put it in quotes if it is text".into() };
+            let help = if text.is_empty() {
+                format!("give it {expected}")
+            } else {
+                "put it in quotes if it is text".into()
+            };
             return fault(format!("{subject} has no value")).with_help(help);
         }
         if self.unbuilt(text) {
@@ -193,7 +207,9 @@ impl<'a> Found<'a> {
         let required = self.schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
         let keys: Vec<_> = required.map(|key| format!("{key}: …")).collect();
         match types(self.schema).first().copied() {
-            Some("boolean") => "write `true` or `false`, without quotes; `yes`, `no`, `on` and `off` are text".into(),
+            Some("boolean") => {
+                "write `true` or `false`, without quotes; `yes`, `no`, `on` and `off` are text".into()
+            }
             Some("array") => "write the items in brackets, as `[a, b]`".to_owned(),
             Some("object") if keys.is_empty() => "write `key: value` lines, indented below it".to_owned(),
             Some("object") => format!("write it as `{{{}}}`", keys.join(", ")),

@@ -38,8 +38,12 @@ pub fn decode_lossy(bytes: &[u8]) -> (Cow<'_, str>, bool) {
 impl File {
     pub fn decode(name: &str, bytes: &[u8]) -> Result<Arc<Self>, Box<Diagnostic>> {
         if bytes.len() > MAX_BYTES {
-            let fault = Diagnostic::error("limit", format!("the file is larger than {} MiB", MAX_BYTES >> 20));
-            return Err(fault.with_help("a dictionary describes data; it does not hold it").in_file(name).into());
+            let fault =
+                Diagnostic::error("limit", format!("the file is larger than {} MiB", MAX_BYTES >> 20));
+            return Err(fault
+                .with_help("a dictionary describes data; it does not hold it")
+                .in_file(name)
+                .into());
         }
         let (text, broken) = decode_lossy(bytes);
         // Old Windows tools end a file with Ctrl-Z, and some add a mark to one that has it already.
@@ -55,16 +59,20 @@ impl File {
 
     /// The first character that YAML does not allow, or would silently misread.
     fn unreadable(self: &Arc<Self>, broken: bool) -> Option<Diagnostic> {
-        static ODD_INDENT: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new("(?m)^ *([\u{a0}\u{2007}\u{202f}\u{3000}])").expect("a valid pattern"));
+        static ODD_INDENT: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new("(?m)^ *([\u{a0}\u{2007}\u{202f}\u{3000}])").expect("a valid pattern")
+        });
         let at = |start: usize| self.place(start..start);
         if broken {
-            let fault = at(self.text.find('\u{fffd}')?).error("encoding", "the file is not UTF-8 or UTF-16 text");
+            let fault =
+                at(self.text.find('\u{fffd}')?).error("encoding", "the file is not UTF-8 or UTF-16 text");
             return Some(fault.with_help("save it with the encoding UTF-8"));
         }
         if let Some(start) = self.text.find(|c: char| c.is_ascii_control() && !matches!(c, '\n' | '\t')) {
             let fault = at(start).error("encoding", "the file holds a control character");
-            return Some(fault.with_help("remove it, or save the file as plain text with the encoding UTF-8"));
+            return Some(
+                fault.with_help("remove it, or save the file as plain text with the encoding UTF-8"),
+            );
         }
         let start = ODD_INDENT.captures(&self.text)?.get(1)?.start();
         let fault = at(start).error("syntax", "this line is indented with a no-break space");
@@ -138,6 +146,7 @@ fn without_secrets(line: &str) -> String {
         let (user, query) = (r"(://)(\S+)(@)", r#"(://[^\s?]*\?)([^\s"']+)()"#);
         [user, query, &option].map(|pattern| Regex::new(pattern).expect("a valid pattern"))
     });
-    let starred = |found: &Captures| format!("{}{}{}", &found[1], "*".repeat(found[2].chars().count()), &found[3]);
+    let starred =
+        |found: &Captures| format!("{}{}{}", &found[1], "*".repeat(found[2].chars().count()), &found[3]);
     SECRETS.iter().fold(line.to_owned(), |line, secret| secret.replace_all(&line, starred).into_owned())
 }

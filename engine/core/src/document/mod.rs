@@ -44,7 +44,11 @@ impl Document {
     }
 
     /// The parts that fit `shape`, as a `T`. Each part that does not is reported and left out.
-    pub(crate) fn read<T: DeserializeOwned>(&mut self, shape: &Shape, faults: &mut Vec<Diagnostic>) -> Option<T> {
+    pub(crate) fn read<T: DeserializeOwned>(
+        &mut self,
+        shape: &Shape,
+        faults: &mut Vec<Diagnostic>,
+    ) -> Option<T> {
         faults.append(&mut self.faults);
         shape.conform(self, faults);
         if self.root.faulty {
@@ -94,7 +98,11 @@ impl ScalarKind {
         match plain {
             "" | "~" | "null" | "Null" | "NULL" => Self::Null,
             "true" | "True" | "TRUE" | "false" | "False" | "FALSE" => Self::Boolean,
-            _ if digits.starts_with(|c: char| c.is_ascii_digit() || c == '.') && plain.parse::<f64>().is_ok() => Self::Number,
+            _ if digits.starts_with(|c: char| c.is_ascii_digit() || c == '.')
+                && plain.parse::<f64>().is_ok() =>
+            {
+                Self::Number
+            }
             _ => Self::Text,
         }
     }

@@ -92,7 +92,8 @@ impl Builder<'_> {
             } else if let Some(first) = entries.get(&name) {
                 let line = self.file.line_at(first.key.start).0 + 1;
                 let fault = place.error("duplicate_key", format!("{} is given twice", code(&name)));
-                self.faults.push(fault.with_help(format!("remove or rename this one, or that on line {line}")));
+                self.faults
+                    .push(fault.with_help(format!("remove or rename this one, or that on line {line}")));
             } else {
                 entries.insert(name, Entry { key: key.span, value });
             }
@@ -164,7 +165,8 @@ impl Builder<'_> {
             let fault = place.error("syntax", "this line is indented with a tab");
             return fault.with_help("YAML allows only spaces there; replace each tab with spaces").into();
         }
-        let fault = self.file.place(start..start).error("syntax", format!("not valid YAML: {}", error.info()));
+        let fault =
+            self.file.place(start..start).error("syntax", format!("not valid YAML: {}", error.info()));
         fault.with_help(cure(error.kind())).into()
     }
 }
@@ -192,7 +194,9 @@ fn cure(kind: &ErrorKind) -> &'static str {
 
 /// How many values a node counts as, and how many levels it has below it.
 fn size(node: &Node) -> (usize, usize) {
-    let add = |(values, height): (usize, usize), (more, below): (usize, usize)| (values + more, height.max(below + 1));
+    let add = |(values, height): (usize, usize), (more, below): (usize, usize)| {
+        (values + more, height.max(below + 1))
+    };
     match &node.content {
         Content::Scalar(_, text) => (1 + text.len() / 64, 0),
         Content::List(items) => items.iter().map(size).fold((1, 0), add),

@@ -7,7 +7,9 @@ const TEXT: &str = "a:\n  b: [007, NO, 'é']\n";
 fn items(bytes: &[u8]) -> Vec<(ScalarKind, String, Option<u64>)> {
     let document = Document::parse("f", bytes).unwrap();
     let items = document.root().get("a").get("b").items().unwrap();
-    items.map(|at| (at.scalar().unwrap().0, at.scalar().unwrap().1.to_owned(), at.error("", "").line)).collect()
+    items
+        .map(|at| (at.scalar().unwrap().0, at.scalar().unwrap().1.to_owned(), at.error("", "").line))
+        .collect()
 }
 
 fn refusal(bytes: impl AsRef<[u8]>) -> String {
@@ -17,8 +19,12 @@ fn refusal(bytes: impl AsRef<[u8]>) -> String {
 #[test]
 fn every_way_of_saving_gives_the_same_values_and_lines() {
     let clean = items(TEXT.as_bytes());
-    assert_eq!(clean[..2], [(ScalarKind::Number, "007".into(), Some(2)), (ScalarKind::Text, "NO".into(), Some(2))]);
-    let utf16 = |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
+    assert_eq!(
+        clean[..2],
+        [(ScalarKind::Number, "007".into(), Some(2)), (ScalarKind::Text, "NO".into(), Some(2))]
+    );
+    let utf16 =
+        |text: &str, bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<_>>();
     let marked = format!("\u{feff}{TEXT}");
     for saved in [
         marked.clone().into_bytes(),
@@ -66,7 +72,8 @@ fn limits_are_met_before_memory_is() {
 fn merge_keys_give_way_to_own_keys_and_to_earlier_ones() {
     let text = "a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc: {x: 3, <<: [*a, *b]}\n";
     let document = Document::parse("f", text.as_bytes()).unwrap();
-    let merged: Vec<_> = document.root().get("c").entries().map(|(key, at)| (key, at.scalar().unwrap().1)).collect();
+    let merged: Vec<_> =
+        document.root().get("c").entries().map(|(key, at)| (key, at.scalar().unwrap().1)).collect();
     assert_eq!(merged, [("x", "3"), ("y", "1"), ("z", "2")]);
 }
 
@@ -89,7 +96,9 @@ fn a_part_of_a_value_is_found_through_quotes_and_folds() {
 
 #[test]
 fn snippets_hold_no_credentials() {
-    for line in ["lake: s3://me:hunter2@host/x", "lake: https://h/x?sig=hunter2", "x: {secret_access_key: hunter2}"] {
+    for line in
+        ["lake: s3://me:hunter2@host/x", "lake: https://h/x?sig=hunter2", "x: {secret_access_key: hunter2}"]
+    {
         let document = Document::parse("f", line.as_bytes()).unwrap();
         let snippet = document.root().error("", "").snippet.unwrap();
         assert!(!snippet.contains("hunter2") && snippet.len() == line.len(), "{snippet}");

@@ -11,13 +11,17 @@ impl<'de> Deserializer<'de> for &'de Node {
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match &self.content {
-            Content::Scalar(ScalarKind::Boolean, text) => visitor.visit_bool(text.eq_ignore_ascii_case("true")),
+            Content::Scalar(ScalarKind::Boolean, text) => {
+                visitor.visit_bool(text.eq_ignore_ascii_case("true"))
+            }
             // Any scalar can be read as text, and is then exactly as written.
             Content::Scalar(_, text) => visitor.visit_str(text),
             Content::List(items) => visitor.visit_seq(SeqDeserializer::new(items.iter())),
             Content::Map(entries) => {
                 let pairs = entries.iter().map(|(name, entry)| (name.as_str(), &entry.value));
-                visitor.visit_map(MapDeserializer::new(pairs.filter(|(_, node)| !node.faulty && !node.is_null())))
+                visitor.visit_map(MapDeserializer::new(
+                    pairs.filter(|(_, node)| !node.faulty && !node.is_null()),
+                ))
             }
         }
     }

@@ -29,10 +29,20 @@ pub enum Test {
         wants: String,
     },
     /// A `check` constraint: a rule that the stored rows and other writers obey too.
-    Constraint { expr: Expr },
-    PrimaryKey { columns: Vec<usize> },
-    Unique { columns: Vec<usize> },
-    ForeignKey { columns: Vec<usize>, table: TableRef, referenced: Vec<String> },
+    Constraint {
+        expr: Expr,
+    },
+    PrimaryKey {
+        columns: Vec<usize>,
+    },
+    Unique {
+        columns: Vec<usize>,
+    },
+    ForeignKey {
+        columns: Vec<usize>,
+        table: TableRef,
+        referenced: Vec<String>,
+    },
     /// The source has no undeclared, unused column.
     Structure,
 }

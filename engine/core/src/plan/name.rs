@@ -21,7 +21,9 @@ impl TableRef {
     pub fn from_parts(parts: &[&str]) -> Option<Self> {
         match *parts {
             [schema, name] => Self::from_parts(&[Self::DEFAULT_CATALOG, schema, name]),
-            [catalog, schema, name] => Some(Self { catalog: catalog.into(), schema: schema.into(), name: name.into() }),
+            [catalog, schema, name] => {
+                Some(Self { catalog: catalog.into(), schema: schema.into(), name: name.into() })
+            }
             _ => None,
         }
     }

@@ -9,9 +9,15 @@ impl Plan {
         let (keys, rules): (Vec<_>, Vec<_>) = self.checks.iter().partition(|check| {
             matches!(check.test, Test::PrimaryKey { .. } | Test::Unique { .. } | Test::ForeignKey { .. })
         });
-        let invalid = format!("a malformed row, a value that does not fit, or a forbidden NULL ({})", self.on_invalid_row);
+        let invalid = format!(
+            "a malformed row, a value that does not fit, or a forbidden NULL ({})",
+            self.on_invalid_row
+        );
         let columns = |computed: bool| {
-            let wanted = self.columns.iter().filter(move |column| matches!(column.value, Value::Computed(_)) == computed);
+            let wanted = self
+                .columns
+                .iter()
+                .filter(move |column| matches!(column.value, Value::Computed(_)) == computed);
             wanted.map(describe).collect()
         };
         let steps = [
@@ -23,7 +29,11 @@ impl Plan {
             ("partition", self.layout()),
             ("write", self.writing()),
         ];
-        steps.into_iter().filter(|(_, lines)| !lines.is_empty()).map(|(verb, lines)| (verb.to_owned(), lines)).collect()
+        steps
+            .into_iter()
+            .filter(|(_, lines)| !lines.is_empty())
+            .map(|(verb, lines)| (verb.to_owned(), lines))
+            .collect()
     }
 
     fn reading(&self) -> Vec<String> {
@@ -36,13 +46,17 @@ impl Plan {
         let origin = match (&source.path, &source.table, &source.query) {
             (Some(path), ..) => format!("{which} of {path}"),
             (_, Some(table), _) => format!("the table {table}"),
-            (.., Some(query)) => format!("the query {}", query.sql.split_whitespace().collect::<Vec<_>>().join(" ")),
+            (.., Some(query)) => {
+                format!("the query {}", query.sql.split_whitespace().collect::<Vec<_>>().join(" "))
+            }
             _ => format!("{which} of the path that --source gives"),
         };
         // Whatever differs from the default is shown, so that no option can be forgotten here.
         let (options, defaults) = (serde_json::json!(source), serde_json::json!(super::Source::default()));
         let options = options.as_object().into_iter().flatten();
-        let changed = options.filter(|(key, value)| defaults[key] != **value && !["path", "table", "query"].contains(&key.as_str()));
+        let changed = options.filter(|(key, value)| {
+            defaults[key] != **value && !["path", "table", "query"].contains(&key.as_str())
+        });
         [origin].into_iter().chain(changed.map(|(key, value)| format!("{key}: {value}"))).collect()
     }
 
@@ -62,7 +76,8 @@ impl Plan {
             Test::Structure => "the source must have no column that is undeclared and unused".to_owned(),
         };
         let filter = check.filter.as_ref().map(|filter| format!(", where {filter}")).unwrap_or_default();
-        let limit = check.max_failures.map(|limit| format!(", at most {limit} in a file")).unwrap_or_default();
+        let limit =
+            check.max_failures.map(|limit| format!(", at most {limit} in a file")).unwrap_or_default();
         format!("{}: {demand}{filter} ({}{limit})", check.name, check.severity)
     }
 
@@ -74,8 +89,10 @@ impl Plan {
             };
             Some(format!("{} = {how} of {}", column.helper_name(), column.name))
         };
-        let clustered: Vec<_> = self.columns.iter().filter(|column| column.z_order).map(|column| &column.name).collect();
-        let z_order = (!clustered.is_empty()).then(|| format!("cluster the files on {}", list(clustered, "and")));
+        let clustered: Vec<_> =
+            self.columns.iter().filter(|column| column.z_order).map(|column| &column.name).collect();
+        let z_order =
+            (!clustered.is_empty()).then(|| format!("cluster the files on {}", list(clustered, "and")));
         self.columns.iter().filter_map(helper).chain(z_order).collect()
     }
 
@@ -84,19 +101,26 @@ impl Plan {
         let mode = match (self.write_mode, self.overwrite_scope) {
             (WriteMode::Append, _) => format!("append to {table}"),
             (WriteMode::Overwrite, OverwriteScope::Table) => format!("overwrite {table}"),
-            (WriteMode::Overwrite, OverwriteScope::Partitions) => format!("overwrite the partitions of {table} that get rows"),
+            (WriteMode::Overwrite, OverwriteScope::Partitions) => {
+                format!("overwrite the partitions of {table} that get rows")
+            }
             (WriteMode::Merge, _) => format!("merge into {table} on ({key})"),
             (WriteMode::Scd2, _) => format!("keep every version in {table}, by ({key})"),
         };
         let version = self.version_column().filter(|_| self.write_mode.upserts());
         let when = |flag: bool, line: &str| flag.then(|| line.to_owned());
         let details = [
-            version.map(|index| format!("the row with the greatest {} is the current one", self.columns[index].name)),
+            version.map(|index| {
+                format!("the row with the greatest {} is the current one", self.columns[index].name)
+            }),
             self.delete_when.as_ref().map(|formula| format!("delete a key when {}", formula.ast)),
             when(self.delete_missing, "delete the keys that a file lacks"),
             when(self.allow_empty, "a source with no rows may empty the table"),
             when(self.merge_schema, "add new nullable columns to the stored table"),
-            when(self.control_columns, "add _batch_id, _ingestion_id, _ingestion_dt, _source_file and _source_line"),
+            when(
+                self.control_columns,
+                "add _batch_id, _ingestion_id, _ingestion_dt, _source_file and _source_line",
+            ),
         ];
         let properties = self.properties.iter().map(|(name, value)| format!("set {name} = {value}"));
         [mode].into_iter().chain(details.into_iter().flatten()).chain(properties).collect()
@@ -108,7 +132,10 @@ fn describe(column: &Column) -> String {
     let origin = match &column.value {
         Value::Computed(formula) => format!(" = {}", formula.ast),
         Value::Read if source.name == column.name && source.aliases.is_empty() => String::new(),
-        Value::Read => format!(" from {}", list([&source.name].into_iter().chain(&source.aliases).map(|name| format!("{name:?}")), "or")),
+        Value::Read => format!(
+            " from {}",
+            list([&source.name].into_iter().chain(&source.aliases).map(|name| format!("{name:?}")), "or")
+        ),
     };
     let notes = [
         column.format.as_ref().map(|pattern| format!(", written as {pattern}")),
@@ -116,5 +143,10 @@ fn describe(column: &Column) -> String {
         column.renamed_from.as_ref().map(|old| format!(", formerly {old}")),
         column.sensitive.then(|| ", sensitive".to_owned()),
     ];
-    format!("{}: {}{not_null}{origin}{}", column.name, column.data_type, String::from_iter(notes.into_iter().flatten()))
+    format!(
+        "{}: {}{not_null}{origin}{}",
+        column.name,
+        column.data_type,
+        String::from_iter(notes.into_iter().flatten())
+    )
 }

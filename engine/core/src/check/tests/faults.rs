@@ -10,10 +10,13 @@ fn each_gives_one(level_is_error: bool, cases: &str) {
         let (place, words) = expected.split_once(" | ").unwrap();
         let (_, found) = run(&dictionary("t", &parts.replace(" && ", "\n")));
         let is_right = |fault: &Diagnostic| {
-            fault.is_error() == level_is_error && marked(fault) == place.trim() && fault.to_string().contains(words)
+            fault.is_error() == level_is_error
+                && marked(fault) == place.trim()
+                && fault.to_string().contains(words)
         };
         if !matches!(&found[..], [only] if is_right(only)) {
-            let told: Vec<_> = found.iter().map(|fault| format!("\n    {} | {fault}", marked(fault))).collect();
+            let told: Vec<_> =
+                found.iter().map(|fault| format!("\n    {} | {fault}", marked(fault))).collect();
             wrong.push(format!("{case}{}", told.concat()));
         }
     }
@@ -22,7 +25,9 @@ fn each_gives_one(level_is_error: bool, cases: &str) {
 
 #[test]
 fn breaches_of_the_schema() {
-    each_gives_one(true, r#"
+    each_gives_one(
+        true,
+        r#"
         column a: {data_type: int, nulable: false} => nulable | did you mean `nullable`
         column a: {data_typ: int} => data_typ | did you mean `data_type`
         column a: {nullable: false} => a | lacks the key `data_type`
@@ -40,12 +45,15 @@ fn breaches_of_the_schema() {
         source on_changed_file: replace => replace | not available in this version
         rule r: {type: row_count, params: {min: 1}} => row_count | not available in this version
         rule r: {type: not_null, column: id} => column | belongs under `params`
-    "#);
+    "#,
+    );
 }
 
 #[test]
 fn table_settings() {
-    each_gives_one(true, r#"
+    each_gives_one(
+        true,
+        r#"
         table schema: a/b => a/b | try `a_b`
         table catalog: .. => .. | folder
         table location: ../out => ../out | below the lake
@@ -55,7 +63,7 @@ fn table_settings() {
         table write_mode: merge => merge | needs a key
         table write_mode: scd2 && column id: {data_type: int, key: true} => scd2 | needs a `delta_column`
         table delete_missing: true => delete_missing | `merge` and `scd2`
-        table write_mode: merge && column id: {data_type: int, key: true} && table delete_when: id + 1 => id + 1 | boolean
+        table write_mode: merge && column id: {data_type: int, key: true} && table delete_when: id + 1 => id + 1 | true or false
         table write_mode: overwrite && table overwrite_scope: partitions => partitions | no partitions
         table write_mode: overwrite && table table_properties: {delta.appendOnly: True} => True | forbids
         table table_properties: {delta.enableChangeDatafeed: true} => delta.enableChangeDatafeed | `delta.enableChangeDataFeed`
@@ -63,12 +71,15 @@ fn table_settings() {
         table table_properties: {delta.checkpointInterval: 0} => 0 | at least 1
         table table_properties: {delta.targetFileSize: big} => big | 128mb
         table table_properties: {delta.constraints.c: id > 0} => delta.constraints.c | `check`
-    "#);
+    "#,
+    );
 }
 
 #[test]
 fn sources() {
-    each_gives_one(true, r#"
+    each_gives_one(
+        true,
+        r#"
         source path: gs://bucket/a => gs://bucket/a | not available in this version
         source path: a && source table: s.u => table | both `path` and `table`
         source table: orders => orders | catalog.schema.name
@@ -78,12 +89,15 @@ fn sources() {
         source timezone: Europe/Madird => Europe/Madird | `Europe/Madrid`
         source decimal: "," && source thousands: "," => "," | decimal mark
         source quote: ab => ab | one ASCII sign
-    "#);
+    "#,
+    );
 }
 
 #[test]
 fn columns() {
-    each_gives_one(true, r#"
+    each_gives_one(
+        true,
+        r#"
         column Order No.: {data_type: int} => Order No. | `target_column: order_no`
         column a: {data_type: int, target_column: _a} => _a | reserved
         column a: {data_type: int, target_column: ID} => ID | clashes with `id`
@@ -105,12 +119,15 @@ fn columns() {
         column a: {data_type: int, renamed_from: id} => id | two steps
         column a: {data_type: int, transform_expr: b} && column b: {data_type: int, transform_expr: a} => b | `a` → `b` → `a`
         column a: {data_type: int, transform_expr: day} => day | cannot become int
-    "#);
+    "#,
+    );
 }
 
 #[test]
 fn rules_and_constraints() {
-    each_gives_one(true, r#"
+    each_gives_one(
+        true,
+        r#"
         rule r: {type: expression, expr: "id > 0 AND nmae <> ''"} => nmae | did you mean `name`
         column A B: {data_type: int, target_column: c} && rule r: {type: not_null, params: {column: A B}} => A B | here it is `c`
         rule r: {type: expression} => r | needs `expr`
@@ -139,12 +156,15 @@ fn rules_and_constraints() {
         constraint c: {type: primary_key, columns: [id]} && constraint d: {type: primary_key, columns: [id]} => d | already
         constraint c: {type: primary_key, columns: [id], where: id > 0} && table write_mode: merge => c | no `where`
         constraint c: {type: foreign_key, columns: [id], reference: {table: u, columns: [a, b]}} => columns | 1 and 2
-    "#);
+    "#,
+    );
 }
 
 #[test]
 fn warnings() {
-    each_gives_one(false, r#"
+    each_gives_one(
+        false,
+        r#"
         rule r: {type: expression, expr: gone > 0, active: false} => gone | unknown column
         rule r: {type: expression, expr: id > 0, max_failures: 5} => max_failures | severity ERROR
         rule r: {type: in_list, params: {column: name, values: [a, null]}} => null | NULL passes
@@ -153,7 +173,8 @@ fn warnings() {
         column a: {data_type: string, sensitive: true, target_column: c} && column b: {data_type: string, transform_expr: A} => A | sensitive column `c`
         table allow_empty: true => allow_empty | no effect
         source format: parquet && source delimiter: ; => delimiter | no effect
-    "#);
+    "#,
+    );
 }
 
 #[test]
@@ -167,26 +188,38 @@ fn faults_of_shape_and_of_meaning_are_told_together_in_line_order() {
 #[test]
 fn a_shared_constraint_is_blamed_in_its_own_file_for_the_table_that_it_does_not_fit() {
     let (_, found) = run(&dictionary("people", ""));
-    assert!(found[0].to_string().starts_with("shared:4:41: unknown column `email` in the table `people`"), "{found:?}");
+    assert!(
+        found[0].to_string().starts_with("shared:4:41: unknown column `email` in the table `people`"),
+        "{found:?}"
+    );
 }
 
 fn together(tables: &[(&str, &str)]) -> (Vec<String>, Vec<Diagnostic>) {
     let tables: Vec<_> = tables.iter().map(|(name, parts)| checked(name, parts)).collect();
     let folder = |address: Address| address.location.unwrap_or(address.table.name).into();
-    let located: Vec<_> = tables.iter().map(|checked| Located { checked, folder: folder(checked.address()) }).collect();
+    let located: Vec<_> =
+        tables.iter().map(|checked| Located { checked, folder: folder(checked.address()) }).collect();
     let mut found = Vec::new();
     let order = in_order(&located, &mut found);
     (order.into_iter().map(|index| tables[index].plan.table.name.clone()).collect(), found)
 }
 
 fn foreign_key(table: &str, column: &str) -> String {
-    format!("constraint c: {{type: foreign_key, columns: [id], reference: {{table: {table}, columns: [{column}]}}}}")
+    format!(
+        "constraint c: {{type: foreign_key, columns: [id], reference: {{table: {table}, columns: [{column}]}}}}"
+    )
 }
 
 #[test]
 fn tables_run_after_those_that_they_read_and_else_by_name() {
     let (to_e, to_self) = (foreign_key("e", "id"), foreign_key("d", "id"));
-    let tables = [("e", ""), ("d", &to_self), ("c", &to_e), ("b", "source table: s.c"), ("a", "source query: FROM s.B")];
+    let tables = [
+        ("e", ""),
+        ("d", &to_self),
+        ("c", &to_e),
+        ("b", "source table: s.c"),
+        ("a", "source query: FROM s.B"),
+    ];
     assert_eq!(together(&tables), (["d", "e", "c", "b", "a"].map(String::from).to_vec(), Vec::new()));
 }
 
@@ -198,7 +231,10 @@ fn faults_between_tables() {
         ([("a", ""), ("b", "table location: A")], "folder of `main.s.b`"),
         ([("a", "table location: b/a"), ("b", "")], "folder of `main.s.a`"),
         ([("a", "table location: b_quarantine"), ("b", "")], "folder of `main.s.a`"),
-        ([("a", &foreign_key("b", "id")), ("b", "source table: s.a")], "`main.s.a` → `main.s.b` → `main.s.a`"),
+        (
+            [("a", &foreign_key("b", "id")), ("b", "source table: s.a")],
+            "`main.s.a` → `main.s.b` → `main.s.a`",
+        ),
         ([("a", &foreign_key("b", "nme")), ("b", "")], "did you mean `name`"),
         ([("a", &foreign_key("b", "day")), ("b", "")], "of type date"),
         ([("a", &foreign_key("B", "id")), ("b", "")], "write `main.s.b`"),

@@ -27,15 +27,20 @@ impl Surroundings for Around {
     }
 
     fn tables_read(&self, query: &str) -> Result<Vec<TableRef>, Box<Diagnostic>> {
-        Ok(query.split(' ').filter_map(|word| TableRef::from_parts(&Vec::from_iter(word.split('.')))).collect())
+        Ok(query
+            .split(' ')
+            .filter_map(|word| TableRef::from_parts(&Vec::from_iter(word.split('.'))))
+            .collect())
     }
 }
 
 /// A dictionary of the table `s.<name>`. Each line of `parts` is a section and entries that it gets.
 fn dictionary(name: &str, parts: &str) -> String {
     let section = |key: &str, defaults: &[&str]| {
-        let given: Vec<_> = parts.lines().filter_map(|line| line.trim().strip_prefix(key)?.strip_prefix(' ')).collect();
-        let is_given = |entry: &str| given.iter().any(|given| given.split(':').next() == entry.split(':').next());
+        let given: Vec<_> =
+            parts.lines().filter_map(|line| line.trim().strip_prefix(key)?.strip_prefix(' ')).collect();
+        let is_given =
+            |entry: &str| given.iter().any(|given| given.split(':').next() == entry.split(':').next());
         let entries = defaults.iter().filter(|entry| !is_given(entry)).chain(&given);
         String::from_iter(entries.map(|entry| format!("      {entry}\n")))
     };

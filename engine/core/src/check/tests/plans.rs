@@ -21,7 +21,8 @@ pub(super) const RICH: &str = r#"
 #[test]
 fn steps_tell_the_whole_plan() {
     let steps = checked("t", RICH).plan.steps();
-    let lines = steps.iter().flat_map(|(verb, lines)| lines.iter().map(move |line| format!("{verb} {line}\n")));
+    let lines =
+        steps.iter().flat_map(|(verb, lines)| lines.iter().map(move |line| format!("{verb} {line}\n")));
     let expected = r#"read the new and changed files of in/*.csv
 read null_values: ["NA","NULL","-0.10"]
 convert name: string
@@ -51,7 +52,8 @@ write set team = 007
 fn the_fingerprint_follows_meaning_and_not_spelling() {
     let fingerprint = |text: &str| run(text).0.unwrap().plan.fingerprint();
     let text = dictionary("t", RICH);
-    let respelt = text.replace("id > 0", "ID  >  0").replace("merge", "'merge'").replace('\n', " # note\r\n\r\n");
+    let respelt =
+        text.replace("id > 0", "ID  >  0").replace("merge", "'merge'").replace('\n', " # note\r\n\r\n");
     assert_eq!(fingerprint(&respelt), fingerprint(&text));
     assert_ne!(fingerprint(&text.replace("0.10}", "0.11}")), fingerprint(&text));
 }
@@ -59,15 +61,23 @@ fn the_fingerprint_follows_meaning_and_not_spelling() {
 #[test]
 fn params_become_names_and_exact_literals() {
     let columns = "column f: {data_type: float}\ncolumn big: {data_type: 'decimal(38,2)'}\ncolumn a-b: {data_type: int}";
-    let test = |rule: &str| match &checked("t", &format!("{columns}\nrule r: {{type: {rule}}}")).plan.checks[0].test {
-        Test::Rule { expr, .. } => expr.clone(),
-        other => panic!("{other:?}"),
-    };
+    let test =
+        |rule: &str| match &checked("t", &format!("{columns}\nrule r: {{type: {rule}}}")).plan.checks[0].test
+        {
+            Test::Rule { expr, .. } => expr.clone(),
+            other => panic!("{other:?}"),
+        };
     for (rule, sql) in [
         ("not_null, params: {columns: [id, a-b]}", "id IS NOT NULL AND `a-b` IS NOT NULL"),
-        ("in_list, params: {column: name, values: [007, NO, True, 1.10, it's]}", r"name IN ('007', 'NO', 'True', '1.10', 'it\'s')"),
+        (
+            "in_list, params: {column: name, values: [007, NO, True, 1.10, it's]}",
+            r"name IN ('007', 'NO', 'True', '1.10', 'it\'s')",
+        ),
         ("in_list, params: {column: id, values: [+1, '2', null]}", "id IN (1, 2)"),
-        ("range, params: {column: big, min: 123456789012345678901234567890.01}", "big >= 123456789012345678901234567890.01"),
+        (
+            "range, params: {column: big, min: 123456789012345678901234567890.01}",
+            "big >= 123456789012345678901234567890.01",
+        ),
         ("range, params: {column: f, max: 0.1}", "f <= CAST('0.1' AS float)"),
         ("range, params: {column: day, min: 2024-01-31}", "day >= DATE '2024-01-31'"),
         ("length, params: {column: name, min: 1, max: 3}", "length(name) >= 1 AND length(name) <= 3"),
@@ -75,7 +85,10 @@ fn params_become_names_and_exact_literals() {
         ("custom, params: {rule: differs, a: id, b: -1}", "id <> - -1"),
         ("custom, params: {rule: differs, a: id, b: a-b}", "id <> -`a-b`"),
         (r#"custom, params: {rule: starts, column: name, prefix: "' OR '1"}"#, r"name LIKE '\' OR \'1%'"),
-        ("custom, params: {rule: among, column: name, values: [007, 'x) OR (true']}", "name IN ('007', 'x) OR (true')"),
+        (
+            "custom, params: {rule: among, column: name, values: [007, 'x) OR (true']}",
+            "name IN ('007', 'x) OR (true')",
+        ),
     ] {
         assert_eq!(test(rule), test(&format!("expression, expr: {sql:?}")), "{rule}");
     }
@@ -83,7 +96,9 @@ fn params_become_names_and_exact_literals() {
 
 #[test]
 fn a_transform_reads_other_columns_typed_and_its_own_name_from_the_source() {
-    let plan = checked("t", "column a: {data_type: string, transform_expr: 'concat(A, NAME, x, X, _source_file)'}").plan;
+    let plan =
+        checked("t", "column a: {data_type: string, transform_expr: 'concat(A, NAME, x, X, _source_file)'}")
+            .plan;
     let Value::Computed(formula) = &plan.columns[3].value else { panic!("{plan:?}") };
     assert_eq!((&formula.columns[..], formula.source_columns.join(" ")), (&[1][..], "A x".to_owned()));
 }
