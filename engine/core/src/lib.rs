@@ -12,4 +12,5 @@ pub mod outcome;
 pub mod pattern;
 pub mod plan;
 pub mod suggest;
+pub mod text;
 pub mod types;

@@ -1,0 +1,66 @@
+//! Finds where to cut a file into parts of whole records.
+
+use super::Dialect;
+use super::mask::{positions, through};
+use super::scanner::{Block, Scanner};
+
+/// A place just after a record's line ending.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Cut {
+    pub bytes: usize,
+    /// The line breaks before it.
+    pub lines: u64,
+}
+
+/// The end of the last record that is known to be whole, when more may follow `data`.
+pub fn cut(data: &[u8], dialect: &Dialect) -> Option<Cut> {
+    let (mut lines, mut last) = (0, None);
+    for block in Scanner::new(without_open_cr(data), dialect) {
+        if block.record_ends != 0 {
+            last = Some((block, lines));
+        }
+        lines += u64::from(block.breaks.count_ones());
+    }
+    last.map(|(block, lines)| after(&block, block.record_ends.ilog2() as usize, lines))
+}
+
+/// The end of the first `count` records that are not blank. None if `data` has fewer whole ones.
+pub fn cut_after(data: &[u8], dialect: &Dialect, count: usize) -> Option<Cut> {
+    let (_, end) = rows(without_open_cr(data), dialect).nth(count.checked_sub(1)?)?;
+    let in_crlf = data[end.bytes - 1..].starts_with(b"\r\n");
+    Some(Cut { bytes: end.bytes + usize::from(in_crlf), ..end })
+}
+
+/// The start of the last `count` records that are not blank. With `at_end`, nothing follows `data`.
+pub fn cut_before_last(data: &[u8], dialect: &Dialect, count: usize, at_end: bool) -> Option<Cut> {
+    let mut starts: Vec<_> = rows(without_open_cr(data), dialect).map(|(start, _)| start).collect();
+    let last = cut(data, dialect).unwrap_or_default();
+    if at_end && !dialect.is_blank(without_open_cr(&data[last.bytes..])) {
+        starts.push(last);
+    }
+    starts.push(last);
+    Some(starts[(starts.len() - 1).saturating_sub(count)]).filter(|cut| cut.bytes > 0)
+}
+
+/// The start and end of each whole record that is not blank.
+fn rows<'a>(data: &'a [u8], dialect: &'a Dialect) -> impl Iterator<Item = (Cut, Cut)> {
+    let (mut lines, mut start) = (0, Cut::default());
+    Scanner::new(data, dialect)
+        .flat_map(move |block| {
+            let before = lines;
+            lines += u64::from(block.breaks.count_ones());
+            positions(block.record_ends).map(move |position| after(&block, position, before))
+        })
+        .map(move |end| (std::mem::replace(&mut start, end), end))
+        .filter(|(start, end)| !dialect.is_blank(&data[start.bytes..end.bytes - 1]))
+}
+
+fn after(block: &Block, position: usize, lines_before: u64) -> Cut {
+    let lines = lines_before + u64::from((block.breaks & through(position)).count_ones());
+    Cut { bytes: block.start + position + 1, lines }
+}
+
+/// A last CR may be half of a CRLF.
+fn without_open_cr(data: &[u8]) -> &[u8] {
+    data.strip_suffix(b"\r").unwrap_or(data)
+}

@@ -1,0 +1,69 @@
+//! Delimited text becomes records.
+//!
+//! A reader [`cut`]s the bytes at the end of a record, and any thread splits that part into
+//! [`Records`]. Both rest on one scanner, so they cannot disagree about where a record ends.
+
+mod cut;
+mod mask;
+mod records;
+mod scanner;
+#[cfg(test)]
+mod tests;
+
+pub use self::cut::{Cut, cut, cut_after, cut_before_last};
+pub use self::records::{Record, Records, UnclosedQuote};
+
+/// How a file marks its fields.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Dialect {
+    /// Never empty.
+    pub delimiter: String,
+    /// ASCII. It opens a quoted field only at the field's start.
+    pub quote: Option<u8>,
+    /// ASCII, and not the quote. It makes a delimiter, quote, line end or itself plain text.
+    pub escape: Option<u8>,
+    /// Never empty.
+    pub comment: Option<String>,
+}
+
+impl Dialect {
+    /// As RFC 4180, with this delimiter.
+    pub fn new(delimiter: &str) -> Self {
+        Self { delimiter: delimiter.to_owned(), quote: Some(b'"'), escape: None, comment: None }
+    }
+
+    fn starts_comment(&self, line: &[u8]) -> bool {
+        self.comment.as_ref().is_some_and(|comment| line.starts_with(comment.as_bytes()))
+    }
+
+    /// Whether the text starts with an escape. Before any other character, as in `\N`, it is plain text.
+    fn starts_escape(&self, text: &[u8]) -> bool {
+        let [first, next, ..] = *text else { return false };
+        Some(first) == self.escape
+            && (matches!(next, b'\r' | b'\n')
+                || [self.quote, self.escape].contains(&Some(next))
+                || text[1..].starts_with(self.delimiter.as_bytes()))
+    }
+
+    /// Whether a record is no row: a comment, a blank line, or several fields that are all empty.
+    #[inline]
+    fn is_blank(&self, record: &[u8]) -> bool {
+        const END_OF_FILE: u8 = 0x1A;
+        if self.starts_comment(record)
+            || record.iter().all(|byte| matches!(*byte, b' ' | b'\t' | END_OF_FILE))
+        {
+            return true;
+        }
+        let (mut rest, mut fields) = (record, 1);
+        loop {
+            if let Some(quote) = self.quote {
+                rest = rest.strip_prefix(&[quote, quote]).unwrap_or(rest);
+            }
+            let starts_alike = rest.first() == self.delimiter.as_bytes().first();
+            match starts_alike.then(|| rest.strip_prefix(self.delimiter.as_bytes())).flatten() {
+                Some(after) => (rest, fields) = (after, fields + 1),
+                None => return rest.is_empty() && fields > 1,
+            }
+        }
+    }
+}

@@ -1,0 +1,203 @@
+//! Splits a run of whole records into fields.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::Dialect;
+use super::mask::{positions, through};
+use super::scanner::Scanner;
+use crate::text::{Cell, Kind, Text};
+
+/// The records of one part, without the blank ones. Offsets are 32 bits, so a part is under 1 GiB.
+#[derive(Debug)]
+pub struct Records {
+    text: Arc<Text>,
+    records: Vec<Record>,
+    /// For each record: where a delimiter before its first field would start, then each field's end.
+    bounds: Vec<u32>,
+    delimiter_length: u32,
+    quote: Option<u8>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Record {
+    /// The line breaks between the part's start and this record.
+    pub line: u32,
+    pub fields: u32,
+    /// Whether text follows a field's closing quote.
+    pub stray_quote: bool,
+    first_bound: u32,
+}
+
+/// A quoted field runs to the end of the text, or into a later line's opening quote.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct UnclosedQuote {
+    /// As [`Record::line`].
+    pub line: u32,
+}
+
+impl Records {
+    /// The records before an unclosed quote are returned with it.
+    pub fn split(mut text: Text, dialect: &Dialect) -> (Self, Option<UnclosedQuote>) {
+        let mut records = Self {
+            text: Arc::default(),
+            records: Vec::new(),
+            bounds: Vec::with_capacity(text.string.len() / 6),
+            delimiter_length: dialect.delimiter.len() as u32,
+            quote: dialect.quote,
+        };
+        let (awkward, unclosed) = records.find_fields(text.string.as_bytes(), dialect);
+        let swallowing =
+            awkward.into_iter().find_map(|row| records.rewrite(row, &mut text.string, dialect).err());
+        records.text = Arc::new(text);
+        (records, swallowing.or(unclosed))
+    }
+
+    #[inline]
+    pub fn records(&self) -> &[Record] {
+        &self.records
+    }
+
+    /// What the cells point into.
+    pub fn text(&self) -> &Arc<Text> {
+        &self.text
+    }
+
+    /// An empty field without quotes is NULL, and so is one that the record lacks.
+    #[inline(always)]
+    pub fn cell(&self, record: &Record, field: usize) -> Cell<'_> {
+        if field >= record.fields as usize {
+            return Cell::NULL;
+        }
+        let raw = &self.text.as_str()[self.span(record, field)];
+        let text = match raw.as_bytes().first() {
+            None => return Cell::NULL,
+            Some(first) if Some(*first) == self.quote => raw.get(1..raw.len() - 1).unwrap_or(raw),
+            Some(_) => raw,
+        };
+        self.text.checked(Cell::new(Kind::Text, text))
+    }
+
+    #[inline(always)]
+    fn span(&self, record: &Record, field: usize) -> Range<usize> {
+        let at = record.first_bound as usize + field;
+        let bounds = &self.bounds[at..at + 2];
+        bounds[0].wrapping_add(self.delimiter_length) as usize..bounds[1] as usize
+    }
+
+    /// Returns the rows that need rewriting.
+    fn find_fields(&mut self, data: &[u8], dialect: &Dialect) -> (Vec<usize>, Option<UnclosedQuote>) {
+        let mut scanner = Scanner::new(data, dialect);
+        let mut awkward_rows = Vec::new();
+        let mut open = self.begin(0, 0);
+        let (mut lines, mut awkward) = (0, false);
+        for mut block in scanner.by_ref() {
+            for position in positions(block.record_ends) {
+                let (done, end) = (through(position), block.start + position);
+                self.add_bounds(block.start, block.delimiters & done);
+                if self.close(open, end, data, dialect) && (awkward || block.awkward & done != 0) {
+                    awkward_rows.push(self.records.len() - 1);
+                }
+                open = self.begin(end + 1, lines + (block.breaks & done).count_ones());
+                block.delimiters &= !done;
+                block.awkward &= !done;
+                awkward = false;
+            }
+            self.add_bounds(block.start, block.delimiters);
+            awkward |= block.awkward != 0;
+            lines += block.breaks.count_ones();
+        }
+        if scanner.in_quotes() {
+            return (awkward_rows, Some(UnclosedQuote { line: open.line }));
+        }
+        if self.close(open, data.len(), data, dialect) && awkward {
+            awkward_rows.push(self.records.len() - 1);
+        }
+        (awkward_rows, None)
+    }
+
+    #[inline(always)]
+    fn add_bounds(&mut self, start: usize, mut bits: u64) {
+        // A counted range lets the vector grow once for all of them.
+        self.bounds.extend((0..bits.count_ones()).map(|_| {
+            let bound = start as u32 + bits.trailing_zeros();
+            bits &= bits - 1;
+            bound
+        }));
+    }
+
+    #[inline(always)]
+    fn begin(&mut self, start: usize, line: u32) -> Record {
+        let first_bound = self.bounds.len() as u32;
+        self.bounds.push((start as u32).wrapping_sub(self.delimiter_length));
+        Record { line, fields: 0, stray_quote: false, first_bound }
+    }
+
+    /// Whether the record is kept.
+    #[inline(always)]
+    fn close(&mut self, record: Record, end: usize, data: &[u8], dialect: &Dialect) -> bool {
+        let fields = self.bounds.len() as u32 - record.first_bound;
+        self.bounds.push(end as u32);
+        let blank = dialect.is_blank(&data[self.span(&record, 0).start..end]);
+        if blank {
+            self.bounds.truncate(record.first_bound as usize);
+        } else {
+            self.records.push(Record { fields, ..record });
+        }
+        !blank
+    }
+
+    /// Writes a record again at the text's end, each value as it is between two quotes. Then `cell`
+    /// needs no special case, and every value is a slice of the one text.
+    fn rewrite(&mut self, row: usize, text: &mut String, dialect: &Dialect) -> Result<(), UnclosedQuote> {
+        let old = self.records[row];
+        let mut new = Record { fields: old.fields, ..self.begin(text.len(), old.line) };
+        let mut value = String::new();
+        for field in 0..old.fields as usize {
+            let raw = &text[self.span(&old, field)];
+            value.clear();
+            if !unquote(raw, dialect, &mut value) {
+                if raw.contains(['\r', '\n']) {
+                    self.records.truncate(row);
+                    return Err(UnclosedQuote { line: old.line });
+                }
+                new.stray_quote = true;
+                raw.clone_into(&mut value);
+            }
+            let quote = dialect.quote.filter(|_| !raw.is_empty()).map(char::from);
+            text.extend(quote);
+            text.push_str(&value);
+            text.extend(quote);
+            self.bounds.push(text.len() as u32);
+            text.push_str(&dialect.delimiter);
+        }
+        self.records[row] = new;
+        Ok(())
+    }
+}
+
+/// Appends a field's value. False if more than spaces follow its closing quote.
+fn unquote(raw: &str, dialect: &Dialect, value: &mut String) -> bool {
+    let quote = dialect.quote.map(char::from).filter(|quote| raw.starts_with(*quote));
+    let mut rest = &raw[usize::from(quote.is_some())..];
+    while let Some(at) =
+        rest.bytes().position(|byte| Some(char::from(byte)) == quote || Some(byte) == dialect.escape)
+    {
+        value.push_str(&rest[..at]);
+        rest = &rest[at..];
+        let mut chars = rest.chars();
+        let (first, after) = (chars.next(), chars.as_str());
+        let second = chars.next();
+        if dialect.starts_escape(rest.as_bytes()) || (first == quote && second == quote) {
+            value.extend(second);
+            rest = chars.as_str();
+        } else if first == quote {
+            return after.bytes().all(|byte| byte == b' ');
+        } else {
+            value.extend(first);
+            rest = after;
+        }
+    }
+    value.push_str(rest);
+    true
+}

@@ -1,0 +1,138 @@
+//! Finds the ends of fields and records, 64 bytes at a time.
+
+use super::Dialect;
+use super::mask::{equal, running_parity};
+
+/// What 64 bytes hold. Each mask has one bit for each byte.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Block {
+    pub start: usize,
+    /// Delimiters outside quotes.
+    pub delimiters: u64,
+    /// Each CR and LF outside quotes, so that CRLF also ends an empty record.
+    pub record_ends: u64,
+    /// One bit for each line break, quoted or not.
+    pub breaks: u64,
+    /// Where a field's value is not simply what stands between its quotes.
+    pub awkward: u64,
+}
+
+/// What the last byte was.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum After {
+    RecordEnd,
+    Delimiter,
+    Plain,
+    Quoted,
+    ClosingQuote,
+    Comment,
+}
+
+pub(super) struct Scanner<'a> {
+    data: &'a [u8],
+    dialect: &'a Dialect,
+    at: usize,
+    after: After,
+    after_cr: bool,
+    /// Bytes still to pass over: the rest of a long delimiter, or what an escape protects.
+    skip: usize,
+}
+
+impl<'a> Scanner<'a> {
+    /// `data` starts at the start of a record.
+    pub fn new(data: &'a [u8], dialect: &'a Dialect) -> Self {
+        Self { data, dialect, at: 0, after: After::RecordEnd, after_cr: false, skip: 0 }
+    }
+
+    pub fn in_quotes(&self) -> bool {
+        self.after == After::Quoted
+    }
+
+    /// Takes every quote to open or close a field. None when that is wrong, or the block needs more care.
+    #[inline(always)]
+    fn by_masks(&mut self, bytes: &[u8; 64], line_ends: u64) -> Option<Block> {
+        let &[delimiter] = self.dialect.delimiter.as_bytes() else { return None };
+        let comment = self.dialect.comment.as_ref().and_then(|comment| comment.bytes().next());
+        let holds = |byte: Option<u8>| byte.is_some_and(|byte| equal(bytes, byte) != 0);
+        if self.skip > 0 || self.after == After::Comment || holds(comment) || holds(self.dialect.escape) {
+            return None;
+        }
+        let quotes = self.dialect.quote.map_or(0, |quote| equal(bytes, quote));
+        let inside = running_parity(quotes) ^ if self.in_quotes() { u64::MAX } else { 0 };
+        let (delimiters, record_ends) = (equal(bytes, delimiter) & !inside, line_ends & !inside);
+        let (ends, closing) = (delimiters | record_ends, quotes & !inside);
+        let starts = ends << 1 | u64::from(matches!(self.after, After::RecordEnd | After::Delimiter));
+        let after_closing = closing << 1 | u64::from(self.after == After::ClosingQuote);
+        if quotes & inside & !(starts | after_closing) != 0 {
+            return None;
+        }
+        let last = |mask: u64| (mask >> 63) as usize;
+        self.after = [After::Plain, After::Quoted, After::ClosingQuote, After::Delimiter, After::RecordEnd]
+            [last(inside) + 2 * last(closing) + 3 * last(delimiters) + 4 * last(record_ends)];
+        Some(Block { delimiters, record_ends, awkward: after_closing & !ends, ..Block::default() })
+    }
+
+    #[inline(never)]
+    fn by_bytes(&mut self) -> Block {
+        let mut block = Block::default();
+        let delimiter = self.dialect.delimiter.as_bytes();
+        for at in self.at..self.data.len().min(self.at + 64) {
+            let (rest, bit) = (&self.data[at..], 1 << (at - self.at));
+            if self.skip > 0 {
+                self.skip -= 1;
+                continue;
+            }
+            let is_quote = Some(rest[0]) == self.dialect.quote;
+            self.after = match self.after {
+                After::Quoted if is_quote => After::ClosingQuote,
+                after if after != After::Quoted && matches!(rest[0], b'\r' | b'\n') => {
+                    block.record_ends |= bit;
+                    After::RecordEnd
+                }
+                After::Comment => After::Comment,
+                After::RecordEnd if self.dialect.starts_comment(rest) => After::Comment,
+                after if self.dialect.starts_escape(rest) => {
+                    block.awkward |= bit;
+                    self.skip = if rest[1..].starts_with(b"\r\n") { 2 } else { 1 };
+                    if after == After::Quoted { After::Quoted } else { After::Plain }
+                }
+                After::Quoted => After::Quoted,
+                _ if delimiter.first() == rest.first() && rest.starts_with(delimiter) => {
+                    block.delimiters |= bit;
+                    self.skip = delimiter.len() - 1;
+                    After::Delimiter
+                }
+                After::ClosingQuote => {
+                    block.awkward |= bit;
+                    if is_quote { After::Quoted } else { After::Plain }
+                }
+                After::RecordEnd | After::Delimiter if is_quote => After::Quoted,
+                _ => After::Plain,
+            };
+        }
+        block
+    }
+}
+
+impl Iterator for Scanner<'_> {
+    type Item = Block;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Block> {
+        let rest = self.data.get(self.at..).filter(|rest| !rest.is_empty())?;
+        let (cr, lf, block) = if let Some(bytes) = rest.first_chunk() {
+            let (cr, lf) = (equal(bytes, b'\r'), equal(bytes, b'\n'));
+            (cr, lf, self.by_masks(bytes, cr | lf))
+        } else {
+            let mut padded = [0; 64];
+            padded[..rest.len()].copy_from_slice(rest);
+            (equal(&padded, b'\r'), equal(&padded, b'\n'), None)
+        };
+        let block = block.unwrap_or_else(|| self.by_bytes());
+        let breaks = cr | (lf & !(cr << 1 | u64::from(self.after_cr)));
+        let start = self.at;
+        self.after_cr = cr >> 63 == 1;
+        self.at += 64;
+        Some(Block { start, breaks, ..block })
+    }
+}

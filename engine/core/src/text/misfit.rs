@@ -1,0 +1,97 @@
+//! Why a value does not fit its type, and what would cure it.
+
+use crate::types::DataType;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Misfit {
+    NotNumber,
+    /// A number with a currency, unit, percent sign or brackets.
+    DressedNumber,
+    OutOfRange,
+    TooManyDecimals,
+    /// A whole number that a binary float would change.
+    Inexact,
+    AmbiguousComma,
+    WrongMarks,
+    NotBoolean,
+    NotDate,
+    NumberAsDate,
+    NoSuchTime,
+    AmbiguousDate,
+    ShortYear,
+    NotInFormat,
+    UnknownZone,
+    HasTime,
+    HasZone,
+    TooFine,
+    YearRange,
+    ClockChange,
+    Garbled,
+    LoneSurrogate,
+    ErrorCell,
+    /// A kind of value that never becomes the type, such as a list for a number.
+    WrongKind,
+    NotJson,
+    RepeatedKey,
+    NullKey,
+    LostField,
+}
+
+impl Misfit {
+    /// A phrase that follows the value's name. It never quotes data.
+    pub fn reason(self, to: &DataType) -> String {
+        let phrase = match self {
+            Self::NotNumber | Self::TooManyDecimals if to.is_integer() => "is not a whole number",
+            Self::NotNumber => "is not a number",
+            Self::DressedNumber => {
+                "is not a plain number; take off its symbol, unit or brackets with `transform_expr`"
+            }
+            Self::OutOfRange => return format!("is out of range for {to}"),
+            Self::TooManyDecimals => return format!("has more decimal places than {to} keeps"),
+            Self::Inexact => return format!("has more digits than {to} keeps; use bigint or decimal"),
+            Self::AmbiguousComma => {
+                "has a comma that may mark thousands or decimals; set `source.thousands` or `source.decimal`"
+            }
+            Self::WrongMarks => "has marks that do not fit `source.decimal` and `source.thousands`",
+            Self::NotBoolean => {
+                "is not a boolean: true or false, t or f, yes or no, y or n, on or off, 1 or 0"
+            }
+            Self::NotDate => "is not a date or time in a known spelling; give the column a `format`",
+            Self::NumberAsDate => {
+                "is a number, not a date; give the column a `format`, or a `transform_expr` such as \
+                 timestamp_seconds(…)"
+            }
+            Self::NoSuchTime => "names a day or time that does not exist",
+            Self::AmbiguousDate => {
+                "may have the day or the month first; give the column a `format`, such as dd/MM/yyyy or \
+                 MM/dd/yyyy"
+            }
+            Self::ShortYear => "has a year without its century; give the column a `format`",
+            Self::NotInFormat => "is not a real date or time in the column's `format`",
+            Self::UnknownZone => "ends in something that is no offset or region; give the column a `format`",
+            Self::HasTime => "has a time of day, which a date would lose; declare it as timestamp",
+            Self::HasZone => "names a time zone, which timestamp_ntz would lose; declare it as timestamp",
+            Self::TooFine => "is finer than the microseconds that a timestamp keeps",
+            Self::YearRange => "is outside the years 1 to 9999",
+            Self::ClockChange => {
+                "is skipped or repeated by a clock change in `source.timezone`; send its offset, or set a \
+                 fixed offset as the timezone"
+            }
+            Self::Garbled => "has bytes that are not UTF-8; set `source.encoding`, such as windows-1252",
+            Self::LoneSurrogate => "has a \\u escape that is half of a character",
+            Self::ErrorCell => {
+                "is an error or a formula with no saved result; mend the cell, or list it in \
+                 `source.null_values`"
+            }
+            Self::WrongKind => return format!("is a kind of value that cannot become {to}"),
+            Self::NotJson => return format!("is not JSON, so it cannot become {to}"),
+            Self::RepeatedKey => "has the same key twice",
+            Self::NullKey => "has a NULL key",
+            Self::LostField => return format!("has a field that {to} lacks"),
+        };
+        if to.is_nested() && !matches!(self, Self::RepeatedKey | Self::NullKey) {
+            return format!("holds a value that {phrase}");
+        }
+        phrase.to_owned()
+    }
+}

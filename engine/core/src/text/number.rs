@@ -1,0 +1,308 @@
+//! Text becomes integers, decimals and floats, with no digit lost.
+
+use std::fmt::{Display, Write};
+use std::str::FromStr;
+
+use super::Misfit;
+
+/// Marks that can only stand between groups of digits.
+const GROUP_MARKS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
+
+const POWERS: [i128; 39] = {
+    let mut powers = [1; 39];
+    let mut n = 1;
+    while n < powers.len() {
+        powers[n] = powers[n - 1] * 10;
+        n += 1;
+    }
+    powers
+};
+
+/// Reads the numbers of one column.
+#[derive(Debug, Clone, Default)]
+pub struct Numbers {
+    decimal: Option<char>,
+    thousands: Option<char>,
+    seen: Marks,
+    scratch: String,
+}
+
+/// The decimal marks that a column has shown while none was declared.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Marks {
+    pub lone_dot: bool,
+    pub decimal_comma: bool,
+}
+
+impl Marks {
+    pub fn add(&mut self, other: Self) {
+        self.lone_dot |= other.lone_dot;
+        self.decimal_comma |= other.decimal_comma;
+    }
+
+    /// Whether the dots may have been thousands marks after all.
+    pub fn clash(self) -> bool {
+        self.lone_dot && self.decimal_comma
+    }
+}
+
+/// A number of at most 18 characters that is only a sign, digits and one inner dot.
+struct Plain {
+    digits: i64,
+    decimals: usize,
+}
+
+/// Any number, taken apart. `whole` still has its group marks.
+struct Parts<'a> {
+    negative: bool,
+    whole: &'a str,
+    fraction: &'a str,
+    exponent: Option<i32>,
+}
+
+impl Numbers {
+    pub fn new(decimal: Option<char>, thousands: Option<char>) -> Self {
+        let implied = match thousands {
+            Some(',') => Some('.'),
+            Some('.') => Some(','),
+            _ => None,
+        };
+        Self { decimal: decimal.or(implied), thousands, ..Self::default() }
+    }
+
+    /// For numbers that a program wrote, as in JSON.
+    pub fn literal() -> Self {
+        Self::new(Some('.'), None)
+    }
+
+    pub fn marks(&self) -> Marks {
+        if self.decimal.is_none() { self.seen } else { Marks::default() }
+    }
+
+    #[inline]
+    pub fn integer(&mut self, text: &str) -> Result<i64, Misfit> {
+        match plain(text.as_bytes()) {
+            Some(Plain { digits, decimals: 0 }) => Ok(digits),
+            _ => i64::try_from(self.any_scaled(text, 0)?).map_err(|_| Misfit::OutOfRange),
+        }
+    }
+
+    /// The number times ten to the power of `scale`.
+    #[inline]
+    pub fn scaled(&mut self, text: &str, scale: u8) -> Result<i128, Misfit> {
+        if let Some(Plain { digits, decimals }) = plain(text.as_bytes())
+            && let Some(power) = POWERS[..=18].get(usize::from(scale).wrapping_sub(decimals))
+            && self.takes_dot(decimals)
+        {
+            return Ok(i128::from(digits) * i128::from(*power as i64));
+        }
+        self.any_scaled(text, scale)
+    }
+
+    /// The nearest float, unless that is infinite, zero or another whole number.
+    #[inline]
+    pub fn float<F: FromStr + Display + Copy + Into<f64>>(&mut self, text: &str) -> Result<F, Misfit> {
+        let exact_below = if size_of::<F>() == size_of::<f32>() { 1 << 24 } else { 1 << 53 };
+        if let Some(Plain { digits, decimals }) = plain(text.as_bytes())
+            && digits.abs() < exact_below
+            && self.takes_dot(decimals)
+        {
+            return text.parse().map_err(|_| Misfit::NotNumber);
+        }
+        self.any_float(text, exact_below as f64)
+    }
+
+    #[inline]
+    fn takes_dot(&mut self, decimals: usize) -> bool {
+        self.seen.lone_dot |= decimals > 0;
+        decimals == 0 || self.decimal != Some(',')
+    }
+
+    #[cold]
+    fn any_scaled(&mut self, text: &str, scale: u8) -> Result<i128, Misfit> {
+        let parts = self.parts(text)?;
+        // Zeros are held back, so that any number of them may trail.
+        let (mut value, mut zeros) = (0_i128, 0_i64);
+        let mut overflow = false;
+        for digit in parts.digits() {
+            zeros += 1;
+            if digit != b'0' {
+                let next = rescale(value, zeros).ok().and_then(|n| n.checked_add(i128::from(digit - b'0')));
+                overflow |= next.is_none();
+                (value, zeros) = (next.unwrap_or(1), 0);
+            }
+        }
+        let shift =
+            zeros + i64::from(parts.exponent.unwrap_or(0)) + i64::from(scale) - parts.fraction.len() as i64;
+        let value = rescale(value, shift)?;
+        match (overflow, parts.negative) {
+            (true, _) => Err(Misfit::OutOfRange),
+            (false, true) => Ok(-value),
+            (false, false) => Ok(value),
+        }
+    }
+
+    fn any_float<F: FromStr + Display + Copy + Into<f64>>(
+        &mut self,
+        text: &str,
+        exact_below: f64,
+    ) -> Result<F, Misfit> {
+        let word = text.trim().trim_start_matches(['+', '-']);
+        if ["nan", "inf", "infinity"].iter().any(|name| word.eq_ignore_ascii_case(name)) {
+            return text.trim().parse().map_err(|_| Misfit::NotNumber);
+        }
+        let parts = self.parts(text)?;
+        self.scratch.clear();
+        self.scratch.extend(parts.negative.then_some('-'));
+        self.scratch.extend(parts.digits().map(char::from));
+        let _ =
+            write!(self.scratch, "e{}", i64::from(parts.exponent.unwrap_or(0)) - parts.fraction.len() as i64);
+        let value: F = self.scratch.parse().map_err(|_| Misfit::NotNumber)?;
+        let size = value.into().abs();
+        if size.is_infinite() || (size == 0.0 && parts.digits().any(|digit| digit != b'0')) {
+            return Err(Misfit::OutOfRange);
+        }
+        if size >= exact_below
+            && parts.exponent.is_none()
+            && parts.fraction.bytes().all(|digit| digit == b'0')
+        {
+            let written: String = parts.whole.chars().filter(char::is_ascii_digit).collect();
+            let spellings = [format!("{size:.0}"), value.to_string()];
+            if !spellings.iter().any(|kept| kept.trim_start_matches('-') == written.trim_start_matches('0')) {
+                return Err(Misfit::Inexact);
+            }
+        }
+        Ok(value)
+    }
+
+    fn parts<'a>(&mut self, text: &'a str) -> Result<Parts<'a>, Misfit> {
+        let text = text.trim();
+        let (negative, unsigned) = match text.strip_prefix(['-', '−']) {
+            Some(rest) => (true, rest),
+            None => (false, text.strip_prefix('+').unwrap_or(text)),
+        };
+        let (body, exponent) = match unsigned.rsplit_once(['e', 'E']) {
+            Some((body, exponent)) => (body, Some(exponent.parse().map_err(|_| not_a_number(text))?)),
+            None => (unsigned, None),
+        };
+        let is_mark = |c| c == '.' || c == ',' || GROUP_MARKS.contains(&c) || Some(c) == self.thousands;
+        if !body.chars().all(|c| c.is_ascii_digit() || is_mark(c))
+            || !body.bytes().any(|b| b.is_ascii_digit())
+        {
+            return Err(not_a_number(text));
+        }
+        let point = self.decimal.map_or_else(|| self.find_point(body), Ok)?;
+        let (whole, fraction) = body.split_once(point).unwrap_or((body, ""));
+        let group = whole.chars().find(|c| !c.is_ascii_digit());
+        let allowed = |mark: char| {
+            self.thousands
+                .is_none_or(|declared| declared == mark || declared.is_whitespace() && mark.is_whitespace())
+        };
+        if !all_digits(fraction) || group.is_some_and(|mark| !allowed(mark) || !is_grouped(whole, mark)) {
+            let declared = self.decimal.or(self.thousands).is_some();
+            return Err(if declared { Misfit::WrongMarks } else { Misfit::NotNumber });
+        }
+        let has_point = whole.len() < body.len();
+        self.seen.lone_dot |= point == '.' && has_point && group.is_none();
+        self.seen.decimal_comma |= point == ',' && (has_point || group == Some('.'));
+        Ok(Parts { negative, whole, fraction, exponent })
+    }
+
+    /// The decimal mark under which an unsigned number has a reading.
+    fn find_point(&self, body: &str) -> Result<char, Misfit> {
+        let Some(at) = body.rfind(['.', ',']) else { return Ok('.') };
+        let (last, other) = if body[at..].starts_with('.') { ('.', ',') } else { (',', '.') };
+        if body[..at].contains(last) {
+            return Ok(other);
+        }
+        if last == ',' && self.thousands.is_none() && is_grouped(body, ',') {
+            return Err(Misfit::AmbiguousComma);
+        }
+        Ok(last)
+    }
+}
+
+impl Parts<'_> {
+    fn digits(&self) -> impl Iterator<Item = u8> {
+        self.whole.bytes().chain(self.fraction.bytes()).filter(u8::is_ascii_digit)
+    }
+}
+
+#[inline]
+fn plain(text: &[u8]) -> Option<Plain> {
+    let (negative, text) = match text {
+        [b'-', rest @ ..] => (true, rest),
+        _ => (false, text),
+    };
+    if text.is_empty() || text.len() > 18 {
+        return None;
+    }
+    let (mut digits, mut decimals) = (0, 0);
+    for (at, &byte) in text.iter().enumerate() {
+        let digit = byte.wrapping_sub(b'0');
+        if digit < 10 {
+            digits = digits * 10 + i64::from(digit);
+        } else if byte == b'.' && decimals == 0 && at + 1 < text.len() {
+            decimals = text.len() - at - 1;
+        } else {
+            return None;
+        }
+    }
+    Some(Plain { digits: if negative { -digits } else { digits }, decimals })
+}
+
+fn all_digits(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Whether the digits are in threes, or in twos before a last three as in India.
+fn is_grouped(whole: &str, mark: char) -> bool {
+    let Some((front, last)) = whole.rsplit_once(mark) else { return false };
+    let in_groups_of = |size: usize| {
+        let mut groups = front.split(mark);
+        groups.next().is_some_and(|first| (1..=size).contains(&first.len()))
+            && groups.all(|g| g.len() == size)
+    };
+    last.len() == 3
+        && !whole.starts_with('0')
+        && whole.split(mark).all(all_digits)
+        && (in_groups_of(3) || (mark == ',' && in_groups_of(2)))
+}
+
+fn not_a_number(text: &str) -> Misfit {
+    let bare = text.trim_matches(|c: char| !c.is_ascii_digit());
+    let is_number = !bare.is_empty() && bare.chars().all(|c| c.is_ascii_digit() || ".,".contains(c));
+    if is_number { Misfit::DressedNumber } else { Misfit::NotNumber }
+}
+
+/// The value times ten to the power of `shift`, if that is whole and fits.
+#[inline]
+pub fn rescale(value: i128, shift: i64) -> Result<i128, Misfit> {
+    if value == 0 || shift == 0 {
+        return Ok(value);
+    }
+    let power = usize::try_from(shift.unsigned_abs()).ok().and_then(|n| POWERS.get(n));
+    if shift > 0 {
+        power.and_then(|power| value.checked_mul(*power)).ok_or(Misfit::OutOfRange)
+    } else {
+        power.filter(|power| value % **power == 0).map(|power| value / power).ok_or(Misfit::TooManyDecimals)
+    }
+}
+
+/// A float's shortest spelling at 15 significant digits, if that differs. The digits after those are
+/// the noise of binary arithmetic, except in a whole number.
+pub fn fifteen_digits(shortest: &str) -> Option<String> {
+    if shortest.len() <= 15 {
+        return None;
+    }
+    let value: f64 = shortest.parse().ok()?;
+    if value.fract() == 0.0 && value.abs() <= (1_u64 << 53) as f64 {
+        return None;
+    }
+    let rounded: f64 = format!("{value:.14e}").parse().ok()?;
+    (rounded != value).then(|| rounded.to_string())
+}
+
+#[cfg(test)]
+#[path = "number_tests.rs"]
+mod tests;

@@ -1,0 +1,104 @@
+//! Bytes become UTF-8 text, without hiding the bytes that are not UTF-8.
+
+use encoding_rs::Encoding;
+
+use super::{Cell, Kind};
+
+/// A bad byte stands in the text as this private-use character plus its value.
+const STAND_IN: u32 = 0x10_FF00;
+
+/// A run of records as text. It is checked once, so that its cells need no check.
+#[derive(Debug, Default)]
+pub struct Text {
+    pub(super) string: String,
+    garbled: bool,
+}
+
+impl Text {
+    pub fn new(bytes: Vec<u8>) -> Self {
+        if simdutf8::basic::from_utf8(&bytes).is_ok() {
+            // SAFETY: the bytes were just found to be UTF-8.
+            return Self { string: unsafe { String::from_utf8_unchecked(bytes) }, garbled: false };
+        }
+        Self { string: with_stand_ins(&bytes), garbled: true }
+    }
+
+    #[inline]
+    pub fn as_str(&self) -> &str {
+        &self.string
+    }
+
+    /// Marks a cell of this text that holds a bad byte.
+    #[inline]
+    pub fn checked<'a>(&self, cell: Cell<'a>) -> Cell<'a> {
+        if self.garbled && has_stand_in(cell.text) { Cell::new(Kind::Garbled, cell.text) } else { cell }
+    }
+}
+
+fn with_stand_ins(bytes: &[u8]) -> String {
+    let mut text = String::with_capacity(bytes.len());
+    for chunk in bytes.utf8_chunks() {
+        text.push_str(chunk.valid());
+        text.extend(chunk.invalid().iter().filter_map(|&byte| char::from_u32(STAND_IN + u32::from(byte))));
+    }
+    text
+}
+
+fn bad_byte(stand_in: char) -> Option<u32> {
+    u32::from(stand_in).checked_sub(STAND_IN).filter(|byte| *byte >= 0x80)
+}
+
+#[cold]
+fn has_stand_in(text: &str) -> bool {
+    text.chars().any(|c| bad_byte(c).is_some())
+}
+
+pub(super) fn show_garbled(text: &str) -> String {
+    text.chars().map(|c| bad_byte(c).map_or(c.to_string(), |byte| format!("\\x{byte:02X}"))).collect()
+}
+
+/// Bytes as text, with `\xE9` for each that is not UTF-8.
+pub fn show_bytes(bytes: &[u8]) -> String {
+    show_garbled(&with_stand_ins(bytes))
+}
+
+/// The encoding with this label, as browsers or Python spell it.
+pub fn encoding(label: &str) -> Option<&'static Encoding> {
+    let label = label.trim().to_ascii_lowercase().replace('_', "-");
+    let label = match label.as_str() {
+        "utf-8-sig" | "utf-8-bom" => "utf-8",
+        "utf16" | "utf-16-le" => "utf-16le",
+        "utf-16-be" => "utf-16be",
+        "cp932" => "shift_jis",
+        "cp936" => "gbk",
+        "cp949" => "euc-kr",
+        "cp950" => "big5",
+        "mac-roman" | "macroman" => "macintosh",
+        other => other,
+    };
+    [label.to_owned(), label.replace('-', "")]
+        .iter()
+        .find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_cell_with_a_bad_byte_is_garbled() {
+        let text = Text::new(b"Zo\xEB,Zo\xC3\xAB".to_vec());
+        let cells: Vec<_> =
+            text.as_str().split(',').map(|cell| text.checked(Cell::new(Kind::Text, cell))).collect();
+        assert_eq!((cells[0].kind, cells[0].show()), (Kind::Garbled, Some("Zo\\xEB".into())));
+        assert_eq!(cells[1], Cell::new(Kind::Text, "Zoë"));
+    }
+
+    #[test]
+    fn labels_are_taken_in_their_usual_spellings() {
+        for label in ["latin-1", "Latin1", "cp1252", "windows_1252", "ISO-8859-1"] {
+            assert_eq!(encoding(label), Some(encoding_rs::WINDOWS_1252), "{label}");
+        }
+        assert_eq!(encoding("klingon"), None);
+    }
+}
