@@ -7,6 +7,7 @@ pub mod check;
 pub mod diagnostic;
 pub mod dictionary;
 pub mod document;
+pub mod draft;
 pub mod expr;
 pub mod outcome;
 pub mod pattern;

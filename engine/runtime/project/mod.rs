@@ -13,6 +13,7 @@ use ingestia_core::diagnostic::Diagnostic;
 
 pub use self::lake::Lake;
 use self::loader::Loader;
+pub(crate) use self::paths::written_from;
 pub use self::table::Table;
 use crate::error::{Error, ErrorKind, Result};
 

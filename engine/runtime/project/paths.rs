@@ -26,6 +26,29 @@ pub(super) fn resolve(written: &str, folder: &Path) -> Step<PathBuf> {
     Ok(normal(&folder.join(path)))
 }
 
+/// The text that `resolve` takes back to `path`: relative to `folder`, or absolute without one.
+pub(crate) fn written_from(path: &Path, folder: Option<&Path>) -> Step<String> {
+    let working = working_folder()?;
+    // A dictionary's folder is known through no link, and it may not exist yet.
+    let real = |path: &Path| {
+        let path = normal(&working.join(path));
+        let mut folders = path.ancestors().filter(|above| above.is_dir());
+        folders
+            .find_map(|above| Some(above.canonicalize().ok()?.join(path.strip_prefix(above).ok()?)))
+            .unwrap_or(path)
+    };
+    let mut path = normal(&real(path));
+    if let Some(folder) = folder.map(real)
+        && let Some(up) =
+            folder.ancestors().position(|above| path.starts_with(above) && above.parent().is_some())
+    {
+        let below = path.iter().skip(folder.iter().count() - up);
+        path = std::iter::repeat_n("..".as_ref(), up).chain(below).collect();
+    }
+    let text = path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/").replace("${", "$${");
+    Ok(if text.is_empty() { ".".to_owned() } else { text })
+}
+
 /// Not `Url::parse`, which would take a glob's `?` for the start of a query.
 fn from_url(rest: &str) -> Step<PathBuf> {
     let path = percent_decode_str(rest.strip_prefix("localhost").unwrap_or(rest)).decode_utf8().ok();

@@ -62,15 +62,10 @@ impl Table {
         &self.lake.roots().folder
     }
 
-    /// The dictionary's folder, absolute. What `source_path` has in common with it was not written by the
-    /// user, so a `[` or `*` there is part of a name and not of a glob.
-    pub(crate) fn folder(&self) -> &Path {
-        &self.declared.folder
-    }
-
     /// `source.path`, absolute and with `${NAME}` read. It may be a glob.
     pub(crate) fn source_path(&self) -> Result<Option<PathBuf>> {
-        let path = self.plan().source.path.as_ref().map(|written| paths::resolve(written, self.folder()));
+        let path =
+            self.plan().source.path.as_ref().map(|written| paths::resolve(written, &self.declared.folder));
         path.transpose().map_err(|fault| self.refuse(*fault, &self.declared.checked.places.source))
     }
 

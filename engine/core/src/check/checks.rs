@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::columns::Columns;
-use super::names::{self, fold};
+use super::names;
 use super::{bind_condition, explained, parse};
 use crate::diagnostic::{Diagnostic, Level};
 use crate::dictionary::{Common, text};
@@ -11,6 +11,7 @@ use crate::document::{At, Place};
 use crate::expr::{self, Ast, Expr, Span};
 use crate::plan::{Check, Limit, Severity, TableRef, Test};
 use crate::suggest::code;
+use crate::text::fold;
 
 /// Collects a table's checks.
 pub(super) struct Checks<'a> {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::misread;
-use super::names::{self, fold};
+use super::names;
 use crate::diagnostic::Diagnostic;
 use crate::dictionary::{self, Dictionary, text, texts};
 use crate::document::{At, Place};
@@ -11,6 +11,7 @@ use crate::expr::Scope;
 use crate::pattern::Pattern;
 use crate::plan::{Column, Partition, SourceName, Value};
 use crate::suggest::{code, hint};
+use crate::text::fold;
 use crate::types::DataType;
 
 const MAX_COLUMNS: usize = 10_000;
@@ -99,11 +100,11 @@ impl<'a> Columns<'a> {
     fn check_source_names(&self, faults: &mut Vec<Diagnostic>) {
         let read =
             self.all.iter().filter(|column| column.transform.is_none()).map(|column| &column.planned.source);
-        let mut owners: HashMap<_, _> = read.map(|source| (fold(source.name.trim()), &source.name)).collect();
+        let mut owners: HashMap<_, _> = read.map(|source| (fold(&source.name), &source.name)).collect();
         for column in &self.all {
             let source = &column.planned.source;
             for (index, alias) in source.aliases.iter().enumerate() {
-                let owner = *owners.entry(fold(alias.trim())).or_insert(&source.name);
+                let owner = *owners.entry(fold(alias)).or_insert(&source.name);
                 if *owner != source.name {
                     let message = format!("{} already means the source column {}", code(alias), code(owner));
                     let fault = column.at.get("aliases").item(index).error("duplicate_column", message);
@@ -268,7 +269,7 @@ impl<'a> Declared<'a> {
             help.map(|help| self.at.get(key).error("invalid_column", message).with_help(help))
         };
         let mut faults: Vec<_> = roles.into_iter().filter_map(refuse).collect();
-        faults.extend(unstorable_field(data_type).map(|(field, problem)| {
+        faults.extend(names::unstorable_field(data_type).map(|(field, problem)| {
             let fault = self
                 .at
                 .get("data_type")
@@ -343,19 +344,5 @@ fn holds_time(data_type: &DataType) -> bool {
         DataType::Map(key, value) => holds_time(key) || holds_time(value),
         DataType::Struct(fields) => fields.iter().any(|(_, field)| holds_time(field)),
         _ => false,
-    }
-}
-
-/// The first field of a struct, at any depth, whose name Delta cannot store, and why.
-pub(crate) fn unstorable_field(data_type: &DataType) -> Option<(&str, String)> {
-    match data_type {
-        DataType::Array(item) => unstorable_field(item),
-        DataType::Map(key, value) => unstorable_field(key).or_else(|| unstorable_field(value)),
-        DataType::Struct(fields) => fields.iter().find_map(|(name, field)| {
-            names::unstorable(name)
-                .map(|problem| (name.as_str(), problem))
-                .or_else(|| unstorable_field(field))
-        }),
-        _ => None,
     }
 }

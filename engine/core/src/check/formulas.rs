@@ -1,14 +1,14 @@
 //! The expressions that may read source columns: `transform_expr` and `delete_when`.
 
 use super::columns::Columns;
-use super::names::fold;
 use super::{bind_condition, misread, order, parse};
 use crate::diagnostic::Diagnostic;
 use crate::dictionary::Table;
 use crate::document::At;
-use crate::expr::{self, Ast, Scope};
+use crate::expr::{self, Ast, Scope, Span};
 use crate::plan::{Column, Formula, Value};
 use crate::suggest::code;
+use crate::text::fold;
 use crate::types::DataType;
 
 const SOURCE_FILE: &str = "_source_file";
@@ -25,6 +25,7 @@ pub(super) fn transforms(columns: &mut Columns, faults: &mut Vec<Diagnostic>) {
             Ok(typed) => faults.extend(misfit(typed.data_type(), columns.all[index].data_type.as_ref(), at)),
             Err(error) => faults.push(misread(at, "invalid_expression", error)),
         }
+        faults.extend(slips(&formula, columns, at));
         columns.all[index].planned.value = Value::Computed(formula);
     }
     faults.extend(cycles(columns));
@@ -38,6 +39,7 @@ pub(super) fn delete_when(
     faults: &mut Vec<Diagnostic>,
 ) -> Option<Formula> {
     let (formula, scope) = resolve(parse(table.delete_when.as_ref()?, at, faults)?, columns, None);
+    faults.extend(slips(&formula, columns, at));
     bind_condition(&formula.ast, &scope, at, faults).map(|_| formula)
 }
 
@@ -59,6 +61,33 @@ fn resolve(ast: Ast, columns: &Columns, own: Option<usize>) -> (Formula, Scope) 
     typed.sort_unstable();
     typed.dedup();
     (Formula { ast, columns: typed, source_columns }, scope)
+}
+
+/// Any name may be a source column, so only one that is a single slip from a declared column is doubted.
+fn slips(formula: &Formula, columns: &Columns, at: At) -> Vec<Diagnostic> {
+    let planned = || columns.all.iter().map(|column| &column.planned);
+    let doubt = |(name, span): (&str, Span)| {
+        let folded = fold(name);
+        let is_declared =
+            |column: &Column| column.source.all().chain([&column.name]).any(|known| fold(known) == folded);
+        // `line1` and `line2` are siblings.
+        let letters = |name: &str| fold(name).replace(|c: char| c.is_ascii_digit(), "");
+        if name.len() < 4
+            || !formula.source_columns.iter().any(|read| read == name)
+            || planned().any(is_declared)
+        {
+            return None;
+        }
+        let mut read =
+            columns.all.iter().filter(|column| column.transform.is_none()).map(|column| &column.planned);
+        let meant = read.find(|column| strsim::osa_distance(&letters(&column.name), &letters(name)) == 1)?;
+        let fault = at.within(span).warning(
+            "unknown_column",
+            format!("{} is not declared, so it is read from the source", code(name)),
+        );
+        Some(fault.with_help(format!("did you mean {}?", code(&meant.name))))
+    };
+    formula.ast.names().into_iter().filter_map(doubt).collect()
 }
 
 /// A result that no value of could be converted to the column's type.
@@ -106,11 +135,10 @@ fn leaks(columns: &Columns) -> Vec<Diagnostic> {
     let secrets: Vec<_> = planned.filter(|(_, column)| column.sensitive).collect();
     let leak = |column: &super::columns::Declared| {
         let own = formula(&column.planned).filter(|_| !column.planned.sensitive)?;
-        let reads = |name: &String| own.source_columns.iter().any(|read| fold(read) == fold(name.trim()));
+        let reads = |name: &String| own.source_columns.iter().any(|read| fold(read) == fold(name));
         let (_, secret) = secrets.iter().find(|(index, secret)| {
             let computed_from = formula(secret).into_iter().flat_map(|formula| &formula.source_columns);
-            let mut sources =
-                [&secret.source.name].into_iter().chain(&secret.source.aliases).chain(computed_from);
+            let mut sources = secret.source.all().chain(computed_from);
             own.columns.contains(index) || sources.any(reads)
         })?;
         let (name, secret) = (code(&column.planned.name), code(&secret.name));

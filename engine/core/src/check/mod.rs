@@ -172,4 +172,4 @@ fn placed<T>(result: Result<T, Box<Diagnostic>>, at: At, faults: &mut Vec<Diagno
 }
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;

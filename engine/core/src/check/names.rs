@@ -4,14 +4,11 @@ use super::paths::is_reserved_folder;
 use crate::diagnostic::Diagnostic;
 use crate::document::Place;
 use crate::suggest::code;
+use crate::text::fold;
+use crate::types::DataType;
 
 /// File systems allow 255 bytes, and `_quarantine` or `_partition_` has to fit as well.
 const LONGEST: usize = 200;
-
-/// The form in which names are compared: two that differ only by letter case are the same.
-pub fn fold(name: &str) -> String {
-    name.to_lowercase()
-}
 
 /// A name that every check accepts, as close to `name` as can be: `Order No.` gives `order_no`.
 pub fn tidy(name: &str) -> String {
@@ -36,8 +33,20 @@ fn problem(name: &str, refused: &str) -> Option<String> {
 }
 
 /// Why Delta cannot store a column or field of this name.
-pub fn unstorable(name: &str) -> Option<String> {
+fn unstorable(name: &str) -> Option<String> {
     problem(name, ",;{}()=")
+}
+
+/// The first field of a struct, at any depth, whose name Delta cannot store, and why.
+pub(crate) fn unstorable_field(data_type: &DataType) -> Option<(&str, String)> {
+    match data_type {
+        DataType::Array(item) => unstorable_field(item),
+        DataType::Map(key, value) => unstorable_field(key).or_else(|| unstorable_field(value)),
+        DataType::Struct(fields) => fields.iter().find_map(|(name, field)| {
+            unstorable(name).map(|problem| (name.as_str(), problem)).or_else(|| unstorable_field(field))
+        }),
+        _ => None,
+    }
 }
 
 /// Why a column cannot have this name.

@@ -129,10 +129,7 @@ impl Options<'_> {
                 "encoding",
                 &written.encoding,
                 "a name such as `utf-8`, `utf-16le` or `windows-1252`",
-                |label| {
-                    encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())
-                        .map(|_| label.to_owned())
-                },
+                |label| crate::text::encoding(label).map(|_| label.to_owned()),
             ),
             null_values: texts(&written.null_values),
             decimal: self.option("decimal", &written.decimal, r#"`"."` or `","`"#, |text| {

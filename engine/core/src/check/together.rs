@@ -1,14 +1,14 @@
 //! What only several dictionaries together can get wrong, and the order in which they run.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use super::names::fold;
 use super::{Checked, order};
 use crate::diagnostic::Diagnostic;
 use crate::document::Place;
-use crate::plan::{Column, Plan, QUARANTINE_SUFFIX, TableRef, Test, WriteMode};
+use crate::plan::{Column, Plan, QUARANTINE_SUFFIX, TableRef, Test, Value, WriteMode};
 use crate::suggest::{closest, code, hint};
+use crate::text::fold;
 use crate::types::DataType;
 
 /// A table, and its folder as far as that is known without the environment.
@@ -124,6 +124,7 @@ impl Set<'_> {
         let mut faults: Vec<_> =
             plan.source.tables().filter_map(|table| self.misspelt(table, checked, place)).collect();
         let parent = plan.source.table.as_ref().and_then(|table| self.plan(table));
+        faults.extend(parent.into_iter().flat_map(|parent| unmet_columns(plan, parent, place)));
         let has_batches = |parent: &&Plan| parent.write_mode == WriteMode::Append && parent.control_columns;
         if let Some(parent) =
             parent.filter(|parent| plan.write_mode == WriteMode::Append && !has_batches(parent))
@@ -188,6 +189,26 @@ impl Set<'_> {
             .map_err(|cycles| found.extend(cycles.into_iter().map(report)))
             .unwrap_or_default()
     }
+}
+
+/// Only a warning, as the stored table may still have a column that its dictionary has lost.
+fn unmet_columns(plan: &Plan, parent: &Plan, place: &Place) -> Vec<Diagnostic> {
+    let held: HashSet<_> = parent.columns.iter().map(|column| fold(&column.name)).collect();
+    // Control columns start with `_`, and a dotted name may reach into a struct.
+    let may_be_held =
+        |name: &String| name.starts_with('_') || name.contains('.') || held.contains(&fold(name));
+    let unmet = |column: &&Column| {
+        column.value == Value::Read && !column.source.optional && !column.source.all().any(may_be_held)
+    };
+    let warn = |column: &Column| {
+        let name = &column.source.name;
+        let fault = place.warning(
+            "unknown_column",
+            format!("{} declares no column {}", code(&parent.table.to_string()), code(name)),
+        );
+        fault.with_help(hint(name, parent.columns.iter().map(|column| column.name.as_str())))
+    };
+    plan.columns.iter().filter(unmet).map(warn).collect()
 }
 
 fn mismatch(own: &Column, parent: &Plan, name: &str, place: &Place) -> Option<Diagnostic> {

@@ -45,6 +45,13 @@ pub struct SourceName {
     pub optional: bool,
 }
 
+impl SourceName {
+    /// The name, then the aliases.
+    pub fn all(&self) -> impl Iterator<Item = &String> {
+        [&self.name].into_iter().chain(&self.aliases)
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Value {

@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::TableRef;
 
@@ -47,6 +48,15 @@ pub struct Source {
 }
 
 impl Source {
+    /// The read options that differ from their defaults, under their keys in a dictionary.
+    pub fn declared_options(&self) -> Vec<(String, Value)> {
+        let (Value::Object(options), defaults) = (json!(self), json!(Self::default())) else {
+            return Vec::new();
+        };
+        let is_option = |key: &str| !["path", "table", "query"].contains(&key);
+        options.into_iter().filter(|(key, value)| is_option(key) && defaults[key] != *value).collect()
+    }
+
     /// The tables of the lake that it reads.
     pub fn tables(&self) -> impl Iterator<Item = &TableRef> {
         self.table.iter().chain(self.query.iter().flat_map(|query| &query.tables))

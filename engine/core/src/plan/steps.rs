@@ -51,13 +51,8 @@ impl Plan {
             }
             _ => format!("{which} of the path that --source gives"),
         };
-        // Whatever differs from the default is shown, so that no option can be forgotten here.
-        let (options, defaults) = (serde_json::json!(source), serde_json::json!(super::Source::default()));
-        let options = options.as_object().into_iter().flatten();
-        let changed = options.filter(|(key, value)| {
-            defaults[key] != **value && !["path", "table", "query"].contains(&key.as_str())
-        });
-        [origin].into_iter().chain(changed.map(|(key, value)| format!("{key}: {value}"))).collect()
+        let options = source.declared_options().into_iter().map(|(key, value)| format!("{key}: {value}"));
+        [origin].into_iter().chain(options).collect()
     }
 
     fn names(&self, columns: &[usize]) -> String {
@@ -132,10 +127,7 @@ fn describe(column: &Column) -> String {
     let origin = match &column.value {
         Value::Computed(formula) => format!(" = {}", formula.ast),
         Value::Read if source.name == column.name && source.aliases.is_empty() => String::new(),
-        Value::Read => format!(
-            " from {}",
-            list([&source.name].into_iter().chain(&source.aliases).map(|name| format!("{name:?}")), "or")
-        ),
+        Value::Read => format!(" from {}", list(source.all().map(|name| format!("{name:?}")), "or")),
     };
     let notes = [
         column.format.as_ref().map(|pattern| format!(", written as {pattern}")),

@@ -171,6 +171,7 @@ fn warnings() {
         column a: {data_type: string, sensitive: true, partition: true} => sensitive | folder names
         column a: {data_type: string, sensitive: true} && column b: {data_type: string, transform_expr: upper(a)} => upper(a) | sensitive column `a`
         column a: {data_type: string, sensitive: true, target_column: c} && column b: {data_type: string, transform_expr: A} => A | sensitive column `c`
+        column a: {data_type: string, transform_expr: 'concat(nmae, name2, other)'} => nmae | did you mean `name`
         table allow_empty: true => allow_empty | no effect
         source format: parquet && source delimiter: ; => delimiter | no effect
     "#,
@@ -239,6 +240,7 @@ fn faults_between_tables() {
         ([("a", &foreign_key("b", "day")), ("b", "")], "of type date"),
         ([("a", &foreign_key("B", "id")), ("b", "")], "write `main.s.b`"),
         ([("a", &foreign_key("order", "id")), ("orders", "")], "did you mean `orders`"),
+        ([("a", "source table: s.b\ncolumn days: {data_type: int}"), ("b", "")], "no column `days`"),
         ([("a", "source table: s.b"), ("b", "table write_mode: overwrite")], "repeat its rows"),
     ] {
         let (_, found) = together(&tables);

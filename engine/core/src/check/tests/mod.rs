@@ -55,7 +55,7 @@ fn dictionary(name: &str, parts: &str) -> String {
     )
 }
 
-fn run(text: &str) -> (Option<Checked>, Vec<Diagnostic>) {
+pub(crate) fn run(text: &str) -> (Option<Checked>, Vec<Diagnostic>) {
     let mut found = Vec::new();
     let document = Document::parse("d", text.as_bytes()).map_err(|fault| found.push(*fault));
     (document.ok().and_then(|document| check(document, &mut Around, &mut found)), found)

@@ -1,0 +1,52 @@
+//! A column's type, from its values.
+
+use super::{SampleColumn, numbers, times};
+use crate::check::names::unstorable_field;
+use crate::plan::Source;
+use crate::text::boolean;
+use crate::types::DataType;
+
+/// How a column is best declared.
+pub(super) struct Guess {
+    pub data_type: DataType,
+    pub format: Option<String>,
+    pub transform: Option<String>,
+    /// What the reader should know or decide.
+    pub note: Option<String>,
+}
+
+impl Guess {
+    pub fn of(data_type: DataType) -> Self {
+        Self { data_type, format: None, transform: None, note: None }
+    }
+
+    /// Text, which loses nothing, and why it is no more than that.
+    pub fn text(note: impl Into<String>) -> Self {
+        Self { note: Some(note.into()), ..Self::of(DataType::String) }
+    }
+}
+
+/// `values` are the column's, without the NULLs. `complete` says that the file has no others.
+pub(super) fn guess(column: &SampleColumn, values: &[&str], options: &Source, complete: bool) -> Guess {
+    match &column.data_type {
+        Some(nested) if unstorable_field(nested).is_some() => {
+            Guess::text("Kept as JSON: Delta cannot store its field names.")
+        }
+        Some(known) => Guess::of(known.clone()),
+        None if values.is_empty() => Guess::text("No value was seen; set its type."),
+        None => numbers::guess(&column.name, values, options, complete)
+            .or_else(|| is_boolean(values).then(|| Guess::of(DataType::Boolean)))
+            .or_else(|| times::guess(values))
+            .unwrap_or_else(|| Guess::of(DataType::String)),
+    }
+}
+
+/// A column of only `F` or only `NO` is as likely to hold sexes or countries.
+fn is_boolean(values: &[&str]) -> bool {
+    let Ok(flags) = values.iter().map(|value| boolean(value)).collect::<Result<Vec<_>, _>>() else {
+        return false;
+    };
+    let is_word =
+        |value: &&str| ["true", "false", "yes"].iter().any(|word| value.trim().eq_ignore_ascii_case(word));
+    (flags.contains(&true) && flags.contains(&false)) || values.iter().any(is_word)
+}

@@ -1,0 +1,99 @@
+//! Drafts a dictionary from the first rows of a file.
+//!
+//! This is the one place that infers anything, and a person reads its result before it counts. Types are
+//! tried with the parsers that a run uses, so the draft loads the rows that it was made from. Where a
+//! spelling has two readings the column stays text, and a comment says how to settle it.
+
+mod dialect;
+mod infer;
+mod numbers;
+mod offers;
+mod render;
+mod times;
+
+use std::collections::HashSet;
+
+use self::infer::Guess;
+use crate::check::names;
+use crate::plan::Source;
+use crate::text::fold;
+use crate::types::DataType;
+
+/// The start of a file.
+#[derive(Debug, Clone, Default)]
+pub struct Sample {
+    /// What a dictionary must declare to read the file, such as its encoding or sheet.
+    pub options: Source,
+    pub columns: Vec<SampleColumn>,
+    /// Whether these are all of the file's rows.
+    pub complete: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct SampleColumn {
+    pub name: String,
+    /// Known when the file itself is typed.
+    pub data_type: Option<DataType>,
+    /// One for each row. None is NULL.
+    pub values: Vec<Option<String>>,
+}
+
+/// A column of the draft.
+struct Drafted<'a> {
+    source: &'a str,
+    target: String,
+    /// The values that are not NULL.
+    values: Vec<&'a str>,
+    guess: Guess,
+}
+
+/// A dictionary, with comments, for a table called something like `name` that loads `sample`'s source.
+pub fn dictionary(name: &str, sample: &Sample) -> String {
+    let options = dialect::settle(sample);
+    // Columns bind by name, so one without a name of its own cannot be read.
+    let mut seen = HashSet::from([String::new()]);
+    let names = sample.columns.iter().map(|column| fold(&column.name));
+    let shared: HashSet<_> = names.filter(|name| !seen.insert(name.clone())).collect();
+    let (usable, left_out): (Vec<_>, Vec<_>) =
+        sample.columns.iter().partition(|column| !shared.contains(&fold(&column.name)));
+    let targets = target_names(&usable);
+    let columns: Vec<_> = (usable.into_iter().zip(targets))
+        .map(|(column, target)| {
+            let values = dialect::present(column, &options.null_values);
+            let guess = infer::guess(column, &values, &options, sample.complete);
+            Drafted { source: &column.name, target, values, guess }
+        })
+        .collect();
+    let name = if names::folder_problem(name).is_some() { names::tidy(name) } else { name.to_owned() };
+    render::Page { name: &name, sample, options: &options, columns: &columns, left_out: &left_out }.render()
+}
+
+/// A name that a table can have stays as it is. Any other gets one that no column has in the source.
+fn target_names(columns: &[&SampleColumn]) -> Vec<String> {
+    let mut taken: HashSet<_> = columns.iter().map(|column| fold(&column.name)).collect();
+    let name = |column: &&SampleColumn| {
+        let is_plain = column.name.chars().all(|c| c.is_alphanumeric() || c == '_');
+        if is_plain && names::column_problem(&column.name).is_none() {
+            return column.name.clone();
+        }
+        let tidy = names::tidy(&column.name);
+        let numbered = (2..).map(|number| format!("{tidy}_{number}"));
+        [tidy.clone()].into_iter().chain(numbered).find(|name| taken.insert(name.clone())).unwrap_or(tidy)
+    };
+    columns.iter().map(name).collect()
+}
+
+/// Whether a column's name has one of these words, as `unitPrice` and `Unit Price` have `price`.
+fn has_word(name: &str, words: &[&str]) -> bool {
+    let mut spaced = String::new();
+    for c in name.chars() {
+        if c.is_uppercase() && spaced.ends_with(char::is_lowercase) {
+            spaced.push(' ');
+        }
+        spaced.push(c);
+    }
+    names::tidy(&spaced).split('_').any(|word| words.contains(&word))
+}
+
+#[cfg(test)]
+mod tests;
