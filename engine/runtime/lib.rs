@@ -2,6 +2,7 @@
 
 mod arrow_types;
 mod error;
+mod functions;
 mod options;
 mod outcome;
 mod project;

@@ -1,0 +1,122 @@
+//! Finds the kernel of each operation, and prepares its constant arguments.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray};
+use arrow::compute::{is_null, not};
+use foldhash::HashMap;
+use ingestia_core::expr::Op;
+use ingestia_core::expr::op::{Arithmetic, Bytes, Comparison, Math, Nested, Text};
+
+use super::call::{Call, Row, Stop};
+use super::column::{Column, stored_as};
+use super::{bytes, cast, compare, json, library, math, membership, nested, regex, text, time};
+use crate::error::{Error, Result};
+
+pub(super) type Kernel = Box<dyn Fn(&mut Call<'_>) -> Result<ArrayRef> + Send + Sync>;
+
+/// For each argument, its value if it is the same in every row.
+pub(super) type Constants<'a> = &'a [Option<&'a Column>];
+
+/// How Spark evaluates a function's arguments, which decides the rows where each may raise.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Order {
+    All,
+    /// From the first, until one is NULL.
+    Forwards,
+    Backwards,
+}
+
+pub(super) fn order(op: &Op) -> Order {
+    use Arithmetic::{Add, Multiply, Subtract};
+    match op {
+        Op::Compare(Comparison::Same)
+        | Op::Greatest
+        | Op::Least
+        | Op::In
+        | Op::Text(Text::Concat | Text::ConcatWith | Text::Mask | Text::FormatString)
+        | Op::Bytes(Bytes::Concat | Bytes::Murmur3 | Bytes::XxHash64)
+        | Op::Nested(Nested::Array | Nested::Map | Nested::Struct | Nested::Concat) => Order::All,
+        Op::Math(Math::Arithmetic(operation)) if !matches!(operation, Add | Subtract | Multiply) => {
+            Order::Backwards
+        }
+        _ => Order::Forwards,
+    }
+}
+
+pub(super) fn of(op: &Op, constants: Constants<'_>) -> Result<Kernel> {
+    Ok(match *op {
+        Op::Cast => Box::new(cast::run),
+        Op::Retype => Box::new(|call| stored_as(only(call)?, call.data_type)),
+        Op::Raise => {
+            Box::new(|call| call.each::<&str>(|_| Err(Stop::Raise("the expression called raise_error"))))
+        }
+        Op::Not => Box::new(|call| Ok(Arc::new(not(only(call)?.as_boolean())?))),
+        Op::IsNull => Box::new(|call| Ok(Arc::new(is_null(&only(call)?)?))),
+        Op::Compare(comparison) => Box::new(move |call| {
+            Ok(Arc::new(compare::compare(comparison, call.arg(0)?, call.arg(1)?, call.rows())?))
+        }),
+        Op::In => membership::kernel(constants)?,
+        Op::Greatest => Box::new(|call| compare::extreme(std::cmp::Ordering::Greater, call)),
+        Op::Least => Box::new(|call| compare::extreme(std::cmp::Ordering::Less, call)),
+        Op::Math(function) => Box::new(move |call| math::run(function, call)),
+        Op::Text(function) => Box::new(move |call| text::run(function, call)),
+        Op::Bytes(function) => Box::new(move |call| bytes::run(function, call)),
+        Op::Nested(function) => Box::new(move |call| nested::run(function, call)),
+        Op::Regex(function) => regex::kernel(function, constants),
+        Op::Time(function) => time::kernel(function, constants),
+        Op::Library(function) => library::kernel(function),
+        Op::JsonPath => json::kernel(constants),
+        _ => return Err(Error::internal("an expression was run before its columns' types were known")),
+    })
+}
+
+fn only(call: &Call<'_>) -> Result<ArrayRef> {
+    call.arg(0)?.expanded(call.rows())
+}
+
+type Compile<T> = Box<dyn Fn(&str) -> Row<T> + Send + Sync>;
+
+/// A pattern, zone or path that is read from an argument: once if that is constant, else once per batch.
+pub(super) struct Prepared<T> {
+    constant: Option<Row<T>>,
+    compile: Compile<T>,
+}
+
+impl<T> Prepared<T> {
+    pub fn new(
+        constants: Constants<'_>,
+        place: usize,
+        compile: impl Fn(&str) -> Row<T> + Send + Sync + 'static,
+    ) -> Self {
+        let text = constants.get(place).and_then(|constant| (*constant)?.text());
+        Self { constant: text.map(&compile), compile: Box::new(compile) }
+    }
+
+    pub fn constant(&self) -> Option<&T> {
+        self.constant.as_ref()?.as_ref().ok()
+    }
+
+    pub fn cache<'a>(&self) -> Cache<'_, 'a, T> {
+        Cache { prepared: self, seen: HashMap::default() }
+    }
+}
+
+pub(super) struct Cache<'p, 'a, T> {
+    prepared: &'p Prepared<T>,
+    seen: HashMap<&'a str, Row<T>>,
+}
+
+impl<'a, T> Cache<'_, 'a, T> {
+    pub fn get(&mut self, text: &'a str) -> Row<&T> {
+        const KEPT: usize = 256;
+        if self.seen.len() > KEPT {
+            self.seen.clear();
+        }
+        let compiled = match &self.prepared.constant {
+            Some(constant) => constant,
+            None => self.seen.entry(text).or_insert_with(|| (self.prepared.compile)(text)),
+        };
+        compiled.as_ref().map_err(|stop| *stop)
+    }
+}

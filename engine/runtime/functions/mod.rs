@@ -1,0 +1,93 @@
+//! Evaluates typed expressions on Arrow arrays, as Spark would.
+//!
+//! Every step works on whole arrays, together with a mask of the rows for which Spark would evaluate it.
+//! Only those rows may raise; at the others a step may give anything. A row that raises is NULL from
+//! there on, and is noted once.
+
+mod bytes;
+mod call;
+mod cast;
+mod column;
+mod compare;
+mod decimal;
+mod hash;
+mod json;
+mod kernel;
+mod library;
+mod math;
+mod membership;
+mod nested;
+mod regex;
+mod step;
+#[cfg(test)]
+mod tests;
+mod text;
+mod time;
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::nullif;
+use chrono::{DateTime, Utc};
+use ingestia_core::expr::Expr;
+
+use self::step::{Frame, Step};
+use crate::error::Result;
+
+/// What an expression may read besides its row.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Environment {
+    pub now: DateTime<Utc>,
+}
+
+/// An expression that is ready to run, on any thread.
+pub(crate) struct Program {
+    root: Step,
+    sql: String,
+}
+
+#[derive(Debug)]
+pub(crate) struct Evaluated {
+    pub values: ArrayRef,
+    /// The rows where Spark would raise, in order, each once. They are NULL in `values`. No reason
+    /// quotes data.
+    pub errors: Vec<(u32, Arc<str>)>,
+}
+
+impl Program {
+    /// Reads secrets, computes constants and prepares patterns. A missing secret is a usage error.
+    pub(crate) fn compile(expr: &Expr, environment: &Environment) -> Result<Self> {
+        let root = Step::compile(expr.root(), environment)?.within_calendar();
+        Ok(Self { root, sql: expr.to_string() })
+    }
+
+    /// `inputs` is indexed by slot. A slot that the expression does not read may hold any array.
+    pub(crate) fn run(&self, inputs: &[ArrayRef], rows: usize) -> Result<Evaluated> {
+        let mut frame = Frame { inputs, faults: Vec::new() };
+        let values = self.root.evaluate(&mut frame, &BooleanBuffer::new_set(rows))?.expanded(rows)?;
+        let mut faults = frame.faults;
+        if faults.is_empty() {
+            return Ok(Evaluated { values, errors: Vec::new() });
+        }
+        // The sort is stable, so each row keeps the fault that it met first.
+        faults.sort_by_key(|(row, _)| *row);
+        faults.dedup_by_key(|(row, _)| *row);
+        let mut raised = vec![false; rows];
+        let mut reasons = foldhash::HashMap::default();
+        let errors = faults.into_iter().map(|(row, reason)| {
+            raised[row] = true;
+            (row as u32, Arc::clone(reasons.entry(reason).or_insert_with(|| Arc::from(reason))))
+        });
+        let errors = errors.collect();
+        Ok(Evaluated { values: nullif(&values, &BooleanArray::from(raised))?, errors })
+    }
+}
+
+/// Shows only the text, as the steps may hold secrets.
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Program").field(&self.sql).finish()
+    }
+}
