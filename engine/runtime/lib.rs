@@ -1,6 +1,7 @@
 //! Ingestia loads files into Delta tables, as YAML data dictionaries declare.
 
 mod arrow_types;
+mod convert;
 mod error;
 mod functions;
 mod options;

@@ -1,5 +1,34 @@
 //! Source files become chunks of typed rows.
+//!
+//! `list` finds the files. A `Scan` opens each in turn, and its reader cuts it into parts, which is
+//! the only serial step. Any thread decodes a part into the `Rows` that the plan wants of the source,
+//! and the `Recipe` makes a `Chunk` of those.
 
+mod batches;
+mod bytes;
 mod chunk;
+mod csv;
+mod excel;
+mod file;
+mod findings;
+mod grid;
+mod header;
+mod json;
+mod limits;
+mod list;
+mod open;
+mod problems;
+mod reader;
+mod recipe;
+mod sample;
+mod scan;
+#[cfg(test)]
+mod tests;
+mod wanted;
 
 pub(crate) use self::chunk::{Chunk, Fault, FaultKind, Original};
+pub(crate) use self::file::{SourceFile, content_hash};
+pub(crate) use self::findings::FileRead;
+pub(crate) use self::list::list;
+pub(crate) use self::sample::sample;
+pub(crate) use self::scan::{Part, Scan};

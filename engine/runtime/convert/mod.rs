@@ -1,0 +1,71 @@
+//! The one strict conversion: cells and Arrow values become a declared type, or a misfit.
+
+mod arrays;
+mod cells;
+mod held;
+mod nested;
+mod scalars;
+mod show;
+mod strings;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use ingestia_core::text::{Marks, Misfit, Numbers, Times};
+use ingestia_core::types::DataType;
+
+pub(crate) use self::arrays::from_array;
+pub(crate) use self::cells::{Builder, from_cells};
+pub(crate) use self::held::held_type;
+pub(crate) use self::show::{json, text};
+use crate::Result;
+
+/// Rows that are invalid, in order, each with the reason.
+pub(crate) type Reasons = Vec<(u32, Arc<str>)>;
+
+/// How a column's text is to be read. The default takes only what has one reading, and loses nothing.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Spelling {
+    pub numbers: Numbers,
+    pub times: Times,
+    /// Set for a source's own values: these texts are NULL, and so is empty text in a column that is
+    /// not a string. A struct's undeclared fields are then passed over, as undeclared columns are.
+    pub null_values: Option<Vec<String>>,
+}
+
+/// A column of the declared type.
+#[derive(Debug, Clone)]
+pub(crate) struct Converted {
+    pub array: ArrayRef,
+    /// In order, each row once. They are NULL in the array.
+    pub misfits: Vec<(u32, Misfit)>,
+    pub marks: Marks,
+    /// The dotted paths of struct fields that were passed over.
+    pub undeclared: Vec<String>,
+}
+
+impl Converted {
+    pub fn whole(array: ArrayRef) -> Self {
+        Self { array, misfits: Vec::new(), marks: Marks::default(), undeclared: Vec::new() }
+    }
+
+    /// The misfits in words. Rows that fail alike share one text.
+    pub fn reasons(&self, to: &DataType) -> Reasons {
+        let mut texts = foldhash::HashMap::<Misfit, Arc<str>>::default();
+        (self.misfits.iter())
+            .map(|&(row, misfit)| {
+                (row, texts.entry(misfit).or_insert_with(|| misfit.reason(to).into()).clone())
+            })
+            .collect()
+    }
+}
+
+/// Converts values of any Arrow type with the default options. Those that do not fit become NULL,
+/// and are listed.
+pub(crate) fn array(values: &ArrayRef, to: &DataType) -> Result<(ArrayRef, Reasons)> {
+    let converted = from_array(values, to, &Spelling::default())?;
+    let reasons = converted.reasons(to);
+    Ok((converted.array, reasons))
+}

@@ -1,0 +1,138 @@
+//! Reads one cell as one value, by what its source says about it.
+
+use std::borrow::Cow;
+use std::fmt::Display;
+use std::str::FromStr;
+
+use ingestia_core::text::{self, Cell, Kind, Misfit, Numbers, Times, fifteen_digits, serial_micros};
+
+use super::Spelling;
+
+pub(super) struct Scalars<'a> {
+    /// For text, which follows the source's options.
+    pub numbers: Numbers,
+    literals: Numbers,
+    times: &'a Times,
+}
+
+impl<'a> Scalars<'a> {
+    pub fn new(spelling: &'a Spelling) -> Self {
+        Self { numbers: spelling.numbers.clone(), literals: Numbers::literal(), times: &spelling.times }
+    }
+
+    #[inline(always)]
+    pub fn integer<T: TryFrom<i64>>(&mut self, cell: Cell) -> Result<T, Misfit> {
+        let value = match self.plain_reader(cell) {
+            Some(numbers) => numbers.integer(cell.text),
+            None => self.other_number(cell, cell.kind != Kind::Float, Numbers::integer),
+        };
+        T::try_from(value?).map_err(|_| Misfit::OutOfRange)
+    }
+
+    /// `limit` is ten to the power of the precision.
+    #[inline(always)]
+    pub fn decimal(&mut self, cell: Cell, scale: u8, limit: u128) -> Result<i128, Misfit> {
+        let value = match self.plain_reader(cell) {
+            Some(numbers) => numbers.scaled(cell.text, scale),
+            None => self.other_number(cell, true, |numbers, text| numbers.scaled(text, scale)),
+        }?;
+        if value.unsigned_abs() < limit { Ok(value) } else { Err(Misfit::OutOfRange) }
+    }
+
+    #[inline(always)]
+    pub fn float<F: FromStr + Display + Copy + Into<f64>>(&mut self, cell: Cell) -> Result<F, Misfit> {
+        match self.plain_reader(cell) {
+            Some(numbers) => numbers.float(cell.text),
+            None => self.other_number(cell, false, Numbers::float),
+        }
+    }
+
+    #[inline(always)]
+    pub fn date(&self, cell: Cell) -> Result<i32, Misfit> {
+        match cell.kind {
+            Kind::Text => self.times.date(cell.text),
+            _ => self.other_time(cell, Times::date, Times::day),
+        }
+    }
+
+    #[inline(always)]
+    pub fn timestamp(&self, cell: Cell) -> Result<i64, Misfit> {
+        match cell.kind {
+            Kind::Text => self.times.timestamp(cell.text),
+            _ => self.other_time(cell, Times::timestamp, |local| self.times.instant(local)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn timestamp_ntz(&self, cell: Cell) -> Result<i64, Misfit> {
+        match cell.kind {
+            Kind::Text => self.times.timestamp_ntz(cell.text),
+            _ => self.other_time(cell, Times::timestamp_ntz, Ok),
+        }
+    }
+
+    #[inline(always)]
+    fn plain_reader(&mut self, cell: Cell) -> Option<&mut Numbers> {
+        match cell.kind {
+            Kind::Text => Some(&mut self.numbers),
+            Kind::Number => Some(&mut self.literals),
+            _ => None,
+        }
+    }
+
+    #[inline(never)]
+    fn other_number<T>(
+        &mut self,
+        cell: Cell,
+        at_fifteen_digits: bool,
+        read: impl Fn(&mut Numbers, &str) -> Result<T, Misfit>,
+    ) -> Result<T, Misfit> {
+        match cell.kind {
+            Kind::Float | Kind::Serial(_) => {
+                let rounded = at_fifteen_digits.then(|| fifteen_digits(cell.text)).flatten();
+                read(&mut self.literals, rounded.as_deref().unwrap_or(cell.text))
+            }
+            Kind::Moment | Kind::Json | Kind::Boolean => Err(Misfit::WrongKind),
+            _ => read(&mut self.numbers, &string(cell)?),
+        }
+    }
+
+    #[inline(never)]
+    fn other_time<T>(
+        &self,
+        cell: Cell,
+        from_text: impl Fn(&Times, &str) -> Result<T, Misfit>,
+        from_local: impl Fn(i64) -> Result<T, Misfit>,
+    ) -> Result<T, Misfit> {
+        match cell.kind {
+            Kind::Moment => from_text(&Times { pattern: None, zone: self.times.zone }, cell.text),
+            Kind::Serial(epoch) => {
+                // A declared pattern such as yyyyMMdd comes before the count of days.
+                let as_declared =
+                    self.times.pattern.as_ref().and_then(|_| from_text(self.times, cell.text).ok());
+                let serial = cell.text.parse().map_err(|_| Misfit::NotDate);
+                as_declared.map_or_else(|| from_local(serial_micros(serial?, epoch)?), Ok)
+            }
+            Kind::Json | Kind::Boolean => Err(Misfit::WrongKind),
+            _ => from_text(self.times, &string(cell)?),
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) fn boolean(cell: Cell) -> Result<bool, Misfit> {
+    text::boolean(&string(cell)?)
+}
+
+/// A cell as a string column holds it.
+#[inline(always)]
+pub(super) fn string(cell: Cell<'_>) -> Result<Cow<'_, str>, Misfit> {
+    match cell.kind {
+        Kind::Garbled => Err(Misfit::Garbled),
+        Kind::Twin => Err(Misfit::RepeatedKey),
+        Kind::Error => Err(Misfit::ErrorCell),
+        Kind::Escaped => text::json::unescape(cell.text).map(Cow::Owned).ok_or(Misfit::LoneSurrogate),
+        Kind::Serial(_) => Ok(fifteen_digits(cell.text).map_or(cell.text.into(), Cow::Owned)),
+        _ => Ok(cell.text.into()),
+    }
+}

@@ -1,0 +1,13 @@
+//! Reads sources that are Arrow batches already: Parquet files, Delta tables and streams.
+
+mod delta;
+mod lanes;
+mod layout;
+mod parquet;
+mod parquet_schema;
+mod shared_file;
+mod stream;
+
+pub(super) use self::delta::DeltaVersion;
+pub(super) use self::parquet::open as open_parquet;
+pub(super) use self::stream::open as open_stream;

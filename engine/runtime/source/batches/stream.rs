@@ -1,0 +1,68 @@
+//! Reads a stream of Arrow batches as one file.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::error::ArrowError;
+use ingestia_core::diagnostic::Diagnostic;
+
+use super::layout::Layout;
+use crate::source::file::Batches;
+use crate::source::problems::rejection;
+use crate::source::reader::{Decode, Opened, Reader, Request};
+use crate::{Error, Result};
+
+struct StreamReader {
+    batches: Batches,
+    layout: Arc<Layout>,
+    /// What is left of a batch that was too large for one part.
+    rest: Option<RecordBatch>,
+    part_rows: usize,
+    rows_read: u64,
+}
+
+pub(in crate::source) fn open(batches: Batches, request: &Request) -> Result<Opened> {
+    let schema = batches.schema();
+    let layout = Arc::new(Layout::new(schema.fields(), request)?);
+    let part_rows = (request.part_size / (8 * schema.fields().len().max(4))).max(1);
+    let extra = layout.extra();
+    Ok(Opened::new(StreamReader { batches, layout, rest: None, part_rows, rows_read: 0 }, extra))
+}
+
+impl Reader for StreamReader {
+    fn next(&mut self) -> Result<Option<Decode>> {
+        let Some(batch) = self.rest.take().map(Ok).or_else(|| self.batches.next()) else { return Ok(None) };
+        let (batch, schema) = (batch.map_err(failed)?, self.batches.schema());
+        if !batch
+            .columns()
+            .iter()
+            .map(|column| column.data_type())
+            .eq(schema.fields().iter().map(|f| f.data_type()))
+        {
+            let message = "a batch has other columns than the schema of its stream";
+            return Err(rejection("schema_mismatch", message, "give every batch the stream's schema"));
+        }
+        let (count, before) = (batch.num_rows().min(self.part_rows), self.rows_read);
+        self.rest = (count < batch.num_rows()).then(|| batch.slice(count, batch.num_rows() - count));
+        self.rows_read += count as u64;
+        let layout = self.layout.clone();
+        Ok(Some(Box::new(move || {
+            let pick = |columns: &[usize]| {
+                columns.iter().map(|&at| batch.column(at).slice(0, count)).collect::<Vec<_>>()
+            };
+            let (used, unused) = (pick(&layout.used), pick(&layout.unused));
+            layout.rows(used, Box::new(|| unused), before, count)
+        })))
+    }
+}
+
+/// Our own errors pass through a stream whole.
+fn failed(error: ArrowError) -> Error {
+    let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
+    causes.find_map(|cause| cause.downcast_ref::<Error>()).cloned().unwrap_or_else(|| {
+        Error::environment(Diagnostic::error(
+            "stream_failed",
+            format!("the stream of batches failed: {error}"),
+        ))
+    })
+}

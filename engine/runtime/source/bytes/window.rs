@@ -1,0 +1,96 @@
+//! Buffers a stream, so that it can be looked at before it is cut.
+
+use std::io::{Cursor, Read};
+
+use ingestia_core::text::csv::Cut;
+
+use super::Stream;
+use crate::Result;
+use crate::source::limits;
+use crate::source::problems::{record_too_long, unreadable};
+
+pub(in crate::source) struct Window {
+    input: Stream,
+    buffer: Vec<u8>,
+    at_end: bool,
+    /// The bytes likely still to come, so that a small file gets a small buffer.
+    expected: usize,
+    /// The line on which the buffer starts.
+    line: u64,
+}
+
+/// Whole records.
+pub(in crate::source) struct Piece {
+    pub bytes: Vec<u8>,
+    pub line: u64,
+}
+
+impl Window {
+    pub fn new(input: Stream, expected: u64) -> Self {
+        let expected = expected.try_into().unwrap_or(usize::MAX);
+        Self { input, buffer: Vec::new(), at_end: false, expected, line: 1 }
+    }
+
+    pub fn line(&self) -> u64 {
+        self.line
+    }
+
+    /// The next `size` bytes, or all that are left. The flag is set if those are fewer.
+    pub fn peek(&mut self, size: usize) -> Result<(&[u8], bool)> {
+        let missing = size.saturating_sub(self.buffer.len());
+        if missing > 0 && !self.at_end {
+            self.buffer.reserve_exact(missing.min(self.expected.saturating_add(1)));
+            let count =
+                (&mut self.input).take(missing as u64).read_to_end(&mut self.buffer).map_err(unreadable)?;
+            self.at_end = count < missing;
+            self.expected = self.expected.checked_sub(count).unwrap_or(usize::MAX);
+        }
+        Ok((&self.buffer[..size.min(self.buffer.len())], self.buffer.len() < size))
+    }
+
+    /// Looks at ever more bytes, from `size` on, until `find` has an answer or there are no more.
+    /// `find` is told whether it sees all that is left.
+    pub fn search<T>(
+        &mut self,
+        mut size: usize,
+        find: impl Fn(&[u8], bool) -> Option<T>,
+    ) -> Result<Option<T>> {
+        loop {
+            let (bytes, is_all) = self.peek(size)?;
+            let found = find(bytes, is_all);
+            if found.is_some() || is_all {
+                return Ok(found);
+            }
+            if size >= limits::RECORD {
+                return Err(record_too_long(self.line));
+            }
+            size = limits::RECORD.min(size * 2);
+        }
+    }
+
+    /// About `size` bytes, up to where `find` cuts them.
+    pub fn piece(&mut self, size: usize, find: impl Fn(&[u8], bool) -> Option<Cut>) -> Result<Option<Piece>> {
+        let Some(cut) = self.search(size, find)?.filter(|cut| cut.bytes > 0) else { return Ok(None) };
+        let rest = self.buffer.split_off(cut.bytes);
+        let piece = Piece { bytes: std::mem::replace(&mut self.buffer, rest), line: self.line };
+        self.line += cut.lines;
+        Ok(Some(piece))
+    }
+
+    /// Drops bytes that were peeked at.
+    pub fn skip(&mut self, cut: Cut) {
+        self.buffer.drain(..cut.bytes);
+        self.line += cut.lines;
+    }
+
+    /// All that is left.
+    pub fn into_stream(self) -> Stream {
+        Box::new(Cursor::new(self.buffer).chain(self.input))
+    }
+
+    /// Puts a decoder between the stream and the buffer.
+    pub fn through(self, decoder: impl FnOnce(Stream) -> Result<Stream>) -> Result<Self> {
+        let expected = self.expected.saturating_add(self.buffer.len()).saturating_mul(4);
+        Ok(Self::new(decoder(self.into_stream())?, expected as u64))
+    }
+}

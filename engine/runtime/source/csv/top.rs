@@ -1,0 +1,159 @@
+//! Reads the top of delimited text: the lines to skip, the delimiter and the header.
+
+use std::cmp::Reverse;
+
+use ingestia_core::text::Text;
+use ingestia_core::text::csv::{Cut, Dialect, Records, UnclosedQuote, cut_after};
+
+use super::decode::unclosed_quote;
+use crate::Result;
+use crate::source::bytes::Window;
+use crate::source::header::{Fit, Header, TopRow, fit, undecided};
+use crate::source::limits;
+use crate::source::problems::names;
+use crate::source::reader::Request;
+
+/// Those with a space are for headers such as `"a", "b"`, whose quotes would else be part of the names.
+const DELIMITERS: [&str; 9] = [",", ";", "\t", "|", "\u{1}", "\u{1f}", "~", ", ", "; "];
+
+/// The first rows, as one delimiter splits them.
+struct Trial {
+    dialect: Dialect,
+    rows: Vec<TopRow>,
+    fit: Option<Fit>,
+    unclosed_at: Option<u64>,
+}
+
+/// Leaves the window at the first record. None if the file has no rows at all.
+pub(super) fn read(
+    window: &mut Window,
+    tabs_first: bool,
+    request: &Request,
+) -> Result<Option<(Dialect, Header)>> {
+    let options = &request.wanted.options;
+    let announced = announced_delimiter(window.peek(limits::HEAD)?.0);
+    skip_lines(window, options.skip_rows.max(announced.is_some().into()))?;
+    let mut delimiters = match options.delimiter.as_deref().or(announced.as_deref()) {
+        Some(delimiter) => vec![delimiter],
+        None => DELIMITERS.to_vec(),
+    };
+    // The order decides only for a file of one column, where a comma may be part of a number.
+    let marks = [options.decimal, options.thousands];
+    delimiters.sort_by_key(|&delimiter| {
+        (!(tabs_first && delimiter == "\t"), delimiter == "," && marks.contains(&Some(',')))
+    });
+    let dialects: Vec<_> = delimiters.into_iter().map(|delimiter| dialect(delimiter, request)).collect();
+
+    let trial = best_trial(window, &dialects, request)?;
+    let Trial { dialect, rows, fit, unclosed_at } = trial;
+    let fit = match (fit, unclosed_at) {
+        (Some(fit), None) => fit,
+        (Some(fit), Some(_)) if fit.complete => fit,
+        (_, Some(line)) => return Err(unclosed_quote(line)),
+        (None, None) => return Ok(None),
+    };
+    let header = Header::new(request, &rows, fit)?;
+    if header.rows_above > 0 {
+        let end = window
+            .search(limits::HEAD, |bytes, is_all| end_of(bytes, is_all, &dialect, header.rows_above))?;
+        window.skip(end.unwrap_or_default());
+    }
+    Ok(Some((dialect, header)))
+}
+
+fn best_trial(window: &mut Window, dialects: &[Dialect], request: &Request) -> Result<Trial> {
+    let first = &dialects[0];
+    let first_end = window.search(limits::HEAD, |bytes, is_all| end_of(bytes, is_all, first, 1))?;
+    let line = window.line();
+    let (head, is_all) = window.peek(limits::HEAD + first_end.unwrap_or_default().bytes)?;
+    let by_name = request.wanted.options.header != Some(false) && !request.wanted.inputs.is_empty();
+    if by_name {
+        // Most files start with their header, and many small ones should not each pay for a search.
+        let quick = Trial::new(head, is_all, line, first, 1, request);
+        let has_all = |row: &TopRow| request.wanted.bind(&row.cells).found() == request.wanted.inputs.len();
+        if quick.rows.first().is_some_and(has_all) {
+            return Ok(quick);
+        }
+    }
+    let mut trials: Vec<_> = dialects
+        .iter()
+        .map(|dialect| Trial::new(head, is_all, line, dialect, limits::HEADER_SEARCH, request))
+        .collect();
+    // If nothing fits, a quote that swallowed the header is the likeliest cause.
+    let is_swallowed = |trial: &Trial| trial.fit.is_none() && trial.unclosed_at.is_some();
+    trials.sort_by_key(|trial| {
+        Reverse((trial.fit.is_some_and(|fit| fit.complete), is_swallowed(trial), trial.fit))
+    });
+    let splits = |trial: &Trial| {
+        trial.dialect.delimiter.len() == 1 && trial.rows.iter().any(|row| row.cells.len() > 1)
+    };
+    if let [best, next, ..] = &trials[..]
+        && request.wanted.options.header == Some(false)
+        && best.fit.is_some_and(|fit| fit.complete)
+        && best.fit == next.fit
+        && splits(best)
+        && splits(next)
+    {
+        let both = names([best.dialect.delimiter.as_str(), next.dialect.delimiter.as_str()]);
+        return Err(undecided("delimiter", &both, "delimiter"));
+    }
+    Ok(trials.swap_remove(0))
+}
+
+impl Trial {
+    fn new(head: &[u8], is_all: bool, line: u64, dialect: &Dialect, count: usize, request: &Request) -> Self {
+        let whole = || ingestia_core::text::csv::cut(head, dialect);
+        let end = end_of(head, is_all, dialect, count).or_else(whole).unwrap_or_default();
+        let (records, unclosed) = Records::split(Text::new(head[..end.bytes].to_vec()), dialect);
+        let row = |record| {
+            let cell = |field| records.cell(record, field).show().unwrap_or_default().into_owned();
+            let width = (record.fields as usize).min(limits::COLUMNS + 1);
+            TopRow { line: line + u64::from(record.line), cells: (0..width).map(cell).collect() }
+        };
+        let rows: Vec<_> = records.records().iter().map(row).collect();
+        let unclosed_at = unclosed.map(|UnclosedQuote { line: below }| line + u64::from(below));
+        Self { dialect: dialect.clone(), fit: fit(request, &rows), rows, unclosed_at }
+    }
+}
+
+/// The end of the first `count` rows, or of the file.
+fn end_of(bytes: &[u8], is_all: bool, dialect: &Dialect, count: usize) -> Option<Cut> {
+    cut_after(bytes, dialect, count).or(is_all.then_some(Cut { bytes: bytes.len(), lines: 0 }))
+}
+
+fn dialect(delimiter: &str, request: &Request) -> Dialect {
+    let options = &request.wanted.options;
+    let quote = options.quote.as_ref().map_or(Some(b'"'), |quote| quote.bytes().next()).filter(u8::is_ascii);
+    let escape = options.escape.and_then(|escape| u8::try_from(escape).ok()).filter(u8::is_ascii);
+    Dialect {
+        quote,
+        escape: escape.filter(|escape| Some(*escape) != quote),
+        comment: options.comment.clone().filter(|comment| !comment.is_empty()),
+        ..Dialect::new(delimiter)
+    }
+}
+
+/// The delimiter that a first line such as `sep=;` tells Excel.
+fn announced_delimiter(head: &[u8]) -> Option<String> {
+    let line = str::from_utf8(&head[..memchr::memchr2(b'\r', b'\n', head)?]).ok()?.trim_matches('"');
+    let (key, delimiter) = line.split_at_checked(4)?;
+    let first = delimiter.chars().next().filter(|first| delimiter.chars().all(|c| c == *first))?;
+    key.eq_ignore_ascii_case("sep=").then(|| first.to_string())
+}
+
+/// Quotes mean nothing in these lines.
+fn skip_lines(window: &mut Window, mut count: u64) -> Result<()> {
+    while count > 0 {
+        let first_lines = |bytes: &[u8], is_all: bool| {
+            let is_end =
+                |&at: &usize| bytes[at] == b'\n' || bytes.get(at + 1).map_or(is_all, |next| *next != b'\n');
+            let ends = memchr::memchr2_iter(b'\r', b'\n', bytes).filter(is_end).zip(1..=count);
+            let all = is_all.then_some(Cut { bytes: bytes.len(), lines: 0 });
+            ends.last().map(|(at, lines)| Cut { bytes: at + 1, lines }).or(all)
+        };
+        let Some(cut) = window.search(limits::HEAD, first_lines)?.filter(|cut| cut.bytes > 0) else { break };
+        window.skip(cut);
+        count -= cut.lines;
+    }
+    Ok(())
+}

@@ -1,0 +1,166 @@
+//! Reads workbooks: the sheet that has the declared columns is loaded, and converted in parts.
+
+mod book;
+mod sheet;
+
+use std::fs::File;
+use std::io::Seek;
+use std::ops::Range;
+use std::sync::Arc;
+
+use ingestia_core::text::{Kind, fold};
+use zip::ZipArchive;
+
+use self::book::{Book, Flavour};
+use self::sheet::Sheet;
+use super::bytes::Raw;
+use super::grid::{Columns, tiles};
+use super::header::{Fit, Header, fit, undecided};
+use super::limits;
+use super::problems::{corrupt, names, rejection, too_large, unreadable};
+use super::reader::{Decode, Opened, Reader, Request, Rows, Sent, json_text};
+use crate::Result;
+
+struct Layout {
+    request: Request,
+    sheet: Sheet,
+    header: Header,
+}
+
+/// Some rows of the sheet: all that are left to read, or one part.
+struct Span {
+    layout: Arc<Layout>,
+    rows: Range<usize>,
+}
+
+pub(super) fn open_zipped(mut archive: ZipArchive<File>, raw: &Raw, request: &Request) -> Result<Opened> {
+    raw.advance_to(u64::MAX)?;
+    check_expansion(&mut archive, raw.count())?;
+    let has = |name| archive.index_for_name(name).is_some();
+    let flavour = match () {
+        () if has("content.xml") => Flavour::Ods,
+        () if has("xl/workbook.bin") => Flavour::Xlsb,
+        () => Flavour::Xlsx,
+    };
+    let mut file = archive.into_inner();
+    file.rewind().map_err(unreadable)?;
+    open(Book::open(file, flavour)?, request)
+}
+
+pub(super) fn open_xls(file: File, raw: &Raw, request: &Request) -> Result<Opened> {
+    raw.advance_to(u64::MAX)?;
+    open(Book::open(file, Flavour::Xls)?, request)
+}
+
+/// The sizes that a zip states are checked first, and then that they are true, since the workbook's
+/// reader would unpack whatever is there.
+fn check_expansion(archive: &mut ZipArchive<File>, size: u64) -> Result<()> {
+    let most =
+        size.saturating_mul(limits::WORKBOOK_EXPANSION).clamp(limits::FREE_EXPANSION, limits::WORKBOOK);
+    let mut left = most;
+    for index in 0..archive.len() {
+        let entry = archive.by_index(index).map_err(|error| corrupt("a workbook", error))?;
+        let stated = entry.size();
+        left = left.checked_sub(stated).ok_or_else(|| {
+            too_large(
+                format!("the workbook unpacks to more than its limit of {} MiB", most >> 20),
+                "save the sheet as CSV",
+            )
+        })?;
+        let found = std::io::copy(&mut std::io::Read::take(entry, stated + 1), &mut std::io::sink());
+        if found.map_err(|error| corrupt("a workbook", error))? != stated {
+            return Err(corrupt("a workbook", "a part of it has another size than it says"));
+        }
+    }
+    Ok(())
+}
+
+fn open(mut book: Book, request: &Request) -> Result<Opened> {
+    let options = &request.wanted.options;
+    let Some((name, fit)) = choose(&mut book, request)? else { return Ok(Opened::empty()) };
+    let sheet = book.sheet(&name, options, usize::MAX)?;
+    let mut header = Header::new(request, &sheet.top_rows(), fit)?;
+    let footer = usize::try_from(options.skip_footer).unwrap_or(usize::MAX);
+    let rows = header.rows_above..sheet.len().saturating_sub(footer);
+    let (extra, warnings) = (std::mem::take(&mut header.extra), Vec::from_iter(header.warning.take()));
+    let layout = Arc::new(Layout { request: request.clone(), sheet, header });
+    let sheet = (book.sheet_names(true).len() > 1).then_some(name);
+    Ok(Opened { warnings, sheet, ..Opened::new(Span { layout, rows }, extra) })
+}
+
+/// The declared sheet, or else the one visible sheet that has the columns. None if all are empty.
+fn choose(book: &mut Book, request: &Request) -> Result<Option<(String, Fit)>> {
+    let options = &request.wanted.options;
+    let mut candidates = book.sheet_names(options.sheet.is_some());
+    if let Some(declared) = &options.sheet {
+        let Some(name) = candidates.iter().find(|name| fold(name) == fold(declared)) else {
+            let help =
+                format!("set `source.sheet` to one of {}", names(candidates.iter().map(String::as_str)));
+            return Err(rejection("missing_sheet", format!("the workbook has no sheet `{declared}`"), help));
+        };
+        candidates = vec![name.clone()];
+    }
+    let mut fits = Vec::new();
+    for name in candidates {
+        let top = book.sheet(&name, options, limits::HEADER_SEARCH)?.top_rows();
+        fits.extend(fit(request, &top).map(|fit| (name, fit)));
+    }
+    let complete: Vec<_> =
+        fits.iter().filter(|(_, fit)| fit.complete).map(|(name, _)| name.as_str()).collect();
+    if complete.len() > 1 && !request.wanted.inputs.is_empty() {
+        return Err(undecided("sheet", &names(complete), "sheet"));
+    }
+    Ok(fits.into_iter().rev().max_by_key(|(_, fit)| *fit))
+}
+
+impl Reader for Span {
+    fn next(&mut self) -> Result<Option<Decode>> {
+        let Layout { request, header, .. } = &*self.layout;
+        let count = (request.part_size / (16 * header.names.len().max(1))).max(1).min(self.rows.len());
+        let part = Span { layout: self.layout.clone(), rows: self.rows.start..self.rows.start + count };
+        self.rows.start += count;
+        Ok((count > 0).then(|| Box::new(move || part.decode()) as Decode))
+    }
+}
+
+impl Span {
+    fn decode(self) -> Result<Rows> {
+        let (Layout { request, sheet, header }, first) = (&*self.layout, self.rows.start);
+        let cell = |row, input: usize| sheet.cell(first + row, header.fields[input].unwrap_or(usize::MAX));
+        let mut columns = Columns::new(&request.wanted, sheet.text(), self.rows.len(), |input| {
+            header.fields[input].is_some()
+        });
+        for tile in tiles(self.rows.len()) {
+            columns.extend(|input| tile.clone().map(move |row| cell(row, input)));
+        }
+        let values = columns.finish(|row, input| cell(row, input).show().map(String::from))?;
+        let is_unnamed =
+            |field: &usize| *field >= header.names.len() || header.unnamed.binary_search(field).is_ok();
+        let filled = self.rows.clone().flat_map(|row| sheet.filled(row)).filter(is_unnamed);
+        Ok(Rows {
+            lines: self.rows.clone().map(|row| sheet.line(row) as i64).collect(),
+            extra: std::collections::BTreeSet::from_iter(filled)
+                .into_iter()
+                .map(|field| header.name(field))
+                .collect(),
+            values,
+            malformed: Vec::new(),
+            seen: None,
+            sent: Arc::new(self),
+        })
+    }
+}
+
+impl Sent for Span {
+    fn members(&self, row: usize) -> Vec<(String, String)> {
+        let (Layout { sheet, header, .. }, row) = (&*self.layout, self.rows.start + row);
+        let named = (0..header.names.len()).filter(|field| header.unnamed.binary_search(field).is_err());
+        let fields: std::collections::BTreeSet<_> = named.chain(sheet.filled(row)).collect();
+        let member = |field| {
+            let cell = sheet.cell(row, field);
+            let is_literal = matches!(cell.kind, Kind::Serial(_) | Kind::Boolean);
+            (header.name(field), if is_literal { cell.text.to_owned() } else { json_text(cell.show()) })
+        };
+        fields.into_iter().map(member).collect()
+    }
+}

@@ -1,0 +1,82 @@
+//! What is learned about a file from all of its parts, and the verdict on it.
+
+use std::collections::BTreeSet;
+
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::text::{Marks, fold};
+
+use super::limits;
+use super::problems::{names, rejection};
+use super::reader::Request;
+use super::wanted::missing_columns;
+use crate::Result;
+
+/// A file that was read to its end.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct FileRead {
+    pub content_hash: String,
+    /// Its columns that are neither declared nor used, sorted.
+    pub extra_columns: Vec<String>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// Nothing here depends on the order in which parts are decoded.
+#[derive(Debug, Default)]
+pub(super) struct Findings {
+    pub content_hash: String,
+    pub warnings: Vec<Diagnostic>,
+    extra: BTreeSet<String>,
+    seen: Option<Vec<bool>>,
+    /// By column name. Most columns show no mark.
+    marks: std::collections::BTreeMap<String, Marks>,
+}
+
+impl Findings {
+    pub fn add_extra(&mut self, names: impl IntoIterator<Item = String>) {
+        self.extra.extend(names);
+        while self.extra.len() > limits::COLUMNS {
+            self.extra.pop_last();
+        }
+    }
+
+    pub fn add_seen(&mut self, seen: Option<Vec<bool>>) {
+        match (&mut self.seen, seen) {
+            (Some(known), Some(seen)) => known.iter_mut().zip(seen).for_each(|(known, seen)| *known |= seen),
+            (known @ None, seen) => *known = seen,
+            (_, None) => {}
+        }
+    }
+
+    pub fn add_marks(&mut self, column: &str, marks: Marks) {
+        if marks != Marks::default() {
+            self.marks.entry(column.to_owned()).or_default().add(marks);
+        }
+    }
+
+    pub fn verdict(mut self, request: &Request) -> Result<FileRead> {
+        if let Some(seen) = &self.seen {
+            let missing = request.wanted.missing(&request.folders, |input| seen[input]);
+            let hint = "no record has such a key; check the names and `source.records`, or declare it `optional: true`";
+            if !missing.is_empty() {
+                let unused: Vec<_> = self.extra.iter().map(String::as_str).collect();
+                return Err(missing_columns(&missing, &unused, Some(hint)));
+            }
+        }
+        let clashes = self.marks.iter().filter(|(_, marks)| marks.clash());
+        let clashes: Vec<_> = clashes.map(|(column, _)| column.as_str()).collect();
+        if !clashes.is_empty() {
+            return Err(rejection(
+                "mixed_decimal_marks",
+                format!("some numbers in {} have a decimal comma, and others a lone dot", names(clashes)),
+                "set `source.decimal` to say which of them is the decimal mark",
+            ));
+        }
+        let folders = request.folders.iter().map(|(name, _)| name);
+        self.add_extra(folders.filter(|name| request.wanted.claims(&fold(name)).is_empty()).cloned());
+        Ok(FileRead {
+            content_hash: self.content_hash,
+            extra_columns: Vec::from_iter(self.extra),
+            warnings: self.warnings,
+        })
+    }
+}

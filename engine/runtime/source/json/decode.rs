@@ -1,0 +1,97 @@
+//! Turns JSON records into typed rows.
+
+use std::sync::Arc;
+
+use ingestia_core::text::json::{self, MAX_DEPTH};
+use ingestia_core::text::{Cell, Kind};
+use serde::de::IgnoredAny;
+
+use super::document::broken;
+use super::keys::{Flaw, Keys};
+use super::{Found, Layout};
+use crate::Result;
+use crate::convert::Reasons;
+use crate::source::grid::{Columns, tiles};
+use crate::source::problems::{at_line, too_large};
+use crate::source::reader::{Rows, Sent, json_text};
+
+pub(super) fn rows(found: Found, layout: &Layout) -> Result<Rows> {
+    let (wanted, count) = (&*layout.request.wanted, found.records.len());
+    let width = wanted.inputs.len();
+    let mut keys = Keys::new(&layout.request);
+    let mut columns = Columns::new(wanted, &found.text, count, |_| true);
+    let (mut malformed, mut seen, mut cells) = (Reasons::new(), vec![false; width], Vec::new());
+    for tile in tiles(count) {
+        cells.resize(tile.len() * width, Cell::NULL);
+        for (at, row) in tile.clone().enumerate() {
+            match keys.read(found.record(row), &mut cells[at * width..][..width]) {
+                Ok(()) => keys.note_seen(&mut seen),
+                Err(flaw) => malformed.push((row as u32, found.judge(row, flaw)?.into())),
+            }
+        }
+        columns.extend(|input| {
+            cells.chunks_exact(width).map(move |row| row[input]).map(|cell| found.text.checked(cell))
+        });
+    }
+    let mut values = columns.finish(|row, input| {
+        keys.read(found.record(row), &mut cells[..width]).ok()?;
+        found.text.checked(cells[input]).show().map(String::from)
+    })?;
+    for (values, read) in values.iter_mut().flatten().zip(&wanted.reads).filter(|(_, read)| read.to.is_none())
+    {
+        values.shape.clone_from(&layout.shapes[read.input]);
+    }
+    Ok(Rows {
+        lines: found.records.iter().map(|(_, line)| *line as i64).collect(),
+        seen: (malformed.len() < count).then_some(seen),
+        extra: keys.extra(),
+        values,
+        malformed,
+        sent: Arc::new(found),
+    })
+}
+
+impl Found {
+    pub(super) fn record(&self, row: usize) -> &str {
+        &self.text.as_str()[self.records[row].0.clone()]
+    }
+
+    /// Why the row is malformed, or else why the file is rejected.
+    fn judge(&self, row: usize, flaw: Flaw) -> Result<String> {
+        let (span, line) = &self.records[row];
+        match flaw {
+            Flaw::Twins => Ok("has two keys that fit one declared column".to_owned()),
+            Flaw::NoObject => Ok("is not a JSON object".to_owned()),
+            Flaw::Broken(fault) if fault.too_deep => {
+                let message = format!("a record nests deeper than the limit of {MAX_DEPTH} levels");
+                Err(at_line(too_large(message, "flatten it, or send the deep part as a string"), *line))
+            }
+            Flaw::Broken(fault) if span.end <= self.sound_until => {
+                Ok(format!("is not valid JSON from byte {} on", fault.at + 1))
+            }
+            Flaw::Broken(fault) => {
+                let before = &self.record(row).as_bytes()[..fault.at];
+                Err(broken(line + memchr::memchr_iter(b'\n', before).count() as u64))
+            }
+        }
+    }
+}
+
+impl Sent for Found {
+    fn members(&self, row: usize) -> Vec<(String, String)> {
+        let mut members = Vec::new();
+        let read = json::members(self.record(row), |key, value| {
+            let value = self.text.checked(value);
+            // NaN is read, but is written as text so that every JSON parser takes the row.
+            let is_json = !matches!(value.kind, Kind::Null | Kind::Text | Kind::Escaped | Kind::Garbled)
+                && serde_json::from_str::<IgnoredAny>(value.text).is_ok();
+            let value = if is_json { value.text.to_owned() } else { json_text(value.show()) };
+            members.push((json::key(self.text.checked(key)).into_owned(), value));
+        });
+        if read.is_err() {
+            let line = self.text.checked(Cell::new(Kind::Text, self.record(row).trim_end_matches('\r')));
+            return vec![("_line".to_owned(), json_text(line.show()))];
+        }
+        members
+    }
+}

@@ -1,0 +1,119 @@
+//! Reads JSON and JSON Lines: records are found in order, then parsed and converted on any thread.
+
+mod decode;
+mod document;
+mod keys;
+mod shape;
+
+use std::io::BufReader;
+use std::ops::Range;
+use std::sync::Arc;
+
+use ingestia_core::text::Text;
+use ingestia_core::text::csv::Cut;
+use ingestia_core::text::json::{self, is_space};
+use ingestia_core::types::DataType;
+
+use self::document::Document;
+pub(super) use self::shape::Shape;
+use super::bytes::{Piece, Stream, Window};
+use super::limits;
+use super::reader::{Decode, Opened, Reader, Request};
+use crate::Result;
+
+/// What the parts of one file share.
+struct Layout {
+    request: Request,
+    /// For each input, the type that the first records show, if that is not text.
+    shapes: Vec<Option<DataType>>,
+}
+
+/// Records that are found but not yet checked.
+struct Found {
+    text: Arc<Text>,
+    /// Where each lies in the text, and its line.
+    records: Vec<(Range<usize>, u64)>,
+    /// A broken record costs only its row when a line ending follows it.
+    sound_until: usize,
+}
+
+enum Records {
+    Lines { window: Window, ending: u8 },
+    Document(Document<BufReader<Stream>>),
+}
+
+struct JsonReader {
+    records: Records,
+    layout: Arc<Layout>,
+}
+
+pub(super) fn open(mut window: Window, named_lines: bool, request: &Request) -> Result<Opened> {
+    let path = request.wanted.options.records.as_deref();
+    let (head, is_all) = window.peek(limits::HEAD)?;
+    if is_all && head.iter().all(|byte| is_space(*byte)) {
+        return Ok(Opened::empty());
+    }
+    let ending = if !head.contains(&b'\n') && head.contains(&b'\r') { b'\r' } else { b'\n' };
+    let by_lines = path.is_none() && has_lines(head, ending, named_lines);
+    let shapes = shape::of_inputs(request, || {
+        if by_lines {
+            return lines(Piece { bytes: head.to_vec(), line: 1 }, ending);
+        }
+        Document::new(head, path).as_far_as_sound()
+    });
+    let records = if by_lines {
+        Records::Lines { window, ending }
+    } else {
+        Records::Document(Document::new(BufReader::with_capacity(64 << 10, window.into_stream()), path))
+    };
+    let layout = Arc::new(Layout { request: request.clone(), shapes });
+    Ok(Opened::new(JsonReader { records, layout }, Vec::new()))
+}
+
+/// Whether each line is a record. Files are often named for the one form and hold the other.
+fn has_lines(head: &[u8], ending: u8, named_lines: bool) -> bool {
+    let head = head.trim_ascii_start();
+    let mut lines = head.split(|byte| *byte == ending).map(<[u8]>::trim_ascii);
+    let first = lines.next().unwrap_or_default();
+    let is_object = |line| str::from_utf8(line).is_ok_and(|line| json::members(line, |_, _| {}).is_ok());
+    match head.first() {
+        Some(b'[') => named_lines && !matches!(head[1..].trim_ascii_start().first(), Some(b'{' | b']')),
+        _ if named_lines => first != b"{",
+        _ => is_object(first) || (first.ends_with(b"}") && lines.next().is_some_and(is_object)),
+    }
+}
+
+impl Reader for JsonReader {
+    fn next(&mut self) -> Result<Option<Decode>> {
+        let (layout, size) = (self.layout.clone(), self.layout.request.part_size);
+        Ok(match &mut self.records {
+            Records::Lines { window, ending } => {
+                let ending = *ending;
+                let piece = window.piece(size, |bytes, is_all| {
+                    let end = if is_all { bytes.len() } else { memchr::memrchr(ending, bytes)? + 1 };
+                    Some(Cut { bytes: end, lines: memchr::memchr_iter(ending, bytes).count() as u64 })
+                })?;
+                piece.map(|piece| Box::new(move || decode::rows(lines(piece, ending), &layout)) as Decode)
+            }
+            Records::Document(document) => {
+                let copied = document.records(size)?;
+                copied.map(|copied| Box::new(move || decode::rows(copied.into_found(), &layout)) as Decode)
+            }
+        })
+    }
+}
+
+/// Each line that is not blank is a record.
+fn lines(piece: Piece, ending: u8) -> Found {
+    let text = Text::new(piece.bytes);
+    let bytes = text.as_str().as_bytes();
+    let (mut records, mut start) = (Vec::new(), 0);
+    for (end, line) in memchr::memchr_iter(ending, bytes).chain([bytes.len()]).zip(piece.line..) {
+        if !bytes[start..end].iter().all(|byte| is_space(*byte)) {
+            records.push((start..end, line));
+        }
+        start = end + 1;
+    }
+    let sound_until = memchr::memrchr(ending, bytes).unwrap_or(0);
+    Found { text: Arc::new(text), records, sound_until }
+}

@@ -1,0 +1,192 @@
+//! Finds the files of a source.
+
+use std::path::{Component, Path, PathBuf};
+
+use globset::{Glob, GlobBuilder, GlobSet};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::Source;
+use url::Url;
+use walkdir::WalkDir;
+
+use super::SourceFile;
+use super::open::format_of_name;
+use super::problems::{in_file, unreadable};
+use crate::{Error, Result, Table};
+
+/// The files of a table's source, sorted by identity. `source_override` replaces `source.path`.
+pub(crate) fn list(table: &Table, source_override: Option<&str>) -> Result<Vec<SourceFile>> {
+    let path = match source_override {
+        Some(path) => Some(PathBuf::from(path)),
+        None if table.plan().source.path.as_deref() == Some("-") => Some(PathBuf::from("-")),
+        None => table.source_path()?,
+    };
+    let Some(path) = path else {
+        let fault = Diagnostic::error("no_source", "the table has no source");
+        return Err(Error::usage(fault.with_help("give `source.path` in its dictionary, or pass --source")));
+    };
+    find(&path, table.base(), &table.plan().source)
+}
+
+/// `path` is a file, folder or glob, or `-`. Identities are relative to `base`.
+pub(super) fn find(path: &Path, base: &Path, options: &Source) -> Result<Vec<SourceFile>> {
+    if path == Path::new("-") {
+        return Ok(vec![SourceFile::pipe("-".to_owned(), None)]);
+    }
+    let path = local_path(path)?;
+    let search = Search { base, exclude: exclusions(&options.exclude)? };
+    let mut files = match path.metadata() {
+        Ok(metadata) if metadata.is_file() => {
+            vec![SourceFile::local(search.identity(&path)?, path.clone(), &metadata)]
+        }
+        Ok(metadata) if !metadata.is_dir() => {
+            vec![SourceFile::pipe(search.identity(&path)?, Some(path.clone()))]
+        }
+        Ok(_) => search.below(&path, None)?,
+        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+            return Err(in_file(unreadable(error), &path.to_string_lossy()));
+        }
+        Err(_) => search.matching(&path)?,
+    };
+    if files.is_empty() {
+        let fault = Diagnostic::error("no_files", format!("no file matches {}", path.display()));
+        let help = "check `source.path`, which is relative to the dictionary, and `source.exclude`";
+        return Err(Error::environment(fault.with_help(help)));
+    }
+    files.sort_by(|a, b| a.identity.cmp(&b.identity));
+    Ok(files)
+}
+
+struct Search<'a> {
+    base: &'a Path,
+    exclude: GlobSet,
+}
+
+impl Search<'_> {
+    fn matching(&self, path: &Path) -> Result<Vec<SourceFile>> {
+        // The longest folder that exists is taken as written, brackets and all.
+        let Some(root) = path.ancestors().find(|folder| folder.is_dir()) else { return Ok(Vec::new()) };
+        let pattern = slashed(path.strip_prefix(root).unwrap_or(path));
+        if pattern.contains(['*', '?', '[', '{']) { self.below(root, Some(&pattern)) } else { Ok(Vec::new()) }
+    }
+
+    /// The files below `root`. A folder that matches the pattern is taken whole.
+    fn below(&self, root: &Path, pattern: Option<&str>) -> Result<Vec<SourceFile>> {
+        let matcher = pattern.map(glob).transpose()?.map(|glob| glob.compile_matcher());
+        let depth =
+            pattern.filter(|pattern| !pattern.contains("**")).map(|pattern| pattern.split('/').count());
+        let mut files = Vec::new();
+        let mut walk = WalkDir::new(root).follow_links(true).into_iter();
+        while let Some(entry) = walk.next() {
+            let path = match &entry {
+                Ok(entry) => entry.path(),
+                Err(error) => error.path().unwrap_or(root),
+            };
+            let (path, inner) = (path.to_owned(), path.strip_prefix(root).unwrap_or(path).to_owned());
+            let is_folder = entry.as_ref().is_ok_and(|entry| entry.file_type().is_dir());
+            let matches = matcher.as_ref().is_none_or(|matcher| {
+                inner.ancestors().any(|part| !part.as_os_str().is_empty() && matcher.is_match(part))
+            });
+            let may_match = matches || depth.is_none_or(|depth| inner.iter().count() < depth);
+            let is_wanted = may_match && !self.passes_over(&inner, is_folder);
+            let is_table = is_wanted && is_folder && path.join("_delta_log").is_dir();
+            if is_folder && (!is_wanted || (is_table && matches)) {
+                walk.skip_current_dir();
+            }
+            match entry.and_then(|entry| entry.metadata()) {
+                _ if !is_wanted => {}
+                Ok(_) if is_table && matches => files.push(SourceFile::delta(self.identity(&path)?, &path)?),
+                Ok(metadata) if metadata.is_file() && matches => {
+                    files.push(SourceFile::local(self.identity(&path)?, path, &metadata));
+                }
+                Err(error) if matches || path.is_dir() => {
+                    // A link back to a folder above leads only to files that are found anyway.
+                    let Some(error) = error.into_io_error() else { continue };
+                    return Err(in_file(unreadable(error), &path.to_string_lossy()));
+                }
+                _ => {}
+            }
+        }
+        Ok(files)
+    }
+
+    fn passes_over(&self, inner: &Path, is_folder: bool) -> bool {
+        inner
+            .file_name()
+            .is_some_and(|name| is_litter(&name.to_string_lossy(), is_folder) || self.exclude.is_match(inner))
+    }
+
+    fn identity(&self, path: &Path) -> Result<String> {
+        let real = || Some((path.canonicalize().ok()?, self.base.canonicalize().ok()?));
+        let inside = (path.strip_prefix(self.base).ok().map(Path::to_owned))
+            .or_else(|| real().and_then(|(path, base)| Some(path.strip_prefix(base).ok()?.to_owned())));
+        match inside.filter(|inside| inside.to_str().is_some_and(|text| !text.is_empty())) {
+            Some(inside) => Ok(slashed(&inside)),
+            None => {
+                Url::from_file_path(path).map(String::from).map_err(|()| Error::internal("a relative path"))
+            }
+        }
+    }
+}
+
+/// What tools leave beside the data: hidden files, markers, locks and unfinished copies.
+pub(super) fn is_litter(name: &str, is_folder: bool) -> bool {
+    const UNFINISHED: [&str; 6] = [".tmp", ".part", ".partial", ".filepart", ".crdownload", "._copying_"];
+    let name = name.to_ascii_lowercase();
+    if is_folder {
+        return name.starts_with('.') || (name.starts_with('_') && !name.contains('='));
+    }
+    name.starts_with('.')
+        || name.starts_with("~$")
+        || (name.starts_with('_') && format_of_name(&name).is_none())
+        || matches!(name.as_str(), "thumbs.db" | "desktop.ini")
+        || name.ends_with(":zone.identifier")
+        || UNFINISHED.iter().any(|ending| name.ends_with(ending))
+}
+
+/// An absolute path without `.` and `..`, so that one file has one identity.
+fn local_path(path: &Path) -> Result<PathBuf> {
+    let path = match path.to_str().filter(|text| text.contains("://")).and_then(|text| Url::parse(text).ok())
+    {
+        None => path.to_owned(),
+        Some(url) => url.to_file_path().ok().filter(|_| url.scheme() == "file").ok_or_else(|| {
+            let message = format!("{}:// sources are not available in this version", url.scheme());
+            Error::usage(Diagnostic::error("not_available", message).with_help("give a local path"))
+        })?,
+    };
+    let mut plain = PathBuf::new();
+    let absolute = std::path::absolute(&path).map_err(|error| {
+        Error::usage(Diagnostic::error("no_source", format!("the source is no path: {error}")))
+    })?;
+    for component in absolute.components() {
+        if component != Component::ParentDir {
+            plain.push(component);
+            continue;
+        }
+        if plain.is_symlink() {
+            plain = plain.canonicalize().map_err(unreadable)?;
+        }
+        plain.pop();
+    }
+    Ok(plain)
+}
+
+/// A pattern may match at any depth below the source's folder.
+fn exclusions(patterns: &[String]) -> Result<GlobSet> {
+    let anywhere =
+        |pattern: &String| glob(&format!("**/{}", pattern.trim_start_matches("./").trim_end_matches('/')));
+    GlobSet::new(patterns.iter().map(anywhere).collect::<Result<Vec<_>>>()?).map_err(bad_glob)
+}
+
+fn glob(pattern: &str) -> Result<Glob> {
+    // Without regard to case, `*.csv` also finds what Windows saved as `A.CSV`.
+    GlobBuilder::new(pattern).literal_separator(true).case_insensitive(true).build().map_err(bad_glob)
+}
+
+fn bad_glob(error: globset::Error) -> Error {
+    let fault = Diagnostic::error("invalid_glob", error.to_string());
+    Error::usage(fault.with_help("a glob has `*`, `**`, `?`, `[a-z]` and `{a,b}`"))
+}
+
+fn slashed(path: &Path) -> String {
+    path.iter().map(|part| part.to_string_lossy()).collect::<Vec<_>>().join("/")
+}

@@ -1,0 +1,92 @@
+//! What the reader of each format gives the scan.
+
+use std::sync::Arc;
+
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::types::DataType;
+
+use super::file::Folder;
+use super::wanted::Wanted;
+use crate::Result;
+use crate::convert::{Converted, Reasons};
+
+/// What a reader knows beforehand about its file.
+#[derive(Clone)]
+pub(super) struct Request {
+    pub wanted: Arc<Wanted>,
+    pub folders: Arc<[Folder]>,
+    pub part_size: usize,
+}
+
+/// Cuts one file into parts. It runs behind the scan's lock, and leaves the heavy work to each [`Decode`].
+pub(super) trait Reader: Send {
+    fn next(&mut self) -> Result<Option<Decode>>;
+}
+
+pub(super) type Decode = Box<dyn FnOnce() -> Result<Rows> + Send>;
+
+/// A file whose header, if it has one, has been read.
+pub(super) struct Opened {
+    pub reader: Box<dyn Reader>,
+    /// The columns that no input takes, in the file's order.
+    pub extra: Vec<String>,
+    pub warnings: Vec<Diagnostic>,
+    /// The sheet that was chosen from several.
+    pub sheet: Option<String>,
+}
+
+impl Opened {
+    pub fn new(reader: impl Reader + 'static, extra: Vec<String>) -> Self {
+        Self { reader: Box::new(reader), extra, warnings: Vec::new(), sheet: None }
+    }
+
+    /// A file without even a header.
+    pub fn empty() -> Self {
+        struct Empty;
+        impl Reader for Empty {
+            fn next(&mut self) -> Result<Option<Decode>> {
+                Ok(None)
+            }
+        }
+        let warning = Diagnostic::warning("empty_file", "the file is empty, so it has no rows");
+        Self { warnings: vec![warning], ..Self::new(Empty, Vec::new()) }
+    }
+}
+
+/// One part's records.
+pub(super) struct Rows {
+    pub lines: Vec<i64>,
+    /// For each of the wanted reads. None if the file has no such column.
+    pub values: Vec<Option<Values>>,
+    /// These rows are NULL in all `values`.
+    pub malformed: Reasons,
+    /// Columns that no input takes, where only the records tell of them.
+    pub extra: Vec<String>,
+    /// For each input, whether a record had it. None if a header told that, or no record could be read.
+    pub seen: Option<Vec<bool>>,
+    pub sent: Arc<dyn Sent>,
+}
+
+pub(super) struct Values {
+    pub converted: Converted,
+    pub data_type: DataType,
+    /// For values held as text: the type that they have in JSON, for an expression that needs it.
+    pub shape: Option<DataType>,
+    /// Each misfit as the source holds it.
+    pub misfit_values: Vec<Option<String>>,
+}
+
+/// The records of a part as the source sent them.
+pub(super) trait Sent: Send + Sync {
+    /// Each column's name, and its value as JSON.
+    fn members(&self, row: usize) -> Vec<(String, String)>;
+
+    /// Whether the format gives each column a type.
+    fn is_typed(&self) -> bool {
+        false
+    }
+}
+
+pub(super) fn json_text(text: Option<impl AsRef<str>>) -> String {
+    serde_json::Value::from(text.as_ref().map(AsRef::as_ref)).to_string()
+}

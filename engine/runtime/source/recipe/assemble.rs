@@ -1,0 +1,166 @@
+//! Makes a chunk of a part's rows: fills in folder columns, computes, and sorts out the faults.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array, new_empty_array};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{nullif, take};
+use arrow::datatypes::DataType as Arrow;
+use ingestia_core::text::{Cell, Kind};
+use ingestia_core::types::DataType;
+use parking_lot::Mutex;
+
+use super::Recipe;
+use super::formula::Computation;
+use super::original::Row;
+use crate::Result;
+use crate::convert::{self, Converted};
+use crate::source::file::Folder;
+use crate::source::findings::Findings;
+use crate::source::reader::{Rows, Values};
+use crate::source::wanted::Read;
+use crate::source::{Chunk, Fault, FaultKind};
+
+/// Where a part lies.
+pub(in crate::source) struct Place<'a> {
+    pub sequence: u64,
+    pub file: usize,
+    pub identity: &'a str,
+    pub folders: &'a Arc<[Folder]>,
+    pub findings: &'a Mutex<Findings>,
+}
+
+/// A chunk in the making.
+struct Work<'a> {
+    rows: usize,
+    identity: &'a str,
+    values: Vec<Values>,
+    columns: Vec<ArrayRef>,
+    /// For each column, the rows in which it or a column that it needs is at fault.
+    spoiled: Vec<Vec<u32>>,
+    malformed: Vec<bool>,
+    faults: Vec<Fault>,
+}
+
+impl Recipe {
+    pub(in crate::source) fn chunk(&self, rows: Rows, place: &Place) -> Result<Chunk> {
+        let mut work = self.begin(rows.values, rows.lines.len(), place)?;
+        for (row, reason) in rows.malformed {
+            work.malformed[row as usize] = true;
+            work.faults.push(Fault { row, kind: FaultKind::Malformed, reason, value: None });
+        }
+        for &(column, read) in &self.read {
+            work.columns[column] = work.values[read].converted.array.clone();
+            work.spoiled[column] = work.report(misfits(&work.values[read], FaultKind::Type(column)), &[]);
+        }
+        for (column, computation, spelling) in &self.computed {
+            let (kind, declared) = (FaultKind::Type(*column), &self.plan.columns[*column]);
+            let (results, mut spoiled) = work.compute(computation, kind)?;
+            let converted = convert::from_array(&results, &declared.data_type, spelling)?;
+            let fault =
+                |(row, reason)| Fault { row, kind, reason, value: convert::text(&results, row as usize) };
+            let faults = converted.reasons(&declared.data_type).into_iter().map(fault).collect();
+            spoiled.extend(work.report(faults, &[]));
+            place.findings.lock().add_marks(&declared.name, converted.marks);
+            (work.columns[*column], work.spoiled[*column]) = (converted.array, spoiled);
+        }
+        let deletes = self.delete_when.as_ref().map(|condition| work.deletes(condition)).transpose()?;
+
+        let mut findings = place.findings.lock();
+        findings.add_extra(rows.extra);
+        findings.add_seen(rows.seen);
+        for (values, read) in work.values.iter().zip(&self.wanted.reads) {
+            let name = &self.wanted.inputs[read.input].name;
+            findings.add_marks(name, values.converted.marks);
+            findings.add_extra(values.converted.undeclared.iter().map(|field| format!("{name}.{field}")));
+        }
+        Ok(Chunk {
+            sequence: place.sequence,
+            file: place.file,
+            columns: work.columns,
+            lines: rows.lines.into(),
+            deletes,
+            faults: work.faults,
+            original: Arc::new(Row { sent: rows.sent, folders: place.folders.clone() }),
+        })
+    }
+
+    fn begin<'a>(&self, values: Vec<Option<Values>>, rows: usize, place: &Place<'a>) -> Result<Work<'a>> {
+        let folders = self.wanted.in_folders(place.folders);
+        let filled = values.into_iter().zip(&self.wanted.reads).map(|(values, read)| {
+            let folder = folders[read.input].and_then(|(_, value)| value.as_deref());
+            values.map_or_else(|| constant(folder, read, rows), Ok)
+        });
+        Ok(Work {
+            rows,
+            identity: place.identity,
+            values: filled.collect::<Result<_>>()?,
+            columns: vec![new_empty_array(&Arrow::Null); self.plan.columns.len()],
+            spoiled: vec![Vec::new(); self.plan.columns.len()],
+            malformed: vec![false; rows],
+            faults: Vec::new(),
+        })
+    }
+}
+
+impl Work<'_> {
+    /// Keeps the first fault of each row that is neither malformed nor excused. Returns those rows.
+    fn report(&mut self, mut faults: Vec<Fault>, excused: &[u32]) -> Vec<u32> {
+        faults.retain(|fault| {
+            !self.malformed[fault.row as usize] && excused.binary_search(&fault.row).is_err()
+        });
+        faults.sort_by_key(|fault| fault.row);
+        faults.dedup_by_key(|fault| fault.row);
+        let rows = faults.iter().map(|fault| fault.row).collect();
+        self.faults.extend(faults);
+        rows
+    }
+
+    /// The results, and the rows in which they are NULL because of a fault.
+    fn compute(&mut self, computation: &Computation, kind: FaultKind) -> Result<(ArrayRef, Vec<u32>)> {
+        let mut spoiled: Vec<_> =
+            computation.columns.iter().flat_map(|&column| &self.spoiled[column]).copied().collect();
+        spoiled.sort_unstable();
+        spoiled.dedup();
+        let (results, errors) = computation.run(&self.columns, &self.values, self.identity, self.rows)?;
+        let mut faults: Vec<_> =
+            computation.reads.iter().flat_map(|&read| misfits(&self.values[read], kind)).collect();
+        let input = |row: u32| match computation.reads[..] {
+            [read] => convert::text(&self.values[read].converted.array, row as usize),
+            _ => None,
+        };
+        faults.extend(errors.into_iter().map(|(row, reason)| Fault { row, kind, reason, value: input(row) }));
+        let faulty = self.report(faults, &spoiled);
+        spoiled.extend(faulty);
+        if spoiled.is_empty() && !self.malformed.contains(&true) {
+            return Ok((results, spoiled));
+        }
+        let mut unknown = self.malformed.clone();
+        spoiled.iter().for_each(|&row| unknown[row as usize] = true);
+        Ok((nullif(&results, &BooleanArray::from(unknown))?, spoiled))
+    }
+
+    fn deletes(&mut self, condition: &Computation) -> Result<BooleanBuffer> {
+        let (results, _) = self.compute(condition, FaultKind::DeleteWhen)?;
+        let results = convert::array(&results, &DataType::Boolean)?.0;
+        let results = results.as_boolean();
+        Ok(results.nulls().map_or_else(|| results.values().clone(), |nulls| results.values() & nulls.inner()))
+    }
+}
+
+fn misfits(values: &Values, kind: FaultKind) -> Vec<Fault> {
+    let reasons = values.converted.reasons(&values.data_type).into_iter().zip(&values.misfit_values);
+    reasons.map(|((row, reason), value)| Fault { row, kind, reason, value: value.clone() }).collect()
+}
+
+/// A folder's value, or NULL, in every row.
+fn constant(text: Option<&str>, read: &Read, rows: usize) -> Result<Values> {
+    let data_type = read.to.clone().unwrap_or(DataType::String);
+    let cell = text.map_or(Cell::NULL, |text| Cell::new(Kind::Text, text));
+    let one = convert::from_cells(std::iter::once(cell), &data_type, &read.spelling)?;
+    let array = take(&one.array, &UInt32Array::from_value(0, rows), None)?;
+    let misfits: Vec<_> =
+        one.misfits.iter().flat_map(|&(_, misfit)| (0..rows as u32).map(move |row| (row, misfit))).collect();
+    let misfit_values = vec![text.map(str::to_owned); misfits.len()];
+    Ok(Values { converted: Converted { array, misfits, ..one }, data_type, shape: None, misfit_values })
+}

@@ -1,0 +1,107 @@
+//! Workbooks, written here as the smallest files that their formats allow.
+
+use super::{AB, Case, SALES, zipped};
+
+/// A cell is text, or after `=` the attributes and content of its XML element, split by `|`.
+fn xlsx(from_1904: bool, sheets: &[(&str, &[&[&str]])]) -> Vec<u8> {
+    const TYPES: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
+    let (mut listed, mut relations, mut parts) = (String::new(), String::new(), Vec::new());
+    for (n, (name, rows)) in sheets.iter().enumerate() {
+        listed += &format!(r#"<sheet name="{name}" sheetId="{n}" r:id="s{n}"/>"#);
+        relations +=
+            &format!(r#"<Relationship Id="s{n}" Type="{TYPES}/worksheet" Target="worksheets/{n}.xml"/>"#);
+        let row = |(cells, line): (&&[&str], usize)| {
+            let cell = |(text, column): (&&str, char)| match text
+                .strip_prefix('=')
+                .and_then(|raw| raw.split_once('|'))
+            {
+                Some((attributes, content)) => format!(r#"<c r="{column}{line}" {attributes}>{content}</c>"#),
+                None => format!(r#"<c r="{column}{line}" t="inlineStr"><is><t>{text}</t></is></c>"#),
+            };
+            format!(r#"<row r="{line}">{}</row>"#, cells.iter().zip('B'..).map(cell).collect::<String>())
+        };
+        let rows: String = rows.iter().zip(1..).map(row).collect();
+        parts.push((
+            format!("xl/worksheets/{n}.xml"),
+            format!("<worksheet><sheetData>{rows}</sheetData></worksheet>"),
+        ));
+    }
+    let book = format!(
+        r#"<workbook xmlns:r="{TYPES}"><workbookPr date1904="{from_1904}"/><sheets>{listed}</sheets></workbook>"#
+    );
+    let root = format!(
+        r#"<Relationships><Relationship Id="b" Type="{TYPES}/officeDocument" Target="xl/workbook.xml"/></Relationships>"#
+    );
+    let relations = format!("<Relationships>{relations}</Relationships>");
+    let mut entries = vec![
+        ("[Content_Types].xml", "<Types/>"),
+        ("_rels/.rels", &root),
+        ("xl/workbook.xml", &book),
+        ("xl/_rels/workbook.xml.rels", &relations),
+        (
+            "xl/styles.xml",
+            r#"<styleSheet><cellXfs><xf numFmtId="0"/><xf numFmtId="14"/></cellXfs></styleSheet>"#,
+        ),
+    ];
+    entries.extend(parts.iter().map(|(name, content)| (name.as_str(), content.as_str())));
+    zipped(&entries)
+}
+
+#[test]
+fn the_sheet_and_header_are_found_and_cells_keep_their_kind() {
+    let sales: &[&[&str]] = &[
+        &["Monthly sales"],
+        &[],
+        &["Name", "day", "amount"],
+        &["Zoë", r#"=s="1"|<v>43860</v>"#, "=|<v>0.79999999999999993</v>"],
+        &["", "", ""],
+        &["=|<v>42</v>", "=|<v>43830</v>", "1.234,5"],
+        &[r#"=s="1"|<v>43860.5</v>"#, "=|<v>43830.5</v>", r#"=t="e"|<v>#DIV/0!</v>"#, "stray"],
+        &["=|<f>1+1</f>", r#"=t="str"|<f>""</f><v></v>"#, r#"=t="e"|<v>#N/A</v>"#],
+        &["Total"],
+    ];
+    let book = xlsx(true, &[("Notes", &[&["Read me"]]), ("Sales", sales)]);
+    let read = Case::new(SALES, "skip_footer: 1, null_values: ['#N/A']").with("1.xlsx", book).read();
+    let expected = [
+        "4: Zoë|2024-01-31|0.80",
+        "6: 42|2024-01-01|1234.50",
+        "7: 2024-01-31 12:00:00|!43830.5|!#DIV/0!",
+        "8: !#FORMULA|-|-",
+    ];
+    assert_eq!((read.rows, read.extra), (expected.map(String::from).to_vec(), vec!["_c3".to_owned()]));
+    assert_eq!(read.originals[1], r#"{"Name":42,"day":43830,"amount":"1.234,5"}"#);
+}
+
+#[test]
+fn two_sheets_that_fit_need_a_choice() {
+    let book = xlsx(false, &[("Jan", &[&["a", "b"], &["1", "x"]]), ("Feb", &[&["a", "b"], &["2", "y"]])]);
+    Case::new(AB, "").with("1.xlsx", &book).assert_rejected(&["`Jan`, `Feb`", "source.sheet"]);
+    Case::new(AB, "sheet: Mar").with("1.xlsx", &book).assert_rejected(&["`Mar`", "`Jan`"]);
+    Case::new(AB, "").with("1.xlsx", &book[..book.len() / 2]).assert_rejected(&["in/1.xlsx", "cut off"]);
+    assert_eq!(Case::new(AB, "sheet: feb").with("1.xlsx", &book).read().rows, ["2: 2|y"]);
+}
+
+#[test]
+fn open_document_sheets() {
+    let text = |text| {
+        format!(r#"<table:table-cell office:value-type="string"><text:p>{text}</text:p></table:table-cell>"#)
+    };
+    let content = format!(
+        r#"<office:document-content><office:body><office:spreadsheet><table:table table:name="S">
+        <table:table-row>{}{}{}</table:table-row><table:table-row>{}{}{}</table:table-row>
+        </table:table></office:spreadsheet></office:body></office:document-content>"#,
+        text("name"),
+        text("day"),
+        text("amount"),
+        text("Zoë"),
+        r#"<table:table-cell office:value-type="date" office:date-value="2024-01-31"/>"#,
+        r#"<table:table-cell office:value-type="float" office:value="1234.5"/>"#,
+    )
+    .replace("\n        ", "");
+    let book = zipped(&[
+        ("mimetype", "application/vnd.oasis.opendocument.spreadsheet"),
+        ("META-INF/manifest.xml", "<manifest:manifest/>"),
+        ("content.xml", &content),
+    ]);
+    assert_eq!(Case::new(SALES, "").with("1.ods", book).read().rows, ["2: Zoë|2024-01-31|1234.50"]);
+}

@@ -1,0 +1,44 @@
+//! Columns that are computed, and rows that delete.
+
+use super::Case;
+
+#[test]
+fn columns_are_computed_in_the_order_of_their_needs() {
+    let columns = "twice: {data_type: tinyint, transform_expr: half * 4}, half: {data_type: int, transform_expr: 10 div a}, \
+                   a: {data_type: int}, file: {data_type: string, transform_expr: 'concat(_source_file, raw)'}";
+    let read = Case::new(columns, "").with("1.csv", "a,raw\n5,?\n0,?\nx,?\n1\n").read();
+    assert_eq!(
+        read.rows,
+        ["2: 8|2|5|in/1.csv?", "3: -|!|0|in/1.csv?", "4: -|-|!x|in/1.csv?", "5: malformed"]
+    );
+    assert!(read.extra.is_empty() && read.reasons.len() == 3, "{read:?}");
+}
+
+#[test]
+fn its_own_name_is_the_source_column_and_the_result_is_converted_strictly() {
+    let columns = "Day: {target_column: day_of, data_type: date, format: dd/MM/yyyy, aliases: [when], transform_expr: trim(day_of)}, \
+                   n: {data_type: int, transform_expr: \"replace(n, '$', '')\"}";
+    let read = Case::new(columns, "").with("1.csv", "when,n\n 01/02/2024 ,$7.0\nsoon,$6.7\n").read();
+    assert_eq!(read.rows, ["2: 2024-02-01|7", "3: !soon|!6.7"]);
+}
+
+#[test]
+fn delete_when_reads_columns_that_are_not_stored() {
+    let case = Case::with_table(
+        "a: {data_type: int, key: true}",
+        "",
+        "write_mode: merge, delete_when: 'cast(op as int) = 1'",
+    );
+    assert_eq!(
+        case.with("1.csv", "a,op\n1,1\n2,0\n3,\n4,x\n").read().rows,
+        ["2: 1|delete", "3: 2", "4: 3", "5: 4|!delete"]
+    );
+}
+
+#[test]
+fn json_is_text_unless_the_expression_needs_its_kind() {
+    let columns = "a: {data_type: int, key: true, transform_expr: c.id}, b: {data_type: string, transform_expr: \"get_json_object(c, '$.n')\"}";
+    let case = Case::with_table(columns, "", "write_mode: merge, delete_when: gone");
+    let content = "{\"c\":{\"id\":1,\"n\":\"x\"},\"gone\":true}\n{\"c\":{\"id\":2},\"gone\":false}\n";
+    assert_eq!(case.with("1.jsonl", content).read().rows, ["1: 1|x|delete", "2: 2|-"]);
+}

@@ -1,0 +1,104 @@
+//! Parquet files, Delta tables and streams of batches.
+
+use std::sync::Arc;
+
+use arrow::array::*;
+use arrow::datatypes::{DataType as Arrow, Field};
+use parquet::arrow::ArrowWriter;
+use parquet::data_type::{Int96, Int96Type};
+use parquet::file::properties::WriterProperties;
+use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::parser::parse_message_type;
+
+use super::{AB, Case};
+use crate::source::{SourceFile, content_hash, list};
+
+fn batch(numbers: std::ops::Range<i64>) -> RecordBatch {
+    let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(numbers.clone()));
+    let inner = StructArray::from(vec![(Arc::new(Field::new("id", Arrow::Int64, false)), ids.clone())]);
+    let texts = StringArray::from_iter_values(numbers.map(|n| format!("text {n}")));
+    RecordBatch::try_from_iter([("c", Arc::new(inner) as ArrayRef), ("B", Arc::new(texts)), ("a", ids)])
+        .unwrap()
+}
+
+fn file(batch: &RecordBatch) -> Vec<u8> {
+    let properties = WriterProperties::builder().set_max_row_group_row_count(Some(7)).build();
+    let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
+    writer.write(batch).unwrap();
+    writer.into_inner().unwrap()
+}
+
+#[test]
+fn rows_and_unused_columns_line_up_across_row_groups() {
+    let read = Case::new(AB, "").with("1.parquet", file(&batch(0..30))).read();
+    assert!(read.rows.into_iter().eq((0..30).map(|n| format!("{}: {n}|text {n}", n + 1))));
+    assert!(
+        read.originals
+            .into_iter()
+            .eq((0..30).map(|n| format!(r#"{{"c":{{"id":{n}}},"B":"text {n}","a":{n}}}"#)))
+    );
+    assert_eq!(read.extra, ["c"]);
+}
+
+#[test]
+fn dotted_keys_folders_and_misfits() {
+    let case = Case::new("c.id: {data_type: tinyint, target_column: id}, day: {data_type: date}", "");
+    let read = case.with("day=2024-01-31/part-0", file(&batch(127..129))).read();
+    assert_eq!(read.rows, ["1: 127|2024-01-31", "2: !128|2024-01-31"]);
+}
+
+#[test]
+fn int96_keeps_far_years_and_refuses_nanoseconds() {
+    let schema = Arc::new(parse_message_type("message m { required int96 at; }").unwrap());
+    let mut writer = SerializedFileWriter::new(Vec::new(), schema, Arc::default()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    let mut column = group.next_column().unwrap().unwrap();
+    let times = [vec![1000, 0, 5_373_484], vec![1001, 0, 2_440_588]].map(Int96::from);
+    column.typed::<Int96Type>().write_batch(&times, None, None).unwrap();
+    column.close().unwrap();
+    group.close().unwrap();
+    let case = Case::new("at: {data_type: timestamp}", "").with("1.parquet", writer.into_inner().unwrap());
+    for part_size in [1, 1000] {
+        let rows = case.read_files(list(&case.table, None).unwrap(), part_size).unwrap().rows;
+        assert!(rows[0] == "1: 9999-12-31 00:00:00.000001" && rows[1].starts_with("2: !"), "{rows:?}");
+    }
+}
+
+#[test]
+fn a_damaged_file_is_rejected() {
+    let sound = file(&batch(0..30));
+    Case::new(AB, "")
+        .with("1.parquet", &sound[..sound.len() - 9])
+        .assert_rejected(&["in/1.parquet", "cut off"]);
+    Case::new(AB, "").with("1.parquet", "").assert_rejected(&["in/1.parquet"]);
+    Case::new("z: {data_type: int}", "").with("1.parquet", &sound).assert_rejected(&["`z`", "`B`"]);
+}
+
+#[test]
+fn a_stream_is_one_file() {
+    let batches =
+        RecordBatchIterator::new([Ok(batch(0..2)), Ok(batch(2..2)), Ok(batch(2..3))], batch(0..0).schema());
+    let stream = SourceFile::stream("memory".to_owned(), Box::new(batches));
+    assert!(!stream.repeatable());
+    assert_eq!(
+        Case::new(AB, "").read_files(vec![stream], 1).unwrap().rows,
+        ["1: 0|text 0", "2: 1|text 1", "3: 2|text 2"]
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_delta_table_is_one_file_that_changes_with_its_version() {
+    let case = Case::with_table(AB, "", "write_mode: overwrite");
+    std::fs::create_dir(case.path("")).unwrap();
+    let url = url::Url::from_directory_path(case.path("")).unwrap();
+    let table = deltalake::DeltaTable::try_from_url(url).await.unwrap().write([batch(0..2)]).await.unwrap();
+    let first = list(&case.table, None).unwrap();
+    table.write([batch(5..6)]).with_save_mode(deltalake::protocol::SaveMode::Overwrite).await.unwrap();
+    let second = list(&case.table, None).unwrap();
+
+    assert!(first.len() == 1 && first[0].identity == "in" && first[0].stamp != second[0].stamp);
+    assert_eq!(case.read_files(first, 1).unwrap().rows, ["1: 0|text 0", "2: 1|text 1"]);
+    let hash = content_hash(&second[0]).unwrap();
+    let read = case.read_files(second, 1000).unwrap();
+    assert_eq!((read.rows, read.hashes), (vec!["1: 5|text 5".to_owned()], vec![hash]));
+}
