@@ -2,6 +2,7 @@
 
 mod arrow_types;
 mod convert;
+mod draft;
 mod error;
 mod functions;
 mod options;
@@ -14,6 +15,7 @@ pub use ingestia_core::dictionary::{SchemaKind, json_schema};
 pub use ingestia_core::outcome::{Change, ChangeClass, FileResult, Rows, RuleResult, Sample, Status};
 pub use ingestia_core::plan::Severity;
 
+pub use crate::draft::{DraftOptions, draft};
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::options::{Options, Progress};
 pub use crate::outcome::{Outcome, PendingFile, Preview, Run, Upkeep};

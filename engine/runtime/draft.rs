@@ -1,0 +1,71 @@
+//! Drafts a dictionary for a file: the readers take a sample, and core writes it up.
+
+use std::path::{Path, PathBuf};
+
+use ingestia_core::check::names::tidy;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::Source;
+use ingestia_core::suggest::code;
+use ingestia_core::{draft, text};
+
+use crate::error::{Error, Result};
+use crate::project::written_from;
+use crate::source::sample;
+
+const MOST_ROWS: usize = 200_000;
+/// Every value of the sample is held as text, so a wide file gets fewer rows.
+const MOST_VALUES: usize = 3_000_000;
+
+/// What [`draft`] cannot find out, or might get wrong. Start from `DraftOptions::default()`.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct DraftOptions {
+    /// The table's name. The default comes from the file's.
+    pub name: Option<String>,
+    /// The folder where the dictionary will be kept, which makes `source.path` relative. Otherwise it is absolute.
+    pub folder: Option<PathBuf>,
+    /// The dictionary's `source.sheet`.
+    pub sheet: Option<String>,
+    /// The dictionary's `source.records`.
+    pub records: Option<String>,
+    /// The dictionary's `source.encoding`.
+    pub encoding: Option<String>,
+    /// Whether the first row is data rather than names.
+    pub no_header: bool,
+}
+
+/// A commented data dictionary, as YAML, that loads `file`. A folder or glob is judged by its first file.
+///
+/// The types come from the file's first rows, so a person should read the result before it is used.
+pub fn draft(file: &Path, options: &DraftOptions) -> Result<String> {
+    if let Some(label) = options.encoding.as_ref().filter(|label| text::encoding(label).is_none()) {
+        let fault = Diagnostic::error("invalid_value", format!("unknown encoding {}", code(label)));
+        return Err(Error::usage(fault.with_help("expected a name such as `utf-16le` or `windows-1252`")));
+    }
+    let given = Source {
+        sheet: options.sheet.clone(),
+        records: options.records.clone(),
+        encoding: options.encoding.clone(),
+        header: options.no_header.then_some(false),
+        ..Source::default()
+    };
+    let width = sample(file, &given, 100)?.columns.len().max(1);
+    let mut sample = sample(file, &given, (MOST_VALUES / width).min(MOST_ROWS))?;
+    if sample.columns.is_empty() {
+        let fault = Diagnostic::error("no_columns", "the file has no columns to draft a dictionary from");
+        return Err(Error::rejected(
+            fault.with_help("give one that has a header or a record").in_file(file.to_string_lossy()),
+        ));
+    }
+    sample.complete &= file.is_file();
+    sample.options.path =
+        Some(written_from(file, options.folder.as_deref()).map_err(|fault| Error::usage(*fault))?);
+    Ok(draft::dictionary(&options.name.clone().unwrap_or_else(|| name_of(file)), &sample))
+}
+
+/// The last part of the path that is no glob, without its endings.
+fn name_of(file: &Path) -> String {
+    let parts = file.iter().rev().map(|part| part.to_string_lossy());
+    let mut stems = parts.map(|part| part.split(['.', '*']).next().unwrap_or_default().to_owned());
+    tidy(&stems.find(|stem| stem.contains(char::is_alphanumeric)).unwrap_or_default())
+}
