@@ -1,1 +1,76 @@
-fn main(){}
+//! The `ingestia` binary: reads the arguments, runs one command, and exits with its verdict.
+
+mod args;
+mod commands;
+mod console;
+mod exit;
+mod progress;
+mod render;
+mod units;
+mod usage;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::Parser;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::args::{Cli, Common};
+use crate::console::Console;
+use crate::exit::{Exit, Failure};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Expressions and query plans are walked recursively, which needs more than the default stack.
+const STACK_BYTES: usize = 16 << 20;
+
+fn main() -> ExitCode {
+    let words: Vec<OsString> = std::env::args_os().collect();
+    let cli = match Cli::try_parse_from(&words) {
+        Ok(cli) => cli,
+        Err(error) => return usage::report(&error, &words).into(),
+    };
+    start_logging(&cli.common);
+    let mut console = Console::new(cli.common.format, cli.common.quiet);
+    let ended = std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+        let work = thread.spawn_scoped(scope, || run(cli, &mut console)).map_err(no_threads)?;
+        work.join().unwrap_or_else(|_| Err(Failure::internal("the command stopped unexpectedly")))
+    });
+    if let Err(failure) = ended {
+        console.fail(failure);
+    }
+    console.finish().into()
+}
+
+fn run(cli: Cli, console: &mut Console) -> Result<(), Failure> {
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    if let Some(threads) = cli.common.threads {
+        builder.worker_threads(threads.get());
+    }
+    let runtime = builder.thread_stack_size(STACK_BYTES).enable_all().build().map_err(no_threads)?;
+    let ended = runtime.block_on(commands::run(cli, console));
+    // A query whose reader has gone may still have work in flight; nobody waits for it.
+    runtime.shutdown_background();
+    ended
+}
+
+fn no_threads(error: std::io::Error) -> Failure {
+    Failure::new(Exit::Environment, "threads", format!("cannot start a thread: {error}"))
+        .with_help("try a smaller --threads")
+}
+
+/// Logs only our own events: those of libraries may quote data or credentials.
+fn start_logging(common: &Common) {
+    let level = match common.verbose {
+        0 if common.quiet => LevelFilter::ERROR,
+        0 => LevelFilter::WARN,
+        1 => LevelFilter::INFO,
+        _ => LevelFilter::DEBUG,
+    };
+    let lines = tracing_subscriber::fmt::layer().log_internal_errors(false).with_writer(std::io::stderr);
+    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("ingestia", level)).init();
+}

@@ -24,7 +24,10 @@ pub(crate) fn to_arrow(data_type: &DataType) -> Arrow {
         DataType::Array(item) => Arrow::List(Arc::new(Field::new("element", to_arrow(item), true))),
         DataType::Map(key, value) => {
             let pair = [Field::new("key", to_arrow(key), false), Field::new("value", to_arrow(value), true)];
-            Arrow::Map(Arc::new(Field::new("key_value", Arrow::Struct(Fields::from_iter(pair)), false)), false)
+            Arrow::Map(
+                Arc::new(Field::new("key_value", Arrow::Struct(Fields::from_iter(pair)), false)),
+                false,
+            )
         }
         DataType::Struct(fields) => {
             Arrow::Struct(fields.iter().map(|(name, kind)| Field::new(name, to_arrow(kind), true)).collect())

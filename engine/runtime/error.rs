@@ -54,6 +54,17 @@ impl Error {
         Self::new(ErrorKind::Environment, vec![diagnostic])
     }
 
+    pub(crate) fn storage(cause: impl fmt::Display) -> Self {
+        let help = "check the lake's path, permissions and free space, then run again";
+        Self::environment(Diagnostic::error("storage", cause.to_string()).with_help(help))
+    }
+
+    pub(crate) fn scratch(cause: impl fmt::Display) -> Self {
+        let message = format!("cannot use the temporary folder {}: {cause}", std::env::temp_dir().display());
+        let help = "free some space there, or set TMPDIR to another folder";
+        Self::environment(Diagnostic::error("scratch_space", message).with_help(help))
+    }
+
     /// A broken invariant, reported instead of a panic.
     pub(crate) fn internal(cause: impl fmt::Display) -> Self {
         Self::environment(
@@ -79,6 +90,21 @@ impl From<arrow::error::ArrowError> for Error {
     }
 }
 
+impl From<object_store::Error> for Error {
+    fn from(error: object_store::Error) -> Self {
+        match error {
+            object_store::Error::Generic { source, .. } => Self::storage(source),
+            other => Self::storage(other),
+        }
+    }
+}
+
+impl From<deltalake::DeltaTableError> for Error {
+    fn from(error: deltalake::DeltaTableError) -> Self {
+        Self::storage(error)
+    }
+}
+
 /// Our errors pass through DataFusion's streams whole.
 impl From<Error> for DataFusionError {
     fn from(error: Error) -> Self {
@@ -88,11 +114,14 @@ impl From<Error> for DataFusionError {
 
 impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
-        if let DataFusionError::External(inner) = error.find_root()
-            && let Some(ours) = inner.downcast_ref::<Self>()
-        {
-            return ours.clone();
+        match error.find_root() {
+            DataFusionError::External(inner) => {
+                inner.downcast_ref().cloned().unwrap_or_else(|| Self::storage(inner))
+            }
+            root @ (DataFusionError::ObjectStore(_)
+            | DataFusionError::IoError(_)
+            | DataFusionError::ParquetError(_)) => Self::storage(root),
+            _ => Self::internal(error),
         }
-        Self::internal(error)
     }
 }

@@ -22,8 +22,10 @@ pub struct Options {
     /// The bytes that buffered rows may take. The default follows the machine's memory.
     pub memory_limit: Option<u64>,
     /// Called from worker threads as the source is read.
-    pub on_progress: Option<Arc<dyn Fn(&Progress) + Send + Sync>>,
+    pub on_progress: Option<OnProgress>,
 }
+
+pub(crate) type OnProgress = Arc<dyn Fn(&Progress) + Send + Sync>;
 
 /// How far a table's run has got.
 #[derive(Debug, Clone)]

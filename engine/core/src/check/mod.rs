@@ -13,7 +13,7 @@ mod literals;
 pub mod names;
 mod order;
 pub mod paths;
-mod properties;
+pub mod properties;
 mod rules;
 mod source;
 mod table;

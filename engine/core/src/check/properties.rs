@@ -143,7 +143,7 @@ fn spell_off(name: &str, value: String, off: &str, feature: &str, at: At) -> Res
     Err(fault.with_help("remove the property").into())
 }
 
-fn bytes(text: &str) -> Option<i64> {
+pub fn bytes(text: &str) -> Option<i64> {
     let (digits, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
     let power = match unit.trim() {
         "" | "b" => 0,

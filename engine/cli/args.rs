@@ -1,0 +1,119 @@
+//! The command line's grammar.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+use ingestia::{LoadOptions, Options, Project};
+
+use crate::commands::{apply, completions, history, optimize, plan, query, schema, vacuum, validate};
+use crate::console::Console;
+use crate::exit::Failure;
+use crate::units;
+
+const EXIT_CODES: &str = "\
+Exit status:
+  0  Done, or nothing to do
+  1  The data was rejected; that table is unchanged
+  2  Bad usage, a bad dictionary, or a change that needs consent
+  3  The environment failed, such as storage or a path that matches no file
+  4  With --strict: the data landed, but some rule failed";
+
+/// Loads files into checked Delta tables, as YAML data dictionaries declare.
+#[derive(Parser)]
+#[command(name = "ingestia", version, after_help = EXIT_CODES, max_term_width = 110)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Check dictionaries, with no lake, source or credentials
+    Validate(validate::Args),
+    /// Show what `apply` would do, and write nothing
+    Plan(plan::Args),
+    /// Load the sources into their tables
+    Apply(apply::Args),
+    /// List past runs, rejected ones too
+    History(history::Args),
+    /// Run read-only SQL on the lake
+    Query(query::Args),
+    /// Compact small files and cluster those that need it
+    Optimize(optimize::Args),
+    /// Delete the files that no recent version of a table needs
+    Vacuum(vacuum::Args),
+    /// Print a JSON Schema, for editors
+    Schema(schema::Args),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
+}
+
+/// The flags that every command takes.
+#[derive(Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Common {
+    /// The lake's folder [default: the profile's, $INGESTIA_LAKE, the project file's, or ./lake]
+    #[arg(long, global = true, value_name = "FOLDER", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub lake: Option<String>,
+    /// A profile from ingestia.yaml
+    #[arg(long, global = true, value_name = "NAME")]
+    pub profile: Option<String>,
+    /// How results are printed
+    #[arg(long, global = true, value_enum, default_value_t)]
+    pub format: Format,
+    /// How many threads do the work [default: one per core]
+    #[arg(long, global = true, value_name = "N", value_parser = units::parse_threads)]
+    pub threads: Option<NonZeroUsize>,
+    /// The memory that buffered rows may take, such as 2GB
+    #[arg(long, global = true, value_name = "SIZE", value_parser = units::parse_size)]
+    pub memory_limit: Option<u64>,
+    /// Print only what went wrong, or what was asked for
+    #[arg(short, long, global = true, conflicts_with = "verbose")]
+    pub quiet: bool,
+    /// Show every sample and file, and log each step; twice for more
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    pub verbose: u8,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
+pub enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+/// The dictionaries that a command works on.
+#[derive(Args)]
+pub struct Paths {
+    /// Dictionaries, or folders of them
+    #[arg(required = true, value_name = "PATH")]
+    paths: Vec<PathBuf>,
+}
+
+impl Paths {
+    /// Reads and checks the dictionaries, and tells their warnings.
+    pub fn load(&self, common: &Common, console: &mut Console) -> Result<Project, Failure> {
+        let project = Project::load(&self.paths, &common.load_options())?;
+        console.diagnose(project.warnings());
+        Ok(project)
+    }
+}
+
+impl Common {
+    pub fn load_options(&self) -> LoadOptions {
+        let mut options = LoadOptions::default();
+        options.lake = self.lake.clone();
+        options.profile = self.profile.clone();
+        options
+    }
+
+    pub fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.threads = self.threads;
+        options.memory_limit = self.memory_limit;
+        options
+    }
+}

@@ -1,0 +1,74 @@
+//! `ingestia apply`: loads each table, and tells where its rows went.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use chrono::{DateTime, Utc};
+use ingestia::{Outcome, Status};
+
+use super::Source;
+use crate::args::{Common, Paths};
+use crate::console::Console;
+use crate::exit::{Exit, Failure};
+use crate::progress::Bar;
+use crate::{render, units};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    paths: Paths,
+    #[command(flatten)]
+    source: Source,
+    /// Read and check all the data, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Exit with 4 if the data lands but some rule failed
+    #[arg(long)]
+    strict: bool,
+    /// The run's clock, such as 2024-03-09T14:30:00Z [default: now]
+    #[arg(long, value_name = "TIME", value_parser = units::parse_time)]
+    as_of: Option<DateTime<Utc>>,
+    /// Rewrite a table whose types, key, partitions or columns changed
+    #[arg(long)]
+    migrate: bool,
+}
+
+pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<(), Failure> {
+    let started = Instant::now();
+    let project = args.paths.load(common, console)?;
+    let mut options = common.options();
+    options.source = args.source.of(&project)?;
+    options.dry_run = args.dry_run;
+    options.as_of = args.as_of;
+    options.migrate = args.migrate;
+    let bar = Arc::new(Bar::default());
+    // Log lines would tear the bar.
+    if !common.quiet && common.verbose == 0 {
+        let bar = Arc::clone(&bar);
+        options.on_progress = Some(Arc::new(move |progress| bar.show(progress)));
+    }
+    let outcomes = ingestia::apply(&project, &options, |outcome| {
+        bar.clear();
+        let exit = exit_of(outcome, args.strict);
+        let summary = render::run::summary(outcome, common.verbose > 0);
+        match (exit, outcome.status) {
+            (Exit::Done, Status::Applied | Status::Unchanged) => console.note(&summary),
+            _ => console.print(&summary),
+        }
+        console.table(outcome);
+        console.diagnose(&outcome.diagnostics);
+        console.raise(exit);
+    })
+    .await;
+    console.note(&render::run::total(&outcomes, args.dry_run, started.elapsed()));
+    Ok(())
+}
+
+/// A blocked table adds nothing: the one that blocked it sets the status.
+fn exit_of(outcome: &Outcome, strict: bool) -> Exit {
+    match outcome.error {
+        Some(kind) => kind.into(),
+        None if strict && outcome.rules.iter().any(|rule| rule.failed > 0) => Exit::RuleFailed,
+        None => Exit::Done,
+    }
+}

@@ -1,0 +1,51 @@
+//! The commands, one to a file.
+
+pub mod apply;
+pub mod completions;
+pub mod history;
+pub mod optimize;
+pub mod plan;
+pub mod query;
+pub mod schema;
+pub mod vacuum;
+pub mod validate;
+
+use ingestia::Project;
+
+use crate::args::{Cli, Command};
+use crate::console::Console;
+use crate::exit::Failure;
+
+pub async fn run(Cli { command, common }: Cli, console: &mut Console) -> Result<(), Failure> {
+    match command {
+        Command::Validate(args) => validate::run(&args, &common, console),
+        Command::Plan(args) => plan::run(&args, &common, console).await,
+        Command::Apply(args) => apply::run(&args, &common, console).await,
+        Command::History(args) => history::run(&args, &common, console).await,
+        Command::Query(args) => query::run(&args, &common, console).await,
+        Command::Optimize(args) => optimize::run(&args, &common, console).await,
+        Command::Vacuum(args) => vacuum::run(&args, &common, console).await,
+        Command::Schema(args) => schema::run(&args, console),
+        Command::Completions(args) => completions::run(&args, console),
+    }
+}
+
+/// The `--source` flag of `plan` and `apply`.
+#[derive(clap::Args)]
+struct Source {
+    /// A file, folder or glob to read in place of the dictionary's source.path
+    #[arg(long, value_name = "SOURCE", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    source: Option<String>,
+}
+
+impl Source {
+    /// One source fits one table, so the flag is refused with more.
+    fn of(&self, project: &Project) -> Result<Option<String>, Failure> {
+        let tables = project.tables().len();
+        if self.source.is_some() && tables > 1 {
+            let message = format!("--source is for one table, but the paths hold {tables} dictionaries");
+            return Err(Failure::usage(message).with_help("name the one dictionary that reads it"));
+        }
+        Ok(self.source.clone())
+    }
+}

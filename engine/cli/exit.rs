@@ -1,0 +1,71 @@
+//! Exit statuses, and the failures that lead to them.
+
+use std::process::ExitCode;
+
+use ingestia::{Diagnostic, ErrorKind};
+
+/// How a command ended. When its tables end differently, the last in this order is the command's.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Exit {
+    #[default]
+    Done,
+    RuleFailed,
+    Rejected,
+    Usage,
+    Environment,
+}
+
+impl From<ErrorKind> for Exit {
+    fn from(kind: ErrorKind) -> Self {
+        match kind {
+            ErrorKind::Rejected => Self::Rejected,
+            ErrorKind::Usage => Self::Usage,
+            _ => Self::Environment,
+        }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(match exit {
+            Exit::Done => 0,
+            Exit::Rejected => 1,
+            Exit::Usage => 2,
+            Exit::Environment => 3,
+            Exit::RuleFailed => 4,
+        })
+    }
+}
+
+/// Why a command, or its work on one table, stopped.
+#[derive(Debug)]
+pub struct Failure {
+    pub exit: Exit,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Failure {
+    pub fn new(exit: Exit, code: &str, message: impl Into<String>) -> Self {
+        Self { exit, diagnostics: vec![Diagnostic::error(code, message)] }
+    }
+
+    pub fn usage(message: impl Into<String>) -> Self {
+        Self::new(Exit::Usage, "usage", message)
+    }
+
+    pub fn internal(cause: impl std::fmt::Display) -> Self {
+        Self::new(Exit::Environment, "internal", format!("internal error: {cause}"))
+            .with_help("this is a fault in Ingestia; please report it")
+    }
+
+    pub fn with_help(mut self, help: &str) -> Self {
+        self.diagnostics.iter_mut().for_each(|diagnostic| diagnostic.help = Some(help.to_owned()));
+        self
+    }
+}
+
+impl From<ingestia::Error> for Failure {
+    fn from(error: ingestia::Error) -> Self {
+        Self { exit: error.kind().into(), diagnostics: error.diagnostics().to_vec() }
+    }
+}

@@ -1,0 +1,42 @@
+//! The progress bar of a load. It draws only when standard error is a terminal.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressStyle};
+use ingestia::Progress;
+use parking_lot::Mutex;
+
+use crate::render::text::{counted, inert};
+
+const TEMPLATE: &str =
+    "{spinner:.cyan} {prefix:.bold} {wide_bar:.cyan/dim} {percent:>3}%  {msg}  {elapsed:.dim}";
+
+/// Shows the table that is being loaded, from its first rows until `clear`.
+#[derive(Default)]
+pub struct Bar(Mutex<Option<ProgressBar>>);
+
+impl Bar {
+    pub fn show(&self, progress: &Progress) {
+        let mut slot = self.0.lock();
+        let bar = slot.get_or_insert_with(start);
+        bar.set_prefix(inert(&progress.table).into_owned());
+        bar.set_message(counted(progress.rows, "row"));
+        bar.set_length(progress.total_bytes.max(progress.bytes));
+        bar.set_position(progress.bytes);
+    }
+
+    pub fn clear(&self) {
+        if let Some(bar) = self.0.lock().take() {
+            bar.finish_and_clear();
+        }
+    }
+}
+
+fn start() -> ProgressBar {
+    let style = ProgressStyle::with_template(TEMPLATE).unwrap_or_else(|_| ProgressStyle::default_bar());
+    let bar = ProgressBar::no_length().with_style(style.progress_chars("━╸─"));
+    if !bar.is_hidden() {
+        bar.enable_steady_tick(Duration::from_millis(100));
+    }
+    bar
+}

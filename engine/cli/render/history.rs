@@ -1,0 +1,51 @@
+//! A table's past runs, one to a line.
+
+use ingestia::{Level, Run, Status};
+
+use super::run::{counts, look};
+use super::text::{BOLD, DIM, RED, YELLOW, counted, inert, number, paint};
+
+pub fn history(table: &str, runs: &[Run]) -> String {
+    let total = if runs.is_empty() { "no runs yet".to_owned() } else { counted(runs.len() as u64, "run") };
+    let lines: String = runs.iter().map(entry).collect();
+    format!("{}  {}\n{lines}\n", paint(BOLD, inert(table)), paint(DIM, total))
+}
+
+fn entry(run: &Run) -> String {
+    let (style, mark, word) = look(run.status);
+    let version = run.version.map(|version| format!(" · version {version}")).unwrap_or_default();
+    let mut text = format!(
+        "  {} {}  {}  {}\n",
+        paint(style, mark),
+        run.started.format("%Y-%m-%d %H:%M:%SZ"),
+        paint(style, format!("{word:<8}")),
+        paint(DIM, format!("{}{version} · run {}", inert(&run.operation), inert(&run.run_id))),
+    );
+    let changes = run.changes.iter().map(|change| inert(&change.description).into_owned());
+    let errors = run.diagnostics.iter().filter(|diagnostic| diagnostic.level == Level::Error);
+    let errors = errors.map(|diagnostic| paint(RED, inert(&diagnostic.message)));
+    for line in rows(run).into_iter().chain(failed_rules(run)).chain(changes).chain(errors) {
+        text += &format!("      {line}\n");
+    }
+    text
+}
+
+fn rows(run: &Run) -> Option<String> {
+    let from = match run.files.as_slice() {
+        [] => return None,
+        [only] => inert(&only.file).into_owned(),
+        files => counted(files.len() as u64, "file"),
+    };
+    let removed = (run.rows.removed > 0).then_some((run.rows.removed, DIM, "removed"));
+    let fates = counts(&run.rows).chain(removed).filter(|_| run.status == Status::Applied);
+    let fates: Vec<_> = fates.map(|(count, _, name)| format!("{} {name}", number(count))).collect();
+    let colon = if fates.is_empty() { "" } else { ": " };
+    Some(format!("{} from {from}{colon}{}", counted(run.rows.read, "row"), fates.join(", ")))
+}
+
+fn failed_rules(run: &Run) -> Option<String> {
+    let failed = run.rules.iter().filter(|rule| rule.failed > 0);
+    let names: Vec<_> =
+        failed.map(|rule| format!("{} ({})", inert(&rule.name), number(rule.failed))).collect();
+    (!names.is_empty()).then(|| format!("{} {}", paint(YELLOW, "failed:"), names.join(", ")))
+}

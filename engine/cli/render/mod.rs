@@ -1,0 +1,82 @@
+//! Turns results into text. Nothing here prints, and every outside string passes through `text::inert`.
+
+mod diagnostic;
+mod history;
+pub mod json;
+pub mod plan;
+pub mod rows;
+pub mod run;
+pub mod text;
+pub mod upkeep;
+
+use anstyle::Style;
+use ingestia::{Change, ChangeClass};
+
+pub use self::diagnostic::diagnostic;
+pub use self::history::history;
+use self::text::{BOLD, DIM, GREEN, RED, YELLOW, counted, inert, paint};
+
+/// How many files a list shows without `--verbose`.
+const LISTED_FILES: usize = 10;
+
+/// The verdict of `validate`.
+pub fn valid(dictionaries: usize, warnings: usize) -> String {
+    let subject = match dictionaries {
+        1 => "1 dictionary is".to_owned(),
+        n => format!("{} dictionaries are", text::number(n as u64)),
+    };
+    let warned = match warnings {
+        0 => String::new(),
+        n => format!(", with {}", counted(n as u64, "warning")),
+    };
+    format!("{} {subject} valid{warned}\n", paint(GREEN, "✓"))
+}
+
+/// The line of a table that a command could not work on.
+pub fn stopped(table: &str, status: &str) -> String {
+    headline(RED, "✗", table, status, &[])
+}
+
+/// The line that opens what a command says of one table.
+fn headline(style: Style, mark: &str, table: &str, verdict: &str, details: &[String]) -> String {
+    let line = format!("{} {}  {}", paint(style, mark), paint(BOLD, inert(table)), paint(style, verdict));
+    match details {
+        [] => format!("{line}\n"),
+        _ => format!("{line}  {}\n", paint(DIM, details.join(" · "))),
+    }
+}
+
+/// The differences between a dictionary and its stored table, each with its class.
+fn changes(changes: &[Change]) -> String {
+    let line = |change: &Change| {
+        let (style, label) = match change.class {
+            ChangeClass::Safe => (GREEN, "+ safe"),
+            ChangeClass::Checked => (YELLOW, "? checked"),
+            ChangeClass::Rewrite => (YELLOW, "~ rewrite"),
+            _ => (RED, "✗ refused"),
+        };
+        let help = change.help.iter().map(|help| format!("{:15}{}\n", "", paint(DIM, inert(help))));
+        let label = paint(style, format!("{label:<9}"));
+        format!("    {label}  {}\n{}", inert(&change.description), help.collect::<String>())
+    };
+    changes.iter().map(line).collect()
+}
+
+/// The first few of some files' lines, or all of them when `verbose`.
+fn listed(lines: impl ExactSizeIterator<Item = String>, verbose: bool) -> String {
+    let hidden = if verbose { 0 } else { lines.len().saturating_sub(LISTED_FILES) };
+    let shown = lines.len() - hidden;
+    let mut text: String = lines.take(shown).map(|line| format!("    {line}\n")).collect();
+    if hidden > 0 {
+        let more = format!("… and {} more; -v lists all", text::number(hidden as u64));
+        text += &format!("    {}\n", paint(DIM, more));
+    }
+    text
+}
+
+/// "2 applied, 1 rejected": how often each label occurs, in the order given.
+fn tally<'a>(counts: impl IntoIterator<Item = (usize, Style, &'a str)>) -> String {
+    let parts = counts.into_iter().filter(|(count, ..)| *count > 0);
+    let parts: Vec<_> = parts.map(|(count, style, label)| paint(style, format!("{count} {label}"))).collect();
+    parts.join(", ")
+}

@@ -1,0 +1,158 @@
+//! The summary of a run: where each row went, and which rule failed on which line.
+
+use std::cmp::Reverse;
+use std::time::Duration;
+
+use anstyle::Style;
+use ingestia::{Outcome, Rows, RuleResult, Sample, Severity, Status};
+
+use super::text::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, clipped, counted, inert, number, paint, share};
+use super::{changes, headline, tally};
+
+const BAR_WIDTH: u64 = 30;
+/// How many failed rows a rule shows without `--verbose`.
+const SAMPLES: usize = 3;
+const VALUE_CHARS: usize = 60;
+
+const STATUSES: [Status; 5] =
+    [Status::Applied, Status::Unchanged, Status::Rejected, Status::Blocked, Status::Failed];
+
+pub fn summary(outcome: &Outcome, verbose: bool) -> String {
+    let (style, mark, word) = look(outcome.status);
+    let verdict = if outcome.dry_run { format!("would be {word}") } else { word.to_owned() };
+    let verdict = if outcome.dry_run && outcome.status == Status::Failed { "would fail" } else { &verdict };
+    let head = headline(style, mark, &outcome.table, verdict, &details(outcome));
+    let fates = if outcome.status == Status::Applied { fates(&outcome.rows) } else { String::new() };
+    let body = [changes(&outcome.changes), fates, rules(outcome, verbose)];
+    let body: Vec<_> = body.into_iter().filter(|part| !part.is_empty()).collect();
+    if body.is_empty() { head } else { format!("{head}{}\n", body.join("\n")) }
+}
+
+/// The last line of `apply`.
+pub fn total(outcomes: &[Outcome], dry_run: bool, elapsed: Duration) -> String {
+    let counts = STATUSES.map(|status| {
+        let (style, _, word) = look(status);
+        (outcomes.iter().filter(|outcome| outcome.status == status).count(), style, word)
+    });
+    let title = paint(BOLD, if dry_run { "Dry run:" } else { "Tables:" });
+    let ending = if dry_run { " Nothing was written." } else { "" };
+    format!("{title} {} in {:.1} s.{ending}\n", tally(counts), elapsed.as_secs_f64())
+}
+
+pub(super) fn look(status: Status) -> (Style, &'static str, &'static str) {
+    match status {
+        Status::Applied => (GREEN, "✓", "applied"),
+        Status::Unchanged => (DIM, "=", "unchanged"),
+        Status::Rejected => (RED, "✗", "rejected"),
+        Status::Blocked => (YELLOW, "-", "blocked"),
+        _ => (RED, "✗", "failed"),
+    }
+}
+
+/// Each fate that some row had.
+pub(super) fn counts(rows: &Rows) -> impl Iterator<Item = (u64, Style, &'static str)> {
+    let all = [
+        (rows.inserted, GREEN, "inserted"),
+        (rows.updated, CYAN, "updated"),
+        (rows.unchanged, DIM, "unchanged"),
+        (rows.superseded, DIM, "superseded"),
+        (rows.deleted, CYAN, "deleted"),
+        (rows.quarantined, YELLOW, "quarantined"),
+        (rows.skipped, YELLOW, "skipped"),
+    ];
+    all.into_iter().filter(|(count, ..)| *count > 0)
+}
+
+fn details(outcome: &Outcome) -> Vec<String> {
+    let mut details = Vec::new();
+    if outcome.status == Status::Rejected {
+        details
+            .extend((outcome.rows.read > 0).then(|| format!("{} read", counted(outcome.rows.read, "row"))));
+        details.push("the table is unchanged".to_owned());
+    } else {
+        details.extend(outcome.version.filter(|_| !outcome.dry_run).map(|v| format!("version {v}")));
+    }
+    match outcome.files.as_slice() {
+        [] => {}
+        [only] => details.push(inert(&only.file).into_owned()),
+        files => details.push(counted(files.len() as u64, "file")),
+    }
+    details
+}
+
+fn fates(rows: &Rows) -> String {
+    if rows.read == 0 && rows.removed == 0 {
+        return String::new();
+    }
+    let width = number(rows.read.max(rows.removed)).len();
+    let label = |count, name| format!("    {name:<11}  {:>width$}", number(count));
+    let mut text = format!("{}\n", label(rows.read, "read"));
+    for (count, style, name) in counts(rows) {
+        let bar = "█".repeat((count * BAR_WIDTH / rows.read.max(count)) as usize);
+        let bar = paint(style, if bar.is_empty() { "▏" } else { &bar });
+        text += &format!("{}  {:>6}  {bar}\n", label(count, name), share(count, rows.read));
+    }
+    if rows.removed > 0 {
+        text += &format!("{}  {}\n", label(rows.removed, "removed"), paint(DIM, "stored rows taken out"));
+    }
+    text
+}
+
+/// The failed rules, strictest first, and a count of the others.
+fn rules(outcome: &Outcome, verbose: bool) -> String {
+    let mut failed: Vec<_> = outcome.rules.iter().filter(|rule| rule.failed > 0).collect();
+    failed.sort_by_key(|rule| Reverse(rule.severity));
+    let mut text: String = failed.iter().map(|rule| failures(rule, verbose)).collect();
+    let passed = (outcome.rules.len() - failed.len()) as u64;
+    // A run that stopped early has not tried its rules on every row.
+    if passed > 0 && outcome.status == Status::Applied && !failed.is_empty() {
+        text += &format!("    {} {} passed\n", paint(GREEN, "✓"), counted(passed, "other rule"));
+    }
+    text
+}
+
+fn failures(rule: &RuleResult, verbose: bool) -> String {
+    let (style, mark) = match rule.severity {
+        Severity::Error => (RED, "✗"),
+        Severity::Quarantine | Severity::Skip => (YELLOW, "✗"),
+        Severity::Warn => (YELLOW, "!"),
+    };
+    let (mark, name) = (paint(style, mark), paint(BOLD, inert(&rule.name)));
+    let mut text =
+        format!("    {mark} {name}  {}  {}\n", paint(style, rule.severity), counted(rule.failed, "row"));
+    let shown = &rule.samples[..if verbose { rule.samples.len() } else { rule.samples.len().min(SAMPLES) }];
+    let width = shown.iter().map(|sample| place(sample).chars().count()).max().unwrap_or(0);
+    // Rows that fail for one reason stand under one statement of it.
+    for alike in shown.chunk_by(|a, b| a.message == b.message) {
+        text += &format!("      {}\n", inert(&alike[0].message));
+        for sample in alike {
+            let place = paint(CYAN, format!("{:<width$}", place(sample)));
+            text += format!("        {place}  {}", values(sample)).trim_end();
+            text.push('\n');
+        }
+    }
+    let hidden = rule.failed.saturating_sub(shown.len() as u64);
+    if hidden > 0 && !shown.is_empty() {
+        text += &format!("        {}\n", paint(DIM, format!("… and {} more", number(hidden))));
+    }
+    text
+}
+
+fn place(sample: &Sample) -> String {
+    match sample.line {
+        Some(line) => format!("{}:{line}", inert(&sample.file)),
+        None => inert(&sample.file).into_owned(),
+    }
+}
+
+/// Values are quoted, so that spaces, the empty string and the word NULL can be seen.
+fn values(sample: &Sample) -> String {
+    let pair = |(name, value): (&String, &Option<String>)| {
+        let value = match value {
+            Some(value) => format!("\"{}\"", inert(&clipped(value, VALUE_CHARS))),
+            None => paint(DIM, "NULL"),
+        };
+        format!("{} = {value}", inert(name))
+    };
+    sample.values.iter().map(pair).collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,82 @@
+//! What to say when the arguments do not parse.
+
+use std::ffi::OsString;
+
+use clap::error::{ContextKind, ErrorKind};
+
+use crate::args::Format;
+use crate::console::Console;
+use crate::exit::{Exit, Failure};
+
+/// Names that belong to the command line but do not work yet.
+const RESERVED_COMMANDS: &[&str] = &[
+    "check",
+    "cluster",
+    "discover",
+    "docs",
+    "init",
+    "lineage",
+    "publish",
+    "quarantine",
+    "report",
+    "revert",
+    "test",
+];
+const RESERVED_FLAGS: &[&str] = &["--base", "--cluster", "--out", "--plan", "--rebuild", "--report"];
+
+/// Prints the help, the version or the fault, in the format that the arguments ask for.
+pub fn report(error: &clap::Error, words: &[OsString]) -> Exit {
+    if !error.use_stderr() {
+        let mut console = Console::new(Format::Text, false);
+        console.print(&error.render().ansi().to_string());
+        return console.finish();
+    }
+    if error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        // With standard error closed there is nobody left to tell.
+        let _ = error.print();
+        return Exit::Usage;
+    }
+    let mut console = Console::new(requested_format(words), false);
+    console.fail(reserved(error).unwrap_or_else(|| misuse(error)));
+    console.finish()
+}
+
+fn requested_format(words: &[OsString]) -> Format {
+    let flags: Vec<_> = words.iter().take_while(|word| *word != "--").collect();
+    let json = flags.iter().any(|word| *word == "--format=json")
+        || flags.windows(2).any(|pair| pair[0] == "--format" && pair[1] == "json");
+    if json { Format::Json } else { Format::Text }
+}
+
+fn reserved(error: &clap::Error) -> Option<Failure> {
+    let context = |kind| error.get(kind).map(ToString::to_string);
+    let name = match error.kind() {
+        ErrorKind::InvalidSubcommand => context(ContextKind::InvalidSubcommand)
+            .filter(|name| RESERVED_COMMANDS.contains(&name.as_str()))?,
+        ErrorKind::UnknownArgument => {
+            context(ContextKind::InvalidArg).filter(|name| RESERVED_FLAGS.contains(&name.as_str()))?
+        }
+        ErrorKind::InvalidValue
+            if context(ContextKind::InvalidArg)?.starts_with("--format")
+                && context(ContextKind::InvalidValue)? == "markdown" =>
+        {
+            "--format markdown".to_owned()
+        }
+        _ => return None,
+    };
+    let message = format!("`{name}` is not available in this version");
+    Some(Failure::new(Exit::Usage, "not_available", message).with_help("`ingestia --help` lists what is"))
+}
+
+/// Clap writes a paragraph for the fault, and then one each for its tips and the usage.
+fn misuse(error: &clap::Error) -> Failure {
+    let text = error.render().to_string();
+    let mut paragraphs = text.split("\n\n").map(|part| part.split_whitespace().collect::<Vec<_>>().join(" "));
+    let fault = paragraphs.next().unwrap_or_default();
+    let help = paragraphs.find_map(|part| {
+        let tip = part.strip_prefix("tip: ").map(|tips| tips.replace(" tip: ", "; "));
+        tip.or_else(|| part.strip_prefix("Usage: ").map(|usage| format!("usage: {usage}")))
+    });
+    Failure::usage(fault.trim_start_matches("error: "))
+        .with_help(help.as_deref().unwrap_or("add --help to see what the command takes"))
+}

@@ -1,0 +1,125 @@
+//! Primary keys and `unique`, decided as the rows stream by: the stored row, else the first, keeps a key.
+
+use std::collections::BTreeSet;
+
+use arrow::buffer::BooleanBuffer;
+use futures::TryStreamExt;
+use ingestia_core::plan::{Plan, Test};
+
+use super::judged::{Cause, Judged};
+use super::roster::Roster;
+use super::rules::Rules;
+use crate::error::Result;
+use crate::job::Job;
+use crate::keys::{KeyIndex, Keys};
+use crate::lake::{Bounds, View};
+
+/// A check under which rows claim keys.
+#[derive(Clone)]
+pub(super) struct Claim {
+    pub check: usize,
+    pub columns: Vec<usize>,
+    /// A merge's key may come again in a later file, and matches a stored row.
+    pub per_file: bool,
+}
+
+impl Claim {
+    /// A merge with versions has no claim on its key, since a key's rows are ranked instead.
+    pub fn all(plan: &Plan) -> Vec<Self> {
+        let upserts = plan.write_mode.upserts();
+        let claim = |(check, test): (usize, &Test)| match test {
+            Test::PrimaryKey { .. } if upserts && plan.version_column().is_some() => None,
+            Test::PrimaryKey { columns } => Some(Self { check, columns: columns.clone(), per_file: upserts }),
+            Test::Unique { columns } => Some(Self { check, columns: columns.clone(), per_file: false }),
+            _ => None,
+        };
+        plan.checks.iter().map(|check| &check.test).enumerate().filter_map(claim).collect()
+    }
+
+    /// Whether a stored row that outlives the run can have the key of an incoming one.
+    pub fn meets_stored(&self, job: &Job) -> bool {
+        let within_partition = job.layout.helpers.iter().all(|helper| self.columns.contains(&helper.column));
+        job.survivors().is_some() && !self.per_file && !(job.replaces_partitions() && within_partition)
+    }
+
+    /// A chunk's keys, and the rows that claim theirs.
+    pub fn keys(&self, judged: &Judged) -> Result<(Keys, BooleanBuffer)> {
+        let keys = Keys::of(&judged.chunk.columns, &self.columns)?;
+        let rows = &judged.scopes[self.check] & &keys.whole;
+        Ok((keys, rows))
+    }
+}
+
+/// The keys that one claim has given out.
+pub(super) struct Taken {
+    claim: Claim,
+    stored: KeyIndex,
+    /// Stored files are read only once an incoming key falls within their range.
+    unread: BTreeSet<usize>,
+    incoming: KeyIndex,
+    file: usize,
+}
+
+impl Taken {
+    pub fn new(claim: Claim, job: &Job) -> Self {
+        let stored = job.survivors().filter(|_| claim.meets_stored(job));
+        let unread = (0..stored.map_or(0, |view| view.files.len())).collect();
+        Self { claim, stored: KeyIndex::default(), unread, incoming: KeyIndex::default(), file: 0 }
+    }
+
+    /// Gets ready for the next chunk.
+    pub async fn reach(&mut self, job: &Job, rules: &Rules, judged: &Judged) -> Result<()> {
+        if self.claim.per_file && std::mem::replace(&mut self.file, judged.chunk.file) != judged.chunk.file {
+            self.incoming = KeyIndex::default();
+        }
+        let Some(view) = job.survivors().filter(|_| !self.unread.is_empty() && judged.chunk.len() > 0) else {
+            return Ok(());
+        };
+        let wanted: Vec<_> = (self.claim.columns.iter())
+            .map(|&at| (at, Bounds::of_array(&judged.chunk.columns[at])))
+            .collect();
+        let files: Vec<_> = self.unread.extract_if(.., |&file| view.may_hold(file, &wanted)).collect();
+        for file in files {
+            self.read(view, rules, file).await?;
+        }
+        Ok(())
+    }
+
+    async fn read(&mut self, view: &View, rules: &Rules, file: usize) -> Result<()> {
+        let mut batches =
+            view.read(file, [self.claim.columns.clone(), rules.scope_columns(self.claim.check)].concat());
+        while let Some(rows) = batches.try_next().await? {
+            let keys = Keys::of(&rows.columns, &self.claim.columns)?;
+            let scope = &rules.scope(self.claim.check, &rows.columns, rows.len)? & &keys.whole;
+            scope.set_indices().for_each(|row| _ = self.stored.intern(keys.get(row)));
+        }
+        Ok(())
+    }
+}
+
+/// Goes row by row, since a row that fails one claim must take no key under another.
+pub(super) fn judge(
+    taken: &mut [Taken],
+    keys: &[(Keys, BooleanBuffer)],
+    roster: &Roster,
+    judged: &mut Judged,
+) {
+    let mut free = vec![false; taken.len()];
+    for row in 0..judged.chunk.len() {
+        for ((taken, (keys, claiming)), free) in taken.iter_mut().zip(keys).zip(&mut free) {
+            *free = claiming.value(row);
+            if *free {
+                let by_stored = taken.stored.probe(keys.get(row)).is_some();
+                if by_stored || taken.incoming.probe(keys.get(row)).is_some() {
+                    judged.fail(roster, row, taken.claim.check, Cause::Taken { by_stored });
+                    *free = false;
+                }
+            }
+        }
+        if judged.is_accepted(row) {
+            for ((taken, (keys, _)), _) in taken.iter_mut().zip(keys).zip(&free).filter(|(_, free)| **free) {
+                taken.incoming.add(keys.get(row));
+            }
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Puts chunks through all checks. Workers do so side by side, and take turns only for the keys.
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use tokio::sync::Mutex;
+
+use super::claims::{self, Claim, Taken};
+use super::judged::Judged;
+use super::late::{self, Late};
+use super::references::Reference;
+use super::roster::Roster;
+use super::rules::Rules;
+use super::tally::{Tally, Totals};
+use crate::error::Result;
+use crate::job::Job;
+use crate::source::Chunk;
+use crate::work::Turnstile;
+
+/// Where the chunks come from: the source, or the stored table.
+pub(super) trait Supply: Send + Sync {
+    /// The next chunk, and its turn: 0, 1, 2 and so on.
+    fn next(&self) -> impl Future<Output = Option<(u64, Result<Chunk>)>> + Send;
+
+    /// The file and line that a row is reported at.
+    fn place(&self, chunk: &Chunk, row: usize) -> (String, Option<u64>);
+}
+
+pub(super) struct Judge<S> {
+    pub job: Arc<Job>,
+    pub supply: S,
+    pub roster: Roster,
+    pub tally: Tally,
+    rules: Rules,
+    references: Vec<Reference>,
+    turnstile: Turnstile,
+    /// The claims that are decided as the rows stream by. With `late` there are none.
+    claims: Vec<Claim>,
+    taken: Mutex<Vec<Taken>>,
+    late: Option<Late>,
+}
+
+impl<S: Supply> Judge<S> {
+    pub async fn new(job: Arc<Job>, supply: S) -> Result<Self> {
+        let late = late::is_needed(&job).then(|| Late::new(job.clone()));
+        let claims = if late.is_some() { Vec::new() } else { Claim::all(&job.plan) };
+        let roster = Roster::new(job.plan.clone());
+        Ok(Self {
+            tally: Tally::new(&roster),
+            rules: Rules::new(job.plan.clone(), &job.environment)?,
+            references: Reference::load_all(&job).await?,
+            turnstile: Turnstile::default(),
+            taken: Mutex::new(claims.iter().map(|claim| Taken::new(claim.clone(), &job)).collect()),
+            claims,
+            late,
+            roster,
+            supply,
+            job,
+        })
+    }
+
+    pub fn totals(&self) -> Totals {
+        self.tally.totals(&self.roster)
+    }
+
+    /// One worker's share of the chunks, fully judged and counted. Every worker must take its share.
+    pub fn chunks(&self) -> BoxStream<'_, Result<Judged>> {
+        let chunks = async_stream::try_stream! {
+            while let Some(judged) = self.next().await? {
+                match &self.late {
+                    Some(late) => late.hold(judged)?,
+                    None => yield self.count(judged),
+                }
+            }
+            if let Some(late) = &self.late {
+                let settled = late.settle(&self.rules).await?;
+                while let Some(judged) = settled.next(&self.job, &self.roster)? {
+                    yield self.count(judged);
+                }
+            }
+        };
+        chunks.boxed()
+    }
+
+    async fn next(&self) -> Result<Option<Judged>> {
+        let Some((turn, chunk)) = self.supply.next().await else { return Ok(None) };
+        let prepared = chunk.and_then(|chunk| {
+            let mut judged = self.rules.judge(&self.roster, chunk)?;
+            self.references.iter().try_for_each(|reference| reference.judge(&self.roster, &mut judged))?;
+            let keys = self.claims.iter().map(|claim| claim.keys(&judged)).collect::<Result<Vec<_>>>()?;
+            Ok((judged, keys))
+        });
+        self.turnstile.wait(&self.job.work.crew, turn).await?;
+        let (mut judged, keys) = prepared?;
+        if !keys.is_empty() {
+            let mut taken = self.taken.lock().await;
+            for taken in taken.iter_mut() {
+                taken.reach(&self.job, &self.rules, &judged).await?;
+            }
+            claims::judge(&mut taken, &keys, &self.roster, &mut judged);
+        }
+        self.turnstile.pass();
+        Ok(Some(judged))
+    }
+
+    fn count(&self, mut judged: Judged) -> Judged {
+        judged.failures.sort_by_key(|failure| (failure.row, failure.check));
+        self.tally.count(&self.job, &self.roster, &judged, |row| self.supply.place(&judged.chunk, row));
+        judged
+    }
+}

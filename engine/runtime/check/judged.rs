@@ -1,0 +1,62 @@
+//! A chunk together with what its rows have failed so far.
+
+use std::sync::Arc;
+
+use arrow::buffer::BooleanBuffer;
+use ingestia_core::plan::Severity;
+
+use super::roster::Roster;
+use crate::source::Chunk;
+
+#[derive(Clone)]
+pub(super) struct Judged {
+    pub chunk: Chunk,
+    /// The rows that are well formed, and whose values fit their columns.
+    pub valid: BooleanBuffer,
+    /// For each of the plan's checks, the rows that it applies to.
+    pub scopes: Vec<BooleanBuffer>,
+    /// Sorted by row and check once all checks have run.
+    pub failures: Vec<Failure>,
+    /// The strictest severity that each row has failed.
+    pub fates: Vec<Option<Severity>>,
+}
+
+#[derive(Clone)]
+pub(super) struct Failure {
+    pub row: u32,
+    /// Its place in the roster.
+    pub check: usize,
+    pub cause: Cause,
+}
+
+#[derive(Clone)]
+pub(super) enum Cause {
+    /// The row is not as the check wants it.
+    Unmet,
+    /// The check's expression raised an error.
+    Raised(Arc<str>),
+    /// The record or a value could not be read.
+    Unreadable { reason: Arc<str>, value: Option<String> },
+    /// Another row has the key.
+    Taken { by_stored: bool },
+}
+
+impl Judged {
+    pub fn fail(&mut self, roster: &Roster, row: usize, check: usize, cause: Cause) {
+        self.failures.push(Failure { row: row as u32, check, cause });
+        self.fates[row] = self.fates[row].max(Some(roster.entries[check].severity));
+    }
+
+    #[inline]
+    pub fn is_accepted(&self, row: usize) -> bool {
+        self.fates[row] <= Some(Severity::Warn)
+    }
+
+    pub fn accepted(&self) -> BooleanBuffer {
+        BooleanBuffer::collect_bool(self.fates.len(), |row| self.is_accepted(row))
+    }
+
+    pub fn failures_by_row(&self) -> impl Iterator<Item = (usize, &[Failure])> {
+        self.failures.chunk_by(|a, b| a.row == b.row).map(|failures| (failures[0].row as usize, failures))
+    }
+}

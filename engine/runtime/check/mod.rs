@@ -1,0 +1,214 @@
+//! Reads the source and gives each row its fate: accepted, quarantined, skipped, or the run rejected.
+
+mod claims;
+mod judge;
+mod judged;
+mod late;
+mod references;
+mod roster;
+mod rules;
+mod stored;
+mod tally;
+mod verdict;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::SchemaRef;
+use deltalake::kernel::Add;
+use futures::StreamExt;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::Severity;
+use parking_lot::Mutex;
+use tokio::sync::OnceCell;
+
+use self::judge::{Judge, Supply};
+use self::judged::Judged;
+pub(crate) use self::stored::check_stored;
+pub(crate) use self::tally::Totals;
+use crate::error::Result;
+use crate::job::Job;
+use crate::layout::{control_fields, schema_of};
+use crate::options::{OnProgress, Progress};
+use crate::source::{Chunk, FileRead, Scan};
+use crate::work::{Batches, Meeting, Stage};
+use crate::write::{Sink, Writer};
+use crate::{merge, quarantine};
+
+/// The first stage of a run. Reading and checking are one stage because a row's text is kept only
+/// until its fate is known.
+pub(crate) struct CheckStage {
+    job: Arc<Job>,
+    on_progress: Option<OnProgress>,
+    /// Whether a merge follows, which needs to know more about each row.
+    for_merge: bool,
+    schema: SchemaRef,
+    /// Made by the first worker, so that explaining a plan opens nothing.
+    judge: OnceCell<Result<Judge<Reading>>>,
+    quarantine: Sink,
+    end: Meeting<Passed>,
+}
+
+/// What is known once all input has passed its checks.
+pub(crate) struct Passed {
+    pub files: Vec<FileRead>,
+    pub quarantine: Vec<Add>,
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl CheckStage {
+    pub fn new(job: Arc<Job>, for_merge: bool, on_progress: Option<OnProgress>) -> Self {
+        let own = job.plan.columns.len() + if job.plan.control_columns { control_fields().len() } else { 0 };
+        let mut fields = job.layout.fields[..own].to_vec();
+        // Rows that are about to be dropped may hold NULL anywhere.
+        fields.iter_mut().for_each(|field| field.nullable = true);
+        fields.extend(merge::tag_fields().into_iter().filter(|_| for_merge));
+        Self {
+            schema: schema_of(&fields),
+            judge: OnceCell::new(),
+            quarantine: quarantine::sink(&job.quarantine, &job.work, &job.staging),
+            end: Meeting::new(&job.work.crew),
+            on_progress,
+            for_merge,
+            job,
+        }
+    }
+
+    /// The counts so far, which a rejected run reports too.
+    pub fn totals(&self) -> Totals {
+        self.judge.get().and_then(|judge| judge.as_ref().ok()).map(Judge::totals).unwrap_or_default()
+    }
+
+    pub fn passed(&self) -> Option<&Passed> {
+        self.end.value()
+    }
+
+    async fn start(&self) -> Result<Judge<Reading>> {
+        let job = &self.job;
+        let files = job.inputs.iter().map(|input| input.file.clone()).collect();
+        let reading = Reading {
+            scan: Scan::new(job.plan.clone(), files, job.environment)?,
+            handed_out: Mutex::new(Some(0)),
+            job: job.clone(),
+            on_progress: self.on_progress.clone(),
+            rows: AtomicU64::new(0),
+            bytes: AtomicU64::new(0),
+        };
+        Judge::new(job.clone(), reading).await
+    }
+
+    /// Sends a chunk's held rows to quarantine, and gives those that go on.
+    async fn dispatch(
+        &self,
+        judge: &Judge<Reading>,
+        judged: Judged,
+        held: &mut Writer<'_>,
+    ) -> Result<Option<RecordBatch>> {
+        if judge.tally.is_doomed() {
+            return Ok(None);
+        }
+        let (job, chunk) = (&self.job, &judged.chunk);
+        let rows =
+            judged.failures_by_row().filter(|(row, _)| judged.fates[*row] == Some(Severity::Quarantine));
+        let rows = rows.map(|(row, failures)| {
+            let violations = failures.iter().map(|failure| judge.roster.violation(failure)).collect();
+            quarantine::Held { row: chunk.original.json(row), line: chunk.lines.value(row), violations }
+        });
+        held.push(quarantine::batch(job, chunk.file, rows)?).await?;
+
+        let mut columns = chunk.columns.clone();
+        if job.plan.control_columns {
+            columns.extend(job.control_columns(chunk.file, chunk.lines.clone()));
+        }
+        let accepted = judged.accepted();
+        if self.for_merge {
+            columns.extend(merge::tags(chunk, &accepted));
+        }
+        let batch = RecordBatch::try_new(self.schema.clone(), columns)?;
+        // In a snapshot, even a failed row shows that its key is still there.
+        match job.reads_snapshots() {
+            true => Ok(Some(batch)),
+            false => Ok(Some(filter_record_batch(&batch, &BooleanArray::new(accepted, None))?)),
+        }
+    }
+
+    async fn conclude(&self, judge: &Judge<Reading>) -> Result<Passed> {
+        let files = judge.supply.scan.finish()?;
+        let warnings = verdict::conclude(judge, &files)?;
+        Ok(Passed { files, warnings, quarantine: self.quarantine.finish()? })
+    }
+}
+
+impl Stage for CheckStage {
+    fn name(&self) -> &'static str {
+        "CheckedScanExec"
+    }
+
+    fn describe(&self) -> String {
+        let plan = &self.job.plan;
+        let columns: Vec<_> =
+            plan.columns.iter().map(|column| format!("{} {}", column.name, column.data_type)).collect();
+        let checks: Vec<_> =
+            plan.checks.iter().map(|check| format!("{} {}", check.name, check.severity)).collect();
+        let keys = if late::is_needed(&self.job) { "after all input" } else { "streamed" };
+        format!("columns=[{}], checks=[{}], keys={keys}", columns.join(", "), checks.join(", "))
+    }
+
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn run<'a>(&'a self, _: Batches<'a>) -> Batches<'a> {
+        let batches = async_stream::try_stream! {
+            let judge = self.judge.get_or_init(|| self.start()).await.as_ref().map_err(Clone::clone)?;
+            let mut held = self.quarantine.writer();
+            for await judged in judge.chunks() {
+                if let Some(batch) = self.dispatch(judge, judged?, &mut held).await? {
+                    yield batch;
+                }
+            }
+            held.flush().await?;
+            self.end.attend(&self.job.work.crew, self.conclude(judge)).await?;
+        };
+        batches.boxed()
+    }
+}
+
+/// The source's chunks, with progress told as they are read.
+struct Reading {
+    scan: Scan,
+    /// None after a failure.
+    handed_out: Mutex<Option<u64>>,
+    job: Arc<Job>,
+    on_progress: Option<OnProgress>,
+    rows: AtomicU64,
+    bytes: AtomicU64,
+}
+
+impl Supply for Reading {
+    async fn next(&self) -> Option<(u64, Result<Chunk>)> {
+        let (turn, part) = {
+            let mut handed_out = self.handed_out.lock();
+            let (turn, part) = ((*handed_out)?, self.scan.next().transpose()?);
+            *handed_out = part.is_ok().then_some(turn + 1);
+            (turn, part)
+        };
+        let chunk = part.and_then(|part| {
+            let bytes = self.bytes.fetch_add(part.bytes(), Relaxed) + part.bytes();
+            let chunk = part.decode()?;
+            let rows = self.rows.fetch_add(chunk.len() as u64, Relaxed) + chunk.len() as u64;
+            if let Some(on_progress) = &self.on_progress {
+                let total_bytes = self.job.inputs.iter().map(|input| input.file.size).sum();
+                on_progress(&Progress { table: self.job.plan.table.to_string(), rows, bytes, total_bytes });
+            }
+            Ok(chunk)
+        });
+        Some((turn, chunk))
+    }
+
+    fn place(&self, chunk: &Chunk, row: usize) -> (String, Option<u64>) {
+        (self.job.inputs[chunk.file].file.identity.clone(), Some(chunk.lines.value(row) as u64))
+    }
+}

@@ -1,0 +1,112 @@
+//! Foreign keys that point at other tables.
+
+use arrow::array::ArrayRef;
+use datafusion::prelude::ident;
+use futures::TryStreamExt;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::{Plan, Test};
+
+use super::judged::{Cause, Judged};
+use super::roster::Roster;
+use crate::error::{Error, Result};
+use crate::job::Job;
+use crate::keys::{KeyIndex, Keys};
+use crate::lake::{self, Stored};
+use crate::layout::{IS_CURRENT, VALID_TO};
+
+pub(super) struct Reference {
+    check: usize,
+    columns: Vec<usize>,
+    known: KeyIndex,
+}
+
+impl Reference {
+    pub async fn load_all(job: &Job) -> Result<Vec<Self>> {
+        let mut references = Vec::new();
+        for (at, check) in job.plan.checks.iter().enumerate() {
+            if let Test::ForeignKey { columns, table, referenced } = &check.test
+                && let Some(parent) = job.parents.get(table)
+            {
+                let known =
+                    parent_keys(&job.plan, columns, parent, referenced).await.map_err(
+                        |error| match error {
+                            Missing::Column(name) => {
+                                let message = format!(
+                                    "`{}` points at the column `{name}`, which {table} does not have",
+                                    check.name
+                                );
+                                let help = format!(
+                                    "correct `reference.columns`, or apply the dictionary of {table} first"
+                                );
+                                Error::usage(Diagnostic::error("unknown_column", message).with_help(help))
+                            }
+                            Missing::Other(error) => error,
+                        },
+                    )?;
+                references.push(Self { check: at, columns: columns.clone(), known });
+            }
+        }
+        Ok(references)
+    }
+
+    pub fn judge(&self, roster: &Roster, judged: &mut Judged) -> Result<()> {
+        let keys = Keys::of(&judged.chunk.columns, &self.columns)?;
+        // Children of one parent tend to come together.
+        let mut last_found: &[u8] = &[];
+        for row in (&judged.scopes[self.check] & &keys.whole).set_indices() {
+            let key = keys.get(row);
+            if key == last_found || self.known.find(key).is_some() {
+                last_found = key;
+            } else {
+                judged.fail(roster, row, self.check, Cause::Unmet);
+            }
+        }
+        Ok(())
+    }
+}
+
+enum Missing {
+    Column(String),
+    Other(Error),
+}
+
+impl<E: Into<Error>> From<E> for Missing {
+    fn from(error: E) -> Self {
+        Self::Other(error.into())
+    }
+}
+
+async fn parent_keys(
+    plan: &Plan,
+    columns: &[usize],
+    parent: &Stored,
+    referenced: &[String],
+) -> Result<KeyIndex, Missing> {
+    let mut rows = lake::session().read_table(parent.provider().await?)?;
+    let stored_name = |name: &String| {
+        let field = rows.schema().fields().iter().find(|field| field.name().eq_ignore_ascii_case(name));
+        field.map(|field| ident(field.name())).ok_or_else(|| Missing::Column(name.clone()))
+    };
+    let names = referenced.iter().map(stored_name).collect::<Result<Vec<_>, _>>()?;
+    if parent.has_column(IS_CURRENT) && parent.has_column(VALID_TO) {
+        rows = rows.filter(ident(IS_CURRENT))?;
+    }
+    // The same column may be named twice.
+    let names = names.into_iter().enumerate().map(|(at, name)| name.alias(at.to_string()));
+    let mut batches = rows.select(names)?.execute_stream().await?;
+    let mut known = KeyIndex::default();
+    while let Some(batch) = batches.try_next().await? {
+        let keys = as_child(plan, columns, batch.columns())?;
+        keys.whole.set_indices().for_each(|row| _ = known.intern(keys.get(row)));
+    }
+    known.prepare_for_lookups();
+    Ok(known)
+}
+
+/// A parent's values in the types of the child's columns. One that does not fit them matches no child.
+pub(super) fn as_child(plan: &Plan, child: &[usize], parent: &[ArrayRef]) -> Result<Keys> {
+    let converted = child.iter().zip(parent).map(|(&column, values)| {
+        crate::convert::array(values, &plan.columns[column].data_type).map(|(values, _)| values)
+    });
+    Keys::new(&converted.collect::<Result<Vec<_>>>()?)
+}

@@ -1,0 +1,230 @@
+//! How a dictionary differs from its stored table, and what it takes to bring the table along.
+
+mod columns;
+mod declared;
+mod definition;
+mod retype;
+
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::outcome::{Change, ChangeClass};
+use ingestia_core::plan::{Check, Plan, Severity, WriteMode};
+use ingestia_core::types::DataType;
+
+pub(crate) use self::declared::Declared;
+pub(crate) use self::definition::FOREIGN_CHECK;
+pub(crate) use self::retype::retype;
+use crate::error::{Error, ErrorKind, Result};
+use crate::lake::{DataFile, Definition, Origin};
+use crate::layout::Layout;
+use crate::words::listed;
+
+/// The stored side of the comparison.
+pub(crate) struct Before<'a> {
+    pub definition: &'a Definition,
+    pub files: &'a [DataFile],
+    /// None for a table that another tool made.
+    pub declared: Option<&'a Declared>,
+}
+
+pub(crate) struct Evolution {
+    pub changes: Vec<Change>,
+    pub definition: Definition,
+    pub declared: Declared,
+    /// Where each column of the layout is in the stored files.
+    pub origins: Vec<(DataType, Origin)>,
+    /// The key's columns, in the order that `declared` has.
+    pub key: Vec<usize>,
+    pub trial: Trial,
+    /// The CHECKs that other tools put on the table.
+    pub foreign: Vec<Check>,
+    /// Whether there is something to commit even with no new row.
+    pub is_due: bool,
+    /// False once the key or the version column is another, and the tombstones mean nothing.
+    pub keeps_tombstones: bool,
+}
+
+/// What the stored rows must pass first.
+#[derive(Default)]
+pub(crate) struct Trial {
+    /// Columns with a new type, or that may no longer be NULL.
+    pub columns: Vec<usize>,
+    pub checks: Vec<Check>,
+}
+
+impl Evolution {
+    /// `replaces_rows`: the run overwrites every stored row.
+    pub fn new(plan: &Plan, layout: &Layout, before: Option<&Before>, replaces_rows: bool) -> Result<Self> {
+        let nothing = Definition::default();
+        let (stored, earlier) =
+            before.map_or((&nothing, None), |before| (before.definition, before.declared));
+        let origins = columns::origins(plan, layout, stored, earlier);
+        let (definition, stored_checks) = definition::wanted(plan, layout, &origins, stored, earlier);
+        let mut evolution = Self {
+            changes: Vec::new(),
+            declared: Declared::of(plan, stored_checks),
+            key: plan.key().to_vec(),
+            trial: Trial::default(),
+            foreign: Vec::new(),
+            is_due: definition != *stored,
+            keeps_tombstones: true,
+            definition,
+            origins,
+        };
+        evolution.foreign = definition::foreign_checks(plan, &evolution.definition, &evolution.declared)?;
+        let Some(before) = before else {
+            evolution.note(ChangeClass::Safe, "create the table".to_owned());
+            return Ok(evolution);
+        };
+        columns::compare(&mut evolution, plan, layout, before, !replaces_rows && !before.files.is_empty());
+        match earlier {
+            Some(earlier) => evolution.compare_keys(plan, earlier),
+            None => evolution.note(ChangeClass::Safe, "take over a table that another tool made".to_owned()),
+        }
+        evolution.compare_constraints(plan, stored, earlier);
+        definition::compare(&mut evolution, stored);
+        evolution.is_due |= !evolution.changes.is_empty();
+        earlier.into_iter().for_each(|earlier| evolution.compare_rules(earlier));
+        Ok(evolution)
+    }
+
+    pub fn is_migration(&self) -> bool {
+        self.changes.iter().any(|change| change.class == ChangeClass::Rewrite)
+    }
+
+    /// Fails with every change that is refused, or that needs a consent not given.
+    pub fn consent(&self, migrate: bool) -> Result<()> {
+        let blocking = self.changes.iter().filter_map(|change| {
+            let (code, lead) = match change.class {
+                ChangeClass::Refused => ("change_refused", "cannot"),
+                ChangeClass::Rewrite if !migrate => ("needs_migration", "it takes a migration to"),
+                _ => return None,
+            };
+            let diagnostic = Diagnostic::error(code, format!("{lead} {}", change.description));
+            Some(change.help.iter().fold(diagnostic, Diagnostic::with_help))
+        });
+        let blocking: Vec<_> = blocking.collect();
+        if blocking.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Usage, blocking)) }
+    }
+
+    fn note(&mut self, class: ChangeClass, description: String) {
+        let mut change = Change::new(class, description);
+        change.help = (class == ChangeClass::Rewrite)
+            .then(|| "run `apply --migrate`, which rewrites the table in one commit".to_owned());
+        self.changes.push(change);
+    }
+
+    fn refuse(&mut self, description: String, help: &str) {
+        let mut change = Change::new(ChangeClass::Refused, description);
+        change.help = Some(help.to_owned());
+        self.changes.push(change);
+    }
+
+    /// The column that had this name in the stored table.
+    fn successor(&self, plan: &Plan, stored_name: &str) -> Option<usize> {
+        let own = &self.origins[..plan.columns.len()];
+        own.iter().position(|(_, origin)| matches!(origin, Origin::Column(name, _) if name == stored_name))
+    }
+
+    fn compare_keys(&mut self, plan: &Plan, earlier: &Declared) {
+        const HISTORY: &str = "an scd2 table's history cannot be regrouped; load into a new table";
+        let has_history = earlier.write_mode == WriteMode::Scd2;
+        let old_key: Option<Vec<_>> = earlier.key.iter().map(|name| self.successor(plan, name)).collect();
+        match old_key
+            .filter(|old| old.len() == self.key.len() && old.iter().all(|column| self.key.contains(column)))
+        {
+            Some(same) => {
+                self.declared.key = same.iter().map(|&column| plan.columns[column].name.clone()).collect();
+                self.key = same;
+            }
+            None => {
+                let change =
+                    format!("change the key from {} to {}", listed(&earlier.key), listed(&self.declared.key));
+                if has_history {
+                    self.refuse(change, HISTORY)
+                } else {
+                    self.note(ChangeClass::Rewrite, change)
+                }
+                self.keeps_tombstones = false;
+            }
+        }
+        if earlier.version.as_ref().map(|name| self.successor(plan, name)) != plan.version_column().map(Some)
+        {
+            let (old, new) = (listed(earlier.version.as_slice()), listed(self.declared.version.as_slice()));
+            let change = format!("change the delta_column from {old} to {new}");
+            if has_history {
+                self.refuse(change, HISTORY)
+            } else {
+                self.note(ChangeClass::Safe, change)
+            }
+            self.keeps_tombstones = false;
+        }
+        if earlier.write_mode != plan.write_mode {
+            let change = format!("change the write mode from {} to {}", earlier.write_mode, plan.write_mode);
+            match has_history && plan.write_mode != WriteMode::Overwrite {
+                true => self.refuse(change, "that would lose the table's history; load into a new table"),
+                false => self.note(ChangeClass::Safe, change),
+            }
+            self.keeps_tombstones &= plan.write_mode != WriteMode::Overwrite;
+        }
+    }
+
+    /// A constraint is known by its meaning, so that renaming it costs nothing.
+    fn compare_constraints(&mut self, plan: &Plan, stored: &Definition, earlier: Option<&Declared>) {
+        let known = earlier.map(|earlier| &earlier.constraints);
+        let retyped = !self.trial.columns.is_empty() && self.is_migration();
+        for (check, now) in
+            plan.checks.iter().filter_map(|check| Some((check, declared::promise(plan, check)?)))
+        {
+            let holds = known.is_some_and(|known| {
+                known.values().any(|old| old.meaning == now.meaning && old.binds >= now.binds)
+            });
+            // Another tool may have dropped the CHECK, and written rows that break it.
+            let key = Definition::constraint_key(&check.name);
+            let is_stored = self
+                .declared
+                .stored_checks
+                .get(&key)
+                .is_none_or(|sql| stored.properties.get(&key) == Some(sql));
+            if !(holds && is_stored) {
+                let verb =
+                    if known.is_some_and(|known| known.contains_key(&check.name)) { "change" } else { "add" };
+                self.note(ChangeClass::Checked, format!("{verb} the constraint `{}`", check.name));
+            }
+            // A new type can make distinct values equal.
+            if !(holds && is_stored)
+                || (retyped && check.severity != Severity::Warn && declared::is_claim(check))
+            {
+                self.trial.checks.push(check.clone());
+            }
+        }
+        for (name, old) in known.into_iter().flatten() {
+            let now = &self.declared.constraints;
+            match now.values().filter(|now| now.meaning == old.meaning).map(|now| now.binds).max() {
+                None if !now.contains_key(name) => {
+                    self.note(ChangeClass::Safe, format!("drop the constraint `{name}`"))
+                }
+                Some(false) if old.binds => {
+                    self.note(ChangeClass::Safe, format!("let the constraint `{name}` only warn"))
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn compare_rules(&mut self, earlier: &Declared) {
+        let now = &self.declared.rules;
+        let changed = now.iter().filter_map(|(what, meaning)| match earlier.rules.get(what) {
+            None => Some(format!("add {what}")),
+            Some(old) => (old != meaning).then(|| format!("change {what}")),
+        });
+        let dropped =
+            earlier.rules.keys().filter(|what| !now.contains_key(*what)).map(|what| format!("drop {what}"));
+        let reach = if self.declared.write_mode == WriteMode::Overwrite {
+            ""
+        } else {
+            "; this affects new rows only"
+        };
+        self.changes
+            .extend(changed.chain(dropped).map(|change| Change::new(ChangeClass::Safe, change + reach)));
+    }
+}

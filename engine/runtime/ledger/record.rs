@@ -1,0 +1,138 @@
+//! The stored form of a run. Every later release must read it: add fields with defaults, change none.
+
+use chrono::{DateTime, Utc};
+use deltalake::kernel::Add;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::outcome::{Change, FileResult, Rows, RuleResult, Status};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use sha2::{Digest, Sha256};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::error::{Error, Result};
+use crate::evolve::Declared;
+
+const FORMAT_VERSION: u64 = 1;
+
+/// A run that landed.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub id: String,
+    pub parent: Option<String>,
+    /// The first record's id. It names the table even if another tool replaces its Delta id.
+    pub chain: String,
+    /// Its place in the chain, from 1.
+    pub sequence: u64,
+    pub told: Told,
+    pub state: State,
+}
+
+/// What people are told about a run.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Told {
+    pub run_id: String,
+    pub started: DateTime<Utc>,
+    /// The run's clock, which `--as-of` sets.
+    pub clock: DateTime<Utc>,
+    pub operation: String,
+    pub fingerprint: String,
+    pub status: Status,
+    pub version: Option<u64>,
+    pub rows: Rows,
+    pub rules: Vec<RuleResult>,
+    pub files: Vec<FileResult>,
+    pub changes: Vec<Change>,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+/// What the next run needs.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct State {
+    /// The batches that this run loaded or stamped anew; a later entry replaces an earlier one.
+    pub batches: Vec<Batch>,
+    /// Whether `batches` begins with all those of earlier runs.
+    pub complete: bool,
+    pub declared: Declared,
+    /// A hash of the dictionary, the list of files and the referenced tables' versions.
+    pub basis: String,
+    /// All the tombstone files that are in force.
+    pub tombstones: Vec<String>,
+    pub quarantine: QuarantineStep,
+}
+
+/// One revision of one source file.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Batch {
+    pub file: String,
+    /// From 1.
+    pub revision: u32,
+    pub size: u64,
+    pub stamp: String,
+    pub content_hash: String,
+    pub rows: u64,
+}
+
+impl Batch {
+    /// The `_batch_id`, which is the same in any lake with the same history.
+    pub fn id(file: &str, revision: u32) -> String {
+        Sha256::digest(format!("{file}\0{revision}"))[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+}
+
+/// What a run does to the quarantine table once it has landed.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct QuarantineStep {
+    /// Files already written to that table's folder.
+    pub add: Vec<Add>,
+    pub sweep: Option<Sweep>,
+}
+
+/// The earlier open rows that go, because the run judged their source anew.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Sweep {
+    All,
+    Files(Vec<String>),
+}
+
+/// The checksum catches damage that is still valid JSON.
+#[derive(Serialize, Deserialize)]
+struct Envelope<'a> {
+    format_version: u64,
+    checksum: String,
+    #[serde(borrow)]
+    record: &'a RawValue,
+}
+
+pub(super) enum Unreadable {
+    Damaged(String),
+    Newer(u64),
+}
+
+pub(super) fn encode(record: &impl Serialize) -> Result<Vec<u8>> {
+    let record = serde_json::value::to_raw_value(record).map_err(Error::internal)?;
+    let envelope = Envelope { format_version: FORMAT_VERSION, checksum: checksum(&record), record: &record };
+    serde_json::to_vec(&envelope).map_err(Error::internal)
+}
+
+pub(super) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Unreadable> {
+    #[derive(Deserialize)]
+    struct Version {
+        format_version: u64,
+    }
+    let damaged = |error: serde_json::Error| Unreadable::Damaged(error.to_string());
+    let Version { format_version } = serde_json::from_slice(bytes).map_err(damaged)?;
+    if format_version > FORMAT_VERSION {
+        return Err(Unreadable::Newer(format_version));
+    }
+    let envelope: Envelope = serde_json::from_slice(bytes).map_err(damaged)?;
+    if envelope.checksum != checksum(envelope.record) {
+        return Err(Unreadable::Damaged("its checksum is wrong".to_owned()));
+    }
+    serde_json::from_str(envelope.record.get()).map_err(damaged)
+}
+
+fn checksum(record: &RawValue) -> String {
+    format!("{:016x}", xxh3_64(record.get().as_bytes()))
+}

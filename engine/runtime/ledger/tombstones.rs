@@ -1,0 +1,186 @@
+//! Deleted keys and the versions that deleted them, so that an older row never brings one back.
+//!
+//! They are Parquet files beside the run records, out of reach of any vacuum. Only a hash of each
+//! key is kept, since a key may be sensitive.
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, FixedSizeBinaryArray, RecordBatch, new_empty_array};
+use arrow::compute::concat;
+use arrow::datatypes::{
+    DataType as Arrow, Date32Type, Decimal128Type, DecimalType, TimestampMicrosecondType,
+};
+use arrow::util::display::array_value_to_string;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::types::DataType;
+use object_store::ObjectStoreExt;
+use object_store::path::Path;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use sha2::{Digest as _, Sha256};
+
+use super::{FOLDER, damaged, fetch};
+use crate::arrow_types::to_arrow;
+use crate::error::{Error, Result};
+use crate::lake::{Place, Staging};
+
+/// With this many files, the next run that deletes folds them into one.
+const MOST_FILES: usize = 16;
+
+pub(crate) type Digest = [u8; 16];
+
+pub(crate) struct Tombstones {
+    pub files: Vec<String>,
+    keys: Vec<Digest>,
+    pub versions: ArrayRef,
+    by_key: HashMap<Digest, Vec<u32>, foldhash::fast::RandomState>,
+}
+
+impl Tombstones {
+    pub fn none() -> Self {
+        Self {
+            files: Vec::new(),
+            keys: Vec::new(),
+            versions: new_empty_array(&Arrow::Null),
+            by_key: HashMap::default(),
+        }
+    }
+
+    /// The versions come in today's type of the version column, whatever it was when they were written.
+    pub async fn load(place: &Place, files: &[String], version_type: &DataType) -> Result<Self> {
+        let (mut keys, mut versions) = (Vec::new(), vec![new_empty_array(&to_arrow(version_type))]);
+        for path in files.iter().map(|file| Path::from(file.as_str())) {
+            let reader = ParquetRecordBatchReaderBuilder::try_new(fetch(place, &path).await?)
+                .and_then(|builder| builder.build());
+            for batch in reader.map_err(|error| damaged(place, &path, &error))? {
+                let batch = batch.map_err(|error| damaged(place, &path, &error))?;
+                let (Some(hashes), Some(version)) =
+                    (batch.column(0).as_fixed_size_binary_opt(), batch.columns().get(1))
+                else {
+                    return Err(damaged(place, &path, &"it holds no tombstones"));
+                };
+                keys.extend(hashes.value_data().as_chunks::<16>().0);
+                let (version, misfits) = crate::convert::array(version, version_type)?;
+                if !misfits.is_empty() {
+                    let message =
+                        format!("the versions of {} deleted keys do not fit {version_type}", misfits.len());
+                    let help = "give the delta_column a type that holds them";
+                    return Err(Error::rejected(Diagnostic::error("stored_rows", message).with_help(help)));
+                }
+                versions.push(version);
+            }
+        }
+        let mut by_key = HashMap::<_, Vec<_>, _>::default();
+        keys.iter().enumerate().for_each(|(at, key)| by_key.entry(*key).or_default().push(at as u32));
+        let versions = concat(&versions.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
+        Ok(Self { files: files.to_vec(), keys, versions, by_key })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.keys.is_empty()
+    }
+
+    /// The places in `versions` of a key's deletes.
+    pub fn of(&self, key: &Digest) -> &[u32] {
+        self.by_key.get(key).map_or(&[], Vec::as_slice)
+    }
+
+    /// Stores more tombstones, and gives all the files that are then in force.
+    pub async fn extend(
+        &self,
+        place: &Place,
+        staging: &Staging,
+        keys: &[Digest],
+        versions: &ArrayRef,
+    ) -> Result<Vec<String>> {
+        if keys.is_empty() {
+            return Ok(self.files.clone());
+        }
+        let (mut files, keys, versions) = match self.files.len() < MOST_FILES {
+            true => (self.files.clone(), keys.to_vec(), versions.clone()),
+            false => (Vec::new(), [&self.keys, keys].concat(), concat(&[&self.versions, versions])?),
+        };
+        let keys: ArrayRef = Arc::new(FixedSizeBinaryArray::try_from_iter(keys.iter())?);
+        let batch = RecordBatch::try_from_iter([("key_hash", keys), ("version", versions)])?;
+        let bytes = ArrowWriter::try_new(Vec::new(), batch.schema(), None)
+            .and_then(|mut writer| writer.write(&batch).and_then(|()| writer.into_inner()))
+            .map_err(Error::internal)?;
+        let path = Path::from(format!("{FOLDER}/tombstones/{}.parquet", uuid::Uuid::new_v4().simple()));
+        staging.note(place, &path);
+        place.store.put(&path, bytes.into()).await?;
+        files.push(path.to_string());
+        Ok(files)
+    }
+}
+
+/// A hash of one row's key. It is stored, so its input must never change; and it is made from the
+/// values' plainest text, so that it outlives a migration to a wider type.
+pub(crate) fn digests<'a>(
+    columns: &'a [ArrayRef],
+    key: &'a [usize],
+) -> impl FnMut(usize) -> Result<Digest> + 'a {
+    let mut text = Vec::new();
+    move |row| {
+        let mut hasher = Sha256::new();
+        for &column in key {
+            text.clear();
+            plainest(&columns[column], row, &mut text)?;
+            hasher.update((text.len() as u64).to_le_bytes());
+            hasher.update(&text);
+        }
+        let mut digest = [0; 16];
+        digest.copy_from_slice(&hasher.finalize()[..16]);
+        Ok(digest)
+    }
+}
+
+fn plainest(column: &dyn Array, row: usize, text: &mut Vec<u8>) -> Result<()> {
+    const MICROS_PER_DAY: i64 = 86_400_000_000;
+    match column.data_type() {
+        Arrow::Utf8View => text.extend(column.as_string_view().value(row).as_bytes()),
+        Arrow::BinaryView => text.extend(column.as_binary_view().value(row)),
+        Arrow::Date32 => {
+            _ = write!(
+                text,
+                "@{}",
+                i64::from(column.as_primitive::<Date32Type>().value(row)) * MICROS_PER_DAY
+            )
+        }
+        Arrow::Timestamp(..) => {
+            _ = write!(text, "@{}", column.as_primitive::<TimestampMicrosecondType>().value(row))
+        }
+        &Arrow::Decimal128(precision, scale @ 1..) => {
+            let digits = Decimal128Type::format_decimal(
+                column.as_primitive::<Decimal128Type>().value(row),
+                precision,
+                scale,
+            );
+            text.extend(digits.trim_end_matches('0').trim_end_matches('.').as_bytes());
+        }
+        _ => text.extend(array_value_to_string(column, row)?.as_bytes()),
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{Decimal128Array, Int32Array, Int64Array, StringViewArray};
+
+    use super::*;
+
+    #[test]
+    fn a_keys_hash_is_fixed_and_outlives_a_wider_type() {
+        let hundred: [ArrayRef; 4] = [
+            Arc::new(Int32Array::from(vec![100])),
+            Arc::new(Int64Array::from(vec![100])),
+            Arc::new(Decimal128Array::from(vec![10_000]).with_precision_and_scale(9, 2).unwrap()),
+            Arc::new(StringViewArray::from(vec!["100"])),
+        ];
+        let expected = &Sha256::digest(b"\x03\0\0\0\0\0\0\x00100")[..16];
+        for column in 0..hundred.len() {
+            assert_eq!(digests(&hundred, &[column])(0).unwrap(), expected);
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Read-only SQL over the tables of a lake.
+
+mod clock;
+mod fault;
+mod limits;
+mod names;
+mod statement;
+
+use std::path::PathBuf;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::datatypes::SchemaRef;
+use chrono::{DateTime, Utc};
+use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, MemorySchemaProvider, TableProvider};
+use datafusion::common::TableReference;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder};
+use datafusion::prelude::{DataFrame, SQLOptions, SessionContext};
+use futures::{Stream, StreamExt};
+use ingestia_core::plan::TableRef;
+
+pub(crate) use self::fault::explain;
+use self::statement::Request;
+use crate::error::Result;
+use crate::lake::{Storage, Stored};
+use crate::options::Options;
+use crate::project::Lake;
+
+/// The catalog of a table whose name gives none.
+const CATALOG: &str = "main";
+/// Where DataFusion looks for a name without a schema. No real schema has this name.
+const NO_SCHEMA: &str = "";
+
+/// Runs one `SELECT`, `EXPLAIN`, `DESCRIBE` or `SHOW TABLES` in DataFusion's SQL.
+///
+/// Tables are named `catalog.schema.name`. The catalog `main` may be left out, and so may the schema
+/// of a name that only one table has. Unquoted names match in any letter case. Nothing but the lake's
+/// tables can be read, and nothing can be written.
+pub async fn query(lake: &Lake, sql: &str, options: &Options) -> Result<Answer> {
+    let planned = Planned::over(&Storage::local(), &lake.tables()?, sql, options).await?;
+    planned.frame.execute_stream().await.map(Answer).map_err(explain)
+}
+
+/// The rows of a [`query`], as a stream of Arrow batches.
+pub struct Answer(SendableRecordBatchStream);
+
+impl Answer {
+    /// The columns of every batch.
+    pub fn schema(&self) -> SchemaRef {
+        self.0.schema()
+    }
+}
+
+impl Stream for Answer {
+    type Item = Result<RecordBatch>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.0.poll_next_unpin(context).map_err(explain)
+    }
+}
+
+/// A query that is bound to one version of each table, and has read no row yet.
+pub(crate) struct Planned {
+    frame: DataFrame,
+    /// The tables that it reads with their Delta ids and versions, in order and without repeats.
+    pub(crate) inputs: Vec<(TableRef, String, u64)>,
+}
+
+impl Planned {
+    pub(crate) async fn over(
+        storage: &Storage,
+        stored: &[(TableRef, PathBuf)],
+        sql: &str,
+        options: &Options,
+    ) -> Result<Self> {
+        let session = session(options)?;
+        let mut select = match Request::parse(sql)? {
+            Request::ShowTables => {
+                return Ok(Self { frame: listing(&session, stored)?, inputs: Vec::new() });
+            }
+            Request::Select(select) => select,
+        };
+        let opened = open(storage, &session, &select.tables()?, stored).await?;
+        select.respell(&names::spellings(&opened));
+        for written in select.tables()? {
+            // A table function, such as `generate_series`, is not among the opened tables.
+            if let Some(input) = names::find(&written, &opened, |input| &input.name)? {
+                register(&session, written, Arc::clone(&input.provider)).map_err(explain)?;
+            }
+        }
+        let plan = session.state().statement_to_plan(select.statement()?).await.map_err(explain)?;
+        let read_only =
+            SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
+        read_only.verify_plan(&plan).map_err(|_| fault::not_read_only())?;
+        let mut inputs: Vec<_> =
+            opened.into_iter().map(|input| (input.name, input.id, input.version)).collect();
+        inputs.sort();
+        Ok(Self { frame: DataFrame::new(session.state(), plan), inputs })
+    }
+
+    /// The rows as a run reads them, with `now()` at its clock; and whether they depend on that.
+    pub(crate) fn at(self, clock: DateTime<Utc>) -> Result<(DataFrame, bool)> {
+        clock::fix(self.frame, clock)
+    }
+}
+
+/// A table that a query names, at the version that it reads.
+struct Input {
+    name: TableRef,
+    id: String,
+    version: u64,
+    provider: Arc<dyn TableProvider>,
+}
+
+/// Opens each of the named tables once, and no other.
+async fn open(
+    storage: &Storage,
+    session: &SessionContext,
+    named: &[TableReference],
+    stored: &[(TableRef, PathBuf)],
+) -> Result<Vec<Input>> {
+    let mut opened: Vec<Input> = Vec::new();
+    for written in named {
+        let missing = || fault::unknown_table(written, stored.iter().map(|(name, _)| name));
+        let Some((name, folder)) = names::find(written, stored, |(name, _)| name)? else {
+            if session.table_function(&written.to_string()).is_ok() {
+                continue;
+            }
+            return Err(missing());
+        };
+        if opened.iter().all(|input| input.name != *name) {
+            let table = Stored::open(&storage.place(folder)?).await?.ok_or_else(missing)?;
+            opened.push(Input {
+                name: name.clone(),
+                id: table.id().to_owned(),
+                version: table.version(),
+                provider: table.provider().await?,
+            });
+        }
+    }
+    Ok(opened)
+}
+
+pub(crate) fn session(options: &Options) -> Result<SessionContext> {
+    let state = crate::lake::session().state();
+    let mut config = state.config().clone().with_default_catalog_and_schema(CATALOG, NO_SCHEMA);
+    config.options_mut().sql_parser.enable_ident_normalization = false;
+    if let Some(threads) = options.threads {
+        config = config.with_target_partitions(threads.get());
+    }
+    let mut runtime = RuntimeEnvBuilder::from_runtime_env(state.runtime_env());
+    if let Some(bytes) = options.memory_limit {
+        runtime = runtime.with_memory_limit(usize::try_from(bytes).unwrap_or(usize::MAX), 1.0);
+    }
+    let state = SessionStateBuilder::new_from_existing(state).with_config(config);
+    Ok(SessionContext::new_with_state(state.with_runtime_env(runtime.build_arc()?).build()))
+}
+
+/// Registers a table under the name as the query spells it.
+fn register(
+    session: &SessionContext,
+    written: TableReference,
+    provider: Arc<dyn TableProvider>,
+) -> datafusion::error::Result<()> {
+    let name = written.clone().resolve(CATALOG, NO_SCHEMA);
+    let catalog = session.catalog(&name.catalog).unwrap_or_else(|| {
+        let catalog: Arc<dyn CatalogProvider> = Arc::new(MemoryCatalogProvider::new());
+        session.register_catalog(name.catalog.as_ref(), Arc::clone(&catalog));
+        catalog
+    });
+    if catalog.schema(&name.schema).is_none() {
+        catalog.register_schema(&name.schema, Arc::new(MemorySchemaProvider::new()))?;
+    }
+    if !session.table_exist(written.clone())? {
+        session.register_table(written, provider)?;
+    }
+    Ok(())
+}
+
+fn listing(session: &SessionContext, stored: &[(TableRef, PathBuf)]) -> Result<DataFrame> {
+    let column = |part: fn(&TableRef) -> &String| -> ArrayRef {
+        Arc::new(StringArray::from_iter_values(stored.iter().map(|(table, _)| part(table))))
+    };
+    let batch = RecordBatch::try_from_iter([
+        ("catalog", column(|table| &table.catalog)),
+        ("schema", column(|table| &table.schema)),
+        ("name", column(|table| &table.name)),
+    ])?;
+    Ok(session.read_batch(batch)?)
+}

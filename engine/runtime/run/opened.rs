@@ -1,0 +1,170 @@
+//! A table as a run finds it: its stored version, its ledger, and how the dictionary differs.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::{OverwriteScope, Plan, TableRef, Test, WriteMode};
+
+use super::Input;
+use crate::error::{Error, Result};
+use crate::evolve::{Before, Evolution};
+use crate::functions::Environment;
+use crate::job::Job;
+use crate::lake::{Definition, Place, Storage, Stored, View};
+use crate::layout::Layout;
+use crate::ledger::{Ledger, Tombstones};
+use crate::project::Table;
+use crate::quarantine;
+use crate::work::Work;
+
+pub(crate) struct Opened {
+    pub table: Table,
+    pub storage: Storage,
+    pub place: Place,
+    pub quarantine: Place,
+    pub layout: Layout,
+    /// In the shape of `layout`.
+    pub stored: Option<Arc<View>>,
+    pub stored_definition: Option<Definition>,
+    pub ledger: Ledger,
+    pub evolution: Evolution,
+}
+
+impl Opened {
+    pub async fn open(table: &Table, storage: &Storage) -> Result<Self> {
+        let place = storage.place(&table.location()?)?;
+        let stored = Stored::open(&place).await?;
+        let ledger = Ledger::open(stored.as_ref()).await?;
+        Self::new(table, storage, place, stored, ledger)
+    }
+
+    pub fn new(
+        table: &Table,
+        storage: &Storage,
+        place: Place,
+        stored: Option<Stored>,
+        ledger: Ledger,
+    ) -> Result<Self> {
+        let (plan, layout) = (table.plan(), Layout::of(table.plan()));
+        let stored_definition = stored.as_ref().map(Stored::definition).transpose()?;
+        let files = stored.as_ref().map(Stored::files).transpose()?.unwrap_or_default();
+        let declared = ledger.state().map(|state| &state.declared);
+        let before =
+            stored_definition.as_ref().map(|definition| Before { definition, files: &files, declared });
+        let replaces_rows =
+            plan.write_mode == WriteMode::Overwrite && plan.overwrite_scope == OverwriteScope::Table;
+        let evolution = Evolution::new(plan, &layout, before.as_ref(), replaces_rows)?;
+        Ok(Self {
+            table: table.clone(),
+            storage: storage.clone(),
+            quarantine: storage.quarantine(&place)?,
+            stored: stored.map(|stored| Arc::new(View::new(stored, files, evolution.origins.clone()))),
+            place,
+            layout,
+            stored_definition,
+            ledger,
+            evolution,
+        })
+    }
+
+    pub fn plan(&self) -> &Plan {
+        self.table.plan()
+    }
+
+    pub fn version(&self) -> Option<u64> {
+        self.stored.as_ref().map(|view| view.stored.version())
+    }
+
+    /// None if the stored one stays.
+    pub fn new_definition(&self) -> Option<&Definition> {
+        Some(&self.evolution.definition).filter(|&wanted| self.stored_definition.as_ref() != Some(wanted))
+    }
+
+    /// Finishes the last run's quarantine step, if a crash cut it short. Nothing is written before this.
+    pub async fn catch_up(&self, work: &Arc<Work>) -> Result<Option<Diagnostic>> {
+        match &self.ledger.head {
+            Some(head) => quarantine::catch_up(&self.quarantine, &self.plan().table.name, head, work).await,
+            None => Ok(None),
+        }
+    }
+
+    /// Another table that this one needs.
+    pub async fn other(&self, table: &TableRef) -> Result<Stored> {
+        let place = self.storage.place(&self.table.locate(table)?)?;
+        Stored::open(&place).await?.ok_or_else(|| {
+            let message =
+                format!("{table} does not exist yet: there is no table at {}", place.folder.display());
+            let help = "apply its dictionary first, or apply the folder that holds both";
+            Error::environment(Diagnostic::error("missing_table", message).with_help(help))
+        })
+    }
+
+    /// The other tables that foreign keys point at.
+    pub async fn parents(&self) -> Result<BTreeMap<TableRef, Stored>> {
+        let mut parents = BTreeMap::new();
+        for check in &self.plan().checks {
+            if let Test::ForeignKey { table, .. } = &check.test
+                && *table != self.plan().table
+                && !parents.contains_key(table)
+            {
+                parents.insert(table.clone(), self.other(table).await?);
+            }
+        }
+        Ok(parents)
+    }
+
+    /// The job, with all that it needs from the lake.
+    pub async fn job(
+        &self,
+        run_id: &str,
+        clock: DateTime<Utc>,
+        inputs: Vec<Input>,
+        parents: BTreeMap<TableRef, Stored>,
+        work: Arc<Work>,
+    ) -> Result<Job> {
+        // Found out now, not after the run has landed.
+        Stored::open(&self.quarantine).await?.map(quarantine::view).transpose()?;
+        let state = self.ledger.state().filter(|_| self.evolution.keeps_tombstones);
+        let tombstones = match state.zip(self.plan().version_column()) {
+            Some((state, version)) => {
+                Tombstones::load(&self.place, &state.tombstones, &self.plan().columns[version].data_type)
+                    .await?
+            }
+            None => Tombstones::none(),
+        };
+        let job = self.outline(inputs, work);
+        let environment = Environment { now: clock };
+        Ok(Job {
+            run_id: run_id.to_owned(),
+            environment,
+            parents: Arc::new(parents),
+            tombstones: Arc::new(tombstones),
+            ..job
+        })
+    }
+
+    /// Enough of the job to explain it.
+    pub fn outline(&self, inputs: Vec<Input>, work: Arc<Work>) -> Job {
+        let mut plan = self.plan().clone();
+        plan.checks.extend(self.evolution.foreign.iter().cloned());
+        Job {
+            plan: Arc::new(plan),
+            layout: self.layout.clone(),
+            definition: self.evolution.definition.clone(),
+            run_id: String::new(),
+            environment: Environment { now: DateTime::UNIX_EPOCH },
+            inputs,
+            place: self.place.clone(),
+            quarantine: self.quarantine.clone(),
+            stored: self.stored.clone(),
+            migrating: self.evolution.is_migration(),
+            parents: Arc::default(),
+            tombstones: Arc::new(Tombstones::none()),
+            key: self.evolution.key.clone(),
+            work,
+            staging: Arc::default(),
+        }
+    }
+}

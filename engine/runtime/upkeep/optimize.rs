@@ -1,0 +1,210 @@
+//! Compacts small files and clusters unclustered ones, through the writer that runs use.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use deltalake::protocol::DeltaOperation;
+use futures::TryStreamExt;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::outcome::ChangeClass;
+
+use crate::error::{Error, Result};
+use crate::lake::{Commit, DataFile, Definition, Landing, Origin, Retries, Staging, Storage, Stored, View};
+use crate::layout::Layout;
+use crate::options::Options;
+use crate::outcome::Upkeep;
+use crate::project::Table;
+use crate::quarantine;
+use crate::run::Opened;
+use crate::work::{Cursor, Work, off_runtime};
+use crate::write::{Sink, cube_of, rows_in, target_file_size};
+
+/// Rows that were clustered together and take this much gain little from meeting others.
+const SETTLED_CUBE_BYTES: u64 = 4 << 30;
+
+/// How many small files a partition gathers before `delta.autoOptimize.autoCompact` acts.
+const AUTO_COMPACT_FILES: usize = 8;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Effort {
+    Full,
+    /// After a run: only where small files have piled up.
+    Auto,
+}
+
+/// Rewrites the files that need it, of a table and then of its quarantine table if it has one.
+/// No row changes, and the change data feed shows nothing.
+pub async fn optimize(table: &Table, options: &Options) -> Result<Vec<Upkeep>> {
+    let (table, options) = (table.clone(), options.clone());
+    off_runtime(async move || both(&table, &Storage::new(options.dry_run)?, &options, Effort::Full).await)
+        .await
+}
+
+/// Gives the table's version afterwards.
+pub(crate) async fn auto_compact(table: &Table, storage: &Storage, options: &Options) -> Result<Option<u64>> {
+    Ok(both(table, storage, options, Effort::Auto).await?.first().and_then(|upkeep| upkeep.version))
+}
+
+async fn both(table: &Table, storage: &Storage, options: &Options, effort: Effort) -> Result<Vec<Upkeep>> {
+    let (mut retries, mut done) = (Retries::default(), Vec::new());
+    loop {
+        let (opened, work) = (Opened::open(table, storage).await?, Arc::new(Work::new(options)));
+        let Some((view, definition)) = opened.stored.as_ref().zip(opened.stored_definition.as_ref()) else {
+            return Ok(vec![Upkeep::new(table.name(), None, options)]);
+        };
+        opened.catch_up(&work).await?;
+        if done.is_empty() {
+            let rewrite = Rewrite { view, layout: stored_layout(&opened)?, definition, work: &work, effort };
+            done.extend(rewrite.land(Upkeep::new(table.name(), opened.version(), options)).await?);
+        }
+        if !done.is_empty() {
+            let Some(view) = Stored::open(&opened.quarantine).await?.map(quarantine::view).transpose()?
+            else {
+                return Ok(done);
+            };
+            let upkeep = Upkeep::new(
+                table.plan().table.quarantine().to_string(),
+                Some(view.stored.version()),
+                options,
+            );
+            let rewrite = Rewrite {
+                layout: quarantine::layout(),
+                definition: &view.stored.definition()?,
+                view: &view,
+                work: &work,
+                effort,
+            };
+            if let Some(upkeep) = rewrite.land(upkeep).await? {
+                done.push(upkeep);
+                return Ok(done);
+            }
+        }
+        retries.wait(&opened.place).await?;
+    }
+}
+
+/// The dictionary's layout, provided that the stored table has the same columns and partitions.
+fn stored_layout(opened: &Opened) -> Result<Layout> {
+    let evolution = &opened.evolution;
+    let is_new = evolution.origins.iter().any(|(_, origin)| *origin == Origin::Null);
+    if is_new || evolution.changes.iter().any(|change| change.class >= ChangeClass::Rewrite) {
+        let message =
+            format!("{} does not have the columns, key or partitions of its dictionary", opened.table.name());
+        let help = "`plan` shows the changes; apply them first";
+        return Err(Error::usage(Diagnostic::error("needs_apply", message).with_help(help)));
+    }
+    let mut layout = opened.layout.clone();
+    evolution.trial.columns.iter().for_each(|&untried| layout.fields[untried].nullable = true);
+    Ok(layout)
+}
+
+struct Rewrite<'a> {
+    view: &'a View,
+    layout: Layout,
+    definition: &'a Definition,
+    work: &'a Arc<Work>,
+    effort: Effort,
+}
+
+impl Rewrite<'_> {
+    /// None if another writer came first.
+    async fn land(&self, mut upkeep: Upkeep) -> Result<Option<Upkeep>> {
+        let files = self.choose();
+        if files.is_empty() {
+            return Ok(Some(upkeep));
+        }
+        let staging = Arc::new(Staging::default());
+        let landing = self.commit(&files, &staging, &mut upkeep).await;
+        staging.discard().await;
+        Ok(match landing? {
+            Landing::Version(version) => Some(Upkeep { version: Some(version), ..upkeep }),
+            Landing::Lost => None,
+        })
+    }
+
+    fn choose(&self) -> Vec<usize> {
+        let mut partitions = BTreeMap::<_, Vec<_>>::new();
+        for (at, file) in self.view.files.iter().enumerate() {
+            partitions
+                .entry(file.partition(&self.definition.partition_columns))
+                .or_default()
+                .push((at, file));
+        }
+        let target = target_file_size(self.definition);
+        partitions.into_values().flat_map(|files| needing(files, &self.layout, target, self.effort)).collect()
+    }
+
+    async fn commit(&self, files: &[usize], staging: &Arc<Staging>, upkeep: &mut Upkeep) -> Result<Landing> {
+        let (view, place, crew) = (self.view, &self.view.stored.place, &self.work.crew);
+        let sink = Sink::new(
+            self.work.clone(),
+            staging.clone(),
+            place.clone(),
+            self.layout.clone(),
+            self.definition,
+        );
+        let (schema, cursor) = (self.layout.schema(), Cursor::default());
+        crew.each(crew.size, async |_| {
+            let mut writer = sink.writer();
+            while let Some(next) = cursor.next_below(files.len()) {
+                let mut batches = view.read(files[next], view.all_columns());
+                while let Some(rows) = batches.try_next().await? {
+                    writer.push(RecordBatch::try_new(schema.clone(), rows.columns)?).await?;
+                }
+            }
+            writer.flush().await
+        })?;
+        let (add, remove): (_, Vec<_>) =
+            (sink.finish()?, files.iter().map(|&file| &view.files[file]).collect());
+        let mut before = 0;
+        for file in &remove {
+            before += view.count(file).await?;
+            upkeep.remove(file.add.path.clone(), file.size());
+        }
+        if rows_in(&add) != before {
+            return Err(Error::internal(format!("{before} rows would become {}", rows_in(&add))));
+        }
+        upkeep.files_added = add.len() as u64;
+        let operation = DeltaOperation::Optimize {
+            predicate: None,
+            target_size: target_file_size(self.definition) as i64,
+        };
+        let base = Some(&view.stored);
+        Commit { place, base, definition: None, operation, add, remove, changes: Vec::new(), marker: None }
+            .land(staging)
+            .await
+    }
+}
+
+/// Those of one partition's files that are worth rewriting together. Asked again afterwards, it gives none.
+fn needing(files: Vec<(usize, &DataFile)>, layout: &Layout, target: u64, effort: Effort) -> Vec<usize> {
+    let is_small = |file: &DataFile| file.size() < target / 2;
+    let has_deletes = |file: &DataFile| file.add.deletion_vector.is_some();
+    let numbers = |files: Vec<(usize, &DataFile)>| files.into_iter().map(|(at, _)| at).collect();
+    // Files that were clustered together go together; any other file stands alone.
+    let mut cubes = BTreeMap::<_, Vec<_>>::new();
+    for (at, file) in files {
+        let cube = cube_of(&file.add.path, layout).filter(|_| !layout.z_order.is_empty());
+        cubes.entry(cube.ok_or(at)).or_default().push((at, file));
+    }
+    let is_unclustered = |cube: &Result<&str, usize>| cube.is_err() && !layout.z_order.is_empty();
+    cubes.retain(|cube, files| match effort {
+        Effort::Auto => files.len() == 1 && is_small(files[0].1),
+        Effort::Full if is_unclustered(cube) || files.iter().any(|(_, file)| has_deletes(file)) => true,
+        Effort::Full if cube.is_ok() => {
+            files.iter().map(|(_, file)| file.size()).sum::<u64>() < SETTLED_CUBE_BYTES
+        }
+        Effort::Full => is_small(files[0].1),
+    });
+    let is_due = match effort {
+        Effort::Auto => cubes.len() >= AUTO_COMPACT_FILES,
+        Effort::Full => {
+            cubes.len() > 1
+                || cubes.iter().any(|(cube, files)| {
+                    is_unclustered(cube) || files.iter().any(|(_, file)| has_deletes(file))
+                })
+        }
+    };
+    if is_due { numbers(cubes.into_values().flatten().collect()) } else { Vec::new() }
+}

@@ -1,0 +1,149 @@
+//! Holds batches for later: in memory while they fit, and then in a temporary file.
+
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, RecordBatch};
+use arrow::buffer::Buffer;
+use arrow::datatypes::DataType;
+use arrow::ipc::reader::StreamDecoder;
+use arrow::ipc::writer::StreamWriter;
+use parking_lot::Mutex;
+
+use crate::error::{Error, Result};
+
+pub(crate) struct Spool {
+    budget: usize,
+    used: Arc<AtomicUsize>,
+    /// It has no name, so not even a crash leaves it behind.
+    file: Mutex<Option<File>>,
+}
+
+/// A batch in the spool.
+pub(crate) struct Slot {
+    pub rows: usize,
+    /// What it takes in memory.
+    pub bytes: usize,
+    home: Home,
+}
+
+enum Home {
+    Memory(RecordBatch, Lease),
+    Disk { offset: u64 },
+}
+
+/// A part of the spool's memory, given back when dropped.
+pub(crate) struct Lease(Arc<AtomicUsize>, usize);
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.0.fetch_sub(self.1, Ordering::Relaxed);
+    }
+}
+
+impl Spool {
+    pub fn new(budget: usize) -> Self {
+        Self { budget, used: Arc::default(), file: Mutex::default() }
+    }
+
+    pub fn lease(&self, bytes: usize) -> Option<Lease> {
+        let before = self.used.fetch_add(bytes, Ordering::Relaxed);
+        Some(Lease(self.used.clone(), bytes)).filter(|_| before + bytes <= self.budget)
+    }
+
+    pub fn put(&self, batch: &RecordBatch) -> Result<Slot> {
+        let columns = batch.columns().iter().map(compact).collect();
+        let batch = RecordBatch::try_new(batch.schema(), columns)?;
+        let (rows, bytes) = (batch.num_rows(), footprint(batch.columns()));
+        if let Some(lease) = self.lease(bytes) {
+            return Ok(Slot { rows, bytes, home: Home::Memory(batch, lease) });
+        }
+        let mut writer = StreamWriter::try_new(Vec::with_capacity(bytes + 4096), batch.schema_ref())?;
+        writer.write(&batch)?;
+        let encoded = writer.into_inner()?;
+        let offset = self.with_file(|file| {
+            let offset = file.seek(SeekFrom::End(0))?;
+            file.write_all(&encoded).map(|()| offset)
+        })?;
+        Ok(Slot { rows, bytes: encoded.len(), home: Home::Disk { offset } })
+    }
+
+    pub fn get(&self, slot: &Slot) -> Result<RecordBatch> {
+        let offset = match &slot.home {
+            Home::Memory(batch, _lease) => return Ok(batch.clone()),
+            Home::Disk { offset } => *offset,
+        };
+        let mut encoded = vec![0; slot.bytes];
+        self.with_file(|file| {
+            file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(&mut encoded))
+        })?;
+        let batch = StreamDecoder::new().decode(&mut Buffer::from_vec(encoded))?;
+        batch.ok_or_else(|| Error::scratch("a spilled batch is cut short"))
+    }
+
+    fn with_file<T>(&self, work: impl FnOnce(&mut File) -> std::io::Result<T>) -> Result<T> {
+        let mut guard = self.file.lock();
+        let file = match &mut *guard {
+            Some(file) => file,
+            none => none.insert(tempfile::tempfile().map_err(Error::scratch)?),
+        };
+        work(file).map_err(Error::scratch)
+    }
+}
+
+/// Text points into the bytes that were read; a copy lets those go.
+pub(crate) fn compact(array: &ArrayRef) -> ArrayRef {
+    let held = |buffers: &[Buffer]| buffers.iter().map(Buffer::capacity).sum::<usize>();
+    match array.data_type() {
+        DataType::Utf8View => {
+            let text = array.as_string_view();
+            let wasteful = held(text.data_buffers()) > text.total_buffer_bytes_used();
+            if wasteful { Arc::new(text.gc()) } else { array.clone() }
+        }
+        DataType::BinaryView => Arc::new(array.as_binary_view().gc()),
+        _ => array.clone(),
+    }
+}
+
+/// The memory that these arrays keep alive, counting a shared buffer once.
+pub(crate) fn footprint(columns: &[ArrayRef]) -> usize {
+    fn collect(data: &ArrayData, buffers: &mut Vec<(usize, usize)>) {
+        let own = data.buffers().iter().chain(data.nulls().map(|nulls| nulls.buffer()));
+        buffers.extend(
+            own.map(|buffer| (buffer.data_ptr().as_ptr() as usize, buffer.capacity().max(buffer.len()))),
+        );
+        data.child_data().iter().for_each(|child| collect(child, buffers));
+    }
+    let mut buffers = Vec::new();
+    columns.iter().for_each(|column| collect(&column.to_data(), &mut buffers));
+    buffers.sort_unstable();
+    buffers.dedup_by_key(|(address, _)| *address);
+    buffers.iter().map(|(_, bytes)| bytes).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::StringViewArray;
+
+    use super::*;
+
+    #[test]
+    fn batches_come_back_the_same_from_memory_and_from_disk() {
+        let spool = Spool::new(20_000);
+        let batches: Vec<_> = (0..8)
+            .map(|n| {
+                let text = StringViewArray::from_iter_values(
+                    (0..100).map(|row| format!("batch {n} and its row {row}")),
+                );
+                RecordBatch::try_from_iter([("text", Arc::new(text) as ArrayRef)]).unwrap()
+            })
+            .collect();
+        let slots: Vec<_> = batches.iter().map(|batch| spool.put(batch).unwrap()).collect();
+        assert!(matches!(slots[0].home, Home::Memory(..)) && matches!(slots[7].home, Home::Disk { .. }));
+        assert_eq!(slots.iter().map(|slot| spool.get(slot).unwrap()).collect::<Vec<_>>(), batches);
+        drop(slots);
+        assert_eq!(spool.used.load(Ordering::Relaxed), 0);
+    }
+}
