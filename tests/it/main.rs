@@ -1,4 +1,5 @@
 //! The end-to-end tests. They are one binary, because each would link all of DataFusion.
 
 mod cases;
+mod properties;
 mod support;

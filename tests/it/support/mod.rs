@@ -86,6 +86,11 @@ impl Sandbox {
         stored::select(&self.table_path(table), columns)
     }
 
+    /// The rows that replaying the table's change data feed leaves, as `select` gives them.
+    pub fn replay_feed(&self, table: &str, columns: &str) -> Vec<String> {
+        stored::replay_feed(&self.table_path(table), columns)
+    }
+
     /// Every file of the lake and its content.
     pub fn lake(&self) -> BTreeMap<PathBuf, Vec<u8>> {
         files(&self.path("lake"))

@@ -1,12 +1,12 @@
 //! Reads a stored table with delta-rs, without any code of ours.
 
 use std::path::Path;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::{Array, RecordBatch};
 use arrow::util::display::array_value_to_string;
 use deltalake::DeltaTable;
-use deltalake::delta_datafusion::create_session;
+use deltalake::delta_datafusion::{DeltaCdfTableProvider, create_session};
 use tokio::runtime::Runtime;
 use url::Url;
 
@@ -25,6 +25,26 @@ pub fn select(folder: &Path, columns: &str) -> Vec<String> {
         session.sql(&format!("SELECT {columns} FROM t")).await.unwrap().collect().await.unwrap()
     });
     let mut rows: Vec<_> = batches.iter().flat_map(lines).collect();
+    rows.sort();
+    rows
+}
+
+/// The rows that replaying the whole change data feed leaves, as `select` gives them.
+pub fn replay_feed(folder: &Path, columns: &str) -> Vec<String> {
+    let sql = format!("SELECT _change_type IN ('insert', 'update_postimage') AS comes, {columns} FROM feed ORDER BY _commit_version, comes");
+    let batches = RUNTIME.block_on(async {
+        let feed = open(folder).await.unwrap().scan_cdf().with_starting_version(0);
+        let session = create_session().into_inner();
+        session.register_table("feed", Arc::new(DeltaCdfTableProvider::try_new(feed).unwrap())).unwrap();
+        session.sql(&sql).await.unwrap().collect().await.unwrap()
+    });
+    let mut rows: Vec<String> = Vec::new();
+    for change in batches.iter().flat_map(lines) {
+        match change.split_once(" | ").unwrap() {
+            ("true", row) => rows.push(row.to_owned()),
+            (_, row) => _ = rows.swap_remove(rows.iter().position(|known| known == row).expect(row)),
+        }
+    }
     rows.sort();
     rows
 }
