@@ -67,9 +67,9 @@ impl Console {
     }
 
     /// Prints a document that is a JSON object already, and so stands for itself in either format.
-    pub fn document(&mut self, json: &Value) {
+    pub fn document(&mut self, json: &str) {
         self.mode = Mode::Text { quiet: true };
-        self.write(&format!("{json:#}\n"));
+        self.write(json);
     }
 
     /// Adds an entry to the JSON object's `tables`.
