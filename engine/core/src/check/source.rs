@@ -3,7 +3,7 @@
 use super::{Surroundings, names, paths, placed};
 use crate::diagnostic::Diagnostic;
 use crate::dictionary::{self, Dictionary, Text, text, texts};
-use crate::document::At;
+use crate::document::{At, ScalarKind};
 use crate::plan::{Format, Query, Source, TableRef};
 use crate::suggest::{closest, code};
 
@@ -104,7 +104,7 @@ impl Options<'_> {
             delimiter: self.option(
                 "delimiter",
                 &written.delimiter,
-                r#"one or more characters, such as `;` or `"\t"`"#,
+                r#"one or more characters, such as `";"`, `"|"` or `"\t"`"#,
                 |text| one_line(if text == r"\t" || text.eq_ignore_ascii_case("tab") { "\t" } else { text }),
             ),
             quote: self.option(
@@ -156,6 +156,10 @@ impl Options<'_> {
             on_duplicate_file: written.on_duplicate_file.unwrap_or_default(),
             ..Source::default()
         };
+        if self.at.get("comment").scalar() == Some((ScalarKind::Null, "")) {
+            let fault = self.at.get("comment").error("invalid_value", "`comment` has no value");
+            self.faults.push(fault.with_help(r##"`#` starts a comment in YAML too; write `"#"`"##));
+        }
         self.check_clashes(&source);
         source
     }

@@ -163,7 +163,7 @@ impl<'a> Found<'a> {
         let fault = self.at.name().error("missing_key", format!("{} lacks the key `{key}`", self.subject()));
         let wanted = &self.schema["properties"][key];
         Some(fault.with_help(match choices(wanted).as_slice() {
-            [] => format!("add it. {}", wanted["description"].as_str().unwrap_or_default()),
+            [] => format!("add it ({})", in_passing(wanted["description"].as_str().unwrap_or_default())),
             choices => format!("add it, with the value {}", list(choices.iter().copied().map(code), "or")),
         }))
     }
@@ -180,6 +180,9 @@ impl<'a> Found<'a> {
                 false => fault(format!("{subject} must be {expected}, not {is}")).with_help(self.example("")),
             };
         };
+        if kind == ScalarKind::Null && self.path.is_empty() {
+            return fault("the file is empty".to_owned()).with_help(self.example(text));
+        }
         if kind == ScalarKind::Null {
             let help = if text.is_empty() {
                 format!("give it {expected}")
@@ -218,6 +221,12 @@ impl<'a> Found<'a> {
             _ => "put it in quotes if it is text".to_owned(),
         }
     }
+}
+
+/// The first sentence of a description, as a part of another.
+fn in_passing(description: &str) -> String {
+    let mut letters = description.split(". ").next().unwrap_or_default().trim_end_matches('.').chars();
+    letters.next().map(|first| first.to_ascii_lowercase()).into_iter().chain(letters).collect()
 }
 
 fn choices(schema: &Value) -> Vec<&str> {

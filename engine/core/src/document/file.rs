@@ -57,26 +57,17 @@ impl File {
         }
     }
 
-    /// The first character that YAML does not allow, or would silently misread.
+    /// The first character that YAML does not allow.
     fn unreadable(self: &Arc<Self>, broken: bool) -> Option<Diagnostic> {
-        static ODD_INDENT: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new("(?m)^ *([\u{a0}\u{2007}\u{202f}\u{3000}])").expect("a valid pattern")
-        });
         let at = |start: usize| self.place(start..start);
         if broken {
             let fault =
                 at(self.text.find('\u{fffd}')?).error("encoding", "the file is not UTF-8 or UTF-16 text");
             return Some(fault.with_help("save it with the encoding UTF-8"));
         }
-        if let Some(start) = self.text.find(|c: char| c.is_ascii_control() && !matches!(c, '\n' | '\t')) {
-            let fault = at(start).error("encoding", "the file holds a control character");
-            return Some(
-                fault.with_help("remove it, or save the file as plain text with the encoding UTF-8"),
-            );
-        }
-        let start = ODD_INDENT.captures(&self.text)?.get(1)?.start();
-        let fault = at(start).error("syntax", "this line is indented with a no-break space");
-        Some(fault.with_help("indent with plain spaces; text copied from a web page often has these"))
+        let start = self.text.find(|c: char| c.is_ascii_control() && !matches!(c, '\n' | '\t'))?;
+        let fault = at(start).error("encoding", "the file holds a control character");
+        Some(fault.with_help("remove it, or save the file as plain text with the encoding UTF-8"))
     }
 
     pub fn place(self: &Arc<Self>, span: Range<usize>) -> Place {

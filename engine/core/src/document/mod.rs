@@ -8,6 +8,7 @@ mod conform;
 mod cursor;
 mod file;
 mod parse;
+mod syntax;
 mod typed;
 
 use std::ops::Range;

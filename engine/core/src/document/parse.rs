@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use serde_saphyr::granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput, Tag};
+use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 
-use super::{Content, Entry, File, Node, ScalarKind};
+use super::{Content, Entry, File, Node, ScalarKind, syntax};
 use crate::diagnostic::Diagnostic;
 use crate::suggest::code;
 
@@ -45,7 +45,7 @@ impl Builder<'_> {
     /// The next value, or None at the end of the enclosing list, mapping or file.
     fn node(&mut self, depth: usize) -> Parsed<Option<Node>> {
         while let Some(next) = self.events.next() {
-            let (event, span) = next.map_err(|error| self.syntax(&error))?;
+            let (event, span) = next.map_err(|error| syntax::explain(self.file, &error))?;
             let span = span.byte_range().unwrap_or_default();
             self.admit(1, depth, &span)?;
             let as_text = self.tagged_as_text(event.tag(), &span);
@@ -87,7 +87,17 @@ impl Builder<'_> {
                 let fault = place.error("syntax", "a key must be text, not a list or mapping");
                 return Err(fault.with_help("put text that starts with `{` or `[` in quotes").into());
             };
-            if self.file.text.get(key.span.clone()) == Some("<<") {
+            let written = self.file.text.get(key.span.clone()).unwrap_or_default();
+            // YAML takes a no-break space, or a comment in JSON, for the start of a key.
+            if written.starts_with(char::is_whitespace)
+                || written.starts_with("//")
+                || written.starts_with("/*")
+            {
+                let fault = place.error("syntax", "this key starts like a comment, or with an unusual space");
+                let quote = || fault.with_help("remove that, or put the key in quotes");
+                return Err(syntax::telltale(self.file).unwrap_or_else(quote).into());
+            }
+            if written == "<<" {
                 inherited.push(value);
             } else if let Some(first) = entries.get(&name) {
                 let line = self.file.line_at(first.key.start).0 + 1;
@@ -151,44 +161,6 @@ impl Builder<'_> {
             self.faults.push(fault.with_help("put text that starts with `!` in quotes"));
         }
         tag.core_suffix() == Some("str")
-    }
-
-    fn syntax(&self, error: &ScanError) -> Box<Diagnostic> {
-        let text = &self.file.text;
-        let start = text.char_indices().nth(error.marker().index()).map_or(text.len(), |(byte, _)| byte);
-        // At the end of the file, the last line that has text says more than the empty one after it.
-        let start = start.min(text.trim_end().len());
-        let (_, line_start, line) = self.file.line_at(start);
-        let indent = &line[..line.len() - line.trim_start().len()];
-        if let Some(tab) = indent.find('\t').filter(|_| !text.trim_start().starts_with('{')) {
-            let place = self.file.place(line_start + tab..line_start + tab + 1);
-            let fault = place.error("syntax", "this line is indented with a tab");
-            return fault.with_help("YAML allows only spaces there; replace each tab with spaces").into();
-        }
-        let fault =
-            self.file.place(start..start).error("syntax", format!("not valid YAML: {}", error.info()));
-        fault.with_help(cure(error.kind())).into()
-    }
-}
-
-fn cure(kind: &ErrorKind) -> &'static str {
-    match kind {
-        ErrorKind::UnknownQuotedScalarEscape { .. } | ErrorKind::InvalidQuotedScalarHexEscape { .. } => {
-            "a backslash starts an escape inside double quotes; use single quotes, or double the backslash"
-        }
-        ErrorKind::UnclosedQuotedScalar { .. } => "close the quote",
-        ErrorKind::UnknownAnchor { .. } => "put text that starts with `*` in quotes",
-        ErrorKind::UnclosedFlowCollection { .. }
-        | ErrorKind::MismatchedFlowCollectionEnd { .. }
-        | ErrorKind::MisplacedFlowCollectionEnd { .. }
-        | ErrorKind::ExpectedFlowMappingSeparator { .. }
-        | ErrorKind::ExpectedFlowSequenceSeparator { .. } => {
-            "check the brackets and commas, and put a value that holds one of `{}[],` in quotes"
-        }
-        _ => {
-            "check the indentation, and put the whole value in quotes if it holds `: ` or starts with a quote, \
-             a backtick or another sign"
-        }
     }
 }
 

@@ -46,6 +46,10 @@ fn a_file_that_cannot_be_read_names_the_place_and_the_cause() {
         (&b"a:\n\tb: 1\n"[..], "f:2:1", "tab"),
         (b"a:\n  b: caf\xe9\n", "f:2:9", "UTF-8"),
         ("a:\n\u{a0}\u{a0}b: 1\n".as_bytes(), "f:2:1", "no-break"),
+        ("a:\n  b:\u{a0}1\n  c: 2\n".as_bytes(), "f:2:5", "no-break"),
+        (b"```yaml\na: 1\n```\n", "f:1:1", "Markdown"),
+        (b"a:\n<<<<<<< HEAD\n  b: 1\n=======\n", "f:2:1", "merge conflict"),
+        (b"{\n  // why\n  \"a\": {\"b\": 1}\n}", "f:2:3", "no comments"),
         (b"a: 1\n\0b: 2\n", "f:2:1", "control character"),
         (b"a: \"\\d+\"\n", "f:1", "single quotes"),
         (b"a: 1\n---\nb: 2\n", "f:3:1", "second YAML document"),
@@ -56,6 +60,11 @@ fn a_file_that_cannot_be_read_names_the_place_and_the_cause() {
         let told = refusal(bytes);
         assert!(told.starts_with(place) && told.contains(cause), "{told}");
     }
+}
+
+#[test]
+fn what_would_break_a_line_of_keys_is_plain_text_in_a_description() {
+    assert!(Document::parse("f", "a: |\n  \u{3000}note: one\n  \ttwo\n  // three\n".as_bytes()).is_ok());
 }
 
 #[test]

@@ -88,6 +88,7 @@ fn sources() {
         source encoding: klingon => klingon | windows-1252
         source timezone: Europe/Madird => Europe/Madird | `Europe/Madrid`
         source decimal: "," && source thousands: "," => "," | decimal mark
+        source comment: # => comment | starts a comment in YAML
         source quote: ab => ab | one ASCII sign
     "#,
     );
