@@ -17,7 +17,10 @@ pub enum DataType {
     BigInt,
     Float,
     Double,
-    Decimal { precision: u8, scale: u8 },
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
     Date,
     /// Microseconds in UTC, years 1 to 9999.
     Timestamp,
@@ -81,7 +84,8 @@ impl fmt::Display for DataType {
             Self::Array(item) => return write!(f, "array<{item}>"),
             Self::Map(key, value) => return write!(f, "map<{key},{value}>"),
             Self::Struct(fields) => {
-                let fields: Vec<_> = fields.iter().map(|(name, kind)| format!("{}:{kind}", quote_field(name))).collect();
+                let fields: Vec<_> =
+                    fields.iter().map(|(name, kind)| format!("{}:{kind}", quote_field(name))).collect();
                 return write!(f, "struct<{}>", fields.join(","));
             }
         })

@@ -45,7 +45,8 @@ fn merged(files: &[Vec<Change>], mode: Mode) -> Vec<String> {
     let (mut rows, mut deleted_at) = (BTreeMap::<u32, Change>::new(), BTreeMap::<u32, u32>::new());
     for file in files {
         for change in file {
-            let newest = rows.get(&change.key).map(|row| row.version).max(deleted_at.get(&change.key).copied());
+            let newest =
+                rows.get(&change.key).map(|row| row.version).max(deleted_at.get(&change.key).copied());
             if newest > Some(change.version) {
                 continue;
             }
@@ -91,18 +92,33 @@ fn check(mode: Mode, seed: u64, threads: u32) {
         "n": {"data_type": "int", "delta_column": mode != Mode::MergeWithoutVersions},
     });
     sandbox.define("t", &json!({"table": table, "columns": columns}));
-    let shown = if mode == Mode::History { "k, v, n, _valid_from, _valid_to, _is_current" } else { "k, v, n" };
+    let shown =
+        if mode == Mode::History { "k, v, n, _valid_from, _valid_to, _is_current" } else { "k, v, n" };
     for (at, file) in files.iter().enumerate() {
-        let line = |row: &Change| format!("{},{},{},{}\n", row.key, row.value, row.version, if row.deletes { 'D' } else { 'U' });
-        sandbox.write(format!("in/t/{at}.csv"), format!("k,v,n,op\n{}", String::from_iter(file.iter().map(line))));
+        let line = |row: &Change| {
+            format!("{},{},{},{}\n", row.key, row.value, row.version, if row.deletes { 'D' } else { 'U' })
+        };
+        sandbox.write(
+            format!("in/t/{at}.csv"),
+            format!("k,v,n,op\n{}", String::from_iter(file.iter().map(line))),
+        );
         if random.bool() || at + 1 == files.len() {
             apply(&sandbox, threads, &[]);
-            let expected = if mode == Mode::History { history(&files[..=at]) } else { merged(&files[..=at], mode) };
-            assert_eq!(sandbox.select("t", shown), expected, "{mode:?}, seed {seed}, {threads} threads, file {at}");
+            let expected =
+                if mode == Mode::History { history(&files[..=at]) } else { merged(&files[..=at], mode) };
+            assert_eq!(
+                sandbox.select("t", shown),
+                expected,
+                "{mode:?}, seed {seed}, {threads} threads, file {at}"
+            );
         }
     }
     let all = format!("{shown}, _source_file, _source_line");
-    assert_eq!(sandbox.replay_feed("t", &all), sandbox.select("t", &all), "{mode:?}, seed {seed}, {threads} threads");
+    assert_eq!(
+        sandbox.replay_feed("t", &all),
+        sandbox.select("t", &all),
+        "{mode:?}, seed {seed}, {threads} threads"
+    );
 }
 
 fn check_all(mode: Mode) {

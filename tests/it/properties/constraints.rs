@@ -21,12 +21,16 @@ fn define(sandbox: &Sandbox, table: &Value, self_reference: bool) {
     let int = json!({"data_type": "int"});
     let columns = json!({"k": {"data_type": "int", "key": true}, "u": int, "parent": int, "p": {"data_type": "int", "partition": true}});
     let rules = json!({"ok": {"type": "expression", "expr": "p < 4", "severity": "QUARANTINE"}});
-    sandbox.define("t", &json!({"table": table, "columns": columns, "quality_rules": rules, "constraints": constraints}));
+    sandbox.define(
+        "t",
+        &json!({"table": table, "columns": columns, "quality_rules": rules, "constraints": constraints}),
+    );
 }
 
 /// `k, u, parent, p`, where 0 in the middle two is NULL.
 fn write_file(sandbox: &Sandbox, name: &str, random: &mut Rng) -> Vec<[u32; 4]> {
-    let row = |_| [random.u32(1..30), random.u32(0..40), random.u32(0..30) * random.u32(0..2), random.u32(0..5)];
+    let row =
+        |_| [random.u32(1..30), random.u32(0..40), random.u32(0..30) * random.u32(0..2), random.u32(0..5)];
     let rows: Vec<_> = (0..20).map(row).collect();
     let cell = |number: u32| if number == 0 { String::new() } else { number.to_string() };
     let lines = rows.iter().map(|&[k, u, parent, p]| format!("{k},{},{},{p}\n", cell(u), cell(parent)));
@@ -41,7 +45,9 @@ fn in_an_append_the_first_row_that_passes_keeps_its_keys() {
         define(&sandbox, &json!({}), false);
         let (mut keys, mut values, mut kept) = (BTreeSet::new(), BTreeSet::new(), Vec::new());
         for file in 0..4 {
-            for (at, [k, u, _, p]) in write_file(&sandbox, &file.to_string(), &mut random).into_iter().enumerate() {
+            for (at, [k, u, _, p]) in
+                write_file(&sandbox, &file.to_string(), &mut random).into_iter().enumerate()
+            {
                 if p < 4 && !keys.contains(&k) && (u == 0 || !values.contains(&u)) {
                     keys.insert(k);
                     values.insert(u);
@@ -66,13 +72,20 @@ fn stays_whole(table: &Value, self_reference: bool) {
                 let prefix = if table["write_mode"] == "overwrite" { 0 } else { run };
                 (0..2).for_each(|file| _ = write_file(&sandbox, &format!("{prefix}-{file}"), &mut random));
                 apply(&sandbox, threads, &[]);
-                let whole = sandbox.select("t", "count(*) > 0, count(*) = count(DISTINCT k), count(u) = count(DISTINCT u)");
+                let whole = sandbox
+                    .select("t", "count(*) > 0, count(*) = count(DISTINCT k), count(u) = count(DISTINCT u)");
                 assert_eq!(whole, ["true | true | true"], "seed {seed}, run {run}");
                 let keys = sandbox.select("t", "k");
                 let is_orphan = |parent: &String| parent != "NULL" && !keys.contains(parent);
-                assert!(!self_reference || !sandbox.select("t", "parent").iter().any(is_orphan), "seed {seed}, run {run}");
+                assert!(
+                    !self_reference || !sandbox.select("t", "parent").iter().any(is_orphan),
+                    "seed {seed}, run {run}"
+                );
             }
-            (sandbox.select("t", "k, u, parent, p"), sandbox.select("t_quarantine", "_source_file, _source_line, _violations"))
+            (
+                sandbox.select("t", "k, u, parent, p"),
+                sandbox.select("t_quarantine", "_source_file, _source_line, _violations"),
+            )
         });
         assert_eq!(ends[0], ends[1], "seed {seed}");
     }

@@ -13,11 +13,19 @@ fn same_with_little_memory(patch: &Value) -> Sandbox {
     let [(_, plenty), (sandbox, little)] = [(1, "2GB"), (3, "32MB")].map(|(threads, limit)| {
         let (sandbox, mut random) = (Sandbox::new(), Rng::with_seed(1));
         let int = json!({"data_type": "int"});
-        sandbox.define("t", &json!({"columns": {"k": int, "x": int, "y": int, "text": {"data_type": "string"}}}));
+        sandbox.define(
+            "t",
+            &json!({"columns": {"k": int, "x": int, "y": int, "text": {"data_type": "string"}}}),
+        );
         sandbox.define("t", patch);
         for file in 0..2 {
-            let line = |k| format!("{k},{},{},{:0>200}\n", random.u32(..120), random.u32(..1_000_000), random.u32(..));
-            sandbox.write(format!("in/t/{file}.csv"), format!("k,x,y,text\n{}", String::from_iter((0..ROWS).map(line))));
+            let line = |k| {
+                format!("{k},{},{},{:0>200}\n", random.u32(..120), random.u32(..1_000_000), random.u32(..))
+            };
+            sandbox.write(
+                format!("in/t/{file}.csv"),
+                format!("k,x,y,text\n{}", String::from_iter((0..ROWS).map(line))),
+            );
         }
         let rows = apply(&sandbox, threads, &["--memory-limit", limit])["rows"].take();
         let sums = "count(*), sum(k * 7 + x), sum(y), sum(CAST(text AS BIGINT) % (k + 1)), sum(_source_line)";

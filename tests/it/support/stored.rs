@@ -31,7 +31,9 @@ pub fn select(folder: &Path, columns: &str) -> Vec<String> {
 
 /// The rows that replaying the whole change data feed leaves, as `select` gives them.
 pub fn replay_feed(folder: &Path, columns: &str) -> Vec<String> {
-    let sql = format!("SELECT _change_type IN ('insert', 'update_postimage') AS comes, {columns} FROM feed ORDER BY _commit_version, comes");
+    let sql = format!(
+        "SELECT _change_type IN ('insert', 'update_postimage') AS comes, {columns} FROM feed ORDER BY _commit_version, comes"
+    );
     let batches = RUNTIME.block_on(async {
         let feed = open(folder).await.unwrap().scan_cdf().with_starting_version(0);
         let session = create_session().into_inner();
