@@ -32,7 +32,7 @@ pub(crate) fn from_array(values: &ArrayRef, to: &DataType, spelling: &Spelling) 
         _ if from.is_string() => {
             let strings = cast(values, &Arrow::Utf8View)?;
             let cells = strings.as_string_view().iter().map(|text| cell(Kind::Text, text));
-            from_cells(cells, to, spelling)
+            from_cells(&Vec::from_iter(cells), to, spelling)
         }
         _ if from.is_binary() && *to == DataType::Binary => relaid(),
         _ if from.is_binary() => {
@@ -42,7 +42,7 @@ pub(crate) fn from_array(values: &ArrayRef, to: &DataType, spelling: &Spelling) 
                     Ok(text) => cell(Kind::Text, text),
                     Err(_) => Cell::new(Kind::Garbled, "?"),
                 });
-            from_cells(cells, to, spelling)
+            from_cells(&Vec::from_iter(cells), to, spelling)
         }
         _ if from.is_numeric() && lists_a_number(spelling) => through_text(values, to, spelling),
         Arrow::Timestamp(..) | Arrow::Date32 | Arrow::Date64 if is_time => {
@@ -74,7 +74,7 @@ pub(super) fn through_text(values: &ArrayRef, to: &DataType, spelling: &Spelling
         _ => Kind::Moment,
     };
     let texts: Vec<_> = (0..values.len()).map(|row| show::text(values, row)).collect();
-    from_cells(texts.iter().map(|text| cell(kind, text.as_deref())), to, spelling)
+    from_cells(&Vec::from_iter(texts.iter().map(|text| cell(kind, text.as_deref()))), to, spelling)
 }
 
 fn cell(kind: Kind, text: Option<&str>) -> Cell<'_> {

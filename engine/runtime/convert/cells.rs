@@ -57,12 +57,8 @@ struct Gaps<'a> {
     misfits: Vec<(u32, Misfit)>,
 }
 
-pub(crate) fn from_cells<'c>(
-    cells: impl Iterator<Item = Cell<'c>>,
-    to: &DataType,
-    spelling: &Spelling,
-) -> Result<Converted> {
-    let mut builder = Builder::new(to, spelling, Buffer::default(), cells.size_hint().0);
+pub(crate) fn from_cells(cells: &[Cell], to: &DataType, spelling: &Spelling) -> Result<Converted> {
+    let mut builder = Builder::new(to, spelling, Buffer::default(), cells.len());
     builder.extend(cells);
     builder.finish()
 }
@@ -102,7 +98,7 @@ impl<'a> Builder<'a> {
         Self { to, spelling, scalars: Scalars::new(spelling), gaps, values }
     }
 
-    pub fn extend<'c>(&mut self, cells: impl Iterator<Item = Cell<'c>>) {
+    pub fn extend(&mut self, cells: &[Cell]) {
         let Self { scalars, gaps, .. } = self;
         match &mut self.values {
             Values::Boolean(values) => gaps.fill(values, cells, boolean),
@@ -173,26 +169,25 @@ impl<'a> Builder<'a> {
 }
 
 impl Gaps<'_> {
-    #[inline(always)]
+    #[inline(never)]
     fn fill<'c, T: Default>(
         &mut self,
         values: &mut Vec<T>,
-        cells: impl Iterator<Item = Cell<'c>>,
+        cells: &[Cell<'c>],
         mut read: impl FnMut(Cell<'c>) -> Result<T, Misfit>,
     ) {
         let any_listed = !self.null_values.is_empty();
-        for cell in cells {
-            let row = values.len() as u32;
+        let first = values.len() as u32;
+        values.extend(cells.iter().enumerate().map(|(at, &cell)| {
             if (cell.text.is_empty() || any_listed) && self.is_null(cell) {
-                self.nulls.push(row);
-                values.push(T::default());
-                continue;
+                self.nulls.push(first + at as u32);
+                return T::default();
             }
-            values.push(read(cell).unwrap_or_else(|misfit| {
-                self.misfits.push((row, misfit));
+            read(cell).unwrap_or_else(|misfit| {
+                self.misfits.push((first + at as u32, misfit));
                 T::default()
-            }));
-        }
+            })
+        }));
     }
 
     #[inline]

@@ -53,20 +53,15 @@ pub(super) fn from_json(
     match to {
         DataType::Struct(fields) => {
             let cells = parent.by_field(fields, &keys, &values, &offsets, spelling);
-            let children = cells
-                .into_iter()
-                .zip(fields)
-                .map(|(cells, (_, to))| from_cells(cells.into_iter(), to, spelling));
+            let children =
+                cells.into_iter().zip(fields).map(|(cells, (_, to))| from_cells(&cells, to, spelling));
             parent.into_struct(to, children.collect::<Result<_>>()?)
         }
         DataType::Map(key, value) => {
-            let keys =
-                from_cells(keys.into_iter(), key, &Spelling { null_values: None, ..spelling.clone() })?;
-            parent.into_list(to, &offsets, vec![keys, from_cells(values.into_iter(), value, spelling)?])
+            let keys = from_cells(&keys, key, &Spelling { null_values: None, ..spelling.clone() })?;
+            parent.into_list(to, &offsets, vec![keys, from_cells(&values, value, spelling)?])
         }
-        DataType::Array(item) => {
-            parent.into_list(to, &offsets, vec![from_cells(values.into_iter(), item, spelling)?])
-        }
+        DataType::Array(item) => parent.into_list(to, &offsets, vec![from_cells(&values, item, spelling)?]),
         _ => Err(Error::internal(format!("{to} is not nested"))),
     }
 }

@@ -31,12 +31,13 @@ impl<'a> Columns<'a> {
         Self { wanted, builders: builders.collect() }
     }
 
-    /// Adds some rows. `cells` gives those of one input.
-    #[inline]
-    pub fn extend<'c, I: Iterator<Item = Cell<'c>>>(&mut self, cells: impl Fn(usize) -> I) {
+    /// Adds one of the [`tiles`]. `gather` fills in the cells of one input.
+    pub fn extend<'c>(&mut self, rows: usize, gather: impl Fn(usize, &mut [Cell<'c>])) {
+        let cells = &mut [Cell::NULL; TILE][..rows];
         for (builder, read) in self.builders.iter_mut().zip(&self.wanted.reads) {
             if let Some(builder) = builder {
-                builder.extend(cells(read.input));
+                gather(read.input, cells);
+                builder.extend(cells);
             }
         }
     }

@@ -10,6 +10,7 @@ mod misfit;
 mod moment;
 mod names;
 mod number;
+mod plain;
 mod time;
 mod utf8;
 

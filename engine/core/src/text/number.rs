@@ -4,6 +4,7 @@ use std::fmt::{Display, Write};
 use std::str::FromStr;
 
 use super::Misfit;
+use super::plain::{Plain, plain};
 
 /// Marks that can only stand between groups of digits.
 const GROUP_MARKS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
@@ -46,12 +47,6 @@ impl Marks {
     }
 }
 
-/// A number of at most 18 characters that is only a sign, digits and one inner dot.
-struct Plain {
-    digits: i64,
-    decimals: usize,
-}
-
 /// Any number, taken apart. `whole` still has its group marks.
 struct Parts<'a> {
     negative: bool,
@@ -79,7 +74,7 @@ impl Numbers {
         if self.decimal.is_none() { self.seen } else { Marks::default() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn integer(&mut self, text: &str) -> Result<i64, Misfit> {
         match plain(text.as_bytes()) {
             Some(Plain { digits, decimals: 0 }) => Ok(digits),
@@ -88,7 +83,7 @@ impl Numbers {
     }
 
     /// The number times ten to the power of `scale`.
-    #[inline]
+    #[inline(always)]
     pub fn scaled(&mut self, text: &str, scale: u8) -> Result<i128, Misfit> {
         if let Some(Plain { digits, decimals }) = plain(text.as_bytes())
             && let Some(power) = POWERS[..=18].get(usize::from(scale).wrapping_sub(decimals))
@@ -226,29 +221,6 @@ impl Parts<'_> {
     fn digits(&self) -> impl Iterator<Item = u8> {
         self.whole.bytes().chain(self.fraction.bytes()).filter(u8::is_ascii_digit)
     }
-}
-
-#[inline]
-fn plain(text: &[u8]) -> Option<Plain> {
-    let (negative, text) = match text {
-        [b'-', rest @ ..] => (true, rest),
-        _ => (false, text),
-    };
-    if text.is_empty() || text.len() > 18 {
-        return None;
-    }
-    let (mut digits, mut decimals) = (0, 0);
-    for (at, &byte) in text.iter().enumerate() {
-        let digit = byte.wrapping_sub(b'0');
-        if digit < 10 {
-            digits = digits * 10 + i64::from(digit);
-        } else if byte == b'.' && decimals == 0 && at + 1 < text.len() {
-            decimals = text.len() - at - 1;
-        } else {
-            return None;
-        }
-    }
-    Some(Plain { digits: if negative { -digits } else { digits }, decimals })
 }
 
 fn all_digits(text: &str) -> bool {

@@ -20,7 +20,7 @@ pub struct Times {
 }
 
 impl Times {
-    #[inline]
+    #[inline(always)]
     pub fn date(&self, text: &str) -> Result<i32, Misfit> {
         if self.pattern.is_none()
             && let Some(day) = text.as_bytes().try_into().ok().and_then(iso_day)
@@ -144,7 +144,7 @@ fn pair(tens: u8, ones: u8) -> u32 {
 }
 
 /// `2024-01-31`, if that day exists.
-#[inline]
+#[inline(always)]
 fn iso_day(text: &[u8; 10]) -> Option<i32> {
     const LENGTHS: [u32; 12] = [31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
     const AFTER_MARCH: [u32; 12] = [306, 337, 0, 31, 61, 92, 122, 153, 184, 214, 245, 275];

@@ -28,6 +28,14 @@ impl Text {
         &self.string
     }
 
+    /// Marks the cells of this text that hold a bad byte.
+    #[inline]
+    pub fn check(&self, cells: &mut [Cell]) {
+        if self.garbled {
+            cells.iter_mut().for_each(|cell| *cell = self.checked(*cell));
+        }
+    }
+
     /// Marks a cell of this text that holds a bad byte.
     #[inline]
     pub fn checked<'a>(&self, cell: Cell<'a>) -> Cell<'a> {

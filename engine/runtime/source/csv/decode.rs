@@ -38,10 +38,7 @@ pub(super) fn rows(piece: Piece, layout: Arc<Layout>) -> Result<Rows> {
         header.fields[input].is_some()
     });
     for tile in tiles(sound.len()) {
-        columns.extend(|input| {
-            let (records, field) = (&records, field(input));
-            sound[tile.clone()].iter().map(move |record| records.cell(record, field))
-        });
+        columns.extend(tile.len(), |input, cells| records.column(&sound[tile.clone()], field(input), cells));
     }
     let values =
         columns.finish(|row, input| records.cell(&sound[row], field(input)).show().map(String::from))?;

@@ -131,7 +131,9 @@ impl Span {
             header.fields[input].is_some()
         });
         for tile in tiles(self.rows.len()) {
-            columns.extend(|input| tile.clone().map(move |row| cell(row, input)));
+            columns.extend(tile.len(), |input, cells| {
+                cells.iter_mut().zip(tile.clone()).for_each(|(place, row)| *place = cell(row, input));
+            });
         }
         let values = columns.finish(|row, input| cell(row, input).show().map(String::from))?;
         let is_unnamed =

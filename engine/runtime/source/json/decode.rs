@@ -29,8 +29,9 @@ pub(super) fn rows(found: Found, layout: &Layout) -> Result<Rows> {
                 Err(flaw) => malformed.push((row as u32, found.judge(row, flaw)?.into())),
             }
         }
-        columns.extend(|input| {
-            cells.chunks_exact(width).map(move |row| row[input]).map(|cell| found.text.checked(cell))
+        columns.extend(tile.len(), |input, column| {
+            column.iter_mut().zip(cells.chunks_exact(width)).for_each(|(cell, row)| *cell = row[input]);
+            found.text.check(column);
         });
     }
     let mut values = columns.finish(|row, input| {

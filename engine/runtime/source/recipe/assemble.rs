@@ -157,7 +157,7 @@ fn misfits(values: &Values, kind: FaultKind) -> Vec<Fault> {
 fn constant(text: Option<&str>, read: &Read, rows: usize) -> Result<Values> {
     let data_type = read.to.clone().unwrap_or(DataType::String);
     let cell = text.map_or(Cell::NULL, |text| Cell::new(Kind::Text, text));
-    let one = convert::from_cells(std::iter::once(cell), &data_type, &read.spelling)?;
+    let one = convert::from_cells(&[cell], &data_type, &read.spelling)?;
     let array = take(&one.array, &UInt32Array::from_value(0, rows), None)?;
     let misfits: Vec<_> =
         one.misfits.iter().flat_map(|&(_, misfit)| (0..rows as u32).map(move |row| (row, misfit))).collect();

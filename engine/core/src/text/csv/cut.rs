@@ -1,7 +1,7 @@
 //! Finds where to cut a file into parts of whole records.
 
 use super::Dialect;
-use super::mask::{positions, through};
+use super::mask::{at_full_speed, positions, through};
 use super::scanner::{Block, Scanner};
 
 /// A place just after a record's line ending.
@@ -15,12 +15,17 @@ pub struct Cut {
 /// The end of the last record that is known to be whole, when more may follow `data`.
 pub fn cut(data: &[u8], dialect: &Dialect) -> Option<Cut> {
     let (mut lines, mut last) = (0, None);
-    for block in Scanner::new(without_open_cr(data), dialect) {
-        if block.record_ends != 0 {
-            last = Some((block, lines));
-        }
-        lines += u64::from(block.breaks.count_ones());
-    }
+    at_full_speed(
+        #[inline(always)]
+        || {
+            for block in Scanner::new(without_open_cr(data), dialect) {
+                if block.record_ends != 0 {
+                    last = Some((block, lines));
+                }
+                lines += u64::from(block.breaks.count_ones());
+            }
+        },
+    );
     last.map(|(block, lines)| after(&block, block.record_ends.ilog2() as usize, lines))
 }
 

@@ -1,5 +1,25 @@
 //! Finds a byte among 64 at once.
 
+/// Runs `work`, compiled a second time for processors that count and find bits in one instruction.
+#[inline(always)]
+pub(super) fn at_full_speed<T>(work: impl FnOnce() -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    {
+        #[target_feature(enable = "avx2,bmi1,popcnt")]
+        fn modern<T>(work: impl FnOnce() -> T) -> T {
+            work()
+        }
+        if is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("bmi1")
+            && is_x86_feature_detected!("popcnt")
+        {
+            // SAFETY: this processor has the features.
+            return unsafe { modern(work) };
+        }
+    }
+    work()
+}
+
 /// Bit `n` is set where `block[n]` is `byte`.
 #[cfg(all(target_arch = "x86_64", target_feature = "sse2"))]
 #[inline(always)]

@@ -4,9 +4,11 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Dialect;
-use super::mask::{positions, through};
+use super::mask::{at_full_speed, positions, through};
 use super::scanner::Scanner;
 use crate::text::{Cell, Kind, Text};
+
+const NOT_UTF8: u8 = 0xFF;
 
 /// The records of one part, without the blank ones. Offsets are 32 bits, so a part is under 1 GiB.
 #[derive(Debug)]
@@ -46,7 +48,10 @@ impl Records {
             delimiter_length: dialect.delimiter.len() as u32,
             quote: dialect.quote,
         };
-        let (awkward, unclosed) = records.find_fields(text.string.as_bytes(), dialect);
+        let (awkward, unclosed) = at_full_speed(
+            #[inline(always)]
+            || records.find_fields(text.string.as_bytes(), dialect),
+        );
         let swallowing =
             awkward.into_iter().find_map(|row| records.rewrite(row, &mut text.string, dialect).err());
         records.text = Arc::new(text);
@@ -63,19 +68,27 @@ impl Records {
         &self.text
     }
 
-    /// An empty field without quotes is NULL, and so is one that the record lacks.
-    #[inline(always)]
     pub fn cell(&self, record: &Record, field: usize) -> Cell<'_> {
-        if field >= record.fields as usize {
-            return Cell::NULL;
+        let mut cell = [Cell::NULL];
+        self.column(std::slice::from_ref(record), field, &mut cell);
+        cell[0]
+    }
+
+    /// One field of each of these records. An empty field without quotes is NULL, and so is one that
+    /// the record lacks.
+    pub fn column<'a>(&'a self, records: &[Record], field: usize, cells: &mut [Cell<'a>]) {
+        let (text, quote) = (self.text.as_str(), self.quote.unwrap_or(NOT_UTF8));
+        for (cell, record) in cells.iter_mut().zip(records) {
+            let raw = if field < record.fields as usize { &text[self.span(record, field)] } else { "" };
+            *cell = match raw.as_bytes().first() {
+                None => Cell::NULL,
+                Some(&first) if first == quote => {
+                    Cell::new(Kind::Text, raw.get(1..raw.len() - 1).unwrap_or(raw))
+                }
+                Some(_) => Cell::new(Kind::Text, raw),
+            };
         }
-        let raw = &self.text.as_str()[self.span(record, field)];
-        let text = match raw.as_bytes().first() {
-            None => return Cell::NULL,
-            Some(first) if Some(*first) == self.quote => raw.get(1..raw.len() - 1).unwrap_or(raw),
-            Some(_) => raw,
-        };
-        self.text.checked(Cell::new(Kind::Text, text))
+        self.text.check(cells);
     }
 
     #[inline(always)]
@@ -86,6 +99,7 @@ impl Records {
     }
 
     /// Returns the rows that need rewriting.
+    #[inline(always)]
     fn find_fields(&mut self, data: &[u8], dialect: &Dialect) -> (Vec<usize>, Option<UnclosedQuote>) {
         let mut scanner = Scanner::new(data, dialect);
         let mut awkward_rows = Vec::new();
