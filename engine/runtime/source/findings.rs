@@ -1,6 +1,6 @@
 //! What is learned about a file from all of its parts, and the verdict on it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::text::{Marks, fold};
@@ -28,7 +28,7 @@ pub(super) struct Findings {
     extra: BTreeSet<String>,
     seen: Option<Vec<bool>>,
     /// By column name. Most columns show no mark.
-    marks: std::collections::BTreeMap<String, Marks>,
+    marks: BTreeMap<String, Marks>,
 }
 
 impl Findings {

@@ -33,7 +33,7 @@ pub(super) fn find(path: &Path, base: &Path, options: &Source) -> Result<Vec<Sou
         return Ok(vec![SourceFile::pipe("-".to_owned(), None)]);
     }
     let path = local_path(path)?;
-    let search = Search { base, exclude: exclusions(&options.exclude)? };
+    let search = Search { base, exclude: exclusions(&options.exclude, base)? };
     let mut files = match path.metadata() {
         Ok(metadata) if metadata.is_file() => {
             vec![SourceFile::local(search.identity(&path)?, path.clone(), &metadata)]
@@ -87,7 +87,7 @@ impl Search<'_> {
                 inner.ancestors().any(|part| !part.as_os_str().is_empty() && matcher.is_match(part))
             });
             let may_match = matches || depth.is_none_or(|depth| inner.iter().count() < depth);
-            let is_wanted = may_match && !self.passes_over(&inner, is_folder);
+            let is_wanted = may_match && !self.passes_over(&path, &inner, is_folder);
             let is_table = is_wanted && is_folder && path.join("_delta_log").is_dir();
             if is_folder && (!is_wanted || (is_table && matches)) {
                 walk.skip_current_dir();
@@ -109,10 +109,12 @@ impl Search<'_> {
         Ok(files)
     }
 
-    fn passes_over(&self, inner: &Path, is_folder: bool) -> bool {
-        inner
-            .file_name()
-            .is_some_and(|name| is_litter(&name.to_string_lossy(), is_folder) || self.exclude.is_match(inner))
+    /// `inner` is the part of `path` below the source's folder.
+    fn passes_over(&self, path: &Path, inner: &Path, is_folder: bool) -> bool {
+        inner.file_name().is_some_and(|name| {
+            is_litter(&name.to_string_lossy(), is_folder)
+                || self.exclude.is_match(path.strip_prefix(self.base).unwrap_or(inner))
+        })
     }
 
     fn identity(&self, path: &Path) -> Result<String> {
@@ -170,10 +172,13 @@ fn local_path(path: &Path) -> Result<PathBuf> {
     Ok(plain)
 }
 
-/// A pattern may match at any depth below the source's folder.
-fn exclusions(patterns: &[String]) -> Result<GlobSet> {
-    let anywhere =
-        |pattern: &String| glob(&format!("**/{}", pattern.trim_start_matches("./").trim_end_matches('/')));
+/// A pattern may match at any depth, so it does not matter from which folder it was written.
+fn exclusions(patterns: &[String], base: &Path) -> Result<GlobSet> {
+    let anywhere = |pattern: &String| {
+        let pattern = Path::new(pattern).strip_prefix(base).unwrap_or(Path::new(pattern));
+        let named = pattern.components().skip_while(|part| !matches!(part, Component::Normal(_)));
+        glob(&format!("**/{}", slashed(&PathBuf::from_iter(named))))
+    };
     GlobSet::new(patterns.iter().map(anywhere).collect::<Result<Vec<_>>>()?).map_err(bad_glob)
 }
 

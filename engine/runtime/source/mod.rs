@@ -31,4 +31,4 @@ pub(crate) use self::file::{SourceFile, content_hash};
 pub(crate) use self::findings::FileRead;
 pub(crate) use self::list::list;
 pub(crate) use self::sample::sample;
-pub(crate) use self::scan::{Part, Scan};
+pub(crate) use self::scan::Scan;

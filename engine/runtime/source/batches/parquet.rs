@@ -68,9 +68,9 @@ fn measure(metadata: &ArrowReaderMetadata, part_size: usize) -> Result<(Vec<usiz
         rows += count;
         starts.push(rows);
     }
-    if i64::try_from(rows) != Ok(metadata.metadata().file_metadata().num_rows())
-        && metadata.metadata().file_metadata().num_rows() != 0
-    {
+    // Some writers leave the total at zero.
+    let total = metadata.metadata().file_metadata().num_rows();
+    if total != 0 && i64::try_from(rows) != Ok(total) {
         return Err(corrupt("Parquet", "its footer gives two numbers of rows"));
     }
     Ok((starts, (part_size / row_size).max(1)))
@@ -103,39 +103,25 @@ impl Reader for ParquetReader {
 }
 
 impl ParquetFile {
-    fn rows(self: Arc<Self>, batch: usize, start: usize, count: usize) -> Result<Rows> {
+    fn rows(&self, batch: usize, start: usize, count: usize) -> Result<Rows> {
         let mut used = self.used.take(batch, count)?;
         for (nanos, &at) in self.finer.0.take(batch, count)?.iter().zip(&self.finer.1) {
             used[at] = without_loss(&used[at], nanos);
         }
-        let layout = self.layout.clone();
-        let unused =
-            Unused { bytes: self.bytes.clone(), metadata: self.metadata.clone(), layout: layout.clone() };
         let first = self.starts.partition_point(|&group| group <= start) - 1;
         let groups = first..self.starts.partition_point(|&group| group < start + count);
-        let offset = start - self.starts[first];
-        layout.rows(used, Box::new(move || unused.read(groups.collect(), offset, count)), start as u64, count)
-    }
-}
-
-/// What it takes to decode the unused columns later, without keeping the lanes' buffers.
-struct Unused {
-    bytes: SharedFile,
-    metadata: ArrowReaderMetadata,
-    layout: Arc<Layout>,
-}
-
-impl Unused {
-    /// A column that the table does not use never rejects a file, so damage here only leaves them out.
-    fn read(&self, groups: Vec<usize>, offset: usize, count: usize) -> Vec<ArrayRef> {
-        if self.layout.unused.is_empty() {
-            return Vec::new();
-        }
-        let decoder = decoder(&self.bytes, &self.metadata, &self.layout.unused).with_row_groups(groups);
-        let batch = decoding("Parquet", || {
-            decoder.with_offset(offset).with_limit(count).with_batch_size(count).build()?.next().transpose()
+        let unused = (!self.layout.unused.is_empty()).then(|| {
+            let decoder =
+                decoder(&self.bytes, &self.metadata, &self.layout.unused).with_row_groups(groups.collect());
+            decoder.with_offset(start - self.starts[first]).with_limit(count).with_batch_size(count)
         });
-        let whole = batch.ok().flatten().filter(|batch| batch.num_rows() == count);
-        whole.map(|batch| batch.into_parts().1).unwrap_or_default()
+        let unused = move || unused.and_then(|decoder| one_batch(decoder, count)).unwrap_or_default();
+        self.layout.clone().rows(used, Box::new(unused), start as u64, count)
     }
+}
+
+/// A column that the table does not use never rejects a file, so damage here only leaves them out.
+fn one_batch(decoder: ParquetRecordBatchReaderBuilder<SharedFile>, rows: usize) -> Option<Vec<ArrayRef>> {
+    let batch = decoding("Parquet", || decoder.build()?.next().transpose()).ok()??;
+    (batch.num_rows() == rows).then(|| batch.into_parts().1)
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use ingestia_core::text::Text;
-use ingestia_core::text::csv::{Cut, Dialect, Records, UnclosedQuote, cut_after};
+use ingestia_core::text::csv::{Cut, Dialect, Records, UnclosedQuote, cut, cut_after};
 
 use super::decode::unclosed_quote;
 use crate::Result;
@@ -44,8 +44,7 @@ pub(super) fn read(
     });
     let dialects: Vec<_> = delimiters.into_iter().map(|delimiter| dialect(delimiter, request)).collect();
 
-    let trial = best_trial(window, &dialects, request)?;
-    let Trial { dialect, rows, fit, unclosed_at } = trial;
+    let Trial { dialect, rows, fit, unclosed_at } = best_trial(window, &dialects, request)?;
     let fit = match (fit, unclosed_at) {
         (Some(fit), None) => fit,
         (Some(fit), Some(_)) if fit.complete => fit,
@@ -66,19 +65,18 @@ fn best_trial(window: &mut Window, dialects: &[Dialect], request: &Request) -> R
     let first_end = window.search(limits::HEAD, |bytes, is_all| end_of(bytes, is_all, first, 1))?;
     let line = window.line();
     let (head, is_all) = window.peek(limits::HEAD + first_end.unwrap_or_default().bytes)?;
-    let by_name = request.wanted.options.header != Some(false) && !request.wanted.inputs.is_empty();
-    if by_name {
-        // Most files start with their header, and many small ones should not each pay for a search.
-        let quick = Trial::new(head, is_all, line, first, 1, request);
-        let has_all = |row: &TopRow| request.wanted.bind(&row.cells).found() == request.wanted.inputs.len();
-        if quick.rows.first().is_some_and(has_all) {
-            return Ok(quick);
+    let trials_of =
+        |count| dialects.iter().map(move |dialect| Trial::new(head, is_all, line, dialect, count, request));
+    if request.wanted.options.header != Some(false) && !request.wanted.inputs.is_empty() {
+        // The header is mostly near the top, and many small files should not each pay for a long search.
+        for count in [1, 8] {
+            let complete = trials_of(count).filter(|trial| trial.fit.is_some_and(|fit| fit.complete));
+            if let Some(best) = complete.min_by_key(|trial| Reverse(trial.fit)) {
+                return Ok(best);
+            }
         }
     }
-    let mut trials: Vec<_> = dialects
-        .iter()
-        .map(|dialect| Trial::new(head, is_all, line, dialect, limits::HEADER_SEARCH, request))
-        .collect();
+    let mut trials: Vec<_> = trials_of(limits::HEADER_SEARCH).collect();
     // If nothing fits, a quote that swallowed the header is the likeliest cause.
     let is_swallowed = |trial: &Trial| trial.fit.is_none() && trial.unclosed_at.is_some();
     trials.sort_by_key(|trial| {
@@ -102,7 +100,7 @@ fn best_trial(window: &mut Window, dialects: &[Dialect], request: &Request) -> R
 
 impl Trial {
     fn new(head: &[u8], is_all: bool, line: u64, dialect: &Dialect, count: usize, request: &Request) -> Self {
-        let whole = || ingestia_core::text::csv::cut(head, dialect);
+        let whole = || cut(head, dialect);
         let end = end_of(head, is_all, dialect, count).or_else(whole).unwrap_or_default();
         let (records, unclosed) = Records::split(Text::new(head[..end.bytes].to_vec()), dialect);
         let row = |record| {

@@ -3,8 +3,9 @@
 mod book;
 mod sheet;
 
+use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::Seek;
+use std::io::{self, Read, Seek};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use self::book::{Book, Flavour};
 use self::sheet::Sheet;
 use super::bytes::Raw;
 use super::grid::{Columns, tiles};
-use super::header::{Fit, Header, fit, undecided};
+use super::header::{Fit, Header, TopRow, fit, undecided};
 use super::limits;
 use super::problems::{corrupt, names, rejection, too_large, unreadable};
 use super::reader::{Decode, Opened, Reader, Request, Rows, Sent, json_text};
@@ -37,10 +38,10 @@ pub(super) fn open_zipped(mut archive: ZipArchive<File>, raw: &Raw, request: &Re
     raw.advance_to(u64::MAX)?;
     check_expansion(&mut archive, raw.count())?;
     let has = |name| archive.index_for_name(name).is_some();
-    let flavour = match () {
-        () if has("content.xml") => Flavour::Ods,
-        () if has("xl/workbook.bin") => Flavour::Xlsb,
-        () => Flavour::Xlsx,
+    let flavour = match (has("content.xml"), has("xl/workbook.bin")) {
+        (true, _) => Flavour::Ods,
+        (_, true) => Flavour::Xlsb,
+        _ => Flavour::Xlsx,
     };
     let mut file = archive.into_inner();
     file.rewind().map_err(unreadable)?;
@@ -67,7 +68,7 @@ fn check_expansion(archive: &mut ZipArchive<File>, size: u64) -> Result<()> {
                 "save the sheet as CSV",
             )
         })?;
-        let found = std::io::copy(&mut std::io::Read::take(entry, stated + 1), &mut std::io::sink());
+        let found = io::copy(&mut entry.take(stated + 1), &mut io::sink());
         if found.map_err(|error| corrupt("a workbook", error))? != stated {
             return Err(corrupt("a workbook", "a part of it has another size than it says"));
         }
@@ -79,7 +80,7 @@ fn open(mut book: Book, request: &Request) -> Result<Opened> {
     let options = &request.wanted.options;
     let Some((name, fit)) = choose(&mut book, request)? else { return Ok(Opened::empty()) };
     let sheet = book.sheet(&name, options, usize::MAX)?;
-    let mut header = Header::new(request, &sheet.top_rows(), fit)?;
+    let mut header = Header::new(request, &top_rows(&sheet, request), fit)?;
     let footer = usize::try_from(options.skip_footer).unwrap_or(usize::MAX);
     let rows = header.rows_above..sheet.len().saturating_sub(footer);
     let (extra, warnings) = (std::mem::take(&mut header.extra), Vec::from_iter(header.warning.take()));
@@ -102,7 +103,7 @@ fn choose(book: &mut Book, request: &Request) -> Result<Option<(String, Fit)>> {
     }
     let mut fits = Vec::new();
     for name in candidates {
-        let top = book.sheet(&name, options, limits::HEADER_SEARCH)?.top_rows();
+        let top = top_rows(&book.sheet(&name, options, limits::HEADER_SEARCH)?, request);
         fits.extend(fit(request, &top).map(|fit| (name, fit)));
     }
     let complete: Vec<_> =
@@ -111,6 +112,12 @@ fn choose(book: &mut Book, request: &Request) -> Result<Option<(String, Fit)>> {
         return Err(undecided("sheet", &names(complete), "sheet"));
     }
     Ok(fits.into_iter().rev().max_by_key(|(_, fit)| *fit))
+}
+
+/// A sheet does not store empty cells, so by position it has every declared column.
+fn top_rows(sheet: &Sheet, request: &Request) -> Vec<TopRow> {
+    let by_position = request.wanted.options.header == Some(false);
+    sheet.top_rows(if by_position { request.wanted.positions.len() } else { 0 })
 }
 
 impl Reader for Span {
@@ -141,10 +148,7 @@ impl Span {
         let filled = self.rows.clone().flat_map(|row| sheet.filled(row)).filter(is_unnamed);
         Ok(Rows {
             lines: self.rows.clone().map(|row| sheet.line(row) as i64).collect(),
-            extra: std::collections::BTreeSet::from_iter(filled)
-                .into_iter()
-                .map(|field| header.name(field))
-                .collect(),
+            extra: BTreeSet::from_iter(filled).into_iter().map(|field| header.name(field)).collect(),
             values,
             malformed: Vec::new(),
             seen: None,
@@ -157,7 +161,7 @@ impl Sent for Span {
     fn members(&self, row: usize) -> Vec<(String, String)> {
         let (Layout { sheet, header, .. }, row) = (&*self.layout, self.rows.start + row);
         let named = (0..header.names.len()).filter(|field| header.unnamed.binary_search(field).is_err());
-        let fields: std::collections::BTreeSet<_> = named.chain(sheet.filled(row)).collect();
+        let fields: BTreeSet<_> = named.chain(sheet.filled(row)).collect();
         let member = |field| {
             let cell = sheet.cell(row, field);
             let is_literal = matches!(cell.kind, Kind::Serial(_) | Kind::Boolean);

@@ -20,7 +20,7 @@ pub(super) struct Sheet {
     /// By row, then column.
     cells: Vec<Filled>,
     rows: Vec<Range<usize>>,
-    /// The first column that holds anything, which is field 0.
+    /// The column of field 0.
     left: u32,
 }
 
@@ -93,7 +93,8 @@ impl<'a> SheetBuilder<'a> {
         }
         self.cells.sort_by_key(|cell| (cell.row, cell.column));
         let columns = || self.cells.iter().map(|cell| cell.column);
-        let left = columns().min().unwrap_or(0);
+        // By position, an empty first column must not shift the others.
+        let left = columns().min().filter(|_| self.options.header != Some(false)).unwrap_or(0);
         check_width(columns().max().map_or(0, |right| (right - left) as usize + 1))?;
         let is_comment = |cell: &Filled| {
             let text = &self.text[cell.span.start as usize..cell.span.end as usize];
@@ -159,10 +160,11 @@ impl Sheet {
     }
 
     /// The rows that may be the header, all equally wide.
-    pub fn top_rows(&self) -> Vec<TopRow> {
+    pub fn top_rows(&self, least_width: usize) -> Vec<TopRow> {
         let rows = 0..self.len().min(limits::HEADER_SEARCH);
         let width = rows.clone().flat_map(|row| self.filled(row)).max().map_or(0, |last| last + 1);
-        let cells = |row| (0..width).map(|field| self.cell(row, field).text.to_owned()).collect();
+        let cells =
+            |row| (0..width.max(least_width)).map(|field| self.cell(row, field).text.to_owned()).collect();
         rows.map(|row| TopRow { line: self.line(row), cells: cells(row) }).collect()
     }
 }

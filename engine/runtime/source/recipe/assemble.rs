@@ -35,6 +35,7 @@ struct Work<'a> {
     rows: usize,
     identity: &'a str,
     values: Vec<Values>,
+    sensitive: &'a [bool],
     columns: Vec<ArrayRef>,
     /// For each column, the rows in which it or a column that it needs is at fault.
     spoiled: Vec<Vec<u32>>,
@@ -85,7 +86,7 @@ impl Recipe {
         })
     }
 
-    fn begin<'a>(&self, values: Vec<Option<Values>>, rows: usize, place: &Place<'a>) -> Result<Work<'a>> {
+    fn begin<'a>(&'a self, values: Vec<Option<Values>>, rows: usize, place: &Place<'a>) -> Result<Work<'a>> {
         let folders = self.wanted.in_folders(place.folders);
         let filled = values.into_iter().zip(&self.wanted.reads).map(|(values, read)| {
             let folder = folders[read.input].and_then(|(_, value)| value.as_deref());
@@ -94,6 +95,7 @@ impl Recipe {
         Ok(Work {
             rows,
             identity: place.identity,
+            sensitive: &self.sensitive,
             values: filled.collect::<Result<_>>()?,
             columns: vec![new_empty_array(&Arrow::Null); self.plan.columns.len()],
             spoiled: vec![Vec::new(); self.plan.columns.len()],
@@ -130,6 +132,9 @@ impl Work<'_> {
             _ => None,
         };
         faults.extend(errors.into_iter().map(|(row, reason)| Fault { row, kind, reason, value: input(row) }));
+        if computation.reads.iter().any(|&read| self.sensitive[read]) {
+            faults.iter_mut().for_each(|fault| fault.value = None);
+        }
         let faulty = self.report(faults, &spoiled);
         spoiled.extend(faulty);
         if spoiled.is_empty() && !self.malformed.contains(&true) {

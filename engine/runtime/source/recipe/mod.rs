@@ -25,6 +25,8 @@ pub(super) struct Recipe {
     /// The columns that are computed, each after those that it needs, with the spelling of its results.
     computed: Vec<(usize, Computation, Spelling)>,
     delete_when: Option<Computation>,
+    /// For each read, whether a sensitive column comes from its input. Another column's fault must not show it.
+    sensitive: Vec<bool>,
 }
 
 impl Recipe {
@@ -48,7 +50,13 @@ impl Recipe {
             Computation::new(&plan, formula, reads, environment, true)
         });
         let wanted = Arc::new(inputs.finish());
-        Ok(Self { wanted, plan, read, computed, delete_when })
+        let is_sensitive = |column: usize| plan.columns[column].sensitive;
+        let copied = read.iter().filter(|(column, _)| is_sensitive(*column)).map(|(_, read)| read);
+        let used =
+            computed.iter().filter(|(column, ..)| is_sensitive(*column)).flat_map(|(_, how, _)| &how.reads);
+        let secret: Vec<_> = copied.chain(used).map(|&read| wanted.reads[read].input).collect();
+        let sensitive = wanted.reads.iter().map(|read| secret.contains(&read.input)).collect();
+        Ok(Self { wanted, plan, read, computed, delete_when, sensitive })
     }
 }
 

@@ -105,3 +105,9 @@ fn open_document_sheets() {
     ]);
     assert_eq!(Case::new(SALES, "").with("1.ods", book).read().rows, ["2: Zoë|2024-01-31|1234.50"]);
 }
+
+#[test]
+fn positions_count_from_the_first_column_even_if_it_is_empty() {
+    let case = Case::new(SALES, "header: false").with("1.xlsx", xlsx(false, &[("S", &[&["2024-01-31"]])]));
+    assert_eq!(case.read().rows, ["1: -|2024-01-31|-"]);
+}

@@ -25,8 +25,9 @@ fn identities(case: &Case, pattern: Option<&str>) -> Vec<String> {
 #[test]
 fn litter_and_excluded_files_are_passed_over() {
     let names = "b.csv A.CSV _2024.csv [x]/c.csv old/d.csv e.bak .hidden _SUCCESS ~$b.xlsx f.csv.part _temporary/g.csv";
-    let case =
-        names.split(' ').fold(Case::new(AB, "exclude: [old, '*.bak']"), |case, name| case.with(name, CSV));
+    let case = names
+        .split(' ')
+        .fold(Case::new(AB, "exclude: [./in/old/, '*.bak']"), |case, name| case.with(name, CSV));
     assert_eq!(identities(&case, None), ["in/A.CSV", "in/[x]/c.csv", "in/_2024.csv", "in/b.csv"]);
     assert_eq!(identities(&case, Some("?.csv")), ["in/A.CSV", "in/b.csv"]);
     assert_eq!(identities(&case, Some("**/{c,d}.csv")), ["in/[x]/c.csv"]);

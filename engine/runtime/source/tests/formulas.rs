@@ -42,3 +42,10 @@ fn json_is_text_unless_the_expression_needs_its_kind() {
     let content = "{\"c\":{\"id\":1,\"n\":\"x\"},\"gone\":true}\n{\"c\":{\"id\":2},\"gone\":false}\n";
     assert_eq!(case.with("1.jsonl", content).read().rows, ["1: 1|x|delete", "2: 2|-"]);
 }
+
+#[test]
+fn a_fault_never_shows_what_a_sensitive_column_comes_from() {
+    let columns = "pin: {target_column: secret, data_type: string, sensitive: true}, \
+                   n: {data_type: int, sensitive: false, transform_expr: cast(pin as int) % 2}";
+    assert_eq!(Case::new(columns, "").with("1.csv", "pin\nx1\n").read().rows, ["2: x1|!"]);
+}
