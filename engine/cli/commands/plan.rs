@@ -1,5 +1,6 @@
 //! `ingestia plan`: shows what `apply` would do.
 
+use ingestia::{Diagnostic, Preview};
 use serde::Serialize;
 
 use super::Source;
@@ -25,7 +26,7 @@ pub struct Args {
 #[derive(Serialize)]
 struct Entry<'a> {
     #[serde(flatten)]
-    preview: &'a ingestia::Preview,
+    preview: &'a Preview,
     #[serde(skip_serializing_if = "Option::is_none")]
     explain: Option<&'a str>,
 }
@@ -41,7 +42,8 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
             false => ingestia::plan(table, &options).await,
         };
         match planned {
-            Ok(preview) => {
+            Ok(mut preview) => {
+                preview.diagnostics.retain(|diagnostic| !is_settled_by(&previews, diagnostic));
                 let explain = args.explain.then_some(preview.explain.as_str());
                 console.table(&Entry { preview: &preview, explain });
                 console.print(&render::plan::table(&preview, explain, common.verbose > 0));
@@ -53,4 +55,11 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
     }
     console.print(&render::plan::total(&previews, project.tables().len() - previews.len()));
     Ok(())
+}
+
+/// A table that does not exist yet is no cause for a warning when this same plan creates it first.
+fn is_settled_by(earlier: &[Preview], diagnostic: &Diagnostic) -> bool {
+    let missing = diagnostic.message.split(' ').next();
+    diagnostic.code == "missing_table"
+        && earlier.iter().any(|preview| Some(preview.table.as_str()) == missing)
 }

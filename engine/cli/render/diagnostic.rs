@@ -2,30 +2,37 @@
 
 use std::ops::Range;
 
-use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use annotate_snippets::renderer::DEFAULT_LINE_NUM_STYLE as GUTTER;
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use ingestia::Diagnostic;
 
-use super::text::inert;
+use super::text::{BOLD, inert, paint};
 
 pub fn diagnostic(diagnostic: &Diagnostic) -> String {
     let level = if diagnostic.level == ingestia::Level::Error { Level::ERROR } else { Level::WARNING };
     let title = level.primary_title(inert(&diagnostic.message)).id(diagnostic.code.as_str());
-    let mut group = Group::with_title(title);
-    let file = diagnostic.file.as_deref().map(inert);
-    let line = diagnostic.line.map(|line| line as usize);
-    match (file, line, marked_line(diagnostic)) {
-        (Some(file), Some(line), Some((text, span))) => {
-            let snippet = Snippet::source(text).path(file).line_start(line);
-            group = group.element(snippet.annotation(AnnotationKind::Primary.span(span)));
-        }
-        (Some(file), Some(line), None) => group = group.element(Origin::path(file).line(line)),
-        (Some(file), None, _) => group = group.element(Origin::path(file)),
-        (None, ..) => {}
+    let help = diagnostic.help.as_deref().map(inert);
+    let group = Group::with_title(title);
+    if let (Some(file), Some(line), Some((text, span))) =
+        (&diagnostic.file, diagnostic.line, marked_line(diagnostic))
+    {
+        let snippet = Snippet::source(text).path(inert(file)).line_start(line as usize);
+        let group = group.element(snippet.annotation(AnnotationKind::Primary.span(span)));
+        return Renderer::styled().render(&[group.elements(help.map(|help| Level::HELP.message(help)))]);
     }
-    if let Some(help) = &diagnostic.help {
-        group = group.element(Level::HELP.message(inert(help)));
+    // With no line to quote, the library would draw an empty gutter.
+    let mut lines = vec![Renderer::styled().render(&[group])];
+    lines.extend(place(diagnostic).map(|place| format!(" {} {}", paint(GUTTER, "-->"), inert(&place))));
+    lines.extend(help.map(|help| format!("  {} {}: {help}", paint(GUTTER, "="), paint(BOLD, "help"))));
+    lines.join("\n")
+}
+
+/// The file and line, or else the table.
+fn place(diagnostic: &Diagnostic) -> Option<String> {
+    match (&diagnostic.file, diagnostic.line) {
+        (Some(file), Some(line)) => Some(format!("{file}:{line}")),
+        (file, _) => file.clone().or_else(|| diagnostic.table.clone()),
     }
-    Renderer::styled().render(&[group])
 }
 
 /// The quoted line made safe, and the bytes of it that are at fault.

@@ -47,7 +47,8 @@ fn headline(style: Style, mark: &str, table: &str, verdict: &str, details: &[Str
 }
 
 /// The differences between a dictionary and its stored table, each with its class.
-fn changes(changes: &[Change]) -> String {
+/// What a change still needs is told only while it is `pending`.
+fn changes(changes: &[Change], pending: bool) -> String {
     let line = |change: &Change| {
         let (style, label) = match change.class {
             ChangeClass::Safe => (GREEN, "+ safe"),
@@ -55,7 +56,11 @@ fn changes(changes: &[Change]) -> String {
             ChangeClass::Rewrite => (YELLOW, "~ rewrite"),
             _ => (RED, "✗ refused"),
         };
-        let help = change.help.iter().map(|help| format!("{:15}{}\n", "", paint(DIM, inert(help))));
+        let help = change
+            .help
+            .iter()
+            .filter(|_| pending)
+            .map(|help| format!("{:15}{}\n", "", paint(DIM, inert(help))));
         let label = paint(style, format!("{label:<9}"));
         format!("    {label}  {}\n{}", inert(&change.description), help.collect::<String>())
     };

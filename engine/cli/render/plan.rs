@@ -56,7 +56,9 @@ pub fn table(preview: &Preview, explain: Option<&str>, verbose: bool) -> String 
     let details: Vec<_> = version.into_iter().chain([format!("plan {}", preview.fingerprint)]).collect();
     let mut text = headline(style, mark, &preview.table, verdict, &details);
     text += &section("Steps", &steps(&preview.steps));
-    text += &section("Changes to the stored table", &changes(&preview.changes));
+    if preview.version.is_some() {
+        text += &section("Changes to the stored table", &changes(&preview.changes, true));
+    }
     if let Some(files) = &preview.pending_files {
         let bytes = files.iter().map(|file| file.bytes).sum();
         let title = format!("Pending: {}, {}", counted(files.len() as u64, "file"), size(bytes));

@@ -23,7 +23,12 @@ pub fn summary(outcome: &Outcome, verbose: bool) -> String {
     let verdict = if outcome.dry_run && outcome.status == Status::Failed { "would fail" } else { &verdict };
     let head = headline(style, mark, &outcome.table, verdict, &details(outcome));
     let fates = if outcome.status == Status::Applied { fates(&outcome.rows) } else { String::new() };
-    let body = [changes(&outcome.changes), fates, rules(outcome, verbose)];
+    let changes = if outcome.status == Status::Applied && !creates(outcome) {
+        changes(&outcome.changes, false)
+    } else {
+        String::new()
+    };
+    let body = [changes, fates, rules(outcome, verbose)];
     let body: Vec<_> = body.into_iter().filter(|part| !part.is_empty()).collect();
     if body.is_empty() { head } else { format!("{head}{}\n", body.join("\n")) }
 }
@@ -63,12 +68,18 @@ pub(super) fn counts(rows: &Rows) -> impl Iterator<Item = (u64, Style, &'static 
     all.into_iter().filter(|(count, ..)| *count > 0)
 }
 
+fn creates(outcome: &Outcome) -> bool {
+    outcome.status == Status::Applied && outcome.version == Some(0)
+}
+
 fn details(outcome: &Outcome) -> Vec<String> {
     let mut details = Vec::new();
     if outcome.status == Status::Rejected {
         details
             .extend((outcome.rows.read > 0).then(|| format!("{} read", counted(outcome.rows.read, "row"))));
         details.push("the table is unchanged".to_owned());
+    } else if creates(outcome) {
+        details.push("new table".to_owned());
     } else {
         details.extend(outcome.version.filter(|_| !outcome.dry_run).map(|v| format!("version {v}")));
     }
