@@ -1,0 +1,139 @@
+"""We share a table with delta-rs: each obeys what the other declares."""
+
+import json
+
+import pyarrow as pa
+import pytest
+from deltalake import write_deltalake
+from deltalake.exceptions import DeltaError
+
+COLUMNS = {"k": ("int", {"key": True}), "v": "string"}
+
+
+def write(project, keys, values, **options):
+    rows = pa.table({"k": pa.array(keys, pa.int32()), "v": pa.array(values, pa.string())})
+    write_deltalake(project.table, rows, mode="append", **options)
+
+
+def failed(result):
+    return {rule["name"]: rule["failed"] for rule in result["tables"][0]["rules"] if rule["failed"]}
+
+
+def check(expr, **more):
+    return {"c": {"type": "check", "check_expr": expr, **more}}
+
+
+def test_our_check_and_not_null_bind_them(project):
+    project.define(COLUMNS, constraints=check("NOT (k > 4 AND v = 'x')"), enable_control_columns=False)
+    project.load("k,v\n1,x\n")
+    write(project, [4, 6, 7], ["x", "y", None])
+    for key in (5, None):
+        with pytest.raises(DeltaError):
+            write(project, [key], ["x"])
+    assert project.delta_rs("k") == [(1,), (4,), (6,), (7,)]
+
+
+@pytest.mark.parametrize("constraint", [check("k < 5", severity="WARN"), check("k < 5", where="v = 'small'")])
+def test_a_check_binds_them_no_more_than_us(project, constraint):
+    project.define(COLUMNS, constraints=constraint, enable_control_columns=False)
+    project.load("k,v\n1,small\n")
+    write(project, [9], ["big"])
+    assert project.delta_rs("k") == [(1,), (9,)]
+
+
+def test_their_check_binds_us_and_outlives_our_changes(project):
+    project.define(COLUMNS, "merge", on_invalid_row="SKIP")
+    project.load("k,v\n1,a\n")
+    project.delta().alter.add_constraint({"short": "v <> 'long'"})
+    # A Delta CHECK fails on NULL too.
+    assert list(failed(project.load("k,v\n1,long\n2,\n3,ok\n", exits=1)).values()) == [2]
+    project.define(COLUMNS | {"k": ("bigint", {"key": True})}, "merge", constraints=check("k > 0"))
+    project.load("k,v\n3,ok\n", "--migrate", replace=True)
+    assert {
+        "delta.constraints.short",
+        "delta.constraints.c",
+    } <= project.delta().metadata().configuration.keys()
+
+
+def test_their_rows_hold_their_keys(project):
+    project.define(COLUMNS, enable_control_columns=False)
+    project.load("k,v\n1,a\n")
+    write(project, [2], ["theirs"])
+    assert failed(project.load("k,v\n2,ours\n", exits=1)) == {"key": 1}
+
+
+def test_their_upkeep_makes_us_load_nothing_twice(project):
+    project.define(COLUMNS)
+    project.load("k,v\n1,a\n")
+    project.load("k,v\n2,b\n")
+    project.delta().optimize.compact()
+    project.delta().create_checkpoint()
+    project.delta().vacuum(0, dry_run=False, enforce_retention_duration=False, full=True)
+    project.load("k,v\n3,c\n")
+    assert project.delta_rs("k") == [(1,), (2,), (3,)]
+
+
+@pytest.mark.parametrize("control_columns", [False, True])
+def test_we_take_over_a_table_that_fits(project, control_columns):
+    write(project, [1, 2], ["a", "b"], configuration={"delta.logRetentionDuration": "interval 90 days"})
+    identity = project.delta().metadata().id
+    project.define(COLUMNS, "merge", enable_control_columns=control_columns, merge_schema=True)
+    rows = project.load("k,v\n1,a\n2,z\n3,c\n")["tables"][0]["rows"]
+    assert (rows["unchanged"], rows["updated"], rows["inserted"]) == (1, 1, 1)
+    assert project.clickhouse("k, v") == [(1, "a"), (2, "z"), (3, "c")]
+    assert project.delta().metadata().id == identity
+    assert project.delta().metadata().configuration["delta.logRetentionDuration"] == "interval 90 days"
+
+
+def test_we_take_over_no_table_whose_rows_break_the_key(project):
+    write(project, [1, 1], ["a", "b"])
+    project.define(COLUMNS, "merge", enable_control_columns=False)
+    assert failed(project.load("k,v\n2,c\n", exits=1)) == {"key": 1}
+    assert project.delta().version() == 0
+
+
+def test_a_table_that_does_not_fit_needs_consent(project):
+    write(project, [1], ["a"], partition_by=["v"])
+    project.define(COLUMNS | {"k": ("bigint", {"key": True})}, enable_control_columns=False)
+    assert "--migrate" in json.dumps(project.load("k,v\n2,b\n", exits=2))
+    project.run("apply", "--migrate")
+    assert project.clickhouse("k, v") == [(1, "a"), (2, "b")]
+
+
+def test_a_feature_that_we_cannot_honour_is_refused_by_name(project):
+    write(project, [1], ["a"])
+    protocol = {
+        "minReaderVersion": 1,
+        "minWriterVersion": 7,
+        "writerFeatures": ["domainMetadata", "rowTracking"],
+    }
+    (project.table / f"_delta_log/{1:020}.json").write_text(json.dumps({"protocol": protocol}) + "\n")
+    project.define(COLUMNS, enable_control_columns=False)
+    assert "rowTracking" in json.dumps(project.load("k,v\n2,b\n", exits=2))
+    assert not (project.table / f"_delta_log/{2:020}.json").exists()
+
+
+def test_descriptions_and_properties_are_in_the_table(project):
+    columns = {"k": ("int", {"description": "A number."})}
+    project.define(columns, description="Numbers.", table_properties={"team": "data"})
+    project.load("k\n1\n")
+    metadata, protocol = project.delta().metadata(), project.delta().protocol()
+    assert (metadata.description, metadata.configuration["team"]) == ("Numbers.", "data")
+    assert project.delta().schema().fields[0].metadata["comment"] == "A number."
+    assert (protocol.min_reader_version, protocol.min_writer_version) == (1, 2)
+
+
+def test_vacuum_takes_orphans_and_leaves_what_the_table_needs(project):
+    project.define(COLUMNS, "merge")
+    project.load("k,v\n1,a\n")
+    project.load("k,v\n1,b\n")
+    orphan = project.table / "part-of-a-crashed-run.parquet"
+    orphan.write_bytes(b"PAR1")
+    project.run("vacuum")
+    assert orphan.exists()
+    assert project.delta_rs("v", version=0) == [("a",)]
+    told = project.run("vacuum", "--retain", "0h", "--force", "--dry-run")["tables"][0]["files_removed"]
+    assert orphan.name in told and len(told) == 2 and all((project.table / name).exists() for name in told)
+    project.run("vacuum", "--retain", "0h", "--force")
+    assert not any((project.table / name).exists() for name in told)
+    assert project.clickhouse("k, v") == [(1, "b")]
