@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 use ingestia::{LoadOptions, Options, Project};
 
-use crate::commands::{apply, completions, history, optimize, plan, query, schema, vacuum, validate};
+use crate::commands::{apply, completions, history, init, optimize, plan, query, schema, vacuum, validate};
 use crate::console::Console;
 use crate::exit::Failure;
 use crate::units;
@@ -31,6 +31,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Draft a dictionary that loads a file
+    Init(init::Args),
     /// Check dictionaries, with no lake, source or credentials
     Validate(validate::Args),
     /// Show what `apply` would do, and write nothing

@@ -2,5 +2,6 @@
 
 mod cases;
 mod cli;
+mod init;
 mod properties;
 mod support;

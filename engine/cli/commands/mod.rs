@@ -3,6 +3,7 @@
 pub mod apply;
 pub mod completions;
 pub mod history;
+pub mod init;
 pub mod optimize;
 pub mod plan;
 pub mod query;
@@ -18,6 +19,7 @@ use crate::exit::Failure;
 
 pub async fn run(Cli { command, common }: Cli, console: &mut Console) -> Result<(), Failure> {
     match command {
+        Command::Init(args) => init::run(args, console),
         Command::Validate(args) => validate::run(&args, &common, console),
         Command::Plan(args) => plan::run(&args, &common, console).await,
         Command::Apply(args) => apply::run(&args, &common, console).await,

@@ -184,7 +184,7 @@ impl Surroundings for Around<'_, '_> {
         Ok(content)
     }
 
-    fn tables_read(&self, _: &str) -> Step<Vec<TableRef>> {
-        Err(Diagnostic::unavailable("`source.query`").into())
+    fn tables_read(&self, query: &str) -> Result<Vec<TableRef>, Vec<Diagnostic>> {
+        crate::query::tables_read(query).map_err(|error| error.diagnostics().to_vec())
     }
 }

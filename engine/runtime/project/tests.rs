@@ -95,6 +95,29 @@ fn every_bad_file_is_told_in_one_error_and_a_shared_one_once() {
 }
 
 #[test]
+fn a_query_runs_after_the_tables_that_it_reads() {
+    let query = |sql: &str| dictionary("a", "", sql).replace("path", "query");
+    let folder = Folder::new(&[
+        ("b.yaml", &plain("b")),
+        ("good.yaml", &query("WITH c AS (SELECT * FROM S.b) SELECT a FROM c, generate_series(1, 2)")),
+        ("bare.yaml", &query("SELECT a FROM b")),
+        ("explain.yaml", &query("EXPLAIN SELECT 1")),
+        ("broken.yaml", &query("SELECT a FROM s.b WHERE")),
+    ]);
+    let load = |name| folder.load(&[name, "b.yaml"], &LoadOptions::default());
+    assert_eq!(
+        Vec::from_iter(load("good.yaml").unwrap().tables().iter().map(Table::name)),
+        ["main.s.b", "main.s.a"]
+    );
+    for (name, words) in
+        [("bare.yaml", "without its schema"), ("explain.yaml", "a SELECT"), ("broken.yaml", "bad SQL")]
+    {
+        let told = load(name).unwrap_err().to_string();
+        assert!(told.contains(&format!("{name}:1:")) && told.contains(words), "{told}");
+    }
+}
+
+#[test]
 fn the_first_lake_that_is_given_replaces_every_later_root() {
     let raw = dictionary("r", r#""container": "raw", "location": "x/y","#, "in");
     let folder = Folder::new(&[("ingestia.yaml", PROJECT), ("d/r.yaml", &raw), ("d/t.yaml", &plain("t"))]);

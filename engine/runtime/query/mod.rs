@@ -4,6 +4,7 @@ mod clock;
 mod fault;
 mod limits;
 mod names;
+mod source;
 mod statement;
 
 use std::path::PathBuf;
@@ -23,6 +24,7 @@ use futures::{Stream, StreamExt};
 use ingestia_core::plan::TableRef;
 
 pub(crate) use self::fault::explain;
+pub(crate) use self::source::tables_read;
 use self::statement::Request;
 use crate::error::Result;
 use crate::lake::{Storage, Stored};

@@ -71,7 +71,7 @@ pub trait Surroundings {
     fn integrity(&mut self, path: &str) -> Result<Option<Arc<Integrity>>, Box<Diagnostic>>;
 
     /// The tables that a query reads.
-    fn tables_read(&self, query: &str) -> Result<Vec<TableRef>, Box<Diagnostic>>;
+    fn tables_read(&self, query: &str) -> Result<Vec<TableRef>, Vec<Diagnostic>>;
 }
 
 /// Checks a data dictionary. Its errors and warnings are added to `found`, in the order of their lines.

@@ -52,7 +52,10 @@ pub(super) fn check(
         source.table =
             written.table.as_ref().and_then(|name| placed(lake_table(name), at.get("table"), faults));
         source.query = written.query.as_ref().and_then(|sql| {
-            let tables = placed(around.tables_read(sql), at.get("query"), faults)?;
+            let refuse = |found: Vec<_>| {
+                faults.extend(found.into_iter().map(|fault| at.get("query").place().locate(fault)))
+            };
+            let tables = around.tables_read(sql).map_err(refuse).ok()?;
             Some(Query { sql: sql.trim().to_owned(), tables })
         });
     }

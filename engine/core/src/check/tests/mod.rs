@@ -26,7 +26,7 @@ impl Surroundings for Around {
         Ok(integrity.map(Arc::new))
     }
 
-    fn tables_read(&self, query: &str) -> Result<Vec<TableRef>, Box<Diagnostic>> {
+    fn tables_read(&self, query: &str) -> Result<Vec<TableRef>, Vec<Diagnostic>> {
         Ok(query
             .split(' ')
             .filter_map(|word| TableRef::from_parts(&Vec::from_iter(word.split('.'))))

@@ -1,0 +1,52 @@
+//! `init` drafts a dictionary that loads its file.
+
+use crate::support::Sandbox;
+
+/// Drafts a dictionary for a file, loads the file with it, and gives the table's rows.
+fn loaded(file: &str, content: &[u8], flags: &[&str], columns: &str) -> Vec<String> {
+    let sandbox = Sandbox::new();
+    sandbox.write(file, content);
+    sandbox.run(&[&["init", file, "--name", "t", "--out", "d/deep/t.yaml"], flags].concat()).exits(0);
+    let outcome = sandbox.json(&["apply", "d", "--strict"], 0);
+    assert_eq!(outcome["diagnostics"], serde_json::json!([]));
+    sandbox.select("main.raw.t", columns)
+}
+
+#[test]
+fn text_files_in_any_dialect_load_with_their_values() {
+    let rows = ["01234 | 1234.50 | 2024-01-31 | Zoë", "99999 | NULL | 2024-02-01 | Al"];
+    for (file, content) in [
+        ("in/a.csv", &b"Zip Code;Price;Seen;Who\r\n01234;1.234,5;31/01/2024;Zo\xeb\r\n99999;NA;1/2/2024;Al\r\n"[..]),
+        ("in/[b] ${x}.txt", "Zip Code\tPrice\tSeen\tWho\n01234\t$1,234.50\t1/31/2024\tZoë\n99999\t\t2/1/2024\tAl\n".as_bytes()),
+        (
+            "in/c.json",
+            r#"{"page": {"items": [{"Zip Code": "01234", "Price": 1234.5, "Seen": "2024-01-31", "Who": "Zoë"},
+                {"Zip Code": "99999", "Seen": "2024-02-01", "Who": "Al"}]}}"#
+                .as_bytes(),
+        ),
+    ] {
+        assert_eq!(loaded(file, content, &[], r#"zip_code, "Price", "Seen", "Who""#), rows, "{file}");
+    }
+}
+
+#[test]
+fn a_table_is_drafted_with_its_own_types() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in/t/1.jsonl", r#"{"n": 1, "tags": ["a"]}"#);
+    let columns = serde_json::json!({"n": {"data_type": "smallint"}, "tags": {"data_type": "array<string>"}});
+    sandbox.define("t", &serde_json::json!({"columns": columns}));
+    sandbox.run(&["apply", "d"]).exits(0);
+    let draft = sandbox.run(&["init", "lake/main/s/t"]).exits(0).says("smallint").says("array<string>");
+    sandbox.write("elsewhere/t.yaml", draft.stdout);
+    sandbox.run(&["apply", "elsewhere", "--strict"]).exits(0);
+    assert_eq!(sandbox.select("main.raw.t", "n, tags[1]"), ["1 | a"]);
+}
+
+#[test]
+fn a_dictionary_is_never_replaced() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.csv", "n\n1\n");
+    sandbox.write("a.yaml", "edited");
+    sandbox.run(&["init", "a.csv", "--out", "a.yaml"]).exits(2).says("exists already");
+    assert_eq!(std::fs::read_to_string(sandbox.path("a.yaml")).unwrap(), "edited");
+}
