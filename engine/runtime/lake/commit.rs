@@ -1,0 +1,150 @@
+//! One commit, made only on the version that was checked.
+//!
+//! The library's own retries would let an append through after another whose keys we never saw.
+
+use std::collections::HashMap;
+
+use chrono::Utc;
+use deltalake::checkpoints;
+use deltalake::kernel::transaction::CommitData;
+use deltalake::kernel::{Action, Add, AddCDCFile, Transaction};
+use deltalake::logstore::CommitOrBytes;
+use deltalake::protocol::DeltaOperation;
+use deltalake::table::config::TablePropertiesExt;
+use ingestia_core::diagnostic::Diagnostic;
+use serde_json::{Value, json};
+
+use super::{DataFile, Definition, Place, Staging, Stored, protocol};
+use crate::error::{Error, Result};
+
+/// The key in a commit's information by which we know it for ours.
+const COMMIT_ID: &str = "ingestiaCommit";
+
+pub(crate) struct Commit<'a> {
+    pub place: &'a Place,
+    /// The version that it builds on. None creates the table.
+    pub base: Option<&'a Stored>,
+    /// The table's name and definition, where they are new.
+    pub definition: Option<(&'a str, &'a Definition)>,
+    pub operation: DeltaOperation,
+    pub add: Vec<Add>,
+    pub remove: Vec<&'a DataFile>,
+    /// Files of the change data feed.
+    pub changes: Vec<Add>,
+    pub marker: Option<Marker>,
+}
+
+/// A number that lands with the commit and, unlike commit information, outlives log clean-up.
+pub(crate) struct Marker {
+    pub application: String,
+    pub number: i64,
+}
+
+#[must_use]
+pub(crate) enum Landing {
+    Version(u64),
+    /// Another writer took the next version first.
+    Lost,
+}
+
+impl Commit<'_> {
+    /// `staging` is told to keep its files unless the commit certainly did not land.
+    pub async fn land(self, staging: &Staging) -> Result<Landing> {
+        let (place, base) = (self.place, self.base);
+        let version = base.map_or(0, |stored| stored.version() + 1);
+        let id = uuid::Uuid::new_v4();
+        let operation = self.operation.clone();
+        let information = HashMap::from([(COMMIT_ID.to_owned(), json!(id.to_string()))]);
+        let entry = CommitData::new(self.actions()?, operation, information, Vec::new())
+            .get_bytes()
+            .map_err(Error::internal)?;
+        // Log clean-up can free a version's name again, so the put alone would not notice every later writer.
+        if base.is_some() && place.log.get_latest_version(version - 1).await? >= version {
+            return Ok(Landing::Lost);
+        }
+        // A put can report failure after it landed, so only the log tells.
+        if let Err(error) = place.log.write_commit_entry(version, CommitOrBytes::LogBytes(entry), id).await {
+            match place.log.read_commit_entry(version).await {
+                Ok(Some(entry)) if is_ours(&entry, &id.to_string()) => {}
+                Ok(Some(_)) => return Ok(Landing::Lost),
+                Ok(None) => return Err(Error::storage(error)),
+                Err(unread) => {
+                    staging.keep();
+                    return Err(Error::storage(format!("cannot tell whether the commit landed: {unread}")));
+                }
+            }
+        }
+        staging.keep();
+        if let Err(error) = tidy_log(place, base, version).await {
+            tracing::warn!(%error, "the commit landed, but its checkpoint was not written");
+        }
+        Ok(Landing::Version(version))
+    }
+
+    fn actions(self) -> Result<Vec<Action>> {
+        let now = Utc::now().timestamp_millis();
+        let data_change = self.operation.changes_data();
+        let mut actions = Vec::new();
+        if let Some((name, definition)) = self.definition {
+            actions.extend(protocol::needed(definition, self.base)?.map(Action::Protocol));
+            actions.push(Action::Metadata(definition.metadata(name, self.base, now)?));
+        }
+        actions.extend(
+            self.marker.map(|marker| Action::Txn(Transaction::new(marker.application, marker.number))),
+        );
+        actions.extend(self.remove.iter().map(|file| Action::Remove(file.removal(data_change, now))));
+        actions.extend(self.add.into_iter().map(|add| Action::Add(Add { data_change, ..add })));
+        actions.extend(self.changes.into_iter().map(|Add { path, size, partition_values, .. }| {
+            Action::Cdc(AddCDCFile { path, size, partition_values, data_change: false, tags: None })
+        }));
+        Ok(actions)
+    }
+}
+
+fn is_ours(entry: &[u8], id: &str) -> bool {
+    let first = serde_json::Deserializer::from_slice(entry).into_iter::<Value>().next();
+    first.is_some_and(|action| action.is_ok_and(|action| action["commitInfo"][COMMIT_ID] == id))
+}
+
+/// Writes a checkpoint at each multiple of the table's interval, and then drops expired log entries.
+async fn tidy_log(place: &Place, base: Option<&Stored>, version: u64) -> Result<()> {
+    let Some(base) = base else { return Ok(()) };
+    let mut table = base.table();
+    table.update_incremental(Some(version)).await?;
+    let config = table.snapshot()?.table_config();
+    if version.is_multiple_of(config.checkpoint_interval().get()) {
+        tracing::debug!(table = %place.folder.display(), version, "writing a checkpoint");
+        checkpoints::create_checkpoint(&table, None).await?;
+        if config.enable_expired_log_cleanup() {
+            checkpoints::cleanup_metadata(&table, None).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Bounds how often work is done again after its commit was lost, and spreads the racers out.
+#[derive(Default)]
+pub(crate) struct Retries(u32);
+
+impl Retries {
+    const MOST: u32 = 24;
+
+    pub async fn wait(&mut self, place: &Place) -> Result<()> {
+        self.0 += 1;
+        if self.0 > Self::MOST {
+            return Err(Self::lost(place));
+        }
+        let longest = 20 << self.0.min(7);
+        let millis = uuid::Uuid::new_v4().as_u64_pair().1 % longest;
+        tracing::info!(table = %place.folder.display(), "another writer came first; trying again");
+        tokio::time::sleep(std::time::Duration::from_millis(millis)).await;
+        Ok(())
+    }
+
+    pub fn lost(place: &Place) -> Error {
+        let message = format!("other writers kept changing the table at {}", place.folder.display());
+        Error::environment(
+            Diagnostic::error("lost_race", message).with_help("nothing was written; run again"),
+        )
+    }
+}

@@ -1,0 +1,29 @@
+//! Delta tables: opening, reading and committing. No other module touches a table's log.
+
+mod bounds;
+mod commit;
+mod definition;
+mod durable;
+mod overlay;
+mod protocol;
+mod ranges;
+mod read;
+mod staging;
+mod storage;
+mod table;
+
+use datafusion::prelude::SessionContext;
+use deltalake::delta_datafusion::DeltaSessionContext;
+
+pub(crate) use self::bounds::Bounds;
+pub(crate) use self::commit::{Commit, Landing, Marker, Retries};
+pub(crate) use self::definition::{Definition, Field, Helper};
+pub(crate) use self::read::{Origin, StoredRows, View};
+pub(crate) use self::staging::Staging;
+pub(crate) use self::storage::{Place, Storage};
+pub(crate) use self::table::{DataFile, Stored};
+
+/// A DataFusion session that can scan Delta tables.
+pub(crate) fn session() -> SessionContext {
+    DeltaSessionContext::new().into()
+}

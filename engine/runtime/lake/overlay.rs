@@ -1,0 +1,92 @@
+//! A scratch layer over a store: reads see both, and writes never reach the lower one.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use object_store::local::LocalFileSystem;
+use object_store::path::Path;
+use object_store::{
+    CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
+    ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+};
+use tempfile::TempDir;
+
+use super::storage::{by_name, in_order};
+
+#[derive(Debug)]
+pub(super) struct Overlay {
+    lower: Arc<dyn ObjectStore>,
+    upper: LocalFileSystem,
+    /// Removes the layer when the dry run ends.
+    _scratch: TempDir,
+}
+
+impl Overlay {
+    pub fn over(lower: Arc<dyn ObjectStore>) -> crate::Result<Self> {
+        let scratch = TempDir::with_prefix("ingestia-dry-run-").map_err(crate::Error::scratch)?;
+        Ok(Self { lower, upper: LocalFileSystem::new_with_prefix(scratch.path())?, _scratch: scratch })
+    }
+}
+
+impl std::fmt::Display for Overlay {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "a dry run over {}", self.lower)
+    }
+}
+
+#[async_trait]
+impl ObjectStore for Overlay {
+    async fn put_opts(&self, location: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
+        self.upper.put_opts(location, payload, options).await
+    }
+
+    async fn put_multipart_opts(
+        &self,
+        location: &Path,
+        options: PutMultipartOptions,
+    ) -> Result<Box<dyn MultipartUpload>> {
+        self.upper.put_multipart_opts(location, options).await
+    }
+
+    async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
+        match self.upper.get_opts(location, options.clone()).await {
+            Err(Error::NotFound { .. }) => self.lower.get_opts(location, options).await,
+            other => other,
+        }
+    }
+
+    /// What lies only in the lower store stays there.
+    fn delete_stream(&self, locations: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
+        let upper = self.upper.clone();
+        let delete = move |location: Path| {
+            let upper = upper.clone();
+            async move {
+                match upper.delete(&location).await {
+                    Ok(()) | Err(Error::NotFound { .. }) => Ok(location),
+                    Err(error) => Err(error),
+                }
+            }
+        };
+        locations.and_then(delete).boxed()
+    }
+
+    fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
+        in_order(self.lower.list(prefix).chain(self.upper.list(prefix)).boxed())
+    }
+
+    async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
+        let mut both = self.lower.list_with_delimiter(prefix).await?;
+        let upper = self.upper.list_with_delimiter(prefix).await?;
+        both.common_prefixes.extend(upper.common_prefixes);
+        both.common_prefixes.sort();
+        both.common_prefixes.dedup();
+        both.objects.extend(upper.objects);
+        Ok(ListResult { objects: by_name(both.objects), ..both })
+    }
+
+    async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
+        self.upper.copy_opts(from, to, options).await
+    }
+}

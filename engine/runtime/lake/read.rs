@@ -1,0 +1,262 @@
+//! Reads a stored table file by file, in the shape that today's dictionary gives it.
+
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::{ArrayRef, BooleanArray, NullArray, RecordBatch, StringViewArray, new_null_array};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType as Arrow, Schema, TimeUnit};
+use delta_kernel::actions::deletion_vector::DeletionVectorDescriptor;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::types::DataType;
+use object_store::path::Path;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
+use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
+use parquet::basic::Type as Physical;
+use serde_json::Value;
+
+use super::ranges::Ranges;
+use super::{Bounds, DataFile, Field, Place, Stored};
+use crate::arrow_types::to_arrow;
+use crate::error::{Error, Result};
+use crate::source::{Fault, FaultKind};
+
+/// About how many values a batch holds, so that wide tables get short batches.
+const BATCH_VALUES: usize = 1 << 19;
+
+pub(crate) struct View {
+    pub stored: Stored,
+    pub files: Vec<DataFile>,
+    /// For each column of the view: its type, and where its values are.
+    columns: Vec<(DataType, Origin)>,
+    /// For each file, the bounds of each column.
+    bounds: Vec<OnceLock<Vec<Bounds>>>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Origin {
+    /// A stored column, of its stored type.
+    Column(String, DataType),
+    Null,
+    True,
+}
+
+/// Consecutive live rows of one file.
+pub(crate) struct StoredRows {
+    /// How many live rows of the file come before these.
+    pub offset: usize,
+    pub len: usize,
+    /// Every column of the view. Those not asked for are placeholders.
+    pub columns: Vec<ArrayRef>,
+    /// Values that a changed type cannot hold.
+    pub faults: Vec<Fault>,
+}
+
+impl View {
+    pub fn new(stored: Stored, files: Vec<DataFile>, columns: Vec<(DataType, Origin)>) -> Self {
+        Self { bounds: files.iter().map(|_| OnceLock::new()).collect(), stored, files, columns }
+    }
+
+    /// The table as it is stored.
+    pub fn plain(stored: Stored, fields: &[Field]) -> Result<Self> {
+        let column = |field: &Field| {
+            (field.data_type.clone(), Origin::Column(field.name.clone(), field.data_type.clone()))
+        };
+        let files = stored.files()?;
+        Ok(Self::new(stored, files, fields.iter().map(column).collect()))
+    }
+
+    pub fn all_columns(&self) -> Vec<usize> {
+        (0..self.columns.len()).collect()
+    }
+
+    /// Whether a file may hold a row whose columns lie within the wanted bounds.
+    pub fn may_hold(&self, file: usize, wanted: &[(usize, Bounds)]) -> bool {
+        let bounds = self.bounds[file].get_or_init(|| {
+            let stats = self.files[file].add.stats.as_deref();
+            let stats: Value = stats.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+            let of_column = |(kind, origin): &(DataType, Origin)| match origin {
+                Origin::Column(name, stored) if stored == kind => Bounds::of_file(&stats, name, kind),
+                _ => Bounds::Unknown,
+            };
+            self.columns.iter().map(of_column).collect()
+        });
+        wanted.iter().all(|(column, wanted)| bounds[*column].may_hold(wanted))
+    }
+
+    /// How many live rows a file has.
+    pub async fn count(&self, file: &DataFile) -> Result<u64> {
+        let records = match file.records {
+            Some(records) => records,
+            None => self.open(file).await?.metadata().file_metadata().num_rows().max(0) as u64,
+        };
+        Ok(records.saturating_sub(
+            file.add.deletion_vector.as_ref().map_or(0, |deleted| deleted.cardinality as u64),
+        ))
+    }
+
+    pub fn read<'a>(&'a self, file: usize, wanted: Vec<usize>) -> BoxStream<'a, Result<StoredRows>> {
+        let file = &self.files[file];
+        let rows = async_stream::try_stream! {
+            let mut batches = self.batches(file, &wanted).await?;
+            let mut offset = 0;
+            while let Some(batch) = batches.try_next().await? {
+                yield self.shape(file, &batch, &wanted, offset)?;
+                offset += batch.num_rows();
+            }
+        };
+        rows.boxed()
+    }
+
+    async fn open(&self, file: &DataFile) -> Result<ParquetRecordBatchStreamBuilder<Ranges>> {
+        let store = self.stored.place.store.clone();
+        let mut reader = Ranges { store, path: file.path.clone(), size: file.size() };
+        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+        let found = ArrowReaderMetadata::load_async(&mut reader, options.clone()).await;
+        let metadata = found
+            .and_then(|found| {
+                ArrowReaderMetadata::try_new(
+                    found.metadata().clone(),
+                    options.with_schema(decoded_as(&found)),
+                )
+            })
+            .map_err(|error| damaged(&self.stored.place, file, &error))?;
+        Ok(ParquetRecordBatchStreamBuilder::new_with_metadata(reader, metadata))
+    }
+
+    async fn batches<'a>(
+        &'a self,
+        file: &'a DataFile,
+        wanted: &[usize],
+    ) -> Result<BoxStream<'a, Result<RecordBatch>>> {
+        let place = &self.stored.place;
+        let mut builder = self.open(file).await?;
+        let roots = wanted.iter().filter_map(|&column| match &self.columns[column].1 {
+            Origin::Column(name, _) => position(builder.schema(), name),
+            _ => None,
+        });
+        let projection = ProjectionMask::roots(builder.parquet_schema(), roots);
+        if let Some(deleted) = file.deletion_vector()? {
+            let total = builder.metadata().file_metadata().num_rows().max(0) as usize;
+            let deleted = deleted.row_indexes(place.log.engine(None).storage_handler(), place.log.root_url());
+            builder = builder
+                .with_row_selection(live_rows(deleted.map_err(|error| damaged(place, file, &error))?, total));
+        }
+        let rows = (BATCH_VALUES / wanted.len().max(1)).clamp(256, 65_536);
+        let stream = builder.with_projection(projection).with_batch_size(rows).build();
+        let unreadable = move |error| damaged(place, file, &error);
+        Ok(stream.map_err(unreadable)?.map_err(unreadable).boxed())
+    }
+
+    fn shape(
+        &self,
+        file: &DataFile,
+        batch: &RecordBatch,
+        wanted: &[usize],
+        offset: usize,
+    ) -> Result<StoredRows> {
+        let len = batch.num_rows();
+        let columns = vec![Arc::new(NullArray::new(len)) as ArrayRef; self.columns.len()];
+        let mut rows = StoredRows { offset, len, columns, faults: Vec::new() };
+        for &column in wanted {
+            let (kind, origin) = &self.columns[column];
+            rows.columns[column] = match origin {
+                Origin::Null => new_null_array(&to_arrow(kind), len),
+                Origin::True => Arc::new(BooleanArray::from(vec![true; len])),
+                Origin::Column(name, stored) if stored == kind => self.values(file, batch, name, stored)?,
+                Origin::Column(name, stored) => {
+                    let old = self.values(file, batch, name, stored)?;
+                    let (new, misfits) = crate::evolve::retype(&old, stored, kind)?;
+                    rows.faults.extend(misfits.into_iter().map(|(row, reason)| {
+                        let value = crate::convert::text(&old, row as usize);
+                        Fault { row, kind: FaultKind::Type(column), reason, value }
+                    }));
+                    new
+                }
+            };
+        }
+        Ok(rows)
+    }
+
+    /// A stored column: from the log if it is a partition column, and NULL in files older than it.
+    fn values(&self, file: &DataFile, batch: &RecordBatch, name: &str, kind: &DataType) -> Result<ArrayRef> {
+        let found: ArrayRef = if file.add.partition_values.contains_key(name) {
+            Arc::new(StringViewArray::from(vec![file.partition_value(name); batch.num_rows()]))
+        } else if let Some(column) = position(batch.schema_ref(), name) {
+            batch.column(column).clone()
+        } else {
+            return Ok(new_null_array(&to_arrow(kind), batch.num_rows()));
+        };
+        cast_with_options(&found, &to_arrow(kind), &CastOptions { safe: false, ..CastOptions::default() })
+            .map_err(|_| damaged(&self.stored.place, file, &format!("column `{name}` is not {kind}")))
+    }
+}
+
+impl DataFile {
+    fn deletion_vector(&self) -> Result<Option<DeletionVectorDescriptor>> {
+        let Some(vector) = &self.add.deletion_vector else { return Ok(None) };
+        let descriptor = vector.storage_type.as_ref().parse().and_then(|storage| {
+            let place = vector.path_or_inline_dv.clone();
+            DeletionVectorDescriptor::try_new(
+                storage,
+                place,
+                vector.offset,
+                vector.size_in_bytes,
+                vector.cardinality,
+            )
+        });
+        descriptor.map(Some).map_err(Error::storage)
+    }
+
+    /// The file in the table's folder that lists this one's deleted rows.
+    pub(super) fn deletion_vector_path(&self, place: &Place) -> Result<Option<Path>> {
+        let root = deltalake::table::normalize_table_url(place.log.root_url());
+        let url = self
+            .deletion_vector()?
+            .map(|vector| vector.absolute_path(&root))
+            .transpose()
+            .map_err(Error::storage)?;
+        Ok(url.flatten().and_then(|url| Path::from_url_path(url.path().strip_prefix(root.path())?).ok()))
+    }
+}
+
+/// Delta's column names ignore letter case.
+fn position(schema: &Schema, name: &str) -> Option<usize> {
+    let fields = schema.fields();
+    fields
+        .find(name)
+        .map(|(at, _)| at)
+        .or_else(|| fields.iter().position(|field| field.name().eq_ignore_ascii_case(name)))
+}
+
+/// Asks the decoder for views, and for Spark's INT96 in microseconds, where nanoseconds would overflow.
+fn decoded_as(found: &ArrowReaderMetadata) -> Arc<Schema> {
+    let roots = found.parquet_schema().root_schema().get_fields();
+    let fields = found.schema().fields().iter().zip(roots).map(|(field, root)| {
+        let data_type = match field.data_type() {
+            Arrow::Utf8 => Arrow::Utf8View,
+            Arrow::Binary => Arrow::BinaryView,
+            Arrow::Timestamp(_, zone) if root.get_physical_type() == Physical::INT96 => {
+                Arrow::Timestamp(TimeUnit::Microsecond, zone.clone())
+            }
+            other => other.clone(),
+        };
+        field.as_ref().clone().with_data_type(data_type)
+    });
+    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+}
+
+fn live_rows(deleted: Vec<u64>, total: usize) -> RowSelection {
+    let mut start = 0;
+    let ends = deleted.into_iter().map(|row| row as usize).filter(|&row| row < total).chain([total]);
+    let ranges =
+        ends.map(|end| std::mem::replace(&mut start, end + 1)..end).filter(|range| !range.is_empty());
+    RowSelection::from_consecutive_ranges(ranges, total)
+}
+
+fn damaged(place: &Place, file: &DataFile, cause: &dyn std::fmt::Display) -> Error {
+    let message = format!("cannot read {} of the table at {}: {cause}", file.path, place.folder.display());
+    let help = "restore that file, or an earlier version of the table";
+    Error::environment(Diagnostic::error("unreadable_table", message).with_help(help))
+}

@@ -1,0 +1,34 @@
+//! The files that a run has begun, so that a run that does not land leaves none.
+
+use std::sync::Arc;
+
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt};
+use parking_lot::Mutex;
+
+use super::Place;
+
+#[derive(Debug, Default)]
+pub(crate) struct Staging(Mutex<Vec<(Arc<dyn ObjectStore>, Path)>>);
+
+impl Staging {
+    /// Called before the file's first byte is written.
+    pub fn note(&self, place: &Place, path: &Path) {
+        self.0.lock().push((place.store.clone(), path.clone()));
+    }
+
+    /// From here on a commit may name the files, so they must not be discarded.
+    pub fn keep(&self) {
+        self.0.lock().clear();
+    }
+
+    /// A file that cannot be deleted harms nobody, and vacuum removes it later.
+    pub async fn discard(&self) {
+        let files = std::mem::take(&mut *self.0.lock());
+        for (store, path) in files {
+            if let Err(error) = store.delete(&path).await {
+                tracing::debug!(%path, %error, "could not remove a staged file");
+            }
+        }
+    }
+}

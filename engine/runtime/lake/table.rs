@@ -1,0 +1,150 @@
+//! One version of a stored table.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use datafusion::catalog::TableProvider;
+use deltalake::kernel::{Add, LogicalFileView, Remove};
+use deltalake::table::config::TablePropertiesExt;
+use deltalake::table::state::DeltaTableState;
+use deltalake::{DeltaTable, DeltaTableError};
+use futures::TryStreamExt;
+use object_store::path::Path;
+
+use super::{Definition, Place, protocol};
+use crate::error::Result;
+
+pub(crate) struct Stored {
+    pub place: Place,
+    pub(super) state: DeltaTableState,
+}
+
+impl Stored {
+    /// The newest version, or None if the folder holds no table.
+    pub async fn open(place: &Place) -> Result<Option<Self>> {
+        let mut table = DeltaTable::new(place.log.clone());
+        match table.load().await {
+            Ok(()) => Ok(table.state.map(|state| Self { place: place.clone(), state })),
+            Err(DeltaTableError::NotATable(_)) => Ok(None),
+            Err(error) => Err(protocol::unreadable(place, &error)),
+        }
+    }
+
+    pub fn version(&self) -> u64 {
+        self.state.version()
+    }
+
+    pub fn id(&self) -> &str {
+        self.state.metadata().id()
+    }
+
+    /// Fails, naming the feature, if the table has one that we could not honour in a write.
+    pub fn definition(&self) -> Result<Definition> {
+        protocol::check_writable(self)?;
+        Definition::of(self)
+    }
+
+    pub fn has_column(&self, name: &str) -> bool {
+        self.state.schema().field(name).is_some()
+    }
+
+    /// The live data files, in order of path.
+    pub fn files(&self) -> Result<Vec<DataFile>> {
+        let mut files: Vec<_> = self
+            .state
+            .snapshot()
+            .try_log_data()?
+            .iter()
+            .map(|file| DataFile::new(&file, &self.place))
+            .collect();
+        files.sort_by(|a, b| a.add.path.cmp(&b.add.path));
+        Ok(files)
+    }
+
+    /// The number that an application last committed to this table.
+    pub async fn marker(&self, application: &str) -> Result<Option<i64>> {
+        Ok(self.state.transaction_version(self.place.log.as_ref(), application).await?)
+    }
+
+    /// How long a removed file must stay for readers of earlier versions.
+    pub fn retention(&self) -> Duration {
+        self.state.table_config().deleted_file_retention_duration()
+    }
+
+    /// The data files and deletion vectors of this version.
+    pub fn paths_in_use(&self) -> Result<Vec<Path>> {
+        let mut paths = Vec::new();
+        for file in self.files()? {
+            paths.extend(file.deletion_vector_path(&self.place)?);
+            paths.push(file.path);
+        }
+        Ok(paths)
+    }
+
+    /// The data files that left the table at or after a time.
+    pub async fn removed_since(&self, time: DateTime<Utc>) -> Result<Vec<Path>> {
+        let (mut removed, mut paths) = (self.state.all_tombstones(self.place.log.as_ref()), Vec::new());
+        while let Some(file) = removed.try_next().await? {
+            if file.deletion_timestamp().is_none_or(|when| when >= time.timestamp_millis()) {
+                paths.push(self.place.path_of(&file.path()));
+            }
+        }
+        Ok(paths)
+    }
+
+    /// For SQL and other tables' lookups. Unlike a [`super::View`], it also reads mapped columns.
+    pub async fn provider(&self) -> Result<Arc<dyn TableProvider>> {
+        Ok(self.table().table_provider().await?)
+    }
+
+    pub(super) fn table(&self) -> DeltaTable {
+        let mut table = DeltaTable::new(self.place.log.clone());
+        table.state = Some(self.state.clone());
+        table
+    }
+}
+
+/// A Parquet file of a table.
+#[derive(Debug, Clone)]
+pub(crate) struct DataFile {
+    pub path: Path,
+    pub add: Add,
+    /// Its rows, deleted ones included, if the log tells.
+    pub(super) records: Option<u64>,
+}
+
+impl DataFile {
+    fn new(view: &LogicalFileView, place: &Place) -> Self {
+        #[expect(deprecated, reason = "the only public way to a file's whole entry")]
+        let add = view.add_action();
+        Self { path: place.path_of(&add.path), records: view.num_records().map(|rows| rows as u64), add }
+    }
+
+    pub fn size(&self) -> u64 {
+        self.add.size.max(0) as u64
+    }
+
+    /// Its partition's values, in the order of the table's partition columns.
+    pub fn partition(&self, columns: &[String]) -> Vec<Option<String>> {
+        columns.iter().map(|name| self.partition_value(name).map(str::to_owned)).collect()
+    }
+
+    /// Delta reads an empty partition value as NULL.
+    pub fn partition_value(&self, column: &str) -> Option<&str> {
+        self.add.partition_values.get(column)?.as_deref().filter(|value| !value.is_empty())
+    }
+
+    pub(super) fn removal(&self, data_change: bool, now_millis: i64) -> Remove {
+        Remove {
+            path: self.add.path.clone(),
+            data_change,
+            deletion_timestamp: Some(now_millis),
+            extended_file_metadata: Some(true),
+            partition_values: Some(self.add.partition_values.clone()),
+            size: Some(self.add.size),
+            deletion_vector: self.add.deletion_vector.clone(),
+            ..Remove::default()
+        }
+    }
+}
