@@ -34,6 +34,17 @@ pub enum DataType {
 impl DataType {
     /// The most digits that a decimal holds.
     pub const MAX_PRECISION: u8 = 38;
+    /// How deeply arrays, maps and structs may nest.
+    pub const MAX_NESTING: usize = 32;
+
+    /// How many levels of arrays, maps and structs it has.
+    pub fn nesting(&self) -> usize {
+        match self {
+            Self::Array(inner) | Self::Map(_, inner) => 1 + inner.nesting(),
+            Self::Struct(fields) => 1 + fields.iter().map(|(_, field)| field.nesting()).max().unwrap_or(0),
+            _ => 0,
+        }
+    }
 
     pub fn is_nested(&self) -> bool {
         matches!(self, Self::Array(_) | Self::Map(..) | Self::Struct(_))

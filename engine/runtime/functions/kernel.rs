@@ -48,9 +48,9 @@ pub(super) fn of(op: &Op, constants: Constants<'_>) -> Result<Kernel> {
     Ok(match *op {
         Op::Cast => Box::new(cast::run),
         Op::Retype => Box::new(|call| stored_as(only(call)?, call.data_type)),
-        Op::Raise => {
-            Box::new(|call| call.each::<&str>(|_| Err(Stop::Raise("the expression called raise_error"))))
-        }
+        Op::Raise => Box::new(|call| {
+            call.each::<&str>(|_| Err(Stop::Raise("the expression does not take this value")))
+        }),
         Op::Not => Box::new(|call| Ok(Arc::new(not(only(call)?.as_boolean())?))),
         Op::IsNull => Box::new(|call| Ok(Arc::new(is_null(&only(call)?)?))),
         Op::Compare(comparison) => Box::new(move |call| {

@@ -124,6 +124,7 @@ fn real(function: Real, value: f64) -> Row<f64> {
         Real::Ln | Real::Log10 if value <= 0.0 => return Err(Stop::Null),
         Real::Log1p if value <= -1.0 => return Err(Stop::Null),
         Real::Sign if value == 0.0 => value,
+        Real::Ceil | Real::Floor if value.is_nan() => 0.0,
         Real::Sqrt => value.sqrt(),
         Real::Cbrt => value.cbrt(),
         Real::Exp => value.exp(),

@@ -37,7 +37,7 @@ fn run<'a>(function: Regex, prepared: &Prepared<JavaRegex>, call: &mut Call<'a>)
         },
         Regex::Position => call.map2(|text: &str, pattern| {
             let first = matches(cache.get(pattern)?, text).next().transpose()?;
-            Ok(first.map_or(0, |found| text[..found.range.start].encode_utf16().count() as i64 + 1))
+            Ok(first.map_or(0, |found| text[..found.range.start].chars().count() as i64 + 1))
         }),
         Regex::Extract => call.map3(|text: &'a str, pattern, group| {
             groups(cache.get(pattern)?, text, group).next().unwrap_or(Ok(""))

@@ -44,13 +44,28 @@ pub(super) fn tokens(text: &str) -> Result<Vec<(Token<'_>, Span)>> {
             tokens.push((Token::End, start..start));
             return Ok(tokens);
         };
-        tokens.push((lexer.token(first)?, start..lexer.at));
+        let token = lexer.token(first)?;
+        if matches!(token, Token::Text { .. }) && holds_variable(&text[start..lexer.at]) {
+            return Err(ExprError::new(
+                "Spark takes `${…}` out of a text, as one of its variables",
+                &(start..lexer.at),
+            )
+            .with_help(
+                "read the environment with secret('NAME'), and name a group by its number, as in $1",
+            ));
+        }
+        tokens.push((token, start..lexer.at));
     }
 }
 
 struct Lexer<'a> {
     text: &'a str,
     at: usize,
+}
+
+fn holds_variable(text: &str) -> bool {
+    text.split(char::is_whitespace)
+        .any(|word| word.split_once("${").is_some_and(|(_, rest)| rest.contains('}')))
 }
 
 fn is_word(c: char) -> bool {

@@ -174,6 +174,8 @@ pub enum Text {
     FormatString,
     ToNumber,
     UrlDecode,
+    UrlPart,
+    FromNumber,
     IsFormat(Format),
 }
 
@@ -265,6 +267,8 @@ pub enum Nested {
     Sort,
     Distinct,
     Remove,
+    Intersect,
+    Except,
     Compact,
 }
 

@@ -64,7 +64,7 @@ pub fn quote_text(text: &str) -> String {
             _ => quoted.push(c),
         }
     }
-    quoted + "'"
+    quoted.replace("${", r"$\u007B") + "'"
 }
 
 pub(super) fn literal(value: &Value, data_type: &DataType) -> String {

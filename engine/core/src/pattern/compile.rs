@@ -139,7 +139,9 @@ fn letter(letter: char, count: usize, purpose: Purpose) -> Result<Item, PatternE
         ('x', 3 | 5) => Item::Offset { count, zero: "+00:00" },
         ('Z', 1..=3) => Item::Offset { count: 2, zero: "+0000" },
         ('O', 1 | 4) | ('Z', 4) => Item::GmtOffset { full: count == 4 },
-        ('V', 2) | ('z', 1..=4) => Item::ZoneName { full: count == 4 },
+        ('V', 2) | ('z', 1..=4) => {
+            Item::ZoneName { full: count == 4, abbreviated: letter == 'z' && purpose == Purpose::Parsing }
+        }
         _ => return Err(unknown(letter, count)),
     })
 }

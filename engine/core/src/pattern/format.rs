@@ -28,7 +28,7 @@ impl Pattern {
                 }
                 Item::Offset { zero, .. } => out.push_str(zero),
                 Item::GmtOffset { .. } => out.push_str("GMT"),
-                Item::ZoneName { full } => {
+                Item::ZoneName { full, .. } => {
                     out.push_str(if full { "Coordinated Universal Time" } else { "UTC" })
                 }
                 Item::Optional { .. } => {}

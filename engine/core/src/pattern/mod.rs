@@ -58,8 +58,10 @@ enum Item {
     GmtOffset {
         full: bool,
     },
+    /// With `abbreviated`, also `PST` and the like are read, as the region that Java takes them for.
     ZoneName {
         full: bool,
+        abbreviated: bool,
     },
     /// Starts an optional section, which ends before that item.
     Optional {

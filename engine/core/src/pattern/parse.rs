@@ -65,7 +65,13 @@ impl Reader<'_> {
                 }
                 Item::Offset { count, zero } => self.zone = Some(self.offset(count, zero)?),
                 Item::GmtOffset { .. } if !self.rest.starts_with("GMT") => return None,
-                Item::GmtOffset { .. } | Item::ZoneName { .. } => self.zone = Some(self.zone_name()?),
+                Item::ZoneName { abbreviated: true, .. } => {
+                    self.zone =
+                        Some(self.zone_name(|name| Zone::abbreviated(name).or_else(|| Zone::named(name)))?);
+                }
+                Item::GmtOffset { .. } | Item::ZoneName { .. } => {
+                    self.zone = Some(self.zone_name(Zone::named)?)
+                }
                 Item::Optional { end } => {
                     let mut attempt = *self;
                     if attempt.section(items, index + 1..end).is_some() {
@@ -132,12 +138,11 @@ impl Reader<'_> {
         Zone::east(sign * (hours * 3600 + minutes * 60 + seconds)).filter(|_| minutes < 60 && seconds < 60)
     }
 
-    /// The longest start of the text that names a zone. Abbreviations such as CST have several readings.
-    fn zone_name(&mut self) -> Option<Zone> {
+    /// The longest start of the text that names a zone.
+    fn zone_name(&mut self, named: fn(&str) -> Option<Zone>) -> Option<Zone> {
         let in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"/_+-:".contains(byte);
         let longest = self.rest.bytes().take(40).take_while(in_name).count();
-        let (zone, length) =
-            (1..=longest).rev().find_map(|end| Some((Zone::named(&self.rest[..end])?, end)))?;
+        let (zone, length) = (1..=longest).rev().find_map(|end| Some((named(&self.rest[..end])?, end)))?;
         self.rest = &self.rest[length..];
         Some(zone)
     }

@@ -39,6 +39,21 @@ impl Zone {
         offset_seconds(offset.unwrap_or(text)).map_or_else(region, Self::east)
     }
 
+    /// The common abbreviations. Java ignores whether one says summer or winter time.
+    pub(super) fn abbreviated(text: &str) -> Option<Self> {
+        Some(Self::Region(match text {
+            "EST" | "EDT" => Tz::America__New_York,
+            "CST" | "CDT" => Tz::America__Chicago,
+            "MST" | "MDT" => Tz::America__Denver,
+            "PST" | "PDT" => Tz::America__Los_Angeles,
+            "CET" | "CEST" => Tz::Europe__Paris,
+            "EET" | "EEST" => Tz::Europe__Bucharest,
+            "AEST" | "AEDT" => Tz::Australia__Sydney,
+            "JST" => Tz::Asia__Tokyo,
+            _ => return None,
+        }))
+    }
+
     pub(super) fn east(seconds: i32) -> Option<Self> {
         FixedOffset::east_opt(seconds).filter(|_| seconds.abs() <= 18 * 3600).map(Self::Offset)
     }

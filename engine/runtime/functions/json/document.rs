@@ -22,7 +22,11 @@ pub(super) enum Json<'a> {
 impl<'a> Json<'a> {
     /// Broken JSON stops with NULL.
     pub fn parse(text: &'a str) -> Row<Self> {
-        Reader { rest: text }.value(0)
+        let mut reader = Reader { rest: text };
+        match reader.value(0)? {
+            Self::Word(_) if reader.rest.starts_with(|c: char| !c.is_whitespace()) => Err(Stop::Null),
+            value => Ok(value),
+        }
     }
 }
 

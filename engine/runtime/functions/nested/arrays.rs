@@ -15,6 +15,14 @@ pub(super) fn run(function: Nested, call: &mut Call<'_>) -> Result<ArrayRef> {
     match function {
         Nested::Contains | Nested::Position | Nested::Remove => search(function, call, &items),
         Nested::Sort | Nested::Distinct => order(function, call, &items),
+        Nested::Intersect | Nested::Except => {
+            let (others, other_items) = (call.read::<Elements>(1)?, call.arg(1)?.child(0)?);
+            let order = comparator(&items, &other_items)?;
+            let kept = |row, at| {
+                others(row).any(|other| order(at, other).is_eq()) == (function == Nested::Intersect)
+            };
+            selected(call, &items, |row, elements| Ok(elements.filter(move |at| kept(row, *at))))
+        }
         Nested::Join => join(call, &items),
         Nested::Concat => concat(call),
         Nested::Reverse => selected(call, &items, |_, elements| Ok(elements.rev())),

@@ -2,6 +2,7 @@
 
 mod numbers;
 mod pieces;
+mod url;
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -57,7 +58,10 @@ pub(super) fn run<'a>(function: Text, call: &mut Call<'a>) -> Result<ArrayRef> {
         }
         Text::Mask => mask(call),
         Text::Levenshtein => call.map2(|a: &str, b: &str| Ok(strsim::levenshtein(a, b) as i64)),
-        Text::UrlDecode => call.map(url_decoded),
+        Text::UrlDecode => call.map(url::decoded),
+        Text::UrlPart if call.args.len() == 2 => call.map2(url::part),
+        Text::UrlPart => call.map3(url::parameter),
+        Text::FromNumber => numbers::from_number(call),
         Text::IsFormat(format) => remembered(call, |text| Ok(format.matches(text))),
         Text::FormatNumber => numbers::format_number(call),
         Text::FormatString => numbers::format_string(call),
@@ -72,9 +76,23 @@ fn capitalised(text: &str) -> String {
         // Of a capital that is several letters, as SS is for ß, only the first stays one.
         let mut capital = first.to_uppercase();
         let rest = lower.chars().skip(first.to_lowercase().count());
-        capital.next().into_iter().chain(capital.flat_map(char::to_lowercase)).chain(rest).collect()
+        let title = capital.next().map(|capital| title_case(first, capital));
+        title.into_iter().chain(capital.flat_map(char::to_lowercase)).chain(rest).collect()
     };
     text.split(' ').map(word).collect::<Vec<_>>().join(" ")
+}
+
+/// The few letters that start a word in another form than their capital.
+fn title_case(letter: char, capital: char) -> char {
+    match capital {
+        'Ǆ' => 'ǅ',
+        'Ǉ' => 'ǈ',
+        'Ǌ' => 'ǋ',
+        'Ǳ' => 'ǲ',
+        // Georgian.
+        '\u{1c90}'..='\u{1cbf}' => letter,
+        _ => capital,
+    }
 }
 
 fn replaced<'a>(text: &'a str, old: &str, new: &str) -> Row<Cow<'a, str>> {
@@ -122,12 +140,4 @@ fn mask(call: &mut Call<'_>) -> Result<ArrayRef> {
         };
         text(row).chars().map(masked).collect::<Row<String>>()
     })
-}
-
-fn url_decoded(text: &str) -> Row<String> {
-    let is_escape = |rest: &str| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2;
-    if !text.split('%').skip(1).all(is_escape) {
-        return Err(Stop::Raise("a % is not followed by two hex digits"));
-    }
-    Ok(percent_encoding::percent_decode_str(&text.replace('+', " ")).decode_utf8_lossy().into_owned())
 }

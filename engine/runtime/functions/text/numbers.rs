@@ -73,13 +73,21 @@ fn values(column: &Column) -> Result<Values<'_>> {
     match column.data_type {
         DataType::String => wrapped(column, |text: &str| Value::Text(text.to_owned())),
         DataType::Double => wrapped(column, Value::Float),
-        DataType::Decimal { .. } => wrapped(column, Value::Decimal),
+
         _ => wrapped(column, Value::Integer),
     }
 }
 
 pub fn to_number(call: &mut Call<'_>) -> Result<ArrayRef> {
-    let format = call.arg(1)?.text().and_then(NumberFormat::new);
-    let format = format.ok_or_else(|| Error::internal("a format was not checked"))?;
+    let format = number_format(call)?;
     call.map(|text: &str| format.parse(text).ok_or(Stop::Raise("the text does not match the number format")))
+}
+
+pub fn from_number(call: &mut Call<'_>) -> Result<ArrayRef> {
+    let (format, scale) = (number_format(call)?, scale_of(&call.arg(0)?.data_type));
+    call.map(|unscaled| Ok(format.write(unscaled, scale as u8)))
+}
+
+fn number_format(call: &Call<'_>) -> Result<NumberFormat> {
+    call.arg(1)?.text().and_then(NumberFormat::new).ok_or_else(|| Error::internal("a format was not checked"))
 }

@@ -80,6 +80,9 @@ pub fn storable(value: &Typed) -> Result<DataType> {
         Type::Interval(_) => {
             Err(value.error("an interval cannot be used here").with_help("cast it to bigint"))
         }
+        _ if value.node.data_type.nesting() >= DataType::MAX_NESTING => {
+            Err(value.error(format!("the type nests more than {} levels deep", DataType::MAX_NESTING)))
+        }
         _ => Ok(value.node.data_type.clone()),
     }
 }

@@ -75,6 +75,12 @@ pub fn arithmetic(site: &Site, operation: Arithmetic, args: Vec<Typed>) -> Resul
         Some(Type::Data(common)) if common.is_number() => common,
         _ => return Err(mismatch(site, &left, &right)),
     };
+    // Text becomes a number first, even where the operator then widens that. `try_add` covers this cast too.
+    let as_number = |value: Typed| match value.ty.is_text() {
+        true => site.node(Op::Cast, [value], common.clone()),
+        false => value,
+    };
+    let (left, right) = (as_number(left), as_number(right));
     let common = match operation {
         _ if is_decimal(&common) => return decimal(site, operation, left, right, &common),
         Arithmetic::IntegerDivide if common.is_float() => {
@@ -88,7 +94,12 @@ pub fn arithmetic(site: &Site, operation: Arithmetic, args: Vec<Typed>) -> Resul
 }
 
 fn mismatch(site: &Site, left: &Typed, right: &Typed) -> ExprError {
-    let help = if left.ty.is(DataType::is_time) || right.ty.is(DataType::is_time) {
+    let help = if matches!(left.ty, Type::Interval(_)) {
+        "count in one unit with timestampdiff(HOUR, start, end)"
+    } else if matches!(right.ty, Type::Interval(_))
+        || left.ty.is(DataType::is_time)
+        || right.ty.is(DataType::is_time)
+    {
         "add an int to a date, or an interval such as INTERVAL 1 HOUR to a timestamp"
     } else if left.ty.is_text() && right.ty.is_text() {
         "join texts with ||, or make numbers of them, as in CAST(price AS decimal(18,2))"
@@ -139,9 +150,7 @@ fn temporal(site: &Site, operation: Arithmetic, left: Typed, right: Typed) -> Re
             (Add | Subtract, Some(kind)) => {
                 Ok(arithmetic(site, operation, vec![left.count(), right.count()])?.as_interval(kind))
             }
-            (Divide | IntegerDivide, Some(_)) => {
-                arithmetic(site, operation, vec![left.count(), right.count()])
-            }
+            (IntegerDivide, Some(_)) => arithmetic(site, operation, vec![left.count(), right.count()]),
             _ => Err(mismatch(site, &left, &right)),
         },
         (Multiply, factor, Type::Interval(_)) if is_factor(&factor) => temporal(site, operation, right, left),
@@ -159,12 +168,15 @@ fn temporal(site: &Site, operation: Arithmetic, left: Typed, right: Typed) -> Re
             Ok(convert(rounded, &Type::Interval(kind)))
         }
         (Add, Type::Interval(_), moment) if is_moment(&moment) => temporal(site, operation, right, left),
-        (Add | Subtract, moment, Type::Interval(kind)) if is_moment(&moment) => {
+        (Add | Subtract, moment, Type::Interval(kind))
+            if is_moment(&moment) && !(moment.is_text() && kind.counts_months()) =>
+        {
             let amount = signed(site, (operation == Subtract).then_some(Math::Negate), vec![right.count()])?;
             shifted(site, left, amount, kind)
         }
-        (Add, Data(TinyInt | SmallInt | Int) | Null, Data(Date)) => sql("date_add(b, a)", left, right),
-        (Add, Data(Date), Data(TinyInt | SmallInt | Int) | Null) => sql("date_add(a, b)", left, right),
+        (Add, Data(TinyInt | SmallInt | Int), Data(Date)) => sql("date_add(b, a)", left, right),
+        (Add, Null, _) | (Add, _, Null) => Ok(cast(site.null(), &DataType::Timestamp)),
+        (Add, Data(Date), Data(TinyInt | SmallInt | Int)) => sql("date_add(a, b)", left, right),
         (Subtract, Data(Date), Data(TinyInt | SmallInt | Int)) => sql("date_sub(a, b)", left, right),
         (Subtract, first, second) if is_moment(&first) && is_moment(&second) => {
             if coerce::wider(&first, &second) == Some(Data(Date)) {

@@ -5,9 +5,6 @@ use crate::expr::error::{ExprError, Result, Span, shown};
 use crate::expr::lexer::Token;
 use crate::types::DataType;
 
-/// How deeply arrays, maps and structs may nest.
-const MAX_NESTING: usize = 32;
-
 const NAMES: [&str; 16] = [
     "string",
     "boolean",
@@ -30,8 +27,11 @@ const NAMES: [&str; 16] = [
 impl Parser<'_> {
     pub(super) fn data_type(&mut self, depth: usize) -> Result<DataType> {
         let span = self.span();
-        if depth > MAX_NESTING {
-            return Err(ExprError::new(format!("the type nests more than {MAX_NESTING} levels deep"), &span));
+        if depth > DataType::MAX_NESTING {
+            return Err(ExprError::new(
+                format!("the type nests more than {} levels deep", DataType::MAX_NESTING),
+                &span,
+            ));
         }
         let name = self.name("a type")?.to_ascii_lowercase();
         Ok(match name.as_str() {

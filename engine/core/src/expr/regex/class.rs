@@ -102,7 +102,8 @@ impl Translator<'_> {
 
     pub fn range(&mut self, first: char, last: char) {
         push_char(first, &mut self.out);
-        if last != first {
+        // Written as a range, a colon cannot make `[:alpha:]` the POSIX class that Java lacks.
+        if last != first || first == ':' {
             self.out.push('-');
             push_char(last, &mut self.out);
         }

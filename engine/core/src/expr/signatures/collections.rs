@@ -1,7 +1,7 @@
 //! The functions on arrays, maps and structs.
 
 use super::Entry;
-use super::Rule::{Is, Sql, Try, With};
+use super::Rule::{Is, Sql, With};
 use crate::expr::bind::coerce::{self, cast};
 use crate::expr::bind::{Site, Type, Typed, access, logic};
 use crate::expr::error::Result;
@@ -19,7 +19,11 @@ pub(super) static FUNCTIONS: &[Entry] = &[
     ("size|cardinality(map: map) -> int", Is(Nested(N::Size)), "The number of keys."),
     ("element_at(collection: any, key: any) -> an element", With(element_at),
      "An array's element, from 1 or from the end, which raises outside it; or a map's value, or NULL."),
-    ("try_element_at(collection: any, key: any) -> an element", Try("element_at"), "NULL outside the array."),
+    ("try_element_at(array: array, index: int) -> an element",
+     Sql("get(array, CASE WHEN index > 0 THEN index - 1 WHEN index < 0 THEN index + size(array) \
+          WHEN index + size(array) >= 0 THEN raise_error('') END)"),
+     "NULL outside the array, but raises at 0."),
+    ("try_element_at(map: map, key: any) -> a value", Sql("map[key]"), "As `element_at`."),
     ("get(array: array, index: int) -> an element", Sql("if(index BETWEEN 0 AND size(array) - 1, array[index], NULL)"),
      "Counts from 0, and gives NULL outside the array."),
     ("array_contains(array: array, value: any) -> boolean", With(|site, args| search(site, N::Contains, args)),
@@ -31,6 +35,10 @@ pub(super) static FUNCTIONS: &[Entry] = &[
     ("array_compact(array: array) -> as `array`", Is(Nested(N::Compact)), "Without NULLs."),
     ("array_distinct(array: array) -> as `array`", With(|site, args| ordered(site, N::Distinct, args)), "Without repeats."),
     ("array_union(a: array, b: array) -> an array", Sql("array_distinct(a || b)"), "Both, without repeats."),
+    ("array_intersect(a: array, b: array) -> an array", With(|site, args| sets(site, N::Intersect, args)),
+     "What both hold, without repeats."),
+    ("array_except(a: array, b: array) -> an array", With(|site, args| sets(site, N::Except, args)),
+     "What only `a` holds, without repeats."),
     ("array_append(array: array, value: any) -> an array", Sql("array || array(value)"), "With the value at its end."),
     ("array_prepend(array: array, value: any) -> an array", Sql("array(value) || array"), "With the value at its start."),
     ("array_join(array: array, separator: string) -> string", With(join), "Joined, without NULLs."),
@@ -112,6 +120,10 @@ fn search(site: &Site, op: N, args: Vec<Typed>) -> Result<Typed> {
         _ => array_of(common.clone()),
     };
     Ok(site.node(Nested(op), [cast(array, &array_of(common.clone())), cast(value, &common)], result))
+}
+
+fn sets(site: &Site, op: N, args: Vec<Typed>) -> Result<Typed> {
+    ordered(site, N::Distinct, vec![coerce::unified(site, Nested(op), args)?])
 }
 
 fn ordered(site: &Site, op: N, args: Vec<Typed>) -> Result<Typed> {

@@ -19,8 +19,7 @@ pub(super) static FUNCTIONS: &[Entry] = &[
      "NULL when both are equal, else `value`."),
     ("nullifzero(value: any) -> as `value`", Sql("nullif(value, 0)"), "NULL for zero."),
     ("zeroifnull(value: any) -> a number", Sql("coalesce(value, 0)"), "Zero for NULL."),
-    ("nanvl(value: double, otherwise: double) -> double", Sql("if(isnan(value), otherwise, value)"),
-     "`otherwise` when `value` is NaN."),
+    ("nanvl(value: number, otherwise: number) -> float or double", With(unless_nan), "`otherwise` when `value` is NaN."),
     ("if(condition: any, yes: any, no: any) -> their common type", Sql("CASE WHEN condition THEN yes ELSE no END"),
      "`yes` when the condition is true; `no` when it is false or NULL."),
     ("decode(value: any, search: any, result: any, others: any...) -> their common type", With(decode),
@@ -34,6 +33,8 @@ pub(super) static FUNCTIONS: &[Entry] = &[
      "The least that is not NULL."),
     ("raise_error(message: string) -> NULL", With(raise),
      "Raises. The message is not shown, as it may hold data."),
+    ("assert_true(condition: boolean, message: string = '') -> NULL", Sql("if(condition, NULL, raise_error(message))"),
+     "Raises unless the condition is true."),
     ("secret(name: string) -> string", With(secret),
      "The environment variable of that name. Its value appears in no plan or message."),
     ("typeof(value: any) -> string", With(type_name), "The name of its type."),
@@ -55,14 +56,24 @@ fn coalesce(site: &Site, args: Vec<Typed>) -> Result<Typed> {
     coerce::unified(site, Op::Coalesce, args)
 }
 
+fn unless_nan(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+    let floats = args.iter().all(|arg| arg.node.data_type == DataType::Float);
+    let wanted = if floats { DataType::Float } else { DataType::Double };
+    let [value, otherwise] = site.exactly(args)?.map(|arg| coerce::cast(arg, &wanted));
+    site.sql("if(isnan(a), b, a)", &[("a", value), ("b", otherwise)])
+}
+
 fn decode(site: &Site, mut args: Vec<Typed>) -> Result<Typed> {
     let value = args.remove(0);
-    let otherwise = args.len() % 2 == 1;
+    // Spark's default is a NULL of type string, which takes part in the common type.
+    if args.len().is_multiple_of(2) {
+        args.push(coerce::cast(site.null(), &DataType::String));
+    }
     crate::expr::bind::within_limit(value.node.size * args.len(), &site.span)?;
     for pair in args.chunks_exact_mut(2) {
         pair[0] = site.sql("a <=> b", &[("a", value.clone()), ("b", pair[0].clone())])?;
     }
-    logic::case(site, false, otherwise, args)
+    logic::case(site, false, true, args)
 }
 
 /// Unlike other functions, these do not read text as a number or date.

@@ -101,8 +101,8 @@ mod tests {
     fn the_clock_is_known_before_binding() {
         let signatures = GROUPS.iter().flat_map(|(_, entries)| *entries).map(Signature::read);
         for name in signatures.filter(|one| one.takes(0)).flat_map(|one| one.names()) {
-            let bound = bind(&parse(&format!("{name}()")).unwrap(), &Scope::new()).unwrap();
-            assert_eq!(bound.reads_clock(), reads_clock(name), "{name}");
+            let bound = bind(&parse(&format!("{name}()")).unwrap(), &Scope::new());
+            assert_eq!(bound.is_ok_and(|expr| expr.reads_clock()), reads_clock(name), "{name}");
         }
     }
 }

@@ -64,6 +64,7 @@ pub(super) static FUNCTIONS: &[Entry] = &[
     ("acos(value: double) -> double", real(Real::Acos), "The inverse cosine."),
     ("atan(value: double) -> double", real(Real::Atan), "The inverse tangent."),
     ("atan2(y: double, x: double) -> double", Is(Math(M::Atan2)), "The angle of a point."),
+    ("cot(radians: double) -> double", Sql("pow(tan(radians), -1)"), "The cotangent."),
     ("sinh(value: double) -> double", real(Real::Sinh), "The hyperbolic sine."),
     ("cosh(value: double) -> double", real(Real::Cosh), "The hyperbolic cosine."),
     ("tanh(value: double) -> double", real(Real::Tanh), "The hyperbolic tangent."),
@@ -84,8 +85,12 @@ pub(super) static FUNCTIONS: &[Entry] = &[
     ("bit_count(value: bigint) -> int", Sql("length(replace(bin(value), '0'))"), "The number of its 64 bits that are set."),
     ("format_number(value: number, places: integer) -> string", With(format_number),
      "With commas between thousands, rounded half to even."),
+    ("format_number(value: number, digits: string) -> string", With(format_by_digits),
+     "By a pattern such as `'#,##0.00'` or `'0.0##'`."),
     ("to_number(text: string, format: string) -> a decimal", With(to_number),
      "Reads a number in a format of `9`, `0`, `,`, `.`, `$`, `S`, `MI` and `PR`, such as `'S$9,999.99'`."),
+    ("to_char|to_varchar(value: number, format: string) -> string", With(to_char),
+     "Writes a number in such a format, with `#` for each digit if it does not fit."),
     ("try_to_number(text: string, format: string) -> a decimal", Try("to_number"), "NULL where `to_number` raises."),
 ];
 
@@ -128,20 +133,59 @@ fn whole(site: &Site, rounding: Rounding, args: Vec<Typed>) -> Result<Typed> {
 
 fn format_number(site: &Site, args: Vec<Typed>) -> Result<Typed> {
     let [value, places] = site.exactly(args)?;
-    if places.node.op == Op::Cast && places.node.args.iter().any(|arg| arg.data_type == DataType::String) {
-        return Err(places.error("a number pattern is not available").with_help("give the number of places"));
+    let value = if value.node.data_type.is_float() { cast(value, &DataType::Double) } else { exact(value) };
+    Ok(site.node(Op::Text(Text::FormatNumber), [value, places], DataType::String))
+}
+
+/// The decimal that Spark turns a number into.
+fn exact(value: Typed) -> Typed {
+    match as_decimal(&value.node.data_type) {
+        Some((precision, scale)) => cast(value, &DataType::Decimal { precision, scale }),
+        None => value,
     }
-    let wanted = match as_decimal(&value.node.data_type).filter(|_| !value.node.data_type.is_float()) {
-        Some((precision, scale)) => DataType::Decimal { precision, scale },
-        None => DataType::Double,
-    };
-    Ok(site.node(Op::Text(Text::FormatNumber), [cast(value, &wanted), places], DataType::String))
+}
+
+/// The part of Java's `DecimalFormat` that only chooses digits: all places are written, then some dropped.
+fn format_by_digits(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+    let [value, pattern] = site.exactly(args)?;
+    let text = pattern.required_text("the pattern")?;
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
+    let optional = fraction.trim_start_matches('0');
+    let grouped = whole.contains(',');
+    let fits = whole.strip_suffix('0').unwrap_or(whole).chars().all(|c| c == '#' || c == ',')
+        && (!grouped || whole.rsplit(',').next().is_some_and(|group| group.len() == 3))
+        && optional.chars().all(|c| c == '#')
+        && !text.ends_with('.');
+    if !fits || whole.is_empty() {
+        let help = "write it like '#,##0.00' or '0.0##', or use format_string";
+        return Err(pattern.error("this number pattern is not available").with_help(help));
+    }
+    let mut dropped = Vec::new();
+    dropped.extend((!optional.is_empty()).then(|| format!(r"\.?0{{1,{}}}$", optional.len())));
+    dropped.extend((!grouped).then(|| ",".to_owned()));
+    dropped.extend(
+        (!whole.ends_with('0') && fraction.starts_with('0')).then(|| r"(?<![\d,])0(?=\.)".to_owned()),
+    );
+    let written = format_number(site, vec![value, site.bigint(fraction.len() as i64)])?;
+    site.sql(
+        "regexp_replace(written, dropped, '')",
+        &[("written", written), ("dropped", site.text(&dropped.join("|")))],
+    )
+}
+
+fn number_format(format: &Typed) -> Result<NumberFormat> {
+    let read = NumberFormat::new(format.required_text("the format")?);
+    read.ok_or_else(|| format.error("this is no number format").with_help("write it like 'S$9,999.99'"))
 }
 
 fn to_number(site: &Site, args: Vec<Typed>) -> Result<Typed> {
     let [text, format] = site.exactly(args)?;
-    let read = NumberFormat::new(format.required_text("the format")?);
-    let read =
-        read.ok_or_else(|| format.error("this is no number format").with_help("write it like 'S$9,999.99'"))?;
-    Ok(site.node(Op::Text(Text::ToNumber), [text, format], read.data_type()))
+    let result = number_format(&format)?.data_type();
+    Ok(site.node(Op::Text(Text::ToNumber), [text, format], result))
+}
+
+fn to_char(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+    let [value, format] = site.exactly(args)?;
+    number_format(&format)?;
+    Ok(site.node(Op::Text(Text::FromNumber), [exact(value), format], DataType::String))
 }

@@ -12,8 +12,9 @@ use crate::types::DataType;
 pub(super) struct Kind(pub &'static str);
 
 /// Each with what the reference says of it.
-pub(super) const WORDS: [(&str, &str); 10] = [
+pub(super) const WORDS: [(&str, &str); 11] = [
     ("any", "Any type."),
+    ("letters", "As `string`, but not binary, which Spark would treat as bytes."),
     ("number", "Any kind of number, which keeps its type. Text becomes a double."),
     ("integer", "An int or a narrower integer, but not a bigint."),
     ("array", "Any array."),
@@ -39,7 +40,8 @@ impl Kind {
                 return None;
             }
             "integer" => DataType::Int,
-            "regex" | "pattern" | "layout" | "zone" | "charset" => DataType::String,
+            "letters" if *ty == Type::Data(DataType::Binary) => return None,
+            "letters" | "regex" | "pattern" | "layout" | "zone" | "charset" => DataType::String,
             name => name.parse().ok()?,
         };
         is_implicit(ty, &wanted).then_some(Type::Data(wanted))

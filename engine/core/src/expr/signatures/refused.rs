@@ -5,7 +5,7 @@ use crate::expr::error::{ExprError, Span, shown};
 
 /// Names, why they are refused, and the alternative.
 #[rustfmt::skip]
-pub(super) const REFUSED: [(&str, &str, &str); 11] = [
+pub(super) const REFUSED: [(&str, &str, &str); 10] = [
     ("rand randn random randstr uniform uuid shuffle monotonically_increasing_id",
      "gives another value on every run", "derive a value from the row, as in sha2(concat_ws('/', a, b), 256)"),
     ("sum count avg mean min max first last median stddev count_if collect_list collect_set any_value",
@@ -22,8 +22,7 @@ pub(super) const REFUSED: [(&str, &str, &str); 11] = [
      "is not available", "use the name _source_file"),
     ("make_interval try_make_interval",
      "mixes months with days", "use make_ym_interval, make_dt_interval or timestampadd"),
-    ("parse_url try_parse_url",
-     "is not available", "use regexp_extract, as in regexp_extract(url, '://([^/:?#]+)')"),
+    
     ("aes_encrypt aes_decrypt",
      "is not available", "hide a value with sha2(concat(secret('SALT'), value), 256) or mask"),
     ("current_user current_database current_catalog current_schema version reflect java_method",

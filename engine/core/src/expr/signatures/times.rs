@@ -40,7 +40,7 @@ pub(super) static FUNCTIONS: &[Entry] = &[
     ("to_timestamp_ntz(text: string, pattern: pattern) -> timestamp_ntz", Is(Time(T::Parse)), "Read by a pattern."),
     ("date_format(time: timestamp, layout: layout) -> string", Is(Time(T::Format)), "Written by a pattern."),
     ("to_char|to_varchar(time: timestamp, layout: layout) -> string", Is(Time(T::Format)),
-     "As `date_format`. For a number, use `format_number` or `format_string`."),
+     "As `date_format`."),
     ("make_date(year: int, month: int, day: int) -> date", Is(Time(T::MakeDate)), "Raises if there is no such day."),
     ("make_timestamp|make_timestamp_ltz(year: int, month: int, day: int, hour: int, minute: int, second: decimal(16,6), \
       zone: zone = 'UTC') -> timestamp",
@@ -161,7 +161,7 @@ fn from_seconds(site: &Site, args: Vec<Typed>) -> Result<Typed> {
         DataType::Float | DataType::Double => {
             ("if(isnan(x - x), NULL, timestamp(x))", cast(seconds, &DataType::Double))
         }
-        DataType::Decimal { .. } => ("if(x <> round(x, 6), raise_error(''), timestamp(x))", seconds),
+        DataType::Decimal { .. } => ("if(x % 0.000001 <> 0, raise_error(''), timestamp(x))", seconds),
         _ => ("timestamp_micros(x * 1000000L)", seconds),
     };
     site.sql(definition, &[("x", seconds)])

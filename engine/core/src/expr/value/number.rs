@@ -58,15 +58,15 @@ pub fn decimal_text(unscaled: i128, scale: u8) -> String {
 }
 
 pub fn double_text(value: f64) -> String {
-    java_text(value, value)
+    java_text(value, value, f64::MANTISSA_DIGITS)
 }
 
 pub fn float_text(value: f32) -> String {
-    java_text(value, value.into())
+    java_text(value, value.into(), f32::MANTISSA_DIGITS)
 }
 
 /// The shortest digits that read back, laid out as Java does.
-fn java_text(value: impl Display + LowerExp, size: f64) -> String {
+fn java_text(value: impl Display + LowerExp, size: f64, bits: u32) -> String {
     if size.is_nan() {
         return "NaN".to_owned();
     }
@@ -74,9 +74,20 @@ fn java_text(value: impl Display + LowerExp, size: f64) -> String {
         return if size < 0.0 { "-Infinity" } else { "Infinity" }.to_owned();
     }
     let plain = size == 0.0 || (1e-3..1e7).contains(&size.abs());
-    let mut text = if plain { value.to_string() } else { format!("{value:e}").replace('e', "E") };
+    let mut text = match whole_number(size, bits) {
+        _ if plain => value.to_string(),
+        Some(whole) => format!("{whole:E}"),
+        None => format!("{value:e}").replace('e', "E"),
+    };
     if !text.contains('.') {
         text.insert_str(text.find('E').unwrap_or(text.len()), ".0");
     }
     text
+}
+
+/// Java 17 writes a whole number below 2^63 with a digit or so more than it needs.
+fn whole_number(size: f64, bits: u32) -> Option<i128> {
+    let whole = (size.fract() == 0.0 && size.abs() < i64::MAX as f64).then_some(size.abs() as i128)?;
+    let unit = 10_i128.pow((1_u64 << whole.checked_ilog2()?.saturating_sub(bits + 1)).ilog10());
+    Some((whole + unit / 2) / unit * unit * size.signum() as i128)
 }

@@ -1,6 +1,6 @@
-//! The number formats of `to_number`, such as `$9,999.99`.
+//! The number formats of `to_number` and `to_char`, such as `$9,999.99`.
 
-use super::parse_decimal;
+use super::{decimal_text, parse_decimal};
 use crate::types::DataType;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -98,6 +98,47 @@ impl NumberFormat {
             parse_decimal(&digits, self.scale).filter(|_| rest.trim().is_empty() && digits.len() > 1)?;
         Some(if negative { -value } else { value })
     }
+
+    /// Writes a number. One that does not fit has `#` for every digit.
+    pub fn write(&self, unscaled: i128, scale: u8) -> String {
+        let plain = decimal_text(unscaled.abs(), scale);
+        let (whole, fraction) = plain.split_once('.').unwrap_or((&plain, ""));
+        let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
+        let (before, after) = (usize::from(self.precision - self.scale), usize::from(self.scale));
+        let (whole, fraction) = match whole.len() <= before && fraction.len() <= after {
+            true => (format!("{whole:>before$}"), format!("{fraction:0<after$}")),
+            false => ("#".repeat(before), "#".repeat(after)),
+        };
+        let mut out = String::new();
+
+        for part in &self.parts {
+            let mark = match part {
+                Part::Whole(format) => {
+                    write_whole(&whole, format, &mut out);
+                    continue;
+                }
+                Part::Fraction => {
+                    if out.ends_with(' ') {
+                        out.replace_range(out.len() - 1.., "0");
+                    }
+                    out.extend([if fraction.is_empty() { " " } else { "." }, &fraction]);
+                    continue;
+                }
+                Part::Dollar => '$',
+                Part::Sign { .. } if unscaled < 0 => '-',
+                Part::Sign { plus: true } => '+',
+                Part::Bracket(bracket) if unscaled < 0 => *bracket,
+                Part::Sign { .. } => ' ',
+                Part::Bracket(bracket) => {
+                    out.push_str(if *bracket == '>' { "  " } else { "" });
+                    continue;
+                }
+            };
+
+            out.push(mark);
+        }
+        out
+    }
 }
 
 /// The digits of `written`, if its groups are those of `format`, counted from the right.
@@ -111,6 +152,23 @@ fn whole_digits(written: &str, format: &str) -> Option<String> {
         }
     }
     groups.next().is_none().then(|| written.replace(',', ""))
+}
+
+fn write_whole(digits: &str, format: &str, out: &mut String) {
+    let (mut digits, start) = (digits.chars(), out.len());
+    for (place, group) in format.split(',').enumerate() {
+        if place > 0 {
+            out.push(if out.ends_with(|c: char| c.is_ascii_digit()) { ',' } else { ' ' });
+        }
+        let filled = |digit| if digit == ' ' && group.starts_with('0') { '0' } else { digit };
+        out.extend(digits.by_ref().take(group.len()).map(filled));
+    }
+    // A sign or bracket moves up to the first digit.
+    if out[..start].ends_with(['+', '-', '<']) {
+        let blanks = out[start..].bytes().take_while(|byte| *byte == b' ').count();
+        let mark = out.remove(start - 1);
+        out.insert(start - 1 + blanks, mark);
+    }
 }
 
 fn eat(rest: &mut &str, c: char) -> bool {

@@ -1,6 +1,6 @@
 //! The everyday part of Java's `String.format`, and numbers with a fixed count of places.
 
-use super::{Value, decimal_text, double_text};
+use super::{Value, double_text};
 use crate::types::DataType;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -79,10 +79,9 @@ impl Field {
             (Value::Integer(integer), _) if self.conversion == 'd' => self.number(&integer.to_string(), 0),
             (Value::Integer(integer), _) => self.hex(*integer, data_type),
             (Value::Float(float), _) if float.is_finite() => self.number(&float.to_string(), places),
+            (Value::Float(f64::INFINITY), _) if self.flags.contains('+') => "+Infinity".to_owned(),
             (Value::Float(float), _) => double_text(*float),
-            (Value::Decimal(unscaled), DataType::Decimal { scale, .. }) => {
-                self.number(&decimal_text(*unscaled, *scale), places)
-            }
+
             _ => cut(if self.conversion == 'X' { "NULL" } else { "null" }),
         };
         let width = self.width;
