@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::compute::{cast, rank};
 use arrow::datatypes::{DataType, Float32Type, Float64Type};
 use arrow::row::{RowConverter, Rows, SortField};
 use xxhash_rust::xxh3::xxh3_128;
@@ -49,6 +50,16 @@ impl Keys {
 /// A 128-bit hash of each row, to tell whether it equals another without keeping either.
 pub(crate) fn row_hashes(columns: &[ArrayRef]) -> Result<Vec<u128>> {
     Ok(encode(columns)?.iter().map(|row| xxh3_128(row.data())).collect())
+}
+
+/// Each value's place in order. Equal values share one, and NULL comes first.
+pub(crate) fn ranks(values: &dyn Array) -> Result<Vec<u32>> {
+    Ok(match values.data_type() {
+        // The kernel takes no views.
+        DataType::Utf8View => rank(&cast(values, &DataType::LargeUtf8)?, None)?,
+        DataType::BinaryView => rank(&cast(values, &DataType::LargeBinary)?, None)?,
+        _ => rank(values, None)?,
+    })
 }
 
 fn encode(columns: &[ArrayRef]) -> Result<Rows> {

@@ -6,12 +6,13 @@
 use std::collections::BTreeMap;
 
 use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, UInt32Array, make_comparator};
-use arrow::compute::{SortOptions, concat, filter_record_batch, interleave_record_batch, rank, take};
+use arrow::compute::{SortOptions, concat, filter_record_batch, interleave_record_batch, take};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::file::RowGroup;
 use super::sink::{ROW_GROUP_ROWS, Sink};
 use crate::error::Result;
+use crate::keys;
 use crate::layout::Layout;
 use crate::work::Slot;
 
@@ -91,7 +92,7 @@ impl Cut {
         let bytes: usize = slots.iter().map(|slot| slot.bytes).sum();
         for turn in (0..samples.len()).map(|turn| (turn + bytes.ilog2() as usize) % samples.len()) {
             let sample = joined(&samples[turn])?;
-            let ranks = rank(&sample, None)?;
+            let ranks = keys::ranks(&sample)?;
             let mut order: Vec<_> = (0..ranks.len()).collect();
             order.sort_by_key(|&row| ranks[row]);
             if let Some(&row) = order[order.len() / 2..].iter().find(|&&row| ranks[row] > ranks[order[0]]) {
@@ -166,7 +167,7 @@ fn arrange(
 ) -> Result<Vec<Vec<(usize, usize)>>> {
     let ranks = sink.layout.z_order.iter().map(|&column| {
         let pieces: Vec<&dyn Array> = batches.iter().map(|batch| batch.column(column).as_ref()).collect();
-        Ok(rank(&arrow::compute::interleave(&pieces, rows)?, None)?)
+        keys::ranks(&arrow::compute::interleave(&pieces, rows)?)
     });
     let ranks = ranks.collect::<Result<Vec<_>>>()?;
     let sample = &rows[..rows.len().min(GATHER_ROWS)];

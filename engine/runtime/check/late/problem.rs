@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, make_comparator};
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{SortOptions, concat, rank};
+use arrow::compute::{SortOptions, concat};
 use futures::TryStreamExt;
 use ingestia_core::plan::{Severity, Test};
 use parking_lot::Mutex;
@@ -17,7 +17,7 @@ use crate::check::references::as_child;
 use crate::check::rules::{Rules, rows_that_are};
 use crate::error::Result;
 use crate::job::Job;
-use crate::keys::{KeyIndex, Keys};
+use crate::keys::{KeyIndex, Keys, ranks};
 use crate::lake::{StoredRows, View};
 use crate::layout::IS_CURRENT;
 use crate::ledger::digests;
@@ -256,7 +256,7 @@ fn rank_rows(rows: &mut [Row], chunks: &[Numbered], found: &[Found], groups: usi
     if arrays.is_empty() {
         return Ok(());
     }
-    let ranks = rank(&concat(&arrays)?, None)?;
+    let ranks = ranks(&concat(&arrays)?)?;
     let (mut newest, mut start) = (vec![0; groups], rows.len());
     for (versions, matched) in stored() {
         for &(row, group) in matched {

@@ -222,8 +222,16 @@ impl Problem {
         let mut holders: Vec<Vec<Option<(u32, bool)>>> =
             uniques.iter().map(|unique| vec![None; unique.distinct]).collect();
         for (unique, holders) in uniques.iter().zip(&mut holders) {
-            let staying = unique.stored.iter().filter(|(_, group)| !round.is_replaced(*group));
-            staying.for_each(|&(value, group)| holders[value as usize] = Some((group, true)));
+            // An update that leaves a value as it is keeps its hold on it.
+            let updates =
+                (0..self.rows.len()).filter(|&at| self.replaces == Replaces::Keys && round.lands[at]);
+            let mut kept = vec![NONE; self.groups];
+            updates.for_each(|at| kept[self.rows[at].group as usize] = unique.values[at]);
+            for &(value, group) in &unique.stored {
+                if !round.is_replaced(group) || kept[group as usize] == value {
+                    holders[value as usize] = Some((group, true));
+                }
+            }
         }
         let mut losers = Vec::new();
         for (at, row) in self.rows.iter().enumerate() {
