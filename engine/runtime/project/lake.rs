@@ -20,13 +20,16 @@ const DEPTH_WITHOUT_PROJECT: usize = 2;
 /// The tables that were loaded together, each with the roots of its own project.
 pub(super) type Loaded = BTreeMap<TableRef, (Address, Arc<Roots>)>;
 
+/// What the project's dictionaries say of each table, loaded or not, and the path of each that does.
+type Others = BTreeMap<TableRef, Vec<(Address, PathBuf)>>;
+
 /// The stored tables that a project's names refer to.
 #[derive(Debug, Clone)]
 pub struct Lake {
     roots: Arc<Roots>,
     loaded: Arc<Loaded>,
-    /// The project's other dictionaries, each with its path. They are searched only when a name needs it.
-    others: Arc<OnceLock<BTreeMap<TableRef, Vec<(Address, PathBuf)>>>>,
+    /// Searched for only when a name needs it.
+    others: Arc<OnceLock<Others>>,
 }
 
 impl Lake {
@@ -99,13 +102,13 @@ impl Lake {
     }
 
     /// A dictionary with faults still counts, as its table may have been written before they came in.
-    fn others(&self) -> &BTreeMap<TableRef, Vec<(Address, PathBuf)>> {
+    fn others(&self) -> &Others {
         self.others.get_or_init(|| {
             let ours = |folder: &DirEntry| {
                 let near = self.roots.has_project_file || folder.depth() <= DEPTH_WITHOUT_PROJECT;
                 near && files::project_file_in(folder.path()).is_none()
             };
-            let mut others = BTreeMap::<_, Vec<_>>::new();
+            let mut others = Others::new();
             for path in files::search(&self.roots.folder, ours).flatten() {
                 if let Some(address) = files::read(&path, "").ok().as_ref().and_then(Address::of) {
                     others.entry(address.table.clone()).or_default().push((address, path));

@@ -69,7 +69,9 @@ impl<'a> Loader<'a> {
     fn try_file(&mut self, path: &Path, named: bool) -> Step<bool> {
         let path = path.strip_prefix(".").unwrap_or(path);
         let name = path.display().to_string();
-        let real = |path: &Path| path.canonicalize().map_err(|error| files::unreadable(path, &name, &error));
+        let real = |path: &Path| {
+            path.canonicalize().map_err(|error| Box::new(files::unreadable(path, &name, &error)))
+        };
         let file = real(path)?;
         let folder = real(&Path::new(".").join(path).with_file_name(""))?;
         if files::is_project_file(path) {

@@ -51,16 +51,16 @@ pub(super) fn explain(file: &Arc<File>, error: &ScanError) -> Diagnostic {
 
 fn cure(kind: &ErrorKind) -> &'static str {
     match kind {
-        ErrorKind::UnknownQuotedScalarEscape { .. } | ErrorKind::InvalidQuotedScalarHexEscape { .. } => {
+        ErrorKind::UnknownQuotedScalarEscape | ErrorKind::InvalidQuotedScalarHexEscape => {
             "a backslash starts an escape inside double quotes; use single quotes, or double the backslash"
         }
-        ErrorKind::UnclosedQuotedScalar { .. } => "close the quote",
-        ErrorKind::UnknownAnchor { .. } => "put text that starts with `*` in quotes",
+        ErrorKind::UnclosedQuotedScalar => "close the quote",
+        ErrorKind::UnknownAnchor => "put text that starts with `*` in quotes",
         ErrorKind::UnclosedFlowCollection { .. }
         | ErrorKind::MismatchedFlowCollectionEnd { .. }
-        | ErrorKind::MisplacedFlowCollectionEnd { .. }
-        | ErrorKind::ExpectedFlowMappingSeparator { .. }
-        | ErrorKind::ExpectedFlowSequenceSeparator { .. } => {
+        | ErrorKind::MisplacedFlowCollectionEnd
+        | ErrorKind::ExpectedFlowMappingSeparator
+        | ErrorKind::ExpectedFlowSequenceSeparator => {
             "check the brackets and commas, and put a value that holds one of `{}[],` in quotes"
         }
         _ => {

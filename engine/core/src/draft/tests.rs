@@ -48,6 +48,7 @@ fn types_keep_every_digit_and_guess_no_reading() {
         ("a|01/02/2024|13/02/2024", "date, format: d/M/yyyy"),
         ("a|1/13/2024 2:05 PM", r#"timestamp, format: "M/d/yyyy h:mm[:ss] a""#),
         ("a|01/02/2024", "d/M/yyyy or M/d/yyyy"),
+        ("a|1|2|3|Total", "values such as `Total`"),
         ("a|1|NA", "null_values: [NA]"),
     ] {
         let text = draft(&[column]);

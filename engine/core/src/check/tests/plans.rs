@@ -1,6 +1,7 @@
 //! What good dictionaries mean.
 
 use super::*;
+use crate::dictionary::ProjectFile;
 use crate::plan::{Severity, Test, Value};
 
 pub(super) const RICH: &str = r#"
@@ -110,4 +111,18 @@ fn a_constraint_can_give_the_key_its_name_and_severity() {
     assert_eq!(Vec::from_iter(plan.columns.iter().map(|column| column.nullable)), [false, true, false]);
     let off = "column id: {data_type: int, key: true}\nconstraint pk: {type: primary_key, columns: [id], active: false}";
     assert_eq!(checked("t", off).plan.checks[0].name, "key");
+}
+
+#[test]
+fn the_examples_in_the_docs_are_valid() {
+    let pages =
+        [include_str!("../../../../../docs/dictionary.md"), include_str!("../../../../../docs/project.md")];
+    let blocks = pages.iter().flat_map(|page| page.split("```yaml").skip(1));
+    let examples: Vec<_> = blocks.map(|block| block.split("```").next().unwrap()).collect();
+    let [dictionary, integrity, project] = examples[..] else { panic!("{} examples", examples.len()) };
+    let (parse, mut found) =
+        (|text: &str| Document::parse("page", text.as_bytes()).unwrap(), run(dictionary).1);
+    assert!(Integrity::read(parse(integrity), &mut found).is_some());
+    assert!(ProjectFile::read(parse(project), &mut found).profiles.is_some());
+    assert_eq!(found, []);
 }
