@@ -184,10 +184,18 @@ impl Gaps<'_> {
                 return T::default();
             }
             read(cell).unwrap_or_else(|misfit| {
-                self.misfits.push((first + at as u32, misfit));
+                self.reject(first + at as u32, cell, misfit);
                 T::default()
             })
         }));
+    }
+
+    #[cold]
+    fn reject(&mut self, row: u32, cell: Cell, misfit: Misfit) {
+        let is_word = self.trims
+            && matches!(misfit, Misfit::NotNumber | Misfit::NotDate | Misfit::NotInFormat)
+            && !cell.text.chars().any(char::is_numeric);
+        self.misfits.push((row, if is_word { Misfit::Word } else { misfit }));
     }
 
     #[inline]

@@ -7,6 +7,8 @@ pub enum Misfit {
     NotNumber,
     /// A number with a currency, unit, percent sign or brackets.
     DressedNumber,
+    /// A source's text without a digit, such as `n/a` or `Total`.
+    Word,
     OutOfRange,
     TooManyDecimals,
     /// A whole number that a binary float would change.
@@ -43,6 +45,15 @@ impl Misfit {
         let phrase = match self {
             Self::NotNumber | Self::TooManyDecimals if to.is_integer() => "is not a whole number",
             Self::NotNumber => "is not a number",
+            Self::Word => {
+                let what = match to {
+                    _ if to.is_integer() => "a whole number",
+                    DataType::Date | DataType::Timestamp | DataType::TimestampNtz => "a date or time",
+                    DataType::Float | DataType::Double | DataType::Decimal { .. } => "a number",
+                    _ => return Self::WrongKind.reason(to),
+                };
+                return format!("is not {what}; `source.null_values` can make it NULL, and `source.skip_footer` drops a last row");
+            }
             Self::DressedNumber => {
                 "is not a plain number; take off its symbol, unit or brackets with `transform_expr`"
             }
@@ -58,8 +69,8 @@ impl Misfit {
             }
             Self::NotDate => "is not a date or time in a known spelling; give the column a `format`",
             Self::NumberAsDate => {
-                "is a number, not a date; give the column a `format`, or a `transform_expr` such as \
-                 timestamp_seconds(…)"
+                "is a number, not a date; give the column a `format`, or a `transform_expr`: timestamp_seconds(…) \
+                 for Unix time, date_add(DATE '1899-12-30', …) for a spreadsheet's days"
             }
             Self::NoSuchTime => "names a day or time that does not exist",
             Self::AmbiguousDate => {

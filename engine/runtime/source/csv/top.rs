@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::text::Text;
 use ingestia_core::text::csv::{Cut, Dialect, Records, UnclosedQuote, cut, cut_after};
 
@@ -51,7 +52,10 @@ pub(super) fn read(
         (_, Some(line)) => return Err(unclosed_quote(line)),
         (None, None) => return Ok(None),
     };
-    let header = Header::new(request, &rows, fit)?;
+    let mut header = Header::new(request, &rows, fit)?;
+    if options.delimiter.is_none() && header.warning.is_none() {
+        header.warning = spaced(&header.names, &dialect.delimiter);
+    }
     if header.rows_above > 0 {
         let end = window
             .search(limits::HEAD, |bytes, is_all| end_of(bytes, is_all, &dialect, header.rows_above))?;
@@ -112,6 +116,15 @@ impl Trial {
         let unclosed_at = unclosed.map(|UnclosedQuote { line: below }| line + u64::from(below));
         Self { dialect: dialect.clone(), fit: fit(request, &rows), rows, unclosed_at }
     }
+}
+
+/// Strings are kept as written, which the writer of `a, b` may not expect.
+fn spaced(header: &[String], delimiter: &str) -> Option<Diagnostic> {
+    let later = header.get(1..).filter(|later| !later.is_empty())?;
+    later.iter().all(|name| name.starts_with(' ')).then(|| {
+        Diagnostic::warning("space_after_delimiter", "a space follows each delimiter, and string values keep it")
+            .with_help(format!("to drop it, set `source.delimiter` to {:?}", format!("{delimiter} ")))
+    })
 }
 
 /// The end of the first `count` rows, or of the file.

@@ -108,11 +108,11 @@ fn a_file_without_its_header_is_not_quoted_in_the_message() {
 fn doubtful_files_get_a_warning() {
     let case = Case::new(AB, "encoding: latin1")
         .with("1.csv", "")
-        .with("2.csv", "a,b")
+        .with("2.csv", "a, b")
         .with("3.csv", "1,é\na,b\n2,y\n");
     let read = case.read();
     assert_eq!(read.rows, ["3: 2|y"]);
-    assert_eq!(read.warnings, ["empty_file", "row_above_header", "doubtful_encoding"]);
+    assert_eq!(read.warnings, ["empty_file", "space_after_delimiter",  "row_above_header", "doubtful_encoding"]);
 }
 
 #[test]
