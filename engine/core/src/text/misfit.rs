@@ -52,7 +52,9 @@ impl Misfit {
                     DataType::Float | DataType::Double | DataType::Decimal { .. } => "a number",
                     _ => return Self::WrongKind.reason(to),
                 };
-                return format!("is not {what}; `source.null_values` can make it NULL, and `source.skip_footer` drops a last row");
+                return format!(
+                    "is not {what}; `source.null_values` can make it NULL, and `source.skip_footer` drops a last row"
+                );
             }
             Self::DressedNumber => {
                 "is not a plain number; take off its symbol, unit or brackets with `transform_expr`"

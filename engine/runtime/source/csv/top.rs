@@ -122,8 +122,11 @@ impl Trial {
 fn spaced(header: &[String], delimiter: &str) -> Option<Diagnostic> {
     let later = header.get(1..).filter(|later| !later.is_empty())?;
     later.iter().all(|name| name.starts_with(' ')).then(|| {
-        Diagnostic::warning("space_after_delimiter", "a space follows each delimiter, and string values keep it")
-            .with_help(format!("to drop it, set `source.delimiter` to {:?}", format!("{delimiter} ")))
+        Diagnostic::warning(
+            "space_after_delimiter",
+            "a space follows each delimiter, and string values keep it",
+        )
+        .with_help(format!("to drop it, set `source.delimiter` to {:?}", format!("{delimiter} ")))
     })
 }
 

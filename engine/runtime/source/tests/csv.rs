@@ -112,7 +112,10 @@ fn doubtful_files_get_a_warning() {
         .with("3.csv", "1,é\na,b\n2,y\n");
     let read = case.read();
     assert_eq!(read.rows, ["3: 2|y"]);
-    assert_eq!(read.warnings, ["empty_file", "space_after_delimiter",  "row_above_header", "doubtful_encoding"]);
+    assert_eq!(
+        read.warnings,
+        ["empty_file", "space_after_delimiter", "row_above_header", "doubtful_encoding"]
+    );
 }
 
 #[test]
