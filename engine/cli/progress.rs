@@ -21,8 +21,10 @@ impl Bar {
         let bar = slot.get_or_insert_with(start);
         bar.set_prefix(inert(&progress.table).into_owned());
         bar.set_message(counted(progress.rows, "row"));
-        bar.set_length(progress.total_bytes.max(progress.bytes));
-        bar.set_position(progress.bytes);
+        // Workers report out of order, and the bar should never go back.
+        let bytes = progress.bytes.max(bar.position());
+        bar.set_length(progress.total_bytes.max(bytes));
+        bar.set_position(bytes);
     }
 
     pub fn clear(&self) {

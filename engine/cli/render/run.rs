@@ -9,7 +9,7 @@ use ingestia::{Outcome, Rows, RuleResult, Sample, Severity, Status};
 use super::text::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, clipped, counted, inert, number, paint, share};
 use super::{changes, headline, tally};
 
-const BAR_WIDTH: u64 = 30;
+const BAR_WIDTH: f64 = 30.0;
 /// How many failed rows a rule shows without `--verbose`.
 const SAMPLES: usize = 3;
 const VALUE_CHARS: usize = 60;
@@ -99,7 +99,7 @@ fn fates(rows: &Rows) -> String {
     let label = |count, name| format!("    {name:<11}  {:>width$}", number(count));
     let mut text = format!("{}\n", label(rows.read, "read"));
     for (count, style, name) in counts(rows) {
-        let bar = "█".repeat((count * BAR_WIDTH / rows.read.max(count)) as usize);
+        let bar = "█".repeat((BAR_WIDTH * count as f64 / rows.read.max(count) as f64).round() as usize);
         let bar = paint(style, if bar.is_empty() { "▏" } else { &bar });
         text += &format!("{}  {:>6}  {bar}\n", label(count, name), share(count, rows.read));
     }
