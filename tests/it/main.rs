@@ -2,6 +2,8 @@
 
 mod cases;
 mod cli;
+mod determinism;
+mod example;
 mod init;
 mod properties;
 mod support;
