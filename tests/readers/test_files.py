@@ -58,3 +58,11 @@ def test_z_order_is_fair_to_unlike_columns(project):
             sum(file[f"min.{column}"] <= value <= file[f"max.{column}"] for file in files) <= len(files) / 2
         )
     assert project.run("optimize")["tables"][0]["status"] == "unchanged"
+
+
+def test_auto_compact_keeps_small_files_few(project):
+    project.define({"n": "int"}, table_properties={"delta.autoOptimize.autoCompact": "true"})
+    for n in range(10):
+        project.load(f"n\n{n}\n")
+    assert len(project.data_files()) < 8
+    assert project.clickhouse("n") == [(n,) for n in range(10)]

@@ -1,6 +1,9 @@
 """We share a table with delta-rs: each obeys what the other declares."""
 
+import base64
 import json
+import string
+import struct
 
 import pyarrow as pa
 import pytest
@@ -137,3 +140,49 @@ def test_vacuum_takes_orphans_and_leaves_what_the_table_needs(project):
     project.run("vacuum", "--retain", "0h", "--force")
     assert not any((project.table / name).exists() for name in told)
     assert project.clickhouse("k, v") == [(1, "b")]
+
+
+def deletion_vector(row):
+    """Marks one row as deleted: a Roaring bitmap, inline and in Z85, as the Delta protocol lays it out."""
+    bitmap = struct.pack("<IQIIIHHIH", 1681511377, 1, 0, 12346, 1, 0, 0, 16, row)
+    b85 = string.digits + string.ascii_uppercase + string.ascii_lowercase + "!#$%&()*+-;<=>?@^_`{|}~"
+    z85 = string.digits + string.ascii_lowercase + string.ascii_uppercase + ".-:+=^!/*?&<>()[]{}@%$#"
+    text = base64.b85encode(bitmap, pad=True).decode().translate(str.maketrans(b85, z85))
+    return {"storageType": "i", "pathOrInlineDv": text, "sizeInBytes": len(bitmap), "cardinality": 1}
+
+
+@pytest.mark.parametrize(
+    ("mode", "rows", "expected"),
+    [
+        ("append", "2,new", [(1, "a"), (2, "new"), (3, "c")]),
+        ("append", "4,d", [(1, "a"), (3, "c"), (4, "d")]),
+        ("merge", "3,z", [(1, "a"), (3, "z")]),
+        ("merge", "2,b", [(1, "a"), (2, "b"), (3, "c")]),
+    ],
+)
+def test_rows_in_their_deletion_vectors_stay_deleted(project, mode, rows, expected):
+    write(project, [1, 2, 3], ["a", "b", "c"], configuration={"delta.enableDeletionVectors": "true"})
+    log = (project.table / f"_delta_log/{0:020}.json").read_text().splitlines()
+    add = next(action["add"] for action in map(json.loads, log) if "add" in action)
+    actions = [
+        {"remove": {"path": add["path"], "dataChange": True, "deletionTimestamp": add["modificationTime"]}},
+        {"add": add | {"deletionVector": deletion_vector(1)}},
+    ]
+    (project.table / f"_delta_log/{1:020}.json").write_text("\n".join(map(json.dumps, actions)))
+    assert project.delta_rs("k") == [(1,), (3,)]
+    project.define(COLUMNS, mode, enable_control_columns=False)
+    project.load(f"k,v\n{rows}\n")
+    assert project.delta_rs("k, v") == expected
+    project.run("optimize")
+    project.run("vacuum", "--retain", "0h", "--force")
+    assert project.delta_rs("k, v") == expected
+
+
+def test_we_read_a_table_whose_files_they_rewrote(project):
+    project.define(COLUMNS | {"v": ("string", {"partition": True})}, "merge")
+    project.load("k,v\n1,a b\n2,a b\n3,c\n")
+    project.delta().delete("k = 2")
+    project.delta().update({"k": "30"}, predicate="k = 3")
+    rows = project.load("k,v\n1,a b\n2,a b\n30,d\n")["tables"][0]["rows"]
+    assert (rows["unchanged"], rows["inserted"], rows["updated"]) == (1, 1, 1)
+    assert project.clickhouse("k, _partition_v") == [(1, "a b"), (2, "a b"), (30, "d")]
