@@ -1060,3 +1060,23 @@ map_keys(mp)
 map_values(mp)
 map_contains_key(mp, 'a')
 transform(arr, x -> x + 1) -- refused
+
+-- Conditions that are stored as a Delta CHECK, and the forms in which they are stored
+f < 0
+f <> 0
+f <= 0
+f > -2.5
+g >= 0
+m * 2 - j > m + 0.5
+m * m <= 152.5225
+b > m
+b >= -9223372036854775807
+length(trim(s)) > 7
+coalesce(j, 0) >= 0
+coalesce(m, 1) > 0
+CASE WHEN ok THEN m > 0 WHEN j < 0 THEN s = '' ELSE d < '2000-01-01' END
+ts = ts
+((`f` >= 0E0) OR (abs(`f`) = 0E0))
+(`f` > (-2.5E0))
+(`m` <= CAST('0.10' AS DECIMAL(10,2)))
+(character_length(btrim(`s`, ' ')) IS NOT DISTINCT FROM 0)

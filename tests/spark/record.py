@@ -51,7 +51,7 @@ def table(spark: SparkSession, columns: dict[str, Any], rows: range) -> DataFram
     )
 
 
-def texts(frame: DataFrame, sql: str) -> list[str | None] | None:
+def texts(frame: DataFrame, sql: str) -> list[str | bool | None] | None:
     try:
         return [row[0] for row in frame.selectExpr(sql).collect()]
     except Exception:  # noqa: BLE001 - Spark raises a dozen unrelated classes, Java's own among them

@@ -33,7 +33,7 @@ impl Mixer<'_> {
     /// Mixes the value at each place of `column` into the hash of the row that it is paired with.
     fn mix(&mut self, column: &Column, places: &[(usize, usize)]) -> Result<()> {
         match column.data_type {
-            DataType::String => self.plain(column, places, |text| str::as_bytes(text)),
+            DataType::String => self.plain(column, places, str::as_bytes),
             DataType::Binary => self.plain(column, places, |bytes| -> &[u8] { bytes }),
             DataType::Boolean => self.plain(column, places, |truth: bool| i32::from(truth).to_le_bytes()),
             DataType::Float => self.plain(column, places, |float| (canonical(float) as f32).to_le_bytes()),

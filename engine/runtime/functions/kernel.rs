@@ -56,7 +56,7 @@ pub(super) fn of(op: &Op, constants: Constants<'_>) -> Result<Kernel> {
         Op::Compare(comparison) => Box::new(move |call| {
             Ok(Arc::new(compare::compare(comparison, call.arg(0)?, call.arg(1)?, call.rows())?))
         }),
-        Op::In => membership::kernel(constants)?,
+        Op::In => Box::new(membership::any_equal),
         Op::Greatest => Box::new(|call| compare::extreme(std::cmp::Ordering::Greater, call)),
         Op::Least => Box::new(|call| compare::extreme(std::cmp::Ordering::Less, call)),
         Op::Math(function) => Box::new(move |call| math::run(function, call)),

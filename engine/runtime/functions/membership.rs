@@ -20,23 +20,21 @@ fn is_inline(view: u128) -> bool {
     view as u32 <= 12
 }
 
-pub(super) fn kernel(constants: Constants<'_>) -> Result<Kernel> {
-    let items: Option<Vec<&Column>> = constants.iter().skip(1).copied().collect();
+/// IN on a list of constants that a set can hold. The kernel takes only the first argument.
+pub(super) fn in_set(constants: Constants<'_>) -> Result<Option<Kernel>> {
     let is_keyed = |data_type: &DataType| {
         *data_type == DataType::String
             || data_type.is_time()
             || (data_type.is_number() && !data_type.is_float())
     };
-    Ok(match items.filter(|items| items.iter().all(|item| is_keyed(&item.data_type))) {
-        Some(items) => {
-            let set = Set::new(&items)?;
-            Box::new(move |call| set.test(call.arg(0)?, call.rows()))
-        }
-        None => Box::new(any_equal),
-    })
+    let items = constants.iter().skip(1).map(|item| item.filter(|item| is_keyed(&item.data_type)));
+    let Some(items) = items.collect::<Option<Vec<_>>>() else { return Ok(None) };
+    let set = Set::new(&items)?;
+    Ok(Some(Box::new(move |call| set.test(call.arg(0)?, call.rows()))))
 }
 
-fn any_equal(call: &mut Call<'_>) -> Result<ArrayRef> {
+/// IN on any other list.
+pub(super) fn any_equal(call: &mut Call<'_>) -> Result<ArrayRef> {
     let mut found = BooleanArray::new(BooleanBuffer::new_unset(call.rows()), None);
     for item in call.args.iter().skip(1) {
         found = or_kleene(&found, &compare(Comparison::Equal, call.arg(0)?, item, call.rows())?)?;

@@ -12,7 +12,7 @@ use ingestia_core::types::DataType;
 use super::call::{Call, Faults};
 use super::column::Column;
 use super::kernel::{self, Kernel, Order};
-use super::{Environment, time};
+use super::{Environment, membership, time};
 use crate::arrow_types::to_arrow;
 use crate::error::{Error, Result};
 
@@ -49,7 +49,8 @@ impl Step {
         for arg in &node.args {
             args.push(Self::compile(arg, environment)?);
         }
-        Self { action: action(node, &args, environment)?, args, data_type: node.data_type.clone() }.folded()
+        Self { action: action(node, &mut args, environment)?, args, data_type: node.data_type.clone() }
+            .folded()
     }
 
     /// Spark's calendar is wider than a column's.
@@ -178,7 +179,8 @@ impl Step {
     }
 }
 
-fn action(node: &Node, args: &[Step], environment: &Environment) -> Result<Action> {
+/// Takes out the arguments that the action holds itself.
+fn action(node: &Node, args: &mut Vec<Step>, environment: &Environment) -> Result<Action> {
     let constant = |value: &Value| Column::constant(value, &node.data_type).map(Action::Constant);
     match &node.op {
         Op::Input { slot, .. } => Ok(Action::Input(*slot)),
@@ -191,11 +193,14 @@ fn action(node: &Node, args: &[Step], environment: &Environment) -> Result<Actio
         Op::Coalesce => Ok(Action::Coalesce),
         op => {
             let constants: Vec<_> = args.iter().map(Step::constant).collect();
-            Ok(Action::Call {
-                kernel: kernel::of(op, &constants)?,
-                order: kernel::order(op),
-                lenient: node.lenient,
-            })
+            let kernel = match if *op == Op::In { membership::in_set(&constants)? } else { None } {
+                Some(kernel) => {
+                    args.truncate(1);
+                    kernel
+                }
+                None => kernel::of(op, &constants)?,
+            };
+            Ok(Action::Call { kernel, order: kernel::order(op), lenient: node.lenient })
         }
     }
 }

@@ -40,7 +40,12 @@ fn text(node: &Node) -> Option<String> {
         (Op::Compare(Comparison::Same), [left, right]) => format!("({left} IS NOT DISTINCT FROM {right})"),
         (Op::Compare(comparison), [left, right]) => format!("({left} {} {right})", comparison.symbol()),
         (Op::In, [subject, items @ ..]) if !has_float => format!("({subject} IN ({}))", items.join(", ")),
-        (Op::Coalesce, _) if !has_float => format!("coalesce({})", args.join(", ")),
+        // DataFusion runs `coalesce` only after its optimiser. As a CASE it repeats arguments, so only small ones.
+        (Op::Coalesce, [first @ .., last]) if !has_float && !first.is_empty() && node.height <= 3 => {
+            let branches: String =
+                first.iter().map(|arg| format!("WHEN ({arg} IS NOT NULL) THEN {arg} ")).collect();
+            format!("(CASE {branches}ELSE {last} END)")
+        }
         (Op::Case, [branches @ .., otherwise]) if !has_float => {
             let branches: String =
                 branches.chunks(2).map(|pair| format!("WHEN {} ", pair.join(" THEN "))).collect();

@@ -1,6 +1,9 @@
 //! Checks every expression in tests/spark against the answers recorded from a real Spark.
 
+use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::concat;
+use datafusion::common::DFSchema;
+use datafusion::prelude::SessionContext;
 use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
@@ -108,4 +111,27 @@ fn a_row_gives_the_same_in_any_batch() {
         let in_parts: Vec<_> = parts.iter().flat_map(|part| part.texts(&printed)).collect();
         assert_eq!(in_parts, whole.texts(&printed), "{printed}");
     }
+}
+
+/// delta-rs reads a stored CHECK with DataFusion's generic dialect.
+#[test]
+fn datafusion_reads_portable_text_as_spark_reads_the_original() {
+    let (table, session) = (table(), SessionContext::new());
+    let columns: IndexMap<String, Column> = serde_json::from_str(ROWS).unwrap();
+    let batch = RecordBatch::try_from_iter(columns.keys().zip(table.arrays.clone())).unwrap();
+    let schema = DFSchema::try_from(batch.schema()).unwrap();
+    let mut checked = 0;
+    for answer in answers().iter().filter(|answer| answer.data_type.as_deref() == Some("boolean")) {
+        let Some(text) = table.bind(&answer.expr).ok().and_then(|expr| expr.portable()) else { continue };
+        let planned = session
+            .parse_sql_expr(&text, &schema)
+            .and_then(|expr| session.create_physical_expr(expr, &schema));
+        let values = planned.and_then(|expr| expr.evaluate(&batch)?.into_array(batch.num_rows()));
+        let values = values.unwrap_or_else(|error| panic!("{text}: {error}"));
+        let results =
+            values.as_boolean().iter().map(|truth| Value::from(truth.map(|truth| truth.to_string())));
+        assert_eq!(results.collect::<Vec<_>>(), answer.results, "{text}");
+        checked += 1;
+    }
+    assert!(checked > 50, "{checked}");
 }

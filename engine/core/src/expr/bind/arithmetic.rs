@@ -148,7 +148,7 @@ fn temporal(site: &Site, operation: Arithmetic, left: Typed, right: Typed) -> Re
     match (operation, left.ty.clone(), right.ty.clone()) {
         (_, Type::Interval(first), Type::Interval(second)) => match (operation, first.widest(second)) {
             (Add | Subtract, Some(kind)) => {
-                Ok(arithmetic(site, operation, vec![left.count(), right.count()])?.as_interval(kind))
+                Ok(arithmetic(site, operation, vec![left.count(), right.count()])?.into_interval(kind))
             }
             (IntegerDivide, Some(_)) => arithmetic(site, operation, vec![left.count(), right.count()]),
             _ => Err(mismatch(site, &left, &right)),
@@ -180,9 +180,9 @@ fn temporal(site: &Site, operation: Arithmetic, left: Typed, right: Typed) -> Re
         (Subtract, Data(Date), Data(TinyInt | SmallInt | Int)) => sql("date_sub(a, b)", left, right),
         (Subtract, first, second) if is_moment(&first) && is_moment(&second) => {
             if coerce::wider(&first, &second) == Some(Data(Date)) {
-                Ok(sql("datediff(a, b) * 86400000000", left, right)?.as_interval(Interval::DAYS))
+                Ok(sql("datediff(a, b) * 86400000000", left, right)?.into_interval(Interval::DAYS))
             } else {
-                Ok(sql("timestampdiff(MICROSECOND, b, a)", left, right)?.as_interval(Interval::SECONDS))
+                Ok(sql("timestampdiff(MICROSECOND, b, a)", left, right)?.into_interval(Interval::SECONDS))
             }
         }
         _ => Err(mismatch(site, &left, &right)),

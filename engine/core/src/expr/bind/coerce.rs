@@ -112,7 +112,7 @@ pub fn node_of(site: &Site, op: Op, args: Vec<Typed>, ty: Type) -> Typed {
 pub fn convert(value: Typed, to: &Type) -> Typed {
     match to {
         Type::Data(data_type) => cast(value, data_type),
-        Type::Interval(interval) => cast(value, &interval.storage()).as_interval(*interval),
+        Type::Interval(interval) => cast(value, &interval.storage()).into_interval(*interval),
         Type::Unknown | Type::Null => value,
     }
 }

@@ -75,7 +75,7 @@ impl Names<'_> {
             Form::Null => site.null(),
             Form::Literal(value, data_type) => site.literal(value.clone(), data_type.clone()),
             Form::Interval(count, kind) => {
-                site.literal(Value::Integer(*count), kind.storage()).as_interval(*kind)
+                site.literal(Value::Integer(*count), kind.storage()).into_interval(*kind)
             }
             Form::Name(name) => self.lookup(name, &site)?,
             Form::NameOrText(text) => self.lookup(text, &site).unwrap_or_else(|_| site.text(text)),

@@ -63,7 +63,7 @@ impl Typed {
         self.ty == Type::Unknown
     }
 
-    pub fn as_interval(self, kind: Interval) -> Self {
+    pub fn into_interval(self, kind: Interval) -> Self {
         Self { ty: Type::Interval(kind), ..self }
     }
 
