@@ -10,7 +10,7 @@ use super::judged::{Cause, Judged};
 use super::roster::Roster;
 use crate::error::{Error, Result};
 use crate::job::Job;
-use crate::keys::{KeyIndex, Keys};
+use crate::keys::{KeyIndex, KeyList, Keys};
 use crate::lake::{self, Stored};
 use crate::layout::{IS_CURRENT, VALID_TO};
 
@@ -51,14 +51,11 @@ impl Reference {
 
     pub fn judge(&self, roster: &Roster, judged: &mut Judged) -> Result<()> {
         let keys = Keys::of(&judged.chunk.columns, &self.columns)?;
-        // Children of one parent tend to come together.
-        let mut last_found: &[u8] = &[];
+        let mut last = 0;
         for row in (&judged.scopes[self.check] & &keys.whole).set_indices() {
-            let key = keys.get(row);
-            if key == last_found || self.known.find(key).is_some() {
-                last_found = key;
-            } else {
-                judged.fail(roster, row, self.check, Cause::Unmet);
+            match self.known.find_near(keys.get(row), last) {
+                Some(found) => last = found,
+                None => judged.fail(roster, row, self.check, Cause::Unmet),
             }
         }
         Ok(())
@@ -94,13 +91,12 @@ async fn parent_keys(
     // The same column may be named twice.
     let names = names.into_iter().enumerate().map(|(at, name)| name.alias(at.to_string()));
     let mut batches = rows.select(names)?.execute_stream().await?;
-    let mut known = KeyIndex::default();
+    let mut known = KeyList::default();
     while let Some(batch) = batches.try_next().await? {
         let keys = as_child(plan, columns, batch.columns())?;
-        keys.whole.set_indices().for_each(|row| _ = known.intern(keys.get(row)));
+        keys.whole.set_indices().for_each(|row| known.push(keys.get(row)));
     }
-    known.prepare_for_lookups();
-    Ok(known)
+    Ok(known.index())
 }
 
 /// A parent's values in the types of the child's columns. One that does not fit them matches no child.

@@ -29,6 +29,15 @@ impl KeyIndex {
         }
     }
 
+    /// As `find`, but first tries the key numbered `last` and the one after it: rows tend to come in
+    /// the order of the keys that they look for.
+    #[inline]
+    pub fn find_near(&self, key: &[u8], last: u32) -> Option<u32> {
+        (last..last + 2)
+            .find(|&id| (id as usize) < self.keys.len && self.keys.get(id) == key)
+            .or_else(|| self.find(key))
+    }
+
     /// As `find`, for a set that is still growing.
     #[inline]
     pub fn probe(&mut self, key: &[u8]) -> Option<u32> {
@@ -70,9 +79,25 @@ impl KeyIndex {
         let hash = |&id: &u32| self.hasher.hash_one(self.keys.get(id));
         let mut table = HashTable::with_capacity(self.keys.len);
         for id in 0..self.keys.len as u32 {
-            table.insert_unique(hash(&id), id, hash);
+            table.entry(hash(&id), |&known| self.keys.get(known) == self.keys.get(id), hash).or_insert(id);
         }
         self.table = Some(table);
+    }
+}
+
+/// Keys that are only looked up. They are all collected first, so that the table is built once.
+#[derive(Default)]
+pub(crate) struct KeyList(Arena);
+
+impl KeyList {
+    pub fn push(&mut self, key: &[u8]) {
+        self.0.push(key);
+    }
+
+    pub fn index(self) -> KeyIndex {
+        let mut index = KeyIndex { keys: self.0, ..KeyIndex::default() };
+        index.prepare_for_lookups();
+        index
     }
 }
 

@@ -11,7 +11,7 @@ use arrow::datatypes::{DataType, Float32Type, Float64Type};
 use arrow::row::{RowConverter, Rows, SortField};
 use xxhash_rust::xxh3::xxh3_128;
 
-pub(crate) use self::index::KeyIndex;
+pub(crate) use self::index::{KeyIndex, KeyList};
 use crate::error::Result;
 
 /// One key for each row. Equal values give equal bytes, and the bytes sort as the values do.

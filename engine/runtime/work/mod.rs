@@ -11,7 +11,7 @@ use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 pub(crate) use self::crew::{Crew, Cursor, Meeting, Turnstile, off_runtime};
 pub(crate) use self::node::{Batches, Stage, StageExec, drive};
-pub(crate) use self::spool::{Lease, Slot, Spool, compact, footprint};
+pub(crate) use self::spool::{Lease, Slot, Spool, compact, footprint, is_constant};
 use crate::options::Options;
 
 const MEGABYTE: u64 = 1 << 20;

@@ -93,18 +93,25 @@ impl Spool {
     }
 }
 
-/// Text points into the bytes that were read; a copy lets those go.
+/// Text points into the bytes that were read; a copy lets those go, and puts it in the rows' order.
 pub(crate) fn compact(array: &ArrayRef) -> ArrayRef {
-    let held = |buffers: &[Buffer]| buffers.iter().map(Buffer::capacity).sum::<usize>();
     match array.data_type() {
         DataType::Utf8View => {
             let text = array.as_string_view();
-            let wasteful = held(text.data_buffers()) > text.total_buffer_bytes_used();
-            if wasteful { Arc::new(text.gc()) } else { array.clone() }
+            let held: usize = text.data_buffers().iter().map(Buffer::capacity).sum();
+            if held > text.total_buffer_bytes_used() { Arc::new(text.gc()) } else { array.clone() }
         }
         DataType::BinaryView => Arc::new(array.as_binary_view().gc()),
         _ => array.clone(),
     }
+}
+
+/// Whether every row has the very same text, held once, as in a control column.
+pub(crate) fn is_constant(array: &ArrayRef) -> bool {
+    array.as_string_view_opt().is_some_and(|text| {
+        let is_small = text.data_buffers().iter().all(|buffer| buffer.capacity() <= 4096);
+        is_small && text.null_count() == 0 && text.views().windows(2).all(|pair| pair[0] == pair[1])
+    })
 }
 
 /// The memory that these arrays keep alive, counting a shared buffer once.

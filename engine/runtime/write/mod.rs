@@ -6,6 +6,7 @@ mod format;
 mod partition;
 mod sink;
 mod stats;
+mod writer;
 
 use std::sync::Arc;
 
@@ -17,8 +18,9 @@ use futures::{StreamExt, TryStreamExt};
 pub(crate) use self::cluster::cube_of;
 pub(crate) use self::format::target_file_size;
 pub(crate) use self::partition::Partitions;
-pub(crate) use self::sink::{Sink, Writer, is_ours};
+pub(crate) use self::sink::{Sink, is_ours};
 pub(crate) use self::stats::rows_in;
+pub(crate) use self::writer::Writer;
 use crate::error::{Error, Result};
 use crate::work::{Batches, Meeting, Stage};
 

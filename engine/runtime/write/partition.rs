@@ -1,11 +1,13 @@
 //! Which partition each row belongs to.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Int64Type, TimestampMicrosecondType};
 use chrono::DateTime;
+use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use ingestia_core::plan::Partition;
 use parking_lot::Mutex;
@@ -44,7 +46,12 @@ impl Partitions {
     }
 
     pub fn partitioner(&self) -> Partitioner<'_> {
-        Partitioner { partitions: self, codes: KeyIndex::default(), ids: Vec::new() }
+        Partitioner {
+            partitions: self,
+            codes: KeyIndex::default(),
+            ids: Vec::new(),
+            by_number: HashMap::default(),
+        }
     }
 
     fn number(&self, values: Values) -> u32 {
@@ -72,6 +79,8 @@ pub(crate) struct Partitioner<'a> {
     codes: KeyIndex,
     /// The partition of each code.
     ids: Vec<u32>,
+    /// The same, for the common case of one helper whose codes are numbers.
+    by_number: HashMap<Option<i64>, u32, RandomState>,
 }
 
 impl Partitioner<'_> {
@@ -84,13 +93,21 @@ impl Partitioner<'_> {
             .iter()
             .map(|helper| codes(&columns[helper.column], helper.grain))
             .collect::<Result<Vec<_>>>()?;
+        let number = |row: usize| {
+            let values = helpers.iter().zip(&codes).map(|(helper, codes)| value(codes, row, helper.grain));
+            self.partitions.number(values.collect())
+        };
+        if let [only] = codes.as_slice()
+            && let Some(numbers) = only.as_primitive_opt::<Int64Type>()
+        {
+            let id = |(row, code)| *self.by_number.entry(code).or_insert_with(|| number(row));
+            return Ok(numbers.iter().enumerate().map(id).collect());
+        }
         let keys = Keys::new(&codes)?;
         let ids = (0..rows).map(|row| {
             let code = self.codes.intern(keys.get(row)) as usize;
             if code == self.ids.len() {
-                let values =
-                    helpers.iter().zip(&codes).map(|(helper, codes)| value(codes, row, helper.grain));
-                self.ids.push(self.partitions.number(values.collect()));
+                self.ids.push(number(row));
             }
             self.ids[code]
         });

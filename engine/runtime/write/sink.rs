@@ -8,7 +8,6 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
-use arrow::compute::interleave_record_batch;
 use deltalake::kernel::Add;
 use object_store::path::Path;
 use parking_lot::Mutex;
@@ -17,12 +16,13 @@ use uuid::Uuid;
 
 use super::file::{OpenFile, RowGroup};
 use super::format::{Format, target_file_size};
-use super::partition::{Partitioner, Partitions};
+use super::partition::Partitions;
+use super::writer::Writer;
 use super::{cluster, stats};
 use crate::error::{Error, Result};
 use crate::lake::{Definition, Place, Staging};
 use crate::layout::Layout;
-use crate::work::{Slot, Work, footprint};
+use crate::work::{Slot, Work};
 
 pub(super) const ROW_GROUP_ROWS: usize = 1 << 20;
 
@@ -30,7 +30,7 @@ pub(super) const ROW_GROUP_ROWS: usize = 1 << 20;
 const OPEN_COLUMN_BYTES: usize = 64 << 10;
 
 /// Enough rows to be worth a row group of their own rather than a wait for another worker's.
-const LANE_ROWS: usize = 4096;
+pub(super) const LANE_ROWS: usize = 4096;
 
 pub(crate) struct Sink {
     pub work: Arc<Work>,
@@ -100,11 +100,29 @@ impl Sink {
 
     /// One worker's way in. It must be flushed before the sink is finished.
     pub fn writer(&self) -> Writer<'_> {
-        self.writer_for(self.layout.z_order.is_empty().then_some(0))
+        Writer::new(self, self.layout.z_order.is_empty().then_some(0))
     }
 
-    fn writer_for(&self, wave: Option<u32>) -> Writer<'_> {
-        Writer { sink: self, wave, partitioner: self.partitions.partitioner(), batches: Vec::new(), bytes: 0 }
+    /// The first rows decide the encodings.
+    pub(super) fn sample(&self, rows: &RecordBatch) {
+        self.format.get_or_init(|| Format::new(self.layout.schema(), rows));
+    }
+
+    pub(super) fn route(&self, id: u32, open_wave: Option<u32>) -> Route {
+        let wave = id / self.wave_size;
+        if open_wave == Some(wave) { Route::Partition(id) } else { Route::Wave(wave) }
+    }
+
+    pub(super) async fn send(&self, route: Route, rows: &RecordBatch) -> Result<()> {
+        self.work.crew.check()?;
+        match route {
+            Route::Partition(id) => self.write(id, rows).await?,
+            Route::Wave(wave) => {
+                let slot = self.work.spool.put(rows)?;
+                self.waiting.lock().entry(wave).or_default().push(slot);
+            }
+        }
+        Ok(())
     }
 
     /// Writes what is left, on all workers, and gives the files in order of path.
@@ -118,7 +136,7 @@ impl Sink {
                 continue;
             }
             crew.each(crew.size, async |worker| {
-                let mut writer = self.writer_for(Some(wave));
+                let mut writer = Writer::new(self, Some(wave));
                 for slot in slots.iter().skip(worker).step_by(crew.size) {
                     writer.push(self.work.spool.get(slot)?).await?;
                 }
@@ -250,74 +268,9 @@ pub(crate) fn is_ours(name: &str) -> bool {
     parts.and_then(|parts| parts.split('-').nth(1)).is_some_and(|sink| sink.len() == 32)
 }
 
-/// Gathers batches until each partition's share of them is worth encoding.
-pub(crate) struct Writer<'a> {
-    sink: &'a Sink,
-    /// The wave whose partitions are open.
-    wave: Option<u32>,
-    partitioner: Partitioner<'a>,
-    batches: Vec<(RecordBatch, Vec<u32>)>,
-    bytes: usize,
-}
-
-impl Writer<'_> {
-    /// The batch has the columns of the sink's layout.
-    pub async fn push(&mut self, batch: RecordBatch) -> Result<()> {
-        let sink = self.sink;
-        if batch.num_rows() == 0 {
-            return Ok(());
-        }
-        sink.format.get_or_init(|| Format::new(sink.layout.schema(), &batch));
-        let ids = self.partitioner.ids(batch.columns(), batch.num_rows())?;
-        if ids.len() >= LANE_ROWS && ids.iter().all(|&id| id == ids[0]) {
-            return self.send(self.route(ids[0]), &batch).await;
-        }
-        self.bytes += footprint(batch.columns());
-        self.batches.push((batch, ids));
-        if self.bytes >= (sink.work.share / 2 / sink.work.crew.size).min(32 << 20) {
-            self.flush().await?;
-        }
-        Ok(())
-    }
-
-    pub async fn flush(&mut self) -> Result<()> {
-        let gathered = std::mem::take(&mut self.batches);
-        self.bytes = 0;
-        let mut rows = vec![Vec::new(); self.sink.partitions.len()];
-        for (at, (_, ids)) in gathered.iter().enumerate() {
-            ids.iter().enumerate().for_each(|(row, &id)| rows[id as usize].push((at, row)));
-        }
-        let mut routes = BTreeMap::<_, Vec<_>>::new();
-        for (id, rows) in rows.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()) {
-            routes.entry(self.route(id as u32)).or_default().extend(rows);
-        }
-        let batches: Vec<_> = gathered.iter().map(|(batch, _)| batch).collect();
-        for (route, rows) in routes {
-            self.send(route, &interleave_record_batch(&batches, &rows)?).await?;
-        }
-        Ok(())
-    }
-
-    fn route(&self, id: u32) -> Route {
-        let wave = id / self.sink.wave_size;
-        if self.wave == Some(wave) { Route::Partition(id) } else { Route::Wave(wave) }
-    }
-
-    async fn send(&self, route: Route, rows: &RecordBatch) -> Result<()> {
-        self.sink.work.crew.check()?;
-        match route {
-            Route::Partition(id) => self.sink.write(id, rows).await?,
-            Route::Wave(wave) => {
-                let slot = self.sink.work.spool.put(rows)?;
-                self.sink.waiting.lock().entry(wave).or_default().push(slot);
-            }
-        }
-        Ok(())
-    }
-}
-
+/// Where a partition's rows go next.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Route {
+pub(super) enum Route {
     Partition(u32),
     Wave(u32),
 }
