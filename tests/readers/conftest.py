@@ -10,6 +10,8 @@ import pyarrow as pa
 import pytest
 from deltalake import DeltaTable, QueryBuilder
 
+BINARY = Path(os.environ["INGESTIA"]).resolve()
+
 
 class Project:
     """One table, `main.s.t`, with its dictionary in t.json and its files in in/."""
@@ -33,8 +35,7 @@ class Project:
         (self.root / "t.json").write_text(json.dumps({"data_dictionary": {"t": body}}, ensure_ascii=False))
 
     def run(self, command, *flags, exits=0):
-        binary = Path(os.environ["INGESTIA"]).resolve()
-        words = [binary, command, "t.json", "--lake", "lake", "--format", "json", *flags]
+        words = [BINARY, command, "t.json", "--lake", "lake", "--format", "json", *flags]
         done = subprocess.run(words, cwd=self.root, capture_output=True, text=True, check=False)
         assert done.returncode == exits, done.stdout + done.stderr
         return json.loads(done.stdout)
@@ -67,5 +68,7 @@ class Project:
 
 
 @pytest.fixture
-def project(tmp_path):
+def project(tmp_path, monkeypatch):
+    # chdb reads only below the working folder.
+    monkeypatch.chdir(tmp_path.parent)
     return Project(tmp_path)
