@@ -153,6 +153,9 @@ impl Layer<'_> {
 fn open_text(window: Window, format: Option<Format>, request: &Request) -> Result<Opened> {
     let (options, mut warnings) = (&request.wanted.options, Vec::new());
     let mut window = as_utf8(window, options.encoding.as_deref(), &mut warnings)?;
+    if options.format.is_none() {
+        refuse_foreign(window.peek(limits::HEAD)?.0)?;
+    }
     let mut opened = match format {
         Some(Format::Json | Format::Jsonl) => json::open(window, format == Some(Format::Jsonl), request)?,
         None if looks_like_json(window.peek(limits::HEAD)?.0) => json::open(window, false, request)?,
@@ -160,6 +163,26 @@ fn open_text(window: Window, format: Option<Format>, request: &Request) -> Resul
     };
     opened.warnings.extend(warnings);
     Ok(opened)
+}
+
+/// Names what is often sent in place of a table, such as the error page of a failed download.
+fn refuse_foreign(head: &[u8]) -> Result<()> {
+    const SIGNATURES: [(&[u8], &str); 8] = [
+        (b"<!doctype html", "HTML"),
+        (b"<html", "HTML"),
+        (b"<?xml", "XML"),
+        (b"%pdf-", "PDF"),
+        (b"sqlite format 3\0", "a SQLite database"),
+        (b"obj\x01", "Avro"),
+        (b"arrow1\0", "Arrow IPC"),
+        (b"\x89png", "an image"),
+    ];
+    let head = head.trim_ascii_start();
+    let starts_with =
+        |start: &[u8]| head.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start));
+    let Some((_, what)) = SIGNATURES.iter().find(|(start, _)| starts_with(start)) else { return Ok(()) };
+    let help = "save it as CSV, JSON, Parquet or xlsx, or leave it out with `source.exclude`";
+    Err(rejection("unknown_format", format!("the file is {what}, which cannot be read"), help))
 }
 
 /// Unlike a header such as `[id],[name]`.

@@ -92,6 +92,7 @@ fn a_file_that_cannot_be_read_as_declared_is_rejected() {
         (b"a;b\n1.0;x\n2,0;y\n", "", &["in/1.csv", "`a`", "source.decimal"]),
         (b"a\0,\0b\0\n\0", "", &["source.encoding"]),
         (b"\xFF\xFEa\0,\0b\0\n\0x", "", &["in/1.csv:2", "UTF-16"]),
+        (b"\n<!DOCTYPE html>", "", &["in/1.csv", "HTML"]),
         (b"1,x;y\n", "header: false", &["source.delimiter"]),
     ] {
         Case::new(AB, options).with("1.csv", content).assert_rejected(words);

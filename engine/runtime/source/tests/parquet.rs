@@ -1,5 +1,6 @@
 //! Parquet files, Delta tables and streams of batches.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::*;
@@ -9,8 +10,9 @@ use parquet::data_type::{Int96, Int96Type};
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
+use serde_json::json;
 
-use super::{AB, Case};
+use super::{AB, Case, show};
 use crate::source::{SourceFile, content_hash, list};
 
 fn batch(numbers: std::ops::Range<i64>) -> RecordBatch {
@@ -101,4 +103,44 @@ async fn a_delta_table_is_one_file_that_changes_with_its_version() {
     let hash = content_hash(&second[0]).unwrap();
     let read = case.read_files(second, 1000).unwrap();
     assert_eq!((read.rows, read.hashes), (vec!["1: 5|text 5".to_owned()], vec![hash]));
+}
+
+#[test]
+fn threads_share_the_decoding_of_one_file() {
+    let case = Case::new(AB, "").with("1.parquet", file(&batch(0..500)));
+    let scan = case.scan(list(&case.table, None).unwrap(), 100).unwrap();
+    let work = || {
+        let chunks = std::iter::from_fn(|| scan.next().unwrap()).map(|part| part.decode().unwrap());
+        chunks.flat_map(|chunk| (0..chunk.len()).map(move |row| show(&chunk, row))).collect::<Vec<_>>()
+    };
+    let rows =
+        std::thread::scope(|scope| [(); 4].map(|()| scope.spawn(work)).map(|thread| thread.join().unwrap()));
+    let expected = (0..500).map(|n| format!("{}: {n}|text {n}", n + 1));
+    assert_eq!((rows.concat().len(), BTreeSet::from_iter(rows.concat())), (500, expected.collect()));
+}
+
+#[test]
+fn a_delta_table_is_read_by_its_mapped_names() {
+    let field = |name, kind, id, stored| {
+        let mapping = json!({"delta.columnMapping.id": id, "delta.columnMapping.physicalName": stored});
+        json!({"name": name, "type": kind, "nullable": true, "metadata": mapping})
+    };
+    let schema =
+        json!({"type": "struct", "fields": [field("n", "long", 1, "a"), field("a", "string", 2, "B")]});
+    let data = file(&batch(0..1).project(&[1, 2]).unwrap());
+    let log = [
+        json!({"protocol": {"minReaderVersion": 2, "minWriterVersion": 5}}),
+        json!({"metaData": {
+            "id": "t", "format": {"provider": "parquet", "options": {}}, "schemaString": schema.to_string(),
+            "partitionColumns": [],
+            "configuration": {"delta.columnMapping.mode": "name", "delta.columnMapping.maxColumnId": "2"},
+        }}),
+        json!({"add": {
+            "path": "1.parquet", "partitionValues": {}, "size": data.len(), "modificationTime": 0, "dataChange": true,
+        }}),
+    ];
+    let case = Case::with_table("n: {data_type: int}, a: {data_type: string}", "", "write_mode: overwrite")
+        .with("1.parquet", data)
+        .with(&format!("_delta_log/{:020}.json", 0), log.map(|action| action.to_string()).join("\n"));
+    assert_eq!(case.read_files(list(&case.table, None).unwrap(), 1000).unwrap().rows, ["1: 0|text 0"]);
 }
