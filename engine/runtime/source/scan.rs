@@ -135,11 +135,6 @@ impl FileScan {
 }
 
 impl Part {
-    /// The `sequence` of its chunk.
-    pub fn sequence(&self) -> u64 {
-        self.sequence
-    }
-
     /// The bytes of the source file that it stands for.
     pub fn bytes(&self) -> u64 {
         self.bytes

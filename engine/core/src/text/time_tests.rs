@@ -99,8 +99,8 @@ fn a_format_is_the_only_spelling() {
 
 #[test]
 fn serials_count_from_their_epoch() {
-    assert_eq!(serial_micros(45_322.4375, Epoch::From1900), Ok(MORNING));
-    assert_eq!(serial_micros(43_860.4375, Epoch::From1904), Ok(MORNING));
+    assert_eq!(serial_micros(45_322.437_5, Epoch::From1900), Ok(MORNING));
+    assert_eq!(serial_micros(43_860.437_5, Epoch::From1904), Ok(MORNING));
     assert_eq!(serial_micros(1.0, Epoch::From1900), Times::default().timestamp("1900-01-01"));
     assert_eq!(serial_micros(60.0, Epoch::From1900), Err(Misfit::NoSuchTime));
 }

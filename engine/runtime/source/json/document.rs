@@ -52,7 +52,7 @@ impl<R: BufRead> Document<R> {
     }
 
     /// The records before the input breaks off.
-    pub fn as_far_as_sound(mut self) -> Found {
+    pub fn into_sound_records(mut self) -> Found {
         let mut copied = Copied::default();
         while self.copy_record(&mut copied).is_ok_and(|more| more) {}
         copied.into_found()

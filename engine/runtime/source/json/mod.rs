@@ -59,7 +59,7 @@ pub(super) fn open(mut window: Window, named_lines: bool, request: &Request) -> 
         if by_lines {
             return lines(Piece { bytes: head.to_vec(), line: 1 }, ending);
         }
-        Document::new(head, path).as_far_as_sound()
+        Document::new(head, path).into_sound_records()
     });
     let records = if by_lines {
         Records::Lines { window, ending }
