@@ -26,6 +26,8 @@ pub(crate) struct Layout {
     pub z_order: Vec<usize>,
     /// The columns that get statistics however wide the table is.
     pub searched: Vec<usize>,
+    /// The columns that never do, since statistics would copy their values into the log.
+    pub sensitive: Vec<usize>,
 }
 
 impl Layout {
@@ -58,12 +60,13 @@ impl Layout {
             .chain(plan.version_column())
             .chain(plan.columns.len()..fields.len())
             .collect();
-        Self { fields, helpers, z_order, searched }
+        let sensitive = columns().filter(|(_, column)| column.sensitive).map(|(at, _)| at).collect();
+        Self { fields, helpers, z_order, searched, sensitive }
     }
 
     /// No partitions and no clustering.
     pub fn plain(fields: Vec<Field>) -> Self {
-        Self { fields, helpers: Vec::new(), z_order: Vec::new(), searched: Vec::new() }
+        Self { fields, helpers: Vec::new(), z_order: Vec::new(), searched: Vec::new(), sensitive: Vec::new() }
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {

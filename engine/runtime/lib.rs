@@ -1,4 +1,30 @@
 //! Ingestia loads files into Delta tables, as YAML data dictionaries declare.
+//!
+//! [`Project::load`] reads and checks dictionaries. [`plan`] tells what a run would do, and [`apply`]
+//! runs every table in the order of their references. [`ingest`] runs one table from its source, and
+//! [`ingest_batches`] from Arrow batches. A run never returns an error: its [`Outcome`] has the status,
+//! the counts and the diagnostics.
+//!
+//! ```no_run
+//! use ingestia::{LoadOptions, Options, Project, Status};
+//!
+//! #[tokio::main]
+//! async fn main() -> ingestia::Result<()> {
+//!     let project = Project::load(&["dictionaries"], &LoadOptions::default())?;
+//!     let mut options = Options::default();
+//!     options.dry_run = true;
+//!     for outcome in ingestia::apply(&project, &options, |_| {}).await {
+//!         if outcome.status == Status::Applied {
+//!             println!("{} would quarantine {} rows", outcome.table, outcome.rows.quarantined);
+//!         }
+//!     }
+//!     Ok(())
+//! }
+//! ```
+//!
+//! The async functions need a multi-threaded Tokio runtime with its timer enabled.
+
+#![warn(missing_docs)]
 
 mod arrow_types;
 mod check;
@@ -26,6 +52,8 @@ mod words;
 mod work;
 mod write;
 
+/// The version of Arrow that [`ingest_batches`] and [`Answer`] use.
+pub use arrow;
 pub use ingestia_core::diagnostic::{Diagnostic, Level};
 pub use ingestia_core::dictionary::{SchemaKind, json_schema};
 pub use ingestia_core::outcome::{Change, ChangeClass, FileResult, Rows, RuleResult, Sample, Status};

@@ -2,8 +2,10 @@
 
 mod cases;
 mod cli;
+mod commits;
 mod determinism;
 mod example;
 mod init;
+mod library;
 mod properties;
 mod support;

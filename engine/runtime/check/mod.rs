@@ -95,6 +95,7 @@ impl CheckStage {
             on_progress: self.on_progress.clone(),
             rows: AtomicU64::new(0),
             bytes: AtomicU64::new(0),
+            total_bytes: job.inputs.iter().map(|input| input.file.size).sum(),
         };
         Judge::new(job.clone(), reading).await
     }
@@ -185,6 +186,7 @@ struct Reading {
     on_progress: Option<OnProgress>,
     rows: AtomicU64,
     bytes: AtomicU64,
+    total_bytes: u64,
 }
 
 impl Supply for Reading {
@@ -200,7 +202,7 @@ impl Supply for Reading {
             let chunk = part.decode()?;
             let rows = self.rows.fetch_add(chunk.len() as u64, Relaxed) + chunk.len() as u64;
             if let Some(on_progress) = &self.on_progress {
-                let total_bytes = self.job.inputs.iter().map(|input| input.file.size).sum();
+                let total_bytes = self.total_bytes;
                 on_progress(&Progress { table: self.job.plan.table.to_string(), rows, bytes, total_bytes });
             }
             Ok(chunk)

@@ -29,7 +29,7 @@ pub(super) fn indexed_columns(layout: &Layout, definition: &Definition) -> Vec<u
         None => column < first,
     };
     (0..layout.fields.len())
-        .filter(|&column| !layout.fields[column].data_type.is_nested())
+        .filter(|&column| !layout.fields[column].data_type.is_nested() && !layout.sensitive.contains(&column))
         .filter(|&column| asked(column) || layout.searched.contains(&column))
         .collect()
 }

@@ -63,7 +63,10 @@ enum Home {
 }
 
 /// The chunks still to hand back, each with its rows' new failures.
-pub(super) struct Settled(Mutex<std::vec::IntoIter<(Held, Vec<(usize, usize, Cause)>)>>);
+pub(super) struct Settled(Mutex<std::vec::IntoIter<(Held, NewFailures)>>);
+
+/// Each is a row, a check and the cause.
+type NewFailures = Vec<(usize, usize, Cause)>;
 
 impl Late {
     pub fn new(job: Arc<Job>) -> Self {
