@@ -3,7 +3,7 @@
 use std::fmt;
 
 use datafusion::error::DataFusionError;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Diagnostic, Level};
 
 /// The result of anything that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -36,6 +36,13 @@ impl Error {
     /// Every fault found, and the warnings beside them.
     pub fn diagnostics(&self) -> &[Diagnostic] {
         &self.diagnostics
+    }
+
+    /// For a fault that does not stop this work after all.
+    pub(crate) fn warnings(&self) -> Vec<Diagnostic> {
+        let mut warnings = self.diagnostics.clone();
+        warnings.iter_mut().for_each(|warning| warning.level = Level::Warning);
+        warnings
     }
 
     pub(crate) fn new(kind: ErrorKind, diagnostics: Vec<Diagnostic>) -> Self {

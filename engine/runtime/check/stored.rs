@@ -19,15 +19,18 @@ use crate::error::Result;
 use crate::evolve::Trial;
 use crate::job::Job;
 use crate::lake::{StoredRows, View};
-use crate::layout::{IS_CURRENT, SOURCE_FILE, SOURCE_LINE};
-use crate::source::{Chunk, Original};
+use crate::layout::{IS_CURRENT, SOURCE_FILE, SOURCE_LINE, VALID_TO};
+use crate::source::{Chunk, FaultKind, Original};
 use crate::words::counted;
 
 /// The checks that stored rows fail, and a diagnostic for each: an error unless the check only warns.
 pub(crate) fn check_stored(job: &Job, trial: &Trial) -> Result<(Vec<RuleResult>, Vec<Diagnostic>)> {
     let Some(view) = job.survivors() else { return Ok(Default::default()) };
-    let (of_rows, of_keys): (Vec<_>, Vec<_>) =
-        trial.checks.iter().cloned().partition(|check| matches!(check.test, Test::Constraint { .. }));
+    let (of_rows, of_keys): (Vec<_>, Vec<_>) = trial
+        .checks
+        .iter()
+        .cloned()
+        .partition(|check| matches!(check.test, Test::Constraint { .. } | Test::Rule { .. }));
     // Keys mean an scd2 table's current rows, while types and CHECKs bind its history too.
     let mut failed = run(job, view, of_rows, &trial.columns, None)?;
     if failed.iter().all(|rule| rule.severity == Severity::Warn) {
@@ -68,6 +71,9 @@ fn run(
         // A stored row can be neither held nor skipped.
         check.severity = if check.severity == Severity::Warn { Severity::Warn } else { Severity::Error };
     }
+    // An scd2 table's ends are versions too, and take their type.
+    let version = job.plan.version_column().filter(|version| columns.contains(version));
+    wanted.extend(version.and(job.layout.position(VALID_TO)));
     wanted.sort_unstable();
     wanted.dedup();
     let mut plan = Plan {
@@ -79,8 +85,19 @@ fn run(
     for (at, column) in plan.columns.iter_mut().enumerate() {
         (column.nullable, column.value) = (column.nullable || !columns.contains(&at), Value::Read);
     }
+    let declared = plan.columns.len();
     let trial = Arc::new(Job { plan: Arc::new(plan), stored: None, inputs: Vec::new(), ..job.clone() });
-    let rows = stream::iter(0..view.files.len()).flat_map(move |file| view.read(file, wanted.clone()));
+    let rows = stream::iter(0..view.files.len()).flat_map(move |file| view.try_out(file, wanted.clone()));
+    let rows = rows.map_ok(move |mut rows| {
+        for fault in &mut rows.faults {
+            if let (FaultKind::Type(column), Some(version)) = (&mut fault.kind, version)
+                && *column >= declared
+            {
+                *column = version;
+            }
+        }
+        rows
+    });
     let supply = StoredChunks {
         rows: Mutex::new((0, rows.boxed())),
         table: job.plan.table.to_string(),

@@ -1,5 +1,6 @@
 //! Whether a run may land, once all its input is counted.
 
+use indexmap::{IndexMap, IndexSet};
 use ingestia_core::diagnostic::{Diagnostic, Level};
 use ingestia_core::outcome::Sample;
 use ingestia_core::plan::{Severity, Test, WriteMode};
@@ -37,13 +38,14 @@ pub(super) fn conclude<S>(judge: &Judge<S>, files: &[FileRead]) -> Result<Vec<Di
 fn undeclared_columns(job: &Job, files: &[FileRead], counts: &mut Counts) -> Vec<Diagnostic> {
     let structure: Vec<_> =
         (0..job.plan.checks.len()).filter(|&at| job.plan.checks[at].test == Test::Structure).collect();
-    let mut warnings = indexmap::IndexMap::new();
+    let mut warnings = IndexMap::new();
     for (input, file) in files.iter().enumerate().filter(|(_, file)| !file.extra_columns.is_empty()) {
         let identity = &job.inputs[input].file.identity;
+        let names: IndexSet<_> = file.extra_columns.iter().map(|name| masked(job, name)).collect();
         let columns = counted(file.extra_columns.len() as u64, "column");
         let message = format!(
             "the source has {columns} that the dictionary does not use: {}",
-            listed(&file.extra_columns)
+            listed(&Vec::from_iter(names))
         );
         for &check in &structure {
             counts.note(check, input, (input as u64, 0), || {
@@ -59,6 +61,15 @@ fn undeclared_columns(job: &Job, files: &[FileRead], counts: &mut Counts) -> Vec
         }
     }
     warnings.into_values().collect()
+}
+
+/// The keys inside a sensitive value are part of it.
+fn masked(job: &Job, name: &str) -> String {
+    let sensitive = job.plan.columns.iter().filter(|column| column.sensitive);
+    let outer = sensitive.flat_map(|column| column.source.aliases.iter().chain([&column.source.name]));
+    let mut inside =
+        outer.filter(|outer| name.to_lowercase().starts_with(&format!("{}.", outer.to_lowercase())));
+    inside.next().map_or_else(|| name.to_owned(), |outer| format!("{outer}.***"))
 }
 
 fn errors(job: &Job, roster: &Roster, counts: &Counts) -> Vec<Diagnostic> {

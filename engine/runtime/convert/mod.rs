@@ -13,14 +13,17 @@ mod tests;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use ingestia_core::text::{Marks, Misfit, Numbers, Times};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::pattern::Pattern;
+use ingestia_core::plan::{Column, Source};
+use ingestia_core::text::{Marks, Misfit, Numbers, Times, Zone};
 use ingestia_core::types::DataType;
 
 pub(crate) use self::arrays::from_array;
 pub(crate) use self::cells::{Builder, from_cells};
 pub(crate) use self::held::held_type;
 pub(crate) use self::show::{json, text};
-use crate::Result;
+use crate::{Error, Result};
 
 /// Rows that are invalid, in order, each with the reason.
 pub(crate) type Reasons = Vec<(u32, Arc<str>)>;
@@ -33,6 +36,24 @@ pub(crate) struct Spelling {
     /// Set for a source's own values: these texts are NULL, and so is empty text in a column that is
     /// not a string. A struct's undeclared fields are then passed over, as undeclared columns are.
     pub null_values: Option<Vec<String>>,
+}
+
+impl Spelling {
+    /// As the dictionary declares it for this column.
+    pub fn of(column: &Column, source: &Source) -> Result<Self> {
+        let invalid = |what: String| Error::usage(Diagnostic::error("invalid_value", what));
+        let pattern = column.format.as_deref().map(Pattern::strict).transpose();
+        let zone = (source.timezone.as_deref())
+            .map(|name| Zone::parse(name).ok_or_else(|| invalid(format!("unknown time zone `{name}`"))));
+        Ok(Self {
+            numbers: Numbers::new(source.decimal, source.thousands),
+            times: Times {
+                pattern: pattern.map_err(|error| invalid(error.to_string()))?,
+                zone: zone.transpose()?,
+            },
+            null_values: None,
+        })
+    }
 }
 
 /// A column of the declared type.

@@ -2,6 +2,7 @@
 
 use ingestia_core::outcome::ChangeClass;
 use ingestia_core::plan::{Partition, Plan};
+use ingestia_core::suggest::hint;
 use ingestia_core::types::DataType;
 
 use super::definition::GRAIN;
@@ -64,6 +65,14 @@ pub(super) fn compare(
                 stored.field(&name).into_iter().for_each(|old| compare_field(evolution, at, field, old))
             }
             _ if at >= plan.columns.len() => added.push(&field.name),
+            _ if let Some(old) =
+                plan.columns[at].renamed_from.as_ref().filter(|old| stored.field(old).is_none()) =>
+            {
+                evolution.refuse(
+                    format!("rename `{old}` to `{}`: the table has neither column", field.name),
+                    &hint(old, stored.fields.iter().map(|field| field.name.as_str())),
+                )
+            }
             _ if !field.nullable && has_rows => evolution.refuse(
                 format!("add the column `{}`, which may not be NULL", field.name),
                 "the stored rows have no value for it; add it as nullable",

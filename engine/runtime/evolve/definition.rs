@@ -109,7 +109,7 @@ pub(super) fn foreign_checks(
             .and_then(|ast| expr::bind_condition(&ast, &scope));
         let expr = expr.map_err(|error| {
             let message = format!(
-                "the table has the CHECK `{name}` ({sql}), which Ingestia cannot enforce: {}",
+                "the table has the CHECK `{name}` ({sql}), which is no expression over the dictionary's columns: {}",
                 error.message
             );
             let help = "drop that constraint with the tool that added it, and declare it in the dictionary";
@@ -124,7 +124,21 @@ pub(super) fn foreign_checks(
             test: Test::Rule { expr, wants: format!("the table's own CHECK ({sql}) must be true") },
         })
     };
-    definition.constraints().filter(|(name, sql)| !is_ours(name, sql)).map(check).collect()
+    let lengths: Vec<_> = definition.fields.iter().filter_map(length_limit).collect();
+    let lengths = lengths.iter().map(|(name, sql)| (name.as_str(), sql.as_str()));
+    definition.constraints().filter(|(name, sql)| !is_ours(name, sql)).chain(lengths).map(check).collect()
+}
+
+/// Spark stores `varchar(n)` and `char(n)` as a string with a note, and its writers enforce the length.
+fn length_limit(field: &Field) -> Option<(String, String)> {
+    let note = field
+        .metadata
+        .get("__CHAR_VARCHAR_TYPE_STRING")?
+        .as_str()
+        .filter(|_| field.data_type == DataType::String)?;
+    let most: u32 = note.split_once("char(")?.1.strip_suffix(')')?.parse().ok()?;
+    let column = expr::quote_name(&field.name);
+    Some((format!("length:{}", field.name), format!("{column} IS NULL OR length({column}) <= {most}")))
 }
 
 /// Tells the changes of descriptions and properties.

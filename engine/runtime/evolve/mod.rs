@@ -36,7 +36,8 @@ pub(crate) struct Evolution {
     pub key: Vec<usize>,
     pub trial: Trial,
     /// The CHECKs that other tools put on the table.
-    pub foreign: Vec<Check>,
+    /// An error if one cannot be enforced, which matters only to a run.
+    pub foreign: Result<Vec<Check>>,
     /// Whether there is something to commit even with no new row.
     pub is_due: bool,
     /// False once the key or the version column is another, and the tombstones mean nothing.
@@ -53,7 +54,7 @@ pub(crate) struct Trial {
 
 impl Evolution {
     /// `replaces_rows`: the run overwrites every stored row.
-    pub fn new(plan: &Plan, layout: &Layout, before: Option<&Before>, replaces_rows: bool) -> Result<Self> {
+    pub fn new(plan: &Plan, layout: &Layout, before: Option<&Before>, replaces_rows: bool) -> Self {
         let nothing = Definition::default();
         let (stored, earlier) =
             before.map_or((&nothing, None), |before| (before.definition, before.declared));
@@ -64,16 +65,16 @@ impl Evolution {
             declared: Declared::of(plan, stored_checks),
             key: plan.key().to_vec(),
             trial: Trial::default(),
-            foreign: Vec::new(),
+            foreign: Ok(Vec::new()),
             is_due: definition != *stored,
             keeps_tombstones: true,
             definition,
             origins,
         };
-        evolution.foreign = definition::foreign_checks(plan, &evolution.definition, &evolution.declared)?;
+        evolution.foreign = definition::foreign_checks(plan, &evolution.definition, &evolution.declared);
         let Some(before) = before else {
             evolution.note(ChangeClass::Safe, "create the table".to_owned());
-            return Ok(evolution);
+            return evolution;
         };
         columns::compare(&mut evolution, plan, layout, before, !replaces_rows && !before.files.is_empty());
         match earlier {
@@ -81,10 +82,13 @@ impl Evolution {
             None => evolution.note(ChangeClass::Safe, "take over a table that another tool made".to_owned()),
         }
         evolution.compare_constraints(plan, stored, earlier);
+        if evolution.is_migration() {
+            evolution.trial.checks.extend(evolution.foreign.iter().flatten().cloned());
+        }
         definition::compare(&mut evolution, stored);
         evolution.is_due |= !evolution.changes.is_empty();
         earlier.into_iter().for_each(|earlier| evolution.compare_rules(earlier));
-        Ok(evolution)
+        evolution
     }
 
     pub fn is_migration(&self) -> bool {
@@ -157,6 +161,23 @@ impl Evolution {
                 self.note(ChangeClass::Safe, change)
             }
             self.keeps_tombstones = false;
+        }
+        // Text and other types differ in their order, and in which values are the same.
+        let crosses_text = |column: usize, from_only: bool| match &self.origins[column] {
+            (new, Origin::Column(_, old)) => {
+                old != new && (*old == DataType::String || (!from_only && *new == DataType::String))
+            }
+            _ => false,
+        };
+        let key = self.key.iter().copied().find(|&column| crosses_text(column, true));
+        if let Some(column) = key
+            .or(plan.version_column().filter(|&column| crosses_text(column, false)))
+            .filter(|_| has_history)
+        {
+            self.refuse(
+                format!("change `{}` between text and another type", plan.columns[column].name),
+                HISTORY,
+            );
         }
         if earlier.write_mode != plan.write_mode {
             let change = format!("change the write mode from {} to {}", earlier.write_mode, plan.write_mode);

@@ -6,24 +6,39 @@ use arrow::array::{Array, ArrayRef, AsArray, make_comparator};
 use arrow::compute::SortOptions;
 use ingestia_core::types::DataType;
 
-use crate::convert;
+use crate::convert::{Reasons, Spelling, from_array, text};
 use crate::error::Result;
 
-/// The rows whose value would be lost or altered, in order, each with the reason.
-type Misfits = Vec<(u32, Arc<str>)>;
-
-pub(crate) fn retype(old: &ArrayRef, from: &DataType, to: &DataType) -> Result<(ArrayRef, Misfits)> {
-    let (new, mut misfits) = convert::array(old, to)?;
+/// Text is read with the column's own `spelling`, so that stored and incoming values agree. Also gives
+/// the rows whose value would be lost or altered.
+pub(crate) fn retype(
+    old: &ArrayRef,
+    from: &DataType,
+    to: &DataType,
+    spelling: &Spelling,
+) -> Result<(ArrayRef, Reasons)> {
+    let converted = from_array(old, to, spelling)?;
+    let (mut misfits, new) = (converted.reasons(to), converted.array);
     let rows = (0..old.len()).filter(|&row| old.is_valid(row));
     let altered: Vec<_> = if *from == DataType::String {
-        // Text has many spellings of one value. But in a code such as 007 the zeros are part of it.
-        let is_number =
-            to.is_integer() || matches!(to, DataType::Float | DataType::Double | DataType::Decimal { .. });
-        let is_code =
-            |row| matches!(old.as_string_view().value(row).trim().as_bytes(), [b'0', b'0'..=b'9', ..]);
-        rows.filter(|&row| new.is_null(row) || (is_number && is_code(row))).collect()
+        // Text has many spellings of one value, so it need not come back the same.
+        let is_float = matches!(to, DataType::Float | DataType::Double);
+        let is_number = is_float || to.is_integer() || matches!(to, DataType::Decimal { .. });
+        let is_altered = |written: &str, read: String| {
+            (is_number && is_code(written))
+                || (is_float && significant_digits(written) != significant_digits(&read))
+        };
+        rows.filter(|&row| {
+            text(&new, row).is_none_or(|read| is_altered(old.as_string_view().value(row), read))
+        })
+        .collect()
     } else {
-        let same = make_comparator(old, &convert::array(&new, from)?.0, SortOptions::default())?;
+        let back = from_array(
+            &new,
+            from,
+            &if *to == DataType::String { Spelling::default() } else { spelling.clone() },
+        )?;
+        let same = make_comparator(old, &back.array, SortOptions::default())?;
         rows.filter(|&row| same(row, row).is_ne()).collect()
     };
     let reason: Arc<str> = format!("would not stay the same as {to}").into();
@@ -33,6 +48,16 @@ pub(crate) fn retype(old: &ArrayRef, from: &DataType, to: &DataType) -> Result<(
     Ok((new, misfits))
 }
 
+/// In 007 or +4712345, what comes before the number is part of the value.
+fn is_code(text: &str) -> bool {
+    matches!(text.trim().trim_start_matches('-').as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..])
+}
+
+fn significant_digits(number: &str) -> String {
+    let mantissa = number.chars().take_while(|letter| !matches!(letter, 'e' | 'E'));
+    String::from_iter(mantissa.filter(char::is_ascii_digit)).trim_matches('0').to_owned()
+}
+
 #[cfg(test)]
 mod tests {
     use arrow::array::{Float64Array, Int64Array, StringViewArray};
@@ -40,7 +65,12 @@ mod tests {
     use super::*;
 
     fn misfits(old: impl Array + 'static, from: DataType, to: DataType) -> Vec<u32> {
-        retype(&(Arc::new(old) as ArrayRef), &from, &to).unwrap().1.into_iter().map(|(row, _)| row).collect()
+        retype(&(Arc::new(old) as ArrayRef), &from, &to, &Spelling::default())
+            .unwrap()
+            .1
+            .into_iter()
+            .map(|(row, _)| row)
+            .collect()
     }
 
     #[test]
@@ -52,6 +82,8 @@ mod tests {
             misfits(Int64Array::from(vec![1, (1 << 53) + 1]), DataType::BigInt, DataType::Double),
             [1]
         );
+        let texts = StringViewArray::from(vec!["0.50", "0.123456789123", "1e3", "+47", "-007"]);
+        assert_eq!(misfits(texts, DataType::String, DataType::Float), [1, 3, 4]);
         let decimal = DataType::Decimal { precision: 20, scale: 2 };
         assert_eq!(misfits(Float64Array::from(vec![0.25, 0.1 + 0.2]), DataType::Double, decimal), [1]);
     }

@@ -20,7 +20,7 @@ pub(crate) use self::commit::{Commit, Landing, Marker, Retries};
 pub(crate) use self::definition::{Definition, Field, Helper};
 pub(crate) use self::read::{Origin, StoredRows, View};
 pub(crate) use self::staging::Staging;
-pub(crate) use self::storage::{Place, Storage};
+pub(crate) use self::storage::{Place, Storage, nested_tables};
 pub(crate) use self::table::{DataFile, Stored};
 
 /// A DataFusion session that can scan Delta tables.

@@ -23,13 +23,16 @@ const LEGACY: [(i32, &str); 7] = [
 ];
 
 /// Features that a table may list. Those in `COLUMN_FEATURES` it must not use.
-const HONOURED: [&str; 12] = [
+const HONOURED: [&str; 15] = [
     "appendOnly",
     "invariants",
     "checkConstraints",
     "changeDataFeed",
     "generatedColumns",
     "columnMapping",
+    "identityColumns",
+    "domainMetadata",
+    "vacuumProtocolCheck",
     "deletionVectors",
     "timestampNtz",
     "v2Checkpoint",
@@ -125,7 +128,14 @@ fn has_local_timestamp(data_type: &DataType) -> bool {
 }
 
 pub(super) fn check_writable(stored: &Stored) -> Result<()> {
-    let listed = Versions::of(stored)?.writer_features();
+    let versions = Versions::of(stored)?;
+    if versions.min_writer_version > 7 {
+        return Err(unsupported(
+            &stored.place,
+            &format!("Delta's writer version {}", versions.min_writer_version),
+        ));
+    }
+    let listed = versions.writer_features();
     let mut refused: BTreeSet<&str> =
         listed.iter().map(String::as_str).filter(|name| !HONOURED.contains(name)).collect();
     for field in stored.state.schema().fields() {

@@ -19,6 +19,7 @@ use serde_json::Value;
 use super::ranges::Ranges;
 use super::{Bounds, DataFile, Field, Place, Stored};
 use crate::arrow_types::to_arrow;
+use crate::convert::{self, Spelling};
 use crate::error::{Error, Result};
 use crate::source::{Fault, FaultKind};
 
@@ -30,6 +31,8 @@ pub(crate) struct View {
     pub files: Vec<DataFile>,
     /// For each column of the view: its type, and where its values are.
     columns: Vec<(DataType, Origin)>,
+    /// For the dictionary's columns: how stored text is read if it gets a new type.
+    spellings: Vec<Spelling>,
     /// For each file, the bounds of each column.
     bounds: Vec<OnceLock<Vec<Bounds>>>,
 }
@@ -55,7 +58,17 @@ pub(crate) struct StoredRows {
 
 impl View {
     pub fn new(stored: Stored, files: Vec<DataFile>, columns: Vec<(DataType, Origin)>) -> Self {
-        Self { bounds: files.iter().map(|_| OnceLock::new()).collect(), stored, files, columns }
+        Self {
+            bounds: files.iter().map(|_| OnceLock::new()).collect(),
+            stored,
+            files,
+            columns,
+            spellings: Vec::new(),
+        }
+    }
+
+    pub fn spelled(self, spellings: Vec<Spelling>) -> Self {
+        Self { spellings, ..self }
     }
 
     /// The table as it is stored.
@@ -96,7 +109,17 @@ impl View {
         ))
     }
 
-    pub fn read<'a>(&'a self, file: usize, wanted: Vec<usize>) -> BoxStream<'a, Result<StoredRows>> {
+    /// A changed type has been tried on the rows before, so no value fails it here.
+    pub fn read(&self, file: usize, wanted: Vec<usize>) -> BoxStream<'_, Result<StoredRows>> {
+        let whole = |rows: StoredRows| match rows.faults.first() {
+            Some(fault) => Err(Error::internal(format!("a stored value {}", fault.reason))),
+            None => Ok(rows),
+        };
+        self.try_out(file, wanted).map(move |rows| rows.and_then(whole)).boxed()
+    }
+
+    /// As `read`, but a value that a changed type cannot hold is listed among the faults.
+    pub fn try_out(&self, file: usize, wanted: Vec<usize>) -> BoxStream<'_, Result<StoredRows>> {
         let file = &self.files[file];
         let rows = async_stream::try_stream! {
             let mut batches = self.batches(file, &wanted).await?;
@@ -167,9 +190,14 @@ impl View {
                 Origin::Column(name, stored) if stored == kind => self.values(file, batch, name, stored)?,
                 Origin::Column(name, stored) => {
                     let old = self.values(file, batch, name, stored)?;
-                    let (new, misfits) = crate::evolve::retype(&old, stored, kind)?;
+                    let (new, misfits) = crate::evolve::retype(
+                        &old,
+                        stored,
+                        kind,
+                        &self.spellings.get(column).cloned().unwrap_or_default(),
+                    )?;
                     rows.faults.extend(misfits.into_iter().map(|(row, reason)| {
-                        let value = crate::convert::text(&old, row as usize);
+                        let value = convert::text(&old, row as usize);
                         Fault { row, kind: FaultKind::Type(column), reason, value }
                     }));
                     new
@@ -188,8 +216,20 @@ impl View {
         } else {
             return Ok(new_null_array(&to_arrow(kind), batch.num_rows()));
         };
-        cast_with_options(&found, &to_arrow(kind), &CastOptions { safe: false, ..CastOptions::default() })
-            .map_err(|_| damaged(&self.stored.place, file, &format!("column `{name}` is not {kind}")))
+        let fitted = match kind.is_nested() && *found.data_type() != to_arrow(kind) {
+            // By name: a struct in an older file may lack fields.
+            true => convert::array(&found, kind)
+                .ok()
+                .filter(|(_, misfits)| misfits.is_empty())
+                .map(|(array, _)| array),
+            false => cast_with_options(
+                &found,
+                &to_arrow(kind),
+                &CastOptions { safe: false, ..CastOptions::default() },
+            )
+            .ok(),
+        };
+        fitted.ok_or_else(|| damaged(&self.stored.place, file, &format!("column `{name}` is not {kind}")))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Where tables are kept.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -51,6 +51,9 @@ impl Storage {
                 Diagnostic::error("bad_location", message).with_help("choose another lake or location"),
             )
         };
+        if cfg!(unix) && folder.as_os_str().as_encoded_bytes().contains(&b'\\') {
+            return Err(unusable(&"a backslash in a folder's name would be read as a slash"));
+        }
         let prefix = StorePath::from_absolute_path(folder).map_err(|error| unusable(&error))?;
         // Given a `file:` URL, the Delta kernel would look on disk for itself, past the store.
         let host = xxh3_128(prefix.as_ref().as_bytes());
@@ -93,6 +96,15 @@ impl Place {
             .unwrap_or(logged);
         StorePath::parse(inner).unwrap_or_else(|_| StorePath::from(inner))
     }
+}
+
+/// The folders of tables that were given a location inside the listed one.
+pub(crate) fn nested_tables(objects: &[ObjectMeta]) -> impl Iterator<Item = StorePath> {
+    let folders: BTreeSet<_> = objects
+        .iter()
+        .filter_map(|object| Some(object.location.as_ref().split_once("/_delta_log/")?.0))
+        .collect();
+    folders.into_iter().filter_map(|folder| StorePath::parse(folder).ok())
 }
 
 type Listing = BoxStream<'static, object_store::Result<ObjectMeta>>;

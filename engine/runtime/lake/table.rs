@@ -11,6 +11,8 @@ use deltalake::table::state::DeltaTableState;
 use deltalake::{DeltaTable, DeltaTableError};
 use futures::TryStreamExt;
 use object_store::path::Path;
+use serde::Deserialize;
+use serde_json::Value;
 
 use super::{Definition, Place, protocol};
 use crate::error::Result;
@@ -88,6 +90,21 @@ impl Stored {
         while let Some(file) = removed.try_next().await? {
             if file.deletion_timestamp().is_none_or(|when| when >= time.timestamp_millis()) {
                 paths.push(self.place.path_of(&file.path()));
+            }
+        }
+        // Checkpoints forget removals older than the table's own retention, but the log's entries have them.
+        let is_longer =
+            (Utc::now() - time).to_std().is_ok_and(|age| age > self.retention() + Duration::from_secs(60));
+        for version in (0..=self.version()).rev().take_while(|_| is_longer) {
+            let Some(entry) = self.place.log.read_commit_entry(version).await? else { break };
+            for action in
+                serde_json::Deserializer::from_slice(&entry).into_iter::<Value>().map_while(Result::ok)
+            {
+                if let Ok(file) = Remove::deserialize(&action["remove"])
+                    && file.deletion_timestamp.is_none_or(|when| when >= time.timestamp_millis())
+                {
+                    paths.push(self.place.path_of(&file.path));
+                }
             }
         }
         Ok(paths)

@@ -14,7 +14,7 @@ use object_store::path::Path;
 pub(crate) use self::record::{Batch, QuarantineStep, Record, State, Sweep, Told};
 pub(crate) use self::tombstones::{Digest, Tombstones, digests};
 use crate::error::{Error, Result};
-use crate::lake::{Marker, Place, Staging, Stored};
+use crate::lake::{Marker, Place, Staging, Stored, nested_tables};
 
 pub(crate) const FOLDER: &str = "_ingestia";
 const APPLICATION: &str = "ingestia";
@@ -68,6 +68,37 @@ impl Ledger {
         place.store.put(&path, record::encode(&record)?.into()).await?;
         Ok((record, Marker { application: APPLICATION.to_owned(), number: id }))
     }
+}
+
+/// None only if the folder is free for a new table: it holds no more than a first run that did not land.
+/// Anything else there would be loaded over, and later taken for litter by vacuum.
+pub(crate) async fn open_table(place: &Place) -> Result<Option<Stored>> {
+    if let Some(stored) = Stored::open(place).await? {
+        return Ok(Some(stored));
+    }
+    let objects = place.objects().await?;
+    let nested: Vec<_> = nested_tables(&objects).collect();
+    for path in objects.iter().map(|object| &object.location) {
+        let is_taken = match path.filename() {
+            _ if nested.iter().any(|table| path.prefix_matches(table)) => false,
+            _ if path.as_ref().starts_with(&format!("{FOLDER}/tombstones/")) => false,
+            Some(name) if name.ends_with(".parquet") => !crate::write::is_ours(name),
+            // A racing run may have removed its record since the listing.
+            Some(name) if name.strip_suffix(".json").is_some_and(|id| record_path(id) == *path) => {
+                read::<Record>(place, path).await.is_ok_and(|record| record.sequence > 1)
+            }
+            _ => false,
+        };
+        if is_taken {
+            let message = format!("{} has no _delta_log, but holds {path}", place.folder.display());
+            let help = "restore the _delta_log of the table that was there, or move the folder away to start a new table";
+            // The table may also have been created just now.
+            return Stored::open(place).await?.map(Some).ok_or_else(|| {
+                Error::environment(Diagnostic::error("folder_in_use", message).with_help(help))
+            });
+        }
+    }
+    Ok(None)
 }
 
 /// A rejected run is kept for `history`, outside the chain.

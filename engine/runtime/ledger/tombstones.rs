@@ -4,13 +4,12 @@
 //! key is kept, since a key may be sensitive.
 
 use std::collections::HashMap;
-use std::io::Write;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, FixedSizeBinaryArray, RecordBatch, new_empty_array};
 use arrow::compute::concat;
 use arrow::datatypes::{
-    DataType as Arrow, Date32Type, Decimal128Type, DecimalType, TimestampMicrosecondType,
+    DataType as Arrow, Decimal128Type, DecimalType, Float32Type, Float64Type, TimestampMicrosecondType,
 };
 use arrow::util::display::array_value_to_string;
 use ingestia_core::diagnostic::Diagnostic;
@@ -137,19 +136,20 @@ pub(crate) fn digests<'a>(
 }
 
 fn plainest(column: &dyn Array, row: usize, text: &mut Vec<u8>) -> Result<()> {
-    const MICROS_PER_DAY: i64 = 86_400_000_000;
     match column.data_type() {
         Arrow::Utf8View => text.extend(column.as_string_view().value(row).as_bytes()),
         Arrow::BinaryView => text.extend(column.as_binary_view().value(row)),
-        Arrow::Date32 => {
-            _ = write!(
-                text,
-                "@{}",
-                i64::from(column.as_primitive::<Date32Type>().value(row)) * MICROS_PER_DAY
-            )
+        Arrow::Float32 => {
+            text.extend((column.as_primitive::<Float32Type>().value(row) + 0.0).to_string().bytes())
+        }
+        Arrow::Float64 => {
+            text.extend((column.as_primitive::<Float64Type>().value(row) + 0.0).to_string().bytes())
         }
         Arrow::Timestamp(..) => {
-            _ = write!(text, "@{}", column.as_primitive::<TimestampMicrosecondType>().value(row))
+            let time =
+                column.as_primitive::<TimestampMicrosecondType>().value_as_datetime(row).unwrap_or_default();
+            let full = time.format("%Y-%m-%d %H:%M:%S%.6f").to_string();
+            text.extend(full.trim_end_matches(".000000").trim_end_matches(" 00:00:00").bytes());
         }
         &Arrow::Decimal128(precision, scale @ 1..) => {
             let digits = Decimal128Type::format_decimal(
@@ -166,13 +166,14 @@ fn plainest(column: &dyn Array, row: usize, text: &mut Vec<u8>) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use arrow::array::{Decimal128Array, Int32Array, Int64Array, StringViewArray};
+    use arrow::array::{Decimal128Array, Float64Array, Int32Array, Int64Array, StringViewArray};
 
     use super::*;
 
     #[test]
     fn a_keys_hash_is_fixed_and_outlives_a_wider_type() {
-        let hundred: [ArrayRef; 4] = [
+        let hundred: [ArrayRef; 5] = [
+            Arc::new(Float64Array::from(vec![100.0])),
             Arc::new(Int32Array::from(vec![100])),
             Arc::new(Int64Array::from(vec![100])),
             Arc::new(Decimal128Array::from(vec![10_000]).with_precision_and_scale(9, 2).unwrap()),

@@ -68,6 +68,8 @@ impl<'a> Emitter<'a> {
         for (edit, hash) in edits.iter_mut().zip(hashes) {
             if let Action::Replace(by) = edit.action
                 && self.incoming.hashes[by as usize] == hash
+                // A row that makes a closed version current again does change it.
+                && edit.new_end != Some(None)
             {
                 self.decisions.set_fate(by, Fate::Unchanged);
                 edit.action = Action::Keep;

@@ -46,7 +46,10 @@ pub(super) fn play(decisions: &mut Decisions, key: &Key) {
             decisions.deletes.push(row);
         }
     }
-    decisions.removed += u64::from(!is_current && key.stored.iter().any(|stored| stored.end.is_none()));
+    // A delete is counted as its row's fate, but a missing key has no row to show that it was closed.
+    let was_current = key.stored.iter().any(|stored| stored.end.is_none());
+    decisions.removed +=
+        u64::from(was_current && !is_current && points.iter().all(|point| point.delete.is_none()));
 }
 
 fn timeline(versions: &Versions, key: &Key) -> Vec<Point> {

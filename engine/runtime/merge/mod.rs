@@ -61,7 +61,7 @@ pub(crate) struct Effects {
     pub touched: Vec<usize>,
     /// Their rows that were written again.
     pub carried: u64,
-    /// Stored rows that were taken out or, in scd2, are current no more for want of a successor.
+    /// Stored rows that were taken out or, in scd2, closed because a snapshot lacks them.
     pub removed: u64,
 }
 

@@ -1,10 +1,12 @@
 //! Which of a source's files a run reads, so that each loads once.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::FileResult;
-use ingestia_core::plan::{OnChangedFile, OnDuplicateFile, Plan, TableRef, Test, Value, WriteMode};
+use ingestia_core::plan::{
+    OnChangedFile, OnDuplicateFile, OverwriteScope, Plan, TableRef, Test, Value, WriteMode,
+};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Opened, layers};
@@ -100,6 +102,18 @@ pub(super) fn select(
         opened.ledger.state().is_some_and(|state| state.basis == pending.basis) && !opened.evolution.is_due;
     let reloads = plan.write_mode == WriteMode::Overwrite
         && (!is_settled || same.contains(&false) || reads_clock(plan));
+    if reloads && plan.overwrite_scope == OverwriteScope::Table {
+        // Their rows go with this run, so they count as loaded no more.
+        let staying: HashSet<_> = listed.iter().map(|input| &input.file.identity).collect();
+        let gone =
+            opened.ledger.batches.iter().filter(|batch| batch.rows > 0 && !staying.contains(&batch.file));
+        pending.passed_over.extend(gone.map(|batch| Batch {
+            stamp: String::new(),
+            content_hash: String::new(),
+            rows: 0,
+            ..batch.clone()
+        }));
+    }
     let mut refused = Vec::new();
     for (input, is_same) in listed.into_iter().zip(same) {
         match loaded.get(&input.file.identity) {

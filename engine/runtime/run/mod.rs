@@ -155,11 +155,24 @@ impl Run {
         let parents = opened.parents().await?;
         let listed = match &self.stream {
             Some(stream) => vec![Input::of_file(stream.clone())],
-            None => inputs::list(&opened, &self.options).await?,
+            None => match inputs::list(&opened, &self.options).await {
+                // A change to the table needs no file, and the loaded ones may have been archived.
+                Err(error)
+                    if opened.changes_without_rows()
+                        && error
+                            .diagnostics()
+                            .iter()
+                            .all(|fault| matches!(&*fault.code, "no_files" | "no_source")) =>
+                {
+                    outcome.diagnostics.extend(error.warnings());
+                    Vec::new()
+                }
+                listed => listed?,
+            },
         };
         let pending = inputs::select(&opened, listed, &parents, &work)?;
         outcome.diagnostics.extend(pending.warnings.clone());
-        if pending.inputs.is_empty() && !(opened.evolution.is_due && opened.stored.is_some()) {
+        if pending.inputs.is_empty() && !opened.changes_without_rows() {
             outcome.changes.retain(|_| opened.stored.is_some());
             return Ok(Attempt::Ended);
         }

@@ -8,13 +8,14 @@ use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::plan::{OverwriteScope, Plan, TableRef, Test, WriteMode};
 
 use super::Input;
+use crate::convert::Spelling;
 use crate::error::{Error, Result};
 use crate::evolve::{Before, Evolution};
 use crate::functions::Environment;
 use crate::job::Job;
 use crate::lake::{Definition, Place, Storage, Stored, View};
 use crate::layout::Layout;
-use crate::ledger::{Ledger, Tombstones};
+use crate::ledger::{self, Ledger, Tombstones};
 use crate::project::Table;
 use crate::quarantine;
 use crate::work::Work;
@@ -35,7 +36,7 @@ pub(crate) struct Opened {
 impl Opened {
     pub async fn open(table: &Table, storage: &Storage) -> Result<Self> {
         let place = storage.place(&table.location()?)?;
-        let stored = Stored::open(&place).await?;
+        let stored = ledger::open_table(&place).await?;
         let ledger = Ledger::open(stored.as_ref()).await?;
         Self::new(table, storage, place, stored, ledger)
     }
@@ -55,12 +56,16 @@ impl Opened {
             stored_definition.as_ref().map(|definition| Before { definition, files: &files, declared });
         let replaces_rows =
             plan.write_mode == WriteMode::Overwrite && plan.overwrite_scope == OverwriteScope::Table;
-        let evolution = Evolution::new(plan, &layout, before.as_ref(), replaces_rows)?;
+        let evolution = Evolution::new(plan, &layout, before.as_ref(), replaces_rows);
+        let spellings =
+            plan.columns.iter().map(|column| Spelling::of(column, &plan.source)).collect::<Result<_>>()?;
         Ok(Self {
             table: table.clone(),
             storage: storage.clone(),
             quarantine: storage.quarantine(&place)?,
-            stored: stored.map(|stored| Arc::new(View::new(stored, files, evolution.origins.clone()))),
+            stored: stored.map(|stored| {
+                Arc::new(View::new(stored, files, evolution.origins.clone()).spelled(spellings))
+            }),
             place,
             layout,
             stored_definition,
@@ -75,6 +80,11 @@ impl Opened {
 
     pub fn version(&self) -> Option<u64> {
         self.stored.as_ref().map(|view| view.stored.version())
+    }
+
+    /// Whether there is something to commit even with no file to read. An overwrite always reads.
+    pub fn changes_without_rows(&self) -> bool {
+        self.evolution.is_due && self.stored.is_some() && self.plan().write_mode != WriteMode::Overwrite
     }
 
     /// None if the stored one stays.
@@ -124,6 +134,7 @@ impl Opened {
         parents: BTreeMap<TableRef, Stored>,
         work: Arc<Work>,
     ) -> Result<Job> {
+        self.evolution.foreign.as_ref().map_err(Error::clone)?;
         // Found out now, not after the run has landed.
         Stored::open(&self.quarantine).await?.map(quarantine::view).transpose()?;
         let state = self.ledger.state().filter(|_| self.evolution.keeps_tombstones);
@@ -148,7 +159,7 @@ impl Opened {
     /// Enough of the job to explain it.
     pub fn outline(&self, inputs: Vec<Input>, work: Arc<Work>) -> Job {
         let mut plan = self.plan().clone();
-        plan.checks.extend(self.evolution.foreign.iter().cloned());
+        plan.checks.extend(self.evolution.foreign.iter().flatten().cloned());
         Job {
             plan: Arc::new(plan),
             layout: self.layout.clone(),

@@ -3,8 +3,6 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use ingestia_core::diagnostic::Level;
-
 use super::pipeline::Pipeline;
 use super::{Input, Opened, inputs};
 use crate::error::Result;
@@ -24,20 +22,20 @@ pub async fn plan(table: &Table, options: &Options) -> Result<Preview> {
         let (opened, work) = (Opened::open(&table, &Storage::local()).await?, Arc::new(Work::new(&options)));
         let (parents, mut diagnostics) = match opened.parents().await {
             Ok(parents) => (parents, Vec::new()),
-            Err(error) => (Default::default(), error.diagnostics().to_vec()),
+            Err(error) => (Default::default(), error.warnings()),
         };
         let listed = inputs::list(&opened, &options).await;
         let pending = listed
             .and_then(|listed| inputs::select(&opened, listed, &parents, &work))
             .unwrap_or_else(|error| {
-                diagnostics.extend_from_slice(error.diagnostics());
+                diagnostics.extend(error.warnings());
                 inputs::Pending::default()
             });
         diagnostics.extend(pending.warnings);
         diagnostics.dedup();
-        diagnostics.iter_mut().for_each(|diagnostic| {
-            (diagnostic.level, diagnostic.table) = (Level::Warning, Some(table.name()))
-        });
+        diagnostics
+            .extend(opened.evolution.foreign.as_ref().err().into_iter().flat_map(crate::Error::warnings));
+        diagnostics.iter_mut().for_each(|diagnostic| diagnostic.table = Some(table.name()));
         let file = |input: &Input| PendingFile {
             file: input.file.identity.clone(),
             bytes: input.file.size,

@@ -1,10 +1,8 @@
 //! What a plan wants of each file: which source columns, under which names, as which types.
 
 use foldhash::HashMap;
-use ingestia_core::diagnostic::Diagnostic;
-use ingestia_core::pattern::Pattern;
-use ingestia_core::plan::{Column, Source, SourceName};
-use ingestia_core::text::{Numbers, Times, Zone, fold};
+use ingestia_core::plan::{Source, SourceName};
+use ingestia_core::text::fold;
 use ingestia_core::types::DataType;
 
 use super::file::Folder;
@@ -92,22 +90,6 @@ impl Wanted {
         let null_values = Some(self.options.null_values.clone());
         self.reads.push(Read { input, to, spelling: Spelling { null_values, ..spelling } });
         self.reads.len() - 1
-    }
-
-    /// How the text of this column is read.
-    pub fn spelling(&self, column: &Column) -> Result<Spelling> {
-        let invalid = |what: String| Error::usage(Diagnostic::error("invalid_value", what));
-        let pattern = column.format.as_deref().map(Pattern::strict).transpose();
-        let zone = (self.options.timezone.as_deref())
-            .map(|name| Zone::parse(name).ok_or_else(|| invalid(format!("unknown time zone `{name}`"))));
-        Ok(Spelling {
-            numbers: Numbers::new(self.options.decimal, self.options.thousands),
-            times: Times {
-                pattern: pattern.map_err(|error| invalid(error.to_string()))?,
-                zone: zone.transpose()?,
-            },
-            null_values: None,
-        })
     }
 
     pub fn claims(&self, folded: &str) -> &[Claim] {

@@ -10,7 +10,7 @@ use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
 
 use crate::error::{Error, Result};
-use crate::lake::{Place, Storage, Stored};
+use crate::lake::{Place, Storage, Stored, nested_tables};
 use crate::ledger::{self, Record};
 use crate::options::Options;
 use crate::outcome::Upkeep;
@@ -35,7 +35,7 @@ pub async fn vacuum(
     off_runtime(async move || {
         let storage = Storage::new(options.dry_run)?;
         let place = storage.place(&table.location()?)?;
-        let stored = Stored::open(&place).await?;
+        let stored = ledger::open_table(&place).await?;
         let cutoff = cutoff(stored.as_ref().map_or(DEFAULT_RETENTION, Stored::retention), retain, force)?;
         let mut records = Vec::new();
         if let Some(stored) = &stored {
@@ -103,17 +103,13 @@ async fn sweep(
         keeps_vectors = !removed.is_empty();
         in_use.extend(removed.into_iter().chain(stored.paths_in_use()?));
     }
-    // Another table may have been given a location inside this one's folder.
-    let nested: HashSet<_> = objects
-        .iter()
-        .filter_map(|object| Some(object.location.as_ref().split_once("/_delta_log/")?.0))
-        .collect();
+    let nested: Vec<_> = nested_tables(&objects).collect();
     let is_litter = |object: &&ObjectMeta| {
         let path = object.location.as_ref();
         object.last_modified < cutoff
             && !in_use.contains(&object.location)
             && is_table_file(path, stored.is_some(), keeps_vectors)
-            && !nested.iter().any(|table| path.strip_prefix(table).is_some_and(|rest| rest.starts_with('/')))
+            && !nested.iter().any(|table| object.location.prefix_matches(table))
     };
     for object in objects.iter().filter(is_litter) {
         match place.store.delete(&object.location).await {

@@ -138,7 +138,8 @@ impl Whole<'_> {
             };
             faults.extend(misplaced.then(|| fault().with_help("remove it, or change `write_mode`")));
         }
-        if mode != WriteMode::Append
+        // A merge that only inserts is allowed; one that would do more is rejected when it runs.
+        if mode == WriteMode::Overwrite
             && plan.properties.get("delta.appendOnly").is_some_and(|value| value == "true")
         {
             let at = self.setting("table_properties").get("delta.appendOnly");

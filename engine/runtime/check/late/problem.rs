@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, make_comparator};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{SortOptions, concat};
 use futures::TryStreamExt;
-use ingestia_core::plan::{Severity, Test};
+use ingestia_core::plan::{Severity, Test, WriteMode};
 use parking_lot::Mutex;
 
 use super::parent_columns;
@@ -146,10 +146,11 @@ impl Numbering {
             None => Vec::new(),
         };
         let mut rows: Vec<_> = chunks.iter().flat_map(|chunk| chunk.rows.iter().copied()).collect();
-        rank_rows(&mut rows, &chunks, &found, groups)?;
         if job.reads_snapshots() {
-            keep_only_present(&mut rows, &mut found, groups, job.inputs.len() as u32 - 1);
+            let is_merge = job.plan.write_mode == WriteMode::Merge;
+            forget_missing(&mut rows, &mut found, groups, job.inputs.len() as u32, is_merge);
         }
+        rank_rows(&mut rows, &chunks, &found, groups)?;
         let constraints =
             self.constraints.iter().zip(&values).enumerate().map(|(at, (keyed, values))| Constraint {
                 check: keyed.claim.check,
@@ -272,15 +273,20 @@ fn rank_rows(rows: &mut [Row], chunks: &[Numbered], found: &[Found], groups: usi
 }
 
 /// A key that the last snapshot lacks will be gone, so none of its rows holds or offers anything.
-fn keep_only_present(rows: &mut [Row], found: &mut [Found], groups: usize, last_file: u32) {
-    let mut present = vec![false; groups];
-    rows.iter()
-        .filter(|row| row.file == last_file && row.group != NONE)
-        .for_each(|row| present[row.group as usize] = true);
-    let is_present = |group: u32| group != NONE && present[group as usize];
-    rows.iter_mut().for_each(|row| row.outranked |= !is_present(row.group));
-    found
-        .iter_mut()
-        .flat_map(|found| &mut found.values)
-        .for_each(|values| values.retain(|(_, group)| is_present(*group)));
+/// If `starts_anew`, the same goes for all that a key had before any snapshot that lacks it.
+fn forget_missing(rows: &mut [Row], found: &mut [Found], groups: usize, files: u32, starts_anew: bool) {
+    // For each key: the files of its last unbroken presence.
+    let mut present = vec![0..0; groups];
+    for row in rows.iter().filter(|row| row.group != NONE) {
+        let files = &mut present[row.group as usize];
+        *files = if starts_anew && row.file > files.end { row.file } else { files.start }..row.file + 1;
+    }
+    let lasts_from = |group: u32, file: u32| {
+        present.get(group as usize).is_some_and(|present| present.start <= file && present.end == files)
+    };
+    rows.iter_mut().for_each(|row| row.outranked |= !lasts_from(row.group, row.file));
+    for found in found {
+        found.values.iter_mut().for_each(|values| values.retain(|&(_, group)| lasts_from(group, 0)));
+        found.versions.iter_mut().for_each(|(_, rows)| rows.retain(|&(_, group)| lasts_from(group, 0)));
+    }
 }

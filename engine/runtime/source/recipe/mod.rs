@@ -36,14 +36,14 @@ impl Recipe {
         for (index, column) in
             plan.columns.iter().enumerate().filter(|(_, column)| column.value == Value::Read)
         {
-            let (input, spelling) = (inputs.declared(index), inputs.wanted.spelling(column)?);
+            let (input, spelling) = (inputs.declared(index), Spelling::of(column, &plan.source)?);
             read.push((index, inputs.wanted.add_read(input, Some(column.data_type.clone()), spelling)));
         }
         let mut computed = Vec::new();
         for (index, formula) in in_dependency_order(&plan.columns)? {
             let reads = formula.source_columns.iter().map(|name| inputs.held(name, Some(index))).collect();
             let computation = Computation::new(&plan, formula, reads, environment, false);
-            computed.push((index, computation, inputs.wanted.spelling(&plan.columns[index])?));
+            computed.push((index, computation, Spelling::of(&plan.columns[index], &plan.source)?));
         }
         let delete_when = plan.delete_when.as_ref().map(|formula| {
             let reads = formula.source_columns.iter().map(|name| inputs.held(name, None)).collect();
