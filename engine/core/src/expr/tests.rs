@@ -54,6 +54,7 @@ fn a_fault_has_its_place_and_a_cure() {
         ("sum(n)", "sum(n)", "many rows"),
         ("count(*)", "count", "many rows"),
         ("rand()", "rand()", "sha2"),
+        ("transform(raw, x -> x)", "transform", "array_join"),
         ("Order No > 1", "No", "backticks"),
         ("s = 'open", "'open", "never closed"),
         ("s = ‘a’", "‘", "straight quotes"),

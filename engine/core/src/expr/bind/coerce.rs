@@ -217,5 +217,5 @@ fn no_cast(site: &Site, from: &Type, to: &DataType) -> ExprError {
         (None, _) => "cast the interval to bigint",
         _ => "cast it to string first",
     };
-    site.error(format!("Spark does not cast {from} to {to}")).with_help(help)
+    site.error(format!("there is no cast from {from} to {to}")).with_help(help)
 }

@@ -23,9 +23,8 @@ impl Parser<'_> {
             "trim" => Self::trim,
             "position" => Self::position,
             "substring" | "substr" | "overlay" => Self::keyword_arguments,
-            "timestampadd" | "dateadd" | "date_add" | "timestampdiff" | "datediff" | "date_diff" => {
-                Self::unit_call
-            }
+            "timestampadd" | "dateadd" | "date_add" | "timestampdiff" | "timediff" | "datediff"
+            | "date_diff" => Self::unit_call,
             "struct" => Self::fields,
             "arrow_cast" if self.dialect == Dialect::Stored => Self::arrow_cast,
             _ if self.sees(0, "*") => return Err(signatures::unknown(&name, &span)),
@@ -36,8 +35,13 @@ impl Parser<'_> {
     }
 
     fn arguments(&mut self, name: String, args: &mut Args) -> Result<Form> {
+        let span = self.tokens[self.at.saturating_sub(2)].1.clone();
         if !self.eat(")") {
-            self.list(args)?;
+            // The cure for a lambda depends on the function that was to take it.
+            self.list(args).map_err(|error| match signatures::overloads(&name, &span) {
+                Err(refused) if self.sees(0, "->") => refused,
+                _ => error,
+            })?;
         }
         Ok(Form::Call(name))
     }

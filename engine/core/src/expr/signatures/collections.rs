@@ -39,6 +39,10 @@ pub(super) static FUNCTIONS: &[Entry] = &[
      "What both hold, without repeats."),
     ("array_except(a: array, b: array) -> an array", With(|site, args| sets(site, N::Except, args)),
      "What only `a` holds, without repeats."),
+    ("arrays_overlap(a: array, b: array) -> boolean",
+     Sql("CASE WHEN size(array_compact(array_intersect(a, b))) > 0 THEN true \
+          WHEN size(a) * size(b) = 0 OR array_compact(a || b) = a || b THEN false END"),
+     "Whether they share a value; NULL if not, but one holds a NULL."),
     ("array_append(array: array, value: any) -> an array", Sql("array || array(value)"), "With the value at its end."),
     ("array_prepend(array: array, value: any) -> an array", Sql("array(value) || array"), "With the value at its start."),
     ("array_join(array: array, separator: string) -> string", With(join), "Joined, without NULLs."),

@@ -1,7 +1,7 @@
 //! The functions that hash and encode.
 
 use super::Entry;
-use super::Rule::{Is, Sql, With};
+use super::Rule::{Is, Sql, Try, With};
 use crate::expr::bind::{Site, Typed, access, logic};
 use crate::expr::error::Result;
 use crate::expr::op::Bytes as B;
@@ -26,9 +26,23 @@ pub(super) static FUNCTIONS: &[Entry] = &[
     ("conv(digits: string, old: int, new: int) -> string", Is(Bytes(B::Radix)), "From one base to another, as 64 bits."),
     ("base64(bytes: binary) -> string", Is(Bytes(B::Base64)), "In Base64, with a line break after each 76 characters."),
     ("unbase64(text: string) -> binary", Is(Bytes(B::Unbase64)), "The bytes. Other characters are passed over."),
+    ("to_binary(text: string, format: string = 'hex') -> binary", With(to_binary),
+     "Reads `'hex'`, `'base64'` or `'utf-8'`. Raises on text that is not."),
+    ("try_to_binary(text: string, format: string = 'hex') -> binary", Try("to_binary"), "NULL where `to_binary` raises."),
     ("encode(text: string, charset: charset) -> binary", Is(Bytes(B::Encode)), "Raises on a character outside the set."),
     ("decode(bytes: binary, charset: charset) -> string", Is(Bytes(B::Decode)), "Raises on bytes outside the set."),
 ];
+
+fn to_binary(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+    let [text, format] = site.exactly(args)?;
+    let definition = match format.required_text("the format")?.to_lowercase().as_str() {
+        "hex" => "if(text RLIKE '[^0-9a-fA-F]', raise_error(''), unhex(text))",
+        "base64" => r"if(text RLIKE r'[^A-Za-z0-9+/=\s]', raise_error(''), unbase64(text))",
+        "utf-8" | "utf8" => "binary(text)",
+        _ => return Err(format.error("unknown format").with_help("use 'hex', 'base64' or 'utf-8'")),
+    };
+    site.sql(definition, &[("text", text)])
+}
 
 fn hash(site: &Site, kind: B, result: DataType, args: Vec<Typed>) -> Result<Typed> {
     for arg in &args {

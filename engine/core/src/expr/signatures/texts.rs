@@ -95,7 +95,7 @@ pub(super) static SEARCHES: &[Entry] = &[
      "The first match, or NULL."),
     ("regexp_count(text: string, regex: regex) -> int", Sql("size(regexp_extract_all(text, regex, 0))"),
      "The number of matches."),
-    ("regexp_instr(text: string, regex: regex) -> int", Is(Regex(R::Position)), "Where the first match is, from 1, or 0."),
+    ("regexp_instr(text: string, regex: regex, ignored: int = 0) -> int", Is(Regex(R::Position)), "Where the first match is, from 1, or 0."),
     ("split(text: string, regex: regex, limit: int = -1) -> array<string>", Is(Regex(R::Split)),
      "The parts between matches; at most `limit` when that is positive."),
     ("get_json_object(json: string, path: string) -> string", Is(Op::JsonPath),
