@@ -9,7 +9,7 @@ use ingestia_core::document::Place;
 use ingestia_core::plan::{Plan, TableRef};
 
 use super::{Lake, paths};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 /// One table of a [`Project`](super::Project). It is cheap to clone.
 #[derive(Debug, Clone)]
@@ -72,6 +72,14 @@ impl Table {
     /// The folder of another table, whether or not its dictionary was loaded with this one.
     pub(crate) fn locate(&self, table: &TableRef) -> Result<PathBuf> {
         self.lake().locate(table)
+    }
+
+    /// Points a fault of usage at the dictionary's `source`.
+    pub(crate) fn blame_source(&self, error: Error) -> Error {
+        match (error.kind(), error.diagnostics()) {
+            (ErrorKind::Usage, [fault]) => self.refuse(fault.clone(), &self.declared.checked.places.source),
+            _ => error,
+        }
     }
 
     fn refuse(&self, fault: Diagnostic, place: &Place) -> Error {

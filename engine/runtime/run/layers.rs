@@ -5,17 +5,18 @@ use std::num::NonZeroUsize;
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
+use datafusion::error::DataFusionError;
 use datafusion::prelude::{DataFrame, ident, lit};
 use futures::channel::mpsc::{Receiver, channel};
 use futures::executor::{BlockingStream, block_on_stream};
-use futures::{StreamExt, TryFutureExt};
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::plan::{Plan, Query, TableRef, Value, WriteMode};
 use tokio::runtime::Handle;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Input, Opened};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::layout::{BATCH_ID, SOURCE_FILE, SOURCE_LINE};
 use crate::ledger::{Batch, Ledger};
 use crate::options::Options;
@@ -73,10 +74,12 @@ pub(super) async fn of_query(opened: &Opened, query: &Query, options: &Options) 
     // On one partition, sums of floats and the order of rows do not depend on the number of threads.
     let options = Options { threads: Some(NonZeroUsize::MIN), ..options.clone() };
     let clock = options.as_of.unwrap_or_else(chrono::Utc::now);
-    let planned = Planned::over(&opened.storage, &tables, &query.sql, &options).await?;
+    let in_dictionary = |error| opened.table.blame_source(error);
+    let planned =
+        Planned::over(&opened.storage, &tables, &query.sql, &options).await.map_err(in_dictionary)?;
     let mut edition = format!("{:016x}", xxh3_64(query.sql.as_bytes()));
     planned.inputs.iter().for_each(|(table, id, version)| edition += &format!(" {table} {id} {version}"));
-    let (rows, reads_clock) = planned.at(clock)?;
+    let (rows, reads_clock) = planned.at(clock).map_err(in_dictionary)?;
     if reads_clock {
         edition += &format!(" {clock}");
     }
@@ -124,13 +127,26 @@ impl Iterator for Lazy {
     fn next(&mut self) -> Option<Self::Item> {
         if let Some(rows) = self.rows.take() {
             let (sender, receiver) = channel(2);
+            let started = rows.execute_stream().map_err(query::explain);
             let batches =
-                rows.execute_stream().try_flatten_stream().map(|batch| Ok(batch.map_err(query::explain)));
+                started.map_ok(|batches| batches.map_err(while_running)).try_flatten_stream().map(Ok);
             self.runtime.spawn(batches.forward(sender));
             self.batches = Some(block_on_stream(receiver));
         }
         Some(self.batches.as_mut()?.next()?.map_err(|error| ArrowError::ExternalError(Box::new(error))))
     }
+}
+
+/// A query that could be planned fails on its data. The value is not quoted, as it may be sensitive.
+fn while_running(error: DataFusionError) -> Error {
+    let error = query::explain(error);
+    if error.kind() != ErrorKind::Usage {
+        return error;
+    }
+    let help = "`ingestia query` with the same SQL shows the cause; `try_cast` and `nullif` may avoid it";
+    Error::rejected(
+        Diagnostic::error("query_failed", "the query failed on a value that it read").with_help(help),
+    )
 }
 
 impl RecordBatchReader for Lazy {
