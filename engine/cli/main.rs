@@ -73,4 +73,8 @@ fn start_logging(common: &Common) {
     };
     let lines = tracing_subscriber::fmt::layer().log_internal_errors(false).with_writer(std::io::stderr);
     tracing_subscriber::registry().with(lines).with(Targets::new().with_target("ingestia", level)).init();
+    // Decoders panic on some damaged files. Every panic is caught and told as an error, and its text may hold data.
+    std::panic::set_hook(Box::new(|panic| {
+        tracing::info!(at = panic.location().map(tracing::field::display), "caught a panic")
+    }));
 }
