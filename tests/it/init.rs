@@ -50,3 +50,14 @@ fn a_dictionary_is_never_replaced() {
     sandbox.run(&["init", "a.csv", "--out", "a.yaml"]).exits(2).says("exists already");
     assert_eq!(std::fs::read_to_string(sandbox.path("a.yaml")).unwrap(), "edited");
 }
+
+#[test]
+fn columns_without_a_name_of_their_own_are_left_out() {
+    for content in [",a\n0,x\n1,y\n", "b,a,b,c,C\n1,x,2,3,4\n1,y,2,3,4\n"] {
+        let sandbox = Sandbox::new();
+        sandbox.write("t.csv", content);
+        sandbox.run(&["init", "t.csv", "--out", "d/t.yaml"]).exits(0);
+        sandbox.run(&["apply", "d"]).exits(0);
+        assert_eq!(sandbox.select("main.raw.t", "a"), ["x", "y"], "{content}");
+    }
+}

@@ -130,6 +130,7 @@ pub(super) fn string(cell: Cell<'_>) -> Result<Cow<'_, str>, Misfit> {
     match cell.kind {
         Kind::Garbled => Err(Misfit::Garbled),
         Kind::Twin => Err(Misfit::RepeatedKey),
+        Kind::OnPath => Err(Misfit::InArray),
         Kind::Error => Err(Misfit::ErrorCell),
         Kind::Escaped => text::json::unescape(cell.text).map(Cow::Owned).ok_or(Misfit::LoneSurrogate),
         Kind::Serial(_) => Ok(fifteen_digits(cell.text).map_or(cell.text.into(), Cow::Owned)),

@@ -27,6 +27,7 @@ pub(super) struct Findings {
     pub warnings: Vec<Diagnostic>,
     extra: BTreeSet<String>,
     seen: Option<Vec<bool>>,
+    second_header: Option<u64>,
     /// By column name. Most columns show no mark.
     marks: BTreeMap<String, Marks>,
 }
@@ -45,6 +46,10 @@ impl Findings {
             (known @ None, seen) => *known = seen,
             (_, None) => {}
         }
+    }
+
+    pub fn add_second_header(&mut self, line: Option<u64>) {
+        self.second_header = self.second_header.into_iter().chain(line).min();
     }
 
     pub fn add_marks(&mut self, column: &str, marks: Marks) {
@@ -71,6 +76,11 @@ impl Findings {
                 "set `source.decimal` to say which of them is the decimal mark",
             ));
         }
+        self.warnings.extend(self.second_header.map(|line| {
+            Diagnostic::warning("second_header", "this record repeats the header, and is read as a row")
+                .at_line(line)
+                .with_help("if several files were joined, load them one by one, or drop it with a SKIP rule")
+        }));
         let folders = request.folders.iter().map(|(name, _)| name);
         self.add_extra(folders.filter(|name| request.wanted.claims(&fold(name)).is_empty()).cloned());
         Ok(FileRead {

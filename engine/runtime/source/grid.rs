@@ -42,15 +42,19 @@ impl<'a> Columns<'a> {
         }
     }
 
-    /// `show` gives the value of a row and input.
-    pub fn finish(self, mut show: impl FnMut(usize, usize) -> Option<String>) -> Result<Vec<Option<Values>>> {
+    /// `shapes` are by input, and may be left out. `show` gives the value of a row and input.
+    pub fn finish(
+        self,
+        shapes: &[Option<DataType>],
+        mut show: impl FnMut(usize, usize) -> Option<String>,
+    ) -> Result<Vec<Option<Values>>> {
         let mut all = Vec::with_capacity(self.builders.len());
         for (builder, read) in self.builders.into_iter().zip(&self.wanted.reads) {
             all.push(builder.map(Builder::finish).transpose()?.map(|converted| Values {
                 misfit_values:
                     converted.misfits.iter().map(|(row, _)| show(*row as usize, read.input)).collect(),
                 data_type: read.to.clone().unwrap_or(DataType::String),
-                shape: None,
+                shape: shapes.get(read.input).filter(|_| read.to.is_none()).cloned().flatten(),
                 converted,
             }));
         }

@@ -72,7 +72,10 @@ fn fit_by_width(request: &Request, rows: &[TopRow]) -> Option<Fit> {
     // With nothing declared, the header is taken to be the first full row of the usual width.
     let filled = |row: &TopRow| row.cells.iter().filter(|cell| !cell.is_empty()).count();
     let fullest = rows.iter().map(filled).max()?;
-    let is_header = |row: &TopRow| row.cells.len() == width && filled(row) * 3 > fullest * 2;
+    // pandas and R leave the first column, of row labels, without a name.
+    let names_the_rest = |row: &TopRow| width > 1 && row.cells[1..].iter().all(|cell| !cell.is_empty());
+    let is_header =
+        |row: &TopRow| row.cells.len() == width && (filled(row) * 3 > fullest * 2 || names_the_rest(row));
     let row = Reverse(rows.iter().position(is_header).unwrap_or(0));
     Some(Fit { complete: width > 1 && count * 2 >= rows.len(), score: count + width.min(2), row })
 }
@@ -106,7 +109,7 @@ impl Header {
         }
         let names = distinct(cells);
         Ok(Self {
-            extra: unused.iter().map(|&field| names[field].clone()).collect(),
+            extra: unused.iter().map(|&field| cells[field].clone()).collect(),
             least_width: cells.iter().rposition(|name| !name.trim().is_empty()).map_or(1, |last| last + 1),
             warning: data_above(&rows[..at], &rows[at]),
             rows_above: at + 1,

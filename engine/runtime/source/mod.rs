@@ -22,6 +22,7 @@ mod reader;
 mod recipe;
 mod sample;
 mod scan;
+mod shape;
 #[cfg(test)]
 mod tests;
 mod wanted;

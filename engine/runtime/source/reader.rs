@@ -64,13 +64,15 @@ pub(super) struct Rows {
     pub extra: Vec<String>,
     /// For each input, whether a record had it. None if a header told that, or no record could be read.
     pub seen: Option<Vec<bool>>,
+    /// The first line that repeats the header, and would pass for a row.
+    pub second_header: Option<u64>,
     pub sent: Arc<dyn Sent>,
 }
 
 pub(super) struct Values {
     pub converted: Converted,
     pub data_type: DataType,
-    /// For values held as text: the type that they have in JSON, for an expression that needs it.
+    /// For values held as text: the type that they have in JSON or a sheet, for an expression that needs it.
     pub shape: Option<DataType>,
     /// Each misfit as the source holds it.
     pub misfit_values: Vec<Option<String>>,

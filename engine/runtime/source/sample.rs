@@ -1,5 +1,6 @@
 //! Looks at a file of which nothing is declared, so that a dictionary can be drafted for it.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -11,11 +12,11 @@ use ingestia_core::text::{Cell, Kind, Misfit, fold, json};
 use ingestia_core::types::DataType;
 
 use super::file::Origin;
-use super::json::Shape;
 use super::list::find;
 use super::open::open;
 use super::problems::in_file;
 use super::reader::{Opened, Request, Rows};
+use super::shape::Shape;
 use super::wanted::Wanted;
 use super::{SourceFile, limits};
 use crate::convert::{self, Spelling};
@@ -50,8 +51,8 @@ fn look(file: &SourceFile, mut options: Source, rows: usize) -> Result<(Sample, 
     // Unnamed columns of text could not be declared; only JSON tells its names record by record.
     let in_records = parts.into_iter().filter(|part| part.seen.is_some() || options.header == Some(false));
     let mut known = IndexSet::new();
-    let names: Vec<_> = opened
-        .extra
+    let (twins, own) = twins_and_others(opened.extra);
+    let names: Vec<_> = own
         .into_iter()
         .chain(in_records.flat_map(|part| part.extra))
         .filter(|name| known.insert(fold(name)))
@@ -75,10 +76,23 @@ fn look(file: &SourceFile, mut options: Source, rows: usize) -> Result<(Sample, 
     let mut columns: Vec<_> =
         names.into_iter().enumerate().map(|(read, name)| column(name, read, &parts, rows)).collect();
     let length = columns.first().map_or(0, |column| column.values.len());
+    columns.extend(twins.into_iter().map(|name| SampleColumn {
+        name,
+        data_type: None,
+        values: vec![None; length],
+    }));
     for (name, value) in file.folders().into_iter().rev().filter(|(name, _)| known.insert(fold(name))) {
         columns.push(SampleColumn { name, data_type: None, values: vec![value; length] });
     }
     Ok((Sample { options, columns, complete: at_end && count <= rows }, garbled))
+}
+
+/// Columns bind by name, so those that share one cannot be read.
+fn twins_and_others(names: Vec<String>) -> (Vec<String>, Vec<String>) {
+    let mut seen = HashSet::new();
+    let shared: HashSet<_> =
+        names.iter().map(|name| fold(name)).filter(|name| !seen.insert(name.clone())).collect();
+    names.into_iter().partition(|name| shared.contains(&fold(name)))
 }
 
 /// Enough parts for this many rows, and whether they are all.
@@ -117,7 +131,7 @@ fn nested_type(values: &[Option<String>]) -> DataType {
     for text in values.iter().flatten() {
         shape.add(json::value(text).unwrap_or(Cell::new(Kind::Text, text)));
     }
-    shape.data_type(true)
+    shape.data_type()
 }
 
 /// In a file that is one JSON record, the path to its only array of objects.

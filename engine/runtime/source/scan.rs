@@ -92,7 +92,10 @@ impl Scan {
         let verdict = |scan: &Arc<FileScan>| {
             scan.file.check_unchanged()?;
             let findings = std::mem::take(&mut *scan.findings.lock());
-            findings.verdict(&scan.request).map_err(|error| scan.explain(error))
+            let read = findings.verdict(&scan.request).map_err(|error| scan.explain(error))?;
+            let warnings =
+                read.warnings.into_iter().map(|warning| warning.in_file(&scan.file.identity)).collect();
+            Ok(FileRead { warnings, ..read })
         };
         self.files.iter().map(verdict).collect()
     }
@@ -122,9 +125,7 @@ impl FileScan {
         let (opened, content) = open(&self.file, &self.request)?;
         let mut findings = self.findings.lock();
         findings.add_extra(opened.extra);
-        findings
-            .warnings
-            .extend(opened.warnings.into_iter().map(|warning| warning.in_file(&self.file.identity)));
+        findings.warnings.extend(opened.warnings);
         Ok((opened.reader, content))
     }
 

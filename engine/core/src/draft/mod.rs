@@ -61,7 +61,7 @@ pub fn dictionary(name: &str, sample: &Sample) -> String {
         .map(|(column, target)| {
             let values = dialect::present(column, &options.null_values);
             let guess = infer::guess(column, &values, &options, sample.complete);
-            Drafted { source: &column.name, target, values, guess }
+            Drafted { source: column.name.trim(), target, values, guess }
         })
         .collect();
     let name = if names::folder_problem(name).is_some() { names::tidy(name) } else { name.to_owned() };
@@ -72,9 +72,9 @@ pub fn dictionary(name: &str, sample: &Sample) -> String {
 fn target_names(columns: &[&SampleColumn]) -> Vec<String> {
     let mut taken: HashSet<_> = columns.iter().map(|column| fold(&column.name)).collect();
     let name = |column: &&SampleColumn| {
-        let is_plain = column.name.chars().all(|c| c.is_alphanumeric() || c == '_');
-        if is_plain && names::column_problem(&column.name).is_none() {
-            return column.name.clone();
+        let own = column.name.trim();
+        if own.chars().all(|c| c.is_alphanumeric() || c == '_') && names::column_problem(own).is_none() {
+            return own.to_owned();
         }
         let tidy = names::tidy(&column.name);
         let numbered = (2..).map(|number| format!("{tidy}_{number}"));

@@ -59,7 +59,8 @@ pub(super) fn guess(name: &str, values: &[&str], options: &Source, complete: boo
             fitting(&bare, &mut reader, mark, has_word(name, MONEY) && !has_word(name, NOT_MONEY), complete)
         }
         [sign] => {
-            let transform = format!("replace({}, {}, '')", quote_name(name), quote_text(&sign.to_string()));
+            let transform =
+                format!("replace({}, {}, '')", quote_name(name.trim()), quote_text(&sign.to_string()));
             let guess = fitting(&bare, &mut reader, mark, true, complete);
             Guess { transform: (guess.data_type != DataType::String).then_some(transform), ..guess }
         }

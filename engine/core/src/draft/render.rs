@@ -90,7 +90,7 @@ impl Page<'_> {
         let is_text = |name: &str| {
             self.columns
                 .iter()
-                .any(|column| column.source == name && column.guess.data_type == DataType::String)
+                .any(|column| column.source == name.trim() && column.guess.data_type == DataType::String)
         };
         let holds_word = |column: &SampleColumn| {
             column.values.iter().flatten().any(|value| self.options.null_values.contains(value))
@@ -115,7 +115,7 @@ impl Page<'_> {
                 .filter_map(|(key, value)| Some(format!("{key}: {}", scalar(&value?))))
                 .collect();
             lines.extend(guess.note.iter().map(|note| format!("# {note}")));
-            lines.push(format!("{}: {{{}}}", scalar(source.trim()), keys.join(", ")));
+            lines.push(format!("{}: {{{}}}", scalar(source), keys.join(", ")));
         }
         if !self.left_out.is_empty() {
             let names = list(self.left_out.iter().map(|column| code(&column.name)), "and");

@@ -24,6 +24,7 @@ fn draft(columns: &[&str]) -> String {
 fn types_keep_every_digit_and_guess_no_reading() {
     for (column, declared) in [
         ("a|1|-20|", "{data_type: bigint}"),
+        (" b |1", " b: {data_type: bigint}"),
         ("a|0|1", "{data_type: bigint}"),
         ("a|01234|99999", "{data_type: string}"),
         ("zipCode|10115", "{data_type: string}"),

@@ -36,6 +36,8 @@ pub enum Kind {
     Error,
     /// The second of two values under one JSON key.
     Twin,
+    /// An array that lies on the path of a dotted key.
+    OnPath,
 }
 
 /// The year from which a workbook counts its days.

@@ -35,6 +35,7 @@ pub enum Misfit {
     WrongKind,
     NotJson,
     RepeatedKey,
+    InArray,
     NullKey,
     LostField,
 }
@@ -99,10 +100,13 @@ impl Misfit {
             Self::WrongKind => return format!("is a kind of value that cannot become {to}"),
             Self::NotJson => return format!("is not JSON, so it cannot become {to}"),
             Self::RepeatedKey => "has the same key twice",
+            Self::InArray => {
+                "is an array, which a dotted key cannot reach into; declare the array as a column"
+            }
             Self::NullKey => "has a NULL key",
             Self::LostField => return format!("has a field that {to} lacks"),
         };
-        if to.is_nested() && !matches!(self, Self::RepeatedKey | Self::NullKey) {
+        if to.is_nested() && !matches!(self, Self::RepeatedKey | Self::NullKey | Self::InArray) {
             return format!("holds a value that {phrase}");
         }
         phrase.to_owned()

@@ -57,7 +57,7 @@ impl<'a> Rest<'a> {
             None => self.starting_with_digits()?,
         };
         match year.len() {
-            2 => return Err(Misfit::ShortYear),
+            2 if !self.0.starts_with(':') => return Err(Misfit::ShortYear),
             4 => {}
             _ => return Err(Misfit::NotDate),
         }

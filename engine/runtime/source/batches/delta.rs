@@ -110,6 +110,9 @@ fn run<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T> {
     done.map_err(|error| {
         let help =
             "its log or a data file may be missing or damaged, or it may need a feature that cannot be read";
-        rejection("corrupt_file", format!("the Delta table cannot be read: {error}"), help)
+        // The kernel adds its backtrace on further lines.
+        let cause = error.to_string();
+        let cause = cause.lines().next().unwrap_or_default();
+        rejection("corrupt_file", format!("the Delta table cannot be read: {cause}"), help)
     })
 }

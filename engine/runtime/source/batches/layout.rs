@@ -108,6 +108,7 @@ impl Layout {
             malformed: Vec::new(),
             extra: Vec::new(),
             seen: None,
+            second_header: None,
             sent: Arc::new(Batch { layout: self, used, unused: LazyLock::new(unused) }),
         })
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ingestia_core::text::csv::{Dialect, Record, Records};
 use ingestia_core::text::{Kind, Text};
+use ingestia_core::types::DataType;
 
 use super::Layout;
 use crate::convert::Reasons;
@@ -11,7 +12,7 @@ use crate::source::bytes::{Piece, Window};
 use crate::source::grid::{Columns, tiles};
 use crate::source::header::Header;
 use crate::source::limits;
-use crate::source::problems::{at_line, rejection};
+use crate::source::problems::{at_line, check_width, rejection};
 use crate::source::reader::{Rows, Sent, json_text};
 use crate::{Error, Result};
 
@@ -28,6 +29,8 @@ pub(super) fn rows(piece: Piece, layout: Arc<Layout>) -> Result<Rows> {
     let mut sound = records.records().to_vec();
     for (row, record) in sound.iter_mut().enumerate() {
         if let Some(reason) = flaw(record, header) {
+            check_width(record.fields as usize)
+                .map_err(|error| at_line(error, first_line + u64::from(record.line)))?;
             malformed.push((row as u32, reason));
             record.fields = 0;
         }
@@ -41,7 +44,7 @@ pub(super) fn rows(piece: Piece, layout: Arc<Layout>) -> Result<Rows> {
         columns.extend(tile.len(), |input, cells| records.column(&sound[tile.clone()], field(input), cells));
     }
     let values =
-        columns.finish(|row, input| records.cell(&sound[row], field(input)).show().map(String::from))?;
+        columns.finish(&[], |row, input| records.cell(&sound[row], field(input)).show().map(String::from))?;
 
     let is_filled =
         |field: &&usize| sound.iter().any(|record| !records.cell(record, **field).text.is_empty());
@@ -51,6 +54,7 @@ pub(super) fn rows(piece: Piece, layout: Arc<Layout>) -> Result<Rows> {
         values,
         malformed,
         seen: None,
+        second_header: second_header(&records, &layout).map(|record| first_line + u64::from(record.line)),
         sent: Arc::new(Split { records, layout }),
     })
 }
@@ -68,6 +72,19 @@ fn split(piece: Piece, dialect: &Dialect) -> Result<Records> {
     }
 }
 
+/// Files that were joined bring their headers along. In a column with a type, such a row is invalid anyway.
+fn second_header<'a>(records: &'a Records, layout: &Layout) -> Option<&'a Record> {
+    let (reads, names) = (&layout.request.wanted.reads, &layout.header.names);
+    if reads.iter().any(|read| read.to.as_ref().is_some_and(|to| *to != DataType::String)) {
+        return None;
+    }
+    let named =
+        || names.iter().enumerate().filter(|(field, _)| layout.header.unnamed.binary_search(field).is_err());
+    records.records().iter().find(|record| {
+        named().all(|(field, name)| records.cell(record, field).text.trim_start_matches('\u{feff}') == name)
+    })
+}
+
 #[inline]
 fn flaw(record: &Record, header: &Header) -> Option<Arc<str>> {
     let (fields, width) = (record.fields as usize, header.names.len());
@@ -79,10 +96,10 @@ fn flaw(record: &Record, header: &Header) -> Option<Arc<str>> {
     if (header.least_width..=width).contains(&fields) {
         return None;
     }
-    let cure = if fields > width {
-        "quote values that hold the delimiter"
-    } else {
-        "a footer needs `source.skip_footer`"
+    let cure = match width {
+        _ if fields < width => "a footer needs `source.skip_footer`",
+        1 => "a header of one column does not show the delimiter, so set `source.delimiter`",
+        _ => "quote values that hold the delimiter",
     };
     Some(
         format!("has {fields} field{} instead of {width}; {cure}", if fields == 1 { "" } else { "s" }).into(),
@@ -90,7 +107,8 @@ fn flaw(record: &Record, header: &Header) -> Option<Arc<str>> {
 }
 
 pub(super) fn unclosed_quote(line: u64) -> Error {
-    let help = "the file may be cut off; else close the quote, or set `source.escape` or `source.quote`";
+    let help = "the file may be cut off; else close the quote, or set `source.escape`, `source.quote` or, \
+                for a title, `source.skip_rows`";
     at_line(rejection("unclosed_quote", "a quote in the record that starts here is not closed", help), line)
 }
 

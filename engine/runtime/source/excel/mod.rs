@@ -1,15 +1,17 @@
 //! Reads workbooks: the sheet that has the declared columns is loaded, and converted in parts.
 
 mod book;
+mod repeats;
 mod sheet;
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, Read, Seek};
+use std::io::{self, BufReader, Read, Seek};
 use std::ops::Range;
 use std::sync::Arc;
 
 use ingestia_core::text::{Kind, fold};
+use ingestia_core::types::DataType;
 use zip::ZipArchive;
 
 use self::book::{Book, Flavour};
@@ -20,12 +22,15 @@ use super::header::{Fit, Header, TopRow, fit, undecided};
 use super::limits;
 use super::problems::{corrupt, names, rejection, too_large, unreadable};
 use super::reader::{Decode, Opened, Reader, Request, Rows, Sent, json_text};
+use super::shape::Shapes;
 use crate::Result;
 
 struct Layout {
     request: Request,
     sheet: Sheet,
     header: Header,
+    /// For each input, the type that its cells show, if that is not text.
+    shapes: Vec<Option<DataType>>,
 }
 
 /// Some rows of the sheet: all that are left to read, or one part.
@@ -58,20 +63,26 @@ pub(super) fn open_xls(file: File, raw: &Raw, request: &Request) -> Result<Opene
 fn check_expansion(archive: &mut ZipArchive<File>, size: u64) -> Result<()> {
     let most =
         size.saturating_mul(limits::WORKBOOK_EXPANSION).clamp(limits::FREE_EXPANSION, limits::WORKBOOK);
+    let past_limit = || {
+        too_large(
+            format!("the workbook unpacks to more than its limit of {} MiB", most >> 20),
+            "save the sheet as CSV",
+        )
+    };
     let mut left = most;
     for index in 0..archive.len() {
         let entry = archive.by_index(index).map_err(|error| corrupt("a workbook", error))?;
         let stated = entry.size();
-        left = left.checked_sub(stated).ok_or_else(|| {
-            too_large(
-                format!("the workbook unpacks to more than its limit of {} MiB", most >> 20),
-                "save the sheet as CSV",
-            )
-        })?;
+        left = left.checked_sub(stated).ok_or_else(past_limit)?;
         let found = io::copy(&mut entry.take(stated + 1), &mut io::sink());
         if found.map_err(|error| corrupt("a workbook", error))? != stated {
             return Err(corrupt("a workbook", "a part of it has another size than it says"));
         }
+    }
+    if let Ok(content) = archive.by_name("content.xml")
+        && repeats::spelled_out(BufReader::new(content)).map_err(|error| corrupt("a workbook", error))? > most
+    {
+        return Err(past_limit());
     }
     Ok(())
 }
@@ -84,7 +95,11 @@ fn open(mut book: Book, request: &Request) -> Result<Opened> {
     let footer = usize::try_from(options.skip_footer).unwrap_or(usize::MAX);
     let rows = header.rows_above..sheet.len().saturating_sub(footer);
     let (extra, warnings) = (std::mem::take(&mut header.extra), Vec::from_iter(header.warning.take()));
-    let layout = Arc::new(Layout { request: request.clone(), sheet, header });
+    let mut shapes = Shapes::new(&request.wanted);
+    for row in rows.clone() {
+        shapes.add(|input| sheet.cell(row, header.fields[input].unwrap_or(usize::MAX)));
+    }
+    let layout = Arc::new(Layout { request: request.clone(), sheet, header, shapes: shapes.types() });
     let sheet = (book.sheet_names(true).len() > 1).then_some(name);
     Ok(Opened { warnings, sheet, ..Opened::new(Span { layout, rows }, extra) })
 }
@@ -132,7 +147,7 @@ impl Reader for Span {
 
 impl Span {
     fn decode(self) -> Result<Rows> {
-        let (Layout { request, sheet, header }, first) = (&*self.layout, self.rows.start);
+        let (Layout { request, sheet, header, shapes }, first) = (&*self.layout, self.rows.start);
         let cell = |row, input: usize| sheet.cell(first + row, header.fields[input].unwrap_or(usize::MAX));
         let mut columns = Columns::new(&request.wanted, sheet.text(), self.rows.len(), |input| {
             header.fields[input].is_some()
@@ -142,7 +157,7 @@ impl Span {
                 cells.iter_mut().zip(tile.clone()).for_each(|(place, row)| *place = cell(row, input));
             });
         }
-        let values = columns.finish(|row, input| cell(row, input).show().map(String::from))?;
+        let values = columns.finish(shapes, |row, input| cell(row, input).show().map(String::from))?;
         let is_unnamed =
             |field: &usize| *field >= header.names.len() || header.unnamed.binary_search(field).is_ok();
         let filled = self.rows.clone().flat_map(|row| sheet.filled(row)).filter(is_unnamed);
@@ -152,6 +167,7 @@ impl Span {
             values,
             malformed: Vec::new(),
             seen: None,
+            second_header: None,
             sent: Arc::new(self),
         })
     }

@@ -34,20 +34,17 @@ pub(super) fn rows(found: Found, layout: &Layout) -> Result<Rows> {
             found.text.check(column);
         });
     }
-    let mut values = columns.finish(|row, input| {
+    let values = columns.finish(&layout.shapes, |row, input| {
         keys.read(found.record(row), &mut cells[..width]).ok()?;
         found.text.checked(cells[input]).show().map(String::from)
     })?;
-    for (values, read) in values.iter_mut().flatten().zip(&wanted.reads).filter(|(_, read)| read.to.is_none())
-    {
-        values.shape.clone_from(&layout.shapes[read.input]);
-    }
     Ok(Rows {
         lines: found.records.iter().map(|(_, line)| *line as i64).collect(),
         seen: (malformed.len() < count).then_some(seen),
         extra: keys.extra(),
         values,
         malformed,
+        second_header: None,
         sent: Arc::new(found),
     })
 }

@@ -118,10 +118,15 @@ impl<'a> Keys<'a> {
     }
 }
 
-/// The value at a folded, dotted path. Below NULL, everything is NULL.
+/// The value at a folded, dotted path. Below NULL, everything is NULL. One in an array would be lost unseen.
 fn dig<'a>(value: Cell<'a>, path: &str) -> Option<Cell<'a>> {
     if value.kind != Kind::Json {
         return (value.kind == Kind::Null).then_some(value);
+    }
+    if value.text.starts_with('[') {
+        let mut holds = false;
+        json::items(value.text, |item| holds |= item.kind == Kind::Json).ok()?;
+        return holds.then(|| Cell::new(Kind::OnPath, value.text));
     }
     let (mut whole, mut deeper) = (None, None);
     let read = json::members(value.text, |key, value| {

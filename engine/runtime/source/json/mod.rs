@@ -3,22 +3,22 @@
 mod decode;
 mod document;
 mod keys;
-mod shape;
 
 use std::io::BufReader;
 use std::ops::Range;
 use std::sync::Arc;
 
-use ingestia_core::text::Text;
 use ingestia_core::text::csv::Cut;
 use ingestia_core::text::json::{self, is_space};
+use ingestia_core::text::{Cell, Text};
 use ingestia_core::types::DataType;
 
 use self::document::Document;
-pub(super) use self::shape::Shape;
+use self::keys::Keys;
 use super::bytes::{Piece, Stream, Window};
 use super::limits;
 use super::reader::{Decode, Opened, Reader, Request};
+use super::shape::Shapes;
 use crate::Result;
 
 /// What the parts of one file share.
@@ -55,7 +55,7 @@ pub(super) fn open(mut window: Window, named_lines: bool, request: &Request) -> 
     }
     let ending = if !head.contains(&b'\n') && head.contains(&b'\r') { b'\r' } else { b'\n' };
     let by_lines = path.is_none() && has_lines(head, ending, named_lines);
-    let shapes = shape::of_inputs(request, || {
+    let shapes = shapes(request, || {
         if by_lines {
             return lines(Piece { bytes: head.to_vec(), line: 1 }, ending);
         }
@@ -68,6 +68,20 @@ pub(super) fn open(mut window: Window, named_lines: bool, request: &Request) -> 
     };
     let layout = Arc::new(Layout { request: request.clone(), shapes });
     Ok(Opened::new(JsonReader { records, layout }, Vec::new()))
+}
+
+fn shapes(request: &Request, first_records: impl FnOnce() -> Found) -> Vec<Option<DataType>> {
+    let mut shapes = Shapes::new(&request.wanted);
+    if !shapes.is_empty() {
+        let (found, mut cells) = (first_records(), vec![Cell::NULL; request.wanted.inputs.len()]);
+        let mut keys = Keys::new(request);
+        for row in 0..found.records.len() {
+            if keys.read(found.record(row), &mut cells).is_ok() {
+                shapes.add(|input| cells[input]);
+            }
+        }
+    }
+    shapes.types()
 }
 
 /// Whether each line is a record. Files are often named for the one form and hold the other.

@@ -70,6 +70,7 @@ impl Recipe {
         let mut findings = place.findings.lock();
         findings.add_extra(rows.extra);
         findings.add_seen(rows.seen);
+        findings.add_second_header(rows.second_header);
         for (values, read) in work.values.iter().zip(&self.wanted.reads) {
             let name = &self.wanted.inputs[read.input].name;
             findings.add_marks(name, values.converted.marks);

@@ -131,3 +131,17 @@ fn rows_agree_with_what_was_written_at_any_part_size() {
     }
     assert_eq!(Case::new(AB, "").with("1.csv", content).read().rows, expected);
 }
+
+#[test]
+fn a_record_past_the_limit_of_columns_rejects_the_file() {
+    let content = format!("a,b\n1,x\n2{}\n", ",".repeat(20_000));
+    Case::new(AB, "").with("1.csv", content).assert_rejected(&["in/1.csv:3", "limit"]);
+}
+
+#[test]
+fn a_repeated_header_that_passes_for_a_row_gets_a_warning() {
+    let case = Case::new("a: {data_type: string}", "").with("1.csv", "a,b\na,x\n");
+    let read = case.with("2.csv", "a,b\n1,x\n\u{feff}a,b\n2,y\n").read();
+    assert_eq!(read.rows.len(), 4);
+    assert_eq!(read.warnings, ["second_header"]);
+}

@@ -81,33 +81,50 @@ fn two_sheets_that_fit_need_a_choice() {
     assert_eq!(Case::new(AB, "sheet: feb").with("1.xlsx", &book).read().rows, ["2: 2|y"]);
 }
 
+/// Each row is how often it stands, and its cells' XML.
+fn ods(rows: &[(usize, &str)]) -> Vec<u8> {
+    let row = |(times, cells): &(usize, &str)| {
+        format!(r#"<table:table-row table:number-rows-repeated="{times}">{cells}</table:table-row>"#)
+    };
+    let sheet =
+        format!(r#"<table:table table:name="S">{}</table:table>"#, String::from_iter(rows.iter().map(row)));
+    let content = format!(
+        "<office:document-content><office:body><office:spreadsheet>{sheet}\
+         </office:spreadsheet></office:body></office:document-content>"
+    );
+    zipped(&[
+        ("mimetype", "application/vnd.oasis.opendocument.spreadsheet"),
+        ("META-INF/manifest.xml", "<manifest:manifest/>"),
+        ("content.xml", &content),
+    ])
+}
+
 #[test]
 fn open_document_sheets() {
     let text = |text| {
         format!(r#"<table:table-cell office:value-type="string"><text:p>{text}</text:p></table:table-cell>"#)
     };
-    let content = format!(
-        r#"<office:document-content><office:body><office:spreadsheet><table:table table:name="S">
-        <table:table-row>{}{}{}</table:table-row><table:table-row>{}{}{}</table:table-row>
-        </table:table></office:spreadsheet></office:body></office:document-content>"#,
-        text("name"),
-        text("day"),
-        text("amount"),
-        text("Zoë"),
-        r#"<table:table-cell office:value-type="date" office:date-value="2024-01-31"/>"#,
-        r#"<table:table-cell office:value-type="float" office:value="1234.5"/>"#,
-    )
-    .replace("\n        ", "");
-    let book = zipped(&[
-        ("mimetype", "application/vnd.oasis.opendocument.spreadsheet"),
-        ("META-INF/manifest.xml", "<manifest:manifest/>"),
-        ("content.xml", &content),
-    ]);
-    assert_eq!(Case::new(SALES, "").with("1.ods", book).read().rows, ["2: Zoë|2024-01-31|1234.50"]);
+    let header = ["name", "day", "amount"].map(text).concat();
+    let record = text("Zoë")
+        + r#"<table:table-cell office:value-type="date" office:date-value="2024-01-31"/>"#
+        + r#"<table:table-cell office:value-type="float" office:value="1234.5"/>"#;
+    let gap = r#"<table:table-cell table:number-columns-repeated="1024"/>"#;
+    let case = |rows: &[(usize, &str)]| Case::new(SALES, "").with("1.ods", ods(rows));
+    let read = case(&[(1, &header), (1, &record), (1_000_000, gap)]).read();
+    assert_eq!(read.rows, ["2: Zoë|2024-01-31|1234.50"]);
+    case(&[(1, &header), (1_000_000, &record.repeat(30))]).assert_rejected(&["limit"]);
+    case(&[(1, &header), (90_000, gap), (1, &format!("{gap}{record}"))]).assert_rejected(&["limit"]);
 }
 
 #[test]
 fn positions_count_from_the_first_column_even_if_it_is_empty() {
     let case = Case::new(SALES, "header: false").with("1.xlsx", xlsx(false, &[("S", &[&["2024-01-31"]])]));
     assert_eq!(case.read().rows, ["1: -|2024-01-31|-"]);
+}
+
+#[test]
+fn an_expression_computes_with_number_cells() {
+    let rows: &[&[&str]] = &[&["a", "b"], &["=|<v>10.5</v>", "=|<v>9</v>"], &["NA", "=|<v>1</v>"]];
+    let case = Case::new("v: {data_type: int, transform_expr: 'greatest(a, b) * 2'}", "null_values: [NA]");
+    assert_eq!(case.with("1.xlsx", xlsx(false, &[("S", rows)])).read().rows, ["2: 21", "3: 2"]);
 }

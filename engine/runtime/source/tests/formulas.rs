@@ -49,3 +49,26 @@ fn a_fault_never_shows_what_a_sensitive_column_comes_from() {
                    n: {data_type: int, sensitive: false, transform_expr: cast(pin as int) % 2}";
     assert_eq!(Case::new(columns, "").with("1.csv", "pin\nx1\n").read().rows, ["2: x1|!"]);
 }
+
+#[test]
+fn json_numbers_are_numbers_to_compute_with_and_exact_text_otherwise() {
+    let record = r#"{"a":10,"b":9,"p":1.25,"o":{"x":10,"y":9},"l":[10,9],"long":1234567890123456.78}"#;
+    for (expression, expected) in [
+        ("a > b", "true"),
+        ("greatest(a, b)", "10"),
+        ("p * 2", "2.5"),
+        ("coalesce(p, 0)", "1.25"),
+        ("greatest(a, p)", "10.0"),
+        ("a * 1.10", "11.00"),
+        ("long", "1234567890123456.78"),
+        ("o.x > o.y", "true"),
+        ("array_max(l)", "10"),
+        ("second(cast(a as timestamp))", "10"),
+        ("cast(long as decimal(18,2))", "1234567890123456.78"),
+        ("concat(long, a > b)", "1234567890123456.78true"),
+        ("length(md5(a))", "32"),
+    ] {
+        let case = Case::new(&format!("v: {{data_type: string, transform_expr: '{expression}'}}"), "");
+        assert_eq!(case.with("1.json", record).read().rows, [format!("1: {expected}")], "{expression}");
+    }
+}

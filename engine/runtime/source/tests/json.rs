@@ -80,3 +80,10 @@ fn a_damaged_document_is_rejected() {
 fn no_records_are_no_rows() {
     assert!(Case::new(AB, "").with("1.json", "[]").with("2.jsonl", "\n").read().rows.is_empty());
 }
+
+#[test]
+fn a_dotted_key_does_not_lose_what_an_array_holds() {
+    let case = Case::new("c.id: {data_type: string, target_column: id}", "");
+    let read = case.with("1.jsonl", "{\"c\":{\"id\":1}}\n{\"c\":[{\"id\":2}]}\n{\"c\":[]}\n").read();
+    assert_eq!(read.rows, ["1: 1", r#"2: ![{"id":2}]"#, "3: -"]);
+}
