@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::buffer::Buffer;
 use bytes::Bytes;
-use ingestia_core::text::{Cell, Text};
+use ingestia_core::text::{Cell, Kind, Text};
 use ingestia_core::types::DataType;
 
 use super::reader::Values;
@@ -19,6 +19,9 @@ const TILE: usize = 128;
 pub(super) struct Columns<'a> {
     wanted: &'a Wanted,
     builders: Vec<Option<Builder<'a>>>,
+    /// For each read, as in [`Values`].
+    fractions: Vec<Vec<u32>>,
+    rows: u32,
 }
 
 impl<'a> Columns<'a> {
@@ -28,18 +31,30 @@ impl<'a> Columns<'a> {
             let to = read.to.as_ref().unwrap_or(&DataType::String);
             has_input(read.input).then(|| Builder::new(to, &read.spelling, source.clone(), rows))
         });
-        Self { wanted, builders: builders.collect() }
+        Self {
+            wanted,
+            builders: builders.collect(),
+            fractions: vec![Vec::new(); wanted.reads.len()],
+            rows: 0,
+        }
     }
 
     /// Adds one of the [`tiles`]. `gather` fills in the cells of one input.
     pub fn extend<'c>(&mut self, rows: usize, gather: impl Fn(usize, &mut [Cell<'c>])) {
         let cells = &mut [Cell::NULL; TILE][..rows];
-        for (builder, read) in self.builders.iter_mut().zip(&self.wanted.reads) {
+        for ((builder, read), fractions) in
+            self.builders.iter_mut().zip(&self.wanted.reads).zip(&mut self.fractions)
+        {
             if let Some(builder) = builder {
                 gather(read.input, cells);
                 builder.extend(cells);
+                if read.to.is_none() {
+                    let numbered = cells.iter().zip(self.rows..);
+                    fractions.extend(numbered.filter(|(cell, _)| is_fraction(cell)).map(|(_, row)| row));
+                }
             }
         }
+        self.rows += rows as u32;
     }
 
     /// `shapes` are by input, and may be left out. `show` gives the value of a row and input.
@@ -49,17 +64,24 @@ impl<'a> Columns<'a> {
         mut show: impl FnMut(usize, usize) -> Option<String>,
     ) -> Result<Vec<Option<Values>>> {
         let mut all = Vec::with_capacity(self.builders.len());
-        for (builder, read) in self.builders.into_iter().zip(&self.wanted.reads) {
+        for ((builder, read), fractions) in
+            self.builders.into_iter().zip(&self.wanted.reads).zip(self.fractions)
+        {
             all.push(builder.map(Builder::finish).transpose()?.map(|converted| Values {
                 misfit_values:
                     converted.misfits.iter().map(|(row, _)| show(*row as usize, read.input)).collect(),
                 data_type: read.to.clone().unwrap_or(DataType::String),
                 shape: shapes.get(read.input).filter(|_| read.to.is_none()).cloned().flatten(),
+                fractions,
                 converted,
             }));
         }
         Ok(all)
     }
+}
+
+fn is_fraction(cell: &Cell) -> bool {
+    matches!(cell.kind, Kind::Number | Kind::Serial(_)) && cell.text.contains('.')
 }
 
 pub(super) fn tiles(rows: usize) -> impl Iterator<Item = Range<usize>> {

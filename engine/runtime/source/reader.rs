@@ -74,6 +74,8 @@ pub(super) struct Values {
     pub data_type: DataType,
     /// For values held as text: the type that they have in JSON or a sheet, for an expression that needs it.
     pub shape: Option<DataType>,
+    /// For values held as text: the rows in which the file has a number with a decimal point, not text.
+    pub fractions: Vec<u32>,
     /// Each misfit as the source holds it.
     pub misfit_values: Vec<Option<String>>,
 }

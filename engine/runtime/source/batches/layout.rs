@@ -124,7 +124,7 @@ impl Layout {
         let converted = convert::from_array(&held, &data_type, &read.spelling)?;
         let misfit_values =
             converted.misfits.iter().map(|(row, _)| convert::text(&held, *row as usize)).collect();
-        Ok(Some(Values { converted, data_type, shape: None, misfit_values }))
+        Ok(Some(Values { converted, data_type, shape: None, fractions: Vec::new(), misfit_values }))
     }
 }
 

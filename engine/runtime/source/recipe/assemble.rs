@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array, new_empty_array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StringViewArray, UInt32Array, new_empty_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{nullif, take};
 use arrow::datatypes::DataType as Arrow;
@@ -54,9 +54,15 @@ impl Recipe {
             work.columns[column] = work.values[read].converted.array.clone();
             work.spoiled[column] = work.report(misfits(&work.values[read], FaultKind::Type(column)), &[]);
         }
+        let has_decimal_commas =
+            self.plan.source.decimal == Some(',') || self.plan.source.thousands == Some('.');
         for (column, computation, spelling) in &self.computed {
             let (kind, declared) = (FaultKind::Type(*column), &self.plan.columns[*column]);
-            let (results, mut spoiled) = work.compute(computation, kind)?;
+            let (mut results, mut spoiled) = work.compute(computation, kind)?;
+            if has_decimal_commas && declared.data_type.is_number() {
+                results =
+                    with_decimal_commas(results, computation.reads.iter().map(|&read| &work.values[read]));
+            }
             let converted = convert::from_array(&results, &declared.data_type, spelling)?;
             let fault =
                 |(row, reason)| Fault { row, kind, reason, value: convert::text(&results, row as usize) };
@@ -154,6 +160,23 @@ impl Work<'_> {
     }
 }
 
+/// A text result is read as the source spells numbers. So a number of JSON or a sheet that an expression
+/// only passed on needs that spelling, or 1.234 would become 1234.
+fn with_decimal_commas<'a>(results: ArrayRef, inputs: impl Iterator<Item = &'a Values>) -> ArrayRef {
+    let inputs: Vec<_> = inputs.filter(|input| !input.fractions.is_empty()).collect();
+    let Some(texts) = results.as_string_view_opt().filter(|_| !inputs.is_empty()) else { return results };
+    let respell = |(text, row): (Option<&str>, u32)| {
+        let is_passed_on = |input: &&Values| {
+            input.fractions.binary_search(&row).is_ok()
+                && convert::text(&input.converted.array, row as usize).as_deref() == text
+        };
+        text.map(
+            |text| if inputs.iter().any(is_passed_on) { text.replace('.', ",") } else { text.to_owned() },
+        )
+    };
+    Arc::new(StringViewArray::from_iter(texts.iter().zip(0..).map(respell)))
+}
+
 fn misfits(values: &Values, kind: FaultKind) -> Vec<Fault> {
     let reasons = values.converted.reasons(&values.data_type).into_iter().zip(&values.misfit_values);
     reasons.map(|((row, reason), value)| Fault { row, kind, reason, value: value.clone() }).collect()
@@ -168,5 +191,11 @@ fn constant(text: Option<&str>, read: &Read, rows: usize) -> Result<Values> {
     let misfits: Vec<_> =
         one.misfits.iter().flat_map(|&(_, misfit)| (0..rows as u32).map(move |row| (row, misfit))).collect();
     let misfit_values = vec![text.map(str::to_owned); misfits.len()];
-    Ok(Values { converted: Converted { array, misfits, ..one }, data_type, shape: None, misfit_values })
+    Ok(Values {
+        converted: Converted { array, misfits, ..one },
+        data_type,
+        shape: None,
+        fractions: Vec::new(),
+        misfit_values,
+    })
 }

@@ -72,3 +72,12 @@ fn json_numbers_are_numbers_to_compute_with_and_exact_text_otherwise() {
         assert_eq!(case.with("1.json", record).read().rows, [format!("1: {expected}")], "{expression}");
     }
 }
+
+#[test]
+fn a_number_that_is_passed_on_keeps_its_value_among_decimal_commas() {
+    for options in ["decimal: ','", "thousands: '.'"] {
+        let case = Case::new("p: {data_type: 'decimal(9,3)', transform_expr: \"replace(p, '€')\"}", options);
+        let read = case.with("1.jsonl", "{\"p\":1.234}\n{\"p\":\"1.234\"}\n{\"p\":\"1,5 €\"}\n").read();
+        assert_eq!(read.rows, ["1: 1.234", "2: 1234.000", "3: 1.500"], "{options}");
+    }
+}
