@@ -21,7 +21,7 @@ use crate::layout::{BATCH_ID, SOURCE_FILE, SOURCE_LINE};
 use crate::ledger::{Batch, Ledger};
 use crate::options::Options;
 use crate::query::{self, Planned};
-use crate::source::SourceFile;
+use crate::source::{LINE_COLUMN, SourceFile};
 
 /// An append table's batches in load order; any other table as one file that changes with its version.
 pub(super) async fn of_table(opened: &Opened, table: &TableRef, options: &Options) -> Result<Vec<Input>> {
@@ -38,6 +38,8 @@ pub(super) async fn of_table(opened: &Opened, table: &TableRef, options: &Option
     };
     let is_append = ledger.state().is_some_and(|state| state.declared.write_mode == WriteMode::Append);
     if is_append && stored.has_column(BATCH_ID) {
+        // A row is reported at the line of the file that it first came from.
+        let rows = rows.with_column(LINE_COLUMN, ident(SOURCE_LINE))?;
         let batch = |batch: &Batch| {
             let revision = if batch.revision > 1 { format!(" ({})", batch.revision) } else { String::new() };
             let own = rows.clone().filter(ident(BATCH_ID).eq(lit(Batch::id(&batch.file, batch.revision))))?;
@@ -95,7 +97,7 @@ fn declared_columns(plan: &Plan, rows: DataFrame) -> Result<DataFrame> {
     let by_formula = formulas.chain(&plan.delete_when).flat_map(|formula| &formula.source_columns);
     let by_name =
         plan.columns.iter().flat_map(|column| column.source.aliases.iter().chain([&column.source.name]));
-    let asked: Vec<_> = by_name.chain(by_formula).collect();
+    let asked: Vec<_> = by_name.chain(by_formula).map(String::as_str).chain([LINE_COLUMN]).collect();
     let names = rows.schema().fields().iter().map(|field| field.name());
     let kept = names
         .filter(|name| !name.starts_with('_') || asked.iter().any(|asked| asked.eq_ignore_ascii_case(name)));

@@ -155,20 +155,24 @@ impl Run {
         let parents = opened.parents().await?;
         let listed = match &self.stream {
             Some(stream) => vec![Input::of_file(stream.clone())],
-            None => match inputs::list(&opened, &self.options).await {
-                // A change to the table needs no file, and the loaded ones may have been archived.
-                Err(error)
-                    if opened.changes_without_rows()
-                        && error
-                            .diagnostics()
-                            .iter()
-                            .all(|fault| matches!(&*fault.code, "no_files" | "no_source")) =>
+            None => {
+                match inputs::list(&opened, &Options { as_of: Some(self.clock()), ..self.options.clone() })
+                    .await
                 {
-                    outcome.diagnostics.extend(error.warnings());
-                    Vec::new()
+                    // A change to the table needs no file, and the loaded ones may have been archived.
+                    Err(error)
+                        if opened.changes_without_rows()
+                            && error
+                                .diagnostics()
+                                .iter()
+                                .all(|fault| matches!(&*fault.code, "no_files" | "no_source")) =>
+                    {
+                        outcome.diagnostics.extend(error.warnings());
+                        Vec::new()
+                    }
+                    listed => listed?,
                 }
-                listed => listed?,
-            },
+            }
         };
         let pending = inputs::select(&opened, listed, &parents, &work)?;
         outcome.diagnostics.extend(pending.warnings.clone());

@@ -27,6 +27,7 @@ mod shape;
 mod tests;
 mod wanted;
 
+pub(crate) use self::batches::LINE_COLUMN;
 pub(crate) use self::chunk::{Chunk, Fault, FaultKind, Original};
 pub(crate) use self::file::{SourceFile, content_hash};
 pub(crate) use self::findings::FileRead;

@@ -10,4 +10,5 @@ mod stream;
 
 pub(super) use self::delta::DeltaVersion;
 pub(super) use self::parquet::open as open_parquet;
+pub(crate) use self::stream::LINE_COLUMN;
 pub(super) use self::stream::open as open_stream;

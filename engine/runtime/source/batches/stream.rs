@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::Int64Type;
 use arrow::error::ArrowError;
 use ingestia_core::diagnostic::Diagnostic;
 
@@ -12,21 +13,27 @@ use crate::source::problems::rejection;
 use crate::source::reader::{Decode, Opened, Reader, Request};
 use crate::{Error, Result};
 
+/// A stream's last column, if it has this name, gives each row's line instead of a value.
+pub(crate) const LINE_COLUMN: &str = "_ingestia_line";
+
 struct StreamReader {
     batches: Batches,
     layout: Arc<Layout>,
     /// What is left of a batch that was too large for one part.
     rest: Option<RecordBatch>,
+    has_lines: bool,
     part_rows: usize,
     rows_read: u64,
 }
 
 pub(in crate::source) fn open(batches: Batches, request: &Request) -> Result<Opened> {
     let schema = batches.schema();
-    let layout = Arc::new(Layout::new(schema.fields(), request)?);
+    let has_lines = schema.fields().last().is_some_and(|last| last.name() == LINE_COLUMN);
+    let fields = schema.fields()[..schema.fields().len() - usize::from(has_lines)].into();
+    let layout = Arc::new(Layout::new(&fields, request)?);
     let part_rows = (request.part_size / (8 * schema.fields().len().max(4))).max(1);
     let extra = layout.extra();
-    Ok(Opened::new(StreamReader { batches, layout, rest: None, part_rows, rows_read: 0 }, extra))
+    Ok(Opened::new(StreamReader { batches, layout, rest: None, has_lines, part_rows, rows_read: 0 }, extra))
 }
 
 impl Reader for StreamReader {
@@ -45,13 +52,18 @@ impl Reader for StreamReader {
         let (count, before) = (batch.num_rows().min(self.part_rows), self.rows_read);
         self.rest = (count < batch.num_rows()).then(|| batch.slice(count, batch.num_rows() - count));
         self.rows_read += count as u64;
-        let layout = self.layout.clone();
+        let (layout, has_lines) = (self.layout.clone(), self.has_lines);
         Ok(Some(Box::new(move || {
             let pick = |columns: &[usize]| {
                 columns.iter().map(|&at| batch.column(at).slice(0, count)).collect::<Vec<_>>()
             };
             let (used, unused) = (pick(&layout.used), pick(&layout.unused));
-            layout.rows(used, Box::new(|| unused), before, count)
+            let mut rows = layout.rows(used, Box::new(|| unused), before, count)?;
+            let lines = batch.columns().last().filter(|_| has_lines);
+            if let Some(lines) = lines.and_then(|lines| lines.as_primitive_opt::<Int64Type>()) {
+                rows.lines = lines.values()[..count].to_vec();
+            }
+            Ok(rows)
         })))
     }
 }
