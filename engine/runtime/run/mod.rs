@@ -19,7 +19,7 @@ use self::pipeline::Pipeline;
 pub use self::preview::{plan, plan_offline};
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::Job;
-use crate::lake::{Commit, Landing, Retries, Storage};
+use crate::lake::{Commit, Landing, Place, Retries, Storage};
 use crate::ledger::{self, State, Told};
 use crate::options::Options;
 use crate::outcome::Outcome;
@@ -109,9 +109,7 @@ struct Run {
 enum Attempt {
     Ended,
     /// Another writer came first, so everything is checked again on its version.
-    Lost {
-        can_repeat: bool,
-    },
+    Lost(Place),
 }
 
 impl Run {
@@ -127,21 +125,14 @@ impl Run {
         let mut retries = Retries::default();
         loop {
             let mut outcome = Outcome::new(&self.table, &self.options);
-            match self.attempt_or_wait(&mut outcome, &mut retries).await {
-                Ok(true) => return outcome,
-                Ok(false) => {}
-                Err(error) => return self.stop(outcome.stopped_by(&error)).await,
+            let again = match self.attempt(&mut outcome).await {
+                Ok(Attempt::Ended) => return outcome,
+                Ok(Attempt::Lost(place)) => retries.wait(&place).await,
+                Err(error) => Err(error),
+            };
+            if let Err(error) = again {
+                return self.stop(outcome.stopped_by(&error)).await;
             }
-        }
-    }
-
-    /// Whether the run has ended.
-    async fn attempt_or_wait(&self, outcome: &mut Outcome, retries: &mut Retries) -> Result<bool> {
-        let place = self.storage.place(&self.table.location()?)?;
-        match self.attempt(outcome).await? {
-            Attempt::Ended => Ok(true),
-            Attempt::Lost { can_repeat: true } => retries.wait(&place).await.map(|()| false),
-            Attempt::Lost { can_repeat: false } => Err(Retries::lost(&place)),
         }
     }
 
@@ -153,27 +144,7 @@ impl Run {
         opened.evolution.consent(self.options.migrate)?;
 
         let parents = opened.parents().await?;
-        let listed = match &self.stream {
-            Some(stream) => vec![Input::of_file(stream.clone())],
-            None => {
-                match inputs::list(&opened, &Options { as_of: Some(self.clock()), ..self.options.clone() })
-                    .await
-                {
-                    // A change to the table needs no file, and the loaded ones may have been archived.
-                    Err(error)
-                        if opened.changes_without_rows()
-                            && error
-                                .diagnostics()
-                                .iter()
-                                .all(|fault| matches!(&*fault.code, "no_files" | "no_source")) =>
-                    {
-                        outcome.diagnostics.extend(error.warnings());
-                        Vec::new()
-                    }
-                    listed => listed?,
-                }
-            }
-        };
+        let listed = self.list(&opened, outcome).await?;
         let pending = inputs::select(&opened, listed, &parents, &work)?;
         outcome.diagnostics.extend(pending.warnings.clone());
         if pending.inputs.is_empty() && !opened.changes_without_rows() {
@@ -186,6 +157,22 @@ impl Run {
         let attempt = self.load(&opened, &job, pending, outcome).await;
         job.staging.discard().await;
         attempt
+    }
+
+    async fn list(&self, opened: &Opened, outcome: &mut Outcome) -> Result<Vec<Input>> {
+        if let Some(stream) = &self.stream {
+            return Ok(vec![Input::of_file(stream.clone())]);
+        }
+        let options = Options { as_of: Some(self.clock()), ..self.options.clone() };
+        let is_empty = |fault: &Diagnostic| matches!(&*fault.code, "no_files" | "no_source");
+        match inputs::list(opened, &options).await {
+            // A change to the table needs no file, and the loaded ones may have been archived.
+            Err(error) if opened.changes_without_rows() && error.diagnostics().iter().all(is_empty) => {
+                outcome.diagnostics.extend(error.warnings());
+                Ok(Vec::new())
+            }
+            listed => listed,
+        }
     }
 
     async fn load(
@@ -236,7 +223,12 @@ impl Run {
             marker: Some(marker),
         };
         if let Landing::Lost = commit.land(&job.staging).await? {
-            return Ok(Attempt::Lost { can_repeat: job.inputs.iter().all(Input::can_repeat) });
+            let can_repeat = job.inputs.iter().all(Input::can_repeat);
+            return if can_repeat {
+                Ok(Attempt::Lost(job.place.clone()))
+            } else {
+                Err(Retries::lost(&job.place))
+            };
         }
         (outcome.status, outcome.version) = (Status::Applied, Some(version));
 
