@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import string
 import struct
 
@@ -186,3 +187,35 @@ def test_we_read_a_table_whose_files_they_rewrote(project):
     rows = project.load("k,v\n1,a b\n2,a b\n30,d\n")["tables"][0]["rows"]
     assert (rows["unchanged"], rows["inserted"], rows["updated"]) == (1, 1, 1)
     assert project.clickhouse("k, _partition_v") == [(1, "a b"), (2, "a b"), (30, "d")]
+
+
+def test_a_struct_that_they_widened_is_null_in_older_files(project):
+    for k, value in enumerate([{"a": 1}, {"a": 2, "b": "x"}]):
+        write_deltalake(project.table, pa.table({"k": [k], "s": [value]}), mode="append", schema_mode="merge")
+    project.define({"k": "bigint", "s": "struct<a:bigint,b:string>"}, enable_control_columns=False)
+    project.run("optimize")
+    assert len(project.data_files()) == 1
+    assert project.delta_rs("k, s") == [(0, {"a": 1, "b": None}), (1, {"a": 2, "b": "x"})]
+
+
+def test_the_length_of_their_varchar_binds_us(project):
+    code = pa.field("code", pa.string(), metadata={"__CHAR_VARCHAR_TYPE_STRING": "varchar(2)"})
+    write_deltalake(project.table, pa.table({"code": ["ab"]}, pa.schema([code])))
+    project.define({"code": "string"}, enable_control_columns=False)
+    assert "length:code" in project.load("code\nabc\n", exits=1)["diagnostics"][0]["message"]
+    project.load("code\nçd\n", replace=True)
+    assert project.delta_rs("code") == [("ab",), ("çd",)]
+
+
+def test_a_longer_retention_keeps_what_a_checkpoint_has_forgotten(project):
+    properties = {"delta.deletedFileRetentionDuration": "interval 0 seconds"}
+    project.define({"k": "int"}, "overwrite", table_properties=properties)
+    project.load("k\n1\n")
+    (first,) = project.table.glob("*.parquet")
+    os.utime(first, (0, 0))
+    project.load("k\n22\n", replace=True)
+    project.delta().create_checkpoint()
+    project.run("vacuum", "--retain", "1h")
+    assert project.delta_rs("k", version=0) == [(1,)]
+    project.run("vacuum")
+    assert not first.exists()
