@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, StringViewArray, StringViewBuilder, TimestampMicrosecondArray};
-use ingestia_core::plan::{OverwriteScope, Plan, TableRef, WriteMode};
+use ingestia_core::plan::{Plan, TableRef};
 
 use crate::functions::Environment;
 use crate::lake::{Definition, Place, Staging, Stored, View};
@@ -40,15 +40,6 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    pub fn replaces_table(&self) -> bool {
-        self.plan.write_mode == WriteMode::Overwrite && !self.replaces_partitions()
-    }
-
-    pub fn replaces_partitions(&self) -> bool {
-        self.plan.write_mode == WriteMode::Overwrite
-            && self.plan.overwrite_scope == OverwriteScope::Partitions
-    }
-
     /// Whether each input lists all the keys that the table should have.
     pub fn reads_snapshots(&self) -> bool {
         self.plan.delete_missing && !self.inputs.is_empty()
@@ -56,7 +47,7 @@ impl Job {
 
     /// The stored rows, if any can outlive this run.
     pub fn survivors(&self) -> Option<&View> {
-        self.stored.as_deref().filter(|view| !view.files.is_empty() && !self.replaces_table())
+        self.stored.as_deref().filter(|view| !view.files.is_empty() && !self.plan.replaces_table())
     }
 
     pub fn sink(&self, layout: Layout) -> Sink {

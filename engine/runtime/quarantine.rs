@@ -67,7 +67,8 @@ pub(crate) fn sink(place: &Place, work: &Arc<Work>, staging: &Arc<Staging>) -> S
 }
 
 /// Refuses a table of that name that is not a quarantine, rather than add to it.
-pub(crate) fn view(stored: Stored) -> Result<View> {
+pub(crate) async fn open(place: &Place) -> Result<Option<View>> {
+    let Some(stored) = Stored::open(place).await? else { return Ok(None) };
     let (found, fields) = (stored.definition()?, layout().fields);
     let fits =
         |field: &Field| found.field(&field.name).is_some_and(|found| found.data_type == field.data_type);
@@ -80,7 +81,7 @@ pub(crate) fn view(stored: Stored) -> Result<View> {
             Diagnostic::error("not_a_quarantine", message).with_help("move that table, or rename this one"),
         ));
     }
-    View::plain(stored, &fields)
+    View::plain(stored, &fields).map(Some)
 }
 
 pub(crate) fn batch<'a>(
@@ -128,7 +129,7 @@ pub(crate) async fn catch_up(
     loop {
         let marker =
             Marker { application: format!("ingestia:{}", record.chain), number: record.sequence as i64 };
-        let view = Stored::open(place).await?.map(view).transpose()?;
+        let view = open(place).await?;
         // A later run's marker counts too, since that run caught up first.
         if let Some(view) = &view
             && view.stored.marker(&marker.application).await? >= Some(marker.number)

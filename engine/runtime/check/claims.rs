@@ -39,7 +39,7 @@ impl Claim {
     /// Whether a stored row that outlives the run can have the key of an incoming one.
     pub fn meets_stored(&self, job: &Job) -> bool {
         let within_partition = job.layout.helpers.iter().all(|helper| self.columns.contains(&helper.column));
-        job.survivors().is_some() && !self.per_file && !(job.replaces_partitions() && within_partition)
+        job.survivors().is_some() && !self.per_file && !(job.plan.replaces_partitions() && within_partition)
     }
 
     /// A chunk's keys, and the rows that claim theirs.

@@ -53,8 +53,7 @@ pub(crate) struct Trial {
 }
 
 impl Evolution {
-    /// `replaces_rows`: the run overwrites every stored row.
-    pub fn new(plan: &Plan, layout: &Layout, before: Option<&Before>, replaces_rows: bool) -> Self {
+    pub fn new(plan: &Plan, layout: &Layout, before: Option<&Before>) -> Self {
         let nothing = Definition::default();
         let (stored, earlier) =
             before.map_or((&nothing, None), |before| (before.definition, before.declared));
@@ -76,7 +75,13 @@ impl Evolution {
             evolution.note(ChangeClass::Safe, "create the table".to_owned());
             return evolution;
         };
-        columns::compare(&mut evolution, plan, layout, before, !replaces_rows && !before.files.is_empty());
+        columns::compare(
+            &mut evolution,
+            plan,
+            layout,
+            before,
+            !plan.replaces_table() && !before.files.is_empty(),
+        );
         match earlier {
             Some(earlier) => evolution.compare_keys(plan, earlier),
             None => evolution.note(ChangeClass::Safe, "take over a table that another tool made".to_owned()),

@@ -52,7 +52,7 @@ impl Stage for CarryStage {
             let mut partitioner = self.partitions.partitioner();
             for await batch in input {
                 let batch = batch?;
-                if job.replaces_partitions() && batch.num_rows() > 0 {
+                if job.plan.replaces_partitions() && batch.num_rows() > 0 {
                     partitioner.ids(batch.columns(), batch.num_rows())?;
                 }
                 yield batch;

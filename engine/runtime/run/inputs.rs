@@ -4,9 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::FileResult;
-use ingestia_core::plan::{
-    OnChangedFile, OnDuplicateFile, OverwriteScope, Plan, TableRef, Test, Value, WriteMode,
-};
+use ingestia_core::plan::{OnChangedFile, OnDuplicateFile, Plan, TableRef, Test, Value, WriteMode};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Opened, layers};
@@ -102,7 +100,7 @@ pub(super) fn select(
         opened.ledger.state().is_some_and(|state| state.basis == pending.basis) && !opened.evolution.is_due;
     let reloads = plan.write_mode == WriteMode::Overwrite
         && (!is_settled || same.contains(&false) || reads_clock(plan));
-    if reloads && plan.overwrite_scope == OverwriteScope::Table {
+    if reloads && plan.replaces_table() {
         // Their rows go with this run, so they count as loaded no more.
         let staying: HashSet<_> = listed.iter().map(|input| &input.file.identity).collect();
         let gone =

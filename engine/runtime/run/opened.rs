@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use ingestia_core::diagnostic::Diagnostic;
-use ingestia_core::plan::{OverwriteScope, Plan, TableRef, Test, WriteMode};
+use ingestia_core::plan::{Plan, TableRef, Test, WriteMode};
 
 use super::Input;
 use crate::convert::Spelling;
@@ -54,9 +54,7 @@ impl Opened {
         let declared = ledger.state().map(|state| &state.declared);
         let before =
             stored_definition.as_ref().map(|definition| Before { definition, files: &files, declared });
-        let replaces_rows =
-            plan.write_mode == WriteMode::Overwrite && plan.overwrite_scope == OverwriteScope::Table;
-        let evolution = Evolution::new(plan, &layout, before.as_ref(), replaces_rows);
+        let evolution = Evolution::new(plan, &layout, before.as_ref());
         let spellings =
             plan.columns.iter().map(|column| Spelling::of(column, &plan.source)).collect::<Result<_>>()?;
         Ok(Self {
@@ -136,7 +134,7 @@ impl Opened {
     ) -> Result<Job> {
         self.evolution.foreign.as_ref().map_err(Error::clone)?;
         // Found out now, not after the run has landed.
-        Stored::open(&self.quarantine).await?.map(quarantine::view).transpose()?;
+        quarantine::open(&self.quarantine).await?;
         let state = self.ledger.state().filter(|_| self.evolution.keeps_tombstones);
         let tombstones = match state.zip(self.plan().version_column()) {
             Some((state, version)) => {

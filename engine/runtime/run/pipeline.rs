@@ -114,9 +114,9 @@ impl Pipeline {
             helpers.iter().map(|name| add.partition_values.get(name).cloned().flatten()).collect::<Vec<_>>()
         };
         let replaced: HashSet<_> =
-            staged.add.iter().filter(|_| job.replaces_partitions()).map(values).collect();
+            staged.add.iter().filter(|_| job.plan.replaces_partitions()).map(values).collect();
         for (at, file) in view.files.iter().enumerate() {
-            if job.replaces_table() || job.migrating || replaced.contains(&file.partition(&helpers)) {
+            if job.plan.replaces_table() || job.migrating || replaced.contains(&file.partition(&helpers)) {
                 staged.remove.push(at);
                 rows.removed += view.count(file).await?;
             }
@@ -143,7 +143,7 @@ fn files(job: &Job, totals: &Totals) -> Vec<FileResult> {
 fn sweep(job: &Job) -> Option<Sweep> {
     let files = || Sweep::Files(job.inputs.iter().map(|input| input.file.identity.clone()).collect());
     let is_reload = job.plan.write_mode == WriteMode::Overwrite && job.stored.is_some();
-    is_reload.then(|| if job.replaces_table() { Sweep::All } else { files() })
+    is_reload.then(|| if job.plan.replaces_table() { Sweep::All } else { files() })
 }
 
 /// Every row read has one fate, and the files hold exactly the rows that the fates call for.

@@ -10,7 +10,7 @@ use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::ChangeClass;
 
 use crate::error::{Error, Result};
-use crate::lake::{Commit, DataFile, Definition, Landing, Origin, Retries, Staging, Storage, Stored, View};
+use crate::lake::{Commit, DataFile, Definition, Landing, Origin, Retries, Staging, Storage, View};
 use crate::layout::Layout;
 use crate::options::Options;
 use crate::outcome::Upkeep;
@@ -59,8 +59,7 @@ async fn both(table: &Table, storage: &Storage, options: &Options, effort: Effor
             done.extend(rewrite.land(Upkeep::new(table.name(), opened.version(), options)).await?);
         }
         if !done.is_empty() {
-            let Some(view) = Stored::open(&opened.quarantine).await?.map(quarantine::view).transpose()?
-            else {
+            let Some(view) = quarantine::open(&opened.quarantine).await? else {
                 return Ok(done);
             };
             let upkeep = Upkeep::new(

@@ -51,7 +51,7 @@ pub async fn vacuum(
             sweep(table.name(), &place, stored.as_ref(), records_in_use(&records, cutoff), cutoff, &options)
                 .await?,
         ];
-        let stored = Stored::open(&held).await?.map(quarantine::view).transpose()?.map(|view| view.stored);
+        let stored = quarantine::open(&held).await?.map(|view| view.stored);
         let name = table.plan().table.quarantine().to_string();
         let upkeep = sweep(name, &held, stored.as_ref(), HashSet::new(), cutoff, &options).await?;
         done.extend((stored.is_some() || !upkeep.files_removed.is_empty()).then_some(upkeep));

@@ -108,8 +108,7 @@ impl Whole<'_> {
         }
         let unpartitioned =
             plan.columns.iter().all(|column| column.partition.is_none()) && self.is_sure_of("partition");
-        if mode == WriteMode::Overwrite && plan.overwrite_scope == OverwriteScope::Partitions && unpartitioned
-        {
+        if plan.replaces_partitions() && unpartitioned {
             let help = "add `partition` to a column, or remove `overwrite_scope`";
             lacks("overwrite_scope", "the table has no partitions to overwrite".to_owned(), help);
         }

@@ -65,6 +65,16 @@ impl Plan {
             .unwrap_or_default()
     }
 
+    /// Whether a run overwrites every stored row.
+    pub fn replaces_table(&self) -> bool {
+        self.write_mode == WriteMode::Overwrite && self.overwrite_scope == OverwriteScope::Table
+    }
+
+    /// Whether a run overwrites just the partitions that get rows.
+    pub fn replaces_partitions(&self) -> bool {
+        self.write_mode == WriteMode::Overwrite && self.overwrite_scope == OverwriteScope::Partitions
+    }
+
     /// The column that orders the rows of one key.
     pub fn version_column(&self) -> Option<usize> {
         self.columns.iter().position(|column| column.version)

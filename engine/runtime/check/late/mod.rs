@@ -26,7 +26,7 @@ pub(super) fn is_needed(job: &Job) -> bool {
     let plan = &job.plan;
     let contested = |claim: &Claim| match plan.write_mode.upserts() {
         true => !claim.per_file,
-        false => job.replaces_partitions() && claim.meets_stored(job),
+        false => job.plan.replaces_partitions() && claim.meets_stored(job),
     };
     plan.checks.iter().any(|check| parent_columns(plan, check).is_some())
         || Claim::all(plan).iter().any(contested)

@@ -76,7 +76,7 @@ impl Numbering {
         let groups = if job.plan.write_mode.upserts() {
             let keys = Keys::of(&chunk.columns, &job.key)?;
             intern(&self.keys, &keys, &keys.whole)
-        } else if job.replaces_partitions() {
+        } else if job.plan.replaces_partitions() {
             self.partitions.partitioner().ids(&chunk.columns, chunk.len())?
         } else {
             vec![NONE; chunk.len()]
@@ -227,7 +227,7 @@ impl Numbering {
 
     /// NONE for a stored row that no incoming row could replace.
     fn groups_of(&self, rows: &StoredRows, keys: &KeyIndex) -> Result<Vec<u32>> {
-        if self.job.replaces_partitions() {
+        if self.job.plan.replaces_partitions() {
             let own = Partitions::new(&self.job.layout.helpers);
             let ids = own.partitioner().ids(&rows.columns, rows.len)?;
             let groups: Vec<_> = (0..own.len() as u32)
