@@ -6,7 +6,10 @@ use std::path::PathBuf;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 use ingestia::{LoadOptions, Options, Project};
 
-use crate::commands::{apply, completions, history, init, optimize, plan, query, schema, vacuum, validate};
+use crate::commands::{
+    apply, check, completions, history, init, optimize, plan, quarantine, query, report, revert, schema,
+    test, vacuum, validate,
+};
 use crate::console::Console;
 use crate::exit::Failure;
 use crate::units;
@@ -35,12 +38,22 @@ pub enum Command {
     Init(init::Args),
     /// Check dictionaries, with no lake, source or credentials
     Validate(validate::Args),
+    /// Run the dictionaries' own tests, with no lake or source
+    Test(test::Args),
     /// Show what `apply` would do, and write nothing
     Plan(plan::Args),
     /// Load the sources into their tables
     Apply(apply::Args),
+    /// Run the rules and constraints on the stored rows
+    Check(check::Args),
     /// List past runs, rejected ones too
     History(history::Args),
+    /// Make a past run's report again
+    Report(report::Args),
+    /// List, export, replay or discard quarantined rows
+    Quarantine(quarantine::Args),
+    /// Undo one run in a new commit
+    Revert(revert::Args),
     /// Run read-only SQL on the lake
     Query(query::Args),
     /// Compact small files and cluster those that need it
@@ -114,6 +127,7 @@ impl Common {
 
     pub fn options(&self) -> Options {
         let mut options = Options::default();
+        options.stop = crate::signals::stop();
         options.threads = self.threads;
         options.memory_limit = self.memory_limit;
         options

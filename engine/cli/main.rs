@@ -6,6 +6,7 @@ mod console;
 mod exit;
 mod progress;
 mod render;
+mod signals;
 mod units;
 mod usage;
 

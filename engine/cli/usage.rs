@@ -9,9 +9,8 @@ use crate::console::Console;
 use crate::exit::{Exit, Failure};
 
 /// Names that belong to the command line but do not work yet.
-const RESERVED_COMMANDS: &[&str] =
-    &["check", "cluster", "discover", "docs", "lineage", "publish", "quarantine", "report", "revert", "test"];
-const RESERVED_FLAGS: &[&str] = &["--base", "--cluster", "--out", "--plan", "--rebuild", "--report"];
+const RESERVED_COMMANDS: &[&str] = &["cluster", "discover", "docs", "lineage", "publish"];
+const RESERVED_FLAGS: &[&str] = &["--cluster"];
 
 /// Prints the help, the version or the fault, in the format that the arguments ask for.
 pub fn report(error: &clap::Error, words: &[OsString]) -> Exit {

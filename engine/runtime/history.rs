@@ -1,9 +1,13 @@
 //! A table's past runs.
 
+use chrono::{DateTime, Utc};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::outcome::{Change, FileResult, Rows, RuleResult, Status};
+use serde::Serialize;
+
 use crate::error::Result;
 use crate::lake::{Storage, Stored};
 use crate::ledger::{self, Told};
-use crate::outcome::Run;
 use crate::project::Table;
 use crate::work::off_runtime;
 
@@ -42,4 +46,30 @@ impl Run {
         } = told;
         Self { run_id, started, operation, status, version, rows, rules, files, changes, diagnostics }
     }
+}
+
+/// A past run of a table.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Run {
+    /// The `_ingestion_id` of its rows.
+    pub run_id: String,
+    /// When it started.
+    pub started: DateTime<Utc>,
+    /// What it was: a write mode, or `migrate`.
+    pub operation: String,
+    /// Applied or rejected.
+    pub status: Status,
+    /// The Delta version that it made. None for a rejected run.
+    pub version: Option<u64>,
+    /// Where the rows went.
+    pub rows: Rows,
+    /// How the rules fared.
+    pub rules: Vec<RuleResult>,
+    /// The files that it read.
+    pub files: Vec<FileResult>,
+    /// The changes that it made to the table's definition.
+    pub changes: Vec<Change>,
+    /// Why it was rejected, and any warnings.
+    pub diagnostics: Vec<Diagnostic>,
 }

@@ -27,6 +27,7 @@
 #![warn(missing_docs)]
 
 mod arrow_types;
+mod audit;
 mod check;
 mod convert;
 mod draft;
@@ -45,8 +46,12 @@ mod outcome;
 mod project;
 mod quarantine;
 mod query;
+mod repair;
+mod report;
+mod review;
 mod run;
 mod source;
+mod stop;
 mod upkeep;
 mod words;
 mod work;
@@ -56,15 +61,17 @@ mod write;
 pub use arrow;
 pub use ingestia_core::diagnostic::{Diagnostic, Level};
 pub use ingestia_core::dictionary::{SchemaKind, json_schema};
-pub use ingestia_core::outcome::{Change, ChangeClass, FileResult, Rows, RuleResult, Sample, Status};
+pub use ingestia_core::outcome::*;
 pub use ingestia_core::plan::Severity;
 
 pub use crate::draft::{DraftOptions, draft};
 pub use crate::error::{Error, ErrorKind, Result};
-pub use crate::history::history;
+pub use crate::history::*;
 pub use crate::options::{Options, Progress};
-pub use crate::outcome::{Outcome, PendingFile, Preview, Run, Upkeep};
+pub use crate::outcome::*;
 pub use crate::project::{Lake, LoadOptions, Project, Table};
 pub use crate::query::{Answer, query};
-pub use crate::run::{apply, ingest, ingest_batches, plan, plan_offline};
+pub use crate::run::{apply, ingest, ingest_batches};
 pub use crate::upkeep::{optimize, vacuum};
+#[allow(unused_imports)]
+pub use crate::{audit::*, quarantine::*, repair::*, report::*, review::*, stop::*};

@@ -5,6 +5,10 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 
+use crate::report::ViolationLog;
+use crate::review::SavedPlan;
+use crate::stop::Stop;
+
 /// Settings of one call. Start from `Options::default()` and set the fields that you need.
 #[derive(Clone, Default)]
 #[non_exhaustive]
@@ -15,6 +19,10 @@ pub struct Options {
     pub dry_run: bool,
     /// Consent to rewrite the table where a type, key or partition changed, or a column is gone.
     pub migrate: bool,
+    /// Reload every source file under today's dictionary, in place of all stored rows.
+    pub rebuild: bool,
+    /// Do only what this plan shows, and refuse if it is stale.
+    pub reviewed: Option<Arc<SavedPlan>>,
     /// The run's clock. The default is its start.
     pub as_of: Option<DateTime<Utc>>,
     /// How many parts of the work run at once. The default is the number of cores.
@@ -23,6 +31,10 @@ pub struct Options {
     pub memory_limit: Option<u64>,
     /// Called from worker threads as the source is read.
     pub on_progress: Option<OnProgress>,
+    /// Receives every violation of every severity.
+    pub violations: Option<Arc<ViolationLog>>,
+    /// Ends the call early, with the table unchanged or whole.
+    pub stop: Stop,
 }
 
 pub(crate) type OnProgress = Arc<dyn Fn(&Progress) + Send + Sync>;

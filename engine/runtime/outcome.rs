@@ -1,6 +1,5 @@
 //! What the library's calls return.
 
-use chrono::{DateTime, Utc};
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::{Change, FileResult, Rows, RuleResult, Status};
 use serde::Serialize;
@@ -35,68 +34,6 @@ pub struct Outcome {
     /// What has to be mended, when the status is rejected or failed.
     #[serde(skip)]
     pub error: Option<ErrorKind>,
-}
-
-/// What a run would do to one table, found without reading its rows.
-#[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
-pub struct Preview {
-    /// The table, as `catalog.schema.name`.
-    pub table: String,
-    /// A hash of the dictionary's meaning.
-    pub fingerprint: String,
-    /// The plan's steps in order: a verb, and one line of plain words for each thing that it does.
-    pub steps: Vec<(String, Vec<String>)>,
-    /// The stored table's Delta version. None when there is no table, or offline.
-    pub version: Option<u64>,
-    /// The files that a run would read. None offline.
-    pub pending_files: Option<Vec<PendingFile>>,
-    /// How the dictionary differs from the stored table. Empty offline.
-    pub changes: Vec<Change>,
-    /// DataFusion's physical plan, as text.
-    #[serde(skip)]
-    pub explain: String,
-    /// What would stop a run, and any warnings.
-    #[serde(skip)]
-    pub diagnostics: Vec<Diagnostic>,
-}
-
-/// A source file that the next run reads.
-#[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
-pub struct PendingFile {
-    /// Its identity: the path from the project's folder, or its full URL when outside.
-    pub file: String,
-    /// Its size.
-    pub bytes: u64,
-    /// Whether an earlier revision of it was loaded.
-    pub changed: bool,
-}
-
-/// A past run of a table.
-#[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
-pub struct Run {
-    /// The `_ingestion_id` of its rows.
-    pub run_id: String,
-    /// When it started.
-    pub started: DateTime<Utc>,
-    /// What it was: a write mode, or `migrate`.
-    pub operation: String,
-    /// Applied or rejected.
-    pub status: Status,
-    /// The Delta version that it made. None for a rejected run.
-    pub version: Option<u64>,
-    /// Where the rows went.
-    pub rows: Rows,
-    /// How the rules fared.
-    pub rules: Vec<RuleResult>,
-    /// The files that it read.
-    pub files: Vec<FileResult>,
-    /// The changes that it made to the table's definition.
-    pub changes: Vec<Change>,
-    /// Why it was rejected, and any warnings.
-    pub diagnostics: Vec<Diagnostic>,
 }
 
 /// What `optimize` or `vacuum` did to one Delta table.

@@ -1,5 +1,6 @@
 //! The end-to-end tests. They are one binary, because each would link all of DataFusion.
 
+mod audit;
 mod cases;
 mod cli;
 mod commits;
@@ -7,5 +8,10 @@ mod determinism;
 mod example;
 mod init;
 mod library;
+mod plans;
 mod properties;
+mod quarantine;
+mod repairs;
+mod reports;
+mod safety;
 mod support;

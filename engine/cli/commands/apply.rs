@@ -31,6 +31,12 @@ pub struct Args {
     /// Rewrite a table whose types, key, partitions or columns changed
     #[arg(long)]
     migrate: bool,
+    /// Reload every source file under today's dictionary, in one commit
+    #[arg(long)]
+    rebuild: bool,
+    /// Do only what this file from `plan --out` shows, and refuse if it is stale
+    #[arg(long, value_name = "FILE")]
+    plan: Option<std::path::PathBuf>,
 }
 
 pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<(), Failure> {
@@ -41,6 +47,10 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
     options.dry_run = args.dry_run;
     options.as_of = args.as_of;
     options.migrate = args.migrate;
+    options.rebuild = args.rebuild;
+    if let Some(file) = &args.plan {
+        super::plan::hold_to(file, &project, &mut options).await?;
+    }
     let bar = Arc::new(Bar::default());
     // Log lines would tear the bar.
     if !common.quiet && common.verbose == 0 {

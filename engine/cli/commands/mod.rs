@@ -1,13 +1,18 @@
 //! The commands, one to a file.
 
 pub mod apply;
+pub mod check;
 pub mod completions;
 pub mod history;
 pub mod init;
 pub mod optimize;
 pub mod plan;
+pub mod quarantine;
 pub mod query;
+pub mod report;
+pub mod revert;
 pub mod schema;
+pub mod test;
 pub mod vacuum;
 pub mod validate;
 
@@ -24,6 +29,11 @@ pub async fn run(Cli { command, common }: Cli, console: &mut Console) -> Result<
         Command::Plan(args) => plan::run(&args, &common, console).await,
         Command::Apply(args) => apply::run(&args, &common, console).await,
         Command::History(args) => history::run(&args, &common, console).await,
+        Command::Test(args) => test::run(&args, &common, console).await,
+        Command::Check(args) => check::run(&args, &common, console).await,
+        Command::Report(args) => report::run(&args, &common, console).await,
+        Command::Quarantine(args) => quarantine::run(&args, &common, console).await,
+        Command::Revert(args) => revert::run(&args, &common, console).await,
         Command::Query(args) => query::run(&args, &common, console).await,
         Command::Optimize(args) => optimize::run(&args, &common, console).await,
         Command::Vacuum(args) => vacuum::run(&args, &common, console).await,

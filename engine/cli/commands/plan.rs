@@ -57,6 +57,15 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
     Ok(())
 }
 
+/// Sets up `apply --plan`.
+pub async fn hold_to(
+    _: &std::path::Path,
+    _: &ingestia::Project,
+    _: &mut ingestia::Options,
+) -> Result<(), Failure> {
+    Err(Failure::usage("`--plan` is not available in this version"))
+}
+
 /// A table that does not exist yet is no cause for a warning when this same plan creates it first.
 fn is_settled_by(earlier: &[Preview], diagnostic: &Diagnostic) -> bool {
     let missing = diagnostic.message.split(' ').next();

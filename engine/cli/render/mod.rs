@@ -1,9 +1,12 @@
 //! Turns results into text. Nothing here prints, and every outside string passes through `text::inert`.
 
+pub mod audit;
 mod diagnostic;
 mod history;
 pub mod json;
 pub mod plan;
+pub mod quarantine;
+pub mod repair;
 pub mod rows;
 pub mod run;
 pub mod text;

@@ -12,6 +12,7 @@ pub mod expr;
 pub mod outcome;
 pub mod pattern;
 pub mod plan;
+pub mod report;
 pub mod suggest;
 pub mod text;
 pub mod types;

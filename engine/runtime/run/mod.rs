@@ -4,7 +4,7 @@ mod inputs;
 mod layers;
 mod opened;
 mod pipeline;
-mod preview;
+pub(crate) mod preview;
 
 use std::sync::Arc;
 
@@ -16,7 +16,6 @@ use ingestia_core::outcome::{Rows, Status};
 pub(crate) use self::inputs::Input;
 pub(crate) use self::opened::Opened;
 use self::pipeline::Pipeline;
-pub use self::preview::{plan, plan_offline};
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::Job;
 use crate::lake::{Commit, Landing, Place, Retries, Storage};

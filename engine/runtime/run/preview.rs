@@ -9,8 +9,8 @@ use crate::error::Result;
 use crate::lake::Storage;
 use crate::ledger::Ledger;
 use crate::options::Options;
-use crate::outcome::{PendingFile, Preview};
 use crate::project::Table;
+use crate::review::{PendingFile, Preview};
 use crate::work::{Work, off_runtime};
 
 /// The steps of a table's next run, its pending files, and each change to the stored table. Writes nothing.

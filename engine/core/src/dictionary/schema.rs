@@ -31,7 +31,6 @@ const UNBUILT: &[(&str, &str)] = &[
     ("table", "consumers"),
     ("source", "database"),
     ("source", "lookback"),
-    ("on_changed_file", "replace"),
     ("type", "row_count"),
     ("type", "freshness"),
     ("type", "aggregate"),

@@ -99,6 +99,8 @@ pub enum OnChangedFile {
     /// Reject the run.
     #[default]
     Fail,
+    /// Take out its old rows and its open quarantined rows, and load the new ones.
+    Replace,
     /// Load its rows beside the old ones.
     Append,
 }

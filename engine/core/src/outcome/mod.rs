@@ -1,0 +1,64 @@
+//! What a run did. These types are the JSON output and part of every run record.
+
+mod change;
+mod rule;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::change::*;
+pub use self::rule::*;
+
+/// How a table's run ended. A dry run gives what the real run would.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// The run landed.
+    Applied,
+    /// There was nothing to do.
+    Unchanged,
+    /// The data broke a rule or could not be read as declared. The table is unchanged.
+    Rejected,
+    /// A table that this one depends on did not land.
+    Blocked,
+    /// The environment failed, or a change needs consent. The table is unchanged.
+    Failed,
+}
+
+/// Where the rows went. In a run that lands, every row read has exactly one fate.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Rows {
+    /// Rows in the source files.
+    pub read: u64,
+    /// Written as new rows.
+    pub inserted: u64,
+    /// Written in place of a stored row with the same key.
+    pub updated: u64,
+    /// Equal to what is stored.
+    pub unchanged: u64,
+    /// Outranked by a later row or a greater version of their key.
+    pub superseded: u64,
+    /// Marked by `delete_when`.
+    pub deleted: u64,
+    /// Sent to the quarantine table.
+    pub quarantined: u64,
+    /// Dropped by a rule of severity SKIP.
+    pub skipped: u64,
+    /// Stored rows that the run took out. Not a fate of a row read.
+    pub removed: u64,
+}
+
+impl Rows {
+    /// The sum of the fates, which equals `read` in a run that lands.
+    pub fn accounted(&self) -> u64 {
+        self.inserted
+            + self.updated
+            + self.unchanged
+            + self.superseded
+            + self.deleted
+            + self.quarantined
+            + self.skipped
+    }
+}

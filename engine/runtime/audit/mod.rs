@@ -1,0 +1,1 @@
+//! `check` and `test`: the rules on stored rows, and on a dictionary's own examples.

@@ -1,0 +1,4 @@
+//! Reports on runs and checks.
+
+/// Where every violation of a run goes.
+pub struct ViolationLog {}

@@ -1,0 +1,1 @@
+//! `check`, `test` and rules on a whole run.

@@ -1,0 +1,1 @@
+//! Listing, exporting, replaying and discarding held rows.

@@ -1,0 +1,1 @@
+//! Replace, rebuild and revert.

@@ -1,0 +1,1 @@
+//! Crashes, races and signals.
