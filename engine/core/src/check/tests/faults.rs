@@ -42,7 +42,6 @@ fn breaches_of_the_schema() {
         table on_invalid_row: WARN => WARN | `QUARANTINE`
         source skip_rows: -1 => -1 | whole number
         source database: postgres://me:secret@host/db =>  | not available in this version
-        source on_changed_file: replace => replace | not available in this version
         rule r: {type: row_count, params: {min: 1}} => row_count | not available in this version
         rule r: {type: not_null, column: id} => column | belongs under `params`
     "#,
