@@ -38,8 +38,12 @@ impl Table {
         &self.declared.path
     }
 
+    pub(crate) fn checked(&self) -> &Checked {
+        &self.declared.checked
+    }
+
     pub(crate) fn plan(&self) -> &Arc<Plan> {
-        &self.declared.checked.plan
+        &self.checked().plan
     }
 
     /// The lake as this table sees it.
