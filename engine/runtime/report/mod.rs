@@ -1,4 +1,6 @@
 //! Reports on runs and checks.
 
-/// Where every violation of a run goes.
-pub struct ViolationLog {}
+mod violations;
+
+pub use self::violations::ViolationLog;
+pub(crate) use self::violations::Violations;

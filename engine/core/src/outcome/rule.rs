@@ -1,4 +1,4 @@
-//! How the rules fared, and on which files.
+//! How the rules fared, and on which files. Older run records lack the fields that have a default.
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -13,20 +13,67 @@ pub struct RuleResult {
     pub name: String,
     /// What happens to a row that fails it.
     pub severity: Severity,
-    /// How many rows failed it.
+    /// How many rows failed it, or how many of another `unit`.
     pub failed: u64,
     /// The first few of them, in source order.
     pub samples: Vec<Sample>,
+    /// What it judges, and so what `failed` counts.
+    #[serde(default)]
+    pub unit: Unit,
+    /// What it asks for, in plain words: "amount must be at least 0".
+    #[serde(default)]
+    pub wants: String,
+    /// The dictionary's `description` of it, or of the column that a built-in check is about.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub description: Option<String>,
+    /// Its `where`: the rows that it applies to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub condition: Option<String>,
+    /// Its `max_failures`, such as `10` or `0.5%`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_failures: Option<String>,
+    /// The values that failed it most often, commonest first. Empty if none was seen to repeat.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub commonest: Vec<CommonValue>,
+    /// How many different values failed it, if there were few enough to count them all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub distinct: Option<u64>,
 }
 
 impl RuleResult {
     #[doc(hidden)]
     pub fn new(name: String, severity: Severity, failed: u64, samples: Vec<Sample>) -> Self {
-        Self { name, severity, failed, samples }
+        Self {
+            name,
+            severity,
+            failed,
+            samples,
+            unit: Unit::Row,
+            wants: String::new(),
+            description: None,
+            condition: None,
+            max_failures: None,
+            commonest: Vec::new(),
+            distinct: None,
+        }
     }
 }
 
-/// One row that failed a rule.
+/// What a rule judges.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Unit {
+    /// Each row.
+    #[default]
+    Row,
+    /// Each file, as `structure` does.
+    File,
+    /// All accepted rows together, as `row_count`, `freshness` and `aggregate` do. It fails at most once.
+    Run,
+}
+
+/// One row, file or run that failed a rule.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Sample {
@@ -38,6 +85,21 @@ pub struct Sample {
     pub message: String,
     /// The values that the rule looked at, by column. None is NULL; sensitive ones are masked.
     pub values: IndexMap<String, Option<String>>,
+    /// The row around those values, in the order of its columns. A wide row and a long value are cut.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub row: IndexMap<String, Option<String>>,
+}
+
+/// A value that failed a rule, and how often.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct CommonValue {
+    /// By column, without the sensitive ones. None is NULL.
+    pub values: IndexMap<String, Option<String>>,
+    /// How many rows failed with it.
+    pub count: u64,
+    /// False if `count` is only a lower bound, because too many different values failed.
+    pub exact: bool,
 }
 
 /// One source file that a run read.
@@ -50,4 +112,16 @@ pub struct FileResult {
     pub batch_id: String,
     /// How many rows it has.
     pub rows: u64,
+    /// How many of them failed some rule, of any severity.
+    #[serde(default)]
+    pub failed: u64,
+    /// How many of them went to quarantine, or would have if the run had landed.
+    #[serde(default)]
+    pub quarantined: u64,
+    /// How many of them were skipped, or would have been.
+    #[serde(default)]
+    pub skipped: u64,
+    /// The few rules that it failed most often, and how often.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub rules: IndexMap<String, u64>,
 }
