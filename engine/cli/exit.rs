@@ -25,15 +25,21 @@ impl From<ErrorKind> for Exit {
     }
 }
 
+impl Exit {
+    pub fn code(self) -> u8 {
+        match self {
+            Self::Done => 0,
+            Self::Rejected => 1,
+            Self::Usage => 2,
+            Self::Environment => 3,
+            Self::RuleFailed => 4,
+        }
+    }
+}
+
 impl From<Exit> for ExitCode {
     fn from(exit: Exit) -> Self {
-        Self::from(match exit {
-            Exit::Done => 0,
-            Exit::Rejected => 1,
-            Exit::Usage => 2,
-            Exit::Environment => 3,
-            Exit::RuleFailed => 4,
-        })
+        Self::from(exit.code())
     }
 }
 

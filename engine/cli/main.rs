@@ -12,6 +12,7 @@ mod usage;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::Parser;
 use tracing::level_filters::LevelFilter;
@@ -48,14 +49,15 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli, console: &mut Console) -> Result<(), Failure> {
+    signals::listen().map_err(no_threads)?;
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     if let Some(threads) = cli.common.threads {
         builder.worker_threads(threads.get());
     }
     let runtime = builder.thread_stack_size(STACK_BYTES).enable_all().build().map_err(no_threads)?;
     let ended = runtime.block_on(commands::run(cli, console));
-    // A query whose reader has gone may still have work in flight; nobody waits for it.
-    runtime.shutdown_background();
+    // A query that was cut short may still have work in flight. It gets a moment to remove its spill files.
+    runtime.shutdown_timeout(Duration::from_secs(1));
     ended
 }
 

@@ -23,7 +23,7 @@ pub enum ErrorKind {
     Rejected,
     /// The request: a bad dictionary or option, or a change that needs consent.
     Usage,
-    /// The surroundings: storage, a path that matches no file, or a race lost too often.
+    /// The surroundings: storage, a path that matches no file, a race lost too often, or a [`crate::Stop`].
     Environment,
 }
 
@@ -43,6 +43,21 @@ impl Error {
         let mut warnings = self.diagnostics.clone();
         warnings.iter_mut().for_each(|warning| warning.level = Level::Warning);
         warnings
+    }
+
+    /// The first message, to be quoted in another.
+    pub(crate) fn cause(&self) -> &str {
+        self.diagnostics.first().map_or("", |first| &first.message)
+    }
+
+    pub(crate) fn has_code(&self, code: &str) -> bool {
+        self.diagnostics.iter().any(|diagnostic| diagnostic.code == code)
+    }
+
+    /// Adds what had been done before the work stopped.
+    pub(crate) fn after(mut self, done: String) -> Self {
+        self.diagnostics.push(Diagnostic::warning("partly_done", done));
+        self
     }
 
     pub(crate) fn new(kind: ErrorKind, diagnostics: Vec<Diagnostic>) -> Self {
@@ -70,6 +85,18 @@ impl Error {
         let message = format!("cannot use the temporary folder {}: {cause}", std::env::temp_dir().display());
         let help = "free some space there, or set TMPDIR to another folder";
         Self::environment(Diagnostic::error("scratch_space", message).with_help(help))
+    }
+
+    pub(crate) fn interrupted() -> Self {
+        let help = "no table is left half written; run the command again";
+        Self::environment(Diagnostic::error("interrupted", "interrupted before it was done").with_help(help))
+    }
+
+    pub(crate) fn not_started() -> Self {
+        Self::environment(Diagnostic::error(
+            "interrupted",
+            "not started, because the command was interrupted",
+        ))
     }
 
     /// A broken invariant, reported instead of a panic.

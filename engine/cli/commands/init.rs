@@ -33,7 +33,7 @@ pub struct Args {
     no_header: bool,
 }
 
-pub fn run(args: Args, console: &mut Console) -> Result<(), Failure> {
+pub async fn run(args: Args, console: &mut Console) -> Result<(), Failure> {
     let mut options = DraftOptions::default();
     options.folder = args.out.as_deref().and_then(Path::parent).map(Path::to_owned);
     options.name = args.name;
@@ -41,7 +41,9 @@ pub fn run(args: Args, console: &mut Console) -> Result<(), Failure> {
     options.records = args.records;
     options.encoding = args.encoding;
     options.no_header = args.no_header;
-    let dictionary = ingestia::draft(&args.file, &options)?;
+    // On a thread of its own, since it may wait on a pipe when a signal comes.
+    let drafting = tokio::task::spawn_blocking(move || ingestia::draft(&args.file, &options));
+    let dictionary = crate::signals::stop().cut_short(drafting).await?.map_err(Failure::internal)??;
     match &args.out {
         Some(out) => {
             save(out, &dictionary)?;

@@ -23,15 +23,17 @@ use crate::console::Console;
 use crate::exit::Failure;
 
 pub async fn run(Cli { command, common }: Cli, console: &mut Console) -> Result<(), Failure> {
+    // Commands that only read are simply dropped at a signal. The others hear of it through their options.
+    let stop = crate::signals::stop();
     match command {
-        Command::Init(args) => init::run(args, console),
+        Command::Init(args) => init::run(args, console).await,
         Command::Validate(args) => validate::run(&args, &common, console),
-        Command::Plan(args) => plan::run(&args, &common, console).await,
+        Command::Plan(args) => stop.cut_short(plan::run(&args, &common, console)).await?,
         Command::Apply(args) => apply::run(&args, &common, console).await,
-        Command::History(args) => history::run(&args, &common, console).await,
+        Command::History(args) => stop.cut_short(history::run(&args, &common, console)).await?,
         Command::Test(args) => test::run(&args, &common, console).await,
         Command::Check(args) => check::run(&args, &common, console).await,
-        Command::Report(args) => report::run(&args, &common, console).await,
+        Command::Report(args) => stop.cut_short(report::run(&args, &common, console)).await?,
         Command::Quarantine(args) => quarantine::run(&args, &common, console).await,
         Command::Revert(args) => revert::run(&args, &common, console).await,
         Command::Query(args) => query::run(&args, &common, console).await,

@@ -6,13 +6,13 @@ use std::collections::HashMap;
 
 use chrono::Utc;
 use deltalake::checkpoints;
-use deltalake::kernel::transaction::CommitData;
+use deltalake::kernel::transaction::{CommitData, TransactionError};
 use deltalake::kernel::{Action, Add, AddCDCFile, Transaction};
 use deltalake::logstore::CommitOrBytes;
 use deltalake::protocol::DeltaOperation;
 use deltalake::table::config::TablePropertiesExt;
 use ingestia_core::diagnostic::Diagnostic;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{DataFile, Definition, Place, Staging, Stored, protocol};
 use crate::error::{Error, Result};
@@ -59,18 +59,18 @@ impl Commit<'_> {
             .get_bytes()
             .map_err(Error::internal)?;
         // Log clean-up can free a version's name again, so the put alone would not notice every later writer.
-        if base.is_some() && place.log.get_latest_version(version - 1).await? >= version {
+        if place.version_after(base.map(Stored::version)).await?.is_some() {
             return Ok(Landing::Lost);
         }
         // A put can report failure after it landed, so only the log tells.
         if let Err(error) = place.log.write_commit_entry(version, CommitOrBytes::LogBytes(entry), id).await {
-            match place.log.read_commit_entry(version).await {
-                Ok(Some(entry)) if is_ours(&entry, &id.to_string()) => {}
+            match place.heading(version).await {
+                Ok(Some(heading)) if heading.id == Some(id.to_string()) => {}
                 Ok(Some(_)) => return Ok(Landing::Lost),
-                Ok(None) => return Err(Error::storage(error)),
+                Ok(None) => return Err(unwritten(error)),
                 Err(unread) => {
                     staging.keep();
-                    return Err(Error::storage(format!("cannot tell whether the commit landed: {unread}")));
+                    return Err(in_doubt(&unread));
                 }
             }
         }
@@ -101,9 +101,17 @@ impl Commit<'_> {
     }
 }
 
-fn is_ours(entry: &[u8], id: &str) -> bool {
-    let first = serde_json::Deserializer::from_slice(entry).into_iter::<Value>().next();
-    first.is_some_and(|action| action.is_ok_and(|action| action["commitInfo"][COMMIT_ID] == id))
+fn unwritten(error: TransactionError) -> Error {
+    match error {
+        TransactionError::ObjectStore { source } => source.into(),
+        other => Error::storage(other),
+    }
+}
+
+fn in_doubt(unread: &Error) -> Error {
+    let message = format!("cannot tell whether the commit landed: {}", unread.cause());
+    let help = "`history` tells, once the lake can be read; it is safe to run again";
+    Error::environment(Diagnostic::error("commit_in_doubt", message).with_help(help))
 }
 
 /// Writes a checkpoint at each multiple of the table's interval, and then drops expired log entries.
@@ -139,6 +147,13 @@ impl Retries {
         tracing::info!(table = %place.folder.display(), "another writer came first; trying again");
         tokio::time::sleep(std::time::Duration::from_millis(millis)).await;
         Ok(())
+    }
+
+    /// Whether work on `version` may have failed only because another writer came first. A vacuum
+    /// commits before it takes the files that a run has staged.
+    pub async fn is_overtaken(place: &Place, version: Option<u64>, error: &Error) -> bool {
+        (error.has_code("storage") || error.has_code("unreadable_table"))
+            && place.version_after(version).await.is_ok_and(|later| later.is_some())
     }
 
     pub fn lost(place: &Place) -> Error {

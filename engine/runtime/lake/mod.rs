@@ -4,6 +4,7 @@ mod bounds;
 mod commit;
 mod definition;
 mod durable;
+mod log;
 mod overlay;
 mod protocol;
 mod ranges;
@@ -11,6 +12,8 @@ mod read;
 mod staging;
 mod storage;
 mod table;
+#[cfg(test)]
+mod trials;
 
 use datafusion::prelude::SessionContext;
 use deltalake::delta_datafusion::DeltaSessionContext;
@@ -18,6 +21,7 @@ use deltalake::delta_datafusion::DeltaSessionContext;
 pub(crate) use self::bounds::Bounds;
 pub(crate) use self::commit::{Commit, Landing, Marker, Retries};
 pub(crate) use self::definition::{Definition, Field, Helper};
+pub(crate) use self::log::Heading;
 pub(crate) use self::read::{Origin, StoredRows, View};
 pub(crate) use self::staging::Staging;
 pub(crate) use self::storage::{Place, Storage, nested_tables};

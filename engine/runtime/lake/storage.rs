@@ -60,7 +60,7 @@ impl Storage {
         let url = Url::parse(&format!("ingestia://t{host:x}/")).map_err(Error::internal)?;
         let store: Arc<dyn ObjectStore> = Arc::new(PrefixStore::new(self.0.clone(), prefix));
         let log = default_logstore(store.clone(), store.clone(), &url, &StorageConfig::default());
-        Ok(Place { folder: folder.to_owned(), store, log })
+        Ok(Place { folder: folder.to_owned(), store, log, storage: self.clone() })
     }
 
     /// The quarantine table of the table at `target`. It lies beside it, where no vacuum of the target reaches.
@@ -78,9 +78,15 @@ pub(crate) struct Place {
     /// Paths in it are relative to the folder.
     pub store: Arc<dyn ObjectStore>,
     pub(super) log: LogStoreRef,
+    storage: Storage,
 }
 
 impl Place {
+    /// The folder of this table's quarantine.
+    pub fn quarantine(&self) -> Result<Self> {
+        self.storage.quarantine(self)
+    }
+
     /// Everything in the folder.
     pub async fn objects(&self) -> Result<Vec<ObjectMeta>> {
         Ok(self.store.list(None).try_collect().await?)

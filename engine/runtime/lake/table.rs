@@ -17,6 +17,7 @@ use serde_json::Value;
 use super::{Definition, Place, protocol};
 use crate::error::Result;
 
+#[derive(Clone)]
 pub(crate) struct Stored {
     pub place: Place,
     pub(super) state: DeltaTableState,
@@ -84,14 +85,25 @@ impl Stored {
         Ok(paths)
     }
 
+    /// The data files that this version knows to have left the table, and when in milliseconds.
+    pub async fn removed(&self) -> Result<Vec<(Path, Option<i64>)>> {
+        let removed = self.state.all_tombstones(self.place.log.as_ref());
+        Ok(removed
+            .map_ok(|file| (self.place.path_of(&file.path()), file.deletion_timestamp()))
+            .try_collect()
+            .await?)
+    }
+
     /// The data files that left the table at or after a time.
     pub async fn removed_since(&self, time: DateTime<Utc>) -> Result<Vec<Path>> {
-        let (mut removed, mut paths) = (self.state.all_tombstones(self.place.log.as_ref()), Vec::new());
-        while let Some(file) = removed.try_next().await? {
-            if file.deletion_timestamp().is_none_or(|when| when >= time.timestamp_millis()) {
-                paths.push(self.place.path_of(&file.path()));
-            }
-        }
+        let is_recent = |when: Option<i64>| when.is_none_or(|when| when >= time.timestamp_millis());
+        let mut paths: Vec<_> = self
+            .removed()
+            .await?
+            .into_iter()
+            .filter(|(_, when)| is_recent(*when))
+            .map(|(path, _)| path)
+            .collect();
         // Checkpoints forget removals older than the table's own retention, but the log's entries have them.
         let is_longer =
             (Utc::now() - time).to_std().is_ok_and(|age| age > self.retention() + Duration::from_secs(60));
@@ -101,7 +113,7 @@ impl Stored {
                 serde_json::Deserializer::from_slice(&entry).into_iter::<Value>().map_while(Result::ok)
             {
                 if let Ok(file) = Remove::deserialize(&action["remove"])
-                    && file.deletion_timestamp.is_none_or(|when| when >= time.timestamp_millis())
+                    && is_recent(file.deletion_timestamp)
                 {
                     paths.push(self.place.path_of(&file.path));
                 }
@@ -136,6 +148,11 @@ impl DataFile {
         #[expect(deprecated, reason = "the only public way to a file's whole entry")]
         let add = view.add_action();
         Self { path: place.path_of(&add.path), records: view.num_records().map(|rows| rows as u64), add }
+    }
+
+    /// A file that is written but not yet committed.
+    pub fn staged(place: &Place, add: &Add) -> Self {
+        Self { path: place.path_of(&add.path), add: add.clone(), records: None }
     }
 
     pub fn size(&self) -> u64 {

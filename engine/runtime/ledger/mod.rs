@@ -4,20 +4,24 @@
 //! exactly when its rows do, and neither log clean-up nor vacuum can take it away.
 
 mod record;
+mod restore;
 mod tombstones;
+mod unmarked;
+mod witness;
 
 use futures::TryStreamExt;
 use ingestia_core::diagnostic::Diagnostic;
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
-pub(crate) use self::record::{Batch, QuarantineStep, Record, State, Sweep, Told};
+pub(crate) use self::record::*;
 pub(crate) use self::tombstones::{Digest, Tombstones, digests};
 use crate::error::{Error, Result};
 use crate::lake::{Marker, Place, Staging, Stored, nested_tables};
 
 pub(crate) const FOLDER: &str = "_ingestia";
 const APPLICATION: &str = "ingestia";
+const DAMAGED: &str = "damaged_record";
 
 /// Every so many runs a record lists all batches, so that opening never reads more records than this.
 const SNAPSHOT_INTERVAL: u64 = 16;
@@ -28,17 +32,43 @@ pub(crate) struct Ledger {
     pub head: Option<Record>,
     /// In load order.
     pub batches: Vec<Batch>,
+    /// Why only a rebuild may build on it. Only [`Ledger::salvage`] gives such a ledger.
+    pub fault: Option<Error>,
 }
 
 impl Ledger {
+    /// Fails if a record is damaged, or another tool has restored the table or its quarantine.
     pub async fn open(stored: Option<&Stored>) -> Result<Self> {
         let Some(stored) = stored else { return Ok(Self::default()) };
         let records = chain(stored, |record| record.state.complete).await?;
+        restore::since(stored, &records).await?.map_or_else(|| Ok(Self::of(records)), Err)
+    }
+
+    /// As much as can be known, for a rebuild or a reader. After damage anywhere in the chain there is
+    /// no head, so the next record begins a new chain; and `batches` may lack some.
+    pub async fn salvage(stored: Option<&Stored>) -> Result<Self> {
+        let Some(stored) = stored else { return Ok(Self::default()) };
+        match chain(stored, |_| false).await {
+            Ok(records) => Ok(Self { fault: restore::since(stored, &records).await?, ..Self::of(records) }),
+            Err(error) if error.has_code(DAMAGED) => {
+                let mut records: Vec<_> = every_record(&stored.place).await?.into_iter().flatten().collect();
+                records.retain(|record| record.told.version <= Some(stored.version()));
+                records.sort_by_key(|record| std::cmp::Reverse((record.told.version, record.told.started)));
+                Ok(Self { head: None, fault: Some(error), ..Self::of(records) })
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// From records that are newest first.
+    fn of(mut records: Vec<Record>) -> Self {
+        let complete = records.iter().position(|record| record.state.complete);
+        records.truncate(complete.map_or(usize::MAX, |at| at + 1));
         let mut batches = indexmap::IndexMap::new();
         for batch in records.iter().rev().flat_map(|record| &record.state.batches) {
             batches.insert((&batch.file, batch.revision), batch.clone());
         }
-        Ok(Self { batches: batches.into_values().collect(), head: records.into_iter().next() })
+        Self { batches: batches.into_values().collect(), head: records.into_iter().next(), fault: None }
     }
 
     pub fn state(&self) -> Option<&State> {
@@ -56,8 +86,9 @@ impl Ledger {
         let id =
             (uuid::Uuid::new_v4().as_u64_pair().1 ^ uuid::Uuid::new_v4().as_u64_pair().0) as i64 & i64::MAX;
         let sequence = self.head.as_ref().map_or(1, |head| head.sequence + 1);
-        state.complete = sequence % SNAPSHOT_INTERVAL == 1;
-        if state.complete {
+        // A rebuild brings its own whole list.
+        if !state.complete && sequence % SNAPSHOT_INTERVAL == 1 {
+            state.complete = true;
             state.batches.splice(..0, self.batches.iter().cloned());
         }
         let chain = self.head.as_ref().map_or_else(|| name(id), |head| head.chain.clone());
@@ -85,7 +116,10 @@ pub(crate) async fn open_table(place: &Place) -> Result<Option<Stored>> {
             Some(name) if name.ends_with(".parquet") => !crate::write::is_ours(name),
             // A racing run may have removed its record since the listing.
             Some(name) if name.strip_suffix(".json").is_some_and(|id| record_path(id) == *path) => {
-                read::<Record>(place, path).await.is_ok_and(|record| record.sequence > 1)
+                match read::<Record>(place, path).await {
+                    Err(error) if error.has_code(DAMAGED) => false,
+                    record => record?.sequence > 1,
+                }
             }
             _ => false,
         };
@@ -109,18 +143,29 @@ pub(crate) async fn note_rejection(place: &Place, told: &Told) -> Result<()> {
 }
 
 pub(crate) async fn rejections(place: &Place) -> Result<Vec<Told>> {
-    let objects: Vec<_> =
-        place.store.list(Some(&Path::from(format!("{FOLDER}/rejected")))).try_collect().await?;
     let mut runs = Vec::new();
-    for object in objects.iter().filter(|object| object.location.extension() == Some("json")) {
-        runs.push(read(place, &object.location).await?);
+    for path in stored_in(place, "rejected").await? {
+        runs.push(read(place, &path).await?);
     }
     Ok(runs)
 }
 
+/// The ids of the rejected runs, oldest first.
+pub(crate) async fn rejected_ids(place: &Place) -> Result<Vec<String>> {
+    let paths = stored_in(place, "rejected").await?;
+    Ok(paths.iter().filter_map(|path| Some(path.filename()?.strip_suffix(".json")?.to_owned())).collect())
+}
+
+pub(crate) async fn rejection(place: &Place, run_id: &str) -> Result<Told> {
+    read(place, &Path::from(format!("{FOLDER}/rejected/{run_id}.json"))).await
+}
+
 /// The records that landed, newest first, down to the first for which `enough` holds.
 pub(crate) async fn chain(stored: &Stored, enough: impl Fn(&Record) -> bool) -> Result<Vec<Record>> {
-    let mut next = stored.marker(APPLICATION).await?.map(name);
+    let mut next = match stored.marker(APPLICATION).await? {
+        Some(id) => Some(name(id)),
+        None => unmarked::head(stored).await?,
+    };
     let mut records: Vec<Record> = Vec::new();
     while let Some(id) = next {
         let path = record_path(&id);
@@ -132,6 +177,27 @@ pub(crate) async fn chain(stored: &Stored, enough: impl Fn(&Record) -> bool) -> 
         records.push(record);
     }
     Ok(records)
+}
+
+/// Every record in the folder, landed or not, or why it is damaged.
+async fn every_record(place: &Place) -> Result<Vec<Result<Record>>> {
+    let mut records = Vec::new();
+    for path in stored_in(place, "runs").await? {
+        match read(place, &path).await {
+            Err(error) if !error.has_code(DAMAGED) => return Err(error),
+            // A racing run that lost has removed its record since the listing.
+            Err(_) if matches!(place.store.head(&path).await, Err(object_store::Error::NotFound { .. })) => {}
+            record => records.push(record),
+        }
+    }
+    Ok(records)
+}
+
+async fn stored_in(place: &Place, folder: &str) -> Result<Vec<Path>> {
+    let objects = place.store.list(Some(&Path::from(format!("{FOLDER}/{folder}"))));
+    let mut paths: Vec<_> = objects.map_ok(|object| object.location).try_collect().await?;
+    paths.retain(|path| path.extension() == Some("json"));
+    Ok(paths)
 }
 
 pub(crate) fn record_path(id: &str) -> Path {
@@ -157,7 +223,7 @@ async fn read<T: serde::de::DeserializeOwned>(place: &Place, path: &Path) -> Res
     })
 }
 
-async fn fetch(place: &Place, path: &Path) -> Result<bytes::Bytes> {
+pub(crate) async fn fetch(place: &Place, path: &Path) -> Result<bytes::Bytes> {
     match place.store.get(path).await {
         Err(object_store::Error::NotFound { .. }) => Err(damaged(place, path, &"it is missing")),
         found => Ok(found?.bytes().await?),
@@ -165,15 +231,17 @@ async fn fetch(place: &Place, path: &Path) -> Result<bytes::Bytes> {
 }
 
 /// Never taken for "nothing loaded", which would load every file again.
-fn damaged(place: &Place, path: &Path, cause: &dyn std::fmt::Display) -> Error {
-    Error::environment(
-        Diagnostic::error(
-            "damaged_record",
-            format!("the record of what this table has loaded is damaged: {cause}"),
-        )
-        .in_file(place.folder.join(path.as_ref()).display().to_string())
-        .with_help(format!(
-            "restore the table's {FOLDER} folder from a backup; it must be copied along with the table"
-        )),
-    )
+pub(crate) fn damaged(place: &Place, path: &Path, cause: &dyn std::fmt::Display) -> Error {
+    let (what, help) = match path.as_ref().starts_with(&format!("{FOLDER}/rejected/")) {
+        true => ("a rejected run", "delete that file; no load depends on it".to_owned()),
+        false => (
+            "what this table has loaded",
+            format!(
+                "restore the table's {FOLDER} folder from a backup, or run `apply --rebuild` on the table to \
+                 load its source anew"
+            ),
+        ),
+    };
+    let fault = Diagnostic::error(DAMAGED, format!("the record of {what} is damaged: {cause}"));
+    Error::environment(fault.in_file(place.folder.join(path.as_ref()).display().to_string()).with_help(help))
 }

@@ -17,10 +17,12 @@ use arrow::datatypes::SchemaRef;
 use chrono::{DateTime, Utc};
 use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, MemorySchemaProvider, TableProvider};
 use datafusion::common::TableReference;
+use datafusion::datasource::empty::EmptyTable;
+use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder};
 use datafusion::prelude::{DataFrame, SQLOptions, SessionContext};
-use futures::{Stream, StreamExt};
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt, TryStreamExt};
 use ingestia_core::plan::TableRef;
 
 pub(crate) use self::fault::explain;
@@ -30,6 +32,7 @@ use crate::error::Result;
 use crate::lake::{Storage, Stored};
 use crate::options::Options;
 use crate::project::Lake;
+use crate::quarantine;
 
 /// The catalog of a table whose name gives none.
 const CATALOG: &str = "main";
@@ -42,17 +45,24 @@ const NO_SCHEMA: &str = "";
 /// of a name that only one table has. Unquoted names match in any letter case. Nothing but the lake's
 /// tables can be read, and nothing can be written.
 pub async fn query(lake: &Lake, sql: &str, options: &Options) -> Result<Answer> {
-    let planned = Planned::over(&Storage::local(), &lake.tables()?, sql, options).await?;
-    planned.frame.execute_stream().await.map(Answer).map_err(explain)
+    let start = async {
+        let planned = Planned::over(&Storage::local(), &lake.tables()?, sql, options).await?;
+        planned.frame.execute_stream().await.map_err(explain)
+    };
+    let batches = options.stop.cut_short(start).await??;
+    Ok(Answer { schema: batches.schema(), batches: options.stop.guard(batches.map_err(explain)) })
 }
 
 /// The rows of a [`query`], as a stream of Arrow batches.
-pub struct Answer(SendableRecordBatchStream);
+pub struct Answer {
+    schema: SchemaRef,
+    batches: BoxStream<'static, Result<RecordBatch>>,
+}
 
 impl Answer {
     /// The columns of every batch.
     pub fn schema(&self) -> SchemaRef {
-        self.0.schema()
+        self.schema.clone()
     }
 }
 
@@ -60,7 +70,7 @@ impl Stream for Answer {
     type Item = Result<RecordBatch>;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.0.poll_next_unpin(context).map_err(explain)
+        self.batches.poll_next_unpin(context)
     }
 }
 
@@ -117,6 +127,19 @@ struct Input {
     provider: Arc<dyn TableProvider>,
 }
 
+impl Input {
+    async fn of(name: &TableRef, table: &Stored) -> Result<Self> {
+        let (id, version) = (table.id().to_owned(), table.version());
+        Ok(Self { name: name.clone(), id, version, provider: table.provider().await? })
+    }
+
+    /// A quarantine table is made when a row is first held. Until then it has no rows.
+    fn unmade_quarantine(name: &TableRef) -> Self {
+        let provider = Arc::new(EmptyTable::new(quarantine::layout().schema()));
+        Self { name: name.clone(), id: String::new(), version: 0, provider }
+    }
+}
+
 /// Opens each of the named tables once, and no other.
 async fn open(
     storage: &Storage,
@@ -125,23 +148,31 @@ async fn open(
     stored: &[(TableRef, PathBuf)],
 ) -> Result<Vec<Input>> {
     let mut opened: Vec<Input> = Vec::new();
+    let quarantines: Vec<_> = stored
+        .iter()
+        .map(|(name, _)| name)
+        .filter(|name| name.quarantined().is_none())
+        .map(TableRef::quarantine)
+        .collect();
     for written in named {
         let missing = || fault::unknown_table(written, stored.iter().map(|(name, _)| name));
-        let Some((name, folder)) = names::find(written, stored, |(name, _)| name)? else {
-            if session.table_function(&written.to_string()).is_ok() {
-                continue;
-            }
-            return Err(missing());
+        let (name, folder) = match names::find(written, stored, |(name, _)| name)? {
+            Some((name, folder)) => (name, Some(folder)),
+            None if session.table_function(&written.to_string()).is_ok() => continue,
+            None => (names::find(written, &quarantines, |name| name)?.ok_or_else(missing)?, None),
         };
-        if opened.iter().all(|input| input.name != *name) {
-            let table = Stored::open(&storage.place(folder)?).await?.ok_or_else(missing)?;
-            opened.push(Input {
-                name: name.clone(),
-                id: table.id().to_owned(),
-                version: table.version(),
-                provider: table.provider().await?,
-            });
+        if opened.iter().any(|input| input.name == *name) {
+            continue;
         }
+        let table = match folder {
+            Some(folder) => Stored::open(&storage.place(folder)?).await?,
+            None => None,
+        };
+        opened.push(match table {
+            Some(table) => Input::of(name, &table).await?,
+            None if quarantines.contains(name) => Input::unmade_quarantine(name),
+            None => return Err(missing()),
+        });
     }
     Ok(opened)
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::fs::{File, Metadata};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
@@ -12,9 +13,9 @@ use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 
 use super::batches::DeltaVersion;
-use super::bytes::Raw;
+use super::bytes::{Pipe, Raw, Stoppable, Stream};
 use super::problems::{in_file, unreadable};
-use crate::{Error, Result};
+use crate::{Error, Result, Stop};
 
 pub(super) type Batches = Box<dyn RecordBatchReader + Send>;
 
@@ -26,6 +27,9 @@ pub(crate) struct SourceFile {
     /// With the size, it tells that a file is unchanged. Empty if it is not repeatable.
     pub stamp: String,
     pub(super) origin: Origin,
+    /// Shows a change during this run that the stamp hides.
+    seal: Seal,
+    stop: Stop,
 }
 
 #[derive(Clone)]
@@ -41,15 +45,22 @@ pub(super) enum Origin {
 /// A folder named `name=value`. None is NULL.
 pub(super) type Folder = (String, Option<String>);
 
+/// The file's inode and the time of its last change, which no copy can preserve.
+type Seal = Option<(u64, i64, i64)>;
+
 impl SourceFile {
+    fn new(identity: String, origin: Origin) -> Self {
+        Self { identity, size: 0, stamp: String::new(), origin, seal: None, stop: Stop::default() }
+    }
+
+    /// Reading it fails once a stop is asked for.
+    pub fn until(self, stop: &Stop) -> Self {
+        Self { stop: stop.clone(), ..self }
+    }
+
     /// Arrow batches as one file. Its content hash is random, so it never counts as a duplicate.
     pub fn stream(identity: String, reader: Box<dyn RecordBatchReader + Send>) -> Self {
-        Self {
-            identity,
-            size: 0,
-            stamp: String::new(),
-            origin: Origin::Stream(Arc::new(Mutex::new(Some(reader)))),
-        }
+        Self::new(identity, Origin::Stream(Arc::new(Mutex::new(Some(reader)))))
     }
 
     /// Whether it can be read more than once.
@@ -58,32 +69,50 @@ impl SourceFile {
     }
 
     pub(super) fn pipe(identity: String, path: Option<PathBuf>) -> Self {
-        Self { identity, size: 0, stamp: String::new(), origin: Origin::Pipe(path) }
+        Self::new(identity, Origin::Pipe(path))
     }
 
     pub(super) fn local(identity: String, path: PathBuf, metadata: &Metadata) -> Self {
-        Self { identity, size: metadata.len(), stamp: stamp(metadata), origin: Origin::Path(path) }
+        Self {
+            size: metadata.len(),
+            stamp: stamp(metadata),
+            seal: seal(metadata),
+            ..Self::new(identity, Origin::Path(path))
+        }
     }
 
     pub(super) fn delta(identity: String, folder: &Path) -> Result<Self> {
         let table = DeltaVersion::latest(folder).map_err(|error| in_file(error, &identity))?;
         Ok(Self {
-            identity,
             size: table.size,
             stamp: table.stamp.clone(),
-            origin: Origin::Delta(Arc::new(table)),
+            ..Self::new(identity, Origin::Delta(Arc::new(table)))
         })
+    }
+
+    /// The bytes of a file or pipe, from their start.
+    pub(super) fn bytes(&self) -> Result<Raw> {
+        let stop = self.stop.clone();
+        let opened = match self.origin.clone() {
+            Origin::Path(path) => File::open(path).map(|file| Raw::new(Stoppable(file, stop))),
+            Origin::Pipe(path) => Pipe::open(move || open_pipe(path), stop).map(Raw::new),
+            Origin::Delta(_) | Origin::Stream(_) => return Err(Error::internal("batches have no bytes")),
+        };
+        opened.map_err(unreadable)
     }
 
     /// Fails if the file is no longer the one that was listed.
     pub(super) fn check_unchanged(&self) -> Result<()> {
         let Origin::Path(path) = &self.origin else { return Ok(()) };
-        if path.metadata().is_ok_and(|now| now.len() == self.size && stamp(&now) == self.stamp) {
-            return Ok(());
-        }
-        let fault = Diagnostic::error("file_changed", "the file changed while it was read");
+        let (message, help) = match path.metadata() {
+            Ok(now) if now.len() == self.size && stamp(&now) == self.stamp && seal(&now) == self.seal => {
+                return Ok(());
+            }
+            Ok(_) => ("the file changed while it was read", "run again once its writer has finished"),
+            Err(_) => ("the file was moved or deleted while it was read", "run again"),
+        };
         Err(Error::environment(
-            fault.in_file(&self.identity).with_help("run again once its writer has finished"),
+            Diagnostic::error("file_changed", message).in_file(&self.identity).with_help(help),
         ))
     }
 
@@ -112,14 +141,32 @@ impl fmt::Debug for SourceFile {
 /// The XXH3-128 of the file's bytes as they are stored, which is also what a scan of it gives.
 pub(crate) fn content_hash(file: &SourceFile) -> Result<String> {
     match &file.origin {
-        Origin::Path(path) => {
-            let hash = File::open(path).map_err(unreadable).and_then(|opened| Raw::new(opened).finish());
+        Origin::Path(_) => {
+            let hash = file.bytes().and_then(|bytes| bytes.finish());
             file.check_unchanged()?;
             hash.map_err(|error| in_file(error, &file.identity))
         }
         Origin::Delta(table) => Ok(table.content_hash()),
         Origin::Pipe(_) | Origin::Stream(_) => Err(Error::internal("a stream is hashed only as it is read")),
     }
+}
+
+fn open_pipe(path: Option<PathBuf>) -> io::Result<Stream> {
+    Ok(match path {
+        Some(path) => Box::new(File::open(path)?),
+        None => Box::new(io::stdin()),
+    })
+}
+
+#[cfg(unix)]
+fn seal(metadata: &Metadata) -> Seal {
+    use std::os::unix::fs::MetadataExt;
+    Some((metadata.ino(), metadata.ctime(), metadata.ctime_nsec()))
+}
+
+#[cfg(not(unix))]
+fn seal(_: &Metadata) -> Seal {
+    None
 }
 
 fn stamp(metadata: &Metadata) -> String {

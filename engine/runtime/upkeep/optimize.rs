@@ -47,11 +47,28 @@ pub(crate) async fn auto_compact(table: &Table, storage: &Storage, options: &Opt
 }
 
 async fn both(table: &Table, storage: &Storage, options: &Options, effort: Effort) -> Result<Vec<Upkeep>> {
-    let (mut retries, mut done) = (Retries::default(), Vec::new());
+    let mut done = Vec::new();
+    match fill(&mut done, table, storage, options, effort).await {
+        Ok(()) => Ok(done),
+        Err(error) if done.iter().all(|target| target.files_removed.is_empty()) => Err(error),
+        Err(error) => Err(error.after(format!("{} was optimized, but not its quarantine", table.name()))),
+    }
+}
+
+async fn fill(
+    done: &mut Vec<Upkeep>,
+    table: &Table,
+    storage: &Storage,
+    options: &Options,
+    effort: Effort,
+) -> Result<()> {
+    let mut retries = Retries::default();
     loop {
+        options.stop.check()?;
         let (opened, work) = (Opened::open(table, storage).await?, Arc::new(Work::new(options)));
         let Some((view, definition)) = opened.stored.as_ref().zip(opened.stored_definition.as_ref()) else {
-            return Ok(vec![Upkeep::new(table.name(), None, options)]);
+            done.push(Upkeep::new(table.name(), None, options));
+            return Ok(());
         };
         opened.catch_up(&work).await?;
         if done.is_empty() {
@@ -59,24 +76,16 @@ async fn both(table: &Table, storage: &Storage, options: &Options, effort: Effor
             done.extend(rewrite.land(Upkeep::new(table.name(), opened.version(), options)).await?);
         }
         if !done.is_empty() {
-            let Some(view) = quarantine::open(&opened.quarantine).await? else {
-                return Ok(done);
-            };
-            let upkeep = Upkeep::new(
-                table.plan().table.quarantine().to_string(),
-                Some(view.stored.version()),
-                options,
-            );
-            let rewrite = Rewrite {
-                layout: quarantine::layout(),
-                definition: &view.stored.definition()?,
-                view: &view,
-                work: &work,
-                effort,
-            };
-            if let Some(upkeep) = rewrite.land(upkeep).await? {
+            let Some(view) = quarantine::open(&opened.quarantine).await? else { return Ok(()) };
+            let (name, definition) =
+                (table.plan().table.quarantine().to_string(), &view.stored.definition()?);
+            let rewrite =
+                Rewrite { layout: quarantine::layout(), definition, view: &view, work: &work, effort };
+            if let Some(upkeep) =
+                rewrite.land(Upkeep::new(name, Some(view.stored.version()), options)).await?
+            {
                 done.push(upkeep);
-                return Ok(done);
+                return Ok(());
             }
         }
         retries.wait(&opened.place).await?;
@@ -116,10 +125,14 @@ impl Rewrite<'_> {
         let staging = Arc::new(Staging::default());
         let landing = self.commit(&files, &staging, &mut upkeep).await;
         staging.discard().await;
-        Ok(match landing? {
-            Landing::Version(version) => Some(Upkeep { version: Some(version), ..upkeep }),
-            Landing::Lost => None,
-        })
+        match landing {
+            Ok(Landing::Version(version)) => Ok(Some(Upkeep { version: Some(version), ..upkeep })),
+            Ok(Landing::Lost) => Ok(None),
+            Err(error) if Retries::is_overtaken(&self.view.stored.place, upkeep.version, &error).await => {
+                Ok(None)
+            }
+            Err(error) => Err(error),
+        }
     }
 
     fn choose(&self) -> Vec<usize> {

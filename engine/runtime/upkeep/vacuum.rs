@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
+use deltalake::protocol::DeltaOperation;
 use ingestia_core::diagnostic::Diagnostic;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
 
 use crate::error::{Error, Result};
-use crate::lake::{Place, Storage, Stored, nested_tables};
+use crate::lake::{Commit, Landing, Place, Retries, Staging, Storage, Stored, nested_tables};
 use crate::ledger::{self, Record};
 use crate::options::Options;
 use crate::outcome::Upkeep;
@@ -24,7 +25,7 @@ const DEFAULT_RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
 /// Deletes unneeded files older than `retain`, of a table and then of its quarantine table.
 ///
 /// The default is the table's `delta.deletedFileRetentionDuration`, or 7 days. A shorter time needs
-/// `force`, since it can break readers of recent versions and runs that are under way.
+/// `force`, since it can break readers of recent versions and other tools that are writing.
 pub async fn vacuum(
     table: &Table,
     retain: Option<Duration>,
@@ -33,31 +34,115 @@ pub async fn vacuum(
 ) -> Result<Vec<Upkeep>> {
     let (table, options) = (table.clone(), options.clone());
     off_runtime(async move || {
-        let storage = Storage::new(options.dry_run)?;
-        let place = storage.place(&table.location()?)?;
-        let stored = ledger::open_table(&place).await?;
-        let cutoff = cutoff(stored.as_ref().map_or(DEFAULT_RETENTION, Stored::retention), retain, force)?;
+        let place = Storage::new(options.dry_run)?.place(&table.location()?)?;
+        let names = [table.name(), table.plan().table.quarantine().to_string()];
+        let mut done = names.map(|name| Upkeep::new(name, None, &options));
+        let (vacuum, mut retries) = (Vacuum { table, place, retain, force, options }, Retries::default());
+        while !vacuum.attempt(&mut done).await.map_err(|error| partly(error, &done))? {
+            retries.wait(&vacuum.place).await?;
+        }
+        let [target, held] = done;
+        let has_quarantine = held.version.is_some() || !held.files_removed.is_empty();
+        Ok([target].into_iter().chain(has_quarantine.then_some(held)).collect())
+    })
+    .await
+}
+
+fn partly(error: Error, done: &[Upkeep]) -> Error {
+    match done.iter().map(|upkeep| upkeep.files_removed.len()).sum::<usize>() {
+        count if count == 0 || done[0].dry_run => error,
+        count => error.after(format!("unneeded files that were deleted before this: {count}")),
+    }
+}
+
+struct Vacuum {
+    table: Table,
+    place: Place,
+    retain: Option<Duration>,
+    force: bool,
+    options: Options,
+}
+
+impl Vacuum {
+    /// False if another writer came first.
+    async fn attempt(&self, done: &mut [Upkeep; 2]) -> Result<bool> {
+        self.options.stop.check()?;
+        let folders = self.survey().await?;
+        // These go first, to make room on a full disk for the commits below.
+        for (folder, upkeep) in folders.iter().zip(done.iter_mut()) {
+            upkeep.version = folder.stored.as_ref().map(Stored::version);
+            self.delete(&folder.place, &folder.litter, upkeep).await?;
+        }
+        // Without a table there is nothing to commit to, so a last look must do.
+        if folders[0].stored.is_none() && self.place.version_after(None).await?.is_some() {
+            return Ok(false);
+        }
+        // A run stages files in both folders, and commits first to the table.
+        let is_due = [folders.iter().any(|folder| !folder.staged.is_empty()), !folders[1].staged.is_empty()];
+        for ((folder, upkeep), is_due) in folders.iter().zip(done.iter_mut()).zip(is_due) {
+            if let Some(stored) = folder.stored.as_ref().filter(|_| is_due && !self.options.dry_run) {
+                let Landing::Version(version) = self.fence(stored).await? else { return Ok(false) };
+                upkeep.version = Some(version);
+            }
+            self.delete(&folder.place, &folder.staged, upkeep).await?;
+        }
+        Ok(true)
+    }
+
+    /// The table's folder, and its quarantine's.
+    async fn survey(&self) -> Result<[Folder; 2]> {
+        let stored = ledger::open_table(&self.place).await?;
+        let own = stored.as_ref().map_or(DEFAULT_RETENTION, Stored::retention);
+        let cutoff = cutoff(own, self.retain, self.force)?;
         let mut records = Vec::new();
         if let Some(stored) = &stored {
             stored.definition()?;
             records = ledger::chain(stored, |_| false).await?;
         }
-        let held = storage.quarantine(&place)?;
+        let held = self.place.quarantine()?;
         if let Some(head) = records.first() {
-            quarantine::catch_up(&held, &table.plan().table.name, head, &Arc::new(Work::new(&options)))
-                .await?;
+            let work = Arc::new(Work::new(&self.options));
+            quarantine::catch_up(&held, &self.table.plan().table.name, head, &work).await?;
         }
-        let mut done = vec![
-            sweep(table.name(), &place, stored.as_ref(), records_in_use(&records, cutoff), cutoff, &options)
-                .await?,
-        ];
+        let target =
+            Folder::list(self.place.clone(), stored, records_in_use(&records, cutoff), cutoff).await?;
         let stored = quarantine::open(&held).await?.map(|view| view.stored);
-        let name = table.plan().table.quarantine().to_string();
-        let upkeep = sweep(name, &held, stored.as_ref(), HashSet::new(), cutoff, &options).await?;
-        done.extend((stored.is_some() || !upkeep.files_removed.is_empty()).then_some(upkeep));
-        Ok(done)
-    })
-    .await
+        Ok([target, Folder::list(held, stored, HashSet::new(), cutoff).await?])
+    }
+
+    /// An empty commit. Whoever staged a file before it now loses its own commit, and starts again.
+    async fn fence(&self, stored: &Stored) -> Result<Landing> {
+        let millis = |span: Duration| i64::try_from(span.as_millis()).unwrap_or(i64::MAX);
+        let commit = Commit {
+            place: &stored.place,
+            base: Some(stored),
+            definition: None,
+            operation: DeltaOperation::VacuumStart {
+                retention_check_enabled: !self.force,
+                specified_retention_millis: self.retain.map(millis),
+                default_retention_millis: millis(stored.retention()),
+            },
+            add: Vec::new(),
+            remove: Vec::new(),
+            changes: Vec::new(),
+            marker: None,
+        };
+        commit.land(&Staging::default()).await
+    }
+
+    async fn delete(&self, place: &Place, objects: &[ObjectMeta], upkeep: &mut Upkeep) -> Result<()> {
+        for object in objects {
+            self.options.stop.check()?;
+            match place.store.delete(&object.location).await {
+                Ok(()) | Err(object_store::Error::NotFound { .. }) => {
+                    upkeep.remove(object.location.to_string(), object.size)
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        upkeep.files_removed.sort();
+        Ok(())
+    }
 }
 
 fn cutoff(own: Duration, retain: Option<Duration>, force: bool) -> Result<DateTime<Utc>> {
@@ -85,41 +170,45 @@ fn records_in_use(records: &[Record], cutoff: DateTime<Utc>) -> HashSet<Path> {
         .collect()
 }
 
-async fn sweep(
-    name: String,
-    place: &Place,
-    stored: Option<&Stored>,
-    mut in_use: HashSet<Path>,
-    cutoff: DateTime<Utc>,
-    options: &Options,
-) -> Result<Upkeep> {
-    let mut upkeep = Upkeep::new(name, stored.map(Stored::version), options);
-    let mut objects = place.objects().await?;
-    objects.sort_by(|a, b| a.location.cmp(&b.location));
-    let mut keeps_vectors = false;
-    if let Some(stored) = stored {
-        let removed = stored.removed_since(cutoff).await?;
-        // The log does not tell us which deletion vectors removed files had.
-        keeps_vectors = !removed.is_empty();
-        in_use.extend(removed.into_iter().chain(stored.paths_in_use()?));
-    }
-    let nested: Vec<_> = nested_tables(&objects).collect();
-    let is_litter = |object: &&ObjectMeta| {
-        let path = object.location.as_ref();
-        object.last_modified < cutoff
-            && !in_use.contains(&object.location)
-            && is_table_file(path, stored.is_some(), keeps_vectors)
-            && !nested.iter().any(|table| object.location.prefix_matches(table))
-    };
-    for object in objects.iter().filter(is_litter) {
-        match place.store.delete(&object.location).await {
-            Ok(()) | Err(object_store::Error::NotFound { .. }) => {
-                upkeep.remove(object.location.to_string(), object.size)
-            }
-            Err(error) => return Err(error.into()),
+/// What one table's folder holds that is not needed.
+struct Folder {
+    place: Place,
+    stored: Option<Stored>,
+    /// Files that have left the table, or are too old for any run to be under way with them.
+    litter: Vec<ObjectMeta>,
+    /// Files that a run may yet commit.
+    staged: Vec<ObjectMeta>,
+}
+
+impl Folder {
+    async fn list(
+        place: Place,
+        stored: Option<Stored>,
+        mut in_use: HashSet<Path>,
+        cutoff: DateTime<Utc>,
+    ) -> Result<Self> {
+        let mut objects = place.objects().await?;
+        let (mut keeps_vectors, mut left) = (false, HashSet::new());
+        if let Some(stored) = &stored {
+            let removed = stored.removed_since(cutoff).await?;
+            // The log does not tell us which deletion vectors removed files had.
+            keeps_vectors = !removed.is_empty();
+            in_use.extend(removed.into_iter().chain(stored.paths_in_use()?));
+            left.extend(stored.removed().await?.into_iter().map(|(path, _)| path));
         }
+        let nested: Vec<_> = nested_tables(&objects).collect();
+        objects.retain(|object| {
+            object.last_modified < cutoff
+                && !in_use.contains(&object.location)
+                && is_table_file(object.location.as_ref(), stored.is_some(), keeps_vectors)
+                && !nested.iter().any(|table| object.location.prefix_matches(table))
+        });
+        let abandoned = Utc::now() - DEFAULT_RETENTION;
+        let (litter, staged) = objects
+            .into_iter()
+            .partition(|object| left.contains(&object.location) || object.last_modified < abandoned);
+        Ok(Self { place, stored, litter, staged })
     }
-    Ok(upkeep)
 }
 
 /// Only what a Delta writer or a run could have made. In a folder with no table, only what a run could have.

@@ -2,7 +2,7 @@
 //!
 //! Each worker has a thread of its own, since it computes for long stretches and would starve a
 //! task on the same one. Workers are never cancelled in mid-write: after a failure, every wait ends
-//! with that failure.
+//! with that failure. A stop becomes one when the first worker notices it.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -11,6 +11,7 @@ use tokio::runtime::Handle;
 use tokio::sync::{Barrier, OnceCell, watch};
 
 use crate::error::{Error, Result};
+use crate::stop::Stop;
 
 /// As much as the main thread has, for nested types and expressions.
 const STACK_BYTES: usize = 16 << 20;
@@ -18,11 +19,12 @@ const STACK_BYTES: usize = 16 << 20;
 pub(crate) struct Crew {
     pub size: usize,
     failure: watch::Sender<Option<Error>>,
+    stop: Stop,
 }
 
 impl Crew {
-    pub fn new(size: usize) -> Self {
-        Self { size, failure: watch::Sender::new(None) }
+    pub fn new(size: usize, stop: Stop) -> Self {
+        Self { size, failure: watch::Sender::new(None), stop }
     }
 
     /// Runs `task` for `0..count` on up to `size` threads, and blocks until all have ended. The
@@ -57,9 +59,9 @@ impl Crew {
         Ok(done.into_iter().map(|(_, result)| result).collect())
     }
 
-    /// Fails once any worker has.
+    /// Fails once any worker has, or a stop is asked for. Long loops call it for each batch.
     pub fn check(&self) -> Result<()> {
-        self.failure.borrow().clone().map_or(Ok(()), Err)
+        self.failure.borrow().clone().map_or_else(|| self.stop.check(), Err)
     }
 
     fn fail(&self, error: Error) {

@@ -5,7 +5,7 @@ mod node;
 mod spool;
 
 use std::num::NonZeroUsize;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
@@ -13,6 +13,7 @@ pub(crate) use self::crew::{Crew, Cursor, Meeting, Turnstile, off_runtime};
 pub(crate) use self::node::{Batches, Stage, StageExec, drive};
 pub(crate) use self::spool::{Lease, Slot, Spool, compact, footprint, is_constant};
 use crate::options::Options;
+use crate::report::Violations;
 
 const MEGABYTE: u64 = 1 << 20;
 
@@ -22,6 +23,7 @@ pub(crate) struct Work {
     pub spool: Spool,
     /// The bytes that each kind of buffer may take: spooled rows, open row groups, rows being sorted.
     pub share: usize,
+    pub violations: Violations,
 }
 
 impl Work {
@@ -29,7 +31,18 @@ impl Work {
         let threads = options.threads.or_else(|| std::thread::available_parallelism().ok());
         let limit = options.memory_limit.unwrap_or(*DEFAULT_LIMIT);
         let share = usize::try_from(limit / 4).unwrap_or(usize::MAX);
-        Self { crew: Crew::new(threads.map_or(1, NonZeroUsize::get)), spool: Spool::new(share), share }
+        Self::of(threads.map_or(1, NonZeroUsize::get), share, options)
+    }
+
+    /// The same means, for what must follow a commit whatever was asked meanwhile.
+    pub fn unstoppable(&self) -> Arc<Self> {
+        Arc::new(Self::of(self.crew.size, self.share, &Options::default()))
+    }
+
+    fn of(threads: usize, share: usize, options: &Options) -> Self {
+        let (crew, spool) =
+            (Crew::new(threads, options.stop.clone()), Spool::new(share, options.stop.clone()));
+        Self { crew, spool, share, violations: Violations::of(options) }
     }
 }
 

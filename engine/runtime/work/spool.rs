@@ -13,12 +13,15 @@ use arrow::ipc::writer::StreamWriter;
 use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
+use crate::stop::Stop;
 
 pub(crate) struct Spool {
     budget: usize,
     used: Arc<AtomicUsize>,
     /// It has no name, so not even a crash leaves it behind.
     file: Mutex<Option<File>>,
+    /// Every long pass over spooled rows comes by here, so it is a place to notice a stop.
+    stop: Stop,
 }
 
 /// A batch in the spool.
@@ -44,8 +47,8 @@ impl Drop for Lease {
 }
 
 impl Spool {
-    pub fn new(budget: usize) -> Self {
-        Self { budget, used: Arc::default(), file: Mutex::default() }
+    pub fn new(budget: usize, stop: Stop) -> Self {
+        Self { budget, used: Arc::default(), file: Mutex::default(), stop }
     }
 
     pub fn lease(&self, bytes: usize) -> Option<Lease> {
@@ -54,6 +57,7 @@ impl Spool {
     }
 
     pub fn put(&self, batch: &RecordBatch) -> Result<Slot> {
+        self.stop.check()?;
         let columns = batch.columns().iter().map(compact).collect();
         let batch = RecordBatch::try_new(batch.schema(), columns)?;
         let (rows, bytes) = (batch.num_rows(), footprint(batch.columns()));
@@ -71,6 +75,7 @@ impl Spool {
     }
 
     pub fn get(&self, slot: &Slot) -> Result<RecordBatch> {
+        self.stop.check()?;
         let offset = match &slot.home {
             Home::Memory(batch, _lease) => return Ok(batch.clone()),
             Home::Disk { offset } => *offset,
@@ -138,7 +143,7 @@ mod tests {
 
     #[test]
     fn batches_come_back_the_same_from_memory_and_from_disk() {
-        let spool = Spool::new(20_000);
+        let spool = Spool::new(20_000, Stop::default());
         let batches: Vec<_> = (0..8)
             .map(|n| {
                 let text = StringViewArray::from_iter_values(

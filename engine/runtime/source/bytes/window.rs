@@ -1,13 +1,14 @@
 //! Buffers a stream, so that it can be looked at before it is cut.
 
-use std::io::{Cursor, Read};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Cursor, Read, Seek, Write};
 
 use ingestia_core::text::csv::Cut;
 
 use super::Stream;
-use crate::Result;
 use crate::source::limits;
 use crate::source::problems::{record_too_long, unreadable};
+use crate::{Error, Result};
 
 pub(in crate::source) struct Window {
     input: Stream,
@@ -86,6 +87,20 @@ impl Window {
     /// All that is left.
     pub fn into_stream(self) -> Stream {
         Box::new(Cursor::new(self.buffer).chain(self.input))
+    }
+
+    /// All that is left, in a file with no name, for a format that is read at random.
+    pub fn into_temporary_file(self) -> Result<File> {
+        let mut file = tempfile::tempfile().map_err(Error::scratch)?;
+        let mut input = BufReader::with_capacity(128 << 10, self.into_stream());
+        // Not `io::copy`, whose errors do not tell a damaged source from a full disk.
+        while let bytes @ [_, ..] = input.fill_buf().map_err(unreadable)? {
+            let count = bytes.len();
+            file.write_all(bytes).map_err(Error::scratch)?;
+            input.consume(count);
+        }
+        file.rewind().map_err(Error::scratch)?;
+        Ok(file)
     }
 
     /// Puts a decoder between the stream and the buffer.

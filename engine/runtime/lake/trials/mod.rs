@@ -1,0 +1,1 @@
+//! Puts the library's public calls on trial over a store in memory that fails, crashes and races.
