@@ -6,6 +6,7 @@ use arrow::buffer::BooleanBuffer;
 use futures::TryStreamExt;
 use ingestia_core::plan::{Plan, Test};
 
+use super::judge::Subject;
 use super::judged::{Cause, Judged};
 use super::roster::Roster;
 use super::rules::Rules;
@@ -102,6 +103,7 @@ pub(super) fn judge(
     taken: &mut [Taken],
     keys: &[(Keys, BooleanBuffer)],
     roster: &Roster,
+    subject: Subject,
     judged: &mut Judged,
 ) {
     let mut free = vec![false; taken.len()];
@@ -116,7 +118,7 @@ pub(super) fn judge(
                 }
             }
         }
-        if judged.is_accepted(row) {
+        if judged.is_accepted(row) || subject.is_stored() {
             for ((taken, (keys, _)), _) in taken.iter_mut().zip(keys).zip(&free).filter(|(_, free)| **free) {
                 taken.incoming.add(keys.get(row));
             }

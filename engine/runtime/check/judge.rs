@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::buffer::BooleanBuffer;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use tokio::sync::Mutex;
@@ -13,7 +14,9 @@ use super::references::Reference;
 use super::roster::Roster;
 use super::rules::Rules;
 use super::tally::{Tally, Totals};
+use super::whole::Gauge;
 use crate::error::Result;
+use crate::functions::rows_that_are;
 use crate::job::Job;
 use crate::source::Chunk;
 use crate::work::Turnstile;
@@ -27,12 +30,37 @@ pub(super) trait Supply: Send + Sync {
     fn place(&self, chunk: &Chunk, row: usize) -> (String, Option<u64>);
 }
 
+/// Which rows are judged.
+#[derive(Clone, Copy)]
+pub(super) enum Subject {
+    Incoming,
+    /// A stored row stays whatever it fails, so it keeps its keys and its children.
+    Stored {
+        /// In scd2, the column that tells whether a row is current.
+        current: Option<usize>,
+    },
+}
+
+impl Subject {
+    pub fn is_stored(self) -> bool {
+        matches!(self, Self::Stored { .. })
+    }
+
+    /// The rows that are not history. None if all are.
+    pub fn current(self, chunk: &Chunk) -> Option<BooleanBuffer> {
+        let Self::Stored { current } = self else { return None };
+        Some(rows_that_are(true, &chunk.columns[current?]))
+    }
+}
+
 pub(super) struct Judge<S> {
     pub job: Arc<Job>,
+    subject: Subject,
     pub supply: S,
     pub roster: Roster,
     pub tally: Tally,
     rules: Rules,
+    gauges: Vec<Gauge>,
     references: Vec<Reference>,
     turnstile: Turnstile,
     /// The claims that are decided as the rows stream by. With `late` there are none.
@@ -42,13 +70,14 @@ pub(super) struct Judge<S> {
 }
 
 impl<S: Supply> Judge<S> {
-    pub async fn new(job: Arc<Job>, supply: S) -> Result<Self> {
-        let late = late::is_needed(&job).then(|| Late::new(job.clone()));
+    pub async fn new(job: Arc<Job>, supply: S, subject: Subject) -> Result<Self> {
+        let late = late::is_needed(&job).then(|| Late::new(job.clone(), subject));
         let claims = if late.is_some() { Vec::new() } else { Claim::all(&job.plan) };
         let roster = Roster::new(job.plan.clone());
         Ok(Self {
             tally: Tally::new(&roster),
             rules: Rules::new(job.plan.clone(), &job.environment)?,
+            gauges: Gauge::all(&job)?,
             references: Reference::load_all(&job).await?,
             turnstile: Turnstile::default(),
             taken: Mutex::new(claims.iter().map(|claim| Taken::new(claim.clone(), &job)).collect()),
@@ -56,6 +85,7 @@ impl<S: Supply> Judge<S> {
             late,
             roster,
             supply,
+            subject,
             job,
         })
     }
@@ -64,19 +94,24 @@ impl<S: Supply> Judge<S> {
         self.tally.totals(&self.roster)
     }
 
+    /// Judges the rules on all rows together, once every chunk is counted.
+    pub fn weigh(&self) -> Result<()> {
+        self.gauges.iter().try_for_each(|gauge| gauge.conclude(&self.job, &mut self.tally.counts()))
+    }
+
     /// One worker's share of the chunks, fully judged and counted. Every worker must take its share.
     pub fn chunks(&self) -> BoxStream<'_, Result<Judged>> {
         let chunks = async_stream::try_stream! {
             while let Some(judged) = self.next().await? {
                 match &self.late {
                     Some(late) => late.hold(judged)?,
-                    None => yield self.count(judged),
+                    None => yield self.count(judged)?,
                 }
             }
             if let Some(late) = &self.late {
                 let settled = late.settle(&self.rules).await?;
                 while let Some(judged) = settled.next(&self.job, &self.roster)? {
-                    yield self.count(judged);
+                    yield self.count(judged)?;
                 }
             }
         };
@@ -86,7 +121,7 @@ impl<S: Supply> Judge<S> {
     async fn next(&self) -> Result<Option<Judged>> {
         let Some((turn, chunk)) = self.supply.next().await else { return Ok(None) };
         let prepared = chunk.and_then(|chunk| {
-            let mut judged = self.rules.judge(&self.roster, chunk)?;
+            let mut judged = self.rules.judge(&self.roster, self.subject, chunk)?;
             self.references.iter().try_for_each(|reference| reference.judge(&self.roster, &mut judged))?;
             let keys = self.claims.iter().map(|claim| claim.keys(&judged)).collect::<Result<Vec<_>>>()?;
             Ok((judged, keys))
@@ -98,15 +133,16 @@ impl<S: Supply> Judge<S> {
             for taken in taken.iter_mut() {
                 taken.reach(&self.job, &self.rules, &judged).await?;
             }
-            claims::judge(&mut taken, &keys, &self.roster, &mut judged);
+            claims::judge(&mut taken, &keys, &self.roster, self.subject, &mut judged);
         }
         self.turnstile.pass();
         Ok(Some(judged))
     }
 
-    fn count(&self, mut judged: Judged) -> Judged {
+    fn count(&self, mut judged: Judged) -> Result<Judged> {
+        self.gauges.iter().try_for_each(|gauge| gauge.add(self.subject, &judged))?;
         judged.failures.sort_by_key(|failure| (failure.row, failure.check));
         self.tally.count(&self.job, &self.roster, &judged, |row| self.supply.place(&judged.chunk, row));
-        judged
+        Ok(judged)
     }
 }

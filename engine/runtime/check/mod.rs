@@ -10,6 +10,7 @@ mod rules;
 mod stored;
 mod tally;
 mod verdict;
+mod whole;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -24,9 +25,10 @@ use ingestia_core::plan::Severity;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use self::judge::{Judge, Supply};
+use self::judge::{Judge, Subject, Supply};
 use self::judged::Judged;
-pub(crate) use self::stored::check_stored;
+#[allow(unused_imports)]
+pub(crate) use self::stored::{check_stored, try_stored};
 pub(crate) use self::tally::Totals;
 use crate::error::Result;
 use crate::job::Job;
@@ -97,7 +99,7 @@ impl CheckStage {
             bytes: AtomicU64::new(0),
             total_bytes: job.inputs.iter().map(|input| input.file.size).sum(),
         };
-        Judge::new(job.clone(), reading).await
+        Judge::new(job.clone(), reading, Subject::Incoming).await
     }
 
     /// Sends a chunk's held rows to quarantine, and gives those that go on.
@@ -137,6 +139,10 @@ impl CheckStage {
 
     async fn conclude(&self, judge: &Judge<Reading>) -> Result<Passed> {
         let files = judge.supply.scan.finish()?;
+        // A run that only changes the table's definition is no delivery to judge.
+        if !files.is_empty() {
+            judge.weigh()?;
+        }
         let warnings = verdict::conclude(judge, &files)?;
         Ok(Passed { files, warnings, quarantine: self.quarantine.finish()? })
     }

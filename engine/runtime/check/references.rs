@@ -28,21 +28,19 @@ impl Reference {
                 && let Some(parent) = job.parents.get(table)
             {
                 let known =
-                    parent_keys(&job.plan, columns, parent, referenced).await.map_err(
-                        |error| match error {
-                            Missing::Column(name) => {
-                                let message = format!(
-                                    "`{}` points at the column `{name}`, which {table} does not have",
-                                    check.name
-                                );
-                                let help = format!(
-                                    "correct `reference.columns`, or apply the dictionary of {table} first"
-                                );
-                                Error::usage(Diagnostic::error("unknown_column", message).with_help(help))
-                            }
-                            Missing::Other(error) => error,
-                        },
-                    )?;
+                    parent_keys(job, columns, parent, referenced).await.map_err(|error| match error {
+                        Missing::Column(name) => {
+                            let message = format!(
+                                "`{}` points at the column `{name}`, which {table} does not have",
+                                check.name
+                            );
+                            let help = format!(
+                                "correct `reference.columns`, or apply the dictionary of {table} first"
+                            );
+                            Error::usage(Diagnostic::error("unknown_column", message).with_help(help))
+                        }
+                        Missing::Other(error) => error,
+                    })?;
                 references.push(Self { check: at, columns: columns.clone(), known });
             }
         }
@@ -74,7 +72,7 @@ impl<E: Into<Error>> From<E> for Missing {
 }
 
 async fn parent_keys(
-    plan: &Plan,
+    job: &Job,
     columns: &[usize],
     parent: &Stored,
     referenced: &[String],
@@ -93,7 +91,8 @@ async fn parent_keys(
     let mut batches = rows.select(names)?.execute_stream().await?;
     let mut known = KeyList::default();
     while let Some(batch) = batches.try_next().await? {
-        let keys = as_child(plan, columns, batch.columns())?;
+        job.work.crew.check()?;
+        let keys = as_child(&job.plan, columns, batch.columns())?;
         keys.whole.set_indices().for_each(|row| known.push(keys.get(row)));
     }
     Ok(known.index())

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use indexmap::IndexMap;
-use ingestia_core::plan::{Check, Limit, Plan, Severity, Test, Value};
+use ingestia_core::plan::{Check, Limit, Plan, Severity};
 
 use super::judged::{Cause, Failure};
 use crate::source::{Chunk, FaultKind};
@@ -47,7 +47,7 @@ impl Roster {
             entries.push(built_in(format!("type:{name}"), vec![at], name.clone()));
             entries.push(built_in(format!("not_null:{name}"), vec![at], format!("{name} must have a value")));
         }
-        Self { entries, masked: masked(&plan), plan }
+        Self { entries, masked: plan.masked(), plan }
     }
 
     pub fn of_fault(&self, kind: FaultKind) -> usize {
@@ -102,48 +102,8 @@ impl Roster {
 }
 
 fn declared(plan: &Plan, check: &Check) -> Entry {
-    let names = |columns: &[usize]| {
-        let names: Vec<_> = columns.iter().map(|&column| plan.columns[column].name.as_str()).collect();
-        if names.len() == 1 { names[0].to_owned() } else { format!("({})", names.join(", ")) }
-    };
-    let (columns, wants) = match &check.test {
-        Test::Rule { expr, wants } => (expr.inputs(), wants.clone()),
-        Test::Constraint { expr } => (expr.inputs(), format!("{expr} must be true")),
-        Test::PrimaryKey { columns } => {
-            (columns.clone(), format!("the key {} must be unique", names(columns)))
-        }
-        Test::Unique { columns } => (columns.clone(), format!("{} must be unique", names(columns))),
-        Test::ForeignKey { columns, table, referenced } => (
-            columns.clone(),
-            format!("{} must be found in {table} ({})", names(columns), referenced.join(", ")),
-        ),
-        Test::Structure => (Vec::new(), "the source must have no undeclared column".to_owned()),
-    };
+    let (columns, wants) = (check.test.columns(), plan.wants(check));
     Entry { name: check.name.clone(), severity: check.severity, limit: check.max_failures, columns, wants }
-}
-
-fn masked(plan: &Plan) -> Vec<bool> {
-    let mut masked: Vec<_> = plan.columns.iter().map(|column| column.sensitive).collect();
-    let sources = |column: usize| {
-        let column = &plan.columns[column];
-        let read = match &column.value {
-            Value::Read => &column.source.aliases,
-            Value::Computed(formula) => &formula.source_columns,
-        };
-        read.iter().chain([&column.source.name]).map(|name| name.trim().to_lowercase())
-    };
-    let secret: Vec<_> = (0..masked.len()).filter(|&column| masked[column]).flat_map(sources).collect();
-    let derives = |masked: &[bool], column: usize| match &plan.columns[column].value {
-        Value::Read => false,
-        Value::Computed(formula) => {
-            formula.columns.iter().any(|&input| masked[input])
-                || sources(column).any(|name| secret.contains(&name))
-        }
-    };
-    while let Some(column) = (0..masked.len()).find(|&column| !masked[column] && derives(&masked, column)) {
-        masked[column] = true;
-    }
-    masked
 }
 
 fn shortened(value: &str) -> String {

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanBufferBuilder};
+use arrow::array::{Array, ArrayRef, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
 use ingestia_core::expr::Expr;
 use ingestia_core::plan::{Plan, Test, Value};
 
+use super::judge::Subject;
 use super::judged::{Cause, Judged};
 use super::roster::Roster;
 use crate::error::Result;
-use crate::functions::{Environment, Program};
+use crate::functions::{Environment, Program, rows_that_are};
 use crate::source::{Chunk, FaultKind};
 
 pub(super) struct Rules {
@@ -23,8 +24,12 @@ pub(super) struct Rules {
 impl Rules {
     pub fn new(plan: Arc<Plan>, environment: &Environment) -> Result<Self> {
         let compile = |expr: Option<&Expr>| expr.map(|expr| Program::compile(expr, environment)).transpose();
-        let filters =
-            plan.checks.iter().map(|check| compile(check.filter.as_ref())).collect::<Result<_>>()?;
+        let filters = plan.checks.iter().map(|check| match check.test {
+            // No single row fails such a rule, so its gauge picks the rows.
+            Test::Whole { .. } => Ok(None),
+            _ => compile(check.filter.as_ref()),
+        });
+        let filters = filters.collect::<Result<_>>()?;
         let tests = plan.checks.iter().map(|check| match &check.test {
             Test::Rule { expr, .. } | Test::Constraint { expr } => compile(Some(expr)),
             _ => Ok(None),
@@ -32,7 +37,8 @@ impl Rules {
         Ok(Self { filters, tests: tests.collect::<Result<_>>()?, plan })
     }
 
-    pub fn judge(&self, roster: &Roster, chunk: Chunk) -> Result<Judged> {
+    pub fn judge(&self, roster: &Roster, subject: Subject, chunk: Chunk) -> Result<Judged> {
+        let current = subject.current(&chunk);
         let mut judged = self.validate(roster, chunk);
         let (columns, len) = (judged.chunk.columns.clone(), judged.chunk.len());
         let upserts = judged
@@ -43,6 +49,10 @@ impl Rules {
         for (at, check) in self.plan.checks.iter().enumerate() {
             let is_key = matches!(check.test, Test::PrimaryKey { .. });
             let mut scope = if is_key { judged.valid.clone() } else { upserts.clone() };
+            // Keys mean an scd2 table's current rows, while rules and CHECKs bind its history too.
+            if let Some(current) = current.as_ref().filter(|_| self.tests[at].is_none()) {
+                scope = &scope & current;
+            }
             let mut run = |program: &Program, scope: &BooleanBuffer| {
                 let result = program.run(&columns, len)?;
                 for (row, reason) in result.errors.into_iter().filter(|(row, _)| scope.value(*row as usize)) {
@@ -127,11 +137,4 @@ impl Rules {
         }
         judged
     }
-}
-
-/// NULL is neither true nor false.
-pub(super) fn rows_that_are(wanted: bool, result: &ArrayRef) -> BooleanBuffer {
-    let result = result.as_boolean();
-    let rows = if wanted { result.values().clone() } else { !result.values() };
-    result.nulls().map_or_else(|| rows.clone(), |nulls| &rows & nulls.inner())
 }

@@ -1,41 +1,75 @@
-//! Tries new types and constraints on the stored rows, through the same checks as incoming ones.
+//! Tries types, rules and constraints on the stored rows, through the same checks as incoming ones.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, BooleanArray, Int64Array};
-use arrow::buffer::BooleanBuffer;
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, UInt32Array};
+use arrow::compute::take_arrays;
 use arrow::datatypes::Int64Type;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
+use indexmap::IndexSet;
 use ingestia_core::diagnostic::{Diagnostic, Level};
 use ingestia_core::outcome::RuleResult;
-use ingestia_core::plan::{Check, Plan, Severity, Test, Value, WriteMode};
+use ingestia_core::plan::{Plan, Severity, Value, WriteMode};
 use tokio::sync::Mutex;
 
-use super::judge::{Judge, Supply};
-use super::rules::rows_that_are;
+use super::judge::{Judge, Subject, Supply};
+use super::late::parent_columns;
+use super::tally::Totals;
 use super::verdict::at;
 use crate::error::Result;
 use crate::evolve::Trial;
 use crate::job::Job;
 use crate::lake::{StoredRows, View};
 use crate::layout::{IS_CURRENT, SOURCE_FILE, SOURCE_LINE, VALID_TO};
-use crate::source::{Chunk, FaultKind, Original};
+use crate::source::{Chunk, Fault, FaultKind, Original};
 use crate::words::counted;
 
-/// The checks that stored rows fail, and a diagnostic for each: an error unless the check only warns.
-pub(crate) fn check_stored(job: &Job, trial: &Trial) -> Result<(Vec<RuleResult>, Vec<Diagnostic>)> {
-    let Some(view) = job.survivors() else { return Ok(Default::default()) };
-    let (of_rows, of_keys): (Vec<_>, Vec<_>) = trial
-        .checks
-        .iter()
-        .cloned()
-        .partition(|check| matches!(check.test, Test::Constraint { .. } | Test::Rule { .. }));
-    // Keys mean an scd2 table's current rows, while types and CHECKs bind its history too.
-    let mut failed = run(job, view, of_rows, &trial.columns, None)?;
-    if failed.iter().all(|rule| rule.severity == Severity::Warn) {
-        failed.extend(run(job, view, of_keys, &[], job.layout.position(IS_CURRENT))?);
+/// How the stored rows fared.
+#[derive(Default)]
+pub(crate) struct Tried {
+    /// A result for each of the trial's checks, then for each built-in one that failed.
+    pub totals: Totals,
+    /// The inputs of `totals`: each `_source_file`, and the table's name for rows without one.
+    pub files: Vec<String>,
+}
+
+impl Tried {
+    pub fn rows(&self) -> u64 {
+        self.totals.read.values().sum()
     }
+}
+
+/// Reads the stored rows once. Each check is counted on its own, since no row is dropped. In scd2, keys
+/// and rules on the whole table see the current rows, and all else sees the history too.
+pub(crate) fn try_stored(job: &Job, trial: &Trial) -> Result<Tried> {
+    let Some(view) = &job.stored else { return Ok(Tried::default()) };
+    let plan = Arc::new(plan_of(job, trial));
+    let tried = Arc::new(Job { plan, stored: None, inputs: Vec::new(), ..job.clone() });
+    let supply = StoredChunks::new(job, view, trial);
+    let (crew, subject) = (&job.work.crew, Subject::Stored { current: job.layout.position(IS_CURRENT) });
+    let judge = crew.each(1, async |_| Judge::new(tried.clone(), &supply, subject).await)?.remove(0);
+    crew.each(crew.size, async |_| judge.chunks().try_for_each(async |_| Ok(())).await)?;
+    judge.weigh()?;
+    let totals = judge.totals();
+    drop(judge);
+    Ok(Tried { totals, files: supply.queue.into_inner().files.into_iter().collect() })
+}
+
+/// A run's own trial: the checks that stored rows fail, and a diagnostic for each, which is an error
+/// unless the check only warns.
+pub(crate) fn check_stored(job: &Job, trial: &Trial) -> Result<(Vec<RuleResult>, Vec<Diagnostic>)> {
+    if job.survivors().is_none() || (trial.checks.is_empty() && trial.columns.is_empty()) {
+        return Ok(Default::default());
+    }
+    let mut failed = try_stored(job, trial)?.totals.rules;
+    failed.retain(|rule| rule.failed > 0);
+    // A stored row can be neither held nor skipped.
+    failed
+        .iter_mut()
+        .filter(|rule| rule.severity != Severity::Warn)
+        .for_each(|rule| rule.severity = Severity::Error);
     let diagnostics = failed.iter().filter_map(|rule| {
         let first = rule.samples.first()?;
         let message =
@@ -52,125 +86,135 @@ pub(crate) fn check_stored(job: &Job, trial: &Trial) -> Result<(Vec<RuleResult>,
     Ok((failed, diagnostics))
 }
 
-fn run(
-    job: &Job,
-    view: &View,
-    mut checks: Vec<Check>,
-    columns: &[usize],
-    current: Option<usize>,
-) -> Result<Vec<RuleResult>> {
-    if checks.is_empty() && columns.is_empty() {
-        return Ok(Vec::new());
-    }
-    let (file, line) = (job.layout.position(SOURCE_FILE), job.layout.position(SOURCE_LINE));
-    let mut wanted: Vec<_> =
-        columns.iter().copied().chain([current, file, line].into_iter().flatten()).collect();
-    for check in &mut checks {
-        wanted.extend(check.filter.iter().flat_map(|filter| filter.inputs()));
-        wanted.extend(inputs(&job.plan, check));
-        // A stored row can be neither held nor skipped.
-        check.severity = if check.severity == Severity::Warn { Severity::Warn } else { Severity::Error };
-    }
-    // An scd2 table's ends are versions too, and take their type.
-    let version = job.plan.version_column().filter(|version| columns.contains(version));
-    wanted.extend(version.and(job.layout.position(VALID_TO)));
-    wanted.sort_unstable();
-    wanted.dedup();
+/// The plan of an append that reads each column as it is, and has only the trial's checks.
+fn plan_of(job: &Job, trial: &Trial) -> Plan {
     let mut plan = Plan {
         write_mode: WriteMode::Append,
         on_invalid_row: Severity::Error,
-        checks,
+        checks: trial.checks.clone(),
         ..Plan::clone(&job.plan)
     };
-    for (at, column) in plan.columns.iter_mut().enumerate() {
-        (column.nullable, column.value) = (column.nullable || !columns.contains(&at), Value::Read);
+    for ((at, column), is_masked) in plan.columns.iter_mut().enumerate().zip(job.plan.masked()) {
+        column.nullable |= !trial.columns.contains(&at);
+        (column.value, column.sensitive) = (Value::Read, is_masked);
     }
-    let declared = plan.columns.len();
-    let trial = Arc::new(Job { plan: Arc::new(plan), stored: None, inputs: Vec::new(), ..job.clone() });
-    let rows = stream::iter(0..view.files.len()).flat_map(move |file| view.try_out(file, wanted.clone()));
-    let rows = rows.map_ok(move |mut rows| {
-        for fault in &mut rows.faults {
-            if let (FaultKind::Type(column), Some(version)) = (&mut fault.kind, version)
-                && *column >= declared
-            {
-                *column = version;
-            }
-        }
-        rows
-    });
-    let supply = StoredChunks {
-        rows: Mutex::new((0, rows.boxed())),
-        table: job.plan.table.to_string(),
-        current,
-        file,
-        line,
-    };
-    let crew = &job.work.crew;
-    let judge = crew.each(1, async |_| Judge::new(trial.clone(), &supply).await)?.remove(0);
-    crew.each(crew.size, async |_| judge.chunks().try_for_each(async |_| Ok(())).await)?;
-    Ok(judge.totals().rules.into_iter().filter(|rule| rule.failed > 0).collect())
-}
-
-fn inputs(plan: &Plan, check: &Check) -> Vec<usize> {
-    match &check.test {
-        Test::Rule { expr, .. } | Test::Constraint { expr } => expr.inputs(),
-        Test::PrimaryKey { columns } | Test::Unique { columns } => columns.clone(),
-        Test::ForeignKey { columns, .. } => {
-            [columns.clone(), super::late::parent_columns(plan, check).unwrap_or_default()].concat()
-        }
-        Test::Structure => Vec::new(),
-    }
+    plan
 }
 
 struct StoredChunks<'a> {
-    rows: Mutex<(u64, BoxStream<'a, Result<StoredRows>>)>,
+    queue: Mutex<Queue<'a>>,
     table: String,
-    /// The columns that tell whether a row is current, and where it came from.
-    current: Option<usize>,
+    /// The columns that tell where a row came from.
     file: Option<usize>,
     line: Option<usize>,
 }
 
-impl Supply for &StoredChunks<'_> {
-    async fn next(&self) -> Option<(u64, Result<Chunk>)> {
-        let (sequence, rows) = {
-            let (handed_out, rows) = &mut *self.rows.lock().await;
-            let rows = rows.next().await?;
-            (std::mem::replace(handed_out, *handed_out + 1), rows)
-        };
-        let chunk = rows.and_then(|StoredRows { mut columns, mut len, faults, .. }| {
-            if let Some(current) = self.current {
-                let current: BooleanBuffer = rows_that_are(true, &columns[current]);
-                len = current.count_set_bits();
-                let current = BooleanArray::new(current, None);
-                columns = columns
-                    .iter()
-                    .map(|column| arrow::compute::filter(column, &current))
-                    .collect::<Result<_, _>>()?;
+struct Queue<'a> {
+    rows: BoxStream<'a, Result<StoredRows>>,
+    ready: VecDeque<Chunk>,
+    handed_out: u64,
+    files: IndexSet<String>,
+}
+
+impl<'a> StoredChunks<'a> {
+    fn new(job: &Job, view: &'a View, trial: &Trial) -> Self {
+        let position = |name| job.layout.position(name);
+        // An scd2 table's ends are versions too, and take their type.
+        let version = job.plan.version_column().filter(|version| trial.columns.contains(version));
+        let added = [IS_CURRENT, SOURCE_FILE, SOURCE_LINE].map(position).into_iter();
+        let mut wanted: Vec<_> = added.chain([version.and(position(VALID_TO))]).flatten().collect();
+        wanted.extend(&trial.columns);
+        for check in &trial.checks {
+            wanted.extend(
+                check.columns().into_iter().chain(parent_columns(&job.plan, check).into_iter().flatten()),
+            );
+        }
+        wanted.sort_unstable();
+        wanted.dedup();
+        let declared = job.plan.columns.len();
+        let rows = stream::iter(0..view.files.len()).flat_map(move |file| view.try_out(file, wanted.clone()));
+        let rows = rows.map_ok(move |mut rows| {
+            for fault in &mut rows.faults {
+                if let (FaultKind::Type(column), Some(version)) = (&mut fault.kind, version)
+                    && *column >= declared
+                {
+                    *column = version;
+                }
             }
-            let lines = Int64Array::from_value(0, len);
-            Ok(Chunk {
-                sequence,
-                file: 0,
+            rows
+        });
+        let queue =
+            Queue { rows: rows.boxed(), ready: VecDeque::new(), handed_out: 0, files: IndexSet::new() };
+        Self {
+            queue: Mutex::new(queue),
+            table: job.plan.table.to_string(),
+            file: position(SOURCE_FILE),
+            line: position(SOURCE_LINE),
+        }
+    }
+
+    fn file_of<'b>(&'b self, columns: &'b [ArrayRef], row: usize) -> &'b str {
+        let files = self.file.map(|at| columns[at].as_string_view()).filter(|files| files.is_valid(row));
+        files.map_or(&self.table, |files| files.value(row))
+    }
+
+    /// A chunk holds rows of one source file, so that they are counted by file as a run's are.
+    fn split(&self, rows: &StoredRows, queue: &mut Queue) -> Result<()> {
+        let (mut by_file, all) = (BTreeMap::<usize, Vec<u32>>::new(), Vec::from_iter(0..rows.len as u32));
+        let name = |row: &u32| self.file_of(&rows.columns, *row as usize);
+        for alike in all.chunk_by(|a, b| name(a) == name(b)) {
+            let (name, files) = (name(&alike[0]), &mut queue.files);
+            let file = files.get_index_of(name).unwrap_or_else(|| files.insert_full(name.to_owned()).0);
+            by_file.entry(file).or_default().extend(alike);
+        }
+        for (file, picked) in by_file {
+            let moved = |fault: &Fault| {
+                Some(Fault { row: picked.binary_search(&fault.row).ok()? as u32, ..fault.clone() })
+            };
+            let (faults, len) = (rows.faults.iter().filter_map(moved).collect(), picked.len());
+            let columns = match len == rows.len {
+                true => rows.columns.clone(),
+                false => take_arrays(&rows.columns, &UInt32Array::from(picked), None)?,
+            };
+            let (lines, original) = (Int64Array::from_value(0, len), Arc::new(NeverHeld));
+            queue.ready.push_back(Chunk {
+                sequence: 0,
+                file,
                 columns,
                 lines,
                 deletes: None,
                 faults,
-                original: Arc::new(NeverHeld),
-            })
-        });
-        Some((sequence, chunk))
-    }
-
-    fn place(&self, chunk: &Chunk, row: usize) -> (String, Option<u64>) {
-        let known =
-            |column: Option<usize>| column.map(|at| &chunk.columns[at]).filter(|values| values.is_valid(row));
-        let file = known(self.file).map_or(self.table.as_str(), |files| files.as_string_view().value(row));
-        (file.to_owned(), known(self.line).map(|lines| lines.as_primitive::<Int64Type>().value(row) as u64))
+                original,
+            });
+        }
+        Ok(())
     }
 }
 
-/// No check of a trial has the severity QUARANTINE.
+impl Supply for &StoredChunks<'_> {
+    async fn next(&self) -> Option<(u64, Result<Chunk>)> {
+        let queue = &mut *self.queue.lock().await;
+        let chunk = loop {
+            if let Some(chunk) = queue.ready.pop_front() {
+                break Ok(chunk);
+            }
+            if let Err(error) = queue.rows.next().await?.and_then(|rows| self.split(&rows, queue)) {
+                break Err(error);
+            }
+        };
+        let sequence = queue.handed_out;
+        queue.handed_out += 1;
+        Some((sequence, chunk.map(|chunk| Chunk { sequence, ..chunk })))
+    }
+
+    fn place(&self, chunk: &Chunk, row: usize) -> (String, Option<u64>) {
+        let lines = self.line.map(|at| chunk.columns[at].as_primitive::<Int64Type>());
+        let line = lines.filter(|lines| lines.is_valid(row)).map(|lines| lines.value(row) as u64);
+        (self.file_of(&chunk.columns, row).to_owned(), line)
+    }
+}
+
+/// No stored row goes to quarantine.
 struct NeverHeld;
 
 impl Original for NeverHeld {

@@ -78,6 +78,16 @@ fn errors(job: &Job, roster: &Roster, counts: &Counts) -> Vec<Diagnostic> {
         let first = counts.samples[check].values().next()?;
         let count = counts.failures_of(check).map(|(_, count)| count).sum();
         let (unit, help) = match job.plan.checks.get(check).map(|check| &check.test) {
+            Some(Test::Whole { .. }) => {
+                let fault = Diagnostic::error(
+                    "rule_failed",
+                    format!("the run failed `{}`: {}", entry.name, first.message),
+                );
+                let fault = fault.with_help(
+                    "check that the delivery is whole and current, or give the rule the severity WARN",
+                );
+                return Some(if job.inputs.len() == 1 { fault.in_file(&first.file) } else { fault });
+            }
             Some(Test::Structure) => {
                 ("file", "declare the column under `columns`, or take it out of the source")
             }

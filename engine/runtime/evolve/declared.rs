@@ -66,7 +66,7 @@ pub(super) fn promise(plan: &Plan, check: &Check) -> Option<Promise> {
         |columns: &[usize]| columns.iter().map(|&column| &plan.columns[column].name).collect::<Vec<_>>();
     let set = |columns: &[usize]| BTreeSet::from_iter(names(columns));
     let test = match &check.test {
-        Test::Rule { .. } | Test::Structure => return None,
+        Test::Rule { .. } | Test::Whole { .. } | Test::Structure => return None,
         Test::Constraint { expr } => json!({"check": expr}),
         Test::PrimaryKey { columns } => json!({"primary_key": set(columns)}),
         Test::Unique { columns } => json!({"unique": set(columns)}),
@@ -86,6 +86,7 @@ fn rules(plan: &Plan) -> BTreeMap<String, String> {
     for check in &plan.checks {
         let test = match &check.test {
             Test::Rule { expr, .. } => json!(expr),
+            Test::Whole { rule, .. } => json!(rule),
             Test::Structure => json!("structure"),
             _ => continue,
         };

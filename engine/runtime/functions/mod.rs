@@ -4,6 +4,7 @@
 //! Only those rows may raise; at the others a step may give anything. A row that raises is NULL from
 //! there on, and is noted once.
 
+mod aggregate;
 mod bytes;
 mod call;
 mod cast;
@@ -27,12 +28,13 @@ mod time;
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::nullif;
 use chrono::{DateTime, Utc};
 use ingestia_core::expr::Expr;
 
+pub(crate) use self::aggregate::{Aggregator, Measured};
 use self::step::{Frame, Step};
 use crate::error::Result;
 
@@ -90,4 +92,11 @@ impl fmt::Debug for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Program").field(&self.sql).finish()
     }
+}
+
+/// NULL is neither true nor false.
+pub(crate) fn rows_that_are(wanted: bool, result: &ArrayRef) -> BooleanBuffer {
+    let result = result.as_boolean();
+    let rows = if wanted { result.values().clone() } else { !result.values() };
+    result.nulls().map_or_else(|| rows.clone(), |nulls| &rows & nulls.inner())
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::FileResult;
-use ingestia_core::plan::{OnChangedFile, OnDuplicateFile, Plan, TableRef, Test, Value, WriteMode};
+use ingestia_core::plan::{OnChangedFile, OnDuplicateFile, Plan, TableRef, WriteMode};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Opened, layers};
@@ -99,7 +99,7 @@ pub(super) fn select(
     let is_settled =
         opened.ledger.state().is_some_and(|state| state.basis == pending.basis) && !opened.evolution.is_due;
     let reloads = plan.write_mode == WriteMode::Overwrite
-        && (!is_settled || same.contains(&false) || reads_clock(plan));
+        && (!is_settled || same.contains(&false) || plan.reads_clock());
     if reloads && plan.replaces_table() {
         // Their rows go with this run, so they count as loaded no more.
         let staying: HashSet<_> = listed.iter().map(|input| &input.file.identity).collect();
@@ -252,16 +252,4 @@ fn basis(plan: &Plan, listed: &[Input], parents: &BTreeMap<TableRef, Stored>) ->
     let parents = parents.values().map(|parent| format!("{} {}", parent.id(), parent.version()));
     let parts: Vec<_> = [plan.fingerprint()].into_iter().chain(files).chain(parents).collect();
     format!("{:032x}", xxh3_128(parts.join("\0").as_bytes()))
-}
-
-fn reads_clock(plan: &Plan) -> bool {
-    let in_columns = plan
-        .columns
-        .iter()
-        .any(|column| matches!(&column.value, Value::Computed(formula) if formula.ast.reads_clock()));
-    in_columns
-        || plan.checks.iter().any(|check| {
-            check.filter.as_ref().is_some_and(|filter| filter.reads_clock())
-                || matches!(&check.test, Test::Rule { expr, .. } | Test::Constraint { expr } if expr.reads_clock())
-        })
 }

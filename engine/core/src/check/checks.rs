@@ -35,7 +35,8 @@ impl<'a> Checks<'a> {
         let test = test(self);
         let filter = common.filter.as_ref().and_then(|text| self.condition(text, at.get("where")));
         let severity = common.severity.unwrap_or(Severity::Error);
-        let max_failures = common.max_failures.as_ref().and_then(|text| self.limit(text, at));
+        let counts_rows = !matches!(test, Some(Test::Whole { .. }));
+        let max_failures = common.max_failures.filter(|_| counts_rows).and_then(|text| self.limit(&text, at));
         if common.active == Some(false) {
             self.faults[earlier..].iter_mut().for_each(|fault| fault.level = Level::Warning);
             return;
@@ -98,7 +99,7 @@ impl<'a> Checks<'a> {
     }
 
     /// Reports every unknown name, where binding would stop at the first.
-    fn knows_names(&mut self, ast: &Ast, place: impl Fn(Span) -> Place) -> bool {
+    pub fn knows_names(&mut self, ast: &Ast, place: impl Fn(Span) -> Place) -> bool {
         let unknown: Vec<_> =
             ast.names().into_iter().filter(|(name, _)| self.columns.index(name).is_none()).collect();
         for (name, span) in &unknown {

@@ -183,7 +183,9 @@ impl Checks<'_> {
             max_failures: None,
             test,
         };
-        let rules = self.planned.partition_point(|(check, _)| matches!(check.test, Test::Rule { .. }));
+        let rules = self
+            .planned
+            .partition_point(|(check, _)| matches!(check.test, Test::Rule { .. } | Test::Whole { .. }));
         self.planned.insert(rules, (check, first));
     }
 }

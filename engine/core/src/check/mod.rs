@@ -16,15 +16,18 @@ pub mod paths;
 pub mod properties;
 mod rules;
 mod source;
+mod span;
 mod table;
 mod template;
 mod together;
+mod whole;
 
 use std::sync::Arc;
 
 pub use self::address::Address;
 use self::columns::Columns;
 pub use self::integrity::Integrity;
+pub use self::span::spoken as spoken_span;
 pub use self::together::{Located, in_order};
 use crate::diagnostic::Diagnostic;
 use crate::dictionary::{self, DictionaryFile, SchemaKind};
@@ -50,6 +53,25 @@ impl Checked {
             location: self.location.clone(),
         }
     }
+
+    /// Where the check with this name in a run's results is written. A built-in one is at its column,
+    /// or else at the table's name.
+    pub fn place_of(&self, name: &str) -> &Place {
+        match (self.plan.check_named(name), self.plan.column_checked_by(name)) {
+            (Some(check), _) => &self.places.checks[check],
+            (None, Some(column)) => &self.places.columns[column],
+            (None, None) if name == "delete_when" => &self.places.delete_when,
+            (None, None) => &self.places.table,
+        }
+    }
+
+    /// That check's description, or for a built-in one its column's.
+    pub fn description_of(&self, name: &str) -> Option<&str> {
+        match self.plan.check_named(name) {
+            Some(check) => self.plan.checks[check].description.as_deref(),
+            None => self.plan.columns[self.plan.column_checked_by(name)?].description.as_deref(),
+        }
+    }
 }
 
 /// Where the things are written that can turn out wrong only later.
@@ -62,6 +84,9 @@ pub struct Places {
     pub source: Place,
     /// One for each of the plan's checks.
     pub checks: Vec<Place>,
+    /// One for each of the plan's columns.
+    pub columns: Vec<Place>,
+    pub delete_when: Place,
 }
 
 /// What the checker cannot find out by itself, having no files and no SQL engine.
@@ -142,6 +167,8 @@ fn dictionary(
         location: if settings.location.is_some() { at_table.get("location").place() } else { at.name() },
         source: origin.into_iter().find(|at| at.is_given()).unwrap_or(at).place(),
         checks: check_places,
+        columns: columns.all.iter().map(|column| column.at.name()).collect(),
+        delete_when: at_table.get("delete_when").name(),
     };
     Checked { plan: Arc::new(plan), location: dictionary::text(&settings.location), places }
 }

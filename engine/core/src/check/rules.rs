@@ -18,10 +18,10 @@ struct Written<'a> {
 }
 
 /// The column that a rule's params name.
-struct Subject {
-    name: String,
-    sql: String,
-    data_type: DataType,
+pub(super) struct Subject {
+    pub name: String,
+    pub sql: String,
+    pub data_type: DataType,
 }
 
 impl Checks<'_> {
@@ -33,6 +33,9 @@ impl Checks<'_> {
 
     fn rule(&mut self, rule: &Rule, at: At, shared: &Shared) -> Option<Test> {
         let kind = rule.kind?;
+        if matches!(kind, RuleType::RowCount | RuleType::Freshness | RuleType::Aggregate) {
+            return self.whole(kind, rule, at);
+        }
         if kind == RuleType::Expression {
             super::checks::check_keys(at, &["expr"], &["params"], self.faults);
             let expr = self.condition(rule.expr.as_ref()?, at.get("expr"))?;
@@ -52,12 +55,12 @@ impl Checks<'_> {
     ) -> Option<Written<'a>> {
         // Of each inner list one param is needed.
         let takes: &[&[&str]] = match kind {
-            RuleType::Custom | RuleType::Expression => return self.custom(params, at, shared),
             RuleType::NotNull => &[&["column", "columns"]],
             RuleType::InList => &[&["column"], &["values"]],
             RuleType::Regex => &[&["column"], &["pattern"]],
             RuleType::Range | RuleType::Length => &[&["column"], &["min", "max"]],
             RuleType::Format => &[&["column"], &["is"]],
+            _ => return self.custom(params, at, shared),
         };
         self.check_params(at, takes);
         if kind == RuleType::NotNull {
@@ -77,7 +80,7 @@ impl Checks<'_> {
         }
     }
 
-    fn check_params(&mut self, at: At, takes: &[&[&str]]) {
+    pub(super) fn check_params(&mut self, at: At, takes: &[&[&str]]) {
         let known = takes.concat();
         let unknown: Vec<_> = at.entries().filter(|(name, _)| !known.contains(name)).collect();
         for (name, at) in &unknown {
@@ -95,7 +98,7 @@ impl Checks<'_> {
         }
     }
 
-    fn subject(&mut self, name: &str, at: At) -> Option<Subject> {
+    pub(super) fn subject(&mut self, name: &str, at: At) -> Option<Subject> {
         let column = &self.columns.all[self.columns.find(name, &at.place(), self.faults)?];
         let name = column.planned.name.clone();
         Some(Subject { sql: quote_name(&name), name, data_type: column.data_type.clone()? })
@@ -187,8 +190,14 @@ impl Checks<'_> {
             );
         }
         let tests: Vec<_> = tests.into_iter().collect::<Option<_>>()?;
-        let bounds = match (params.min.as_deref(), params.max.as_deref()) {
-            (Some(min), Some(max)) if literals::reversed(min, max, &column.data_type) => {
+        let bounds = self.bounds(params, &column.data_type, at)?;
+        Some(Written { sql: all_of(&tests), wants: format!("{} must be {bounds}", column.name), blame: at })
+    }
+
+    /// `min` and `max` in words.
+    pub(super) fn bounds(&mut self, params: &Params, data_type: &DataType, at: At) -> Option<String> {
+        Some(match (params.min.as_deref(), params.max.as_deref()) {
+            (Some(min), Some(max)) if literals::reversed(min, max, data_type) => {
                 let fault =
                     at.get("min").error("invalid_rule", "`min` is greater than `max`, so no value passes");
                 self.faults.push(fault.with_help("swap them"));
@@ -198,8 +207,7 @@ impl Checks<'_> {
             (Some(min), Some(max)) => format!("between {min} and {max}"),
             (Some(min), None) => format!("at least {min}"),
             (None, max) => format!("at most {}", max?),
-        };
-        Some(Written { sql: all_of(&tests), wants: format!("{} must be {bounds}", column.name), blame: at })
+        })
     }
 
     fn literal(&mut self, text: &str, column: &Subject, at: At) -> Option<String> {

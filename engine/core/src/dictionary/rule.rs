@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::Text;
 use crate::plan::Severity;
 
-/// A test of each incoming row. It names target columns and sees their typed values.
+/// A test of each incoming row, or of all of them together. It names target columns and sees their typed values.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[schemars(title = "rule")]
 pub(crate) struct Rule {
@@ -14,7 +14,8 @@ pub(crate) struct Rule {
     #[serde(rename = "type")]
     #[schemars(required)]
     pub kind: Option<RuleType>,
-    /// For type `expression`: a Spark SQL condition that is true for a good row. NULL passes.
+    /// For type `expression`: a Spark SQL condition that is true for a good row. For type `aggregate`: one
+    /// on all accepted rows, such as `sum(debit) = sum(credit)`. NULL passes.
     pub expr: Option<Text>,
     /// What the other types of rule take.
     pub params: Option<Params>,
@@ -60,6 +61,12 @@ pub(crate) enum RuleType {
     Format,
     /// `params: {rule, …}`: a template of the integrity dictionary, filled in with the other params.
     Custom,
+    /// `params: {min, max}`: the run accepts this many rows. ERROR or WARN.
+    RowCount,
+    /// `params: {column, max_age}`: the run's newest value is at most this old. ERROR or WARN.
+    Freshness,
+    /// `expr`, a condition on aggregates of the run's accepted rows, is true. ERROR or WARN.
+    Aggregate,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -79,10 +86,13 @@ pub(crate) struct Params {
     pub values: Option<Vec<Text>>,
     /// For `regex`: a Java regular expression. Anchor it with `^` and `$` to test the whole value.
     pub pattern: Option<Text>,
-    /// For `range` and `length`: the least that is allowed.
+    /// For `range`, `length` and `row_count`: the least that is allowed.
     pub min: Option<Text>,
-    /// For `range` and `length`: the most that is allowed.
+    /// For `range`, `length` and `row_count`: the most that is allowed.
     pub max: Option<Text>,
+    /// For `freshness`: how old the newest value may be, by the run's clock.
+    #[schemars(extend("examples" = ["90 minutes", "36h", "2 days", "1 month"]))]
+    pub max_age: Option<Text>,
     /// For `format`: what the value must be.
     #[schemars(extend("examples" = crate::expr::Format::ALL.map(crate::expr::Format::name)))]
     pub is: Option<Text>,

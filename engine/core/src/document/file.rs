@@ -96,6 +96,22 @@ impl Place {
         &self.file.name
     }
 
+    /// The line where it starts, from 1.
+    pub fn line(&self) -> u64 {
+        self.file.line_at(self.span.start).0 as u64 + 1
+    }
+
+    /// The column where it starts, in characters from 1.
+    pub fn column(&self) -> u64 {
+        self.column_of(self.span.start)
+    }
+
+    /// A byte past the first line counts as that line's end.
+    fn column_of(&self, byte: usize) -> u64 {
+        let (_, start, line) = self.file.line_at(self.span.start);
+        line[..line.floor_char_boundary(byte.saturating_sub(start))].chars().count() as u64 + 1
+    }
+
     pub fn error(&self, code: &str, message: impl Into<String>) -> Diagnostic {
         self.locate(Diagnostic::error(code, message))
     }
@@ -106,18 +122,14 @@ impl Place {
 
     /// Points a diagnostic at this place.
     pub fn locate(&self, diagnostic: Diagnostic) -> Diagnostic {
-        let (index, line_start, line) = self.file.line_at(self.span.start);
-        let column_of = |byte: usize| {
-            line[..line.floor_char_boundary(byte.saturating_sub(line_start))].chars().count() as u64 + 1
-        };
-        let column = column_of(self.span.start);
+        let (line, column) = (self.file.line_at(self.span.start).2, self.column());
         let quoted = line.len() <= LONGEST_SNIPPET;
         Diagnostic {
             file: Some(self.file.name.clone()),
-            line: Some(index as u64 + 1),
+            line: Some(self.line()),
             column: Some(column),
             snippet: quoted.then(|| without_secrets(line)),
-            length: quoted.then(|| column_of(self.span.end).saturating_sub(column).max(1)),
+            length: quoted.then(|| self.column_of(self.span.end).saturating_sub(column).max(1)),
             ..diagnostic
         }
     }
@@ -125,7 +137,7 @@ impl Place {
 
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file.name, self.file.line_at(self.span.start).0 + 1)
+        write!(f, "{}:{}", self.file.name, self.line())
     }
 }
 

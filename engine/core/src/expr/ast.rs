@@ -35,6 +35,12 @@ pub(super) enum Form {
     Row,
     /// The name is in lower case.
     Call(String),
+    /// A call over many rows. `count(*)` has no argument, and a FILTER is the last one.
+    Aggregate {
+        name: String,
+        distinct: bool,
+        filtered: bool,
+    },
     /// `timestampadd(DAY, …)` or `timestampdiff(DAY, …)`.
     UnitCall {
         difference: bool,
@@ -196,6 +202,10 @@ impl Ast {
 
     pub fn reads_clock(&self) -> bool {
         self.walk().any(|ast| matches!(&ast.form, Form::Call(name) if ast.args.is_empty() && signatures::reads_clock(name)))
+    }
+
+    pub fn reads_secret(&self) -> bool {
+        self.walk().any(|ast| matches!(&ast.form, Form::Call(name) if name == "secret"))
     }
 
     pub(super) fn leaf(form: Form, span: Span) -> Self {

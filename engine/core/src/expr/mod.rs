@@ -4,6 +4,7 @@
 //! every operator and function to a small set of [`Op`]s, which the runtime evaluates. Both limit the
 //! height of their trees, so whatever walks one may recurse.
 
+mod aggregate;
 mod ast;
 mod bind;
 mod error;
@@ -21,13 +22,14 @@ mod tests;
 mod tree;
 pub mod value;
 
+pub use aggregate::{Aggregate, AggregateCall, Fold, Measure};
 pub use ast::Ast;
-pub use bind::{Scope, bind, bind_condition};
+pub use bind::{Scope, bind, bind_aggregate, bind_condition};
 pub use error::{ExprError, Span};
 pub use format::Format;
 pub use op::Op;
 pub(crate) use parser::parse_type;
-pub use parser::{parse, parse_stored};
+pub use parser::{parse, parse_aggregate, parse_stored};
 pub(crate) use print::quote_field;
 pub use print::{quote_name, quote_text};
 pub use signatures::reference;

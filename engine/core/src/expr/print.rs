@@ -107,6 +107,7 @@ impl fmt::Display for Ast {
             | Form::Call(_)
             | Form::UnitCall { .. }
             | Form::Cast { .. } => bracketed(f, &self.form, args),
+            Form::Aggregate { name, distinct, filtered } => aggregate(f, name, *distinct, *filtered, args),
             Form::Prefix(prefix) => prefixed(f, *prefix, args),
             Form::Infix(infix) => joined(f, infix.symbol(), self.form.power(), args),
             Form::Chain(Chain::And) => joined(f, "AND", Power::And, args),
@@ -169,6 +170,18 @@ fn bracketed(f: &mut Formatter<'_>, form: &Form, args: &[Ast]) -> fmt::Result {
         }
         _ => f.write_char('(').and_then(|()| list(f, args)),
     }
+}
+
+fn aggregate(f: &mut Formatter<'_>, name: &str, distinct: bool, filtered: bool, args: &[Ast]) -> fmt::Result {
+    let (args, filter) = args.split_at(args.len() - usize::from(filtered));
+    write!(
+        f,
+        "{name}({}{}",
+        if distinct { "DISTINCT " } else { "" },
+        if args.is_empty() { "*" } else { "" }
+    )?;
+    list(f, args)?;
+    filter.iter().try_for_each(|filter| write!(f, " FILTER (WHERE {filter})"))
 }
 
 fn prefixed(f: &mut Formatter<'_>, prefix: Prefix, args: &[Ast]) -> fmt::Result {

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::TableRef;
-use crate::expr::Expr;
+use crate::expr::{Aggregate, Expr};
 
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Check {
@@ -19,6 +19,22 @@ pub struct Check {
     pub test: Test,
 }
 
+impl Check {
+    /// The columns that it reads, in its test and in its `where`.
+    pub fn columns(&self) -> Vec<usize> {
+        self.test.columns().into_iter().chain(self.filter.iter().flat_map(Expr::inputs)).collect()
+    }
+
+    pub(super) fn reads_clock(&self) -> bool {
+        self.filter.as_ref().is_some_and(Expr::reads_clock)
+            || match &self.test {
+                Test::Rule { expr, .. } | Test::Constraint { expr } => expr.reads_clock(),
+                Test::Whole { rule, .. } => rule.aggregate.reads_clock(),
+                _ => false,
+            }
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Test {
@@ -26,6 +42,11 @@ pub enum Test {
     Rule {
         expr: Expr,
         /// What a good row is like, in plain words: "amount must be between 0 and 10".
+        wants: String,
+    },
+    /// A rule on all of a run's accepted rows together, at ERROR or WARN. It fails once or not at all.
+    Whole {
+        rule: WholeRule,
         wants: String,
     },
     /// A `check` constraint: a rule that the stored rows and other writers obey too.
@@ -45,6 +66,35 @@ pub enum Test {
     },
     /// The source has no undeclared, unused column.
     Structure,
+}
+
+impl Test {
+    /// The columns that it looks at.
+    pub fn columns(&self) -> Vec<usize> {
+        match self {
+            Self::Rule { expr, .. } | Self::Constraint { expr } => expr.inputs(),
+            Self::Whole { rule, .. } => rule.aggregate.inputs(),
+            Self::PrimaryKey { columns } | Self::Unique { columns } | Self::ForeignKey { columns, .. } => {
+                columns.clone()
+            }
+            Self::Structure => Vec::new(),
+        }
+    }
+}
+
+/// Each kind is written out as a condition on aggregates, and differs only in how a failure is told.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct WholeRule {
+    pub kind: WholeKind,
+    pub aggregate: Aggregate,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WholeKind {
+    RowCount,
+    Freshness,
+    Aggregate,
 }
 
 /// What happens to a row that fails, from mildest to strictest.

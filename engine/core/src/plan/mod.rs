@@ -5,6 +5,7 @@
 mod check;
 mod column;
 mod name;
+mod secrecy;
 mod source;
 mod steps;
 
@@ -15,9 +16,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-pub use self::check::{Check, Limit, Severity, Test};
+pub use self::check::{Check, Limit, Severity, Test, WholeKind, WholeRule};
 pub use self::column::{Column, Formula, Partition, SourceName, Value};
 pub use self::name::{QUARANTINE_SUFFIX, TableRef};
+pub use self::secrecy::MASK;
 pub use self::source::{Format, OnChangedFile, OnDuplicateFile, Query, Source};
 
 /// Everything that a run needs to know about one table. Columns are named by their index.
@@ -78,6 +80,42 @@ impl Plan {
     /// The column that orders the rows of one key.
     pub fn version_column(&self) -> Option<usize> {
         self.columns.iter().position(|column| column.version)
+    }
+
+    /// The index of the rule or constraint with this name.
+    pub fn check_named(&self, name: &str) -> Option<usize> {
+        self.checks.iter().position(|check| check.name == name)
+    }
+
+    /// The column of a built-in check such as `type:amount`.
+    pub fn column_checked_by(&self, name: &str) -> Option<usize> {
+        let column = name.strip_prefix("type:").or_else(|| name.strip_prefix("not_null:"))?;
+        self.columns.iter().position(|known| known.name == column)
+    }
+
+    /// What a check asks for, in plain words.
+    pub fn wants(&self, check: &Check) -> String {
+        let names = |columns: &[usize]| {
+            let names: Vec<_> = columns.iter().map(|&column| self.columns[column].name.as_str()).collect();
+            if names.len() == 1 { names[0].to_owned() } else { format!("({})", names.join(", ")) }
+        };
+        match &check.test {
+            Test::Rule { wants, .. } | Test::Whole { wants, .. } => wants.clone(),
+            Test::Constraint { expr } => format!("{expr} must be true"),
+            Test::PrimaryKey { columns } => format!("the key {} must be unique", names(columns)),
+            Test::Unique { columns } => format!("{} must be unique", names(columns)),
+            Test::ForeignKey { columns, table, referenced } => {
+                format!("{} must be found in {table} ({})", names(columns), referenced.join(", "))
+            }
+            Test::Structure => "the source must have no undeclared column".to_owned(),
+        }
+    }
+
+    /// Whether the same files can give another result at another time.
+    pub fn reads_clock(&self) -> bool {
+        let in_column =
+            |column: &Column| matches!(&column.value, Value::Computed(formula) if formula.ast.reads_clock());
+        self.columns.iter().any(in_column) || self.checks.iter().any(Check::reads_clock)
     }
 
     /// The other tables that this one reads, in order and without repeats.

@@ -61,7 +61,7 @@ impl Plan {
 
     fn demand(&self, check: &Check) -> String {
         let demand = match &check.test {
-            Test::Rule { wants, .. } => wants.clone(),
+            Test::Rule { wants, .. } | Test::Whole { wants, .. } => wants.clone(),
             Test::Constraint { expr } => format!("{expr} must be true, for stored rows too"),
             Test::PrimaryKey { columns } => format!("({}) is the primary key", self.names(columns)),
             Test::Unique { columns } => format!("({}) must be unique", self.names(columns)),

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 
 use self::problem::{Numbered, Numbering};
 use super::claims::Claim;
+use super::judge::Subject;
 use super::judged::{Cause, Judged};
 use super::roster::Roster;
 use super::rules::Rules;
@@ -69,9 +70,9 @@ pub(super) struct Settled(Mutex<std::vec::IntoIter<(Held, NewFailures)>>);
 type NewFailures = Vec<(usize, usize, Cause)>;
 
 impl Late {
-    pub fn new(job: Arc<Job>) -> Self {
+    pub fn new(job: Arc<Job>, subject: Subject) -> Self {
         Self {
-            numbering: Numbering::new(job.clone()),
+            numbering: Numbering::new(job.clone(), subject),
             held: Mutex::default(),
             settled: Meeting::new(&job.work.crew),
             job,
@@ -92,7 +93,9 @@ impl Late {
                     std::mem::replace(&mut chunk.original, Arc::new(Rendered(StringViewArray::new_null(0))));
                 let mut severities =
                     plan.checks.iter().map(|check| check.severity).chain([plan.on_invalid_row]);
-                if severities.any(|severity| severity == Severity::Quarantine) {
+                // The sample of a malformed row shows it as it came.
+                let has_invalid = judged.valid.count_set_bits() < chunk.len();
+                if has_invalid || severities.any(|severity| severity == Severity::Quarantine) {
                     columns.push(Arc::new(StringViewArray::from_iter_values(
                         (0..chunk.len()).map(|row| original.json(row)),
                     )));

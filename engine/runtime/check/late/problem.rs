@@ -12,10 +12,12 @@ use parking_lot::Mutex;
 use super::parent_columns;
 use super::solve::{Constraint, Kind, NONE, Problem, Replaces, Row};
 use crate::check::claims::Claim;
+use crate::check::judge::Subject;
 use crate::check::judged::Judged;
 use crate::check::references::as_child;
-use crate::check::rules::{Rules, rows_that_are};
+use crate::check::rules::Rules;
 use crate::error::Result;
+use crate::functions::rows_that_are;
 use crate::job::Job;
 use crate::keys::{KeyIndex, Keys, ranks};
 use crate::lake::{StoredRows, View};
@@ -25,6 +27,7 @@ use crate::write::Partitions;
 
 pub(super) struct Numbering {
     job: Arc<Job>,
+    subject: Subject,
     constraints: Vec<Keyed>,
     /// What a run replaces stored rows by: their primary key, or their partition.
     keys: Mutex<KeyIndex>,
@@ -56,7 +59,7 @@ struct Found {
 }
 
 impl Numbering {
-    pub fn new(job: Arc<Job>) -> Self {
+    pub fn new(job: Arc<Job>, subject: Subject) -> Self {
         let plan = &job.plan;
         let links = plan.checks.iter().enumerate().filter_map(|(at, check)| match &check.test {
             Test::ForeignKey { columns, .. } => Some((
@@ -68,7 +71,13 @@ impl Numbering {
         let all = Claim::all(plan).into_iter().map(|claim| (claim, None)).chain(links);
         let constraints =
             all.map(|(claim, parent)| Keyed { claim, parent, values: Mutex::default() }).collect();
-        Self { constraints, keys: Mutex::default(), partitions: Partitions::new(&job.layout.helpers), job }
+        Self {
+            constraints,
+            keys: Mutex::default(),
+            partitions: Partitions::new(&job.layout.helpers),
+            subject,
+            job,
+        }
     }
 
     pub fn number(&self, judged: &Judged) -> Result<Numbered> {
@@ -84,7 +93,7 @@ impl Numbering {
         let row = |(row, group)| Row {
             group,
             file: chunk.file as u32,
-            accepted: judged.is_accepted(row),
+            accepted: judged.is_accepted(row) || self.subject.is_stored(),
             rank: 0,
             outranked: false,
         };
@@ -105,13 +114,12 @@ impl Numbering {
                     .any(|&delete| compare(delete as usize, at).is_gt());
             }
         }
+        let stays = chunk.deletes.as_ref().map(|deletes| !deletes).or_else(|| self.subject.current(chunk));
         let values = self.constraints.iter().map(|keyed| {
             let (keys, claiming) = keyed.claim.keys(judged)?;
             let offered = self.offered(keyed, &chunk.columns)?.map(|offered| {
-                let stays = chunk
-                    .deletes
-                    .as_ref()
-                    .map_or_else(|| offered.whole.clone(), |deletes| &offered.whole & &!deletes);
+                let stays =
+                    stays.as_ref().map_or_else(|| offered.whole.clone(), |stays| &offered.whole & stays);
                 intern(&keyed.values, &offered, &stays)
             });
             Ok((intern(&keyed.values, &keys, &claiming), offered.unwrap_or_default()))
@@ -154,7 +162,8 @@ impl Numbering {
         let constraints =
             self.constraints.iter().zip(&values).enumerate().map(|(at, (keyed, values))| Constraint {
                 check: keyed.claim.check,
-                drops: job.plan.checks[keyed.claim.check].severity != Severity::Warn,
+                drops: job.plan.checks[keyed.claim.check].severity != Severity::Warn
+                    && !self.subject.is_stored(),
                 kind: match keyed.parent {
                     Some(_) => Kind::Link {
                         offered: chunks.iter().flat_map(|chunk| &chunk.values[at].1).copied().collect(),

@@ -42,7 +42,24 @@ fn breaches_of_the_schema() {
         table on_invalid_row: WARN => WARN | `QUARANTINE`
         source skip_rows: -1 => -1 | whole number
         source database: postgres://me:secret@host/db =>  | not available in this version
-        rule r: {type: row_count, params: {min: 1}} => row_count | not available in this version
+        rule r: {type: row_count, params: {min: 1}, severity: SKIP} => SKIP | no row to skip
+        rule r: {type: row_count, params: {min: 1}, max_failures: 2} => max_failures | takes no `max_failures`
+        rule r: {type: row_count, params: {min: 1, column: id}} => column | no param `column`
+        rule r: {type: row_count, params: {min: -1}} => -1 | not a number of rows
+        rule r: {type: row_count, params: {min: 3, max: 2}} => 3 | greater than `max`
+        rule r: {type: freshness, params: {column: day, max_age: 24}} => 24 | numbers with units
+        rule r: {type: freshness, params: {column: id, max_age: 1d}} => id | has no age
+        rule r: {type: freshness, params: {column: day}} => params | lacks `max_age`
+        rule r: {type: aggregate, expr: sum(id) > id} => id | inside an aggregate
+        rule r: {type: aggregate, expr: 1 > 0} => 1 > 0 | no aggregate
+        rule r: {type: aggregate, expr: sum(id)} => sum(id) | true or false
+        rule r: {type: aggregate, expr: sum(day) > 0} => day | takes a number
+        rule r: {type: aggregate, expr: sum(max(id)) > 0} => max(id) | inside another
+        rule r: {type: aggregate, expr: sum(*) > 0} => sum(*) | takes one argument
+        rule r: {type: aggregate, expr: first(id) > 0} => first | order of the rows
+        rule r: {type: aggregate, expr: cuont(id) > 0} => cuont | did you mean `count`
+        rule r: {type: aggregate, expr: max(nmae) > 0} => nmae | did you mean `name`
+        rule r: {type: expression, expr: sum(id) > 0} => sum(id) | type `aggregate`
         rule r: {type: not_null, column: id} => column | belongs under `params`
     "#,
     );

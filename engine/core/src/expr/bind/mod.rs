@@ -1,17 +1,19 @@
 //! Resolves names and types, and lowers an [`Ast`] to operations.
 
 pub(super) mod access;
+mod aggregate;
 pub(super) mod arithmetic;
 pub(super) mod coerce;
 pub(super) mod logic;
 mod scope;
 mod typed;
 
+pub use aggregate::bind_aggregate;
 pub use scope::Scope;
 pub(super) use typed::{Site, Type, Typed};
 
 use super::ast::{Ast, Chain, Form, Infix, Prefix, too_deep};
-use super::error::{ExprError, Result, Span};
+use super::error::{ExprError, Result, Span, shown};
 use super::op::Op;
 use super::tree::{Expr, Node};
 use super::value::Value;
@@ -39,22 +41,32 @@ fn finish(ast: &Ast, scope: &Scope, typed: Typed) -> Result<Expr> {
                 "count days with datediff(end, start), or other units with timestampdiff(HOUR, start, end)",
             ));
     }
+    Ok(expression(ast, scope, typed))
+}
+
+fn expression(ast: &Ast, scope: &Scope, typed: Typed) -> Expr {
     let mut spelled = ast.clone();
     scope.respell(&mut spelled);
-    Ok(Expr { typed: typed.ty != Type::Unknown, root: typed.node, sql: spelled.to_string() })
+    Expr { typed: typed.ty != Type::Unknown, root: typed.node, sql: spelled.to_string() }
 }
 
 /// What the names in a tree stand for.
 enum Names<'a> {
     Columns(&'a Scope),
+    /// Many rows, whose columns only an aggregate function may read.
+    Group(&'a aggregate::Group<'a>),
     /// The arguments of a function that is defined in SQL, and the place of its call.
     Arguments(&'a [(&'a str, Typed)], &'a Site),
 }
 
 impl Names<'_> {
     fn bind(&self, ast: &Ast) -> Result<Typed> {
-        if let Form::Call(name) = &ast.form {
-            signatures::overloads(name, &ast.span)?;
+        match (&ast.form, self) {
+            (Form::Call(name), _) => _ = signatures::overloads(name, &ast.span)?,
+            (Form::Aggregate { name, distinct, filtered }, Self::Group(group)) => {
+                return group.call(ast, name, *distinct, *filtered);
+            }
+            _ => {}
         }
         let mut args = Vec::with_capacity(ast.args.len());
         let mut size = 0;
@@ -68,7 +80,7 @@ impl Names<'_> {
 
     fn combine(&self, ast: &Ast, args: Vec<Typed>) -> Result<Typed> {
         let site = match self {
-            Self::Columns(_) => Site { span: ast.span.clone(), lenient: false },
+            Self::Columns(_) | Self::Group(_) => Site { span: ast.span.clone(), lenient: false },
             Self::Arguments(_, site) => (*site).clone(),
         };
         let typed = match &ast.form {
@@ -80,6 +92,12 @@ impl Names<'_> {
             Form::Name(name) => self.lookup(name, &site)?,
             Form::NameOrText(text) => self.lookup(text, &site).unwrap_or_else(|_| site.text(text)),
             Form::Call(name) => signatures::call(&site, name, args)?,
+            Form::Aggregate { .. } => {
+                let error = site.error("an aggregate function cannot be inside another");
+                return Err(
+                    error.with_help("group the rows in a table that reads this one with `source.query`")
+                );
+            }
             Form::Cast { to, lenient } => {
                 let [value] = site.exactly(args)?;
                 coerce::explicit(&Site { lenient: site.lenient || *lenient, ..site.clone() }, value, to)?
@@ -106,6 +124,14 @@ impl Names<'_> {
     fn lookup(&self, name: &str, site: &Site) -> Result<Typed> {
         match self {
             Self::Columns(scope) => scope.lookup(name, site),
+            Self::Group(_) => Err(site
+                .error(format!(
+                    "{} has a value in each row, so it must be inside an aggregate function",
+                    shown(name)
+                ))
+                .with_help(
+                    "use one such as sum, min or max, or a rule of type `expression` to test each row",
+                )),
             Self::Arguments(arguments, _) => {
                 let found = arguments.iter().find(|(known, _)| *known == name);
                 found

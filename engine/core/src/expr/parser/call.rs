@@ -6,7 +6,7 @@ use crate::expr::error::Result;
 use crate::expr::lexer::Token;
 use crate::expr::op::TimeUnit;
 use crate::expr::value::Value;
-use crate::expr::{ExprError, signatures};
+use crate::expr::{ExprError, aggregate, signatures};
 use crate::types::DataType;
 
 type Args = Vec<Ast>;
@@ -27,7 +27,10 @@ impl Parser<'_> {
             | "date_diff" => Self::unit_call,
             "struct" => Self::fields,
             "arrow_cast" if self.dialect == Dialect::Stored => Self::arrow_cast,
-            _ if self.sees(0, "*") => return Err(signatures::unknown(&name, &span)),
+            _ if self.dialect == Dialect::Aggregate && aggregate::is_function(&name) => Self::aggregate,
+            _ if self.sees(0, "*") || (self.sees(0, "DISTINCT") && aggregate::is_function(&name)) => {
+                return Err(signatures::unknown(&name, &span));
+            }
             _ => Self::arguments,
         };
         let form = read(self, name, &mut args)?;
@@ -44,6 +47,19 @@ impl Parser<'_> {
             })?;
         }
         Ok(Form::Call(name))
+    }
+
+    fn aggregate(&mut self, name: String, args: &mut Args) -> Result<Form> {
+        let distinct = self.eat("DISTINCT");
+        if !distinct && self.eat("*") { self.expect(")") } else { self.list(args) }?;
+        let filtered = self.eat("FILTER");
+        if filtered {
+            self.expect("(")?;
+            self.expect("WHERE")?;
+            args.push(self.expression(Power::Any)?);
+            self.expect(")")?;
+        }
+        Ok(Form::Aggregate { name, distinct, filtered })
     }
 
     /// Reads whatever arguments follow those already read.

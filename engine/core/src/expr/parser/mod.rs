@@ -16,6 +16,11 @@ pub fn parse(text: &str) -> Result<Ast> {
     Parser::new(text, Dialect::Spark)?.whole(|parser| parser.expression(Power::Any))
 }
 
+/// Parses an expression that may call aggregate functions.
+pub fn parse_aggregate(text: &str) -> Result<Ast> {
+    Parser::new(text, Dialect::Aggregate)?.whole(|parser| parser.expression(Power::Any))
+}
+
 /// Parses a CHECK from a table's log, which Spark or delta-rs may have written.
 pub fn parse_stored(text: &str) -> Result<Ast> {
     Parser::new(text, Dialect::Stored)?.whole(|parser| parser.expression(Power::Any))
@@ -28,6 +33,7 @@ pub(crate) fn parse_type(text: &str) -> Result<DataType> {
 #[derive(Clone, Copy, PartialEq)]
 enum Dialect {
     Spark,
+    Aggregate,
     Stored,
     ColumnType,
 }
@@ -56,7 +62,8 @@ impl<'a> Parser<'a> {
             _ if self.dialect == Dialect::ColumnType => error,
             Token::Symbol(":") => error.with_help("read JSON with get_json_object(text, '$.field')"),
             _ if self.sees(0, "AS") => error.with_help("`target_column` names the result"),
-            _ if self.sees(0, "OVER") => error.with_help("an expression sees one row at a time"),
+            _ if self.sees(0, "OVER") => error.with_help("window functions belong in `source.query`"),
+            _ if self.sees(0, "GROUP") => error.with_help("pick a group's rows with FILTER (WHERE …)"),
             Token::Word(_) => {
                 error.with_help("is an operator missing? Put a name with spaces in `backticks`")
             }

@@ -3,6 +3,7 @@
 use super::declaration::Signature;
 use super::parameter::WORDS;
 use super::{GROUPS, refused};
+use crate::expr::aggregate;
 
 const OPENING: &str = "\
 # Functions
@@ -30,6 +31,10 @@ pub fn reference() -> String {
         page += &format!("\n## {title}\n\n| Function | Gives | Description |\n|---|---|---|\n");
         page.extend(entries.iter().map(|entry| row(&Signature::read(entry))));
     }
+    page += "\n## Aggregates\n\nOnly a [rule of type `aggregate`](dictionary.md#rules-on-a-whole-run) may call these. \
+             They pass over NULL, and\neach takes `DISTINCT` and `FILTER (WHERE condition)`. Of no rows a count is 0, \
+             and the others are NULL.\n\n| Function | Description |\n|---|---|\n";
+    page.extend(aggregate::reference());
     page +=
         "\n## Refused\n\n`validate` refuses these and every other function, with the place of the call.\n\n";
     page += "| Functions | Why | Instead |\n|---|---|---|\n";

@@ -1,6 +1,7 @@
 //! Says why a function is not there, and what to use instead.
 
 use super::BY_NAME;
+use crate::expr::aggregate;
 use crate::expr::error::{ExprError, Span, shown};
 
 /// Names, why they are refused, and the alternative.
@@ -8,8 +9,8 @@ use crate::expr::error::{ExprError, Span, shown};
 pub(super) const REFUSED: [(&str, &str, &str); 10] = [
     ("rand randn random randstr uniform uuid shuffle monotonically_increasing_id",
      "gives another value on every run", "derive a value from the row, as in sha2(concat_ws('/', a, b), 256)"),
-    ("sum count avg mean min max first last median stddev count_if collect_list collect_set any_value",
-     "reads many rows, and an expression sees one", "use greatest, least or + within a row, and `source.query` across rows"),
+    ("first last first_value last_value any_value min_by max_by mode collect_list collect_set array_agg",
+     "reads many rows, and its result can depend on their order", "use `source.query`, or min or max in a rule of type `aggregate`"),
     ("row_number rank dense_rank lag lead ntile",
      "reads other rows", "use `source.query`"),
     ("explode explode_outer posexplode inline stack json_tuple",
@@ -31,7 +32,8 @@ pub(super) const REFUSED: [(&str, &str, &str); 10] = [
 
 /// What other dialects call things.
 #[rustfmt::skip]
-const ELSEWHERE: [(&str, &str); 9] = [
+const ELSEWHERE: [(&str, &str); 11] = [
+    ("approx_count_distinct countdistinct", "count(DISTINCT …)"), ("approx_percentile percentile_approx", "percentile"),
     ("iif iff", "if"), ("getdate sysdate", "current_timestamp"), ("strftime", "date_format"),
     ("strptime str_to_date parse_date", "to_date"), ("charindex strpos", "instr"), ("sha256", "sha2"),
     ("json_extract json_value", "get_json_object"), ("convert safe_cast", "try_cast"), ("truncate", "floor"),
@@ -42,6 +44,11 @@ pub(in crate::expr) fn unknown(name: &str, span: &Span) -> ExprError {
     if let Some((_, why, instead)) = REFUSED.iter().find(|(names, ..)| lists(names)) {
         return ExprError::new(format!("`{name}` {why}"), span).with_help(*instead);
     }
+    if aggregate::is_function(name) {
+        return ExprError::new(format!("`{name}` reads many rows, and an expression sees one"), span).with_help(
+            "use greatest, least or + within a row, and a rule of type `aggregate` or `source.query` across rows",
+        );
+    }
     if BY_NAME.contains_key(name) {
         return ExprError::new(format!("`{name}` does not take `*`"), span).with_help("name each column");
     }
@@ -49,7 +56,7 @@ pub(in crate::expr) fn unknown(name: &str, span: &Span) -> ExprError {
     if let Some((_, ours)) = ELSEWHERE.iter().find(|(names, _)| lists(names)) {
         return error.with_help(format!("did you mean `{ours}`?"));
     }
-    let mut known: Vec<_> = BY_NAME.keys().copied().collect();
+    let mut known: Vec<_> = BY_NAME.keys().copied().chain(aggregate::names()).collect();
     known.sort_unstable();
     error
         .with_help("docs/functions.md lists the functions; `source.query` takes others")
