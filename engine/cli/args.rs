@@ -98,6 +98,7 @@ pub enum Format {
     #[default]
     Text,
     Json,
+    Markdown,
 }
 
 /// The dictionaries that a command works on.

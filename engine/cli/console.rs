@@ -1,4 +1,4 @@
-//! The one way out of the process: text as it comes, or one JSON object at the end.
+//! The one way out of the process: text as it comes, or one JSON object or Markdown comment at the end.
 
 use std::io::{self, Write};
 
@@ -8,20 +8,22 @@ use serde_json::Value;
 
 use crate::args::Format;
 use crate::exit::{Exit, Failure};
-use crate::render;
+use crate::render::{self, Comment};
 
 const FORMAT_VERSION: u32 = 1;
 
 pub struct Console {
     mode: Mode,
+    quiet: bool,
     exit: Exit,
     /// The first failed write to standard output. Nothing more is written after it.
     broken: Option<io::Error>,
 }
 
 enum Mode {
-    Text { quiet: bool },
+    Text,
     Json(Object),
+    Markdown(Comment),
 }
 
 /// The JSON object. Its last fields are written last, so that they can tell of a late failure.
@@ -37,14 +39,19 @@ struct Object {
 impl Console {
     pub fn new(format: Format, quiet: bool) -> Self {
         let mode = match format {
-            Format::Text => Mode::Text { quiet },
+            Format::Text => Mode::Text,
             Format::Json => Mode::Json(Object::default()),
+            Format::Markdown => Mode::Markdown(Comment::new()),
         };
-        Self { mode, exit: Exit::Done, broken: None }
+        Self { mode, quiet, exit: Exit::Done, broken: None }
     }
 
     pub fn is_json(&self) -> bool {
         matches!(self.mode, Mode::Json(_))
+    }
+
+    pub fn is_markdown(&self) -> bool {
+        matches!(self.mode, Mode::Markdown(_))
     }
 
     /// Whether standard output still has a reader.
@@ -52,24 +59,35 @@ impl Console {
         self.broken.is_none()
     }
 
-    /// Prints a result, in the text format only.
+    /// Prints a result as text. In Markdown it stands in a fence, unless the command has Markdown of its own.
     pub fn print(&mut self, text: &str) {
-        if !self.is_json() {
-            self.write(text);
+        match &mut self.mode {
+            Mode::Text => self.write(text),
+            Mode::Json(_) => {}
+            Mode::Markdown(comment) => comment.add_text(text),
+        }
+    }
+
+    /// Prints a result in Markdown, if that is the format. `render` is told how many bytes are left.
+    pub fn markdown(&mut self, render: impl FnOnce(usize) -> String) {
+        if let Mode::Markdown(comment) = &mut self.mode {
+            comment.add_markdown(&render(comment.room()));
         }
     }
 
     /// Prints good news, which `--quiet` leaves out.
     pub fn note(&mut self, text: &str) {
-        if matches!(self.mode, Mode::Text { quiet: false }) {
-            self.write(text);
+        if !self.quiet {
+            self.print(text);
         }
     }
 
-    /// Prints a document that is a JSON object already, and so stands for itself in either format.
+    /// Prints a document that is a JSON object already, and so stands for itself in that format.
     pub fn document(&mut self, json: &str) {
-        self.mode = Mode::Text { quiet: true };
-        self.write(json);
+        if self.is_json() {
+            self.mode = Mode::Text;
+        }
+        self.print(json);
     }
 
     /// Adds an entry to the JSON object's `tables`.
@@ -98,13 +116,14 @@ impl Console {
     }
 
     pub fn diagnose(&mut self, diagnostics: &[Diagnostic]) {
-        match &mut self.mode {
-            Mode::Json(object) => object.diagnostics.extend_from_slice(diagnostics),
-            Mode::Text { quiet } => {
-                for diagnostic in diagnostics.iter().filter(|d| !*quiet || d.level == Level::Error) {
-                    // With standard error closed there is nobody left to tell.
-                    let _ = writeln!(anstream::stderr(), "{}\n", render::diagnostic(diagnostic));
-                }
+        if let Mode::Json(object) = &mut self.mode {
+            return object.diagnostics.extend_from_slice(diagnostics);
+        }
+        for diagnostic in diagnostics.iter().filter(|told| !self.quiet || told.level == Level::Error) {
+            // With standard error closed there is nobody left to tell.
+            let _ = writeln!(anstream::stderr(), "{}\n", render::diagnostic(diagnostic));
+            if let Mode::Markdown(comment) = &mut self.mode {
+                comment.add_diagnostic(diagnostic);
             }
         }
     }
@@ -140,8 +159,10 @@ impl Console {
             self.field("tables", &tables);
             self.write("}\n");
         }
+        if let Mode::Markdown(comment) = std::mem::replace(&mut self.mode, Mode::Text) {
+            self.write(&comment.finish());
+        }
         if let Some(error) = self.broken.take().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
-            self.mode = Mode::Text { quiet: true };
             self.fail(Failure::new(Exit::Environment, "output", format!("cannot write the output: {error}")));
         }
         self.exit

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 
+use clap::ValueEnum;
 use clap::error::{ContextKind, ErrorKind};
 
 use crate::args::Format;
@@ -31,9 +32,9 @@ pub fn report(error: &clap::Error, words: &[OsString]) -> Exit {
 
 fn requested_format(words: &[OsString]) -> Format {
     let flags: Vec<_> = words.iter().take_while(|word| *word != "--").collect();
-    let json = flags.iter().any(|word| *word == "--format=json")
-        || flags.windows(2).any(|pair| pair[0] == "--format" && pair[1] == "json");
-    if json { Format::Json } else { Format::Text }
+    let joined = flags.iter().filter_map(|word| word.to_str()?.strip_prefix("--format="));
+    let apart = flags.windows(2).filter(|pair| pair[0] == "--format").filter_map(|pair| pair[1].to_str());
+    joined.chain(apart).find_map(|name| Format::from_str(name, false).ok()).unwrap_or_default()
 }
 
 fn reserved(error: &clap::Error) -> Option<Failure> {
@@ -43,12 +44,6 @@ fn reserved(error: &clap::Error) -> Option<Failure> {
             .filter(|name| RESERVED_COMMANDS.contains(&name.as_str()))?,
         ErrorKind::UnknownArgument => {
             context(ContextKind::InvalidArg).filter(|name| RESERVED_FLAGS.contains(&name.as_str()))?
-        }
-        ErrorKind::InvalidValue
-            if context(ContextKind::InvalidArg)?.starts_with("--format")
-                && context(ContextKind::InvalidValue)? == "markdown" =>
-        {
-            "--format markdown".to_owned()
         }
         _ => return None,
     };

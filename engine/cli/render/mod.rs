@@ -1,6 +1,7 @@
 //! Turns results into text. Nothing here prints, and every outside string passes through `text::inert`.
 
 pub mod audit;
+mod comment;
 mod diagnostic;
 mod history;
 pub mod json;
@@ -15,6 +16,7 @@ pub mod upkeep;
 use anstyle::Style;
 use ingestia::{Change, ChangeClass};
 
+pub use self::comment::Comment;
 pub use self::diagnostic::diagnostic;
 pub use self::history::history;
 use self::text::{BOLD, DIM, GREEN, RED, YELLOW, counted, inert, paint};

@@ -1,9 +1,9 @@
 //! Colours, numbers, and the escaping that keeps data from steering a terminal.
 
-use std::borrow::Cow;
 use std::fmt::Display;
 
 use anstyle::{AnsiColor, Style};
+pub use ingestia_core::report::words::{clipped, counted, inert, inert_json, number, share};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -16,60 +16,6 @@ pub fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
 }
 
-/// The text with its control characters spelled out, as `\n` or `\u{1b}`.
-pub fn inert(text: &str) -> Cow<'_, str> {
-    replace_controls(text, |c| c.escape_default().to_string())
-}
-
-/// The same JSON, with the control characters that JSON allows in a string escaped too.
-pub fn inert_json(json: &str) -> Cow<'_, str> {
-    replace_controls(json, |c| format!("\\u{:04x}", u32::from(c)))
-}
-
-fn replace_controls(text: &str, spell: fn(char) -> String) -> Cow<'_, str> {
-    if !text.contains(steers) {
-        return text.into();
-    }
-    let mut safe = String::with_capacity(text.len() + 8);
-    for c in text.chars() {
-        if steers(c) { safe.push_str(&spell(c)) } else { safe.push(c) }
-    }
-    safe.into()
-}
-
-/// Control characters, line and paragraph separators, and the marks that reorder text.
-fn steers(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// At most `most` characters of the text, and an ellipsis if there were more.
-pub fn clipped(text: &str, most: usize) -> Cow<'_, str> {
-    match text.char_indices().nth(most) {
-        Some((end, _)) => format!("{}…", &text[..end]).into(),
-        None => text.into(),
-    }
-}
-
-/// 1234567 as "1,234,567".
-pub fn number(n: u64) -> String {
-    indicatif::HumanCount(n).to_string()
-}
-
-/// "1 row", "2 rows".
-pub fn counted(n: u64, noun: &str) -> String {
-    format!("{} {noun}{}", number(n), if n == 1 { "" } else { "s" })
-}
-
 pub fn size(bytes: u64) -> String {
     indicatif::DecimalBytes(bytes).to_string()
-}
-
-/// A percentage that shows neither 0 nor 100 unless it is exactly that.
-pub fn share(part: u64, whole: u64) -> String {
-    match 100.0 * part as f64 / whole.max(1) as f64 {
-        _ if part == whole => "100%".to_owned(),
-        percent if part > 0 && percent < 0.1 => "<0.1%".to_owned(),
-        percent if percent > 99.9 && part < whole => ">99.9%".to_owned(),
-        percent => format!("{percent:.1}%"),
-    }
 }
