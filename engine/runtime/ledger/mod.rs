@@ -18,6 +18,7 @@ pub(crate) use self::record::*;
 pub(crate) use self::tombstones::{Digest, Tombstones, digests};
 use crate::error::{Error, Result};
 use crate::lake::{Marker, Place, Staging, Stored, nested_tables};
+pub(crate) use crate::quarantine::{QuarantineStep, Sweep};
 
 pub(crate) const FOLDER: &str = "_ingestia";
 const APPLICATION: &str = "ingestia";

@@ -1,7 +1,6 @@
 //! The stored form of a run. Every later release must read it: add fields with defaults, change none.
 
 use chrono::{DateTime, Utc};
-use deltalake::kernel::Add;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::{Change, FileResult, Rows, RuleResult, Status};
 use serde::de::DeserializeOwned;
@@ -12,6 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
 use crate::evolve::Declared;
+use crate::quarantine::QuarantineStep;
 
 const FORMAT_VERSION: u64 = 1;
 
@@ -78,22 +78,6 @@ impl Batch {
     pub fn id(file: &str, revision: u32) -> String {
         Sha256::digest(format!("{file}\0{revision}"))[..16].iter().map(|byte| format!("{byte:02x}")).collect()
     }
-}
-
-/// What a run does to the quarantine table once it has landed.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct QuarantineStep {
-    /// Files already written to that table's folder.
-    pub add: Vec<Add>,
-    pub sweep: Option<Sweep>,
-}
-
-/// The earlier open rows that go, because the run judged their source anew.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Sweep {
-    All,
-    Files(Vec<String>),
 }
 
 /// The checksum catches damage that is still valid JSON.

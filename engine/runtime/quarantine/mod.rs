@@ -1,34 +1,35 @@
-//! The quarantine table: its rows, and the commit that follows a run's own.
-//!
-//! Nothing can commit two tables at once. So the run record names the staged quarantine files, and
-//! whoever finds that record ahead of the quarantine's marker commits them: the run itself, or the next.
+//! The quarantine table: its columns, and how a row gets there.
 
-use std::collections::HashSet;
+mod step;
+mod sweep;
+
 use std::sync::Arc;
 
-use arrow::array::{
-    ArrayRef, AsArray, BooleanArray, Int64Array, ListBuilder, RecordBatch, StringViewBuilder,
-};
-use arrow::compute::filter_record_batch;
+use arrow::array::{ArrayRef, Int64Array, ListBuilder, RecordBatch, StringViewBuilder};
 use arrow::datatypes::{DataType as Arrow, Field as ArrowField};
 use deltalake::kernel::Add;
-use deltalake::protocol::{DeltaOperation, SaveMode};
-use futures::TryStreamExt;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::types::DataType;
-use object_store::ObjectStoreExt;
-use object_store::path::Path;
 
+pub(crate) use self::step::{QuarantineStep, catch_up};
+pub(crate) use self::sweep::Sweep;
 use crate::error::{Error, Result};
 use crate::job::{Job, repeated};
-use crate::lake::{Commit, Definition, Field, Landing, Marker, Place, Retries, Staging, Stored, View};
-use crate::layout::{Layout, SOURCE_FILE, control_fields};
-use crate::ledger::{Record, Sweep};
+use crate::lake::{DataFile, Definition, Field, Origin, Place, Staging, Stored, View};
+use crate::layout::{Layout, control_fields};
 use crate::work::Work;
 use crate::write::Sink;
 
 const STATUS: &str = "_status";
 const OPEN: &str = "open";
+
+/// The places of the columns in [`layout`].
+mod at {
+    pub const FILE: usize = 3;
+    pub const LINE: usize = 4;
+    pub const BATCH: usize = 5;
+    pub const STATUS: usize = 8;
+}
 
 /// A row on its way to quarantine.
 pub(crate) struct Held<'a> {
@@ -84,6 +85,15 @@ pub(crate) async fn open(place: &Place) -> Result<Option<View>> {
     View::plain(stored, &fields).map(Some)
 }
 
+/// Reads files that are written to a quarantine's folder, but not yet committed.
+async fn staged_view(place: &Place, files: &[Add]) -> Result<View> {
+    let gone = || Error::storage(format!("the table at {} is gone", place.folder.display()));
+    let stored = Stored::open(place).await?.ok_or_else(gone)?;
+    let column = |field: Field| (field.data_type.clone(), Origin::Column(field.name, field.data_type));
+    let files = files.iter().map(|add| DataFile::staged(place, add)).collect();
+    Ok(View::new(stored, files, layout().fields.into_iter().map(column).collect()))
+}
+
 pub(crate) fn batch<'a>(
     job: &Job,
     input: usize,
@@ -112,130 +122,4 @@ pub(crate) fn batch<'a>(
     let columns =
         vec![json, names, messages, source_file, source_line, batch_id, ingestion_id, ingestion_dt, status];
     Ok(RecordBatch::try_new(layout().schema(), columns)?)
-}
-
-/// Carries out a landed run's quarantine step, unless that is done. Gives a warning if its files are gone.
-pub(crate) async fn catch_up(
-    place: &Place,
-    name: &str,
-    record: &Record,
-    work: &Arc<Work>,
-) -> Result<Option<Diagnostic>> {
-    let step = &record.state.quarantine;
-    if step.add.is_empty() && step.sweep.is_none() {
-        return Ok(None);
-    }
-    let mut retries = Retries::default();
-    loop {
-        let marker =
-            Marker { application: format!("ingestia:{}", record.chain), number: record.sequence as i64 };
-        let view = open(place).await?;
-        // A later run's marker counts too, since that run caught up first.
-        if let Some(view) = &view
-            && view.stored.marker(&marker.application).await? >= Some(marker.number)
-        {
-            return Ok(None);
-        }
-        if !all_there(place, &step.add).await? {
-            let message = format!(
-                "the quarantined rows of run {} are no longer in {}",
-                record.told.run_id,
-                place.folder.display()
-            );
-            return Ok(Some(
-                Diagnostic::warning("quarantine_gone", message)
-                    .with_help("they are still in the source files"),
-            ));
-        }
-        let staging = Arc::new(Staging::default());
-        let landing = commit(place, name, view.as_ref(), record, marker, work, &staging).await;
-        staging.discard().await;
-        match landing? {
-            Some(Landing::Lost) => retries.wait(place).await?,
-            Some(Landing::Version(_)) | None => return Ok(None),
-        }
-    }
-}
-
-async fn all_there(place: &Place, files: &[Add]) -> Result<bool> {
-    for file in files {
-        match place.store.head(&Path::from(file.path.as_str())).await {
-            Err(object_store::Error::NotFound { .. }) => return Ok(false),
-            found => _ = found?,
-        }
-    }
-    Ok(true)
-}
-
-/// None if there is nothing to change.
-async fn commit(
-    place: &Place,
-    name: &str,
-    view: Option<&View>,
-    record: &Record,
-    marker: Marker,
-    work: &Arc<Work>,
-    staging: &Arc<Staging>,
-) -> Result<Option<Landing>> {
-    let step = &record.state.quarantine;
-    let (mut add, mut remove) = (step.add.clone(), Vec::new());
-    if let Some((view, sweep)) = view.zip(step.sweep.as_ref()) {
-        let sink = sink(place, work, staging);
-        remove.extend(sweep_out(view, sweep, &sink).await?.into_iter().map(|file| &view.files[file]));
-        add.extend(sink.finish()?);
-    }
-    if add.is_empty() && remove.is_empty() {
-        return Ok(None);
-    }
-    let (name, definition) = (format!("{name}_quarantine"), definition());
-    let commit = Commit {
-        place,
-        base: view.map(|view| &view.stored),
-        definition: view.is_none().then_some((&name, &definition)),
-        operation: DeltaOperation::Write { mode: SaveMode::Append, partition_by: None, predicate: None },
-        add,
-        remove,
-        changes: Vec::new(),
-        marker: Some(marker),
-    };
-    commit.land(staging).await.map(Some)
-}
-
-/// Gives the files that hold swept rows, and writes their other rows anew.
-async fn sweep_out(view: &View, sweep: &Sweep, sink: &Sink) -> Result<Vec<usize>> {
-    let schema = sink.layout.schema();
-    let (status, source) = (schema.index_of(STATUS)?, schema.index_of(SOURCE_FILE)?);
-    let files: Option<HashSet<_>> = match sweep {
-        Sweep::All => None,
-        Sweep::Files(files) => Some(files.iter().map(String::as_str).collect()),
-    };
-    let staying = |columns: &[ArrayRef]| -> BooleanArray {
-        let is_swept = |file: Option<&str>| {
-            files.as_ref().is_none_or(|files| file.is_some_and(|file| files.contains(file)))
-        };
-        let rows = columns[status].as_string_view().iter().zip(columns[source].as_string_view());
-        rows.map(|(status, file)| Some(status != Some(OPEN) || !is_swept(file))).collect()
-    };
-    let (mut touched, mut writer) = (Vec::new(), sink.writer());
-    for file in 0..view.files.len() {
-        if view
-            .read(file, vec![status, source])
-            .try_any(async |rows| staying(&rows.columns).false_count() > 0)
-            .await?
-        {
-            let mut batches = view.read(file, view.all_columns());
-            while let Some(rows) = batches.try_next().await? {
-                let staying = staying(&rows.columns);
-                writer
-                    .push(filter_record_batch(
-                        &RecordBatch::try_new(schema.clone(), rows.columns)?,
-                        &staying,
-                    )?)
-                    .await?;
-            }
-            touched.push(file);
-        }
-    }
-    writer.flush().await?;
-    Ok(touched)
 }

@@ -77,7 +77,7 @@ impl Pipeline {
             remove: Vec::new(),
             change_feed: Vec::new(),
             tombstones: job.tombstones.files.clone(),
-            quarantine: QuarantineStep { add: passed.quarantine.clone(), sweep: sweep(job) },
+            quarantine: QuarantineStep::of(job, passed, sweep(job)),
             add,
         };
         let (mut rows, carried) = match self.merge.as_ref().and_then(|stage| stage.merged()) {

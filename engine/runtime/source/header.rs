@@ -104,7 +104,11 @@ impl Header {
             binding.unused(cells.len()).into_iter().partition(|&field| cells[field].trim().is_empty());
         let missing = wanted.missing(&request.folders, |input| binding.columns[input].is_some());
         if !missing.is_empty() {
-            let unused: Vec<_> = unused.iter().map(|&field| cells[field].as_str()).collect();
+            // The row may be data, with a sensitive value in place of that column's name.
+            let mut inputs = wanted.inputs.iter().zip(&binding.columns);
+            let may_tell = !inputs.any(|(input, column)| input.sensitive && column.is_none());
+            let unused: Vec<_> =
+                unused.iter().filter(|_| may_tell).map(|&field| cells[field].as_str()).collect();
             return Err(at_line(lacks(&missing, &unused, binding.found() > 0), *line));
         }
         let names = distinct(cells);

@@ -27,6 +27,25 @@ pub(crate) fn list(table: &Table, source_override: Option<&str>) -> Result<Vec<S
     find(&path, table.base(), &table.plan().source)
 }
 
+/// Whether the source takes the file at this real path, or would if it were there.
+#[allow(dead_code)]
+pub(crate) fn takes(table: &Table, source_override: Option<&str>, file: &Path) -> bool {
+    let written = source_override.map(PathBuf::from).or_else(|| table.source_path().ok()?);
+    let Some(path) = written.and_then(|path| local_path(&path).ok()) else { return false };
+    let Some(root) = path.ancestors().find(|folder| folder.is_dir()) else { return false };
+    let Ok(exclude) = exclusions(&table.plan().source.exclude, table.base()) else { return false };
+    let (search, pattern) =
+        (Search { base: table.base(), exclude }, slashed(path.strip_prefix(root).unwrap_or(&path)));
+    let matcher = glob(&pattern).ok().map(|glob| glob.compile_matcher());
+    let is_below = |inner: &Path| {
+        let parts = || inner.ancestors().filter(|part| !part.as_os_str().is_empty());
+        !parts().any(|part| search.passes_over(&root.join(part), part, part != inner))
+            && (pattern.is_empty() || parts().any(|part| matcher.as_ref().is_some_and(|m| m.is_match(part))))
+    };
+    path.canonicalize().is_ok_and(|real| real == file)
+        || root.canonicalize().is_ok_and(|root| file.strip_prefix(root).is_ok_and(is_below))
+}
+
 /// `path` is a file, folder or glob, or `-`. Identities are relative to `base`.
 pub(super) fn find(path: &Path, base: &Path, options: &Source) -> Result<Vec<SourceFile>> {
     if path == Path::new("-") {

@@ -26,6 +26,8 @@ pub(super) struct Wanted {
 pub(super) struct Input {
     pub name: String,
     pub optional: bool,
+    /// Whether a sensitive column comes from it. No message may show its values.
+    pub sensitive: bool,
 }
 
 /// An input answers to a name. Of the names that a file has, the one of lowest rank is taken.
@@ -67,7 +69,7 @@ impl Wanted {
     /// Adds an input. Each group of names outranks the next.
     pub fn add_input(&mut self, name: &str, optional: bool, groups: &[&[&str]]) -> usize {
         let input = self.inputs.len();
-        self.inputs.push(Input { name: name.to_owned(), optional });
+        self.inputs.push(Input { name: name.to_owned(), optional, sensitive: false });
         for (rank, group) in (0..).zip(groups) {
             for name in *group {
                 let claims = self.by_name.entry(fold(name)).or_default();

@@ -49,14 +49,15 @@ impl Recipe {
             let reads = formula.source_columns.iter().map(|name| inputs.held(name, None)).collect();
             Computation::new(&plan, formula, reads, environment, true)
         });
-        let wanted = Arc::new(inputs.finish());
+        let mut wanted = inputs.finish();
         let is_sensitive = |column: usize| plan.columns[column].sensitive;
         let copied = read.iter().filter(|(column, _)| is_sensitive(*column)).map(|(_, read)| read);
         let used =
             computed.iter().filter(|(column, ..)| is_sensitive(*column)).flat_map(|(_, how, _)| &how.reads);
         let secret: Vec<_> = copied.chain(used).map(|&read| wanted.reads[read].input).collect();
-        let sensitive = wanted.reads.iter().map(|read| secret.contains(&read.input)).collect();
-        Ok(Self { wanted, plan, read, computed, delete_when, sensitive })
+        secret.into_iter().for_each(|input| wanted.inputs[input].sensitive = true);
+        let sensitive = wanted.reads.iter().map(|read| wanted.inputs[read.input].sensitive).collect();
+        Ok(Self { wanted: Arc::new(wanted), plan, read, computed, delete_when, sensitive })
     }
 }
 
