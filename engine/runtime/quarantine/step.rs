@@ -51,6 +51,8 @@ pub(crate) async fn catch_up(
     record: &Record,
     work: &Arc<Work>,
 ) -> Result<Option<Diagnostic>> {
+    // A signal must not come between a run's commit and this one.
+    let work = &work.unstoppable();
     let step = &record.state.quarantine;
     if step.staged().next().is_none() && step.sweep.is_none() {
         return Ok(None);

@@ -38,6 +38,8 @@ pub(super) enum Origin {
     Delta(Arc<DeltaVersion>),
     /// A named pipe, or else standard input.
     Pipe(Option<PathBuf>),
+    /// Bytes that the program holds.
+    Memory(Arc<[u8]>),
     /// Taken by the scan that reads it.
     Stream(Arc<Mutex<Option<Batches>>>),
 }
@@ -61,6 +63,12 @@ impl SourceFile {
     /// Arrow batches as one file. Its content hash is random, so it never counts as a duplicate.
     pub fn stream(identity: String, reader: Box<dyn RecordBatchReader + Send>) -> Self {
         Self::new(identity, Origin::Stream(Arc::new(Mutex::new(Some(reader)))))
+    }
+
+    /// These bytes as one file, which is read like a pipe's.
+    #[allow(dead_code)]
+    pub fn in_memory(identity: String, bytes: Vec<u8>) -> Self {
+        Self { size: bytes.len() as u64, ..Self::new(identity, Origin::Memory(bytes.into())) }
     }
 
     /// Whether it can be read more than once.
@@ -96,6 +104,7 @@ impl SourceFile {
         let opened = match self.origin.clone() {
             Origin::Path(path) => File::open(path).map(|file| Raw::new(Stoppable(file, stop))),
             Origin::Pipe(path) => Pipe::open(move || open_pipe(path), stop).map(Raw::new),
+            Origin::Memory(bytes) => Ok(Raw::new(std::io::Cursor::new(bytes))),
             Origin::Delta(_) | Origin::Stream(_) => return Err(Error::internal("batches have no bytes")),
         };
         opened.map_err(unreadable)
@@ -147,7 +156,9 @@ pub(crate) fn content_hash(file: &SourceFile) -> Result<String> {
             hash.map_err(|error| in_file(error, &file.identity))
         }
         Origin::Delta(table) => Ok(table.content_hash()),
-        Origin::Pipe(_) | Origin::Stream(_) => Err(Error::internal("a stream is hashed only as it is read")),
+        Origin::Pipe(_) | Origin::Memory(_) | Origin::Stream(_) => {
+            Err(Error::internal("a stream is hashed only as it is read"))
+        }
     }
 }
 

@@ -1,12 +1,10 @@
 //! Tells a file's format, and gives it to that format's reader.
 
 use std::fs::File;
-use std::io::{self, Seek};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::plan::Format;
 use ingestia_core::text::json::is_space;
 use zip::ZipArchive;
@@ -42,9 +40,8 @@ impl Content {
 
 pub(super) fn open(file: &SourceFile, request: &Request) -> Result<(Opened, Content)> {
     let (raw, path) = match &file.origin {
-        Origin::Path(path) => (Raw::new(File::open(path).map_err(unreadable)?), Some(path.as_path())),
-        Origin::Pipe(Some(path)) => (Raw::new(File::open(path).map_err(unreadable)?), None),
-        Origin::Pipe(None) => (Raw::new(io::stdin()), None),
+        Origin::Path(path) => (file.bytes()?, Some(path.as_path())),
+        Origin::Pipe(_) | Origin::Memory(_) => (file.bytes()?, None),
         Origin::Delta(table) => {
             let bytes_read = Arc::<AtomicU64>::default();
             let opened = batches::open_stream(table.read(bytes_read.clone())?, request)?;
@@ -138,15 +135,7 @@ impl Layer<'_> {
         if let Some(path) = self.path {
             return File::open(path).map_err(unreadable);
         }
-        let mut file = tempfile::tempfile().map_err(|error| {
-            let fault =
-                Diagnostic::error("temporary_file", format!("no temporary file can be made: {error}"));
-            Error::environment(fault.with_help("set TMPDIR to a folder with room for the file"))
-        })?;
-        io::copy(&mut self.window.into_stream(), &mut file)
-            .and_then(|_| file.rewind())
-            .map_err(unreadable)?;
-        Ok(file)
+        self.window.into_temporary_file()
     }
 }
 

@@ -50,12 +50,7 @@ impl Recipe {
             Computation::new(&plan, formula, reads, environment, true)
         });
         let mut wanted = inputs.finish();
-        let is_sensitive = |column: usize| plan.columns[column].sensitive;
-        let copied = read.iter().filter(|(column, _)| is_sensitive(*column)).map(|(_, read)| read);
-        let used =
-            computed.iter().filter(|(column, ..)| is_sensitive(*column)).flat_map(|(_, how, _)| &how.reads);
-        let secret: Vec<_> = copied.chain(used).map(|&read| wanted.reads[read].input).collect();
-        secret.into_iter().for_each(|input| wanted.inputs[input].sensitive = true);
+        wanted.inputs.iter_mut().for_each(|input| input.sensitive = plan.hides_source(&input.name));
         let sensitive = wanted.reads.iter().map(|read| wanted.inputs[read.input].sensitive).collect();
         Ok(Self { wanted: Arc::new(wanted), plan, read, computed, delete_when, sensitive })
     }
