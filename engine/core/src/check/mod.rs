@@ -4,6 +4,7 @@
 //! from it. So a plan is built in any case, but leaves this module only when nothing was wrong.
 
 mod address;
+pub mod cases;
 mod checks;
 mod columns;
 mod constraints;
@@ -43,9 +44,19 @@ pub struct Checked {
     /// `table.location` as written.
     location: Option<String>,
     pub places: Places,
+    /// The dictionary's `tests`, which are no part of its plan.
+    pub cases: Vec<cases::Case>,
 }
 
 impl Checked {
+    /// Another plan, in its default folder. It keeps this one's places for want of its own.
+    pub fn standing_in(&self, plan: Plan) -> Self {
+        let mut places = self.places.clone();
+        places.checks = plan.checks.iter().map(|check| self.place_of(&check.name).clone()).collect();
+        places.columns.resize(plan.columns.len(), self.places.table.clone());
+        Self { plan: Arc::new(plan), location: None, places, cases: Vec::new() }
+    }
+
     pub fn address(&self) -> Address {
         Address {
             table: self.plan.table.clone(),
@@ -119,6 +130,9 @@ pub fn check(
             checked = Some(dictionary(name, written, at, around, &mut faults));
         }
     }
+    if let Some(checked) = checked.as_ref().filter(|checked| checked.plan.masked().contains(&true)) {
+        cases::unquote(&checked.plan.table.name, document.root().get("data_dictionary"), &mut faults);
+    }
     let own = document.root().place();
     faults.sort_by_key(|fault| (fault.file.as_deref() != Some(own.file()), fault.line, fault.column));
     faults.dedup();
@@ -170,7 +184,10 @@ fn dictionary(
         columns: columns.all.iter().map(|column| column.at.name()).collect(),
         delete_when: at_table.get("delete_when").name(),
     };
-    Checked { plan: Arc::new(plan), location: dictionary::text(&settings.location), places }
+    // Against a faulty plan, a test's names would be doubted without reason.
+    let sound = !faults.iter().any(Diagnostic::is_error);
+    let cases = if sound { cases::check(written, &plan, at.get("tests"), faults) } else { Vec::new() };
+    Checked { plan: Arc::new(plan), location: dictionary::text(&settings.location), places, cases }
 }
 
 /// An error in the text of the scalar `at`, pointed at the very characters.

@@ -3,6 +3,7 @@
 //! A required key is an `Option` here too: it is None when the file lacks it or got it wrong, and that
 //! has been reported by then.
 
+mod case;
 mod column;
 mod project;
 mod rule;
@@ -17,6 +18,7 @@ use indexmap::IndexMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 
+pub(crate) use self::case::{Case, Ending};
 pub(crate) use self::column::Column;
 pub use self::project::{Profile, ProjectFile};
 pub(crate) use self::rule::{
@@ -51,6 +53,8 @@ pub(crate) struct Dictionary {
     pub quality_rules: Option<IndexMap<String, Rule>>,
     /// What holds for the table as a whole, each constraint under a name of your choice.
     pub constraints: Option<IndexMap<String, Constraint>>,
+    /// Examples that `ingestia test` runs in memory, each under a name of your choice.
+    pub tests: Option<IndexMap<String, Case>>,
 }
 
 /// Holds the constraints and rule templates that several tables share.

@@ -25,7 +25,6 @@ pub enum SchemaKind {
 
 /// Keys and values of later versions, each after its section's title or key.
 const UNBUILT: &[(&str, &str)] = &[
-    ("dictionary", "tests"),
     ("table", "owner"),
     ("table", "tags"),
     ("table", "consumers"),

@@ -71,6 +71,13 @@ impl Aggregate {
         self.of_rows().chain([&self.condition]).any(Expr::reads_clock)
     }
 
+    /// Puts each secret's name in place of its value.
+    pub fn forgo_secrets(&mut self) {
+        let of_rows =
+            self.measures.iter_mut().flat_map(|measure| measure.args.iter_mut().chain(&mut measure.filter));
+        of_rows.chain([&mut self.condition]).for_each(Expr::forgo_secrets);
+    }
+
     fn of_rows(&self) -> impl Iterator<Item = &Expr> {
         self.measures.iter().flat_map(|measure| measure.args.iter().chain(&measure.filter))
     }

@@ -208,6 +208,14 @@ impl Ast {
         self.walk().any(|ast| matches!(&ast.form, Form::Call(name) if name == "secret"))
     }
 
+    /// Puts each secret's name in place of its value.
+    pub fn forgo_secrets(&mut self) {
+        match &self.form {
+            Form::Call(name) if name == "secret" && self.args.len() == 1 => *self = self.args.remove(0),
+            _ => self.args.iter_mut().for_each(Self::forgo_secrets),
+        }
+    }
+
     pub(super) fn leaf(form: Form, span: Span) -> Self {
         Self { form, args: Vec::new(), span, height: 1 }
     }

@@ -47,6 +47,17 @@ impl Expr {
         self.root.walk().any(|node| node.op == Op::Now)
     }
 
+    /// Puts each secret's name in place of its value.
+    pub fn forgo_secrets(&mut self) {
+        let mut pending = vec![&mut self.root];
+        while let Some(node) = pending.pop() {
+            if let Op::Secret(name) = &node.op {
+                node.op = Op::Literal(Value::Text(name.clone()));
+            }
+            pending.extend(&mut node.args);
+        }
+    }
+
     pub fn root(&self) -> &Node {
         &self.root
     }

@@ -1,7 +1,8 @@
 //! Which values may not be shown.
 
-use super::{Column, Formula, Plan, Value};
-use crate::text::fold;
+use super::{Column, Formula, Plan, Test, Value};
+use crate::expr::Expr;
+use crate::text::{below, fold};
 
 /// What is shown in place of such a value.
 pub const MASK: &str = "***";
@@ -31,6 +32,24 @@ impl Plan {
         masked
     }
 
+    /// Puts each secret's name in place of its value, so that a run needs no credentials.
+    pub fn forgo_secrets(&mut self) {
+        for column in &mut self.columns {
+            if let Value::Computed(formula) = &mut column.value {
+                formula.ast.forgo_secrets();
+            }
+        }
+        self.delete_when.iter_mut().for_each(|formula| formula.ast.forgo_secrets());
+        for check in &mut self.checks {
+            check.filter.iter_mut().for_each(Expr::forgo_secrets);
+            match &mut check.test {
+                Test::Rule { expr, .. } | Test::Constraint { expr } => expr.forgo_secrets(),
+                Test::Whole { rule, .. } => rule.aggregate.forgo_secrets(),
+                _ => {}
+            }
+        }
+    }
+
     /// Whether a source column may hold all or part of a sensitive value.
     pub fn hides_source(&self, name: &str) -> bool {
         let mut secrets = self.columns.iter().filter(|column| column.sensitive).flat_map(sources);
@@ -49,7 +68,5 @@ fn sources(column: &Column) -> impl Iterator<Item = &String> {
 /// Whether the names are one, or one reaches into the other, as `customer.phone` does into `customer`.
 fn overlap(one: &str, other: &str) -> bool {
     let (one, other) = (fold(one), fold(other));
-    let within =
-        |inner: &str, outer: &str| inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with('.'));
-    one == other || within(&one, &other) || within(&other, &one)
+    one == other || below(&one, &other).is_some() || below(&other, &one).is_some()
 }

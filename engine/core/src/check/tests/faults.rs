@@ -56,8 +56,8 @@ fn breaches_of_the_schema() {
         rule r: {type: aggregate, expr: sum(day) > 0} => day | takes a number
         rule r: {type: aggregate, expr: sum(max(id)) > 0} => max(id) | inside another
         rule r: {type: aggregate, expr: sum(*) > 0} => sum(*) | takes one argument
-        rule r: {type: aggregate, expr: first(id) > 0} => first | order of the rows
-        rule r: {type: aggregate, expr: cuont(id) > 0} => cuont | did you mean `count`
+        rule r: {type: aggregate, expr: first(id) > 0} => first(id) | depend on their order
+        rule r: {type: aggregate, expr: cuont(id) > 0} => cuont(id) | did you mean `count`
         rule r: {type: aggregate, expr: max(nmae) > 0} => nmae | did you mean `name`
         rule r: {type: expression, expr: sum(id) > 0} => sum(id) | type `aggregate`
         rule r: {type: not_null, column: id} => column | belongs under `params`
@@ -263,4 +263,34 @@ fn faults_between_tables() {
         let (_, found) = together(&tables);
         assert!(matches!(&found[..], [only] if only.to_string().contains(words)), "{tables:?}: {found:#?}");
     }
+}
+
+#[test]
+fn faults_of_tests() {
+    each_gives_one(
+        true,
+        r#"
+        test a: {given: [], expect: {}} => expect | expects nothing
+        test a: {given: [], expect: {counts: {}}} => expect | expects nothing
+        test a: {given: []} => a | lacks the key `expect`
+        test a: {given: [1], expect: {rows: []}} => 1 | must be a mapping
+        test a: {given: [], expect: {row: []}} => row | did you mean `rows`
+        test a: {given: [], expect: {counts: {insertd: 1}}} => insertd | did you mean `inserted`
+        test a: {given: [], as_of: 2024, expect: {rows: []}} => 2024 | expected a time
+        test a: {given: [{nmae: x}], expect: {rows: []}} => nmae | did you mean `name`
+        test a: {given: [], loaded: [{nmae: x}], expect: {rows: []}} => nmae | did you mean `name`
+        test a: {given: [], expect: {rows: [{_is_current: x}]}} => _is_current | unknown column
+        column No: {data_type: int, target_column: n} && test a: {given: [{n: 1}], expect: {rows: []}} => n | in the source it is `No`
+        column No: {data_type: int, target_column: n} && test a: {given: [], expect: {rows: [{No: 1}]}} => No | in the table it is `n`
+        column n: {data_type: int, transform_expr: id + 1} && test a: {given: [{n: 1}], expect: {rows: []}} => n | is computed
+        rule positive: {type: expression, expr: id > 0} && test a: {given: [], expect: {violations: {postive: 1}}} => postive | did you mean `positive`
+        test a: {given: [], expect: {violations: {"type:di": 1}}} => "type:di" | did you mean `type:id`
+        test a: {given: [], expect: {violations: {"type:id": many}}} => many | expected a count
+        test a: {given: [{}], expect: {violations: {"type:id": [2]}}} => "type:id" | from 1 to 1
+        rule r: {type: row_count, params: {min: 1}} && test a: {given: [{}], expect: {violations: {r: [1]}}} => r | all the rows together
+        constraint f: {type: foreign_key, columns: [id], reference: {table: p, columns: [k]}} && test a: {given: [], expect: {violations: {f: 1}}} => f | under `references`
+        constraint f: {type: foreign_key, columns: [id], reference: {table: p, columns: [k]}} && test a: {given: [], references: {p: [{id: 1}]}, expect: {rows: []}} => id | expected `k`
+        test a: {given: [], references: {p: []}, expect: {rows: []}} => p | no other table
+        "#,
+    );
 }

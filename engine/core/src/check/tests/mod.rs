@@ -46,12 +46,13 @@ fn dictionary(name: &str, parts: &str) -> String {
     };
     let columns = ["id: {data_type: int}", "name: {data_type: string}", "day: {data_type: date}"];
     format!(
-        "data_dictionary:\n  {name}:\n    table:\n{}    source:\n{}    columns:\n{}    quality_rules:\n{}    constraints:\n{}",
+        "data_dictionary:\n  {name}:\n    table:\n{}    source:\n{}    columns:\n{}    quality_rules:\n{}    constraints:\n{}    tests:\n{}",
         section("table", &["schema: s", "write_mode: append", "integrity: shared"]),
         section("source", &[]),
         section("column", &columns),
         section("rule", &[]),
         section("constraint", &[]),
+        section("test", &[]),
     )
 }
 
