@@ -10,6 +10,7 @@ use crate::functions::Environment;
 use crate::lake::{Definition, Place, Staging, Stored, View};
 use crate::layout::Layout;
 use crate::ledger::Tombstones;
+use crate::merge::Later;
 use crate::run::Input;
 use crate::work::Work;
 use crate::write::Sink;
@@ -27,9 +28,16 @@ pub(crate) struct Job {
     pub inputs: Vec<Input>,
     pub place: Place,
     pub quarantine: Place,
+    /// It hides the rows of the files that the run replaces.
     pub stored: Option<Arc<View>>,
     /// Whether every stored file is to be rewritten.
     pub migrating: bool,
+    /// Whether the inputs take the place of every stored row, whatever the write mode.
+    pub rebuilding: bool,
+    /// Whether the quarantine has open rows, which a replay may yet bring.
+    pub has_held_rows: bool,
+    /// In a merge of rows that were held back: what was loaded after them.
+    pub later: Option<Arc<Later>>,
     /// The tables that foreign keys point at.
     pub parents: Arc<BTreeMap<TableRef, Stored>>,
     pub tombstones: Arc<Tombstones>,
@@ -47,7 +55,11 @@ impl Job {
 
     /// The stored rows, if any can outlive this run.
     pub fn survivors(&self) -> Option<&View> {
-        self.stored.as_deref().filter(|view| !view.files.is_empty() && !self.plan.replaces_table())
+        self.stored.as_deref().filter(|view| !view.files.is_empty() && !self.replaces_table())
+    }
+
+    pub fn replaces_table(&self) -> bool {
+        self.rebuilding || self.plan.replaces_table()
     }
 
     pub fn sink(&self, layout: Layout) -> Sink {

@@ -60,7 +60,8 @@ impl Layout {
             .chain(plan.version_column())
             .chain(plan.columns.len()..fields.len())
             .collect();
-        let sensitive = columns().filter(|(_, column)| column.sensitive).map(|(at, _)| at).collect();
+        let masked = plan.masked();
+        let sensitive = (0..masked.len()).filter(|&column| masked[column]).collect();
         Self { fields, helpers, z_order, searched, sensitive }
     }
 

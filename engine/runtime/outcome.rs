@@ -1,10 +1,13 @@
 //! What the library's calls return.
 
+use indexmap::IndexMap;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::{Change, FileResult, Rows, RuleResult, Status};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
-use crate::error::ErrorKind;
+use crate::error::{Error, ErrorKind};
+use crate::options::Options;
+use crate::project::Table;
 
 /// What one run did to one table.
 #[derive(Debug, Clone, Serialize)]
@@ -28,12 +31,59 @@ pub struct Outcome {
     pub files: Vec<FileResult>,
     /// How the dictionary differed from the stored table.
     pub changes: Vec<Change>,
+    /// What a revert undid. None for any other run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reverted: Option<Reverted>,
     /// Why the run did not land, and any warnings.
     #[serde(skip)]
     pub diagnostics: Vec<Diagnostic>,
     /// What has to be mended, when the status is rejected or failed.
     #[serde(skip)]
     pub error: Option<ErrorKind>,
+}
+
+impl Outcome {
+    pub(crate) fn new(table: &Table, options: &Options) -> Self {
+        Self {
+            table: table.name(),
+            status: Status::Unchanged,
+            run_id: None,
+            version: None,
+            dry_run: options.dry_run,
+            rows: Rows::default(),
+            rules: Vec::new(),
+            files: Vec::new(),
+            changes: Vec::new(),
+            reverted: None,
+            diagnostics: Vec::new(),
+            error: None,
+        }
+    }
+
+    pub(crate) fn stopped_by(mut self, error: &Error) -> Self {
+        self.status = if error.kind() == ErrorKind::Rejected { Status::Rejected } else { Status::Failed };
+        (self.error, self.reverted) = (Some(error.kind()), None);
+        self.diagnostics.extend_from_slice(error.diagnostics());
+        let read = std::mem::take(&mut self.rows).read;
+        self.rows.read = read;
+        self
+    }
+}
+
+/// What a revert undid. The rows that it took out are counted as `removed`.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Reverted {
+    /// The run that was undone.
+    pub run_id: String,
+    /// How many earlier rows are back.
+    pub restored: u64,
+    /// How many keys stay as they are, because a later run changed them. For a table that does not
+    /// merge, these may be files or partitions.
+    pub left: u64,
+    /// The first thousand of them, each by column. None is NULL; sensitive values are masked.
+    pub left_keys: Vec<IndexMap<String, Option<String>>>,
 }
 
 /// What `optimize` or `vacuum` did to one Delta table.

@@ -1,16 +1,62 @@
-//! `ingestia revert`.
+//! `ingestia revert`: undoes one run of one table.
+
+use ingestia::Status;
 
 use crate::args::{Common, Paths};
 use crate::console::Console;
-use crate::exit::Failure;
+use crate::exit::{Exit, Failure};
+use crate::render;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     paths: Paths,
+    /// The id of the run to undo, as `history` shows it; a unique start of it is enough
+    #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    run: String,
+    /// Tell what would be undone, and write nothing
+    #[arg(long)]
+    dry_run: bool,
 }
 
 pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<(), Failure> {
-    args.paths.load(common, console)?;
-    Err(Failure::usage("`revert` is not available in this version"))
+    let project = args.paths.load(common, console)?;
+    let mut options = common.options();
+    options.dry_run = args.dry_run;
+    let outcome = ingestia::revert(table_of(project.tables(), &args.run).await?, &args.run, &options).await;
+    let summary = render::repair::reverted(&outcome, common.verbose > 0);
+    let leaves_keys = outcome.reverted.as_ref().is_some_and(|reverted| reverted.left > 0);
+    match outcome.status {
+        Status::Applied | Status::Unchanged if !leaves_keys => console.note(&summary),
+        _ => console.print(&summary),
+    }
+    console.table(&outcome);
+    console.diagnose(&outcome.diagnostics);
+    console.raise(outcome.error.map_or(Exit::Done, Exit::from));
+    Ok(())
+}
+
+/// Of several tables, the one whose history has the run.
+async fn table_of<'a>(tables: &'a [ingestia::Table], run: &str) -> Result<&'a ingestia::Table, Failure> {
+    if let [only] = tables {
+        return Ok(only);
+    }
+    let (start, mut owners) = (run.trim().to_lowercase(), Vec::new());
+    for table in tables {
+        let runs = ingestia::history(table).await?;
+        owners.extend(runs.iter().any(|run| run.run_id.starts_with(&start)).then_some(table));
+    }
+    match owners[..] {
+        [only] => Ok(only),
+        [] => {
+            Err(Failure::new(Exit::Usage, "unknown_run", format!("none of these tables has a run `{run}`"))
+                .with_help("`history` lists their runs"))
+        }
+        _ => Err(Failure::new(
+            Exit::Usage,
+            "ambiguous_run",
+            format!("runs of {} tables start with `{run}`", owners.len()),
+        )
+        .with_help("give more of the id, or name one dictionary")),
+    }
 }

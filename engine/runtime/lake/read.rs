@@ -1,9 +1,12 @@
 //! Reads a stored table file by file, in the shape that today's dictionary gives it.
 
+use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{ArrayRef, BooleanArray, NullArray, RecordBatch, StringViewArray, new_null_array};
-use arrow::compute::{CastOptions, cast_with_options};
+use arrow::array::{
+    ArrayRef, AsArray, BooleanArray, NullArray, RecordBatch, StringViewArray, new_null_array,
+};
+use arrow::compute::{CastOptions, cast_with_options, filter_record_batch};
 use arrow::datatypes::{DataType as Arrow, Schema, TimeUnit};
 use delta_kernel::actions::deletion_vector::DeletionVectorDescriptor;
 use futures::stream::BoxStream;
@@ -35,6 +38,19 @@ pub(crate) struct View {
     spellings: Vec<Spelling>,
     /// For each file, the bounds of each column.
     bounds: Vec<OnceLock<Vec<Bounds>>>,
+    hidden: Option<Hidden>,
+}
+
+/// The rows that a view passes over, by a column of text.
+struct Hidden {
+    column: usize,
+    values: HashSet<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Side {
+    Shown,
+    Hidden,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -64,7 +80,37 @@ impl View {
             files,
             columns,
             spellings: Vec::new(),
+            hidden: None,
         }
+    }
+
+    /// Other files of the same table, in the same shape.
+    pub fn over(&self, files: Vec<DataFile>) -> Self {
+        Self::new(self.stored.clone(), files, self.columns.clone()).spelled(self.spellings.clone())
+    }
+
+    /// The same files, read as if they lacked the rows that have one of these values.
+    pub fn hiding(&self, column: usize, values: HashSet<String>) -> Self {
+        Self { hidden: Some(Hidden { column, values }), ..self.over(self.files.clone()) }
+    }
+
+    pub fn hides_rows(&self) -> bool {
+        self.hidden.is_some()
+    }
+
+    /// How many of a file's live rows are hidden.
+    pub async fn count_hidden(&self, file: usize) -> Result<u64> {
+        let Some(Hidden { column, values }) = &self.hidden else { return Ok(0) };
+        let may_hold =
+            |value: &String| self.may_hold(file, &[(*column, Bounds::Text(value.clone(), value.clone()))]);
+        if !values.iter().any(may_hold) {
+            return Ok(0);
+        }
+        self.read_hidden(file, Vec::new()).try_fold(0, async |count, rows| Ok(count + rows.len as u64)).await
+    }
+
+    pub fn read_hidden(&self, file: usize, wanted: Vec<usize>) -> BoxStream<'_, Result<StoredRows>> {
+        self.rows(file, wanted, Side::Hidden)
     }
 
     pub fn spelled(self, spellings: Vec<Spelling>) -> Self {
@@ -120,16 +166,30 @@ impl View {
 
     /// As `read`, but a value that a changed type cannot hold is listed among the faults.
     pub fn try_out(&self, file: usize, wanted: Vec<usize>) -> BoxStream<'_, Result<StoredRows>> {
+        self.rows(file, wanted, Side::Shown)
+    }
+
+    fn rows(&self, file: usize, wanted: Vec<usize>, side: Side) -> BoxStream<'_, Result<StoredRows>> {
         let file = &self.files[file];
+        let needed: Vec<_> = wanted.iter().copied().chain(self.hidden.as_ref().map(|by| by.column)).collect();
         let rows = async_stream::try_stream! {
-            let mut batches = self.batches(file, &wanted).await?;
+            let mut batches = self.batches(file, &needed).await?;
             let mut offset = 0;
             while let Some(batch) = batches.try_next().await? {
+                let batch = self.side_of(file, batch, side)?;
                 yield self.shape(file, &batch, &wanted, offset)?;
                 offset += batch.num_rows();
             }
         };
         rows.boxed()
+    }
+
+    fn side_of(&self, file: &DataFile, batch: RecordBatch, side: Side) -> Result<RecordBatch> {
+        let Some(Hidden { column, values }) = &self.hidden else { return Ok(batch) };
+        let found = self.shape(file, &batch, &[*column], 0)?.columns.swap_remove(*column);
+        let is_hidden = |value: Option<&str>| value.is_some_and(|value| values.contains(value));
+        let on_side = found.as_string_view().iter().map(|value| is_hidden(value) == (side == Side::Hidden));
+        Ok(filter_record_batch(&batch, &on_side.collect::<Vec<_>>().into())?)
     }
 
     async fn open(&self, file: &DataFile) -> Result<ParquetRecordBatchStreamBuilder<Ranges>> {

@@ -1,5 +1,7 @@
 //! The stored form of a run. Every later release must read it: add fields with defaults, change none.
 
+use std::collections::BTreeMap;
+
 use chrono::{DateTime, Utc};
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::{Change, FileResult, Rows, RuleResult, Status};
@@ -11,6 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
 use crate::evolve::Declared;
+use crate::outcome::Reverted;
 use crate::quarantine::QuarantineStep;
 
 const FORMAT_VERSION: u64 = 1;
@@ -44,6 +47,8 @@ pub(crate) struct Told {
     pub files: Vec<FileResult>,
     pub changes: Vec<Change>,
     pub diagnostics: Vec<Diagnostic>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reverted: Option<Reverted>,
 }
 
 /// What the next run needs.
@@ -59,10 +64,13 @@ pub(crate) struct State {
     /// All the tombstone files that are in force.
     pub tombstones: Vec<String>,
     pub quarantine: QuarantineStep,
+    /// In a revert: the runs that no longer count.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub undone: Vec<String>,
 }
 
 /// One revision of one source file.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Batch {
     pub file: String,
     /// From 1.
@@ -71,9 +79,47 @@ pub(crate) struct Batch {
     pub stamp: String,
     pub content_hash: String,
     pub rows: u64,
+    /// The run that loaded it. Empty in the first records of this format.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub run: String,
+    /// Whether it was loaded in place of all earlier revisions, and so took over the first one's name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub replaces: bool,
+    /// Whether it was loaded without control columns, so that its rows cannot be found again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub anonymous: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gone: Option<Gone>,
+    /// The replays that added rows to it: each one's number from 1, and its run.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub replays: BTreeMap<u32, String>,
+    /// For rows that were replayed in the table that this one reads: the file that they belong to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub belongs_to: Option<String>,
+    /// The files that list the keys which it deleted or left unchanged.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub traces: Vec<String>,
+}
+
+/// Why a batch's rows are in the table no more.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Gone {
+    Replaced,
+    /// Its file is not loaded again until it changes.
+    Reverted,
 }
 
 impl Batch {
+    pub fn own_id(&self) -> String {
+        Self::id(&self.file, self.revision)
+    }
+
+    /// Whether it had rows, and no repair has taken them out.
+    pub fn has_rows(&self) -> bool {
+        self.rows > 0 && self.gone.is_none()
+    }
+
     /// The `_batch_id`, which is the same in any lake with the same history.
     pub fn id(file: &str, revision: u32) -> String {
         Sha256::digest(format!("{file}\0{revision}"))[..16].iter().map(|byte| format!("{byte:02x}")).collect()

@@ -6,8 +6,10 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, FixedSizeBinaryArray, RecordBatch, new_empty_array};
-use arrow::compute::concat;
+use arrow::array::{
+    Array, ArrayRef, AsArray, FixedSizeBinaryArray, RecordBatch, make_comparator, new_empty_array,
+};
+use arrow::compute::{SortOptions, concat, filter};
 use arrow::datatypes::{
     DataType as Arrow, Decimal128Type, DecimalType, Float32Type, Float64Type, TimestampMicrosecondType,
 };
@@ -71,10 +73,39 @@ impl Tombstones {
                 versions.push(version);
             }
         }
+        let versions = concat(&versions.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
+        Ok(Self::new(files.to_vec(), keys, versions))
+    }
+
+    fn new(files: Vec<String>, keys: Vec<Digest>, versions: ArrayRef) -> Self {
         let mut by_key = HashMap::<_, Vec<_>, _>::default();
         keys.iter().enumerate().for_each(|(at, key)| by_key.entry(*key).or_default().push(at as u32));
-        let versions = concat(&versions.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
-        Ok(Self { files: files.to_vec(), keys, versions, by_key })
+        Self { files, keys, versions, by_key }
+    }
+
+    /// Drops one tombstone for each of the other's. If any goes, the rest are in no file until [`Self::store`].
+    pub fn without(self, other: &Self) -> Result<Self> {
+        let compare = make_comparator(&self.versions, &other.versions, SortOptions::default())?;
+        let mut stays = vec![true; self.keys.len()];
+        for (theirs, key) in other.keys.iter().enumerate() {
+            let mut own = self.of(key).iter().map(|&own| own as usize);
+            own.find(|&own| stays[own] && compare(own, theirs).is_eq())
+                .into_iter()
+                .for_each(|own| stays[own] = false);
+        }
+        if !stays.contains(&false) {
+            return Ok(self);
+        }
+        let keys = self.keys.iter().zip(&stays).filter(|(_, stays)| **stays).map(|(key, _)| *key).collect();
+        Ok(Self::new(Vec::new(), keys, filter(&self.versions, &stays.into())?))
+    }
+
+    /// Gives the files that hold these tombstones, and writes one if there is none.
+    pub async fn store(&self, place: &Place, staging: &Staging) -> Result<Vec<String>> {
+        match self.files.is_empty() {
+            true => Self::none().extend(place, staging, &self.keys, &self.versions).await,
+            false => Ok(self.files.clone()),
+        }
     }
 
     pub fn is_empty(&self) -> bool {

@@ -251,7 +251,7 @@ fn list_events(
         match row.intent {
             Intent::Upsert => events.push(Event::Upsert(at)),
             Intent::Delete => events.push(Event::Delete(at)),
-            Intent::Present => {}
+            Intent::Present | Intent::Overtaken => {}
         }
     }
     events.extend(snapshot_ends.get(expected).map(|end| Event::Missing(*end)));

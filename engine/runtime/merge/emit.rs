@@ -2,20 +2,19 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array};
 use arrow::compute::{filter, interleave, is_null, take};
 use arrow::datatypes::SchemaRef;
 use futures::TryStreamExt;
-use ingestia_core::types::DataType;
 
 use super::decide::{Action, Decisions, Edit, Fate};
+use super::feed::Feed;
 use super::incoming::Incoming;
 use crate::error::Result;
-use crate::job::{Job, repeated};
+use crate::job::Job;
 use crate::keys::row_hashes;
-use crate::lake::{Field, StoredRows, View};
-use crate::layout::{Layout, VALID_TO};
-use crate::write::{Sink, Writer};
+use crate::lake::{StoredRows, View};
+use crate::layout::VALID_TO;
 
 pub(super) struct Emitter<'a> {
     job: &'a Job,
@@ -106,8 +105,9 @@ impl<'a> Emitter<'a> {
         self.batch(&columns, &stays.into())
     }
 
-    /// The rows of one incoming piece that are written.
-    pub async fn arrivals(&self, piece: usize, feed: &mut Feed<'_>) -> Result<RecordBatch> {
+    /// The rows of one incoming piece that are written. A commit that only adds files is its own change
+    /// feed, so inserts are recorded only if `rewrites`.
+    pub async fn arrivals(&self, piece: usize, rewrites: bool, feed: &mut Feed<'_>) -> Result<RecordBatch> {
         let (slot, first) = &self.incoming.slots[piece];
         let mut columns = self.job.work.spool.get(slot)?.columns().to_vec();
         if let Some(version) = self.job.plan.version_column().filter(|_| self.valid_to.is_some()) {
@@ -117,7 +117,7 @@ impl<'a> Emitter<'a> {
         }
         let fate = |row: u32| self.decisions.fate(first + row as usize);
         let with = |wanted: Fate| (0..slot.rows as u32).filter(move |&row| fate(row) == wanted);
-        if feed.has_inserts {
+        if rewrites {
             feed.record("insert", &columns, with(Fate::Inserted)).await?;
         }
         feed.record("update_postimage", &columns, with(Fate::Updated)).await?;
@@ -135,48 +135,7 @@ impl<'a> Emitter<'a> {
     }
 }
 
-fn pick(columns: &[ArrayRef], rows: impl Iterator<Item = u32>) -> Result<Vec<ArrayRef>> {
+pub(super) fn pick(columns: &[ArrayRef], rows: impl Iterator<Item = u32>) -> Result<Vec<ArrayRef>> {
     let rows = UInt32Array::from_iter_values(rows);
     Ok(columns.iter().map(|column| take(column, &rows, None)).collect::<Result<_, _>>()?)
-}
-
-/// One worker's way into the change data feed. It does nothing for a table without one.
-pub(super) struct Feed<'a> {
-    writer: Option<(Writer<'a>, SchemaRef)>,
-    has_inserts: bool,
-}
-
-impl<'a> Feed<'a> {
-    pub fn sink(job: &Job) -> Sink {
-        let mut layout = Layout { z_order: Vec::new(), ..job.layout.clone() };
-        layout.fields.push(Field::new("_change_type", DataType::String));
-        job.sink(layout).in_folder("_change_data/")
-    }
-
-    pub fn new(sink: Option<&'a Sink>) -> Self {
-        Self { writer: sink.map(|sink| (sink.writer(), sink.layout.schema())), has_inserts: false }
-    }
-
-    pub fn record_inserts(&mut self, wanted: bool) {
-        self.has_inserts = wanted;
-    }
-
-    async fn record(
-        &mut self,
-        change: &str,
-        columns: &[ArrayRef],
-        rows: impl Iterator<Item = u32>,
-    ) -> Result<()> {
-        let Some((writer, schema)) = &mut self.writer else { return Ok(()) };
-        let mut columns = pick(columns, rows)?;
-        columns.push(repeated(change, columns[0].len()));
-        writer.push(RecordBatch::try_new(schema.clone(), columns)?).await
-    }
-
-    pub async fn flush(&mut self) -> Result<()> {
-        match &mut self.writer {
-            Some((writer, _)) => writer.flush().await,
-            None => Ok(()),
-        }
-    }
 }

@@ -11,6 +11,7 @@ use crate::error::Result;
 use crate::job::Job;
 use crate::keys::{KeyIndex, Keys, row_hashes};
 use crate::lake::{Bounds, Field};
+use crate::layout::SOURCE_LINE;
 use crate::ledger::{Digest, digests};
 use crate::source::Chunk;
 use crate::work::{Slot, compact};
@@ -21,6 +22,8 @@ pub(super) enum Intent {
     Delete,
     /// A failed row of a snapshot. It changes nothing, but its key is not missing.
     Present,
+    /// A row that was held back while a later one was loaded. It is superseded.
+    Overtaken,
 }
 
 const INTENTS: [Intent; 3] = [Intent::Upsert, Intent::Delete, Intent::Present];
@@ -67,8 +70,16 @@ impl Piece {
         else {
             return Ok(None);
         };
-        let intents: Vec<_> =
+        let input = input.as_primitive::<Int64Type>().value(0) as usize;
+        let mut intents: Vec<_> =
             intents.as_primitive::<Int8Type>().values().iter().map(|&code| INTENTS[code as usize]).collect();
+        if let Some(later) = &job.later {
+            let lines = job.layout.position(SOURCE_LINE).map(|at| columns[at].as_primitive());
+            later
+                .overtaken(job, input, columns, lines)?
+                .into_iter()
+                .for_each(|row| intents[row] = Intent::Overtaken);
+        }
         let versions = job.plan.version_column().map(|at| compact(&columns[at]));
         let mut digest = digests(columns, &job.key);
         // A key's hash is needed to look for its tombstones, or to leave one.
@@ -85,7 +96,7 @@ impl Piece {
         };
         Ok(Some(Self {
             sequence: chunk.as_primitive::<Int64Type>().value(0),
-            input: input.as_primitive::<Int64Type>().value(0) as u32,
+            input: input as u32,
             slot: job.work.spool.put(&batch.project(&Vec::from_iter(0..columns.len()))?)?,
             keys: Keys::of(columns, &job.key)?,
             bounds: job.key.iter().map(|&at| (at, Bounds::of_array(&columns[at]))).collect(),

@@ -6,9 +6,12 @@
 mod carry;
 mod decide;
 mod emit;
+mod feed;
 mod history;
 mod incoming;
+mod later;
 mod search;
+pub(crate) mod traces;
 
 use std::sync::Arc;
 
@@ -21,10 +24,12 @@ use parking_lot::Mutex;
 
 pub(crate) use self::carry::CarryStage;
 use self::decide::Decisions;
-use self::emit::{Emitter, Feed};
+use self::emit::Emitter;
+pub(crate) use self::feed::Feed;
 use self::incoming::{Incoming, Piece};
 pub(crate) use self::incoming::{tag_fields, tags};
-use crate::error::Result;
+pub(crate) use self::later::{Later, LoadOrder};
+use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::work::{Batches, Cursor, Meeting, Stage};
 use crate::write::Sink;
@@ -39,7 +44,7 @@ pub(crate) fn is_needed(job: &Job) -> bool {
     });
     let is_first_load = job.survivors().is_none() && job.inputs.len() == 1 && repeats_fail;
     let is_plain = plan.version_column().is_none() && plan.delete_when.is_none() && !plan.delete_missing;
-    plan.write_mode.upserts() && !(is_first_load && is_plain)
+    plan.write_mode.upserts() && !(is_first_load && is_plain && job.later.is_none())
 }
 
 pub(crate) struct MergeStage {
@@ -93,6 +98,14 @@ impl MergeStage {
 
     pub fn merged(&self) -> Option<&Merged> {
         self.end.value()
+    }
+
+    /// Once the stage has run: stores each input's [`traces`]. Only a replay needs those of unchanged rows.
+    pub async fn leave_traces(&self, for_replay: bool) -> Result<Vec<Option<String>>> {
+        match self.decided.value() {
+            Some((incoming, decisions)) => traces::leave(&self.job, incoming, decisions, for_replay).await,
+            None => Err(Error::internal("the merge did not conclude")),
+        }
     }
 
     async fn decide(&self, mut input: Batches<'_>) -> Result<&(Incoming, Decisions)> {
@@ -155,10 +168,8 @@ impl Stage for MergeStage {
             }
             // Only now is it known which incoming rows equal their stored ones.
             let any_touched = self.rewritten.attend(crew, async { Ok(!self.effects.lock().touched.is_empty()) }).await?;
-            // A commit that only adds files is its own change feed.
-            feed.record_inserts(*any_touched);
             while let Some(piece) = self.replayed.next_below(incoming.pieces()) {
-                yield emitter.arrivals(piece, &mut feed).await?;
+                yield emitter.arrivals(piece, *any_touched, &mut feed).await?;
             }
             feed.flush().await?;
             self.end.attend(crew, self.conclude(decisions)).await?;

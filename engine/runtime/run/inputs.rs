@@ -3,16 +3,18 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use ingestia_core::diagnostic::Diagnostic;
-use ingestia_core::outcome::FileResult;
-use ingestia_core::plan::{OnChangedFile, OnDuplicateFile, Plan, TableRef, WriteMode};
+use ingestia_core::plan::{OnChangedFile, Plan, TableRef, WriteMode};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{Opened, layers};
+pub(super) use super::pending::Pending;
+use super::{Opened, layers, rebuild};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lake::Stored;
-use crate::ledger::Batch;
+use crate::layout::BATCH_ID;
+use crate::ledger::{Batch, Gone, Ledger};
+use crate::merge::LoadOrder;
 use crate::options::Options;
-use crate::source::{self, FileRead, SourceFile};
+use crate::source::{self, SourceFile};
 use crate::work::Work;
 
 /// A source file, or what counts as one.
@@ -23,36 +25,60 @@ pub(crate) struct Input {
     pub edition: Option<String>,
     pub revision: u32,
     pub batch_id: String,
+    /// Whether it takes the place of the file's earlier revisions.
+    pub replaces: bool,
+    /// Whether it is a batch that a repair took out of the table that is read. It has no rows.
+    pub withdrawn: bool,
+    /// For rows that were replayed in the table that is read: the file that they belong to.
+    pub belongs_to: Option<String>,
+    /// For rows that were held back: their place in the [`LoadOrder`].
+    pub rank: Option<u32>,
 }
 
 impl Input {
     pub(super) fn of_file(file: SourceFile) -> Self {
-        Self { file, edition: None, revision: 0, batch_id: String::new() }
+        Self {
+            file,
+            edition: None,
+            revision: 0,
+            batch_id: String::new(),
+            replaces: false,
+            withdrawn: false,
+            belongs_to: None,
+            rank: None,
+        }
+    }
+
+    /// The quarantined rows of one batch.
+    #[allow(dead_code)]
+    pub fn held(file: SourceFile, batch_id: String) -> Self {
+        Self { edition: Some(batch_id.clone()), batch_id, ..Self::of_file(file) }
     }
 
     pub(super) fn can_repeat(&self) -> bool {
         self.edition.is_some() || self.file.repeatable()
     }
 
-    fn at_revision(self, revision: u32) -> Self {
+    pub(super) fn at_revision(self, revision: u32) -> Self {
         Self { revision, batch_id: Batch::id(&self.file.identity, revision), ..self }
     }
 
-    fn batch(&self, content_hash: &str, rows: u64) -> Batch {
-        let SourceFile { identity, size, stamp, .. } = &self.file;
-        let content_hash = self.edition.as_deref().unwrap_or(content_hash).to_owned();
+    pub(super) fn batch(&self, content_hash: &str, rows: u64) -> Batch {
         Batch {
-            file: identity.clone(),
+            file: self.file.identity.clone(),
             revision: self.revision,
-            size: *size,
-            stamp: stamp.clone(),
-            content_hash,
+            size: self.file.size,
+            stamp: self.file.stamp.clone(),
+            content_hash: self.edition.as_deref().unwrap_or(content_hash).to_owned(),
             rows,
+            replaces: self.replaces,
+            belongs_to: self.belongs_to.clone(),
+            ..Batch::default()
         }
     }
 
     /// Content is hashed only when the stamp leaves it in doubt.
-    fn is(&self, loaded: &Batch) -> Result<bool> {
+    pub(super) fn is(&self, loaded: &Batch) -> Result<bool> {
         match &self.edition {
             Some(edition) => Ok(*edition == loaded.content_hash),
             None if !self.file.repeatable() || self.file.size != loaded.size => Ok(false),
@@ -64,13 +90,42 @@ impl Input {
     }
 }
 
-#[derive(Default)]
-pub(super) struct Pending {
-    pub inputs: Vec<Input>,
-    /// Files that are not read but are worth recording, so that they are not hashed again.
-    passed_over: Vec<Batch>,
-    pub basis: String,
-    pub warnings: Vec<Diagnostic>,
+/// A ledger's batches by file, each file's in order of revision.
+pub(super) struct Loaded<'a>(HashMap<&'a str, Vec<&'a Batch>>);
+
+impl<'a> Loaded<'a> {
+    pub fn new(ledger: &'a Ledger) -> Self {
+        let mut files = HashMap::<_, Vec<_>>::new();
+        ledger.batches.iter().for_each(|batch| files.entry(batch.file.as_str()).or_default().push(batch));
+        files.values_mut().for_each(|revisions| revisions.sort_by_key(|batch| batch.revision));
+        Self(files)
+    }
+
+    pub fn revisions(&self, file: &str) -> &[&'a Batch] {
+        self.0.get(file).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn with_rows(&self, file: &str) -> Vec<&'a Batch> {
+        self.revisions(file).iter().copied().filter(|batch| batch.has_rows()).collect()
+    }
+
+    pub fn next_revision(&self, file: &str) -> u32 {
+        self.revisions(file).last().map_or(1, |last| last.revision + 1)
+    }
+
+    /// The revision that an input still is: the last that counts, or one that was reverted since.
+    pub fn same_as(&self, input: &Input, with_reverted: bool) -> Result<Option<&'a Batch>> {
+        let revisions = self.revisions(&input.file.identity).iter().rev();
+        for (age, &batch) in revisions.enumerate() {
+            if batch.gone != Some(Gone::Replaced) && (age == 0 || with_reverted) && input.is(batch)? {
+                return Ok(Some(batch));
+            }
+            if batch.gone != Some(Gone::Reverted) {
+                break;
+            }
+        }
+        Ok(None)
+    }
 }
 
 pub(super) async fn list(opened: &Opened, options: &Options) -> Result<Vec<Input>> {
@@ -79,7 +134,8 @@ pub(super) async fn list(opened: &Opened, options: &Options) -> Result<Vec<Input
         (None, Some(table), _) => layers::of_table(opened, table, options).await,
         (None, _, Some(query)) => layers::of_query(opened, query, options).await.map(|input| vec![input]),
         (path, ..) => {
-            Ok(source::list(&opened.table, path.as_deref())?.into_iter().map(Input::of_file).collect())
+            let files = source::list(&opened.table, path.as_deref())?.into_iter();
+            Ok(files.map(|file| Input::of_file(file.until(&options.stop))).collect())
         }
     }
 }
@@ -90,160 +146,126 @@ pub(super) fn select(
     parents: &BTreeMap<TableRef, Stored>,
     work: &Work,
 ) -> Result<Pending> {
-    let plan = opened.plan();
-    let loaded: HashMap<_, _> = opened.ledger.batches.iter().map(|batch| (&batch.file, batch)).collect();
-    let same = work.crew.each(listed.len(), async |at| {
-        loaded.get(&listed[at].file.identity).map_or(Ok(false), |batch| listed[at].is(batch))
-    })?;
+    let (plan, loaded) = (opened.plan(), Loaded::new(&opened.ledger));
+    if on_change(plan) == Some(OnChangedFile::Replace) && !plan.control_columns {
+        let message = "`on_changed_file: replace` finds a file's old rows by their control columns";
+        let help = "set `table.enable_control_columns: true`, or choose `fail` or `append`";
+        return Err(Error::usage(Diagnostic::error("no_control_columns", message).with_help(help)));
+    }
     let mut pending = Pending { basis: basis(plan, &listed, parents), ..Pending::default() };
-    let is_settled =
-        opened.ledger.state().is_some_and(|state| state.basis == pending.basis) && !opened.evolution.is_due;
-    let reloads = plan.write_mode == WriteMode::Overwrite
-        && (!is_settled || same.contains(&false) || plan.reads_clock());
-    if reloads && plan.replaces_table() {
-        // Their rows go with this run, so they count as loaded no more.
-        let staying: HashSet<_> = listed.iter().map(|input| &input.file.identity).collect();
-        let gone =
-            opened.ledger.batches.iter().filter(|batch| batch.rows > 0 && !staying.contains(&batch.file));
-        pending.passed_over.extend(gone.map(|batch| Batch {
-            stamp: String::new(),
-            content_hash: String::new(),
-            rows: 0,
-            ..batch.clone()
-        }));
-    }
-    let mut refused = Vec::new();
-    for (input, is_same) in listed.into_iter().zip(same) {
-        match loaded.get(&input.file.identity) {
-            None => pending.inputs.push(input.at_revision(1)),
-            Some(batch) if is_same && reloads => pending.inputs.push(input.at_revision(batch.revision)),
-            Some(batch) if is_same && input.file.stamp == batch.stamp => {}
-            Some(batch) if is_same => {
-                pending.passed_over.push(Batch { stamp: input.file.stamp, ..Batch::clone(batch) })
-            }
-            // Each stream is new, whatever its name. And a file that had no rows has none to repeat.
-            Some(batch) if refuses_changes(plan) && input.can_repeat() && batch.rows > 0 => {
-                refused.push(changed(&input))
-            }
-            Some(batch) => pending.inputs.push(input.at_revision(batch.revision + 1)),
-        }
-    }
-    if !refused.is_empty() {
-        return Err(Error::new(ErrorKind::Rejected, refused));
+    match opened.rebuilding {
+        true => rebuild::select(&mut pending, opened, &loaded, listed, work)?,
+        false => select_changes(&mut pending, opened, &loaded, listed, work)?,
     }
     pending.sift_duplicates(opened)?;
     Ok(pending)
 }
 
-fn refuses_changes(plan: &Plan) -> bool {
-    plan.write_mode == WriteMode::Append && plan.source.on_changed_file == OnChangedFile::Fail
+fn select_changes(
+    pending: &mut Pending,
+    opened: &Opened,
+    loaded: &Loaded,
+    listed: Vec<Input>,
+    work: &Work,
+) -> Result<()> {
+    let (plan, overwrites) = (opened.plan(), opened.plan().write_mode == WriteMode::Overwrite);
+    let same = work.crew.each(listed.len(), async |at| loaded.same_as(&listed[at], !overwrites))?;
+    let is_settled =
+        opened.ledger.state().is_some_and(|state| state.basis == pending.basis) && !opened.evolution.is_due;
+    let reloads = overwrites && (!is_settled || same.contains(&None) || plan.reads_clock());
+    if reloads && plan.replaces_table() {
+        // Their rows go with this run, so they count as loaded no more.
+        let staying: HashSet<_> = listed.iter().map(|input| &input.file.identity).collect();
+        let gone =
+            opened.ledger.batches.iter().filter(|batch| batch.has_rows() && !staying.contains(&batch.file));
+        pending.restated.extend(gone.map(|batch| Batch { gone: Some(Gone::Replaced), ..batch.clone() }));
+    }
+    let mut refused = Vec::new();
+    for (input, same) in listed.into_iter().zip(same) {
+        match same {
+            Some(batch) if reloads => pending.inputs.push(input.at_revision(batch.revision)),
+            Some(batch) if input.file.stamp == batch.stamp => {}
+            Some(batch) => pending.restated.push(Batch { stamp: input.file.stamp, ..batch.clone() }),
+            // As a snapshot it would empty the table.
+            None if input.withdrawn && plan.delete_missing => {}
+            None => refused.extend(take_up(pending, opened, loaded, input)?),
+        }
+    }
+    if pending.inputs.iter().any(|input| input.belongs_to.is_some()) {
+        let order = LoadOrder::new(&opened.ledger.batches);
+        for input in &mut pending.inputs {
+            input.rank = input.belongs_to.as_ref().and_then(|file| order.of_file(file));
+        }
+    }
+    if refused.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Rejected, refused)) }
 }
 
-/// The loaded files that have rows, by the hash of their content. Empty if repeats may load.
-fn originals(opened: &Opened) -> Option<HashMap<String, String>> {
-    let plan = opened.plan();
-    let with_rows = opened.ledger.batches.iter().rev().filter(|batch| batch.rows > 0);
-    (plan.write_mode == WriteMode::Append && plan.source.on_duplicate_file != OnDuplicateFile::Load)
-        .then(|| with_rows.map(|batch| (batch.content_hash.clone(), batch.file.clone())).collect())
+/// Adds a new or changed file to the pending ones, or tells why its change rejects the run.
+fn take_up(
+    pending: &mut Pending,
+    opened: &Opened,
+    loaded: &Loaded,
+    input: Input,
+) -> Result<Option<Diagnostic>> {
+    let (plan, file) = (opened.plan(), &input.file.identity);
+    let earlier = loaded.with_rows(file);
+    // Each stream is new, whatever its name.
+    let policy = on_change(plan).filter(|_| input.can_repeat());
+    let revision = loaded.next_revision(file);
+    match policy {
+        Some(OnChangedFile::Fail) if !earlier.is_empty() => return Ok(Some(changed(&input))),
+        Some(OnChangedFile::Replace) => {
+            let has_ids = opened.stored.as_ref().is_some_and(|view| view.stored.has_column(BATCH_ID));
+            if earlier.iter().any(|batch| batch.anonymous || !has_ids) {
+                let message = "this file was loaded without control columns, so its old rows cannot be found";
+                let fault = Diagnostic::error("no_control_columns", message).in_file(file);
+                return Err(Error::usage(
+                    fault.with_help("run `apply --rebuild` to load the whole table anew"),
+                ));
+            }
+            pending.replaced.extend(earlier.iter().map(|batch| batch.own_id()));
+            pending
+                .restated
+                .extend(earlier.iter().map(|&batch| Batch { gone: Some(Gone::Replaced), ..batch.clone() }));
+        }
+        _ if input.withdrawn && !earlier.is_empty() && plan.write_mode != WriteMode::Overwrite => {
+            let message =
+                "a repair took this batch out of the table that is read, but its rows stay in this one";
+            let help = "run `apply --rebuild` on this table, or `revert` the run that loaded the batch";
+            pending
+                .warnings
+                .push(Diagnostic::warning("withdrawn_batch", message).in_file(file).with_help(help));
+        }
+        _ => {}
+    }
+    let is_only_one = policy == Some(OnChangedFile::Replace)
+        || (earlier.is_empty() && loaded.revisions(file).iter().any(|batch| batch.gone.is_some()));
+    pending.inputs.push(Input { replaces: revision > 1 && is_only_one, ..input.at_revision(revision) });
+    Ok(None)
 }
 
-impl Pending {
-    /// Only a file with the size of another can repeat it, so only such a file is hashed ahead.
-    /// Under `fail`, repeats among the new files are found as they are read, when it is known
-    /// whether they have rows.
-    fn sift_duplicates(&mut self, opened: &Opened) -> Result<()> {
-        let Some(mut originals) = originals(opened) else { return Ok(()) };
-        let skips = opened.plan().source.on_duplicate_file == OnDuplicateFile::Skip;
-        let mut sizes = HashMap::<u64, usize>::new();
-        let loaded = opened.ledger.batches.iter().filter(|batch| batch.rows > 0).map(|batch| (batch.size, 2));
-        let new = self.inputs.iter().filter(|_| skips).map(|input| (input.file.size, 1));
-        loaded.chain(new).for_each(|(size, count)| *sizes.entry(size).or_default() += count);
-        let mut refused = Vec::new();
-        for input in std::mem::take(&mut self.inputs) {
-            let is_suspect =
-                input.file.repeatable() && sizes.get(&input.file.size).is_some_and(|&count| count > 1);
-            let hash = is_suspect.then(|| source::content_hash(&input.file)).transpose()?;
-            let identity = &input.file.identity;
-            match hash
-                .as_ref()
-                .and_then(|hash| Some((hash, originals.get(hash).filter(|original| *original != identity)?)))
-            {
-                Some((hash, original)) if skips => {
-                    let message = format!("passed over, because it has the same content as {original}");
-                    self.warnings.push(Diagnostic::warning("duplicate_file", message).in_file(identity));
-                    self.passed_over.push(input.batch(hash, 0));
-                }
-                Some((_, original)) => refused.push(duplicate(identity, original)),
-                None => {
-                    originals.extend(hash.filter(|_| skips).map(|hash| (hash, identity.clone())));
-                    self.inputs.push(input);
-                }
-            }
-        }
-        if refused.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Rejected, refused)) }
-    }
-
-    /// What the run record lists, once the inputs are read. None if the input was a stream that turned
-    /// out to be loaded already, and may be passed over.
-    pub fn batches(
-        self,
-        opened: &Opened,
-        read: &[FileRead],
-        counted: &[FileResult],
-    ) -> Result<Option<Vec<Batch>>> {
-        let new = self
-            .inputs
-            .iter()
-            .zip(read)
-            .zip(counted)
-            .map(|((input, read), counted)| input.batch(&read.content_hash, counted.rows));
-        let new: Vec<_> = new.collect();
-        if let Some(mut originals) = originals(opened) {
-            let skips = opened.plan().source.on_duplicate_file == OnDuplicateFile::Skip;
-            for (input, batch) in self
-                .inputs
-                .iter()
-                .zip(&new)
-                .filter(|(input, batch)| input.edition.is_none() && batch.rows > 0)
-            {
-                match originals.insert(batch.content_hash.clone(), batch.file.clone()) {
-                    Some(original) if !input.can_repeat() && (skips || original == batch.file) => {
-                        return Ok(None);
-                    }
-                    Some(original) if original != batch.file => {
-                        return Err(Error::rejected(duplicate(&batch.file, &original)));
-                    }
-                    _ => {}
-                }
-            }
-        }
-        Ok(Some([self.passed_over, new].concat()))
-    }
+/// None for the write modes that always load a changed file.
+pub(super) fn on_change(plan: &Plan) -> Option<OnChangedFile> {
+    (plan.write_mode == WriteMode::Append).then_some(plan.source.on_changed_file)
 }
 
 fn changed(input: &Input) -> Diagnostic {
-    let help = match input.edition {
-        Some(_) => {
-            "a source that changes as a whole suits the write modes overwrite, merge and scd2; \
-                    `source.on_changed_file: append` would load all its rows again"
-        }
-        None => {
-            "restore it and send the new rows under a new name, or set `source.on_changed_file: append` \
-                 to load it beside its earlier rows"
-        }
+    let (message, help) = match input.edition {
+        Some(_) if input.withdrawn => (
+            "this batch was loaded before, and a repair has taken it out of the table that is read",
+            "set `source.on_changed_file: replace` to follow that table's repairs, or run `apply --rebuild` once",
+        ),
+        Some(_) => (
+            "these rows were loaded before, and have changed in the lake",
+            "set `source.on_changed_file: replace` to swap the old rows for the new, or run `apply --rebuild` once",
+        ),
+        None => (
+            "this file was loaded before, and its content has changed",
+            "set `source.on_changed_file` to `replace` to swap its old rows for the new, or to `append` to keep \
+             both; or restore it and send the new rows under a new name",
+        ),
     };
-    Diagnostic::error("changed_file", "this file was loaded before, and its content has changed")
-        .in_file(&input.file.identity)
-        .with_help(help)
-}
-
-fn duplicate(file: &str, original: &str) -> Diagnostic {
-    Diagnostic::error(
-        "duplicate_file",
-        format!("this file has the same content as {original}, so its rows would be loaded twice"),
-    )
-    .in_file(file)
-    .with_help("remove it, or set `source.on_duplicate_file` to `skip` or `load`")
+    Diagnostic::error("changed_file", message).in_file(&input.file.identity).with_help(help)
 }
 
 /// What an overwrite's result depends on, besides the files' content.

@@ -6,7 +6,7 @@ use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
-use datafusion::prelude::{DataFrame, ident, lit};
+use datafusion::prelude::{DataFrame, ident};
 use futures::channel::mpsc::{Receiver, channel};
 use futures::executor::{BlockingStream, block_on_stream};
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
@@ -15,13 +15,15 @@ use ingestia_core::plan::{Plan, Query, TableRef, Value, WriteMode};
 use tokio::runtime::Handle;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::parts::{self, Part};
 use super::{Input, Opened};
 use crate::error::{Error, ErrorKind, Result};
 use crate::layout::{BATCH_ID, SOURCE_FILE, SOURCE_LINE};
-use crate::ledger::{Batch, Ledger};
+use crate::ledger::Ledger;
 use crate::options::Options;
 use crate::query::{self, Planned};
 use crate::source::{LINE_COLUMN, SourceFile};
+use crate::stop::Stop;
 
 /// An append table's batches in load order; any other table as one file that changes with its version.
 pub(super) async fn of_table(opened: &Opened, table: &TableRef, options: &Options) -> Result<Vec<Input>> {
@@ -40,16 +42,15 @@ pub(super) async fn of_table(opened: &Opened, table: &TableRef, options: &Option
     if is_append && stored.has_column(BATCH_ID) {
         // A row is reported at the line of the file that it first came from.
         let rows = rows.with_column(LINE_COLUMN, ident(SOURCE_LINE))?;
-        let batch = |batch: &Batch| {
-            let revision = if batch.revision > 1 { format!(" ({})", batch.revision) } else { String::new() };
-            let own = rows.clone().filter(ident(BATCH_ID).eq(lit(Batch::id(&batch.file, batch.revision))))?;
-            Ok(input(
-                format!("{table}:{}{revision}", batch.file),
-                batch.content_hash.clone(),
-                in_load_order(own)?,
-            ))
+        let read = |part: Part| {
+            let own = in_load_order(rows.clone().filter(part.rows)?)?;
+            Ok(Input {
+                belongs_to: part.belongs_to,
+                withdrawn: part.withdrawn,
+                ..input(part.name, part.edition, own, options)
+            })
         };
-        return ledger.batches.iter().filter(|batch| batch.rows > 0).map(batch).collect();
+        return parts::of(table, &ledger, opened).into_iter().map(read).collect();
     }
     if plan.write_mode == WriteMode::Append {
         let why = if is_append { "has no control columns" } else { "is not written by `append`" };
@@ -57,7 +58,12 @@ pub(super) async fn of_table(opened: &Opened, table: &TableRef, options: &Option
         let help = "read it with the write mode overwrite, merge or scd2";
         return Err(Error::usage(Diagnostic::error("not_in_batches", message).with_help(help)));
     }
-    Ok(vec![input(table.to_string(), format!("{} {}", stored.id(), stored.version()), in_load_order(rows)?)])
+    Ok(vec![input(
+        table.to_string(),
+        format!("{} {}", stored.id(), stored.version()),
+        in_load_order(rows)?,
+        options,
+    )])
 }
 
 pub(super) async fn of_query(opened: &Opened, query: &Query, options: &Options) -> Result<Input> {
@@ -85,7 +91,7 @@ pub(super) async fn of_query(opened: &Opened, query: &Query, options: &Options) 
     if reads_clock {
         edition += &format!(" {clock}");
     }
-    Ok(input("query".to_owned(), edition, rows))
+    Ok(input("query".to_owned(), edition, rows, &options))
 }
 
 /// Leaves out the control columns and helpers that the dictionary does not ask for.
@@ -105,11 +111,12 @@ fn declared_columns(plan: &Plan, rows: DataFrame) -> Result<DataFrame> {
     Ok(rows.select(kept)?)
 }
 
-fn input(identity: String, edition: String, rows: DataFrame) -> Input {
+fn input(identity: String, edition: String, rows: DataFrame, options: &Options) -> Input {
     let reader = Lazy {
         schema: rows.schema().inner().clone(),
         rows: Some(rows),
         runtime: Handle::current(),
+        stop: options.stop.clone(),
         batches: None,
     };
     Input { edition: Some(edition), ..Input::of_file(SourceFile::stream(identity, Box::new(reader))) }
@@ -120,6 +127,7 @@ struct Lazy {
     schema: SchemaRef,
     rows: Option<DataFrame>,
     runtime: Handle,
+    stop: Stop,
     batches: Option<BlockingStream<Receiver<Result<RecordBatch>>>>,
 }
 
@@ -130,9 +138,8 @@ impl Iterator for Lazy {
         if let Some(rows) = self.rows.take() {
             let (sender, receiver) = channel(2);
             let started = rows.execute_stream().map_err(query::explain);
-            let batches =
-                started.map_ok(|batches| batches.map_err(while_running)).try_flatten_stream().map(Ok);
-            self.runtime.spawn(batches.forward(sender));
+            let batches = started.map_ok(|batches| batches.map_err(while_running)).try_flatten_stream();
+            self.runtime.spawn(self.stop.guard(batches).map(Ok).forward(sender));
             self.batches = Some(block_on_stream(receiver));
         }
         Some(self.batches.as_mut()?.next()?.map_err(|error| ArrowError::ExternalError(Box::new(error))))

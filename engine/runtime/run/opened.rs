@@ -5,17 +5,19 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::outcome::ChangeClass;
 use ingestia_core::plan::{Plan, TableRef, Test, WriteMode};
 
-use super::Input;
+use super::{Input, Run, rebuild};
 use crate::convert::Spelling;
 use crate::error::{Error, Result};
 use crate::evolve::{Before, Evolution};
 use crate::functions::Environment;
 use crate::job::Job;
-use crate::lake::{Definition, Place, Storage, Stored, View};
+use crate::lake::{Bounds, Definition, Place, Storage, Stored, View};
 use crate::layout::Layout;
-use crate::ledger::{self, Ledger, Tombstones};
+use crate::ledger::{self, Ledger, QuarantineStep, State, Tombstones};
+use crate::merge::Later;
 use crate::project::Table;
 use crate::quarantine;
 use crate::work::Work;
@@ -31,6 +33,8 @@ pub(crate) struct Opened {
     pub stored_definition: Option<Definition>,
     pub ledger: Ledger,
     pub evolution: Evolution,
+    /// Whether the source is to take the place of a stored table's rows, whatever has changed.
+    pub rebuilding: bool,
 }
 
 impl Opened {
@@ -39,6 +43,24 @@ impl Opened {
         let stored = ledger::open_table(&place).await?;
         let ledger = Ledger::open(stored.as_ref()).await?;
         Self::new(table, storage, place, stored, ledger)
+    }
+
+    /// Opens the table for a rebuild, to which no change is refused.
+    pub async fn to_rebuild(table: &Table, storage: &Storage) -> Result<Self> {
+        let place = storage.place(&table.location()?)?;
+        let stored = ledger::open_table(&place).await?;
+        let mut ledger = Ledger::salvage(stored.as_ref()).await?;
+        if let Some(stored) = stored.as_ref().filter(|_| ledger.fault.is_some() && ledger.head.is_none()) {
+            rebuild::add_forgotten_files(&mut ledger, stored).await?;
+        }
+        let mut opened = Self::new(table, storage, place, stored, ledger)?;
+        opened.rebuilding = opened.stored.is_some();
+        opened.evolution.keeps_tombstones = false;
+        for change in &mut opened.evolution.changes {
+            (change.class, change.help) = (change.class.min(ChangeClass::Rewrite), None);
+            change.description = change.description.replace("; this affects new rows only", "");
+        }
+        Ok(opened)
     }
 
     pub fn new(
@@ -69,6 +91,7 @@ impl Opened {
             stored_definition,
             ledger,
             evolution,
+            rebuilding: false,
         })
     }
 
@@ -82,7 +105,24 @@ impl Opened {
 
     /// Whether there is something to commit even with no file to read. An overwrite always reads.
     pub fn changes_without_rows(&self) -> bool {
-        self.evolution.is_due && self.stored.is_some() && self.plan().write_mode != WriteMode::Overwrite
+        (self.evolution.is_due || self.rebuilding)
+            && self.stored.is_some()
+            && self.plan().write_mode != WriteMode::Overwrite
+    }
+
+    /// The state that a repair starts from, which leaves the table's definition as it is.
+    pub fn standing_state(&self) -> Result<State> {
+        let last = self.ledger.state().ok_or_else(|| {
+            let message = format!("no run has landed on {}", self.plan().table);
+            Error::usage(Diagnostic::error("no_runs", message).with_help("check `--lake` and `--profile`"))
+        })?;
+        Ok(State {
+            batches: Vec::new(),
+            complete: false,
+            quarantine: QuarantineStep::default(),
+            undone: Vec::new(),
+            ..last.clone()
+        })
     }
 
     /// None if the stored one stays.
@@ -134,7 +174,7 @@ impl Opened {
     ) -> Result<Job> {
         self.evolution.foreign.as_ref().map_err(Error::clone)?;
         // Found out now, not after the run has landed.
-        quarantine::open(&self.quarantine).await?;
+        let held = quarantine::open(&self.quarantine).await?;
         let state = self.ledger.state().filter(|_| self.evolution.keeps_tombstones);
         let tombstones = match state.zip(self.plan().version_column()) {
             Some((state, version)) => {
@@ -143,6 +183,8 @@ impl Opened {
             }
             None => Tombstones::none(),
         };
+        let is_late = self.plan().write_mode.upserts() && inputs.iter().any(|input| input.rank.is_some());
+        let later = if is_late { Some(Arc::new(Later::load(self, &inputs, &work).await?)) } else { None };
         let job = self.outline(inputs, work);
         let environment = Environment { now: clock };
         Ok(Job {
@@ -150,8 +192,21 @@ impl Opened {
             environment,
             parents: Arc::new(parents),
             tombstones: Arc::new(tombstones),
+            has_held_rows: !self.rebuilding && held.as_ref().is_some_and(may_have_open_rows),
+            later,
             ..job
         })
+    }
+
+    /// The job of a repair that reads no source, and leaves the table's definition as it is.
+    pub fn repair_job(&self, run: &Run, work: Arc<Work>) -> Job {
+        Job {
+            run_id: run.id.clone(),
+            environment: Environment { now: run.clock() },
+            definition: self.stored_definition.clone().unwrap_or_default(),
+            migrating: false,
+            ..self.outline(Vec::new(), work)
+        }
     }
 
     /// Enough of the job to explain it.
@@ -168,7 +223,10 @@ impl Opened {
             place: self.place.clone(),
             quarantine: self.quarantine.clone(),
             stored: self.stored.clone(),
-            migrating: self.evolution.is_migration(),
+            migrating: self.evolution.is_migration() && !self.rebuilding,
+            rebuilding: self.rebuilding,
+            has_held_rows: false,
+            later: None,
             parents: Arc::default(),
             tombstones: Arc::new(Tombstones::none()),
             key: self.evolution.key.clone(),
@@ -176,4 +234,10 @@ impl Opened {
             staging: Arc::default(),
         }
     }
+}
+
+fn may_have_open_rows(held: &View) -> bool {
+    let open = Bounds::Text("open".to_owned(), "open".to_owned());
+    let wanted = Vec::from_iter(quarantine::layout().position("_status").map(|status| (status, open)));
+    (0..held.files.len()).any(|file| held.may_hold(file, &wanted))
 }

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use datafusion::physical_plan::{ExecutionPlan, displayable};
 use deltalake::kernel::Add;
 use deltalake::protocol::{DeltaOperation, SaveMode};
-use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::{FileResult, Rows};
 use ingestia_core::plan::WriteMode;
 
@@ -14,7 +13,7 @@ use crate::check::{CheckStage, Totals};
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::ledger::{QuarantineStep, Sweep};
-use crate::merge::{self, CarryStage, MergeStage};
+use crate::merge::{self, CarryStage, Effects, MergeStage};
 use crate::options::OnProgress;
 use crate::outcome::Outcome;
 use crate::source::FileRead;
@@ -30,7 +29,8 @@ pub(super) struct Pipeline {
 }
 
 /// What a run has written and not yet committed.
-pub(super) struct Staged {
+#[derive(Default)]
+pub(crate) struct Staged {
     pub files: Vec<FileRead>,
     pub add: Vec<Add>,
     /// Among the stored files.
@@ -38,12 +38,15 @@ pub(super) struct Staged {
     pub change_feed: Vec<Add>,
     pub tombstones: Vec<String>,
     pub quarantine: QuarantineStep,
+    /// For each input, if a merge leaves any.
+    pub traces: Vec<Option<String>>,
 }
 
 impl Pipeline {
     pub fn new(job: &Arc<Job>, on_progress: Option<OnProgress>) -> Self {
         let merge = merge::is_needed(job).then(|| Arc::new(MergeStage::new(job.clone())));
-        let carries = merge.is_none() && job.migrating && job.survivors().is_some();
+        let carries =
+            merge.is_none() && job.survivors().is_some_and(|view| job.migrating || view.hides_rows());
         let carry = carries.then(|| Arc::new(CarryStage::new(job.clone())));
         let check = Arc::new(CheckStage::new(job.clone(), merge.is_some(), on_progress));
         let write = Arc::new(WriteStage::new(job.sink(job.layout.clone())));
@@ -61,7 +64,7 @@ impl Pipeline {
     }
 
     /// Fills in the outcome's counts, also when the run is rejected.
-    pub async fn run(&self, outcome: &mut Outcome) -> Result<Staged> {
+    pub async fn run(&self, sweep: Option<Sweep>, outcome: &mut Outcome) -> Result<Staged> {
         let job = &self.job;
         let written = drive(&self.plan, &job.work.crew);
         let totals = self.check.totals();
@@ -74,59 +77,57 @@ impl Pipeline {
 
         let mut staged = Staged {
             files: passed.files.clone(),
-            remove: Vec::new(),
-            change_feed: Vec::new(),
             tombstones: job.tombstones.files.clone(),
-            quarantine: QuarantineStep::of(job, passed, sweep(job)),
+            quarantine: QuarantineStep::of(job, passed, sweep),
             add,
+            ..Staged::default()
         };
-        let (mut rows, carried) = match self.merge.as_ref().and_then(|stage| stage.merged()) {
-            Some(merged) => {
-                staged.remove.clone_from(&merged.effects.touched);
-                staged.change_feed.clone_from(&merged.change_feed);
-                staged.tombstones.clone_from(&merged.tombstones);
-                let mut rows = merged.rows;
-                rows.removed = merged.effects.removed;
-                (rows, merged.effects.carried)
-            }
-            None => self.replace(&mut staged, totals.accepted).await?,
-        };
+        let (mut rows, effects) = self.effects(&mut staged, &totals).await?;
         (rows.read, rows.quarantined, rows.skipped) = (outcome.rows.read, totals.quarantined, totals.skipped);
-        account(&rows, carried, &staged)?;
-        if job.definition.append_only() && !staged.remove.is_empty() {
-            let message = "the table has `delta.appendOnly`, and this run would change or remove stored rows";
-            let help = "set `delta.appendOnly: \"false\"` under `table_properties`, or send only new rows";
-            return Err(Error::rejected(Diagnostic::error("append_only", message).with_help(help)));
-        }
+        (rows.removed, staged.remove) = (effects.removed, effects.touched);
+        account(&rows, effects.carried, &staged)?;
         outcome.rows = rows;
         Ok(staged)
     }
 
-    /// Without a merge, every accepted row is inserted, and whole files go. Gives the counts, and
-    /// how many stored rows were written again.
-    async fn replace(&self, staged: &mut Staged, accepted: u64) -> Result<(Rows, u64)> {
+    /// The fates of the accepted rows, and what has happened to the stored ones.
+    async fn effects(&self, staged: &mut Staged, totals: &Totals) -> Result<(Rows, Effects)> {
         let job = &self.job;
-        let (mut rows, carried) = (Rows::default(), self.carry.as_ref().map_or(0, |stage| stage.carried()));
-        rows.inserted = accepted;
-        let Some(view) = &job.stored else { return Ok((rows, carried)) };
-        let helpers = job.layout.helper_names();
-        let values = |add: &Add| {
-            helpers.iter().map(|name| add.partition_values.get(name).cloned().flatten()).collect::<Vec<_>>()
-        };
-        let replaced: HashSet<_> =
-            staged.add.iter().filter(|_| job.plan.replaces_partitions()).map(values).collect();
-        for (at, file) in view.files.iter().enumerate() {
-            if job.plan.replaces_table() || job.migrating || replaced.contains(&file.partition(&helpers)) {
-                staged.remove.push(at);
-                rows.removed += view.count(file).await?;
+        let (mut rows, mut effects) = (Rows::default(), Effects::default());
+        rows.inserted = totals.accepted;
+        if let Some((stage, merged)) = self.merge.as_ref().and_then(|stage| Some((stage, stage.merged()?))) {
+            staged.change_feed.clone_from(&merged.change_feed);
+            staged.tombstones.clone_from(&merged.tombstones);
+            staged.traces = stage.leave_traces(job.has_held_rows || totals.quarantined > 0).await?;
+            (rows, effects) = (merged.rows, merged.effects.clone());
+        }
+        match &self.carry {
+            Some(stage) => (effects, staged.change_feed) = stage.carried()?,
+            None if job.replaces_table() || job.plan.replaces_partitions() => {
+                effects = overwritten(job, &staged.add).await?;
             }
+            None => {}
         }
-        rows.removed = rows.removed.saturating_sub(carried);
-        if rows.removed > 0 && job.plan.write_mode != WriteMode::Overwrite {
-            return Err(Error::internal(format!("a migration would lose {} rows", rows.removed)));
-        }
-        Ok((rows, carried))
+        Ok((rows, effects))
     }
+}
+
+/// An overwrite takes whole files out.
+async fn overwritten(job: &Job, add: &[Add]) -> Result<Effects> {
+    let mut effects = Effects::default();
+    let Some(view) = &job.stored else { return Ok(effects) };
+    let helpers = job.layout.helper_names();
+    let values = |add: &Add| {
+        helpers.iter().map(|name| add.partition_values.get(name).cloned().flatten()).collect::<Vec<_>>()
+    };
+    let replaced: HashSet<_> = add.iter().map(values).collect();
+    for (at, file) in view.files.iter().enumerate() {
+        if job.replaces_table() || replaced.contains(&file.partition(&helpers)) {
+            effects.touched.push(at);
+            effects.removed += view.count(file).await?;
+        }
+    }
+    Ok(effects)
 }
 
 fn files(job: &Job, totals: &Totals) -> Vec<FileResult> {
@@ -137,13 +138,6 @@ fn files(job: &Job, totals: &Totals) -> Vec<FileResult> {
         file
     };
     job.inputs.iter().enumerate().map(file).collect()
-}
-
-/// An overwrite judges its source anew, so the open rows that it quarantined before would be repeats.
-fn sweep(job: &Job) -> Option<Sweep> {
-    let files = || Sweep::Files(job.inputs.iter().map(|input| input.file.identity.clone()).collect());
-    let is_reload = job.plan.write_mode == WriteMode::Overwrite && job.stored.is_some();
-    is_reload.then(|| if job.plan.replaces_table() { Sweep::All } else { files() })
 }
 
 /// Every row read has one fate, and the files hold exactly the rows that the fates call for.
@@ -161,14 +155,15 @@ fn account(rows: &Rows, carried: u64, staged: &Staged) -> Result<()> {
 }
 
 /// What Delta's history calls the run.
-pub(super) fn operation(job: &Job) -> DeltaOperation {
+pub(super) fn operation(job: &Job, staged: &Staged) -> DeltaOperation {
     let write = |mode| DeltaOperation::Write {
         mode,
         partition_by: Some(job.definition.partition_columns.clone()),
         predicate: None,
     };
     match job.plan.write_mode {
-        WriteMode::Append if !job.migrating => write(SaveMode::Append),
+        _ if job.rebuilding => write(SaveMode::Overwrite),
+        WriteMode::Append if staged.remove.is_empty() => write(SaveMode::Append),
         WriteMode::Append | WriteMode::Overwrite => write(SaveMode::Overwrite),
         WriteMode::Merge | WriteMode::Scd2 => DeltaOperation::Merge {
             predicate: None,

@@ -16,6 +16,9 @@ pub struct Expected {
     lines: BTreeMap<String, Vec<u64>>,
     changes: Option<Vec<String>>,
     pending: Option<Vec<String>>,
+    restored: Option<u64>,
+    left: Option<Vec<Value>>,
+    feed: Option<String>,
     exists: Option<bool>,
     version: Option<u64>,
     stored: Option<String>,
@@ -31,6 +34,14 @@ impl Expected {
             let version = sandbox.version(table);
             same(&self.exists, || version.is_some(), "exists", table);
             same(&self.version.map(Some), || version, "version", table);
+        }
+        if let Some(columns) = &self.feed {
+            same(
+                &Some(sandbox.select(table, columns)),
+                || sandbox.replay_feed(table, columns),
+                "the feed",
+                table,
+            );
         }
         for (table, grid) in
             [(table.to_owned(), &self.stored), (format!("{table}_quarantine"), &self.quarantine)]
@@ -59,6 +70,9 @@ impl Expected {
         same(&self.failed, failed, "failed", whose);
         same(&self.changes, classes, "changes", whose);
         same(&self.pending, || texts("pending_files", "file"), "pending", whose);
+        let reverted = &told["reverted"];
+        same(&self.restored.map(Some), || reverted["restored"].as_u64(), "restored", whose);
+        same(&self.left, || items(reverted, "left_keys").cloned().collect(), "left", whose);
         for (name, lines) in &self.lines {
             let rule = items(told, "rules").filter(|rule| rule["name"] == name.as_str());
             let samples =

@@ -42,8 +42,14 @@ impl Step {
             Some(Words::Line(line)) => line.split_whitespace().collect(),
             Some(Words::List(words)) => words.iter().map(String::as_str).collect(),
         };
-        let mut output =
-            if words[0] == "apply" { self.apply(sandbox, &words) } else { self.command(sandbox, &words) };
+        let words: Vec<_> = words.into_iter().map(|word| with_run_id(sandbox, word)).collect();
+        let words: Vec<_> = words.iter().map(String::as_str).collect();
+        let mut output = match words[..] {
+            ["apply" | "revert", ..] | ["quarantine", "replay" | "discard", ..] => {
+                self.apply(sandbox, &words)
+            }
+            _ => self.command(sandbox, &words),
+        };
         output = self.says.iter().fold(output.exits(self.exit), |output, words| output.says(words));
         for words in &self.never_says {
             assert!(!output.text().contains(words), "{words:?} is in:\n{}", output.text());
@@ -56,7 +62,7 @@ impl Step {
         Output::of(sandbox.command(words).args(["--format", "json"]).envs(&self.env))
     }
 
-    /// Holds every `apply` to two promises: a dry run writes nothing and tells what the real run
+    /// Holds every run to two promises: a dry run writes nothing and tells what the real run
     /// does, and a run that does not land leaves its table's files as they were.
     fn apply(&self, sandbox: &Sandbox, words: &[&str]) -> Output {
         let before = sandbox.lake();
@@ -86,8 +92,21 @@ impl Step {
     }
 }
 
+/// `@t:2` stands for the id of the second run that landed on the table `t`.
+fn with_run_id(sandbox: &Sandbox, word: &str) -> String {
+    let Some((table, number)) = word.strip_prefix('@').and_then(|run| run.split_once(':')) else {
+        return word.to_owned();
+    };
+    let history = sandbox.json(&["history", &format!("d/{table}.yaml")], 0);
+    let mut landed =
+        history["tables"][0]["runs"].as_array().unwrap().iter().filter(|run| run["status"] == "applied");
+    landed.nth(number.parse::<usize>().unwrap() - 1).unwrap()["run_id"].as_str().unwrap().to_owned()
+}
+
 fn verdicts(json: &Value) -> Value {
-    let verdict = |table: &Value| json!([table["table"], table["status"], table["rows"], table["rules"]]);
+    let verdict = |table: &Value| {
+        json!([table["table"], table["status"], table["rows"], table["rules"], table["reverted"]])
+    };
     json["tables"].as_array().unwrap().iter().map(verdict).collect()
 }
 

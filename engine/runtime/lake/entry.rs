@@ -1,0 +1,59 @@
+//! The data files that one commit added and removed.
+
+use deltalake::kernel::{Add, Remove};
+use object_store::ObjectStoreExt;
+use object_store::path::Path;
+use serde::Deserialize;
+
+use super::{DataFile, Place};
+use crate::error::{Error, Result};
+
+#[derive(Default)]
+pub(crate) struct Entry {
+    pub added: Vec<DataFile>,
+    pub removed: Vec<DataFile>,
+}
+
+#[derive(Deserialize)]
+struct Action {
+    add: Option<Add>,
+    remove: Option<Remove>,
+}
+
+impl Place {
+    /// Of one of our own commits. None once log clean-up has taken it, or vacuum any of its files.
+    pub async fn entry(&self, version: u64) -> Result<Option<Entry>> {
+        let Some(bytes) = self.log.read_commit_entry(version).await? else { return Ok(None) };
+        let mut entry = Entry::default();
+        for action in serde_json::Deserializer::from_slice(&bytes).into_iter() {
+            let Action { add, remove } = action.map_err(Error::storage)?;
+            entry.added.extend(add.map(|add| DataFile::staged(self, &add)));
+            entry.removed.extend(remove.map(|remove| DataFile::staged(self, &as_added(remove))));
+        }
+        for file in entry.removed.iter().chain(&entry.added) {
+            for path in file.deletion_vector_path(self)?.iter().chain([&file.path]) {
+                if !self.has(path).await? {
+                    return Ok(None);
+                }
+            }
+        }
+        Ok(Some(entry))
+    }
+
+    pub async fn has(&self, path: &Path) -> Result<bool> {
+        match self.store.head(path).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(false),
+            found => Ok(found.map(|_| true)?),
+        }
+    }
+}
+
+fn as_added(remove: Remove) -> Add {
+    Add {
+        path: remove.path,
+        partition_values: remove.partition_values.unwrap_or_default(),
+        size: remove.size.unwrap_or_default(),
+        deletion_vector: remove.deletion_vector,
+        ..Add::default()
+    }
+}

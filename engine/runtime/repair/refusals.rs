@@ -1,0 +1,163 @@
+//! Why a revert may not go ahead.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::{Check, Plan, Severity, Test, WriteMode};
+
+use super::course::{Course, REBUILD};
+use crate::check;
+use crate::error::{Error, Result};
+use crate::evolve::Trial;
+use crate::job::Job;
+use crate::lake::{DataFile, Origin, View};
+use crate::layout::INGESTION_ID;
+use crate::ledger::{self, Record, State};
+use crate::run::{Opened, Staged};
+use crate::words::{counted, listed};
+
+const BY_REBUILD: &str = "mend the source files and run `apply --rebuild`";
+
+fn refusal(code: &str, message: impl Into<String>, help: &str) -> Error {
+    Error::usage(Diagnostic::error(code, message.into()).with_help(help))
+}
+
+/// The stored table, if it has control columns and the dictionary describes it as it is.
+pub(super) fn table_in_shape<'a>(opened: &'a Opened, state: &State) -> Result<&'a View> {
+    let view = opened.stored.as_deref().filter(|view| view.stored.has_column(INGESTION_ID));
+    let Some(view) = view.filter(|_| opened.plan().control_columns) else { return Err(no_control_columns()) };
+    let (evolution, was) = (&opened.evolution, &state.declared);
+    let now = &evolution.declared;
+    if evolution.is_migration()
+        || evolution.origins.iter().any(|(_, origin)| !matches!(origin, Origin::Column(..)))
+        || (now.write_mode, &now.key, &now.version) != (was.write_mode, &was.key, &was.version)
+    {
+        let message =
+            "the dictionary's columns, key, partitions or write mode are not those of the stored table";
+        let help = "revert with the dictionary as it was, or apply the change first; `plan` shows it";
+        return Err(refusal("pending_change", message, help));
+    }
+    Ok(view)
+}
+
+fn no_control_columns() -> Error {
+    let message = "a run's rows are found by their control columns, and this run wrote none";
+    refusal("no_control_columns", message, BY_REBUILD)
+}
+
+/// The place of the one landed run whose id starts so.
+pub(super) async fn find_run(opened: &Opened, records: &[Record], start: &str) -> Result<usize> {
+    let fits = |id: &str| !start.is_empty() && id.starts_with(start);
+    let found: Vec<_> = (0..records.len()).filter(|&run| fits(&records[run].told.run_id)).collect();
+    let (table, help) = (&opened.plan().table, "`history` lists the table's runs");
+    match found[..] {
+        [only] => Ok(only),
+        [] if ledger::rejected_ids(&opened.place).await?.iter().any(|id| fits(id)) => Err(refusal(
+            "nothing_to_revert",
+            format!("run `{start}` was rejected, so it changed nothing"),
+            help,
+        )),
+        [] => Err(refusal("unknown_run", format!("{table} has no run `{start}`"), help)),
+        _ => {
+            let ids: Vec<_> = found.iter().map(|&run| &records[run].told.run_id).collect();
+            let message = format!(
+                "{} of {table} start with `{start}`: {}",
+                counted(ids.len() as u64, "run"),
+                listed(&ids)
+            );
+            Err(refusal("ambiguous_run", message, "give more of the id"))
+        }
+    }
+}
+
+pub(super) fn run_can_be_undone(opened: &Opened, course: &Course) -> Result<()> {
+    let (told, own) = (&course.target().told, course.batches_of(course.target));
+    let (id, operation) = (&told.run_id, &told.operation);
+    if let Some(rebuild) = (0..course.target).find(|&run| course.is_live(run, REBUILD)) {
+        let message =
+            format!("run {} has rebuilt the table since run {id}", course.records[rebuild].told.run_id);
+        return Err(refusal("rebuilt_since", message, BY_REBUILD));
+    }
+    if course.is_wholesale() && course.target > 0 {
+        let message = format!(
+            "a {operation} can be undone only while it is the last run, and others have followed {id}"
+        );
+        return Err(refusal("not_the_last_run", message, BY_REBUILD));
+    }
+    if told.diagnostics.iter().any(|warning| matches!(&*warning.code, "restored" | "damaged_record")) {
+        let message = format!("before run {id}, the table did not fit the record of what it had loaded");
+        return Err(refusal("nothing_to_revert", message, BY_REBUILD));
+    }
+    if course.is_load(course.target) && told.files.is_empty() && told.rows.removed == 0 {
+        let message = format!("run {id} loaded no file, and a revert does not change the table's definition");
+        return Err(refusal(
+            "nothing_to_revert",
+            message,
+            "take the change back in the dictionary, and apply that",
+        ));
+    }
+    match opened.ledger.batches.iter().any(|batch| batch.anonymous && own.contains(&batch.own_id())) {
+        true => Err(no_control_columns()),
+        false => Ok(()),
+    }
+}
+
+pub(super) fn migrated(record: &Record, migration: &Record) -> Error {
+    let message = format!(
+        "the rows that run {} replaced no longer fit the table: run {} changed its columns, key, partitions or write mode",
+        record.told.run_id, migration.told.run_id
+    );
+    refusal("migrated_since", message, BY_REBUILD)
+}
+
+pub(super) fn vacuumed(record: &Record) -> Error {
+    let message = format!(
+        "vacuum or log clean-up has deleted the files that tell what run {} changed",
+        record.told.run_id
+    );
+    Error::environment(Diagnostic::error("vacuumed", message).with_help(BY_REBUILD))
+}
+
+pub(super) fn would_break(what: &str) -> Error {
+    let help = "revert the later run that is in the way first, or send a corrected file instead";
+    Error::rejected(
+        Diagnostic::error("stored_rows", format!("the rows that would come back break {what}"))
+            .with_help(help),
+    )
+}
+
+/// Tries the constraints that the table has promised on the table as it would be.
+pub(super) fn check_constraints(
+    opened: &Opened,
+    job: &Job,
+    view: &View,
+    staged: &Staged,
+    state: &State,
+) -> Result<()> {
+    let is_promised = |check: &&Check| {
+        let can_break = match check.test {
+            Test::PrimaryKey { .. } => !job.plan.write_mode.upserts(),
+            Test::Unique { .. } | Test::Constraint { .. } => true,
+            _ => false,
+        };
+        let promise = state.declared.constraints.get(&check.name).filter(|promise| promise.binds);
+        can_break && check.severity != Severity::Warn && promise.is_some()
+    };
+    let foreign = opened.evolution.foreign.as_ref().map_err(Error::clone)?;
+    let checks = job.plan.checks.iter().filter(is_promised).chain(foreign).cloned().collect();
+    let leaving: HashSet<_> = staged.remove.iter().collect();
+    let staying =
+        view.files.iter().enumerate().filter(|(at, _)| !leaving.contains(at)).map(|(_, file)| file.clone());
+    let files = staying.chain(staged.add.iter().map(|add| DataFile::staged(&job.place, add))).collect();
+    let plan = Arc::new(Plan { write_mode: WriteMode::Append, ..Plan::clone(&job.plan) });
+    let after = Job { plan, stored: Some(Arc::new(view.over(files))), ..job.clone() };
+    let (failed, _) = check::check_stored(&after, &Trial { columns: Vec::new(), checks })?;
+    match failed.iter().find_map(|rule| Some((rule, rule.samples.first()?))) {
+        Some((rule, first)) => {
+            let line = first.line.map_or_else(String::new, |line| format!(":{line}"));
+            Err(would_break(&format!("`{}`: {} ({}{line})", rule.name, first.message, first.file)))
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,120 @@
+//! A run that loads the table's source: its new files, its changed ones, or in a rebuild all.
+
+use std::sync::Arc;
+
+use ingestia_core::diagnostic::Diagnostic;
+
+use super::inputs::{self, Pending};
+use super::{Attempt, Input, Opened, Proposal, Run, Task};
+use crate::error::{Error, ErrorKind, Result};
+use crate::job::Job;
+use crate::lake::Storage;
+use crate::layout::BATCH_ID;
+use crate::ledger::State;
+use crate::options::Options;
+use crate::outcome::Outcome;
+use crate::project::Table;
+use crate::source::SourceFile;
+use crate::work::Work;
+
+pub(super) struct Load {
+    /// In place of the declared source.
+    pub stream: Option<SourceFile>,
+    pub rebuilds: bool,
+}
+
+impl Task for Load {
+    fn operation(&self) -> Option<&'static str> {
+        self.rebuilds.then_some("rebuild")
+    }
+
+    async fn open(&self, table: &Table, storage: &Storage) -> Result<Opened> {
+        if self.rebuilds {
+            Opened::to_rebuild(table, storage).await
+        } else {
+            Opened::open(table, storage).await
+        }
+    }
+
+    async fn attempt(
+        &self,
+        run: &Run,
+        opened: &Opened,
+        work: Arc<Work>,
+        outcome: &mut Outcome,
+    ) -> Result<Attempt> {
+        outcome.changes.clone_from(&opened.evolution.changes);
+        outcome.diagnostics.extend(opened.ledger.fault.iter().flat_map(Error::warnings).map(|mut cured| {
+            cured.help = Some("a rebuild puts that right".to_owned());
+            cured
+        }));
+        opened.evolution.consent(run.options.migrate || self.rebuilds)?;
+        // In this order, a racing load cannot show us new rows without their parents.
+        let listed = self.list(run, opened, outcome).await?;
+        let parents = opened.parents().await?;
+        let pending = inputs::select(opened, listed, &parents, &work)?;
+        if !pending.losses.is_empty() && !run.options.migrate {
+            return Err(Error::new(ErrorKind::Usage, pending.losses));
+        }
+        outcome.diagnostics.extend(pending.warnings.clone());
+        if pending.is_empty() && !opened.changes_without_rows() {
+            outcome.changes.retain(|_| opened.stored.is_some());
+            return Ok(Attempt::Ended);
+        }
+
+        outcome.run_id = Some(run.id.clone());
+        let mut job = opened.job(&run.id, run.clock(), pending.inputs.clone(), parents, work).await?;
+        if let Some(column) = job.layout.position(BATCH_ID).filter(|_| !pending.replaced.is_empty()) {
+            let replaced = pending.replaced.iter().cloned().collect();
+            job.stored = job.stored.map(|view| Arc::new(view.hiding(column, replaced)));
+        }
+        let job = Arc::new(job);
+        let attempt = load(run, opened, &job, pending, outcome).await;
+        job.staging.discard().await;
+        attempt
+    }
+}
+
+impl Load {
+    async fn list(&self, run: &Run, opened: &Opened, outcome: &mut Outcome) -> Result<Vec<Input>> {
+        if let Some(stream) = &self.stream {
+            return Ok(vec![Input::of_file(stream.clone())]);
+        }
+        let options = Options { as_of: Some(run.clock()), ..run.options.clone() };
+        let is_empty = |fault: &Diagnostic| matches!(&*fault.code, "no_files" | "no_source");
+        match inputs::list(opened, &options).await {
+            // A change to the table needs no file, and the loaded ones may have been archived.
+            Err(error) if opened.changes_without_rows() && error.diagnostics().iter().all(is_empty) => {
+                outcome.diagnostics.extend(error.warnings());
+                Ok(Vec::new())
+            }
+            listed => listed,
+        }
+    }
+}
+
+async fn load(
+    run: &Run,
+    opened: &Opened,
+    job: &Arc<Job>,
+    pending: Pending,
+    outcome: &mut Outcome,
+) -> Result<Attempt> {
+    let staged = run.stage(opened, job, pending.sweep(job), outcome).await?;
+    let basis = pending.basis.clone();
+    let Some(batches) = pending.batches(opened, job, &staged, &outcome.files)? else {
+        job.work.violations.forget();
+        *outcome = Outcome { version: outcome.version, ..Outcome::new(&opened.table, &run.options) };
+        return Ok(Attempt::Ended);
+    };
+    let state = State {
+        batches,
+        complete: job.rebuilding,
+        declared: opened.evolution.declared.clone(),
+        basis,
+        tombstones: staged.tombstones.clone(),
+        quarantine: staged.quarantine.clone(),
+        undone: Vec::new(),
+    };
+    run.land(opened, job, Proposal { staged, state, definition: opened.new_definition() }, outcome).await
+}

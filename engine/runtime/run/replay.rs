@@ -1,0 +1,146 @@
+//! A run that settles quarantined rows: a replay puts them through the pipeline, a discard reads none.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::outcome::FileResult;
+use ingestia_core::plan::{Plan, Test, WriteMode};
+
+use super::{Attempt, Input, Opened, Proposal, Run, Staged, Task, carry_out};
+use crate::error::{Error, Result};
+use crate::job::Job;
+use crate::lake::{Origin, Storage};
+use crate::ledger::{Batch, QuarantineStep, State};
+use crate::merge::LoadOrder;
+use crate::options::Options;
+use crate::outcome::Outcome;
+use crate::project::Table;
+use crate::work::Work;
+
+/// The quarantine's side of a replay or a discard.
+pub(crate) trait Release: Send + Sync + 'static {
+    /// Its name in `history`.
+    fn operation(&self) -> &'static str;
+
+    /// The rows to load, as one input for each batch, in load order. None if there is nothing to do.
+    /// It is called anew on each attempt.
+    async fn inputs(&self, opened: &Opened, work: &Arc<Work>) -> Result<Option<Vec<Input>>>;
+
+    /// Called once the job is made.
+    fn equip(&self, _: &mut Job) {}
+
+    /// Completes the step, which holds the rows that failed again. None if nothing is to land.
+    async fn step(
+        &self,
+        job: &Job,
+        step: QuarantineStep,
+        outcome: &mut Outcome,
+    ) -> Result<Option<QuarantineStep>>;
+}
+
+pub(crate) async fn release(
+    table: &Table,
+    storage: Result<Storage>,
+    options: &Options,
+    release: impl Release,
+) -> Outcome {
+    carry_out(table, storage, options, Settle(release)).await
+}
+
+struct Settle<R>(R);
+
+impl<R: Release> Task for Settle<R> {
+    fn operation(&self) -> Option<&'static str> {
+        Some(self.0.operation())
+    }
+
+    async fn attempt(
+        &self,
+        run: &Run,
+        opened: &Opened,
+        work: Arc<Work>,
+        outcome: &mut Outcome,
+    ) -> Result<Attempt> {
+        let Some(inputs) = self.0.inputs(opened, &work).await? else { return Ok(Attempt::Ended) };
+        let mut job = match inputs.is_empty() {
+            true => opened.repair_job(run, work),
+            false => {
+                outcome.changes.clone_from(&opened.evolution.changes);
+                replay_job(run, opened, inputs, work).await?
+            }
+        };
+        self.0.equip(&mut job);
+        let job = Arc::new(job);
+        let attempt = self.settle(run, opened, &job, outcome).await;
+        job.staging.discard().await;
+        attempt
+    }
+}
+
+impl<R: Release> Settle<R> {
+    async fn settle(
+        &self,
+        run: &Run,
+        opened: &Opened,
+        job: &Arc<Job>,
+        outcome: &mut Outcome,
+    ) -> Result<Attempt> {
+        let (mut staged, mut state, mut definition) = (Staged::default(), opened.standing_state()?, None);
+        if !job.inputs.is_empty() {
+            staged = run.stage(opened, job, None, outcome).await?;
+            state.batches = replayed(opened, job, &staged, &outcome.files);
+            state.tombstones.clone_from(&staged.tombstones);
+            (state.declared, definition) = (opened.evolution.declared.clone(), opened.new_definition());
+        }
+        let Some(quarantine) = self.0.step(job, std::mem::take(&mut staged.quarantine), outcome).await?
+        else {
+            outcome.changes.clear();
+            return Ok(Attempt::Ended);
+        };
+        run.land(opened, job, Proposal { staged, state: State { quarantine, ..state }, definition }, outcome)
+            .await
+    }
+}
+
+async fn replay_job(run: &Run, opened: &Opened, mut inputs: Vec<Input>, work: Arc<Work>) -> Result<Job> {
+    opened.evolution.consent(run.options.migrate)?;
+    // Only an overwrite gets this far with such a column, since it expects no stored row to stay.
+    let mut columns = opened.layout.fields.iter().zip(&opened.evolution.origins);
+    if let Some((field, _)) = columns.find(|(field, (_, origin))| !field.nullable && *origin == Origin::Null)
+    {
+        let message = format!("the stored rows have no value for the new column `{}`", field.name);
+        return Err(Error::usage(
+            Diagnostic::error("change_refused", message).with_help("run `apply` first"),
+        ));
+    }
+    let order = LoadOrder::new(&opened.ledger.batches);
+    inputs.iter_mut().for_each(|input| input.rank = Some(order.of_batch(&input.batch_id).unwrap_or(0)));
+    let job = opened.job(&run.id, run.clock(), inputs, opened.parents().await?, work).await?;
+    Ok(Job { plan: Arc::new(plan_of(&job.plan)), ..job })
+}
+
+/// The rows are a small part of their files, so nothing may judge them as a whole delivery.
+fn plan_of(plan: &Plan) -> Plan {
+    let mut plan = Plan { delete_missing: false, ..plan.clone() };
+    if plan.write_mode == WriteMode::Overwrite {
+        plan.write_mode = WriteMode::Append;
+    }
+    plan.checks.retain(|check| !matches!(check.test, Test::Whole { .. }));
+    plan.checks.iter_mut().for_each(|check| check.max_failures = None);
+    plan
+}
+
+/// The batches that got rows, each with a note of this replay for the tables that read this one.
+fn replayed(opened: &Opened, job: &Job, staged: &Staged, files: &[FileResult]) -> Vec<Batch> {
+    let by_id: HashMap<_, _> = opened.ledger.batches.iter().map(|batch| (batch.own_id(), batch)).collect();
+    let with_rows = files.iter().enumerate().filter(|(_, file)| file.rows > file.quarantined + file.skipped);
+    let noted = with_rows.filter_map(|(input, file)| {
+        let mut batch = Batch::clone(by_id.get(&file.batch_id)?);
+        let number = batch.replays.last_key_value().map_or(1, |(last, _)| last + 1);
+        batch.replays.insert(number, job.run_id.clone());
+        batch.traces.extend(staged.traces.get(input).cloned().flatten());
+        Some(batch)
+    });
+    noted.collect()
+}

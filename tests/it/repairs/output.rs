@@ -1,0 +1,30 @@
+//! What `revert` prints, and that it works on a lake of the first stored format.
+
+use fastrand::Rng;
+use serde_json::json;
+
+use super::load;
+use crate::support::Sandbox;
+
+#[test]
+fn a_revert_lists_the_keys_that_it_leaves_even_when_quiet() {
+    let (sandbox, random) = (Sandbox::new(), &mut Rng::with_seed(0));
+    let columns = json!({"k": {"data_type": "string", "key": true}, "v": {"data_type": "string"}});
+    sandbox.define("t", &json!({"table": {"write_mode": "merge"}, "columns": columns}));
+    let files = ["k,v\na,1\n", "k,v\na,2\nb\u{1b}[2J,2\n", "k,v\nb\u{1b}[2J,3\n"].into_iter().enumerate();
+    let runs = files.map(|(at, text)| {
+        sandbox.write(format!("in/t/{at}.csv"), text);
+        load(&sandbox, random)
+    });
+    let run = Vec::from_iter(runs).swap_remove(1);
+    let start = run[..run.len() - 4].to_uppercase();
+    let text = sandbox.run(&["revert", "d", "--run", &start, "-q"]).exits(0).text().replace(&run, "ID");
+    insta::assert_snapshot!(text, @r#"
+    ✓ main.s.t  reverted  run ID · version 3
+        removed      1  rows that the run wrote
+        restored     1  rows that it replaced or deleted
+        left         1  changed by later runs, and so not undone
+          ! k = "b\u{1b}[2J"
+    "#);
+    sandbox.run(&["history", "d"]).exits(0).says("revert");
+}
