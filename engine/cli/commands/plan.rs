@@ -1,13 +1,16 @@
 //! `ingestia plan`: shows what `apply` would do.
 
-use ingestia::{Diagnostic, Preview};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ingestia::{Options, Preview, Project, SavedPlan, Table};
 use serde::Serialize;
 
 use super::Source;
 use crate::args::{Common, Paths};
 use crate::console::Console;
-use crate::exit::Failure;
-use crate::render;
+use crate::exit::{Exit, Failure};
+use crate::render::plan::{self as render, Shown};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -16,8 +19,17 @@ pub struct Args {
     #[command(flatten)]
     source: Source,
     /// Use the dictionaries alone: no lake, source or credentials
-    #[arg(long, conflicts_with = "source")]
+    #[arg(long, conflicts_with_all = ["source", "out", "rebuild"])]
     offline: bool,
+    /// Compare with the dictionaries of another checkout, with no lake or source
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["source", "out", "rebuild"])]
+    base: Option<PathBuf>,
+    /// Save the plan, for `apply --plan`
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Plan for `apply --rebuild`
+    #[arg(long)]
+    rebuild: bool,
     /// Also show DataFusion's physical plan
     #[arg(long)]
     explain: bool,
@@ -34,41 +46,75 @@ struct Entry<'a> {
 pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<(), Failure> {
     let project = args.paths.load(common, console)?;
     let mut options = common.options();
-    options.source = args.source.of(&project)?;
-    let mut previews = Vec::new();
-    for table in project.tables() {
-        let planned = match args.offline {
-            true => ingestia::plan_offline(table),
-            false => ingestia::plan(table, &options).await,
-        };
+    (options.source, options.rebuild) = (args.source.of(&project)?, args.rebuild);
+    let (planned, saved) = match (&args.base, &args.out) {
+        (Some(base), _) => {
+            let comparison = ingestia::compare(&project, base)?;
+            console.diagnose(&comparison.warnings);
+            (comparison.tables.into_iter().map(Ok).collect(), None)
+        }
+        (None, Some(out)) => {
+            spare_dictionaries(out, &project)?;
+            SavedPlan::make(&project, &options).await
+        }
+        (None, None) if args.offline => (ingestia::plan_project_offline(&project), None),
+        (None, None) => (ingestia::plan_project(&project, &options).await, None),
+    };
+    show(planned, &project, Shown { explain: args.explain, verbose: common.verbose > 0 }, console);
+    match (&args.out, saved) {
+        (Some(out), Some(saved)) => {
+            saved.write(out)?;
+            console.note(&render::saved(out));
+            Ok(())
+        }
+        // The table that failed has set the exit status.
+        (Some(out), None) => {
+            Err(Failure::new(Exit::Usage, "not_saved", format!("{} was not written", out.display()))
+                .with_help("a plan is saved only when every table can be planned"))
+        }
+        (None, _) => Ok(()),
+    }
+}
+
+fn show(planned: Vec<ingestia::Result<Preview>>, project: &Project, shown: Shown, console: &mut Console) {
+    let (mut previews, mut failed) = (Vec::new(), Vec::new());
+    for (at, planned) in planned.into_iter().enumerate() {
         match planned {
-            Ok(mut preview) => {
-                preview.diagnostics.retain(|diagnostic| !is_settled_by(&previews, diagnostic));
-                let explain = args.explain.then_some(preview.explain.as_str());
-                console.table(&Entry { preview: &preview, explain });
-                console.print(&render::plan::table(&preview, explain, common.verbose > 0));
+            Ok(preview) => {
+                console
+                    .table(&Entry { preview: &preview, explain: shown.explain.then_some(&preview.explain) });
+                console.print(&render::table(&preview, shown));
                 console.diagnose(&preview.diagnostics);
                 previews.push(preview);
             }
-            Err(error) => console.fail_table(&table.name(), error),
+            Err(error) => {
+                let table = project.tables().get(at).map(Table::name).unwrap_or_default();
+                console.fail_table(&table, error);
+                failed.push(table);
+            }
         }
     }
-    console.print(&render::plan::total(&previews, project.tables().len() - previews.len()));
+    console.print(&render::total(&previews, failed.len(), shown));
+    console.markdown(|room| render::markdown(&previews, &failed, shown, room));
+}
+
+/// `--out` replaces its file, and a slip of the shell's completion must not cost a dictionary.
+fn spare_dictionaries(out: &Path, project: &Project) -> Result<(), Failure> {
+    let Ok(real) = out.canonicalize() else { return Ok(()) };
+    let is_dictionary =
+        project.tables().iter().any(|table| table.dictionary().canonicalize().is_ok_and(|path| path == real));
+    let is_yaml = real.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
+    if is_dictionary || is_yaml {
+        let fault = Failure::usage(format!("--out would replace {}, which is no saved plan", out.display()));
+        return Err(fault.with_help("choose another file, such as plan.json"));
+    }
     Ok(())
 }
 
-/// Sets up `apply --plan`.
-pub async fn hold_to(
-    _: &std::path::Path,
-    _: &ingestia::Project,
-    _: &mut ingestia::Options,
-) -> Result<(), Failure> {
-    Err(Failure::usage("`--plan` is not available in this version"))
-}
-
-/// A table that does not exist yet is no cause for a warning when this same plan creates it first.
-fn is_settled_by(earlier: &[Preview], diagnostic: &Diagnostic) -> bool {
-    let missing = diagnostic.message.split(' ').next();
-    diagnostic.code == "missing_table"
-        && earlier.iter().any(|preview| Some(preview.table.as_str()) == missing)
+/// Sets up `apply --plan`: refuses a stale plan before any table is written, and holds each run to it.
+pub async fn hold_to(file: &Path, project: &Project, options: &mut Options) -> Result<(), Failure> {
+    let saved = SavedPlan::read(file)?;
+    saved.verify(project, options).await?;
+    options.reviewed = Some(Arc::new(saved));
+    Ok(())
 }

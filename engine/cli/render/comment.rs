@@ -4,7 +4,7 @@ use anstream::adapter::strip_str;
 use ingestia::Diagnostic;
 use ingestia_core::report::markup::{COMMENT_BYTES, fenced};
 
-use super::text::{clipped, counted};
+use super::text::{clipped, counted, inert};
 
 /// What the results may take. The rest of the comment is kept for errors and warnings.
 const RESULT_BYTES: usize = COMMENT_BYTES - 10_000;
@@ -90,7 +90,7 @@ impl Excerpt {
     }
 
     fn add_text(&mut self, text: &str) {
-        strip_str(text).to_string().lines().for_each(|line| self.add(&clipped(line, LINE_CHARS)));
+        strip_str(text).to_string().lines().for_each(|line| self.add(&clipped(&inert(line), LINE_CHARS)));
     }
 
     fn in_fence(self) -> String {

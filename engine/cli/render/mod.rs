@@ -1,6 +1,7 @@
 //! Turns results into text. Nothing here prints, and every outside string passes through `text::inert`.
 
 pub mod audit;
+mod change;
 mod comment;
 mod diagnostic;
 mod history;
@@ -14,12 +15,12 @@ pub mod text;
 pub mod upkeep;
 
 use anstyle::Style;
-use ingestia::{Change, ChangeClass};
+use ingestia::Change;
 
 pub use self::comment::Comment;
 pub use self::diagnostic::diagnostic;
 pub use self::history::history;
-use self::text::{BOLD, DIM, GREEN, RED, YELLOW, counted, inert, paint};
+use self::text::{BOLD, DIM, GREEN, RED, counted, inert, paint};
 
 /// How many files a list shows without `--verbose`.
 const LISTED_FILES: usize = 10;
@@ -51,25 +52,9 @@ fn headline(style: Style, mark: &str, table: &str, verdict: &str, details: &[Str
     }
 }
 
-/// The differences between a dictionary and its stored table, each with its class.
-/// What a change still needs is told only while it is `pending`.
-fn changes(changes: &[Change], pending: bool) -> String {
-    let line = |change: &Change| {
-        let (style, label) = match change.class {
-            ChangeClass::Safe => (GREEN, "+ safe"),
-            ChangeClass::Checked => (YELLOW, "? checked"),
-            ChangeClass::Rewrite => (YELLOW, "~ rewrite"),
-            _ => (RED, "✗ refused"),
-        };
-        let help = change
-            .help
-            .iter()
-            .filter(|_| pending)
-            .map(|help| format!("{:15}{}\n", "", paint(DIM, inert(help))));
-        let label = paint(style, format!("{label:<9}"));
-        format!("    {label}  {}\n{}", inert(&change.description), help.collect::<String>())
-    };
-    changes.iter().map(line).collect()
+/// The changes that a run has made to its table, each with its class.
+fn changes(changes: &[Change], _: bool) -> String {
+    changes.iter().map(change::made).collect()
 }
 
 /// The first few of some files' lines, or all of them when `verbose`.

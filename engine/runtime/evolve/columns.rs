@@ -1,12 +1,12 @@
 //! Matches the dictionary's columns and partitions with the stored ones.
 
-use ingestia_core::outcome::ChangeClass;
+use ingestia_core::outcome::{Change, ChangeClass, ChangeKind};
 use ingestia_core::plan::{Partition, Plan};
 use ingestia_core::suggest::hint;
 use ingestia_core::types::DataType;
 
 use super::definition::GRAIN;
-use super::{Before, Declared, Evolution};
+use super::{Before, Declared, Evolution, wording};
 use crate::lake::{Definition, Field, Helper, Origin};
 use crate::layout::{IS_CURRENT, Layout, VALID_FROM, VALID_TO};
 use crate::words::listed;
@@ -73,26 +73,27 @@ pub(super) fn compare(
                     &hint(old, stored.fields.iter().map(|field| field.name.as_str())),
                 )
             }
-            _ if !field.nullable && has_rows => evolution.refuse(
+            _ if !field.nullable && has_rows => evolution.push(addition(
                 format!("add the column `{}`, which may not be NULL", field.name),
-                "the stored rows have no value for it; add it as nullable",
-            ),
-            _ => add(
-                evolution,
-                plan,
-                format!("add the column `{}` ({})", field.name, field.data_type),
-                MERGE_SCHEMA,
-            ),
+                Some("the stored rows have no value for it; add it as nullable, or reload with `apply --rebuild`"),
+            )),
+            _ => {
+                let description = format!("add the column `{}` ({})", field.name, field.data_type);
+                let change = addition(description, (!plan.merge_schema).then_some(MERGE_SCHEMA));
+                evolution.push(change.between(None, wording::traits(&plan.columns[at]).as_deref()));
+            }
         }
     }
     if !added.is_empty() {
         let help = format!("{MERGE_SCHEMA}, or `table.enable_control_columns: false` to go without these");
-        add(evolution, plan, format!("add the control columns {}", listed(&added)), &help);
+        let description = format!("add the control columns {}", listed(&added));
+        evolution.push(addition(description, (!plan.merge_schema).then_some(&help)));
     }
     if layout.position(IS_CURRENT).is_some()
         && [VALID_FROM, VALID_TO, IS_CURRENT].iter().any(|name| stored.field(name).is_none())
     {
-        evolution.note(ChangeClass::Rewrite, "add the validity columns of scd2".to_owned());
+        let change = Change::new(ChangeClass::Rewrite, "add the validity columns of scd2".to_owned());
+        evolution.push(change.of_kind(ChangeKind::Add));
     }
     let is_kept = |field: &&Field| {
         let is_helper =
@@ -104,13 +105,19 @@ pub(super) fn compare(
                 .any(|(_, origin)| matches!(origin, Origin::Column(name, _) if *name == field.name))
     };
     for field in stored.fields.iter().filter(|field| !is_kept(field)).collect::<Vec<_>>() {
-        evolution.note(ChangeClass::Rewrite, format!("drop the column `{}` and its values", field.name));
+        let description = format!("drop the column `{}` and its values", field.name);
+        evolution.push(Change::new(ChangeClass::Rewrite, description).of_kind(ChangeKind::Drop));
     }
     compare_partitions(evolution, layout, before);
 }
 
-fn add(evolution: &mut Evolution, plan: &Plan, change: String, help: &str) {
-    if plan.merge_schema { evolution.note(ChangeClass::Safe, change) } else { evolution.refuse(change, help) }
+/// New columns, which are refused while they lack something.
+fn addition(description: String, lacks: Option<&str>) -> Change {
+    let change = match lacks {
+        Some(help) => Change::new(ChangeClass::Refused, description).with_help(help),
+        None => Change::new(ChangeClass::Safe, description),
+    };
+    change.of_kind(ChangeKind::Add)
 }
 
 fn compare_field(evolution: &mut Evolution, at: usize, new: &Field, old: &Field) {
@@ -119,13 +126,14 @@ fn compare_field(evolution: &mut Evolution, at: usize, new: &Field, old: &Field)
         evolution.note(ChangeClass::Rewrite, format!("rename the column `{}` to `{name}`", old.name));
     }
     if old.data_type != new.data_type {
-        evolution.note(
-            ChangeClass::Rewrite,
-            format!("change the type of `{name}` from {} to {}", old.data_type, new.data_type),
-        );
+        let description = format!("change the type of `{name}` from {} to {}", old.data_type, new.data_type);
+        evolution.push(Change::new(ChangeClass::Rewrite, description).tried_as(format!("type:{name}")));
     }
     match (old.nullable, new.nullable) {
-        (true, false) => evolution.note(ChangeClass::Checked, format!("forbid NULL in `{name}`")),
+        (true, false) => {
+            let change = Change::new(ChangeClass::Checked, format!("forbid NULL in `{name}`"));
+            evolution.push(change.tried_as(format!("not_null:{name}")));
+        }
         (false, true) => evolution.note(ChangeClass::Safe, format!("allow NULL in `{name}`")),
         _ => {}
     }

@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ingestia_core::plan::{Check, Plan, Severity, Source, Test, Value, WriteMode};
+use ingestia_core::plan::{Check, Formula, Plan, Severity, Source, Test, Value, WriteMode};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_128;
+
+use super::wording::{Wording, or_default};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Declared {
@@ -23,6 +25,9 @@ pub(crate) struct Declared {
     pub properties: Vec<String>,
     pub has_description: bool,
     pub described_columns: Vec<String>,
+    /// Older records lack it.
+    #[serde(default)]
+    pub wording: Option<Wording>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -48,7 +53,7 @@ impl Declared {
                 .iter()
                 .filter_map(|check| Some((check.name.clone(), promise(plan, check)?)))
                 .collect(),
-            rules: rules(plan),
+            rules: rules(plan).into_iter().map(|rule| (rule.what, meaning(&rule.meaning))).collect(),
             stored_checks,
             properties: plan.properties.keys().cloned().collect(),
             has_description: plan.description.is_some(),
@@ -56,6 +61,7 @@ impl Declared {
                 .filter(|column| column.description.is_some())
                 .map(|column| column.name.clone())
                 .collect(),
+            wording: Some(Wording::of(plan)),
         }
     }
 }
@@ -81,8 +87,21 @@ pub(super) fn is_claim(check: &Check) -> bool {
     matches!(check.test, Test::PrimaryKey { .. } | Test::Unique { .. })
 }
 
-fn rules(plan: &Plan) -> BTreeMap<String, String> {
-    let mut rules = BTreeMap::new();
+/// Something that shapes new rows only.
+pub(super) struct Rule {
+    /// Its name in run records and in changes.
+    pub what: String,
+    meaning: serde_json::Value,
+    pub words: String,
+    /// The name of its check, if stored rows can be tried on it.
+    pub check: Option<String>,
+}
+
+pub(super) const READ_OPTIONS: &str = "the read options";
+
+pub(super) fn rules(plan: &Plan) -> Vec<Rule> {
+    let rule = |what: &str, meaning, words| Rule { what: what.to_owned(), meaning, words, check: None };
+    let mut rules = Vec::new();
     for check in &plan.checks {
         let test = match &check.test {
             Test::Rule { expr, .. } => json!(expr),
@@ -90,24 +109,30 @@ fn rules(plan: &Plan) -> BTreeMap<String, String> {
             Test::Structure => json!("structure"),
             _ => continue,
         };
-        rules.insert(
-            format!("the rule `{}`", check.name),
-            json!([test, check.filter, check.severity, check.max_failures]),
-        );
+        rules.push(Rule {
+            what: format!("the rule `{}`", check.name),
+            meaning: json!([test, check.filter, check.severity, check.max_failures]),
+            words: plan.demand(check),
+            check: (check.test != Test::Structure).then(|| check.name.clone()),
+        });
     }
     for column in &plan.columns {
-        if let Value::Computed(formula) = &column.value {
-            rules.insert(format!("the expression of `{}`", column.name), json!(formula.ast));
+        if let Value::Computed(Formula { ast, .. }) = &column.value {
+            rules.push(rule(&format!("the expression of `{}`", column.name), json!(ast), ast.to_string()));
         }
-        rules.extend(
-            column.format.iter().map(|format| (format!("the format of `{}`", column.name), json!(format))),
-        );
+        if let Some(format) = &column.format {
+            rules.push(rule(&format!("the format of `{}`", column.name), json!(format), format.clone()));
+        }
     }
-    rules.extend(plan.delete_when.iter().map(|formula| ("`delete_when`".to_owned(), json!(formula.ast))));
-    rules.extend(plan.delete_missing.then(|| ("`delete_missing`".to_owned(), json!(true))));
-    rules.insert("`on_invalid_row`".to_owned(), json!(plan.on_invalid_row));
-    rules.insert("the read options".to_owned(), set_options(&plan.source));
-    rules.into_iter().map(|(what, json)| (what, meaning(&json))).collect()
+    if let Some(Formula { ast, .. }) = &plan.delete_when {
+        rules.push(rule("`delete_when`", json!(ast), ast.to_string()));
+    }
+    if plan.delete_missing {
+        rules.push(rule("`delete_missing`", json!(true), "delete the keys that a file lacks".to_owned()));
+    }
+    rules.push(rule("`on_invalid_row`", json!(plan.on_invalid_row), plan.on_invalid_row.to_string()));
+    rules.push(rule(READ_OPTIONS, set_options(&plan.source), or_default(&plan.read_options())));
+    rules
 }
 
 /// Only those that differ from their default, so that a release with more options sees no change.

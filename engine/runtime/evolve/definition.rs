@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::expr::{self, Scope};
-use ingestia_core::outcome::ChangeClass;
+use ingestia_core::outcome::{Change, ChangeClass, ChangeKind};
 use ingestia_core::plan::{Check, Plan, Severity, Test};
 use ingestia_core::types::DataType;
 use serde_json::json;
@@ -144,15 +144,20 @@ fn length_limit(field: &Field) -> Option<(String, String)> {
 /// Tells the changes of descriptions and properties.
 pub(super) fn compare(evolution: &mut Evolution, stored: &Definition) {
     let wanted = &evolution.definition;
+    let safe = |description: String| Change::new(ChangeClass::Safe, description);
     let mut changes = Vec::new();
     if wanted.description != stored.description {
-        changes.push("change the table's description".to_owned());
+        let change = safe("change the table's description".to_owned());
+        changes.push(change.between(stored.description.as_deref(), wanted.description.as_deref()));
     }
     for (field, old) in wanted.fields.iter().filter_map(|field| Some((field, stored.field(&field.name)?))) {
         let changed = [(COMMENT, "description"), (TAGS, "tags")]
             .into_iter()
             .filter(|(key, _)| field.metadata.get(*key) != old.metadata.get(*key));
-        changes.extend(changed.map(|(_, what)| format!("change the {what} of `{}`", field.name)));
+        changes.extend(changed.map(|(key, what)| {
+            let [before, after] = [old, field].map(|field| field.metadata.get(key)?.as_str());
+            safe(format!("change the {what} of `{}`", field.name)).between(before, after)
+        }));
     }
     let shared = |of: &Definition, with: &Definition| -> Vec<String> {
         of.fields
@@ -162,15 +167,18 @@ pub(super) fn compare(evolution: &mut Evolution, stored: &Definition) {
             .collect()
     };
     if shared(wanted, stored) != shared(stored, wanted) {
-        changes.push("reorder the columns".to_owned());
+        changes.push(safe("reorder the columns".to_owned()));
     }
     let keys: BTreeSet<_> = wanted.properties.keys().chain(stored.properties.keys()).collect();
     for key in keys.into_iter().filter(|key| !key.starts_with(&Definition::constraint_key(""))) {
-        match wanted.properties.get(key) {
-            same if same == stored.properties.get(key) => {}
-            Some(value) => changes.push(format!("set the property `{key}` to `{value}`")),
-            None => changes.push(format!("unset the property `{key}`")),
-        }
+        let [before, after] = [stored, wanted].map(|side| side.properties.get(key).map(String::as_str));
+        let change = match after {
+            _ if after == before => continue,
+            Some(value) => safe(format!("set the property `{key}` to `{value}`"))
+                .of_kind(if before.is_some() { ChangeKind::Alter } else { ChangeKind::Add }),
+            None => safe(format!("unset the property `{key}`")).of_kind(ChangeKind::Drop),
+        };
+        changes.push(change.between(before, None));
     }
-    changes.into_iter().for_each(|change| evolution.note(ChangeClass::Safe, change));
+    evolution.changes.extend(changes);
 }

@@ -1,13 +1,15 @@
 //! How a dictionary differs from its stored table, and what it takes to bring the table along.
 
+mod checks;
 mod columns;
 mod declared;
 mod definition;
 mod retype;
+mod wording;
 
 use ingestia_core::diagnostic::Diagnostic;
-use ingestia_core::outcome::{Change, ChangeClass};
-use ingestia_core::plan::{Check, Plan, Severity, WriteMode};
+use ingestia_core::outcome::{Change, ChangeClass, ChangeKind};
+use ingestia_core::plan::{Check, Plan, WriteMode};
 use ingestia_core::types::DataType;
 
 pub(crate) use self::declared::Declared;
@@ -54,6 +56,21 @@ pub(crate) struct Trial {
 
 impl Evolution {
     pub fn new(plan: &Plan, layout: &Layout, before: Option<&Before>) -> Self {
+        Self::compare(plan, layout, before, before.is_some_and(|before| !before.files.is_empty()))
+    }
+
+    /// What `plan` would find in a lake that has rows loaded under `earlier`, or in an empty one.
+    pub fn since(earlier: Option<&Plan>, plan: &Plan) -> Self {
+        let stored = earlier.map(|earlier| Self::since(None, earlier));
+        let before = stored.as_ref().map(|stored| Before {
+            definition: &stored.definition,
+            files: &[],
+            declared: Some(&stored.declared),
+        });
+        Self::compare(plan, &Layout::of(plan), before.as_ref(), true)
+    }
+
+    fn compare(plan: &Plan, layout: &Layout, before: Option<&Before>, has_rows: bool) -> Self {
         let nothing = Definition::default();
         let (stored, earlier) =
             before.map_or((&nothing, None), |before| (before.definition, before.declared));
@@ -72,16 +89,11 @@ impl Evolution {
         };
         evolution.foreign = definition::foreign_checks(plan, &evolution.definition, &evolution.declared);
         let Some(before) = before else {
-            evolution.note(ChangeClass::Safe, "create the table".to_owned());
+            evolution
+                .push(Change::new(ChangeClass::Safe, "create the table".to_owned()).of_kind(ChangeKind::Add));
             return evolution;
         };
-        columns::compare(
-            &mut evolution,
-            plan,
-            layout,
-            before,
-            !plan.replaces_table() && !before.files.is_empty(),
-        );
+        columns::compare(&mut evolution, plan, layout, before, has_rows && !plan.replaces_table());
         match earlier {
             Some(earlier) => evolution.compare_keys(plan, earlier),
             None => evolution.note(ChangeClass::Safe, "take over a table that another tool made".to_owned()),
@@ -92,7 +104,7 @@ impl Evolution {
         }
         definition::compare(&mut evolution, stored);
         evolution.is_due |= !evolution.changes.is_empty();
-        earlier.into_iter().for_each(|earlier| evolution.compare_rules(earlier));
+        earlier.into_iter().for_each(|earlier| evolution.compare_rules(plan, earlier));
         evolution
     }
 
@@ -115,17 +127,28 @@ impl Evolution {
         if blocking.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Usage, blocking)) }
     }
 
+    fn push(&mut self, change: Change) {
+        self.changes.push(match change.class {
+            ChangeClass::Rewrite => {
+                change.with_help("run `apply --migrate`, which rewrites the table in one commit")
+            }
+            _ => change,
+        });
+    }
+
     fn note(&mut self, class: ChangeClass, description: String) {
-        let mut change = Change::new(class, description);
-        change.help = (class == ChangeClass::Rewrite)
-            .then(|| "run `apply --migrate`, which rewrites the table in one commit".to_owned());
-        self.changes.push(change);
+        self.push(Change::new(class, description));
     }
 
     fn refuse(&mut self, description: String, help: &str) {
-        let mut change = Change::new(ChangeClass::Refused, description);
-        change.help = Some(help.to_owned());
-        self.changes.push(change);
+        self.push(Change::new(ChangeClass::Refused, description).with_help(help));
+    }
+
+    /// Whether a stored column stays, under the same name.
+    fn keeps_column(&self, name: &str) -> bool {
+        self.definition.fields.iter().zip(&self.origins).any(|(field, (_, origin))| {
+            field.name == name && matches!(origin, Origin::Column(stored, _) if stored == name)
+        })
     }
 
     /// The column that had this name in the stored table.
@@ -135,7 +158,7 @@ impl Evolution {
     }
 
     fn compare_keys(&mut self, plan: &Plan, earlier: &Declared) {
-        const HISTORY: &str = "an scd2 table's history cannot be regrouped; load into a new table";
+        const HISTORY: &str = "an scd2 table's history cannot be regrouped; load into a new table, or reload with `apply --rebuild`";
         let has_history = earlier.write_mode == WriteMode::Scd2;
         let old_key: Option<Vec<_>> = earlier.key.iter().map(|name| self.successor(plan, name)).collect();
         match old_key
@@ -187,70 +210,10 @@ impl Evolution {
         if earlier.write_mode != plan.write_mode {
             let change = format!("change the write mode from {} to {}", earlier.write_mode, plan.write_mode);
             match has_history && plan.write_mode != WriteMode::Overwrite {
-                true => self.refuse(change, "that would lose the table's history; load into a new table"),
+                true => self.refuse(change, "that would lose the table's history; load into a new table, or reload with `apply --rebuild`"),
                 false => self.note(ChangeClass::Safe, change),
             }
             self.keeps_tombstones &= plan.write_mode != WriteMode::Overwrite;
         }
-    }
-
-    /// A constraint is known by its meaning, so that renaming it costs nothing.
-    fn compare_constraints(&mut self, plan: &Plan, stored: &Definition, earlier: Option<&Declared>) {
-        let known = earlier.map(|earlier| &earlier.constraints);
-        let retyped = !self.trial.columns.is_empty() && self.is_migration();
-        for (check, now) in
-            plan.checks.iter().filter_map(|check| Some((check, declared::promise(plan, check)?)))
-        {
-            let holds = known.is_some_and(|known| {
-                known.values().any(|old| old.meaning == now.meaning && old.binds >= now.binds)
-            });
-            // Another tool may have dropped the CHECK, and written rows that break it.
-            let key = Definition::constraint_key(&check.name);
-            let is_stored = self
-                .declared
-                .stored_checks
-                .get(&key)
-                .is_none_or(|sql| stored.properties.get(&key) == Some(sql));
-            if !(holds && is_stored) {
-                let verb =
-                    if known.is_some_and(|known| known.contains_key(&check.name)) { "change" } else { "add" };
-                self.note(ChangeClass::Checked, format!("{verb} the constraint `{}`", check.name));
-            }
-            // A new type can make distinct values equal.
-            if !(holds && is_stored)
-                || (retyped && check.severity != Severity::Warn && declared::is_claim(check))
-            {
-                self.trial.checks.push(check.clone());
-            }
-        }
-        for (name, old) in known.into_iter().flatten() {
-            let now = &self.declared.constraints;
-            match now.values().filter(|now| now.meaning == old.meaning).map(|now| now.binds).max() {
-                None if !now.contains_key(name) => {
-                    self.note(ChangeClass::Safe, format!("drop the constraint `{name}`"))
-                }
-                Some(false) if old.binds => {
-                    self.note(ChangeClass::Safe, format!("let the constraint `{name}` only warn"))
-                }
-                _ => {}
-            }
-        }
-    }
-
-    fn compare_rules(&mut self, earlier: &Declared) {
-        let now = &self.declared.rules;
-        let changed = now.iter().filter_map(|(what, meaning)| match earlier.rules.get(what) {
-            None => Some(format!("add {what}")),
-            Some(old) => (old != meaning).then(|| format!("change {what}")),
-        });
-        let dropped =
-            earlier.rules.keys().filter(|what| !now.contains_key(*what)).map(|what| format!("drop {what}"));
-        let reach = if self.declared.write_mode == WriteMode::Overwrite {
-            ""
-        } else {
-            "; this affects new rows only"
-        };
-        self.changes
-            .extend(changed.chain(dropped).map(|change| Change::new(ChangeClass::Safe, change + reach)));
     }
 }

@@ -118,6 +118,11 @@ impl Lake {
         })
     }
 
+    /// The project's dictionaries, with the table that each declares.
+    pub(crate) fn dictionaries(&self) -> impl Iterator<Item = (&TableRef, &Path)> {
+        self.others().iter().flat_map(|(table, all)| all.iter().map(move |(_, path)| (table, path.as_path())))
+    }
+
     /// The tables that exist, quarantine tables too, with their folders and in the order of their names.
     pub(crate) fn tables(&self) -> Result<Vec<(TableRef, PathBuf)>> {
         let roots: BTreeSet<_> = self.all_roots().collect();

@@ -140,6 +140,12 @@ impl<'a> Loader<'a> {
             })
             .collect();
         let order = check::in_order(&located, &mut self.found);
+        let (tables, found) = self.finish_apart();
+        (order.into_iter().map(|index| tables[index].clone()).collect(), found)
+    }
+
+    /// The tables as they were found, not checked against each other.
+    pub fn finish_apart(mut self) -> (Vec<Table>, Vec<Diagnostic>) {
         let addresses =
             self.tables.iter().map(|(declared, roots)| (declared.checked.address(), Arc::clone(roots)));
         let loaded: Arc<Loaded> = Arc::new(addresses.map(|entry| (entry.0.table.clone(), entry)).collect());
@@ -153,7 +159,7 @@ impl<'a> Loader<'a> {
         // A fault of a shared file is met once for each table that uses it.
         let mut told = HashSet::new();
         self.found.retain(|fault| told.insert(fault.to_string()));
-        (order.into_iter().map(|index| tables[index].clone()).collect(), self.found)
+        (tables, self.found)
     }
 }
 

@@ -1,5 +1,6 @@
 //! Dictionaries on disk become checked tables, each knowing where it and its neighbours live.
 
+mod base;
 mod files;
 mod lake;
 mod loader;
@@ -7,10 +8,11 @@ mod paths;
 mod roots;
 mod table;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ingestia_core::diagnostic::Diagnostic;
 
+pub(crate) use self::base::Base;
 pub use self::lake::Lake;
 use self::loader::Loader;
 pub(crate) use self::paths::written_from;
@@ -32,6 +34,8 @@ pub struct LoadOptions {
 pub struct Project {
     tables: Vec<Table>,
     warnings: Vec<Diagnostic>,
+    /// As they were given.
+    paths: Vec<PathBuf>,
 }
 
 impl Project {
@@ -46,7 +50,8 @@ impl Project {
         if diagnostics.iter().any(Diagnostic::is_error) {
             return Err(Error::new(ErrorKind::Usage, diagnostics));
         }
-        Ok(Self { tables, warnings: diagnostics })
+        let paths = paths.iter().map(|path| path.as_ref().to_owned()).collect();
+        Ok(Self { tables, warnings: diagnostics, paths })
     }
 
     /// The tables in the order in which they run: each after those that it refers to, and else by name.
@@ -58,6 +63,16 @@ impl Project {
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.warnings
     }
+}
+
+/// The sound dictionaries at some paths, each taken alone, and the faults of the others.
+pub(crate) fn survey(paths: &[impl AsRef<Path>]) -> (Vec<Table>, Vec<Diagnostic>) {
+    let options = LoadOptions::default();
+    let mut loader = Loader::new(&options);
+    paths.iter().for_each(|path| loader.add(path.as_ref()));
+    let (tables, mut found) = loader.finish_apart();
+    found.retain(Diagnostic::is_error);
+    (tables, found)
 }
 
 /// A step that can fail with one diagnostic, which its caller may still give a place.

@@ -45,8 +45,13 @@ pub(crate) fn written_from(path: &Path, folder: Option<&Path>) -> Step<String> {
         let below = path.iter().skip(folder.iter().count() - up);
         path = std::iter::repeat_n("..".as_ref(), up).chain(below).collect();
     }
-    let text = path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/").replace("${", "$${");
+    let text = slashed(&path).replace("${", "$${");
     Ok(if text.is_empty() { ".".to_owned() } else { text })
+}
+
+/// The same text on every system.
+pub(crate) fn slashed(path: &Path) -> String {
+    path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
 }
 
 /// Not `Url::parse`, which would take a glob's `?` for the start of a query.

@@ -12,6 +12,8 @@ use ingestia_core::suggest::{code, hint};
 
 use super::{LoadOptions, Step, files, paths};
 
+const DEFAULT_ROOT: &str = "lake";
+
 /// What a project file, or the lack of one, means for the dictionaries in a folder.
 #[derive(Debug)]
 pub(super) struct Roots {
@@ -69,7 +71,7 @@ impl Roots {
             .levels
             .iter()
             .filter_map(|level| Some((level.roots.root(container)?, level.file.as_deref())));
-        roots.next().unwrap_or(("lake", None))
+        roots.next().unwrap_or((DEFAULT_ROOT, None))
     }
 
     pub fn root(&self, container: Option<Container>) -> Step<PathBuf> {
@@ -91,15 +93,25 @@ impl Roots {
         Ok(folder)
     }
 
+    /// A table's folder as the project's files alone give it, whatever the flags and the environment.
+    pub fn declared_folder_of(&self, address: &Address) -> String {
+        let root = self.levels.last().and_then(|defaults| defaults.roots.root(address.container));
+        let folder = paths::normal(&Path::new(root.unwrap_or(DEFAULT_ROOT)).join(below_root(address)));
+        paths::slashed(&folder)
+    }
+
     /// A table's folder, with what cannot be resolved now left as written. Good for comparing only.
     pub fn likely_folder_of(&self, address: &Address) -> PathBuf {
         self.folder_of(address).unwrap_or_else(|_| {
             let root =
                 self.root(address.container).unwrap_or_else(|_| self.written(address.container).0.into());
-            let below = address.location.clone().unwrap_or_else(|| address.table.parts().join("/"));
-            paths::normal(&root.join(below))
+            paths::normal(&root.join(below_root(address)))
         })
     }
+}
+
+fn below_root(address: &Address) -> String {
+    address.location.clone().unwrap_or_else(|| address.table.parts().join("/"))
 }
 
 fn unknown_profile(wanted: &str, project: &ProjectFile, file: Option<&str>) -> Diagnostic {

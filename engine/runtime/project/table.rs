@@ -61,6 +61,11 @@ impl Table {
         })
     }
 
+    /// The table's folder as it is written, the same in any checkout.
+    pub(crate) fn declared_location(&self) -> String {
+        self.lake.roots().declared_folder_of(&self.checked().address())
+    }
+
     /// The absolute folder that the identities of source files are relative to.
     pub(crate) fn base(&self) -> &Path {
         &self.lake.roots().folder

@@ -1,47 +1,85 @@
 //! Plans for review: what a run would do, and holding a run to a plan that was saved.
 
-use ingestia_core::diagnostic::Diagnostic;
-use ingestia_core::outcome::Change;
-use serde::Serialize;
+mod base;
+mod flow;
+mod footing;
+mod preview;
+mod price;
+mod saved;
+mod stale;
 
-pub use crate::run::preview::{plan, plan_offline};
+use std::slice;
 
-/// A plan as `plan --out` saves it.
-#[derive(Debug)]
-pub struct SavedPlan {}
+pub use self::base::{Comparison, compare};
+use self::flow::Readers;
+pub(crate) use self::flow::{Effect, Upstream};
+use self::footing::Footing;
+pub use self::preview::{Action, PendingFile, Preview};
+pub use self::saved::SavedPlan;
+use crate::error::Result;
+use crate::options::Options;
+use crate::project::{Project, Table};
+use crate::run::preview::{Foreseen, declared};
+use crate::work::off_runtime;
 
-/// What a run would do to one table, found without reading its rows.
-#[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
-pub struct Preview {
-    /// The table, as `catalog.schema.name`.
-    pub table: String,
-    /// A hash of the dictionary's meaning.
-    pub fingerprint: String,
-    /// The plan's steps in order: a verb, and one line of plain words for each thing that it does.
-    pub steps: Vec<(String, Vec<String>)>,
-    /// The stored table's Delta version. None when there is no table, or offline.
-    pub version: Option<u64>,
-    /// The files that a run would read. None offline.
-    pub pending_files: Option<Vec<PendingFile>>,
-    /// How the dictionary differs from the stored table. Empty offline.
-    pub changes: Vec<Change>,
-    /// DataFusion's physical plan, as text.
-    #[serde(skip)]
-    pub explain: String,
-    /// What would stop a run, and any warnings.
-    #[serde(skip)]
-    pub diagnostics: Vec<Diagnostic>,
+/// The steps of a table's next run, its pending files, and each change to the stored table with the
+/// stored rows that would fail it. Writes nothing.
+///
+/// What would stop that run, such as a source that is not there yet, is told as a warning.
+pub async fn plan(table: &Table, options: &Options) -> Result<Preview> {
+    let (preview, _) = look_at(table, options, Upstream::default(), Purpose::Show).await?;
+    Ok(Readers::around(slice::from_ref(table)).add_to(preview, table))
 }
 
-/// A source file that the next run reads.
-#[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
-pub struct PendingFile {
-    /// Its identity: the path from the project's folder, or its full URL when outside.
-    pub file: String,
-    /// Its size.
-    pub bytes: u64,
-    /// Whether an earlier revision of it was loaded.
-    pub changed: bool,
+/// The steps of a table's run, from its dictionary alone. The result is the same on any machine.
+pub fn plan_offline(table: &Table) -> Result<Preview> {
+    Ok(Readers::around(slice::from_ref(table)).add_to(declared(table)?, table))
+}
+
+/// A [`plan`] for each of the project's tables, in their order. Each reckons with the runs before it.
+pub async fn plan_project(project: &Project, options: &Options) -> Vec<Result<Preview>> {
+    let planned = walk(project, options, Purpose::Show).await;
+    planned.into_iter().map(|planned| Ok(planned?.0)).collect()
+}
+
+/// A [`plan_offline`] for each of the project's tables, in their order.
+pub fn plan_project_offline(project: &Project) -> Vec<Result<Preview>> {
+    let readers = Readers::around(project.tables());
+    project.tables().iter().map(|table| Ok(readers.add_to(declared(table)?, table))).collect()
+}
+
+/// Showing a plan tries the stored rows, and saving or verifying one hashes the pending files.
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Show,
+    Save,
+    Verify,
+}
+
+type Planned = Result<(Preview, Option<Footing>)>;
+
+async fn walk(project: &Project, options: &Options, purpose: Purpose) -> Vec<Planned> {
+    let readers = Readers::around(project.tables());
+    let (mut planned, mut earlier) = (Vec::new(), Upstream::default());
+    for table in project.tables() {
+        let looked = look_at(table, options, earlier.read_by(table.plan()), purpose).await;
+        earlier.note(table, looked.as_ref().map_or(Some(Effect::Stops), |(preview, _)| preview.effect));
+        planned.push(looked.map(|(preview, footing)| (readers.add_to(preview, table), footing)));
+    }
+    planned
+}
+
+async fn look_at(table: &Table, options: &Options, upstream: Upstream, purpose: Purpose) -> Planned {
+    let (table, options) = (table.clone(), options.clone());
+    off_runtime(async move || {
+        let mut foreseen = Foreseen::of(&table, &options, &upstream).await?;
+        let footing = match purpose {
+            Purpose::Show => None,
+            _ => Some(Footing::foreseen(&foreseen, &upstream).await?),
+        };
+        let fails =
+            purpose != Purpose::Verify && price::try_changes(&mut foreseen, &options, &upstream).await?;
+        Ok((foreseen.conclude(&upstream, fails), footing))
+    })
+    .await
 }

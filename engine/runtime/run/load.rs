@@ -53,6 +53,9 @@ impl Task for Load {
         let listed = self.list(run, opened, outcome).await?;
         let parents = opened.parents().await?;
         let pending = inputs::select(opened, listed, &parents, &work)?;
+        if let Some(reviewed) = &run.options.reviewed {
+            reviewed.hold(opened, &pending.inputs, &pending.replaced, &work, &run.options).await?;
+        }
         if !pending.losses.is_empty() && !run.options.migrate {
             return Err(Error::new(ErrorKind::Usage, pending.losses));
         }
@@ -63,12 +66,8 @@ impl Task for Load {
         }
 
         outcome.run_id = Some(run.id.clone());
-        let mut job = opened.job(&run.id, run.clock(), pending.inputs.clone(), parents, work).await?;
-        if let Some(column) = job.layout.position(BATCH_ID).filter(|_| !pending.replaced.is_empty()) {
-            let replaced = pending.replaced.iter().cloned().collect();
-            job.stored = job.stored.map(|view| Arc::new(view.hiding(column, replaced)));
-        }
-        let job = Arc::new(job);
+        let job = opened.job(&run.id, run.clock(), pending.inputs.clone(), parents, work).await?;
+        let job = Arc::new(replacing(job, &pending.replaced));
         let attempt = load(run, opened, &job, pending, outcome).await;
         job.staging.discard().await;
         attempt
@@ -91,6 +90,14 @@ impl Load {
             listed => listed,
         }
     }
+}
+
+/// The job, with the stored rows of these batches on their way out.
+pub(super) fn replacing(mut job: Job, batches: &[String]) -> Job {
+    if let Some(column) = job.layout.position(BATCH_ID).filter(|_| !batches.is_empty()) {
+        job.stored = job.stored.map(|view| Arc::new(view.hiding(column, batches.iter().cloned().collect())));
+    }
+    job
 }
 
 async fn load(

@@ -1,74 +1,174 @@
 //! What a run would do, found by its own first steps and without reading a row.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::{TableRef, Test};
+
+use super::load::replacing;
 use super::pipeline::Pipeline;
 use super::{Input, Opened, inputs};
-use crate::error::Result;
-use crate::lake::Storage;
+use crate::error::{Error, ErrorKind, Result};
+use crate::job::Job;
+use crate::lake::{Storage, Stored};
 use crate::ledger::Ledger;
 use crate::options::Options;
 use crate::project::Table;
-use crate::review::{PendingFile, Preview};
-use crate::work::{Work, off_runtime};
+use crate::review::{Action, Effect, PendingFile, Preview, Upstream};
+use crate::work::Work;
 
-/// The steps of a table's next run, its pending files, and each change to the stored table. Writes nothing.
-///
-/// What would stop that run, such as a source that is not there yet, is told as a warning.
-pub async fn plan(table: &Table, options: &Options) -> Result<Preview> {
-    let (table, options) = (table.clone(), options.clone());
-    off_runtime(async move || {
-        let (opened, work) = (Opened::open(&table, &Storage::local()).await?, Arc::new(Work::new(&options)));
-        let (parents, mut diagnostics) = match opened.parents().await {
-            Ok(parents) => (parents, Vec::new()),
-            Err(error) => (Default::default(), error.warnings()),
+/// A run, up to the point where it would read its first row.
+pub(crate) struct Foreseen {
+    pub opened: Opened,
+    pub work: Arc<Work>,
+    /// Those that exist.
+    pub parents: BTreeMap<TableRef, Stored>,
+    pub inputs: Vec<Input>,
+    /// The batches whose stored rows would go.
+    pub replaced: Vec<String>,
+    /// What would stop the run, as warnings.
+    pub obstacles: Vec<Diagnostic>,
+    pub preview: Preview,
+}
+
+impl Foreseen {
+    pub async fn of(table: &Table, options: &Options, upstream: &Upstream) -> Result<Self> {
+        let (storage, work) = (Storage::local(), Arc::new(Work::new(options)));
+        let opened = match options.rebuild {
+            true => Opened::to_rebuild(table, &storage).await?,
+            false => Opened::open(table, &storage).await?,
         };
-        let listed = inputs::list(&opened, &options).await;
-        let pending = listed
-            .and_then(|listed| inputs::select(&opened, listed, &parents, &work))
-            .unwrap_or_else(|error| {
-                diagnostics.extend(error.warnings());
-                inputs::Pending::default()
-            });
-        diagnostics.extend(pending.warnings);
-        diagnostics.dedup();
-        diagnostics
-            .extend(opened.evolution.foreign.as_ref().err().into_iter().flat_map(crate::Error::warnings));
-        diagnostics.iter_mut().for_each(|diagnostic| diagnostic.table = Some(table.name()));
+        let mut preview = outline(&opened);
+        (preview.version, preview.changes) = (opened.version(), opened.evolution.changes.clone());
+        preview.action = if opened.rebuilding {
+            Action::Rebuild
+        } else {
+            Action::of(&preview.changes, opened.stored.is_none())
+        };
+        preview.diagnostics.extend(opened.ledger.fault.iter().flat_map(Error::warnings));
+        let obstacles = opened.evolution.foreign.as_ref().err().map(Error::warnings).unwrap_or_default();
+        let mut foreseen = Self {
+            opened,
+            work,
+            parents: BTreeMap::new(),
+            inputs: Vec::new(),
+            replaced: Vec::new(),
+            obstacles,
+            preview,
+        };
+        foreseen.open_parents(upstream).await;
+        let source = &table.plan().source;
+        let is_awaited =
+            options.source.is_none() && source.tables().any(|table| upstream.is_unsettled(table));
+        if let Err(error) = foreseen.choose_inputs(options, upstream).await
+            && !is_awaited
+        {
+            foreseen.obstacles.extend(error.warnings());
+        }
+        foreseen.work.crew.check()?;
+        foreseen.obstacles.dedup();
+        Ok(foreseen)
+    }
+
+    async fn open_parents(&mut self, upstream: &Upstream) {
+        for check in &self.opened.table.plan().checks {
+            let Test::ForeignKey { table, .. } = &check.test else { continue };
+            if *table == self.opened.plan().table || self.parents.contains_key(table) {
+                continue;
+            }
+            match self.opened.other(table).await {
+                Ok(parent) => _ = self.parents.insert(table.clone(), parent),
+                Err(_) if upstream.is_unsettled(table) => {}
+                Err(error) => self.obstacles.extend(error.warnings()),
+            }
+        }
+    }
+
+    async fn choose_inputs(&mut self, options: &Options, upstream: &Upstream) -> Result<()> {
+        let listed = inputs::list(&self.opened, options).await?;
+        // An overwrite reloads once a parent has moved, as it does with one missing from its basis.
+        let moves = self.parents.keys().any(|parent| upstream.effect_on(parent).is_some());
+        let nothing = BTreeMap::new();
+        let pending =
+            inputs::select(&self.opened, listed, if moves { &nothing } else { &self.parents }, &self.work)?;
+        self.preview.diagnostics.extend(pending.warnings);
+        if !pending.losses.is_empty() {
+            self.preview.action = Action::Migrate;
+            self.preview.diagnostics.extend(Error::new(ErrorKind::Usage, pending.losses).warnings());
+        }
+        (self.inputs, self.replaced) = (pending.inputs, pending.replaced);
+        Ok(())
+    }
+
+    /// `fails`: some stored rows would reject the run.
+    pub fn conclude(self, upstream: &Upstream, fails: bool) -> Preview {
+        let Self { opened, work, inputs, replaced, obstacles, mut preview, .. } = self;
+        let (plan, is_new) = (opened.plan(), opened.stored.is_none());
+        let is_fed = plan.source.tables().any(|table| upstream.effect_on(table).is_some());
+        let loads = is_fed || !inputs.is_empty() || !replaced.is_empty();
+        // A table may be planned before its first file arrives, and a change to a stored one needs no file.
+        let is_passable = |obstacle: &Diagnostic| {
+            matches!(&*obstacle.code, "no_files" | "no_source") && (is_new || opened.changes_without_rows())
+        };
+        let blockers = upstream.tables(|effect| effect == Effect::Stops);
+        preview.action = match preview.action {
+            _ if fails || !obstacles.iter().all(is_passable) => Action::Stop,
+            action if action != Action::Stop && !blockers.is_empty() => Action::Blocked,
+            Action::Nothing if loads => Action::Load,
+            action => action,
+        };
+        preview.effect = match preview.action {
+            Action::Stop | Action::Blocked => Some(Effect::Stops),
+            _ if opened.evolution.is_due || opened.rebuilding => Some(Effect::Defines),
+            _ => loads.then_some(Effect::Loads),
+        };
+        preview.waits_for = if blockers.is_empty() { upstream.tables(|_| true) } else { blockers };
         let file = |input: &Input| PendingFile {
             file: input.file.identity.clone(),
             bytes: input.file.size,
             changed: input.revision > 1,
+            replaces: input.replaces,
+            withdrawn: input.withdrawn,
         };
-        Ok(Preview {
-            version: opened.version(),
-            pending_files: Some(pending.inputs.iter().map(file).collect()),
-            changes: opened.evolution.changes.clone(),
-            diagnostics,
-            ..outline(&opened, pending.inputs, work)
-        })
-    })
-    .await
+        preview.pending_files = Some(inputs.iter().map(file).collect());
+        preview.diagnostics.splice(..0, obstacles);
+        preview.diagnostics.iter_mut().for_each(|diagnostic| diagnostic.table = Some(opened.table.name()));
+        Preview { explain: explain(replacing(opened.outline(inputs, work), &replaced)), ..preview }
+    }
 }
 
-/// The steps of a table's run, from its dictionary alone. The result is the same on any machine.
-pub fn plan_offline(table: &Table) -> Result<Preview> {
+/// A table as its dictionary alone has it, the same on any machine.
+pub(crate) fn declared(table: &Table) -> Result<Preview> {
     let storage = Storage::empty();
-    let place = storage.place(&std::path::absolute(Path::new("table")).map_err(crate::Error::storage)?)?;
+    let place = storage.place(&std::path::absolute("/table").map_err(Error::storage)?)?;
     let opened = Opened::new(table, &storage, place, None, Ledger::default())?;
-    Ok(outline(&opened, Vec::new(), Arc::new(Work::new(&Options::default()))))
+    let options = Options { threads: Some(NonZeroUsize::MIN), ..Options::default() };
+    Ok(Preview {
+        explain: explain(opened.outline(Vec::new(), Arc::new(Work::new(&options)))),
+        ..outline(&opened)
+    })
 }
 
-fn outline(opened: &Opened, inputs: Vec<Input>, work: Arc<Work>) -> Preview {
+fn explain(job: Job) -> String {
+    Pipeline::new(&Arc::new(job), None).explain()
+}
+
+fn outline(opened: &Opened) -> Preview {
     Preview {
         table: opened.table.name(),
+        action: Action::Unknown,
         fingerprint: opened.plan().fingerprint(),
         steps: opened.plan().steps(),
         version: None,
         pending_files: None,
         changes: Vec::new(),
-        explain: Pipeline::new(&Arc::new(opened.outline(inputs, work)), None).explain(),
+        stored_rows: None,
+        waits_for: Vec::new(),
+        downstream: Vec::new(),
+        explain: String::new(),
         diagnostics: Vec::new(),
+        effect: None,
     }
 }

@@ -31,7 +31,7 @@ fn control_characters_never_reach_the_terminal() {
     let sandbox = project(&format!("1,{nasty}\n{nasty},b\n"));
     sandbox.write(format!("in/t/{nasty}.csv"), format!("n,s,{nasty}\n0,c,d\n"));
     sandbox.write("bad.yaml", "data_dictionary: {t: {\"\\e]0;title\\a\": 1}} # \u{202e}\n");
-    for format in ["text", "json"] {
+    for format in ["text", "json", "markdown"] {
         for words in [
             &["plan", "d"][..],
             &["apply", "d", "-vv", "--lake", format],

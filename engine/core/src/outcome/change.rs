@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::{Sample, Unit};
+
 /// One difference between a dictionary and its stored table.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -13,13 +15,77 @@ pub struct Change {
     /// The key or flag that it still needs, or why it is refused.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub help: Option<String>,
+    /// Whether something comes, goes or becomes another.
+    #[serde(default)]
+    pub kind: ChangeKind,
+    /// What it was, where that is known and `description` does not tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<String>,
+    /// What it becomes, where `description` does not tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<String>,
+    /// The rule, constraint or built-in check that stored rows can be tried on, such as `type:amount`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<String>,
+    /// How many stored rows fail that check. Only a plan that has tried them tells.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stored_violations: Option<u64>,
+    /// What `stored_violations` counts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unit: Option<Unit>,
+    /// The first few of those rows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub samples: Vec<Sample>,
 }
 
 #[doc(hidden)]
 impl Change {
     pub fn new(class: ChangeClass, description: String) -> Self {
-        Self { class, description, help: None }
+        Self {
+            class,
+            description,
+            help: None,
+            kind: ChangeKind::Alter,
+            before: None,
+            after: None,
+            check: None,
+            stored_violations: None,
+            unit: None,
+            samples: Vec::new(),
+        }
     }
+
+    pub fn of_kind(self, kind: ChangeKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// Words that are the same on both sides tell nothing, and are left out.
+    pub fn between(self, before: Option<&str>, after: Option<&str>) -> Self {
+        let told = |words: Option<&str>| words.filter(|_| before != after).map(str::to_owned);
+        Self { before: told(before), after: told(after), ..self }
+    }
+
+    pub fn tried_as(self, check: impl Into<String>) -> Self {
+        Self { check: Some(check.into()), ..self }
+    }
+
+    pub fn with_help(self, help: impl Into<String>) -> Self {
+        Self { help: Some(help.into()), ..self }
+    }
+}
+
+/// What a [`Change`] does to its subject.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ChangeKind {
+    /// It is new.
+    Add,
+    /// It becomes another.
+    #[default]
+    Alter,
+    /// It goes.
+    Drop,
 }
 
 /// What applying a [`Change`] takes.

@@ -20,12 +20,13 @@ impl Plan {
                 .filter(move |column| matches!(column.value, Value::Computed(_)) == computed);
             wanted.map(describe).collect()
         };
+        let named = |check: &Check| format!("{}: {}", check.name, self.demand(check));
         let steps = [
             ("read", self.reading()),
             ("convert", columns(false)),
             ("compute", columns(true)),
-            ("check", [invalid].into_iter().chain(rules.iter().map(|check| self.demand(check))).collect()),
-            ("keys", keys.iter().map(|check| self.demand(check)).collect()),
+            ("check", [invalid].into_iter().chain(rules.into_iter().map(named)).collect()),
+            ("keys", keys.into_iter().map(named).collect()),
             ("partition", self.layout()),
             ("write", self.writing()),
         ];
@@ -43,23 +44,36 @@ impl Plan {
             WriteMode::Overwrite => "all files",
             WriteMode::Merge | WriteMode::Scd2 => "the new and changed files",
         };
-        let origin = match (&source.path, &source.table, &source.query) {
-            (Some(path), ..) => format!("{which} of {path}"),
+        let origin = match (&source.table, &source.query) {
+            (None, None) => format!("{which} of {}", self.origin()),
+            _ => self.origin(),
+        };
+        [origin].into_iter().chain(self.read_options()).collect()
+    }
+
+    /// Where the rows come from.
+    pub fn origin(&self) -> String {
+        match (&self.source.path, &self.source.table, &self.source.query) {
+            (Some(path), ..) => path.clone(),
             (_, Some(table), _) => format!("the table {table}"),
             (.., Some(query)) => {
                 format!("the query {}", query.sql.split_whitespace().collect::<Vec<_>>().join(" "))
             }
-            _ => format!("{which} of the path that --source gives"),
-        };
-        let options = source.declared_options().into_iter().map(|(key, value)| format!("{key}: {value}"));
-        [origin].into_iter().chain(options).collect()
+            _ => "the path that --source gives".to_owned(),
+        }
+    }
+
+    /// Each read option that is set, as `key: value`.
+    pub fn read_options(&self) -> Vec<String> {
+        self.source.declared_options().into_iter().map(|(key, value)| format!("{key}: {value}")).collect()
     }
 
     fn names(&self, columns: &[usize]) -> String {
         columns.iter().map(|index| self.columns[*index].name.as_str()).collect::<Vec<_>>().join(", ")
     }
 
-    fn demand(&self, check: &Check) -> String {
+    /// What a check asks for, of which rows, and at what severity.
+    pub fn demand(&self, check: &Check) -> String {
         let demand = match &check.test {
             Test::Rule { wants, .. } | Test::Whole { wants, .. } => wants.clone(),
             Test::Constraint { expr } => format!("{expr} must be true, for stored rows too"),
@@ -73,7 +87,7 @@ impl Plan {
         let filter = check.filter.as_ref().map(|filter| format!(", where {filter}")).unwrap_or_default();
         let limit =
             check.max_failures.map(|limit| format!(", at most {limit} in a file")).unwrap_or_default();
-        format!("{}: {demand}{filter} ({}{limit})", check.name, check.severity)
+        format!("{demand}{filter} ({}{limit})", check.severity)
     }
 
     fn layout(&self) -> Vec<String> {

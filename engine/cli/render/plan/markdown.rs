@@ -1,0 +1,212 @@
+//! A plan as a comment on a pull request. A large one loses detail first, and then its quietest tables.
+
+use std::cmp::Reverse;
+
+use anstream::adapter::strip_str;
+use ingestia::{Action, Change, ChangeClass, Preview};
+use ingestia_core::report::markup::{self, fenced};
+
+use super::{Shown, about, amount, changes, counts, look, neighbours, pending, shows_steps, text};
+use crate::render::change::{self, SAMPLES};
+use crate::render::text::{clipped, counted, number};
+
+/// How many of each kind of line one table shows.
+#[derive(Clone, Copy)]
+struct Detail {
+    lines: usize,
+    samples: usize,
+    /// Files, and other tables.
+    names: usize,
+}
+
+/// From the most to the least. The first that fits is used.
+const DETAILS: [Detail; 5] = [
+    Detail { lines: 500, samples: SAMPLES, names: 20 },
+    Detail { lines: 100, samples: SAMPLES, names: 10 },
+    Detail { lines: 30, samples: 1, names: 5 },
+    Detail { lines: 10, samples: 1, names: 3 },
+    Detail { lines: 3, samples: 0, names: 1 },
+];
+
+const TEXT_CHARS: usize = 300;
+/// Kept for the notes that tell what was left out.
+const NOTE_BYTES: usize = 400;
+
+pub fn markdown(previews: &[Preview], failed: &[String], shown: Shown, room: usize) -> String {
+    let counts = counts(previews, failed.len()).into_iter();
+    let summary: Vec<_> =
+        counts.map(|(count, _, words)| format!("{} {words}", number(count as u64))).collect();
+    let mut comment = format!("## Plan: {}\n", summary.join(", "));
+    let is_told = |preview: &&Preview| preview.action != Action::Nothing || shown.verbose || shown.explain;
+    let mut told: Vec<_> = previews.iter().filter(is_told).collect();
+    told.sort_by_key(|preview| urgency(preview));
+
+    let room = room.saturating_sub(NOTE_BYTES);
+    if previews.len() + failed.len() > 1 || !failed.is_empty() {
+        comment += &overview(&told, failed, room / 3);
+    }
+    let room = room.saturating_sub(comment.len());
+    let mut sections = Vec::new();
+    for detail in DETAILS {
+        sections = fitting(told.iter().map(|preview| section(preview, shown, detail)), room);
+        if sections.len() == told.len() {
+            break;
+        }
+    }
+    comment.extend(sections.iter().map(String::as_str));
+    let is_whole =
+        |(preview, section): (&&Preview, &String)| *section == self::section(preview, shown, WHOLE);
+    match told.len() - sections.len() {
+        0 if told.iter().zip(&sections).all(is_whole) => comment,
+        0 => comment + &note("Long lists are cut short."),
+        rest => {
+            comment + &note(&format!("The details of {} are left out.", counted(rest as u64, "more table")))
+        }
+    }
+}
+
+const WHOLE: Detail = Detail { lines: usize::MAX, samples: SAMPLES, names: usize::MAX };
+
+fn note(what: &str) -> String {
+    format!("\n_{what} `ingestia plan -v` or `--format json` shows everything._\n")
+}
+
+/// What a reviewer must not miss comes first.
+fn urgency(preview: &Preview) -> u8 {
+    match preview.action {
+        Action::Stop => 0,
+        Action::Migrate | Action::Rebuild => 1,
+        Action::Remove => 2,
+        Action::Change => 3,
+        Action::Create | Action::Unknown => 4,
+        Action::Blocked => 5,
+        Action::Load => 6,
+        _ => 7,
+    }
+}
+
+/// The first parts, as many as there is room for.
+fn fitting(parts: impl Iterator<Item = String>, mut room: usize) -> Vec<String> {
+    parts.take_while(|part| room.checked_sub(part.len()).map(|left| room = left).is_some()).collect()
+}
+
+fn overview(told: &[&Preview], failed: &[String], room: usize) -> String {
+    let row = |preview: &&Preview| {
+        let files = Some(pending(preview)).filter(|files| !files.is_empty()).map(amount).unwrap_or_default();
+        format!(
+            "| {} | {} | {} | {files} |\n",
+            code(&preview.table),
+            look(preview).verdict,
+            classes(changes(preview))
+        )
+    };
+    let failed_rows = failed.iter().map(|table| format!("| {} | could not be planned | | |\n", code(table)));
+    let rows = fitting(failed_rows.chain(told.iter().map(row)), room);
+    let rest = match failed.len() + told.len() - rows.len() {
+        0 if rows.is_empty() => return String::new(),
+        0 => String::new(),
+        rest => format!("| … and {} more | | | |\n", number(rest as u64)),
+    };
+    format!("\n| Table | Plan | Changes | Pending |\n|---|---|---|---|\n{}{rest}", rows.concat())
+}
+
+/// "1 rewrite, 2 safe".
+fn classes(changes: &[Change]) -> String {
+    let classes = [ChangeClass::Refused, ChangeClass::Rewrite, ChangeClass::Checked, ChangeClass::Safe];
+    let counts = classes.into_iter().filter_map(|class| {
+        let count = changes.iter().filter(|change| change.class == class).count() as u64;
+        (count > 0).then(|| format!("{} {}", number(count), change::class(class).1))
+    });
+    counts.collect::<Vec<_>>().join(", ")
+}
+
+fn section(preview: &Preview, shown: Shown, detail: Detail) -> String {
+    let mut parts = vec![format!("### {} {}\n", code(&preview.table), look(preview).verdict)];
+    let mut changes: Vec<_> = changes(preview).iter().collect();
+    if changes.len() > detail.lines {
+        changes.sort_by_key(|change| Reverse((change.class, change.stored_violations)));
+    }
+    parts.push(list(&changes, detail.lines, |change| item(change, preview.stored_rows, detail)));
+    if shows_steps(preview, shown) {
+        let steps = strip_str(&text::steps(&preview.steps)).to_string();
+        let lines: Vec<_> = steps.lines().map(|line| line.strip_prefix("    ").unwrap_or(line)).collect();
+        parts.push(block(&lines, detail.lines));
+    }
+    let files = pending(preview);
+    if !files.is_empty() {
+        let file = |file: &ingestia::PendingFile| {
+            format!("{} {}", code(&file.file), about(file)).trim_end().to_owned()
+        };
+        parts.push(format!("**Pending:** {}\n\n{}", amount(files), list(files, detail.names, file)));
+    }
+    for (title, tables) in neighbours(preview) {
+        let names = tables.iter().take(detail.names).map(|table| code(table));
+        let names: Vec<_> = names.chain(more(tables.len(), detail.names)).collect();
+        parts.push(format!("**{title}:** {}\n", names.join(", ")));
+    }
+    if shown.explain {
+        parts.push(block(&preview.explain.lines().collect::<Vec<_>>(), detail.lines));
+    }
+    parts.iter().filter(|part| !part.is_empty()).map(|part| format!("\n{part}")).collect()
+}
+
+fn item(change: &Change, stored_rows: Option<u64>, detail: Detail) -> String {
+    let mut lines = vec![format!("**{}**: {}", change::class(change.class).1, prose(&change.description))];
+    let (before, after) = change::sides(change, false);
+    lines.extend(before.map(|words| format!("  - was {}", code(&words))));
+    lines.extend(after.map(|words| format!("  - now {}", code(&words))));
+    if let Some(price) = change::price(change, stored_rows) {
+        let stress = if change.stored_violations == Some(0) { "" } else { "**" };
+        lines.push(format!("  - {stress}{price}{stress}"));
+        let examples =
+            change.samples.iter().take(detail.samples).map(|sample| change::example(change, sample));
+        lines.extend(examples.map(|(place, what)| format!("    - {} {}", code(&place), code(&what))));
+    }
+    lines.extend(change.help.iter().map(|help| format!("  - {}", prose(help))));
+    lines.join("\n")
+}
+
+fn list<T>(items: &[T], most: usize, item: impl Fn(&T) -> String) -> String {
+    items
+        .iter()
+        .take(most)
+        .map(item)
+        .chain(more(items.len(), most))
+        .map(|line| format!("- {line}\n"))
+        .collect()
+}
+
+fn block(lines: &[&str], most: usize) -> String {
+    let shown = lines.iter().take(most).map(|line| clipped(line, TEXT_CHARS).into_owned());
+    fenced("text", &shown.chain(more(lines.len(), most)).collect::<Vec<_>>().join("\n"))
+}
+
+fn more(all: usize, shown: usize) -> Option<String> {
+    (all > shown).then(|| format!("… and {} more", number((all - shown) as u64)))
+}
+
+fn code(text: &str) -> String {
+    markup::code(&clipped(text, TEXT_CHARS))
+}
+
+/// Our own words, in which names stand between backticks.
+fn prose(words: &str) -> String {
+    let words = clipped(words, TEXT_CHARS);
+    if words.matches('`').count() % 2 == 1 || words.contains("``") {
+        return markup::text(&words);
+    }
+    let part = |(at, part): (usize, &str)| {
+        let space = |has: bool| if has { " " } else { "" };
+        match part.trim() {
+            _ if at % 2 == 1 => markup::code(part),
+            "" => part.chars().take(1).map(|_| ' ').collect(),
+            inner => format!(
+                "{}{}{}",
+                space(part.starts_with(' ')),
+                markup::text(inner),
+                space(part.ends_with(' '))
+            ),
+        }
+    };
+    words.split('`').enumerate().map(part).collect()
+}

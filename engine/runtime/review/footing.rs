@@ -1,0 +1,144 @@
+//! All that one table's plan rests on. If none of it has moved, a run does what the plan showed.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::TableRef;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::Upstream;
+use crate::error::{Error, Result};
+use crate::lake::Stored;
+use crate::ledger::Ledger;
+use crate::project::{Table, written_from};
+use crate::run::preview::Foreseen;
+use crate::run::{Input, Opened};
+use crate::source;
+use crate::work::Work;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Footing {
+    pub table: String,
+    pub fingerprint: String,
+    pub location: Whereabouts,
+    pub stored: Option<Edition>,
+    /// The other tables that it reads.
+    pub reads: BTreeMap<String, Option<Edition>>,
+    /// Those of them that the same run writes first.
+    pub fed_by: Vec<String>,
+    pub files: BTreeMap<String, Content>,
+    /// The batches whose stored rows go.
+    pub replaced: Vec<String>,
+    /// What stops the run before it reads a row, by code and file.
+    pub obstacles: Vec<(String, Option<String>)>,
+}
+
+/// One version of a stored table.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Edition {
+    pub id: String,
+    pub version: u64,
+    /// How many runs have landed on it.
+    pub runs: u64,
+}
+
+/// Rows from the lake have no hash. They rest on the versions of their tables.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Content {
+    bytes: u64,
+    hash: Option<String>,
+}
+
+/// Hashes of a path, which may hold a secret from the environment.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(super) struct Whereabouts {
+    absolute: String,
+    in_project: String,
+}
+
+impl Whereabouts {
+    pub fn of(path: &Path, table: &Table) -> Result<Self> {
+        let hash = |folder| {
+            written_from(path, folder).map(|text| digest(&text)).map_err(|fault| Error::usage(*fault))
+        };
+        Ok(Self { absolute: hash(None)?, in_project: hash(Some(table.base()))? })
+    }
+
+    /// A place stays the same when the checkout moves, with it or without it.
+    pub fn is(&self, other: &Self) -> bool {
+        self.absolute == other.absolute || self.in_project == other.in_project
+    }
+}
+
+pub(super) fn digest(text: &str) -> String {
+    Sha256::digest(text)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+impl Footing {
+    pub async fn foreseen(foreseen: &Foreseen, upstream: &Upstream) -> Result<Self> {
+        let Foreseen { opened, inputs, replaced, work, obstacles, .. } = foreseen;
+        let fed_by =
+            opened.plan().references().into_iter().filter(|table| upstream.effect_on(table).is_some());
+        Ok(Self {
+            fed_by: fed_by.map(TableRef::to_string).collect(),
+            obstacles: obstacles.iter().map(|fault| (fault.code.clone(), fault.file.clone())).collect(),
+            ..Self::of(opened, inputs, replaced, work).await?
+        })
+    }
+
+    pub async fn of(opened: &Opened, inputs: &[Input], replaced: &[String], work: &Work) -> Result<Self> {
+        let mut reads = BTreeMap::new();
+        for table in opened.plan().references() {
+            reads.insert(table.to_string(), edition_of(opened, table).await?);
+        }
+        let contents = work.crew.each(inputs.len(), async |at| content(&inputs[at]))?;
+        Ok(Self {
+            table: opened.table.name(),
+            fingerprint: opened.plan().fingerprint(),
+            location: Whereabouts::of(&opened.place.folder, &opened.table)?,
+            stored: opened.stored.as_ref().map(|view| Edition::of(&view.stored, &opened.ledger)),
+            reads,
+            fed_by: Vec::new(),
+            files: inputs.iter().map(|input| input.file.identity.clone()).zip(contents).collect(),
+            replaced: replaced.to_vec(),
+            obstacles: Vec::new(),
+        })
+    }
+}
+
+impl Edition {
+    fn of(stored: &Stored, ledger: &Ledger) -> Self {
+        let runs = ledger.head.as_ref().map_or(0, |head| head.sequence);
+        Self { id: stored.id().to_owned(), version: stored.version(), runs }
+    }
+}
+
+async fn edition_of(opened: &Opened, table: &TableRef) -> Result<Option<Edition>> {
+    let mut folder = opened.table.locate(table)?;
+    // A query names its tables in any letter case.
+    if opened.plan().source.query.is_some() {
+        let known = opened.table.lake().tables()?.into_iter().find(|(known, _)| known.matches(table));
+        folder = known.map_or(folder, |(_, folder)| folder);
+    }
+    let Some(stored) = Stored::open(&opened.storage.place(&folder)?).await? else { return Ok(None) };
+    // A foreign key or a query reads a table whatever the state of its records.
+    Ok(Some(Edition::of(&stored, &Ledger::open(Some(&stored)).await.unwrap_or_default())))
+}
+
+/// Always by the bytes: a time stamp changes with a checkout, and can stay through an edit.
+fn content(input: &Input) -> Result<Content> {
+    let hash = match &input.edition {
+        Some(_) => None,
+        None if input.file.repeatable() => Some(source::content_hash(&input.file)?),
+        None => {
+            let fault =
+                Diagnostic::error("usage", "a saved plan cannot vouch for a stream, which is read only once");
+            return Err(Error::usage(
+                fault.in_file(&input.file.identity).with_help("save the rows to a file first"),
+            ));
+        }
+    };
+    Ok(Content { bytes: input.file.size, hash })
+}
