@@ -1,16 +1,240 @@
-//! `ingestia quarantine`.
+//! `ingestia quarantine`: lists, exports, replays or discards the rows that wait there.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+use std::time::Instant;
+
+use chrono::{DateTime, Utc};
+use ingestia::{Corrections, ExportTo, HeldFilter, Options, Outcome, Project, Table};
+use serde_json::json;
 
 use crate::args::{Common, Paths};
 use crate::console::Console;
-use crate::exit::Failure;
+use crate::exit::{Exit, Failure};
+use crate::{render, units};
 
 #[derive(clap::Args)]
 pub struct Args {
+    #[command(subcommand)]
+    action: Action,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Count the open rows by rule, file and run, and show the first
+    List(List),
+    /// Write the open rows as CSV, to be corrected in a spreadsheet
+    Export(Export),
+    /// Load the open rows, or their corrected export, under today's dictionary
+    Replay(Replay),
+    /// Close the open rows without loading them
+    Discard(Discard),
+}
+
+/// The rows that an action is about.
+#[derive(clap::Args)]
+struct Choice {
     #[command(flatten)]
     paths: Paths,
+    /// Only rows that failed this check, such as amount_positive or type:amount. May be given several times
+    #[arg(long, value_name = "NAME")]
+    rule: Vec<String>,
+    /// Only rows that this run held. May be given several times
+    #[arg(long, value_name = "ID")]
+    run: Vec<String>,
+    /// Only rows of this source file: its path, name or a glob. May be given several times
+    #[arg(long, value_name = "FILE")]
+    file: Vec<String>,
+}
+
+#[derive(clap::Args)]
+struct List {
+    #[command(flatten)]
+    choice: Choice,
+    /// How many rows to show of each table
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    limit: usize,
+}
+
+#[derive(clap::Args)]
+struct Export {
+    #[command(flatten)]
+    choice: Choice,
+    /// The file to write [default: standard output]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+}
+
+#[derive(clap::Args)]
+struct Replay {
+    #[command(flatten)]
+    choice: Choice,
+    /// Replay only the rows of this export, as it corrects them: CSV or a workbook
+    #[arg(long, value_name = "FILE")]
+    from: Option<PathBuf>,
+    /// The export's encoding, such as windows-1252 [default: UTF-8, or what its byte order mark says]
+    #[arg(long, value_name = "LABEL", requires = "from")]
+    encoding: Option<String>,
+    /// Read and check the rows, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Exit with 4 if some rule failed
+    #[arg(long)]
+    strict: bool,
+    /// The run's clock, such as 2024-03-09T14:30:00Z [default: now]
+    #[arg(long, value_name = "TIME", value_parser = units::parse_time)]
+    as_of: Option<DateTime<Utc>>,
+    /// Rewrite a table whose types, key, partitions or columns changed
+    #[arg(long)]
+    migrate: bool,
+}
+
+#[derive(clap::Args)]
+struct Discard {
+    #[command(flatten)]
+    choice: Choice,
+    /// Count the rows, and write nothing
+    #[arg(long)]
+    dry_run: bool,
 }
 
 pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<(), Failure> {
-    args.paths.load(common, console)?;
-    Err(Failure::usage("`quarantine` is not available in this version"))
+    match &args.action {
+        Action::List(args) => list(args, common, console).await,
+        Action::Export(args) => export(args, common, console).await,
+        Action::Discard(args) => discard(args, common, console).await,
+        Action::Replay(args) => replay(args, common, console).await,
+    }
+}
+
+impl Choice {
+    async fn load(
+        &self,
+        common: &Common,
+        console: &mut Console,
+    ) -> Result<(Project, HeldFilter, Options), Failure> {
+        let (project, options) = (self.paths.load(common, console)?, common.options());
+        let mut filter = HeldFilter::default();
+        (filter.rules, filter.runs, filter.files) = (self.rule.clone(), self.run.clone(), self.file.clone());
+        filter.check(project.tables(), &options).await?;
+        Ok((project, filter, options))
+    }
+}
+
+fn only_table(project: &Project) -> Result<&Table, Failure> {
+    match project.tables() {
+        [table] => Ok(table),
+        tables => {
+            let message =
+                format!("an export is of one table, but the paths hold {} dictionaries", tables.len());
+            Err(Failure::usage(message).with_help("name that table's dictionary"))
+        }
+    }
+}
+
+async fn list(args: &List, common: &Common, console: &mut Console) -> Result<(), Failure> {
+    let (project, filter, options) = args.choice.load(common, console).await?;
+    for table in project.tables() {
+        match ingestia::list_quarantine(table, &filter, args.limit, &options).await {
+            Ok(listing) => {
+                console.table(&listing);
+                console.print(&render::quarantine::listing(&listing, common.verbose > 0));
+            }
+            Err(error) => console.fail_table(&table.name(), error),
+        }
+    }
+    Ok(())
+}
+
+async fn export(args: &Export, common: &Common, console: &mut Console) -> Result<(), Failure> {
+    let out = args.out.as_ref().filter(|path| path.as_os_str() != "-");
+    let to = match out {
+        Some(path) => ExportTo::File(path.clone()),
+        None if console.is_json() || console.is_markdown() => {
+            let failure =
+                Failure::usage("the export is CSV, so it cannot share standard output with this --format");
+            return Err(failure.with_help("give --out FILE"));
+        }
+        None if io::stdout().is_terminal() => ExportTo::Stream(Box::new(Terminal)),
+        None => ExportTo::Stream(Box::new(io::stdout())),
+    };
+    let (project, filter, options) = args.choice.load(common, console).await?;
+    let table = only_table(&project)?;
+    let rows = ingestia::export_quarantine(table, &filter, to, &options).await?;
+    if let Some(file) = out.map(|path| path.display().to_string()) {
+        console.table(&json!({"table": table.name(), "exported": rows, "file": file}));
+        console.note(&render::quarantine::exported(table, rows, &file));
+    }
+    Ok(())
+}
+
+/// Standard output, where no value may steer the terminal.
+struct Terminal;
+
+impl Write for Terminal {
+    fn write(&mut self, record: &[u8]) -> io::Result<usize> {
+        let text = String::from_utf8_lossy(record);
+        text.lines().try_for_each(|line| writeln!(io::stdout(), "{}", render::text::inert(line)))?;
+        Ok(record.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stdout().flush()
+    }
+}
+
+async fn replay(args: &Replay, common: &Common, console: &mut Console) -> Result<(), Failure> {
+    let started = Instant::now();
+    let (project, filter, mut options) = args.choice.load(common, console).await?;
+    (options.dry_run, options.as_of, options.migrate) = (args.dry_run, args.as_of, args.migrate);
+    let mut on_outcome = |outcome: &Outcome| {
+        tell(outcome, args.strict, common, console);
+        console.note(&render::quarantine::replayed(outcome));
+    };
+    let outcomes = match &args.from {
+        None => ingestia::replay_quarantines(&project, &filter, &options, on_outcome).await,
+        Some(path) => {
+            let mut from = Corrections::new(path);
+            from.encoding.clone_from(&args.encoding);
+            let outcome =
+                ingestia::replay_quarantine(only_table(&project)?, &filter, Some(&from), &options).await;
+            on_outcome(&outcome);
+            vec![outcome]
+        }
+    };
+    console.note(&render::run::total(&outcomes, args.dry_run, started.elapsed()));
+    Ok(())
+}
+
+async fn discard(args: &Discard, common: &Common, console: &mut Console) -> Result<(), Failure> {
+    let (project, filter, mut options) = args.choice.load(common, console).await?;
+    options.dry_run = args.dry_run;
+    for table in project.tables() {
+        let outcome = ingestia::discard_quarantine(table, &filter, &options).await;
+        if outcome.error.is_some() {
+            tell(&outcome, false, common, console);
+        } else {
+            console.note(&render::quarantine::discarded(&outcome));
+            console.table(&outcome);
+            console.diagnose(&outcome.diagnostics);
+        }
+    }
+    Ok(())
+}
+
+fn tell(outcome: &Outcome, strict: bool, common: &Common, console: &mut Console) {
+    let summary = render::run::summary(outcome, common.verbose > 0);
+    let exit = match outcome.error {
+        Some(kind) => kind.into(),
+        None if strict && outcome.rules.iter().any(|rule| rule.failed > 0) => Exit::RuleFailed,
+        None => Exit::Done,
+    };
+    if exit == Exit::Done {
+        console.note(&summary)
+    } else {
+        console.print(&summary)
+    }
+    console.table(outcome);
+    console.diagnose(&outcome.diagnostics);
+    console.raise(exit);
 }

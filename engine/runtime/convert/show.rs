@@ -31,18 +31,19 @@ pub(crate) fn text(array: &dyn Array, row: usize) -> Option<String> {
         }
         Arrow::Union(..) => return text(&array.as_union().value(row), 0),
         from if from.is_binary() => show_bytes(one_as(Arrow::BinaryView)?.as_binary_view().value(0)),
-        from if from.is_nested() => json(array, row),
+        from if from.is_nested() => json(array, row, |bytes| quoted(&show_bytes(bytes))),
         _ => array_value_to_string(array, row).unwrap_or_else(|error| error.to_string()),
     })
 }
 
 /// The value as JSON. An instant ends in `Z`, so that it is read again alike in any `timezone`.
-pub(crate) fn json(array: &dyn Array, row: usize) -> String {
+/// `bytes` spells binary data as a JSON string.
+pub(crate) fn json(array: &dyn Array, row: usize, bytes: fn(&[u8]) -> String) -> String {
     if let Some(plain) = decoded(array, row) {
-        return json(&plain, 0);
+        return json(&plain, 0, bytes);
     }
-    let list = |items: ArrayRef| format!("[{}]", join((0..items.len()).map(|at| json(&items, at))));
-    let member = |name: &str, values: &ArrayRef, at| format!("{}:{}", quoted(name), json(values, at));
+    let list = |items: ArrayRef| format!("[{}]", join((0..items.len()).map(|at| json(&items, at, bytes))));
+    let member = |key: String, values: &ArrayRef, at| format!("{key}:{}", json(values, at, bytes));
     match array.data_type() {
         _ if array.is_null(row) => "null".to_owned(),
         Arrow::List(_) => list(array.as_list::<i32>().value(row)),
@@ -52,13 +53,21 @@ pub(crate) fn json(array: &dyn Array, row: usize) -> String {
         Arrow::FixedSizeList(..) => list(array.as_fixed_size_list().value(row)),
         Arrow::Struct(fields) => {
             let members = fields.iter().zip(array.as_struct().columns());
-            format!("{{{}}}", join(members.map(|(field, values)| member(field.name(), values, row))))
+            format!("{{{}}}", join(members.map(|(field, values)| member(quoted(field.name()), values, row))))
         }
         Arrow::Map(..) => {
             let entries = array.as_map().value(row);
-            let entry = |at| member(&text(entries.column(0), at).unwrap_or_default(), entries.column(1), at);
+            let key = |keys: &ArrayRef, at| match keys.data_type() {
+                from if from.is_binary() => json(keys, at, bytes),
+                _ => quoted(&text(keys, at).unwrap_or_default()),
+            };
+            let entry = |at| member(key(entries.column(0), at), entries.column(1), at);
             format!("{{{}}}", join((0..entries.len()).map(entry)))
         }
+        from if from.is_binary() => match cast(&array.slice(row, 1), &Arrow::BinaryView) {
+            Ok(one) => bytes(one.as_binary_view().value(0)),
+            Err(error) => quoted(&error.to_string()),
+        },
         from => match (text(array, row), from) {
             (None, _) => "null".to_owned(),
             (Some(text), Arrow::Boolean) => text,

@@ -1,5 +1,13 @@
-//! The quarantine table: its columns, and how a row gets there.
+//! The quarantine table: how a row gets there, and how it is listed, exported, replayed or discarded.
 
+mod export;
+mod filter;
+mod list;
+mod open_rows;
+mod release;
+mod row;
+mod secrets;
+mod shelf;
 mod step;
 mod sweep;
 
@@ -11,6 +19,12 @@ use deltalake::kernel::Add;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::types::DataType;
 
+pub use self::export::{Corrections, ExportTo, export_quarantine};
+pub use self::filter::HeldFilter;
+pub use self::list::{HeldCount, HeldListing, HeldRow, list_quarantine};
+#[allow(unused_imports)]
+pub(crate) use self::release::{discard_on, replay_on};
+pub use self::release::{discard_quarantine, replay_quarantine, replay_quarantines};
 pub(crate) use self::step::{QuarantineStep, catch_up};
 pub(crate) use self::sweep::Sweep;
 use crate::error::{Error, Result};
@@ -22,12 +36,19 @@ use crate::write::Sink;
 
 const STATUS: &str = "_status";
 const OPEN: &str = "open";
+const RELEASED: &str = "released";
+const DISCARDED: &str = "discarded";
 
 /// The places of the columns in [`layout`].
 mod at {
+    pub const ROW: usize = 0;
+    pub const VIOLATIONS: usize = 1;
+    pub const MESSAGES: usize = 2;
     pub const FILE: usize = 3;
     pub const LINE: usize = 4;
     pub const BATCH: usize = 5;
+    pub const RUN: usize = 6;
+    pub const CLOCK: usize = 7;
     pub const STATUS: usize = 8;
 }
 
@@ -99,15 +120,8 @@ pub(crate) fn batch<'a>(
     input: usize,
     rows: impl Iterator<Item = Held<'a>>,
 ) -> Result<RecordBatch> {
-    let texts = || {
-        ListBuilder::new(StringViewBuilder::new()).with_field(ArrowField::new(
-            "element",
-            Arrow::Utf8View,
-            true,
-        ))
-    };
     let (mut json, mut names, mut messages, mut lines) =
-        (StringViewBuilder::new(), texts(), texts(), Vec::new());
+        (StringViewBuilder::new(), text_lists(), text_lists(), Vec::new());
     for held in rows {
         json.append_value(held.row);
         names.append_value(held.violations.iter().map(|(name, _)| Some(name)));
@@ -122,4 +136,8 @@ pub(crate) fn batch<'a>(
     let columns =
         vec![json, names, messages, source_file, source_line, batch_id, ingestion_id, ingestion_dt, status];
     Ok(RecordBatch::try_new(layout().schema(), columns)?)
+}
+
+fn text_lists() -> ListBuilder<StringViewBuilder> {
+    ListBuilder::new(StringViewBuilder::new()).with_field(ArrowField::new("element", Arrow::Utf8View, true))
 }

@@ -12,6 +12,7 @@ use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
+use super::secrets::sensitive_sources;
 use super::sweep::{Leaving, Sweep, sweep_out};
 use super::{definition, open, sink};
 use crate::check::Passed;
@@ -19,6 +20,7 @@ use crate::error::Result;
 use crate::job::Job;
 use crate::lake::{Commit, Landing, Marker, Place, Retries, Staging, View};
 use crate::ledger::Record;
+use crate::source::held::Form;
 use crate::work::Work;
 
 /// What a run does to the quarantine table once it has landed. It is stored in the run's record.
@@ -30,12 +32,31 @@ pub(crate) struct QuarantineStep {
     /// Such files whose rows take the place of all stored ones with the same batch and line.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reopened: Vec<Add>,
+    /// What a replay needs to know of the files that the rows of `add` came from.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub forms: Vec<SharedForm>,
+}
+
+/// The form of some batches' files.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct SharedForm {
+    pub batches: Vec<String>,
+    pub form: Form,
 }
 
 impl QuarantineStep {
     /// The step of a run whose input has passed its checks.
-    pub fn of(_job: &Job, passed: &Passed, sweep: Option<Sweep>) -> Self {
-        Self { add: passed.quarantine.clone(), sweep, reopened: Vec::new() }
+    pub fn of(job: &Job, passed: &Passed, sweep: Option<Sweep>) -> Self {
+        let (mut forms, sensitive) = (Vec::<SharedForm>::new(), sensitive_sources(&job.plan));
+        for (input, file) in job.inputs.iter().zip(&passed.files).filter(|_| !passed.quarantine.is_empty()) {
+            let (mut form, batch) = (file.form.clone(), input.batch_id.clone());
+            form.sensitive.clone_from(&sensitive);
+            match forms.iter_mut().rfind(|known| known.form == form) {
+                Some(known) => known.batches.push(batch),
+                None => forms.push(SharedForm { batches: vec![batch], form }),
+            }
+        }
+        Self { add: passed.quarantine.clone(), sweep, reopened: Vec::new(), forms }
     }
 
     /// All the files that it adds.

@@ -50,7 +50,6 @@ impl Input {
     }
 
     /// The quarantined rows of one batch.
-    #[allow(dead_code)]
     pub fn held(file: SourceFile, batch_id: String) -> Self {
         Self { edition: Some(batch_id.clone()), batch_id, ..Self::of_file(file) }
     }

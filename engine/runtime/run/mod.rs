@@ -10,7 +10,6 @@ mod pending;
 mod pipeline;
 pub(crate) mod preview;
 mod rebuild;
-#[allow(dead_code)]
 mod replay;
 
 use arrow::array::RecordBatchReader;
@@ -22,7 +21,6 @@ pub(crate) use self::inputs::Input;
 use self::load::Load;
 pub(crate) use self::opened::Opened;
 pub(crate) use self::pipeline::Staged;
-#[allow(unused_imports)]
 pub(crate) use self::replay::{Release, release};
 use crate::error::{Error, Result};
 use crate::lake::Storage;

@@ -27,9 +27,6 @@ pub(crate) trait Release: Send + Sync + 'static {
     /// It is called anew on each attempt.
     async fn inputs(&self, opened: &Opened, work: &Arc<Work>) -> Result<Option<Vec<Input>>>;
 
-    /// Called once the job is made.
-    fn equip(&self, _: &mut Job) {}
-
     /// Completes the step, which holds the rows that failed again. None if nothing is to land.
     async fn step(
         &self,
@@ -63,14 +60,13 @@ impl<R: Release> Task for Settle<R> {
         outcome: &mut Outcome,
     ) -> Result<Attempt> {
         let Some(inputs) = self.0.inputs(opened, &work).await? else { return Ok(Attempt::Ended) };
-        let mut job = match inputs.is_empty() {
+        let job = match inputs.is_empty() {
             true => opened.repair_job(run, work),
             false => {
                 outcome.changes.clone_from(&opened.evolution.changes);
                 replay_job(run, opened, inputs, work).await?
             }
         };
-        self.0.equip(&mut job);
         let job = Arc::new(job);
         let attempt = self.settle(run, opened, &job, outcome).await;
         job.staging.discard().await;

@@ -14,6 +14,7 @@ use percent_encoding::percent_decode_str;
 
 use super::batches::DeltaVersion;
 use super::bytes::{Pipe, Raw, Stoppable, Stream};
+use super::held::HeldRows;
 use super::problems::{in_file, unreadable};
 use crate::{Error, Result, Stop};
 
@@ -38,6 +39,8 @@ pub(super) enum Origin {
     Delta(Arc<DeltaVersion>),
     /// A named pipe, or else standard input.
     Pipe(Option<PathBuf>),
+    /// Rows of a file that wait in quarantine.
+    Held(Arc<HeldRows>),
     /// Bytes that the program holds.
     Memory(Arc<[u8]>),
     /// Taken by the scan that reads it.
@@ -69,6 +72,10 @@ impl SourceFile {
     #[allow(dead_code)]
     pub fn in_memory(identity: String, bytes: Vec<u8>) -> Self {
         Self { size: bytes.len() as u64, ..Self::new(identity, Origin::Memory(bytes.into())) }
+    }
+
+    pub fn held(identity: String, rows: HeldRows) -> Self {
+        Self::new(identity, Origin::Held(Arc::new(rows)))
     }
 
     /// Whether it can be read more than once.
@@ -105,7 +112,9 @@ impl SourceFile {
             Origin::Path(path) => File::open(path).map(|file| Raw::new(Stoppable(file, stop))),
             Origin::Pipe(path) => Pipe::open(move || open_pipe(path), stop).map(Raw::new),
             Origin::Memory(bytes) => Ok(Raw::new(std::io::Cursor::new(bytes))),
-            Origin::Delta(_) | Origin::Stream(_) => return Err(Error::internal("batches have no bytes")),
+            Origin::Delta(_) | Origin::Stream(_) | Origin::Held(_) => {
+                return Err(Error::internal("batches have no bytes"));
+            }
         };
         opened.map_err(unreadable)
     }
@@ -156,7 +165,7 @@ pub(crate) fn content_hash(file: &SourceFile) -> Result<String> {
             hash.map_err(|error| in_file(error, &file.identity))
         }
         Origin::Delta(table) => Ok(table.content_hash()),
-        Origin::Pipe(_) | Origin::Memory(_) | Origin::Stream(_) => {
+        Origin::Pipe(_) | Origin::Memory(_) | Origin::Stream(_) | Origin::Held(_) => {
             Err(Error::internal("a stream is hashed only as it is read"))
         }
     }

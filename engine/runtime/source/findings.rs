@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::text::{Marks, fold};
 
+use super::held::{Family, Form};
 use super::limits;
 use super::problems::{names, rejection};
 use super::reader::Request;
@@ -18,6 +19,7 @@ pub(crate) struct FileRead {
     /// Its columns that are neither declared nor used, sorted.
     pub extra_columns: Vec<String>,
     pub warnings: Vec<Diagnostic>,
+    pub form: Form,
 }
 
 /// Nothing here depends on the order in which parts are decoded.
@@ -25,6 +27,7 @@ pub(crate) struct FileRead {
 pub(super) struct Findings {
     pub content_hash: String,
     pub warnings: Vec<Diagnostic>,
+    pub form: Form,
     extra: BTreeSet<String>,
     seen: Option<Vec<bool>>,
     second_header: Option<u64>,
@@ -61,7 +64,12 @@ impl Findings {
     pub fn verdict(mut self, request: &Request) -> Result<FileRead> {
         if let Some(seen) = &self.seen {
             let missing = request.wanted.missing(&request.folders, |input| seen[input]);
-            let hint = "no record has such a key; check the names and `source.records`, or declare it `optional: true`";
+            let hint = match self.form.family {
+                Family::Json => {
+                    "no record has such a key; check the names and `source.records`, or declare it `optional: true`"
+                }
+                _ => "its quarantined rows lack it; fill it in an export, or declare it `optional: true`",
+            };
             if !missing.is_empty() {
                 let unused: Vec<_> = self.extra.iter().map(String::as_str).collect();
                 return Err(missing_columns(&missing, &unused, Some(hint)));
@@ -87,6 +95,7 @@ impl Findings {
             content_hash: self.content_hash,
             extra_columns: Vec::from_iter(self.extra),
             warnings: self.warnings,
+            form: self.form,
         })
     }
 }

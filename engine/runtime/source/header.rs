@@ -123,7 +123,7 @@ impl Header {
         })
     }
 
-    fn by_position(request: &Request, width: usize) -> Result<Self> {
+    pub fn by_position(request: &Request, width: usize) -> Result<Self> {
         check_width(width)?;
         let wanted = &request.wanted;
         let in_folders = wanted.in_folders(&request.folders);

@@ -13,6 +13,7 @@ mod file;
 mod findings;
 mod grid;
 mod header;
+pub(crate) mod held;
 mod json;
 mod limits;
 mod list;

@@ -13,7 +13,7 @@ use super::bytes::{Packing, Raw, Window, as_utf8, hex, is_workbook, only_entry};
 use super::file::{Origin, SourceFile};
 use super::problems::{corrupt, rejection, unreadable};
 use super::reader::{Opened, Request};
-use super::{batches, csv, excel, json, limits};
+use super::{batches, csv, excel, held, json, limits};
 use crate::{Error, Result};
 
 /// Tells how much of an open file is read, and its hash in the end.
@@ -46,6 +46,10 @@ pub(super) fn open(file: &SourceFile, request: &Request) -> Result<(Opened, Cont
             let bytes_read = Arc::<AtomicU64>::default();
             let opened = batches::open_stream(table.read(bytes_read.clone())?, request)?;
             return Ok((opened, Content::Batches { hash: table.content_hash(), bytes_read }));
+        }
+        Origin::Held(rows) => {
+            let content = Content::Batches { hash: String::new(), bytes_read: Arc::default() };
+            return Ok((held::open(rows, request)?, content));
         }
         Origin::Stream(stream) => {
             let stream = stream.lock().take().ok_or_else(|| Error::internal("a stream was read twice"))?;

@@ -6,6 +6,7 @@ use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::types::DataType;
 
 use super::file::Folder;
+use super::held::Form;
 use super::wanted::Wanted;
 use crate::Result;
 use crate::convert::{Converted, Reasons};
@@ -33,11 +34,12 @@ pub(super) struct Opened {
     pub warnings: Vec<Diagnostic>,
     /// The sheet that was chosen from several.
     pub sheet: Option<String>,
+    pub form: Form,
 }
 
 impl Opened {
     pub fn new(reader: impl Reader + 'static, extra: Vec<String>) -> Self {
-        Self { reader: Box::new(reader), extra, warnings: Vec::new(), sheet: None }
+        Self { reader: Box::new(reader), extra, warnings: Vec::new(), sheet: None, form: Form::default() }
     }
 
     /// A file without even a header.
@@ -84,6 +86,11 @@ pub(super) struct Values {
 pub(super) trait Sent: Send + Sync {
     /// Each column's name, and its value as JSON.
     fn members(&self, row: usize) -> Vec<(String, String)>;
+
+    /// The whole row, if it is a JSON object for the quarantine already.
+    fn whole(&self, _row: usize) -> Option<&str> {
+        None
+    }
 
     /// Whether the format gives each column a type.
     fn is_typed(&self) -> bool {

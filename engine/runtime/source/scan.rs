@@ -124,6 +124,7 @@ impl FileScan {
     fn open(&self) -> Result<(Box<dyn Reader>, Content)> {
         let (opened, content) = open(&self.file, &self.request)?;
         let mut findings = self.findings.lock();
+        findings.form = opened.form;
         findings.add_extra(opened.extra);
         findings.warnings.extend(opened.warnings);
         Ok((opened.reader, content))

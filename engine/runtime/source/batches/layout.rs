@@ -10,6 +10,7 @@ use ingestia_core::types::DataType;
 
 use crate::Result;
 use crate::convert::{self, held_type};
+use crate::source::held::{Form, marks};
 use crate::source::problems::check_width;
 use crate::source::reader::{Request, Rows, Sent, Values};
 use crate::source::wanted::{Read, missing_columns};
@@ -80,6 +81,10 @@ impl Layout {
         Ok(Self { request: request.clone(), fields: fields.clone(), routes, used, unused })
     }
 
+    pub fn form(&self) -> Form {
+        Form::typed(&self.fields)
+    }
+
     pub fn extra(&self) -> Vec<String> {
         let is_ours = |name: &str| {
             CONTROL_COLUMNS.contains(&name)
@@ -126,6 +131,19 @@ impl Layout {
             converted.misfits.iter().map(|(row, _)| convert::text(&held, *row as usize)).collect();
         Ok(Some(Values { converted, data_type, shape: None, fractions: Vec::new(), misfit_values }))
     }
+}
+
+/// Reads `count` rows that are whole columns already.
+pub(in crate::source) fn read_columns(
+    fields: &Fields,
+    columns: &[ArrayRef],
+    count: usize,
+    request: &Request,
+) -> Result<Rows> {
+    let layout = Arc::new(Layout::new(fields, request)?);
+    let pick = |places: &[usize]| Vec::from_iter(places.iter().map(|&at| columns[at].clone()));
+    let (used, unused, extra) = (pick(&layout.used), pick(&layout.unused), layout.extra());
+    Ok(Rows { extra, ..layout.rows(used, Box::new(|| unused), 0, count)? })
 }
 
 fn route(fields: &Fields, path: &str) -> Option<(usize, Vec<Step>)> {
@@ -186,7 +204,7 @@ impl Sent for Batch {
         let member = |(&column, values): (&usize, &ArrayRef)| {
             (
                 fields[column].name().clone(),
-                convert::json(&spell_uuids(&fields[column], values.slice(row, 1)), 0),
+                convert::json(&spell_uuids(&fields[column], values.slice(row, 1)), 0, marks::of_bytes),
             )
         };
         columns.into_iter().map(member).collect()

@@ -52,9 +52,9 @@ pub(in crate::source) fn open(file: File, raw: &Raw, request: &Request) -> Resul
         .filter_map(|column| Some((layout.used.binary_search(&column).ok()?, column)))
         .unzip();
     let (used, finer) = (lanes(&metadata, &layout.used)?, (lanes(&found, &int96)?, places));
-    let extra = layout.extra();
+    let (extra, form) = (layout.extra(), layout.form());
     let file = Arc::new(ParquetFile { bytes, metadata, layout, starts, batch_rows, used, finer });
-    Ok(Opened::new(ParquetReader { file, raw: raw.clone(), next_batch: 0 }, extra))
+    Ok(Opened { form, ..Opened::new(ParquetReader { file, raw: raw.clone(), next_batch: 0 }, extra) })
 }
 
 /// Where the row groups start, and how many rows make a part.

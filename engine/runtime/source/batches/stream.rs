@@ -32,8 +32,9 @@ pub(in crate::source) fn open(batches: Batches, request: &Request) -> Result<Ope
     let fields = schema.fields()[..schema.fields().len() - usize::from(has_lines)].into();
     let layout = Arc::new(Layout::new(&fields, request)?);
     let part_rows = (request.part_size / (8 * schema.fields().len().max(4))).max(1);
-    let extra = layout.extra();
-    Ok(Opened::new(StreamReader { batches, layout, rest: None, has_lines, part_rows, rows_read: 0 }, extra))
+    let (extra, form) = (layout.extra(), layout.form());
+    let reader = StreamReader { batches, layout, rest: None, has_lines, part_rows, rows_read: 0 };
+    Ok(Opened { form, ..Opened::new(reader, extra) })
 }
 
 impl Reader for StreamReader {

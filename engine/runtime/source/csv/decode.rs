@@ -11,9 +11,10 @@ use crate::convert::Reasons;
 use crate::source::bytes::{Piece, Window};
 use crate::source::grid::{Columns, tiles};
 use crate::source::header::Header;
+use crate::source::held::marks;
 use crate::source::limits;
 use crate::source::problems::{at_line, check_width, rejection};
-use crate::source::reader::{Rows, Sent, json_text};
+use crate::source::reader::{Rows, Sent};
 use crate::{Error, Result};
 
 struct Split {
@@ -118,7 +119,7 @@ impl Sent for Split {
         let cells = (0..record.fields as usize).map(|field| (field, self.records.cell(record, field)));
         cells
             .filter(|(field, cell)| cell.kind != Kind::Null || header.unnamed.binary_search(field).is_err())
-            .map(|(field, cell)| (header.name(field), json_text(cell.show())))
+            .map(|(field, cell)| (header.name(field), marks::of_text(cell)))
             .collect()
     }
 }

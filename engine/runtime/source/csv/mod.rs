@@ -9,6 +9,7 @@ use ingestia_core::text::csv::{Cut, Dialect, cut, cut_before_last};
 
 use super::bytes::Window;
 use super::header::Header;
+use super::held::Form;
 use super::reader::{Decode, Opened, Reader, Request};
 use crate::Result;
 
@@ -29,8 +30,9 @@ pub(super) fn open(mut window: Window, tabs_first: bool, request: &Request) -> R
         return Ok(Opened::empty());
     };
     let (extra, warnings) = (std::mem::take(&mut header.extra), Vec::from_iter(header.warning.take()));
+    let form = Form::default().with_header(&header, request);
     let layout = Arc::new(Layout { request: request.clone(), dialect, header });
-    Ok(Opened { warnings, ..Opened::new(CsvReader { window, layout }, extra) })
+    Ok(Opened { warnings, form, ..Opened::new(CsvReader { window, layout }, extra) })
 }
 
 impl Reader for CsvReader {

@@ -21,7 +21,7 @@ pub(super) enum Flavour {
 
 pub(super) struct Book {
     sheets: Sheets<BufReader<File>>,
-    epoch: Epoch,
+    pub epoch: Epoch,
 }
 
 impl Book {

@@ -10,7 +10,7 @@ use std::io::{self, BufReader, Read, Seek};
 use std::ops::Range;
 use std::sync::Arc;
 
-use ingestia_core::text::{Kind, fold};
+use ingestia_core::text::fold;
 use ingestia_core::types::DataType;
 use zip::ZipArchive;
 
@@ -19,9 +19,10 @@ use self::sheet::Sheet;
 use super::bytes::Raw;
 use super::grid::{Columns, tiles};
 use super::header::{Fit, Header, TopRow, fit, undecided};
+use super::held::{Family, Form, marks};
 use super::limits;
 use super::problems::{corrupt, names, rejection, too_large, unreadable};
-use super::reader::{Decode, Opened, Reader, Request, Rows, Sent, json_text};
+use super::reader::{Decode, Opened, Reader, Request, Rows, Sent};
 use super::shape::Shapes;
 use crate::Result;
 
@@ -99,9 +100,12 @@ fn open(mut book: Book, request: &Request) -> Result<Opened> {
     for row in rows.clone() {
         shapes.add(|input| sheet.cell(row, header.fields[input].unwrap_or(usize::MAX)));
     }
-    let layout = Arc::new(Layout { request: request.clone(), sheet, header, shapes: shapes.types() });
+    let shapes = shapes.types();
+    let form =
+        Form::shaped(Family::of_sheet(book.epoch), &request.wanted, &shapes).with_header(&header, request);
+    let layout = Arc::new(Layout { request: request.clone(), sheet, header, shapes });
     let sheet = (book.sheet_names(true).len() > 1).then_some(name);
-    Ok(Opened { warnings, sheet, ..Opened::new(Span { layout, rows }, extra) })
+    Ok(Opened { warnings, sheet, form, ..Opened::new(Span { layout, rows }, extra) })
 }
 
 /// The declared sheet, or else the one visible sheet that has the columns. None if all are empty.
@@ -178,11 +182,7 @@ impl Sent for Span {
         let (Layout { sheet, header, .. }, row) = (&*self.layout, self.rows.start + row);
         let named = (0..header.names.len()).filter(|field| header.unnamed.binary_search(field).is_err());
         let fields: BTreeSet<_> = named.chain(sheet.filled(row)).collect();
-        let member = |field| {
-            let cell = sheet.cell(row, field);
-            let is_literal = matches!(cell.kind, Kind::Serial(_) | Kind::Boolean);
-            (header.name(field), if is_literal { cell.text.to_owned() } else { json_text(cell.show()) })
-        };
+        let member = |field| (header.name(field), marks::of_sheet(sheet.cell(row, field)));
         fields.into_iter().map(member).collect()
     }
 }

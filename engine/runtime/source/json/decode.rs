@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use ingestia_core::text::json::{self, MAX_DEPTH};
 use ingestia_core::text::{Cell, Kind};
-use serde::de::IgnoredAny;
 
 use super::document::broken;
 use super::keys::{Flaw, Keys};
@@ -12,8 +11,9 @@ use super::{Found, Layout};
 use crate::Result;
 use crate::convert::Reasons;
 use crate::source::grid::{Columns, tiles};
+use crate::source::held::{Members, marks};
 use crate::source::problems::{at_line, too_large};
-use crate::source::reader::{Rows, Sent, json_text};
+use crate::source::reader::{Rows, Sent};
 
 pub(super) fn rows(found: Found, layout: &Layout) -> Result<Rows> {
     let (wanted, count) = (&*layout.request.wanted, found.records.len());
@@ -32,6 +32,9 @@ pub(super) fn rows(found: Found, layout: &Layout) -> Result<Rows> {
         columns.extend(tile.len(), |input, column| {
             column.iter_mut().zip(cells.chunks_exact(width)).for_each(|(cell, row)| *cell = row[input]);
             found.text.check(column);
+            if let Some(family) = layout.held_from {
+                column.iter_mut().for_each(|cell| *cell = marks::restore(family, *cell));
+            }
         });
     }
     let values = columns.finish(&layout.shapes, |row, input| {
@@ -79,16 +82,12 @@ impl Sent for Found {
     fn members(&self, row: usize) -> Vec<(String, String)> {
         let mut members = Vec::new();
         let read = json::members(self.record(row), |key, value| {
-            let value = self.text.checked(value);
-            // NaN is read, but is written as text so that every JSON parser takes the row.
-            let is_json = !matches!(value.kind, Kind::Null | Kind::Text | Kind::Escaped | Kind::Garbled)
-                && serde_json::from_str::<IgnoredAny>(value.text).is_ok();
-            let value = if is_json { value.text.to_owned() } else { json_text(value.show()) };
+            let value = marks::of_json(value, self.text.checked(value).kind == Kind::Garbled);
             members.push((json::key(self.text.checked(key)).into_owned(), value));
         });
         if read.is_err() {
             let line = self.text.checked(Cell::new(Kind::Text, self.record(row).trim_end_matches('\r')));
-            return vec![("_line".to_owned(), json_text(line.show()))];
+            return vec![(Members::LINE.to_owned(), marks::of_text(line))];
         }
         members
     }

@@ -16,8 +16,9 @@ use ingestia_core::types::DataType;
 use self::document::Document;
 use self::keys::Keys;
 use super::bytes::{Piece, Stream, Window};
+use super::held::{Family, Form};
 use super::limits;
-use super::reader::{Decode, Opened, Reader, Request};
+use super::reader::{Decode, Opened, Reader, Request, Rows};
 use super::shape::Shapes;
 use crate::Result;
 
@@ -26,9 +27,12 @@ struct Layout {
     request: Request,
     /// For each input, the type that the first records show, if that is not text.
     shapes: Vec<Option<DataType>>,
+    /// For quarantined rows: the formats whose kinds of cells they get back.
+    held_from: Option<Family>,
 }
 
 /// Records that are found but not yet checked.
+#[derive(Clone)]
 struct Found {
     text: Arc<Text>,
     /// Where each lies in the text, and its line.
@@ -66,8 +70,28 @@ pub(super) fn open(mut window: Window, named_lines: bool, request: &Request) -> 
     } else {
         Records::Document(Document::new(BufReader::with_capacity(64 << 10, window.into_stream()), path))
     };
-    let layout = Arc::new(Layout { request: request.clone(), shapes });
-    Ok(Opened::new(JsonReader { records, layout }, Vec::new()))
+    let form = Form::shaped(Family::Json, &request.wanted, &shapes);
+    let layout = Arc::new(Layout { request: request.clone(), shapes, held_from: None });
+    Ok(Opened { form, ..Opened::new(JsonReader { records, layout }, Vec::new()) })
+}
+
+/// Reads quarantined rows. Where their form does not tell a column's shape, they show it themselves.
+pub(super) fn read_held(
+    records: impl Iterator<Item = Vec<u8>>,
+    form: &Form,
+    request: &Request,
+) -> Result<Rows> {
+    // No JSON has this byte, while a record may span lines.
+    const ENDING: u8 = 0;
+    let bytes: Vec<_> = records.flat_map(|record| record.into_iter().chain([ENDING])).collect();
+    let found = lines(Piece { bytes, line: 1 }, ENDING);
+    let mut shapes = if form.family == Family::Text { Vec::new() } else { shapes(request, || found.clone()) };
+    for (shape, input) in shapes.iter_mut().zip(&request.wanted.inputs) {
+        if let Some(kept) = form.shape(&input.name) {
+            *shape = Some(kept).filter(|kept| *kept != DataType::String);
+        }
+    }
+    decode::rows(found, &Layout { request: request.clone(), shapes, held_from: Some(form.family) })
 }
 
 fn shapes(request: &Request, first_records: impl FnOnce() -> Found) -> Vec<Option<DataType>> {

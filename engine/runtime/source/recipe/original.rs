@@ -6,6 +6,7 @@ use ingestia_core::text::fold;
 
 use crate::source::Original;
 use crate::source::file::Folder;
+use crate::source::held::Members;
 use crate::source::reader::{Sent, json_text};
 
 pub(super) struct Row {
@@ -15,14 +16,15 @@ pub(super) struct Row {
 
 impl Original for Row {
     fn json(&self, row: usize) -> String {
+        if let Some(whole) = self.sent.whole(row) {
+            return whole.to_owned();
+        }
         let mut members = self.sent.members(row);
         for (name, value) in self.folders.iter() {
             if members.iter().all(|(known, _)| fold(known) != fold(name)) {
                 members.push((name.clone(), json_text(value.as_ref())));
             }
         }
-        let members: Vec<_> =
-            members.iter().map(|(name, value)| format!("{}:{value}", json_text(Some(name)))).collect();
-        format!("{{{}}}", members.join(","))
+        Members(members).to_string()
     }
 }

@@ -1,0 +1,155 @@
+//! Keeps a spreadsheet from running a cell or reading it as anything but text, and undoes that.
+//!
+//! A cell that starts with an apostrophe is text to every spreadsheet.
+
+use ingestia_core::text::{Cell, json};
+
+pub(super) const GUARD: char = '\'';
+/// What is typed for NULL where an empty cell would not say it.
+pub(super) const NULL: &str = r"\N";
+
+/// Where a spreadsheet that expects another delimiter starts a cell.
+const BREAKS: [char; 3] = [';', '\t', '\n'];
+const FORMULAS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
+/// The pictures of the control characters start here.
+const PICTURES: u32 = 0x2400;
+/// Spreadsheets show longer numbers with an exponent.
+const PLAIN_DIGITS: usize = 11;
+
+const TRUE: [&str; 9] =
+    ["true", "wahr", "vrai", "verdadero", "vero", "verdadeiro", "waar", "prawda", "истина"];
+const FALSE: [&str; 7] = ["false", "falsch", "faux", "falso", "onwaar", "fałsz", "ложь"];
+/// The first letters of each month's names, in the languages of western Europe.
+const MONTHS: [&[&str]; 12] = [
+    &["jan", "jän", "ene", "gen"],
+    &["feb", "fév", "fev"],
+    &["mar", "mär", "mrz", "maa", "mrt"],
+    &["apr", "avr", "abr"],
+    &["may", "mai", "mag", "mei"],
+    &["jun", "juin", "giu"],
+    &["jul", "juil", "lug"],
+    &["aug", "aoû", "ago"],
+    &["sep", "set"],
+    &["oct", "okt", "ott", "out"],
+    &["nov"],
+    &["dec", "dez", "déc", "dic"],
+];
+
+/// A member's value as text. None is NULL.
+pub(super) fn shown(value: &str) -> Option<String> {
+    json::value(value).ok().and_then(Cell::show).map(String::from)
+}
+
+pub(super) fn guard(text: &str) -> String {
+    let mut cell = String::from_iter(is_fragile(text).then_some(GUARD));
+    let mut after_break = false;
+    for c in text.chars() {
+        if after_break && needs_guard(c) {
+            cell.push(GUARD);
+        }
+        cell.push(picture(c));
+        after_break = BREAKS.contains(&c) || (after_break && c == ' ');
+    }
+    cell
+}
+
+/// The text that a cell stands for. Pictures become control characters where `held` had those.
+pub(super) fn unguard(cell: &str, held: &str) -> String {
+    let mut chars = cell.strip_prefix(GUARD).unwrap_or(cell).chars().peekable();
+    let (mut text, mut after_break) = (String::with_capacity(cell.len()), false);
+    while let Some(mut c) = chars.next() {
+        if after_break && c == GUARD {
+            c = chars.next_if(|next| needs_guard(*next)).unwrap_or(c);
+        }
+        let control = (u32::from(c).checked_sub(PICTURES).and_then(char::from_u32))
+            .filter(|control| *control != c && picture(*control) == c && held.contains(*control));
+        text.push(control.unwrap_or(c));
+        after_break = BREAKS.contains(&c) || (after_break && c == ' ');
+    }
+    text
+}
+
+fn needs_guard(first: char) -> bool {
+    FORMULAS.contains(&first) || matches!(first, GUARD | '"')
+}
+
+/// Spreadsheets drop or change control characters, so each is shown by its picture, as `␍`.
+pub(super) fn picture(c: char) -> char {
+    match c {
+        '\t' | '\n' | ' '.. => c,
+        _ => char::from_u32(PICTURES + u32::from(c)).unwrap_or(c),
+    }
+}
+
+/// Whether a spreadsheet could run this text, trim it, or take it for a value of another kind.
+fn is_fragile(text: &str) -> bool {
+    let Some(first) = text.chars().next() else { return true };
+    let is_plain_number = text.len() <= PLAIN_DIGITS
+        && text.bytes().all(|byte| byte.is_ascii_digit())
+        && (first != '0' || text.len() == 1);
+    let may_be_number = || text.contains(char::is_numeric) && words(text).all(is_part_of_number);
+    needs_guard(first)
+        || matches!(first, '#' | '%' | '|')
+        || text.trim() != text
+        || text == NULL
+        || truth(text).is_some()
+        || (!is_plain_number && may_be_number())
+}
+
+pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty())
+}
+
+/// As in `1e5`, `3 pm`, `MARCH1`, `5 kr` or `2024年1月`.
+fn is_part_of_number(word: &str) -> bool {
+    const UNITS: [&str; 20] = [
+        "e", "t", "z", "a", "p", "am", "pm", "r", "kr", "zł", "fr", "usd", "eur", "gbp", "chf", "年", "月",
+        "日", "時", "分",
+    ];
+    month(word).is_some() || UNITS.contains(&word.to_lowercase().as_str())
+}
+
+/// From 1.
+pub(super) fn month(word: &str) -> Option<u64> {
+    let word = word.to_lowercase();
+    let is_named = |names: &&[&str]| names.iter().any(|name| word.starts_with(name));
+    MONTHS.iter().position(is_named).map(|at| at as u64 + 1)
+}
+
+/// The value of a word for true or false.
+pub(super) fn truth(text: &str) -> Option<bool> {
+    let word = Some(text).filter(|text| text.len() <= 12)?.to_lowercase();
+    let is_true = TRUE.contains(&word.as_str());
+    (is_true || FALSE.contains(&word.as_str())).then_some(is_true)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_a_spreadsheet_could_change_is_guarded() {
+        for plain in ["two", "0", "12345678901", "C-1001", "a@b.c", "Zoë", "10 Downing Street"] {
+            assert_eq!(guard(plain), plain);
+        }
+        for fragile in
+            ["=1+1", "-3", "007", "123456789012", "1.50", "1e5", "2024-01-31", "SEPT2", "true", " a", ""]
+        {
+            assert_eq!(guard(fragile), format!("'{fragile}"));
+        }
+        assert_eq!(guard("a;=b\r\n @c"), "a;'=b␍\n '@c");
+    }
+
+    #[test]
+    fn any_text_comes_back_and_no_part_of_it_starts_a_formula() {
+        let (mut random, letters) =
+            (fastrand::Rng::with_seed(1), Vec::from_iter("''=+-@;\t\n\r \"0a1\0é".chars()));
+        for _ in 0..20_000 {
+            let text: String =
+                (0..random.usize(..7)).map(|_| letters[random.usize(..letters.len())]).collect();
+            let cell = guard(&text);
+            assert_eq!(unguard(&cell, &text), text, "{cell:?}");
+            assert!(cell.split(BREAKS).all(|part| !part.trim_start().starts_with(FORMULAS)), "{cell:?}");
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! Reads an export of the quarantine, however a spreadsheet saved it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use ingestia_core::plan::Source;
+
+use super::{Family, Members};
+use crate::Result;
+use crate::source::open::open;
+use crate::source::problems::{at_line, in_file, rejection, unreadable};
+use crate::source::reader::Request;
+use crate::source::wanted::Wanted;
+use crate::source::{SourceFile, limits};
+
+/// Calls `visit` with each row's line, family and cells. The header is the row that has the column `key`.
+pub(crate) fn read_saved(
+    path: &Path,
+    encoding: Option<&str>,
+    key: &str,
+    mut visit: impl FnMut(u64, Family, Members) -> Result<()>,
+) -> Result<()> {
+    let name = path.display().to_string();
+    let mut wanted = Wanted::new(Source { encoding: encoding.map(str::to_owned), ..Source::default() });
+    wanted.add_input(key, false, &[&[key]]);
+    let request = Request { wanted: Arc::new(wanted), folders: Arc::new([]), part_size: limits::PART };
+    let mut read = || {
+        let metadata = path.metadata().map_err(unreadable)?;
+        let file = SourceFile::local(name.clone(), path.to_owned(), &metadata);
+        let (mut opened, _) = open(&file, &request)?;
+        if opened.warnings.iter().any(|warning| warning.code == "empty_file") {
+            return Err(rejection("not_an_export", "the file is empty", "make one with `quarantine export`"));
+        }
+        while let Some(decode) = opened.reader.next()? {
+            let rows = decode()?;
+            if let Some((row, _)) = rows.malformed.first() {
+                let help = "give it as many fields as the header, and quote a value that holds the delimiter";
+                let error = rejection("malformed_export", "this record does not fit the header", help);
+                return Err(at_line(error, rows.lines[*row as usize] as u64));
+            }
+            for (row, &line) in rows.lines.iter().enumerate() {
+                visit(line as u64, opened.form.family, Members(rows.sent.members(row)))?;
+            }
+        }
+        file.check_unchanged()
+    };
+    read().map_err(|error| in_file(error, &name))
+}
