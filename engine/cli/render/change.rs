@@ -72,7 +72,7 @@ pub fn sides(change: &Change, whole: bool) -> (Option<String>, Option<String>) {
 pub fn price(change: &Change, stored_rows: Option<u64>) -> Option<String> {
     let (failed, rows) = (change.stored_violations?, counted(stored_rows?, "stored row"));
     Some(match failed {
-        0 => format!("none of {rows} would fail it"),
+        0 => "no stored row would fail it".to_owned(),
         _ if change.unit == Some(Unit::Run) => format!("taken together, the {rows} would fail it"),
         _ => format!("{} of {rows} would fail it", number(failed)),
     })

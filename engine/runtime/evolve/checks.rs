@@ -89,6 +89,9 @@ impl Evolution {
     /// These changes need no commit of their own: the next run that loads rows records them.
     pub(super) fn compare_rules(&mut self, plan: &Plan, earlier: &Declared) {
         let (old, new) = (wording(Some(earlier)), wording(Some(&self.declared)));
+        let masked = plan.masked();
+        self.unmasks =
+            old.masked.iter().filter_map(|name| self.successor(plan, name)).any(|now| !masked[now]);
         let checks: Words =
             declared::rules(plan).into_iter().filter_map(|rule| Some((rule.what, rule.check?))).collect();
         let mut changes = Vec::new();

@@ -44,6 +44,8 @@ pub(crate) struct Evolution {
     pub is_due: bool,
     /// False once the key or the version column is another, and the tombstones mean nothing.
     pub keeps_tombstones: bool,
+    /// Whether a column that was stored as sensitive is so no longer.
+    pub unmasks: bool,
 }
 
 /// What the stored rows must pass first.
@@ -84,6 +86,7 @@ impl Evolution {
             foreign: Ok(Vec::new()),
             is_due: definition != *stored,
             keeps_tombstones: true,
+            unmasks: false,
             definition,
             origins,
         };

@@ -24,6 +24,8 @@ pub(crate) struct Wording {
     pub(super) settings: BTreeMap<String, String>,
     /// How each column is read and kept, unless all is as by default.
     pub(super) columns: BTreeMap<String, String>,
+    /// The columns whose values are shown nowhere.
+    pub(super) masked: Vec<String>,
 }
 
 impl Wording {
@@ -37,7 +39,9 @@ impl Wording {
                 plan.allow_empty.then(|| "a source with no rows may empty the table".to_owned()),
             ),
         ];
+        let masked = plan.columns.iter().zip(plan.masked()).filter(|(_, is_masked)| *is_masked);
         Self {
+            masked: masked.map(|(column, _)| column.name.clone()).collect(),
             rules: kept(declared::rules(plan).into_iter().map(|rule| (rule.what, rule.words))),
             constraints: kept(constraints.map(|check| (check.name.clone(), plan.demand(check)))),
             settings: kept(settings.into_iter().filter_map(|(what, words)| Some((what.to_owned(), words?)))),

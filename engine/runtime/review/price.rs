@@ -1,7 +1,7 @@
 //! Counts the stored rows that each change would fail, through the checks of a run.
 
 use chrono::Utc;
-use ingestia_core::outcome::{Change, ChangeClass, RuleResult, Sample};
+use ingestia_core::outcome::{Change, ChangeClass, RuleResult};
 use ingestia_core::plan::{Check, Plan, Severity, TableRef, Test};
 
 use super::Upstream;
@@ -19,46 +19,26 @@ pub(super) async fn try_changes(
     options: &Options,
     upstream: &Upstream,
 ) -> Result<bool> {
-    let Foreseen { opened, preview, parents, work, .. } = foreseen;
-    let (plan, binding) = (opened.plan(), &opened.evolution.trial);
-    // A run tries the stored rows on constraints only. A plan tries them on new rules too, to show the price.
-    let is_new_rule = |check: &&Check| {
-        let is_changed = preview.changes.iter().any(|change| change.check.as_ref() == Some(&check.name));
-        is_changed && !binding.checks.contains(check)
-    };
-    let checks = binding.checks.iter().chain(plan.checks.iter().filter(is_new_rule));
-    let (checks, untried): (Vec<_>, Vec<_>) = checks.cloned().partition(|check| {
-        parent(plan, check)
-            .is_none_or(|parent| parents.contains_key(parent) && !upstream.is_unsettled(parent))
-    });
-    for check in &untried {
-        for change in preview.changes.iter_mut().filter(|change| change.check.as_ref() == Some(&check.name)) {
-            change.help = parent(plan, check)
-                .map(|parent| format!("the stored rows are tried once {parent} is loaded"));
-        }
-    }
-    let trial = Trial { columns: binding.columns.clone(), checks };
-    let is_empty = trial.checks.is_empty() && trial.columns.is_empty();
-    if is_empty || opened.stored.is_none() || opened.evolution.foreign.is_err() {
+    if foreseen.opened.evolution.foreign.is_err() {
         return Ok(false);
     }
-
-    let clock = options.as_of.unwrap_or_else(Utc::now);
-    let job = opened.job("", clock, Vec::new(), std::mem::take(parents), work.clone()).await?;
-    let tried = check::try_stored(&job, &trial)?;
-    preview.stored_rows = Some(tried.rows());
-    for change in &mut preview.changes {
-        let was_tried = |name: &String| untried.iter().all(|check| check.name != *name);
-        change.stored_violations = change.check.as_ref().filter(|name| was_tried(name)).map(|_| 0);
+    let trial = trial(foreseen, upstream);
+    if trial.checks.is_empty() && trial.columns.is_empty() {
+        return Ok(false);
     }
+    let job = foreseen.job(options.as_of.unwrap_or_else(Utc::now)).await?;
+    let tried = check::try_stored(&job, &trial)?;
+
+    let Foreseen { opened, preview, .. } = foreseen;
+    preview.stored_rows = Some(tried.rows());
     let mut rejects = false;
-    for result in tried.totals.rules.into_iter().filter(|result| result.failed > 0) {
+    for mut result in tried.totals.rules.into_iter().filter(|result| result.failed > 0) {
         let check = trial.checks.iter().find(|check| check.name == result.name);
         let binds = job.survivors().is_some()
             && result.severity != Severity::Warn
-            && check.is_none_or(|check| binding.checks.contains(check));
-        let growing =
-            check.and_then(|check| parent(plan, check)).filter(|parent| upstream.effect_on(parent).is_some());
+            && check.is_none_or(|check| opened.evolution.trial.checks.contains(check));
+        let parent = check.and_then(|check| parent(opened.plan(), check));
+        let growing = parent.filter(|parent| upstream.effect_on(parent).is_some());
         let help = match growing {
             Some(parent) => {
                 Some(format!("counted before this run loads {parent}, which may yet bring their keys"))
@@ -66,9 +46,34 @@ pub(super) async fn try_changes(
             None => binds.then(|| MEND.to_owned()),
         };
         rejects |= binds && growing.is_none();
+        // More people read a plan than may read the table. So it shows only the values that were checked,
+        // and none while the end of a column's secrecy is itself still up for review.
+        result.samples.retain(|_| !opened.evolution.unmasks);
+        result.samples.iter_mut().for_each(|sample| sample.row.clear());
         charge(&mut preview.changes, result, help);
     }
     Ok(rejects)
+}
+
+/// What a run would try the stored rows on, and the new rules too. Their changes start from no violations.
+fn trial(foreseen: &mut Foreseen, upstream: &Upstream) -> Trial {
+    let Foreseen { opened, preview, parents, .. } = foreseen;
+    let (plan, binding) = (opened.plan(), &opened.evolution.trial);
+    let mut checks = binding.checks.clone();
+    let unknown_parent = |check| {
+        parent(plan, check).filter(|parent| !parents.contains_key(parent) || upstream.is_unsettled(parent))
+    };
+    for change in &mut preview.changes {
+        let check = plan.checks.iter().find(|check| change.check.as_ref() == Some(&check.name));
+        match check.and_then(unknown_parent) {
+            Some(parent) => change.help = Some(format!("the stored rows are tried once {parent} is loaded")),
+            None => change.stored_violations = change.check.as_ref().map(|_| 0),
+        }
+        checks.extend(check.filter(|check| !binding.checks.contains(check)).cloned());
+    }
+    let untried: Vec<_> = plan.checks.iter().filter(|check| unknown_parent(check).is_some()).collect();
+    checks.retain(|check| !untried.contains(&check));
+    Trial { columns: binding.columns.clone(), checks }
 }
 
 /// The other table that a foreign key points at.
@@ -81,16 +86,13 @@ fn parent<'a>(plan: &Plan, check: &'a Check) -> Option<&'a TableRef> {
 
 /// A migration also tries constraints that do not change, and these get a line only when they fail.
 fn charge(changes: &mut Vec<Change>, result: RuleResult, help: Option<String>) {
-    let at =
-        changes.iter().position(|change| change.check.as_ref() == Some(&result.name)).unwrap_or_else(|| {
-            let description = format!("keep `{}` through the migration", result.name);
-            changes.push(Change::new(ChangeClass::Checked, description).tried_as(&result.name));
-            changes.len() - 1
-        });
+    let at = changes.iter().position(|change| change.check.as_ref() == Some(&result.name));
+    let at = at.unwrap_or_else(|| {
+        let description = format!("keep `{}` through the migration", result.name);
+        changes.push(Change::new(ChangeClass::Checked, description).tried_as(&result.name));
+        changes.len() - 1
+    });
     let change = &mut changes[at];
     (change.stored_violations, change.unit) = (Some(result.failed), Some(result.unit));
-    change.help = help.or(change.help.take());
-    change.samples = result.samples;
-    // A plan is posted where more people read it than may read the table, so it shows no more than it must.
-    change.samples.iter_mut().for_each(|sample: &mut Sample| sample.row.clear());
+    (change.help, change.samples) = (help.or(change.help.take()), result.samples);
 }

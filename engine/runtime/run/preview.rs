@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
+use chrono::{DateTime, Utc};
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::plan::{TableRef, Test};
 
@@ -100,6 +101,12 @@ impl Foreseen {
         }
         (self.inputs, self.replaced) = (pending.inputs, pending.replaced);
         Ok(())
+    }
+
+    /// The job that tries the stored rows. Those that the run replaces are not among them.
+    pub async fn job(&self, clock: DateTime<Utc>) -> Result<Job> {
+        let job = self.opened.job("", clock, Vec::new(), self.parents.clone(), self.work.clone()).await?;
+        Ok(replacing(job, &self.replaced))
     }
 
     /// `fails`: some stored rows would reject the run.

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{define_reader, each, entry, loaded, project, refers_to, rule};
-use crate::support::{Output, Sandbox};
+use crate::support::{Output, Sandbox, repository};
 
 fn plan(sandbox: &Sandbox, table: &str) -> Value {
     entry(&sandbox.json(&["plan", "d"], 0), table)
@@ -32,6 +32,20 @@ fn each_change_counts_its_stored_rows_and_apply_agrees() {
         assert!(sandbox.lake() == lake);
         sandbox.json(&["apply", "d", "--migrate"], exit);
     }
+}
+
+#[test]
+fn a_rule_on_the_whole_run_is_tried_on_the_whole_table() {
+    let sandbox = loaded("1,a\n2,b\n");
+    sandbox.define("t", &json!({"quality_rules": {"many": {"type": "row_count", "params": {"min": 3}}}}));
+    sandbox.run(&["plan", "d"]).exits(0).says("will be changed").says("taken together, the 2 stored rows");
+}
+
+#[test]
+fn a_lake_whose_records_have_no_wording_shows_no_false_change() {
+    let sandbox = Sandbox::new();
+    sandbox.copy(&repository("fixtures/lake_v1"), "");
+    assert_eq!(each(&sandbox.json(&["plan", "d"], 0)["tables"], "changes"), json!([[], [], []]));
 }
 
 #[test]
@@ -68,6 +82,9 @@ fn sensitive_values_and_secrets_stay_out_of_every_form() {
         let saved = std::fs::read_to_string(sandbox.path("plan.json")).unwrap();
         assert!(!shown.contains("private") && !saved.contains("private"), "{shown}{saved}");
     }
+    // Proposing that a column be sensitive no longer does not lay it open.
+    sandbox.define("t", &json!({"columns": {"v": {"sensitive": null}}}));
+    assert!(!run(&["plan", "d"]).says("1 of 1 stored row").text().contains("private"));
 }
 
 #[test]
@@ -149,6 +166,10 @@ fn a_file_that_replaces_its_rows_says_so() {
     sandbox.write("in/t/2.csv", "k,v\n2,b\n");
     assert_eq!(each(&plan(&sandbox, "t")["pending_files"], "replaces"), json!([true, false]));
     sandbox.run(&["plan", "d"]).says("replaces its earlier rows");
+    // The row that would fail goes with the same run.
+    sandbox.define("t", &json!({"constraints": {"c": {"type": "check", "check_expr": "v <> 'a'"}}}));
+    assert_eq!(plan(&sandbox, "t")["action"], "change");
+    sandbox.json(&["apply", "d"], 0);
 }
 
 #[test]

@@ -55,11 +55,12 @@ fn plans() {
     let sandbox = shop();
     snapshot("plan_new", &sandbox, &["plan", "d"], 0);
     snapshot("plan_offline", &sandbox, &["plan", "d/t.yaml", "--offline"], 0);
+    sandbox.write("in/t/resent.csv", "k,v,email\n8,old,\n");
     sandbox.json(&["apply", "d"], 0);
     snapshot("plan_nothing", &sandbox, &["plan", "d"], 0);
     sandbox.copy(&sandbox.path("d"), ".base/d");
     edit(&sandbox);
-    sandbox.write("in/t/1.csv", "k,v,email\n3,paid,c@example.com\n");
+    sandbox.write("in/t/resent.csv", "k,v,email\n9,mended,\n");
     sandbox.write("in/t/2.csv", "k,v,email\n4,new,e@example.com\n");
     snapshot("plan_changes", &sandbox, &["plan", "d", "--out", "plan.json"], 0);
     sandbox.define("t", &json!({"table": {"merge_schema": null}, "columns": {"v": {"nullable": false}}}));

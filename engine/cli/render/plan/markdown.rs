@@ -19,6 +19,8 @@ struct Detail {
     names: usize,
 }
 
+const WHOLE: Detail = Detail { lines: usize::MAX, samples: SAMPLES, names: usize::MAX };
+
 /// From the most to the least. The first that fits is used.
 const DETAILS: [Detail; 5] = [
     Detail { lines: 500, samples: SAMPLES, names: 20 },
@@ -28,6 +30,7 @@ const DETAILS: [Detail; 5] = [
     Detail { lines: 3, samples: 0, names: 1 },
 ];
 
+const QUIET_TABLES: usize = 5;
 const TEXT_CHARS: usize = 300;
 /// Kept for the notes that tell what was left out.
 const NOTE_BYTES: usize = 400;
@@ -44,6 +47,11 @@ pub fn markdown(previews: &[Preview], failed: &[String], shown: Shown, room: usi
     let room = room.saturating_sub(NOTE_BYTES);
     if previews.len() + failed.len() > 1 || !failed.is_empty() {
         comment += &overview(&told, failed, room / 3);
+    }
+    let quiet: Vec<_> =
+        previews.iter().filter(|preview| !is_told(preview)).map(|preview| &preview.table).collect();
+    if !quiet.is_empty() {
+        comment += &format!("\n{}", tables("Nothing to do", &quiet, QUIET_TABLES));
     }
     let room = room.saturating_sub(comment.len());
     let mut sections = Vec::new();
@@ -64,8 +72,6 @@ pub fn markdown(previews: &[Preview], failed: &[String], shown: Shown, room: usi
         }
     }
 }
-
-const WHOLE: Detail = Detail { lines: usize::MAX, samples: SAMPLES, names: usize::MAX };
 
 fn note(what: &str) -> String {
     format!("\n_{what} `ingestia plan -v` or `--format json` shows everything._\n")
@@ -139,15 +145,16 @@ fn section(preview: &Preview, shown: Shown, detail: Detail) -> String {
         };
         parts.push(format!("**Pending:** {}\n\n{}", amount(files), list(files, detail.names, file)));
     }
-    for (title, tables) in neighbours(preview) {
-        let names = tables.iter().take(detail.names).map(|table| code(table));
-        let names: Vec<_> = names.chain(more(tables.len(), detail.names)).collect();
-        parts.push(format!("**{title}:** {}\n", names.join(", ")));
-    }
+    parts.extend(neighbours(preview).map(|(title, names)| tables(title, names, detail.names)));
     if shown.explain {
         parts.push(block(&preview.explain.lines().collect::<Vec<_>>(), detail.lines));
     }
     parts.iter().filter(|part| !part.is_empty()).map(|part| format!("\n{part}")).collect()
+}
+
+fn tables(title: &str, tables: &[impl AsRef<str>], most: usize) -> String {
+    let names = tables.iter().take(most).map(|table| code(table.as_ref()));
+    format!("**{title}:** {}\n", names.chain(more(tables.len(), most)).collect::<Vec<_>>().join(", "))
 }
 
 fn item(change: &Change, stored_rows: Option<u64>, detail: Detail) -> String {
