@@ -56,6 +56,11 @@ impl Judged {
         BooleanBuffer::collect_bool(self.fates.len(), |row| self.is_accepted(row))
     }
 
+    pub fn failures_of(&self, row: u32) -> &[Failure] {
+        let before = |end: u32| self.failures.partition_point(|failure| failure.row < end);
+        &self.failures[before(row)..before(row + 1)]
+    }
+
     pub fn failures_by_row(&self) -> impl Iterator<Item = (usize, &[Failure])> {
         self.failures.chunk_by(|a, b| a.row == b.row).map(|failures| (failures[0].row as usize, failures))
     }

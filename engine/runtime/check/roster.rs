@@ -2,16 +2,23 @@
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
-use ingestia_core::plan::{Check, Limit, Plan, Severity};
+use indexmap::{IndexMap, IndexSet};
+use ingestia_core::outcome::{RuleResult, Unit};
+use ingestia_core::report::words::{clipped, wanted_of};
+use serde_json::Value as Json;
+use ingestia_core::plan::{Check, Limit, MASK, Plan, Severity, Test};
 
 use super::judged::{Cause, Failure};
 use crate::source::{Chunk, FaultKind};
 
-const MASK: &str = "***";
-
 /// Longer values are cut in messages and samples. Quarantine's `_row` has them whole.
 const SHOWN_CHARACTERS: usize = 200;
+/// For the rest of a sample's row.
+const ROW_CHARACTERS: usize = 80;
+const SHOWN_COLUMNS: usize = 24;
+
+/// Values by column. None is NULL.
+pub(super) type Cells = IndexMap<String, Option<String>>;
 
 pub(super) struct Roster {
     plan: Arc<Plan>,
@@ -76,9 +83,9 @@ impl Roster {
             Cause::Taken { by_stored: true } => format!("{wants}, and a stored row has the same"),
             Cause::Taken { by_stored: false } => format!("{wants}, and an earlier row has the same"),
             Cause::Unreadable { reason, value: Some(value) }
-                if columns.iter().all(|&column| !self.masked[column]) =>
+                if columns.iter().all(|&column| !self.masked[column]) && !self.may_hold_secret(value) =>
             {
-                format!("{wants}: {:?} {reason}", shortened(value))
+                format!("{wants}: {:?} {reason}", clipped(value, SHOWN_CHARACTERS))
             }
             Cause::Unreadable { reason, .. } if columns.is_empty() => format!("{wants} {reason}"),
             Cause::Unreadable { reason, .. } => format!("{wants}: the value {reason}"),
@@ -86,29 +93,116 @@ impl Roster {
         (name, message)
     }
 
-    /// The values that a failed check looked at.
-    pub fn values(&self, chunk: &Chunk, failure: &Failure) -> IndexMap<String, Option<String>> {
-        let shown = |&column: &usize| {
-            let value = match &failure.cause {
-                Cause::Unreadable { value, .. } => value.clone(),
-                _ => crate::convert::text(&chunk.columns[column], failure.row as usize),
-            };
-            let value =
-                value.map(|value| if self.masked[column] { MASK.to_owned() } else { shortened(&value) });
-            (self.plan.columns[column].name.clone(), value)
+    /// A check's result before anything has failed it.
+    pub fn result(&self, check: usize) -> RuleResult {
+        let entry = &self.entries[check];
+        let mut result = RuleResult::new(entry.name.clone(), entry.severity, 0, Vec::new());
+        (result.unit, result.max_failures) = (self.unit(check), entry.limit.map(|limit| limit.to_string()));
+        let column = entry.columns.first().map(|&column| (column, &self.plan.columns[column]));
+        (result.wants, result.description) = match (self.plan.checks.get(check), column) {
+            (Some(declared), _) => {
+                result.condition = declared.filter.as_ref().map(ToString::to_string);
+                (entry.wants.clone(), declared.description.clone())
+            }
+            (None, Some((at, column))) if check == self.of_null(at) => {
+                (entry.wants.clone(), column.description.clone())
+            }
+            (None, Some((_, column))) => (wanted_of(column), column.description.clone()),
+            (None, None) if check == self.of_fault(FaultKind::Malformed) => {
+                ("each record must be whole, with one field for each column".to_owned(), None)
+            }
+            (None, None) => ("delete_when must be worked out without an error".to_owned(), None),
         };
-        self.entries[failure.check].columns.iter().map(shown).collect()
+        result
+    }
+
+    pub fn unit(&self, check: usize) -> Unit {
+        match self.plan.checks.get(check).map(|check| &check.test) {
+            Some(Test::Structure) => Unit::File,
+            Some(Test::Whole { .. }) => Unit::Run,
+            _ => Unit::Row,
+        }
+    }
+
+    /// The columns that a check looks at and whose values may be shown.
+    pub fn open_columns(&self, check: usize) -> Vec<usize> {
+        self.entries[check].columns.iter().copied().filter(|&column| !self.masked[column]).collect()
+    }
+
+    /// The values that a failed check looked at.
+    pub fn values(&self, chunk: &Chunk, failure: &Failure) -> Cells {
+        let mut columns = self.entries[failure.check].columns.clone();
+        if columns.len() > SHOWN_COLUMNS {
+            // Only `not_null` is likely to look at so many.
+            columns.sort_by_key(|&column| chunk.columns[column].is_valid(failure.row as usize));
+            columns.truncate(SHOWN_COLUMNS);
+        }
+        self.cells(chunk, failure, &columns)
+    }
+
+    /// What a failure's row holds in some columns.
+    pub fn cells(&self, chunk: &Chunk, failure: &Failure, columns: &[usize]) -> Cells {
+        columns.iter().map(|&column| self.cell(chunk, failure, column, SHOWN_CHARACTERS)).collect()
+    }
+
+    /// The row around a failure. `all` are the row's failures, which hold the values that did not fit.
+    pub fn row(&self, chunk: &Chunk, failure: &Failure, all: &[Failure]) -> Cells {
+        if failure.check == self.of_fault(FaultKind::Malformed) {
+            return self.record(chunk, failure.row as usize);
+        }
+        // A trial on stored rows reads only some columns.
+        let is_read = |&column: &usize| {
+            chunk.columns[column].len() == chunk.len() && !chunk.columns[column].data_type().is_null()
+        };
+        let first = self.entries[failure.check].columns.iter().chain(self.plan.key()).copied();
+        let wanted: IndexSet<_> = first.chain(0..self.plan.columns.len()).filter(is_read).collect();
+        let mut columns: Vec<_> = wanted.into_iter().take(SHOWN_COLUMNS).collect();
+        columns.sort_unstable();
+        let cell = |column| {
+            let misfit = all.iter().find(|other| other.check == self.of_fault(FaultKind::Type(column)));
+            self.cell(chunk, misfit.unwrap_or(failure), column, ROW_CHARACTERS)
+        };
+        columns.into_iter().map(cell).collect()
+    }
+
+    /// A malformed record's fields may have shifted, so with a sensitive column none of them is shown.
+    fn record(&self, chunk: &Chunk, row: usize) -> Cells {
+        if self.masked.contains(&true) {
+            return Cells::new();
+        }
+        let fields: IndexMap<String, Json> = serde_json::from_str(&chunk.original.json(row)).unwrap_or_default();
+        let shown = |(name, value): (String, Json)| {
+            let text = match value {
+                Json::Null => None,
+                Json::String(text) => Some(text),
+                other => Some(other.to_string()),
+            };
+            let cut = |text: String| clipped(&text, SHOWN_CHARACTERS).into_owned();
+            (cut(name), text.map(cut))
+        };
+        fields.into_iter().take(SHOWN_COLUMNS).map(shown).collect()
+    }
+
+    fn cell(&self, chunk: &Chunk, failure: &Failure, column: usize, most: usize) -> (String, Option<String>) {
+        let value = match &failure.cause {
+            Cause::Unreadable { value, .. } if self.entries[failure.check].columns == [column] => value.clone(),
+            _ => crate::convert::text(&chunk.columns[column], failure.row as usize),
+        };
+        let shown = |value: String| match self.masked[column] || self.may_hold_secret(&value) {
+            true => MASK.to_owned(),
+            false => clipped(&value, most).into_owned(),
+        };
+        (self.plan.columns[column].name.clone(), value.map(shown))
+    }
+
+    /// A stray quote makes one value of all the fields up to the next one, lines later.
+    fn may_hold_secret(&self, value: &str) -> bool {
+        let is_delimiter = |c| matches!(c, ',' | ';' | '\t' | '|');
+        value.contains(['\n', '\r']) && value.contains(is_delimiter) && self.masked.contains(&true)
     }
 }
 
 fn declared(plan: &Plan, check: &Check) -> Entry {
     let (columns, wants) = (check.test.columns(), plan.wants(check));
     Entry { name: check.name.clone(), severity: check.severity, limit: check.max_failures, columns, wants }
-}
-
-fn shortened(value: &str) -> String {
-    match value.char_indices().nth(SHOWN_CHARACTERS) {
-        Some((end, _)) => format!("{}…", &value[..end]),
-        None => value.to_owned(),
-    }
 }

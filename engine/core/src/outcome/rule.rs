@@ -115,6 +115,9 @@ pub struct FileResult {
     /// How many of them failed some rule, of any severity.
     #[serde(default)]
     pub failed: u64,
+    /// How many of them failed a rule of severity ERROR.
+    #[serde(default)]
+    pub rejected: u64,
     /// How many of them went to quarantine, or would have if the run had landed.
     #[serde(default)]
     pub quarantined: u64,

@@ -2,6 +2,9 @@
 
 use std::borrow::Cow;
 
+use crate::plan::Column;
+use crate::types::DataType;
+
 /// The text with its control characters spelled out, as `\n` or `\u{1b}`.
 pub fn inert(text: &str) -> Cow<'_, str> {
     replace_controls(text, |c| c.escape_default().to_string())
@@ -55,4 +58,26 @@ pub fn share(part: u64, whole: u64) -> String {
         percent if percent > 99.9 && part < whole => ">99.9%".to_owned(),
         percent => format!("{percent:.1}%"),
     }
+}
+
+/// What a column's type asks of a value, for someone who does not know the type's name.
+pub fn wanted_of(column: &Column) -> String {
+    let kind = match &column.data_type {
+        DataType::String => "text".to_owned(),
+        DataType::Boolean => "true or false".to_owned(),
+        DataType::TinyInt => "a whole number from -128 to 127".to_owned(),
+        DataType::SmallInt => "a whole number from -32768 to 32767".to_owned(),
+        DataType::Int => "a whole number of at most about 2 billion".to_owned(),
+        DataType::BigInt => "a whole number".to_owned(),
+        DataType::Float | DataType::Double => "a number".to_owned(),
+        DataType::Decimal { precision, scale } => {
+            let before = counted(precision.saturating_sub(*scale).into(), "digit");
+            format!("a number with at most {before} before the point and {scale} after it")
+        }
+        DataType::Date => "a date".to_owned(),
+        DataType::Timestamp | DataType::TimestampNtz => "a date and time".to_owned(),
+        other => format!("of the type {other}"),
+    };
+    let pattern = column.format.as_ref().map(|pattern| format!(", written as {pattern}"));
+    format!("{} must be {kind}{}", column.name, pattern.unwrap_or_default())
 }
