@@ -1,30 +1,78 @@
 //! A table's past runs.
 
+use std::cell::Cell;
+
 use chrono::{DateTime, Utc};
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::{Change, FileResult, Rows, RuleResult, Status};
 use serde::Serialize;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::lake::{Storage, Stored};
 use crate::ledger::{self, Told};
+use crate::options::Options;
+use crate::outcome::Outcome;
 use crate::project::Table;
+use crate::report::conceal;
+use crate::words::listed;
 use crate::work::off_runtime;
 
 /// The runs that landed and those that were rejected, oldest first.
 pub async fn history(table: &Table) -> Result<Vec<Run>> {
-    let place = Storage::local().place(&table.location()?)?;
+    Ok(latest(table, usize::MAX, |_| true).await?.into_iter().map(Run::from_record).collect())
+}
+
+/// A past run's outcome, from its record: the latest, or the one whose id starts with `run_id`.
+pub async fn past_outcome(table: &Table, run_id: Option<&str>) -> Result<Option<Outcome>> {
+    const CANDIDATES: usize = 5;
+    let start = run_id.unwrap_or_default().to_lowercase();
+    let is_unique = run_id.is_none_or(|id| id.len() == uuid::fmt::Hyphenated::LENGTH);
+    let most = if is_unique { 1 } else { CANDIDATES };
+    let mut runs = latest(table, most, move |id| id.starts_with(&start)).await?;
+    if runs.len() > 1 {
+        let ids: Vec<_> = runs.iter().map(|run| &run.run_id).collect();
+        let message = format!("several runs have an id that starts so, such as {}", listed(&ids));
+        return Err(Error::usage(
+            Diagnostic::error("ambiguous_run", message).with_help("give more of the id"),
+        ));
+    }
+    Ok(runs.pop().map(|told| {
+        let Told { run_id, status, version, rows, rules, files, changes, mut diagnostics, .. } = told;
+        diagnostics.iter_mut().for_each(|diagnostic| diagnostic.table = Some(table.name()));
+        let blank = Outcome::new(table, &Options::default());
+        Outcome { run_id: Some(run_id), status, version, rows, rules, files, changes, diagnostics, ..blank }
+    }))
+}
+
+/// The last `most` runs whose id is wanted, oldest first. It reads no further back than it must.
+pub(crate) async fn latest(
+    table: &Table,
+    most: usize,
+    wanted: impl Fn(&str) -> bool + Send + 'static,
+) -> Result<Vec<Told>> {
+    let (place, plan) = (Storage::local().place(&table.location()?)?, table.plan().clone());
     off_runtime(async move || {
         let mut runs = Vec::new();
         if let Some(stored) = Stored::open(&place).await? {
-            runs.extend(ledger::chain(&stored, |_| false).await?.into_iter().rev().map(|record| record.told));
+            let found = Cell::new(0);
+            let records = ledger::chain(&stored, |record| {
+                found.set(found.get() + usize::from(wanted(&record.told.run_id)));
+                found.get() >= most
+            });
+            runs.extend(records.await?.into_iter().rev().map(|record| record.told));
+            runs.retain(|run| wanted(&run.run_id));
         }
+        let mut rejected = ledger::rejected_ids(&place).await?;
+        rejected.retain(|id| wanted(id));
         // Landed runs stay in the order of their commits, which racing runs need not have started in.
-        for rejected in ledger::rejections(&place).await? {
+        for id in &rejected[rejected.len().saturating_sub(most)..] {
+            let rejected = ledger::rejection(&place, id).await?;
             let after = runs.iter().rposition(|run| run.started <= rejected.started);
             runs.insert(after.map_or(0, |at| at + 1), rejected);
         }
-        Ok(runs.into_iter().map(Run::from_record).collect())
+        runs.drain(..runs.len().saturating_sub(most));
+        runs.iter_mut().for_each(|run| conceal(&plan, run));
+        Ok(runs)
     })
     .await
 }

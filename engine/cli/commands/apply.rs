@@ -4,9 +4,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use chrono::{DateTime, Utc};
-use ingestia::{Outcome, Status};
+use ingestia::{Outcome, Status, Subject};
 
 use super::Source;
+use super::report::{Flags, Reports};
 use crate::args::{Common, Paths};
 use crate::console::Console;
 use crate::exit::{Exit, Failure};
@@ -37,10 +38,24 @@ pub struct Args {
     /// Do only what this file from `plan --out` shows, and refuse if it is stale
     #[arg(long, value_name = "FILE")]
     plan: Option<std::path::PathBuf>,
+    #[command(flatten)]
+    reports: Flags,
 }
 
 pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<(), Failure> {
+    let mut reports = args.reports.open(Subject::Load, console)?;
+    let ended = load(args, common, console, &mut reports).await;
+    reports.write(ended, console)
+}
+
+async fn load(
+    args: &Args,
+    common: &Common,
+    console: &mut Console,
+    reports: &mut Reports,
+) -> Result<(), Failure> {
     let started = Instant::now();
+    args.plan.iter().try_for_each(|file| reports.keep_off(file))?;
     let project = args.paths.load(common, console)?;
     let mut options = common.options();
     options.source = args.source.of(&project)?;
@@ -48,6 +63,7 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
     options.as_of = args.as_of;
     options.migrate = args.migrate;
     options.rebuild = args.rebuild;
+    reports.attach(&project, &mut options)?;
     if let Some(file) = &args.plan {
         super::plan::hold_to(file, &project, &mut options).await?;
     }
@@ -59,19 +75,28 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
     }
     let outcomes = ingestia::apply(&project, &options, |outcome| {
         bar.clear();
-        let exit = exit_of(outcome, args.strict);
-        let summary = render::run::summary(outcome, common.verbose > 0);
-        match (exit, outcome.status) {
-            (Exit::Done, Status::Applied | Status::Unchanged) => console.note(&summary),
-            _ => console.print(&summary),
-        }
-        console.table(outcome);
-        console.diagnose(&outcome.diagnostics);
-        console.raise(exit);
+        tell(outcome, Subject::Load, args.strict, common, console);
     })
     .await;
     console.note(&render::run::total(&outcomes, args.dry_run, started.elapsed()));
+    reports.add(&project, &outcomes).await;
     Ok(())
+}
+
+/// Tells one table's outcome in the console's format, and raises the exit status.
+pub fn tell(outcome: &Outcome, subject: Subject, strict: bool, common: &Common, console: &mut Console) {
+    let (exit, verbose) = (exit_of(outcome, strict), common.verbose > 0);
+    let summary = match subject {
+        Subject::Check => render::run::checked(outcome, verbose),
+        _ => render::run::summary(outcome, verbose),
+    };
+    match (exit, outcome.status) {
+        (Exit::Done, Status::Applied | Status::Unchanged) => console.note(&summary),
+        _ => console.print(&summary),
+    }
+    console.table(outcome);
+    console.diagnose(&outcome.diagnostics);
+    console.raise(exit);
 }
 
 /// A blocked table adds nothing: the one that blocked it sets the status.

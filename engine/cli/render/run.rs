@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use anstyle::Style;
-use ingestia::{Outcome, Rows, RuleResult, Sample, Severity, Status};
+use ingestia::{Outcome, Rows, RuleResult, Sample, Severity, Status, Unit};
 
 use super::text::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, clipped, counted, inert, number, paint, share};
 use super::{changes, headline, tally};
@@ -28,23 +28,59 @@ pub fn summary(outcome: &Outcome, verbose: bool) -> String {
     } else {
         String::new()
     };
-    let body = [changes, fates, rules(outcome, verbose)];
+    let body = [changes, fates, rules(outcome, outcome.status == Status::Applied, verbose)];
     let body: Vec<_> = body.into_iter().filter(|part| !part.is_empty()).collect();
     if body.is_empty() { head } else { format!("{head}{}\n", body.join("\n")) }
 }
 
+/// The summary of `check`.
+pub fn checked(outcome: &Outcome, verbose: bool) -> String {
+    let (style, mark, word) = look_checked(outcome.status);
+    let details = match outcome.version {
+        _ if !matches!(outcome.status, Status::Unchanged | Status::Rejected) => Vec::new(),
+        Some(version) => vec![
+            format!("version {version}"),
+            counted(outcome.rows.read, "stored row"),
+            counted(outcome.rules.len() as u64, "rule"),
+        ],
+        None => vec!["there is no table yet".to_owned()],
+    };
+    let (head, body) = (headline(style, mark, &outcome.table, word, &details), rules(outcome, true, verbose));
+    if body.is_empty() { head } else { format!("{head}{body}\n") }
+}
+
 /// The last line of `apply`.
 pub fn total(outcomes: &[Outcome], dry_run: bool, elapsed: Duration) -> String {
+    let ending = if dry_run { " Nothing was written." } else { "" };
+    format!("{}{ending}\n", total_of(if dry_run { "Dry run:" } else { "Tables:" }, look, outcomes, elapsed))
+}
+
+/// The last line of `check`.
+pub fn total_checked(outcomes: &[Outcome], elapsed: Duration) -> String {
+    format!("{}\n", total_of("Tables:", look_checked, outcomes, elapsed))
+}
+
+fn total_of(title: &str, look: fn(Status) -> Look, outcomes: &[Outcome], elapsed: Duration) -> String {
     let counts = STATUSES.map(|status| {
         let (style, _, word) = look(status);
         (outcomes.iter().filter(|outcome| outcome.status == status).count(), style, word)
     });
-    let title = paint(BOLD, if dry_run { "Dry run:" } else { "Tables:" });
-    let ending = if dry_run { " Nothing was written." } else { "" };
-    format!("{title} {} in {:.1} s.{ending}\n", tally(counts), elapsed.as_secs_f64())
+    format!("{} {} in {:.1} s.", paint(BOLD, title), tally(counts), elapsed.as_secs_f64())
 }
 
-pub(super) fn look(status: Status) -> (Style, &'static str, &'static str) {
+/// A status's colour, mark and word.
+type Look = (Style, &'static str, &'static str);
+
+fn look_checked(status: Status) -> Look {
+    match status {
+        Status::Unchanged => (GREEN, "✓", "passed"),
+        Status::Rejected => (RED, "✗", "failed"),
+        Status::Failed => (RED, "✗", "not checked"),
+        other => look(other),
+    }
+}
+
+pub(super) fn look(status: Status) -> Look {
     match status {
         Status::Applied => (GREEN, "✓", "applied"),
         Status::Unchanged => (DIM, "=", "unchanged"),
@@ -109,14 +145,13 @@ fn fates(rows: &Rows) -> String {
     text
 }
 
-/// The failed rules, strictest first, and a count of the others.
-fn rules(outcome: &Outcome, verbose: bool) -> String {
+/// The failed rules, strictest first. The others have passed only if they were tried on `all_rows`.
+fn rules(outcome: &Outcome, all_rows: bool, verbose: bool) -> String {
     let mut failed: Vec<_> = outcome.rules.iter().filter(|rule| rule.failed > 0).collect();
     failed.sort_by_key(|rule| Reverse(rule.severity));
     let mut text: String = failed.iter().map(|rule| failures(rule, verbose)).collect();
     let passed = (outcome.rules.len() - failed.len()) as u64;
-    // A run that stopped early has not tried its rules on every row.
-    if passed > 0 && outcome.status == Status::Applied && !failed.is_empty() {
+    if passed > 0 && all_rows && !failed.is_empty() {
         text += &format!("    {} {} passed\n", paint(GREEN, "✓"), counted(passed, "other rule"));
     }
     text
@@ -129,8 +164,12 @@ fn failures(rule: &RuleResult, verbose: bool) -> String {
         Severity::Warn => (YELLOW, "!"),
     };
     let (mark, name) = (paint(style, mark), paint(BOLD, inert(&rule.name)));
-    let mut text =
-        format!("    {mark} {name}  {}  {}\n", paint(style, rule.severity), counted(rule.failed, "row"));
+    let count = match rule.unit {
+        Unit::Run => "all rows together".to_owned(),
+        Unit::File => counted(rule.failed, "file"),
+        _ => counted(rule.failed, "row"),
+    };
+    let mut text = format!("    {mark} {name}  {}  {count}\n", paint(style, rule.severity));
     let shown = &rule.samples[..if verbose { rule.samples.len() } else { rule.samples.len().min(SAMPLES) }];
     let width = shown.iter().map(|sample| place(sample).chars().count()).max().unwrap_or(0);
     // Rows that fail for one reason stand under one statement of it.

@@ -75,7 +75,7 @@ impl<S: Supply> Judge<S> {
         let claims = if late.is_some() { Vec::new() } else { Claim::all(&job.plan) };
         let roster = Roster::new(job.plan.clone());
         Ok(Self {
-            tally: Tally::new(&roster),
+            tally: Tally::new(&job, &roster),
             rules: Rules::new(job.plan.clone(), &job.environment)?,
             gauges: Gauge::all(&job)?,
             references: Reference::load_all(&job).await?,

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 use ingestia_core::outcome::{RuleResult, Unit};
+use ingestia_core::plan::{Check, Limit, MASK, Plan, Severity, Test};
+use ingestia_core::plan::{Check, Limit, Plan, Severity, Test, Value};
 use ingestia_core::report::words::{clipped, wanted_of};
 use serde_json::Value as Json;
-use ingestia_core::plan::{Check, Limit, MASK, Plan, Severity, Test};
 
 use super::judged::{Cause, Failure};
 use crate::source::{Chunk, FaultKind};
@@ -170,7 +171,8 @@ impl Roster {
         if self.masked.contains(&true) {
             return Cells::new();
         }
-        let fields: IndexMap<String, Json> = serde_json::from_str(&chunk.original.json(row)).unwrap_or_default();
+        let fields: IndexMap<String, Json> =
+            serde_json::from_str(&chunk.original.json(row)).unwrap_or_default();
         let shown = |(name, value): (String, Json)| {
             let text = match value {
                 Json::Null => None,
@@ -185,7 +187,9 @@ impl Roster {
 
     fn cell(&self, chunk: &Chunk, failure: &Failure, column: usize, most: usize) -> (String, Option<String>) {
         let value = match &failure.cause {
-            Cause::Unreadable { value, .. } if self.entries[failure.check].columns == [column] => value.clone(),
+            Cause::Unreadable { value, .. } if self.entries[failure.check].columns == [column] => {
+                value.clone()
+            }
             _ => crate::convert::text(&chunk.columns[column], failure.row as usize),
         };
         let shown = |value: String| match self.masked[column] || self.may_hold_secret(&value) {

@@ -1,6 +1,6 @@
 //! Users' text in GitHub's Markdown, where it must stay text: in a paragraph, a heading or a table's cell.
 
-use super::words::inert;
+use super::words::{inert, spans};
 
 /// What a pull-request comment may take, with room to spare below GitHub's 65,536.
 pub const COMMENT_BYTES: usize = 60_000;
@@ -52,6 +52,18 @@ pub fn code(code: &str) -> String {
         true => format!("<code>{}</code>", escaped(&plain)),
         false => format!("`{plain}`"),
     }
+}
+
+/// A message whose names stand in backticks, as a diagnostic's do.
+pub fn prose(message: &str) -> String {
+    spans(message.trim())
+        .map(|(part, is_code)| if is_code { code(part) } else { escaped(&inert(part)) })
+        .collect()
+}
+
+/// Text inside a block of HTML, such as a `<summary>`, where a backslash escapes nothing.
+pub fn html(text: &str) -> String {
+    inert(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
 /// A block of lines, whose fence is longer than any run of backticks in it.

@@ -1,4 +1,16 @@
-//! A run's result in each kind of report.
+//! A command's result in each kind of report. All are rendered from one [`Report`].
 
+mod detail;
+mod html;
+mod junit;
+mod markdown;
 pub mod markup;
+mod model;
+mod sarif;
+mod trend;
+mod verdict;
 pub mod words;
+
+pub use self::html::STYLESHEET;
+pub use self::model::{PastRun, Report, Spot, Subject, TableReport};
+pub use self::trend::PAST_RUNS;

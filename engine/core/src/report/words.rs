@@ -40,6 +40,12 @@ pub fn clipped(text: &str, most: usize) -> Cow<'_, str> {
     }
 }
 
+/// The parts of a message, and whether each stood in backticks. With an odd number of those, none did.
+pub fn spans(message: &str) -> impl Iterator<Item = (&str, bool)> {
+    let is_paired = message.matches('`').count().is_multiple_of(2);
+    message.split(move |c| c == '`' && is_paired).zip([false, true].into_iter().cycle())
+}
+
 /// 1234567 as "1,234,567".
 pub fn number(n: u64) -> String {
     if n < 1000 { n.to_string() } else { format!("{},{:03}", number(n / 1000), n % 1000) }

@@ -82,7 +82,9 @@ fn identities<'a>(
             let start = text.len();
             let is_value = match (&failure.cause, formatter) {
                 (Cause::Unreadable { value, .. }, _) => value.as_ref().map(|value| text.push_str(value)),
-                (_, Some(formatter)) => array.is_valid(row).then(|| _ = formatter.value(row).write(&mut text)),
+                (_, Some(formatter)) => {
+                    array.is_valid(row).then(|| _ = formatter.value(row).write(&mut text))
+                }
                 (_, None) => crate::convert::text(*array, row).map(|value| text.push_str(&value)),
             };
             let length = text.len() - start;
@@ -103,7 +105,10 @@ impl Seen {
             ranked.truncate(CANDIDATES);
         }
         ranked.sort_unstable();
-        Self { leaders: ranked.into_iter().map(|(_, first, identity)| (identity, show(first))).collect(), counts }
+        Self {
+            leaders: ranked.into_iter().map(|(_, first, identity)| (identity, show(first))).collect(),
+            counts,
+        }
     }
 }
 
@@ -176,8 +181,10 @@ mod tests {
             let mut random = fastrand::Rng::with_seed(seed);
             let range = [5, 200, 400, 5000][seed as usize % 4];
             // The value 1,000,000 is rare at first, and then the commonest.
-            let mut value = |chunk| if random.u32(..8) + 5 < chunk { 1_000_000 } else { random.u128(..range) };
-            let mut chunks: Vec<Vec<_>> = (0..8).map(|chunk| (0..500).map(|_| value(chunk)).collect()).collect();
+            let mut value =
+                |chunk| if random.u32(..8) + 5 < chunk { 1_000_000 } else { random.u128(..range) };
+            let mut chunks: Vec<Vec<_>> =
+                (0..8).map(|chunk| (0..500).map(|_| value(chunk)).collect()).collect();
             chunks[0].push(1_000_000);
             let mut order: Vec<_> = (0..chunks.len()).collect();
             let (values, distinct) = tallied(&chunks, &order);

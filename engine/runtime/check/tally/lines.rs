@@ -14,7 +14,6 @@ use crate::report::Violations;
 /// A worker hands its lines over whenever it has this many bytes.
 const PIECE_BYTES: usize = 1 << 20;
 
-#[derive(Default)]
 pub(super) struct Lines {
     violations: Violations,
     table: String,
@@ -32,8 +31,8 @@ struct Line<'a> {
 }
 
 impl Lines {
-    pub fn new(job: &Job, violations: &Violations) -> Self {
-        Self { violations: violations.next_pass(), table: job.plan.table.to_string() }
+    pub fn new(job: &Job) -> Self {
+        Self { violations: job.work.violations.next_pass(), table: job.plan.table.to_string() }
     }
 
     pub fn write_rows(&self, roster: &Roster, judged: &Judged, place: &impl Place) {
@@ -59,7 +58,8 @@ impl Lines {
         let mut piece = String::new();
         for (check, Sample { file, line, message, values, .. }) in samples {
             let (table, entry) = (&self.table, &roster.entries[check]);
-            let line = Line { table, rule: &entry.name, severity: entry.severity, file, line, message, values };
+            let line =
+                Line { table, rule: &entry.name, severity: entry.severity, file, line, message, values };
             piece += &inert_json(&serde_json::to_string(&line).expect("a line has only string keys"));
             piece.push('\n');
             if piece.len() >= PIECE_BYTES {

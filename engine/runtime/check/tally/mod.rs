@@ -18,7 +18,6 @@ pub(crate) use self::totals::Totals;
 use super::judged::{Failure, Judged};
 use super::roster::Roster;
 use crate::job::Job;
-use crate::report::Violations;
 
 const SAMPLES: usize = 10;
 
@@ -54,14 +53,9 @@ impl<F: Fn(usize) -> (String, Option<u64>)> Place for F {}
 type ByCheck<'a> = BTreeMap<usize, Vec<&'a Failure>>;
 
 impl Tally {
-    pub fn new(roster: &Roster) -> Self {
+    pub fn new(job: &Job, roster: &Roster) -> Self {
         let counts = Counts { samples: vec![BTreeMap::new(); roster.entries.len()], ..Counts::default() };
-        Self { counts: Mutex::new(counts), commonest: Mutex::default(), lines: Lines::default() }
-    }
-
-    /// Also writes each violation to the attempt's log.
-    pub fn logging(self, job: &Job, violations: &Violations) -> Self {
-        Self { lines: Lines::new(job, violations), ..self }
+        Self { counts: Mutex::new(counts), commonest: Mutex::default(), lines: Lines::new(job) }
     }
 
     pub fn counts(&self) -> MutexGuard<'_, Counts> {
@@ -97,7 +91,9 @@ impl Tally {
         let chunk = &judged.chunk;
         let failed_rows = || judged.failures_by_row().map(|(row, _)| row);
         let mut fates = BTreeMap::<_, u64>::new();
-        failed_rows().filter_map(|row| judged.fates[row]).for_each(|fate| *fates.entry(fate).or_default() += 1);
+        failed_rows()
+            .filter_map(|row| judged.fates[row])
+            .for_each(|fate| *fates.entry(fate).or_default() += 1);
         let is_keyless = |&row: &usize| job.key.iter().any(|&column| chunk.columns[column].is_null(row));
         let keyless = job.reads_snapshots().then(|| failed_rows().find(is_keyless)).flatten();
 
@@ -120,7 +116,14 @@ impl Tally {
         }
     }
 
-    fn sample(&self, roster: &Roster, judged: &Judged, check: usize, failures: &[&Failure], place: &impl Place) {
+    fn sample(
+        &self,
+        roster: &Roster,
+        judged: &Judged,
+        check: usize,
+        failures: &[&Failure],
+        place: &impl Place,
+    ) {
         let chunk = &judged.chunk;
         let earlier = self.counts().samples[check].range(..(chunk.sequence, 0)).count();
         for failure in failures.iter().take(SAMPLES - earlier) {

@@ -78,7 +78,9 @@ fn failing_files(roster: &Roster, counts: &Counts) -> BTreeMap<usize, FileResult
             Severity::Warn => {}
         }
     }
-    for (&(check, input), &failed) in counts.failed.iter().filter(|((at, _), _)| roster.unit(*at) != Unit::Run) {
+    for (&(check, input), &failed) in
+        counts.failed.iter().filter(|((at, _), _)| roster.unit(*at) != Unit::Run)
+    {
         let rules = &mut files.entry(input).or_default().rules;
         rules.insert(roster.entries[check].name.clone(), failed);
         rules.sort_by_key(|_, &failed| Reverse(failed));

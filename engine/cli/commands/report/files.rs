@@ -1,0 +1,90 @@
+//! `--report`, for any command that has outcomes: its files are tried before the work, and written after.
+
+use std::path::{Path, PathBuf};
+
+use ingestia::{Options, Outcome, Project, Report, ReportFile, Subject};
+
+use crate::console::Console;
+use crate::exit::Failure;
+
+#[derive(clap::Args)]
+#[group(id = "report_flags")]
+pub struct Flags {
+    /// Write a report, of the kind that its ending names: .html, .md, .json, .xml (JUnit), .sarif, or
+    /// .jsonl (every violation). May be given several times
+    #[arg(long, value_name = "FILE")]
+    report: Vec<PathBuf>,
+}
+
+pub struct Reports {
+    files: Vec<ReportFile>,
+    report: Report,
+    is_printed: bool,
+    stage: Stage,
+}
+
+#[derive(PartialEq, Eq)]
+enum Stage {
+    /// The sources are not known yet.
+    Opened,
+    Attached,
+    /// A file is in the way, so none is written.
+    Refused,
+}
+
+impl Flags {
+    pub fn open(&self, subject: Subject, console: &Console) -> Result<Reports, Failure> {
+        let files = self.report.iter().map(|path| ReportFile::new(path)).collect::<Result<_, _>>()?;
+        Ok(Reports {
+            files,
+            report: Report::new(subject),
+            is_printed: console.is_markdown(),
+            stage: Stage::Opened,
+        })
+    }
+}
+
+impl Reports {
+    /// Refuses a report that would replace a file which the command reads.
+    pub fn keep_off(&mut self, input: &Path) -> Result<(), Failure> {
+        let tried = self.files.iter().try_for_each(|file| file.keep_off(input));
+        Ok(tried.inspect_err(|_| self.stage = Stage::Refused)?)
+    }
+
+    /// Call it once the options are set, and before the work starts.
+    pub fn attach(&mut self, project: &Project, options: &mut Options) -> Result<(), Failure> {
+        self.report.diagnose(project.warnings());
+        let tried = self.files.iter_mut().try_for_each(|file| file.attach(project, options));
+        self.stage = if tried.is_ok() { Stage::Attached } else { Stage::Refused };
+        Ok(tried?)
+    }
+
+    pub async fn add(&mut self, project: &Project, outcomes: &[Outcome]) {
+        for outcome in outcomes.iter().filter(|_| self.is_printed || !self.files.is_empty()) {
+            if let Some(table) = project.tables().iter().find(|table| table.name() == outcome.table) {
+                self.report.add(table, outcome).await;
+            }
+        }
+    }
+
+    /// Writes every file however the command `ended`, and passes that on.
+    pub fn write(mut self, ended: Result<(), Failure>, console: &mut Console) -> Result<(), Failure> {
+        match &ended {
+            Ok(()) => console.markdown(|room| self.report.comment(room)),
+            Err(failure) => self.report.diagnose(&failure.diagnostics),
+        }
+        let is_safe = |file: &&ReportFile| match self.stage {
+            Stage::Opened => !file.may_hold_data(),
+            Stage::Attached => true,
+            Stage::Refused => false,
+        };
+        for file in self.files.iter().filter(is_safe) {
+            file.write(&self.report).unwrap_or_else(|error| console.fail(error.into()));
+        }
+        ended
+    }
+
+    pub(super) fn lists_violations(&self) -> bool {
+        self.files.iter().any(ReportFile::lists_violations)
+    }
+}

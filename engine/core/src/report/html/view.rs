@@ -1,0 +1,157 @@
+//! What the templates show of a report and its tables. They escape it; here it is worded and cut to size.
+
+use chrono::{DateTime, Utc};
+use serde_json::{Value, json};
+
+use super::rule;
+use crate::diagnostic::Diagnostic;
+use crate::outcome::{FileResult, Status};
+use crate::report::detail::Detail;
+use crate::report::model::{Report, Subject, TableReport, errors_first};
+use crate::report::verdict::place;
+use crate::report::words::{clipped, counted, inert, number, share, spans};
+
+const LONGEST_TEXT: usize = 400;
+const LONGEST_MESSAGE: usize = 1500;
+/// The least width of a part of the bar, in per cent, so that one row in a million can be seen.
+const SLIVER: f64 = 0.8;
+
+pub(super) fn report(report: &Report, detail: Detail) -> Value {
+    let tables = detail.tables(report);
+    let has_failures = report.tables.iter().any(|table| !table.failed_rules().is_empty());
+    json!({
+        "kind": match report.subject {
+            Subject::Check => "Check of stored rows",
+            Subject::Load if report.is_dry_run() => "Dry run",
+            Subject::Load => "Load report",
+        },
+        "version": env!("CARGO_PKG_VERSION"),
+        "single": report.tables.len() == 1,
+        "verdict": report.verdict(),
+        "problems": problems(&errors_first(&report.diagnostics), detail),
+        "tables": Vec::from_iter(tables.iter().map(|one| table(one, report.subject, detail))),
+        "more": more(report.tables.len(), tables.len(), "table"),
+        "rest": Vec::from_iter(report.rest().into_iter().filter(|_| has_failures).map(prose)),
+    })
+}
+
+fn table(table: &TableReport, subject: Subject, detail: Detail) -> Value {
+    let failed = table.failed_rules();
+    let (explained, named) = failed.split_at(failed.len().min(detail.explained));
+    let passed: Vec<_> = table.rules.iter().filter(|rule| rule.failed == 0).collect();
+    let lines = |rules: &[_], room: usize| {
+        let shown = rules.iter().take(room).enumerate();
+        let shown: Vec<_> = shown.map(|(at, one)| rule::line(table, *one, at < detail.explained)).collect();
+        json!({"all": number(rules.len() as u64), "more": more(rules.len(), shown.len(), "rule"), "shown": shown})
+    };
+    let changes =
+        table.changes.iter().filter(|_| table.status == Status::Applied && table.version != Some(0));
+    let changes: Vec<_> = changes.map(|change| prose(&change.description)).collect();
+    json!({
+        "name": text(&table.table),
+        "description": table.description.as_deref().map(text),
+        "verdict": table.verdict(subject),
+        "facts": facts(table),
+        "read": number(table.rows.read),
+        "fates": fates(table, subject),
+        "removed": (table.rows.removed > 0).then(|| number(table.rows.removed)),
+        "problems": problems(&table.problems(), detail),
+        "explained": Vec::from_iter(explained.iter().map(|one| rule::card(table, one, subject, detail))),
+        "named": lines(named, detail.rules),
+        "passed": lines(&passed, detail.rules.saturating_sub(named.len())),
+        "complete": table.is_complete(),
+        "files": files(table, detail),
+        "changes": {
+            "shown": changes[..changes.len().min(detail.listed)],
+            "more": more(changes.len(), detail.listed, "change"),
+        },
+    })
+}
+
+fn facts(table: &TableReport) -> Vec<[String; 2]> {
+    let facts = [
+        ("Started", Some(time(table.started))),
+        ("Version", table.version.filter(|_| !table.dry_run).map(|version| version.to_string())),
+        ("Run", table.run_id.as_deref().filter(|_| !table.dry_run).map(text)),
+    ];
+    facts.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?])).collect()
+}
+
+fn fates(table: &TableReport, subject: Subject) -> Vec<Value> {
+    let (fates, read) = (table.fates(subject), table.rows.read);
+    let width = |rows: u64| (100.0 * rows as f64 / read.max(1) as f64).max(SLIVER);
+    let (whole, mut end) = (fates.iter().map(|fate| width(fate.rows)).sum::<f64>(), 0.0);
+    let parts = fates.iter().map(|fate| {
+        let (start, own) = (end, 100.0 * width(fate.rows) / whole);
+        end += own;
+        json!({
+            "name": fate.name,
+            "hue": fate.hue,
+            "rows": number(fate.rows),
+            "share": share(fate.rows, read),
+            "x": format!("{start:.2}%"),
+            "width": format!("{own:.2}%"),
+        })
+    });
+    parts.collect()
+}
+
+fn files(table: &TableReport, detail: Detail) -> Value {
+    let file = |file: &FileResult| {
+        let rules = file.rules.iter().map(|(name, &failed)| [text(name), number(failed)]);
+        json!({
+            "name": text(&file.file),
+            "rows": number(file.rows),
+            "failed": number(file.failed),
+            "share": (file.failed > 0).then(|| share(file.failed, file.rows)),
+            "quarantined": number(file.quarantined),
+            "skipped": number(file.skipped),
+            "rules": Vec::from_iter(rules),
+        })
+    };
+    let landed = table.status == Status::Applied;
+    json!({
+        "all": number(table.files.len() as u64),
+        "counted": table.has_file_counts(),
+        "quarantined": landed && table.rows.quarantined > 0 && table.has_file_counts(),
+        "skipped": landed && table.rows.skipped > 0 && table.has_file_counts(),
+        "open": table.files.len() <= 20,
+        "shown": Vec::from_iter(table.worst_files().into_iter().take(detail.listed).map(file)),
+        "more": more(table.files.len(), detail.listed, "file"),
+    })
+}
+
+fn problems(diagnostics: &[&Diagnostic], detail: Detail) -> Value {
+    let problem = |fault: &&Diagnostic| {
+        json!({
+            "tone": if fault.is_error() { "bad" } else { "warn" },
+            "level": if fault.is_error() { "Error" } else { "Warning" },
+            "place": fault.file.as_ref().map(|file| text(&place(file, fault.line))),
+            "message": prose(&fault.message),
+            "snippet": fault.snippet.as_deref().map(|line| text(line.trim())),
+            "help": fault.help.as_deref().map(prose),
+        })
+    };
+    json!({
+        "shown": Vec::from_iter(diagnostics.iter().take(detail.listed).map(problem)),
+        "more": more(diagnostics.len(), detail.listed, "message"),
+    })
+}
+
+/// "3 more files", if some of `all` are not shown.
+fn more(all: usize, shown: usize, noun: &str) -> Option<String> {
+    (all > shown).then(|| counted((all - shown) as u64, &format!("more {noun}")))
+}
+
+pub(super) fn text(said: &str) -> String {
+    inert(&clipped(said, LONGEST_TEXT)).into_owned()
+}
+
+/// A message in parts, each with whether it is code.
+fn prose(said: &str) -> Vec<(String, bool)> {
+    spans(&inert(&clipped(said, LONGEST_MESSAGE))).map(|(part, is_code)| (part.to_owned(), is_code)).collect()
+}
+
+pub(super) fn time(time: DateTime<Utc>) -> String {
+    time.format("%Y-%m-%d %H:%M:%S UTC").to_string()
+}

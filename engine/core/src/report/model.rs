@@ -1,0 +1,138 @@
+//! Everything that a report can tell, as plain data.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use chrono::{DateTime, Utc};
+use serde_json::{Value, json};
+
+use crate::diagnostic::Diagnostic;
+use crate::outcome::{Change, FileResult, Rows, RuleResult, Status};
+
+/// The errors of a run that has tried its rules on all its rows.
+const AFTER_ALL_ROWS: [&str; 6] =
+    ["rule_failed", "stored_rows", "too_many_failures", "empty_source", "unreadable_key", "append_only"];
+
+/// What a report is about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Subject {
+    /// Runs that load rows, or would.
+    Load,
+    /// Checks of the stored rows.
+    Check,
+}
+
+#[derive(Debug, Clone)]
+pub struct Report {
+    pub subject: Subject,
+    /// Those that are no table's own, such as a dictionary's faults.
+    pub diagnostics: Vec<Diagnostic>,
+    pub tables: Vec<TableReport>,
+    /// For each file that the report names, its URI from the repository's root.
+    pub uris: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct TableReport {
+    pub table: String,
+    pub description: Option<String>,
+    pub status: Status,
+    pub dry_run: bool,
+    pub run_id: Option<String>,
+    pub started: DateTime<Utc>,
+    pub version: Option<u64>,
+    pub rows: Rows,
+    pub rules: Vec<RuleResult>,
+    pub files: Vec<FileResult>,
+    pub changes: Vec<Change>,
+    pub diagnostics: Vec<Diagnostic>,
+    /// The runs before this one, oldest first.
+    pub past: Vec<PastRun>,
+    /// Where the table is declared, and each rule by its name.
+    pub home: Spot,
+    pub spots: BTreeMap<String, Spot>,
+    /// For each column that the source calls otherwise, that name.
+    pub source_names: BTreeMap<String, String>,
+    /// Its entry in the output of `--format json`.
+    pub entry: Value,
+}
+
+/// A line of a dictionary.
+#[derive(Debug, Clone, Default)]
+pub struct Spot {
+    pub file: String,
+    pub line: u64,
+    pub column: u64,
+}
+
+/// What a trend needs of an earlier run.
+#[derive(Debug, Clone)]
+pub struct PastRun {
+    pub started: DateTime<Utc>,
+    pub read: u64,
+    pub failed: BTreeMap<String, u64>,
+}
+
+impl PastRun {
+    /// None for a run that says nothing about its rules: it read no rows, or stopped before their end.
+    pub fn new(started: DateTime<Utc>, read: u64, rules: &[RuleResult], told: &[Diagnostic]) -> Option<Self> {
+        let failed = || rules.iter().map(|rule| (rule.name.clone(), rule.failed)).collect();
+        (read > 0 && is_complete(told)).then(|| Self { started, read, failed: failed() })
+    }
+}
+
+fn is_complete(diagnostics: &[Diagnostic]) -> bool {
+    diagnostics.iter().all(|fault| !fault.is_error() || AFTER_ALL_ROWS.contains(&&*fault.code))
+}
+
+impl Report {
+    pub fn new(subject: Subject) -> Self {
+        Self { subject, diagnostics: Vec::new(), tables: Vec::new(), uris: BTreeMap::new() }
+    }
+
+    /// The object that `--format json` prints.
+    pub fn json(&self) -> String {
+        let own = self.tables.iter().flat_map(|table| &table.diagnostics);
+        let diagnostics: Vec<_> = self.diagnostics.iter().chain(own).collect();
+        let tables: Vec<_> = self.tables.iter().map(|table| &table.entry).collect();
+        format!("{:#}\n", json!({"format_version": 1, "diagnostics": diagnostics, "tables": tables}))
+    }
+}
+
+impl TableReport {
+    /// Whether every rule was tried on every row, so that one with no failure has passed.
+    pub(super) fn is_complete(&self) -> bool {
+        is_complete(&self.diagnostics)
+    }
+
+    /// The strictest first, and then the most often failed.
+    pub(super) fn failed_rules(&self) -> Vec<&RuleResult> {
+        let mut failed: Vec<_> = self.rules.iter().filter(|rule| rule.failed > 0).collect();
+        failed.sort_by_key(|rule| Reverse((rule.severity, rule.failed)));
+        failed
+    }
+
+    /// The diagnostics that do not just repeat a failed rule, errors first.
+    pub(super) fn problems(&self) -> Vec<&Diagnostic> {
+        errors_first(self.diagnostics.iter().filter(|fault| fault.code != "rule_failed"))
+    }
+
+    /// Records from before there were reports have no counts for each file.
+    pub(super) fn has_file_counts(&self) -> bool {
+        self.rules.iter().all(|rule| rule.failed == 0) || self.rules.iter().any(|rule| !rule.wants.is_empty())
+    }
+
+    /// The files in which most rows failed come first.
+    pub(super) fn worst_files(&self) -> Vec<&FileResult> {
+        let mut files: Vec<_> = self.files.iter().collect();
+        files.sort_by_key(|file| Reverse((file.rejected, file.failed, file.rules.len())));
+        files
+    }
+}
+
+pub(super) fn errors_first<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>) -> Vec<&'a Diagnostic> {
+    let mut sorted = Vec::from_iter(diagnostics);
+    sorted.sort_by_key(|fault| !fault.is_error());
+    sorted
+}

@@ -1,0 +1,232 @@
+//! What happened, in the words that every kind of report uses.
+
+use serde::Serialize;
+
+use super::model::{Report, Subject, TableReport};
+use super::words::{counted, number, share};
+use crate::diagnostic::Diagnostic;
+use crate::outcome::{CommonValue, FileResult, RuleResult, Sample, Status, Unit};
+use crate::plan::Severity;
+
+/// How a thing should strike the reader, worst first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Tone {
+    Bad,
+    Warn,
+    Good,
+    Quiet,
+}
+
+#[derive(Serialize)]
+pub(super) struct Verdict {
+    pub tone: Tone,
+    pub title: String,
+    pub text: String,
+}
+
+/// Some of the rows read, and what became of them.
+pub(super) struct Fate {
+    pub name: &'static str,
+    /// Its colour in the stylesheet.
+    pub hue: &'static str,
+    pub rows: u64,
+}
+
+fn verdict(tone: Tone, title: impl Into<String>, text: impl Into<String>) -> Verdict {
+    Verdict { tone, title: title.into(), text: text.into() }
+}
+
+impl Report {
+    /// The verdict on all tables together.
+    pub(super) fn verdict(&self) -> Verdict {
+        let verdicts: Vec<_> = self.tables.iter().map(|table| table.verdict(self.subject)).collect();
+        let (all, is_stopped) = (verdicts.len() as u64, self.diagnostics.iter().any(Diagnostic::is_error));
+        let tone = verdicts.iter().map(|verdict| verdict.tone).min().unwrap_or(Tone::Quiet);
+        let alike = verdicts.iter().filter(|verdict| verdict.tone == tone).count() as u64;
+        let tables = if alike == all { counted(all, "table") } else { format!("{alike} of {all} tables") };
+        let title = match (tone, self.subject) {
+            _ if is_stopped && all == 0 => {
+                return verdict(Tone::Bad, "Nothing ran", "Mend what is listed below, and run it again.");
+            }
+            (Tone::Bad, Subject::Check) => format!("{tables} failed the check"),
+            (Tone::Bad, _) if self.is_dry_run() => format!("{tables} would not load"),
+            (Tone::Bad, _) => format!("{tables} did not load"),
+            (Tone::Warn, _) => format!("{tables} {} attention", if alike == 1 { "needs" } else { "need" }),
+            (Tone::Good, _) => "Every rule passed".to_owned(),
+            (Tone::Quiet, Subject::Check) => "Nothing to check".to_owned(),
+            (Tone::Quiet, _) => "Nothing to load".to_owned(),
+        };
+        let read = counted(self.tables.iter().map(|table| table.rows.read).sum(), "row");
+        let ending = if self.is_dry_run() { " This was a dry run, so nothing was written." } else { "" };
+        verdict(tone, title, format!("{read} read in {}.{ending}", counted(all, "table")))
+    }
+
+    pub(super) fn is_dry_run(&self) -> bool {
+        self.subject == Subject::Load && self.tables.iter().any(|table| table.dry_run)
+    }
+
+    /// How to get what the report leaves out. Commands are in backticks.
+    pub(super) fn rest(&self) -> Vec<&'static str> {
+        let landed = || self.tables.iter().filter(|table| table.status == Status::Applied && !table.dry_run);
+        let ways = [
+            (true, "Add `--report FILE.jsonl` to the command for every violation of every severity."),
+            (
+                landed().any(|table| table.rules.iter().any(|rule| rule.failed > 0)),
+                "Files that have landed are read again by `ingestia apply PATH --rebuild --dry-run`.",
+            ),
+            (
+                landed().any(|table| table.rows.quarantined > 0),
+                "`ingestia quarantine export PATH` writes the quarantined rows to a file that you can mend.",
+            ),
+            (true, "`--report FILE.json` has the counts of every table, rule and file."),
+        ];
+        ways.into_iter().filter_map(|(applies, way)| applies.then_some(way)).collect()
+    }
+}
+
+impl TableReport {
+    pub(super) fn verdict(&self, subject: Subject) -> Verdict {
+        let tense = |done, dry| if self.dry_run { dry } else { done };
+        match (self.status, subject) {
+            (Status::Blocked, _) => verdict(Tone::Bad, "Blocked", "It did not run, and is unchanged."),
+            (Status::Failed, _) => verdict(
+                Tone::Bad,
+                tense("Failed", "Would fail"),
+                "Something other than the data stopped it. The table is unchanged.",
+            ),
+            (_, Subject::Check) => self.checked(),
+            (Status::Unchanged, _) => verdict(Tone::Quiet, "Unchanged", "There was nothing new to load."),
+            (Status::Rejected, _) => {
+                let early = " It stopped early, so more may turn up then.";
+                let early = if self.is_complete() { "" } else { early };
+                let text =
+                    format!("Nothing was written. Mend what is listed below, and load it again.{early}");
+                verdict(Tone::Bad, tense("Rejected", "Would be rejected"), text)
+            }
+            (Status::Applied, _) => self.landed(tense("Applied", "Would be applied")),
+        }
+    }
+
+    fn landed(&self, word: &str) -> Verdict {
+        let (failed, read) = (self.failed_rules().len() as u64, counted(self.rows.read, "row"));
+        let aside = counted(self.rows.quarantined + self.rows.skipped, "row");
+        match (failed, self.rows.quarantined + self.rows.skipped) {
+            (0, _) => verdict(Tone::Good, word, format!("{read} read, and every rule passed.")),
+            (_, 0) => {
+                let text = format!("{read} read. {} failed, but kept no row out.", counted(failed, "rule"));
+                verdict(Tone::Warn, format!("{word}, with warnings"), text)
+            }
+            _ => {
+                let text = format!("{read} read. {} failed, and kept {aside} out.", counted(failed, "rule"));
+                verdict(Tone::Warn, format!("{word}, with {aside} set aside"), text)
+            }
+        }
+    }
+
+    fn checked(&self) -> Verdict {
+        let (failed, read) = (self.failed_rules().len() as u64, counted(self.rows.read, "stored row"));
+        let text = format!("{read} checked, and {} failed.", counted(failed, "rule"));
+        match (self.status, failed) {
+            (Status::Rejected, _) => verdict(Tone::Bad, "Failed", text),
+            _ if self.version.is_none() => verdict(Tone::Quiet, "Not there", "The table does not exist yet."),
+            (_, 0) => verdict(Tone::Good, "Passed", format!("{read} checked, and every rule passed.")),
+            _ => verdict(Tone::Warn, "Passed, with warnings", text),
+        }
+    }
+
+    /// Where the rows read went. For a rejected run, where the rules would have sent them.
+    pub(super) fn fates(&self, subject: Subject) -> Vec<Fate> {
+        let sum = |count: fn(&FileResult) -> u64| self.files.iter().map(count).sum::<u64>();
+        let (rows, rest) = (&self.rows, |gone| self.rows.read.saturating_sub(gone));
+        let fates = match (subject, self.status) {
+            (Subject::Check, _) => {
+                let failed = sum(|file| file.failed);
+                vec![("passed every rule", "good", rest(failed)), ("failed a rule", "bad", failed)]
+            }
+            (_, Status::Applied) => vec![
+                ("inserted", "good", rows.inserted),
+                ("updated", "info", rows.updated),
+                ("unchanged", "quiet", rows.unchanged),
+                ("superseded", "faint", rows.superseded),
+                ("deleted", "other", rows.deleted),
+                ("quarantined", "warn", rows.quarantined),
+                ("skipped", "skip", rows.skipped),
+            ],
+            _ if !self.has_file_counts() => vec![("not written", "quiet", rows.read)],
+            _ => vec![
+                ("fit to load", "quiet", rest(sum(|file| file.rejected + file.quarantined + file.skipped))),
+                ("would be quarantined", "warn", sum(|file| file.quarantined)),
+                ("would be skipped", "skip", sum(|file| file.skipped)),
+                ("must be mended", "bad", sum(|file| file.rejected)),
+            ],
+        };
+        let some = fates.into_iter().filter(|(.., rows)| *rows > 0);
+        some.map(|(name, hue, rows)| Fate { name, hue, rows }).collect()
+    }
+
+    /// "82 rows", and their share of the rows read if there is one.
+    pub(super) fn failures(&self, rule: &RuleResult) -> (String, Option<String>) {
+        let read = self.rows.read;
+        match rule.unit {
+            Unit::Row => {
+                (counted(rule.failed, "row"), (read >= rule.failed).then(|| share(rule.failed, read)))
+            }
+            Unit::File => (counted(rule.failed, "file"), None),
+            Unit::Run => ("all rows together".to_owned(), None),
+        }
+    }
+
+    /// "82 rows (2.4%)".
+    pub(super) fn failures_in_words(&self, rule: &RuleResult) -> String {
+        match self.failures(rule) {
+            (count, Some(share)) => format!("{count} ({share})"),
+            (count, None) => count,
+        }
+    }
+}
+
+/// What a rule asks for. An older record has only its samples' messages.
+pub(super) fn wants(rule: &RuleResult) -> String {
+    let said = rule.samples.first().map_or("", |sample| &sample.message);
+    let wants = if rule.wants.is_empty() { said } else { &rule.wants };
+    rule.condition
+        .as_ref()
+        .map_or_else(|| wants.to_owned(), |condition| format!("{wants}, where {condition}"))
+}
+
+/// What a failure of the rule leads to in a load.
+pub(super) fn consequence(rule: &RuleResult) -> String {
+    let what = match (rule.severity, rule.unit) {
+        (Severity::Error, _) => return "One failure stops the whole load.".to_owned(),
+        (Severity::Quarantine, _) => "A row that fails is held in quarantine until it is mended.",
+        (Severity::Skip, _) => "A row that fails is dropped.",
+        (Severity::Warn, Unit::Row) => "A row that fails is loaded all the same.",
+        (Severity::Warn, _) => "A failure only warns.",
+    };
+    let limit = rule.max_failures.iter().map(|most| format!(" More than {most} in one file stop the load."));
+    format!("{what}{}", limit.collect::<String>())
+}
+
+pub(super) fn times(common: &CommonValue) -> String {
+    format!("{}{}", if common.exact { "" } else { "at least " }, number(common.count))
+}
+
+/// `file:line`.
+pub(super) fn place(file: &str, line: Option<u64>) -> String {
+    line.map_or_else(|| file.to_owned(), |line| format!("{file}:{line}"))
+}
+
+/// `amount = "-3.00", note = NULL`.
+pub(super) fn values(sample: &Sample) -> String {
+    let pair = |(name, value): (&String, &Option<String>)| match value {
+        Some(value) => format!("{name} = \"{value}\""),
+        None => format!("{name} = NULL"),
+    };
+    sample.values.iter().map(pair).collect::<Vec<_>>().join(", ")
+}
+
+/// A sample's message, unless it only says what the rule wants.
+pub(super) fn own_message<'a>(rule: &RuleResult, sample: &'a Sample) -> Option<&'a str> {
+    Some(&*sample.message).filter(|message| *message != rule.wants)
+}
