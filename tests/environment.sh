@@ -2,7 +2,7 @@
 # Sourced from the repository's root. Puts the pinned Python tools on PATH, installing them on first use.
 venv=${XDG_CACHE_HOME:-$HOME/.cache}/ingestia/venv
 if ! cmp -s tests/requirements.txt "$venv/requirements.txt"; then
-  python3 -m venv --clear "$venv"
+  python3 -m venv "$venv"
   "$venv/bin/pip" install --quiet --disable-pip-version-check -r tests/requirements.txt
   cp tests/requirements.txt "$venv/requirements.txt"
 fi

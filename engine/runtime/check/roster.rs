@@ -5,7 +5,6 @@ use std::sync::Arc;
 use indexmap::{IndexMap, IndexSet};
 use ingestia_core::outcome::{RuleResult, Unit};
 use ingestia_core::plan::{Check, Limit, MASK, Plan, Severity, Test};
-use ingestia_core::plan::{Check, Limit, Plan, Severity, Test, Value};
 use ingestia_core::report::words::{clipped, wanted_of};
 use serde_json::Value as Json;
 
