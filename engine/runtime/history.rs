@@ -1,6 +1,7 @@
 //! A table's past runs.
 
 use std::cell::Cell;
+use std::collections::HashSet;
 
 use chrono::{DateTime, Utc};
 use ingestia_core::diagnostic::Diagnostic;
@@ -9,9 +10,9 @@ use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::lake::{Storage, Stored};
-use crate::ledger::{self, Told};
+use crate::ledger::{self, Record, Told};
 use crate::options::Options;
-use crate::outcome::Outcome;
+use crate::outcome::{Outcome, Reverted};
 use crate::project::Table;
 use crate::report::conceal;
 use crate::words::listed;
@@ -19,13 +20,13 @@ use crate::work::off_runtime;
 
 /// The runs that landed and those that were rejected, oldest first.
 pub async fn history(table: &Table) -> Result<Vec<Run>> {
-    Ok(latest(table, usize::MAX, |_| true).await?.into_iter().map(Run::from_record).collect())
+    latest(table, usize::MAX, |_| true).await
 }
 
 /// A past run's outcome, from its record: the latest, or the one whose id starts with `run_id`.
 pub async fn past_outcome(table: &Table, run_id: Option<&str>) -> Result<Option<Outcome>> {
     const CANDIDATES: usize = 5;
-    let start = run_id.unwrap_or_default().to_lowercase();
+    let start = run_id.unwrap_or_default().trim().to_lowercase();
     let is_unique = run_id.is_none_or(|id| id.len() == uuid::fmt::Hyphenated::LENGTH);
     let most = if is_unique { 1 } else { CANDIDATES };
     let mut runs = latest(table, most, move |id| id.starts_with(&start)).await?;
@@ -36,11 +37,20 @@ pub async fn past_outcome(table: &Table, run_id: Option<&str>) -> Result<Option<
             Diagnostic::error("ambiguous_run", message).with_help("give more of the id"),
         ));
     }
-    Ok(runs.pop().map(|told| {
-        let Told { run_id, status, version, rows, rules, files, changes, mut diagnostics, .. } = told;
-        diagnostics.iter_mut().for_each(|diagnostic| diagnostic.table = Some(table.name()));
-        let blank = Outcome::new(table, &Options::default());
-        Outcome { run_id: Some(run_id), status, version, rows, rules, files, changes, diagnostics, ..blank }
+    Ok(runs.pop().map(|mut run| {
+        run.diagnostics.iter_mut().for_each(|diagnostic| diagnostic.table = Some(table.name()));
+        Outcome {
+            run_id: Some(run.run_id),
+            status: run.status,
+            version: run.version,
+            rows: run.rows,
+            rules: run.rules,
+            files: run.files,
+            changes: run.changes,
+            reverted: run.reverted,
+            diagnostics: run.diagnostics,
+            ..Outcome::new(table, &Options::default())
+        }
     }))
 }
 
@@ -49,7 +59,7 @@ pub(crate) async fn latest(
     table: &Table,
     most: usize,
     wanted: impl Fn(&str) -> bool + Send + 'static,
-) -> Result<Vec<Told>> {
+) -> Result<Vec<Run>> {
     let (place, plan) = (Storage::local().place(&table.location()?)?, table.plan().clone());
     off_runtime(async move || {
         let mut runs = Vec::new();
@@ -59,14 +69,14 @@ pub(crate) async fn latest(
                 found.set(found.get() + usize::from(wanted(&record.told.run_id)));
                 found.get() >= most
             });
-            runs.extend(records.await?.into_iter().rev().map(|record| record.told));
+            runs = landed(records.await?);
             runs.retain(|run| wanted(&run.run_id));
         }
         let mut rejected = ledger::rejected_ids(&place).await?;
         rejected.retain(|id| wanted(id));
         // Landed runs stay in the order of their commits, which racing runs need not have started in.
         for id in &rejected[rejected.len().saturating_sub(most)..] {
-            let rejected = ledger::rejection(&place, id).await?;
+            let rejected = Run::from_record(ledger::rejection(&place, id).await?);
             let after = runs.iter().rposition(|run| run.started <= rejected.started);
             runs.insert(after.map_or(0, |at| at + 1), rejected);
         }
@@ -77,22 +87,34 @@ pub(crate) async fn latest(
     .await
 }
 
+/// Oldest first. A revert that was itself reverted undoes nothing.
+fn landed(newest_first: Vec<Record>) -> Vec<Run> {
+    let (mut runs, mut undone) = (Vec::new(), HashSet::new());
+    for Record { told, state, .. } in newest_first {
+        let is_undone = undone.contains(&told.run_id);
+        undone.extend(state.undone.into_iter().filter(|_| !is_undone));
+        runs.push(Run { undone: is_undone, ..Run::from_record(told) });
+    }
+    runs.reverse();
+    runs
+}
+
 impl Run {
     fn from_record(told: Told) -> Self {
-        let Told {
-            run_id,
-            started,
-            operation,
-            status,
-            version,
-            rows,
-            rules,
-            files,
-            changes,
-            diagnostics,
-            ..
-        } = told;
-        Self { run_id, started, operation, status, version, rows, rules, files, changes, diagnostics }
+        Self {
+            run_id: told.run_id,
+            started: told.started,
+            operation: told.operation,
+            status: told.status,
+            version: told.version,
+            rows: told.rows,
+            rules: told.rules,
+            files: told.files,
+            changes: told.changes,
+            diagnostics: told.diagnostics,
+            reverted: told.reverted,
+            undone: false,
+        }
     }
 }
 
@@ -104,7 +126,7 @@ pub struct Run {
     pub run_id: String,
     /// When it started.
     pub started: DateTime<Utc>,
-    /// What it was: a write mode, or `migrate`.
+    /// What it was: a write mode, `migrate`, `rebuild`, `replay`, `discard` or `revert`.
     pub operation: String,
     /// Applied or rejected.
     pub status: Status,
@@ -120,4 +142,9 @@ pub struct Run {
     pub changes: Vec<Change>,
     /// Why it was rejected, and any warnings.
     pub diagnostics: Vec<Diagnostic>,
+    /// What it undid, if it is a revert.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reverted: Option<Reverted>,
+    /// Whether a later run has reverted it.
+    pub undone: bool,
 }

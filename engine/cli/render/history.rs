@@ -14,8 +14,9 @@ pub fn history(table: &str, runs: &[Run]) -> String {
 fn entry(run: &Run) -> String {
     let (style, mark, word) = look(run.status);
     let version = run.version.map(|version| format!(" · version {version}")).unwrap_or_default();
+    let undone = if run.undone { paint(YELLOW, "  reverted since") } else { String::new() };
     let mut text = format!(
-        "  {} {}  {}  {}\n",
+        "  {} {}  {}  {}{undone}\n",
         paint(style, mark),
         run.started.format("%Y-%m-%d %H:%M:%SZ"),
         paint(style, format!("{word:<8}")),
@@ -24,15 +25,25 @@ fn entry(run: &Run) -> String {
     let changes = run.changes.iter().map(|change| inert(&change.description).into_owned());
     let errors = run.diagnostics.iter().filter(|diagnostic| diagnostic.level == Level::Error);
     let errors = errors.map(|diagnostic| paint(RED, inert(&diagnostic.message)));
-    for line in rows(run).into_iter().chain(failed_rules(run)).chain(changes).chain(errors) {
+    for line in
+        undid(run).or_else(|| rows(run)).into_iter().chain(failed_rules(run)).chain(changes).chain(errors)
+    {
         text += &format!("      {line}\n");
     }
     text
 }
 
+fn undid(run: &Run) -> Option<String> {
+    let reverted = run.reverted.as_ref()?;
+    let others =
+        [(reverted.restored, "restored"), (reverted.left, "left")].into_iter().filter(|(n, _)| *n > 0);
+    let others: String = others.map(|(count, name)| format!(", {} {name}", number(count))).collect();
+    Some(format!("undid run {}: {} removed{others}", inert(&reverted.run_id), number(run.rows.removed)))
+}
+
 fn rows(run: &Run) -> Option<String> {
     let from = match run.files.as_slice() {
-        [] => return None,
+        [] => return (run.rows.removed > 0).then(|| format!("{} removed", counted(run.rows.removed, "row"))),
         [only] => inert(&only.file).into_owned(),
         files => counted(files.len() as u64, "file"),
     };

@@ -5,16 +5,19 @@ use ingestia_core::outcome::{RuleResult, Unit};
 use ingestia_core::plan::{Check, MASK, Plan};
 use ingestia_core::text::fold;
 
-use crate::ledger::Told;
+use crate::history::Run;
 
 type Cells = IndexMap<String, Option<String>>;
 
 /// Takes out of a past run the values that today's dictionary calls sensitive.
-pub(crate) fn conceal(plan: &Plan, run: &mut Told) {
+pub(crate) fn conceal(plan: &Plan, run: &mut Run) {
     let masked = plan.masked();
     let columns = plan.columns.iter().zip(&masked).filter(|(_, is_masked)| **is_masked);
     let names = columns.flat_map(|(column, _)| column.renamed_from.iter().chain([&column.name]));
     let secret = Secret(names.map(|name| fold(name)).collect());
+    for key in run.reverted.iter_mut().flat_map(|reverted| &mut reverted.left_keys) {
+        secret.mask(key, false);
+    }
     for rule in run.rules.iter_mut().filter(|_| !secret.0.is_empty()) {
         let reads_secret = |check: &Check| check.test.columns().iter().any(|&at| masked[at]);
         let is_measure = rule.unit == Unit::Run

@@ -19,8 +19,7 @@ pub use self::file::ReportFile;
 use self::uris::Uris;
 pub use self::violations::ViolationLog;
 pub(crate) use self::violations::Violations;
-use crate::history;
-use crate::ledger::Told;
+use crate::history::{self, Run};
 use crate::outcome::Outcome;
 use crate::project::Table;
 
@@ -59,6 +58,7 @@ impl Report {
             status: outcome.status,
             dry_run: outcome.dry_run,
             run_id: outcome.run_id.clone(),
+            operation: own.as_ref().map(|own| own.operation.clone()),
             started: own.map_or_else(Utc::now, |own| own.started),
             version: outcome.version,
             rows: outcome.rows,
@@ -82,7 +82,7 @@ impl Report {
     }
 
     /// A run's id starts with its time. A history that cannot be read costs only the trend.
-    async fn runs_until(&self, table: &Table, outcome: &Outcome) -> Vec<Told> {
+    async fn runs_until(&self, table: &Table, outcome: &Outcome) -> Vec<Run> {
         let Some(own) = outcome.run_id.clone().filter(|_| self.model.subject == Subject::Load) else {
             return Vec::new();
         };

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use datafusion::physical_plan::{ExecutionPlan, displayable};
 use deltalake::kernel::Add;
 use deltalake::protocol::{DeltaOperation, SaveMode};
-use ingestia_core::outcome::{FileResult, Rows};
+use ingestia_core::outcome::Rows;
 use ingestia_core::plan::WriteMode;
 
-use crate::check::{CheckStage, Totals};
+use crate::check::CheckStage;
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::ledger::{QuarantineStep, Sweep};
@@ -69,7 +69,8 @@ impl Pipeline {
         let written = drive(&self.plan, &job.work.crew);
         let totals = self.check.totals();
         outcome.rows.read = totals.read.values().sum();
-        outcome.files = files(job, &totals);
+        outcome.files =
+            totals.files(job.inputs.iter().map(|input| (&*input.file.identity, &*input.batch_id)));
         outcome.rules.clone_from(&totals.rules);
         let add = WriteStage::actions(&written?)?;
         let passed = self.check.passed().ok_or_else(|| Error::internal("the checks did not conclude"))?;
@@ -128,16 +129,6 @@ async fn overwritten(job: &Job, add: &[Add]) -> Result<Effects> {
         }
     }
     Ok(effects)
-}
-
-fn files(job: &Job, totals: &Totals) -> Vec<FileResult> {
-    let file = |(at, input): (usize, &super::Input)| {
-        let mut file = FileResult::default();
-        (file.file, file.batch_id) = (input.file.identity.clone(), input.batch_id.clone());
-        file.rows = totals.read.get(&at).copied().unwrap_or_default();
-        file
-    };
-    job.inputs.iter().enumerate().map(file).collect()
 }
 
 /// Every row read has one fate, and the files hold exactly the rows that the fates call for.

@@ -31,6 +31,19 @@ fn any_run_s_reports_are_made_again() {
 }
 
 #[test]
+fn history_and_report_tell_of_repairs() {
+    let sandbox = project("1,a\n2,b\n");
+    let id = sandbox.json(&["apply", "d"], 0)["tables"][0]["run_id"].as_str().unwrap().to_owned();
+    sandbox.run(&["revert", "d", "--run", &id]).exits(0);
+    assert!(report(&sandbox, &["report", "d"], "r", &["html"], 0).contains("reverted"));
+    assert!(read(&sandbox, "r.html").contains("stored rows removed"));
+    sandbox.write("in/2.csv", "Order No,v\n3,c\n");
+    sandbox.run(&["apply", "d", "--rebuild"]).exits(0);
+    let history = sandbox.run(&["history", "d"]).exits(0).says(&format!("run {id}  reverted since\n"));
+    history.says(&format!("undid run {id}: 2 removed\n")).says("rebuild · version 2");
+}
+
+#[test]
 fn a_trend_reads_only_the_last_runs() {
     let sandbox = project("0,a\n");
     (0..21).for_each(|_| drop(sandbox.run(&["apply", "d"]).exits(1)));
@@ -44,8 +57,8 @@ fn a_trend_reads_only_the_last_runs() {
 #[test]
 fn records_of_the_first_release_give_reports() {
     let sandbox = Sandbox::new();
-    sandbox.copy(&repository("fixtures/lake_v1"), "old");
-    report(&sandbox, &["report", "old/d"], "r", &ENDINGS, 0);
+    sandbox.copy(&repository("fixtures/lake_v1"), ".");
+    report(&sandbox, &["report", "d"], "r", &ENDINGS, 0);
     let (told, page) = (super::read_json(&sandbox, "r.json"), read(&sandbox, "r.html"));
     let rules =
         told["tables"].as_array().unwrap().iter().flat_map(|table| table["rules"].as_array().unwrap());

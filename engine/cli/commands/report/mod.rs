@@ -35,7 +35,7 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
     reports.attach(&project, &mut common.options())?;
     let outcomes = outcomes(&project, args.run.as_deref()).await?;
     for outcome in &outcomes {
-        console.print(&render::run::summary(outcome, common.verbose > 0));
+        console.print(&render::repair::reverted(outcome, common.verbose > 0));
         console.table(outcome);
         console.diagnose(&outcome.diagnostics);
     }
@@ -58,7 +58,7 @@ async fn outcomes(project: &Project, run: Option<&str>) -> Result<Vec<Outcome>, 
             ("no_run", format!("{whose} no run yet"), "`apply` loads a table; a dry run leaves no record")
         }
         (Some(id), 0) => {
-            ("no_run", format!("{whose} no run `{id}`"), "`history` lists the runs and their ids")
+            ("unknown_run", format!("{whose} no run `{id}`"), "`history` lists the runs and their ids")
         }
         (Some(id), _) => (
             "ambiguous_run",

@@ -122,7 +122,7 @@ impl Page<'_> {
         let samples = rule.samples.iter().take(self.detail.samples).map(|sample| {
             let shown = Some(values(sample)).filter(|values| !values.is_empty()).map(|values| code(&values));
             let cells = [code(&place(&sample.file, sample.line)), shown.unwrap_or_default()];
-            cells.into_iter().chain(has_messages.then(|| text(&sample.message))).collect()
+            cells.into_iter().chain(has_messages.then(|| prose(&sample.message))).collect()
         });
         match has_messages {
             true => self.table("Where | Values | Why", "-|-|-", samples),

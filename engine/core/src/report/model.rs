@@ -40,6 +40,8 @@ pub struct TableReport {
     pub status: Status,
     pub dry_run: bool,
     pub run_id: Option<String>,
+    /// What `history` calls the run.
+    pub operation: Option<String>,
     pub started: DateTime<Utc>,
     pub version: Option<u64>,
     pub rows: Rows,

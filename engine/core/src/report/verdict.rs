@@ -112,6 +112,7 @@ impl TableReport {
         let (failed, read) = (self.failed_rules().len() as u64, counted(self.rows.read, "row"));
         let aside = counted(self.rows.quarantined + self.rows.skipped, "row");
         match (failed, self.rows.quarantined + self.rows.skipped) {
+            (0, _) if self.rows.read == 0 => verdict(Tone::Good, word, "It read no rows."),
             (0, _) => verdict(Tone::Good, word, format!("{read} read, and every rule passed.")),
             (_, 0) => {
                 let text = format!("{read} read. {} failed, but kept no row out.", counted(failed, "rule"));

@@ -73,7 +73,7 @@ pub fn wanted_of(column: &Column) -> String {
         DataType::Boolean => "true or false".to_owned(),
         DataType::TinyInt => "a whole number from -128 to 127".to_owned(),
         DataType::SmallInt => "a whole number from -32768 to 32767".to_owned(),
-        DataType::Int => "a whole number of at most about 2 billion".to_owned(),
+        DataType::Int => "a whole number within ±2.1 billion".to_owned(),
         DataType::BigInt => "a whole number".to_owned(),
         DataType::Float | DataType::Double => "a number".to_owned(),
         DataType::Decimal { precision, scale } => {

@@ -71,6 +71,7 @@ fn table(table: &TableReport, subject: Subject, detail: Detail) -> Value {
 fn facts(table: &TableReport) -> Vec<[String; 2]> {
     let facts = [
         ("Started", Some(time(table.started))),
+        ("Operation", table.operation.as_deref().map(text)),
         ("Version", table.version.filter(|_| !table.dry_run).map(|version| version.to_string())),
         ("Run", table.run_id.as_deref().filter(|_| !table.dry_run).map(text)),
     ];
