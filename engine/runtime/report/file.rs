@@ -101,11 +101,15 @@ impl ReportFile {
     /// Whether a file is there that could be data: JSON that is no earlier report. Until the dictionaries
     /// have loaded, nothing tells whether it is a source.
     pub fn may_hold_data(&self) -> bool {
-        let start = self.head(64).map(|start| String::from_utf8_lossy(&start).replace([' ', '\n'], ""));
-        let is_ours =
-            |start: &str| ["{\"format_version\":", "{\"table\":"].iter().any(|ours| start.starts_with(ours));
-        matches!(self.kind, Kind::Json | Kind::Violations)
-            && start.is_some_and(|start| !start.is_empty() && !is_ours(&start))
+        let start = String::from_utf8_lossy(&self.head(1024).unwrap_or_default()).replace([' ', '\n'], "");
+        let is_ours = start.starts_with(r#"{"format_version":1,"diagnostics":"#)
+            || (start.starts_with(r#"{"table":"#) && start.contains(r#","severity":"#));
+        matches!(self.kind, Kind::Json | Kind::Violations) && !start.is_empty() && !is_ours
+    }
+
+    /// The path, as it was given.
+    pub fn name(&self) -> &Path {
+        &self.name
     }
 
     /// Replaces the file in one step, so that no reader sees half a report.

@@ -9,7 +9,7 @@ use deltalake::protocol::{DeltaOperation, SaveMode};
 use ingestia_core::outcome::Rows;
 use ingestia_core::plan::WriteMode;
 
-use crate::check::CheckStage;
+use crate::check::{CheckStage, Totals};
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::ledger::{QuarantineStep, Sweep};

@@ -51,7 +51,7 @@ fn a_trend_reads_only_the_last_runs() {
     let oldest = folder.read_dir().unwrap().map(|entry| entry.unwrap().path()).min().unwrap();
     std::fs::write(oldest, "damaged").unwrap();
     report(&sandbox, &["report", "d"], "r", &["md"], 0);
-    assert!(read(&sandbox, "r.md").contains("Failed in 19 of the 19 runs before."));
+    assert!(read(&sandbox, "r.md").contains("Failed in all 19 runs before."));
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use ingestia::{Options, Outcome, Project, Report, ReportFile, Subject};
+use ingestia::{Diagnostic, Options, Outcome, Project, Report, ReportFile, Subject};
 
 use crate::console::Console;
 use crate::exit::Failure;
@@ -73,13 +73,14 @@ impl Reports {
             Ok(()) => console.markdown(|room| self.report.comment(room)),
             Err(failure) => self.report.diagnose(&failure.diagnostics),
         }
-        let is_safe = |file: &&ReportFile| match self.stage {
-            Stage::Opened => !file.may_hold_data(),
-            Stage::Attached => true,
-            Stage::Refused => false,
-        };
-        for file in self.files.iter().filter(is_safe) {
-            file.write(&self.report).unwrap_or_else(|error| console.fail(error.into()));
+        for file in self.files.iter().filter(|_| self.stage != Stage::Refused) {
+            if self.stage == Stage::Opened && file.may_hold_data() {
+                let message =
+                    format!("`{}` is left as it is, since it may be a source", file.name().display());
+                console.diagnose(&[Diagnostic::warning("report_file", message)]);
+            } else if let Err(error) = file.write(&self.report) {
+                console.fail(error.into());
+            }
         }
         ended
     }

@@ -1,6 +1,7 @@
 //! How much a report shows, so that it stays within its size. Counts are never cut.
 
 use super::model::{Report, TableReport};
+use crate::outcome::Status;
 
 /// The most that is shown of each thing. All but `tables` are for one table.
 #[derive(Debug, Clone, Copy)]
@@ -20,13 +21,14 @@ impl Detail {
         Self { tables, rules, explained, samples, listed }
     }
 
-    /// The tables that are shown, in their order. If some must go, those that fared worst stay.
+    /// The tables that are shown: those that fared worst first, and else in the order in which they ran.
     pub fn tables(self, report: &Report) -> Vec<&TableReport> {
-        let mut tables: Vec<_> = report.tables.iter().enumerate().collect();
-        tables.sort_by_key(|(_, table)| table.verdict(report.subject).tone);
+        let mut tables = Vec::from_iter(&report.tables);
+        tables.sort_by_cached_key(|table| {
+            (table.verdict(report.subject).tone, table.status == Status::Blocked)
+        });
         tables.truncate(self.tables);
-        tables.sort_by_key(|(at, _)| *at);
-        tables.into_iter().map(|(_, table)| table).collect()
+        tables
     }
 }
 

@@ -69,6 +69,9 @@ impl Trend {
         match (past.len(), past.iter().filter(|point| point.failed > 0).count()) {
             (1, _) => format!("The run before: {last}."),
             (runs, 0) => format!("Passed in all {runs} runs before."),
+            (runs, failed) if failed == runs => {
+                format!("Failed in all {runs} runs before. Last time: {last}.")
+            }
             (runs, failed) => format!("Failed in {failed} of the {runs} runs before. Last time: {last}."),
         }
     }

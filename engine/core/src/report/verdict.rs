@@ -115,11 +115,12 @@ impl TableReport {
             (0, _) if self.rows.read == 0 => verdict(Tone::Good, word, "It read no rows."),
             (0, _) => verdict(Tone::Good, word, format!("{read} read, and every rule passed.")),
             (_, 0) => {
-                let text = format!("{read} read. {} failed, but kept no row out.", counted(failed, "rule"));
+                let text =
+                    format!("{read} read. {} failed, but no row was set aside.", counted(failed, "rule"));
                 verdict(Tone::Warn, format!("{word}, with warnings"), text)
             }
             _ => {
-                let text = format!("{read} read. {} failed, and kept {aside} out.", counted(failed, "rule"));
+                let text = format!("{read} read. {} failed.", counted(failed, "rule"));
                 verdict(Tone::Warn, format!("{word}, with {aside} set aside"), text)
             }
         }

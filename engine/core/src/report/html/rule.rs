@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 use serde_json::{Value, json};
 
-use super::view::{text, time};
+use super::view::{prose, text, time};
 use crate::outcome::{CommonValue, RuleResult, Sample, Unit};
 use crate::report::detail::Detail;
 use crate::report::model::{Subject, TableReport};
@@ -64,7 +64,7 @@ fn rows(table: &TableReport, rule: &RuleResult, samples: &[Sample]) -> Value {
             "file": text(&sample.file),
             "line": sample.line,
             "cells": Vec::from_iter(cells),
-            "why": own_message(rule, sample).map(text),
+            "why": own_message(rule, sample).map(prose),
         })
     };
     let head = |name: &&String| {

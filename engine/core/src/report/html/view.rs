@@ -8,7 +8,7 @@ use crate::diagnostic::Diagnostic;
 use crate::outcome::{FileResult, Status};
 use crate::report::detail::Detail;
 use crate::report::model::{Report, Subject, TableReport, errors_first};
-use crate::report::verdict::place;
+use crate::report::verdict::{Tone, place};
 use crate::report::words::{clipped, counted, inert, number, share, spans};
 
 const LONGEST_TEXT: usize = 400;
@@ -51,6 +51,7 @@ fn table(table: &TableReport, subject: Subject, detail: Detail) -> Value {
         "name": text(&table.table),
         "description": table.description.as_deref().map(text),
         "verdict": table.verdict(subject),
+        "eventful": table.verdict(subject).tone != Tone::Quiet || !table.diagnostics.is_empty(),
         "facts": facts(table),
         "read": number(table.rows.read),
         "fates": fates(table, subject),
@@ -149,7 +150,7 @@ pub(super) fn text(said: &str) -> String {
 }
 
 /// A message in parts, each with whether it is code.
-fn prose(said: &str) -> Vec<(String, bool)> {
+pub(super) fn prose(said: &str) -> Vec<(String, bool)> {
     spans(&inert(&clipped(said, LONGEST_MESSAGE))).map(|(part, is_code)| (part.to_owned(), is_code)).collect()
 }
 
