@@ -53,7 +53,7 @@ fn headline(style: Style, mark: &str, table: &str, verdict: &str, details: &[Str
 }
 
 /// The changes that a run has made to its table, each with its class.
-fn changes(changes: &[Change], _: bool) -> String {
+fn changes(changes: &[Change]) -> String {
     changes.iter().map(change::made).collect()
 }
 

@@ -24,7 +24,7 @@ pub fn summary(outcome: &Outcome, verbose: bool) -> String {
     let head = headline(style, mark, &outcome.table, verdict, &details(outcome));
     let fates = if outcome.status == Status::Applied { fates(&outcome.rows) } else { String::new() };
     let changes = if outcome.status == Status::Applied && !creates(outcome) {
-        changes(&outcome.changes, false)
+        changes(&outcome.changes)
     } else {
         String::new()
     };

@@ -22,7 +22,8 @@ fn escaped(text: &str) -> String {
             '&' => safe.push_str("&amp;"),
             '_' if word_follows && before.last().is_some_and(|c| c.is_alphanumeric()) => safe.push(c),
             // GitHub finds mentions, references, emoji and addresses after it has undone every escape.
-            '@' | '#' | ':' | '.' if starts_link(c, before, after) => {
+            '.' if starts_link(c, before, after) => safe.push_str("&#8288;."),
+            '@' | '#' | ':' if starts_link(c, before, after) => {
                 safe.extend((c == '#').then_some('\\').into_iter().chain([c]));
                 safe.push_str("&#8288;");
             }
@@ -84,7 +85,7 @@ mod tests {
             ("order_id is 3.5 (net)", "order_id is 3.5 (net)"),
             ("<b>*a*</b> | _b_", r"&lt;b&gt;\*a\*&lt;/b&gt; \| \_b\_"),
             ("![x](y)\n# z", r"!\[x\](y)\\n\# z"),
-            ("@all #12 http://a www.b", r"@&#8288;all \#&#8288;12 http:&#8288;//a www.&#8288;b"),
+            ("@all #12 http://a www.b", r"@&#8288;all \#&#8288;12 http:&#8288;//a www&#8288;.b"),
             ("- a", r"\- a"),
             ("1. a", r"1\. a"),
         ] {
