@@ -5,14 +5,13 @@ import json
 import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from deltalake import DeltaTable, QueryBuilder
+from timing import measure
 
 HERE = Path(__file__).resolve().parent
 SCHEMA = "main/tpch"
@@ -72,10 +71,10 @@ class Bench:
             for who in runners:
                 shutil.copytree(scratch / who, lake)
                 os.sync()
-                seconds, peak = measure(self.command(who, "merge" if job.merges else "load", job.file, lake))
+                cost = measure(self.command(who, "merge" if job.merges else "load", job.file, lake))
                 if who not in job.others:
                     self.verify(who, job, lake / SCHEMA)
-                seen[who].append(Figures(seconds, peak, megabytes(lake / SCHEMA / "lineitem")))
+                seen[who].append(Figures(cost.seconds, cost.peak_mb, megabytes(lake / SCHEMA / "lineitem")))
                 shutil.rmtree(lake)
         return {who: summarise(runs) for who, runs in seen.items()}
 
@@ -96,17 +95,6 @@ class Bench:
         }
         if found != right:
             sys.exit(f"{who} is wrong on {job.file}: {found}, not {right}")
-
-
-def measure(command: list[str | Path]) -> tuple[float, int]:
-    """The seconds and the peak megabytes of one process."""
-    start = time.monotonic()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.monotonic() - start
-    if status:
-        sys.exit(f"failed: {' '.join(map(str, command))}")
-    return seconds, usage.ru_maxrss // (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def count(table: Path, where: str) -> int:
