@@ -50,6 +50,7 @@ mod repair;
 mod report;
 mod review;
 mod run;
+mod scratch;
 mod source;
 mod stop;
 mod upkeep;

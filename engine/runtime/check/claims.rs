@@ -12,7 +12,7 @@ use super::roster::Roster;
 use super::rules::Rules;
 use crate::error::Result;
 use crate::job::Job;
-use crate::keys::{KeyIndex, Keys};
+use crate::keys::{KeySet, Keys};
 use crate::lake::{Bounds, View};
 
 /// A check under which rows claim keys.
@@ -51,13 +51,21 @@ impl Claim {
     }
 }
 
+/// One of the sets that a job's claims and foreign keys fill. They share the memory for keys evenly.
+pub(super) fn key_set(job: &Job) -> KeySet {
+    let of_claims: usize =
+        Claim::all(&job.plan).iter().map(|claim| 1 + usize::from(claim.meets_stored(job))).sum();
+    let links = job.plan.checks.iter().filter(|check| matches!(check.test, Test::ForeignKey { .. }));
+    KeySet::new(job.work.keys / (of_claims + links.count()).max(1))
+}
+
 /// The keys that one claim has given out.
 pub(super) struct Taken {
     claim: Claim,
-    stored: KeyIndex,
+    stored: KeySet,
     /// Stored files are read only once an incoming key falls within their range.
     unread: BTreeSet<usize>,
-    incoming: KeyIndex,
+    incoming: KeySet,
     file: usize,
 }
 
@@ -65,13 +73,13 @@ impl Taken {
     pub fn new(claim: Claim, job: &Job) -> Self {
         let stored = job.survivors().filter(|_| claim.meets_stored(job));
         let unread = (0..stored.map_or(0, |view| view.files.len())).collect();
-        Self { claim, stored: KeyIndex::default(), unread, incoming: KeyIndex::default(), file: 0 }
+        Self { claim, stored: key_set(job), unread, incoming: key_set(job), file: 0 }
     }
 
     /// Gets ready for the next chunk.
     pub async fn reach(&mut self, job: &Job, rules: &Rules, judged: &Judged) -> Result<()> {
         if self.claim.per_file && std::mem::replace(&mut self.file, judged.chunk.file) != judged.chunk.file {
-            self.incoming = KeyIndex::default();
+            self.incoming = key_set(job);
         }
         let Some(view) = job.survivors().filter(|_| !self.unread.is_empty() && judged.chunk.len() > 0) else {
             return Ok(());
@@ -92,7 +100,7 @@ impl Taken {
         while let Some(rows) = batches.try_next().await? {
             let keys = Keys::of(&rows.columns, &self.claim.columns)?;
             let scope = &rules.scope(self.claim.check, &rows.columns, rows.len)? & &keys.whole;
-            scope.set_indices().for_each(|row| _ = self.stored.intern(keys.get(row)));
+            scope.set_indices().try_for_each(|row| self.stored.insert(keys.get(row)))?;
         }
         Ok(())
     }
@@ -105,14 +113,14 @@ pub(super) fn judge(
     roster: &Roster,
     subject: Subject,
     judged: &mut Judged,
-) {
+) -> Result<()> {
     let mut free = vec![false; taken.len()];
     for row in 0..judged.chunk.len() {
         for ((taken, (keys, claiming)), free) in taken.iter_mut().zip(keys).zip(&mut free) {
             *free = claiming.value(row);
             if *free {
-                let by_stored = taken.stored.probe(keys.get(row)).is_some();
-                if by_stored || taken.incoming.probe(keys.get(row)).is_some() {
+                let by_stored = taken.stored.contains(keys.get(row))?;
+                if by_stored || taken.incoming.contains(keys.get(row))? {
                     judged.fail(roster, row, taken.claim.check, Cause::Taken { by_stored });
                     *free = false;
                 }
@@ -120,8 +128,9 @@ pub(super) fn judge(
         }
         if judged.is_accepted(row) || subject.is_stored() {
             for ((taken, (keys, _)), _) in taken.iter_mut().zip(keys).zip(&free).filter(|(_, free)| **free) {
-                taken.incoming.add(keys.get(row));
+                taken.incoming.add(keys.get(row))?;
             }
         }
     }
+    Ok(())
 }

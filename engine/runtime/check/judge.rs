@@ -133,7 +133,7 @@ impl<S: Supply> Judge<S> {
             for taken in taken.iter_mut() {
                 taken.reach(&self.job, &self.rules, &judged).await?;
             }
-            claims::judge(&mut taken, &keys, &self.roster, self.subject, &mut judged);
+            claims::judge(&mut taken, &keys, &self.roster, self.subject, &mut judged)?;
         }
         self.turnstile.pass();
         Ok(Some(judged))

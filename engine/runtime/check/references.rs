@@ -6,18 +6,19 @@ use futures::TryStreamExt;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::plan::{Plan, Test};
 
+use super::claims::key_set;
 use super::judged::{Cause, Judged};
 use super::roster::Roster;
 use crate::error::{Error, Result};
 use crate::job::Job;
-use crate::keys::{KeyIndex, KeyList, Keys};
+use crate::keys::{Keys, Known};
 use crate::lake::{self, Stored};
 use crate::layout::{IS_CURRENT, VALID_TO};
 
 pub(super) struct Reference {
     check: usize,
     columns: Vec<usize>,
-    known: KeyIndex,
+    known: Known,
 }
 
 impl Reference {
@@ -49,11 +50,10 @@ impl Reference {
 
     pub fn judge(&self, roster: &Roster, judged: &mut Judged) -> Result<()> {
         let keys = Keys::of(&judged.chunk.columns, &self.columns)?;
-        let mut last = 0;
+        let mut finder = self.known.finder();
         for row in (&judged.scopes[self.check] & &keys.whole).set_indices() {
-            match self.known.find_near(keys.get(row), last) {
-                Some(found) => last = found,
-                None => judged.fail(roster, row, self.check, Cause::Unmet),
+            if !finder.finds(keys.get(row))? {
+                judged.fail(roster, row, self.check, Cause::Unmet);
             }
         }
         Ok(())
@@ -76,7 +76,7 @@ async fn parent_keys(
     columns: &[usize],
     parent: &Stored,
     referenced: &[String],
-) -> Result<KeyIndex, Missing> {
+) -> Result<Known, Missing> {
     let mut rows = lake::session().read_table(parent.provider().await?)?;
     let stored_name = |name: &String| {
         let field = rows.schema().fields().iter().find(|field| field.name().eq_ignore_ascii_case(name));
@@ -89,13 +89,13 @@ async fn parent_keys(
     // The same column may be named twice.
     let names = names.into_iter().enumerate().map(|(at, name)| name.alias(at.to_string()));
     let mut batches = rows.select(names)?.execute_stream().await?;
-    let mut known = KeyList::default();
+    let mut known = key_set(job);
     while let Some(batch) = batches.try_next().await? {
         job.work.crew.check()?;
         let keys = as_child(&job.plan, columns, batch.columns())?;
-        keys.whole.set_indices().for_each(|row| known.push(keys.get(row)));
+        keys.whole.set_indices().try_for_each(|row| known.insert(keys.get(row)))?;
     }
-    Ok(known.index())
+    Ok(known.finish()?)
 }
 
 /// A parent's values in the types of the child's columns. One that does not fit them matches no child.

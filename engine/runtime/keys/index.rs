@@ -5,6 +5,8 @@ use std::hash::BuildHasher;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
+use super::arena::{Arena, search};
+
 /// While keys arrive in ascending order, as exports often do, it is just a sorted list. The hash
 /// table is built when that order breaks, or when searching gets dearer than building it.
 #[derive(Default)]
@@ -20,12 +22,34 @@ impl KeyIndex {
         self.keys.len
     }
 
+    /// The most that it takes while it grows, is hashed or is sorted.
+    #[inline]
+    pub fn memory(&self) -> usize {
+        2 * self.keys.bytes() + 16 * self.keys.len
+    }
+
+    pub fn for_each_in_order<E>(mut self, mut visit: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
+        let (keys, ids) = (&self.keys, 0..self.keys.len as u32);
+        if self.table.take().is_none() {
+            return ids.into_iter().try_for_each(|id| visit(keys.get(id)));
+        }
+        // Eight bytes from where the keys begin to differ settle most comparisons.
+        let shared = ids.clone().fold(usize::MAX, |shared, id| {
+            keys.get(0).iter().zip(keys.get(id)).take(shared).take_while(|(a, b)| a == b).count()
+        });
+        let start =
+            |id| u64::from_be_bytes(std::array::from_fn(|at| *keys.get(id).get(shared + at).unwrap_or(&0)));
+        let mut order: Vec<_> = ids.map(|id| (start(id), id)).collect();
+        order.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| keys.get(a.1).cmp(keys.get(b.1))));
+        order.into_iter().try_for_each(|(_, id)| visit(keys.get(id)))
+    }
+
     #[inline]
     pub fn find(&self, key: &[u8]) -> Option<u32> {
         match &self.table {
             Some(table) => table.find(self.hasher.hash_one(key), |&id| self.keys.get(id) == key).copied(),
             None if self.keys.ends_before(key) => None,
-            None => self.keys.search(key),
+            None => search(self.keys.len, |id| self.keys.get(id), key).ok(),
         }
     }
 
@@ -82,77 +106,6 @@ impl KeyIndex {
             table.entry(hash(&id), |&known| self.keys.get(known) == self.keys.get(id), hash).or_insert(id);
         }
         self.table = Some(table);
-    }
-}
-
-/// Keys that are only looked up. They are all collected first, so that the table is built once.
-#[derive(Default)]
-pub(crate) struct KeyList(Arena);
-
-impl KeyList {
-    pub fn push(&mut self, key: &[u8]) {
-        self.0.push(key);
-    }
-
-    pub fn index(self) -> KeyIndex {
-        let mut index = KeyIndex { keys: self.0, ..KeyIndex::default() };
-        index.prepare_for_lookups();
-        index
-    }
-}
-
-/// Keys end to end. Their ends are listed only once their lengths differ.
-#[derive(Default)]
-struct Arena {
-    bytes: Vec<u8>,
-    len: usize,
-    width: usize,
-    /// Empty, or `len + 1` offsets.
-    offsets: Vec<usize>,
-}
-
-impl Arena {
-    #[inline]
-    fn get(&self, id: u32) -> &[u8] {
-        let id = id as usize;
-        match self.offsets.is_empty() {
-            true => &self.bytes[id * self.width..][..self.width],
-            false => &self.bytes[self.offsets[id]..self.offsets[id + 1]],
-        }
-    }
-
-    #[inline]
-    fn push(&mut self, key: &[u8]) -> u32 {
-        if self.len == 0 {
-            self.width = key.len();
-        }
-        if self.offsets.is_empty() && key.len() != self.width {
-            self.offsets = (0..=self.len).map(|id| id * self.width).collect();
-        }
-        self.bytes.extend_from_slice(key);
-        if !self.offsets.is_empty() {
-            self.offsets.push(self.bytes.len());
-        }
-        self.len += 1;
-        (self.len - 1) as u32
-    }
-
-    #[inline]
-    fn ends_before(&self, key: &[u8]) -> bool {
-        self.len == 0 || self.get(self.len as u32 - 1) < key
-    }
-
-    fn search(&self, key: &[u8]) -> Option<u32> {
-        let (mut low, mut high) = (0, self.len as u32);
-        while low < high {
-            let middle = low + (high - low) / 2;
-            match self.get(middle).cmp(key) {
-                std::cmp::Ordering::Less => low = middle + 1,
-                std::cmp::Ordering::Greater => high = middle,
-                std::cmp::Ordering::Equal => return Some(middle),
-            }
-        }
-        None
     }
 }
 

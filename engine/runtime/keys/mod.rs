@@ -1,6 +1,10 @@
 //! Keys: the values of some columns as bytes, and exact sets of them.
 
+mod arena;
+mod filter;
 mod index;
+mod run;
+mod set;
 
 use std::sync::Arc;
 
@@ -11,7 +15,9 @@ use arrow::datatypes::{DataType, Float32Type, Float64Type};
 use arrow::row::{RowConverter, Rows, SortField};
 use xxhash_rust::xxh3::xxh3_128;
 
-pub(crate) use self::index::{KeyIndex, KeyList};
+pub(crate) use self::filter::Filter;
+pub(crate) use self::index::KeyIndex;
+pub(crate) use self::set::{KeySet, Known};
 use crate::error::Result;
 
 /// One key for each row. Equal values give equal bytes, and the bytes sort as the values do.
@@ -44,6 +50,10 @@ impl Keys {
     #[inline]
     pub fn get(&self, row: usize) -> &[u8] {
         self.rows.row(row).data()
+    }
+
+    pub fn into_array(self) -> Result<ArrayRef> {
+        Ok(Arc::new(self.rows.try_into_binary()?))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The means of a run: its threads, its memory and the DataFusion nodes that share them.
 
 mod crew;
+mod gathered;
 mod node;
 mod spool;
 
@@ -10,47 +11,57 @@ use std::sync::{Arc, LazyLock};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 pub(crate) use self::crew::{Crew, Cursor, Meeting, Turnstile, off_runtime};
+pub(crate) use self::gathered::Gathered;
 pub(crate) use self::node::{Batches, Stage, StageExec, drive};
-pub(crate) use self::spool::{Lease, Slot, Spool, compact, footprint, is_constant};
+pub(crate) use self::spool::{Lease, Slot, Spool, compact, footprint, is_constant, unnamed};
 use crate::options::Options;
 use crate::report::Violations;
 
-const MEGABYTE: u64 = 1 << 20;
+/// Larger buffers buy no speed, so without a declared limit they stop here.
+const LARGEST_SHARE: usize = 512 << 20;
+
+/// About what a worker holds of its own: a part of a file in its several forms.
+const WORKER_BYTES: usize = 32 << 20;
 
 /// What the stages of one attempt share.
 pub(crate) struct Work {
     pub crew: Crew,
     pub spool: Spool,
+    /// The bytes that a run aims to stay within.
+    pub limit: usize,
     /// The bytes that each kind of buffer may take: spooled rows, open row groups, rows being sorted.
     pub share: usize,
+    /// The bytes that all sets of keys may take together.
+    pub keys: usize,
     pub violations: Violations,
 }
 
 impl Work {
     pub fn new(options: &Options) -> Self {
-        let threads = options.threads.or_else(|| std::thread::available_parallelism().ok());
-        let limit = options.memory_limit.unwrap_or(*DEFAULT_LIMIT);
-        let share = usize::try_from(limit / 4).unwrap_or(usize::MAX);
-        Self::of(threads.map_or(1, NonZeroUsize::get), share, options)
+        let limit = usize::try_from(options.memory_limit.unwrap_or(*DEFAULT_LIMIT)).unwrap_or(usize::MAX);
+        let share = if options.memory_limit.is_some() { limit / 4 } else { LARGEST_SHARE.min(limit / 4) };
+        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let threads = options.threads.map_or(cores.min(limit / 2 / WORKER_BYTES).max(1), NonZeroUsize::get);
+        Self::of(threads, limit, share, options)
     }
 
     /// The same means, for what must follow a commit whatever was asked meanwhile.
     pub fn unstoppable(&self) -> Arc<Self> {
-        Arc::new(Self::of(self.crew.size, self.share, &Options::default()))
+        Arc::new(Self::of(self.crew.size, self.limit, self.share, &Options::default()))
     }
 
-    fn of(threads: usize, share: usize, options: &Options) -> Self {
+    fn of(threads: usize, limit: usize, share: usize, options: &Options) -> Self {
         let (crew, spool) =
             (Crew::new(threads, options.stop.clone()), Spool::new(share, options.stop.clone()));
-        Self { crew, spool, share, violations: Violations::of(options) }
+        Self { crew, spool, limit, share, keys: limit / 4, violations: Violations::of(options) }
     }
 }
 
-/// Half of what the machine or its container has. Buffers beyond 2 GB buy no speed.
+/// Half of what the machine or its container has.
 static DEFAULT_LIMIT: LazyLock<u64> = LazyLock::new(|| {
     let system = System::new_with_specifics(
         RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
     );
     let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
-    (total / 2).clamp(128 * MEGABYTE, 2048 * MEGABYTE)
+    (total / 2).max(64 << 20)
 });

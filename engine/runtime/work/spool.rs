@@ -1,7 +1,5 @@
 //! Holds batches for later: in memory while they fit, and then in a temporary file.
 
-use std::fs::File;
-use std::io::{Read, Seek, SeekFrom, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -10,16 +8,18 @@ use arrow::buffer::Buffer;
 use arrow::datatypes::DataType;
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
-use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
+use crate::scratch::{Extent, Scratch};
 use crate::stop::Stop;
+
+/// About what an array takes beside its values.
+const ARRAY_BYTES: usize = 256;
 
 pub(crate) struct Spool {
     budget: usize,
     used: Arc<AtomicUsize>,
-    /// It has no name, so not even a crash leaves it behind.
-    file: Mutex<Option<File>>,
+    file: Scratch,
     /// Every long pass over spooled rows comes by here, so it is a place to notice a stop.
     stop: Stop,
 }
@@ -34,7 +34,7 @@ pub(crate) struct Slot {
 
 enum Home {
     Memory(RecordBatch, Lease),
-    Disk { offset: u64 },
+    Disk(Extent),
 }
 
 /// A part of the spool's memory, given back when dropped.
@@ -48,7 +48,7 @@ impl Drop for Lease {
 
 impl Spool {
     pub fn new(budget: usize, stop: Stop) -> Self {
-        Self { budget, used: Arc::default(), file: Mutex::default(), stop }
+        Self { budget, used: Arc::default(), file: Scratch::default(), stop }
     }
 
     pub fn lease(&self, bytes: usize) -> Option<Lease> {
@@ -67,35 +67,24 @@ impl Spool {
         let mut writer = StreamWriter::try_new(Vec::with_capacity(bytes + 4096), batch.schema_ref())?;
         writer.write(&batch)?;
         let encoded = writer.into_inner()?;
-        let offset = self.with_file(|file| {
-            let offset = file.seek(SeekFrom::End(0))?;
-            file.write_all(&encoded).map(|()| offset)
-        })?;
-        Ok(Slot { rows, bytes: encoded.len(), home: Home::Disk { offset } })
+        Ok(Slot { rows, bytes: encoded.len(), home: Home::Disk(self.file.put(&encoded)?) })
     }
 
     pub fn get(&self, slot: &Slot) -> Result<RecordBatch> {
         self.stop.check()?;
-        let offset = match &slot.home {
+        let mut encoded = Vec::new();
+        match &slot.home {
             Home::Memory(batch, _lease) => return Ok(batch.clone()),
-            Home::Disk { offset } => *offset,
-        };
-        let mut encoded = vec![0; slot.bytes];
-        self.with_file(|file| {
-            file.seek(SeekFrom::Start(offset)).and_then(|_| file.read_exact(&mut encoded))
-        })?;
+            Home::Disk(extent) => extent.read(0..slot.bytes, &mut encoded)?,
+        }
         let batch = StreamDecoder::new().decode(&mut Buffer::from_vec(encoded))?;
         batch.ok_or_else(|| Error::scratch("a spilled batch is cut short"))
     }
+}
 
-    fn with_file<T>(&self, work: impl FnOnce(&mut File) -> std::io::Result<T>) -> Result<T> {
-        let mut guard = self.file.lock();
-        let file = match &mut *guard {
-            Some(file) => file,
-            none => none.insert(tempfile::tempfile().map_err(Error::scratch)?),
-        };
-        work(file).map_err(Error::scratch)
-    }
+/// Columns as a batch, for the spool.
+pub(crate) fn unnamed(columns: impl IntoIterator<Item = ArrayRef>) -> Result<RecordBatch> {
+    Ok(RecordBatch::try_from_iter_with_nullable(columns.into_iter().map(|column| ("", column, true)))?)
 }
 
 /// Text points into the bytes that were read; a copy lets those go, and puts it in the rows' order.
@@ -132,7 +121,7 @@ pub(crate) fn footprint(columns: &[ArrayRef]) -> usize {
     columns.iter().for_each(|column| collect(&column.to_data(), &mut buffers));
     buffers.sort_unstable();
     buffers.dedup_by_key(|(address, _)| *address);
-    buffers.iter().map(|(_, bytes)| bytes).sum()
+    buffers.iter().map(|(_, bytes)| bytes).sum::<usize>() + columns.len() * ARRAY_BYTES
 }
 
 #[cfg(test)]

@@ -139,22 +139,20 @@ fn write_in_memory(sink: &Sink, slots: &[Slot]) -> Result<()> {
         Ok(arrange(sink, &batches, rows)?.into_iter().map(|rows| (*id, rows)).collect::<Vec<_>>())
     })?;
     let files: Vec<_> = files.into_iter().flatten().collect();
-    let written = crew.each(files.len(), async |at| {
+    sink.each_file(files.len(), async |at| {
         let (id, rows) = &files[at];
         let mut file = sink.create(*id).await?;
         for rows in rows.chunks(ROW_GROUP_ROWS) {
             file.append(encode(sink, &batches, rows)?.seal()?).await?;
         }
         sink.close(*id, file).await
-    });
-    written.map(drop)
+    })
 }
 
 fn encode(sink: &Sink, batches: &[&RecordBatch], rows: &[(usize, usize)]) -> Result<RowGroup> {
-    let format = sink.format()?;
-    let mut group = RowGroup::new(format)?;
+    let mut group = RowGroup::new(sink.format()?)?;
     for rows in rows.chunks(GATHER_ROWS) {
-        group.write(format, &interleave_record_batch(batches, rows)?)?;
+        group.write(&interleave_record_batch(batches, rows)?, 0..rows.len())?;
     }
     Ok(group)
 }

@@ -2,26 +2,18 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, UInt32Array};
-use arrow::compute::take;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::Schema;
 use parquet::arrow::ArrowSchemaConverter;
-use parquet::arrow::arrow_writer::ArrowRowGroupWriterFactory;
 use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesPtr};
 use parquet::file::writer::SerializedFileWriter;
-use parquet::schema::types::{ColumnPath, TypePtr};
+use parquet::schema::types::TypePtr;
 
+use super::encode::{Factory, PAGE_ROWS};
 use crate::error::{Error, Result};
-use crate::keys::{KeyIndex, Keys};
 use crate::lake::Definition;
 
 const DEFAULT_FILE_SIZE: u64 = 100 << 20;
-
-/// Short pages keep small what each open column holds unencoded.
-const PAGE_ROWS: usize = 8192;
-
-const SAMPLE_ROWS: usize = 1024;
 
 pub(crate) fn target_file_size(definition: &Definition) -> u64 {
     let declared = definition.properties.get("delta.targetFileSize");
@@ -32,39 +24,27 @@ pub(crate) fn target_file_size(definition: &Definition) -> u64 {
 }
 
 pub(super) struct Format {
-    pub schema: SchemaRef,
-    pub columns: ArrowRowGroupWriterFactory,
+    pub columns: Vec<Factory>,
     root: TypePtr,
     properties: WriterPropertiesPtr,
 }
 
 impl Format {
-    /// A column whose sampled values seldom repeat gets no dictionary, which would only be built and dropped.
-    pub fn new(schema: SchemaRef, sample: &RecordBatch) -> Result<Self> {
-        let mut properties = WriterProperties::builder()
+    pub fn new(schema: &Schema) -> Result<Self> {
+        let properties = WriterProperties::builder()
             .set_created_by(format!("ingestia version {}", env!("CARGO_PKG_VERSION")))
             .set_compression(Compression::SNAPPY)
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_data_page_row_count_limit(PAGE_ROWS)
             .set_write_batch_size(PAGE_ROWS / 2);
-        if sample.num_rows() >= SAMPLE_ROWS {
-            let step = sample.num_rows() / SAMPLE_ROWS;
-            let picked = UInt32Array::from_iter_values((0..SAMPLE_ROWS).map(|row| (row * step) as u32));
-            for (field, column) in schema.fields().iter().zip(sample.columns()) {
-                let keys = Keys::new(&[take(column, &picked, None)?])?;
-                let mut distinct = KeyIndex::default();
-                (0..SAMPLE_ROWS).for_each(|row| _ = distinct.intern(keys.get(row)));
-                if distinct.len() > SAMPLE_ROWS * 97 / 100 {
-                    properties = properties
-                        .set_column_dictionary_enabled(ColumnPath::from(field.name().as_str()), false);
-                }
-            }
-        }
-        let root = ArrowSchemaConverter::new().convert(&schema).map_err(Error::internal)?.root_schema_ptr();
         let properties = Arc::new(properties.build());
-        let file = SerializedFileWriter::new(Vec::new(), root.clone(), properties.clone())
-            .map_err(Error::internal)?;
-        Ok(Self { columns: ArrowRowGroupWriterFactory::new(&file, schema.clone()), schema, root, properties })
+        let stored = ArrowSchemaConverter::new().convert(schema).map_err(Error::internal)?;
+        let mut leaves: Vec<_> = (0..stored.num_columns()).collect();
+        leaves.dedup_by_key(|leaf| stored.get_column_root_idx(*leaf));
+        let columns = (schema.fields().iter().zip(leaves))
+            .map(|(field, leaf)| Factory::new(field, stored.column(leaf), &properties))
+            .collect::<Result<_, _>>();
+        Ok(Self { columns: columns.map_err(Error::internal)?, root: stored.root_schema_ptr(), properties })
     }
 
     pub fn file(&self) -> Result<SerializedFileWriter<Vec<u8>>> {

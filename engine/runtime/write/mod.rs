@@ -1,6 +1,7 @@
 //! Rows become Parquet files, split by partition, on all cores and in bounded memory.
 
 mod cluster;
+mod encode;
 mod file;
 mod format;
 mod partition;

@@ -4,11 +4,14 @@
 //! table, wait in the spool until the input ends.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
 use deltalake::kernel::Add;
+use futures::future::join_all;
+use ingestia_core::plan::Partition;
 use object_store::path::Path;
 use parking_lot::Mutex;
 use tokio::sync::Mutex as AsyncMutex;
@@ -17,20 +20,23 @@ use uuid::Uuid;
 use super::file::{OpenFile, RowGroup};
 use super::format::{Format, target_file_size};
 use super::partition::Partitions;
-use super::writer::Writer;
+use super::writer::{Run, Writer};
 use super::{cluster, stats};
 use crate::error::{Error, Result};
-use crate::lake::{Definition, Place, Staging};
+use crate::lake::{Definition, Helper, Place, Staging};
 use crate::layout::Layout;
-use crate::work::{Slot, Work};
+use crate::work::{Cursor, Slot, Work};
 
 pub(super) const ROW_GROUP_ROWS: usize = 1 << 20;
 
-/// About what one column of an open row group holds before it is encoded.
-const OPEN_COLUMN_BYTES: usize = 64 << 10;
+/// The memory that each column of an open partition should get, or its row groups would be tiny.
+const OPEN_COLUMN_BYTES: usize = 16 << 10;
 
 /// Enough rows to be worth a row group of their own rather than a wait for another worker's.
-pub(super) const LANE_ROWS: usize = 4096;
+const LANE_ROWS: usize = 512;
+
+/// How many files each worker may have on their way to the disk, which syncs many as fast as one.
+const FILES_IN_FLIGHT: usize = 16;
 
 pub(crate) struct Sink {
     pub work: Arc<Work>,
@@ -103,24 +109,36 @@ impl Sink {
         Writer::new(self, self.layout.z_order.is_empty().then_some(0))
     }
 
-    /// The first rows decide the encodings.
-    pub(super) fn sample(&self, rows: &RecordBatch) {
-        self.format.get_or_init(|| Format::new(self.layout.schema(), rows));
+    pub(super) fn wave_of(&self, partition: u32) -> u32 {
+        partition / self.wave_size
     }
 
-    pub(super) fn route(&self, id: u32, open_wave: Option<u32>) -> Route {
-        let wave = id / self.wave_size;
-        if open_wave == Some(wave) { Route::Partition(id) } else { Route::Wave(wave) }
-    }
-
-    pub(super) async fn send(&self, route: Route, rows: &RecordBatch) -> Result<()> {
+    /// Keeps rows until their wave is open.
+    pub(super) fn put_off(&self, wave: u32, rows: &RecordBatch) -> Result<()> {
         self.work.crew.check()?;
-        match route {
-            Route::Partition(id) => self.write(id, rows).await?,
-            Route::Wave(wave) => {
-                let slot = self.work.spool.put(rows)?;
-                self.waiting.lock().entry(wave).or_default().push(slot);
+        let slot = self.work.spool.put(rows)?;
+        self.waiting.lock().entry(wave).or_default().push(slot);
+        Ok(())
+    }
+
+    /// Encodes rows of open partitions. Those that another worker is busy with come last.
+    pub(super) async fn write(&self, batch: &RecordBatch, runs: &[Run]) -> Result<()> {
+        self.work.crew.check()?;
+        let mut busy = Vec::new();
+        for (open, (_, rows)) in self.opened(runs).into_iter().zip(runs) {
+            if let Ok(mut lane) = open.lanes[0].try_lock() {
+                self.encode(&open, &mut lane, batch, rows.clone()).await?;
+                continue;
             }
+            busy.push((open, rows));
+        }
+        for (open, rows) in busy {
+            let choice = if rows.len() >= LANE_ROWS { open.lanes.len() } else { 1 };
+            let mut lane = match open.lanes[..choice].iter().find_map(|lane| lane.try_lock().ok()) {
+                Some(free) => free,
+                None => open.lanes[0].lock().await,
+            };
+            self.encode(&open, &mut lane, batch, rows.clone()).await?;
         }
         Ok(())
     }
@@ -150,34 +168,40 @@ impl Sink {
     }
 
     pub(super) fn format(&self) -> Result<&Format> {
-        let format = self.format.get().ok_or_else(|| Error::internal("a file was begun before its rows"))?;
-        format.as_ref().map_err(Error::clone)
+        self.format.get_or_init(|| Format::new(&self.layout.schema())).as_ref().map_err(Error::clone)
     }
 
-    async fn write(&self, id: u32, rows: &RecordBatch) -> Result<()> {
-        let open = Arc::clone(self.open.lock().entry(id).or_insert_with(|| {
+    fn opened(&self, runs: &[Run]) -> Vec<Arc<Open>> {
+        let new = |id| {
             let lanes = (0..self.work.crew.size).map(|_| AsyncMutex::default()).collect();
             Arc::new(Open { id, lanes, file: AsyncMutex::default(), file_size: AtomicU64::new(0) })
-        }));
-        let choice = if rows.num_rows() >= LANE_ROWS { open.lanes.len() } else { 1 };
-        let mut lane = match open.lanes[..choice].iter().find_map(|lane| lane.try_lock().ok()) {
-            Some(free) => free,
-            None => open.lanes[0].lock().await,
         };
+        let mut open = self.open.lock();
+        runs.iter().map(|&(id, _)| open.entry(id).or_insert_with(|| new(id)).clone()).collect()
+    }
+
+    async fn encode(
+        &self,
+        open: &Open,
+        lane: &mut Option<RowGroup>,
+        batch: &RecordBatch,
+        rows: Range<usize>,
+    ) -> Result<()> {
         // Steps that are short beside the target size, so that a file does not overshoot it.
         let step = (self.target_size as usize / 32 / self.layout.fields.len()).max(16);
-        for start in (0..rows.num_rows()).step_by(step) {
-            let (before, mut group) = match lane.take() {
-                Some(group) => (group.memory(), group),
+        for start in rows.clone().step_by(step) {
+            let mut group = match lane.take() {
+                Some(group) => group,
                 None => {
                     self.groups.fetch_add(1, Relaxed);
-                    (0, RowGroup::new(self.format()?)?)
+                    RowGroup::new(self.format()?)?
                 }
             };
-            group.write(self.format()?, &rows.slice(start, step.min(rows.num_rows() - start)))?;
-            self.held.fetch_add(group.memory().wrapping_sub(before), Relaxed);
-            match self.is_due(&open, &group) {
-                true => self.append(&open, group).await?,
+            let before = group.size.in_memory;
+            group.write(batch, start..rows.end.min(start + step))?;
+            self.held.fetch_add(group.size.in_memory.wrapping_sub(before), Relaxed);
+            match self.is_due(open, &group) {
+                true => self.append(open, group).await?,
                 false => *lane = Some(group),
             }
         }
@@ -188,12 +212,12 @@ impl Sink {
     fn is_due(&self, open: &Open, group: &RowGroup) -> bool {
         let held = self.held.load(Relaxed);
         group.rows >= ROW_GROUP_ROWS
-            || open.file_size.load(Relaxed) + group.estimated_size() >= self.target_size
-            || (held > self.work.share && group.memory() >= held / self.groups.load(Relaxed).max(1))
+            || open.file_size.load(Relaxed) + group.size.in_file as u64 >= self.target_size
+            || (held > self.work.share && group.size.in_memory >= held / self.groups.load(Relaxed).max(1))
     }
 
     async fn append(&self, open: &Open, group: RowGroup) -> Result<()> {
-        self.held.fetch_sub(group.memory(), Relaxed);
+        self.held.fetch_sub(group.size.in_memory, Relaxed);
         self.groups.fetch_sub(1, Relaxed);
         let sealed = group.seal()?;
         let mut slot = open.file.lock().await;
@@ -217,7 +241,7 @@ impl Sink {
 
     fn close_all(&self) -> Result<()> {
         let open: Vec<_> = std::mem::take(&mut *self.open.lock()).into_values().collect();
-        let closed = self.work.crew.each(open.len(), async |index| {
+        self.each_file(open.len(), async |index| {
             let open = &open[index];
             for lane in &open.lanes {
                 if let Some(group) = lane.lock().await.take() {
@@ -228,12 +252,38 @@ impl Sink {
                 Some(file) => self.close(open.id, file).await,
                 None => Ok(()),
             }
-        });
-        closed.map(drop)
+        })
+    }
+
+    /// Writes files on all workers, which go on encoding while the disk syncs. After a failure no
+    /// file is begun, but none is abandoned either: it could appear after the clean-up.
+    pub(super) fn each_file(
+        &self,
+        count: usize,
+        write: impl AsyncFn(usize) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let (crew, cursor) = (&self.work.crew, Cursor::default());
+        let lane = async || {
+            while let Some(index) = cursor.next_below(count) {
+                crew.check()?;
+                write(index).await?;
+            }
+            Ok(())
+        };
+        let lanes = count.div_ceil(crew.size).min(FILES_IN_FLIGHT);
+        let worker = async |_| join_all((0..lanes).map(|_| lane())).await.into_iter().collect::<Result<()>>();
+        crew.each(crew.size.min(count), worker).map(drop)
     }
 
     pub(super) async fn create(&self, partition: u32) -> Result<OpenFile> {
-        let folder = self.partitions.folder(&self.partitions.values(partition));
+        // Paths are shown in messages, and readers take a partition's values from the log.
+        let tells = |helper: &Helper| {
+            self.layout.sensitive.contains(&helper.column) && !matches!(helper.grain, Partition::Bucket(_))
+        };
+        let folder = match self.layout.helpers.iter().any(tells) {
+            true => String::new(),
+            false => self.partitions.folder(&self.partitions.values(partition)),
+        };
         let name =
             format!("{}{folder}part-{:05}-{}", self.prefix, self.files.fetch_add(1, Relaxed), self.suffix);
         let path = Path::parse(name).map_err(Error::internal)?;
@@ -266,11 +316,4 @@ impl Sink {
 pub(crate) fn is_ours(name: &str) -> bool {
     let parts = name.strip_prefix("part-").and_then(|name| name.strip_suffix(".snappy.parquet"));
     parts.and_then(|parts| parts.split('-').nth(1)).is_some_and(|sink| sink.len() == 32)
-}
-
-/// Where a partition's rows go next.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Route {
-    Partition(u32),
-    Wave(u32),
 }

@@ -61,7 +61,7 @@ pub(super) fn to_json(file: &ClosedFile, layout: &Layout, indexed: &[usize]) -> 
         };
         let nulls = groups.iter().map(|(_, group)| group.null_count_opt()).sum::<Option<u64>>();
         stats.null_count.extend(nulls.map(|nulls| (field.name.as_str(), nulls)));
-        if let Some((low, high)) = range(&groups, &field.data_type).filter(|_| !file.nans.contains(&column)) {
+        if let Some((low, high)) = range(&groups, &field.data_type) {
             stats.min_values.insert(&field.name, low);
             stats.max_values.insert(&field.name, high);
         }
@@ -73,7 +73,7 @@ pub(super) fn to_json(file: &ClosedFile, layout: &Layout, indexed: &[usize]) -> 
 enum Bound<'a> {
     Whole(i128),
     Real(f64),
-    /// Parquet shortens long text, and rounds the upper bound up.
+    /// Long text comes shortened, with the upper bound rounded up.
     Text(&'a [u8]),
 }
 

@@ -1,28 +1,24 @@
-//! One worker's way into a sink. It gathers batches until each partition's share is worth encoding.
+//! One worker's way into a sink. It sorts each batch by partition while the batch is in the cache.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
-use arrow::compute::{interleave_record_batch, take};
+use arrow::compute::take;
 
 use super::partition::Partitioner;
-use super::sink::{LANE_ROWS, Route, Sink};
+use super::sink::Sink;
 use crate::error::Result;
-use crate::work::{compact, footprint, is_constant};
+use crate::work::{Gathered, is_constant};
 
-const MOST_GATHERED_BYTES: usize = 48 << 20;
+/// A partition, and where its rows are in a sorted batch.
+pub(super) type Run = (u32, Range<usize>);
 
 pub(crate) struct Writer<'a> {
     sink: &'a Sink,
     /// The wave whose partitions are open.
     wave: Option<u32>,
     partitioner: Partitioner<'a>,
-    /// Each is in order of its rows' routes.
-    batches: Vec<RecordBatch>,
-    /// Each route's rows in each batch.
-    routes: BTreeMap<Route, Vec<(usize, Range<usize>)>>,
-    bytes: usize,
+    gathered: Gathered,
 }
 
 impl<'a> Writer<'a> {
@@ -31,71 +27,61 @@ impl<'a> Writer<'a> {
             sink,
             wave,
             partitioner: sink.partitions.partitioner(),
-            batches: Vec::new(),
-            routes: BTreeMap::new(),
-            bytes: 0,
+            gathered: Gathered::until_long(&sink.work),
         }
     }
 
     /// The batch has the columns of the sink's layout.
     pub async fn push(&mut self, batch: RecordBatch) -> Result<()> {
-        let sink = self.sink;
-        if batch.num_rows() == 0 {
-            return Ok(());
-        }
-        sink.sample(&batch);
-        let ids = self.partitioner.ids(batch.columns(), batch.num_rows())?;
-        if ids.len() >= LANE_ROWS && ids.iter().all(|&id| id == ids[0]) {
-            return sink.send(sink.route(ids[0], self.wave), &batch).await;
-        }
-        // Sorted now, while the batch is in the cache, its rows are later gathered in runs.
-        let order = self.sort(&ids);
-        let sorted = |column: &ArrayRef| match is_constant(column) {
-            true => Ok(column.clone()),
-            false => take(column, &order, None).map(|taken| compact(&taken)),
-        };
-        let batch = RecordBatch::try_new(
-            batch.schema(),
-            batch.columns().iter().map(sorted).collect::<Result<_, _>>()?,
-        )?;
-        self.bytes += footprint(batch.columns());
-        self.batches.push(batch);
-        if self.bytes >= (sink.work.share / 2 / sink.work.crew.size).min(MOST_GATHERED_BYTES) {
-            self.flush().await?;
-        }
-        Ok(())
-    }
-
-    /// The next batch's rows in order of partition. Notes where each partition's will be.
-    fn sort(&mut self, ids: &[u32]) -> UInt32Array {
-        let mut next = vec![0; self.sink.partitions.len()];
-        ids.iter().for_each(|&id| next[id as usize] += 1);
-        let mut start = 0;
-        for (id, next) in next.iter_mut().enumerate().filter(|(_, count)| **count > 0) {
-            let rows = start..start + std::mem::replace(next, start);
-            start = rows.end;
-            self.routes
-                .entry(self.sink.route(id as u32, self.wave))
-                .or_default()
-                .push((self.batches.len(), rows));
-        }
-        let mut order = vec![0; ids.len()];
-        for (row, &id) in ids.iter().enumerate() {
-            order[next[id as usize]] = row as u32;
-            next[id as usize] += 1;
-        }
-        order.into()
+        let Some(rows) = self.gathered.add(batch)? else { return Ok(()) };
+        self.scatter(&rows).await
     }
 
     pub async fn flush(&mut self) -> Result<()> {
-        let (batches, routes) = (std::mem::take(&mut self.batches), std::mem::take(&mut self.routes));
-        self.bytes = 0;
-        let (batches, mut rows): (Vec<_>, _) = (batches.iter().collect(), Vec::new());
-        for (route, runs) in routes {
-            rows.clear();
-            runs.into_iter().for_each(|(batch, run)| rows.extend(run.map(|row| (batch, row))));
-            self.sink.send(route, &interleave_record_batch(&batches, &rows)?).await?;
+        let Some(rows) = self.gathered.take()? else { return Ok(()) };
+        self.scatter(&rows).await
+    }
+
+    async fn scatter(&mut self, batch: &RecordBatch) -> Result<()> {
+        let sink = self.sink;
+        let ids = self.partitioner.ids(batch.columns(), batch.num_rows())?;
+        let (order, mut runs) = sort(&ids, sink.partitions.len());
+        for runs in runs.chunk_by_mut(|a, b| sink.wave_of(a.0) == sink.wave_of(b.0)) {
+            let (wave, start, end) = (sink.wave_of(runs[0].0), runs[0].1.start, runs[runs.len() - 1].1.end);
+            let is_open = self.wave == Some(wave);
+            let rows = match end - start == ids.len() && (runs.len() == 1 || !is_open) {
+                true => batch.clone(),
+                false => pick(batch, &order.slice(start, end - start))?,
+            };
+            runs.iter_mut().for_each(|(_, run)| *run = run.start - start..run.end - start);
+            if is_open { sink.write(&rows, runs).await? } else { sink.put_off(wave, &rows)? }
         }
         Ok(())
     }
+}
+
+/// The rows in order of partition, and each partition's place in that order.
+fn sort(ids: &[u32], partitions: usize) -> (UInt32Array, Vec<Run>) {
+    let mut next = vec![0; partitions];
+    ids.iter().for_each(|&id| next[id as usize] += 1);
+    let (mut runs, mut start) = (Vec::new(), 0);
+    for (id, next) in next.iter_mut().enumerate().filter(|(_, count)| **count > 0) {
+        let rows = start..start + std::mem::replace(next, start);
+        start = rows.end;
+        runs.push((id as u32, rows));
+    }
+    let mut order = vec![0; ids.len()];
+    for (row, &id) in ids.iter().enumerate() {
+        order[next[id as usize]] = row as u32;
+        next[id as usize] += 1;
+    }
+    (order.into(), runs)
+}
+
+fn pick(batch: &RecordBatch, rows: &UInt32Array) -> Result<RecordBatch> {
+    let pick = |column: &ArrayRef| match rows.len() == column.len() && is_constant(column) {
+        true => Ok(column.clone()),
+        false => take(column, rows, None),
+    };
+    Ok(RecordBatch::try_new(batch.schema(), batch.columns().iter().map(pick).collect::<Result<_, _>>()?)?)
 }

@@ -7,8 +7,10 @@ mod problem;
 mod solve;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, StringViewArray};
+use arrow::array::{ArrayRef, AsArray, StringViewArray};
+use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::plan::{Check, Plan, Severity, Test};
 use parking_lot::Mutex;
 
@@ -18,10 +20,11 @@ use super::judge::Subject;
 use super::judged::{Cause, Judged};
 use super::roster::Roster;
 use super::rules::Rules;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::source::Original;
-use crate::work::{Lease, Meeting, Slot, footprint};
+use crate::words::counted;
+use crate::work::{Lease, Meeting, Slot, footprint, unnamed};
 
 pub(super) fn is_needed(job: &Job) -> bool {
     let plan = &job.plan;
@@ -48,6 +51,7 @@ pub(super) fn parent_columns(plan: &Plan, check: &Check) -> Option<Vec<usize>> {
 pub(super) struct Late {
     job: Arc<Job>,
     numbering: Numbering,
+    rows: AtomicUsize,
     held: Mutex<Vec<(Held, Numbered)>>,
     settled: Meeting<Settled>,
 }
@@ -73,6 +77,7 @@ impl Late {
     pub fn new(job: Arc<Job>, subject: Subject) -> Self {
         Self {
             numbering: Numbering::new(job.clone(), subject),
+            rows: AtomicUsize::new(0),
             held: Mutex::default(),
             settled: Meeting::new(&job.work.crew),
             job,
@@ -82,6 +87,7 @@ impl Late {
     pub fn hold(&self, mut judged: Judged) -> Result<()> {
         let (plan, spool) = (&self.job.plan, &self.job.work.spool);
         let numbered = self.numbering.number(&judged)?;
+        self.weigh(judged.chunk.len())?;
         // Twice its columns, for the source's own bytes that it keeps alive.
         let home = match spool.lease(2 * footprint(&judged.chunk.columns)) {
             Some(_lease) => Home::Memory { _lease },
@@ -100,16 +106,26 @@ impl Late {
                         (0..chunk.len()).map(|row| original.json(row)),
                     )));
                 }
-                let named =
-                    columns.into_iter().enumerate().map(|(at, column)| (at.to_string(), column, true));
-                Home::Spool {
-                    slot: spool.put(&RecordBatch::try_from_iter_with_nullable(named)?)?,
-                    columns: own,
-                }
+                Home::Spool { slot: spool.put(&unnamed(columns)?)?, columns: own }
             }
         };
         self.held.lock().push((Held { judged, home }, numbered));
         Ok(())
+    }
+
+    /// The solver's numbers cannot spill, so input that would take them past the limit is refused.
+    fn weigh(&self, rows: usize) -> Result<()> {
+        let rows = self.rows.fetch_add(rows, Relaxed) + rows;
+        if self.numbering.memory(rows) <= self.job.work.limit {
+            return Ok(());
+        }
+        let message = format!(
+            "the memory limit is too small for the keys of more than {}: with `unique` in a merge or over \
+             partitions, or a foreign key to the table itself, they are all held at once",
+            counted(rows as u64, "row")
+        );
+        let help = "raise --memory-limit, or load fewer rows in one run";
+        Err(Error::usage(Diagnostic::error("memory_limit", message).with_help(help)))
     }
 
     /// Waits until all input is held.

@@ -114,6 +114,11 @@ impl Numbering {
                     .any(|&delete| compare(delete as usize, at).is_gt());
             }
         }
+        // A replayed row that a later load overrules must not free the stored row's values.
+        if let Some(later) = &job.later {
+            let overtaken = later.overtaken(job, chunk.file, &chunk.columns, Some(&chunk.lines))?;
+            overtaken.into_iter().for_each(|row| rows[row].outranked = true);
+        }
         let stays = chunk.deletes.as_ref().map(|deletes| !deletes).or_else(|| self.subject.current(chunk));
         let values = self.constraints.iter().map(|keyed| {
             let (keys, claiming) = keyed.claim.keys(judged)?;
@@ -125,6 +130,13 @@ impl Numbering {
             Ok((intern(&keyed.values, &keys, &claiming), offered.unwrap_or_default()))
         });
         Ok(Numbered { rows, values: values.collect::<Result<_>>()?, versions })
+    }
+
+    /// About the most that this many rows take while they are solved.
+    pub fn memory(&self, rows: usize) -> usize {
+        let indexes = self.constraints.iter().map(|keyed| &keyed.values).chain([&self.keys]);
+        let keys: usize = indexes.map(|index| index.lock().memory()).sum();
+        keys / 2 + rows * (48 + 16 * self.constraints.len())
     }
 
     fn offered(&self, keyed: &Keyed, columns: &[ArrayRef]) -> Result<Option<Keys>> {
@@ -198,6 +210,7 @@ impl Numbering {
         let mut found = Found { values: vec![Vec::new(); values.len()], ..Found::default() };
         let mut batches = view.read(file, wanted);
         while let Some(rows) = batches.try_next().await? {
+            job.work.crew.check()?;
             let groups = self.groups_of(&rows, keys)?;
             if let Some(version) = version.filter(|_| job.plan.write_mode.upserts()) {
                 let matched = groups
