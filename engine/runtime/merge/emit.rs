@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array};
-use arrow::compute::{filter, interleave, is_null, take};
+use arrow::compute::{FilterBuilder, interleave, is_null, take};
 use arrow::datatypes::SchemaRef;
 use futures::TryStreamExt;
 
-use super::decide::{Action, Decisions, Edit, Fate};
+use super::decide::{Action, Edit, Fate};
 use super::feed::Feed;
-use super::incoming::Incoming;
+use super::incoming::Piece;
+use super::verdicts::{Edits, Touch, Verdicts};
 use crate::error::Result;
 use crate::job::Job;
 use crate::keys::row_hashes;
@@ -18,84 +19,75 @@ use crate::layout::VALID_TO;
 
 pub(super) struct Emitter<'a> {
     job: &'a Job,
-    incoming: &'a Incoming,
-    decisions: &'a Decisions,
+    verdicts: &'a Verdicts,
     schema: SchemaRef,
     /// In scd2, the place of `_valid_to`, which `_is_current` follows.
     valid_to: Option<usize>,
 }
 
 impl<'a> Emitter<'a> {
-    pub fn new(job: &'a Job, incoming: &'a Incoming, decisions: &'a Decisions) -> Self {
-        Self {
-            job,
-            incoming,
-            decisions,
-            schema: job.layout.schema(),
-            valid_to: job.layout.position(VALID_TO),
-        }
+    pub fn new(job: &'a Job, verdicts: &'a Verdicts) -> Self {
+        Self { job, verdicts, schema: job.layout.schema(), valid_to: job.layout.position(VALID_TO) }
     }
 
     /// Whether a file has to be rewritten. It has not if all its incoming rows equal the stored ones.
     pub async fn changes(&self, view: &View, file: usize) -> Result<bool> {
-        let edits = &self.decisions.edits[file];
-        let Some(last) = edits.last() else { return Ok(false) };
-        if edits.iter().any(|edit| edit.action == Action::Remove || edit.new_end.is_some()) {
-            return Ok(true);
-        }
+        let Touch::Replaced(last) = self.verdicts.files[file] else {
+            return Ok(self.verdicts.files[file] == Touch::Changed);
+        };
         let mut batches = view.read(file, (0..self.job.plan.columns.len()).collect());
         while let Some(rows) = batches.try_next().await? {
-            if self.compare(file, &rows)?.iter().any(|edit| edit.action != Action::Keep) {
+            let edits = self.compare(file, &rows)?;
+            if edits.is_some_and(|edits| edits.list.iter().any(|edit| edit.action != Action::Keep)) {
                 return Ok(true);
             }
-            if rows.offset + rows.len > last.row as usize {
+            if rows.offset + rows.len > last {
                 break;
             }
         }
         Ok(false)
     }
 
-    /// The edits of these rows, numbered within them. A row that equals its replacement is kept instead.
-    fn compare(&self, file: usize, rows: &StoredRows) -> Result<Vec<Edit>> {
-        let all = &self.decisions.edits[file];
-        let before = |row: usize| all.partition_point(|edit| (edit.row as usize) < row);
-        let own = &all[before(rows.offset)..before(rows.offset + rows.len)];
-        let mut edits: Vec<_> =
-            own.iter().map(|edit| Edit { row: edit.row - rows.offset as u32, ..*edit }).collect();
+    /// The edits of these rows. A row that equals its replacement is kept instead.
+    fn compare(&self, file: usize, rows: &StoredRows) -> Result<Option<Edits>> {
+        self.job.work.crew.check()?;
+        let Some(mut edits) = self.verdicts.edits(self.job, file, rows.offset..rows.offset + rows.len)?
+        else {
+            return Ok(None);
+        };
         let declared = &rows.columns[..self.job.plan.columns.len()];
-        let hashes = row_hashes(&pick(declared, edits.iter().map(|edit| edit.row))?)?;
-        for (edit, hash) in edits.iter_mut().zip(hashes) {
-            if let Action::Replace(by) = edit.action
-                && self.incoming.hashes[by as usize] == hash
+        let hashes = row_hashes(&pick(declared, edits.list.iter().map(|edit| edit.place as u32))?)?;
+        for (at, stored_hash) in hashes.into_iter().enumerate() {
+            let edit = edits.list[at];
+            if let Some((row, hash)) = edit.action.replacement().map(|by| edits.replacement(by))
+                && hash == stored_hash
                 // A row that makes a closed version current again does change it.
                 && edit.new_end != Some(None)
             {
-                self.decisions.set_fate(by, Fate::Unchanged);
-                edit.action = Action::Keep;
+                self.verdicts.set_fate(row, Fate::Unchanged);
+                edits.list[at].action = Action::Keep;
             }
         }
-        Ok(edits)
+        Ok(Some(edits))
     }
 
     /// The stored rows that stay.
     pub async fn survivors(&self, file: usize, rows: StoredRows, feed: &mut Feed<'_>) -> Result<RecordBatch> {
-        let edits = self.compare(file, &rows)?;
-        let with =
-            |wanted: fn(&Edit) -> bool| edits.iter().filter(move |edit| wanted(edit)).map(|edit| edit.row);
+        let Some(Edits { list: edits, ends, .. }) = self.compare(file, &rows)? else {
+            return Ok(RecordBatch::try_new(self.schema.clone(), rows.columns)?);
+        };
+        let with = |wanted: fn(&Edit) -> bool| {
+            edits.iter().filter(move |edit| wanted(edit)).map(|edit| edit.place as u32)
+        };
         let is_reended = |edit: &Edit| edit.action == Action::Keep && edit.new_end.is_some();
         let mut columns = rows.columns;
         feed.record("delete", &columns, with(|edit| edit.action == Action::Remove)).await?;
-        feed.record(
-            "update_preimage",
-            &columns,
-            with(|edit| matches!(edit.action, Action::Replace(_))).chain(with(is_reended)),
-        )
-        .await?;
+        let updated = with(|edit| matches!(edit.action, Action::Replace(_))).chain(with(is_reended));
+        feed.record("update_preimage", &columns, updated).await?;
         if let Some(at) = self.valid_to.filter(|_| edits.iter().any(is_reended)) {
-            let reended = || edits.iter().filter(|edit| is_reended(edit));
-            let ends = self.ends(reended().map(|edit| edit.new_end.flatten()))?;
             let mut sources: Vec<_> = (0..rows.len).map(|row| (0, row)).collect();
-            reended().enumerate().for_each(|(end, edit)| sources[edit.row as usize] = (1, end));
+            let reended = edits.iter().enumerate().filter(|(_, edit)| is_reended(edit));
+            reended.for_each(|(end, edit)| sources[edit.place as usize] = (1, end));
             columns[at] = interleave(&[&columns[at], &ends], &sources)?;
             columns[at + 1] = Arc::new(is_null(&columns[at])?);
             feed.record("update_postimage", &columns, with(is_reended)).await?;
@@ -107,30 +99,32 @@ impl<'a> Emitter<'a> {
 
     /// The rows of one incoming piece that are written. A commit that only adds files is its own change
     /// feed, so inserts are recorded only if `rewrites`.
-    pub async fn arrivals(&self, piece: usize, rewrites: bool, feed: &mut Feed<'_>) -> Result<RecordBatch> {
-        let (slot, first) = &self.incoming.slots[piece];
+    pub async fn arrivals(&self, piece: &Piece, rewrites: bool, feed: &mut Feed<'_>) -> Result<RecordBatch> {
+        let Piece { slot, first, .. } = piece;
+        let fate = |row: u32| self.verdicts.fate(first + row as usize);
+        let written = (0..slot.rows as u32).map(|row| matches!(fate(row), Fate::Inserted | Fate::Updated));
+        let written = BooleanArray::from(written.collect::<Vec<_>>());
+        if written.true_count() == 0 {
+            return Ok(RecordBatch::new_empty(self.schema.clone()));
+        }
         let mut columns = self.job.work.spool.get(slot)?.columns().to_vec();
         if let Some(version) = self.job.plan.version_column().filter(|_| self.valid_to.is_some()) {
-            let ends = self.ends(self.decisions.ends[*first..][..slot.rows].iter().copied())?;
+            let ends =
+                self.verdicts.ends(self.job, *first..first + slot.rows, columns[version].data_type())?;
             let is_current: ArrayRef = Arc::new(is_null(&ends)?);
             columns.extend([columns[version].clone(), ends, is_current]);
         }
-        let fate = |row: u32| self.decisions.fate(first + row as usize);
         let with = |wanted: Fate| (0..slot.rows as u32).filter(move |&row| fate(row) == wanted);
         if rewrites {
             feed.record("insert", &columns, with(Fate::Inserted)).await?;
         }
         feed.record("update_postimage", &columns, with(Fate::Updated)).await?;
-        let written = (0..slot.rows as u32).map(|row| matches!(fate(row), Fate::Inserted | Fate::Updated));
-        self.batch(&columns, &written.collect::<Vec<_>>().into())
-    }
-
-    fn ends(&self, ends: impl Iterator<Item = Option<u32>>) -> Result<ArrayRef> {
-        Ok(take(&self.decisions.versions.values, &ends.collect::<UInt32Array>(), None)?)
+        self.batch(&columns, &written)
     }
 
     fn batch(&self, columns: &[ArrayRef], wanted: &BooleanArray) -> Result<RecordBatch> {
-        let columns = columns.iter().map(|column| filter(column, wanted)).collect::<Result<_, _>>()?;
+        let wanted = FilterBuilder::new(wanted).optimize().build();
+        let columns = columns.iter().map(|column| wanted.filter(column)).collect::<Result<_, _>>()?;
         Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
     }
 }

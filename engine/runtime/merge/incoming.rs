@@ -1,20 +1,29 @@
-//! The accepted rows of a merge: their values in the spool, and their keys and versions in memory.
+//! The accepted rows of a merge. They wait in the spool, and so does what deciding needs of them.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use arrow::array::{ArrayRef, AsArray, Int8Array, Int64Array, RecordBatch};
+use arrow::array::{
+    ArrayRef, AsArray, Decimal128Array, Int8Array, Int64Array, NullArray, RecordBatch, UInt64Array,
+    make_comparator,
+};
 use arrow::buffer::BooleanBuffer;
+use arrow::compute::SortOptions;
 use arrow::datatypes::{Int8Type, Int64Type};
+use futures::TryStreamExt;
 use ingestia_core::types::DataType;
+use parking_lot::Mutex;
 
-use crate::error::Result;
+use super::emit::pick;
+use super::shelves::ByKey;
+use crate::error::{Error, Result};
 use crate::job::Job;
-use crate::keys::{KeyIndex, Keys, row_hashes};
+use crate::keys::{Keys, row_hashes};
 use crate::lake::{Bounds, Field};
 use crate::layout::SOURCE_LINE;
-use crate::ledger::{Digest, digests};
+use crate::ledger::digests;
 use crate::source::Chunk;
-use crate::work::{Slot, compact};
+use crate::work::{Batches, Gathered, Slot, compact, unnamed};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Intent {
@@ -26,7 +35,12 @@ pub(super) enum Intent {
     Overtaken,
 }
 
-const INTENTS: [Intent; 3] = [Intent::Upsert, Intent::Delete, Intent::Present];
+impl Intent {
+    pub fn all(column: &ArrayRef) -> impl Iterator<Item = Self> {
+        const INTENTS: [Intent; 4] = [Intent::Upsert, Intent::Delete, Intent::Present, Intent::Overtaken];
+        column.as_primitive::<Int8Type>().values().iter().map(|&code| INTENTS[code as usize])
+    }
+}
 
 /// The columns that follow a row's own on its way to a merge.
 pub(crate) fn tag_fields() -> [Field; 3] {
@@ -50,109 +64,127 @@ pub(crate) fn tags(chunk: &Chunk, accepted: &BooleanBuffer) -> [ArrayRef; 3] {
     ]
 }
 
-/// One chunk's rows.
+/// Rows of one or more chunks.
 pub(super) struct Piece {
-    sequence: i64,
-    input: u32,
-    slot: Slot,
-    keys: Keys,
-    bounds: Vec<(usize, Bounds)>,
-    intents: Vec<Intent>,
-    versions: Option<ArrayRef>,
-    hashes: Vec<u128>,
-    digests: Vec<Digest>,
+    pub slot: Slot,
+    /// The number of its first row. Rows are numbered as they arrive, which is in order only within a chunk.
+    pub first: usize,
+    /// Each chunk's input, and how many rows it has.
+    pub inputs: Vec<(usize, usize)>,
+    /// The range of its keys.
+    pub bounds: Vec<(usize, Bounds)>,
 }
 
-impl Piece {
-    pub fn spool(job: &Job, batch: &RecordBatch) -> Result<Option<Self>> {
-        let Some((columns, [chunk, input, intents])) =
-            batch.columns().split_last_chunk().filter(|_| batch.num_rows() > 0)
-        else {
-            return Ok(None);
-        };
-        let input = input.as_primitive::<Int64Type>().value(0) as usize;
-        let mut intents: Vec<_> =
-            intents.as_primitive::<Int8Type>().values().iter().map(|&code| INTENTS[code as usize]).collect();
-        if let Some(later) = &job.later {
-            let lines = job.layout.position(SOURCE_LINE).map(|at| columns[at].as_primitive());
-            later
-                .overtaken(job, input, columns, lines)?
-                .into_iter()
-                .for_each(|row| intents[row] = Intent::Overtaken);
-        }
-        let versions = job.plan.version_column().map(|at| compact(&columns[at]));
-        let mut digest = digests(columns, &job.key);
-        // A key's hash is needed to look for its tombstones, or to leave one.
-        let digests = match (job.tombstones.is_empty(), versions.is_some() && job.plan.delete_when.is_some())
-        {
-            (true, false) => Ok(Vec::new()),
-            (none_stored, _) => (intents.iter().enumerate())
-                .map(
-                    |(row, intent)| {
-                        if none_stored && *intent != Intent::Delete { Ok([0; 16]) } else { digest(row) }
-                    },
-                )
-                .collect(),
-        };
-        Ok(Some(Self {
-            sequence: chunk.as_primitive::<Int64Type>().value(0),
-            input: input as u32,
-            slot: job.work.spool.put(&batch.project(&Vec::from_iter(0..columns.len()))?)?,
-            keys: Keys::of(columns, &job.key)?,
-            bounds: job.key.iter().map(|&at| (at, Bounds::of_array(&columns[at]))).collect(),
-            hashes: if job.survivors().is_some() {
-                row_hashes(&columns[..job.plan.columns.len()])?
-            } else {
-                Vec::new()
-            },
-            digests: digests?,
-            intents,
-            versions,
-        }))
-    }
-}
-
-/// All the rows, numbered in source order.
 #[derive(Default)]
 pub(super) struct Incoming {
-    /// Each piece, and the number of its first row.
-    pub slots: Vec<(Slot, usize)>,
-    /// The range of each piece's keys.
-    pub bounds: Vec<Vec<(usize, Bounds)>>,
-    pub versions: Vec<ArrayRef>,
-    pub rows: Vec<Row>,
-    /// Of the declared columns. Empty when there is no stored row to compare with.
-    pub hashes: Vec<u128>,
-    /// Empty when the table has no use for tombstones.
-    pub digests: Vec<Digest>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Row {
-    pub key: u32,
-    pub input: u32,
-    pub intent: Intent,
+    pieces: Mutex<Vec<Piece>>,
+    rows: AtomicUsize,
+    /// Each row's key, version, number, chunk, input, intent, hash and digest. The hash is of the
+    /// declared columns, and the digest finds tombstones. What is of no use is an array of NULLs.
+    pub entries: ByKey<8>,
+    /// Of snapshots: the input of each chunk, and its greatest version.
+    pub peaks: Mutex<Vec<(usize, ArrayRef)>>,
 }
 
 impl Incoming {
-    pub fn gather(mut pieces: Vec<Piece>) -> Result<(Self, KeyIndex)> {
-        pieces.sort_by_key(|piece| piece.sequence);
-        let (mut all, mut keys) = (Self::default(), KeyIndex::default());
-        for piece in pieces {
-            all.slots.push((piece.slot, all.rows.len()));
-            let row =
-                |(row, intent)| Row { key: keys.intern(piece.keys.get(row)), input: piece.input, intent };
-            all.rows.extend(piece.intents.into_iter().enumerate().map(row));
-            all.bounds.push(piece.bounds);
-            all.versions.extend(piece.versions);
-            all.hashes.extend(piece.hashes);
-            all.digests.extend(piece.digests);
-        }
-        keys.prepare_for_lookups();
-        Ok((all, keys))
+    pub fn rows(&self) -> usize {
+        self.rows.load(Relaxed)
     }
 
-    pub fn pieces(&self) -> usize {
-        self.slots.len()
+    /// Once all rows are in.
+    pub fn take_pieces(&self) -> Vec<Piece> {
+        let mut pieces = std::mem::take(&mut *self.pieces.lock());
+        pieces.sort_by_key(|piece| piece.first);
+        pieces
     }
+
+    /// Takes one worker's chunks.
+    pub async fn receive(&self, job: &Job, mut chunks: Batches<'_>) -> Result<()> {
+        let mut gathered = Gathered::until_long(&job.work);
+        while let Some(chunk) = chunks.try_next().await? {
+            if chunk.num_rows() > 0 {
+                gathered.add(self.look_over(job, &chunk)?)?.map_or(Ok(()), |rows| self.spool(job, &rows))?;
+            }
+        }
+        gathered.take()?.map_or(Ok(()), |rows| self.spool(job, &rows))
+    }
+
+    /// Does what needs the rows to be of one input.
+    fn look_over(&self, job: &Job, chunk: &RecordBatch) -> Result<RecordBatch> {
+        let (columns, [sequence, inputs, intents]) = tagged(chunk)?;
+        let (input, mut intents) = (whole_numbers(inputs)[0] as usize, intents.clone());
+        if let Some(later) = &job.later {
+            let lines = job.layout.position(SOURCE_LINE).map(|at| columns[at].as_primitive());
+            let mut codes = intents.as_primitive::<Int8Type>().values().to_vec();
+            later
+                .overtaken(job, input, columns, lines)?
+                .into_iter()
+                .for_each(|row| codes[row] = Intent::Overtaken as i8);
+            intents = Arc::new(Int8Array::from(codes));
+        }
+        if let Some(at) = job.plan.version_column().filter(|_| job.reads_snapshots()) {
+            let compare = make_comparator(&columns[at], &columns[at], SortOptions::default())?;
+            let accepted = Intent::all(&intents).enumerate().filter(|(_, intent)| *intent != Intent::Present);
+            if let Some(peak) = accepted.map(|(row, _)| row).max_by(|&a, &b| compare(a, b)) {
+                let peak = compact(&pick(&columns[at..=at], [peak as u32].into_iter())?[0]);
+                self.peaks.lock().push((input, peak));
+            }
+        }
+        unnamed(columns.iter().chain([sequence, inputs, &intents]).cloned())
+    }
+
+    fn spool(&self, job: &Job, rows: &RecordBatch) -> Result<()> {
+        let (columns, [chunks, inputs, intents]) = tagged(rows)?;
+        let (len, spool) = (rows.num_rows(), &job.work.spool);
+        let first = self.rows.fetch_add(len, Relaxed);
+        let wide = |values: Option<Vec<u128>>| match values {
+            Some(values) => {
+                Arc::new(Decimal128Array::from_iter_values(values.into_iter().map(u128::cast_signed)))
+                    as ArrayRef
+            }
+            None => Arc::new(NullArray::new(len)),
+        };
+        let hashes = job.survivors().map(|_| row_hashes(&columns[..job.plan.columns.len()])).transpose()?;
+        let entries = [
+            Keys::of(columns, &job.key)?.into_array()?,
+            job.plan.version_column().map_or_else(|| wide(None), |at| columns[at].clone()),
+            Arc::new(UInt64Array::from_iter_values(first as u64..(first + len) as u64)),
+            chunks.clone(),
+            inputs.clone(),
+            intents.clone(),
+            wide(hashes),
+            wide(tombstone_digests(job, columns, intents)?),
+        ];
+        self.entries.put(spool, &unnamed(entries)?)?;
+        let inputs = whole_numbers(inputs).chunk_by(|a, b| a == b).map(|run| (run[0] as usize, run.len()));
+        let piece = Piece {
+            slot: spool.put(&unnamed(columns.iter().cloned())?)?,
+            first,
+            inputs: inputs.collect(),
+            bounds: job.key.iter().map(|&at| (at, Bounds::of_array(&columns[at]))).collect(),
+        };
+        self.pieces.lock().push(piece);
+        Ok(())
+    }
+}
+
+fn tagged(rows: &RecordBatch) -> Result<(&[ArrayRef], &[ArrayRef; 3])> {
+    rows.columns()
+        .split_last_chunk()
+        .ok_or_else(|| Error::internal("rows came to a merge without their tags"))
+}
+
+pub(super) fn whole_numbers(column: &ArrayRef) -> &[i64] {
+    column.as_primitive::<Int64Type>().values()
+}
+
+/// A key's digest is needed to look for its tombstones, or to leave one.
+fn tombstone_digests(job: &Job, columns: &[ArrayRef], intents: &ArrayRef) -> Result<Option<Vec<u128>>> {
+    let (looks, mut digest) = (!job.tombstones.is_empty(), digests(columns, &job.key));
+    let leaves = job.plan.version_column().is_some() && job.plan.delete_when.is_some();
+    let of_row = |(row, intent)| match looks || intent == Intent::Delete {
+        true => digest(row).map(u128::from_le_bytes),
+        false => Ok(0),
+    };
+    (looks || leaves).then(|| Intent::all(intents).enumerate().map(of_row).collect()).transpose()
 }

@@ -1,8 +1,9 @@
 //! Merge and scd2: decides which row each key ends with, and rewrites only the files that change.
 //!
 //! The incoming rows wait in the spool. Stored files are then searched by their key columns alone,
-//! and each touched file streams through to the writer, so no file is ever held whole.
+//! keys are decided a bucket at a time, and each touched file streams through to the writer, so no file is ever held whole.
 
+mod bucket;
 mod carry;
 mod decide;
 mod emit;
@@ -11,24 +12,26 @@ mod history;
 mod incoming;
 mod later;
 mod search;
+mod shelves;
 pub(crate) mod traces;
+mod verdicts;
 
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
 use deltalake::kernel::Add;
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 use ingestia_core::outcome::Rows;
 use ingestia_core::plan::{Severity, Test, WriteMode};
 use parking_lot::Mutex;
 
 pub(crate) use self::carry::CarryStage;
-use self::decide::Decisions;
 use self::emit::Emitter;
 pub(crate) use self::feed::Feed;
 use self::incoming::{Incoming, Piece};
 pub(crate) use self::incoming::{tag_fields, tags};
 pub(crate) use self::later::{Later, LoadOrder};
+use self::verdicts::Verdicts;
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::work::{Batches, Cursor, Meeting, Stage};
@@ -49,8 +52,8 @@ pub(crate) fn is_needed(job: &Job) -> bool {
 
 pub(crate) struct MergeStage {
     job: Arc<Job>,
-    pieces: Mutex<Vec<Piece>>,
-    decided: Meeting<(Incoming, Decisions)>,
+    incoming: Incoming,
+    decided: Meeting<(Vec<Piece>, Verdicts)>,
     files: Cursor,
     effects: Mutex<Effects>,
     rewritten: Meeting<bool>,
@@ -84,7 +87,7 @@ impl MergeStage {
         // Readers take a migration, which replaces every file, as all rows deleted and inserted.
         let feed = (job.definition.change_feed() && !job.migrating).then(|| Feed::sink(&job));
         Self {
-            pieces: Mutex::default(),
+            incoming: Incoming::default(),
             decided: Meeting::new(crew),
             files: Cursor::default(),
             effects: Mutex::default(),
@@ -103,32 +106,28 @@ impl MergeStage {
     /// Once the stage has run: stores each input's [`traces`]. Only a replay needs those of unchanged rows.
     pub async fn leave_traces(&self, for_replay: bool) -> Result<Vec<Option<String>>> {
         match self.decided.value() {
-            Some((incoming, decisions)) => traces::leave(&self.job, incoming, decisions, for_replay).await,
+            Some((pieces, verdicts)) => traces::leave(&self.job, pieces, verdicts, for_replay).await,
             None => Err(Error::internal("the merge did not conclude")),
         }
     }
 
-    async fn decide(&self, mut input: Batches<'_>) -> Result<&(Incoming, Decisions)> {
-        while let Some(batch) = input.try_next().await? {
-            let piece = Piece::spool(&self.job, &batch)?;
-            self.pieces.lock().extend(piece);
-        }
+    async fn decide(&self, input: Batches<'_>) -> Result<&(Vec<Piece>, Verdicts)> {
+        let (job, incoming) = (&self.job, &self.incoming);
+        incoming.receive(job, input).await?;
         let decide = async {
-            let (incoming, keys) = Incoming::gather(std::mem::take(&mut *self.pieces.lock()))?;
-            let found = search::search(&self.job, &incoming, &keys)?;
-            let decisions = decide::decide(&self.job, &incoming, keys.len(), found)?;
-            Ok((incoming, decisions))
+            let pieces = incoming.take_pieces();
+            let found = search::search(job, incoming, &pieces)?;
+            Ok((pieces, Verdicts::reach(job, incoming, &found)?))
         };
-        self.decided.attend(&self.job.work.crew, decide).await
+        self.decided.attend(&job.work.crew, decide).await
     }
 
-    async fn conclude(&self, decisions: &Decisions) -> Result<Merged> {
-        let job = &self.job;
-        let (keys, versions) = decisions.new_tombstones()?;
-        let tombstones = job.tombstones.extend(&job.place, &job.staging, keys, &versions).await?;
+    async fn conclude(&self, verdicts: &Verdicts) -> Result<Merged> {
+        let (job, (keys, versions)) = (&self.job, &verdicts.deleted);
+        let tombstones = job.tombstones.extend(&job.place, &job.staging, keys, versions).await?;
         let change_feed = self.feed.as_ref().map(Sink::finish).transpose()?.unwrap_or_default();
-        let effects = Effects { removed: decisions.removed, ..self.effects.lock().clone() };
-        Ok(Merged { rows: decisions.rows(), effects, change_feed, tombstones })
+        let effects = Effects { removed: verdicts.removed, ..self.effects.lock().clone() };
+        Ok(Merged { rows: verdicts.rows(), effects, change_feed, tombstones })
     }
 }
 
@@ -152,8 +151,8 @@ impl Stage for MergeStage {
     fn run<'a>(&'a self, input: Batches<'a>) -> Batches<'a> {
         let (job, crew) = (&*self.job, &self.job.work.crew);
         let batches = async_stream::try_stream! {
-            let (incoming, decisions) = self.decide(input).await?;
-            let emitter = Emitter::new(job, incoming, decisions);
+            let (pieces, verdicts) = self.decide(input).await?;
+            let emitter = Emitter::new(job, verdicts);
             let mut feed = Feed::new(self.feed.as_ref());
             while let Some((view, file)) = job.survivors().and_then(|view| Some((view, self.files.next_below(view.files.len())?))) {
                 if !(job.migrating || emitter.changes(view, file).await?) {
@@ -168,11 +167,11 @@ impl Stage for MergeStage {
             }
             // Only now is it known which incoming rows equal their stored ones.
             let any_touched = self.rewritten.attend(crew, async { Ok(!self.effects.lock().touched.is_empty()) }).await?;
-            while let Some(piece) = self.replayed.next_below(incoming.pieces()) {
-                yield emitter.arrivals(piece, *any_touched, &mut feed).await?;
+            while let Some(piece) = self.replayed.next_below(pieces.len()) {
+                yield emitter.arrivals(&pieces[piece], *any_touched, &mut feed).await?;
             }
             feed.flush().await?;
-            self.end.attend(crew, self.conclude(decisions)).await?;
+            self.end.attend(crew, self.conclude(verdicts)).await?;
         };
         batches.boxed()
     }

@@ -1,61 +1,86 @@
 //! Finds the stored rows that a merge may change, reading only key and version columns.
 
-use arrow::array::{Array, ArrayRef, UInt32Array};
-use arrow::compute::take;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, NullArray, UInt64Array};
 use futures::TryStreamExt;
 
-use super::incoming::Incoming;
+use super::emit::pick;
+use super::incoming::{Incoming, Piece};
+use super::shelves::ByKey;
 use crate::error::Result;
 use crate::job::Job;
-use crate::keys::{KeyIndex, Keys};
+use crate::keys::{Filter, Keys};
 use crate::lake::View;
 use crate::layout::VALID_TO;
-use crate::work::compact;
+use crate::work::{Gathered, unnamed};
 
-/// Some rows of one stored file.
-pub(super) struct Found {
-    pub file: usize,
-    /// Each row's number among the file's live rows, and its key. None: a snapshot lacks the key.
-    pub rows: Vec<(u32, Option<u32>)>,
-    /// Those rows' versions, and in scd2 where they end.
-    pub versions: Option<ArrayRef>,
-    pub ends: Option<ArrayRef>,
+/// Each row's key, version, `_valid_to` and [`place`]. A few are of keys that do not come in.
+pub(super) type Found = ByKey<4>;
+
+/// A stored row, by its file and its number among that file's live rows.
+pub(super) fn place(file: usize, row: usize) -> u64 {
+    (file as u64) << 32 | row as u64
 }
 
-pub(super) fn search(job: &Job, incoming: &Incoming, keys: &KeyIndex) -> Result<Vec<Found>> {
-    let Some(view) = job.survivors() else { return Ok(Vec::new()) };
-    let found = job.work.crew.each(view.files.len(), async |file| {
-        match job.reads_snapshots() || incoming.bounds.iter().any(|wanted| view.may_hold(file, wanted)) {
-            true => search_file(job, view, file, keys).await,
-            false => Ok(Vec::new()),
+pub(super) fn search(job: &Job, incoming: &Incoming, pieces: &[Piece]) -> Result<Found> {
+    let found = Found::default();
+    let Some(view) = job.survivors() else { return Ok(found) };
+    let filter = filter_of(job, incoming)?;
+    job.work.crew.each(view.files.len(), async |file| {
+        match job.reads_snapshots() || pieces.iter().any(|piece| view.may_hold(file, &piece.bounds)) {
+            true => search_file(job, view, file, &filter, &found).await,
+            false => Ok(()),
         }
     })?;
-    Ok(found.into_iter().flatten().collect())
+    Ok(found)
 }
 
-async fn search_file(job: &Job, view: &View, file: usize, keys: &KeyIndex) -> Result<Vec<Found>> {
+fn filter_of(job: &Job, incoming: &Incoming) -> Result<Filter> {
+    /// With this many, fewer than one key in a thousand passes by chance.
+    const BYTES_PER_KEY: usize = 4;
+    let filter = Filter::new((incoming.rows() * BYTES_PER_KEY).min(job.work.keys / 2));
+    let slots = incoming.entries.slots();
+    job.work.crew.each(slots.len(), async |at| {
+        job.work
+            .spool
+            .get(&slots[at])?
+            .column(0)
+            .as_binary::<i32>()
+            .iter()
+            .flatten()
+            .for_each(|key| filter.add(key));
+        Ok(())
+    })?;
+    Ok(filter)
+}
+
+async fn search_file(job: &Job, view: &View, file: usize, filter: &Filter, found: &Found) -> Result<()> {
     let (version, end) = (job.plan.version_column(), job.layout.position(VALID_TO));
     let mut batches = view.read(file, job.key.iter().copied().chain(version).chain(end).collect());
-    let mut found = Vec::new();
+    let mut gathered = Gathered::until_long(&job.work);
     while let Some(stored) = batches.try_next().await? {
-        let own = Keys::of(&stored.columns, &job.key)?;
+        job.work.crew.check()?;
+        let keys = Keys::of(&stored.columns, &job.key)?;
         let can_go_missing =
             |row: usize| job.reads_snapshots() && end.is_none_or(|end| stored.columns[end].is_null(row));
-        let (picked, rows): (Vec<_>, Vec<_>) = (0..stored.len)
-            .map(|row| (row, keys.find(own.get(row))))
-            .filter(|(row, key)| key.is_some() || can_go_missing(*row))
-            .map(|(row, key)| (row as u32, ((stored.offset + row) as u32, key)))
-            .unzip();
-        if !rows.is_empty() {
-            let picked = UInt32Array::from(picked);
-            let pick = |at: usize| take(&stored.columns[at], &picked, None).map(|values| compact(&values));
-            found.push(Found {
-                file,
-                rows,
-                versions: version.map(pick).transpose()?,
-                ends: end.map(pick).transpose()?,
-            });
+        let rows: Vec<_> =
+            (0..stored.len).filter(|&row| can_go_missing(row) || filter.may_hold(keys.get(row))).collect();
+        if rows.is_empty() {
+            continue;
         }
+        let column = |at: Option<usize>| {
+            at.map_or_else(
+                || Arc::new(NullArray::new(stored.len)) as ArrayRef,
+                |at| stored.columns[at].clone(),
+            )
+        };
+        let mut columns =
+            pick(&[keys.into_array()?, column(version), column(end)], rows.iter().map(|&row| row as u32))?;
+        columns.push(Arc::new(UInt64Array::from_iter_values(
+            rows.iter().map(|row| place(file, stored.offset + row)),
+        )));
+        gathered.add(unnamed(columns)?)?.map_or(Ok(()), |rows| found.put(&job.work.spool, &rows))?;
     }
-    Ok(found)
+    gathered.take()?.map_or(Ok(()), |rows| found.put(&job.work.spool, &rows))
 }

@@ -2,7 +2,7 @@
 
 mod changes;
 mod constraints;
-mod writer;
+mod memory;
 
 use serde_json::Value;
 
