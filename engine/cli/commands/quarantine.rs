@@ -5,12 +5,14 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use chrono::{DateTime, Utc};
-use ingestia::{Corrections, ExportTo, HeldFilter, Options, Outcome, Project, Table};
+use ingestia::{Corrections, ExportTo, HeldFilter, Options, Outcome, Project, Subject, Table};
 use serde_json::json;
 
+use super::apply::tell;
+use super::report::{Flags, Reports};
 use crate::args::{Common, Paths};
 use crate::console::Console;
-use crate::exit::{Exit, Failure};
+use crate::exit::Failure;
 use crate::{render, units};
 
 #[derive(clap::Args)]
@@ -87,6 +89,8 @@ struct Replay {
     /// Rewrite a table whose types, key, partitions or columns changed
     #[arg(long)]
     migrate: bool,
+    #[command(flatten)]
+    reports: Flags,
 }
 
 #[derive(clap::Args)]
@@ -103,7 +107,11 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
         Action::List(args) => list(args, common, console).await,
         Action::Export(args) => export(args, common, console).await,
         Action::Discard(args) => discard(args, common, console).await,
-        Action::Replay(args) => replay(args, common, console).await,
+        Action::Replay(args) => {
+            let mut reports = args.reports.open(Subject::Load, console)?;
+            let ended = replay(args, common, console, &mut reports).await;
+            reports.write(ended, console)
+        }
     }
 }
 
@@ -183,12 +191,19 @@ impl Write for Terminal {
     }
 }
 
-async fn replay(args: &Replay, common: &Common, console: &mut Console) -> Result<(), Failure> {
+async fn replay(
+    args: &Replay,
+    common: &Common,
+    console: &mut Console,
+    reports: &mut Reports,
+) -> Result<(), Failure> {
     let started = Instant::now();
+    args.from.iter().try_for_each(|file| reports.keep_off(file))?;
     let (project, filter, mut options) = args.choice.load(common, console).await?;
     (options.dry_run, options.as_of, options.migrate) = (args.dry_run, args.as_of, args.migrate);
+    reports.attach(&project, &mut options)?;
     let mut on_outcome = |outcome: &Outcome| {
-        tell(outcome, args.strict, common, console);
+        tell(outcome, Subject::Load, args.strict, common, console);
         console.note(&render::quarantine::replayed(outcome));
     };
     let outcomes = match &args.from {
@@ -203,6 +218,7 @@ async fn replay(args: &Replay, common: &Common, console: &mut Console) -> Result
         }
     };
     console.note(&render::run::total(&outcomes, args.dry_run, started.elapsed()));
+    reports.add(&project, &outcomes).await;
     Ok(())
 }
 
@@ -212,7 +228,7 @@ async fn discard(args: &Discard, common: &Common, console: &mut Console) -> Resu
     for table in project.tables() {
         let outcome = ingestia::discard_quarantine(table, &filter, &options).await;
         if outcome.error.is_some() {
-            tell(&outcome, false, common, console);
+            tell(&outcome, Subject::Load, false, common, console);
         } else {
             console.note(&render::quarantine::discarded(&outcome));
             console.table(&outcome);
@@ -220,21 +236,4 @@ async fn discard(args: &Discard, common: &Common, console: &mut Console) -> Resu
         }
     }
     Ok(())
-}
-
-fn tell(outcome: &Outcome, strict: bool, common: &Common, console: &mut Console) {
-    let summary = render::run::summary(outcome, common.verbose > 0);
-    let exit = match outcome.error {
-        Some(kind) => kind.into(),
-        None if strict && outcome.rules.iter().any(|rule| rule.failed > 0) => Exit::RuleFailed,
-        None => Exit::Done,
-    };
-    if exit == Exit::Done {
-        console.note(&summary)
-    } else {
-        console.print(&summary)
-    }
-    console.table(outcome);
-    console.diagnose(&outcome.diagnostics);
-    console.raise(exit);
 }

@@ -89,35 +89,40 @@ pub(crate) async fn catch_up(
         {
             return Ok(None);
         }
-        if !all_there(place, step.staged()).await? {
-            let message = format!(
-                "the quarantined rows of run {} are no longer in {}",
-                record.told.run_id,
-                place.folder.display()
-            );
-            return Ok(Some(
-                Diagnostic::warning("quarantine_gone", message)
-                    .with_help("they are still in the source files"),
-            ));
-        }
+        // The sweep holds even without them, or rows that were released would be released again.
+        let (add, reopened) =
+            (still_there(place, &step.add).await?, still_there(place, &step.reopened).await?);
+        let left = QuarantineStep { add, reopened, sweep: step.sweep.clone(), forms: Vec::new() };
+        let warning = (left.staged().count() < step.staged().count()).then(|| gone(place, record));
         let staging = Arc::new(Staging::default());
-        let landing = commit(place, name, view.as_ref(), record, marker, work, &staging).await;
+        let landing = commit(place, name, view.as_ref(), &left, marker, work, &staging).await;
         staging.discard().await;
         match landing? {
             Some(Landing::Lost) => retries.wait(place).await?,
-            Some(Landing::Version(_)) | None => return Ok(None),
+            Some(Landing::Version(_)) | None => return Ok(warning),
         }
     }
 }
 
-async fn all_there(place: &Place, files: impl Iterator<Item = &Add>) -> Result<bool> {
+async fn still_there(place: &Place, files: &[Add]) -> Result<Vec<Add>> {
+    let mut there = Vec::new();
     for file in files {
         match place.store.head(&Path::from(file.path.as_str())).await {
-            Err(object_store::Error::NotFound { .. }) => return Ok(false),
-            found => _ = found?,
+            Ok(_) => there.push(file.clone()),
+            Err(object_store::Error::NotFound { .. }) => {}
+            Err(error) => return Err(error.into()),
         }
     }
-    Ok(true)
+    Ok(there)
+}
+
+fn gone(place: &Place, record: &Record) -> Diagnostic {
+    let (run, folder) = (&record.told.run_id, place.folder.display());
+    Diagnostic::warning(
+        "quarantine_gone",
+        format!("the quarantined rows of run {run} are no longer in {folder}"),
+    )
+    .with_help("they are still in the source files")
 }
 
 /// None if there is nothing to change.
@@ -125,12 +130,11 @@ async fn commit(
     place: &Place,
     name: &str,
     view: Option<&View>,
-    record: &Record,
+    step: &QuarantineStep,
     marker: Marker,
     work: &Arc<Work>,
     staging: &Arc<Staging>,
 ) -> Result<Option<Landing>> {
-    let step = &record.state.quarantine;
     let (mut add, mut remove) = (Vec::from_iter(step.staged().cloned()), Vec::new());
     if let Some(view) = view.filter(|_| step.sweep.is_some() || !step.reopened.is_empty()) {
         let (sink, leaving) = (sink(place, work, staging), Leaving::of(step, view).await?);

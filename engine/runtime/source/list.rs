@@ -28,7 +28,6 @@ pub(crate) fn list(table: &Table, source_override: Option<&str>) -> Result<Vec<S
 }
 
 /// Whether the source takes the file at this real path, or would if it were there.
-#[allow(dead_code)]
 pub(crate) fn takes(table: &Table, source_override: Option<&str>, file: &Path) -> bool {
     let written = source_override.map(PathBuf::from).or_else(|| table.source_path().ok()?);
     let Some(path) = written.and_then(|path| local_path(&path).ok()) else { return false };

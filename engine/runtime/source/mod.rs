@@ -32,7 +32,6 @@ pub(crate) use self::batches::LINE_COLUMN;
 pub(crate) use self::chunk::{Chunk, Fault, FaultKind, Original};
 pub(crate) use self::file::{SourceFile, content_hash};
 pub(crate) use self::findings::FileRead;
-#[allow(unused_imports)]
 pub(crate) use self::list::{list, takes};
 pub(crate) use self::sample::sample;
 pub(crate) use self::scan::Scan;

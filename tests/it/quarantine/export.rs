@@ -62,9 +62,15 @@ fn values_come_back_exactly_however_the_file_was_saved() {
     let utf16 =
         |text: String| Vec::from_iter(format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes));
     let narrow = |text: String| Vec::from_iter(text.chars().map(|c| u8::try_from(c).unwrap_or(b'?')));
-    let savings: [(&str, &dyn Fn(Sheet) -> Vec<u8>); 6] = [
+    type Saving<'a> = (&'a str, &'a dyn Fn(Sheet) -> Vec<u8>);
+    let savings: [Saving; 7] = [
         ("fix.csv", &|sheet| sheet.text(b',').into()),
         ("fix.csv", &|sheet| narrow(sheet.text(b';'))),
+        ("fix.csv", &|mut sheet| {
+            // Only the messages have commas.
+            sheet.rows.iter_mut().for_each(|row| row[2].clear());
+            sheet.text(b',').replace(',', ", ").into()
+        }),
         ("fix.txt", &|sheet| utf16(sheet.text(b'\t'))),
         ("fix.xlsx", &|sheet| xlsx(&sheet.edited(|cell| cell.replace('\t', "&#9;")))),
         ("fix.csv", &|sheet| {
@@ -180,15 +186,16 @@ fn an_edit_that_is_meant_is_taken() {
 #[test]
 fn a_damaged_export_is_refused_whole() {
     let sandbox = holding(&["a", "Zoë"]);
-    let damages: [(&dyn Fn(&mut Sheet), &str); 7] = [
-        (&|sheet| sheet.set(1, "_quarantine_id", "1.2E+19"), "missing or was changed"),
-        (&|sheet| sheet.header[0] = "id".to_owned(), "no column `_quarantine_id`"),
-        (&|sheet| sheet.set(1, "_source_line", "2"), "two different rows"),
-        (&|sheet| sheet.set(1, "v", "1.23457E+17"), "lost its last digits"),
-        (&|sheet| sheet.set(1, "v", "#NAME?"), "error"),
-        (&|sheet| sheet.set(1, "v", "Zo? Smith"), "lost characters"),
+    type Damage = (fn(&mut Sheet), &'static str);
+    let damages: [Damage; 7] = [
+        (|sheet| sheet.set(1, "_quarantine_id", "1.2E+19"), "missing or was changed"),
+        (|sheet| sheet.header[0] = "id".to_owned(), "no column `_quarantine_id`"),
+        (|sheet| sheet.set(1, "_source_line", "2"), "two different rows"),
+        (|sheet| sheet.set(1, "v", "1.23457E+17"), "lost its last digits"),
+        (|sheet| sheet.set(1, "v", "#NAME?"), "error"),
+        (|sheet| sheet.set(1, "v", "Zo? Smith"), "lost characters"),
         (
-            &|sheet| {
+            |sheet| {
                 sheet.rows.push(sheet.rows[0].clone());
                 sheet.set(2, "k", "99");
             },

@@ -46,6 +46,15 @@ fn a_row_that_now_fails_at_error_rejects_the_replay() {
 }
 
 #[test]
+fn a_replay_writes_reports_but_not_over_its_export() {
+    let sandbox = held("k,v\n1,bad\n");
+    table(&sandbox, &["replay", "--report", "all.jsonl"], 0);
+    let violations = fs::read_to_string(sandbox.path("all.jsonl")).unwrap();
+    assert!(violations.lines().count() == 1 && violations.contains("in/t/1.csv"), "{violations}");
+    sandbox.run(&["quarantine", "replay", "d", "--from", "all.jsonl", "--report", "all.jsonl"]).exits(2);
+}
+
+#[test]
 fn racing_replays_release_a_row_once() {
     let sandbox = held(&format!("k,v\n{}", String::from_iter((0..500).map(|k| format!("{k},bad\n")))));
     relax(&sandbox);
@@ -74,6 +83,20 @@ fn a_step_that_a_crash_left_is_finished_once() {
     assert_eq!(table(&sandbox, &["replay"], 0)["status"], "unchanged");
     assert_eq!(sandbox.select("t", "k"), ["1"]);
     assert_eq!(sandbox.select("t_quarantine", "_source_line, _status"), ["2 | released", "3 | open"]);
+}
+
+#[test]
+fn a_step_whose_files_were_vacuumed_still_closes_its_rows() {
+    let sandbox = held("k,v\n1,bad\n");
+    relax(&sandbox);
+    let before = sandbox.lake();
+    table(&sandbox, &["replay"], 0);
+    let written = sandbox.lake().into_keys().filter(|file| !before.contains_key(file));
+    for file in written.filter(|file| file.starts_with("main/s/t_quarantine")) {
+        fs::remove_file(sandbox.path("lake").join(file)).unwrap();
+    }
+    sandbox.run(&["quarantine", "replay", "d"]).exits(0).says("no longer in");
+    assert_eq!(sandbox.select("t", "k"), ["1"]);
 }
 
 #[test]

@@ -80,7 +80,7 @@ impl Held<'_> {
     pub fn compare(&self, saved: &Saved) -> Change {
         let held = shown(self.value);
         let is_unchanged = match &held {
-            _ if saved.text == MASK => true,
+            _ if saved.text.trim() == MASK => true,
             Some(held) => saved.is_export_of(held),
             None => saved.text.is_empty(),
         };

@@ -1,28 +1,24 @@
 //! Reads an export back: which open rows it lists, and what was typed over their values.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::plan::Plan;
-use ingestia_core::suggest::{closest, code};
+use ingestia_core::suggest::code;
 use ingestia_core::text::{Cell, Kind, fold, json};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::cell::{Change, Held, Saved};
 use super::guard::unguard;
 use super::index::{Id, Index, labels, padded};
+use super::notes::Notes;
 use super::{AFTER, BEFORE, ID, LINE};
 use crate::error::{Error, ErrorKind, Result};
 use crate::quarantine::open_rows::OpenRows;
 use crate::quarantine::row::Row;
 use crate::quarantine::secrets::{is_among, sources_of};
 use crate::source::held::{Family, Members, marks, read_saved};
-use crate::words::counted;
 use crate::work::Work;
-
-/// How many faults of an export are told at once.
-const MOST_FAULTS: usize = 20;
 
 /// An export of the quarantine that someone has corrected.
 #[derive(Debug, Clone)]
@@ -182,7 +178,7 @@ impl Reading<'_> {
                 value,
                 family: file.form.family,
                 is_hidden: file.secrets.hide(&row, name),
-                is_blamed: row.flaw().is_some() || is_among(file.renames.get(name).unwrap_or(name), &blamed),
+                is_blamed: is_among(file.renames.get(name).unwrap_or(name), &blamed),
             };
             match held.compare(saved) {
                 Change::None => {}
@@ -245,69 +241,4 @@ fn mend(members: &mut Members, width: usize) -> bool {
     };
     members.0.retain(|(name, value)| !(is_surplus(name) && value == "null"));
     !members.0.iter().any(|(name, _)| is_surplus(name))
-}
-
-/// What there is to tell of an export. No message quotes a cell, which may be sensitive.
-#[derive(Default)]
-struct Notes {
-    faults: Vec<Diagnostic>,
-    unknown: HashSet<String>,
-    stale: Cases,
-    kept: Cases,
-    taken: Cases,
-}
-
-/// How often something happened, and the line and column where it first did.
-#[derive(Default)]
-struct Cases(u64, Option<(u64, String)>);
-
-impl Cases {
-    fn add(&mut self, line: u64, column: &str) {
-        self.0 += 1;
-        self.1.get_or_insert_with(|| (line, code(column)));
-    }
-
-    fn warning(self, name: &str, help: &str, message: impl Fn(u64, &str) -> String) -> Option<Diagnostic> {
-        let (line, column) = self.1?;
-        Some(Diagnostic::warning(name, message(self.0, &column)).at_line(line).with_help(help))
-    }
-}
-
-impl Notes {
-    fn refuse(&mut self, line: u64, message: &str, help: &str) {
-        let is_repeat = self.faults.iter().filter(|fault| fault.message == message).count() >= 3;
-        if self.faults.len() < MOST_FAULTS && !is_repeat {
-            self.faults.push(Diagnostic::error("bad_export", message).at_line(line).with_help(help));
-        }
-    }
-
-    fn warnings(self, index: &Index) -> Vec<Diagnostic> {
-        let mut unknown = Vec::from_iter(self.unknown);
-        unknown.sort();
-        let unknown = unknown.into_iter().map(|column| {
-            let help = match closest(&column, index.columns.values().map(String::as_str)) {
-                Some(meant) => format!("did you mean {}?", code(meant)),
-                None => "only the exported columns are read".to_owned(),
-            };
-            Diagnostic::warning("unknown_column", format!("the column {} is passed over", code(&column)))
-                .with_help(help)
-        });
-        let stale = self.stale.warning(
-            "stale_rows",
-            "they were replayed, discarded or replaced since the export",
-            |count, _| {
-                format!(
-                    "passed over {} that the quarantine no longer holds, the first of them here",
-                    counted(count, "row")
-                )
-            },
-        );
-        let kept = self.kept.warning("mangled_cells", "if the change is meant, start the cell with an apostrophe", |count, column| {
-            format!("kept the held value of {} that a spreadsheet seems to have changed, the first in {column}", counted(count, "cell"))
-        });
-        let taken = self.taken.warning("doubtful_cells", "the rows had failed on those values; `revert` undoes a replay", |count, column| {
-            format!("took {} as corrected that a spreadsheet may have changed by itself, the first in {column}", counted(count, "cell"))
-        });
-        unknown.chain(stale).chain(kept).chain(taken).collect()
-    }
 }

@@ -74,13 +74,15 @@ pub(super) fn is_without_accents(held: &str, cell: &str) -> bool {
     held.chars().count() == cell.chars().count() && held.chars().zip(cell.chars()).all(is_plainer)
 }
 
-/// Whether a spreadsheet could have made this cell of the held text, by reading it as a value.
+/// Whether a spreadsheet could have made this cell of the held text, by running it or reading it as a value.
 pub(super) fn is_respelled(held: &str, cell: &str) -> bool {
     let (held, cell) = (held.trim(), cell.trim());
+    let is_formula = held.starts_with(['=', '+', '-', '@']) && readings(held).next().is_none();
     held == cell
         || truth(held).is_some_and(|held| Some(held) == truth(cell))
         || is_same_number(held, cell)
         || is_same_time(held, cell)
+        || (is_formula && number(cell).is_some())
 }
 
 fn is_same_number(held: &str, cell: &str) -> bool {
@@ -181,6 +183,7 @@ mod tests {
             ("1-2", "2026-01-02"),
             ("3.5", "03. Mai"),
             (" a ", "a"),
+            ("=1+1", "2"),
         ] {
             assert!(is_respelled(held, cell), "{held} {cell}");
         }

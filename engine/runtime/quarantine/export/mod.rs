@@ -5,6 +5,7 @@ mod correct;
 mod guard;
 mod index;
 mod lookalike;
+mod notes;
 
 use std::fs::File;
 use std::io::{self, BufWriter, Write};

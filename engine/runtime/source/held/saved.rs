@@ -9,7 +9,7 @@ use super::{Family, Members};
 use crate::Result;
 use crate::source::open::open;
 use crate::source::problems::{at_line, in_file, rejection, unreadable};
-use crate::source::reader::Request;
+use crate::source::reader::{Opened, Request};
 use crate::source::wanted::Wanted;
 use crate::source::{SourceFile, limits};
 
@@ -21,14 +21,15 @@ pub(crate) fn read_saved(
     mut visit: impl FnMut(u64, Family, Members) -> Result<()>,
 ) -> Result<()> {
     let name = path.display().to_string();
-    let mut wanted = Wanted::new(Source { encoding: encoding.map(str::to_owned), ..Source::default() });
-    wanted.add_input(key, false, &[&[key]]);
-    let request = Request { wanted: Arc::new(wanted), folders: Arc::new([]), part_size: limits::PART };
     let mut read = || {
         let metadata = path.metadata().map_err(unreadable)?;
+        if !metadata.is_file() {
+            // It is read anew whenever another writer comes first.
+            return Err(rejection("not_an_export", "this is a folder or a pipe", "name the saved file"));
+        }
         let file = SourceFile::local(name.clone(), path.to_owned(), &metadata);
-        let (mut opened, _) = open(&file, &request)?;
-        if opened.warnings.iter().any(|warning| warning.code == "empty_file") {
+        let mut opened = open_saved(&file, encoding, key)?;
+        if warns(&opened, "empty_file") {
             return Err(rejection("not_an_export", "the file is empty", "make one with `quarantine export`"));
         }
         while let Some(decode) = opened.reader.next()? {
@@ -45,4 +46,26 @@ pub(crate) fn read_saved(
         file.check_unchanged()
     };
     read().map_err(|error| in_file(error, &name))
+}
+
+/// No exported header starts with a space, so one after each delimiter is part of that.
+fn open_saved(file: &SourceFile, encoding: Option<&str>, key: &str) -> Result<Opened> {
+    let open_with = |delimiter: Option<&str>| {
+        let (encoding, delimiter) = (encoding.map(str::to_owned), delimiter.map(str::to_owned));
+        let mut wanted = Wanted::new(Source { encoding, delimiter, ..Source::default() });
+        wanted.add_input(key, false, &[&[key]]);
+        let request = Request { wanted: Arc::new(wanted), folders: Arc::new([]), part_size: limits::PART };
+        open(file, &request).map(|(opened, _)| opened)
+    };
+    let opened = open_with(None)?;
+    if !warns(&opened, "space_after_delimiter") {
+        return Ok(opened);
+    }
+    [", ", "; ", "\t ", "| "].into_iter().find_map(|delimiter| open_with(Some(delimiter)).ok()).ok_or_else(
+        || rejection("malformed_export", "a space follows each delimiter", "save the file without them"),
+    )
+}
+
+fn warns(opened: &Opened, code: &str) -> bool {
+    opened.warnings.iter().any(|warning| warning.code == code)
 }
