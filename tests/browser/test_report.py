@@ -43,7 +43,9 @@ def report(tmp_path_factory):
     for name, rows in deliveries.items():
         lines = [",".join([city, *padding, code]) for city, code in [("city", "code"), *rows]]
         (root / "in" / name).write_text("\n".join(lines) + "\n")
-        subprocess.run([BINARY, "apply", "t.json", "--lake", "lake", "--report", "r.html"], cwd=root, check=True)
+        subprocess.run(
+            [BINARY, "apply", "t.json", "--lake", "lake", "--report", "r.html"], cwd=root, check=True
+        )
     return (root / "r.html").as_uri()
 
 

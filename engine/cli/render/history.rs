@@ -22,7 +22,11 @@ fn entry(run: &Run) -> String {
         paint(style, format!("{word:<8}")),
         paint(DIM, format!("{}{version} · run {}", inert(&run.operation), inert(&run.run_id))),
     );
-    let changes = run.changes.iter().map(|change| inert(&change.description).into_owned());
+    let changes = run
+        .changes
+        .iter()
+        .filter(|_| run.status == Status::Applied)
+        .map(|change| inert(&change.description).into_owned());
     let errors = run.diagnostics.iter().filter(|diagnostic| diagnostic.level == Level::Error);
     let errors = errors.map(|diagnostic| paint(RED, inert(&diagnostic.message)));
     for line in

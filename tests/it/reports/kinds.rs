@@ -126,6 +126,22 @@ fn a_file_that_cannot_be_read_passes_no_rule() {
 }
 
 #[test]
+fn a_rule_on_the_whole_run_counts_no_rows() {
+    let sandbox = project("1,a\n");
+    sandbox.write(
+        "d/t.yaml",
+        format!("{}      few: {{type: row_count, params: {{min: 3}}}}\n", super::DICTIONARY),
+    );
+    let printed = report(&sandbox, &["apply", "d"], "r", &ENDINGS, 1);
+    for text in ["html", "md", "xml", "sarif"].map(|ending| read(&sandbox, &format!("r.{ending}"))) {
+        assert!(text.contains("all rows together") && text.contains("but it is 1"), "{text}");
+    }
+    let output = read_json(&sandbox, "r.json");
+    assert!(printed.contains("all rows together") && rule(&output, "few")["unit"] == "run");
+    assert_eq!(output["tables"][0]["files"][0]["failed"], 0);
+}
+
+#[test]
 fn a_bad_dictionary_is_reported_too() {
     let sandbox = project("1,a\n");
     sandbox.write("d/t.yaml", super::DICTIONARY.replace("k > 0", "kk > 0"));

@@ -47,7 +47,10 @@ pub(super) fn card(table: &TableReport, rule: &RuleResult, subject: Subject, det
         json!(table.spots.get(&rule.name).map(|spot| text(&format!("{}:{}", spot.file, spot.line))));
     card["commonest"] = json!(Vec::from_iter(rule.commonest.iter().map(common)));
     card["distinct"] = json!(rule.distinct.map(|distinct| counted(distinct, "different value")));
-    card["samples"] = rows(table, rule, samples);
+    let (of_rows, of_wholes) = samples.split_at(if rule.unit == Unit::Row { samples.len() } else { 0 });
+    card["samples"] = rows(table, rule, of_rows);
+    card["findings"] =
+        of_wholes.iter().map(|sample| json!([text(&sample.file), prose(&sample.message)])).collect();
     card
 }
 
@@ -71,12 +74,10 @@ fn rows(table: &TableReport, rule: &RuleResult, samples: &[Sample]) -> Value {
         let is_marked = samples.iter().any(|sample| sample.values.contains_key(*name));
         json!({"name": text(name), "source": table.source_names.get(*name).map(|name| text(name)), "marked": is_marked})
     };
-    let title = match (rule.unit, samples.len() as u64) {
-        (Unit::Run, _) => "What was found".to_owned(),
-        (Unit::File, _) => "The files".to_owned(),
-        (Unit::Row, 1) if rule.failed == 1 => "The row".to_owned(),
-        (Unit::Row, shown) if shown == rule.failed => format!("All {shown} rows"),
-        (Unit::Row, shown) => format!("The first {shown} of {} rows", number(rule.failed)),
+    let title = match samples.len() as u64 {
+        1 if rule.failed == 1 => "The row".to_owned(),
+        shown if shown == rule.failed => format!("All {shown} rows"),
+        shown => format!("The first {shown} of {} rows", number(rule.failed)),
     };
     let by_file =
         samples.chunk_by(|a, b| a.file == b.file).map(|alike| Vec::from_iter(alike.iter().map(row)));
