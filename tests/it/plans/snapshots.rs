@@ -7,6 +7,7 @@ use serde_json::json;
 use super::{define_reader, project, rule};
 use crate::support::Sandbox;
 
+/// The Markdown comes from a copy of the project, as the command may write to it.
 #[track_caller]
 fn snapshot(name: &str, sandbox: &Sandbox, words: &[&str], exit: i32) {
     let mut settings = insta::Settings::clone_current();
@@ -16,9 +17,11 @@ fn snapshot(name: &str, sandbox: &Sandbox, words: &[&str], exit: i32) {
     settings.add_filter(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:[\d.]+)?(Z| UTC)?", "[time]");
     settings.add_filter(r"\d+\.\d s\b", "[seconds]");
     let _bound = settings.bind_to_scope();
+    let twin = Sandbox::new();
+    twin.copy(&sandbox.path(""), "");
     let text = sandbox.run(words).exits(exit).text();
     insta::assert_snapshot!(format!("{name}_text"), text);
-    let markdown = sandbox.run(&[words, &["--format", "markdown"]].concat()).exits(exit).stdout;
+    let markdown = twin.run(&[words, &["--format", "markdown"]].concat()).exits(exit).stdout;
     insta::assert_snapshot!(format!("{name}_markdown"), markdown);
 }
 
@@ -73,8 +76,10 @@ fn plans() {
 fn run_summaries() {
     let sandbox = shop();
     snapshot("run_dry", &sandbox, &["apply", "d", "--dry-run"], 0);
+    snapshot("run_applied", &sandbox, &["apply", "d"], 0);
     edit(&sandbox);
-    snapshot("run_rejected", &sandbox, &["apply", "d", "--dry-run"], 1);
+    sandbox.write("in/t/2.csv", "k,v,email\n4,sent,e\n5,open,f@example.com\n");
+    snapshot("run_rejected", &sandbox, &["apply", "d", "--migrate"], 1);
 }
 
 #[test]

@@ -196,24 +196,6 @@ fn code(text: &str) -> String {
     markup::code(&clipped(text, TEXT_CHARS))
 }
 
-/// Our own words, in which names stand between backticks.
 fn prose(words: &str) -> String {
-    let words = clipped(words, TEXT_CHARS);
-    if words.matches('`').count() % 2 == 1 || words.contains("``") {
-        return markup::text(&words);
-    }
-    let part = |(at, part): (usize, &str)| {
-        let space = |has: bool| if has { " " } else { "" };
-        match part.trim() {
-            _ if at % 2 == 1 => markup::code(part),
-            "" => part.chars().take(1).map(|_| ' ').collect(),
-            inner => format!(
-                "{}{}{}",
-                space(part.starts_with(' ')),
-                markup::text(inner),
-                space(part.ends_with(' '))
-            ),
-        }
-    };
-    words.split('`').enumerate().map(part).collect()
+    markup::prose(&clipped(words, TEXT_CHARS))
 }
