@@ -22,8 +22,6 @@ use ingestia_core::types::DataType;
 pub use self::export::{Corrections, ExportTo, export_quarantine};
 pub use self::filter::HeldFilter;
 pub use self::list::{HeldCount, HeldListing, HeldRow, list_quarantine};
-#[allow(unused_imports)]
-pub(crate) use self::release::{discard_on, replay_on};
 pub use self::release::{discard_quarantine, replay_quarantine, replay_quarantines};
 pub(crate) use self::step::{QuarantineStep, catch_up};
 pub(crate) use self::sweep::Sweep;

@@ -39,7 +39,7 @@ pub async fn replay_quarantine(
     from: Option<&Corrections>,
     options: &Options,
 ) -> Outcome {
-    replay_on(table, Storage::new(options.dry_run), filter, from, options).await
+    settle(table, Storage::new(options.dry_run), filter, Way::Replay(from.cloned()), options).await
 }
 
 /// Replays every table of a project in the order of their references, so that rows find the parents
@@ -52,7 +52,7 @@ pub async fn replay_quarantines(
 ) -> Vec<Outcome> {
     let (storage, mut outcomes) = (Storage::new(options.dry_run), Vec::new());
     for table in project.tables() {
-        let outcome = replay_on(table, storage.clone(), filter, None, options).await;
+        let outcome = settle(table, storage.clone(), filter, Way::Replay(None), options).await;
         on_outcome(&outcome);
         outcomes.push(outcome);
     }
@@ -61,26 +61,7 @@ pub async fn replay_quarantines(
 
 /// Closes a table's open rows without loading them, as one run in which they count as skipped.
 pub async fn discard_quarantine(table: &Table, filter: &HeldFilter, options: &Options) -> Outcome {
-    discard_on(table, Storage::new(options.dry_run), filter, options).await
-}
-
-pub(crate) async fn replay_on(
-    table: &Table,
-    storage: Result<Storage>,
-    filter: &HeldFilter,
-    from: Option<&Corrections>,
-    options: &Options,
-) -> Outcome {
-    settle(table, storage, filter, Way::Replay(from.cloned()), options).await
-}
-
-pub(crate) async fn discard_on(
-    table: &Table,
-    storage: Result<Storage>,
-    filter: &HeldFilter,
-    options: &Options,
-) -> Outcome {
-    settle(table, storage, filter, Way::Discard, options).await
+    settle(table, Storage::new(options.dry_run), filter, Way::Discard, options).await
 }
 
 async fn settle(

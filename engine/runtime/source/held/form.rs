@@ -32,6 +32,9 @@ pub(crate) struct Form {
     /// In a typed file, each column's type. In JSON or a sheet, the shapes of those that expressions read.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     types: BTreeMap<String, String>,
+    /// The `null_values` under which the shapes were found.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    null_values: Vec<String>,
     /// The folded names of the columns that were sensitive, should the dictionary forget them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sensitive: Vec<String>,
@@ -93,7 +96,8 @@ impl Form {
         let read = wanted.reads.iter().filter(|read| read.to.is_none());
         let texts = read.filter(|read| shapes[read.input].is_none());
         let texts = texts.map(|read| (fold(&wanted.inputs[read.input].name), DataType::String.to_string()));
-        Self { family, types: texts.chain(types).collect(), ..Self::default() }
+        let null_values = wanted.options.null_values.clone();
+        Self { family, types: texts.chain(types).collect(), null_values, ..Self::default() }
     }
 
     pub(in crate::source) fn typed(fields: &arrow::datatypes::Fields) -> Self {
@@ -116,9 +120,11 @@ impl Form {
         (self.family == Family::Typed && !self.types.is_empty()).then(|| types.collect())
     }
 
-    /// The shape that the whole file gave an input.
-    pub(in crate::source) fn shape(&self, input: &str) -> Option<DataType> {
-        self.types.get(&fold(input))?.parse().ok()
+    /// The shape that the whole file gave an input. It may have been text only for a word that is NULL today.
+    pub(in crate::source) fn shape(&self, input: &str, today: &Source) -> Option<DataType> {
+        let shape: DataType = self.types.get(&fold(input))?.parse().ok()?;
+        let has_new_nulls = today.null_values.iter().any(|null| !self.null_values.contains(null));
+        (shape != DataType::String || !has_new_nulls).then_some(shape)
     }
 
     /// The fields that today's dictionary names otherwise, where they bind by position.

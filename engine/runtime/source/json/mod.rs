@@ -87,7 +87,7 @@ pub(super) fn read_held(
     let found = lines(Piece { bytes, line: 1 }, ENDING);
     let mut shapes = if form.family == Family::Text { Vec::new() } else { shapes(request, || found.clone()) };
     for (shape, input) in shapes.iter_mut().zip(&request.wanted.inputs) {
-        if let Some(kept) = form.shape(&input.name) {
+        if let Some(kept) = form.shape(&input.name, &request.wanted.options) {
             *shape = Some(kept).filter(|kept| *kept != DataType::String);
         }
     }

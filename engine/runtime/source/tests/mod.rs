@@ -4,6 +4,7 @@ mod csv;
 mod excel;
 mod files;
 mod formulas;
+mod held;
 mod json;
 mod parquet;
 

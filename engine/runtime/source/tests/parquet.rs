@@ -23,7 +23,7 @@ fn batch(numbers: std::ops::Range<i64>) -> RecordBatch {
         .unwrap()
 }
 
-fn file(batch: &RecordBatch) -> Vec<u8> {
+pub(super) fn file(batch: &RecordBatch) -> Vec<u8> {
     let properties = WriterProperties::builder().set_max_row_group_row_count(Some(7)).build();
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
     writer.write(batch).unwrap();
