@@ -175,7 +175,7 @@ fn failures(rule: &RuleResult, verbose: bool) -> String {
     // Rows that fail for one reason stand under one statement of it.
     for alike in shown.chunk_by(|a, b| a.message == b.message) {
         text += &format!("      {}\n", inert(&alike[0].message));
-        for sample in alike {
+        for sample in alike.iter().filter(|_| rule.unit != Unit::Run) {
             let place = paint(CYAN, format!("{:<width$}", place(sample)));
             text += format!("        {place}  {}", values(sample)).trim_end();
             text.push('\n');

@@ -48,7 +48,11 @@ impl Roster {
         };
         let mut entries: Vec<_> = plan.checks.iter().map(|check| declared(&plan, check)).collect();
         entries.push(built_in("malformed".to_owned(), Vec::new(), "the record".to_owned()));
-        entries.push(built_in("delete_when".to_owned(), Vec::new(), "delete_when".to_owned()));
+        entries.push(built_in(
+            "delete_when".to_owned(),
+            Vec::new(),
+            "delete_when could not be worked out".to_owned(),
+        ));
         for (at, column) in plan.columns.iter().enumerate() {
             let name = &column.name;
             entries.push(built_in(format!("type:{name}"), vec![at], name.clone()));
@@ -87,7 +91,10 @@ impl Roster {
             {
                 format!("{wants}: {:?} {reason}", clipped(value, SHOWN_CHARACTERS))
             }
-            Cause::Unreadable { reason, .. } if columns.is_empty() => format!("{wants} {reason}"),
+            Cause::Unreadable { reason, .. } if failure.check == self.of_fault(FaultKind::Malformed) => {
+                format!("{wants} {reason}")
+            }
+            Cause::Unreadable { reason, .. } if columns.is_empty() => format!("{wants}: {reason}"),
             Cause::Unreadable { reason, .. } => format!("{wants}: the value {reason}"),
         };
         (name, message)

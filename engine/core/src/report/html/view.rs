@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::rule;
 use crate::diagnostic::Diagnostic;
-use crate::outcome::{FileResult, Status};
+use crate::outcome::{FileResult, RuleResult, Status};
 use crate::report::detail::Detail;
 use crate::report::model::{Report, Subject, TableReport, errors_first};
 use crate::report::verdict::{Tone, place};
@@ -39,9 +39,9 @@ fn table(table: &TableReport, subject: Subject, detail: Detail) -> Value {
     let failed = table.failed_rules();
     let (explained, named) = failed.split_at(failed.len().min(detail.explained));
     let passed: Vec<_> = table.rules.iter().filter(|rule| rule.failed == 0).collect();
-    let lines = |rules: &[_], room: usize| {
+    let lines = |rules: &[&RuleResult], room: usize| {
         let shown = rules.iter().take(room).enumerate();
-        let shown: Vec<_> = shown.map(|(at, one)| rule::line(table, *one, at < detail.explained)).collect();
+        let shown: Vec<_> = shown.map(|(at, one)| rule::line(table, one, at < detail.explained)).collect();
         json!({"all": number(rules.len() as u64), "more": more(rules.len(), shown.len(), "rule"), "shown": shown})
     };
     let changes =
