@@ -127,7 +127,9 @@ impl From<arrow::error::ArrowError> for Error {
 impl From<object_store::Error> for Error {
     fn from(error: object_store::Error) -> Self {
         match error {
-            object_store::Error::Generic { source, .. } => Self::storage(source),
+            object_store::Error::Generic { source, .. } => {
+                source.downcast().map_or_else(Self::storage, |ours| *ours)
+            }
             other => Self::storage(other),
         }
     }

@@ -40,6 +40,11 @@ impl Stop {
         if self.is_requested() { Err(Error::interrupted()) } else { Ok(()) }
     }
 
+    /// As `check`, for work on a table that has not begun.
+    pub(crate) fn check_start(&self) -> Result<()> {
+        self.check().map_err(|_| Error::not_started())
+    }
+
     /// Ends a stream with an error, so that its part is never taken for the whole.
     pub(crate) fn guard<'a, T: Send + 'a>(
         &self,

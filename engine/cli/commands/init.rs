@@ -41,7 +41,7 @@ pub async fn run(args: Args, console: &mut Console) -> Result<(), Failure> {
     options.records = args.records;
     options.encoding = args.encoding;
     options.no_header = args.no_header;
-    // On a thread of its own, since it may wait on a pipe when a signal comes.
+    // On a thread of its own, so that a signal need not wait for a large file.
     let drafting = tokio::task::spawn_blocking(move || ingestia::draft(&args.file, &options));
     let dictionary = crate::signals::stop().cut_short(drafting).await?.map_err(Failure::internal)??;
     match &args.out {

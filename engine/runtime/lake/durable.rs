@@ -49,7 +49,7 @@ impl ObjectStore for Durable {
         _: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
         let path = self.0.path_to_filesystem(location)?;
-        on_disk(path.clone(), |path| create(path).map(drop)).await?;
+        on_disk(path.clone(), |path| create(path).map(|_| named(path))).await?;
         Ok(Box::new(Upload { path, length: 0 }))
     }
 
@@ -121,7 +121,7 @@ impl MultipartUpload for Upload {
 
     async fn complete(&mut self) -> Result<PutResult> {
         on_disk(self.path.clone(), |path| {
-            OpenOptions::new().write(true).open(path)?.sync_all()?;
+            sync(&OpenOptions::new().write(true).open(path)?, path)?;
             sync_parent(path)
         })
         .await?;
@@ -152,8 +152,8 @@ fn publish(path: &FilePath, payload: &PutPayload, replace: bool) -> io::Result<(
     let draft = path.with_file_name(format!(".{}.tmp", Uuid::new_v4().simple()));
     let published = create(&draft).and_then(|mut file| {
         payload.iter().try_for_each(|bytes| file.write_all(bytes))?;
-        file.sync_all()?;
-        if replace { fs::rename(&draft, path) } else { fs::hard_link(&draft, path) }
+        sync(&file, path)?;
+        if replace { fs::rename(&draft, path) } else { fs::hard_link(&draft, path) }.map(|()| named(path))
     });
     // Gone already after a rename, or if it could not be created.
     let _ = fs::remove_file(&draft);
@@ -175,7 +175,7 @@ fn create(path: &FilePath) -> io::Result<File> {
 fn create_parents(path: &FilePath) -> io::Result<()> {
     let missing: Vec<_> = path.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
     for folder in missing.into_iter().rev() {
-        match fs::create_dir(folder).and_then(|()| sync_parent(folder)) {
+        match fs::create_dir(folder).map(|()| named(folder)).and_then(|()| sync_parent(folder)) {
             Err(error) if !matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::NotFound) => {
                 return Err(error);
             }
@@ -188,9 +188,23 @@ fn create_parents(path: &FilePath) -> io::Result<()> {
 fn sync_parent(path: &FilePath) -> io::Result<()> {
     match path.parent() {
         // Only Unix can open a folder.
-        Some(folder) if cfg!(unix) => File::open(folder)?.sync_all(),
+        Some(folder) if cfg!(unix) => sync(&File::open(folder)?, folder),
         _ => Ok(()),
     }
+}
+
+/// `path` is the name that the file has, or is about to get.
+fn sync(file: &File, _path: &FilePath) -> io::Result<()> {
+    file.sync_all()?;
+    #[cfg(test)]
+    super::trials::note(super::trials::Step::Synced, _path);
+    Ok(())
+}
+
+/// Tells the test of the order of syncs that a name has appeared.
+fn named(_path: &FilePath) {
+    #[cfg(test)]
+    super::trials::note(super::trials::Step::Named, _path);
 }
 
 fn remove_empty_partitions(file: &FilePath) {

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{
     CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
-    ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+    ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart,
 };
 use tempfile::TempDir;
 
@@ -39,7 +39,7 @@ impl std::fmt::Display for Overlay {
 #[async_trait]
 impl ObjectStore for Overlay {
     async fn put_opts(&self, location: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
-        self.upper.put_opts(location, payload, options).await
+        self.upper.put_opts(location, payload, options).await.map_err(in_scratch)
     }
 
     async fn put_multipart_opts(
@@ -47,7 +47,7 @@ impl ObjectStore for Overlay {
         location: &Path,
         options: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
-        self.upper.put_multipart_opts(location, options).await
+        Ok(Box::new(Upload(self.upper.put_multipart_opts(location, options).await.map_err(in_scratch)?)))
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
@@ -88,5 +88,33 @@ impl ObjectStore for Overlay {
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
         self.upper.copy_opts(from, to, options).await
+    }
+}
+
+#[derive(Debug)]
+struct Upload(Box<dyn MultipartUpload>);
+
+#[async_trait]
+impl MultipartUpload for Upload {
+    fn put_part(&mut self, data: PutPayload) -> UploadPart {
+        self.0.put_part(data).map_err(in_scratch).boxed()
+    }
+
+    async fn complete(&mut self) -> Result<PutResult> {
+        self.0.complete().await.map_err(in_scratch)
+    }
+
+    async fn abort(&mut self) -> Result<()> {
+        self.0.abort().await
+    }
+}
+
+/// A failed write is the temporary folder's fault, not the lake's.
+fn in_scratch(error: Error) -> Error {
+    match error {
+        Error::Generic { store, source } => {
+            Error::Generic { store, source: crate::Error::scratch(source).into() }
+        }
+        other => other,
     }
 }

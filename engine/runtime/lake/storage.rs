@@ -26,6 +26,10 @@ pub(crate) struct Storage(Arc<dyn ObjectStore>);
 
 impl Storage {
     pub fn local() -> Self {
+        #[cfg(test)]
+        if let Some(store) = super::trials::store_of_this_runtime() {
+            return Self(store);
+        }
         Self(Arc::new(Durable::default()))
     }
 

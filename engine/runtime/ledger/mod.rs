@@ -143,14 +143,6 @@ pub(crate) async fn note_rejection(place: &Place, told: &Told) -> Result<()> {
     Ok(())
 }
 
-pub(crate) async fn rejections(place: &Place) -> Result<Vec<Told>> {
-    let mut runs = Vec::new();
-    for path in stored_in(place, "rejected").await? {
-        runs.push(read(place, &path).await?);
-    }
-    Ok(runs)
-}
-
 /// The ids of the rejected runs, oldest first.
 pub(crate) async fn rejected_ids(place: &Place) -> Result<Vec<String>> {
     let paths = stored_in(place, "rejected").await?;

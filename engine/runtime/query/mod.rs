@@ -170,7 +170,7 @@ async fn open(
         };
         opened.push(match table {
             Some(table) => Input::of(name, &table).await?,
-            None if quarantines.contains(name) => Input::unmade_quarantine(name),
+            None if name.quarantined().is_some() => Input::unmade_quarantine(name),
             None => return Err(missing()),
         });
     }

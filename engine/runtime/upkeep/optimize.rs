@@ -36,6 +36,7 @@ enum Effort {
 /// Rewrites the files that need it, of a table and then of its quarantine table if it has one.
 /// No row changes, and the change data feed shows nothing.
 pub async fn optimize(table: &Table, options: &Options) -> Result<Vec<Upkeep>> {
+    options.stop.check_start()?;
     let (table, options) = (table.clone(), options.clone());
     off_runtime(async move || both(&table, &Storage::new(options.dry_run)?, &options, Effort::Full).await)
         .await

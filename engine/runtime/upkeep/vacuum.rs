@@ -32,6 +32,7 @@ pub async fn vacuum(
     force: bool,
     options: &Options,
 ) -> Result<Vec<Upkeep>> {
+    options.stop.check_start()?;
     let (table, options) = (table.clone(), options.clone());
     off_runtime(async move || {
         let place = Storage::new(options.dry_run)?.place(&table.location()?)?;
@@ -159,14 +160,15 @@ fn cutoff(own: Duration, retain: Option<Duration>, force: bool) -> Result<DateTi
     Ok(retain.and_then(|retain| Utc::now().checked_sub_signed(retain)).unwrap_or(DateTime::<Utc>::MIN_UTC))
 }
 
-/// Every record that landed, and the tombstones in force at any time since the cutoff.
+/// Every record that landed with its traces, and the tombstones in force at any time since the cutoff.
 fn records_in_use(records: &[Record], cutoff: DateTime<Utc>) -> HashSet<Path> {
     let recent = records.iter().take_while(|record| record.told.started >= cutoff).count();
     let tombstones = records.iter().take(recent + 1).flat_map(|record| &record.state.tombstones);
+    let traces = records.iter().flat_map(|record| &record.state.batches).flat_map(|batch| &batch.traces);
     records
         .iter()
         .map(|record| ledger::record_path(&record.id))
-        .chain(tombstones.map(|file| Path::from(file.as_str())))
+        .chain(tombstones.chain(traces).map(|file| Path::from(file.as_str())))
         .collect()
 }
 
@@ -218,7 +220,7 @@ fn is_table_file(path: &str, has_table: bool, keeps_vectors: bool) -> bool {
         |part: &str| part.starts_with(['_', '.']) && !part.contains('=') && part != "_change_data";
     match folder.strip_prefix(ledger::FOLDER) {
         _ if name.starts_with('.') => name.ends_with(".tmp"),
-        Some("/runs" | "/tombstones") => true,
+        Some("/runs" | "/tombstones" | "/traces") => true,
         _ if path.split('/').any(is_hidden) => false,
         _ if !has_table => crate::write::is_ours(name),
         _ => name.ends_with(".parquet") || (name.starts_with("deletion_vector") && !keeps_vectors),

@@ -14,9 +14,12 @@ pub struct Output {
 }
 
 impl Output {
-    /// Runs the command. No input may make it panic, crash or print anything but UTF-8.
     pub fn of(command: &mut Command) -> Self {
-        let done = command.output().unwrap();
+        Self::from(command.output().unwrap())
+    }
+
+    /// No input may make the binary panic, crash or print anything but UTF-8.
+    pub fn from(done: std::process::Output) -> Self {
         let (stdout, stderr) =
             (String::from_utf8(done.stdout).unwrap(), String::from_utf8(done.stderr).unwrap());
         assert!(!stderr.contains("panicked"), "{stderr}");
