@@ -47,6 +47,11 @@ impl Books {
         self.batches.get(id).is_some_and(|batch| batch.gone.is_none())
     }
 
+    /// Whether a batch was gone until this revert.
+    pub fn is_revived(&self, id: &str) -> bool {
+        self.is_live(id) && self.earlier.get(id).is_some_and(|batch| batch.gone.is_some())
+    }
+
     /// What the revert's record lists.
     pub fn restated(&self) -> Vec<Batch> {
         let differs =

@@ -231,7 +231,9 @@ impl Run {
     fn told(&self, outcome: &Outcome) -> Told {
         let plan = self.table.plan();
         let migrates = outcome.changes.iter().any(|change| change.class == ChangeClass::Rewrite);
-        let operation = self.operation.or(migrates.then_some("migrate"));
+        // Without a table to rebuild, a rebuild is a first load.
+        let operation =
+            self.operation.filter(|_| outcome.version.is_some()).or(migrates.then_some("migrate"));
         Told {
             run_id: self.id.clone(),
             started: self.started,

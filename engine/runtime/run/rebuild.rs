@@ -102,8 +102,10 @@ pub(super) async fn add_forgotten_files(ledger: &mut Ledger, stored: &Stored) ->
 
 /// The files whose rows would be lost without them, in the order of their last loads.
 fn needed(opened: &Opened) -> IndexSet<String> {
-    let with_rows = opened.ledger.batches.iter().rev().filter(|batch| batch.has_rows());
-    let mut files: IndexSet<_> = with_rows.map(|batch| batch.file.clone()).collect();
+    // Even a snapshot without rows has changed the table.
+    let counts = |batch: &&Batch| batch.has_rows() || (opened.plan().delete_missing && batch.gone.is_none());
+    let mut files: IndexSet<_> =
+        opened.ledger.batches.iter().rev().filter(counts).map(|batch| batch.file.clone()).collect();
     files.reverse();
     // An overwrite never reads more than today's source.
     files.retain(|_| !opened.plan().replaces_table());

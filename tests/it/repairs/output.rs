@@ -4,7 +4,7 @@ use fastrand::Rng;
 use serde_json::json;
 
 use super::load;
-use crate::support::Sandbox;
+use crate::support::{Sandbox, repository};
 
 #[test]
 fn a_revert_lists_the_keys_that_it_leaves_even_when_quiet() {
@@ -27,4 +27,22 @@ fn a_revert_lists_the_keys_that_it_leaves_even_when_quiet() {
           ! k = "b\u{1b}[2J"
     "#);
     sandbox.run(&["history", "d"]).exits(0).says("revert");
+}
+
+#[test]
+fn every_run_of_the_first_format_can_be_reverted() {
+    let sandbox = Sandbox::new();
+    sandbox.copy(&repository("fixtures/lake_v1"), "");
+    for table in ["events", "customers", "prices"] {
+        let dictionary = format!("d/{table}.yaml");
+        let history = sandbox.json(&["history", &dictionary], 0);
+        let runs = history["tables"][0]["runs"].as_array().unwrap().iter();
+        assert!(!sandbox.select(table, "id").is_empty());
+        for run in runs.filter(|run| run["status"] == "applied") {
+            sandbox.json(&["revert", &dictionary, "--run", run["run_id"].as_str().unwrap()], 0);
+        }
+        assert_eq!(sandbox.select(table, "id"), [""; 0], "{table}");
+        assert_eq!(sandbox.json(&["apply", &dictionary], 0)["tables"][0]["status"], "unchanged");
+    }
+    assert_eq!(sandbox.select("events_quarantine", "_row"), [""; 0]);
 }
