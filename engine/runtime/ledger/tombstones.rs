@@ -108,6 +108,10 @@ impl Tombstones {
         }
     }
 
+    pub fn keys(&self) -> &[Digest] {
+        &self.keys
+    }
+
     pub fn is_empty(&self) -> bool {
         self.keys.is_empty()
     }

@@ -5,11 +5,11 @@ use std::collections::{HashMap, HashSet};
 use futures::TryStreamExt;
 use parking_lot::Mutex;
 
-use super::course::Course;
-use super::deletes::Deletes;
+use super::course::{Course, Step};
+use super::holds::{Hold, Holds};
 use super::lens::{Grain, Lens, Print, Source, Unit};
 use crate::error::Result;
-use crate::lake::{Bounds, Entry, View};
+use crate::lake::{Bounds, View};
 
 /// The rows with one print.
 pub(super) struct Group {
@@ -26,80 +26,75 @@ pub(super) struct Group {
 pub(super) struct Difference {
     pub came: Vec<Print>,
     pub went: Vec<Print>,
-    /// The keys of those that went and that a later delete keeps from coming back.
-    pub barred: HashSet<Unit>,
+    /// The keys that have any.
+    pub holds: HashMap<Unit, Hold>,
 }
 
 #[derive(Default)]
 pub(super) struct Census {
     pub groups: HashMap<Print, Group>,
-    /// For each step. Empty for one without an entry.
+    /// For each step. Outside a merge, it is empty for one without an entry.
     pub differences: Vec<Difference>,
     /// For each stored file: the groups that it holds rows of.
     pub files: Vec<Vec<Print>>,
 }
 
 impl Census {
-    pub fn take(lens: &Lens, view: &View, course: &Course, deletes: &Deletes) -> Result<Self> {
+    pub fn take(lens: &Lens, view: &View, course: &Course, holds: &Holds) -> Result<Self> {
         let mut census = Self::default();
         for (at, step) in course.steps.iter().enumerate() {
-            let difference = step.entry.as_ref().map(|entry| census.compare(lens, view, entry, deletes, at));
-            census.differences.push(difference.transpose()?.unwrap_or_default());
-        }
-        if lens.grain != Grain::Key {
-            census.look_through(lens, view, &may_matter(lens, view, course), |_| true)?;
-            return Ok(census);
-        }
-        let all = vec![true; view.files.len()];
-        let by_id = course.steps.iter().filter(|step| step.entry.is_none());
-        let by_id: HashSet<_> = by_id.map(|step| Some(step.run as u32)).collect();
-        if !by_id.is_empty() {
-            census.look_through(lens, view, &all, |source| by_id.contains(&source.run))?;
+            let (files, removed) = files_of(lens, view, course, step);
+            let difference = census.compare(lens, &files, removed, (at, step), holds)?;
+            census.differences.push(difference);
         }
         let keys: HashSet<_> = census.groups.values().map(|group| group.source.unit).collect();
-        if !keys.is_empty() {
-            census.look_through(lens, view, &all, |source| keys.contains(&source.unit))?;
-        }
+        let matters = |source: &Source| lens.grain != Grain::Key || keys.contains(&source.unit);
+        census.look_through(lens, view, &may_matter(lens, view, course), matters)?;
         Ok(census)
     }
 
-    /// Rows that the commit only carried from one file to another cancel out.
+    /// The first `removed` files went, and the others came. Rows that were only carried over cancel out.
     fn compare(
         &mut self,
         lens: &Lens,
         view: &View,
-        entry: &Entry,
-        deletes: &Deletes,
-        step: usize,
+        removed: usize,
+        (at, step): (usize, &Step),
+        holds: &Holds,
     ) -> Result<Difference> {
-        let both = view.over([&entry.removed[..], &entry.added].concat());
-        let balances = Mutex::new(HashMap::<Print, (Source, i64, bool)>::new());
-        lens.job.work.crew.each(both.files.len(), async |file| {
-            let sign = if file < entry.removed.len() { -1 } else { 1 };
-            let mut batches = both.read(file, lens.print_columns());
+        let balances = Mutex::new(HashMap::<Print, (Source, i64, Hold)>::new());
+        lens.job.work.crew.each(view.files.len(), async |file| {
+            let (went, mut batches) = (file < removed, view.read(file, lens.print_columns()));
             while let Some(rows) = batches.try_next().await? {
                 lens.job.work.crew.check()?;
                 let (prints, sources) =
-                    (lens.prints(&both.files[file], &rows)?, lens.sources(&both.files[file], &rows)?);
-                let may_be_barred = lens.grain == Grain::Key && sign < 0;
-                let barred = may_be_barred
-                    .then(|| deletes.bar(lens.job, step, &rows.columns, rows.len))
-                    .transpose()?;
+                    (lens.prints(&view.files[file], &rows)?, lens.sources(&view.files[file], &rows)?);
+                let holds = match lens.grain {
+                    Grain::Key if went => holds.on_return(lens.job, at, &rows)?,
+                    Grain::Key => holds.on_going(lens.job, at, &rows)?,
+                    _ => vec![Hold::None; rows.len],
+                };
                 let mut balances = balances.lock();
-                for (row, (print, source)) in prints.into_iter().zip(sources).enumerate() {
-                    let (_, balance, is_barred) = balances.entry(print).or_insert((source, 0, false));
-                    *balance += sign;
-                    *is_barred |= barred.as_ref().is_some_and(|barred| barred[row]);
+                for ((print, source), hold) in prints.into_iter().zip(sources).zip(holds) {
+                    let is_own = source.run == Some(step.run as u32);
+                    if is_own || step.entry.is_some() {
+                        // In scd2 a step also writes the older versions that it closes. Repeating those says nothing.
+                        let hold = if went || is_own { hold } else { Hold::None };
+                        balances.entry(print).or_insert((source, 0, hold)).1 += if went { -1 } else { 1 };
+                    }
                 }
             }
             Ok(())
         })?;
         let mut difference = Difference::default();
-        for (print, (source, balance, is_barred)) in
+        for (print, (source, balance, hold)) in
             balances.into_inner().into_iter().filter(|(_, entry)| entry.1 != 0)
         {
             if balance > 0 { &mut difference.came } else { &mut difference.went }.push(print);
-            difference.barred.extend(is_barred.then_some(source.unit));
+            if hold != Hold::None {
+                let strongest = difference.holds.entry(source.unit).or_insert(hold);
+                *strongest = hold.max(*strongest);
+            }
             self.groups.entry(print).or_insert(Group {
                 source,
                 is_stored: false,
@@ -146,15 +141,30 @@ impl Census {
     }
 }
 
+/// The files that a step removed and then those that it added, and the number of the first. Without its entry, a
+/// merge's rows are looked for in today's files.
+fn files_of(lens: &Lens, view: &View, course: &Course, step: &Step) -> (View, usize) {
+    if let Some(entry) = &step.entry {
+        return (view.over([&entry.removed[..], &entry.added].concat()), entry.removed.len());
+    }
+    let own = rows_of(lens, course, step.run);
+    let files = (0..view.files.len()).filter(|&file| lens.grain == Grain::Key && view.may_hold(file, &own));
+    (view.over(files.map(|file| view.files[file].clone()).collect()), 0)
+}
+
 /// In an append table only the rows of the undone runs and of replays can go, and statistics show where they are.
 fn may_matter(lens: &Lens, view: &View, course: &Course) -> Vec<bool> {
     let oldest = course.steps.last().map_or(0, |step| step.run);
     let runs =
         (0..=oldest).filter(|&run| !course.is_load(run) || course.steps.iter().any(|step| step.run == run));
-    let ids = runs.map(|run| &course.records[run].told.run_id);
-    let wanted: Vec<_> = ids.map(|id| [(lens.run_column, Bounds::Text(id.clone(), id.clone()))]).collect();
+    let wanted: Vec<_> = runs.map(|run| rows_of(lens, course, run)).collect();
     let can_prune = lens.grain == Grain::File && !course.is_wholesale();
     (0..view.files.len())
         .map(|file| !can_prune || wanted.iter().any(|run| view.may_hold(file, run)))
         .collect()
+}
+
+fn rows_of(lens: &Lens, course: &Course, run: usize) -> [(usize, Bounds); 1] {
+    let id = &course.records[run].told.run_id;
+    [(lens.run_column, Bounds::Text(id.clone(), id.clone()))]
 }

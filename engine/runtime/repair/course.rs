@@ -6,6 +6,7 @@ use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::ChangeClass;
 use ingestia_core::plan::WriteMode;
 
+use super::books::Books;
 use super::refusals;
 use crate::error::Result;
 use crate::lake::Entry;
@@ -112,17 +113,19 @@ impl<'a> Course<'a> {
         self.steps.iter().filter(is_whole).map(|step| self.records[step.run].told.run_id.clone()).collect()
     }
 
-    /// A later row that lost to a version of the target's was never stored, so nothing brings it back.
-    pub fn outranked_rows(&self) -> Option<Diagnostic> {
-        let has_versions = |record: &Record| {
-            record.state.declared.write_mode == WriteMode::Merge && record.state.declared.version.is_some()
+    /// Warns of later rows that were never stored because of the target's, and that nothing brings back.
+    pub fn doubts(&self, books: &Books) -> Option<Diagnostic> {
+        let is_traced = |id: &String| books.batches.get(id).is_some_and(|batch| !batch.traces.is_empty());
+        let in_doubt = |later: &Record| {
+            let (rows, declared) = (later.told.rows, &later.state.declared);
+            let may_be_outranked = declared.write_mode == WriteMode::Merge && declared.version.is_some();
+            (may_be_outranked && rows.superseded > 0)
+                || (rows.unchanged > 0 && !batch_ids(later).any(is_traced))
         };
-        let any =
-            self.loads_after(self.target).any(|later| has_versions(later) && later.told.rows.superseded > 0);
-        any.then(|| {
-            let message =
-                "later runs had superseded rows, and any that lost to the reverted run stay unloaded";
-            Diagnostic::warning("superseded_rows", message).with_help("`apply --rebuild` judges them anew")
+        self.loads_after(self.target).any(in_doubt).then(|| {
+            let message = "later runs had rows that were superseded or unchanged; any that were so because of \
+                           the reverted run stay unloaded";
+            Diagnostic::warning("rows_not_loaded", message).with_help("`apply --rebuild` judges them anew")
         })
     }
 

@@ -8,6 +8,7 @@ use ingestia_core::plan::WriteMode;
 use super::books::Books;
 use super::census::{Census, Group};
 use super::course::{Course, Role, Step};
+use super::holds::Hold;
 use super::lens::{Grain, Label, Lens, Print, Source, Unit};
 use crate::error::Result;
 use crate::keys::Keys;
@@ -98,7 +99,7 @@ impl Playback<'_> {
                 if self.lens.grain == Grain::Key { inserted.saturating_sub(found) } else { 0 };
         }
         for (unit, swap) in swaps {
-            if !self.concerns(step, unit, &swap) {
+            if !self.concerns(at, step, unit, &swap) {
                 continue;
             }
             if is_overruled || self.is_touched(at, step, unit, &swap) {
@@ -123,9 +124,8 @@ impl Playback<'_> {
 
     fn swaps(&self, at: usize, step: &Step) -> HashMap<Unit, Swap> {
         let (groups, difference) = (&self.census.groups, &self.census.differences[at]);
-        let by_id = groups
-            .iter()
-            .filter(|(_, group)| step.entry.is_none() && group.source.run == Some(step.run as u32));
+        let is_by_id = step.entry.is_none() && self.lens.grain != Grain::Key;
+        let by_id = groups.iter().filter(|(_, group)| is_by_id && group.source.run == Some(step.run as u32));
         let mut swaps = HashMap::<_, Swap>::new();
         for print in by_id.map(|(print, _)| print).chain(&difference.came) {
             let source = &groups[print].source;
@@ -150,8 +150,12 @@ impl Playback<'_> {
         prints.iter().map(|print| &self.census.groups[print])
     }
 
+    fn hold(&self, at: usize, unit: Unit) -> Hold {
+        self.census.differences[at].holds.get(&unit).copied().unwrap_or(Hold::None)
+    }
+
     /// Whether this revert is to undo the step for one unit at all.
-    fn concerns(&self, step: &Step, unit: Unit, swap: &Swap) -> bool {
+    fn concerns(&self, at: usize, step: &Step, unit: Unit, swap: &Swap) -> bool {
         match step.role {
             Role::Target | Role::Replay { whole: true, .. } => true,
             Role::Replay { .. } => self
@@ -162,7 +166,11 @@ impl Playback<'_> {
                     self.course.is_dead(run as usize)
                         && self.course.steps.iter().all(|step| step.run != run as usize)
                 };
-                self.changed.contains(&unit)
+                // A snapshot stands in the way of every key, also of those that it does not change.
+                let is_freed = self.changed.contains(&unit)
+                    || self.lens.job.plan.delete_missing
+                    || self.hold(at, unit) == Hold::Lifted;
+                is_freed
                     && (self.lens.grain == Grain::Key || self.groups(&swap.came).any(|group| group.is_wanted))
                     && !self.groups(&swap.went).any(|group| group.source.run.is_some_and(is_out_for_good))
             }
@@ -181,7 +189,7 @@ impl Playback<'_> {
             _ => return others.any(|group| later_run(group).is_some_and(|run| self.course.is_load(run))),
         };
         is_occupied
-            || self.census.differences[at].barred.contains(&unit)
+            || self.hold(at, unit) == Hold::Later
             || self.groups(&swap.came).any(|group| !group.is_wanted)
     }
 }

@@ -8,8 +8,8 @@ mod books;
 mod census;
 mod course;
 mod decide;
-mod deletes;
 mod held;
+mod holds;
 mod lens;
 mod refusals;
 mod rewrite;
@@ -21,7 +21,7 @@ use ingestia_core::diagnostic::Diagnostic;
 use self::books::Books;
 use self::census::Census;
 use self::course::Course;
-use self::deletes::Deletes;
+use self::holds::Holds;
 use self::lens::Lens;
 use crate::error::Result;
 use crate::job::Job;
@@ -84,9 +84,9 @@ async fn propose(
     outcome: &mut Outcome,
 ) -> Result<Proposal<'static>> {
     let books = Books::undo(course, &opened.ledger);
-    let deletes = Deletes::undo(job, course, &books).await?;
+    let holds = Holds::undo(job, course, &books).await?;
     let lens = Lens::new(job, course.records, &opened.ledger)?;
-    let mut census = Census::take(&lens, view, course, &deletes)?;
+    let mut census = Census::take(&lens, view, course, &holds)?;
     let left = decide::play_back(&mut census, &lens, course, &books);
     let mut reverted = Reverted { run_id: course.target().told.run_id.clone(), ..Reverted::default() };
     left.list(&lens, view, course, &mut reverted).await?;
@@ -97,13 +97,13 @@ async fn propose(
     }
     let state = State {
         quarantine: held::undo(job, course, &books, &mut outcome.diagnostics).await?,
-        tombstones: deletes.store(job).await?,
+        tombstones: holds.store(job).await?,
         undone: course.undone(),
         complete: course.is_wholesale(),
         batches: books.restated(),
         ..state
     };
-    outcome.diagnostics.extend(course.outranked_rows());
+    outcome.diagnostics.extend(course.doubts(&books).filter(|_| !job.plan.delete_missing));
     (outcome.rows.removed, outcome.reverted) = (removed, Some(reverted));
     Ok(Proposal { staged, state, definition: None })
 }

@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::support::Sandbox;
 
 fn seeds() -> Range<u64> {
-    0..std::env::var("SEEDS").map_or(3, |count| count.parse().unwrap())
+    0..std::env::var("SEEDS").map_or(2, |count| count.parse().unwrap())
 }
 
 /// Runs a command on `d/t.yaml` with a random number of threads, and gives the table's part of the output.

@@ -1,12 +1,11 @@
 //! Reads a stored table file by file, in the shape that today's dictionary gives it.
 
-use std::collections::HashSet;
+mod hidden;
+
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{
-    ArrayRef, AsArray, BooleanArray, NullArray, RecordBatch, StringViewArray, new_null_array,
-};
-use arrow::compute::{CastOptions, cast_with_options, filter_record_batch};
+use arrow::array::{ArrayRef, BooleanArray, NullArray, RecordBatch, StringViewArray, new_null_array};
+use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType as Arrow, Schema, TimeUnit};
 use delta_kernel::actions::deletion_vector::DeletionVectorDescriptor;
 use futures::stream::BoxStream;
@@ -19,6 +18,7 @@ use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 use parquet::basic::Type as Physical;
 use serde_json::Value;
 
+use self::hidden::{Hidden, Side};
 use super::ranges::Ranges;
 use super::{Bounds, DataFile, Field, Place, Stored};
 use crate::arrow_types::to_arrow;
@@ -39,18 +39,6 @@ pub(crate) struct View {
     /// For each file, the bounds of each column.
     bounds: Vec<OnceLock<Vec<Bounds>>>,
     hidden: Option<Hidden>,
-}
-
-/// The rows that a view passes over, by a column of text.
-struct Hidden {
-    column: usize,
-    values: HashSet<String>,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Side {
-    Shown,
-    Hidden,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -87,30 +75,6 @@ impl View {
     /// Other files of the same table, in the same shape.
     pub fn over(&self, files: Vec<DataFile>) -> Self {
         Self::new(self.stored.clone(), files, self.columns.clone()).spelled(self.spellings.clone())
-    }
-
-    /// The same files, read as if they lacked the rows that have one of these values.
-    pub fn hiding(&self, column: usize, values: HashSet<String>) -> Self {
-        Self { hidden: Some(Hidden { column, values }), ..self.over(self.files.clone()) }
-    }
-
-    pub fn hides_rows(&self) -> bool {
-        self.hidden.is_some()
-    }
-
-    /// How many of a file's live rows are hidden.
-    pub async fn count_hidden(&self, file: usize) -> Result<u64> {
-        let Some(Hidden { column, values }) = &self.hidden else { return Ok(0) };
-        let may_hold =
-            |value: &String| self.may_hold(file, &[(*column, Bounds::Text(value.clone(), value.clone()))]);
-        if !values.iter().any(may_hold) {
-            return Ok(0);
-        }
-        self.read_hidden(file, Vec::new()).try_fold(0, async |count, rows| Ok(count + rows.len as u64)).await
-    }
-
-    pub fn read_hidden(&self, file: usize, wanted: Vec<usize>) -> BoxStream<'_, Result<StoredRows>> {
-        self.rows(file, wanted, Side::Hidden)
     }
 
     pub fn spelled(self, spellings: Vec<Spelling>) -> Self {
@@ -182,14 +146,6 @@ impl View {
             }
         };
         rows.boxed()
-    }
-
-    fn side_of(&self, file: &DataFile, batch: RecordBatch, side: Side) -> Result<RecordBatch> {
-        let Some(Hidden { column, values }) = &self.hidden else { return Ok(batch) };
-        let found = self.shape(file, &batch, &[*column], 0)?.columns.swap_remove(*column);
-        let is_hidden = |value: Option<&str>| value.is_some_and(|value| values.contains(value));
-        let on_side = found.as_string_view().iter().map(|value| is_hidden(value) == (side == Side::Hidden));
-        Ok(filter_record_batch(&batch, &on_side.collect::<Vec<_>>().into())?)
     }
 
     async fn open(&self, file: &DataFile) -> Result<ParquetRecordBatchStreamBuilder<Ranges>> {
