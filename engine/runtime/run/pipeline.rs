@@ -20,6 +20,9 @@ use crate::source::FileRead;
 use crate::work::{Stage, StageExec, drive};
 use crate::write::{WriteStage, rows_in};
 
+/// So many unchanged and deleted rows are traced for a revert's sake. More are only if a replay may need them.
+const FEW_TRACES: u64 = 100_000;
+
 pub(super) struct Pipeline {
     job: Arc<Job>,
     check: Arc<CheckStage>,
@@ -99,7 +102,9 @@ impl Pipeline {
         if let Some((stage, merged)) = self.merge.as_ref().and_then(|stage| Some((stage, stage.merged()?))) {
             staged.change_feed.clone_from(&merged.change_feed);
             staged.tombstones.clone_from(&merged.tombstones);
-            staged.traces = stage.leave_traces(job.has_held_rows || totals.quarantined > 0).await?;
+            let are_few = merged.rows.unchanged + merged.rows.deleted <= FEW_TRACES;
+            staged.traces =
+                stage.leave_traces(are_few || job.has_held_rows || totals.quarantined > 0).await?;
             (rows, effects) = (merged.rows, merged.effects.clone());
         }
         match &self.carry {
