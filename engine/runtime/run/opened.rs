@@ -50,12 +50,15 @@ impl Opened {
         let place = storage.place(&table.location()?)?;
         let stored = ledger::open_table(&place).await?;
         let mut ledger = Ledger::salvage(stored.as_ref()).await?;
-        if let Some(stored) = stored.as_ref().filter(|_| ledger.fault.is_some() && ledger.head.is_none()) {
+        let is_damaged = ledger.fault.is_some() && ledger.head.is_none();
+        if let Some(stored) = stored.as_ref().filter(|_| is_damaged) {
             rebuild::add_forgotten_files(&mut ledger, stored).await?;
         }
         let mut opened = Self::new(table, storage, place, stored, ledger)?;
         opened.rebuilding = opened.stored.is_some();
         opened.evolution.keeps_tombstones = false;
+        // Without the last record, every constraint would pass for a new one.
+        opened.evolution.changes.retain(|change| !is_damaged || change.class >= ChangeClass::Rewrite);
         for change in &mut opened.evolution.changes {
             (change.class, change.help) = (change.class.min(ChangeClass::Rewrite), None);
             change.description = change.description.replace("; this affects new rows only", "");
