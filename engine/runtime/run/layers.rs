@@ -76,7 +76,11 @@ pub(super) async fn of_query(opened: &Opened, query: &Query, options: &Options) 
         .cloned()
         .collect::<Vec<_>>()
     {
-        let folder = opened.other(&table).await?.place.folder;
+        // A quarantine table that is not made yet has no rows, so only its table must be there.
+        let folder = match table.quarantined() {
+            Some(target) => opened.other(&target).await?.place.quarantine()?.folder,
+            None => opened.other(&table).await?.place.folder,
+        };
         tables.push((table, folder));
     }
     // On one partition, sums of floats and the order of rows do not depend on the number of threads.

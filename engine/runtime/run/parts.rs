@@ -1,6 +1,6 @@
 //! The files that an append table is to its readers: its batches, and the rows replayed into each.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use datafusion::prelude::{Expr, ident, lit};
 use ingestia_core::plan::TableRef;
@@ -9,6 +9,7 @@ use super::Opened;
 use super::inputs::Loaded;
 use crate::layout::{BATCH_ID, INGESTION_ID};
 use crate::ledger::{Batch, Ledger};
+use crate::merge::LoadOrder;
 
 pub(super) struct Part {
     pub name: String,
@@ -22,14 +23,10 @@ pub(super) struct Part {
 
 /// The parts of `table`, whose ledger this is, in load order; then those that a repair has taken out.
 pub(super) fn of(table: &TableRef, ledger: &Ledger, reader: &Opened) -> Vec<Part> {
-    let mut parts = match reader.plan().delete_missing {
-        true => snapshots(table, ledger, &Loaded::new(&reader.ledger)),
-        false => ledger
-            .batches
-            .iter()
-            .filter(|batch| batch.has_rows())
-            .flat_map(|batch| split(table, batch))
-            .collect(),
+    let deliveries = deliveries(ledger);
+    let mut parts: Vec<_> = match reader.plan().delete_missing {
+        true => snapshots(table, ledger, &deliveries, &Loaded::new(&reader.ledger)),
+        false => deliveries.values().flatten().flat_map(|batch| split(table, batch)).collect(),
     };
     let files: HashSet<_> = ledger.batches.iter().map(|batch| format!("{table}:{}", batch.file)).collect();
     let is_of_table = |name: &str| {
@@ -48,6 +45,18 @@ pub(super) fn of(table: &TableRef, ledger: &Ledger, reader: &Opened) -> Vec<Part
         }
     }));
     parts
+}
+
+/// The batches with rows, by rank: each file, and then the rows that were replayed into it further up.
+type Deliveries<'a> = BTreeMap<usize, Vec<&'a Batch>>;
+
+fn deliveries(ledger: &Ledger) -> Deliveries<'_> {
+    let (order, mut deliveries) = (LoadOrder::new(&ledger.batches), Deliveries::new());
+    for (at, batch) in ledger.batches.iter().enumerate().filter(|(_, batch)| batch.has_rows()) {
+        let rank = order.of_batch(&batch.own_id()).map_or(at, |rank| rank as usize);
+        deliveries.entry(rank).or_default().push(batch);
+    }
+    deliveries
 }
 
 fn whole(table: &TableRef, batch: &Batch) -> Part {
@@ -81,19 +90,22 @@ fn split(table: &TableRef, batch: &Batch) -> Vec<Part> {
 
 /// A snapshot must be read whole, and the last one must be read last. So the last batch changes when
 /// rows are replayed into it or a later one is reverted, and an earlier batch changes with neither.
-fn snapshots(table: &TableRef, ledger: &Ledger, loaded: &Loaded) -> Vec<Part> {
-    let last = ledger.batches.iter().rposition(Batch::has_rows);
-    let part = |(at, batch): (usize, &Batch)| {
-        let mut part = whole(table, batch);
+fn snapshots(table: &TableRef, ledger: &Ledger, deliveries: &Deliveries, loaded: &Loaded) -> Vec<Part> {
+    let (last, mut parts) = (deliveries.keys().next_back(), Vec::new());
+    for (rank, batches) in deliveries {
+        let mut part = Part { belongs_to: None, ..whole(table, batches[0]) };
+        part.rows = ident(BATCH_ID).in_list(batches.iter().map(|batch| lit(batch.own_id())).collect(), false);
         let read =
             loaded.revisions(&part.name).last().filter(|read| read.content_hash.starts_with(&part.edition));
-        if Some(at) == last {
-            let gone = ledger.batches[at..].iter().filter(|later| later.gone.is_some()).map(Batch::own_id);
-            batch.replays.values().cloned().chain(gone).for_each(|id| part.edition += &format!(" {id}"));
+        if Some(rank) == last {
+            let replays = batches.iter().flat_map(|batch| batch.replays.values().cloned());
+            let added = batches[1..].iter().map(|batch| batch.own_id());
+            let gone = ledger.batches[*rank..].iter().filter(|later| later.gone.is_some()).map(Batch::own_id);
+            replays.chain(added).chain(gone).for_each(|id| part.edition += &format!(" {id}"));
         } else if let Some(read) = read {
             part.edition.clone_from(&read.content_hash);
         }
-        part
-    };
-    ledger.batches.iter().enumerate().filter(|(_, batch)| batch.has_rows()).map(part).collect()
+        parts.push(part);
+    }
+    parts
 }
