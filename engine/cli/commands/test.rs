@@ -1,16 +1,92 @@
-//! `ingestia test`.
+//! `ingestia test`: runs each dictionary's own tests, and shows how a failing one differs.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use ingestia::TestResult;
+use serde_json::json;
 
 use crate::args::{Common, Paths};
 use crate::console::Console;
-use crate::exit::Failure;
+use crate::exit::{Exit, Failure};
+use crate::render::audit::{self, Junit};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     paths: Paths,
+    /// Also write the results as JUnit, to a file that ends in .xml
+    #[arg(long, value_name = "FILE", value_parser = junit_path)]
+    report: Option<PathBuf>,
+}
+
+fn junit_path(text: &str) -> Result<PathBuf, &'static str> {
+    let is_xml = Path::new(text).extension().is_some_and(|ending| ending.eq_ignore_ascii_case("xml"));
+    is_xml.then(|| text.into()).ok_or("a report of tests is JUnit, so its name ends in .xml")
 }
 
 pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<(), Failure> {
-    args.paths.load(common, console)?;
-    Err(Failure::usage("`test` is not available in this version"))
+    // Made first, so that a bad path is refused early and no older result is taken for this one.
+    let report = args.report.as_deref().map(|path| create(path).map(|file| (path, file))).transpose()?;
+    let mut junit = Junit::new();
+    let ended = test(args, common, console, &mut junit).await;
+    if let Err(failure) = &ended {
+        junit.add_error("dictionaries", &failure.diagnostics);
+    }
+    if let Some((path, file)) = report {
+        junit.write(file).map_err(|error| unwritable(Exit::Environment, path, &error))?;
+    }
+    ended
+}
+
+async fn test(args: &Args, common: &Common, console: &mut Console, junit: &mut Junit) -> Result<(), Failure> {
+    let started = Instant::now();
+    let project = args.paths.load(common, console)?;
+    let (mut all, mut ran_all) = (Vec::new(), true);
+    for table in project.tables() {
+        match ingestia::test(table, &common.options()).await {
+            Ok(results) => {
+                tell(&table.name(), &results, common, console);
+                junit.add(&table.name(), &results);
+                all.extend(results);
+            }
+            Err(error) => {
+                ran_all = false;
+                junit.add_error(&table.name(), error.diagnostics());
+                console.fail_table(&table.name(), error);
+            }
+        }
+    }
+    if ran_all {
+        console.note(&audit::total(&all, started.elapsed()));
+    }
+    Ok(())
+}
+
+fn tell(table: &str, results: &[TestResult], common: &Common, console: &mut Console) {
+    let passed = results.iter().all(|result| result.passed);
+    let status = match passed {
+        _ if results.is_empty() => "untested",
+        true => "passed",
+        false => "failed",
+    };
+    console.table(&json!({"table": table, "status": status, "tests": results}));
+    let summary = audit::summary(table, results, !common.quiet);
+    if passed {
+        console.note(&summary);
+    } else {
+        console.print(&summary);
+        console.raise(Exit::Rejected);
+    }
+}
+
+fn create(path: &Path) -> Result<File, Failure> {
+    let made = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(path));
+    made.map_err(|error| unwritable(Exit::Usage, path, &error))
+}
+
+fn unwritable(exit: Exit, path: &Path, cause: &dyn std::fmt::Display) -> Failure {
+    Failure::new(exit, "report", format!("cannot write the report {}: {cause}", path.display()))
+        .with_help("name a file in a folder that you may write to")
 }

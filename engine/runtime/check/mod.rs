@@ -27,8 +27,7 @@ use tokio::sync::OnceCell;
 
 use self::judge::{Judge, Subject, Supply};
 use self::judged::Judged;
-#[allow(unused_imports)]
-pub(crate) use self::stored::{check_stored, try_stored};
+pub(crate) use self::stored::{Tried, check_stored, try_stored};
 pub(crate) use self::tally::Totals;
 use crate::error::Result;
 use crate::job::Job;
@@ -139,8 +138,8 @@ impl CheckStage {
 
     async fn conclude(&self, judge: &Judge<Reading>) -> Result<Passed> {
         let files = judge.supply.scan.finish()?;
-        // A run that only changes the table's definition is no delivery to judge.
-        if !files.is_empty() {
+        // A run that only changes the table's definition, or takes batches back, is no delivery to judge.
+        if self.job.inputs.iter().any(|input| !input.withdrawn) {
             judge.weigh()?;
         }
         let warnings = verdict::conclude(judge, &files)?;

@@ -33,6 +33,8 @@ pub(crate) struct Tried {
     pub totals: Totals,
     /// The inputs of `totals`: each `_source_file`, and the table's name for rows without one.
     pub files: Vec<String>,
+    /// For each of the trial's checks, by name, its most failures in one of those.
+    pub most_in_a_file: BTreeMap<String, u64>,
 }
 
 impl Tried {
@@ -53,8 +55,11 @@ pub(crate) fn try_stored(job: &Job, trial: &Trial) -> Result<Tried> {
     crew.each(crew.size, async |_| judge.chunks().try_for_each(async |_| Ok(())).await)?;
     judge.weigh()?;
     let totals = judge.totals();
+    let most = |at| judge.tally.counts().failures_of(at).map(|(_, failed)| failed).max().unwrap_or(0);
+    let most_in_a_file =
+        trial.checks.iter().enumerate().map(|(at, check)| (check.name.clone(), most(at))).collect();
     drop(judge);
-    Ok(Tried { totals, files: supply.queue.into_inner().files.into_iter().collect() })
+    Ok(Tried { totals, most_in_a_file, files: supply.queue.into_inner().files.into_iter().collect() })
 }
 
 /// A run's own trial: the checks that stored rows fail, and a diagnostic for each, which is an error

@@ -7,6 +7,8 @@ use arrow::datatypes::{DataType as Arrow, TimeUnit, TimestampMicrosecondType};
 use ingestia_core::check::spoken_span;
 use ingestia_core::outcome::Sample;
 use ingestia_core::plan::{MASK, Test, WholeKind, WholeRule};
+use ingestia_core::report::words::clipped;
+use ingestia_core::suggest::list;
 
 use super::judge::Subject;
 use super::judged::Judged;
@@ -79,11 +81,11 @@ impl Gauge {
     fn shown(&self, job: &Job, values: &[ArrayRef]) -> impl Iterator<Item = (String, Option<String>)> {
         let masked = job.plan.masked();
         self.rule.aggregate.calls.iter().zip(values).map(move |(call, value)| {
-            let text = convert::text(value, 0).map(|text| match text.char_indices().nth(SHOWN_CHARACTERS) {
-                _ if call.reveals.iter().any(|&column| masked[column]) => MASK.to_owned(),
-                Some((end, _)) => format!("{}…", &text[..end]),
-                None => call.spelt(text),
-            });
+            let text =
+                convert::text(value, 0).map(|text| match call.reveals.iter().any(|&column| masked[column]) {
+                    true => MASK.to_owned(),
+                    false => clipped(&call.spelt(text), SHOWN_CHARACTERS).into_owned(),
+                });
             (call.value.to_string(), text)
         })
     }
@@ -91,7 +93,7 @@ impl Gauge {
     fn found(&self, job: &Job, sample: &Sample, values: &[ArrayRef]) -> String {
         let mut each = sample.values.iter().map(|(call, value)| (call, value.as_deref().unwrap_or("NULL")));
         if self.rule.kind == WholeKind::Aggregate {
-            return Vec::from_iter(each.map(|(call, value)| format!("{call} is {value}"))).join(" and ");
+            return list(each.map(|(call, value)| format!("{call} is {value}")), "and");
         }
         let value = each.next().map_or("NULL", |(_, value)| value);
         let is_dated = self.rule.kind == WholeKind::Freshness && value != MASK;

@@ -2,6 +2,7 @@
 
 mod base;
 mod files;
+mod imagined;
 mod lake;
 mod loader;
 mod paths;

@@ -5,7 +5,9 @@ use super::{names, paths, placed};
 use crate::diagnostic::Diagnostic;
 use crate::dictionary::{OnInvalidRow, Table, text};
 use crate::document::{At, Place};
-use crate::plan::{Container, OverwriteScope, Plan, Purpose, Severity, TableRef, Test, WriteMode};
+use crate::plan::{
+    Container, OnChangedFile, OverwriteScope, Plan, Purpose, Severity, TableRef, Test, WriteMode,
+};
 
 /// A plan with the table's settings, and as yet no source, columns or checks.
 pub(super) fn settings(name: &str, written: &Table, dictionary: At, faults: &mut Vec<Diagnostic>) -> Plan {
@@ -136,6 +138,17 @@ impl Whole<'_> {
                 self.setting(key).name().error("write_mode", format!("`{key}` is for {modes}, not `{mode}`"))
             };
             faults.extend(misplaced.then(|| fault().with_help("remove it, or change `write_mode`")));
+        }
+        if mode == WriteMode::Append
+            && plan.source.on_changed_file == OnChangedFile::Replace
+            && !plan.control_columns
+        {
+            let at = self.at.get("source").get("on_changed_file");
+            let fault =
+                at.error("write_mode", "without control columns, `replace` cannot tell a file's old rows");
+            faults.push(
+                fault.with_help("remove `table.enable_control_columns: false`, or choose `fail` or `append`"),
+            );
         }
         // A merge that only inserts is allowed; one that would do more is rejected when it runs.
         if mode == WriteMode::Overwrite

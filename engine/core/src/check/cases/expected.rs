@@ -194,6 +194,10 @@ fn rows(plan: &Plan, at: At, faults: &mut Vec<Diagnostic>) -> Rows {
         let cells = columns.entry((*column).to_owned()).or_insert_with(|| vec![None; rows.len()]);
         cells[row] = text.map(|text| Cell { text, place: value.place() });
     }
+    if !rows.is_empty() && rows.iter().all(|row| row.entries().next().is_none()) {
+        let fault = at.name().error("invalid_test", "these rows name no column to compare");
+        faults.push(fault.with_help("name some, or expect a number of rows with `counts`"));
+    }
     columns.sort_by_key(|name, _| known.get_index_of(name.as_str()));
     Rows { count: rows.len(), columns }
 }

@@ -42,6 +42,7 @@ fn breaches_of_the_schema() {
         table on_invalid_row: WARN => WARN | `QUARANTINE`
         source skip_rows: -1 => -1 | whole number
         source database: postgres://me:secret@host/db =>  | not available in this version
+        source on_changed_file: replace && table enable_control_columns: false => replace | without control columns
         rule r: {type: row_count, params: {min: 1}, severity: SKIP} => SKIP | no row to skip
         rule r: {type: row_count, params: {min: 1}, max_failures: 2} => max_failures | takes no `max_failures`
         rule r: {type: row_count, params: {min: 1, column: id}} => column | no param `column`
@@ -272,6 +273,7 @@ fn faults_of_tests() {
         r#"
         test a: {given: [], expect: {}} => expect | expects nothing
         test a: {given: [], expect: {counts: {}}} => expect | expects nothing
+        test a: {given: [], expect: {rows: [{}]}} => rows | no column to compare
         test a: {given: []} => a | lacks the key `expect`
         test a: {given: [1], expect: {rows: []}} => 1 | must be a mapping
         test a: {given: [], expect: {row: []}} => row | did you mean `rows`
