@@ -172,6 +172,12 @@ fn select_changes(
     let is_settled =
         opened.ledger.state().is_some_and(|state| state.basis == pending.basis) && !opened.evolution.is_due;
     let reloads = overwrites && (!is_settled || same.contains(&None) || plan.reads_clock());
+    let reverted = || same.iter().flatten().filter(|batch| batch.gone == Some(Gone::Reverted));
+    if reloads && !same.contains(&None) && reverted().next().is_some() {
+        let told = "this file was reverted, so the table is not overwritten until some file changes";
+        pending.warnings.extend(reverted().map(|batch| reverted_file(batch, told)));
+        return Ok(());
+    }
     if reloads && plan.replaces_table() {
         // Their rows go with this run, so they count as loaded no more.
         let staying: HashSet<_> = listed.iter().map(|input| &input.file.identity).collect();
@@ -182,6 +188,12 @@ fn select_changes(
     let mut refused = Vec::new();
     for (input, same) in listed.into_iter().zip(same) {
         match same {
+            Some(batch) if reloads && batch.gone.is_some() && loaded.with_rows(&batch.file).is_empty() => {}
+            Some(batch) if reloads && batch.gone.is_some() => {
+                let told = "this file was reverted, but is loaded again, since its earlier rows go with this overwrite";
+                pending.warnings.push(reverted_file(batch, told));
+                pending.inputs.push(input.at_revision(batch.revision));
+            }
             Some(batch) if reloads => pending.inputs.push(input.at_revision(batch.revision)),
             Some(batch) if input.file.stamp == batch.stamp => {}
             Some(batch) => pending.restated.push(Batch { stamp: input.file.stamp, ..batch.clone() }),
@@ -246,6 +258,11 @@ fn take_up(
 /// None for the write modes that always load a changed file.
 pub(super) fn on_change(plan: &Plan) -> Option<OnChangedFile> {
     (plan.write_mode == WriteMode::Append).then_some(plan.source.on_changed_file)
+}
+
+fn reverted_file(batch: &Batch, message: &str) -> Diagnostic {
+    let help = "mend the file or take it out of the source; `apply --rebuild` loads it as it is";
+    Diagnostic::warning("reverted_file", message.to_owned()).in_file(&batch.file).with_help(help)
 }
 
 fn changed(input: &Input) -> Diagnostic {

@@ -9,7 +9,7 @@ use ingestia_core::plan::{OnDuplicateFile, WriteMode};
 use super::{Input, Opened, Staged};
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::Job;
-use crate::ledger::{Batch, Sweep};
+use crate::ledger::{Batch, Gone, Sweep};
 use crate::source;
 
 #[derive(Default)]
@@ -33,7 +33,8 @@ impl Pending {
     /// The open quarantined rows that go, because the run judges their source anew.
     pub fn sweep(&self, job: &Job) -> Option<Sweep> {
         match job.plan.write_mode {
-            _ if job.stored.is_none() => None,
+            // They are left from a table that was deleted.
+            _ if job.stored.is_none() => job.has_held_rows.then_some(Sweep::All),
             _ if job.replaces_table() => Some(Sweep::All),
             WriteMode::Overwrite => {
                 Some(Sweep::Files(self.inputs.iter().map(|input| input.file.identity.clone()).collect()))
@@ -48,7 +49,12 @@ impl Pending {
         let leaving: HashSet<_> = (self.restated.iter().filter(|batch| batch.gone.is_some()))
             .map(|batch| (&batch.file, batch.revision))
             .collect();
-        let stays = |batch: &&Batch| batch.has_rows() && !leaving.contains(&(&batch.file, batch.revision));
+        // A copy that was passed over must not bring reverted rows back.
+        let skips = plan.source.on_duplicate_file == OnDuplicateFile::Skip;
+        let counts = |batch: &Batch| {
+            batch.has_rows() || (skips && batch.rows > 0 && batch.gone == Some(Gone::Reverted))
+        };
+        let stays = |batch: &&Batch| counts(batch) && !leaving.contains(&(&batch.file, batch.revision));
         (plan.write_mode == WriteMode::Append && plan.source.on_duplicate_file != OnDuplicateFile::Load)
             .then(|| opened.ledger.batches.iter().rev().filter(stays).collect())
     }

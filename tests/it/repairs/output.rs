@@ -1,4 +1,4 @@
-//! What `revert` prints, and that it works on a lake of the first stored format.
+//! What `revert` prints, and repairs of lakes that cases cannot set up.
 
 use fastrand::Rng;
 use serde_json::json;
@@ -45,4 +45,16 @@ fn every_run_of_the_first_format_can_be_reverted() {
         assert_eq!(sandbox.json(&["apply", &dictionary], 0)["tables"][0]["status"], "unchanged");
     }
     assert_eq!(sandbox.select("events_quarantine", "_row"), [""; 0]);
+}
+
+#[test]
+fn a_deleted_table_starts_over_without_holding_a_row_twice() {
+    let (sandbox, random) = (Sandbox::new(), &mut Rng::with_seed(0));
+    let table = json!({"on_invalid_row": "QUARANTINE"});
+    sandbox.define("t", &json!({"table": table, "columns": {"k": {"data_type": "int"}}}));
+    sandbox.write("in/t/1.csv", "k\n1\nx\n");
+    load(&sandbox, random);
+    std::fs::remove_dir_all(sandbox.table_path("t")).unwrap();
+    load(&sandbox, random);
+    assert_eq!(sandbox.select("t_quarantine", "_source_line, _status"), ["3 | open"]);
 }
