@@ -29,5 +29,7 @@ data_dictionary:
       hour:           {data_type: string}
       minute:         {data_type: string}
       time_hour:      {data_type: string}
+    quality_rules:
+      whole_day: {type: row_count, params: {min: 500}, description: New York has more departures than this on any day.}
     constraints:
       no_new_columns: {type: structure}

@@ -42,6 +42,7 @@ data_dictionary:
       from_new_york: {type: in_list, params: {column: origin, values: [EWR, JFK, LGA]}}
       dep_time_is_a_time: {type: custom, severity: QUARANTINE, params: {rule: clock_time, column: dep_time}}
       arrival_recorded: {type: not_null, severity: WARN, where: NOT cancelled, params: {column: arr_delay}}
+      mostly_flown: {type: aggregate, severity: WARN, expr: count_if(cancelled) / count(*) < 0.5}
     constraints:
       known_plane:
         type: foreign_key
@@ -49,3 +50,20 @@ data_dictionary:
         max_failures: 25%
         columns: [tailnum]
         reference: {schema: reference, table: planes, columns: [tailnum]}
+    tests:
+      a flight that never left is cancelled:
+        given:
+          - &flight {year: 2013, month: 2, day: 7, carrier: EV, flight: 4322, origin: EWR, dest: PWM,
+                     time_hour: "2013-02-08T02:00:00Z", minute: 59}
+        expect:
+          rows:
+            - {flight_date: 2013-02-07, route: EWR-PWM, scheduled_at: "2013-02-08 02:59:00", cancelled: true}
+          violations: {}
+      an impossible time or an unknown airport is held:
+        references: {airports: [{faa: PWM}]}
+        given:
+          - {<<: *flight, dep_time: 2175, arr_delay: 0}
+          - {<<: *flight, dest: SJU}
+        expect:
+          violations: {dep_time_is_a_time: [1], known_destination: [2]}
+          counts: {quarantined: 2}
