@@ -193,7 +193,13 @@ impl Model {
         if let Some(earlier) = follows.filter(|&earlier| self.loads[earlier].is_reverted) {
             return self.bring_back(earlier);
         }
-        removed.into_iter().for_each(|row| self.keys.entry(row.k).or_default().push(row));
+        for row in removed {
+            // A key that another file has taken meanwhile is left.
+            let rows = self.keys.entry(row.k).or_default();
+            rows.extend(rows.is_empty().then_some(row));
+        }
+        // A row that was held again and settled is open as before, and there once.
+        self.held.retain(|(row, _)| swept.iter().all(|back| back.v != row.v));
         self.held.extend(swept.into_iter().map(|row| (row, "open")));
     }
 
