@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ingestia::{Options, Preview, Project, SavedPlan, Table};
+use ingestia::{Options, OutputFile, Preview, Project, SavedPlan, Table};
 use serde::Serialize;
 
 use super::Source;
@@ -44,32 +44,33 @@ struct Entry<'a> {
 }
 
 pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<(), Failure> {
+    let out = args.out.as_deref().map(|out| OutputFile::new("plan", out)).transpose()?;
     let project = args.paths.load(common, console)?;
     let mut options = common.options();
     (options.source, options.rebuild) = (args.source.of(&project)?, args.rebuild);
-    let (planned, saved) = match (&args.base, &args.out) {
+    let (planned, saved) = match (&args.base, &out) {
         (Some(base), _) => {
             let comparison = ingestia::compare(&project, base)?;
             console.diagnose(&comparison.warnings);
             (comparison.tables.into_iter().map(Ok).collect(), None)
         }
         (None, Some(out)) => {
-            spare_dictionaries(out, &project)?;
+            out.keep_out_of(&project, options.source.as_deref())?;
             SavedPlan::make(&project, &options).await
         }
         (None, None) if args.offline => (ingestia::plan_project_offline(&project), None),
         (None, None) => (ingestia::plan_project(&project, &options).await, None),
     };
     show(planned, &project, Shown { explain: args.explain, verbose: common.verbose > 0 }, console);
-    match (&args.out, saved) {
+    match (&out, saved) {
         (Some(out), Some(saved)) => {
             saved.write(out)?;
-            console.note(&render::saved(out));
+            console.note(&render::saved(out.name()));
             Ok(())
         }
         // The table that failed has set the exit status.
         (Some(out), None) => {
-            Err(Failure::new(Exit::Usage, "not_saved", format!("{} was not written", out.display()))
+            Err(Failure::new(Exit::Usage, "not_saved", format!("{} was not written", out.name().display()))
                 .with_help("a plan is saved only when every table can be planned"))
         }
         (None, _) => Ok(()),
@@ -96,19 +97,6 @@ fn show(planned: Vec<ingestia::Result<Preview>>, project: &Project, shown: Shown
     }
     console.print(&render::total(&previews, failed.len(), shown));
     console.markdown(|room| render::markdown(&previews, &failed, shown, room));
-}
-
-/// `--out` replaces its file, and a slip of the shell's completion must not cost a dictionary.
-fn spare_dictionaries(out: &Path, project: &Project) -> Result<(), Failure> {
-    let Ok(real) = out.canonicalize() else { return Ok(()) };
-    let is_dictionary =
-        project.tables().iter().any(|table| table.dictionary().canonicalize().is_ok_and(|path| path == real));
-    let is_yaml = real.extension().is_some_and(|ending| ending == "yaml" || ending == "yml");
-    if is_dictionary || is_yaml {
-        let fault = Failure::usage(format!("--out would replace {}, which is no saved plan", out.display()));
-        return Err(fault.with_help("choose another file, such as plan.json"));
-    }
-    Ok(())
 }
 
 /// Sets up `apply --plan`: refuses a stale plan before any table is written, and holds each run to it.

@@ -1,10 +1,9 @@
 //! `ingestia test`: runs each dictionary's own tests, and shows how a failing one differs.
 
-use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use ingestia::TestResult;
+use ingestia::{OutputFile, TestResult};
 use serde_json::json;
 
 use crate::args::{Common, Paths};
@@ -27,15 +26,14 @@ fn junit_path(text: &str) -> Result<PathBuf, &'static str> {
 }
 
 pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<(), Failure> {
-    // Made first, so that a bad path is refused early and no older result is taken for this one.
-    let report = args.report.as_deref().map(|path| create(path).map(|file| (path, file))).transpose()?;
+    let report = args.report.as_deref().map(|path| OutputFile::new("report", path)).transpose()?;
     let mut junit = Junit::new();
     let ended = test(args, common, console, &mut junit).await;
     if let Err(failure) = &ended {
         junit.add_error("dictionaries", &failure.diagnostics);
     }
-    if let Some((path, file)) = report {
-        junit.write(file).map_err(|error| unwritable(Exit::Environment, path, &error))?;
+    if let Some(Err(error)) = report.map(|file| file.write(&junit.text())) {
+        console.fail(error.into());
     }
     ended
 }
@@ -79,14 +77,4 @@ fn tell(table: &str, results: &[TestResult], common: &Common, console: &mut Cons
         console.print(&summary);
         console.raise(Exit::Rejected);
     }
-}
-
-fn create(path: &Path) -> Result<File, Failure> {
-    let made = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(path));
-    made.map_err(|error| unwritable(Exit::Usage, path, &error))
-}
-
-fn unwritable(exit: Exit, path: &Path, cause: &dyn std::fmt::Display) -> Failure {
-    Failure::new(exit, "report", format!("cannot write the report {}: {cause}", path.display()))
-        .with_help("name a file in a folder that you may write to")
 }

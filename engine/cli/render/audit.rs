@@ -1,11 +1,10 @@
 //! The results of a dictionary's tests, for a terminal and as JUnit.
 
-use std::io::Write;
 use std::time::Duration;
 
 use anstream::adapter::strip_str;
 use ingestia::{Diagnostic, RowDifference, TestResult};
-use quick_junit::{NonSuccessKind, Report, SerializeError, TestCase, TestCaseStatus, TestSuite};
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::text::{BOLD, DIM, GREEN, RED, clipped, counted, inert, paint};
 
@@ -130,7 +129,7 @@ impl Junit {
         self.0.add_test_suite(suite);
     }
 
-    pub fn write(&self, out: impl Write) -> Result<(), SerializeError> {
-        self.0.serialize(out)
+    pub fn text(&self) -> String {
+        self.0.to_string().expect("writing to a string cannot fail")
     }
 }

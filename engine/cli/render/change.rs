@@ -3,7 +3,9 @@
 use anstyle::Style;
 use ingestia::{Change, ChangeClass, ChangeKind, Sample, Unit};
 
-use super::text::{CYAN, DIM, GREEN, RED, YELLOW, clipped, counted, inert, number, paint};
+use super::text::{
+    CYAN, DIM, GREEN, RED, YELLOW, clipped, clipped_values, counted, inert, number, paint, place,
+};
 
 /// How many stored rows a change shows without `--verbose`.
 pub const SAMPLES: usize = 3;
@@ -78,14 +80,9 @@ pub fn price(change: &Change, stored_rows: Option<u64>) -> Option<String> {
     })
 }
 
-/// Where a stored row came from, and the values that fail. They are quoted, so that spaces and NULL can be seen.
+/// Where a stored row came from, and the values that fail.
 pub fn example(change: &Change, sample: &Sample) -> (String, String) {
-    let place = sample.line.map_or_else(|| sample.file.clone(), |line| format!("{}:{line}", sample.file));
-    let value = |(name, value): (&String, &Option<String>)| match value {
-        Some(value) => format!("{name} = \"{}\"", clipped(value, VALUE_CHARS)),
-        None => format!("{name} = NULL"),
-    };
-    let values: Vec<_> = sample.values.iter().map(value).collect();
-    let is_whole = values.is_empty() || change.unit == Some(Unit::Run);
-    (place, if is_whole { sample.message.clone() } else { values.join(", ") })
+    let is_whole = sample.values.is_empty() || change.unit == Some(Unit::Run);
+    let told = if is_whole { sample.message.clone() } else { clipped_values(sample, VALUE_CHARS) };
+    (place(&sample.file, sample.line), told)
 }

@@ -6,7 +6,9 @@ use std::time::Duration;
 use anstyle::Style;
 use ingestia::{Outcome, Rows, RuleResult, Sample, Severity, Status, Unit};
 
-use super::text::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, clipped, counted, inert, number, paint, share};
+use super::text::{
+    BOLD, CYAN, DIM, GREEN, RED, YELLOW, clipped_values, counted, inert, number, paint, place, share,
+};
 use super::{changes, headline, tally};
 
 const BAR_WIDTH: f64 = 30.0;
@@ -171,13 +173,13 @@ fn failures(rule: &RuleResult, verbose: bool) -> String {
     };
     let mut text = format!("    {mark} {name}  {}  {count}\n", paint(style, rule.severity));
     let shown = &rule.samples[..if verbose { rule.samples.len() } else { rule.samples.len().min(SAMPLES) }];
-    let width = shown.iter().map(|sample| place(sample).chars().count()).max().unwrap_or(0);
+    let width = shown.iter().map(|sample| origin(sample).chars().count()).max().unwrap_or(0);
     // Rows that fail for one reason stand under one statement of it.
     for alike in shown.chunk_by(|a, b| a.message == b.message) {
         text += &format!("      {}\n", inert(&alike[0].message));
         for sample in alike.iter().filter(|_| rule.unit != Unit::Run) {
-            let place = paint(CYAN, format!("{:<width$}", place(sample)));
-            text += format!("        {place}  {}", values(sample)).trim_end();
+            let place = paint(CYAN, format!("{:<width$}", origin(sample)));
+            text += format!("        {place}  {}", inert(&clipped_values(sample, VALUE_CHARS))).trim_end();
             text.push('\n');
         }
     }
@@ -188,21 +190,6 @@ fn failures(rule: &RuleResult, verbose: bool) -> String {
     text
 }
 
-fn place(sample: &Sample) -> String {
-    match sample.line {
-        Some(line) => format!("{}:{line}", inert(&sample.file)),
-        None => inert(&sample.file).into_owned(),
-    }
-}
-
-/// Values are quoted, so that spaces, the empty string and the word NULL can be seen.
-fn values(sample: &Sample) -> String {
-    let pair = |(name, value): (&String, &Option<String>)| {
-        let value = match value {
-            Some(value) => format!("\"{}\"", inert(&clipped(value, VALUE_CHARS))),
-            None => paint(DIM, "NULL"),
-        };
-        format!("{} = {value}", inert(name))
-    };
-    sample.values.iter().map(pair).collect::<Vec<_>>().join(", ")
+fn origin(sample: &Sample) -> String {
+    inert(&place(&sample.file, sample.line)).into_owned()
 }

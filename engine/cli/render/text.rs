@@ -3,7 +3,9 @@
 use std::fmt::Display;
 
 use anstyle::{AnsiColor, Style};
-pub use ingestia_core::report::words::{clipped, counted, inert, inert_json, number, share};
+pub use ingestia_core::report::words::{
+    clipped, clipped_values, counted, inert, inert_json, number, place, share,
+};
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();

@@ -10,6 +10,7 @@ use ingestia_core::check::cases::{Cell, Expected, Failures, Rows};
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::{RuleResult, Sample, Unit};
 use ingestia_core::plan::{MASK, Severity};
+use ingestia_core::report::words::values;
 use ingestia_core::suggest::{code, list};
 use serde::Serialize;
 use serde_json::Value;
@@ -104,12 +105,8 @@ fn of_rule(name: &str, wanted: &Failures, found: Option<&RuleResult>) -> Option<
 
 /// A sample's message, with the values that a row's rule looked at.
 fn reason(rule: &RuleResult, sample: &Sample) -> String {
-    let each = sample.values.iter().map(|(name, value)| match value {
-        Some(value) => format!("{name} = {value:?}"),
-        None => format!("{name} = NULL"),
-    });
     match rule.unit == Unit::Row && !sample.values.is_empty() && !rule.name.starts_with("type:") {
-        true => format!("{} ({})", sample.message, Vec::from_iter(each).join(", ")),
+        true => format!("{} ({})", sample.message, values(sample)),
         false => sample.message.clone(),
     }
 }

@@ -8,7 +8,7 @@ use ingestia_core::plan::{Plan, Severity, WriteMode};
 use super::declared::{self, READ_OPTIONS};
 use super::wording::{DEFAULTS, SOURCE, Wording};
 use super::{Declared, Evolution};
-use crate::lake::Definition;
+use crate::lake::{Definition, Origin};
 
 type Words = BTreeMap<String, String>;
 
@@ -89,9 +89,6 @@ impl Evolution {
     /// These changes need no commit of their own: the next run that loads rows records them.
     pub(super) fn compare_rules(&mut self, plan: &Plan, earlier: &Declared) {
         let (old, new) = (wording(Some(earlier)), wording(Some(&self.declared)));
-        let masked = plan.masked();
-        self.unmasks =
-            old.masked.iter().filter_map(|name| self.successor(plan, name)).any(|now| !masked[now]);
         let checks: Words =
             declared::rules(plan).into_iter().filter_map(|rule| Some((rule.what, rule.check?))).collect();
         let mut changes = Vec::new();
@@ -115,6 +112,26 @@ impl Evolution {
                 change.description += "; this affects new rows only";
             }
             self.push(change);
+        }
+        if earlier.wording.is_some() {
+            self.compare_secrecy(plan, &old);
+        }
+    }
+
+    /// Unlike the other settings, this bears on the stored rows too: on what is told of them.
+    fn compare_secrecy(&mut self, plan: &Plan, old: &Wording) {
+        for (at, (column, is_masked)) in plan.columns.iter().zip(plan.masked()).enumerate() {
+            let Origin::Column(stored, _) = &self.origins[at].1 else { continue };
+            let (verb, help) = match (old.masked.contains(stored), is_masked) {
+                (true, false) => {
+                    ("stop hiding", "reports and messages will show them, also those stored already")
+                }
+                (false, true) => ("hide", "the statistics and run records of earlier runs are not rewritten"),
+                _ => continue,
+            };
+            self.unmasks |= !is_masked;
+            let description = format!("{verb} the values of `{}`", column.name);
+            self.push(Change::new(ChangeClass::Safe, description).of_kind(ChangeKind::Alter).with_help(help));
         }
     }
 

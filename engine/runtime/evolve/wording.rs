@@ -45,9 +45,10 @@ impl Wording {
             rules: kept(declared::rules(plan).into_iter().map(|rule| (rule.what, rule.words))),
             constraints: kept(constraints.map(|check| (check.name.clone(), plan.demand(check)))),
             settings: kept(settings.into_iter().filter_map(|(what, words)| Some((what.to_owned(), words?)))),
-            columns: kept(
-                plan.columns.iter().filter_map(|column| Some((column.name.clone(), traits(column)?))),
-            ),
+            columns: kept(plan.columns.iter().filter_map(|column| {
+                // `masked` tells of that.
+                Some((column.name.clone(), traits(&Column { sensitive: false, ..column.clone() })?))
+            })),
         }
     }
 }

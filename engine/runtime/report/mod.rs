@@ -2,6 +2,7 @@
 
 mod conceal;
 mod file;
+mod output;
 mod uris;
 mod violations;
 
@@ -16,6 +17,7 @@ use ingestia_core::report::{self as model, PAST_RUNS, PastRun, Spot, TableReport
 
 pub(crate) use self::conceal::conceal;
 pub use self::file::ReportFile;
+pub use self::output::OutputFile;
 use self::uris::Uris;
 pub use self::violations::ViolationLog;
 pub(crate) use self::violations::Violations;

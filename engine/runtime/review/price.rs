@@ -8,6 +8,7 @@ use super::Upstream;
 use crate::check;
 use crate::error::Result;
 use crate::evolve::Trial;
+use crate::job::Job;
 use crate::options::Options;
 use crate::run::preview::Foreseen;
 
@@ -27,12 +28,12 @@ pub(super) async fn try_changes(
         return Ok(false);
     }
     let job = foreseen.job(options.as_of.unwrap_or_else(Utc::now)).await?;
-    let tried = check::try_stored(&job, &trial)?;
+    let (rows, results) = try_each(&job, &trial)?;
 
     let Foreseen { opened, preview, .. } = foreseen;
-    preview.stored_rows = Some(tried.rows());
+    preview.stored_rows = Some(rows);
     let mut rejects = false;
-    for mut result in tried.totals.rules.into_iter().filter(|result| result.failed > 0) {
+    for mut result in results.into_iter().filter(|result| result.failed > 0) {
         let check = trial.checks.iter().find(|check| check.name == result.name);
         let binds = job.survivors().is_some()
             && result.severity != Severity::Warn
@@ -53,6 +54,21 @@ pub(super) async fn try_changes(
         charge(&mut preview.changes, result, help);
     }
     Ok(rejects)
+}
+
+/// The number of stored rows, and a result for each check. A row that a column's change makes invalid is put
+/// to no check, so the checks are then tried again alone: taking that change back must bring no surprise.
+fn try_each(job: &Job, trial: &Trial) -> Result<(u64, Vec<RuleResult>)> {
+    let (tried, checks) = (check::try_stored(job, trial)?, trial.checks.len());
+    let (rows, mut results) = (tried.rows(), tried.totals.rules);
+    if checks > 0 && results.len() > checks {
+        // A row without its key can claim none.
+        let columns =
+            trial.columns.iter().copied().filter(|column| job.plan.key().contains(column)).collect();
+        let alone = check::try_stored(job, &Trial { columns, checks: trial.checks.clone() })?;
+        results.splice(..checks, alone.totals.rules.into_iter().take(checks));
+    }
+    Ok((rows, results))
 }
 
 /// What a run would try the stored rows on, and the new rules too. Their changes start from no violations.

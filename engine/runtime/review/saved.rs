@@ -1,6 +1,6 @@
 //! The file that `plan --out` writes. Later releases must read it: add fields with defaults, change none.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
@@ -15,6 +15,7 @@ use super::{Action, Preview, Purpose, walk};
 use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::project::Project;
+use crate::report::OutputFile;
 
 const FORMAT_VERSION: u64 = 1;
 /// Enough for a million pending files.
@@ -64,15 +65,11 @@ impl SavedPlan {
     }
 
     /// Writes the plan to a file, in place of what that holds.
-    pub fn write(&self, path: &Path) -> Result<()> {
+    pub fn write(&self, file: &OutputFile) -> Result<()> {
         let plan = Stored::serialize(self, serde_json::value::Serializer).map_err(Error::internal)?;
         let envelope =
             json!({"format_version": FORMAT_VERSION, "checksum": checksum(&plan), "saved_plan": plan});
-        let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
-        folder.and_then(|()| fs::write(path, format!("{envelope:#}\n"))).map_err(|error| {
-            let fault = Diagnostic::error("output", format!("cannot write the plan: {error}"));
-            Error::environment(fault.in_file(path.display().to_string()).with_help("choose another file"))
-        })
+        file.write(&format!("{envelope:#}\n"))
     }
 
     /// Reads a plan. A file that is missing, damaged or of a newer format is an error of kind `Usage`.

@@ -123,13 +123,19 @@ fn a_stale_table_fails_by_the_given_clock() {
         .run(&["check", "d", "--as-of", "2024-03-09T13:30:00Z"])
         .exits(1)
         .says("which is 1 hour 30 minutes old");
+    sandbox
+        .run(&["check", "d", "--as-of", "2024-03-12T13:30:07Z"])
+        .exits(1)
+        .says("is over 3 days 1 hour old");
 }
 
 #[test]
 fn a_missing_table_fails_and_the_others_are_still_checked() {
     let sandbox = loaded(&json!({}), &["k,v\n1,a\n"]);
     sandbox.define("new", &json!({"columns": {"k": {"data_type": "int"}}}));
-    let output = sandbox.json(&["check", "d"], 3);
+    let output = sandbox.json(&["check", "d", "--report", "r.html"], 3);
+    let page = std::fs::read_to_string(sandbox.path("r.html")).unwrap();
+    assert!(page.contains("1 of 2 tables did not pass the check") && page.contains("Not checked"));
     assert_eq!(output["diagnostics"][0]["code"], "missing_table");
     assert_eq!([&output["tables"][0]["status"], &output["tables"][1]["status"]], ["failed", "unchanged"]);
     assert!(!sandbox.table_path("new").exists());

@@ -30,14 +30,14 @@ fn the_documented_example_passes_and_fails_as_it_says() {
     assert_eq!(std::fs::read_dir(sandbox.path(".")).unwrap().count(), 2);
 
     sandbox.write("orders.yaml", documented("yaml").replace("* 0.2,", "* 0.25,"));
-    sandbox.run(&["test", "orders.yaml", "--report", "out/r.xml"]).exits(1).says(&documented("text"));
-    let junit = std::fs::read_to_string(sandbox.path("out/r.xml")).unwrap();
+    sandbox.run(&["test", "orders.yaml", "--report", "r.xml"]).exits(1).says(&documented("text"));
+    let junit = std::fs::read_to_string(sandbox.path("r.xml")).unwrap();
     assert!(
         junit.contains(r#"tests="2""#) && junit.contains(r#"failures="1""#) && junit.contains("2.50"),
         "{junit}"
     );
     sandbox.run(&["test", "orders.yaml", "--report", "r.html"]).exits(2);
-    sandbox.run(&["test", "orders.yaml", "--report", "orders.yaml/r.xml"]).exits(2);
+    sandbox.run(&["test", "orders.yaml", "--report", "missing/r.xml"]).exits(2).says("folder does not exist");
 }
 
 #[test]

@@ -35,6 +35,17 @@ fn each_change_counts_its_stored_rows_and_apply_agrees() {
 }
 
 #[test]
+fn a_row_that_fails_two_changes_counts_under_both() {
+    let counts = |patches: [Value; 2]| {
+        let sandbox = loaded("1,7\n2,\n3,x\n");
+        patches.iter().for_each(|patch| sandbox.define("t", patch));
+        each(&plan(&sandbox, "t")["changes"], "stored_violations")
+    };
+    assert_eq!(counts([json!({"columns": {"v": {"nullable": false}}}), rule("k > 3")]), json!([1, 3]));
+    assert_eq!(counts([json!({"columns": {"v": {"data_type": "int"}}}), rule("k > 3")]), json!([1, 3]));
+}
+
+#[test]
 fn a_rule_on_the_whole_run_is_tried_on_the_whole_table() {
     let sandbox = loaded("1,a\n2,b\n");
     sandbox.define("t", &json!({"quality_rules": {"many": {"type": "row_count", "params": {"min": 3}}}}));
@@ -91,13 +102,28 @@ fn sensitive_values_and_secrets_stay_out_of_every_form() {
 fn a_change_tells_old_and_new() {
     let sandbox = project("1,a\n");
     sandbox.define("t", &rule("k > 0"));
-    sandbox.define("t", &json!({"columns": {"v": {"sensitive": true}}}));
+    sandbox.define("t", &json!({"columns": {"v": {"optional": true}}}));
     sandbox.json(&["apply", "d"], 0);
     sandbox.define("t", &rule("k > 1"));
-    sandbox.define("t", &json!({"columns": {"v": {"sensitive": null}}}));
+    sandbox.define("t", &json!({"columns": {"v": {"optional": null}}}));
     let changes = plan(&sandbox, "t")["changes"].take();
-    assert_eq!(each(&changes, "before"), json!(["k > 0 must be true (ERROR)", "sensitive"]));
+    assert_eq!(each(&changes, "before"), json!(["k > 0 must be true (ERROR)", "optional"]));
     assert_eq!(each(&changes, "after"), json!(["k > 1 must be true (ERROR)", "the defaults"]));
+}
+
+#[test]
+fn a_change_of_secrecy_names_every_column_that_it_reaches() {
+    let sandbox = project("1,a\n");
+    sandbox.define("t", &json!({"columns": {"w": {"data_type": "string", "transform_expr": "upper(v)"}}}));
+    sandbox.json(&["apply", "d"], 0);
+    let told = |sensitive: bool| {
+        sandbox.define("t", &json!({"columns": {"v": {"sensitive": sensitive}}}));
+        each(&plan(&sandbox, "t")["changes"], "description")
+    };
+    assert_eq!(told(true), json!(["hide the values of `v`", "hide the values of `w`"]));
+    sandbox.write("in/t/2.csv", "k,v\n2,b\n");
+    sandbox.json(&["apply", "d"], 0);
+    assert_eq!(told(false), json!(["stop hiding the values of `v`", "stop hiding the values of `w`"]));
 }
 
 #[test]

@@ -26,7 +26,8 @@ fn a_wide_table_loses_lines_but_not_its_worst_change() {
     sandbox.define("t", &columns(901, "bigint"));
     let text = comment(&sandbox, &["plan", "d", "--base", base.path("").to_str().unwrap()], 0);
     assert!(text.contains("**refused**") && text.contains("more") && text.contains("cut short"), "{text}");
-    assert!(comment(&sandbox, &["plan", "d", "--offline"], 0).contains("cut short"));
+    let steps = comment(&sandbox, &["plan", "d", "--offline"], 0);
+    assert!(steps.contains("cut short") && steps.contains("append to main.s.t"), "{steps}");
 }
 
 #[test]

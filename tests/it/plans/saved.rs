@@ -204,10 +204,21 @@ fn a_plan_file_may_be_reformatted_but_not_edited() {
 }
 
 #[test]
-fn out_replaces_no_dictionary_and_needs_a_lake() {
-    let sandbox = project("1,a\n");
-    sandbox.run(&["plan", "d", "--out", "d/t.yaml"]).exits(2);
-    sandbox.run(&["validate", "d"]).exits(0);
-    sandbox.run(&["plan", "d", "--out", "in"]).exits(3).says("cannot write");
+fn out_replaces_nothing_that_a_run_reads_and_needs_a_lake() {
+    let sandbox = loaded("1,a\n");
+    sandbox.write("d/shared.json", r#"{"integrity_dictionary": {}}"#);
+    let lake = sandbox.lake();
+    for (path, why) in [
+        ("d/t.yaml", "a dictionary"),
+        ("d/shared.json", "a dictionary"),
+        ("in/t/1.csv", "main.s.t would read it as a source"),
+        ("lake/main/s/t/_delta_log/00000000000000000001.json", "inside a table"),
+        ("in", "not a plain file"),
+        ("missing/plan.json", "its folder does not exist"),
+    ] {
+        sandbox.run(&["plan", "d", "--out", path]).exits(2).says("cannot write the plan").says(why);
+    }
+    assert!(sandbox.lake() == lake);
+    sandbox.run(&["plan", "d"]).exits(0).says("is up to date");
     sandbox.run(&["plan", "d", "--out", "plan.json", "--offline"]).exits(2);
 }

@@ -47,7 +47,7 @@ impl Flags {
 impl Reports {
     /// Refuses a report that would replace a file which the command reads.
     pub fn keep_off(&mut self, input: &Path) -> Result<(), Failure> {
-        let tried = self.files.iter().try_for_each(|file| file.keep_off(input));
+        let tried = self.files.iter().try_for_each(|file| file.output().keep_off(input));
         Ok(tried.inspect_err(|_| self.stage = Stage::Refused)?)
     }
 
@@ -75,8 +75,10 @@ impl Reports {
         }
         for file in self.files.iter().filter(|_| self.stage != Stage::Refused) {
             if self.stage == Stage::Opened && file.may_hold_data() {
-                let message =
-                    format!("`{}` is left as it is, since it may be a source", file.name().display());
+                let message = format!(
+                    "`{}` is left as it is, since it may be a source",
+                    file.output().name().display()
+                );
                 console.diagnose(&[Diagnostic::warning("report_file", message)]);
             } else if let Err(error) = file.write(&self.report) {
                 console.fail(error.into());

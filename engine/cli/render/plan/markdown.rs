@@ -134,9 +134,9 @@ fn section(preview: &Preview, shown: Shown, detail: Detail) -> String {
     }
     parts.push(list(&changes, detail.lines, |change| item(change, preview.stored_rows, detail)));
     if shows_steps(preview, shown) {
-        let steps = strip_str(&text::steps(&preview.steps)).to_string();
+        let steps = strip_str(&text::steps(&shortened(&preview.steps, detail.lines))).to_string();
         let lines: Vec<_> = steps.lines().map(|line| line.strip_prefix("    ").unwrap_or(line)).collect();
-        parts.push(block(&lines, detail.lines));
+        parts.push(block(&lines, usize::MAX));
     }
     let files = pending(preview);
     if !files.is_empty() {
@@ -181,6 +181,14 @@ fn list<T>(items: &[T], most: usize, item: impl Fn(&T) -> String) -> String {
         .chain(more(items.len(), most))
         .map(|line| format!("- {line}\n"))
         .collect()
+}
+
+/// Cuts the longest steps down to about `most` lines in all, so that many columns push out no rule or key.
+fn shortened(steps: &[(String, Vec<String>)], most: usize) -> Vec<(String, Vec<String>)> {
+    let fits = |each: &usize| steps.iter().map(|(_, lines)| lines.len().min(*each)).sum::<usize>() <= most;
+    let each = (1..=most).rev().find(fits).unwrap_or(1);
+    let cut = |lines: &[String]| lines.iter().take(each).cloned().chain(more(lines.len(), each)).collect();
+    steps.iter().map(|(verb, lines)| (verb.clone(), cut(lines))).collect()
 }
 
 fn block(lines: &[&str], most: usize) -> String {

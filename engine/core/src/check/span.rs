@@ -97,9 +97,13 @@ impl fmt::Display for Span {
     }
 }
 
-/// A number of seconds as "2 days 3 hours".
+/// A number of seconds in its two largest units, as "2 days 3 hours" or "over 2 days 5 minutes".
 pub fn spoken(seconds: i64) -> String {
-    Span { months: 0, seconds }.to_string()
+    let words = Span { months: 0, seconds }.to_string();
+    match words.match_indices(' ').nth(3) {
+        Some((end, _)) => format!("over {}", &words[..end]),
+        None => words,
+    }
 }
 
 #[cfg(test)]

@@ -3,8 +3,8 @@
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::model::{Report, Subject, TableReport};
-use super::verdict::{own_message, place, values, wants};
-use super::words::{inert, number};
+use super::verdict::{own_message, wants};
+use super::words::{inert, number, place, values};
 use crate::diagnostic::Diagnostic;
 use crate::outcome::{RuleResult, Status};
 use crate::plan::Severity;

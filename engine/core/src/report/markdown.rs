@@ -4,8 +4,8 @@ use super::detail::{Detail, fitted};
 use super::markup::{self, COMMENT_BYTES};
 use super::model::{Report, Subject, TableReport, errors_first};
 use super::trend::Trend;
-use super::verdict::{Tone, own_message, place, times, values, wants};
-use super::words::{clipped, counted, number, share};
+use super::verdict::{Tone, own_message, times, wants};
+use super::words::{clipped, counted, number, place, share, values};
 use crate::diagnostic::Diagnostic;
 use crate::outcome::{CommonValue, RuleResult, Status};
 

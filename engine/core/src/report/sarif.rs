@@ -5,8 +5,8 @@ use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::model::{Report, Spot, TableReport, errors_first};
-use super::verdict::{own_message, place, values, wants};
-use super::words::{clipped, inert, number};
+use super::verdict::{own_message, wants};
+use super::words::{clipped, inert, number, place, values};
 use crate::diagnostic::Diagnostic;
 use crate::outcome::{RuleResult, Status};
 use crate::plan::Severity;

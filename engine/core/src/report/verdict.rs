@@ -49,12 +49,11 @@ impl Report {
             _ if is_stopped && all == 0 => {
                 return verdict(Tone::Bad, "Nothing ran", "Mend what is listed below, and run it again.");
             }
-            (Tone::Bad, Subject::Check) => format!("{tables} failed the check"),
+            (Tone::Bad, Subject::Check) => format!("{tables} did not pass the check"),
             (Tone::Bad, _) if self.is_dry_run() => format!("{tables} would not load"),
             (Tone::Bad, _) => format!("{tables} did not load"),
             (Tone::Warn, _) => format!("{tables} {} attention", if alike == 1 { "needs" } else { "need" }),
             (Tone::Good, _) => "Every rule passed".to_owned(),
-            (Tone::Quiet, Subject::Check) => "Nothing to check".to_owned(),
             (Tone::Quiet, _) => "Nothing to load".to_owned(),
         };
         let read = counted(self.tables.iter().map(|table| table.rows.read).sum(), "row");
@@ -90,6 +89,9 @@ impl TableReport {
         let tense = |done, dry| if self.dry_run { dry } else { done };
         match (self.status, subject) {
             (Status::Blocked, _) => verdict(Tone::Bad, "Blocked", "It did not run, and is unchanged."),
+            (Status::Failed, Subject::Check) => {
+                verdict(Tone::Bad, "Not checked", "Something other than its rows stopped the check.")
+            }
             (Status::Failed, _) => verdict(
                 Tone::Bad,
                 tense("Failed", "Would fail"),
@@ -131,7 +133,6 @@ impl TableReport {
         let text = format!("{read} checked, and {} failed.", counted(failed, "rule"));
         match (self.status, failed) {
             (Status::Rejected, _) => verdict(Tone::Bad, "Failed", text),
-            _ if self.version.is_none() => verdict(Tone::Quiet, "Not there", "The table does not exist yet."),
             (_, 0) => verdict(Tone::Good, "Passed", format!("{read} checked, and every rule passed.")),
             _ => verdict(Tone::Warn, "Passed, with warnings", text),
         }
@@ -212,20 +213,6 @@ pub(super) fn consequence(rule: &RuleResult) -> String {
 
 pub(super) fn times(common: &CommonValue) -> String {
     format!("{}{}", if common.exact { "" } else { "at least " }, number(common.count))
-}
-
-/// `file:line`.
-pub(super) fn place(file: &str, line: Option<u64>) -> String {
-    line.map_or_else(|| file.to_owned(), |line| format!("{file}:{line}"))
-}
-
-/// `amount = "-3.00", note = NULL`.
-pub(super) fn values(sample: &Sample) -> String {
-    let pair = |(name, value): (&String, &Option<String>)| match value {
-        Some(value) => format!("{name} = \"{value}\""),
-        None => format!("{name} = NULL"),
-    };
-    sample.values.iter().map(pair).collect::<Vec<_>>().join(", ")
 }
 
 /// A sample's message, unless it only says what the rule wants.

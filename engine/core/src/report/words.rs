@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use crate::outcome::Sample;
 use crate::plan::Column;
 use crate::types::DataType;
 
@@ -64,6 +65,26 @@ pub fn share(part: u64, whole: u64) -> String {
         percent if percent > 99.9 && part < whole => ">99.9%".to_owned(),
         percent => format!("{percent:.1}%"),
     }
+}
+
+/// `file:line`.
+pub fn place(file: &str, line: Option<u64>) -> String {
+    line.map_or_else(|| file.to_owned(), |line| format!("{file}:{line}"))
+}
+
+/// `amount = "-3.00", note = NULL`. Values are quoted, so that spaces, the empty string and the word NULL can
+/// be seen.
+pub fn values(sample: &Sample) -> String {
+    clipped_values(sample, usize::MAX)
+}
+
+/// The same, with at most `most` characters of each value.
+pub fn clipped_values(sample: &Sample, most: usize) -> String {
+    let pair = |(name, value): (&String, &Option<String>)| match value {
+        Some(value) => format!("{name} = \"{}\"", clipped(value, most)),
+        None => format!("{name} = NULL"),
+    };
+    sample.values.iter().map(pair).collect::<Vec<_>>().join(", ")
 }
 
 /// What a column's type asks of a value, for someone who does not know the type's name.

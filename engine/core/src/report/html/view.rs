@@ -8,8 +8,8 @@ use crate::diagnostic::Diagnostic;
 use crate::outcome::{FileResult, RuleResult, Status};
 use crate::report::detail::Detail;
 use crate::report::model::{Report, Subject, TableReport, errors_first};
-use crate::report::verdict::{Tone, place};
-use crate::report::words::{clipped, counted, inert, number, share, spans};
+use crate::report::verdict::Tone;
+use crate::report::words::{clipped, counted, inert, number, place, share, spans};
 
 const LONGEST_TEXT: usize = 400;
 const LONGEST_MESSAGE: usize = 1500;
