@@ -20,6 +20,9 @@ use crate::error::{Error, Result};
 /// The key in a commit's information by which we know it for ours.
 const COMMIT_ID: &str = "ingestiaCommit";
 
+/// Spark's default. At the library's 100, opening a table reads up to that many log entries.
+const CHECKPOINT_INTERVAL: u64 = 10;
+
 pub(crate) struct Commit<'a> {
     pub place: &'a Place,
     /// The version that it builds on. None creates the table.
@@ -120,7 +123,7 @@ async fn tidy_log(place: &Place, base: Option<&Stored>, version: u64) -> Result<
     let mut table = base.table();
     table.update_incremental(Some(version)).await?;
     let config = table.snapshot()?.table_config();
-    if version.is_multiple_of(config.checkpoint_interval().get()) {
+    if version.is_multiple_of(config.checkpoint_interval.map_or(CHECKPOINT_INTERVAL, |every| every.get())) {
         tracing::debug!(table = %place.folder.display(), version, "writing a checkpoint");
         checkpoints::create_checkpoint(&table, None).await?;
         if config.enable_expired_log_cleanup() {
