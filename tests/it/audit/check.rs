@@ -140,3 +140,14 @@ fn a_missing_table_fails_and_the_others_are_still_checked() {
     assert_eq!([&output["tables"][0]["status"], &output["tables"][1]["status"]], ["failed", "unchanged"]);
     assert!(!sandbox.table_path("new").exists());
 }
+
+#[test]
+fn the_page_is_red_only_for_a_table_that_fails() {
+    let sandbox = loaded(&json!({}), &["k,v\n1,a\n"]);
+    for (severity, exit, hue) in [("WARN", 0, "warn"), ("ERROR", 1, "bad")] {
+        sandbox.define("t", &json!({"quality_rules": {"r": rule("k > 1", severity)}}));
+        sandbox.run(&["check", "d", "--report", "r.html"]).exits(exit);
+        let page = std::fs::read_to_string(sandbox.path("r.html")).unwrap();
+        assert!(page.contains(&format!(r#"<rect class="{hue}" x="0"#)), "{page}");
+    }
+}

@@ -145,7 +145,8 @@ impl TableReport {
         let fates = match (subject, self.status) {
             (Subject::Check, _) => {
                 let failed = sum(|file| file.failed);
-                vec![("passed every rule", "good", rest(failed)), ("failed a rule", "bad", failed)]
+                let hue = if self.status == Status::Rejected { "bad" } else { "warn" };
+                vec![("passed every rule", "good", rest(failed)), ("failed a rule", hue, failed)]
             }
             (_, Status::Applied) => vec![
                 ("inserted", "good", rows.inserted),
