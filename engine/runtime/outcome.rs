@@ -79,6 +79,8 @@ pub struct Reverted {
     pub run_id: String,
     /// How many earlier rows are back.
     pub restored: u64,
+    /// How many quarantined rows are open again.
+    pub reopened: u64,
     /// How many keys stay as they are, because a later run changed them. For a table that does not
     /// merge, these may be files or partitions.
     pub left: u64,

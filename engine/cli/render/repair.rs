@@ -20,6 +20,7 @@ pub fn reverted(outcome: &Outcome, verbose: bool) -> String {
     let counts = [
         (outcome.rows.removed, "removed", "rows that the run wrote"),
         (reverted.restored, "restored", "rows that it replaced or deleted"),
+        (reverted.reopened, "reopened", "quarantined rows that it closed or took out"),
         (reverted.left, "left", "changed by later runs, and so not undone"),
     ];
     let width = counts.iter().map(|(count, ..)| number(*count).len()).max().unwrap_or(0);

@@ -16,7 +16,7 @@ use super::filter::HeldFilter;
 use super::open_rows::{Entry, OpenRows};
 use super::row::{Row, Which, scan, to_batch};
 use super::shelf::Shelf;
-use super::{DISCARDED, OPEN, QuarantineStep, RELEASED, Sweep, sink, staged_view};
+use super::{DISCARDED, OPEN, QuarantineStep, RELEASED, Sweep, sink, staged_view, stored_already};
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::lake::Storage;
@@ -107,8 +107,13 @@ impl Release for Request {
     async fn inputs(&self, opened: &Opened, work: &Arc<Work>) -> Result<Option<Vec<Input>>> {
         let mut rows = OpenRows::load(Shelf::open(opened, work).await?, &self.filter, work).await?;
         let mut is_corrected = false;
-        if let Way::Replay(Some(from)) = &self.way {
-            (is_corrected, *self.warnings.lock()) = correct(&mut rows, from, work)?;
+        if let Way::Replay(from) = &self.way {
+            let mut warnings = Vec::new();
+            if let Some(from) = from {
+                (is_corrected, warnings) = correct(&mut rows, from, work)?;
+            }
+            warnings.extend(stored_already::pass_over(&mut rows, opened, work).await?);
+            *self.warnings.lock() = warnings;
         }
         if rows.chosen().next().is_none() {
             return Ok(None);

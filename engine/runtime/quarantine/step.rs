@@ -122,7 +122,7 @@ fn gone(place: &Place, record: &Record) -> Diagnostic {
         "quarantine_gone",
         format!("the quarantined rows of run {run} are no longer in {folder}"),
     )
-    .with_help("they are still in the source files")
+    .with_help("they are still in the source files, and `apply --rebuild` holds them again")
 }
 
 /// None if there is nothing to change.

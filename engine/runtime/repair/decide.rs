@@ -186,7 +186,14 @@ impl Playback<'_> {
         let is_occupied = match self.lens.job.plan.write_mode {
             WriteMode::Merge => others.next().is_some(),
             WriteMode::Scd2 => others.any(|group| later_run(group).is_some()),
-            _ => return others.any(|group| later_run(group).is_some_and(|run| self.course.is_load(run))),
+            _ => {
+                // A replay of a batch that would come back may have loaded the very same rows.
+                let returns = |batch| self.groups(&swap.went).any(|old| old.source.batch == batch);
+                return others.any(|group| {
+                    later_run(group)
+                        .is_some_and(|run| self.course.is_load(run) || returns(group.source.batch))
+                });
+            }
         };
         is_occupied
             || self.hold(at, unit) == Hold::Later

@@ -2,28 +2,23 @@
 
 use std::collections::HashSet;
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::compute::filter_record_batch;
-use futures::TryStreamExt;
 use ingestia_core::diagnostic::Diagnostic;
-use ingestia_core::plan::WriteMode;
 
 use super::books::Books;
 use super::course::{Course, REBUILD, Role, Step};
 use super::refusals;
 use crate::error::Result;
 use crate::job::Job;
-use crate::keys::row_hashes;
-use crate::lake::{Entry, StoredRows, View};
-use crate::layout::{BATCH_ID, INGESTION_ID, SOURCE_LINE};
+use crate::lake::{Entry, View};
 use crate::ledger::{QuarantineStep, Record, Sweep};
-use crate::quarantine;
-use crate::write::{Sink, Writer};
+use crate::outcome::Reverted;
+use crate::quarantine::{self, Reopening, Settled};
 
 pub(super) async fn undo(
     job: &Job,
     course: &Course<'_>,
     books: &Books,
+    reverted: &mut Reverted,
     warnings: &mut Vec<Diagnostic>,
 ) -> Result<QuarantineStep> {
     let (target, mut step) = (course.target(), QuarantineStep::default());
@@ -34,13 +29,18 @@ pub(super) async fn undo(
         true => Some(Sweep::All),
         false => (!withdrawn.is_empty()).then_some(Sweep::Batches(withdrawn)),
     };
-    let sink = quarantine::sink(&job.quarantine, &job.work, &job.staging);
-    let mut reopening = Reopening { sink: &sink, writer: sink.writer(), done: HashSet::new() };
+    let mut commits = Vec::new();
     for undone in course.steps.iter().filter(|step| has_settled_rows(job, course, step)) {
         let is_target = undone.role == Role::Target;
+        // An overwrite judges anew the rows of each file that it reads.
+        let later = course.loads_after(undone.run).filter(|_| job.plan.replaces_partitions());
+        let reread: HashSet<_> =
+            later.flat_map(|load| &load.told.files).map(|read| read.file.as_str()).collect();
+        let wanted = |batch: &str, file: &str| {
+            !reread.contains(file) && if is_target { books.is_live(batch) } else { books.is_revived(batch) }
+        };
         match commit_of(&view, &course.records[undone.run]).await? {
-            Some(entry) if is_target => reopening.reopen(&view, entry, |batch| books.is_live(batch)).await?,
-            Some(entry) => reopening.reopen(&view, entry, |batch| books.is_revived(batch)).await?,
+            Some(entry) => commits.push((is_target, Settled::by(entry, &view, &job.work, wanted).await?)),
             None if !is_target => {}
             // The rows of a replay would be neither in the table nor in quarantine.
             None if !course.is_load(course.target) => return Err(refusals::vacuumed(target)),
@@ -51,16 +51,24 @@ pub(super) async fn undo(
             }
         }
     }
-    reopening.writer.flush().await?;
+    let mut reopening = Reopening::new(&view, commits.iter().map(|(_, commit)| commit), &job.work).await?;
+    for (is_target, commit) in commits {
+        if !reopening.take_back(commit) && is_target {
+            return Err(refusals::settled_since(target));
+        }
+    }
+    reverted.reopened = reopening.opened();
+    let sink = quarantine::sink(&job.quarantine, &job.work, &job.staging);
+    reopening.stage(&view, &sink).await?;
     Ok(QuarantineStep { reopened: sink.finish()?, ..step })
 }
 
-/// Whether the step changed earlier quarantined rows, which no overwrite has judged anew since.
+/// Whether the step changed earlier quarantined rows, which no overwrite of the table has judged anew since.
 fn has_settled_rows(job: &Job, course: &Course, step: &Step) -> bool {
     let own = &course.records[step.run].state.quarantine;
     (own.sweep.is_some() || !own.reopened.is_empty())
         && !matches!(step.role, Role::Replay { .. })
-        && (job.plan.write_mode != WriteMode::Overwrite || course.loads_after(step.run).next().is_none())
+        && (!job.plan.replaces_table() || course.loads_after(step.run).next().is_none())
 }
 
 /// A run's commit to the quarantine, which is empty if it made none. None if that can be told no more.
@@ -75,48 +83,4 @@ async fn commit_of(view: &View, record: &Record) -> Result<Option<Entry>> {
         }
     }
     Ok(Some(Entry::default()))
-}
-
-struct Reopening<'a> {
-    sink: &'a Sink,
-    writer: Writer<'a>,
-    /// The rows that are staged, since two commits may have taken out the same.
-    done: HashSet<u128>,
-}
-
-impl Reopening<'_> {
-    /// Stages the rows of the wanted batches that a commit took out or gave another status.
-    async fn reopen(&mut self, view: &View, entry: Entry, wanted: impl Fn(&str) -> bool) -> Result<()> {
-        let schema = self.sink.layout.schema();
-        let names = [BATCH_ID, SOURCE_LINE, INGESTION_ID, "_status"];
-        let identity: Vec<_> = names.iter().map(|name| schema.index_of(name)).collect::<Result<_, _>>()?;
-        let prints = |rows: &StoredRows| {
-            row_hashes(&identity.iter().map(|&at| rows.columns[at].clone()).collect::<Vec<_>>())
-        };
-        let (before, after) = (view.over(entry.removed), view.over(entry.added));
-        let mut passed_over = self.done.clone();
-        for file in (0..after.files.len()).filter(|_| !before.files.is_empty()) {
-            let mut batches = after.read(file, identity.clone());
-            while let Some(rows) = batches.try_next().await? {
-                passed_over.extend(prints(&rows)?);
-            }
-        }
-        for file in 0..before.files.len() {
-            let mut batches = before.read(file, before.all_columns());
-            while let Some(rows) = batches.try_next().await? {
-                self.sink.work.crew.check()?;
-                let mut returns = Vec::new();
-                for (print, batch) in
-                    prints(&rows)?.into_iter().zip(rows.columns[identity[0]].as_string_view())
-                {
-                    let is_back = !passed_over.contains(&print) && batch.is_some_and(&wanted);
-                    self.done.extend(is_back.then_some(print));
-                    returns.push(is_back);
-                }
-                let rows = RecordBatch::try_new(schema.clone(), rows.columns)?;
-                self.writer.push(filter_record_batch(&rows, &returns.into())?).await?;
-            }
-        }
-        Ok(())
-    }
 }

@@ -119,6 +119,14 @@ pub(super) fn vacuumed(record: &Record) -> Error {
     Error::environment(Diagnostic::error("vacuumed", message).with_help(BY_REBUILD))
 }
 
+pub(super) fn settled_since(record: &Record) -> Error {
+    let message = format!(
+        "the rows that run {} released cannot be told from others of their source line, which a later run has settled",
+        record.told.run_id
+    );
+    refusal("settled_since", message, "revert the later replay or discard first")
+}
+
 pub(super) fn would_break(what: &str) -> Error {
     let help = "revert the later run that is in the way first, or send a corrected file instead";
     Error::rejected(

@@ -3,6 +3,7 @@
 mod export;
 mod list;
 mod replay;
+mod revert;
 mod sensitive;
 
 use serde_json::{Value, json};
