@@ -82,7 +82,7 @@ pub struct Common {
     /// How many threads do the work [default: one per core]
     #[arg(long, global = true, value_name = "N", value_parser = units::parse_threads)]
     pub threads: Option<NonZeroUsize>,
-    /// The memory that buffered rows may take, such as 2GB
+    /// The memory to stay within, such as 2GB [default: half of the machine's]
     #[arg(long, global = true, value_name = "SIZE", value_parser = units::parse_size)]
     pub memory_limit: Option<u64>,
     /// Print only what went wrong, or what was asked for

@@ -22,7 +22,7 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
         let power = ["", "k", "m", "g", "t"].iter().position(|known| *known == prefix)?;
         Some(base.pow(power as u32))
     });
-    bytes.filter(|bytes| *bytes >= 16_000_000).ok_or_else(|| "expected 16MB or more, such as 2GB".to_owned())
+    bytes.filter(|bytes| *bytes > 0).ok_or_else(|| "expected a size such as 512MB or 2GB".to_owned())
 }
 
 /// A bare number is refused unless it is 0: tools disagree on whether it means hours or days.

@@ -62,17 +62,29 @@ mod write;
 pub use arrow;
 pub use ingestia_core::diagnostic::{Diagnostic, Level};
 pub use ingestia_core::dictionary::{SchemaKind, json_schema};
-pub use ingestia_core::outcome::*;
+pub use ingestia_core::outcome::{
+    Change, ChangeClass, ChangeKind, CommonValue, FileResult, Rows, RuleResult, Sample, Status, Unit,
+};
 pub use ingestia_core::plan::Severity;
 
+pub use crate::audit::{RowDifference, TestResult, check, test};
 pub use crate::draft::{DraftOptions, draft};
 pub use crate::error::{Error, ErrorKind, Result};
-pub use crate::history::*;
+pub use crate::history::{Run, history, past_outcome};
 pub use crate::options::{Options, Progress};
-pub use crate::outcome::*;
+pub use crate::outcome::{Outcome, Reverted, Upkeep};
 pub use crate::project::{Lake, LoadOptions, Project, Table};
+pub use crate::quarantine::{
+    Corrections, ExportTo, HeldCount, HeldFilter, HeldListing, HeldRow, discard_quarantine,
+    export_quarantine, list_quarantine, replay_quarantine, replay_quarantines,
+};
 pub use crate::query::{Answer, query};
+pub use crate::repair::revert;
+pub use crate::report::{OutputFile, Report, ReportFile, Subject, ViolationLog};
+pub use crate::review::{
+    Action, Comparison, PendingFile, Preview, SavedPlan, compare, plan, plan_offline, plan_project,
+    plan_project_offline,
+};
 pub use crate::run::{apply, ingest, ingest_batches};
+pub use crate::stop::Stop;
 pub use crate::upkeep::{optimize, vacuum};
-#[allow(unused_imports)]
-pub use crate::{audit::*, quarantine::*, repair::*, report::*, review::*, stop::*};

@@ -27,7 +27,7 @@ pub struct Options {
     pub as_of: Option<DateTime<Utc>>,
     /// How many parts of the work run at once. The default is the number of cores.
     pub threads: Option<NonZeroUsize>,
-    /// The bytes that buffered rows may take. The default follows the machine's memory.
+    /// The bytes that a run aims to stay within, at least 16 MB. The default is half of the machine's.
     pub memory_limit: Option<u64>,
     /// Called from worker threads as the source is read.
     pub on_progress: Option<OnProgress>,

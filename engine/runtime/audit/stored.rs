@@ -47,7 +47,7 @@ async fn judge(table: &Table, options: &Options, outcome: &mut Outcome) -> Resul
     let job = Job {
         environment: Environment { now: options.as_of.unwrap_or_else(Utc::now).trunc_subsecs(6) },
         parents: Arc::new(opened.parents().await?),
-        ..opened.outline(Vec::new(), Arc::new(Work::new(options)))
+        ..opened.outline(Vec::new(), Arc::new(Work::new(options)?))
     };
     // `structure` is about a source's files.
     let checks = job.plan.checks.iter().filter(|check| check.test != Test::Structure).cloned().collect();

@@ -54,7 +54,7 @@ impl HeldFilter {
         }
         let (filter, tables, options) = (self.clone(), tables.to_vec(), options.clone());
         off_runtime(async move || {
-            let (work, mut known) = (Arc::new(Work::new(&options)), Known::default());
+            let (work, mut known) = (Arc::new(Work::new(&options)?), Known::default());
             for table in &tables {
                 known.add(table, &filter, &work).await?;
             }

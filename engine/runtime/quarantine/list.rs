@@ -74,7 +74,7 @@ pub async fn list_quarantine(
 ) -> Result<HeldListing> {
     let (table, filter, options) = (table.clone(), filter.clone(), options.clone());
     off_runtime(async move || {
-        let work = Arc::new(Work::new(&options));
+        let work = Arc::new(Work::new(&options)?);
         let shelf = Shelf::open(&look_at(&table, &work).await?, &work).await?;
         let (mut tally, matcher) = (Tally::new(&shelf, limit), filter.matcher());
         let count = |file, row: Row| {

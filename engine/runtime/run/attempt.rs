@@ -110,7 +110,7 @@ impl Run {
         retries: &mut Retries,
         outcome: &mut Outcome,
     ) -> Result<Attempt> {
-        let work = Arc::new(Work::new(&self.options));
+        let work = Arc::new(Work::new(&self.options)?);
         let opened = task.open(&self.table, &self.storage).await?;
         outcome.version = opened.version();
         outcome.diagnostics.extend(opened.catch_up(&work).await?);

@@ -36,7 +36,7 @@ pub(crate) struct Foreseen {
 
 impl Foreseen {
     pub async fn of(table: &Table, options: &Options, upstream: &Upstream) -> Result<Self> {
-        let (storage, work) = (Storage::local(), Arc::new(Work::new(options)));
+        let (storage, work) = (Storage::local(), Arc::new(Work::new(options)?));
         let opened = match options.rebuild {
             true => Opened::to_rebuild(table, &storage).await?,
             false => Opened::open(table, &storage).await?,
@@ -153,7 +153,7 @@ pub(crate) fn declared(table: &Table) -> Result<Preview> {
     let opened = Opened::new(table, &storage, place, None, Ledger::default())?;
     let options = Options { threads: Some(NonZeroUsize::MIN), ..Options::default() };
     Ok(Preview {
-        explain: explain(opened.outline(Vec::new(), Arc::new(Work::new(&options)))),
+        explain: explain(opened.outline(Vec::new(), Arc::new(Work::new(&options)?))),
         ..outline(&opened)
     })
 }

@@ -66,7 +66,7 @@ async fn fill(
     let mut retries = Retries::default();
     loop {
         options.stop.check()?;
-        let (opened, work) = (Opened::open(table, storage).await?, Arc::new(Work::new(options)));
+        let (opened, work) = (Opened::open(table, storage).await?, Arc::new(Work::new(options)?));
         let Some((view, definition)) = opened.stored.as_ref().zip(opened.stored_definition.as_ref()) else {
             done.push(Upkeep::new(table.name(), None, options));
             return Ok(());

@@ -102,7 +102,7 @@ impl Vacuum {
         }
         let held = self.place.quarantine()?;
         if let Some(head) = records.first() {
-            let work = Arc::new(Work::new(&self.options));
+            let work = Arc::new(Work::new(&self.options)?);
             quarantine::catch_up(&held, &self.table.plan().table.name, head, &work).await?;
         }
         let target =

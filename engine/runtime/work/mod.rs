@@ -8,14 +8,18 @@ mod spool;
 use std::num::NonZeroUsize;
 use std::sync::{Arc, LazyLock};
 
+use ingestia_core::diagnostic::Diagnostic;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 pub(crate) use self::crew::{Crew, Cursor, Meeting, Turnstile, off_runtime};
 pub(crate) use self::gathered::Gathered;
 pub(crate) use self::node::{Batches, Stage, StageExec, drive};
 pub(crate) use self::spool::{Lease, Slot, Spool, compact, footprint, is_constant, unnamed};
+use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::report::Violations;
+
+const LEAST_LIMIT: usize = 16_000_000;
 
 /// Larger buffers buy no speed, so without a declared limit they stop here.
 const LARGEST_SHARE: usize = 512 << 20;
@@ -37,12 +41,17 @@ pub(crate) struct Work {
 }
 
 impl Work {
-    pub fn new(options: &Options) -> Self {
+    pub fn new(options: &Options) -> Result<Self> {
         let limit = usize::try_from(options.memory_limit.unwrap_or(*DEFAULT_LIMIT)).unwrap_or(usize::MAX);
+        if limit < LEAST_LIMIT {
+            let message = format!("a memory limit of {limit} bytes is too small to work in");
+            let help = "give --memory-limit 16MB or more, or leave it out";
+            return Err(Error::usage(Diagnostic::error("memory_limit", message).with_help(help)));
+        }
         let share = if options.memory_limit.is_some() { limit / 4 } else { LARGEST_SHARE.min(limit / 4) };
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let threads = options.threads.map_or(cores.min(limit / 2 / WORKER_BYTES).max(1), NonZeroUsize::get);
-        Self::of(threads, limit, share, options)
+        Ok(Self::of(threads, limit, share, options))
     }
 
     /// The same means, for what must follow a commit whatever was asked meanwhile.

@@ -54,7 +54,7 @@ pub async fn export_quarantine(
         if let ExportTo::File(path) = &to {
             check_place(&table, path)?;
         }
-        let work = Arc::new(Work::new(&options));
+        let work = Arc::new(Work::new(&options)?);
         let shelf = Shelf::open(&look_at(&table, &work).await?, &work).await?;
         let rows = OpenRows::load(shelf, &filter, &work).await?;
         match to {
