@@ -6,7 +6,7 @@ use arrow::compute::concat_batches;
 use super::{Work, footprint};
 use crate::error::Result;
 
-const LONG_ROWS: usize = 8192;
+const LONG_ROWS: usize = 16_384;
 const MOST_BYTES: usize = 32 << 20;
 
 pub(crate) struct Gathered {
@@ -29,6 +29,10 @@ impl Gathered {
     pub fn add(&mut self, batch: RecordBatch) -> Result<Option<RecordBatch>> {
         if batch.num_rows() == 0 {
             return Ok(None);
+        }
+        // Half as long as is wanted is still better than a copy.
+        if self.batches.is_empty() && batch.num_rows() >= self.enough.0 / 2 {
+            return Ok(Some(batch));
         }
         self.held = (self.held.0 + batch.num_rows(), self.held.1 + footprint(batch.columns()));
         self.batches.push(batch);

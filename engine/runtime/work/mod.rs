@@ -33,7 +33,7 @@ pub(crate) struct Work {
     pub spool: Spool,
     /// The bytes that a run aims to stay within.
     pub limit: usize,
-    /// The bytes that each kind of buffer may take: spooled rows, open row groups, rows being sorted.
+    /// The bytes that each kind of buffer may take: open row groups, and rows being sorted.
     pub share: usize,
     /// The bytes that all sets of keys may take together.
     pub keys: usize,
@@ -61,7 +61,7 @@ impl Work {
 
     fn of(threads: usize, limit: usize, share: usize, options: &Options) -> Self {
         let (crew, spool) =
-            (Crew::new(threads, options.stop.clone()), Spool::new(share, options.stop.clone()));
+            (Crew::new(threads, options.stop.clone()), Spool::new(limit / 4, options.stop.clone()));
         Self { crew, spool, limit, share, keys: limit / 4, violations: Violations::of(options) }
     }
 }

@@ -100,7 +100,10 @@ impl Partitioner<'_> {
         if let [only] = codes.as_slice()
             && let Some(numbers) = only.as_primitive_opt::<Int64Type>()
         {
-            let id = |(row, code)| *self.by_number.entry(code).or_insert_with(|| number(row));
+            let id = |(row, code)| match self.by_number.get(&code) {
+                Some(&id) => id,
+                None => *self.by_number.entry(code).or_insert(number(row)),
+            };
             return Ok(numbers.iter().enumerate().map(id).collect());
         }
         let keys = Keys::new(&codes)?;

@@ -12,7 +12,9 @@ use serde_json::json;
 
 use crate::support::Sandbox;
 
-const CHANGES: [(&str, fn(&Path)); 5] = [
+type Change = fn(&Path);
+
+const CHANGES: [(&str, Change); 5] = [
     ("rewritten in place, with its size and time kept", |file| {
         let (mut bytes, time) = (fs::read(file).unwrap(), file.metadata().unwrap().modified().unwrap());
         bytes.reverse();

@@ -19,7 +19,7 @@ pub(super) const PAGE_BYTES: usize = 1 << 20;
 const TRIAL_ROWS: usize = 1024;
 
 /// One more page of new values must still get 16-bit numbers.
-const MOST_ENTRIES: usize = (1 << 16) - PAGE_ROWS;
+const MOST_ENTRIES: usize = u16::MAX as usize - PAGE_ROWS;
 
 /// What differs between types. It also keeps the least and the greatest value that it is given.
 pub(super) trait Values: Default + Send + 'static {

@@ -6,6 +6,7 @@
 
 mod flat;
 mod hybrid;
+mod index;
 mod library;
 mod numbers;
 mod pages;

@@ -4,11 +4,10 @@ use std::marker::PhantomData;
 
 use arrow::array::PrimitiveArray;
 use arrow::datatypes::ArrowPrimitiveType;
-use foldhash::fast::RandomState;
-use hashbrown::HashMap;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 
 use super::flat::{Dictionary, Values};
+use super::index::Index;
 
 /// An Arrow type `A`, which Parquet stores as `S`.
 pub(super) struct Numbers<A, S> {
@@ -35,7 +34,7 @@ impl<A, S: Stored> Numbers<A, S> {
 
 impl<A: ArrowPrimitiveType<Native: Fits<S>>, S: Stored> Values for Numbers<A, S> {
     type Array = PrimitiveArray<A>;
-    type Index = HashMap<u64, u16, RandomState>;
+    type Index = Index;
 
     fn write_plain(&mut self, array: &Self::Array, rows: impl Iterator<Item = usize>, page: &mut Vec<u8>) {
         // On a copy, the bounds stay in registers.
@@ -57,10 +56,10 @@ impl<A: ArrowPrimitiveType<Native: Fits<S>>, S: Stored> Values for Numbers<A, S>
         let values = array.values();
         ids.extend(rows.map(|row| {
             let value = values[row].stored();
-            index.get(&value.bits()).copied().unwrap_or_else(|| {
+            index.get(value.bits()).unwrap_or_else(|| {
                 self.note(value);
                 entries.plain.extend(value.plain());
-                *index.entry(value.bits()).or_insert(entries.add())
+                index.insert(value.bits(), entries.add())
             })
         }));
     }

@@ -22,12 +22,16 @@ pub(super) struct Text {
     starts: (u32, u32),
 }
 
+type Entry = (Range<u32>, u16);
+
 #[derive(Default)]
 pub(super) struct Index {
     /// A view holds all of a short text.
     short: HashMap<u128, u16, RandomState>,
     /// Where in the entries each longer text is, and its number.
-    long: HashTable<(Range<u32>, u16)>,
+    long: HashTable<Entry>,
+    /// Longer texts that were met lately, by their length and first bytes. They spare the hash.
+    lately: [Entry; 8],
 }
 
 impl Text {
@@ -64,13 +68,19 @@ impl Text {
     fn number_long(&mut self, view: u128, text: &[u8], index: &mut Index, entries: &mut Entries) -> u16 {
         let hasher = index.short.hasher();
         let at = |place: &Range<u32>| place.start as usize..place.end as usize;
+        let is_it = |(place, _): &Entry| entries.plain[at(place)] == *text;
+        let lately = &mut index.lately[((view as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 61) as usize];
+        if is_it(lately) {
+            return lately.1;
+        }
         let hash = hasher.hash_one(text);
-        if let Some((_, id)) = index.long.find(hash, |(place, _)| entries.plain[at(place)] == *text) {
-            return *id;
+        if let Some(known) = index.long.find(hash, is_it) {
+            lately.clone_from(known);
+            return known.1;
         }
         self.write(view, text, &mut entries.plain);
         let (end, id) = (entries.plain.len() as u32, entries.add());
-        let rehash = |(place, _): &(Range<u32>, u16)| hasher.hash_one(&entries.plain[at(place)]);
+        let rehash = |(place, _): &Entry| hasher.hash_one(&entries.plain[at(place)]);
         index.long.insert_unique(hash, (end - text.len() as u32..end, id), rehash);
         id
     }
