@@ -2,8 +2,6 @@
 
 use std::collections::HashSet;
 
-use ingestia_core::diagnostic::Diagnostic;
-
 use super::books::Books;
 use super::course::{Course, REBUILD, Role, Step};
 use super::refusals;
@@ -19,7 +17,6 @@ pub(super) async fn undo(
     course: &Course<'_>,
     books: &Books,
     reverted: &mut Reverted,
-    warnings: &mut Vec<Diagnostic>,
 ) -> Result<QuarantineStep> {
     let (target, mut step) = (course.target(), QuarantineStep::default());
     let Some(view) = quarantine::open(&job.quarantine).await? else { return Ok(step) };
@@ -42,13 +39,8 @@ pub(super) async fn undo(
         match commit_of(&view, &course.records[undone.run]).await? {
             Some(entry) => commits.push((is_target, Settled::by(entry, &view, &job.work, wanted).await?)),
             None if !is_target => {}
-            // The rows of a replay would be neither in the table nor in quarantine.
-            None if !course.is_load(course.target) => return Err(refusals::vacuumed(target)),
-            None => {
-                let message =
-                    "the rows that this run took out of quarantine are vacuumed, and do not come back";
-                warnings.push(Diagnostic::warning("quarantine_gone", message));
-            }
+            // The rows that the run settled would be neither in the table nor in quarantine.
+            None => return Err(refusals::vacuumed(target)),
         }
     }
     let mut reopening = Reopening::new(&view, commits.iter().map(|(_, commit)| commit), &job.work).await?;

@@ -96,7 +96,7 @@ async fn propose(
         refusals::check_constraints(opened, job, view, &staged, &state)?;
     }
     let state = State {
-        quarantine: held::undo(job, course, &books, &mut reverted, &mut outcome.diagnostics).await?,
+        quarantine: held::undo(job, course, &books, &mut reverted).await?,
         tombstones: holds.store(job).await?,
         undone: course.undone(),
         complete: course.is_wholesale(),

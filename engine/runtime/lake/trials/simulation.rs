@@ -233,6 +233,14 @@ fn every_history_ends_as_the_model_does() {
 }
 
 #[test]
+fn a_revert_loses_no_held_row_to_vacuum() {
+    for seed in [378, 509, 530] {
+        let story = simulate(seed).unwrap();
+        assert!(story.contains("\"vacuumed\""), "{story}");
+    }
+}
+
+#[test]
 fn a_seed_repeats() {
     assert_eq!(simulate(1), simulate(1));
 }
