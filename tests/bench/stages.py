@@ -1,34 +1,34 @@
-"""Sums the output of `perf report --stdio --sort dso,symbol`, read from standard input, by stage."""
+"""Sums the call chains of `perf script -F ip,sym`, read from standard input, by stage."""
 
 import re
 import sys
 from collections import Counter
 
-# The first pattern that a line matches names its stage.
+# A sample belongs to the first stage that its innermost known frame matches.
 STAGES = {
-    "The kernel: reading, writing and page faults": r"\[k\]",
+    "Page faults": r"page_fault",
     "Snappy": r"snap::",
     "Encoding Parquet": r"write::encode",
-    "Decoding Parquet": r"parquet::",
-    "Hashing the source": r"xxh",
+    "Decoding Parquet": r"parquet::arrow",
+    "Reading and hashing the source": r"source::bytes",
     "Finding fields": r"text::csv|simdutf8",
     "Converting values": r"ingestia_core::text|convert::|source::",
-    "Keys": r"keys::|arrow_row|check::claims|check::references|merge::|memcmp|bcmp",
-    "Rules": r"functions::|check::|regex|arrow_ord|arrow_cast",
-    "Moving rows to their partitions": r"arrow_select|write::|work::",
-    "Copying and allocating": r"memmove|memcpy|memset|\b_?mi_",
-    "The rest": r"",
+    "Keys and foreign keys": r"keys::|arrow_row|check::claims|check::references|merge::",
+    "Rules": r"functions::|check::rules",
+    "Filtering rows, and sorting them by partition": r"arrow_select|write::|work::spool",
 }
 
 
+def stage_of(chain: str) -> str:
+    frames = chain.splitlines()
+    known = (stage for frame in frames for stage, pattern in STAGES.items() if re.search(pattern, frame))
+    return next(known, "The rest")
+
+
 def main() -> None:
-    shares: Counter[str] = Counter()
-    for line in sys.stdin:
-        if found := re.match(r"\s*([\d.]+)%", line):
-            stage = next(stage for stage, pattern in STAGES.items() if re.search(pattern, line))
-            shares[stage] += round(float(found[1]) * 100)
-    for stage, share in shares.most_common():
-        print(f"| {stage} | {share / 100:.0f}% |")
+    samples = Counter(stage_of(chain) for chain in sys.stdin.read().split("\n\n") if chain.strip())
+    for stage, count in samples.most_common():
+        print(f"| {stage} | {count / samples.total():.0%} |")
 
 
 if __name__ == "__main__":
