@@ -39,7 +39,7 @@ pub(super) fn search(job: &Job, incoming: &Incoming, pieces: &[Piece]) -> Result
 fn filter_of(job: &Job, incoming: &Incoming) -> Result<Filter> {
     /// With this many, fewer than one key in a thousand passes by chance.
     const BYTES_PER_KEY: usize = 4;
-    let filter = Filter::new((incoming.rows() * BYTES_PER_KEY).min(job.work.keys / 2));
+    let filter = Filter::new((incoming.rows() * BYTES_PER_KEY).min(job.work.keys() / 2));
     let slots = incoming.entries.slots();
     job.work.crew.each(slots.len(), async |at| {
         job.work

@@ -70,7 +70,7 @@ impl Edits {
 impl Verdicts {
     pub fn reach(job: &Job, incoming: &Incoming, found: &Found) -> Result<Self> {
         let work = &job.work;
-        let room = (work.keys / work.crew.size / WORKING_FACTOR).clamp(1, MOST_BUCKET_BYTES);
+        let room = (work.keys() / work.crew.size / WORKING_FACTOR).clamp(1, MOST_BUCKET_BYTES);
         let bytes: usize =
             incoming.entries.slots().into_iter().chain(found.slots()).map(|slot| slot.bytes).sum();
         let buckets = bytes.div_ceil(room).max(1);

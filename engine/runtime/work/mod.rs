@@ -35,8 +35,6 @@ pub(crate) struct Work {
     pub limit: usize,
     /// The bytes that each kind of buffer may take: open row groups, and rows being sorted.
     pub share: usize,
-    /// The bytes that all sets of keys may take together.
-    pub keys: usize,
     pub violations: Violations,
 }
 
@@ -54,6 +52,11 @@ impl Work {
         Ok(Self::of(threads, limit, share, options))
     }
 
+    /// The bytes that all sets of keys may take together.
+    pub fn keys(&self) -> usize {
+        self.limit / 4
+    }
+
     /// The same means, for what must follow a commit whatever was asked meanwhile.
     pub fn unstoppable(&self) -> Arc<Self> {
         Arc::new(Self::of(self.crew.size, self.limit, self.share, &Options::default()))
@@ -62,7 +65,7 @@ impl Work {
     fn of(threads: usize, limit: usize, share: usize, options: &Options) -> Self {
         let (crew, spool) =
             (Crew::new(threads, options.stop.clone()), Spool::new(limit / 4, options.stop.clone()));
-        Self { crew, spool, limit, share, keys: limit / 4, violations: Violations::of(options) }
+        Self { crew, spool, limit, share, violations: Violations::of(options) }
     }
 }
 
