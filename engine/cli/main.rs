@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod console;
 mod exit;
+mod memory;
 mod progress;
 mod render;
 mod signals;
@@ -50,6 +51,7 @@ fn main() -> ExitCode {
 
 fn run(cli: Cli, console: &mut Console) -> Result<(), Failure> {
     signals::listen().map_err(no_threads)?;
+    cli.common.memory_limit.map_or(Ok(()), memory::watch).map_err(no_threads)?;
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     if let Some(threads) = cli.common.threads {
         builder.worker_threads(threads.get());

@@ -36,6 +36,11 @@ impl Scratch {
 }
 
 impl Extent {
+    pub fn overwrite(&self, bytes: &[u8]) -> Result<()> {
+        debug_assert!(bytes.len() <= self.len);
+        write_at(&self.file, bytes, self.offset).map_err(Error::scratch)
+    }
+
     /// Replaces what `bytes` holds.
     pub fn read(&self, range: Range<usize>, bytes: &mut Vec<u8>) -> Result<()> {
         debug_assert!(range.end <= self.len);

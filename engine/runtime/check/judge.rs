@@ -135,6 +135,9 @@ impl<S: Supply> Judge<S> {
             }
             claims::judge(&mut taken, &keys, &self.roster, self.subject, &mut judged)?;
         }
+        if let Some(late) = &self.late {
+            late.count(&judged)?;
+        }
         self.turnstile.pass();
         Ok(Some(judged))
     }

@@ -22,6 +22,7 @@ use deltalake::kernel::Add;
 use futures::StreamExt;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::plan::Severity;
+use ingestia_core::types::DataType;
 use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
@@ -31,11 +32,12 @@ pub(crate) use self::stored::{Tried, check_stored, try_stored};
 pub(crate) use self::tally::Totals;
 use crate::error::Result;
 use crate::job::Job;
+use crate::lake::Field;
 use crate::layout::{control_fields, schema_of};
 use crate::options::{OnProgress, Progress};
 use crate::source::{Chunk, FileRead, Scan};
 use crate::work::{Batches, Meeting, Stage};
-use crate::write::{Sink, Writer};
+use crate::write::{ACCEPTED, Sink, Writer};
 use crate::{merge, quarantine};
 
 /// The first stage of a run. Reading and checking are one stage because a row's text is kept only
@@ -43,13 +45,22 @@ use crate::{merge, quarantine};
 pub(crate) struct CheckStage {
     job: Arc<Job>,
     on_progress: Option<OnProgress>,
-    /// Whether a merge follows, which needs to know more about each row.
-    for_merge: bool,
+    next: Next,
     schema: SchemaRef,
     /// Made by the first worker, so that explaining a plan opens nothing.
     judge: OnceCell<Result<Judge<Reading>>>,
     quarantine: Sink,
     end: Meeting<Passed>,
+}
+
+/// The stage that takes the rows.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Next {
+    /// It gets the failed rows too, marked in a last column, and drops them as it sorts the others.
+    Write,
+    /// It needs to know more about each row.
+    Merge,
+    Carry,
 }
 
 /// What is known once all input has passed its checks.
@@ -60,19 +71,23 @@ pub(crate) struct Passed {
 }
 
 impl CheckStage {
-    pub fn new(job: Arc<Job>, for_merge: bool, on_progress: Option<OnProgress>) -> Self {
+    pub fn new(job: Arc<Job>, next: Next, on_progress: Option<OnProgress>) -> Self {
         let own = job.plan.columns.len() + if job.plan.control_columns { control_fields().len() } else { 0 };
         let mut fields = job.layout.fields[..own].to_vec();
         // Rows that are about to be dropped may hold NULL anywhere.
         fields.iter_mut().for_each(|field| field.nullable = true);
-        fields.extend(merge::tag_fields().into_iter().filter(|_| for_merge));
+        match next {
+            Next::Write => fields.push(Field::new(ACCEPTED, DataType::Boolean)),
+            Next::Merge => fields.extend(merge::tag_fields()),
+            Next::Carry => {}
+        }
         Self {
             schema: schema_of(&fields),
             judge: OnceCell::new(),
             quarantine: quarantine::sink(&job.quarantine, &job.work, &job.staging),
             end: Meeting::new(&job.work.crew),
             on_progress,
-            for_merge,
+            next,
             job,
         }
     }
@@ -125,12 +140,14 @@ impl CheckStage {
             columns.extend(job.control_columns(chunk.file, chunk.lines.clone()));
         }
         let accepted = judged.accepted();
-        if self.for_merge {
-            columns.extend(merge::tags(chunk, &accepted));
+        match self.next {
+            Next::Write => columns.push(Arc::new(BooleanArray::new(accepted.clone(), None))),
+            Next::Merge => columns.extend(merge::tags(chunk, &accepted)),
+            Next::Carry => {}
         }
         let batch = RecordBatch::try_new(self.schema.clone(), columns)?;
         // In a snapshot, even a failed row shows that its key is still there.
-        match job.reads_snapshots() {
+        match job.reads_snapshots() || self.next == Next::Write {
             true => Ok(Some(batch)),
             false => Ok(Some(filter_record_batch(&batch, &BooleanArray::new(accepted, None))?)),
         }

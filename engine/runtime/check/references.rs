@@ -89,7 +89,7 @@ async fn parent_keys(
     // The same column may be named twice.
     let names = names.into_iter().enumerate().map(|(at, name)| name.alias(at.to_string()));
     let mut batches = rows.select(names)?.execute_stream().await?;
-    let mut known = key_set(job);
+    let mut known = key_set(job).expecting(parent.rows()?);
     while let Some(batch) = batches.try_next().await? {
         job.work.crew.check()?;
         let keys = as_child(&job.plan, columns, batch.columns())?;

@@ -1,6 +1,10 @@
 //! Many keys in one allocation.
 
 use std::cmp::Ordering;
+use std::ops::Range;
+
+/// The sizes at which the bytes grow eightfold.
+const LONG_STRIDES: Range<usize> = 1 << 20..64 << 20;
 
 /// Keys end to end. Their ends are listed only once their lengths differ.
 #[derive(Default)]
@@ -13,7 +17,7 @@ pub(super) struct Arena {
 }
 
 impl Arena {
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, id: u32) -> &[u8] {
         let id = id as usize;
         match self.offsets.is_empty() {
@@ -30,6 +34,10 @@ impl Arena {
         if self.offsets.is_empty() && key.len() != self.width {
             self.offsets = (0..=self.len).map(|id| id * self.width).collect();
         }
+        // Each move touches new memory, whereas room that stays unused costs none.
+        if self.bytes.len() + key.len() > self.bytes.capacity() && LONG_STRIDES.contains(&self.bytes.len()) {
+            self.bytes.reserve(7 * self.bytes.len());
+        }
         self.bytes.extend_from_slice(key);
         if !self.offsets.is_empty() {
             self.offsets.push(self.bytes.len());
@@ -40,11 +48,22 @@ impl Arena {
 
     #[inline]
     pub fn ends_before(&self, key: &[u8]) -> bool {
-        self.len == 0 || self.get(self.len as u32 - 1) < key
+        self.len == 0 || order(self.get(self.len as u32 - 1), key).is_lt()
     }
 
     pub fn bytes(&self) -> usize {
         self.bytes.len() + size_of_val(self.offsets.as_slice())
+    }
+}
+
+/// As `cmp`. Most keys are a number or two, for which a call of `memcmp` costs more than the comparing.
+#[inline(always)]
+pub(super) fn order(a: &[u8], b: &[u8]) -> Ordering {
+    let words =
+        |key: &[u8]| Some((u64::from_be_bytes(*key.first_chunk()?), u64::from_be_bytes(*key.last_chunk()?)));
+    match (words(a), words(b)) {
+        (Some(x), Some(y)) if a.len() == b.len() && a.len() <= 16 => x.cmp(&y),
+        _ => a.cmp(b),
     }
 }
 
@@ -53,11 +72,26 @@ pub(super) fn search<'a>(len: usize, get: impl Fn(u32) -> &'a [u8], key: &[u8]) 
     let (mut low, mut high) = (0, len as u32);
     while low < high {
         let middle = low + (high - low) / 2;
-        match get(middle).cmp(key) {
+        match order(get(middle), key) {
             Ordering::Less => low = middle + 1,
             Ordering::Greater => high = middle,
             Ordering::Equal => return Ok(middle),
         }
     }
     Err(low)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn keys_are_ordered_as_their_bytes_are() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let a: Vec<_> = (0..random.usize(1..20)).map(|_| random.u8(..)).collect();
+            let mut b = a.clone();
+            (0..2).for_each(|_| b[random.usize(..a.len())] = random.u8(..));
+            b.truncate(a.len() - random.usize(..4) / 3);
+            assert_eq!(super::order(&a, &b), a.cmp(&b));
+        }
+    }
 }

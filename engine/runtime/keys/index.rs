@@ -5,7 +5,7 @@ use std::hash::BuildHasher;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 
-use super::arena::{Arena, search};
+use super::arena::{Arena, order, search};
 
 /// While keys arrive in ascending order, as exports often do, it is just a sorted list. The hash
 /// table is built when that order breaks, or when searching gets dearer than building it.
@@ -14,10 +14,21 @@ pub(crate) struct KeyIndex {
     keys: Arena,
     table: Option<HashTable<u32>>,
     searches: usize,
+    /// How many keys the hash table gets room for at once.
+    expected: usize,
     hasher: RandomState,
 }
 
 impl KeyIndex {
+    pub fn expecting(expected: usize) -> Self {
+        Self { expected, ..Self::default() }
+    }
+
+    #[inline(always)]
+    fn is(&self, id: u32, key: &[u8]) -> bool {
+        order(self.keys.get(id), key).is_eq()
+    }
+
     pub fn len(&self) -> usize {
         self.keys.len
     }
@@ -39,15 +50,15 @@ impl KeyIndex {
         });
         let start =
             |id| u64::from_be_bytes(std::array::from_fn(|at| *keys.get(id).get(shared + at).unwrap_or(&0)));
-        let mut order: Vec<_> = ids.map(|id| (start(id), id)).collect();
-        order.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| keys.get(a.1).cmp(keys.get(b.1))));
-        order.into_iter().try_for_each(|(_, id)| visit(keys.get(id)))
+        let mut sorted: Vec<_> = ids.map(|id| (start(id), id)).collect();
+        sorted.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| keys.get(a.1).cmp(keys.get(b.1))));
+        sorted.into_iter().try_for_each(|(_, id)| visit(keys.get(id)))
     }
 
     #[inline]
     pub fn find(&self, key: &[u8]) -> Option<u32> {
         match &self.table {
-            Some(table) => table.find(self.hasher.hash_one(key), |&id| self.keys.get(id) == key).copied(),
+            Some(table) => table.find(self.hasher.hash_one(key), |&id| self.is(id, key)).copied(),
             None if self.keys.ends_before(key) => None,
             None => search(self.keys.len, |id| self.keys.get(id), key).ok(),
         }
@@ -58,7 +69,7 @@ impl KeyIndex {
     #[inline]
     pub fn find_near(&self, key: &[u8], last: u32) -> Option<u32> {
         (last..last + 2)
-            .find(|&id| (id as usize) < self.keys.len && self.keys.get(id) == key)
+            .find(|&id| (id as usize) < self.keys.len && self.is(id, key))
             .or_else(|| self.find(key))
     }
 
@@ -101,7 +112,7 @@ impl KeyIndex {
             return;
         }
         let hash = |&id: &u32| self.hasher.hash_one(self.keys.get(id));
-        let mut table = HashTable::with_capacity(self.keys.len);
+        let mut table = HashTable::with_capacity(self.keys.len.max(self.expected));
         for id in 0..self.keys.len as u32 {
             table.entry(hash(&id), |&known| self.keys.get(known) == self.keys.get(id), hash).or_insert(id);
         }

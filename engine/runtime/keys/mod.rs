@@ -8,7 +8,7 @@ mod set;
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::compute::{cast, rank};
 use arrow::datatypes::{DataType, Float32Type, Float64Type};
@@ -22,7 +22,7 @@ use crate::error::Result;
 
 /// One key for each row. Equal values give equal bytes, and the bytes sort as the values do.
 pub(crate) struct Keys {
-    rows: Rows,
+    rows: BinaryArray,
     /// The rows that have no NULL in these columns.
     pub whole: BooleanBuffer,
 }
@@ -39,21 +39,21 @@ impl Keys {
             .fold(None, |all, column| NullBuffer::union(all.as_ref(), column.logical_nulls().as_ref()));
         Ok(Self {
             whole: nulls.map_or_else(|| BooleanBuffer::new_set(rows.num_rows()), NullBuffer::into_inner),
-            rows,
+            rows: rows.try_into_binary()?,
         })
     }
 
     pub fn len(&self) -> usize {
-        self.rows.num_rows()
+        self.rows.len()
     }
 
     #[inline]
     pub fn get(&self, row: usize) -> &[u8] {
-        self.rows.row(row).data()
+        self.rows.value(row)
     }
 
-    pub fn into_array(self) -> Result<ArrayRef> {
-        Ok(Arc::new(self.rows.try_into_binary()?))
+    pub fn into_array(self) -> ArrayRef {
+        Arc::new(self.rows)
     }
 }
 

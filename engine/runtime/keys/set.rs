@@ -38,6 +38,13 @@ impl KeySet {
         }
     }
 
+    /// For a new set: spares the growing, as far as its memory goes.
+    pub fn expecting(self, keys: usize) -> Self {
+        /// About what a short key takes.
+        const KEY_BYTES: usize = 48;
+        Self { fresh: KeyIndex::expecting(keys.min(self.budget / KEY_BYTES)), ..self }
+    }
+
     #[inline]
     pub fn contains(&mut self, key: &[u8]) -> Result<bool> {
         Ok(self.fresh.probe(key).is_some() || (!self.runs.is_empty() && self.is_on_disk(key)?))

@@ -65,6 +65,11 @@ impl Stored {
         Ok(files)
     }
 
+    /// About how many rows it has, as far as the log tells.
+    pub fn rows(&self) -> Result<usize> {
+        Ok(self.state.snapshot().try_log_data()?.iter().filter_map(|file| file.num_records()).sum())
+    }
+
     /// The number that an application last committed to this table.
     pub async fn marker(&self, application: &str) -> Result<Option<i64>> {
         Ok(self.state.transaction_version(self.place.log.as_ref(), application).await?)

@@ -12,11 +12,11 @@ use ingestia_core::plan::WriteMode;
 use super::decide::{Decisions, Event, Fate, Key, Pool, StoredRow, Version, Versions};
 use super::history;
 use super::incoming::{Intent, whole_numbers};
-use super::shelves::numbers;
 use crate::error::Result;
 use crate::job::Job;
 use crate::keys::KeyIndex;
 use crate::ledger::Digest;
+use crate::work::numbers;
 
 /// A bucket's incoming rows, in any order.
 pub(super) struct Arrivals {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array};
-use arrow::compute::{FilterBuilder, interleave, is_null, take};
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow::compute::{FilterBuilder, interleave, is_null};
 use arrow::datatypes::SchemaRef;
 use futures::TryStreamExt;
 
@@ -16,6 +16,7 @@ use crate::job::Job;
 use crate::keys::row_hashes;
 use crate::lake::{StoredRows, View};
 use crate::layout::VALID_TO;
+use crate::work::pick;
 
 pub(super) struct Emitter<'a> {
     job: &'a Job,
@@ -127,9 +128,4 @@ impl<'a> Emitter<'a> {
         let columns = columns.iter().map(|column| wanted.filter(column)).collect::<Result<_, _>>()?;
         Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
     }
-}
-
-pub(super) fn pick(columns: &[ArrayRef], rows: impl Iterator<Item = u32>) -> Result<Vec<ArrayRef>> {
-    let rows = UInt32Array::from_iter_values(rows);
-    Ok(columns.iter().map(|column| take(column, &rows, None)).collect::<Result<_, _>>()?)
 }

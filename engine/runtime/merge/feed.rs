@@ -4,11 +4,11 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use ingestia_core::types::DataType;
 
-use super::emit::pick;
 use crate::error::Result;
 use crate::job::{Job, repeated};
 use crate::lake::Field;
 use crate::layout::Layout;
+use crate::work::pick;
 use crate::write::{Sink, Writer};
 
 /// One worker's way into the change data feed. It does nothing for a table without one.

@@ -14,8 +14,6 @@ use futures::TryStreamExt;
 use ingestia_core::types::DataType;
 use parking_lot::Mutex;
 
-use super::emit::pick;
-use super::shelves::ByKey;
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::keys::{Keys, row_hashes};
@@ -23,7 +21,7 @@ use crate::lake::{Bounds, Field};
 use crate::layout::SOURCE_LINE;
 use crate::ledger::digests;
 use crate::source::Chunk;
-use crate::work::{Batches, Gathered, Slot, compact, unnamed};
+use crate::work::{Batches, ByKey, Gathered, Slot, compact, pick, unnamed};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Intent {
@@ -146,7 +144,7 @@ impl Incoming {
         };
         let hashes = job.survivors().map(|_| row_hashes(&columns[..job.plan.columns.len()])).transpose()?;
         let entries = [
-            Keys::of(columns, &job.key)?.into_array()?,
+            Keys::of(columns, &job.key)?.into_array(),
             job.plan.version_column().map_or_else(|| wide(None), |at| columns[at].clone()),
             Arc::new(UInt64Array::from_iter_values(first as u64..(first + len) as u64)),
             chunks.clone(),

@@ -12,7 +12,6 @@ mod history;
 mod incoming;
 mod later;
 mod search;
-mod shelves;
 pub(crate) mod traces;
 mod verdicts;
 

@@ -2,18 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, NullArray, UInt64Array};
+use arrow::array::{Array, ArrayRef, NullArray, UInt64Array};
 use futures::TryStreamExt;
 
-use super::emit::pick;
 use super::incoming::{Incoming, Piece};
-use super::shelves::ByKey;
 use crate::error::Result;
 use crate::job::Job;
 use crate::keys::{Filter, Keys};
 use crate::lake::View;
 use crate::layout::VALID_TO;
-use crate::work::{Gathered, unnamed};
+use crate::work::{ByKey, Gathered, pick, unnamed};
 
 /// Each row's key, version, `_valid_to` and [`place`]. A few are of keys that do not come in.
 pub(super) type Found = ByKey<4>;
@@ -26,7 +24,7 @@ pub(super) fn place(file: usize, row: usize) -> u64 {
 pub(super) fn search(job: &Job, incoming: &Incoming, pieces: &[Piece]) -> Result<Found> {
     let found = Found::default();
     let Some(view) = job.survivors() else { return Ok(found) };
-    let filter = filter_of(job, incoming)?;
+    let filter = incoming.entries.filter(&job.work, job.work.keys() / 2)?;
     job.work.crew.each(view.files.len(), async |file| {
         match job.reads_snapshots() || pieces.iter().any(|piece| view.may_hold(file, &piece.bounds)) {
             true => search_file(job, view, file, &filter, &found).await,
@@ -34,25 +32,6 @@ pub(super) fn search(job: &Job, incoming: &Incoming, pieces: &[Piece]) -> Result
         }
     })?;
     Ok(found)
-}
-
-fn filter_of(job: &Job, incoming: &Incoming) -> Result<Filter> {
-    /// With this many, fewer than one key in a thousand passes by chance.
-    const BYTES_PER_KEY: usize = 4;
-    let filter = Filter::new((incoming.rows() * BYTES_PER_KEY).min(job.work.keys() / 2));
-    let slots = incoming.entries.slots();
-    job.work.crew.each(slots.len(), async |at| {
-        job.work
-            .spool
-            .get(&slots[at])?
-            .column(0)
-            .as_binary::<i32>()
-            .iter()
-            .flatten()
-            .for_each(|key| filter.add(key));
-        Ok(())
-    })?;
-    Ok(filter)
 }
 
 async fn search_file(job: &Job, view: &View, file: usize, filter: &Filter, found: &Found) -> Result<()> {
@@ -76,7 +55,7 @@ async fn search_file(job: &Job, view: &View, file: usize, filter: &Filter, found
             )
         };
         let mut columns =
-            pick(&[keys.into_array()?, column(version), column(end)], rows.iter().map(|&row| row as u32))?;
+            pick(&[keys.into_array(), column(version), column(end)], rows.iter().map(|&row| row as u32))?;
         columns.push(Arc::new(UInt64Array::from_iter_values(
             rows.iter().map(|row| place(file, stored.offset + row)),
         )));

@@ -16,16 +16,10 @@ use super::bucket::{self, Arrivals};
 use super::decide::{Action, Decisions, Edit, Fate};
 use super::incoming::Incoming;
 use super::search::{Found, place};
-use super::shelves::{ByPosition, numbers};
 use crate::error::Result;
 use crate::job::Job;
 use crate::ledger::Digest;
-use crate::work::compact;
-
-/// Playing a bucket takes about this many times the bytes that its rows take in the spool.
-const WORKING_FACTOR: usize = 4;
-/// Larger buckets are no faster, and more of them keep all threads busy.
-const MOST_BUCKET_BYTES: usize = 16 << 20;
+use crate::work::{ByPosition, compact, numbers};
 
 pub(super) struct Verdicts {
     /// By the row's number. Comparing values later turns some updates into `Unchanged`.
@@ -70,12 +64,9 @@ impl Edits {
 impl Verdicts {
     pub fn reach(job: &Job, incoming: &Incoming, found: &Found) -> Result<Self> {
         let work = &job.work;
-        let room = (work.keys() / work.crew.size / WORKING_FACTOR).clamp(1, MOST_BUCKET_BYTES);
-        let bytes: usize =
-            incoming.entries.slots().into_iter().chain(found.slots()).map(|slot| slot.bytes).sum();
-        let buckets = bytes.div_ceil(room).max(1);
-        incoming.entries.spread(work, buckets, room)?;
-        found.spread(work, buckets, room)?;
+        let buckets = work.buckets_for(incoming.entries.bytes() + found.bytes());
+        incoming.entries.spread(work, buckets)?;
+        found.spread(work, buckets)?;
 
         let mut verdicts = Self {
             fates: (0..incoming.rows()).map(|_| AtomicU8::default()).collect(),

@@ -9,7 +9,7 @@ use deltalake::protocol::{DeltaOperation, SaveMode};
 use ingestia_core::outcome::Rows;
 use ingestia_core::plan::WriteMode;
 
-use crate::check::{CheckStage, Totals};
+use crate::check::{CheckStage, Next, Totals};
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::ledger::{QuarantineStep, Sweep};
@@ -51,7 +51,12 @@ impl Pipeline {
         let carries =
             merge.is_none() && job.survivors().is_some_and(|view| job.migrating || view.hides_rows());
         let carry = carries.then(|| Arc::new(CarryStage::new(job.clone())));
-        let check = Arc::new(CheckStage::new(job.clone(), merge.is_some(), on_progress));
+        let next = match (&merge, &carry) {
+            (Some(_), _) => Next::Merge,
+            (_, Some(_)) => Next::Carry,
+            _ => Next::Write,
+        };
+        let check = Arc::new(CheckStage::new(job.clone(), next, on_progress));
         let write = Arc::new(WriteStage::new(job.sink(job.layout.clone())));
         let later: [Option<Arc<dyn Stage>>; 3] =
             [merge.clone().map(|stage| stage as _), carry.clone().map(|stage| stage as _), Some(write)];

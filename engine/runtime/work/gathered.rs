@@ -25,13 +25,17 @@ impl Gathered {
         Self::up_to(LONG_ROWS, (work.share / 8 / work.crew.size).min(MOST_BYTES))
     }
 
+    /// Whether the batch would go on as it is. Half as long as is wanted is still better than a copy.
+    pub fn passes(&self, batch: &RecordBatch) -> bool {
+        self.batches.is_empty() && batch.num_rows() >= self.enough.0 / 2
+    }
+
     /// Gives all the rows so far, once they are enough.
     pub fn add(&mut self, batch: RecordBatch) -> Result<Option<RecordBatch>> {
         if batch.num_rows() == 0 {
             return Ok(None);
         }
-        // Half as long as is wanted is still better than a copy.
-        if self.batches.is_empty() && batch.num_rows() >= self.enough.0 / 2 {
+        if self.passes(&batch) {
             return Ok(Some(batch));
         }
         self.held = (self.held.0 + batch.num_rows(), self.held.1 + footprint(batch.columns()));

@@ -3,6 +3,8 @@
 mod crew;
 mod gathered;
 mod node;
+mod paged;
+mod shelves;
 mod spool;
 
 use std::num::NonZeroUsize;
@@ -14,7 +16,9 @@ use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 pub(crate) use self::crew::{Crew, Cursor, Meeting, Turnstile, off_runtime};
 pub(crate) use self::gathered::Gathered;
 pub(crate) use self::node::{Batches, Stage, StageExec, drive};
-pub(crate) use self::spool::{Lease, Slot, Spool, compact, footprint, is_constant, unnamed};
+pub(crate) use self::paged::Paged;
+pub(crate) use self::shelves::{ByKey, ByPosition, numbers};
+pub(crate) use self::spool::{Lease, Slot, Spool, compact, footprint, is_constant, pick, unnamed};
 use crate::error::{Error, Result};
 use crate::options::Options;
 use crate::report::Violations;
@@ -55,6 +59,19 @@ impl Work {
     /// The bytes that all sets of keys may take together.
     pub fn keys(&self) -> usize {
         self.limit / 4
+    }
+
+    /// Over how many buckets keys of this size are spread, so that each worker can hold one.
+    pub fn buckets_for(&self, bytes: usize) -> usize {
+        bytes.div_ceil(self.bucket_bytes()).max(1)
+    }
+
+    fn bucket_bytes(&self) -> usize {
+        /// Working on a bucket takes about this many times the bytes that its rows take in the spool.
+        const WORKING_FACTOR: usize = 4;
+        /// Larger buckets are no faster, and more of them keep all threads busy.
+        const MOST_BYTES: usize = 16 << 20;
+        (self.keys() / self.crew.size / WORKING_FACTOR).clamp(1, MOST_BYTES)
     }
 
     /// The same means, for what must follow a commit whatever was asked meanwhile.

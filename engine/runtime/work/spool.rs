@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use arrow::array::{Array, ArrayData, ArrayRef, AsArray, RecordBatch};
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::buffer::Buffer;
+use arrow::compute::take_arrays;
 use arrow::datatypes::DataType;
 use arrow::ipc::reader::StreamDecoder;
 use arrow::ipc::writer::StreamWriter;
@@ -85,6 +86,10 @@ impl Spool {
 /// Columns as a batch, for the spool.
 pub(crate) fn unnamed(columns: impl IntoIterator<Item = ArrayRef>) -> Result<RecordBatch> {
     Ok(RecordBatch::try_from_iter_with_nullable(columns.into_iter().map(|column| ("", column, true)))?)
+}
+
+pub(crate) fn pick(columns: &[ArrayRef], rows: impl Iterator<Item = u32>) -> Result<Vec<ArrayRef>> {
+    Ok(take_arrays(columns, &UInt32Array::from_iter_values(rows), None)?)
 }
 
 /// Text points into the bytes that were read; a copy lets those go, and puts it in the rows' order.

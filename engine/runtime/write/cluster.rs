@@ -5,10 +5,11 @@
 
 use std::collections::BTreeMap;
 
-use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, UInt32Array, make_comparator};
-use arrow::compute::{SortOptions, concat, filter_record_batch, interleave_record_batch, take};
+use arrow::array::{Array, RecordBatch};
+use arrow::compute::interleave_record_batch;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::divide::divide;
 use super::file::RowGroup;
 use super::sink::{ROW_GROUP_ROWS, Sink};
 use crate::error::Result;
@@ -37,89 +38,12 @@ pub(crate) fn cube_of<'a>(path: &'a str, layout: &Layout) -> Option<&'a str> {
     stem.rsplit('-').next()
 }
 
-/// Writes spooled rows. Those that do not fit in memory are first halved on disk.
-pub(super) fn write(sink: &Sink, mut slots: Vec<Slot>) -> Result<()> {
+/// Writes spooled rows. Those that do not fit in memory are first divided on disk.
+pub(super) fn write(sink: &Sink, slots: Vec<Slot>) -> Result<()> {
     if slots.len() <= 1 || slots.iter().map(|slot| slot.bytes).sum::<usize>() <= sink.work.share {
         return write_in_memory(sink, &slots);
     }
-    let (mut low, mut high) = (Vec::new(), Vec::new());
-    if let Some(cut) = Cut::find(sink, &slots)? {
-        for slot in slots.drain(..) {
-            let batch = sink.work.spool.get(&slot)?;
-            drop(slot);
-            let below = cut.below(sink, &batch)?;
-            for (half, rows) in [(&mut high, &arrow::compute::not(&below)?), (&mut low, &below)] {
-                if rows.true_count() > 0 {
-                    half.push(sink.work.spool.put(&filter_record_batch(&batch, rows)?)?);
-                }
-            }
-        }
-    } else {
-        high = slots.split_off(slots.len() / 2);
-        low = slots;
-    }
-    write(sink, low)?;
-    write(sink, high)
-}
-
-/// Where to halve rows on disk. Rows below it and rows at or above it both exist.
-enum Cut {
-    Partition(u32),
-    Value { column: usize, pivot: ArrayRef },
-}
-
-impl Cut {
-    /// None when all the rows are alike.
-    fn find(sink: &Sink, slots: &[Slot]) -> Result<Option<Self>> {
-        let step = (slots.iter().map(|slot| slot.rows).sum::<usize>() / 16_384).max(1);
-        let mut partitioner = sink.partitions.partitioner();
-        let (mut first, mut last) = (u32::MAX, 0);
-        let mut samples = vec![Vec::new(); sink.layout.z_order.len()];
-        for slot in slots {
-            let batch = sink.work.spool.get(slot)?;
-            for id in partitioner.ids(batch.columns(), slot.rows)? {
-                (first, last) = (first.min(id), last.max(id));
-            }
-            let picked = UInt32Array::from_iter_values((0..slot.rows as u32).step_by(step));
-            for (sample, &column) in samples.iter_mut().zip(&sink.layout.z_order) {
-                sample.push(take(batch.column(column), &picked, None)?);
-            }
-        }
-        if first < last {
-            return Ok(Some(Self::Partition(first + (last - first).div_ceil(2))));
-        }
-        // Each halving takes the next column, so that all get their turn.
-        let bytes: usize = slots.iter().map(|slot| slot.bytes).sum();
-        for turn in (0..samples.len()).map(|turn| (turn + bytes.ilog2() as usize) % samples.len()) {
-            let sample = joined(&samples[turn])?;
-            let ranks = keys::ranks(&sample)?;
-            let mut order: Vec<_> = (0..ranks.len()).collect();
-            order.sort_by_key(|&row| ranks[row]);
-            if let Some(&row) = order[order.len() / 2..].iter().find(|&&row| ranks[row] > ranks[order[0]]) {
-                let pivot = take(&sample, &UInt32Array::from(vec![row as u32]), None)?;
-                return Ok(Some(Self::Value { column: sink.layout.z_order[turn], pivot }));
-            }
-        }
-        Ok(None)
-    }
-
-    fn below(&self, sink: &Sink, batch: &RecordBatch) -> Result<BooleanArray> {
-        let below: Vec<_> = match self {
-            Self::Partition(pivot) => {
-                let ids = sink.partitions.partitioner().ids(batch.columns(), batch.num_rows())?;
-                ids.iter().map(|id| id < pivot).collect()
-            }
-            Self::Value { column, pivot } => {
-                let compare = make_comparator(batch.column(*column), pivot, SortOptions::default())?;
-                (0..batch.num_rows()).map(|row| compare(row, 0).is_lt()).collect()
-            }
-        };
-        Ok(below.into())
-    }
-}
-
-fn joined(pieces: &[ArrayRef]) -> Result<ArrayRef> {
-    Ok(concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>())?)
+    divide(sink, slots)?.into_iter().try_for_each(|part| write(sink, part))
 }
 
 fn write_in_memory(sink: &Sink, slots: &[Slot]) -> Result<()> {
@@ -139,10 +63,11 @@ fn write_in_memory(sink: &Sink, slots: &[Slot]) -> Result<()> {
         Ok(arrange(sink, &batches, rows)?.into_iter().map(|rows| (*id, rows)).collect::<Vec<_>>())
     })?;
     let files: Vec<_> = files.into_iter().flatten().collect();
-    sink.each_file(files.len(), async |at| {
+    sink.each_file(files.len(), async |at, hands| {
         let (id, rows) = &files[at];
         let mut file = sink.create(*id).await?;
         for rows in rows.chunks(ROW_GROUP_ROWS) {
+            let _hand = hands.acquire().await;
             file.append(encode(sink, &batches, rows)?.seal()?).await?;
         }
         sink.close(*id, file).await

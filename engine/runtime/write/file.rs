@@ -69,6 +69,10 @@ impl OpenFile {
         Ok(Self { upload: place.store.put_multipart(&path).await?, path, writer: format.file()? })
     }
 
+    pub fn has_rows(&self) -> bool {
+        !self.writer.flushed_row_groups().is_empty()
+    }
+
     pub fn size(&self) -> u64 {
         self.writer.bytes_written() as u64
     }

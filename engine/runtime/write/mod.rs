@@ -1,6 +1,7 @@
 //! Rows become Parquet files, split by partition, on all cores and in bounded memory.
 
 mod cluster;
+mod divide;
 mod encode;
 mod file;
 mod format;
@@ -25,6 +26,9 @@ pub(crate) use self::writer::Writer;
 use crate::error::{Error, Result};
 use crate::work::{Batches, Meeting, Stage};
 
+/// A column that the stage's input may have beside the table's: whether each row is to be written.
+pub(crate) const ACCEPTED: &str = "_accepted";
+
 /// The last stage of a run. It yields one row for each file: its Add action, as JSON.
 pub(crate) struct WriteStage {
     sink: Sink,
@@ -44,8 +48,11 @@ impl WriteStage {
 
     async fn write(&self, mut input: Batches<'_>) -> Result<RecordBatch> {
         let mut writer = self.sink.writer();
-        while let Some(batch) = input.try_next().await? {
-            writer.push(batch).await?;
+        while let Some(mut batch) = input.try_next().await? {
+            match batch.schema().column_with_name(ACCEPTED).map(|(at, _)| batch.remove_column(at)) {
+                Some(accepted) => writer.push_some(batch, accepted.as_boolean()).await?,
+                None => writer.push(batch).await?,
+            }
         }
         writer.flush().await?;
         let written =

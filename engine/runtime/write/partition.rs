@@ -41,10 +41,6 @@ impl Partitions {
         self.known.lock()[id as usize].clone()
     }
 
-    pub fn find(&self, values: &Values) -> Option<u32> {
-        self.known.lock().get_index_of(values).map(|id| id as u32)
-    }
-
     pub fn partitioner(&self) -> Partitioner<'_> {
         Partitioner {
             partitions: self,

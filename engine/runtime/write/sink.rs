@@ -14,7 +14,7 @@ use futures::future::join_all;
 use ingestia_core::plan::Partition;
 use object_store::path::Path;
 use parking_lot::Mutex;
-use tokio::sync::Mutex as AsyncMutex;
+use tokio::sync::{Mutex as AsyncMutex, Semaphore};
 use uuid::Uuid;
 
 use super::file::{OpenFile, RowGroup};
@@ -37,6 +37,9 @@ const LANE_ROWS: usize = 512;
 
 /// How many files each worker may have on their way to the disk, which syncs many as fast as one.
 const FILES_IN_FLIGHT: usize = 16;
+
+/// How many of those may have their bytes in memory.
+const FILES_IN_HAND: usize = 2;
 
 pub(crate) struct Sink {
     pub work: Arc<Work>,
@@ -222,7 +225,9 @@ impl Sink {
         let sealed = group.seal()?;
         let mut slot = open.file.lock().await;
         // Another lane may have filled the file meanwhile.
-        if let Some(full) = slot.take_if(|file| file.size() + sealed.size() > self.target_size / 4 * 5) {
+        if let Some(full) =
+            slot.take_if(|file| file.has_rows() && file.size() + sealed.size() > self.target_size / 4 * 5)
+        {
             self.close(open.id, full).await?;
         }
         let mut file = match slot.take() {
@@ -241,10 +246,15 @@ impl Sink {
 
     fn close_all(&self) -> Result<()> {
         let open: Vec<_> = std::mem::take(&mut *self.open.lock()).into_values().collect();
-        self.each_file(open.len(), async |index| {
+        self.each_file(open.len(), async |index, hands| {
             let open = &open[index];
             for lane in &open.lanes {
                 if let Some(group) = lane.lock().await.take() {
+                    // A new folder is synced, which is no reason to keep other files waiting.
+                    if let none @ None = &mut *open.file.lock().await {
+                        *none = Some(self.create(open.id).await?);
+                    }
+                    let _hand = hands.acquire().await;
                     self.append(open, group).await?;
                 }
             }
@@ -257,21 +267,25 @@ impl Sink {
 
     /// Writes files on all workers, which go on encoding while the disk syncs. After a failure no
     /// file is begun, but none is abandoned either: it could appear after the clean-up.
+    /// `write` holds a permit while it holds bytes.
     pub(super) fn each_file(
         &self,
         count: usize,
-        write: impl AsyncFn(usize) -> Result<()> + Sync,
+        write: impl AsyncFn(usize, &Semaphore) -> Result<()> + Sync,
     ) -> Result<()> {
         let (crew, cursor) = (&self.work.crew, Cursor::default());
-        let lane = async || {
+        let lane = async |hands: &Semaphore| {
             while let Some(index) = cursor.next_below(count) {
                 crew.check()?;
-                write(index).await?;
+                write(index, hands).await?;
             }
             Ok(())
         };
         let lanes = count.div_ceil(crew.size).min(FILES_IN_FLIGHT);
-        let worker = async |_| join_all((0..lanes).map(|_| lane())).await.into_iter().collect::<Result<()>>();
+        let worker = async |_| {
+            let hands = Semaphore::new(FILES_IN_HAND);
+            join_all((0..lanes).map(|_| lane(&hands))).await.into_iter().collect::<Result<()>>()
+        };
         crew.each(crew.size.min(count), worker).map(drop)
     }
 

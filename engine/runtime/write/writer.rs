@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
-use arrow::compute::take;
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array};
+use arrow::compute::{filter_record_batch, take};
 
 use super::partition::Partitioner;
 use super::sink::Sink;
@@ -34,18 +34,32 @@ impl<'a> Writer<'a> {
     /// The batch has the columns of the sink's layout.
     pub async fn push(&mut self, batch: RecordBatch) -> Result<()> {
         let Some(rows) = self.gathered.add(batch)? else { return Ok(()) };
-        self.scatter(&rows).await
+        self.scatter(&rows, None).await
+    }
+
+    /// Where nearly all rows are wanted and must be sorted anyway, that spares a copy.
+    pub async fn push_some(&mut self, batch: RecordBatch, wanted: &BooleanArray) -> Result<()> {
+        let is_sorted = !self.sink.layout.helpers.is_empty() && self.wave.is_some();
+        match is_sorted && wanted.false_count() <= wanted.len() / 16 && self.gathered.passes(&batch) {
+            true => self.scatter(&batch, Some(wanted)).await,
+            false => self.push(filter_record_batch(&batch, wanted)?).await,
+        }
     }
 
     pub async fn flush(&mut self) -> Result<()> {
         let Some(rows) = self.gathered.take()? else { return Ok(()) };
-        self.scatter(&rows).await
+        self.scatter(&rows, None).await
     }
 
-    async fn scatter(&mut self, batch: &RecordBatch) -> Result<()> {
+    async fn scatter(&mut self, batch: &RecordBatch, wanted: Option<&BooleanArray>) -> Result<()> {
         let sink = self.sink;
-        let ids = self.partitioner.ids(batch.columns(), batch.num_rows())?;
-        let (order, mut runs) = sort(&ids, sink.partitions.len());
+        let mut ids = self.partitioner.ids(batch.columns(), batch.num_rows())?;
+        let nowhere = sink.partitions.len();
+        if let Some(wanted) = wanted {
+            (!wanted.values()).set_indices().for_each(|row| ids[row] = nowhere as u32);
+        }
+        let (order, mut runs) = sort(&ids, nowhere + 1);
+        runs.pop_if(|(id, _)| *id == nowhere as u32);
         for runs in runs.chunk_by_mut(|a, b| sink.wave_of(a.0) == sink.wave_of(b.0)) {
             let (wave, start, end) = (sink.wave_of(runs[0].0), runs[0].1.start, runs[runs.len() - 1].1.end);
             let is_open = self.wave == Some(wave);
@@ -61,7 +75,7 @@ impl<'a> Writer<'a> {
 }
 
 /// The rows in order of partition, and each partition's place in that order.
-fn sort(ids: &[u32], partitions: usize) -> (UInt32Array, Vec<Run>) {
+pub(super) fn sort(ids: &[u32], partitions: usize) -> (UInt32Array, Vec<Run>) {
     let mut next = vec![0; partitions];
     ids.iter().for_each(|&id| next[id as usize] += 1);
     let (mut runs, mut start) = (Vec::new(), 0);
@@ -78,9 +92,9 @@ fn sort(ids: &[u32], partitions: usize) -> (UInt32Array, Vec<Run>) {
     (order.into(), runs)
 }
 
-fn pick(batch: &RecordBatch, rows: &UInt32Array) -> Result<RecordBatch> {
-    let pick = |column: &ArrayRef| match rows.len() == column.len() && is_constant(column) {
-        true => Ok(column.clone()),
+pub(super) fn pick(batch: &RecordBatch, rows: &UInt32Array) -> Result<RecordBatch> {
+    let pick = |column: &ArrayRef| match rows.len() > column.len() / 2 && is_constant(column) {
+        true => Ok(column.slice(0, rows.len())),
         false => take(column, rows, None),
     };
     Ok(RecordBatch::try_new(batch.schema(), batch.columns().iter().map(pick).collect::<Result<_, _>>()?)?)

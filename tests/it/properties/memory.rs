@@ -130,6 +130,39 @@ fn merges_are_decided_a_bucket_at_a_time() {
 }
 
 #[test]
+fn unique_values_and_links_to_the_table_itself_spill() {
+    let own = json!({"schema": "s", "table": "t", "columns": ["k"]});
+    let [plenty, little] = [(1, "2GB"), (3, "16MB")].map(|(threads, limit)| {
+        let (sandbox, mut random) = (Sandbox::new(), Rng::with_seed(3));
+        let int = json!({"data_type": "int"});
+        sandbox.define(
+            "t",
+            &json!({"table": {"write_mode": "merge"}, "columns": {"k": int, "u": int, "up": int}}),
+        );
+        sandbox.define("t", &json!({"columns": {"k": {"key": true}}, "constraints": {
+            "once": {"type": "unique", "columns": ["u"], "severity": "SKIP"},
+            "known": {"type": "foreign_key", "columns": ["up"], "reference": own, "severity": "QUARANTINE"},
+        }}));
+        let run = |keys: std::ops::Range<u32>| {
+            let line = |k: u32| {
+                let up = if k % 4 == 0 { String::new() } else { random.u32(..k + 50).to_string() };
+                format!("{k},{},{up}\n", if k % 1000 == 7 { random.u32(..k) } else { k })
+            };
+            sandbox.write(
+                format!("in/t/{}.csv", keys.start),
+                format!("k,u,up\n{}", String::from_iter(keys.map(line))),
+            );
+            apply(&sandbox, threads, &["--memory-limit", limit])["rows"].take()
+        };
+        let counts = [0..70_000, 60_000..80_000].map(run);
+        (counts, sandbox.select("t", "count(*), sum(k * 3 + u), sum(up), sum(_source_line)"))
+    });
+    assert_eq!(plenty, little);
+    assert_has(&plenty.0[0], &["inserted", "quarantined", "skipped"]);
+    assert_has(&plenty.0[1], &["inserted", "updated", "unchanged"]);
+}
+
+#[test]
 fn a_limit_too_small_or_a_missing_spill_folder_leaves_the_table_alone() {
     let sandbox = Sandbox::new();
     let (key, text) = (json!({"data_type": "int", "key": true}), json!({"data_type": "string"}));
@@ -144,7 +177,5 @@ fn a_limit_too_small_or_a_missing_spill_folder_leaves_the_table_alone() {
     sandbox.run(&["apply", "d", "--memory-limit", "1MB"]).exits(2).says("16MB");
     let mut command = sandbox.command(&["apply", "d", "--memory-limit", "16MB"]);
     Output::of(command.env("TMPDIR", sandbox.path("nowhere"))).exits(3).says("TMPDIR");
-    sandbox.define("t", &json!({"constraints": {"own": {"type": "unique", "columns": ["s"]}}}));
-    sandbox.run(&["apply", "d", "--memory-limit", "16MB"]).exits(2).says("raise --memory-limit");
     assert!(sandbox.lake() == before);
 }

@@ -3,28 +3,33 @@
 //!
 //! The chunks wait in the spool while their keys are numbered, solved and handed back.
 
+mod bits;
+mod numberer;
+mod numbering;
 mod problem;
 mod solve;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use arrow::array::{ArrayRef, AsArray, StringViewArray};
+use arrow::array::{ArrayRef, AsArray, Int64Array, StringViewArray};
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::plan::{Check, Plan, Severity, Test};
 use parking_lot::Mutex;
 
-use self::problem::{Numbered, Numbering};
+use self::numbering::{Numbered, Numbering};
+use self::solve::Failures;
 use super::claims::Claim;
 use super::judge::Subject;
-use super::judged::{Cause, Judged};
+use super::judged::Judged;
 use super::roster::Roster;
 use super::rules::Rules;
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::source::Original;
-use crate::words::counted;
 use crate::work::{Lease, Meeting, Slot, footprint, unnamed};
+
+/// Each row has two numbers, which must fit in 32 bits.
+const MOST_ROWS: usize = 2_000_000_000;
 
 pub(super) fn is_needed(job: &Job) -> bool {
     let plan = &job.plan;
@@ -51,12 +56,14 @@ pub(super) fn parent_columns(plan: &Plan, check: &Check) -> Option<Vec<usize>> {
 pub(super) struct Late {
     job: Arc<Job>,
     numbering: Numbering,
-    rows: AtomicUsize,
+    /// Rows are numbered in source order. This has the number after each chunk's last.
+    ends: Mutex<Vec<u32>>,
     held: Mutex<Vec<(Held, Numbered)>>,
     settled: Meeting<Settled>,
 }
 
-/// A chunk that waits. On disk, its columns are followed by each row's JSON if any may be quarantined.
+/// A chunk that waits. On disk, its columns are followed by its lines, and by each row's JSON if any may
+/// be quarantined.
 struct Held {
     judged: Judged,
     home: Home,
@@ -67,27 +74,42 @@ enum Home {
     Spool { slot: Slot, columns: usize },
 }
 
-/// The chunks still to hand back, each with its rows' new failures.
-pub(super) struct Settled(Mutex<std::vec::IntoIter<(Held, NewFailures)>>);
-
-/// Each is a row, a check and the cause.
-type NewFailures = Vec<(usize, usize, Cause)>;
+/// The chunks still to hand back, each with the number of its first row.
+pub(super) struct Settled {
+    chunks: Mutex<std::vec::IntoIter<(Held, u32)>>,
+    failures: Vec<Failures>,
+}
 
 impl Late {
     pub fn new(job: Arc<Job>, subject: Subject) -> Self {
         Self {
             numbering: Numbering::new(job.clone(), subject),
-            rows: AtomicUsize::new(0),
+            ends: Mutex::default(),
             held: Mutex::default(),
             settled: Meeting::new(&job.work.crew),
             job,
         }
     }
 
+    /// Called for each chunk in source order, before it is held.
+    pub fn count(&self, judged: &Judged) -> Result<()> {
+        let mut ends = self.ends.lock();
+        let end = ends.last().map_or(0, |&end| end as usize) + judged.chunk.len();
+        if end > MOST_ROWS {
+            let message = "one run takes at most 2 billion rows with `unique` in a merge or over partitions, or \
+                           with a foreign key to the table itself";
+            return Err(Error::usage(
+                Diagnostic::error("limit_exceeded", message).with_help("load fewer files at a time"),
+            ));
+        }
+        ends.push(end as u32);
+        Ok(())
+    }
+
     pub fn hold(&self, mut judged: Judged) -> Result<()> {
         let (plan, spool) = (&self.job.plan, &self.job.work.spool);
-        let numbered = self.numbering.number(&judged)?;
-        self.weigh(judged.chunk.len())?;
+        let end = self.ends.lock()[judged.chunk.sequence as usize];
+        let numbered = self.numbering.number(&judged, end - judged.chunk.len() as u32)?;
         // Twice its columns, for the source's own bytes that it keeps alive.
         let home = match spool.lease(2 * footprint(&judged.chunk.columns)) {
             Some(_lease) => Home::Memory { _lease },
@@ -95,6 +117,7 @@ impl Late {
                 let chunk = &mut judged.chunk;
                 let mut columns = std::mem::take(&mut chunk.columns);
                 let own = columns.len();
+                columns.push(Arc::new(chunk.lines.clone()));
                 let original =
                     std::mem::replace(&mut chunk.original, Arc::new(Rendered(StringViewArray::new_null(0))));
                 let mut severities =
@@ -106,26 +129,12 @@ impl Late {
                         (0..chunk.len()).map(|row| original.json(row)),
                     )));
                 }
+                chunk.lines = Int64Array::new_null(0);
                 Home::Spool { slot: spool.put(&unnamed(columns)?)?, columns: own }
             }
         };
         self.held.lock().push((Held { judged, home }, numbered));
         Ok(())
-    }
-
-    /// The solver's numbers cannot spill, so input that would take them past the limit is refused.
-    fn weigh(&self, rows: usize) -> Result<()> {
-        let rows = self.rows.fetch_add(rows, Relaxed) + rows;
-        if self.numbering.memory(rows) <= self.job.work.limit {
-            return Ok(());
-        }
-        let message = format!(
-            "the memory limit is too small for the keys of more than {}: with `unique` in a merge or over \
-             partitions, or a foreign key to the table itself, they are all held at once",
-            counted(rows as u64, "row")
-        );
-        let help = "raise --memory-limit, or load fewer rows in one run";
-        Err(Error::usage(Diagnostic::error("memory_limit", message).with_help(help)))
     }
 
     /// Waits until all input is held.
@@ -134,16 +143,9 @@ impl Late {
             let mut held = std::mem::take(&mut *self.held.lock());
             held.sort_by_key(|(held, _)| held.judged.chunk.sequence);
             let (held, numbered): (Vec<_>, Vec<_>) = held.into_iter().unzip();
-            let mut failures = solve::solve(&self.numbering.problem(numbered, rules)?).into_iter().peekable();
-            let mut start = 0;
-            let chunks = held.into_iter().map(|held| {
-                let end = start + held.judged.chunk.len();
-                let own = std::iter::from_fn(|| failures.next_if(|((row, _), _)| *row < end));
-                let own = own.map(|((row, check), cause)| (row - start, check, cause)).collect();
-                start = end;
-                (held, own)
-            });
-            Ok(Settled(Mutex::new(chunks.collect::<Vec<_>>().into_iter())))
+            let failures = solve::solve(&self.numbering.problem(&numbered, rules)?)?;
+            let chunks = held.into_iter().zip(numbered.iter().map(|chunk| chunk.first));
+            Ok(Settled { chunks: Mutex::new(chunks.collect::<Vec<_>>().into_iter()), failures })
         };
         self.settled.attend(&self.job.work.crew, solve).await
     }
@@ -151,15 +153,23 @@ impl Late {
 
 impl Settled {
     pub fn next(&self, job: &Job, roster: &Roster) -> Result<Option<Judged>> {
-        let Some((Held { mut judged, home }, failures)) = self.0.lock().next() else { return Ok(None) };
+        let Some((Held { mut judged, home }, first)) = self.chunks.lock().next() else { return Ok(None) };
         if let Home::Spool { slot, columns } = home {
             let mut all: Vec<ArrayRef> = job.work.spool.get(&slot)?.columns().to_vec();
-            if let Some(json) = all.split_off(columns).pop() {
+            let more = all.split_off(columns);
+            judged.chunk.lines = more[0].as_primitive().clone();
+            if let Some(json) = more.get(1) {
                 judged.chunk.original = Arc::new(Rendered(json.as_string_view().clone()));
             }
             judged.chunk.columns = all;
         }
-        failures.into_iter().for_each(|(row, check, cause)| judged.fail(roster, row, check, cause));
+        for failures in &self.failures {
+            for row in 0..judged.chunk.len() {
+                if let Some(cause) = failures.cause(first + row as u32) {
+                    judged.fail(roster, row, failures.check, cause);
+                }
+            }
+        }
         Ok(Some(judged))
     }
 }

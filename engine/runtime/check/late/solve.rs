@@ -4,258 +4,281 @@
 //! the stored row that it would have replaced in place, with its keys. So rounds repeat until one
 //! finds nothing new. Failures only accumulate, which ends it.
 
-use std::collections::BTreeMap;
-
+use super::bits::Bits;
+use super::problem::{Constraint, Kind, NONE, Problem, Replaces};
 use crate::check::judged::Cause;
+use crate::error::Result;
+use crate::work::Paged;
 
-pub(super) const NONE: u32 = u32::MAX;
-
-pub(super) struct Problem {
-    /// In source order.
-    pub rows: Vec<Row>,
-    pub constraints: Vec<Constraint>,
-    pub groups: usize,
-    pub replaces: Replaces,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Row {
-    /// The stored rows that it would replace: those of its key or partition. NONE in an append.
-    pub group: u32,
-    pub file: u32,
-    /// Whether it has passed the other checks.
-    pub accepted: bool,
-    /// Its version's rank.
-    pub rank: u32,
-    /// Whether it will be superseded whatever happens here.
-    pub outranked: bool,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Replaces {
-    /// One row of each group lands.
-    Keys,
-    /// Every row lands.
-    Partitions,
-}
-
-pub(super) struct Constraint {
+/// The rows that fail one constraint.
+pub(super) struct Failures {
     pub check: usize,
-    /// False if it only warns.
-    pub drops: bool,
-    pub kind: Kind,
-    /// Each row's value, or NONE if the constraint does not apply to it.
-    pub values: Vec<u32>,
-    pub distinct: usize,
-    /// The values that stored rows hold or offer, each with that row's group.
-    pub stored: Vec<(u32, u32)>,
+    is_link: bool,
+    rows: Bits,
+    by_stored: Bits,
 }
 
-pub(super) enum Kind {
-    Unique,
-    OncePerFile,
-    /// A foreign key to the table itself, with what each row offers as a parent.
-    Link {
-        offered: Vec<u32>,
-    },
-}
+impl Failures {
+    pub fn cause(&self, row: u32) -> Option<Cause> {
+        let taken = || Cause::Taken { by_stored: self.by_stored.get(row) };
+        self.rows.get(row).then(|| if self.is_link { Cause::Unmet } else { taken() })
+    }
 
-/// By row and check.
-pub(super) type Failures = BTreeMap<(usize, usize), Cause>;
+    fn add(&mut self, row: u32, by_stored: bool) {
+        self.rows.set(row, true);
+        self.by_stored.set(row, by_stored);
+    }
+
+    fn copy(&mut self, other: &Self, row: u32) {
+        if other.rows.get(row) {
+            self.add(row, other.by_stored.get(row));
+        }
+    }
+}
 
 /// The table as it would be.
 struct Round {
-    failures: Failures,
-    lands: Vec<bool>,
+    /// For each constraint.
+    failures: Vec<Failures>,
+    lands: Bits,
     /// The groups whose stored rows go.
-    replaced: Vec<bool>,
+    replaced: Bits,
 }
 
-pub(super) fn solve(problem: &Problem) -> Failures {
-    let mut standing: Vec<_> = problem.rows.iter().map(|row| row.accepted).collect();
-    let mut orphans = Failures::new();
+pub(super) fn solve(problem: &Problem) -> Result<Vec<Failures>> {
+    let (mut standing, mut orphans) = (problem.accepted.clone(), problem.no_failures());
     loop {
         // First the rows that have no parent however the keys fall, so that they claim none.
-        problem.cascade(&mut standing, &mut orphans);
-        let round = problem.settle_keys(standing.clone());
-        let mut dropped = false;
-        let mut warned = Failures::new();
-        for (link, offered) in problem.links() {
-            let parents = link.parents(offered, &round.lands, |group| !round.is_replaced(group));
-            for row in (0..standing.len())
-                .filter(|&row| link.values[row] != NONE && parents[link.values[row] as usize] == 0)
-            {
-                let falls = link.drops && std::mem::take(&mut standing[row]);
-                dropped |= falls;
-                if falls { &mut orphans } else { &mut warned }.insert((row, link.check), Cause::Unmet);
-            }
-        }
-        if !dropped {
-            return round.failures.into_iter().chain(orphans).chain(warned).collect();
-        }
-    }
-}
-
-impl Round {
-    fn is_replaced(&self, group: u32) -> bool {
-        group != NONE && self.replaced[group as usize]
-    }
-}
-
-impl Constraint {
-    /// How many of these rows, and of the stored rows that stay, offer each value.
-    fn parents(&self, offered: &[u32], rows: &[bool], stays: impl Fn(u32) -> bool) -> Vec<u32> {
-        let mut counts = vec![0; self.distinct];
-        let stored = self.stored.iter().filter(|(_, group)| stays(*group)).map(|(value, _)| value);
-        let incoming = offered
-            .iter()
-            .zip(rows)
-            .filter(|(value, is_in)| **is_in && **value != NONE)
-            .map(|(value, _)| value);
-        stored.chain(incoming).for_each(|&value| counts[value as usize] += 1);
-        counts
-    }
-}
-
-impl Problem {
-    fn links(&self) -> impl Iterator<Item = (&Constraint, &[u32])> {
-        self.constraints.iter().filter_map(|constraint| match &constraint.kind {
-            Kind::Link { offered } => Some((constraint, offered.as_slice())),
-            _ => None,
-        })
-    }
-
-    /// Drops the rows whose parent is neither stored nor standing, and then their children, in linear time.
-    fn cascade(&self, standing: &mut [bool], orphans: &mut Failures) {
-        let links: Vec<_> = self.links().filter(|(link, _)| link.drops).collect();
-        let mut parents: Vec<_> =
-            links.iter().map(|(link, offered)| link.parents(offered, standing, |_| true)).collect();
-        let mut children = Vec::new();
-        for (at, (link, _)) in links.iter().enumerate() {
-            children.extend(
-                (0..standing.len())
-                    .filter(|&row| link.values[row] != NONE)
-                    .map(|row| (at, link.values[row], row)),
-            );
-        }
-        children.sort_unstable();
-        let mut falling: Vec<_> =
-            children.iter().copied().filter(|&(at, value, _)| parents[at][value as usize] == 0).collect();
-        while let Some((at, _, row)) = falling.pop() {
-            orphans.insert((row, links[at].0.check), Cause::Unmet);
-            if !std::mem::take(&mut standing[row]) {
-                continue;
-            }
-            for (at, (_, offered)) in
-                links.iter().enumerate().filter(|(_, (_, offered))| offered[row] != NONE)
-            {
-                let value = offered[row];
-                parents[at][value as usize] -= 1;
-                if parents[at][value as usize] == 0 {
-                    let first = children.partition_point(|&child| child < (at, value, 0));
-                    falling.extend(
-                        children[first..].iter().take_while(|child| (child.0, child.1) == (at, value)),
-                    );
+        problem.cascade(&mut standing, &mut orphans)?;
+        let (mut round, mut dropped) = (problem.settle_keys(standing.clone())?, false);
+        for (at, link) in problem.of_kind(Kind::Link) {
+            let parents = problem.parents(link, &round.lands, &round.replaced)?;
+            for row in 0..problem.rows {
+                let value = link.values.get(row)?;
+                if value != NONE && parents.get(value)? == 0 {
+                    let falls = link.drops && standing.set(row, false);
+                    dropped |= falls;
+                    if falls { &mut orphans[at] } else { &mut round.failures[at] }.add(row, false);
                 }
             }
         }
+        if !dropped {
+            round.failures.iter_mut().zip(&orphans).for_each(|(all, orphans)| all.rows.add(&orphans.rows));
+            return Ok(round.failures);
+        }
+    }
+}
+
+/// One link's parents and children, while rows fall.
+struct Family<'a> {
+    at: usize,
+    link: &'a Constraint,
+    parents: Paged,
+    /// For each value, a row that points at it; and for each row, another that points at the same.
+    first_child: Paged,
+    next_child: Paged,
+}
+
+impl Problem<'_> {
+    fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (usize, &Constraint)> {
+        self.constraints.iter().enumerate().filter(move |(_, constraint)| constraint.kind == kind)
     }
 
-    fn settle_keys(&self, mut standing: Vec<bool>) -> Round {
-        let mut lost = Failures::new();
+    fn no_failures(&self) -> Vec<Failures> {
+        let none = |constraint: &Constraint| Failures {
+            check: constraint.check,
+            is_link: constraint.kind == Kind::Link,
+            rows: Bits::default(),
+            by_stored: Bits::default(),
+        };
+        self.constraints.iter().map(none).collect()
+    }
+
+    /// How many of these rows, and of the stored rows that stay, offer each value.
+    fn parents(&self, link: &Constraint, rows: &Bits, replaced: &Bits) -> Result<Paged> {
+        let mut counts = self.list(0)?;
+        let incoming =
+            (0..self.rows).filter(|&row| rows.get(row)).map(|row| Ok((link.offered.get(row)?, NONE)));
+        for offer in link.stored().chain(incoming) {
+            let (value, group) = offer?;
+            if value != NONE && !replaced.get(group) {
+                counts.set(value, counts.get(value)? + 1)?;
+            }
+        }
+        Ok(counts)
+    }
+
+    /// Drops the rows whose parent is neither stored nor standing, and then their children, in linear time.
+    fn cascade(&self, standing: &mut Bits, orphans: &mut [Failures]) -> Result<()> {
+        let mut families = Vec::new();
+        for (at, link) in self.of_kind(Kind::Link).filter(|(_, link)| link.drops) {
+            let parents = self.parents(link, standing, &Bits::default())?;
+            families.push(Family {
+                at,
+                link,
+                parents,
+                first_child: self.list(NONE)?,
+                next_child: self.list(NONE)?,
+            });
+        }
+        // The rows that fell, and whose children have yet to hear of it.
+        let (mut fallen, mut count) = (self.list(NONE)?, 0);
+        let mut orphan = |at: usize, row: u32, fallen: &mut Paged, count: &mut u32| {
+            orphans[at].add(row, false);
+            if standing.set(row, false) {
+                fallen.set(std::mem::replace(count, *count + 1), row)?;
+            }
+            Result::<()>::Ok(())
+        };
+        for family in &mut families {
+            for row in 0..self.rows {
+                match family.link.values.get(row)? {
+                    NONE => {}
+                    value if family.parents.get(value)? == 0 => {
+                        orphan(family.at, row, &mut fallen, &mut count)?
+                    }
+                    value => {
+                        family.next_child.set(row, family.first_child.get(value)?)?;
+                        family.first_child.set(value, row)?;
+                    }
+                }
+            }
+        }
+        while count > 0 {
+            count -= 1;
+            let row = fallen.get(count)?;
+            for family in &mut families {
+                let value = family.link.offered.get(row)?;
+                let Some(left) = family.parents.get(value)?.checked_sub(1) else { continue };
+                family.parents.set(value, left)?;
+                let mut child = if left == 0 { family.first_child.get(value)? } else { NONE };
+                while child != NONE {
+                    orphan(family.at, child, &mut fallen, &mut count)?;
+                    child = family.next_child.get(child)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn settle_keys(&self, mut standing: Bits) -> Result<Round> {
+        let mut lost = self.no_failures();
         loop {
-            let mut round = self.land(&standing);
-            let losers = self.claim(&standing, &mut round);
-            if losers.is_empty() || self.groups == 0 {
-                round.failures.extend(lost);
-                return round;
+            let mut round = self.land(&standing)?;
+            let landed = round.lands.clone();
+            self.claim(&standing, &mut round)?;
+            let mut losers =
+                (0..self.rows).filter(|&row| landed.get(row) && !round.lands.get(row)).peekable();
+            if losers.peek().is_none() || self.replaces == Replaces::Nothing {
+                for (all, lost) in round.failures.iter_mut().zip(&lost) {
+                    (0..self.rows).for_each(|row| all.copy(lost, row));
+                }
+                return Ok(round);
             }
             for row in losers {
-                standing[row] = false;
-                lost.extend(
-                    round
-                        .failures
-                        .range((row, 0)..(row + 1, 0))
-                        .map(|(place, cause)| (*place, cause.clone())),
-                );
+                standing.set(row, false);
+                lost.iter_mut().zip(&round.failures).for_each(|(lost, now)| lost.copy(now, row));
             }
         }
     }
 
     /// Which rows would land, and which stored rows they would replace, if no unique value were contested.
-    fn land(&self, standing: &[bool]) -> Round {
+    fn land(&self, standing: &Bits) -> Result<Round> {
         let mut round =
-            Round { failures: Failures::new(), lands: standing.to_vec(), replaced: vec![false; self.groups] };
-        for key in self.constraints.iter().filter(|constraint| matches!(constraint.kind, Kind::OncePerFile)) {
-            let mut claimed_in = vec![NONE; key.distinct];
-            for (at, row) in self.rows.iter().enumerate().filter(|(at, _)| key.values[*at] != NONE) {
-                let claimed_in = &mut claimed_in[key.values[at] as usize];
-                if *claimed_in == row.file {
-                    round.failures.insert((at, key.check), Cause::Taken { by_stored: false });
-                    round.lands[at] &= !key.drops;
-                } else if standing[at] {
-                    *claimed_in = row.file;
+            Round { failures: self.no_failures(), lands: standing.clone(), replaced: Bits::default() };
+        for (at, key) in self.of_kind(Kind::OncePerFile) {
+            let mut claimed_in = self.list(NONE)?;
+            for row in 0..self.rows {
+                let (value, file) = (key.values.get(row)?, self.files.get(row)?);
+                if claimed_in.get(value)? == file {
+                    round.failures[at].add(row, false);
+                    round.lands.set(row, round.lands.get(row) && !key.drops);
+                } else if value != NONE && standing.get(row) {
+                    claimed_in.set(value, file)?;
                 }
             }
         }
-        let mut winners: Vec<Option<usize>> = vec![None; self.groups];
-        for (at, row) in self.rows.iter().enumerate().filter(|(_, row)| row.group != NONE) {
-            round.lands[at] &= !row.outranked;
-            if !round.lands[at] {
+        let mut winners = self.list(NONE)?;
+        for row in 0..self.rows {
+            let group = self.groups.get(row)?;
+            if group == NONE || !round.lands.get(row) {
                 continue;
             }
-            round.replaced[row.group as usize] = true;
-            match &mut winners[row.group as usize] {
+            if self.outranked.get(row) {
+                round.lands.set(row, false);
+                continue;
+            }
+            round.replaced.set(group, true);
+            match winners.get(group)? {
                 _ if self.replaces == Replaces::Partitions => {}
-                Some(winner) if self.rows[*winner].rank > row.rank => round.lands[at] = false,
-                winner => winner.replace(at).into_iter().for_each(|beaten| round.lands[beaten] = false),
+                winner if self.ranks.get(winner)? > self.ranks.get(row)? => _ = round.lands.set(row, false),
+                beaten => {
+                    round.lands.set(beaten, false);
+                    winners.set(group, row)?;
+                }
             }
         }
-        round
+        Ok(round)
     }
 
     /// Gives each unique value to the stored row that stays, else to the first row that lands.
-    /// Returns the rows that thereby land no more.
-    fn claim(&self, standing: &[bool], round: &mut Round) -> Vec<usize> {
-        let uniques: Vec<_> =
-            self.constraints.iter().filter(|constraint| matches!(constraint.kind, Kind::Unique)).collect();
-        let mut holders: Vec<Vec<Option<(u32, bool)>>> =
-            uniques.iter().map(|unique| vec![None; unique.distinct]).collect();
-        for (unique, holders) in uniques.iter().zip(&mut holders) {
-            // An update that leaves a value as it is keeps its hold on it.
-            let updates =
-                (0..self.rows.len()).filter(|&at| self.replaces == Replaces::Keys && round.lands[at]);
-            let mut kept = vec![NONE; self.groups];
-            updates.for_each(|at| kept[self.rows[at].group as usize] = unique.values[at]);
-            for &(value, group) in &unique.stored {
-                if !round.is_replaced(group) || kept[group as usize] == value {
-                    holders[value as usize] = Some((group, true));
-                }
+    fn claim(&self, standing: &Bits, round: &mut Round) -> Result<()> {
+        let mut uniques = self
+            .of_kind(Kind::Unique)
+            .map(|(at, unique)| self.holders(at, unique, round))
+            .collect::<Result<Vec<_>>>()?;
+        for row in 0..self.rows {
+            let is_superseded = standing.get(row) && !round.lands.get(row);
+            if is_superseded {
+                continue;
             }
-        }
-        let mut losers = Vec::new();
-        for (at, row) in self.rows.iter().enumerate() {
-            let was_landing = round.lands[at];
-            let is_superseded = standing[at] && !was_landing;
-            let claims = || {
-                uniques.iter().enumerate().filter(|(_, unique)| unique.values[at] != NONE && !is_superseded)
-            };
-            for (index, unique) in claims() {
-                if let Some((group, by_stored)) = holders[index][unique.values[at] as usize]
-                    && (self.replaces == Replaces::Partitions || group != row.group)
+            let group = self.groups.get(row)?;
+            for holders in &uniques {
+                let value = holders.unique.values.get(row)?;
+                if holders.held.get(value)
+                    && (self.replaces != Replaces::Keys || holders.groups.get(value)? != group)
                 {
-                    round.failures.insert((at, unique.check), Cause::Taken { by_stored });
-                    round.lands[at] &= !unique.drops;
+                    round.failures[holders.at].add(row, holders.by_stored.get(value));
+                    round.lands.set(row, round.lands.get(row) && !holders.unique.drops);
                 }
             }
-            if round.lands[at] {
-                claims().for_each(|(index, unique)| {
-                    _ = holders[index][unique.values[at] as usize].get_or_insert((row.group, false))
-                });
-            } else if was_landing {
-                losers.push(at);
+            for holders in uniques.iter_mut().filter(|_| round.lands.get(row)) {
+                let value = holders.unique.values.get(row)?;
+                if value != NONE && !holders.held.set(value, true) {
+                    holders.groups.set(value, group)?;
+                }
             }
         }
-        losers
+        Ok(())
     }
+
+    /// At first, only the stored rows hold values.
+    fn holders<'a>(&self, at: usize, unique: &'a Constraint, round: &Round) -> Result<Holders<'a>> {
+        // An update that leaves a value as it is keeps its hold on it.
+        let mut kept = self.list(NONE)?;
+        for row in (0..self.rows).filter(|&row| self.replaces == Replaces::Keys && round.lands.get(row)) {
+            let group = self.groups.get(row)?;
+            if group != NONE {
+                kept.set(group, unique.values.get(row)?)?;
+            }
+        }
+        let (mut held, mut groups) = (Bits::default(), self.list(NONE)?);
+        for stored in unique.stored() {
+            let (value, group) = stored?;
+            if !round.replaced.get(group) || kept.get(group)? == value {
+                held.set(value, true);
+                groups.set(value, group)?;
+            }
+        }
+        Ok(Holders { at, unique, by_stored: held.clone(), held, groups })
+    }
+}
+
+/// Who holds each value of one unique constraint.
+struct Holders<'a> {
+    at: usize,
+    unique: &'a Constraint,
+    held: Bits,
+    by_stored: Bits,
+    groups: Paged,
 }

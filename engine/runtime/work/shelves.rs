@@ -10,9 +10,9 @@ use arrow::datatypes::UInt64Type;
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::emit::pick;
+use super::{Cursor, Gathered, Slot, Spool, Work, pick, unnamed};
 use crate::error::{Error, Result};
-use crate::work::{Cursor, Gathered, Slot, Spool, Work, unnamed};
+use crate::keys::Filter;
 
 /// Consecutive positions share a shelf.
 const POSITION_BITS: u32 = 16;
@@ -46,7 +46,7 @@ fn exactly<const N: usize>(columns: Vec<ArrayRef>) -> Result<[ArrayRef; N]> {
 
 /// Rows whose first column is a key. They are in one bucket until they are spread over more.
 #[derive(Default)]
-pub(super) struct ByKey<const N: usize>(Shelves);
+pub(crate) struct ByKey<const N: usize>(Shelves);
 
 impl<const N: usize> ByKey<N> {
     pub fn put(&self, spool: &Spool, rows: &RecordBatch) -> Result<()> {
@@ -59,8 +59,27 @@ impl<const N: usize> ByKey<N> {
         self.0.0.lock().values().flatten().cloned().collect()
     }
 
-    /// Puts each key in one of these many buckets, handling about `bytes` at a time.
-    pub fn spread(&self, work: &Work, buckets: usize, bytes: usize) -> Result<()> {
+    pub fn bytes(&self) -> usize {
+        self.slots().iter().map(|slot| slot.bytes).sum()
+    }
+
+    /// A filter of the keys so far.
+    pub fn filter(&self, work: &Work, most_bytes: usize) -> Result<Filter> {
+        /// With this many, fewer than one key in a thousand passes by chance.
+        const BYTES_PER_KEY: usize = 4;
+        let slots = self.slots();
+        let keys: usize = slots.iter().map(|slot| slot.rows).sum();
+        let filter = Filter::new((keys * BYTES_PER_KEY).min(most_bytes));
+        work.crew.each(slots.len(), async |at| {
+            let rows = work.spool.get(&slots[at])?;
+            rows.column(0).as_binary::<i32>().iter().flatten().for_each(|key| filter.add(key));
+            Ok(())
+        })?;
+        Ok(filter)
+    }
+
+    /// Puts each key in one of these many buckets.
+    pub fn spread(&self, work: &Work, buckets: usize) -> Result<()> {
         if buckets == 1 {
             return Ok(());
         }
@@ -72,7 +91,7 @@ impl<const N: usize> ByKey<N> {
         };
         let cursor = Cursor::default();
         let spread = work.crew.each(work.crew.size, async |_| {
-            let mut gathered = Gathered::up_to(usize::MAX, bytes);
+            let mut gathered = Gathered::up_to(usize::MAX, work.bucket_bytes());
             while let Some(slot) = cursor.next_below(slots.len()).and_then(|at| slots[at].lock().take()) {
                 gathered.add(work.spool.get(&slot)?)?.map_or(Ok(()), put)?;
             }
@@ -85,19 +104,26 @@ impl<const N: usize> ByKey<N> {
         joined(spool, &self.remove(bucket))
     }
 
-    fn remove(&self, bucket: usize) -> Vec<Arc<Slot>> {
+    pub fn remove(&self, bucket: usize) -> Vec<Arc<Slot>> {
         self.0.0.lock().remove(&(bucket as u64)).unwrap_or_default()
     }
 }
 
 /// Rows whose first column is a position, to be looked up by range.
 #[derive(Default)]
-pub(super) struct ByPosition<const N: usize>(Shelves);
+pub(crate) struct ByPosition<const N: usize>(Shelves);
 
 impl<const N: usize> ByPosition<N> {
     pub fn put(&self, spool: &Spool, columns: [ArrayRef; N]) -> Result<()> {
         let shelves = numbers(&columns[0]).iter().map(|position| position >> POSITION_BITS);
         self.0.put(spool, &columns, shelves)
+    }
+
+    /// In order: ranges that hold all the rows, each of which is small enough to take at once.
+    pub fn ranges(&self) -> Vec<Range<u64>> {
+        let mut shelves: Vec<_> = self.0.0.lock().keys().copied().collect();
+        shelves.sort_unstable();
+        shelves.into_iter().map(|shelf| shelf << POSITION_BITS..(shelf + 1) << POSITION_BITS).collect()
     }
 
     /// In order of position. None if there is no row.
@@ -116,6 +142,6 @@ impl<const N: usize> ByPosition<N> {
     }
 }
 
-pub(super) fn numbers(column: &ArrayRef) -> &[u64] {
+pub(crate) fn numbers(column: &ArrayRef) -> &[u64] {
     column.as_primitive::<UInt64Type>().values()
 }
