@@ -58,9 +58,10 @@ pub(crate) struct Sink {
     wave_size: u32,
     open: Mutex<BTreeMap<u32, Arc<Open>>>,
     waiting: Mutex<BTreeMap<u32, Vec<Slot>>>,
-    /// The memory and the number of the open row groups.
+    /// The memory of the open row groups.
     held: AtomicUsize,
-    groups: AtomicUsize,
+    /// How many batches have come, which is the clock by which a partition lies idle.
+    batches: AtomicUsize,
     files: AtomicUsize,
     written: Mutex<Vec<Add>>,
 }
@@ -71,6 +72,7 @@ struct Open {
     lanes: Vec<AsyncMutex<Option<RowGroup>>>,
     file: AsyncMutex<Option<OpenFile>>,
     file_size: AtomicU64,
+    last_batch: AtomicUsize,
 }
 
 impl Sink {
@@ -93,7 +95,7 @@ impl Sink {
             open: Mutex::default(),
             waiting: Mutex::default(),
             held: AtomicUsize::new(0),
-            groups: AtomicUsize::new(0),
+            batches: AtomicUsize::new(0),
             files: AtomicUsize::new(0),
             written: Mutex::default(),
             work,
@@ -127,8 +129,9 @@ impl Sink {
     /// Encodes rows of open partitions. Those that another worker is busy with come last.
     pub(super) async fn write(&self, batch: &RecordBatch, runs: &[Run]) -> Result<()> {
         self.work.crew.check()?;
-        let mut busy = Vec::new();
+        let (mut busy, now) = (Vec::new(), self.batches.fetch_add(1, Relaxed));
         for (open, (_, rows)) in self.opened(runs).into_iter().zip(runs) {
+            open.last_batch.store(now, Relaxed);
             if let Ok(mut lane) = open.lanes[0].try_lock() {
                 self.encode(&open, &mut lane, batch, rows.clone()).await?;
                 continue;
@@ -142,6 +145,28 @@ impl Sink {
                 None => open.lanes[0].lock().await,
             };
             self.encode(&open, &mut lane, batch, rows.clone()).await?;
+        }
+        self.make_room(now).await
+    }
+
+    /// Writes row groups out until the others fit in memory: the large ones, and those that have lain idle.
+    async fn make_room(&self, now: usize) -> Result<()> {
+        if self.held.load(Relaxed) <= self.work.share {
+            return Ok(());
+        }
+        let mut groups = Vec::new();
+        for open in self.open.lock().values() {
+            let idle = now.saturating_sub(open.last_batch.load(Relaxed)) / (2 * self.work.crew.size);
+            let size =
+                |lane: &AsyncMutex<Option<RowGroup>>| Some(lane.try_lock().ok()?.as_ref()?.size.in_memory);
+            let sizes = open.lanes.iter().enumerate().filter_map(|(at, lane)| Some((at, size(lane)?)));
+            groups.extend(sizes.map(|(lane, size)| (size.saturating_mul(1 + idle), open.clone(), lane)));
+        }
+        groups.sort_by_key(|(weight, ..)| *weight);
+        while let Some((_, open, lane)) = groups.pop().filter(|_| self.held.load(Relaxed) > self.work.share) {
+            if let Some(group) = open.lanes[lane].try_lock().ok().and_then(|mut lane| lane.take()) {
+                self.append(&open, group).await?;
+            }
         }
         Ok(())
     }
@@ -177,7 +202,13 @@ impl Sink {
     fn opened(&self, runs: &[Run]) -> Vec<Arc<Open>> {
         let new = |id| {
             let lanes = (0..self.work.crew.size).map(|_| AsyncMutex::default()).collect();
-            Arc::new(Open { id, lanes, file: AsyncMutex::default(), file_size: AtomicU64::new(0) })
+            Arc::new(Open {
+                id,
+                lanes,
+                file: AsyncMutex::default(),
+                file_size: AtomicU64::new(0),
+                last_batch: AtomicUsize::new(0),
+            })
         };
         let mut open = self.open.lock();
         runs.iter().map(|&(id, _)| open.entry(id).or_insert_with(|| new(id)).clone()).collect()
@@ -193,17 +224,12 @@ impl Sink {
         // Steps that are short beside the target size, so that a file does not overshoot it.
         let step = (self.target_size as usize / 32 / self.layout.fields.len()).max(16);
         for start in rows.clone().step_by(step) {
-            let mut group = match lane.take() {
-                Some(group) => group,
-                None => {
-                    self.groups.fetch_add(1, Relaxed);
-                    RowGroup::new(self.format()?)?
-                }
-            };
+            let mut group = lane.take().map_or_else(|| RowGroup::new(self.format()?), Ok)?;
             let before = group.size.in_memory;
             group.write(batch, start..rows.end.min(start + step))?;
             self.held.fetch_add(group.size.in_memory.wrapping_sub(before), Relaxed);
-            match self.is_due(open, &group) {
+            let fills_file = open.file_size.load(Relaxed) + group.size.in_file as u64 >= self.target_size;
+            match fills_file || group.rows >= ROW_GROUP_ROWS {
                 true => self.append(open, group).await?,
                 false => *lane = Some(group),
             }
@@ -211,17 +237,8 @@ impl Sink {
         Ok(())
     }
 
-    /// A row group ends when it is full, when its file is, or when memory is short and it is among the larger.
-    fn is_due(&self, open: &Open, group: &RowGroup) -> bool {
-        let held = self.held.load(Relaxed);
-        group.rows >= ROW_GROUP_ROWS
-            || open.file_size.load(Relaxed) + group.size.in_file as u64 >= self.target_size
-            || (held > self.work.share && group.size.in_memory >= held / self.groups.load(Relaxed).max(1))
-    }
-
     async fn append(&self, open: &Open, group: RowGroup) -> Result<()> {
         self.held.fetch_sub(group.size.in_memory, Relaxed);
-        self.groups.fetch_sub(1, Relaxed);
         let sealed = group.seal()?;
         let mut slot = open.file.lock().await;
         // Another lane may have filled the file meanwhile.
