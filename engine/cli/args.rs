@@ -7,8 +7,8 @@ use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 use ingestia::{LoadOptions, Options, Project};
 
 use crate::commands::{
-    apply, check, completions, history, init, optimize, plan, quarantine, query, report, revert, schema,
-    test, vacuum, validate,
+    apply, check, completions, docs, history, init, lineage, optimize, plan, publish, quarantine, query,
+    report, revert, schema, test, vacuum, validate,
 };
 use crate::console::Console;
 use crate::exit::Failure;
@@ -60,6 +60,12 @@ pub enum Command {
     Optimize(optimize::Args),
     /// Delete the files that no recent version of a table needs
     Vacuum(vacuum::Args),
+    /// Write a catalog of the tables that works from disk
+    Docs(docs::Args),
+    /// Show where a table or column comes from, and what reads it
+    Lineage(lineage::Args),
+    /// Send tables, lineage and quality to OpenMetadata, DataHub or an edge API
+    Publish(publish::Args),
     /// Print a JSON Schema, for editors
     Schema(schema::Args),
     /// Print a completion script for a shell
@@ -70,7 +76,7 @@ pub enum Command {
 #[derive(Args)]
 #[command(next_help_heading = "Common options")]
 pub struct Common {
-    /// The lake's folder [default: the profile's, $INGESTIA_LAKE, the project file's, or ./lake]
+    /// The lake's folder or URL [default: the profile's, $INGESTIA_LAKE, the project file's, or ./lake]
     #[arg(long, global = true, value_name = "FOLDER", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub lake: Option<String>,
     /// A profile from ingestia.yaml

@@ -3,13 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use ingestia_core::check::names::tidy;
+use ingestia_core::check::paths::without_secrets;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::plan::Source;
 use ingestia_core::suggest::code;
 use ingestia_core::{draft, text};
 
 use crate::error::{Error, Result};
-use crate::project::written_from;
+use crate::location::Location;
+use crate::project::{Settings, written_from};
 use crate::source::sample;
 
 const MOST_ROWS: usize = 200_000;
@@ -49,18 +51,21 @@ pub fn draft(file: &Path, options: &DraftOptions) -> Result<String> {
         header: options.no_header.then_some(false),
         ..Source::default()
     };
-    let width = sample(file, &given, 100)?.columns.len().max(1);
-    let mut sample = sample(file, &given, (MOST_VALUES / width).min(MOST_ROWS))?;
+    let remote = file.to_str().map(|text| Settings::default().remote(text)).transpose()?.flatten();
+    let source = remote.clone().unwrap_or_else(|| Location::Local(file.to_owned()));
+    let width = sample(&source, &given, 100)?.columns.len().max(1);
+    let mut sample = sample(&source, &given, (MOST_VALUES / width).min(MOST_ROWS))?;
     if sample.columns.is_empty() {
         let fault = Diagnostic::error("no_columns", "the file has no columns to draft a dictionary from");
         return Err(Error::rejected(
-            fault.with_help("give one that has a header or a record").in_file(file.to_string_lossy()),
+            fault.with_help("give one that has a header or a record").in_file(source.to_string()),
         ));
     }
     sample.complete &= file.is_file();
-    sample.options.path =
-        Some(written_from(file, options.folder.as_deref()).map_err(|fault| Error::usage(*fault))?);
-    Ok(draft::dictionary(&options.name.clone().unwrap_or_else(|| name_of(file)), &sample))
+    let url = remote.map(|_| without_secrets(&file.to_string_lossy()));
+    let name = options.name.clone().unwrap_or_else(|| name_of(url.as_ref().map_or(file, Path::new)));
+    sample.options.path = Some(url.map_or_else(|| written_from(file, options.folder.as_deref()), Ok)?);
+    Ok(draft::dictionary(&name, &sample))
 }
 
 /// The last part of the path that is no glob, without its endings.

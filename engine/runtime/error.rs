@@ -87,6 +87,11 @@ impl Error {
         Self::environment(Diagnostic::error("scratch_space", message).with_help(help))
     }
 
+    pub(crate) fn no_thread(cause: impl fmt::Display) -> Self {
+        let fault = Diagnostic::error("no_thread", format!("cannot start a thread: {cause}"));
+        Self::environment(fault.with_help("try a smaller --threads"))
+    }
+
     pub(crate) fn interrupted() -> Self {
         let help = "no table is left half written; run the command again";
         Self::environment(Diagnostic::error("interrupted", "interrupted before it was done").with_help(help))
@@ -116,6 +121,13 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// What goes wrong with a path or a setting is the request's fault.
+impl From<Box<Diagnostic>> for Error {
+    fn from(fault: Box<Diagnostic>) -> Self {
+        Self::usage(*fault)
+    }
+}
 
 /// Kernels get only arrays that we built, so their failure is ours. Readers of files map their own.
 impl From<arrow::error::ArrowError> for Error {

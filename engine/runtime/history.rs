@@ -60,7 +60,7 @@ pub(crate) async fn latest(
     most: usize,
     wanted: impl Fn(&str) -> bool + Send + 'static,
 ) -> Result<Vec<Run>> {
-    let (place, plan) = (Storage::local().place(&table.location()?)?, table.plan().clone());
+    let (place, plan) = (Storage::real().place(&table.location()?)?, table.plan().clone());
     off_runtime(async move || {
         let mut runs = Vec::new();
         if let Some(stored) = Stored::open(&place).await? {

@@ -7,6 +7,7 @@ use arrow::array::{ArrayRef, Int64Array, StringViewArray, StringViewBuilder, Tim
 use ingestia_core::plan::{Plan, TableRef};
 
 use crate::functions::Environment;
+use crate::increment::Increment;
 use crate::lake::{Definition, Place, Staging, Stored, View};
 use crate::layout::Layout;
 use crate::ledger::Tombstones;
@@ -38,6 +39,8 @@ pub(crate) struct Job {
     pub has_held_rows: bool,
     /// In a merge of rows that were held back: what was loaded after them.
     pub later: Option<Arc<Later>>,
+    /// For a database that is read from its watermark.
+    pub increment: Option<Arc<Increment>>,
     /// The tables that foreign keys point at.
     pub parents: Arc<BTreeMap<TableRef, Stored>>,
     pub tombstones: Arc<Tombstones>,

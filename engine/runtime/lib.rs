@@ -28,22 +28,30 @@
 
 mod arrow_types;
 mod audit;
+mod catalog;
 mod check;
+mod cloud;
 mod convert;
+mod database;
 mod draft;
 mod error;
 mod evolve;
 mod functions;
 mod history;
+mod increment;
 mod job;
 mod keys;
 mod lake;
 mod layout;
 mod ledger;
+mod lineage;
+mod location;
 mod merge;
+mod net;
 mod options;
 mod outcome;
 mod project;
+mod publish;
 mod quarantine;
 mod query;
 mod repair;
@@ -68,12 +76,15 @@ pub use ingestia_core::outcome::{
 pub use ingestia_core::plan::Severity;
 
 pub use crate::audit::{RowDifference, TestResult, check, test};
+pub use crate::catalog::*;
 pub use crate::draft::{DraftOptions, draft};
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::history::{Run, history, past_outcome};
+pub use crate::lineage::*;
 pub use crate::options::{Options, Progress};
 pub use crate::outcome::{Outcome, Reverted, Upkeep};
 pub use crate::project::{Lake, LoadOptions, Project, Table};
+pub use crate::publish::*;
 pub use crate::quarantine::{
     Corrections, ExportTo, HeldCount, HeldFilter, HeldListing, HeldRow, discard_quarantine,
     export_quarantine, list_quarantine, replay_quarantine, replay_quarantines,

@@ -8,6 +8,7 @@ mod determinism;
 mod example;
 mod init;
 mod library;
+mod lineage;
 mod plans;
 mod properties;
 mod quarantine;

@@ -3,10 +3,13 @@
 pub mod apply;
 pub mod check;
 pub mod completions;
+pub mod docs;
 pub mod history;
 pub mod init;
+pub mod lineage;
 pub mod optimize;
 pub mod plan;
+pub mod publish;
 pub mod quarantine;
 pub mod query;
 pub mod report;
@@ -39,6 +42,9 @@ pub async fn run(Cli { command, common }: Cli, console: &mut Console) -> Result<
         Command::Query(args) => query::run(&args, &common, console).await,
         Command::Optimize(args) => optimize::run(&args, &common, console).await,
         Command::Vacuum(args) => vacuum::run(&args, &common, console).await,
+        Command::Docs(args) => docs::run(&args, &common, console).await,
+        Command::Lineage(args) => lineage::run(&args, &common, console).await,
+        Command::Publish(args) => publish::run(&args, &common, console).await,
         Command::Schema(args) => schema::run(&args, console),
         Command::Completions(args) => completions::run(&args, console),
     }
@@ -47,7 +53,7 @@ pub async fn run(Cli { command, common }: Cli, console: &mut Console) -> Result<
 /// The `--source` flag of `plan` and `apply`.
 #[derive(clap::Args)]
 struct Source {
-    /// A file, folder or glob to read in place of the dictionary's source.path
+    /// A file, folder, glob or URL to read in place of the dictionary's source.path
     #[arg(long, value_name = "SOURCE", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     source: Option<String>,
 }

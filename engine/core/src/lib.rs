@@ -6,6 +6,7 @@
 pub mod check;
 pub mod diagnostic;
 pub mod dictionary;
+pub mod discover;
 pub mod document;
 pub mod draft;
 pub mod expr;

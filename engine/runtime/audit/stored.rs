@@ -65,10 +65,10 @@ async fn judge(table: &Table, options: &Options, outcome: &mut Outcome) -> Resul
 
 /// The rows can be checked whatever has become of the run records.
 async fn open(table: &Table, outcome: &mut Outcome) -> Result<Opened> {
-    let storage = Storage::local();
+    let storage = Storage::real();
     let place = storage.place(&table.location()?)?;
     let Some(stored) = Stored::open(&place).await? else {
-        let message = format!("there is no table at {} to check", place.folder.display());
+        let message = format!("there is no table at {} to check", place.folder);
         let help = "apply its dictionary first, or name the right lake with --lake or --profile";
         return Err(Error::environment(Diagnostic::error("missing_table", message).with_help(help)));
     };

@@ -120,12 +120,17 @@ impl<S: Supply> Judge<S> {
 
     async fn next(&self) -> Result<Option<Judged>> {
         let Some((turn, chunk)) = self.supply.next().await else { return Ok(None) };
-        let prepared = chunk.and_then(|chunk| {
-            let mut judged = self.rules.judge(&self.roster, self.subject, chunk)?;
+        let prepared = async {
+            let mut judged = self.rules.judge(&self.roster, self.subject, chunk?)?;
             self.references.iter().try_for_each(|reference| reference.judge(&self.roster, &mut judged))?;
+            if let Some(increment) = self.job.increment.as_ref().filter(|_| !self.subject.is_stored()) {
+                let known = increment.sift(&self.job, &judged.chunk, &judged.accepted()).await?;
+                judged = judged.without(&known)?;
+            }
             let keys = self.claims.iter().map(|claim| claim.keys(&judged)).collect::<Result<Vec<_>>>()?;
-            Ok((judged, keys))
-        });
+            Result::<_>::Ok((judged, keys))
+        };
+        let prepared = prepared.await;
         self.turnstile.wait(&self.job.work.crew, turn).await?;
         let (mut judged, keys) = prepared?;
         if !keys.is_empty() {

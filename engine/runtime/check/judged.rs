@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
+use arrow::array::Int64Array;
 use arrow::buffer::BooleanBuffer;
 use ingestia_core::plan::Severity;
 
 use super::roster::Roster;
-use crate::source::Chunk;
+use crate::error::Result;
+use crate::source::{Chunk, Original};
+use crate::work::pick;
 
 #[derive(Clone)]
 pub(super) struct Judged {
@@ -56,6 +59,27 @@ impl Judged {
         BooleanBuffer::collect_bool(self.fates.len(), |row| self.is_accepted(row))
     }
 
+    /// As if these rows had not been read.
+    pub fn without(mut self, gone: &BooleanBuffer) -> Result<Self> {
+        if gone.count_set_bits() == 0 {
+            return Ok(self);
+        }
+        let (rows, chunk) = (Vec::from_iter((!gone).set_indices_u32()), &mut self.chunk);
+        let kept = |flags: &BooleanBuffer| {
+            BooleanBuffer::collect_bool(rows.len(), |at| flags.value(rows[at] as usize))
+        };
+        let stays = |row: &mut u32| rows.binary_search(row).map(|at| *row = at as u32).is_ok();
+        chunk.columns = pick(&chunk.columns, rows.iter().copied())?;
+        chunk.lines = Int64Array::from_iter_values(rows.iter().map(|&row| chunk.lines.value(row as usize)));
+        chunk.deletes = chunk.deletes.as_ref().map(kept);
+        chunk.faults.retain_mut(|fault| stays(&mut fault.row));
+        self.failures.retain_mut(|failure| stays(&mut failure.row));
+        (self.valid, self.scopes) = (kept(&self.valid), self.scopes.iter().map(kept).collect());
+        self.fates = rows.iter().map(|&row| self.fates[row as usize]).collect();
+        chunk.original = Arc::new(Picked(chunk.original.clone(), rows));
+        Ok(self)
+    }
+
     pub fn failures_of(&self, row: u32) -> &[Failure] {
         let before = |end: u32| self.failures.partition_point(|failure| failure.row < end);
         &self.failures[before(row)..before(row + 1)]
@@ -63,5 +87,13 @@ impl Judged {
 
     pub fn failures_by_row(&self) -> impl Iterator<Item = (usize, &[Failure])> {
         self.failures.chunk_by(|a, b| a.row == b.row).map(|failures| (failures[0].row as usize, failures))
+    }
+}
+
+struct Picked(Arc<dyn Original>, Vec<u32>);
+
+impl Original for Picked {
+    fn json(&self, row: usize) -> String {
+        self.0.json(self.1[row] as usize)
     }
 }

@@ -128,8 +128,11 @@ impl CheckStage {
         }
         let (job, chunk) = (&self.job, &judged.chunk);
         let rows =
-            judged.failures_by_row().filter(|(row, _)| judged.fates[*row] == Some(Severity::Quarantine));
-        let rows = rows.map(|(row, failures)| {
+            || judged.failures_by_row().filter(|(row, _)| judged.fates[*row] == Some(Severity::Quarantine));
+        job.increment
+            .iter()
+            .try_for_each(|increment| increment.hold(job, chunk, rows().map(|(row, _)| row)))?;
+        let rows = rows().map(|(row, failures)| {
             let violations = failures.iter().map(|failure| judge.roster.violation(failure)).collect();
             quarantine::Held { row: chunk.original.json(row), line: chunk.lines.value(row), violations }
         });
@@ -155,8 +158,10 @@ impl CheckStage {
 
     async fn conclude(&self, judge: &Judge<Reading>) -> Result<Passed> {
         let files = judge.supply.scan.finish()?;
-        // A run that only changes the table's definition, or takes batches back, is no delivery to judge.
-        if self.job.inputs.iter().any(|input| !input.withdrawn) {
+        // A run that only changes the table's definition, takes batches back, or finds no new row in a
+        // database is no delivery to judge.
+        let is_idle = self.job.increment.is_some() && judge.totals().read.values().all(|&rows| rows == 0);
+        if !is_idle && self.job.inputs.iter().any(|input| !input.withdrawn) {
             judge.weigh()?;
         }
         let warnings = verdict::conclude(judge, &files)?;

@@ -22,7 +22,7 @@ use ingestia_core::types::DataType;
 pub(crate) use self::arrays::from_array;
 pub(crate) use self::cells::{Builder, from_cells};
 pub(crate) use self::held::held_type;
-pub(crate) use self::show::{json, text};
+pub(crate) use self::show::{float, json, text};
 use crate::{Error, Result};
 
 /// Rows that are invalid, in order, each with the reason.

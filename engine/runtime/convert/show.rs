@@ -79,7 +79,7 @@ pub(crate) fn json(array: &dyn Array, row: usize, bytes: fn(&[u8]) -> String) ->
 }
 
 /// The shortest spelling, except that a large whole number keeps its true digits.
-pub(super) fn float<F: Into<f64> + Debug + Copy>(value: F) -> String {
+pub(crate) fn float<F: Into<f64> + Debug + Copy>(value: F) -> String {
     let wide: f64 = value.into();
     if wide.is_infinite() {
         return if wide > 0.0 { "Infinity" } else { "-Infinity" }.to_owned();

@@ -12,6 +12,8 @@ use deltalake::logstore::CommitOrBytes;
 use deltalake::protocol::DeltaOperation;
 use deltalake::table::config::TablePropertiesExt;
 use ingestia_core::diagnostic::Diagnostic;
+use object_store::path::Path;
+use object_store::{ObjectStoreExt, PutMode};
 use serde_json::json;
 
 use super::{DataFile, Definition, Place, Staging, Stored, protocol};
@@ -65,6 +67,9 @@ impl Commit<'_> {
         if place.version_after(base.map(Stored::version)).await?.is_some() {
             return Ok(Landing::Lost);
         }
+        if base.is_none() && place.bucket().is_some() {
+            prove_conditional(place).await?;
+        }
         // A put can report failure after it landed, so only the log tells.
         if let Err(error) = place.log.write_commit_entry(version, CommitOrBytes::LogBytes(entry), id).await {
             match place.heading(version).await {
@@ -104,6 +109,27 @@ impl Commit<'_> {
     }
 }
 
+/// Some of S3's look-alikes ignore the condition of a put. Two writers would then both take a version.
+async fn prove_conditional(place: &Place) -> Result<()> {
+    let path = Path::from(format!(".{}.tmp", uuid::Uuid::new_v4().simple()));
+    place.store.put(&path, "1".into()).await?;
+    let again = place.store.put_opts(&path, "2".into(), PutMode::Create.into()).await;
+    // What may not be deleted harms nobody.
+    _ = place.store.delete(&path).await;
+    match again {
+        Err(object_store::Error::AlreadyExists { .. }) => Ok(()),
+        Err(error) => Err(error.into()),
+        Ok(_) => {
+            let message = format!(
+                "the store of {} ignores conditional writes, so racing commits could lose rows",
+                place.folder
+            );
+            let help = "use a store, or a version of it, that honours If-None-Match";
+            Err(Error::environment(Diagnostic::error("no_conditional_put", message).with_help(help)))
+        }
+    }
+}
+
 fn unwritten(error: TransactionError) -> Error {
     match error {
         TransactionError::ObjectStore { source } => source.into(),
@@ -124,7 +150,7 @@ async fn tidy_log(place: &Place, base: Option<&Stored>, version: u64) -> Result<
     table.update_incremental(Some(version)).await?;
     let config = table.snapshot()?.table_config();
     if version.is_multiple_of(config.checkpoint_interval.map_or(CHECKPOINT_INTERVAL, |every| every.get())) {
-        tracing::debug!(table = %place.folder.display(), version, "writing a checkpoint");
+        tracing::debug!(table = %place.folder, version, "writing a checkpoint");
         checkpoints::create_checkpoint(&table, None).await?;
         if config.enable_expired_log_cleanup() {
             checkpoints::cleanup_metadata(&table, None).await?;
@@ -147,7 +173,7 @@ impl Retries {
         }
         let longest = 20 << self.0.min(7);
         let millis = uuid::Uuid::new_v4().as_u64_pair().1 % longest;
-        tracing::info!(table = %place.folder.display(), "another writer came first; trying again");
+        tracing::info!(table = %place.folder, "another writer came first; trying again");
         tokio::time::sleep(std::time::Duration::from_millis(millis)).await;
         Ok(())
     }
@@ -160,7 +186,7 @@ impl Retries {
     }
 
     pub fn lost(place: &Place) -> Error {
-        let message = format!("other writers kept changing the table at {}", place.folder.display());
+        let message = format!("other writers kept changing the table at {}", place.folder);
         Error::environment(
             Diagnostic::error("lost_race", message).with_help("nothing was written; run again"),
         )

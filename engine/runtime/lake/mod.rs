@@ -15,6 +15,7 @@ mod storage;
 mod table;
 #[cfg(test)]
 mod trials;
+mod upload;
 
 use datafusion::prelude::SessionContext;
 use deltalake::delta_datafusion::DeltaSessionContext;
@@ -28,6 +29,7 @@ pub(crate) use self::read::{Origin, StoredRows, View};
 pub(crate) use self::staging::Staging;
 pub(crate) use self::storage::{Place, Storage, nested_tables};
 pub(crate) use self::table::{DataFile, Stored};
+pub(crate) use self::upload::Upload;
 
 /// A DataFusion session that can scan Delta tables.
 pub(crate) fn session() -> SessionContext {

@@ -152,8 +152,7 @@ pub(super) fn check_writable(stored: &Stored) -> Result<()> {
 }
 
 pub(super) fn unsupported(place: &Place, what: &str) -> Error {
-    let message =
-        format!("the table at {} uses {what}, which Ingestia cannot honour", place.folder.display());
+    let message = format!("the table at {} uses {what}, which Ingestia cannot honour", place.folder);
     let help = "drop that feature with the tool that added it, or load into another table";
     Error::usage(Diagnostic::error("unsupported_table", message).with_help(help))
 }
@@ -163,7 +162,10 @@ pub(super) fn unreadable(place: &Place, error: &DeltaTableError) -> Error {
     if let DeltaTableError::KernelError(delta_kernel::Error::Unsupported(what)) = error {
         return unsupported(place, &format!("a Delta feature ({what})"));
     }
-    let message = format!("cannot open the table at {}: {error}", place.folder.display());
+    if let Some(fault) = place.fault_in(error) {
+        return fault;
+    }
+    let message = format!("cannot open the table at {}: {error}", place.folder);
     let help = "check that the folder can be read and that its _delta_log is whole";
     Error::environment(Diagnostic::error("unreadable_table", message).with_help(help))
 }

@@ -2,11 +2,13 @@
 
 use std::sync::Arc;
 
+use futures::StreamExt;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
 use parking_lot::Mutex;
 
 use super::Place;
+use crate::cloud::REQUESTS;
 
 #[derive(Debug, Default)]
 pub(crate) struct Staging(Mutex<Vec<(Arc<dyn ObjectStore>, Path)>>);
@@ -25,10 +27,11 @@ impl Staging {
     /// A file that cannot be deleted harms nobody, and vacuum removes it later.
     pub async fn discard(&self) {
         let files = std::mem::take(&mut *self.0.lock());
-        for (store, path) in files {
+        let delete = |(store, path): (Arc<dyn ObjectStore>, Path)| async move {
             if let Err(error) = store.delete(&path).await {
                 tracing::debug!(%path, %error, "could not remove a staged file");
             }
-        }
+        };
+        futures::stream::iter(files).for_each_concurrent(REQUESTS, delete).await;
     }
 }

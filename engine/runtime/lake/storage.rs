@@ -1,7 +1,8 @@
 //! Where tables are kept.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use deltalake::logstore::{LogStoreRef, StorageConfig, default_logstore};
@@ -13,72 +14,89 @@ use object_store::memory::InMemory;
 use object_store::path::Path as StorePath;
 use object_store::prefix::PrefixStore;
 use object_store::{ObjectMeta, ObjectStore};
+use parking_lot::Mutex;
 use url::Url;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::durable::Durable;
 use super::overlay::Overlay;
+use crate::cloud::{self, Bucket};
 use crate::error::{Error, Result};
+use crate::location::Location;
 
-/// The store under every table of one call.
+/// The stores under the tables of one call.
 #[derive(Debug, Clone)]
-pub(crate) struct Storage(Arc<dyn ObjectStore>);
+pub(crate) struct Storage {
+    local: Arc<dyn ObjectStore>,
+    /// In a dry run: the scratch layer over each bucket.
+    layers: Option<Arc<Mutex<BTreeMap<Bucket, Arc<dyn ObjectStore>>>>>,
+}
 
 impl Storage {
-    pub fn local() -> Self {
+    pub fn real() -> Self {
         #[cfg(test)]
-        if let Some(store) = super::trials::store_of_this_runtime() {
-            return Self(store);
+        if let Some(local) = super::trials::store_of_this_runtime() {
+            return Self { local, layers: None };
         }
-        Self(Arc::new(Durable::default()))
+        Self { local: Arc::new(Durable::default()), layers: None }
     }
 
     /// A dry run writes and commits like any other, but into a scratch layer over the lake. So a
     /// table sees what its parents would hold.
     pub fn new(dry_run: bool) -> Result<Self> {
-        match dry_run {
-            true => Ok(Self(Arc::new(Overlay::over(Arc::new(LocalFileSystem::new()))?))),
-            false => Ok(Self::local()),
+        if !dry_run {
+            return Ok(Self::real());
         }
+        Ok(Self {
+            local: Arc::new(Overlay::over(Arc::new(LocalFileSystem::new()))?),
+            layers: Some(Arc::default()),
+        })
     }
 
-    /// A lake with no tables, for planning offline.
+    /// A local lake with no tables, for planning offline.
     pub fn empty() -> Self {
-        Self(Arc::new(InMemory::new()))
+        Self { local: Arc::new(InMemory::new()), layers: None }
     }
 
-    /// The table folder at an absolute path. It need not exist.
-    pub fn place(&self, folder: &Path) -> Result<Place> {
+    /// A table's folder. It need not exist.
+    pub fn place(&self, folder: &Location) -> Result<Place> {
         let unusable = |cause: &dyn std::fmt::Display| {
-            let message = format!("{} cannot hold a table: {cause}", folder.display());
+            let message = format!("{folder} cannot hold a table: {cause}");
             Error::usage(
                 Diagnostic::error("bad_location", message).with_help("choose another lake or location"),
             )
         };
-        if cfg!(unix) && folder.as_os_str().as_encoded_bytes().contains(&b'\\') {
-            return Err(unusable(&"a backslash in a folder's name would be read as a slash"));
-        }
-        let prefix = StorePath::from_absolute_path(folder).map_err(|error| unusable(&error))?;
+        let (root, prefix) = match folder {
+            Location::Local(path) if cfg!(unix) && path.as_os_str().as_encoded_bytes().contains(&b'\\') => {
+                return Err(unusable(&"a backslash in a folder's name would be read as a slash"));
+            }
+            Location::Local(path) => {
+                (self.local.clone(), StorePath::from_absolute_path(path).map_err(|error| unusable(&error))?)
+            }
+            Location::Cloud(bucket, key) => (self.store_of(bucket)?, cloud::path(key)?),
+            Location::Web(_) => return Err(unusable(&"it is on a web server")),
+        };
         // Given a `file:` URL, the Delta kernel would look on disk for itself, past the store.
-        let host = xxh3_128(prefix.as_ref().as_bytes());
+        let host = xxh3_128(folder.to_string().as_bytes());
         let url = Url::parse(&format!("ingestia://t{host:x}/")).map_err(Error::internal)?;
-        let store: Arc<dyn ObjectStore> = Arc::new(PrefixStore::new(self.0.clone(), prefix));
+        let store: Arc<dyn ObjectStore> = Arc::new(PrefixStore::new(root, prefix));
         let log = default_logstore(store.clone(), store.clone(), &url, &StorageConfig::default());
-        Ok(Place { folder: folder.to_owned(), store, log, storage: self.clone() })
+        Ok(Place { folder: folder.clone(), store, log, storage: self.clone() })
     }
 
-    /// The quarantine table of the table at `target`. It lies beside it, where no vacuum of the target reaches.
-    pub fn quarantine(&self, target: &Place) -> Result<Place> {
-        let mut folder = target.folder.components().collect::<PathBuf>().into_os_string();
-        folder.push("_quarantine");
-        self.place(Path::new(&folder))
+    fn store_of(&self, bucket: &Bucket) -> Result<Arc<dyn ObjectStore>> {
+        let Some(layers) = &self.layers else { return bucket.store() };
+        Ok(match layers.lock().entry(bucket.clone()) {
+            Entry::Occupied(layer) => layer.get().clone(),
+            Entry::Vacant(none) => none.insert(Arc::new(Overlay::over(bucket.store()?)?)).clone(),
+        })
     }
 }
 
 /// One table's folder.
 #[derive(Debug, Clone)]
 pub(crate) struct Place {
-    pub folder: PathBuf,
+    pub folder: Location,
     /// Paths in it are relative to the folder.
     pub store: Arc<dyn ObjectStore>,
     pub(super) log: LogStoreRef,
@@ -86,9 +104,27 @@ pub(crate) struct Place {
 }
 
 impl Place {
+    /// The bucket that its files really go to.
+    pub(super) fn bucket(&self) -> Option<&Bucket> {
+        match &self.folder {
+            Location::Cloud(bucket, _) if self.storage.layers.is_none() => Some(bucket),
+            _ => None,
+        }
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.bucket().is_some()
+    }
+
+    /// The store's own fault, if that is what a library's error is about.
+    pub fn fault_in(&self, error: &dyn std::fmt::Display) -> Option<Error> {
+        let Location::Cloud(bucket, _) = &self.folder else { return None };
+        bucket.fault_in(error)
+    }
+
     /// The folder of this table's quarantine.
     pub fn quarantine(&self) -> Result<Self> {
-        self.storage.quarantine(self)
+        self.storage.place(&self.folder.quarantine())
     }
 
     /// Everything in the folder.
@@ -98,12 +134,17 @@ impl Place {
 
     /// A file that the log names. Some writers name it by its whole URL.
     pub(super) fn path_of(&self, logged: &str) -> StorePath {
-        let whole =
-            logged.strip_prefix("file:").map(|rest| Path::new("/").join(rest.trim_start_matches('/')));
-        let inner = whole
-            .as_ref()
-            .and_then(|whole| whole.strip_prefix(&self.folder).ok()?.to_str())
-            .unwrap_or(logged);
+        let inner = match &self.folder {
+            Location::Local(folder) => logged.strip_prefix("file:").and_then(|rest| {
+                let whole = Path::new("/").join(rest.trim_start_matches('/'));
+                Some(whole.strip_prefix(folder).ok()?.to_str()?.to_owned())
+            }),
+            // Spark writes `s3a://` where we write `s3://`.
+            Location::Cloud(_, key) => (logged.split_once("://").and_then(|(_, rest)| rest.split_once('/')))
+                .and_then(|(_, whole)| Some(whole.strip_prefix(key.as_str())?.strip_prefix('/')?.to_owned())),
+            Location::Web(_) => None,
+        };
+        let inner = inner.as_deref().unwrap_or(logged);
         StorePath::parse(inner).unwrap_or_else(|_| StorePath::from(inner))
     }
 }

@@ -139,6 +139,13 @@ impl Stored {
     }
 }
 
+impl Place {
+    /// For a source, which is read through the library alone.
+    pub fn unloaded_table(&self) -> DeltaTable {
+        DeltaTable::new(self.log.clone())
+    }
+}
+
 /// A Parquet file of a table.
 #[derive(Debug, Clone)]
 pub(crate) struct DataFile {

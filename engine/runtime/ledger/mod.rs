@@ -125,7 +125,7 @@ pub(crate) async fn open_table(place: &Place) -> Result<Option<Stored>> {
             _ => false,
         };
         if is_taken {
-            let message = format!("{} has no _delta_log, but holds {path}", place.folder.display());
+            let message = format!("{} has no _delta_log, but holds {path}", place.folder);
             let help = "restore the _delta_log of the table that was there, or move the folder away to start a new table";
             // The table may also have been created just now.
             return Stored::open(place).await?.map(Some).ok_or_else(|| {
@@ -208,7 +208,7 @@ async fn read<T: serde::de::DeserializeOwned>(place: &Place, path: &Path) -> Res
         record::Unreadable::Newer(version) => {
             let message =
                 format!("this run record has format version {version}, which a newer Ingestia wrote");
-            let file = place.folder.join(path.as_ref()).display().to_string();
+            let file = place.folder.join([path.as_ref()]).to_string();
             Error::environment(
                 Diagnostic::error("newer_format", message).in_file(file).with_help("upgrade Ingestia"),
             )
@@ -236,5 +236,5 @@ pub(crate) fn damaged(place: &Place, path: &Path, cause: &dyn std::fmt::Display)
         ),
     };
     let fault = Diagnostic::error(DAMAGED, format!("the record of {what} is damaged: {cause}"));
-    Error::environment(fault.in_file(place.folder.join(path.as_ref()).display().to_string()).with_help(help))
+    Error::environment(fault.in_file(place.folder.join([path.as_ref()]).to_string()).with_help(help))
 }

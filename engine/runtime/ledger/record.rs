@@ -13,6 +13,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
 use crate::evolve::Declared;
+use crate::increment::Watermark;
 use crate::outcome::Reverted;
 use crate::quarantine::QuarantineStep;
 
@@ -67,6 +68,9 @@ pub(crate) struct State {
     /// In a revert: the runs that no longer count.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub undone: Vec<String>,
+    /// For a database that is read in increments.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub watermark: Option<Watermark>,
 }
 
 /// One revision of one source file.

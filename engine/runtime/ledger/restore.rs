@@ -39,8 +39,7 @@ async fn behind_clean_up(stored: &Stored, records: &[Record]) -> Result<Option<E
         fault(format!(
             "the table at {} holds no row of its last run, {}, as after another tool's RESTORE, and its log \
              no longer tells why",
-            stored.place.folder.display(),
-            run.run_id
+            stored.place.folder, run.run_id
         ))
     }))
 }
@@ -68,7 +67,7 @@ fn restored(place: &Place, version: u64) -> Error {
     fault(format!(
         "another tool ran RESTORE on the table at {} (its version {version}), so the record of what is loaded \
          no longer fits its rows",
-        place.folder.display()
+        place.folder
     ))
 }
 

@@ -6,13 +6,15 @@ use std::sync::{Arc, OnceLock};
 
 use ingestia_core::check::Address;
 use ingestia_core::diagnostic::Diagnostic;
-use ingestia_core::plan::{Container, QUARANTINE_SUFFIX, TableRef};
+use ingestia_core::plan::{Container, TableRef};
 use ingestia_core::suggest::{code, list};
-use walkdir::{DirEntry, WalkDir};
+use walkdir::DirEntry;
 
 use super::roots::Roots;
-use super::{LoadOptions, Step, files, paths};
+use super::stored::is_table;
+use super::{LoadOptions, Settings, Step, files, paths, tables_below};
 use crate::error::{Error, ErrorKind, Result};
+use crate::location::Location;
 
 /// With no project file to mark its top, a folder could be a whole disk.
 const DEPTH_WITHOUT_PROJECT: usize = 2;
@@ -55,35 +57,42 @@ impl Lake {
     }
 
     /// The folder where a table is, or would be. A quarantine table lies beside its target.
-    pub(crate) fn locate(&self, table: &TableRef) -> Result<PathBuf> {
-        self.find(table).map_err(|fault| Error::usage(*fault))
-    }
-
-    fn find(&self, table: &TableRef) -> Step<PathBuf> {
+    pub(crate) fn locate(&self, table: &TableRef) -> Result<Location> {
         if let Some(folder) = self.declared(table)? {
             return Ok(folder);
         }
         if let Some(target) = table.quarantined()
             && let Some(folder) = self.declared(&target)?
         {
-            return Ok(quarantine_of(folder));
+            return Ok(folder.quarantine());
         }
-        let below = |root: PathBuf| root.join(PathBuf::from_iter(table.parts()));
-        match self.all_roots().map(below).find(|folder| files::is_delta_table(folder)) {
-            Some(folder) => Ok(folder),
-            None => self.roots.root(None).map(below),
+        let roots = self.all_roots();
+        // With one root there is no choice, and no store is asked.
+        for folder in roots.iter().map(|root| root.join(table.parts())) {
+            if roots.len() == 1 || is_table(&folder)? {
+                return Ok(folder);
+            }
         }
+        Ok(self.roots.root(None)?.join(table.parts()))
+    }
+
+    pub(crate) fn settings(&self) -> &Settings {
+        &self.roots.settings
     }
 
     /// Every root that can be used now, the general one first.
-    fn all_roots(&self) -> impl Iterator<Item = PathBuf> {
+    fn all_roots(&self) -> Vec<Location> {
         let containers =
             [None, Some(Container::Raw), Some(Container::Transformation), Some(Container::Serving)];
-        containers.into_iter().filter_map(|container| self.roots.root(container).ok())
+        let mut roots = Vec::new();
+        for root in containers.into_iter().filter_map(|container| self.roots.root(container).ok()) {
+            roots.extend(Some(root).filter(|root| !roots.contains(root)));
+        }
+        roots
     }
 
     /// The folder that the table's own dictionary gives it, if there is one.
-    fn declared(&self, table: &TableRef) -> Step<Option<PathBuf>> {
+    fn declared(&self, table: &TableRef) -> Step<Option<Location>> {
         if let Some((address, roots)) = self.loaded.get(table) {
             return roots.folder_of(address).map(Some);
         }
@@ -124,38 +133,39 @@ impl Lake {
     }
 
     /// The tables that exist, quarantine tables too, with their folders and in the order of their names.
-    pub(crate) fn tables(&self) -> Result<Vec<(TableRef, PathBuf)>> {
-        let roots: BTreeSet<_> = self.all_roots().collect();
+    pub(crate) fn tables(&self) -> Result<Vec<(TableRef, Location)>> {
+        let roots = self.all_roots();
         if roots.is_empty() {
-            self.roots.root(None).map_err(|fault| Error::usage(*fault))?;
+            self.roots.root(None)?;
         }
-        let mut tables = BTreeMap::new();
+        let mut stored = BTreeMap::new();
+        for root in &roots {
+            for path in tables_below(root, 3)? {
+                let parts: Vec<_> = path.split('/').collect();
+                stored.insert(
+                    root.join(parts.iter().copied()),
+                    TableRef::from_parts(&parts).filter(|_| parts.len() == 3),
+                );
+            }
+        }
+        let mut declared = BTreeMap::new();
         for table in self.loaded.keys().chain(self.others().keys()) {
             let Ok(Some(folder)) = self.declared(table) else { continue };
-            tables.entry(table.quarantine()).or_insert_with(|| quarantine_of(folder.clone()));
-            tables.insert(table.clone(), folder);
+            declared.entry(table.quarantine()).or_insert_with(|| folder.quarantine());
+            declared.insert(table.clone(), folder);
         }
-        let claimed: BTreeSet<_> = tables.values().cloned().collect();
-        for (table, folder) in
-            roots.iter().flat_map(|root| stored_below(root)).filter(|found| !claimed.contains(&found.1))
-        {
-            tables.entry(table).or_insert(folder);
+        let claimed: BTreeSet<_> = declared.values().collect();
+        let undeclared = stored.iter().filter(|(folder, _)| !claimed.contains(folder));
+        let undeclared = undeclared.filter_map(|(folder, table)| Some((table.clone()?, folder.clone())));
+        let mut tables: BTreeMap<_, _> =
+            undeclared.rev().filter(|(table, _)| !declared.contains_key(table)).collect();
+        for (table, folder) in &declared {
+            // In its usual folder, a table would have been found above.
+            let is_usual = roots.iter().any(|root| root.join(table.parts()) == *folder);
+            if stored.contains_key(folder) || (!is_usual && is_table(folder)?) {
+                tables.insert(table.clone(), folder.clone());
+            }
         }
-        Ok(tables.into_iter().filter(|(_, folder)| files::is_delta_table(folder)).collect())
+        Ok(tables.into_iter().collect())
     }
-}
-
-fn quarantine_of(mut folder: PathBuf) -> PathBuf {
-    folder.as_mut_os_string().push(QUARANTINE_SUFFIX);
-    folder
-}
-
-/// The tables at `<root>/<catalog>/<schema>/<name>`.
-fn stored_below(root: &Path) -> impl Iterator<Item = (TableRef, PathBuf)> {
-    let folders = WalkDir::new(root).follow_links(true).min_depth(3).max_depth(3).into_iter().flatten();
-    folders.filter(|entry| files::is_delta_table(entry.path())).filter_map(move |entry| {
-        let parts: Option<Vec<_>> =
-            entry.path().strip_prefix(root).ok()?.iter().map(|part| part.to_str()).collect();
-        Some((TableRef::from_parts(&parts?)?, entry.into_path()))
-    })
 }

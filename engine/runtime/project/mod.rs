@@ -7,6 +7,8 @@ mod lake;
 mod loader;
 mod paths;
 mod roots;
+mod settings;
+mod stored;
 mod table;
 
 use std::path::{Path, PathBuf};
@@ -16,7 +18,9 @@ use ingestia_core::diagnostic::Diagnostic;
 pub(crate) use self::base::Base;
 pub use self::lake::Lake;
 use self::loader::Loader;
-pub(crate) use self::paths::written_from;
+pub(crate) use self::paths::{resolve, slashed, written_from};
+pub(crate) use self::settings::Settings;
+pub(crate) use self::stored::tables_below;
 pub use self::table::Table;
 use crate::error::{Error, ErrorKind, Result};
 
@@ -24,7 +28,7 @@ use crate::error::{Error, ErrorKind, Result};
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct LoadOptions {
-    /// The lake's folder, relative to the working folder. It replaces every other root.
+    /// The lake's URL, or its folder relative to the working folder. It replaces every other root.
     pub lake: Option<String>,
     /// A profile of the project file. Its roots come before `INGESTIA_LAKE` and the project's own.
     pub profile: Option<String>,

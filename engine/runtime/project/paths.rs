@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use ingestia_core::check::paths::{expand, local, scheme};
+use ingestia_core::check::paths::{Service, expand, scheme, service};
 use ingestia_core::diagnostic::Diagnostic;
 use percent_encoding::percent_decode_str;
 
@@ -14,10 +14,13 @@ pub(super) fn with_variables(written: &str) -> Step<String> {
 }
 
 /// The absolute form of a path or `file://` URL that is relative to `folder`. It need not exist.
-pub(super) fn resolve(written: &str, folder: &Path) -> Step<PathBuf> {
+pub(crate) fn resolve(written: &str, folder: &Path) -> Step<PathBuf> {
     // A dictionary written on Windows means the same here.
     let text = with_variables(&written.replace('\\', "/"))?;
-    local(&text)?;
+    if service(&text)? != Service::Local {
+        let fault = Diagnostic::error("invalid_path", "this must be a file on this machine");
+        return Err(fault.with_help("give a path instead of a URL").into());
+    }
     let path = match (scheme(&text), text.strip_prefix("~/").zip(std::env::home_dir())) {
         (Some(scheme), _) => from_url(&text[scheme.len() + "://".len()..])?,
         (None, Some((below, home))) => home.join(below),

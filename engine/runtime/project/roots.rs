@@ -4,13 +4,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ingestia_core::check::Address;
-use ingestia_core::check::paths::{below_lake, check};
+use ingestia_core::check::paths::{below_lake, check, scheme, without_secrets};
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::dictionary::{Profile, ProjectFile};
 use ingestia_core::plan::Container;
 use ingestia_core::suggest::{code, hint};
 
-use super::{LoadOptions, Step, files, paths};
+use super::{LoadOptions, Settings, Step, files, paths};
+use crate::cloud;
+use crate::location::Location;
 
 const DEFAULT_ROOT: &str = "lake";
 
@@ -20,6 +22,7 @@ pub(super) struct Roots {
     /// The project file's folder, or else the dictionaries' own.
     pub folder: PathBuf,
     pub has_project_file: bool,
+    pub settings: Settings,
     /// The first that has a root for a container gives it.
     levels: Vec<Level>,
 }
@@ -46,7 +49,8 @@ impl Roots {
         let (name, earlier) = (project_file.map(paths::shown), found.len());
         let document = project_file.zip(name.as_deref()).map(|(path, name)| files::read(path, name));
         let document = document.transpose().map_err(|fault| found.push(*fault)).ok().flatten();
-        let project = document.map(|document| ProjectFile::read(document, found)).unwrap_or_default();
+        let project =
+            document.map(|document| ProjectFile::read(document, cloud::is_option, found)).unwrap_or_default();
         let profile = options.profile.as_ref().and_then(|wanted| {
             let profile = project.profiles.as_ref().and_then(|profiles| profiles.get(wanted));
             if profile.is_none() && found.len() == earlier {
@@ -54,15 +58,18 @@ impl Roots {
             }
             profile.cloned()
         });
-        let outside = |lake: Option<String>| Level { roots: Profile { lake, containers: None }, file: None };
+        let outside =
+            |lake: Option<String>| Level { roots: Profile { lake, ..Profile::default() }, file: None };
+        let profile = profile.unwrap_or_default();
         let levels = vec![
             outside(options.lake.clone()),
-            Level { roots: profile.unwrap_or_default(), file: name.clone() },
+            Level { roots: profile.clone(), file: name.clone() },
             outside(std::env::var("INGESTIA_LAKE").ok().filter(|lake| !lake.is_empty())),
             Level { roots: project.defaults(), file: name },
         ];
         let folder = project_file.and_then(Path::parent).unwrap_or(folder).to_owned();
-        Arc::new(Self { folder, has_project_file: project_file.is_some(), levels })
+        let settings = Settings::new(folder.clone(), project.defaults(), profile);
+        Arc::new(Self { folder, settings, has_project_file: project_file.is_some(), levels })
     }
 
     /// A container's root as written, and the project file that says so.
@@ -74,40 +81,53 @@ impl Roots {
         roots.next().unwrap_or((DEFAULT_ROOT, None))
     }
 
-    pub fn root(&self, container: Option<Container>) -> Step<PathBuf> {
+    pub fn root(&self, container: Option<Container>) -> Step<Location> {
         let (written, file) = self.written(container);
         let base = if file.is_some() { self.folder.clone() } else { paths::working_folder()? };
-        check(written).and_then(|()| paths::resolve(written, &base)).map_err(|mut fault| {
-            fault.message = format!("the lake cannot be used: {}", fault.message);
-            fault.file = file.map(str::to_owned);
-            fault
-        })
+        check(written).and_then(|()| self.settings.locate(written, &base)).and_then(writable).map_err(
+            |mut fault| {
+                fault.message = format!("the lake cannot be used: {}", fault.message);
+                fault.file = file.map(str::to_owned);
+                fault
+            },
+        )
     }
 
-    pub fn folder_of(&self, address: &Address) -> Step<PathBuf> {
-        let mut folder = self.root(address.container)?;
-        match &address.location {
-            Some(location) => folder.extend(below_lake(&paths::with_variables(location)?)?),
-            None => folder.extend(address.table.parts()),
-        }
-        Ok(folder)
+    pub fn folder_of(&self, address: &Address) -> Step<Location> {
+        let root = self.root(address.container)?;
+        Ok(match &address.location {
+            Some(location) => root.join(below_lake(&paths::with_variables(location)?)?),
+            None => root.join(address.table.parts()),
+        })
     }
 
     /// A table's folder as the project's files alone give it, whatever the flags and the environment.
     pub fn declared_folder_of(&self, address: &Address) -> String {
         let root = self.levels.last().and_then(|defaults| defaults.roots.root(address.container));
-        let folder = paths::normal(&Path::new(root.unwrap_or(DEFAULT_ROOT)).join(below_root(address)));
-        paths::slashed(&folder)
+        match root.unwrap_or(DEFAULT_ROOT) {
+            url if scheme(url).is_some() => {
+                format!("{}/{}", without_secrets(url).trim_end_matches('/'), below_root(address))
+            }
+            path => paths::slashed(&paths::normal(&Path::new(path).join(below_root(address)))),
+        }
     }
 
     /// A table's folder, with what cannot be resolved now left as written. Good for comparing only.
     pub fn likely_folder_of(&self, address: &Address) -> PathBuf {
-        self.folder_of(address).unwrap_or_else(|_| {
-            let root =
-                self.root(address.container).unwrap_or_else(|_| self.written(address.container).0.into());
+        let as_path = |location: Location| PathBuf::from(location.to_string());
+        self.folder_of(address).map(as_path).unwrap_or_else(|_| {
+            let root = self
+                .root(address.container)
+                .map_or_else(|_| self.written(address.container).0.into(), as_path);
             paths::normal(&root.join(below_root(address)))
         })
     }
+}
+
+fn writable(root: Location) -> Step<Location> {
+    let Location::Web(_) = root else { return Ok(root) };
+    let help = "write `s3://bucket/folder` or `abfss://container@account.dfs.core.windows.net/folder`; a server's address goes in `storage_options`";
+    Err(Diagnostic::error("invalid_path", "a web server cannot hold tables").with_help(help).into())
 }
 
 fn below_root(address: &Address) -> String {

@@ -8,8 +8,10 @@ use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::document::Place;
 use ingestia_core::plan::{Plan, TableRef};
 
-use super::{Lake, paths};
+use super::Lake;
+use crate::database::{Address, Connection, Url};
 use crate::error::{Error, ErrorKind, Result};
+use crate::location::Location;
 
 /// One table of a [`Project`](super::Project). It is cheap to clone.
 #[derive(Debug, Clone)]
@@ -52,7 +54,7 @@ impl Table {
     }
 
     /// The table's folder, absolute.
-    pub(crate) fn location(&self) -> Result<PathBuf> {
+    pub(crate) fn location(&self) -> Result<Location> {
         let checked = &self.declared.checked;
         let folder = self.lake.roots().folder_of(&checked.address());
         folder.map_err(|fault| match self.lake.roots().root(checked.plan.container) {
@@ -72,14 +74,33 @@ impl Table {
     }
 
     /// `source.path`, absolute and with `${NAME}` read. It may be a glob.
-    pub(crate) fn source_path(&self) -> Result<Option<PathBuf>> {
-        let path =
-            self.plan().source.path.as_ref().map(|written| paths::resolve(written, &self.declared.folder));
+    pub(crate) fn source_location(&self) -> Result<Option<Location>> {
+        let path = self
+            .plan()
+            .source
+            .path
+            .as_ref()
+            .map(|written| self.lake.settings().locate(written, &self.declared.folder));
         path.transpose().map_err(|fault| self.refuse(*fault, &self.declared.checked.places.source))
     }
 
+    /// The source's database, if it has one. This needs no password.
+    pub(crate) fn database_address(&self) -> Result<Option<Address>> {
+        self.database(Url::address)
+    }
+
+    pub(crate) fn connection(&self) -> Result<Option<Connection>> {
+        self.database(Url::connection)
+    }
+
+    fn database<T>(&self, read: impl Fn(&Url) -> Result<T>) -> Result<Option<T>> {
+        let Some(written) = &self.checked().connection else { return Ok(None) };
+        let url = Url::find(&written.0, &self.declared.folder, self.lake.settings());
+        url.and_then(|url| read(&url)).map(Some).map_err(|error| self.blame_source(error))
+    }
+
     /// The folder of another table, whether or not its dictionary was loaded with this one.
-    pub(crate) fn locate(&self, table: &TableRef) -> Result<PathBuf> {
+    pub(crate) fn locate(&self, table: &TableRef) -> Result<Location> {
         self.lake().locate(table)
     }
 

@@ -140,10 +140,10 @@ fn a_path_that_cannot_be_resolved_fails_only_when_it_is_used() {
     let unset = dictionary("t", "", "${INGESTIA_NEVER_SET}/*.csv");
     let folder = Folder::new(&[("ingestia.yaml", PROJECT), ("t.yaml", &unset)]);
     let table = |name| folder.load(&["t.yaml"], &profile(name)).unwrap().tables()[0].clone();
-    assert_eq!(table("whole").source_path().unwrap_err().diagnostics()[0].line, Some(1));
+    assert_eq!(table("whole").source_location().unwrap_err().diagnostics()[0].line, Some(1));
     assert!(table("unset").location().unwrap_err().to_string().contains("INGESTIA_NEVER_SET is not set"));
     let cloud = table("cloud").location().unwrap_err().to_string();
-    assert!(cloud.contains("not available") && !cloud.contains("hunter2"), "{cloud}");
+    assert!(cloud.contains("no credentials") && !cloud.contains("hunter2"), "{cloud}");
 }
 
 #[test]
@@ -152,7 +152,7 @@ fn sources_are_relative_to_the_dictionary_and_identities_to_the_project() {
     let folder = Folder::new(&[("p/ingestia.yaml", "{}"), ("p/d/t.yaml", &text), ("alone/t.yaml", &text)]);
     for (path, source, base) in [("p/d/t.yaml", "p/in/*.csv", "p"), ("alone/t.yaml", "in/*.csv", "alone")] {
         let table = folder.load(&[path], &LoadOptions::default()).unwrap().tables()[0].clone();
-        assert_eq!(folder.below(table.source_path().map(Option::unwrap)), source);
+        assert_eq!(folder.below(table.source_location().map(Option::unwrap)), source);
         assert_eq!(table.base(), folder.root.join(base));
     }
 }

@@ -96,10 +96,8 @@ pub(crate) async fn open(place: &Place) -> Result<Option<View>> {
     let fits =
         |field: &Field| found.field(&field.name).is_some_and(|found| found.data_type == field.data_type);
     if !fields.iter().all(fits) || found.fields.len() != fields.len() || !found.partition_columns.is_empty() {
-        let message = format!(
-            "the table at {} does not have a quarantine table's columns",
-            stored.place.folder.display()
-        );
+        let message =
+            format!("the table at {} does not have a quarantine table's columns", stored.place.folder);
         return Err(Error::usage(
             Diagnostic::error("not_a_quarantine", message).with_help("move that table, or rename this one"),
         ));
@@ -109,7 +107,7 @@ pub(crate) async fn open(place: &Place) -> Result<Option<View>> {
 
 /// Reads files that are written to a quarantine's folder, but not yet committed.
 async fn staged_view(place: &Place, files: &[Add]) -> Result<View> {
-    let gone = || Error::storage(format!("the table at {} is gone", place.folder.display()));
+    let gone = || Error::storage(format!("the table at {} is gone", place.folder));
     let stored = Stored::open(place).await?.ok_or_else(gone)?;
     let column = |field: Field| (field.data_type.clone(), Origin::Column(field.name, field.data_type));
     let files = files.iter().map(|add| DataFile::staged(place, add)).collect();

@@ -117,7 +117,7 @@ async fn still_there(place: &Place, files: &[Add]) -> Result<Vec<Add>> {
 }
 
 fn gone(place: &Place, record: &Record) -> Diagnostic {
-    let (run, folder) = (&record.told.run_id, place.folder.display());
+    let (run, folder) = (&record.told.run_id, &place.folder);
     Diagnostic::warning(
         "quarantine_gone",
         format!("the quarantined rows of run {run} are no longer in {folder}"),

@@ -7,7 +7,6 @@ mod names;
 mod source;
 mod statement;
 
-use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
@@ -30,6 +29,7 @@ pub(crate) use self::source::tables_read;
 use self::statement::Request;
 use crate::error::Result;
 use crate::lake::{Storage, Stored};
+use crate::location::Location;
 use crate::options::Options;
 use crate::project::Lake;
 use crate::quarantine;
@@ -46,7 +46,7 @@ const NO_SCHEMA: &str = "";
 /// tables can be read, and nothing can be written.
 pub async fn query(lake: &Lake, sql: &str, options: &Options) -> Result<Answer> {
     let start = async {
-        let planned = Planned::over(&Storage::local(), &lake.tables()?, sql, options).await?;
+        let planned = Planned::over(&Storage::real(), &lake.tables()?, sql, options).await?;
         planned.frame.execute_stream().await.map_err(explain)
     };
     let batches = options.stop.cut_short(start).await??;
@@ -84,7 +84,7 @@ pub(crate) struct Planned {
 impl Planned {
     pub(crate) async fn over(
         storage: &Storage,
-        stored: &[(TableRef, PathBuf)],
+        stored: &[(TableRef, Location)],
         sql: &str,
         options: &Options,
     ) -> Result<Self> {
@@ -145,7 +145,7 @@ async fn open(
     storage: &Storage,
     session: &SessionContext,
     named: &[TableReference],
-    stored: &[(TableRef, PathBuf)],
+    stored: &[(TableRef, Location)],
 ) -> Result<Vec<Input>> {
     let mut opened: Vec<Input> = Vec::new();
     let quarantines: Vec<_> = stored
@@ -213,7 +213,7 @@ fn register(
     Ok(())
 }
 
-fn listing(session: &SessionContext, stored: &[(TableRef, PathBuf)]) -> Result<DataFrame> {
+fn listing(session: &SessionContext, stored: &[(TableRef, Location)]) -> Result<DataFrame> {
     let column = |part: fn(&TableRef) -> &String| -> ArrayRef {
         Arc::new(StringArray::from_iter_values(stored.iter().map(|(table, _)| part(table))))
     };

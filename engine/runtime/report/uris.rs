@@ -52,7 +52,13 @@ impl Uris {
                 self.of_path(table.base().join(origin)).or_else(|| self.of_source(table, origin))
             }
             (Some(_), None) => None,
-            _ if identity == "-" || identity == table.name() => None,
+            _ if identity == "-"
+                || identity.contains("://")
+                || source.database.is_some()
+                || identity == table.name() =>
+            {
+                None
+            }
             _ => self.of_absolute(&table.base().join(identity)),
         }
     }

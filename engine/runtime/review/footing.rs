@@ -12,6 +12,7 @@ use super::Upstream;
 use crate::error::{Error, Result};
 use crate::lake::Stored;
 use crate::ledger::Ledger;
+use crate::location::Location;
 use crate::project::{Table, written_from};
 use crate::run::preview::Foreseen;
 use crate::run::{Input, Opened};
@@ -59,7 +60,14 @@ pub(super) struct Whereabouts {
 }
 
 impl Whereabouts {
-    pub fn of(path: &Path, table: &Table) -> Result<Self> {
+    pub fn at(location: &Location, table: &Table) -> Result<Self> {
+        match location {
+            Location::Local(path) => Self::of(path, table),
+            url => Ok(Self { absolute: digest(&url.to_string()), in_project: digest(&url.to_string()) }),
+        }
+    }
+
+    fn of(path: &Path, table: &Table) -> Result<Self> {
         let hash = |folder| {
             written_from(path, folder).map(|text| digest(&text)).map_err(|fault| Error::usage(*fault))
         };
@@ -97,7 +105,7 @@ impl Footing {
         Ok(Self {
             table: opened.table.name(),
             fingerprint: opened.plan().fingerprint(),
-            location: Whereabouts::of(&opened.place.folder, &opened.table)?,
+            location: Whereabouts::at(&opened.place.folder, &opened.table)?,
             stored: opened.stored.as_ref().map(|view| Edition::of(&view.stored, &opened.ledger)),
             reads,
             fed_by: Vec::new(),

@@ -1,7 +1,6 @@
 //! Holds a run to a saved plan, and names what has moved since.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::plan::{Plan, WriteMode};
@@ -128,7 +127,9 @@ pub(super) fn source_of(table: Option<&Table>, options: &Options) -> Result<Opti
         .source
         .as_ref()
         .zip(table)
-        .map(|(source, table)| Whereabouts::of(Path::new(source), table))
+        .map(|(source, table)| {
+            Whereabouts::at(&crate::source::given(source, table.lake().settings())?, table)
+        })
         .transpose()
 }
 

@@ -7,7 +7,7 @@ use ingestia_core::plan::{OnChangedFile, Plan, TableRef, WriteMode};
 use xxhash_rust::xxh3::xxh3_128;
 
 pub(super) use super::pending::Pending;
-use super::{Opened, layers, rebuild};
+use super::{Opened, extract, layers, rebuild};
 use crate::error::{Error, ErrorKind, Result};
 use crate::lake::Stored;
 use crate::layout::BATCH_ID;
@@ -129,6 +129,9 @@ impl<'a> Loaded<'a> {
 
 pub(super) async fn list(opened: &Opened, options: &Options) -> Result<Vec<Input>> {
     let source = &opened.plan().source;
+    if let Some(database) = source.database.as_ref().filter(|_| options.source.is_none()) {
+        return Ok(vec![extract::input(opened, &database.extract, options)?]);
+    }
     match (&options.source, &source.table, &source.query) {
         (None, Some(table), _) => layers::of_table(opened, table, options).await,
         (None, _, Some(query)) => layers::of_query(opened, query, options).await.map(|input| vec![input]),
@@ -220,8 +223,8 @@ fn take_up(
 ) -> Result<Option<Diagnostic>> {
     let (plan, file) = (opened.plan(), &input.file.identity);
     let earlier = loaded.with_rows(file);
-    // Each stream is new, whatever its name.
-    let policy = on_change(plan).filter(|_| input.can_repeat());
+    // Each stream or extract is new, whatever its name.
+    let policy = on_change(plan).filter(|_| input.can_repeat() && input.file.extraction().is_none());
     let revision = loaded.next_revision(file);
     match policy {
         Some(OnChangedFile::Fail) if !earlier.is_empty() => return Ok(Some(changed(&input))),

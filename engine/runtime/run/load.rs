@@ -7,6 +7,7 @@ use ingestia_core::diagnostic::Diagnostic;
 use super::inputs::{self, Pending};
 use super::{Attempt, Input, Opened, Proposal, Run, Task};
 use crate::error::{Error, ErrorKind, Result};
+use crate::increment::Increment;
 use crate::job::Job;
 use crate::lake::Storage;
 use crate::layout::BATCH_ID;
@@ -16,6 +17,9 @@ use crate::outcome::Outcome;
 use crate::project::Table;
 use crate::source::SourceFile;
 use crate::work::Work;
+
+/// To read fewer again is cheaper than a commit that only moves the watermark.
+const MANY_ROWS: u64 = 1000;
 
 pub(super) struct Load {
     /// In place of the declared source.
@@ -67,7 +71,11 @@ impl Task for Load {
 
         outcome.run_id = Some(run.id.clone());
         let job = opened.job(&run.id, run.clock(), pending.inputs.clone(), parents, work).await?;
-        let job = Arc::new(replacing(job, &pending.replaced));
+        let increment = match pending.inputs.first().and_then(|input| input.file.extraction()) {
+            Some(extraction) => Increment::open(opened, extraction, &job.work).await?,
+            None => None,
+        };
+        let job = Arc::new(replacing(Job { increment, ..job }, &pending.replaced));
         let attempt = load(run, opened, &job, pending, outcome).await;
         job.staging.discard().await;
         attempt
@@ -109,6 +117,19 @@ async fn load(
 ) -> Result<Attempt> {
     let staged = run.stage(opened, job, pending.sweep(job), outcome).await?;
     let basis = pending.basis.clone();
+    let mut watermark =
+        opened.ledger.state().filter(|_| !job.rebuilding).and_then(|state| state.watermark.clone());
+    if let Some(increment) = &job.increment {
+        let before = watermark.replace(increment.conclude(job).await?);
+        let rows = outcome.rows;
+        let is_idle = rows.inserted + rows.updated + rows.quarantined + rows.removed == 0
+            && (before == watermark
+                || (before.is_some() && rows.read == rows.unchanged && rows.read < MANY_ROWS));
+        if is_idle && opened.stored.is_some() && !opened.changes_without_rows() {
+            outcome.run_id = None;
+            return Ok(Attempt::Ended);
+        }
+    }
     let Some(batches) = pending.batches(opened, job, &staged, &outcome.files)? else {
         job.work.violations.forget();
         *outcome = Outcome { version: outcome.version, ..Outcome::new(&opened.table, &run.options) };
@@ -122,6 +143,7 @@ async fn load(
         tombstones: staged.tombstones.clone(),
         quarantine: staged.quarantine.clone(),
         undone: Vec::new(),
+        watermark,
     };
     run.land(opened, job, Proposal { staged, state, definition: opened.new_definition() }, outcome).await
 }

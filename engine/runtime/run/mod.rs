@@ -1,6 +1,7 @@
 //! One table's run, from its dictionary to its commit. A dry run takes the same path.
 
 mod attempt;
+mod extract;
 mod inputs;
 mod layers;
 mod load;

@@ -85,7 +85,7 @@ impl Opened {
         Ok(Self {
             table: table.clone(),
             storage: storage.clone(),
-            quarantine: storage.quarantine(&place)?,
+            quarantine: place.quarantine()?,
             stored: stored.map(|stored| {
                 Arc::new(View::new(stored, files, evolution.origins.clone()).spelled(spellings))
             }),
@@ -145,8 +145,7 @@ impl Opened {
     pub async fn other(&self, table: &TableRef) -> Result<Stored> {
         let place = self.storage.place(&self.table.locate(table)?)?;
         Stored::open(&place).await?.ok_or_else(|| {
-            let message =
-                format!("{table} does not exist yet: there is no table at {}", place.folder.display());
+            let message = format!("{table} does not exist yet: there is no table at {}", place.folder);
             let help = "apply its dictionary first, or apply the folder that holds both";
             Error::environment(Diagnostic::error("missing_table", message).with_help(help))
         })
@@ -230,6 +229,7 @@ impl Opened {
             rebuilding: self.rebuilding,
             has_held_rows: false,
             later: None,
+            increment: None,
             parents: Arc::default(),
             tombstones: Arc::new(Tombstones::none()),
             key: self.evolution.key.clone(),

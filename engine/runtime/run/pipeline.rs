@@ -76,9 +76,11 @@ impl Pipeline {
         let job = &self.job;
         let written = drive(&self.plan, &job.work.crew);
         let totals = self.check.totals();
-        outcome.rows.read = totals.read.values().sum();
+        let known = job.increment.as_ref().map_or(0, |increment| increment.known());
+        outcome.rows.read = totals.read.values().sum::<u64>() + known;
         outcome.files =
             totals.files(job.inputs.iter().map(|input| (&*input.file.identity, &*input.batch_id)));
+        outcome.files.iter_mut().for_each(|extract| extract.rows += known);
         outcome.rules.clone_from(&totals.rules);
         let add = WriteStage::actions(&written?)?;
         let passed = self.check.passed().ok_or_else(|| Error::internal("the checks did not conclude"))?;
@@ -93,6 +95,7 @@ impl Pipeline {
         };
         let (mut rows, effects) = self.effects(&mut staged, &totals).await?;
         (rows.read, rows.quarantined, rows.skipped) = (outcome.rows.read, totals.quarantined, totals.skipped);
+        rows.unchanged += known;
         (rows.removed, staged.remove) = (effects.removed, effects.touched);
         account(&rows, effects.carried, &staged)?;
         outcome.rows = rows;

@@ -15,6 +15,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::job::Job;
 use crate::lake::{Storage, Stored};
 use crate::ledger::Ledger;
+use crate::location::Location;
 use crate::options::Options;
 use crate::project::Table;
 use crate::review::{Action, Effect, PendingFile, Preview, Upstream};
@@ -36,7 +37,7 @@ pub(crate) struct Foreseen {
 
 impl Foreseen {
     pub async fn of(table: &Table, options: &Options, upstream: &Upstream) -> Result<Self> {
-        let (storage, work) = (Storage::local(), Arc::new(Work::new(options)?));
+        let (storage, work) = (Storage::real(), Arc::new(Work::new(options)?));
         let opened = match options.rebuild {
             true => Opened::to_rebuild(table, &storage).await?,
             false => Opened::open(table, &storage).await?,
@@ -149,7 +150,7 @@ impl Foreseen {
 /// A table as its dictionary alone has it, the same on any machine.
 pub(crate) fn declared(table: &Table) -> Result<Preview> {
     let storage = Storage::empty();
-    let place = storage.place(&std::path::absolute("/table").map_err(Error::storage)?)?;
+    let place = storage.place(&Location::Local(std::path::absolute("/table").map_err(Error::storage)?))?;
     let opened = Opened::new(table, &storage, place, None, Ledger::default())?;
     let options = Options { threads: Some(NonZeroUsize::MIN), ..Options::default() };
     Ok(Preview {

@@ -9,6 +9,7 @@ use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::plan::{OnChangedFile, WriteMode};
 use ingestia_core::types::DataType;
 
+use super::extract::is_extract;
 use super::inputs::{Loaded, Pending, on_change};
 use super::{Input, Opened};
 use crate::error::{Error, Result};
@@ -27,7 +28,7 @@ pub(super) fn select(
     work: &Work,
 ) -> Result<()> {
     let (plan, overwrites) = (opened.plan(), opened.plan().write_mode == WriteMode::Overwrite);
-    let needed = needed(opened);
+    let needed = needed(opened, listed.first().map(|input| &input.file.identity));
     let (inputs, mut gone) = find(opened, &needed, listed);
     let same = work.crew.each(inputs.len(), async |at| loaded.same_as(&inputs[at], !overwrites))?;
     let retired = |batch: &Batch| Batch { gone: batch.gone.or(Some(Gone::Replaced)), ..batch.clone() };
@@ -100,12 +101,23 @@ pub(super) async fn add_forgotten_files(ledger: &mut Ledger, stored: &Stored) ->
     Ok(())
 }
 
-/// The files whose rows would be lost without them, in the order of their last loads.
-fn needed(opened: &Opened) -> IndexSet<String> {
+/// The files whose rows would be lost without them, in the order of their last loads. `today` is the
+/// first that is listed.
+fn needed(opened: &Opened, today: Option<&String>) -> IndexSet<String> {
     // Even a snapshot without rows has changed the table.
     let counts = |batch: &&Batch| batch.has_rows() || (opened.plan().delete_missing && batch.gone.is_none());
-    let mut files: IndexSet<_> =
-        opened.ledger.batches.iter().rev().filter(counts).map(|batch| batch.file.clone()).collect();
+    let is_renewed = |batch: &&Batch| {
+        opened.plan().source.database.is_some() && is_extract(batch) && Some(&batch.file) != today
+    };
+    let mut files: IndexSet<_> = opened
+        .ledger
+        .batches
+        .iter()
+        .rev()
+        .filter(counts)
+        .filter(|batch| !is_renewed(batch))
+        .map(|batch| batch.file.clone())
+        .collect();
     files.reverse();
     // An overwrite never reads more than today's source.
     files.retain(|_| !opened.plan().replaces_table());

@@ -16,6 +16,9 @@ use super::batches::DeltaVersion;
 use super::bytes::{Pipe, Raw, Stoppable, Stream};
 use super::held::HeldRows;
 use super::problems::{in_file, unreadable};
+use super::{Extraction, limits};
+use crate::cloud::{Download, Remote};
+use crate::location::Location;
 use crate::{Error, Result, Stop};
 
 pub(super) type Batches = Box<dyn RecordBatchReader + Send>;
@@ -30,13 +33,15 @@ pub(crate) struct SourceFile {
     pub(super) origin: Origin,
     /// Shows a change during this run that the stamp hides.
     seal: Seal,
-    stop: Stop,
+    pub(super) stop: Stop,
 }
 
 #[derive(Clone)]
 pub(super) enum Origin {
     Path(PathBuf),
+    Remote(Arc<RemoteFile>),
     Delta(Arc<DeltaVersion>),
+    Database(Arc<Extraction>),
     /// A named pipe, or else standard input.
     Pipe(Option<PathBuf>),
     /// Rows of a file that wait in quarantine.
@@ -45,6 +50,14 @@ pub(super) enum Origin {
     Memory(Arc<[u8]>),
     /// Taken by the scan that reads it.
     Stream(Arc<Mutex<Option<Batches>>>),
+}
+
+pub(super) struct RemoteFile {
+    remote: Remote,
+    /// Its key, or its URL's path.
+    pub name: String,
+    /// Begun before its turn.
+    early: Mutex<Option<Download>>,
 }
 
 /// A folder named `name=value`. None is NULL.
@@ -69,7 +82,6 @@ impl SourceFile {
     }
 
     /// These bytes as one file, which is read like a pipe's.
-    #[allow(dead_code)]
     pub fn in_memory(identity: String, bytes: Vec<u8>) -> Self {
         Self { size: bytes.len() as u64, ..Self::new(identity, Origin::Memory(bytes.into())) }
     }
@@ -80,7 +92,7 @@ impl SourceFile {
 
     /// Whether it can be read more than once.
     pub fn repeatable(&self) -> bool {
-        matches!(self.origin, Origin::Path(_) | Origin::Delta(_))
+        matches!(self.origin, Origin::Path(_) | Origin::Remote(_) | Origin::Delta(_))
     }
 
     pub(super) fn pipe(identity: String, path: Option<PathBuf>) -> Self {
@@ -96,7 +108,31 @@ impl SourceFile {
         }
     }
 
-    pub(super) fn delta(identity: String, folder: &Path) -> Result<Self> {
+    pub(super) fn remote(identity: String, name: &str, remote: Remote) -> Self {
+        let (size, stamp) = (remote.size, remote.stamp.clone());
+        let file = RemoteFile { remote, name: name.to_owned(), early: Mutex::default() };
+        Self { size, stamp, ..Self::new(identity, Origin::Remote(Arc::new(file))) }
+    }
+
+    pub fn database(extraction: Extraction) -> Self {
+        Self::new(extraction.identity(), Origin::Database(Arc::new(extraction)))
+    }
+
+    pub fn extraction(&self) -> Option<&Arc<Extraction>> {
+        if let Origin::Database(extraction) = &self.origin { Some(extraction) } else { None }
+    }
+
+    /// Starts to fetch a small remote file, whose wait would otherwise be longer than its reading.
+    pub(super) fn prefetch(&self) {
+        if let Origin::Remote(file) = &self.origin
+            && (1..=limits::PART as u64).contains(&self.size)
+            && let none @ None = &mut *file.early.lock()
+        {
+            *none = file.remote.download(&self.stop).ok();
+        }
+    }
+
+    pub(super) fn delta(identity: String, folder: &Location) -> Result<Self> {
         let table = DeltaVersion::latest(folder).map_err(|error| in_file(error, &identity))?;
         Ok(Self {
             size: table.size,
@@ -110,9 +146,12 @@ impl SourceFile {
         let stop = self.stop.clone();
         let opened = match self.origin.clone() {
             Origin::Path(path) => File::open(path).map(|file| Raw::new(Stoppable(file, stop))),
+            Origin::Remote(file) => {
+                Ok(Raw::new(file.early.lock().take().map_or_else(|| file.remote.download(&stop), Ok)?))
+            }
             Origin::Pipe(path) => Pipe::open(move || open_pipe(path), stop).map(Raw::new),
             Origin::Memory(bytes) => Ok(Raw::new(std::io::Cursor::new(bytes))),
-            Origin::Delta(_) | Origin::Stream(_) | Origin::Held(_) => {
+            Origin::Delta(_) | Origin::Database(_) | Origin::Stream(_) | Origin::Held(_) => {
                 return Err(Error::internal("batches have no bytes"));
             }
         };
@@ -137,7 +176,11 @@ impl SourceFile {
     /// The columns that its folders give. They follow the identity, so that it does not matter from
     /// which folder the file was found. Of two with one name, the inner comes first.
     pub(super) fn folders(&self) -> Vec<Folder> {
-        let Origin::Path(path) = &self.origin else { return Vec::new() };
+        let path = match &self.origin {
+            Origin::Path(path) => path,
+            Origin::Remote(file) => Path::new(&file.name),
+            _ => return Vec::new(),
+        };
         let decode =
             |text: &str| percent_decode_str(text).decode_utf8().map_or(text.to_owned(), String::from);
         let folders = path.iter().rev().take(self.identity.split('/').count()).skip(1);
@@ -159,13 +202,13 @@ impl fmt::Debug for SourceFile {
 /// The XXH3-128 of the file's bytes as they are stored, which is also what a scan of it gives.
 pub(crate) fn content_hash(file: &SourceFile) -> Result<String> {
     match &file.origin {
-        Origin::Path(_) => {
+        Origin::Path(_) | Origin::Remote(_) => {
             let hash = file.bytes().and_then(|bytes| bytes.finish());
             file.check_unchanged()?;
             hash.map_err(|error| in_file(error, &file.identity))
         }
         Origin::Delta(table) => Ok(table.content_hash()),
-        Origin::Pipe(_) | Origin::Memory(_) | Origin::Stream(_) | Origin::Held(_) => {
+        Origin::Pipe(_) | Origin::Memory(_) | Origin::Database(_) | Origin::Stream(_) | Origin::Held(_) => {
             Err(Error::internal("a stream is hashed only as it is read"))
         }
     }

@@ -9,28 +9,40 @@ use url::Url;
 use walkdir::WalkDir;
 
 use super::SourceFile;
+use super::bucket::in_bucket;
 use super::open::format_of_name;
 use super::problems::{in_file, unreadable};
+use crate::location::Location;
+use crate::project::Settings;
 use crate::{Error, Result, Table};
+
+pub(super) const GLOB_MARKS: [char; 4] = ['*', '?', '[', '{'];
 
 /// The files of a table's source, sorted by identity. `source_override` replaces `source.path`.
 pub(crate) fn list(table: &Table, source_override: Option<&str>) -> Result<Vec<SourceFile>> {
-    let path = match source_override {
-        Some(path) => Some(PathBuf::from(path)),
-        None if table.plan().source.path.as_deref() == Some("-") => Some(PathBuf::from("-")),
-        None => table.source_path()?,
+    let location = match source_override {
+        Some(source) => Some(given(source, table.lake().settings())?),
+        None if table.plan().source.path.as_deref() == Some("-") => Some(Location::Local("-".into())),
+        None => table.source_location()?,
     };
-    let Some(path) = path else {
+    let Some(location) = location else {
         let fault = Diagnostic::error("no_source", "the table has no source");
         return Err(Error::usage(fault.with_help("give `source.path` in its dictionary, or pass --source")));
     };
-    find(&path, table.base(), &table.plan().source)
+    find(&location, table.base(), &table.plan().source)
+}
+
+/// A source as an argument gives it. A local path stays as it is.
+pub(crate) fn given(source: &str, settings: &Settings) -> Result<Location> {
+    Ok(settings.remote(source)?.unwrap_or_else(|| Location::Local(source.into())))
 }
 
 /// Whether the source takes the file at this real path, or would if it were there.
 pub(crate) fn takes(table: &Table, source_override: Option<&str>, file: &Path) -> bool {
-    let written = source_override.map(PathBuf::from).or_else(|| table.source_path().ok()?);
-    let Some(path) = written.and_then(|path| local_path(&path).ok()) else { return false };
+    let written = source_override
+        .map_or_else(|| table.source_location(), |source| given(source, table.lake().settings()).map(Some));
+    let Ok(Some(Location::Local(written))) = written else { return false };
+    let Ok(path) = local_path(&written) else { return false };
     let Some(root) = path.ancestors().find(|folder| folder.is_dir()) else { return false };
     let Ok(exclude) = exclusions(&table.plan().source.exclude, table.base()) else { return false };
     let (search, pattern) =
@@ -45,28 +57,23 @@ pub(crate) fn takes(table: &Table, source_override: Option<&str>, file: &Path) -
         || root.canonicalize().is_ok_and(|root| file.strip_prefix(root).is_ok_and(is_below))
 }
 
-/// `path` is a file, folder or glob, or `-`. Identities are relative to `base`.
-pub(super) fn find(path: &Path, base: &Path, options: &Source) -> Result<Vec<SourceFile>> {
-    if path == Path::new("-") {
-        return Ok(vec![SourceFile::pipe("-".to_owned(), None)]);
-    }
-    let path = local_path(path)?;
+/// `location` is a file, folder or glob, or `-`. Identities are relative to `base`.
+pub(super) fn find(location: &Location, base: &Path, options: &Source) -> Result<Vec<SourceFile>> {
     let search = Search { base, exclude: exclusions(&options.exclude, base)? };
-    let mut files = match path.metadata() {
-        Ok(metadata) if metadata.is_file() => {
-            vec![SourceFile::local(search.identity(&path)?, path.clone(), &metadata)]
+    let (mut files, shown) = match location {
+        Location::Local(path) if path == Path::new("-") => {
+            return Ok(vec![SourceFile::pipe("-".to_owned(), None)]);
         }
-        Ok(metadata) if !metadata.is_dir() => {
-            vec![SourceFile::pipe(search.identity(&path)?, Some(path.clone()))]
+        Location::Local(path) => {
+            local_path(path).and_then(|path| Ok((search.on_disk(&path)?, Location::Local(path))))?
         }
-        Ok(_) => search.below(&path, None)?,
-        Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
-            return Err(in_file(unreadable(error), &path.to_string_lossy()));
+        Location::Cloud(bucket, key) => (in_bucket(&search, bucket, key)?, location.clone()),
+        Location::Web(file) => {
+            return Ok(vec![SourceFile::remote(file.to_string(), file.name(), file.find()?)]);
         }
-        Err(_) => search.matching(&path)?,
     };
     if files.is_empty() {
-        let fault = Diagnostic::error("no_files", format!("no file matches {}", path.display()));
+        let fault = Diagnostic::error("no_files", format!("no file matches {shown}"));
         let help = "check `source.path`, which is relative to the dictionary, and `source.exclude`";
         return Err(Error::environment(fault.with_help(help)));
     }
@@ -74,17 +81,33 @@ pub(super) fn find(path: &Path, base: &Path, options: &Source) -> Result<Vec<Sou
     Ok(files)
 }
 
-struct Search<'a> {
+pub(super) struct Search<'a> {
     base: &'a Path,
     exclude: GlobSet,
 }
 
 impl Search<'_> {
+    fn on_disk(&self, path: &Path) -> Result<Vec<SourceFile>> {
+        match path.metadata() {
+            Ok(metadata) if metadata.is_file() => {
+                Ok(vec![SourceFile::local(self.identity(path)?, path.to_owned(), &metadata)])
+            }
+            Ok(metadata) if !metadata.is_dir() => {
+                Ok(vec![SourceFile::pipe(self.identity(path)?, Some(path.to_owned()))])
+            }
+            Ok(_) => self.below(path, None),
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
+                Err(in_file(unreadable(error), &path.to_string_lossy()))
+            }
+            Err(_) => self.matching(path),
+        }
+    }
+
     fn matching(&self, path: &Path) -> Result<Vec<SourceFile>> {
         // The longest folder that exists is taken as written, brackets and all.
         let Some(root) = path.ancestors().find(|folder| folder.is_dir()) else { return Ok(Vec::new()) };
         let pattern = slashed(path.strip_prefix(root).unwrap_or(path));
-        if pattern.contains(['*', '?', '[', '{']) { self.below(root, Some(&pattern)) } else { Ok(Vec::new()) }
+        if pattern.contains(GLOB_MARKS) { self.below(root, Some(&pattern)) } else { Ok(Vec::new()) }
     }
 
     /// The files below `root`. A folder that matches the pattern is taken whole.
@@ -112,7 +135,9 @@ impl Search<'_> {
             }
             match entry.and_then(|entry| entry.metadata()) {
                 _ if !is_wanted => {}
-                Ok(_) if is_table && matches => files.push(SourceFile::delta(self.identity(&path)?, &path)?),
+                Ok(_) if is_table && matches => {
+                    files.push(SourceFile::delta(self.identity(&path)?, &Location::Local(path))?)
+                }
                 Ok(metadata) if metadata.is_file() && matches => {
                     files.push(SourceFile::local(self.identity(&path)?, path, &metadata));
                 }
@@ -128,7 +153,7 @@ impl Search<'_> {
     }
 
     /// `inner` is the part of `path` below the source's folder.
-    fn passes_over(&self, path: &Path, inner: &Path, is_folder: bool) -> bool {
+    pub fn passes_over(&self, path: &Path, inner: &Path, is_folder: bool) -> bool {
         inner.file_name().is_some_and(|name| {
             is_litter(&name.to_string_lossy(), is_folder)
                 || self.exclude.is_match(path.strip_prefix(self.base).unwrap_or(inner))
@@ -169,8 +194,11 @@ fn local_path(path: &Path) -> Result<PathBuf> {
     {
         None => path.to_owned(),
         Some(url) => url.to_file_path().ok().filter(|_| url.scheme() == "file").ok_or_else(|| {
-            let message = format!("{}:// sources are not available in this version", url.scheme());
-            Error::usage(Diagnostic::error("not_available", message).with_help("give a local path"))
+            let fault = Diagnostic::error(
+                "invalid_path",
+                "a `file://` URL must hold an absolute path on this machine",
+            );
+            Error::usage(fault.with_help("write three slashes, as in `file:///data/in`"))
         })?,
     };
     let mut plain = PathBuf::new();
@@ -200,7 +228,7 @@ fn exclusions(patterns: &[String], base: &Path) -> Result<GlobSet> {
     GlobSet::new(patterns.iter().map(anywhere).collect::<Result<Vec<_>>>()?).map_err(bad_glob)
 }
 
-fn glob(pattern: &str) -> Result<Glob> {
+pub(super) fn glob(pattern: &str) -> Result<Glob> {
     // Without regard to case, `*.csv` also finds what Windows saved as `A.CSV`.
     GlobBuilder::new(pattern).literal_separator(true).case_insensitive(true).build().map_err(bad_glob)
 }

@@ -5,9 +5,11 @@
 //! and the `Recipe` makes a `Chunk` of those.
 
 mod batches;
+mod bucket;
 mod bytes;
 mod chunk;
 mod csv;
+mod database;
 mod excel;
 mod file;
 mod findings;
@@ -30,8 +32,9 @@ mod wanted;
 
 pub(crate) use self::batches::LINE_COLUMN;
 pub(crate) use self::chunk::{Chunk, Fault, FaultKind, Original};
+pub(crate) use self::database::Extraction;
 pub(crate) use self::file::{SourceFile, content_hash};
 pub(crate) use self::findings::FileRead;
-pub(crate) use self::list::{list, takes};
+pub(crate) use self::list::{given, list, takes};
 pub(crate) use self::sample::sample;
 pub(crate) use self::scan::Scan;

@@ -41,11 +41,15 @@ impl Content {
 pub(super) fn open(file: &SourceFile, request: &Request) -> Result<(Opened, Content)> {
     let (raw, path) = match &file.origin {
         Origin::Path(path) => (file.bytes()?, Some(path.as_path())),
-        Origin::Pipe(_) | Origin::Memory(_) => (file.bytes()?, None),
+        Origin::Remote(_) | Origin::Pipe(_) | Origin::Memory(_) => (file.bytes()?, None),
         Origin::Delta(table) => {
             let bytes_read = Arc::<AtomicU64>::default();
             let opened = batches::open_stream(table.read(bytes_read.clone())?, request)?;
             return Ok((opened, Content::Batches { hash: table.content_hash(), bytes_read }));
+        }
+        Origin::Database(extraction) => {
+            let content = Content::Batches { hash: String::new(), bytes_read: Arc::default() };
+            return Ok((extraction.open(request, &file.stop)?, content));
         }
         Origin::Held(rows) => {
             let content = Content::Batches { hash: String::new(), bytes_read: Arc::default() };
@@ -61,7 +65,8 @@ pub(super) fn open(file: &SourceFile, request: &Request) -> Result<(Opened, Cont
         }
     };
     let window = Window::new(Box::new(raw.clone()), file.size);
-    let opened = Layer { window, path, name: file.identity.clone(), raw: &raw, depth: 0 }.open(request)?;
+    let name = if let Origin::Remote(remote) = &file.origin { &remote.name } else { &file.identity };
+    let opened = Layer { window, path, name: name.clone(), raw: &raw, depth: 0 }.open(request)?;
     Ok((opened, Content::Bytes(raw)))
 }
 

@@ -1,7 +1,6 @@
 //! Looks at a file of which nothing is declared, so that a dictionary can be drafted for it.
 
 use std::collections::HashSet;
-use std::path::Path;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
@@ -20,10 +19,11 @@ use super::shape::Shape;
 use super::wanted::Wanted;
 use super::{SourceFile, limits};
 use crate::convert::{self, Spelling};
+use crate::location::Location;
 use crate::{Error, Result};
 
 /// The first `rows` rows of a file, or of the first file of a folder or glob.
-pub(crate) fn sample(path: &Path, options: &Source, rows: usize) -> Result<Sample> {
+pub(crate) fn sample(path: &Location, options: &Source, rows: usize) -> Result<Sample> {
     let base = std::env::current_dir().unwrap_or_default();
     let files = find(path, &base, options)?;
     let Some(file) = files.first().filter(|file| file.repeatable()) else {

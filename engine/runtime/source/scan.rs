@@ -75,6 +75,12 @@ impl Scan {
             if let Some(failure) = &cursor.failure {
                 return Err(failure.clone());
             }
+            if cursor.reading.is_none() {
+                self.files[cursor.file..]
+                    .iter()
+                    .take(crate::cloud::REQUESTS)
+                    .for_each(|next| next.file.prefetch());
+            }
             match cursor.next_of(file) {
                 Ok(Some(part)) => return Ok(Some(part)),
                 Ok(None) => cursor.file += 1,

@@ -6,10 +6,12 @@ use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta, Utc};
 use deltalake::protocol::DeltaOperation;
+use futures::StreamExt;
 use ingestia_core::diagnostic::Diagnostic;
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
 
+use crate::cloud::REQUESTS;
 use crate::error::{Error, Result};
 use crate::lake::{Commit, Landing, Place, Retries, Staging, Storage, Stored, nested_tables};
 use crate::ledger::{self, Record};
@@ -132,14 +134,17 @@ impl Vacuum {
     }
 
     async fn delete(&self, place: &Place, objects: &[ObjectMeta], upkeep: &mut Upkeep) -> Result<()> {
-        for object in objects {
-            self.options.stop.check()?;
-            match place.store.delete(&object.location).await {
+        let deletes = objects.iter().map(async |object| (object, place.store.delete(&object.location).await));
+        let mut deletes =
+            futures::stream::iter(deletes).buffered(if place.is_remote() { REQUESTS } else { 1 });
+        while let Some((object, deleted)) = deletes.next().await {
+            match deleted {
                 Ok(()) | Err(object_store::Error::NotFound { .. }) => {
                     upkeep.remove(object.location.to_string(), object.size)
                 }
                 Err(error) => return Err(error.into()),
             }
+            self.options.stop.check()?;
         }
         upkeep.files_removed.sort();
         Ok(())
@@ -160,10 +165,16 @@ fn cutoff(own: Duration, retain: Option<Duration>, force: bool) -> Result<DateTi
     Ok(retain.and_then(|retain| Utc::now().checked_sub_signed(retain)).unwrap_or(DateTime::<Utc>::MIN_UTC))
 }
 
-/// Every record that landed with its traces, and the tombstones in force at any time since the cutoff.
+/// Every record that landed with its traces, and the tombstones and held keys in force at any time since the cutoff.
 fn records_in_use(records: &[Record], cutoff: DateTime<Utc>) -> HashSet<Path> {
     let recent = records.iter().take_while(|record| record.told.started >= cutoff).count();
-    let tombstones = records.iter().take(recent + 1).flat_map(|record| &record.state.tombstones);
+    let tombstones = records.iter().take(recent + 1).flat_map(|record| {
+        record
+            .state
+            .tombstones
+            .iter()
+            .chain(record.state.watermark.iter().flat_map(|watermark| &watermark.held))
+    });
     let traces = records.iter().flat_map(|record| &record.state.batches).flat_map(|batch| &batch.traces);
     records
         .iter()
@@ -220,7 +231,7 @@ fn is_table_file(path: &str, has_table: bool, keeps_vectors: bool) -> bool {
         |part: &str| part.starts_with(['_', '.']) && !part.contains('=') && part != "_change_data";
     match folder.strip_prefix(ledger::FOLDER) {
         _ if name.starts_with('.') => name.ends_with(".tmp"),
-        Some("/runs" | "/tombstones" | "/traces") => true,
+        Some("/runs" | "/tombstones" | "/traces" | "/held") => true,
         _ if path.split('/').any(is_hidden) => false,
         _ if !has_table => crate::write::is_ours(name),
         _ => name.ends_with(".parquet") || (name.starts_with("deletion_vector") && !keeps_vectors),

@@ -49,7 +49,7 @@ impl Crew {
                 if let Err(error) =
                     std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work)
                 {
-                    self.fail(Error::storage(format!("cannot start a thread: {error}")));
+                    self.fail(Error::no_thread(error));
                 }
             }
         });
@@ -86,7 +86,7 @@ pub(crate) async fn off_runtime<T: Send + 'static>(
     std::thread::Builder::new()
         .stack_size(STACK_BYTES)
         .spawn(move || _ = sender.send(guarded(|| runtime.block_on(call()))))
-        .map_err(|error| Error::storage(format!("cannot start a thread: {error}")))?;
+        .map_err(Error::no_thread)?;
     receiver.await.map_err(Error::internal)?
 }
 

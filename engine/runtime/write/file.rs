@@ -4,14 +4,13 @@ use std::ops::Range;
 
 use arrow::array::RecordBatch;
 use object_store::path::Path;
-use object_store::{MultipartUpload, ObjectStoreExt};
 use parquet::file::metadata::ParquetMetaData;
 use parquet::file::writer::SerializedFileWriter;
 
 use super::encode::{Chunk, Encoder, Factory, Size};
 use super::format::Format;
 use crate::error::{Error, Result};
-use crate::lake::Place;
+use crate::lake::{Place, Upload};
 
 /// Rows that are encoded and compressed, but in no file yet.
 pub(super) struct RowGroup {
@@ -55,7 +54,7 @@ impl Sealed {
 pub(super) struct OpenFile {
     path: Path,
     writer: SerializedFileWriter<Vec<u8>>,
-    upload: Box<dyn MultipartUpload>,
+    upload: Upload,
 }
 
 pub(super) struct ClosedFile {
@@ -66,7 +65,7 @@ pub(super) struct ClosedFile {
 
 impl OpenFile {
     pub async fn create(place: &Place, path: Path, format: &Format) -> Result<Self> {
-        Ok(Self { upload: place.store.put_multipart(&path).await?, path, writer: format.file()? })
+        Ok(Self { upload: Upload::begin(place, &path).await?, path, writer: format.file()? })
     }
 
     pub fn has_rows(&self) -> bool {
@@ -90,12 +89,12 @@ impl OpenFile {
     pub async fn close(mut self) -> Result<ClosedFile> {
         let metadata = self.writer.finish().map_err(Error::internal)?;
         self.send().await?;
-        self.upload.complete().await?;
+        self.upload.finish().await?;
         Ok(ClosedFile { size: self.size(), path: self.path, metadata })
     }
 
     async fn send(&mut self) -> Result<()> {
         let bytes = std::mem::take(self.writer.inner_mut());
-        Ok(self.upload.put_part(bytes.into()).await?)
+        self.upload.write(bytes.into()).await
     }
 }

@@ -8,6 +8,7 @@ pub mod cases;
 mod checks;
 mod columns;
 mod constraints;
+pub mod database;
 mod formulas;
 mod integrity;
 mod literals;
@@ -28,10 +29,10 @@ use std::sync::Arc;
 pub use self::address::Address;
 use self::columns::Columns;
 pub use self::integrity::Integrity;
-pub use self::span::spoken as spoken_span;
+pub use self::span::{Span, spoken as spoken_span};
 pub use self::together::{Located, in_order};
 use crate::diagnostic::Diagnostic;
-use crate::dictionary::{self, DictionaryFile, SchemaKind};
+use crate::dictionary::{self, DictionaryFile, SchemaKind, Secret};
 use crate::document::{At, Document, Place};
 use crate::expr::{self, Ast, Expr, ExprError, Scope};
 use crate::plan::{Plan, TableRef};
@@ -43,6 +44,8 @@ pub struct Checked {
     pub plan: Arc<Plan>,
     /// `table.location` as written.
     location: Option<String>,
+    /// `source.database` as written. The plan has it without credentials.
+    pub connection: Option<Secret>,
     pub places: Places,
     /// The dictionary's `tests`, which are no part of its plan.
     pub cases: Vec<cases::Case>,
@@ -54,7 +57,7 @@ impl Checked {
         let mut places = self.places.clone();
         places.checks = plan.checks.iter().map(|check| self.place_of(&check.name).clone()).collect();
         places.columns.resize(plan.columns.len(), self.places.table.clone());
-        Self { plan: Arc::new(plan), location: None, places, cases: Vec::new() }
+        Self { plan: Arc::new(plan), location: None, connection: None, places, cases: Vec::new() }
     }
 
     pub fn address(&self) -> Address {
@@ -91,7 +94,7 @@ pub struct Places {
     /// The table's name.
     pub table: Place,
     pub location: Place,
-    /// The source's `path`, `table` or `query`.
+    /// The source's `path`, `database`, `table` or `query`.
     pub source: Place,
     /// One for each of the plan's checks.
     pub checks: Vec<Place>,
@@ -175,7 +178,7 @@ fn dictionary(
         let table = table::Whole { plan: &plan, columns: &columns, places: &check_places, at, key_is_known };
         table.fits(mode, faults);
     }
-    let origin = ["path", "table", "query"].map(|key| at.get("source").get(key));
+    let origin = ["path", "database", "table", "query"].map(|key| at.get("source").get(key));
     let places = Places {
         table: at.name(),
         location: if settings.location.is_some() { at_table.get("location").place() } else { at.name() },
@@ -186,8 +189,16 @@ fn dictionary(
     };
     // Against a faulty plan, a test's names would be doubted without reason.
     let sound = !faults.iter().any(Diagnostic::is_error);
+    faults.extend(database::fits(&plan, at).filter(|_| sound));
     let cases = if sound { cases::check(written, &plan, at.get("tests"), faults) } else { Vec::new() };
-    Checked { plan: Arc::new(plan), location: dictionary::text(&settings.location), places, cases }
+    let connection = written.source.as_ref().and_then(|source| source.database.clone());
+    Checked {
+        plan: Arc::new(plan),
+        location: dictionary::text(&settings.location),
+        connection,
+        places,
+        cases,
+    }
 }
 
 /// An error in the text of the scalar `at`, pointed at the very characters.

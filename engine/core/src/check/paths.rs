@@ -61,13 +61,86 @@ pub fn scheme(path: &str) -> Option<&str> {
         .then_some(scheme)
 }
 
-/// Refuses a URL other than `file://`. Only its scheme is told, as the rest may hold credentials.
-pub fn local(path: &str) -> Checked<()> {
-    match scheme(path).filter(|scheme| !scheme.eq_ignore_ascii_case("file")) {
-        Some(scheme) => Err(Diagnostic::unavailable(format!("storage at `{scheme}://`"))
-            .with_help("use a local or mounted folder")
-            .into()),
-        None => Ok(()),
+/// The kinds of place that a URL can name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Service {
+    Local,
+    S3,
+    Azure,
+    Gcs,
+    Web,
+}
+
+/// Only the scheme of an unknown URL is told, as the rest may hold credentials.
+pub fn service(path: &str) -> Checked<Service> {
+    Ok(match scheme(path).map(str::to_ascii_lowercase).as_deref() {
+        None | Some("file") => Service::Local,
+        Some("s3" | "s3a") => Service::S3,
+        Some("az" | "azure" | "abfs" | "abfss" | "wasb" | "wasbs") => Service::Azure,
+        Some("gs" | "gcs") => Service::Gcs,
+        Some("http" | "https") => Service::Web,
+        Some(other) => {
+            let help = "use a local path, or `s3://`, `abfss://`, `az://`, `gs://` or `https://`; a database goes in `source.database`";
+            let fault = Diagnostic::error(
+                "invalid_path",
+                format!("`{other}://` is no kind of storage that can be read"),
+            );
+            return Err(fault.with_help(help).into());
+        }
+    })
+}
+
+/// A URL as it is written: its scheme, its user and password, its host and path, and its parameters.
+#[derive(Clone, Copy)]
+pub struct UrlParts<'a> {
+    pub scheme: &'a str,
+    pub credentials: Option<&'a str>,
+    pub place: &'a str,
+    pub parameters: Option<&'a str>,
+}
+
+impl<'a> UrlParts<'a> {
+    /// A password may hold `@`, `/` or `?` that nobody escaped, so it ends at the last `@` before the parameters.
+    pub fn of(url: &'a str) -> Option<Self> {
+        let (scheme, rest) = url.split_once("://")?;
+        let starts_parameter = |at: &usize| {
+            let name = rest[at + 1..].split_once('=').map(|(name, _)| name);
+            name.is_some_and(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c)))
+        };
+        let end = rest.match_indices('?').map(|(at, _)| at).find(starts_parameter).unwrap_or(rest.len());
+        // Without a password before it, an `@` after the host is part of the path.
+        let is_in_path = |at: &usize| {
+            rest[..*at].split_once('/').is_some_and(|(host, _)| {
+                host.rsplit_once(':').is_none_or(|(_, port)| port.parse::<u16>().is_ok())
+                    || host.contains('@') && !is_database(scheme)
+            })
+        };
+        let at = rest[..end].rmatch_indices('@').map(|(at, _)| at).find(|at| !is_in_path(at));
+        let (credentials, rest) = at.map_or((None, rest), |at| (Some(&rest[..at]), &rest[at + 1..]));
+        let (place, parameters) =
+            rest.split_once('?').map_or((rest, None), |(place, rest)| (place, Some(rest)));
+        Some(Self { scheme, credentials, place, parameters })
+    }
+}
+
+fn is_database(scheme: &str) -> bool {
+    super::database::Engine::of(scheme).is_some()
+}
+
+/// A path as it is, and a URL without what may be secret: its user, password and parameters.
+pub fn without_secrets(path: &str) -> String {
+    let Some(UrlParts { scheme, credentials, place, parameters }) = UrlParts::of(path) else {
+        return path.to_owned();
+    };
+    match service(path) {
+        Ok(Service::Local) => path.to_owned(),
+        // There `?` is a glob's, and in Azure the container stands where a user would.
+        Ok(Service::S3 | Service::Azure | Service::Gcs) => {
+            let container = credentials.filter(|name| !name.contains(':')).map(|name| format!("{name}@"));
+            let glob = parameters.filter(|rest| !rest.contains('=')).map(|rest| format!("?{rest}"));
+            format!("{scheme}://{}{place}{}", container.unwrap_or_default(), glob.unwrap_or_default())
+        }
+        _ => format!("{scheme}://{place}"),
     }
 }
 
@@ -114,6 +187,25 @@ mod tests {
             ("${}", "invalid_path"),
         ] {
             assert_eq!(expand(written, read).unwrap_err().code, code, "{written}");
+        }
+    }
+
+    #[test]
+    fn a_url_is_shown_without_its_secrets() {
+        for (url, shown) in [
+            ("postgres://me:p@ss/w?rd@host:5432/shop?sslmode=require", "postgres://host:5432/shop"),
+            ("mysql://host/shop?user=a@b&password=hunter2", "mysql://host/shop"),
+            ("https://token@host/a@b/c.csv?sig=hunter2", "https://host/a@b/c.csv"),
+            ("https://host:8443/a@b.csv", "https://host:8443/a@b.csv"),
+            ("s3://key:hun/ter2@bucket/in/?.csv", "s3://bucket/in/?.csv"),
+            (
+                "abfss://box@me.dfs.core.windows.net/in?sv=1&sig=hunter2",
+                "abfss://box@me.dfs.core.windows.net/in",
+            ),
+            ("sqlite:///data/a@b.db", "sqlite:///data/a@b.db"),
+            ("in/a?b=c@d", "in/a?b=c@d"),
+        ] {
+            assert_eq!(without_secrets(url), shown);
         }
     }
 

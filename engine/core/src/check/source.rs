@@ -1,6 +1,6 @@
 //! The `source` section: where the rows come from, and the options for reading them.
 
-use super::{Surroundings, names, paths, placed};
+use super::{Surroundings, database, names, paths, placed};
 use crate::diagnostic::Diagnostic;
 use crate::dictionary::{self, Dictionary, Text, text, texts};
 use crate::document::{At, ScalarKind};
@@ -45,9 +45,9 @@ pub(super) fn check(
         faults.push(fault.with_help("keep one of `path`, `table` and `query`"));
     }
     if let Some(path) = &written.path {
-        placed(paths::check(path).and_then(|()| paths::local(path)), at.get("path"), faults);
+        placed(paths::check(path).and_then(|()| paths::service(path)), at.get("path"), faults);
     }
-    // With a database, which is refused by now, these two would mean that database's tables.
+    source.database = database::check(written, at, faults);
     if !at.get("database").is_given() {
         source.table =
             written.table.as_ref().and_then(|name| placed(lake_table(name), at.get("table"), faults));
@@ -78,13 +78,19 @@ fn lake_table(name: &str) -> Result<TableRef, Box<Diagnostic>> {
 }
 
 fn unused_options(source: &Source, at: At) -> Vec<Diagnostic> {
-    let from_lake = source.table.is_some() || source.query.is_some();
-    let unused =
-        |formats: &[Format]| from_lake || source.format.is_some_and(|format| !formats.contains(&format));
+    let unused = |formats: &[Format]| {
+        source.is_tabular() || source.format.is_some_and(|format| !formats.contains(&format))
+    };
     let keys = OPTIONS.iter().filter(|(_, formats)| unused(formats)).flat_map(|(keys, _)| *keys);
-    let kind = if from_lake { "a source in the lake" } else { "this format" };
+    let kind = match source.database {
+        Some(_) => "a database",
+        None if source.is_tabular() => "a source in the lake",
+        None => "this format",
+    };
     let warn =
         |key: &&str| at.get(key).name().warning("no_effect", format!("`{key}` has no effect on {kind}"));
+    let keys =
+        keys.chain(["on_changed_file", "on_duplicate_file"].iter().filter(|_| source.database.is_some()));
     keys.filter(|key| at.get(key).is_given()).map(|key| warn(key).with_help("remove it")).collect()
 }
 

@@ -20,10 +20,10 @@ const UNITS: [(&str, i64, i64); 7] = [
 ];
 
 /// Months are apart, as their length depends on the date.
-#[derive(Debug, Clone, Copy, Default, PartialEq)]
-pub(super) struct Span {
-    months: i64,
-    seconds: i64,
+#[derive(Debug, Clone, Copy, Default, PartialEq, serde::Serialize)]
+pub struct Span {
+    pub months: i64,
+    pub seconds: i64,
 }
 
 impl Span {

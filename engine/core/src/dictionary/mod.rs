@@ -5,6 +5,7 @@
 
 mod case;
 mod column;
+mod lineage;
 mod project;
 mod rule;
 mod schema;
@@ -20,7 +21,8 @@ use serde::Deserialize;
 
 pub(crate) use self::case::{Case, Ending};
 pub(crate) use self::column::Column;
-pub use self::project::{Profile, ProjectFile};
+pub use self::lineage::Lineage;
+pub use self::project::{Profile, ProjectFile, StorageOptions};
 pub(crate) use self::rule::{
     Common, Constraint, ConstraintType, Params, Reference, Rule, RuleType, Template,
 };
@@ -94,6 +96,26 @@ impl JsonSchema for Text {
 
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         json_schema!({"type": ["string", "number", "boolean"]})
+    }
+}
+
+/// Text that may hold a credential, and so is never shown.
+#[derive(Clone, PartialEq, Eq, Deserialize)]
+pub struct Secret(pub String);
+
+impl std::fmt::Debug for Secret {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("***")
+    }
+}
+
+impl JsonSchema for Secret {
+    fn schema_name() -> Cow<'static, str> {
+        "Secret".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        Text::json_schema(generator)
     }
 }
 

@@ -4,21 +4,31 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::SchemaKind;
-use crate::check::paths;
+use super::{Lineage, SchemaKind, Secret};
+use crate::check::{database, paths};
 use crate::diagnostic::Diagnostic;
 use crate::document::{At, Document};
 use crate::plan::Container;
+use crate::suggest::code;
 
 /// Settings for the dictionaries in this folder and below. File identities are relative to this folder.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[schemars(title = "Ingestia project", extend("type" = ["object", "null"]))]
 pub struct ProjectFile {
-    /// The lake's folder, relative to this file. `${NAME}` reads the environment. Default: `lake` in the
-    /// working folder.
+    /// The lake's URL, or its folder relative to this file. `${NAME}` reads the environment. Default:
+    /// `lake` in the working folder.
     pub lake: Option<String>,
     /// A lake root of its own for the tables of a container.
     pub containers: Option<Containers>,
+    /// Options for every cloud store, such as `aws_region` or `aws_endpoint_url`. `${NAME}` reads the
+    /// environment.
+    pub storage_options: Option<StorageOptions>,
+    /// Options for single buckets or containers, each under its URL, such as `s3://landing`.
+    pub storage: Option<IndexMap<String, StorageOptions>>,
+    /// Database URLs, each under the name that `source.database` picks it by.
+    pub connections: Option<IndexMap<String, Secret>>,
+    /// Where lineage events go.
+    pub lineage: Option<Lineage>,
     /// Other lakes, each under the name that `--profile` picks it by.
     pub profiles: Option<IndexMap<String, Profile>>,
 }
@@ -27,11 +37,23 @@ pub struct ProjectFile {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[schemars(title = "profile")]
 pub struct Profile {
-    /// The lake's folder, relative to this file. It replaces `INGESTIA_LAKE` and all of the project's roots.
+    /// The lake's URL, or its folder relative to this file. It replaces `INGESTIA_LAKE` and all of the
+    /// project's roots.
     pub lake: Option<String>,
     /// A lake root of its own for the tables of a container.
     pub containers: Option<Containers>,
+    /// Options for every cloud store, such as `aws_region` or `aws_endpoint_url`. `${NAME}` reads the
+    /// environment. Each replaces the project's option of that name.
+    pub storage_options: Option<StorageOptions>,
+    /// Options for single buckets or containers, each under its URL, such as `s3://landing`.
+    pub storage: Option<IndexMap<String, StorageOptions>>,
+    /// Database URLs, each under the name that `source.database` picks it by.
+    pub connections: Option<IndexMap<String, Secret>>,
+    /// Where lineage events go.
+    pub lineage: Option<Lineage>,
 }
+
+pub type StorageOptions = IndexMap<String, Secret>;
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 pub struct Containers {
@@ -45,7 +67,8 @@ pub struct Containers {
 
 impl ProjectFile {
     /// Reads what is good of a project file, and reports the rest. An empty file is a valid one.
-    pub fn read(mut document: Document, faults: &mut Vec<Diagnostic>) -> Self {
+    /// `is_option` tells whether some store has an option of that name.
+    pub fn read(mut document: Document, is_option: fn(&str) -> bool, faults: &mut Vec<Diagnostic>) -> Self {
         if !document.root().is_given() {
             return Self::default();
         }
@@ -54,18 +77,46 @@ impl ProjectFile {
         for at in profiles.chain([document.root()]) {
             let roots = at.get("containers").entries().map(|(_, at)| at).chain([at.get("lake")]);
             faults.extend(roots.filter(|at| at.is_given() && !at.is_faulty()).filter_map(fault_in_root));
+            let buckets =
+                at.get("storage").entries().inspect(|(url, at)| faults.extend(fault_in_bucket(url, *at)));
+            let options: Vec<_> = buckets.map(|(_, at)| at).chain([at.get("storage_options")]).collect();
+            for (name, at) in options.into_iter().flat_map(At::entries).filter(|(name, _)| !is_option(name)) {
+                let fault = at.name().error("unknown_key", format!("unknown storage option {}", code(name)));
+                faults.push(fault.with_help(
+                    "options are named as in delta-rs, such as `aws_region` or `azure_storage_account_name`",
+                ));
+            }
+            for (_, at) in at.get("connections").entries() {
+                faults.extend(at.scalar().and_then(|(_, url)| database::url_fault(url, at)));
+            }
         }
         project
     }
 
-    /// The project's own roots, in the form of a profile.
+    /// The project's own settings, in the form of a profile.
     pub fn defaults(&self) -> Profile {
-        Profile { lake: self.lake.clone(), containers: self.containers.clone() }
+        Profile {
+            lake: self.lake.clone(),
+            containers: self.containers.clone(),
+            storage_options: self.storage_options.clone(),
+            storage: self.storage.clone(),
+            connections: self.connections.clone(),
+            lineage: self.lineage.clone(),
+        }
     }
 }
 
 fn fault_in_root(at: At) -> Option<Diagnostic> {
     paths::check(at.scalar()?.1).err().map(|fault| at.place().locate(*fault))
+}
+
+fn fault_in_bucket(url: &str, at: At) -> Option<Diagnostic> {
+    let rest = paths::scheme(url).and_then(|scheme| url[scheme.len()..].strip_prefix("://"));
+    rest.is_none_or(|rest| rest.trim_end_matches('/').contains('/')).then(|| {
+        let fault =
+            at.name().error("invalid_value", "a key of `storage` is the URL of a whole bucket or container");
+        fault.with_help("write it as `s3://landing`; options for every store go under `storage_options`")
+    })
 }
 
 impl Profile {

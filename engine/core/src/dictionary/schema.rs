@@ -24,22 +24,8 @@ pub enum SchemaKind {
 }
 
 /// Keys and values of later versions, each after its section's title or key.
-const UNBUILT: &[(&str, &str)] = &[
-    ("table", "owner"),
-    ("table", "tags"),
-    ("table", "consumers"),
-    ("source", "database"),
-    ("source", "lookback"),
-    ("Ingestia project", "storage"),
-    ("Ingestia project", "storage_options"),
-    ("Ingestia project", "connections"),
-    ("Ingestia project", "lineage"),
-    ("profile", "storage"),
-    ("profile", "storage_options"),
-    ("profile", "connections"),
-    ("profile", "lineage"),
-    ("profile", "cluster"),
-];
+const UNBUILT: &[(&str, &str)] =
+    &[("table", "owner"), ("table", "tags"), ("table", "consumers"), ("profile", "cluster")];
 
 /// The JSON Schema (draft 7) of a kind of file, for editors and other tools.
 pub fn json_schema(kind: SchemaKind) -> String {

@@ -3,17 +3,25 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::Text;
+use super::{Secret, Text};
 use crate::plan::{Format, OnChangedFile, OnDuplicateFile};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 pub(crate) struct Source {
-    /// A file, folder or glob, relative to this file. `${NAME}` reads the environment.
+    /// A file, folder or glob: relative to this file, or in S3, Azure or GCS; or one file over HTTPS.
+    /// `${NAME}` reads the environment.
     pub path: Option<Text>,
-    /// A table of the lake to read, as `catalog.schema.name`.
+    /// A PostgreSQL, MySQL, MariaDB or SQLite database: its URL, or the name of one of the project
+    /// file's `connections`. `${NAME}` reads the environment.
+    #[schemars(extend("type" = "string", "examples" = ["postgres://reader:${PGPASSWORD}@host/shop", "sqlite://shop.db"]))]
+    pub database: Option<Secret>,
+    /// A table of the lake to read, as `catalog.schema.name`; or a table or view of the `database`.
     pub table: Option<String>,
-    /// A SELECT over the lake's tables, in DataFusion's SQL.
+    /// A SELECT over the lake's tables in DataFusion's SQL, or over the `database` in its own.
     pub query: Option<String>,
+    /// How far before the watermark a database is read again, for rows that commit late: a time such as
+    /// `2 hours`, or a number if the `delta_column` is one.
+    pub lookback: Option<Text>,
     /// Globs for the files to pass over. Each is matched on a file's name, and on its path below the
     /// source's folder.
     pub exclude: Option<Vec<Text>>,

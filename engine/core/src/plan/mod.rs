@@ -20,7 +20,7 @@ pub use self::check::{Check, Limit, Severity, Test, WholeKind, WholeRule};
 pub use self::column::{Column, Formula, Partition, SourceName, Value};
 pub use self::name::{QUARANTINE_SUFFIX, TableRef};
 pub use self::secrecy::MASK;
-pub use self::source::{Format, OnChangedFile, OnDuplicateFile, Query, Source};
+pub use self::source::{Database, Extract, Format, Lookback, OnChangedFile, OnDuplicateFile, Query, Source};
 
 /// Everything that a run needs to know about one table. Columns are named by their index.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -82,6 +82,12 @@ impl Plan {
         self.columns.iter().position(|column| column.version)
     }
 
+    /// The column whose watermark a database is read from. None if each run reads the whole source.
+    pub fn watermark_column(&self) -> Option<usize> {
+        let needs_all = self.write_mode == WriteMode::Overwrite || self.delete_missing;
+        self.version_column().filter(|_| self.source.database.is_some() && !needs_all)
+    }
+
     /// The index of the rule or constraint with this name.
     pub fn check_named(&self, name: &str) -> Option<usize> {
         self.checks.iter().position(|check| check.name == name)
@@ -113,9 +119,13 @@ impl Plan {
 
     /// Whether the same files can give another result at another time.
     pub fn reads_clock(&self) -> bool {
+        self.computes_from_clock() || self.checks.iter().any(Check::reads_clock)
+    }
+
+    pub fn computes_from_clock(&self) -> bool {
         let in_column =
             |column: &Column| matches!(&column.value, Value::Computed(formula) if formula.ast.reads_clock());
-        self.columns.iter().any(in_column) || self.checks.iter().any(Check::reads_clock)
+        self.columns.iter().any(in_column)
     }
 
     /// The other tables that this one reads, in order and without repeats.

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::TableRef;
+use crate::check::Span;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Source {
@@ -13,6 +14,9 @@ pub struct Source {
     /// A table of the lake. At most one of `path`, `table` and `query` is given.
     pub table: Option<TableRef>,
     pub query: Option<Query>,
+    /// With it, the three above are None.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub database: Option<Database>,
     pub exclude: Vec<String>,
     /// None: each file's ending tells.
     pub format: Option<Format>,
@@ -53,13 +57,48 @@ impl Source {
         let (Value::Object(options), defaults) = (json!(self), json!(Self::default())) else {
             return Vec::new();
         };
-        let is_option = |key: &str| !["path", "table", "query"].contains(&key);
+        let is_option = |key: &str| !["path", "table", "query", "database"].contains(&key);
         options.into_iter().filter(|(key, value)| is_option(key) && defaults[key] != *value).collect()
+    }
+
+    /// Whether it is tables rather than files, so that its values have types.
+    pub fn is_tabular(&self) -> bool {
+        self.table.is_some() || self.query.is_some() || self.database.is_some()
     }
 
     /// The tables of the lake that it reads.
     pub fn tables(&self) -> impl Iterator<Item = &TableRef> {
         self.table.iter().chain(self.query.iter().flat_map(|query| &query.tables))
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Database {
+    /// A connection's name, or its URL without credentials and parameters.
+    pub connection: String,
+    pub extract: Extract,
+    pub lookback: Option<Lookback>,
+}
+
+/// What is read of a database, in its own SQL.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub enum Extract {
+    Table(String),
+    Query(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub enum Lookback {
+    Time(Span),
+    Number(u64),
+}
+
+impl std::fmt::Display for Lookback {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Time(span) => span.fmt(f),
+            Self::Number(number) => number.fmt(f),
+        }
     }
 }
 

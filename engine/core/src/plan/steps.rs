@@ -1,6 +1,9 @@
 //! The plan in plain words.
 
-use super::{Check, Column, OverwriteScope, Partition, Plan, Test, Value, WriteMode};
+use super::{
+    Check, Column, Database, Extract, OverwriteScope, Partition, Plan, Source, Test, Value, WriteMode,
+};
+use crate::check::paths::without_secrets;
 use crate::suggest::list;
 
 impl Plan {
@@ -44,21 +47,29 @@ impl Plan {
             WriteMode::Overwrite => "all files",
             WriteMode::Merge | WriteMode::Scd2 => "the new and changed files",
         };
-        let origin = match (&source.table, &source.query) {
-            (None, None) => format!("{which} of {}", self.origin()),
-            _ => self.origin(),
-        };
-        [origin].into_iter().chain(self.read_options()).collect()
+        let origin =
+            if source.is_tabular() { self.origin() } else { format!("{which} of {}", self.origin()) };
+        let since = source.database.as_ref().zip(self.watermark_column()).map(|(database, column)| {
+            let lookback = database.lookback.map(|lookback| format!(" less {lookback}")).unwrap_or_default();
+            format!(
+                "only the rows whose {} is NULL, or at least the watermark{lookback}",
+                self.columns[column].name
+            )
+        });
+        [origin].into_iter().chain(since).chain(self.read_options()).collect()
     }
 
     /// Where the rows come from.
     pub fn origin(&self) -> String {
-        match (&self.source.path, &self.source.table, &self.source.query) {
-            (Some(path), ..) => path.clone(),
-            (_, Some(table), _) => format!("the table {table}"),
-            (.., Some(query)) => {
-                format!("the query {}", query.sql.split_whitespace().collect::<Vec<_>>().join(" "))
-            }
+        let query = |sql: &str| format!("the query {}", sql.split_whitespace().collect::<Vec<_>>().join(" "));
+        match &self.source {
+            Source { path: Some(path), .. } => without_secrets(path),
+            Source { table: Some(table), .. } => format!("the table {table}"),
+            Source { query: Some(own), .. } => query(&own.sql),
+            Source { database: Some(Database { connection, extract, .. }), .. } => match extract {
+                Extract::Table(table) => format!("the table {table} of {connection}"),
+                Extract::Query(sql) => format!("{} on {connection}", query(sql)),
+            },
             _ => "the path that --source gives".to_owned(),
         }
     }

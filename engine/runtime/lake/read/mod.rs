@@ -312,7 +312,10 @@ fn live_rows(deleted: Vec<u64>, total: usize) -> RowSelection {
 }
 
 fn damaged(place: &Place, file: &DataFile, cause: &dyn std::fmt::Display) -> Error {
-    let message = format!("cannot read {} of the table at {}: {cause}", file.path, place.folder.display());
+    if let Some(fault) = place.fault_in(cause) {
+        return fault;
+    }
+    let message = format!("cannot read {} of the table at {}: {cause}", file.path, place.folder);
     let help = "restore that file, or an earlier version of the table";
     Error::environment(Diagnostic::error("unreadable_table", message).with_help(help))
 }

@@ -177,7 +177,7 @@ impl World {
     /// The table, and its quarantine.
     pub fn content(&self) -> [Content; 2] {
         self.enter(&Arc::default(), async {
-            let place = Storage::local().place(&self.strict.location().unwrap()).unwrap();
+            let place = Storage::real().place(&self.strict.location().unwrap()).unwrap();
             [read(&place).await, read(&place.quarantine().unwrap()).await]
         })
     }

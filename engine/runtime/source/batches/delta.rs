@@ -3,7 +3,6 @@
 //! The library is asynchronous and its callers here block, maybe inside a runtime. So it runs on a
 //! thread and a runtime of its own.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{SyncSender, sync_channel};
@@ -14,11 +13,13 @@ use datafusion::catalog::TableProvider;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use deltalake::delta_datafusion::create_session;
+use deltalake::{DeltaTable, DeltaTableBuilder};
 use futures::StreamExt;
-use ingestia_core::diagnostic::Diagnostic;
 use url::Url;
 use xxhash_rust::xxh3::xxh3_128;
 
+use crate::lake::{Place, Storage};
+use crate::location::Location;
 use crate::source::bytes::hex;
 use crate::source::file::Batches;
 use crate::source::problems::{decoding, rejection};
@@ -28,7 +29,7 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 type Sender = SyncSender<Result<RecordBatch>>;
 
 pub(in crate::source) struct DeltaVersion {
-    url: Url,
+    home: Home,
     version: u64,
     /// The table's id and version.
     pub stamp: String,
@@ -38,11 +39,45 @@ pub(in crate::source) struct DeltaVersion {
     rows: u64,
 }
 
+#[derive(Clone)]
+enum Home {
+    /// The library's own store, which also reaches files that the log names outside the folder.
+    Disk(Url),
+    Cloud(Box<Place>),
+}
+
+impl Home {
+    async fn open(&self, version: Option<u64>) -> Result<DeltaTable, Failure> {
+        let mut table = match self {
+            Self::Disk(url) => DeltaTableBuilder::from_url(url.clone())?.build()?,
+            Self::Cloud(place) => place.unloaded_table(),
+        };
+        match version {
+            Some(version) => table.load_version(version).await?,
+            None => table.load().await?,
+        }
+        Ok(table)
+    }
+
+    /// A store that fails is not the table's fault.
+    fn blame(&self, error: Error) -> Error {
+        match self {
+            Self::Cloud(place) => place.fault_in(&error).unwrap_or(error),
+            Self::Disk(_) => error,
+        }
+    }
+}
+
 impl DeltaVersion {
-    pub fn latest(folder: &Path) -> Result<Self> {
-        let url = Url::from_directory_path(folder).map_err(|()| Error::internal("a relative path"))?;
+    pub fn latest(folder: &Location) -> Result<Self> {
+        let home = match folder {
+            Location::Local(path) => {
+                Home::Disk(Url::from_directory_path(path).map_err(|()| Error::internal("a relative path"))?)
+            }
+            _ => Home::Cloud(Box::new(Storage::real().place(folder)?)),
+        };
         let describe = async || {
-            let table = deltalake::open_table(url.clone()).await?;
+            let table = home.open(None).await?;
             let state = table.snapshot()?;
             let files = || state.log_data().into_iter();
             Ok(Self {
@@ -50,11 +85,12 @@ impl DeltaVersion {
                 stamp: format!("{}@{}", state.metadata().id(), state.version()),
                 size: files().map(|file| file.size().unsigned_abs()).fold(0, u64::saturating_add),
                 rows: files().map(|file| file.num_records().unwrap_or(0) as u64).fold(0, u64::saturating_add),
-                url: url.clone(),
+                home: home.clone(),
             })
         };
         std::thread::scope(|scope| scope.spawn(|| run(describe())).join())
             .unwrap_or_else(|_| Err(Error::internal("the Delta reader stopped")))
+            .map_err(|error| home.blame(error))
     }
 
     pub fn content_hash(&self) -> String {
@@ -68,7 +104,7 @@ impl DeltaVersion {
         std::thread::spawn(move || {
             if let Err(error) = run(table.send_batches(&sender)) {
                 // Nobody listens any more if the run has ended.
-                drop(sender.send(Err(error)));
+                drop(sender.send(Err(table.home.blame(error))));
             }
         });
         let schema = receiver.recv().map_err(Error::internal)??.schema();
@@ -83,7 +119,7 @@ impl DeltaVersion {
     }
 
     async fn send_batches(&self, sender: &Sender) -> Result<(), Failure> {
-        let table = deltalake::open_table_with_version(self.url.clone(), self.version).await?;
+        let table = self.home.open(Some(self.version)).await?;
         let defaults = create_session().into_inner().state();
         let config = defaults.config().clone().with_target_partitions(1);
         let session = SessionStateBuilder::new_from_existing(defaults).with_config(config).build();
@@ -104,8 +140,7 @@ impl DeltaVersion {
 /// Blocks a thread that is in no runtime.
 fn run<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
-    let runtime =
-        runtime.map_err(|error| Error::environment(Diagnostic::error("no_thread", error.to_string())))?;
+    let runtime = runtime.map_err(Error::no_thread)?;
     let done = decoding("a Delta table", || Ok::<_, Failure>(runtime.block_on(work)))?;
     done.map_err(|error| {
         let help =

@@ -27,7 +27,7 @@ const CONTROL_COLUMNS: [&str; 8] = [
     "_is_current",
 ];
 
-pub(super) struct Layout {
+pub(in crate::source) struct Layout {
     request: Request,
     fields: Fields,
     /// For each input, its column and the way from there into nested data.
@@ -45,7 +45,7 @@ enum Step {
 }
 
 /// Gives a batch's unused columns, which only a row in quarantine needs.
-pub(super) type Unused = Box<dyn FnOnce() -> Vec<ArrayRef> + Send>;
+pub(in crate::source) type Unused = Box<dyn FnOnce() -> Vec<ArrayRef> + Send>;
 
 struct Batch {
     layout: Arc<Layout>,
@@ -79,6 +79,23 @@ impl Layout {
             ));
         }
         Ok(Self { request: request.clone(), fields: fields.clone(), routes, used, unused })
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.fields.iter().map(|field| field.name().as_str())
+    }
+
+    /// Each wanted read, and the column that it takes whole.
+    pub fn reads(&self) -> impl Iterator<Item = (&Read, Option<usize>)> {
+        let whole = |input: usize| {
+            self.routes[input].as_ref().filter(|(_, steps)| steps.is_empty()).map(|(at, _)| *at)
+        };
+        self.request.wanted.reads.iter().map(move |read| (read, whole(read.input)))
+    }
+
+    /// The column that a declared source column is.
+    pub fn column_of(&self, name: &str) -> Option<usize> {
+        self.reads().find(|(read, _)| self.request.wanted.inputs[read.input].name == name)?.1
     }
 
     pub fn form(&self) -> Form {

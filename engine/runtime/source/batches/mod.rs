@@ -9,7 +9,7 @@ mod shared_file;
 mod stream;
 
 pub(super) use self::delta::DeltaVersion;
-pub(super) use self::layout::read_columns;
+pub(super) use self::layout::{Layout, read_columns};
 pub(super) use self::parquet::open as open_parquet;
 pub(crate) use self::stream::LINE_COLUMN;
 pub(super) use self::stream::open as open_stream;

@@ -77,7 +77,7 @@ impl Form {
     /// For the rows of a run that kept no form, as far as the file's name and the dictionary tell.
     pub fn guess(identity: &str, source: &Source) -> Self {
         let family = match source.format.or_else(|| format_of_name(identity)) {
-            _ if source.table.is_some() || source.query.is_some() => Family::Typed,
+            _ if source.is_tabular() => Family::Typed,
             Some(Format::Csv | Format::Tsv) => Family::Text,
             Some(Format::Excel) => Family::Sheet,
             Some(Format::Parquet | Format::Delta) => Family::Typed,

@@ -89,7 +89,7 @@ pub(in crate::source) fn of_sheet(cell: Cell) -> String {
 }
 
 /// Binary data. A character that could pass for a stand-in is spelled by its bytes too.
-pub(in crate::source) fn of_bytes(bytes: &[u8]) -> String {
+pub(crate) fn of_bytes(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
         for c in chunk.valid().chars() {

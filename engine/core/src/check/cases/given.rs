@@ -102,7 +102,7 @@ fn holds_only_text(source: &Source) -> bool {
     let path = source.path.as_deref().unwrap_or_default().to_ascii_lowercase();
     match source.format {
         Some(format) => matches!(format, Format::Csv | Format::Tsv),
-        None if source.table.is_some() || source.query.is_some() => false,
+        None if source.is_tabular() => false,
         None => !path.split('.').skip(1).any(|ending| TYPED.contains(&ending)),
     }
 }

@@ -127,6 +127,6 @@ fn the_examples_in_the_docs_are_valid() {
     let (table, _) = dictionary.split_once("\n    quality_rules:").unwrap();
     found.extend(run(&format!("{table}{}", run_rules.replace('\n', "\n    "))).1);
     assert!(Integrity::read(parse(integrity), &mut found).is_some());
-    assert!(ProjectFile::read(parse(project), &mut found).profiles.is_some());
+    assert!(ProjectFile::read(parse(project), |_| true, &mut found).profiles.is_some());
     assert_eq!(found, []);
 }

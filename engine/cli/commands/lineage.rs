@@ -1,0 +1,12 @@
+//! `ingestia lineage`.
+
+use crate::args::Common;
+use crate::console::Console;
+use crate::exit::Failure;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub async fn run(_: &Args, _: &Common, _: &mut Console) -> Result<(), Failure> {
+    Err(Failure::usage("`lineage` is not available in this version"))
+}

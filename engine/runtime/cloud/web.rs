@@ -1,0 +1,196 @@
+//! One source file over HTTPS. It is read by ranges if the server takes them and gives a strong ETag.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use ingestia_core::diagnostic::Diagnostic;
+use reqwest::header::{ACCEPT_ENCODING, CONTENT_RANGE, ETAG, HeaderName, IF_MATCH, LAST_MODIFIED, RANGE};
+use reqwest::{Client, RequestBuilder, Response, StatusCode};
+use url::Url;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::download::{Home, Remote, changed};
+use crate::error::{Error, Result};
+use crate::net::{self, root_cause};
+
+const SILENCE: Duration = Duration::from_secs(20);
+const TRIES: u32 = 3;
+
+/// Parameters that sign a request rather than choose a file: those of S3, GCS, CloudFront and Azure's SAS.
+const SIGNING: &str = "awsaccesskeyid googleaccessid expires policy key-pair-id sig se sp spr sr srt ss st sv si sip \
+                       skoid sktid skt ske sks skv key apikey api_key auth password";
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct WebFile(Url);
+
+/// The version of a file that a first request found.
+pub(super) struct Pinned {
+    file: WebFile,
+    /// Its ETag, or else when it was last modified.
+    validator: Option<String>,
+    takes_ranges: bool,
+}
+
+impl WebFile {
+    pub fn parse(url: &str) -> Result<Self, Box<Diagnostic>> {
+        let fault = |error| Diagnostic::error("invalid_path", format!("the URL cannot be read: {error}"));
+        Url::parse(url)
+            .map(Self)
+            .map_err(|error| fault(error).with_help("escape any `/`, `?` or `#` in its password").into())
+    }
+
+    pub fn dataset(&self) -> (String, String) {
+        (self.0.origin().ascii_serialization(), self.0.path().trim_matches('/').to_owned())
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.path()
+    }
+
+    pub fn find(&self) -> Result<Remote> {
+        let file = self.clone();
+        net::block_on(async move {
+            // Not HEAD, for which a signed URL is not signed.
+            let first =
+                file.fetch(|request| request.header(RANGE, "bytes=0-0"), async |answer| Ok(answer)).await?;
+            let total =
+                header(&first, CONTENT_RANGE).and_then(|range| range.rsplit('/').next()?.parse().ok());
+            let whole = first.content_length().filter(|_| first.status() == StatusCode::OK);
+            let is_strong = header(&first, ETAG).is_some_and(|tag| !tag.starts_with("W/"));
+            let pinned =
+                Pinned { file, validator: validator(&first), takes_ranges: total.is_some() && is_strong };
+            // With nothing to tell that it is unchanged, it is hashed each time.
+            let stamp = pinned.validator.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+            Ok(Remote { size: total.or(whole).unwrap_or(0), stamp, home: Home::Web(Arc::new(pinned)) })
+        })
+    }
+
+    async fn fetch<T, F: Future<Output = reqwest::Result<T>>>(
+        &self,
+        shape: impl Fn(RequestBuilder) -> RequestBuilder,
+        take: impl Fn(Response) -> F,
+    ) -> Result<T> {
+        static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
+            let agent = concat!("ingestia/", env!("CARGO_PKG_VERSION"));
+            let redirects = reqwest::redirect::Policy::custom(|step| match step.previous() {
+                [.., last] if last.scheme() == "https" && step.url().scheme() != "https" => {
+                    step.error("it redirects to plain HTTP")
+                }
+                earlier if earlier.len() > 10 => step.error("it redirects too often"),
+                _ => step.follow(),
+            });
+            let builder = Client::builder().user_agent(agent).redirect(redirects).referer(false);
+            builder.connect_timeout(SILENCE / 2).read_timeout(SILENCE).build()
+        });
+        let client = CLIENT.as_ref().map_err(|error| self.unreachable(error))?;
+        let mut tries = 1;
+        loop {
+            let request = shape(client.get(self.0.clone()).header(ACCEPT_ENCODING, "identity"));
+            let fault = match request.send().await.map(|answer| (answer.status(), answer)) {
+                // An empty file has no first byte.
+                Ok((status, answer))
+                    if status.is_success() || status == StatusCode::RANGE_NOT_SATISFIABLE =>
+                {
+                    match take(answer).await {
+                        Ok(taken) => return Ok(taken),
+                        Err(error) => self.unreachable(&error),
+                    }
+                }
+                Ok((status, _)) if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
+                    self.refused(status)
+                }
+                Ok((status, _)) => return Err(self.refused(status)),
+                Err(error) => self.unreachable(&error),
+            };
+            if tries == TRIES {
+                return Err(fault);
+            }
+            tokio::time::sleep(Duration::from_millis(250) * tries).await;
+            tries += 1;
+        }
+    }
+
+    fn refused(&self, status: StatusCode) -> Error {
+        let (code, help) = match status.as_u16() {
+            412 => return changed(),
+            404 | 410 => ("no_files", "check `source.path`; over HTTPS it names one file"),
+            401 | 403 => {
+                ("storage_denied", "check the URL's user and password, or whether its signature has expired")
+            }
+            _ => ("storage", "check the URL, and run again later"),
+        };
+        Error::environment(Diagnostic::error(code, format!("{self} answered {status}")).with_help(help))
+    }
+
+    fn unreachable(&self, error: &reqwest::Error) -> Error {
+        let cause =
+            std::error::Error::source(error).map_or_else(|| "the request failed".to_owned(), root_cause);
+        let help = "check the URL and the network; SSL_CERT_FILE names the certificates to trust";
+        let fault = Diagnostic::error(super::faults::UNREACHABLE, format!("cannot read {self}: {cause}"));
+        Error::environment(fault.with_help(help))
+    }
+}
+
+impl Pinned {
+    pub fn takes_ranges(&self) -> bool {
+        self.takes_ranges
+    }
+
+    pub async fn range(&self, range: Range<u64>) -> Result<Bytes> {
+        let (bytes, tag) =
+            (format!("bytes={}-{}", range.start, range.end - 1), self.validator.as_deref().unwrap_or("*"));
+        let take = |answer: Response| async {
+            let is_same =
+                validator(&answer) == self.validator && answer.status() == StatusCode::PARTIAL_CONTENT;
+            if is_same { answer.bytes().await.map(Some) } else { Ok(None) }
+        };
+        self.file
+            .fetch(|request| request.header(RANGE, &bytes).header(IF_MATCH, tag), take)
+            .await?
+            .ok_or_else(changed)
+    }
+
+    pub fn whole(self: Arc<Self>) -> BoxStream<'static, Result<Bytes>> {
+        let pieces = async_stream::try_stream! {
+            let mut answer = self.file.fetch(|request| request, async |answer| Ok(answer)).await?;
+            while let Some(piece) = answer.chunk().await.map_err(|error| self.file.unreachable(&error))? {
+                yield piece;
+            }
+        };
+        pieces.boxed()
+    }
+}
+
+fn header(answer: &Response, name: HeaderName) -> Option<&str> {
+    answer.headers().get(name)?.to_str().ok()
+}
+
+fn validator(answer: &Response) -> Option<String> {
+    header(answer, ETAG).or_else(|| header(answer, LAST_MODIFIED)).map(str::to_owned)
+}
+
+/// Also its identity. A parameter may be a secret, so those that choose the file stand as a hash.
+impl fmt::Display for WebFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let signs = |name: &str| {
+            ["x-amz-", "x-goog-"].iter().any(|start| name.starts_with(start))
+                || ["token", "signature", "secret"].iter().any(|end| name.ends_with(end))
+                || SIGNING.split(' ').any(|known| known == name)
+        };
+        let chosen = self.0.query_pairs().filter(|(name, _)| !signs(&name.to_lowercase()));
+        let chosen: String = chosen.map(|(name, value)| format!("{name}={value}\0")).collect();
+        write!(f, "{}{}", self.0.origin().ascii_serialization(), self.0.path())?;
+        if chosen.is_empty() { Ok(()) } else { write!(f, "?{:016x}", xxh3_64(chosen.as_bytes())) }
+    }
+}
+
+impl fmt::Debug for WebFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,108 @@
+//! What went wrong with a database, by what mends it. Each message names the host, and none a password.
+
+use ingestia_core::diagnostic::Diagnostic;
+
+use super::Connection;
+use crate::error::{Error, ErrorKind};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Trouble {
+    Unreachable,
+    Tls,
+    Login,
+    NoDatabase,
+    NoTable,
+    NoGrant,
+    /// The SQL is wrong, or would write.
+    Statement,
+    /// The query met a value that it cannot work on.
+    Value,
+    Lost,
+    Silent,
+    Other,
+}
+
+impl Trouble {
+    /// An error of the network or of TLS. `usual` is what the former means at this point.
+    pub fn of_line(cause: &str, usual: Self) -> Self {
+        let cause = cause.to_lowercase();
+        if ["certificate", "tls", "ssl"].iter().any(|word| cause.contains(word)) && usual == Self::Unreachable
+        {
+            Self::Tls
+        } else {
+            usual
+        }
+    }
+}
+
+impl Connection {
+    pub(super) fn fault(&self, trouble: Trouble, cause: &str) -> Error {
+        use ErrorKind::{Environment, Rejected, Usage};
+        let password =
+            self.password.as_ref().map(|password| password.0.as_str()).filter(|password| password.len() > 2);
+        let cause = password.map_or_else(|| cause.to_owned(), |password| cause.replace(password, "***"));
+        let (kind, code, what, help) = match trouble {
+            Trouble::Unreachable => (
+                Environment,
+                "database_unreachable",
+                "cannot connect to",
+                "check the host, the port, and that the server is running",
+            ),
+            Trouble::Tls => (
+                Environment,
+                "database_tls",
+                "cannot set up TLS with",
+                "check the URL's `sslmode` and `sslrootcert`, and that the server's certificate names this host",
+            ),
+            Trouble::Login => (
+                Environment,
+                "database_login",
+                "cannot log in to",
+                "check the user and password, and that the server admits them from here",
+            ),
+            Trouble::NoDatabase => {
+                (Environment, "no_database", "cannot open", "check the database's name or path in the URL")
+            }
+            Trouble::NoTable => (
+                Environment,
+                "no_database_table",
+                "cannot read from",
+                "check the table's name, schema and letter case",
+            ),
+            Trouble::NoGrant => (
+                Environment,
+                "database_denied",
+                "may not read from",
+                "grant this user SELECT on the table, and the use of its schema",
+            ),
+            Trouble::Statement => (
+                Usage,
+                "invalid_query",
+                "the query cannot run on",
+                "`source.query` is one SELECT in the database's own SQL",
+            ),
+            Trouble::Value => (
+                Rejected,
+                "query_failed",
+                "the query failed on a value in",
+                "running it in the database's own client shows the value",
+            ),
+            Trouble::Lost => {
+                (Environment, "database_lost", "lost the connection to", "nothing was written; run again")
+            }
+            Trouble::Silent => (
+                Environment,
+                "database_lost",
+                "gave up waiting for",
+                "run again; for a slow query, raise `read_timeout` in the URL",
+            ),
+            Trouble::Other => {
+                (Environment, "database", "cannot read from", "check the server's log, then run again")
+            }
+        };
+        Error::new(
+            kind,
+            vec![Diagnostic::error(code, format!("{what} {}: {cause}", self.address)).with_help(help)],
+        )
+    }
+}

@@ -1,0 +1,53 @@
+//! The runtime under one network session. No wait on it is without a limit.
+
+use std::time::Duration;
+
+use tokio::runtime::{Builder, Runtime};
+
+use super::Connection;
+use super::faults::Trouble;
+use crate::error::{Error, Result};
+
+/// After this long without a packet, the system asks whether the server is still there.
+pub(super) const KEEPALIVE: Duration = Duration::from_secs(10);
+
+pub(super) struct Line {
+    pub runtime: Runtime,
+    pub connection: Connection,
+}
+
+/// A driver's error.
+pub(super) trait Failure {
+    /// `usual` is what a failure of the network means at this point.
+    fn tell(&self, usual: Trouble) -> (Trouble, String);
+}
+
+impl Line {
+    pub fn new(connection: &Connection) -> Result<Self> {
+        let runtime = Builder::new_current_thread().enable_all().build().map_err(Error::no_thread)?;
+        Ok(Self { runtime, connection: connection.clone() })
+    }
+
+    pub fn connect<T, E: Failure>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T> {
+        self.within(self.connection.connect_timeout, (Trouble::Unreachable, Trouble::Unreachable), work)
+    }
+
+    pub fn wait<T, E: Failure>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T> {
+        self.within(self.connection.read_timeout, (Trouble::Lost, Trouble::Silent), work)
+    }
+
+    fn within<T, E: Failure>(
+        &self,
+        limit: Duration,
+        (usual, late): (Trouble, Trouble),
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<T> {
+        match self.runtime.block_on(async { tokio::time::timeout(limit, work).await }) {
+            Ok(done) => done.map_err(|error| {
+                let (trouble, cause) = error.tell(usual);
+                self.connection.fault(trouble, &cause)
+            }),
+            Err(_) => Err(self.connection.fault(late, &format!("no answer in {} seconds", limit.as_secs()))),
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! PostgreSQL, MySQL and SQLite behind one small trait each for rows and for catalogs.
+//!
+//! A session blocks, and the network ones have a runtime of their own. So each is used on a plain thread.
+
+mod catalog;
+mod column;
+mod faults;
+mod line;
+mod mysql;
+mod postgres;
+mod sql;
+mod sqlite;
+mod tls;
+mod url;
+
+use chrono::NaiveDateTime;
+pub(crate) use ingestia_core::check::database::Engine;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::Extract;
+use ingestia_core::types::DataType;
+
+pub(crate) use self::catalog::{Catalog, Relation, look_up};
+pub(crate) use self::column::{Column, Stray};
+pub(crate) use self::sql::{attachments, dialect, table_name, written_name};
+pub(crate) use self::url::{Address, Connection, Url};
+use crate::error::{Error, Result};
+
+/// One connection, in one read-only transaction.
+pub(crate) trait Session: Catalog {
+    fn clock(&mut self) -> Result<Clock>;
+
+    /// What a `SELECT` would give.
+    fn fields(&mut self, select: &Select) -> Result<Vec<Field>>;
+
+    /// Sends the rows in blocks, until they end or `send` fails.
+    fn read(&mut self, reading: &Reading, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()>;
+}
+
+/// The database's time as the transaction began.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Clock {
+    pub utc: NaiveDateTime,
+    /// In the server's own zone.
+    pub local: NaiveDateTime,
+}
+
+pub(crate) enum Select {
+    /// Its quoted name.
+    Table(String),
+    /// One statement, with nothing after its last word.
+    Query(String),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Field {
+    pub name: String,
+    /// The type that holds its values. What Spark has no type for is held as text.
+    pub held: DataType,
+    pub order: Order,
+    /// For PostgreSQL: SQL that turns `{}` into that type.
+    cast: &'static str,
+}
+
+/// How the database sorts a field, which tells whether it can pick the rows after a watermark.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Order {
+    Number,
+    /// A date, or a time with no zone.
+    Time,
+    Instant,
+    Text,
+    /// In SQLite, each value has its own type.
+    ByValue,
+    Unknown,
+}
+
+/// The least version that is wanted. Rows whose version is NULL or no valid value are wanted too.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) enum Least {
+    Number(i128),
+    /// In UTC, for a field of instants.
+    Time(NaiveDateTime),
+    Text(String),
+}
+
+pub(crate) struct Reading<'a> {
+    pub select: &'a Select,
+    pub fields: &'a [Field],
+    /// The fields to read, in order.
+    pub wanted: &'a [usize],
+    pub since: Option<(usize, Least)>,
+    pub block_bytes: usize,
+}
+
+/// Some rows. `decode` may be called on any thread.
+pub(crate) struct Block {
+    pub rows: usize,
+    pub decode: Box<dyn FnOnce() -> Result<Vec<Column>> + Send>,
+}
+
+impl Field {
+    fn new(name: &str, held: DataType) -> Self {
+        let order = match held {
+            DataType::Date | DataType::TimestampNtz => Order::Time,
+            DataType::Timestamp => Order::Instant,
+            DataType::String => Order::Text,
+            _ if held.is_number() && !held.is_float() => Order::Number,
+            _ => Order::Unknown,
+        };
+        Self { name: name.to_owned(), held, order, cast: "{}" }
+    }
+}
+
+impl Reading<'_> {
+    fn wanted(&self) -> impl Iterator<Item = &Field> {
+        self.wanted.iter().map(|&at| &self.fields[at])
+    }
+}
+
+impl Connection {
+    pub fn open(&self) -> Result<Box<dyn Session>> {
+        Ok(match self.address.engine {
+            Engine::Postgres => Box::new(postgres::Postgres::open(self)?),
+            Engine::Mysql => Box::new(mysql::Mysql::open(self)?),
+            Engine::Sqlite => Box::new(sqlite::Sqlite::open(self, &[])?),
+        })
+    }
+
+    /// A session in which the extract can be read.
+    pub fn open_for(&self, extract: &Extract) -> Result<(Box<dyn Session>, Select)> {
+        let engine = self.address.engine;
+        match extract {
+            Extract::Table(written) => {
+                let fault = || Diagnostic::error("invalid_source", format!("`{written}` is no table's name"));
+                let help = "write `table` or `schema.table`, with a name that holds a dot in double quotes";
+                let parts =
+                    table_name(engine, written).ok_or_else(|| Error::usage(fault().with_help(help)))?;
+                let mut session = self.open()?;
+                // A name is first taken as SQL would, and else exactly as it is written.
+                let exact = sql::exact_name(written).filter(|exact| *exact != parts);
+                let parts = match exact {
+                    Some(exact) if session.resolve(&parts)?.is_none() => exact,
+                    _ => parts,
+                };
+                Ok((session, Select::Table(sql::quoted_name(engine, &parts))))
+            }
+            Extract::Query(query) => {
+                let (files, select) = attachments(&self.address, query)?;
+                let session = if files.is_empty() {
+                    self.open()?
+                } else {
+                    Box::new(sqlite::Sqlite::open(self, &files)?)
+                };
+                Ok((session, Select::Query(select.to_owned())))
+            }
+        }
+    }
+}
+
+impl Select {
+    /// What follows `FROM`, under the name `q`.
+    fn source(&self) -> String {
+        match self {
+            Self::Table(name) => format!("{name} AS q"),
+            Self::Query(query) => format!("(\n{query}\n) AS q"),
+        }
+    }
+
+    fn whole(&self) -> String {
+        match self {
+            Self::Table(name) => format!("SELECT * FROM {name}"),
+            Self::Query(query) => query.clone(),
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! MySQL and MariaDB, read by a prepared statement, whose binary rows keep every digit of a float.
+
+mod catalog;
+mod values;
+
+use chrono::NaiveDateTime;
+use mysql_async::prelude::Queryable;
+use mysql_async::{ClientIdentity, Conn, DriverError, OptsBuilder, Params, Row, SslOpts, Value};
+
+use super::catalog::Texts;
+use super::column::Rows;
+use super::faults::Trouble;
+use super::line::{Failure, KEEPALIVE, Line};
+use super::tls::{Mode, Tls};
+use super::{Block, Clock, Connection, Engine, Field, Least, Reading, Select, Session, sql};
+use crate::error::{Error, Result};
+use crate::net::root_cause;
+
+/// TIMESTAMP values then come in UTC, and the server waits while a run is busy with the rows that it has.
+const BEGIN: [&str; 3] = [
+    "SET time_zone = '+00:00', net_write_timeout = 3600",
+    "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
+    "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY",
+];
+
+pub(super) struct Mysql {
+    client: Conn,
+    line: Line,
+    /// The time in UTC and in the server's zone, from before the session's zone was set.
+    times: Option<(String, String)>,
+}
+
+impl Mysql {
+    pub fn open(connection: &Connection) -> Result<Self> {
+        let (line, address) = (Line::new(connection)?, &connection.address);
+        let socket = Some(&address.host).filter(|host| host.starts_with('/'));
+        let options = OptsBuilder::default()
+            .ip_or_hostname(&address.host)
+            .tcp_port(address.port)
+            .socket(socket)
+            .prefer_socket(false)
+            .tcp_keepalive(Some(KEEPALIVE))
+            .user(connection.user.as_ref())
+            .pass(connection.password.as_ref().map(|password| &password.0))
+            .db_name(address.database.as_ref());
+        let tls = (connection.tls.mode > Mode::Disable && socket.is_none())
+            .then(|| ssl(&connection.tls))
+            .transpose()?;
+        let (client, times) = line.connect(async {
+            let mut client = match Conn::new(options.clone().ssl_opts(tls)).await {
+                Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer))
+                    if connection.tls.mode == Mode::Prefer =>
+                {
+                    Conn::new(options).await?
+                }
+                client => client?,
+            };
+            let times =
+                client.query_first("SELECT CAST(UTC_TIMESTAMP(6) AS CHAR), CAST(NOW(6) AS CHAR)").await?;
+            for statement in BEGIN {
+                client.query_drop(statement).await?;
+            }
+            Ok::<_, mysql_async::Error>((client, times))
+        })?;
+        Ok(Self { client, line, times })
+    }
+
+    /// Every column of the query is text.
+    fn texts<const N: usize>(&mut self, sql: &str, values: &[&str]) -> Result<Vec<Texts<N>>> {
+        let values = if values.is_empty() { Params::Empty } else { values.to_vec().into() };
+        let rows: Vec<Row> = self.line.wait(self.client.exec(sql, values))?;
+        let text = |row: &Row, at| match row.as_ref(at) {
+            Some(Value::Bytes(bytes)) => String::from_utf8_lossy(bytes).into_owned(),
+            _ => String::new(),
+        };
+        Ok(rows.iter().map(|row| std::array::from_fn(|at| text(row, at))).collect())
+    }
+}
+
+fn ssl(tls: &Tls) -> Result<SslOpts> {
+    // The driver takes the process's default, and two providers are linked in. One that is set already stays.
+    _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let identity = tls.identity.clone().map(|(chain, key)| ClientIdentity::new(chain.into(), key.into()));
+    let roots: Vec<_> = tls.roots()?.into_iter().map(|root| root.to_vec().into()).collect();
+    Ok(SslOpts::default()
+        .with_disable_built_in_roots(!roots.is_empty())
+        .with_root_certs(roots)
+        .with_client_identity(identity)
+        .with_danger_accept_invalid_certs(tls.mode < Mode::VerifyCa)
+        .with_danger_skip_domain_validation(tls.mode < Mode::VerifyFull))
+}
+
+impl Session for Mysql {
+    fn clock(&mut self) -> Result<Clock> {
+        let time = |text: &str| NaiveDateTime::parse_from_str(text, "%F %T%.f").ok();
+        let clock =
+            self.times.as_ref().and_then(|(utc, local)| Some(Clock { utc: time(utc)?, local: time(local)? }));
+        clock.ok_or_else(|| Error::internal("the database told no time"))
+    }
+
+    fn fields(&mut self, select: &Select) -> Result<Vec<Field>> {
+        let statement = self.line.wait(self.client.prep(select.whole()))?;
+        if statement.num_columns() == 0 || statement.num_params() > 0 {
+            return Err(self
+                .line
+                .connection
+                .fault(Trouble::Statement, "it gives no rows, or has a parameter"));
+        }
+        Ok(statement.columns().iter().map(values::field).collect())
+    }
+
+    fn read(&mut self, reading: &Reading, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
+        let since = reading
+            .since
+            .as_ref()
+            .map(|(at, least)| condition(&sql::quoted(Engine::Mysql, &reading.fields[*at].name), least));
+        let values = since.as_ref().map_or(Params::Empty, |(_, least)| vec![least.clone()].into());
+        let (statement, places) =
+            sql::statement(Engine::Mysql, reading, since.map(|(condition, _)| condition));
+        let mut answer = self.line.wait(self.client.exec_iter(statement, values))?;
+        let fields: Vec<_> = reading.wanted().collect();
+        let mut has_ended = false;
+        while !has_ended {
+            let mut rows = Rows::new(reading.wanted());
+            has_ended = self.line.wait(async {
+                while rows.bytes() < reading.block_bytes {
+                    let Some(row) = answer.next().await? else { return Ok(Ok(true)) };
+                    if let Err(error) = rows.push(|at| Ok(values::value(row.as_ref(places[at]), fields[at])))
+                    {
+                        return Ok(Err(error));
+                    }
+                }
+                Ok::<_, mysql_async::Error>(Ok(false))
+            })??;
+            send(rows.into_block())?;
+        }
+        Ok(())
+    }
+}
+
+/// The condition on a column, and its one value. The casts keep the comparison exact.
+fn condition(name: &str, least: &Least) -> (String, String) {
+    let (test, value) = match least {
+        Least::Number(least) => (format!("{name} >= CAST(? AS DECIMAL(65))"), least.to_string()),
+        Least::Time(least) => {
+            (format!("{name} >= CAST(? AS DATETIME(6)) OR {name} < '1000-01-01'"), least.to_string())
+        }
+        Least::Text(least) => {
+            (format!("CAST(CONVERT({name} USING utf8mb4) AS BINARY) >= CAST(? AS BINARY)"), least.clone())
+        }
+    };
+    (format!("{test} OR {name} IS NULL"), value)
+}
+
+impl Failure for mysql_async::Error {
+    fn tell(&self, usual: Trouble) -> (Trouble, String) {
+        let Self::Server(error) = self else {
+            let cause = root_cause(self);
+            // A packet that is out of place may hold data.
+            let cause = if matches!(self, Self::Driver(DriverError::UnexpectedPacket { .. })) {
+                "an unexpected packet".to_owned()
+            } else {
+                cause
+            };
+            return (Trouble::of_line(&cause, usual), cause);
+        };
+        let trouble = match (error.code, error.state.get(..2).unwrap_or_default()) {
+            (1045 | 1130 | 1698, _) => Trouble::Login,
+            (3159, _) => Trouble::Tls,
+            (1046 | 1049, _) => Trouble::NoDatabase,
+            (1044 | 1142 | 1143 | 1227 | 1370, _) => Trouble::NoGrant,
+            (1146, _) => Trouble::NoTable,
+            (1053 | 1317 | 1927, _) | (_, "08") => usual,
+            // Its message may quote a sensitive value.
+            (code, "21" | "22") => return (Trouble::Value, format!("error {code}")),
+            (1052 | 1792, _) | (_, "42") => Trouble::Statement,
+            _ => Trouble::Other,
+        };
+        (trouble, error.message.clone())
+    }
+}

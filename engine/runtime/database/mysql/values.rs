@@ -1,0 +1,138 @@
+//! MySQL's types and values.
+
+use chrono::NaiveDate;
+use ingestia_core::text::{Kind, Misfit};
+use ingestia_core::types::DataType;
+use mysql_async::consts::ColumnFlags;
+use mysql_async::consts::ColumnType::*;
+use mysql_async::{Column, Value as Sent};
+
+use crate::database::column::Value;
+use crate::database::{Field, Order};
+
+/// The character set of bytes that are no text.
+const BINARY: u16 = 63;
+
+const UNSIGNED_LONG: DataType = DataType::Decimal { precision: 20, scale: 0 };
+
+pub(super) fn field(column: &Column) -> Field {
+    let (is_signed, length) = (!column.flags().contains(ColumnFlags::UNSIGNED_FLAG), column.column_length());
+    let plain = |held| Field::new(&column.name_str(), held);
+    let either = |signed, unsigned| plain(if is_signed { signed } else { unsigned });
+    let unordered = |held| Field { order: Order::Unknown, ..plain(held) };
+    match column.column_type() {
+        MYSQL_TYPE_TINY => either(DataType::TinyInt, DataType::SmallInt),
+        MYSQL_TYPE_SHORT => either(DataType::SmallInt, DataType::Int),
+        MYSQL_TYPE_YEAR => plain(DataType::SmallInt),
+        MYSQL_TYPE_INT24 => plain(DataType::Int),
+        MYSQL_TYPE_LONG => either(DataType::Int, DataType::BigInt),
+        MYSQL_TYPE_LONGLONG => either(DataType::BigInt, UNSIGNED_LONG),
+        MYSQL_TYPE_BIT if length == 1 => unordered(DataType::Boolean),
+        MYSQL_TYPE_BIT => unordered(if length < 64 { DataType::BigInt } else { UNSIGNED_LONG }),
+        MYSQL_TYPE_FLOAT => plain(DataType::Float),
+        MYSQL_TYPE_DOUBLE => plain(DataType::Double),
+        MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => {
+            // The length counts a sign and a point.
+            let (precision, scale) = (
+                length.saturating_sub(u32::from(is_signed) + u32::from(column.decimals() > 0)),
+                column.decimals(),
+            );
+            let fits = u8::try_from(precision)
+                .ok()
+                .filter(|digits| (scale.max(1)..=DataType::MAX_PRECISION).contains(digits));
+            Field {
+                order: Order::Number,
+                ..plain(fits.map_or(DataType::String, |precision| DataType::Decimal { precision, scale }))
+            }
+        }
+        MYSQL_TYPE_DATE | MYSQL_TYPE_NEWDATE => plain(DataType::Date),
+        MYSQL_TYPE_DATETIME | MYSQL_TYPE_DATETIME2 => plain(DataType::TimestampNtz),
+        MYSQL_TYPE_TIMESTAMP | MYSQL_TYPE_TIMESTAMP2 => plain(DataType::Timestamp),
+        MYSQL_TYPE_TIME | MYSQL_TYPE_TIME2 | MYSQL_TYPE_JSON | MYSQL_TYPE_NULL => unordered(DataType::String),
+        _ if column.character_set() == BINARY => plain(DataType::Binary),
+        _ => plain(DataType::String),
+    }
+}
+
+pub(super) fn value<'a>(sent: Option<&'a Sent>, field: &Field) -> Value<'a> {
+    let held = &field.held;
+    match sent.unwrap_or(&Sent::NULL) {
+        Sent::NULL => Value::Null,
+        Sent::Int(number) => whole((*number).into(), held),
+        Sent::UInt(number) => whole((*number).into(), held),
+        Sent::Float(number) if held.is_float() => Value::Float((*number).into()),
+        Sent::Double(number) if *held == DataType::Double => Value::Float(*number),
+        Sent::Float(number) => Value::cell(Kind::Float, format!("{number:?}")),
+        Sent::Double(number) => Value::cell(Kind::Float, format!("{number:?}")),
+        Sent::Bytes(bytes) => match held {
+            _ if field.order == Order::Number => decimal(&String::from_utf8_lossy(bytes), held),
+            DataType::Binary => Value::Bytes(bytes),
+            DataType::String => Value::text(bytes),
+            // The bits of a BIT column.
+            _ if field.order == Order::Unknown && bytes.len() <= 8 => {
+                whole(bytes.iter().fold(0, |bits, &byte| bits << 8 | i128::from(byte)), held)
+            }
+            _ => Value::cell(Kind::Text, String::from_utf8_lossy(bytes)),
+        },
+        &Sent::Date(year, month, day, hour, minute, second, micros) => {
+            let date = NaiveDate::from_ymd_opt(year.into(), month.into(), day.into());
+            match date
+                .and_then(|date| date.and_hms_micro_opt(hour.into(), minute.into(), second.into(), micros))
+            {
+                Some(time) if *held == DataType::Date => Value::Whole(time.date().to_epoch_days().into()),
+                Some(time) if held.is_time() => Value::Whole(time.and_utc().timestamp_micros()),
+                Some(time) => Value::cell(Kind::Moment, time.to_string()),
+                None if *held == DataType::Date => {
+                    Value::unfit(Misfit::NoSuchTime, format!("{year:04}-{month:02}-{day:02}"))
+                }
+                None => Value::unfit(
+                    Misfit::NoSuchTime,
+                    format!("{year:04}-{month:02}-{day:02} {}", clock(hour.into(), minute, second, micros)),
+                ),
+            }
+        }
+        &Sent::Time(is_negative, days, hours, minute, second, micros) => {
+            let sign = if is_negative { "-" } else { "" };
+            Value::cell(
+                Kind::Text,
+                format!("{sign}{}", clock(days * 24 + u32::from(hours), minute, second, micros)),
+            )
+        }
+    }
+}
+
+/// A statement's rows may have wider types than it announced.
+fn whole(number: i128, held: &DataType) -> Value<'static> {
+    let bits = match held {
+        DataType::Boolean if number == 0 || number == 1 => return Value::Boolean(number == 1),
+        DataType::Decimal { scale: 0, .. } => return Value::Decimal(number),
+        DataType::TinyInt => 8,
+        DataType::SmallInt => 16,
+        DataType::Int => 32,
+        DataType::BigInt => 64,
+        _ => return Value::cell(Kind::Number, number.to_string()),
+    };
+    if matches!(number >> (bits - 1), 0 | -1) {
+        Value::Whole(number as i64)
+    } else {
+        Value::cell(Kind::Number, number.to_string())
+    }
+}
+
+fn decimal(text: &str, held: &DataType) -> Value<'static> {
+    let (whole, decimals) = text.split_once('.').unwrap_or((text, ""));
+    match held {
+        DataType::Decimal { scale, .. }
+            if decimals.len() == usize::from(*scale)
+                && let Ok(scaled) = [whole, decimals].concat().parse() =>
+        {
+            Value::Decimal(scaled)
+        }
+        _ => Value::cell(Kind::Number, text),
+    }
+}
+
+fn clock(hours: u32, minute: u8, second: u8, micros: u32) -> String {
+    let fraction = format!(".{micros:06}");
+    format!("{hours:02}:{minute:02}:{second:02}{}", fraction.trim_end_matches('0').trim_end_matches('.'))
+}

@@ -1,0 +1,111 @@
+//! Reading a database in increments: from its watermark on, and each row only once.
+//!
+//! Rows at the watermark, and those without a version, are read by every run. So that none is lost,
+//! they are not filtered out by their version but recognised: by their key and version.
+
+mod held;
+mod known;
+mod start;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use arrow::array::{Array, ArrayRef, make_comparator};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::SortOptions;
+use ingestia_core::plan::WriteMode;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use self::held::Held;
+use self::known::Loaded;
+pub(crate) use self::start::Start;
+use crate::error::Result;
+use crate::job::Job;
+use crate::run::Opened;
+use crate::source::{Chunk, Extraction};
+use crate::work::{Work, compact};
+
+/// What a run record keeps of a database source.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Watermark {
+    /// A hash of what was read, and by which column. With another, all rows are read again.
+    pub basis: String,
+    /// The greatest version read, as text. None while no row has had one.
+    pub value: Option<String>,
+    /// The files that list the rows which went to quarantine.
+    pub held: Vec<String>,
+}
+
+/// One attempt's increment.
+pub(crate) struct Increment {
+    extraction: Arc<Extraction>,
+    start: Start,
+    version: usize,
+    held: Held,
+    loaded: tokio::sync::Mutex<Loaded>,
+    /// The greatest version of each chunk.
+    peaks: Mutex<Vec<ArrayRef>>,
+    known: AtomicU64,
+}
+
+impl Increment {
+    /// None unless the table keeps a watermark.
+    pub async fn open(
+        opened: &Opened,
+        extraction: &Arc<Extraction>,
+        work: &Work,
+    ) -> Result<Option<Arc<Self>>> {
+        let Some((start, version)) =
+            Start::of(opened, &extraction.identity())?.zip(opened.plan().watermark_column())
+        else {
+            return Ok(None);
+        };
+        let files = start::stored(opened).map_or(&[][..], |watermark| &watermark.held);
+        Ok(Some(Arc::new(Self {
+            extraction: extraction.clone(),
+            held: Held::load(&opened.place, files, work.keys() / 4).await?,
+            loaded: Loaded::new(work.keys() / 4).into(),
+            peaks: Mutex::default(),
+            known: AtomicU64::new(0),
+            start,
+            version,
+        })))
+    }
+
+    /// The rows of a chunk that an earlier run has dealt with. `accepted` are those that would be written.
+    pub async fn sift(&self, job: &Job, chunk: &Chunk, accepted: &BooleanBuffer) -> Result<BooleanBuffer> {
+        let versions = &chunk.columns[self.version];
+        let compare = make_comparator(versions, versions, SortOptions::default())?;
+        let peak = (0..chunk.len()).filter(|&row| versions.is_valid(row)).max_by(|&a, &b| compare(a, b));
+        self.peaks.lock().extend(peak.map(|row| compact(&versions.slice(row, 1))));
+
+        // A merge knows its own rows again, and so also takes a change that kept the version.
+        let merges = job.plan.write_mode != WriteMode::Append && !job.plan.computes_from_clock();
+        let doubtful = if merges { !accepted } else { BooleanBuffer::new_set(chunk.len()) };
+        let loaded = self.loaded.lock().await.among(job, self.version, chunk, &doubtful).await?;
+        let known = &loaded | &self.held.among(job, self.version, chunk)?;
+        self.known.fetch_add(known.count_set_bits() as u64, Relaxed);
+        Ok(known)
+    }
+
+    /// Notes rows that go to quarantine.
+    pub fn hold(&self, job: &Job, chunk: &Chunk, rows: impl Iterator<Item = usize>) -> Result<()> {
+        self.held.add(job, self.version, chunk, rows)
+    }
+
+    /// How many rows were passed over as known.
+    pub fn known(&self) -> u64 {
+        self.known.load(Relaxed)
+    }
+
+    /// What the run's record keeps, once all rows are read.
+    pub async fn conclude(&self, job: &Job) -> Result<Watermark> {
+        let value = self.start.next(&self.peaks.lock(), self.extraction.clock.get())?;
+        Ok(Watermark {
+            basis: self.start.basis.clone(),
+            value,
+            held: self.held.store(&job.place, &job.staging).await?,
+        })
+    }
+}

@@ -1,0 +1,145 @@
+//! Where a run starts to read, and where the next one will.
+
+use arrow::array::{Array, ArrayRef, AsArray, StringArray, make_comparator};
+use arrow::compute::{SortOptions, cast};
+use arrow::datatypes::{DataType as Arrow, TimeUnit, TimestampMicrosecondType};
+use chrono::{DateTime, Months, NaiveDate, NaiveDateTime, TimeDelta};
+use ingestia_core::plan::{Column, Lookback, Value};
+use ingestia_core::types::DataType;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::Watermark;
+use crate::convert;
+use crate::database::{Clock, Least, Order};
+use crate::error::Result;
+use crate::run::Opened;
+
+pub(crate) struct Start {
+    pub(super) basis: String,
+    column: Column,
+    /// One value of the column's type. None reads all rows.
+    watermark: Option<ArrayRef>,
+    lookback: Option<Lookback>,
+    /// Whether the database's times are read in a declared zone.
+    is_zoned: bool,
+}
+
+/// A rebuild starts with none.
+pub(super) fn stored(opened: &Opened) -> Option<&Watermark> {
+    opened.ledger.state()?.watermark.as_ref().filter(|_| !opened.rebuilding)
+}
+
+impl Start {
+    /// None unless the table keeps a watermark.
+    pub fn of(opened: &Opened, identity: &str) -> Result<Option<Self>> {
+        let plan = opened.plan();
+        let Some((database, version)) = plan.source.database.as_ref().zip(plan.watermark_column()) else {
+            return Ok(None);
+        };
+        let column = plan.columns[version].clone();
+        let read = serde_json::json!([
+            identity,
+            database.extract,
+            column.source.name,
+            column.data_type,
+            plan.source.timezone
+        ]);
+        let basis = format!("{:032x}", xxh3_128(read.to_string().as_bytes()));
+        let text =
+            stored(opened).filter(|stored| stored.basis == basis).and_then(|stored| stored.value.as_deref());
+        let watermark = text.map(|text| typed(text, &column.data_type)).transpose()?.flatten();
+        Ok(Some(Self {
+            basis,
+            column,
+            watermark,
+            lookback: database.lookback,
+            is_zoned: plan.source.timezone.is_some(),
+        }))
+    }
+
+    /// None if the version is computed.
+    pub fn source_name(&self) -> Option<&str> {
+        (self.column.value == Value::Read).then_some(&self.column.source.name)
+    }
+
+    /// Whether a field that the database sorts like this keeps its order when it is converted.
+    pub fn can_use(&self, order: Order) -> bool {
+        let kind = &self.column.data_type;
+        match order {
+            Order::Number => kind.is_number() && !kind.is_float(),
+            Order::Time | Order::Instant => kind.is_time(),
+            Order::Text => *kind == DataType::String,
+            Order::ByValue => {
+                (kind.is_number() || kind.is_time() || *kind == DataType::String)
+                    && self.column.format.is_none()
+            }
+            Order::Unknown => false,
+        }
+    }
+
+    /// The least version to ask for. It may be too low, but is never too high. None asks for all rows.
+    pub fn least(&self, order: Order) -> Option<Least> {
+        let (watermark, kind) =
+            (self.watermark.as_ref().filter(|_| self.can_use(order))?, &self.column.data_type);
+        if kind.is_time() {
+            let (months, seconds) = if let Some(Lookback::Time(span)) = self.lookback {
+                (span.months, span.seconds)
+            } else {
+                (0, 0)
+            };
+            // The database knows nothing of the declared zone, which is less than a day from any other.
+            let is_shifted = self.is_zoned && (order, kind) != (Order::Instant, &DataType::Timestamp);
+            let back = TimeDelta::seconds(seconds) + TimeDelta::days(is_shifted.into());
+            let least = time(watermark)?
+                .checked_sub_months(Months::new(months.try_into().ok()?))?
+                .checked_sub_signed(back)?;
+            return (least.date() >= NaiveDate::from_ymd_opt(1000, 1, 2)?).then_some(Least::Time(least));
+        }
+        let text = convert::text(watermark, 0)?;
+        if !kind.is_number() {
+            return Some(Least::Text(text));
+        }
+        let (whole, decimals) = text.split_once('.').unwrap_or((&text, ""));
+        let back = if let Some(Lookback::Number(back)) = self.lookback { back } else { 0 };
+        let floor = Some(whole).filter(|_| !decimals.contains('e'))?.parse::<i128>().ok()?
+            - i128::from(!decimals.is_empty());
+        Some(Least::Number(floor - i128::from(back)))
+    }
+
+    /// The watermark after rows with these versions. It never goes back, and never passes the database's clock.
+    pub(super) fn next(&self, peaks: &[ArrayRef], clock: Option<&(Clock, Order)>) -> Result<Option<String>> {
+        let mut next = greatest(peaks)?;
+        if let Some((clock, order)) = clock.filter(|_| self.column.data_type.is_time()) {
+            // A time with no zone may be in UTC or in the server's own.
+            let is_instant =
+                self.column.data_type == DataType::Timestamp && (self.is_zoned || *order == Order::Instant);
+            let now = if is_instant { clock.utc } else { clock.utc.min(clock.local) };
+            if next.as_ref().and_then(time).is_some_and(|peak| peak > now) {
+                let pattern = if self.column.data_type == DataType::Date { "%F" } else { "%F %T%.6f" };
+                next = typed(&now.format(pattern).to_string(), &self.column.data_type)?;
+            }
+        }
+        let both: Vec<_> = next.into_iter().chain(self.watermark.clone()).collect();
+        Ok(greatest(&both)?.and_then(|watermark| convert::text(&watermark, 0)))
+    }
+}
+
+fn greatest(values: &[ArrayRef]) -> Result<Option<ArrayRef>> {
+    values.iter().try_fold(None, |best: Option<ArrayRef>, value| match best {
+        Some(best) if make_comparator(&best, value, SortOptions::default())?(0, 0).is_ge() => Ok(Some(best)),
+        _ => Ok(Some(value.clone())),
+    })
+}
+
+fn typed(text: &str, kind: &DataType) -> Result<Option<ArrayRef>> {
+    let (value, _) = convert::array(&(std::sync::Arc::new(StringArray::from(vec![text])) as ArrayRef), kind)?;
+    Ok(Some(value).filter(|value| value.is_valid(0)))
+}
+
+fn time(value: &ArrayRef) -> Option<NaiveDateTime> {
+    let micros = cast(value, &Arrow::Timestamp(TimeUnit::Microsecond, None)).ok()?;
+    Some(
+        DateTime::from_timestamp_micros(micros.as_primitive::<TimestampMicrosecondType>().value(0))?
+            .naive_utc(),
+    )
+}

@@ -1,0 +1,79 @@
+//! Finds the files of a source in a cloud store, by the rules of a folder.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use futures::TryStreamExt;
+use object_store::{ObjectMeta, ObjectStoreExt};
+
+use super::SourceFile;
+use super::list::{GLOB_MARKS, Search, glob};
+use crate::cloud::{self, Bucket, Remote};
+use crate::location::Location;
+use crate::{Result, net};
+
+pub(super) fn in_bucket(search: &Search, bucket: &Bucket, key: &str) -> Result<Vec<SourceFile>> {
+    let file = |object: ObjectMeta| {
+        let key = object.location.to_string();
+        Ok(SourceFile::remote(format!("{bucket}/{key}"), &key, Remote::object(bucket, object)?))
+    };
+    // A name that exists is taken as written, brackets and all.
+    if let Some(object) = exactly(bucket, key)? {
+        return Ok(vec![file(object)?]);
+    }
+    let plain = key.split('/').take_while(|folder| !folder.contains(GLOB_MARKS)).count();
+    let root = key.split('/').take(plain).collect::<Vec<_>>().join("/");
+    let pattern = Some(key[root.len()..].trim_start_matches('/')).filter(|pattern| !pattern.is_empty());
+    let matcher = pattern.map(glob).transpose()?.map(|glob| glob.compile_matcher());
+    let is_wanted = |whole: &str, is_folder: bool| {
+        let inner = Path::new(whole[root.len()..].trim_start_matches('/'));
+        let parts = || inner.ancestors().filter(|part| !part.as_os_str().is_empty());
+        !parts().any(|part| search.passes_over(part, part, is_folder || part != inner))
+            && matcher.as_ref().is_none_or(|matcher| parts().any(|part| matcher.is_match(part)))
+    };
+    let objects = list(bucket, &root)?;
+    let keys = || objects.iter().map(|object| object.location.as_ref());
+    let tables = keys().filter_map(|key| {
+        Some(key.split_once("_delta_log/")?.0).filter(|table| table.is_empty() || table.ends_with('/'))
+    });
+    let tables: BTreeSet<_> = tables
+        .map(|table| table.trim_end_matches('/'))
+        .filter(|table| table.len() >= root.len() && is_wanted(table, true))
+        .collect();
+    // Consoles and Hadoop leave an empty object for each folder.
+    let folders: BTreeSet<_> = keys().flat_map(above).collect();
+    let is_file = |object: &&ObjectMeta| {
+        let key = object.location.as_ref();
+        let is_marker = object.size == 0
+            && (folders.contains(key)
+                || key == root
+                || key.ends_with("_$folder$")
+                || object.location.extension().is_none());
+        !is_marker && is_wanted(key, false) && !above(key).any(|folder| tables.contains(folder))
+    };
+    let delta = |table: &&str| {
+        let folder = Location::Cloud(bucket.clone(), (*table).to_owned());
+        SourceFile::delta(folder.to_string(), &folder)
+    };
+    objects.iter().filter(is_file).cloned().map(file).chain(tables.iter().map(delta)).collect()
+}
+
+fn above(key: &str) -> impl Iterator<Item = &str> {
+    key.match_indices('/').map(|(end, _)| &key[..end]).chain([""])
+}
+
+/// This needs no right to list the bucket.
+fn exactly(bucket: &Bucket, key: &str) -> Result<Option<ObjectMeta>> {
+    let (store, path) = (bucket.store()?, cloud::path(key)?);
+    if key.is_empty() || key.contains('*') {
+        return Ok(None);
+    }
+    // Whatever the failure, the listing that follows tells it better: an answer to HEAD has no reason.
+    let found = net::block_on(async move { Ok(store.head(&path).await.ok()) })?;
+    Ok(found.filter(|object| object.size > 0 || object.location.extension().is_some()))
+}
+
+fn list(bucket: &Bucket, folder: &str) -> Result<Vec<ObjectMeta>> {
+    let listing = bucket.store()?.list(Some(&cloud::path(folder)?));
+    net::block_on(async { Ok(listing.try_collect().await?) })
+}
