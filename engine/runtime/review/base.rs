@@ -84,6 +84,9 @@ fn labels(old: &Plan, new: &Plan) -> Vec<Change> {
         [
             ("the table's name", json!(plan.table.to_string())),
             ("`domain`", json!(plan.domain)),
+            ("`owner`", json!(plan.about.owner)),
+            ("`tags`", listed(plan.about.tags.iter())),
+            ("`consumers`", listed(plan.about.consumers.iter().map(|consumer| &consumer.name))),
             ("`container`", json!(plan.container)),
             ("`purpose`", json!(plan.purpose)),
             ("`merge_schema`", json!(plan.merge_schema.to_string())),
@@ -93,4 +96,9 @@ fn labels(old: &Plan, new: &Plan) -> Vec<Change> {
     changed
         .map(|((what, old), (_, new))| safe(&format!("change {what}")).between(old.as_str(), new.as_str()))
         .collect()
+}
+
+/// Null for no names.
+fn listed<'a>(names: impl Iterator<Item = &'a String>) -> serde_json::Value {
+    json!(names.cloned().reduce(|all, name| format!("{all}, {name}")))
 }

@@ -3,6 +3,7 @@
 //! Each part goes on past a fault with what is still known, and keeps quiet about what only follows
 //! from it. So a plan is built in any case, but leaves this module only when nothing was wrong.
 
+mod about;
 mod address;
 pub mod cases;
 mod checks;
@@ -174,6 +175,7 @@ fn dictionary(
 
     columns.apply_key(plan.key(), faults);
     plan.columns = columns.planned();
+    plan.about = about::check(settings, &columns, at_table, faults);
     if let Some(mode) = settings.write_mode {
         let table = table::Whole { plan: &plan, columns: &columns, places: &check_places, at, key_is_known };
         table.fits(mode, faults);

@@ -28,6 +28,7 @@ pub(super) fn settings(name: &str, written: &Table, dictionary: At, faults: &mut
         },
         description: text(&written.description),
         domain: text(&written.domain),
+        about: Default::default(),
         container: written.container,
         purpose: written.purpose,
         write_mode: written.write_mode.unwrap_or(WriteMode::Append),

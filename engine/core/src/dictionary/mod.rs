@@ -28,7 +28,7 @@ pub(crate) use self::rule::{
 };
 pub use self::schema::{SchemaKind, json_schema};
 pub(crate) use self::source::Source;
-pub(crate) use self::table::{OnInvalidRow, Table};
+pub(crate) use self::table::{Consumer, OnInvalidRow, Table};
 
 /// Declares one table: its columns, where its rows come from, and the rules that they must pass.
 #[derive(Debug, Deserialize, JsonSchema)]

@@ -24,8 +24,7 @@ pub enum SchemaKind {
 }
 
 /// Keys and values of later versions, each after its section's title or key.
-const UNBUILT: &[(&str, &str)] =
-    &[("table", "owner"), ("table", "tags"), ("table", "consumers"), ("profile", "cluster")];
+const UNBUILT: &[(&str, &str)] = &[("profile", "cluster")];
 
 /// The JSON Schema (draft 7) of a kind of file, for editors and other tools.
 pub fn json_schema(kind: SchemaKind) -> String {

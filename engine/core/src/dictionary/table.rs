@@ -3,9 +3,10 @@
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::Text;
-use crate::plan::{Container, OverwriteScope, Purpose, WriteMode};
+use crate::plan::{ConsumerKind, Container, OverwriteScope, Purpose, WriteMode};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 pub(crate) struct Table {
@@ -21,6 +22,13 @@ pub(crate) struct Table {
     pub description: Option<Text>,
     /// The business area that the table belongs to, such as `sales`.
     pub domain: Option<Text>,
+    /// The team or person who answers for the table. Catalogs show it.
+    pub owner: Option<Text>,
+    /// Labels of your own, such as `finance`. Catalogs show them.
+    pub tags: Option<Vec<Text>>,
+    /// The dashboards and pipelines that read the table. `plan` names those that a change affects.
+    #[schemars(with = "Option<Vec<Consumer>>")]
+    pub consumers: Option<Vec<IgnoredAny>>,
     /// The table's layer. The project file can give each layer a lake root of its own.
     pub container: Option<Container>,
     /// What the table is for. It must fit the container.
@@ -48,6 +56,26 @@ pub(crate) struct Table {
     pub delete_missing: Option<bool>,
     /// Delta table properties, such as `delta.enableChangeDataFeed`, and any of your own.
     pub table_properties: Option<IndexMap<String, Text>>,
+}
+
+/// Something outside the lake that reads the table. Its name alone will do.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[schemars(title = "consumer", extend("type" = ["object", "string"]))]
+pub(crate) struct Consumer {
+    /// What people call it. Tables that give the same name and type share the consumer.
+    #[schemars(required)]
+    pub name: Option<Text>,
+    /// What it is. Default: `dashboard`.
+    #[serde(rename = "type")]
+    pub kind: Option<ConsumerKind>,
+    /// Its web address.
+    pub url: Option<String>,
+    /// Who to tell about a change.
+    pub owner: Option<Text>,
+    /// What it is for.
+    pub description: Option<Text>,
+    /// The columns that it reads, by their names in the table. Default: all.
+    pub columns: Option<Vec<Text>>,
 }
 
 /// An invalid row cannot be written, so there is no WARN.

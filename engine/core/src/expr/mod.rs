@@ -15,6 +15,7 @@ pub mod op;
 mod parser;
 mod portable;
 mod print;
+mod reads;
 pub mod regex;
 mod signatures;
 #[cfg(test)]
@@ -32,6 +33,7 @@ pub(crate) use parser::parse_type;
 pub use parser::{parse, parse_aggregate, parse_stored};
 pub(crate) use print::quote_field;
 pub use print::{quote_name, quote_text};
+pub use reads::Read;
 pub use signatures::reference;
 pub use tree::{Expr, Node};
 pub use value::Value;

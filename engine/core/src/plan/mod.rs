@@ -2,6 +2,7 @@
 //!
 //! A plan holds no place on disk and no position in a file, so it is the same on every machine.
 
+mod about;
 mod check;
 mod column;
 mod name;
@@ -16,6 +17,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+pub use self::about::{About, Consumer, ConsumerKind};
 pub use self::check::{Check, Limit, Severity, Test, WholeKind, WholeRule};
 pub use self::column::{Column, Formula, Partition, SourceName, Value};
 pub use self::name::{QUARANTINE_SUFFIX, TableRef};
@@ -28,6 +30,9 @@ pub struct Plan {
     pub table: TableRef,
     pub description: Option<String>,
     pub domain: Option<String>,
+    /// No part of the fingerprint, so that a new dashboard does not make an overwrite run again.
+    #[serde(skip)]
+    pub about: About,
     pub container: Option<Container>,
     pub purpose: Option<Purpose>,
     pub write_mode: WriteMode,

@@ -1,0 +1,69 @@
+//! A table's `owner`, `tags` and `consumers`.
+
+use super::columns::Columns;
+use super::paths;
+use crate::diagnostic::Diagnostic;
+use crate::dictionary::{self, Table, text, texts};
+use crate::document::At;
+use crate::plan::{About, Consumer};
+use crate::suggest::code;
+
+pub(super) fn check(written: &Table, columns: &Columns, at: At, faults: &mut Vec<Diagnostic>) -> About {
+    let mut about = About { owner: text(&written.owner), ..About::default() };
+    if about.owner.as_ref().is_some_and(|owner| owner.trim().is_empty()) {
+        let fault = at.get("owner").error("invalid_value", "`owner` is empty");
+        faults.push(fault.with_help("name a team or a person, or remove the key"));
+    }
+    for tag in texts(&written.tags) {
+        if !tag.trim().is_empty() && !about.tags.contains(&tag) {
+            about.tags.push(tag);
+        }
+    }
+    for at in written.consumers.as_ref().and(at.get("consumers").items()).into_iter().flatten() {
+        let Some(consumer) = consumer(at, columns, faults) else { continue };
+        if about.consumers.iter().any(|known| (&known.name, known.kind) == (&consumer.name, consumer.kind)) {
+            let fault = at.error("invalid_value", format!("{} is listed twice", code(&consumer.name)));
+            faults.push(fault.with_help("list it once, with all the columns that it reads"));
+        }
+        about.consumers.push(consumer);
+    }
+    about
+}
+
+/// A consumer is a mapping, or just its name.
+fn consumer(at: At, columns: &Columns, faults: &mut Vec<Diagnostic>) -> Option<Consumer> {
+    let written: dictionary::Consumer = at.read();
+    let name = at.scalar().map(|(_, name)| name.to_owned()).or_else(|| text(&written.name))?;
+    if name.trim().is_empty() {
+        let fault = at.error("invalid_value", "a consumer has no name");
+        faults.push(fault.with_help("name the dashboard or the pipeline"));
+    }
+    faults.extend(written.url.as_deref().and_then(|url| url_fault(url, at.get("url"))));
+    let read = written.columns.iter().flatten().enumerate().filter_map(|(index, name)| {
+        let found = columns.find(name, &at.get("columns").item(index).place(), faults)?;
+        Some(columns.all[found].planned.name.clone())
+    });
+    Some(Consumer {
+        name,
+        kind: written.kind.unwrap_or_default(),
+        columns: read.collect(),
+        owner: text(&written.owner),
+        description: text(&written.description),
+        url: written.url,
+    })
+}
+
+/// The address becomes a link in catalogs, so it may neither run a script nor hold a password.
+fn url_fault(url: &str, at: At) -> Option<Diagnostic> {
+    let is_web =
+        paths::scheme(url).is_some_and(|scheme| ["http", "https"].contains(&&*scheme.to_lowercase()));
+    let host = url.split(['/', '?', '#']).nth(2).unwrap_or_default();
+    let (message, help) = if !is_web || host.is_empty() || url.contains(char::is_control) {
+        ("`url` is not a web address", "begin it with `https://` or `http://`")
+    } else if host.contains('@') {
+        ("`url` holds credentials, which catalogs would show", "remove the part before `@`")
+    } else {
+        return None;
+    };
+    Some(Diagnostic { snippet: None, length: None, ..at.error("invalid_value", message).with_help(help) })
+}

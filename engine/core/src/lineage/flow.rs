@@ -1,0 +1,115 @@
+//! How one declared table is made from its inputs.
+
+use std::sync::Arc;
+
+use super::{Effect, Id};
+use crate::diagnostic::Diagnostic;
+use crate::plan::Plan;
+
+#[derive(Debug, Clone)]
+pub struct Flow {
+    pub plan: Arc<Plan>,
+    pub output: Id,
+    /// Its quarantine table, which is among the datasets only if some table reads it.
+    pub quarantine: Id,
+    /// The datasets that its source reads, in order and without repeats.
+    pub inputs: Vec<Id>,
+    /// One for each field of the output, in their order.
+    pub columns: Vec<Derivation>,
+    /// The input columns that decide which rows there are: those of joins, filters, groups and sorts.
+    pub rows: Vec<Origin>,
+    /// Its foreign keys. No value flows along them, so their tables are not among the inputs.
+    pub references: Vec<Reference>,
+    pub sql: Option<Sql>,
+    /// What could not be identified, and is left out.
+    pub notes: Vec<String>,
+    /// Why its database could not be asked. The flow may then lack what it has on another day.
+    pub unreachable: Option<String>,
+}
+
+/// Where one column's values come from.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Derivation {
+    pub column: String,
+    /// How it is computed, fit to be shown. None for a copy, and for a control column.
+    pub expression: Option<String>,
+    /// Columns of the inputs, never of the table itself. None for a constant or a control column.
+    pub origins: Vec<Origin>,
+    /// The table's own columns that it is computed from. Their origins are among its own.
+    pub siblings: Vec<Origin>,
+    /// Whether it is sensitive, or may give away a value that is, here or in the table that it reads.
+    pub delicate: bool,
+}
+
+/// One column of an input, and what it does. A column with several effects comes once for each.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Origin {
+    pub dataset: Id,
+    pub column: String,
+    pub effect: Effect,
+    /// Whether the value passes through a hash or a mask, or is only counted.
+    pub masked: bool,
+}
+
+impl Origin {
+    pub fn copy_of(dataset: &Id, column: &str) -> Self {
+        Self { dataset: dataset.clone(), column: column.to_owned(), effect: Effect::Identity, masked: false }
+    }
+
+    /// The same column, one operation later.
+    pub fn then(&self, effect: Effect, masks: bool) -> Self {
+        Self { effect: self.effect.then(effect), masked: self.masked || masks, ..self.clone() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Reference {
+    /// The constraint's name.
+    pub name: String,
+    pub columns: Vec<String>,
+    pub dataset: Id,
+    pub referenced: Vec<String>,
+}
+
+/// A source's query, fit to be shown.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Sql {
+    pub text: String,
+    /// `datafusion`, `postgres`, `mysql` or `sqlite`.
+    pub dialect: &'static str,
+}
+
+/// What one input gives to a table.
+#[derive(Debug, Clone)]
+pub struct Edge<'a> {
+    pub input: &'a Id,
+    /// Each column that has an origin in this input, with those origins.
+    pub columns: Vec<(&'a Derivation, Vec<&'a Origin>)>,
+    pub rows: Vec<&'a Origin>,
+}
+
+impl Flow {
+    /// Its notes, as warnings.
+    pub fn warnings(&self) -> impl Iterator<Item = Diagnostic> {
+        self.notes.iter().map(|note| {
+            let table = self.plan.table.to_string();
+            let message = format!("the lineage of {table} is incomplete: {note}");
+            Diagnostic { table: Some(table), ..Diagnostic::warning("lineage_incomplete", message) }
+        })
+    }
+
+    /// The flow, taken apart by input.
+    pub fn edges(&self) -> impl Iterator<Item = Edge<'_>> {
+        fn from<'a>(origins: &'a [Origin], input: &Id) -> Vec<&'a Origin> {
+            origins.iter().filter(|origin| origin.dataset == *input).collect()
+        }
+        self.inputs.iter().map(|input| Edge {
+            input,
+            columns: (self.columns.iter())
+                .map(|column| (column, from(&column.origins, input)))
+                .filter(|(_, origins)| !origins.is_empty())
+                .collect(),
+            rows: from(&self.rows, input),
+        })
+    }
+}

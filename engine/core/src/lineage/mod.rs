@@ -1,0 +1,42 @@
+//! The lineage graph, as plain data: datasets, and the flow that fills each declared table.
+//!
+//! Events, catalogs, publishers and the `lineage` command are all views of it.
+
+mod dataset;
+mod effect;
+mod flow;
+mod json;
+mod links;
+mod mermaid;
+mod rule;
+mod view;
+
+use std::collections::BTreeMap;
+
+pub use self::dataset::{Dataset, Field, Id, Kind};
+pub use self::effect::{Effect, masks};
+pub use self::flow::{Derivation, Edge, Flow, Origin, Reference, Sql};
+pub use self::links::{Direction, Link, Links, Node};
+pub use self::rule::Rule;
+pub use self::view::View;
+
+#[derive(Debug, Clone, Default)]
+pub struct Graph {
+    /// Every dataset that a flow reads, writes or refers to.
+    pub datasets: BTreeMap<Id, Dataset>,
+    /// One for each declared table, in the order in which they run.
+    pub flows: Vec<Flow>,
+}
+
+impl Graph {
+    /// Whether a dictionary calls this column `sensitive`.
+    pub fn is_sensitive(&self, origin: &Origin) -> bool {
+        let field = self.datasets.get(&origin.dataset).and_then(|dataset| dataset.field(&origin.column));
+        field.is_some_and(|field| field.sensitive)
+    }
+
+    /// The flow of the table with this `catalog.schema.name`.
+    pub fn flow(&self, table: &str) -> Option<&Flow> {
+        self.flows.iter().find(|flow| flow.plan.table.to_string() == table)
+    }
+}
