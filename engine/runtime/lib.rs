@@ -38,6 +38,7 @@ mod error;
 mod evolve;
 mod functions;
 mod history;
+mod http;
 mod increment;
 mod job;
 mod keys;
