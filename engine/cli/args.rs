@@ -7,8 +7,8 @@ use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 use ingestia::{LoadOptions, Options, Project};
 
 use crate::commands::{
-    apply, check, completions, docs, history, init, lineage, optimize, plan, publish, quarantine, query,
-    report, revert, schema, test, vacuum, validate,
+    apply, check, completions, discover, docs, history, init, lineage, optimize, plan, publish, quarantine,
+    query, report, revert, schema, test, vacuum, validate,
 };
 use crate::console::Console;
 use crate::exit::Failure;
@@ -36,6 +36,8 @@ pub struct Cli {
 pub enum Command {
     /// Draft a dictionary that loads a file
     Init(init::Args),
+    /// Draft or update a dictionary for each table of a database or a lake
+    Discover(discover::Args),
     /// Check dictionaries, with no lake, source or credentials
     Validate(validate::Args),
     /// Run the dictionaries' own tests, with no lake or source

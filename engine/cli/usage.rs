@@ -10,7 +10,7 @@ use crate::console::Console;
 use crate::exit::{Exit, Failure};
 
 /// Names that belong to the command line but do not work yet.
-const RESERVED_COMMANDS: &[&str] = &["cluster", "discover"];
+const RESERVED_COMMANDS: &[&str] = &["cluster"];
 const RESERVED_FLAGS: &[&str] = &["--cluster"];
 
 /// Prints the help, the version or the fault, in the format that the arguments ask for.

@@ -33,6 +33,7 @@ mod check;
 mod cloud;
 mod convert;
 mod database;
+mod discover;
 mod draft;
 mod error;
 mod evolve;
@@ -78,6 +79,7 @@ pub use ingestia_core::plan::Severity;
 
 pub use crate::audit::{RowDifference, TestResult, check, test};
 pub use crate::catalog::*;
+pub use crate::discover::{DiscoverOptions, Discovered, Discovery, Drift, Patterns, discover};
 pub use crate::draft::{DraftOptions, draft};
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::history::{Run, history, past_outcome};

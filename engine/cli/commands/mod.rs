@@ -3,6 +3,7 @@
 pub mod apply;
 pub mod check;
 pub mod completions;
+pub mod discover;
 pub mod docs;
 pub mod history;
 pub mod init;
@@ -30,6 +31,7 @@ pub async fn run(Cli { command, common }: Cli, console: &mut Console) -> Result<
     let stop = crate::signals::stop();
     match command {
         Command::Init(args) => init::run(args, console).await,
+        Command::Discover(args) => discover::run(args, &common, console).await,
         Command::Validate(args) => validate::run(&args, &common, console),
         Command::Plan(args) => stop.cut_short(plan::run(&args, &common, console)).await?,
         Command::Apply(args) => apply::run(&args, &common, console).await,

@@ -4,6 +4,7 @@ pub mod audit;
 mod change;
 mod comment;
 mod diagnostic;
+pub mod discover;
 mod history;
 pub mod json;
 pub mod plan;

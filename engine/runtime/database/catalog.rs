@@ -3,8 +3,8 @@
 use ingestia_core::discover::{ForeignKey, Shape, Unique};
 use ingestia_core::types::DataType;
 
-use super::{Select, sql};
-use crate::error::{Error, Result};
+use super::{Select, on_plain_threads, sql};
+use crate::error::Result;
 use crate::project::Table;
 
 /// Each kind of database has up to three levels. One that it lacks has a single name.
@@ -43,8 +43,7 @@ pub(crate) fn look_up(table: &Table, names: &[Vec<String>]) -> Result<Vec<Option
         };
         names.iter().map(relation).collect()
     };
-    std::thread::scope(|scope| scope.spawn(look).join())
-        .unwrap_or_else(|_| Err(Error::internal("a look-up stopped unexpectedly")))
+    Ok(on_plain_threads::<Vec<_>>(1, look)?.into_iter().flatten().collect())
 }
 
 /// A row of a catalog query. NULL is the empty text.

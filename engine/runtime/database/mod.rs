@@ -157,6 +157,22 @@ impl Connection {
     }
 }
 
+/// Runs `work` on each of so many new threads, where sessions can be used whatever the caller's runtime.
+pub(crate) fn on_plain_threads<T: Send>(count: usize, work: impl Fn() -> Result<T> + Sync) -> Result<Vec<T>> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> =
+            (0..count).map(|_| std::thread::Builder::new().spawn_scoped(scope, &work)).collect();
+        let join = |thread: std::io::Result<std::thread::ScopedJoinHandle<_>>| {
+            thread
+                .map_err(Error::no_thread)?
+                .join()
+                .unwrap_or_else(|_| Err(Error::internal("a session stopped unexpectedly")))
+        };
+        // All are joined before the first failure is told.
+        Vec::from_iter(threads.into_iter().map(join)).into_iter().collect()
+    })
+}
+
 impl Select {
     /// What follows `FROM`, under the name `q`.
     fn source(&self) -> String {

@@ -15,8 +15,8 @@ use crate::lake::{Definition, Field, Origin};
 use crate::layout::Layout;
 
 /// The key in a helper column's metadata that tells its grain.
-pub(super) const GRAIN: &str = "ingestia.partition";
-const COMMENT: &str = "comment";
+pub(crate) const GRAIN: &str = "ingestia.partition";
+pub(crate) const COMMENT: &str = "comment";
 const TAGS: &str = "ingestia.tags";
 
 /// The description of a check that is not the dictionary's.

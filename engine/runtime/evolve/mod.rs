@@ -14,6 +14,7 @@ use ingestia_core::types::DataType;
 
 pub(crate) use self::declared::Declared;
 pub(crate) use self::definition::FOREIGN_CHECK;
+pub(crate) use self::definition::{COMMENT, GRAIN};
 pub(crate) use self::retype::retype;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lake::{DataFile, Definition, Origin};

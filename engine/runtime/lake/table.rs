@@ -48,6 +48,11 @@ impl Stored {
         Definition::of(self)
     }
 
+    /// For a table that is only read.
+    pub fn described(&self) -> Result<Definition> {
+        Definition::of(self)
+    }
+
     pub fn has_column(&self, name: &str) -> bool {
         self.state.schema().field(name).is_some()
     }

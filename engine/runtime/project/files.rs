@@ -58,7 +58,7 @@ pub(super) fn unreadable(path: &Path, name: &str, error: &io::Error) -> Diagnost
 
 /// The files below `folder` that may be dictionaries, in path order. `enters` can keep the search out of
 /// more folders than those that never hold any.
-pub(super) fn search(
+pub(crate) fn search(
     folder: &Path,
     enters: impl Fn(&DirEntry) -> bool,
 ) -> impl Iterator<Item = Step<PathBuf>> {

@@ -81,7 +81,7 @@ impl Lake {
     }
 
     /// Every root that can be used now, the general one first.
-    fn all_roots(&self) -> Vec<Location> {
+    pub(crate) fn all_roots(&self) -> Vec<Location> {
         let containers =
             [None, Some(Container::Raw), Some(Container::Transformation), Some(Container::Serving)];
         let mut roots = Vec::new();

@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 use ingestia_core::diagnostic::Diagnostic;
 
 pub(crate) use self::base::Base;
+pub(crate) use self::files::search;
 pub use self::lake::Lake;
 use self::loader::Loader;
 pub(crate) use self::paths::{resolve, slashed, written_from};

@@ -43,6 +43,21 @@ impl OutputFile {
         Ok(file)
     }
 
+    /// For a command whose very job is to write dictionaries. Their folder is made if need be.
+    pub(crate) fn dictionary(name: &Path) -> Result<Self> {
+        let path = name.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| real(name));
+        let unwritable = |error: io::Error| {
+            Error::environment(fault(
+                "dictionary",
+                name,
+                &error.to_string(),
+                "check the folder's permissions",
+            ))
+        };
+        let file = Self { noun: "dictionary", name: name.to_owned(), path: path.map_err(unwritable)? };
+        file.try_writing().map_err(unwritable).map(|()| file)
+    }
+
     /// The path, as it was given.
     pub fn name(&self) -> &Path {
         &self.name

@@ -1,5 +1,15 @@
 //! Dictionaries for a database's tables: drafted at first, and later patched around people's edits.
 
+mod constraints;
+mod dictionary;
+mod facts;
+mod patch;
+#[cfg(test)]
+mod tests;
+
+pub use self::constraints::{Linked, constraints};
+pub use self::dictionary::{Dictionary, Heading};
+pub use self::facts::Facts;
 use crate::types::DataType;
 
 /// A table as its database describes it. An empty comment or key name is none.
@@ -10,6 +20,9 @@ pub struct Shape {
     pub key: Vec<String>,
     pub uniques: Vec<Unique>,
     pub foreign_keys: Vec<ForeignKey>,
+    /// Of a Delta table: its version column, and each partition column with its `partition`.
+    pub version: Option<String>,
+    pub partitions: Vec<(String, String)>,
 }
 
 #[derive(Debug, Clone)]
@@ -32,6 +45,7 @@ pub struct Unique {
 pub struct ForeignKey {
     pub name: String,
     pub columns: Vec<String>,
+    /// With its database before it, where a database has schemas.
     pub schema: String,
     pub table: String,
     pub referenced: Vec<String>,

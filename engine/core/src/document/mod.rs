@@ -6,6 +6,7 @@
 
 mod conform;
 mod cursor;
+mod edit;
 mod file;
 mod parse;
 mod syntax;
@@ -19,6 +20,7 @@ use serde::de::DeserializeOwned;
 
 pub(crate) use self::conform::Shape;
 pub(crate) use self::cursor::At;
+pub(crate) use self::edit::{Editor, scalar, sequence};
 use self::file::File;
 pub use self::file::{MAX_BYTES, Place, decode_lossy};
 use crate::diagnostic::Diagnostic;
@@ -81,6 +83,8 @@ enum Content {
 struct Entry {
     key: Range<usize>,
     value: Node,
+    /// Where the last of its text ends.
+    end: usize,
 }
 
 /// What YAML 1.2's core schema takes a scalar for.

@@ -20,7 +20,8 @@ type Parsed<T> = Result<T, Box<Diagnostic>>;
 /// The file's one document, and the faults that did not stop the reading.
 pub(super) fn tree(file: &Arc<File>) -> Parsed<(Node, Vec<Diagnostic>)> {
     let events = Parser::new_from_str(&file.text);
-    let mut builder = Builder { file, events, anchors: HashMap::new(), values: 0, faults: Vec::new() };
+    let mut builder =
+        Builder { file, events, anchors: HashMap::new(), values: 0, end: 0, faults: Vec::new() };
     let mut root = Node::new(0..0, Content::Scalar(ScalarKind::Null, String::new()));
     while let Some(node) = builder.node(0)? {
         if root.is_null() {
@@ -38,6 +39,8 @@ struct Builder<'a> {
     events: Parser<'a, StrInput<'a>>,
     anchors: HashMap<usize, Node>,
     values: usize,
+    /// Of the last scalar, alias or bracket.
+    end: usize,
     faults: Vec<Diagnostic>,
 }
 
@@ -48,6 +51,7 @@ impl Builder<'_> {
             let (event, span) = next.map_err(|error| syntax::explain(self.file, &error))?;
             let span = span.byte_range().unwrap_or_default();
             self.admit(1, depth, &span)?;
+            self.end = self.end.max(end_of(&event, &self.file.text, &span));
             let as_text = self.tagged_as_text(event.tag(), &span);
             let anchor = event.anchor_id();
             let content = match event {
@@ -105,7 +109,7 @@ impl Builder<'_> {
                 self.faults
                     .push(fault.with_help(format!("remove or rename this one, or that on line {line}")));
             } else {
-                entries.insert(name, Entry { key: key.span, value });
+                entries.insert(name, Entry { key: key.span, value, end: self.end });
             }
         }
         // Inherited entries come first, as in PyYAML, since the order of columns is the table's.
@@ -162,6 +166,35 @@ impl Builder<'_> {
         }
         tag.core_suffix() == Some("str")
     }
+}
+
+/// The parser's spans may take in the spaces and comment that follow.
+fn end_of(event: &Event, text: &str, span: &Range<usize>) -> usize {
+    let written = text.get(span.clone()).unwrap_or_default();
+    let length = match (event, written.bytes().next()) {
+        (
+            Event::Scalar {
+                style: ScalarStyle::SingleQuoted { .. } | ScalarStyle::DoubleQuoted { .. }, ..
+            },
+            Some(quote),
+        ) => {
+            let mut rest = written.bytes().enumerate().skip(1).peekable();
+            loop {
+                match rest.next() {
+                    Some((_, b'\\')) if quote == b'"' => _ = rest.next(),
+                    Some((_, b'\''))
+                        if quote == b'\'' && rest.next_if(|(_, next)| *next == quote).is_some() => {}
+                    Some((at, byte)) if byte == quote => break at + 1,
+                    Some(_) => {}
+                    None => break written.len(),
+                }
+            }
+        }
+        (Event::Scalar { .. } | Event::Alias { .. }, Some(_)) => written.trim_end().len(),
+        (Event::SequenceEnd { .. } | Event::MappingEnd { .. }, Some(b']' | b'}')) => 1,
+        _ => return 0,
+    };
+    span.start + length
 }
 
 /// How many values a node counts as, and how many levels it has below it.

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::render::{scalar, sequence};
 use super::{Drafted, has_word};
+use crate::document::{scalar, sequence};
 use crate::expr::Format;
 use crate::types::DataType;
 

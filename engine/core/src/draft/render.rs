@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Drafted, Sample, SampleColumn, offers};
-use crate::document::ScalarKind;
+use crate::document::{scalar, sequence};
 use crate::plan::Source;
 use crate::suggest::{code, list};
 use crate::types::DataType;
@@ -150,28 +150,4 @@ fn option(value: &Value) -> String {
         Value::Array(items) => sequence(items.iter().filter_map(Value::as_str)),
         other => other.to_string(),
     }
-}
-
-pub(super) fn sequence<'a>(items: impl IntoIterator<Item = &'a str>) -> String {
-    format!("[{}]", items.into_iter().map(scalar).collect::<Vec<_>>().join(", "))
-}
-
-/// Text as a YAML scalar, in quotes unless it is plain text to YAML 1.1 as well.
-pub(super) fn scalar(text: &str) -> String {
-    let is_plain = text.starts_with(|c: char| c.is_alphabetic() || c == '/' || c == '_')
-        && text.chars().all(|c| c.is_alphanumeric() || "_-./ ".contains(c))
-        && !text.ends_with(' ')
-        && ScalarKind::of(text) == ScalarKind::Text
-        && !["y", "n", "yes", "no", "on", "off"].contains(&text.to_lowercase().as_str());
-    if is_plain {
-        return text.to_owned();
-    }
-    let escaped = text.chars().map(|c| match c {
-        '"' | '\\' | '\t' | '\n' => c.escape_default().to_string(),
-        _ if c.is_control() || (c.is_whitespace() && c != ' ') || c == '\u{feff}' => {
-            format!("\\u{:04x}", c as u32)
-        }
-        _ => c.to_string(),
-    });
-    format!("\"{}\"", String::from_iter(escaped))
 }

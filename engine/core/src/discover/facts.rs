@@ -1,0 +1,89 @@
+//! What a database says of a table, as the keys of a dictionary. The last run's are the base of a patch.
+
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{Shape, ShapeColumn};
+use crate::check::names;
+use crate::document::scalar;
+use crate::text::fold;
+
+/// Each key of one entry, and its value as YAML.
+pub(super) type Keys = IndexMap<String, String>;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Facts {
+    pub(super) table: Keys,
+    pub(super) columns: IndexMap<String, Keys>,
+    pub(super) constraints: IndexMap<String, Keys>,
+    /// The comments for entries that are new, by section and name.
+    #[serde(skip)]
+    pub(super) notes: IndexMap<(&'static str, String), String>,
+}
+
+impl Facts {
+    /// All but the constraints, which depend on the other tables' dictionaries.
+    pub fn of(shape: &Shape) -> Self {
+        let mut taken: HashSet<_> = shape.columns.iter().map(|column| fold(&column.name)).collect();
+        let mut seen = HashSet::new();
+        // A key that lacks a column, or holds a list, is none.
+        let is_plain = |name: &String| {
+            shape.columns.iter().any(|column| column.name == *name && !column.data_type.is_nested())
+        };
+        let has_key = shape.key.iter().all(is_plain);
+        let mut facts = Self { table: keys([("description", text(&shape.comment))]), ..Self::default() };
+        for ShapeColumn { name, data_type, nullable, comment, note } in &shape.columns {
+            let is_usable = names::column_problem(name).is_none()
+                && name.chars().all(|c| c.is_alphanumeric() || c == '_');
+            let target =
+                (!(seen.insert(fold(name)) && is_usable)).then(|| free(&names::tidy(name), &mut taken));
+            let (is_key, is_version) =
+                (has_key && shape.key.contains(name), shape.version.as_ref() == Some(name));
+            let partition =
+                shape.partitions.iter().find(|(column, _)| column == name).map(|(_, grain)| grain);
+            let column = keys([
+                ("target_column", target.as_deref().map(scalar)),
+                ("data_type", Some(scalar(&data_type.to_string()))),
+                ("key", is_key.then(|| "true".to_owned())),
+                ("delta_column", is_version.then(|| "true".to_owned())),
+                ("nullable", (!nullable && !is_key && !is_version).then(|| "false".to_owned())),
+                (
+                    "partition",
+                    partition.map(|grain| if grain == "true" { grain.clone() } else { scalar(grain) }),
+                ),
+                ("description", text(comment)),
+            ]);
+            facts.columns.insert(name.clone(), column);
+            facts.notes.extend(note.clone().map(|note| (("columns", name.clone()), note)));
+        }
+        facts
+    }
+
+    pub fn fingerprint(&self) -> String {
+        let json = serde_json::to_vec(self).expect("facts have only string keys");
+        Sha256::digest(json)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    }
+}
+
+pub(super) fn keys<const N: usize>(pairs: [(&str, Option<String>); N]) -> Keys {
+    pairs.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
+}
+
+/// On one line, in braces.
+pub(super) fn flow(keys: &Keys) -> String {
+    format!("{{{}}}", Vec::from_iter(keys.iter().map(|(key, value)| format!("{key}: {value}"))).join(", "))
+}
+
+fn text(comment: &str) -> Option<String> {
+    Some(comment.trim()).filter(|comment| !comment.is_empty()).map(scalar)
+}
+
+/// The name, or else the first of `name_2`, `name_3` and so on, that is not taken in any letter case.
+pub(super) fn free(name: &str, taken: &mut HashSet<String>) -> String {
+    let numbered = (2..).map(|number| format!("{name}_{number}"));
+    [name.to_owned()].into_iter().chain(numbered).find(|name| taken.insert(fold(name))).unwrap_or_default()
+}

@@ -1,0 +1,97 @@
+use super::*;
+use crate::plan::TableRef;
+
+fn shape(columns: &[(&str, &str)]) -> Shape {
+    let column = |(name, kind): &(&str, &str)| ShapeColumn {
+        name: (*name).to_owned(),
+        data_type: kind.trim_end_matches('!').parse().unwrap(),
+        nullable: !kind.ends_with('!'),
+        comment: String::new(),
+        note: None,
+    };
+    Shape {
+        columns: columns.iter().map(column).collect(),
+        key: vec![columns[0].0.to_owned()],
+        ..Shape::default()
+    }
+}
+
+fn draft(name: &str, shape: &Shape) -> Dictionary {
+    let heading = Heading {
+        table: TableRef::from_parts(&["s", name]).unwrap(),
+        settings: Vec::new(),
+        source: Vec::new(),
+    };
+    Dictionary::draft("f", &heading, &Facts::of(shape)).unwrap()
+}
+
+fn patched(text: &str, before: &Shape, now: &Shape) -> Dictionary {
+    let mut dictionary = Dictionary::read("f", text.as_bytes()).unwrap().unwrap();
+    dictionary.patch_columns(Some(&Facts::of(before)), &Facts::of(now), |_| true).unwrap();
+    dictionary
+}
+
+#[test]
+fn a_patch_takes_the_databases_changes_and_keeps_peoples() {
+    let before =
+        shape(&[("k", "int"), ("both", "int"), ("theirs", "int"), ("mine", "int"), ("dropped", "int")]);
+    let now = shape(&[
+        ("k", "int"),
+        ("both", "bigint"),
+        ("theirs", "bigint!"),
+        ("mine", "int"),
+        ("dropped", "int"),
+        ("New One", "date!"),
+    ]);
+    let text = (draft("t", &before).text())
+        .replace("both: {data_type: int}", "both: {data_type: string}")
+        .replace("mine: {data_type: int}", "mine:  # Why.\n        data_type: double")
+        .replace("      dropped: {data_type: int}\n", "");
+    let dictionary = patched(&text, &before, &now);
+    let expected = text.replace("theirs: {data_type: int}", "theirs: {data_type: bigint, nullable: false}");
+    assert_eq!(dictionary.text(), expected + "      New One: {target_column: new_one, data_type: date}\n");
+    assert_eq!((dictionary.changes.len(), dictionary.kept.len()), (3, 1));
+    assert!(patched(dictionary.text(), &now, &now).changes.is_empty());
+}
+
+#[test]
+fn a_column_that_goes_is_marked_once_and_unmarked_when_it_is_back() {
+    let (whole, less) = (shape(&[("k", "int"), ("a", "int")]), shape(&[("k", "int")]));
+    let first = draft("t", &whole);
+    let marked = patched(first.text(), &whole, &less);
+    assert!(
+        marked.text().contains("# Gone from")
+            && marked.text().contains("a: {data_type: int, optional: true}")
+    );
+    assert!(patched(marked.text(), &less, &less).changes.is_empty());
+    assert_eq!(patched(marked.text(), &less, &whole).text(), first.text());
+}
+
+#[test]
+fn a_cycle_is_broken_at_the_key_that_may_be_null() {
+    let linked = |to: &str, kind| {
+        let key = ForeignKey {
+            name: String::new(),
+            columns: vec!["up".into()],
+            schema: "s".into(),
+            table: to.into(),
+            referenced: vec!["k".into()],
+        };
+        Shape { foreign_keys: vec![key], ..shape(&[("k", "int"), ("up", kind)]) }
+    };
+    let shapes = [
+        ("a", linked("b", "int")),
+        ("b", linked("a", "int!")),
+        ("c", linked("c", "int")),
+        ("d", linked("a", "string")),
+    ];
+    let dictionaries = shapes.each_ref().map(|(name, shape)| draft(name, shape));
+    let tables: Vec<_> = (shapes.iter().zip(&dictionaries))
+        .map(|((name, shape), dictionary)| Linked { name: ("s", name), dictionary, shape: Some(shape) })
+        .collect();
+    let off: Vec<_> = constraints(&tables)
+        .iter()
+        .map(|facts| facts.constraints["known_up"].contains_key("active"))
+        .collect();
+    assert_eq!(off, [true, false, false, true]);
+}
