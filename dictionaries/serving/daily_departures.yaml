@@ -6,6 +6,11 @@ data_dictionary:
       container: serving
       description: Flights, cancellations and the longest delay, per day and airport.
       write_mode: overwrite
+      owner: analytics
+      tags: [daily, punctuality]
+      consumers:
+        - {name: Morning briefing, owner: station managers, columns: [flight_date, airport, longest_delay]}
+        - {name: Cancellation export, type: pipeline, columns: [flight_date, cancelled]}
     source:
       query: |
         SELECT f.flight_date, a.name AS airport, count(*) AS flights,

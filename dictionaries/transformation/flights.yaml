@@ -7,6 +7,8 @@ data_dictionary:
       purpose: standardized
       description: One row per scheduled flight from New York.
       write_mode: merge
+      owner: flight operations
+      tags: [punctuality]
       on_invalid_row: QUARANTINE
       integrity: ../flights.integrity.yaml
     source:

@@ -78,12 +78,12 @@ pub use ingestia_core::outcome::{
 pub use ingestia_core::plan::Severity;
 
 pub use crate::audit::{RowDifference, TestResult, check, test};
-pub use crate::catalog::*;
+pub use crate::catalog::{CatalogOptions, WrittenCatalog, write_catalog};
 pub use crate::discover::{DiscoverOptions, Discovered, Discovery, Drift, Patterns, discover};
 pub use crate::draft::{DraftOptions, draft};
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::history::{Run, history, past_outcome};
-pub use crate::lineage::*;
+pub use crate::lineage::{Emitter, Lineage};
 pub use crate::options::{Options, Progress};
 pub use crate::outcome::{Outcome, Reverted, Upkeep};
 pub use crate::project::{Lake, LoadOptions, Project, Table};
@@ -96,8 +96,8 @@ pub use crate::query::{Answer, query};
 pub use crate::repair::revert;
 pub use crate::report::{OutputFile, Report, ReportFile, Subject, ViolationLog};
 pub use crate::review::{
-    Action, Comparison, PendingFile, Preview, SavedPlan, compare, plan, plan_offline, plan_project,
-    plan_project_offline,
+    Action, AffectedColumn, AffectedConsumer, Comparison, PendingFile, Preview, SavedPlan, compare, plan,
+    plan_offline, plan_project, plan_project_offline,
 };
 pub use crate::run::{apply, ingest, ingest_batches};
 pub use crate::stop::Stop;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 
+use crate::lineage::Emitter;
 use crate::report::ViolationLog;
 use crate::review::SavedPlan;
 use crate::stop::Stop;
@@ -33,6 +34,8 @@ pub struct Options {
     pub on_progress: Option<OnProgress>,
     /// Receives every violation of every severity.
     pub violations: Option<Arc<ViolationLog>>,
+    /// Tells OpenLineage receivers of each run that is not a dry run.
+    pub lineage: Option<Arc<Emitter>>,
     /// Ends the call early, with the table unchanged or whole.
     pub stop: Stop,
 }

@@ -67,6 +67,7 @@ async fn load(
     if let Some(file) = &args.plan {
         super::plan::hold_to(file, &project, &mut options).await?;
     }
+    super::lineage::emit(&project, &mut options);
     let bar = Arc::new(Bar::default());
     // Log lines would tear the bar.
     if !common.quiet && common.verbose == 0 {
@@ -79,6 +80,7 @@ async fn load(
     })
     .await;
     console.note(&render::run::total(&outcomes, args.dry_run, started.elapsed()));
+    super::lineage::flush(&options, console).await;
     reports.add(&project, &outcomes).await;
     Ok(())
 }

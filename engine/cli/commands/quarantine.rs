@@ -202,6 +202,7 @@ async fn replay(
     let (project, filter, mut options) = args.choice.load(common, console).await?;
     (options.dry_run, options.as_of, options.migrate) = (args.dry_run, args.as_of, args.migrate);
     reports.attach(&project, &mut options)?;
+    super::lineage::emit(&project, &mut options);
     let mut on_outcome = |outcome: &Outcome| {
         tell(outcome, Subject::Load, args.strict, common, console);
         console.note(&render::quarantine::replayed(outcome));
@@ -218,6 +219,7 @@ async fn replay(
         }
     };
     console.note(&render::run::total(&outcomes, args.dry_run, started.elapsed()));
+    super::lineage::flush(&options, console).await;
     reports.add(&project, &outcomes).await;
     Ok(())
 }
@@ -225,6 +227,7 @@ async fn replay(
 async fn discard(args: &Discard, common: &Common, console: &mut Console) -> Result<(), Failure> {
     let (project, filter, mut options) = args.choice.load(common, console).await?;
     options.dry_run = args.dry_run;
+    super::lineage::emit(&project, &mut options);
     for table in project.tables() {
         let outcome = ingestia::discard_quarantine(table, &filter, &options).await;
         if outcome.error.is_some() {
@@ -235,5 +238,6 @@ async fn discard(args: &Discard, common: &Common, console: &mut Console) -> Resu
             console.diagnose(&outcome.diagnostics);
         }
     }
+    super::lineage::flush(&options, console).await;
     Ok(())
 }

@@ -23,6 +23,7 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
     let project = args.paths.load(common, console)?;
     let mut options = common.options();
     options.dry_run = args.dry_run;
+    super::lineage::emit(&project, &mut options);
     let outcome = ingestia::revert(table_of(project.tables(), &args.run).await?, &args.run, &options).await;
     let summary = render::repair::reverted(&outcome, common.verbose > 0);
     let leaves_keys = outcome.reverted.as_ref().is_some_and(|reverted| reverted.left > 0);
@@ -32,6 +33,7 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
     }
     console.table(&outcome);
     console.diagnose(&outcome.diagnostics);
+    super::lineage::flush(&options, console).await;
     console.raise(outcome.error.map_or(Exit::Done, Exit::from));
     Ok(())
 }

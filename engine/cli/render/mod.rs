@@ -7,6 +7,7 @@ mod diagnostic;
 pub mod discover;
 mod history;
 pub mod json;
+pub mod lineage;
 pub mod plan;
 pub mod quarantine;
 pub mod repair;
@@ -37,6 +38,12 @@ pub fn valid(dictionaries: usize, warnings: usize) -> String {
         n => format!(", with {}", counted(n as u64, "warning")),
     };
     format!("{} {subject} valid{warned}\n", paint(GREEN, "✓"))
+}
+
+/// The last line of `docs`.
+pub fn catalog(tables: usize, index: &std::path::Path) -> String {
+    let (tables, index) = (counted(tables as u64, "table"), index.display().to_string());
+    format!("{} Wrote the catalog of {tables}. Open {}\n", paint(GREEN, "✓"), paint(BOLD, inert(&index)))
 }
 
 /// The line of a table that a command could not work on.

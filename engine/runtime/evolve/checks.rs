@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ingestia_core::outcome::{Change, ChangeClass, ChangeKind};
+use ingestia_core::outcome::{Change, ChangeClass, ChangeKind, Touch};
 use ingestia_core::plan::{Plan, Severity, WriteMode};
 
 use super::declared::{self, READ_OPTIONS};
@@ -101,6 +101,8 @@ impl Evolution {
             if !is_told {
                 let mut change = change(ChangeClass::Safe, kind, what).between(before, after);
                 change.check = checks.get(what).cloned();
+                change.touches = declared::column_of(what)
+                    .map_or(Touch::Rows, |name| Touch::Columns(vec![name.to_owned()]));
                 changes.push(change);
             }
         }
@@ -138,8 +140,9 @@ impl Evolution {
     fn changed_settings(&self, earlier: &Declared, old: &Wording, new: &Wording) -> Vec<Change> {
         let altered = |what: String| change(ChangeClass::Safe, ChangeKind::Alter, &what);
         let settings = differences(&old.settings, &new.settings).map(|(what, kind)| {
-            change(ChangeClass::Safe, kind, what)
-                .between(words(&old.settings, what), words(&new.settings, what))
+            let mut change = change(ChangeClass::Safe, kind, what);
+            change.touches = Touch::Rows;
+            change.between(words(&old.settings, what), words(&new.settings, what))
         });
         // What is left to differ is the severity or `max_failures`.
         let constraints = differences(&old.constraints, &new.constraints)
@@ -151,7 +154,9 @@ impl Evolution {
         let columns = differences(&old.columns, &new.columns).filter(|(name, _)| self.keeps_column(name));
         let columns = columns.map(|(name, _)| {
             let traits = |all| words(all, name).or(Some(DEFAULTS));
-            altered(format!("the settings of `{name}`")).between(traits(&old.columns), traits(&new.columns))
+            altered(format!("the settings of `{name}`"))
+                .of_columns(&[name])
+                .between(traits(&old.columns), traits(&new.columns))
         });
         settings.chain(constraints).chain(columns).collect()
     }

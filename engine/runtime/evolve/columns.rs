@@ -106,7 +106,11 @@ pub(super) fn compare(
     };
     for field in stored.fields.iter().filter(|field| !is_kept(field)).collect::<Vec<_>>() {
         let description = format!("drop the column `{}` and its values", field.name);
-        evolution.push(Change::new(ChangeClass::Rewrite, description).of_kind(ChangeKind::Drop));
+        evolution.push(
+            Change::new(ChangeClass::Rewrite, description)
+                .of_kind(ChangeKind::Drop)
+                .of_columns(&[&field.name]),
+        );
     }
     compare_partitions(evolution, layout, before);
 }
@@ -123,18 +127,24 @@ fn addition(description: String, lacks: Option<&str>) -> Change {
 fn compare_field(evolution: &mut Evolution, at: usize, new: &Field, old: &Field) {
     let name = &new.name;
     if old.name != *name {
-        evolution.note(ChangeClass::Rewrite, format!("rename the column `{}` to `{name}`", old.name));
+        let description = format!("rename the column `{}` to `{name}`", old.name);
+        evolution.push(Change::new(ChangeClass::Rewrite, description).of_columns(&[&old.name, name]));
     }
     if old.data_type != new.data_type {
         let description = format!("change the type of `{name}` from {} to {}", old.data_type, new.data_type);
-        evolution.push(Change::new(ChangeClass::Rewrite, description).tried_as(format!("type:{name}")));
+        evolution.push(
+            Change::new(ChangeClass::Rewrite, description)
+                .tried_as(format!("type:{name}"))
+                .of_columns(&[name]),
+        );
     }
     match (old.nullable, new.nullable) {
         (true, false) => {
             let change = Change::new(ChangeClass::Checked, format!("forbid NULL in `{name}`"));
             evolution.push(change.tried_as(format!("not_null:{name}")));
         }
-        (false, true) => evolution.note(ChangeClass::Safe, format!("allow NULL in `{name}`")),
+        (false, true) => evolution
+            .push(Change::new(ChangeClass::Safe, format!("allow NULL in `{name}`")).of_columns(&[name])),
         _ => {}
     }
     if old.data_type != new.data_type || (old.nullable && !new.nullable) {

@@ -135,6 +135,13 @@ pub(super) fn rules(plan: &Plan) -> Vec<Rule> {
     rules
 }
 
+/// The column whose expression or format a [`Rule`] is, by its `what`.
+pub(super) fn column_of(what: &str) -> Option<&str> {
+    what.strip_prefix("the expression of `")
+        .or_else(|| what.strip_prefix("the format of `"))?
+        .strip_suffix('`')
+}
+
 /// Only those that differ from their default, so that a release with more options sees no change.
 fn set_options(source: &Source) -> serde_json::Value {
     let (mut options, defaults) = (json!(Source { path: None, ..source.clone() }), json!(Source::default()));

@@ -70,7 +70,7 @@ fn from_url(rest: &str) -> Step<PathBuf> {
 }
 
 /// Without `.` and `..`.
-pub(super) fn normal(path: &Path) -> PathBuf {
+pub(crate) fn normal(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for part in path.components() {
         match part {

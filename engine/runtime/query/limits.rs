@@ -18,7 +18,7 @@ const PARTS: [Keyword; 5] =
 const MOST_PARTS: usize = 256;
 
 /// A list's items do not nest, so commas and literals are not counted.
-pub(super) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
+pub(crate) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
     let flat = |token: &Token| {
         matches!(
             token,
@@ -35,7 +35,7 @@ pub(super) fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn check_nesting(statement: &ast::Statement) -> Result<()> {
+pub(crate) fn check_nesting(statement: &ast::Statement) -> Result<()> {
     statement.visit(&mut Gauge::default()).break_value().map_or(Ok(()), Err)
 }
 

@@ -2,7 +2,7 @@
 
 mod clock;
 mod fault;
-mod limits;
+pub(crate) mod limits;
 mod names;
 mod source;
 mod statement;

@@ -9,7 +9,7 @@ use ingestia_core::plan::Plan;
 use serde_json::json;
 
 use super::flow::Readers;
-use super::{Action, Preview};
+use super::{Action, Preview, impact};
 use crate::error::Result;
 use crate::evolve::Evolution;
 use crate::project::{Base, Project, Table};
@@ -29,7 +29,7 @@ pub struct Comparison {
 ///
 /// `base` is another checkout, in which the project's paths are looked up, or its folder of dictionaries.
 pub fn compare(project: &Project, base: &Path) -> Result<Comparison> {
-    let (base, readers) = (Base::open(project, base)?, Readers::around(project.tables()));
+    let (base, mut readers) = (Base::open(project, base)?, Readers::around(project.tables()));
     let (mut tables, mut kept) = (Vec::new(), HashSet::new());
     for table in project.tables() {
         let mut preview = declared(table)?;
@@ -44,7 +44,10 @@ pub fn compare(project: &Project, base: &Path) -> Result<Comparison> {
         let change = safe("stop loading the table; what is stored stays").of_kind(ChangeKind::Drop);
         let preview = Preview { action: Action::Remove, changes: vec![change], ..declared(table)? };
         tables.push(readers.add_to(preview, table));
+        readers.tables.retain(|known| known.name() != table.name());
+        readers.tables.push(table.clone());
     }
+    impact::add(&mut tables, &readers.tables);
     let warn = |fault: &Diagnostic| {
         let mut warning = fault.clone();
         (warning.level, warning.message) = (Level::Warning, format!("in the base: {}", fault.message));

@@ -1,6 +1,6 @@
 //! How the tables of a plan bear on each other: upstream, and downstream.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use ingestia_core::plan::{Plan, TableRef};
 
@@ -57,31 +57,29 @@ impl Upstream {
 }
 
 /// The tables that read each table.
-pub(super) struct Readers(HashMap<String, Vec<TableRef>>);
+pub(super) struct Readers {
+    /// Some tables, and then the other dictionaries of their projects.
+    pub tables: Vec<Table>,
+    by_name: HashMap<String, Vec<TableRef>>,
+}
 
 impl Readers {
-    /// Among these tables and the other dictionaries of their projects.
     pub fn around(tables: &[Table]) -> Self {
-        let loaded: HashSet<_> = tables.iter().map(|table| &table.plan().table).collect();
-        let mut folders = HashSet::new();
-        let projects = tables.iter().filter(|table| folders.insert(table.base()));
-        let dictionaries = projects.flat_map(|table| table.lake().dictionaries());
-        let paths: Vec<_> =
-            dictionaries.filter(|(table, _)| !loaded.contains(table)).map(|(_, path)| path).collect();
-        let mut readers = HashMap::<_, Vec<_>>::new();
-        for plan in tables.iter().chain(&project::survey(&paths).0).map(Table::plan) {
+        let (tables, mut by_name) =
+            ([tables, &project::neighbours(tables)].concat(), HashMap::<_, Vec<_>>::new());
+        for plan in tables.iter().map(Table::plan) {
             for name in plan.references().into_iter().flat_map(names) {
-                readers.entry(name).or_default().push(plan.table.clone());
+                by_name.entry(name).or_default().push(plan.table.clone());
             }
         }
-        Self(readers)
+        Self { tables, by_name }
     }
 
     pub fn add_to(&self, preview: Preview, table: &Table) -> Preview {
         let start = &table.plan().table;
         let (mut found, mut open) = (BTreeSet::new(), vec![start]);
         while let Some(table) = open.pop() {
-            let readers = self.0.get(&key(table)).into_iter().flatten();
+            let readers = self.by_name.get(&key(table)).into_iter().flatten();
             open.extend(readers.filter(|reader| *reader != start && found.insert(*reader)));
         }
         Preview { downstream: found.into_iter().map(TableRef::to_string).collect(), ..preview }

@@ -3,6 +3,7 @@
 mod base;
 mod flow;
 mod footing;
+mod impact;
 mod preview;
 mod price;
 mod saved;
@@ -14,6 +15,7 @@ pub use self::base::{Comparison, compare};
 use self::flow::Readers;
 pub(crate) use self::flow::{Effect, Upstream};
 use self::footing::Footing;
+pub use self::impact::{AffectedColumn, AffectedConsumer};
 pub use self::preview::{Action, PendingFile, Preview};
 pub use self::saved::SavedPlan;
 use crate::error::Result;
@@ -28,7 +30,10 @@ use crate::work::off_runtime;
 /// What would stop that run, such as a source that is not there yet, is told as a warning.
 pub async fn plan(table: &Table, options: &Options) -> Result<Preview> {
     let (preview, _) = look_at(table, options, Upstream::default(), Purpose::Show).await?;
-    Ok(Readers::around(slice::from_ref(table)).add_to(preview, table))
+    let readers = Readers::around(slice::from_ref(table));
+    let mut preview = readers.add_to(preview, table);
+    impact::add([&mut preview], &readers.tables);
+    Ok(preview)
 }
 
 /// The steps of a table's run, from its dictionary alone. The result is the same on any machine.
@@ -60,12 +65,13 @@ type Planned = Result<(Preview, Option<Footing>)>;
 
 async fn walk(project: &Project, options: &Options, purpose: Purpose) -> Vec<Planned> {
     let readers = Readers::around(project.tables());
-    let (mut planned, mut earlier) = (Vec::new(), Upstream::default());
+    let (mut planned, mut earlier) = (Vec::<Planned>::new(), Upstream::default());
     for table in project.tables() {
         let looked = look_at(table, options, earlier.read_by(table.plan()), purpose).await;
         earlier.note(table, looked.as_ref().map_or(Some(Effect::Stops), |(preview, _)| preview.effect));
         planned.push(looked.map(|(preview, footing)| (readers.add_to(preview, table), footing)));
     }
+    impact::add(planned.iter_mut().flatten().map(|(preview, _)| preview), &readers.tables);
     planned
 }
 

@@ -4,7 +4,7 @@ use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::{Change, ChangeClass};
 use serde::{Deserialize, Serialize};
 
-use super::Effect;
+use super::{AffectedColumn, AffectedConsumer, Effect};
 
 /// What a run would do to one table, found without reading the source's rows.
 #[derive(Debug, Clone, Serialize)]
@@ -30,6 +30,10 @@ pub struct Preview {
     pub waits_for: Vec<String>,
     /// The project's tables that read this one, directly or through others.
     pub downstream: Vec<String>,
+    /// The columns of those tables that depend on a column which changes.
+    pub affected_columns: Vec<AffectedColumn>,
+    /// The dashboards and pipelines that read something which changes.
+    pub affected_consumers: Vec<AffectedConsumer>,
     /// DataFusion's physical plan, as text.
     #[serde(skip)]
     pub explain: String,

@@ -13,6 +13,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::job::Job;
 use crate::lake::{Commit, Definition, Landing, Retries, Storage};
 use crate::ledger::{self, Record, State, Sweep, Told};
+use crate::lineage::events::{End, Start, Written};
 use crate::options::Options;
 use crate::outcome::Outcome;
 use crate::project::Table;
@@ -23,6 +24,11 @@ use crate::{check, quarantine, upkeep};
 pub(crate) trait Task: Send + 'static {
     /// Its name in `history`. None for a load, which goes by its write mode.
     fn operation(&self) -> Option<&'static str>;
+
+    /// Whether it reads Arrow batches in place of the table's source.
+    fn is_streamed(&self) -> bool {
+        false
+    }
 
     async fn open(&self, table: &Table, storage: &Storage) -> Result<Opened> {
         Opened::open(table, storage).await
@@ -61,6 +67,8 @@ pub(crate) struct Run {
     started: DateTime<Utc>,
     /// A stream can be read only once, so there can be no further attempt.
     has_read_stream: Cell<bool>,
+    /// The data files of the commit that landed.
+    written: Cell<Written>,
 }
 
 pub(crate) async fn carry_out(
@@ -79,8 +87,9 @@ pub(crate) async fn carry_out(
             operation: task.operation(),
             started: Utc::now(),
             has_read_stream: Cell::new(false),
+            written: Cell::default(),
         };
-        Ok(run.until_ended(&task).await)
+        Ok(run.announced(&task).await)
     });
     let mut outcome = ran.await.unwrap_or_else(|error| Outcome::new(table, options).stopped_by(&error));
     outcome.diagnostics.iter_mut().for_each(|diagnostic| diagnostic.table = Some(table.name()));
@@ -90,6 +99,25 @@ pub(crate) async fn carry_out(
 impl Run {
     pub fn clock(&self) -> DateTime<Utc> {
         self.options.as_of.unwrap_or(self.started).trunc_subsecs(6)
+    }
+
+    /// The whole run, between its two lineage events.
+    async fn announced(&self, task: &impl Task) -> Outcome {
+        let Some(emitter) = self.options.lineage.as_ref().filter(|_| !self.options.dry_run) else {
+            return self.until_ended(task).await;
+        };
+        let start = Start {
+            id: self.id.clone(),
+            at: self.started,
+            operation: self.operation.map(str::to_owned),
+            clock: self.options.as_of,
+            is_streamed: task.is_streamed(),
+            parent: None,
+        };
+        emitter.started(&self.table, self.options.source.clone(), start);
+        let outcome = self.until_ended(task).await;
+        emitter.ended(&self.id, End::now(&outcome, self.written.get()));
+        outcome
     }
 
     async fn until_ended(&self, task: &impl Task) -> Outcome {
@@ -167,6 +195,8 @@ impl Run {
         let told = Told { status: Status::Applied, version: Some(version), ..self.told(outcome) };
         let (record, marker) = opened.ledger.append(&job.place, &job.staging, told, state).await?;
         let stored = job.stored.as_deref();
+        let written =
+            Written { files: staged.add.len(), bytes: staged.add.iter().map(|file| file.size).sum() };
         let commit = Commit {
             place: &job.place,
             base: stored.map(|view| &view.stored),
@@ -185,7 +215,7 @@ impl Run {
         match commit.land(&job.staging).await? {
             Landing::Lost if self.has_read_stream.get() => return Err(Retries::lost(&job.place)),
             Landing::Lost => return Ok(Attempt::Lost),
-            Landing::Version(_) => {}
+            Landing::Version(_) => self.written.set(written),
         }
         (outcome.status, outcome.version) = (Status::Applied, Some(version));
         outcome.run_id = Some(self.id.clone());

@@ -32,6 +32,10 @@ impl Task for Load {
         self.rebuilds.then_some("rebuild")
     }
 
+    fn is_streamed(&self) -> bool {
+        self.stream.is_some()
+    }
+
     async fn open(&self, table: &Table, storage: &Storage) -> Result<Opened> {
         if self.rebuilds {
             Opened::to_rebuild(table, storage).await

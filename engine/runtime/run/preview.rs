@@ -175,6 +175,8 @@ fn outline(opened: &Opened) -> Preview {
         stored_rows: None,
         waits_for: Vec::new(),
         downstream: Vec::new(),
+        affected_columns: Vec::new(),
+        affected_consumers: Vec::new(),
         explain: String::new(),
         diagnostics: Vec::new(),
         effect: None,

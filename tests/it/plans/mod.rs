@@ -2,6 +2,7 @@
 
 mod base;
 mod changes;
+mod impact;
 mod markdown;
 mod saved;
 mod snapshots;

@@ -63,6 +63,7 @@ impl Sandbox {
         for name in ["INGESTIA_LAKE", "NO_COLOR", "CLICOLOR", "CLICOLOR_FORCE"] {
             command.env_remove(name);
         }
+        command.env("OPENLINEAGE_DISABLED", "true");
         command
     }
 

@@ -6,7 +6,7 @@ use anstream::adapter::strip_str;
 use ingestia::{Action, Change, ChangeClass, Preview};
 use ingestia_core::report::markup::{self, fenced};
 
-use super::{Shown, about, amount, changes, counts, look, neighbours, pending, shows_steps, text};
+use super::{Shown, about, affected, amount, changes, counts, look, neighbours, pending, shows_steps, text};
 use crate::render::change::{self, SAMPLES};
 use crate::render::text::{clipped, counted, number};
 
@@ -146,6 +146,10 @@ fn section(preview: &Preview, shown: Shown, detail: Detail) -> String {
         parts.push(format!("**Pending:** {}\n\n{}", amount(files), list(files, detail.names, file)));
     }
     parts.extend(neighbours(preview).map(|(title, names)| tables(title, names, detail.names)));
+    for (title, entries) in affected(preview).into_iter().filter(|(_, entries)| !entries.is_empty()) {
+        let entry = |(name, words): &(String, String)| format!("{} {}", code(name), prose(words));
+        parts.push(format!("**{title}:**\n\n{}", list(&entries, detail.names, entry)));
+    }
     if shown.explain {
         parts.push(block(&preview.explain.lines().collect::<Vec<_>>(), detail.lines));
     }

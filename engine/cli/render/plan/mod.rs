@@ -4,7 +4,7 @@ mod markdown;
 mod text;
 
 use anstyle::Style;
-use ingestia::{Action, PendingFile, Preview};
+use ingestia::{Action, AffectedColumn, AffectedConsumer, PendingFile, Preview};
 
 pub use self::markdown::markdown;
 pub use self::text::{saved, table, total};
@@ -109,4 +109,19 @@ fn neighbours(preview: &Preview) -> impl Iterator<Item = (&'static str, &[String
     let waits = if preview.action == Action::Blocked { "Blocked by" } else { "Runs after" };
     let groups = [(waits, &preview.waits_for[..]), ("Downstream", &preview.downstream[..])];
     groups.into_iter().filter(|(_, tables)| !tables.is_empty() && preview.action != Action::Nothing)
+}
+
+/// What a table's changes reach, each group with its title. An entry is a name and a few words about it.
+fn affected(preview: &Preview) -> [(&'static str, Vec<(String, String)>); 2] {
+    let column = |AffectedColumn { table, column, through, .. }: &AffectedColumn| match column {
+        Some(column) => (format!("{table}.{column}"), format!("from {}", through.join(", "))),
+        None => (table.clone(), format!("all rows, by way of {}", through.join(", "))),
+    };
+    let consumer = |AffectedConsumer { name, kind, owner, .. }: &AffectedConsumer| {
+        (name.clone(), owner.as_ref().map_or(kind.clone(), |owner| format!("{kind} of {owner}")))
+    };
+    [
+        ("Affected columns", preview.affected_columns.iter().map(column).collect()),
+        ("Affected consumers", preview.affected_consumers.iter().map(consumer).collect()),
+    ]
 }

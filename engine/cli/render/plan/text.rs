@@ -4,7 +4,7 @@ use std::path::Path;
 
 use ingestia::{Action, PendingFile, Preview};
 
-use super::{Look, Shown, about, amount, changes, counts, look, neighbours, pending, shows_steps};
+use super::{Look, Shown, about, affected, amount, changes, counts, look, neighbours, pending, shows_steps};
 use crate::render::text::{BOLD, CYAN, DIM, GREEN, YELLOW, inert, paint};
 use crate::render::{change, headline, listed, tally};
 
@@ -24,6 +24,11 @@ pub fn table(preview: &Preview, shown: Shown) -> String {
     body += &section(&format!("Pending: {}", amount(files)), &listed(files.iter().map(file), shown.verbose));
     for (title, tables) in neighbours(preview) {
         body += &section(title, &listed(tables.iter().map(|table| inert(table).into_owned()), shown.verbose));
+    }
+    for (title, entries) in affected(preview) {
+        let lines =
+            entries.iter().map(|(name, words)| format!("{}  {}", inert(name), paint(DIM, inert(words))));
+        body += &section(title, &listed(lines, shown.verbose));
     }
     if shown.explain {
         let lines: String = preview.explain.lines().map(|line| format!("    {}\n", inert(line))).collect();

@@ -21,7 +21,7 @@ use serde::Deserialize;
 
 pub(crate) use self::case::{Case, Ending};
 pub(crate) use self::column::Column;
-pub use self::lineage::Lineage;
+pub use self::lineage::{Lineage, untyped};
 pub use self::project::{Profile, ProjectFile, StorageOptions};
 pub(crate) use self::rule::{
     Common, Constraint, ConstraintType, Params, Reference, Rule, RuleType, Template,

@@ -36,6 +36,21 @@ pub struct Change {
     /// The first few of those rows.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub samples: Vec<Sample>,
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub touches: Touch,
+}
+
+/// What the table's readers will notice of a change.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Touch {
+    /// As much as its class tells.
+    #[default]
+    Untold,
+    /// The name, type or values of these columns.
+    Columns(Vec<String>),
+    /// Which rows there are.
+    Rows,
 }
 
 #[doc(hidden)]
@@ -52,6 +67,7 @@ impl Change {
             stored_violations: None,
             unit: None,
             samples: Vec::new(),
+            touches: Touch::Untold,
         }
     }
 
@@ -63,6 +79,10 @@ impl Change {
     pub fn between(self, before: Option<&str>, after: Option<&str>) -> Self {
         let told = |words: Option<&str>| words.filter(|_| before != after).map(str::to_owned);
         Self { before: told(before), after: told(after), ..self }
+    }
+
+    pub fn of_columns(self, names: &[&str]) -> Self {
+        Self { touches: Touch::Columns(names.iter().map(|&name| name.to_owned()).collect()), ..self }
     }
 
     pub fn tried_as(self, check: impl Into<String>) -> Self {

@@ -35,13 +35,7 @@ const LEVELS: [Detail; 7] = [
 
 impl Report {
     pub fn html(&self) -> String {
-        let mut templates = Environment::new();
-        templates.set_undefined_behavior(UndefinedBehavior::Strict);
-        for (name, source) in TEMPLATES {
-            // Indentation would be a third of a large page.
-            let source = source.lines().map(str::trim).collect::<Vec<_>>().join("\n").replace("%}\n", "%}");
-            templates.add_template_owned(name, source).expect("a valid template");
-        }
+        let templates = templates(&TEMPLATES);
         // A checkout with CRLF must not break the hashes: a browser hashes the text with LF.
         let style = [STYLESHEET, include_str!("report.css")].concat().replace('\r', "");
         let script = SCRIPT.replace('\r', "");
@@ -58,6 +52,17 @@ impl Report {
             page.expect("the view has all that the templates use")
         })
     }
+}
+
+pub(super) fn templates(sources: &[(&'static str, &str)]) -> Environment<'static> {
+    let mut templates = Environment::new();
+    templates.set_undefined_behavior(UndefinedBehavior::Strict);
+    for &(name, source) in sources {
+        // Indentation would be a third of a large page.
+        let source = source.lines().map(str::trim).collect::<Vec<_>>().join("\n").replace("%}\n", "%}");
+        templates.add_template_owned(name, source).expect("a valid template");
+    }
+    templates
 }
 
 fn hash(text: &str) -> String {

@@ -1,0 +1,97 @@
+//! What the search and the graph work on, as JSON in a script: a page on disk may not fetch a file.
+
+use std::collections::HashMap;
+
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+
+use super::{Site, quality};
+use crate::lineage::{Dataset, Field, Kind, Node};
+use crate::plan::Consumer;
+
+impl Site<'_> {
+    /// `nodes` are datasets and consumers. A link is `[node, column, node, column, words, is faint]`, by
+    /// their places; a column of -1 is the whole node.
+    pub(super) fn data(&self) -> Value {
+        let graph = &self.catalog.graph;
+        let mut nodes: IndexMap<_, _> = graph
+            .datasets
+            .values()
+            .map(|dataset| (Node::Dataset(&dataset.id), self.dataset(dataset)))
+            .collect();
+        for consumer in graph.flows.iter().flat_map(|flow| &flow.plan.about.consumers) {
+            nodes
+                .entry(Node::Consumer(consumer.kind, &consumer.name))
+                .or_insert_with(|| self::consumer(consumer));
+        }
+        let mut columns = HashMap::new();
+        for dataset in graph.datasets.values() {
+            columns.extend(
+                dataset
+                    .fields
+                    .iter()
+                    .zip(0..)
+                    .map(|(field, at)| (Node::Column(&dataset.id, &field.name), at)),
+            );
+        }
+        let place = |node: Node| {
+            let whole = node.dataset().map_or(node, Node::Dataset);
+            (nodes.get_index_of(&whole), columns.get(&node).copied().unwrap_or(-1))
+        };
+        let links = self.links.all().iter().map(|link| {
+            let ((from, from_column), (to, to_column)) = (place(link.from), place(link.to));
+            let is_faint =
+                link.is_reference || link.effects.first().is_some_and(|effect| !effect.is_direct());
+            json!([from, from_column, to, to_column, link.words(), u8::from(is_faint)])
+        });
+        json!({"links": Vec::from_iter(links), "nodes": Vec::from_iter(nodes.values())})
+    }
+
+    fn dataset(&self, dataset: &Dataset) -> Value {
+        let (group, name) = match &dataset.kind {
+            Kind::Table(table) => (format!("{}.{}", table.catalog, table.schema), table.name.as_str()),
+            Kind::Files => {
+                let (folder, last) = dataset.label.rsplit_once('/').unwrap_or(("files", &dataset.label));
+                let is_glob = last.starts_with('*');
+                if is_glob { (last.to_owned(), folder) } else { (folder.to_owned(), last) }
+            }
+            Kind::Database { .. } => (dataset.id.namespace.clone(), dataset.label.as_str()),
+        };
+        let declared = self
+            .pages
+            .get(&dataset.id)
+            .map(|(at, _)| (&self.catalog.graph.flows[*at], &self.catalog.tables[*at]));
+        let column = |(at, field): (usize, &Field)| {
+            let expression = declared.and_then(|(flow, _)| flow.columns.get(at)?.expression.as_ref());
+            let tags = field.tags.iter().map(String::as_str).chain(field.sensitive.then_some("sensitive"));
+            json!([field.name, field.data_type, field.description, Vec::from_iter(tags), expression])
+        };
+        let mut node = json!({
+            "label": dataset.label,
+            "name": name,
+            "group": group,
+            "kind": dataset.sort(),
+            "columns": Vec::from_iter(dataset.fields.iter().enumerate().map(column)),
+        });
+        if let Some((flow, table)) = declared {
+            let (plan, about) = (&flow.plan, &flow.plan.about);
+            node["page"] = json!(self.page_of(&dataset.id));
+            node["tone"] = json!(quality::health(table).tone);
+            (node["description"], node["tags"]) = (json!(plan.description), json!(about.tags));
+            (node["owner"], node["domain"]) = (json!(about.owner), json!(plan.domain));
+        }
+        node
+    }
+}
+
+fn consumer(consumer: &Consumer) -> Value {
+    json!({
+        "label": consumer.name,
+        "name": consumer.name,
+        "group": consumer.kind,
+        "kind": consumer.kind,
+        "description": consumer.description,
+        "owner": consumer.owner,
+        "columns": [],
+    })
+}
