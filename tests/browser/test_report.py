@@ -2,12 +2,11 @@
 
 import json
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 BINARY = Path(os.environ["INGESTIA"]).resolve()
 MARKUP = ["</td></script><script>window.ran=1</script>", "'><img src=x onerror=window.ran=1>"]
@@ -47,14 +46,6 @@ def report(tmp_path_factory):
             [BINARY, "apply", "t.json", "--lake", "lake", "--report", "r.html"], cwd=root, check=True
         )
     return (root / "r.html").as_uri()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert chromium, "Chromium is not on PATH"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ingestia_core::lineage::{Direction, Effect, Kind, Link, Node, View};
+use ingestia_core::lineage::{Direction, Kind, Link, Node, View};
 
 use super::text::{BOLD, CYAN, DIM, GREEN, clipped, inert, paint};
 
@@ -108,8 +108,7 @@ impl<'a> Tree<'a> {
                 }
             }
         };
-        let words =
-            link.filter(|link| link.effects != [Effect::Identity]).map(Link::words).unwrap_or_default();
+        let words = link.map(Link::words).unwrap_or_default();
         match node {
             _ if words.is_empty() => {}
             Node::Dataset(_) if link.is_some_and(|link| !link.is_reference) => {

@@ -43,7 +43,7 @@ pub(crate) fn table_name(engine: Engine, written: &str) -> Option<Vec<String>> {
     )
 }
 
-pub(super) fn exact_name(written: &str) -> Option<Vec<String>> {
+pub(crate) fn exact_name(written: &str) -> Option<Vec<String>> {
     Some(parts(written)?.into_iter().map(|(part, _)| part).collect())
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use ingestia_core::lineage::{Dataset, Field, Flow, Graph, Id, Kind, Reference, Sql};
-use ingestia_core::plan::{QUARANTINE_SUFFIX, TableRef, Test};
+use ingestia_core::plan::{Check, QUARANTINE_SUFFIX, TableRef, Test};
 use ingestia_core::suggest::code;
 
 use super::sql::{Known, Language, Parsed, Traced};
@@ -67,9 +67,9 @@ impl Builder {
         let Source { mut traced, query, unreachable } = self.source(table, given);
         let language = query.as_ref().map(|(_, language)| *language);
         let (columns, rows) = columns::derive(&plan, &output, &mut traced, language, &mut self.graph);
-        let origins = columns.iter().flat_map(|column| &column.origins).chain(&rows);
         let is_delicate = columns.iter().any(|column| column.delicate)
-            || origins.into_iter().any(|origin| self.graph.is_sensitive(origin));
+            || rows.iter().any(|origin| self.graph.is_sensitive(origin))
+            || traced.may_hide_sensitive(&self.graph);
         let mut notes = Vec::from_iter(traced.reading.notes);
         notes.extend(
             table.location().err().map(|error| format!("its folder is not known: {}", error.cause())),
@@ -118,7 +118,7 @@ impl Builder {
 
     fn references(&mut self, table: &Table) -> Vec<Reference> {
         let plan = table.plan();
-        let reference = |check: &ingestia_core::plan::Check| {
+        let reference = |check: &Check| {
             let Test::ForeignKey { columns, table: other, referenced } = &check.test else { return None };
             let dataset = self.in_lake(table, other).id;
             let target = self.graph.datasets.get_mut(&dataset)?;
@@ -146,7 +146,10 @@ impl Builder {
     fn add(&mut self, name: &TableRef, id: Id, fields: Vec<Field>) -> Id {
         let dataset =
             Dataset { id: id.clone(), kind: Kind::Table(name.clone()), label: name.to_string(), fields };
-        self.graph.datasets.insert(id.clone(), dataset);
+        // A second name for one folder must not take the place of the table that is declared there.
+        if self.graph.datasets.get(&id).is_none_or(|known| known.kind == Kind::Files) {
+            self.graph.datasets.insert(id.clone(), dataset);
+        }
         self.names.entry(name.to_string().to_lowercase()).or_default().push((name.clone(), id.clone()));
         id
     }

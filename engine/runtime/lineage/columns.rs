@@ -39,7 +39,9 @@ pub(super) fn derive(
     graph: &mut Graph,
 ) -> (Vec<Derivation>, Vec<Origin>) {
     let (layout, done) = (Layout::of(plan), vec![None; plan.columns.len()]);
-    let mut deriver = Deriver { plan, output, source, language, graph, masked: plan.masked(), done };
+    let is_unsure = source.may_hide_sensitive(graph);
+    let mut deriver =
+        Deriver { plan, output, source, language, graph, masked: plan.masked(), is_unsure, done };
     let mut columns: Vec<_> = (0..plan.columns.len()).map(|at| deriver.column(at)).collect();
     for field in &layout.fields[plan.columns.len()..] {
         columns.push(match (field.name.as_str(), plan.version_column()) {
@@ -75,6 +77,8 @@ struct Deriver<'a> {
     language: Option<Language>,
     graph: &'a mut Graph,
     masked: Vec<bool>,
+    /// Whether the query may read a sensitive column that is among no origins.
+    is_unsure: bool,
     done: Vec<Option<Derivation>>,
 }
 
@@ -113,10 +117,9 @@ impl Deriver<'_> {
         let expression = match &column.value {
             Value::Computed(formula) if delicate => Some(formula.ast.without_literals().to_string()),
             Value::Computed(formula) => Some(formula.ast.to_string()),
-            // A subquery may test a sensitive column that is none of this one's origins.
-            Value::Read => sql
-                .zip(self.language)
-                .map(|(sql, language)| language.shown(&sql, delicate || self.masked.contains(&true))),
+            Value::Read => {
+                sql.zip(self.language).map(|(sql, language)| language.shown(&sql, delicate || self.is_unsure))
+            }
         };
         let siblings = siblings.into_iter().collect();
         Derivation { column: column.name.clone(), expression, origins, siblings, delicate }

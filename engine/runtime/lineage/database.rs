@@ -52,8 +52,11 @@ impl Names<'_> {
     fn table(&mut self, table: &Table, written: &str, reach: Reach) -> Result<Traced, String> {
         let name = database::table_name(self.address.engine, written);
         let name = name.ok_or_else(|| format!("{} is not the name of a table", code(written)))?;
-        self.ask(table, vec![name.clone()], reach);
-        self.find(&name).map(Traced::table)
+        // As in a run, a name that means nothing once folded is taken exactly as it is written.
+        let exact = database::exact_name(written).filter(|exact| *exact != name);
+        self.ask(table, [name.clone()].into_iter().chain(exact.clone()).collect(), reach);
+        let exact = exact.filter(|_| matches!(self.asked.get(&name), Some(None)));
+        self.find(&exact.unwrap_or(name)).map(Traced::table)
     }
 
     fn query(&mut self, table: &Table, sql: &str, reach: Reach) -> Result<Traced, String> {
@@ -125,7 +128,10 @@ impl Names<'_> {
             (Engine::Sqlite, _) => (None, "its file"),
         };
         let unsure = || {
-            format!("only the database can tell which table {} is; name {lacks} too", code(&name.join(".")))
+            format!(
+                "only the database can tell which table {} is; name {lacks} too, or pass `--connect`",
+                code(&name.join("."))
+            )
         };
         parts.map(|parts| (address.namespace(), parts)).ok_or_else(unsure)
     }

@@ -1,7 +1,5 @@
 //! The dataset of a source's files.
 
-use std::path::Path;
-
 use ingestia_core::lineage::{Dataset, Id, Kind};
 
 use crate::location::Location;
@@ -34,7 +32,7 @@ fn absolute(location: Location) -> Location {
     let Location::Local(path) = location else { return location };
     let from_url = url::Url::parse(&path.to_string_lossy()).ok().and_then(|url| url.to_file_path().ok());
     let path = from_url.unwrap_or(path);
-    Location::Local(project::normal(&std::env::current_dir().unwrap_or_default().join(Path::new(&path))))
+    Location::Local(project::normal(&std::env::current_dir().unwrap_or_default().join(path)))
 }
 
 /// A glob that takes all of a folder's files of some kind is named after the folder, as the job that

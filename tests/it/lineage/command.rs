@@ -59,8 +59,8 @@ fn a_column_is_traced_both_ways() {
       └─ in/orders/*.csv: Price  (files)
 
       Downstream
-      └─ main.s.orders.total = qty * price  (computed)
-         └─ main.s.totals.revenue = sum(o.total)  (aggregated)
+      └─ main.s.orders.total = qty * price
+         └─ main.s.totals.revenue = sum(o.total)
             └─ Revenue  (dashboard)
     ");
     let key = printed(&sandbox, &["d", "--table", "people", "--column", "id", "--downstream"]);
@@ -130,7 +130,7 @@ fn mermaid_keeps_names_as_text() {
       subgraph t1 ["main.s.orders"]
         n1["total"]
       end
-      n1 -->|"aggregated"| n0
+      n1 --> n0
       n0 --> n2
       style n0 stroke-width:3px
     "##);

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::plan::TableRef;
-use crate::text::fold;
+
 use crate::types::DataType;
 
 /// A dataset's name in OpenLineage. It tells where the data is, so every job arrives at the same one.
@@ -30,7 +30,10 @@ impl Dataset {
     /// The field that is spelled exactly so, or else so in any letter case.
     pub fn field(&self, name: &str) -> Option<&Field> {
         let exact = self.fields.iter().find(|field| field.name == name);
-        exact.or_else(|| self.fields.iter().find(|field| fold(&field.name) == fold(name)))
+        let lower = name.to_lowercase();
+        exact.or_else(|| {
+            self.fields.iter().find(|field| field.name.chars().flat_map(char::to_lowercase).eq(lower.chars()))
+        })
     }
 
     /// A column's name as the dataset has it. One that it lacks is added.

@@ -39,9 +39,14 @@ impl<'a> Link<'a> {
         }
     }
 
-    /// "computed, condition", "foreign key", or nothing.
+    /// Whether no value passes along it.
+    pub fn is_indirect(&self) -> bool {
+        self.is_reference || self.effects.first().is_some_and(|effect| !effect.is_direct())
+    }
+
+    /// "join, filter" or "foreign key". Nothing if values pass, as the expression then tells how.
     pub fn words(&self) -> String {
-        let effects = self.effects.iter().map(Effect::to_string);
+        let effects = self.effects.iter().filter(|_| self.is_indirect()).map(Effect::to_string);
         effects.chain(self.is_reference.then(|| "foreign key".to_owned())).collect::<Vec<_>>().join(", ")
     }
 }

@@ -2,7 +2,7 @@
 
 use indexmap::{IndexMap, IndexSet};
 
-use super::{Effect, Id, Kind, Node, View};
+use super::{Id, Kind, Node, View};
 use crate::report::words::inert;
 
 impl View<'_> {
@@ -34,13 +34,10 @@ impl View<'_> {
             lines.push("  end".to_owned());
         }
         for link in self.links() {
-            let is_faint =
-                link.is_reference || link.effects.first().is_some_and(|effect| !effect.is_direct());
-            let words =
-                Some(link.words()).filter(|words| !words.is_empty() && link.effects != [Effect::Identity]);
-            let words = words.map(|words| format!("|{}|", label(&words))).unwrap_or_default();
+            let arrow =
+                if link.is_indirect() { format!("-.->|{}|", label(&link.words())) } else { "-->".to_owned() };
             let [from, to] = [link.from, link.to].map(|node| number(&nodes, node));
-            lines.push(format!("  n{from} {}{words} n{to}", if is_faint { "-.->" } else { "-->" }));
+            lines.push(format!("  n{from} {arrow} n{to}"));
         }
         if self.starts.len() == 1 {
             lines.push("  style n0 stroke-width:3px".to_owned());

@@ -18,7 +18,7 @@ use serde_json::Value;
 
 use self::config::{Standard, Transport};
 use self::outlet::{Ledger, Outlet};
-use super::events::{End, Job, Start};
+use super::events::{End, Job, Parent, Start};
 use super::{Builder, Reach};
 use crate::project::{Project, Table};
 
@@ -115,7 +115,9 @@ impl Emitter {
     }
 
     fn tell(&self, news: News) {
-        self.line.lock().iter().zip([news]).for_each(|(line, news)| _ = line.news.send(news));
+        if let Some(line) = &*self.line.lock() {
+            _ = line.news.send(news);
+        }
     }
 
     /// Waits for the events that are still on their way, for at most twice the transport's timeout, and
@@ -160,7 +162,7 @@ struct Writer {
     builder: Builder,
     routes: HashMap<String, Route>,
     outlets: Vec<Outlet>,
-    parent: Option<super::events::Parent>,
+    parent: Option<Parent>,
     running: HashMap<String, (Flow, Start)>,
     warnings: Arc<Mutex<Vec<Diagnostic>>>,
 }

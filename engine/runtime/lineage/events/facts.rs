@@ -1,4 +1,4 @@
-//! What events tell of a run. No row's value is kept here.
+//! What events tell of a run.
 
 use chrono::{DateTime, Utc};
 use ingestia_core::diagnostic::Diagnostic;
@@ -65,6 +65,7 @@ pub(crate) struct End {
     pub(super) rules: Vec<RuleResult>,
     pub(super) files: usize,
     pub(super) migrates: bool,
+    /// Without those of rules.
     pub(super) errors: Vec<Diagnostic>,
     /// None for a past run, whose record does not tell.
     pub(super) written: Option<Written>,
@@ -93,27 +94,24 @@ impl End {
         self.errors.iter().any(|error| error.code == "interrupted")
     }
 
-    /// Why the run did not land. A rejection's own messages quote rows, so it is told by its rules.
+    /// Why the run did not land. A rule's own message quotes a row, so it is told by its count.
     pub(super) fn failure(&self, flow: &Flow) -> Option<String> {
+        let verb = match self.status {
+            Status::Applied | Status::Unchanged => return None,
+            Status::Rejected => "was rejected",
+            _ => "failed",
+        };
+        let broken = self.rules.iter().filter(|rule| rule.failed > 0 && rule.severity == Severity::Error);
+        let broken = broken.map(|rule| format!("`{}` failed {}", rule.name, counted(rule.failed, "time")));
         let is_delicate = flow.columns.iter().any(|column| column.delicate);
-        let broken = self.rules.iter().filter(|rule| rule.failed > 0);
-        let broken = broken.filter(|rule| rule.severity == Severity::Error || rule.max_failures.is_some());
         let told = |error: &Diagnostic| {
-            let what = if is_delicate { error.code.replace('_', " ") } else { error.message.clone() };
+            let quotes_rows =
+                error.code == "stored_rows" || (is_delicate && error.code != "too_many_failures");
+            let what = if quotes_rows { error.code.replace('_', " ") } else { error.message.clone() };
             let place = error.file.as_ref().map(|file| format!("{file}: ")).unwrap_or_default();
             format!("{place}{}", clipped(&what, ERROR_CHARS))
         };
-        let mut reasons: Vec<_> = match self.status {
-            Status::Applied | Status::Unchanged => return None,
-            _ => broken
-                .map(|rule| format!("`{}` failed {}", rule.name, counted(rule.failed, "time")))
-                .collect(),
-        };
-        if reasons.is_empty() || self.status != Status::Rejected {
-            reasons = self.errors.iter().map(told).collect();
-        }
-        reasons.truncate(ERRORS);
-        let verb = if self.status == Status::Rejected { "was rejected" } else { "failed" };
+        let reasons: Vec<_> = broken.chain(self.errors.iter().map(told)).take(ERRORS).collect();
         Some(format!("the run {verb}: {}", reasons.join("; ")))
     }
 }
@@ -156,5 +154,10 @@ fn migrates(changes: &[Change]) -> bool {
 }
 
 fn errors(diagnostics: &[Diagnostic]) -> Vec<Diagnostic> {
-    diagnostics.iter().filter(|told| told.is_error()).take(ERRORS).cloned().collect()
+    diagnostics
+        .iter()
+        .filter(|told| told.is_error() && told.code != "rule_failed")
+        .take(ERRORS)
+        .cloned()
+        .collect()
 }

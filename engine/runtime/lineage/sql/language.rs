@@ -77,18 +77,26 @@ impl Language {
         let Ok(tokens) = Tokenizer::new(self.dialect(), sql).with_unescape(false).tokenize() else {
             return MASK.to_owned();
         };
-        let hidden = format!("'{MASK}'");
-        let shown = |token: &Token| match token {
-            Token::Whitespace(Whitespace::SingleLineComment { .. }) => "\n".to_owned(),
-            Token::Whitespace(Whitespace::MultiLineComment(_)) => " ".to_owned(),
-            Token::Number(..) if delicate => hidden.clone(),
-            Token::DollarQuotedString(_) => hidden.clone(),
-            Token::Word(_) => token.to_string(),
-            // Every other kind of string ends in a quote, whatever its prefix.
-            _ => {
-                Some(token.to_string()).filter(|text| !text.ends_with(['\'', '"'])).unwrap_or(hidden.clone())
+        let (mut shown, mut is_position) = (String::new(), false);
+        for token in &tokens {
+            let text = token.to_string();
+            let is_literal = match token {
+                Token::Whitespace(_) | Token::Word(_) => false,
+                Token::Number(..) => delicate && !is_position,
+                Token::DollarQuotedString(_) => true,
+                // Every other kind of string ends in a quote, whatever its prefix.
+                _ => text.ends_with(['\'', '"']),
+            };
+            match token {
+                Token::Whitespace(Whitespace::SingleLineComment { .. }) => shown.push('\n'),
+                Token::Whitespace(Whitespace::MultiLineComment(_)) => shown.push(' '),
+                _ if is_literal => shown += &format!("'{MASK}'"),
+                _ => shown += &text,
             }
-        };
-        tokens.iter().map(shown).collect()
+            // The numbers of `GROUP BY 1, 2` are no values.
+            let continues = matches!(token, Token::Whitespace(_) | Token::Comma | Token::Number(..));
+            is_position = text.eq_ignore_ascii_case("by") || (is_position && continues);
+        }
+        shown
     }
 }

@@ -7,6 +7,7 @@ mod expr;
 mod from;
 mod language;
 mod query;
+mod respell;
 mod scope;
 mod select;
 #[cfg(test)]
@@ -17,7 +18,7 @@ use std::collections::BTreeSet;
 use datafusion::sql::sqlparser::ast::{Query, Statement};
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Tokenizer;
-use ingestia_core::lineage::{Effect, Id, Origin};
+use ingestia_core::lineage::{Effect, Graph, Id, Origin};
 use ingestia_core::suggest::code;
 
 pub(super) use self::language::Language;
@@ -76,6 +77,17 @@ impl Traced {
         Self { output: Relation::unknown(), reading: Reading { notes: [note].into(), ..Reading::default() } }
     }
 
+    /// Whether something is left out that may be a sensitive column.
+    pub fn may_hide_sensitive(&self, graph: &Graph) -> bool {
+        let mut fields = self
+            .reading
+            .tables
+            .iter()
+            .filter_map(|id| graph.datasets.get(id))
+            .flat_map(|table| &table.fields);
+        !self.reading.notes.is_empty() && fields.any(|field| field.sensitive)
+    }
+
     /// The column with this name in any letter case. None if there surely is none.
     pub fn column(&mut self, name: &str) -> Option<Column> {
         match self.output.find(name, Language::Lake) {
@@ -93,20 +105,24 @@ impl Traced {
 pub(super) struct Parsed {
     query: Box<Query>,
     language: Language,
+    is_respelled: bool,
 }
 
 impl Parsed {
     /// The error is a note. It does not quote the query, whose literals may be secret.
     pub fn new(sql: &str, language: Language) -> Result<Self, String> {
         let unread = |why: &str| format!("the query is not traced, because {why}");
-        let (dialect, foreign) = (language.dialect(), "it has syntax that only its database knows");
+        let (dialect, foreign) = (language.dialect(), "it has syntax that Ingestia cannot parse");
         let tokens = Tokenizer::new(dialect, sql).tokenize_with_location().map_err(|_| unread(foreign))?;
         limits::check_tokens(&tokens).map_err(|error| unread(error.cause()))?;
-        let parsed = Parser::new(dialect).with_tokens_with_locations(tokens).parse_statements();
+        let as_written = Parser::new(dialect).with_tokens_with_locations(tokens.clone()).parse_statements();
+        let is_respelled = as_written.is_err();
+        let parsed = as_written
+            .or_else(|_| Parser::new(dialect).with_tokens(respell::respelled(&tokens)).parse_statements());
         let statement = parsed.map_err(|_| unread(foreign))?.pop().ok_or_else(|| unread("it is empty"))?;
         limits::check_nesting(&statement).map_err(|error| unread(error.cause()))?;
         match statement {
-            Statement::Query(query) => Ok(Self { query, language }),
+            Statement::Query(query) => Ok(Self { query, language, is_respelled }),
             _ => Err(unread("it is not a SELECT")),
         }
     }
@@ -124,7 +140,11 @@ impl Parsed {
     pub fn trace(&self, tables: &mut Tables<'_>) -> Traced {
         let mut walk =
             Walk { language: self.language, tables, ctes: Vec::new(), reading: Reading::default(), steps: 0 };
-        let output = walk.query(&self.query, None);
+        let mut output = walk.query(&self.query, None);
+        if self.is_respelled {
+            let computed = output.columns.iter_mut().filter_map(|column| column.expression.as_mut());
+            computed.for_each(|expression| "computed by the query".clone_into(expression));
+        }
         match walk.is_spent() {
             true => Traced::nothing("the query is not traced, because it is too complex".to_owned()),
             false => Traced { output, reading: walk.reading },

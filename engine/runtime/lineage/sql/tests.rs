@@ -226,6 +226,22 @@ fn a_query_that_is_too_large_or_foreign_gives_a_note_without_its_text() {
 }
 
 #[test]
+fn spellings_that_the_parser_lacks_are_traced_but_not_shown() {
+    let sql = "with c as materialized (select * from a indexed by i) select x << 1 n from c where y glob 'x*' or k is not x or k isnull";
+    check(Sqlite, &[(sql, "a.x computed", "a.k filter, a.x filter, a.y filter")]);
+    assert_eq!(trace(sql, Sqlite).column("n").unwrap().expression.unwrap(), "computed by the query");
+    check(Postgres, &[("select x n from only a where y is not null", "a.x copy", "a.y filter")]);
+    check(
+        Mysql,
+        &[(
+            "select mod(x, 2) mod y n from a group by k with rollup",
+            "a.x computed, a.y computed",
+            "a.k group by",
+        )],
+    );
+}
+
+#[test]
 fn literals_are_hidden_where_they_may_be_secret() {
     let sql = "select \"it's\" from t where p = 'O''Neil' and q = 42 -- Jones";
     assert_eq!(Postgres.shown(sql, false), sql);
@@ -234,7 +250,7 @@ fn literals_are_hidden_where_they_may_be_secret() {
         Postgres.shown("select pgp_sym_decrypt(p, $$key$$, E'k', 1)", false),
         "select pgp_sym_decrypt(p, '***', '***', 1)"
     );
-    assert_eq!(Mysql.shown("select \"key\"", true), "select '***'");
+    assert_eq!(Mysql.shown("select \"key\", 7 group by 1, 2", true), "select '***', '***' group by 1, 2");
 }
 
 /// A query with the columns `p` and `q`, each a sum of some stored columns.

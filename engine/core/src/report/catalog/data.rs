@@ -10,8 +10,8 @@ use crate::lineage::{Dataset, Field, Kind, Node};
 use crate::plan::Consumer;
 
 impl Site<'_> {
-    /// `nodes` are datasets and consumers. A link is `[node, column, node, column, words, is faint]`, by
-    /// their places; a column of -1 is the whole node.
+    /// `nodes` are datasets and consumers. A link is `[node, column, node, column, words]`, by
+    /// their places; a column of -1 is the whole node. Only a link that passes no value has words.
     pub(super) fn data(&self) -> Value {
         let graph = &self.catalog.graph;
         let mut nodes: IndexMap<_, _> = graph
@@ -40,9 +40,7 @@ impl Site<'_> {
         };
         let links = self.links.all().iter().map(|link| {
             let ((from, from_column), (to, to_column)) = (place(link.from), place(link.to));
-            let is_faint =
-                link.is_reference || link.effects.first().is_some_and(|effect| !effect.is_direct());
-            json!([from, from_column, to, to_column, link.words(), u8::from(is_faint)])
+            json!([from, from_column, to, to_column, link.words()])
         });
         json!({"links": Vec::from_iter(links), "nodes": Vec::from_iter(nodes.values())})
     }
@@ -51,9 +49,12 @@ impl Site<'_> {
         let (group, name) = match &dataset.kind {
             Kind::Table(table) => (format!("{}.{}", table.catalog, table.schema), table.name.as_str()),
             Kind::Files => {
-                let (folder, last) = dataset.label.rsplit_once('/').unwrap_or(("files", &dataset.label));
-                let is_glob = last.starts_with('*');
-                if is_glob { (last.to_owned(), folder) } else { (folder.to_owned(), last) }
+                // A glob says little without its folder.
+                let mut cuts = dataset.label.rmatch_indices('/').map(|(at, _)| at);
+                let cut = cuts.find(|&at| !dataset.label[at + 1..].starts_with('*'));
+                cut.map_or(("files".to_owned(), dataset.label.as_str()), |at| {
+                    (dataset.label[..at].to_owned(), &dataset.label[at + 1..])
+                })
             }
             Kind::Database { .. } => (dataset.id.namespace.clone(), dataset.label.as_str()),
         };

@@ -1,6 +1,6 @@
 // The lineage graph: what lies around one table, or the whole project, and the way of one column through it.
 if (byId("graph")) {
-  const SPACING = { width: 184, across: 52, between: 16, margin: 20 };
+  const SPACING = { across: 56, between: 16, margin: 28 };
   // A larger graph is cut to what is nearest; a trace keeps the other tables only in a small one.
   const [MOST_NODES, MOST_CONTEXT, LISTED_COLUMNS] = [120, 24, 8];
   const ICONS = {
@@ -18,7 +18,7 @@ if (byId("graph")) {
   const ROOM = 2 ** 20;
   const spotOf = (node, column = WHOLE) => node * ROOM + column + 1;
   const [nodeOf, columnOf] = [(spot) => Math.floor(spot / ROOM), (spot) => (spot % ROOM) - 1];
-  const all = links.map(([from, fromColumn, to, toColumn, words, isFaint]) => ({ from: spotOf(from, fromColumn), to: spotOf(to, toColumn), words, isFaint }));
+  const all = links.map(([from, fromColumn, to, toColumn, words]) => ({ from: spotOf(from, fromColumn), to: spotOf(to, toColumn), words, isFaint: words !== "" }));
   const isOfTables = (link) => columnOf(link.from) === WHOLE;
   const SIDES = {
     up: { far: "from", next: Map.groupBy(all.filter((link) => isOfTables(link) || columnOf(link.to) !== WHOLE), (link) => link.to) },
@@ -76,12 +76,12 @@ if (byId("graph")) {
     const [from, to] = [link.from, link.to].map((spot) => {
       const box = boxes.get(nodeOf(spot));
       const part = box.element.querySelector(`[data-spot="${spot}"]`) ?? box.element.firstChild;
-      return { x: box.x, y: box.y + part.offsetTop + part.offsetHeight / 2 + 1 };
+      return { x: box.x, width: box.width, y: box.y + part.offsetTop + part.offsetHeight / 2 + 1 };
     });
-    let [x, y] = [from.x + SPACING.width, from.y];
+    let [x, y] = [from.x + from.width, from.y];
     let path = `M${x} ${y}`;
     const bend = (place) => `C${(x + place.x) / 2} ${y} ${(x + place.x) / 2} ${place.y} ${place.x - 2} ${place.y}`;
-    for (const place of via) [path, x, y] = [`${path}${bend(place)}h${SPACING.width}`, place.x + SPACING.width, place.y];
+    for (const place of via) [path, x, y] = [`${path}${bend(place)}h${place.width}`, place.x + place.width, place.y];
     path += nodeOf(link.from) === nodeOf(link.to) ? `C${x + 22} ${y} ${x + 26} ${to.y} ${x + 2} ${to.y}` : bend(to);
     return make("path", { d: path, class: `edge ${kind}${link.isFaint ? " dashed" : ""}` });
   }
@@ -92,13 +92,13 @@ if (byId("graph")) {
     const onTrace = new Set([start, ...traced.flatMap((link) => [link.from, link.to])]);
     const boxes = new Map([...shown].map((at) => [at, { element: card(at, onTrace) }]));
     canvas.replaceChildren(...[...boxes.values()].map((box) => box.element));
-    for (const box of boxes.values()) box.height = box.element.offsetHeight;
+    for (const box of boxes.values()) [box.width, box.height] = [box.element.offsetWidth + 1, box.element.offsetHeight];
     const pairOf = (link) => `${nodeOf(link.from)} ${nodeOf(link.to)}`;
     const between = [...tables, ...traced].filter((link) => nodeOf(link.from) !== nodeOf(link.to));
     const edges = new Map(between.map((link) => [pairOf(link), { from: boxes.get(nodeOf(link.from)), to: boxes.get(nodeOf(link.to)) }]));
     size = arrange([...boxes.values()], [...edges.values()], SPACING);
     const placed = [...boxes.values()].sort((one, other) => one.x - other.x || one.y - other.y);
-    for (const { element, x, y } of placed) Object.assign(element.style, { left: `${x}px`, top: `${y}px` });
+    for (const { element, x, y, width } of placed) Object.assign(element.style, { left: `${x}px`, top: `${y}px`, width: `${width}px` });
     const arrow = (id) => make("marker", { id, viewBox: "0 0 8 8", refX: 6, refY: 4, markerWidth: 8, markerHeight: 8, markerUnits: "userSpaceOnUse", orient: "auto" }, make("path", { d: "M0 0l8 4-8 4z" }));
     const line = (kind) => (link) => curve(link, boxes, edges.get(pairOf(link))?.via ?? [], kind);
     const busy = new Set(traced.map(pairOf));
@@ -106,14 +106,14 @@ if (byId("graph")) {
     // In the order of reading, so that Tab goes from left to right.
     canvas.replaceChildren(make("svg", { "aria-hidden": "true" }, arrow("arrow"), arrow("traced-arrow"), lines), ...placed.map((box) => box.element));
     zoom(Math.max(fitting(), 0.72), boxes.get(focus));
-    explain(start, hidden, tables.some((link) => link.isFaint));
+    explain(start, hidden, (start === null ? tables : traced).some((link) => link.isFaint));
   }
 
   const fitting = () => Math.min(1, viewport.clientWidth / size.width);
 
   function zoom(to, box) {
     const [left, top] = box
-      ? [box.x + SPACING.width / 2, box.y + (box.element.querySelector("[aria-pressed=true]")?.offsetTop ?? box.height / 2)]
+      ? [box.x + box.width / 2, box.y + (box.element.querySelector("[aria-pressed=true]")?.offsetTop ?? box.height / 2)]
       : [viewport.scrollLeft / scale, viewport.scrollTop / scale];
     scale = Math.max(0.1, Math.min(to, 1.6));
     Object.assign(canvas.style, { width: `${size.width}px`, height: `${size.height}px`, transform: `scale(${scale})` });
@@ -126,16 +126,16 @@ if (byId("graph")) {
     const isConsumer = hueOf(node) === "other";
     const name = fields ? [make("span", { class: "muted" }, `${node.label} `), make("b", {}, fields[NAME])] : [make("span", { class: "muted" }, isConsumer ? `${node.kind} ` : "the rows of "), make("b", {}, node.label)];
     const how = fields?.[EXPRESSION] ? [" = ", make("code", {}, fields[EXPRESSION])] : [];
-    return make("li", {}, name, how, words && words !== "copy" && !how.length ? make("small", {}, ` ${words}`) : null);
+    return make("li", {}, name, how, words ? make("small", {}, ` (${words})`) : null);
   }
 
   /** The trace in words, for those who cannot see the lines, and for the expressions. */
-  function explain(start, hidden, hasKeys) {
+  function explain(start, hidden, hasDashes) {
     const cut = hidden ? ` ${counted(hidden, "more node")} would not fit; choose a table to see what is near it.` : "";
     steps.hidden = start === null;
     if (start === null) {
       const invitation = focus === null ? "Choose a table to trace its columns." : nodes[focus].columns.length ? "Choose a column to trace it." : "";
-      caption.textContent = `${invitation}${hasKeys ? " A dashed line is a foreign key." : ""}${cut}`;
+      caption.textContent = `${invitation}${hasDashes ? " A dashed line is a foreign key." : ""}${cut}`;
       return;
     }
     const list = (title, side, nothing) => {
@@ -144,7 +144,7 @@ if (byId("graph")) {
       return make("div", {}, make("h3", {}, `${title} `, make("span", { class: "count" }, reached.length)), make("ul", {}, items.length ? items : make("li", { class: "muted" }, nothing)));
     };
     const [name, expression] = [NAME, EXPRESSION].map((field) => nodes[focus].columns[column][field]);
-    caption.replaceChildren("Tracing ", make("code", {}, expression ? `${name} = ${expression}` : name), `. A dashed line chooses rows or values, and passes none on.${cut}`);
+    caption.replaceChildren("Tracing ", make("code", {}, expression ? `${name} = ${expression}` : name), `.${hasDashes ? " A dashed line chooses rows or values, and passes none on." : ""}${cut}`);
     steps.replaceChildren(list("Comes from", SIDES.up, "No other column."), list("Goes to", SIDES.down, "Nothing in this catalog reads it."));
   }
 

@@ -1,10 +1,10 @@
 // Places boxes in layers from left to right, so that edges run one way and seldom cross.
 
 /**
- * Gives each box, which has a `height`, its `x` and `y`. Each edge between two boxes gets `via`: the
- * places at which it passes the layers between them. Returns the size of it all.
+ * Gives each box, which has a `width` and a `height`, its `x` and `y` and the width of its layer. Each edge
+ * between two boxes gets `via`: the places at which it passes the layers between them. Returns the whole size.
  */
-function arrange(boxes, edges, { width, across, between, margin }) {
+function arrange(boxes, edges, { across, between, margin }) {
   for (const box of boxes) Object.assign(box, { before: [], after: [], layer: 0, y: 0 });
   rankLayers(boxes, edges);
   const layers = [];
@@ -12,7 +12,7 @@ function arrange(boxes, edges, { width, across, between, margin }) {
   boxes.forEach(put);
   for (const edge of edges) {
     edge.via = [];
-    for (let layer = edge.from.layer + 1; layer < edge.to.layer; layer++) edge.via.push({ layer, height: 0, y: 0, before: [], after: [] });
+    for (let layer = edge.from.layer + 1; layer < edge.to.layer; layer++) edge.via.push({ layer, width: 0, height: 0, y: 0, before: [], after: [] });
     edge.via.forEach(put);
     [edge.from, ...edge.via, edge.to].reduce((left, right) => (left.after.push(right), right.before.push(left), right));
   }
@@ -22,12 +22,17 @@ function arrange(boxes, edges, { width, across, between, margin }) {
     const [order, side] = sweep % 2 ? [filled.toReversed(), "after"] : [filled, "before"];
     order.forEach((layer) => stack(layer, between, (box) => box[side]));
   }
-  filled.forEach((layer) => stack(layer, between, (box) => [...box.before, ...box.after]));
+  for (const layer of [...filled, ...filled.toReversed()]) stack(layer, between, (box) => [...box.before, ...box.after]);
   const all = filled.flat();
   const top = all.reduce((least, box) => Math.min(least, box.y), Infinity);
-  filled.forEach((layer, at) => layer.forEach((box) => Object.assign(box, { x: margin + at * (width + across), y: margin + box.y - top })));
+  let x = margin;
+  for (const layer of filled) {
+    const width = Math.max(...layer.map((box) => box.width));
+    layer.forEach((box) => Object.assign(box, { x, width, y: margin + box.y - top }));
+    x += width + across;
+  }
   const bottom = all.reduce((most, box) => Math.max(most, box.y + box.height), 0);
-  return { width: 2 * margin + filled.length * (width + across) - across, height: bottom + margin };
+  return { width: x - across + margin, height: bottom + margin };
 }
 
 /** Each box comes after all that lead to it, and then moves up to the first that it leads to. */

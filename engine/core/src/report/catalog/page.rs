@@ -60,7 +60,8 @@ impl Site<'_> {
     pub(super) fn table(&self, at: usize) -> Value {
         let (flow, table) = (&self.catalog.graph.flows[at], &self.catalog.tables[at]);
         let (plan, fields) = (&flow.plan, &self.catalog.graph.datasets[&flow.output].fields);
-        let mut columns: Vec<_> = (0..fields.len()).map(|at| self.column(flow, at, &fields[at])).collect();
+        let mut columns: Vec<_> =
+            (0..flow.columns.len()).map(|at| self.column(flow, at, &fields[at])).collect();
         let added = columns.split_off(plan.columns.len());
         let (constraints, rules): (Vec<_>, Vec<_>) =
             flow.rules().into_iter().partition(|rule| rule.is_constraint);

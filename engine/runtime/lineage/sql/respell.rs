@@ -1,0 +1,71 @@
+//! Spellings that a database has and the parser lacks, put into others that read the same columns.
+
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+
+/// Tokens, and those that stand in for them. `?` is any one token. The first that fits is used.
+const SPELLINGS: [(&str, &str); 29] = [
+    ("IS NULL", "IS NULL"),
+    ("IS NOT NULL", "IS NULL"),
+    ("IS UNKNOWN", "IS NULL"),
+    ("IS NOT UNKNOWN", "IS NULL"),
+    ("IS DISTINCT FROM", "="),
+    ("IS NOT DISTINCT FROM", "="),
+    ("IS NOT", "="),
+    ("IS", "="),
+    ("ISNULL (", "ISNULL ("),
+    ("ISNULL", "IS NULL"),
+    ("GLOB (", "GLOB ("),
+    ("GLOB", "LIKE"),
+    ("SOUNDS LIKE", "LIKE"),
+    ("MOD (", "MOD ("),
+    ("MOD", "="),
+    ("<<", "="),
+    (">>", "="),
+    ("BETWEEN SYMMETRIC", "BETWEEN"),
+    ("UNSIGNED BIG INT", "BIGINT"),
+    ("AS MATERIALIZED (", "AS ("),
+    ("AS NOT MATERIALIZED (", "AS ("),
+    ("FROM ONLY", "FROM"),
+    ("JOIN ONLY", "JOIN"),
+    ("INDEXED BY ?", ""),
+    ("NOT INDEXED", ""),
+    ("WITH ROLLUP", ""),
+    ("LOCK IN SHARE MODE", ""),
+    ("USING <", ""),
+    ("USING >", ""),
+];
+
+/// The query in plainer words. It no longer computes the same, so its text must not be shown.
+pub(super) fn respelled(tokens: &[TokenWithSpan]) -> Vec<Token> {
+    let tokens =
+        tokens.iter().map(|token| &token.token).filter(|token| !matches!(token, Token::Whitespace(_)));
+    let tokens: Vec<_> = tokens.collect();
+    let (mut rest, mut plain) = (tokens.as_slice(), Vec::new());
+    while let Some((&first, others)) = rest.split_first() {
+        let fits = |written: &str| {
+            let mut next = rest.iter().map(|token| token.to_string());
+            written
+                .split(' ')
+                .all(|word| next.next().is_some_and(|token| word == "?" || token.eq_ignore_ascii_case(word)))
+        };
+        rest = match SPELLINGS.iter().find(|(written, _)| fits(written)) {
+            Some((written, instead)) => {
+                plain.extend(instead.split_whitespace().map(token));
+                &rest[written.split(' ').count()..]
+            }
+            None => {
+                plain.push(first.clone());
+                others
+            }
+        };
+    }
+    plain
+}
+
+fn token(text: &str) -> Token {
+    match text {
+        "=" => Token::Eq,
+        "(" => Token::LParen,
+        word => Token::make_keyword(word),
+    }
+}
