@@ -1,12 +1,258 @@
-//! `ingestia publish`.
+//! `ingestia publish`: brings an outside catalog up to date.
 
-use crate::args::Common;
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use clap::builder::NonEmptyStringValueParser as Text;
+use ingestia::{
+    DataHubOptions, Destination, EdgeOptions, OpenMetadataOptions, PublishOptions, Server, Unconfirmed,
+};
+use serde_json::json;
+
+use crate::args::{Common, Paths};
 use crate::console::Console;
-use crate::exit::Failure;
+use crate::exit::{Exit, Failure};
+use crate::render::publish::{self as render, Group};
+use crate::units;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    target: Target,
+}
 
-pub async fn run(_: &Args, _: &Common, _: &mut Console) -> Result<(), Failure> {
-    Err(Failure::usage("`publish` is not available in this version"))
+#[derive(clap::Subcommand)]
+enum Target {
+    /// Send tables, constraints, lineage, test cases and their results to OpenMetadata
+    #[command(after_help = "Environment:
+  OPENMETADATA_HOST       The server, without --url (or OPENMETADATA_SERVER_URL)
+  OPENMETADATA_JWT_TOKEN  A bot's token (or OPENMETADATA_API_KEY)")]
+    Openmetadata(OpenMetadata),
+    /// Send datasets, lineage, assertions and their results to DataHub, or write them to a file
+    #[command(after_help = "Environment:
+  DATAHUB_GMS_URL    The metadata service, without --url or --out
+  DATAHUB_GMS_TOKEN  An access token")]
+    Datahub(DataHub),
+    /// Send lineage to an edge API, as edges or as OpenLineage events
+    #[command(after_help = "Environment:
+  INGESTIA_EDGES_URL    The server, without --url
+  INGESTIA_EDGES_TOKEN  A bearer token")]
+    Edges(Edges),
+}
+
+/// The flags of every target.
+#[derive(clap::Args)]
+struct Shared {
+    #[command(flatten)]
+    paths: Paths,
+    /// The catalog's server. Its token comes from the environment
+    #[arg(long, value_parser = Text::new())]
+    url: Option<String>,
+    /// List what would change, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Soft-delete what was published from these paths and is no longer declared
+    #[arg(long)]
+    prune: bool,
+    /// Ask no source database for its tables and columns
+    #[arg(long, conflicts_with = "prune")]
+    offline: bool,
+    /// A name for this project, where several share one lake and one catalog
+    #[arg(long, value_name = "NAME", value_parser = Text::new())]
+    scope: Option<String>,
+    /// How long one request may take
+    #[arg(long, value_name = "SPAN", default_value = "30s", value_parser = parse_timeout)]
+    timeout: Duration,
+}
+
+#[derive(clap::Args)]
+struct Results {
+    /// Send the results of each table's last N runs
+    #[arg(long, value_name = "N", default_value_t = PublishOptions::default().runs)]
+    runs: usize,
+}
+
+#[derive(clap::Args)]
+struct OpenMetadata {
+    #[command(flatten)]
+    shared: Shared,
+    #[command(flatten)]
+    results: Results,
+    /// The database service that holds the lake's tables
+    #[arg(long, value_name = "NAME", default_value_t = OpenMetadataOptions::default().service, value_parser = Text::new())]
+    service: String,
+    /// The service that has a source, such as postgres://db:5432=shop. May be given several times
+    #[arg(long, value_name = "NAMESPACE=NAME", value_parser = parse_pair)]
+    source_service: Vec<(String, String)>,
+    /// Replace the descriptions and owners that people have set in the catalog
+    #[arg(long)]
+    overwrite_edits: bool,
+}
+
+#[derive(clap::Args)]
+struct DataHub {
+    #[command(flatten)]
+    shared: Shared,
+    #[command(flatten)]
+    results: Results,
+    /// Write the proposals to a file for `datahub ingest`, and call no server
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "timeout"])]
+    out: Option<PathBuf>,
+    /// The environment in each dataset's URN
+    #[arg(long, value_name = "NAME", default_value_t = DataHubOptions::default().env)]
+    env: String,
+    /// The platform instance of the lake's tables
+    #[arg(long, value_name = "NAME", value_parser = Text::new())]
+    platform_instance: Option<String>,
+    /// The platform instance of a source, such as postgres://db:5432=eu. May be given several times
+    #[arg(long, value_name = "NAMESPACE=NAME", value_parser = parse_pair)]
+    source_instance: Vec<(String, String)>,
+}
+
+#[derive(clap::Args)]
+struct Edges {
+    #[command(flatten)]
+    shared: Shared,
+    /// The tenant's id
+    #[arg(long, value_name = "UUID", env = "INGESTIA_EDGES_TENANT")]
+    tenant: String,
+    /// How many go in one request [default: 100 edges, or 1 event]
+    #[arg(long, value_name = "N")]
+    batch_size: Option<NonZeroUsize>,
+    /// The id that the catalog already has for a table or consumer. May be given several times
+    #[arg(long, value_name = "NAME=UUID", value_parser = parse_pair)]
+    entity_id: Vec<(String, String)>,
+    /// Ask the server for each remembered edge, and post again those that it lacks
+    #[arg(long)]
+    recheck: bool,
+    /// What to do where an earlier request got no answer
+    #[arg(long, value_name = "HOW", value_enum, default_value_t)]
+    unconfirmed: Doubt,
+    /// Use the OpenLineage routes, with one event for each table
+    #[arg(long, conflicts_with_all = ["prune", "recheck", "entity_id"])]
+    openlineage: bool,
+    /// The events' job namespace [default: $OPENLINEAGE_NAMESPACE, or ingestia]
+    #[arg(long, value_name = "NAME", requires = "openlineage", value_parser = Text::new())]
+    namespace: Option<String>,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+enum Doubt {
+    #[default]
+    Hold,
+    Resend,
+    Accept,
+}
+
+pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<(), Failure> {
+    let (name, shared, results, destination) = match &args.target {
+        Target::Openmetadata(to) => ("openmetadata", &to.shared, Some(&to.results), to.destination()?),
+        Target::Datahub(to) => ("datahub", &to.shared, Some(&to.results), to.destination()?),
+        Target::Edges(to) => ("edges", &to.shared, None, to.destination()?),
+    };
+    let (project, started) = (shared.paths.load(common, console)?, Instant::now());
+    let publication = ingestia::publish(&project, &destination, &shared.options(results)).await?;
+    let groups = Group::all(&project, &publication);
+    for group in &groups {
+        let text = group.text(shared.dry_run, common.verbose > 0);
+        if group.has_failed() {
+            console.print(&text)
+        } else {
+            console.note(&text)
+        }
+        group.json().iter().for_each(|table| console.table(table));
+    }
+    console.diagnose(&publication.diagnostics);
+    if publication.diagnostics.iter().any(ingestia::Diagnostic::is_error) {
+        console.raise(Exit::Environment);
+    }
+    console.note(&render::total(&publication, shared.dry_run, started.elapsed()));
+    let summary = json!({
+        "target": name,
+        "destination": publication.destination,
+        "memory": publication.memory,
+        "dry_run": shared.dry_run,
+        "counts": render::counts(&publication),
+        "shared": Vec::from_iter(publication.entities.iter().filter(|entity| entity.table.is_none())),
+    });
+    console.field("publication", &summary);
+    Ok(())
+}
+
+impl Shared {
+    fn options(&self, results: Option<&Results>) -> PublishOptions {
+        let mut options = PublishOptions::default();
+        (options.dry_run, options.prune, options.offline) = (self.dry_run, self.prune, self.offline);
+        (options.scope, options.stop) = (self.scope.clone(), crate::signals::stop());
+        options.runs = results.map_or(options.runs, |results| results.runs);
+        options
+    }
+
+    fn server(&self, urls: &[&str], tokens: &[&str]) -> Result<Server, Failure> {
+        let missing =
+            || Failure::usage("no server is given").with_help(&format!("add --url, or set {}", urls[0]));
+        let mut server = Server::new(self.url.clone().or_else(|| variable(urls)).ok_or_else(missing)?);
+        (server.token, server.timeout) = (variable(tokens), self.timeout);
+        Ok(server)
+    }
+}
+
+impl OpenMetadata {
+    fn destination(&self) -> Result<Destination, Failure> {
+        let urls = ["OPENMETADATA_HOST", "OPENMETADATA_SERVER_URL"];
+        let server = self.shared.server(&urls, &["OPENMETADATA_JWT_TOKEN", "OPENMETADATA_API_KEY"])?;
+        let mut how = OpenMetadataOptions::default();
+        (how.service, how.overwrite_edits) = (self.service.clone(), self.overwrite_edits);
+        how.source_services = BTreeMap::from_iter(self.source_service.clone());
+        Ok(Destination::OpenMetadata(server, how))
+    }
+}
+
+impl DataHub {
+    fn destination(&self) -> Result<Destination, Failure> {
+        let mut how = DataHubOptions::default();
+        (how.env, how.platform_instance) = (self.env.clone(), self.platform_instance.clone());
+        how.source_instances = BTreeMap::from_iter(self.source_instance.clone());
+        Ok(match &self.out {
+            Some(file) => Destination::DataHubFile(file.clone(), how),
+            None => {
+                Destination::DataHub(self.shared.server(&["DATAHUB_GMS_URL"], &["DATAHUB_GMS_TOKEN"])?, how)
+            }
+        })
+    }
+}
+
+impl Edges {
+    fn destination(&self) -> Result<Destination, Failure> {
+        let server = self.shared.server(&["INGESTIA_EDGES_URL"], &["INGESTIA_EDGES_TOKEN"])?;
+        let namespace = self.namespace.clone().or_else(|| variable(&["OPENLINEAGE_NAMESPACE"]));
+        let mut how = EdgeOptions::default();
+        (how.tenant, how.batch_size, how.recheck) = (self.tenant.clone(), self.batch_size, self.recheck);
+        (how.openlineage, how.namespace) = (self.openlineage, namespace);
+        how.entity_ids = BTreeMap::from_iter(self.entity_id.clone());
+        how.unconfirmed = match self.unconfirmed {
+            Doubt::Hold => Unconfirmed::Hold,
+            Doubt::Resend => Unconfirmed::Resend,
+            Doubt::Accept => Unconfirmed::Accept,
+        };
+        Ok(Destination::Edges(server, how))
+    }
+}
+
+/// The first of these that is set and not empty.
+fn variable(names: &[&str]) -> Option<String> {
+    names.iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.trim().is_empty()))
+}
+
+fn parse_pair(text: &str) -> Result<(String, String), String> {
+    let pair = text.rsplit_once('=').filter(|(key, value)| !key.is_empty() && !value.is_empty());
+    pair.map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .ok_or_else(|| "expected a name, `=` and a value".to_owned())
+}
+
+fn parse_timeout(text: &str) -> Result<Duration, String> {
+    let timeout = units::parse_span(text).ok().filter(|span| (1..=3600).contains(&span.as_secs()));
+    timeout.ok_or_else(|| "expected a span from 1s to 1h".to_owned())
 }

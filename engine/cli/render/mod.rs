@@ -9,6 +9,7 @@ mod history;
 pub mod json;
 pub mod lineage;
 pub mod plan;
+pub mod publish;
 pub mod quarantine;
 pub mod repair;
 pub mod rows;

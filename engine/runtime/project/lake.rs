@@ -76,6 +76,16 @@ impl Lake {
         Ok(self.roots.root(None)?.join(table.parts()))
     }
 
+    /// The root that holds what belongs to no one table.
+    pub(crate) fn home(&self) -> Result<Location> {
+        Ok(self.roots.home()?)
+    }
+
+    /// None without a project file.
+    pub(crate) fn project_folder(&self) -> Option<&Path> {
+        self.roots.has_project_file.then_some(&self.roots.folder)
+    }
+
     pub(crate) fn settings(&self) -> &Settings {
         &self.roots.settings
     }

@@ -67,6 +67,11 @@ impl Project {
         &self.tables
     }
 
+    /// As they were given.
+    pub(crate) fn paths(&self) -> &[PathBuf] {
+        &self.paths
+    }
+
     /// What is allowed but probably not meant.
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.warnings

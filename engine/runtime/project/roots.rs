@@ -93,6 +93,14 @@ impl Roots {
         )
     }
 
+    /// The general root, or a container's where the first level to name any root names only those.
+    pub fn home(&self) -> Step<Location> {
+        let containers =
+            [None, Some(Container::Raw), Some(Container::Transformation), Some(Container::Serving)];
+        let named = |level: &Level| containers.into_iter().find(|&one| level.roots.root(one).is_some());
+        self.root(self.levels.iter().find_map(named).flatten())
+    }
+
     pub fn folder_of(&self, address: &Address) -> Step<Location> {
         let root = self.root(address.container)?;
         Ok(match &address.location {

@@ -1,5 +1,7 @@
 //! The one HTTP client. It takes a bounded time, repeats only what is safe, and keeps secrets out of messages.
 
+mod fault;
+
 use std::fmt;
 use std::time::{Duration, Instant};
 
@@ -11,6 +13,7 @@ pub(crate) use reqwest::{Method, StatusCode};
 use serde_json::Value;
 use url::{Position, Url};
 
+pub(crate) use self::fault::{Fate, Fault};
 use crate::net::root_cause;
 use crate::stop::Stop;
 
@@ -245,67 +248,6 @@ impl Request<'_> {
             said => format!("the server answered {status}: {said}"),
         };
         Err(Fault { fate: Fate::Answered(status), retry_after, message })
-    }
-}
-
-/// Why a request failed. It displays with no secret, and without the server's URL.
-#[derive(Debug, Clone)]
-pub(crate) struct Fault {
-    pub fate: Fate,
-    retry_after: Option<Duration>,
-    message: String,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Fate {
-    /// No connection was made.
-    Unsent,
-    Answered(StatusCode),
-    /// It may have been sent, and no whole answer came.
-    Unknown,
-}
-
-impl Fault {
-    fn new(fate: Fate, message: impl Into<String>) -> Self {
-        Self { fate, retry_after: None, message: message.into() }
-    }
-
-    pub fn is(&self, status: StatusCode) -> bool {
-        self.fate == Fate::Answered(status)
-    }
-
-    /// Whether the server may have acted. A gateway answers 5xx also for a request that it has passed on.
-    pub fn may_have_landed(&self) -> bool {
-        match self.fate {
-            Fate::Unsent => false,
-            Fate::Answered(StatusCode::SERVICE_UNAVAILABLE) => self.retry_after.is_none(),
-            Fate::Answered(status) => status.is_server_error(),
-            Fate::Unknown => true,
-        }
-    }
-
-    /// Whether the same request could succeed a little later.
-    pub fn may_pass(&self) -> bool {
-        match self.fate {
-            Fate::Answered(status) => matches!(status.as_u16(), 408 | 429 | 500 | 502 | 503 | 504),
-            Fate::Unsent | Fate::Unknown => true,
-        }
-    }
-}
-
-impl fmt::Display for Fault {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl From<reqwest::Error> for Fault {
-    fn from(error: reqwest::Error) -> Self {
-        let (fate, what) = match error.is_connect() || error.is_builder() {
-            true => (Fate::Unsent, "cannot connect"),
-            false => (Fate::Unknown, "the connection broke"),
-        };
-        Self::new(fate, format!("{what}: {}", root_cause(&error.without_url())))
     }
 }
 
