@@ -217,10 +217,10 @@ def test_the_text_names_what_goes_wrong_or_away(shop, edges):
     assert lines == [
         "= main.sales.customers  unchanged  1 up to date",
         "✗ main.sales.new  failed  1 edge failed",
-        "    failed  edge file:///in/new → main.sales.new",
+        "    failed    edge file:///in/new → main.sales.new",
         "= main.sales.orders  unchanged  1 up to date",
         "! main.serving.revenue  stale  2 up to date · 1 edge stale",
-        "    stale   edge main.serving.revenue → dashboard:Board, weekly",
+        "    stale     edge main.serving.revenue → dashboard:Board, weekly",
     ]
     assert last.startswith(f"{edges.url}: 4 unchanged, 1 stale, 1 failed in ")
     assert "the target is locked" in done.stderr

@@ -40,6 +40,7 @@ def grades(catalog, case):
 
 
 def test_tables_constraints_and_lineage_arrive(shop, catalog):
+    shop.orders["constraints"]["known_customer"]["reference"]["columns"] = ["ID"]
     shop.publish("--url", f"{catalog.url}/api/")
     orders = catalog.tables[ORDERS]
     assert keys(orders) == {"PRIMARY_KEY": ["order_id"], "FOREIGN_KEY": [f"{CUSTOMERS}.id"]}
@@ -176,6 +177,19 @@ def test_a_service_and_a_source_that_exist_are_left_alone(shop, catalog):
     assert not any(request.body.get("name") in ("erp", "stock.v2") for request in catalog.take_writes())
     (read,) = catalog.edge(stock, "lake.main.sales.stock")["columnsLineage"]
     assert read["fromColumns"] == [f"{stock}.SKU"]
+
+
+def test_database_tables_are_named_as_the_connectors_name_them(shop, catalog):
+    port = catalog.http.server_port
+    for engine, table in [("postgres", 'public."a.b"'), ("mysql", "items")]:
+        source = {"database": f"{engine}://ann:${{PASSWORD}}@127.0.0.1:{port}/shop", "table": table}
+        shop.define(engine, {"n": column("int")}, {"write_mode": "overwrite"}, source=source)
+    sources = shop.publish("--offline", env={"PASSWORD": "hunter2"}).names("created", "source")
+    assert sources[2:] == [
+        f"mysql_127_0_0_1_{port}.default.shop.items",
+        f'postgres_127_0_0_1_{port}.shop.public."a.b"',
+    ]
+    assert not any(b"hunter2" in request.raw for request in catalog.requests)
 
 
 def test_a_table_outside_the_paths_gets_a_stand_in(shop, catalog):

@@ -67,7 +67,7 @@ impl<'a> Group<'a> {
         let (style, mark, word) = self.look();
         let verdict = if dry_run && mark == "✓" { format!("would be {word}") } else { word.to_owned() };
         let name = self.table.as_deref().unwrap_or("(shared)");
-        let details = ACTIONS.iter().filter_map(|(action, ..)| self.detail(*action));
+        let details = ACTIONS.iter().filter_map(|(action, ..)| self.detail(*action, dry_run));
         // What was written as expected is only counted. What goes away or goes wrong is named.
         let mut shown = self.entities.clone();
         shown.retain(|entity| match entity.action {
@@ -82,7 +82,7 @@ impl<'a> Group<'a> {
     }
 
     /// "1 table, 2 edges created". What is unchanged is only counted.
-    fn detail(&self, action: Action) -> Option<String> {
+    fn detail(&self, action: Action, dry_run: bool) -> Option<String> {
         let mut kinds = BTreeMap::new();
         for entity in self.entities.iter().filter(|entity| entity.action == action) {
             *kinds.entry(entity.kind).or_insert(0) += 1;
@@ -91,27 +91,31 @@ impl<'a> Group<'a> {
         match kinds.values().sum() {
             0 => None,
             _ if action != Action::Unchanged => {
-                Some(format!("{} {action}", Vec::from_iter(counts).join(", ")))
+                Some(format!("{} {}", Vec::from_iter(counts).join(", "), said(action, dry_run)))
             }
             all => Some(format!("{} up to date", number(all))),
         }
     }
 }
 
+fn said(action: Action, dry_run: bool) -> String {
+    match action {
+        Action::Created if dry_run => "to create".to_owned(),
+        Action::Updated if dry_run => "to update".to_owned(),
+        Action::Deleted if dry_run => "to delete".to_owned(),
+        other => other.to_string(),
+    }
+}
+
 fn line(entity: &Published, dry_run: bool) -> String {
     let style = ACTIONS.iter().find(|(action, ..)| *action == entity.action).map_or(DIM, |look| look.1);
-    let action = match entity.action {
-        Action::Created | Action::Updated | Action::Deleted if dry_run => {
-            entity.action.to_string().trim_end_matches('d').to_owned()
-        }
-        other => other.to_string(),
-    };
+    let action = said(entity.action, dry_run);
     // A failure's reason is in its error.
     let reason = entity.reason.as_ref().filter(|_| entity.action != Action::Failed);
     let reason = reason.map_or(String::new(), |reason| paint(DIM, format!("  {}", inert(reason))));
     format!(
         "{} {} {}{reason}",
-        paint(style, format!("{action:<7}")),
+        paint(style, format!("{action:<9}")),
         paint(DIM, entity.kind),
         inert(&entity.name)
     )

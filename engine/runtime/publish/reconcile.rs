@@ -244,7 +244,7 @@ impl<'a> Reconciler<'a> {
 
     fn tell<B>(&mut self, entity: &Entity<B>, action: Action, reason: Option<String>) {
         let (kind, name, table) = (entity.kind, entity.name.clone(), entity.table.clone());
-        tracing::info!(%kind, ?name, %action, "published");
+        tracing::info!(%kind, ?name, %action, "entity");
         self.publication.entities.push(Published { kind, name, table, action, reason });
     }
 

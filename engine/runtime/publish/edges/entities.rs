@@ -109,8 +109,8 @@ fn entity(table: Declared<'_>, ids: &Ids, ends: [&End; 2], mut body: Value) -> E
 fn of_input(table: Declared<'_>, edge: &Edge<'_>) -> Value {
     let effects = edge.columns.iter().flat_map(|(_, origins)| origins).map(|origin| origin.effect);
     let effects = BTreeSet::from_iter(effects);
-    let only_chooses =
-        !effects.iter().any(|effect| effect.is_direct()) && !(effects.is_empty() && edge.rows.is_empty());
+    let is_known = !effects.is_empty() || !edge.rows.is_empty();
+    let only_chooses = is_known && effects.iter().all(|effect| !effect.is_direct());
     json!({
         "lineageType": match effects.contains(&Effect::Aggregation) {
             true => "DERIVED",

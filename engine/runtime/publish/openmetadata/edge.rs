@@ -179,8 +179,11 @@ fn merged(
     (details, json!(Drawn { from, to, columns: given, has_sql: lineage.sql.is_some(), is_theirs }))
 }
 
-/// What is compared, in any order.
-fn essence(details: &Value) -> (&str, BTreeSet<(&str, BTreeSet<&str>, &str)>) {
+/// A column, its origins and its function.
+type Derived<'a> = (&'a str, BTreeSet<&'a str>, &'a str);
+
+/// What is compared, in any order: the query and the columns.
+fn essence(details: &Value) -> (&str, BTreeSet<Derived<'_>>) {
     let columns = items(&details["columnsLineage"]).iter().map(|column| {
         let origins = items(&column["fromColumns"]).iter().map(text).collect();
         (text(&column["toColumn"]), origins, text(&column["function"]))

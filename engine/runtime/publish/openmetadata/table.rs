@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::columns::position;
 use super::edits::Written;
-use super::{Call, Catalog, TABLES, deleted, key};
+use super::{Call, Catalog, TABLES, deleted};
 use crate::http::encode;
 use crate::publish::entity::{Attempt, Found, Receipt, Removal, items, text};
 use crate::publish::memory::Note;
@@ -43,7 +43,6 @@ impl Catalog {
         if stored["deleted"] == true {
             self.api.restore(TABLES, &stored["id"]).await?;
         }
-        self.spell_referred_columns(&mut body);
         if let Some(first) = without_references_to(&call.fqn, &body) {
             self.api.put(TABLES, &first).await?;
         }
@@ -64,23 +63,6 @@ impl Catalog {
         let receipt = edits.receipt(&answer);
         self.stored.insert(call.key(), answer);
         Ok(receipt)
-    }
-
-    /// A foreign key may name a column in another letter case than its table does.
-    fn spell_referred_columns(&self, body: &mut Value) {
-        let constraints =
-            body.get_mut("tableConstraints").and_then(Value::as_array_mut).into_iter().flatten();
-        for referred in constraints.filter_map(|key| key.get_mut("referredColumns")?.as_array_mut()).flatten()
-        {
-            let wanted = text(referred).to_lowercase();
-            let tables =
-                text(referred).match_indices('.').map(|(end, _)| key(TABLES, &text(referred)[..end]));
-            let mut columns = tables.flat_map(|table| items(&self.stored(&table)["columns"]));
-            let found = columns.find(|column| text(&column["fullyQualifiedName"]).to_lowercase() == wanted);
-            if let Some(spelt) = found.map(|column| column["fullyQualifiedName"].clone()) {
-                *referred = spelt;
-            }
-        }
     }
 
     /// A table that another tool has ingested is never written. Our own stand-in only gains columns,
