@@ -10,11 +10,14 @@ import tempfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import postgres
 from deltalake import DeltaTable, QueryBuilder
 from timing import measure
 
 HERE = Path(__file__).resolve().parent
 SCHEMA = "main/tpch"
+# In place of a file: the table `lineitem` of the database that --postgres names.
+DATABASE = "postgres"
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ JOBS = {
     "load": Job("lineitem.csv", ("polars", "duckdb"), others=("unchecked",)),
     "load-jsonl": Job("lineitem.jsonl", ("duckdb",)),
     "load-parquet": Job("lineitem.parquet", ("duckdb",)),
+    "load-postgres": Job(DATABASE, ("polars",)),
     "recent": Job("recent.csv", ("polars",), merges=True),
     "scattered": Job("scattered.csv", ("polars",), merges=True),
 }
@@ -46,9 +50,13 @@ class Bench:
     data: Path
     binary: Path | None
     runs: int
+    postgres: str
 
     def command(self, who: str, step: str, file: str, lake: Path) -> list[str | Path]:
-        source = self.data / file
+        source = self.postgres if file == DATABASE else self.data / file
+        if who == "ingestia" and self.binary and file == DATABASE:
+            dictionary = postgres.dictionary(HERE / "dictionaries/lineitem.yaml", self.postgres, lake.parent)
+            return [self.binary, "apply", dictionary, "--lake", lake, "-q"]
         if who == "ingestia" and self.binary:
             dictionary = HERE / "dictionaries" / ("orders.yaml" if step == "orders" else "lineitem.yaml")
             return [self.binary, "apply", dictionary, "--source", source, "--lake", lake, "-q"]
@@ -115,15 +123,21 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder that make_data.py wrote")
     parser.add_argument("binary", type=Path, nargs="?", help="ingestia; without it, only the peers run")
-    parser.add_argument("--jobs", nargs="+", choices=JOBS, default=list(JOBS))
+    parser.add_argument("--jobs", nargs="+", choices=JOBS)
+    parser.add_argument("--postgres", default="", help="the URL of a scratch database, for load-postgres")
     parser.add_argument("--runs", type=int, default=3)
     args = parser.parse_args()
-    bench = Bench(args.data.resolve(), args.binary and args.binary.resolve(), args.runs)
+    bench = Bench(args.data.resolve(), args.binary and args.binary.resolve(), args.runs, args.postgres)
+    jobs = args.jobs or [name for name, job in JOBS.items() if args.postgres or job.file != DATABASE]
+    if "load-postgres" in jobs:
+        postgres.fill(
+            args.postgres or sys.exit("load-postgres needs --postgres"), bench.data / "lineitem.csv"
+        )
 
     print("| Job | Runner | Seconds | Peak MB | Table MB | Speed over the best peer |")
     print("|---|---|---:|---:|---:|---:|")
     results = {}
-    for name in args.jobs:
+    for name in jobs:
         with tempfile.TemporaryDirectory() as scratch:
             figures = bench.time(JOBS[name], Path(scratch))
         best = min(figures[who].seconds for who in JOBS[name].peers)

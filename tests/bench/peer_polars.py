@@ -17,12 +17,16 @@ KINDS = {
 }
 
 
-def scan(file: Path) -> pl.LazyFrame:
+def scan(file: str) -> pl.LazyFrame:
     """A bad cell reads as null, so its text is lost."""
-    return pl.scan_csv(file, schema={name: KINDS[kind] for name, kind in TYPES.items()}, ignore_errors=True)
+    schema = {name: KINDS[kind] for name, kind in TYPES.items()}
+    if file.startswith("postgres"):
+        rows = pl.read_database_uri("SELECT * FROM lineitem", file, engine="connectorx")
+        return rows.lazy().cast(schema, strict=False)
+    return pl.scan_csv(file, schema=schema, ignore_errors=True)
 
 
-def checked(file: Path, schema: Path) -> pl.DataFrame:
+def checked(file: str, schema: Path) -> pl.DataFrame:
     """The typed rows, with control columns and an `ok` column."""
     known = pl.scan_delta(str(schema / "orders")).select("o_orderkey").collect().to_series()
     rows = scan(file).with_columns(
@@ -38,23 +42,23 @@ def checked(file: Path, schema: Path) -> pl.DataFrame:
         _batch_id=pl.lit("0" * 32),
         _ingestion_id=pl.lit("0" * 36),
         _ingestion_dt=pl.lit(datetime.now(UTC)),
-        _source_file=pl.lit(file.name),
+        _source_file=pl.lit(Path(file).name),
     )
     return rows.collect(engine="streaming")
 
 
-def orders(file: Path, schema: Path) -> None:
+def orders(file: str, schema: Path) -> None:
     pl.read_csv(file, try_parse_dates=True).write_delta(schema / "orders")
 
 
-def load(file: Path, schema: Path) -> None:
+def load(file: str, schema: Path) -> None:
     rows = checked(file, schema)
     rows.remove(ok=True).drop("ok").write_delta(schema / "lineitem_quarantine")
     rows = rows.filter(ok=True).drop("ok").sort(PARTITION)
     rows.write_delta(schema / "lineitem", delta_write_options={"partition_by": [PARTITION]})
 
 
-def merge(file: Path, schema: Path) -> None:
+def merge(file: str, schema: Path) -> None:
     """Upserts on the key alone, since a row's month may change."""
     rows = checked(file, schema).filter(ok=True).drop("ok")
     on = " AND ".join(f"t.{name} = s.{name}" for name in KEY)
@@ -63,7 +67,7 @@ def merge(file: Path, schema: Path) -> None:
     merger.when_matched_update_all().when_not_matched_insert_all().execute()
 
 
-def unchecked(file: Path, schema: Path) -> None:
+def unchecked(file: str, schema: Path) -> None:
     """CSV to partitioned Parquet, with no rule, key, control column or Delta log."""
     rows = scan(file).with_columns(pl.col("l_shipdate").dt.truncate("1mo").alias(PARTITION))
     rows.sink_parquet(pl.PartitionBy(schema / "lineitem", key=PARTITION), compression="snappy", mkdir=True)
@@ -71,4 +75,4 @@ def unchecked(file: Path, schema: Path) -> None:
 
 if __name__ == "__main__":
     steps = {"orders": orders, "load": load, "merge": merge, "unchecked": unchecked}
-    steps[sys.argv[1]](Path(sys.argv[2]), Path(sys.argv[3]))
+    steps[sys.argv[1]](sys.argv[2], Path(sys.argv[3]))

@@ -4,6 +4,7 @@ mod audit;
 mod cases;
 mod cli;
 mod commits;
+mod databases;
 mod determinism;
 mod example;
 mod init;

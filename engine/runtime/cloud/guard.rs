@@ -1,12 +1,13 @@
 //! A cloud store whose errors hold no secret, and which fails at once for a while after it was unreachable.
 
 use std::fmt;
+use std::future::ready;
 use std::sync::Arc;
 use std::time::Instant;
 
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-use futures::{FutureExt, StreamExt};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use object_store::path::Path;
 use object_store::{
     CopyOptions, GetOptions, GetResult, GetResultPayload, ListResult, MultipartUpload, ObjectMeta,
@@ -115,7 +116,9 @@ impl ObjectStore for Guarded {
         prefix: Option<&Path>,
         offset: &Path,
     ) -> BoxStream<'static, Result<ObjectMeta>> {
-        self.watch.each("list", self.store.list_with_offset(prefix, offset))
+        // Some of Azure's endpoints ignore the offset, and an old log entry would then pass for a new one.
+        let (listed, offset) = (self.store.list_with_offset(prefix, offset), offset.clone());
+        self.watch.each("list", listed.try_filter(move |found| ready(found.location > offset)).boxed())
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {

@@ -27,7 +27,8 @@ impl Folder {
         Project::load(&Vec::from_iter(paths.iter().map(|path| self.root.join(path))), options)
     }
 
-    fn below(&self, path: Result<PathBuf>) -> String {
+    fn below(&self, path: Result<crate::location::Location>) -> String {
+        let path = path.map(|location| PathBuf::from(location.to_string()));
         path.unwrap().strip_prefix(&self.root).unwrap().to_string_lossy().replace('\\', "/")
     }
 }

@@ -37,7 +37,7 @@ async fn data_then_record_then_log_entry_then_folder() {
     world.write(0, 1, "1,a\n2,a\n3,bad\n");
     assert_eq!(crate::ingest(world.table(), &Options::default()).await.status, Status::Applied);
 
-    let table = world.table().location().unwrap();
+    let table = PathBuf::from(world.table().location().unwrap().to_string());
     let lake = table.ancestors().nth(3).unwrap();
     let mut steps = STEPS.lock().clone();
     steps.retain(|(_, path)| path.starts_with(lake) || lake.starts_with(path));
