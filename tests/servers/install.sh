@@ -8,6 +8,7 @@ packages=()
 command -v chromium chromium-browser >/dev/null || packages+=(chromium fonts-dejavu-core)
 command -v initdb >/dev/null || packages+=(postgresql)
 command -v mariadbd >/dev/null || packages+=(mariadb-server)
+command -v curl >/dev/null || packages+=(curl)
 command -v openssl >/dev/null || packages+=(openssl)
 command -v npm >/dev/null || packages+=(npm)
 if [ ${#packages[@]} -gt 0 ]; then

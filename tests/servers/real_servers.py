@@ -2,6 +2,8 @@
 
 import base64
 import contextlib
+import functools
+import json
 import os
 import shutil
 import socket
@@ -11,7 +13,7 @@ import time
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from deltalake.fs import DeltaStorageHandler
+import obstore.store
 from pyarrow import fs
 
 # It needs escaping in a URL, which a variable spares.
@@ -180,20 +182,30 @@ class Bucket:
         endpoint = f"http://127.0.0.1:{self.port}/acct"
         return {"account_name": "acct", "account_key": AZURE_KEY, "endpoint": endpoint, "allow_http": "true"}
 
-    def put(self, key, content):
-        # pyarrow's own client takes MinIO's answer to an upload for an error.
-        files = fs.PyFileSystem(DeltaStorageHandler(self.url, self.options()))
-        with files.open_output_stream(key, compression=None) as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+    @functools.cached_property
+    def store(self):
+        config = {name.lower(): value for name, value in self.options().items() if name != "allow_http"}
+        return obstore.store.from_url(self.url, config=config, client_options={"allow_http": True})
 
-    def put_small(self, key, text):
-        """Quicker, by one request on a kept connection."""
-        with self.files.open_output_stream(f"{self.name}/{key}") as file:
-            file.write(text.encode())
+    def put(self, key, content):
+        self.store.put(key, content.encode() if isinstance(content, str) else content)
+
+    def open_to_all(self):
+        """On S3: lets in requests with no signature, which a relay may then change."""
+        places = [f"arn:aws:s3:::{self.name}", f"arn:aws:s3:::{self.name}/*"]
+        policy = {"Effect": "Allow", "Principal": "*", "Action": "s3:*", "Resource": places}
+        signed = ["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", f"{S3_KEY}:{S3_SECRET}"]
+        body = [
+            "-H",
+            "Content-Type: application/json",
+            "-d",
+            json.dumps({"Version": "2012-10-17", "Statement": [policy]}),
+        ]
+        url = f"http://127.0.0.1:{self.port}/{self.name}?policy="
+        subprocess.run(["curl", "-fsS", "--noproxy", "*", "-X", "PUT", *signed, *body, url], check=True)
 
     def names(self):
-        found = self.files.get_file_info(fs.FileSelector(self.name, recursive=True))
-        return {info.path.removeprefix(f"{self.name}/"): info.size for info in found if info.is_file}
+        return {found["path"]: found["size"] for page in self.store.list() for found in page}
 
 
 @contextlib.contextmanager
@@ -206,7 +218,11 @@ def s3():
         env |= {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "MINIO_CALLHOME_ENABLE": "off"}
         with serving(command, folder, lambda: listens(port), env=os.environ | env):
             client = {"endpoint_override": f"http://127.0.0.1:{port}", "region": "us-east-1"}
-            client |= {"allow_bucket_creation": True, "allow_delayed_open": True, "retry_strategy": fs.AwsStandardS3RetryStrategy(10)}
+            client |= {
+                "allow_bucket_creation": True,
+                "allow_delayed_open": True,
+                "retry_strategy": fs.AwsStandardS3RetryStrategy(10),
+            }
             yield Bucket(
                 "s3", port, fs.S3FileSystem(access_key=S3_KEY, secret_key=S3_SECRET, **client), is_minio
             )

@@ -90,9 +90,23 @@ def test_a_file_that_changes_while_it_is_read_fails_the_run(site, bucket):
         assert site.fails(**bucket.env(tap.port))[0] == "file_changed" and not site.files()
 
 
+def test_a_store_that_ignores_conditions_gets_no_table(site, s3):
+    site.write("a.csv", "k\n1\n")
+    site.define({"k": KEY}, {"path": "../a.csv"})
+
+    def drop(piece):
+        return piece.replace(b"if-none-match", b"x-unknown-key")
+
+    with Tap(s3.port, rewrite=drop) as tap:
+        s3.open_to_all()
+        env = s3.env(tap.port) | {"AWS_SKIP_SIGNATURE": "true"}
+        assert site.fails("apply", "d", "--lake", s3.url, **env)[0] == "no_conditional_put"
+    assert not s3.names()
+
+
 def test_a_source_in_a_bucket_reads_like_a_folder(site, s3):
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda k: s3.put_small(f"in/year=2023/{k:04}.csv", f"k\n{k}\n"), range(1001)))
+        list(pool.map(lambda k: s3.put(f"in/year=2023/{k:04}.csv", f"k\n{k}\n"), range(1001)))
     for litter in ["in/year=2023/_SUCCESS", "in/.hidden/a.csv", "in/year=2023/old.csv", "inner/a.csv"]:
         s3.put(litter, "not a table")
     s3.files.create_dir(f"{s3.name}/in/empty")
