@@ -221,3 +221,18 @@ def test_a_slow_receiver_is_not_waited_for_table_by_table(tmp_path, receiver):
     assert "20 applied" in told
     assert "of 40 lineage events did not reach" in told
     assert len(receiver.requests) < 40
+
+
+def test_an_interrupted_run_is_aborted(tmp_path, receiver):
+    define(tmp_path, "t", source={"path": "-"})
+    started = threading.Event()
+    receiver.answer = lambda _: started.set() or 201
+    env = {"HOME": str(tmp_path), "OPENLINEAGE_URL": receiver.url}
+    with subprocess.Popen([BINARY, "apply", "."], cwd=tmp_path, env=env, stdin=subprocess.PIPE) as run:
+        assert started.wait(60)
+        run.terminate()
+        run.wait(60)
+    assert [(event.eventType.value, event.inputs) for event in receiver.events()] == [
+        ("START", []),
+        ("ABORT", []),
+    ]

@@ -12,7 +12,7 @@ use ingestia_core::report::{Catalog, CatalogRun, CatalogTable, RECENT_RUNS};
 use self::folder::Folder;
 use crate::error::Result;
 use crate::history::{self, Run};
-use crate::lineage::{Builder, Reach};
+use crate::lineage::{Builder, Reach, label};
 use crate::project::{self, Project, Table};
 use crate::work::off_runtime;
 
@@ -67,7 +67,7 @@ async fn describe(table: &Table, offline: bool) -> (CatalogTable, Option<Diagnos
     let path = table.dictionary().canonicalize().unwrap_or_else(|_| table.dictionary().to_owned());
     let mut described = CatalogTable {
         dictionary: project::slashed(path.strip_prefix(table.base()).unwrap_or(table.dictionary())),
-        location: table.location().ok().map(|location| location.to_string()),
+        location: table.location().ok().map(|location| label(&location, table)),
         runs: None,
     };
     if offline {

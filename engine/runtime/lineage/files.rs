@@ -18,14 +18,17 @@ pub(super) fn dataset(table: &Table, given: Option<&str>) -> Result<Dataset, Str
     let location = location.map_err(|error| format!("its source is not known: {}", error.cause()))?;
     let location = location.ok_or("it has no source")?;
     let (namespace, name) = location.dataset();
-    let label = match &location {
-        Location::Local(path) => {
-            path.strip_prefix(table.base()).map_or_else(|_| name.clone(), project::slashed)
-        }
-        remote => remote.to_string(),
-    };
-    let (name, label) = (folder_of(&name).to_owned(), if label.is_empty() { ".".to_owned() } else { label });
+    let (name, label) = (folder_of(&name).to_owned(), label(&location, table));
     Ok(Dataset { id: Id { namespace, name }, kind: Kind::Files, label, fields: Vec::new() })
+}
+
+/// A place as people know it: from the project's folder, if it lies below that.
+pub(crate) fn label(location: &Location, table: &Table) -> String {
+    match location {
+        Location::Local(path) if path == table.base() => ".".to_owned(),
+        Location::Local(path) => project::slashed(path.strip_prefix(table.base()).unwrap_or(path)),
+        remote => remote.to_string(),
+    }
 }
 
 fn absolute(location: Location) -> Location {

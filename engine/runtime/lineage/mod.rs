@@ -12,6 +12,7 @@ use ingestia_core::lineage::Graph;
 
 pub(crate) use self::builder::Builder;
 pub use self::emit::Emitter;
+pub(crate) use self::files::label;
 use crate::error::Result;
 use crate::project::{self, Project};
 

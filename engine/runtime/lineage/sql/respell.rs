@@ -3,7 +3,7 @@
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 /// Tokens, and those that stand in for them. `?` is any one token. The first that fits is used.
-const SPELLINGS: [(&str, &str); 29] = [
+const SPELLINGS: &[(&str, &str)] = &[
     ("IS NULL", "IS NULL"),
     ("IS NOT NULL", "IS NULL"),
     ("IS UNKNOWN", "IS NULL"),
@@ -22,6 +22,9 @@ const SPELLINGS: [(&str, &str); 29] = [
     ("<<", "="),
     (">>", "="),
     ("BETWEEN SYMMETRIC", "BETWEEN"),
+    ("( BOTH FROM", "("),
+    ("( LEADING FROM", "("),
+    ("( TRAILING FROM", "("),
     ("UNSIGNED BIG INT", "BIGINT"),
     ("AS MATERIALIZED (", "AS ("),
     ("AS NOT MATERIALIZED (", "AS ("),

@@ -131,10 +131,10 @@ if (byId("graph")) {
 
   /** The trace in words, for those who cannot see the lines, and for the expressions. */
   function explain(start, hidden, hasDashes) {
-    const cut = hidden ? ` ${counted(hidden, "more node")} would not fit; choose a table to see what is near it.` : "";
+    const cut = hidden ? ` ${counted(hidden, "more node")} would not fit.` : "";
     steps.hidden = start === null;
     if (start === null) {
-      const invitation = focus === null ? "Choose a table to trace its columns." : nodes[focus].columns.length ? "Choose a column to trace it." : "";
+      const invitation = focus === null ? "Choose a table to see what is near it, and to trace its columns." : nodes[focus].columns.length ? "Choose a column to trace it." : "";
       caption.textContent = `${invitation}${hasDashes ? " A dashed line is a foreign key." : ""}${cut}`;
       return;
     }
