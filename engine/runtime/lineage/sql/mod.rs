@@ -113,8 +113,12 @@ impl Parsed {
     pub fn new(sql: &str, language: Language) -> Result<Self, String> {
         let unread = |why: &str| format!("the query is not traced, because {why}");
         let (dialect, foreign) = (language.dialect(), "it has syntax that Ingestia cannot parse");
-        let tokens = Tokenizer::new(dialect, sql).tokenize_with_location().map_err(|_| unread(foreign))?;
+        let mut tokens =
+            Tokenizer::new(dialect, sql).tokenize_with_location().map_err(|_| unread(foreign))?;
         limits::check_tokens(&tokens).map_err(|error| unread(error.cause()))?;
+        if language == Language::Postgres {
+            respell::drop_only(&mut tokens);
+        }
         let as_written = Parser::new(dialect).with_tokens_with_locations(tokens.clone()).parse_statements();
         let is_respelled = as_written.is_err();
         let parsed = as_written

@@ -1,5 +1,6 @@
 //! Spellings that a database has and the parser lacks, put into others that read the same columns.
 
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 /// Tokens, and those that stand in for them. `?` is any one token. The first that fits is used.
@@ -28,8 +29,6 @@ const SPELLINGS: &[(&str, &str)] = &[
     ("UNSIGNED BIG INT", "BIGINT"),
     ("AS MATERIALIZED (", "AS ("),
     ("AS NOT MATERIALIZED (", "AS ("),
-    ("FROM ONLY", "FROM"),
-    ("JOIN ONLY", "JOIN"),
     ("INDEXED BY ?", ""),
     ("NOT INDEXED", ""),
     ("WITH ROLLUP", ""),
@@ -63,6 +62,19 @@ pub(super) fn respelled(tokens: &[TokenWithSpan]) -> Vec<Token> {
         };
     }
     plain
+}
+
+/// Takes PostgreSQL's ONLY out of `FROM ONLY t`, which the parser would read as the table `only`.
+pub(super) fn drop_only(tokens: &mut Vec<TokenWithSpan>) {
+    let mut expects_table = false;
+    tokens.retain(|TokenWithSpan { token, .. }| {
+        let keyword = if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword };
+        let is_kept = !(expects_table && keyword == Keyword::ONLY);
+        if !matches!(token, Token::Whitespace(_)) {
+            expects_table = *token == Token::Comma || matches!(keyword, Keyword::FROM | Keyword::JOIN);
+        }
+        is_kept
+    });
 }
 
 fn token(text: &str) -> Token {

@@ -215,11 +215,9 @@ fn a_query_that_is_too_large_or_foreign_gives_a_note_without_its_text() {
     let doubling = (1..60).map(|n| format!(", t{n} as (select * from t{0} p, t{0} q)", n - 1));
     let sql = format!("with t0 as (select * from a){} select 1 n from t59", String::from_iter(doubling));
     assert!(trace(&sql, Postgres).reading.notes.first().unwrap().contains("too complex"));
-    for sql in [
-        format!("select {}1", "x + ".repeat(300)),
-        "select 'hunter2' from from".to_owned(),
-        "vacuum".to_owned(),
-    ] {
+    for sql in
+        [format!("select {}1", "x + ".repeat(300)), "select 'hunter2' from (".to_owned(), "vacuum".to_owned()]
+    {
         let note = Parsed::new(&sql, Postgres).err().unwrap();
         assert!(note.starts_with("the query is not traced") && !note.contains("hunter2"), "{note}");
     }
