@@ -77,7 +77,8 @@ fn start_logging(common: &Common) {
         _ => LevelFilter::DEBUG,
     };
     let lines = tracing_subscriber::fmt::layer().log_internal_errors(false).with_writer(std::io::stderr);
-    let lines = if std::io::IsTerminal::is_terminal(&std::io::stderr()) { lines } else { lines.with_ansi(false) };
+    let lines =
+        if std::io::IsTerminal::is_terminal(&std::io::stderr()) { lines } else { lines.with_ansi(false) };
     tracing_subscriber::registry().with(lines).with(Targets::new().with_target("ingestia", level)).init();
     // Decoders panic on some damaged files. Every panic is caught and told as an error, and its text may hold data.
     std::panic::set_hook(Box::new(|panic| {

@@ -11,7 +11,12 @@ use crate::support::Sandbox;
 #[track_caller]
 fn discover(sandbox: &Sandbox, url: &str, flags: &[&str], exit: i32) -> Vec<String> {
     let answer = sandbox.json(&[&["discover", url, "--out", "found"], flags].concat(), exit);
-    answer["tables"].as_array().unwrap().iter().map(|table| table["status"].as_str().unwrap().to_owned()).collect()
+    answer["tables"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|table| table["status"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 const SHOP: &str = "sqlite://shop.db";
@@ -34,30 +39,56 @@ fn any_names_and_keys_give_drafts_that_load() {
     );
     assert_eq!(discover(&sandbox, SHOP, &[], 0), ["created"; 6]);
     let tables = sandbox.json(&["apply", "found"], 0)["tables"].take();
-    assert_eq!(tables.as_array().unwrap().iter().map(|table| table["rows"]["inserted"].as_u64().unwrap()).sum::<u64>(), 3);
-    assert!((read(&sandbox, "shop/a_b.yaml") + &read(&sandbox, "shop/a_b_2.yaml")).contains("# Switched off: these foreign keys form a cycle"));
+    assert_eq!(
+        tables
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|table| table["rows"]["inserted"].as_u64().unwrap())
+            .sum::<u64>(),
+        3
+    );
+    assert!(
+        (read(&sandbox, "shop/a_b.yaml") + &read(&sandbox, "shop/a_b_2.yaml"))
+            .contains("# Switched off: these foreign keys form a cycle")
+    );
     assert_eq!(discover(&sandbox, SHOP, &["--check"], 0), ["unchanged"; 6]);
 }
 
 #[test]
 fn a_second_run_patches_marks_and_skips() {
     let sandbox = Sandbox::new();
-    execute(&sandbox, "CREATE TABLE a (k INTEGER PRIMARY KEY, old TEXT NOT NULL, n INT); CREATE TABLE b (k INT); CREATE TABLE c (k INT)");
+    execute(
+        &sandbox,
+        "CREATE TABLE a (k INTEGER PRIMARY KEY, old TEXT NOT NULL, n INT); CREATE TABLE b (k INT); CREATE TABLE c (k INT)",
+    );
     assert_eq!(discover(&sandbox, SHOP, &["--check"], 1), ["created"; 3]);
     assert!(!sandbox.path("found").exists());
     discover(&sandbox, SHOP, &[], 0);
     sandbox.run(&["apply", "found"]).exits(0);
-    let edited = read(&sandbox, "shop/a.yaml").replace("n: {", "# Mine.\n      n: {tags: [x], ").replace("\"n\": {", "# Mine.\n      \"n\": {tags: [x], ");
+    let edited = read(&sandbox, "shop/a.yaml")
+        .replace("n: {", "# Mine.\n      n: {tags: [x], ")
+        .replace("\"n\": {", "# Mine.\n      \"n\": {tags: [x], ");
     fs::remove_file(sandbox.path("found/shop/a.yaml")).unwrap();
     sandbox.write("found/moved/a.yaml", format!("\u{feff}{}", edited.replace('\n', "\r\n")));
-    execute(&sandbox, "ALTER TABLE a DROP old; ALTER TABLE a ADD fresh INT NOT NULL DEFAULT 1 REFERENCES c (k); DROP TABLE b");
+    execute(
+        &sandbox,
+        "ALTER TABLE a DROP old; ALTER TABLE a ADD fresh INT NOT NULL DEFAULT 1 REFERENCES c (k); DROP TABLE b",
+    );
     assert_eq!(discover(&sandbox, SHOP, &["--check"], 1), ["patched", "gone", "unchanged"]);
     assert_eq!(discover(&sandbox, SHOP, &["--include-table", "^a$"], 0), ["patched"]);
     assert!(!read(&sandbox, "shop/b.yaml").contains("Gone"));
     assert_eq!(discover(&sandbox, SHOP, &[], 0), ["unchanged", "gone", "unchanged"]);
     assert_eq!(discover(&sandbox, SHOP, &["--check"], 0), ["unchanged"; 3]);
     let text = read(&sandbox, "moved/a.yaml");
-    for kept in ["\u{feff}# Drafted", "# Mine.\r\n", "tags: [x]", "# Gone", "old: {data_type: string, optional: true}", "known_fresh"] {
+    for kept in [
+        "\u{feff}# Drafted",
+        "# Mine.\r\n",
+        "tags: [x]",
+        "# Gone",
+        "old: {data_type: string, optional: true}",
+        "known_fresh",
+    ] {
         assert!(text.contains(kept), "{kept} in {text}");
     }
     sandbox.run(&["apply", "found/moved", "found/shop/c.yaml"]).exits(0);
@@ -78,14 +109,20 @@ fn a_dictionary_that_cannot_be_read_is_left_alone() {
     assert_eq!(read(&sandbox, "shop/a.yaml"), "data_dictionary: [");
     sandbox.write("found/.discovered.json", "<<<<<<<");
     sandbox.run(&["discover", SHOP, "--out", "found"]).exits(2).says("restore it");
-    sandbox.run(&["discover", SHOP, "--out", "other", "--include-table", "("]).exits(2).says("regular expression");
+    sandbox
+        .run(&["discover", SHOP, "--out", "other", "--include-table", "("])
+        .exits(2)
+        .says("regular expression");
 }
 
 #[test]
 fn a_lakes_tables_are_declared_in_place_or_become_sources() {
     let sandbox = Sandbox::new();
     let columns = json!({"k": {"data_type": "int", "key": true}, "day": {"data_type": "date", "partition": "month", "description": "When."}});
-    sandbox.define("t", &json!({"table": {"write_mode": "merge", "on_invalid_row": "QUARANTINE"}, "columns": columns}));
+    sandbox.define(
+        "t",
+        &json!({"table": {"write_mode": "merge", "on_invalid_row": "QUARANTINE"}, "columns": columns}),
+    );
     sandbox.write("in/t/1.csv", "k,day\n1,2024-01-31\nx,\n");
     sandbox.run(&["apply", "d"]).exits(0);
     assert_eq!(discover(&sandbox, "lake", &[], 0), ["created"]);

@@ -12,7 +12,11 @@ fn versioned(mode: &str, kind: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     execute(&sandbox, "CREATE TABLE o (k INTEGER PRIMARY KEY, v, x INTEGER)");
     let version = json!({"data_type": kind, "delta_column": true});
-    define(&sandbox, mode, &json!({"k": {"data_type": "int", "key": true}, "v": version, "x": {"data_type": "int"}}));
+    define(
+        &sandbox,
+        mode,
+        &json!({"k": {"data_type": "int", "key": true}, "v": version, "x": {"data_type": "int"}}),
+    );
     sandbox.define("t", &json!({"quality_rules": {"good": {"type": "expression", "expr": "x > 0", "severity": "QUARANTINE"}}}));
     sandbox
 }
@@ -28,7 +32,8 @@ fn increments_add_up_to_the_database() {
             for row in 0..random.u32(1..6) {
                 // An append never sees a key again. In the others, a key's version only grows.
                 let k = if mode == "append" || run % 2 == 0 { run * 10 + row } else { row };
-                let v = (random.u8(..5) > 0).then(|| if k < 10 && run > 0 { greatest + 1 } else { random.u32(start..start + 5) });
+                let v = (random.u8(..5) > 0)
+                    .then(|| if k < 10 && run > 0 { greatest + 1 } else { random.u32(start..start + 5) });
                 let x = random.u32(..4);
                 execute(&sandbox, &format!("REPLACE INTO o VALUES ({k}, {}, {x})", json!(v)));
                 greatest = v.unwrap_or(0).max(if run + row == 0 { 2 } else { greatest });
@@ -42,9 +47,14 @@ fn increments_add_up_to_the_database() {
         let before = sandbox.lake();
         let idle = apply(&sandbox, &[]);
         assert!(idle["read"] == idle["unchanged"] && sandbox.lake() == before, "{mode}: {idle}");
-        let mut rows = sandbox.select("t", if mode == "scd2" { "k, v, x, _is_current" } else { "k, v, x, true" });
+        let mut rows =
+            sandbox.select("t", if mode == "scd2" { "k, v, x, _is_current" } else { "k, v, x, true" });
         rows.retain(|row| row.ends_with("true"));
-        assert_eq!(BTreeSet::from_iter(rows), stored.values().map(|row| format!("{row} | true")).collect(), "{mode}");
+        assert_eq!(
+            BTreeSet::from_iter(rows),
+            stored.values().map(|row| format!("{row} | true")).collect(),
+            "{mode}"
+        );
         assert_eq!(sandbox.select("t_quarantine", "count(*)"), [held.len().to_string()], "{mode}");
     }
 }
@@ -52,7 +62,10 @@ fn increments_add_up_to_the_database() {
 #[test]
 fn the_watermark_moves_only_with_a_commit() {
     let sandbox = versioned("append", "timestamp");
-    execute(&sandbox, "INSERT INTO o VALUES (1, '2024-01-01 10:00:00', 1), (2, '2024-01-01T11:00:00.0001Z', 1)");
+    execute(
+        &sandbox,
+        "INSERT INTO o VALUES (1, '2024-01-01 10:00:00', 1), (2, '2024-01-01T11:00:00.0001Z', 1)",
+    );
     apply(&sandbox, &[]);
     // As text these sort before the watermark.
     execute(&sandbox, "INSERT INTO o VALUES (3, '2024-01-01 09:00:00-05:00', 1), (4, '01 Feb 2024', 0)");
@@ -62,7 +75,10 @@ fn the_watermark_moves_only_with_a_commit() {
     execute(&sandbox, "UPDATE o SET x = 1");
     assert_eq!(apply(&sandbox, &[]), json!({"read": 3, "inserted": 2, "unchanged": 1}));
     // A stricter rule binds new rows only, also where an old one is read again.
-    sandbox.define("t", &json!({"table": {"write_mode": "merge"}, "quality_rules": {"good": {"expr": "x > 1"}}}));
+    sandbox.define(
+        "t",
+        &json!({"table": {"write_mode": "merge"}, "quality_rules": {"good": {"expr": "x > 1"}}}),
+    );
     assert_eq!(apply(&sandbox, &[]), json!({"read": 1, "unchanged": 1}));
 }
 
@@ -84,7 +100,10 @@ fn a_held_row_stays_known_through_a_replay_and_a_vacuum_but_not_a_rebuild() {
 
 #[test]
 fn without_a_version_each_run_reads_everything() {
-    for (mode, second) in [("append", json!({"read": 1, "inserted": 1})), ("overwrite", json!({"read": 1, "inserted": 1, "removed": 1}))] {
+    for (mode, second) in [
+        ("append", json!({"read": 1, "inserted": 1})),
+        ("overwrite", json!({"read": 1, "inserted": 1, "removed": 1})),
+    ] {
         let sandbox = Sandbox::new();
         execute(&sandbox, "CREATE TABLE o (k); INSERT INTO o VALUES (1)");
         define(&sandbox, mode, &json!({"k": {"data_type": "int"}}));

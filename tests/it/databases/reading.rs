@@ -16,8 +16,13 @@ fn a_mistyped_cell_is_an_invalid_row() {
          INSERT INTO o (price) VALUES (0.001); INSERT INTO o (day) VALUES (''), (1700000000);
          INSERT INTO o (name) VALUES (x'41'), (CAST(x'ff' AS TEXT))",
     );
-    let types = [("n", "int"), ("price", "decimal(9,2)"), ("day", "date"), ("name", "string"), ("bytes", "binary")];
-    define(&sandbox, "overwrite", &types.map(|(name, kind)| (name, json!({"data_type": kind}))).into_iter().collect());
+    let types =
+        [("n", "int"), ("price", "decimal(9,2)"), ("day", "date"), ("name", "string"), ("bytes", "binary")];
+    define(
+        &sandbox,
+        "overwrite",
+        &types.map(|(name, kind)| (name, json!({"data_type": kind}))).into_iter().collect(),
+    );
     assert_eq!(apply(&sandbox, &[]), json!({"read": 11, "inserted": 2, "quarantined": 9}));
     let rows = sandbox.select("t", "n, price, day, name, encode(bytes, 'hex')");
     assert_eq!(rows, ["1 | 0.30 | 2024-01-31 | 7 | 00ff", r#"NULL | 5.00 | NULL | "" | 74657874"#]);
@@ -28,13 +33,20 @@ fn a_mistyped_cell_is_an_invalid_row() {
 fn a_query_may_attach_files_but_never_writes() {
     let sandbox = Sandbox::new();
     let other = sandbox.path("other.db");
-    execute(&sandbox, &format!("CREATE TABLE o (k); INSERT INTO o VALUES (1); ATTACH {other:?} AS x; CREATE TABLE x.o AS SELECT 2 AS k"));
+    execute(
+        &sandbox,
+        &format!(
+            "CREATE TABLE o (k); INSERT INTO o VALUES (1); ATTACH {other:?} AS x; CREATE TABLE x.o AS SELECT 2 AS k"
+        ),
+    );
     define(&sandbox, "overwrite", &json!({"k": {"data_type": "int"}}));
     let query = |sql: &str| sandbox.define("t", &json!({"source": {"table": null, "query": sql}}));
     query("ATTACH 'other.db' AS x; SELECT k FROM o UNION ALL SELECT k FROM x.o;");
     apply(&sandbox, &[]);
     assert_eq!(sandbox.select("t", "k, _source_file"), ["1 | shop.db#query", "2 | shop.db#query"]);
-    for sql in ["DELETE FROM o RETURNING k", "SELECT 1 AS k; DROP TABLE o", "VACUUM INTO 'copy.db'", "SELEC k"] {
+    for sql in
+        ["DELETE FROM o RETURNING k", "SELECT 1 AS k; DROP TABLE o", "VACUUM INTO 'copy.db'", "SELEC k"]
+    {
         query(sql);
         sandbox.run(&["apply", "d"]).exits(2).says("invalid_query");
     }
@@ -74,7 +86,10 @@ fn validate_needs_no_database_and_shows_no_password() {
     }
     sandbox.define("t", &json!({"source": {"database": "postgres://me:hunter2@127.0.0.1:1/x"}}));
     let plan = sandbox.json(&["plan", "d", "--offline"], 0).to_string();
-    assert!(plan.contains("password_in_file") && plan.contains("127.0.0.1") && !plan.contains("hunter2"), "{plan}");
+    assert!(
+        plan.contains("password_in_file") && plan.contains("127.0.0.1") && !plan.contains("hunter2"),
+        "{plan}"
+    );
     sandbox.define("t", &json!({"source": {"database": "shop"}}));
     sandbox.run(&["apply", "d"]).exits(2).says("unknown connection `shop`");
 }

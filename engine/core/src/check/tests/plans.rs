@@ -119,13 +119,16 @@ fn the_examples_in_the_docs_are_valid() {
         [include_str!("../../../../../docs/dictionary.md"), include_str!("../../../../../docs/project.md")];
     let blocks = pages.iter().flat_map(|page| page.split("```yaml").skip(1));
     let examples: Vec<_> = blocks.map(|block| block.split("```").next().unwrap()).collect();
-    let [dictionary, run_rules, integrity, project] = examples[..] else {
+    let [dictionary, consumers, run_rules, integrity, project] = examples[..] else {
         panic!("{} examples", examples.len())
     };
     let (parse, mut found) =
         (|text: &str| Document::parse("page", text.as_bytes()).unwrap(), run(dictionary).1);
     let (table, _) = dictionary.split_once("\n    quality_rules:").unwrap();
     found.extend(run(&format!("{table}{}", run_rules.replace('\n', "\n    "))).1);
+    let with_consumers = format!("    table:{}\n", consumers.replace('\n', "\n      ").trim_end());
+    let consumed = run(&dictionary.replacen("    table:\n", &with_consumers, 1)).0.unwrap();
+    assert_eq!(consumed.plan.about.consumers.len(), 2);
     assert!(Integrity::read(parse(integrity), &mut found).is_some());
     assert!(ProjectFile::read(parse(project), |_| true, &mut found).profiles.is_some());
     assert_eq!(found, []);
