@@ -130,3 +130,13 @@ def test_each_refusal_names_the_host_and_the_cure(site, database):
         site.define({"k": "int"}, {"database": database.url(tap.port, "?connect_timeout=1"), "table": "o"})
         assert site.fails()[0] == "database_unreachable"
     assert not site.files()
+
+
+def test_no_message_quotes_a_sensitive_value_or_a_password(site, postgres):
+    postgres.sql("CREATE TABLE o (x text); INSERT INTO o VALUES ('hush_hush')")
+    site.secrets += ["hush_hush", "hunter2"]
+    columns = {"x": ("string", {"sensitive": True})}
+    site.define(columns, {"database": postgres.url(), "query": "SELECT current_setting(x) AS x FROM o"})
+    assert site.fails(exits=1)[0] == "query_failed"
+    site.define(columns, {"database": "postgres://127.0.0.1/shop?user=me&password=a@hunter2", "table": "o"})
+    assert site.run("validate", "d")["diagnostics"][0]["code"] == "password_in_file"

@@ -92,3 +92,12 @@ def test_a_whole_server_by_a_named_connection(site, database):
     }
     assert drafts(site)["b"]["source"]["database"] == "one"
     assert site.apply("--profile", "live") == {"read": 1, "inserted": 1}
+
+
+def test_a_foreign_key_that_the_database_matches_loosely_only_warns(site, database):
+    code = "us" if database.scheme != "postgres" else "US"
+    database.sql(f"""CREATE TABLE land (code char(4) PRIMARY KEY); INSERT INTO land VALUES ('US');
+        CREATE TABLE town (code varchar(4), FOREIGN KEY (code) REFERENCES land (code));
+        INSERT INTO town VALUES ('{code}')""")
+    site.run("discover", database.url(), "--out", "d")
+    assert [table["rows"]["inserted"] for table in site.run("apply", "d")["tables"]] == [1, 1]

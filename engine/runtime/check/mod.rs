@@ -30,7 +30,7 @@ use self::judge::{Judge, Subject, Supply};
 use self::judged::Judged;
 pub(crate) use self::stored::{Tried, check_stored, try_stored};
 pub(crate) use self::tally::Totals;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::lake::Field;
 use crate::layout::{control_fields, schema_of};
@@ -68,6 +68,8 @@ pub(crate) struct Passed {
     pub files: Vec<FileRead>,
     pub quarantine: Vec<Add>,
     pub warnings: Vec<Diagnostic>,
+    /// Why an increment may not land, should it turn out to hold anything new.
+    pub objection: Option<Error>,
 }
 
 impl CheckStage {
@@ -158,14 +160,19 @@ impl CheckStage {
 
     async fn conclude(&self, judge: &Judge<Reading>) -> Result<Passed> {
         let files = judge.supply.scan.finish()?;
-        // A run that only changes the table's definition, takes batches back, or finds no new row in a
+        // A run that only changes the table's definition, takes batches back, or finds no row in a
         // database is no delivery to judge.
-        let is_idle = self.job.increment.is_some() && judge.totals().read.values().all(|&rows| rows == 0);
+        let is_increment = self.job.increment.is_some();
+        let is_idle = is_increment && judge.totals().read.values().all(|&rows| rows == 0);
         if !is_idle && self.job.inputs.iter().any(|input| !input.withdrawn) {
             judge.weigh()?;
         }
-        let warnings = verdict::conclude(judge, &files)?;
-        Ok(Passed { files, warnings, quarantine: self.quarantine.finish()? })
+        let (warnings, objection) = match verdict::conclude(judge, &files) {
+            // Only the merge can tell whether all these rows were merely read again.
+            Err(error) if is_increment && !judge.tally.is_doomed() => (Vec::new(), Some(error)),
+            verdict => (verdict?, None),
+        };
+        Ok(Passed { files, warnings, objection, quarantine: self.quarantine.finish()? })
     }
 }
 

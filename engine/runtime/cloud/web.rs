@@ -21,9 +21,13 @@ use crate::net::{self, root_cause};
 const SILENCE: Duration = Duration::from_secs(20);
 const TRIES: u32 = 3;
 
-/// Parameters that sign a request rather than choose a file: those of S3, GCS, CloudFront and Azure's SAS.
-const SIGNING: &str = "awsaccesskeyid googleaccessid expires policy key-pair-id sig se sp spr sr srt ss st sv si sip \
-                       skoid sktid skt ske sks skv key apikey api_key auth password";
+/// Parameters that sign a request rather than choose a file. Most do so only beside a signature: Azure's SAS,
+/// and the older ones of S3, GCS and CloudFront.
+const SIGNING: [(Option<&str>, &str); 3] = [
+    (None, "token access_token auth_token apikey api_key password"),
+    (Some("sig"), "sig se sp spr sr srt ss st sv si sip skoid sktid skt ske sks skv"),
+    (Some("signature"), "signature awsaccesskeyid googleaccessid expires policy key-pair-id"),
+];
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct WebFile(Url);
@@ -177,10 +181,12 @@ fn validator(answer: &Response) -> Option<String> {
 /// Also its identity. A parameter may be a secret, so those that choose the file stand as a hash.
 impl fmt::Display for WebFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let has = |wanted: &str| self.0.query_pairs().any(|(name, _)| name.eq_ignore_ascii_case(wanted));
+        let signing = SIGNING.iter().filter(|(signature, _)| signature.is_none_or(has));
         let signs = |name: &str| {
             ["x-amz-", "x-goog-"].iter().any(|start| name.starts_with(start))
-                || ["token", "signature", "secret"].iter().any(|end| name.ends_with(end))
-                || SIGNING.split(' ').any(|known| known == name)
+                || name.ends_with("secret")
+                || signing.clone().flat_map(|(_, names)| names.split(' ')).any(|known| known == name)
         };
         let chosen = self.0.query_pairs().filter(|(name, _)| !signs(&name.to_lowercase()));
         let chosen: String = chosen.map(|(name, value)| format!("{name}={value}\0")).collect();
@@ -192,5 +198,17 @@ impl fmt::Display for WebFile {
 impl fmt::Debug for WebFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn only_what_signs_a_url_is_no_part_of_its_identity() {
+    let identity = |query: &str| WebFile::parse(&format!("https://host/a.csv?{query}")).unwrap().to_string();
+    for name in ["key", "st", "page_token", "expires"] {
+        assert_ne!(identity(&format!("{name}=1")), identity(&format!("{name}=2")));
+    }
+    for signed in ["st=1&sig=a", "Expires=1&Signature=a", "X-Amz-Date=1", "token=a"] {
+        assert_eq!(identity(signed), "https://host/a.csv");
     }
 }

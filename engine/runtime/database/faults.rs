@@ -36,6 +36,14 @@ impl Trouble {
 }
 
 impl Connection {
+    /// The query was taken, so what the server objects to amid its rows is a value, which it may quote.
+    pub fn without_values(&self, error: Error) -> Error {
+        match ["invalid_query", "no_database_table", "database"].iter().any(|code| error.has_code(code)) {
+            true => self.fault(Trouble::Value, "the server's message is left out, as it may be sensitive"),
+            false => error,
+        }
+    }
+
     pub(super) fn fault(&self, trouble: Trouble, cause: &str) -> Error {
         use ErrorKind::{Environment, Rejected, Usage};
         let password =

@@ -201,10 +201,19 @@ impl Url {
         let mode = parameter("sslmode", "PGSSLMODE")?.map_or(Some(Mode::Prefer), |text| Mode::of(&text));
         let file =
             |name, variable| Result::<_>::Ok(parameter(name, variable)?.map(|path| self.folder.join(path)));
+        let identity = match (file("sslcert", "PGSSLCERT")?, file("sslkey", "PGSSLKEY")?) {
+            (Some(_), None) | (None, Some(_)) => return Err(invalid("sslcert", "it together with `sslkey`")),
+            (certificate, key) => certificate.zip(key),
+        };
+        let needs_binding = match parameter("channel_binding", "PGCHANNELBINDING")?.as_deref() {
+            Some("require") => true,
+            None | Some("prefer" | "disable") => false,
+            Some(_) => return Err(invalid("channel_binding", "disable, prefer or require")),
+        };
         let tls = Tls::new(
             mode.ok_or_else(|| invalid("sslmode", "disable, prefer, require, verify-ca or verify-full"))?,
             file("sslrootcert", "PGSSLROOTCERT")?,
-            file("sslcert", "PGSSLCERT")?.zip(file("sslkey", "PGSSLKEY")?),
+            identity,
         );
         Ok(Connection {
             user: part(user)?.or(parameter("user", "PGUSER")?),
@@ -214,8 +223,7 @@ impl Url {
             read_timeout: seconds("read_timeout", "", 300)?,
             options: parameter("options", "PGOPTIONS")?,
             application: parameter("application_name", "PGAPPNAME")?.unwrap_or_else(|| "ingestia".to_owned()),
-            needs_binding: parameter("channel_binding", "PGCHANNELBINDING")?
-                .is_some_and(|value| value == "require"),
+            needs_binding,
             address,
         })
     }

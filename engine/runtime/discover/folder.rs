@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use ingestia_core::check::paths::UrlParts;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::discover::{self, Dictionary, Facts, Linked, Shape};
 
@@ -114,9 +115,18 @@ impl Folder {
         let usual = self.files.folder.join(usual_file(&heading.table));
         let (source, warning) = service.source(&origin, usual.parent().unwrap_or(&usual))?;
         heading.source = source;
-        let mut facts = Facts::of(&shape);
+        // A key column that only this run leaves out is still in the dictionary, so the key stands.
+        let is_kept = |column: &str| {
+            !is_watched(column)
+                && self.memory.get(&origin).is_some_and(|known| known.facts.has_column(column))
+        };
+        let key = shape.key.iter().filter(|column| opened.is_none() || !is_kept(column)).cloned().collect();
+        let mut facts = Facts::of(&Shape { key, ..shape.clone() });
         let opened = match opened.or_else(|| self.files.claim_like(&heading)).transpose()? {
             Some(mut opened) => {
+                let file = self.files.folder.join(&opened.file);
+                let (source, _) = service.source(&origin, file.parent().unwrap_or(&file))?;
+                self.discovery.diagnostics.extend(other_database(&opened.dictionary, &source, &file));
                 let before = self.memory.get(&origin).map(|known| &known.facts);
                 opened.dictionary.patch_columns(before, &facts, is_watched)?;
                 before.iter().for_each(|before| facts.remember(before, is_watched));
@@ -194,6 +204,16 @@ impl Folder {
         self.discovery.diagnostics.extend_from_slice(error.diagnostics());
         self.discovery.error.get_or_insert(error.kind());
     }
+}
+
+/// It may be meant, as with a copy for staging. Names and variables cannot be compared.
+fn other_database(dictionary: &Dictionary, source: &[(&str, String)], file: &Path) -> Option<Diagnostic> {
+    let place = |url: &str| Some(UrlParts::of(url)?.place.to_owned()).filter(|place| !place.contains('$'));
+    let walked = place(&source.iter().find(|(key, _)| *key == "database")?.1)?;
+    let read = place(dictionary.source("database")?).filter(|read| *read != walked)?;
+    let message = format!("this dictionary reads {read}, but is compared with {walked}");
+    let help = "correct its `source.database`; two databases of one name need a folder and a catalog each";
+    Some(Diagnostic::warning("other_database", message).with_help(help).in_file(file.display().to_string()))
 }
 
 /// Adds each table's constraints to its facts.

@@ -1,8 +1,8 @@
-//! The rows of a database that went to quarantine, so that reading them again does not hold them twice.
+//! The rows of a database that went to quarantine or were reverted, so that reading them again changes nothing.
 //!
 //! Files beside the run records list 16 bytes of hash for each, since a key may be sensitive.
 
-use arrow::array::Array;
+use arrow::array::{Array, ArrayRef};
 use arrow::buffer::BooleanBuffer;
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
@@ -12,7 +12,7 @@ use sha2::{Digest as _, Sha256};
 use crate::error::Result;
 use crate::job::Job;
 use crate::keys::{KeySet, Known};
-use crate::lake::{Place, Staging};
+use crate::lake::Place;
 use crate::ledger::{Digest, FOLDER, damaged, digests, fetch};
 use crate::source::Chunk;
 
@@ -42,8 +42,7 @@ impl Held {
         if self.files.is_empty() {
             return Ok(BooleanBuffer::new_unset(chunk.len()));
         }
-        let (mut finder, columns) = (self.earlier.finder(), [&job.key[..], &[version]].concat());
-        let mut hash = hasher(chunk, &columns);
+        let (mut finder, mut hash) = (self.earlier.finder(), hasher(job, version, chunk));
         (0..chunk.len()).map(|row| finder.finds(&hash(row)?)).collect()
     }
 
@@ -54,44 +53,49 @@ impl Held {
         chunk: &Chunk,
         rows: impl Iterator<Item = usize>,
     ) -> Result<()> {
-        let columns = [&job.key[..], &[version]].concat();
-        let hashes = rows.map(hasher(chunk, &columns)).collect::<Result<Vec<_>>>()?;
+        let hashes = rows.map(hasher(job, version, chunk)).collect::<Result<Vec<_>>>()?;
         self.new.lock().extend(hashes.as_flattened());
         Ok(())
     }
 
     /// Gives all the files that are then in force.
-    pub async fn store(&self, place: &Place, staging: &Staging) -> Result<Vec<String>> {
-        let (mut files, mut bytes) = (self.files.clone(), std::mem::take(&mut *self.new.lock()));
-        if bytes.is_empty() {
-            return Ok(files);
-        }
-        if files.len() >= MOST_FILES {
-            for file in std::mem::take(&mut files) {
-                bytes.extend(fetch(place, &Path::from(file)).await?);
-            }
-        }
-        let path = Path::from(format!("{FOLDER}/held/{}.keys", uuid::Uuid::new_v4().simple()));
-        staging.note(place, &path);
-        place.store.put(&path, bytes.into()).await?;
-        files.push(path.to_string());
-        Ok(files)
+    pub async fn store(&self, job: &Job) -> Result<Vec<String>> {
+        let new = std::mem::take(&mut *self.new.lock());
+        store(job, self.files.clone(), new).await
     }
 }
 
-/// `columns` are the key's and then the version. A row whose key cannot be read is known by all that it holds.
-fn hasher<'a>(chunk: &'a Chunk, columns: &'a [usize]) -> impl FnMut(usize) -> Result<Digest> + 'a {
-    let (key, version) = columns.split_at(columns.len() - 1);
-    let (mut with_version, mut without) = (digests(&chunk.columns, columns), digests(&chunk.columns, key));
-    move |row| {
-        let has = |columns: &[usize]| columns.iter().all(|&at| chunk.columns[at].is_valid(row));
-        match (has(key), has(version)) {
-            (true, true) => with_version(row),
-            (true, false) => without(row),
-            (false, _) => {
-                let hash = Sha256::digest(chunk.original.json(row));
-                Ok(std::array::from_fn(|at| hash[at]))
-            }
+pub(super) async fn store(job: &Job, mut files: Vec<String>, mut marks: Vec<u8>) -> Result<Vec<String>> {
+    if marks.is_empty() {
+        return Ok(files);
+    }
+    if files.len() >= MOST_FILES {
+        for file in std::mem::take(&mut files) {
+            marks.extend(fetch(&job.place, &Path::from(file)).await?);
         }
     }
+    let path = Path::from(format!("{FOLDER}/held/{}.keys", uuid::Uuid::new_v4().simple()));
+    job.staging.note(&job.place, &path);
+    job.place.store.put(&path, marks.into()).await?;
+    files.push(path.to_string());
+    Ok(files)
+}
+
+/// Made from the two hashes, since a tombstone has no more of its key.
+pub(crate) fn mark(key: &Digest, versions: &ArrayRef, row: usize) -> Result<Digest> {
+    Ok(shortened(&[*key, digests(std::slice::from_ref(versions), &[0])(row)?].concat()))
+}
+
+/// A row whose key or version cannot be read is known by all that it holds.
+fn hasher<'a>(job: &'a Job, version: usize, chunk: &'a Chunk) -> impl FnMut(usize) -> Result<Digest> + 'a {
+    let mut key = digests(&chunk.columns, &job.key);
+    move |row| match job.key.iter().chain([&version]).all(|&at| chunk.columns[at].is_valid(row)) {
+        true => mark(&key(row)?, &chunk.columns[version], row),
+        false => Ok(shortened(chunk.original.json(row).as_bytes())),
+    }
+}
+
+fn shortened(bytes: &[u8]) -> Digest {
+    let hash = Sha256::digest(bytes);
+    std::array::from_fn(|at| hash[at])
 }

@@ -10,7 +10,7 @@ mod start;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use arrow::array::{Array, ArrayRef, make_comparator};
+use arrow::array::{ArrayRef, make_comparator};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::SortOptions;
 use ingestia_core::plan::WriteMode;
@@ -18,10 +18,12 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use self::held::Held;
+pub(crate) use self::held::mark;
 use self::known::Loaded;
 pub(crate) use self::start::Start;
 use crate::error::Result;
 use crate::job::Job;
+use crate::ledger::Digest;
 use crate::run::Opened;
 use crate::source::{Chunk, Extraction};
 use crate::work::{Work, compact};
@@ -31,10 +33,17 @@ use crate::work::{Work, compact};
 pub(crate) struct Watermark {
     /// A hash of what was read, and by which column. With another, all rows are read again.
     pub basis: String,
-    /// The greatest version read, as text. None while no row has had one.
+    /// The greatest version read that was not in the future, as text. None while no row has had one.
     pub value: Option<String>,
-    /// The files that list the rows which went to quarantine.
+    /// The files that list the rows which went to quarantine or were reverted.
     pub held: Vec<String>,
+}
+
+impl Watermark {
+    /// The same, but the rows with these [`mark`]s are passed over when they are read again.
+    pub async fn withholding(self, job: &Job, marks: Vec<Digest>) -> Result<Self> {
+        Ok(Self { held: held::store(job, self.held, marks.into_flattened()).await?, ..self })
+    }
 }
 
 /// One attempt's increment.
@@ -77,7 +86,8 @@ impl Increment {
     pub async fn sift(&self, job: &Job, chunk: &Chunk, accepted: &BooleanBuffer) -> Result<BooleanBuffer> {
         let versions = &chunk.columns[self.version];
         let compare = make_comparator(versions, versions, SortOptions::default())?;
-        let peak = (0..chunk.len()).filter(|&row| versions.is_valid(row)).max_by(|&a, &b| compare(a, b));
+        let past = self.start.past(versions, self.extraction.clock.get())?;
+        let peak = past.set_indices().max_by(|&a, &b| compare(a, b));
         self.peaks.lock().extend(peak.map(|row| compact(&versions.slice(row, 1))));
 
         // A merge knows its own rows again, and so also takes a change that kept the version.
@@ -101,11 +111,7 @@ impl Increment {
 
     /// What the run's record keeps, once all rows are read.
     pub async fn conclude(&self, job: &Job) -> Result<Watermark> {
-        let value = self.start.next(&self.peaks.lock(), self.extraction.clock.get())?;
-        Ok(Watermark {
-            basis: self.start.basis.clone(),
-            value,
-            held: self.held.store(&job.place, &job.staging).await?,
-        })
+        let value = self.start.next(&self.peaks.lock())?;
+        Ok(Watermark { basis: self.start.basis.clone(), value, held: self.held.store(job).await? })
     }
 }

@@ -1,9 +1,10 @@
 //! Where a run starts to read, and where the next one will.
 
-use arrow::array::{Array, ArrayRef, AsArray, StringArray, make_comparator};
-use arrow::compute::{SortOptions, cast};
-use arrow::datatypes::{DataType as Arrow, TimeUnit, TimestampMicrosecondType};
-use chrono::{DateTime, Months, NaiveDate, NaiveDateTime, TimeDelta};
+use arrow::array::{Array, ArrayRef, AsArray, StringArray, TimestampMicrosecondArray, make_comparator};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{SortOptions, cast, is_not_null};
+use arrow::datatypes::{DataType as Arrow, TimeUnit};
+use chrono::{Months, NaiveDate, NaiveDateTime, TimeDelta};
 use ingestia_core::plan::{Column, Lookback, Value};
 use ingestia_core::types::DataType;
 use xxhash_rust::xxh3::xxh3_128;
@@ -106,21 +107,24 @@ impl Start {
         Some(Least::Number(floor - i128::from(back)))
     }
 
-    /// The watermark after rows with these versions. It never goes back, and never passes the database's clock.
-    pub(super) fn next(&self, peaks: &[ArrayRef], clock: Option<&(Clock, Order)>) -> Result<Option<String>> {
-        let mut next = greatest(peaks)?;
+    /// The versions that may become the watermark. One from the future would hide the rows still to come.
+    pub(super) fn past(&self, versions: &ArrayRef, clock: Option<&(Clock, Order)>) -> Result<BooleanBuffer> {
+        let mut past = is_not_null(versions)?.into_parts().0;
         if let Some((clock, order)) = clock.filter(|_| self.column.data_type.is_time()) {
             // A time with no zone may be in UTC or in the server's own.
             let is_instant =
                 self.column.data_type == DataType::Timestamp && (self.is_zoned || *order == Order::Instant);
             let now = if is_instant { clock.utc } else { clock.utc.min(clock.local) };
-            if next.as_ref().and_then(time).is_some_and(|peak| peak > now) {
-                let pattern = if self.column.data_type == DataType::Date { "%F" } else { "%F %T%.6f" };
-                next = typed(&now.format(pattern).to_string(), &self.column.data_type)?;
-            }
+            let (now, micros) = (now.and_utc().timestamp_micros(), micros(versions)?);
+            past &= &BooleanBuffer::collect_bool(micros.len(), |row| micros.value(row) <= now);
         }
-        let both: Vec<_> = next.into_iter().chain(self.watermark.clone()).collect();
-        Ok(greatest(&both)?.and_then(|watermark| convert::text(&watermark, 0)))
+        Ok(past)
+    }
+
+    /// The watermark after rows with these versions. It never goes back.
+    pub(super) fn next(&self, peaks: &[ArrayRef]) -> Result<Option<String>> {
+        let all: Vec<_> = peaks.iter().chain(&self.watermark).cloned().collect();
+        Ok(greatest(&all)?.and_then(|watermark| convert::text(&watermark, 0)))
     }
 }
 
@@ -136,10 +140,10 @@ fn typed(text: &str, kind: &DataType) -> Result<Option<ArrayRef>> {
     Ok(Some(value).filter(|value| value.is_valid(0)))
 }
 
+fn micros(times: &ArrayRef) -> Result<TimestampMicrosecondArray> {
+    Ok(cast(times, &Arrow::Timestamp(TimeUnit::Microsecond, None))?.as_primitive().clone())
+}
+
 fn time(value: &ArrayRef) -> Option<NaiveDateTime> {
-    let micros = cast(value, &Arrow::Timestamp(TimeUnit::Microsecond, None)).ok()?;
-    Some(
-        DateTime::from_timestamp_micros(micros.as_primitive::<TimestampMicrosecondType>().value(0))?
-            .naive_utc(),
-    )
+    micros(value).ok()?.value_as_datetime(0)
 }

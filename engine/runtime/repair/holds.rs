@@ -11,6 +11,7 @@ use super::books::{Books, as_of};
 use super::course::{Course, Role};
 use super::refusals;
 use crate::error::Result;
+use crate::increment::mark;
 use crate::job::Job;
 use crate::lake::StoredRows;
 use crate::layout::VALID_TO;
@@ -24,6 +25,8 @@ pub(super) struct Holds {
     later: Vec<Said>,
     /// What the undone runs said, by key or by key and version.
     lifted: HashSet<Digest>,
+    /// The marks of the undone deletes, if they came from a database's increment.
+    pub marks: Vec<Digest>,
 }
 
 #[derive(Default)]
@@ -43,8 +46,9 @@ pub(super) enum Hold {
 
 impl Holds {
     pub async fn undo(job: &Job, course: &Course<'_>, books: &Books) -> Result<Self> {
-        let (tombstones, lifted) = tombstones(job, course).await?;
-        let mut holds = Self { tombstones, later: Vec::new(), lifted };
+        let mut marks = Vec::new();
+        let (tombstones, lifted) = tombstones(job, course, &mut marks).await?;
+        let mut holds = Self { tombstones, later: Vec::new(), lifted, marks };
         let standing: HashSet<_> = books
             .batches
             .values()
@@ -129,7 +133,11 @@ impl Holds {
 }
 
 /// Those that stay, and the keys of those that go.
-async fn tombstones(job: &Job, course: &Course<'_>) -> Result<(Tombstones, HashSet<Digest>)> {
+async fn tombstones(
+    job: &Job,
+    course: &Course<'_>,
+    marks: &mut Vec<Digest>,
+) -> Result<(Tombstones, HashSet<Digest>)> {
     let mut lifted = HashSet::new();
     let Some(version) = job.plan.version_column() else { return Ok((Tombstones::none(), lifted)) };
     let files_of = |run: usize| course.records.get(run).map_or(&[][..], |record| &record.state.tombstones);
@@ -156,6 +164,11 @@ async fn tombstones(job: &Job, course: &Course<'_>) -> Result<(Tombstones, HashS
         let own =
             load(only(after, before), record).await?.without(&load(only(before, after), record).await?)?;
         lifted.extend(own.keys());
+        for key in own.keys().filter(|_| job.plan.watermark_column().is_some()) {
+            for &at in own.of(&key) {
+                marks.push(mark(&key, &own.versions, at as usize)?);
+            }
+        }
         standing = standing.without(&own)?;
     }
     Ok((standing, lifted))

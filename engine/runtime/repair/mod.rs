@@ -95,7 +95,15 @@ async fn propose(
     if reverted.restored > 0 {
         refusals::check_constraints(opened, job, view, &staged, &state)?;
     }
+    let watermark = match state.watermark.clone() {
+        Some(watermark) => {
+            let marks = [census.marks.into_inner(), holds.marks.clone()].concat();
+            Some(watermark.withholding(job, marks).await?)
+        }
+        None => None,
+    };
     let state = State {
+        watermark,
         quarantine: held::undo(job, course, &books, &mut reverted).await?,
         tombstones: holds.store(job).await?,
         undone: course.undone(),

@@ -19,7 +19,9 @@ pub(super) fn input(opened: &Opened, extract: &Extract, options: &Options) -> Re
     let database = in_project.map_or_else(|| connection.address.to_string(), slashed);
     let identity = format!("{database}#{}", if let Extract::Table(name) = extract { name } else { "query" });
     let start = Start::of(opened, &identity)?;
-    let file = SourceFile::database(Extraction::new(identity, connection, extract.clone(), start));
+    let is_sensitive = opened.plan().columns.iter().any(|column| column.sensitive);
+    let file =
+        SourceFile::database(Extraction::new(identity, connection, extract.clone(), start, is_sensitive));
     Ok(Input {
         edition: Some(format!("{EDITION}{}", uuid::Uuid::new_v4())),
         ..Input::of_file(file.until(&options.stop))

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::Severity;
 
 use super::inputs::{self, Pending};
 use super::{Attempt, Input, Opened, Proposal, Run, Task};
@@ -13,7 +14,7 @@ use crate::lake::Storage;
 use crate::layout::BATCH_ID;
 use crate::ledger::State;
 use crate::options::Options;
-use crate::outcome::Outcome;
+use crate::outcome::{Outcome, Rows};
 use crate::project::Table;
 use crate::source::SourceFile;
 use crate::work::Work;
@@ -126,10 +127,20 @@ async fn load(
     if let Some(increment) = &job.increment {
         let before = watermark.replace(increment.conclude(job).await?);
         let rows = outcome.rows;
-        let is_idle = rows.inserted + rows.updated + rows.quarantined + rows.removed == 0
-            && (before == watermark
-                || (before.is_some() && rows.read == rows.unchanged && rows.read < MANY_ROWS));
-        if is_idle && opened.stored.is_some() && !opened.changes_without_rows() {
+        let is_known = before.is_some() && rows.read == rows.unchanged;
+        let is_idle = staged.add.is_empty()
+            && staged.remove.is_empty()
+            && staged.tombstones == job.tombstones.files
+            && rows.quarantined == 0
+            && (before == watermark || is_known);
+        if is_idle {
+            outcome.rules.retain(|rule| rule.severity == Severity::Skip && rule.failed > 0);
+        } else if let Some(objection) = staged.objection {
+            outcome.rows = Rows { read: rows.read, ..Rows::default() };
+            return Err(objection);
+        }
+        let is_worthless = is_idle && (before == watermark || rows.read < MANY_ROWS);
+        if is_worthless && opened.stored.is_some() && !opened.changes_without_rows() {
             outcome.run_id = None;
             return Ok(Attempt::Ended);
         }

@@ -43,6 +43,8 @@ pub(crate) struct Staged {
     pub quarantine: QuarantineStep,
     /// For each input, if a merge leaves any.
     pub traces: Vec<Option<String>>,
+    /// See [`crate::check::Passed::objection`].
+    pub objection: Option<Error>,
 }
 
 impl Pipeline {
@@ -88,6 +90,7 @@ impl Pipeline {
 
         let mut staged = Staged {
             files: passed.files.clone(),
+            objection: passed.objection.clone(),
             tombstones: job.tombstones.files.clone(),
             quarantine: QuarantineStep::of(job, passed, sweep),
             add,

@@ -135,3 +135,14 @@ fn a_lakes_tables_are_declared_in_place_or_become_sources() {
     assert_eq!(sandbox.select("second/main/s/t", "k, day, _partition_day"), ["1 | 2024-01-31 | 2024-01"]);
     sandbox.run(&["discover", "in", "--out", "none"]).exits(3).says("no Delta table");
 }
+
+#[test]
+fn a_pattern_breaks_no_key_and_a_namesake_is_noticed() {
+    let sandbox = Sandbox::new();
+    execute(&sandbox, "CREATE TABLE lines (o INT, l INT, PRIMARY KEY (o, l))");
+    discover(&sandbox, SHOP, &[], 0);
+    assert_eq!(discover(&sandbox, SHOP, &["--exclude-column", "^l$"], 0), ["unchanged"]);
+    assert_eq!(read(&sandbox, "shop/lines.yaml").matches("key: true").count(), 2);
+    sandbox.write("us/shop.db", fs::read(sandbox.path("shop.db")).unwrap());
+    sandbox.run(&["discover", "sqlite://us/shop.db", "--out", "found"]).exits(0).says("other_database");
+}

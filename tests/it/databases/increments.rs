@@ -39,7 +39,7 @@ fn increments_add_up_to_the_database() {
                 greatest = v.unwrap_or(0).max(if run + row == 0 { 2 } else { greatest });
                 match v.filter(|_| x > 0) {
                     Some(v) => _ = stored.insert(k, format!("{k} | {v} | {x}")),
-                    None => _ = held.insert((k, v)),
+                    None => _ = held.insert((k, v.ok_or(x))),
                 }
             }
             apply(&sandbox, &[]);
@@ -110,4 +110,67 @@ fn without_a_version_each_run_reads_everything() {
         apply(&sandbox, &[]);
         assert_eq!(apply(&sandbox, &[]), second);
     }
+}
+
+#[test]
+fn a_reverted_increment_stays_out_until_it_changes() {
+    for mode in ["append", "merge", "scd2"] {
+        let sandbox = versioned(mode, "int");
+        sandbox.define("t", &json!({"source": {"lookback": 9}}));
+        execute(&sandbox, "INSERT INTO o VALUES (1, 1, 1), (2, 1, 1)");
+        if mode != "append" {
+            sandbox.define("t", &json!({"table": {"delete_when": "x = 99"}}));
+        }
+        apply(&sandbox, &[]);
+        execute(&sandbox, "INSERT INTO o VALUES (3, 2, 1)");
+        if mode != "append" {
+            execute(&sandbox, "REPLACE INTO o VALUES (1, 2, 7), (2, 2, 99)");
+        }
+        let run = sandbox.json(&["apply", "d"], 0)["tables"][0]["run_id"].take();
+        sandbox.run(&["revert", "d", "--run", run.as_str().unwrap()]).exits(0);
+        assert_eq!(apply(&sandbox, &[]), json!({"read": 3, "unchanged": 3}), "{mode}");
+        execute(&sandbox, "UPDATE o SET v = 3 WHERE k = 3");
+        apply(&sandbox, &[]);
+        assert_eq!(sandbox.select("t", "k, v"), ["1 | 1", "2 | 1", "3 | 3"], "{mode}");
+    }
+}
+
+#[test]
+fn a_delete_lands_once_though_the_watermark_stays() {
+    for mode in ["merge", "scd2"] {
+        let sandbox = versioned(mode, "int");
+        sandbox.define("t", &json!({"table": {"delete_when": "x = 99"}}));
+        execute(&sandbox, "INSERT INTO o VALUES (1, 1, 1), (2, 10, 1)");
+        apply(&sandbox, &[]);
+        execute(&sandbox, "REPLACE INTO o VALUES (1, 10, 99)");
+        for status in ["applied", "unchanged"] {
+            assert_eq!(sandbox.json(&["apply", "d"], 0)["tables"][0]["status"], status, "{mode}");
+        }
+    }
+}
+
+#[test]
+fn rules_on_the_whole_run_judge_only_one_that_brings_something() {
+    let sandbox = versioned("merge", "int");
+    let few = json!({"type": "row_count", "params": {"min": 3}});
+    sandbox.define(
+        "t",
+        &json!({"quality_rules": {"few": few, "good": {"severity": "WARN", "max_failures": "50%"}}}),
+    );
+    execute(&sandbox, "INSERT INTO o VALUES (1, 1, 1), (2, 1, 1), (3, 2, 0)");
+    apply(&sandbox, &[]);
+    let before = sandbox.select("t", "k");
+    assert_eq!(apply(&sandbox, &["--strict"]), json!({"read": 1, "unchanged": 1}));
+    execute(&sandbox, "INSERT INTO o VALUES (4, 2, 1)");
+    sandbox.run(&["apply", "d"]).exits(1).says("`few`");
+    assert_eq!(sandbox.select("t", "k"), before);
+}
+
+#[test]
+fn a_row_from_the_future_hides_none_of_today() {
+    let sandbox = versioned("append", "timestamp");
+    execute(&sandbox, "INSERT INTO o VALUES (1, '2020-01-01', 1), (2, '9000-01-01', 1)");
+    apply(&sandbox, &[]);
+    execute(&sandbox, "INSERT INTO o VALUES (3, date('now'), 1)");
+    assert_eq!(apply(&sandbox, &[])["inserted"], 1);
 }

@@ -83,15 +83,24 @@ pub fn constraints(tables: &[Linked]) -> Vec<Facts> {
                 ("table", Some(scalar(&target.name))),
                 ("columns", Some(columns)),
             ]);
+            let has_loose =
+                |shape: &Shape, columns: &[String]| columns.iter().any(|name| shape.loose.contains(name));
+            let is_loose = has_loose(shape, &key.columns)
+                || parent(key)
+                    .and_then(|at| tables[at].shape)
+                    .is_some_and(|shape| has_loose(shape, &key.referenced));
+            let note = obstacle.or(is_loose.then_some(
+                "It only warns: the database also matches texts that differ, as in letter case or padding.",
+            ));
             let entry = keys([
                 ("type", Some("foreign_key".to_owned())),
                 ("active", obstacle.map(|_| "false".to_owned())),
-                ("severity", Some("QUARANTINE".to_owned())),
+                ("severity", Some(if is_loose { "WARN" } else { "QUARANTINE" }.to_owned())),
                 ("columns", Some(listed(&own))),
                 ("reference", Some(flow(&reference))),
             ]);
             let name = name(&key.name, "known", &key.columns);
-            facts.notes.extend(obstacle.map(|why| (("constraints", name.clone()), why.to_owned())));
+            facts.notes.extend(note.map(|why| (("constraints", name.clone()), why.to_owned())));
             facts.constraints.insert(name, entry);
         }
         facts

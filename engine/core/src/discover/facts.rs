@@ -63,6 +63,10 @@ impl Facts {
         facts
     }
 
+    pub fn has_column(&self, name: &str) -> bool {
+        self.columns.contains_key(name)
+    }
+
     pub fn fingerprint(&self) -> String {
         let json = serde_json::to_vec(self).expect("facts have only string keys");
         Sha256::digest(json)[..16].iter().map(|byte| format!("{byte:02x}")).collect()

@@ -20,6 +20,8 @@ pub struct Shape {
     pub key: Vec<String>,
     pub uniques: Vec<Unique>,
     pub foreign_keys: Vec<ForeignKey>,
+    /// Columns in which the database takes different texts for equal, such as `us` and `US`.
+    pub loose: Vec<String>,
     /// Of a Delta table: its version column, and each partition column with its `partition`.
     pub version: Option<String>,
     pub partitions: Vec<(String, String)>,

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
-use regex::{Captures, Regex};
+use regex::Regex;
 
 use crate::diagnostic::Diagnostic;
 
@@ -149,7 +149,10 @@ fn without_secrets(line: &str) -> String {
         let (user, query) = (r"(://)(\S+)(@)", r#"(://[^\s?]*\?)([^\s"']+)()"#);
         [user, query, &option].map(|pattern| Regex::new(pattern).expect("a valid pattern"))
     });
-    let starred =
-        |found: &Captures| format!("{}{}{}", &found[1], "*".repeat(found[2].chars().count()), &found[3]);
-    SECRETS.iter().fold(line.to_owned(), |line, secret| secret.replace_all(&line, starred).into_owned())
+    // Each sees the line as it is: stars would hide from one what another has only begun to cover.
+    let found = SECRETS.iter().flat_map(|secret| secret.captures_iter(line));
+    let hidden: Vec<_> = found.filter_map(|found| Some(found.get(2)?.range())).collect();
+    line.char_indices()
+        .map(|(at, c)| if hidden.iter().any(|span| span.contains(&at)) { '*' } else { c })
+        .collect()
 }

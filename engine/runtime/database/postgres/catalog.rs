@@ -22,7 +22,7 @@ const COLUMNS: &str = "SELECT format_type(atttypid, atttypmod), attnotnull::text
         attndims::text, has_column_privilege(attrelid, attnum, 'SELECT')::text, obj_description(attrelid, 'pg_class')
     FROM pg_attribute WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
 
-/// Unique indexes count as keys, unless they are partial or on an expression.
+/// Unique indexes count as keys, unless they are partial or on an expression, or heirs add rows to the table.
 const KEYS: &str = "SELECT name, kind, col, to_schema, to_table, to_col FROM (
     SELECT c.relname::text AS name, CASE WHEN i.indisprimary THEN 'p' ELSE 'u' END AS kind, a.attname::text AS col,
         NULL AS to_schema, NULL AS to_table, NULL AS to_col, k.place
@@ -30,6 +30,7 @@ const KEYS: &str = "SELECT name, kind, col, to_schema, to_table, to_col FROM (
     JOIN pg_attribute a ON a.attrelid = i.indrelid AND a.attnum = k.num
     WHERE i.indrelid = $1::text::regclass AND i.indisunique AND i.indisvalid AND i.indpred IS NULL AND i.indexprs IS NULL
       AND k.place <= i.indnkeyatts
+      AND NOT EXISTS (SELECT FROM pg_class WHERE oid = i.indrelid AND relkind = 'r' AND relhassubclass)
     UNION ALL
     SELECT f.conname::text, 'f', a.attname::text, n.nspname::text, c.relname::text, b.attname::text, k.place
     FROM pg_constraint f CROSS JOIN unnest(f.conkey, f.confkey) WITH ORDINALITY k(num, other, place)
@@ -70,6 +71,9 @@ impl Catalog for Postgres {
             let note = is_wide.then(|| {
                 "A numeric of any size is kept as text. Declare a decimal if its values fit one.".to_owned()
             });
+            let is_loose =
+                ["character(", "bpchar", "citext", "numeric"].iter().any(|kind| native.starts_with(kind));
+            shape.loose.extend((is_loose && data_type == DataType::String).then(|| field.name.clone()));
             let column =
                 ShapeColumn { name: field.name, data_type, nullable: not_null == "false", comment, note };
             shape.columns.extend(Some(column).filter(|_| may_read == "true"));

@@ -23,6 +23,8 @@ pub(crate) struct Extraction {
     extract: Extract,
     /// None if the table keeps no watermark.
     start: Option<Start>,
+    /// Whether the table has a `sensitive` column.
+    is_sensitive: bool,
     /// Once it is open: the database's time, and how that sorts the version's field.
     pub clock: OnceLock<(Clock, Order)>,
 }
@@ -35,8 +37,14 @@ enum Message {
 struct Parts(Relay<Message>);
 
 impl Extraction {
-    pub fn new(identity: String, connection: Connection, extract: Extract, start: Option<Start>) -> Self {
-        Self { identity, connection, extract, start, clock: OnceLock::new() }
+    pub fn new(
+        identity: String,
+        connection: Connection,
+        extract: Extract,
+        start: Option<Start>,
+        is_sensitive: bool,
+    ) -> Self {
+        Self { identity, connection, extract, start, is_sensitive, clock: OnceLock::new() }
     }
 
     pub fn identity(&self) -> String {
@@ -77,13 +85,15 @@ impl Extraction {
             block_bytes: 3 * request.part_size / 2,
         };
         let mut rows_read = 0;
-        session.read(&reading, &mut |block| {
+        let read = session.read(&reading, &mut |block| {
             let (layout, before) = (layout.clone(), rows_read);
             rows_read += block.rows as u64;
             outlet.send(Message::Part(Box::new(move || {
                 strays::rows(layout, (block.decode)()?, before, block.rows)
             })))
-        })
+        });
+        let may_quote = self.is_sensitive && matches!(self.extract, Extract::Query(_));
+        read.map_err(|error| if may_quote { self.connection.without_values(error) } else { error })
     }
 }
 
