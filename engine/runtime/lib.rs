@@ -1,4 +1,4 @@
-//! Ingestia loads files into Delta tables, as YAML data dictionaries declare.
+//! Ingestia loads files and databases into Delta tables, as YAML data dictionaries declare.
 //!
 //! [`Project::load`] reads and checks dictionaries. [`plan`] tells what a run would do, and [`apply`]
 //! runs every table in the order of their references. [`ingest`] runs one table from its source, and
@@ -87,7 +87,10 @@ pub use crate::lineage::{Emitter, Lineage};
 pub use crate::options::{Options, Progress};
 pub use crate::outcome::{Outcome, Reverted, Upkeep};
 pub use crate::project::{Lake, LoadOptions, Project, Table};
-pub use crate::publish::*;
+pub use crate::publish::{
+    DataHubOptions, Destination, EdgeOptions, EntityAction, EntityKind, OpenMetadataOptions, Publication,
+    PublishOptions, Published, Server, Unconfirmed, publish,
+};
 pub use crate::quarantine::{
     Corrections, ExportTo, HeldCount, HeldFilter, HeldListing, HeldRow, discard_quarantine,
     export_quarantine, list_quarantine, replay_quarantine, replay_quarantines,

@@ -164,9 +164,9 @@ async fn tombstones(
         let own =
             load(only(after, before), record).await?.without(&load(only(before, after), record).await?)?;
         lifted.extend(own.keys());
-        for key in own.keys().filter(|_| job.plan.watermark_column().is_some()) {
-            for &at in own.of(&key) {
-                marks.push(mark(&key, &own.versions, at as usize)?);
+        for key in own.keys().iter().filter(|_| job.plan.watermark_column().is_some()) {
+            for &at in own.of(key) {
+                marks.push(mark(key, &own.versions, at as usize)?);
             }
         }
         standing = standing.without(&own)?;

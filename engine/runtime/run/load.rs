@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::outcome::Rows;
 use ingestia_core::plan::Severity;
 
 use super::inputs::{self, Pending};
@@ -14,7 +15,7 @@ use crate::lake::Storage;
 use crate::layout::BATCH_ID;
 use crate::ledger::State;
 use crate::options::Options;
-use crate::outcome::{Outcome, Rows};
+use crate::outcome::Outcome;
 use crate::project::Table;
 use crate::source::SourceFile;
 use crate::work::Work;
@@ -136,7 +137,8 @@ async fn load(
         if is_idle {
             outcome.rules.retain(|rule| rule.severity == Severity::Skip && rule.failed > 0);
         } else if let Some(objection) = staged.objection {
-            outcome.rows = Rows { read: rows.read, ..Rows::default() };
+            outcome.rows = Rows::default();
+            outcome.rows.read = rows.read;
             return Err(objection);
         }
         let is_worthless = is_idle && (before == watermark || rows.read < MANY_ROWS);
