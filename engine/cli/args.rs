@@ -22,7 +22,7 @@ Exit status:
   3  The environment failed, such as storage or a path that matches no file
   4  With --strict: the data landed, but some rule failed";
 
-/// Loads files into checked Delta tables, as YAML data dictionaries declare.
+/// Loads files and databases into checked Delta tables, as YAML data dictionaries declare.
 #[derive(Parser)]
 #[command(name = "ingestia", version, after_help = EXIT_CODES, max_term_width = 110)]
 pub struct Cli {

@@ -121,6 +121,16 @@ impl Tombstones {
         self.by_key.get(key).map_or(&[], Vec::as_slice)
     }
 
+    /// Whether any of these tombstones is not among them yet.
+    pub fn lacks_any(&self, keys: &[Digest], versions: &ArrayRef) -> Result<bool> {
+        if self.is_empty() || keys.is_empty() {
+            return Ok(!keys.is_empty());
+        }
+        let compare = make_comparator(&self.versions, versions, SortOptions::default())?;
+        let has = |(at, key)| self.of(key).iter().any(|&own| compare(own as usize, at).is_eq());
+        Ok(!keys.iter().enumerate().all(has))
+    }
+
     /// Stores more tombstones, and gives all the files that are then in force.
     pub async fn extend(
         &self,

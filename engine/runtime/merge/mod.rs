@@ -78,6 +78,7 @@ pub(crate) struct Merged {
     pub effects: Effects,
     pub change_feed: Vec<Add>,
     pub tombstones: Vec<String>,
+    pub deletes_anew: bool,
 }
 
 impl MergeStage {
@@ -123,10 +124,11 @@ impl MergeStage {
 
     async fn conclude(&self, verdicts: &Verdicts) -> Result<Merged> {
         let (job, (keys, versions)) = (&self.job, &verdicts.deleted);
+        let deletes_anew = job.tombstones.lacks_any(keys, versions)?;
         let tombstones = job.tombstones.extend(&job.place, &job.staging, keys, versions).await?;
         let change_feed = self.feed.as_ref().map(Sink::finish).transpose()?.unwrap_or_default();
         let effects = Effects { removed: verdicts.removed, ..self.effects.lock().clone() };
-        Ok(Merged { rows: verdicts.rows(), effects, change_feed, tombstones })
+        Ok(Merged { rows: verdicts.rows(), effects, change_feed, tombstones, deletes_anew })
     }
 }
 

@@ -1,17 +1,15 @@
 //! Finds the rows that each step took out and put in, and which of them the table has today.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
 use futures::TryStreamExt;
 use parking_lot::Mutex;
 
-use super::course::{Course, Role, Step};
+use super::course::{Course, Step};
 use super::holds::{Hold, Holds};
 use super::lens::{Grain, Lens, Print, Source, Unit};
 use crate::error::Result;
-use crate::increment::mark;
 use crate::lake::{Bounds, View};
-use crate::ledger::{Digest, digests};
 
 /// The rows with one print.
 pub(super) struct Group {
@@ -39,8 +37,6 @@ pub(super) struct Census {
     pub differences: Vec<Difference>,
     /// For each stored file: the groups that it holds rows of.
     pub files: Vec<Vec<Print>>,
-    /// The marks of the rows that the run wrote, if they came from a database's increment.
-    pub marks: Mutex<Vec<Digest>>,
 }
 
 impl Census {
@@ -67,11 +63,8 @@ impl Census {
         holds: &Holds,
     ) -> Result<Difference> {
         let balances = Mutex::new(HashMap::<Print, (Source, i64, Hold)>::new());
-        let version = lens.job.plan.watermark_column().filter(|_| step.role == Role::Target);
-        let marked = version.iter().flat_map(|version| lens.job.key.iter().chain([version])).copied();
-        let columns = Vec::from_iter(BTreeSet::from_iter(marked.chain(lens.print_columns())));
         lens.job.work.crew.each(view.files.len(), async |file| {
-            let (went, mut batches) = (file < removed, view.read(file, columns.clone()));
+            let (went, mut batches) = (file < removed, view.read(file, lens.print_columns()));
             while let Some(rows) = batches.try_next().await? {
                 lens.job.work.crew.check()?;
                 let (prints, sources) =
@@ -81,12 +74,6 @@ impl Census {
                     Grain::Key => holds.on_going(lens.job, at, &rows)?,
                     _ => vec![Hold::None; rows.len],
                 };
-                if let Some(version) = version {
-                    let mut key = digests(&rows.columns, &lens.job.key);
-                    for row in (0..rows.len).filter(|&row| sources[row].run == Some(step.run as u32)) {
-                        self.marks.lock().push(mark(&key(row)?, &rows.columns[version], row)?);
-                    }
-                }
                 let mut balances = balances.lock();
                 for ((print, source), hold) in prints.into_iter().zip(sources).zip(holds) {
                     let is_own = source.run == Some(step.run as u32);
@@ -177,7 +164,7 @@ fn may_matter(lens: &Lens, view: &View, course: &Course) -> Vec<bool> {
         .collect()
 }
 
-fn rows_of(lens: &Lens, course: &Course, run: usize) -> [(usize, Bounds); 1] {
+pub(super) fn rows_of(lens: &Lens, course: &Course, run: usize) -> [(usize, Bounds); 1] {
     let id = &course.records[run].told.run_id;
     [(lens.run_column, Bounds::Text(id.clone(), id.clone()))]
 }

@@ -11,6 +11,7 @@ mod decide;
 mod held;
 mod holds;
 mod lens;
+mod marks;
 mod refusals;
 mod rewrite;
 
@@ -97,7 +98,7 @@ async fn propose(
     }
     let watermark = match state.watermark.clone() {
         Some(watermark) => {
-            let marks = [census.marks.into_inner(), holds.marks.clone()].concat();
+            let marks = [marks::written(&lens, view, course)?, holds.marks.clone()].concat();
             Some(watermark.withholding(job, marks).await?)
         }
         None => None,

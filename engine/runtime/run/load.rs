@@ -131,7 +131,7 @@ async fn load(
         let is_known = before.is_some() && rows.read == rows.unchanged;
         let is_idle = staged.add.is_empty()
             && staged.remove.is_empty()
-            && staged.tombstones == job.tombstones.files
+            && !staged.deletes_anew
             && rows.quarantined == 0
             && (before == watermark || is_known);
         if is_idle {

@@ -40,6 +40,8 @@ pub(crate) struct Staged {
     pub remove: Vec<usize>,
     pub change_feed: Vec<Add>,
     pub tombstones: Vec<String>,
+    /// Whether any of the run's tombstones is more than a repeat.
+    pub deletes_anew: bool,
     pub quarantine: QuarantineStep,
     /// For each input, if a merge leaves any.
     pub traces: Vec<Option<String>>,
@@ -113,6 +115,7 @@ impl Pipeline {
         if let Some((stage, merged)) = self.merge.as_ref().and_then(|stage| Some((stage, stage.merged()?))) {
             staged.change_feed.clone_from(&merged.change_feed);
             staged.tombstones.clone_from(&merged.tombstones);
+            staged.deletes_anew = merged.deletes_anew;
             let are_few = merged.rows.unchanged + merged.rows.deleted <= FEW_TRACES;
             staged.traces =
                 stage.leave_traces(are_few || job.has_held_rows || totals.quarantined > 0).await?;

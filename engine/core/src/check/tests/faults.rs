@@ -41,7 +41,6 @@ fn breaches_of_the_schema() {
         table schema: => schema | has no value
         table on_invalid_row: WARN => WARN | `QUARANTINE`
         source skip_rows: -1 => -1 | whole number
-        source database: postgres://me:secret@host/db =>  | not available in this version
         source on_changed_file: replace && table enable_control_columns: false => replace | without control columns
         rule r: {type: row_count, params: {min: 1}, severity: SKIP} => SKIP | no row to skip
         rule r: {type: row_count, params: {min: 1}, max_failures: 2} => max_failures | takes no `max_failures`
@@ -97,7 +96,7 @@ fn sources() {
     each_gives_one(
         true,
         r#"
-        source path: gs://bucket/a => gs://bucket/a | not available in this version
+        source path: ftp://host/a => ftp://host/a | no kind of storage
         source path: a && source table: s.u => table | both `path` and `table`
         source table: orders => orders | catalog.schema.name
         source query: SELECT 1 FROM S.t => SELECT 1 FROM S.t | its own source
