@@ -42,6 +42,7 @@ mod history;
 mod http;
 mod increment;
 mod job;
+mod json;
 mod keys;
 mod lake;
 mod layout;

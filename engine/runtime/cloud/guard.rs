@@ -23,9 +23,11 @@ pub(super) struct Guarded {
     watch: Watch,
 }
 
-/// The last fault, and until when it stands for any other call's.
 #[derive(Debug, Clone)]
-struct Watch(Arc<(Teller, Mutex<Option<(Error, Instant)>>)>);
+struct Watch(Arc<(Teller, LastFault)>);
+
+/// With the time until which it stands for any other call's.
+type LastFault = Mutex<Option<(Error, Instant)>>;
 
 impl Watch {
     async fn call<T>(&self, verb: &str, call: impl Future<Output = Result<T>>) -> Result<T> {

@@ -131,11 +131,7 @@ impl Service for Server {
         Ok(survey)
     }
 
-    fn source(
-        &self,
-        origin: &Origin,
-        folder: &Path,
-    ) -> Result<(Vec<(&'static str, String)>, Option<Diagnostic>)> {
+    fn source(&self, origin: &Origin, folder: &Path) -> Result<(super::SourceKeys, Option<Diagnostic>)> {
         let is_named = self.connection.address.database.is_some() || self.engine() == Engine::Sqlite;
         let (url, variable) = match self.portable.clone().filter(|_| is_named) {
             Some(portable) => (portable, None),

@@ -96,11 +96,7 @@ impl Service for Tables {
         Ok(Survey { tables, is_whole: true, ..Survey::default() })
     }
 
-    fn source(
-        &self,
-        origin: &Origin,
-        folder: &Path,
-    ) -> Result<(Vec<(&'static str, String)>, Option<Diagnostic>)> {
+    fn source(&self, origin: &Origin, folder: &Path) -> Result<(super::SourceKeys, Option<Diagnostic>)> {
         let path = match self.root.join(folders(origin)) {
             _ if self.is_own => return Ok((Vec::new(), None)),
             Location::Local(path) => written_from(&path, Some(folder).filter(|_| !self.is_absolute))?,

@@ -121,11 +121,7 @@ trait Service {
     fn survey(&self, filters: &Filters, options: &Options) -> Result<Survey>;
 
     /// The keys of `source` for a dictionary in `folder`, and a warning if they need something to work.
-    fn source(
-        &self,
-        origin: &Origin,
-        folder: &Path,
-    ) -> Result<(Vec<(&'static str, String)>, Option<Diagnostic>)>;
+    fn source(&self, origin: &Origin, folder: &Path) -> Result<(SourceKeys, Option<Diagnostic>)>;
 }
 
 /// Drafts or patches, in the folder `out`, a dictionary for each table of a database or of a lake.
@@ -167,3 +163,6 @@ fn folder_name(name: &str) -> String {
         && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
     if is_plain && folder_problem(name).is_none() { name.to_owned() } else { tidy(name) }
 }
+
+/// Keys of `source`, each with its text.
+type SourceKeys = Vec<(&'static str, String)>;

@@ -24,12 +24,14 @@ use crate::cloud::{self, Bucket};
 use crate::error::{Error, Result};
 use crate::location::Location;
 
+type Layers = BTreeMap<Bucket, Arc<dyn ObjectStore>>;
+
 /// The stores under the tables of one call.
 #[derive(Debug, Clone)]
 pub(crate) struct Storage {
     local: Arc<dyn ObjectStore>,
     /// In a dry run: the scratch layer over each bucket.
-    layers: Option<Arc<Mutex<BTreeMap<Bucket, Arc<dyn ObjectStore>>>>>,
+    layers: Option<Arc<Mutex<Layers>>>,
 }
 
 impl Storage {

@@ -200,22 +200,6 @@ pub(super) fn digest(text: impl ToString) -> String {
     Sha256::digest(text.to_string())[..16].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// Leaves out the fields that are null, at any depth.
-pub(super) fn without_nulls(mut value: Value) -> Value {
-    fn strip(value: &mut Value) {
-        match value {
-            Value::Object(fields) => {
-                fields.retain(|_, field| !field.is_null());
-                fields.values_mut().for_each(strip);
-            }
-            Value::Array(items) => items.iter_mut().for_each(strip),
-            _ => {}
-        }
-    }
-    strip(&mut value);
-    value
-}
-
 /// None for an empty list, so that its field is left out.
 pub(super) fn some<T>(items: impl IntoIterator<Item = T>) -> Option<Vec<T>> {
     Some(Vec::from_iter(items)).filter(|items| !items.is_empty())

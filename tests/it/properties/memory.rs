@@ -145,7 +145,7 @@ fn unique_values_and_links_to_the_table_itself_spill() {
         }}));
         let run = |keys: std::ops::Range<u32>| {
             let line = |k: u32| {
-                let up = if k % 4 == 0 { String::new() } else { random.u32(..k + 50).to_string() };
+                let up = if k.is_multiple_of(4) { String::new() } else { random.u32(..k + 50).to_string() };
                 format!("{k},{},{up}\n", if k % 1000 == 7 { random.u32(..k) } else { k })
             };
             sandbox.write(

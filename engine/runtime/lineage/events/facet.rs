@@ -47,22 +47,11 @@ impl Facets {
     }
 
     /// The schemas allow no null, so such a member of `body` is left out, at any depth.
-    pub fn add(&mut self, Facet(key, schema, version): Facet, mut body: Value) {
-        drop_nulls(&mut body);
+    pub fn add(&mut self, Facet(key, schema, version): Facet, body: Value) {
+        let mut body = crate::json::without_nulls(body);
         body["_producer"] = PRODUCER.into();
         body["_schemaURL"] =
             format!("https://openlineage.io/spec/facets/{version}/{schema}.json#/$defs/{schema}").into();
         self.0.insert(key.to_owned(), body);
-    }
-}
-
-fn drop_nulls(value: &mut Value) {
-    match value {
-        Value::Object(members) => {
-            members.retain(|_, member| !member.is_null());
-            members.values_mut().for_each(drop_nulls);
-        }
-        Value::Array(items) => items.iter_mut().for_each(drop_nulls),
-        _ => {}
     }
 }

@@ -11,12 +11,13 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use self::urn::Urns;
-use super::entity::{Entity, Receipt, items, without_nulls};
+use super::entity::{Entity, Receipt, items};
 use super::memory::{Memory, Note};
 use super::reconcile::Reconciler;
 use super::subject::Subject;
 use super::{DataHubOptions, Publication, PublishOptions, Server};
 use crate::error::Result;
+use crate::json::without_nulls;
 use crate::project::Project;
 use crate::report::OutputFile;
 

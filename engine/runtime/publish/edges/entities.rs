@@ -10,7 +10,8 @@ use sha1::{Digest, Sha1};
 use uuid::Uuid;
 
 use crate::error::Result;
-use crate::publish::entity::{Entity, digest, quoted, some, without_nulls};
+use crate::json::without_nulls;
+use crate::publish::entity::{Entity, digest, quoted, some};
 use crate::publish::subject::{Declared, Subject, url_of, usage};
 use crate::publish::{EdgeOptions, EntityKind};
 

@@ -7,7 +7,8 @@ use ingestia_core::types::DataType;
 use serde_json::{Value, json};
 
 use super::names::{below, name};
-use crate::publish::entity::{items, some, text, without_nulls};
+use crate::json::without_nulls;
+use crate::publish::entity::{items, some, text};
 use crate::publish::subject::{Declared, tags_of};
 
 /// The classification that holds the dictionaries' tags.

@@ -10,9 +10,8 @@ use super::columns::position;
 use super::names::below;
 use super::{Catalog, TABLES, key};
 use crate::http::{Method, encode};
-use crate::publish::entity::{
-    Attempt, Due, Found, Receipt, Removal, if_there, items, some, text, without_nulls,
-};
+use crate::json::without_nulls;
+use crate::publish::entity::{Attempt, Due, Found, Receipt, Removal, if_there, items, some, text};
 use crate::publish::memory::Note;
 use crate::words::listed;
 
