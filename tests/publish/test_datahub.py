@@ -191,3 +191,22 @@ def test_the_file_loads_into_datahub_lite(shop):
         stored = {(urn, name): json.loads(value) for urn, name, value in rows}
     assert {(urn, name) for urn, name, _ in proposals} <= set(stored)
     assert "Kundinnen, größtenteils 🙂" in {value.get("description") for value in stored.values()}
+
+
+def test_a_half_sent_change_that_is_taken_back_is_mended(shop, hub):
+    shop.publish()
+    shop.orders["columns"]["more"] = column("int")
+    hub.fail("POST .*datasetProperties", 422)
+    shop.publish(exits=3)
+    assert "more" in fields(hub.aspect("sales/orders", "schemaMetadata"))
+    del shop.orders["columns"]["more"]
+    shop.publish()
+    assert "more" not in fields(hub.aspect("sales/orders", "schemaMetadata"))
+
+
+def test_a_table_whose_path_lacks_a_variable_keeps_its_lineage(shop, hub):
+    shop.publish()
+    before = hub.aspect("sales/orders", "upstreamLineage")
+    shop.orders["source"] = {"path": "${UNSET}/*.csv"}
+    assert shop.publish("--prune", exits=3).status[ORDERS] == "failed"
+    assert before["upstreams"] and hub.aspect("sales/orders", "upstreamLineage") == before

@@ -5,6 +5,7 @@ mod fault;
 use std::fmt;
 use std::time::{Duration, Instant};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
@@ -67,7 +68,11 @@ impl Client {
             .build()
             .map_err(|error| root_cause(&error))?;
         let password = base.password().map(|written| percent_decode_str(written).decode_utf8_lossy());
-        let secrets = password.into_iter().chain(base.query_pairs().map(|(_, value)| value));
+        let basic = password.as_ref().map(|password| {
+            let user = percent_decode_str(base.username()).decode_utf8_lossy();
+            BASE64_STANDARD.encode(format!("{user}:{password}")).into()
+        });
+        let secrets = basic.into_iter().chain(password).chain(base.query_pairs().map(|(_, value)| value));
         let secrets = secrets.map(String::from).collect();
         Ok(Self { inner, base, headers: HeaderMap::new(), secrets, settings })
     }

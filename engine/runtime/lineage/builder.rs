@@ -69,7 +69,7 @@ impl Builder {
         let (columns, rows) = columns::derive(&plan, &output, &mut traced, language, &mut self.graph);
         let is_delicate = columns.iter().any(|column| column.delicate)
             || rows.iter().any(|origin| self.graph.is_sensitive(origin))
-            || traced.may_hide_sensitive(&self.graph);
+            || traced.may_read_sensitive(&self.graph);
         let mut notes = Vec::from_iter(traced.reading.notes);
         notes.extend(
             table.location().err().map(|error| format!("its folder is not known: {}", error.cause())),
@@ -80,6 +80,8 @@ impl Builder {
             inputs: traced.reading.tables.into_iter().collect(),
             columns,
             rows,
+            named: traced.named.into_iter().collect(),
+            delicate: is_delicate,
             references: self.references(table),
             sql: query.map(|(sql, language)| Sql {
                 text: language.shown(&sql, is_delicate),
@@ -111,7 +113,10 @@ impl Builder {
                     let dataset = self.graph.datasets.entry(files.id.clone()).or_insert(files);
                     Traced::table(known(dataset)).into()
                 }
-                Err(note) => Traced::nothing(note).into(),
+                Err(note) => Source {
+                    unreachable: table.source_location().err().map(|error| error.cause().to_owned()),
+                    ..Traced::nothing(note).into()
+                },
             },
         }
     }

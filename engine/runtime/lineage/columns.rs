@@ -39,7 +39,7 @@ pub(super) fn derive(
     graph: &mut Graph,
 ) -> (Vec<Derivation>, Vec<Origin>) {
     let (layout, done) = (Layout::of(plan), vec![None; plan.columns.len()]);
-    let is_unsure = source.may_hide_sensitive(graph);
+    let is_unsure = source.may_read_sensitive(graph) || plan.columns.iter().any(|column| column.sensitive);
     let mut deriver =
         Deriver { plan, output, source, language, graph, masked: plan.masked(), is_unsure, done };
     let mut columns: Vec<_> = (0..plan.columns.len()).map(|at| deriver.column(at)).collect();
@@ -77,7 +77,7 @@ struct Deriver<'a> {
     language: Option<Language>,
     graph: &'a mut Graph,
     masked: Vec<bool>,
-    /// Whether the query may read a sensitive column that is among no origins.
+    /// Whether any literal of the query may stand next to a sensitive value.
     is_unsure: bool,
     done: Vec<Option<Derivation>>,
 }

@@ -37,6 +37,9 @@ pub(super) struct Note {
     /// The id of the publisher that was about to send it, until the server's answer is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unconfirmed: Option<String>,
+    /// A write failed, so the catalog may hold a part of it under the old hash.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub half_sent: bool,
 }
 
 type Notes = BTreeMap<String, Note>;

@@ -81,7 +81,9 @@ impl<'a> Reconciler<'a> {
         }
         let note = self.memory.notes().get(&entity.key).cloned();
         match target.look(entity, note.as_ref()).await {
-            Ok(Found::Same(receipt)) => self.settle(entity, Action::Unchanged, receipt),
+            Ok(Found::Same(receipt)) if note.as_ref().is_none_or(|note| !note.half_sent) => {
+                self.settle(entity, Action::Unchanged, receipt)
+            }
             Ok(found) => return Some(Due { entity, note, is_new: matches!(found, Found::Absent) }),
             Err(refusal) => {
                 self.weigh(Some(&refusal));
@@ -108,6 +110,8 @@ impl<'a> Reconciler<'a> {
                 Err(refusal) => {
                     if T::DUPLICATES && !refusal.unconfirmed {
                         self.memory.set(&due.entity.key, due.note.clone());
+                    } else if let Some(note) = due.note.clone().filter(|_| !T::DUPLICATES) {
+                        self.memory.set(&due.entity.key, Some(Note { half_sent: true, ..note }));
                     }
                     self.fail(due.entity, refusal);
                 }
@@ -221,6 +225,7 @@ impl<'a> Reconciler<'a> {
             hash: entity.hash.clone(),
             receipt,
             unconfirmed: None,
+            half_sent: false,
         })
     }
 

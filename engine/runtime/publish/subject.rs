@@ -131,9 +131,10 @@ impl Facts {
     async fn read(table: &Table, flow: &Flow, runs: usize) -> Result<Self> {
         // Partial lineage would replace the whole one that the catalog has.
         if let Some(cause) = &flow.unreachable {
-            let help = "run again when it is up, or add --offline to publish what the dictionary alone tells";
-            let message = format!("its source database cannot be asked for lineage: {cause}");
-            return Err(Error::environment(Diagnostic::error("database", message).with_help(help)));
+            let help = "mend that and run again; for a database, --offline publishes the partial lineage that the dictionary alone tells";
+            let code = if flow.plan.source.database.is_some() { "database" } else { "unknown_source" };
+            let message = format!("its lineage cannot be told: {cause}");
+            return Err(Error::environment(Diagnostic::error(code, message).with_help(help)));
         }
         let runs = if runs == 0 { Vec::new() } else { history::latest(table, runs, |_| true).await? };
         Ok(Self { dictionary: real(table.dictionary()), runs })

@@ -80,6 +80,8 @@ pub(crate) fn explain(error: DataFusionError) -> Error {
         DataFusionError::Internal(_) | DataFusionError::ExecutionJoin(_) => Error::internal(error),
         // The optimizer passes on the regex parser's error, whose type DataFusion does not export.
         DataFusionError::External(cause) if cause.to_string().starts_with("regex") => bad(cause.to_string()),
+        // A filter that is pushed into a file's reader fails as that reader, with its cause as text.
+        other if other.message().contains("evaluating filter predicate") => bad(other.message().into_owned()),
         other => Error::environment(Diagnostic::error(
             "storage",
             format!("cannot read a table: {}", other.message()),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use ingestia_core::lineage::{Direction, Flow, Graph, Links, Node};
+use ingestia_core::lineage::{Direction, Flow, Graph, Links, Node, Origin};
 use ingestia_core::outcome::{ChangeClass, ChangeKind, Touch};
 use serde::Serialize;
 
@@ -88,7 +88,23 @@ fn affect(preview: &mut Preview, flow: &Flow, graph: &Graph, links: &Links) {
     let changed = table.fields.iter().filter(|field| is_changed(&field.name));
     let starts = changed.map(|field| Node::Column(&table.id, &field.name));
     let (mut reached, mut consumers) = (BTreeMap::<_, BTreeSet<_>>::new(), BTreeSet::new());
-    for start in starts.chain(changes_rows(preview).then_some(Node::Dataset(&table.id))) {
+    // A query that names a column which is gone fails as a whole, even if it stores nothing of it.
+    let mut broken = Vec::new();
+    let is_gone = |name: &&str| flow.columns.iter().all(|column| column.column != *name);
+    for name in
+        table.fields.iter().map(|field| field.name.as_str()).filter(|name| is_changed(name)).filter(is_gone)
+    {
+        let is_it = |origin: &Origin| origin.dataset == table.id && origin.column.eq_ignore_ascii_case(name);
+        let is_unseen = |other: &&Flow| {
+            let mut seen = other.rows.iter().chain(other.columns.iter().flat_map(|column| &column.origins));
+            other.named.iter().any(is_it) && !seen.any(is_it)
+        };
+        for other in graph.flows.iter().filter(is_unseen) {
+            reached.entry((&graph.datasets[&other.output].label, None)).or_default().insert(name);
+            broken.push(Node::Dataset(&other.output));
+        }
+    }
+    for start in starts.chain(broken).chain(changes_rows(preview).then_some(Node::Dataset(&table.id))) {
         for link in links
             .walk(&[start], Direction::Downstream, usize::MAX)
             .into_iter()

@@ -154,3 +154,23 @@ fn no_sensitive_value_is_sent_or_shown() {
         );
     }
 }
+
+#[test]
+fn a_sensitive_column_that_is_not_stored_gives_nothing_away() {
+    let sandbox = super::shop();
+    sandbox.define("people", &json!({"columns": {"city": {"sensitive": true}}}));
+    for (rest, exit) in
+        [(", city = 'Oslo' as home from s.people", 0), (" from s.people where cast(city as int) > 0", 1)]
+    {
+        let query = format!("select 'a' as place, id as revenue{rest}");
+        let columns = json!({"city": null, "place": {"data_type": "string"}});
+        sandbox.define(
+            "totals",
+            &json!({"source": {"query": query}, "columns": columns, "table": {"merge_schema": true}}),
+        );
+        let output =
+            super::run_with(&sandbox, &["apply", "d"], &[("OPENLINEAGE__TRANSPORT__TYPE", "console")])
+                .exits(exit);
+        assert!(output.stderr.contains("'***'") && !output.stderr.contains("Oslo"), "{}", output.stderr);
+    }
+}

@@ -77,3 +77,12 @@ fn a_plan_against_the_lake_names_them_in_every_format() {
         .exits(0)
         .says("**Affected consumers:**\n\n- `Revenue` dashboard of cfo");
 }
+
+#[test]
+fn a_dropped_column_breaks_a_query_that_only_names_it() {
+    let sandbox = with_base();
+    let query = "select 'a' city, 1 revenue, total as unused from s.orders";
+    sandbox.define("totals", &json!({"source": {"query": query}}));
+    sandbox.define("orders", &json!({"columns": {"total": null}}));
+    assert_eq!(affected(&sandbox, &["d", "--offline", "--base", ".base/d"]), ["totals.*<total", "Revenue"]);
+}

@@ -58,10 +58,16 @@ fn url_fault(url: &str, at: At) -> Option<Diagnostic> {
     let is_web =
         paths::scheme(url).is_some_and(|scheme| ["http", "https"].contains(&&*scheme.to_lowercase()));
     let host = url.split(['/', '?', '#']).nth(2).unwrap_or_default();
+    let is_secret = |parameter: &str| {
+        let name = parameter.split('=').next().unwrap_or_default().to_lowercase();
+        ["token", "password", "secret", "apikey", "api_key"].iter().any(|end| name.ends_with(end))
+    };
     let (message, help) = if !is_web || host.is_empty() || url.contains(char::is_control) {
         ("`url` is not a web address", "begin it with `https://` or `http://`")
     } else if host.contains('@') {
         ("`url` holds credentials, which catalogs would show", "remove the part before `@`")
+    } else if url.split(['?', '&']).skip(1).any(is_secret) {
+        ("`url` holds credentials, which catalogs would show", "remove its token, password or key")
     } else {
         return None;
     };

@@ -18,12 +18,16 @@ pub struct Flow {
     pub columns: Vec<Derivation>,
     /// The input columns that decide which rows there are: those of joins, filters, groups and sorts.
     pub rows: Vec<Origin>,
+    /// Every input column that its query names, whether or not anything comes of it.
+    pub named: Vec<Origin>,
+    /// Whether it stores or reads a sensitive column.
+    pub delicate: bool,
     /// Its foreign keys. No value flows along them, so their tables are not among the inputs.
     pub references: Vec<Reference>,
     pub sql: Option<Sql>,
     /// What could not be identified, and is left out.
     pub notes: Vec<String>,
-    /// Why its database could not be asked. The flow may then lack what it has on another day.
+    /// Why its source could not be named or asked. The flow may then lack what it has on another day.
     pub unreachable: Option<String>,
 }
 

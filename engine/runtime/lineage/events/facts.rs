@@ -103,10 +103,9 @@ impl End {
         };
         let broken = self.rules.iter().filter(|rule| rule.failed > 0 && rule.severity == Severity::Error);
         let broken = broken.map(|rule| format!("`{}` failed {}", rule.name, counted(rule.failed, "time")));
-        let is_delicate = flow.columns.iter().any(|column| column.delicate);
         let told = |error: &Diagnostic| {
             let quotes_rows =
-                error.code == "stored_rows" || (is_delicate && error.code != "too_many_failures");
+                error.code == "stored_rows" || (flow.delicate && error.code != "too_many_failures");
             let what = if quotes_rows { error.code.replace('_', " ") } else { error.message.clone() };
             let place = error.file.as_ref().map(|file| format!("{file}: ")).unwrap_or_default();
             format!("{place}{}", clipped(&what, ERROR_CHARS))

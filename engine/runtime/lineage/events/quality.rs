@@ -37,6 +37,7 @@ impl Job<'_> {
         let rule = declared.iter().find(|rule| rule.name == name);
         // Some receivers tell assertions apart by their kind and column alone.
         let kind = match rule {
+            Some(Rule { filter: Some(_), .. }) => name,
             Some(Rule { kind: "primary_key" | "unique", column: Some(_), .. }) => "unique",
             Some(Rule { kind: "not_null", column: Some(_), .. }) => "not_null",
             Some(Rule { kind: kind @ ("row_count" | "freshness"), .. }) => kind,

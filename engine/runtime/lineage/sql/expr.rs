@@ -116,6 +116,7 @@ impl Walk<'_, '_> {
                     .leave_out(format!("no table of the query has the column {}", code(&parts.join("."))));
             }
         };
+        self.named.extend(column.origins.iter().cloned());
         if at + 1 == parts.len() {
             return column;
         }

@@ -81,6 +81,8 @@ impl Language {
         for token in &tokens {
             let text = token.to_string();
             let is_literal = match token {
+                // SQLite takes it for a string if no column has that name.
+                Token::Word(word) if self == Self::Sqlite => delicate && word.quote_style == Some('"'),
                 Token::Whitespace(_) | Token::Word(_) => false,
                 Token::Number(..) => delicate && !is_position,
                 Token::DollarQuotedString(_) => true,

@@ -63,29 +63,36 @@ impl Reading {
 pub(super) struct Traced {
     output: Relation,
     pub reading: Reading,
+    /// Every column that the query names.
+    pub named: Origins,
 }
 
 impl Traced {
     /// A table that is read whole.
     pub fn table(known: Known) -> Self {
         let reading = Reading { tables: [known.id.clone()].into(), ..Reading::default() };
-        Self { output: Relation::of(known), reading }
+        Self { output: Relation::of(known), reading, named: Origins::new() }
     }
 
     /// A source of which nothing is known.
     pub fn nothing(note: String) -> Self {
-        Self { output: Relation::unknown(), reading: Reading { notes: [note].into(), ..Reading::default() } }
+        Self {
+            output: Relation::unknown(),
+            reading: Reading { notes: [note].into(), ..Reading::default() },
+            named: Origins::new(),
+        }
     }
 
-    /// Whether something is left out that may be a sensitive column.
-    pub fn may_hide_sensitive(&self, graph: &Graph) -> bool {
+    /// Whether the query names a sensitive column, or something is left out that may be one.
+    pub fn may_read_sensitive(&self, graph: &Graph) -> bool {
         let mut fields = self
             .reading
             .tables
             .iter()
             .filter_map(|id| graph.datasets.get(id))
             .flat_map(|table| &table.fields);
-        !self.reading.notes.is_empty() && fields.any(|field| field.sensitive)
+        self.named.iter().any(|origin| graph.is_sensitive(origin))
+            || (!self.reading.notes.is_empty() && fields.any(|field| field.sensitive))
     }
 
     /// The column with this name in any letter case. None if there surely is none.
@@ -142,8 +149,14 @@ impl Parsed {
     }
 
     pub fn trace(&self, tables: &mut Tables<'_>) -> Traced {
-        let mut walk =
-            Walk { language: self.language, tables, ctes: Vec::new(), reading: Reading::default(), steps: 0 };
+        let mut walk = Walk {
+            language: self.language,
+            tables,
+            ctes: Vec::new(),
+            reading: Reading::default(),
+            named: Origins::new(),
+            steps: 0,
+        };
         let mut output = walk.query(&self.query, None);
         if self.is_respelled {
             let computed = output.columns.iter_mut().filter_map(|column| column.expression.as_mut());
@@ -151,7 +164,7 @@ impl Parsed {
         }
         match walk.is_spent() {
             true => Traced::nothing("the query is not traced, because it is too complex".to_owned()),
-            false => Traced { output, reading: walk.reading },
+            false => Traced { output, reading: walk.reading, named: walk.named },
         }
     }
 }
@@ -163,6 +176,7 @@ struct Walk<'a, 't> {
     /// Those in scope, innermost last.
     ctes: Vec<query::Cte>,
     reading: Reading,
+    named: Origins,
     steps: usize,
 }
 

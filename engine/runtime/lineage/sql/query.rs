@@ -133,11 +133,13 @@ impl Walk<'_, '_> {
         op: &SetOperator,
         how: &SetQuantifier,
     ) -> Relation {
+        // All but UNION ALL compare whole rows.
+        let effect = if *op == SetOperator::Union { Effect::GroupBy } else { Effect::Filter };
+        if *op != SetOperator::Union || !matches!(how, SetQuantifier::All | SetQuantifier::AllByName) {
+            [&left, &right].into_iter().for_each(|side| self.shape_rows(&side.origins(), effect));
+        }
         match (op, how) {
-            (SetOperator::Except | SetOperator::Minus, _) => {
-                self.shape_rows(&right.origins(), Effect::Filter);
-                left
-            }
+            (SetOperator::Except | SetOperator::Minus, _) => left,
             (_, SetQuantifier::ByName | SetQuantifier::AllByName | SetQuantifier::DistinctByName) => {
                 self.by_name(left, right)
             }

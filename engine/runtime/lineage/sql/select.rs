@@ -44,8 +44,12 @@ impl Walk<'_, '_> {
                 self.shape_rows(&keys, Effect::GroupBy);
             }
         }
-        if let Some(Distinct::On(keys)) = &select.distinct {
-            self.keys(keys, &results, &scope.seeing(Results::First(&results)), Effect::GroupBy);
+        match &select.distinct {
+            Some(Distinct::On(keys)) => {
+                self.keys(keys, &results, &scope.seeing(Results::First(&results)), Effect::GroupBy)
+            }
+            Some(Distinct::Distinct) => self.shape_rows(&results.origins(), Effect::GroupBy),
+            _ => {}
         }
         order.into_iter().for_each(|order| self.order_by(order, &results, scope));
         results

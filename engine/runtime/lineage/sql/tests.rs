@@ -153,7 +153,13 @@ fn ctes_and_set_operations_are_seen_through() {
                 "a.x copy, b.z copy",
                 "a.x sort, b.z sort",
             ),
-            ("select x n from a except select z from b", "a.x copy", "b.z filter"),
+            ("select x n from a except select z from b", "a.x copy", "a.x filter, b.z filter"),
+            ("select count(*) n from (select distinct x from a) d", "", "a.x group by"),
+            (
+                "select count(*) n from (select x from a union select z from b) d",
+                "",
+                "a.x group by, b.z group by",
+            ),
             ("select n from (values (1), ((select max(x) from a))) v(n)", "a.x aggregated", ""),
             (
                 "with recursive r(n, m, l) as (select x, y, k from a union all select m, l, n from r) select n from r",
@@ -169,7 +175,7 @@ fn ctes_and_set_operations_are_seen_through() {
     check(
         Lake,
         &[
-            ("select x n, y from a union by name select w y, z n from b", "a.x copy, b.z copy", ""),
+            ("select x n, y from a union all by name select w y, z n from b", "a.x copy, b.z copy", ""),
             ("select * except (n), x n from (select y n, x from a)", "a.x copy", ""),
             ("select * replace (x + 1 as n) from (select y n, x from a)", "a.x computed", ""),
         ],

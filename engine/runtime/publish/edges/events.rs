@@ -40,6 +40,11 @@ fn lineage_of(event: &Value) -> Value {
 
 impl Routes {
     pub(super) fn accepted(&self, answer: &Value) -> Attempt<Receipt> {
+        if !answer.is_object() {
+            return Err(unconfirmed(
+                "the server's answer is not the API's; a sign-in page may be in the way",
+            ));
+        }
         match text(&answer["status"]).to_lowercase().as_str() {
             "" | "accepted" => Ok(Receipt::Null),
             _ => Err(Refusal::new(format!(
