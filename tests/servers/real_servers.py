@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import functools
+import hashlib
 import json
 import os
 import shutil
@@ -195,12 +196,9 @@ class Bucket:
         places = [f"arn:aws:s3:::{self.name}", f"arn:aws:s3:::{self.name}/*"]
         policy = {"Effect": "Allow", "Principal": "*", "Action": "s3:*", "Resource": places}
         signed = ["--aws-sigv4", "aws:amz:us-east-1:s3", "--user", f"{S3_KEY}:{S3_SECRET}"]
-        body = [
-            "-H",
-            "Content-Type: application/json",
-            "-d",
-            json.dumps({"Version": "2012-10-17", "Statement": [policy]}),
-        ]
+        text = json.dumps({"Version": "2012-10-17", "Statement": [policy]})
+        digest = hashlib.sha256(text.encode()).hexdigest()
+        body = ["-H", "Content-Type: application/json", "-H", f"x-amz-content-sha256: {digest}", "-d", text]
         url = f"http://127.0.0.1:{self.port}/{self.name}?policy="
         subprocess.run(["curl", "-fsS", "--noproxy", "*", "-X", "PUT", *signed, *body, url], check=True)
 

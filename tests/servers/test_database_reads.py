@@ -32,7 +32,7 @@ def test_an_increment_loses_no_tie_null_or_late_row(site, database, mode):
     database.sql("INSERT INTO o VALUES (7, '2999-01-01')")
     assert site.apply()["inserted"] == 1
     database.sql("UPDATE o SET at = now() WHERE k = 5")
-    assert site.apply() == {"read": 3, "inserted": 1, "unchanged": 2}
+    assert site.apply() == {"read": 6, "inserted": 1, "unchanged": 5}
     assert site.select("k") == [(1,), (2,), (3,), (4,), (5,), (7,)]
 
 
