@@ -6,11 +6,19 @@ use std::time::Duration;
 
 const GLANCE: Duration = Duration::from_millis(5);
 
+/// The least distance from the limit at which freed memory is given back.
+const HEADROOM: u64 = 100_000_000;
+
 pub fn watch(limit: u64) -> std::io::Result<()> {
     let watch = move || {
         while let Some(resident) = resident() {
-            if resident > limit / 3 * 2 {
-                give_back();
+            if resident > limit / 100 * 66 {
+                stop_huge_pages();
+            }
+            // Later, since what is given back must be faulted in again.
+            if resident > limit.saturating_sub(HEADROOM.max(limit / 10)) {
+                // SAFETY: it takes no pointer, and any thread may call it at any time.
+                unsafe { libmimalloc_sys::mi_collect(true) };
             }
             std::thread::sleep(GLANCE);
         }
@@ -25,11 +33,10 @@ fn resident() -> Option<u64> {
     Some(line.split_whitespace().next()?.parse::<u64>().ok()? << 10)
 }
 
-fn give_back() {
-    // SAFETY: neither call takes a pointer, and any thread may make them at any time.
+fn stop_huge_pages() {
+    // SAFETY: this option takes no pointer.
+    #[cfg(target_os = "linux")]
     unsafe {
-        #[cfg(target_os = "linux")]
         libc::prctl(libc::PR_SET_THP_DISABLE, 1_usize, 0_usize, 0_usize, 0_usize);
-        libmimalloc_sys::mi_collect(true);
     }
 }
