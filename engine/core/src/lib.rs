@@ -10,6 +10,7 @@ pub mod discover;
 pub mod document;
 pub mod draft;
 pub mod expr;
+pub mod hash;
 pub mod lineage;
 pub mod outcome;
 pub mod pattern;

@@ -8,7 +8,6 @@ use ingestia_core::outcome::{Change, FileResult, Rows, RuleResult, Status};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use sha2::{Digest, Sha256};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::error::{Error, Result};
@@ -126,7 +125,7 @@ impl Batch {
 
     /// The `_batch_id`, which is the same in any lake with the same history.
     pub fn id(file: &str, revision: u32) -> String {
-        Sha256::digest(format!("{file}\0{revision}"))[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+        ingestia_core::hash::short(format!("{file}\0{revision}"))
     }
 }
 

@@ -2,7 +2,6 @@
 
 use ingestia_core::diagnostic::Diagnostic;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use super::EntityKind;
 use super::memory::Note;
@@ -197,7 +196,7 @@ pub(super) async fn if_there(client: &Client, method: Method, path: &str) -> Att
 
 /// 32 hex digits, which is all that OpenMetadata's `sourceHash` holds.
 pub(super) fn digest(text: impl ToString) -> String {
-    Sha256::digest(text.to_string())[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    ingestia_core::hash::short(text.to_string())
 }
 
 /// None for an empty list, so that its field is left out.

@@ -6,7 +6,6 @@ use std::path::Path;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::plan::TableRef;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::Upstream;
 use crate::error::{Error, Result};
@@ -81,7 +80,7 @@ impl Whereabouts {
 }
 
 pub(super) fn digest(text: &str) -> String {
-    Sha256::digest(text)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+    ingestia_core::hash::short(text)
 }
 
 impl Footing {

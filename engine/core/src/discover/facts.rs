@@ -4,7 +4,6 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::{Shape, ShapeColumn};
 use crate::check::names;
@@ -69,7 +68,7 @@ impl Facts {
 
     pub fn fingerprint(&self) -> String {
         let json = serde_json::to_vec(self).expect("facts have only string keys");
-        Sha256::digest(json)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+        crate::hash::short(json)
     }
 }
 

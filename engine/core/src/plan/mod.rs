@@ -15,7 +15,6 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 pub use self::about::{About, Consumer, ConsumerKind};
 pub use self::check::{Check, Limit, Severity, Test, WholeKind, WholeRule};
@@ -58,7 +57,7 @@ impl Plan {
     /// A hash of the plan's meaning. Comments, spacing and the checkout's place do not change it.
     pub fn fingerprint(&self) -> String {
         let json = serde_json::to_vec(self).expect("a plan has only string keys");
-        Sha256::digest(json)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+        crate::hash::short(json)
     }
 
     /// The primary key's columns; none if the table has no key.

@@ -11,7 +11,6 @@ use indexmap::IndexMap;
 use minijinja::value::Serde;
 use minijinja::{Value, context};
 use serde::Serialize;
-use sha2::{Digest, Sha256};
 
 use super::html::{STYLESHEET, templates};
 use crate::lineage::{Direction, Graph, Id, Links, Node};
@@ -128,7 +127,7 @@ fn path_of(table: &str, taken: &mut HashSet<String>) -> String {
     let mut name: String = table.chars().take(120).map(|c| if is_plain(c) { c } else { '_' }).collect();
     if name != table || !taken.insert(name.to_lowercase()) {
         name.push('-');
-        name.extend(Sha256::digest(table)[..6].iter().map(|byte| format!("{byte:02x}")));
+        name.push_str(&crate::hash::short(table)[..12]);
     }
     format!("{TABLE_PAGES}/{name}.html")
 }

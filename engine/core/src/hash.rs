@@ -1,0 +1,8 @@
+//! The short hash of fingerprints, batch ids and notes. It is stored, so it must never change.
+
+use sha2::{Digest, Sha256};
+
+/// The first 16 bytes of the SHA-256, in hexadecimal.
+pub fn short(bytes: impl AsRef<[u8]>) -> String {
+    Sha256::digest(bytes)[..16].iter().map(|byte| format!("{byte:02x}")).collect()
+}
