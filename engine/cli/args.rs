@@ -68,6 +68,9 @@ pub enum Command {
     Lineage(lineage::Args),
     /// Send tables, lineage and quality to OpenMetadata, DataHub or an edge API
     Publish(publish::Args),
+    /// Be the scheduler or an executor of a cluster, for `apply --cluster`
+    #[cfg(feature = "cluster")]
+    Cluster(crate::commands::cluster::Args),
     /// Print a JSON Schema, for editors
     Schema(schema::Args),
     /// Print a completion script for a shell

@@ -20,7 +20,8 @@ impl Bar {
         let mut slot = self.0.lock();
         let bar = slot.get_or_insert_with(start);
         bar.set_prefix(inert(&progress.table).into_owned());
-        bar.set_message(counted(progress.rows, "row"));
+        // A cluster tells its rows only at the end.
+        bar.set_message(if progress.rows > 0 { counted(progress.rows, "row") } else { String::new() });
         // Workers report out of order, and the bar should never go back.
         let bytes = progress.bytes.max(bar.position());
         bar.set_length(progress.total_bytes.max(bytes));

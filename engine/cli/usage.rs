@@ -3,15 +3,11 @@
 use std::ffi::OsString;
 
 use clap::ValueEnum;
-use clap::error::{ContextKind, ErrorKind};
+use clap::error::ErrorKind;
 
 use crate::args::Format;
 use crate::console::Console;
 use crate::exit::{Exit, Failure};
-
-/// Names that belong to the command line but do not work yet.
-const RESERVED_COMMANDS: &[&str] = &["cluster"];
-const RESERVED_FLAGS: &[&str] = &["--cluster"];
 
 /// Prints the help, the version or the fault, in the format that the arguments ask for.
 pub fn report(error: &clap::Error, words: &[OsString]) -> Exit {
@@ -26,7 +22,7 @@ pub fn report(error: &clap::Error, words: &[OsString]) -> Exit {
         return Exit::Usage;
     }
     let mut console = Console::new(requested_format(words), false);
-    console.fail(reserved(error).unwrap_or_else(|| misuse(error)));
+    console.fail(misuse(error));
     console.finish()
 }
 
@@ -35,20 +31,6 @@ fn requested_format(words: &[OsString]) -> Format {
     let joined = flags.iter().filter_map(|word| word.to_str()?.strip_prefix("--format="));
     let apart = flags.windows(2).filter(|pair| pair[0] == "--format").filter_map(|pair| pair[1].to_str());
     joined.chain(apart).find_map(|name| Format::from_str(name, false).ok()).unwrap_or_default()
-}
-
-fn reserved(error: &clap::Error) -> Option<Failure> {
-    let context = |kind| error.get(kind).map(ToString::to_string);
-    let name = match error.kind() {
-        ErrorKind::InvalidSubcommand => context(ContextKind::InvalidSubcommand)
-            .filter(|name| RESERVED_COMMANDS.contains(&name.as_str()))?,
-        ErrorKind::UnknownArgument => {
-            context(ContextKind::InvalidArg).filter(|name| RESERVED_FLAGS.contains(&name.as_str()))?
-        }
-        _ => return None,
-    };
-    let message = format!("`{name}` is not available in this version");
-    Some(Failure::new(Exit::Usage, "not_available", message).with_help("`ingestia --help` lists what is"))
 }
 
 /// Clap writes a paragraph for the fault, and then one each for its tips and the usage.

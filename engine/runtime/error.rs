@@ -4,6 +4,7 @@ use std::fmt;
 
 use datafusion::error::DataFusionError;
 use ingestia_core::diagnostic::{Diagnostic, Level};
+use serde::{Deserialize, Serialize};
 
 /// The result of anything that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -104,12 +105,49 @@ impl Error {
         ))
     }
 
+    /// Refuses, by name, something that a cluster cannot do.
+    pub(crate) fn only_local(what: impl fmt::Display, cure: &str) -> Self {
+        let fault = Diagnostic::error("not_on_cluster", format!("{what} cannot be used on a cluster"));
+        Self::usage(fault.with_help(format!("{cure}, or run it on this machine with --local")))
+    }
+
+    /// For an executor that does not find what the driver found at a place.
+    pub(crate) fn not_shared(what: impl fmt::Display) -> Self {
+        let help = "every executor needs the lake and the source at the very paths that `apply` has: \
+                    mount them there, or keep them in a bucket";
+        Self::environment(Diagnostic::error("not_shared", what.to_string()).with_help(help))
+    }
+
     /// A broken invariant, reported instead of a panic.
     pub(crate) fn internal(cause: impl fmt::Display) -> Self {
         Self::environment(
             Diagnostic::error("internal", format!("internal error: {cause}"))
                 .with_help("this is a fault in Ingestia; please report it"),
         )
+    }
+}
+
+/// An error on its way to another process.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SentError(#[serde(with = "SentKind")] ErrorKind, Vec<Diagnostic>);
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "ErrorKind")]
+enum SentKind {
+    Rejected,
+    Usage,
+    Environment,
+}
+
+impl From<Error> for SentError {
+    fn from(error: Error) -> Self {
+        Self(error.kind, error.diagnostics)
+    }
+}
+
+impl From<SentError> for Error {
+    fn from(SentError(kind, diagnostics): SentError) -> Self {
+        Self { kind, diagnostics }
     }
 }
 

@@ -4,16 +4,20 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, StringViewArray, StringViewBuilder, TimestampMicrosecondArray};
-use ingestia_core::plan::{Plan, TableRef};
+use ingestia_core::plan::{Plan, Severity, TableRef};
+use serde::{Deserialize, Serialize};
 
+use crate::check::{KeyRulings, ParentKeys};
+use crate::error::Result;
 use crate::functions::Environment;
 use crate::increment::Increment;
 use crate::lake::{Definition, Place, Staging, Stored, View};
 use crate::layout::Layout;
 use crate::ledger::Tombstones;
-use crate::merge::Later;
+use crate::merge::{Later, Verdicts};
 use crate::run::Input;
-use crate::work::Work;
+use crate::source::{Portion, Scan};
+use crate::work::{Cursor, Work};
 use crate::write::Sink;
 
 /// One attempt at one table's run, on one version of the table.
@@ -48,6 +52,52 @@ pub(crate) struct Job {
     pub key: Vec<usize>,
     pub work: Arc<Work>,
     pub staging: Arc<Staging>,
+    /// The keys of `parents`, once they are read.
+    pub parent_keys: ParentKeys,
+    /// None unless the run is spread over several tasks.
+    pub share: Option<Arc<Share>>,
+}
+
+/// One task's part of a run, and what the other tasks have found out about it. It has one worker, so its
+/// rows are numbered in source order as they come.
+pub(crate) struct Share {
+    pub portion: Portion,
+    /// The stored files that it sees to.
+    pub files: Vec<usize>,
+    /// Which of its rows fail a key. None if that is not asked yet, or the run has no keys.
+    pub keys: Option<KeyRulings>,
+    /// In a merge, what becomes of its rows and its stored files.
+    pub verdicts: Option<Arc<Verdicts>>,
+    pub news: News,
+}
+
+/// What is true of a whole run as soon as it is of any of its tasks.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct News {
+    /// The run will be rejected, so nothing more is written.
+    pub doomed: bool,
+    pub quarantines: bool,
+    /// A merge rewrites some stored file.
+    pub rewrites: bool,
+}
+
+impl News {
+    pub fn and(self, other: Self) -> Self {
+        Self {
+            doomed: self.doomed || other.doomed,
+            quarantines: self.quarantines || other.quarantines,
+            rewrites: self.rewrites || other.rewrites,
+        }
+    }
+
+    /// What a row's strictest failure means.
+    pub fn of_fate(fate: Option<Severity>) -> Self {
+        Self {
+            doomed: fate == Some(Severity::Error),
+            quarantines: fate == Some(Severity::Quarantine),
+            rewrites: false,
+        }
+    }
 }
 
 impl Job {
@@ -59,6 +109,30 @@ impl Job {
     /// The stored rows, if any can outlive this run.
     pub fn survivors(&self) -> Option<&View> {
         self.stored.as_deref().filter(|view| !view.files.is_empty() && !self.replaces_table())
+    }
+
+    /// The surviving files that this process is to rewrite if they change, each given to one worker.
+    pub fn next_file(&self, cursor: &Cursor) -> Option<(&View, usize)> {
+        let view = self.survivors()?;
+        Some(match &self.share {
+            Some(share) => (view, share.files[cursor.next_below(share.files.len())?]),
+            None => (view, cursor.next_below(view.files.len())?),
+        })
+    }
+
+    /// From the run's other tasks.
+    pub fn news(&self) -> News {
+        self.share.as_ref().map(|share| share.news).unwrap_or_default()
+    }
+
+    /// Of the source that this process is to read.
+    pub fn scan(&self) -> Result<Scan> {
+        let files = self.inputs.iter().map(|input| input.file.clone()).collect();
+        let portion = self
+            .share
+            .as_ref()
+            .map_or_else(|| Portion::all(self.inputs.len()), |share| share.portion.clone());
+        Scan::new(self.plan.clone(), files, self.environment, portion)
     }
 
     pub fn replaces_table(&self) -> bool {

@@ -25,12 +25,15 @@
 //! The async functions need a multi-threaded Tokio runtime with its timer enabled.
 
 #![warn(missing_docs)]
+// The tasks of a cluster run are part of the pipeline, but only Ballista starts them.
+#![cfg_attr(not(feature = "cluster"), allow(dead_code, unused_imports))]
 
 mod arrow_types;
 mod audit;
 mod catalog;
 mod check;
 mod cloud;
+mod cluster;
 mod convert;
 mod database;
 mod discover;
@@ -80,12 +83,14 @@ pub use ingestia_core::plan::Severity;
 
 pub use crate::audit::{RowDifference, TestResult, check, test};
 pub use crate::catalog::{CatalogOptions, WrittenCatalog, write_catalog};
+#[cfg(feature = "cluster")]
+pub use crate::cluster::{ExecutorOptions, SchedulerOptions, run_executor, run_scheduler};
 pub use crate::discover::{DiscoverOptions, Discovered, Discovery, Drift, Patterns, discover};
 pub use crate::draft::{DraftOptions, draft};
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::history::{Run, history, past_outcome};
 pub use crate::lineage::{Emitter, Lineage};
-pub use crate::options::{Options, Progress};
+pub use crate::options::{Options, Placement, Progress};
 pub use crate::outcome::{Outcome, Reverted, Upkeep};
 pub use crate::project::{Lake, LoadOptions, Project, Table};
 pub use crate::publish::{

@@ -1,11 +1,16 @@
 //! Where a table or a source is: on this machine, in a cloud store, or on the web.
 
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::fmt;
 use std::path::PathBuf;
 
 use ingestia_core::plan::QUARANTINE_SUFFIX;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
-use crate::cloud::{Bucket, WebFile};
+use crate::cloud::{Bucket, SentOptions, WebFile};
+use crate::error::{Error, Result};
 use crate::project::slashed;
 
 /// Shown, it never holds a credential.
@@ -53,6 +58,52 @@ impl Location {
             Self::Cloud(bucket, key) => (bucket.namespace(), key.clone()),
             Self::Web(file) => file.dataset(),
         }
+    }
+}
+
+/// A folder as another machine is told of it.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) enum SentLocation {
+    Local(PathBuf),
+    /// The bucket's URL, and the key.
+    Cloud(String, String),
+}
+
+/// The buckets that sent locations are in, each told once.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Atlas {
+    options: BTreeMap<String, SentOptions>,
+    #[serde(skip)]
+    buckets: Mutex<BTreeMap<String, Bucket>>,
+}
+
+impl Atlas {
+    pub fn send(&mut self, location: &Location) -> Result<SentLocation> {
+        match location {
+            Location::Local(path) if path.to_str().is_some() => Ok(SentLocation::Local(path.clone())),
+            Location::Cloud(bucket, key) => {
+                if let Entry::Vacant(none) = self.options.entry(bucket.to_string()) {
+                    none.insert(SentOptions::of(bucket)?);
+                }
+                Ok(SentLocation::Cloud(bucket.to_string(), key.clone()))
+            }
+            _ => Err(Error::only_local(format!("the path {location}, which is not UTF-8,"), "rename it")),
+        }
+    }
+
+    pub fn find(&self, sent: &SentLocation) -> Result<Location> {
+        Ok(match sent {
+            SentLocation::Local(path) => Location::Local(path.clone()),
+            SentLocation::Cloud(url, key) => {
+                let bucket = match self.buckets.lock().entry(url.clone()) {
+                    Entry::Occupied(known) => known.get().clone(),
+                    Entry::Vacant(none) => none
+                        .insert(self.options.get(url).unwrap_or(&SentOptions::default()).bucket(url)?)
+                        .clone(),
+                };
+                Location::Cloud(bucket, key.clone())
+            }
+        })
     }
 }
 

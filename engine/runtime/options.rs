@@ -36,8 +36,25 @@ pub struct Options {
     pub violations: Option<Arc<ViolationLog>>,
     /// Tells OpenLineage receivers of each run that is not a dry run.
     pub lineage: Option<Arc<Emitter>>,
+    /// Where a load runs. Other work always runs in this process.
+    pub placement: Placement,
+    /// On a cluster, into how many tasks a run is split. The default follows its size and the cluster's.
+    pub tasks: Option<NonZeroUsize>,
     /// Ends the call early, with the table unchanged or whole.
     pub stop: Stop,
+}
+
+/// Where a load's rows are read and written.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Placement {
+    /// On the profile's cluster if it names one, and else in this process.
+    #[default]
+    AsProfile,
+    /// In this process.
+    Local,
+    /// On the cluster whose scheduler has this URL.
+    Cluster(String),
 }
 
 pub(crate) type OnProgress = Arc<dyn Fn(&Progress) + Send + Sync>;
@@ -48,7 +65,7 @@ pub(crate) type OnProgress = Arc<dyn Fn(&Progress) + Send + Sync>;
 pub struct Progress {
     /// The table, as `catalog.schema.name`.
     pub table: String,
-    /// Rows read so far.
+    /// Rows read so far. It stays 0 on a cluster, where `bytes` follows the steps that are done.
     pub rows: u64,
     /// Bytes of source files read so far.
     pub bytes: u64,

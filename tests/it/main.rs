@@ -3,6 +3,8 @@
 mod audit;
 mod cases;
 mod cli;
+#[cfg(feature = "cluster")]
+mod cluster;
 mod commits;
 mod databases;
 mod determinism;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use chrono::{DateTime, Utc};
-use ingestia::{Outcome, Status, Subject};
+use ingestia::{Outcome, Placement, Status, Subject};
 
 use super::Source;
 use super::report::{Flags, Reports};
@@ -38,6 +38,15 @@ pub struct Args {
     /// Do only what this file from `plan --out` shows, and refuse if it is stale
     #[arg(long, value_name = "FILE")]
     plan: Option<std::path::PathBuf>,
+    /// Run on the cluster whose scheduler is at this URL [default: the profile's, if it has one]
+    #[arg(long, value_name = "URL")]
+    cluster: Option<String>,
+    /// Run on this machine, whatever the profile says
+    #[arg(long, conflicts_with_all = ["cluster", "tasks"])]
+    local: bool,
+    /// On a cluster, split each run into this many tasks [default: by its size and the cluster's]
+    #[arg(long, value_name = "N")]
+    tasks: Option<std::num::NonZeroUsize>,
     #[command(flatten)]
     reports: Flags,
 }
@@ -63,6 +72,12 @@ async fn load(
     options.as_of = args.as_of;
     options.migrate = args.migrate;
     options.rebuild = args.rebuild;
+    options.tasks = args.tasks;
+    options.placement = match &args.cluster {
+        Some(url) => Placement::Cluster(url.clone()),
+        None if args.local => Placement::Local,
+        None => Placement::AsProfile,
+    };
     reports.attach(&project, &mut options)?;
     if let Some(file) = &args.plan {
         super::plan::hold_to(file, &project, &mut options).await?;

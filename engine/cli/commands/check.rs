@@ -39,6 +39,7 @@ async fn check(
 ) -> Result<(), Failure> {
     let started = Instant::now();
     let project = args.paths.load(common, console)?;
+    super::note_if_not_on_cluster(&project, console);
     let mut options = common.options();
     options.as_of = args.as_of;
     reports.attach(&project, &mut options)?;

@@ -2,6 +2,8 @@
 
 pub mod apply;
 pub mod check;
+#[cfg(feature = "cluster")]
+pub mod cluster;
 pub mod completions;
 pub mod discover;
 pub mod docs;
@@ -20,7 +22,7 @@ pub mod test;
 pub mod vacuum;
 pub mod validate;
 
-use ingestia::Project;
+use ingestia::{Diagnostic, Project};
 
 use crate::args::{Cli, Command};
 use crate::console::Console;
@@ -47,8 +49,21 @@ pub async fn run(Cli { command, common }: Cli, console: &mut Console) -> Result<
         Command::Docs(args) => docs::run(&args, &common, console).await,
         Command::Lineage(args) => lineage::run(&args, &common, console).await,
         Command::Publish(args) => publish::run(&args, &common, console).await,
+        #[cfg(feature = "cluster")]
+        Command::Cluster(args) => cluster::run(args, &common, console).await,
         Command::Schema(args) => schema::run(&args, console),
         Command::Completions(args) => completions::run(&args, console),
+    }
+}
+
+/// For the commands that read rows, but never on a cluster.
+fn note_if_not_on_cluster(project: &Project, console: &mut Console) {
+    if project.tables().iter().any(ingestia::Table::has_cluster) {
+        let warning = Diagnostic::warning(
+            "not_on_cluster",
+            "this command runs on this machine, not on the profile's cluster",
+        );
+        console.diagnose(&[warning.with_help("only `apply` uses a cluster")]);
     }
 }
 

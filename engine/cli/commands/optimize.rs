@@ -17,7 +17,9 @@ pub struct Args {
 pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<(), Failure> {
     let mut options = common.options();
     options.dry_run = args.dry_run;
-    for table in args.paths.load(common, console)?.tables() {
+    let project = args.paths.load(common, console)?;
+    super::note_if_not_on_cluster(&project, console);
+    for table in project.tables() {
         match ingestia::optimize(table, &options).await {
             Ok(done) => done.iter().for_each(|upkeep| {
                 console.table(upkeep);

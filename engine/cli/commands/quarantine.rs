@@ -200,6 +200,7 @@ async fn replay(
     let started = Instant::now();
     args.from.iter().try_for_each(|file| reports.keep_off(file))?;
     let (project, filter, mut options) = args.choice.load(common, console).await?;
+    super::note_if_not_on_cluster(&project, console);
     (options.dry_run, options.as_of, options.migrate) = (args.dry_run, args.as_of, args.migrate);
     reports.attach(&project, &mut options)?;
     super::lineage::emit(&project, &mut options);

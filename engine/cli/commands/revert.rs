@@ -21,6 +21,7 @@ pub struct Args {
 
 pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<(), Failure> {
     let project = args.paths.load(common, console)?;
+    super::note_if_not_on_cluster(&project, console);
     let mut options = common.options();
     options.dry_run = args.dry_run;
     super::lineage::emit(&project, &mut options);

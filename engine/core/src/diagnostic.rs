@@ -65,11 +65,6 @@ impl Diagnostic {
         Self { level: Level::Warning, ..Self::error(code, message) }
     }
 
-    /// Refuses something that a later version will do.
-    pub fn unavailable(what: impl fmt::Display) -> Self {
-        Self::error("not_available", format!("{what} is not available in this version"))
-    }
-
     pub fn is_error(&self) -> bool {
         self.level == Level::Error
     }

@@ -55,7 +55,7 @@ pub async fn test(table: &Table, options: &Options) -> Result<Vec<TestResult>> {
                 table: &table,
                 case,
                 storage: Storage::empty(),
-                options: Options { as_of, ..options.clone() },
+                options: Options { as_of, placement: crate::Placement::Local, ..options.clone() },
             };
             results.push(bench.result().await?);
         }

@@ -13,7 +13,7 @@ use super::rules::Rules;
 use crate::error::Result;
 use crate::job::Job;
 use crate::keys::{KeySet, Keys};
-use crate::lake::{Bounds, View};
+use crate::lake::{Bounds, StoredRows, View};
 
 /// A check under which rows claim keys.
 #[derive(Clone)]
@@ -49,6 +49,18 @@ impl Claim {
         let rows = &judged.scopes[self.check] & &keys.whole;
         Ok((keys, rows))
     }
+
+    /// What [`Self::stored_keys`] reads.
+    pub fn stored_columns(&self, rules: &Rules) -> Vec<usize> {
+        [self.columns.clone(), rules.scope_columns(self.check)].concat()
+    }
+
+    /// Stored rows' keys, and the rows that hold theirs.
+    pub fn stored_keys(&self, rules: &Rules, rows: &StoredRows) -> Result<(Keys, BooleanBuffer)> {
+        let keys = Keys::of(&rows.columns, &self.columns)?;
+        let holding = &rules.scope(self.check, &rows.columns, rows.len)? & &keys.whole;
+        Ok((keys, holding))
+    }
 }
 
 /// One of the sets that a job's claims and foreign keys fill. They share the memory for keys evenly.
@@ -76,6 +88,15 @@ impl Taken {
         Self { claim, stored: key_set(job), unread, incoming: key_set(job), file: 0 }
     }
 
+    /// One whose stored keys are not read here, but given to [`Self::note_stored`].
+    pub fn unread(claim: Claim, job: &Job) -> Self {
+        Self { unread: BTreeSet::new(), ..Self::new(claim, job) }
+    }
+
+    pub fn note_stored(&mut self, key: &[u8]) -> Result<()> {
+        self.stored.insert(key)
+    }
+
     /// Gets ready for the next chunk.
     pub async fn reach(&mut self, job: &Job, rules: &Rules, judged: &Judged) -> Result<()> {
         if self.claim.per_file && std::mem::replace(&mut self.file, judged.chunk.file) != judged.chunk.file {
@@ -84,9 +105,7 @@ impl Taken {
         let Some(view) = job.survivors().filter(|_| !self.unread.is_empty() && judged.chunk.len() > 0) else {
             return Ok(());
         };
-        let wanted: Vec<_> = (self.claim.columns.iter())
-            .map(|&at| (at, Bounds::of_array(&judged.chunk.columns[at])))
-            .collect();
+        let wanted = Bounds::of_columns(&judged.chunk.columns, &self.claim.columns);
         let files: Vec<_> = self.unread.extract_if(.., |&file| view.may_hold(file, &wanted)).collect();
         for file in files {
             self.read(view, rules, file).await?;
@@ -95,12 +114,10 @@ impl Taken {
     }
 
     async fn read(&mut self, view: &View, rules: &Rules, file: usize) -> Result<()> {
-        let mut batches =
-            view.read(file, [self.claim.columns.clone(), rules.scope_columns(self.claim.check)].concat());
+        let mut batches = view.read(file, self.claim.stored_columns(rules));
         while let Some(rows) = batches.try_next().await? {
-            let keys = Keys::of(&rows.columns, &self.claim.columns)?;
-            let scope = &rules.scope(self.claim.check, &rows.columns, rows.len)? & &keys.whole;
-            scope.set_indices().try_for_each(|row| self.stored.insert(keys.get(row)))?;
+            let (keys, holding) = self.claim.stored_keys(rules, &rows)?;
+            holding.set_indices().try_for_each(|row| self.stored.insert(keys.get(row)))?;
         }
         Ok(())
     }

@@ -5,11 +5,9 @@ use std::sync::Arc;
 use arrow::buffer::BooleanBuffer;
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use tokio::sync::Mutex;
 
-use super::claims::{self, Claim, Taken};
+use super::arbiter::Arbiter;
 use super::judged::Judged;
-use super::late::{self, Late};
 use super::references::Reference;
 use super::roster::Roster;
 use super::rules::Rules;
@@ -19,7 +17,6 @@ use crate::error::Result;
 use crate::functions::rows_that_are;
 use crate::job::Job;
 use crate::source::Chunk;
-use crate::work::Turnstile;
 
 /// Where the chunks come from: the source, or the stored table.
 pub(super) trait Supply: Send + Sync {
@@ -60,29 +57,20 @@ pub(super) struct Judge<S> {
     pub roster: Roster,
     pub tally: Tally,
     rules: Rules,
-    gauges: Vec<Gauge>,
-    references: Vec<Reference>,
-    turnstile: Turnstile,
-    /// The claims that are decided as the rows stream by. With `late` there are none.
-    claims: Vec<Claim>,
-    taken: Mutex<Vec<Taken>>,
-    late: Option<Late>,
+    pub gauges: Vec<Gauge>,
+    references: Arc<Vec<Reference>>,
+    pub arbiter: Arbiter,
 }
 
 impl<S: Supply> Judge<S> {
     pub async fn new(job: Arc<Job>, supply: S, subject: Subject) -> Result<Self> {
-        let late = late::is_needed(&job).then(|| Late::new(job.clone(), subject));
-        let claims = if late.is_some() { Vec::new() } else { Claim::all(&job.plan) };
         let roster = Roster::new(job.plan.clone());
         Ok(Self {
             tally: Tally::new(&job, &roster),
             rules: Rules::new(job.plan.clone(), &job.environment)?,
             gauges: Gauge::all(&job)?,
-            references: Reference::load_all(&job).await?,
-            turnstile: Turnstile::default(),
-            taken: Mutex::new(claims.iter().map(|claim| Taken::new(claim.clone(), &job)).collect()),
-            claims,
-            late,
+            references: Reference::all(&job).await?,
+            arbiter: Arbiter::new(job.clone(), subject),
             roster,
             supply,
             subject,
@@ -101,50 +89,26 @@ impl<S: Supply> Judge<S> {
 
     /// One worker's share of the chunks, fully judged and counted. Every worker must take its share.
     pub fn chunks(&self) -> BoxStream<'_, Result<Judged>> {
-        let chunks = async_stream::try_stream! {
-            while let Some(judged) = self.next().await? {
-                match &self.late {
-                    Some(late) => late.hold(judged)?,
-                    None => yield self.count(judged)?,
-                }
-            }
-            if let Some(late) = &self.late {
-                let settled = late.settle(&self.rules).await?;
-                while let Some(judged) = settled.next(&self.job, &self.roster)? {
-                    yield self.count(judged)?;
-                }
-            }
-        };
-        chunks.boxed()
+        self.uncounted().map(|judged| self.count(judged?)).boxed()
     }
 
-    async fn next(&self) -> Result<Option<Judged>> {
-        let Some((turn, chunk)) = self.supply.next().await else { return Ok(None) };
-        let prepared = async {
-            let mut judged = self.rules.judge(&self.roster, self.subject, chunk?)?;
-            self.references.iter().try_for_each(|reference| reference.judge(&self.roster, &mut judged))?;
-            if let Some(increment) = self.job.increment.as_ref().filter(|_| !self.subject.is_stored()) {
-                let known = increment.sift(&self.job, &judged.chunk, &judged.accepted()).await?;
-                judged = judged.without(&known)?;
-            }
-            let keys = self.claims.iter().map(|claim| claim.keys(&judged)).collect::<Result<Vec<_>>>()?;
-            Result::<_>::Ok((judged, keys))
+    pub fn uncounted(&self) -> BoxStream<'_, Result<Judged>> {
+        let next = move || async move {
+            let (turn, chunk) = self.supply.next().await?;
+            Some((turn, self.judge_rows(chunk).await))
         };
-        let prepared = prepared.await;
-        self.turnstile.wait(&self.job.work.crew, turn).await?;
-        let (mut judged, keys) = prepared?;
-        if !keys.is_empty() {
-            let mut taken = self.taken.lock().await;
-            for taken in taken.iter_mut() {
-                taken.reach(&self.job, &self.rules, &judged).await?;
-            }
-            claims::judge(&mut taken, &keys, &self.roster, self.subject, &mut judged)?;
+        self.arbiter.chunks(&self.rules, &self.roster, next)
+    }
+
+    /// The checks in which no row depends on another.
+    async fn judge_rows(&self, chunk: Result<Chunk>) -> Result<Judged> {
+        let mut judged = self.rules.judge(&self.roster, self.subject, chunk?)?;
+        self.references.iter().try_for_each(|reference| reference.judge(&self.roster, &mut judged))?;
+        if let Some(increment) = self.job.increment.as_ref().filter(|_| !self.subject.is_stored()) {
+            let known = increment.sift(&self.job, &judged.chunk, &judged.accepted()).await?;
+            judged = judged.without(&known)?;
         }
-        if let Some(late) = &self.late {
-            late.count(&judged)?;
-        }
-        self.turnstile.pass();
-        Ok(Some(judged))
+        Ok(judged)
     }
 
     fn count(&self, mut judged: Judged) -> Result<Judged> {

@@ -1,19 +1,22 @@
 //! Reads the source and gives each row its fate: accepted, quarantined, skipped, or the run rejected.
 
+mod apart;
+mod arbiter;
 mod claims;
 mod judge;
 mod judged;
 mod late;
+mod reading;
 mod references;
 mod roster;
 mod rules;
+mod shared;
 mod stored;
 mod tally;
 mod verdict;
 mod whole;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow::array::{BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
@@ -23,19 +26,22 @@ use futures::StreamExt;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::plan::Severity;
 use ingestia_core::types::DataType;
-use parking_lot::Mutex;
 use tokio::sync::OnceCell;
 
-use self::judge::{Judge, Subject, Supply};
+pub(crate) use self::apart::{Bench, KeyColumns, KeyRulings, Slim, StoredClaims};
+use self::judge::{Judge, Subject};
 use self::judged::Judged;
-pub(crate) use self::stored::{Tried, check_stored, try_stored};
+use self::reading::Reading;
+pub(crate) use self::references::ParentKeys;
+pub(crate) use self::shared::{Counted, DOOMED};
+pub(crate) use self::stored::{Tried, check_stored, is_trial_due, try_stored};
 pub(crate) use self::tally::Totals;
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::lake::Field;
 use crate::layout::{control_fields, schema_of};
-use crate::options::{OnProgress, Progress};
-use crate::source::{Chunk, FileRead, Scan};
+use crate::options::OnProgress;
+use crate::source::FileRead;
 use crate::work::{Batches, Meeting, Stage};
 use crate::write::{ACCEPTED, Sink, Writer};
 use crate::{merge, quarantine};
@@ -64,6 +70,7 @@ pub(crate) enum Next {
 }
 
 /// What is known once all input has passed its checks.
+#[derive(Default)]
 pub(crate) struct Passed {
     pub files: Vec<FileRead>,
     pub quarantine: Vec<Add>,
@@ -103,19 +110,12 @@ impl CheckStage {
         self.end.value()
     }
 
-    async fn start(&self) -> Result<Judge<Reading>> {
-        let job = &self.job;
-        let files = job.inputs.iter().map(|input| input.file.clone()).collect();
-        let reading = Reading {
-            scan: Scan::new(job.plan.clone(), files, job.environment)?,
-            handed_out: Mutex::new(Some(0)),
-            job: job.clone(),
-            on_progress: self.on_progress.clone(),
-            rows: AtomicU64::new(0),
-            bytes: AtomicU64::new(0),
-            total_bytes: job.inputs.iter().map(|input| input.file.size).sum(),
+    async fn judge(&self) -> Result<&Judge<Reading>> {
+        let start = async || {
+            let reading = Reading::new(&self.job, self.on_progress.clone())?;
+            Judge::new(self.job.clone(), reading, Subject::Incoming).await
         };
-        Judge::new(job.clone(), reading, Subject::Incoming).await
+        self.judge.get_or_init(start).await.as_ref().map_err(Clone::clone)
     }
 
     /// Sends a chunk's held rows to quarantine, and gives those that go on.
@@ -151,14 +151,24 @@ impl CheckStage {
             Next::Carry => {}
         }
         let batch = RecordBatch::try_new(self.schema.clone(), columns)?;
-        // In a snapshot, even a failed row shows that its key is still there.
-        match job.reads_snapshots() || self.next == Next::Write {
+        // In a snapshot, even a failed row shows that its key is still there. In a share, it keeps the count.
+        let is_counted = job.share.is_some() && self.next == Next::Merge;
+        match job.reads_snapshots() || is_counted || self.next == Next::Write {
             true => Ok(Some(batch)),
             false => Ok(Some(filter_record_batch(&batch, &BooleanArray::new(accepted, None))?)),
         }
     }
 
-    async fn conclude(&self, judge: &Judge<Reading>) -> Result<Passed> {
+    async fn end(&self, judge: &Judge<Reading>) -> Result<Passed> {
+        let passed = match &self.job.share {
+            Some(share) => self.end_share(judge, share)?,
+            None => self.conclude(judge)?,
+        };
+        Ok(Passed { quarantine: self.quarantine.finish()?, ..passed })
+    }
+
+    /// The verdict, once all of the run's rows are counted.
+    fn conclude(&self, judge: &Judge<Reading>) -> Result<Passed> {
         let files = judge.supply.scan.finish()?;
         // A run that only changes the table's definition, takes batches back, or finds no row in a
         // database is no delivery to judge.
@@ -172,7 +182,7 @@ impl CheckStage {
             Err(error) if is_increment && !judge.tally.is_doomed() => (Vec::new(), Some(error)),
             verdict => (verdict?, None),
         };
-        Ok(Passed { files, warnings, objection, quarantine: self.quarantine.finish()? })
+        Ok(Passed { files, warnings, objection, quarantine: Vec::new() })
     }
 }
 
@@ -197,7 +207,7 @@ impl Stage for CheckStage {
 
     fn run<'a>(&'a self, _: Batches<'a>) -> Batches<'a> {
         let batches = async_stream::try_stream! {
-            let judge = self.judge.get_or_init(|| self.start()).await.as_ref().map_err(Clone::clone)?;
+            let judge = self.judge().await?;
             let mut held = self.quarantine.writer();
             for await judged in judge.chunks() {
                 if let Some(batch) = self.dispatch(judge, judged?, &mut held).await? {
@@ -205,46 +215,8 @@ impl Stage for CheckStage {
                 }
             }
             held.flush().await?;
-            self.end.attend(&self.job.work.crew, self.conclude(judge)).await?;
+            self.end.attend(&self.job.work.crew, self.end(judge)).await?;
         };
         batches.boxed()
-    }
-}
-
-/// The source's chunks, with progress told as they are read.
-struct Reading {
-    scan: Scan,
-    /// None after a failure.
-    handed_out: Mutex<Option<u64>>,
-    job: Arc<Job>,
-    on_progress: Option<OnProgress>,
-    rows: AtomicU64,
-    bytes: AtomicU64,
-    total_bytes: u64,
-}
-
-impl Supply for Reading {
-    async fn next(&self) -> Option<(u64, Result<Chunk>)> {
-        let (turn, part) = {
-            let mut handed_out = self.handed_out.lock();
-            let (turn, part) = ((*handed_out)?, self.scan.next().transpose()?);
-            *handed_out = part.is_ok().then_some(turn + 1);
-            (turn, part)
-        };
-        let chunk = part.and_then(|part| {
-            let bytes = self.bytes.fetch_add(part.bytes(), Relaxed) + part.bytes();
-            let chunk = part.decode()?;
-            let rows = self.rows.fetch_add(chunk.len() as u64, Relaxed) + chunk.len() as u64;
-            if let Some(on_progress) = &self.on_progress {
-                let total_bytes = self.total_bytes;
-                on_progress(&Progress { table: self.job.plan.table.to_string(), rows, bytes, total_bytes });
-            }
-            Ok(chunk)
-        });
-        Some((turn, chunk))
-    }
-
-    fn place(&self, chunk: &Chunk, row: usize) -> (String, Option<u64>) {
-        (self.job.inputs[chunk.file].file.identity.clone(), Some(chunk.lines.value(row) as u64))
     }
 }

@@ -1,10 +1,13 @@
 //! Foreign keys that point at other tables.
 
+use std::sync::Arc;
+
 use arrow::array::ArrayRef;
 use datafusion::prelude::ident;
 use futures::TryStreamExt;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::plan::{Plan, Test};
+use tokio::sync::OnceCell;
 
 use super::claims::key_set;
 use super::judged::{Cause, Judged};
@@ -21,8 +24,31 @@ pub(super) struct Reference {
     known: Known,
 }
 
+/// A place for a job's references. The tasks of one run on one executor have the same, and read them once.
+#[derive(Clone, Default)]
+pub(crate) struct ParentKeys(Arc<OnceCell<Arc<Vec<Reference>>>>);
+
+impl ParentKeys {
+    pub fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+}
+
 impl Reference {
-    pub async fn load_all(job: &Job) -> Result<Vec<Self>> {
+    pub async fn all(job: &Job) -> Result<Arc<Vec<Self>>> {
+        match &job.share {
+            None => Self::load_all(job).await.map(Arc::new),
+            Some(share) if share.portion.slices.is_empty() => Ok(Arc::default()),
+            Some(_) => job
+                .parent_keys
+                .0
+                .get_or_try_init(async || Self::load_all(job).await.map(Arc::new))
+                .await
+                .cloned(),
+        }
+    }
+
+    async fn load_all(job: &Job) -> Result<Vec<Self>> {
         let mut references = Vec::new();
         for (at, check) in job.plan.checks.iter().enumerate() {
             if let Test::ForeignKey { columns, table, referenced } = &check.test

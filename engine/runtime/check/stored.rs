@@ -23,7 +23,7 @@ use crate::evolve::Trial;
 use crate::job::Job;
 use crate::lake::{StoredRows, View};
 use crate::layout::{IS_CURRENT, SOURCE_FILE, SOURCE_LINE, VALID_TO};
-use crate::source::{Chunk, Fault, FaultKind, Original};
+use crate::source::{Chunk, Fault, FaultKind, NeverHeld};
 use crate::words::counted;
 
 /// How the stored rows fared.
@@ -62,10 +62,14 @@ pub(crate) fn try_stored(job: &Job, trial: &Trial) -> Result<Tried> {
     Ok(Tried { totals, most_in_a_file, files: supply.queue.into_inner().files.into_iter().collect() })
 }
 
+pub(crate) fn is_trial_due(job: &Job, trial: &Trial) -> bool {
+    job.survivors().is_some() && !(trial.checks.is_empty() && trial.columns.is_empty())
+}
+
 /// A run's own trial: the checks that stored rows fail, and a diagnostic for each, which is an error
 /// unless the check only warns.
 pub(crate) fn check_stored(job: &Job, trial: &Trial) -> Result<(Vec<RuleResult>, Vec<Diagnostic>)> {
-    if job.survivors().is_none() || (trial.checks.is_empty() && trial.columns.is_empty()) {
+    if !is_trial_due(job, trial) {
         return Ok(Default::default());
     }
     let mut failed = try_stored(job, trial)?.totals.rules;
@@ -216,14 +220,5 @@ impl Supply for &StoredChunks<'_> {
         let lines = self.line.map(|at| chunk.columns[at].as_primitive::<Int64Type>());
         let line = lines.filter(|lines| lines.is_valid(row)).map(|lines| lines.value(row) as u64);
         (self.file_of(&chunk.columns, row).to_owned(), line)
-    }
-}
-
-/// No stored row goes to quarantine.
-struct NeverHeld;
-
-impl Original for NeverHeld {
-    fn json(&self, _: usize) -> String {
-        String::new()
     }
 }

@@ -24,7 +24,7 @@ const SHOWN_CHARACTERS: usize = 200;
 pub(super) struct Gauge {
     check: usize,
     rule: WholeRule,
-    aggregator: Aggregator,
+    pub aggregator: Aggregator,
     /// A delete row has only a key and a version, so it counts for a rule that reads nothing else.
     sees_deletes: bool,
 }
@@ -35,10 +35,12 @@ impl Gauge {
         for (at, check) in plan.checks.iter().enumerate() {
             let Test::Whole { rule, .. } = &check.test else { continue };
             let is_in_deletes = |column: &usize| plan.columns[*column].version || plan.key().contains(column);
+            let aggregator = Aggregator::compile(&rule.aggregate, check.filter.as_ref(), &job.environment)?;
+            let is_partial = job.share.as_ref().is_some_and(|share| !share.portion.slices.is_empty());
             gauges.push(Self {
                 check: at,
                 rule: rule.clone(),
-                aggregator: Aggregator::compile(&rule.aggregate, check.filter.as_ref(), &job.environment)?,
+                aggregator: if is_partial { aggregator.in_part() } else { aggregator },
                 sees_deletes: check.columns().iter().all(is_in_deletes),
             });
         }

@@ -25,25 +25,26 @@ pub(crate) struct Remote {
     /// Zero if a web server does not tell.
     pub size: u64,
     pub stamp: String,
-    pub(super) home: Home,
+    pub home: Home,
 }
 
 #[derive(Clone)]
-pub(super) enum Home {
-    Object(Arc<dyn ObjectStore>, Arc<ObjectMeta>),
+pub(crate) enum Home {
+    Object(Bucket, Arc<ObjectMeta>),
     Web(Arc<Pinned>),
 }
 
 impl Remote {
-    pub fn object(bucket: &Bucket, meta: ObjectMeta) -> Result<Self> {
+    pub fn object(bucket: &Bucket, meta: ObjectMeta) -> Self {
         // A listing and a HEAD differ in their quotes.
         let tag = meta.e_tag.as_deref().map(|tag| tag.trim_matches('"').to_owned());
         let stamp = tag.unwrap_or_else(|| meta.last_modified.timestamp().to_string());
-        Ok(Self { size: meta.size, stamp, home: Home::Object(bucket.store()?, Arc::new(meta)) })
+        Self { size: meta.size, stamp, home: Home::Object(bucket.clone(), Arc::new(meta)) }
     }
 
-    pub fn download(&self, stop: &Stop) -> Result<Download> {
-        let mut pieces = self.pieces();
+    /// Only an object can be read from its middle.
+    pub fn download(&self, from: u64, stop: &Stop) -> Result<Download> {
+        let mut pieces = self.pieces(from);
         let pieces = Relay::start(stop, move |outlet| {
             while let Some(piece) = net::runtime()?.block_on(pieces.try_next())? {
                 outlet.send(piece)?;
@@ -53,7 +54,7 @@ impl Remote {
         Ok(Download { pieces, piece: Bytes::new() })
     }
 
-    fn pieces(&self) -> BoxStream<'static, Result<Bytes>> {
+    fn pieces(&self, from: u64) -> BoxStream<'static, Result<Bytes>> {
         let (home, size) = (self.home.clone(), self.size);
         if let Home::Web(file) = &home
             && !file.takes_ranges()
@@ -61,7 +62,7 @@ impl Remote {
             return file.clone().whole();
         }
         let ranges =
-            (0..size).step_by(RANGE_BYTES as usize).map(move |start| start..size.min(start + RANGE_BYTES));
+            (from..size).step_by(RANGE_BYTES as usize).map(move |start| start..size.min(start + RANGE_BYTES));
         // As tasks, they go on while the reader is busy, and so do not time out.
         let fetch = move |range| {
             let task = tokio::spawn(home.clone().range(range));
@@ -76,14 +77,14 @@ impl Home {
         let wanted = range.end - range.start;
         let bytes = match self {
             Self::Web(file) => file.range(range).await?,
-            Self::Object(store, meta) => {
+            Self::Object(bucket, meta) => {
                 let options = GetOptions {
                     range: Some(range.into()),
                     if_match: meta.e_tag.as_ref().map(|tag| format!("\"{}\"", tag.trim_matches('"'))),
                     if_unmodified_since: Some(meta.last_modified).filter(|_| meta.e_tag.is_none()),
                     ..GetOptions::default()
                 };
-                match store.get_opts(&meta.location, options).await {
+                match bucket.store()?.get_opts(&meta.location, options).await {
                     Err(object_store::Error::Precondition { .. } | object_store::Error::NotFound { .. }) => {
                         return Err(changed());
                     }
@@ -95,7 +96,7 @@ impl Home {
     }
 }
 
-pub(super) fn changed() -> Error {
+pub(crate) fn changed() -> Error {
     let fault = Diagnostic::error("file_changed", "the file was changed or deleted while it was read");
     Error::environment(fault.with_help("run again once its writer has finished"))
 }

@@ -7,6 +7,7 @@ mod faults;
 mod gcs;
 mod guard;
 mod options;
+mod sent;
 mod upload;
 mod web;
 
@@ -21,10 +22,11 @@ use ingestia_core::dictionary::StorageOptions;
 use object_store::ObjectStore;
 use object_store::path::Path;
 
-pub(crate) use self::download::{Download, Remote};
+pub(crate) use self::download::{Download, Home, Remote, changed};
 use self::guard::Guarded;
 use self::options::Options;
 pub(crate) use self::options::is_option;
+pub(crate) use self::sent::SentOptions;
 pub(crate) use self::upload::Upload;
 pub(crate) use self::web::WebFile;
 use crate::error::{Error, Result};

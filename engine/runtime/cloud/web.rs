@@ -33,8 +33,8 @@ const SIGNING: [(Option<&str>, &str); 3] = [
 pub(crate) struct WebFile(Url);
 
 /// The version of a file that a first request found.
-pub(super) struct Pinned {
-    file: WebFile,
+pub(crate) struct Pinned {
+    pub file: WebFile,
     /// Its ETag, or else when it was last modified.
     validator: Option<String>,
     takes_ranges: bool,
@@ -50,6 +50,13 @@ impl WebFile {
 
     pub fn dataset(&self) -> (String, String) {
         (self.0.origin().ascii_serialization(), self.0.path().trim_matches('/').to_owned())
+    }
+
+    /// None if it has a user or parameters, since any of those may be a secret.
+    pub fn plain_url(&self) -> Option<String> {
+        let is_plain =
+            self.0.username().is_empty() && self.0.password().is_none() && self.0.query().is_none();
+        is_plain.then(|| self.to_string())
     }
 
     pub fn name(&self) -> &str {

@@ -41,6 +41,8 @@ pub(crate) struct Url {
     text: String,
     /// Whether its variables have been read already.
     is_read: bool,
+    /// The text before that.
+    written: String,
     folder: PathBuf,
 }
 
@@ -93,6 +95,7 @@ impl Url {
         Ok(Self {
             text: if is_read { read(text)? } else { text.to_owned() },
             is_read,
+            written: text.to_owned(),
             folder: folder.to_owned(),
         })
     }
@@ -226,6 +229,14 @@ impl Url {
             needs_binding,
             address,
         })
+    }
+
+    /// The URL with no password, and with paths relative to `folder`. An executor reads its variables itself.
+    pub fn for_executor(&self, folder: &Path) -> Result<String> {
+        match self.written.strip_prefix("${").and_then(|rest| rest.split_once('}')) {
+            Some((_, "")) => Ok(self.written.clone()),
+            _ => Ok(self.for_dictionary(None, folder)?.0),
+        }
     }
 
     /// The URL for a dictionary in `folder` that reads `database`, and the variable that now stands for a password.

@@ -34,7 +34,8 @@ use arrow::compute::nullif;
 use chrono::{DateTime, Utc};
 use ingestia_core::expr::Expr;
 
-pub(crate) use self::aggregate::{Aggregator, Measured};
+pub(crate) use self::aggregate::{Aggregator, Measured, Partial};
+pub(crate) use self::step::secret;
 use self::step::{Frame, Step};
 use crate::error::Result;
 

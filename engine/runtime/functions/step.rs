@@ -206,7 +206,7 @@ fn action(node: &Node, args: &mut Vec<Step>, environment: &Environment) -> Resul
 }
 
 /// An empty secret is refused too: as a salt it would silently protect nothing.
-fn secret(name: &str) -> Result<String> {
+pub(crate) fn secret(name: &str) -> Result<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty()).ok_or_else(|| {
         let fault = Diagnostic::error("missing_secret", format!("the secret `{name}` is not set"));
         Error::usage(fault.with_help(format!("set the environment variable {name}")))

@@ -38,7 +38,7 @@ impl Loaded {
         };
         let mut columns = job.key.clone();
         columns.extend(Some(version).filter(|version| !job.key.contains(version)));
-        let wanted: Vec<_> = columns.iter().map(|&at| (at, Bounds::of_array(&chunk.columns[at]))).collect();
+        let wanted = Bounds::of_columns(&chunk.columns, &columns);
         let keys = Keys::of(&chunk.columns, &columns)?;
         let rows = rows & &keys.whole;
         for file in (0..view.files.len()).filter(|_| rows.count_set_bits() > 0) {

@@ -52,6 +52,11 @@ impl Keys {
         self.rows.value(row)
     }
 
+    /// All the keys, one after another.
+    pub fn bytes(&self) -> &[u8] {
+        self.rows.value_data()
+    }
+
     pub fn into_array(self) -> ArrayRef {
         Arc::new(self.rows)
     }

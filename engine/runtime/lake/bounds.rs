@@ -3,14 +3,15 @@
 //! Writers pass numbers through floats, cut timestamps to milliseconds and shorten text, so a
 //! file's range is widened before it is trusted.
 
-use arrow::array::{Array, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::{cast, max, max_string_view, min, min_string_view};
 use arrow::datatypes::{DataType as Arrow, Float64Type};
 use chrono::{DateTime, NaiveDate, NaiveDateTime};
 use ingestia_core::types::DataType;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-#[derive(Debug, Clone, Default, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Bounds {
     #[default]
     Unknown,
@@ -35,6 +36,20 @@ impl Bounds {
                 };
                 Self::Numbers(low - low.abs() * 1e-12 - cut, high + high.abs() * 1e-12 + cut)
             }
+            _ => Self::Unknown,
+        }
+    }
+
+    /// Of some columns, each with its place.
+    pub fn of_columns(columns: &[ArrayRef], picked: &[usize]) -> Vec<(usize, Self)> {
+        picked.iter().map(|&at| (at, Self::of_array(&columns[at]))).collect()
+    }
+
+    /// The range that holds both.
+    pub fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Numbers(low, high), Self::Numbers(from, to)) => Self::Numbers(low.min(from), high.max(to)),
+            (Self::Text(low, high), Self::Text(from, to)) => Self::Text(low.min(from), high.max(to)),
             _ => Self::Unknown,
         }
     }

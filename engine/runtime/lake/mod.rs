@@ -27,7 +27,7 @@ pub(crate) use self::entry::Entry;
 pub(crate) use self::log::Heading;
 pub(crate) use self::read::{Origin, StoredRows, View};
 pub(crate) use self::staging::Staging;
-pub(crate) use self::storage::{Place, Storage, nested_tables};
+pub(crate) use self::storage::{Place, Seen, Storage, nested_tables};
 pub(crate) use self::table::{DataFile, Stored};
 pub(crate) use self::upload::Upload;
 

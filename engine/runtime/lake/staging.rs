@@ -1,22 +1,26 @@
 //! The files that a run has begun, so that a run that does not land leaves none.
 
-use std::sync::Arc;
-
 use futures::StreamExt;
+use object_store::ObjectStoreExt;
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt};
 use parking_lot::Mutex;
 
 use super::Place;
 use crate::cloud::REQUESTS;
 
 #[derive(Debug, Default)]
-pub(crate) struct Staging(Mutex<Vec<(Arc<dyn ObjectStore>, Path)>>);
+pub(crate) struct Staging(Mutex<Vec<(Place, Path)>>);
 
 impl Staging {
     /// Called before the file's first byte is written.
     pub fn note(&self, place: &Place, path: &Path) {
-        self.0.lock().push((place.store.clone(), path.clone()));
+        self.0.lock().push((place.clone(), path.clone()));
+    }
+
+    /// The files so far that are in this folder.
+    pub fn files_in(&self, place: &Place) -> Vec<String> {
+        let files = self.0.lock();
+        files.iter().filter(|(own, _)| own.folder == place.folder).map(|(_, path)| path.to_string()).collect()
     }
 
     /// From here on a commit may name the files, so they must not be discarded.
@@ -27,8 +31,8 @@ impl Staging {
     /// A file that cannot be deleted harms nobody, and vacuum removes it later.
     pub async fn discard(&self) {
         let files = std::mem::take(&mut *self.0.lock());
-        let delete = |(store, path): (Arc<dyn ObjectStore>, Path)| async move {
-            if let Err(error) = store.delete(&path).await {
+        let delete = |(place, path): (Place, Path)| async move {
+            if let Err(error) = place.store.delete(&path).await {
                 tracing::debug!(%path, %error, "could not remove a staged file");
             }
         };

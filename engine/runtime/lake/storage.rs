@@ -32,15 +32,30 @@ pub(crate) struct Storage {
     local: Arc<dyn ObjectStore>,
     /// In a dry run: the scratch layer over each bucket.
     layers: Option<Arc<Mutex<Layers>>>,
+    pub(super) versions: Versions,
+}
+
+/// A table's id and version. None if its folder holds no table.
+pub(crate) type Seen = Option<(String, u64)>;
+
+/// Which version of a table is opened.
+#[derive(Debug, Clone, Default)]
+pub(super) enum Versions {
+    #[default]
+    Latest,
+    /// The latest, which is noted.
+    Noted(Arc<Mutex<BTreeMap<Location, Seen>>>),
+    /// For these tables, the one that another process saw.
+    Pinned(Arc<BTreeMap<Location, Seen>>),
 }
 
 impl Storage {
     pub fn real() -> Self {
         #[cfg(test)]
         if let Some(local) = super::trials::store_of_this_runtime() {
-            return Self { local, layers: None };
+            return Self { local, layers: None, versions: Versions::Latest };
         }
-        Self { local: Arc::new(Durable::default()), layers: None }
+        Self { local: Arc::new(Durable::default()), layers: None, versions: Versions::Latest }
     }
 
     /// A dry run writes and commits like any other, but into a scratch layer over the lake. So a
@@ -52,12 +67,28 @@ impl Storage {
         Ok(Self {
             local: Arc::new(Overlay::over(Arc::new(LocalFileSystem::new()))?),
             layers: Some(Arc::default()),
+            versions: Versions::Latest,
         })
     }
 
     /// A local lake with no tables, for planning offline.
     pub fn empty() -> Self {
-        Self { local: Arc::new(InMemory::new()), layers: None }
+        Self { local: Arc::new(InMemory::new()), layers: None, versions: Versions::Latest }
+    }
+
+    /// The same stores, which from now on note the version of each table that is opened.
+    pub fn noting_versions(&self) -> Self {
+        Self { versions: Versions::Noted(Arc::default()), ..self.clone() }
+    }
+
+    /// How the table was last found. None if it was not opened, or nothing is noted.
+    pub fn seen(&self, folder: &Location) -> Option<Seen> {
+        if let Versions::Noted(noted) = &self.versions { noted.lock().get(folder).cloned() } else { None }
+    }
+
+    /// The same stores, in which these tables are as they were seen.
+    pub fn pinned(self, tables: BTreeMap<Location, Seen>) -> Self {
+        Self { versions: Versions::Pinned(Arc::new(tables)), ..self }
     }
 
     /// A table's folder. It need not exist.
@@ -102,7 +133,7 @@ pub(crate) struct Place {
     /// Paths in it are relative to the folder.
     pub store: Arc<dyn ObjectStore>,
     pub(super) log: LogStoreRef,
-    storage: Storage,
+    pub(super) storage: Storage,
 }
 
 impl Place {
@@ -112,6 +143,10 @@ impl Place {
             Location::Cloud(bucket, _) if self.storage.layers.is_none() => Some(bucket),
             _ => None,
         }
+    }
+
+    pub fn is_pinned(&self) -> bool {
+        matches!(&self.storage.versions, Versions::Pinned(tables) if tables.contains_key(&self.folder))
     }
 
     pub fn is_remote(&self) -> bool {

@@ -14,8 +14,9 @@ use object_store::path::Path;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::storage::{Seen, Versions};
 use super::{Definition, Place, protocol};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 #[derive(Clone)]
 pub(crate) struct Stored {
@@ -24,8 +25,39 @@ pub(crate) struct Stored {
 }
 
 impl Stored {
-    /// The newest version, or None if the folder holds no table.
+    /// The newest version unless another is pinned, or None if the folder holds no table.
     pub async fn open(place: &Place) -> Result<Option<Self>> {
+        match &place.storage.versions {
+            Versions::Pinned(tables) if let Some(seen) = tables.get(&place.folder) => {
+                Self::as_seen(place, seen).await
+            }
+            Versions::Noted(noted) => {
+                let stored = Self::latest(place).await?;
+                noted.lock().insert(place.folder.clone(), stored.as_ref().map(Self::seen));
+                Ok(stored)
+            }
+            _ => Self::latest(place).await,
+        }
+    }
+
+    pub fn seen(&self) -> (String, u64) {
+        (self.id().to_owned(), self.version())
+    }
+
+    async fn as_seen(place: &Place, seen: &Seen) -> Result<Option<Self>> {
+        let Some((id, version)) = seen else { return Ok(None) };
+        let mut table = DeltaTable::new(place.log.clone());
+        if let Some(fault) = table.load_version(*version).await.err().and_then(|error| place.fault_in(&error))
+        {
+            return Err(fault);
+        }
+        let stored = table.state.map(|state| Self { place: place.clone(), state });
+        stored.filter(|stored| stored.id() == id && stored.version() == *version).map(Some).ok_or_else(|| {
+            Error::not_shared(format!("version {version} of the table is not at {}", place.folder))
+        })
+    }
+
+    async fn latest(place: &Place) -> Result<Option<Self>> {
         let mut table = DeltaTable::new(place.log.clone());
         match table.load().await {
             Ok(()) => Ok(table.state.map(|state| Self { place: place.clone(), state })),

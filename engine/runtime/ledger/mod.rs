@@ -108,6 +108,10 @@ pub(crate) async fn open_table(place: &Place) -> Result<Option<Stored>> {
     if let Some(stored) = Stored::open(place).await? {
         return Ok(Some(stored));
     }
+    // Whoever pinned it has looked at the folder, which the run may be writing to by now.
+    if place.is_pinned() {
+        return Ok(None);
+    }
     let objects = place.objects().await?;
     let nested: Vec<_> = nested_tables(&objects).collect();
     for path in objects.iter().map(|object| &object.location) {

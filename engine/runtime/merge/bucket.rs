@@ -167,7 +167,7 @@ fn snapshot_ends(
 }
 
 /// The run's clock in the version column's type, if that is a time.
-fn clock(job: &Job) -> Option<ArrayRef> {
+pub(super) fn clock(job: &Job) -> Option<ArrayRef> {
     let now = job.environment.now;
     match crate::arrow_types::to_arrow(&job.plan.columns[job.plan.version_column()?].data_type) {
         DataType::Date32 => Some(Arc::new(Date32Array::from(vec![now.date_naive().to_epoch_days()]))),

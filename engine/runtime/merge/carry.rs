@@ -113,7 +113,7 @@ impl Stage for CarryStage {
                 yield batch;
             }
             let replaced = *self.replaced.attend(&job.work.crew, async { Ok(self.partitions.len() as u32) }).await?;
-            while let Some((view, file)) = job.survivors().and_then(|view| Some((view, self.files.next_below(view.files.len())?))) {
+            while let Some((view, file)) = job.next_file(&self.files) {
                 for await batch in self.carry(view, file, replaced, &mut feed) {
                     yield batch?;
                 }

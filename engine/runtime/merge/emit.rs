@@ -33,9 +33,8 @@ impl<'a> Emitter<'a> {
 
     /// Whether a file has to be rewritten. It has not if all its incoming rows equal the stored ones.
     pub async fn changes(&self, view: &View, file: usize) -> Result<bool> {
-        let Touch::Replaced(last) = self.verdicts.files[file] else {
-            return Ok(self.verdicts.files[file] == Touch::Changed);
-        };
+        let touch = self.verdicts.touch(file);
+        let Touch::Replaced(last) = touch else { return Ok(touch == Touch::Changed) };
         let mut batches = view.read(file, (0..self.job.plan.columns.len()).collect());
         while let Some(rows) = batches.try_next().await? {
             let edits = self.compare(file, &rows)?;
@@ -58,6 +57,7 @@ impl<'a> Emitter<'a> {
         };
         let declared = &rows.columns[..self.job.plan.columns.len()];
         let hashes = row_hashes(&pick(declared, edits.list.iter().map(|edit| edit.place as u32))?)?;
+        let mut unchanged = Vec::new();
         for (at, stored_hash) in hashes.into_iter().enumerate() {
             let edit = edits.list[at];
             if let Some((row, hash)) = edit.action.replacement().map(|by| edits.replacement(by))
@@ -65,10 +65,11 @@ impl<'a> Emitter<'a> {
                 // A row that makes a closed version current again does change it.
                 && edit.new_end != Some(None)
             {
-                self.verdicts.set_fate(row, Fate::Unchanged);
+                unchanged.push(row);
                 edits.list[at].action = Action::Keep;
             }
         }
+        self.verdicts.keep_unchanged(unchanged)?;
         Ok(Some(edits))
     }
 

@@ -89,6 +89,11 @@ impl Incoming {
         self.rows.load(Relaxed)
     }
 
+    /// Whether the rows' fates are decided by other tasks, so that they only wait here.
+    fn is_decided(job: &Job) -> bool {
+        job.share.is_some()
+    }
+
     /// Once all rows are in.
     pub fn take_pieces(&self) -> Vec<Piece> {
         let mut pieces = std::mem::take(&mut *self.pieces.lock());
@@ -110,9 +115,24 @@ impl Incoming {
     /// Does what needs the rows to be of one input.
     fn look_over(&self, job: &Job, chunk: &RecordBatch) -> Result<RecordBatch> {
         let (columns, [sequence, inputs, intents]) = tagged(chunk)?;
-        let (input, mut intents) = (whole_numbers(inputs)[0] as usize, intents.clone());
+        let lines = job.layout.position(SOURCE_LINE).map(|at| columns[at].as_primitive());
+        let intents = match Self::is_decided(job) {
+            true => intents.clone(),
+            false => self.weigh(job, whole_numbers(inputs)[0] as usize, columns, lines, intents.clone())?,
+        };
+        unnamed(columns.iter().chain([sequence, inputs, &intents]).cloned())
+    }
+
+    /// Marks the rows of one input that are overtaken, and notes their greatest version.
+    pub fn weigh(
+        &self,
+        job: &Job,
+        input: usize,
+        columns: &[ArrayRef],
+        lines: Option<&Int64Array>,
+        mut intents: ArrayRef,
+    ) -> Result<ArrayRef> {
         if let Some(later) = &job.later {
-            let lines = job.layout.position(SOURCE_LINE).map(|at| columns[at].as_primitive());
             let mut codes = intents.as_primitive::<Int8Type>().values().to_vec();
             later
                 .overtaken(job, input, columns, lines)?
@@ -128,41 +148,62 @@ impl Incoming {
                 self.peaks.lock().push((input, peak));
             }
         }
-        unnamed(columns.iter().chain([sequence, inputs, &intents]).cloned())
+        Ok(intents)
     }
 
     fn spool(&self, job: &Job, rows: &RecordBatch) -> Result<()> {
-        let (columns, [chunks, inputs, intents]) = tagged(rows)?;
+        let (columns, tags) = tagged(rows)?;
         let (len, spool) = (rows.num_rows(), &job.work.spool);
         let first = self.rows.fetch_add(len, Relaxed);
-        let wide = |values: Option<Vec<u128>>| match values {
-            Some(values) => {
-                Arc::new(Decimal128Array::from_iter_values(values.into_iter().map(u128::cast_signed)))
-                    as ArrayRef
-            }
-            None => Arc::new(NullArray::new(len)),
-        };
-        let hashes = job.survivors().map(|_| row_hashes(&columns[..job.plan.columns.len()])).transpose()?;
-        let entries = [
-            Keys::of(columns, &job.key)?.into_array(),
-            job.plan.version_column().map_or_else(|| wide(None), |at| columns[at].clone()),
-            Arc::new(UInt64Array::from_iter_values(first as u64..(first + len) as u64)),
-            chunks.clone(),
-            inputs.clone(),
-            intents.clone(),
-            wide(hashes),
-            wide(tombstone_digests(job, columns, intents)?),
-        ];
-        self.entries.put(spool, &unnamed(entries)?)?;
-        let inputs = whole_numbers(inputs).chunk_by(|a, b| a == b).map(|run| (run[0] as usize, run.len()));
+        if !Self::is_decided(job) {
+            let numbers = Arc::new(UInt64Array::from_iter_values(first as u64..(first + len) as u64));
+            self.entries.put(spool, &entries(job, columns, numbers, tags, hashes(job, columns)?)?)?;
+        }
+        let inputs = whole_numbers(&tags[1]).chunk_by(|a, b| a == b).map(|run| (run[0] as usize, run.len()));
         let piece = Piece {
             slot: spool.put(&unnamed(columns.iter().cloned())?)?,
             first,
             inputs: inputs.collect(),
-            bounds: job.key.iter().map(|&at| (at, Bounds::of_array(&columns[at]))).collect(),
+            bounds: Bounds::of_columns(columns, &job.key),
         };
         self.pieces.lock().push(piece);
         Ok(())
+    }
+}
+
+/// The columns of [`Incoming::entries`].
+pub(super) fn entries(
+    job: &Job,
+    columns: &[ArrayRef],
+    numbers: ArrayRef,
+    [chunks, inputs, intents]: &[ArrayRef; 3],
+    hashes: ArrayRef,
+) -> Result<RecordBatch> {
+    let len = numbers.len();
+    unnamed([
+        Keys::of(columns, &job.key)?.into_array(),
+        job.plan.version_column().map_or_else(|| wide(None, len), |at| columns[at].clone()),
+        numbers,
+        chunks.clone(),
+        inputs.clone(),
+        intents.clone(),
+        hashes,
+        wide(tombstone_digests(job, columns, intents)?, len),
+    ])
+}
+
+/// Of each row's declared columns, if there are stored rows to compare it with.
+pub(crate) fn hashes(job: &Job, columns: &[ArrayRef]) -> Result<ArrayRef> {
+    let hashes = job.survivors().map(|_| row_hashes(&columns[..job.plan.columns.len()])).transpose()?;
+    Ok(wide(hashes, columns[0].len()))
+}
+
+fn wide(values: Option<Vec<u128>>, len: usize) -> ArrayRef {
+    match values {
+        Some(values) => {
+            Arc::new(Decimal128Array::from_iter_values(values.into_iter().map(u128::cast_signed)))
+        }
+        None => Arc::new(NullArray::new(len)),
     }
 }
 

@@ -3,6 +3,7 @@
 //! The incoming rows wait in the spool. Stored files are then searched by their key columns alone,
 //! keys are decided a bucket at a time, and each touched file streams through to the writer, so no file is ever held whole.
 
+mod apart;
 mod bucket;
 mod carry;
 mod decide;
@@ -11,6 +12,7 @@ mod feed;
 mod history;
 mod incoming;
 mod later;
+mod ruling;
 mod search;
 pub(crate) mod traces;
 mod verdicts;
@@ -23,16 +25,22 @@ use futures::StreamExt;
 use ingestia_core::outcome::Rows;
 use ingestia_core::plan::{Severity, Test, WriteMode};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
+pub(crate) use self::apart::{Decider, needs_all_keys};
 pub(crate) use self::carry::CarryStage;
 use self::emit::Emitter;
 pub(crate) use self::feed::Feed;
 use self::incoming::{Incoming, Piece};
-pub(crate) use self::incoming::{tag_fields, tags};
+pub(crate) use self::incoming::{hashes, tag_fields, tags};
 pub(crate) use self::later::{Later, LoadOrder};
-use self::verdicts::Verdicts;
+use self::ruling::Played;
+pub(crate) use self::ruling::Ruling;
+pub(crate) use self::search::{file_of, search_file};
+pub(crate) use self::verdicts::Verdicts;
 use crate::error::{Error, Result};
 use crate::job::Job;
+use crate::ledger::Tombstones;
 use crate::work::{Batches, Cursor, Meeting, Stage};
 use crate::write::Sink;
 
@@ -52,7 +60,7 @@ pub(crate) fn is_needed(job: &Job) -> bool {
 pub(crate) struct MergeStage {
     job: Arc<Job>,
     incoming: Incoming,
-    decided: Meeting<(Vec<Piece>, Verdicts)>,
+    decided: Meeting<Decided>,
     files: Cursor,
     effects: Mutex<Effects>,
     rewritten: Meeting<bool>,
@@ -61,8 +69,15 @@ pub(crate) struct MergeStage {
     end: Meeting<Merged>,
 }
 
+struct Decided {
+    pieces: Vec<Piece>,
+    verdicts: Arc<Verdicts>,
+    /// None if other tasks played the keys.
+    played: Option<Played>,
+}
+
 /// What has happened to the stored rows.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Effects {
     /// The stored files that the new ones replace.
     pub touched: Vec<usize>,
@@ -72,6 +87,7 @@ pub(crate) struct Effects {
     pub removed: u64,
 }
 
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Merged {
     /// The fates of the accepted rows.
     pub rows: Rows,
@@ -79,6 +95,37 @@ pub(crate) struct Merged {
     pub change_feed: Vec<Add>,
     pub tombstones: Vec<String>,
     pub deletes_anew: bool,
+}
+
+impl Effects {
+    pub fn absorb(&mut self, other: Self) {
+        self.touched.extend(other.touched);
+        (self.carried, self.removed) = (self.carried + other.carried, self.removed + other.removed);
+    }
+}
+
+impl Merged {
+    /// What is known from the keys alone. It stores their tombstones, and lists them after the `earlier` ones.
+    async fn of_keys(job: &Job, earlier: &Tombstones, played: &Played) -> Result<Self> {
+        let (keys, versions) = &played.deleted;
+        Ok(Self {
+            effects: Effects { removed: played.removed, ..Effects::default() },
+            deletes_anew: job.tombstones.lacks_any(keys, versions)?,
+            tombstones: earlier.extend(&job.place, &job.staging, keys, versions).await?,
+            ..Self::default()
+        })
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        let (rows, more) = (&mut self.rows, other.rows);
+        (rows.inserted, rows.updated) = (rows.inserted + more.inserted, rows.updated + more.updated);
+        (rows.unchanged, rows.deleted) = (rows.unchanged + more.unchanged, rows.deleted + more.deleted);
+        rows.superseded += more.superseded;
+        self.effects.absorb(other.effects);
+        self.change_feed.extend(other.change_feed);
+        self.tombstones.extend(other.tombstones);
+        self.deletes_anew |= other.deletes_anew;
+    }
 }
 
 impl MergeStage {
@@ -103,32 +150,43 @@ impl MergeStage {
         self.end.value()
     }
 
-    /// Once the stage has run: stores each input's [`traces`]. Only a replay needs those of unchanged rows.
-    pub async fn leave_traces(&self, for_replay: bool) -> Result<Vec<Option<String>>> {
+    /// Once the stage has run: stores the [`traces`], and gives each file with its input.
+    /// Only a replay needs those of unchanged rows.
+    pub async fn leave_traces(&self, for_replay: bool) -> Result<Vec<(usize, String)>> {
         match self.decided.value() {
-            Some((pieces, verdicts)) => traces::leave(&self.job, pieces, verdicts, for_replay).await,
+            Some(Decided { pieces, verdicts, .. }) => {
+                traces::leave(&self.job, pieces, verdicts, for_replay).await
+            }
             None => Err(Error::internal("the merge did not conclude")),
         }
     }
 
-    async fn decide(&self, input: Batches<'_>) -> Result<&(Vec<Piece>, Verdicts)> {
+    async fn decide(&self, input: Batches<'_>) -> Result<&Decided> {
         let (job, incoming) = (&self.job, &self.incoming);
         incoming.receive(job, input).await?;
         let decide = async {
             let pieces = incoming.take_pieces();
-            let found = search::search(job, incoming, &pieces)?;
-            Ok((pieces, Verdicts::reach(job, incoming, &found)?))
+            if let Some(verdicts) = job.share.as_ref().and_then(|share| share.verdicts.clone()) {
+                return Ok(Decided { pieces, verdicts, played: None });
+            }
+            let ranges: Vec<_> = pieces.iter().map(|piece| piece.bounds.as_slice()).collect();
+            let (found, verdicts) =
+                (search::search(job, incoming, &ranges)?, Verdicts::new(job, incoming.rows()));
+            let played = ruling::play(job, incoming, &found, |ruling| verdicts.keep(job, ruling))?;
+            Ok(Decided { pieces, verdicts: Arc::new(verdicts), played: Some(played) })
         };
         self.decided.attend(&job.work.crew, decide).await
     }
 
-    async fn conclude(&self, verdicts: &Verdicts) -> Result<Merged> {
-        let (job, (keys, versions)) = (&self.job, &verdicts.deleted);
-        let deletes_anew = job.tombstones.lacks_any(keys, versions)?;
-        let tombstones = job.tombstones.extend(&job.place, &job.staging, keys, versions).await?;
-        let change_feed = self.feed.as_ref().map(Sink::finish).transpose()?.unwrap_or_default();
-        let effects = Effects { removed: verdicts.removed, ..self.effects.lock().clone() };
-        Ok(Merged { rows: verdicts.rows(), effects, change_feed, tombstones, deletes_anew })
+    async fn conclude(&self, decided: &Decided) -> Result<Merged> {
+        let mut merged = match &decided.played {
+            Some(played) => Merged::of_keys(&self.job, &self.job.tombstones, played).await?,
+            None => Merged::default(),
+        };
+        merged.rows = decided.verdicts.rows();
+        merged.change_feed = self.feed.as_ref().map(Sink::finish).transpose()?.unwrap_or_default();
+        merged.effects.absorb(self.effects.lock().clone());
+        Ok(merged)
     }
 }
 
@@ -152,10 +210,10 @@ impl Stage for MergeStage {
     fn run<'a>(&'a self, input: Batches<'a>) -> Batches<'a> {
         let (job, crew) = (&*self.job, &self.job.work.crew);
         let batches = async_stream::try_stream! {
-            let (pieces, verdicts) = self.decide(input).await?;
+            let decided @ Decided { pieces, verdicts, .. } = self.decide(input).await?;
             let emitter = Emitter::new(job, verdicts);
             let mut feed = Feed::new(self.feed.as_ref());
-            while let Some((view, file)) = job.survivors().and_then(|view| Some((view, self.files.next_below(view.files.len())?))) {
+            while let Some((view, file)) = job.next_file(&self.files) {
                 if !(job.migrating || emitter.changes(view, file).await?) {
                     continue;
                 }
@@ -167,12 +225,12 @@ impl Stage for MergeStage {
                 }
             }
             // Only now is it known which incoming rows equal their stored ones.
-            let any_touched = self.rewritten.attend(crew, async { Ok(!self.effects.lock().touched.is_empty()) }).await?;
+            let any_touched = self.rewritten.attend(crew, async { Ok(job.news().rewrites || !self.effects.lock().touched.is_empty()) }).await?;
             while let Some(piece) = self.replayed.next_below(pieces.len()) {
                 yield emitter.arrivals(&pieces[piece], *any_touched, &mut feed).await?;
             }
             feed.flush().await?;
-            self.end.attend(crew, self.conclude(verdicts)).await?;
+            self.end.attend(crew, self.conclude(decided)).await?;
         };
         batches.boxed()
     }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, NullArray, UInt64Array};
+use arrow::array::{Array, ArrayRef, NullArray, RecordBatch, UInt64Array};
 use futures::TryStreamExt;
 
-use super::incoming::{Incoming, Piece};
+use super::incoming::Incoming;
 use crate::error::Result;
 use crate::job::Job;
 use crate::keys::{Filter, Keys};
-use crate::lake::View;
+use crate::lake::{Bounds, View};
 use crate::layout::VALID_TO;
 use crate::work::{ByKey, Gathered, pick, unnamed};
 
@@ -21,20 +21,33 @@ pub(super) fn place(file: usize, row: usize) -> u64 {
     (file as u64) << 32 | row as u64
 }
 
-pub(super) fn search(job: &Job, incoming: &Incoming, pieces: &[Piece]) -> Result<Found> {
+pub(crate) fn file_of(place: u64) -> usize {
+    (place >> 32) as usize
+}
+
+/// Each of `ranges` holds some of the incoming keys.
+pub(super) fn search(job: &Job, incoming: &Incoming, ranges: &[&[(usize, Bounds)]]) -> Result<Found> {
     let found = Found::default();
     let Some(view) = job.survivors() else { return Ok(found) };
     let filter = incoming.entries.filter(&job.work, job.work.keys() / 2)?;
     job.work.crew.each(view.files.len(), async |file| {
-        match job.reads_snapshots() || pieces.iter().any(|piece| view.may_hold(file, &piece.bounds)) {
-            true => search_file(job, view, file, &filter, &found).await,
+        match job.reads_snapshots() || ranges.iter().any(|range| view.may_hold(file, range)) {
+            true => {
+                search_file(job, (view, file), Some(&filter), |rows| found.put(&job.work.spool, &rows)).await
+            }
             false => Ok(()),
         }
     })?;
     Ok(found)
 }
 
-async fn search_file(job: &Job, view: &View, file: usize, filter: &Filter, found: &Found) -> Result<()> {
+/// `take` gets rows with the columns of [`Found`]. Without a filter, it gets all.
+pub(crate) async fn search_file(
+    job: &Job,
+    (view, file): (&View, usize),
+    filter: Option<&Filter>,
+    take: impl Fn(RecordBatch) -> Result<()>,
+) -> Result<()> {
     let (version, end) = (job.plan.version_column(), job.layout.position(VALID_TO));
     let mut batches = view.read(file, job.key.iter().copied().chain(version).chain(end).collect());
     let mut gathered = Gathered::until_long(&job.work);
@@ -43,8 +56,9 @@ async fn search_file(job: &Job, view: &View, file: usize, filter: &Filter, found
         let keys = Keys::of(&stored.columns, &job.key)?;
         let can_go_missing =
             |row: usize| job.reads_snapshots() && end.is_none_or(|end| stored.columns[end].is_null(row));
-        let rows: Vec<_> =
-            (0..stored.len).filter(|&row| can_go_missing(row) || filter.may_hold(keys.get(row))).collect();
+        let rows: Vec<_> = (0..stored.len)
+            .filter(|&row| can_go_missing(row) || filter.is_none_or(|filter| filter.may_hold(keys.get(row))))
+            .collect();
         if rows.is_empty() {
             continue;
         }
@@ -59,7 +73,7 @@ async fn search_file(job: &Job, view: &View, file: usize, filter: &Filter, found
         columns.push(Arc::new(UInt64Array::from_iter_values(
             rows.iter().map(|row| place(file, stored.offset + row)),
         )));
-        gathered.add(unnamed(columns)?)?.map_or(Ok(()), |rows| found.put(&job.work.spool, &rows))?;
+        gathered.add(unnamed(columns)?)?.map_or(Ok(()), &take)?;
     }
-    gathered.take()?.map_or(Ok(()), |rows| found.put(&job.work.spool, &rows))
+    gathered.take()?.map_or(Ok(()), &take)
 }

@@ -26,14 +26,14 @@ pub(crate) struct Trace {
     pub deleted: bool,
 }
 
-/// Gives each input's file, if it has any trace.
+/// Gives a file for each input that has any trace.
 pub(super) async fn leave(
     job: &Job,
     pieces: &[Piece],
     verdicts: &Verdicts,
     for_replay: bool,
-) -> Result<Vec<Option<String>>> {
-    let (mut files, mut open) = (vec![None; job.inputs.len()], HashMap::new());
+) -> Result<Vec<(usize, String)>> {
+    let (mut files, mut open) = (Vec::new(), HashMap::new());
     let mut last_turn = vec![0; job.inputs.len()];
     for (turn, pieces) in pieces.chunks(PIECES_AT_ONCE).enumerate() {
         pieces.iter().flat_map(|piece| &piece.inputs).for_each(|&(input, _)| last_turn[input] = turn);
@@ -46,7 +46,7 @@ pub(super) async fn leave(
                 let path =
                     Path::from(format!("{}/traces/{}.bin", ledger::FOLDER, uuid::Uuid::new_v4().simple()));
                 job.staging.note(&job.place, &path);
-                files[input] = Some(path.to_string());
+                files.push((input, path.to_string()));
                 BufWriter::new(job.place.store.clone(), path)
             });
             writer.put(entries.into()).await?;

@@ -1,38 +1,31 @@
 //! What a merge has decided for all its keys. Only a byte for each incoming row stays in memory.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, UInt32Array, UInt64Array, new_empty_array, new_null_array,
-};
-use arrow::compute::{concat, take};
-use arrow::datatypes::{DataType, Decimal128Type};
+use arrow::array::{Array, ArrayRef, AsArray, UInt32Array, new_null_array};
+use arrow::compute::take;
+use arrow::datatypes::{DataType, Decimal128Type, UInt8Type};
 use ingestia_core::outcome::Rows;
 use parking_lot::Mutex;
 
-use super::bucket::{self, Arrivals};
-use super::decide::{Action, Decisions, Edit, Fate};
-use super::incoming::Incoming;
-use super::search::{Found, place};
+use super::decide::{Action, Edit, Fate};
+use super::ruling::Ruling;
+use super::search::{file_of, place};
 use crate::error::Result;
 use crate::job::Job;
-use crate::ledger::Digest;
-use crate::work::{ByPosition, compact, numbers};
+use crate::work::{ByPosition, numbers};
 
-pub(super) struct Verdicts {
+type OnUnchanged = Box<dyn Fn(Vec<u64>) -> Result<()> + Send + Sync>;
+
+pub(crate) struct Verdicts {
     /// By the row's number. Comparing values later turns some updates into `Unchanged`.
     fates: Vec<AtomicU8>,
-    /// A stored row's place; whether it goes; the number and hash of the row that replaces it; whether
-    /// it gets a new `_valid_to`, and which.
+    /// If the incoming rows are other tasks': it is told the numbers of those that turn out unchanged.
+    on_unchanged: Option<OnUnchanged>,
     edits: ByPosition<6>,
-    /// An incoming row's number and its `_valid_to`, where that is not NULL.
     ends: ByPosition<2>,
-    pub files: Vec<Touch>,
-    pub removed: u64,
-    /// The keys that leave a tombstone, and its version.
-    pub deleted: (Vec<Digest>, ArrayRef),
+    files: Mutex<Vec<Touch>>,
 }
 
 /// How a stored file is affected.
@@ -55,53 +48,77 @@ pub(super) struct Edits {
 
 impl Edits {
     /// The number and the hash of the incoming row in an [`Action::Replace`].
-    pub fn replacement(&self, by: u32) -> (usize, u128) {
+    pub fn replacement(&self, by: u32) -> (u64, u128) {
         let hash = self.hashes.as_primitive::<Decimal128Type>().value(by as usize);
-        (numbers(&self.numbers)[by as usize] as usize, hash.cast_unsigned())
+        (numbers(&self.numbers)[by as usize], hash.cast_unsigned())
     }
 }
 
 impl Verdicts {
-    pub fn reach(job: &Job, incoming: &Incoming, found: &Found) -> Result<Self> {
-        let work = &job.work;
-        let buckets = work.buckets_for(incoming.entries.bytes() + found.bytes());
-        incoming.entries.spread(work, buckets)?;
-        found.spread(work, buckets)?;
-
-        let mut verdicts = Self {
-            fates: (0..incoming.rows()).map(|_| AtomicU8::default()).collect(),
+    /// For this many incoming rows, with nothing decided yet.
+    pub fn new(job: &Job, rows: usize) -> Self {
+        Self {
+            fates: (0..rows).map(|_| AtomicU8::default()).collect(),
+            on_unchanged: None,
             edits: ByPosition::default(),
             ends: ByPosition::default(),
-            files: Vec::new(),
-            removed: 0,
-            deleted: (Vec::new(), new_empty_array(&DataType::Null)),
-        };
-        let files = Mutex::new(vec![Touch::None; job.survivors().map_or(0, |view| view.files.len())]);
-        let peaks = std::mem::take(&mut *incoming.peaks.lock());
-        let played = work.crew.each(buckets, async |bucket| {
-            let arrivals = Arrivals::new(incoming.entries.take(&work.spool, bucket)?);
-            let decisions = bucket::play(job, &arrivals, found.take(&work.spool, bucket)?, &peaks)?;
-            verdicts.keep(job, &arrivals, &decisions)?;
-            note_files(&decisions.edits, &mut files.lock());
-            Ok((decisions.removed, tombstones(job, &arrivals, &decisions)?))
-        })?;
-
-        verdicts.files = files.into_inner();
-        verdicts.removed = played.iter().map(|(removed, _)| removed).sum();
-        let deleted = || played.iter().filter_map(|(_, deleted)| deleted.as_ref());
-        let versions: Vec<_> = deleted().map(|(_, versions)| versions.as_ref()).collect();
-        if !versions.is_empty() {
-            verdicts.deleted = (deleted().flat_map(|(keys, _)| keys).copied().collect(), concat(&versions)?);
+            files: Mutex::new(vec![Touch::None; job.survivors().map_or(0, |view| view.files.len())]),
         }
-        Ok(verdicts)
     }
 
-    pub fn fate(&self, row: usize) -> Fate {
+    /// For stored files alone.
+    pub fn of_stored(
+        job: &Job,
+        on_unchanged: impl Fn(Vec<u64>) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self { on_unchanged: Some(Box::new(on_unchanged)), ..Self::new(job, 0) }
+    }
+
+    pub(super) fn keep(&self, job: &Job, Ruling { fates, ends, edits }: Ruling) -> Result<()> {
+        self.keep_fates(fates);
+        self.keep_ends(job, ends)?;
+        self.keep_edits(job, edits)
+    }
+
+    /// This and the next two take those parts of a [`Ruling`].
+    pub fn keep_fates(&self, [rows, fates]: [ArrayRef; 2]) {
+        let fates = numbers(&rows).iter().zip(fates.as_primitive::<UInt8Type>().values());
+        fates.for_each(|(&row, &fate)| self.fates[row as usize].store(fate, Relaxed));
+    }
+
+    pub fn keep_ends(&self, job: &Job, ends: [ArrayRef; 2]) -> Result<()> {
+        self.ends.put(&job.work.spool, ends)
+    }
+
+    pub fn keep_edits(&self, job: &Job, edits: [ArrayRef; 6]) -> Result<()> {
+        let [places, goes, by, _, is_reended, _] = &edits;
+        let (goes, is_reended, mut files) = (goes.as_boolean(), is_reended.as_boolean(), self.files.lock());
+        for (at, &place) in numbers(places).iter().enumerate() {
+            let is_certain = (goes.value(at) && by.is_null(at)) || is_reended.value(at);
+            let touch = if is_certain { Touch::Changed } else { Touch::Replaced(place as u32 as usize) };
+            files[file_of(place)] = touch.max(files[file_of(place)]);
+        }
+        drop(files);
+        self.edits.put(&job.work.spool, edits)
+    }
+
+    /// These incoming rows equal the stored ones that they were to replace.
+    pub fn keep_unchanged(&self, rows: Vec<u64>) -> Result<()> {
+        match &self.on_unchanged {
+            Some(tell) => return tell(rows),
+            None => rows
+                .into_iter()
+                .for_each(|row| self.fates[row as usize].store(Fate::Unchanged as u8, Relaxed)),
+        }
+        Ok(())
+    }
+
+    pub(super) fn touch(&self, file: usize) -> Touch {
+        self.files.lock()[file]
+    }
+
+    pub(super) fn fate(&self, row: usize) -> Fate {
         Fate::ALL[self.fates[row].load(Relaxed) as usize]
-    }
-
-    pub fn set_fate(&self, row: usize, fate: Fate) {
-        self.fates[row].store(fate as u8, Relaxed);
     }
 
     pub fn rows(&self) -> Rows {
@@ -115,7 +132,7 @@ impl Verdicts {
     }
 
     /// None if these rows of the file have no edit.
-    pub fn edits(&self, job: &Job, file: usize, rows: Range<usize>) -> Result<Option<Edits>> {
+    pub(super) fn edits(&self, job: &Job, file: usize, rows: Range<usize>) -> Result<Option<Edits>> {
         let first = place(file, rows.start);
         let found = self.edits.within(&job.work.spool, first..place(file, rows.end))?;
         let Some([places, goes, by, hashes, is_reended, ends]) = found else { return Ok(None) };
@@ -147,59 +164,4 @@ impl Verdicts {
         numbers(&closed).iter().zip(0..).for_each(|(&row, at)| places[row as usize - rows.start] = Some(at));
         Ok(take(&ends, &UInt32Array::from(places), None)?)
     }
-
-    fn keep(&self, job: &Job, arrivals: &Arrivals, decisions: &Decisions) -> Result<()> {
-        let (spool, versions, edits) =
-            (&job.work.spool, &decisions.versions.values, || decisions.edits.iter());
-        for (&row, &fate) in numbers(&arrivals.numbers).iter().zip(&decisions.fates) {
-            self.set_fate(row as usize, fate);
-        }
-        let (closed, ends): (Vec<u32>, Vec<u32>) =
-            decisions.ends.iter().zip(0..).filter_map(|(end, row)| Some((row, (*end)?))).unzip();
-        self.ends.put(spool, [at(&arrivals.numbers, closed)?, at(versions, ends)?])?;
-
-        let by = || edits().map(|edit| edit.action.replacement());
-        // A bucket without incoming rows does not know the hashes' type.
-        let hashes = if arrivals.hashes.is_empty() { &new_empty_array(&HASH) } else { &arrivals.hashes };
-        let columns: [ArrayRef; 6] = [
-            Arc::new(UInt64Array::from_iter_values(edits().map(|edit| edit.place))),
-            Arc::new(BooleanArray::from(Vec::from_iter(edits().map(|edit| edit.action != Action::Keep)))),
-            at(&arrivals.numbers, UInt32Array::from_iter(by()))?,
-            at(hashes, UInt32Array::from_iter(by()))?,
-            Arc::new(BooleanArray::from(Vec::from_iter(edits().map(|edit| edit.new_end.is_some())))),
-            at(versions, UInt32Array::from_iter(edits().map(|edit| edit.new_end.flatten())))?,
-        ];
-        self.edits.put(spool, columns)
-    }
-}
-
-const HASH: DataType = <Decimal128Type as arrow::datatypes::ArrowPrimitiveType>::DATA_TYPE;
-
-fn at(values: &ArrayRef, places: impl Into<UInt32Array>) -> Result<ArrayRef> {
-    let places = places.into();
-    match places.null_count() == places.len() {
-        true => Ok(new_null_array(values.data_type(), places.len())),
-        false => Ok(take(values, &places, None)?),
-    }
-}
-
-fn note_files(edits: &[Edit], files: &mut [Touch]) {
-    for edit in edits {
-        let is_certain = edit.action == Action::Remove || edit.new_end.is_some();
-        let touch = if is_certain { Touch::Changed } else { Touch::Replaced(edit.place as u32 as usize) };
-        let file = &mut files[(edit.place >> 32) as usize];
-        *file = touch.max(*file);
-    }
-}
-
-fn tombstones(
-    job: &Job,
-    arrivals: &Arrivals,
-    decisions: &Decisions,
-) -> Result<Option<(Vec<Digest>, ArrayRef)>> {
-    if decisions.deletes.is_empty() || job.plan.version_column().is_none() {
-        return Ok(None);
-    }
-    let keys = decisions.deletes.iter().filter_map(|&row| arrivals.digest(row)).collect();
-    Ok(Some((keys, compact(&at(&decisions.versions.values, decisions.deletes.clone())?))))
 }

@@ -32,6 +32,8 @@ pub struct Lake {
     loaded: Arc<Loaded>,
     /// Searched for only when a name needs it.
     others: Arc<OnceLock<Others>>,
+    /// Where another machine found the tables. If there are any, nothing is searched for.
+    pub(super) given: Arc<BTreeMap<TableRef, Location>>,
 }
 
 impl Lake {
@@ -49,7 +51,7 @@ impl Lake {
     }
 
     pub(super) fn new(roots: Arc<Roots>, loaded: Arc<Loaded>) -> Self {
-        Self { roots, loaded, others: Arc::default() }
+        Self { roots, loaded, others: Arc::default(), given: Arc::default() }
     }
 
     pub(super) fn roots(&self) -> &Roots {
@@ -58,6 +60,13 @@ impl Lake {
 
     /// The folder where a table is, or would be. A quarantine table lies beside its target.
     pub(crate) fn locate(&self, table: &TableRef) -> Result<Location> {
+        if !self.given.is_empty() {
+            return self
+                .given
+                .get(table)
+                .cloned()
+                .ok_or_else(|| Error::internal(format!("{table} was not sent")));
+        }
         if let Some(folder) = self.declared(table)? {
             return Ok(folder);
         }
@@ -144,6 +153,9 @@ impl Lake {
 
     /// The tables that exist, quarantine tables too, with their folders and in the order of their names.
     pub(crate) fn tables(&self) -> Result<Vec<(TableRef, Location)>> {
+        if !self.given.is_empty() {
+            return Ok(Vec::from_iter(BTreeMap::clone(&self.given)));
+        }
         let roots = self.all_roots();
         if roots.is_empty() {
             self.roots.root(None)?;

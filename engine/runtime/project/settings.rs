@@ -32,6 +32,11 @@ impl Settings {
         self.layers.iter().rev().flat_map(|layer| layer.connections.iter().flatten())
     }
 
+    /// The profile's scheduler, with its variables read.
+    pub fn cluster(&self) -> Step<Option<String>> {
+        self.layers[1].cluster.as_deref().map(paths::with_variables).transpose()
+    }
+
     /// The place that a file's text names: a URL, or a path relative to `folder`. It need not exist.
     pub fn locate(&self, written: &str, folder: &Path) -> Step<Location> {
         let text = paths::with_variables(written)?;

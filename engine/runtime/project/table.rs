@@ -40,6 +40,11 @@ impl Table {
         &self.declared.path
     }
 
+    /// Whether its profile names a cluster, on which its loads then run.
+    pub fn has_cluster(&self) -> bool {
+        !matches!(self.lake.settings().cluster(), Ok(None))
+    }
+
     pub(crate) fn checked(&self) -> &Checked {
         &self.declared.checked
     }
@@ -56,6 +61,9 @@ impl Table {
     /// The table's folder, absolute.
     pub(crate) fn location(&self) -> Result<Location> {
         let checked = &self.declared.checked;
+        if let Some(given) = self.lake.given.get(&checked.plan.table) {
+            return Ok(given.clone());
+        }
         let folder = self.lake.roots().folder_of(&checked.address());
         folder.map_err(|fault| match self.lake.roots().root(checked.plan.container) {
             Ok(_) => self.refuse(*fault, &checked.places.location),

@@ -46,7 +46,7 @@ pub(crate) struct SharedForm {
 
 impl QuarantineStep {
     /// The step of a run whose input has passed its checks.
-    pub fn of(job: &Job, passed: &Passed, sweep: Option<Sweep>) -> Self {
+    pub fn of(job: &Job, passed: &Passed) -> Self {
         let (mut forms, sensitive) = (Vec::<SharedForm>::new(), sensitive_sources(&job.plan));
         for (input, file) in job.inputs.iter().zip(&passed.files).filter(|_| !passed.quarantine.is_empty()) {
             let (mut form, batch) = (file.form.clone(), input.batch_id.clone());
@@ -56,7 +56,7 @@ impl QuarantineStep {
                 None => forms.push(SharedForm { batches: vec![batch], form }),
             }
         }
-        Self { add: passed.quarantine.clone(), sweep, reopened: Vec::new(), forms }
+        Self { add: passed.quarantine.clone(), sweep: None, reopened: Vec::new(), forms }
     }
 
     /// All the files that it adds.

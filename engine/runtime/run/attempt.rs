@@ -9,10 +9,11 @@ use ingestia_core::outcome::{ChangeClass, Status};
 
 use super::pipeline::{self, Pipeline};
 use super::{Input, Opened, Staged};
+use crate::cluster::Driver;
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::Job;
 use crate::lake::{Commit, Definition, Landing, Retries, Storage};
-use crate::ledger::{self, Record, State, Sweep, Told};
+use crate::ledger::{self, Record, State, Told};
 use crate::lineage::events::{End, Start, Written};
 use crate::options::Options;
 use crate::outcome::Outcome;
@@ -67,6 +68,7 @@ pub(crate) struct Run {
     started: DateTime<Utc>,
     /// A stream can be read only once, so there can be no further attempt.
     has_read_stream: Cell<bool>,
+    on_cluster: Cell<bool>,
     /// The data files of the commit that landed.
     written: Cell<Written>,
 }
@@ -87,6 +89,7 @@ pub(crate) async fn carry_out(
             operation: task.operation(),
             started: Utc::now(),
             has_read_stream: Cell::new(false),
+            on_cluster: Cell::new(false),
             written: Cell::default(),
         };
         Ok(run.announced(&task).await)
@@ -163,18 +166,27 @@ impl Run {
         &self,
         opened: &Opened,
         job: &Arc<Job>,
-        sweep: Option<Sweep>,
+        cluster: Option<&Driver<'_>>,
         outcome: &mut Outcome,
     ) -> Result<Staged> {
-        let (failed, diagnostics) = check::check_stored(job, &opened.evolution.trial)?;
+        let (failed, diagnostics) = match cluster {
+            Some(cluster) if check::is_trial_due(job, &opened.evolution.trial) => {
+                cluster.check_stored().await?
+            }
+            _ => check::check_stored(job, &opened.evolution.trial)?,
+        };
         if diagnostics.iter().any(Diagnostic::is_error) {
             outcome.rules = failed;
             return Err(Error::new(ErrorKind::Rejected, diagnostics));
         }
         outcome.diagnostics.extend(diagnostics);
         job.work.violations.forget();
+        self.on_cluster.set(cluster.is_some());
         self.has_read_stream.set(!job.inputs.iter().all(Input::can_repeat));
-        Pipeline::new(job, self.options.on_progress.clone()).run(sweep, outcome).await
+        match cluster {
+            Some(cluster) => cluster.run(outcome).await,
+            None => Pipeline::new(job, self.options.on_progress.clone()).run(outcome).await,
+        }
     }
 
     /// Writes the record, and makes the commit by which it counts.
@@ -225,13 +237,25 @@ impl Run {
 
     /// The run has landed. Whatever fails from here on, the next run makes up for.
     async fn follow_up(&self, job: &Job, record: &Record, outcome: &mut Outcome) {
+        // The executors of a dry run keep no file.
+        if self.on_cluster.get() && self.options.dry_run {
+            return;
+        }
         match quarantine::catch_up(&job.quarantine, &job.plan.table.name, record, &job.work).await {
             Ok(warning) => outcome.diagnostics.extend(warning),
             Err(error) => {
                 outcome.diagnostics.push(put_off("its quarantined rows are not committed yet", &error))
             }
         }
-        if job.definition.auto_compact() {
+        if job.definition.auto_compact() && self.on_cluster.get() {
+            let warning = Diagnostic::warning(
+                "not_on_cluster",
+                "`delta.autoOptimize.autoCompact` does not run on a cluster",
+            );
+            outcome
+                .diagnostics
+                .push(warning.with_help("run `ingestia optimize`, which works on this machine"));
+        } else if job.definition.auto_compact() {
             match upkeep::auto_compact(&self.table, &self.storage, &self.options).await {
                 Ok(compacted) => outcome.version = compacted.or(outcome.version),
                 Err(error) => {

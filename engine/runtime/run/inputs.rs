@@ -36,7 +36,7 @@ pub(crate) struct Input {
 }
 
 impl Input {
-    pub(super) fn of_file(file: SourceFile) -> Self {
+    pub fn of_file(file: SourceFile) -> Self {
         Self {
             file,
             edition: None,
@@ -127,7 +127,7 @@ impl<'a> Loaded<'a> {
     }
 }
 
-pub(super) async fn list(opened: &Opened, options: &Options) -> Result<Vec<Input>> {
+pub(crate) async fn list(opened: &Opened, options: &Options) -> Result<Vec<Input>> {
     let source = &opened.plan().source;
     if let Some(database) = source.database.as_ref().filter(|_| options.source.is_none()) {
         return Ok(vec![extract::input(opened, &database.extract, options)?]);

@@ -20,6 +20,7 @@ use super::{Input, Opened};
 use crate::error::{Error, ErrorKind, Result};
 use crate::layout::{BATCH_ID, SOURCE_FILE, SOURCE_LINE};
 use crate::ledger::Ledger;
+use crate::location::Location;
 use crate::options::Options;
 use crate::query::{self, Planned};
 use crate::source::{LINE_COLUMN, SourceFile};
@@ -67,6 +68,24 @@ pub(super) async fn of_table(opened: &Opened, table: &TableRef, options: &Option
 }
 
 pub(super) async fn of_query(opened: &Opened, query: &Query, options: &Options) -> Result<Input> {
+    let tables = tables_of(opened, query).await?;
+    // On one partition, sums of floats and the order of rows do not depend on the number of threads.
+    let options = Options { threads: Some(NonZeroUsize::MIN), ..options.clone() };
+    let clock = options.as_of.unwrap_or_else(chrono::Utc::now);
+    let in_dictionary = |error| opened.table.blame_source(error);
+    let planned =
+        Planned::over(&opened.storage, &tables, &query.sql, &options).await.map_err(in_dictionary)?;
+    let mut edition = format!("{:016x}", xxh3_64(query.sql.as_bytes()));
+    planned.inputs.iter().for_each(|(table, id, version)| edition += &format!(" {table} {id} {version}"));
+    let (rows, reads_clock) = planned.at(clock).map_err(in_dictionary)?;
+    if reads_clock {
+        edition += &format!(" {clock}");
+    }
+    Ok(input("query".to_owned(), edition, rows, &options))
+}
+
+/// The lake's tables, among them all that the query reads.
+pub(crate) async fn tables_of(opened: &Opened, query: &Query) -> Result<Vec<(TableRef, Location)>> {
     // A dry run's tables are not on disk, where the lake would look for them.
     let mut tables = opened.table.lake().tables()?;
     for table in query
@@ -83,19 +102,7 @@ pub(super) async fn of_query(opened: &Opened, query: &Query, options: &Options) 
         };
         tables.push((table, folder));
     }
-    // On one partition, sums of floats and the order of rows do not depend on the number of threads.
-    let options = Options { threads: Some(NonZeroUsize::MIN), ..options.clone() };
-    let clock = options.as_of.unwrap_or_else(chrono::Utc::now);
-    let in_dictionary = |error| opened.table.blame_source(error);
-    let planned =
-        Planned::over(&opened.storage, &tables, &query.sql, &options).await.map_err(in_dictionary)?;
-    let mut edition = format!("{:016x}", xxh3_64(query.sql.as_bytes()));
-    planned.inputs.iter().for_each(|(table, id, version)| edition += &format!(" {table} {id} {version}"));
-    let (rows, reads_clock) = planned.at(clock).map_err(in_dictionary)?;
-    if reads_clock {
-        edition += &format!(" {clock}");
-    }
-    Ok(input("query".to_owned(), edition, rows, &options))
+    Ok(tables)
 }
 
 /// Leaves out the control columns and helpers that the dictionary does not ask for.

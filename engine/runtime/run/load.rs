@@ -8,6 +8,7 @@ use ingestia_core::plan::Severity;
 
 use super::inputs::{self, Pending};
 use super::{Attempt, Input, Opened, Proposal, Run, Task};
+use crate::cluster::{self, Address, Driver};
 use crate::error::{Error, ErrorKind, Result};
 use crate::increment::Increment;
 use crate::job::Job;
@@ -39,6 +40,7 @@ impl Task for Load {
     }
 
     async fn open(&self, table: &Table, storage: &Storage) -> Result<Opened> {
+        let storage = &storage.noting_versions();
         if self.rebuilds {
             Opened::to_rebuild(table, storage).await
         } else {
@@ -53,6 +55,7 @@ impl Task for Load {
         work: Arc<Work>,
         outcome: &mut Outcome,
     ) -> Result<Attempt> {
+        let scheduler = cluster::chosen(&opened.table, &run.options)?;
         outcome.changes.clone_from(&opened.evolution.changes);
         outcome.diagnostics.extend(opened.ledger.fault.iter().flat_map(Error::warnings).map(|mut cured| {
             cured.help = Some("a rebuild puts that right".to_owned());
@@ -76,13 +79,10 @@ impl Task for Load {
         }
 
         outcome.run_id = Some(run.id.clone());
-        let job = opened.job(&run.id, run.clock(), pending.inputs.clone(), parents, work).await?;
-        let increment = match pending.inputs.first().and_then(|input| input.file.extraction()) {
-            Some(extraction) => Increment::open(opened, extraction, &job.work).await?,
-            None => None,
-        };
-        let job = Arc::new(replacing(Job { increment, ..job }, &pending.replaced));
-        let attempt = load(run, opened, &job, pending, outcome).await;
+        let job = opened.bare_job(&run.id, run.clock(), pending.inputs.clone(), parents, work).await?;
+        let job = replacing(job, &pending.replaced);
+        let job = Arc::new(if scheduler.is_some() { job } else { furnished(opened, job).await? });
+        let attempt = load(run, opened, &job, scheduler, pending, outcome).await;
         job.staging.discard().await;
         attempt
     }
@@ -106,8 +106,17 @@ impl Load {
     }
 }
 
+/// A bare job, with all that the process needs which reads its rows.
+pub(crate) async fn furnished(opened: &Opened, job: Job) -> Result<Job> {
+    let increment = match job.inputs.first().and_then(|input| input.file.extraction()) {
+        Some(extraction) => Increment::open(opened, extraction, &job.work).await?,
+        None => None,
+    };
+    opened.furnish(Job { increment, ..job }).await
+}
+
 /// The job, with the stored rows of these batches on their way out.
-pub(super) fn replacing(mut job: Job, batches: &[String]) -> Job {
+pub(crate) fn replacing(mut job: Job, batches: &[String]) -> Job {
     if let Some(column) = job.layout.position(BATCH_ID).filter(|_| !batches.is_empty()) {
         job.stored = job.stored.map(|view| Arc::new(view.hiding(column, batches.iter().cloned().collect())));
     }
@@ -118,15 +127,27 @@ async fn load(
     run: &Run,
     opened: &Opened,
     job: &Arc<Job>,
+    scheduler: Option<Address>,
     pending: Pending,
     outcome: &mut Outcome,
 ) -> Result<Attempt> {
-    let staged = run.stage(opened, job, pending.sweep(job), outcome).await?;
+    let cluster = match scheduler {
+        Some(scheduler) => {
+            Some(Driver::start(scheduler, opened, job, &pending.replaced, &run.options).await?)
+        }
+        None => None,
+    };
+    let staged = run.stage(opened, job, cluster.as_ref(), outcome).await;
+    if let Some(cluster) = cluster {
+        cluster.end().await;
+    }
+    let mut staged = staged?;
+    staged.quarantine.sweep = pending.sweep(job);
     let basis = pending.basis.clone();
     let mut watermark =
         opened.ledger.state().filter(|_| !job.rebuilding).and_then(|state| state.watermark.clone());
-    if let Some(increment) = &job.increment {
-        let before = watermark.replace(increment.conclude(job).await?);
+    if let Some(reached) = staged.watermark.take() {
+        let before = watermark.replace(reached);
         let rows = outcome.rows;
         let is_known = before.is_some() && rows.read == rows.unchanged;
         let is_idle = staged.add.is_empty()
@@ -139,7 +160,7 @@ async fn load(
         } else if let Some(objection) = staged.objection {
             outcome.rows = Rows::default();
             outcome.rows.read = rows.read;
-            return Err(objection);
+            return Err(objection.into());
         }
         let is_worthless = is_idle && (before == watermark || rows.read < MANY_ROWS);
         if is_worthless && opened.stored.is_some() && !opened.changes_without_rows() {

@@ -18,10 +18,12 @@ use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::Status;
 
 pub(crate) use self::attempt::{Attempt, Proposal, Run, Task, carry_out};
-pub(crate) use self::inputs::Input;
+pub(crate) use self::inputs::{Input, list};
+pub(crate) use self::layers::tables_of;
 use self::load::Load;
+pub(crate) use self::load::{furnished, replacing};
 pub(crate) use self::opened::Opened;
-pub(crate) use self::pipeline::Staged;
+pub(crate) use self::pipeline::{Done, Pipeline, Staged, carries};
 pub(crate) use self::replay::{Release, release};
 use crate::error::{Error, Result};
 use crate::lake::Storage;

@@ -9,6 +9,7 @@ use ingestia_core::outcome::ChangeClass;
 use ingestia_core::plan::{Plan, TableRef, Test, WriteMode};
 
 use super::{Input, Run, rebuild};
+use crate::check::ParentKeys;
 use crate::convert::Spelling;
 use crate::error::{Error, Result};
 use crate::evolve::{Before, Evolution};
@@ -174,9 +175,32 @@ impl Opened {
         parents: BTreeMap<TableRef, Stored>,
         work: Arc<Work>,
     ) -> Result<Job> {
+        self.furnish(self.bare_job(run_id, clock, inputs, parents, work).await?).await
+    }
+
+    /// The job without what grows with the table's rows.
+    pub async fn bare_job(
+        &self,
+        run_id: &str,
+        clock: DateTime<Utc>,
+        inputs: Vec<Input>,
+        parents: BTreeMap<TableRef, Stored>,
+        work: Arc<Work>,
+    ) -> Result<Job> {
         self.evolution.foreign.as_ref().map_err(Error::clone)?;
         // Found out now, not after the run has landed.
         let held = quarantine::open(&self.quarantine).await?;
+        Ok(Job {
+            run_id: run_id.to_owned(),
+            environment: Environment { now: clock },
+            parents: Arc::new(parents),
+            has_held_rows: !self.rebuilding && held.as_ref().is_some_and(may_have_open_rows),
+            ..self.outline(inputs, work)
+        })
+    }
+
+    /// Adds the tombstones, and what was loaded after the inputs were held back.
+    pub async fn furnish(&self, job: Job) -> Result<Job> {
         let state = self.ledger.state().filter(|_| self.evolution.keeps_tombstones);
         let tombstones = match state.zip(self.plan().version_column()) {
             Some((state, version)) => {
@@ -185,19 +209,10 @@ impl Opened {
             }
             None => Tombstones::none(),
         };
-        let is_late = self.plan().write_mode.upserts() && inputs.iter().any(|input| input.rank.is_some());
-        let later = if is_late { Some(Arc::new(Later::load(self, &inputs, &work).await?)) } else { None };
-        let job = self.outline(inputs, work);
-        let environment = Environment { now: clock };
-        Ok(Job {
-            run_id: run_id.to_owned(),
-            environment,
-            parents: Arc::new(parents),
-            tombstones: Arc::new(tombstones),
-            has_held_rows: !self.rebuilding && held.as_ref().is_some_and(may_have_open_rows),
-            later,
-            ..job
-        })
+        let is_late = self.plan().write_mode.upserts() && job.inputs.iter().any(|input| input.rank.is_some());
+        let later =
+            if is_late { Some(Arc::new(Later::load(self, &job.inputs, &job.work).await?)) } else { None };
+        Ok(Job { tombstones: Arc::new(tombstones), later, ..job })
     }
 
     /// The job of a repair that reads no source, and leaves the table's definition as it is.
@@ -235,6 +250,8 @@ impl Opened {
             key: self.evolution.key.clone(),
             work,
             staging: Arc::default(),
+            parent_keys: ParentKeys::default(),
+            share: None,
         }
     }
 }

@@ -106,7 +106,7 @@ impl Pending {
         let batch = |(at, input): (usize, &Input)| Batch {
             run: job.run_id.clone(),
             anonymous: !job.plan.control_columns,
-            traces: staged.traces.get(at).into_iter().flatten().cloned().collect(),
+            traces: staged.traces_of(at),
             ..input.batch(&staged.files[at].content_hash, counted[at].rows)
         };
         let new: Vec<_> = self.inputs.iter().enumerate().map(batch).collect();

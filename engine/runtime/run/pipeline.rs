@@ -1,19 +1,22 @@
 //! Builds a job's DataFusion plan, runs it, and accounts for every row before anything is committed.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use datafusion::physical_plan::{ExecutionPlan, displayable};
 use deltalake::kernel::Add;
 use deltalake::protocol::{DeltaOperation, SaveMode};
 use ingestia_core::outcome::Rows;
 use ingestia_core::plan::WriteMode;
+use serde::{Deserialize, Serialize};
 
-use crate::check::{CheckStage, Next, Totals};
-use crate::error::{Error, Result};
+use crate::check::{CheckStage, Counted, DOOMED, Next, Passed, Totals};
+use crate::error::{Error, ErrorKind, Result, SentError};
+use crate::increment::Watermark;
 use crate::job::Job;
-use crate::ledger::{QuarantineStep, Sweep};
-use crate::merge::{self, CarryStage, Effects, MergeStage};
+use crate::ledger::QuarantineStep;
+use crate::merge::{self, CarryStage, Effects, MergeStage, Merged};
 use crate::options::OnProgress;
 use crate::outcome::Outcome;
 use crate::source::FileRead;
@@ -23,16 +26,16 @@ use crate::write::{WriteStage, rows_in};
 /// So many unchanged and deleted rows are traced for a revert's sake. More are only if a replay may need them.
 const FEW_TRACES: u64 = 100_000;
 
-pub(super) struct Pipeline {
+pub(crate) struct Pipeline {
     job: Arc<Job>,
-    check: Arc<CheckStage>,
+    pub check: Arc<CheckStage>,
     merge: Option<Arc<MergeStage>>,
     carry: Option<Arc<CarryStage>>,
     plan: Arc<dyn ExecutionPlan>,
 }
 
 /// What a run has written and not yet committed.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Staged {
     pub files: Vec<FileRead>,
     pub add: Vec<Add>,
@@ -43,18 +46,47 @@ pub(crate) struct Staged {
     /// Whether any of the run's tombstones is more than a repeat.
     pub deletes_anew: bool,
     pub quarantine: QuarantineStep,
-    /// For each input, if a merge leaves any.
-    pub traces: Vec<Option<String>>,
+    /// By input, if a merge leaves any.
+    pub traces: BTreeMap<usize, Vec<String>>,
     /// See [`crate::check::Passed::objection`].
-    pub objection: Option<Error>,
+    pub objection: Option<SentError>,
+    /// For a database that is read in increments.
+    pub watermark: Option<Watermark>,
+}
+
+impl Staged {
+    pub fn traces_of(&self, input: usize) -> Vec<String> {
+        self.traces.get(&input).cloned().unwrap_or_default()
+    }
+}
+
+/// What the stages after the checks have made of some or all of a run's rows.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Written {
+    add: Vec<Add>,
+    /// Also has what was carried without a merge.
+    pub merged: Merged,
+    traces: Vec<(usize, String)>,
+}
+
+/// What one task of a run has done.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Done {
+    pub counted: Option<Counted>,
+    pub written: Written,
+    /// Why its part of the source cannot be read.
+    pub rejection: Option<SentError>,
+}
+
+/// Whether stored files are rewritten without a merge.
+pub(crate) fn carries(job: &Job) -> bool {
+    !merge::is_needed(job) && job.survivors().is_some_and(|view| job.migrating || view.hides_rows())
 }
 
 impl Pipeline {
     pub fn new(job: &Arc<Job>, on_progress: Option<OnProgress>) -> Self {
         let merge = merge::is_needed(job).then(|| Arc::new(MergeStage::new(job.clone())));
-        let carries =
-            merge.is_none() && job.survivors().is_some_and(|view| job.migrating || view.hides_rows());
-        let carry = carries.then(|| Arc::new(CarryStage::new(job.clone())));
+        let carry = carries(job).then(|| Arc::new(CarryStage::new(job.clone())));
         let next = match (&merge, &carry) {
             (Some(_), _) => Next::Merge,
             (_, Some(_)) => Next::Carry,
@@ -76,59 +108,117 @@ impl Pipeline {
     }
 
     /// Fills in the outcome's counts, also when the run is rejected.
-    pub async fn run(&self, sweep: Option<Sweep>, outcome: &mut Outcome) -> Result<Staged> {
-        let job = &self.job;
-        let written = drive(&self.plan, &job.work.crew);
-        let totals = self.check.totals();
-        let known = job.increment.as_ref().map_or(0, |increment| increment.known());
-        outcome.rows.read = totals.read.values().sum::<u64>() + known;
-        outcome.files =
-            totals.files(job.inputs.iter().map(|input| (&*input.file.identity, &*input.batch_id)));
-        outcome.files.iter_mut().for_each(|extract| extract.rows += known);
-        outcome.rules.clone_from(&totals.rules);
-        let add = WriteStage::actions(&written?)?;
+    pub async fn run(&self, outcome: &mut Outcome) -> Result<Staged> {
+        let driven = drive(&self.plan, &self.job.work.crew);
+        let totals = self.report(outcome);
+        let written = self.written(&driven?, totals.quarantined > 0).await?;
         let passed = self.check.passed().ok_or_else(|| Error::internal("the checks did not conclude"))?;
-        outcome.diagnostics.extend_from_slice(&passed.warnings);
-
-        let mut staged = Staged {
-            files: passed.files.clone(),
-            objection: passed.objection.clone(),
-            tombstones: job.tombstones.files.clone(),
-            quarantine: QuarantineStep::of(job, passed, sweep),
-            add,
-            ..Staged::default()
-        };
-        let (mut rows, effects) = self.effects(&mut staged, &totals).await?;
-        (rows.read, rows.quarantined, rows.skipped) = (outcome.rows.read, totals.quarantined, totals.skipped);
-        rows.unchanged += known;
-        (rows.removed, staged.remove) = (effects.removed, effects.touched);
-        account(&rows, effects.carried, &staged)?;
-        outcome.rows = rows;
-        Ok(staged)
+        self.settle(&totals, passed, written, outcome).await
     }
 
-    /// The fates of the accepted rows, and what has happened to the stored ones.
-    async fn effects(&self, staged: &mut Staged, totals: &Totals) -> Result<(Rows, Effects)> {
-        let job = &self.job;
-        let (mut rows, mut effects) = (Rows::default(), Effects::default());
-        rows.inserted = totals.accepted;
-        if let Some((stage, merged)) = self.merge.as_ref().and_then(|stage| Some((stage, stage.merged()?))) {
-            staged.change_feed.clone_from(&merged.change_feed);
-            staged.tombstones.clone_from(&merged.tombstones);
-            staged.deletes_anew = merged.deletes_anew;
-            let are_few = merged.rows.unchanged + merged.rows.deleted <= FEW_TRACES;
-            staged.traces =
-                stage.leave_traces(are_few || job.has_held_rows || totals.quarantined > 0).await?;
-            (rows, effects) = (merged.rows, merged.effects.clone());
+    /// Runs the job's share. The verdict is for [`Self::sum_up`].
+    pub async fn run_share(&self) -> Result<Done> {
+        let mut done = Done::default();
+        match drive(&self.plan, &self.job.work.crew) {
+            Ok(driven) => done.written = self.written(&driven, self.job.news().quarantines).await?,
+            Err(error) if error.has_code(DOOMED) => {}
+            Err(error) if error.kind() == ErrorKind::Rejected => done.rejection = Some(error.into()),
+            Err(error) => return Err(error),
         }
-        match &self.carry {
-            Some(stage) => (effects, staged.change_feed) = stage.carried()?,
-            None if job.replaces_table() || job.plan.replaces_partitions() => {
-                effects = overwritten(job, &staged.add).await?;
+        Ok(Done { counted: Some(self.check.counted().await?), ..done })
+    }
+
+    /// As [`Self::run`], from what all tasks have done. Those that read the source come in its order.
+    pub async fn sum_up(
+        &self,
+        tasks: impl Iterator<Item = Result<Done>>,
+        outcome: &mut Outcome,
+    ) -> Result<Staged> {
+        let (mut written, mut quarantine, mut rejection) = (Written::default(), Vec::new(), None);
+        for (done, turn) in tasks.zip(0..) {
+            let done = done?;
+            if let Some(counted) = done.counted {
+                quarantine.extend(self.check.absorb(turn, counted).await?);
             }
-            None => {}
+            written.add.extend(done.written.add);
+            written.merged.absorb(done.written.merged);
+            written.traces.extend(done.written.traces);
+            // One process would have read no further.
+            rejection = done.rejection;
+            if rejection.is_some() {
+                break;
+            }
         }
-        Ok((rows, effects))
+        let passed = match rejection {
+            Some(rejection) => Err(rejection.into()),
+            None => self.check.sum_up(quarantine).await,
+        };
+        self.settle(&self.report(outcome), &passed?, written, outcome).await
+    }
+
+    /// The rows that an increment has passed over.
+    fn known(&self) -> u64 {
+        self.job.increment.as_ref().map_or(0, |increment| increment.known())
+    }
+
+    fn report(&self, outcome: &mut Outcome) -> Totals {
+        let (totals, inputs) = (self.check.totals(), self.job.inputs.iter());
+        outcome.rows.read = totals.read.values().sum::<u64>() + self.known();
+        outcome.files = totals.files(inputs.map(|input| (&*input.file.identity, &*input.batch_id)));
+        outcome.files.iter_mut().for_each(|extract| extract.rows += self.known());
+        outcome.rules.clone_from(&totals.rules);
+        totals
+    }
+
+    async fn written(&self, driven: &[RecordBatch], quarantines: bool) -> Result<Written> {
+        let mut written = Written { add: WriteStage::actions(driven)?, ..Written::default() };
+        if let Some((stage, merged)) = self.merge.as_ref().and_then(|stage| Some((stage, stage.merged()?))) {
+            let are_few = merged.rows.unchanged + merged.rows.deleted <= FEW_TRACES;
+            written.traces = stage.leave_traces(are_few || self.job.has_held_rows || quarantines).await?;
+            written.merged = merged.clone();
+        }
+        if let Some(stage) = &self.carry {
+            (written.merged.effects, written.merged.change_feed) = stage.carried()?;
+        }
+        Ok(written)
+    }
+
+    async fn settle(
+        &self,
+        totals: &Totals,
+        passed: &Passed,
+        written: Written,
+        outcome: &mut Outcome,
+    ) -> Result<Staged> {
+        let (job, Written { add, mut merged, traces }) = (&self.job, written);
+        outcome.diagnostics.extend_from_slice(&passed.warnings);
+        if self.merge.is_none() {
+            (merged.rows.inserted, merged.tombstones) = (totals.accepted, job.tombstones.files.clone());
+        }
+        if self.carry.is_none() && (job.replaces_table() || job.plan.replaces_partitions()) {
+            merged.effects = overwritten(job, &add).await?;
+        }
+        let mut staged = Staged {
+            files: passed.files.clone(),
+            add,
+            remove: merged.effects.touched,
+            change_feed: merged.change_feed,
+            tombstones: merged.tombstones,
+            deletes_anew: merged.deletes_anew,
+            quarantine: QuarantineStep::of(job, passed),
+            objection: passed.objection.clone().map(SentError::from),
+            ..Staged::default()
+        };
+        traces.into_iter().for_each(|(input, file)| staged.traces.entry(input).or_default().push(file));
+        let mut rows = merged.rows;
+        (rows.read, rows.quarantined, rows.skipped) = (outcome.rows.read, totals.quarantined, totals.skipped);
+        (rows.unchanged, rows.removed) = (rows.unchanged + self.known(), merged.effects.removed);
+        account(&rows, merged.effects.carried, &staged)?;
+        outcome.rows = rows;
+        if let Some(increment) = &job.increment {
+            staged.watermark = Some(increment.conclude(job).await?);
+        }
+        Ok(staged)
     }
 }
 

@@ -135,7 +135,7 @@ fn replayed(opened: &Opened, job: &Job, staged: &Staged, files: &[FileResult]) -
         let mut batch = Batch::clone(by_id.get(&file.batch_id)?);
         let number = batch.replays.last_key_value().map_or(1, |(last, _)| last + 1);
         batch.replays.insert(number, job.run_id.clone());
-        batch.traces.extend(staged.traces.get(input).cloned().flatten());
+        batch.traces.extend(staged.traces_of(input));
         Some(batch)
     });
     noted.collect()

@@ -15,11 +15,11 @@ use crate::{Result, net};
 pub(super) fn in_bucket(search: &Search, bucket: &Bucket, key: &str) -> Result<Vec<SourceFile>> {
     let file = |object: ObjectMeta| {
         let key = object.location.to_string();
-        Ok(SourceFile::remote(format!("{bucket}/{key}"), &key, Remote::object(bucket, object)?))
+        SourceFile::remote(format!("{bucket}/{key}"), &key, Remote::object(bucket, object))
     };
     // A name that exists is taken as written, brackets and all.
     if let Some(object) = exactly(bucket, key)? {
-        return Ok(vec![file(object)?]);
+        return Ok(vec![file(object)]);
     }
     let plain = key.split('/').take_while(|folder| !folder.contains(GLOB_MARKS)).count();
     let root = key.split('/').take(plain).collect::<Vec<_>>().join("/");
@@ -53,9 +53,9 @@ pub(super) fn in_bucket(search: &Search, bucket: &Bucket, key: &str) -> Result<V
     };
     let delta = |table: &&str| {
         let folder = Location::Cloud(bucket.clone(), (*table).to_owned());
-        SourceFile::delta(folder.to_string(), &folder)
+        SourceFile::delta(folder.to_string(), &folder, None)
     };
-    objects.iter().filter(is_file).cloned().map(file).chain(tables.iter().map(delta)).collect()
+    objects.iter().filter(is_file).cloned().map(file).map(Ok).chain(tables.iter().map(delta)).collect()
 }
 
 fn above(key: &str) -> impl Iterator<Item = &str> {
@@ -63,7 +63,7 @@ fn above(key: &str) -> impl Iterator<Item = &str> {
 }
 
 /// This needs no right to list the bucket.
-fn exactly(bucket: &Bucket, key: &str) -> Result<Option<ObjectMeta>> {
+pub(super) fn exactly(bucket: &Bucket, key: &str) -> Result<Option<ObjectMeta>> {
     let (store, path) = (bucket.store()?, cloud::path(key)?);
     if key.is_empty() || key.contains('*') {
         return Ok(None);

@@ -56,3 +56,12 @@ pub(crate) trait Original: Send + Sync {
     /// The row as a JSON object of every source column, under the source's own names.
     fn json(&self, row: usize) -> String;
 }
+
+/// For rows that do not go to quarantine from here: stored ones, and mere keys.
+pub(crate) struct NeverHeld;
+
+impl Original for NeverHeld {
+    fn json(&self, _: usize) -> String {
+        String::new()
+    }
+}

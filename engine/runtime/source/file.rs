@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::fs::{File, Metadata};
-use std::io;
+use std::io::{self, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
@@ -32,7 +32,7 @@ pub(crate) struct SourceFile {
     pub stamp: String,
     pub(super) origin: Origin,
     /// Shows a change during this run that the stamp hides.
-    seal: Seal,
+    pub(super) seal: Seal,
     pub(super) stop: Stop,
 }
 
@@ -53,7 +53,7 @@ pub(super) enum Origin {
 }
 
 pub(super) struct RemoteFile {
-    remote: Remote,
+    pub remote: Remote,
     /// Its key, or its URL's path.
     pub name: String,
     /// Begun before its turn.
@@ -67,7 +67,7 @@ pub(super) type Folder = (String, Option<String>);
 type Seal = Option<(u64, i64, i64)>;
 
 impl SourceFile {
-    fn new(identity: String, origin: Origin) -> Self {
+    pub(super) fn new(identity: String, origin: Origin) -> Self {
         Self { identity, size: 0, stamp: String::new(), origin, seal: None, stop: Stop::default() }
     }
 
@@ -128,12 +128,12 @@ impl SourceFile {
             && (1..=limits::PART as u64).contains(&self.size)
             && let none @ None = &mut *file.early.lock()
         {
-            *none = file.remote.download(&self.stop).ok();
+            *none = file.remote.download(0, &self.stop).ok();
         }
     }
 
-    pub(super) fn delta(identity: String, folder: &Location) -> Result<Self> {
-        let table = DeltaVersion::latest(folder).map_err(|error| in_file(error, &identity))?;
+    pub(super) fn delta(identity: String, folder: &Location, version: Option<u64>) -> Result<Self> {
+        let table = DeltaVersion::open(folder, version).map_err(|error| in_file(error, &identity))?;
         Ok(Self {
             size: table.size,
             stamp: table.stamp.clone(),
@@ -147,7 +147,7 @@ impl SourceFile {
         let opened = match self.origin.clone() {
             Origin::Path(path) => File::open(path).map(|file| Raw::new(Stoppable(file, stop))),
             Origin::Remote(file) => {
-                Ok(Raw::new(file.early.lock().take().map_or_else(|| file.remote.download(&stop), Ok)?))
+                Ok(Raw::new(file.early.lock().take().map_or_else(|| file.remote.download(0, &stop), Ok)?))
             }
             Origin::Pipe(path) => Pipe::open(move || open_pipe(path), stop).map(Raw::new),
             Origin::Memory(bytes) => Ok(Raw::new(std::io::Cursor::new(bytes))),
@@ -158,13 +158,29 @@ impl SourceFile {
         opened.map_err(unreadable)
     }
 
+    /// The bytes of a file from an offset on, which are not hashed.
+    pub(super) fn bytes_from(&self, offset: u64) -> Result<Stream> {
+        match &self.origin {
+            Origin::Path(path) => {
+                let mut file = File::open(path).map_err(unreadable)?;
+                file.seek(SeekFrom::Start(offset)).map_err(unreadable)?;
+                Ok(Box::new(Stoppable(file, self.stop.clone())))
+            }
+            Origin::Remote(file) => Ok(Box::new(file.remote.download(offset, &self.stop)?)),
+            _ => Err(Error::internal("only a file can be read from its middle")),
+        }
+    }
+
+    /// Whether it is as it was listed. Another machine's seal says nothing here, and is not sent.
+    pub(super) fn is(&self, now: &Metadata) -> bool {
+        now.len() == self.size && stamp(now) == self.stamp && (self.seal.is_none() || seal(now) == self.seal)
+    }
+
     /// Fails if the file is no longer the one that was listed.
-    pub(super) fn check_unchanged(&self) -> Result<()> {
+    pub fn check_unchanged(&self) -> Result<()> {
         let Origin::Path(path) = &self.origin else { return Ok(()) };
         let (message, help) = match path.metadata() {
-            Ok(now) if now.len() == self.size && stamp(&now) == self.stamp && seal(&now) == self.seal => {
-                return Ok(());
-            }
+            Ok(now) if self.is(&now) => return Ok(()),
             Ok(_) => ("the file changed while it was read", "run again once its writer has finished"),
             Err(_) => ("the file was moved or deleted while it was read", "run again"),
         };

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::text::{Marks, fold};
+use serde::{Deserialize, Serialize};
 
 use super::held::{Family, Form};
 use super::limits;
@@ -13,7 +14,7 @@ use super::wanted::missing_columns;
 use crate::Result;
 
 /// A file that was read to its end.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct FileRead {
     pub content_hash: String,
     /// Its columns that are neither declared nor used, sorted.
@@ -23,8 +24,8 @@ pub(crate) struct FileRead {
 }
 
 /// Nothing here depends on the order in which parts are decoded.
-#[derive(Debug, Default)]
-pub(super) struct Findings {
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Findings {
     pub content_hash: String,
     pub warnings: Vec<Diagnostic>,
     pub form: Form,
@@ -61,7 +62,16 @@ impl Findings {
         }
     }
 
-    pub fn verdict(mut self, request: &Request) -> Result<FileRead> {
+    /// Adds what was found in the next slice of the file. Each has read the header, and the last has the hash.
+    pub fn absorb(&mut self, next: Self) {
+        (self.content_hash, self.warnings, self.form) = (next.content_hash, next.warnings, next.form);
+        self.add_extra(next.extra);
+        self.add_seen(next.seen);
+        self.add_second_header(next.second_header);
+        next.marks.into_iter().for_each(|(column, marks)| self.add_marks(&column, marks));
+    }
+
+    pub(super) fn verdict(mut self, request: &Request) -> Result<FileRead> {
         if let Some(seen) = &self.seen {
             let missing = request.wanted.missing(&request.folders, |input| seen[input]);
             let hint = match self.form.family {

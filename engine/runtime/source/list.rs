@@ -136,7 +136,7 @@ impl Search<'_> {
             match entry.and_then(|entry| entry.metadata()) {
                 _ if !is_wanted => {}
                 Ok(_) if is_table && matches => {
-                    files.push(SourceFile::delta(self.identity(&path)?, &Location::Local(path))?)
+                    files.push(SourceFile::delta(self.identity(&path)?, &Location::Local(path), None)?)
                 }
                 Ok(metadata) if metadata.is_file() && matches => {
                     files.push(SourceFile::local(self.identity(&path)?, path, &metadata));

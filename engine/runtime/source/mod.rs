@@ -25,16 +25,21 @@ mod reader;
 mod recipe;
 mod sample;
 mod scan;
+mod sent;
 mod shape;
+mod slice;
 #[cfg(test)]
 mod tests;
 mod wanted;
 
 pub(crate) use self::batches::LINE_COLUMN;
-pub(crate) use self::chunk::{Chunk, Fault, FaultKind, Original};
+pub(crate) use self::bytes::Mark;
+pub(crate) use self::chunk::{Chunk, Fault, FaultKind, NeverHeld, Original};
 pub(crate) use self::database::Extraction;
 pub(crate) use self::file::{SourceFile, content_hash};
-pub(crate) use self::findings::FileRead;
+pub(crate) use self::findings::{FileRead, Findings};
 pub(crate) use self::list::{given, list, takes};
 pub(crate) use self::sample::sample;
 pub(crate) use self::scan::Scan;
+pub(crate) use self::sent::SentFile;
+pub(crate) use self::slice::{Portion, Slice, Survey};

@@ -9,7 +9,7 @@ use ingestia_core::plan::Format;
 use ingestia_core::text::json::is_space;
 use zip::ZipArchive;
 
-use super::bytes::{Packing, Raw, Window, as_utf8, hex, is_workbook, only_entry};
+use super::bytes::{Mark, Packing, Raw, Window, as_utf8, hex, is_workbook, only_entry};
 use super::file::{Origin, SourceFile};
 use super::problems::{corrupt, rejection, unreadable};
 use super::reader::{Opened, Request};
@@ -64,7 +64,7 @@ pub(super) fn open(file: &SourceFile, request: &Request) -> Result<(Opened, Cont
             ));
         }
     };
-    let window = Window::new(Box::new(raw.clone()), file.size);
+    let window = Window::of_file(Box::new(raw.clone()), file.size, Mark::START);
     let name = if let Origin::Remote(remote) = &file.origin { &remote.name } else { &file.identity };
     let opened = Layer { window, path, name: name.clone(), raw: &raw, depth: 0 }.open(request)?;
     Ok((opened, Content::Bytes(raw)))

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::types::DataType;
 
+use super::bytes::Window;
 use super::file::Folder;
 use super::held::Form;
 use super::wanted::Wanted;
@@ -22,6 +23,11 @@ pub(super) struct Request {
 /// Cuts one file into parts. It runs behind the scan's lock, and leaves the heavy work to each [`Decode`].
 pub(super) trait Reader: Send {
     fn next(&mut self) -> Result<Option<Decode>>;
+
+    /// If all that it knows of its place in the file is in a window, which can then be moved.
+    fn window(&mut self) -> Option<&mut Window> {
+        None
+    }
 }
 
 pub(super) type Decode = Box<dyn FnOnce() -> Result<Rows> + Send>;

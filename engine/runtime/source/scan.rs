@@ -5,17 +5,19 @@ use std::sync::Arc;
 use ingestia_core::plan::Plan;
 use parking_lot::Mutex;
 
+use super::bytes::{Mark, Window};
 use super::findings::Findings;
 use super::open::{Content, open};
 use super::problems::in_file;
 use super::reader::{Decode, Reader, Request};
 use super::recipe::{Place, Recipe};
-use super::{Chunk, FileRead, SourceFile, limits};
+use super::{Chunk, FileRead, Portion, Slice, SourceFile, Survey};
 use crate::functions::Environment;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result, cloud};
 
 pub(crate) struct Scan {
     files: Vec<Arc<FileScan>>,
+    slices: Vec<Slice>,
     cursor: Mutex<Cursor>,
 }
 
@@ -30,8 +32,8 @@ struct FileScan {
 
 #[derive(Default)]
 struct Cursor {
-    /// The file that is being read, or is next.
-    file: usize,
+    /// The slice that is being read, or is next.
+    slice: usize,
     reading: Option<(Box<dyn Reader>, Content)>,
     sequence: u64,
     /// Progress: the file's bytes that earlier parts stand for.
@@ -49,50 +51,69 @@ pub(crate) struct Part {
 
 impl Scan {
     /// Opens nothing yet.
-    pub fn new(plan: Arc<Plan>, files: Vec<SourceFile>, environment: Environment) -> Result<Self> {
-        Self::with_part_size(plan, files, environment, limits::PART)
-    }
-
-    pub(super) fn with_part_size(
+    pub fn new(
         plan: Arc<Plan>,
         files: Vec<SourceFile>,
         environment: Environment,
-        part_size: usize,
+        portion: Portion,
     ) -> Result<Self> {
+        let Portion { slices, part_size } = portion;
         let recipe = Arc::new(Recipe::new(plan, environment)?);
         let files = files.into_iter().enumerate().map(|(index, file)| {
             let request =
                 Request { wanted: recipe.wanted.clone(), folders: file.folders().into(), part_size };
             Arc::new(FileScan { index, file, request, recipe: recipe.clone(), findings: Mutex::default() })
         });
-        Ok(Self { files: files.collect(), cursor: Mutex::default() })
+        Ok(Self { files: files.collect(), slices, cursor: Mutex::default() })
     }
 
     /// Blocks while it reads. After an error, it gives that error again.
     pub fn next(&self) -> Result<Option<Part>> {
         let mut cursor = self.cursor.lock();
-        while let Some(file) = self.files.get(cursor.file) {
+        while let Some(slice) = self.slices.get(cursor.slice) {
+            let file = &self.files[slice.file];
             if let Some(failure) = &cursor.failure {
                 return Err(failure.clone());
             }
             if cursor.reading.is_none() {
-                self.files[cursor.file..]
+                self.slices[cursor.slice..]
                     .iter()
-                    .take(crate::cloud::REQUESTS)
-                    .for_each(|next| next.file.prefetch());
+                    .take(cloud::REQUESTS)
+                    .for_each(|next| self.files[next.file].file.prefetch());
             }
-            match cursor.next_of(file) {
+            match cursor.next_of(file, slice) {
                 Ok(Some(part)) => return Ok(Some(part)),
-                Ok(None) => cursor.file += 1,
+                Ok(None) => cursor.slice += 1,
                 Err(error) => cursor.failure = Some(file.explain(error)),
             }
         }
         Ok(None)
     }
 
+    /// Cuts a file into parts without decoding them, and marks one about every `step` bytes.
+    pub fn survey(&self, file: usize, step: u64) -> Result<Survey> {
+        let (scan, mut survey) = (&self.files[file], Survey::default());
+        match scan.survey(step, &mut survey).map_err(|error| scan.explain(error)) {
+            // The last slice meets the same fault, after the rows before it are counted.
+            Err(error) if error.kind() == ErrorKind::Rejected => Ok(survey),
+            ended => ended.map(|()| survey),
+        }
+    }
+
+    /// Once every part is decoded: what was found in each slice's file.
+    pub fn findings(&self) -> Vec<(usize, Findings)> {
+        let take = |slice: &Slice| (slice.file, std::mem::take(&mut *self.files[slice.file].findings.lock()));
+        self.slices.iter().map(take).collect()
+    }
+
+    /// Adds the [`Self::findings`] of the scan of the next slices.
+    pub fn absorb(&self, findings: Vec<(usize, Findings)>) {
+        findings.into_iter().for_each(|(file, found)| self.files[file].findings.lock().absorb(found));
+    }
+
     /// Once every part is decoded: the verdict on each file, in order.
     pub fn finish(&self) -> Result<Vec<FileRead>> {
-        if self.cursor.lock().file < self.files.len() {
+        if self.cursor.lock().slice < self.slices.len() {
             return Err(Error::internal("a scan was finished before its end"));
         }
         let verdict = |scan: &Arc<FileScan>| {
@@ -108,13 +129,19 @@ impl Scan {
 }
 
 impl Cursor {
-    fn next_of(&mut self, scan: &Arc<FileScan>) -> Result<Option<Part>> {
+    fn next_of(&mut self, scan: &Arc<FileScan>, slice: &Slice) -> Result<Option<Part>> {
         let (mut reader, content) = match self.reading.take() {
             Some(reading) => reading,
-            None => scan.open()?,
+            None => scan.open(slice.from)?,
         };
-        let Some(decode) = reader.next()? else {
-            scan.findings.lock().content_hash = content.hash()?;
+        let is_over = slice.to.is_some() && mark(&mut *reader) == slice.to;
+        let Some(decode) = (if is_over { None } else { reader.next()? }) else {
+            if slice.to.is_none() {
+                scan.findings.lock().content_hash =
+                    slice.content_hash.clone().map_or_else(|| content.hash(), Ok)?;
+            } else if !is_over {
+                return Err(cloud::changed());
+            }
             self.counted = 0;
             return Ok(None);
         };
@@ -127,8 +154,12 @@ impl Cursor {
 }
 
 impl FileScan {
-    fn open(&self) -> Result<(Box<dyn Reader>, Content)> {
-        let (opened, content) = open(&self.file, &self.request)?;
+    fn open(&self, from: Option<Mark>) -> Result<(Box<dyn Reader>, Content)> {
+        let (mut opened, content) = open(&self.file, &self.request)?;
+        if let Some(from) = from {
+            let window = opened.reader.window().ok_or_else(cloud::changed)?;
+            *window = Window::of_file(self.file.bytes_from(from.offset)?, self.file.size, from);
+        }
         let mut findings = self.findings.lock();
         findings.form = opened.form;
         findings.add_extra(opened.extra);
@@ -136,10 +167,28 @@ impl FileScan {
         Ok((opened.reader, content))
     }
 
+    fn survey(&self, step: u64, survey: &mut Survey) -> Result<()> {
+        let (mut reader, content) = self.open(None)?;
+        let Some(mut last) = mark(&mut *reader) else { return Ok(()) };
+        while reader.next()?.is_some() {
+            let is_due = |next: &Mark| next.offset >= last.offset + step && next.offset < self.file.size;
+            if let Some(next) = mark(&mut *reader).filter(is_due) {
+                survey.marks.push(next);
+                last = next;
+            }
+        }
+        survey.content_hash = Some(content.hash()?);
+        Ok(())
+    }
+
     /// A file that is still being written looks cut off, but is not at fault.
     fn explain(&self, error: Error) -> Error {
         self.file.check_unchanged().err().unwrap_or_else(|| in_file(error, &self.file.identity))
     }
+}
+
+fn mark(reader: &mut dyn Reader) -> Option<Mark> {
+    reader.window()?.mark()
 }
 
 impl Part {

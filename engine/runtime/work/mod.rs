@@ -3,6 +3,7 @@
 mod crew;
 mod gathered;
 mod node;
+mod packed;
 mod paged;
 mod shelves;
 mod spool;
@@ -16,8 +17,9 @@ use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 pub(crate) use self::crew::{Crew, Cursor, Meeting, Turnstile, off_runtime};
 pub(crate) use self::gathered::Gathered;
 pub(crate) use self::node::{Batches, Stage, StageExec, drive};
+pub(crate) use self::packed::{Packed, pack, unpack};
 pub(crate) use self::paged::Paged;
-pub(crate) use self::shelves::{ByKey, ByPosition, numbers};
+pub(crate) use self::shelves::{ByKey, ByPosition, exactly, numbers};
 pub(crate) use self::spool::{Lease, Slot, Spool, compact, footprint, is_constant, pick, unnamed};
 use crate::error::{Error, Result};
 use crate::options::Options;
@@ -44,16 +46,29 @@ pub(crate) struct Work {
 
 impl Work {
     pub fn new(options: &Options) -> Result<Self> {
-        let limit = usize::try_from(options.memory_limit.unwrap_or(*DEFAULT_LIMIT)).unwrap_or(usize::MAX);
-        if limit < LEAST_LIMIT {
-            let message = format!("a memory limit of {limit} bytes is too small to work in");
-            let help = "give --memory-limit 16MB or more, or leave it out";
-            return Err(Error::usage(Diagnostic::error("memory_limit", message).with_help(help)));
-        }
-        let share = if options.memory_limit.is_some() { limit / 4 } else { LARGEST_SHARE.min(limit / 4) };
+        let (limit, share) = Self::memory(options, 1)?;
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
         let threads = options.threads.map_or(cores.min(limit / 2 / WORKER_BYTES).max(1), NonZeroUsize::get);
         Ok(Self::of(threads, limit, share, options))
+    }
+
+    /// One thread, and its part of the memory that so many have together.
+    pub fn one_of(threads: usize, options: &Options) -> Result<Self> {
+        let (limit, share) = Self::memory(options, threads)?;
+        Ok(Self::of(1, limit, share, options))
+    }
+
+    /// The limit and the share of each of some runs.
+    fn memory(options: &Options, runs: usize) -> Result<(usize, usize)> {
+        let limit =
+            usize::try_from(options.memory_limit.unwrap_or(*DEFAULT_LIMIT)).unwrap_or(usize::MAX) / runs;
+        if limit < LEAST_LIMIT {
+            let message = format!("a memory limit of {limit} bytes is too small to work in");
+            let help =
+                format!("give --memory-limit {}MB or more, or leave it out", runs * LEAST_LIMIT / 1_000_000);
+            return Err(Error::usage(Diagnostic::error("memory_limit", message).with_help(help)));
+        }
+        Ok((limit, if options.memory_limit.is_some() { limit / 4 } else { LARGEST_SHARE.min(limit / 4) }))
     }
 
     /// The bytes that all sets of keys may take together.

@@ -40,7 +40,7 @@ fn joined<const N: usize>(spool: &Spool, slots: &[Arc<Slot>]) -> Result<Option<[
     exactly(concat_batches(first.schema_ref(), &batches)?.columns().to_vec()).map(Some)
 }
 
-fn exactly<const N: usize>(columns: Vec<ArrayRef>) -> Result<[ArrayRef; N]> {
+pub(crate) fn exactly<const N: usize>(columns: Vec<ArrayRef>) -> Result<[ArrayRef; N]> {
     columns.try_into().map_err(|_| Error::internal("a shelf holds other columns"))
 }
 

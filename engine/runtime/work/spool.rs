@@ -7,10 +7,9 @@ use arrow::array::{Array, ArrayData, ArrayRef, AsArray, RecordBatch, UInt32Array
 use arrow::buffer::Buffer;
 use arrow::compute::take_arrays;
 use arrow::datatypes::DataType;
-use arrow::ipc::reader::StreamDecoder;
-use arrow::ipc::writer::StreamWriter;
 
-use crate::error::{Error, Result};
+use super::{pack, unpack};
+use crate::error::Result;
 use crate::scratch::{Extent, Scratch};
 use crate::stop::Stop;
 
@@ -65,9 +64,7 @@ impl Spool {
         if let Some(lease) = self.lease(bytes) {
             return Ok(Slot { rows, bytes, home: Home::Memory(batch, lease) });
         }
-        let mut writer = StreamWriter::try_new(Vec::with_capacity(bytes + 4096), batch.schema_ref())?;
-        writer.write(&batch)?;
-        let encoded = writer.into_inner()?;
+        let encoded = pack(&batch, bytes)?;
         Ok(Slot { rows, bytes: encoded.len(), home: Home::Disk(self.file.put(&encoded)?) })
     }
 
@@ -78,8 +75,7 @@ impl Spool {
             Home::Memory(batch, _lease) => return Ok(batch.clone()),
             Home::Disk(extent) => extent.read(0..slot.bytes, &mut encoded)?,
         }
-        let batch = StreamDecoder::new().decode(&mut Buffer::from_vec(encoded))?;
-        batch.ok_or_else(|| Error::scratch("a spilled batch is cut short"))
+        unpack(Buffer::from_vec(encoded))
     }
 }
 

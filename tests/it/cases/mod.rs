@@ -21,6 +21,25 @@ struct Case {
 
 #[test]
 fn every_case_holds() {
+    run_cases(&|step, sandbox| step.run(sandbox, &[]));
+}
+
+/// Each `apply` must also tell what a dry run on this machine does.
+#[cfg(feature = "cluster")]
+#[test]
+fn every_case_holds_on_a_cluster() {
+    use crate::support::Cluster;
+    let usual = Cluster::start(&[]);
+    run_cases(&|step, sandbox| {
+        let env: Vec<_> = step.env.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
+        let own = (!env.is_empty()).then(|| Cluster::start(&env));
+        step.run(sandbox, &own.as_ref().unwrap_or(&usual).flags("3"));
+    });
+}
+
+type Runner<'a> = &'a (dyn Fn(&Step, &Sandbox) + Sync);
+
+fn run_cases(run: Runner) {
     let wanted = std::env::var("CASE").unwrap_or_default();
     let is_wanted = |folder: &PathBuf| wanted.split(',').any(|word| name(folder).contains(word));
     let folders = fs::read_dir(repository("fixtures/cases")).unwrap().map(|entry| entry.unwrap().path());
@@ -31,7 +50,7 @@ fn every_case_holds() {
     let next = AtomicUsize::new(0);
     let work = || -> Vec<_> {
         let taken = std::iter::from_fn(|| folders.get(next.fetch_add(1, Ordering::Relaxed)));
-        taken.filter(|folder| !holds(folder)).map(|folder| name(folder)).collect()
+        taken.filter(|folder| !holds(folder, run)).map(|folder| name(folder)).collect()
     };
     let failed: Vec<_> = thread::scope(|scope| {
         let cores = thread::available_parallelism().map_or(1, usize::from);
@@ -51,7 +70,7 @@ fn name(folder: &Path) -> String {
     folder.file_name().unwrap().to_string_lossy().into_owned()
 }
 
-fn holds(folder: &Path) -> bool {
+fn holds(folder: &Path, run: Runner) -> bool {
     let sandbox = Sandbox::new();
     sandbox.copy(folder, ".");
     let text = fs::read_to_string(folder.join("case.yaml")).unwrap_or_default();
@@ -61,7 +80,7 @@ fn holds(folder: &Path) -> bool {
             // A panic's message names its thread, and so the case and the step.
             let thread =
                 thread::Builder::new().name(format!("{}, step {n}", name(folder))).stack_size(16 << 20);
-            thread::scope(|scope| thread.spawn_scoped(scope, || step.run(&sandbox)).unwrap().join().is_ok())
+            thread::scope(|scope| thread.spawn_scoped(scope, || run(step, &sandbox)).unwrap().join().is_ok())
         }),
         other => {
             eprintln!(

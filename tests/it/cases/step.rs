@@ -17,7 +17,7 @@ pub struct Step {
     define: IndexMap<String, Value>,
     remove: Vec<String>,
     write: IndexMap<String, String>,
-    env: BTreeMap<String, String>,
+    pub env: BTreeMap<String, String>,
     run: Option<Words>,
     exit: i32,
     says: Vec<String>,
@@ -33,7 +33,8 @@ enum Words {
 }
 
 impl Step {
-    pub fn run(&self, sandbox: &Sandbox) {
+    /// `placement` has more flags for an `apply` that is no dry run.
+    pub fn run(&self, sandbox: &Sandbox, placement: &[&str]) {
         self.remove.iter().for_each(|name| fs::remove_file(sandbox.path(name)).unwrap());
         self.write.iter().for_each(|(name, content)| sandbox.write(name, content));
         self.define.iter().for_each(|(name, patch)| sandbox.define(name, patch));
@@ -45,9 +46,8 @@ impl Step {
         let words: Vec<_> = words.into_iter().map(|word| with_run_id(sandbox, word)).collect();
         let words: Vec<_> = words.iter().map(String::as_str).collect();
         let mut output = match words[..] {
-            ["apply" | "revert", ..] | ["quarantine", "replay" | "discard", ..] => {
-                self.apply(sandbox, &words)
-            }
+            ["apply", ..] => self.apply(sandbox, &words, placement),
+            ["revert", ..] | ["quarantine", "replay" | "discard", ..] => self.apply(sandbox, &words, &[]),
             _ => self.command(sandbox, &words),
         };
         output = self.says.iter().fold(output.exits(self.exit), |output, words| output.says(words));
@@ -64,7 +64,7 @@ impl Step {
 
     /// Holds every run to two promises: a dry run writes nothing and tells what the real run
     /// does, and a run that does not land leaves its table's files as they were.
-    fn apply(&self, sandbox: &Sandbox, words: &[&str]) -> Output {
+    fn apply(&self, sandbox: &Sandbox, words: &[&str], placement: &[&str]) -> Output {
         let before = sandbox.lake();
         let is_dry = words.contains(&"--dry-run");
         let dry = self.command(sandbox, &[words, if is_dry { &[] } else { &["--dry-run"] }].concat());
@@ -72,7 +72,7 @@ impl Step {
         if is_dry {
             return dry;
         }
-        let real = self.command(sandbox, words).exits(self.exit);
+        let real = self.command(sandbox, &[words, placement].concat()).exits(self.exit);
         let (json, after) = (real.json(), sandbox.lake());
         assert_eq!(
             (dry.exit, verdicts(&dry.json())),

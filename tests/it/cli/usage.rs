@@ -40,15 +40,6 @@ fn bad_usage_exits_2_in_either_format_and_loads_nothing() {
 }
 
 #[test]
-fn reserved_names_say_that_they_do_not_work_yet() {
-    let sandbox = project("1,a\n");
-    for line in ["cluster scheduler", "apply d --cluster here"] {
-        sandbox.run(&line.split(' ').collect::<Vec<_>>()).exits(2).says("not available in this version");
-    }
-    assert_eq!(sandbox.json(&["cluster", "scheduler"], 2)["diagnostics"][0]["code"], "not_available");
-}
-
-#[test]
 fn flags_take_their_usual_spellings() {
     let sandbox = project("1,a\n");
     for flag in [

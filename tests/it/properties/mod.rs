@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::support::Sandbox;
 
-fn seeds(quick: u64) -> std::ops::Range<u64> {
+pub fn seeds(quick: u64) -> std::ops::Range<u64> {
     0..std::env::var("SEEDS").map_or(quick, |count| count.parse().unwrap())
 }
 

@@ -1,5 +1,7 @@
 //! A project in a temporary folder, driven through the built binary as a user would.
 
+#[cfg(feature = "cluster")]
+mod cluster;
 mod output;
 mod stored;
 
@@ -12,6 +14,8 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
+#[cfg(feature = "cluster")]
+pub use self::cluster::Cluster;
 pub use self::output::Output;
 
 /// Dictionaries are in `d/`, each table's files in `in/<name>/`, and tables in `lake/main/s/`.

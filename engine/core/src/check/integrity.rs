@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Surroundings, constraints, paths, placed, template};
 use crate::diagnostic::Diagnostic;
 use crate::dictionary::{self, IntegrityFile, SchemaKind, Table};
-use crate::document::{At, Document};
+use crate::document::{At, Bare, Document};
 use crate::plan::TableRef;
 use crate::suggest::{closest, code};
 
@@ -29,6 +29,10 @@ impl Integrity {
         faults.sort_by_key(|fault| (fault.line, fault.column));
         found.append(&mut faults);
         integrity
+    }
+
+    pub(super) fn bare(&self) -> Bare {
+        Bare::of(&self.document)
     }
 
     pub(super) fn at(&self) -> At<'_> {
@@ -84,6 +88,10 @@ impl Shared {
         };
         let opened = paths::check(path).and_then(|()| around.integrity(path));
         placed(opened, at, faults).flatten().map_or(Self::Broken, Self::Some)
+    }
+
+    pub fn content(&self) -> Option<Arc<Integrity>> {
+        if let Self::Some(integrity) = self { Some(integrity.clone()) } else { None }
     }
 
     pub fn is_known(&self) -> bool {

@@ -16,6 +16,7 @@ mod literals;
 pub mod names;
 mod order;
 pub mod paths;
+mod portable;
 pub mod properties;
 mod rules;
 mod source;
@@ -30,11 +31,12 @@ use std::sync::Arc;
 pub use self::address::Address;
 use self::columns::Columns;
 pub use self::integrity::Integrity;
+pub use self::portable::Portable;
 pub use self::span::{Span, spoken as spoken_span};
 pub use self::together::{Located, in_order};
 use crate::diagnostic::Diagnostic;
 use crate::dictionary::{self, DictionaryFile, SchemaKind, Secret};
-use crate::document::{At, Document, Place};
+use crate::document::{At, Bare, Document, Place};
 use crate::expr::{self, Ast, Expr, ExprError, Scope};
 use crate::plan::{Plan, TableRef};
 use crate::suggest::code;
@@ -50,15 +52,30 @@ pub struct Checked {
     pub places: Places,
     /// The dictionary's `tests`, which are no part of its plan.
     pub cases: Vec<cases::Case>,
+    /// The values of its file, and its integrity dictionary. None for a plan that no file gives.
+    written: Option<(Arc<Bare>, Option<Arc<Integrity>>)>,
 }
 
 impl Checked {
+    /// None for a plan that no file gives.
+    pub fn portable(&self) -> Option<Portable> {
+        let (own, integrity) = self.written.as_ref()?;
+        Some(Portable::new(Bare::clone(own), integrity.as_deref().map(Integrity::bare), &self.plan))
+    }
+
     /// Another plan, in its default folder. It keeps this one's places for want of its own.
     pub fn standing_in(&self, plan: Plan) -> Self {
         let mut places = self.places.clone();
         places.checks = plan.checks.iter().map(|check| self.place_of(&check.name).clone()).collect();
         places.columns.resize(plan.columns.len(), self.places.table.clone());
-        Self { plan: Arc::new(plan), location: None, connection: None, places, cases: Vec::new() }
+        Self {
+            plan: Arc::new(plan),
+            location: None,
+            connection: None,
+            places,
+            cases: Vec::new(),
+            written: None,
+        }
     }
 
     pub fn address(&self) -> Address {
@@ -131,7 +148,7 @@ pub fn check(
             faults
                 .push(fault.with_help("put each table in a file of its own, or indent this under the first"));
         } else if let Some(written) = tables.get(name) {
-            checked = Some(dictionary(name, written, at, around, &mut faults));
+            checked = Some(dictionary(name, written, at, Bare::of(&document), around, &mut faults));
         }
     }
     if let Some(checked) = checked.as_ref().filter(|checked| checked.plan.masked().contains(&true)) {
@@ -152,6 +169,7 @@ fn dictionary(
     name: &str,
     written: &dictionary::Dictionary,
     at: At,
+    bare: Bare,
     around: &mut dyn Surroundings,
     faults: &mut Vec<Diagnostic>,
 ) -> Checked {
@@ -200,6 +218,7 @@ fn dictionary(
         connection,
         places,
         cases,
+        written: Some((Arc::new(bare), shared.content())),
     }
 }
 

@@ -51,6 +51,9 @@ pub struct Profile {
     pub connections: Option<IndexMap<String, Secret>>,
     /// Where lineage events go.
     pub lineage: Option<Lineage>,
+    /// The URL of the scheduler that `apply` submits its runs to, such as `http://scheduler:50050`.
+    /// `${NAME}` reads the environment.
+    pub cluster: Option<String>,
 }
 
 pub type StorageOptions = IndexMap<String, Secret>;
@@ -102,6 +105,7 @@ impl ProjectFile {
             storage: self.storage.clone(),
             connections: self.connections.clone(),
             lineage: self.lineage.clone(),
+            cluster: None,
         }
     }
 }

@@ -23,9 +23,6 @@ pub enum SchemaKind {
     Project,
 }
 
-/// Keys and values of later versions, each after its section's title or key.
-const UNBUILT: &[(&str, &str)] = &[("profile", "cluster")];
-
 /// The JSON Schema (draft 7) of a kind of file, for editors and other tools.
 pub fn json_schema(kind: SchemaKind) -> String {
     format!("{:#}\n", kind.generate())
@@ -63,7 +60,7 @@ impl SchemaKind {
     }
 
     fn compile(self) -> Shape {
-        Shape::new(self.generate(), UNBUILT)
+        Shape::new(self.generate())
     }
 
     fn generate(self) -> Value {

@@ -15,17 +15,15 @@ const MAX_FAULTS: usize = 500;
 pub(crate) struct Shape {
     schema: Value,
     validator: Validator,
-    /// Words that a later version will know, each after the key that holds it or that it is a value of.
-    unbuilt: &'static [(&'static str, &'static str)],
 }
 
 /// A breach: the keys that lead to the value which cannot be used, and what to say about it.
 type Breach = (Vec<String>, Diagnostic);
 
 impl Shape {
-    pub fn new(schema: Value, unbuilt: &'static [(&'static str, &'static str)]) -> Self {
+    pub fn new(schema: Value) -> Self {
         let validator = jsonschema::validator_for(&schema).expect("our own schemas are valid");
-        Self { schema, validator, unbuilt }
+        Self { schema, validator }
     }
 
     /// Reports the breaches, and marks the values at fault.
@@ -64,7 +62,6 @@ impl Shape {
 
 /// One error of the validator, with the value and the part of the schema that it concerns.
 struct Found<'a> {
-    shape: &'a Shape,
     path: Vec<String>,
     at: At<'a>,
     in_list: bool,
@@ -73,8 +70,7 @@ struct Found<'a> {
 
 impl<'a> Found<'a> {
     fn new(shape: &'a Shape, document: &'a Document, error: &ValidationError) -> Self {
-        let mut found =
-            Self { shape, path: Vec::new(), at: document.root(), in_list: false, schema: &shape.schema };
+        let mut found = Self { path: Vec::new(), at: document.root(), in_list: false, schema: &shape.schema };
         for step in error.instance_path().as_str().split('/').skip(1) {
             let step = step.replace("~1", "/").replace("~0", "~");
             found.in_list = found.at.items().is_some();
@@ -89,10 +85,6 @@ impl<'a> Found<'a> {
             }
         }
         found
-    }
-
-    fn key(&self) -> &str {
-        self.path.last().map_or("", String::as_str)
     }
 
     fn subject(&self) -> String {
@@ -111,18 +103,8 @@ impl<'a> Found<'a> {
         self.schema["properties"].as_object().into_iter().flatten().map(|(key, _)| key.as_str())
     }
 
-    fn unbuilt(&self, word: &str) -> bool {
-        let holder = self.schema["title"].as_str().unwrap_or(self.key());
-        self.shape.unbuilt.contains(&(holder, word))
-    }
-
     fn unknown_key(&self, key: &str) -> Breach {
         let at = self.at.get(key);
-        if self.unbuilt(key) {
-            // The line is not quoted, as such keys tend to hold credentials.
-            let fault = at.name().locate(Diagnostic::unavailable(code(key)).with_help("remove it"));
-            return (self.path_to(key), Diagnostic { snippet: None, length: None, ..fault });
-        }
         if let Some((before, cut)) = self.value_cut_before(key) {
             let fault = cut.error("syntax", format!("the value of {} ends at its first comma", code(before)));
             return (
@@ -190,10 +172,6 @@ impl<'a> Found<'a> {
                 "put it in quotes if it is text".into()
             };
             return fault(format!("{subject} has no value")).with_help(help);
-        }
-        if self.unbuilt(text) {
-            let unbuilt = Diagnostic::unavailable(format!("`{}: {text}`", self.key()));
-            return self.at.place().locate(unbuilt.with_help(hint("", choices)));
         }
         if !choices.is_empty() {
             return fault(format!("{subject} cannot be {}", code(text))).with_help(hint(text, choices));

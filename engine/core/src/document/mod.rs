@@ -4,6 +4,7 @@
 //! marks the parts that break it, and `typed` fills Rust types from the rest. So one bad key does not
 //! hide the faults that only later checks can find.
 
+mod bare;
 mod conform;
 mod cursor;
 mod edit;
@@ -17,7 +18,9 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
+pub(crate) use self::bare::Bare;
 pub(crate) use self::conform::Shape;
 pub(crate) use self::cursor::At;
 pub(crate) use self::edit::{Editor, scalar, sequence};
@@ -88,7 +91,7 @@ struct Entry {
 }
 
 /// What YAML 1.2's core schema takes a scalar for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum ScalarKind {
     Null,
     Boolean,

@@ -1,5 +1,7 @@
 //! A condition on many rows, as what to measure of them and what to ask of the measures.
 
+use std::collections::BTreeSet;
+
 use serde::{Serialize, Serializer};
 
 use super::interval::Interval;
@@ -71,11 +73,11 @@ impl Aggregate {
         self.of_rows().chain([&self.condition]).any(Expr::reads_clock)
     }
 
-    /// Puts each secret's name in place of its value.
-    pub fn forgo_secrets(&mut self) {
+    /// Puts each secret's name in place of its value, and adds it to `names`.
+    pub fn forgo_secrets(&mut self, names: &mut BTreeSet<String>) {
         let of_rows =
             self.measures.iter_mut().flat_map(|measure| measure.args.iter_mut().chain(&mut measure.filter));
-        of_rows.chain([&mut self.condition]).for_each(Expr::forgo_secrets);
+        of_rows.chain([&mut self.condition]).for_each(|expr| expr.forgo_secrets(names));
     }
 
     fn of_rows(&self) -> impl Iterator<Item = &Expr> {

@@ -1,5 +1,7 @@
 //! An expression as written.
 
+use std::collections::BTreeSet;
+
 use serde::{Serialize, Serializer};
 
 use super::error::{ExprError, Result, Span};
@@ -208,11 +210,16 @@ impl Ast {
         self.walk().any(|ast| matches!(&ast.form, Form::Call(name) if name == "secret"))
     }
 
-    /// Puts each secret's name in place of its value.
-    pub fn forgo_secrets(&mut self) {
+    /// Puts each secret's name in place of its value, and adds it to `names`.
+    pub fn forgo_secrets(&mut self, names: &mut BTreeSet<String>) {
         match &self.form {
-            Form::Call(name) if name == "secret" && self.args.len() == 1 => *self = self.args.remove(0),
-            _ => self.args.iter_mut().for_each(Self::forgo_secrets),
+            Form::Call(name) if name == "secret" && self.args.len() == 1 => {
+                *self = self.args.remove(0);
+                if let Form::Literal(Value::Text(name), _) = &self.form {
+                    names.insert(name.clone());
+                }
+            }
+            _ => self.args.iter_mut().for_each(|arg| arg.forgo_secrets(names)),
         }
     }
 

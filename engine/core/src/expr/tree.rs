@@ -1,5 +1,6 @@
 //! An expression with every name resolved and every node typed.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Serialize, Serializer};
@@ -47,11 +48,12 @@ impl Expr {
         self.root.walk().any(|node| node.op == Op::Now)
     }
 
-    /// Puts each secret's name in place of its value.
-    pub fn forgo_secrets(&mut self) {
+    /// Puts each secret's name in place of its value, and adds it to `names`.
+    pub fn forgo_secrets(&mut self, names: &mut BTreeSet<String>) {
         let mut pending = vec![&mut self.root];
         while let Some(node) = pending.pop() {
             if let Op::Secret(name) = &node.op {
+                names.insert(name.clone());
                 node.op = Op::Literal(Value::Text(name.clone()));
             }
             pending.extend(&mut node.args);

@@ -1,7 +1,8 @@
 //! Which values may not be shown.
 
+use std::collections::BTreeSet;
+
 use super::{Column, Formula, Plan, Test, Value};
-use crate::expr::Expr;
 use crate::text::{below, fold};
 
 /// What is shown in place of such a value.
@@ -32,22 +33,25 @@ impl Plan {
         masked
     }
 
-    /// Puts each secret's name in place of its value, so that a run needs no credentials.
-    pub fn forgo_secrets(&mut self) {
+    /// Puts each secret's name in place of its value, so that a run needs no credentials. Gives the names.
+    pub fn forgo_secrets(&mut self) -> BTreeSet<String> {
+        let mut found = BTreeSet::new();
+        let names = &mut found;
         for column in &mut self.columns {
             if let Value::Computed(formula) = &mut column.value {
-                formula.ast.forgo_secrets();
+                formula.ast.forgo_secrets(names);
             }
         }
-        self.delete_when.iter_mut().for_each(|formula| formula.ast.forgo_secrets());
+        self.delete_when.iter_mut().for_each(|formula| formula.ast.forgo_secrets(names));
         for check in &mut self.checks {
-            check.filter.iter_mut().for_each(Expr::forgo_secrets);
+            check.filter.iter_mut().for_each(|filter| filter.forgo_secrets(names));
             match &mut check.test {
-                Test::Rule { expr, .. } | Test::Constraint { expr } => expr.forgo_secrets(),
-                Test::Whole { rule, .. } => rule.aggregate.forgo_secrets(),
+                Test::Rule { expr, .. } | Test::Constraint { expr } => expr.forgo_secrets(names),
+                Test::Whole { rule, .. } => rule.aggregate.forgo_secrets(names),
                 _ => {}
             }
         }
+        found
     }
 
     /// Whether a source column may hold all or part of a sensitive value.

@@ -3,6 +3,8 @@
 use std::fmt::{Display, Write};
 use std::str::FromStr;
 
+use serde::{Deserialize, Serialize};
+
 use super::Misfit;
 use super::plain::{Plain, plain};
 
@@ -29,7 +31,7 @@ pub struct Numbers {
 }
 
 /// The decimal marks that a column has shown while none was declared.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Marks {
     pub lone_dot: bool,
     pub decimal_comma: bool,

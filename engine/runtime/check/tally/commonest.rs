@@ -11,7 +11,9 @@ use std::fmt::Write;
 use arrow::array::Array;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use hashbrown::HashMap;
+use indexmap::IndexMap;
 use ingestia_core::outcome::CommonValue;
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::ByCheck;
@@ -45,8 +47,8 @@ pub(super) struct Seen {
     leaders: Vec<(Identity, Cells)>,
 }
 
-#[derive(Default)]
-struct List {
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct List {
     /// Commonest first, and among equals the one that was there first.
     candidates: Vec<(Identity, CommonValue)>,
     has_turned_away: bool,
@@ -129,10 +131,24 @@ impl Commonest {
         values
     }
 
+    /// After a failure some chunk never comes.
+    fn fold_rest(&mut self) {
+        std::mem::take(&mut self.early).into_values().for_each(|values| drop(self.fold(values)));
+    }
+
+    pub fn take_lists(&mut self) -> Vec<(usize, List)> {
+        self.fold_rest();
+        Vec::from_iter(std::mem::take(&mut self.lists))
+    }
+
+    /// Adds the lists of the rows that follow.
+    pub fn absorb(&mut self, lists: Vec<(usize, List)>) {
+        lists.into_iter().for_each(|(check, list)| self.lists.entry(check).or_default().absorb(list));
+    }
+
     /// The commonest values if any repeats, and how many different ones there are if that is known.
     pub fn of(&mut self, check: usize) -> (Vec<CommonValue>, Option<u64>) {
-        // After a failure some chunk never comes.
-        std::mem::take(&mut self.early).into_values().for_each(|values| drop(self.fold(values)));
+        self.fold_rest();
         let Some(List { candidates, has_turned_away }) = self.lists.get(&check) else {
             return Default::default();
         };
@@ -155,8 +171,24 @@ impl List {
             (common.values, common.count, common.exact) = (values, count, !self.has_turned_away);
             self.candidates.push((identity, common));
         }
+        self.rank(!seen.counts.is_empty());
+    }
+
+    fn absorb(&mut self, next: Self) {
+        let mut others: IndexMap<_, _> = next.candidates.into_iter().collect();
+        for (identity, common) in &mut self.candidates {
+            let other = others.shift_remove(&*identity);
+            common.count += other.as_ref().map_or(0, |other| other.count);
+            common.exact &= other.map_or(!next.has_turned_away, |other| other.exact);
+        }
+        others.values_mut().for_each(|other| other.exact &= !self.has_turned_away);
+        self.candidates.extend(others);
+        self.rank(next.has_turned_away);
+    }
+
+    fn rank(&mut self, turned_away: bool) {
         self.candidates.sort_by_key(|(_, common)| Reverse(common.count));
-        self.has_turned_away |= !seen.counts.is_empty() || self.candidates.len() > CANDIDATES;
+        self.has_turned_away |= turned_away || self.candidates.len() > CANDIDATES;
         self.candidates.truncate(CANDIDATES);
     }
 }

@@ -4,6 +4,7 @@
 
 mod commonest;
 mod lines;
+mod sheet;
 mod totals;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use self::commonest::Commonest;
 use self::lines::Lines;
+pub(super) use self::sheet::Sheet;
 pub(crate) use self::totals::Totals;
 use super::judged::{Failure, Judged};
 use super::roster::Roster;
@@ -54,7 +56,8 @@ type ByCheck<'a> = BTreeMap<usize, Vec<&'a Failure>>;
 
 impl Tally {
     pub fn new(job: &Job, roster: &Roster) -> Self {
-        let counts = Counts { samples: vec![BTreeMap::new(); roster.entries.len()], ..Counts::default() };
+        let samples = vec![BTreeMap::new(); roster.entries.len()];
+        let counts = Counts { samples, doomed: job.news().doomed, ..Counts::default() };
         Self { counts: Mutex::new(counts), commonest: Mutex::default(), lines: Lines::new(job) }
     }
 

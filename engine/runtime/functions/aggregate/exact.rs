@@ -36,6 +36,19 @@ impl Moments {
         }
     }
 
+    /// For [`Self::absorb`]: the bits of `beyond`, the sums and the squares.
+    pub fn numbers(&self) -> Vec<i256> {
+        let sums = [self.beyond.to_bits().into()].into_iter().chain(self.sums.iter().copied());
+        sums.map(i256::from_i128).chain(self.squares.iter().copied()).collect()
+    }
+
+    pub fn absorb(&mut self, numbers: &[i256]) {
+        let (sums, squares) = numbers[1..].split_at(EXPONENTS);
+        self.beyond += f64::from_bits(numbers[0].as_i128() as u64);
+        self.sums.iter_mut().zip(sums).for_each(|(own, other)| *own += other.as_i128());
+        self.squares.iter_mut().zip(squares).for_each(|(own, other)| *own += *other);
+    }
+
     pub fn sum(&self) -> f64 {
         if self.beyond != 0.0 {
             return self.beyond;

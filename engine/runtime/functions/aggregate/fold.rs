@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{
-    ArrayRef, AsArray, Decimal128Array, Float64Array, Int64Array, make_comparator, new_null_array,
+    ArrayRef, AsArray, Decimal128Array, Decimal256Array, Float64Array, Int64Array, UInt64Array,
+    make_comparator, new_null_array,
 };
 use arrow::compute::{SortOptions, concat};
-use arrow::datatypes::{Decimal128Type, Float64Type, Int64Type, i256};
+use arrow::datatypes::{Decimal128Type, Decimal256Type, Float64Type, Int64Type, i256};
 use ingestia_core::expr::{Fold, Measure};
 use ingestia_core::types::DataType;
 
@@ -17,6 +18,7 @@ use crate::arrow_types::to_arrow;
 use crate::error::Result;
 use crate::functions::column::Column;
 use crate::functions::compare::comparator;
+use crate::work::numbers;
 
 pub(super) struct State {
     rows: u64,
@@ -77,6 +79,41 @@ impl State {
                 plain.for_each(|value| *counts.entry(sortable(value.to_bits() as i64)).or_default() += 1);
             }
         }
+        Ok(())
+    }
+
+    /// What another state needs to [`Self::absorb`] this one: its rows, and what is kept of their values.
+    pub fn partial(&self) -> (u64, Vec<ArrayRef>) {
+        let wide = |numbers: Vec<i256>| vec![Arc::new(Decimal256Array::from(numbers)) as ArrayRef];
+        let kept = match &self.kept {
+            Kept::Count => Vec::new(),
+            Kept::Total(total) => wide(vec![*total]),
+            Kept::Sum(moments) | Kept::Spread(moments) => wide(moments.numbers()),
+            Kept::Extreme(_, best) => best.iter().cloned().collect(),
+            Kept::Percentile(_, counts) => vec![
+                Arc::new(Int64Array::from_iter_values(counts.keys().copied())) as ArrayRef,
+                Arc::new(UInt64Array::from_iter_values(counts.values().copied())),
+            ],
+        };
+        (self.rows, kept)
+    }
+
+    pub fn absorb(&mut self, rows: u64, kept: &[ArrayRef]) -> Result<()> {
+        let wide = || kept[0].as_primitive::<Decimal256Type>().values();
+        match &mut self.kept {
+            _ if rows == 0 => {}
+            Kept::Count => {}
+            Kept::Total(total) => *total += wide()[0],
+            Kept::Sum(moments) | Kept::Spread(moments) => moments.absorb(wide()),
+            Kept::Extreme(..) => return self.add(rows as usize, kept.first().cloned()),
+            Kept::Percentile(_, counts) => {
+                let values = kept[0].as_primitive::<Int64Type>().values().iter();
+                values
+                    .zip(numbers(&kept[1]))
+                    .for_each(|(bits, count)| *counts.entry(*bits).or_default() += count);
+            }
+        }
+        self.rows += rows;
         Ok(())
     }
 

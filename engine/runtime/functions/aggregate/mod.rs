@@ -12,11 +12,13 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter;
 use ingestia_core::expr::{Aggregate, Expr, Measure};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use self::fold::State;
 use super::{Environment, Program, rows_that_are};
 use crate::error::Result;
 use crate::keys::{KeyIndex, Keys};
+use crate::work::{Packed, compact, pick};
 
 pub(crate) struct Aggregator {
     /// Picks the rows for all measures.
@@ -34,7 +36,17 @@ struct Meter {
     filter: Option<Program>,
     /// With DISTINCT, the values met so far.
     seen: Option<Mutex<KeyIndex>>,
+    /// The same as arrays, if another aggregator is to take them.
+    distinct: Option<Mutex<Vec<Packed>>>,
     state: Mutex<State>,
+}
+
+/// What an aggregator has made of some of the rows.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Partial {
+    /// For each measure, its rows and what is kept of them. With DISTINCT, that is the values.
+    meters: Vec<(u64, Vec<Packed>)>,
+    raised: Option<Arc<str>>,
 }
 
 pub(crate) enum Measured {
@@ -53,6 +65,7 @@ impl Aggregator {
                 args: measure.args.iter().map(compile).collect::<Result<_>>()?,
                 filter: measure.filter.as_ref().map(compile).transpose()?,
                 seen: measure.distinct.then(Mutex::default),
+                distinct: None,
                 state: Mutex::new(State::new(measure)),
             })
         };
@@ -65,6 +78,34 @@ impl Aggregator {
         })
     }
 
+    /// One that sees only some of the rows, and then gives a [`Partial`].
+    pub fn in_part(mut self) -> Self {
+        self.meters.iter_mut().for_each(|meter| meter.distinct = meter.seen.is_some().then(Mutex::default));
+        self
+    }
+
+    pub fn partial(&self) -> Partial {
+        let of = |meter: &Meter| match (&meter.distinct, meter.state.lock().partial()) {
+            (Some(values), _) => (0, std::mem::take(&mut *values.lock())),
+            (None, (rows, kept)) if rows == 0 || kept.is_empty() => (rows, Vec::new()),
+            (None, (rows, kept)) => (rows, vec![Packed(kept)]),
+        };
+        Partial { meters: self.meters.iter().map(of).collect(), raised: self.raised.lock().clone() }
+    }
+
+    pub fn absorb(&self, partial: Partial) -> Result<()> {
+        for (meter, (rows, kept)) in self.meters.iter().zip(partial.meters) {
+            match meter.seen {
+                Some(_) => (kept.iter())
+                    .try_for_each(|Packed(args)| meter.add(args, BooleanBuffer::new_set(args[0].len())))?,
+                None => meter.state.lock().absorb(rows, kept.first().map_or(&[], |Packed(kept)| kept))?,
+            }
+        }
+        let mut raised = self.raised.lock();
+        *raised = partial.raised.into_iter().chain(raised.take()).min();
+        Ok(())
+    }
+
     /// Adds these rows of the columns.
     pub fn add(&self, columns: &[ArrayRef], rows: &BooleanBuffer) -> Result<()> {
         let rows = self.narrow(self.filter.as_ref(), columns, rows)?;
@@ -75,14 +116,7 @@ impl Aggregator {
             for nulls in args.iter().filter_map(|arg| arg.logical_nulls()) {
                 rows = &rows & nulls.inner();
             }
-            if let Some(seen) = &meter.seen {
-                let (keys, mut seen) = (Keys::new(&args)?, seen.lock());
-                let mut is_new = |row| seen.len() == seen.intern(keys.get(row)) as usize;
-                rows = BooleanBuffer::collect_bool(rows.len(), |row| rows.value(row) && is_new(row));
-            }
-            let count = rows.count_set_bits();
-            let values = args.first().map(|arg| filter(arg, &BooleanArray::new(rows, None))).transpose()?;
-            meter.state.lock().add(count, values)?;
+            meter.add(&args, rows)?;
         }
         Ok(())
     }
@@ -123,5 +157,22 @@ impl Aggregator {
         let mut raised = self.raised.lock();
         *raised = reasons.chain(raised.take()).min();
         Ok(result.values)
+    }
+}
+
+impl Meter {
+    /// None of these rows has a NULL.
+    fn add(&self, args: &[ArrayRef], mut rows: BooleanBuffer) -> Result<()> {
+        if let Some(seen) = &self.seen {
+            let (keys, mut seen) = (Keys::new(args)?, seen.lock());
+            let mut is_new = |row| seen.len() == seen.intern(keys.get(row)) as usize;
+            rows = BooleanBuffer::collect_bool(rows.len(), |row| rows.value(row) && is_new(row));
+        }
+        let count = rows.count_set_bits();
+        if let Some(distinct) = self.distinct.as_ref().filter(|_| count > 0) {
+            distinct.lock().push(Packed(pick(args, rows.set_indices_u32())?.iter().map(compact).collect()));
+        }
+        let values = args.first().map(|arg| filter(arg, &BooleanArray::new(rows, None))).transpose()?;
+        self.state.lock().add(count, values)
     }
 }

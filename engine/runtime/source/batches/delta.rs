@@ -29,8 +29,9 @@ type Failure = Box<dyn std::error::Error + Send + Sync>;
 type Sender = SyncSender<Result<RecordBatch>>;
 
 pub(in crate::source) struct DeltaVersion {
+    pub folder: Location,
     home: Home,
-    version: u64,
+    pub version: u64,
     /// The table's id and version.
     pub stamp: String,
     /// Of its live files.
@@ -69,7 +70,8 @@ impl Home {
 }
 
 impl DeltaVersion {
-    pub fn latest(folder: &Location) -> Result<Self> {
+    /// Without a version, the latest.
+    pub fn open(folder: &Location, version: Option<u64>) -> Result<Self> {
         let home = match folder {
             Location::Local(path) => {
                 Home::Disk(Url::from_directory_path(path).map_err(|()| Error::internal("a relative path"))?)
@@ -77,7 +79,7 @@ impl DeltaVersion {
             _ => Home::Cloud(Box::new(Storage::real().place(folder)?)),
         };
         let describe = async || {
-            let table = home.open(None).await?;
+            let table = home.open(version).await?;
             let state = table.snapshot()?;
             let files = || state.log_data().into_iter();
             Ok(Self {
@@ -86,6 +88,7 @@ impl DeltaVersion {
                 size: files().map(|file| file.size().unsigned_abs()).fold(0, u64::saturating_add),
                 rows: files().map(|file| file.num_records().unwrap_or(0) as u64).fold(0, u64::saturating_add),
                 home: home.clone(),
+                folder: folder.clone(),
             })
         };
         std::thread::scope(|scope| scope.spawn(|| run(describe())).join())

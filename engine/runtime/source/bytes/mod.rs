@@ -10,6 +10,7 @@ pub(super) use self::raw::{Raw, hex};
 pub(super) use self::stoppable::{Pipe, Stoppable};
 pub(super) use self::transcode::as_utf8;
 pub(super) use self::unpack::{Packing, is_workbook, only_entry};
+pub(crate) use self::window::Mark;
 pub(super) use self::window::{Piece, Window};
 
 pub(super) type Stream = Box<dyn std::io::Read + Send>;

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Cursor, Read, Seek, Write};
 
 use ingestia_core::text::csv::Cut;
+use serde::{Deserialize, Serialize};
 
 use super::Stream;
 use crate::source::limits;
@@ -18,6 +19,19 @@ pub(in crate::source) struct Window {
     expected: usize,
     /// The line on which the buffer starts.
     line: u64,
+    /// The place in the file at which it starts. None if the bytes are not the file's own.
+    offset: Option<u64>,
+}
+
+/// The start of a record, from which a file can be read on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Mark {
+    pub offset: u64,
+    pub line: u64,
+}
+
+impl Mark {
+    pub const START: Self = Self { offset: 0, line: 1 };
 }
 
 /// Whole records.
@@ -29,7 +43,21 @@ pub(in crate::source) struct Piece {
 impl Window {
     pub fn new(input: Stream, expected: u64) -> Self {
         let expected = expected.try_into().unwrap_or(usize::MAX);
-        Self { input, buffer: Vec::new(), at_end: false, expected, line: 1 }
+        Self { input, buffer: Vec::new(), at_end: false, expected, line: 1, offset: None }
+    }
+
+    /// Over a file's own bytes, of which `input` has those from the mark on.
+    pub fn of_file(input: Stream, size: u64, from: Mark) -> Self {
+        Self {
+            line: from.line,
+            offset: Some(from.offset),
+            ..Self::new(input, size.saturating_sub(from.offset))
+        }
+    }
+
+    /// None if the file is packed or transcoded.
+    pub fn mark(&self) -> Option<Mark> {
+        self.offset.map(|offset| Mark { offset, line: self.line })
     }
 
     pub fn line(&self) -> u64 {
@@ -74,14 +102,19 @@ impl Window {
         let Some(cut) = self.search(size, find)?.filter(|cut| cut.bytes > 0) else { return Ok(None) };
         let rest = self.buffer.split_off(cut.bytes);
         let piece = Piece { bytes: std::mem::replace(&mut self.buffer, rest), line: self.line };
-        self.line += cut.lines;
+        self.pass(cut);
         Ok(Some(piece))
     }
 
     /// Drops bytes that were peeked at.
     pub fn skip(&mut self, cut: Cut) {
         self.buffer.drain(..cut.bytes);
+        self.pass(cut);
+    }
+
+    fn pass(&mut self, cut: Cut) {
         self.line += cut.lines;
+        self.offset = self.offset.map(|offset| offset + cut.bytes as u64);
     }
 
     /// All that is left.

@@ -51,4 +51,8 @@ impl Reader for CsvReader {
         let layout = self.layout.clone();
         Ok(piece.map(|piece| Box::new(move || decode::rows(piece, layout)) as Decode))
     }
+
+    fn window(&mut self) -> Option<&mut Window> {
+        Some(&mut self.window)
+    }
 }

@@ -139,6 +139,10 @@ impl Reader for JsonReader {
             }
         })
     }
+
+    fn window(&mut self) -> Option<&mut Window> {
+        if let Records::Lines { window, .. } = &mut self.records { Some(window) } else { None }
+    }
 }
 
 /// Each line that is not blank is a record.

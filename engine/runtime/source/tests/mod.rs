@@ -63,7 +63,8 @@ impl Case {
 
     fn scan(&self, files: Vec<SourceFile>, part_size: usize) -> Result<Scan> {
         let environment = Environment { now: chrono::DateTime::UNIX_EPOCH };
-        Scan::with_part_size(self.table.plan().clone(), files, environment, part_size)
+        let portion = super::Portion { part_size, ..super::Portion::all(files.len()) };
+        Scan::new(self.table.plan().clone(), files, environment, portion)
     }
 
     /// Decodes the parts last to first, since no order is promised.

@@ -1,0 +1,54 @@
+//! A document's values alone, with no comment and no position, to be read again by another process.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Content, Document, Entry, File, Node, ScalarKind};
+use crate::diagnostic::Diagnostic;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) enum Bare {
+    Scalar(ScalarKind, String),
+    List(Vec<Bare>),
+    Map(IndexMap<String, Bare>),
+}
+
+impl Bare {
+    pub fn of(document: &Document) -> Self {
+        Self::of_node(&document.root)
+    }
+
+    fn of_node(node: &Node) -> Self {
+        match &node.content {
+            Content::Scalar(kind, text) => Self::Scalar(*kind, text.clone()),
+            Content::List(items) => Self::List(items.iter().map(Self::of_node).collect()),
+            Content::Map(entries) => Self::Map(
+                entries.iter().map(|(key, entry)| (key.clone(), Self::of_node(&entry.value))).collect(),
+            ),
+        }
+    }
+
+    /// The entries of the map that these keys lead to.
+    pub fn map_at(&mut self, keys: &[&str]) -> Option<&mut IndexMap<String, Bare>> {
+        let Self::Map(entries) = self else { return None };
+        match keys.split_first() {
+            Some((key, rest)) => entries.get_mut(*key)?.map_at(rest),
+            None => Some(entries),
+        }
+    }
+
+    pub fn document(&self, name: &str) -> Result<Document, Box<Diagnostic>> {
+        Ok(Document { file: File::decode(name, b"")?, root: self.node(), faults: Vec::new() })
+    }
+
+    fn node(&self) -> Node {
+        let entry =
+            |(key, value): (&String, &Self)| (key.clone(), Entry { key: 0..0, value: value.node(), end: 0 });
+        let content = match self {
+            Self::Scalar(kind, text) => Content::Scalar(*kind, text.clone()),
+            Self::List(items) => Content::List(items.iter().map(Self::node).collect()),
+            Self::Map(entries) => Content::Map(entries.iter().map(entry).collect()),
+        };
+        Node::new(0..0, content)
+    }
+}

@@ -1,0 +1,17 @@
+//! Ballista's processes and its client, with our plan codec. It schedules, shuffles and retries.
+
+mod client;
+mod envelope;
+mod executor;
+mod failure;
+mod node;
+mod scheduler;
+mod status;
+
+pub(super) use self::client::submit;
+pub use self::executor::{ExecutorOptions, run_executor};
+pub use self::scheduler::{SchedulerOptions, run_scheduler};
+pub(super) use self::status::slots;
+
+/// An order lists every file of its run.
+const MESSAGE_BYTES: u32 = 1 << 30;

@@ -1,0 +1,134 @@
+//! Ballista's scheduler, which takes only executors and runs of its own build.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpcServer;
+use ballista_scheduler::cluster::{BallistaCluster, ClusterState};
+use ballista_scheduler::config::{SchedulerConfig, TaskDistributionPolicy};
+use ballista_scheduler::scheduler_process::create_scheduler;
+use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
+use ingestia_core::diagnostic::Diagnostic;
+use tokio::net::TcpListener;
+use tonic::service::Routes;
+use tonic::service::interceptor::InterceptedService;
+
+use super::MESSAGE_BYTES;
+use super::node::Codec;
+use super::status::{self, BUILD, Member, Status};
+use crate::cluster::address::SCHEDULER_PORT;
+use crate::error::{Error, Result};
+use crate::stop::Stop;
+
+/// Executors report every second, by a clock that counts whole ones.
+const LEAST_TIMEOUT: u64 = 3;
+
+/// Settings of [`run_scheduler`]. Start from `SchedulerOptions::default()` and set the fields that you need.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct SchedulerOptions {
+    /// The default is port 50050 on loopback. Port 0 means any free one.
+    pub listen: SocketAddr,
+    /// How long an executor may be silent before its tasks go to others. The default is 30 seconds.
+    pub executor_timeout: Duration,
+    /// Ends the scheduler, and with it the runs that it has.
+    pub stop: Stop,
+}
+
+impl Default for SchedulerOptions {
+    fn default() -> Self {
+        let listen = (Ipv4Addr::LOCALHOST, SCHEDULER_PORT).into();
+        Self { listen, executor_timeout: Duration::from_secs(30), stop: Stop::default() }
+    }
+}
+
+/// Serves as a cluster's scheduler until it is stopped. `tell` gets a line once it listens, which ends in its
+/// URL, and one for each executor that joins or leaves.
+///
+/// Its port has no password and no TLS: whoever reaches it can act with the executors' rights.
+pub async fn run_scheduler(options: &SchedulerOptions, mut tell: impl FnMut(&str)) -> Result<()> {
+    let timeout = options.executor_timeout.as_secs().min(u32::MAX.into());
+    if timeout < LEAST_TIMEOUT {
+        let fault = Diagnostic::error("usage", "so short a timeout would drop executors that are well");
+        return Err(Error::usage(
+            fault.with_help(format!("give --executor-timeout {LEAST_TIMEOUT}s or more")),
+        ));
+    }
+    let taken = |error| cannot_listen(options.listen, &error, "--listen");
+    let listener = TcpListener::bind(options.listen).await.map_err(taken)?;
+    let address = listener.local_addr().map_err(taken)?;
+    let config = SchedulerConfig {
+        bind_port: address.port(),
+        task_distribution: TaskDistributionPolicy::RoundRobin,
+        executor_timeout_seconds: timeout,
+        expire_dead_executor_interval_seconds: 1,
+        no_executors_grace_period_seconds: 2 * timeout,
+        finished_job_state_clean_up_interval_seconds: 300,
+        grpc_client_max_message_size: MESSAGE_BYTES,
+        override_physical_codec: Some(Arc::new(Codec::default())),
+        ..SchedulerConfig::default()
+    };
+    let cluster = BallistaCluster::new_from_config(&config).await.map_err(Error::internal)?;
+    let state = cluster.cluster_state();
+    let scheduler = create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, Arc::new(config)).await;
+    let grpc = SchedulerGrpcServer::new(scheduler.map_err(Error::internal)?)
+        .max_decoding_message_size(MESSAGE_BYTES as usize);
+    let own_state = state.clone();
+    let status = async move || {
+        axum::Json(Status { ingestia: BUILD.to_owned(), executors: members(&*own_state).await })
+    };
+    let routes = Routes::new(InterceptedService::new(grpc, of_this_build)).into_axum_router();
+    let routes = routes.route(status::PATH, axum::routing::get(status));
+    let listener = axum::serve::ListenerExt::tap_io(listener, |stream| _ = stream.set_nodelay(true));
+    tell(&format!("Ingestia {BUILD} schedules at http://{address}"));
+    let serve = async {
+        tokio::select! {
+            served = axum::serve(listener, routes) => served.map_err(taken),
+            () = watch(&*state, &mut tell) => Ok(()),
+        }
+    };
+    options.stop.cut_short(serve).await.unwrap_or(Ok(()))
+}
+
+pub(super) fn cannot_listen(address: SocketAddr, error: &std::io::Error, flag: &str) -> Error {
+    let fault = Diagnostic::error("cannot_listen", format!("cannot listen on {address}: {error}"));
+    Error::environment(fault.with_help(format!("end the process that has it, or give another with {flag}")))
+}
+
+fn of_this_build(request: tonic::Request<()>) -> Result<tonic::Request<()>, tonic::Status> {
+    let agent = request.metadata().get("user-agent").and_then(|agent| agent.to_str().ok());
+    match agent.is_some_and(|agent| agent.starts_with(&status::agent())) {
+        true => Ok(request),
+        false => {
+            Err(tonic::Status::failed_precondition(format!("this scheduler takes only Ingestia {BUILD}")))
+        }
+    }
+}
+
+async fn members(state: &dyn ClusterState) -> Vec<Member> {
+    let executors = state.registered_executor_metadata().await.into_iter().map(|executor| Member {
+        address: format!("{}:{}", executor.host, executor.port),
+        threads: executor.specification.vcores as usize,
+        id: executor.id,
+    });
+    executors.collect()
+}
+
+async fn watch(state: &dyn ClusterState, tell: &mut impl FnMut(&str)) {
+    let mut known = Vec::new();
+    loop {
+        let now = members(state).await;
+        for Member { address, threads, .. } in now.iter().filter(|member| !known.contains(*member)) {
+            tell(&format!(
+                "the executor {address} has joined, with {}",
+                crate::words::counted(*threads as u64, "thread")
+            ));
+        }
+        for Member { address, .. } in known.iter().filter(|member| !now.contains(member)) {
+            tell(&format!("the executor {address} has left"));
+        }
+        known = now;
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+}

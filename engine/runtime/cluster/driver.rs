@@ -1,0 +1,167 @@
+//! The part of a cluster run that `apply` itself does: it splits the work, and reads the mail that comes back.
+
+use std::num::NonZeroUsize;
+
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::outcome::RuleResult;
+use object_store::ObjectStoreExt;
+use object_store::path::Path;
+
+use super::mail::{Inbox, Kind};
+use super::order::{Order, SentInput, SentJob};
+use super::steps::Step;
+use super::tasks::{Ended, StagedFiles};
+use super::{Address, split};
+use crate::error::{Error, Result};
+use crate::job::Job;
+use crate::lake::Staging;
+use crate::options::{Options, Progress};
+use crate::outcome::Outcome;
+use crate::run::{self, Opened, Staged};
+use crate::source::{Portion, SentFile, Slice, Survey};
+
+pub(crate) struct Driver<'a> {
+    scheduler: Address,
+    job: &'a Job,
+    options: &'a Options,
+    sent: SentJob,
+    /// What each share reads.
+    portions: Vec<Portion>,
+    /// Has the token.
+    staging: Staging,
+}
+
+impl<'a> Driver<'a> {
+    /// Fails unless the cluster can run the job. Nothing but the token is written.
+    pub async fn start(
+        scheduler: Address,
+        opened: &Opened,
+        job: &'a Job,
+        replaced: &[String],
+        options: &'a Options,
+    ) -> Result<Self> {
+        if options.tasks.is_some_and(|tasks| tasks.get() > split::MOST_SHARES) {
+            let fault = Diagnostic::error("usage", format!("a run has at most {} tasks", split::MOST_SHARES));
+            return Err(Error::usage(fault.with_help("give a smaller --tasks")));
+        }
+        let sent = SentJob::of(opened, job, replaced, options).await?;
+        let slots = super::slots(&scheduler, &options.stop).await?;
+        let mut driver =
+            Self { scheduler, job, options, sent, portions: Vec::new(), staging: Staging::default() };
+        match driver.survey(&slots).await {
+            Ok(portions) => driver.portions = portions,
+            Err(error) => {
+                driver.end().await;
+                return Err(error);
+            }
+        }
+        Ok(driver)
+    }
+
+    /// Takes the token away, after which no task of this attempt begins.
+    pub async fn end(&self) {
+        self.staging.discard().await;
+    }
+
+    /// As [`crate::check::check_stored`].
+    pub async fn check_stored(&self) -> Result<(Vec<RuleResult>, Vec<Diagnostic>)> {
+        self.submit(vec![Portion::all(0)], 0, &[Step::Trial]).await?.only(Kind::Tried)
+    }
+
+    /// As [`run::Pipeline::run`].
+    pub async fn run(&self, outcome: &mut Outcome) -> Result<Staged> {
+        let steps = if self.portions.len() == 1 { vec![Step::Load] } else { Step::chain(self.job) };
+        let ended: Ended = self.submit(self.portions.clone(), 0, &steps).await?.only(Kind::Ended)?;
+        // Only this machine can tell of a change that kept a file's size and time.
+        self.job.inputs.iter().try_for_each(|input| input.file.check_unchanged())?;
+        ended.tell(outcome)
+    }
+
+    /// `slots` has those of each executor.
+    async fn survey(&self, slots: &[usize]) -> Result<Vec<Portion>> {
+        let (job, all_slots) = (self.job, slots.iter().sum::<usize>());
+        if let Some(token) = self.sent.token() {
+            self.staging.note(&job.place, &token);
+            job.place.store.put(&token, self.sent.id.clone().into()).await?;
+        }
+        let inputs = || job.inputs.iter().zip(&self.sent.inputs);
+        let size = |(input, sent): (&run::Input, &SentInput)| {
+            sent.file.as_ref().map_or(split::UNKNOWN_SIZE, |_| input.file.size)
+        };
+        let mut files: Vec<_> = inputs().map(|input| (size(input), Survey::default())).collect();
+        let (bytes, rewritten) = (files.iter().map(|(size, _)| size).sum::<u64>(), self.rewritten_bytes());
+        let shares = match self.options.tasks {
+            _ if !self.can_be_shared() => 1,
+            tasks => tasks.map_or_else(|| split::shares(bytes + rewritten, all_slots), NonZeroUsize::get),
+        };
+
+        let (least, step) = split::grain(bytes, shares);
+        let may_split = |file: &SentFile| shares > 1 && file.may_split(&job.plan.source);
+        let large = (0..files.len())
+            .filter(|&at| files[at].0 > least && self.sent.inputs[at].file.as_ref().is_some_and(may_split));
+        let large: Vec<_> = large.collect();
+        // Tasks are handed out in turn, so every executor that has a free slot gets one.
+        let mut surveys = vec![Portion::in_steps(step); large.len().min(all_slots).max(slots.len())];
+        for (file, share) in large.into_iter().zip((0..surveys.len()).cycle()) {
+            surveys[share].slices.push(Slice { file, ..Slice::default() });
+        }
+        for surveyed in
+            self.submit(surveys, step, &[Step::Survey]).await?.values::<Vec<(usize, Survey)>>(Kind::Surveys)
+        {
+            surveyed?.into_iter().for_each(|(file, survey)| files[file].1 = survey);
+        }
+
+        let divided = split::divide(&files, shares);
+        if shares == 1 || (rewritten == 0 && divided.iter().filter(|slices| !slices.is_empty()).count() < 2) {
+            return Ok(vec![Portion::all(files.len())]);
+        }
+        Ok(divided.into_iter().map(|slices| Portion { slices, ..Portion::in_steps(step) }).collect())
+    }
+
+    /// Of the stored files, if all of them are written anew.
+    fn rewritten_bytes(&self) -> u64 {
+        let view = self.job.survivors().filter(|_| self.job.migrating);
+        view.map_or(0, |view| view.files.iter().map(|file| file.size()).sum())
+    }
+
+    /// Shares read their rows twice, and none knows which partitions the others have rows for.
+    fn can_be_shared(&self) -> bool {
+        let is_batch = self.job.plan.source.table.is_some() && self.job.inputs.len() > 1;
+        let is_steady = |input: &SentInput| input.file.as_ref().map_or(is_batch, SentFile::is_steady);
+        self.sent.inputs.iter().all(is_steady)
+            && !(run::carries(self.job) && self.job.plan.replaces_partitions())
+    }
+
+    async fn submit(
+        &self,
+        portions: Vec<Portion>,
+        bytes_between_marks: u64,
+        steps: &[Step],
+    ) -> Result<Inbox> {
+        let (job, table) = (self.job, self.job.plan.table.to_string());
+        tracing::info!(table, scheduler = %self.scheduler, ?steps, tasks = portions.len(), "submitting");
+        let total_bytes = job.inputs.iter().map(|input| input.file.size).sum::<u64>().max(steps.len() as u64);
+        let on_steps = |done: usize| {
+            let bytes = total_bytes / steps.len() as u64 * done as u64;
+            self.options
+                .on_progress
+                .iter()
+                .for_each(|tell| tell(&Progress { table: table.clone(), rows: 0, bytes, total_bytes }));
+        };
+        let order = Order { job: &self.sent, portions, bytes_between_marks };
+        let mut inbox = super::submit(&self.scheduler, &order, steps, &self.options.stop, on_steps).await?;
+        // From here on, they go if the run does not land.
+        for staged in inbox.values::<StagedFiles>(Kind::StagedFiles) {
+            for (place, files) in [&job.place, &job.quarantine].into_iter().zip(staged?) {
+                for file in files.into_iter().filter(|_| !self.options.dry_run) {
+                    job.staging.note(place, &Path::parse(file).map_err(Error::internal)?);
+                }
+            }
+        }
+        let violations = job.work.violations.next_pass();
+        for (lines, at) in inbox.take(Kind::Violations).zip(0..) {
+            violations.append(at, &lines?);
+        }
+        Ok(inbox)
+    }
+}

@@ -1,0 +1,235 @@
+//! A job as the executors are told of it. It holds no row and no credential.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::{Plan, TableRef};
+use object_store::ObjectStoreExt;
+use object_store::path::Path;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::error::{Error, Result};
+use crate::functions::secret;
+use crate::job::Job;
+use crate::lake::{Seen, Storage, Stored};
+use crate::ledger;
+use crate::location::{Atlas, Location, SentLocation};
+use crate::options::Options;
+use crate::project::SentTable;
+use crate::run::{self, Input, Opened};
+use crate::source::{Portion, SentFile};
+use crate::work::Work;
+
+#[derive(Serialize)]
+pub(super) struct Order<'a> {
+    pub job: &'a SentJob,
+    /// For each share. A survey's are the files to be surveyed.
+    pub portions: Vec<Portion>,
+    pub bytes_between_marks: u64,
+}
+
+/// An [`Order`] as it is read.
+#[derive(Deserialize)]
+pub(super) struct Received {
+    pub job: SentJob,
+    pub portions: Vec<Portion>,
+    pub bytes_between_marks: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct SentJob {
+    /// Of this attempt at the run.
+    pub id: String,
+    run_id: String,
+    clock: DateTime<Utc>,
+    table: SentTable,
+    /// Its own and those that it reads, each as the driver saw it.
+    tables: Vec<(TableRef, SentLocation, Seen)>,
+    pub inputs: Vec<SentInput>,
+    atlas: Atlas,
+    rebuilding: bool,
+    /// The batches whose rows give way.
+    replaced: Vec<String>,
+    /// Each name in a `secret()`, with two bytes of its value's hash: enough to notice another value, and too
+    /// few to find it.
+    secrets: Vec<(String, u16)>,
+    pub dry_run: bool,
+    pub logs_violations: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct SentInput {
+    identity: String,
+    /// None for rows from the lake or a database, which an executor asks for itself.
+    pub file: Option<SentFile>,
+    edition: Option<String>,
+    batch_id: String,
+    withdrawn: bool,
+    rank: Option<u32>,
+}
+
+impl SentJob {
+    /// Refuses what a cluster cannot run.
+    pub async fn of(opened: &Opened, job: &Job, replaced: &[String], options: &Options) -> Result<Self> {
+        let mut atlas = Atlas::default();
+        let input = |input: &Input| {
+            Ok(SentInput {
+                identity: input.file.identity.clone(),
+                file: input.edition.is_none().then(|| SentFile::of(&input.file, &mut atlas)).transpose()?,
+                edition: input.edition.clone(),
+                batch_id: input.batch_id.clone(),
+                withdrawn: input.withdrawn,
+                rank: input.rank,
+            })
+        };
+        let inputs: Vec<_> = job.inputs.iter().map(input).collect::<Result<_>>()?;
+        let own = opened.stored.as_ref().map(|view| view.stored.seen());
+        let mut tables = vec![(job.plan.table.clone(), atlas.send(&job.place.folder)?, own)];
+        for (table, folder) in others(opened, job, inputs.iter().any(|input| input.file.is_none())).await? {
+            tables.push((
+                table.clone(),
+                atlas.send(&folder)?,
+                seen(opened, &table, &folder, options.dry_run).await?,
+            ));
+        }
+        let mark = |name: String| Ok((name.clone(), mark_of_secret(&name)?));
+        Ok(Self {
+            id: uuid::Uuid::new_v4().simple().to_string(),
+            run_id: job.run_id.clone(),
+            clock: job.environment.now,
+            table: SentTable::of(&opened.table)?,
+            rebuilding: job.rebuilding,
+            replaced: replaced.to_vec(),
+            secrets: Plan::clone(&job.plan).forgo_secrets().into_iter().map(mark).collect::<Result<_>>()?,
+            dry_run: options.dry_run,
+            logs_violations: options.violations.is_some(),
+            tables,
+            inputs,
+            atlas,
+        })
+    }
+
+    /// A file in the table's folder while the attempt lasts. Whoever finds it has the driver's lake.
+    pub fn token(&self) -> Option<Path> {
+        (!self.dry_run).then(|| Path::from(format!("{}/.{}.tmp", ledger::FOLDER, self.id)))
+    }
+
+    /// The job as the driver has it, with nothing of it furnished yet.
+    pub async fn open(&self, work: Arc<Work>, options: &Options) -> Result<(Opened, Job)> {
+        self.check_secrets()?;
+        let (mut folders, mut versions) = (BTreeMap::new(), BTreeMap::new());
+        for (table, folder, seen) in &self.tables {
+            let folder = self.atlas.find(folder)?;
+            folders.insert(table.clone(), folder.clone());
+            versions.insert(folder, seen.clone());
+        }
+        let (table, storage) = (self.table.table(folders)?, Storage::new(self.dry_run)?.pinned(versions));
+        let place = storage.place(&table.location()?)?;
+        if let Some(token) = self.token() {
+            match place.store.get(&token).await {
+                Err(object_store::Error::NotFound { .. }) => {
+                    return Err(Error::not_shared(format!(
+                        "{} is not the folder that `apply` has",
+                        place.folder
+                    )));
+                }
+                found => drop(found?),
+            }
+        }
+        let opened = match self.rebuilding {
+            true => Opened::to_rebuild(&table, &storage).await?,
+            false => Opened::open(&table, &storage).await?,
+        };
+        let inputs =
+            self.find_inputs(&opened, &Options { as_of: Some(self.clock), ..options.clone() }).await?;
+        let job = opened.bare_job(&self.run_id, self.clock, inputs, opened.parents().await?, work).await?;
+        Ok((opened, run::replacing(job, &self.replaced)))
+    }
+
+    fn check_secrets(&self) -> Result<()> {
+        for (name, mark) in &self.secrets {
+            if mark_of_secret(name)? != *mark {
+                let fault = Diagnostic::error(
+                    "other_secret",
+                    format!("the secret `{name}` has another value than `apply` has"),
+                );
+                return Err(Error::usage(
+                    fault.with_help(format!("set {name} alike for `apply` and every executor")),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    async fn find_inputs(&self, opened: &Opened, options: &Options) -> Result<Vec<Input>> {
+        let mut listed = HashMap::new();
+        if self.inputs.iter().any(|input| input.file.is_none()) {
+            let all = run::list(opened, options).await?;
+            listed.extend(all.into_iter().map(|input| (input.file.identity.clone(), input)));
+        }
+        let find = |sent: &SentInput| {
+            // Each extract has an edition of its own.
+            let is_it = |found: &Input| found.edition == sent.edition || found.file.extraction().is_some();
+            let file = match &sent.file {
+                Some(file) => file.find(&self.atlas)?.until(&options.stop),
+                None => {
+                    listed.remove(&sent.identity).filter(is_it).map(|found| found.file).ok_or_else(|| {
+                        let fault = Diagnostic::error(
+                            "other_source",
+                            format!("the source is not {}, as `apply` saw it", sent.identity),
+                        );
+                        Error::environment(fault.with_help(
+                            "run again; for a database, set the variables of its URL alike everywhere",
+                        ))
+                    })?
+                }
+            };
+            let SentInput { edition, batch_id, withdrawn, rank, .. } = sent;
+            let (edition, batch_id) = (edition.clone(), batch_id.clone());
+            Ok(Input { edition, batch_id, withdrawn: *withdrawn, rank: *rank, ..Input::of_file(file) })
+        };
+        self.inputs.iter().map(find).collect()
+    }
+}
+
+fn mark_of_secret(name: &str) -> Result<u16> {
+    Ok(xxh3_64(secret(name)?.as_bytes()) as u16)
+}
+
+/// The folders of the other tables that a job reads.
+async fn others(opened: &Opened, job: &Job, reads_own_source: bool) -> Result<BTreeMap<TableRef, Location>> {
+    let mut folders: BTreeMap<_, _> =
+        job.parents.iter().map(|(table, parent)| (table.clone(), parent.place.folder.clone())).collect();
+    let source = &job.plan.source;
+    if let Some(table) = source.table.as_ref().filter(|_| reads_own_source) {
+        folders.insert(table.clone(), opened.table.locate(table)?);
+    }
+    if let Some(query) = source.query.as_ref().filter(|_| reads_own_source) {
+        let is_named = |table: &TableRef| {
+            query.tables.iter().any(|named| named.matches(table) || named.matches(&table.quarantine()))
+        };
+        folders.extend(run::tables_of(opened, query).await?.into_iter().filter(|(table, _)| is_named(table)));
+    }
+    folders.remove(&job.plan.table);
+    Ok(folders)
+}
+
+/// The version of another table that the run has found.
+async fn seen(opened: &Opened, table: &TableRef, folder: &Location, dry_run: bool) -> Result<Seen> {
+    let latest = async |storage: &Storage| {
+        Result::<_>::Ok(Stored::open(&storage.place(folder)?).await?.as_ref().map(Stored::seen))
+    };
+    let seen = match opened.storage.seen(folder) {
+        Some(seen) => seen,
+        None => latest(&opened.storage).await?,
+    };
+    let version = |seen: &Seen| seen.as_ref().map(|(_, version)| *version);
+    if dry_run && version(&seen) > version(&latest(&Storage::real()).await?) {
+        let what = format!("{table} as this dry run would leave it");
+        return Err(Error::only_local(what, "apply that table first"));
+    }
+    Ok(seen)
+}

@@ -1,0 +1,193 @@
+//! What an executor does for one task.
+
+mod keys;
+mod rows;
+
+use std::collections::HashMap;
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use object_store::ObjectStoreExt;
+use object_store::path::Path;
+use parking_lot::Mutex;
+
+pub(super) use self::rows::Ended;
+use super::mail::{Inbox, Kind, Post};
+use super::order::Received;
+use super::steps::Step;
+use crate::check::{self, ParentKeys};
+use crate::error::{Error, Result};
+use crate::job::{Job, News, Share};
+use crate::options::Options;
+use crate::report::ViolationLog;
+use crate::run::{self, Opened};
+use crate::source::Portion;
+use crate::stop::Stop;
+use crate::work::Work;
+
+/// How long a run's parent keys outlast its last task, which is more than lies between two of its steps.
+const PARENTS_KEPT: Duration = Duration::from_secs(60);
+
+/// The paths that a task has begun in the table's folder, and in its quarantine's.
+pub(super) type StagedFiles = [Vec<String>; 2];
+
+/// What the tasks of one executor have in common.
+pub(super) struct Means {
+    /// Its host and port, for messages.
+    pub name: String,
+    pub threads: usize,
+    pub memory_limit: Option<u64>,
+    /// By attempt.
+    pub parents: Arc<Mutex<HashMap<String, ParentKeys>>>,
+}
+
+/// One step for one share.
+struct Task {
+    share: usize,
+    order: Received,
+    opened: Opened,
+    /// All of the run, as if it had no shares.
+    job: Job,
+    inbox: Inbox,
+    post: Arc<Post>,
+    options: Options,
+}
+
+impl Means {
+    fn options(&self, stop: &Stop) -> Options {
+        let threads = Some(std::num::NonZeroUsize::MIN);
+        Options { threads, memory_limit: self.memory_limit, stop: stop.clone(), ..Options::default() }
+    }
+
+    /// The memory of each task. It fails if that is too little.
+    pub fn task_bytes(&self) -> Result<usize> {
+        Ok(Work::one_of(self.threads, &self.options(&Stop::default()))?.limit)
+    }
+
+    /// It blocks its thread. The task's files stay only if it ends well.
+    pub async fn run(
+        &self,
+        step: Step,
+        share: usize,
+        order: Received,
+        inbox: Inbox,
+        post: Arc<Post>,
+        stop: &Stop,
+    ) -> Result<()> {
+        let log = || ViolationLog::new(&std::env::temp_dir()).map(Arc::new).map_err(Error::scratch);
+        let violations = order.job.logs_violations.then(log).transpose()?;
+        let options = Options { violations, dry_run: order.job.dry_run, ..self.options(stop) };
+        let work = Arc::new(Work::one_of(self.threads, &options)?);
+        let options = Options { memory_limit: Some(work.limit as u64), ..options };
+        let (opened, mut job) = order.job.open(work, &options).await?;
+        tracing::info!(table = %job.plan.table, ?step, share, "task begins");
+        if !matches!(step, Step::Survey | Step::Trial | Step::Search) {
+            job = run::furnished(&opened, job).await?;
+        }
+        let id = order.job.id.clone();
+        job.parent_keys = self.parents.lock().entry(id).or_default().clone();
+        let mut task = Task { share, order, opened, job, inbox, post, options };
+        let ended = task.run(step).await.and_then(|()| task.hand_in());
+        if ended.is_err() {
+            task.job.staging.discard().await;
+        }
+        tracing::info!(table = %task.job.plan.table, ?step, share, done = ended.is_ok(), "task ends");
+        self.forget_later(task.job.parent_keys);
+        ended
+    }
+
+    fn forget_later(&self, keys: ParentKeys) {
+        let parents = self.parents.clone();
+        tokio::spawn(async move {
+            tokio::time::sleep(PARENTS_KEPT).await;
+            drop(keys);
+            parents.lock().retain(|_, keys| keys.is_shared());
+        });
+    }
+}
+
+impl Task {
+    async fn run(&mut self, step: Step) -> Result<()> {
+        match step {
+            Step::Survey => self.survey().await,
+            Step::Trial => {
+                let tried = check::check_stored(&self.job, &self.opened.evolution.trial)?;
+                self.post.report(Step::Driver, Kind::Tried, &tried)
+            }
+            Step::Load => self.load().await,
+            Step::Keys => self.read_keys().await,
+            Step::Search => self.search().await,
+            Step::Decide => self.decide().await,
+            Step::Rewrite => self.rewrite().await,
+            Step::Write => self.write().await,
+            Step::Conclude => self.conclude().await,
+            Step::Driver => Err(Error::internal("an executor was given the driver's step")),
+        }
+    }
+
+    async fn survey(&self) -> Result<()> {
+        /// The objects of one source have the same credentials.
+        const OBJECTS_TRIED: usize = 3;
+        let (job, inputs) = (&self.job, self.job.inputs.iter().enumerate());
+        for (_, input) in inputs.filter(|(at, input)| *at < OBJECTS_TRIED || input.file.is_on_disk()) {
+            input.file.check_shared()?;
+        }
+        if let Some(token) = self.order.job.token() {
+            let own = Path::from(format!("{token}.{}.tmp", uuid::Uuid::new_v4().simple()));
+            job.place.store.put(&own, Default::default()).await?;
+            // Without the right to delete, a run still lands, and vacuum cleans up.
+            _ = job.place.store.delete(&own).await;
+        }
+        let scan = self.shared(self.own_share()).scan()?;
+        let files = self.order.portions[self.share].slices.iter().map(|slice| slice.file);
+        let surveys = files.map(|file| Ok((file, scan.survey(file, self.order.bytes_between_marks)?)));
+        self.post.report(Step::Driver, Kind::Surveys, &surveys.collect::<Result<Vec<_>>>()?)
+    }
+
+    /// Tells the driver of the task's files and violations.
+    fn hand_in(&self) -> Result<()> {
+        let job = &self.job;
+        if let Some(log) = &self.options.violations {
+            let mut letters = self.post.writer(Step::Driver, Kind::Violations);
+            log.write_to(&mut letters).and_then(|()| letters.flush()).map_err(Error::scratch)?;
+        }
+        let staged: StagedFiles = [&job.place, &job.quarantine].map(|place| job.staging.files_in(place));
+        job.work.crew.check()?;
+        self.post.report(Step::Driver, Kind::StagedFiles, &staged)
+    }
+
+    /// Its part of the source, and nothing else yet.
+    fn own_share(&self) -> Share {
+        Share { portion: self.order.portions[self.share].clone(), ..no_share() }
+    }
+
+    fn shared(&self, share: Share) -> Arc<Job> {
+        Arc::new(Job { share: Some(Arc::new(share)), ..self.job.clone() })
+    }
+
+    fn own_files(&self) -> Vec<usize> {
+        let files = 0..self.job.survivors().map_or(0, |view| view.files.len());
+        files.filter(|&file| self.owner_of(file) == self.share).collect()
+    }
+
+    /// Neighbours are often touched together, so they go to different tasks.
+    fn owner_of(&self, stored_file: usize) -> usize {
+        stored_file % self.post.shares
+    }
+
+    fn news(&mut self) -> Result<News> {
+        self.inbox.values(Kind::News).try_fold(News::default(), |all, news| Ok(all.and(news?)))
+    }
+
+    /// To the tasks of those of these steps that the run has.
+    fn spread(&self, news: News, steps: &[Step]) -> Result<()> {
+        let chain = Step::chain(&self.job);
+        let mut steps = steps.iter().filter(|step| news != News::default() && chain.contains(step));
+        steps.try_for_each(|&step| self.post.tell_all(step, Kind::News, &news))
+    }
+}
+
+fn no_share() -> Share {
+    Share { portion: Portion::all(0), files: Vec::new(), keys: None, verdicts: None, news: News::default() }
+}

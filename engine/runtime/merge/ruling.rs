@@ -1,0 +1,110 @@
+//! Plays a merge's keys a bucket at a time, and gives what is decided as columns.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, BooleanArray, UInt8Array, UInt32Array, UInt64Array, new_empty_array, new_null_array,
+};
+use arrow::compute::{concat, take};
+use arrow::datatypes::{DataType, Decimal128Type};
+
+use super::bucket::{self, Arrivals};
+use super::decide::{Action, Decisions};
+use super::incoming::Incoming;
+use super::search::Found;
+use crate::error::Result;
+use crate::job::Job;
+use crate::ledger::Digest;
+use crate::work::compact;
+
+const HASH: DataType = <Decimal128Type as arrow::datatypes::ArrowPrimitiveType>::DATA_TYPE;
+
+/// What is decided for one bucket of keys.
+pub(crate) struct Ruling {
+    /// An incoming row's number, and its fate.
+    pub fates: [ArrayRef; 2],
+    /// An incoming row's number and its `_valid_to`, where that is not NULL.
+    pub ends: [ArrayRef; 2],
+    /// A stored row's place; whether it goes; the number and hash of the row that replaces it; whether
+    /// it gets a new `_valid_to`, and which.
+    pub edits: [ArrayRef; 6],
+}
+
+/// What the keys that were played leave behind.
+pub(super) struct Played {
+    pub removed: u64,
+    /// The keys that leave a tombstone, and its version.
+    pub deleted: (Vec<Digest>, ArrayRef),
+}
+
+pub(super) fn play(
+    job: &Job,
+    incoming: &Incoming,
+    found: &Found,
+    keep: impl Fn(Ruling) -> Result<()> + Sync,
+) -> Result<Played> {
+    let work = &job.work;
+    let buckets = work.buckets_for(incoming.entries.bytes() + found.bytes());
+    incoming.entries.spread(work, buckets)?;
+    found.spread(work, buckets)?;
+
+    let peaks = std::mem::take(&mut *incoming.peaks.lock());
+    let played = work.crew.each(buckets, async |bucket| {
+        let arrivals = Arrivals::new(incoming.entries.take(&work.spool, bucket)?);
+        let decisions = bucket::play(job, &arrivals, found.take(&work.spool, bucket)?, &peaks)?;
+        keep(Ruling::of(&arrivals, &decisions)?)?;
+        Ok((decisions.removed, tombstones(job, &arrivals, &decisions)?))
+    })?;
+
+    let deleted = || played.iter().filter_map(|(_, deleted)| deleted.as_ref());
+    let versions: Vec<_> = deleted().map(|(_, versions)| versions.as_ref()).collect();
+    let versions = if versions.is_empty() { new_empty_array(&DataType::Null) } else { concat(&versions)? };
+    Ok(Played {
+        removed: played.iter().map(|(removed, _)| removed).sum(),
+        deleted: (deleted().flat_map(|(keys, _)| keys).copied().collect(), versions),
+    })
+}
+
+impl Ruling {
+    fn of(arrivals: &Arrivals, decisions: &Decisions) -> Result<Self> {
+        let (versions, edits) = (&decisions.versions.values, || decisions.edits.iter());
+        let fates = UInt8Array::from_iter_values(decisions.fates.iter().map(|&fate| fate as u8));
+        let (closed, ends): (Vec<u32>, Vec<u32>) =
+            decisions.ends.iter().zip(0..).filter_map(|(end, row)| Some((row, (*end)?))).unzip();
+        let by = || edits().map(|edit| edit.action.replacement());
+        // A bucket without incoming rows does not know the hashes' type.
+        let hashes = if arrivals.hashes.is_empty() { &new_empty_array(&HASH) } else { &arrivals.hashes };
+        Ok(Self {
+            fates: [arrivals.numbers.clone(), Arc::new(fates)],
+            ends: [at(&arrivals.numbers, closed)?, at(versions, ends)?],
+            edits: [
+                Arc::new(UInt64Array::from_iter_values(edits().map(|edit| edit.place))),
+                Arc::new(BooleanArray::from(Vec::from_iter(edits().map(|edit| edit.action != Action::Keep)))),
+                at(&arrivals.numbers, UInt32Array::from_iter(by()))?,
+                at(hashes, UInt32Array::from_iter(by()))?,
+                Arc::new(BooleanArray::from(Vec::from_iter(edits().map(|edit| edit.new_end.is_some())))),
+                at(versions, UInt32Array::from_iter(edits().map(|edit| edit.new_end.flatten())))?,
+            ],
+        })
+    }
+}
+
+fn at(values: &ArrayRef, places: impl Into<UInt32Array>) -> Result<ArrayRef> {
+    let places = places.into();
+    match places.null_count() == places.len() {
+        true => Ok(new_null_array(values.data_type(), places.len())),
+        false => Ok(take(values, &places, None)?),
+    }
+}
+
+fn tombstones(
+    job: &Job,
+    arrivals: &Arrivals,
+    decisions: &Decisions,
+) -> Result<Option<(Vec<Digest>, ArrayRef)>> {
+    if decisions.deletes.is_empty() || job.plan.version_column().is_none() {
+        return Ok(None);
+    }
+    let keys = decisions.deletes.iter().filter_map(|&row| arrivals.digest(row)).collect();
+    Ok(Some((keys, compact(&at(&decisions.versions.values, decisions.deletes.clone())?))))
+}

@@ -1,0 +1,167 @@
+//! Processes that die in mid-run.
+
+use std::process::{Child, Command, Stdio};
+
+use serde_json::json;
+
+use super::{ORIGIN, Twins, apply, told};
+use crate::support::{Cluster, Output, Sandbox};
+
+/// A stored table, and a file to merge into it that keeps each step busy for a while.
+fn merge() -> Twins {
+    let (twins, mut random) = (Twins::new(), fastrand::Rng::with_seed(1));
+    let mut file = |rows: u32| {
+        let row = |_| {
+            format!("{},{},{},{}\n", random.u32(..30_000), random.u8(..9), random.u8(..3), random.i8(-1..2))
+        };
+        format!("k,p,n,v\n{}", String::from_iter((0..rows).map(row)))
+    };
+    let (first, second, int) = (file(20_000), file(40_000), json!({"data_type": "int"}));
+    twins.each(|sandbox| {
+        let columns = json!({
+            "k": {"data_type": "int", "key": true},
+            "p": {"data_type": "int", "partition": true},
+            "n": {"data_type": "int", "delta_column": true},
+            "v": int,
+        });
+        let rules = json!({"r": {"type": "expression", "expr": "p < 8", "severity": "QUARANTINE"}});
+        let table = json!({"write_mode": "merge", "delete_when": "v < 0"});
+        sandbox.define("t", &json!({"table": table, "columns": columns, "quality_rules": rules}));
+        sandbox.write("in/t/1.csv", &first);
+        Output::of(&mut apply(sandbox, &["d"])).exits(0);
+        sandbox.write("in/t/2.csv", &second);
+    });
+    twins
+}
+
+fn submit(sandbox: &Sandbox, cluster: &Cluster) -> Child {
+    apply(sandbox, &["d"])
+        .args(cluster.flags("6"))
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap()
+}
+
+fn ended(driver: Child) -> Output {
+    Output::from(driver.wait_with_output().unwrap())
+}
+
+fn signal(name: &str, process: &Child) {
+    assert!(Command::new("kill").args([name, &process.id().to_string()]).status().unwrap().success());
+}
+
+/// After a vacuum, every data file is the table's, and no half-written one is left.
+fn assert_no_litter(sandbox: &Sandbox) {
+    sandbox.json(&["vacuum", "d", "--retain", "0s", "--force"], 0);
+    let lake = sandbox.lake();
+    let logs = lake.iter().filter(|(path, _)| path.extension().unwrap() == "json");
+    let named = String::from_iter(logs.map(|(_, text)| String::from_utf8_lossy(text)));
+    for name in
+        lake.keys().filter_map(|path| path.file_name()?.to_str()).filter(|name| !name.ends_with(".json"))
+    {
+        assert!(named.contains(name), "{name} is left");
+    }
+}
+
+/// The run goes on without the first executor, which meets this fate once its log has these words.
+fn survives(fate: &str, words: &str) {
+    let (twins, cluster) = (merge(), Cluster::start(&[]));
+    let driver = submit(&twins.spread, &cluster);
+    cluster.executors[0].wait_for(words);
+    signal(fate, &cluster.executors[0].process);
+    assert_eq!(
+        told(ended(driver)),
+        told(Output::of(&mut apply(&twins.local, &["d"])).exits(0)),
+        "{fate} at {words}"
+    );
+    cluster.scheduler.wait_for("has left");
+    assert_no_litter(&twins.spread);
+    twins.assert_same("t", &format!("k, p, n, v, {ORIGIN}"), words);
+}
+
+#[test]
+fn a_killed_executors_tasks_run_again_and_no_row_counts_twice() {
+    for step in ["Keys", "Search", "Decide", "Rewrite", "Write"] {
+        survives("-KILL", &format!("step={step}"));
+    }
+}
+
+#[test]
+fn the_files_of_a_task_whose_report_is_lost_are_not_committed() {
+    survives("-KILL", "task ends table=main.s.t step=Write");
+}
+
+#[test]
+fn an_executor_that_is_ended_or_hangs_is_done_without() {
+    survives("-TERM", "step=Write");
+    survives("-STOP", "step=Decide");
+}
+
+/// `harm` comes once files are being written. The table is then as it was, and the next run loads it.
+fn leaves_the_table_unchanged(harm: impl FnOnce(&mut Cluster, Child)) {
+    let (twins, mut cluster) = (merge(), Cluster::start(&[]));
+    let driver = submit(&twins.spread, &cluster);
+    cluster.executors[0].wait_for("step=Rewrite");
+    harm(&mut cluster, driver);
+    drop(cluster);
+    assert_eq!(twins.spread.version("t"), Some(0));
+    assert_no_litter(&twins.spread);
+    twins.assert_same("t", "k, p, n, v", "after the harm");
+    ended(submit(&twins.spread, &Cluster::start(&[]))).exits(0);
+    Output::of(&mut apply(&twins.local, &["d"])).exits(0);
+    twins.assert_same("t", &format!("k, p, n, v, {ORIGIN}"), "after the next run");
+}
+
+#[test]
+fn a_dead_scheduler_fails_the_run_and_ends_its_executors() {
+    leaves_the_table_unchanged(|cluster, driver| {
+        cluster.scheduler.kill();
+        ended(driver).exits(3).says("cluster_unreachable");
+        cluster.executors[1].wait_for("is gone");
+        assert_eq!(cluster.executors[1].process.wait().unwrap().code(), Some(3));
+    });
+}
+
+#[test]
+fn a_dead_driver_commits_nothing_whatever_its_tasks_write() {
+    leaves_the_table_unchanged(|cluster, mut driver| {
+        driver.kill().and_then(|()| driver.wait()).unwrap();
+        cluster.executors[0].wait_for("task ends table=main.s.t step=Write");
+    });
+}
+
+#[test]
+fn an_interrupted_driver_ends_its_job() {
+    leaves_the_table_unchanged(|cluster, driver| {
+        signal("-INT", &driver);
+        ended(driver).exits(3).says("interrupted");
+        // Another run gets through the queue behind it.
+        let other = Sandbox::new();
+        other.define("u", &json!({"columns": {"k": {"data_type": "int"}}}));
+        other.write("in/u/1.csv", "k\n1\n");
+        ended(submit(&other, cluster)).exits(0);
+        assert!(cluster.executors.iter().all(|executor| !executor.log().contains("step=Conclude")));
+    });
+}
+
+#[test]
+fn a_run_fails_when_all_executors_are_gone() {
+    leaves_the_table_unchanged(|cluster, driver| {
+        cluster.executors.clear();
+        ended(driver).exits(3).says("cluster_failed");
+    });
+}
+
+#[test]
+fn a_writer_that_comes_first_makes_the_run_begin_again() {
+    let (twins, cluster) = (merge(), Cluster::start(&[]));
+    twins.each(|sandbox| sandbox.write("other.csv", "k,p,n,v\n1,1,9,1\n"));
+    let driver = submit(&twins.spread, &cluster);
+    cluster.executors[0].wait_for("step=Keys");
+    signal("-STOP", &driver);
+    twins.each(|sandbox| _ = Output::of(&mut apply(sandbox, &["d", "--source", "other.csv"])).exits(0));
+    signal("-CONT", &driver);
+    assert_eq!(told(ended(driver)), told(Output::of(&mut apply(&twins.local, &["d"])).exits(0)));
+    twins.assert_same("t", &format!("k, p, n, v, {ORIGIN}"), "after a race");
+}

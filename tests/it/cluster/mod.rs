@@ -1,0 +1,111 @@
+//! Runs on a scheduler and two executors, held against the same runs on one machine.
+
+mod faults;
+mod refusals;
+mod workloads;
+
+use serde_json::{Value, json};
+
+use crate::support::{Cluster, Output, Sandbox, repository};
+
+const CLOCK: [&str; 2] = ["--as-of", "2024-06-01T00:00:00Z"];
+const ORIGIN: &str = "_batch_id, _source_file, _source_line";
+
+/// The same project twice: one is loaded here, and the other on a cluster.
+struct Twins {
+    local: Sandbox,
+    spread: Sandbox,
+}
+
+impl Twins {
+    fn new() -> Self {
+        Self { local: Sandbox::new(), spread: Sandbox::new() }
+    }
+
+    fn each(&self, change: impl Fn(&Sandbox)) {
+        [&self.local, &self.spread].into_iter().for_each(change);
+    }
+
+    /// Gives what both tell.
+    #[track_caller]
+    fn apply(&self, words: &[&str], flags: &[&str], note: &str) -> Value {
+        let local = told(Output::of(&mut apply(&self.local, words)));
+        assert_eq!(told(Output::of(apply(&self.spread, words).args(flags))), local, "{note}");
+        local
+    }
+
+    #[track_caller]
+    fn assert_same(&self, table: &str, columns: &str, note: &str) {
+        let held =
+            (format!("{table}_quarantine"), format!("_row, _violations, _messages, _status, {ORIGIN}"));
+        for (table, columns) in [(table, columns), (&held.0, &held.1)] {
+            let rows = |sandbox: &Sandbox| sandbox.version(table).map(|_| sandbox.select(table, columns));
+            let (spread, local) = (rows(&self.spread), rows(&self.local));
+            let first = spread.iter().flatten().zip(local.iter().flatten()).find(|(a, b)| a != b);
+            assert!(spread == local, "{table} differs, {note}: {first:?}");
+        }
+    }
+}
+
+fn apply(sandbox: &Sandbox, words: &[&str]) -> std::process::Command {
+    sandbox.command(&[&["apply", "--format", "json"], words, &CLOCK].concat())
+}
+
+/// All of the output, but for the runs' ids and the order of equally common values.
+fn told(output: Output) -> Value {
+    let mut json = output.json();
+    for table in json["tables"].as_array_mut().unwrap() {
+        table["run_id"].take();
+        for rule in table["rules"].as_array_mut().into_iter().flatten() {
+            let counts =
+                rule["commonest"].as_array().into_iter().flatten().map(|common| common["count"].clone());
+            rule["commonest"] = if rule["distinct"].is_null() { Value::Null } else { counts.collect() };
+        }
+    }
+    json!({"exit": output.exit, "tables": json["tables"], "diagnostics": json["diagnostics"]})
+}
+
+#[test]
+fn the_example_gives_the_same_tables_and_its_executors_do_the_work() {
+    let (twins, cluster) = (Twins::new(), Cluster::start(&[]));
+    twins.each(|sandbox| {
+        ["dictionaries", "fixtures/nycflights13"]
+            .iter()
+            .for_each(|folder| sandbox.copy(&repository(folder), folder));
+        sandbox.write("ingestia.yaml", std::fs::read(repository("ingestia.yaml")).unwrap());
+    });
+    let first = twins.apply(&["dictionaries"], &cluster.flags("4"), "the first run");
+    for table in first["tables"].as_array().unwrap() {
+        assert_eq!(table["status"], "applied", "{first}");
+        twins.assert_same(table["table"].as_str().unwrap(), "* EXCEPT (_ingestion_id)", "the example");
+    }
+    for executor in &cluster.executors {
+        ["step=Keys", "step=Decide", "step=Write"].iter().for_each(|step| _ = executor.wait_for(step));
+    }
+    let second = twins.apply(&["dictionaries"], &cluster.flags("4"), "the second run");
+    assert!(second["tables"].as_array().unwrap().iter().all(|table| table["status"] == "unchanged"));
+}
+
+#[test]
+fn a_profile_names_the_cluster_and_a_flag_overrules_it() {
+    let (sandbox, cluster) = (Sandbox::new(), Cluster::start(&[]));
+    let tasks = || {
+        cluster.executors.iter().map(|executor| executor.log().matches("step=Load").count()).sum::<usize>()
+    };
+    sandbox.write("ingestia.yaml", "profiles: {big: {cluster: '${SCHEDULER}'}}");
+    sandbox.define("t", &json!({"columns": {"k": {"data_type": "int"}}}));
+    let run = |words: &[&str]| {
+        Output::of(sandbox.command(words).args(["d", "--profile", "big"]).env("SCHEDULER", &cluster.url))
+    };
+    sandbox.write("in/t/1.csv", "k\n1\n");
+    run(&["apply", "--local"]).exits(0);
+    assert_eq!(tasks(), 0);
+    sandbox.write("in/t/2.csv", "k\n2\n");
+    let lake = sandbox.lake();
+    run(&["apply", "--dry-run"]).exits(0);
+    assert!(tasks() == 2 && sandbox.lake() == lake);
+    run(&["apply"]).exits(0);
+    assert_eq!((tasks(), sandbox.select("t", "k")), (4, vec!["1".to_owned(), "2".to_owned()]));
+    run(&["optimize"]).exits(0).says("runs on this machine");
+    sandbox.run(&["apply", "d", "--profile", "big"]).exits(2).says("SCHEDULER is not set");
+}

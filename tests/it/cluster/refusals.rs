@@ -1,0 +1,116 @@
+//! What a cluster refuses, and that it does so before any work.
+
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+
+use serde_json::json;
+
+use crate::support::{Cluster, Output, Sandbox};
+
+fn project() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.define("t", &json!({"columns": {"k": {"data_type": "int", "key": true}}}));
+    sandbox.write("in/t/1.csv", "k\n1\n2\n");
+    sandbox
+}
+
+fn assert_no_work(cluster: &Cluster, sandbox: &Sandbox) {
+    let logs = String::from_iter(cluster.executors.iter().map(|executor| executor.log()));
+    assert!(logs.lines().all(|line| !line.contains("task begins") || line.contains("step=Survey")), "{logs}");
+    assert!(sandbox.lake().is_empty(), "{:?}", sandbox.lake().keys());
+}
+
+/// A server that gives every request this answer.
+fn answering(body: &'static str) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut line in listener.incoming().flatten() {
+            _ = line.read(&mut [0; 4096]);
+            _ = write!(line, "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+        }
+    });
+    url
+}
+
+#[test]
+fn another_version_or_another_server_is_refused() {
+    let (sandbox, other) = (project(), answering(r#"{"ingestia": "0.0.1+00000000"}"#));
+    sandbox
+        .run(&["apply", "d", "--cluster", &other])
+        .exits(3)
+        .says("is Ingestia 0.0.1+00000000, and this is");
+    sandbox.run(&["cluster", "executor", "--scheduler", &other]).exits(3).says("other_version");
+    sandbox.run(&["apply", "d", "--cluster", &answering("<html>")]).exits(3).says("not_a_scheduler");
+    assert!(sandbox.lake().is_empty());
+
+    let cluster = Cluster::empty();
+    let (mut line, mut answer) =
+        (TcpStream::connect(&cluster.url["http://".len()..]).unwrap(), String::new());
+    let request = "POST /ballista.protobuf.SchedulerGrpc/RegisterExecutor HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\
+                   user-agent: ingestia/0.0.1+00000000 tonic\r\ncontent-type: application/grpc\r\n\r\n";
+    line.write_all(request.as_bytes()).and_then(|()| line.read_to_string(&mut answer)).unwrap();
+    assert!(answer.contains("takes%20only%20Ingestia"), "{answer}");
+}
+
+#[test]
+fn a_cluster_that_is_not_there_is_never_replaced_by_this_machine() {
+    let (sandbox, mut cluster) = (project(), Cluster::empty());
+    sandbox.run(&["apply", "d", "--cluster", &cluster.url]).exits(3).says("has no executor");
+    let address = &cluster.url["http://".len()..];
+    sandbox.run(&["cluster", "scheduler", "--listen", address]).exits(3).says("cannot listen on");
+    cluster.scheduler.kill();
+    sandbox.run(&["apply", "d", "--cluster", &cluster.url]).exits(3).says("does not answer");
+    let told = sandbox.run(&["apply", "d", "--cluster", "http://me:hunter2@localhost"]).exits(2);
+    assert!(!told.text().contains("hunter2"));
+    sandbox.run(&["apply", "d", "--tasks", "2"]).exits(2).says("--cluster");
+    assert!(sandbox.lake().is_empty());
+}
+
+#[test]
+fn what_only_this_machine_can_read_is_refused_by_name() {
+    let (sandbox, cluster) = (project(), Cluster::start(&[]));
+    sandbox
+        .run(&["apply", "d", "--cluster", &cluster.url, "--source", "-"])
+        .exits(2)
+        .says("standard input cannot");
+    assert_no_work(&cluster, &sandbox);
+    sandbox.define(
+        "u",
+        &json!({"source": {"path": null, "table": "main.s.t"}, "columns": {"k": {"data_type": "int"}}}),
+    );
+    let dry = sandbox.run(&["apply", "d", "--cluster", &cluster.url, "--dry-run"]);
+    dry.exits(2).says("main.s.t as this dry run would leave it cannot be used on a cluster");
+    assert!(sandbox.lake().is_empty());
+}
+
+/// `/proc/self/cwd` is another folder to each process, as a path is on machines that do not share it.
+#[cfg(target_os = "linux")]
+#[test]
+fn a_path_that_one_executor_cannot_see_is_refused() {
+    let (sandbox, mut cluster) = (project(), Cluster::empty());
+    cluster.join(|command| _ = command.current_dir(sandbox.path("")));
+    cluster.join(|_| {});
+    let stranger = cluster.executors[1].wait_for("has joined").split(' ').nth(2).unwrap().to_owned();
+    for flag in [["--lake", "/proc/self/cwd/lake"], ["--source", "/proc/self/cwd/in/t/1.csv"]] {
+        let told = sandbox.run(&[&["apply", "d", "--cluster", &cluster.url], &flag[..]].concat());
+        told.exits(3).says("not_shared").says(&format!("on the executor {stranger}: {}", flag[1]));
+        assert_no_work(&cluster, &sandbox);
+    }
+}
+
+#[test]
+fn a_secret_is_each_executors_own_and_must_be_the_same() {
+    let (sandbox, mut cluster) = (project(), Cluster::start(&[("SALT", "pepper")]));
+    let column = json!({"data_type": "string", "transform_expr": "sha2(concat(secret('SALT'), k), 256)"});
+    sandbox.define("t", &json!({"columns": {"h": column}}));
+    let apply =
+        |url: &str, salt| Output::of(sandbox.command(&["apply", "d", "--cluster", url]).env("SALT", salt));
+    apply(&cluster.url, "paprika").exits(2).says("the secret `SALT` has another value");
+    cluster.join(|_| {});
+    apply(&cluster.url, "pepper").exits(2).says("on the executor").says("the secret `SALT` is not set");
+    assert_no_work(&cluster, &sandbox);
+    cluster.executors.pop();
+    cluster.scheduler.wait_for("has left");
+    apply(&cluster.url, "pepper").exits(0);
+}

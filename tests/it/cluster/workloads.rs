@@ -1,0 +1,174 @@
+//! Seeded random dictionaries and files. `SEEDS=200` runs more of them.
+
+use std::io::Write;
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::{ORIGIN, Twins};
+use crate::properties::seeds;
+use crate::support::Cluster;
+
+const MODES: [&str; 4] = ["append", "overwrite", "merge", "scd2"];
+
+fn dictionary(random: &mut Rng, mode: &str) -> Value {
+    let upserts = matches!(mode, "merge" | "scd2");
+    let severity = |random: &mut Rng| ["QUARANTINE", "QUARANTINE", "SKIP", "WARN"][random.usize(..4)];
+    let on = |kind: &str, columns: &[&str], severity: &str| json!({"type": kind, "columns": columns, "severity": severity});
+    let mut constraints = json!({"pk": on("primary_key", &["k", "g"], severity(random))});
+    if random.u8(..3) == 0 {
+        // With a column in common, the keys can still be spread.
+        constraints["one_u"] =
+            on("unique", if random.bool() { &["u"] } else { &["g", "u"] }, severity(random));
+    }
+    if random.bool() {
+        constraints["known"] = on("foreign_key", &["u"], severity(random));
+        let table = if random.u8(..3) == 0 { "t" } else { "parent" };
+        constraints["known"]["reference"] = json!({"schema": "s", "table": table, "columns": ["k"]});
+    }
+    let whole =
+        "count(DISTINCT note) + sum(n) + avg(x) + stddev(x) + median(x) + max(u) + sum(DISTINCT u) < 0";
+    json!({
+        "table": {
+            "write_mode": mode,
+            "on_invalid_row": "QUARANTINE",
+            "overwrite_scope": (mode == "overwrite" && random.bool()).then_some("partitions"),
+            "delete_when": (upserts && random.bool()).then_some("op = 'D'"),
+            "delete_missing": upserts && random.u8(..4) == 0,
+            "table_properties": {"delta.enableChangeDataFeed": "true"},
+        },
+        "source": {"on_changed_file": (mode == "append").then_some("replace")},
+        "columns": {
+            "k": {"data_type": "int", "key": true},
+            "g": {"data_type": "string", "key": true},
+            "p": {"data_type": "int", "partition": true},
+            "u": {"data_type": "int"},
+            "n": {"data_type": "int", "delta_column": mode == "scd2" || (upserts && random.bool())},
+            "x": {"data_type": "double"},
+            "note": {"data_type": "string"},
+        },
+        "quality_rules": {
+            "small": {"type": "expression", "expr": "p < 3", "severity": severity(random)},
+            "whole": {"type": "aggregate", "expr": whole, "severity": "WARN"},
+        },
+        "constraints": constraints,
+    })
+}
+
+/// Few values, so that keys clash and rows repeat. Quotes hide line ends, so no split can be guessed.
+fn file(random: &mut Rng, kind: &str) -> Vec<u8> {
+    const NAMES: [&str; 8] = ["k", "g", "p", "u", "n", "x", "note", "op"];
+    let (start, ending) = (random.u32(..3) * 30, if random.bool() { "\n" } else { "\r\n" });
+    let mut text = if kind == "jsonl" { String::new() } else { NAMES.join(",") + ending };
+    for _ in 0..random.usize(1..250) {
+        let (k, rare) = (start + random.u32(..60), random.u32(..4) == 0);
+        let vary = |random: &mut Rng, most: u32| if rare { random.u32(..most) } else { k % most };
+        let cells = [
+            k.to_string(),
+            ["a", "a key that is longer than a view"][random.usize(..2)].to_owned(),
+            vary(random, 4).to_string(),
+            vary(random, 90).to_string(),
+            vary(random, 5).to_string(),
+            if random.u8(..20) == 0 { "much".to_owned() } else { format!("{}.1", vary(random, 7)) },
+            ["plain", "1,a,2\n3,\"b\",4\n", "é\r\n"][vary(random, 3) as usize].to_owned(),
+            if random.u8(..8) == 0 { "D" } else { "U" }.to_owned(),
+        ];
+        text += &match kind {
+            "jsonl" => Value::from_iter(NAMES.into_iter().zip(cells)).to_string(),
+            _ => cells.map(|cell| format!("\"{}\"", cell.replace('"', "\"\""))).join(","),
+        };
+        text += &ending.repeat(1 + usize::from(random.u8(..20) == 0));
+    }
+    if kind != "csv.gz" {
+        return text.into_bytes();
+    }
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packed.write_all(text.as_bytes()).and_then(|()| packed.finish()).unwrap()
+}
+
+fn check(cluster: &Cluster, mode: &str, seed: u64) -> Vec<Value> {
+    let (twins, mut random) = (Twins::new(), Rng::with_seed(seed));
+    let (dictionary, mut tables) = (dictionary(&mut random, mode), Vec::new());
+    twins.each(|sandbox| {
+        sandbox.define("parent", &json!({"columns": {"k": {"data_type": "int", "key": true}}}));
+        sandbox
+            .write("in/parent/1.csv", format!("k\n{}", String::from_iter((0..80).map(|k| format!("{k}\n")))));
+        sandbox.define("t", &dictionary);
+    });
+    let history = if mode == "scd2" { ", _valid_from, _valid_to, _is_current" } else { "" };
+    let columns = format!("k, g, p, u, n, x, note, _partition_p, {ORIGIN}{history}");
+    for run in 0..4 {
+        for _ in 0..random.usize(1..4) {
+            let kind = ["csv", "csv", "jsonl", "csv.gz"][random.usize(..4)];
+            let (name, content) =
+                (format!("in/t/{}.{kind}", random.usize(..2 + run)), file(&mut random, kind));
+            twins.each(|sandbox| sandbox.write(&name, &content));
+        }
+        if run == 3 && random.bool() {
+            twins.each(|sandbox| {
+                sandbox.define("t", &json!({"columns": {"x": {"data_type": "decimal(9,2)"}}}))
+            });
+        }
+        let (tasks, note) = (random.usize(2..6).to_string(), format!("{mode}, seed {seed}, run {run}"));
+        let mut told =
+            twins.apply(&["d", "--migrate", "--violations", "all.jsonl"], &cluster.flags(&tasks), &note);
+        tables.push(told["tables"][1].take());
+        twins.assert_same("t", &columns, &note);
+        let log = |sandbox: &crate::support::Sandbox| std::fs::read(sandbox.path("all.jsonl")).unwrap();
+        assert!(log(&twins.local) == log(&twins.spread), "the violations differ, {note}");
+        if run == 2 {
+            assert_eq!(twins.spread.replay_feed("t", &columns), twins.spread.select("t", &columns), "{note}");
+        }
+    }
+    // A replay goes by the traces and tombstones that the runs have left.
+    twins.each(|sandbox| {
+        sandbox.define("t", &json!({"quality_rules": {"small": null}}));
+        sandbox.run(&[&["quarantine", "replay", "d/t.yaml"], &super::CLOCK[..]].concat());
+    });
+    twins.assert_same("t", &columns, &format!("{mode}, seed {seed}, after a replay"));
+    tables
+}
+
+#[test]
+fn random_workloads_give_the_same_rows_quarantine_and_counts() {
+    let cluster = Cluster::start(&[]);
+    let tables: Vec<_> = seeds(24).flat_map(|seed| check(&cluster, MODES[seed as usize % 4], seed)).collect();
+    for fate in
+        ["inserted", "updated", "unchanged", "superseded", "deleted", "quarantined", "skipped", "removed"]
+    {
+        assert!(tables.iter().any(|table| table["rows"][fate].as_u64() > Some(0)), "no row was {fate}");
+    }
+}
+
+#[test]
+fn a_rejected_run_tells_the_same_and_leaves_no_file() {
+    let cluster = Cluster::start(&[]);
+    let rows = |range: std::ops::Range<u32>| String::from_iter(range.map(|k| format!("{k},{k}\n")));
+    let limit = json!({"r": {"type": "expression", "expr": "v < 290", "severity": "QUARANTINE", "max_failures": "1%"}});
+    for (says, middle, rules) in [
+        ("an earlier row has the same", "7,7\n", json!({})),
+        ("is not closed", "0,\"open\n", json!({})),
+        ("max_failures is 1%", "", limit),
+        ("a decimal comma", "-1,\"1,5\"\n-2,1.5\n", json!({})),
+    ] {
+        let twins = Twins::new();
+        twins.each(|sandbox| {
+            let columns = json!({"k": {"data_type": "int", "key": true}, "v": {"data_type": "double"}});
+            sandbox.define(
+                "t",
+                &json!({"table": {"on_invalid_row": "SKIP"}, "columns": columns, "quality_rules": rules}),
+            );
+            sandbox.write("in/t/1.csv", format!("k,v\n{}", rows(1..100)));
+            sandbox.write("in/t/2.csv", format!("k,v\n{}{middle}{}", rows(100..200), rows(200..300)));
+        });
+        let local = twins.local.run(&["apply", "d", "--format", "json"]).exits(1).says(says).json();
+        let spread = twins.spread.json(&[&["apply", "d"], &cluster.flags("4")[..]].concat(), 1);
+        assert_eq!(spread["diagnostics"], local["diagnostics"]);
+        // Before a fault that ends the reading, it depends on the size of the parts which rows were counted.
+        assert!(
+            says == "is not closed" || spread["tables"][0]["rules"] == local["tables"][0]["rules"],
+            "{says}"
+        );
+        assert!(twins.spread.lake().keys().all(|path| path.extension().unwrap() == "json"), "{says}");
+    }
+}

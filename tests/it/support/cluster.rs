@@ -1,0 +1,91 @@
+//! A scheduler and its executors, as real processes on loopback.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::time::{Duration, Instant};
+
+use super::Sandbox;
+
+pub struct Cluster {
+    pub url: String,
+    pub scheduler: Server,
+    pub executors: Vec<Server>,
+    /// Their working folder, which is no project's, and their temporary one.
+    pub home: Sandbox,
+}
+
+/// It is killed when dropped.
+pub struct Server {
+    pub process: Child,
+    log: PathBuf,
+}
+
+impl Cluster {
+    /// With two executors of one thread.
+    pub fn start(env: &[(&str, &str)]) -> Self {
+        let mut cluster = Self::empty();
+        (0..2).for_each(|_| cluster.join(|command| _ = command.envs(env.iter().copied())));
+        cluster
+    }
+
+    pub fn empty() -> Self {
+        let home = Sandbox::new();
+        let words = ["cluster", "scheduler", "--listen", "127.0.0.1:0", "--executor-timeout", "5s"];
+        let scheduler = Server::start(home.command(&words), home.path("scheduler.log"));
+        let url = scheduler.wait_for(" schedules at ").rsplit(' ').next().unwrap().to_owned();
+        Self { url, scheduler, executors: Vec::new(), home }
+    }
+
+    pub fn join(&mut self, shape: impl FnOnce(&mut Command)) {
+        let mut command =
+            self.home.command(&["cluster", "executor", "--scheduler", &self.url, "--threads", "1", "-v"]);
+        shape(command.env("TMPDIR", self.home.path("")));
+        let executor = Server::start(command, self.home.path(format!("{}.log", self.executors.len())));
+        executor.wait_for(" has joined ");
+        self.executors.push(executor);
+    }
+
+    /// The flags of `apply`.
+    pub fn flags<'a>(&'a self, tasks: &'a str) -> [&'a str; 4] {
+        ["--cluster", &self.url, "--tasks", tasks]
+    }
+}
+
+impl Server {
+    fn start(mut command: Command, log: PathBuf) -> Self {
+        Self { process: command.stderr(File::create(&log).unwrap()).spawn().unwrap(), log }
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap()
+    }
+
+    /// The first whole line with these words.
+    #[track_caller]
+    pub fn wait_for(&self, words: &str) -> String {
+        let started = Instant::now();
+        loop {
+            let log = self.log();
+            if let Some(line) =
+                log.split_inclusive('\n').find(|line| line.contains(words) && line.ends_with('\n'))
+            {
+                return line.trim_end().to_owned();
+            }
+            assert!(started.elapsed() < Duration::from_secs(120), "{words:?} is not in:\n{log}");
+            std::thread::sleep(Duration::from_millis(2));
+        }
+    }
+
+    pub fn kill(&mut self) {
+        // It may have ended by itself.
+        _ = self.process.kill();
+        self.process.wait().unwrap();
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
