@@ -68,7 +68,7 @@ fn no_threads(error: std::io::Error) -> Failure {
         .with_help("try a smaller --threads")
 }
 
-/// Logs only our own events: those of libraries may quote data or credentials.
+/// Logs only our own events: those of libraries may quote data or credentials. Ballista sees neither.
 fn start_logging(common: &Common) {
     let level = match common.verbose {
         0 if common.quiet => LevelFilter::ERROR,
@@ -79,7 +79,9 @@ fn start_logging(common: &Common) {
     let lines = tracing_subscriber::fmt::layer().log_internal_errors(false).with_writer(std::io::stderr);
     let lines =
         if std::io::IsTerminal::is_terminal(&std::io::stderr()) { lines } else { lines.with_ansi(false) };
-    tracing_subscriber::registry().with(lines).with(Targets::new().with_target("ingestia", level)).init();
+    let ballista = if common.verbose > 1 { LevelFilter::INFO } else { LevelFilter::OFF };
+    let targets = Targets::new().with_target("ingestia", level).with_target("ballista", ballista);
+    tracing_subscriber::registry().with(lines).with(targets).init();
     // Decoders panic on some damaged files. Every panic is caught and told as an error, and its text may hold data.
     std::panic::set_hook(Box::new(|panic| {
         tracing::info!(at = panic.location().map(tracing::field::display), "caught a panic")

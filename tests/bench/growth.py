@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import workloads
+from cluster import cluster
 from timing import Cost, measure
 
 DICTIONARIES = Path(__file__).resolve().parent / "dictionaries"
@@ -187,7 +188,37 @@ def validate(bench: Bench) -> Iterator[Figure]:
     yield ratio("Validate 1,000 dictionaries over 100", more, less, 12)
 
 
-JOBS = {job.__name__: job for job in (scale, spills, threads, files, extremes, idle, validate)}
+def spread(bench: Bench) -> Iterator[Figure]:
+    with cluster(bench.binary, 1) as alone, cluster(bench.binary, 2) as pair:
+        local, one, two = bench.in_turns(
+            lambda: bench.load(bench.small, "--threads", "2"),
+            lambda: bench.load(bench.small, "--cluster", alone.url),
+            lambda: bench.load(bench.small, "--cluster", pair.url),
+        )
+    yield ratio("Two one-thread executors' speed over one's", one, two, 1.5, is_floor=True)
+    yield ratio("Their time over that of two local threads", two, local, 2.5)
+
+
+def driver(bench: Bench) -> Iterator[Figure]:
+    if not bench.large:
+        sys.exit("the job `driver` needs --large")
+    with cluster(bench.binary, 2, *LIMITED) as pair:
+
+        def both(data: Path) -> tuple[Cost, Cost]:
+            load = bench.load(data, "--cluster", pair.url)
+            merge = bench.run("apply", LINEITEM, "--source", data / "scattered.csv", "--cluster", pair.url)
+            return load, expect(merge, **counts(data, "scattered"))
+
+        for name, small, large in zip(["load", "merge"], both(bench.small), both(bench.large), strict=True):
+            detail = f"{large.peak_mb} MB against {small.peak_mb}, in {large.seconds:.3g} s against {small.seconds:.3g}"
+            growth = round(large.peak_mb / small.peak_mb, 2)
+            yield Figure(f"The driver's peak at scale 10 over scale 1, {name}", growth, 1.2, detail)
+        yield Figure("An executor under 1GB: peak MB", pair.peak_mb(), GIGABYTE * 3 // 2, "")
+
+
+JOBS = {
+    job.__name__: job for job in (scale, spills, threads, files, extremes, idle, validate, spread, driver)
+}
 
 
 def main() -> None:

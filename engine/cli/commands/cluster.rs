@@ -40,9 +40,6 @@ enum Role {
         /// The port from which other executors and `apply` fetch [default: any free one]
         #[arg(long)]
         port: Option<u16>,
-        /// The port on which the scheduler hands out tasks [default: any free one]
-        #[arg(long, value_name = "PORT")]
-        control_port: Option<u16>,
         /// The name or address by which the others reach it [default: the one that reaches the scheduler]
         #[arg(long, value_name = "HOST")]
         advertise: Option<String>,
@@ -62,11 +59,11 @@ pub async fn run(args: Args, common: &Common, console: &mut Console) -> Result<(
                 (listen, executor_timeout, signals::stop());
             Ok(ingestia::run_scheduler(&options, |line| tell(line, common)).await?)
         }
-        Role::Executor { scheduler, listen, port, control_port, advertise } => {
+        Role::Executor { scheduler, listen, port, advertise } => {
             warn_if_open(listen, console);
             let mut options = ExecutorOptions::default();
             (options.scheduler, options.listen, options.advertise) = (scheduler, listen, advertise);
-            (options.port, options.control_port) = (port.unwrap_or(0), control_port.unwrap_or(0));
+            options.port = port.unwrap_or(0);
             (options.threads, options.memory_limit, options.stop) =
                 (common.threads, common.memory_limit, signals::stop());
             Ok(ingestia::run_executor(&options, |line| tell(line, common)).await?)
@@ -85,9 +82,9 @@ fn warn_if_open(address: IpAddr, console: &mut Console) {
     if !address.is_loopback() {
         let warning =
             Diagnostic::warning("open_port", format!("listening on {address}, with no password and no TLS"));
-        console.diagnose(&[warning.with_help(
-            "whoever reaches it can act with the executors' rights, so keep it behind a firewall",
-        )]);
+        console.diagnose(&[
+            warning.with_help("keep it behind a firewall that lets in only the cluster and its users")
+        ]);
     }
 }
 

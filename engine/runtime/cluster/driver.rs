@@ -1,6 +1,8 @@
 //! The part of a cluster run that `apply` itself does: it splits the work, and reads the mail that comes back.
 
+use std::collections::HashSet;
 use std::num::NonZeroUsize;
+use std::time::Duration;
 
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::RuleResult;
@@ -8,9 +10,9 @@ use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
 use super::mail::{Inbox, Kind};
-use super::order::{Order, SentInput, SentJob};
+use super::order::{Order, SentInput, SentJob, Surveying};
 use super::steps::Step;
-use super::tasks::{Ended, StagedFiles};
+use super::tasks::{Ended, StagedFiles, Surveyed};
 use super::{Address, split};
 use crate::error::{Error, Result};
 use crate::job::Job;
@@ -19,6 +21,9 @@ use crate::options::{Options, Progress};
 use crate::outcome::Outcome;
 use crate::run::{self, Opened, Staged};
 use crate::source::{Portion, SentFile, Slice, Survey};
+
+/// For each round of a survey, its [`Surveying::hold`]. An idle executor asks for work every 50 ms.
+const SURVEY_MILLIS: [u64; 3] = [60, 250, 1000];
 
 pub(crate) struct Driver<'a> {
     scheduler: Address,
@@ -48,7 +53,7 @@ impl<'a> Driver<'a> {
         let slots = super::slots(&scheduler, &options.stop).await?;
         let mut driver =
             Self { scheduler, job, options, sent, portions: Vec::new(), staging: Staging::default() };
-        match driver.survey(&slots).await {
+        match driver.divide(&slots).await {
             Ok(portions) => driver.portions = portions,
             Err(error) => {
                 driver.end().await;
@@ -65,21 +70,21 @@ impl<'a> Driver<'a> {
 
     /// As [`crate::check::check_stored`].
     pub async fn check_stored(&self) -> Result<(Vec<RuleResult>, Vec<Diagnostic>)> {
-        self.submit(vec![Portion::all(0)], 0, &[Step::Trial]).await?.only(Kind::Tried)
+        self.submit(vec![Portion::all(0)], Surveying::default(), &[Step::Trial]).await?.only(Kind::Tried)
     }
 
     /// As [`run::Pipeline::run`].
     pub async fn run(&self, outcome: &mut Outcome) -> Result<Staged> {
         let steps = if self.portions.len() == 1 { vec![Step::Load] } else { Step::chain(self.job) };
-        let ended: Ended = self.submit(self.portions.clone(), 0, &steps).await?.only(Kind::Ended)?;
+        let ended: Ended =
+            self.submit(self.portions.clone(), Surveying::default(), &steps).await?.only(Kind::Ended)?;
         // Only this machine can tell of a change that kept a file's size and time.
         self.job.inputs.iter().try_for_each(|input| input.file.check_unchanged())?;
         ended.tell(outcome)
     }
 
-    /// `slots` has those of each executor.
-    async fn survey(&self, slots: &[usize]) -> Result<Vec<Portion>> {
-        let (job, all_slots) = (self.job, slots.iter().sum::<usize>());
+    async fn divide(&self, slots: &[(String, usize)]) -> Result<Vec<Portion>> {
+        let (job, all_slots) = (self.job, slots.iter().map(|(_, slots)| slots).sum::<usize>());
         if let Some(token) = self.sent.token() {
             self.staging.note(&job.place, &token);
             job.place.store.put(&token, self.sent.id.clone().into()).await?;
@@ -99,16 +104,8 @@ impl<'a> Driver<'a> {
         let may_split = |file: &SentFile| shares > 1 && file.may_split(&job.plan.source);
         let large = (0..files.len())
             .filter(|&at| files[at].0 > least && self.sent.inputs[at].file.as_ref().is_some_and(may_split));
-        let large: Vec<_> = large.collect();
-        // Tasks are handed out in turn, so every executor that has a free slot gets one.
-        let mut surveys = vec![Portion::in_steps(step); large.len().min(all_slots).max(slots.len())];
-        for (file, share) in large.into_iter().zip((0..surveys.len()).cycle()) {
-            surveys[share].slices.push(Slice { file, ..Slice::default() });
-        }
-        for surveyed in
-            self.submit(surveys, step, &[Step::Survey]).await?.values::<Vec<(usize, Survey)>>(Kind::Surveys)
-        {
-            surveyed?.into_iter().for_each(|(file, survey)| files[file].1 = survey);
+        for (file, survey) in self.survey(slots, large.collect(), step).await? {
+            files[file].1 = survey;
         }
 
         let divided = split::divide(&files, shares);
@@ -116,6 +113,36 @@ impl<'a> Driver<'a> {
             return Ok(vec![Portion::all(files.len())]);
         }
         Ok(divided.into_iter().map(|slices| Portion { slices, ..Portion::in_steps(step) }).collect())
+    }
+
+    /// Has the large files surveyed, and goes on until each executor has had a task. One that stays busy with
+    /// another run looks for itself later.
+    async fn survey(
+        &self,
+        slots: &[(String, usize)],
+        mut large: Vec<usize>,
+        step: u64,
+    ) -> Result<Vec<(usize, Survey)>> {
+        let tasks = slots.iter().map(|(_, slots)| slots).sum::<usize>().min(split::MOST_SHARES);
+        let (mut unseen, mut surveys) =
+            (HashSet::<_>::from_iter(slots.iter().map(|(name, _)| name)), Vec::new());
+        for hold in SURVEY_MILLIS.map(Duration::from_millis) {
+            let mut portions = vec![Portion::in_steps(step); tasks];
+            for (file, share) in large.drain(..).zip((0..tasks).cycle()) {
+                portions[share].slices.push(Slice { file, ..Slice::default() });
+            }
+            let mut inbox =
+                self.submit(portions, Surveying { bytes_between_marks: step, hold }, &[Step::Survey]).await?;
+            for surveyed in inbox.values(Kind::Surveys) {
+                let Surveyed { executor, files } = surveyed?;
+                unseen.remove(&executor);
+                surveys.extend(files);
+            }
+            if unseen.is_empty() {
+                break;
+            }
+        }
+        Ok(surveys)
     }
 
     /// Of the stored files, if all of them are written anew.
@@ -132,12 +159,7 @@ impl<'a> Driver<'a> {
             && !(run::carries(self.job) && self.job.plan.replaces_partitions())
     }
 
-    async fn submit(
-        &self,
-        portions: Vec<Portion>,
-        bytes_between_marks: u64,
-        steps: &[Step],
-    ) -> Result<Inbox> {
+    async fn submit(&self, portions: Vec<Portion>, surveying: Surveying, steps: &[Step]) -> Result<Inbox> {
         let (job, table) = (self.job, self.job.plan.table.to_string());
         tracing::info!(table, scheduler = %self.scheduler, ?steps, tasks = portions.len(), "submitting");
         let total_bytes = job.inputs.iter().map(|input| input.file.size).sum::<u64>().max(steps.len() as u64);
@@ -148,7 +170,7 @@ impl<'a> Driver<'a> {
                 .iter()
                 .for_each(|tell| tell(&Progress { table: table.clone(), rows: 0, bytes, total_bytes }));
         };
-        let order = Order { job: &self.sent, portions, bytes_between_marks };
+        let order = Order { job: &self.sent, portions, surveying };
         let mut inbox = super::submit(&self.scheduler, &order, steps, &self.options.stop, on_steps).await?;
         // From here on, they go if the run does not land.
         for staged in inbox.values::<StagedFiles>(Kind::StagedFiles) {

@@ -1,5 +1,6 @@
 //! What tasks tell each other. A letter is for one task of a later step, and the steps between pass it on.
 
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -24,6 +25,8 @@ const MOST_GATHERED_BYTES: usize = 32 << 20;
 pub(super) enum Kind {
     /// From the driver. It tells a task which share is its own.
     Start,
+    /// From each task to all of the next step, which then know that no mail is missing.
+    Receipt,
     Surveys,
     Tried,
     SlimRows,
@@ -50,7 +53,32 @@ pub(super) struct Letter {
     pub kind: u8,
     /// The sender's share, and then the letter's number among the sender's.
     pub order: u64,
+    /// The sender's step in the top byte, and a random number of that attempt at its task.
+    pub attempt: u64,
     pub body: Vec<u8>,
+}
+
+impl Letter {
+    pub fn start(share: usize, step: Step) -> Self {
+        let (order, attempt) = ((share as u64) << 32 | step as u64, (Step::Driver as u64) << 56);
+        Self { to: share as u32, step: step as u8, kind: Kind::Start as u8, order, attempt, body: Vec::new() }
+    }
+}
+
+/// Lets one attempt's letters through for each task, and each of them once. When Ballista runs a whole step again,
+/// the next one also gets what the surviving executors sent the first time.
+#[derive(Default)]
+pub(super) struct Sieve {
+    /// By step and share.
+    attempts: HashMap<(u64, u64), u64>,
+    seen: HashSet<(u64, u64)>,
+}
+
+impl Sieve {
+    pub fn admits(&mut self, &Letter { order, attempt, .. }: &Letter) -> bool {
+        *self.attempts.entry((attempt >> 56, order >> 32)).or_insert(attempt) == attempt
+            && self.seen.insert((attempt, order))
+    }
 }
 
 /// The letters of one task, or of the driver.
@@ -99,6 +127,7 @@ impl Inbox {
 pub(super) struct Post {
     pub shares: usize,
     from: usize,
+    attempt: u64,
     sent: AtomicU32,
     /// It blocks while the shuffle is busy.
     deliver: Box<dyn Fn(Letter) -> Result<()> + Send + Sync>,
@@ -106,16 +135,27 @@ pub(super) struct Post {
 
 impl Post {
     pub fn new(
-        from: usize,
+        step: Step,
+        share: usize,
         shares: usize,
         deliver: impl Fn(Letter) -> Result<()> + Send + Sync + 'static,
     ) -> Arc<Self> {
-        Arc::new(Self { shares, from, sent: AtomicU32::new(0), deliver: Box::new(deliver) })
+        // The verdict's violations follow those of all rows.
+        let from = if step == Step::Conclude { shares } else { share };
+        let attempt = (step as u64) << 56 | uuid::Uuid::new_v4().as_u64_pair().1 << 8 >> 8;
+        Arc::new(Self { shares, from, attempt, sent: AtomicU32::new(0), deliver: Box::new(deliver) })
     }
 
     fn send(&self, to: usize, step: Step, kind: Kind, body: Vec<u8>) -> Result<()> {
         let order = (self.from as u64) << 32 | u64::from(self.sent.fetch_add(1, Relaxed));
-        (self.deliver)(Letter { to: to as u32, step: step as u8, kind: kind as u8, order, body })
+        (self.deliver)(Letter {
+            to: to as u32,
+            step: step as u8,
+            kind: kind as u8,
+            order,
+            attempt: self.attempt,
+            body,
+        })
     }
 
     /// To the same share's task. All that a task reports takes this one way, so all of it is from one of its attempts.
@@ -184,5 +224,25 @@ impl Sack {
             self.post.send(to, self.step, self.kind, pack(&own, footprint(own.columns()))?)?;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn letters(share: usize) -> Vec<Letter> {
+        let (sender, sent) = std::sync::mpsc::channel();
+        let post =
+            Post::new(Step::Write, share, 2, move |letter| sender.send(letter).map_err(Error::internal));
+        (0..2).for_each(|number| post.report(Step::Conclude, Kind::Done, &number).unwrap());
+        sent.try_iter().collect()
+    }
+
+    #[test]
+    fn of_two_attempts_at_a_task_only_the_first_to_arrive_counts() {
+        let (first, second, other, mut sieve) = (letters(0), letters(0), letters(1), Sieve::default());
+        let arriving = [&second[0], &first[0], &first[1], &second[0], &other[0], &second[1]];
+        assert_eq!(arriving.map(|letter| sieve.admits(letter)), [true, false, false, false, true, true]);
     }
 }

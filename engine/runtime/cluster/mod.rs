@@ -35,7 +35,7 @@ mod without {
     use super::steps::Step;
     use crate::{Error, Result, Stop};
 
-    pub async fn slots(_: &Address, _: &Stop) -> Result<Vec<usize>> {
+    pub async fn slots(_: &Address, _: &Stop) -> Result<Vec<(String, usize)>> {
         Err(absent())
     }
 

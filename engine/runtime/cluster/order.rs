@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use ingestia_core::diagnostic::Diagnostic;
@@ -28,7 +29,14 @@ pub(super) struct Order<'a> {
     pub job: &'a SentJob,
     /// For each share. A survey's are the files to be surveyed.
     pub portions: Vec<Portion>,
+    pub surveying: Surveying,
+}
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub(super) struct Surveying {
     pub bytes_between_marks: u64,
+    /// The least that a task takes, so that no executor is back for another before all have asked for one.
+    pub hold: Duration,
 }
 
 /// An [`Order`] as it is read.
@@ -36,7 +44,7 @@ pub(super) struct Order<'a> {
 pub(super) struct Received {
     pub job: SentJob,
     pub portions: Vec<Portion>,
-    pub bytes_between_marks: u64,
+    pub surveying: Surveying,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -111,7 +111,7 @@ fn check(cluster: &Cluster, mode: &str, seed: u64) -> Vec<Value> {
         }
         let (tasks, note) = (random.usize(2..6).to_string(), format!("{mode}, seed {seed}, run {run}"));
         let mut told =
-            twins.apply(&["d", "--migrate", "--violations", "all.jsonl"], &cluster.flags(&tasks), &note);
+            twins.apply(&["d", "--migrate", "--report", "all.jsonl"], &cluster.flags(&tasks), &note);
         tables.push(told["tables"][1].take());
         twins.assert_same("t", &columns, &note);
         let log = |sandbox: &crate::support::Sandbox| std::fs::read(sandbox.path("all.jsonl")).unwrap();

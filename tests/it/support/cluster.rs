@@ -31,7 +31,7 @@ impl Cluster {
 
     pub fn empty() -> Self {
         let home = Sandbox::new();
-        let words = ["cluster", "scheduler", "--listen", "127.0.0.1:0", "--executor-timeout", "5s"];
+        let words = ["cluster", "scheduler", "--listen", "127.0.0.1:0", "--executor-timeout", "8s"];
         let scheduler = Server::start(home.command(&words), home.path("scheduler.log"));
         let url = scheduler.wait_for(" schedules at ").rsplit(' ').next().unwrap().to_owned();
         Self { url, scheduler, executors: Vec::new(), home }
@@ -72,7 +72,7 @@ impl Server {
             {
                 return line.trim_end().to_owned();
             }
-            assert!(started.elapsed() < Duration::from_secs(120), "{words:?} is not in:\n{log}");
+            assert!(started.elapsed() < Duration::from_secs(60), "{words:?} is not in:\n{log}");
             std::thread::sleep(Duration::from_millis(2));
         }
     }

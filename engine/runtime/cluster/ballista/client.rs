@@ -24,7 +24,7 @@ use super::node::{self, Codec};
 use super::status::{self, PATIENCE};
 use super::{MESSAGE_BYTES, envelope, failure};
 use crate::cluster::Address;
-use crate::cluster::mail::Inbox;
+use crate::cluster::mail::{Inbox, Kind, Sieve};
 use crate::cluster::order::Order;
 use crate::cluster::steps::Step;
 use crate::error::{Error, Result};
@@ -163,7 +163,7 @@ impl Client<'_> {
 }
 
 async fn fetch(locations: &[PartitionLocation], stop: &Stop) -> Result<Inbox> {
-    let mut inbox = Inbox::new(MAIL_IN_MEMORY, stop);
+    let (mut inbox, mut sieve) = (Inbox::new(MAIL_IN_MEMORY, stop), Sieve::default());
     for location in locations {
         let (Some(executor), Some(partition)) = (&location.executor_meta, &location.partition_id) else {
             return Err(Error::internal("a result has no place"));
@@ -192,7 +192,9 @@ async fn fetch(locations: &[PartitionLocation], stop: &Stop) -> Result<Inbox> {
             .map_err(|error| lost(&error))?
             .map_err(|error| lost(&error))?
         {
-            envelope::open(&rows).try_for_each(|letter| inbox.add(letter))?;
+            envelope::open(&rows)
+                .filter(|letter| letter.kind != Kind::Receipt as u8 && sieve.admits(letter))
+                .try_for_each(|letter| inbox.add(letter))?;
         }
     }
     Ok(inbox)

@@ -22,6 +22,7 @@ pub(super) static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
         ("step", UInt8),
         ("kind", UInt8),
         ("order", UInt64),
+        ("attempt", UInt64),
         ("body", LargeBinary),
     ];
     Arc::new(Schema::new(fields.map(|(name, kind)| Field::new(name, kind, false)).to_vec()))
@@ -45,7 +46,7 @@ impl Addresses {
         Ok(Self(found.into_iter().flatten().collect()))
     }
 
-    pub fn seal(&self, Letter { to, step, kind, order, body }: Letter) -> Result<RecordBatch> {
+    pub fn seal(&self, Letter { to, step, kind, order, attempt, body }: Letter) -> Result<RecordBatch> {
         let body =
             LargeBinaryArray::new(OffsetBuffer::from_lengths([body.len()]), Buffer::from_vec(body), None);
         let columns: Vec<ArrayRef> = vec![
@@ -54,6 +55,7 @@ impl Addresses {
             Arc::new(UInt8Array::from(vec![step])),
             Arc::new(UInt8Array::from(vec![kind])),
             Arc::new(UInt64Array::from(vec![order])),
+            Arc::new(UInt64Array::from(vec![attempt])),
             Arc::new(body),
         ];
         Ok(RecordBatch::try_new(SCHEMA.clone(), columns)?)
@@ -66,6 +68,7 @@ pub(super) fn open(rows: &RecordBatch) -> impl Iterator<Item = Letter> {
         step: rows.column(2).as_primitive::<UInt8Type>().value(row),
         kind: rows.column(3).as_primitive::<UInt8Type>().value(row),
         order: rows.column(4).as_primitive::<UInt64Type>().value(row),
-        body: rows.column(5).as_binary::<i64>().value(row).to_vec(),
+        attempt: rows.column(5).as_primitive::<UInt64Type>().value(row),
+        body: rows.column(6).as_binary::<i64>().value(row).to_vec(),
     })
 }

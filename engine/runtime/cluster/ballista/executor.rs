@@ -1,24 +1,18 @@
-//! Ballista's executor, which gives our steps their threads and memory.
+//! Ballista's executor, from joining a scheduler to leaving it.
 
-use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ballista_core::JobId;
-use ballista_core::serde::protobuf::ShuffleWritePartition;
-use ballista_executor::execution_engine::{DefaultExecutionEngine, ExecutionEngine, QueryStageExecutor};
+use ballista_core::config::TaskSchedulingPolicy;
+use ballista_core::serde::protobuf::ExecutorStoppedParams;
+use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::error::Result as PlanResult;
-use datafusion::execution::TaskContext;
-use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::metrics::MetricsSet;
-use datafusion::prelude::SessionConfig;
 use ingestia_core::diagnostic::Diagnostic;
 
-use super::node::{Codec, StepExec};
+use super::engine::Engine;
+use super::node::Codec;
 use super::scheduler::cannot_listen;
 use super::{MESSAGE_BYTES, status};
 use crate::cluster::Address;
@@ -30,6 +24,9 @@ use crate::stop::Stop;
 /// How long it waits for a scheduler that is starting.
 const WAITING: Duration = Duration::from_secs(30);
 
+/// How long its tasks get to remove their files.
+const LEAVING: Duration = Duration::from_millis(200);
+
 /// Settings of [`run_executor`]. Start from `ExecutorOptions::default()` and set the fields that you need.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -40,8 +37,6 @@ pub struct ExecutorOptions {
     pub listen: IpAddr,
     /// The port from which other executors and `apply` fetch. The default, 0, means any free one.
     pub port: u16,
-    /// The port on which the scheduler hands it tasks. The default, 0, means any free one.
-    pub control_port: u16,
     /// The host by which the others reach it. The default is the address from which it reaches the scheduler.
     pub advertise: Option<String>,
     /// How many tasks it runs at once, each on one thread. The default is the number of cores.
@@ -58,7 +53,6 @@ impl Default for ExecutorOptions {
             scheduler: format!("http://{}:{SCHEDULER_PORT}", Ipv4Addr::LOCALHOST),
             listen: Ipv4Addr::LOCALHOST.into(),
             port: 0,
-            control_port: 0,
             advertise: None,
             threads: None,
             memory_limit: None,
@@ -67,10 +61,10 @@ impl Default for ExecutorOptions {
     }
 }
 
-/// Serves as one of a cluster's executors until it is stopped, the process gets SIGINT or SIGTERM, or the
-/// scheduler is gone. A process can do so only once. `tell` gets a line when it waits, and when it has joined.
+/// Serves as one of a cluster's executors until it is stopped, or the process gets SIGINT or SIGTERM. `tell`
+/// gets a line whenever it has joined the scheduler, or waits for it.
 ///
-/// Its ports have no password and no TLS: whoever reaches them can act with this process's rights.
+/// Its port has no password and no TLS: whoever reaches it can read the keys of the runs under way.
 pub async fn run_executor(options: &ExecutorOptions, mut tell: impl FnMut(&str)) -> Result<()> {
     let (scheduler, stop) = (Address::parse(&options.scheduler)?, &options.stop);
     let threads = options.threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
@@ -79,57 +73,67 @@ pub async fn run_executor(options: &ExecutorOptions, mut tell: impl FnMut(&str))
     let memory = means.task_bytes()? * threads;
     let Ok(found) = stop.cut_short(wait_for(&scheduler, &mut tell)).await else { return Ok(()) };
     found?;
-    let (host, [port, grpc_port]) = (own_host(options, &scheduler).await?, free_ports(options)?);
+    let (host, port) = (own_host(options, &scheduler).await?, free_port(options)?);
     means.name = format!("{host}:{port}");
-    let joined = format!("the executor {} has joined {scheduler}", means.name);
-    let (work_dir, own_scheduler) = (private_folder().map_err(Error::scratch)?, scheduler.clone());
+    let (name, work_dir) = (means.name.clone(), private_folder().map_err(Error::scratch)?);
+    let endpoint = status::endpoint(&scheduler).map_err(Error::internal)?;
+    let mut grpc = SchedulerGrpcClient::new(endpoint.connect_lazy());
     let config = Arc::new(ExecutorProcessConfig {
+        task_scheduling_policy: TaskSchedulingPolicy::PullStaged,
         bind_host: bracketed(options.listen),
         external_host: Some(host),
         port,
-        grpc_port,
+        // It has no second port, but a scheduler still calls the one that it is given.
+        grpc_port: port,
         scheduler_host: scheduler.host.clone(),
         scheduler_port: scheduler.port,
         vcores: threads,
         work_dir: Some(work_dir.path().to_string_lossy().into_owned()),
+        job_data_clean_up_interval_seconds: 3600,
         grpc_max_decoding_message_size: MESSAGE_BYTES,
         grpc_max_encoding_message_size: MESSAGE_BYTES,
-        executor_heartbeat_interval_seconds: 1,
         // Only the shuffle draws on it.
         memory_pool_size: Some(memory as u64 / 8),
-        override_execution_engine: Some(Arc::new(Engine { means: Arc::new(means), stop: stop.clone() })),
+        override_execution_engine: Some(Arc::new(Engine::new(means, grpc.clone(), stop))),
         override_physical_codec: Some(Arc::new(Codec::default())),
-        // Whatever the scheduler calls itself, this is how it is reached from here.
-        override_create_grpc_client_endpoint: Some(Arc::new(move |_| Ok(status::endpoint(&own_scheduler)?))),
+        override_create_grpc_client_endpoint: Some(Arc::new(move |_| Ok(endpoint.clone()))),
         ..ExecutorProcessConfig::default()
     });
-    let watch = async {
-        let has_joined =
-            |status: status::Status| status.executors.iter().any(|member| member.id == config.executor_id);
-        while !stop.is_requested() && !status::status(&scheduler).await.is_ok_and(has_joined) {
-            tokio::time::sleep(Duration::from_millis(50)).await;
+
+    // Ballista asks for work until its runtime ends, and would so join again after taking its leave.
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(threads.max(2)).enable_all().build();
+    let (runtime, id) = (runtime.map_err(Error::no_thread)?, &config.executor_id);
+    let ended = tokio::select! {
+        served = runtime.spawn(start_executor_process(config.clone())) => match served {
+            Ok(Err(error)) => Err(status::unreachable(&scheduler, &error.to_string())),
+            served => served.map(drop).map_err(Error::internal),
+        },
+        watched = stop.cut_short(watch(&scheduler, id, &name, &mut tell)) => watched.unwrap_or(Ok(())),
+    };
+    runtime.shutdown_background();
+    tokio::time::sleep(LEAVING).await;
+    let leave = grpc
+        .executor_stopped(ExecutorStoppedParams { executor_id: id.clone(), reason: "stopped".to_owned() });
+    _ = tokio::time::timeout(10 * LEAVING, leave).await;
+    ended
+}
+
+/// Ends only if the scheduler comes back as another build, which would refuse this executor for ever.
+async fn watch(scheduler: &Address, id: &str, name: &str, tell: &mut impl FnMut(&str)) -> Result<()> {
+    let mut was_member = false;
+    loop {
+        let is_member = match status::status(scheduler).await {
+            Err(error) if error.has_code("other_version") => return Err(error),
+            status => status.is_ok_and(|status| status.executors.iter().any(|member| member.id == id)),
+        };
+        match (std::mem::replace(&mut was_member, is_member), is_member) {
+            (false, true) => tell(&format!("the executor {name} has joined {scheduler}")),
+            (true, false) => tell(&format!("waiting for the scheduler at {scheduler}")),
+            _ => {}
         }
-        tell(&joined);
-        _ = stop.cut_short(std::future::pending::<()>()).await;
-        // After a signal, Ballista takes its leave of the scheduler by itself.
-        tokio::time::sleep(Duration::from_secs(3)).await;
-    };
-    let served = tokio::select! {
-        served = start_executor_process(config.clone()) => served,
-        () = watch => Ok(()),
-    };
-    let (message, help) = match served {
-        _ if stop.is_requested() => return Ok(()),
-        Ok(()) => (
-            format!("the scheduler at {scheduler} is gone, or has dropped this executor"),
-            "start the executor again",
-        ),
-        Err(error) => (
-            format!("cannot join the scheduler at {scheduler}: {:.300}", error.to_string()),
-            "the scheduler must reach this executor: check --listen, --advertise and --control-port",
-        ),
-    };
-    Err(Error::environment(Diagnostic::error("cluster_lost", message).with_help(help)))
+        tokio::time::sleep(Duration::from_millis(if is_member { 2000 } else { 100 })).await;
+    }
 }
 
 async fn wait_for(scheduler: &Address, tell: &mut impl FnMut(&str)) -> Result<()> {
@@ -151,9 +155,7 @@ async fn own_host(options: &ExecutorOptions, scheduler: &Address) -> Result<Stri
         Some(host) if let Ok(address) = host.parse() => Ok(bracketed(address)),
         Some(host) => url::Host::parse(host).map(|host| host.to_string()).map_err(|_| {
             let fault = Diagnostic::error("usage", "--advertise takes a host's name or address");
-            Error::usage(
-                fault.with_help("leave out any scheme, and give ports with --port and --control-port"),
-            )
+            Error::usage(fault.with_help("leave out any scheme, and give the port with --port"))
         }),
         None if !options.listen.is_unspecified() => Ok(bracketed(options.listen)),
         None => {
@@ -169,17 +171,11 @@ fn bracketed(address: IpAddr) -> String {
     if address.is_ipv6() { format!("[{address}]") } else { address.to_string() }
 }
 
-/// Ballista must know its ports before it opens them.
-fn free_ports(options: &ExecutorOptions) -> Result<[u16; 2]> {
-    let open = |port, flag| {
-        let address = SocketAddr::new(options.listen, port);
-        let opened =
-            TcpListener::bind(address).and_then(|listener| Ok((listener.local_addr()?.port(), listener)));
-        opened.map_err(|error| cannot_listen(address, &error, flag))
-    };
-    let (data, control) =
-        (open(options.port, "--listen or --port")?, open(options.control_port, "--control-port")?);
-    Ok([data.0, control.0])
+/// Ballista must know its port before it opens it.
+fn free_port(options: &ExecutorOptions) -> Result<u16> {
+    let address = SocketAddr::new(options.listen, options.port);
+    let opened = TcpListener::bind(address).and_then(|listener| listener.local_addr());
+    opened.map(|opened| opened.port()).map_err(|error| cannot_listen(address, &error, "--listen or --port"))
 }
 
 /// For the shuffle's files, which hold keys.
@@ -188,78 +184,4 @@ fn private_folder() -> std::io::Result<tempfile::TempDir> {
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
     builder.prefix("ingestia-executor-").tempdir()
-}
-
-struct Engine {
-    means: Arc<Means>,
-    stop: Stop,
-}
-
-impl ExecutionEngine for Engine {
-    fn create_query_stage_exec(
-        &self,
-        job: JobId,
-        stage: usize,
-        task: usize,
-        partitions: Vec<usize>,
-        plan: Arc<dyn ExecutionPlan>,
-        work_dir: &str,
-        config: &SessionConfig,
-    ) -> PlanResult<Arc<dyn QueryStageExecutor>> {
-        let stop = Stop::default();
-        let equipped = plan.transform(|node| {
-            let Some(mut step) = node.downcast_ref::<StepExec>().cloned() else {
-                return Ok(Transformed::no(node));
-            };
-            step.means = Some((self.means.clone(), stop.clone()));
-            Ok(Transformed::yes(Arc::new(step)))
-        })?;
-        let inner = DefaultExecutionEngine::new().create_query_stage_exec(
-            job,
-            stage,
-            task,
-            partitions,
-            equipped.data,
-            work_dir,
-            config,
-        )?;
-        Ok(Arc::new(Stoppable { inner, stop, of_executor: self.stop.clone() }))
-    }
-}
-
-/// Ballista cancels a task by dropping its future, which the task's own threads would not notice.
-#[derive(Debug)]
-struct Stoppable {
-    inner: Arc<dyn QueryStageExecutor>,
-    stop: Stop,
-    of_executor: Stop,
-}
-
-#[async_trait::async_trait]
-impl QueryStageExecutor for Stoppable {
-    async fn execute_query_stage(
-        &self,
-        task: usize,
-        context: Arc<TaskContext>,
-    ) -> PlanResult<Vec<ShuffleWritePartition>> {
-        struct Guard<'a>(&'a Stop);
-        impl Drop for Guard<'_> {
-            fn drop(&mut self) {
-                self.0.request();
-            }
-        }
-        let _guard = Guard(&self.stop);
-        let ended = self.of_executor.cut_short(self.inner.execute_query_stage(task, context)).await;
-        ended.unwrap_or_else(|_| Err(std::io::Error::other("its executor was stopped").into()))
-    }
-
-    fn collect_plan_metrics(&self) -> Vec<MetricsSet> {
-        self.inner.collect_plan_metrics()
-    }
-}
-
-impl fmt::Display for Stoppable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.inner.fmt(f)
-    }
 }

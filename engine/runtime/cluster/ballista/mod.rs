@@ -1,6 +1,7 @@
 //! Ballista's processes and its client, with our plan codec. It schedules, shuffles and retries.
 
 mod client;
+mod engine;
 mod envelope;
 mod executor;
 mod failure;

@@ -1,5 +1,6 @@
 //! A step as a node of a DataFusion plan, and that node as bytes.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -23,7 +24,7 @@ use parking_lot::Mutex;
 
 use super::envelope::{self, ADDRESS, Addresses, SCHEMA};
 use super::failure;
-use crate::cluster::mail::{Inbox, Kind, Letter, Post};
+use crate::cluster::mail::{Inbox, Kind, Letter, Post, Sieve};
 use crate::cluster::order::{Order, Received};
 use crate::cluster::steps::Step;
 use crate::cluster::tasks::Means;
@@ -51,16 +52,11 @@ pub(super) fn plan(order: &Order, steps: &[Step]) -> Result<Arc<dyn ExecutionPla
     let (addresses, order) =
         (Addresses::of(shares)?, Bytes::from(zstd::encode_all(&json[..], 1).map_err(Error::internal)?));
     let starts = |share: usize| {
-        let start = |step: &Step| {
-            addresses.seal(Letter {
-                to: share as u32,
-                step: *step as u8,
-                kind: Kind::Start as u8,
-                order: 0,
-                body: Vec::new(),
-            })
-        };
-        steps.iter().filter(|step| share < step.tasks(shares)).map(start).collect()
+        steps
+            .iter()
+            .filter(|step| share < step.tasks(shares))
+            .map(|&step| addresses.seal(Letter::start(share, step)))
+            .collect()
     };
     let starts = (0..shares).map(starts).collect::<Result<Vec<_>>>()?;
     let mut plan: Arc<dyn ExecutionPlan> = MemorySourceConfig::try_new_exec(&starts, SCHEMA.clone(), None)?;
@@ -97,12 +93,15 @@ impl StepExec {
         async_stream::try_stream! {
             let json = zstd::decode_all(&self.order[..]).map_err(Error::internal).map_err(&ours)?;
             let order: Received = serde_json::from_slice(&json).map_err(Error::internal).map_err(&ours)?;
-            let (shares, mut starts) = (order.portions.len(), Vec::new());
+            let (shares, mut sieve) = (order.portions.len(), Sieve::default());
+            let (mut starts, mut senders) = (Vec::new(), HashSet::new());
             let addresses = Addresses::of(shares).map_err(&ours)?;
             let mut inbox = Inbox::new(means.task_bytes().map_err(&ours)? / 8, &stop);
             while let Some(rows) = mail.try_next().await? {
-                for letter in envelope::open(&rows) {
-                    if letter.step != step as u8 {
+                for letter in envelope::open(&rows).filter(|letter| sieve.admits(letter)) {
+                    if letter.kind == Kind::Receipt as u8 {
+                        senders.insert(letter.order >> 32);
+                    } else if letter.step != step as u8 {
                         yield addresses.seal(letter).map_err(&ours)?;
                     } else if letter.kind == Kind::Start as u8 {
                         starts.push(letter.to as usize);
@@ -111,13 +110,17 @@ impl StepExec {
                     }
                 }
             }
-            let [share] = <[usize; 1]>::try_from(starts).map_err(|_| ours(Error::internal("a task has not one share")))?;
+            // The first step has no senders.
+            let share = Some(starts).filter(|starts| starts.len() == 1 && [0, shares].contains(&senders.len()));
+            let share = share.ok_or_else(|| ours(Error::internal("a part of the shuffle is missing")))?[0];
             let (sender, mut letters) = mpsc::channel(2);
             let sender = Mutex::new(sender);
             let deliver = move |letter| futures::executor::block_on(sender.lock().send(letter)).map_err(|_| Error::interrupted());
-            // The verdict's violations follow those of all rows.
-            let post = Post::new(if step == Step::Conclude { shares } else { share }, shares, deliver);
-            let task = tokio::spawn(off_runtime(async move || means.run(step, share, order, inbox, post, &stop).await));
+            let post = Post::new(step, share, shares, deliver);
+            let task = tokio::spawn(off_runtime(async move || {
+                means.run(step, share, order, inbox, post.clone(), &stop).await?;
+                post.tell_all(Step::Driver, Kind::Receipt, &())
+            }));
             while let Some(letter) = letters.next().await {
                 yield addresses.seal(letter).map_err(&ours)?;
             }

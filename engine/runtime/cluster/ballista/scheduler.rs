@@ -4,9 +4,10 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
+use ballista_core::config::TaskSchedulingPolicy;
 use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpcServer;
 use ballista_scheduler::cluster::{BallistaCluster, ClusterState};
-use ballista_scheduler::config::{SchedulerConfig, TaskDistributionPolicy};
+use ballista_scheduler::config::SchedulerConfig;
 use ballista_scheduler::scheduler_process::create_scheduler;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use ingestia_core::diagnostic::Diagnostic;
@@ -21,8 +22,8 @@ use crate::cluster::address::SCHEDULER_PORT;
 use crate::error::{Error, Result};
 use crate::stop::Stop;
 
-/// Executors report every second, by a clock that counts whole ones.
-const LEAST_TIMEOUT: u64 = 3;
+/// A busy executor reports every five seconds.
+const LEAST_TIMEOUT: u64 = 8;
 
 /// Settings of [`run_scheduler`]. Start from `SchedulerOptions::default()` and set the fields that you need.
 #[derive(Debug, Clone)]
@@ -59,13 +60,14 @@ pub async fn run_scheduler(options: &SchedulerOptions, mut tell: impl FnMut(&str
     let listener = TcpListener::bind(options.listen).await.map_err(taken)?;
     let address = listener.local_addr().map_err(taken)?;
     let config = SchedulerConfig {
-        bind_port: address.port(),
-        task_distribution: TaskDistributionPolicy::RoundRobin,
+        // A scheduler that pushes tasks loses count of the slots of those that it cancels, and in the end has none.
+        scheduling_policy: TaskSchedulingPolicy::PullStaged,
+        // One lost executor can fail each step of a run in turn.
+        stage_max_failures: 16,
         executor_timeout_seconds: timeout,
         expire_dead_executor_interval_seconds: 1,
         no_executors_grace_period_seconds: 2 * timeout,
         finished_job_state_clean_up_interval_seconds: 300,
-        grpc_client_max_message_size: MESSAGE_BYTES,
         override_physical_codec: Some(Arc::new(Codec::default())),
         ..SchedulerConfig::default()
     };

@@ -82,13 +82,16 @@ pub(super) fn unreachable(scheduler: &Address, cause: &str) -> Error {
     )
 }
 
-/// How many tasks each executor runs at once. There is at least one.
-pub(in crate::cluster) async fn slots(scheduler: &Address, stop: &Stop) -> Result<Vec<usize>> {
+/// Each executor's name, and how many tasks it runs at once. There is at least one.
+pub(in crate::cluster) async fn slots(scheduler: &Address, stop: &Stop) -> Result<Vec<(String, usize)>> {
     let started = Instant::now();
     loop {
         let executors = stop.cut_short(status(scheduler)).await??.executors;
         if !executors.is_empty() {
-            return Ok(executors.iter().map(|executor| executor.threads.max(1)).collect());
+            return Ok(executors
+                .into_iter()
+                .map(|executor| (executor.address, executor.threads.max(1)))
+                .collect());
         }
         if started.elapsed() > JOINING {
             let fault =

@@ -2,17 +2,17 @@
 
 mod keys;
 mod rows;
+mod survey;
 
 use std::collections::HashMap;
 use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use object_store::ObjectStoreExt;
-use object_store::path::Path;
 use parking_lot::Mutex;
 
 pub(super) use self::rows::Ended;
+pub(super) use self::survey::Surveyed;
 use super::mail::{Inbox, Kind, Post};
 use super::order::Received;
 use super::steps::Step;
@@ -85,10 +85,10 @@ impl Means {
         if !matches!(step, Step::Survey | Step::Trial | Step::Search) {
             job = run::furnished(&opened, job).await?;
         }
-        let id = order.job.id.clone();
-        job.parent_keys = self.parents.lock().entry(id).or_default().clone();
+        let earlier = self.parents.lock().get(&order.job.id).cloned();
+        job.parent_keys = self.parents.lock().entry(order.job.id.clone()).or_default().clone();
         let mut task = Task { share, order, opened, job, inbox, post, options };
-        let ended = task.run(step).await.and_then(|()| task.hand_in());
+        let ended = task.run(step, &self.name, earlier.is_none()).await.and_then(|()| task.hand_in());
         if ended.is_err() {
             task.job.staging.discard().await;
         }
@@ -108,9 +108,10 @@ impl Means {
 }
 
 impl Task {
-    async fn run(&mut self, step: Step) -> Result<()> {
+    /// `is_first` if the executor has had no other task of the attempt.
+    async fn run(&mut self, step: Step, executor: &str, is_first: bool) -> Result<()> {
         match step {
-            Step::Survey => self.survey().await,
+            Step::Survey => self.survey(executor, is_first).await,
             Step::Trial => {
                 let tried = check::check_stored(&self.job, &self.opened.evolution.trial)?;
                 self.post.report(Step::Driver, Kind::Tried, &tried)
@@ -126,25 +127,6 @@ impl Task {
         }
     }
 
-    async fn survey(&self) -> Result<()> {
-        /// The objects of one source have the same credentials.
-        const OBJECTS_TRIED: usize = 3;
-        let (job, inputs) = (&self.job, self.job.inputs.iter().enumerate());
-        for (_, input) in inputs.filter(|(at, input)| *at < OBJECTS_TRIED || input.file.is_on_disk()) {
-            input.file.check_shared()?;
-        }
-        if let Some(token) = self.order.job.token() {
-            let own = Path::from(format!("{token}.{}.tmp", uuid::Uuid::new_v4().simple()));
-            job.place.store.put(&own, Default::default()).await?;
-            // Without the right to delete, a run still lands, and vacuum cleans up.
-            _ = job.place.store.delete(&own).await;
-        }
-        let scan = self.shared(self.own_share()).scan()?;
-        let files = self.order.portions[self.share].slices.iter().map(|slice| slice.file);
-        let surveys = files.map(|file| Ok((file, scan.survey(file, self.order.bytes_between_marks)?)));
-        self.post.report(Step::Driver, Kind::Surveys, &surveys.collect::<Result<Vec<_>>>()?)
-    }
-
     /// Tells the driver of the task's files and violations.
     fn hand_in(&self) -> Result<()> {
         let job = &self.job;
@@ -153,7 +135,7 @@ impl Task {
             log.write_to(&mut letters).and_then(|()| letters.flush()).map_err(Error::scratch)?;
         }
         let staged: StagedFiles = [&job.place, &job.quarantine].map(|place| job.staging.files_in(place));
-        job.work.crew.check()?;
+        self.options.stop.check()?;
         self.post.report(Step::Driver, Kind::StagedFiles, &staged)
     }
 
