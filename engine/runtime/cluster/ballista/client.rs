@@ -38,8 +38,7 @@ const SETTINGS: [(&str, &str); 6] = [
     (config::BALLISTA_SHUFFLE_SORT_BASED_MEMORY_LIMIT_PER_TASK_BYTES, "33554432"),
     (config::BALLISTA_CLIENT_GRPC_MAX_MESSAGE_SIZE, "1073741824"),
     (config::BALLISTA_CLIENT_IO_RETRY_WAIT_TIME_MS, "500"),
-    // An executor that hangs is then noticed by those that fetch from it.
-    (config::BALLISTA_CLIENT_GRPC_HTTP2_KEEPALIVE_INTERVAL_SECONDS, "10"),
+    (config::BALLISTA_CLIENT_IO_RETRIES_TIMES, "1"),
 ];
 
 /// Ballista retries a job's tasks, but not a job whose executor dies between its end and the fetch of its result.

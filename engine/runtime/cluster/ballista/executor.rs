@@ -6,9 +6,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ballista_core::config::TaskSchedulingPolicy;
+use ballista_core::extension::SessionConfigExt;
 use ballista_core::serde::protobuf::ExecutorStoppedParams;
 use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
+use ballista_core::utils::default_config_producer;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
+use datafusion::prelude::SessionConfig;
 use ingestia_core::diagnostic::Diagnostic;
 
 use super::engine::Engine;
@@ -95,6 +98,7 @@ pub async fn run_executor(options: &ExecutorOptions, mut tell: impl FnMut(&str))
         // Only the shuffle draws on it.
         memory_pool_size: Some(memory as u64 / 8),
         override_execution_engine: Some(Arc::new(Engine::new(means, grpc.clone(), stop))),
+        override_config_producer: Some(Arc::new(impatient)),
         override_physical_codec: Some(Arc::new(Codec::default())),
         override_create_grpc_client_endpoint: Some(Arc::new(move |_| Ok(endpoint.clone()))),
         ..ExecutorProcessConfig::default()
@@ -117,6 +121,17 @@ pub async fn run_executor(options: &ExecutorOptions, mut tell: impl FnMut(&str))
         .executor_stopped(ExecutorStoppedParams { executor_id: id.clone(), reason: "stopped".to_owned() });
     _ = tokio::time::timeout(10 * LEAVING, leave).await;
     ended
+}
+
+/// By itself, Ballista would wait for ever to fetch from a machine that has lost its power.
+fn impatient() -> SessionConfig {
+    const SILENCE: Duration = Duration::from_secs(10);
+    default_config_producer().with_ballista_override_create_grpc_client_endpoint(Arc::new(|endpoint| {
+        Ok(endpoint
+            .connect_timeout(SILENCE)
+            .http2_keep_alive_interval(SILENCE / 5)
+            .keep_alive_timeout(SILENCE))
+    }))
 }
 
 /// Ends only if the scheduler comes back as another build, which would refuse this executor for ever.

@@ -97,7 +97,7 @@ impl StepExec {
             let (mut starts, mut senders) = (Vec::new(), HashSet::new());
             let addresses = Addresses::of(shares).map_err(&ours)?;
             let mut inbox = Inbox::new(means.task_bytes().map_err(&ours)? / 8, &stop);
-            while let Some(rows) = mail.try_next().await? {
+            while let Some(rows) = stop.cut_short(mail.try_next()).await.map_err(&ours)?? {
                 for letter in envelope::open(&rows).filter(|letter| sieve.admits(letter)) {
                     if letter.kind == Kind::Receipt as u8 {
                         senders.insert(letter.order >> 32);
