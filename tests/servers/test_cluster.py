@@ -44,14 +44,15 @@ def cluster(tmp_path_factory, site):
     """Starts one whose executors have these variables, and gives the scheduler's port and the executors."""
     servers = []
 
-    def start(env):
+    def start(env, relay=lambda port: port):
         folder = tmp_path_factory.mktemp("cluster")
         bare = {"HOME": str(folder), "AWS_EC2_METADATA_DISABLED": "true"}
         words = ("scheduler", "--listen", "127.0.0.1:0", "--executor-timeout", "8s")
         servers.append(Server(folder, "scheduler", bare, *words))
         port = int(servers[-1].wait_for(r"schedules at \S+:(\d+)\n")[1])
+        relayed = relay(port)
         for name in "ab":
-            words = ("executor", "--scheduler", f"127.0.0.1:{port}", "--threads", "1")
+            words = ("executor", "--scheduler", f"127.0.0.1:{relayed}", "--threads", "1")
             servers.append(Server(folder, name, bare | env, *words))
             servers[-1].wait_for("has joined")
         return port, servers[-2:]
@@ -107,6 +108,23 @@ def test_a_split_object_lands_once_though_an_executor_is_killed(site, s3, cluste
     logs = [key for key in s3.names() if "/_delta_log/" in key and key.endswith(".json")]
     named = "".join(bytes(s3.store.get(key).bytes()).decode() for key in logs)
     assert all(key.rsplit("/", 1)[1] in named for key in s3.names() if key.endswith((".parquet", ".tmp")))
+
+
+def test_a_run_ends_though_the_line_breaks_as_a_task_reports(site, cluster):
+    site.define({"k": KEY}, {"path": "../in"}, "append")
+    site.write("in/1.csv", "k\n" + "".join(f"{k}\n" for k in range(100)))
+    cut = []
+
+    def cut_once(piece):
+        # The name of a figure that comes with a task's result.
+        if b"repart_time" in piece and not cut:
+            cut.append(piece)
+            raise OSError
+        return piece
+
+    with contextlib.ExitStack() as taps:
+        port, _ = cluster({}, lambda port: taps.enter_context(Tap(port, rewrite=cut_once)).port)
+        assert site.apply(*on(port)) == {"read": 100, "inserted": 100} and cut
 
 
 def orders_in(sent):

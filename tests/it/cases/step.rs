@@ -74,9 +74,12 @@ impl Step {
         }
         let real = self.command(sandbox, &[words, placement].concat()).exits(self.exit);
         let (json, after) = (real.json(), sandbox.lake());
+        // Which rows were counted before such a fault depends on how the file was cut.
+        let is_cut_short = !placement.is_empty() && json["diagnostics"][0]["code"] == "unclosed_quote";
+        let told = |json: &Value| if is_cut_short { json["diagnostics"].clone() } else { verdicts(json) };
         assert_eq!(
-            (dry.exit, verdicts(&dry.json())),
-            (real.exit, verdicts(&json)),
+            (dry.exit, told(&dry.json())),
+            (real.exit, told(&json)),
             "the dry run differs\n{}",
             dry.text()
         );

@@ -30,7 +30,8 @@ impl Twins {
     #[track_caller]
     fn apply(&self, words: &[&str], flags: &[&str], note: &str) -> Value {
         let local = told(Output::of(&mut apply(&self.local, words)));
-        let [here, there] = [&local, &told(Output::of(apply(&self.spread, words).args(flags)))].map(|json| format!("{json:#}"));
+        let [here, there] = [&local, &told(Output::of(apply(&self.spread, words).args(flags)))]
+            .map(|json| format!("{json:#}"));
         assert!(here == there, "{note}:\n{}", similar::TextDiff::from_lines(&here, &there).unified_diff());
         local
     }

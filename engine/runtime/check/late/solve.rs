@@ -266,8 +266,9 @@ impl Problem<'_> {
         for stored in unique.stored() {
             let (value, group) = stored?;
             if !round.replaced.get(group) || kept.get(group)? == value {
-                held.set(value, true);
-                groups.set(value, group)?;
+                // Under WARN several rows can hold a value, and then it is no one's own.
+                let is_shared = held.set(value, true) && groups.get(value)? != group;
+                groups.set(value, if is_shared { NONE } else { group })?;
             }
         }
         Ok(Holders { at, unique, by_stored: held.clone(), held, groups })

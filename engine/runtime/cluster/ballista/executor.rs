@@ -13,6 +13,7 @@ use ballista_core::utils::default_config_producer;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
 use datafusion::prelude::SessionConfig;
 use ingestia_core::diagnostic::Diagnostic;
+use tonic::transport::Channel;
 
 use super::engine::Engine;
 use super::node::Codec;
@@ -114,13 +115,35 @@ pub async fn run_executor(options: &ExecutorOptions, mut tell: impl FnMut(&str))
             served => served.map(drop).map_err(Error::internal),
         },
         watched = stop.cut_short(watch(&scheduler, id, &name, &mut tell)) => watched.unwrap_or(Ok(())),
+        never = disown_after_failures(&config, grpc.clone()) => never,
     };
     runtime.shutdown_background();
     tokio::time::sleep(LEAVING).await;
-    let leave = grpc
-        .executor_stopped(ExecutorStoppedParams { executor_id: id.clone(), reason: "stopped".to_owned() });
-    _ = tokio::time::timeout(10 * LEAVING, leave).await;
+    _ = tokio::time::timeout(10 * LEAVING, take_leave(id, &mut grpc)).await;
     ended
+}
+
+/// The scheduler then gives all of its tasks to others. It joins again if it still asks for work.
+async fn take_leave(id: &str, scheduler: &mut SchedulerGrpcClient<Channel>) -> bool {
+    let leave = ExecutorStoppedParams { executor_id: id.to_owned(), reason: "it has left".to_owned() };
+    scheduler.executor_stopped(leave).await.is_ok()
+}
+
+/// A failed request for work loses the results that went with it, and the tasks that came back. The scheduler
+/// would wait for those for ever.
+async fn disown_after_failures(
+    config: &ExecutorProcessConfig,
+    mut scheduler: SchedulerGrpcClient<Channel>,
+) -> Result<()> {
+    /// Ballista asks again 50 ms after a failure.
+    const GLANCE: Duration = Duration::from_millis(10);
+    let (mut was_well, mut is_due) = (false, false);
+    loop {
+        let is_well = config.health.is_ready();
+        is_due |= std::mem::replace(&mut was_well, is_well) && !is_well;
+        is_due = is_due && !(is_well && take_leave(&config.executor_id, &mut scheduler).await);
+        tokio::time::sleep(GLANCE).await;
+    }
 }
 
 /// By itself, Ballista would wait for ever to fetch from a machine that has lost its power.
