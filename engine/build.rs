@@ -9,6 +9,8 @@ fn main() -> io::Result<()> {
         println!("cargo::rerun-if-changed={folder}");
         list(Path::new(folder), &mut files)?;
     }
+    println!("cargo::rerun-if-changed=Cargo.lock");
+    files.extend(Some(PathBuf::from("Cargo.lock")).filter(|lock| lock.exists()));
     files.sort();
     // FNV-1a, which unlike the standard hasher is the same under every toolchain.
     let mut hash = 0x811C_9DC5_u32;

@@ -34,6 +34,9 @@ pub struct Outcome {
     /// What a revert undid. None for any other run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reverted: Option<Reverted>,
+    /// Into how many tasks a cluster split the run. None for a run in this process.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster_tasks: Option<usize>,
     /// Why the run did not land, and any warnings.
     #[serde(skip)]
     pub diagnostics: Vec<Diagnostic>,
@@ -55,6 +58,7 @@ impl Outcome {
             files: Vec::new(),
             changes: Vec::new(),
             reverted: None,
+            cluster_tasks: None,
             diagnostics: Vec::new(),
             error: None,
         }

@@ -40,7 +40,8 @@ enum Role {
         /// The port from which other executors and `apply` fetch [default: any free one]
         #[arg(long)]
         port: Option<u16>,
-        /// The name or address by which the others reach it [default: the one that reaches the scheduler]
+        /// The name or address by which the others reach it [default: --listen's; for 0.0.0.0, the one that
+        /// reaches the scheduler]
         #[arg(long, value_name = "HOST")]
         advertise: Option<String>,
     },

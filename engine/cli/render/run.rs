@@ -23,7 +23,10 @@ pub fn summary(outcome: &Outcome, verbose: bool) -> String {
     let (style, mark, word) = look(outcome.status);
     let verdict = if outcome.dry_run { format!("would be {word}") } else { word.to_owned() };
     let verdict = if outcome.dry_run && outcome.status == Status::Failed { "would fail" } else { &verdict };
-    let head = headline(style, mark, &outcome.table, verdict, &details(outcome));
+    let tasks =
+        outcome.cluster_tasks.map(|tasks| format!("{} on the cluster", counted(tasks as u64, "task")));
+    let details: Vec<_> = details(outcome).into_iter().chain(tasks).collect();
+    let head = headline(style, mark, &outcome.table, verdict, &details);
     let fates = if outcome.status == Status::Applied { fates(&outcome.rows) } else { String::new() };
     let changes = if outcome.status == Status::Applied && !creates(outcome) {
         changes(&outcome.changes)

@@ -12,11 +12,12 @@ use object_store::path::Path;
 use super::mail::{Inbox, Kind};
 use super::order::{Order, SentInput, SentJob, Surveying};
 use super::steps::Step;
-use super::tasks::{Ended, StagedFiles, Surveyed};
+use super::tasks::{Ended, StagedFiles};
 use super::{Address, split};
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::lake::Staging;
+use crate::merge;
 use crate::options::{Options, Progress};
 use crate::outcome::Outcome;
 use crate::run::{self, Opened, Staged};
@@ -75,6 +76,7 @@ impl<'a> Driver<'a> {
 
     /// As [`run::Pipeline::run`].
     pub async fn run(&self, outcome: &mut Outcome) -> Result<Staged> {
+        outcome.cluster_tasks = Some(self.portions.len());
         let steps = if self.portions.len() == 1 { vec![Step::Load] } else { Step::chain(self.job) };
         let ended: Ended =
             self.submit(self.portions.clone(), Surveying::default(), &steps).await?.only(Kind::Ended)?;
@@ -95,23 +97,28 @@ impl<'a> Driver<'a> {
         };
         let mut files: Vec<_> = inputs().map(|input| (size(input), Survey::default())).collect();
         let (bytes, rewritten) = (files.iter().map(|(size, _)| size).sum::<u64>(), self.rewritten_bytes());
-        let shares = match self.options.tasks {
+        let shares_for = |bytes| match self.options.tasks {
             _ if !self.can_be_shared() => 1,
-            tasks => tasks.map_or_else(|| split::shares(bytes + rewritten, all_slots), NonZeroUsize::get),
+            tasks => tasks.map_or_else(|| split::shares(bytes, all_slots), NonZeroUsize::get),
         };
+        // Each share that reads writes files of its own, so a small source is left to few.
+        let (shares, readers) = (shares_for(bytes + rewritten), shares_for(bytes));
 
-        let (least, step) = split::grain(bytes, shares);
-        let may_split = |file: &SentFile| shares > 1 && file.may_split(&job.plan.source);
+        let (least, step) = split::grain(bytes, readers);
+        let may_split = |file: &SentFile| readers > 1 && file.may_split(&job.plan.source);
         let large = (0..files.len())
             .filter(|&at| files[at].0 > least && self.sent.inputs[at].file.as_ref().is_some_and(may_split));
         for (file, survey) in self.survey(slots, large.collect(), step).await? {
             files[file].1 = survey;
         }
 
-        let divided = split::divide(&files, shares);
-        if shares == 1 || (rewritten == 0 && divided.iter().filter(|slices| !slices.is_empty()).count() < 2) {
+        let mut divided = split::divide(&files, readers);
+        // One task reads its source only once, which is better unless the stored files are most of the work.
+        let is_one_stretch = divided.iter().filter(|slices| !slices.is_empty()).count() < 2;
+        if shares == 1 || (is_one_stretch && rewritten <= bytes / 2) {
             return Ok(vec![Portion::all(files.len())]);
         }
+        divided.resize(shares.max(readers), Vec::new());
         Ok(divided.into_iter().map(|slices| Portion { slices, ..Portion::in_steps(step) }).collect())
     }
 
@@ -127,17 +134,19 @@ impl<'a> Driver<'a> {
         let (mut unseen, mut surveys) =
             (HashSet::<_>::from_iter(slots.iter().map(|(name, _)| name)), Vec::new());
         for hold in SURVEY_MILLIS.map(Duration::from_millis) {
+            let steps = &[Step::Look, Step::Survey][..if large.is_empty() { 1 } else { 2 }];
             let mut portions = vec![Portion::in_steps(step); tasks];
             for (file, share) in large.drain(..).zip((0..tasks).cycle()) {
                 portions[share].slices.push(Slice { file, ..Slice::default() });
             }
             let mut inbox =
-                self.submit(portions, Surveying { bytes_between_marks: step, hold }, &[Step::Survey]).await?;
-            for surveyed in inbox.values(Kind::Surveys) {
-                let Surveyed { executor, files } = surveyed?;
-                unseen.remove(&executor);
-                surveys.extend(files);
-            }
+                self.submit(portions, Surveying { bytes_between_marks: step, hold }, steps).await?;
+            inbox
+                .values::<String>(Kind::Executor)
+                .try_for_each(|name| name.map(|name| _ = unseen.remove(&name)))?;
+            inbox
+                .values::<Vec<_>>(Kind::Surveys)
+                .try_for_each(|more| more.map(|more| surveys.extend(more)))?;
             if unseen.is_empty() {
                 break;
             }
@@ -145,9 +154,9 @@ impl<'a> Driver<'a> {
         Ok(surveys)
     }
 
-    /// Of the stored files, if all of them are written anew.
+    /// Of the stored files, if the run may search them and write them anew.
     fn rewritten_bytes(&self) -> u64 {
-        let view = self.job.survivors().filter(|_| self.job.migrating);
+        let view = self.job.survivors().filter(|_| merge::is_needed(self.job) || run::carries(self.job));
         view.map_or(0, |view| view.files.iter().map(|file| file.size()).sum())
     }
 

@@ -27,6 +27,7 @@ pub(super) enum Kind {
     Start,
     /// From each task to all of the next step, which then know that no mail is missing.
     Receipt,
+    Executor,
     Surveys,
     Tried,
     SlimRows,

@@ -236,8 +236,9 @@ async fn seen(opened: &Opened, table: &TableRef, folder: &Location, dry_run: boo
     };
     let version = |seen: &Seen| seen.as_ref().map(|(_, version)| *version);
     if dry_run && version(&seen) > version(&latest(&Storage::real()).await?) {
-        let what = format!("{table} as this dry run would leave it");
-        return Err(Error::only_local(what, "apply that table first"));
+        let message = format!("a dry run on a cluster cannot read {table}, which it would change");
+        let help = "apply that table first, or make the dry run on this machine with --local";
+        return Err(Error::usage(Diagnostic::error("not_on_cluster", message).with_help(help)));
     }
     Ok(seen)
 }

@@ -6,7 +6,9 @@ use crate::merge;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Step {
-    /// Looks that the executor sees the lake and the source, and finds where large files can be split.
+    /// Fails on an executor that does not see the lake or the source.
+    Look,
+    /// Finds where large files can be split.
     Survey,
     /// Tries the dictionary's changes on the stored rows.
     Trial,
@@ -29,7 +31,8 @@ pub(super) enum Step {
 
 impl Step {
     /// In the order of their numbers.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
+        Self::Look,
         Self::Survey,
         Self::Trial,
         Self::Load,

@@ -15,6 +15,7 @@ use crate::check::{CheckStage, Counted, DOOMED, Next, Passed, Totals};
 use crate::error::{Error, ErrorKind, Result, SentError};
 use crate::increment::Watermark;
 use crate::job::Job;
+use crate::lake::Staging;
 use crate::ledger::QuarantineStep;
 use crate::merge::{self, CarryStage, Effects, MergeStage, Merged};
 use crate::options::OnProgress;
@@ -66,7 +67,16 @@ pub(crate) struct Written {
     add: Vec<Add>,
     /// Also has what was carried without a merge.
     pub merged: Merged,
-    traces: Vec<(usize, String)>,
+    traces: Traces,
+    /// In a share with few rows to trace: what takes their place if the whole run has many.
+    traces_if_many: Option<Traces>,
+}
+
+/// Each file with its input.
+type Traces = Vec<(usize, String)>;
+
+fn are_few(rows: &Rows) -> bool {
+    rows.unchanged + rows.deleted <= FEW_TRACES
 }
 
 /// What one task of a run has done.
@@ -135,6 +145,7 @@ impl Pipeline {
         outcome: &mut Outcome,
     ) -> Result<Staged> {
         let (mut written, mut quarantine, mut rejection) = (Written::default(), Vec::new(), None);
+        let mut choices = Vec::new();
         for (done, turn) in tasks.zip(0..) {
             let done = done?;
             if let Some(counted) = done.counted {
@@ -142,13 +153,25 @@ impl Pipeline {
             }
             written.add.extend(done.written.add);
             written.merged.absorb(done.written.merged);
-            written.traces.extend(done.written.traces);
+            match done.written.traces_if_many {
+                Some(if_many) => choices.push([done.written.traces, if_many]),
+                None => written.traces.extend(done.written.traces),
+            }
             // One process would have read no further.
             rejection = done.rejection;
             if rejection.is_some() {
                 break;
             }
         }
+        // A revert takes a batch with any traces for one with all.
+        let unchosen = Staging::default();
+        for [if_few, if_many] in choices {
+            let [chosen, other] =
+                if are_few(&written.merged.rows) { [if_few, if_many] } else { [if_many, if_few] };
+            written.traces.extend(chosen);
+            other.into_iter().for_each(|(_, file)| unchosen.note(&self.job.place, &file.into()));
+        }
+        unchosen.discard().await;
         let passed = match rejection {
             Some(rejection) => Err(rejection.into()),
             None => self.check.sum_up(quarantine).await,
@@ -173,8 +196,11 @@ impl Pipeline {
     async fn written(&self, driven: &[RecordBatch], quarantines: bool) -> Result<Written> {
         let mut written = Written { add: WriteStage::actions(driven)?, ..Written::default() };
         if let Some((stage, merged)) = self.merge.as_ref().and_then(|stage| Some((stage, stage.merged()?))) {
-            let are_few = merged.rows.unchanged + merged.rows.deleted <= FEW_TRACES;
-            written.traces = stage.leave_traces(are_few || self.job.has_held_rows || quarantines).await?;
+            let (is_needed, are_few) = (self.job.has_held_rows || quarantines, are_few(&merged.rows));
+            written.traces = stage.leave_traces(is_needed || are_few).await?;
+            if self.job.share.is_some() && are_few && !is_needed {
+                written.traces_if_many = Some(stage.leave_traces(false).await?);
+            }
             written.merged = merged.clone();
         }
         if let Some(stage) = &self.carry {
@@ -190,7 +216,7 @@ impl Pipeline {
         written: Written,
         outcome: &mut Outcome,
     ) -> Result<Staged> {
-        let (job, Written { add, mut merged, traces }) = (&self.job, written);
+        let (job, Written { add, mut merged, traces, .. }) = (&self.job, written);
         outcome.diagnostics.extend_from_slice(&passed.warnings);
         if self.merge.is_none() {
             (merged.rows.inserted, merged.tombstones) = (totals.accepted, job.tombstones.files.clone());

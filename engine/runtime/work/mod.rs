@@ -63,9 +63,18 @@ impl Work {
         let limit =
             usize::try_from(options.memory_limit.unwrap_or(*DEFAULT_LIMIT)).unwrap_or(usize::MAX) / runs;
         if limit < LEAST_LIMIT {
-            let message = format!("a memory limit of {limit} bytes is too small to work in");
-            let help =
-                format!("give --memory-limit {}MB or more, or leave it out", runs * LEAST_LIMIT / 1_000_000);
+            let (message, help) = match runs {
+                1 => (
+                    format!("a memory limit of {limit} bytes is too small to work in"),
+                    "give --memory-limit 16MB or more, or leave it out",
+                ),
+                _ => (
+                    format!(
+                        "each of {runs} threads would get {limit} bytes of the memory limit, which is too little"
+                    ),
+                    "give --memory-limit 16MB or more for each thread, or fewer --threads",
+                ),
+            };
             return Err(Error::usage(Diagnostic::error("memory_limit", message).with_help(help)));
         }
         Ok((limit, if options.memory_limit.is_some() { limit / 4 } else { LARGEST_SHARE.min(limit / 4) }))

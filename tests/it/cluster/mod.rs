@@ -58,6 +58,7 @@ fn told(output: Output) -> Value {
     let mut json = output.json();
     for table in json["tables"].as_array_mut().unwrap() {
         table["run_id"].take();
+        table.as_object_mut().unwrap().shift_remove("cluster_tasks");
         for rule in table["rules"].as_array_mut().into_iter().flatten() {
             let counts =
                 rule["commonest"].as_array().into_iter().flatten().map(|common| common["count"].clone());
@@ -106,7 +107,7 @@ fn a_profile_names_the_cluster_and_a_flag_overrules_it() {
     let lake = sandbox.lake();
     run(&["apply", "--dry-run"]).exits(0);
     assert!(tasks() == 2 && sandbox.lake() == lake);
-    run(&["apply"]).exits(0);
+    run(&["apply"]).exits(0).says("1 task on the cluster");
     assert_eq!((tasks(), sandbox.select("t", "k")), (4, vec!["1".to_owned(), "2".to_owned()]));
     run(&["optimize"]).exits(0).says("runs on this machine");
     sandbox.run(&["apply", "d", "--profile", "big"]).exits(2).says("SCHEDULER is not set");

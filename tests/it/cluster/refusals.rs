@@ -16,7 +16,7 @@ fn project() -> Sandbox {
 
 fn assert_no_work(cluster: &Cluster, sandbox: &Sandbox) {
     let logs = String::from_iter(cluster.executors.iter().map(|executor| executor.log()));
-    assert!(logs.lines().all(|line| !line.contains("task begins") || line.contains("step=Survey")), "{logs}");
+    assert!(logs.lines().all(|line| !line.contains("task begins") || line.contains("step=Look")), "{logs}");
     assert!(sandbox.lake().is_empty(), "{:?}", sandbox.lake().keys());
 }
 
@@ -80,7 +80,7 @@ fn what_only_this_machine_can_read_is_refused_by_name() {
         &json!({"source": {"path": null, "table": "main.s.t"}, "columns": {"k": {"data_type": "int"}}}),
     );
     let dry = sandbox.run(&["apply", "d", "--cluster", &cluster.url, "--dry-run"]);
-    dry.exits(2).says("main.s.t as this dry run would leave it cannot be used on a cluster");
+    dry.exits(2).says("a dry run on a cluster cannot read main.s.t");
     assert!(sandbox.lake().is_empty());
 }
 
@@ -97,6 +97,18 @@ fn a_path_that_one_executor_cannot_see_is_refused() {
         told.exits(3).says("not_shared").says(&format!("on the executor {stranger}: {}", flag[1]));
         assert_no_work(&cluster, &sandbox);
     }
+}
+
+#[test]
+fn an_executor_that_cannot_be_reached_is_named() {
+    let (sandbox, mut cluster) = (project(), Cluster::empty());
+    cluster.join(|command| _ = command.args(["--advertise", "127.0.0.2"]));
+    sandbox
+        .run(&["apply", "d", "--cluster", &cluster.url])
+        .exits(3)
+        .says("the executor 127.0.0.2:")
+        .says("--advertise");
+    assert_no_work(&cluster, &sandbox);
 }
 
 #[test]

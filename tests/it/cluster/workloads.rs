@@ -172,3 +172,46 @@ fn a_rejected_run_tells_the_same_and_leaves_no_file() {
         assert!(twins.spread.lake().keys().all(|path| path.extension().unwrap() == "json"), "{says}");
     }
 }
+
+#[test]
+fn a_small_packed_file_is_merged_by_all_tasks() {
+    let (twins, cluster) = (Twins::new(), Cluster::start(&[]));
+    let columns =
+        json!({"k": {"data_type": "int", "key": true, "partition": "bucket(4)"}, "v": {"data_type": "int"}});
+    let rows = |v: u32| format!("k,v\n{}", String::from_iter((0..40).map(|k| format!("{k},{v}\n"))));
+    twins.each(|sandbox| {
+        sandbox.define("t", &json!({"table": {"write_mode": "merge"}, "columns": columns}));
+        sandbox.write("in/t/1.csv", rows(1));
+        sandbox.run(&["apply", "d"]).exits(0);
+        sandbox.write("in/t/2.csv.zst", zstd::encode_all(rows(2).as_bytes(), 1).unwrap());
+    });
+    assert_eq!(twins.apply(&["d"], &cluster.flags("4"), "packed")["tables"][0]["rows"]["updated"], 40);
+    twins.assert_same("t", &format!("k, v, {ORIGIN}"), "packed");
+    let logs = String::from_iter(cluster.executors.iter().map(|executor| executor.log()));
+    assert!(logs.contains("step=Rewrite share=3"), "{logs}");
+}
+
+/// A run traces its unchanged rows only if they are few, and here those of one task are.
+#[test]
+fn a_revert_finds_what_a_local_run_would_have_left() {
+    let (twins, cluster) = (Twins::new(), Cluster::start(&[]));
+    let long = "x".repeat(9000);
+    let rows =
+        String::from_iter((0..100_600).map(|k| format!("{k},{}\n", if k < 100_500 { "" } else { &long })));
+    let columns = json!({"k": {"data_type": "int", "key": true}, "v": {"data_type": "string"}});
+    let ends = [(&twins.local, &[][..]), (&twins.spread, &cluster.flags("2"))].map(|(sandbox, flags)| {
+        sandbox.define("t", &json!({"table": {"write_mode": "merge"}, "columns": columns}));
+        sandbox.write("in/t/1.csv", format!("k,v\n{rows}"));
+        let first = sandbox.json(&["apply", "d"], 0);
+        sandbox.write("in/t/2.csv", format!("k,v\n{rows}-1,new\n"));
+        sandbox.json(&[&["apply", "d"], flags].concat(), 0);
+        let told =
+            sandbox.json(&["revert", "d/t.yaml", "--run", first["tables"][0]["run_id"].as_str().unwrap()], 0);
+        (
+            told["tables"][0]["rows"].clone(),
+            told["diagnostics"][0]["code"].clone(),
+            sandbox.select("t", "count(*)"),
+        )
+    });
+    assert_eq!(ends[0], ends[1]);
+}

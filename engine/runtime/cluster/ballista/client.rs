@@ -168,8 +168,9 @@ async fn fetch(locations: &[PartitionLocation], stop: &Stop) -> Result<Inbox> {
             return Err(Error::internal("a result has no place"));
         };
         let (host, port) = (&executor.host, executor.port as u16);
-        let lost = |error: &dyn std::fmt::Display| {
-            failure::failed(&format!("`apply` cannot fetch from the executor {host}:{port}: {error}"))
+        let lost = |cause: &dyn std::fmt::Display| {
+            tracing::info!(%cause, "cannot fetch a result");
+            failure::out_of_reach(&format!("{host}:{port}"), "`apply`")
         };
         let open = async {
             let mut client =

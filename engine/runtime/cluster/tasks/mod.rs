@@ -12,7 +12,6 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 pub(super) use self::rows::Ended;
-pub(super) use self::survey::Surveyed;
 use super::mail::{Inbox, Kind, Post};
 use super::order::Received;
 use super::steps::Step;
@@ -82,7 +81,7 @@ impl Means {
         let options = Options { memory_limit: Some(work.limit as u64), ..options };
         let (opened, mut job) = order.job.open(work, &options).await?;
         tracing::info!(table = %job.plan.table, ?step, share, "task begins");
-        if !matches!(step, Step::Survey | Step::Trial | Step::Search) {
+        if !matches!(step, Step::Look | Step::Survey | Step::Trial | Step::Search) {
             job = run::furnished(&opened, job).await?;
         }
         let earlier = self.parents.lock().get(&order.job.id).cloned();
@@ -108,10 +107,10 @@ impl Means {
 }
 
 impl Task {
-    /// `is_first` if the executor has had no other task of the attempt.
     async fn run(&mut self, step: Step, executor: &str, is_first: bool) -> Result<()> {
         match step {
-            Step::Survey => self.survey(executor, is_first).await,
+            Step::Look => self.look(executor, is_first).await,
+            Step::Survey => self.survey(),
             Step::Trial => {
                 let tried = check::check_stored(&self.job, &self.opened.evolution.trial)?;
                 self.post.report(Step::Driver, Kind::Tried, &tried)

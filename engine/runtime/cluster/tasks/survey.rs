@@ -1,38 +1,33 @@
-//! The step before any work: it finds what an executor cannot see, and where large files can be split.
+//! The steps before any work: they find what an executor cannot see, and where large files can be split.
 
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
-use serde::{Deserialize, Serialize};
 use tokio::time::Instant;
 
 use super::Task;
 use crate::cluster::mail::Kind;
-use crate::cluster::order::Surveying;
 use crate::cluster::steps::Step;
 use crate::error::Result;
-use crate::source::Survey;
 
 /// The objects of one source have the same credentials.
 const OBJECTS_TRIED: usize = 3;
 
-#[derive(Serialize, Deserialize)]
-pub(in crate::cluster) struct Surveyed {
-    pub executor: String,
-    pub files: Vec<(usize, Survey)>,
-}
-
 impl Task {
-    pub(super) async fn survey(&self, executor: &str, is_first: bool) -> Result<()> {
-        let (started, Surveying { bytes_between_marks, hold }) = (Instant::now(), self.order.surveying);
+    /// `is_first` if the executor has had no other task of the attempt.
+    pub(super) async fn look(&self, executor: &str, is_first: bool) -> Result<()> {
+        let until = Instant::now() + self.order.surveying.hold;
         if is_first {
             self.look_around().await?;
         }
-        let scan = self.shared(self.own_share()).scan()?;
+        tokio::time::sleep_until(until).await;
+        self.post.report(Step::Driver, Kind::Executor, &executor)
+    }
+
+    pub(super) fn survey(&self) -> Result<()> {
+        let (scan, step) = (self.shared(self.own_share()).scan()?, self.order.surveying.bytes_between_marks);
         let files = self.order.portions[self.share].slices.iter().map(|slice| slice.file);
-        let files =
-            files.map(|file| Ok((file, scan.survey(file, bytes_between_marks)?))).collect::<Result<_>>()?;
-        tokio::time::sleep_until(started + hold).await;
-        self.post.report(Step::Driver, Kind::Surveys, &Surveyed { executor: executor.to_owned(), files })
+        let surveys = files.map(|file| Ok((file, scan.survey(file, step)?))).collect::<Result<Vec<_>>>()?;
+        self.post.report(Step::Driver, Kind::Surveys, &surveys)
     }
 
     /// The tables were found when the job was opened. This leaves the source, and the right to write.
