@@ -25,7 +25,9 @@ class Server:
         self.log = folder / f"{name}.log"
         with self.log.open("w") as log:
             command = [BINARY, "cluster", *words, "-vv"]
-            self.process = subprocess.Popen(command, cwd=folder, env=env | {"TMPDIR": str(folder)}, stderr=log)
+            self.process = subprocess.Popen(
+                command, cwd=folder, env=env | {"TMPDIR": str(folder)}, stderr=log
+            )
 
     def wait_for(self, pattern):
         deadline = time.monotonic() + 60
@@ -82,7 +84,9 @@ def test_the_example_in_a_bucket_equals_a_local_run(site, bucket, cluster):
     for folder in ("dictionaries", "fixtures/nycflights13"):
         shutil.copytree(REPOSITORY / folder, site.root / folder)
     local = site.run("apply", "dictionaries", *CLOCK)
-    assert counts(site.run("apply", "dictionaries", *CLOCK, "--lake", f"{bucket.url}/lake", *on(port))) == counts(local)
+    assert counts(
+        site.run("apply", "dictionaries", *CLOCK, "--lake", f"{bucket.url}/lake", *on(port))
+    ) == counts(local)
     for table in [*(table["table"] for table in local["tables"]), "main.operations.flights_quarantine"]:
         assert_same(site, bucket, table.replace(".", "/"))
 
@@ -90,12 +94,20 @@ def test_the_example_in_a_bucket_equals_a_local_run(site, bucket, cluster):
 @pytest.mark.parametrize(("mode", "step"), [("append", "Write"), ("merge", "Rewrite"), ("scd2", "Decide")])
 def test_a_split_object_lands_once_though_an_executor_is_killed(site, s3, cluster, mode, step):
     (port, executors), dice = cluster(s3.env()), random.Random(mode)
-    columns = {"k": KEY, "p": ("int", {"partition": True}), "n": ("int", {"delta_column": True}), "note": "string"}
+    columns = {
+        "k": KEY,
+        "p": ("int", {"partition": True}),
+        "n": ("int", {"delta_column": True}),
+        "note": "string",
+    }
     once = {"constraints": {"once": {"type": "primary_key", "columns": ["k"], "severity": "QUARANTINE"}}}
     site.define(columns, {"path": f"{s3.url}/in"}, mode, more=once)
     spread = ("apply", "d", *CLOCK, "--lake", f"{s3.url}/lake")
     for number in (1, 2):
-        rows = (f'{dice.randrange(20_000)},{dice.choice("123456789x")},{dice.randrange(3)},"a\n1,2"\n' for _ in range(20_000))
+        rows = (
+            f'{dice.randrange(20_000)},{dice.choice("123456789x")},{dice.randrange(3)},"a\n1,2"\n'
+            for _ in range(20_000)
+        )
         s3.put(f"in/{number}.csv", "k,p,n,note\n" + "".join(rows))
         driver = site.start(*spread, *(on(port, 6) if number == 2 else ()))
         if number == 2:
@@ -159,7 +171,9 @@ def test_executors_bring_their_own_credentials_and_no_plan_holds_any(site, s3, p
     assert len(orders) == 2 and all(options["aws_endpoint_url"] in order for order in orders)
     secrets = [*site.secrets, *keys.values(), "paprika"]
     secrets += [base64.b64encode(secret.encode()).decode() for secret in secrets]
-    assert not [secret for secret in secrets if secret in "".join(orders) or secret.encode() in b"".join(sent)]
+    assert not [
+        secret for secret in secrets if secret in "".join(orders) or secret.encode() in b"".join(sent)
+    ]
 
     postgres.sql("INSERT INTO t VALUES (3, 2)")
     assert site.apply(*on(port)) == {"read": 3, "inserted": 1, "unchanged": 2}

@@ -62,6 +62,7 @@ pub async fn run(args: Args, common: &Common, console: &mut Console) -> Result<(
         }
         Role::Executor { scheduler, listen, port, advertise } => {
             warn_if_open(listen, console);
+            allow_many_files();
             let mut options = ExecutorOptions::default();
             (options.scheduler, options.listen, options.advertise) = (scheduler, listen, advertise);
             options.port = port.unwrap_or(0);
@@ -86,6 +87,21 @@ fn warn_if_open(address: IpAddr, console: &mut Console) {
         console.diagnose(&[
             warning.with_help("keep it behind a firewall that lets in only the cluster and its users")
         ]);
+    }
+}
+
+/// Each task's shuffle keeps a file open for each other task, and the usual soft limit is 1,024.
+fn allow_many_files() {
+    #[cfg(target_os = "linux")]
+    {
+        let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+        // SAFETY: both calls get a pointer to a value that outlives them.
+        unsafe {
+            if libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) == 0 {
+                limit.rlim_cur = limit.rlim_max;
+                libc::setrlimit(libc::RLIMIT_NOFILE, &limit);
+            }
+        }
     }
 }
 

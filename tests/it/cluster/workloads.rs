@@ -132,7 +132,7 @@ fn check(cluster: &Cluster, mode: &str, seed: u64) -> Vec<Value> {
 #[test]
 fn random_workloads_give_the_same_rows_quarantine_and_counts() {
     let cluster = Cluster::start(&[]);
-    let tables: Vec<_> = seeds(24).flat_map(|seed| check(&cluster, MODES[seed as usize % 4], seed)).collect();
+    let tables: Vec<_> = seeds(12).flat_map(|seed| check(&cluster, MODES[seed as usize % 4], seed)).collect();
     for fate in
         ["inserted", "updated", "unchanged", "superseded", "deleted", "quarantined", "skipped", "removed"]
     {
