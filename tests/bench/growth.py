@@ -190,12 +190,17 @@ def validate(bench: Bench) -> Iterator[Figure]:
 
 def spread(bench: Bench) -> Iterator[Figure]:
     with cluster(bench.binary, 1) as alone, cluster(bench.binary, 2) as pair:
-        local, one, two = bench.in_turns(
+        local, one, whole, two = bench.in_turns(
             lambda: bench.load(bench.small, "--threads", "2"),
+            lambda: bench.load(bench.small, "--cluster", alone.url, "--tasks", "2"),
             lambda: bench.load(bench.small, "--cluster", alone.url),
             lambda: bench.load(bench.small, "--cluster", pair.url),
         )
-    yield ratio("Two one-thread executors' speed over one's", one, two, 1.5, is_floor=True)
+    yield ratio(
+        "Two one-thread executors' speed over one's, on the same two tasks", one, two, 1.5, is_floor=True
+    )
+    # Left to itself, a lone executor takes so small a load as one task, which reads the source only once.
+    yield ratio("The same, over one's with a single task", whole, two, 1.5, is_floor=True)
     yield ratio("Their time over that of two local threads", two, local, 2.5)
 
 

@@ -23,8 +23,8 @@ use crate::outcome::Outcome;
 use crate::run::{self, Opened, Staged};
 use crate::source::{Portion, SentFile, Slice, Survey};
 
-/// For each round of a survey, its [`Surveying::hold`]. An idle executor asks for work every 50 ms.
-const SURVEY_MILLIS: [u64; 3] = [60, 250, 1000];
+/// For each round of [`Step::Look`], its [`Surveying::hold`]. An idle executor asks for work every 50 ms.
+const LOOK_MILLIS: [u64; 3] = [60, 250, 1000];
 
 pub(crate) struct Driver<'a> {
     scheduler: Address,
@@ -86,11 +86,13 @@ impl<'a> Driver<'a> {
     }
 
     async fn divide(&self, slots: &[(String, usize)]) -> Result<Vec<Portion>> {
-        let (job, all_slots) = (self.job, slots.iter().map(|(_, slots)| slots).sum::<usize>());
+        let (job, all_slots) =
+            (self.job, slots.iter().map(|(_, slots)| slots).sum::<usize>().min(split::MOST_SHARES));
         if let Some(token) = self.sent.token() {
             self.staging.note(&job.place, &token);
             job.place.store.put(&token, self.sent.id.clone().into()).await?;
         }
+        let memory = self.look(slots, all_slots).await?;
         let inputs = || job.inputs.iter().zip(&self.sent.inputs);
         let size = |(input, sent): (&run::Input, &SentInput)| {
             sent.file.as_ref().map_or(split::UNKNOWN_SIZE, |_| input.file.size)
@@ -99,7 +101,7 @@ impl<'a> Driver<'a> {
         let (bytes, rewritten) = (files.iter().map(|(size, _)| size).sum::<u64>(), self.rewritten_bytes());
         let shares_for = |bytes| match self.options.tasks {
             _ if !self.can_be_shared() => 1,
-            tasks => tasks.map_or_else(|| split::shares(bytes, all_slots), NonZeroUsize::get),
+            tasks => tasks.map_or_else(|| split::shares(bytes, all_slots, memory), NonZeroUsize::get),
         };
         // Each share that reads writes files of its own, so a small source is left to few.
         let (shares, readers) = (shares_for(bytes + rewritten), shares_for(bytes));
@@ -108,7 +110,7 @@ impl<'a> Driver<'a> {
         let may_split = |file: &SentFile| readers > 1 && file.may_split(&job.plan.source);
         let large = (0..files.len())
             .filter(|&at| files[at].0 > least && self.sent.inputs[at].file.as_ref().is_some_and(may_split));
-        for (file, survey) in self.survey(slots, large.collect(), step).await? {
+        for (file, survey) in self.survey(&Vec::from_iter(large), all_slots, step).await? {
             files[file].1 = survey;
         }
 
@@ -122,42 +124,46 @@ impl<'a> Driver<'a> {
         Ok(divided.into_iter().map(|slices| Portion { slices, ..Portion::in_steps(step) }).collect())
     }
 
-    /// Has the large files surveyed, and goes on until each executor has had a task. One that stays busy with
-    /// another run looks for itself later.
-    async fn survey(
-        &self,
-        slots: &[(String, usize)],
-        mut large: Vec<usize>,
-        step: u64,
-    ) -> Result<Vec<(usize, Survey)>> {
-        let tasks = slots.iter().map(|(_, slots)| slots).sum::<usize>().min(split::MOST_SHARES);
-        let (mut unseen, mut surveys) =
-            (HashSet::<_>::from_iter(slots.iter().map(|(name, _)| name)), Vec::new());
-        for hold in SURVEY_MILLIS.map(Duration::from_millis) {
-            let steps = &[Step::Look, Step::Survey][..if large.is_empty() { 1 } else { 2 }];
-            let mut portions = vec![Portion::in_steps(step); tasks];
-            for (file, share) in large.drain(..).zip((0..tasks).cycle()) {
-                portions[share].slices.push(Slice { file, ..Slice::default() });
+    /// Goes on until each executor has had a look, but for one that stays busy with another run and looks later.
+    /// Gives the least memory that any has for a task.
+    async fn look(&self, slots: &[(String, usize)], tasks: usize) -> Result<u64> {
+        let (mut unseen, mut least) = (HashSet::<_>::from_iter(slots.iter().map(|(name, _)| name)), u64::MAX);
+        for hold in LOOK_MILLIS.map(Duration::from_millis) {
+            let surveying = Surveying { hold, ..Surveying::default() };
+            for told in self
+                .submit(vec![Portion::all(0); tasks], surveying, &[Step::Look])
+                .await?
+                .values(Kind::Executor)
+            {
+                let (name, memory): (String, u64) = told?;
+                unseen.remove(&name);
+                least = least.min(memory);
             }
-            let mut inbox =
-                self.submit(portions, Surveying { bytes_between_marks: step, hold }, steps).await?;
-            inbox
-                .values::<String>(Kind::Executor)
-                .try_for_each(|name| name.map(|name| _ = unseen.remove(&name)))?;
-            inbox
-                .values::<Vec<_>>(Kind::Surveys)
-                .try_for_each(|more| more.map(|more| surveys.extend(more)))?;
             if unseen.is_empty() {
                 break;
             }
         }
-        Ok(surveys)
+        Ok(least)
     }
 
-    /// Of the stored files, if the run may search them and write them anew.
+    async fn survey(&self, files: &[usize], slots: usize, step: u64) -> Result<Vec<(usize, Survey)>> {
+        if files.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut portions = vec![Portion::in_steps(step); files.len().min(slots)];
+        for (&file, share) in files.iter().zip((0..portions.len()).cycle()) {
+            portions[share].slices.push(Slice { file, ..Slice::default() });
+        }
+        let surveying = Surveying { bytes_between_marks: step, ..Surveying::default() };
+        let mut inbox = self.submit(portions, surveying, &[Step::Survey]).await?;
+        let surveys = inbox.values::<Vec<_>>(Kind::Surveys).collect::<Result<Vec<_>>>()?;
+        Ok(surveys.into_iter().flatten().collect())
+    }
+
+    /// Of the stored rows as text, if the run may search them and write them anew.
     fn rewritten_bytes(&self) -> u64 {
         let view = self.job.survivors().filter(|_| merge::is_needed(self.job) || run::carries(self.job));
-        view.map_or(0, |view| view.files.iter().map(|file| file.size()).sum())
+        view.map_or(0, |view| view.files.iter().map(|file| file.size() * split::UNPACKED).sum())
     }
 
     /// Shares read their rows twice, and none knows which partitions the others have rows for.

@@ -1,20 +1,26 @@
 //! Into how many shares a run is split, and what each reads.
 
+use std::ops::RangeInclusive;
+
 use crate::source::{Mark, Slice, Survey};
 
 /// Less is not worth a task.
 const LEAST_SHARE: u64 = 4 << 20;
-/// A task that fails is done again whole, while each task more makes the files smaller.
-const MOST_SHARE: u64 = 4 << 30;
+/// The largest share is as large as a task's memory, within these bounds. Ballista holds in memory all that one
+/// task sends another, which can be a share's keys; while each task more makes the files smaller.
+const MOST_SHARE: RangeInclusive<u64> = 256 << 20..=4 << 30;
 /// The mail between two steps grows with the square of this.
 pub(super) const MOST_SHARES: usize = 1024;
+
+/// About how much larger stored rows are as text.
+pub(super) const UNPACKED: u64 = 4;
 
 /// What a file counts for whose size is not known.
 pub(super) const UNKNOWN_SIZE: u64 = LEAST_SHARE;
 
 /// As many as there are slots, or a multiple of that, so that all end at about the same time.
-pub(super) fn shares(bytes: u64, slots: usize) -> usize {
-    let waves = bytes.div_ceil(MOST_SHARE * slots as u64);
+pub(super) fn shares(bytes: u64, slots: usize, task_memory: u64) -> usize {
+    let waves = bytes.div_ceil(task_memory.clamp(*MOST_SHARE.start(), *MOST_SHARE.end()) * slots as u64);
     (bytes / LEAST_SHARE).min(waves * slots as u64).clamp(1, MOST_SHARES as u64) as usize
 }
 
@@ -50,8 +56,12 @@ mod tests {
 
     #[test]
     fn shares_follow_the_size_and_fill_whole_waves() {
-        assert_eq!([0, 1 << 20, 9 << 20, 1 << 30].map(|bytes| shares(bytes, 16)), [1, 1, 2, 16]);
-        assert_eq!([65 << 30, 1 << 40, 1 << 50].map(|bytes| shares(bytes, 16)), [32, 256, MOST_SHARES]);
+        assert_eq!([0, 1 << 20, 9 << 20, 1 << 30].map(|bytes| shares(bytes, 16, u64::MAX)), [1, 1, 2, 16]);
+        assert_eq!(
+            [65 << 30, 1 << 40, 1 << 50].map(|bytes| shares(bytes, 16, u64::MAX)),
+            [32, 256, MOST_SHARES]
+        );
+        assert_eq!([1, 1 << 30].map(|memory| shares(7 << 30, 2, memory)), [28, 8]);
     }
 
     #[test]

@@ -20,7 +20,7 @@ impl Task {
             self.look_around().await?;
         }
         tokio::time::sleep_until(until).await;
-        self.post.report(Step::Driver, Kind::Executor, &executor)
+        self.post.report(Step::Driver, Kind::Executor, &(executor, self.job.work.limit))
     }
 
     pub(super) fn survey(&self) -> Result<()> {
