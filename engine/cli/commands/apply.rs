@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use chrono::{DateTime, Utc};
-use ingestia::{Outcome, Placement, Status, Subject};
+use ingestia::{Options, Outcome, Placement, Status, Subject};
 
 use super::Source;
 use super::report::{Flags, Reports};
@@ -20,18 +20,8 @@ pub struct Args {
     paths: Paths,
     #[command(flatten)]
     source: Source,
-    /// Read and check all the data, and write nothing
-    #[arg(long)]
-    dry_run: bool,
-    /// Exit with 4 if the data lands but some rule failed
-    #[arg(long)]
-    strict: bool,
-    /// The run's clock, such as 2024-03-09T14:30:00Z [default: now]
-    #[arg(long, value_name = "TIME", value_parser = units::parse_time)]
-    as_of: Option<DateTime<Utc>>,
-    /// Rewrite a table whose types, key, partitions or columns changed
-    #[arg(long)]
-    migrate: bool,
+    #[command(flatten)]
+    run: RunFlags,
     /// Reload every source file under today's dictionary, in one commit
     #[arg(long)]
     rebuild: bool,
@@ -51,6 +41,29 @@ pub struct Args {
     reports: Flags,
 }
 
+/// What a load and a replay both take.
+#[derive(clap::Args)]
+pub(super) struct RunFlags {
+    /// Read and check all the data, and write nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Exit with 4 if the data lands but some rule failed
+    #[arg(long)]
+    pub strict: bool,
+    /// The run's clock, such as 2024-03-09T14:30:00Z [default: now]
+    #[arg(long, value_name = "TIME", value_parser = units::parse_time)]
+    as_of: Option<DateTime<Utc>>,
+    /// Rewrite a table whose types, key, partitions or columns changed
+    #[arg(long)]
+    migrate: bool,
+}
+
+impl RunFlags {
+    pub fn set(&self, options: &mut Options) {
+        (options.dry_run, options.as_of, options.migrate) = (self.dry_run, self.as_of, self.migrate);
+    }
+}
+
 pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<(), Failure> {
     let mut reports = args.reports.open(Subject::Load, console)?;
     let ended = load(args, common, console, &mut reports).await;
@@ -68,9 +81,7 @@ async fn load(
     let project = args.paths.load(common, console)?;
     let mut options = common.options();
     options.source = args.source.of(&project)?;
-    options.dry_run = args.dry_run;
-    options.as_of = args.as_of;
-    options.migrate = args.migrate;
+    args.run.set(&mut options);
     options.rebuild = args.rebuild;
     options.tasks = args.tasks;
     options.placement = match &args.cluster {
@@ -91,10 +102,10 @@ async fn load(
     }
     let outcomes = ingestia::apply(&project, &options, |outcome| {
         bar.clear();
-        tell(outcome, Subject::Load, args.strict, common, console);
+        tell(outcome, Subject::Load, args.run.strict, common, console);
     })
     .await;
-    console.note(&render::run::total(&outcomes, args.dry_run, started.elapsed()));
+    console.note(&render::run::total(&outcomes, args.run.dry_run, started.elapsed()));
     super::lineage::flush(&options, console).await;
     reports.add(&project, &outcomes).await;
     Ok(())

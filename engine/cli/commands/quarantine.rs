@@ -4,16 +4,15 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::time::Instant;
 
-use chrono::{DateTime, Utc};
 use ingestia::{Corrections, ExportTo, HeldFilter, Options, Outcome, Project, Subject, Table};
 use serde_json::json;
 
-use super::apply::tell;
+use super::apply::{RunFlags, tell};
 use super::report::{Flags, Reports};
 use crate::args::{Common, Paths};
 use crate::console::Console;
 use crate::exit::Failure;
-use crate::{render, units};
+use crate::render;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -77,18 +76,8 @@ struct Replay {
     /// The export's encoding, such as windows-1252 [default: UTF-8, or what its byte order mark says]
     #[arg(long, value_name = "LABEL", requires = "from")]
     encoding: Option<String>,
-    /// Read and check the rows, and write nothing
-    #[arg(long)]
-    dry_run: bool,
-    /// Exit with 4 if some rule failed
-    #[arg(long)]
-    strict: bool,
-    /// The run's clock, such as 2024-03-09T14:30:00Z [default: now]
-    #[arg(long, value_name = "TIME", value_parser = units::parse_time)]
-    as_of: Option<DateTime<Utc>>,
-    /// Rewrite a table whose types, key, partitions or columns changed
-    #[arg(long)]
-    migrate: bool,
+    #[command(flatten)]
+    run: RunFlags,
     #[command(flatten)]
     reports: Flags,
 }
@@ -201,11 +190,11 @@ async fn replay(
     args.from.iter().try_for_each(|file| reports.keep_off(file))?;
     let (project, filter, mut options) = args.choice.load(common, console).await?;
     super::note_if_not_on_cluster(&project, console);
-    (options.dry_run, options.as_of, options.migrate) = (args.dry_run, args.as_of, args.migrate);
+    args.run.set(&mut options);
     reports.attach(&project, &mut options)?;
     super::lineage::emit(&project, &mut options);
     let mut on_outcome = |outcome: &Outcome| {
-        tell(outcome, Subject::Load, args.strict, common, console);
+        tell(outcome, Subject::Load, args.run.strict, common, console);
         console.note(&render::quarantine::replayed(outcome));
     };
     let outcomes = match &args.from {
@@ -219,7 +208,7 @@ async fn replay(
             vec![outcome]
         }
     };
-    console.note(&render::run::total(&outcomes, args.dry_run, started.elapsed()));
+    console.note(&render::run::total(&outcomes, args.run.dry_run, started.elapsed()));
     super::lineage::flush(&options, console).await;
     reports.add(&project, &outcomes).await;
     Ok(())
