@@ -46,8 +46,16 @@ impl Dialect {
     }
 
     /// Whether a record is no row: a comment, a blank line, or several fields that are all empty.
-    #[inline]
+    #[inline(always)]
     fn is_blank(&self, record: &[u8]) -> bool {
+        let starts_value = |&first: &u8| {
+            first > b' ' && Some(first) != self.quote && Some(&first) != self.delimiter.as_bytes().first()
+        };
+        // The first byte settles it for most records, without a call.
+        (self.comment.is_some() || !record.first().is_some_and(starts_value)) && self.holds_no_value(record)
+    }
+
+    fn holds_no_value(&self, record: &[u8]) -> bool {
         const END_OF_FILE: u8 = 0x1A;
         if self.starts_comment(record)
             || record.iter().all(|byte| matches!(*byte, b' ' | b'\t' | END_OF_FILE))
