@@ -60,6 +60,32 @@ def test_racing_writers_land_each_row_once(site, bucket):
     assert len(site.select("_row", "main/s/t_quarantine", bucket.url, bucket.options())) == 3
 
 
+def test_a_request_whose_connection_is_reset_is_sent_again(site, bucket):
+    site.env["INGESTIA_LAKE"] = bucket.url
+    site.define({"k": KEY, "n": "int"}, {"path": "../in"}, "merge")
+    reset = set()
+
+    def first_of_its_kind(piece):
+        kind = (piece.split(b"\r\n")[0], b"if-none-match" in piece)
+        is_first = piece.startswith((b"PUT ", b"POST ", b"DELETE ")) and kind not in reset
+        reset.update([kind] * is_first)
+        return is_first
+
+    with Tap(bucket.port, resets=first_of_its_kind) as tap:
+        env = bucket.env(tap.port)
+        site.write("in/1.csv", "k,n\n1,1\nx,1\n")
+        assert site.apply(**env) == {"read": 2, "inserted": 1, "quarantined": 1}
+        site.write("in/2.csv", "k,n\n1,2\n")
+        assert site.apply(**env) == {"read": 1, "updated": 1}
+        before = set(bucket.names())
+        assert any(b"1.json" in line and is_conditional for line, is_conditional in reset)
+        reset.clear()
+        site.run("vacuum", "d", "--retain", "0s", "--force", **env)
+    assert any(name.endswith(".parquet") for name in before - set(bucket.names()))
+    assert site.select("k, n", lake=bucket.url, options=bucket.options()) == [(1, 2)]
+    assert len(site.select("_row", "main/s/t_quarantine", bucket.url, bucket.options())) == 1
+
+
 def noise(rows):
     generator = random.Random(1)
     return "k,text\n" + "".join(f"{k},{generator.randbytes(500).hex()}\n" for k in range(rows))

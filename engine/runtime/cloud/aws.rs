@@ -15,8 +15,9 @@ use object_store::aws::{AmazonS3Builder, AwsCredential};
 use serde::Deserialize;
 use tokio::process::Command;
 
+use super::connection::Connector;
 use super::faults::wrap;
-use super::options::{AWS_PROFILE, Connected, Options, connector, is_plain, layered, retries, variable};
+use super::options::{AWS_PROFILE, Connected, Options, is_plain, layered, retries, variable};
 use crate::error::Error;
 
 const CREDENTIALS: [Key; 4] = [AccessKeyId, SecretAccessKey, Token, WebIdentityTokenFile];
@@ -56,7 +57,7 @@ pub(super) fn connect(url: &str, options: &Options) -> Connected {
     let region = config.get(&Region).map_or("us-east-1", String::as_str);
     let host = config.get(&Endpoint).cloned().unwrap_or_else(|| format!("s3.{region}.amazonaws.com"));
     let builder = config.into_iter().fold(builder, |builder, (key, value)| builder.with_config(key, value));
-    Ok((Box::new(builder.with_retry(retries()).with_http_connector(connector()?).build()?), host))
+    Ok((Box::new(builder.with_retry(retries()).with_http_connector(Connector).build()?), host))
 }
 
 /// One key for the region and one for the endpoint, so that a later layer's always wins.

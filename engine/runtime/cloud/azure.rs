@@ -6,9 +6,8 @@ use std::path::PathBuf;
 use object_store::azure::AzureConfigKey::{self as Key, *};
 use object_store::azure::MicrosoftAzureBuilder;
 
-use super::options::{
-    CONNECTION_STRING, Connected, Options, connector, is_plain, layered, retries, variable,
-};
+use super::connection::Connector;
+use super::options::{CONNECTION_STRING, Connected, Options, is_plain, layered, retries, variable};
 
 const CREDENTIALS: [Key; 6] = [AccessKey, SasKey, Token, ClientSecret, FederatedTokenFile, UseAzureCli];
 
@@ -26,7 +25,7 @@ pub(super) fn connect(url: &str, options: &Options) -> Connected {
     let host = config.get(&Endpoint).cloned().or(in_url).unwrap_or_else(usual);
     let builder = MicrosoftAzureBuilder::new().with_url(url).with_allow_http(is_plain(config.get(&Endpoint)));
     let builder = config.into_iter().fold(builder, |builder, (key, value)| builder.with_config(key, value));
-    Ok((Box::new(builder.with_retry(retries()).with_http_connector(connector()?).build()?), host))
+    Ok((Box::new(builder.with_retry(retries()).with_http_connector(Connector).build()?), host))
 }
 
 pub(super) fn account(options: &Options) -> Option<String> {

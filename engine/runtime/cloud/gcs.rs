@@ -5,7 +5,8 @@ use object_store::gcp::GoogleConfigKey::{
     ApplicationCredentials, BaseUrl, ServiceAccount, ServiceAccountKey,
 };
 
-use super::options::{Connected, Options, connector, is_plain, layered, retries};
+use super::connection::Connector;
+use super::options::{Connected, Options, is_plain, layered, retries};
 
 pub(super) fn connect(url: &str, options: &Options) -> Connected {
     let layers = [Options::of_environment("GOOGLE_").keyed(), options.keyed()];
@@ -14,5 +15,5 @@ pub(super) fn connect(url: &str, options: &Options) -> Connected {
     let client = object_store::ClientOptions::new().with_allow_http(is_plain(config.get(&BaseUrl)));
     let builder = GoogleCloudStorageBuilder::new().with_url(url).with_client_options(client);
     let builder = config.into_iter().fold(builder, |builder, (key, value)| builder.with_config(key, value));
-    Ok((Box::new(builder.with_retry(retries()).with_http_connector(connector()?).build()?), host))
+    Ok((Box::new(builder.with_retry(retries()).with_http_connector(Connector).build()?), host))
 }

@@ -2,6 +2,7 @@
 
 mod aws;
 mod azure;
+mod connection;
 mod download;
 mod faults;
 mod gcs;

@@ -9,7 +9,6 @@ use ingestia_core::check::paths::expand;
 use ingestia_core::dictionary::StorageOptions;
 use object_store::aws::AmazonS3ConfigKey;
 use object_store::azure::AzureConfigKey;
-use object_store::client::SpawnedReqwestConnector;
 use object_store::gcp::GoogleConfigKey;
 use object_store::{BackoffConfig, ObjectStore, RetryConfig};
 
@@ -97,10 +96,6 @@ pub(super) fn variable(name: &str) -> Option<String> {
 pub(super) fn retries() -> RetryConfig {
     let backoff = BackoffConfig { max_backoff: Duration::from_secs(3), ..BackoffConfig::default() };
     RetryConfig { backoff, max_retries: 7, retry_timeout: Duration::from_secs(40) }
-}
-
-pub(super) fn connector() -> object_store::Result<SpawnedReqwestConnector> {
-    Ok(SpawnedReqwestConnector::new(crate::net::runtime().map_err(super::faults::wrap)?.clone()))
 }
 
 /// Whoever names a plain `http://` endpoint means it.

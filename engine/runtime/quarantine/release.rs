@@ -209,7 +209,11 @@ impl Again {
         let staged = staged_view(&job.quarantine, &step.add).await?;
         scan(&staged, Which::All, &staged.all_columns(), &job.work, note).await?;
         for file in &step.add {
-            job.quarantine.store.delete(&Path::from(file.path.as_str())).await?;
+            match job.quarantine.store.delete(&Path::from(file.path.as_str())).await {
+                // A delete that was sent twice finds nothing the second time.
+                Err(object_store::Error::NotFound { .. }) => {}
+                deleted => deleted?,
+            }
         }
         Ok(again)
     }
