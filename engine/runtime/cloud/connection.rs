@@ -2,7 +2,7 @@
 //!
 //! A store may drop a pooled connection at any time, as MinIO does after it refuses a conditional put.
 //! The library then repeats any request if the close was clean, but after a reset only a harmless one.
-//! All of ours may be repeated: a conditional put that is refused looks whose object is there.
+//! All of ours may be repeated: a commit that is refused reads the log to see whether it landed.
 
 use async_trait::async_trait;
 use object_store::ClientOptions;

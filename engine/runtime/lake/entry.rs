@@ -1,4 +1,4 @@
-//! The data files that one commit added and removed.
+//! The data files that one commit added and removed, which may be gone by now.
 
 use deltalake::kernel::{Add, Remove};
 use object_store::ObjectStoreExt;
@@ -44,6 +44,14 @@ impl Place {
         match self.store.head(path).await {
             Err(object_store::Error::NotFound { .. }) => Ok(false),
             found => Ok(found.map(|_| true)?),
+        }
+    }
+
+    /// What is already gone counts as deleted: another writer came first, or the request was sent twice.
+    pub async fn delete(&self, path: &Path) -> Result<()> {
+        match self.store.delete(path).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(()),
+            deleted => Ok(deleted?),
         }
     }
 }

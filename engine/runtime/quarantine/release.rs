@@ -6,7 +6,6 @@
 use std::sync::Arc;
 
 use ingestia_core::diagnostic::Diagnostic;
-use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_128;
@@ -209,11 +208,7 @@ impl Again {
         let staged = staged_view(&job.quarantine, &step.add).await?;
         scan(&staged, Which::All, &staged.all_columns(), &job.work, note).await?;
         for file in &step.add {
-            match job.quarantine.store.delete(&Path::from(file.path.as_str())).await {
-                // A delete that was sent twice finds nothing the second time.
-                Err(object_store::Error::NotFound { .. }) => {}
-                deleted => deleted?,
-            }
+            job.quarantine.delete(&Path::from(file.path.as_str())).await?;
         }
         Ok(again)
     }

@@ -8,8 +8,8 @@ use chrono::{DateTime, TimeDelta, Utc};
 use deltalake::protocol::DeltaOperation;
 use futures::StreamExt;
 use ingestia_core::diagnostic::Diagnostic;
+use object_store::ObjectMeta;
 use object_store::path::Path;
-use object_store::{ObjectMeta, ObjectStoreExt};
 
 use crate::cloud::REQUESTS;
 use crate::error::{Error, Result};
@@ -134,16 +134,12 @@ impl Vacuum {
     }
 
     async fn delete(&self, place: &Place, objects: &[ObjectMeta], upkeep: &mut Upkeep) -> Result<()> {
-        let deletes = objects.iter().map(async |object| (object, place.store.delete(&object.location).await));
+        let deletes = objects.iter().map(async |object| (object, place.delete(&object.location).await));
         let mut deletes =
             futures::stream::iter(deletes).buffered(if place.is_remote() { REQUESTS } else { 1 });
         while let Some((object, deleted)) = deletes.next().await {
-            match deleted {
-                Ok(()) | Err(object_store::Error::NotFound { .. }) => {
-                    upkeep.remove(object.location.to_string(), object.size)
-                }
-                Err(error) => return Err(error.into()),
-            }
+            deleted?;
+            upkeep.remove(object.location.to_string(), object.size);
             self.options.stop.check()?;
         }
         upkeep.files_removed.sort();
