@@ -9,6 +9,7 @@ data_dictionary:
     source:
       path: ../../fixtures/nycflights13/flights/*.csv
       null_values: [NA]
+      on_changed_file: replace    # A mended file takes the place of its rows, here and in every layer above.
     columns:
       year:           {data_type: string}
       month:          {data_type: string}

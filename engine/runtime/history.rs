@@ -66,7 +66,10 @@ pub(crate) async fn latest(
         if let Some(stored) = Stored::open(&place).await? {
             let found = Cell::new(0);
             let records = ledger::chain(&stored, |record| {
-                found.set(found.get() + usize::from(wanted(&record.told.run_id)));
+                found.set(
+                    found.get()
+                        + usize::from(record.told.operation != ledger::NOTE && wanted(&record.told.run_id)),
+                );
                 found.get() >= most
             });
             runs = landed(records.await?);
@@ -90,7 +93,9 @@ pub(crate) async fn latest(
 /// Oldest first. A revert that was itself reverted undoes nothing.
 fn landed(newest_first: Vec<Record>) -> Vec<Run> {
     let (mut runs, mut undone) = (Vec::new(), HashSet::new());
-    for Record { told, state, .. } in newest_first {
+    for Record { told, state, .. } in
+        newest_first.into_iter().filter(|record| record.told.operation != ledger::NOTE)
+    {
         let is_undone = undone.contains(&told.run_id);
         undone.extend(state.undone.into_iter().filter(|_| !is_undone));
         runs.push(Run { undone: is_undone, ..Run::from_record(told) });

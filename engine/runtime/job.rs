@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, StringViewArray, StringViewBuilder, TimestampMicrosecondArray};
 use ingestia_core::plan::{Plan, Severity, TableRef};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::check::{KeyRulings, ParentKeys};
@@ -13,8 +14,8 @@ use crate::functions::Environment;
 use crate::increment::Increment;
 use crate::lake::{Definition, Place, Staging, Stored, View};
 use crate::layout::Layout;
-use crate::ledger::Tombstones;
-use crate::merge::{Later, Verdicts};
+use crate::ledger::{LoadOrder, Tombstones};
+use crate::merge::{Later, Mirror, Verdicts};
 use crate::run::Input;
 use crate::source::{Portion, Scan};
 use crate::work::{Cursor, Work};
@@ -41,6 +42,14 @@ pub(crate) struct Job {
     pub rebuilding: bool,
     /// Whether the quarantine has open rows, which a replay may yet bring.
     pub has_held_rows: bool,
+    /// The ranks of the loaded batches, for the inputs that have one.
+    pub load_order: Arc<LoadOrder>,
+    /// Whether some input may be newer than one that is played after it.
+    pub has_doubtful_order: bool,
+    /// Whether some input lists all the keys that the table should have.
+    pub ends_missing_keys: bool,
+    /// By input: what `snapshot_time` has given so far, as text.
+    pub snapshot_times: Arc<Mutex<BTreeMap<usize, String>>>,
     /// In a merge of rows that were held back: what was loaded after them.
     pub later: Option<Arc<Later>>,
     /// For a database that is read from its watermark.
@@ -101,9 +110,13 @@ impl News {
 }
 
 impl Job {
-    /// Whether each input lists all the keys that the table should have.
+    /// Whether keys end by `delete_missing`, under which even a failed row shows that its key is still there.
     pub fn reads_snapshots(&self) -> bool {
-        self.plan.delete_missing && !self.inputs.is_empty()
+        self.plan.delete_missing && self.ends_missing_keys
+    }
+
+    pub fn mirror(&self) -> Option<&Mirror> {
+        self.inputs.first()?.role.mirror.as_ref()
     }
 
     /// The stored rows, if any can outlive this run.

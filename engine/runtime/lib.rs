@@ -91,7 +91,7 @@ pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::history::{Run, history, past_outcome};
 pub use crate::lineage::{Emitter, Lineage};
 pub use crate::options::{Options, Placement, Progress};
-pub use crate::outcome::{Outcome, Reverted, Upkeep};
+pub use crate::outcome::{Moved, Outcome, Reverted, Upkeep};
 pub use crate::project::{Lake, LoadOptions, Project, Table};
 pub use crate::publish::{
     DataHubOptions, Destination, EdgeOptions, EntityAction, EntityKind, OpenMetadataOptions, Publication,

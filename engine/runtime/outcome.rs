@@ -34,6 +34,9 @@ pub struct Outcome {
     /// What a revert undid. None for any other run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reverted: Option<Reverted>,
+    /// The loaded files that were found under a new path, and so not loaded again.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub moved: Vec<Moved>,
     /// Into how many tasks a cluster split the run. None for a run in this process.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster_tasks: Option<usize>,
@@ -58,6 +61,7 @@ impl Outcome {
             files: Vec::new(),
             changes: Vec::new(),
             reverted: None,
+            moved: Vec::new(),
             cluster_tasks: None,
             diagnostics: Vec::new(),
             error: None,
@@ -67,11 +71,22 @@ impl Outcome {
     pub(crate) fn stopped_by(mut self, error: &Error) -> Self {
         self.status = if error.kind() == ErrorKind::Rejected { Status::Rejected } else { Status::Failed };
         (self.error, self.reverted) = (Some(error.kind()), None);
+        self.moved.clear();
         self.diagnostics.extend_from_slice(error.diagnostics());
         let read = std::mem::take(&mut self.rows).read;
         self.rows.read = read;
         self
     }
+}
+
+/// A loaded file that has a new path.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Moved {
+    /// Where it was.
+    pub from: String,
+    /// Where it is now.
+    pub to: String,
 }
 
 /// What a revert undid. The rows that it took out are counted as `removed`.

@@ -129,6 +129,11 @@ fn details(outcome: &Outcome) -> Vec<String> {
         [only] => details.push(inert(&only.file).into_owned()),
         files => details.push(counted(files.len() as u64, "file")),
     }
+    match outcome.moved.as_slice() {
+        [] => {}
+        [only] => details.push(format!("{} moved to {}", inert(&only.from), inert(&only.to))),
+        files => details.push(format!("{} moved", counted(files.len() as u64, "loaded file"))),
+    }
     details
 }
 

@@ -47,6 +47,12 @@ impl Supply for Reading {
         let chunk = part.and_then(|part| {
             let bytes = self.bytes.fetch_add(part.bytes(), Relaxed) + part.bytes();
             let chunk = part.decode()?;
+            if self.job.plan.snapshot_time.is_some() {
+                self.job
+                    .snapshot_times
+                    .lock()
+                    .extend(self.scan.snapshot_time(chunk.file).map(|time| (chunk.file, time)));
+            }
             let rows = self.rows.fetch_add(chunk.len() as u64, Relaxed) + chunk.len() as u64;
             if let Some(on_progress) = &self.on_progress {
                 let total_bytes = self.total_bytes;

@@ -135,9 +135,15 @@ fn limits(job: &Job, roster: &Roster, counts: &Counts) -> Vec<Diagnostic> {
 
 /// An empty delivery is more often a broken export than an empty table.
 fn emptiness(job: &Job, counts: &Counts) -> Option<Diagnostic> {
-    let is_empty = |input: &usize| counts.read.get(input).is_none_or(|&rows| rows == 0);
+    // A batch of another table is empty only if that table has kept none of its rows.
+    let is_empty = |at: &usize| {
+        let input = &job.inputs[*at];
+        input.role.is_snapshot
+            && input.upstream_batches.is_empty()
+            && counts.read.get(at).is_none_or(|&rows| rows == 0)
+    };
     let (input, message) = match job.plan.write_mode {
-        _ if job.plan.allow_empty => return None,
+        _ if job.plan.allow_empty || job.inputs.iter().all(|input| input.withdrawn) => return None,
         WriteMode::Overwrite if counts.accepted == 0 => {
             (0, "no row was accepted, so there is nothing to overwrite the table with")
         }

@@ -166,11 +166,13 @@ impl<'a> Driver<'a> {
         view.map_or(0, |view| view.files.iter().map(|file| file.size() * split::UNPACKED).sum())
     }
 
-    /// Shares read their rows twice, and none knows which partitions the others have rows for.
+    /// Shares read their rows twice. None knows which partitions the others have rows for, or what became of
+    /// the rows of a changed file that the others hold.
     fn can_be_shared(&self) -> bool {
         let is_batch = self.job.plan.source.table.is_some() && self.job.inputs.len() > 1;
         let is_steady = |input: &SentInput| input.file.as_ref().map_or(is_batch, SentFile::is_steady);
         self.sent.inputs.iter().all(is_steady)
+            && !self.job.inputs.iter().any(|input| input.role.is_contested)
             && !(run::carries(self.job) && self.job.plan.replaces_partitions())
     }
 

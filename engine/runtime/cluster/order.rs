@@ -16,8 +16,9 @@ use crate::error::{Error, Result};
 use crate::functions::secret;
 use crate::job::Job;
 use crate::lake::{Seen, Storage, Stored};
-use crate::ledger;
+use crate::ledger::{self, LoadOrder};
 use crate::location::{Atlas, Location, SentLocation};
+use crate::merge::InputRole;
 use crate::options::Options;
 use crate::project::SentTable;
 use crate::run::{self, Input, Opened};
@@ -59,6 +60,8 @@ pub(super) struct SentJob {
     pub inputs: Vec<SentInput>,
     atlas: Atlas,
     rebuilding: bool,
+    /// Empty unless some input has a rank.
+    load_order: LoadOrder,
     /// The batches whose rows give way.
     replaced: Vec<String>,
     /// Each name in a `secret()`, with two bytes of its value's hash: enough to notice another value, and too
@@ -70,13 +73,15 @@ pub(super) struct SentJob {
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct SentInput {
-    identity: String,
+    path: String,
     /// None for rows from the lake or a database, which an executor asks for itself.
     pub file: Option<SentFile>,
     edition: Option<String>,
     batch_id: String,
+    upstream_batches: Vec<String>,
     withdrawn: bool,
     rank: Option<u32>,
+    role: InputRole,
 }
 
 impl SentJob {
@@ -85,12 +90,14 @@ impl SentJob {
         let mut atlas = Atlas::default();
         let input = |input: &Input| {
             Ok(SentInput {
-                identity: input.file.identity.clone(),
+                path: input.path.clone(),
                 file: input.edition.is_none().then(|| SentFile::of(&input.file, &mut atlas)).transpose()?,
                 edition: input.edition.clone(),
                 batch_id: input.batch_id.clone(),
                 withdrawn: input.withdrawn,
+                upstream_batches: input.upstream_batches.clone(),
                 rank: input.rank,
+                role: input.role.clone(),
             })
         };
         let inputs: Vec<_> = job.inputs.iter().map(input).collect::<Result<_>>()?;
@@ -110,6 +117,11 @@ impl SentJob {
             clock: job.environment.now,
             table: SentTable::of(&opened.table)?,
             rebuilding: job.rebuilding,
+            load_order: if job.inputs.iter().any(|input| input.rank.is_some()) {
+                LoadOrder::clone(&job.load_order)
+            } else {
+                LoadOrder::default()
+            },
             replaced: replaced.to_vec(),
             secrets: Plan::clone(&job.plan).forgo_secrets().into_iter().map(mark).collect::<Result<_>>()?,
             dry_run: options.dry_run,
@@ -154,7 +166,10 @@ impl SentJob {
         let inputs =
             self.find_inputs(&opened, &Options { as_of: Some(self.clock), ..options.clone() }).await?;
         let job = opened.bare_job(&self.run_id, self.clock, inputs, opened.parents().await?, work).await?;
-        Ok((opened, run::replacing(job, &self.replaced)))
+        Ok((
+            opened,
+            run::replacing(Job { load_order: Arc::new(self.load_order.clone()), ..job }, &self.replaced),
+        ))
     }
 
     fn check_secrets(&self) -> Result<()> {
@@ -176,28 +191,32 @@ impl SentJob {
         let mut listed = HashMap::new();
         if self.inputs.iter().any(|input| input.file.is_none()) {
             let all = run::list(opened, options).await?;
-            listed.extend(all.into_iter().map(|input| (input.file.identity.clone(), input)));
+            listed.extend(all.inputs.into_iter().map(|input| (input.path.clone(), input)));
         }
         let find = |sent: &SentInput| {
             // Each extract has an edition of its own.
             let is_it = |found: &Input| found.edition == sent.edition || found.file.extraction().is_some();
             let file = match &sent.file {
                 Some(file) => file.find(&self.atlas)?.until(&options.stop),
-                None => {
-                    listed.remove(&sent.identity).filter(is_it).map(|found| found.file).ok_or_else(|| {
-                        let fault = Diagnostic::error(
-                            "other_source",
-                            format!("the source is not {}, as `apply` saw it", sent.identity),
-                        );
-                        Error::environment(fault.with_help(
-                            "run again; for a database, set the variables of its URL alike everywhere",
-                        ))
-                    })?
-                }
+                None => listed.remove(&sent.path).filter(is_it).map(|found| found.file).ok_or_else(|| {
+                    let fault = Diagnostic::error(
+                        "other_source",
+                        format!("the source is not {}, as `apply` saw it", sent.path),
+                    );
+                    Error::environment(fault.with_help(
+                        "run again; for a database, set the variables of its URL alike everywhere",
+                    ))
+                })?,
             };
-            let SentInput { edition, batch_id, withdrawn, rank, .. } = sent;
-            let (edition, batch_id) = (edition.clone(), batch_id.clone());
-            Ok(Input { edition, batch_id, withdrawn: *withdrawn, rank: *rank, ..Input::of_file(file) })
+            Ok(Input {
+                edition: sent.edition.clone(),
+                batch_id: sent.batch_id.clone(),
+                upstream_batches: sent.upstream_batches.clone(),
+                withdrawn: sent.withdrawn,
+                rank: sent.rank,
+                role: sent.role.clone(),
+                ..Input::of_file(file)
+            })
         };
         self.inputs.iter().map(find).collect()
     }

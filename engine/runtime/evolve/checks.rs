@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use ingestia_core::outcome::{Change, ChangeClass, ChangeKind, Touch};
 use ingestia_core::plan::{Plan, Severity, WriteMode};
 
-use super::declared::{self, READ_OPTIONS};
-use super::wording::{DEFAULTS, SOURCE, Wording};
+use super::declared::{self, DELETE_MISSING, READ_OPTIONS};
+use super::wording::{DEFAULTS, OVERWRITE_SCOPE, SOURCE, Wording};
 use super::{Declared, Evolution};
 use crate::lake::{Definition, Origin};
 
@@ -98,7 +98,15 @@ impl Evolution {
             let is_told = what == READ_OPTIONS
                 && before == after
                 && old.settings.get(SOURCE) != new.settings.get(SOURCE);
-            if !is_told {
+            if (what, kind) == (DELETE_MISSING, ChangeKind::Add) {
+                let mut change = change(ChangeClass::Checked, kind, what).between(before, after);
+                change.touches = Touch::Rows;
+                changes.push(
+                    change.with_help(
+                        "the next file removes the stored keys that it lacks, up to `max_removed`",
+                    ),
+                );
+            } else if !is_told {
                 let mut change = change(ChangeClass::Safe, kind, what).between(before, after);
                 change.check = checks.get(what).cloned();
                 change.touches = declared::column_of(what)
@@ -110,7 +118,7 @@ impl Evolution {
             changes.extend(self.changed_settings(earlier, &old, &new));
         }
         for mut change in changes {
-            if plan.write_mode != WriteMode::Overwrite {
+            if plan.write_mode != WriteMode::Overwrite && change.class == ChangeClass::Safe {
                 change.description += "; this affects new rows only";
             }
             self.push(change);
@@ -142,6 +150,7 @@ impl Evolution {
         let settings = differences(&old.settings, &new.settings).map(|(what, kind)| {
             let mut change = change(ChangeClass::Safe, kind, what);
             change.touches = Touch::Rows;
+            change.may_drop_rows = what == OVERWRITE_SCOPE && self.starts_overwriting;
             change.between(words(&old.settings, what), words(&new.settings, what))
         });
         // What is left to differ is the severity or `max_failures`.

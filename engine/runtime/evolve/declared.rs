@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::wording::{Wording, or_default};
+use super::wording::{OVERWRITE_SCOPE, Wording, or_default};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Declared {
@@ -38,6 +38,14 @@ pub(crate) struct Promise {
 }
 
 impl Declared {
+    pub fn deletes_missing(&self) -> bool {
+        self.rules.contains_key(DELETE_MISSING)
+    }
+
+    pub(super) fn overwrites_partitions(&self) -> bool {
+        self.wording.as_ref().is_some_and(|wording| wording.settings.contains_key(OVERWRITE_SCOPE))
+    }
+
     pub(super) fn of(plan: &Plan, stored_checks: BTreeMap<String, String>) -> Self {
         let name = |column: usize| plan.columns[column].name.clone();
         let columns = || plan.columns.iter();
@@ -97,6 +105,7 @@ pub(super) struct Rule {
     pub check: Option<String>,
 }
 
+pub(super) const DELETE_MISSING: &str = "`delete_missing`";
 pub(super) const READ_OPTIONS: &str = "the read options";
 
 pub(super) fn rules(plan: &Plan) -> Vec<Rule> {
@@ -128,7 +137,10 @@ pub(super) fn rules(plan: &Plan) -> Vec<Rule> {
         rules.push(rule("`delete_when`", json!(ast), ast.to_string()));
     }
     if plan.delete_missing {
-        rules.push(rule("`delete_missing`", json!(true), "delete the keys that a file lacks".to_owned()));
+        rules.push(rule(DELETE_MISSING, json!(true), "delete the keys that a file lacks".to_owned()));
+    }
+    if let Some(ast) = plan.snapshot_time.as_ref().map(|time| &time.formula.ast) {
+        rules.push(rule("`snapshot_time`", json!(ast), ast.to_string()));
     }
     rules.push(rule("`on_invalid_row`", json!(plan.on_invalid_row), plan.on_invalid_row.to_string()));
     rules.push(rule(READ_OPTIONS, set_options(&plan.source), or_default(&plan.read_options())));

@@ -29,6 +29,7 @@ pub(crate) struct Before<'a> {
     pub declared: Option<&'a Declared>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Evolution {
     pub changes: Vec<Change>,
     pub definition: Definition,
@@ -45,12 +46,14 @@ pub(crate) struct Evolution {
     pub is_due: bool,
     /// False once the key or the version column is another, and the tombstones mean nothing.
     pub keeps_tombstones: bool,
+    /// Whether the next run overwrites rows that no overwrite has put there.
+    pub starts_overwriting: bool,
     /// Whether a column that was stored as sensitive is so no longer.
     pub unmasks: bool,
 }
 
 /// What the stored rows must pass first.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Trial {
     /// Columns with a new type, or that may no longer be NULL.
     pub columns: Vec<usize>,
@@ -70,7 +73,13 @@ impl Evolution {
             files: &[],
             declared: Some(&stored.declared),
         });
-        Self::compare(plan, &Layout::of(plan), before.as_ref(), true)
+        let mut evolution = Self::compare(plan, &Layout::of(plan), before.as_ref(), true);
+        for change in evolution.changes.iter_mut().filter(|change| change.may_drop_rows) {
+            change.class = change.class.max(ChangeClass::Rewrite);
+            change.help =
+                Some("it takes `apply --migrate`, unless the source still has all that is loaded".to_owned());
+        }
+        evolution
     }
 
     fn compare(plan: &Plan, layout: &Layout, before: Option<&Before>, has_rows: bool) -> Self {
@@ -87,6 +96,7 @@ impl Evolution {
             foreign: Ok(Vec::new()),
             is_due: definition != *stored,
             keeps_tombstones: true,
+            starts_overwriting: false,
             unmasks: false,
             definition,
             origins,
@@ -97,10 +107,18 @@ impl Evolution {
                 .push(Change::new(ChangeClass::Safe, "create the table".to_owned()).of_kind(ChangeKind::Add));
             return evolution;
         };
+        evolution.starts_overwriting = has_rows
+            && plan.write_mode == WriteMode::Overwrite
+            && earlier.is_none_or(|earlier| {
+                earlier.write_mode != WriteMode::Overwrite
+                    || (plan.replaces_table() && earlier.overwrites_partitions())
+            });
         columns::compare(&mut evolution, plan, layout, before, has_rows && !plan.replaces_table());
         match earlier {
             Some(earlier) => evolution.compare_keys(plan, earlier),
-            None => evolution.note(ChangeClass::Safe, "take over a table that another tool made".to_owned()),
+            None => {
+                evolution.push(evolution.overwriting("take over a table that another tool made".to_owned()))
+            }
         }
         evolution.compare_constraints(plan, stored, earlier);
         if evolution.is_migration() {
@@ -142,6 +160,22 @@ impl Evolution {
 
     fn note(&mut self, class: ChangeClass, description: String) {
         self.push(Change::new(class, description));
+    }
+
+    /// A change that is safe as long as the source can give all the stored rows again.
+    fn overwriting(&self, description: String) -> Change {
+        let mut change = Change::new(ChangeClass::Safe, description);
+        change.may_drop_rows = self.starts_overwriting;
+        change
+    }
+
+    /// Whether the key's columns are stored as they are declared.
+    pub fn keeps_key(&self) -> bool {
+        let is_kept = |&column: &usize| {
+            let (field, (kind, origin)) = (&self.definition.fields[column], &self.origins[column]);
+            *origin == Origin::Column(field.name.clone(), kind.clone())
+        };
+        !self.key.is_empty() && self.key.iter().all(is_kept)
     }
 
     fn refuse(&mut self, description: String, help: &str) {
@@ -215,7 +249,7 @@ impl Evolution {
             let change = format!("change the write mode from {} to {}", earlier.write_mode, plan.write_mode);
             match has_history && plan.write_mode != WriteMode::Overwrite {
                 true => self.refuse(change, "that would lose the table's history; load into a new table, or reload with `apply --rebuild`"),
-                false => self.note(ChangeClass::Safe, change),
+                false => self.push(self.overwriting(change)),
             }
             self.keeps_tombstones &= plan.write_mode != WriteMode::Overwrite;
         }

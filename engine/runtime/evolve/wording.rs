@@ -12,6 +12,8 @@ use super::declared;
 const MOST_CHARS: usize = 2000;
 
 pub(super) const SOURCE: &str = "the source";
+pub(super) const OVERWRITE_SCOPE: &str = "`overwrite_scope`";
+const KEEPS_MISSING: &str = "`delete_missing: false`";
 pub(super) const DEFAULTS: &str = "the defaults";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -33,7 +35,12 @@ impl Wording {
         let constraints = plan.checks.iter().filter(|check| declared::promise(plan, check).is_some());
         let settings = [
             (SOURCE, Some(plan.origin())),
-            ("`overwrite_scope`", plan.replaces_partitions().then(|| "partitions".to_owned())),
+            (OVERWRITE_SCOPE, plan.replaces_partitions().then(|| "partitions".to_owned())),
+            ("`max_removed`", plan.max_removed.map(|limit| limit.to_string())),
+            (
+                KEEPS_MISSING,
+                plan.keeps_missing.then(|| "keep the keys that the source no longer has".to_owned()),
+            ),
             (
                 "`allow_empty`",
                 plan.allow_empty.then(|| "a source with no rows may empty the table".to_owned()),

@@ -1,8 +1,10 @@
 //! One version of a stored table.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arrow::array::AsArray;
 use chrono::{DateTime, Utc};
 use datafusion::catalog::TableProvider;
 use deltalake::kernel::{Add, LogicalFileView, Remove};
@@ -10,12 +12,13 @@ use deltalake::table::config::TablePropertiesExt;
 use deltalake::table::state::DeltaTableState;
 use deltalake::{DeltaTable, DeltaTableError};
 use futures::TryStreamExt;
+use ingestia_core::types::DataType;
 use object_store::path::Path;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::storage::{Seen, Versions};
-use super::{Definition, Place, protocol};
+use super::{Definition, Field, Place, View, protocol};
 use crate::error::{Error, Result};
 
 #[derive(Clone)]
@@ -167,6 +170,26 @@ impl Stored {
     /// For SQL and other tables' lookups. Unlike a [`super::View`], it also reads mapped columns.
     pub async fn provider(&self) -> Result<Arc<dyn TableProvider>> {
         Ok(self.table().table_provider().await?)
+    }
+
+    /// As [`Self::provider`], with the rows of one file alone.
+    pub async fn provider_of(&self, file: &DataFile) -> Result<Arc<dyn TableProvider>> {
+        Ok(self.table().table_provider().with_adds([file.add.clone()]).await?)
+    }
+
+    /// The different values of a text column. None is NULL.
+    pub async fn distinct_texts(&self, column: &str) -> Result<HashSet<Option<String>>> {
+        let view = View::plain(self.clone(), &[Field::new(column, DataType::String)])?;
+        let mut found = HashSet::new();
+        for file in 0..view.files.len() {
+            let mut batches = view.read(file, vec![0]);
+            while let Some(rows) = batches.try_next().await? {
+                let mut texts: Vec<_> = rows.columns[0].as_string_view().iter().collect();
+                texts.dedup();
+                found.extend(texts.into_iter().map(|text| text.map(str::to_owned)));
+            }
+        }
+        Ok(found)
     }
 
     pub(super) fn table(&self) -> DeltaTable {

@@ -3,6 +3,7 @@
 //! A run writes its record first, and its commit then carries the record's id. So a record counts
 //! exactly when its rows do, and neither log clean-up nor vacuum can take it away.
 
+mod order;
 mod record;
 mod restore;
 mod tombstones;
@@ -14,6 +15,7 @@ use ingestia_core::diagnostic::Diagnostic;
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
+pub(crate) use self::order::{LoadOrder, first_places};
 pub(crate) use self::record::*;
 pub(crate) use self::tombstones::{Digest, Tombstones, digests};
 use crate::error::{Error, Result};
@@ -27,7 +29,7 @@ const DAMAGED: &str = "damaged_record";
 /// Every so many runs a record lists all batches, so that opening never reads more records than this.
 const SNAPSHOT_INTERVAL: u64 = 16;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Ledger {
     /// The last run that landed.
     pub head: Option<Record>,
@@ -67,7 +69,7 @@ impl Ledger {
         records.truncate(complete.map_or(usize::MAX, |at| at + 1));
         let mut batches = indexmap::IndexMap::new();
         for batch in records.iter().rev().flat_map(|record| &record.state.batches) {
-            batches.insert((&batch.file, batch.revision), batch.clone());
+            batches.insert((&batch.file, batch.revision), batch.upgraded());
         }
         Self { batches: batches.into_values().collect(), head: records.into_iter().next(), fault: None }
     }
@@ -157,10 +159,15 @@ pub(crate) async fn rejection(place: &Place, run_id: &str) -> Result<Told> {
     read(place, &Path::from(format!("{FOLDER}/rejected/{run_id}.json"))).await
 }
 
+/// The id of the record that the table's log names, without reading it.
+pub(crate) async fn last_record(stored: &Stored) -> Result<Option<String>> {
+    Ok(stored.marker(APPLICATION).await?.map(name))
+}
+
 /// The records that landed, newest first, down to the first for which `enough` holds.
 pub(crate) async fn chain(stored: &Stored, enough: impl Fn(&Record) -> bool) -> Result<Vec<Record>> {
-    let mut next = match stored.marker(APPLICATION).await? {
-        Some(id) => Some(name(id)),
+    let mut next = match last_record(stored).await? {
+        Some(id) => Some(id),
         None => unmarked::head(stored).await?,
     };
     let mut records: Vec<Record> = Vec::new();

@@ -15,8 +15,12 @@ use crate::evolve::Declared;
 use crate::increment::Watermark;
 use crate::outcome::Reverted;
 use crate::quarantine::QuarantineStep;
+use crate::source::{ContentHash, Unpacked};
 
-const FORMAT_VERSION: u64 = 1;
+const FORMAT_VERSION: u64 = 2;
+
+/// The operation of a record that only restates batches. It is no run, and changes no row.
+pub(crate) const NOTE: &str = "note";
 
 /// A run that landed.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -70,17 +74,52 @@ pub(crate) struct State {
     /// For a database that is read in increments.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watermark: Option<Watermark>,
+    /// For a reader of an append table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub upstream: Option<UpstreamMark>,
+}
+
+/// The table that a reader reads, as it last saw it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct UpstreamMark {
+    pub table: String,
+    /// Its Delta id.
+    pub id: String,
+    pub version: u64,
+    /// The id of its last run record.
+    pub record: String,
+    /// Whether it had rows that other tools wrote.
+    pub has_outside_rows: bool,
 }
 
 /// One revision of one source file.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Batch {
+    /// The `_source_file` of its rows.
     pub file: String,
+    /// Where the file is now, if it has moved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at: Option<String>,
+    /// The name by which its path is ranked, if that is not `file`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sorts_as: Option<String>,
     /// From 1.
     pub revision: u32,
+    /// With `stamp` and `seal`, how the file was last seen.
     pub size: u64,
     pub stamp: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seal: Option<String>,
+    /// When the file had been modified as it was loaded, in nanoseconds since 1970.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub modified: Option<i64>,
+    /// Of the bytes as they were stored then. For rows from the lake or a database, their edition.
     pub content_hash: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unpacked: Option<Unpacked>,
+    /// For a batch of another table: the checksum of the rows that were read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checksum: Option<String>,
     pub rows: u64,
     /// The run that loaded it. Empty in the first records of this format.
     #[serde(default, skip_serializing_if = "String::is_empty")]
@@ -88,6 +127,18 @@ pub(crate) struct Batch {
     /// Whether it was loaded in place of all earlier revisions, and so took over the first one's name.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub replaces: bool,
+    /// The id of the file's first revision, whose place among the batches it has taken.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub in_place_of: Option<String>,
+    /// What `snapshot_time` gave, or the time that a snapshot without rows was taken for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot_time: Option<String>,
+    /// Whether it is a snapshot that came after a later one, and so changed nothing.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub old: bool,
+    /// Whether it is a whole table or query, whose keys and versions the table took for its own.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub mirrors: bool,
     /// Whether it was loaded without control columns, so that its rows cannot be found again.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub anonymous: bool,
@@ -96,6 +147,9 @@ pub(crate) struct Batch {
     /// The replays that added rows to it: each one's number from 1, and its run.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub replays: BTreeMap<u32, String>,
+    /// Whether any of those replays loaded corrected rows. Records of format 1 do not tell.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub corrected: Option<bool>,
     /// For rows that were replayed in the table that this one reads: the file that they belong to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub belongs_to: Option<String>,
@@ -114,6 +168,54 @@ pub(crate) enum Gone {
 }
 
 impl Batch {
+    /// The path of a file that another one has overwritten.
+    pub const NOWHERE: &str = "";
+
+    pub fn path(&self) -> &str {
+        self.at.as_ref().unwrap_or(&self.file)
+    }
+
+    pub fn move_to(&mut self, path: &str) {
+        self.at = (path != self.file).then(|| path.to_owned());
+    }
+
+    pub fn sort_name(&self) -> &str {
+        self.sorts_as.as_ref().unwrap_or(&self.file)
+    }
+
+    pub fn sort_as(&mut self, name: &str) {
+        self.sorts_as = (name != self.file).then(|| name.to_owned());
+    }
+
+    pub fn content(&self) -> ContentHash {
+        ContentHash { stored: self.content_hash.clone(), unpacked: self.unpacked.clone() }
+    }
+
+    /// When its run began, in milliseconds, as a run's id tells.
+    pub fn loaded_at(&self) -> Option<i64> {
+        let (seconds, nanos) = uuid::Uuid::parse_str(&self.run).ok()?.get_timestamp()?.to_unix();
+        Some(seconds as i64 * 1000 + i64::from(nanos / 1_000_000))
+    }
+
+    /// Whether it is a copy of another file, which no run has read.
+    pub fn is_passed_over(&self) -> bool {
+        self.rows == 0 && self.run.is_empty() && self.gone.is_none()
+    }
+
+    /// The same batch, once a run has taken its rows out.
+    pub fn retired(&self) -> Self {
+        Self { gone: self.gone.or(Some(Gone::Replaced)), ..self.clone() }
+    }
+
+    /// Format 1 has a local file's time in its stamp alone.
+    pub(super) fn upgraded(&self) -> Self {
+        let is_local = !self.file.contains("://") || self.file.starts_with("file://");
+        Self {
+            modified: self.modified.or_else(|| self.stamp.parse().ok().filter(|_| is_local)),
+            ..self.clone()
+        }
+    }
+
     pub fn own_id(&self) -> String {
         Self::id(&self.file, self.revision)
     }

@@ -63,7 +63,7 @@ pub(super) fn derive(
         columns.push(deriver.follower(&helper.name, helper.column, expression));
     }
     let mut rows = deriver.source.reading.rows.clone();
-    if let Some(formula) = &plan.delete_when {
+    for formula in plan.row_formulas() {
         rows.extend(deriver.formula(formula, None).0.iter().map(|origin| origin.then(Effect::Filter, false)));
     }
     (columns, deriver.spelled(rows))

@@ -4,20 +4,22 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use ingestia_core::plan::WriteMode;
 
+use super::Merged;
 use super::incoming::{Incoming, entries, tags};
 use super::ruling::{self, Ruling};
 use super::search::{self, Found};
-use super::{Merged, bucket};
 use crate::error::Result;
 use crate::job::Job;
 use crate::lake::Bounds;
 use crate::ledger::Tombstones;
+use crate::run::Input;
 use crate::source::Chunk;
 use crate::work::{Gathered, exactly, pick};
 
 /// Whether one key's fate can depend on the others: a key that a snapshot lacks ends at its greatest version.
 pub(crate) fn needs_all_keys(job: &Job) -> bool {
-    job.plan.write_mode == WriteMode::Scd2 && job.reads_snapshots() && bucket::clock(job).is_none()
+    let is_untimed = |input: &Input| input.role.is_snapshot && input.role.time.is_none();
+    job.plan.write_mode == WriteMode::Scd2 && job.inputs.iter().any(is_untimed)
 }
 
 /// Gets all the rows of some keys.

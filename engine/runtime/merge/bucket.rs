@@ -1,10 +1,8 @@
 //! Plays the keys of one bucket, which is as many as fit in memory.
 
-use std::sync::Arc;
+use std::ops::Range;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, Date32Array, TimestampMicrosecondArray, UInt32Array, new_empty_array,
-};
+use arrow::array::{Array, ArrayRef, AsArray, UInt32Array, new_empty_array};
 use arrow::compute::take;
 use arrow::datatypes::{DataType, Decimal128Type};
 use ingestia_core::plan::WriteMode;
@@ -12,6 +10,8 @@ use ingestia_core::plan::WriteMode;
 use super::decide::{Decisions, Event, Fate, Key, Pool, StoredRow, Version, Versions};
 use super::history;
 use super::incoming::{Intent, whole_numbers};
+use super::observed::SnapshotWatch;
+use super::times::SnapshotTimes;
 use crate::error::Result;
 use crate::job::Job;
 use crate::keys::KeyIndex;
@@ -57,15 +57,22 @@ impl Arrivals {
         (index, groups)
     }
 
-    /// `snapshot_ends` is empty unless the inputs are snapshots.
-    fn list_events(&self, rows: &[u32], snapshot_ends: &[Option<Version>], events: &mut Vec<Event>) {
+    fn input(&self, row: u32) -> usize {
+        whole_numbers(&self.inputs)[row as usize] as usize
+    }
+
+    /// `missing` gives the event of the first snapshot among some inputs that lacks the key.
+    fn list_events(
+        &self,
+        rows: &[u32],
+        missing: impl Fn(Range<usize>) -> Option<Event>,
+        events: &mut Vec<Event>,
+    ) {
         events.clear();
         let (inputs, mut expected) = (whole_numbers(&self.inputs), 0);
         for &row in rows {
             let input = inputs[row as usize] as usize;
-            events.extend(
-                snapshot_ends.get(expected).filter(|_| input > expected).map(|end| Event::Missing(*end)),
-            );
+            events.extend(missing(expected..input));
             expected = input + 1;
             match self.intents[row as usize] {
                 Intent::Upsert => events.push(Event::Upsert(row)),
@@ -73,41 +80,84 @@ impl Arrivals {
                 Intent::Present | Intent::Overtaken => {}
             }
         }
-        events.extend(snapshot_ends.get(expected).map(|end| Event::Missing(*end)));
+        events.extend(missing(expected..usize::MAX));
+    }
+
+    /// Two inputs whose rows tie and differ, where the one that loses may be the newer. In a merge only the
+    /// key's greatest version matters.
+    fn clash(&self, job: &Job, events: &[Event], versions: &Versions) -> Option<(usize, usize)> {
+        let mut rows: Vec<_> = events.iter().filter_map(Event::row).collect();
+        rows.sort_by(|&a, &b| versions.cmp(a, b));
+        let hashes = self.hashes.as_primitive_opt::<Decimal128Type>()?;
+        let setting =
+            |row: u32| (self.intents[row as usize] == Intent::Upsert).then(|| hashes.value(row as usize));
+        let arrival = |row: u32| &job.inputs[self.input(row)].role.arrival;
+        let ties = rows.chunk_by(|&a, &b| versions.cmp(a, b).is_eq()).rev();
+        ties.take(if job.plan.write_mode == WriteMode::Scd2 { usize::MAX } else { 1 }).find_map(|tie| {
+            let (&winner, losers) = tie.split_last()?;
+            let is_in_doubt = |&&row: &&u32| {
+                self.input(row) != self.input(winner)
+                    && arrival(row).may_be_newer_than(arrival(winner))
+                    && setting(row) != setting(winner)
+            };
+            Some((self.input(*losers.iter().find(is_in_doubt)?), self.input(winner)))
+        })
     }
 }
 
-/// `peaks` has versions of snapshots, each with its input, among them the greatest of each.
 pub(super) fn play(
     job: &Job,
     arrivals: &Arrivals,
-    found: Option<[ArrayRef; 4]>,
-    peaks: &[(usize, ArrayRef)],
+    found: Option<[ArrayRef; 5]>,
+    times: &SnapshotTimes,
 ) -> Result<Decisions> {
-    let is_history = job.plan.write_mode == WriteMode::Scd2;
+    let (is_history, mirrors) = (job.plan.write_mode == WriteMode::Scd2, job.mirror().is_some());
     let (mut index, rows) = arrivals.by_key();
     let mut pool = Pool::default();
     pool.add(&arrivals.versions);
     let tombstones = tombstones(job, arrivals, &rows, &mut pool)?;
-    let (matched, missing) =
-        found.map(|found| stored_rows(job, &found, &mut index, &mut pool)).unwrap_or_default();
-    let clock = clock(job).map(|clock| pool.add(&clock));
-    let peaks: Vec<_> = peaks.iter().map(|(input, peak)| (*input, pool.add(peak))).collect();
+    let (matched, unmatched) =
+        found.as_ref().map(|found| stored_rows(job, found, &mut index, &mut pool)).unwrap_or_default();
+    let ends = times.add_to(&mut pool);
     let versions = pool.finish()?;
-    let snapshot_ends = snapshot_ends(job, &peaks, &versions, clock);
 
     let fate = |&intent| if intent == Intent::Present { Fate::None } else { Fate::Superseded };
     let mut decisions = Decisions::new(versions, arrivals.intents.iter().map(fate).collect(), is_history);
-    let mut play =
-        |key: &Key| if is_history { history::play(&mut decisions, key) } else { decisions.merge(key) };
-    let (stored, mut events) = (Groups::new(index.len(), &matched), Vec::new());
+    let stats = vec![Default::default(); if job.ends_missing_keys { job.inputs.len() } else { 0 }];
+    let (mut watch, mut events) = (SnapshotWatch { stats, current_at_start: 0, is_history }, Vec::new());
+    let mut play = |bytes: &[u8], rows: &[u32], stored: &[StoredRow], tombstones: &[Version]| {
+        let missing = |inputs: Range<usize>| {
+            let first =
+                (inputs.start..inputs.end.min(ends.len())).find(|&at| job.inputs[at].role.lacks(bytes))?;
+            Some(Event::Missing(first, ends[first]))
+        };
+        arrivals.list_events(rows, missing, &mut events);
+        let key = Key { stored, tombstones, events: &events };
+        if job.ends_missing_keys {
+            let input_of = |event: &Event| match *event {
+                Event::Upsert(row) | Event::Delete(row) => arrivals.input(row),
+                Event::Missing(input, _) => input,
+            };
+            watch.follow(&key, &decisions.versions, input_of);
+        }
+        if job.has_doubtful_order && rows.len() > 1 {
+            let clash = arrivals.clash(job, &events, &decisions.versions);
+            decisions.observed.clash = decisions.observed.clash.into_iter().chain(clash).min();
+        }
+        if is_history { history::play(&mut decisions, &key, mirrors) } else { decisions.merge(&key, mirrors) }
+    };
+    let (stored, keys) = (Groups::new(index.len(), &matched), arrivals.keys.as_binary::<i32>());
     for key in 0..index.len() {
-        arrivals.list_events(rows.of(key), &snapshot_ends, &mut events);
-        play(&Key { stored: stored.of(key), tombstones: tombstones.of(key), events: &events });
+        play(keys.value(rows.of(key)[0] as usize), rows.of(key), stored.of(key), tombstones.of(key));
     }
-    for stored in missing {
-        play(&Key { stored: &[stored], tombstones: &[], events: &[Event::Missing(snapshot_ends[0])] });
+    let mut own = Vec::new();
+    for alike in unmatched.chunk_by(|a, b| a.0 == b.0) {
+        own.clear();
+        own.extend(alike.iter().map(|(_, stored)| *stored));
+        play(alike[0].0, &[], &own, &[]);
     }
+    decisions.observed.current_at_start = watch.current_at_start;
+    decisions.observed.add_snapshots(watch.stats.into_iter().enumerate());
     Ok(decisions)
 }
 
@@ -127,55 +177,36 @@ fn tombstones(
     Ok(Groups::new(rows.len(), &Vec::from_iter(keys.into_iter().zip(first..))))
 }
 
-/// The rows that match an incoming key, with that key; and the current ones that no snapshot has.
-fn stored_rows(
+type Matched = Vec<(u32, StoredRow)>;
+type Unmatched<'a> = Vec<(&'a [u8], StoredRow)>;
+
+/// The rows that match an incoming key, with that key's number; and by key, the others that a snapshot may change.
+fn stored_rows<'a>(
     job: &Job,
-    [keys, versions, ends, places]: &[ArrayRef; 4],
+    [keys, versions, ends, places, doubts]: &'a [ArrayRef; 5],
     index: &mut KeyIndex,
     pool: &mut Pool,
-) -> (Vec<(u32, StoredRow)>, Vec<StoredRow>) {
+) -> (Matched, Unmatched<'a>) {
     let (keys, first_version, first_end) = (keys.as_binary::<i32>(), pool.add(versions), pool.add(ends));
-    let (open, mut matched, mut missing) = (ends.logical_nulls(), Vec::new(), Vec::new());
+    let (open, doubts, mut matched, mut unmatched) =
+        (ends.logical_nulls(), doubts.as_boolean(), Vec::new(), Vec::new());
     index.prepare_for_lookups();
     for (row, &place) in numbers(places).iter().enumerate() {
         let end = open.as_ref().is_none_or(|open| open.is_valid(row)).then_some(first_end + row as u32);
-        let stored = StoredRow { place, version: first_version + row as u32, end };
+        let stored =
+            StoredRow { place, version: first_version + row as u32, end, is_in_doubt: doubts.value(row) };
         match index.find(keys.value(row)) {
             Some(key) => matched.push((key, stored)),
-            None if job.reads_snapshots() && end.is_none() => missing.push(stored),
+            None if job.ends_missing_keys && (end.is_none() || stored.is_in_doubt) => {
+                unmatched.push((keys.value(row), stored))
+            }
             None => {}
         }
     }
     // Of a key that another writer left twice, the same row is kept at any number of threads.
     matched.sort_by_key(|(_, stored)| stored.place);
-    (matched, missing)
-}
-
-/// When each snapshot's missing keys end: at the run's clock if versions are times, else at the
-/// snapshot's greatest version.
-fn snapshot_ends(
-    job: &Job,
-    peaks: &[(usize, Version)],
-    versions: &Versions,
-    clock: Option<Version>,
-) -> Vec<Option<Version>> {
-    let mut ends = vec![clock; if job.reads_snapshots() { job.inputs.len() } else { 0 }];
-    for &(input, peak) in peaks.iter().filter(|_| clock.is_none()) {
-        ends[input] = versions.max(ends[input].into_iter().chain([peak]));
-    }
-    ends
-}
-
-/// The run's clock in the version column's type, if that is a time.
-pub(super) fn clock(job: &Job) -> Option<ArrayRef> {
-    let now = job.environment.now;
-    match crate::arrow_types::to_arrow(&job.plan.columns[job.plan.version_column()?].data_type) {
-        DataType::Date32 => Some(Arc::new(Date32Array::from(vec![now.date_naive().to_epoch_days()]))),
-        DataType::Timestamp(_, zone) => Some(Arc::new(
-            TimestampMicrosecondArray::from(vec![now.timestamp_micros()]).with_timezone_opt(zone),
-        )),
-        _ => None,
-    }
+    unmatched.sort_unstable_by_key(|(key, _)| *key);
+    (matched, unmatched)
 }
 
 /// Items by key, each key's in their first order.

@@ -9,12 +9,13 @@ use arrow::array::{Array, ArrayRef, DynComparator, make_comparator, new_empty_ar
 use arrow::compute::{SortOptions, concat};
 use arrow::datatypes::DataType;
 
+use super::observed::Observed;
 use crate::error::Result;
 
 /// A place in [`Versions::values`]. An incoming row's version has that row's place in its bucket.
 pub(super) type Version = u32;
 
-/// Every version that the merge looks at: incoming, deleted, stored, and the clock.
+/// Every version that the merge looks at: incoming, deleted, stored, and the times of snapshots.
 pub(super) struct Versions {
     pub values: ArrayRef,
     /// None without a version column: then all rows tie, and the later one wins.
@@ -37,6 +38,8 @@ pub(super) struct StoredRow {
     pub version: Version,
     /// scd2's `_valid_to`.
     pub end: Option<Version>,
+    /// See [`super::Mirror::repaired_after`].
+    pub is_in_doubt: bool,
 }
 
 /// What happens to one key, in source order.
@@ -44,8 +47,17 @@ pub(super) struct StoredRow {
 pub(super) enum Event {
     Upsert(u32),
     Delete(u32),
-    /// A snapshot lacks the key. In scd2 it ends at this version.
-    Missing(Option<Version>),
+    /// This input is a snapshot that lacks the key. In scd2 it ends at this version.
+    Missing(usize, Option<Version>),
+}
+
+impl Event {
+    pub fn row(&self) -> Option<u32> {
+        match *self {
+            Self::Upsert(row) | Self::Delete(row) => Some(row),
+            Self::Missing(..) => None,
+        }
+    }
 }
 
 /// What one key has before the run, and what the run brings.
@@ -108,12 +120,21 @@ pub(super) struct Decisions {
     pub removed: u64,
     /// The incoming rows that leave a tombstone.
     pub deletes: Vec<u32>,
+    pub observed: Observed,
 }
 
 impl Decisions {
     pub fn new(versions: Versions, fates: Vec<Fate>, is_history: bool) -> Self {
         let ends = vec![None; if is_history { fates.len() } else { 0 }];
-        Self { versions, fates, ends, edits: Vec::new(), removed: 0, deletes: Vec::new() }
+        Self {
+            versions,
+            fates,
+            ends,
+            edits: Vec::new(),
+            removed: 0,
+            deletes: Vec::new(),
+            observed: Observed::default(),
+        }
     }
 
     pub fn set_fate(&mut self, row: u32, fate: Fate) {
@@ -124,11 +145,13 @@ impl Decisions {
         self.edits.push(Edit { place: stored.place, action, new_end });
     }
 
-    /// Merge: the key ends with the row of its greatest version, and on a tie the later one.
-    pub fn merge(&mut self, key: &Key) {
+    /// Merge: the key ends with the row of its greatest version, and on a tie the later one. A stored
+    /// row does not outrank a source that the table `mirrors`.
+    pub fn merge(&mut self, key: &Key, mirrors: bool) {
         let versions = &self.versions;
         let mut tombstone = versions.max(key.tombstones.iter().copied());
-        let mut floor = versions.max(key.stored.iter().map(|stored| stored.version).chain(tombstone));
+        let mut floor = versions
+            .max(key.stored.iter().filter(|_| !mirrors).map(|stored| stored.version).chain(tombstone));
         let (mut last, mut new_tombstone) = (None, None);
         for &event in key.events {
             match event {
@@ -139,8 +162,8 @@ impl Decisions {
                 }
                 Event::Upsert(row) => floor = Some(row),
                 Event::Delete(row) => (floor, tombstone, new_tombstone) = (Some(row), Some(row), Some(row)),
-                Event::Missing(_) if matches!(last, Some(Event::Delete(_))) => continue,
-                Event::Missing(_) => floor = tombstone,
+                Event::Missing(..) if matches!(last, Some(Event::Delete(_))) => continue,
+                Event::Missing(..) => floor = tombstone,
             }
             last = Some(event);
         }
@@ -153,7 +176,7 @@ impl Decisions {
                 self.set_fate(row, if replaced.is_some() { Fate::Updated } else { Fate::Inserted });
             }
             Some(Event::Delete(row)) => self.set_fate(row, Fate::Deleted),
-            Some(Event::Missing(_)) => {}
+            Some(Event::Missing(..)) => {}
         }
         // After an upsert these are repeats of the key that another writer left.
         for stored in stored {

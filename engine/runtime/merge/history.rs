@@ -20,8 +20,11 @@ impl Point {
     }
 }
 
-pub(super) fn play(decisions: &mut Decisions, key: &Key) {
-    let points = timeline(&decisions.versions, key);
+pub(super) fn play(decisions: &mut Decisions, key: &Key, mirrors: bool) {
+    let mut points = stored_points(&decisions.versions, key);
+    let withdrawn = if mirrors { withdraw(&mut points, &decisions.versions, key) } else { Vec::new() };
+    withdrawn.iter().for_each(|stored| decisions.edit(stored, Action::Remove, None));
+    add_events(&mut points, &decisions.versions, key);
     let mut is_current = false;
     for (at, point) in points.iter().enumerate() {
         let versions = &decisions.versions;
@@ -47,18 +50,44 @@ pub(super) fn play(decisions: &mut Decisions, key: &Key) {
         }
     }
     // A delete is counted as its row's fate, but a missing key has no row to show that it was closed.
-    let was_current = key.stored.iter().any(|stored| stored.end.is_none());
+    let is_ended = |stored: &StoredRow| stored.end.is_none() && !is_current;
+    let is_closed = points.iter().filter_map(|point| point.stored.as_ref()).any(is_ended);
+    decisions.observed.closed += u64::from(key.stored.iter().any(is_ended));
     decisions.removed +=
-        u64::from(was_current && !is_current && points.iter().all(|point| point.delete.is_none()));
+        withdrawn.len() as u64 + u64::from(is_closed && points.iter().all(|point| point.delete.is_none()));
 }
 
-fn timeline(versions: &Versions, key: &Key) -> Vec<Point> {
+fn stored_points(versions: &Versions, key: &Key) -> Vec<Point> {
     let mut points: Vec<_> = key
         .stored
         .iter()
         .map(|stored| Point { stored: Some(*stored), closed: stored.end, ..Point::at(stored.version) })
         .collect();
     points.sort_by(|a, b| versions.cmp(a.version, b.version));
+    points
+}
+
+/// A mirrored source is the truth from its first version of the key on, and what came before that is history.
+/// Takes out, and gives, the stored rows that the source has taken back.
+fn withdraw(points: &mut Vec<Point>, versions: &Versions, key: &Key) -> Vec<StoredRow> {
+    let mut given: Vec<_> = key.events.iter().filter_map(Event::row).collect();
+    given.sort_by(|&a, &b| versions.cmp(a, b));
+    let has = |all: &[Version], version| all.binary_search_by(|&other| versions.cmp(other, version)).is_ok();
+    let is_covered = |version| given.first().is_some_and(|&first| versions.cmp(first, version).is_le());
+    // A failed row leaves no event, and its key stays as it is.
+    let is_withdrawn = |point: &mut Point| {
+        let is_in_doubt = point.stored.is_some_and(|stored| stored.is_in_doubt) && !key.events.is_empty();
+        (is_in_doubt || is_covered(point.version)) && !has(&given, point.version)
+    };
+    let withdrawn: Vec<_> = points.extract_if(.., is_withdrawn).filter_map(|point| point.stored).collect();
+    let gone: Vec<_> = withdrawn.iter().map(|stored| stored.version).collect();
+    for point in points.iter_mut().filter(|_| !given.is_empty()) {
+        point.closed = point.closed.filter(|&end| !is_covered(point.version) && !has(&gone, end));
+    }
+    withdrawn
+}
+
+fn add_events(points: &mut Vec<Point>, versions: &Versions, key: &Key) {
     // The place of a version's point, which is added if it is new.
     let place = |points: &mut Vec<Point>, version: Version| {
         let after = points.partition_point(|point| versions.cmp(point.version, version).is_le());
@@ -68,11 +97,11 @@ fn timeline(versions: &Versions, key: &Key) -> Vec<Point> {
         points.insert(after, Point::at(version));
         after
     };
-    key.tombstones.iter().for_each(|&version| _ = place(&mut points, version));
+    key.tombstones.iter().for_each(|&version| _ = place(points, version));
     for &event in key.events {
         match event {
             Event::Upsert(row) => {
-                let at = place(&mut points, row);
+                let at = place(points, row);
                 let is_last = at + 1 == points.len();
                 let point = &mut points[at];
                 // The later row wins a tie with a delete, and a key that is back is current again.
@@ -80,15 +109,14 @@ fn timeline(versions: &Versions, key: &Key) -> Vec<Point> {
                 (point.upsert, point.delete) = (Some(row), None);
             }
             Event::Delete(row) => {
-                let at = place(&mut points, row);
+                let at = place(points, row);
                 (points[at].delete, points[at].closed) = (Some(row), Some(row));
             }
-            Event::Missing(when) => {
+            Event::Missing(_, when) => {
                 if let Some(last) = points.last_mut().filter(|last| last.closed.is_none()) {
                     last.closed = versions.max(when.into_iter().chain([last.version]));
                 }
             }
         }
     }
-    points
 }

@@ -14,6 +14,8 @@ use futures::TryStreamExt;
 use ingestia_core::types::DataType;
 use parking_lot::Mutex;
 
+use super::decide::Fate;
+use super::verdicts::Verdicts;
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::keys::{Keys, row_hashes};
@@ -29,7 +31,7 @@ pub(super) enum Intent {
     Delete,
     /// A failed row of a snapshot. It changes nothing, but its key is not missing.
     Present,
-    /// A row that was held back while a later one was loaded. It is superseded.
+    /// A row that ranks below one that is loaded already. It is superseded.
     Overtaken,
 }
 
@@ -82,6 +84,8 @@ pub(super) struct Incoming {
     pub entries: ByKey<8>,
     /// Of snapshots: the input of each chunk, and its greatest version.
     pub peaks: Mutex<Vec<(usize, ArrayRef)>>,
+    /// The number and input of each row of a changed file whose key a later file has set.
+    contested: Mutex<Vec<(usize, usize)>>,
 }
 
 impl Incoming {
@@ -99,6 +103,13 @@ impl Incoming {
         let mut pieces = std::mem::take(&mut *self.pieces.lock());
         pieces.sort_by_key(|piece| piece.first);
         pieces
+    }
+
+    /// Once all fates are known: the first changed file that has overruled a later one.
+    pub fn undoing(&self, verdicts: &Verdicts) -> Option<usize> {
+        let has_effect =
+            |row: usize| matches!(verdicts.fate(row), Fate::Inserted | Fate::Updated | Fate::Deleted);
+        self.contested.lock().iter().filter(|(row, _)| has_effect(*row)).map(|(_, input)| *input).min()
     }
 
     /// Takes one worker's chunks.
@@ -132,15 +143,17 @@ impl Incoming {
         lines: Option<&Int64Array>,
         mut intents: ArrayRef,
     ) -> Result<ArrayRef> {
-        if let Some(later) = &job.later {
+        let overruled = overruled(job, input, columns, lines)?;
+        if !overruled.is_empty() {
             let mut codes = intents.as_primitive::<Int8Type>().values().to_vec();
-            later
-                .overtaken(job, input, columns, lines)?
-                .into_iter()
-                .for_each(|row| codes[row] = Intent::Overtaken as i8);
+            for row in
+                overruled.into_iter().filter(|&row| codes[row] != Intent::Present as i8).collect::<Vec<_>>()
+            {
+                codes[row] = Intent::Overtaken as i8;
+            }
             intents = Arc::new(Int8Array::from(codes));
         }
-        if let Some(at) = job.plan.version_column().filter(|_| job.reads_snapshots()) {
+        if let Some(at) = job.plan.version_column().filter(|_| job.inputs[input].role.is_snapshot) {
             let compare = make_comparator(&columns[at], &columns[at], SortOptions::default())?;
             let accepted = Intent::all(&intents).enumerate().filter(|(_, intent)| *intent != Intent::Present);
             if let Some(peak) = accepted.map(|(row, _)| row).max_by(|&a, &b| compare(a, b)) {
@@ -160,14 +173,51 @@ impl Incoming {
             self.entries.put(spool, &entries(job, columns, numbers, tags, hashes(job, columns)?)?)?;
         }
         let inputs = whole_numbers(&tags[1]).chunk_by(|a, b| a == b).map(|run| (run[0] as usize, run.len()));
+        let inputs: Vec<_> = inputs.collect();
+        self.note_contested(job, columns, &inputs, first)?;
         let piece = Piece {
             slot: spool.put(&unnamed(columns.iter().cloned())?)?,
             first,
-            inputs: inputs.collect(),
+            inputs,
             bounds: Bounds::of_columns(columns, &job.key),
         };
         self.pieces.lock().push(piece);
         Ok(())
+    }
+
+    /// `first` is the number of the first row.
+    fn note_contested(
+        &self,
+        job: &Job,
+        columns: &[ArrayRef],
+        inputs: &[(usize, usize)],
+        first: usize,
+    ) -> Result<()> {
+        let mut start = 0;
+        for &(input, rows) in inputs {
+            if let Some(later) = job.later.as_ref().filter(|_| job.inputs[input].role.is_contested) {
+                let own: Vec<_> = columns.iter().map(|column| column.slice(start, rows)).collect();
+                let contested = later.overtaken(job, input, &own, None)?;
+                self.contested.lock().extend(contested.into_iter().map(|row| (first + start + row, input)));
+            }
+            start += rows;
+        }
+        Ok(())
+    }
+}
+
+/// Those of an input's rows that lose to something loaded before them, whatever their version.
+pub(crate) fn overruled(
+    job: &Job,
+    input: usize,
+    columns: &[ArrayRef],
+    lines: Option<&Int64Array>,
+) -> Result<Vec<usize>> {
+    let role = &job.inputs[input].role;
+    match &job.later {
+        _ if role.is_old => Ok((0..columns[0].len()).collect()),
+        Some(later) if !role.is_contested => later.overtaken(job, input, columns, lines),
+        _ => Ok(Vec::new()),
     }
 }
 
@@ -192,9 +242,11 @@ pub(super) fn entries(
     ])
 }
 
-/// Of each row's declared columns, if there are stored rows to compare it with.
+/// Of each row's declared columns, if there are stored rows or another input's to compare it with.
 pub(crate) fn hashes(job: &Job, columns: &[ArrayRef]) -> Result<ArrayRef> {
-    let hashes = job.survivors().map(|_| row_hashes(&columns[..job.plan.columns.len()])).transpose()?;
+    let hashes = (job.survivors().is_some() || job.has_doubtful_order)
+        .then(|| row_hashes(&columns[..job.plan.columns.len()]))
+        .transpose()?;
     Ok(wide(hashes, columns[0].len()))
 }
 

@@ -15,36 +15,8 @@ use crate::job::Job;
 use crate::keys::{KeyIndex, Keys};
 use crate::lake::StoredRows;
 use crate::layout::{BATCH_ID, SOURCE_LINE, VALID_TO};
-use crate::ledger::{Batch, Digest, digests};
-use crate::run::{Input, Opened};
-use crate::work::Work;
-
-/// Each batch's rank among a table's. Rows that belong to another file have that file's.
-#[derive(Default)]
-pub(crate) struct LoadOrder {
-    batches: HashMap<String, u32>,
-    files: HashMap<String, u32>,
-}
-
-impl LoadOrder {
-    pub fn new(batches: &[Batch]) -> Self {
-        let mut order = Self::default();
-        for (batch, own) in batches.iter().zip(0..) {
-            let rank = batch.belongs_to.as_ref().and_then(|file| order.of_file(file)).unwrap_or(own);
-            order.batches.insert(batch.own_id(), rank);
-            order.files.insert(batch.file.clone(), rank);
-        }
-        order
-    }
-
-    pub fn of_batch(&self, id: &str) -> Option<u32> {
-        self.batches.get(id).copied()
-    }
-
-    pub fn of_file(&self, file: &str) -> Option<u32> {
-        self.files.get(file).copied()
-    }
-}
+use crate::ledger::{Digest, LoadOrder, digests};
+use crate::run::Opened;
 
 /// Where a stored row came from: its batch's rank, and its line if that is known.
 type Origin = (u32, Option<i64>);
@@ -64,8 +36,8 @@ pub(crate) struct Later {
 }
 
 impl Later {
-    pub async fn load(opened: &Opened, inputs: &[Input], work: &Work) -> Result<Self> {
-        let (plan, order) = (opened.plan(), LoadOrder::new(&opened.ledger.batches));
+    pub async fn load(opened: &Opened, job: &Job) -> Result<Self> {
+        let (plan, order, inputs, work) = (opened.plan(), &*job.load_order, &job.inputs, &job.work);
         let first = inputs.iter().filter_map(|input| input.rank).min().unwrap_or(0);
         let columns = opened.evolution.key.iter().copied().chain(plan.version_column()).collect();
         let (mut later, mut last) = (Self { columns, ..Self::default() }, first);
@@ -88,7 +60,7 @@ impl Later {
             while let Some(rows) = batches.try_next().await? {
                 work.crew.check()?;
                 let origin = |row: usize| match batch.zip(line) {
-                    Some((batch, line)) => origin(&order, &rows.columns[batch], &rows.columns[line], row),
+                    Some((batch, line)) => origin(order, &rows.columns[batch], &rows.columns[line], row),
                     // Any row may be of the last batch.
                     None => (last, None),
                 };

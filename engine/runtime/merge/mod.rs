@@ -12,8 +12,11 @@ mod feed;
 mod history;
 mod incoming;
 mod later;
+mod observed;
+mod role;
 mod ruling;
 mod search;
+mod times;
 pub(crate) mod traces;
 mod verdicts;
 
@@ -32,8 +35,10 @@ pub(crate) use self::carry::CarryStage;
 use self::emit::Emitter;
 pub(crate) use self::feed::Feed;
 use self::incoming::{Incoming, Piece};
-pub(crate) use self::incoming::{hashes, tag_fields, tags};
-pub(crate) use self::later::{Later, LoadOrder};
+pub(crate) use self::incoming::{hashes, overruled, tag_fields, tags};
+pub(crate) use self::later::Later;
+pub(crate) use self::observed::Observed;
+pub(crate) use self::role::{Arrival, InputRole, Mirror, clock_time, typed_time};
 use self::ruling::Played;
 pub(crate) use self::ruling::Ruling;
 pub(crate) use self::search::{file_of, search_file};
@@ -95,6 +100,7 @@ pub(crate) struct Merged {
     pub change_feed: Vec<Add>,
     pub tombstones: Vec<String>,
     pub deletes_anew: bool,
+    pub observed: Observed,
 }
 
 impl Effects {
@@ -110,6 +116,7 @@ impl Merged {
         let (keys, versions) = &played.deleted;
         Ok(Self {
             effects: Effects { removed: played.removed, ..Effects::default() },
+            observed: played.observed.clone(),
             deletes_anew: job.tombstones.lacks_any(keys, versions)?,
             tombstones: earlier.extend(&job.place, &job.staging, keys, versions).await?,
             ..Self::default()
@@ -125,6 +132,7 @@ impl Merged {
         self.change_feed.extend(other.change_feed);
         self.tombstones.extend(other.tombstones);
         self.deletes_anew |= other.deletes_anew;
+        self.observed.absorb(other.observed);
     }
 }
 
@@ -184,6 +192,7 @@ impl MergeStage {
             None => Merged::default(),
         };
         merged.rows = decided.verdicts.rows();
+        merged.observed.undoing = self.incoming.undoing(&decided.verdicts);
         merged.change_feed = self.feed.as_ref().map(Sink::finish).transpose()?.unwrap_or_default();
         merged.effects.absorb(self.effects.lock().clone());
         Ok(merged)

@@ -7,11 +7,14 @@ use arrow::array::{
 };
 use arrow::compute::{concat, take};
 use arrow::datatypes::{DataType, Decimal128Type};
+use parking_lot::Mutex;
 
 use super::bucket::{self, Arrivals};
 use super::decide::{Action, Decisions};
 use super::incoming::Incoming;
+use super::observed::Observed;
 use super::search::Found;
+use super::times::SnapshotTimes;
 use crate::error::Result;
 use crate::job::Job;
 use crate::ledger::Digest;
@@ -33,6 +36,7 @@ pub(crate) struct Ruling {
 /// What the keys that were played leave behind.
 pub(super) struct Played {
     pub removed: u64,
+    pub observed: Observed,
     /// The keys that leave a tombstone, and its version.
     pub deleted: (Vec<Digest>, ArrayRef),
 }
@@ -48,11 +52,14 @@ pub(super) fn play(
     incoming.entries.spread(work, buckets)?;
     found.spread(work, buckets)?;
 
-    let peaks = std::mem::take(&mut *incoming.peaks.lock());
+    let times = SnapshotTimes::new(job, std::mem::take(&mut *incoming.peaks.lock()))?;
+    let observed = Mutex::new(Observed::default());
+    observed.lock().add_snapshots(times.greatest());
     let played = work.crew.each(buckets, async |bucket| {
         let arrivals = Arrivals::new(incoming.entries.take(&work.spool, bucket)?);
-        let decisions = bucket::play(job, &arrivals, found.take(&work.spool, bucket)?, &peaks)?;
+        let mut decisions = bucket::play(job, &arrivals, found.take(&work.spool, bucket)?, &times)?;
         keep(Ruling::of(&arrivals, &decisions)?)?;
+        observed.lock().absorb(std::mem::take(&mut decisions.observed));
         Ok((decisions.removed, tombstones(job, &arrivals, &decisions)?))
     })?;
 
@@ -61,6 +68,7 @@ pub(super) fn play(
     let versions = if versions.is_empty() { new_empty_array(&DataType::Null) } else { concat(&versions)? };
     Ok(Played {
         removed: played.iter().map(|(removed, _)| removed).sum(),
+        observed: observed.into_inner(),
         deleted: (deleted().flat_map(|(keys, _)| keys).copied().collect(), versions),
     })
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, NullArray, RecordBatch, UInt64Array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, NullArray, RecordBatch, UInt64Array};
 use futures::TryStreamExt;
 
 use super::incoming::Incoming;
@@ -10,11 +10,12 @@ use crate::error::Result;
 use crate::job::Job;
 use crate::keys::{Filter, Keys};
 use crate::lake::{Bounds, View};
-use crate::layout::VALID_TO;
+use crate::layout::{INGESTION_ID, VALID_TO};
 use crate::work::{ByKey, Gathered, pick, unnamed};
 
-/// Each row's key, version, `_valid_to` and [`place`]. A few are of keys that do not come in.
-pub(super) type Found = ByKey<4>;
+/// Each row's key, version, `_valid_to` and [`place`], and whether a repair of the source puts it in doubt. A
+/// few are of keys that do not come in.
+pub(super) type Found = ByKey<5>;
 
 /// A stored row, by its file and its number among that file's live rows.
 pub(super) fn place(file: usize, row: usize) -> u64 {
@@ -31,7 +32,7 @@ pub(super) fn search(job: &Job, incoming: &Incoming, ranges: &[&[(usize, Bounds)
     let Some(view) = job.survivors() else { return Ok(found) };
     let filter = incoming.entries.filter(&job.work, job.work.keys() / 2)?;
     job.work.crew.each(view.files.len(), async |file| {
-        match job.reads_snapshots() || ranges.iter().any(|range| view.may_hold(file, range)) {
+        match job.ends_missing_keys || ranges.iter().any(|range| view.may_hold(file, range)) {
             true => {
                 search_file(job, (view, file), Some(&filter), |rows| found.put(&job.work.spool, &rows)).await
             }
@@ -49,13 +50,17 @@ pub(crate) async fn search_file(
     take: impl Fn(RecordBatch) -> Result<()>,
 ) -> Result<()> {
     let (version, end) = (job.plan.version_column(), job.layout.position(VALID_TO));
-    let mut batches = view.read(file, job.key.iter().copied().chain(version).chain(end).collect());
+    let repaired_after = job.mirror().and_then(|mirror| mirror.repaired_after.as_deref());
+    let run = job.layout.position(INGESTION_ID).filter(|_| repaired_after.is_some());
+    let mut batches = view.read(file, job.key.iter().copied().chain(version).chain(end).chain(run).collect());
     let mut gathered = Gathered::until_long(&job.work);
     while let Some(stored) = batches.try_next().await? {
         job.work.crew.check()?;
         let keys = Keys::of(&stored.columns, &job.key)?;
-        let can_go_missing =
-            |row: usize| job.reads_snapshots() && end.is_none_or(|end| stored.columns[end].is_null(row));
+        let can_go_missing = |row: usize| {
+            job.ends_missing_keys
+                && (repaired_after.is_some() || end.is_none_or(|end| stored.columns[end].is_null(row)))
+        };
         let rows: Vec<_> = (0..stored.len)
             .filter(|&row| can_go_missing(row) || filter.is_none_or(|filter| filter.may_hold(keys.get(row))))
             .collect();
@@ -73,6 +78,12 @@ pub(crate) async fn search_file(
         columns.push(Arc::new(UInt64Array::from_iter_values(
             rows.iter().map(|row| place(file, stored.offset + row)),
         )));
+        // Without a run id a row is in doubt only if all are.
+        let is_in_doubt = |&row: &usize| {
+            let run = run.map_or("", |at| stored.columns[at].as_string_view().value(row));
+            Some(repaired_after.is_some_and(|after| run >= after))
+        };
+        columns.push(Arc::new(rows.iter().map(is_in_doubt).collect::<BooleanArray>()));
         gathered.add(unnamed(columns)?)?.map_or(Ok(()), &take)?;
     }
     gathered.take()?.map_or(Ok(()), &take)

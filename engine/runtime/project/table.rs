@@ -81,6 +81,11 @@ impl Table {
         &self.lake.roots().folder
     }
 
+    /// The dictionary's folder: absolute, and through no link.
+    pub(crate) fn folder(&self) -> &Path {
+        &self.declared.folder
+    }
+
     /// `source.path`, absolute and with `${NAME}` read. It may be a glob.
     pub(crate) fn source_location(&self) -> Result<Option<Location>> {
         let path = self

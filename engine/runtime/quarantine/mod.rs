@@ -24,6 +24,7 @@ use ingestia_core::types::DataType;
 pub use self::export::{Corrections, ExportTo, export_quarantine};
 pub use self::filter::HeldFilter;
 pub use self::list::{HeldCount, HeldListing, HeldRow, list_quarantine};
+pub(crate) use self::release::open_rows_as_inputs;
 pub use self::release::{discard_quarantine, replay_quarantine, replay_quarantines};
 pub(crate) use self::reopen::{Reopening, Settled};
 pub(crate) use self::step::{QuarantineStep, catch_up};

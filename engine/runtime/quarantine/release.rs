@@ -22,7 +22,7 @@ use crate::lake::Storage;
 use crate::options::Options;
 use crate::outcome::Outcome;
 use crate::project::{Project, Table};
-use crate::run::{Input, Opened, Release, release};
+use crate::run::{Input, Novelty, Opened, Release, release};
 use crate::source::SourceFile;
 use crate::source::held::{Family, HeldRecord, HeldRows, Members};
 use crate::work::Work;
@@ -117,7 +117,8 @@ impl Release for Request {
         if rows.chosen().next().is_none() {
             return Ok(None);
         }
-        let inputs = if matches!(self.way, Way::Discard) { Vec::new() } else { inputs(&rows) };
+        let mut inputs = if matches!(self.way, Way::Discard) { Vec::new() } else { inputs(&rows) };
+        inputs.iter_mut().filter(|_| is_corrected).for_each(|input| input.novelty = Novelty::Corrected);
         *self.taken.lock() = Some((rows, is_corrected));
         Ok(Some(inputs))
     }
@@ -144,6 +145,11 @@ impl Release for Request {
         }
         rewrite(&rows, &again.rows, closed, job).await.map(Some)
     }
+}
+
+/// One input for each batch that has open rows.
+pub(crate) async fn open_rows_as_inputs(opened: &Opened, work: &Work) -> Result<Vec<Input>> {
+    Ok(inputs(&OpenRows::load(Shelf::open(opened, work).await?, &HeldFilter::default(), work).await?))
 }
 
 /// One input for each batch that has chosen rows.

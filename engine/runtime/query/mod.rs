@@ -77,8 +77,8 @@ impl Stream for Answer {
 /// A query that is bound to one version of each table, and has read no row yet.
 pub(crate) struct Planned {
     frame: DataFrame,
-    /// The tables that it reads with their Delta ids and versions, in order and without repeats.
-    pub(crate) inputs: Vec<(TableRef, String, u64)>,
+    /// The tables that it reads, in order and without repeats. None is a quarantine that is not made yet.
+    pub(crate) inputs: Vec<(TableRef, Option<Stored>)>,
 }
 
 impl Planned {
@@ -107,9 +107,8 @@ impl Planned {
         let read_only =
             SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
         read_only.verify_plan(&plan).map_err(|_| fault::not_read_only())?;
-        let mut inputs: Vec<_> =
-            opened.into_iter().map(|input| (input.name, input.id, input.version)).collect();
-        inputs.sort();
+        let mut inputs: Vec<_> = opened.into_iter().map(|input| (input.name, input.stored)).collect();
+        inputs.sort_by(|a, b| a.0.cmp(&b.0));
         Ok(Self { frame: DataFrame::new(session.state(), plan), inputs })
     }
 
@@ -122,21 +121,19 @@ impl Planned {
 /// A table that a query names, at the version that it reads.
 struct Input {
     name: TableRef,
-    id: String,
-    version: u64,
+    stored: Option<Stored>,
     provider: Arc<dyn TableProvider>,
 }
 
 impl Input {
     async fn of(name: &TableRef, table: &Stored) -> Result<Self> {
-        let (id, version) = (table.id().to_owned(), table.version());
-        Ok(Self { name: name.clone(), id, version, provider: table.provider().await? })
+        Ok(Self { name: name.clone(), stored: Some(table.clone()), provider: table.provider().await? })
     }
 
     /// A quarantine table is made when a row is first held. Until then it has no rows.
     fn unmade_quarantine(name: &TableRef) -> Self {
         let provider = Arc::new(EmptyTable::new(quarantine::layout().schema()));
-        Self { name: name.clone(), id: String::new(), version: 0, provider }
+        Self { name: name.clone(), stored: None, provider }
     }
 }
 

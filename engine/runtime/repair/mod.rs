@@ -114,5 +114,5 @@ async fn propose(
     };
     outcome.diagnostics.extend(course.doubts(&books).filter(|_| !job.plan.delete_missing));
     (outcome.rows.removed, outcome.reverted) = (removed, Some(reverted));
-    Ok(Proposal { staged, state, definition: None })
+    Ok(Proposal { staged, state, definition: None, operation: None })
 }

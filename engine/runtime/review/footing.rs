@@ -15,7 +15,6 @@ use crate::location::Location;
 use crate::project::{Table, written_from};
 use crate::run::preview::Foreseen;
 use crate::run::{Input, Opened};
-use crate::source;
 use crate::work::Work;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -108,7 +107,7 @@ impl Footing {
             stored: opened.stored.as_ref().map(|view| Edition::of(&view.stored, &opened.ledger)),
             reads,
             fed_by: Vec::new(),
-            files: inputs.iter().map(|input| input.file.identity.clone()).zip(contents).collect(),
+            files: inputs.iter().map(|input| input.path.clone()).zip(contents).collect(),
             replaced: replaced.to_vec(),
             obstacles: Vec::new(),
         })
@@ -138,7 +137,7 @@ async fn edition_of(opened: &Opened, table: &TableRef) -> Result<Option<Edition>
 fn content(input: &Input) -> Result<Content> {
     let hash = match &input.edition {
         Some(_) => None,
-        None if input.file.repeatable() => Some(source::content_hash(&input.file)?),
+        None if input.file.repeatable() => Some(input.file.content_hash()?.stored.clone()),
         None => {
             let fault =
                 Diagnostic::error("usage", "a saved plan cannot vouch for a stream, which is read only once");

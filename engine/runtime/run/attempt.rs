@@ -57,6 +57,8 @@ pub(crate) struct Proposal<'a> {
     pub state: State,
     /// None if the stored one stays.
     pub definition: Option<&'a Definition>,
+    /// Its name in the run record, where that is not the task's.
+    pub operation: Option<&'static str>,
 }
 
 pub(crate) struct Run {
@@ -197,14 +199,15 @@ impl Run {
         proposal: Proposal<'_>,
         outcome: &mut Outcome,
     ) -> Result<Attempt> {
-        let Proposal { staged, state, definition } = proposal;
+        let Proposal { staged, state, definition, operation } = proposal;
         if job.definition.append_only() && !staged.remove.is_empty() {
             let message = "the table has `delta.appendOnly`, and this run would change or remove stored rows";
             let help = "set `delta.appendOnly: \"false\"` under `table_properties` and apply that, or send only new rows";
             return Err(Error::rejected(Diagnostic::error("append_only", message).with_help(help)));
         }
         let version = opened.version().map_or(0, |version| version + 1);
-        let told = Told { status: Status::Applied, version: Some(version), ..self.told(outcome) };
+        let mut told = Told { status: Status::Applied, version: Some(version), ..self.told(outcome) };
+        told.operation = operation.map_or(told.operation, str::to_owned);
         let (record, marker) = opened.ledger.append(&job.place, &job.staging, told, state).await?;
         let stored = job.stored.as_deref();
         let written =

@@ -6,6 +6,7 @@ use super::{Input, Opened};
 use crate::error::{Error, Result};
 use crate::increment::Start;
 use crate::ledger::Batch;
+use crate::merge::InputRole;
 use crate::options::Options;
 use crate::project::slashed;
 use crate::source::{Extraction, SourceFile};
@@ -24,6 +25,7 @@ pub(super) fn input(opened: &Opened, extract: &Extract, options: &Options) -> Re
         SourceFile::database(Extraction::new(identity, connection, extract.clone(), start, is_sensitive));
     Ok(Input {
         edition: Some(format!("{EDITION}{}", uuid::Uuid::new_v4())),
+        role: InputRole { is_present_state: true, ..InputRole::default() },
         ..Input::of_file(file.until(&options.stop))
     })
 }

@@ -1,20 +1,24 @@
 //! A run that loads the table's source: its new files, its changed ones, or in a rebuild all.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use ingestia_core::diagnostic::Diagnostic;
-use ingestia_core::outcome::Rows;
-use ingestia_core::plan::Severity;
+use ingestia_core::outcome::{Rows, Status};
+use ingestia_core::plan::{Severity, TableRef};
 
-use super::inputs::{self, Pending};
-use super::{Attempt, Input, Opened, Proposal, Run, Task};
+use super::inputs::{self, Listing};
+use super::pending::Pending;
+use super::{
+    Attempt, Input, Opened, Proposal, Run, Staged, Task, losses, ordering, removals, snapshots, upstream,
+};
 use crate::cluster::{self, Address, Driver};
 use crate::error::{Error, ErrorKind, Result};
 use crate::increment::Increment;
 use crate::job::Job;
-use crate::lake::Storage;
+use crate::lake::{Storage, Stored};
 use crate::layout::BATCH_ID;
-use crate::ledger::State;
+use crate::ledger::{NOTE, State};
 use crate::options::Options;
 use crate::outcome::Outcome;
 use crate::project::Table;
@@ -62,48 +66,75 @@ impl Task for Load {
             cured
         }));
         opened.evolution.consent(run.options.migrate || self.rebuilds)?;
+        let options = Options { as_of: Some(run.clock()), ..run.options.clone() };
         // In this order, a racing load cannot show us new rows without their parents.
-        let listed = self.list(run, opened, outcome).await?;
+        let listing = self.list(opened, &options, outcome).await?;
         let parents = opened.parents().await?;
-        let pending = inputs::select(opened, listed, &parents, &work)?;
+        let (opened, mut pending) = inputs::select(opened, listing, &parents, &work, &options).await?;
+        let opened = &*opened;
         if let Some(reviewed) = &run.options.reviewed {
             reviewed.hold(opened, &pending.inputs, &pending.replaced, &work, &run.options).await?;
         }
-        if !pending.losses.is_empty() && !run.options.migrate {
-            return Err(Error::new(ErrorKind::Usage, pending.losses));
-        }
-        outcome.diagnostics.extend(pending.warnings.clone());
-        if pending.is_empty() && !opened.changes_without_rows() {
+        consent(&pending.losses, run, outcome)?;
+        outcome.moved.clone_from(&pending.moved);
+        if pending.is_idle(opened) {
+            outcome.diagnostics.append(&mut pending.warnings);
             outcome.changes.retain(|_| opened.stored.is_some());
-            return Ok(Attempt::Ended);
+            return note(run, opened, pending, work, outcome).await;
         }
-
         outcome.run_id = Some(run.id.clone());
-        let job = opened.bare_job(&run.id, run.clock(), pending.inputs.clone(), parents, work).await?;
-        let job = replacing(job, &pending.replaced);
-        let job = Arc::new(if scheduler.is_some() { job } else { furnished(opened, job).await? });
-        let attempt = load(run, opened, &job, scheduler, pending, outcome).await;
-        job.staging.discard().await;
-        attempt
+        upstream::add_held_keys(&mut pending, opened, &work, run.clock()).await?;
+        Loading { run, opened, scheduler, parents, work }.load(pending, outcome).await
     }
 }
 
 impl Load {
-    async fn list(&self, run: &Run, opened: &Opened, outcome: &mut Outcome) -> Result<Vec<Input>> {
+    async fn list(&self, opened: &Opened, options: &Options, outcome: &mut Outcome) -> Result<Listing> {
         if let Some(stream) = &self.stream {
-            return Ok(vec![Input::of_file(stream.clone())]);
+            return Ok(Listing::new(opened, vec![Input::of_file(stream.clone())]));
         }
-        let options = Options { as_of: Some(run.clock()), ..run.options.clone() };
         let is_empty = |fault: &Diagnostic| matches!(&*fault.code, "no_files" | "no_source");
-        match inputs::list(opened, &options).await {
+        match inputs::list(opened, options).await {
             // A change to the table needs no file, and the loaded ones may have been archived.
             Err(error) if opened.changes_without_rows() && error.diagnostics().iter().all(is_empty) => {
                 outcome.diagnostics.extend(error.warnings());
-                Ok(Vec::new())
+                Ok(Listing::new(opened, Vec::new()))
             }
             listed => listed,
         }
     }
+}
+
+/// Refuses a run that would lose rows, unless it has `--migrate`.
+fn consent(losses: &[Diagnostic], run: &Run, outcome: &mut Outcome) -> Result<()> {
+    if losses.is_empty() || run.options.migrate {
+        return Ok(());
+    }
+    losses::add_to_changes(losses, &mut outcome.changes);
+    Err(Error::new(ErrorKind::Usage, losses.to_vec()))
+}
+
+/// Records what the listing has found, in a commit that changes no row. Under a saved plan that waits for the
+/// next run, since the tables that read this one were planned on its present version.
+async fn note(
+    run: &Run,
+    opened: &Opened,
+    pending: Pending,
+    work: Arc<Work>,
+    outcome: &mut Outcome,
+) -> Result<Attempt> {
+    if !pending.is_worth_noting || run.options.reviewed.is_some() || opened.ledger.head.is_none() {
+        return Ok(Attempt::Ended);
+    }
+    let state = State { batches: pending.restated, upstream: pending.upstream, ..opened.standing_state()? };
+    let proposal = Proposal { staged: Staged::default(), state, definition: None, operation: Some(NOTE) };
+    let (job, mut noted) = (opened.repair_job(run, work), Outcome::new(&opened.table, &run.options));
+    let attempt = run.land(opened, &job, proposal, &mut noted).await;
+    job.staging.discard().await;
+    if noted.status == Status::Applied {
+        outcome.version = noted.version;
+    }
+    attempt
 }
 
 /// A bare job, with all that the process needs which reads its rows.
@@ -123,65 +154,143 @@ pub(crate) fn replacing(mut job: Job, batches: &[String]) -> Job {
     job
 }
 
-async fn load(
-    run: &Run,
-    opened: &Opened,
-    job: &Arc<Job>,
+/// An attempt that has inputs to read, or a change to commit.
+struct Loading<'a> {
+    run: &'a Run,
+    opened: &'a Opened,
     scheduler: Option<Address>,
-    pending: Pending,
-    outcome: &mut Outcome,
-) -> Result<Attempt> {
-    let cluster = match scheduler {
-        Some(scheduler) => {
-            Some(Driver::start(scheduler, opened, job, &pending.replaced, &run.options).await?)
+    parents: BTreeMap<TableRef, Stored>,
+    work: Arc<Work>,
+}
+
+impl Loading<'_> {
+    /// Stages the inputs, and does so again whenever reading them changes the order of the snapshots.
+    async fn load(&self, mut pending: Pending, outcome: &mut Outcome) -> Result<Attempt> {
+        let unread = outcome.clone();
+        loop {
+            outcome.diagnostics.extend(pending.warnings.clone());
+            let job = self.job(&pending).await?;
+            let attempt = async {
+                let staged = self.stage(&job, &pending, outcome).await?;
+                let knew_times = outcome.cluster_tasks.is_none_or(|tasks| tasks == 1);
+                if job.plan.delete_missing
+                    && snapshots::reconsider(
+                        &mut pending,
+                        self.opened,
+                        (&staged, &outcome.files),
+                        knew_times,
+                    )?
+                {
+                    return Ok(None);
+                }
+                self.land(&job, std::mem::take(&mut pending), staged, outcome).await.map(Some)
+            };
+            let attempt = attempt.await;
+            job.staging.discard().await;
+            if let Some(attempt) = attempt.transpose() {
+                return attempt;
+            }
+            outcome.clone_from(&unread);
         }
-        None => None,
-    };
-    let staged = run.stage(opened, job, cluster.as_ref(), outcome).await;
-    if let Some(cluster) = cluster {
-        cluster.end().await;
     }
-    let mut staged = staged?;
-    staged.quarantine.sweep = pending.sweep(job);
-    let basis = pending.basis.clone();
-    let mut watermark =
-        opened.ledger.state().filter(|_| !job.rebuilding).and_then(|state| state.watermark.clone());
-    if let Some(reached) = staged.watermark.take() {
-        let before = watermark.replace(reached);
-        let rows = outcome.rows;
-        let is_known = before.is_some() && rows.read == rows.unchanged;
-        let is_idle = staged.add.is_empty()
-            && staged.remove.is_empty()
-            && !staged.deletes_anew
-            && rows.quarantined == 0
-            && (before == watermark || is_known);
-        if is_idle {
-            outcome.rules.retain(|rule| rule.severity == Severity::Skip && rule.failed > 0);
-        } else if let Some(objection) = staged.objection {
-            outcome.rows = Rows::default();
-            outcome.rows.read = rows.read;
-            return Err(objection.into());
+
+    async fn job(&self, pending: &Pending) -> Result<Arc<Job>> {
+        let (run, inputs) = (self.run, pending.inputs.clone());
+        let job = self
+            .opened
+            .bare_job(&run.id, run.clock(), inputs, self.parents.clone(), self.work.clone())
+            .await?;
+        let job =
+            replacing(Job { load_order: Arc::new(pending.load_order.clone()), ..job }, &pending.replaced);
+        Ok(Arc::new(if self.scheduler.is_some() { job } else { furnished(self.opened, job).await? }))
+    }
+
+    async fn stage(&self, job: &Arc<Job>, pending: &Pending, outcome: &mut Outcome) -> Result<Staged> {
+        let Self { run, opened, .. } = self;
+        let cluster = match self.scheduler.clone() {
+            Some(scheduler) => {
+                Some(Driver::start(scheduler, opened, job, &pending.replaced, &run.options).await?)
+            }
+            None => None,
+        };
+        let staged = run.stage(opened, job, cluster.as_ref(), outcome).await;
+        if let Some(cluster) = cluster {
+            cluster.end().await;
         }
-        let is_worthless = is_idle && (before == watermark || rows.read < MANY_ROWS);
-        if is_worthless && opened.stored.is_some() && !opened.changes_without_rows() {
-            outcome.run_id = None;
+        staged
+    }
+
+    /// Rejects a run whose staged rows show that it would do harm.
+    async fn guard(&self, job: &Job, staged: &Staged, outcome: &mut Outcome) -> Result<()> {
+        ordering::check_doubts(self.opened, job, staged, &outcome.rows)?;
+        removals::check(job, staged, &outcome.rows).await?;
+        if self.run.options.migrate {
+            return Ok(());
+        }
+        // The executors of a dry run keep no file.
+        let kept = Some(staged).filter(|_| self.scheduler.is_none() || !self.run.options.dry_run);
+        let lost = losses::after_reading(self.opened, job, kept, &outcome.rows).await?;
+        consent(lost.as_slice(), self.run, outcome)
+    }
+
+    async fn land(
+        &self,
+        job: &Job,
+        pending: Pending,
+        mut staged: Staged,
+        outcome: &mut Outcome,
+    ) -> Result<Attempt> {
+        let Self { run, opened, .. } = self;
+        self.guard(job, &staged, outcome).await?;
+        staged.quarantine.sweep = pending.sweep(job);
+        let (basis, upstream) = (pending.basis.clone(), pending.upstream.clone());
+        let mut watermark =
+            opened.ledger.state().filter(|_| !job.rebuilding).and_then(|state| state.watermark.clone());
+        if let Some(reached) = staged.watermark.take() {
+            let before = watermark.replace(reached);
+            let rows = outcome.rows;
+            let is_known = before.is_some() && rows.read == rows.unchanged;
+            let is_idle = staged.add.is_empty()
+                && staged.remove.is_empty()
+                && !staged.deletes_anew
+                && rows.quarantined == 0
+                && (before == watermark || is_known);
+            if is_idle {
+                outcome.rules.retain(|rule| rule.severity == Severity::Skip && rule.failed > 0);
+            } else if let Some(objection) = staged.objection {
+                outcome.rows = Rows::default();
+                outcome.rows.read = rows.read;
+                return Err(objection.into());
+            }
+            let is_worthless = is_idle && (before == watermark || rows.read < MANY_ROWS);
+            if is_worthless && opened.stored.is_some() && !opened.changes_without_rows() {
+                outcome.run_id = None;
+                return Ok(Attempt::Ended);
+            }
+        }
+        let Some(batches) = pending.batches(job, &staged, &outcome.files)? else {
+            job.work.violations.forget();
+            *outcome = Outcome { version: outcome.version, ..Outcome::new(&opened.table, &run.options) };
             return Ok(Attempt::Ended);
-        }
+        };
+        let state = State {
+            batches,
+            complete: job.rebuilding,
+            declared: opened.evolution.declared.clone(),
+            basis,
+            tombstones: staged.tombstones.clone(),
+            quarantine: staged.quarantine.clone(),
+            undone: Vec::new(),
+            watermark,
+            upstream,
+        };
+        let operation = job.rebuilding.then_some("rebuild");
+        run.land(
+            opened,
+            job,
+            Proposal { staged, state, definition: opened.new_definition(), operation },
+            outcome,
+        )
+        .await
     }
-    let Some(batches) = pending.batches(opened, job, &staged, &outcome.files)? else {
-        job.work.violations.forget();
-        *outcome = Outcome { version: outcome.version, ..Outcome::new(&opened.table, &run.options) };
-        return Ok(Attempt::Ended);
-    };
-    let state = State {
-        batches,
-        complete: job.rebuilding,
-        declared: opened.evolution.declared.clone(),
-        basis,
-        tombstones: staged.tombstones.clone(),
-        quarantine: staged.quarantine.clone(),
-        undone: Vec::new(),
-        watermark,
-    };
-    run.land(opened, job, Proposal { staged, state, definition: opened.new_definition() }, outcome).await
 }

@@ -2,29 +2,37 @@
 
 mod attempt;
 mod extract;
+mod input;
 mod inputs;
-mod layers;
 mod load;
+mod loaded;
+mod losses;
+mod moves;
 mod opened;
-mod parts;
+mod ordering;
 mod pending;
 mod pipeline;
 pub(crate) mod preview;
 mod rebuild;
+mod relocation;
+mod removals;
 mod replay;
+mod snapshots;
+mod upstream;
 
 use arrow::array::RecordBatchReader;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::Status;
 
 pub(crate) use self::attempt::{Attempt, Proposal, Run, Task, carry_out};
-pub(crate) use self::inputs::{Input, list};
-pub(crate) use self::layers::tables_of;
+pub(crate) use self::input::{Input, Novelty};
+pub(crate) use self::inputs::list;
 use self::load::Load;
 pub(crate) use self::load::{furnished, replacing};
 pub(crate) use self::opened::Opened;
 pub(crate) use self::pipeline::{Done, Pipeline, Staged, carries};
 pub(crate) use self::replay::{Release, release};
+pub(crate) use self::upstream::tables_of;
 use crate::error::{Error, Result};
 use crate::lake::Storage;
 use crate::options::Options;

@@ -18,11 +18,13 @@ use crate::job::Job;
 use crate::lake::{Bounds, Definition, Place, Storage, Stored, View};
 use crate::layout::Layout;
 use crate::ledger::{self, Ledger, QuarantineStep, State, Tombstones};
-use crate::merge::Later;
+use crate::merge::{Arrival, Later};
 use crate::project::Table;
 use crate::quarantine;
+use crate::source::NameReader;
 use crate::work::Work;
 
+#[derive(Clone)]
 pub(crate) struct Opened {
     pub table: Table,
     pub storage: Storage,
@@ -65,6 +67,18 @@ impl Opened {
             change.description = change.description.replace("; this affects new rows only", "");
         }
         Ok(opened)
+    }
+
+    /// The same table, to be rebuilt because the one that it reads was repaired. Unlike `--rebuild`, that is no
+    /// consent to any change of the dictionary.
+    pub fn for_reload(&self) -> Self {
+        let mut opened = Self { rebuilding: true, ..self.clone() };
+        opened.evolution.keeps_tombstones = false;
+        opened
+    }
+
+    pub fn name_reader(&self) -> Result<NameReader> {
+        NameReader::new(self.table.plan().clone(), Environment { now: DateTime::UNIX_EPOCH })
     }
 
     pub fn new(
@@ -201,7 +215,7 @@ impl Opened {
 
     /// Adds the tombstones, and what was loaded after the inputs were held back.
     pub async fn furnish(&self, job: Job) -> Result<Job> {
-        let state = self.ledger.state().filter(|_| self.evolution.keeps_tombstones);
+        let state = self.ledger.state().filter(|_| self.evolution.keeps_tombstones && job.mirror().is_none());
         let tombstones = match state.zip(self.plan().version_column()) {
             Some((state, version)) => {
                 Tombstones::load(&self.place, &state.tombstones, &self.plan().columns[version].data_type)
@@ -210,8 +224,7 @@ impl Opened {
             None => Tombstones::none(),
         };
         let is_late = self.plan().write_mode.upserts() && job.inputs.iter().any(|input| input.rank.is_some());
-        let later =
-            if is_late { Some(Arc::new(Later::load(self, &job.inputs, &job.work).await?)) } else { None };
+        let later = if is_late { Some(Arc::new(Later::load(self, &job).await?)) } else { None };
         Ok(Job { tombstones: Arc::new(tombstones), later, ..job })
     }
 
@@ -236,6 +249,8 @@ impl Opened {
             definition: self.evolution.definition.clone(),
             run_id: String::new(),
             environment: Environment { now: DateTime::UNIX_EPOCH },
+            has_doubtful_order: Arrival::has_doubts(inputs.iter().map(|input| &input.role.arrival)),
+            ends_missing_keys: inputs.iter().any(|input| input.role.is_snapshot),
             inputs,
             place: self.place.clone(),
             quarantine: self.quarantine.clone(),
@@ -243,6 +258,8 @@ impl Opened {
             migrating: self.evolution.is_migration() && !self.rebuilding,
             rebuilding: self.rebuilding,
             has_held_rows: false,
+            load_order: Arc::default(),
+            snapshot_times: Arc::default(),
             later: None,
             increment: None,
             parents: Arc::default(),

@@ -17,7 +17,7 @@ use crate::increment::Watermark;
 use crate::job::Job;
 use crate::lake::Staging;
 use crate::ledger::QuarantineStep;
-use crate::merge::{self, CarryStage, Effects, MergeStage, Merged};
+use crate::merge::{self, CarryStage, Effects, MergeStage, Merged, Observed};
 use crate::options::OnProgress;
 use crate::outcome::Outcome;
 use crate::source::FileRead;
@@ -51,6 +51,7 @@ pub(crate) struct Staged {
     pub traces: BTreeMap<usize, Vec<String>>,
     /// See [`crate::check::Passed::objection`].
     pub objection: Option<SentError>,
+    pub observed: Observed,
     /// For a database that is read in increments.
     pub watermark: Option<Watermark>,
 }
@@ -231,6 +232,7 @@ impl Pipeline {
             change_feed: merged.change_feed,
             tombstones: merged.tombstones,
             deletes_anew: merged.deletes_anew,
+            observed: merged.observed,
             quarantine: QuarantineStep::of(job, passed),
             objection: passed.objection.clone().map(SentError::from),
             ..Staged::default()

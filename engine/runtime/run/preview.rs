@@ -1,5 +1,6 @@
 //! What a run would do, found by its own first steps and without reading a row.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use ingestia_core::plan::{TableRef, Test};
 
 use super::load::replacing;
 use super::pipeline::Pipeline;
-use super::{Input, Opened, inputs};
+use super::{Input, Novelty, Opened, inputs, losses};
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::Job;
 use crate::lake::{Storage, Stored};
@@ -89,15 +90,22 @@ impl Foreseen {
     }
 
     async fn choose_inputs(&mut self, options: &Options, upstream: &Upstream) -> Result<()> {
-        let listed = inputs::list(&self.opened, options).await?;
+        let listing = inputs::list(&self.opened, options).await?;
         // An overwrite reloads once a parent has moved, as it does with one missing from its basis.
         let moves = self.parents.keys().any(|parent| upstream.effect_on(parent).is_some());
         let nothing = BTreeMap::new();
-        let pending =
-            inputs::select(&self.opened, listed, if moves { &nothing } else { &self.parents }, &self.work)?;
+        let parents = if moves { &nothing } else { &self.parents };
+        let (opened, pending) = inputs::select(&self.opened, listing, parents, &self.work, options).await?;
+        if let Cow::Owned(reloading) = opened {
+            self.opened = reloading;
+            if matches!(self.preview.action, Action::Nothing | Action::Change) {
+                self.preview.action = Action::Rebuild;
+            }
+        }
         self.preview.diagnostics.extend(pending.warnings);
         if !pending.losses.is_empty() {
             self.preview.action = Action::Migrate;
+            losses::add_to_changes(&pending.losses, &mut self.preview.changes);
             self.preview.diagnostics.extend(Error::new(ErrorKind::Usage, pending.losses).warnings());
         }
         (self.inputs, self.replaced) = (pending.inputs, pending.replaced);
@@ -134,10 +142,10 @@ impl Foreseen {
         };
         preview.waits_for = if blockers.is_empty() { upstream.tables(|_| true) } else { blockers };
         let file = |input: &Input| PendingFile {
-            file: input.file.identity.clone(),
+            file: input.path.clone(),
             bytes: input.file.size,
-            changed: input.revision > 1,
-            replaces: input.replaces,
+            changed: input.novelty == Novelty::Changed,
+            replaces: input.replaces || input.in_place_of.is_some(),
             withdrawn: input.withdrawn,
         };
         preview.pending_files = Some(inputs.iter().map(file).collect());

@@ -2,184 +2,102 @@
 
 use std::collections::{HashMap, HashSet};
 
-use arrow::array::AsArray;
-use futures::TryStreamExt;
-use indexmap::IndexSet;
 use ingestia_core::diagnostic::Diagnostic;
-use ingestia_core::plan::{OnChangedFile, WriteMode};
-use ingestia_core::types::DataType;
+use ingestia_core::plan::{FileOrder, WriteMode};
 
-use super::extract::is_extract;
-use super::inputs::{Loaded, Pending, on_change};
-use super::{Input, Opened};
+use super::inputs::Listed;
+use super::loaded::Loaded;
+use super::pending::Pending;
+use super::{Novelty, Opened, losses, moves};
 use crate::error::{Error, Result};
-use crate::lake::{Field, Stored, View};
+use crate::lake::Stored;
 use crate::layout::SOURCE_FILE;
-use crate::ledger::{Batch, Gone, Ledger};
-use crate::source;
-use crate::words::{counted, listed as names};
-use crate::work::Work;
+use crate::ledger::{Batch, Ledger, first_places};
+use crate::source::natural_key;
 
-pub(super) fn select(
+pub(super) fn select<'a>(
     pending: &mut Pending,
     opened: &Opened,
-    loaded: &Loaded,
-    listed: Vec<Input>,
-    work: &Work,
+    loaded: &Loaded<'a>,
+    mut listed: Listed<'a>,
 ) -> Result<()> {
     let (plan, overwrites) = (opened.plan(), opened.plan().write_mode == WriteMode::Overwrite);
-    let needed = needed(opened, listed.first().map(|input| &input.file.identity));
-    let (inputs, mut gone) = find(opened, &needed, listed);
-    let same = work.crew.each(inputs.len(), async |at| loaded.same_as(&inputs[at], !overwrites))?;
-    let retired = |batch: &Batch| Batch { gone: batch.gone.or(Some(Gone::Replaced)), ..batch.clone() };
-    pending.restated = opened.ledger.batches.iter().map(retired).collect();
-    for (input, same) in inputs.into_iter().zip(same) {
-        let file = &input.file.identity;
-        let (earlier, is_needed) = (loaded.with_rows(file), needed.contains(file));
-        if input.withdrawn && !overwrites {
-            continue;
-        }
-        if same.is_some_and(|batch| batch.gone.is_some()) && !overwrites {
-            // The file is as the reverted run found it, so what it held before that is gone.
-            gone.extend(is_needed.then(|| file.clone()));
-            continue;
-        }
-        if is_needed && earlier.len() > 1 && keeps_revisions(opened, &input) {
-            pending.losses.push(lost_revisions(file, earlier.len()));
-        } else if same.is_none()
-            && input.edition.is_none()
-            && !overwrites
-            && earlier.iter().any(|batch| batch.size > 0)
-        {
+    if !overwrites && listed.iter().all(|(input, _)| input.edition.is_none()) {
+        add_files_elsewhere(&mut listed, opened, loaded)?;
+        put_in_load_order(&mut listed, opened, loaded);
+    }
+    pending.restated = loaded.batches.iter().map(Batch::retired).collect();
+    for (input, same) in listed {
+        let mut input = match same {
+            _ if input.withdrawn && !overwrites => continue,
+            Some(batch) if batch.gone.is_some() && !overwrites => continue,
+            Some(batch) => loaded.again(input, batch),
+            None => loaded.anew(input),
+        };
+        let had_content = loaded.with_rows(&input.path).iter().any(|batch| batch.size > 0);
+        if input.novelty == Novelty::Changed && input.edition.is_none() && !overwrites && had_content {
             let message = "this file has changed since it was loaded, and is loaded as it is now";
-            pending.warnings.push(Diagnostic::warning("changed_file", message).in_file(file));
+            pending.warnings.push(Diagnostic::warning("changed_file", message).in_file(&input.path));
         }
-        let revision = same.map_or_else(|| loaded.next_revision(file), |batch| batch.revision);
-        pending.inputs.push(Input { replaces: revision > 1, ..input.at_revision(revision) });
+        input.replaces = input.revision > 1 && !loaded.shares_name(&input);
+        pending.inputs.push(input);
     }
-    if !gone.is_empty() {
-        return Err(files_gone(&gone));
-    }
-    if pending.inputs.is_empty() && opened.ledger.batches.is_empty() && !plan.allow_empty {
+    if pending.inputs.is_empty()
+        && loaded.batches.is_empty()
+        && !plan.allow_empty
+        && pending.upstream.is_none()
+    {
         let fault =
             Diagnostic::error("no_files", "the source has no file, so a rebuild would empty the table");
         return Err(Error::environment(fault.with_help("check `source`, or pass --source")));
     }
-    if opened.ledger.batches.iter().any(|batch| batch.has_rows() && !batch.replays.is_empty()) {
-        let message =
-            "replayed rows are read from their files again, without the corrections of `replay --from`";
-        let help = "those that fail are back in quarantine; mend the source files, or replay them again";
-        pending.warnings.push(Diagnostic::warning("replays_undone", message).with_help(help));
+    Ok(())
+}
+
+/// Adds the loaded files that the source does not list, but that are still where they were.
+fn add_files_elsewhere<'a>(listed: &mut Listed<'a>, opened: &Opened, loaded: &Loaded<'a>) -> Result<()> {
+    let mut seen: HashSet<_> = listed.iter().map(|(input, _)| input.path.clone()).collect();
+    for batch in loaded.batches.iter().filter(|batch| losses::counts(opened.plan(), batch)) {
+        if seen.insert(batch.path().to_owned())
+            && let Some(input) = moves::elsewhere(opened, batch.path())
+        {
+            let same = loaded.same_as(&input, true)?;
+            listed.push((input, same));
+        }
     }
     Ok(())
+}
+
+/// A changed file keeps its first place, unless the order is that of arrival. Of two files with one content,
+/// the one that was loaded comes first, and so stays the original.
+fn put_in_load_order(listed: &mut Listed, opened: &Opened, loaded: &Loaded) {
+    let by_arrival = opened.plan().source.order == Some(FileOrder::Arrival);
+    let mut places = HashMap::new();
+    for ((batch, first), own) in loaded.batches.iter().zip(first_places(loaded.batches)).zip(0..) {
+        match by_arrival {
+            _ if batch.gone.is_some() || batch.is_passed_over() => {}
+            true => _ = places.insert(batch.path(), own),
+            false => _ = places.entry(batch.path()).or_insert(first),
+        }
+    }
+    listed.sort_by_key(|(input, same)| {
+        places
+            .get(input.path.as_str())
+            .filter(|_| same.is_some() || !by_arrival)
+            .copied()
+            .unwrap_or(usize::MAX)
+    });
 }
 
 /// Where records are damaged, the stored rows still name their files. Path order then stands for load order.
 pub(super) async fn add_forgotten_files(ledger: &mut Ledger, stored: &Stored) -> Result<()> {
-    let view = View::plain(stored.clone(), &[Field::new(SOURCE_FILE, DataType::String)])?;
-    let mut known: HashSet<_> = ledger.batches.iter().map(|batch| batch.file.clone()).collect();
+    let known: HashSet<_> = ledger.batches.iter().map(|batch| batch.file.clone()).collect();
+    let names = stored.distinct_texts(SOURCE_FILE).await?.into_iter().flatten();
+    let forgotten = names.filter(|name| !known.contains(name));
     let recorded = ledger.batches.len();
-    for file in 0..view.files.len() {
-        let mut batches = view.read(file, vec![0]);
-        while let Some(rows) = batches.try_next().await? {
-            for name in rows.columns[0].as_string_view().iter().flatten() {
-                if !known.contains(name) {
-                    known.insert(name.to_owned());
-                    ledger.batches.push(Batch {
-                        file: name.to_owned(),
-                        revision: 1,
-                        rows: 1,
-                        ..Batch::default()
-                    });
-                }
-            }
-        }
-    }
+    ledger.batches.extend(forgotten.map(|file| Batch { file, revision: 1, rows: 1, ..Batch::default() }));
     if ledger.batches.len() > recorded {
-        ledger.batches.sort_by(|a, b| a.file.cmp(&b.file));
+        ledger.batches.sort_by_cached_key(|batch| natural_key(&batch.file));
     }
     Ok(())
-}
-
-/// The files whose rows would be lost without them, in the order of their last loads. `today` is the
-/// first that is listed.
-fn needed(opened: &Opened, today: Option<&String>) -> IndexSet<String> {
-    // Even a snapshot without rows has changed the table.
-    let counts = |batch: &&Batch| batch.has_rows() || (opened.plan().delete_missing && batch.gone.is_none());
-    let is_renewed = |batch: &&Batch| {
-        opened.plan().source.database.is_some() && is_extract(batch) && Some(&batch.file) != today
-    };
-    let mut files: IndexSet<_> = opened
-        .ledger
-        .batches
-        .iter()
-        .rev()
-        .filter(counts)
-        .filter(|batch| !is_renewed(batch))
-        .map(|batch| batch.file.clone())
-        .collect();
-    files.reverse();
-    // An overwrite never reads more than today's source.
-    files.retain(|_| !opened.plan().replaces_table());
-    files
-}
-
-/// The inputs in load order, and the needed files that are nowhere.
-fn find(opened: &Opened, needed: &IndexSet<String>, mut inputs: Vec<Input>) -> (Vec<Input>, Vec<String>) {
-    let has_own_order = opened.plan().write_mode == WriteMode::Overwrite
-        || inputs.iter().any(|input| input.edition.is_some());
-    let at_hand: HashSet<_> = inputs.iter().map(|input| input.file.identity.clone()).collect();
-    let mut gone = Vec::new();
-    for file in needed.iter().filter(|file| !at_hand.contains(*file)) {
-        match elsewhere(opened, file).filter(|_| !has_own_order) {
-            Some(input) => inputs.push(input),
-            None => gone.push(file.clone()),
-        }
-    }
-    if !has_own_order {
-        // Of two files with one content, the one that was loaded comes first, and so stays the original.
-        let order: HashMap<_, _> = needed.iter().zip(0..).collect();
-        inputs.sort_by_key(|input| order.get(&input.file.identity).copied().unwrap_or(usize::MAX));
-    }
-    (inputs, gone)
-}
-
-/// A file that came by `--source`, or by an earlier `source.path`.
-fn elsewhere(opened: &Opened, identity: &str) -> Option<Input> {
-    let path = if identity.contains("://") { identity.into() } else { opened.table.base().join(identity) };
-    let found = source::list(&opened.table, Some(path.to_str()?)).ok()?;
-    found.into_iter().find(|file| file.identity == identity && file.repeatable()).map(Input::of_file)
-}
-
-/// Whether the table is meant to hold rows of a file's earlier revisions, which its last one may lack.
-fn keeps_revisions(opened: &Opened, input: &Input) -> bool {
-    let plan = opened.plan();
-    let was_overwritten =
-        opened.ledger.state().is_some_and(|state| state.declared.write_mode == WriteMode::Overwrite);
-    match plan.write_mode {
-        _ if was_overwritten => false,
-        WriteMode::Append => on_change(plan) != Some(OnChangedFile::Replace),
-        WriteMode::Merge => !plan.delete_missing && input.edition.is_none(),
-        WriteMode::Scd2 => true,
-        WriteMode::Overwrite => false,
-    }
-}
-
-fn lost_revisions(file: &str, revisions: usize) -> Diagnostic {
-    let message = format!(
-        "this file was loaded in {revisions} revisions, and a rebuild would lose the rows that only the earlier ones had"
-    );
-    Diagnostic::error("lost_revisions", message)
-        .in_file(file)
-        .with_help("add `--migrate` to rebuild from the file as it is now")
-}
-
-fn files_gone(files: &[String]) -> Error {
-    let message = format!(
-        "a rebuild would lose the rows of {} that cannot be found as loaded: {}",
-        counted(files.len() as u64, "file"),
-        names(files)
-    );
-    let help = "put each back where it was, or `revert` the run that loaded it; `apply --migrate` needs no source file";
-    Error::environment(Diagnostic::error("loaded_file_gone", message).with_help(help))
 }

@@ -7,12 +7,11 @@ use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::FileResult;
 use ingestia_core::plan::{Plan, Test, WriteMode};
 
-use super::{Attempt, Input, Opened, Proposal, Run, Staged, Task, carry_out};
+use super::{Attempt, Input, Novelty, Opened, Proposal, Run, Staged, Task, carry_out};
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::lake::{Origin, Storage};
-use crate::ledger::{Batch, QuarantineStep, State};
-use crate::merge::LoadOrder;
+use crate::ledger::{Batch, LoadOrder, QuarantineStep, State};
 use crate::options::Options;
 use crate::outcome::Outcome;
 use crate::project::Table;
@@ -94,8 +93,13 @@ impl<R: Release> Settle<R> {
             outcome.changes.clear();
             return Ok(Attempt::Ended);
         };
-        run.land(opened, job, Proposal { staged, state: State { quarantine, ..state }, definition }, outcome)
-            .await
+        run.land(
+            opened,
+            job,
+            Proposal { staged, state: State { quarantine, ..state }, definition, operation: None },
+            outcome,
+        )
+        .await
     }
 }
 
@@ -110,15 +114,16 @@ async fn replay_job(run: &Run, opened: &Opened, mut inputs: Vec<Input>, work: Ar
             Diagnostic::error("change_refused", message).with_help("run `apply` first"),
         ));
     }
-    let order = LoadOrder::new(&opened.ledger.batches);
+    let order = LoadOrder::new(&opened.ledger.batches, opened.plan().source.order);
     inputs.iter_mut().for_each(|input| input.rank = Some(order.of_batch(&input.batch_id).unwrap_or(0)));
-    let job = opened.job(&run.id, run.clock(), inputs, opened.parents().await?, work).await?;
+    let job = opened.bare_job(&run.id, run.clock(), inputs, opened.parents().await?, work).await?;
+    let job = opened.furnish(Job { load_order: Arc::new(order), ..job }).await?;
     Ok(Job { plan: Arc::new(plan_of(&job.plan)), ..job })
 }
 
 /// The rows are a small part of their files, so nothing may judge them as a whole delivery.
 fn plan_of(plan: &Plan) -> Plan {
-    let mut plan = Plan { delete_missing: false, ..plan.clone() };
+    let mut plan = Plan { delete_missing: false, snapshot_time: None, ..plan.clone() };
     if plan.write_mode == WriteMode::Overwrite {
         plan.write_mode = WriteMode::Append;
     }
@@ -134,6 +139,8 @@ fn replayed(opened: &Opened, job: &Job, staged: &Staged, files: &[FileResult]) -
     let noted = with_rows.filter_map(|(input, file)| {
         let mut batch = Batch::clone(by_id.get(&file.batch_id)?);
         let number = batch.replays.last_key_value().map_or(1, |(last, _)| last + 1);
+        let was_corrected = batch.corrected.unwrap_or(true) && !batch.replays.is_empty();
+        batch.corrected = Some(was_corrected || job.inputs[input].novelty == Novelty::Corrected);
         batch.replays.insert(number, job.run_id.clone());
         batch.traces.extend(staged.traces_of(input));
         Some(batch)

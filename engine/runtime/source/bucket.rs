@@ -36,12 +36,22 @@ pub(super) fn in_bucket(search: &Search, bucket: &Bucket, key: &str) -> Result<V
     let tables = keys().filter_map(|key| {
         Some(key.split_once("_delta_log/")?.0).filter(|table| table.is_empty() || table.ends_with('/'))
     });
-    let tables: BTreeSet<_> = tables
-        .map(|table| table.trim_end_matches('/'))
+    let logged: BTreeSet<_> = tables.map(|table| table.trim_end_matches('/')).collect();
+    let is_own = |folder: &str| {
+        search.own_tables.has(&Location::Cloud(bucket.clone(), folder.to_owned()), logged.contains(folder))
+    };
+    // Another table of the lake can be named whole, but no file of it.
+    let is_named = |table: &str| {
+        table == key && !search.own_tables.is_target(&Location::Cloud(bucket.clone(), table.to_owned()))
+    };
+    let tables: BTreeSet<_> = (logged.iter().copied())
         .filter(|table| table.len() >= root.len() && is_wanted(table, true))
+        .filter(|table| is_named(table) || !is_own(table))
         .collect();
     // Consoles and Hadoop leave an empty object for each folder.
     let folders: BTreeSet<_> = keys().flat_map(above).collect();
+    let closed: BTreeSet<_> =
+        folders.iter().filter(|folder| tables.contains(*folder) || is_own(folder)).collect();
     let is_file = |object: &&ObjectMeta| {
         let key = object.location.as_ref();
         let is_marker = object.size == 0
@@ -49,7 +59,7 @@ pub(super) fn in_bucket(search: &Search, bucket: &Bucket, key: &str) -> Result<V
                 || key == root
                 || key.ends_with("_$folder$")
                 || object.location.extension().is_none());
-        !is_marker && is_wanted(key, false) && !above(key).any(|folder| tables.contains(folder))
+        !is_marker && is_wanted(key, false) && !above(key).any(|folder| closed.contains(&folder))
     };
     let delta = |table: &&str| {
         let folder = Location::Cloud(bucket.clone(), (*table).to_owned());

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::fs::{File, Metadata};
 use std::io::{self, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 use std::time::UNIX_EPOCH;
 
 use arrow::array::RecordBatchReader;
@@ -12,12 +12,12 @@ use ingestia_core::diagnostic::Diagnostic;
 use parking_lot::Mutex;
 use percent_encoding::percent_decode_str;
 
-use super::batches::DeltaVersion;
+use super::batches::{DeltaVersion, LakeRows};
 use super::bytes::{Pipe, Raw, Stoppable, Stream};
 use super::held::HeldRows;
 use super::problems::{in_file, unreadable};
-use super::{Extraction, limits};
-use crate::cloud::{Download, Remote};
+use super::{ContentHash, Extraction, limits};
+use crate::cloud::{Download, Home, Remote};
 use crate::location::Location;
 use crate::{Error, Result, Stop};
 
@@ -28,11 +28,14 @@ pub(crate) struct SourceFile {
     /// The path from the project's folder, or the full URL when outside.
     pub identity: String,
     pub size: u64,
-    /// With the size, it tells that a file is unchanged. Empty if it is not repeatable.
+    /// With the size and the seal, it tells that a file is unchanged. Empty if it is not repeatable.
     pub stamp: String,
+    /// On a disk: the inode and the time of its last change, which no copy can preserve.
+    pub seal: Option<String>,
+    /// In nanoseconds since 1970, where the store tells.
+    pub modified: Option<i64>,
     pub(super) origin: Origin,
-    /// Shows a change during this run that the stamp hides.
-    pub(super) seal: Seal,
+    pub(super) content: Arc<OnceLock<ContentHash>>,
     pub(super) stop: Stop,
 }
 
@@ -42,6 +45,7 @@ pub(super) enum Origin {
     Remote(Arc<RemoteFile>),
     Delta(Arc<DeltaVersion>),
     Database(Arc<Extraction>),
+    Lake(Arc<LakeRows>),
     /// A named pipe, or else standard input.
     Pipe(Option<PathBuf>),
     /// Rows of a file that wait in quarantine.
@@ -63,12 +67,18 @@ pub(super) struct RemoteFile {
 /// A folder named `name=value`. None is NULL.
 pub(super) type Folder = (String, Option<String>);
 
-/// The file's inode and the time of its last change, which no copy can preserve.
-type Seal = Option<(u64, i64, i64)>;
-
 impl SourceFile {
     pub(super) fn new(identity: String, origin: Origin) -> Self {
-        Self { identity, size: 0, stamp: String::new(), origin, seal: None, stop: Stop::default() }
+        Self {
+            identity,
+            size: 0,
+            stamp: String::new(),
+            seal: None,
+            modified: None,
+            origin,
+            content: Arc::default(),
+            stop: Stop::default(),
+        }
     }
 
     /// Reading it fails once a stop is asked for.
@@ -86,11 +96,20 @@ impl SourceFile {
         Self { size: bytes.len() as u64, ..Self::new(identity, Origin::Memory(bytes.into())) }
     }
 
+    pub fn in_lake(identity: String, rows: LakeRows) -> Self {
+        Self::new(identity, Origin::Lake(Arc::new(rows)))
+    }
+
     pub fn held(identity: String, rows: HeldRows) -> Self {
         Self::new(identity, Origin::Held(Arc::new(rows)))
     }
 
-    /// Whether it can be read more than once.
+    /// Whether reading it uses it up.
+    pub fn is_stream(&self) -> bool {
+        matches!(self.origin, Origin::Pipe(_) | Origin::Stream(_))
+    }
+
+    /// Whether it is stored, and so can be hashed before it is read.
     pub fn repeatable(&self) -> bool {
         matches!(self.origin, Origin::Path(_) | Origin::Remote(_) | Origin::Delta(_))
     }
@@ -104,14 +123,19 @@ impl SourceFile {
             size: metadata.len(),
             stamp: stamp(metadata),
             seal: seal(metadata),
+            modified: stamp(metadata).parse().ok(),
             ..Self::new(identity, Origin::Path(path))
         }
     }
 
     pub(super) fn remote(identity: String, name: &str, remote: Remote) -> Self {
         let (size, stamp) = (remote.size, remote.stamp.clone());
+        let modified = match &remote.home {
+            Home::Object(_, meta) => meta.last_modified.timestamp_nanos_opt(),
+            Home::Web(_) => None,
+        };
         let file = RemoteFile { remote, name: name.to_owned(), early: Mutex::default() };
-        Self { size, stamp, ..Self::new(identity, Origin::Remote(Arc::new(file))) }
+        Self { size, stamp, modified, ..Self::new(identity, Origin::Remote(Arc::new(file))) }
     }
 
     pub fn database(extraction: Extraction) -> Self {
@@ -151,7 +175,11 @@ impl SourceFile {
             }
             Origin::Pipe(path) => Pipe::open(move || open_pipe(path), stop).map(Raw::new),
             Origin::Memory(bytes) => Ok(Raw::new(std::io::Cursor::new(bytes))),
-            Origin::Delta(_) | Origin::Database(_) | Origin::Stream(_) | Origin::Held(_) => {
+            Origin::Delta(_)
+            | Origin::Database(_)
+            | Origin::Lake(_)
+            | Origin::Stream(_)
+            | Origin::Held(_) => {
                 return Err(Error::internal("batches have no bytes"));
             }
         };
@@ -189,44 +217,34 @@ impl SourceFile {
         ))
     }
 
-    /// The columns that its folders give. They follow the identity, so that it does not matter from
-    /// which folder the file was found. Of two with one name, the inner comes first.
     pub(super) fn folders(&self) -> Vec<Folder> {
-        let path = match &self.origin {
-            Origin::Path(path) => path,
-            Origin::Remote(file) => Path::new(&file.name),
-            _ => return Vec::new(),
-        };
-        let decode =
-            |text: &str| percent_decode_str(text).decode_utf8().map_or(text.to_owned(), String::from);
-        let folders = path.iter().rev().take(self.identity.split('/').count()).skip(1);
-        (folders.filter_map(|folder| folder.to_str()?.split_once('=')))
-            .filter(|(name, _)| !name.is_empty())
-            .map(|(name, value)| {
-                (decode(name), (!matches!(value, "" | "__HIVE_DEFAULT_PARTITION__")).then(|| decode(value)))
-            })
-            .collect()
+        match &self.origin {
+            Origin::Path(_) | Origin::Remote(_) => folders_of(&self.identity),
+            _ => Vec::new(),
+        }
     }
+}
+
+/// The columns that a file's folders give. They follow the identity, so that it does not matter from which
+/// folder the file was found, or where it has moved. Of two with one name, the inner comes first.
+pub(crate) fn folders_of(identity: &str) -> Vec<Folder> {
+    let decode = |text: &str| percent_decode_str(text).decode_utf8().map_or(text.to_owned(), String::from);
+    let path = match identity.split_once("://") {
+        Some(("file", path)) => percent_decode_str(path).decode_utf8_lossy(),
+        Some(("http" | "https", url)) => url.split('?').next().unwrap_or(url).into(),
+        _ => identity.into(),
+    };
+    (path.rsplit('/').skip(1).filter_map(|folder| folder.split_once('=')))
+        .filter(|(name, _)| !name.is_empty())
+        .map(|(name, value)| {
+            (decode(name), (!matches!(value, "" | "__HIVE_DEFAULT_PARTITION__")).then(|| decode(value)))
+        })
+        .collect()
 }
 
 impl fmt::Debug for SourceFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("SourceFile").field("identity", &self.identity).finish_non_exhaustive()
-    }
-}
-
-/// The XXH3-128 of the file's bytes as they are stored, which is also what a scan of it gives.
-pub(crate) fn content_hash(file: &SourceFile) -> Result<String> {
-    match &file.origin {
-        Origin::Path(_) | Origin::Remote(_) => {
-            let hash = file.bytes().and_then(|bytes| bytes.finish());
-            file.check_unchanged()?;
-            hash.map_err(|error| in_file(error, &file.identity))
-        }
-        Origin::Delta(table) => Ok(table.content_hash()),
-        Origin::Pipe(_) | Origin::Memory(_) | Origin::Database(_) | Origin::Stream(_) | Origin::Held(_) => {
-            Err(Error::internal("a stream is hashed only as it is read"))
-        }
     }
 }
 
@@ -238,13 +256,13 @@ fn open_pipe(path: Option<PathBuf>) -> io::Result<Stream> {
 }
 
 #[cfg(unix)]
-fn seal(metadata: &Metadata) -> Seal {
+fn seal(metadata: &Metadata) -> Option<String> {
     use std::os::unix::fs::MetadataExt;
-    Some((metadata.ino(), metadata.ctime(), metadata.ctime_nsec()))
+    Some(format!("{} {}.{}", metadata.ino(), metadata.ctime(), metadata.ctime_nsec()))
 }
 
 #[cfg(not(unix))]
-fn seal(_: &Metadata) -> Seal {
+fn seal(_: &Metadata) -> Option<String> {
     None
 }
 

@@ -7,26 +7,28 @@ use ingestia_core::text::{Marks, fold};
 use serde::{Deserialize, Serialize};
 
 use super::held::{Family, Form};
-use super::limits;
 use super::problems::{names, rejection};
 use super::reader::Request;
 use super::wanted::missing_columns;
-use crate::Result;
+use super::{ContentHash, limits};
+use crate::{Error, Result};
 
 /// A file that was read to its end.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct FileRead {
-    pub content_hash: String,
+    pub content_hash: ContentHash,
     /// Its columns that are neither declared nor used, sorted.
     pub extra_columns: Vec<String>,
     pub warnings: Vec<Diagnostic>,
     pub form: Form,
+    /// What `snapshot_time` gives for its rows, as text.
+    pub snapshot_time: Option<String>,
 }
 
 /// Nothing here depends on the order in which parts are decoded.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Findings {
-    pub content_hash: String,
+    pub content_hash: ContentHash,
     pub warnings: Vec<Diagnostic>,
     pub form: Form,
     extra: BTreeSet<String>,
@@ -34,6 +36,8 @@ pub(crate) struct Findings {
     second_header: Option<u64>,
     /// By column name. Most columns show no mark.
     marks: BTreeMap<String, Marks>,
+    /// The first two values of `snapshot_time`, each with its first line. None is NULL or an error.
+    times: Vec<(Option<String>, u64)>,
 }
 
 impl Findings {
@@ -62,12 +66,42 @@ impl Findings {
         }
     }
 
+    pub fn add_times(&mut self, times: Vec<(Option<String>, u64)>) {
+        self.times.extend(times);
+        self.times.sort();
+        self.times.dedup_by(|later, earlier| later.0 == earlier.0);
+        self.times.sort_by_key(|(_, line)| *line);
+        self.times.truncate(2);
+    }
+
+    pub fn snapshot_time(&self) -> Option<String> {
+        self.times.first()?.0.clone()
+    }
+
+    fn check_times(&self) -> Result<()> {
+        let (line, message, help) = match &self.times[..] {
+            [(None, line), ..] | [_, (None, line)] => (
+                line,
+                "`snapshot_time` is NULL here, or cannot be worked out".to_owned(),
+                "name the file as the expression expects, or mend `table.snapshot_time`; text must read as a time",
+            ),
+            [(Some(first), first_line), (Some(second), line)] => (
+                line,
+                format!("`snapshot_time` is {second} here, but {first} on line {first_line}"),
+                "a snapshot has one time: send each as a file of its own, or mend `table.snapshot_time`",
+            ),
+            _ => return Ok(()),
+        };
+        Err(Error::rejected(Diagnostic::error("snapshot_time", message).at_line(*line).with_help(help)))
+    }
+
     /// Adds what was found in the next slice of the file. Each has read the header, and the last has the hash.
     pub fn absorb(&mut self, next: Self) {
         (self.content_hash, self.warnings, self.form) = (next.content_hash, next.warnings, next.form);
         self.add_extra(next.extra);
         self.add_seen(next.seen);
         self.add_second_header(next.second_header);
+        self.add_times(next.times);
         next.marks.into_iter().for_each(|(column, marks)| self.add_marks(&column, marks));
     }
 
@@ -85,6 +119,7 @@ impl Findings {
                 return Err(missing_columns(&missing, &unused, Some(hint)));
             }
         }
+        self.check_times()?;
         let clashes = self.marks.iter().filter(|(_, marks)| marks.clash());
         let clashes: Vec<_> = clashes.map(|(column, _)| column.as_str()).collect();
         if !clashes.is_empty() {
@@ -102,6 +137,7 @@ impl Findings {
         let folders = request.folders.iter().map(|(name, _)| name);
         self.add_extra(folders.filter(|name| request.wanted.claims(&fold(name)).is_empty()).cloned());
         Ok(FileRead {
+            snapshot_time: self.snapshot_time(),
             content_hash: self.content_hash,
             extra_columns: Vec::from_iter(self.extra),
             warnings: self.warnings,

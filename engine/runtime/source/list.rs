@@ -8,17 +8,18 @@ use ingestia_core::plan::Source;
 use url::Url;
 use walkdir::WalkDir;
 
-use super::SourceFile;
 use super::bucket::in_bucket;
 use super::open::format_of_name;
+use super::own_tables::OwnTables;
 use super::problems::{in_file, unreadable};
+use super::{SourceFile, natural_key};
 use crate::location::Location;
 use crate::project::Settings;
 use crate::{Error, Result, Table};
 
 pub(super) const GLOB_MARKS: [char; 4] = ['*', '?', '[', '{'];
 
-/// The files of a table's source, sorted by identity. `source_override` replaces `source.path`.
+/// The files of a table's source, in the natural order of their identities. `source_override` replaces `source.path`.
 pub(crate) fn list(table: &Table, source_override: Option<&str>) -> Result<Vec<SourceFile>> {
     let location = match source_override {
         Some(source) => Some(given(source, table.lake().settings())?),
@@ -29,7 +30,7 @@ pub(crate) fn list(table: &Table, source_override: Option<&str>) -> Result<Vec<S
         let fault = Diagnostic::error("no_source", "the table has no source");
         return Err(Error::usage(fault.with_help("give `source.path` in its dictionary, or pass --source")));
     };
-    find(&location, table.base(), &table.plan().source)
+    find(&location, table.base(), &table.plan().source, OwnTables::of(table)?)
 }
 
 /// A source as an argument gives it. A local path stays as it is.
@@ -45,8 +46,10 @@ pub(crate) fn takes(table: &Table, source_override: Option<&str>, file: &Path) -
     let Ok(path) = local_path(&written) else { return false };
     let Some(root) = path.ancestors().find(|folder| folder.is_dir()) else { return false };
     let Ok(exclude) = exclusions(&table.plan().source.exclude, table.base()) else { return false };
-    let (search, pattern) =
-        (Search { base: table.base(), exclude }, slashed(path.strip_prefix(root).unwrap_or(&path)));
+    let (search, pattern) = (
+        Search { base: table.base(), exclude, own_tables: OwnTables::default() },
+        slashed(path.strip_prefix(root).unwrap_or(&path)),
+    );
     let matcher = glob(&pattern).ok().map(|glob| glob.compile_matcher());
     let is_below = |inner: &Path| {
         let parts = || inner.ancestors().filter(|part| !part.as_os_str().is_empty());
@@ -58,8 +61,13 @@ pub(crate) fn takes(table: &Table, source_override: Option<&str>, file: &Path) -
 }
 
 /// `location` is a file, folder or glob, or `-`. Identities are relative to `base`.
-pub(super) fn find(location: &Location, base: &Path, options: &Source) -> Result<Vec<SourceFile>> {
-    let search = Search { base, exclude: exclusions(&options.exclude, base)? };
+pub(super) fn find(
+    location: &Location,
+    base: &Path,
+    options: &Source,
+    own_tables: OwnTables,
+) -> Result<Vec<SourceFile>> {
+    let search = Search { base, exclude: exclusions(&options.exclude, base)?, own_tables };
     let (mut files, shown) = match location {
         Location::Local(path) if path == Path::new("-") => {
             return Ok(vec![SourceFile::pipe("-".to_owned(), None)]);
@@ -77,23 +85,29 @@ pub(super) fn find(location: &Location, base: &Path, options: &Source) -> Result
         let help = "check `source.path`, which is relative to the dictionary, and `source.exclude`";
         return Err(Error::environment(fault.with_help(help)));
     }
-    files.sort_by(|a, b| a.identity.cmp(&b.identity));
+    files.sort_by_cached_key(|file| natural_key(&file.identity));
     Ok(files)
 }
 
 pub(super) struct Search<'a> {
     base: &'a Path,
     exclude: GlobSet,
+    pub own_tables: OwnTables,
 }
 
 impl Search<'_> {
     fn on_disk(&self, path: &Path) -> Result<Vec<SourceFile>> {
+        // Another table of the lake can be named whole, but no file of it.
+        let is_inside_table = path.ancestors().skip(1).any(|folder| self.own_tables.has_folder(folder));
+        if is_inside_table || self.own_tables.is_target(&Location::Local(path.to_owned())) {
+            return Ok(Vec::new());
+        }
         match path.metadata() {
             Ok(metadata) if metadata.is_file() => {
-                Ok(vec![SourceFile::local(self.identity(path)?, path.to_owned(), &metadata)])
+                Ok(vec![SourceFile::local(identity(path, self.base)?, path.to_owned(), &metadata)])
             }
             Ok(metadata) if !metadata.is_dir() => {
-                Ok(vec![SourceFile::pipe(self.identity(path)?, Some(path.to_owned()))])
+                Ok(vec![SourceFile::pipe(identity(path, self.base)?, Some(path.to_owned()))])
             }
             Ok(_) => self.below(path, None),
             Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {
@@ -128,7 +142,9 @@ impl Search<'_> {
                 inner.ancestors().any(|part| !part.as_os_str().is_empty() && matcher.is_match(part))
             });
             let may_match = matches || depth.is_none_or(|depth| inner.iter().count() < depth);
-            let is_wanted = may_match && !self.passes_over(&path, &inner, is_folder);
+            let is_wanted = may_match
+                && !self.passes_over(&path, &inner, is_folder)
+                && !(is_folder && path != root && self.own_tables.has_folder(&path));
             let is_table = is_wanted && is_folder && path.join("_delta_log").is_dir();
             if is_folder && (!is_wanted || (is_table && matches)) {
                 walk.skip_current_dir();
@@ -136,10 +152,10 @@ impl Search<'_> {
             match entry.and_then(|entry| entry.metadata()) {
                 _ if !is_wanted => {}
                 Ok(_) if is_table && matches => {
-                    files.push(SourceFile::delta(self.identity(&path)?, &Location::Local(path), None)?)
+                    files.push(SourceFile::delta(identity(&path, self.base)?, &Location::Local(path), None)?)
                 }
                 Ok(metadata) if metadata.is_file() && matches => {
-                    files.push(SourceFile::local(self.identity(&path)?, path, &metadata));
+                    files.push(SourceFile::local(identity(&path, self.base)?, path, &metadata));
                 }
                 Err(error) if matches || path.is_dir() => {
                     // A link back to a folder above leads only to files that are found anyway.
@@ -159,17 +175,16 @@ impl Search<'_> {
                 || self.exclude.is_match(path.strip_prefix(self.base).unwrap_or(inner))
         })
     }
+}
 
-    fn identity(&self, path: &Path) -> Result<String> {
-        let real = || Some((path.canonicalize().ok()?, self.base.canonicalize().ok()?));
-        let inside = (path.strip_prefix(self.base).ok().map(Path::to_owned))
-            .or_else(|| real().and_then(|(path, base)| Some(path.strip_prefix(base).ok()?.to_owned())));
-        match inside.filter(|inside| inside.to_str().is_some_and(|text| !text.is_empty())) {
-            Some(inside) => Ok(slashed(&inside)),
-            None => {
-                Url::from_file_path(path).map(String::from).map_err(|()| Error::internal("a relative path"))
-            }
-        }
+/// The path from `base`, or the URL of a file outside it.
+pub(crate) fn identity(path: &Path, base: &Path) -> Result<String> {
+    let real = || Some((path.canonicalize().ok()?, base.canonicalize().ok()?));
+    let inside = (path.strip_prefix(base).ok().map(Path::to_owned))
+        .or_else(|| real().and_then(|(path, base)| Some(path.strip_prefix(base).ok()?.to_owned())));
+    match inside.filter(|inside| inside.to_str().is_some_and(|text| !text.is_empty())) {
+        Some(inside) => Ok(slashed(&inside)),
+        None => Url::from_file_path(path).map(String::from).map_err(|()| Error::internal("a relative path")),
     }
 }
 
@@ -189,7 +204,7 @@ pub(super) fn is_litter(name: &str, is_folder: bool) -> bool {
 }
 
 /// An absolute path without `.` and `..`, so that one file has one identity.
-fn local_path(path: &Path) -> Result<PathBuf> {
+pub(crate) fn local_path(path: &Path) -> Result<PathBuf> {
     let path = match path.to_str().filter(|text| text.contains("://")).and_then(|text| Url::parse(text).ok())
     {
         None => path.to_owned(),

@@ -7,74 +7,92 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use ingestia_core::plan::Format;
 use ingestia_core::text::json::is_space;
+use parking_lot::Mutex;
 use zip::ZipArchive;
 
-use super::bytes::{Mark, Packing, Raw, Window, as_utf8, hex, is_workbook, only_entry};
+use super::bytes::{Mark, Packing, Raw, Stream, Window, as_utf8, hex, is_workbook, only_entry};
 use super::file::{Origin, SourceFile};
 use super::problems::{corrupt, rejection, unreadable};
 use super::reader::{Opened, Request};
-use super::{batches, csv, excel, held, json, limits};
+use super::{Checksum, ContentHash, batches, csv, excel, held, json, limits};
 use crate::{Error, Result};
 
 /// Tells how much of an open file is read, and its hash in the end.
 pub(super) enum Content {
-    Bytes(Raw),
-    Batches { hash: String, bytes_read: Arc<AtomicU64> },
+    Bytes {
+        stored: Raw,
+        unpacked: Option<Raw>,
+    },
+    Batches {
+        hash: String,
+        bytes_read: Arc<AtomicU64>,
+    },
+    /// Rows of the lake, which have a checksum in place of a hash.
+    Rows(Option<Arc<Mutex<Checksum>>>),
 }
 
 impl Content {
     pub fn bytes_read(&self) -> u64 {
         match self {
-            Self::Bytes(raw) => raw.count(),
+            Self::Bytes { stored, .. } => stored.count(),
             Self::Batches { bytes_read, .. } => bytes_read.load(Ordering::Relaxed),
+            Self::Rows(_) => 0,
         }
     }
 
-    pub fn hash(self) -> Result<String> {
+    pub fn hash(self) -> Result<ContentHash> {
         match self {
-            Self::Bytes(raw) => raw.finish(),
-            Self::Batches { hash, .. } => Ok(hash),
+            Self::Bytes { stored, unpacked } => ContentHash::finish(&stored, unpacked.as_ref()),
+            Self::Batches { hash, .. } => Ok(ContentHash::plain(hash)),
+            Self::Rows(checksum) => Ok(ContentHash::plain(
+                checksum.map(|checksum| checksum.lock().to_string()).unwrap_or_default(),
+            )),
         }
     }
 }
 
 pub(super) fn open(file: &SourceFile, request: &Request) -> Result<(Opened, Content)> {
-    let (raw, path) = match &file.origin {
-        Origin::Path(path) => (file.bytes()?, Some(path.as_path())),
-        Origin::Remote(_) | Origin::Pipe(_) | Origin::Memory(_) => (file.bytes()?, None),
+    match &file.origin {
+        Origin::Path(_) | Origin::Remote(_) | Origin::Pipe(_) | Origin::Memory(_) => {
+            let payload = unpack(file)?;
+            let content = payload.content();
+            Ok((payload.open(request)?, content))
+        }
         Origin::Delta(table) => {
             let bytes_read = Arc::<AtomicU64>::default();
             let opened = batches::open_stream(table.read(bytes_read.clone())?, request)?;
-            return Ok((opened, Content::Batches { hash: table.content_hash(), bytes_read }));
+            Ok((opened, Content::Batches { hash: table.content_hash(), bytes_read }))
+        }
+        Origin::Lake(rows) => {
+            let (rows, checksum) = rows.read(&file.stop)?;
+            Ok((batches::open_stream(rows, request)?, Content::Rows(checksum)))
         }
         Origin::Database(extraction) => {
             let content = Content::Batches { hash: String::new(), bytes_read: Arc::default() };
-            return Ok((extraction.open(request, &file.stop)?, content));
+            Ok((extraction.open(request, &file.stop)?, content))
         }
         Origin::Held(rows) => {
             let content = Content::Batches { hash: String::new(), bytes_read: Arc::default() };
-            return Ok((held::open(rows, request)?, content));
+            Ok((held::open(rows, request)?, content))
         }
         Origin::Stream(stream) => {
             let stream = stream.lock().take().ok_or_else(|| Error::internal("a stream was read twice"))?;
             let hash = hex(uuid::Uuid::new_v4().as_u128());
-            return Ok((
+            Ok((
                 batches::open_stream(stream, request)?,
                 Content::Batches { hash, bytes_read: Arc::default() },
-            ));
+            ))
         }
-    };
-    let window = Window::of_file(Box::new(raw.clone()), file.size, Mark::START);
-    let name = if let Origin::Remote(remote) = &file.origin { &remote.name } else { &file.identity };
-    let opened = Layer { window, path, name: name.clone(), raw: &raw, depth: 0 }.open(request)?;
-    Ok((opened, Content::Bytes(raw)))
+    }
 }
+
+pub(crate) const PACKED_ENDINGS: [&str; 5] = ["gz", "gzip", "zst", "zstd", "zip"];
 
 /// The format that a name's ending tells, under any ending of compression.
 pub(super) fn format_of_name(name: &str) -> Option<Format> {
     let name = name.to_ascii_lowercase();
     let mut endings = name.rsplit('.').take(name.matches('.').count());
-    Some(match endings.find(|ending| !matches!(*ending, "gz" | "gzip" | "zst" | "zstd" | "zip"))? {
+    Some(match endings.find(|ending| !PACKED_ENDINGS.contains(ending))? {
         "csv" => Format::Csv,
         "tsv" | "tab" => Format::Tsv,
         "json" => Format::Json,
@@ -85,41 +103,79 @@ pub(super) fn format_of_name(name: &str) -> Option<Format> {
     })
 }
 
-/// A file's bytes, after `depth` layers of packing were taken off.
-struct Layer<'a> {
-    window: Window,
-    /// Where these same bytes can be read at random.
-    path: Option<&'a Path>,
+/// A file's bytes, with all packing taken off.
+pub(super) struct Payload<'a> {
+    body: Body<'a>,
     name: String,
-    raw: &'a Raw,
-    depth: usize,
+    stored: Raw,
+    /// None if the file is not packed.
+    unpacked: Option<Raw>,
 }
 
-impl Layer<'_> {
-    fn open(mut self, request: &Request) -> Result<Opened> {
-        let format = request.wanted.options.format.or_else(|| format_of_name(&self.name));
-        let (raw, depth) = (self.raw, self.depth + 1);
-        if depth > 3 {
-            return Err(rejection("limit_exceeded", "the file is packed more than twice", "unpack it first"));
-        }
-        let (head, _) = self.window.peek(512)?;
+enum Body<'a> {
+    /// With the path at which these same bytes can be read at random.
+    Bytes(Window, Option<&'a Path>),
+    /// A zip that is a format, and no packing.
+    Workbook(ZipArchive<File>),
+}
+
+fn is_zip(head: &[u8]) -> bool {
+    matches!(head, [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..])
+}
+
+pub(super) fn is_packed(file: &SourceFile) -> Result<bool> {
+    let mut window = Window::new(Box::new(file.bytes()?), file.size);
+    let (head, _) = window.peek(512)?;
+    Ok(is_zip(head) || !matches!(Packing::of(head), Ok(None)))
+}
+
+pub(super) fn unpack(file: &SourceFile) -> Result<Payload<'_>> {
+    let (stored, mut unpacked) = (file.bytes()?, None);
+    let mut window = Window::of_file(Box::new(stored.clone()), file.size, Mark::START);
+    let mut path = if let Origin::Path(path) = &file.origin { Some(path.as_path()) } else { None };
+    let mut name =
+        if let Origin::Remote(remote) = &file.origin { &remote.name } else { &file.identity }.clone();
+    for _ in 0..3 {
+        let mut hashed = |input: Stream| Box::new(unpacked.insert(Raw::new(input)).clone()) as Stream;
+        let (head, _) = window.peek(512)?;
         if let Some(packing) = Packing::of(head)? {
-            let window = self.window.through(|input| packing.unpack(input, raw))?;
-            return Layer { window, path: None, depth, ..self }.open(request);
-        }
-        match (head, format) {
-            ([b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..], _) => {
-                let archive = ZipArchive::new(self.into_file()?)
-                    .map_err(|error| corrupt("a zip or workbook", error))?;
-                if is_workbook(&archive) {
-                    return excel::open_zipped(archive, raw, request);
-                }
-                let (name, content) = only_entry(archive, raw)?;
-                Layer { window: Window::new(content, 0), path: None, name, raw, depth }.open(request)
+            window = window.through(|input| packing.unpack(input, &stored).map(&mut hashed))?;
+        } else if is_zip(head) {
+            let archive = ZipArchive::new(into_file(window, path)?)
+                .map_err(|error| corrupt("a zip or workbook", error))?;
+            if is_workbook(&archive) {
+                return Ok(Payload { body: Body::Workbook(archive), name, stored, unpacked });
             }
-            ([0xD0, 0xCF, 0x11, 0xE0, ..], _) => excel::open_xls(self.into_file()?, raw, request),
+            let (entry, content) = only_entry(archive, &stored)?;
+            (name, window) = (entry, Window::new(hashed(content), 0));
+        } else {
+            return Ok(Payload { body: Body::Bytes(window, path), name, stored, unpacked });
+        }
+        path = None;
+    }
+    Err(rejection("limit_exceeded", "the file is packed more than twice", "unpack it first"))
+}
+
+impl Payload<'_> {
+    fn content(&self) -> Content {
+        Content::Bytes { stored: self.stored.clone(), unpacked: self.unpacked.clone() }
+    }
+
+    pub fn content_hash(&self) -> Result<ContentHash> {
+        self.content().hash()
+    }
+
+    fn open(self, request: &Request) -> Result<Opened> {
+        let (raw, format) =
+            (&self.stored, request.wanted.options.format.or_else(|| format_of_name(&self.name)));
+        let (mut window, path) = match self.body {
+            Body::Workbook(archive) => return excel::open_zipped(archive, raw, request),
+            Body::Bytes(window, path) => (window, path),
+        };
+        match (window.peek(512)?.0, format) {
+            ([0xD0, 0xCF, 0x11, 0xE0, ..], _) => excel::open_xls(into_file(window, path)?, raw, request),
             (_, Some(Format::Parquet)) | ([b'P', b'A', b'R', b'1', ..0x20, ..], _) => {
-                batches::open_parquet(self.into_file()?, raw, request)
+                batches::open_parquet(into_file(window, path)?, raw, request)
             }
             (_, Some(Format::Delta)) => Err(rejection(
                 "unknown_format",
@@ -131,21 +187,19 @@ impl Layer<'_> {
                 Err(corrupt("a workbook", "it does not start as one"))
             }
             ([], _)
-                if self.depth == 0 && [".gz", ".zst", ".zip"].iter().any(|end| self.name.ends_with(end)) =>
+                if self.unpacked.is_none()
+                    && [".gz", ".zst", ".zip"].iter().any(|end| self.name.ends_with(end)) =>
             {
                 Err(corrupt("a compressed file", "it is empty"))
             }
-            _ => open_text(self.window, format, request),
+            _ => open_text(window, format, request),
         }
     }
+}
 
-    /// What comes through a pipe or a decoder is copied to a temporary file.
-    fn into_file(self) -> Result<File> {
-        if let Some(path) = self.path {
-            return File::open(path).map_err(unreadable);
-        }
-        self.window.into_temporary_file()
-    }
+/// What comes through a pipe or a decoder is copied to a temporary file.
+fn into_file(window: Window, path: Option<&Path>) -> Result<File> {
+    path.map_or_else(|| window.into_temporary_file(), |path| File::open(path).map_err(unreadable))
 }
 
 fn open_text(window: Window, format: Option<Format>, request: &Request) -> Result<Opened> {

@@ -25,7 +25,7 @@ use crate::{Error, Result};
 /// The first `rows` rows of a file, or of the first file of a folder or glob.
 pub(crate) fn sample(path: &Location, options: &Source, rows: usize) -> Result<Sample> {
     let base = std::env::current_dir().unwrap_or_default();
-    let files = find(path, &base, options)?;
+    let files = find(path, &base, options, Default::default())?;
     let Some(file) = files.first().filter(|file| file.repeatable()) else {
         let fault = Diagnostic::error("no_source", "a dictionary cannot be drafted from a pipe");
         return Err(Error::usage(fault.with_help("save it as a file first")));

@@ -100,6 +100,11 @@ impl Scan {
         }
     }
 
+    /// The `snapshot_time` of a file's rows so far.
+    pub fn snapshot_time(&self, file: usize) -> Option<String> {
+        self.files[file].findings.lock().snapshot_time()
+    }
+
     /// Once every part is decoded: what was found in each slice's file.
     pub fn findings(&self) -> Vec<(usize, Findings)> {
         let take = |slice: &Slice| (slice.file, std::mem::take(&mut *self.files[slice.file].findings.lock()));

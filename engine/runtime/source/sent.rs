@@ -51,7 +51,11 @@ impl SentFile {
             Origin::Pipe(Some(_)) => {
                 return Err(Error::only_local(format!("the pipe {}", file.identity), "save it as a file"));
             }
-            Origin::Stream(_) | Origin::Memory(_) | Origin::Held(_) | Origin::Database(_) => {
+            Origin::Stream(_)
+            | Origin::Memory(_)
+            | Origin::Held(_)
+            | Origin::Database(_)
+            | Origin::Lake(_) => {
                 let what = format!("`{}`, whose rows are in this program,", file.identity);
                 return Err(Error::only_local(what, "save them as a file"));
             }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::bytes::Mark;
-use super::limits;
+use super::{ContentHash, limits};
 
 /// A file, or its records from one mark to another.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -12,7 +12,7 @@ pub(crate) struct Slice {
     pub from: Option<Mark>,
     pub to: Option<Mark>,
     /// Of the whole file, which a slice that begins at a mark does not read.
-    pub content_hash: Option<String>,
+    pub content_hash: Option<ContentHash>,
 }
 
 /// What one scan reads, in source order.
@@ -28,7 +28,7 @@ pub(crate) struct Portion {
 pub(crate) struct Survey {
     pub marks: Vec<Mark>,
     /// None unless the file was read to its end.
-    pub content_hash: Option<String>,
+    pub content_hash: Option<ContentHash>,
 }
 
 impl Portion {

@@ -63,13 +63,8 @@ impl<'a> Checks<'a> {
     }
 
     fn limit(&mut self, text: &str, rule: At) -> Option<Limit> {
-        let (limit, at) = (parse_limit(text.trim()), rule.get("max_failures"));
-        if limit.is_none() {
-            let fault = at.error("invalid_value", format!("`max_failures` cannot be {}", code(text)));
-            self.faults.push(
-                fault.with_help("expected a count such as `10`, or a share up to `100%` such as `0.5%`"),
-            );
-        } else if limit != Some(Limit::Rows(0))
+        let (limit, at) = (limit(text, "max_failures", rule, self.faults), rule.get("max_failures"));
+        if limit.is_some_and(|limit| limit != Limit::Rows(0))
             && rule.get("severity").scalar().is_none_or(|(_, severity)| severity == "ERROR")
         {
             let fault = at.name().warning(
@@ -124,6 +119,16 @@ pub(super) fn check_keys(at: At, needed: &[&str], foreign: &[&str], faults: &mut
     let refuse =
         |key: &&str| at.get(key).name().error("unknown_key", format!("type `{kind}` takes no `{key}`"));
     faults.extend(misplaced.map(|key| refuse(key).with_help(&help)));
+}
+
+/// The count or share that `parent` has under `key`.
+pub(super) fn limit(text: &str, key: &str, parent: At, faults: &mut Vec<Diagnostic>) -> Option<Limit> {
+    let limit = parse_limit(text.trim());
+    if limit.is_none() {
+        let fault = parent.get(key).error("invalid_value", format!("`{key}` cannot be {}", code(text)));
+        faults.push(fault.with_help("expected a count such as `10`, or a share up to `100%` such as `0.5%`"));
+    }
+    limit
 }
 
 fn parse_limit(text: &str) -> Option<Limit> {

@@ -1,4 +1,4 @@
-//! The expressions that may read source columns: `transform_expr` and `delete_when`.
+//! The expressions that may read source columns: `transform_expr`, `delete_when` and `snapshot_time`.
 
 use super::columns::Columns;
 use super::{bind_condition, misread, order, parse};
@@ -6,7 +6,7 @@ use crate::diagnostic::Diagnostic;
 use crate::dictionary::Table;
 use crate::document::At;
 use crate::expr::{self, Ast, Scope, Span};
-use crate::plan::{Column, Formula, Value};
+use crate::plan::{Column, Formula, SnapshotTime, Value, WriteMode};
 use crate::suggest::code;
 use crate::text::fold;
 use crate::types::DataType;
@@ -41,6 +41,29 @@ pub(super) fn delete_when(
     let (formula, scope) = resolve(parse(table.delete_when.as_ref()?, at, faults)?, columns, None);
     faults.extend(slips(&formula, columns, at));
     bind_condition(&formula.ast, &scope, at, faults).map(|_| formula)
+}
+
+/// scd2 closes versions at that time, so it has their type. Elsewhere times are only compared, and text is
+/// read as a timestamp, since `03/01/2024` does not sort.
+pub(super) fn snapshot_time(
+    columns: &Columns,
+    table: &Table,
+    at: At,
+    faults: &mut Vec<Diagnostic>,
+) -> Option<SnapshotTime> {
+    let (formula, scope) = resolve(parse(table.snapshot_time.as_ref()?, at, faults)?, columns, None);
+    faults.extend(slips(&formula, columns, at));
+    let typed = expr::bind(&formula.ast, &scope)
+        .map_err(|error| faults.push(misread(at, "invalid_expression", error)))
+        .ok()?;
+    let version = columns.all.iter().find(|column| column.planned.version);
+    let data_type = match (version, typed.data_type()) {
+        (Some(version), _) if table.write_mode == Some(WriteMode::Scd2) => version.data_type.clone()?,
+        (_, Some(own)) if own.is_number() || own.is_time() => own.clone(),
+        _ => DataType::Timestamp,
+    };
+    faults.extend(misfit(typed.data_type(), Some(&data_type), at));
+    Some(SnapshotTime { formula, data_type })
 }
 
 /// Sorts an expression's names into typed columns and source columns, whose types only a file can tell.

@@ -182,6 +182,10 @@ fn dictionary(
     let mut columns = Columns::declare(written, at.get("columns"), faults);
     formulas::transforms(&mut columns, faults);
     plan.delete_when = formulas::delete_when(&columns, settings, at_table.get("delete_when"), faults);
+    plan.snapshot_time = formulas::snapshot_time(&columns, settings, at_table.get("snapshot_time"), faults);
+    plan.keeps_missing = settings.delete_missing == Some(false)
+        && plan.write_mode.upserts()
+        && plan.source.tables().next().is_some();
 
     let shared = integrity::Shared::open(settings, at_table.get("integrity"), around, faults);
     let mut checks = checks::Checks::new(&columns, &plan.table, faults);

@@ -89,8 +89,9 @@ fn unused_options(source: &Source, at: At) -> Vec<Diagnostic> {
     };
     let warn =
         |key: &&str| at.get(key).name().warning("no_effect", format!("`{key}` has no effect on {kind}"));
-    let keys =
-        keys.chain(["on_changed_file", "on_duplicate_file"].iter().filter(|_| source.database.is_some()));
+    let keys = keys
+        .chain(["on_changed_file", "on_duplicate_file"].iter().filter(|_| source.database.is_some()))
+        .chain(["order"].iter().filter(|_| source.database.is_some() || source.query.is_some()));
     keys.filter(|key| at.get(key).is_given()).map(|key| warn(key).with_help("remove it")).collect()
 }
 
@@ -163,6 +164,7 @@ impl Options<'_> {
             ),
             on_changed_file: written.on_changed_file.unwrap_or_default(),
             on_duplicate_file: written.on_duplicate_file.unwrap_or_default(),
+            order: written.order,
             ..Source::default()
         };
         if self.at.get("comment").scalar() == Some((ScalarKind::Null, "")) {

@@ -1,7 +1,7 @@
 //! The `table` section, and whether the rest of the dictionary fits its write mode.
 
 use super::columns::Columns;
-use super::{names, paths, placed};
+use super::{checks, names, paths, placed};
 use crate::diagnostic::Diagnostic;
 use crate::dictionary::{OnInvalidRow, Table, text};
 use crate::document::{At, Place};
@@ -36,6 +36,12 @@ pub(super) fn settings(name: &str, written: &Table, dictionary: At, faults: &mut
         allow_empty: written.allow_empty.unwrap_or(false),
         delete_when: None,
         delete_missing: written.delete_missing.unwrap_or(false),
+        keeps_missing: false,
+        snapshot_time: None,
+        max_removed: written
+            .max_removed
+            .as_ref()
+            .and_then(|text| checks::limit(text, "max_removed", at, faults)),
         merge_schema: written.merge_schema.unwrap_or(false),
         control_columns: written.enable_control_columns.unwrap_or(true),
         on_invalid_row: match written.on_invalid_row {
@@ -133,6 +139,11 @@ impl Whole<'_> {
         for (key, misplaced, modes) in [
             ("delete_when", self.setting("delete_when").is_given() && !mode.upserts(), "`merge` and `scd2`"),
             ("delete_missing", plan.delete_missing && !mode.upserts(), "`merge` and `scd2`"),
+            (
+                "snapshot_time",
+                self.setting("snapshot_time").is_given() && !mode.upserts(),
+                "`merge` and `scd2`",
+            ),
             ("overwrite_scope", by_partition && mode != WriteMode::Overwrite, "`overwrite`"),
         ] {
             let fault = || {
@@ -168,6 +179,26 @@ impl Whole<'_> {
     }
 
     fn refuses_in_upserts(&self, mode: WriteMode, faults: &mut Vec<Diagnostic>) {
+        let (plan, time) = (self.plan, self.setting("snapshot_time"));
+        if time.is_given() && !plan.delete_missing && !self.setting("delete_missing").is_faulty() {
+            let fault = time.name().error("write_mode", "`snapshot_time` is for files that are snapshots");
+            faults.push(fault.with_help("add `delete_missing: true`, or remove it"));
+        }
+        if let Some(formula) = plan.snapshot_time.as_ref().map(|time| &time.formula)
+            && (formula.columns.iter().any(|&column| plan.masked()[column])
+                || formula.source_columns.iter().any(|name| plan.hides_source(name)))
+        {
+            let message =
+                "`snapshot_time` reads a sensitive column, and its value is kept in the run records";
+            faults.push(
+                time.error("sensitive_exposed", message).with_help("take the time from another column"),
+            );
+        }
+        if plan.source.ranks_files() && !plan.control_columns && !plan.delete_missing {
+            let message = "without control columns, nothing tells which file a stored row came from";
+            let fault = self.at.get("source").get("order").error("write_mode", message);
+            faults.push(fault.with_help("remove `table.enable_control_columns: false`, or choose `arrival`"));
+        }
         for (check, place) in self.plan.checks.iter().zip(self.places) {
             if matches!(check.test, Test::PrimaryKey { .. }) && check.filter.is_some() {
                 let fault = place.error(
@@ -201,7 +232,13 @@ impl Whole<'_> {
                 "`overwrite` and `delete_missing`",
             ),
             (source, "on_changed_file", mode != WriteMode::Append, "`append`"),
-            (source, "on_duplicate_file", mode != WriteMode::Append, "`append`"),
+            (source, "order", !mode.upserts(), "`merge` and `scd2`"),
+            (
+                self.at.get("table"),
+                "max_removed",
+                mode == WriteMode::Append && plan.source.on_changed_file != OnChangedFile::Replace,
+                "the other write modes, and `on_changed_file: replace`",
+            ),
         ] {
             if ignored && at.get(key).is_given() && !at.get(key).is_faulty() {
                 let fault = at

@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Secret, Text};
-use crate::plan::{Format, OnChangedFile, OnDuplicateFile};
+use crate::plan::{FileOrder, Format, OnChangedFile, OnDuplicateFile};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 pub(crate) struct Source {
@@ -59,6 +59,10 @@ pub(crate) struct Source {
     pub records: Option<Text>,
     /// What an append does with a loaded file whose content has changed. Default: fail.
     pub on_changed_file: Option<OnChangedFile>,
-    /// What an append does with loaded content under a new path. Default: fail.
+    /// What a run does with a copy of a loaded file, and an append with any loaded content under a new
+    /// path. Default: fail.
     pub on_duplicate_file: Option<OnDuplicateFile>,
+    /// For merge and scd2: which file's row wins where no version decides. Default: the one loaded last,
+    /// and a run whose order is in doubt is rejected.
+    pub order: Option<FileOrder>,
 }

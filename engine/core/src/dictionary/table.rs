@@ -52,8 +52,17 @@ pub(crate) struct Table {
     /// source columns that are not stored.
     pub delete_when: Option<Text>,
     /// For merge and scd2: each file is a full snapshot, so the keys that it lacks are deleted.
-    /// Default: false.
+    /// Default: false for files and databases. A reader of a whole lake table or a query follows its
+    /// source's keys, unless this is false.
     pub delete_missing: Option<bool>,
+    /// With `delete_missing`: a Spark SQL expression for the time of a snapshot, the same for all its rows,
+    /// such as a date from `_source_file`. Default: its greatest version; for a database or a query, the
+    /// run's clock.
+    pub snapshot_time: Option<Text>,
+    /// How many stored rows one run may remove or close: a count, or a share such as `10%`. Default: `50%`
+    /// with `delete_missing` on a table of 100 rows or more, and else no limit.
+    #[schemars(extend("type" = ["string", "integer"]))]
+    pub max_removed: Option<Text>,
     /// Delta table properties, such as `delta.enableChangeDataFeed`, and any of your own.
     pub table_properties: Option<IndexMap<String, Text>>,
 }

@@ -39,6 +39,10 @@ pub struct Change {
     #[doc(hidden)]
     #[serde(skip)]
     pub touches: Touch,
+    /// Whether it drops the stored rows that the source no longer has.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub may_drop_rows: bool,
 }
 
 /// What the table's readers will notice of a change.
@@ -68,6 +72,7 @@ impl Change {
             unit: None,
             samples: Vec::new(),
             touches: Touch::Untold,
+            may_drop_rows: false,
         }
     }
 

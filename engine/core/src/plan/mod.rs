@@ -21,7 +21,10 @@ pub use self::check::{Check, Limit, Severity, Test, WholeKind, WholeRule};
 pub use self::column::{Column, Formula, Partition, SourceName, Value};
 pub use self::name::{QUARANTINE_SUFFIX, TableRef};
 pub use self::secrecy::MASK;
-pub use self::source::{Database, Extract, Format, Lookback, OnChangedFile, OnDuplicateFile, Query, Source};
+pub use self::source::{
+    Database, Extract, FileOrder, Format, Lookback, OnChangedFile, OnDuplicateFile, Query, Source,
+};
+use crate::types::DataType;
 
 /// Everything that a run needs to know about one table. Columns are named by their index.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -40,6 +43,13 @@ pub struct Plan {
     /// True for a row that deletes its key. Merge and scd2 only.
     pub delete_when: Option<Formula>,
     pub delete_missing: bool,
+    /// `delete_missing: false` on a source in the lake, whose keys a merge would otherwise follow.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_missing: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot_time: Option<SnapshotTime>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_removed: Option<Limit>,
     pub merge_schema: bool,
     pub control_columns: bool,
     /// Never `Warn`: an invalid row cannot be written.
@@ -51,6 +61,14 @@ pub struct Plan {
     /// The active rules, then the active constraints. Key columns give one `Test::PrimaryKey`, named
     /// `key` unless a constraint declares it.
     pub checks: Vec<Check>,
+}
+
+/// The time of a snapshot, which is the same for all of a file's rows.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct SnapshotTime {
+    pub formula: Formula,
+    /// In scd2, that of the version column.
+    pub data_type: DataType,
 }
 
 impl Plan {
@@ -84,6 +102,17 @@ impl Plan {
     /// The column that orders the rows of one key.
     pub fn version_column(&self) -> Option<usize> {
         self.columns.iter().position(|column| column.version)
+    }
+
+    /// The expressions on source rows that give no column.
+    pub fn row_formulas(&self) -> impl Iterator<Item = &Formula> {
+        self.delete_when.iter().chain(self.snapshot_time.iter().map(|time| &time.formula))
+    }
+
+    /// The type of a snapshot's time: that of `snapshot_time`, or else of the version.
+    pub fn snapshot_time_type(&self) -> Option<&DataType> {
+        let declared = self.snapshot_time.as_ref().map(|time| &time.data_type);
+        declared.or_else(|| Some(&self.columns[self.version_column()?].data_type))
     }
 
     /// The column whose watermark a database is read from. None if each run reads the whole source.

@@ -43,6 +43,7 @@ impl Plan {
             }
         }
         self.delete_when.iter_mut().for_each(|formula| formula.ast.forgo_secrets(names));
+        self.snapshot_time.iter_mut().for_each(|time| time.formula.ast.forgo_secrets(names));
         for check in &mut self.checks {
             check.filter.iter_mut().for_each(|filter| filter.forgo_secrets(names));
             match &mut check.test {

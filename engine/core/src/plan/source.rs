@@ -49,6 +49,9 @@ pub struct Source {
     pub records: Option<String>,
     pub on_changed_file: OnChangedFile,
     pub on_duplicate_file: OnDuplicateFile,
+    /// None: as [`FileOrder::Arrival`], but a run whose order is in doubt is rejected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub order: Option<FileOrder>,
 }
 
 impl Source {
@@ -64,6 +67,11 @@ impl Source {
     /// Whether it is tables rather than files, so that its values have types.
     pub fn is_tabular(&self) -> bool {
         self.table.is_some() || self.query.is_some() || self.database.is_some()
+    }
+
+    /// Whether a file that is loaded later can rank below one that is loaded already.
+    pub fn ranks_files(&self) -> bool {
+        matches!(self.order, Some(FileOrder::Path | FileOrder::Modified))
     }
 
     /// The tables of the lake that it reads.
@@ -144,7 +152,19 @@ pub enum OnChangedFile {
     Append,
 }
 
-/// What an append does with loaded content under a new path.
+/// Which file's row wins in a merge or scd2, where no version decides.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum FileOrder {
+    /// The file whose path sorts last, whenever it arrived or changed.
+    Path,
+    /// The file that was modified last.
+    Modified,
+    /// The file that was loaded last. A changed file is the newest.
+    Arrival,
+}
+
+/// What a run does with a copy of a loaded file.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OnDuplicateFile {

@@ -135,6 +135,9 @@ impl Plan {
             }),
             self.delete_when.as_ref().map(|formula| format!("delete a key when {}", formula.ast)),
             when(self.delete_missing, "delete the keys that a file lacks"),
+            when(self.keeps_missing, "keep the keys that the source no longer has"),
+            self.snapshot_time.as_ref().map(|time| format!("a snapshot's time is {}", time.formula.ast)),
+            self.max_removed.map(|limit| format!("remove at most {limit} of the stored rows")),
             when(self.allow_empty, "a source with no rows may empty the table"),
             when(self.merge_schema, "add new nullable columns to the stored table"),
             when(

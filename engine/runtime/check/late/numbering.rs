@@ -23,6 +23,7 @@ use crate::keys::{Filter, Keys};
 use crate::lake::{StoredRows, View};
 use crate::layout::IS_CURRENT;
 use crate::ledger::digests;
+use crate::merge;
 use crate::write::Partitions;
 
 pub(super) struct Numbering {
@@ -106,10 +107,10 @@ impl Numbering {
                     .set(row as u32, deletes.iter().any(|&delete| compare(delete as usize, row).is_gt()));
             }
         }
-        // A replayed row that a later load overrules must not free the stored row's values.
-        if let Some(later) = &job.later {
-            let overtaken = later.overtaken(job, chunk.file, &chunk.columns, Some(&chunk.lines))?;
-            overtaken.into_iter().for_each(|row| _ = outranked.set(row as u32, true));
+        // A row that a later load overrules must not free the stored row's values.
+        if !self.subject.is_stored() {
+            let overruled = merge::overruled(job, chunk.file, &chunk.columns, Some(&chunk.lines))?;
+            overruled.into_iter().for_each(|row| _ = outranked.set(row as u32, true));
         }
         Ok(outranked)
     }

@@ -7,6 +7,7 @@ use super::numberer::{Entries, STORED};
 use super::numbering::{Keyed, Numbered, Numbering};
 use crate::check::rules::Rules;
 use crate::error::Result;
+use crate::run::Input;
 use crate::work::{Paged, Work};
 
 pub(super) const NONE: u32 = u32::MAX;
@@ -127,14 +128,18 @@ impl Numbering {
             }
         }
         let job = &self.job;
-        let lasting = (job.reads_snapshots())
+        let is_whole = |input: &Input| input.role.is_snapshot && input.role.held_keys.is_empty();
+        let lasting = (job.ends_missing_keys && job.inputs.iter().all(is_whole))
             .then(|| {
                 forget_missing(problem, job.inputs.len() as u32, job.plan.write_mode == WriteMode::Merge)
             })
             .transpose()?;
         for row in 0..problem.rows {
             let group = problem.groups.get(row)?;
-            if problem.ranks.get(row)? < newest.get(group)? && lasts(lasting.as_ref(), group) {
+            if problem.ranks.get(row)? < newest.get(group)?
+                && lasts(lasting.as_ref(), group)
+                && job.mirror().is_none()
+            {
                 problem.outranked.set(row, true);
             }
         }

@@ -56,7 +56,7 @@ impl Task {
             (self.post.sack(Step::Decide, Kind::StoredKeys), self.post.sack(Step::Decide, Kind::FoundRows));
         for file in self.own_files() {
             job.work.crew.check()?;
-            if !job.reads_snapshots() && !ranges.iter().any(|range| view.may_hold(file, range)) {
+            if !job.ends_missing_keys && !ranges.iter().any(|range| view.may_hold(file, range)) {
                 continue;
             }
             claims

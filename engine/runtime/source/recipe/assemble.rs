@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use super::Recipe;
 use super::formula::Computation;
 use super::original::Row;
+use super::time::times_by_line;
 use crate::Result;
 use crate::convert::{self, Converted};
 use crate::source::file::Folder;
@@ -72,8 +73,10 @@ impl Recipe {
             (work.columns[*column], work.spoiled[*column]) = (converted.array, spoiled);
         }
         let deletes = self.delete_when.as_ref().map(|condition| work.deletes(condition)).transpose()?;
+        let times = self.snapshot_time.as_ref().map(|(time, kind)| work.times(time, kind, &rows.lines));
 
         let mut findings = place.findings.lock();
+        findings.add_times(times.transpose()?.unwrap_or_default());
         findings.add_extra(rows.extra);
         findings.add_seen(rows.seen);
         findings.add_second_header(rows.second_header);
@@ -150,6 +153,21 @@ impl Work<'_> {
         let mut unknown = self.malformed.clone();
         spoiled.iter().for_each(|&row| unknown[row as usize] = true);
         Ok((nullif(&results, &BooleanArray::from(unknown))?, spoiled))
+    }
+
+    /// A row without a time is a fault of the file, not of the row.
+    fn times(
+        &self,
+        time: &Computation,
+        kind: &DataType,
+        lines: &[i64],
+    ) -> Result<Vec<(Option<String>, u64)>> {
+        let (results, errors) = time.run(&self.columns, &self.values, self.identity, self.rows)?;
+        let (mut is_unknown, mut is_invalid) = (self.malformed.clone(), vec![false; self.rows]);
+        errors.iter().for_each(|&(row, _)| is_unknown[row as usize] = true);
+        self.faults.iter().for_each(|fault| is_invalid[fault.row as usize] = true);
+        let (times, _) = convert::array(&nullif(&results, &BooleanArray::from(is_unknown))?, kind)?;
+        times_by_line(&times, lines, |row| is_invalid[row])
     }
 
     fn deletes(&mut self, condition: &Computation) -> Result<BooleanBuffer> {

@@ -1,4 +1,4 @@
-//! Evaluates one `transform_expr` or `delete_when`, typed for the source columns that a file has.
+//! Evaluates one `transform_expr`, `delete_when` or `snapshot_time`, typed for the source columns that a file has.
 
 use std::sync::Arc;
 

@@ -3,15 +3,18 @@
 mod assemble;
 mod formula;
 mod original;
+mod time;
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use ingestia_core::plan::{Column, Formula, Plan, Value};
 use ingestia_core::text::fold;
+use ingestia_core::types::DataType;
 
 pub(super) use self::assemble::Place;
 use self::formula::Computation;
+pub(crate) use self::time::NameReader;
 use super::wanted::Wanted;
 use crate::convert::Spelling;
 use crate::functions::Environment;
@@ -25,6 +28,7 @@ pub(super) struct Recipe {
     /// The columns that are computed, each after those that it needs, with the spelling of its results.
     computed: Vec<(usize, Computation, Spelling)>,
     delete_when: Option<Computation>,
+    snapshot_time: Option<(Computation, DataType)>,
     /// For each read, whether a sensitive column comes from its input. Another column's fault must not show it.
     sensitive: Vec<bool>,
 }
@@ -45,14 +49,17 @@ impl Recipe {
             let computation = Computation::new(&plan, formula, reads, environment, false);
             computed.push((index, computation, Spelling::of(&plan.columns[index], &plan.source)?));
         }
-        let delete_when = plan.delete_when.as_ref().map(|formula| {
+        let mut of_rows = |formula: &Formula, is_condition| {
             let reads = formula.source_columns.iter().map(|name| inputs.held(name, None)).collect();
-            Computation::new(&plan, formula, reads, environment, true)
-        });
+            Computation::new(&plan, formula, reads, environment, is_condition)
+        };
+        let delete_when = plan.delete_when.as_ref().map(|formula| of_rows(formula, true));
+        let snapshot_time =
+            plan.snapshot_time.as_ref().map(|time| (of_rows(&time.formula, false), time.data_type.clone()));
         let mut wanted = inputs.finish();
         wanted.inputs.iter_mut().for_each(|input| input.sensitive = plan.hides_source(&input.name));
         let sensitive = wanted.reads.iter().map(|read| wanted.inputs[read.input].sensitive).collect();
-        Ok(Self { wanted: Arc::new(wanted), plan, read, computed, delete_when, sensitive })
+        Ok(Self { wanted: Arc::new(wanted), plan, read, computed, delete_when, snapshot_time, sensitive })
     }
 }
 

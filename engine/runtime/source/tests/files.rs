@@ -6,7 +6,7 @@ use ingestia_core::plan::Source;
 
 use super::{AB, Case, zipped};
 use crate::ErrorKind;
-use crate::source::{content_hash, limits, list, sample};
+use crate::source::{limits, list, sample};
 
 const CSV: &str = "a,b\n1,x\n";
 
@@ -44,7 +44,7 @@ fn a_file_outside_the_project_is_known_by_its_url() {
 }
 
 #[test]
-fn packed_files_are_read_and_hashed_as_stored() {
+fn packed_files_are_read_and_hashed_as_stored_and_unpacked() {
     let case = Case::new(AB, "")
         .with("1.csv.gz", [gzip(b"a,b\n"), gzip(b"1,x\n")].concat())
         .with("2.jsonl.zst", zstd::encode_all(&b"\n{\"a\":1,\"b\":\"x\"}"[..], 1).unwrap())
@@ -53,9 +53,10 @@ fn packed_files_are_read_and_hashed_as_stored() {
     let read = case.read();
     assert_eq!(read.rows, ["2: 1|x"; 4]);
     let hashes: Vec<_> =
-        list(&case.table, None).unwrap().iter().map(|file| content_hash(file).unwrap()).collect();
+        list(&case.table, None).unwrap().iter().map(|file| file.content_hash().unwrap().clone()).collect();
     assert_eq!(read.hashes, hashes);
-    assert_eq!(hashes[3], format!("{:032x}", xxhash_rust::xxh3::xxh3_128(CSV.as_bytes())));
+    assert!(hashes[0].matches(&hashes[3]) && !hashes[0].matches(&hashes[2]) && hashes[3].unpacked.is_none());
+    assert_eq!(hashes[3].stored, format!("{:032x}", xxhash_rust::xxh3::xxh3_128(CSV.as_bytes())));
 }
 
 #[test]

@@ -33,7 +33,7 @@ struct Read {
     reasons: Vec<String>,
     extra: Vec<String>,
     warnings: Vec<String>,
-    hashes: Vec<String>,
+    hashes: Vec<crate::source::ContentHash>,
 }
 
 impl Case {

@@ -13,7 +13,7 @@ use parquet::schema::parser::parse_message_type;
 use serde_json::json;
 
 use super::{AB, Case, show};
-use crate::source::{SourceFile, content_hash, list};
+use crate::source::{SourceFile, list};
 
 fn batch(numbers: std::ops::Range<i64>) -> RecordBatch {
     let ids: ArrayRef = Arc::new(Int64Array::from_iter_values(numbers.clone()));
@@ -100,7 +100,7 @@ async fn a_delta_table_is_one_file_that_changes_with_its_version() {
 
     assert!(first.len() == 1 && first[0].identity == "in" && first[0].stamp != second[0].stamp);
     assert_eq!(case.read_files(first, 1).unwrap().rows, ["1: 0|text 0", "2: 1|text 1"]);
-    let hash = content_hash(&second[0]).unwrap();
+    let hash = second[0].content_hash().unwrap().clone();
     let read = case.read_files(second, 1000).unwrap();
     assert_eq!((read.rows, read.hashes), (vec!["1: 5|text 5".to_owned()], vec![hash]));
 }

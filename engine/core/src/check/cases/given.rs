@@ -37,7 +37,7 @@ impl<'a> Sources<'a> {
             }
         }
         names.extend(
-            plan.delete_when.iter().flat_map(|formula| &formula.source_columns).map(|name| named(name, None)),
+            plan.row_formulas().flat_map(|formula| &formula.source_columns).map(|name| named(name, None)),
         );
         Self { plan, names }
     }

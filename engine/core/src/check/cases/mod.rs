@@ -10,8 +10,8 @@ use crate::dictionary::{self, Dictionary, text};
 use crate::document::{At, Place};
 use crate::expr::value::parse_timestamp;
 use crate::plan::{
-    Column, Format, OnChangedFile, OnDuplicateFile, OverwriteScope, Plan, Severity, Source, SourceName,
-    TableRef, Test, Value, WriteMode,
+    Column, FileOrder, Format, Limit, OnChangedFile, OnDuplicateFile, OverwriteScope, Plan, Severity, Source,
+    SourceName, TableRef, Test, Value, WriteMode,
 };
 use crate::suggest::{code, hint};
 use crate::text::fold;
@@ -134,6 +134,8 @@ pub fn parent_plan(plan: &Plan, parent: &TableRef) -> Plan {
         overwrite_scope: OverwriteScope::Table,
         delete_when: None,
         delete_missing: false,
+        snapshot_time: None,
+        max_removed: None,
         control_columns: false,
         on_invalid_row: Severity::Error,
         properties: Default::default(),
@@ -164,6 +166,7 @@ impl Case {
             format: Some(Format::Jsonl),
             on_changed_file: OnChangedFile::Append,
             on_duplicate_file: OnDuplicateFile::Load,
+            order: Some(FileOrder::Arrival),
             null_values,
             decimal,
             thousands,
@@ -178,6 +181,9 @@ impl Case {
             _ => true,
         });
         plan.checks.iter_mut().filter(|_| !has_limits).for_each(|check| check.max_failures = None);
+        if !has_limits {
+            plan.max_removed = Some(Limit::Share(Limit::WHOLE));
+        }
         plan.forgo_secrets();
         plan
     }

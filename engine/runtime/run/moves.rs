@@ -1,0 +1,271 @@
+//! Knows a loaded file again under a new path: as moved if the old path is gone, and else as a copy.
+//!
+//! Equal content alone is not enough, since Monday's snapshot may come again on Wednesday. The file must also
+//! have kept its modification time, or its path must have only gained folders or endings.
+
+use std::collections::{HashMap, HashSet};
+
+use ingestia_core::plan::WriteMode;
+
+use super::loaded::Loaded;
+use super::{Input, Opened};
+use crate::error::Result;
+use crate::ledger::{Batch, Gone};
+use crate::outcome::Moved;
+use crate::source::{self, ContentHash, NameReader, PACKED_ENDINGS, folders_of};
+use crate::work::Work;
+
+const SECOND: i64 = 1_000_000_000;
+
+/// Notes the moves in `batches`, and the copies in `listed`.
+pub(super) fn follow(
+    opened: &Opened,
+    listed: &mut [Input],
+    batches: &mut Vec<Batch>,
+    work: &Work,
+) -> Result<Vec<Moved>> {
+    let before = batches.clone();
+    let search = Search::new(opened, &before, listed, work)?;
+    let (mut moved_to, mut moves) = (HashMap::<String, usize>::new(), Vec::new());
+    let mut copies = search.copies_among_new()?;
+    for (at, original) in search.originals(work)? {
+        let input = &listed[at];
+        if original.gone == Some(Gone::Replaced) {
+            // A backup of what a mended file held before stays out, as a reverted file does.
+            let backup = search.loaded.anew(input.clone()).batch(input.file.content_hash()?, 0);
+            batches.push(Batch { gone: Some(Gone::Reverted), ..backup });
+        } else if let Some(&first) = moved_to.get(&original.own_id()) {
+            copies.push((at, listed[first].path.clone()));
+        } else if search.is_in_place(original)? {
+            copies.extend((original.rows > 0).then(|| (at, original.path().to_owned())));
+        } else {
+            moved_to.insert(original.own_id(), at);
+            moves.push((original, at));
+        }
+    }
+    let mut paths = HashMap::new();
+    // The file's earlier revisions go with it, up to one that has moved by itself.
+    moves.sort_by_key(|(original, _)| original.revision);
+    for (original, at) in &moves {
+        let revisions = search.loaded.revisions(original.path()).iter();
+        for earlier in revisions.filter(|batch| batch.revision <= original.revision) {
+            paths.entry(earlier.own_id()).or_insert(listed[*at].path.as_str());
+        }
+    }
+    let taken: HashSet<_> = paths.values().copied().collect();
+    for batch in batches.iter_mut() {
+        match paths.get(&batch.own_id()) {
+            Some(path) => batch.move_to(path),
+            None if taken.contains(batch.path()) => batch.move_to(Batch::NOWHERE),
+            None => {}
+        }
+    }
+    moves.sort_by_key(|(_, at)| *at);
+    let moved = |(original, at): (&Batch, usize)| Moved {
+        from: original.path().to_owned(),
+        to: listed[at].path.clone(),
+    };
+    let moves = moves.into_iter().map(moved).collect();
+    copies.retain(|(at, _)| !taken.contains(listed[*at].path.as_str()));
+    copies.into_iter().for_each(|(at, original)| listed[at].copy_of = Some(original));
+    Ok(moves)
+}
+
+struct Search<'a> {
+    opened: &'a Opened,
+    loaded: Loaded<'a>,
+    listed: &'a [Input],
+    /// For each listed file: the batch that it is at its own path.
+    same: Vec<Option<&'a Batch>>,
+    by_path: HashMap<&'a str, usize>,
+    names: NameReader,
+}
+
+impl<'a> Search<'a> {
+    fn new(opened: &'a Opened, batches: &'a [Batch], listed: &'a [Input], work: &Work) -> Result<Self> {
+        let loaded = Loaded::new(batches);
+        Ok(Self {
+            same: work.crew.each(listed.len(), async |at| loaded.same_as(&listed[at], true))?,
+            by_path: listed.iter().map(|input| input.path.as_str()).zip(0..).collect(),
+            names: opened.name_reader()?,
+            opened,
+            loaded,
+            listed,
+        })
+    }
+
+    /// The listed files that may be a loaded one. A copy that was passed over takes the place of its
+    /// original, once that is gone.
+    fn unknown(&self) -> impl Iterator<Item = usize> {
+        (0..self.listed.len())
+            .filter(|&at| self.listed[at].is_file() && self.same[at].is_none_or(Batch::is_passed_over))
+    }
+
+    /// The listed files that are a loaded batch under another path. Only those whose time or path is akin
+    /// to some batch's are hashed.
+    fn originals(&self, work: &Work) -> Result<Vec<(usize, &'a Batch)>> {
+        if self.unknown().next().is_none() {
+            return Ok(Vec::new());
+        }
+        let (mut seconds, mut names, mut by_hash) =
+            (HashSet::new(), HashSet::new(), HashMap::<_, Vec<_>>::new());
+        for batch in self.loaded.batches.iter().rev().filter(|batch| self.can_be_original(batch)) {
+            seconds.extend(times_of(batch).map(|time| time.div_euclid(SECOND)));
+            names.insert(name_key(batch.path()));
+            batch.content().hashes().for_each(|hash| by_hash.entry(hash.to_owned()).or_default().push(batch));
+        }
+        let is_akin = |at: &usize| {
+            let input = &self.listed[*at];
+            input.file.modified.is_some_and(|time| seconds.contains(&time.div_euclid(SECOND)))
+                || earlier_name_keys(&input.path).any(|key| names.contains(&key))
+        };
+        let suspects: Vec<_> = self.unknown().filter(is_akin).collect();
+        let contents = work.crew.each(suspects.len(), async |at| self.content(suspects[at]))?;
+        let (mut found, mut claimed) = (Vec::new(), HashSet::new());
+        for (at, content) in suspects.into_iter().zip(contents) {
+            let input = &self.listed[at];
+            let alike = content.hashes().filter_map(|hash| by_hash.get(hash)).flatten().copied();
+            let kin = alike.filter(|batch| batch.path() != input.path).filter_map(|batch| {
+                let by_path = only_gained(batch.path(), &input.path);
+                // Of several files with one content and time, each takes the one that fits it best.
+                let fit = (by_path, !claimed.contains(&batch.own_id()), !self.is_listed(batch));
+                (by_path || self.kept_its_time(batch, input)).then_some((std::cmp::Reverse(fit), batch))
+            });
+            if let Some((_, original)) = kin.min_by_key(|(fit, _)| *fit) {
+                claimed.insert(original.own_id());
+                found.push((at, original));
+            }
+        }
+        Ok(found)
+    }
+
+    /// What an overwrite or a rebuild has dropped loads again when it comes back.
+    fn can_be_original(&self, batch: &Batch) -> bool {
+        let is_mended = || {
+            self.opened.plan().write_mode != WriteMode::Overwrite
+                && self.loaded.revisions(batch.path()).iter().any(|later| later.revision > batch.revision)
+        };
+        !batch.is_passed_over() && (batch.gone != Some(Gone::Replaced) || is_mended())
+    }
+
+    fn content(&self, at: usize) -> Result<ContentHash> {
+        self.same[at]
+            .map_or_else(|| self.listed[at].file.content_hash().cloned(), |batch| Ok(batch.content()))
+    }
+
+    /// Files that are unpacked or checked out together share one time. So a name that gives the rows other
+    /// values makes another file.
+    fn kept_its_time(&self, batch: &Batch, input: &Input) -> bool {
+        // Archives and some copies keep whole seconds only.
+        let is_kept =
+            |now: i64| times_of(batch).any(|then| now == then || now == then - then.rem_euclid(SECOND));
+        let (old, new) = (folders_of(&batch.file), folders_of(&input.path));
+        let has_other_folder = |(name, value): &(String, _)| {
+            new.iter().any(|(own, _)| own == name) && !new.contains(&(name.clone(), Option::clone(value)))
+        };
+        let times = || self.names.time_of(&batch.file).zip(self.names.time_of(&input.path));
+        input.file.modified.is_some_and(is_kept)
+            && !old.iter().any(has_other_folder)
+            && times().is_none_or(|(old, new)| old == new)
+    }
+
+    fn is_listed(&self, batch: &Batch) -> bool {
+        self.by_path
+            .get(batch.path())
+            .is_some_and(|&at| self.same[at].is_some_and(|same| std::ptr::eq(same, batch)))
+    }
+
+    /// Whether the batch's file is still where it was, in the source or outside it.
+    fn is_in_place(&self, batch: &Batch) -> Result<bool> {
+        if self.by_path.contains_key(batch.path()) {
+            return Ok(self.is_listed(batch));
+        }
+        elsewhere(self.opened, batch.path()).map_or(Ok(false), |input| input.is(batch))
+    }
+
+    /// New files that repeat another new one, as `1.csv.gz` does `1.csv`. Their times tell nothing.
+    fn copies_among_new(&self) -> Result<Vec<(usize, String)>> {
+        let mut unknown: Vec<_> = self.unknown().collect();
+        unknown.sort_by_key(|&at| self.listed[at].path.len());
+        let (mut shorter, mut copies) = (HashMap::<_, Vec<usize>>::new(), Vec::new());
+        for at in unknown {
+            let path = &self.listed[at].path;
+            for &other in earlier_name_keys(path).filter_map(|key| shorter.get(&key)).flatten() {
+                if only_gained(&self.listed[other].path, path)
+                    && self.content(at)?.matches(&self.content(other)?)
+                {
+                    copies.push((at, self.listed[other].path.clone()));
+                    break;
+                }
+            }
+            shorter.entry(name_key(path)).or_default().push(at);
+        }
+        Ok(copies)
+    }
+}
+
+/// A file that came by `--source`, or by an earlier `source.path`.
+pub(super) fn elsewhere(opened: &Opened, identity: &str) -> Option<Input> {
+    let path = if identity.contains("://") { identity.into() } else { opened.table.base().join(identity) };
+    let found =
+        source::list(&opened.table, Some(path.to_str().filter(|_| identity != Batch::NOWHERE)?)).ok()?;
+    found.into_iter().find(|file| file.identity == identity && file.repeatable()).map(Input::of_file)
+}
+
+/// When the file was modified as it was loaded, and as it was last seen on a disk.
+fn times_of(batch: &Batch) -> impl Iterator<Item = i64> {
+    batch.modified.into_iter().chain(batch.seal.as_ref().and_then(|_| batch.stamp.parse().ok()))
+}
+
+/// A path's folders, and its name without the endings of packing.
+fn split(path: &str) -> (impl DoubleEndedIterator<Item = &str>, &str) {
+    let (folders, mut name) = path.rsplit_once('/').unwrap_or(("", path));
+    while let Some((rest, ending)) = name.rsplit_once('.')
+        && PACKED_ENDINGS.iter().any(|packed| packed.eq_ignore_ascii_case(ending))
+    {
+        name = rest;
+    }
+    (folders.split('/').filter(|folder| !folder.is_empty()), name)
+}
+
+fn only_gained(old: &str, new: &str) -> bool {
+    let ((mut old_folders, old_name), (mut new_folders, new_name)) = (split(old), split(new));
+    new_name.strip_prefix(old_name).is_some_and(|ending| ending.is_empty() || ending.starts_with('.'))
+        && old_folders.all(|old| new_folders.any(|new| new == old))
+}
+
+/// A path's last folder and its name, by which the paths that it may have become find it.
+fn name_key(path: &str) -> (&str, &str) {
+    let (mut folders, name) = split(path);
+    (folders.next_back().unwrap_or_default(), name)
+}
+
+/// The [`name_key`] of every path that gives this one by gaining folders or endings.
+fn earlier_name_keys(path: &str) -> impl Iterator<Item = (&str, &str)> {
+    let (folders, name) = split(path);
+    let names = move || name.match_indices('.').map(move |(end, _)| &name[..end]).chain([name]);
+    folders.chain([""]).flat_map(move |folder| names().map(move |name| (folder, name)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_may_gain_folders_and_endings_and_change_its_packing() {
+        for (old, new, is_kin) in [
+            ("in/1.csv", "in/archive/2024/1.csv", true),
+            ("in/1.csv", "archive/in/1.csv.done", true),
+            ("1.csv", "done/1.csv.GZ", true),
+            ("in/1.csv.gz", "in/1.csv.zst", true),
+            ("in/1.csv.gz", "in/1.csv", true),
+            ("in/mon/all.csv", "in/wed/all.csv", false),
+            ("in/archive/1.csv", "in/1.csv", false),
+            ("in/1.csv", "in/11.csv", false),
+            ("in/data", "in/data2", false),
+        ] {
+            assert_eq!(only_gained(old, new), is_kin, "{old} {new}");
+            assert!(!is_kin || earlier_name_keys(new).any(|key| key == name_key(old)), "{old} {new}");
+        }
+    }
+}

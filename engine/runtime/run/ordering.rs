@@ -1,0 +1,132 @@
+//! The order in which a merge plays its inputs, among themselves and against what is loaded.
+//!
+//! Without `source.order` the last to arrive wins, unless that would put old data in the place of new.
+
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::outcome::Rows;
+use ingestia_core::plan::{FileOrder, WriteMode};
+
+use super::loaded::Loaded;
+use super::pending::Pending;
+use super::{Input, Novelty, Opened, Staged, losses, snapshots};
+use crate::error::{Error, Result};
+use crate::job::Job;
+use crate::ledger::{Batch, LoadOrder};
+use crate::merge::Arrival;
+use crate::options::Options;
+use crate::source::natural_key;
+use crate::words::listed;
+
+/// Sorts the inputs, and gives each its rank and role.
+pub(super) fn arrange(
+    pending: &mut Pending,
+    opened: &Opened,
+    loaded: &Loaded,
+    options: &Options,
+) -> Result<()> {
+    let (plan, inputs) = (opened.plan(), &mut pending.inputs);
+    let order = plan.source.order.filter(|_| plan.write_mode.upserts());
+    let keeps_listed_order = opened.rebuilding && plan.write_mode != WriteMode::Overwrite;
+    match order {
+        Some(FileOrder::Modified) => inputs.sort_by_cached_key(|input| {
+            (input.file.modified.unwrap_or(i64::MAX), natural_key(&input.sorts_as))
+        }),
+        _ if order == Some(FileOrder::Path) || (inputs.iter().all(Input::is_file) && !keeps_listed_order) => {
+            inputs.sort_by_cached_key(|input| natural_key(&input.sorts_as));
+        }
+        _ => {}
+    }
+    if !plan.write_mode.upserts() || inputs.is_empty() {
+        return Ok(());
+    }
+    let standing = if opened.rebuilding { &[] } else { loaded.batches };
+    let ranks = LoadOrder::new(standing, order);
+    let live: Vec<_> = standing.iter().filter(|batch| losses::counts(plan, batch) && !batch.old).collect();
+    let last = live.iter().filter_map(|batch| ranks.of_batch(&batch.own_id())).max();
+    for input in inputs.iter_mut() {
+        let is_late = |rank: &u32| Some(*rank) < last;
+        input.rank = match &input.belongs_to {
+            Some(file) => ranks.of_file(file),
+            None if plan.source.ranks_files() => {
+                Some(ranks.of_new(&input.sorts_as, input.file.modified)).filter(is_late)
+            }
+            None if order.is_none() && input.is_file() && input.novelty == Novelty::Changed => {
+                let own = loaded.revisions(&input.path).iter().filter(|batch| batch.gone.is_none());
+                let rank = own.filter_map(|batch| ranks.of_batch(&batch.own_id())).max().map(|rank| rank + 1);
+                input.role.is_contested = rank.as_ref().is_some_and(is_late);
+                rank.filter(is_late)
+            }
+            None => None,
+        };
+        if order.is_some() || input.novelty != Novelty::New {
+            input.role.arrival = Arrival::Settled;
+        } else if let Some(modified) = input.file.modified.filter(|_| input.is_file()) {
+            input.role.arrival = Arrival::Modified { at: modified, run: String::new() };
+        }
+    }
+    pending.load_order = ranks;
+    if plan.delete_missing || pending.inputs.iter().any(|input| input.role.mirror.is_some()) {
+        snapshots::arrange(pending, opened, &live, options)?;
+    }
+    Ok(())
+}
+
+/// Rejects a run without `source.order` whose result depends on which of two files is the newer.
+pub(super) fn check_doubts(opened: &Opened, job: &Job, staged: &Staged, rows: &Rows) -> Result<()> {
+    let (inputs, observed) = (&job.inputs, &staged.observed);
+    let changes_rows = rows.inserted + rows.updated + rows.removed > 0;
+    let undoes = |&at: &usize| {
+        let seen = observed.snapshot(at);
+        let has_effect = (at + 1 == inputs.len() && changes_rows)
+            || (job.plan.write_mode == WriteMode::Scd2 && seen.ended > 0);
+        inputs[at].role.is_contested && inputs[at].role.is_snapshot && !seen.has_newer && has_effect
+    };
+    if let Some(at) = observed.undoing.or_else(|| (0..inputs.len()).find(undoes)) {
+        return Err(undoing(opened, &inputs[at]));
+    }
+    // Without versions, all that the last snapshot holds or lacks overrules the others.
+    let last = inputs.len().saturating_sub(1);
+    let differs = |&at: &usize| {
+        job.plan.version_column().is_none()
+            && inputs[at].role.is_snapshot
+            && inputs[last].role.is_snapshot
+            && inputs[at].role.arrival.may_be_newer_than(&inputs[last].role.arrival)
+            && !staged.files[at].content_hash.matches(&staged.files[last].content_hash)
+    };
+    match observed.clash.or_else(|| Some(((0..last).find(differs)?, last))) {
+        Some((first, second)) => Err(clash(&inputs[first], &inputs[second])),
+        None => Ok(()),
+    }
+}
+
+/// A changed file would, or may, undo what a later file loaded.
+pub(super) fn undoing(opened: &Opened, input: &Input) -> Error {
+    let is_own = |batch: &&Batch| batch.path() == input.path && batch.gone.is_none();
+    let later = opened.ledger.batches.iter().rev().take_while(|batch| !is_own(batch));
+    let mut later: Vec<_> =
+        later.filter(|batch| losses::counts(opened.plan(), batch)).map(Batch::path).collect();
+    later.reverse();
+    let message = format!(
+        "this file has changed, and loading it now would undo what was loaded after it, from {}",
+        listed(&later)
+    );
+    let help =
+        "set `source.order: path` if it was mended and keeps its place, or `arrival` if it is the newest";
+    Error::rejected(Diagnostic::error("order_in_doubt", message).in_file(&input.path).with_help(help))
+}
+
+fn clash(first: &Input, second: &Input) -> Error {
+    let other = &first.path;
+    let (why, help) = match [&first.role.arrival, &second.role.arrival].contains(&&Arrival::Unknown) {
+        true => (
+            "since their table was compacted nothing tells which of them is the newer".to_owned(),
+            "declare a `delta_column`, or set `source.order: arrival` to let the other writers' rows come first",
+        ),
+        false => (
+            "it sorts later but is over a minute older".to_owned(),
+            "set `source.order` to `modified` to let the newer file win, or to `path` to let this one",
+        ),
+    };
+    let message = format!("this file sets a key otherwise than {other} does, and {why}");
+    Error::rejected(Diagnostic::error("order_in_doubt", message).in_file(&second.path).with_help(help))
+}

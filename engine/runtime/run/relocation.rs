@@ -1,0 +1,91 @@
+//! Gives loaded files the identities that they have from today's checkout.
+//!
+//! An identity is a path from the project's folder, or a URL outside it. So it changes when a project file is
+//! added, or when a checkout without one moves, although the file is where it always was to the dictionary.
+
+use std::collections::HashSet;
+use std::path::{Component, Path, PathBuf};
+
+use url::Url;
+
+use super::Input;
+use crate::error::Result;
+use crate::ledger::Batch;
+use crate::location::Location;
+use crate::project::Table;
+use crate::source;
+
+pub(super) fn relocate(table: &Table, listed: &[Input], batches: &mut [Batch]) -> Result<()> {
+    let checkout = Checkout::of(table, listed)?;
+    for batch in batches {
+        let sort_name = checkout.today(batch.sort_name());
+        if let Some(path) = checkout.today(batch.path()) {
+            batch.move_to(&path);
+        }
+        sort_name.iter().for_each(|name| batch.sort_as(name));
+    }
+    Ok(())
+}
+
+struct Checkout<'a> {
+    table: &'a Table,
+    listed: HashSet<&'a str>,
+    /// The folder of the declared source, if it is given from the dictionary's and so moves with it.
+    source: Option<PathBuf>,
+}
+
+impl<'a> Checkout<'a> {
+    fn of(table: &'a Table, listed: &'a [Input]) -> Result<Self> {
+        let is_relative = |written: &String| !written.starts_with('$') && Path::new(written).is_relative();
+        let source = match table.source_location() {
+            Ok(Some(Location::Local(path))) if table.plan().source.path.as_ref().is_some_and(is_relative) => {
+                source::local_path(&path)?.ancestors().find(|folder| folder.is_dir()).map(Path::to_owned)
+            }
+            _ => None,
+        };
+        Ok(Self { table, listed: listed.iter().map(|input| input.path.as_str()).collect(), source })
+    }
+
+    /// None if the identity holds as it is.
+    fn today(&self, identity: &str) -> Option<String> {
+        let path = match identity.split_once("://") {
+            _ if identity.is_empty() || self.listed.contains(identity) => return None,
+            Some(("file", _)) => {
+                let path = Url::parse(identity).ok()?.to_file_path().ok()?;
+                self.in_this_checkout(&path).unwrap_or(path)
+            }
+            Some(_) => return None,
+            None => self.below_other_project(identity)?,
+        };
+        source::identity(&path, self.table.base()).ok().filter(|today| today != identity)
+    }
+
+    /// A file of another checkout: its path ends in the folders that lead from the checkout to the source.
+    fn in_this_checkout(&self, path: &Path) -> Option<PathBuf> {
+        let (source, dictionary) = (self.source.as_ref()?, self.table.folder());
+        let top = dictionary.ancestors().find(|folder| source.starts_with(folder))?;
+        if top == dictionary || path.starts_with(top) {
+            return None;
+        }
+        let parts: Vec<Component> = path.components().collect();
+        let tails = (1..parts.len()).map(|start| top.join(PathBuf::from_iter(&parts[start..])));
+        // Where the source is the top folder itself, only the file's presence tells where its tail begins.
+        tails.into_iter().find(|today| today.starts_with(source) && (source != top || today.exists()))
+    }
+
+    /// A path from another folder than today's project: the dictionary's own, or one above it.
+    fn below_other_project(&self, identity: &str) -> Option<PathBuf> {
+        let (source, as_written) = (self.source.as_ref()?, self.table.base().join(identity));
+        if as_written.starts_with(source) || as_written.exists() {
+            return None;
+        }
+        // A folder inside the source would claim every identity.
+        let projects = self.table.folder().ancestors().filter(|folder| source.starts_with(folder));
+        let is_it =
+            |project: &Path, path: &Path| path.starts_with(source) && (project != source || path.exists());
+        projects
+            .map(|project| (project, project.join(identity)))
+            .find(|(project, path)| is_it(project, path))
+            .map(|(_, path)| path)
+    }
+}

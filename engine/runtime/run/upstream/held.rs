@@ -1,0 +1,172 @@
+//! The keys that a snapshot lacks only because their rows wait in the quarantine of the table that is read.
+//!
+//! Those rows are put through that table's dictionary and then the reader's, as a replay would put them. A
+//! snapshot with a row whose key stays unknown may be partial, and so deletes nothing.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchIterator, new_null_array};
+use chrono::{DateTime, Utc};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::{Plan, TableRef};
+
+use super::parts;
+use crate::error::{ErrorKind, Result};
+use crate::functions::Environment;
+use crate::keys::Keys;
+use crate::layout::{Layout, schema_of};
+use crate::ledger::Ledger;
+use crate::merge::InputRole;
+use crate::project::survey;
+use crate::quarantine;
+use crate::run::Opened;
+use crate::run::pending::Pending;
+use crate::source::{Portion, Scan, SourceFile};
+use crate::work::Work;
+
+/// By batch: its quarantined rows with the columns of their table. None if some cannot be read so.
+type HeldRows = HashMap<String, Option<Vec<RecordBatch>>>;
+
+pub(in crate::run) async fn add_held_keys(
+    pending: &mut Pending,
+    reader: &Opened,
+    work: &Arc<Work>,
+    now: DateTime<Utc>,
+) -> Result<()> {
+    let plan = reader.table.plan();
+    let is_of_table = |input: &&mut crate::run::Input| input.role.is_snapshot && input.edition.is_some();
+    let mut inputs: Vec<_> = pending.inputs.iter_mut().filter(is_of_table).collect();
+    let Some(table) = plan.source.table.as_ref().filter(|_| plan.delete_missing && !inputs.is_empty()) else {
+        return Ok(());
+    };
+    let wanted: HashSet<_> = inputs.iter().flat_map(|input| input.upstream_batches.clone()).collect();
+    let search = Search { reader, work, environment: Environment { now } };
+    let held = search.held_in(table, Some(wanted).filter(|wanted| !wanted.is_empty())).await?;
+    for input in inputs.iter_mut().filter(|_| !held.is_empty()) {
+        let own: Vec<_> = match &input.upstream_batches[..] {
+            [] => held.values().cloned().collect(),
+            batches => batches.iter().filter_map(|id| held.get(id)).cloned().collect(),
+        };
+        let rows = own.into_iter().collect::<Option<Vec<_>>>().map(|rows| rows.concat());
+        let rows = search.shape_rows(plan, &input.file.identity, rows)?;
+        match rows.map(|rows| key_hashes(&rows, &reader.evolution.key)).transpose()?.flatten() {
+            Some(keys) => input.role.held_keys = keys,
+            None => {
+                (input.role.is_snapshot, input.role.is_partial) = (false, true);
+                let message = format!(
+                    "this snapshot deletes no key, since the key of a row that waits in quarantine before {table} cannot be read"
+                );
+                let help = "replay or discard that row, and keep that table's dictionary in the project";
+                pending.warnings.push(
+                    Diagnostic::warning("partial_snapshot", message).in_file(&input.path).with_help(help),
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+/// None if some key is NULL.
+fn key_hashes(rows: &[RecordBatch], key: &[usize]) -> Result<Option<Vec<u64>>> {
+    let mut hashes = Vec::new();
+    for batch in rows {
+        let keys = Keys::of(batch.columns(), key)?;
+        if keys.whole.count_set_bits() < keys.len() {
+            return Ok(None);
+        }
+        hashes.extend((0..keys.len()).map(|row| InputRole::hash_key(keys.get(row))));
+    }
+    hashes.sort_unstable();
+    Ok(Some(hashes))
+}
+
+struct Search<'a> {
+    reader: &'a Opened,
+    work: &'a Arc<Work>,
+    environment: Environment,
+}
+
+impl Search<'_> {
+    /// The rows that a table lacks of the `wanted` batches, or of any: those in its own quarantine, and those
+    /// in the quarantine of a table that it reads.
+    async fn held_in(&self, table: &TableRef, wanted: Option<HashSet<String>>) -> Result<HeldRows> {
+        let (reader, stored) = (self.reader, self.reader.other(table).await?);
+        let ledger = Ledger::open(Some(&stored)).await?;
+        let is_wanted = |id: &String| wanted.as_ref().is_none_or(|wanted| wanted.contains(id));
+        let dictionary = reader.table.lake().dictionaries().find(|(known, _)| *known == table);
+        let dictionary = dictionary.and_then(|(_, path)| survey(&[path]).0.pop());
+        let opened = Opened::new(
+            dictionary.as_ref().unwrap_or(&reader.table),
+            &reader.storage,
+            stored.place.clone(),
+            Some(stored),
+            ledger,
+        )?;
+        if let Some(head) = &opened.ledger.head {
+            quarantine::catch_up(&opened.quarantine, &table.name, head, self.work).await?;
+        }
+        let (plan, mut held) = (dictionary.as_ref().map(|dictionary| dictionary.plan()), HeldRows::new());
+        for input in quarantine::open_rows_as_inputs(&opened, self.work)
+            .await?
+            .into_iter()
+            .filter(|input| is_wanted(&input.batch_id))
+        {
+            held.insert(input.batch_id, plan.map(|plan| self.shape(plan, input.file)).transpose()?.flatten());
+        }
+        let Some((plan, source)) = plan.and_then(|plan| Some((plan, plan.source.table.as_ref()?))) else {
+            return Ok(held);
+        };
+        let live =
+            opened.ledger.batches.iter().filter(|batch| batch.gone.is_none() && is_wanted(&batch.own_id()));
+        let by_name: HashMap<_, _> = live.map(|batch| (batch.path(), batch)).collect();
+        let further = Ledger::open(Some(&reader.other(source).await?)).await?;
+        let origins = further.batches.iter().filter(|batch| batch.has_rows());
+        let origins: HashMap<_, _> = origins
+            .filter_map(|batch| Some((batch.own_id(), *by_name.get(&*parts::name(source, batch))?)))
+            .collect();
+        for (origin, rows) in Box::pin(self.held_in(source, Some(origins.keys().cloned().collect()))).await? {
+            let batch = origins[&origin];
+            let rows = self.shape_rows(plan, &batch.file, rows)?;
+            let all = held.entry(batch.own_id()).or_insert(Some(Vec::new()));
+            *all = all.take().zip(rows).map(|(own, more)| [own, more].concat());
+        }
+        Ok(held)
+    }
+
+    fn shape_rows(
+        &self,
+        plan: &Arc<Plan>,
+        name: &str,
+        rows: Option<Vec<RecordBatch>>,
+    ) -> Result<Option<Vec<RecordBatch>>> {
+        let Some(schema) = rows.iter().flatten().next().map(RecordBatch::schema) else { return Ok(rows) };
+        let rows = RecordBatchIterator::new(rows.into_iter().flatten().map(Ok), schema);
+        self.shape(plan, SourceFile::stream(name.to_owned(), Box::new(rows)))
+    }
+
+    /// A file's rows with the columns of the plan's table. A value that does not fit is NULL.
+    fn shape(&self, plan: &Arc<Plan>, file: SourceFile) -> Result<Option<Vec<RecordBatch>>> {
+        let mut fields = Layout::of(plan).fields;
+        fields.iter_mut().for_each(|field| field.nullable = true);
+        let (schema, scan) =
+            (schema_of(&fields), Scan::new(plan.clone(), vec![file], self.environment, Portion::all(1))?);
+        let mut shaped = Vec::new();
+        loop {
+            match scan.next().and_then(|part| part.map(|part| part.decode()).transpose()) {
+                Ok(Some(chunk)) => {
+                    let control = schema.fields()[chunk.columns.len()..]
+                        .iter()
+                        .map(|field| new_null_array(field.data_type(), chunk.len()));
+                    shaped.push(RecordBatch::try_new(
+                        schema.clone(),
+                        chunk.columns.iter().cloned().chain(control).collect(),
+                    )?);
+                }
+                Ok(None) => return Ok(Some(shaped)),
+                Err(error) if error.kind() == ErrorKind::Rejected => return Ok(None),
+                Err(error) => return Err(error),
+            }
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Sources in the lake: another table, or a query over several. A reader ends as if it had loaded them afresh.
+//!
+//! An append table is read batch by batch, and a repair of a loaded batch rebuilds a reader that merges. Any
+//! other table or query is read whole, and a reader that merges mirrors it.
+
+mod audit;
+mod changes;
+mod held;
+mod outsiders;
+mod parts;
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use datafusion::prelude::{DataFrame, ident};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::{Plan, Query, TableRef, Value, WriteMode};
+use xxhash_rust::xxh3::xxh3_64;
+
+pub(super) use self::held::add_held_keys;
+use super::inputs::Listing;
+use super::loaded::Loaded;
+use super::pending::Pending;
+use super::{Input, Opened};
+use crate::error::{Error, Result};
+use crate::lake::Stored;
+use crate::layout::{BATCH_ID, SOURCE_FILE, SOURCE_LINE};
+use crate::ledger::{self, Ledger};
+use crate::location::Location;
+use crate::merge::Mirror;
+use crate::options::Options;
+use crate::query::{self, Planned};
+use crate::source::{LINE_COLUMN, LakeRows, SourceFile};
+use crate::words::{counted, listed};
+
+/// An append table's batches in load order; any other table as one file that changes with its version.
+pub(super) async fn of_table(opened: &Opened, table: &TableRef, options: &Options) -> Result<Listing> {
+    let (plan, stored) = (opened.table.plan(), opened.other(table).await?);
+    let ledger = Ledger::open(Some(&stored)).await?;
+    let is_append = ledger.state().is_some_and(|state| state.declared.write_mode == WriteMode::Append);
+    if is_append && stored.has_column(BATCH_ID) {
+        return parts::list(opened, table, &stored, &ledger, options).await;
+    }
+    if plan.write_mode == WriteMode::Append {
+        let why = if is_append { "has no control columns" } else { "is not written by `append`" };
+        let message = format!("{table} {why}, so its new rows cannot be told from those already loaded");
+        let help = "read it with the write mode overwrite, merge or scd2";
+        return Err(Error::usage(Diagnostic::error("not_in_batches", message).with_help(help)));
+    }
+    let rows = query::session(options)?.read_table(stored.provider().await?)?;
+    let order = [SOURCE_FILE, SOURCE_LINE].into_iter().filter(|name| stored.has_column(name)).map(ident);
+    let rows = match Vec::from_iter(order) {
+        order if order.is_empty() => declared_columns(plan, rows)?,
+        order => declared_columns(plan, rows.sort_by(order)?)?,
+    };
+    let edition = format!("{} {}", stored.id(), stored.version());
+    let input = input(table.to_string(), edition, LakeRows::new(move || Ok(rows.clone())), options);
+    whole(opened, input, &[stored], !plan.keeps_missing).await
+}
+
+pub(super) async fn of_query(opened: &Opened, query: &Query, options: &Options) -> Result<Listing> {
+    let tables = tables_of(opened, query).await?;
+    // On one partition, sums of floats and the order of rows do not depend on the number of threads.
+    let options = Options { threads: Some(NonZeroUsize::MIN), ..options.clone() };
+    let clock = options.as_of.unwrap_or_else(chrono::Utc::now);
+    let in_dictionary = |error| opened.table.blame_source(error);
+    let planned =
+        Planned::over(&opened.storage, &tables, &query.sql, &options).await.map_err(in_dictionary)?;
+    let mut edition = format!("{:016x}", xxh3_64(query.sql.as_bytes()));
+    for (table, stored) in &planned.inputs {
+        let (id, version) = stored.as_ref().map(Stored::seen).unwrap_or_default();
+        edition += &format!(" {table} {id} {version}");
+    }
+    let read: Vec<_> = planned.inputs.iter().filter_map(|(_, stored)| stored.clone()).collect();
+    let (rows, reads_clock) = planned.at(clock).map_err(in_dictionary)?;
+    if reads_clock {
+        edition += &format!(" {clock}");
+    }
+    let mut input = input("query".to_owned(), edition, LakeRows::new(move || Ok(rows.clone())), &options);
+    input.role.is_present_state = true;
+    // A query that reads the clock shows a window on its tables, and what has left the window is not gone.
+    let plan = opened.plan();
+    whole(opened, input, &read, plan.delete_missing || !(reads_clock || plan.keeps_missing)).await
+}
+
+/// The listing of one input that holds all there is, and that these tables give.
+async fn whole(opened: &Opened, mut input: Input, tables: &[Stored], is_mirrored: bool) -> Result<Listing> {
+    // A table that was restored from a backup reaches the same version again, but by other runs.
+    for table in tables {
+        input.file.stamp += &format!("{};", ledger::last_record(table).await?.unwrap_or_default());
+    }
+    if is_mirrored && opened.plan().write_mode.upserts() {
+        let repaired_after = changes::repaired_after(opened, tables).await?;
+        input.role.mirror = Some(Mirror { repaired_after });
+    }
+    Ok(Listing::new(opened, vec![input]))
+}
+
+/// Whether the rows that a reader has merged are no longer those of the batches that it is to end with.
+pub(super) fn calls_for_rebuild(opened: &Opened, listing: &Listing) -> Result<bool> {
+    let plan = opened.plan();
+    let cannot_swap = plan.write_mode.upserts() || plan.replaces_partitions();
+    if opened.rebuilding || listing.upstream.is_none() || !cannot_swap {
+        return Ok(false);
+    }
+    let (loaded, mut follows_new) = (Loaded::new(&listing.batches), false);
+    for input in &listing.inputs {
+        let has_rows = !loaded.with_rows(&input.path).is_empty();
+        match loaded.same_as(input, true)? {
+            None if has_rows => return Ok(true),
+            // A rank gives a batch its place among the loaded ones, whenever it comes.
+            None => {
+                follows_new |= !input.withdrawn && input.belongs_to.is_none() && !plan.source.ranks_files()
+            }
+            Some(_) if follows_new && has_rows => return Ok(true),
+            Some(_) => {}
+        }
+    }
+    Ok(false)
+}
+
+/// A table that was deleted and made anew has not taken back the batches that it lacks: it has lost them.
+pub(super) fn started_over(opened: &Opened, pending: &Pending) -> Option<Diagnostic> {
+    let (then, now) = (opened.ledger.state()?.upstream.as_ref()?, pending.upstream.as_ref()?);
+    if then.id == now.id || pending.withdrawn.is_empty() || opened.plan().replaces_table() {
+        return None;
+    }
+    let mut lost = Vec::from_iter(&pending.withdrawn);
+    lost.sort();
+    let message = format!(
+        "{} is a new table, so the rows of {} that only the old one had would be lost: {}",
+        now.table,
+        counted(lost.len() as u64, "file"),
+        listed(&lost)
+    );
+    Some(
+        Diagnostic::error("loaded_file_gone", message)
+            .with_help("load them into it, or add `--migrate` to drop them"),
+    )
+}
+
+/// The lake's tables, among them all that the query reads.
+pub(crate) async fn tables_of(opened: &Opened, query: &Query) -> Result<Vec<(TableRef, Location)>> {
+    // A dry run's tables are not on disk, where the lake would look for them.
+    let mut tables = opened.table.lake().tables()?;
+    for table in query
+        .tables
+        .iter()
+        .filter(|table| tables.iter().all(|(known, _)| !known.matches(table)))
+        .cloned()
+        .collect::<Vec<_>>()
+    {
+        // A quarantine table that is not made yet has no rows, so only its table must be there.
+        let folder = match table.quarantined() {
+            Some(target) => opened.other(&target).await?.place.quarantine()?.folder,
+            None => opened.other(&table).await?.place.folder,
+        };
+        tables.push((table, folder));
+    }
+    Ok(tables)
+}
+
+/// Leaves out the control columns and helpers that the dictionary does not ask for.
+fn declared_columns(plan: &Plan, rows: DataFrame) -> Result<DataFrame> {
+    let formulas = plan.columns.iter().filter_map(|column| match &column.value {
+        Value::Computed(formula) => Some(formula),
+        Value::Read => None,
+    });
+    let by_formula = formulas.chain(plan.row_formulas()).flat_map(|formula| &formula.source_columns);
+    let by_name =
+        plan.columns.iter().flat_map(|column| column.source.aliases.iter().chain([&column.source.name]));
+    let asked: Vec<_> = by_name.chain(by_formula).map(String::as_str).chain([LINE_COLUMN]).collect();
+    let names = rows.schema().fields().iter().map(|field| field.name());
+    let kept = names
+        .filter(|name| !name.starts_with('_') || asked.iter().any(|asked| asked.eq_ignore_ascii_case(name)));
+    let kept: Vec<_> = kept.map(ident).collect();
+    Ok(rows.select(kept)?)
+}
+
+fn input(identity: String, edition: String, rows: LakeRows, options: &Options) -> Input {
+    Input {
+        edition: Some(edition),
+        ..Input::of_file(SourceFile::in_lake(identity, rows).until(&options.stop))
+    }
+}
+
+/// The reader's columns of some rows of a table, which are worked out only if they are read.
+fn lazily(plan: &Arc<Plan>, rows: impl Fn() -> Result<DataFrame> + Send + Sync + 'static) -> LakeRows {
+    let plan = plan.clone();
+    LakeRows::new(move || declared_columns(&plan, rows()?)).with_checksum()
+}

@@ -1,0 +1,68 @@
+//! The time of a snapshot: from its rows, or from its name alone.
+
+use std::sync::Arc;
+
+use arrow::array::Array;
+use ingestia_core::plan::Plan;
+use parking_lot::Mutex;
+
+use super::{Place, Recipe};
+use crate::Result;
+use crate::convert;
+use crate::functions::Environment;
+use crate::source::file::folders_of;
+use crate::source::findings::Findings;
+use crate::source::reader::{Rows, Sent};
+
+/// Works out what a file's name says of its time, without reading the file.
+pub(crate) struct NameReader {
+    recipe: Recipe,
+}
+
+impl NameReader {
+    pub fn new(plan: Arc<Plan>, environment: Environment) -> Result<Self> {
+        Recipe::new(plan, environment).map(|recipe| Self { recipe })
+    }
+
+    /// `snapshot_time`, or else the version, for a row that has no values of its own. None if it takes some.
+    pub fn time_of(&self, identity: &str) -> Option<String> {
+        struct NoValues;
+        impl Sent for NoValues {
+            fn members(&self, _: usize) -> Vec<(String, String)> {
+                Vec::new()
+            }
+        }
+        let (recipe, findings) = (&self.recipe, Mutex::<Findings>::default());
+        let row = Rows {
+            lines: vec![1],
+            values: recipe.wanted.reads.iter().map(|_| None).collect(),
+            malformed: Vec::new(),
+            extra: Vec::new(),
+            seen: None,
+            second_header: None,
+            sent: Arc::new(NoValues),
+        };
+        let folders = &folders_of(identity).into();
+        let chunk = recipe
+            .chunk(row, &Place { sequence: 0, file: 0, identity, folders, findings: &findings })
+            .ok()?;
+        match recipe.snapshot_time {
+            Some(_) => findings.lock().snapshot_time(),
+            None => convert::text(&chunk.columns[recipe.plan.version_column()?], 0),
+        }
+    }
+}
+
+/// Each different time among a part's rows, with the first line that has it. None stands for a row that has
+/// no time and is not invalid anyway.
+pub(super) fn times_by_line(
+    times: &dyn Array,
+    lines: &[i64],
+    is_invalid: impl Fn(usize) -> bool,
+) -> Result<Vec<(Option<String>, u64)>> {
+    let compare = arrow::array::make_comparator(times, times, Default::default())?;
+    let mut rows = (0..lines.len()).filter(|&row| times.is_valid(row) || !is_invalid(row));
+    let Some(first) = rows.next() else { return Ok(Vec::new()) };
+    let other = rows.find(|&row| compare(first, row).is_ne());
+    Ok([first].into_iter().chain(other).map(|row| (convert::text(times, row), lines[row] as u64)).collect())
+}
