@@ -2,6 +2,7 @@
 
 mod changing;
 mod format;
+mod format_full;
 mod records;
 #[cfg(unix)]
 mod signals;
