@@ -11,6 +11,7 @@ use object_store::client::{
     SpawnedReqwestConnector,
 };
 
+use super::InFlight;
 use super::faults::wrap;
 
 #[derive(Debug)]
@@ -42,7 +43,8 @@ impl Repeatable {
 #[async_trait]
 impl HttpService for Repeatable {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
-        self.answer(request).await.map_err(|error| match error.kind() {
+        let in_flight = request.extensions().get::<InFlight>().cloned().unwrap_or_default();
+        in_flight.track(self.answer(request)).await.map_err(|error| match error.kind() {
             HttpErrorKind::Interrupted => HttpError::new(HttpErrorKind::Request, error),
             _ => error,
         })

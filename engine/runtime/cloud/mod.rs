@@ -7,6 +7,7 @@ mod download;
 mod faults;
 mod gcs;
 mod guard;
+mod in_flight;
 mod options;
 mod sent;
 mod upload;
@@ -25,6 +26,7 @@ use object_store::path::Path;
 
 pub(crate) use self::download::{Download, Home, Remote, changed};
 use self::guard::Guarded;
+pub(crate) use self::in_flight::InFlight;
 use self::options::Options;
 pub(crate) use self::options::is_option;
 pub(crate) use self::sent::SentOptions;

@@ -6,9 +6,8 @@ use std::collections::HashMap;
 
 use chrono::Utc;
 use deltalake::checkpoints;
-use deltalake::kernel::transaction::{CommitData, TransactionError};
+use deltalake::kernel::transaction::CommitData;
 use deltalake::kernel::{Action, Add, AddCDCFile, Transaction};
-use deltalake::logstore::CommitOrBytes;
 use deltalake::protocol::DeltaOperation;
 use deltalake::table::config::TablePropertiesExt;
 use ingestia_core::diagnostic::Diagnostic;
@@ -16,6 +15,7 @@ use object_store::path::Path;
 use object_store::{ObjectStoreExt, PutMode};
 use serde_json::json;
 
+use super::put::{IN_DOUBT, put_entry};
 use super::{DataFile, Definition, Place, Staging, Stored, protocol};
 use crate::error::{Error, Result};
 
@@ -53,13 +53,13 @@ pub(crate) enum Landing {
 }
 
 impl Commit<'_> {
-    /// `staging` is told to keep its files unless the commit certainly did not land.
+    /// `staging` is told to keep its files unless the commit certainly did not land, and never will.
     pub async fn land(self, staging: &Staging) -> Result<Landing> {
         let (place, base) = (self.place, self.base);
         let version = base.map_or(0, |stored| stored.version() + 1);
-        let id = uuid::Uuid::new_v4();
+        let id = uuid::Uuid::new_v4().to_string();
         let operation = self.operation.clone();
-        let information = HashMap::from([(COMMIT_ID.to_owned(), json!(id.to_string()))]);
+        let information = HashMap::from([(COMMIT_ID.to_owned(), json!(id))]);
         let entry = CommitData::new(self.actions()?, operation, information, Vec::new())
             .get_bytes()
             .map_err(Error::internal)?;
@@ -70,19 +70,15 @@ impl Commit<'_> {
         if base.is_none() && place.bucket().is_some() {
             prove_conditional(place).await?;
         }
-        // A put can report failure after it landed, so only the log tells.
-        if let Err(error) = place.log.write_commit_entry(version, CommitOrBytes::LogBytes(entry), id).await {
-            match place.heading(version).await {
-                Ok(Some(heading)) if heading.id == Some(id.to_string()) => {}
-                Ok(Some(_)) => return Ok(Landing::Lost),
-                Ok(None) => return Err(unwritten(error)),
-                Err(unread) => {
-                    staging.keep();
-                    return Err(in_doubt(&unread));
-                }
-            }
+        let landing = put_entry(place, version, &id, entry).await;
+        match &landing {
+            Ok(Landing::Version(_)) => staging.keep(),
+            Err(error) if error.has_code(IN_DOUBT) => staging.keep(),
+            Ok(Landing::Lost) | Err(_) => {}
         }
-        staging.keep();
+        if let Landing::Lost = landing? {
+            return Ok(Landing::Lost);
+        }
         if let Err(error) = tidy_log(place, base, version).await {
             tracing::warn!(%error, "the commit landed, but its checkpoint was not written");
         }
@@ -128,19 +124,6 @@ async fn prove_conditional(place: &Place) -> Result<()> {
             Err(Error::environment(Diagnostic::error("no_conditional_put", message).with_help(help)))
         }
     }
-}
-
-fn unwritten(error: TransactionError) -> Error {
-    match error {
-        TransactionError::ObjectStore { source } => source.into(),
-        other => Error::storage(other),
-    }
-}
-
-fn in_doubt(unread: &Error) -> Error {
-    let message = format!("cannot tell whether the commit landed: {}", unread.cause());
-    let help = "`history` tells, once the lake can be read; it is safe to run again";
-    Error::environment(Diagnostic::error("commit_in_doubt", message).with_help(help))
 }
 
 /// Writes a checkpoint at each multiple of the table's interval, and then drops expired log entries.

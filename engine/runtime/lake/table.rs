@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use datafusion::catalog::TableProvider;
-use deltalake::kernel::{Add, LogicalFileView, Remove};
+use deltalake::kernel::{Add, LogicalFileView, Remove, StorageType};
 use deltalake::table::config::TablePropertiesExt;
 use deltalake::table::state::DeltaTableState;
 use deltalake::{DeltaTable, DeltaTableError};
 use futures::TryStreamExt;
 use object_store::path::Path;
+use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -117,30 +118,38 @@ impl Stored {
         self.state.table_config().deleted_file_retention_duration()
     }
 
-    /// The data files and deletion vectors of this version.
-    pub fn paths_in_use(&self) -> Result<Vec<Path>> {
+    /// The data files and deletion vectors of this version, as the log names them.
+    pub fn paths_in_use(&self) -> Result<Vec<String>> {
         let mut paths = Vec::new();
         for file in self.files()? {
-            paths.extend(file.deletion_vector_path(&self.place)?);
-            paths.push(file.path);
+            match &file.add.deletion_vector {
+                Some(vector) if vector.storage_type == StorageType::AbsolutePath => {
+                    paths
+                        .push(percent_decode_str(&vector.path_or_inline_dv).decode_utf8_lossy().into_owned());
+                }
+                _ => paths.extend(file.deletion_vector_path(&self.place)?.map(String::from)),
+            }
+            paths.push(file.add.path);
         }
         Ok(paths)
     }
 
-    /// The data files that this version knows to have left the table, and when in milliseconds.
-    pub async fn removed(&self) -> Result<Vec<(Path, Option<i64>)>> {
-        let removed = self.state.all_tombstones(self.place.log.as_ref());
-        Ok(removed
-            .map_ok(|file| (self.place.path_of(&file.path()), file.deletion_timestamp()))
-            .try_collect()
-            .await?)
+    /// The data files that this version knows to have left the table.
+    pub async fn removed(&self) -> Result<Vec<Path>> {
+        Ok(self.removals().await?.iter().map(|(logged, _)| self.place.path_of(logged)).collect())
     }
 
-    /// The data files that left the table at or after a time.
-    pub async fn removed_since(&self, time: DateTime<Utc>) -> Result<Vec<Path>> {
+    /// Each as the log names it, and when it left in milliseconds.
+    async fn removals(&self) -> Result<Vec<(String, Option<i64>)>> {
+        let removed = self.state.all_tombstones(self.place.log.as_ref());
+        Ok(removed.map_ok(|file| (file.path().into_owned(), file.deletion_timestamp())).try_collect().await?)
+    }
+
+    /// The data files that left the table at or after a time, as the log names them.
+    pub async fn removed_since(&self, time: DateTime<Utc>) -> Result<Vec<String>> {
         let is_recent = |when: Option<i64>| when.is_none_or(|when| when >= time.timestamp_millis());
         let mut paths: Vec<_> = self
-            .removed()
+            .removals()
             .await?
             .into_iter()
             .filter(|(_, when)| is_recent(*when))
@@ -157,7 +166,7 @@ impl Stored {
                 if let Ok(file) = Remove::deserialize(&action["remove"])
                     && is_recent(file.deletion_timestamp)
                 {
-                    paths.push(self.place.path_of(&file.path));
+                    paths.push(file.path);
                 }
             }
         }

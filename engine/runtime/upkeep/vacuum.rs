@@ -13,7 +13,7 @@ use object_store::path::Path;
 
 use crate::cloud::REQUESTS;
 use crate::error::{Error, Result};
-use crate::lake::{Commit, Landing, Place, Retries, Staging, Storage, Stored, nested_tables};
+use crate::lake::{Commit, Landing, Place, References, Retries, Staging, Storage, Stored, nested_tables};
 use crate::ledger::{self, Record};
 use crate::options::Options;
 use crate::outcome::Upkeep;
@@ -76,9 +76,9 @@ impl Vacuum {
             upkeep.version = folder.stored.as_ref().map(Stored::version);
             self.delete(&folder.place, &folder.litter, upkeep).await?;
         }
-        // Without a table there is nothing to commit to, so a last look must do.
-        if folders[0].stored.is_none() && self.place.version_after(None).await?.is_some() {
-            return Ok(false);
+        // Without a table there is no commit that could stop a first run, so what that staged must stay.
+        if folders[0].stored.is_none() {
+            return Ok(true);
         }
         // A run stages files in both folders, and commits first to the table.
         let is_due = [folders.iter().any(|folder| !folder.staged.is_empty()), !folders[1].staged.is_empty()];
@@ -193,24 +193,26 @@ impl Folder {
     async fn list(
         place: Place,
         stored: Option<Stored>,
-        mut in_use: HashSet<Path>,
+        in_use: HashSet<Path>,
         cutoff: DateTime<Utc>,
     ) -> Result<Self> {
         let mut objects = place.objects().await?;
-        let (mut keeps_vectors, mut left) = (false, HashSet::new());
+        let (mut keeps_vectors, mut logged, mut left) = (false, Vec::new(), HashSet::new());
         if let Some(stored) = &stored {
             let removed = stored.removed_since(cutoff).await?;
             // The log does not tell us which deletion vectors removed files had.
             keeps_vectors = !removed.is_empty();
-            in_use.extend(removed.into_iter().chain(stored.paths_in_use()?));
-            left.extend(stored.removed().await?.into_iter().map(|(path, _)| path));
+            logged.extend(removed.into_iter().chain(stored.paths_in_use()?));
+            left.extend(stored.removed().await?);
         }
+        let references = References::new(&place, &logged, &objects);
         let nested: Vec<_> = nested_tables(&objects).collect();
         objects.retain(|object| {
             object.last_modified < cutoff
                 && !in_use.contains(&object.location)
                 && is_table_file(object.location.as_ref(), stored.is_some(), keeps_vectors)
                 && !nested.iter().any(|table| object.location.prefix_matches(table))
+                && !references.may_name(&object.location)
         });
         let abandoned = Utc::now() - DEFAULT_RETENTION;
         let (litter, staged) = objects

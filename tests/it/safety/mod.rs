@@ -5,6 +5,8 @@ mod format;
 mod format_full;
 mod records;
 #[cfg(unix)]
+mod routes;
+#[cfg(unix)]
 mod signals;
 #[cfg(unix)]
 mod space;
