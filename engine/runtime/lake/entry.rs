@@ -31,13 +31,21 @@ impl Place {
             entry.removed.extend(remove.map(|remove| DataFile::staged(self, &as_added(remove))));
         }
         for file in entry.removed.iter().chain(&entry.added) {
-            for path in file.deletion_vector_path(self)?.iter().chain([&file.path]) {
-                if !self.has(path).await? {
-                    return Ok(None);
-                }
+            if !self.has_file(file).await? {
+                return Ok(None);
             }
         }
         Ok(Some(entry))
+    }
+
+    /// Whether a data file is there, with its deletion vector.
+    pub async fn has_file(&self, file: &DataFile) -> Result<bool> {
+        for path in file.deletion_vector_path(self)?.iter().chain([&file.path]) {
+            if !self.has(path).await? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     pub async fn has(&self, path: &Path) -> Result<bool> {

@@ -15,8 +15,16 @@ pub(crate) struct Heading {
     pub time: Option<DateTime<Utc>>,
     /// Each application, and its number.
     pub markers: Vec<(String, i64)>,
+    /// False for a compaction, a vacuum or a change of metadata.
+    pub changes_rows: bool,
     /// Set in the commits that we make.
     pub(super) id: Option<String>,
+}
+
+impl Heading {
+    pub fn is_ours(&self) -> bool {
+        self.id.is_some()
+    }
 }
 
 #[derive(Deserialize)]
@@ -24,6 +32,14 @@ pub(crate) struct Heading {
 struct Action {
     commit_info: Option<Information>,
     txn: Option<Transaction>,
+    #[serde(alias = "remove")]
+    add: Option<FileAction>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct FileAction {
+    data_change: bool,
 }
 
 #[derive(Deserialize)]
@@ -49,6 +65,7 @@ impl Place {
         // Writers order their actions as they like, and may put anything in a commit's information.
         let lines = entry.split(|&byte| byte == b'\n');
         for action in lines.filter_map(|line| serde_json::from_slice::<Action>(line).ok()) {
+            heading.changes_rows |= action.add.is_some_and(|file| file.data_change);
             heading.markers.extend(action.txn.map(|txn| (txn.app_id, txn.version)));
             if let Some(Information { operation, timestamp, ingestia_commit }) = action.commit_info {
                 let time = timestamp.and_then(DateTime::from_timestamp_millis);

@@ -47,15 +47,26 @@ impl Stored {
 
     async fn as_seen(place: &Place, seen: &Seen) -> Result<Option<Self>> {
         let Some((id, version)) = seen else { return Ok(None) };
+        Self::at(place, *version).await?.filter(|stored| stored.id() == id).map(Some).ok_or_else(|| {
+            Error::not_shared(format!("version {version} of the table is not at {}", place.folder))
+        })
+    }
+
+    /// None for the first version, and once log clean-up has taken the one before.
+    pub async fn previous(&self) -> Result<Option<Self>> {
+        let Some(version) = self.version().checked_sub(1) else { return Ok(None) };
+        Self::at(&self.place, version).await
+    }
+
+    /// None if the log does not give that version.
+    async fn at(place: &Place, version: u64) -> Result<Option<Self>> {
         let mut table = DeltaTable::new(place.log.clone());
-        if let Some(fault) = table.load_version(*version).await.err().and_then(|error| place.fault_in(&error))
+        if let Some(fault) = table.load_version(version).await.err().and_then(|error| place.fault_in(&error))
         {
             return Err(fault);
         }
         let stored = table.state.map(|state| Self { place: place.clone(), state });
-        stored.filter(|stored| stored.id() == id && stored.version() == *version).map(Some).ok_or_else(|| {
-            Error::not_shared(format!("version {version} of the table is not at {}", place.folder))
-        })
+        Ok(stored.filter(|stored| stored.version() == version))
     }
 
     async fn latest(place: &Place) -> Result<Option<Self>> {

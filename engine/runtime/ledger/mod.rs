@@ -176,6 +176,12 @@ pub(crate) async fn chain(stored: &Stored, enough: impl Fn(&Record) -> bool) -> 
     Ok(records)
 }
 
+/// The record before this one, unless it begins its chain.
+pub(crate) async fn parent(place: &Place, record: &Record) -> Result<Option<Record>> {
+    let Some(id) = &record.parent else { return Ok(None) };
+    read(place, &record_path(id)).await.map(Some)
+}
+
 /// Every record in the folder, landed or not, or why it is damaged.
 async fn every_record(place: &Place) -> Result<Vec<Result<Record>>> {
     let mut records = Vec::new();

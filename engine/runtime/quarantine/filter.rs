@@ -47,9 +47,13 @@ struct Known {
 }
 
 impl HeldFilter {
+    pub(super) fn is_empty(&self) -> bool {
+        self.rules.is_empty() && self.runs.is_empty() && self.files.is_empty()
+    }
+
     /// Fails, with a suggestion, if it names a rule, run or file that none of these tables has ever had.
     pub async fn check(&self, tables: &[Table], options: &Options) -> Result<()> {
-        if self.rules.is_empty() && self.runs.is_empty() && self.files.is_empty() {
+        if self.is_empty() {
             return Ok(());
         }
         let (filter, tables, options) = (self.clone(), tables.to_vec(), options.clone());

@@ -1,11 +1,15 @@
 //! The quarantine table: how a row gets there, and how it is listed, exported, replayed or discarded.
 
+mod catch_up;
 mod export;
 mod filter;
 mod list;
 mod open_rows;
+mod position;
 mod release;
 mod reopen;
+mod reset;
+mod rollback;
 mod row;
 mod secrets;
 mod shelf;
@@ -21,12 +25,14 @@ use deltalake::kernel::Add;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::types::DataType;
 
+pub(crate) use self::catch_up::{catch_up, is_out_of_step};
 pub use self::export::{Corrections, ExportTo, export_quarantine};
 pub use self::filter::HeldFilter;
 pub use self::list::{HeldCount, HeldListing, HeldRow, list_quarantine};
+pub(crate) use self::position::Position;
 pub use self::release::{discard_quarantine, replay_quarantine, replay_quarantines};
 pub(crate) use self::reopen::{Reopening, Settled};
-pub(crate) use self::step::{QuarantineStep, catch_up};
+pub(crate) use self::step::QuarantineStep;
 pub(crate) use self::sweep::Sweep;
 use crate::error::{Error, Result};
 use crate::job::{Job, repeated};

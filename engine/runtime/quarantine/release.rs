@@ -13,16 +13,19 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::export::{Corrections, correct};
 use super::filter::HeldFilter;
 use super::open_rows::{Entry, OpenRows};
+use super::reset::Reset;
 use super::row::{Row, Which, scan, to_batch};
 use super::shelf::Shelf;
-use super::{DISCARDED, OPEN, QuarantineStep, RELEASED, Sweep, sink, staged_view, stored_already};
+use super::{
+    DISCARDED, OPEN, QuarantineStep, RELEASED, Sweep, is_out_of_step, sink, staged_view, stored_already,
+};
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::lake::Storage;
 use crate::options::Options;
 use crate::outcome::Outcome;
 use crate::project::{Project, Table};
-use crate::run::{Input, Opened, Release, release};
+use crate::run::{Input, Opened, Release, carry_out, release};
 use crate::source::SourceFile;
 use crate::source::held::{Family, HeldRecord, HeldRows, Members};
 use crate::work::Work;
@@ -59,8 +62,13 @@ pub async fn replay_quarantines(
 }
 
 /// Closes a table's open rows without loading them, as one run in which they count as skipped.
+/// With no filter, it also settles a quarantine that no longer fits its table.
 pub async fn discard_quarantine(table: &Table, filter: &HeldFilter, options: &Options) -> Outcome {
-    settle(table, Storage::new(options.dry_run), filter, Way::Discard, options).await
+    let outcome = settle(table, Storage::new(options.dry_run), filter, Way::Discard, options).await;
+    if filter.is_empty() && outcome.diagnostics.iter().any(is_out_of_step) {
+        return carry_out(table, Storage::new(options.dry_run), options, Reset).await;
+    }
+    outcome
 }
 
 async fn settle(

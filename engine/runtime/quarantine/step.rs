@@ -1,24 +1,19 @@
-//! The quarantine's commit, which follows a run's own.
-//!
-//! Nothing can commit two tables at once. So the run record names the staged quarantine files, and
-//! whoever finds that record ahead of the quarantine's marker commits them: the run itself, or the next.
+//! What a run does to the quarantine, and the commit that does it.
 
 use std::sync::Arc;
 
 use deltalake::kernel::Add;
 use deltalake::protocol::{DeltaOperation, SaveMode};
-use ingestia_core::diagnostic::Diagnostic;
-use object_store::ObjectStoreExt;
-use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
+use super::position::{Position, marker};
 use super::secrets::sensitive_sources;
+use super::sink;
 use super::sweep::{Leaving, Sweep, sweep_out};
-use super::{definition, open, sink};
 use crate::check::Passed;
 use crate::error::Result;
 use crate::job::Job;
-use crate::lake::{Commit, Landing, Marker, Place, Retries, Staging, View};
+use crate::lake::{Commit, Landing, Place, Staging, View};
 use crate::ledger::Record;
 use crate::source::held::Form;
 use crate::work::Work;
@@ -35,6 +30,9 @@ pub(crate) struct QuarantineStep {
     /// What a replay needs to know of the files that the rows of `add` came from.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub forms: Vec<SharedForm>,
+    /// The quarantine's position before this step. It is set as the run lands; format version 1 lacks it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub base: Option<Position>,
 }
 
 /// The form of some batches' files.
@@ -56,7 +54,7 @@ impl QuarantineStep {
                 None => forms.push(SharedForm { batches: vec![batch], form }),
             }
         }
-        Self { add: passed.quarantine.clone(), sweep: None, reopened: Vec::new(), forms }
+        Self { add: passed.quarantine.clone(), forms, ..Self::default() }
     }
 
     /// All the files that it adds.
@@ -65,95 +63,43 @@ impl QuarantineStep {
     }
 }
 
-/// Carries out a landed run's quarantine step, unless that is done. Gives a warning if its files are gone.
-pub(crate) async fn catch_up(
-    place: &Place,
-    name: &str,
-    record: &Record,
-    work: &Arc<Work>,
-) -> Result<Option<Diagnostic>> {
-    // A signal must not come between a run's commit and this one.
-    let work = &work.unstoppable();
-    let step = &record.state.quarantine;
-    if step.staged().next().is_none() && step.sweep.is_none() {
-        return Ok(None);
-    }
-    let mut retries = Retries::default();
-    loop {
-        let marker =
-            Marker { application: format!("ingestia:{}", record.chain), number: record.sequence as i64 };
-        let view = open(place).await?;
-        // A later run's marker counts too, since that run caught up first.
-        if let Some(view) = &view
-            && view.stored.marker(&marker.application).await? >= Some(marker.number)
-        {
-            return Ok(None);
-        }
-        // The sweep holds even without them, or rows that were released would be released again.
-        let (add, reopened) =
-            (still_there(place, &step.add).await?, still_there(place, &step.reopened).await?);
-        let left = QuarantineStep { add, reopened, sweep: step.sweep.clone(), forms: Vec::new() };
-        let warning = (left.staged().count() < step.staged().count()).then(|| gone(place, record));
-        let staging = Arc::new(Staging::default());
-        let landing = commit(place, name, view.as_ref(), &left, marker, work, &staging).await;
-        staging.discard().await;
-        match landing? {
-            Some(Landing::Lost) => retries.wait(place).await?,
-            Some(Landing::Version(_)) | None => return Ok(warning),
-        }
-    }
-}
-
-async fn still_there(place: &Place, files: &[Add]) -> Result<Vec<Add>> {
-    let mut there = Vec::new();
-    for file in files {
-        match place.store.head(&Path::from(file.path.as_str())).await {
-            Ok(_) => there.push(file.clone()),
-            Err(object_store::Error::NotFound { .. }) => {}
-            Err(error) => return Err(error.into()),
-        }
-    }
-    Ok(there)
-}
-
-fn gone(place: &Place, record: &Record) -> Diagnostic {
-    let (run, folder) = (&record.told.run_id, &place.folder);
-    Diagnostic::warning(
-        "quarantine_gone",
-        format!("the quarantined rows of run {run} are no longer in {folder}"),
-    )
-    .with_help("they are still in the source files, and `apply --rebuild` holds them again")
-}
-
-/// None if there is nothing to change.
-async fn commit(
+/// Commits a record's step on this version of the quarantine. None if there is nothing to commit.
+pub(super) async fn commit(
     place: &Place,
     name: &str,
     view: Option<&View>,
-    step: &QuarantineStep,
-    marker: Marker,
+    record: &Record,
     work: &Arc<Work>,
-    staging: &Arc<Staging>,
 ) -> Result<Option<Landing>> {
-    let (mut add, mut remove) = (Vec::from_iter(step.staged().cloned()), Vec::new());
-    if let Some(view) = view.filter(|_| step.sweep.is_some() || !step.reopened.is_empty()) {
-        let (sink, leaving) = (sink(place, work, staging), Leaving::of(step, view).await?);
-        remove.extend(sweep_out(view, &leaving, &sink).await?.into_iter().map(|file| &view.files[file]));
-        add.extend(sink.finish()?);
-    }
-    if add.is_empty() && remove.is_empty() {
-        return Ok(None);
-    }
-    let (name, definition) = (format!("{name}_quarantine"), definition());
-    let commit = Commit {
-        place,
-        base: view.map(|view| &view.stored),
-        definition: view.is_none().then_some((&name, &definition)),
-        operation: DeltaOperation::Write { mode: SaveMode::Append, partition_by: None, predicate: None },
-        add,
-        remove,
-        changes: Vec::new(),
-        marker: Some(marker),
+    let step = &record.state.quarantine;
+    let swept = view.filter(|_| step.sweep.is_some() || !step.reopened.is_empty());
+    let staging = Arc::new(Staging::default());
+    let land = async {
+        let (mut add, mut remove) = (Vec::from_iter(step.staged().cloned()), Vec::new());
+        if let Some(view) = swept {
+            let (sink, leaving) = (sink(place, work, &staging), Leaving::of(step, view).await?);
+            remove.extend(sweep_out(view, &leaving, &sink).await?.into_iter().map(|file| &view.files[file]));
+            add.extend(sink.finish()?);
+        }
+        // A sweep that finds no row still commits, or a revert could take a rolled-back commit with the same
+        // marker for its own. Format version 1 made no such commit, and to open its lakes writes nothing.
+        if add.is_empty() && remove.is_empty() && (swept.is_none() || step.base.is_none()) {
+            return Ok(None);
+        }
+        let base = view.map(|view| &view.stored);
+        let commit = Commit {
+            place,
+            base,
+            definition: Some((name, &Position::after(record).definition(base)?)),
+            operation: DeltaOperation::Write { mode: SaveMode::Append, partition_by: None, predicate: None },
+            add,
+            remove,
+            changes: Vec::new(),
+            marker: Some(marker(record)),
+        };
+        commit.land(&staging).await.map(Some)
     };
-    commit.land(staging).await.map(Some)
+    let landing = land.await;
+    staging.discard().await;
+    landing
 }

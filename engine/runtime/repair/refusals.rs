@@ -85,8 +85,15 @@ pub(super) fn run_can_be_undone(opened: &Opened, course: &Course) -> Result<()> 
         );
         return Err(refusal("not_the_last_run", message, BY_REBUILD));
     }
-    if told.diagnostics.iter().any(|warning| matches!(&*warning.code, "restored" | "damaged_record")) {
-        let message = format!("before run {id}, the table did not fit the record of what it had loaded");
+    let is_misfit =
+        |fault: &Diagnostic| crate::quarantine::is_out_of_step(fault) || fault.code == "damaged_record";
+    if let Some(cure) =
+        course.records[..=course.target].iter().find(|run| run.told.diagnostics.iter().any(is_misfit))
+    {
+        let message = format!(
+            "before run {}, the table did not fit the record of what it had loaded",
+            cure.told.run_id
+        );
         return Err(refusal("nothing_to_revert", message, BY_REBUILD));
     }
     if course.is_load(course.target) && told.files.is_empty() && told.rows.removed == 0 {

@@ -18,6 +18,7 @@ use crate::lineage::events::{End, Start, Written};
 use crate::options::Options;
 use crate::outcome::Outcome;
 use crate::project::Table;
+use crate::quarantine::Position;
 use crate::work::{Work, off_runtime};
 use crate::{check, quarantine, upkeep};
 
@@ -28,6 +29,11 @@ pub(crate) trait Task: Send + 'static {
 
     /// Whether it reads Arrow batches in place of the table's source.
     fn is_streamed(&self) -> bool {
+        false
+    }
+
+    /// Whether it sweeps all open rows, and so may run on a quarantine that does not fit its table.
+    fn resets_quarantine(&self) -> bool {
         false
     }
 
@@ -144,7 +150,15 @@ impl Run {
         let work = Arc::new(Work::new(&self.options)?);
         let opened = task.open(&self.table, &self.storage).await?;
         outcome.version = opened.version();
-        outcome.diagnostics.extend(opened.catch_up(&work).await?);
+        match opened.catch_up(&work).await {
+            Err(error)
+                if task.resets_quarantine() && error.diagnostics().iter().all(quarantine::is_out_of_step) =>
+            {
+                let cured = error.warnings().into_iter();
+                outcome.diagnostics.extend(cured.map(|fault| fault.with_help("this run puts that right")));
+            }
+            caught_up => outcome.diagnostics.extend(caught_up?),
+        }
         let attempt = match task.attempt(self, &opened, work.clone(), outcome).await {
             Err(error)
                 if !self.has_read_stream.get()
@@ -197,7 +211,7 @@ impl Run {
         proposal: Proposal<'_>,
         outcome: &mut Outcome,
     ) -> Result<Attempt> {
-        let Proposal { staged, state, definition } = proposal;
+        let Proposal { staged, mut state, definition } = proposal;
         if job.definition.append_only() && !staged.remove.is_empty() {
             let message = "the table has `delta.appendOnly`, and this run would change or remove stored rows";
             let help = "set `delta.appendOnly: \"false\"` under `table_properties` and apply that, or send only new rows";
@@ -205,6 +219,7 @@ impl Run {
         }
         let version = opened.version().map_or(0, |version| version + 1);
         let told = Told { status: Status::Applied, version: Some(version), ..self.told(outcome) };
+        state.quarantine.base = Some(Position::current(&job.quarantine, opened.ledger.head.as_ref()).await?);
         let (record, marker) = opened.ledger.append(&job.place, &job.staging, told, state).await?;
         let stored = job.stored.as_deref();
         let written =
@@ -231,17 +246,17 @@ impl Run {
         }
         (outcome.status, outcome.version) = (Status::Applied, Some(version));
         outcome.run_id = Some(self.id.clone());
-        self.follow_up(job, &record, outcome).await;
+        self.follow_up(job, &record, version, outcome).await;
         Ok(Attempt::Ended)
     }
 
     /// The run has landed. Whatever fails from here on, the next run makes up for.
-    async fn follow_up(&self, job: &Job, record: &Record, outcome: &mut Outcome) {
+    async fn follow_up(&self, job: &Job, record: &Record, version: u64, outcome: &mut Outcome) {
         // The executors of a dry run keep no file.
         if self.on_cluster.get() && self.options.dry_run {
             return;
         }
-        match quarantine::catch_up(&job.quarantine, &job.plan.table.name, record, &job.work).await {
+        match quarantine::catch_up(&job.place, version, &job.plan.table.name, record, &job.work).await {
             Ok(warning) => outcome.diagnostics.extend(warning),
             Err(error) => {
                 outcome.diagnostics.push(put_off("its quarantined rows are not committed yet", &error))

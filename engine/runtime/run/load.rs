@@ -35,6 +35,10 @@ impl Task for Load {
         self.rebuilds.then_some("rebuild")
     }
 
+    fn resets_quarantine(&self) -> bool {
+        self.rebuilds
+    }
+
     fn is_streamed(&self) -> bool {
         self.stream.is_some()
     }

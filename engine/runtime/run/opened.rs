@@ -136,10 +136,8 @@ impl Opened {
 
     /// Finishes the last run's quarantine step, if a crash cut it short. Nothing is written before this.
     pub async fn catch_up(&self, work: &Arc<Work>) -> Result<Option<Diagnostic>> {
-        match &self.ledger.head {
-            Some(head) => quarantine::catch_up(&self.quarantine, &self.plan().table.name, head, work).await,
-            None => Ok(None),
-        }
+        let Some((head, version)) = self.ledger.head.as_ref().zip(self.version()) else { return Ok(None) };
+        quarantine::catch_up(&self.place, version, &self.plan().table.name, head, work).await
     }
 
     /// Another table that this one needs.

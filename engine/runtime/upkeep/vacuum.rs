@@ -103,9 +103,10 @@ impl Vacuum {
             records = ledger::chain(stored, |_| false).await?;
         }
         let held = self.place.quarantine()?;
-        if let Some(head) = records.first() {
+        if let Some((head, stored)) = records.first().zip(stored.as_ref()) {
             let work = Arc::new(Work::new(&self.options)?);
-            quarantine::catch_up(&held, &self.table.plan().table.name, head, &work).await?;
+            quarantine::catch_up(&self.place, stored.version(), &self.table.plan().table.name, head, &work)
+                .await?;
         }
         let target =
             Folder::list(self.place.clone(), stored, records_in_use(&records, cutoff), cutoff).await?;

@@ -86,7 +86,7 @@ fn a_step_that_a_crash_left_is_finished_once() {
 }
 
 #[test]
-fn a_step_whose_files_were_vacuumed_still_closes_its_rows() {
+fn a_step_whose_files_were_vacuumed_releases_no_row_twice() {
     let sandbox = held("k,v\n1,bad\n");
     relax(&sandbox);
     let before = sandbox.lake();
@@ -95,8 +95,10 @@ fn a_step_whose_files_were_vacuumed_still_closes_its_rows() {
     for file in written.filter(|file| file.starts_with("main/s/t_quarantine")) {
         fs::remove_file(sandbox.path("lake").join(file)).unwrap();
     }
-    sandbox.run(&["quarantine", "replay", "d"]).exits(0).says("no longer in");
+    sandbox.run(&["quarantine", "replay", "d"]).exits(2).says("no longer in").says("--rebuild");
+    sandbox.json(&["apply", "d", "--rebuild"], 0);
     assert_eq!(sandbox.select("t", "k"), ["1"]);
+    assert!(open(&sandbox).is_empty());
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Signals, full disks, changing files, damaged records, and lakes that earlier versions wrote.
 
+mod backups;
 mod changing;
 mod format;
 mod format_full;

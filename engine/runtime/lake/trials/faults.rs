@@ -90,7 +90,9 @@ impl Trial {
         if !(is_dead && ended.says("commit_in_doubt")) {
             assert_eq!(ended.status, if landed { Status::Applied } else { Status::Failed }, "{case}");
         }
-        assert!(landed || is_dead || new.is_empty(), "{case} left {new:?}");
+        // The rollback of a quarantine is a commit of its own, and stands whatever follows.
+        let is_tidy = new.iter().all(|path| path.as_ref().contains("/t_quarantine/_delta_log/"));
+        assert!(landed || is_dead || is_tidy, "{case} left {new:?}");
     }
 }
 
@@ -157,4 +159,13 @@ fn a_revert_survives_every_fault() {
 #[test]
 fn a_rebuild_survives_every_fault() {
     Trial::hold(loaded("append"), Command::Rebuild);
+}
+
+#[test]
+fn a_load_after_a_restore_survives_every_fault() {
+    let world = loaded("append");
+    let backup = world.fork();
+    world.run_undisturbed(&Command::Discard);
+    world.restore(&backup);
+    Trial::hold(world, Command::Load(1));
 }

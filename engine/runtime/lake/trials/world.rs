@@ -7,9 +7,9 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use arrow::util::display::array_value_to_string;
 use futures::TryStreamExt;
-use object_store::ObjectStore;
 use object_store::memory::InMemory;
 use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -121,6 +121,22 @@ impl World {
     /// The same source files, and a copy of the lake.
     pub fn fork(&self) -> Self {
         Self { disk: Arc::new(self.disk.fork()), ..self.clone() }
+    }
+
+    /// Puts the table's folder back as it is in a fork, and leaves the quarantine's alone.
+    pub fn restore(&self, backup: &Self) {
+        let of_table =
+            |world: &Self| world.paths().into_iter().filter(|path| path.as_ref().contains("/s/t/"));
+        let (present, kept) = (of_table(self), of_table(backup));
+        futures::executor::block_on(async {
+            for path in present {
+                self.disk.delete(&path).await.unwrap();
+            }
+            for path in kept {
+                let bytes = backup.disk.get(&path).await.unwrap().bytes().await.unwrap();
+                self.disk.put(&path, bytes.into()).await.unwrap();
+            }
+        });
     }
 
     /// Each revision gets a time of its own, however coarse the file system's clock is.
