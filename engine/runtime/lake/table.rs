@@ -7,13 +7,14 @@ use std::time::Duration;
 use arrow::array::AsArray;
 use chrono::{DateTime, Utc};
 use datafusion::catalog::TableProvider;
-use deltalake::kernel::{Add, LogicalFileView, Remove};
+use deltalake::kernel::{Add, LogicalFileView, Remove, StorageType};
 use deltalake::table::config::TablePropertiesExt;
 use deltalake::table::state::DeltaTableState;
 use deltalake::{DeltaTable, DeltaTableError};
 use futures::TryStreamExt;
 use ingestia_core::types::DataType;
 use object_store::path::Path;
+use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -49,15 +50,26 @@ impl Stored {
 
     async fn as_seen(place: &Place, seen: &Seen) -> Result<Option<Self>> {
         let Some((id, version)) = seen else { return Ok(None) };
+        Self::at(place, *version).await?.filter(|stored| stored.id() == id).map(Some).ok_or_else(|| {
+            Error::not_shared(format!("version {version} of the table is not at {}", place.folder))
+        })
+    }
+
+    /// None for the first version, and once log clean-up has taken the one before.
+    pub async fn previous(&self) -> Result<Option<Self>> {
+        let Some(version) = self.version().checked_sub(1) else { return Ok(None) };
+        Self::at(&self.place, version).await
+    }
+
+    /// None if the log does not give that version.
+    async fn at(place: &Place, version: u64) -> Result<Option<Self>> {
         let mut table = DeltaTable::new(place.log.clone());
-        if let Some(fault) = table.load_version(*version).await.err().and_then(|error| place.fault_in(&error))
+        if let Some(fault) = table.load_version(version).await.err().and_then(|error| place.fault_in(&error))
         {
             return Err(fault);
         }
         let stored = table.state.map(|state| Self { place: place.clone(), state });
-        stored.filter(|stored| stored.id() == id && stored.version() == *version).map(Some).ok_or_else(|| {
-            Error::not_shared(format!("version {version} of the table is not at {}", place.folder))
-        })
+        Ok(stored.filter(|stored| stored.version() == version))
     }
 
     async fn latest(place: &Place) -> Result<Option<Self>> {
@@ -120,30 +132,38 @@ impl Stored {
         self.state.table_config().deleted_file_retention_duration()
     }
 
-    /// The data files and deletion vectors of this version.
-    pub fn paths_in_use(&self) -> Result<Vec<Path>> {
+    /// The data files and deletion vectors of this version, as the log names them.
+    pub fn paths_in_use(&self) -> Result<Vec<String>> {
         let mut paths = Vec::new();
         for file in self.files()? {
-            paths.extend(file.deletion_vector_path(&self.place)?);
-            paths.push(file.path);
+            match &file.add.deletion_vector {
+                Some(vector) if vector.storage_type == StorageType::AbsolutePath => {
+                    paths
+                        .push(percent_decode_str(&vector.path_or_inline_dv).decode_utf8_lossy().into_owned());
+                }
+                _ => paths.extend(file.deletion_vector_path(&self.place)?.map(String::from)),
+            }
+            paths.push(file.add.path);
         }
         Ok(paths)
     }
 
-    /// The data files that this version knows to have left the table, and when in milliseconds.
-    pub async fn removed(&self) -> Result<Vec<(Path, Option<i64>)>> {
-        let removed = self.state.all_tombstones(self.place.log.as_ref());
-        Ok(removed
-            .map_ok(|file| (self.place.path_of(&file.path()), file.deletion_timestamp()))
-            .try_collect()
-            .await?)
+    /// The data files that this version knows to have left the table.
+    pub async fn removed(&self) -> Result<Vec<Path>> {
+        Ok(self.removals().await?.iter().map(|(logged, _)| self.place.path_of(logged)).collect())
     }
 
-    /// The data files that left the table at or after a time.
-    pub async fn removed_since(&self, time: DateTime<Utc>) -> Result<Vec<Path>> {
+    /// Each as the log names it, and when it left in milliseconds.
+    async fn removals(&self) -> Result<Vec<(String, Option<i64>)>> {
+        let removed = self.state.all_tombstones(self.place.log.as_ref());
+        Ok(removed.map_ok(|file| (file.path().into_owned(), file.deletion_timestamp())).try_collect().await?)
+    }
+
+    /// The data files that left the table at or after a time, as the log names them.
+    pub async fn removed_since(&self, time: DateTime<Utc>) -> Result<Vec<String>> {
         let is_recent = |when: Option<i64>| when.is_none_or(|when| when >= time.timestamp_millis());
         let mut paths: Vec<_> = self
-            .removed()
+            .removals()
             .await?
             .into_iter()
             .filter(|(_, when)| is_recent(*when))
@@ -160,7 +180,7 @@ impl Stored {
                 if let Ok(file) = Remove::deserialize(&action["remove"])
                     && is_recent(file.deletion_timestamp)
                 {
-                    paths.push(self.place.path_of(&file.path));
+                    paths.push(file.path);
                 }
             }
         }

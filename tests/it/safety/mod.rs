@@ -1,8 +1,12 @@
 //! Signals, full disks, changing files, damaged records, and lakes that earlier versions wrote.
 
+mod backups;
 mod changing;
 mod format;
+mod format_full;
 mod records;
+#[cfg(unix)]
+mod routes;
 #[cfg(unix)]
 mod signals;
 #[cfg(unix)]
