@@ -76,27 +76,18 @@ pub(crate) struct Share {
 pub(crate) struct News {
     /// The run will be rejected, so nothing more is written.
     pub doomed: bool,
-    pub quarantines: bool,
     /// A merge rewrites some stored file.
     pub rewrites: bool,
 }
 
 impl News {
     pub fn and(self, other: Self) -> Self {
-        Self {
-            doomed: self.doomed || other.doomed,
-            quarantines: self.quarantines || other.quarantines,
-            rewrites: self.rewrites || other.rewrites,
-        }
+        Self { doomed: self.doomed || other.doomed, rewrites: self.rewrites || other.rewrites }
     }
 
     /// What a row's strictest failure means.
     pub fn of_fate(fate: Option<Severity>) -> Self {
-        Self {
-            doomed: fate == Some(Severity::Error),
-            quarantines: fate == Some(Severity::Quarantine),
-            rewrites: false,
-        }
+        Self { doomed: fate == Some(Severity::Error), rewrites: false }
     }
 }
 

@@ -85,8 +85,7 @@ pub struct Reverted {
     pub restored: u64,
     /// How many quarantined rows are open again.
     pub reopened: u64,
-    /// How many keys stay as they are, because a later run changed them. For a table that does not
-    /// merge, these may be files or partitions.
+    /// How many keys stay as they are, because a later run changed, deleted or repeated them.
     pub left: u64,
     /// The first thousand of them, each by column. None is NULL; sensitive values are masked.
     pub left_keys: Vec<IndexMap<String, Option<String>>>,

@@ -130,11 +130,9 @@ impl CheckStage {
         }
         let (job, chunk) = (&self.job, &judged.chunk);
         let rows =
-            || judged.failures_by_row().filter(|(row, _)| judged.fates[*row] == Some(Severity::Quarantine));
-        job.increment
-            .iter()
-            .try_for_each(|increment| increment.hold(job, chunk, rows().map(|(row, _)| row)))?;
-        let rows = rows().map(|(row, failures)| {
+            judged.failures_by_row().filter(|(row, _)| judged.fates[*row] == Some(Severity::Quarantine));
+        job.increment.iter().try_for_each(|increment| increment.note_failed(job, chunk, &judged.fates))?;
+        let rows = rows.map(|(row, failures)| {
             let violations = failures.iter().map(|failure| judge.roster.violation(failure)).collect();
             quarantine::Held { row: chunk.original.json(row), line: chunk.lines.value(row), violations }
         });

@@ -28,6 +28,9 @@ pub(crate) struct Declared {
     /// Older records lack it.
     #[serde(default)]
     pub wording: Option<Wording>,
+    /// Counts the changes that gave keys or versions other digests. Traces of another epoch match no row.
+    #[serde(default)]
+    pub digest_epoch: u32,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -62,7 +65,13 @@ impl Declared {
                 .map(|column| column.name.clone())
                 .collect(),
             wording: Some(Wording::of(plan)),
+            digest_epoch: 0,
         }
+    }
+
+    /// Whether each file was a snapshot of all keys.
+    pub fn deletes_missing(&self) -> bool {
+        self.rules.contains_key(DELETE_MISSING)
     }
 }
 
@@ -98,6 +107,7 @@ pub(super) struct Rule {
 }
 
 pub(super) const READ_OPTIONS: &str = "the read options";
+const DELETE_MISSING: &str = "`delete_missing`";
 
 pub(super) fn rules(plan: &Plan) -> Vec<Rule> {
     let rule = |what: &str, meaning, words| Rule { what: what.to_owned(), meaning, words, check: None };
@@ -128,7 +138,7 @@ pub(super) fn rules(plan: &Plan) -> Vec<Rule> {
         rules.push(rule("`delete_when`", json!(ast), ast.to_string()));
     }
     if plan.delete_missing {
-        rules.push(rule("`delete_missing`", json!(true), "delete the keys that a file lacks".to_owned()));
+        rules.push(rule(DELETE_MISSING, json!(true), "delete the keys that a file lacks".to_owned()));
     }
     rules.push(rule("`on_invalid_row`", json!(plan.on_invalid_row), plan.on_invalid_row.to_string()));
     rules.push(rule(READ_OPTIONS, set_options(&plan.source), or_default(&plan.read_options())));

@@ -4,6 +4,7 @@ mod checks;
 mod columns;
 mod declared;
 mod definition;
+mod digests;
 mod retype;
 mod wording;
 
@@ -15,6 +16,7 @@ use ingestia_core::types::DataType;
 pub(crate) use self::declared::Declared;
 pub(crate) use self::definition::FOREIGN_CHECK;
 pub(crate) use self::definition::{COMMENT, GRAIN};
+pub(crate) use self::digests::StoredDigests;
 pub(crate) use self::retype::retype;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lake::{DataFile, Definition, Origin};
@@ -27,6 +29,7 @@ pub(crate) struct Before<'a> {
     pub files: &'a [DataFile],
     /// None for a table that another tool made.
     pub declared: Option<&'a Declared>,
+    pub digests: StoredDigests,
 }
 
 pub(crate) struct Evolution {
@@ -69,6 +72,7 @@ impl Evolution {
             definition: &stored.definition,
             files: &[],
             declared: Some(&stored.declared),
+            digests: earlier.map(StoredDigests::possible_under).unwrap_or_default(),
         });
         Self::compare(plan, &Layout::of(plan), before.as_ref(), true)
     }
@@ -102,6 +106,7 @@ impl Evolution {
             Some(earlier) => evolution.compare_keys(plan, earlier),
             None => evolution.note(ChangeClass::Safe, "take over a table that another tool made".to_owned()),
         }
+        digests::compare(&mut evolution, plan, before);
         evolution.compare_constraints(plan, stored, earlier);
         if evolution.is_migration() {
             evolution.trial.checks.extend(evolution.foreign.iter().flatten().cloned());

@@ -46,16 +46,8 @@ impl Held {
         (0..chunk.len()).map(|row| finder.finds(&hash(row)?)).collect()
     }
 
-    pub fn add(
-        &self,
-        job: &Job,
-        version: usize,
-        chunk: &Chunk,
-        rows: impl Iterator<Item = usize>,
-    ) -> Result<()> {
-        let hashes = rows.map(hasher(job, version, chunk)).collect::<Result<Vec<_>>>()?;
-        self.new.lock().extend(hashes.as_flattened());
-        Ok(())
+    pub fn add(&self, marks: &[Digest]) {
+        self.new.lock().extend(marks.as_flattened());
     }
 
     /// Gives all the files that are then in force.
@@ -87,7 +79,11 @@ pub(crate) fn mark(key: &Digest, versions: &ArrayRef, row: usize) -> Result<Dige
 }
 
 /// A row whose key or version cannot be read is known by all that it holds.
-fn hasher<'a>(job: &'a Job, version: usize, chunk: &'a Chunk) -> impl FnMut(usize) -> Result<Digest> + 'a {
+pub(super) fn hasher<'a>(
+    job: &'a Job,
+    version: usize,
+    chunk: &'a Chunk,
+) -> impl FnMut(usize) -> Result<Digest> + 'a {
     let mut key = digests(&chunk.columns, &job.key);
     move |row| match job.key.iter().chain([&version]).all(|&at| chunk.columns[at].is_valid(row)) {
         true => mark(&key(row)?, &chunk.columns[version], row),

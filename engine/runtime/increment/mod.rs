@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use arrow::array::{ArrayRef, make_comparator};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::SortOptions;
-use ingestia_core::plan::WriteMode;
+use ingestia_core::plan::{Severity, WriteMode};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,7 @@ pub(crate) use self::start::Start;
 use crate::error::Result;
 use crate::job::Job;
 use crate::ledger::Digest;
+use crate::merge::traces;
 use crate::run::Opened;
 use crate::source::{Chunk, Extraction};
 use crate::work::{Work, compact};
@@ -56,6 +57,7 @@ pub(crate) struct Increment {
     /// The greatest version of each chunk.
     peaks: Mutex<Vec<ArrayRef>>,
     known: AtomicU64,
+    skipped: Mutex<Vec<Digest>>,
 }
 
 impl Increment {
@@ -77,6 +79,7 @@ impl Increment {
             loaded: Loaded::new(work.keys() / 4).into(),
             peaks: Mutex::default(),
             known: AtomicU64::new(0),
+            skipped: Mutex::default(),
             start,
             version,
         })))
@@ -99,9 +102,22 @@ impl Increment {
         Ok(known)
     }
 
-    /// Notes rows that go to quarantine.
-    pub fn hold(&self, job: &Job, chunk: &Chunk, rows: impl Iterator<Item = usize>) -> Result<()> {
-        self.held.add(job, self.version, chunk, rows)
+    /// Notes the rows that go to quarantine or are skipped. `fates` has each row's strictest failure.
+    pub fn note_failed(&self, job: &Job, chunk: &Chunk, fates: &[Option<Severity>]) -> Result<()> {
+        let marks = |severity| {
+            let rows = (0..fates.len()).filter(|&row| fates[row] == Some(severity));
+            rows.map(held::hasher(job, self.version, chunk)).collect::<Result<Vec<_>>>()
+        };
+        self.held.add(&marks(Severity::Quarantine)?);
+        let skipped = marks(Severity::Skip)?;
+        self.skipped.lock().extend(skipped);
+        Ok(())
+    }
+
+    /// Stores the skipped rows' marks, by which a revert keeps them out. Gives their trace file.
+    pub async fn trace_skipped(&self, job: &Job) -> Result<Option<String>> {
+        let marks = std::mem::take(&mut *self.skipped.lock());
+        traces::leave_dropped(job, &marks).await
     }
 
     /// How many rows were passed over as known.

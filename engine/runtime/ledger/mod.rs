@@ -3,6 +3,7 @@
 //! A run writes its record first, and its commit then carries the record's id. So a record counts
 //! exactly when its rows do, and neither log clean-up nor vacuum can take it away.
 
+mod digest;
 mod record;
 mod restore;
 mod tombstones;
@@ -14,8 +15,9 @@ use ingestia_core::diagnostic::Diagnostic;
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 
+pub(crate) use self::digest::{Digest, digests};
 pub(crate) use self::record::*;
-pub(crate) use self::tombstones::{Digest, Tombstones, digests};
+pub(crate) use self::tombstones::Tombstones;
 use crate::error::{Error, Result};
 use crate::lake::{Marker, Place, Staging, Stored, nested_tables};
 pub(crate) use crate::quarantine::{QuarantineStep, Sweep};

@@ -99,7 +99,7 @@ pub(crate) struct Batch {
     /// For rows that were replayed in the table that this one reads: the file that they belong to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub belongs_to: Option<String>,
-    /// The files that list the keys which it deleted or left unchanged.
+    /// The files that list the rows which it had but did not store.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub traces: Vec<String>,
 }

@@ -10,27 +10,21 @@ use arrow::array::{
     Array, ArrayRef, AsArray, FixedSizeBinaryArray, RecordBatch, make_comparator, new_empty_array,
 };
 use arrow::compute::{SortOptions, concat, filter};
-use arrow::datatypes::{
-    DataType as Arrow, Decimal128Type, DecimalType, Float32Type, Float64Type, TimestampMicrosecondType,
-};
-use arrow::util::display::array_value_to_string;
+use arrow::datatypes::DataType as Arrow;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::types::DataType;
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
-use sha2::{Digest as _, Sha256};
 
-use super::{FOLDER, damaged, fetch};
+use super::{Digest, FOLDER, damaged, fetch};
 use crate::arrow_types::to_arrow;
 use crate::error::{Error, Result};
 use crate::lake::{Place, Staging};
 
 /// With this many files, the next run that deletes folds them into one.
 const MOST_FILES: usize = 16;
-
-pub(crate) type Digest = [u8; 16];
 
 pub(crate) struct Tombstones {
     pub files: Vec<String>,
@@ -85,13 +79,24 @@ impl Tombstones {
 
     /// Drops one tombstone for each of the other's. If any goes, the rest are in no file until [`Self::store`].
     pub fn without(self, other: &Self) -> Result<Self> {
+        self.drop_equal(other, 1)
+    }
+
+    /// As [`Self::without`], but also drops every repeat.
+    pub fn without_all(self, other: &Self) -> Result<Self> {
+        self.drop_equal(other, usize::MAX)
+    }
+
+    fn drop_equal(self, other: &Self, copies: usize) -> Result<Self> {
+        if self.is_empty() || other.is_empty() {
+            return Ok(self);
+        }
         let compare = make_comparator(&self.versions, &other.versions, SortOptions::default())?;
         let mut stays = vec![true; self.keys.len()];
         for (theirs, key) in other.keys.iter().enumerate() {
-            let mut own = self.of(key).iter().map(|&own| own as usize);
-            own.find(|&own| stays[own] && compare(own, theirs).is_eq())
-                .into_iter()
-                .for_each(|own| stays[own] = false);
+            let own = self.of(key).iter().map(|&own| own as usize);
+            let equal = own.filter(|&own| compare(own, theirs).is_eq());
+            equal.filter(|&own| std::mem::replace(&mut stays[own], false)).take(copies).for_each(drop);
         }
         if !stays.contains(&false) {
             return Ok(self);
@@ -156,77 +161,5 @@ impl Tombstones {
         place.store.put(&path, bytes.into()).await?;
         files.push(path.to_string());
         Ok(files)
-    }
-}
-
-/// A hash of one row's key. It is stored, so its input must never change; and it is made from the
-/// values' plainest text, so that it outlives a migration to a wider type.
-pub(crate) fn digests<'a>(
-    columns: &'a [ArrayRef],
-    key: &'a [usize],
-) -> impl FnMut(usize) -> Result<Digest> + 'a {
-    let mut text = Vec::new();
-    move |row| {
-        let mut hasher = Sha256::new();
-        for &column in key {
-            text.clear();
-            plainest(&columns[column], row, &mut text)?;
-            hasher.update((text.len() as u64).to_le_bytes());
-            hasher.update(&text);
-        }
-        let mut digest = [0; 16];
-        digest.copy_from_slice(&hasher.finalize()[..16]);
-        Ok(digest)
-    }
-}
-
-fn plainest(column: &dyn Array, row: usize, text: &mut Vec<u8>) -> Result<()> {
-    match column.data_type() {
-        Arrow::Utf8View => text.extend(column.as_string_view().value(row).as_bytes()),
-        Arrow::BinaryView => text.extend(column.as_binary_view().value(row)),
-        Arrow::Float32 => {
-            text.extend((column.as_primitive::<Float32Type>().value(row) + 0.0).to_string().bytes())
-        }
-        Arrow::Float64 => {
-            text.extend((column.as_primitive::<Float64Type>().value(row) + 0.0).to_string().bytes())
-        }
-        Arrow::Timestamp(..) => {
-            let time =
-                column.as_primitive::<TimestampMicrosecondType>().value_as_datetime(row).unwrap_or_default();
-            let full = time.format("%Y-%m-%d %H:%M:%S%.6f").to_string();
-            text.extend(full.trim_end_matches(".000000").trim_end_matches(" 00:00:00").bytes());
-        }
-        &Arrow::Decimal128(precision, scale @ 1..) => {
-            let digits = Decimal128Type::format_decimal(
-                column.as_primitive::<Decimal128Type>().value(row),
-                precision,
-                scale,
-            );
-            text.extend(digits.trim_end_matches('0').trim_end_matches('.').as_bytes());
-        }
-        _ => text.extend(array_value_to_string(column, row)?.as_bytes()),
-    }
-    Ok(())
-}
-
-#[cfg(test)]
-mod tests {
-    use arrow::array::{Decimal128Array, Float64Array, Int32Array, Int64Array, StringViewArray};
-
-    use super::*;
-
-    #[test]
-    fn a_keys_hash_is_fixed_and_outlives_a_wider_type() {
-        let hundred: [ArrayRef; 5] = [
-            Arc::new(Float64Array::from(vec![100.0])),
-            Arc::new(Int32Array::from(vec![100])),
-            Arc::new(Int64Array::from(vec![100])),
-            Arc::new(Decimal128Array::from(vec![10_000]).with_precision_and_scale(9, 2).unwrap()),
-            Arc::new(StringViewArray::from(vec!["100"])),
-        ];
-        let expected = &Sha256::digest(b"\x03\0\0\0\0\0\0\x00100")[..16];
-        for column in 0..hundred.len() {
-            assert_eq!(digests(&hundred, &[column])(0).unwrap(), expected);
-        }
     }
 }

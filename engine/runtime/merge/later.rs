@@ -1,21 +1,25 @@
 //! What was loaded while rows waited in quarantine, so that they never replace it.
 //!
 //! A greater version wins and a smaller one loses as in any merge. So only a tie needs the load order,
-//! and rows are known here by their key together with their version.
+//! and rows are known here by their key together with their version. A tie that the order cannot settle
+//! refuses the run.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::Int64Type;
 use futures::TryStreamExt;
+use ingestia_core::plan::Plan;
 
-use super::traces;
+use super::enforced_key;
+use super::origin::{self, PositionRange};
+use super::traces::{Trace, TraceIndex, TraceKind, order_unknown};
 use crate::error::Result;
 use crate::job::Job;
 use crate::keys::{KeyIndex, Keys};
-use crate::lake::StoredRows;
+use crate::lake::View;
 use crate::layout::{BATCH_ID, SOURCE_LINE, VALID_TO};
-use crate::ledger::{Batch, Digest, digests};
+use crate::ledger::{self, Batch, Digest, Record, digests};
 use crate::run::{Input, Opened};
 use crate::work::Work;
 
@@ -46,80 +50,120 @@ impl LoadOrder {
     }
 }
 
-/// Where a stored row came from: its batch's rank, and its line if that is known.
-type Origin = (u32, Option<i64>);
-
 #[derive(Default)]
 pub(crate) struct Later {
     /// The key's columns, and the version's.
     columns: Vec<usize>,
-    /// The stored rows that are not older than all held ones.
+    /// The stored rows that may be as new as some input, and the position of each.
     stored: KeyIndex,
-    origins: Vec<Origin>,
-    /// The last batch that deleted each row, or left it unchanged.
-    traced: HashMap<Digest, u32>,
-    /// The last snapshot, and with versions the keys that it left current.
-    snapshot: Option<u32>,
+    positions: Vec<PositionRange>,
+    /// The last row that deleted each key, or left it unchanged.
+    traced: HashMap<Digest, PositionRange>,
+    /// The ranks of the snapshots, and with versions the keys that the last one left current.
+    snapshots: BTreeSet<u32>,
     current: KeyIndex,
+    /// A key with the rank of each snapshot that listed it in a row which failed.
+    failed: HashSet<(Digest, u32)>,
 }
 
 impl Later {
     pub async fn load(opened: &Opened, inputs: &[Input], work: &Work) -> Result<Self> {
         let (plan, order) = (opened.plan(), LoadOrder::new(&opened.ledger.batches));
-        let first = inputs.iter().filter_map(|input| input.rank).min().unwrap_or(0);
         let columns = opened.evolution.key.iter().copied().chain(plan.version_column()).collect();
-        let (mut later, mut last) = (Self { columns, ..Self::default() }, first);
-        for batch in opened.ledger.batches.iter().filter(|batch| batch.gone.is_none()) {
-            let Some(rank) = order.of_batch(&batch.own_id()).filter(|&rank| rank >= first) else { continue };
-            last = last.max(rank);
-            for file in &batch.traces {
-                for trace in traces::read(&opened.place, file).await? {
-                    let known = later.traced.entry(trace.row).or_default();
-                    *known = rank.max(*known);
-                }
-            }
-        }
-        later.snapshot = plan.delete_missing.then_some(last);
+        let mut later = Self { columns, ..Self::default() };
         let Some(view) = &opened.stored else { return Ok(later) };
-        let [batch, line, end] = [BATCH_ID, SOURCE_LINE, VALID_TO].map(|name| opened.layout.position(name));
-        let wanted: Vec<_> = later.columns.iter().copied().chain(batch).chain(line).chain(end).collect();
-        for file in 0..view.files.len() {
-            let mut batches = view.read(file, wanted.clone());
-            while let Some(rows) = batches.try_next().await? {
-                work.crew.check()?;
-                let origin = |row: usize| match batch.zip(line) {
-                    Some((batch, line)) => origin(&order, &rows.columns[batch], &rows.columns[line], row),
-                    // Any row may be of the last batch.
-                    None => (last, None),
-                };
-                later.note(&rows, first, origin)?;
-                if later.snapshot.is_some() && plan.version_column().is_some() {
-                    let keys = Keys::of(&rows.columns, &opened.evolution.key)?;
-                    let current =
-                        (0..rows.len).filter(|&row| end.is_none_or(|end| rows.columns[end].is_null(row)));
-                    current.for_each(|row| _ = later.current.intern(keys.get(row)));
-                }
-            }
-        }
-        later.stored.prepare_for_lookups();
-        later.current.prepare_for_lookups();
+        let first = inputs.iter().filter_map(|input| input.rank).min().unwrap_or(0);
+        let live = opened.ledger.batches.iter().filter(|batch| batch.gone.is_none());
+        let ranked = live.filter_map(|batch| Some((batch, order.of_batch(&batch.own_id())?)));
+        let recent: Vec<_> = ranked.filter(|&(_, rank)| rank >= first).collect();
+        later.snapshots.extend(recent.iter().map(|&(_, rank)| rank).filter(|_| plan.delete_missing));
+        let records = ledger::chain(&view.stored, |_| false).await?;
+        later.read_traces(opened, &records, &recent).await?;
+        later.read_stored(opened, view, &records, &order, first, work).await?;
         Ok(later)
     }
 
-    fn note(&mut self, rows: &StoredRows, first: u32, origin: impl Fn(usize) -> Origin) -> Result<()> {
-        let keys = Keys::of(&rows.columns, &self.columns)?;
-        for (row, origin) in
-            (0..rows.len).map(|row| (row, origin(row))).filter(|(_, origin)| origin.0 >= first)
-        {
-            match self.origins.get_mut(self.stored.intern(keys.get(row)) as usize) {
-                Some(known) => *known = origin.max(*known),
-                None => self.origins.push(origin),
+    /// Reads the traces of these batches, each of which comes with its rank.
+    async fn read_traces(
+        &mut self,
+        opened: &Opened,
+        records: &[Record],
+        batches: &[(&Batch, u32)],
+    ) -> Result<()> {
+        let by_id: HashMap<_, _> = batches.iter().map(|entry| (entry.0.own_id(), entry)).collect();
+        let index = TraceIndex::new(&opened.place, records);
+        for (run, record) in records.iter().enumerate() {
+            let id = &record.told.run_id;
+            let mut read = record.told.files.iter().filter_map(|file| by_id.get(&file.batch_id));
+            // The first records of format 1 do not name a batch's run.
+            let is_own = |batch: &Batch| {
+                batch.run.is_empty() || batch.run == *id || batch.replays.values().any(|replay| replay == id)
+            };
+            if !read.any(|(batch, _)| is_own(batch)) {
+                continue;
             }
+            let note = |batch: &str, trace: Trace| match (by_id.get(batch), trace.kind) {
+                (Some((_, rank)), TraceKind::Unchanged | TraceKind::Deleted) => {
+                    let position = PositionRange::at(*rank, trace.line);
+                    let known = self.traced.entry(trace.digest).or_insert(position);
+                    *known = position.max(*known);
+                }
+                (Some((_, rank)), TraceKind::Failed) => _ = self.failed.insert((trace.digest, *rank)),
+                _ => {}
+            };
+            index.read_complete(run, opened.evolution.declared.digest_epoch, note).await?;
         }
         Ok(())
     }
 
-    /// Those of an input's rows that something loaded after them overrules.
+    /// Notes the stored rows that may have the rank `first` or a later one.
+    async fn read_stored(
+        &mut self,
+        opened: &Opened,
+        view: &View,
+        records: &[Record],
+        order: &LoadOrder,
+        first: u32,
+        work: &Work,
+    ) -> Result<()> {
+        let [batch, line, end] = [BATCH_ID, SOURCE_LINE, VALID_TO].map(|name| opened.layout.position(name));
+        let wanted: Vec<_> = self.columns.iter().copied().chain(batch).chain(line).chain(end).collect();
+        let mut unnamed = None;
+        for file in 0..view.files.len() {
+            let mut batches = view.read(file, wanted.clone());
+            while let Some(rows) = batches.try_next().await? {
+                work.crew.check()?;
+                let keys = Keys::of(&rows.columns, &self.columns)?;
+                for row in 0..rows.len {
+                    let named = batch.zip(line).and_then(|(batch, line)| {
+                        named_position(order, &rows.columns[batch], &rows.columns[line], row)
+                    });
+                    let position = match named.or(unnamed) {
+                        Some(position) => position,
+                        None => *unnamed.insert(unnamed_position(opened, view, records, order).await?),
+                    };
+                    if position.latest.0 < Some(first) {
+                        continue;
+                    }
+                    match self.positions.get_mut(self.stored.intern(keys.get(row)) as usize) {
+                        Some(known) => *known = position.max(*known),
+                        None => self.positions.push(position),
+                    }
+                }
+                if opened.plan().delete_missing && opened.plan().version_column().is_some() {
+                    let keys = Keys::of(&rows.columns, &opened.evolution.key)?;
+                    let current =
+                        (0..rows.len).filter(|&row| end.is_none_or(|end| rows.columns[end].is_null(row)));
+                    current.for_each(|row| _ = self.current.intern(keys.get(row)));
+                }
+            }
+        }
+        self.stored.prepare_for_lookups();
+        self.current.prepare_for_lookups();
+        Ok(())
+    }
+
+    /// Those of an input's rows that something loaded after them overrules. Fails if that cannot be told.
     pub fn overtaken(
         &self,
         job: &Job,
@@ -127,27 +171,75 @@ impl Later {
         columns: &[ArrayRef],
         lines: Option<&Int64Array>,
     ) -> Result<Vec<usize>> {
-        let Some(rank) = job.inputs[input].rank else { return Ok(Vec::new()) };
+        let input = &job.inputs[input];
+        let Some(rank) = input.rank else { return Ok(Vec::new()) };
         let (keys, versioned) = (Keys::of(columns, &job.key)?, Keys::of(columns, &self.columns)?);
-        let (mut digest, mut overtaken) = (digests(columns, &self.columns), Vec::new());
+        let (mut of_key, mut of_row) = (digests(columns, &job.key), digests(columns, &self.columns));
+        let snapshots: Vec<_> = self.snapshots.iter().copied().filter(|&snapshot| snapshot > rank).collect();
+        let (keeps_first, mut overtaken) = (keeps_first_row(&job.plan), Vec::new());
         for row in 0..keys.len() {
-            // Within one file the later row wins a tie of versions. Without versions, the first stays.
-            let own_line =
-                lines.filter(|_| job.plan.version_column().is_some()).map_or(0, |lines| lines.value(row));
-            let stored = self.stored.find(versioned.get(row)).map(|at| self.origins[at as usize]);
-            if stored > Some((rank, Some(own_line)))
-                || (self.snapshot > Some(rank) && self.current.find(keys.get(row)).is_none())
-                || (!self.traced.is_empty() && self.traced.get(&digest(row)?) >= Some(&rank))
-            {
+            if !snapshots.is_empty() && self.current.find(keys.get(row)).is_none() {
+                let key = of_key(row)?;
+                if !snapshots.iter().all(|&snapshot| self.failed.contains(&(key, snapshot))) {
+                    overtaken.push(row);
+                    continue;
+                }
+            }
+            let stored = self.stored.find(versioned.get(row)).map(|at| self.positions[at as usize]);
+            let traced = if self.traced.is_empty() { None } else { self.traced.get(&of_row(row)?).copied() };
+            let Some(rival) = stored.into_iter().chain(traced).reduce(PositionRange::max) else { continue };
+            let line = lines.map(|lines| lines.value(row));
+            let own = if keeps_first { PositionRange::start_of(rank) } else { PositionRange::at(rank, line) };
+            // Records may share a line. But a row that was replayed upstream again meets only itself there.
+            let is_itself = input.belongs_to.is_some() && rival.latest == own.earliest;
+            if rival.earliest > own.latest {
                 overtaken.push(row);
+            } else if rival.latest >= own.earliest && !is_itself {
+                let place = line.map_or_else(String::new, |line| format!(":{line}"));
+                return Err(order_unknown(format!(
+                    "a row of {}{place} ties with one that is loaded, and nothing records which came later",
+                    input.file.identity
+                )));
             }
         }
         Ok(overtaken)
     }
 }
 
-/// Another tool's row may be of any time, so it counts as the latest.
-fn origin(order: &LoadOrder, batches: &ArrayRef, lines: &ArrayRef, row: usize) -> Origin {
-    let rank = batches.is_valid(row).then(|| order.of_batch(batches.as_string_view().value(row))).flatten();
-    (rank.unwrap_or(u32::MAX), Some(lines.as_primitive::<Int64Type>().value(row)))
+/// Whether a file's first accepted row of a key stays. Otherwise its last row wins a tie.
+fn keeps_first_row(plan: &Plan) -> bool {
+    plan.version_column().is_none() && enforced_key(plan).is_some()
+}
+
+fn named_position(
+    order: &LoadOrder,
+    batches: &ArrayRef,
+    lines: &ArrayRef,
+    row: usize,
+) -> Option<PositionRange> {
+    let rank = order.of_batch(batches.is_valid(row).then(|| batches.as_string_view().value(row))?)?;
+    Some(PositionRange::at(rank, lines.is_valid(row).then(|| lines.as_primitive::<Int64Type>().value(row))))
+}
+
+/// The position of a stored row that names no batch, and ties with a held row.
+async fn unnamed_position(
+    opened: &Opened,
+    view: &View,
+    records: &[Record],
+    order: &LoadOrder,
+) -> Result<PositionRange> {
+    let (plan, batches) = (opened.plan(), &opened.ledger.batches);
+    let mut position = origin::of_unnamed_rows(&view.stored, records, batches, order).await?;
+    // If the last file repeated no key, the rival of a row that it held is from an earlier file.
+    let key = enforced_key(plan).filter(|_| keeps_first_row(plan));
+    if let Some((key, last)) = key.zip(batches.iter().rfind(|batch| batch.has_rows()))
+        && let Some(rank) = order.of_batch(&last.own_id())
+        && let Some(load) = records.iter().find(|record| record.told.run_id == last.run)
+        && last.replays.is_empty()
+        && load.told.rules.iter().all(|rule| rule.name != key.name || rule.failed == 0)
+        && position.latest == PositionRange::at(rank, None).latest
+    {
+        position.latest = (Some(rank), i64::MIN);
+    }
+    Ok(position)
 }

@@ -12,6 +12,7 @@ mod feed;
 mod history;
 mod incoming;
 mod later;
+mod origin;
 mod ruling;
 mod search;
 pub(crate) mod traces;
@@ -23,7 +24,7 @@ use arrow::datatypes::SchemaRef;
 use deltalake::kernel::Add;
 use futures::StreamExt;
 use ingestia_core::outcome::Rows;
-use ingestia_core::plan::{Severity, Test, WriteMode};
+use ingestia_core::plan::{Check, Plan, Severity, Test, WriteMode};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -47,14 +48,18 @@ use crate::write::Sink;
 /// Whether an accepted row could meet a stored row or a later one. If not, it is simply written.
 pub(crate) fn is_needed(job: &Job) -> bool {
     let plan = &job.plan;
-    let repeats_fail = plan.checks.iter().any(|check| {
+    let is_first_load = job.survivors().is_none() && job.inputs.len() == 1 && enforced_key(plan).is_some();
+    let is_plain = plan.version_column().is_none() && plan.delete_when.is_none() && !plan.delete_missing;
+    plan.write_mode.upserts() && !(is_first_load && is_plain && job.later.is_none())
+}
+
+/// The primary key, if every row that repeats it fails.
+fn enforced_key(plan: &Plan) -> Option<&Check> {
+    plan.checks.iter().find(|check| {
         matches!(check.test, Test::PrimaryKey { .. })
             && check.severity != Severity::Warn
             && check.filter.is_none()
-    });
-    let is_first_load = job.survivors().is_none() && job.inputs.len() == 1 && repeats_fail;
-    let is_plain = plan.version_column().is_none() && plan.delete_when.is_none() && !plan.delete_missing;
-    plan.write_mode.upserts() && !(is_first_load && is_plain && job.later.is_none())
+    })
 }
 
 pub(crate) struct MergeStage {
@@ -151,12 +156,9 @@ impl MergeStage {
     }
 
     /// Once the stage has run: stores the [`traces`], and gives each file with its input.
-    /// Only a replay needs those of unchanged rows.
-    pub async fn leave_traces(&self, for_replay: bool) -> Result<Vec<(usize, String)>> {
+    pub async fn leave_traces(&self) -> Result<Vec<(usize, String)>> {
         match self.decided.value() {
-            Some(Decided { pieces, verdicts, .. }) => {
-                traces::leave(&self.job, pieces, verdicts, for_replay).await
-            }
+            Some(Decided { pieces, verdicts, .. }) => traces::leave(&self.job, pieces, verdicts).await,
             None => Err(Error::internal("the merge did not conclude")),
         }
     }

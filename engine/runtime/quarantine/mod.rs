@@ -25,12 +25,12 @@ pub use self::export::{Corrections, ExportTo, export_quarantine};
 pub use self::filter::HeldFilter;
 pub use self::list::{HeldCount, HeldListing, HeldRow, list_quarantine};
 pub use self::release::{discard_quarantine, replay_quarantine, replay_quarantines};
-pub(crate) use self::reopen::{Reopening, Settled};
+pub(crate) use self::reopen::Reopening;
 pub(crate) use self::step::{QuarantineStep, catch_up};
 pub(crate) use self::sweep::Sweep;
 use crate::error::{Error, Result};
 use crate::job::{Job, repeated};
-use crate::lake::{DataFile, Definition, Field, Origin, Place, Staging, Stored, View};
+use crate::lake::{Bounds, DataFile, Definition, Field, Origin, Place, Staging, Stored, View};
 use crate::layout::{Layout, control_fields};
 use crate::work::Work;
 use crate::write::Sink;
@@ -103,6 +103,12 @@ pub(crate) async fn open(place: &Place) -> Result<Option<View>> {
         ));
     }
     View::plain(stored, &fields).map(Some)
+}
+
+/// Goes by the files' statistics, so it may say yes in vain.
+pub(crate) fn may_have_open_rows(held: &View) -> bool {
+    let open = [(at::STATUS, Bounds::Text(OPEN.to_owned(), OPEN.to_owned()))];
+    (0..held.files.len()).any(|file| held.may_hold(file, &open))
 }
 
 /// Reads files that are written to a quarantine's folder, but not yet committed.

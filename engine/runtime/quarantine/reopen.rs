@@ -1,9 +1,9 @@
-//! Takes commits to the quarantine back, for a revert.
+//! Takes a commit to the quarantine back, for a revert.
 //!
 //! A row has no id: records may share a line, as in minified JSON, and even their values. So the rows
 //! that one run held from one line are counted by what they hold, and are staged anew together.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::filter_record_batch;
@@ -30,7 +30,7 @@ struct Mark<'a> {
     line: Line,
     content: Content,
     batch: &'a str,
-    file: &'a str,
+    run: &'a str,
 }
 
 /// How many rows had some content before a commit, and how many after it.
@@ -40,101 +40,71 @@ struct Turn {
     after: u64,
 }
 
-/// The lines whose rows a commit took out or gave another status.
-pub(crate) struct Settled {
+/// The rows that the lines which a commit settled are to have again.
+pub(crate) struct Reopening {
+    lines: HashMap<Line, HashMap<Content, u64>>,
+    /// Where such rows are, besides the stored files.
     old_files: View,
-    lines: HashMap<Line, Vec<Turn>>,
+    /// How many more rows are open.
+    pub opened: u64,
+    /// The batches whose open rows must be swept, since the commit added some that are to go.
+    pub swept: HashSet<String>,
 }
 
-impl Settled {
-    /// `wanted` takes a row's batch and file.
-    pub async fn by(
+impl Reopening {
+    /// Only the rows come back that `counts`, by their batch and run. If it `closes`, the rows go that the commit
+    /// added. None if a row that the commit left open on a settled line has changed since.
+    pub async fn new(
         entry: Entry,
         stored: &View,
         work: &Work,
-        wanted: impl Fn(&str, &str) -> bool,
-    ) -> Result<Self> {
-        let (old_files, mut lines) = (stored.over(entry.removed), HashMap::<_, Vec<_>>::new());
+        counts: impl Fn(&str, &str) -> bool,
+        closes: bool,
+    ) -> Result<Option<Self>> {
+        let (old_files, mut turns) = (stored.over(entry.removed), HashMap::<_, Vec<_>>::new());
         each_mark(&old_files, work, |mark| {
-            if wanted(mark.batch, mark.file) {
-                lines.entry(mark.line).or_default().push(Turn { content: mark.content, before: 1, after: 0 });
+            if counts(mark.batch, mark.run) {
+                turns.entry(mark.line).or_default().push(Turn { content: mark.content, before: 1, after: 0 });
             }
         })
         .await?;
-        if !lines.is_empty() {
-            each_mark(&stored.over(entry.added), work, |mark| {
-                if let Some(turns) = lines.get_mut(&mark.line) {
-                    turns.push(Turn { content: mark.content, before: 0, after: 1 });
-                }
-            })
-            .await?;
-        }
-        lines.retain(|_, turns| {
+        let (mut added, mut swept) = (HashSet::new(), HashSet::new());
+        each_mark(&stored.over(entry.added), work, |mark| match turns.get_mut(&mark.line) {
+            Some(turns) => turns.push(Turn { content: mark.content, before: 0, after: 1 }),
+            None if closes && mark.content.is_open => {
+                added.insert(mark.line);
+                swept.insert(mark.batch.to_owned());
+            }
+            None => {}
+        })
+        .await?;
+        turns.retain(|_, turns| {
             *turns = joined(std::mem::take(turns));
             // A row that was corrected and failed again has only changed its content.
             let open = || turns.iter().filter(|turn| turn.content.is_open);
             open().map(|turn| turn.before).sum::<u64>() != open().map(|turn| turn.after).sum::<u64>()
                 || turns.iter().any(|turn| !turn.content.is_open && turn.before > turn.after)
         });
-        Ok(Self { old_files, lines })
-    }
-}
 
-/// The rows that the settled lines are to have.
-pub(crate) struct Reopening {
-    lines: HashMap<Line, HashMap<Content, u64>>,
-    /// Where such rows are, besides the stored files.
-    sources: Vec<View>,
-    open_before: u64,
-}
-
-impl Reopening {
-    /// Starts from today's rows of the lines that these commits settled.
-    pub async fn new(stored: &View, commits: impl Iterator<Item = &Settled>, work: &Work) -> Result<Self> {
-        let mut lines: HashMap<_, HashMap<_, u64>> =
-            commits.flat_map(|commit| commit.lines.keys()).map(|&line| (line, HashMap::new())).collect();
-        if !lines.is_empty() {
-            each_mark(stored, work, |mark| {
-                if let Some(rows) = lines.get_mut(&mark.line) {
-                    *rows.entry(mark.content).or_default() += 1;
+        // The other rows of a swept batch are staged again as they are.
+        let mut lines = HashMap::<_, HashMap<_, u64>>::new();
+        each_mark(stored, work, |mark| {
+            if turns.contains_key(&mark.line) || (swept.contains(mark.batch) && !added.contains(&mark.line)) {
+                *lines.entry(mark.line).or_default().entry(mark.content).or_default() += 1;
+            }
+        })
+        .await?;
+        let open_today = open_rows(&lines);
+        for (line, turns) in turns {
+            for Turn { content, before, after } in turns {
+                let today = lines.entry(line).or_default().entry(content).or_default();
+                if content.is_open && *today + before < after {
+                    return Ok(None);
                 }
-            })
-            .await?;
-        }
-        Ok(Self { open_before: open_rows(&lines), lines, sources: Vec::new() })
-    }
-
-    /// False if some line stays as it is, because a row that the commit left open there has changed since.
-    pub fn take_back(&mut self, commit: Settled) -> bool {
-        let mut is_whole = true;
-        for (line, turns) in commit.lines {
-            let rows = self.lines.entry(line).or_default();
-            let mut came = turns.iter().filter(|turn| turn.after > turn.before).peekable();
-            let is_there =
-                |turn: &Turn| rows.get(&turn.content).is_some_and(|&now| now >= turn.after - turn.before);
-            if came.clone().any(|turn| turn.content.is_open && !is_there(turn)) {
-                is_whole = false;
-                continue;
-            }
-            // Without a row to swap it for, one that two commits took out must come back only once.
-            let is_swap = came.peek().is_some() && came.all(is_there);
-            for Turn { content, before, after } in turns.into_iter().filter(|turn| turn.before != turn.after)
-            {
-                let now = rows.entry(content).or_default();
-                *now = if is_swap || after > before {
-                    (*now + before).saturating_sub(after)
-                } else {
-                    before.max(*now)
-                };
+                *today = (*today + before).saturating_sub(after);
             }
         }
-        self.sources.push(commit.old_files);
-        is_whole
-    }
-
-    /// How many more rows are open.
-    pub fn opened(&self) -> u64 {
-        open_rows(&self.lines).saturating_sub(self.open_before)
+        Ok(Some(Self { opened: open_rows(&lines).saturating_sub(open_today), lines, old_files, swept }))
     }
 
     pub async fn stage(mut self, stored: &View, sink: &Sink) -> Result<()> {
@@ -142,7 +112,7 @@ impl Reopening {
             return Ok(());
         }
         let mut writer = sink.writer();
-        for view in [stored].into_iter().chain(&self.sources) {
+        for view in [stored, &self.old_files] {
             for file in 0..view.files.len() {
                 let mut batches = view.read(file, view.all_columns());
                 while let Some(rows) = batches.try_next().await? {
@@ -180,7 +150,7 @@ fn joined(mut turns: Vec<Turn>) -> Vec<Turn> {
 
 async fn each_mark(view: &View, work: &Work, mut visit: impl FnMut(Mark)) -> Result<()> {
     for file in 0..view.files.len() {
-        let mut batches = view.read(file, vec![at::ROW, at::FILE, at::LINE, at::BATCH, at::RUN, at::STATUS]);
+        let mut batches = view.read(file, vec![at::ROW, at::LINE, at::BATCH, at::RUN, at::STATUS]);
         while let Some(rows) = batches.try_next().await? {
             work.crew.check()?;
             marks(&rows)?.for_each(&mut visit);
@@ -198,6 +168,6 @@ fn marks(rows: &StoredRows) -> Result<impl Iterator<Item = Mark<'_>>> {
         line,
         content: Content { hash, is_open: text(at::STATUS, row) == OPEN },
         batch: text(at::BATCH, row),
-        file: text(at::FILE, row),
+        run: text(at::RUN, row),
     }))
 }

@@ -1,33 +1,36 @@
-//! `revert`: undoes one run in a new commit, and leaves what later runs have changed.
+//! `revert`: undoes one run in a new commit, so that the table is as if that run had never landed. Where that
+//! cannot be made so, it refuses.
 //!
-//! A run's commit tells which files it swapped, and their difference which rows it took out and put in.
-//! `course` chooses the runs to undo, `census` finds their rows, `decide` plays them backwards, and
-//! `rewrite` streams the files. `books` and `held` do the same for the ledger and the quarantine.
+//! `conflicts` looks in the run records for later runs that build on the target. The target's commit tells which
+//! files it swapped, and `diff` which rows it removed and added. In a merge, `keys` finds the keys that later runs
+//! have decided anew. `rewrite` then streams the files, and `batches`, `tombstones`, `watermark` and `quarantined`
+//! take the rest of the table's state back.
 
-mod books;
-mod census;
-mod course;
-mod decide;
-mod held;
-mod holds;
-mod lens;
-mod marks;
+mod batches;
+mod conflicts;
+mod diff;
+mod identity;
+mod keys;
+mod quarantined;
 mod refusals;
 mod rewrite;
+mod timeline;
+mod tombstones;
+mod watermark;
 
 use std::sync::Arc;
 
 use ingestia_core::diagnostic::Diagnostic;
 
-use self::books::Books;
-use self::census::Census;
-use self::course::Course;
-use self::holds::Holds;
-use self::lens::Lens;
+use self::batches::BatchUpdate;
+use self::diff::RowDiff;
+use self::identity::RowIdentity;
+use self::timeline::Timeline;
 use crate::error::Result;
 use crate::job::Job;
 use crate::lake::{Storage, View};
 use crate::ledger::{self, State};
+use crate::merge::traces::TraceIndex;
 use crate::options::Options;
 use crate::outcome::{Outcome, Reverted};
 use crate::project::Table;
@@ -36,17 +39,28 @@ use crate::work::Work;
 
 /// Undoes the inserts, updates and deletes of the run with this id, or this unique start of one.
 ///
-/// Keys that later runs changed stay as they are, and are listed in [`Outcome::reverted`]. The run's
-/// files are not loaded again until they change. A run that is reverted already leaves the table unchanged.
+/// In a merge, keys that later runs changed stay as they are, and are listed in [`Outcome::reverted`]. If a later
+/// run depends on this one in any other way, the revert is refused. The run's files are not loaded again until
+/// they change. A run that is reverted already leaves the table unchanged.
 pub async fn revert(table: &Table, run_id: &str, options: &Options) -> Outcome {
     carry_out(table, Storage::new(options.dry_run), options, Revert(run_id.trim().to_lowercase())).await
 }
 
 struct Revert(String);
 
+/// What every part of a revert reads.
+struct RevertContext<'a> {
+    job: &'a Job,
+    /// The table as it is today.
+    view: &'a View,
+    timeline: &'a Timeline<'a>,
+    identity: RowIdentity<'a>,
+    traces: TraceIndex<'a>,
+}
+
 impl Task for Revert {
     fn operation(&self) -> Option<&'static str> {
-        Some(course::REVERT)
+        Some(timeline::REVERT)
     }
 
     async fn attempt(
@@ -59,15 +73,24 @@ impl Task for Revert {
         let state = opened.standing_state()?;
         let view = refusals::table_in_shape(opened, &state)?;
         let records = ledger::chain(&view.stored, |_| false).await?;
-        let target = refusals::find_run(opened, &records, &self.0).await?;
-        let Some(course) = Course::chart(opened, &records, target).await? else {
-            let message = format!("run {} is reverted already", records[target].told.run_id);
+        let timeline = Timeline::new(&records, refusals::find_run(opened, &records, &self.0).await?);
+        if !timeline.is_live(timeline.target) {
+            let message = format!("run {} is reverted already", timeline.id(timeline.target));
             outcome.diagnostics.push(Diagnostic::warning("reverted_already", message));
             return Ok(Attempt::Ended);
-        };
+        }
+        refusals::run_can_be_undone(opened, &timeline)?;
+        conflicts::check(opened, &timeline)?;
         let job = opened.repair_job(run, work);
         let attempt = async {
-            let proposal = propose(opened, &job, view, &course, state, outcome).await?;
+            let context = RevertContext {
+                job: &job,
+                view,
+                timeline: &timeline,
+                identity: RowIdentity::new(&job, &records)?,
+                traces: TraceIndex::new(&job.place, &records),
+            };
+            let proposal = propose(opened, &context, state, outcome).await?;
             run.land(opened, &job, proposal, outcome).await
         };
         let attempt = attempt.await;
@@ -78,41 +101,33 @@ impl Task for Revert {
 
 async fn propose(
     opened: &Opened,
-    job: &Job,
-    view: &View,
-    course: &Course<'_>,
+    context: &RevertContext<'_>,
     state: State,
     outcome: &mut Outcome,
 ) -> Result<Proposal<'static>> {
-    let books = Books::undo(course, &opened.ledger);
-    let holds = Holds::undo(job, course, &books).await?;
-    let lens = Lens::new(job, course.records, &opened.ledger)?;
-    let mut census = Census::take(&lens, view, course, &holds)?;
-    let left = decide::play_back(&mut census, &lens, course, &books);
-    let mut reverted = Reverted { run_id: course.target().told.run_id.clone(), ..Reverted::default() };
-    left.list(&lens, view, course, &mut reverted).await?;
-
-    let (staged, removed) = rewrite::rewrite(&lens, view, course, &census, &mut reverted).await?;
+    let RevertContext { job, view, timeline, .. } = *context;
+    let mut reverted = Reverted { run_id: timeline.id(timeline.target).to_owned(), ..Reverted::default() };
+    let batches = BatchUpdate::new(timeline, &opened.ledger);
+    let diff = RowDiff::of(context, timeline.target, timeline.entry(job).await?)?;
+    let tombstones = tombstones::undo(context).await?;
+    let selection = match job.plan.write_mode.upserts() {
+        true => keys::select(context, &diff, &tombstones, &mut reverted).await?,
+        false => batches.select(context, &diff)?,
+    };
+    let watermark = watermark::undo(context, &diff, &tombstones.own).await?;
+    let (staged, removed) = rewrite::rewrite(context, &diff, &selection, &mut reverted)?;
     if reverted.restored > 0 {
         refusals::check_constraints(opened, job, view, &staged, &state)?;
     }
-    let watermark = match state.watermark.clone() {
-        Some(watermark) => {
-            let marks = [marks::written(&lens, view, course)?, holds.marks.clone()].concat();
-            Some(watermark.withholding(job, marks).await?)
-        }
-        None => None,
-    };
     let state = State {
         watermark,
-        quarantine: held::undo(job, course, &books, &mut reverted).await?,
-        tombstones: holds.store(job).await?,
-        undone: course.undone(),
-        complete: course.is_wholesale(),
-        batches: books.restated(),
+        quarantine: quarantined::undo(context, &batches, &mut reverted).await?,
+        tombstones: tombstones.remaining.store(&job.place, &job.staging).await?,
+        undone: timeline.undone(),
+        complete: timeline.is_rollback(),
+        batches: batches.restated(),
         ..state
     };
-    outcome.diagnostics.extend(course.doubts(&books).filter(|_| !job.plan.delete_missing));
     (outcome.rows.removed, outcome.reverted) = (removed, Some(reverted));
     Ok(Proposal { staged, state, definition: None })
 }

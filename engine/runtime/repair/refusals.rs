@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::plan::{Check, Plan, Severity, Test, WriteMode};
 
-use super::course::{Course, REBUILD};
+use super::timeline::{REBUILD, REVERT, Timeline};
 use crate::check;
 use crate::error::{Error, Result};
 use crate::evolve::Trial;
@@ -17,7 +17,8 @@ use crate::ledger::{self, Record, State};
 use crate::run::{Opened, Staged};
 use crate::words::{counted, listed};
 
-const BY_REBUILD: &str = "mend the source files and run `apply --rebuild`";
+const BY_REBUILD: &str =
+    "take the run's files out of the source, or mend them, and run `apply --rebuild --migrate`";
 
 fn refusal(code: &str, message: impl Into<String>, help: &str) -> Error {
     Error::usage(Diagnostic::error(code, message.into()).with_help(help))
@@ -71,15 +72,15 @@ pub(super) async fn find_run(opened: &Opened, records: &[Record], start: &str) -
     }
 }
 
-pub(super) fn run_can_be_undone(opened: &Opened, course: &Course) -> Result<()> {
-    let (told, own) = (&course.target().told, course.batches_of(course.target));
+pub(super) fn run_can_be_undone(opened: &Opened, timeline: &Timeline) -> Result<()> {
+    let (told, own) = (&timeline.target().told, timeline.batches_of(timeline.target));
     let (id, operation) = (&told.run_id, &told.operation);
-    if let Some(rebuild) = (0..course.target).find(|&run| course.is_live(run, REBUILD)) {
-        let message =
-            format!("run {} has rebuilt the table since run {id}", course.records[rebuild].told.run_id);
+    let is_rebuild = |&run: &usize| timeline.is_live(run) && timeline.operation(run) == REBUILD;
+    if let Some(rebuild) = (0..timeline.target).find(is_rebuild) {
+        let message = format!("run {} has rebuilt the table since run {id}", timeline.id(rebuild));
         return Err(refusal("rebuilt_since", message, BY_REBUILD));
     }
-    if course.is_wholesale() && course.target > 0 {
+    if timeline.is_rollback() && !timeline.is_last(timeline.target) {
         let message = format!(
             "a {operation} can be undone only while it is the last run, and others have followed {id}"
         );
@@ -89,7 +90,7 @@ pub(super) fn run_can_be_undone(opened: &Opened, course: &Course) -> Result<()> 
         let message = format!("before run {id}, the table did not fit the record of what it had loaded");
         return Err(refusal("nothing_to_revert", message, BY_REBUILD));
     }
-    if course.is_load(course.target) && told.files.is_empty() && told.rows.removed == 0 {
+    if !timeline.is_load(timeline.target) && !timeline.is_release(timeline.target) && operation != REVERT {
         let message = format!("run {id} loaded no file, and a revert does not change the table's definition");
         return Err(refusal(
             "nothing_to_revert",
@@ -97,10 +98,58 @@ pub(super) fn run_can_be_undone(opened: &Opened, course: &Course) -> Result<()> 
             "take the change back in the dictionary, and apply that",
         ));
     }
-    match opened.ledger.batches.iter().any(|batch| batch.anonymous && own.contains(&batch.own_id())) {
+    match opened.ledger.batches.iter().any(|batch| batch.anonymous && own.contains(batch.own_id().as_str())) {
         true => Err(no_control_columns()),
         false => Ok(()),
     }
+}
+
+/// `runs` are newest first, and `reason` tells what the first of them did.
+pub(super) fn later_runs(timeline: &Timeline, runs: impl Iterator<Item = usize>, reason: &str) -> Error {
+    let ids: Vec<_> = runs.map(|run| timeline.id(run)).collect();
+    let (target, newest) = (timeline.id(timeline.target), ids.first().unwrap_or(&""));
+    let message = format!("run {target} cannot be undone by itself: since then, run {newest} has {reason}");
+    refusal("later_run", message, &revert_first(&ids))
+}
+
+/// `later` are the runs that may have changed it, newest first.
+pub(super) fn history_changed(timeline: &Timeline, later: &[usize]) -> Error {
+    let message = format!(
+        "run {} cannot be undone by itself: some of its keys have been changed, deleted or repeated since, and \
+         their history builds on its rows",
+        timeline.id(timeline.target)
+    );
+    let ids: Vec<_> = later.iter().map(|&run| timeline.id(run)).collect();
+    refusal("later_run", message, &revert_first(&ids))
+}
+
+fn revert_first(ids: &[&str]) -> String {
+    match ids {
+        [] => BY_REBUILD.to_owned(),
+        [only] => format!("revert run {only} first; or {BY_REBUILD}"),
+        _ => format!("revert these runs first, in this order: {}; or {BY_REBUILD}", listed(ids)),
+    }
+}
+
+/// The target built on what an earlier `run` wrote, which `revert` has undone since.
+pub(super) fn reverted_before(timeline: &Timeline, run: usize, revert: usize) -> Error {
+    let (target, earlier) = (timeline.id(timeline.target), timeline.id(run));
+    let message =
+        format!("undoing run {target} would bring back what run {earlier} did, which is reverted already");
+    let mut help = BY_REBUILD.to_owned();
+    if timeline.is_last(revert) {
+        let revert = timeline.id(revert);
+        help = format!("revert run {revert} first, then this run, and then run {earlier} again; or {help}");
+    }
+    refusal("reverted_before", message, &help)
+}
+
+pub(super) fn dropped_rows_unknown(record: &Record) -> Error {
+    let message = format!(
+        "the rows that run {} superseded or skipped are not known, and the next increment would load them",
+        record.told.run_id
+    );
+    refusal("rows_unknown", message, "mend the rows in the database, and run `apply --rebuild --migrate`")
 }
 
 pub(super) fn migrated(record: &Record, migration: &Record) -> Error {
@@ -124,11 +173,11 @@ pub(super) fn settled_since(record: &Record) -> Error {
         "the rows that run {} released cannot be told from others of their source line, which a later run has settled",
         record.told.run_id
     );
-    refusal("settled_since", message, "revert the later replay or discard first")
+    refusal("settled_since", message, &format!("revert the later replay or discard first; or {BY_REBUILD}"))
 }
 
 pub(super) fn would_break(what: &str) -> Error {
-    let help = "revert the later run that is in the way first, or send a corrected file instead";
+    let help = format!("revert the later run that is in the way first; or {BY_REBUILD}");
     Error::rejected(
         Diagnostic::error("stored_rows", format!("the rows that would come back break {what}"))
             .with_help(help),

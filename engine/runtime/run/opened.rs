@@ -12,10 +12,10 @@ use super::{Input, Run, rebuild};
 use crate::check::ParentKeys;
 use crate::convert::Spelling;
 use crate::error::{Error, Result};
-use crate::evolve::{Before, Evolution};
+use crate::evolve::{Before, Evolution, StoredDigests};
 use crate::functions::Environment;
 use crate::job::Job;
-use crate::lake::{Bounds, Definition, Place, Storage, Stored, View};
+use crate::lake::{Definition, Place, Storage, Stored, View};
 use crate::layout::Layout;
 use crate::ledger::{self, Ledger, QuarantineStep, State, Tombstones};
 use crate::merge::Later;
@@ -78,8 +78,13 @@ impl Opened {
         let stored_definition = stored.as_ref().map(Stored::definition).transpose()?;
         let files = stored.as_ref().map(Stored::files).transpose()?.unwrap_or_default();
         let declared = ledger.state().map(|state| &state.declared);
-        let before =
-            stored_definition.as_ref().map(|definition| Before { definition, files: &files, declared });
+        let digests = ledger.state().map(StoredDigests::of).unwrap_or_default();
+        let before = stored_definition.as_ref().map(|definition| Before {
+            definition,
+            files: &files,
+            declared,
+            digests,
+        });
         let evolution = Evolution::new(plan, &layout, before.as_ref());
         let spellings =
             plan.columns.iter().map(|column| Spelling::of(column, &plan.source)).collect::<Result<_>>()?;
@@ -194,7 +199,7 @@ impl Opened {
             run_id: run_id.to_owned(),
             environment: Environment { now: clock },
             parents: Arc::new(parents),
-            has_held_rows: !self.rebuilding && held.as_ref().is_some_and(may_have_open_rows),
+            has_held_rows: !self.rebuilding && held.as_ref().is_some_and(quarantine::may_have_open_rows),
             ..self.outline(inputs, work)
         })
     }
@@ -254,10 +259,4 @@ impl Opened {
             share: None,
         }
     }
-}
-
-fn may_have_open_rows(held: &View) -> bool {
-    let open = Bounds::Text("open".to_owned(), "open".to_owned());
-    let wanted = Vec::from_iter(quarantine::layout().position("_status").map(|status| (status, open)));
-    (0..held.files.len()).any(|file| held.may_hold(file, &wanted))
 }

@@ -15,7 +15,6 @@ use crate::check::{CheckStage, Counted, DOOMED, Next, Passed, Totals};
 use crate::error::{Error, ErrorKind, Result, SentError};
 use crate::increment::Watermark;
 use crate::job::Job;
-use crate::lake::Staging;
 use crate::ledger::QuarantineStep;
 use crate::merge::{self, CarryStage, Effects, MergeStage, Merged};
 use crate::options::OnProgress;
@@ -23,9 +22,6 @@ use crate::outcome::Outcome;
 use crate::source::FileRead;
 use crate::work::{Stage, StageExec, drive};
 use crate::write::{WriteStage, rows_in};
-
-/// So many unchanged and deleted rows are traced for a revert's sake. More are only if a replay may need them.
-const FEW_TRACES: u64 = 100_000;
 
 pub(crate) struct Pipeline {
     job: Arc<Job>,
@@ -47,7 +43,7 @@ pub(crate) struct Staged {
     /// Whether any of the run's tombstones is more than a repeat.
     pub deletes_anew: bool,
     pub quarantine: QuarantineStep,
-    /// By input, if a merge leaves any.
+    /// The trace files, by input.
     pub traces: BTreeMap<usize, Vec<String>>,
     /// See [`crate::check::Passed::objection`].
     pub objection: Option<SentError>,
@@ -67,16 +63,8 @@ pub(crate) struct Written {
     add: Vec<Add>,
     /// Also has what was carried without a merge.
     pub merged: Merged,
-    traces: Traces,
-    /// In a share with few rows to trace: what takes their place if the whole run has many.
-    traces_if_many: Option<Traces>,
-}
-
-/// Each file with its input.
-type Traces = Vec<(usize, String)>;
-
-fn are_few(rows: &Rows) -> bool {
-    rows.unchanged + rows.deleted <= FEW_TRACES
+    /// Each file with its input.
+    traces: Vec<(usize, String)>,
 }
 
 /// What one task of a run has done.
@@ -121,7 +109,7 @@ impl Pipeline {
     pub async fn run(&self, outcome: &mut Outcome) -> Result<Staged> {
         let driven = drive(&self.plan, &self.job.work.crew);
         let totals = self.report(outcome);
-        let written = self.written(&driven?, totals.quarantined > 0).await?;
+        let written = self.written(&driven?).await?;
         let passed = self.check.passed().ok_or_else(|| Error::internal("the checks did not conclude"))?;
         self.settle(&totals, passed, written, outcome).await
     }
@@ -130,7 +118,7 @@ impl Pipeline {
     pub async fn run_share(&self) -> Result<Done> {
         let mut done = Done::default();
         match drive(&self.plan, &self.job.work.crew) {
-            Ok(driven) => done.written = self.written(&driven, self.job.news().quarantines).await?,
+            Ok(driven) => done.written = self.written(&driven).await?,
             Err(error) if error.has_code(DOOMED) => {}
             Err(error) if error.kind() == ErrorKind::Rejected => done.rejection = Some(error.into()),
             Err(error) => return Err(error),
@@ -145,7 +133,6 @@ impl Pipeline {
         outcome: &mut Outcome,
     ) -> Result<Staged> {
         let (mut written, mut quarantine, mut rejection) = (Written::default(), Vec::new(), None);
-        let mut choices = Vec::new();
         for (done, turn) in tasks.zip(0..) {
             let done = done?;
             if let Some(counted) = done.counted {
@@ -153,25 +140,13 @@ impl Pipeline {
             }
             written.add.extend(done.written.add);
             written.merged.absorb(done.written.merged);
-            match done.written.traces_if_many {
-                Some(if_many) => choices.push([done.written.traces, if_many]),
-                None => written.traces.extend(done.written.traces),
-            }
+            written.traces.extend(done.written.traces);
             // One process would have read no further.
             rejection = done.rejection;
             if rejection.is_some() {
                 break;
             }
         }
-        // A revert takes a batch with any traces for one with all.
-        let unchosen = Staging::default();
-        for [if_few, if_many] in choices {
-            let [chosen, other] =
-                if are_few(&written.merged.rows) { [if_few, if_many] } else { [if_many, if_few] };
-            written.traces.extend(chosen);
-            other.into_iter().for_each(|(_, file)| unchosen.note(&self.job.place, &file.into()));
-        }
-        unchosen.discard().await;
         let passed = match rejection {
             Some(rejection) => Err(rejection.into()),
             None => self.check.sum_up(quarantine).await,
@@ -193,14 +168,10 @@ impl Pipeline {
         totals
     }
 
-    async fn written(&self, driven: &[RecordBatch], quarantines: bool) -> Result<Written> {
+    async fn written(&self, driven: &[RecordBatch]) -> Result<Written> {
         let mut written = Written { add: WriteStage::actions(driven)?, ..Written::default() };
         if let Some((stage, merged)) = self.merge.as_ref().and_then(|stage| Some((stage, stage.merged()?))) {
-            let (is_needed, are_few) = (self.job.has_held_rows || quarantines, are_few(&merged.rows));
-            written.traces = stage.leave_traces(is_needed || are_few).await?;
-            if self.job.share.is_some() && are_few && !is_needed {
-                written.traces_if_many = Some(stage.leave_traces(false).await?);
-            }
+            written.traces = stage.leave_traces().await?;
             written.merged = merged.clone();
         }
         if let Some(stage) = &self.carry {
@@ -243,6 +214,7 @@ impl Pipeline {
         outcome.rows = rows;
         if let Some(increment) = &job.increment {
             staged.watermark = Some(increment.conclude(job).await?);
+            staged.traces.entry(0).or_default().extend(increment.trace_skipped(job).await?);
         }
         Ok(staged)
     }

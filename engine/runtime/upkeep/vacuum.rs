@@ -15,6 +15,7 @@ use crate::cloud::REQUESTS;
 use crate::error::{Error, Result};
 use crate::lake::{Commit, Landing, Place, Retries, Staging, Storage, Stored, nested_tables};
 use crate::ledger::{self, Record};
+use crate::merge::traces::TraceIndex;
 use crate::options::Options;
 use crate::outcome::Upkeep;
 use crate::project::Table;
@@ -107,9 +108,11 @@ impl Vacuum {
             let work = Arc::new(Work::new(&self.options)?);
             quarantine::catch_up(&held, &self.table.plan().table.name, head, &work).await?;
         }
-        let target =
-            Folder::list(self.place.clone(), stored, records_in_use(&records, cutoff), cutoff).await?;
-        let stored = quarantine::open(&held).await?.map(|view| view.stored);
+        let quarantined = quarantine::open(&held).await?;
+        let keeps_all_traces = quarantined.as_ref().is_some_and(quarantine::may_have_open_rows);
+        let in_use = records_in_use(&self.place, &records, cutoff, keeps_all_traces);
+        let target = Folder::list(self.place.clone(), stored, in_use, cutoff).await?;
+        let stored = quarantined.map(|view| view.stored);
         Ok([target, Folder::list(held, stored, HashSet::new(), cutoff).await?])
     }
 
@@ -161,8 +164,14 @@ fn cutoff(own: Duration, retain: Option<Duration>, force: bool) -> Result<DateTi
     Ok(retain.and_then(|retain| Utc::now().checked_sub_signed(retain)).unwrap_or(DateTime::<Utc>::MIN_UTC))
 }
 
-/// Every record that landed with its traces, and the tombstones and held keys in force at any time since the cutoff.
-fn records_in_use(records: &[Record], cutoff: DateTime<Utc>) -> HashSet<Path> {
+/// Every record that landed, the tombstones and held keys in force at any time since the cutoff, and the
+/// traces of the runs since then. A replay may need older traces, so `keeps_all_traces` while rows are open.
+fn records_in_use(
+    place: &Place,
+    records: &[Record],
+    cutoff: DateTime<Utc>,
+    keeps_all_traces: bool,
+) -> HashSet<Path> {
     let recent = records.iter().take_while(|record| record.told.started >= cutoff).count();
     let tombstones = records.iter().take(recent + 1).flat_map(|record| {
         record
@@ -171,11 +180,13 @@ fn records_in_use(records: &[Record], cutoff: DateTime<Utc>) -> HashSet<Path> {
             .iter()
             .chain(record.state.watermark.iter().flat_map(|watermark| &watermark.held))
     });
-    let traces = records.iter().flat_map(|record| &record.state.batches).flat_map(|batch| &batch.traces);
+    let index = TraceIndex::new(place, records);
+    let traces =
+        (0..if keeps_all_traces { records.len() } else { recent }).flat_map(|run| index.files_of(run));
     records
         .iter()
         .map(|record| ledger::record_path(&record.id))
-        .chain(tombstones.chain(traces).map(|file| Path::from(file.as_str())))
+        .chain(tombstones.map(String::as_str).chain(traces).map(Path::from))
         .collect()
 }
 
