@@ -103,7 +103,7 @@ fn an_unreadable_record_is_never_taken_for_nothing_loaded() {
     let damages = [
         (text.replace("01.csv", "91.csv"), "checksum"),
         (text[..text.len() / 2].to_owned(), "damaged"),
-        (text.replace("\"format_version\":1", "\"format_version\":2"), "upgrade"),
+        (text.replace("\"format_version\":2", "\"format_version\":3"), "upgrade"),
     ];
     for (damaged, words) in damages {
         fs::write(&record, damaged).unwrap();

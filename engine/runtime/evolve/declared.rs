@@ -28,6 +28,9 @@ pub(crate) struct Declared {
     /// Older records lack it.
     #[serde(default)]
     pub wording: Option<Wording>,
+    /// Counts the changes that gave keys or versions other digests. Traces of another epoch match no row.
+    #[serde(default)]
+    pub digest_epoch: u32,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -38,10 +41,6 @@ pub(crate) struct Promise {
 }
 
 impl Declared {
-    pub fn deletes_missing(&self) -> bool {
-        self.rules.contains_key(DELETE_MISSING)
-    }
-
     pub(super) fn overwrites_partitions(&self) -> bool {
         self.wording.as_ref().is_some_and(|wording| wording.settings.contains_key(OVERWRITE_SCOPE))
     }
@@ -70,7 +69,13 @@ impl Declared {
                 .map(|column| column.name.clone())
                 .collect(),
             wording: Some(Wording::of(plan)),
+            digest_epoch: 0,
         }
+    }
+
+    /// Whether each file was a snapshot of all keys.
+    pub fn deletes_missing(&self) -> bool {
+        self.rules.contains_key(DELETE_MISSING)
     }
 }
 

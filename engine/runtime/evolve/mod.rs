@@ -4,6 +4,7 @@ mod checks;
 mod columns;
 mod declared;
 mod definition;
+mod digests;
 mod retype;
 mod wording;
 
@@ -15,6 +16,7 @@ use ingestia_core::types::DataType;
 pub(crate) use self::declared::Declared;
 pub(crate) use self::definition::FOREIGN_CHECK;
 pub(crate) use self::definition::{COMMENT, GRAIN};
+pub(crate) use self::digests::StoredDigests;
 pub(crate) use self::retype::retype;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lake::{DataFile, Definition, Origin};
@@ -27,6 +29,7 @@ pub(crate) struct Before<'a> {
     pub files: &'a [DataFile],
     /// None for a table that another tool made.
     pub declared: Option<&'a Declared>,
+    pub digests: StoredDigests,
 }
 
 #[derive(Clone)]
@@ -72,6 +75,7 @@ impl Evolution {
             definition: &stored.definition,
             files: &[],
             declared: Some(&stored.declared),
+            digests: earlier.map(StoredDigests::possible_under).unwrap_or_default(),
         });
         let mut evolution = Self::compare(plan, &Layout::of(plan), before.as_ref(), true);
         for change in evolution.changes.iter_mut().filter(|change| change.may_drop_rows) {
@@ -120,6 +124,7 @@ impl Evolution {
                 evolution.push(evolution.overwriting("take over a table that another tool made".to_owned()))
             }
         }
+        digests::compare(&mut evolution, plan, before);
         evolution.compare_constraints(plan, stored, earlier);
         if evolution.is_migration() {
             evolution.trial.checks.extend(evolution.foreign.iter().flatten().cloned());

@@ -133,6 +133,9 @@ pub(crate) struct Batch {
     /// What `snapshot_time` gave, or the time that a snapshot without rows was taken for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshot_time: Option<String>,
+    /// Whether it was ranked below batches that were loaded already, and so may have lost rows to them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub late: bool,
     /// Whether it is a snapshot that came after a later one, and so changed nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub old: bool,
@@ -153,7 +156,7 @@ pub(crate) struct Batch {
     /// For rows that were replayed in the table that this one reads: the file that they belong to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub belongs_to: Option<String>,
-    /// The files that list the keys which it deleted or left unchanged.
+    /// The files that list the rows which it had but did not store.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub traces: Vec<String>,
 }
@@ -185,6 +188,11 @@ impl Batch {
 
     pub fn sort_as(&mut self, name: &str) {
         self.sorts_as = (name != self.file).then(|| name.to_owned());
+    }
+
+    /// The id of the batch whose place in the load order it has.
+    pub fn place(&self) -> String {
+        self.in_place_of.clone().unwrap_or_else(|| self.own_id())
     }
 
     pub fn content(&self) -> ContentHash {

@@ -40,7 +40,7 @@ impl Task for Reset {
         let mut state = opened.standing_state()?;
         state.quarantine.sweep = Some(Sweep::All);
         let job = opened.repair_job(run, work);
-        let proposal = Proposal { staged: Staged::default(), state, definition: None };
+        let proposal = Proposal { staged: Staged::default(), state, definition: None, operation: None };
         let attempt = run.land(opened, &job, proposal, outcome).await;
         job.staging.discard().await;
         attempt

@@ -113,6 +113,7 @@ impl Input {
             replaces: self.replaces,
             in_place_of: self.in_place_of.clone(),
             belongs_to: self.belongs_to.clone(),
+            late: self.rank.is_some() && !self.role.is_contested,
             old: self.role.is_old,
             mirrors: self.role.mirror.is_some(),
             ..Batch::default()

@@ -169,7 +169,7 @@ fn take_up(
     let is_only_one = policy == Some(OnChangedFile::Replace)
         || (earlier.is_empty() && revisions.iter().any(|batch| batch.gone.is_some()));
     if let Some(last) = revisions.last().filter(|_| is_only_one) {
-        input.in_place_of = Some(last.in_place_of.clone().unwrap_or_else(|| last.own_id()));
+        input.in_place_of = Some(last.place());
         input.replaces = !loaded.shares_name(&input);
     }
     pending.inputs.push(input);

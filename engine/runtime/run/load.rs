@@ -88,7 +88,9 @@ impl Task for Load {
         }
         outcome.run_id = Some(run.id.clone());
         upstream::add_held_keys(&mut pending, opened, &work, run.clock()).await?;
-        Loading { run, opened, scheduler, parents, work }.load(pending, outcome).await
+        let inputs = pending.inputs.clone();
+        let loaded = Loading { run, opened, scheduler, parents, work }.load(pending, outcome).await;
+        loaded.map_err(|error| ordering::explain(error, opened, &inputs))
     }
 }
 

@@ -87,7 +87,7 @@ impl<'a> Search<'a> {
         Ok(Self {
             same: work.crew.each(listed.len(), async |at| loaded.same_as(&listed[at], true))?,
             by_path: listed.iter().map(|input| input.path.as_str()).zip(0..).collect(),
-            names: opened.name_reader()?,
+            names: opened.name_reader(chrono::Utc::now())?,
             opened,
             loaded,
             listed,

@@ -82,7 +82,7 @@ pub(super) fn check_doubts(opened: &Opened, job: &Job, staged: &Staged, rows: &R
         inputs[at].role.is_contested && inputs[at].role.is_snapshot && !seen.has_newer && has_effect
     };
     if let Some(at) = observed.undoing.or_else(|| (0..inputs.len()).find(undoes)) {
-        return Err(undoing(opened, &inputs[at]));
+        return Err(undoing(opened, &inputs[at], "would"));
     }
     // Without versions, all that the last snapshot holds or lacks overrules the others.
     let last = inputs.len().saturating_sub(1);
@@ -99,15 +99,22 @@ pub(super) fn check_doubts(opened: &Opened, job: &Job, staged: &Staged, rows: &R
     }
 }
 
-/// A changed file would, or may, undo what a later file loaded.
-pub(super) fn undoing(opened: &Opened, input: &Input) -> Error {
+/// Where the records cannot tell whether a changed file undoes a later one, `source.order` settles that too.
+pub(super) fn explain(error: Error, opened: &Opened, inputs: &[Input]) -> Error {
+    match inputs.iter().find(|input| input.role.is_contested) {
+        Some(input) if error.has_code("order_unknown") => undoing(opened, input, "may"),
+        _ => error,
+    }
+}
+
+fn undoing(opened: &Opened, input: &Input, would: &str) -> Error {
     let is_own = |batch: &&Batch| batch.path() == input.path && batch.gone.is_none();
     let later = opened.ledger.batches.iter().rev().take_while(|batch| !is_own(batch));
     let mut later: Vec<_> =
         later.filter(|batch| losses::counts(opened.plan(), batch)).map(Batch::path).collect();
     later.reverse();
     let message = format!(
-        "this file has changed, and loading it now would undo what was loaded after it, from {}",
+        "this file has changed, and loading it now {would} undo what was loaded after it, from {}",
         listed(&later)
     );
     let help =

@@ -1,6 +1,6 @@
 //! The times of a run's snapshots, and which of them are older than what the table has.
 //!
-//! A time is guessed from the file's name first. Reading may show another, or that the versions are old. The
+//! A time is taken from the file's name where that has one. Else reading shows it, or that the versions are old. The
 //! inputs are then arranged anew and read again, so that the usual run reads them once.
 
 use std::cmp::Ordering;
@@ -27,8 +27,8 @@ pub(super) fn arrange(
     live: &[&Batch],
     options: &Options,
 ) -> Result<()> {
-    let (plan, names) = (opened.plan(), opened.name_reader()?);
-    let clock = clock_time(plan, options.as_of.unwrap_or_else(chrono::Utc::now));
+    let (plan, now) = (opened.plan(), options.as_of.unwrap_or_else(chrono::Utc::now));
+    let (names, clock) = (opened.name_reader(now)?, clock_time(plan, now));
     for input in &mut pending.inputs {
         let (recorded, named) = (input.role.time.take(), names.time_of(&input.file.identity));
         let role = &mut input.role;
@@ -103,7 +103,7 @@ fn put_in_order(pending: &mut Pending, opened: &Opened) -> Result<()> {
 }
 
 /// Takes in what reading the inputs has shown. True if they must be read again. `knew_times`: the merge had
-/// the times that were read, and not only the guesses.
+/// the times that were read, and not only those in the names.
 pub(super) fn reconsider(
     pending: &mut Pending,
     opened: &Opened,

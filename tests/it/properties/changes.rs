@@ -1,5 +1,6 @@
 //! Inserts, updates, deletes and late versions, split at random into files and runs.
 
+use std::cmp::Ordering::{Greater, Less};
 use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
@@ -44,6 +45,13 @@ fn files(random: &mut Rng, mode: Mode) -> Vec<Vec<Change>> {
 fn merged(files: &[Vec<Change>], mode: Mode) -> Vec<String> {
     let (mut rows, mut deleted_at) = (BTreeMap::<u32, Change>::new(), BTreeMap::<u32, u32>::new());
     for file in files {
+        let greatest = |key: &u32| file.iter().filter(|row| row.key == *key).map(|row| row.version).max();
+        let orders: BTreeSet<_> =
+            rows.iter().filter_map(|(key, row)| Some(greatest(key)?.cmp(&row.version))).collect();
+        // An old snapshot changes nothing.
+        if mode == Mode::Snapshots && orders.first() == Some(&Less) && orders.last() != Some(&Greater) {
+            continue;
+        }
         for change in file {
             let newest =
                 rows.get(&change.key).map(|row| row.version).max(deleted_at.get(&change.key).copied());

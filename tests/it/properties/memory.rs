@@ -122,7 +122,7 @@ fn primary_and_foreign_keys_spill() {
 #[test]
 fn merges_are_decided_a_bucket_at_a_time() {
     for (mode, snapshots) in [("merge", false), ("scd2", false), ("scd2", true)] {
-        let table = json!({"write_mode": mode, "delete_when": "x = 0", "delete_missing": snapshots});
+        let table = json!({"write_mode": mode, "delete_when": "x = 0", "delete_missing": snapshots, "max_removed": "100%"});
         let counts =
             same_keys_with_little_memory(&json!({"table": table, "columns": {"v": {"delta_column": true}}}));
         assert_has(&counts[1], &["inserted", "updated", "unchanged", "superseded", "deleted"]);

@@ -103,8 +103,8 @@ impl Search<'_> {
             Some(stored),
             ledger,
         )?;
-        if let Some(head) = &opened.ledger.head {
-            quarantine::catch_up(&opened.quarantine, &table.name, head, self.work).await?;
+        if let Some((head, version)) = opened.ledger.head.as_ref().zip(opened.version()) {
+            quarantine::catch_up(&opened.place, version, &table.name, head, self.work).await?;
         }
         let (plan, mut held) = (dictionary.as_ref().map(|dictionary| dictionary.plan()), HeldRows::new());
         for input in quarantine::open_rows_as_inputs(&opened, self.work)

@@ -1,5 +1,6 @@
 //! The time of a snapshot: from its rows, or from its name alone.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::Array;
@@ -17,14 +18,30 @@ use crate::source::reader::{Rows, Sent};
 /// Works out what a file's name says of its time, without reading the file.
 pub(crate) struct NameReader {
     recipe: Recipe,
+    /// The reads that the time is worked out from.
+    reads: BTreeSet<usize>,
 }
 
 impl NameReader {
     pub fn new(plan: Arc<Plan>, environment: Environment) -> Result<Self> {
-        Recipe::new(plan, environment).map(|recipe| Self { recipe })
+        let recipe = Recipe::new(plan, environment)?;
+        let (mut columns, mut reads) = match &recipe.snapshot_time {
+            Some((time, _)) => {
+                (BTreeSet::from_iter(time.columns.clone()), BTreeSet::from_iter(time.reads.clone()))
+            }
+            None => (BTreeSet::from_iter(recipe.plan.version_column()), BTreeSet::new()),
+        };
+        for (column, computation, _) in recipe.computed.iter().rev() {
+            if columns.contains(column) {
+                columns.extend(&computation.columns);
+                reads.extend(&computation.reads);
+            }
+        }
+        reads.extend(recipe.read.iter().filter(|(column, _)| columns.contains(column)).map(|(_, read)| read));
+        Ok(Self { recipe, reads })
     }
 
-    /// `snapshot_time`, or else the version, for a row that has no values of its own. None if it takes some.
+    /// `snapshot_time`, or else the version, as the name and its folders give it. None if it takes a row's values.
     pub fn time_of(&self, identity: &str) -> Option<String> {
         struct NoValues;
         impl Sent for NoValues {
@@ -33,6 +50,11 @@ impl NameReader {
             }
         }
         let (recipe, findings) = (&self.recipe, Mutex::<Findings>::default());
+        let folders = &Arc::from(folders_of(identity));
+        let in_folders = recipe.wanted.in_folders(folders);
+        if self.reads.iter().any(|&read| in_folders[recipe.wanted.reads[read].input].is_none()) {
+            return None;
+        }
         let row = Rows {
             lines: vec![1],
             values: recipe.wanted.reads.iter().map(|_| None).collect(),
@@ -42,7 +64,6 @@ impl NameReader {
             second_header: None,
             sent: Arc::new(NoValues),
         };
-        let folders = &folders_of(identity).into();
         let chunk = recipe
             .chunk(row, &Place { sequence: 0, file: 0, identity, folders, findings: &findings })
             .ok()?;
