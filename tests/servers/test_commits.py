@@ -1,4 +1,4 @@
-"""Commits that a store refuses, or answers late or not at all. The store is a stand-in, to choose its answers."""
+"""Commits that a store refuses, or carries out late. The store is a stand-in, to choose its answers."""
 
 import hashlib
 import re
@@ -94,12 +94,17 @@ class Handler(BaseHTTPRequestHandler):
     def listing(self, query):
         """Each file seems to be as old as the store, so that only a short retention reaches it."""
         store, prefix, after = self.server, query.get("prefix", ""), query.get("start-after", "")
-        contents = (
-            f"<Contents><Key>{name}</Key><Size>{len(body)}</Size><LastModified>{store.born}</LastModified></Contents>"
-            for name, body in sorted(store.objects.items())
-            if name.startswith(prefix) and name > after
-        )
-        return f"<ListBucketResult>{''.join(contents)}</ListBucketResult>"
+        files, folders = [], set()
+        for name, body in sorted(store.objects.items()):
+            first, slash, _ = name.removeprefix(prefix).partition("/")
+            if not name.startswith(prefix) or name <= after:
+                continue
+            if slash and "delimiter" in query:
+                folders.add(f"<CommonPrefixes><Prefix>{prefix}{first}/</Prefix></CommonPrefixes>")
+            else:
+                facts = f"<Key>{name}</Key><Size>{len(body)}</Size><LastModified>{store.born}</LastModified>"
+                files.append(f"<Contents>{facts}</Contents>")
+        return f"<ListBucketResult>{''.join(files + sorted(folders))}</ListBucketResult>"
 
 
 @pytest.fixture
