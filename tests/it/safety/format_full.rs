@@ -1,7 +1,10 @@
 //! The lake in `fixtures/lake_v1_full` opens whole, in another folder and with other modification times.
 
 use std::fs;
+use std::io::Write;
 
+use flate2::Compression;
+use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
 use crate::support::{Sandbox, repository};
@@ -182,4 +185,48 @@ fn new_files_load_and_flow_through_the_readers() {
     ] {
         assert_eq!(sandbox.select(table, columns), rows, "{table}");
     }
+}
+
+/// Does this to a loaded file of the append `events` and of the merge `stock`, which must load nothing again.
+fn assert_still_loaded(file: &str, housekeeping: impl Fn(&Sandbox, &str, &str)) {
+    let sandbox = old_lake();
+    for (table, columns, rows) in
+        [("events", "id, amount", &EVENTS[..]), ("stock", "id, units", &["1 | 3", "2 | 1", "3 | 2"])]
+    {
+        housekeeping(&sandbox, &format!("in/{table}"), file);
+        for _ in 0..2 {
+            assert_eq!(on(&sandbox, table, &["apply"])["rows"]["read"], 0, "{table}");
+        }
+        assert_eq!(sandbox.select(table, columns), rows, "{table}");
+    }
+    assert_eq!(sandbox.select("events_quarantine", "_status"), ["discarded", "open", "open", "released"]);
+    sandbox.json(&["apply", "d"], 0);
+    assert_eq!(sandbox.select("events_copy", "id, amount"), EVENTS);
+}
+
+fn archive(sandbox: &Sandbox, folder: &str, file: &str) {
+    let folder = sandbox.path(folder);
+    fs::create_dir(folder.join("archive")).unwrap();
+    fs::rename(folder.join(file), folder.join("archive").join(file)).unwrap();
+}
+
+#[test]
+fn a_loaded_file_that_is_archived_is_not_loaded_again() {
+    assert_still_loaded("1.csv", archive);
+}
+
+#[test]
+fn a_loaded_gzip_file_that_is_archived_is_not_loaded_again() {
+    assert_still_loaded("2.csv.gz", archive);
+}
+
+#[test]
+fn a_loaded_file_that_is_packed_is_not_loaded_again() {
+    assert_still_loaded("1.csv", |sandbox, folder, file| {
+        let plain = sandbox.path(folder).join(file);
+        let mut packed = GzEncoder::new(Vec::new(), Compression::default());
+        packed.write_all(&fs::read(&plain).unwrap()).unwrap();
+        sandbox.write(format!("{folder}/{file}.gz"), packed.finish().unwrap());
+        fs::remove_file(plain).unwrap();
+    });
 }
