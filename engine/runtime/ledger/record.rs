@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::{Change, FileResult, Rows, RuleResult, Status};
+use ingestia_core::plan::WriteMode;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -15,6 +16,7 @@ use crate::evolve::Declared;
 use crate::increment::Watermark;
 use crate::outcome::Reverted;
 use crate::quarantine::QuarantineStep;
+use crate::run::is_extract;
 
 const FORMAT_VERSION: u64 = 1;
 
@@ -29,6 +31,18 @@ pub(crate) struct Record {
     pub sequence: u64,
     pub told: Told,
     pub state: State,
+}
+
+impl Record {
+    /// Whether the run read a database from its watermark. Other runs only hand the watermark on.
+    pub fn is_increment(&self) -> bool {
+        let State { watermark, declared, batches, .. } = &self.state;
+        watermark.is_some()
+            && declared.version.is_some()
+            && declared.write_mode != WriteMode::Overwrite
+            && !declared.deletes_missing()
+            && batches.iter().any(|batch| batch.run == self.told.run_id && is_extract(batch))
+    }
 }
 
 /// What people are told about a run.

@@ -6,9 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, FixedSizeBinaryArray, RecordBatch, make_comparator, new_empty_array,
-};
+use arrow::array::{ArrayRef, AsArray, FixedSizeBinaryArray, RecordBatch, make_comparator, new_empty_array};
 use arrow::compute::{SortOptions, concat, filter};
 use arrow::datatypes::DataType as Arrow;
 use ingestia_core::diagnostic::Diagnostic;

@@ -223,11 +223,10 @@ impl<'a> TraceIndex<'a> {
 fn expected_count(record: &Record) -> u64 {
     let (rows, declared) = (record.told.rows, &record.state.declared);
     let is_plain_snapshot = declared.deletes_missing() && declared.version.is_none();
-    // An increment also counts as unchanged the rows that it recognised, and never merged.
-    let is_increment = record.state.watermark.is_some();
     match declared.write_mode {
         WriteMode::Append | WriteMode::Overwrite => 0,
-        _ if is_plain_snapshot || is_increment => rows.deleted,
+        // An increment also counts as unchanged the rows that it recognised, and never merged.
+        _ if is_plain_snapshot || record.is_increment() => rows.deleted,
         _ => rows.unchanged + rows.deleted,
     }
 }
@@ -239,6 +238,7 @@ fn incomplete(record: &Record, cause: &str) -> Error {
 
 /// The refusal of a run that would have to guess which of two rows of a key came later.
 pub(super) fn order_unknown(message: String) -> Error {
-    let help = "run `apply --rebuild`, which loads the source files again in their order";
+    let help = "run `apply --rebuild`, which loads the source again in its order; to undo a run, first take \
+                its files out of the source, and add `--migrate`";
     Error::usage(Diagnostic::error("order_unknown", message).with_help(help))
 }

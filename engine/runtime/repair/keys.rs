@@ -159,8 +159,13 @@ async fn confirmed_keys(
     )?;
     let (mut confirmed, changed) = state;
     let epoch = timeline.records[0].state.declared.digest_epoch;
-    // An increment reads the rows near its watermark again, which says nothing new of them.
-    for &run in runs.iter().filter(|&&run| timeline.records[run].state.watermark.is_none()) {
+    let [has_added, has_removed] = [true, false].map(|added| changed.keys().any(|row| row.1 == added));
+    let may_confirm = |&&run: &&usize| {
+        let (record, rows) = (&timeline.records[run], timeline.records[run].told.rows);
+        // An increment reads the rows near its watermark again, which says nothing new of them.
+        !record.is_increment() && ((has_added && rows.unchanged > 0) || (has_removed && rows.deleted > 0))
+    };
+    for &run in runs.iter().filter(may_confirm) {
         let note = |_: &str, trace: Trace| match trace.kind {
             TraceKind::Unchanged => confirmed.extend(changed.get(&(trace.digest, true))),
             TraceKind::Deleted => confirmed.extend(changed.get(&(trace.digest, false))),

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::plan::{Check, Plan, Severity, Test, WriteMode};
+use object_store::path::Path;
 
+use super::RevertContext;
 use super::timeline::{REBUILD, REVERT, Timeline};
 use crate::check;
 use crate::error::{Error, Result};
@@ -158,6 +160,16 @@ pub(super) fn migrated(record: &Record, migration: &Record) -> Error {
         record.told.run_id, migration.told.run_id
     );
     refusal("migrated_since", message, BY_REBUILD)
+}
+
+/// Fails if vacuum has deleted one of these files of the table's folder.
+pub(super) async fn ensure_files(context: &RevertContext<'_>, files: &[String]) -> Result<()> {
+    for file in files {
+        if !context.job.place.has(&Path::from(file.as_str())).await? {
+            return Err(vacuumed(context.timeline.target()));
+        }
+    }
+    Ok(())
 }
 
 pub(super) fn vacuumed(record: &Record) -> Error {

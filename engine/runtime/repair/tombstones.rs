@@ -2,7 +2,6 @@
 
 use arrow::array::{Array, make_comparator};
 use arrow::compute::SortOptions;
-use object_store::path::Path;
 
 use super::timeline::REVERT;
 use super::{RevertContext, refusals};
@@ -20,7 +19,7 @@ pub(super) struct TombstoneUpdate {
 }
 
 pub(super) async fn undo(context: &RevertContext<'_>) -> Result<TombstoneUpdate> {
-    let RevertContext { job, timeline, .. } = context;
+    let RevertContext { timeline, .. } = context;
     let files_of = |run: usize| timeline.records.get(run).map_or(&[][..], |record| &record.state.tombstones);
     let (today, after, before) = (files_of(0), files_of(timeline.target), files_of(timeline.target + 1));
     let only = |these: &[String], not: &[String]| -> Vec<_> {
@@ -34,7 +33,7 @@ pub(super) async fn undo(context: &RevertContext<'_>) -> Result<TombstoneUpdate>
     }
     let remaining = if timeline.is_rollback() {
         load(context, before).await?
-    } else if job.plan.watermark_column().is_some() && !own.is_empty() {
+    } else if timeline.target().is_increment() && !own.is_empty() {
         // Increments read a delete again and again. It is the work of the first.
         own = own.without_all(&load(context, before).await?)?;
         load(context, today).await?.without_all(&own)?
@@ -47,11 +46,7 @@ pub(super) async fn undo(context: &RevertContext<'_>) -> Result<TombstoneUpdate>
 async fn load(context: &RevertContext<'_>, files: &[String]) -> Result<Tombstones> {
     let job = context.job;
     let Some(version) = job.plan.version_column() else { return Ok(Tombstones::none()) };
-    for file in files {
-        if !job.place.has(&Path::from(file.as_str())).await? {
-            return Err(refusals::vacuumed(context.timeline.target()));
-        }
-    }
+    refusals::ensure_files(context, files).await?;
     Tombstones::load(&job.place, files, &job.plan.columns[version].data_type).await
 }
 

@@ -1,9 +1,7 @@
 //! Takes a database's watermark back. The next increment then reads the run's rows again, so they are withheld.
 
-use object_store::path::Path;
-
 use super::diff::RowDiff;
-use super::timeline::{REVERT, Timeline};
+use super::timeline::Timeline;
 use super::{RevertContext, refusals};
 use crate::error::Result;
 use crate::increment::{Watermark, mark};
@@ -20,24 +18,26 @@ pub(super) async fn undo(
     let watermark_of =
         |run: usize| timeline.records.get(run).and_then(|record| record.state.watermark.clone());
     let today = watermark_of(0);
-    if timeline.is_release(timeline.target) || timeline.target().state.watermark.is_none() {
-        return Ok(if timeline.is_rollback() { watermark_of(timeline.target + 1) } else { today });
+    if !timeline.target().is_increment() {
+        if !timeline.is_rollback() {
+            return Ok(today);
+        }
+        let before = watermark_of(timeline.target + 1);
+        ensure_held_files(context, before.as_ref()).await?;
+        return Ok(before);
     }
     let mut watermark = watermark_of(oldest_undone(timeline) + 1).unwrap_or_default();
     if !timeline.is_rollback() {
         watermark.held.clear();
     }
-    for file in &watermark.held {
-        if !job.place.has(&Path::from(file.as_str())).await? {
-            return Err(refusals::vacuumed(timeline.target()));
-        }
-    }
-    if timeline.operation(timeline.target) == REVERT {
-        return Ok(Some(watermark));
-    }
+    ensure_held_files(context, Some(&watermark)).await?;
     // The rows that the run quarantined are among today's.
     watermark.held.extend(today.into_iter().flat_map(|today| today.held));
     Ok(Some(watermark.withholding(job, marks(context, diff, deletes).await?).await?))
+}
+
+async fn ensure_held_files(context: &RevertContext<'_>, watermark: Option<&Watermark>) -> Result<()> {
+    refusals::ensure_files(context, watermark.map_or(&[], |watermark| &watermark.held)).await
 }
 
 /// The run from which on every watermark may be that of a reverted run.

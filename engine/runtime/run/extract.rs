@@ -29,6 +29,6 @@ pub(super) fn input(opened: &Opened, extract: &Extract, options: &Options) -> Re
 }
 
 /// Today's extract stands for every earlier one, from whichever host that came.
-pub(super) fn is_extract(batch: &Batch) -> bool {
+pub(crate) fn is_extract(batch: &Batch) -> bool {
     batch.content_hash.starts_with(EDITION)
 }

@@ -18,6 +18,7 @@ use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::Status;
 
 pub(crate) use self::attempt::{Attempt, Proposal, Run, Task, carry_out};
+pub(crate) use self::extract::is_extract;
 pub(crate) use self::inputs::{Input, list};
 pub(crate) use self::layers::tables_of;
 use self::load::Load;

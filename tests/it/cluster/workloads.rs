@@ -191,7 +191,7 @@ fn a_small_packed_file_is_merged_by_all_tasks() {
     assert!(logs.contains("step=Rewrite share=3"), "{logs}");
 }
 
-/// A run traces its unchanged rows only if they are few, and here those of one task are.
+/// Every task traces its unchanged rows, however many it has.
 #[test]
 fn a_revert_finds_what_a_local_run_would_have_left() {
     let (twins, cluster) = (Twins::new(), Cluster::start(&[]));
@@ -214,4 +214,5 @@ fn a_revert_finds_what_a_local_run_would_have_left() {
         )
     });
     assert_eq!(ends[0], ends[1]);
+    assert_eq!(ends[0].2, ["100601"]);
 }

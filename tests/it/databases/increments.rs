@@ -135,6 +135,51 @@ fn a_reverted_increment_stays_out_until_it_changes() {
     }
 }
 
+fn run_id(sandbox: &Sandbox) -> String {
+    sandbox.json(&["apply", "d"], 0)["tables"][0]["run_id"].as_str().unwrap().to_owned()
+}
+
+#[test]
+fn no_row_that_a_reverted_increment_superseded_or_skipped_comes_back() {
+    let columns =
+        json!({"k": {"data_type": "int", "key": true}, "v": {"data_type": "int", "delta_column": true}});
+    for mode in ["append", "merge"] {
+        let sandbox = Sandbox::new();
+        execute(&sandbox, "CREATE TABLE o (k integer, v integer); INSERT INTO o VALUES (1, 1)");
+        define(&sandbox, mode, &columns);
+        if mode == "append" {
+            let key = json!({"type": "primary_key", "columns": ["k"], "severity": "SKIP"});
+            sandbox.define("t", &json!({"constraints": {"pk": key}}));
+        }
+        apply(&sandbox, &[]);
+        execute(&sandbox, "INSERT INTO o VALUES (2, 2), (2, 3)");
+        sandbox.run(&["revert", "d", "--run", &run_id(&sandbox)]).exits(0);
+        apply(&sandbox, &[]);
+        assert_eq!(sandbox.select("t", "k, v"), ["1 | 1"], "{mode}");
+        // Their marks are hashes, which would match no row of another type.
+        sandbox.define("t", &json!({"columns": {"k": {"data_type": "string"}}}));
+        sandbox.run(&["apply", "d", "--migrate"]).exits(2).says("change_refused").says("--rebuild");
+    }
+}
+
+#[test]
+fn a_revert_takes_the_watermark_back_and_undoes_what_later_increments_only_read_again() {
+    let sandbox = versioned("merge", "int");
+    sandbox.define("t", &json!({"table": {"delete_when": "x = 99"}, "source": {"lookback": 9}}));
+    execute(&sandbox, "INSERT INTO o VALUES (1, 1, 1), (2, 1, 1)");
+    apply(&sandbox, &[]);
+    execute(&sandbox, "REPLACE INTO o VALUES (1, 900, 7), (2, 900, 99)");
+    let typo = run_id(&sandbox);
+    execute(&sandbox, "INSERT INTO o VALUES (3, 901, 1)");
+    let later = run_id(&sandbox);
+    sandbox.run(&["revert", "d", "--run", &typo]).exits(0);
+    assert_eq!(sandbox.select("t", "k, v"), ["1 | 1", "2 | 1", "3 | 901"]);
+    sandbox.run(&["revert", "d", "--run", &later]).exits(0);
+    execute(&sandbox, "INSERT INTO o VALUES (4, 2, 1)");
+    apply(&sandbox, &[]);
+    assert_eq!(sandbox.select("t", "k, v"), ["1 | 1", "2 | 1", "4 | 2"]);
+}
+
 #[test]
 fn a_delete_lands_once_though_the_watermark_stays() {
     for mode in ["merge", "scd2"] {

@@ -83,13 +83,15 @@ fn a_row_that_its_partition_still_has_is_not_replayed_twice() {
 }
 
 #[test]
-fn a_replay_is_reopened_after_an_overwrite_of_other_files_and_partitions() {
+fn a_replay_is_reopened_once_the_overwrites_after_it_are_reverted() {
     let (sandbox, replay) = replayed_into_a_partition();
     std::fs::remove_file(sandbox.path("in/t/1.csv")).unwrap();
     sandbox.write("in/t/2.csv", "k,v\n3,a\n");
-    apply(&sandbox);
+    let overwrite = apply(&sandbox);
+    revert(&sandbox, &replay).exits(2).says("later_run");
+    revert(&sandbox, &overwrite).exits(0);
     revert(&sandbox, &replay).exits(0);
-    assert_eq!(sandbox.select("t", "k"), ["1", "3"]);
+    assert_eq!(sandbox.select("t", "k"), ["1"]);
     assert_eq!(open(&sandbox), ["3"]);
 }
 
@@ -101,6 +103,17 @@ fn a_revert_brings_no_row_back_that_was_replayed_again() {
     sandbox.write("in/t/2.csv", "k,v\n3,c\n");
     apply(&sandbox);
     replay_relaxed(&sandbox);
-    revert(&sandbox, &overwrite).exits(0).says(r#"k = "2""#);
+    revert(&sandbox, &overwrite).exits(2).says("later_run");
     assert_eq!(sandbox.select("t", "v"), ["a", "b", "bad", "c"]);
+}
+
+#[test]
+fn a_discard_reopens_no_row_of_an_overwrite_that_was_reverted() {
+    let (sandbox, _) = replayed_into_a_partition();
+    sandbox.write("in/t/2.csv", "k,v\n3,a\n");
+    let overwrite = apply(&sandbox);
+    let discard = table(&sandbox, &["discard"], 0);
+    revert(&sandbox, &overwrite).exits(0);
+    revert(&sandbox, &discard).exits(0);
+    assert_eq!(open(&sandbox), [""; 0]);
 }

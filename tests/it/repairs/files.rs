@@ -1,11 +1,12 @@
 //! Files are sent again and runs reverted in any order. Each file then has its last revision that counts.
+//! A revert is refused just when a later run has replaced one of its files again.
 
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
 use serde_json::json;
 
-use super::{load, on_table, seeds, sorted};
+use super::{load, on_table, seeds, sorted, try_revert};
 use crate::support::Sandbox;
 
 /// Each file's revisions that are not reverted: the run, and the rows. Multiples of four are held.
@@ -47,9 +48,14 @@ fn check(seed: u64) {
                 .for_each(|(file, rows)| model.entry(file).or_default().push((run.clone(), rows)));
             runs.push(run);
         } else {
-            let run = runs.swap_remove(random.usize(..runs.len()));
-            on_table(&sandbox, random, "revert", &["--run", &run]);
-            model.values_mut().for_each(|revisions| revisions.retain(|(by, _)| *by != run));
+            let run = runs[random.usize(..runs.len())].clone();
+            let is_replaced =
+                model.values().flat_map(|revisions| revisions.iter().rev().skip(1)).any(|(by, _)| *by == run);
+            assert_eq!(try_revert(&sandbox, &run).is_none(), is_replaced, "seed {seed}, step {step}");
+            if !is_replaced {
+                runs.retain(|other| *other != run);
+                model.values_mut().for_each(|revisions| revisions.retain(|(by, _)| *by != run));
+            }
         }
         let (expected, at) = (rows(&model, false), format!("seed {seed}, step {step}"));
         assert_eq!(sandbox.select("t", "n"), expected, "{at}");

@@ -1,8 +1,8 @@
 //! Seeded loads, replacements and reverts, held against simple models. `SEEDS=200` runs more of them.
 
 mod files;
-mod keys;
 mod output;
+mod runs;
 
 use std::ops::Range;
 
@@ -25,6 +25,19 @@ fn on_table(sandbox: &Sandbox, random: &mut Rng, command: &str, more: &[&str]) -
 #[track_caller]
 fn load(sandbox: &Sandbox, random: &mut Rng) -> String {
     on_table(sandbox, random, "apply", &[])["run_id"].as_str().unwrap().to_owned()
+}
+
+/// Gives what the revert undid, or None if it was refused as it should be: with a cure, and with no commit.
+#[track_caller]
+fn try_revert(sandbox: &Sandbox, run: &str) -> Option<Value> {
+    let version = sandbox.version("t");
+    let output = sandbox.run(&["revert", "d/t.yaml", "--run", run, "--format", "json"]);
+    if output.json()["tables"][0]["status"] == "applied" {
+        return Some(output.exits(0).json()["tables"][0]["reverted"].take());
+    }
+    output.exits(2).says("--rebuild");
+    assert_eq!(sandbox.version("t"), version);
+    None
 }
 
 fn sorted(rows: impl IntoIterator<Item = String>) -> Vec<String> {

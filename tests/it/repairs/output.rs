@@ -36,7 +36,7 @@ fn every_run_of_the_first_format_can_be_reverted() {
     for table in ["events", "customers", "prices"] {
         let dictionary = format!("d/{table}.yaml");
         let history = sandbox.json(&["history", &dictionary], 0);
-        let runs = history["tables"][0]["runs"].as_array().unwrap().iter();
+        let runs = history["tables"][0]["runs"].as_array().unwrap().iter().rev();
         assert!(!sandbox.select(table, "id").is_empty());
         for run in runs.filter(|run| run["status"] == "applied") {
             sandbox.json(&["revert", &dictionary, "--run", run["run_id"].as_str().unwrap()], 0);
@@ -45,6 +45,23 @@ fn every_run_of_the_first_format_can_be_reverted() {
         assert_eq!(sandbox.json(&["apply", &dictionary], 0)["tables"][0]["status"], "unchanged");
     }
     assert_eq!(sandbox.select("events_quarantine", "_row"), [""; 0]);
+}
+
+#[test]
+fn a_revert_is_refused_if_a_later_run_has_not_all_its_traces() {
+    let (sandbox, random) = (Sandbox::new(), &mut Rng::with_seed(0));
+    sandbox.define(
+        "t",
+        &json!({"table": {"write_mode": "merge"}, "columns": {"k": {"data_type": "int", "key": true}}}),
+    );
+    sandbox.write("in/t/1.csv", "k\n1\n2\n3\n");
+    let first = load(&sandbox, random);
+    sandbox.write("in/t/2.csv", "k\n1\n2\n");
+    load(&sandbox, random);
+    let (path, traces) =
+        sandbox.lake().into_iter().find(|(path, _)| path.iter().any(|part| part == "traces")).unwrap();
+    sandbox.write(sandbox.path("lake").join(path), &traces[..traces.len() / 2]);
+    sandbox.run(&["revert", "d", "--run", &first]).exits(2).says("order_unknown").says("--rebuild");
 }
 
 #[test]

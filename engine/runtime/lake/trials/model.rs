@@ -29,8 +29,7 @@ struct Load {
     run_id: Option<String>,
     file: usize,
     source: Source,
-    /// The load that it took the place of in an append or overwrite, and the stored and open rows that went.
-    follows: Option<usize>,
+    /// The stored and open rows that it took the place of in an append or overwrite.
     removed: Vec<Row>,
     swept: Vec<Row>,
     is_reverted: bool,
@@ -117,22 +116,12 @@ impl Model {
     fn load(&mut self, file: usize, run_id: Option<String>) {
         let replaced: Vec<_> = (0..self.loads.len()).map(|earlier| self.replaces(file, earlier)).collect();
         let (removed, swept) = (self.remove(|row| replaced[row.load]), self.sweep(|row| replaced[row.load]));
-        let follows =
-            (0..replaced.len()).rfind(|&earlier| replaced[earlier] && !self.loads[earlier].is_reverted);
-        self.read(Load { run_id, follows, removed, swept, ..self.new_load(file) });
+        self.read(Load { run_id, removed, swept, ..self.new_load(file) });
     }
 
     fn new_load(&self, file: usize) -> Load {
         let source = self.files[file].clone();
-        Load {
-            run_id: None,
-            file,
-            source,
-            follows: None,
-            removed: Vec::new(),
-            swept: Vec::new(),
-            is_reverted: false,
-        }
+        Load { run_id: None, file, source, removed: Vec::new(), swept: Vec::new(), is_reverted: false }
     }
 
     fn read(&mut self, load: Load) {
@@ -182,22 +171,8 @@ impl Model {
         }
         self.keys.values_mut().for_each(|rows| rows.retain(|row| row.load != at));
         self.sweep(|row| row.load == at);
-        if !self.loads[at + 1..].iter().any(|later| !later.is_reverted && self.replaces(later.file, at)) {
-            self.bring_back(at);
-        }
-    }
-
-    /// What a load took the place of. If that was reverted meanwhile, what that took the place of.
-    fn bring_back(&mut self, at: usize) {
-        let Load { follows, removed, swept, .. } = self.loads[at].clone();
-        if let Some(earlier) = follows.filter(|&earlier| self.loads[earlier].is_reverted) {
-            return self.bring_back(earlier);
-        }
-        for row in removed {
-            // A key that another file has taken meanwhile is left.
-            let rows = self.keys.entry(row.k).or_default();
-            rows.extend(rows.is_empty().then_some(row));
-        }
+        let Load { removed, swept, .. } = self.loads[at].clone();
+        removed.into_iter().for_each(|row| self.keys.entry(row.k).or_default().push(row));
         // A row that was held again and settled is open as before, and there once.
         self.held.retain(|(row, _)| swept.iter().all(|back| back.v != row.v));
         self.held.extend(swept.into_iter().map(|row| (row, "open")));

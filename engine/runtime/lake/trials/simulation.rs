@@ -189,7 +189,7 @@ fn run_side_by_side(world: &World, commands: &[Command], taps: &[Arc<Tap>], race
 
 /// How a command ended must fit its commits, and one of the `states` that the race went through.
 fn check_end(command: &Command, ended: &Ended, commits: usize, is_calm: bool, states: &[Model]) {
-    // A revert's old files may be vacuumed, or their keys taken; and a reverted file may hide what it held before.
+    // A revert's old files may be vacuumed, or a later run in its way; and a reverted file may hide what it held before.
     let is_refusal =
         (matches!(command, Command::Revert(_)) && !ended.says("storage") && !ended.says("unreadable_table"))
             || ended.says("loaded_file_gone");
