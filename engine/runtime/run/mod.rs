@@ -25,6 +25,7 @@ use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::Status;
 
 pub(crate) use self::attempt::{Attempt, Proposal, Run, Task, carry_out};
+pub(crate) use self::extract::is_extract;
 pub(crate) use self::input::{Input, Novelty};
 pub(crate) use self::inputs::list;
 use self::load::Load;
