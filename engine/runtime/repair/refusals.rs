@@ -218,7 +218,8 @@ pub(super) fn check_constraints(
     let leaving: HashSet<_> = staged.remove.iter().collect();
     let staying =
         view.files.iter().enumerate().filter(|(at, _)| !leaving.contains(at)).map(|(_, file)| file.clone());
-    let files = staying.chain(staged.add.iter().map(|add| DataFile::staged(&job.place, add))).collect();
+    // The later of two equal keys is reported, which should be the row that is in the way.
+    let files = staged.add.iter().map(|add| DataFile::staged(&job.place, add)).chain(staying).collect();
     let plan = Arc::new(Plan { write_mode: WriteMode::Append, ..Plan::clone(&job.plan) });
     let after = Job { plan, stored: Some(Arc::new(view.over(files))), ..job.clone() };
     let (failed, _) = check::check_stored(&after, &Trial { columns: Vec::new(), checks })?;
