@@ -35,7 +35,7 @@ class Project:
         (self.root / "t.json").write_text(json.dumps({"data_dictionary": {"t": body}}, ensure_ascii=False))
 
     def run(self, command, *flags, exits=0):
-        words = [BINARY, command, "t.json", "--lake", "lake", "--format", "json", *flags]
+        words = [BINARY, *command.split(), "t.json", "--lake", "lake", "--format", "json", *flags]
         done = subprocess.run(words, cwd=self.root, capture_output=True, text=True, check=False)
         assert done.returncode == exits, done.stdout + done.stderr
         return json.loads(done.stdout)

@@ -219,3 +219,19 @@ def test_a_longer_retention_keeps_what_a_checkpoint_has_forgotten(project):
     assert project.delta_rs("k", version=0) == [(1,)]
     project.run("vacuum")
     assert not first.exists()
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "value"), [(True, False, "held"), (False, True, "theirs"), (True, True, None)]
+)
+def test_their_row_has_the_place_of_their_commit_in_a_replay(project, before, after, value):
+    project.define(COLUMNS, "merge", constraints=check("v <> 'held'", severity="QUARANTINE", where="k = 1"))
+    project.load("k,v\n0,a\n")
+    if before:
+        write(project, [1], ["theirs"], schema_mode="merge")
+    project.load("k,v\n1,held\n")
+    if after:
+        write(project, [2 if before else 1], ["theirs"], schema_mode="merge")
+    project.define(COLUMNS, "merge")
+    project.run("quarantine replay", exits=0 if value else 2)
+    assert project.delta_rs("v", "k = 1") == [(value or "theirs",)]
