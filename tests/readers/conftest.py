@@ -16,6 +16,8 @@ BINARY = Path(os.environ["INGESTIA"]).resolve()
 class Project:
     """One table, `main.s.t`, with its dictionary in t.json and its files in in/."""
 
+    name = "t"
+
     def __init__(self, root):
         self.root = root
         self.table = root / "lake/main/s/t"
@@ -35,7 +37,7 @@ class Project:
         (self.root / "t.json").write_text(json.dumps({"data_dictionary": {"t": body}}, ensure_ascii=False))
 
     def run(self, command, *flags, exits=0):
-        words = [BINARY, *command.split(), "t.json", "--lake", "lake", "--format", "json", *flags]
+        words = [BINARY, *command.split(), f"{self.name}.json", "--lake", "lake", "--format", "json", *flags]
         done = subprocess.run(words, cwd=self.root, capture_output=True, text=True, check=False)
         assert done.returncode == exits, done.stdout + done.stderr
         return json.loads(done.stdout)

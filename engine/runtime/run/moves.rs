@@ -5,10 +5,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ingestia_core::plan::WriteMode;
+use ingestia_core::plan::{OnChangedFile, WriteMode};
 
 use super::loaded::Loaded;
-use super::{Input, Opened};
+use super::{Input, Opened, inputs};
 use crate::error::Result;
 use crate::ledger::{Batch, Gone};
 use crate::outcome::Moved;
@@ -38,6 +38,8 @@ pub(super) fn follow(
             copies.push((at, listed[first].path.clone()));
         } else if search.is_in_place(original)? {
             copies.extend((original.rows > 0).then(|| (at, original.path().to_owned())));
+        } else if search.may_be_mended(original) {
+            copies.push((at, format!("{} had before it changed", original.path())));
         } else {
             moved_to.insert(original.own_id(), at);
             moves.push((original, at));
@@ -181,6 +183,14 @@ impl<'a> Search<'a> {
             return Ok(self.is_listed(batch));
         }
         elsewhere(self.opened, batch.path()).map_or(Ok(false), |input| input.is(batch))
+    }
+
+    /// Whether the batch's path has other content now, which an append would not add to its rows. The file that
+    /// has the old content may then be a backup, and so is not taken for a move.
+    fn may_be_mended(&self, batch: &Batch) -> bool {
+        batch.has_rows()
+            && self.by_path.contains_key(batch.path())
+            && inputs::on_change(self.opened.plan()).is_some_and(|policy| policy != OnChangedFile::Append)
     }
 
     /// New files that repeat another new one, as `1.csv.gz` does `1.csv`. Their times tell nothing.

@@ -2,6 +2,8 @@
 //!
 //! Without `source.order` the last to arrive wins, unless that would put old data in the place of new.
 
+use std::collections::HashMap;
+
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::Rows;
 use ingestia_core::plan::{FileOrder, WriteMode};
@@ -43,15 +45,22 @@ pub(super) fn arrange(
     let ranks = LoadOrder::new(standing, order);
     let live: Vec<_> = standing.iter().filter(|batch| losses::counts(plan, batch) && !batch.old).collect();
     let last = live.iter().filter_map(|batch| ranks.of_batch(&batch.own_id())).max();
+    let moved: HashMap<_, _> = pending.moved.iter().map(|moved| (&moved.from, &moved.to)).collect();
     for input in inputs.iter_mut() {
         let is_late = |rank: &u32| Some(*rank) < last;
+        // A file whose predecessor has only just moved may be that file mended, and the other its backup.
+        let predecessor = match input.novelty {
+            Novelty::Changed => Some(&input.path),
+            _ => moved.get(&input.path).copied(),
+        };
         input.rank = match &input.belongs_to {
             Some(file) => ranks.of_file(file),
             None if plan.source.ranks_files() => {
                 Some(ranks.of_new(&input.sorts_as, input.file.modified)).filter(is_late)
             }
-            None if order.is_none() && input.is_file() && input.novelty == Novelty::Changed => {
-                let own = loaded.revisions(&input.path).iter().filter(|batch| batch.gone.is_none());
+            None if order.is_none() && input.is_file() => {
+                let revisions = predecessor.into_iter().flat_map(|path| loaded.revisions(path));
+                let own = revisions.filter(|batch| batch.gone.is_none());
                 let rank = own.filter_map(|batch| ranks.of_batch(&batch.own_id())).max().map(|rank| rank + 1);
                 input.role.is_contested = rank.as_ref().is_some_and(is_late);
                 rank.filter(is_late)

@@ -16,6 +16,7 @@ pub struct Expected {
     lines: BTreeMap<String, Vec<u64>>,
     changes: Option<Vec<String>>,
     pending: Option<Vec<String>>,
+    moved: Option<BTreeMap<String, String>>,
     restored: Option<u64>,
     left: Option<Vec<Value>>,
     feed: Option<String>,
@@ -70,6 +71,8 @@ impl Expected {
         same(&self.failed, failed, "failed", whose);
         same(&self.changes, classes, "changes", whose);
         same(&self.pending, || texts("pending_files", "file"), "pending", whose);
+        let moves = || texts("moved", "from").into_iter().zip(texts("moved", "to")).collect();
+        same(&self.moved, moves, "moved", whose);
         let reverted = &told["reverted"];
         same(&self.restored.map(Some), || reverted["restored"].as_u64(), "restored", whose);
         same(&self.left, || items(reverted, "left_keys").cloned().collect(), "left", whose);

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
@@ -16,7 +17,11 @@ use crate::support::{Output, Sandbox};
 pub struct Step {
     define: IndexMap<String, Value>,
     remove: Vec<String>,
+    r#move: IndexMap<String, String>,
+    copy: IndexMap<String, String>,
+    pack: Vec<String>,
     write: IndexMap<String, String>,
+    age: IndexMap<String, u64>,
     pub env: BTreeMap<String, String>,
     run: Option<Words>,
     exit: i32,
@@ -35,8 +40,12 @@ enum Words {
 impl Step {
     /// `placement` has more flags for an `apply` that is no dry run.
     pub fn run(&self, sandbox: &Sandbox, placement: &[&str]) {
-        self.remove.iter().for_each(|name| fs::remove_file(sandbox.path(name)).unwrap());
+        self.remove.iter().for_each(|name| sandbox.remove(name));
+        self.r#move.iter().for_each(|(from, to)| sandbox.rename(from, to));
+        self.copy.iter().for_each(|(from, to)| sandbox.write(to, fs::read(sandbox.path(from)).unwrap()));
+        self.pack.iter().for_each(|name| sandbox.gzip(name));
         self.write.iter().for_each(|(name, content)| sandbox.write(name, content));
+        self.age.iter().for_each(|(name, minutes)| sandbox.age(name, Duration::from_secs(minutes * 60)));
         self.define.iter().for_each(|(name, patch)| sandbox.define(name, patch));
         let words: Vec<&str> = match &self.run {
             None => vec!["apply", "d"],
@@ -74,8 +83,9 @@ impl Step {
         }
         let real = self.command(sandbox, &[words, placement].concat()).exits(self.exit);
         let (json, after) = (real.json(), sandbox.lake());
-        // Which rows were counted before such a fault depends on how the file was cut.
-        let is_cut_short = !placement.is_empty() && json["diagnostics"][0]["code"] == "unclosed_quote";
+        // Which rows were counted before such a fault depends on the threads, or on how the file was cut.
+        let code = &json["diagnostics"][0]["code"];
+        let is_cut_short = code == "order_unknown" || (code == "unclosed_quote" && !placement.is_empty());
         let told = |json: &Value| if is_cut_short { json["diagnostics"].clone() } else { verdicts(json) };
         assert_eq!(
             (dry.exit, told(&dry.json())),
@@ -85,11 +95,10 @@ impl Step {
         );
         for table in json["tables"].as_array().unwrap().iter().filter(|table| table["status"] != "applied") {
             let name = table["table"].as_str().unwrap();
-            assert_eq!(
-                delta_files(&before, name),
-                delta_files(&after, name),
-                "{name} changed, but did not land"
-            );
+            // An unchanged table may note a move or a comparison in its log, but in no other file.
+            let counts = |path: &&PathBuf| table["status"] != "unchanged" || !is_log_entry(path);
+            let files = |lake| delta_files(lake, name).into_iter().filter(counts).collect::<Vec<_>>();
+            assert_eq!(files(&before), files(&after), "{name} changed, but did not land");
         }
         real
     }
@@ -111,6 +120,10 @@ fn verdicts(json: &Value) -> Value {
         json!([table["table"], table["status"], table["rows"], table["rules"], table["reverted"]])
     };
     json["tables"].as_array().unwrap().iter().map(verdict).collect()
+}
+
+fn is_log_entry(path: &Path) -> bool {
+    path.iter().any(|part| part == "_delta_log")
 }
 
 /// The files of a table and of its quarantine, apart from the records of its runs.

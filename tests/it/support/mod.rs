@@ -6,10 +6,14 @@ mod output;
 mod stored;
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::{Duration, SystemTime};
 
+use flate2::Compression;
+use flate2::read::GzEncoder;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use walkdir::WalkDir;
@@ -36,6 +40,31 @@ impl Sandbox {
         let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content).unwrap();
+    }
+
+    /// Deletes a file, or a folder with all that it holds.
+    pub fn remove(&self, name: &str) {
+        let path = self.path(name);
+        if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }.unwrap();
+    }
+
+    pub fn rename(&self, from: &str, to: &str) {
+        fs::create_dir_all(self.path(to).parent().unwrap()).unwrap();
+        fs::rename(self.path(from), self.path(to)).unwrap();
+    }
+
+    /// Replaces a file by `<name>.gz`, which is newer.
+    pub fn gzip(&self, name: &str) {
+        let mut packed = Vec::new();
+        let plain = File::open(self.path(name)).unwrap();
+        GzEncoder::new(plain, Compression::fast()).read_to_end(&mut packed).unwrap();
+        self.write(format!("{name}.gz"), packed);
+        self.remove(name);
+    }
+
+    /// Makes a file look as if it was modified that long ago.
+    pub fn age(&self, name: &str, age: Duration) {
+        File::open(self.path(name)).unwrap().set_modified(SystemTime::now() - age).unwrap();
     }
 
     /// Copies the files below a folder into the folder `to` of the project.

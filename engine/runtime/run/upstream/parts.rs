@@ -11,7 +11,7 @@ use super::{changes, input, lazily, outsiders};
 use crate::error::Result;
 use crate::lake::Stored;
 use crate::layout::{BATCH_ID, INGESTION_ID, SOURCE_FILE, SOURCE_LINE};
-use crate::ledger::{Batch, Ledger, UpstreamMark, first_places};
+use crate::ledger::{Batch, Gone, Ledger, UpstreamMark, first_places};
 use crate::merge::Arrival;
 use crate::options::Options;
 use crate::query;
@@ -65,7 +65,8 @@ pub(super) async fn list(
     let has_outside_rows = !outside.is_empty();
     listing.inputs = outsiders::interleave(inputs, outside);
     let mut seen: HashSet<_> = listing.inputs.iter().map(|input| input.path.clone()).collect();
-    let read_before = listing.batches.iter().map(Batch::path).filter(|path| own_name(table, path).is_some());
+    let standing = listing.batches.iter().filter(|batch| batch.gone != Some(Gone::Replaced));
+    let read_before = standing.map(Batch::path).filter(|path| own_name(table, path).is_some());
     for name in read_before.filter(|name| seen.insert(name.to_string())) {
         let none = rows.clone();
         let none = lazily(plan, move || Ok(DataFrame::clone(&none).filter(lit(false))?));

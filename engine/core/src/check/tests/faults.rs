@@ -77,6 +77,10 @@ fn table_settings() {
         table container: raw && table write_mode: overwrite => overwrite | only `append`
         table container: serving && table purpose: conformed => conformed | `container: transformation`
         table write_mode: merge => merge | needs a key
+        table write_mode: overwrite && table max_removed: half => half | a count such as `10`
+        table write_mode: merge && column id: {data_type: int, key: true} && table snapshot_time: day => snapshot_time | `delete_missing: true`
+        table write_mode: merge && column id: {data_type: int, key: true} && column day: {data_type: date, sensitive: true} && table delete_missing: true && table snapshot_time: day => day | sensitive column
+        table write_mode: merge && column id: {data_type: int, key: true} && table enable_control_columns: false && source path: in && source order: path => path | choose `arrival`
         table write_mode: scd2 && column id: {data_type: int, key: true} => scd2 | needs a `delta_column`
         table delete_missing: true => delete_missing | `merge` and `scd2`
         table write_mode: merge && column id: {data_type: int, key: true} && table delete_when: id + 1 => id + 1 | true or false
@@ -190,6 +194,8 @@ fn warnings() {
         column a: {data_type: string, sensitive: true, target_column: c} && column b: {data_type: string, transform_expr: A} => A | sensitive column `c`
         column a: {data_type: string, transform_expr: 'concat(nmae, name2, other)'} => nmae | did you mean `name`
         table allow_empty: true => allow_empty | no effect
+        table max_removed: 5 => max_removed | no effect
+        source path: in && source order: path => order | no effect
         source format: parquet && source delimiter: ; => delimiter | no effect
     "#,
     );
