@@ -57,3 +57,18 @@ def test_a_merge_follows_their_delete_in_a_merged_table(project):
     project.delta().delete("k = 1")
     reader.run("apply")
     assert reader.delta_rs("k") == [(2,)]
+
+
+def test_a_migration_changes_no_batch_for_a_reader_that_compares_checksums(project):
+    project.define(COLUMNS)
+    project.load("k,v\n1,a\n")
+    reader = reader_of(project, "append")
+    reader.run("apply")
+    project.define(COLUMNS | {"k": ("bigint", {"key": True})})
+    project.run("apply", "--migrate")
+    reader.run("apply")
+    project.delta().alter.set_table_description("theirs")
+    assert reader.run("apply")["tables"][0]["status"] == "unchanged"
+    project.delta().update({"v": "'changed'"})
+    reader.run("apply")
+    assert reader.delta_rs("k, v") == [(1, "changed")]

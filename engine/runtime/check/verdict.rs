@@ -10,6 +10,7 @@ use super::roster::Roster;
 use super::tally::Counts;
 use crate::error::{Error, ErrorKind, Result};
 use crate::job::Job;
+use crate::run::Input;
 use crate::source::FileRead;
 use crate::words::{counted, listed};
 
@@ -142,8 +143,11 @@ fn emptiness(job: &Job, counts: &Counts) -> Option<Diagnostic> {
             && input.upstream_batches.is_empty()
             && counts.read.get(at).is_none_or(|&rows| rows == 0)
     };
+    let is_taken_back = |input: &Input| {
+        input.withdrawn || (input.role.follows_repair && counts.read.values().all(|&rows| rows == 0))
+    };
     let (input, message) = match job.plan.write_mode {
-        _ if job.plan.allow_empty || job.inputs.iter().all(|input| input.withdrawn) => return None,
+        _ if job.plan.allow_empty || job.inputs.iter().all(is_taken_back) => return None,
         WriteMode::Overwrite if counts.accepted == 0 => {
             (0, "no row was accepted, so there is nothing to overwrite the table with")
         }

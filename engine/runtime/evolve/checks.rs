@@ -6,7 +6,7 @@ use ingestia_core::outcome::{Change, ChangeClass, ChangeKind, Touch};
 use ingestia_core::plan::{Plan, Severity, WriteMode};
 
 use super::declared::{self, DELETE_MISSING, READ_OPTIONS};
-use super::wording::{DEFAULTS, OVERWRITE_SCOPE, SOURCE, Wording};
+use super::wording::{DEFAULTS, KEEPS_MISSING, OVERWRITE_SCOPE, SOURCE, Wording};
 use super::{Declared, Evolution};
 use crate::lake::{Definition, Origin};
 
@@ -115,7 +115,7 @@ impl Evolution {
             }
         }
         if earlier.wording.is_some() {
-            changes.extend(self.changed_settings(earlier, &old, &new));
+            changes.extend(self.changed_settings(plan, earlier, &old, &new));
         }
         for mut change in changes {
             if plan.write_mode != WriteMode::Overwrite && change.class == ChangeClass::Safe {
@@ -145,12 +145,20 @@ impl Evolution {
         }
     }
 
-    fn changed_settings(&self, earlier: &Declared, old: &Wording, new: &Wording) -> Vec<Change> {
+    fn changed_settings(&self, plan: &Plan, earlier: &Declared, old: &Wording, new: &Wording) -> Vec<Change> {
+        let may_mirror =
+            plan.write_mode.upserts() && !plan.keeps_missing && plan.source.tables().next().is_some();
         let altered = |what: String| change(ChangeClass::Safe, ChangeKind::Alter, &what);
         let settings = differences(&old.settings, &new.settings).map(|(what, kind)| {
             let mut change = change(ChangeClass::Safe, kind, what);
             change.touches = Touch::Rows;
             change.may_drop_rows = what == OVERWRITE_SCOPE && self.starts_overwriting;
+            if may_mirror && [SOURCE, KEEPS_MISSING].contains(&what) {
+                change.class = ChangeClass::Checked;
+                change = change.with_help(
+                    "the next run may remove the stored keys that the source lacks, up to `max_removed`",
+                );
+            }
             change.between(words(&old.settings, what), words(&new.settings, what))
         });
         // What is left to differ is the severity or `max_failures`.

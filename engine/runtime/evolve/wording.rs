@@ -13,7 +13,7 @@ const MOST_CHARS: usize = 2000;
 
 pub(super) const SOURCE: &str = "the source";
 pub(super) const OVERWRITE_SCOPE: &str = "`overwrite_scope`";
-const KEEPS_MISSING: &str = "`delete_missing: false`";
+pub(super) const KEEPS_MISSING: &str = "`delete_missing: false`";
 pub(super) const DEFAULTS: &str = "the defaults";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

@@ -21,6 +21,11 @@ use crate::source::{ContentHash, Unpacked};
 
 const FORMAT_VERSION: u64 = 2;
 
+/// The operations that are no write mode.
+pub(crate) const REVERT: &str = "revert";
+pub(crate) const REBUILD: &str = "rebuild";
+pub(crate) const REPLAY: &str = "replay";
+pub(crate) const DISCARD: &str = "discard";
 /// The operation of a record that only restates batches. It is no run, and changes no row.
 pub(crate) const NOTE: &str = "note";
 
@@ -85,6 +90,9 @@ pub(crate) struct State {
     /// In a revert: the runs that no longer count.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub undone: Vec<String>,
+    /// In a run that follows a repair of its source: the earlier runs whose rows that has put in doubt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mended: Option<Vec<String>>,
     /// For a database that is read in increments.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watermark: Option<Watermark>,
@@ -102,6 +110,8 @@ pub(crate) struct UpstreamMark {
     pub version: u64,
     /// The id of its last run record.
     pub record: String,
+    /// A hash of its columns' names and types, on which checksums depend.
+    pub columns: String,
     /// Whether it had rows that other tools wrote.
     pub has_outside_rows: bool,
 }

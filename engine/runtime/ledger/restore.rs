@@ -2,8 +2,8 @@
 
 use ingestia_core::diagnostic::Diagnostic;
 
-use super::Record;
 use super::witness::holds_rows_of;
+use super::{REVERT, Record};
 use crate::error::{Error, Result};
 use crate::lake::{Heading, Place, Stored};
 
@@ -32,7 +32,7 @@ async fn of_table(stored: &Stored, head: &Record, records: &[Record]) -> Result<
 async fn behind_clean_up(stored: &Stored, records: &[Record]) -> Result<Option<Error>> {
     let last_change = records.iter().map(|record| &record.told).find(|run| {
         let rows = run.rows;
-        rows.inserted + rows.updated + rows.deleted + rows.removed > 0 || run.operation == "revert"
+        rows.inserted + rows.updated + rows.deleted + rows.removed > 0 || run.operation == REVERT
     });
     let Some(run) = last_change else { return Ok(None) };
     Ok((holds_rows_of(stored, run).await? == Some(false)).then(|| {

@@ -2,7 +2,7 @@
 
 use datafusion::prelude::{ident, lit};
 
-use super::Told;
+use super::{REVERT, Told};
 use crate::error::Result;
 use crate::lake::{self, Stored};
 use crate::layout::INGESTION_ID;
@@ -10,7 +10,7 @@ use crate::layout::INGESTION_ID;
 /// Whether the table holds a row that the run wrote. None if that cannot be told.
 pub(super) async fn holds_rows_of(stored: &Stored, run: &Told) -> Result<Option<bool>> {
     // The rows that a revert brings back keep the ids that they had.
-    if run.rows.inserted + run.rows.updated == 0 || run.operation == "revert" {
+    if run.rows.inserted + run.rows.updated == 0 || run.operation == REVERT {
         return Ok(None);
     }
     if !stored.has_column(INGESTION_ID) {

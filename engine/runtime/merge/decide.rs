@@ -38,7 +38,7 @@ pub(super) struct StoredRow {
     pub version: Version,
     /// scd2's `_valid_to`.
     pub end: Option<Version>,
-    /// See [`super::Mirror::repaired_after`].
+    /// See [`super::Mirror::runs_in_doubt`].
     pub is_in_doubt: bool,
 }
 

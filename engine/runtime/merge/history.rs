@@ -24,6 +24,7 @@ pub(super) fn play(decisions: &mut Decisions, key: &Key, mirrors: bool) {
     let mut points = stored_points(&decisions.versions, key);
     let withdrawn = if mirrors { withdraw(&mut points, &decisions.versions, key) } else { Vec::new() };
     withdrawn.iter().for_each(|stored| decisions.edit(stored, Action::Remove, None));
+    decisions.observed.withdrawn += withdrawn.len() as u64;
     add_events(&mut points, &decisions.versions, key);
     let mut is_current = false;
     for (at, point) in points.iter().enumerate() {

@@ -15,6 +15,8 @@ pub(crate) struct Observed {
     pub current_at_start: u64,
     /// In scd2: the keys that had a current row before the run, and have none after it.
     pub closed: u64,
+    /// In scd2: the stored versions that go because the source that it mirrors has gone back before them.
+    pub withdrawn: u64,
     /// Two inputs that set a key differently, where the first may be the newer.
     pub clash: Option<(usize, usize)>,
     /// A changed file whose row overrules a later file's.
@@ -54,6 +56,7 @@ impl Observed {
         self.add_snapshots(other.snapshots.into_iter());
         self.current_at_start += other.current_at_start;
         self.closed += other.closed;
+        self.withdrawn += other.withdrawn;
         self.clash = self.clash.into_iter().chain(other.clash).min();
         self.undoing = self.undoing.into_iter().chain(other.undoing).min();
     }

@@ -20,8 +20,10 @@ pub(crate) struct InputRole {
     pub is_snapshot: bool,
     /// Rows that may be only a part of their source, and so are never a snapshot.
     pub is_partial: bool,
-    /// A database or a query, as it is at the run's clock.
+    /// A database, a query or a merged table, as it is at the run's clock.
     pub is_present_state: bool,
+    /// A whole table or a query that was repaired since it was last read. So it may go back, or be empty.
+    pub follows_repair: bool,
     /// A snapshot that `source.order` ranks below a loaded one.
     pub is_late: bool,
     /// A snapshot that a later one has overruled: all its rows are superseded.
@@ -41,8 +43,8 @@ pub(crate) struct InputRole {
 /// scd2 keeps the versions that its source has moved on from, unless a repair of the source took them back.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Mirror {
-    /// The stored rows whose `_ingestion_id` sorts after this go, if the source lacks them.
-    pub repaired_after: Option<String>,
+    /// Sorted. The stored rows of these runs go, if the source lacks them.
+    pub runs_in_doubt: Vec<String>,
 }
 
 /// How far an input's place among the run's can be trusted.

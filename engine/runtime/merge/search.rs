@@ -50,16 +50,15 @@ pub(crate) async fn search_file(
     take: impl Fn(RecordBatch) -> Result<()>,
 ) -> Result<()> {
     let (version, end) = (job.plan.version_column(), job.layout.position(VALID_TO));
-    let repaired_after = job.mirror().and_then(|mirror| mirror.repaired_after.as_deref());
-    let run = job.layout.position(INGESTION_ID).filter(|_| repaired_after.is_some());
+    let runs_in_doubt = job.mirror().map_or(&[][..], |mirror| &mirror.runs_in_doubt);
+    let run = job.layout.position(INGESTION_ID).filter(|_| !runs_in_doubt.is_empty());
     let mut batches = view.read(file, job.key.iter().copied().chain(version).chain(end).chain(run).collect());
     let mut gathered = Gathered::until_long(&job.work);
     while let Some(stored) = batches.try_next().await? {
         job.work.crew.check()?;
         let keys = Keys::of(&stored.columns, &job.key)?;
         let can_go_missing = |row: usize| {
-            job.ends_missing_keys
-                && (repaired_after.is_some() || end.is_none_or(|end| stored.columns[end].is_null(row)))
+            job.ends_missing_keys && (run.is_some() || end.is_none_or(|end| stored.columns[end].is_null(row)))
         };
         let rows: Vec<_> = (0..stored.len)
             .filter(|&row| can_go_missing(row) || filter.is_none_or(|filter| filter.may_hold(keys.get(row))))
@@ -78,11 +77,13 @@ pub(crate) async fn search_file(
         columns.push(Arc::new(UInt64Array::from_iter_values(
             rows.iter().map(|row| place(file, stored.offset + row)),
         )));
-        // Without a run id a row is in doubt only if all are.
-        let is_in_doubt = |&row: &usize| {
-            let run = run.map_or("", |at| stored.columns[at].as_string_view().value(row));
-            Some(repaired_after.is_some_and(|after| run >= after))
-        };
+        let is_in_doubt =
+            |&row: &usize| {
+                let run = run.map(|at| stored.columns[at].as_string_view().value(row));
+                Some(run.is_some_and(|run| {
+                    runs_in_doubt.binary_search_by(|other| other.as_str().cmp(run)).is_ok()
+                }))
+            };
         columns.push(Arc::new(rows.iter().map(is_in_doubt).collect::<BooleanArray>()));
         gathered.add(unnamed(columns)?)?.map_or(Ok(()), &take)?;
     }

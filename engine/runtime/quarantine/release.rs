@@ -22,6 +22,7 @@ use super::{
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::lake::Storage;
+use crate::ledger::{DISCARD, REPLAY};
 use crate::options::Options;
 use crate::outcome::Outcome;
 use crate::project::{Project, Table};
@@ -106,8 +107,8 @@ struct Request {
 impl Release for Request {
     fn operation(&self) -> &'static str {
         match self.way {
-            Way::Replay(_) => "replay",
-            Way::Discard => "discard",
+            Way::Replay(_) => REPLAY,
+            Way::Discard => DISCARD,
         }
     }
 

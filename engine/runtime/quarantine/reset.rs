@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::row::{Which, scan};
 use super::{Sweep, open};
 use crate::error::Result;
+use crate::ledger::DISCARD;
 use crate::outcome::Outcome;
 use crate::run::{Attempt, Opened, Proposal, Run, Staged, Task};
 use crate::work::Work;
@@ -15,7 +16,7 @@ pub(super) struct Reset;
 
 impl Task for Reset {
     fn operation(&self) -> Option<&'static str> {
-        Some("discard")
+        Some(DISCARD)
     }
 
     fn resets_quarantine(&self) -> bool {

@@ -5,9 +5,9 @@ use std::collections::{HashMap, HashSet};
 use ingestia_core::plan::{Plan, Severity, Test, WriteMode};
 
 use super::refusals;
-use super::timeline::{REPLAY, Timeline};
+use super::timeline::Timeline;
 use crate::error::Result;
-use crate::ledger::{Batch, Record, Sweep};
+use crate::ledger::{Batch, REPLAY, Record, Sweep};
 use crate::run::Opened;
 
 pub(super) fn check(opened: &Opened, timeline: &Timeline) -> Result<()> {

@@ -29,7 +29,7 @@ use self::timeline::Timeline;
 use crate::error::Result;
 use crate::job::Job;
 use crate::lake::{Storage, View};
-use crate::ledger::{self, State};
+use crate::ledger::{self, REVERT, State};
 use crate::merge::traces::TraceIndex;
 use crate::options::Options;
 use crate::outcome::{Outcome, Reverted};
@@ -60,7 +60,7 @@ struct RevertContext<'a> {
 
 impl Task for Revert {
     fn operation(&self) -> Option<&'static str> {
-        Some(timeline::REVERT)
+        Some(REVERT)
     }
 
     async fn attempt(

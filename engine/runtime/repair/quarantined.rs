@@ -3,11 +3,10 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::batches::BatchUpdate;
-use super::timeline::{REBUILD, REVERT};
 use super::{RevertContext, refusals};
 use crate::error::Result;
 use crate::lake::{Entry, View};
-use crate::ledger::{QuarantineStep, Record, Sweep};
+use crate::ledger::{QuarantineStep, REBUILD, REVERT, Record, Sweep};
 use crate::outcome::Reverted;
 use crate::quarantine::{self, Reopening};
 

@@ -8,14 +8,14 @@ use ingestia_core::plan::{Check, Plan, Severity, Test, WriteMode};
 use object_store::path::Path;
 
 use super::RevertContext;
-use super::timeline::{REBUILD, REVERT, Timeline};
+use super::timeline::Timeline;
 use crate::check;
 use crate::error::{Error, Result};
 use crate::evolve::Trial;
 use crate::job::Job;
 use crate::lake::{DataFile, Origin, View};
 use crate::layout::INGESTION_ID;
-use crate::ledger::{self, Record, State};
+use crate::ledger::{self, REBUILD, REVERT, Record, State};
 use crate::run::{Opened, Staged};
 use crate::words::{counted, listed};
 

@@ -9,12 +9,7 @@ use super::refusals;
 use crate::error::Result;
 use crate::job::Job;
 use crate::lake::Entry;
-use crate::ledger::{NOTE, Record};
-
-pub(super) const REVERT: &str = "revert";
-pub(super) const REBUILD: &str = "rebuild";
-pub(super) const REPLAY: &str = "replay";
-const DISCARD: &str = "discard";
+use crate::ledger::{DISCARD, NOTE, REBUILD, REPLAY, REVERT, Record};
 
 pub(super) struct Timeline<'a> {
     /// The whole chain, newest first. A run is known by its place here.

@@ -3,13 +3,12 @@
 use arrow::array::{Array, make_comparator};
 use arrow::compute::SortOptions;
 
-use super::timeline::REVERT;
 use super::{RevertContext, refusals};
 use crate::error::Result;
 use crate::job::Job;
 use crate::lake::StoredRows;
 use crate::layout::VALID_TO;
-use crate::ledger::{Tombstones, digests};
+use crate::ledger::{REVERT, Tombstones, digests};
 
 pub(super) struct TombstoneUpdate {
     /// Those that the target left. A delete leaves one even if a later row of its run supersedes it.

@@ -148,9 +148,6 @@ impl Input {
         batch.modified = loaded.modified.or(file.modified);
         batch.unpacked = batch.unpacked.or_else(|| file.known_content()?.unpacked.clone());
         batch.checksum = batch.checksum.or_else(|| Some(self.checksum?.to_string()));
-        if self.edition.is_some() {
-            batch.sort_as(&self.sorts_as);
-        }
         batch
     }
 }

@@ -1,7 +1,7 @@
 //! Which of a source's files a run reads, so that each loads once.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::plan::{OnChangedFile, Plan, TableRef, WriteMode};
@@ -27,11 +27,19 @@ pub(crate) struct Listing {
     pub upstream: Option<UpstreamMark>,
     /// Whether all that table's rows were read to make this listing.
     pub was_audited: bool,
+    /// For a whole table or a query that was repaired: see [`crate::ledger::State::mended`].
+    pub mended: Option<Vec<String>>,
 }
 
 impl Listing {
     pub fn new(opened: &Opened, inputs: Vec<Input>) -> Self {
-        Self { inputs, batches: opened.ledger.batches.clone(), upstream: None, was_audited: false }
+        Self {
+            inputs,
+            batches: opened.ledger.batches.clone(),
+            upstream: None,
+            was_audited: false,
+            mended: None,
+        }
     }
 }
 
@@ -73,18 +81,19 @@ pub(super) async fn select<'a>(
         opened = Cow::Owned(opened.for_reload());
         listing = list(&opened, options).await?;
     }
-    let Listing { mut inputs, mut batches, upstream, was_audited } = listing;
+    let Listing { mut inputs, mut batches, upstream, was_audited, mended } = listing;
     let moved = moves::follow(&opened, &mut inputs, &mut batches, work)?;
+    relocation::follow_source(&opened.table, &moved, &mut batches)?;
     let (loaded, overwrites) = (Loaded::new(&batches), plan.write_mode == WriteMode::Overwrite);
     let same = work.crew.each(inputs.len(), async |at| loaded.same_as(&inputs[at], !overwrites))?;
     let listed: Vec<_> = inputs.into_iter().zip(same).collect();
     let mut pending = Pending::new(&opened, &batches, basis(plan, &listed, parents));
     pending.is_worth_noting = !moved.is_empty() || (was_audited && upstream != pending.upstream);
     (pending.moved, pending.upstream) = (moved, upstream.or(pending.upstream));
-    let withdrawn =
-        listed.iter().filter(|(input, _)| input.withdrawn && !loaded.with_rows(&input.path).is_empty());
+    pending.mended = mended.or_else(|| runs_taken_back(plan, &loaded, &listed));
+    let withdrawn = listed.iter().filter(|(input, _)| input.withdrawn);
     pending.withdrawn = withdrawn.map(|(input, _)| input.path.clone()).collect();
-    pending.losses.extend(upstream::started_over(&opened, &pending));
+    pending.losses.extend(upstream::started_over(&opened, &loaded, &pending));
     match opened.rebuilding {
         true => rebuild::select(&mut pending, &opened, &loaded, listed)?,
         false => select_changes(&mut pending, &opened, &loaded, listed)?,
@@ -99,6 +108,20 @@ pub(super) async fn select<'a>(
 
 /// Each listed input, with the batch that it is.
 pub(super) type Listed<'a> = Vec<(Input, Option<&'a Batch>)>;
+
+/// None unless some loaded batch was mended or taken back. Only the runs of those that were taken back are in
+/// doubt, since most rows of a mended file may have been right.
+fn runs_taken_back(plan: &Plan, loaded: &Loaded, listed: &Listed) -> Option<Vec<String>> {
+    let is_mended =
+        |input: &Input| input.is_part_of_table() || on_change(plan) == Some(OnChangedFile::Replace);
+    let mut runs = None;
+    for (input, _) in listed.iter().filter(|(input, same)| same.is_none() && is_mended(input)) {
+        for batch in loaded.with_rows(&input.path) {
+            runs.get_or_insert_with(BTreeSet::new).extend(input.withdrawn.then(|| batch.run.clone()));
+        }
+    }
+    runs.map(Vec::from_iter)
+}
 
 fn select_changes(pending: &mut Pending, opened: &Opened, loaded: &Loaded, listed: Listed) -> Result<()> {
     let plan = opened.plan();
@@ -122,7 +145,12 @@ fn select_changes(pending: &mut Pending, opened: &Opened, loaded: &Loaded, liste
                 pending.warnings.extend(batch.gone.map(|_| reverted_file(batch, told)));
                 pending.inputs.push(loaded.again(input, batch));
             }
-            Some(batch) => pending.restated.extend(Some(input.refresh(batch)).filter(|now| now != batch)),
+            Some(batch) => {
+                let now = input.refresh(batch);
+                // Format 1 knew a packed file by its packed bytes, which are gone once it is unpacked.
+                pending.is_worth_noting |= now.unpacked != batch.unpacked;
+                pending.restated.extend(Some(now).filter(|now| now != batch));
+            }
             None => refused.extend(take_up(pending, opened, loaded, input)?),
         }
     }

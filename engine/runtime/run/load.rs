@@ -18,7 +18,7 @@ use crate::increment::Increment;
 use crate::job::Job;
 use crate::lake::{Storage, Stored};
 use crate::layout::BATCH_ID;
-use crate::ledger::{NOTE, State};
+use crate::ledger::{NOTE, REBUILD, State};
 use crate::options::Options;
 use crate::outcome::Outcome;
 use crate::project::Table;
@@ -36,7 +36,7 @@ pub(super) struct Load {
 
 impl Task for Load {
     fn operation(&self) -> Option<&'static str> {
-        self.rebuilds.then_some("rebuild")
+        self.rebuilds.then_some(REBUILD)
     }
 
     fn resets_quarantine(&self) -> bool {
@@ -89,7 +89,9 @@ impl Task for Load {
         outcome.run_id = Some(run.id.clone());
         upstream::add_held_keys(&mut pending, opened, &work, run.clock()).await?;
         let inputs = pending.inputs.clone();
-        let loaded = Loading { run, opened, scheduler, parents, work }.load(pending, outcome).await;
+        let loaded = Loading { run, opened, is_asked_to_rebuild: self.rebuilds, scheduler, parents, work }
+            .load(pending, outcome)
+            .await;
         loaded.map_err(|error| ordering::explain(error, opened, &inputs))
     }
 }
@@ -164,6 +166,8 @@ pub(crate) fn replacing(mut job: Job, batches: &[String]) -> Job {
 struct Loading<'a> {
     run: &'a Run,
     opened: &'a Opened,
+    /// A reader also rebuilds unasked, when its upstream table was repaired.
+    is_asked_to_rebuild: bool,
     scheduler: Option<Address>,
     parents: BTreeMap<TableRef, Stored>,
     work: Arc<Work>,
@@ -229,14 +233,14 @@ impl Loading<'_> {
     /// Rejects a run whose staged rows show that it would do harm.
     async fn guard(&self, job: &Job, staged: &Staged, outcome: &mut Outcome) -> Result<()> {
         ordering::check_doubts(self.opened, job, staged, &outcome.rows)?;
-        removals::check(job, staged, &outcome.rows).await?;
+        removals::check(job, staged, &outcome.rows, self.is_asked_to_rebuild).await?;
         if self.run.options.migrate {
             return Ok(());
         }
         // The executors of a dry run keep no file.
         let kept = Some(staged).filter(|_| self.scheduler.is_none() || !self.run.options.dry_run);
         let lost = losses::after_reading(self.opened, job, kept, &outcome.rows).await?;
-        consent(lost.as_slice(), self.run, outcome)
+        consent(lost.or_else(|| losses::of_history(job, staged)).as_slice(), self.run, outcome)
     }
 
     async fn land(
@@ -249,7 +253,8 @@ impl Loading<'_> {
         let Self { run, opened, .. } = self;
         self.guard(job, &staged, outcome).await?;
         staged.quarantine.sweep = pending.sweep(job);
-        let (basis, upstream) = (pending.basis.clone(), pending.upstream.clone());
+        let (basis, upstream, mended) =
+            (pending.basis.clone(), pending.upstream.clone(), pending.mended.clone());
         let mut watermark =
             opened.ledger.state().filter(|_| !job.rebuilding).and_then(|state| state.watermark.clone());
         if let Some(reached) = staged.watermark.take() {
@@ -287,10 +292,11 @@ impl Loading<'_> {
             tombstones: staged.tombstones.clone(),
             quarantine: staged.quarantine.clone(),
             undone: Vec::new(),
+            mended,
             watermark,
             upstream,
         };
-        let operation = job.rebuilding.then_some("rebuild");
+        let operation = job.rebuilding.then_some(REBUILD);
         run.land(
             opened,
             job,

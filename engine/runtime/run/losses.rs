@@ -111,16 +111,17 @@ fn of_file(plan: &Plan, was: Option<WriteMode>, input: &Input, earlier: &[&Batch
         _ if input.is_part_of_table() => false,
         WriteMode::Append => on_change(plan) != Some(OnChangedFile::Replace),
         // What a database or a query has lost shows only once it is read.
-        WriteMode::Merge => !plan.delete_missing && input.edition.is_none(),
+        WriteMode::Merge if input.edition.is_some() => false,
+        WriteMode::Merge => !plan.delete_missing || earlier.last().is_some_and(|last| last.old),
         WriteMode::Scd2 | WriteMode::Overwrite => true,
     };
     let is_corrected = |last: &&Batch| !last.replays.is_empty() && last.corrected != Some(false);
     let (code, message, help) = if earlier.len() > 1 && keeps_revisions {
         let message = format!(
-            "this file was loaded in {} revisions, and the rows that only the earlier ones had would be lost",
+            "this was loaded in {} revisions, and the rows that only the earlier ones had would be lost",
             earlier.len()
         );
-        ("lost_revisions", message, "add `--migrate` to go on with the file as it is now")
+        ("lost_revisions", message, "add `--migrate` to go on with it as it is now")
     } else if input.novelty == Novelty::Loaded && earlier.last().is_some_and(is_corrected) {
         let message =
             "the corrections that `replay --from` made to this file's rows would be lost".to_owned();
@@ -165,6 +166,18 @@ pub(super) async fn after_reading(
     };
     let message = format!("{} that the source no longer has would be lost", counted(lost, "stored row"));
     Ok((lost > 0).then(|| Diagnostic::error("lost_rows", message).in_file(&input.path).with_help(help)))
+}
+
+/// History that a mirrored source has gone back before, although nothing has repaired it.
+pub(super) fn of_history(job: &Job, staged: &Staged) -> Option<Diagnostic> {
+    let (input, lost) = (job.inputs.first()?, staged.observed.withdrawn);
+    let message = format!(
+        "the source has gone back to older versions, so {} would be lost",
+        counted(lost, "stored version")
+    );
+    let help = "load its newer rows again; or add `--migrate` if those versions were wrong";
+    let loss = Diagnostic::error("lost_rows", message).in_file(&input.path).with_help(help);
+    (lost > 0 && !input.role.follows_repair).then_some(loss)
 }
 
 /// How many stored rows have a key that none of the staged rows has.

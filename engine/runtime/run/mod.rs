@@ -10,6 +10,7 @@ mod losses;
 mod moves;
 mod opened;
 mod ordering;
+mod path_index;
 mod pending;
 mod pipeline;
 pub(crate) mod preview;

@@ -5,14 +5,16 @@
 
 use std::collections::{HashMap, HashSet};
 
-use ingestia_core::plan::{OnChangedFile, WriteMode};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::{OnChangedFile, OnDuplicateFile, WriteMode};
 
 use super::loaded::Loaded;
+use super::path_index::{PathIndex, unpacked};
 use super::{Input, Opened, inputs};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ledger::{Batch, Gone};
 use crate::outcome::Moved;
-use crate::source::{self, ContentHash, NameReader, PACKED_ENDINGS, folders_of};
+use crate::source::{self, ContentHash, NameReader, folders_of};
 use crate::work::Work;
 
 const SECOND: i64 = 1_000_000_000;
@@ -28,7 +30,9 @@ pub(super) fn follow(
     let search = Search::new(opened, &before, listed, work)?;
     let (mut moved_to, mut moves) = (HashMap::<String, usize>::new(), Vec::new());
     let mut copies = search.copies_among_new()?;
-    for (at, original) in search.originals(work)? {
+    let originals = search.originals(work)?;
+    let repacked = search.repacked(&originals);
+    for (at, original) in originals {
         let input = &listed[at];
         if original.gone == Some(Gone::Replaced) {
             // A backup of what a mended file held before stays out, as a reverted file does.
@@ -39,7 +43,10 @@ pub(super) fn follow(
         } else if search.is_in_place(original)? {
             copies.extend((original.rows > 0).then(|| (at, original.path().to_owned())));
         } else if search.may_be_mended(original) {
-            copies.push((at, format!("{} had before it changed", original.path())));
+            if opened.plan().source.on_duplicate_file == OnDuplicateFile::Fail {
+                return Err(mended_or_new(original, input));
+            }
+            copies.push((at, original.path().to_owned()));
         } else {
             moved_to.insert(original.own_id(), at);
             moves.push((original, at));
@@ -48,7 +55,7 @@ pub(super) fn follow(
     let mut paths = HashMap::new();
     // The file's earlier revisions go with it, up to one that has moved by itself.
     moves.sort_by_key(|(original, _)| original.revision);
-    for (original, at) in &moves {
+    for (original, at) in moves.iter().chain(&repacked) {
         let revisions = search.loaded.revisions(original.path()).iter();
         for earlier in revisions.filter(|batch| batch.revision <= original.revision) {
             paths.entry(earlier.own_id()).or_insert(listed[*at].path.as_str());
@@ -109,26 +116,27 @@ impl<'a> Search<'a> {
         if self.unknown().next().is_none() {
             return Ok(Vec::new());
         }
-        let (mut seconds, mut names, mut by_hash) =
-            (HashSet::new(), HashSet::new(), HashMap::<_, Vec<_>>::new());
-        for batch in self.loaded.batches.iter().rev().filter(|batch| self.can_be_original(batch)) {
+        let (mut seconds, mut by_hash) = (HashSet::new(), HashMap::<_, Vec<_>>::new());
+        let candidates = || self.loaded.batches.iter().rev().filter(|batch| self.can_be_original(batch));
+        for batch in candidates() {
             seconds.extend(times_of(batch).map(|time| time.div_euclid(SECOND)));
-            names.insert(name_key(batch.path()));
             batch.content().hashes().for_each(|hash| by_hash.entry(hash.to_owned()).or_default().push(batch));
         }
+        let paths: PathIndex<_> = candidates().map(|batch| (batch.path(), batch.path())).collect();
         let is_akin = |at: &usize| {
             let input = &self.listed[*at];
             input.file.modified.is_some_and(|time| seconds.contains(&time.div_euclid(SECOND)))
-                || earlier_name_keys(&input.path).any(|key| names.contains(&key))
+                || paths.origins(&input.path).iter().any(|origin| *origin != input.path)
         };
         let suspects: Vec<_> = self.unknown().filter(is_akin).collect();
         let contents = work.crew.each(suspects.len(), async |at| self.content(suspects[at]))?;
         let (mut found, mut claimed) = (Vec::new(), HashSet::new());
         for (at, content) in suspects.into_iter().zip(contents) {
             let input = &self.listed[at];
+            let origins = paths.origins(&input.path);
             let alike = content.hashes().filter_map(|hash| by_hash.get(hash)).flatten().copied();
             let kin = alike.filter(|batch| batch.path() != input.path).filter_map(|batch| {
-                let by_path = only_gained(batch.path(), &input.path);
+                let by_path = origins.contains(&batch.path());
                 // Of several files with one content and time, each takes the one that fits it best.
                 let fit = (by_path, !claimed.contains(&batch.own_id()), !self.is_listed(batch));
                 (by_path || self.kept_its_time(batch, input)).then_some((std::cmp::Reverse(fit), batch))
@@ -139,6 +147,30 @@ impl<'a> Search<'a> {
             }
         }
         Ok(found)
+    }
+
+    /// The loaded files that have changed and were packed or unpacked too: their last revisions, each with the
+    /// listed file that is the next. `originals` are the files that are known by their content.
+    fn repacked(&self, originals: &[(usize, &Batch)]) -> Vec<(&'a Batch, usize)> {
+        let known: HashSet<_> = originals.iter().map(|(at, _)| *at).collect();
+        let found: HashSet<_> = originals.iter().map(|(_, batch)| batch.path()).collect();
+        let is_new =
+            |at: &usize| !known.contains(at) && self.loaded.revisions(&self.listed[*at].path).is_empty();
+        let mut new: HashMap<_, _> =
+            self.unknown().filter(is_new).map(|at| (unpacked(&self.listed[at].path), at)).collect();
+        let is_gone = |path: &str| {
+            !self.by_path.contains_key(path)
+                && !found.contains(path)
+                && elsewhere(self.opened, path).is_none()
+        };
+        let successor = |batch: &'a Batch| {
+            let name = unpacked(batch.path());
+            if !new.contains_key(&name) || !is_gone(batch.path()) {
+                return None;
+            }
+            Some((*self.loaded.revisions(batch.path()).last()?, new.remove(&name)?))
+        };
+        self.loaded.batches.iter().rev().filter_map(successor).collect()
     }
 
     /// What an overwrite or a rebuild has dropped loads again when it comes back.
@@ -195,23 +227,32 @@ impl<'a> Search<'a> {
 
     /// New files that repeat another new one, as `1.csv.gz` does `1.csv`. Their times tell nothing.
     fn copies_among_new(&self) -> Result<Vec<(usize, String)>> {
-        let mut unknown: Vec<_> = self.unknown().collect();
-        unknown.sort_by_key(|&at| self.listed[at].path.len());
-        let (mut shorter, mut copies) = (HashMap::<_, Vec<usize>>::new(), Vec::new());
-        for at in unknown {
-            let path = &self.listed[at].path;
-            for &other in earlier_name_keys(path).filter_map(|key| shorter.get(&key)).flatten() {
-                if only_gained(&self.listed[other].path, path)
-                    && self.content(at)?.matches(&self.content(other)?)
-                {
-                    copies.push((at, self.listed[other].path.clone()));
+        let path = |at: usize| self.listed[at].path.as_str();
+        let (paths, mut copies): (PathIndex<_>, _) =
+            (self.unknown().map(|at| (path(at), at)).collect(), Vec::new());
+        for at in self.unknown() {
+            let mut origins = paths.origins(path(at));
+            origins.retain(|&other| (path(other).len(), other) < (path(at).len(), at));
+            origins.sort_by_key(|&other| path(other).len());
+            for other in origins {
+                if self.content(at)?.matches(&self.content(other)?) {
+                    copies.push((at, path(other).to_owned()));
                     break;
                 }
             }
-            shorter.entry(name_key(path)).or_default().push(at);
         }
         Ok(copies)
     }
+}
+
+fn mended_or_new(loaded: &Batch, earlier_content: &Input) -> Error {
+    let other = &earlier_content.path;
+    let message = format!("this file has other content than was loaded, and what it held is now in {other}");
+    let help = format!(
+        "if it is a new delivery, set `source.on_changed_file: append`; if it was mended, take {other} out of the \
+         source, and set that to `replace`"
+    );
+    Error::rejected(Diagnostic::error("changed_file", message).in_file(loaded.path()).with_help(help))
 }
 
 /// A file that came by `--source`, or by an earlier `source.path`.
@@ -225,57 +266,4 @@ pub(super) fn elsewhere(opened: &Opened, identity: &str) -> Option<Input> {
 /// When the file was modified as it was loaded, and as it was last seen on a disk.
 fn times_of(batch: &Batch) -> impl Iterator<Item = i64> {
     batch.modified.into_iter().chain(batch.seal.as_ref().and_then(|_| batch.stamp.parse().ok()))
-}
-
-/// A path's folders, and its name without the endings of packing.
-fn split(path: &str) -> (impl DoubleEndedIterator<Item = &str>, &str) {
-    let (folders, mut name) = path.rsplit_once('/').unwrap_or(("", path));
-    while let Some((rest, ending)) = name.rsplit_once('.')
-        && PACKED_ENDINGS.iter().any(|packed| packed.eq_ignore_ascii_case(ending))
-    {
-        name = rest;
-    }
-    (folders.split('/').filter(|folder| !folder.is_empty()), name)
-}
-
-fn only_gained(old: &str, new: &str) -> bool {
-    let ((mut old_folders, old_name), (mut new_folders, new_name)) = (split(old), split(new));
-    new_name.strip_prefix(old_name).is_some_and(|ending| ending.is_empty() || ending.starts_with('.'))
-        && old_folders.all(|old| new_folders.any(|new| new == old))
-}
-
-/// A path's last folder and its name, by which the paths that it may have become find it.
-fn name_key(path: &str) -> (&str, &str) {
-    let (mut folders, name) = split(path);
-    (folders.next_back().unwrap_or_default(), name)
-}
-
-/// The [`name_key`] of every path that gives this one by gaining folders or endings.
-fn earlier_name_keys(path: &str) -> impl Iterator<Item = (&str, &str)> {
-    let (folders, name) = split(path);
-    let names = move || name.match_indices('.').map(move |(end, _)| &name[..end]).chain([name]);
-    folders.chain([""]).flat_map(move |folder| names().map(move |name| (folder, name)))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_path_may_gain_folders_and_endings_and_change_its_packing() {
-        for (old, new, is_kin) in [
-            ("in/1.csv", "in/archive/2024/1.csv", true),
-            ("in/1.csv", "archive/in/1.csv.done", true),
-            ("1.csv", "done/1.csv.GZ", true),
-            ("in/1.csv.gz", "in/1.csv.zst", true),
-            ("in/1.csv.gz", "in/1.csv", true),
-            ("in/mon/all.csv", "in/wed/all.csv", false),
-            ("in/archive/1.csv", "in/1.csv", false),
-            ("in/1.csv", "in/11.csv", false),
-            ("in/data", "in/data2", false),
-        ] {
-            assert_eq!(only_gained(old, new), is_kin, "{old} {new}");
-            assert!(!is_kin || earlier_name_keys(new).any(|key| key == name_key(old)), "{old} {new}");
-        }
-    }
 }

@@ -144,6 +144,7 @@ impl Opened {
             complete: false,
             quarantine: QuarantineStep::default(),
             undone: Vec::new(),
+            mended: None,
             ..last.clone()
         })
     }

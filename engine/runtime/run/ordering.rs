@@ -2,13 +2,14 @@
 //!
 //! Without `source.order` the last to arrive wins, unless that would put old data in the place of new.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::Rows;
 use ingestia_core::plan::{FileOrder, WriteMode};
 
 use super::loaded::Loaded;
+use super::path_index::PathIndex;
 use super::pending::Pending;
 use super::{Input, Novelty, Opened, Staged, losses, snapshots};
 use crate::error::{Error, Result};
@@ -46,7 +47,8 @@ pub(super) fn arrange(
     let live: Vec<_> = standing.iter().filter(|batch| losses::counts(plan, batch) && !batch.old).collect();
     let last = live.iter().filter_map(|batch| ranks.of_batch(&batch.own_id())).max();
     let moved: HashMap<_, _> = pending.moved.iter().map(|moved| (&moved.from, &moved.to)).collect();
-    for input in inputs.iter_mut() {
+    let rotated = rotated(inputs);
+    for (at, input) in inputs.iter_mut().enumerate() {
         let is_late = |rank: &u32| Some(*rank) < last;
         // A file whose predecessor has only just moved may be that file mended, and the other its backup.
         let predecessor = match input.novelty {
@@ -67,7 +69,7 @@ pub(super) fn arrange(
             }
             None => None,
         };
-        if order.is_some() || input.novelty != Novelty::New {
+        if order.is_some() || (input.novelty != Novelty::New && !rotated.contains(&at)) {
             input.role.arrival = Arrival::Settled;
         } else if let Some(modified) = input.file.modified.filter(|_| input.is_file()) {
             input.role.arrival = Arrival::Modified { at: modified, run: String::new() };
@@ -78,6 +80,14 @@ pub(super) fn arrange(
         snapshots::arrange(pending, opened, &live, options)?;
     }
     Ok(())
+}
+
+/// The changed files whose earlier content may be in a new one, as that of `a.csv` is in `a.csv.1`. Their
+/// order against it is as doubtful as that of two new files.
+fn rotated(inputs: &[Input]) -> HashSet<usize> {
+    let of = |novelty| inputs.iter().zip(0..).filter(move |(input, _)| input.novelty == novelty);
+    let changed: PathIndex<_> = of(Novelty::Changed).map(|(input, at)| (input.path.as_str(), at)).collect();
+    of(Novelty::New).flat_map(|(input, _)| changed.origins(&input.path)).collect()
 }
 
 /// Rejects a run without `source.order` whose result depends on which of two files is the newer.

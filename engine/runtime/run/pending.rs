@@ -28,6 +28,8 @@ pub(super) struct Pending {
     /// Whether what the listing found is recorded even if there is nothing to load.
     pub is_worth_noting: bool,
     pub upstream: Option<UpstreamMark>,
+    /// See [`crate::ledger::State::mended`].
+    pub mended: Option<Vec<String>>,
     /// Why the run needs `--migrate`: it would drop stored rows that no source can give again.
     pub losses: Vec<Diagnostic>,
     pub load_order: LoadOrder,
@@ -191,5 +193,5 @@ fn duplicate(file: &str, original: &str) -> Diagnostic {
         format!("this file has the same content as {original}, so its rows would be loaded twice"),
     )
     .in_file(file)
-    .with_help("remove one of them, or set `source.on_duplicate_file` to `skip` or `load`")
+    .with_help("take this file out of the source, or set `source.on_duplicate_file` to `skip` or `load`")
 }

@@ -3,7 +3,7 @@
 //! An identity is a path from the project's folder, or a URL outside it. So it changes when a project file is
 //! added, or when a checkout without one moves, although the file is where it always was to the dictionary.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Component, Path, PathBuf};
 
 use url::Url;
@@ -12,8 +12,9 @@ use super::Input;
 use crate::error::Result;
 use crate::ledger::Batch;
 use crate::location::Location;
+use crate::outcome::Moved;
 use crate::project::Table;
-use crate::source;
+use crate::source::{self, GLOB_MARKS};
 
 pub(super) fn relocate(table: &Table, listed: &[Input], batches: &mut [Batch]) -> Result<()> {
     let checkout = Checkout::of(table, listed)?;
@@ -25,6 +26,41 @@ pub(super) fn relocate(table: &Table, listed: &[Input], batches: &mut [Batch]) -
         sort_name.iter().for_each(|name| batch.sort_as(name));
     }
     Ok(())
+}
+
+/// Where files have moved into the source from another folder, all that was loaded from that folder is ranked
+/// as if from the source. Else the two folders' names would decide against every new file, or for it.
+pub(super) fn follow_source(table: &Table, moved: &[Moved], batches: &mut [Batch]) -> Result<()> {
+    let written = match table.source_location() {
+        Ok(Some(Location::Local(path))) if !moved.is_empty() => {
+            source::identity(&source::local_path(&path)?, table.base())?
+        }
+        Ok(Some(location @ Location::Cloud(..))) => location.to_string(),
+        _ => return Ok(()),
+    };
+    let root: String = written
+        .split('/')
+        .take_while(|part| !part.contains(GLOB_MARKS))
+        .flat_map(|part| [part, "/"])
+        .collect();
+    let came_in = moved.iter().filter(|moved| moved.to.starts_with(&root) && !moved.from.starts_with(&root));
+    for (old, new) in came_in.map(renamed_folder).collect::<BTreeSet<_>>().into_iter().rev() {
+        let new = if new.len() > root.len() { &root } else { new };
+        for batch in batches.iter_mut().filter(|batch| !batch.sort_name().starts_with(&root)) {
+            if let Some(name) = batch.sort_name().strip_prefix(old).map(|rest| format!("{new}{rest}")) {
+                batch.sort_as(&name);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The folders of both paths, without the last ones that they share.
+fn renamed_folder(moved: &Moved) -> (&str, &str) {
+    let [old, new] = [&moved.from, &moved.to].map(|path| path.trim_end_matches(|letter| letter != '/'));
+    let pairs = old.split_inclusive('/').rev().zip(new.split_inclusive('/').rev());
+    let shared: usize = pairs.take_while(|(old, new)| old == new).map(|(part, _)| part.len()).sum();
+    (&old[..old.len() - shared], &new[..new.len() - shared])
 }
 
 struct Checkout<'a> {

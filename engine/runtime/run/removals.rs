@@ -17,12 +17,15 @@ const DEFAULT_SHARE: Limit = Limit::Share(Limit::WHOLE / 2);
 const DEFAULT_FROM_ROWS: u64 = 100;
 
 /// Judges each snapshot that is new, and then the run as a whole.
-pub(super) async fn check(job: &Job, staged: &Staged, rows: &Rows) -> Result<()> {
+pub(super) async fn check(job: &Job, staged: &Staged, rows: &Rows, is_asked_to_rebuild: bool) -> Result<()> {
     let (plan, mut current) = (&job.plan, staged.observed.current_at_start);
+    // A source that a table mirrors may have been cut short too, unless it was a repair that took its rows.
+    let has_default = plan.delete_missing
+        || job.inputs.iter().any(|input| input.role.mirror.is_some() && !input.role.follows_repair);
     for (at, input) in job.inputs.iter().enumerate() {
         let seen = staged.observed.snapshot(at);
         if input.role.is_snapshot && input.novelty != Novelty::Loaded {
-            judge(plan, seen.ended, current, "this snapshot")
+            judge(plan, has_default, seen.ended, current, "this snapshot")
                 .map_err(|fault| Error::rejected(fault.in_file(&input.path)))?;
         }
         current = current + seen.begun - seen.ended;
@@ -33,17 +36,25 @@ pub(super) async fn check(job: &Job, staged: &Staged, rows: &Rows) -> Result<()>
         // These swap stored rows for new ones, so only what they take on balance is a loss.
         _ => rows.removed.saturating_sub(rows.inserted),
     };
-    if removed == 0 || (plan.max_removed.is_none() && (!plan.delete_missing || job.rebuilding)) {
+    if removed == 0 || (plan.max_removed.is_none() && (!has_default || is_asked_to_rebuild)) {
         return Ok(());
     }
-    judge(plan, removed, current_rows(job).await?, "this run").map_err(|fault| match &job.inputs[..] {
-        [only] => Error::rejected(fault.in_file(&only.path)),
-        _ => Error::rejected(*fault),
+    judge(plan, has_default, removed, current_rows(job).await?, "this run").map_err(|fault| {
+        match &job.inputs[..] {
+            [only] => Error::rejected(fault.in_file(&only.path)),
+            _ => Error::rejected(*fault),
+        }
     })
 }
 
-fn judge(plan: &Plan, removed: u64, current: u64, what: &str) -> Result<(), Box<Diagnostic>> {
-    let default = (plan.delete_missing && current >= DEFAULT_FROM_ROWS).then_some(DEFAULT_SHARE);
+fn judge(
+    plan: &Plan,
+    has_default: bool,
+    removed: u64,
+    current: u64,
+    what: &str,
+) -> Result<(), Box<Diagnostic>> {
+    let default = (has_default && current >= DEFAULT_FROM_ROWS).then_some(DEFAULT_SHARE);
     let Some(limit) = plan.max_removed.or(default).filter(|limit| !limit.allows(removed, current)) else {
         return Ok(());
     };
@@ -53,7 +64,11 @@ fn judge(plan: &Plan, removed: u64, current: u64, what: &str) -> Result<(), Box<
         "{what} would {verb} {removed} of {}, and `max_removed` is {limit}{by_default}",
         counted(current, "row")
     );
-    let help = "check that the source is whole; if so, raise `table.max_removed`, up to `100%`";
+    let mut help =
+        "check that the source is whole; if so, raise `table.max_removed`, up to `100%`".to_owned();
+    if has_default && !plan.delete_missing {
+        help += "; to keep the keys that it lacks, set `table.delete_missing: false`";
+    }
     Err(Diagnostic::error("too_many_removed", message).with_help(help).into())
 }
 

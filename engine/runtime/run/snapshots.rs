@@ -14,7 +14,7 @@ use super::pending::Pending;
 use super::{Input, Opened, Staged};
 use crate::error::{Error, Result};
 use crate::ledger::Batch;
-use crate::merge::{Arrival, clock_time, typed_time};
+use crate::merge::{Arrival, InputRole, clock_time, typed_time};
 use crate::options::Options;
 
 /// The latest declared time among the loaded snapshots, and the file that has it.
@@ -139,7 +139,7 @@ pub(super) fn reconsider(
         let (role, seen) = (&pending.inputs[*at].role, staged.observed.snapshot(*at));
         role.is_snapshot
             && !role.is_present_state
-            && role.mirror.is_none()
+            && !role.follows_repair
             && plan.snapshot_time.is_none()
             && seen.has_older
             && !seen.has_newer
@@ -171,13 +171,22 @@ fn set_aside(input: &mut Input, opened: &Opened, why: &str) -> Result<Diagnostic
     let message = format!("this snapshot is older than a loaded one: {why}");
     let help = match opened.plan().write_mode {
         _ if input.file.is_stream() => "save it as a file, so that it can be read again",
+        WriteMode::Scd2 if input.role.mirror.is_some() => {
+            "load the newer rows into the source again, or revert the run that loaded the old"
+        }
         WriteMode::Scd2 if opened.rebuilding || opened.stored.is_none() => {
             "set `table.snapshot_time`, so that the snapshots are played in the order of their times"
         }
         WriteMode::Scd2 => "run `apply --rebuild` to slot it into the history, or take it out of the source",
         _ => {
-            (input.role.is_old, input.role.is_snapshot, input.role.is_contested) = (true, false, false);
-            let help = "all its rows are superseded, and it deletes no key";
+            input.role = InputRole {
+                is_old: true,
+                is_snapshot: false,
+                is_contested: false,
+                mirror: None,
+                ..input.role.clone()
+            };
+            let help = "all its rows are superseded, and it deletes no key; if the loaded one is wrong, revert its run";
             return Ok(Diagnostic::warning("old_snapshot", message).in_file(&input.path).with_help(help));
         }
     };

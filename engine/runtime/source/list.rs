@@ -17,7 +17,7 @@ use crate::location::Location;
 use crate::project::Settings;
 use crate::{Error, Result, Table};
 
-pub(super) const GLOB_MARKS: [char; 4] = ['*', '?', '[', '{'];
+pub(crate) const GLOB_MARKS: [char; 4] = ['*', '?', '[', '{'];
 
 /// The files of a table's source, in the natural order of their identities. `source_override` replaces `source.path`.
 pub(crate) fn list(table: &Table, source_override: Option<&str>) -> Result<Vec<SourceFile>> {

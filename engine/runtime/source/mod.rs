@@ -42,7 +42,7 @@ pub(crate) use self::content::{ContentHash, Unpacked};
 pub(crate) use self::database::Extraction;
 pub(crate) use self::file::{SourceFile, folders_of};
 pub(crate) use self::findings::{FileRead, Findings};
-pub(crate) use self::list::{given, identity, list, local_path, takes};
+pub(crate) use self::list::{GLOB_MARKS, given, identity, list, local_path, takes};
 pub(crate) use self::natural::natural_key;
 pub(crate) use self::open::PACKED_ENDINGS;
 pub(crate) use self::recipe::NameReader;

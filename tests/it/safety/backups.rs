@@ -262,6 +262,6 @@ fn a_quarantine_of_format_version_1_catches_up_or_is_refused() {
     let sandbox = old_lake_at("events", 6);
     fs::remove_dir_all(sandbox.table_path("events_quarantine")).unwrap();
     sandbox.run(&["apply", "d/events.yaml"]).exits(2).says("--rebuild");
-    sandbox.json(&["apply", "d/events.yaml", "--rebuild"], 0);
+    sandbox.json(&["apply", "d/events.yaml", "--rebuild", "--migrate"], 0);
     assert_eq!(sandbox.select("events_quarantine", "_status"), ["open"; 3]);
 }

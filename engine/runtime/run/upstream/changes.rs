@@ -1,12 +1,12 @@
 //! What has happened to a table since a reader last read it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use ingestia_core::plan::WriteMode;
 
 use crate::error::Result;
 use crate::lake::Stored;
-use crate::ledger::{self, Record, UpstreamMark};
+use crate::ledger::{self, Gone, REBUILD, Record, UpstreamMark};
 use crate::run::Opened;
 
 struct Changes {
@@ -49,40 +49,50 @@ pub(super) async fn has_outside_commits(stored: &Stored, last_read: Option<&Upst
     Ok(!changes.outside.is_empty() || last_read.is_some_and(went_back))
 }
 
-/// For an scd2 reader of whole tables: see [`crate::merge::Mirror::repaired_after`].
+/// For a reader of whole tables: its runs whose rows are in doubt, since those tables were repaired after it
+/// last read them. None if they were not.
 ///
-/// A revert names the runs that it undid, and what the reader loaded since the first of them is in doubt. After
-/// any other repair all its rows are, unless it has history of its own, which nothing could give again.
-pub(super) async fn repaired_after(reader: &Opened, tables: &[Stored]) -> Result<Option<String>> {
-    let last = reader.ledger.batches.iter().rfind(|batch| batch.gone.is_none());
+/// A repair names the runs that it took back, and the reader got their rows with its next run. After one that
+/// names none, all its rows are in doubt, unless it has history of its own, which nothing could give again.
+pub(super) async fn runs_in_doubt(reader: &Opened, tables: &[Stored]) -> Result<Option<Vec<String>>> {
+    let reads: Vec<_> =
+        reader.ledger.batches.iter().filter(|batch| batch.gone != Some(Gone::Reverted)).collect();
+    let last = reads.iter().rfind(|batch| batch.gone.is_none());
     let (Some(last), Some(view)) = (last, reader.stored.as_ref()) else { return Ok(None) };
-    if reader.plan().write_mode != WriteMode::Scd2 || reader.rebuilding {
+    let (mut taken_back, mut is_repaired, mut is_rewritten) = (Vec::new(), false, false);
+    for table in tables {
+        let Some(version) = version_in(&last.content_hash, table) else { continue };
+        let changes = Changes::after(table, Some(version)).await?;
+        let did = |operations: &[&str]| {
+            changes.outside.iter().flatten().any(|operation| operations.contains(&operation.as_str()))
+        };
+        let deleted = did(&["DELETE", "TRUNCATE", "RESTORE"]);
+        is_rewritten |= (deleted && changes.earlier.is_some())
+            || changes.runs.iter().any(|run| run.told.operation == REBUILD || run.state.mended.is_some());
+        is_repaired |= deleted || did(&["UPDATE", "MERGE"]) || table.version() < version;
+        for run in changes.runs {
+            taken_back.extend(run.state.undone.into_iter().chain(run.state.mended.into_iter().flatten()));
+        }
+    }
+    if !is_repaired && !is_rewritten && taken_back.is_empty() {
         return Ok(None);
     }
-    let (mut undone, mut is_repaired) = (Vec::new(), false);
-    for table in tables {
-        // An edition has each table's id, and then its version.
-        let version = last.content_hash.split(' ').skip_while(|word| *word != table.id()).nth(1);
-        let Some(version) = version.and_then(|version| version.parse().ok()) else { continue };
-        let changes = Changes::after(table, Some(version)).await?;
-        let has_runs = changes.earlier.is_some();
-        let deletes = |operation: &Option<String>| {
-            matches!(operation.as_deref(), Some("DELETE" | "TRUNCATE" | "RESTORE"))
-        };
-        let replaces = |run: &Record| {
-            run.told.operation == "rebuild"
-                || (run.state.declared.write_mode == WriteMode::Append && run.told.rows.removed > 0)
-        };
-        is_repaired |= changes.runs.iter().any(replaces) || (has_runs && changes.outside.iter().any(deletes));
-        undone.extend(changes.runs.into_iter().flat_map(|run| run.state.undone));
-    }
-    if is_repaired {
+    if is_rewritten && reader.plan().write_mode == WriteMode::Scd2 {
         let runs = ledger::chain(&view.stored, |record| record.told.run_id == last.run).await?;
         let given =
             runs.last().map(|run| run.told.rows).map(|rows| rows.inserted + rows.updated + rows.unchanged);
         if given >= Some(view.stored.rows()? as u64) {
-            return Ok(Some(String::new()));
+            taken_back = reads.iter().map(|batch| batch.run.clone()).collect();
         }
     }
-    Ok(undone.into_iter().min())
+    // Run ids sort by their time.
+    let own: BTreeSet<_> = reads.iter().map(|batch| &batch.run).collect();
+    let next: BTreeSet<_> =
+        taken_back.iter().filter_map(|run| own.range::<&String, _>(run..).next()).collect();
+    Ok(Some(next.into_iter().map(|run| run.to_string()).collect()))
+}
+
+/// An edition has each table's id, and then its version.
+fn version_in(edition: &str, table: &Stored) -> Option<u64> {
+    edition.split(' ').skip_while(|word| *word != table.id()).nth(1)?.parse().ok()
 }

@@ -120,13 +120,16 @@ impl Search<'_> {
         let live =
             opened.ledger.batches.iter().filter(|batch| batch.gone.is_none() && is_wanted(&batch.own_id()));
         let by_name: HashMap<_, _> = live.map(|batch| (batch.path(), batch)).collect();
+        // A table that was read whole lacks all that its source lacks.
+        let whole = by_name.get(source.to_string().as_str());
         let further = Ledger::open(Some(&reader.other(source).await?)).await?;
         let origins = further.batches.iter().filter(|batch| batch.has_rows());
         let origins: HashMap<_, _> = origins
             .filter_map(|batch| Some((batch.own_id(), *by_name.get(&*parts::name(source, batch))?)))
             .collect();
-        for (origin, rows) in Box::pin(self.held_in(source, Some(origins.keys().cloned().collect()))).await? {
-            let batch = origins[&origin];
+        let wanted = whole.is_none().then(|| origins.keys().cloned().collect());
+        for (origin, rows) in Box::pin(self.held_in(source, wanted)).await? {
+            let Some(batch) = whole.or(origins.get(&origin)) else { continue };
             let rows = self.shape_rows(plan, &batch.file, rows)?;
             let all = held.entry(batch.own_id()).or_insert(Some(Vec::new()));
             *all = all.take().zip(rows).map(|(own, more)| [own, more].concat());

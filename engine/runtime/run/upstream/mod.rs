@@ -54,7 +54,9 @@ pub(super) async fn of_table(opened: &Opened, table: &TableRef, options: &Option
         order => declared_columns(plan, rows.sort_by(order)?)?,
     };
     let edition = format!("{} {}", stored.id(), stored.version());
-    let input = input(table.to_string(), edition, LakeRows::new(move || Ok(rows.clone())), options);
+    let mut input = input(table.to_string(), edition, LakeRows::new(move || Ok(rows.clone())), options);
+    // Such a table has put its own files in order. One that is overwritten may hold an old delivery.
+    input.role.is_present_state = ledger.state().is_some_and(|state| state.declared.write_mode.upserts());
     whole(opened, input, &[stored], !plan.keeps_missing).await
 }
 
@@ -89,19 +91,25 @@ async fn whole(opened: &Opened, mut input: Input, tables: &[Stored], is_mirrored
     for table in tables {
         input.file.stamp += &format!("{};", ledger::last_record(table).await?.unwrap_or_default());
     }
+    let mended = changes::runs_in_doubt(opened, tables).await?;
+    input.role.follows_repair = mended.is_some();
     if is_mirrored && opened.plan().write_mode.upserts() {
-        let repaired_after = changes::repaired_after(opened, tables).await?;
-        input.role.mirror = Some(Mirror { repaired_after });
+        let has_history = opened.plan().write_mode == WriteMode::Scd2 && !opened.rebuilding;
+        let runs_in_doubt = mended.clone().filter(|_| has_history).unwrap_or_default();
+        input.role.mirror = Some(Mirror { runs_in_doubt });
     }
-    Ok(Listing::new(opened, vec![input]))
+    Ok(Listing { mended, ..Listing::new(opened, vec![input]) })
 }
 
 /// Whether the rows that a reader has merged are no longer those of the batches that it is to end with.
 pub(super) fn calls_for_rebuild(opened: &Opened, listing: &Listing) -> Result<bool> {
     let plan = opened.plan();
     let cannot_swap = plan.write_mode.upserts() || plan.replaces_partitions();
-    if opened.rebuilding || listing.upstream.is_none() || !cannot_swap {
+    if opened.rebuilding || !cannot_swap {
         return Ok(false);
+    }
+    if listing.upstream.is_none() {
+        return Ok(plan.replaces_partitions() && listing.mended.is_some());
     }
     let (loaded, mut follows_new) = (Loaded::new(&listing.batches), false);
     for input in &listing.inputs {
@@ -120,12 +128,12 @@ pub(super) fn calls_for_rebuild(opened: &Opened, listing: &Listing) -> Result<bo
 }
 
 /// A table that was deleted and made anew has not taken back the batches that it lacks: it has lost them.
-pub(super) fn started_over(opened: &Opened, pending: &Pending) -> Option<Diagnostic> {
+pub(super) fn started_over(opened: &Opened, loaded: &Loaded, pending: &Pending) -> Option<Diagnostic> {
     let (then, now) = (opened.ledger.state()?.upstream.as_ref()?, pending.upstream.as_ref()?);
-    if then.id == now.id || pending.withdrawn.is_empty() || opened.plan().replaces_table() {
+    let mut lost = Vec::from_iter(pending.withdrawn.iter().filter(|path| !loaded.with_rows(path).is_empty()));
+    if then.id == now.id || lost.is_empty() || opened.plan().replaces_table() {
         return None;
     }
-    let mut lost = Vec::from_iter(&pending.withdrawn);
     lost.sort();
     let message = format!(
         "{} is a new table, so the rows of {} that only the old one had would be lost: {}",

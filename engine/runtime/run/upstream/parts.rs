@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::prelude::{DataFrame, Expr, ident, lit};
+use ingestia_core::hash;
 use ingestia_core::plan::{FileOrder, TableRef};
 
 use super::audit::Audit;
@@ -35,8 +36,11 @@ pub(super) async fn list(
     follow_rename(&mut listing.batches, table, last_read, ledger);
     let known = outsiders::known(table, &listing.batches);
     let rereads = reader.rebuilding || plan.replaces_partitions();
-    listing.was_audited = (rereads && last_read.is_some_and(|mark| mark.has_outside_rows))
-        || changes::has_outside_commits(stored, last_read).await?;
+    let (columns, is_in_doubt) =
+        (columns_of(stored)?, changes::has_outside_commits(stored, last_read).await?);
+    let was_migrated = last_read.is_some_and(|mark| mark.columns != columns);
+    listing.was_audited =
+        is_in_doubt || was_migrated || (rereads && last_read.is_some_and(|mark| mark.has_outside_rows));
     let audit = match listing.was_audited {
         true => Some(Audit::of(stored, ledger, options).await?),
         false => None,
@@ -60,6 +64,15 @@ pub(super) async fn list(
             inputs.push((batches[0].loaded_at(), input));
         }
     }
+    let by_path: HashMap<_, _> = inputs.iter().map(|(_, input)| (input.path.as_str(), input)).collect();
+    for batch in &mut listing.batches {
+        let Some(input) = by_path.get(batch.path()) else { continue };
+        batch.sort_as(&input.sorts_as);
+        // A migration gives the same rows another checksum.
+        if was_migrated && !is_in_doubt && input.edition.as_ref() == Some(&batch.content_hash) {
+            batch.checksum = input.checksum.map(|checksum| checksum.to_string());
+        }
+    }
     let source = outsiders::Upstream { table, stored, ledger, rows: &rows, audit: audit.as_ref() };
     let outside = source.parts(reader, &known, options).await?;
     let has_outside_rows = !outside.is_empty();
@@ -80,9 +93,16 @@ pub(super) async fn list(
         id: stored.id().to_owned(),
         version: stored.version(),
         record: ledger.head.as_ref().map(|head| head.id.clone()).unwrap_or_default(),
+        columns,
         has_outside_rows,
     });
     Ok(listing)
+}
+
+fn columns_of(stored: &Stored) -> Result<String> {
+    let fields = stored.definition()?.fields;
+    let own = fields.iter().filter(|field| !field.name.starts_with('_'));
+    Ok(hash::short(String::from_iter(own.map(|field| format!("{}\0{}\0", field.name, field.data_type)))))
 }
 
 /// What follows the table's name in the name of one of its parts.
