@@ -162,7 +162,7 @@ pub(crate) async fn rejection(place: &Place, run_id: &str) -> Result<Told> {
 }
 
 /// The id of the record that the table's log names, without reading it.
-pub(crate) async fn last_record(stored: &Stored) -> Result<Option<String>> {
+async fn last_record(stored: &Stored) -> Result<Option<String>> {
     Ok(stored.marker(APPLICATION).await?.map(name))
 }
 

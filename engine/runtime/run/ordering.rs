@@ -9,7 +9,7 @@ use ingestia_core::outcome::Rows;
 use ingestia_core::plan::{FileOrder, WriteMode};
 
 use super::loaded::Loaded;
-use super::path_index::PathIndex;
+use super::path_index::{PathIndex, unpacked};
 use super::pending::Pending;
 use super::{Input, Novelty, Opened, Staged, losses, snapshots};
 use crate::error::{Error, Result};
@@ -127,7 +127,7 @@ pub(super) fn explain(error: Error, opened: &Opened, inputs: &[Input]) -> Error 
 }
 
 fn undoing(opened: &Opened, input: &Input, would: &str) -> Error {
-    let is_own = |batch: &&Batch| batch.path() == input.path && batch.gone.is_none();
+    let is_own = |batch: &&Batch| unpacked(batch.path()) == unpacked(&input.path) && batch.gone.is_none();
     let later = opened.ledger.batches.iter().rev().take_while(|batch| !is_own(batch));
     let mut later: Vec<_> =
         later.filter(|batch| losses::counts(opened.plan(), batch)).map(Batch::path).collect();

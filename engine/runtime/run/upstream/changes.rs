@@ -6,8 +6,28 @@ use ingestia_core::plan::WriteMode;
 
 use crate::error::Result;
 use crate::lake::Stored;
-use crate::ledger::{self, Gone, REBUILD, Record, UpstreamMark};
+use crate::ledger::{self, Gone, NOTE, REBUILD, Record, UpstreamMark};
 use crate::run::Opened;
+
+/// A query may read a table that has Ingestia's rows but no records, as a quarantine or a clone has.
+async fn runs_of(stored: &Stored, enough: impl Fn(&Record) -> bool) -> Result<Vec<Record>> {
+    match ledger::chain(stored, enough).await {
+        Err(error) if error.has_code("damaged_record") => Ok(Vec::new()),
+        runs => runs,
+    }
+}
+
+/// The table's version and its last run's record, as they were before any notes, which change no row.
+pub(super) async fn last_change(stored: &Stored) -> Result<(u64, String)> {
+    let mut version = stored.version();
+    for record in runs_of(stored, |record| record.told.operation != NOTE).await? {
+        if record.told.operation != NOTE {
+            return Ok((version, record.id));
+        }
+        version -= u64::from(record.told.version == Some(version));
+    }
+    Ok((version, String::new()))
+}
 
 struct Changes {
     /// The runs, newest first.
@@ -20,7 +40,7 @@ struct Changes {
 
 impl Changes {
     async fn after(stored: &Stored, version: Option<u64>) -> Result<Self> {
-        let mut runs = ledger::chain(stored, |record| record.told.version <= version).await?;
+        let mut runs = runs_of(stored, |record| record.told.version <= version).await?;
         let earlier = runs.pop_if(|record| record.told.version <= version).map(|record| record.id);
         let recorded: HashSet<_> = runs.iter().filter_map(|record| record.told.version).collect();
         let mut outside = Vec::new();

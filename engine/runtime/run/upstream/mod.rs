@@ -25,7 +25,7 @@ use super::{Input, Opened};
 use crate::error::{Error, Result};
 use crate::lake::Stored;
 use crate::layout::{BATCH_ID, SOURCE_FILE, SOURCE_LINE};
-use crate::ledger::{self, Ledger};
+use crate::ledger::Ledger;
 use crate::location::Location;
 use crate::merge::Mirror;
 use crate::options::Options;
@@ -53,7 +53,7 @@ pub(super) async fn of_table(opened: &Opened, table: &TableRef, options: &Option
         order if order.is_empty() => declared_columns(plan, rows)?,
         order => declared_columns(plan, rows.sort_by(order)?)?,
     };
-    let edition = format!("{} {}", stored.id(), stored.version());
+    let edition = format!("{} {}", stored.id(), changes::last_change(&stored).await?.0);
     let mut input = input(table.to_string(), edition, LakeRows::new(move || Ok(rows.clone())), options);
     // Such a table has put its own files in order. One that is overwritten may hold an old delivery.
     input.role.is_present_state = ledger.state().is_some_and(|state| state.declared.write_mode.upserts());
@@ -70,7 +70,10 @@ pub(super) async fn of_query(opened: &Opened, query: &Query, options: &Options) 
         Planned::over(&opened.storage, &tables, &query.sql, &options).await.map_err(in_dictionary)?;
     let mut edition = format!("{:016x}", xxh3_64(query.sql.as_bytes()));
     for (table, stored) in &planned.inputs {
-        let (id, version) = stored.as_ref().map(Stored::seen).unwrap_or_default();
+        let (id, version) = match stored {
+            Some(stored) => (stored.id(), changes::last_change(stored).await?.0),
+            None => ("", 0),
+        };
         edition += &format!(" {table} {id} {version}");
     }
     let read: Vec<_> = planned.inputs.iter().filter_map(|(_, stored)| stored.clone()).collect();
@@ -89,7 +92,7 @@ pub(super) async fn of_query(opened: &Opened, query: &Query, options: &Options) 
 async fn whole(opened: &Opened, mut input: Input, tables: &[Stored], is_mirrored: bool) -> Result<Listing> {
     // A table that was restored from a backup reaches the same version again, but by other runs.
     for table in tables {
-        input.file.stamp += &format!("{};", ledger::last_record(table).await?.unwrap_or_default());
+        input.file.stamp += &format!("{};", changes::last_change(table).await?.1);
     }
     let mended = changes::runs_in_doubt(opened, tables).await?;
     input.role.follows_repair = mended.is_some();
