@@ -22,9 +22,8 @@ def reader_of(project, mode):
 
 
 def append_theirs(project, key):
-    write_deltalake(
-        project.table, pa.table({"k": pa.array([key], pa.int32()), "v": ["theirs"]}), mode="append"
-    )
+    rows = pa.table({"k": pa.array([key], pa.int32()), "v": ["theirs"]})
+    write_deltalake(project.table, rows, mode="append", schema_mode="merge")
 
 
 @pytest.mark.parametrize("reader_mode", ["append", "merge", "overwrite"])
