@@ -6,8 +6,9 @@ use std::sync::Arc;
 use object_store::path::Path;
 use serde_json::json;
 
+use super::site::{Command, Content, Ended};
 use super::tap::{Kind, Tap, Trouble};
-use super::world::{Command, Content, Ended, World, is_commit};
+use super::world::{World, is_commit};
 use crate::Status;
 
 /// A read has no effect to fail after, and takes no space.

@@ -1,12 +1,16 @@
 //! Puts the library's public calls on trial over a store in memory that fails, crashes and races.
 
 mod faults;
+mod journal;
+mod layers;
 mod model;
+mod races;
 mod simulation;
+mod site;
 mod store;
 mod syncs;
 mod tap;
 mod world;
 
+pub(super) use self::site::store_of_this_runtime;
 pub(super) use self::syncs::{Step, note};
-pub(super) use self::world::store_of_this_runtime;

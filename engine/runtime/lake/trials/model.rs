@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::world::Command;
+use super::site::Command;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Mode {
@@ -87,6 +87,7 @@ impl Model {
                 self.revert(self.loads.iter().position(|load| load.run_id.as_ref() == Some(id)).unwrap())
             }
             Command::Load(_) | Command::Optimize | Command::Vacuum => {}
+            Command::Apply | Command::RebuildWithoutConsent => unreachable!("no race has {command:?}"),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Decides what becomes of each storage call of one writer: whether it fails, and who runs next.
 
 use std::io::ErrorKind;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use object_store::path::Path;
@@ -140,4 +141,51 @@ impl Race {
             self.turn.send_replace(next);
         }
     }
+}
+
+/// A race that has been run, in which any writer may have met trouble.
+pub(super) struct Heat<T> {
+    pub race: Arc<Race>,
+    pub taps: Vec<Arc<Tap>>,
+    pub ends: Vec<T>,
+}
+
+impl<T: Send> Heat<T> {
+    pub fn run(
+        writers: usize,
+        dice: &mut fastrand::Rng,
+        work: impl Fn(usize, &Arc<Tap>) -> T + Sync,
+    ) -> Self {
+        let race = Arc::new(Race::new(writers, dice.fork()));
+        let tap = |writer| Tap {
+            trouble: draw_trouble(dice),
+            race: Some((race.clone(), writer)),
+            ..Tap::default()
+        };
+        let taps: Vec<_> = (0..writers).map(tap).map(Arc::new).collect();
+        let run = |writer: usize| {
+            futures::executor::block_on(race.wait(writer));
+            // A writer that panics must give up its turn too, or the others would wait for ever.
+            let ended = catch_unwind(AssertUnwindSafe(|| work(writer, &taps[writer])));
+            race.leave(writer);
+            ended.unwrap()
+        };
+        let ends = std::thread::scope(|scope| {
+            let threads = Vec::from_iter((0..writers).map(|writer| scope.spawn(move || run(writer))));
+            threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+        });
+        Self { race, taps, ends }
+    }
+}
+
+fn draw_trouble(dice: &mut fastrand::Rng) -> Option<(usize, Trouble)> {
+    let after = dice.bool();
+    let trouble = match dice.u8(..16) {
+        0..3 => Trouble::Crash { after },
+        3 => Trouble::Error { after },
+        4 => Trouble::FullDisk,
+        5 => Trouble::Signal,
+        _ => return None,
+    };
+    Some((dice.usize(..30), trouble))
 }

@@ -1,0 +1,306 @@
+//! A seeded history of files that move, come late and are mended, of repairs, and of two layers of readers.
+//!
+//! [`account`] keeps the deliveries that count, and [`oracle`] and [`readers`] compute every table afresh from them.
+//! A refusal must be one that the docs allow, and the cure that it names must work.
+
+mod account;
+mod lake;
+mod landing;
+mod oracle;
+mod outsider;
+mod readers;
+mod setup;
+
+use fastrand::Rng;
+
+use self::account::{Account, Verdict};
+use self::lake::Lake;
+use self::landing::Landing;
+use self::oracle::{Delivery, Mode, Order, Row, Rules, lines};
+use self::outsider::Deed;
+use self::readers::{Offer, Places};
+use self::setup::{NAMES, Reads, Setup, pick};
+use super::journal::Journal;
+use super::site::{Command, Site};
+
+const STEPS: usize = 10;
+const PARTED: &str = "the lake is on the left, and the model on the right";
+
+pub(super) fn play(seed: u64, journal: &mut Journal) {
+    let mut dice = Rng::with_seed(seed);
+    let setup = Setup::draw(&mut dice);
+    journal.tell(format!("{setup:?}"));
+    let lake = Lake::new(&setup, dice.fork(), journal);
+    let landing = Landing::new(lake.site.path(""), &mut dice);
+    let mut history = History { dice, setup, lake, landing, model: Model::default(), backup: None, deeds: 0 };
+    history.deliver();
+    for step in 1..=STEPS {
+        while history.step().is_none() {}
+        // Readers often lag, so that one run meets several changes.
+        if step == STEPS || history.dice.u8(..5) < 2 {
+            history.follow();
+        }
+        if history.dice.u8(..4) == 0 {
+            history.lake.journal.tell("backup".to_owned());
+            history.backup =
+                Some((history.lake.site.fork(), history.model.clone(), history.setup.feed().order));
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+struct Model {
+    account: Account,
+    places: [Places; 3],
+    is_compacted: bool,
+}
+
+struct History<'a> {
+    dice: Rng,
+    setup: Setup,
+    lake: Lake<'a>,
+    landing: Landing,
+    model: Model,
+    /// With the `source.order` of its time.
+    backup: Option<(Site, Model, Option<Order>)>,
+    deeds: u32,
+}
+
+impl History<'_> {
+    fn rules(&self) -> Rules {
+        self.setup.feed()
+    }
+
+    fn note(&mut self, event: &str, detail: impl std::fmt::Debug) {
+        self.lake.journal.count(event);
+        self.lake.journal.tell(format!("{event} {detail:?}"));
+    }
+
+    /// None if the step that was drawn does not fit.
+    fn step(&mut self) -> Option<()> {
+        match self.dice.u8(..32) {
+            0..15 => self.deliver(),
+            15 => self.copy()?,
+            16..19 => self.revert()?,
+            19..21 => self.rebuild(),
+            21..24 => self.settle()?,
+            24 | 25 => self.upkeep(),
+            26..30 => self.intrude()?,
+            _ => self.restore()?,
+        }
+        Some(())
+    }
+
+    fn deliver(&mut self) {
+        for _ in 0..pick(&mut self.dice, &[1, 1, 1, 2, 2, 3]) {
+            let what =
+                std::iter::repeat_with(|| self.landing.stir(&self.setup, &mut self.dice)).flatten().next();
+            let file =
+                self.landing.files.last().cloned().map(|it| (it.path, it.revision, it.modified, it.rows));
+            self.note(&format!("file: {}", what.unwrap()), file.filter(|_| what != Some("removed")));
+        }
+        self.apply();
+    }
+
+    /// Runs a command on `t`, and compares the table whether or not it lands.
+    fn attempt(
+        &mut self,
+        command: &Command,
+        (mut after, verdict): (Account, Verdict),
+    ) -> Result<(), &'static str> {
+        let ran = self.lake.run(0, command, &verdict).map(|id| {
+            let is_load = *command == Command::Apply && self.rules().mode != Mode::Overwrite;
+            if is_load && after.runs.len() > self.model.account.runs.len() {
+                *after.runs.last_mut().unwrap() = id;
+            }
+            self.model.account = after;
+        });
+        assert_eq!(self.lake.rows(0), lines(&self.offer().rows), "t: {PARTED}");
+        if ran.is_ok() {
+            assert_eq!(
+                self.lake.open_rows(),
+                self.model.account.open_rows(&self.rules()),
+                "quarantine: {PARTED}"
+            );
+        }
+        ran
+    }
+
+    fn offer(&self) -> Offer {
+        let batches = self.model.account.deliveries(&self.rules());
+        Offer { rows: self.rules().table(&batches), batches }
+    }
+
+    fn apply(&mut self) {
+        match self.attempt(&Command::Apply, self.model.account.apply(&self.landing.files, &self.rules())) {
+            Ok(()) => {}
+            Err("old_snapshot") => self.rebuild(),
+            Err(_) => {
+                self.choose_order();
+                self.apply();
+            }
+        }
+    }
+
+    /// A new order ranks what comes from then on, so only one that the loaded files already follow is chosen.
+    fn choose_order(&mut self) {
+        let (rules, loaded) = (self.rules(), self.offer().batches);
+        let fits = |order: &Order| {
+            let ranked = Rules { order: Some(*order), ..rules };
+            *order == Order::Arrival || (!rules.is_dated && loaded.is_sorted_by_key(|it| ranked.rank(it)))
+        };
+        let orders = Vec::from_iter([Order::Arrival, Order::Path, Order::Modified].into_iter().filter(fits));
+        let order = pick(&mut self.dice, &orders);
+        self.set_order(0, order);
+    }
+
+    fn set_order(&mut self, at: usize, order: Order) {
+        self.note("cure: source.order", order);
+        self.setup.layers[at].rules.order = Some(order);
+        self.lake.declare(&self.setup, false);
+    }
+
+    fn rebuild(&mut self) {
+        let (rules, account, files) = (self.rules(), &self.model.account, &self.landing.files);
+        let (after, mut verdict) = account.rebuild(files, &rules);
+        verdict.may("order_in_doubt", account.has_clashing_arrivals(files, &rules));
+        let mut consented = Verdict::default();
+        consented.may("order_in_doubt", verdict.codes.contains(&"order_in_doubt"));
+        let mut ran = self.attempt(&Command::RebuildWithoutConsent, (after.clone(), verdict));
+        if ran.is_err_and(|code| code != "order_in_doubt") {
+            self.note("cure: --migrate", ());
+            ran = self.attempt(&Command::Rebuild, (after, consented));
+        }
+        if ran.is_err() {
+            self.choose_order();
+            self.rebuild();
+        }
+    }
+
+    fn copy(&mut self) -> Option<()> {
+        let file = pick(&mut self.dice, &self.landing.files);
+        self.model.account.has_loaded(&file, &self.rules()).then_some(())?;
+        self.note("file: copied", &file.path);
+        let copy = self.landing.copy(&file);
+        if !self.setup.skips_copies {
+            let verdict = Verdict { codes: vec!["duplicate_file"], must_refuse: true };
+            self.attempt(&Command::Apply, (self.model.account.clone(), verdict)).unwrap_err();
+            self.note("cure: on_duplicate_file", ());
+            self.setup.skips_copies = true;
+            self.lake.declare(&self.setup, false);
+        }
+        self.apply();
+        std::fs::remove_file(copy).unwrap();
+        Some(())
+    }
+
+    fn revert(&mut self) -> Option<()> {
+        let runs =
+            self.model.account.runs.iter().enumerate().filter_map(|(run, id)| Some((run, id.clone()?)));
+        let (run, id) = self.dice.choice(Vec::from_iter(runs.rev().take(3)))?;
+        self.lake.journal.tell(format!("revert run {run} of {}", self.model.account.runs.len()));
+        _ = self.attempt(&Command::Revert(id), self.model.account.revert(run, &self.rules()));
+        Some(())
+    }
+
+    fn settle(&mut self) -> Option<()> {
+        (!self.model.account.open_rows(&self.rules()).is_empty()).then_some(())?;
+        let command =
+            pick(&mut self.dice, &[Command::Replay, Command::Replay, Command::Replay, Command::Discard]);
+        let replays = command == Command::Replay;
+        self.lake.declare(&self.setup, replays);
+        let ran = self.attempt(&command, self.model.account.settle(replays, &self.rules()));
+        self.lake.declare(&self.setup, false);
+        // An overwrite would read its source anew under the strict rule.
+        if ran.is_err() || self.rules().mode == Mode::Overwrite {
+            self.rebuild();
+        }
+        Some(())
+    }
+
+    fn upkeep(&mut self) {
+        let (at, command) =
+            (pick(&mut self.dice, &[0, 0, 1]), pick(&mut self.dice, &[Command::Optimize, Command::Vacuum]));
+        self.model.account.is_vacuumed |= at == 0 && command == Command::Vacuum;
+        self.model.is_compacted |= command == Command::Optimize;
+        self.lake.run(at, &command, &Verdict::default()).unwrap();
+    }
+
+    fn intrude(&mut self) -> Option<()> {
+        let (rules, k) = (self.rules(), self.dice.u32(1..4));
+        (rules.mode == Mode::Append).then_some(())?;
+        let deed = match self.dice.u8(..5) {
+            // The docs give such rows a place in the order of arrival only.
+            0 | 1 if !rules.has_snapshots && matches!(rules.order, None | Some(Order::Arrival)) => {
+                let row =
+                    Row::new(k, pick(&mut self.dice, &["x", "y"]), if rules.has_versions { 2 } else { 0 });
+                self.deeds += 1;
+                let delivery =
+                    Delivery { file: u32::MAX - self.deeds, rows: vec![row.clone()], ..Delivery::default() };
+                self.model.account.add_foreign(delivery);
+                Deed::Append(row)
+            }
+            2 | 3 => {
+                self.model.account.erase(k, &rules);
+                Deed::Delete(k)
+            }
+            4 => Deed::Compact,
+            _ => return None,
+        };
+        self.model.is_compacted |= matches!(deed, Deed::Compact);
+        self.note(&format!("outsider: {}", format!("{deed:?}").split('(').next().unwrap()), &deed);
+        self.lake.site.visit(&self.lake.tables[0], async |place| outsider::commit(place, &deed).await);
+        Some(())
+    }
+
+    fn restore(&mut self) -> Option<()> {
+        let (site, model, _) = self.backup.take().filter(|(.., order)| *order == self.rules().order)?;
+        match self.dice.usize(..4) {
+            0 => {
+                self.note("restore: lake", ());
+                (self.lake.site, self.model) = (site, model);
+            }
+            1 => {
+                self.note("restore: reader", ());
+                self.lake.site.restore(&site, NAMES[1]);
+                self.model.places[1] = model.places[1].clone();
+            }
+            _ => {
+                self.note("restore: table", ());
+                self.lake.site.restore(&site, NAMES[0]);
+                let is_vacuumed = self.model.account.is_vacuumed;
+                self.model.account = model.account;
+                self.model.account.is_vacuumed |= is_vacuumed;
+            }
+        }
+        self.deliver();
+        Some(())
+    }
+
+    /// Applies the readers, each of which must end as if it were loaded afresh.
+    fn follow(&mut self) {
+        let mut above = self.offer();
+        for at in [1, 2] {
+            let mut command = Command::Apply;
+            while let Err(code) = self.lake.run(
+                at,
+                &command,
+                &readers::verdict(&self.setup.layers[at], &above, self.model.is_compacted),
+            ) {
+                if code == "old_snapshot" {
+                    assert_eq!(command, Command::Apply, "a rebuild must slot an old snapshot in");
+                    command = Command::RebuildWithoutConsent;
+                } else {
+                    self.set_order(at, Order::Arrival);
+                }
+            }
+            let layer = self.setup.layers[at];
+            above = readers::read(&layer, &above, &mut self.model.places[at]);
+            let mut found = self.lake.rows(at);
+            // A mirror's closed versions depend on when it ran.
+            found.retain(|line| layer.reads == Reads::Batches || !line.contains(" to "));
+            assert_eq!(found, lines(&above.rows), "{}: {PARTED}", NAMES[at]);
+            self.lake.journal.count(format!("compared: {:?} of {:?}", layer.rules.mode, layer.reads));
+        }
+    }
+}

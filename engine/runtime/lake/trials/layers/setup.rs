@@ -1,0 +1,132 @@
+//! A seed's three layers: `t` loads files, `u` reads `t`, and `w` reads `u`.
+
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use super::oracle::{Mode, Order, Rules};
+
+pub(super) const NAMES: [&str; 3] = ["t", "u", "w"];
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum Reads {
+    Files,
+    Batches,
+    Whole,
+    /// Each key's greatest `v` and `n`.
+    Query,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) enum SnapshotTime {
+    InName,
+    InColumn,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Layer {
+    pub reads: Reads,
+    pub rules: Rules,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Setup {
+    pub layers: [Layer; 3],
+    pub time: Option<SnapshotTime>,
+    pub skips_copies: bool,
+    /// Whether snapshots come in order. Only a declared time can place a late one that has rows in quarantine.
+    pub is_punctual: bool,
+}
+
+impl Setup {
+    pub fn draw(dice: &mut Rng) -> Self {
+        use Mode::*;
+        let mode = pick(dice, &[Append, Append, Append, Append, Merge, Merge, Merge, Scd2, Scd2, Overwrite]);
+        let (has_versions, has_snapshots) = (mode == Scd2 || dice.bool(), dice.u8(..5) < 2);
+        let in_column = if mode == Append { SnapshotTime::InName } else { SnapshotTime::InColumn };
+        let time =
+            pick(dice, &[None, None, Some(SnapshotTime::InName), Some(in_column)]).filter(|_| has_snapshots);
+        let is_dated = has_snapshots && (has_versions || time.is_some());
+        let orders = [None, None, Some(Order::Arrival), Some(Order::Path), Some(Order::Modified)];
+        let order = pick(dice, if is_dated && time.is_none() { &orders[..3] } else { &orders });
+        let rules = Rules { mode, has_versions, has_snapshots, is_dated, order };
+        let mut layers = [Layer { reads: Reads::Files, rules }; 3];
+        for at in 1..3 {
+            let (above, history) = (layers[at - 1].rules.mode, if has_versions { Scd2 } else { Merge });
+            layers[at] = if above == Append && dice.u8(..8) > 0 {
+                let first = if at == 1 { Append } else { Merge };
+                let mode = pick(dice, &[first, first, first, Merge, Merge, history, history, Overwrite]);
+                Layer { reads: Reads::Batches, rules: Rules { mode, ..rules } }
+            } else {
+                // An scd2 mirror keeps versions that it alone has seen, so nothing is computed from one.
+                let mode = pick(dice, &[Merge, Overwrite, if at == 2 { history } else { Merge }]);
+                let can_be_whole = above != Append && (above != Overwrite || mode == Overwrite);
+                let is_whole = can_be_whole && !(above == Scd2 && mode == Scd2) && dice.u8(..4) > 0;
+                let rules = Rules { mode, has_versions, has_snapshots: false, is_dated: false, order: None };
+                Layer { reads: if is_whole { Reads::Whole } else { Reads::Query }, rules }
+            };
+        }
+        Self { layers, time, skips_copies: false, is_punctual: has_snapshots && dice.u8(..3) == 0 }
+    }
+
+    /// What the files are like.
+    pub fn feed(&self) -> Rules {
+        self.layers[0].rules
+    }
+
+    /// `rule` is the condition under which `t` accepts a row.
+    pub fn dictionaries(&self, rule: &str) -> Value {
+        let mut all = Value::from_iter((0..3).map(|at| (NAMES[at], self.dictionary(at))));
+        all["t"]["quality_rules"] =
+            json!({"r": {"type": "expression", "expr": rule, "severity": "QUARANTINE"}});
+        all
+    }
+
+    fn dictionary(&self, at: usize) -> Value {
+        let Layer { reads, rules } = self.layers[at];
+        let above = format!("main.s.{}", NAMES[at.saturating_sub(1)]);
+        let mut source = match reads {
+            Reads::Files => json!({"path": "in/**/*", "format": "csv"}),
+            Reads::Batches | Reads::Whole => json!({"table": above}),
+            Reads::Query => {
+                json!({"query": format!("SELECT k, max(v) AS v, max(n) AS n FROM {above} GROUP BY k")})
+            }
+        };
+        let mut table = json!({"schema": "s", "write_mode": format!("{:?}", rules.mode).to_lowercase()});
+        let mut columns =
+            json!({"k": {"data_type": "int"}, "v": {"data_type": "string"}, "n": {"data_type": "int"}});
+        if reads == Reads::Files && self.skips_copies {
+            source["on_duplicate_file"] = "skip".into();
+        }
+        match rules.mode {
+            Mode::Append => source["on_changed_file"] = "replace".into(),
+            Mode::Overwrite => table["allow_empty"] = true.into(),
+            Mode::Merge | Mode::Scd2 => {
+                columns["k"]["key"] = true.into();
+                if rules.has_versions {
+                    table["delta_column"] = "n".into();
+                }
+                if let Some(order) = rules.order {
+                    source["order"] = format!("{order:?}").to_lowercase().into();
+                }
+                if rules.has_snapshots {
+                    table["delete_missing"] = true.into();
+                } else if matches!(reads, Reads::Files | Reads::Batches) {
+                    table["delete_when"] = "v = 'gone'".into();
+                }
+                if let Some(time) = self.time.filter(|_| rules.has_snapshots) {
+                    table["snapshot_time"] = match time {
+                        SnapshotTime::InName => {
+                            "CAST(regexp_extract(_source_file, '([0-9]+)[.]csv') AS INT)".into()
+                        }
+                        SnapshotTime::InColumn => "CAST(day AS INT)".into(),
+                    };
+                }
+            }
+        }
+        json!({"table": table, "source": source, "columns": columns})
+    }
+}
+
+pub(super) fn pick<T: Clone>(dice: &mut Rng, choices: &[T]) -> T {
+    choices[dice.usize(..choices.len())].clone()
+}
