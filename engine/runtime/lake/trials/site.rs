@@ -111,11 +111,11 @@ impl Site {
     /// Takes dictionaries by their names, and gives their tables in the order of their references.
     pub fn declare(&self, dictionaries: Value) -> Vec<Table> {
         let write = |(name, body): (&String, &Value)| {
-let file = self.path(&format!("{name}.json"));
-std::fs::write(&file, json!({"data_dictionary": {name: body}}).to_string()).unwrap();
-file
-};
-let files = Vec::from_iter(dictionaries.as_object().unwrap().iter().map(write));
+            let file = self.path(&format!("{name}.json"));
+            std::fs::write(&file, json!({"data_dictionary": {name: body}}).to_string()).unwrap();
+            file
+        };
+        let files = Vec::from_iter(dictionaries.as_object().unwrap().iter().map(write));
         let lake = Some(self.path("lake").display().to_string());
         Project::load(&files, &LoadOptions { lake, ..LoadOptions::default() }).unwrap().tables().to_vec()
     }

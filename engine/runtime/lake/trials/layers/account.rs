@@ -76,6 +76,15 @@ impl Account {
         self.counted(rules).any(|entry| entry.revision == file.revision && entry.path == file.path)
     }
 
+    /// New files at a path whose loaded content is now elsewhere. They may as well be mended, and that be a backup.
+    pub fn successors(&self, files: &[File], rules: &Rules) -> Vec<File> {
+        let has_moved =
+            |entry: &&Entry| files.iter().any(|it| it.revision == entry.revision && it.path != entry.path);
+        let succeeds =
+            |file: &&File| self.counted(rules).filter(has_moved).any(|entry| entry.path == file.path);
+        files.iter().filter(succeeds).cloned().collect()
+    }
+
     /// Follows the files that moved, and gives the new and changed ones in path order.
     fn list(&mut self, files: &[File]) -> Vec<Entry> {
         let known = |file: &File| self.entries.iter().find(|entry| entry.revision == file.revision);

@@ -84,7 +84,7 @@ impl Landing {
                 self.send(day, Some(path), setup, dice).then_some("path taken again")
             }
             22 if self.files.len() > 1 => {
-                std::fs::remove_file(self.root.join(self.files.remove(at).path)).unwrap();
+                self.take(&self.files[at].path.clone());
                 Some("removed")
             }
             23 if feed.upserts() && !feed.is_dated => {
@@ -168,7 +168,12 @@ impl Landing {
         self.truth[day as usize].iter().filter_map(sent).collect()
     }
 
-    fn put(&mut self, file: File) {
+    pub fn take(&mut self, path: &str) {
+        std::fs::remove_file(self.root.join(path)).unwrap();
+        self.files.retain(|file| file.path != path);
+    }
+
+    pub fn put(&mut self, file: File) {
         self.write(&file);
         self.files.push(file);
     }

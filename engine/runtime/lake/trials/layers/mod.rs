@@ -132,6 +132,16 @@ impl History<'_> {
     }
 
     fn apply(&mut self) {
+        let successors = self.model.account.successors(&self.landing.files, &self.rules());
+        if self.rules().mode == Mode::Append && !successors.is_empty() {
+            if !self.setup.skips_copies {
+                self.refuse_duplicate();
+            }
+            self.note("cure: apply the move first", ());
+            successors.iter().for_each(|file| self.landing.take(&file.path));
+            self.apply();
+            successors.into_iter().for_each(|file| self.landing.put(file));
+        }
         match self.attempt(&Command::Apply, self.model.account.apply(&self.landing.files, &self.rules())) {
             Ok(()) => {}
             Err("old_snapshot") => self.rebuild(),
@@ -177,14 +187,18 @@ impl History<'_> {
         }
     }
 
+    fn refuse_duplicate(&mut self) {
+        let verdict = Verdict { codes: vec!["duplicate_file"], must_refuse: true };
+        self.attempt(&Command::Apply, (self.model.account.clone(), verdict)).unwrap_err();
+    }
+
     fn copy(&mut self) -> Option<()> {
         let file = pick(&mut self.dice, &self.landing.files);
         self.model.account.has_loaded(&file, &self.rules()).then_some(())?;
         self.note("file: copied", &file.path);
         let copy = self.landing.copy(&file);
         if !self.setup.skips_copies {
-            let verdict = Verdict { codes: vec!["duplicate_file"], must_refuse: true };
-            self.attempt(&Command::Apply, (self.model.account.clone(), verdict)).unwrap_err();
+            self.refuse_duplicate();
             self.note("cure: on_duplicate_file", ());
             self.setup.skips_copies = true;
             self.lake.declare(&self.setup, false);
