@@ -125,6 +125,9 @@ impl Account {
         }
         let arrivals = new.iter().filter(|entry| !entry.is_old).map(|entry| entry.delivery.clone());
         self.doubt(&mut verdict, &loaded, &Vec::from_iter(arrivals), rules);
+        let may_be_mended =
+            rules.upserts() && rules.order.is_none() && !self.successors(files, rules).is_empty();
+        verdict.may("order_in_doubt", may_be_mended);
         after.runs.extend((!new.is_empty()).then_some(None));
         after.entries.extend(new);
         (after, verdict)

@@ -103,7 +103,7 @@ impl Setup {
             Mode::Merge | Mode::Scd2 => {
                 columns["k"]["key"] = true.into();
                 if rules.has_versions {
-                    table["delta_column"] = "n".into();
+                    columns["n"]["delta_column"] = true.into();
                 }
                 if let Some(order) = rules.order {
                     source["order"] = format!("{order:?}").to_lowercase().into();
