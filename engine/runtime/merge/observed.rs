@@ -71,6 +71,8 @@ impl SnapshotWatch {
     pub fn follow(&mut self, key: &Key, versions: &Versions, input_of: impl Fn(&Event) -> usize) {
         let mut stored = versions.max(key.stored.iter().map(|stored| stored.version));
         let mut is_current = key.stored.iter().any(|stored| stored.end.is_none());
+        let mut closed =
+            versions.max(key.stored.iter().filter_map(|stored| stored.end)).filter(|_| !is_current);
         self.current_at_start += u64::from(is_current);
         for events in key.events.chunk_by(|a, b| input_of(a) == input_of(b)) {
             let (stats, was_current) = (&mut self.stats[input_of(&events[0])], is_current);
@@ -82,10 +84,19 @@ impl SnapshotWatch {
             {
                 Some((Some(std::cmp::Ordering::Less), ..)) => stats.has_older = true,
                 Some((against_stored, row, is_upsert)) => {
-                    stats.has_newer |= against_stored.is_some_and(|order| order.is_gt());
-                    (stored, is_current) = (Some(row), is_upsert);
+                    // A version from before the key was closed is no news, though the table never had it.
+                    stats.has_newer |= against_stored.is_some_and(|order| order.is_gt())
+                        && closed.is_none_or(|closed| versions.cmp(row, closed).is_gt());
+                    (stored, is_current, closed) = (Some(row), is_upsert, None);
                 }
-                None => is_current = false,
+                None => {
+                    if let Event::Missing(_, when) = events[0]
+                        && is_current
+                    {
+                        closed = when;
+                    }
+                    is_current = false;
+                }
             }
             stats.begun += u64::from(is_current && !was_current);
             stats.ended += u64::from(was_current && !is_current);
