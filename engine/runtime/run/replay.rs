@@ -114,7 +114,9 @@ async fn replay_job(run: &Run, opened: &Opened, mut inputs: Vec<Input>, work: Ar
             Diagnostic::error("change_refused", message).with_help("run `apply` first"),
         ));
     }
-    let order = LoadOrder::new(&opened.ledger.batches, opened.plan().source.order);
+    // Snapshots are recorded as they were played, and their times may have overruled `source.order`.
+    let declared = opened.plan().source.order.filter(|_| !opened.plan().delete_missing);
+    let order = LoadOrder::new(&opened.ledger.batches, declared);
     inputs.iter_mut().for_each(|input| input.rank = Some(order.of_batch(&input.batch_id).unwrap_or(0)));
     let job = opened.bare_job(&run.id, run.clock(), inputs, opened.parents().await?, work).await?;
     let job = opened.furnish(Job { load_order: Arc::new(order), ..job }).await?;
