@@ -182,7 +182,9 @@ impl Account {
             );
         }
         let is_read = |entry: &Entry| read.iter().any(|new| new.delivery.file == entry.delivery.file);
-        before.entries.retain(|entry| entry.is_reverted && !is_read(entry));
+        // A file that is dropped still holds the place of its path, as a reverted one does.
+        before.entries.retain(|entry| !is_read(entry));
+        before.entries.iter_mut().for_each(|entry| entry.is_reverted = true);
         before.entries.extend(read.into_iter().map(|entry| Entry { run: self.runs.len(), ..entry }));
         before.runs = vec![None; self.runs.len() + 1];
         (before, verdict)

@@ -10,6 +10,7 @@ use super::super::site::{Command, Ended, Site, read};
 use super::super::tap::Heat;
 use super::super::world::RULES;
 use super::account::Verdict;
+use super::oracle::{Kept, Row, VALUES};
 use super::setup::{NAMES, Setup};
 use crate::{Level, Status, Table};
 
@@ -84,11 +85,10 @@ impl<'a> Lake<'a> {
         ends
     }
 
-    /// In the form of [`super::oracle::lines`].
-    pub fn rows(&self, at: usize) -> Vec<String> {
+    pub fn rows(&self, at: usize) -> Vec<Kept> {
         let rows = self.site.visit(&self.tables[at], async |place| read(&place).await.rows);
-        sorted(rows.iter().map(|row| {
-            let end = row.get("_valid_to").filter(|end| !end.is_empty());
+        let kept = rows.iter().map(|row| {
+            let end = row.get("_valid_to").and_then(|end| end.parse().ok());
             if let Some(is_current) = row.get("_is_current") {
                 assert_eq!(
                     (is_current == "true", &row["_valid_from"]),
@@ -96,23 +96,20 @@ impl<'a> Lake<'a> {
                     "{row:?}"
                 );
             }
-            let end = end.map(|end| format!(" to {end}")).unwrap_or_default();
-            format!("{} {} {}{end}", row["k"], row["v"], row["n"])
-        }))
+            let v = VALUES.iter().find(|v| **v == row["v"]).unwrap();
+            (Row::new(row["k"].parse().unwrap(), v, row["n"].parse().unwrap()), end)
+        });
+        kept.collect()
     }
 
     pub fn open_rows(&self) -> Vec<String> {
         let rows =
             self.site.visit(&self.tables[0], async |place| read(&place.quarantine().unwrap()).await.rows);
-        sorted(rows.iter().filter(|row| row["_status"] == "open").map(|row| {
+        let mut open = Vec::from_iter(rows.iter().filter(|row| row["_status"] == "open").map(|row| {
             let sent: Value = serde_json::from_str(&row["_row"]).unwrap();
             ["k", "v", "n"].map(|column| sent[column].as_str().unwrap()).join(" ")
-        }))
+        }));
+        open.sort();
+        open
     }
-}
-
-fn sorted(lines: impl Iterator<Item = String>) -> Vec<String> {
-    let mut lines = Vec::from_iter(lines);
-    lines.sort();
-    lines
 }

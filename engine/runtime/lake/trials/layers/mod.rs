@@ -16,7 +16,7 @@ use fastrand::Rng;
 use self::account::{Account, Verdict};
 use self::lake::Lake;
 use self::landing::Landing;
-use self::oracle::{Delivery, Mode, Order, Row, Rules, lines};
+use self::oracle::{Delivery, Kept, Mode, Order, Row, Rules, lines};
 use self::outsider::Deed;
 use self::readers::{Offer, Places};
 use self::setup::{NAMES, Reads, Setup, pick};
@@ -32,7 +32,16 @@ pub(super) fn play(seed: u64, journal: &mut Journal) {
     journal.tell(format!("{setup:?}"));
     let lake = Lake::new(&setup, dice.fork(), journal);
     let landing = Landing::new(lake.site.path(""), &mut dice);
-    let mut history = History { dice, setup, lake, landing, model: Model::default(), backup: None, deeds: 0 };
+    let mut history = History {
+        dice,
+        setup,
+        lake,
+        landing,
+        model: Model::default(),
+        backup: None,
+        deeds: 0,
+        has_replayed: false,
+    };
     history.deliver();
     for step in 1..=STEPS {
         while history.step().is_none() {}
@@ -64,6 +73,7 @@ struct History<'a> {
     /// With the `source.order` of its time.
     backup: Option<(Site, Model, Option<Order>)>,
     deeds: u32,
+    has_replayed: bool,
 }
 
 impl History<'_> {
@@ -78,14 +88,14 @@ impl History<'_> {
 
     /// None if the step that was drawn does not fit.
     fn step(&mut self) -> Option<()> {
-        match self.dice.u8(..32) {
+        match self.dice.u8(..36) {
             0..15 => self.deliver(),
             15 => self.copy()?,
             16..19 => self.revert()?,
             19..21 => self.rebuild(),
             21..24 => self.settle()?,
             24 | 25 => self.upkeep(),
-            26..30 => self.intrude()?,
+            26..34 => self.intrude()?,
             _ => self.restore()?,
         }
         Some(())
@@ -115,7 +125,7 @@ impl History<'_> {
             }
             self.model.account = after;
         });
-        assert_eq!(self.lake.rows(0), lines(&self.offer().rows), "t: {PARTED}");
+        self.compare(0, self.offer().rows);
         if ran.is_ok() {
             assert_eq!(
                 self.lake.open_rows(),
@@ -124,6 +134,20 @@ impl History<'_> {
             );
         }
         ran
+    }
+
+    fn compare(&self, at: usize, expected: Vec<Kept>) {
+        let layer = self.setup.layers[at];
+        // A mirror's closed versions depend on when it ran. So does whether a row that comes out of its turn, and
+        // loses to a delete at its own version, is kept as a version that was never valid.
+        let is_mirror = layer.rules.mode == Mode::Scd2 && matches!(layer.reads, Reads::Whole | Reads::Query);
+        let may_be_late =
+            self.has_replayed || matches!(layer.rules.order, Some(Order::Path | Order::Modified));
+        let is_certain =
+            |(row, end): &Kept| end.is_none_or(|end| !(is_mirror || (may_be_late && end == row.n)));
+        let [found, expected] = [self.lake.rows(at), expected]
+            .map(|rows| lines(&Vec::from_iter(rows.into_iter().filter(is_certain))));
+        assert_eq!(found, expected, "{}: {PARTED}", NAMES[at]);
     }
 
     fn offer(&self) -> Offer {
@@ -222,6 +246,7 @@ impl History<'_> {
         let command =
             pick(&mut self.dice, &[Command::Replay, Command::Replay, Command::Replay, Command::Discard]);
         let replays = command == Command::Replay;
+        self.has_replayed |= replays;
         self.lake.declare(&self.setup, replays);
         let ran = self.attempt(&command, self.model.account.settle(replays, &self.rules()));
         self.lake.declare(&self.setup, false);
@@ -243,9 +268,9 @@ impl History<'_> {
     fn intrude(&mut self) -> Option<()> {
         let (rules, k) = (self.rules(), self.dice.u32(1..4));
         (rules.mode == Mode::Append).then_some(())?;
-        let deed = match self.dice.u8(..5) {
+        let deed = match self.dice.u8(..6) {
             // The docs give such rows a place in the order of arrival only.
-            0 | 1 if !rules.has_snapshots && matches!(rules.order, None | Some(Order::Arrival)) => {
+            0 | 1 | 5 if !rules.has_snapshots && matches!(rules.order, None | Some(Order::Arrival)) => {
                 let row =
                     Row::new(k, pick(&mut self.dice, &["x", "y"]), if rules.has_versions { 2 } else { 0 });
                 self.deeds += 1;
@@ -309,11 +334,9 @@ impl History<'_> {
                 }
             }
             let layer = self.setup.layers[at];
+            above.rows = self.lake.rows(at - 1);
             above = readers::read(&layer, &above, &mut self.model.places[at]);
-            let mut found = self.lake.rows(at);
-            // A mirror's closed versions depend on when it ran.
-            found.retain(|line| layer.reads == Reads::Batches || !line.contains(" to "));
-            assert_eq!(found, lines(&above.rows), "{}: {PARTED}", NAMES[at]);
+            self.compare(at, above.rows.clone());
             self.lake.journal.count(format!("compared: {:?} of {:?}", layer.rules.mode, layer.reads));
         }
     }

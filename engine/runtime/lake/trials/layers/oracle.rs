@@ -27,6 +27,8 @@ pub(super) enum Fate {
     Closed,
 }
 
+pub(super) const VALUES: [&str; 8] = ["a", "b", "c", "x", "y", "gone", "held", "bad"];
+
 /// `n` is the version. A `v` of `gone` marks a delete, and `held` and `bad` go to quarantine.
 #[derive(Clone, PartialEq)]
 pub(super) struct Row {
@@ -85,6 +87,7 @@ pub(super) struct Rules {
     pub has_snapshots: bool,
     /// Whether a snapshot tells its day, by `snapshot_time` or by its versions.
     pub is_dated: bool,
+    pub has_declared_time: bool,
     pub order: Option<Order>,
 }
 
@@ -109,6 +112,14 @@ impl Rules {
             return deliveries.iter().flat_map(Delivery::accepted).map(|row| (row.clone(), None)).collect();
         }
         let mut ranked = Vec::from_iter(deliveries);
+        if self.mode == Mode::Merge && self.is_dated && !self.has_declared_time {
+            // Only declared times sort the snapshots of one run. Others are found old as they come.
+            let mut latest = 0;
+            ranked.retain(|delivery| {
+                latest = delivery.day.max(latest);
+                delivery.day == latest
+            });
+        }
         ranked.sort_by_key(|delivery| self.rank(delivery));
         let last = ranked.iter().flat_map(|delivery| &delivery.rows).map(|row| row.k).max();
         let of_key =

@@ -40,15 +40,19 @@ pub(super) struct Setup {
 impl Setup {
     pub fn draw(dice: &mut Rng) -> Self {
         use Mode::*;
-        let mode = pick(dice, &[Append, Append, Append, Append, Merge, Merge, Merge, Scd2, Scd2, Overwrite]);
+        let mode = pick(
+            dice,
+            &[Append, Append, Append, Append, Append, Append, Merge, Merge, Merge, Scd2, Scd2, Overwrite],
+        );
         let (has_versions, has_snapshots) = (mode == Scd2 || dice.bool(), dice.u8(..5) < 2);
         let in_column = if mode == Append { SnapshotTime::InName } else { SnapshotTime::InColumn };
         let time =
             pick(dice, &[None, None, Some(SnapshotTime::InName), Some(in_column)]).filter(|_| has_snapshots);
         let is_dated = has_snapshots && (has_versions || time.is_some());
-        let orders = [None, None, Some(Order::Arrival), Some(Order::Path), Some(Order::Modified)];
-        let order = pick(dice, if is_dated && time.is_none() { &orders[..3] } else { &orders });
-        let rules = Rules { mode, has_versions, has_snapshots, is_dated, order };
+        let orders = [None, None, None, Some(Order::Arrival), Some(Order::Path), Some(Order::Modified)];
+        let order = pick(dice, if is_dated && time.is_none() { &orders[..4] } else { &orders });
+        let rules =
+            Rules { mode, has_versions, has_snapshots, is_dated, has_declared_time: time.is_some(), order };
         let mut layers = [Layer { reads: Reads::Files, rules }; 3];
         for at in 1..3 {
             let (above, history) = (layers[at - 1].rules.mode, if has_versions { Scd2 } else { Merge });
@@ -61,7 +65,7 @@ impl Setup {
                 let mode = pick(dice, &[Merge, Overwrite, if at == 2 { history } else { Merge }]);
                 let can_be_whole = above != Append && (above != Overwrite || mode == Overwrite);
                 let is_whole = can_be_whole && !(above == Scd2 && mode == Scd2) && dice.u8(..4) > 0;
-                let rules = Rules { mode, has_versions, has_snapshots: false, is_dated: false, order: None };
+                let rules = Rules { mode, has_snapshots: false, is_dated: false, order: None, ..rules };
                 Layer { reads: if is_whole { Reads::Whole } else { Reads::Query }, rules }
             };
         }
