@@ -9,7 +9,7 @@ pub(super) enum Mode {
     /// With `on_changed_file: replace`.
     Append,
     Overwrite,
-    /// With `delete_when`.
+    /// With `delete_when`, and `source.order: arrival`.
     Merge,
 }
 
@@ -157,8 +157,11 @@ impl Model {
             files.retain(|&file| {
                 self.is_pending(file) || self.last_load(file).is_some_and(|load| !load.is_reverted)
             });
-            let place =
-                |file: usize| self.loads.iter().rposition(|load| load.file == file && !load.is_reverted);
+            let place = |file: usize| match self.mode {
+                Mode::Merge if self.is_pending(file) => None,
+                Mode::Merge => self.loads.iter().rposition(|load| load.file == file && !load.is_reverted),
+                _ => self.loads.iter().position(|load| load.file == file),
+            };
             files.sort_by_key(|&file| place(file).unwrap_or(usize::MAX));
         }
         for file in files {

@@ -13,6 +13,67 @@ use super::{layers, races};
 
 type Play = fn(u64, &mut Journal);
 
+const RACE_EVENTS: &[&str] =
+    &["race: Load Applied", "race: Replay Applied", "race: Revert Applied", "trouble: Crash", "writers: 3"];
+
+const LAYER_EVENTS: &[&str] = &[
+    "compared: Append of Batches",
+    "compared: Merge of Batches",
+    "compared: Merge of Query",
+    "compared: Merge of Whole",
+    "compared: Overwrite of Batches",
+    "compared: Overwrite of Query",
+    "compared: Overwrite of Whole",
+    "compared: Scd2 of Batches",
+    "compared: Scd2 of Query",
+    "compared: Scd2 of Whole",
+    "cure: --migrate",
+    "cure: apply the move first",
+    "cure: on_duplicate_file",
+    "cure: source.order",
+    "file: archived",
+    "file: content sent again",
+    "file: copied",
+    "file: late",
+    "file: marked done",
+    "file: mended",
+    "file: new",
+    "file: packed",
+    "file: path taken again",
+    "file: removed",
+    "file: renamed",
+    "files: Apply Applied",
+    "files: Apply refused with duplicate_file",
+    "files: Apply refused with old_snapshot",
+    "files: Apply refused with order_in_doubt",
+    "files: Discard Applied",
+    "files: Rebuild Applied",
+    "files: RebuildWithoutConsent Applied",
+    "files: RebuildWithoutConsent refused with foreign_rows",
+    "files: RebuildWithoutConsent refused with loaded_file_gone",
+    "files: RebuildWithoutConsent refused with lost_revisions",
+    "files: Replay Applied",
+    "files: Revert Applied",
+    "files: Revert refused with later_run",
+    "files: Revert refused with reverted_before",
+    "files: old snapshot passed over",
+    "outsider: Append",
+    "outsider: Compact",
+    "outsider: Delete",
+    "reader: Apply Applied",
+    "reader: Apply refused with old_snapshot",
+    "reader: Apply refused with order_in_doubt",
+    "reader: RebuildWithoutConsent Applied",
+    "reader: old snapshot passed over",
+    "restore: lake",
+    "restore: reader",
+    "restore: table",
+    "trouble: Crash",
+    "trouble: Error",
+    "trouble: FullDisk",
+    "trouble: Signal",
+];
+
 /// The journal is an error if the lake and the model parted.
 fn simulate(play: Play, seed: u64) -> Result<Journal, Journal> {
     let mut journal = Journal::default();
@@ -58,12 +119,12 @@ fn hold(play: Play, usual: &[u64], events: &[&str]) {
 
 #[test]
 fn races_end_as_the_model_does() {
-    hold(races::play, &[0, 1, 2, 3, 4, 5, 6, 7, 8], &[]);
+    hold(races::play, &[0, 1, 2, 3, 4, 5, 6, 7, 8], RACE_EVENTS);
 }
 
 #[test]
 fn layers_end_as_their_files_call_for() {
-    hold(layers::play, &[0, 1, 2, 3], &[]);
+    hold(layers::play, &[0, 1, 2, 3, 4, 5, 10, 12, 27, 30, 34, 35, 39, 57, 77, 80, 81, 86], LAYER_EVENTS);
 }
 
 #[test]

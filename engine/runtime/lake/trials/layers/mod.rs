@@ -246,6 +246,8 @@ impl History<'_> {
         let command =
             pick(&mut self.dice, &[Command::Replay, Command::Replay, Command::Replay, Command::Discard]);
         let replays = command == Command::Replay;
+        // Whether a reader of snapshots keeps the key of a discarded row depends on when it ran.
+        (replays || self.rules().mode != Mode::Append || !self.rules().has_snapshots).then_some(())?;
         self.has_replayed |= replays;
         self.lake.declare(&self.setup, replays);
         let ran = self.attempt(&command, self.model.account.settle(replays, &self.rules()));
