@@ -98,14 +98,20 @@ impl Account {
                 None => {}
             }
         }
-        let mut entries = Vec::from_iter(waiting.drain(..).map(|file| self.entry(file)));
+        let mut entries = Vec::from_iter(waiting.drain(..).map(|file| self.entry(file, files)));
         entries.sort_by_key(|entry| natural(&entry.delivery.name));
         entries
     }
 
-    fn entry(&self, file: &File) -> Entry {
+    fn entry(&self, file: &File, files: &[File]) -> Entry {
         let File { path, revision, day, modified, rows, .. } = file.clone();
-        let earlier = self.entries.iter().find(|entry| entry.path == path).map(|entry| &entry.delivery);
+        let was_repacked = |entry: &&Entry| {
+            entry.path.trim_end_matches(".gz") == path.trim_end_matches(".gz")
+                && files.iter().all(|other| other.path != entry.path)
+        };
+        let in_place = self.entries.iter().find(|entry| entry.path == path);
+        let earlier =
+            in_place.or_else(|| self.entries.iter().find(was_repacked)).map(|entry| &entry.delivery);
         let (file, name) = earlier.map_or((revision, path.clone()), |first| (first.file, first.name.clone()));
         let delivery = Delivery { file, name, day, modified, rows, ..Delivery::default() };
         Entry { delivery, revision, path, run: self.runs.len(), is_reverted: false, is_old: false }

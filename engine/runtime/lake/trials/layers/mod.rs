@@ -158,9 +158,7 @@ impl History<'_> {
     fn apply(&mut self) {
         let successors = self.model.account.successors(&self.landing.files, &self.rules());
         if self.rules().mode == Mode::Append && !successors.is_empty() {
-            if !self.setup.skips_copies {
-                self.refuse_duplicate();
-            }
+            self.refuse("changed_file");
             self.note("cure: apply the move first", ());
             successors.iter().for_each(|file| self.landing.take(&file.path));
             self.apply();
@@ -211,8 +209,8 @@ impl History<'_> {
         }
     }
 
-    fn refuse_duplicate(&mut self) {
-        let verdict = Verdict { codes: vec!["duplicate_file"], must_refuse: true };
+    fn refuse(&mut self, code: &'static str) {
+        let verdict = Verdict { codes: vec![code], must_refuse: true };
         self.attempt(&Command::Apply, (self.model.account.clone(), verdict)).unwrap_err();
     }
 
@@ -222,7 +220,7 @@ impl History<'_> {
         self.note("file: copied", &file.path);
         let copy = self.landing.copy(&file);
         if !self.setup.skips_copies {
-            self.refuse_duplicate();
+            self.refuse("duplicate_file");
             self.note("cure: on_duplicate_file", ());
             self.setup.skips_copies = true;
             self.lake.declare(&self.setup, false);
