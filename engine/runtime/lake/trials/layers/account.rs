@@ -154,7 +154,7 @@ impl Account {
         }
         let mut new = Vec::from_iter(arrivals.iter().filter(|new| place(new).is_none()).cloned());
         verdict.may("order_in_doubt", may_clash(&new, rules));
-        if new.len() == arrivals.len() {
+        if new.len() == arrivals.len() && !rules.is_dated {
             new.sort_by_key(|delivery| delivery.modified);
             verdict.must("order_in_doubt", table(&[loaded, &new]) != table(&[loaded, arrivals]));
         }
