@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use super::world::Command;
+use super::site::Command;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Mode {
     /// With `on_changed_file: replace`.
     Append,
     Overwrite,
-    /// With `delete_when`.
+    /// With `delete_when`, and `source.order: arrival`.
     Merge,
 }
 
@@ -87,6 +87,7 @@ impl Model {
                 self.revert(self.loads.iter().position(|load| load.run_id.as_ref() == Some(id)).unwrap())
             }
             Command::Load(_) | Command::Optimize | Command::Vacuum => {}
+            Command::Apply | Command::RebuildWithoutConsent => unreachable!("no race has {command:?}"),
         }
     }
 
@@ -156,8 +157,11 @@ impl Model {
             files.retain(|&file| {
                 self.is_pending(file) || self.last_load(file).is_some_and(|load| !load.is_reverted)
             });
-            let place =
-                |file: usize| self.loads.iter().rposition(|load| load.file == file && !load.is_reverted);
+            let place = |file: usize| match self.mode {
+                Mode::Merge if self.is_pending(file) => None,
+                Mode::Merge => self.loads.iter().rposition(|load| load.file == file && !load.is_reverted),
+                _ => self.loads.iter().position(|load| load.file == file),
+            };
             files.sort_by_key(|&file| place(file).unwrap_or(usize::MAX));
         }
         for file in files {
