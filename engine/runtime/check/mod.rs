@@ -145,7 +145,7 @@ impl CheckStage {
         let accepted = judged.accepted();
         match self.next {
             Next::Write => columns.push(Arc::new(BooleanArray::new(accepted.clone(), None))),
-            Next::Merge => columns.extend(merge::tags(chunk, &accepted)),
+            Next::Merge => columns.extend(merge::tags(job, chunk, &accepted)),
             Next::Carry => {}
         }
         let batch = RecordBatch::try_new(self.schema.clone(), columns)?;

@@ -48,19 +48,19 @@ impl<'a> Decider<'a> {
         let (job, declared) = (self.job, self.job.plan.columns.len());
         let mut all = chunk.columns.clone();
         all.push(std::sync::Arc::new(chunk.lines.clone()));
-        all.extend(tags(chunk, accepted));
+        all.extend(tags(job, chunk, accepted));
         // In a snapshot, even a failed row shows that its key is still there.
         if !job.reads_snapshots() {
             all = pick(&all, accepted.set_indices_u32())?;
         }
-        let [numbers, hashes, lines, chunks, inputs, intents] = exactly(all.split_off(declared))?;
+        let [numbers, hashes, lines, places, inputs, intents] = exactly(all.split_off(declared))?;
         if numbers.is_empty() {
             return Ok(());
         }
         let lines = job.plan.control_columns.then(|| lines.as_primitive());
         let intents = self.incoming.weigh(job, chunk.file, &all, lines, intents)?;
         self.ranges.extend(self.found.is_none().then(|| Bounds::of_columns(&all, &job.key)));
-        let rows = self.gathered.add(entries(job, &all, numbers, &[chunks, inputs, intents], hashes)?)?;
+        let rows = self.gathered.add(entries(job, &all, numbers, &[places, inputs, intents], hashes)?)?;
         rows.map_or(Ok(()), |rows| self.incoming.entries.put(&job.work.spool, &rows))
     }
 

@@ -23,7 +23,7 @@ pub(super) struct Arrivals {
     keys: ArrayRef,
     versions: ArrayRef,
     pub numbers: ArrayRef,
-    chunks: ArrayRef,
+    places: ArrayRef,
     inputs: ArrayRef,
     intents: Vec<Intent>,
     pub hashes: ArrayRef,
@@ -35,10 +35,10 @@ impl Arrivals {
         use DataType::{Binary, Int8, Int64, Null, UInt64};
         let none =
             || [Binary, Null, UInt64, Int64, Int64, Int8, Null, Null].map(|kind| new_empty_array(&kind));
-        let [keys, versions, numbers, chunks, inputs, intents, hashes, digests] =
+        let [keys, versions, numbers, places, inputs, intents, hashes, digests] =
             entries.unwrap_or_else(none);
         let intents = Intent::all(&intents).collect();
-        Self { keys, versions, numbers, chunks, inputs, intents, hashes, digests }
+        Self { keys, versions, numbers, places, inputs, intents, hashes, digests }
     }
 
     pub fn digest(&self, row: u32) -> Option<Digest> {
@@ -47,9 +47,9 @@ impl Arrivals {
 
     /// Numbers the keys, and gives each one's rows in source order.
     fn by_key(&self) -> (KeyIndex, Groups<u32>) {
-        let (chunks, numbers) = (whole_numbers(&self.chunks), numbers(&self.numbers));
+        let (places, numbers) = (whole_numbers(&self.places), numbers(&self.numbers));
         let mut order: Vec<_> = (0..self.intents.len() as u32).collect();
-        order.sort_by_key(|&row| (chunks[row as usize], numbers[row as usize]));
+        order.sort_by_key(|&row| (places[row as usize], numbers[row as usize]));
         let (keys, mut index) = (self.keys.as_binary::<i32>(), KeyIndex::default());
         let rows: Vec<_> =
             order.into_iter().map(|row| (index.intern(keys.value(row as usize)), row)).collect();

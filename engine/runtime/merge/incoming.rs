@@ -15,6 +15,7 @@ use ingestia_core::types::DataType;
 use parking_lot::Mutex;
 
 use super::decide::Fate;
+use super::later::keeps_first_row;
 use super::verdicts::Verdicts;
 use crate::error::{Error, Result};
 use crate::job::Job;
@@ -45,23 +46,37 @@ impl Intent {
 /// The columns that follow a row's own on its way to a merge.
 pub(crate) fn tag_fields() -> [Field; 3] {
     [
-        Field::new("_chunk", DataType::BigInt),
+        Field::new("_place", DataType::BigInt),
         Field::new("_input", DataType::BigInt),
         Field::new("_intent", DataType::TinyInt),
     ]
 }
 
-pub(crate) fn tags(chunk: &Chunk, accepted: &BooleanBuffer) -> [ArrayRef; 3] {
+pub(crate) fn tags(job: &Job, chunk: &Chunk, accepted: &BooleanBuffer) -> [ArrayRef; 3] {
     let intent = |row| match &chunk.deletes {
         _ if !accepted.value(row) => Intent::Present,
         Some(deletes) if deletes.value(row) => Intent::Delete,
         _ => Intent::Upsert,
     };
     [
-        Arc::new(Int64Array::from_value(chunk.sequence as i64, chunk.len())),
+        Arc::new(places(job, chunk)),
         Arc::new(Int64Array::from_value(chunk.file as i64, chunk.len())),
         Arc::new(Int8Array::from_iter_values((0..chunk.len()).map(|row| intent(row) as i8))),
     ]
+}
+
+/// Rows are played in the order of their places, and then of their numbers. Those that were replayed into a
+/// batch of another table take the place that a replay here would give them.
+fn places(job: &Job, chunk: &Chunk) -> Int64Array {
+    const PLACES_IN_A_FILE: i64 = 1 << 40;
+    let Some(first) = job.inputs[chunk.file].role.first_part else {
+        return Int64Array::from_value(chunk.sequence as i64, chunk.len());
+    };
+    let start = first as i64 * PLACES_IN_A_FILE;
+    match keeps_first_row(&job.plan) {
+        true => Int64Array::from_value(start + PLACES_IN_A_FILE - 1 - chunk.file as i64, chunk.len()),
+        false => chunk.lines.unary(|line| start + line),
+    }
 }
 
 /// Rows of one or more chunks.
@@ -79,7 +94,7 @@ pub(super) struct Piece {
 pub(super) struct Incoming {
     pieces: Mutex<Vec<Piece>>,
     rows: AtomicUsize,
-    /// Each row's key, version, number, chunk, input, intent, hash and digest. The hash is of the
+    /// Each row's key, version, number, place, input, intent, hash and digest. The hash is of the
     /// declared columns, and the digest finds tombstones. What is of no use is an array of NULLs.
     pub entries: ByKey<8>,
     /// Of snapshots: the input of each chunk, and its greatest version.
@@ -125,13 +140,13 @@ impl Incoming {
 
     /// Does what needs the rows to be of one input.
     fn look_over(&self, job: &Job, chunk: &RecordBatch) -> Result<RecordBatch> {
-        let (columns, [sequence, inputs, intents]) = tagged(chunk)?;
+        let (columns, [places, inputs, intents]) = tagged(chunk)?;
         let lines = job.layout.position(SOURCE_LINE).map(|at| columns[at].as_primitive());
         let intents = match Self::is_decided(job) {
             true => intents.clone(),
             false => self.weigh(job, whole_numbers(inputs)[0] as usize, columns, lines, intents.clone())?,
         };
-        unnamed(columns.iter().chain([sequence, inputs, &intents]).cloned())
+        unnamed(columns.iter().chain([places, inputs, &intents]).cloned())
     }
 
     /// Marks the rows of one input that are overtaken, and notes their greatest version.
@@ -226,7 +241,7 @@ pub(super) fn entries(
     job: &Job,
     columns: &[ArrayRef],
     numbers: ArrayRef,
-    [chunks, inputs, intents]: &[ArrayRef; 3],
+    [places, inputs, intents]: &[ArrayRef; 3],
     hashes: ArrayRef,
 ) -> Result<RecordBatch> {
     let len = numbers.len();
@@ -234,7 +249,7 @@ pub(super) fn entries(
         Keys::of(columns, &job.key)?.into_array(),
         job.plan.version_column().map_or_else(|| wide(None, len), |at| columns[at].clone()),
         numbers,
-        chunks.clone(),
+        places.clone(),
         inputs.clone(),
         intents.clone(),
         hashes,

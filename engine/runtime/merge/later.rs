@@ -182,7 +182,7 @@ impl Later {
 }
 
 /// Whether a file's first accepted row of a key stays. Otherwise its last row wins a tie.
-fn keeps_first_row(plan: &Plan) -> bool {
+pub(super) fn keeps_first_row(plan: &Plan) -> bool {
     plan.version_column().is_none() && enforced_key(plan).is_some()
 }
 

@@ -30,6 +30,8 @@ pub(crate) struct InputRole {
     pub is_old: bool,
     /// A changed file, whose rows must not undo what was loaded after its last revision.
     pub is_contested: bool,
+    /// In a run that has replayed parts of another table's batches: the first input of the same batch.
+    pub first_part: Option<usize>,
     pub arrival: Arrival,
     /// The snapshot's time as text, if it is known before the rows are read.
     pub time: Option<String>,

@@ -156,9 +156,9 @@ impl Release for Request {
     }
 }
 
-/// One input for each batch that has open rows.
-pub(crate) async fn open_rows_as_inputs(opened: &Opened, work: &Work) -> Result<Vec<Input>> {
-    Ok(inputs(&OpenRows::load(Shelf::open(opened, work).await?, &HeldFilter::default(), work).await?))
+/// One input for each batch that has such rows.
+pub(crate) async fn rows_as_inputs(opened: &Opened, which: Which, work: &Work) -> Result<Vec<Input>> {
+    Ok(inputs(&OpenRows::load(Shelf::of(opened, which, work).await?, &HeldFilter::default(), work).await?))
 }
 
 /// One input for each batch that has chosen rows.

@@ -9,7 +9,7 @@ use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
-use super::{OPEN, at, layout, text_lists};
+use super::{OPEN, RELEASED, at, layout, text_lists};
 use crate::error::Result;
 use crate::lake::View;
 use crate::work::Work;
@@ -63,8 +63,10 @@ fn text(column: &ArrayRef, row: usize) -> &str {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Which {
+pub(crate) enum Which {
     Open,
+    /// Open or discarded: those that their table does not have.
+    Unreleased,
     All,
 }
 
@@ -82,8 +84,11 @@ pub(super) async fn scan(
         let mut batches = view.read(file, wanted.clone());
         while let Some(rows) = batches.try_next().await? {
             work.crew.check()?;
-            let is_wanted =
-                |row: &usize| which == Which::All || text(&rows.columns[at::STATUS], *row) == OPEN;
+            let is_wanted = |row: &usize| match which {
+                Which::Open => text(&rows.columns[at::STATUS], *row) == OPEN,
+                Which::Unreleased => text(&rows.columns[at::STATUS], *row) != RELEASED,
+                Which::All => true,
+            };
             (0..rows.len).filter(is_wanted).try_for_each(|row| visit(Row::at(&rows.columns, row)))?;
         }
     }

@@ -25,6 +25,7 @@ pub(super) struct Shelf {
     pub files: IndexMap<String, HeldFile>,
     /// None while no row was ever held.
     pub view: Option<View>,
+    which: Which,
 }
 
 /// One revision of a source file that has open rows.
@@ -52,6 +53,11 @@ pub(super) async fn look_at(table: &Table, work: &Arc<Work>) -> Result<Opened> {
 
 impl Shelf {
     pub async fn open(opened: &Opened, work: &Work) -> Result<Self> {
+        Self::of(opened, Which::Open, work).await
+    }
+
+    /// Takes other rows for the open ones.
+    pub async fn of(opened: &Opened, which: Which, work: &Work) -> Result<Self> {
         let (plan, view) = (opened.table.plan().clone(), open(&opened.quarantine).await?);
         let (mut identities, mut runs) = (HashMap::new(), HashSet::new());
         if let Some(view) = &view {
@@ -60,7 +66,7 @@ impl Shelf {
                 runs.insert(row.run);
                 Ok(())
             };
-            scan(view, Which::Open, &[at::FILE, at::BATCH, at::RUN], work, note).await?;
+            scan(view, which, &[at::FILE, at::BATCH, at::RUN], work, note).await?;
         }
         let stored = opened.stored.as_ref().filter(|_| opened.ledger.head.is_some() && !runs.is_empty());
         let forms = match stored {
@@ -80,7 +86,7 @@ impl Shelf {
         let loaded = opened.ledger.batches.iter().map(Batch::own_id);
         let order: HashMap<_, _> = loaded.zip(0_usize..).collect();
         files.sort_by_cached_key(|batch, _| (order.get(batch).copied(), batch.clone()));
-        Ok(Self { plan, needs, files, view })
+        Ok(Self { plan, needs, files, view, which })
     }
 
     /// Visits the open rows in their stored order, each with its file's place in `files`.
@@ -94,7 +100,7 @@ impl Shelf {
             }
             visit(at, row)
         };
-        scan(view, Which::Open, &view.all_columns(), work, with_file).await
+        scan(view, self.which, &view.all_columns(), work, with_file).await
     }
 }
 

@@ -75,6 +75,13 @@ pub(super) fn arrange(
             input.role.arrival = Arrival::Modified { at: modified, run: String::new() };
         }
     }
+    if inputs.iter().any(|input| input.belongs_to.is_some()) {
+        let mut first = HashMap::new();
+        for (at, input) in inputs.iter_mut().enumerate() {
+            let batch = input.belongs_to.as_ref().unwrap_or(&input.path).clone();
+            input.role.first_part = Some(*first.entry(batch).or_insert(at));
+        }
+    }
     pending.load_order = ranks;
     if plan.delete_missing || pending.inputs.iter().any(|input| input.role.mirror.is_some()) {
         snapshots::arrange(pending, opened, &live, options)?;

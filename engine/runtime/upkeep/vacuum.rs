@@ -71,7 +71,12 @@ impl Vacuum {
     /// False if another writer came first.
     async fn attempt(&self, done: &mut [Upkeep; 2]) -> Result<bool> {
         self.options.stop.check()?;
-        let folders = self.survey().await?;
+        let stored = ledger::open_table(&self.place).await?;
+        let version = stored.as_ref().map(Stored::version);
+        let folders = match self.survey(stored).await {
+            Err(error) if Retries::is_overtaken(&self.place, version, &error).await => return Ok(false),
+            folders => folders?,
+        };
         // These go first, to make room on a full disk for the commits below.
         for (folder, upkeep) in folders.iter().zip(done.iter_mut()) {
             upkeep.version = folder.stored.as_ref().map(Stored::version);
@@ -94,8 +99,7 @@ impl Vacuum {
     }
 
     /// The table's folder, and its quarantine's.
-    async fn survey(&self) -> Result<[Folder; 2]> {
-        let stored = ledger::open_table(&self.place).await?;
+    async fn survey(&self, stored: Option<Stored>) -> Result<[Folder; 2]> {
         let own = stored.as_ref().map_or(DEFAULT_RETENTION, Stored::retention);
         let cutoff = cutoff(own, self.retain, self.force)?;
         let mut records = Vec::new();

@@ -19,7 +19,7 @@ use crate::layout::{Layout, schema_of};
 use crate::ledger::Ledger;
 use crate::merge::InputRole;
 use crate::project::survey;
-use crate::quarantine;
+use crate::quarantine::{self, Which};
 use crate::run::Opened;
 use crate::run::pending::Pending;
 use crate::source::{Portion, Scan, SourceFile};
@@ -57,7 +57,7 @@ pub(in crate::run) async fn add_held_keys(
                 let message = format!(
                     "this snapshot deletes no key, since the key of a row that waits in quarantine before {table} cannot be read"
                 );
-                let help = "replay or discard that row, and keep that table's dictionary in the project";
+                let help = "mend and replay that row, and keep that table's dictionary in the project";
                 pending.warnings.push(
                     Diagnostic::warning("partial_snapshot", message).in_file(&input.path).with_help(help),
                 );
@@ -107,7 +107,10 @@ impl Search<'_> {
             quarantine::catch_up(&opened.place, version, &table.name, head, self.work).await?;
         }
         let (plan, mut held) = (dictionary.as_ref().map(|dictionary| dictionary.plan()), HeldRows::new());
-        for input in quarantine::open_rows_as_inputs(&opened, self.work)
+        // A snapshot has listed a key even if its row was discarded since. But in a table that is read whole,
+        // such a row would hold its key for ever.
+        let which = if wanted.is_some() { Which::Unreleased } else { Which::Open };
+        for input in quarantine::rows_as_inputs(&opened, which, self.work)
             .await?
             .into_iter()
             .filter(|input| is_wanted(&input.batch_id))

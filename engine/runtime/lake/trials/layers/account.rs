@@ -99,7 +99,7 @@ impl Account {
             }
         }
         let mut entries = Vec::from_iter(waiting.drain(..).map(|file| self.entry(file, files)));
-        entries.sort_by_key(|entry| natural(&entry.delivery.name));
+        entries.sort_by_key(|entry| (natural(&entry.delivery.name), natural(&entry.path)));
         entries
     }
 

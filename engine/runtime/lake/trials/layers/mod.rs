@@ -39,7 +39,7 @@ pub(super) fn play(seed: u64, journal: &mut Journal) {
         landing,
         model: Model::default(),
         backup: None,
-        deeds: 0,
+        appended: Vec::new(),
         has_replayed: false,
     };
     history.deliver();
@@ -72,7 +72,8 @@ struct History<'a> {
     model: Model,
     /// With the `source.order` of its time.
     backup: Option<(Site, Model, Option<Order>)>,
-    deeds: u32,
+    /// The keys of the other tool's rows.
+    appended: Vec<u32>,
     has_replayed: bool,
 }
 
@@ -244,8 +245,6 @@ impl History<'_> {
         let command =
             pick(&mut self.dice, &[Command::Replay, Command::Replay, Command::Replay, Command::Discard]);
         let replays = command == Command::Replay;
-        // Whether a reader of snapshots keeps the key of a discarded row depends on when it ran.
-        (replays || self.rules().mode != Mode::Append || !self.rules().has_snapshots).then_some(())?;
         self.has_replayed |= replays;
         self.lake.declare(&self.setup, replays);
         let ran = self.attempt(&command, self.model.account.settle(replays, &self.rules()));
@@ -273,9 +272,14 @@ impl History<'_> {
             0 | 1 | 5 if !rules.has_snapshots && matches!(rules.order, None | Some(Order::Arrival)) => {
                 let row =
                     Row::new(k, pick(&mut self.dice, &["x", "y"]), if rules.has_versions { 2 } else { 0 });
-                self.deeds += 1;
-                let delivery =
-                    Delivery { file: u32::MAX - self.deeds, rows: vec![row.clone()], ..Delivery::default() };
+                // Without versions, two rows of a key that are compacted into one file fail the check `key`.
+                (rules.has_versions || !self.appended.contains(&k)).then_some(())?;
+                self.appended.push(k);
+                let delivery = Delivery {
+                    file: u32::MAX - self.appended.len() as u32,
+                    rows: vec![row.clone()],
+                    ..Delivery::default()
+                };
                 self.model.account.add_foreign(delivery);
                 Deed::Append(row)
             }

@@ -1,7 +1,7 @@
 //! What a reader should hold, computed afresh from what the table that it reads holds.
 
 use super::account::{Verdict, may_clash};
-use super::oracle::{Delivery, Fate, Kept, Mode, Order, Row};
+use super::oracle::{Delivery, Kept, Mode, Order, Row};
 use super::setup::{Layer, Reads};
 
 /// What a table offers to its readers.
@@ -33,7 +33,6 @@ impl Places {
 pub(super) fn read(Layer { reads, rules }: &Layer, above: &Offer, places: &mut Places) -> Offer {
     if *reads == Reads::Batches {
         let mut batches = above.batches.clone();
-        batches.iter_mut().for_each(|batch| batch.rows.retain(|row| row.fate != Fate::Closed));
         if rules.upserts() && rules.order == Some(Order::Arrival) {
             batches.sort_by_key(|batch| batch.arrival);
         }
