@@ -55,8 +55,8 @@ pub(super) fn arrange(
             Novelty::Changed => Some(&input.path),
             _ => moved.get(&input.path).copied(),
         };
-        input.rank = match &input.belongs_to {
-            Some(file) => ranks.of_file(file),
+        input.rank = match input.belongs_to.as_ref().and_then(|file| ranks.of_file(file)) {
+            Some(rank) => Some(rank),
             None if plan.source.ranks_files() => {
                 Some(ranks.of_new(&input.sorts_as, input.file.modified)).filter(is_late)
             }

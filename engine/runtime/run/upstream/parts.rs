@@ -47,7 +47,7 @@ pub(super) async fn list(
     };
     let rows = Arc::new(query::session(options)?.read_table(stored.provider().await?)?);
     let mut inputs = Vec::new();
-    for batches in deliveries(ledger, plan.source.order).into_values() {
+    for (place, batches) in deliveries(ledger, plan.source.order) {
         let parts = if plan.delete_missing {
             vec![snapshot(table, &batches)]
         } else {
@@ -61,7 +61,7 @@ pub(super) async fn list(
             if let Some(at) = batches[0].modified.filter(|_| batches[0].in_place_of.is_none()) {
                 input.role.arrival = Arrival::Modified { at, run: batches[0].run.clone() };
             }
-            inputs.push((batches[0].loaded_at(), input));
+            inputs.push((ledger.batches[place].loaded_at(), input));
         }
     }
     let by_path: HashMap<_, _> = inputs.iter().map(|(_, input)| (input.path.as_str(), input)).collect();
@@ -136,13 +136,18 @@ fn follow_rename(batches: &mut [Batch], table: &TableRef, last_read: Option<&Ups
 /// replaced file keeps its first place, unless the reader goes by arrival.
 fn deliveries(ledger: &Ledger, order: Option<FileOrder>) -> BTreeMap<usize, Vec<&Batch>> {
     let (mut deliveries, mut places) = (BTreeMap::<_, Vec<_>>::new(), HashMap::new());
+    // A file whose rows were all in quarantine still gives its place to those that are replayed.
+    let with_rows = ledger.batches.iter().filter(|batch| batch.has_rows());
+    let replayed_into: HashSet<_> = with_rows.filter_map(|batch| batch.belongs_to.as_deref()).collect();
+    let counts =
+        |batch: &Batch| batch.has_rows() || (batch.gone.is_none() && replayed_into.contains(batch.path()));
     let all = || {
         ledger
             .batches
             .iter()
             .zip(first_places(&ledger.batches))
             .zip(0..)
-            .filter(|((batch, _), _)| batch.has_rows())
+            .filter(|((batch, _), _)| counts(batch))
     };
     for is_replayed in [false, true] {
         for ((batch, first), own) in all().filter(|((batch, _), _)| batch.belongs_to.is_some() == is_replayed)
