@@ -9,7 +9,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::Int64Type;
 use futures::TryStreamExt;
-use ingestia_core::plan::Plan;
+use ingestia_core::plan::{Plan, WriteMode};
 
 use super::enforced_key;
 use super::origin::{self, PositionRange};
@@ -162,18 +162,34 @@ impl Later {
             }
             let stored = self.stored.find(versioned.get(row)).map(|at| self.positions[at as usize]);
             let traced = if self.traced.is_empty() { None } else { self.traced.get(&of_row(row)?).copied() };
-            let Some(rival) = stored.into_iter().chain(traced).reduce(PositionRange::max) else { continue };
+            let rival = stored.into_iter().chain(traced).reduce(PositionRange::max);
             let line = lines.map(|lines| lines.value(row));
             let own = if keeps_first { PositionRange::start_of(rank) } else { PositionRange::at(rank, line) };
+            let place = || {
+                format!("{}{}", input.file.identity, line.map_or_else(String::new, |line| format!(":{line}")))
+            };
+            // The last snapshot lists the key, but one before it may have lacked it, which would end this version.
+            if job.plan.write_mode == WriteMode::Scd2
+                && let Some((_, between @ [_, ..])) = snapshots.split_last()
+                && rival.is_none_or(|rival| rival.earliest <= own.latest)
+            {
+                let key = of_key(row)?;
+                if !between.iter().all(|&snapshot| self.failed.contains(&(key, snapshot))) {
+                    return Err(order_unknown(format!(
+                        "nothing records whether the snapshots after {} all had its key, so the end of its version is unknown",
+                        place()
+                    )));
+                }
+            }
+            let Some(rival) = rival else { continue };
             // Records may share a line. But a row that was replayed upstream again meets only itself there.
             let is_itself = input.belongs_to.is_some() && rival.latest == own.earliest;
             if rival.earliest > own.latest {
                 overtaken.push(row);
             } else if rival.latest >= own.earliest && !is_itself {
-                let place = line.map_or_else(String::new, |line| format!(":{line}"));
                 return Err(order_unknown(format!(
-                    "a row of {}{place} ties with one that is loaded, and nothing records which came later",
-                    input.file.identity
+                    "a row of {} ties with one that is loaded, and nothing records which came later",
+                    place()
                 )));
             }
         }

@@ -1,7 +1,7 @@
 //! Which of a source's files a run reads, so that each loads once.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::plan::{OnChangedFile, Plan, TableRef, WriteMode};
@@ -65,7 +65,7 @@ pub(crate) async fn list(opened: &Opened, options: &Options) -> Result<Listing> 
 /// rebuilt from it.
 pub(super) async fn select<'a>(
     opened: &'a Opened,
-    mut listing: Listing,
+    listing: Listing,
     parents: &BTreeMap<TableRef, Stored>,
     work: &Work,
     options: &Options,
@@ -76,34 +76,50 @@ pub(super) async fn select<'a>(
         let help = "set `table.enable_control_columns: true`, or choose `fail` or `append`";
         return Err(Error::usage(Diagnostic::error("no_control_columns", message).with_help(help)));
     }
-    let mut opened = Cow::Borrowed(opened);
-    if upstream::calls_for_rebuild(&opened, &listing)? {
-        opened = Cow::Owned(opened.for_reload());
-        listing = list(&opened, options).await?;
+    if !upstream::calls_for_rebuild(opened, &listing)? {
+        let is_of_batches = listing.upstream.is_some() && !opened.rebuilding;
+        let pending = choose(opened, listing, parents, work, options)?;
+        // A fresh load would take from an old snapshot the keys whose later rows are in quarantine.
+        if !is_of_batches || !pending.inputs.iter().any(|input| input.role.is_old) {
+            return Ok((Cow::Borrowed(opened), pending));
+        }
     }
+    let opened = opened.for_reload();
+    let pending = choose(&opened, list(&opened, options).await?, parents, work, options)?;
+    Ok((Cow::Owned(opened), pending))
+}
+
+fn choose(
+    opened: &Opened,
+    listing: Listing,
+    parents: &BTreeMap<TableRef, Stored>,
+    work: &Work,
+    options: &Options,
+) -> Result<Pending> {
+    let plan = opened.plan();
     let Listing { mut inputs, mut batches, upstream, was_audited, mended } = listing;
-    let moved = moves::follow(&opened, &mut inputs, &mut batches, work)?;
+    let moved = moves::follow(opened, &mut inputs, &mut batches, work)?;
     relocation::follow_source(&opened.table, &moved, &mut batches)?;
     let (loaded, overwrites) = (Loaded::new(&batches), plan.write_mode == WriteMode::Overwrite);
     let same = work.crew.each(inputs.len(), async |at| loaded.same_as(&inputs[at], !overwrites))?;
     let listed: Vec<_> = inputs.into_iter().zip(same).collect();
-    let mut pending = Pending::new(&opened, &batches, basis(plan, &listed, parents));
+    let mut pending = Pending::new(opened, &batches, basis(plan, &listed, parents));
     pending.is_worth_noting = !moved.is_empty() || (was_audited && upstream != pending.upstream);
     (pending.moved, pending.upstream) = (moved, upstream.or(pending.upstream));
     pending.mended = mended.or_else(|| runs_taken_back(plan, &loaded, &listed));
     let withdrawn = listed.iter().filter(|(input, _)| input.withdrawn);
     pending.withdrawn = withdrawn.map(|(input, _)| input.path.clone()).collect();
-    pending.losses.extend(upstream::started_over(&opened, &loaded, &pending));
+    pending.losses.extend(upstream::started_over(opened, &loaded, &pending));
     match opened.rebuilding {
-        true => rebuild::select(&mut pending, &opened, &loaded, listed)?,
-        false => select_changes(&mut pending, &opened, &loaded, listed)?,
+        true => rebuild::select(&mut pending, opened, &loaded, listed)?,
+        false => select_changes(&mut pending, opened, &loaded, listed)?,
     }
-    pending.sift_duplicates(&opened, &loaded)?;
+    pending.sift_duplicates(opened, &loaded)?;
     if opened.rebuilding || opened.evolution.starts_overwriting {
-        pending.losses.extend(losses::before_reading(&opened, &loaded, &pending, work)?);
+        pending.losses.extend(losses::before_reading(opened, &loaded, &pending, work)?);
     }
-    ordering::arrange(&mut pending, &opened, &loaded, options)?;
-    Ok((opened, pending))
+    ordering::arrange(&mut pending, opened, &loaded, options)?;
+    Ok(pending)
 }
 
 /// Each listed input, with the batch that it is.
@@ -136,8 +152,17 @@ fn select_changes(pending: &mut Pending, opened: &Opened, loaded: &Loaded, liste
         pending.warnings.extend(reverted().map(|batch| reverted_file(batch, told)));
         return Ok(());
     }
+    // A batch that was moved and then mended has a new name in its table, but is ranked by the old one.
+    let withdrawn = pending.withdrawn.iter().filter_map(|path| loaded.revisions(path).first());
+    let vacated: HashMap<_, _> = withdrawn
+        .filter(|batch| batch.belongs_to.is_none())
+        .map(|batch| (batch.sort_name(), batch.place()))
+        .collect();
     let mut refused = Vec::new();
-    for (input, same) in listed {
+    for (mut input, same) in listed {
+        if input.belongs_to.is_none() && !input.withdrawn {
+            input.in_place_of = vacated.get(input.sorts_as.as_str()).cloned();
+        }
         match same {
             Some(batch) if reloads && batch.gone.is_some() && loaded.with_rows(batch.path()).is_empty() => {}
             Some(batch) if reloads => {

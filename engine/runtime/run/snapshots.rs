@@ -42,6 +42,8 @@ pub(super) fn arrange(
             role.time_if_empty = named.or(recorded).or_else(|| clock.clone());
         }
     }
+    // Only among snapshots of the latest time does `source.order` decide.
+    let mut last_rank = None;
     for batch in live.iter().filter(|_| plan.snapshot_time.is_some()) {
         let recorded = batch.snapshot_time.clone().filter(|_| batch.rows > 0);
         if let Some(time) = recorded.or_else(|| names.time_of(&batch.file))
@@ -50,12 +52,15 @@ pub(super) fn arrange(
                 .as_ref()
                 .is_none_or(|(latest, _)| compare(plan, &time, latest).is_some_and(Ordering::is_ge))
         {
+            let ties = pending.latest.as_ref().is_some_and(|(latest, _)| *latest == time);
+            last_rank = pending.load_order.of_batch(&batch.own_id()).max(last_rank.filter(|_| ties));
             pending.latest = Some((time, batch.path().to_owned()));
         }
     }
     for input in pending.inputs.iter_mut().filter(|input| input.role.is_snapshot) {
         // A snapshot is late as a whole, not row by row.
-        input.role.is_late = input.rank.take().is_some() && !input.role.is_contested;
+        let is_late = input.rank.take().is_some_and(|rank| last_rank.is_none_or(|last| rank < last));
+        input.role.is_late = is_late && !input.role.is_contested;
     }
     // With times still to be read, the order cannot be told yet.
     let has_times = pending.inputs.iter().all(|input| input.role.time.is_some() || !input.role.is_snapshot);
@@ -112,10 +117,10 @@ pub(super) fn reconsider(
 ) -> Result<bool> {
     let plan = opened.plan();
     let arrangement = |inputs: &[Input]| {
-        Vec::from_iter(
-            inputs
-                .iter()
-                .map(|input| (input.batch_id.clone(), input.role.is_snapshot, input.role.is_contested)),
+        let role = |input: &Input| (input.batch_id.clone(), input.role.is_snapshot, input.role.is_contested);
+        (
+            Vec::from_iter(inputs.iter().map(role)),
+            Arrival::has_doubts(inputs.iter().map(|input| &input.role.arrival)),
         )
     };
     let (before, mut has_news) = (arrangement(&pending.inputs), false);
@@ -135,20 +140,20 @@ pub(super) fn reconsider(
     if before != arrangement(&pending.inputs) || must_close_anew {
         return Ok(true);
     }
-    let has_old_versions = |at: &usize| {
-        let (role, seen) = (&pending.inputs[*at].role, staged.observed.snapshot(*at));
-        role.is_snapshot
-            && !role.is_present_state
-            && !role.follows_repair
-            && plan.snapshot_time.is_none()
-            && seen.has_older
-            && !seen.has_newer
+    let has_older_versions = |at: &usize| {
+        let role = &pending.inputs[*at].role;
+        let is_timed_by_versions =
+            plan.snapshot_time.is_none() && !role.is_present_state && !role.follows_repair;
+        role.is_snapshot && is_timed_by_versions && staged.observed.snapshot(*at).has_older
     };
-    // What is seen of the later snapshots may rest on the first old one, so they are judged again.
-    let Some(at) = (0..pending.inputs.len()).find(has_old_versions) else { return Ok(false) };
-    if plan.write_mode == WriteMode::Scd2 && move_back(pending, plan, staged, at) {
+    let suspects = Vec::from_iter((0..pending.inputs.len()).filter(has_older_versions));
+    if plan.write_mode == WriteMode::Scd2 && suspects.iter().any(|&at| move_back(pending, plan, staged, at)) {
         return Ok(true);
     }
+    // What is seen of the later snapshots may rest on the first old one, so they are judged again.
+    let Some(at) = suspects.into_iter().find(|&at| !staged.observed.snapshot(at).has_newer) else {
+        return Ok(false);
+    };
     let why = "it has an older version of some stored key, and a newer version of none";
     pending.warnings.push(set_aside(&mut pending.inputs[at], opened, why)?);
     pending.inputs.sort_by_key(|input| !input.role.is_old);

@@ -6,7 +6,7 @@ use ingestia_core::plan::WriteMode;
 
 use crate::error::Result;
 use crate::lake::Stored;
-use crate::ledger::{self, Gone, NOTE, REBUILD, Record, UpstreamMark};
+use crate::ledger::{self, Gone, NOTE, REBUILD, REVERT, Record, UpstreamMark};
 use crate::run::Opened;
 
 /// A query may read a table that has Ingestia's rows but no records, as a quarantine or a clone has.
@@ -61,12 +61,16 @@ impl Changes {
 }
 
 /// Whether the table may hold other rows than its run records tell. So it may if it was restored from a backup.
+/// A rebuild drops other tools' rows, and its revert brings them back.
 pub(super) async fn has_outside_commits(stored: &Stored, last_read: Option<&UpstreamMark>) -> Result<bool> {
     let changes = Changes::after(stored, last_read.map(|mark| mark.version)).await?;
     let went_back = |mark: &UpstreamMark| {
         stored.version() < mark.version || changes.earlier.as_ref() != Some(&mark.record)
     };
-    Ok(!changes.outside.is_empty() || last_read.is_some_and(went_back))
+    let swaps_all =
+        |run: &Record| run.state.complete && [REBUILD, REVERT].contains(&run.told.operation.as_str());
+    let was_swapped = last_read.is_some() && changes.runs.iter().any(swaps_all);
+    Ok(!changes.outside.is_empty() || was_swapped || last_read.is_some_and(went_back))
 }
 
 /// For a reader of whole tables: its runs whose rows are in doubt, since those tables were repaired after it

@@ -2,6 +2,7 @@
 //!
 //! Such rows belong to no batch. The rows of each data file count as one, which is known again by its checksum.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use datafusion::prelude::{DataFrame, Expr, ident, lit};
@@ -22,6 +23,10 @@ use crate::run::{Input, Opened};
 use crate::source::Checksum;
 
 const NAME: &str = "other writer ";
+const NANOS_IN_MILLI: i64 = 1_000_000;
+
+/// The modification time of rows whose own a compaction has hidden.
+pub(super) const UNDATED: i64 = i64::MIN;
 
 /// An input, and when its rows were written, in milliseconds. None comes before all others.
 type Dated = (Option<i64>, Input);
@@ -29,11 +34,13 @@ type Dated = (Option<i64>, Input);
 /// Such files that a reader has loaded or reverted, by their number.
 pub(super) struct Known {
     parts: IndexMap<u32, Checksum>,
+    /// When each was written, in milliseconds, if that was known as it was loaded.
+    written: HashMap<u32, i64>,
     last_number: u32,
 }
 
 pub(super) fn known(table: &TableRef, batches: &[Batch]) -> Known {
-    let mut known = Known { parts: IndexMap::new(), last_number: 0 };
+    let mut known = Known { parts: IndexMap::new(), written: HashMap::new(), last_number: 0 };
     for batch in batches {
         let Some(number) =
             own_name(table, batch.path()).and_then(|name| name.strip_prefix(NAME)?.parse().ok())
@@ -43,7 +50,12 @@ pub(super) fn known(table: &TableRef, batches: &[Batch]) -> Known {
         known.last_number = known.last_number.max(number);
         match batch.checksum.as_deref().and_then(Checksum::parse) {
             _ if batch.gone == Some(Gone::Replaced) => {}
-            Some(checksum) if checksum.rows > 0 => _ = known.parts.insert(number, checksum),
+            Some(checksum) if checksum.rows > 0 => {
+                known.parts.insert(number, checksum);
+                known.written.extend(
+                    batch.modified.filter(|&at| at != UNDATED).map(|at| (number, at / NANOS_IN_MILLI)),
+                );
+            }
             _ => {}
         }
     }
@@ -81,7 +93,9 @@ impl Upstream<'_> {
             ));
         }
         let rereads = reader.rebuilding || reader.plan().replaces_partitions();
-        let loaded = |(&number, &checksum)| (None, part(number, checksum, self.rows.clone(), lit(false)));
+        let loaded = |(&number, &checksum)| {
+            (known.written.get(&number).copied(), part(number, checksum, self.rows.clone(), lit(false)))
+        };
         let Some(audit) = self.audit else { return Ok(known.parts.iter().map(loaded).collect()) };
         let (mut unseen, mut files) = (known.parts.clone(), Vec::new());
         for rows in &audit.outside {
@@ -96,12 +110,12 @@ impl Upstream<'_> {
         let (session, mut numbers) = (query::session(options)?, known.last_number + 1..);
         for (number, rows) in files {
             let file = Arc::new(session.read_table(self.stored.provider_of(&rows.file).await?)?);
-            let written = rows.written().filter(|_| rereads || number.is_none());
+            let written = number.map_or_else(|| rows.written(), |number| known.written.get(&number).copied());
             let number = number.or_else(|| numbers.next()).unwrap_or_default();
             let mut input = part(number, rows.checksum, file, outside_of(rows.beside.iter().cloned()));
             input.file.modified =
-                Some(rows.written().map_or(i64::MIN, |millis| millis.saturating_mul(1_000_000)));
-            if rows.written().is_none() {
+                Some(written.map_or(UNDATED, |millis| millis.saturating_mul(NANOS_IN_MILLI)));
+            if written.is_none() {
                 input.role.arrival = Arrival::Unknown;
             }
             parts.push((written, input));

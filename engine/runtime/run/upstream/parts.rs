@@ -59,7 +59,10 @@ pub(super) async fn list(
             input.file.modified = batches[0].modified;
             // The files of one run were loaded in path order, which their times may put in doubt.
             if let Some(at) = batches[0].modified.filter(|_| batches[0].in_place_of.is_none()) {
-                input.role.arrival = Arrival::Modified { at, run: batches[0].run.clone() };
+                input.role.arrival = match at {
+                    outsiders::UNDATED => Arrival::Unknown,
+                    _ => Arrival::Modified { at, run: batches[0].run.clone() },
+                };
             }
             inputs.push((ledger.batches[place].loaded_at(), input));
         }

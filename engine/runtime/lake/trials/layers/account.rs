@@ -1,7 +1,7 @@
 //! Which deliveries count for the table that loads files, and when the docs have one of its runs refused.
 
 use super::landing::File;
-use super::oracle::{Delivery, Fate, Mode, Order, Rules, lines, natural};
+use super::oracle::{Delivery, Fate, Mode, Order, Row, Rules, lines, natural};
 
 /// The codes with which a run may be refused. With none it must land.
 #[derive(Debug, Default)]
@@ -47,7 +47,8 @@ impl Account {
     pub fn deliveries(&self, rules: &Rules) -> Vec<Delivery> {
         let stamp = |(arrival, entry): (usize, &Entry)| Delivery {
             arrival,
-            edition: (entry.run, entry.delivery.rows.len()),
+            // Replayed rows are a batch of their own.
+            edition: (entry.run, entry.delivery.rows.iter().filter(|row| row.v != "held").count()),
             ..entry.delivery.clone()
         };
         let mut counted =
@@ -83,6 +84,27 @@ impl Account {
         let succeeds =
             |file: &&File| self.counted(rules).filter(has_moved).any(|entry| entry.path == file.path);
         files.iter().filter(succeeds).cloned().collect()
+    }
+
+    /// Late snapshots whose versions do not show their age, since they have a newer one of some stored key.
+    pub fn ageless(&self, files: &[File], rules: &Rules) -> Vec<File> {
+        let loaded = self.deliveries(rules);
+        let stored = rules.table(&loaded);
+        let is_newer = |row: &Row| {
+            stored
+                .iter()
+                .filter(|(it, _)| it.k == row.k)
+                .map(|(it, end)| end.unwrap_or(it.n))
+                .max()
+                .is_some_and(|last| row.n > last)
+        };
+        let is_ageless = |file: &&File| {
+            self.entries.iter().all(|entry| entry.revision != file.revision)
+                && loaded.iter().any(|delivery| delivery.day > file.day)
+                && file.rows.iter().any(is_newer)
+        };
+        let goes_by_versions = rules.upserts() && rules.is_dated && !rules.has_declared_time;
+        files.iter().filter(|_| goes_by_versions).filter(is_ageless).cloned().collect()
     }
 
     /// Follows the files that moved, and gives the new and changed ones in path order.
@@ -150,7 +172,11 @@ impl Account {
         {
             let undoes = table(&[&loaded[..at], changed, &loaded[at..]]) != table(&[loaded, changed]);
             verdict.must("order_in_doubt", undoes && arrivals.len() == 1);
-            verdict.may("order_in_doubt", at < loaded.len() && (self.is_vacuumed || arrivals.len() > 1));
+            let deletes = changed[0].accepted().any(|row| row.v == "gone");
+            verdict.may(
+                "order_in_doubt",
+                at < loaded.len() && (self.is_vacuumed || deletes || arrivals.len() > 1),
+            );
         }
         let mut new = Vec::from_iter(arrivals.iter().filter(|new| place(new).is_none()).cloned());
         verdict.may("order_in_doubt", may_clash(&new, rules));
@@ -239,6 +265,7 @@ impl Account {
             }
         }
         verdict.may("order_unknown", replays && rules.upserts() && self.is_vacuumed);
+        verdict.may("order_unknown", replays && rules.mode == Mode::Scd2 && rules.has_snapshots);
         after.runs.push(None);
         (after, verdict)
     }

@@ -41,6 +41,7 @@ pub(super) fn play(seed: u64, journal: &mut Journal) {
         backup: None,
         appended: Vec::new(),
         has_replayed: false,
+        has_restored_reader: false,
     };
     history.deliver();
     for step in 1..=STEPS {
@@ -75,6 +76,7 @@ struct History<'a> {
     /// The keys of the other tool's rows.
     appended: Vec<u32>,
     has_replayed: bool,
+    has_restored_reader: bool,
 }
 
 impl History<'_> {
@@ -144,8 +146,17 @@ impl History<'_> {
         let is_mirror = layer.rules.mode == Mode::Scd2 && matches!(layer.reads, Reads::Whole | Reads::Query);
         let may_be_late =
             self.has_replayed || matches!(layer.rules.order, Some(Order::Path | Order::Modified));
-        let is_certain =
-            |(row, end): &Kept| end.is_none_or(|end| !(is_mirror || (may_be_late && end == row.n)));
+        // A replay does not open again a version that a snapshot has closed, where its own file would have.
+        let may_stay_closed = |row: &Row| row.v == "held" && layer.rules.has_snapshots;
+        // Once their order is hidden, `arrival` lets another tool's rows come first.
+        let is_unordered = |row: &Row| {
+            let ranks = layer.reads == Reads::Batches && layer.rules.upserts();
+            ranks && self.model.is_compacted && layer.rules.order.is_some() && self.appended.contains(&row.k)
+        };
+        let is_certain = |(row, end): &Kept| {
+            !is_unordered(row)
+                && end.is_none_or(|end| !(is_mirror || may_stay_closed(row) || (may_be_late && end == row.n)))
+        };
         let [found, expected] = [self.lake.rows(at), expected]
             .map(|rows| lines(&Vec::from_iter(rows.into_iter().filter(is_certain))));
         assert_eq!(found, expected, "{}: {PARTED}", NAMES[at]);
@@ -157,9 +168,14 @@ impl History<'_> {
     }
 
     fn apply(&mut self) {
+        for file in self.model.account.ageless(&self.landing.files, &self.rules()) {
+            self.landing.take(&file.path);
+        }
         let successors = self.model.account.successors(&self.landing.files, &self.rules());
         if self.rules().mode == Mode::Append && !successors.is_empty() {
-            self.refuse("changed_file");
+            if !self.setup.skips_copies {
+                self.refuse("changed_file");
+            }
             self.note("cure: apply the move first", ());
             successors.iter().for_each(|file| self.landing.take(&file.path));
             self.apply();
@@ -307,13 +323,14 @@ impl History<'_> {
                 self.note("restore: reader", ());
                 self.lake.site.restore(&site, NAMES[1]);
                 self.model.places[1] = model.places[1].clone();
+                self.has_restored_reader = true;
             }
+            // The quarantine could not be taken back, and so would have to be restored too.
+            _ if self.model.account.is_vacuumed => return None,
             _ => {
                 self.note("restore: table", ());
                 self.lake.site.restore(&site, NAMES[0]);
-                let is_vacuumed = self.model.account.is_vacuumed;
                 self.model.account = model.account;
-                self.model.account.is_vacuumed |= is_vacuumed;
             }
         }
         self.deliver();
@@ -325,17 +342,19 @@ impl History<'_> {
         let mut above = self.offer();
         for at in [1, 2] {
             let mut command = Command::Apply;
-            while let Err(code) = self.lake.run(
-                at,
-                &command,
-                &readers::verdict(&self.setup.layers[at], &above, self.model.is_compacted),
-            ) {
-                if code == "old_snapshot" {
-                    assert_eq!(command, Command::Apply, "a rebuild must slot an old snapshot in");
-                    command = Command::RebuildWithoutConsent;
-                } else {
+            loop {
+                let mut verdict =
+                    readers::verdict(&self.setup.layers[at], &above, self.model.is_compacted || at == 2);
+                // A backup may be older than its table, which is then made anew.
+                verdict.may("loaded_file_gone", at == 2 && self.has_restored_reader);
+                let Err(code) = self.lake.run(at, &command, &verdict) else { break };
+                if code == "order_in_doubt" {
                     self.set_order(at, Order::Arrival);
+                } else {
+                    assert_eq!(command, Command::Apply, "the cure of {code} must work");
                 }
+                let needs_consent = matches!(code, "lost_rows" | "loaded_file_gone");
+                command = if needs_consent { Command::Rebuild } else { Command::RebuildWithoutConsent };
             }
             let layer = self.setup.layers[at];
             above.rows = self.lake.rows(at - 1);

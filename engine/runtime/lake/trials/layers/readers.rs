@@ -53,13 +53,14 @@ pub(super) fn read(Layer { reads, rules }: &Layer, above: &Offer, places: &mut P
     Offer { rows, batches: Vec::new() }
 }
 
-pub(super) fn verdict(Layer { reads, rules }: &Layer, above: &Offer, is_compacted: bool) -> Verdict {
+pub(super) fn verdict(Layer { reads, rules }: &Layer, above: &Offer, may_hide_order: bool) -> Verdict {
     let (mut verdict, batches) = (Verdict::default(), &above.batches);
     if *reads == Reads::Batches && rules.upserts() {
-        let hides_order = is_compacted && batches.iter().any(|batch| batch.name.is_empty());
+        let hides_order = may_hide_order && batches.iter().any(|batch| batch.name.is_empty());
         verdict.may("order_in_doubt", may_clash(batches, rules) || (hides_order && rules.order.is_none()));
         let is_late = !batches.is_sorted_by_key(|batch| batch.day);
         verdict.may("old_snapshot", rules.mode == Mode::Scd2 && rules.has_snapshots && is_late);
     }
+    verdict.may("lost_rows", *reads != Reads::Batches && rules.mode == Mode::Scd2);
     verdict
 }
