@@ -19,6 +19,8 @@ pub(crate) struct Input {
     pub checksum: Option<Checksum>,
     /// For a batch of another table: the ids that its rows have there.
     pub upstream_batches: Vec<String>,
+    /// For a batch of another table: whether it has replaced an earlier revision there.
+    pub is_replacement: bool,
     pub revision: u32,
     pub batch_id: String,
     pub novelty: Novelty,
@@ -58,6 +60,7 @@ impl Input {
             edition: None,
             checksum: None,
             upstream_batches: Vec::new(),
+            is_replacement: false,
             revision: 0,
             batch_id: String::new(),
             novelty: Novelty::New,

@@ -160,7 +160,7 @@ fn select_changes(pending: &mut Pending, opened: &Opened, loaded: &Loaded, liste
         .collect();
     let mut refused = Vec::new();
     for (mut input, same) in listed {
-        if input.belongs_to.is_none() && !input.withdrawn {
+        if input.is_replacement {
             input.in_place_of = vacated.get(input.sorts_as.as_str()).cloned();
         }
         match same {

@@ -57,6 +57,8 @@ pub(super) async fn list(
             let mut input = part.input(reader, &rows, audit.as_ref(), options);
             input.sorts_as = format!("{table}:{}", batches[0].sort_name());
             input.file.modified = batches[0].modified;
+            input.is_replacement =
+                input.belongs_to.is_none() && (batches[0].replaces || batches[0].in_place_of.is_some());
             // The files of one run were loaded in path order, which their times may put in doubt.
             if let Some(at) = batches[0].modified.filter(|_| batches[0].in_place_of.is_none()) {
                 input.role.arrival = match at {

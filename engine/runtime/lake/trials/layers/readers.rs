@@ -18,6 +18,8 @@ pub(super) struct Places(Vec<Delivery>);
 impl Places {
     fn pass_on(&mut self, mut batches: Vec<Delivery>) -> Vec<Delivery> {
         let is_same = |a: &Delivery, b: &Delivery| (a.file, &a.name) == (b.file, &b.name);
+        // Another tool's rows have no name by which they could take their place again.
+        self.0.retain(|known| !known.name.is_empty() || batches.iter().any(|batch| is_same(known, batch)));
         for batch in &mut batches {
             let last = self.0.iter().rposition(|known| is_same(known, batch));
             batch.arrival = last.filter(|&at| self.0[at].edition == batch.edition).unwrap_or_else(|| {
