@@ -152,12 +152,7 @@ fn select_changes(pending: &mut Pending, opened: &Opened, loaded: &Loaded, liste
         pending.warnings.extend(reverted().map(|batch| reverted_file(batch, told)));
         return Ok(());
     }
-    // A batch that was moved and then mended has a new name in its table, but is ranked by the old one.
-    let withdrawn = pending.withdrawn.iter().filter_map(|path| loaded.revisions(path).first());
-    let vacated: HashMap<_, _> = withdrawn
-        .filter(|batch| batch.belongs_to.is_none())
-        .map(|batch| (batch.sort_name(), batch.place()))
-        .collect();
+    let vacated = vacated_places(loaded, &pending.withdrawn);
     let mut refused = Vec::new();
     for (mut input, same) in listed {
         if input.is_replacement {
@@ -187,6 +182,15 @@ fn select_changes(pending: &mut Pending, opened: &Opened, loaded: &Loaded, liste
         pending.restated.extend(gone.map(Batch::retired));
     }
     if refused.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Rejected, refused)) }
+}
+
+/// The places of withdrawn batches, by the names that rank them. A file that was moved and then mended has a new
+/// name in the table that is read, but is ranked by the old one. Of two, the one that is only now withdrawn counts.
+fn vacated_places<'a>(loaded: &Loaded<'a>, withdrawn: &HashSet<String>) -> HashMap<&'a str, String> {
+    let is_vacating = |batch: &&Batch| batch.belongs_to.is_none() && withdrawn.contains(batch.path());
+    let mut batches: Vec<_> = loaded.batches.iter().filter(is_vacating).collect();
+    batches.sort_by_key(|batch| batch.has_rows());
+    batches.into_iter().map(|batch| (batch.sort_name(), batch.place())).collect()
 }
 
 /// Adds a new or changed file to the pending ones, or tells why its change rejects the run.

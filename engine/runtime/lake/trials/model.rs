@@ -160,6 +160,7 @@ impl Model {
             let place = |file: usize| match self.mode {
                 Mode::Merge if self.is_pending(file) => None,
                 Mode::Merge => self.loads.iter().rposition(|load| load.file == file && !load.is_reverted),
+                _ if self.loads.iter().all(|load| load.file != file || load.is_reverted) => None,
                 _ => self.loads.iter().position(|load| load.file == file),
             };
             files.sort_by_key(|&file| place(file).unwrap_or(usize::MAX));
