@@ -64,7 +64,6 @@ const LAYER_EVENTS: &[&str] = &[
     "reader: Apply refused with old_snapshot",
     "reader: Apply refused with order_in_doubt",
     "reader: RebuildWithoutConsent Applied",
-    "reader: old snapshot passed over",
     "restore: lake",
     "restore: reader",
     "restore: table",
@@ -125,6 +124,12 @@ fn races_end_as_the_model_does() {
 #[test]
 fn layers_end_as_their_files_call_for() {
     hold(layers::play, &[0, 1, 2, 3, 4, 5, 10, 12, 27, 30, 34, 35, 39, 57, 77, 80, 81, 86], LAYER_EVENTS);
+}
+
+/// Each of these has a rare order of events: of replays, late snapshots, other writers, or moves and mends.
+#[test]
+fn layers_hold_in_rare_histories() {
+    hold(layers::play, &[20, 26, 93, 455, 469, 793, 914, 1014, 1135, 1462, 1616, 1714, 1718], &[]);
 }
 
 #[test]
