@@ -80,10 +80,11 @@ impl KeyColumns {
         let (chunk, len) = (&judged.chunk, judged.chunk.len());
         let flags = |flags: BooleanBuffer| Arc::new(BooleanArray::new(flags, None)) as ArrayRef;
         let none = || Arc::new(NullArray::new(len)) as ArrayRef;
+        let ranks_by_line = job.later.is_some() || job.inputs[chunk.file].role.first_part.is_some();
         let own: [ArrayRef; SCOPES] = [
             Arc::new(UInt64Array::from_iter_values(first..first + len as u64)),
             Arc::new(UInt32Array::from_value(chunk.file as u32, len)),
-            if job.later.is_some() { Arc::new(chunk.lines.clone()) } else { none() },
+            if ranks_by_line { Arc::new(chunk.lines.clone()) } else { none() },
             flags(judged.accepted()),
             flags(judged.valid.clone()),
             chunk.deletes.clone().map_or_else(none, flags),
