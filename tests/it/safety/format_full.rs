@@ -51,14 +51,15 @@ fn nothing_is_loaded_again_and_nothing_has_changed() {
     for table in applied {
         assert_eq!((&table["status"], &table["changes"]), (&json!("unchanged"), &json!([])), "{table}");
     }
-    // Only the table that has a packed file is written to: it notes the hash of that file's content.
+    // Only the two tables that have a packed file are written to: each notes the hash of that file's content.
     let after = sandbox.lake();
     assert!(before.iter().all(|(path, content)| after.get(path) == Some(content)));
     let is_note = |path: &&PathBuf| {
-        path.starts_with("main/s/events") && path.extension().is_some_and(|ending| ending == "json")
+        ["main/s/events", "main/s/stock"].iter().any(|table| path.starts_with(table))
+            && path.extension().is_some_and(|ending| ending == "json")
     };
     let new = Vec::from_iter(after.keys().filter(|path| !before.contains_key(*path)));
-    assert!(new.len() == 2 && new.iter().all(is_note), "{new:?}");
+    assert!(new.len() == 4 && new.iter().all(is_note), "{new:?}");
     tables(&sandbox, &["apply", "d"]);
     assert!(sandbox.lake() == after);
 }
