@@ -50,8 +50,8 @@ fn main() -> ExitCode {
 }
 
 fn run(cli: Cli, console: &mut Console) -> Result<(), Failure> {
-    memory::manage(cli.common.memory_limit).map_err(no_threads)?;
     signals::listen().map_err(no_threads)?;
+    cli.common.memory_limit.map_or(Ok(()), memory::watch).map_err(no_threads)?;
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     if let Some(threads) = cli.common.threads {
         builder.worker_threads(threads.get());

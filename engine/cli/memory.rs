@@ -9,17 +9,7 @@ const GLANCE: Duration = Duration::from_millis(5);
 /// The least distance from the limit at which freed memory is given back.
 const HEADROOM: u64 = 100_000_000;
 
-/// mimalloc's `mi_option_purge_delay`, which its bindings do not name.
-const PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;
-const KEEP_FREED_MILLIS: std::ffi::c_long = 10_000;
-
-pub fn manage(limit: Option<u64>) -> std::io::Result<()> {
-    let Some(limit) = limit else {
-        // By default freed memory goes back after a second, only to be faulted in again by the next stage.
-        // SAFETY: it takes no pointer.
-        unsafe { libmimalloc_sys::mi_option_set(PURGE_DELAY, KEEP_FREED_MILLIS) };
-        return Ok(());
-    };
+pub fn watch(limit: u64) -> std::io::Result<()> {
     let watch = move || {
         while let Some(resident) = resident() {
             if resident > limit / 100 * 66 {
