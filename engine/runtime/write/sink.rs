@@ -32,6 +32,10 @@ pub(super) const ROW_GROUP_ROWS: usize = 1 << 20;
 /// The memory that each column of an open partition should get, or its row groups would be tiny.
 const OPEN_COLUMN_BYTES: usize = 16 << 10;
 
+/// What open row groups may take at first: for each worker, or for each column of an open partition.
+const FIRST_WORKER_BYTES: usize = 48 << 20;
+const FIRST_COLUMN_BYTES: usize = 64 << 10;
+
 /// Enough rows to be worth a row group of their own rather than a wait for another worker's.
 const LANE_ROWS: usize = 512;
 
@@ -60,6 +64,8 @@ pub(crate) struct Sink {
     waiting: Mutex<BTreeMap<u32, Vec<Slot>>>,
     /// The memory of the open row groups.
     held: AtomicUsize,
+    /// The size of the row groups that are in files.
+    appended: AtomicUsize,
     /// How many batches have come, which is the clock by which a partition lies idle.
     batches: AtomicUsize,
     files: AtomicUsize,
@@ -95,6 +101,7 @@ impl Sink {
             open: Mutex::default(),
             waiting: Mutex::default(),
             held: AtomicUsize::new(0),
+            appended: AtomicUsize::new(0),
             batches: AtomicUsize::new(0),
             files: AtomicUsize::new(0),
             written: Mutex::default(),
@@ -149,9 +156,18 @@ impl Sink {
         self.make_room(now).await
     }
 
+    /// The memory for open row groups. To touch new memory costs more than to encode what it would hold, so it
+    /// grows to the run's share only as the output does.
+    fn budget(&self) -> usize {
+        let columns = self.open.lock().len() * self.layout.fields.len();
+        let first = (FIRST_WORKER_BYTES * self.work.crew.size).max(FIRST_COLUMN_BYTES * columns);
+        first.max(self.appended.load(Relaxed) / 2).min(self.work.share)
+    }
+
     /// Writes row groups out until the others fit in memory: the large ones, and those that have lain idle.
     async fn make_room(&self, now: usize) -> Result<()> {
-        if self.held.load(Relaxed) <= self.work.share {
+        let budget = self.budget();
+        if self.held.load(Relaxed) <= budget {
             return Ok(());
         }
         let mut groups = Vec::new();
@@ -163,7 +179,7 @@ impl Sink {
             groups.extend(sizes.map(|(lane, size)| (size.saturating_mul(1 + idle), open.clone(), lane)));
         }
         groups.sort_by_key(|(weight, ..)| *weight);
-        while let Some((_, open, lane)) = groups.pop().filter(|_| self.held.load(Relaxed) > self.work.share) {
+        while let Some((_, open, lane)) = groups.pop().filter(|_| self.held.load(Relaxed) > budget) {
             if let Some(group) = open.lanes[lane].try_lock().ok().and_then(|mut lane| lane.take()) {
                 self.append(&open, group).await?;
             }
@@ -240,6 +256,7 @@ impl Sink {
     async fn append(&self, open: &Open, group: RowGroup) -> Result<()> {
         self.held.fetch_sub(group.size.in_memory, Relaxed);
         let sealed = group.seal()?;
+        self.appended.fetch_add(sealed.size() as usize, Relaxed);
         let mut slot = open.file.lock().await;
         // Another lane may have filled the file meanwhile.
         if let Some(full) =

@@ -12,8 +12,11 @@ use parquet::schema::types::ColumnDescPtr;
 use super::pages::Pages;
 use super::{Chunk, Encoder, PAGE_ROWS, Size, hybrid};
 
-/// The most that a plain page or a dictionary holds before it is closed.
+/// The most that a dictionary holds, or that is added to a plain page at once.
 pub(super) const PAGE_BYTES: usize = 1 << 20;
+
+/// Snappy compresses blocks of 64 KiB apart, so a longer plain page would only take more memory.
+const PLAIN_BYTES: usize = 48 << 10;
 
 /// After this many rows it is judged whether the values repeat.
 const TRIAL_ROWS: usize = 1024;
@@ -26,6 +29,8 @@ pub(super) trait Values: Default + Send + 'static {
     type Array: Array + 'static;
     /// Finds a value's number in the dictionary.
     type Index: Default + Send;
+
+    fn bytes_of(index: &Self::Index) -> usize;
 
     /// How many of these rows make at most a page, and at least one.
     fn fitting(_: &Self::Array, rows: Range<usize>) -> usize {
@@ -181,7 +186,7 @@ impl<V: Values> Encoder for Flat<V> {
             };
             if self.dictionary.as_ref().is_some_and(is_spent) {
                 self.end_dictionary()?;
-            } else if self.valid.len() == PAGE_ROWS || self.plain.len() >= PAGE_BYTES {
+            } else if self.valid.len() == PAGE_ROWS || self.plain.len() >= PLAIN_BYTES {
                 self.end_page()?;
             }
         }
@@ -189,11 +194,9 @@ impl<V: Values> Encoder for Flat<V> {
     }
 
     fn size(&self) -> Size {
-        /// About what a hash table takes for each entry.
-        const INDEXED: usize = 48;
         let open = match &self.dictionary {
-            Some(Dictionary { entries, ids, .. }) => Size {
-                in_memory: entries.plain.capacity() + entries.len * INDEXED + ids.capacity() * 2,
+            Some(Dictionary { index, entries, ids }) => Size {
+                in_memory: entries.plain.capacity() + V::bytes_of(index) + ids.capacity() * 2,
                 in_file: entries.plain.len() + ids.len() * usize::from(hybrid::width(entries.len)) / 8,
             },
             None => Size { in_memory: self.plain.capacity(), in_file: self.plain.len() },

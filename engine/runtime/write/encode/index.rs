@@ -12,7 +12,9 @@ const SLOTS_PER_ENTRY: u64 = 128;
 
 #[derive(Default)]
 pub(super) struct Index {
+    /// Empty while the slots are in use.
     ids: HashMap<u64, u16, RandomState>,
+    len: u64,
     /// The least number, and how far above it the greatest is.
     low: u64,
     span: u64,
@@ -32,26 +34,40 @@ impl Index {
     /// The number is new, and `id` is below `u16::MAX`.
     #[inline(never)]
     pub fn insert(&mut self, number: u64, id: u16) -> u16 {
-        let (low, high) =
-            if self.ids.is_empty() { (number, number) } else { (self.low, self.low + self.span) };
-        (self.low, self.span) = (low.min(number), high.max(number) - low.min(number));
-        self.ids.insert(number, id);
-        if self.span < self.slots.len() as u64 {
-            self.fill(number, id);
-        } else if self.span < MOST_SLOTS.min(SLOTS_PER_ENTRY * self.ids.len() as u64) {
-            self.slots = vec![0; (self.span as usize + 1).next_power_of_two()];
-            let ids = std::mem::take(&mut self.ids);
-            ids.iter().for_each(|(&number, &id)| self.fill(number, id));
-            self.ids = ids;
-        } else {
-            self.slots = Vec::new();
+        let (low, high) = if self.len == 0 { (number, number) } else { (self.low, self.low + self.span) };
+        let (low, span) = (low.min(number), high.max(number) - low.min(number));
+        self.len += 1;
+        if span >= self.slots.len() as u64 {
+            let is_dense = span < MOST_SLOTS.min(SLOTS_PER_ENTRY * self.len);
+            self.rebuild(if is_dense { (span as usize + 1).next_power_of_two() } else { 0 });
         }
+        (self.low, self.span) = (low, span);
+        self.fill(number, id);
         id
     }
 
+    pub fn bytes(&self) -> usize {
+        self.ids.allocation_size() + size_of_val(self.slots.as_slice())
+    }
+
+    /// Moves the entries to this many slots, or with none to the hash table.
+    fn rebuild(&mut self, slots: usize) {
+        if slots == 0 && self.slots.is_empty() {
+            return;
+        }
+        let (old, low) = (std::mem::replace(&mut self.slots, vec![0; slots]), self.low);
+        let in_slots = (low..=low + self.span)
+            .take(old.len())
+            .filter_map(|number| Some((number, old[number as usize & (old.len() - 1)].checked_sub(1)?)));
+        in_slots.chain(std::mem::take(&mut self.ids)).for_each(|(number, id)| self.fill(number, id));
+    }
+
     fn fill(&mut self, number: u64, id: u16) {
-        let at = number as usize & (self.slots.len() - 1);
-        self.slots[at] = id + 1;
+        let at = number as usize & self.slots.len().wrapping_sub(1);
+        match self.slots.get_mut(at) {
+            Some(slot) => *slot = id + 1,
+            None => _ = self.ids.insert(number, id),
+        }
     }
 }
 

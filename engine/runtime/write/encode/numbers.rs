@@ -36,6 +36,10 @@ impl<A: ArrowPrimitiveType<Native: Fits<S>>, S: Stored> Values for Numbers<A, S>
     type Array = PrimitiveArray<A>;
     type Index = Index;
 
+    fn bytes_of(index: &Index) -> usize {
+        index.bytes()
+    }
+
     fn write_plain(&mut self, array: &Self::Array, rows: impl Iterator<Item = usize>, page: &mut Vec<u8>) {
         // On a copy, the bounds stay in registers.
         let (values, mut own) = (array.values(), std::mem::take(self));

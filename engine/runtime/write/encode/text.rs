@@ -90,6 +90,10 @@ impl Values for Text {
     type Array = StringViewArray;
     type Index = Index;
 
+    fn bytes_of(index: &Index) -> usize {
+        index.short.allocation_size() + index.long.allocation_size()
+    }
+
     fn fitting(array: &StringViewArray, rows: Range<usize>) -> usize {
         let lengths = || array.views()[rows.clone()].iter().map(|&view| view as u32 as usize);
         if lengths().sum::<usize>() <= PAGE_BYTES {
