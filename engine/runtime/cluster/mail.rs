@@ -38,7 +38,7 @@ pub(super) enum Kind {
     FoundRows,
     KeyFailures,
     Fates,
-    Ends,
+    Validity,
     Edits,
     Unchanged,
     Done,

@@ -12,6 +12,7 @@ use super::history;
 use super::incoming::{Intent, whole_numbers};
 use super::observed::SnapshotWatch;
 use super::times::SnapshotTimes;
+use super::traces::order_unknown;
 use crate::error::Result;
 use crate::job::Job;
 use crate::keys::KeyIndex;
@@ -108,7 +109,7 @@ impl Arrivals {
 pub(super) fn play(
     job: &Job,
     arrivals: &Arrivals,
-    found: Option<[ArrayRef; 5]>,
+    found: Option<[ArrayRef; 6]>,
     times: &SnapshotTimes,
 ) -> Result<Decisions> {
     let (is_history, mirrors) = (job.plan.write_mode == WriteMode::Scd2, job.mirror().is_some());
@@ -125,6 +126,7 @@ pub(super) fn play(
     let mut decisions = Decisions::new(versions, arrivals.intents.iter().map(fate).collect(), is_history);
     let stats = vec![Default::default(); if job.ends_missing_keys { job.inputs.len() } else { 0 }];
     let (mut watch, mut events) = (SnapshotWatch { stats, current_at_start: 0, is_history }, Vec::new());
+    let mut untimed_return = None;
     let mut play = |bytes: &[u8], rows: &[u32], stored: &[StoredRow], tombstones: &[Version]| {
         let missing = |inputs: Range<usize>| {
             let first =
@@ -144,7 +146,14 @@ pub(super) fn play(
             let clash = arrivals.clash(job, &events, &decisions.versions);
             decisions.observed.clash = decisions.observed.clash.into_iter().chain(clash).min();
         }
-        if is_history { history::play(&mut decisions, &key, mirrors) } else { decisions.merge(&key, mirrors) }
+        if !is_history {
+            return decisions.merge(&key, mirrors);
+        }
+        let time_of = |row: u32| {
+            let input = arrivals.input(row);
+            *ends.get(job.inputs[input].role.first_part.unwrap_or(input))?
+        };
+        untimed_return = history::play(&mut decisions, &key, mirrors, time_of).or(untimed_return);
     };
     let (stored, keys) = (Groups::new(index.len(), &matched), arrivals.keys.as_binary::<i32>());
     for key in 0..index.len() {
@@ -155,6 +164,12 @@ pub(super) fn play(
         own.clear();
         own.extend(alike.iter().map(|(_, stored)| *stored));
         play(alike[0].0, &[], &own, &[]);
+    }
+    if let Some(row) = untimed_return.filter(|_| job.later.is_some()) {
+        return Err(order_unknown(format!(
+            "a row of {} brings back a key that a snapshot has closed, and nothing records when it returned",
+            job.inputs[arrivals.input(row)].file.identity
+        )));
     }
     decisions.observed.current_at_start = watch.current_at_start;
     decisions.observed.add_snapshots(watch.stats.into_iter().enumerate());
@@ -183,18 +198,24 @@ type Unmatched<'a> = Vec<(&'a [u8], StoredRow)>;
 /// The rows that match an incoming key, with that key's number; and by key, the others that a snapshot may change.
 fn stored_rows<'a>(
     job: &Job,
-    [keys, versions, ends, places, doubts]: &'a [ArrayRef; 5],
+    [keys, versions, starts, ends, places, doubts]: &'a [ArrayRef; 6],
     index: &mut KeyIndex,
     pool: &mut Pool,
 ) -> (Matched, Unmatched<'a>) {
-    let (keys, first_version, first_end) = (keys.as_binary::<i32>(), pool.add(versions), pool.add(ends));
+    let keys = keys.as_binary::<i32>();
+    let [first_version, first_start, first_end] = [versions, starts, ends].map(|values| pool.add(values));
     let (open, doubts, mut matched, mut unmatched) =
         (ends.logical_nulls(), doubts.as_boolean(), Vec::new(), Vec::new());
     index.prepare_for_lookups();
     for (row, &place) in numbers(places).iter().enumerate() {
         let end = open.as_ref().is_none_or(|open| open.is_valid(row)).then_some(first_end + row as u32);
-        let stored =
-            StoredRow { place, version: first_version + row as u32, end, is_in_doubt: doubts.value(row) };
+        let stored = StoredRow {
+            place,
+            version: first_version + row as u32,
+            start: first_start + row as u32,
+            end,
+            is_in_doubt: doubts.value(row),
+        };
         match index.find(keys.value(row)) {
             Some(key) => matched.push((key, stored)),
             None if job.ends_missing_keys && (end.is_none() || stored.is_in_doubt) => {

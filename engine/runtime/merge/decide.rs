@@ -36,6 +36,8 @@ impl Versions {
 pub(super) struct StoredRow {
     pub place: u64,
     pub version: Version,
+    /// scd2's `_valid_from`.
+    pub start: Version,
     /// scd2's `_valid_to`.
     pub end: Option<Version>,
     /// See [`super::Mirror::runs_in_doubt`].
@@ -114,8 +116,8 @@ pub(super) struct Decisions {
     pub versions: Versions,
     /// For each incoming row.
     pub fates: Vec<Fate>,
-    /// In scd2, each incoming row's `_valid_to`.
-    pub ends: Vec<Option<Version>>,
+    /// In scd2, each incoming row's `_valid_from` unless that is its version, and its `_valid_to`.
+    pub validity: Vec<[Option<Version>; 2]>,
     pub edits: Vec<Edit>,
     pub removed: u64,
     /// The incoming rows that leave a tombstone.
@@ -125,11 +127,11 @@ pub(super) struct Decisions {
 
 impl Decisions {
     pub fn new(versions: Versions, fates: Vec<Fate>, is_history: bool) -> Self {
-        let ends = vec![None; if is_history { fates.len() } else { 0 }];
+        let validity = vec![[None; 2]; if is_history { fates.len() } else { 0 }];
         Self {
             versions,
             fates,
-            ends,
+            validity,
             edits: Vec::new(),
             removed: 0,
             deletes: Vec::new(),

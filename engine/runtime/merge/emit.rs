@@ -111,10 +111,9 @@ impl<'a> Emitter<'a> {
         }
         let mut columns = self.job.work.spool.get(slot)?.columns().to_vec();
         if let Some(version) = self.job.plan.version_column().filter(|_| self.valid_to.is_some()) {
-            let ends =
-                self.verdicts.ends(self.job, *first..first + slot.rows, columns[version].data_type())?;
+            let [starts, ends] = self.verdicts.validity(self.job, *first, &columns[version])?;
             let is_current: ArrayRef = Arc::new(is_null(&ends)?);
-            columns.extend([columns[version].clone(), ends, is_current]);
+            columns.extend([starts, ends, is_current]);
         }
         let with = |wanted: Fate| (0..slot.rows as u32).filter(move |&row| fate(row) == wanted);
         if rewrites {

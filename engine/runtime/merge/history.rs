@@ -1,4 +1,7 @@
 //! scd2: one key's versions on a timeline. Each row is valid until the next point on it.
+//!
+//! A point starts at its version. The exception is a key that a snapshot brings back with a version from before it
+//! was closed: that starts at the snapshot's time, so that the history keeps the absence.
 
 use super::decide::{Action, Decisions, Event, Fate, Key, StoredRow, Version, Versions};
 
@@ -6,6 +9,7 @@ use super::decide::{Action, Decisions, Event, Fate, Key, StoredRow, Version, Ver
 #[derive(Clone, Copy)]
 struct Point {
     version: Version,
+    start: Version,
     stored: Option<StoredRow>,
     upsert: Option<u32>,
     /// The incoming delete, if that came last.
@@ -15,23 +19,32 @@ struct Point {
 }
 
 impl Point {
-    fn at(version: Version) -> Self {
-        Self { version, stored: None, upsert: None, delete: None, closed: None }
+    fn new(version: Version, start: Version) -> Self {
+        Self { version, start, stored: None, upsert: None, delete: None, closed: None }
     }
 }
 
-pub(super) fn play(decisions: &mut Decisions, key: &Key, mirrors: bool) {
+/// `time_of` gives the time of the snapshot that has a row. Returns a row that brings its key back at no known time.
+pub(super) fn play(
+    decisions: &mut Decisions,
+    key: &Key,
+    mirrors: bool,
+    time_of: impl Fn(u32) -> Option<Version>,
+) -> Option<u32> {
     let mut points = stored_points(&decisions.versions, key);
     let withdrawn = if mirrors { withdraw(&mut points, &decisions.versions, key) } else { Vec::new() };
     withdrawn.iter().for_each(|stored| decisions.edit(stored, Action::Remove, None));
     decisions.observed.withdrawn += withdrawn.len() as u64;
-    add_events(&mut points, &decisions.versions, key);
+    // A mirror ends as if loaded afresh, and so keeps no absence.
+    let untimed_return = add_events(&mut points, &decisions.versions, key, (!mirrors).then_some(time_of));
     let mut is_current = false;
     for (at, point) in points.iter().enumerate() {
         let versions = &decisions.versions;
-        let next = points.get(at + 1).map(|next| next.version);
+        let next = points.get(at + 1).map(|next| next.start);
         let end = point.closed.into_iter().chain(next).min_by(|&a, &b| versions.cmp(a, b));
+        let end = end.map(|end| if versions.cmp(end, point.start).is_lt() { point.start } else { end });
         is_current = end.is_none() && (point.stored.is_some() || point.upsert.is_some());
+        let is_displaced = versions.cmp(point.start, point.version).is_gt();
         if let Some(stored) = &point.stored {
             let same_end =
                 stored.end.zip(end).map_or(stored.end == end, |(old, new)| versions.cmp(old, new).is_eq());
@@ -43,7 +56,7 @@ pub(super) fn play(decisions: &mut Decisions, key: &Key, mirrors: bool) {
         }
         if let Some(row) = point.upsert {
             decisions.set_fate(row, if point.stored.is_some() { Fate::Updated } else { Fate::Inserted });
-            decisions.ends[row as usize] = end;
+            decisions.validity[row as usize] = [is_displaced.then_some(point.start), end];
         }
         if let Some(row) = point.delete {
             decisions.set_fate(row, Fate::Deleted);
@@ -56,15 +69,20 @@ pub(super) fn play(decisions: &mut Decisions, key: &Key, mirrors: bool) {
     decisions.observed.closed += u64::from(key.stored.iter().any(is_ended));
     decisions.removed +=
         withdrawn.len() as u64 + u64::from(is_closed && points.iter().all(|point| point.delete.is_none()));
+    untimed_return
 }
 
 fn stored_points(versions: &Versions, key: &Key) -> Vec<Point> {
     let mut points: Vec<_> = key
         .stored
         .iter()
-        .map(|stored| Point { stored: Some(*stored), closed: stored.end, ..Point::at(stored.version) })
+        .map(|stored| Point {
+            stored: Some(*stored),
+            closed: stored.end,
+            ..Point::new(stored.version, stored.start)
+        })
         .collect();
-    points.sort_by(|a, b| versions.cmp(a.version, b.version));
+    points.sort_by(|a, b| versions.cmp(a.version, b.version).then(versions.cmp(a.start, b.start)));
     points
 }
 
@@ -88,20 +106,39 @@ fn withdraw(points: &mut Vec<Point>, versions: &Versions, key: &Key) -> Vec<Stor
     withdrawn
 }
 
-fn add_events(points: &mut Vec<Point>, versions: &Versions, key: &Key) {
+fn add_events(
+    points: &mut Vec<Point>,
+    versions: &Versions,
+    key: &Key,
+    time_of: Option<impl Fn(u32) -> Option<Version>>,
+) -> Option<u32> {
     // The place of a version's point, which is added if it is new.
     let place = |points: &mut Vec<Point>, version: Version| {
         let after = points.partition_point(|point| versions.cmp(point.version, version).is_le());
         if after > 0 && versions.cmp(points[after - 1].version, version).is_eq() {
             return after - 1;
         }
-        points.insert(after, Point::at(version));
+        let start = versions.max(points[..after].last().map(|last| last.start).into_iter().chain([version]));
+        points.insert(after, Point::new(version, start.unwrap_or(version)));
         after
     };
     key.tombstones.iter().for_each(|&version| _ = place(points, version));
+    let mut untimed_return = None;
     for &event in key.events {
         match event {
             Event::Upsert(row) => {
+                let absent_since = points
+                    .last()
+                    .filter(|last| versions.cmp(last.version, row).is_le())
+                    .and_then(|last| last.closed)
+                    .filter(|&closed| versions.cmp(row, closed).is_lt());
+                match absent_since.zip(time_of.as_ref().map(|time_of| time_of(row))) {
+                    Some((closed, Some(time))) if versions.cmp(closed, time).is_lt() => {
+                        points.push(Point::new(row, time));
+                    }
+                    Some((_, None)) => untimed_return = Some(row),
+                    _ => {}
+                }
                 let at = place(points, row);
                 let is_last = at + 1 == points.len();
                 let point = &mut points[at];
@@ -115,9 +152,10 @@ fn add_events(points: &mut Vec<Point>, versions: &Versions, key: &Key) {
             }
             Event::Missing(_, when) => {
                 if let Some(last) = points.last_mut().filter(|last| last.closed.is_none()) {
-                    last.closed = versions.max(when.into_iter().chain([last.version]));
+                    last.closed = versions.max(when.into_iter().chain([last.start]));
                 }
             }
         }
     }
+    untimed_return
 }

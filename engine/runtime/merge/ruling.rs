@@ -26,8 +26,8 @@ const HASH: DataType = <Decimal128Type as arrow::datatypes::ArrowPrimitiveType>:
 pub(crate) struct Ruling {
     /// An incoming row's number, and its fate.
     pub fates: [ArrayRef; 2],
-    /// An incoming row's number and its `_valid_to`, where that is not NULL.
-    pub ends: [ArrayRef; 2],
+    /// An incoming row's number, `_valid_from` and `_valid_to`, unless it is valid from its version on.
+    pub validity: [ArrayRef; 3],
     /// A stored row's place; whether it goes; the number and hash of the row that replaces it; whether
     /// it gets a new `_valid_to`, and which.
     pub edits: [ArrayRef; 6],
@@ -77,14 +77,17 @@ impl Ruling {
     fn of(arrivals: &Arrivals, decisions: &Decisions) -> Result<Self> {
         let (versions, edits) = (&decisions.versions.values, || decisions.edits.iter());
         let fates = UInt8Array::from_iter_values(decisions.fates.iter().map(|&fate| fate as u8));
-        let (closed, ends): (Vec<u32>, Vec<u32>) =
-            decisions.ends.iter().zip(0..).filter_map(|(end, row)| Some((row, (*end)?))).unzip();
+        let bounded = || decisions.validity.iter().zip(0..).filter(|(bounds, _)| **bounds != [None; 2]);
         let by = || edits().map(|edit| edit.action.replacement());
         // A bucket without incoming rows does not know the hashes' type.
         let hashes = if arrivals.hashes.is_empty() { &new_empty_array(&HASH) } else { &arrivals.hashes };
         Ok(Self {
             fates: [arrivals.numbers.clone(), Arc::new(fates)],
-            ends: [at(&arrivals.numbers, closed)?, at(versions, ends)?],
+            validity: [
+                at(&arrivals.numbers, Vec::<u32>::from_iter(bounded().map(|(_, row)| row)))?,
+                at(versions, UInt32Array::from_iter(bounded().map(|([start, _], _)| *start)))?,
+                at(versions, UInt32Array::from_iter(bounded().map(|([_, end], _)| *end)))?,
+            ],
             edits: [
                 Arc::new(UInt64Array::from_iter_values(edits().map(|edit| edit.place))),
                 Arc::new(BooleanArray::from(Vec::from_iter(edits().map(|edit| edit.action != Action::Keep)))),

@@ -10,12 +10,12 @@ use crate::error::Result;
 use crate::job::Job;
 use crate::keys::{Filter, Keys};
 use crate::lake::{Bounds, View};
-use crate::layout::{INGESTION_ID, VALID_TO};
+use crate::layout::{INGESTION_ID, VALID_FROM, VALID_TO};
 use crate::work::{ByKey, Gathered, pick, unnamed};
 
-/// Each row's key, version, `_valid_to` and [`place`], and whether a repair of the source puts it in doubt. A
-/// few are of keys that do not come in.
-pub(super) type Found = ByKey<5>;
+/// Each row's key, version, `_valid_from`, `_valid_to` and [`place`], and whether a repair of the source puts it
+/// in doubt. A few are of keys that do not come in.
+pub(super) type Found = ByKey<6>;
 
 /// A stored row, by its file and its number among that file's live rows.
 pub(super) fn place(file: usize, row: usize) -> u64 {
@@ -49,10 +49,14 @@ pub(crate) async fn search_file(
     filter: Option<&Filter>,
     take: impl Fn(RecordBatch) -> Result<()>,
 ) -> Result<()> {
-    let (version, end) = (job.plan.version_column(), job.layout.position(VALID_TO));
+    let version = job.plan.version_column();
+    let [start, end] = [VALID_FROM, VALID_TO].map(|name| job.layout.position(name));
     let runs_in_doubt = job.mirror().map_or(&[][..], |mirror| &mirror.runs_in_doubt);
     let run = job.layout.position(INGESTION_ID).filter(|_| !runs_in_doubt.is_empty());
-    let mut batches = view.read(file, job.key.iter().copied().chain(version).chain(end).chain(run).collect());
+    let mut batches = view.read(
+        file,
+        job.key.iter().copied().chain([version, start, end, run].into_iter().flatten()).collect(),
+    );
     let mut gathered = Gathered::until_long(&job.work);
     while let Some(stored) = batches.try_next().await? {
         job.work.crew.check()?;
@@ -72,8 +76,10 @@ pub(crate) async fn search_file(
                 |at| stored.columns[at].clone(),
             )
         };
-        let mut columns =
-            pick(&[keys.into_array(), column(version), column(end)], rows.iter().map(|&row| row as u32))?;
+        let mut columns = pick(
+            &[keys.into_array(), column(version), column(start), column(end)],
+            rows.iter().map(|&row| row as u32),
+        )?;
         columns.push(Arc::new(UInt64Array::from_iter_values(
             rows.iter().map(|row| place(file, stored.offset + row)),
         )));

@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use arrow::array::{Array, ArrayRef, AsArray, UInt32Array, new_null_array};
-use arrow::compute::take;
-use arrow::datatypes::{DataType, Decimal128Type, UInt8Type};
+use arrow::compute::kernels::zip::zip;
+use arrow::compute::{is_null, take};
+use arrow::datatypes::{Decimal128Type, UInt8Type};
 use ingestia_core::outcome::Rows;
 use parking_lot::Mutex;
 
@@ -24,7 +25,7 @@ pub(crate) struct Verdicts {
     /// If the incoming rows are other tasks': it is told the numbers of those that turn out unchanged.
     on_unchanged: Option<OnUnchanged>,
     edits: ByPosition<6>,
-    ends: ByPosition<2>,
+    validity: ByPosition<3>,
     files: Mutex<Vec<Touch>>,
 }
 
@@ -61,7 +62,7 @@ impl Verdicts {
             fates: (0..rows).map(|_| AtomicU8::default()).collect(),
             on_unchanged: None,
             edits: ByPosition::default(),
-            ends: ByPosition::default(),
+            validity: ByPosition::default(),
             files: Mutex::new(vec![Touch::None; job.survivors().map_or(0, |view| view.files.len())]),
         }
     }
@@ -74,9 +75,9 @@ impl Verdicts {
         Self { on_unchanged: Some(Box::new(on_unchanged)), ..Self::new(job, 0) }
     }
 
-    pub(super) fn keep(&self, job: &Job, Ruling { fates, ends, edits }: Ruling) -> Result<()> {
+    pub(super) fn keep(&self, job: &Job, Ruling { fates, validity, edits }: Ruling) -> Result<()> {
         self.keep_fates(fates);
-        self.keep_ends(job, ends)?;
+        self.keep_validity(job, validity)?;
         self.keep_edits(job, edits)
     }
 
@@ -86,8 +87,8 @@ impl Verdicts {
         fates.for_each(|(&row, &fate)| self.fates[row as usize].store(fate, Relaxed));
     }
 
-    pub fn keep_ends(&self, job: &Job, ends: [ArrayRef; 2]) -> Result<()> {
-        self.ends.put(&job.work.spool, ends)
+    pub fn keep_validity(&self, job: &Job, validity: [ArrayRef; 3]) -> Result<()> {
+        self.validity.put(&job.work.spool, validity)
     }
 
     pub fn keep_edits(&self, job: &Job, edits: [ArrayRef; 6]) -> Result<()> {
@@ -154,14 +155,16 @@ impl Verdicts {
         }))
     }
 
-    /// The `_valid_to` of some incoming rows.
-    pub fn ends(&self, job: &Job, rows: Range<usize>, kind: &DataType) -> Result<ArrayRef> {
-        let Some([closed, ends]) = self.ends.within(&job.work.spool, rows.start as u64..rows.end as u64)?
-        else {
-            return Ok(new_null_array(kind, rows.len()));
+    /// The `_valid_from` and `_valid_to` of the incoming rows from number `first` on, which have these versions.
+    pub fn validity(&self, job: &Job, first: usize, versions: &ArrayRef) -> Result<[ArrayRef; 2]> {
+        let rows = first as u64..(first + versions.len()) as u64;
+        let Some([bounded, starts, ends]) = self.validity.within(&job.work.spool, rows)? else {
+            return Ok([versions.clone(), new_null_array(versions.data_type(), versions.len())]);
         };
-        let mut places = vec![None; rows.len()];
-        numbers(&closed).iter().zip(0..).for_each(|(&row, at)| places[row as usize - rows.start] = Some(at));
-        Ok(take(&ends, &UInt32Array::from(places), None)?)
+        let mut places = vec![None; versions.len()];
+        numbers(&bounded).iter().zip(0..).for_each(|(&row, at)| places[row as usize - first] = Some(at));
+        let places = UInt32Array::from(places);
+        let starts = take(&starts, &places, None)?;
+        Ok([zip(&is_null(&starts)?, versions, &starts)?, take(&ends, &places, None)?])
     }
 }

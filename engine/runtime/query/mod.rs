@@ -11,7 +11,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, RecordBatch, StringArray, new_null_array};
+use arrow::compute::cast;
 use arrow::datatypes::SchemaRef;
 use chrono::{DateTime, Utc};
 use datafusion::catalog::{CatalogProvider, MemoryCatalogProvider, MemorySchemaProvider, TableProvider};
@@ -88,6 +89,17 @@ impl Planned {
         sql: &str,
         options: &Options,
     ) -> Result<Self> {
+        Self::with_extra_rows(storage, stored, sql, options, &[]).await
+    }
+
+    /// As if some tables had more rows. A column that those lack is NULL.
+    pub(crate) async fn with_extra_rows(
+        storage: &Storage,
+        stored: &[(TableRef, Location)],
+        sql: &str,
+        options: &Options,
+        extra: &[(TableRef, RecordBatch)],
+    ) -> Result<Self> {
         let session = session(options)?;
         let mut select = match Request::parse(sql)? {
             Request::ShowTables => {
@@ -95,7 +107,11 @@ impl Planned {
             }
             Request::Select(select) => select,
         };
-        let opened = open(storage, &session, &select.tables()?, stored).await?;
+        let mut opened = open(storage, &session, &select.tables()?, stored).await?;
+        for input in &mut opened {
+            let own = extra.iter().filter(|(table, _)| table.matches(&input.name));
+            input.add_rows(&session, own.map(|(_, rows)| rows).collect())?;
+        }
         select.respell(&names::spellings(&opened));
         for written in select.tables()? {
             // A table function, such as `generate_series`, is not among the opened tables.
@@ -128,6 +144,25 @@ struct Input {
 impl Input {
     async fn of(name: &TableRef, table: &Stored) -> Result<Self> {
         Ok(Self { name: name.clone(), stored: Some(table.clone()), provider: table.provider().await? })
+    }
+
+    fn add_rows(&mut self, session: &SessionContext, batches: Vec<&RecordBatch>) -> Result<()> {
+        if batches.is_empty() {
+            return Ok(());
+        }
+        let schema = self.provider.schema();
+        let conform = |rows: &RecordBatch| -> Result<RecordBatch> {
+            let columns = schema.fields().iter().map(|field| {
+                let nulls = || Ok(new_null_array(field.data_type(), rows.num_rows()));
+                let column =
+                    rows.column_by_name(field.name()).map_or_else(nulls, |own| cast(own, field.data_type()));
+                column.map(|column| (field.name(), column, true))
+            });
+            Ok(RecordBatch::try_from_iter_with_nullable(columns.collect::<Result<Vec<_>, _>>()?)?)
+        };
+        let more = session.read_batches(batches.into_iter().map(conform).collect::<Result<Vec<_>>>()?)?;
+        self.provider = session.read_table(self.provider.clone())?.union(more)?.into_view();
+        Ok(())
     }
 
     /// A quarantine table is made when a row is first held. Until then it has no rows.

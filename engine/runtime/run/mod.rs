@@ -6,6 +6,7 @@ mod input;
 mod inputs;
 mod load;
 mod loaded;
+mod loading;
 mod losses;
 mod moves;
 mod opened;

@@ -100,11 +100,11 @@ impl Task {
     }
 
     async fn merge(&self, decider: Decider<'_>) -> Result<()> {
-        let sacks = [(Step::Write, Kind::Fates), (Step::Write, Kind::Ends), (Step::Rewrite, Kind::Edits)];
+        let sacks = [(Step::Write, Kind::Fates), (Step::Write, Kind::Validity), (Step::Rewrite, Kind::Edits)];
         let sacks = sacks.map(|(step, kind)| self.post.sack(step, kind));
-        let send = |Ruling { fates, ends, edits }| {
+        let send = |Ruling { fates, validity, edits }| {
             send_home(&sacks[0], &fates)?;
-            send_home(&sacks[1], &ends)?;
+            send_home(&sacks[1], &validity)?;
             sacks[2].add(&edits, numbers(&edits[0]).iter().map(|&place| self.owner_of(merge::file_of(place))))
         };
         let mut done = Done::default();

@@ -86,8 +86,8 @@ impl Task {
         for fates in self.inbox.rows(Kind::Fates) {
             verdicts.keep_fates(exactly(fates?.into_parts().1)?);
         }
-        for ends in self.inbox.rows(Kind::Ends) {
-            verdicts.keep_ends(&self.job, exactly(ends?.into_parts().1)?)?;
+        for validity in self.inbox.rows(Kind::Validity) {
+            verdicts.keep_validity(&self.job, exactly(validity?.into_parts().1)?)?;
         }
         for unchanged in self.inbox.rows(Kind::Unchanged) {
             verdicts.keep_unchanged(numbers(unchanged?.column(0)).to_vec())?;

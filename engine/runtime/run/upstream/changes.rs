@@ -17,7 +17,8 @@ async fn runs_of(stored: &Stored, enough: impl Fn(&Record) -> bool) -> Result<Ve
     }
 }
 
-/// The table's version and its last run's record, as they were before any notes, which change no row.
+/// The table's version and its last run's record, as they were before any notes, which change no row. A table
+/// that was restored from a backup reaches the same version again, but by other runs.
 pub(super) async fn last_change(stored: &Stored) -> Result<(u64, String)> {
     let mut version = stored.version();
     for record in runs_of(stored, |record| record.told.operation != NOTE).await? {

@@ -9,9 +9,9 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchIterator, new_null_array};
 use chrono::{DateTime, Utc};
 use ingestia_core::diagnostic::Diagnostic;
-use ingestia_core::plan::{Plan, TableRef};
+use ingestia_core::plan::{Plan, Query, TableRef};
 
-use super::parts;
+use super::{held_query, parts};
 use crate::error::{ErrorKind, Result};
 use crate::functions::Environment;
 use crate::keys::Keys;
@@ -37,12 +37,16 @@ pub(in crate::run) async fn add_held_keys(
     let plan = reader.table.plan();
     let is_of_table = |input: &&mut crate::run::Input| input.role.is_snapshot && input.edition.is_some();
     let mut inputs: Vec<_> = pending.inputs.iter_mut().filter(is_of_table).collect();
-    let Some(table) = plan.source.table.as_ref().filter(|_| plan.delete_missing && !inputs.is_empty()) else {
+    if !plan.delete_missing || inputs.is_empty() {
         return Ok(());
-    };
+    }
     let wanted: HashSet<_> = inputs.iter().flat_map(|input| input.upstream_batches.clone()).collect();
     let search = Search { reader, work, environment: Environment { now } };
-    let held = search.held_in(table, Some(wanted).filter(|wanted| !wanted.is_empty())).await?;
+    let held = match (&plan.source.table, &plan.source.query) {
+        (Some(table), _) => search.held_in(table, Some(wanted).filter(|wanted| !wanted.is_empty())).await?,
+        (_, Some(query)) => HeldRows::from([(String::new(), search.held_from(query).await?)]),
+        _ => return Ok(()),
+    };
     for input in inputs.iter_mut().filter(|_| !held.is_empty()) {
         let own: Vec<_> = match &input.upstream_batches[..] {
             [] => held.values().cloned().collect(),
@@ -54,10 +58,8 @@ pub(in crate::run) async fn add_held_keys(
             Some(keys) => input.role.held_keys = keys,
             None => {
                 (input.role.is_snapshot, input.role.is_partial) = (false, true);
-                let message = format!(
-                    "this snapshot deletes no key, since the key of a row that waits in quarantine before {table} cannot be read"
-                );
-                let help = "mend and replay that row, and keep that table's dictionary in the project";
+                let message = "this snapshot deletes no key, since the key of a row that waits in a quarantine upstream is not known";
+                let help = "mend and replay that row, and keep its table's dictionary in the project";
                 pending.warnings.push(
                     Diagnostic::warning("partial_snapshot", message).in_file(&input.path).with_help(help),
                 );
@@ -65,6 +67,11 @@ pub(in crate::run) async fn add_held_keys(
         }
     }
     Ok(())
+}
+
+fn add(held: &mut HeldRows, batch: String, rows: Option<Vec<RecordBatch>>) {
+    let all = held.entry(batch).or_insert(Some(Vec::new()));
+    *all = all.take().zip(rows).map(|(own, more)| [own, more].concat());
 }
 
 /// None if some key is NULL.
@@ -117,6 +124,10 @@ impl Search<'_> {
         {
             held.insert(input.batch_id, plan.map(|plan| self.shape(plan, input.file)).transpose()?.flatten());
         }
+        if let Some((plan, query)) = plan.and_then(|plan| Some((plan, plan.source.query.as_ref()?))) {
+            let rows = self.shape_rows(plan, super::QUERY, self.held_from(query).await?)?;
+            add(&mut held, String::new(), rows);
+        }
         let Some((plan, source)) = plan.and_then(|plan| Some((plan, plan.source.table.as_ref()?))) else {
             return Ok(held);
         };
@@ -133,11 +144,29 @@ impl Search<'_> {
         let wanted = whole.is_none().then(|| origins.keys().cloned().collect());
         for (origin, rows) in Box::pin(self.held_in(source, wanted)).await? {
             let Some(batch) = whole.or(origins.get(&origin)) else { continue };
-            let rows = self.shape_rows(plan, &batch.file, rows)?;
-            let all = held.entry(batch.own_id()).or_insert(Some(Vec::new()));
-            *all = all.take().zip(rows).map(|(own, more)| [own, more].concat());
+            add(&mut held, batch.own_id(), self.shape_rows(plan, &batch.file, rows)?);
         }
         Ok(held)
+    }
+
+    /// The rows that a query would give besides, if its tables lacked none. None if that is not known.
+    async fn held_from(&self, query: &Query) -> Result<Option<Vec<RecordBatch>>> {
+        let mut extra = Vec::new();
+        for table in query.tables.iter().filter(|table| table.quarantined().is_none()) {
+            let held = Box::pin(self.held_in(table, None)).await?;
+            if held.is_empty() {
+                continue;
+            }
+            let ledger = Ledger::open(Some(&self.reader.other(table).await?)).await?;
+            for (id, batches) in held {
+                let Some(batches) = batches else { return Ok(None) };
+                let origin = ledger.batches.iter().rfind(|batch| batch.own_id() == id);
+                for rows in &batches {
+                    extra.push((table.clone(), held_query::as_loaded(rows, origin)?));
+                }
+            }
+        }
+        held_query::further_rows(self.reader, query, &extra, self.environment.now).await
     }
 
     fn shape_rows(

@@ -6,6 +6,7 @@
 mod audit;
 mod changes;
 mod held;
+mod held_query;
 mod outsiders;
 mod parts;
 
@@ -33,6 +34,9 @@ use crate::query::{self, Planned};
 use crate::source::{LINE_COLUMN, LakeRows, SourceFile};
 use crate::words::{counted, listed};
 
+/// The name of the file that a query counts as.
+const QUERY: &str = "query";
+
 /// An append table's batches in load order; any other table as one file that changes with its version.
 pub(super) async fn of_table(opened: &Opened, table: &TableRef, options: &Options) -> Result<Listing> {
     let (plan, stored) = (opened.table.plan(), opened.other(table).await?);
@@ -53,8 +57,10 @@ pub(super) async fn of_table(opened: &Opened, table: &TableRef, options: &Option
         order if order.is_empty() => declared_columns(plan, rows)?,
         order => declared_columns(plan, rows.sort_by(order)?)?,
     };
-    let edition = format!("{} {}", stored.id(), changes::last_change(&stored).await?.0);
+    let (version, record) = changes::last_change(&stored).await?;
+    let edition = format!("{} {version}", stored.id());
     let mut input = input(table.to_string(), edition, LakeRows::new(move || Ok(rows.clone())), options);
+    input.file.stamp += &format!("{record};");
     // Such a table has put its own files in order. One that is overwritten may hold an old delivery.
     input.role.is_present_state = ledger.state().is_some_and(|state| state.declared.write_mode.upserts());
     whole(opened, input, &[stored], !plan.keeps_missing).await
@@ -69,19 +75,23 @@ pub(super) async fn of_query(opened: &Opened, query: &Query, options: &Options) 
     let planned =
         Planned::over(&opened.storage, &tables, &query.sql, &options).await.map_err(in_dictionary)?;
     let mut edition = format!("{:016x}", xxh3_64(query.sql.as_bytes()));
+    let mut records = String::new();
     for (table, stored) in &planned.inputs {
-        let (id, version) = match stored {
-            Some(stored) => (stored.id(), changes::last_change(stored).await?.0),
-            None => ("", 0),
+        let Some(stored) = stored else {
+            edition += &format!(" {table}  0");
+            continue;
         };
-        edition += &format!(" {table} {id} {version}");
+        let (version, record) = changes::last_change(stored).await?;
+        edition += &format!(" {table} {} {version}", stored.id());
+        records += &format!("{record};");
     }
     let read: Vec<_> = planned.inputs.iter().filter_map(|(_, stored)| stored.clone()).collect();
     let (rows, reads_clock) = planned.at(clock).map_err(in_dictionary)?;
     if reads_clock {
         edition += &format!(" {clock}");
     }
-    let mut input = input("query".to_owned(), edition, LakeRows::new(move || Ok(rows.clone())), &options);
+    let mut input = input(QUERY.to_owned(), edition, LakeRows::new(move || Ok(rows.clone())), &options);
+    input.file.stamp += &records;
     input.role.is_present_state = true;
     // A query that reads the clock shows a window on its tables, and what has left the window is not gone.
     let plan = opened.plan();
@@ -90,10 +100,6 @@ pub(super) async fn of_query(opened: &Opened, query: &Query, options: &Options) 
 
 /// The listing of one input that holds all there is, and that these tables give.
 async fn whole(opened: &Opened, mut input: Input, tables: &[Stored], is_mirrored: bool) -> Result<Listing> {
-    // A table that was restored from a backup reaches the same version again, but by other runs.
-    for table in tables {
-        input.file.stamp += &format!("{};", changes::last_change(table).await?.1);
-    }
     let mended = changes::runs_in_doubt(opened, tables).await?;
     input.role.follows_repair = mended.is_some();
     if is_mirrored && opened.plan().write_mode.upserts() {

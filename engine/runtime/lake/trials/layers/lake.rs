@@ -90,14 +90,11 @@ impl<'a> Lake<'a> {
         let kept = rows.iter().map(|row| {
             let end = row.get("_valid_to").and_then(|end| end.parse().ok());
             if let Some(is_current) = row.get("_is_current") {
-                assert_eq!(
-                    (is_current == "true", &row["_valid_from"]),
-                    (end.is_none(), &row["n"]),
-                    "{row:?}"
-                );
+                assert_eq!(is_current == "true", end.is_none(), "{row:?}");
             }
             let v = VALUES.iter().find(|v| **v == row["v"]).unwrap();
-            (Row::new(row["k"].parse().unwrap(), v, row["n"].parse().unwrap()), end)
+            let from = row.get("_valid_from").unwrap_or(&row["n"]).parse().unwrap();
+            (Row { from, ..Row::new(row["k"].parse().unwrap(), v, row["n"].parse().unwrap()) }, end)
         });
         kept.collect()
     }

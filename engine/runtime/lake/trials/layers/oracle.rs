@@ -35,18 +35,21 @@ pub(super) struct Row {
     pub k: u32,
     pub v: &'static str,
     pub n: u32,
+    /// In scd2: its `_valid_from`.
+    pub from: u32,
     pub fate: Fate,
 }
 
 impl Row {
     pub fn new(k: u32, v: &'static str, n: u32) -> Self {
-        Self { k, v, n, fate: if matches!(v, "held" | "bad") { Fate::Open } else { Fate::Accepted } }
+        Self { k, v, n, from: n, fate: if matches!(v, "held" | "bad") { Fate::Open } else { Fate::Accepted } }
     }
 }
 
 impl std::fmt::Debug for Row {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {} {}", self.k, self.v, self.n)
+        write!(f, "{} {} {}", self.k, self.v, self.n)?;
+        if self.from == self.n { Ok(()) } else { write!(f, " from {}", self.from) }
     }
 }
 
@@ -136,22 +139,27 @@ impl Rules {
     }
 
     fn history(&self, k: u32, ranked: &[&Delivery]) -> Vec<Kept> {
-        // For each version: its last row, and when a delete or a snapshot ended it.
-        let mut versions = BTreeMap::<u32, (Option<&Row>, Option<u32>)>::new();
+        // For each version and its start: its last row, and when a delete or a snapshot ended it.
+        let mut versions = BTreeMap::<(u32, u32), (Option<&Row>, Option<u32>)>::new();
         for delivery in ranked {
             for row in delivery.accepted().filter(|row| row.k == k) {
-                let version = versions.entry(row.n).or_default();
-                *version = if row.v == "gone" { (version.0, Some(row.n)) } else { (Some(row), None) };
+                let is_back = versions.last_key_value().is_some_and(|(&(n, _), &(_, end))| {
+                    row.v != "gone" && n <= row.n && end.is_some_and(|end| row.n < end && end < delivery.day)
+                });
+                let earlier = versions.range(..(row.n + 1, 0)).next_back().map_or(0, |((_, from), _)| *from);
+                let from = if is_back { delivery.day } else { row.n.max(earlier) };
+                let version = versions.entry((row.n, from)).or_default();
+                *version = if row.v == "gone" { (version.0, Some(from)) } else { (Some(row), None) };
             }
             if let Some(mut last) = versions.last_entry().filter(|_| self.has_snapshots && !delivery.lists(k))
             {
-                let began = *last.key();
+                let (_, began) = *last.key();
                 last.get_mut().1.get_or_insert(delivery.day.max(began));
             }
         }
-        let kept = versions.iter().filter_map(|(n, (row, end))| {
-            let next = versions.range(n + 1..).next().map(|(next, _)| *next);
-            Some(((*row)?.clone(), next.into_iter().chain(*end).min()))
+        let kept = versions.iter().filter_map(|(&(n, from), (row, end))| {
+            let next = versions.range((n, from + 1)..).next().map(|((_, next), _)| *next);
+            Some((Row { from, ..(*row)?.clone() }, next.into_iter().chain(*end).min()))
         });
         kept.collect()
     }

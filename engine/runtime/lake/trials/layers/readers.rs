@@ -42,7 +42,8 @@ pub(super) fn read(Layer { reads, rules }: &Layer, above: &Offer, places: &mut P
         return Offer { rows: rules.table(&with_rows), batches: places.pass_on(batches) };
     }
     let mut rows = Vec::from_iter(above.rows.iter().map(|(row, _)| row.clone()));
-    rows.sort_by_key(|row| (row.k, row.n));
+    rows.sort_by_key(|row| (row.k, row.n, row.from));
+    rows.iter_mut().for_each(|row| row.from = row.n);
     let of_key = |rows: &[Row]| {
         let last = rows[rows.len() - 1].clone();
         match reads {
