@@ -110,6 +110,11 @@ impl Job {
         self.inputs.first()?.role.mirror.as_ref()
     }
 
+    /// Whether the input is a database as it is now, whose rows are the truth even at lower versions than the stored.
+    pub fn reads_database(&self) -> bool {
+        self.inputs.first().is_some_and(|input| input.file.extraction().is_some())
+    }
+
     /// The stored rows, if any can outlive this run.
     pub fn survivors(&self) -> Option<&View> {
         self.stored.as_deref().filter(|view| !view.files.is_empty() && !self.replaces_table())

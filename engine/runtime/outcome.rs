@@ -46,6 +46,9 @@ pub struct Outcome {
     /// What has to be mended, when the status is rejected or failed.
     #[serde(skip)]
     pub error: Option<ErrorKind>,
+    /// Whether rows that earlier increments held back might pass by now.
+    #[serde(skip)]
+    pub(crate) is_retry_due: bool,
 }
 
 impl Outcome {
@@ -65,6 +68,7 @@ impl Outcome {
             cluster_tasks: None,
             diagnostics: Vec::new(),
             error: None,
+            is_retry_due: false,
         }
     }
 

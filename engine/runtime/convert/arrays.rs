@@ -45,9 +45,7 @@ pub(crate) fn from_array(values: &ArrayRef, to: &DataType, spelling: &Spelling) 
             from_cells(&Vec::from_iter(cells), to, spelling)
         }
         _ if from.is_numeric() && lists_a_number(spelling) => through_text(values, to, spelling),
-        Arrow::Timestamp(..) | Arrow::Date32 | Arrow::Date64 if is_time => {
-            from_time(values, to, &spelling.times)
-        }
+        Arrow::Timestamp(..) | Arrow::Date32 | Arrow::Date64 if is_time => from_time(values, to, spelling),
         Arrow::Decimal32(precision, scale) | Arrow::Decimal64(precision, scale) => {
             from_array(&cast(values, &Arrow::Decimal128(*precision, *scale))?, to, spelling)
         }
@@ -133,7 +131,11 @@ fn exact_numbers<F: ArrowPrimitiveType>(
     }
 }
 
-fn from_time(values: &ArrayRef, to: &DataType, times: &Times) -> Result<Converted> {
+fn from_time(
+    values: &ArrayRef,
+    to: &DataType,
+    Spelling { times, drops_nanos, .. }: &Spelling,
+) -> Result<Converted> {
     let (micros_per_unit, is_instant) = match values.data_type() {
         Arrow::Date32 if *to == DataType::Date => {
             return Ok(map::<Date32Type, Date32Type>(values.as_primitive(), to, |day| check_day(day.into())));
@@ -147,7 +149,7 @@ fn from_time(values: &ArrayRef, to: &DataType, times: &Times) -> Result<Converte
     };
     let micros = |units: i64| match micros_per_unit {
         Some(factor) => check_micros(units.saturating_mul(factor)),
-        None if units % 1000 == 0 => Ok(units / 1000),
+        None if units % 1000 == 0 || *drops_nanos => Ok(units.div_euclid(1000)),
         None => Err(Misfit::TooFine),
     };
     let local = |units| if is_instant { times.local(micros(units)?) } else { micros(units) };

@@ -36,6 +36,8 @@ pub(crate) struct Spelling {
     /// Set for a source's own values: these texts are NULL, and so is empty text in a column that is
     /// not a string. A struct's undeclared fields are then passed over, as undeclared columns are.
     pub null_values: Option<Vec<String>>,
+    /// Set for a value that is only cast, which asks for what a timestamp keeps of it.
+    pub drops_nanos: bool,
 }
 
 impl Spelling {
@@ -51,7 +53,7 @@ impl Spelling {
                 pattern: pattern.map_err(|error| invalid(error.to_string()))?,
                 zone: zone.transpose()?,
             },
-            null_values: None,
+            ..Self::default()
         })
     }
 }

@@ -88,6 +88,7 @@ impl<'a> Scalars<'a> {
         read: impl Fn(&mut Numbers, &str) -> Result<T, Misfit>,
     ) -> Result<T, Misfit> {
         match cell.kind {
+            Kind::Serial(_) if let Ok(stored) = read(&mut self.literals, cell.text) => Ok(stored),
             Kind::Float | Kind::Serial(_) => {
                 let rounded = at_fifteen_digits.then(|| fifteen_digits(cell.text)).flatten();
                 read(&mut self.literals, rounded.as_deref().unwrap_or(cell.text))
@@ -130,10 +131,16 @@ pub(super) fn string(cell: Cell<'_>) -> Result<Cow<'_, str>, Misfit> {
     match cell.kind {
         Kind::Garbled => Err(Misfit::Garbled),
         Kind::Twin => Err(Misfit::RepeatedKey),
-        Kind::OnPath => Err(Misfit::InArray),
+        Kind::OnPath if cell.text.starts_with('[') => Err(Misfit::InArray),
+        Kind::OnPath => Err(Misfit::NoObject),
         Kind::Error => Err(Misfit::ErrorCell),
-        Kind::Escaped => text::json::unescape(cell.text).map(Cow::Owned).ok_or(Misfit::LoneSurrogate),
-        Kind::Serial(_) => Ok(fifteen_digits(cell.text).map_or(cell.text.into(), Cow::Owned)),
+        Kind::Escaped | Kind::Verbatim => {
+            text::json::unescape(cell.text).map(Cow::Owned).ok_or(Misfit::LoneSurrogate)
+        }
+        // Binary noise shows only in a long fraction.
+        Kind::Serial(_) if cell.text.split_once('.').is_some_and(|(_, fraction)| fraction.len() > 2) => {
+            Ok(fifteen_digits(cell.text).map_or(cell.text.into(), Cow::Owned))
+        }
         _ => Ok(cell.text.into()),
     }
 }

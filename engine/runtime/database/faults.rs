@@ -10,9 +10,14 @@ pub(super) enum Trouble {
     Unreachable,
     Tls,
     Login,
+    /// The user logs in by a method that the driver lacks.
+    LoginMethod,
     NoDatabase,
     NoTable,
     NoGrant,
+    RowSecurity,
+    /// The server gave the read up for other work, or for want of room.
+    Conflict,
     /// The SQL is wrong, or would write.
     Statement,
     /// The query met a value that it cannot work on.
@@ -44,6 +49,12 @@ impl Connection {
         }
     }
 
+    pub fn unencrypted(&self) -> Diagnostic {
+        let message = format!("{} offers no TLS, so the rows are sent as plain text", self.address);
+        Diagnostic::warning("database_unencrypted", message)
+            .with_help("add `sslmode=require` to the URL to refuse that, or `sslmode=disable` to accept it")
+    }
+
     pub(super) fn fault(&self, trouble: Trouble, cause: &str) -> Error {
         use ErrorKind::{Environment, Rejected, Usage};
         let password =
@@ -67,6 +78,24 @@ impl Connection {
                 "database_login",
                 "cannot log in to",
                 "check the user and password, and that the server admits them from here",
+            ),
+            Trouble::LoginMethod => (
+                Environment,
+                "database_login",
+                "cannot log in to",
+                "run `ALTER USER … IDENTIFIED WITH caching_sha2_password BY …`, or in MariaDB `IDENTIFIED BY …`",
+            ),
+            Trouble::RowSecurity => (
+                Environment,
+                "row_security",
+                "may not see every row in",
+                "give this user BYPASSRLS, or add `row_security=on` to the URL to copy only the rows that it sees",
+            ),
+            Trouble::Conflict => (
+                Environment,
+                "database_conflict",
+                "the read was ended by",
+                "nothing was written; run again, and on a replica turn on `hot_standby_feedback`",
             ),
             Trouble::NoDatabase => {
                 (Environment, "no_database", "cannot open", "check the database's name or path in the URL")

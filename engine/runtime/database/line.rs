@@ -11,6 +11,9 @@ use crate::error::{Error, Result};
 /// After this long without a packet, the system asks whether the server is still there.
 pub(super) const KEEPALIVE: Duration = Duration::from_secs(10);
 
+/// How long the server has to take a goodbye or a cancellation.
+pub(crate) const FAREWELL: Duration = Duration::from_secs(2);
+
 pub(super) struct Line {
     pub runtime: Runtime,
     pub connection: Connection,
@@ -36,13 +39,19 @@ impl Line {
         self.within(self.connection.read_timeout, (Trouble::Lost, Trouble::Silent), work)
     }
 
+    /// A last word, which is said after a stop too. Nothing depends on its answer.
+    pub fn farewell(&self, work: impl Future) {
+        _ = self.runtime.block_on(async { tokio::time::timeout(FAREWELL, work).await });
+    }
+
     fn within<T, E: Failure>(
         &self,
         limit: Duration,
         (usual, late): (Trouble, Trouble),
         work: impl Future<Output = Result<T, E>>,
     ) -> Result<T> {
-        match self.runtime.block_on(async { tokio::time::timeout(limit, work).await }) {
+        let timed = async { tokio::time::timeout(limit, work).await };
+        match self.runtime.block_on(self.connection.stop.cut_short(timed))? {
             Ok(done) => done.map_err(|error| {
                 let (trouble, cause) = error.tell(usual);
                 self.connection.fault(trouble, &cause)

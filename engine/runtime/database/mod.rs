@@ -21,19 +21,31 @@ use ingestia_core::types::DataType;
 
 pub(crate) use self::catalog::{Catalog, Relation, look_up};
 pub(crate) use self::column::{Column, Stray};
+pub(crate) use self::line::FAREWELL;
 pub(crate) use self::sql::{attachments, dialect, exact_name, table_name, written_name};
 pub(crate) use self::url::{Address, Connection, Url};
 use crate::error::{Error, Result};
 
-/// One connection, in one read-only transaction.
+/// One connection, which only reads.
 pub(crate) trait Session: Catalog {
+    /// Whether TLS was preferred, and the server has none.
+    fn lacks_tls(&self) -> bool {
+        false
+    }
+
     fn clock(&mut self) -> Result<Clock>;
+
+    /// The ids of the transactions that may yet commit a version of this order. None if the server does not show them.
+    fn open_transactions(&mut self, order: Order) -> Result<Option<Vec<String>>>;
 
     /// What a `SELECT` would give.
     fn fields(&mut self, select: &Select) -> Result<Vec<Field>>;
 
-    /// Sends the rows in blocks, until they end or `send` fails.
+    /// Sends the rows of one snapshot in blocks, until they end or `send` fails.
     fn read(&mut self, reading: &Reading, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()>;
+
+    /// Ends the session in good order, or after a failure cancels what the server may still be doing.
+    fn close(self: Box<Self>, _has_failed: bool) {}
 }
 
 /// The database's time as the transaction began.
@@ -47,7 +59,7 @@ pub(crate) struct Clock {
 pub(crate) enum Select {
     /// Its quoted name.
     Table(String),
-    /// One statement, with nothing after its last word.
+    /// One statement, without its semicolon.
     Query(String),
 }
 
@@ -59,6 +71,8 @@ pub(crate) struct Field {
     pub order: Order,
     /// For PostgreSQL: SQL that turns `{}` into that type.
     cast: &'static str,
+    /// For PostgreSQL: whether its text shows a time in the session's zone.
+    shows_zone: bool,
 }
 
 /// How the database sorts a field, which tells whether it can pick the rows after a watermark.
@@ -107,7 +121,7 @@ impl Field {
             _ if held.is_number() && !held.is_float() => Order::Number,
             _ => Order::Unknown,
         };
-        Self { name: name.to_owned(), held, order, cast: "{}" }
+        Self { name: name.to_owned(), held, order, cast: "{}", shows_zone: false }
     }
 }
 
@@ -179,13 +193,6 @@ impl Select {
         match self {
             Self::Table(name) => format!("{name} AS q"),
             Self::Query(query) => format!("(\n{query}\n) AS q"),
-        }
-    }
-
-    fn whole(&self) -> String {
-        match self {
-            Self::Table(name) => format!("SELECT * FROM {name}"),
-            Self::Query(query) => query.clone(),
         }
     }
 }

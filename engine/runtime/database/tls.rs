@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ingestia_core::diagnostic::Diagnostic;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -67,12 +68,13 @@ impl Tls {
         }
     }
 
-    pub fn config(&self) -> Result<ClientConfig> {
+    /// `is_used` is set once a server has shown its certificate.
+    pub fn config(&self, is_used: Arc<AtomicBool>) -> Result<ClientConfig> {
         let (provider, own) = (Arc::new(aws_lc_rs::default_provider()), self.roots()?);
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(own.iter().cloned());
-        let verifier =
-            Verifier { mode: self.mode, roots, own, algorithms: provider.signature_verification_algorithms };
+        let algorithms = provider.signature_verification_algorithms;
+        let verifier = Verifier { mode: self.mode, roots, own, algorithms, is_used };
         let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .map_err(Error::internal)?;
@@ -103,6 +105,7 @@ struct Verifier {
     /// A self-signed server presents the very certificate that is trusted.
     own: Vec<CertificateDer<'static>>,
     algorithms: WebPkiSupportedAlgorithms,
+    is_used: Arc<AtomicBool>,
 }
 
 type Verdict<T> = Result<T, rustls::Error>;
@@ -116,6 +119,7 @@ impl ServerCertVerifier for Verifier {
         _: &[u8],
         now: UnixTime,
     ) -> Verdict<ServerCertVerified> {
+        self.is_used.store(true, Relaxed);
         if self.mode >= Mode::VerifyCa && !self.own.contains(server) {
             let server = ParsedCertificate::try_from(server)?;
             verify_server_cert_signed_by_trust_anchor(&server, &self.roots, chain, now, self.algorithms.all)?;

@@ -17,8 +17,9 @@ use super::Engine;
 use super::tls::{Mode, Tls};
 use crate::error::{Error, Result};
 use crate::project::{Settings, resolve, slashed};
+use crate::stop::Stop;
 
-const PARAMETERS: [&str; 15] = [
+const PARAMETERS: [&str; 17] = [
     "user",
     "password",
     "host",
@@ -34,6 +35,8 @@ const PARAMETERS: [&str; 15] = [
     "options",
     "application_name",
     "channel_binding",
+    "row_security",
+    "charset",
 ];
 
 /// A URL as it is written, and the folder that its paths are relative to.
@@ -70,6 +73,10 @@ pub(crate) struct Connection {
     pub(super) options: Option<String>,
     pub(super) application: String,
     pub(super) needs_binding: bool,
+    /// Whether the rows that a policy lets this user see are all that is wanted.
+    pub(super) row_security: bool,
+    /// Ends any wait for the server.
+    pub stop: Stop,
 }
 
 impl Url {
@@ -213,6 +220,14 @@ impl Url {
             None | Some("prefer" | "disable") => false,
             Some(_) => return Err(invalid("channel_binding", "disable, prefer or require")),
         };
+        let row_security = match parameter("row_security", "")?.as_deref() {
+            Some("on") => true,
+            None | Some("off") => false,
+            Some(_) => return Err(invalid("row_security", "on or off")),
+        };
+        if parameter("charset", "")?.is_some_and(|name| !name.to_ascii_lowercase().starts_with("utf8")) {
+            return Err(invalid("charset", "utf8mb4, to which the server converts all text"));
+        }
         let tls = Tls::new(
             mode.ok_or_else(|| invalid("sslmode", "disable, prefer, require, verify-ca or verify-full"))?,
             file("sslrootcert", "PGSSLROOTCERT")?,
@@ -227,6 +242,8 @@ impl Url {
             options: parameter("options", "PGOPTIONS")?,
             application: parameter("application_name", "PGAPPNAME")?.unwrap_or_else(|| "ingestia".to_owned()),
             needs_binding,
+            row_security,
+            stop: Stop::default(),
             address,
         })
     }

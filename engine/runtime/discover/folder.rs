@@ -12,6 +12,7 @@ use super::memory::{self, Memory, Remembered};
 use super::{Discovered, Discovery, Drift, Filters, Found, Origin, Service, Survey};
 use crate::error::{Error, Result};
 use crate::options::Options;
+use crate::words::listed;
 
 pub(super) struct Folder {
     files: Files,
@@ -107,7 +108,11 @@ impl Folder {
         filters: &Filters,
     ) -> Result<Option<Entry>> {
         let Found { origin, shape, mut heading } = found;
-        let (mut shape, is_watched) = (shape?, |column: &str| filters.columns.takes(column));
+        let mut shape = shape?;
+        shape.denied.retain(|column| filters.columns.takes(column));
+        self.discovery.diagnostics.extend(unreadable(&shape, &origin));
+        let denied = std::mem::take(&mut shape.denied);
+        let is_watched = |column: &str| filters.columns.takes(column) && !denied.iter().any(|name| name == column);
         shape.columns.retain(|column| is_watched(&column.name));
         if shape.columns.is_empty() {
             return Ok(None);
@@ -204,6 +209,20 @@ impl Folder {
         self.discovery.diagnostics.extend_from_slice(error.diagnostics());
         self.discovery.error.get_or_insert(error.kind());
     }
+}
+
+fn unreadable(shape: &Shape, origin: &Origin) -> Option<Diagnostic> {
+    let mut warning = if shape.is_unpopulated {
+        Diagnostic::warning("not_populated", "this materialized view is not populated, and is left out")
+            .with_help("run `REFRESH MATERIALIZED VIEW` on it, and then `discover` again")
+    } else if !shape.denied.is_empty() {
+        Diagnostic::warning("column_denied", format!("this user may not read {}", listed(&shape.denied)))
+            .with_help("grant it SELECT there, or leave that out with --exclude-column and out of the dictionary")
+    } else {
+        return None;
+    };
+    warning.table = Some(origin.to_string());
+    Some(warning)
 }
 
 /// It may be meant, as with a copy for staging. Names and variables cannot be compared.

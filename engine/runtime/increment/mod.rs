@@ -6,46 +6,31 @@
 mod held;
 mod known;
 mod start;
+mod watermark;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow::array::{ArrayRef, make_comparator};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::SortOptions;
-use ingestia_core::plan::{Severity, WriteMode};
+use ingestia_core::plan::Severity;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
 use self::held::Held;
 pub(crate) use self::held::mark;
 use self::known::Loaded;
-pub(crate) use self::start::Start;
-use crate::error::Result;
+pub(crate) use self::start::{Sighting, Start};
+pub(crate) use self::watermark::Watermark;
+use crate::error::{Error, Result};
+use crate::keys::Keys;
 use crate::job::Job;
 use crate::ledger::Digest;
-use crate::merge::traces;
+use crate::merge::{InputRole, traces};
 use crate::run::Opened;
 use crate::source::{Chunk, Extraction};
 use crate::work::{Work, compact};
-
-/// What a run record keeps of a database source.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Watermark {
-    /// A hash of what was read, and by which column. With another, all rows are read again.
-    pub basis: String,
-    /// The greatest version read that was not in the future, as text. None while no row has had one.
-    pub value: Option<String>,
-    /// The files that list the rows which went to quarantine or were reverted.
-    pub held: Vec<String>,
-}
-
-impl Watermark {
-    /// The same, but the rows with these [`mark`]s are passed over when they are read again.
-    pub async fn withholding(self, job: &Job, marks: Vec<Digest>) -> Result<Self> {
-        Ok(Self { held: held::store(job, self.held, marks.into_flattened()).await?, ..self })
-    }
-}
 
 /// One attempt's increment.
 pub(crate) struct Increment {
@@ -57,6 +42,8 @@ pub(crate) struct Increment {
     /// The greatest version of each chunk.
     peaks: Mutex<Vec<ArrayRef>>,
     known: AtomicU64,
+    /// In a merge, the hashes of those rows' keys.
+    known_keys: Mutex<HashSet<u64>>,
     skipped: Mutex<Vec<Digest>>,
 }
 
@@ -79,6 +66,7 @@ impl Increment {
             loaded: Loaded::new(work.keys() / 4).into(),
             peaks: Mutex::default(),
             known: AtomicU64::new(0),
+            known_keys: Mutex::default(),
             skipped: Mutex::default(),
             start,
             version,
@@ -89,17 +77,37 @@ impl Increment {
     pub async fn sift(&self, job: &Job, chunk: &Chunk, accepted: &BooleanBuffer) -> Result<BooleanBuffer> {
         let versions = &chunk.columns[self.version];
         let compare = make_comparator(versions, versions, SortOptions::default())?;
-        let past = self.start.past(versions, self.extraction.clock.get())?;
+        let past = self.start.past(versions, self.sighting()?)?;
         let peak = past.set_indices().max_by(|&a, &b| compare(a, b));
         self.peaks.lock().extend(peak.map(|row| compact(&versions.slice(row, 1))));
 
         // A merge knows its own rows again, and so also takes a change that kept the version.
-        let merges = job.plan.write_mode != WriteMode::Append && !job.plan.computes_from_clock();
-        let doubtful = if merges { !accepted } else { BooleanBuffer::new_set(chunk.len()) };
+        let (upserts, fills) = (job.plan.write_mode.upserts(), self.start.fills_columns(self.sighting()?));
+        let merges = upserts && (fills || !job.plan.computes_from_clock());
+        let held = self.held.among(job, self.version, chunk)?;
+        let doubtful = match (merges, fills) {
+            (true, true) => &!accepted | &held,
+            (true, false) => !accepted,
+            (false, _) => BooleanBuffer::new_set(chunk.len()),
+        };
         let loaded = self.loaded.lock().await.among(job, self.version, chunk, &doubtful).await?;
-        let known = &loaded | &self.held.among(job, self.version, chunk)?;
+        // A held row that was released since gets the new columns too.
+        let known = if fills { &(&loaded | &held) & &!&(&loaded & accepted) } else { &loaded | &held };
+        if upserts && known.count_set_bits() > 0 {
+            let keys = Keys::of(&chunk.columns, &job.key)?;
+            self.known_keys.lock().extend(known.set_indices().map(|row| InputRole::hash_key(keys.get(row))));
+        }
         self.known.fetch_add(known.count_set_bits() as u64, Relaxed);
         Ok(known)
+    }
+
+    fn sighting(&self) -> Result<&Sighting> {
+        self.extraction.sighting.get().ok_or_else(|| Error::internal("the database was never opened"))
+    }
+
+    /// Whether a row of this key was passed over, so that the merge has not seen all that the database has of it.
+    pub fn has_passed_over(&self, key: &[u8]) -> bool {
+        self.known_keys.lock().contains(&InputRole::hash_key(key))
     }
 
     /// Notes the rows that go to quarantine or are skipped. `fates` has each row's strictest failure.
@@ -127,7 +135,10 @@ impl Increment {
 
     /// What the run's record keeps, once all rows are read.
     pub async fn conclude(&self, job: &Job) -> Result<Watermark> {
-        let value = self.start.next(&self.peaks.lock())?;
-        Ok(Watermark { basis: self.start.basis.clone(), value, held: self.held.store(job).await? })
+        let mut next = self.start.next(&self.peaks.lock(), self.sighting()?)?;
+        if !job.has_held_rows {
+            next.standing = watermark::standing(job);
+        }
+        Ok(Watermark { held: self.held.store(job).await?, ..next })
     }
 }

@@ -9,20 +9,40 @@ use ingestia_core::plan::{Column, Lookback, Value};
 use ingestia_core::types::DataType;
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::Watermark;
+use super::watermark::{Waiting, Watermark};
 use crate::convert;
 use crate::database::{Clock, Least, Order};
 use crate::error::Result;
+use crate::lake::Origin;
 use crate::run::Opened;
 
+/// How long a transaction is taken to last where the server does not show it.
+const UNSEEN_TRANSACTION: TimeDelta = TimeDelta::hours(1);
+
 pub(crate) struct Start {
-    pub(super) basis: String,
+    /// With no value and nothing waiting if it was of another basis.
+    stored: Watermark,
     column: Column,
-    /// One value of the column's type. None reads all rows.
+    /// Its value, in the column's type. None reads all rows.
     watermark: Option<ArrayRef>,
+    /// As it is declared.
     lookback: Option<Lookback>,
     /// Whether the database's times are read in a declared zone.
     is_zoned: bool,
+    /// The table's columns, if its stored rows can be updated.
+    columns: Option<Vec<String>>,
+    adds_column: bool,
+}
+
+/// What the database showed just before its rows were read.
+pub(crate) struct Sighting {
+    pub clock: Clock,
+    /// How it sorts the version's field.
+    pub order: Order,
+    /// None if it does not show them.
+    pub open_transactions: Option<Vec<String>>,
+    /// Those that are read.
+    pub fields: Vec<String>,
 }
 
 /// A rebuild starts with none.
@@ -46,16 +66,32 @@ impl Start {
             plan.source.timezone
         ]);
         let basis = format!("{:032x}", xxh3_128(read.to_string().as_bytes()));
-        let text =
-            stored(opened).filter(|stored| stored.basis == basis).and_then(|stored| stored.value.as_deref());
-        let watermark = text.map(|text| typed(text, &column.data_type)).transpose()?.flatten();
+        let mut stored = stored(opened).cloned().unwrap_or_default();
+        if stored.basis != basis {
+            stored = Watermark { basis, value: None, waiting: None, ..stored };
+        }
+        let watermark = stored.value.as_deref().map(|text| typed(text, &column.data_type)).transpose()?.flatten();
+        let names = || plan.columns.iter().map(|column| column.name.clone()).collect();
+        let origins = &opened.evolution.origins[..plan.columns.len()];
         Ok(Some(Self {
-            basis,
+            stored,
             column,
             watermark,
             lookback: database.lookback,
             is_zoned: plan.source.timezone.is_some(),
+            columns: plan.write_mode.upserts().then(names),
+            adds_column: origins.iter().any(|(_, origin)| *origin == Origin::Null),
         }))
+    }
+
+    /// Whether the stored rows lack a column that a read of all rows would give them.
+    pub(super) fn fills_columns(&self, sighting: &Sighting) -> bool {
+        let Some(columns) = &self.columns else { return false };
+        let has_more = |now: &[String], before: &[String]| now.iter().any(|name| !before.contains(name));
+        match &self.stored.read_for {
+            Some([own, fields]) => has_more(columns, own) || has_more(&sighting.fields, fields),
+            None => self.adds_column,
+        }
     }
 
     /// None if the version is computed.
@@ -79,11 +115,12 @@ impl Start {
     }
 
     /// The least version to ask for. It may be too low, but is never too high. None asks for all rows.
-    pub fn least(&self, order: Order) -> Option<Least> {
-        let (watermark, kind) =
-            (self.watermark.as_ref().filter(|_| self.can_use(order))?, &self.column.data_type);
+    pub fn least(&self, sighting: &Sighting) -> Option<Least> {
+        let (order, kind) = (sighting.order, &self.column.data_type);
+        let watermark = self.watermark.as_ref().filter(|_| self.can_use(order) && !self.fills_columns(sighting))?;
+        let lookback = self.lookback.or(Lookback::usual(kind));
         if kind.is_time() {
-            let (months, seconds) = if let Some(Lookback::Time(span)) = self.lookback {
+            let (months, seconds) = if let Some(Lookback::Time(span)) = lookback {
                 (span.months, span.seconds)
             } else {
                 (0, 0)
@@ -101,16 +138,16 @@ impl Start {
             return Some(Least::Text(text));
         }
         let (whole, decimals) = text.split_once('.').unwrap_or((&text, ""));
-        let back = if let Some(Lookback::Number(back)) = self.lookback { back } else { 0 };
+        let back = if let Some(Lookback::Number(back)) = lookback { back } else { 0 };
         let floor = Some(whole).filter(|_| !decimals.contains('e'))?.parse::<i128>().ok()?
             - i128::from(!decimals.is_empty());
         Some(Least::Number(floor - i128::from(back)))
     }
 
     /// The versions that may become the watermark. One from the future would hide the rows still to come.
-    pub(super) fn past(&self, versions: &ArrayRef, clock: Option<&(Clock, Order)>) -> Result<BooleanBuffer> {
+    pub(super) fn past(&self, versions: &ArrayRef, Sighting { clock, order, .. }: &Sighting) -> Result<BooleanBuffer> {
         let mut past = is_not_null(versions)?.into_parts().0;
-        if let Some((clock, order)) = clock.filter(|_| self.column.data_type.is_time()) {
+        if self.column.data_type.is_time() {
             // A time with no zone may be in UTC or in the server's own.
             let is_instant =
                 self.column.data_type == DataType::Timestamp && (self.is_zoned || *order == Order::Instant);
@@ -122,9 +159,31 @@ impl Start {
     }
 
     /// The watermark after rows with these versions. It never goes back.
-    pub(super) fn next(&self, peaks: &[ArrayRef]) -> Result<Option<String>> {
-        let all: Vec<_> = peaks.iter().chain(&self.watermark).cloned().collect();
-        Ok(greatest(&all)?.and_then(|watermark| convert::text(&watermark, 0)))
+    ///
+    /// A transaction that begins after a version was committed gives no lower one. So the greatest version of a read
+    /// is safe once a later read began after all the transactions had ended that were open during the first.
+    pub(super) fn next(&self, peaks: &[ArrayRef], sighting: &Sighting) -> Result<Watermark> {
+        let kind = &self.column.data_type;
+        let text = |versions: &[ArrayRef]| Result::<_>::Ok(greatest(versions)?.and_then(|peak| convert::text(&peak, 0)));
+        let (mut safe, mut waiting) = (Vec::from_iter(self.watermark.clone()), self.stored.waiting.clone());
+        let must_wait = match (&sighting.open_transactions, self.lookback) {
+            (_, Some(lookback)) if lookback.is_zero() => false,
+            (Some(open), _) => !open.is_empty(),
+            // An overlap in time outlasts a transaction, but any count of numbers may be taken during one.
+            (None, declared) => declared.is_none() && !kind.is_time() && self.watermark.is_some(),
+        };
+        if let Some(over) = waiting.take_if(|waiting| !must_wait || waiting.is_over(sighting)) {
+            safe.extend(typed(&over.value, kind)?);
+        }
+        let (safe, peak) = (text(&safe)?, text(&[&safe, peaks].concat())?);
+        let value = if must_wait { safe } else { peak.clone() };
+        let waiting = waiting.or(peak.filter(|peak| Some(peak) != value.as_ref()).map(|value| Waiting {
+            value,
+            transactions: sighting.open_transactions.clone().unwrap_or_default(),
+            until: sighting.clock.utc + UNSEEN_TRANSACTION,
+        }));
+        let read_for = self.columns.clone().map(|columns| [columns, sighting.fields.clone()]);
+        Ok(Watermark { value, waiting, read_for, ..self.stored.clone() })
     }
 }
 

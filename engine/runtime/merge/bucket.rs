@@ -134,7 +134,9 @@ pub(super) fn play(
             Some(Event::Missing(first, ends[first]))
         };
         arrivals.list_events(rows, missing, &mut events);
-        let key = Key { stored, tombstones, events: &events };
+        let is_present_state =
+            job.reads_database() && job.increment.as_ref().is_none_or(|increment| !increment.has_passed_over(bytes));
+        let key = Key { stored, tombstones, events: &events, is_present_state };
         if job.ends_missing_keys {
             let input_of = |event: &Event| match *event {
                 Event::Upsert(row) | Event::Delete(row) => arrivals.input(row),
@@ -153,6 +155,14 @@ pub(super) fn play(
             let input = arrivals.input(row);
             *ends.get(job.inputs[input].role.first_part.unwrap_or(input))?
         };
+        // A row from before a return would have brought the key back itself.
+        let precedes_return = |&&row: &&u32| {
+            let is_before = |a, b| decisions.versions.cmp(a, b).is_lt();
+            stored
+                .iter()
+                .any(|stored| is_before(stored.version, stored.start) && is_before(row, stored.start))
+        };
+        untimed_return = rows.iter().find(precedes_return).copied().or(untimed_return);
         untimed_return = history::play(&mut decisions, &key, mirrors, time_of).or(untimed_return);
     };
     let (stored, keys) = (Groups::new(index.len(), &matched), arrivals.keys.as_binary::<i32>());
@@ -167,7 +177,7 @@ pub(super) fn play(
     }
     if let Some(row) = untimed_return.filter(|_| job.later.is_some()) {
         return Err(order_unknown(format!(
-            "a row of {} brings back a key that a snapshot has closed, and nothing records when it returned",
+            "a row of {} may bring back a key that a snapshot has closed, and nothing records when it returned",
             job.inputs[arrivals.input(row)].file.identity
         )));
     }

@@ -67,6 +67,8 @@ pub(super) struct Key<'a> {
     pub stored: &'a [StoredRow],
     pub tombstones: &'a [Version],
     pub events: &'a [Event],
+    /// Whether the events are all that a database now has of the key, so that nothing stored outranks them.
+    pub is_present_state: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -152,8 +154,8 @@ impl Decisions {
     pub fn merge(&mut self, key: &Key, mirrors: bool) {
         let versions = &self.versions;
         let mut tombstone = versions.max(key.tombstones.iter().copied());
-        let mut floor = versions
-            .max(key.stored.iter().filter(|_| !mirrors).map(|stored| stored.version).chain(tombstone));
+        let stored = key.stored.iter().filter(|_| !mirrors).map(|stored| stored.version);
+        let mut floor = versions.max(stored.chain(tombstone)).filter(|_| !key.is_present_state);
         let (mut last, mut new_tombstone) = (None, None);
         for &event in key.events {
             match event {

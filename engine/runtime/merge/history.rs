@@ -1,7 +1,8 @@
 //! scd2: one key's versions on a timeline. Each row is valid until the next point on it.
 //!
 //! A point starts at its version. The exception is a key that a snapshot brings back with a version from before it
-//! was closed: that starts at the snapshot's time, so that the history keeps the absence.
+//! was closed: that starts at the snapshot's time, so that the history keeps the absence. So is a database's row
+//! whose version has gone back: that starts where the timeline ended.
 
 use super::decide::{Action, Decisions, Event, Fate, Key, StoredRow, Version, Versions};
 
@@ -82,7 +83,12 @@ fn stored_points(versions: &Versions, key: &Key) -> Vec<Point> {
             ..Point::new(stored.version, stored.start)
         })
         .collect();
-    points.sort_by(|a, b| versions.cmp(a.version, b.version).then(versions.cmp(a.start, b.start)));
+    let by_end = |a: Option<Version>, b: Option<Version>| {
+        a.zip(b).map_or(b.is_some().cmp(&a.is_some()), |(a, b)| versions.cmp(a, b))
+    };
+    points.sort_by(|a, b| {
+        versions.cmp(a.start, b.start).then(by_end(a.closed, b.closed)).then(versions.cmp(a.version, b.version))
+    });
     points
 }
 
@@ -122,7 +128,22 @@ fn add_events(
         points.insert(after, Point::new(version, start.unwrap_or(version)));
         after
     };
-    key.tombstones.iter().for_each(|&version| _ = place(points, version));
+    // A delete of a greater version than the current row's is one that the database has taken back.
+    let current = points.last().filter(|last| last.closed.is_none()).map(|last| last.version);
+    for &version in key.tombstones {
+        if current.is_none_or(|current| versions.cmp(version, current).is_le()) {
+            place(points, version);
+        }
+    }
+    let present = versions.max(key.events.iter().filter_map(Event::row)).filter(|_| key.is_present_state);
+    let place = |points: &mut Vec<Point>, row: Version| match points.last() {
+        Some(last) if versions.cmp(last.version, row).is_eq() => points.len() - 1,
+        Some(last) if present == Some(row) => {
+            points.push(Point::new(row, versions.max([row, last.start]).unwrap_or(row)));
+            points.len() - 1
+        }
+        _ => place(points, row),
+    };
     let mut untimed_return = None;
     for &event in key.events {
         match event {

@@ -30,7 +30,7 @@ pub use self::export::{Corrections, ExportTo, export_quarantine};
 pub use self::filter::HeldFilter;
 pub use self::list::{HeldCount, HeldListing, HeldRow, list_quarantine};
 pub(crate) use self::position::Position;
-pub(crate) use self::release::rows_as_inputs;
+pub(crate) use self::release::{replay_open_rows, rows_as_inputs};
 pub use self::release::{discard_quarantine, replay_quarantine, replay_quarantines};
 pub(crate) use self::reopen::Reopening;
 pub(crate) use self::row::Which;

@@ -62,6 +62,10 @@ pub async fn replay_quarantines(
     outcomes
 }
 
+pub(crate) async fn replay_open_rows(table: &Table, storage: Result<Storage>, options: &Options) -> Outcome {
+    settle(table, storage, &HeldFilter::default(), Way::Replay(None), options).await
+}
+
 /// Closes a table's open rows without loading them, as one run in which they count as skipped.
 /// With no filter, it also settles a quarantine that no longer fits its table.
 pub async fn discard_quarantine(table: &Table, filter: &HeldFilter, options: &Options) -> Outcome {

@@ -18,7 +18,7 @@ use crate::outcome::Outcome;
 use crate::work::Work;
 
 /// To read fewer again is cheaper than a commit that only moves the watermark.
-const MANY_ROWS: u64 = 1000;
+const MANY_ROWS: u64 = 10_000;
 
 /// An attempt that has inputs to read, or a change to commit.
 pub(super) struct Loading<'a> {
@@ -116,14 +116,14 @@ impl Loading<'_> {
         let mut watermark =
             opened.ledger.state().filter(|_| !job.rebuilding).and_then(|state| state.watermark.clone());
         if let Some(reached) = staged.watermark.take() {
-            let before = watermark.replace(reached);
-            let rows = outcome.rows;
-            let is_known = before.is_some() && rows.read == rows.unchanged;
+            outcome.is_retry_due = reached.is_retry_due(job);
+            let (rows, stays) = (outcome.rows, watermark.as_ref().is_some_and(|before| before.is_like(&reached)));
+            let is_known = watermark.replace(reached).is_some() && rows.read == rows.unchanged;
             let is_idle = staged.add.is_empty()
                 && staged.remove.is_empty()
                 && !staged.deletes_anew
                 && rows.quarantined == 0
-                && (before == watermark || is_known);
+                && (stays || is_known);
             if is_idle {
                 outcome.rules.retain(|rule| rule.severity == Severity::Skip && rule.failed > 0);
             } else if let Some(objection) = staged.objection {
@@ -131,7 +131,7 @@ impl Loading<'_> {
                 outcome.rows.read = rows.read;
                 return Err(objection.into());
             }
-            let is_worthless = is_idle && (before == watermark || rows.read < MANY_ROWS);
+            let is_worthless = is_idle && (stays || rows.read < MANY_ROWS);
             if is_worthless && opened.stored.is_some() && !opened.changes_without_rows() {
                 outcome.run_id = None;
                 return Ok(Attempt::Ended);

@@ -19,6 +19,7 @@ mod rebuild;
 mod relocation;
 mod removals;
 mod replay;
+mod retry;
 mod snapshots;
 mod upstream;
 
@@ -98,7 +99,8 @@ pub(crate) async fn run(
     stream: Option<SourceFile>,
     options: &Options,
 ) -> Outcome {
-    carry_out(table, storage, options, Load { stream, rebuilds: options.rebuild }).await
+    let loaded = carry_out(table, storage.clone(), options, Load { stream, rebuilds: options.rebuild }).await;
+    retry::held_rows(table, storage, options, loaded).await
 }
 
 fn blocked(table: &Table, options: &Options, blocker: &str) -> Outcome {

@@ -257,10 +257,14 @@ fn mended_or_new(loaded: &Batch, earlier_content: &Input) -> Error {
 
 /// A file that came by `--source`, or by an earlier `source.path`.
 pub(super) fn elsewhere(opened: &Opened, identity: &str) -> Option<Input> {
-    let path = if identity.contains("://") { identity.into() } else { opened.table.base().join(identity) };
-    let found =
-        source::list(&opened.table, Some(path.to_str().filter(|_| identity != Batch::NOWHERE)?)).ok()?;
-    found.into_iter().find(|file| file.identity == identity && file.repeatable()).map(Input::of_file)
+    let find = |name: &str| {
+        let path = if name.contains("://") { name.into() } else { opened.table.base().join(name) };
+        let found =
+            source::list(&opened.table, Some(path.to_str().filter(|_| name != Batch::NOWHERE)?)).ok()?;
+        found.into_iter().find(|file| file.identity == identity && file.repeatable()).map(Input::of_file)
+    };
+    // A sheet is found through its workbook.
+    find(identity).or_else(|| identity.match_indices('#').find_map(|(at, _)| find(&identity[..at])))
 }
 
 /// When the file was modified as it was loaded, and as it was last seen on a disk.

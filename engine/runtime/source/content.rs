@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::excel::hash_of_sheet;
 use super::file::Origin;
 use super::open::{is_packed, unpack};
 use super::problems::in_file;
@@ -53,6 +54,9 @@ impl SourceFile {
         }
         let hash = match &self.origin {
             Origin::Delta(table) => ContentHash::plain(table.content_hash()),
+            _ if let Some(sheet) = &self.sheet => ContentHash::plain(
+                hash_of_sheet(self, sheet).map_err(|error| in_file(error, &self.identity))?,
+            ),
             Origin::Path(_) | Origin::Remote(_) => {
                 let hash = match unpack(self).and_then(|unpacked| unpacked.content_hash()) {
                     // Damaged packing is for the scan to report.
@@ -76,11 +80,7 @@ impl SourceFile {
 
     /// Whether its content may have another size than the file. Only its first bytes are read.
     pub fn is_packed(&self) -> Result<bool> {
-        match self.origin {
-            Origin::Path(_) | Origin::Remote(_) => {
-                is_packed(self).map_err(|error| in_file(error, &self.identity))
-            }
-            _ => Ok(false),
-        }
+        Ok(self.sheet.is_some()
+            || (self.has_bytes() && is_packed(self).map_err(|error| in_file(error, &self.identity))?))
     }
 }

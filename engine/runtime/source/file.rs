@@ -35,6 +35,8 @@ pub(crate) struct SourceFile {
     /// In nanoseconds since 1970, where the store tells.
     pub modified: Option<i64>,
     pub(super) origin: Origin,
+    /// If it is one sheet of a workbook.
+    pub(super) sheet: Option<String>,
     pub(super) content: Arc<OnceLock<ContentHash>>,
     pub(super) stop: Stop,
 }
@@ -76,6 +78,7 @@ impl SourceFile {
             seal: None,
             modified: None,
             origin,
+            sheet: None,
             content: Arc::default(),
             stop: Stop::default(),
         }
@@ -102,6 +105,20 @@ impl SourceFile {
 
     pub fn held(identity: String, rows: HeldRows) -> Self {
         Self::new(identity, Origin::Held(Arc::new(rows)))
+    }
+
+    pub(super) fn of_sheet(&self, sheet: String) -> Self {
+        Self {
+            identity: format!("{}#{sheet}", self.identity),
+            sheet: Some(sheet),
+            content: Arc::default(),
+            ..self.clone()
+        }
+    }
+
+    /// Whether it is a stored file, as opposed to a table or a stream.
+    pub(super) fn has_bytes(&self) -> bool {
+        matches!(self.origin, Origin::Path(_) | Origin::Remote(_))
     }
 
     /// Whether reading it uses it up.

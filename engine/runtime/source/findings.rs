@@ -6,6 +6,7 @@ use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::text::{Marks, fold};
 use serde::{Deserialize, Serialize};
 
+use super::footer::StatedRows;
 use super::held::{Family, Form};
 use super::problems::{names, rejection};
 use super::reader::Request;
@@ -33,7 +34,8 @@ pub(crate) struct Findings {
     pub form: Form,
     extra: BTreeSet<String>,
     seen: Option<Vec<bool>>,
-    second_header: Option<u64>,
+    pub rows: u64,
+    pub(super) stated_rows: Option<StatedRows>,
     /// By column name. Most columns show no mark.
     marks: BTreeMap<String, Marks>,
     /// The first two values of `snapshot_time`, each with its first line. None is NULL or an error.
@@ -54,10 +56,6 @@ impl Findings {
             (known @ None, seen) => *known = seen,
             (_, None) => {}
         }
-    }
-
-    pub fn add_second_header(&mut self, line: Option<u64>) {
-        self.second_header = self.second_header.into_iter().chain(line).min();
     }
 
     pub fn add_marks(&mut self, column: &str, marks: Marks) {
@@ -100,7 +98,7 @@ impl Findings {
         (self.content_hash, self.warnings, self.form) = (next.content_hash, next.warnings, next.form);
         self.add_extra(next.extra);
         self.add_seen(next.seen);
-        self.add_second_header(next.second_header);
+        (self.rows, self.stated_rows) = (self.rows + next.rows, next.stated_rows);
         self.add_times(next.times);
         next.marks.into_iter().for_each(|(column, marks)| self.add_marks(&column, marks));
     }
@@ -109,6 +107,10 @@ impl Findings {
         if let Some(seen) = &self.seen {
             let missing = request.wanted.missing(&request.folders, |input| seen[input]);
             let hint = match self.form.family {
+                Family::Json if request.wanted.options.records.is_some() => {
+                    "no record has such a key, and keys outside `source.records` are not read; without that option, \
+                     declare the array as a column, and unnest it with a `source.query` in the next table"
+                }
                 Family::Json => {
                     "no record has such a key; check the names and `source.records`, or declare it `optional: true`"
                 }
@@ -119,6 +121,7 @@ impl Findings {
                 return Err(missing_columns(&missing, &unused, Some(hint)));
             }
         }
+        self.stated_rows.map_or(Ok(()), |stated| stated.check(self.rows))?;
         self.check_times()?;
         let clashes = self.marks.iter().filter(|(_, marks)| marks.clash());
         let clashes: Vec<_> = clashes.map(|(column, _)| column.as_str()).collect();
@@ -129,11 +132,6 @@ impl Findings {
                 "set `source.decimal` to say which of them is the decimal mark",
             ));
         }
-        self.warnings.extend(self.second_header.map(|line| {
-            Diagnostic::warning("second_header", "this record repeats the header, and is read as a row")
-                .at_line(line)
-                .with_help("if several files were joined, load them one by one, or drop it with a SKIP rule")
-        }));
         let folders = request.folders.iter().map(|(name, _)| name);
         self.add_extra(folders.filter(|name| request.wanted.claims(&fold(name)).is_empty()).cloned());
         Ok(FileRead {

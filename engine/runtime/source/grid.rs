@@ -20,68 +20,56 @@ pub(super) struct Columns<'a> {
     wanted: &'a Wanted,
     builders: Vec<Option<Builder<'a>>>,
     /// For each read, as in [`Values`].
-    fractions: Vec<Vec<u32>>,
-    rows: u32,
+    kinds: Vec<Vec<Kind>>,
+    has_kinds: bool,
 }
 
 impl<'a> Columns<'a> {
-    pub fn new(wanted: &'a Wanted, text: &Arc<Text>, rows: usize, has_input: impl Fn(usize) -> bool) -> Self {
+    /// `has_kinds`: the format tells of each cell whether it is text, a number or something else.
+    pub fn new(
+        wanted: &'a Wanted,
+        text: &Arc<Text>,
+        rows: usize,
+        has_kinds: bool,
+        has_input: impl Fn(usize) -> bool,
+    ) -> Self {
         let source = shared(text);
         let builders = wanted.reads.iter().map(|read| {
             let to = read.to.as_ref().unwrap_or(&DataType::String);
             has_input(read.input).then(|| Builder::new(to, &read.spelling, source.clone(), rows))
         });
-        Self {
-            wanted,
-            builders: builders.collect(),
-            fractions: vec![Vec::new(); wanted.reads.len()],
-            rows: 0,
-        }
+        Self { wanted, builders: builders.collect(), kinds: vec![Vec::new(); wanted.reads.len()], has_kinds }
     }
 
     /// Adds one of the [`tiles`]. `gather` fills in the cells of one input.
     pub fn extend<'c>(&mut self, rows: usize, gather: impl Fn(usize, &mut [Cell<'c>])) {
         let cells = &mut [Cell::NULL; TILE][..rows];
-        for ((builder, read), fractions) in
-            self.builders.iter_mut().zip(&self.wanted.reads).zip(&mut self.fractions)
+        for ((builder, read), kinds) in self.builders.iter_mut().zip(&self.wanted.reads).zip(&mut self.kinds)
         {
             if let Some(builder) = builder {
                 gather(read.input, cells);
                 builder.extend(cells);
-                if read.to.is_none() {
-                    let numbered = cells.iter().zip(self.rows..);
-                    fractions.extend(numbered.filter(|(cell, _)| is_fraction(cell)).map(|(_, row)| row));
+                if self.has_kinds && read.to.is_none() {
+                    kinds.extend(cells.iter().map(|cell| cell.kind));
                 }
             }
         }
-        self.rows += rows as u32;
     }
 
-    /// `shapes` are by input, and may be left out. `show` gives the value of a row and input.
-    pub fn finish(
-        self,
-        shapes: &[Option<DataType>],
-        mut show: impl FnMut(usize, usize) -> Option<String>,
-    ) -> Result<Vec<Option<Values>>> {
+    /// `show` gives the value of a row and input.
+    pub fn finish(self, mut show: impl FnMut(usize, usize) -> Option<String>) -> Result<Vec<Option<Values>>> {
         let mut all = Vec::with_capacity(self.builders.len());
-        for ((builder, read), fractions) in
-            self.builders.into_iter().zip(&self.wanted.reads).zip(self.fractions)
-        {
+        for ((builder, read), kinds) in self.builders.into_iter().zip(&self.wanted.reads).zip(self.kinds) {
             all.push(builder.map(Builder::finish).transpose()?.map(|converted| Values {
                 misfit_values:
                     converted.misfits.iter().map(|(row, _)| show(*row as usize, read.input)).collect(),
                 data_type: read.to.clone().unwrap_or(DataType::String),
-                shape: shapes.get(read.input).filter(|_| read.to.is_none()).cloned().flatten(),
-                fractions,
+                kinds,
                 converted,
             }));
         }
         Ok(all)
     }
-}
-
-fn is_fraction(cell: &Cell) -> bool {
-    matches!(cell.kind, Kind::Number | Kind::Serial(_)) && cell.text.contains('.')
 }
 
 pub(super) fn tiles(rows: usize) -> impl Iterator<Item = Range<usize>> {

@@ -4,11 +4,12 @@ use std::path::{Component, Path, PathBuf};
 
 use globset::{Glob, GlobBuilder, GlobSet};
 use ingestia_core::diagnostic::Diagnostic;
-use ingestia_core::plan::Source;
+use ingestia_core::plan::{Sheets, Source};
 use url::Url;
 use walkdir::WalkDir;
 
 use super::bucket::in_bucket;
+use super::excel::split_by_sheet;
 use super::open::format_of_name;
 use super::own_tables::OwnTables;
 use super::problems::{in_file, unreadable};
@@ -30,7 +31,9 @@ pub(crate) fn list(table: &Table, source_override: Option<&str>) -> Result<Vec<S
         let fault = Diagnostic::error("no_source", "the table has no source");
         return Err(Error::usage(fault.with_help("give `source.path` in its dictionary, or pass --source")));
     };
-    find(&location, table.base(), &table.plan().source, OwnTables::of(table)?)
+    let files = find(&location, table.base(), &table.plan().source, OwnTables::of(table)?)?;
+    let Some(Sheets::Several(sheets)) = &table.plan().source.sheet else { return Ok(files) };
+    Ok(files.into_iter().map(|file| split_by_sheet(file, sheets)).collect::<Result<Vec<_>>>()?.concat())
 }
 
 /// A source as an argument gives it. A local path stays as it is.
@@ -61,7 +64,7 @@ pub(crate) fn takes(table: &Table, source_override: Option<&str>, file: &Path) -
 }
 
 /// `location` is a file, folder or glob, or `-`. Identities are relative to `base`.
-pub(super) fn find(
+pub(crate) fn find(
     location: &Location,
     base: &Path,
     options: &Source,

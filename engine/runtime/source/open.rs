@@ -27,6 +27,8 @@ pub(super) enum Content {
         hash: String,
         bytes_read: Arc<AtomicU64>,
     },
+    /// One sheet of a workbook, which has a hash of its own.
+    Sheet(Box<SourceFile>),
     /// Rows of the lake, which have a checksum in place of a hash.
     Rows(Option<Arc<Mutex<Checksum>>>),
 }
@@ -36,6 +38,7 @@ impl Content {
         match self {
             Self::Bytes { stored, .. } => stored.count(),
             Self::Batches { bytes_read, .. } => bytes_read.load(Ordering::Relaxed),
+            Self::Sheet(file) => file.size,
             Self::Rows(_) => 0,
         }
     }
@@ -43,6 +46,7 @@ impl Content {
     pub fn hash(self) -> Result<ContentHash> {
         match self {
             Self::Bytes { stored, unpacked } => ContentHash::finish(&stored, unpacked.as_ref()),
+            Self::Sheet(file) => file.content_hash().cloned(),
             Self::Batches { hash, .. } => Ok(ContentHash::plain(hash)),
             Self::Rows(checksum) => Ok(ContentHash::plain(
                 checksum.map(|checksum| checksum.lock().to_string()).unwrap_or_default(),
@@ -55,7 +59,8 @@ pub(super) fn open(file: &SourceFile, request: &Request) -> Result<(Opened, Cont
     match &file.origin {
         Origin::Path(_) | Origin::Remote(_) | Origin::Pipe(_) | Origin::Memory(_) => {
             let payload = unpack(file)?;
-            let content = payload.content();
+            let content =
+                if file.sheet.is_some() { Content::Sheet(Box::new(file.clone())) } else { payload.content() };
             Ok((payload.open(request)?, content))
         }
         Origin::Delta(table) => {
@@ -119,6 +124,21 @@ enum Body<'a> {
     Workbook(ZipArchive<File>),
 }
 
+/// How an old workbook starts.
+const XLS: &[u8] = &[0xD0, 0xCF, 0x11, 0xE0];
+
+/// None if the file is no workbook.
+pub(super) fn workbook(file: &SourceFile) -> Result<Option<excel::Book>> {
+    let Payload { body, stored, .. } = unpack(file)?;
+    match body {
+        Body::Workbook(archive) => excel::open_zipped(archive, &stored).map(Some),
+        Body::Bytes(mut window, path) => {
+            let is_old = window.peek(XLS.len())?.0 == XLS;
+            is_old.then(|| excel::open_xls(into_file(window, path)?, &stored)).transpose()
+        }
+    }
+}
+
 fn is_zip(head: &[u8]) -> bool {
     matches!(head, [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..])
 }
@@ -169,11 +189,13 @@ impl Payload<'_> {
         let (raw, format) =
             (&self.stored, request.wanted.options.format.or_else(|| format_of_name(&self.name)));
         let (mut window, path) = match self.body {
-            Body::Workbook(archive) => return excel::open_zipped(archive, raw, request),
+            Body::Workbook(archive) => return excel::open(excel::open_zipped(archive, raw)?, request),
             Body::Bytes(window, path) => (window, path),
         };
         match (window.peek(512)?.0, format) {
-            ([0xD0, 0xCF, 0x11, 0xE0, ..], _) => excel::open_xls(into_file(window, path)?, raw, request),
+            (head, _) if head.starts_with(XLS) => {
+                excel::open(excel::open_xls(into_file(window, path)?, raw)?, request)
+            }
             (_, Some(Format::Parquet)) | ([b'P', b'A', b'R', b'1', ..0x20, ..], _) => {
                 batches::open_parquet(into_file(window, path)?, raw, request)
             }
@@ -240,5 +262,8 @@ fn refuse_foreign(head: &[u8]) -> Result<()> {
 /// Unlike a header such as `[id],[name]`.
 fn looks_like_json(head: &[u8]) -> bool {
     let mut bytes = head.iter().filter(|byte| !is_space(**byte));
-    matches!((bytes.next(), bytes.next()), (Some(b'{'), Some(b'"' | b'}')) | (Some(b'['), Some(b'{' | b']')))
+    matches!(
+        (bytes.next(), bytes.next()),
+        (Some(b'{'), Some(b'"' | b'}')) | (Some(b'['), Some(b'{' | b'[' | b']'))
+    )
 }

@@ -6,7 +6,7 @@ use crate::location::Location;
 use crate::{Result, Table};
 
 #[derive(Default)]
-pub(super) struct OwnTables {
+pub(crate) struct OwnTables {
     roots: Vec<Location>,
     /// The table that is loaded and its quarantine, which may hold files before they have a log.
     target: Vec<Location>,

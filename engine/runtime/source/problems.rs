@@ -73,7 +73,15 @@ fn amend(error: Error, change: impl Fn(Diagnostic) -> Diagnostic) -> Error {
 /// The first few names, safe to print.
 pub(super) fn names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     const SHOWN: usize = 12;
-    let printable = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+    // A no-break space would look like the space that a dictionary has in its place.
+    let is_unseen = |c: char| {
+        c.is_control() || (c.is_whitespace() && c != ' ') || matches!(c, '\u{200b}'..='\u{200f}' | '\u{ad}')
+    };
+    let printable = |c: char| match c {
+        _ if !is_unseen(c) => c.to_string(),
+        _ if c.is_ascii() => c.escape_default().to_string(),
+        _ => format!("\\u{:04x}", u32::from(c)),
+    };
     let mut names = names.into_iter();
     let shown =
         names.by_ref().take(SHOWN).map(|name| name.chars().take(80).map(printable).collect::<String>());

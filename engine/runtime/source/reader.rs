@@ -3,10 +3,13 @@
 use std::sync::Arc;
 
 use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::text::Kind;
 use ingestia_core::types::DataType;
 
 use super::bytes::Window;
 use super::file::Folder;
+use super::footer::LastRecord;
+use super::header::TopRow;
 use super::held::Form;
 use super::wanted::Wanted;
 use crate::Result;
@@ -18,6 +21,15 @@ pub(super) struct Request {
     pub wanted: Arc<Wanted>,
     pub folders: Arc<[Folder]>,
     pub part_size: usize,
+    /// If one sheet of a workbook counts as the file.
+    pub sheet: Option<String>,
+}
+
+impl Request {
+    /// For a file by itself, outside any run.
+    pub fn of(wanted: Arc<Wanted>) -> Self {
+        Self { wanted, folders: Arc::new([]), part_size: super::limits::PART, sheet: None }
+    }
 }
 
 /// Cuts one file into parts. It runs behind the scan's lock, and leaves the heavy work to each [`Decode`].
@@ -27,6 +39,11 @@ pub(super) trait Reader: Send {
     /// If all that it knows of its place in the file is in a window, which can then be moved.
     fn window(&mut self) -> Option<&mut Window> {
         None
+    }
+
+    /// Once all parts are given. None if there is no record, or the format has no trailers.
+    fn last_record(&mut self) -> Result<Option<LastRecord>> {
+        Ok(None)
     }
 }
 
@@ -38,14 +55,23 @@ pub(super) struct Opened {
     /// The columns that no input takes, in the file's order.
     pub extra: Vec<String>,
     pub warnings: Vec<Diagnostic>,
-    /// The sheet that was chosen from several.
-    pub sheet: Option<String>,
+    /// The sheet that was chosen, and the other visible ones that have cells.
+    pub sheets: Option<(String, Vec<String>)>,
+    /// For a draft: the header's line, and the rows above it.
+    pub top: Option<(u64, Vec<TopRow>)>,
     pub form: Form,
 }
 
 impl Opened {
     pub fn new(reader: impl Reader + 'static, extra: Vec<String>) -> Self {
-        Self { reader: Box::new(reader), extra, warnings: Vec::new(), sheet: None, form: Form::default() }
+        Self {
+            reader: Box::new(reader),
+            extra,
+            warnings: Vec::new(),
+            sheets: None,
+            top: None,
+            form: Form::default(),
+        }
     }
 
     /// A file without even a header.
@@ -72,18 +98,14 @@ pub(super) struct Rows {
     pub extra: Vec<String>,
     /// For each input, whether a record had it. None if a header told that, or no record could be read.
     pub seen: Option<Vec<bool>>,
-    /// The first line that repeats the header, and would pass for a row.
-    pub second_header: Option<u64>,
     pub sent: Arc<dyn Sent>,
 }
 
 pub(super) struct Values {
     pub converted: Converted,
     pub data_type: DataType,
-    /// For values held as text: the type that they have in JSON or a sheet, for an expression that needs it.
-    pub shape: Option<DataType>,
-    /// For values held as text: the rows in which the file has a number with a decimal point, not text.
-    pub fractions: Vec<u32>,
+    /// For values of JSON or a sheet that are held as text: what each is in its record. Else empty.
+    pub kinds: Vec<Kind>,
     /// Each misfit as the source holds it.
     pub misfit_values: Vec<Option<String>>,
 }

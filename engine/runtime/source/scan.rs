@@ -11,7 +11,7 @@ use super::open::{Content, open};
 use super::problems::in_file;
 use super::reader::{Decode, Reader, Request};
 use super::recipe::{Place, Recipe};
-use super::{Chunk, FileRead, Portion, Slice, SourceFile, Survey};
+use super::{Chunk, FileRead, Portion, Slice, SourceFile, Survey, footer};
 use crate::functions::Environment;
 use crate::{Error, ErrorKind, Result, cloud};
 
@@ -60,8 +60,12 @@ impl Scan {
         let Portion { slices, part_size } = portion;
         let recipe = Arc::new(Recipe::new(plan, environment)?);
         let files = files.into_iter().enumerate().map(|(index, file)| {
-            let request =
-                Request { wanted: recipe.wanted.clone(), folders: file.folders().into(), part_size };
+            let request = Request {
+                wanted: recipe.wanted.clone(),
+                folders: file.folders().into(),
+                part_size,
+                sheet: file.sheet.clone(),
+            };
             Arc::new(FileScan { index, file, request, recipe: recipe.clone(), findings: Mutex::default() })
         });
         Ok(Self { files: files.collect(), slices, cursor: Mutex::default() })
@@ -142,6 +146,16 @@ impl Cursor {
         let is_over = slice.to.is_some() && mark(&mut *reader) == slice.to;
         let Some(decode) = (if is_over { None } else { reader.next()? }) else {
             if slice.to.is_none() {
+                if let Some(trailer) = scan
+                    .request
+                    .wanted
+                    .options
+                    .trailer
+                    .as_ref()
+                    .filter(|_| matches!(content, Content::Bytes { .. } | Content::Sheet(_)))
+                {
+                    scan.findings.lock().stated_rows = footer::check_trailer(trailer, reader.last_record()?)?;
+                }
                 scan.findings.lock().content_hash =
                     slice.content_hash.clone().map_or_else(|| content.hash(), Ok)?;
             } else if !is_over {

@@ -19,6 +19,7 @@ pub(crate) struct SentFile {
     size: u64,
     stamp: String,
     origin: SentOrigin,
+    sheet: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -60,7 +61,13 @@ impl SentFile {
                 return Err(Error::only_local(what, "save them as a file"));
             }
         };
-        Ok(Self { identity: file.identity.clone(), size: file.size, stamp: file.stamp.clone(), origin })
+        Ok(Self {
+            identity: file.identity.clone(),
+            size: file.size,
+            stamp: file.stamp.clone(),
+            origin,
+            sheet: file.sheet.clone(),
+        })
     }
 
     /// Whether every reading of it gives the same rows, or fails.
@@ -72,12 +79,17 @@ impl SentFile {
     pub fn may_split(&self, options: &Source) -> bool {
         let format = options.format.or_else(|| format_of_name(&self.identity));
         matches!(self.origin, SentOrigin::File(..))
+            && self.sheet.is_none()
             && !matches!(format, Some(Format::Parquet | Format::Excel | Format::Delta))
     }
 
     /// A file or an object is not looked at yet.
     pub fn find(&self, atlas: &Atlas) -> Result<SourceFile> {
-        let Self { identity, size, stamp, origin } = self;
+        Ok(SourceFile { sheet: self.sheet.clone(), ..self.whole(atlas)? })
+    }
+
+    fn whole(&self, atlas: &Atlas) -> Result<SourceFile> {
+        let Self { identity, size, stamp, origin, .. } = self;
         match origin {
             SentOrigin::File(place, e_tag, last_modified) => Ok(match atlas.find(place)? {
                 Location::Cloud(bucket, key) => {

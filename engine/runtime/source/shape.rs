@@ -1,20 +1,22 @@
-//! The type that the values of JSON or a sheet show. It serves expressions and drafts; a table's types are declared.
-
-use std::collections::BTreeMap;
+//! The type that one value of JSON or a sheet shows. It serves expressions and drafts; a table's types are declared.
 
 use indexmap::IndexMap;
 use ingestia_core::text::{Cell, Kind, fold, json};
 use ingestia_core::types::DataType;
 
-use super::wanted::Wanted;
+const MOST_DIGITS: u8 = DataType::MAX_PRECISION;
 
 #[derive(Debug, Default)]
 pub(super) enum Shape {
     #[default]
     Null,
     Boolean,
+    /// It fits a `bigint`.
     Whole,
-    Fraction,
+    /// The digits before and after the point.
+    Decimal(u8, u8),
+    /// No decimal holds it.
+    Float,
     Array(Box<Shape>),
     /// By folded name, each with its first spelling.
     Object(IndexMap<String, (String, Shape)>),
@@ -22,25 +24,42 @@ pub(super) enum Shape {
     Text,
 }
 
+/// Which type a number with a fraction gets.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Fractions {
+    Double,
+    Decimal { least_scale: u8 },
+}
+
 impl Shape {
+    pub fn of(value: Cell) -> Self {
+        let mut shape = Self::Null;
+        shape.add(value);
+        shape
+    }
+
     pub fn add(&mut self, value: Cell) {
-        let is_array = value.text.starts_with('[');
         let own = match value.kind {
             Kind::Null | Kind::Error => return,
             Kind::Boolean => Self::Boolean,
-            Kind::Number | Kind::Serial(_) if value.text.parse::<i64>().is_ok() => Self::Whole,
-            Kind::Serial(_) => Self::Fraction,
-            Kind::Number if value.text.contains(['.', 'e', 'E']) && value.text.len() <= 24 => Self::Fraction,
-            Kind::Json if is_array => Self::Array(Box::default()),
+            Kind::Number | Kind::Serial(_) | Kind::Float => Self::of_number(value.text),
+            Kind::Json if value.text.starts_with('[') => Self::Array(Box::default()),
             Kind::Json => Self::Object(IndexMap::new()),
             _ => Self::Text,
         };
-        match (&*self, own) {
-            (Self::Null, own) | (Self::Whole, own @ Self::Fraction) => *self = own,
-            (Self::Fraction, Self::Whole) => {}
-            (known, own) if std::mem::discriminant(known) == std::mem::discriminant(&own) => {}
-            _ => *self = Self::Text,
-        }
+        *self = match (std::mem::take(self), own) {
+            (Self::Null, own) => own,
+            (Self::Decimal(whole, scale), Self::Decimal(more, finer)) => {
+                Self::decimal(whole.max(more), scale.max(finer))
+            }
+            (Self::Decimal(whole, scale), Self::Whole) | (Self::Whole, Self::Decimal(whole, scale)) => {
+                Self::decimal(whole.max(19), scale)
+            }
+            (Self::Float, Self::Whole | Self::Decimal(..))
+            | (Self::Whole | Self::Decimal(..), Self::Float) => Self::Float,
+            (known, own) if std::mem::discriminant(&known) == std::mem::discriminant(&own) => known,
+            _ => Self::Text,
+        };
         let read = match self {
             Self::Array(items) => json::items(value.text, |item| items.add(item)),
             Self::Object(fields) => json::members(value.text, |key, value| {
@@ -54,63 +73,51 @@ impl Shape {
         }
     }
 
-    pub fn data_type(&self) -> DataType {
-        match self {
-            Self::Boolean => DataType::Boolean,
-            Self::Whole => DataType::BigInt,
-            Self::Fraction => DataType::Double,
-            Self::Array(items) => DataType::Array(Box::new(items.data_type())),
-            Self::Object(fields) if !fields.is_empty() => DataType::Struct(
-                fields.values().map(|(name, shape)| (name.clone(), shape.data_type())).collect(),
-            ),
-            _ => DataType::String,
+    fn of_number(text: &str) -> Self {
+        if text.parse::<i64>().is_ok() {
+            return Self::Whole;
         }
-    }
-}
-
-/// The same type with text for its numbers, which keeps every digit.
-pub(super) fn without_numbers(shape: &DataType) -> DataType {
-    match shape {
-        DataType::Array(items) => DataType::Array(Box::new(without_numbers(items))),
-        DataType::Struct(fields) => DataType::Struct(
-            fields.iter().map(|(name, field)| (name.clone(), without_numbers(field))).collect(),
-        ),
-        _ if shape.is_number() => DataType::String,
-        _ => shape.clone(),
-    }
-}
-
-/// The shapes of the inputs that expressions read, and whose values are held as text.
-pub(super) struct Shapes<'a> {
-    wanted: &'a Wanted,
-    by_input: BTreeMap<usize, Shape>,
-}
-
-impl<'a> Shapes<'a> {
-    pub fn new(wanted: &'a Wanted) -> Self {
-        let held = wanted.reads.iter().filter(|read| read.to.is_none());
-        Self { wanted, by_input: held.map(|read| (read.input, Shape::Null)).collect() }
+        let (digits, exponent) = text
+            .trim_start_matches('-')
+            .split_once(['e', 'E'])
+            .unwrap_or((text.trim_start_matches('-'), "0"));
+        let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+        let exponent =
+            exponent.parse::<i32>().ok().filter(|_| whole.starts_with(|c: char| c.is_ascii_digit()));
+        let count = |digits: i64| u8::try_from(digits.max(0)).unwrap_or(u8::MAX);
+        exponent.map(i64::from).map_or(Self::Float, |exponent| {
+            Self::decimal(count(whole.len() as i64 + exponent), count(fraction.len() as i64 - exponent))
+        })
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.by_input.is_empty()
+    fn decimal(whole: u8, scale: u8) -> Self {
+        if whole.saturating_add(scale) <= MOST_DIGITS { Self::Decimal(whole, scale) } else { Self::Float }
     }
 
-    /// Adds a record, which gives the cell of each input.
-    pub fn add<'c>(&mut self, cell: impl Fn(usize) -> Cell<'c>) {
-        for (&input, shape) in &mut self.by_input {
-            let cell = cell(input);
-            if !cell.text.is_empty() && self.wanted.options.null_values.iter().all(|null| null != cell.text) {
-                shape.add(cell);
+    /// `unseen` is the type of what was NULL or empty throughout.
+    pub fn data_type(&self, fractions: Fractions, unseen: &DataType) -> DataType {
+        match (self, fractions) {
+            (Self::Boolean, _) => DataType::Boolean,
+            (Self::Whole, _) => DataType::BigInt,
+            (&Self::Decimal(whole, scale), Fractions::Decimal { least_scale }) => {
+                // Numbers of about one size share a type.
+                let whole = whole.max(1).next_multiple_of(4).min(MOST_DIGITS - scale);
+                let scale = scale.max(least_scale).min(MOST_DIGITS - whole);
+                DataType::Decimal { precision: whole + scale, scale }
             }
+            (&Self::Decimal(16.., 0), Fractions::Double) => {
+                DataType::Decimal { precision: MOST_DIGITS, scale: 0 }
+            }
+            (Self::Decimal(..) | Self::Float, _) => DataType::Double,
+            (Self::Array(items), _) => DataType::Array(Box::new(items.data_type(fractions, unseen))),
+            (Self::Object(fields), _) if !fields.is_empty() => DataType::Struct(
+                fields
+                    .values()
+                    .map(|(name, shape)| (name.clone(), shape.data_type(fractions, unseen)))
+                    .collect(),
+            ),
+            (Self::Null | Self::Object(_), _) => unseen.clone(),
+            (Self::Text, _) => DataType::String,
         }
-    }
-
-    /// For each input, its type, if that is not text.
-    pub fn types(&self) -> Vec<Option<DataType>> {
-        let of = |input| {
-            self.by_input.get(&input).map(Shape::data_type).filter(|shape| *shape != DataType::String)
-        };
-        (0..self.wanted.inputs.len()).map(of).collect()
     }
 }

@@ -94,6 +94,11 @@ impl Wanted {
         self.reads.len() - 1
     }
 
+    /// Every folded name that some input answers to.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.by_name.keys().map(String::as_str)
+    }
+
     pub fn claims(&self, folded: &str) -> &[Claim] {
         self.by_name.get(folded).map_or(&[], Vec::as_slice)
     }

@@ -2,15 +2,17 @@
 
 use super::{Surroundings, database, names, paths, placed};
 use crate::diagnostic::Diagnostic;
-use crate::dictionary::{self, Dictionary, Text, text, texts};
+use crate::dictionary::{self, Dictionary, OneOrMore, Text, text, texts};
 use crate::document::{At, ScalarKind};
-use crate::plan::{Format, Query, Source, TableRef};
+use crate::expr::regex::JavaRegex;
+use crate::plan::{Format, Query, Sheets, Source, TableRef, Trailer};
 use crate::suggest::{closest, code};
 
 /// The options that only some formats have.
 const OPTIONS: &[(&[&str], &[Format])] = &[
     (&["delimiter", "quote", "escape", "comment"], &[Format::Csv, Format::Tsv]),
-    (&["header", "skip_rows", "skip_footer"], &[Format::Csv, Format::Tsv, Format::Excel]),
+    (&["skip_rows", "skip_footer", "trailer"], &[Format::Csv, Format::Tsv, Format::Excel]),
+    (&["header"], &[Format::Csv, Format::Tsv, Format::Excel, Format::Json, Format::Jsonl]),
     (&["encoding"], &[Format::Csv, Format::Tsv, Format::Json, Format::Jsonl]),
     (&["sheet"], &[Format::Excel]),
     (&["records"], &[Format::Json, Format::Jsonl]),
@@ -135,6 +137,7 @@ impl Options<'_> {
             header: written.header,
             skip_rows: written.skip_rows.unwrap_or(0).into(),
             skip_footer: written.skip_footer.unwrap_or(0).into(),
+            trailer: self.trailer(),
             encoding: self.option(
                 "encoding",
                 &written.encoding,
@@ -155,7 +158,7 @@ impl Options<'_> {
                 },
             ),
             timezone: self.timezone(),
-            sheet: self.option("sheet", &written.sheet, "a sheet's name", one_line),
+            sheet: self.sheets(),
             records: self.option(
                 "records",
                 &written.records,
@@ -206,16 +209,54 @@ impl Options<'_> {
         None
     }
 
+    fn trailer(&mut self) -> Option<Trailer> {
+        let (written, at) = (self.written.trailer.as_ref()?, self.at.get("trailer"));
+        let pattern = text(&written.pattern)?;
+        let mut refuse = |key, message: String, help| {
+            self.faults.push(at.get(key).error("invalid_value", message).with_help(help));
+        };
+        let regex = JavaRegex::new(&pattern)
+            .map_err(|why| {
+                refuse("match", format!("the pattern is not valid: {why}"), "write it as Java does")
+            })
+            .ok()?;
+        let rows = written.rows.as_ref().and_then(|name| regex.group(name));
+        if let (Some(name), None) = (&written.rows, rows) {
+            refuse(
+                "rows",
+                format!("the pattern has no group {}", code(name)),
+                "put the count in brackets, and give their number",
+            );
+        }
+        Some(Trailer { pattern, rows })
+    }
+
+    fn sheets(&mut self) -> Option<Sheets> {
+        let names = match self.written.sheet.as_ref()? {
+            OneOrMore::One(name) if !Sheets::is_glob(name) => return Some(Sheets::One(name.clone())),
+            OneOrMore::One(glob) => vec![glob.clone()],
+            OneOrMore::More(names) => names.clone(),
+        };
+        names
+            .iter()
+            .filter(|name| Sheets::is_glob(name))
+            .for_each(|glob| self.check_glob(glob, self.at.get("sheet")));
+        Some(Sheets::Several(names))
+    }
+
     fn globs(&mut self) -> Vec<String> {
         let globs = texts(&self.written.exclude);
         for (index, glob) in globs.iter().enumerate() {
-            if let Err(error) = globset::Glob::new(glob) {
-                let message = format!("{} is not a glob: {}", code(glob), error.kind());
-                let fault = self.at.get("exclude").item(index).error("invalid_value", message);
-                self.faults.push(fault.with_help("write `[[]` for a `[` that is part of a name"));
-            }
+            self.check_glob(glob, self.at.get("exclude").item(index));
         }
         globs
+    }
+
+    fn check_glob(&mut self, glob: &str, at: At) {
+        if let Err(error) = globset::Glob::new(glob) {
+            let fault = at.error("invalid_value", format!("{} is not a glob: {}", code(glob), error.kind()));
+            self.faults.push(fault.with_help("write `[[]` for a `[` that is part of a name"));
+        }
     }
 
     /// Marks that could not be told apart.

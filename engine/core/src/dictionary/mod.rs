@@ -99,6 +99,24 @@ impl JsonSchema for Text {
     }
 }
 
+/// A scalar, or a list of them.
+#[derive(Debug, Deserialize)]
+#[serde(untagged)]
+pub(crate) enum OneOrMore {
+    One(String),
+    More(Vec<String>),
+}
+
+impl JsonSchema for OneOrMore {
+    fn schema_name() -> Cow<'static, str> {
+        "OneOrMore".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        json_schema!({"type": ["string", "number", "array"], "items": {"type": ["string", "number"]}, "minItems": 1})
+    }
+}
+
 /// Text that may hold a credential, and so is never shown.
 #[derive(Clone, PartialEq, Eq, Deserialize)]
 pub struct Secret(pub String);

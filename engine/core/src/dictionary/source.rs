@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Secret, Text};
+use super::{OneOrMore, Secret, Text};
 use crate::plan::{FileOrder, Format, OnChangedFile, OnDuplicateFile};
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -41,6 +41,8 @@ pub(crate) struct Source {
     pub skip_rows: Option<u32>,
     /// How many records to drop at the end of each file, such as a row of totals.
     pub skip_footer: Option<u32>,
+    /// The record that each file must end with, which is no row.
+    pub trailer: Option<Trailer>,
     /// The files' encoding. Default: UTF-8, unless a byte-order mark tells otherwise.
     #[schemars(extend("examples" = ["utf-8", "utf-16le", "windows-1252", "iso-8859-2", "shift_jis"]))]
     pub encoding: Option<Text>,
@@ -53,8 +55,9 @@ pub(crate) struct Source {
     pub thousands: Option<Text>,
     /// The zone of times that name none, such as `Europe/Madrid` or `+02:00`. Default: UTC.
     pub timezone: Option<Text>,
-    /// The name of the workbook's sheet. Default: the only one that has the columns.
-    pub sheet: Option<Text>,
+    /// The name of the workbook's sheet; or a glob or a list, of which each sheet counts as a file. Default: the
+    /// only one that has the columns.
+    pub sheet: Option<OneOrMore>,
     /// The dotted path to the array of records in a JSON document, such as `page.items`.
     pub records: Option<Text>,
     /// What an append does with a loaded file whose content has changed. Default: fail.
@@ -65,4 +68,14 @@ pub(crate) struct Source {
     /// For merge and scd2: which file's row wins where no version decides. Default: the one loaded last,
     /// and a run whose order is in doubt is rejected.
     pub order: Option<FileOrder>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+pub(crate) struct Trailer {
+    /// A regular expression that the last record must match, such as `^TRL,([0-9]+)$`.
+    #[serde(rename = "match")]
+    #[schemars(required)]
+    pub pattern: Option<Text>,
+    /// The number or name of its group that must equal the file's count of rows.
+    pub rows: Option<Text>,
 }

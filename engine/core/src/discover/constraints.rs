@@ -1,6 +1,7 @@
 //! Unique and foreign keys as constraints, in the names that the dictionaries have today.
 //!
-//! A foreign key that would keep the tables from loading is drafted switched off, with the reason.
+//! They only warn. The database enforces them already, and a copy can break them for a while: its tables are read at
+//! different moments, and an increment sees no delete. A foreign key that would keep the tables from loading is drafted switched off, with the reason.
 
 use std::collections::{HashMap, HashSet};
 
@@ -38,7 +39,7 @@ pub fn constraints(tables: &[Linked]) -> Vec<Facts> {
         };
         for unique in shape.uniques.iter().filter(|unique| unique.columns != shape.key) {
             if let Some(own) = targets(table.dictionary, &unique.columns) {
-                let entry = keys([("type", Some("unique".to_owned())), ("columns", Some(listed(&own)))]);
+                let entry = keys([("type", Some("unique".to_owned())), ("severity", Some("WARN".to_owned())), ("columns", Some(listed(&own)))]);
                 facts.constraints.insert(name(&unique.name, "unique", &unique.columns), entry);
             }
         }
@@ -83,24 +84,15 @@ pub fn constraints(tables: &[Linked]) -> Vec<Facts> {
                 ("table", Some(scalar(&target.name))),
                 ("columns", Some(columns)),
             ]);
-            let has_loose =
-                |shape: &Shape, columns: &[String]| columns.iter().any(|name| shape.loose.contains(name));
-            let is_loose = has_loose(shape, &key.columns)
-                || parent(key)
-                    .and_then(|at| tables[at].shape)
-                    .is_some_and(|shape| has_loose(shape, &key.referenced));
-            let note = obstacle.or(is_loose.then_some(
-                "It only warns: the database also matches texts that differ, as in letter case or padding.",
-            ));
             let entry = keys([
                 ("type", Some("foreign_key".to_owned())),
                 ("active", obstacle.map(|_| "false".to_owned())),
-                ("severity", Some(if is_loose { "WARN" } else { "QUARANTINE" }.to_owned())),
+                ("severity", Some("WARN".to_owned())),
                 ("columns", Some(listed(&own))),
                 ("reference", Some(flow(&reference))),
             ]);
             let name = name(&key.name, "known", &key.columns);
-            facts.notes.extend(note.map(|why| (("constraints", name.clone()), why.to_owned())));
+            facts.notes.extend(obstacle.map(|why| (("constraints", name.clone()), why.to_owned())));
             facts.constraints.insert(name, entry);
         }
         facts

@@ -20,8 +20,10 @@ pub struct Shape {
     pub key: Vec<String>,
     pub uniques: Vec<Unique>,
     pub foreign_keys: Vec<ForeignKey>,
-    /// Columns in which the database takes different texts for equal, such as `us` and `US`.
-    pub loose: Vec<String>,
+    /// The columns that this user may not read.
+    pub denied: Vec<String>,
+    /// Whether it is a materialized view that cannot be read until it is refreshed.
+    pub is_unpopulated: bool,
     /// Of a Delta table: its version column, and each partition column with its `partition`.
     pub version: Option<String>,
     pub partitions: Vec<(String, String)>,

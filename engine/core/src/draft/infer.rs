@@ -2,6 +2,7 @@
 
 use super::{SampleColumn, numbers, times};
 use crate::check::names::unstorable_field;
+use crate::expr::quote_name;
 use crate::plan::Source;
 use crate::suggest::code;
 use crate::text::{Numbers, Times, boolean};
@@ -33,6 +34,11 @@ pub(super) fn guess(column: &SampleColumn, values: &[&str], options: &Source, co
         Some(nested) if unstorable_field(nested).is_some() => {
             Guess::text("Kept as JSON: Delta cannot store its field names.")
         }
+        Some(known) if column.has_nanos => Guess {
+            transform: Some(format!("CAST({} AS {known})", quote_name(column.name.trim()))),
+            note: Some("The cast drops its nanoseconds. Declare it as string to keep them.".to_owned()),
+            ..Guess::of(known.clone())
+        },
         Some(known) => Guess::of(known.clone()),
         None if values.is_empty() => Guess::text("No value was seen; set its type."),
         None => numbers::guess(&column.name, values, options, complete)

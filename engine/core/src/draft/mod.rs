@@ -19,7 +19,7 @@ use crate::plan::Source;
 use crate::text::fold;
 use crate::types::DataType;
 
-/// The start of a file.
+/// The start of a source's files.
 #[derive(Debug, Clone, Default)]
 pub struct Sample {
     /// What a dictionary must declare to read the file, such as its encoding or sheet.
@@ -27,6 +27,8 @@ pub struct Sample {
     pub columns: Vec<SampleColumn>,
     /// Whether these are all of the file's rows.
     pub complete: bool,
+    /// Sentences on what the options leave out.
+    pub notes: Vec<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -36,6 +38,16 @@ pub struct SampleColumn {
     pub data_type: Option<DataType>,
     /// One for each row. None is NULL.
     pub values: Vec<Option<String>>,
+    /// Whether some file lacks it.
+    pub is_optional: bool,
+    /// Whether some time is finer than a timestamp.
+    pub has_nanos: bool,
+}
+
+impl SampleColumn {
+    pub fn new(name: String, values: Vec<Option<String>>) -> Self {
+        Self { name, data_type: None, values, is_optional: false, has_nanos: false }
+    }
 }
 
 /// A column of the draft.
@@ -45,6 +57,7 @@ struct Drafted<'a> {
     /// The values that are not NULL.
     values: Vec<&'a str>,
     guess: Guess,
+    is_optional: bool,
 }
 
 /// A dictionary, with comments, for a table called something like `name` that loads `sample`'s source.
@@ -61,7 +74,7 @@ pub fn dictionary(name: &str, sample: &Sample) -> String {
         .map(|(column, target)| {
             let values = dialect::present(column, &options.null_values);
             let guess = infer::guess(column, &values, &options, sample.complete);
-            Drafted { source: column.name.trim(), target, values, guess }
+            Drafted { source: column.name.trim(), target, values, guess, is_optional: column.is_optional }
         })
         .collect();
     let name = if names::folder_problem(name).is_some() { names::tidy(name) } else { name.to_owned() };

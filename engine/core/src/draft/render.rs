@@ -82,7 +82,7 @@ impl Page<'_> {
             };
             format!("{key}: {}{}", option(&value), note.unwrap_or_default())
         });
-        path.chain(options).collect()
+        path.chain(options).chain(self.sample.notes.iter().map(|note| format!("# {note}"))).collect()
     }
 
     /// `NA` among numbers is NULL, but among countries it is Namibia.
@@ -103,7 +103,7 @@ impl Page<'_> {
 
     fn columns(&self) -> Vec<String> {
         let mut lines = Vec::new();
-        for Drafted { source, target, guess, .. } in self.columns {
+        for Drafted { source, target, guess, is_optional, .. } in self.columns {
             let keys = [
                 ("target_column", (target != source).then(|| target.clone())),
                 ("data_type", Some(guess.data_type.to_string())),
@@ -113,6 +113,7 @@ impl Page<'_> {
             let keys: Vec<_> = keys
                 .into_iter()
                 .filter_map(|(key, value)| Some(format!("{key}: {}", scalar(&value?))))
+                .chain(is_optional.then(|| "optional: true".to_owned()))
                 .collect();
             lines.extend(guess.note.iter().map(|note| format!("# {note}")));
             lines.push(format!("{}: {{{}}}", scalar(source), keys.join(", ")));

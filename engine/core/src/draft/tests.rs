@@ -8,11 +8,7 @@ fn draft(columns: &[&str]) -> String {
     let column = |text: &&str| {
         let mut parts = text.split('|').map(str::to_owned);
         let name = parts.next().unwrap();
-        SampleColumn {
-            name,
-            data_type: None,
-            values: parts.map(|value| (!value.is_empty()).then_some(value)).collect(),
-        }
+        SampleColumn::new(name, parts.map(|value| (!value.is_empty()).then_some(value)).collect())
     };
     dictionary(
         "my file",

@@ -240,7 +240,11 @@ impl Ast {
         if self.height > MAX_HEIGHT { Err(too_deep(&self.span)) } else { Ok(()) }
     }
 
-    fn walk(&self) -> impl Iterator<Item = &Self> {
+    pub(super) fn without_args(&self) -> Self {
+        Self { height: self.height, ..Self::leaf(self.form.clone(), self.span.clone()) }
+    }
+
+    pub(super) fn walk(&self) -> impl Iterator<Item = &Self> {
         let mut pending = vec![self];
         std::iter::from_fn(move || pending.pop().inspect(|ast| pending.extend(ast.args.iter().rev())))
     }

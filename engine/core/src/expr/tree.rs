@@ -76,7 +76,7 @@ impl Node {
         if let Op::Literal(value) = &self.op { Some(value) } else { None }
     }
 
-    fn walk(&self) -> impl Iterator<Item = &Self> {
+    pub fn walk(&self) -> impl Iterator<Item = &Self> {
         let mut pending = vec![self];
         std::iter::from_fn(move || pending.pop().inspect(|node| pending.extend(&node.args)))
     }

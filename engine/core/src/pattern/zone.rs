@@ -62,7 +62,7 @@ impl Zone {
     pub fn to_local(self, utc: NaiveDateTime) -> Option<NaiveDateTime> {
         utc.checked_add_offset(match self {
             Self::Offset(offset) => offset,
-            Self::Region(region) => region.offset_from_utc_datetime(&tabulated(utc)?).fix(),
+            Self::Region(region) => region.offset_from_utc_datetime(&Self::tabulated(utc)?).fix(),
         })
     }
 
@@ -71,7 +71,7 @@ impl Zone {
         local.checked_sub_offset(match self {
             Self::Offset(offset) => offset,
             Self::Region(region) => {
-                let time = tabulated(local)?;
+                let time = Self::tabulated(local)?;
                 match region.offset_from_local_datetime(&time).earliest() {
                     Some(offset) => offset.fix(),
                     None => {
@@ -81,15 +81,16 @@ impl Zone {
             }
         })
     }
-}
 
-/// The tables of clock changes end in 2099. A later year follows the last one with the same calendar.
-fn tabulated(time: NaiveDateTime) -> Option<NaiveDateTime> {
-    if time.year() < 2100 {
-        return Some(time);
+    /// The tables of clock changes end in 2099. A later year follows the last one with the same calendar.
+    pub(crate) fn tabulated(time: NaiveDateTime) -> Option<NaiveDateTime> {
+        if time.year() < 2100 {
+            return Some(time);
+        }
+        let calendar =
+            |year| NaiveDate::from_yo_opt(year, 1).map(|first| (first.weekday(), first.leap_year()));
+        time.with_year((2070..2100).rfind(|year| calendar(*year) == calendar(time.year()))?)
     }
-    let calendar = |year| NaiveDate::from_yo_opt(year, 1).map(|first| (first.weekday(), first.leap_year()));
-    time.with_year((2070..2100).rfind(|year| calendar(*year) == calendar(time.year()))?)
 }
 
 /// `+h`, `+hh`, `+h:mm`, `+hhmm`, `+hh:mm:ss` or `+hhmmss`.

@@ -22,7 +22,8 @@ pub use self::column::{Column, Formula, Partition, SourceName, Value};
 pub use self::name::{QUARANTINE_SUFFIX, TableRef};
 pub use self::secrecy::MASK;
 pub use self::source::{
-    Database, Extract, FileOrder, Format, Lookback, OnChangedFile, OnDuplicateFile, Query, Source,
+    Database, Extract, FileOrder, Format, Lookback, OnChangedFile, OnDuplicateFile, Query, Sheets, Source,
+    Trailer,
 };
 use crate::types::DataType;
 

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::TableRef;
+use crate::types::DataType;
 use crate::check::Span;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
@@ -34,6 +35,8 @@ pub struct Source {
     pub skip_rows: u64,
     /// Records to drop at the end of each file.
     pub skip_footer: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trailer: Option<Trailer>,
     /// A label that `text::encoding` knows. None: UTF-8, unless a byte order mark tells otherwise.
     pub encoding: Option<String>,
     pub null_values: Vec<String>,
@@ -43,8 +46,8 @@ pub struct Source {
     pub thousands: Option<char>,
     /// The zone of times that name none, as `text::Zone::parse` reads it. None: UTC.
     pub timezone: Option<String>,
-    /// The name of a workbook's sheet. None: the only one that has the columns.
-    pub sheet: Option<String>,
+    /// None: the only sheet that has the columns.
+    pub sheet: Option<Sheets>,
     /// The dotted path to the array of records in a JSON document.
     pub records: Option<String>,
     pub on_changed_file: OnChangedFile,
@@ -80,6 +83,32 @@ impl Source {
     }
 }
 
+/// The last record of each file, which shows that the file is whole.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+pub struct Trailer {
+    /// A valid regular expression.
+    #[serde(rename = "match")]
+    pub pattern: String,
+    /// Its group that holds the number of rows.
+    pub rows: Option<usize>,
+}
+
+/// Which of a workbook's sheets are read.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Sheets {
+    One(String),
+    /// Names and valid globs. Each sheet counts as a file.
+    Several(Vec<String>),
+}
+
+impl Sheets {
+    /// No sheet's name has these characters.
+    pub fn is_glob(name: &str) -> bool {
+        name.contains(['*', '?', '['])
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Database {
     /// A connection's name, or its URL without credentials and parameters.
@@ -99,6 +128,22 @@ pub enum Extract {
 pub enum Lookback {
     Time(Span),
     Number(u64),
+}
+
+impl Lookback {
+    /// How far back a version of this type is read again, unless the dictionary says.
+    pub fn usual(version: &DataType) -> Option<Self> {
+        let hours = |hours: i64| Self::Time(Span { months: 0, seconds: hours * 3600 });
+        match version {
+            DataType::Date => Some(hours(24)),
+            _ if version.is_time() => Some(hours(1)),
+            _ => version.is_number().then_some(Self::Number(1000)),
+        }
+    }
+
+    pub fn is_zero(self) -> bool {
+        matches!(self, Self::Number(0) | Self::Time(Span { months: 0, seconds: 0 }))
+    }
 }
 
 impl std::fmt::Display for Lookback {

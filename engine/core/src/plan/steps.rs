@@ -50,7 +50,8 @@ impl Plan {
         let origin =
             if source.is_tabular() { self.origin() } else { format!("{which} of {}", self.origin()) };
         let since = source.database.as_ref().zip(self.watermark_column()).map(|(database, column)| {
-            let lookback = database.lookback.map(|lookback| format!(" less {lookback}")).unwrap_or_default();
+            let lookback = database.lookback.or(super::Lookback::usual(&self.columns[column].data_type));
+            let lookback = lookback.map(|lookback| format!(" less {lookback}")).unwrap_or_default();
             format!(
                 "only the rows whose {} is NULL, or at least the watermark{lookback}",
                 self.columns[column].name

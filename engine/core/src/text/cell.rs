@@ -18,6 +18,8 @@ pub enum Kind {
     Text,
     /// The inside of a JSON string that has escapes.
     Escaped,
+    /// As `Escaped`, for text that was escaped so as not to be taken for a NULL marker.
+    Verbatim,
     /// An exact number with a decimal point, whatever the source's options say.
     Number,
     /// A binary float, in its shortest spelling.
@@ -36,7 +38,7 @@ pub enum Kind {
     Error,
     /// The second of two values under one JSON key.
     Twin,
-    /// An array that lies on the path of a dotted key.
+    /// An array or a plain value that lies on the path of a dotted key.
     OnPath,
 }
 
@@ -55,11 +57,18 @@ impl<'a> Cell<'a> {
         Self { kind, text }
     }
 
+    /// The text of a [`Kind::Verbatim`] cell. Its needless escapes tell it from other text in a quarantined row.
+    pub(super) fn verbatim(value: &str) -> String {
+        value.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect()
+    }
+
     /// The value for people to read. None is NULL.
     pub fn show(self) -> Option<Cow<'a, str>> {
         Some(match self.kind {
             Kind::Null => return None,
-            Kind::Escaped => json::unescape(self.text).unwrap_or(self.text.to_owned()).into(),
+            Kind::Escaped | Kind::Verbatim => {
+                json::unescape(self.text).unwrap_or(self.text.to_owned()).into()
+            }
             Kind::Garbled => utf8::show_garbled(self.text).into(),
             _ => self.text.into(),
         })

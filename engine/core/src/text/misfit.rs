@@ -13,6 +13,8 @@ pub enum Misfit {
     TooManyDecimals,
     /// A whole number that a binary float would change.
     Inexact,
+    /// A long number in scientific notation, as a spreadsheet cuts one.
+    CutShort,
     AmbiguousComma,
     WrongMarks,
     NotBoolean,
@@ -36,6 +38,8 @@ pub enum Misfit {
     NotJson,
     RepeatedKey,
     InArray,
+    NoObject,
+    ZeroDate,
     NullKey,
     LostField,
 }
@@ -54,7 +58,8 @@ impl Misfit {
                     _ => return Self::WrongKind.reason(to),
                 };
                 return format!(
-                    "is not {what}; `source.null_values` can make it NULL, and `source.skip_footer` drops a last row"
+                    "is not {what}; `source.null_values` can make it NULL, `source.skip_footer` drops a last row, and \
+                     `source.skip_rows` with `header: false` a row of units"
                 );
             }
             Self::DressedNumber => {
@@ -63,6 +68,9 @@ impl Misfit {
             Self::OutOfRange => return format!("is out of range for {to}"),
             Self::TooManyDecimals => return format!("has more decimal places than {to} keeps"),
             Self::Inexact => return format!("has more digits than {to} keeps; use bigint or decimal"),
+            Self::CutShort => {
+                "has lost digits, as a spreadsheet cuts a long number; export it as text, or declare it as double"
+            }
             Self::AmbiguousComma => {
                 "has a comma that may mark thousands or decimals; set `source.thousands` or `source.decimal`"
             }
@@ -76,16 +84,22 @@ impl Misfit {
                  for Unix time, date_add(DATE '1899-12-30', …) for a spreadsheet's days"
             }
             Self::NoSuchTime => "names a day or time that does not exist",
+            Self::ZeroDate => "is a zero date; list it in `source.null_values` to read it as NULL",
             Self::AmbiguousDate => {
                 "may have the day or the month first; give the column a `format`, such as dd/MM/yyyy or \
                  MM/dd/yyyy"
             }
-            Self::ShortYear => "has a year without its century; give the column a `format`",
+            Self::ShortYear => {
+                "has a year without its century; a `format` with yy reads 2000 to 2099, so for earlier years put the \
+                 century in with `transform_expr`"
+            }
             Self::NotInFormat => "is not a real date or time in the column's `format`",
             Self::UnknownZone => "ends in something that is no offset or region; give the column a `format`",
             Self::HasTime => "has a time of day, which a date would lose; declare it as timestamp",
             Self::HasZone => "names a time zone, which timestamp_ntz would lose; declare it as timestamp",
-            Self::TooFine => "is finer than the microseconds that a timestamp keeps",
+            Self::TooFine => {
+                "is finer than the microseconds that a timestamp keeps; a `transform_expr` of CAST(… AS timestamp) drops the rest"
+            }
             Self::YearRange => "is outside the years 1 to 9999",
             Self::ClockChange => {
                 "is skipped or repeated by a clock change in `source.timezone`; send its offset, or set a \
@@ -98,15 +112,24 @@ impl Misfit {
                  `source.null_values`"
             }
             Self::WrongKind => return format!("is a kind of value that cannot become {to}"),
-            Self::NotJson => return format!("is not JSON, so it cannot become {to}"),
+            Self::NotJson => {
+                return format!(
+                    "is not JSON, so it cannot become {to}; take it apart with a `transform_expr`, such as split(…)"
+                );
+            }
             Self::RepeatedKey => "has the same key twice",
             Self::InArray => {
                 "is an array, which a dotted key cannot reach into; declare the array as a column"
             }
+            Self::NoObject => {
+                "is a plain value, which a dotted key cannot reach into; declare its parent as a string"
+            }
             Self::NullKey => "has a NULL key",
             Self::LostField => return format!("has a field that {to} lacks"),
         };
-        if to.is_nested() && !matches!(self, Self::RepeatedKey | Self::NullKey | Self::InArray) {
+        if to.is_nested()
+            && !matches!(self, Self::RepeatedKey | Self::NullKey | Self::InArray | Self::NoObject)
+        {
             return format!("holds a value that {phrase}");
         }
         phrase.to_owned()

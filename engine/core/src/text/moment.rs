@@ -61,6 +61,9 @@ impl<'a> Rest<'a> {
             4 => {}
             _ => return Err(Misfit::NotDate),
         }
+        if (year, month) == ("0000", 0) {
+            return Err(Misfit::ZeroDate);
+        }
         NaiveDate::from_ymd_opt(number(year, 4)? as i32, month, number(day, 2)?).ok_or(Misfit::NoSuchTime)
     }
 

@@ -26,6 +26,8 @@ const POWERS: [i128; 39] = {
 pub struct Numbers {
     decimal: Option<char>,
     thousands: Option<char>,
+    /// Whether a program wrote them, and no spreadsheet has shown them since.
+    is_literal: bool,
     seen: Marks,
     scratch: String,
 }
@@ -69,7 +71,7 @@ impl Numbers {
 
     /// For numbers that a program wrote, as in JSON.
     pub fn literal() -> Self {
-        Self::new(Some('.'), None)
+        Self { is_literal: true, ..Self::new(Some('.'), None) }
     }
 
     pub fn marks(&self) -> Marks {
@@ -118,6 +120,9 @@ impl Numbers {
     #[cold]
     fn any_scaled(&mut self, text: &str, scale: u8) -> Result<i128, Misfit> {
         let parts = self.parts(text)?;
+        if !self.is_literal && parts.is_cut_short() {
+            return Err(Misfit::CutShort);
+        }
         // Zeros are held back, so that any number of them may trail.
         let (mut value, mut zeros) = (0_i128, 0_i64);
         let mut overflow = false;
@@ -220,6 +225,13 @@ impl Numbers {
 }
 
 impl Parts<'_> {
+    /// From 12 digits up, a spreadsheet saves a number as it shows it: `5.01234E+12`.
+    fn is_cut_short(&self) -> bool {
+        let padding = self.exponent.map_or(0, |exponent| i64::from(exponent) - self.fraction.len() as i64);
+        let written = self.digits().skip_while(|&digit| digit == b'0').count() as i64;
+        padding > 0 && written > 0 && (12..POWERS.len() as i64).contains(&(written + padding))
+    }
+
     fn digits(&self) -> impl Iterator<Item = u8> {
         self.whole.bytes().chain(self.fraction.bytes()).filter(u8::is_ascii_digit)
     }

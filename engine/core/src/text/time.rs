@@ -57,7 +57,7 @@ impl Times {
         let offset = match self.zone {
             None => return check_micros(instant),
             Some(Zone::Offset(offset)) => offset,
-            Some(Zone::Region(region)) => region.offset_from_utc_datetime(&naive(instant)?).fix(),
+            Some(Zone::Region(region)) => region.offset_from_utc_datetime(&in_tables(instant)?).fix(),
         };
         check_micros(instant.saturating_add(i64::from(offset.local_minus_utc()) * 1_000_000))
     }
@@ -86,7 +86,11 @@ impl Times {
 
     fn read_any(&self, text: &str) -> Result<(i64, Option<Zone>), Misfit> {
         let Parsed { local, zone } = match &self.pattern {
-            Some(pattern) => pattern.parse(text).ok_or(Misfit::NotInFormat)?,
+            Some(pattern) => {
+                // Newer versions of Java, and browsers, write a narrow space before AM and PM.
+                let spaced = || pattern.parse(&text.replace(['\u{a0}', '\u{202f}'], " "));
+                pattern.parse(text).or_else(spaced).ok_or(Misfit::NotInFormat)?
+            }
             None => moment::parse(text)?,
         };
         let local = local.and_utc();
@@ -121,8 +125,11 @@ pub fn serial_micros(serial: f64, epoch: Epoch) -> Result<i64, Misfit> {
     check_micros(millis.saturating_mul(1000).saturating_add(day_zero * MICROS_PER_DAY))
 }
 
-fn naive(micros: i64) -> Result<NaiveDateTime, Misfit> {
-    DateTime::from_timestamp_micros(micros).map(|time| time.naive_utc()).ok_or(Misfit::YearRange)
+/// A time with the same offset, in the years for which clock changes are listed.
+fn in_tables(micros: i64) -> Result<NaiveDateTime, Misfit> {
+    DateTime::from_timestamp_micros(micros)
+        .and_then(|time| Zone::tabulated(time.naive_utc()))
+        .ok_or(Misfit::YearRange)
 }
 
 #[inline]
@@ -130,7 +137,7 @@ fn in_utc(local: i64, zone: Zone) -> Result<i64, Misfit> {
     let offset = match zone {
         Zone::Offset(offset) => offset,
         Zone::Region(region) => {
-            region.offset_from_local_datetime(&naive(local)?).single().ok_or(Misfit::ClockChange)?.fix()
+            region.offset_from_local_datetime(&in_tables(local)?).single().ok_or(Misfit::ClockChange)?.fix()
         }
     };
     check_micros(local.saturating_sub(i64::from(offset.local_minus_utc()) * 1_000_000))

@@ -36,6 +36,11 @@ impl Text {
         }
     }
 
+    /// A text that is made of parts of this one.
+    pub fn rearranged(&self, string: String) -> Self {
+        Self { string, garbled: self.garbled }
+    }
+
     /// Marks a cell of this text that holds a bad byte.
     #[inline]
     pub fn checked<'a>(&self, cell: Cell<'a>) -> Cell<'a> {

@@ -139,6 +139,7 @@ impl Numbering {
             if problem.ranks.get(row)? < newest.get(group)?
                 && lasts(lasting.as_ref(), group)
                 && job.mirror().is_none()
+                && !job.reads_database()
             {
                 problem.outranked.set(row, true);
             }

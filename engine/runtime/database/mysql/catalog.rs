@@ -56,7 +56,6 @@ impl Catalog for Mysql {
             let [_, native, nullable, comment] =
                 rows.iter().find(|row| row[0] == field.name).cloned().unwrap_or_default();
             let data_type = if native == "tinyint(1)" { DataType::Boolean } else { field.held };
-            shape.loose.extend((data_type == DataType::String).then(|| field.name.clone()));
             shape.columns.push(ShapeColumn {
                 name: field.name,
                 data_type,

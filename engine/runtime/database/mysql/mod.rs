@@ -12,20 +12,26 @@ use super::column::Rows;
 use super::faults::Trouble;
 use super::line::{Failure, KEEPALIVE, Line};
 use super::tls::{Mode, Tls};
-use super::{Block, Clock, Connection, Engine, Field, Least, Reading, Select, Session, sql};
+use super::{Block, Clock, Connection, Engine, Field, Least, Order, Reading, Select, Session, sql};
 use crate::error::{Error, Result};
 use crate::net::root_cause;
 
 /// TIMESTAMP values then come in UTC, and the server waits while a run is busy with the rows that it has.
-const BEGIN: [&str; 3] = [
-    "SET time_zone = '+00:00', net_write_timeout = 3600",
-    "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ",
-    "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY",
+///
+/// One statement reads all rows, as a transaction of its own, so it locks its tables before it takes its snapshot.
+const SETTINGS: [&str; 2] = [
+    "SET time_zone = '+00:00', net_write_timeout = 3600, autocommit = 1",
+    "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
 ];
+
+/// It takes the PROCESS privilege. A transaction's id may change when it first writes, but its start does not.
+const OPEN_TRANSACTIONS: &str = "SELECT CONCAT(trx_mysql_thread_id, ' ', trx_started) FROM information_schema.innodb_trx
+    WHERE trx_rows_modified > 0 OR trx_lock_structs > 0 ORDER BY 1";
 
 pub(super) struct Mysql {
     client: Conn,
     line: Line,
+    lacks_tls: bool,
     /// The time in UTC and in the server's zone, from before the session's zone was set.
     times: Option<(String, String)>,
 }
@@ -46,23 +52,33 @@ impl Mysql {
         let tls = (connection.tls.mode > Mode::Disable && socket.is_none())
             .then(|| ssl(&connection.tls))
             .transpose()?;
+        let mut lacks_tls = false;
         let (client, times) = line.connect(async {
             let mut client = match Conn::new(options.clone().ssl_opts(tls)).await {
                 Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer))
                     if connection.tls.mode == Mode::Prefer =>
                 {
+                    lacks_tls = true;
                     Conn::new(options).await?
                 }
                 client => client?,
             };
             let times =
                 client.query_first("SELECT CAST(UTC_TIMESTAMP(6) AS CHAR), CAST(NOW(6) AS CHAR)").await?;
-            for statement in BEGIN {
+            for statement in SETTINGS {
                 client.query_drop(statement).await?;
             }
             Ok::<_, mysql_async::Error>((client, times))
         })?;
-        Ok(Self { client, line, times })
+        Ok(Self { client, line, lacks_tls, times })
+    }
+
+    /// Names the columns, since `*` leaves out the invisible ones and fails under grants on single columns.
+    fn whole_table(&mut self, name: &str) -> Result<String> {
+        let columns = self.texts::<8>(&format!("SHOW FULL COLUMNS FROM {name}"), &[])?;
+        let readable = columns.iter().filter(|[.., privileges]| privileges.contains("select"));
+        let names = Vec::from_iter(readable.map(|[name, ..]| sql::quoted(Engine::Mysql, name)));
+        Ok(format!("SELECT {} FROM {name}", if names.is_empty() { "*".to_owned() } else { names.join(", ") }))
     }
 
     /// Every column of the query is text.
@@ -87,10 +103,16 @@ fn ssl(tls: &Tls) -> Result<SslOpts> {
         .with_root_certs(roots)
         .with_client_identity(identity)
         .with_danger_accept_invalid_certs(tls.mode < Mode::VerifyCa)
-        .with_danger_skip_domain_validation(tls.mode < Mode::VerifyFull))
+        .with_danger_skip_domain_validation(tls.mode < Mode::VerifyFull)
+        // The driver forgives a wrong name only if the error has this word, which rustls shows only as the name.
+        .with_danger_tls_hostname_override((tls.mode == Mode::VerifyCa).then_some("NotValidForName")))
 }
 
 impl Session for Mysql {
+    fn lacks_tls(&self) -> bool {
+        self.lacks_tls
+    }
+
     fn clock(&mut self) -> Result<Clock> {
         let time = |text: &str| NaiveDateTime::parse_from_str(text, "%F %T%.f").ok();
         let clock =
@@ -98,8 +120,23 @@ impl Session for Mysql {
         clock.ok_or_else(|| Error::internal("the database told no time"))
     }
 
+    fn open_transactions(&mut self, _: Order) -> Result<Option<Vec<String>>> {
+        // A replica knows nothing of its source's transactions.
+        if self.texts::<1>("SELECT IF(@@read_only IN ('0', 'OFF'), 'no', 'yes')", &[])?.concat() == ["yes"] {
+            return Ok(None);
+        }
+        match self.texts::<1>(OPEN_TRANSACTIONS, &[]) {
+            Err(error) if error.has_code("database_denied") => Ok(None),
+            listed => Ok(Some(listed?.concat())),
+        }
+    }
+
     fn fields(&mut self, select: &Select) -> Result<Vec<Field>> {
-        let statement = self.line.wait(self.client.prep(select.whole()))?;
+        let whole = match select {
+            Select::Table(name) => self.whole_table(name)?,
+            Select::Query(query) => query.clone(),
+        };
+        let statement = self.line.wait(self.client.prep(whole))?;
         if statement.num_columns() == 0 || statement.num_params() > 0 {
             return Err(self
                 .line
@@ -119,6 +156,12 @@ impl Session for Mysql {
             sql::statement(Engine::Mysql, reading, since.map(|(condition, _)| condition));
         let mut answer = self.line.wait(self.client.exec_iter(statement, values))?;
         let fields: Vec<_> = reading.wanted().collect();
+        let is_in_place = |(field, &at): (&&Field, &usize)| {
+            answer.columns_ref().get(at).is_some_and(|column| column.name_str().eq_ignore_ascii_case(&field.name))
+        };
+        if !fields.iter().zip(&places).all(is_in_place) {
+            return Err(self.line.connection.fault(Trouble::Conflict, "the columns have just been changed"));
+        }
         let mut has_ended = false;
         while !has_ended {
             let mut rows = Rows::new(reading.wanted());
@@ -135,6 +178,19 @@ impl Session for Mysql {
             send(rows.into_block())?;
         }
         Ok(())
+    }
+
+    fn close(self: Box<Self>, has_failed: bool) {
+        let Self { client, line, .. } = *self;
+        if has_failed {
+            line.farewell(async {
+                let mut other = Conn::new(client.opts().clone()).await?;
+                other.query_drop(format!("KILL {}", client.id())).await?;
+                other.disconnect().await
+            });
+        } else {
+            line.farewell(client.disconnect());
+        }
     }
 }
 
@@ -156,6 +212,9 @@ impl Failure for mysql_async::Error {
     fn tell(&self, usual: Trouble) -> (Trouble, String) {
         let Self::Server(error) = self else {
             let cause = root_cause(self);
+            if matches!(self, Self::Driver(DriverError::UnknownAuthPlugin { .. } | DriverError::CleartextPluginDisabled)) {
+                return (Trouble::LoginMethod, cause);
+            }
             // A packet that is out of place may hold data.
             let cause = if matches!(self, Self::Driver(DriverError::UnexpectedPacket { .. })) {
                 "an unexpected packet".to_owned()
@@ -170,6 +229,7 @@ impl Failure for mysql_async::Error {
             (1046 | 1049, _) => Trouble::NoDatabase,
             (1044 | 1142 | 1143 | 1227 | 1370, _) => Trouble::NoGrant,
             (1146, _) => Trouble::NoTable,
+            (1114 | 1205 | 1213 | 1412 | 1615 | 1969 | 3024, _) => Trouble::Conflict,
             (1053 | 1317 | 1927, _) | (_, "08") => usual,
             // Its message may quote a sensitive value.
             (code, "21" | "22") => return (Trouble::Value, format!("error {code}")),

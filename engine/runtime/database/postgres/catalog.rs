@@ -40,6 +40,8 @@ const KEYS: &str = "SELECT name, kind, col, to_schema, to_table, to_col FROM (
     WHERE f.conrelid = $1::text::regclass AND f.contype = 'f' AND f.conparentid = 0
 ) keys ORDER BY name, kind, place";
 
+const IS_POPULATED: &str = "SELECT relispopulated::text FROM pg_class WHERE oid = $1::text::regclass";
+
 const RESOLVE: &str = "SELECT current_database()::text, n.nspname::text, c.relname::text
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = to_regclass($1::text)";
 
@@ -54,6 +56,9 @@ impl Catalog for Postgres {
 
     fn describe(&mut self, schema: &str, table: &str) -> Result<Shape> {
         let name = quoted_name(Engine::Postgres, &[schema.to_owned(), table.to_owned()]);
+        if self.texts::<1>(IS_POPULATED, &[&name])?.concat() == ["false"] {
+            return Ok(Shape { is_unpopulated: true, ..Shape::default() });
+        }
         let (fields, rows) =
             (self.fields(&Select::Table(name.clone()))?, self.texts::<6>(COLUMNS, &[&name])?);
         if rows.iter().all(|row| row[4] == "false") {
@@ -71,12 +76,12 @@ impl Catalog for Postgres {
             let note = is_wide.then(|| {
                 "A numeric of any size is kept as text. Declare a decimal if its values fit one.".to_owned()
             });
-            let is_loose =
-                ["character(", "bpchar", "citext", "numeric"].iter().any(|kind| native.starts_with(kind));
-            shape.loose.extend((is_loose && data_type == DataType::String).then(|| field.name.clone()));
-            let column =
-                ShapeColumn { name: field.name, data_type, nullable: not_null == "false", comment, note };
-            shape.columns.extend(Some(column).filter(|_| may_read == "true"));
+            if may_read == "true" {
+                let nullable = not_null == "false";
+                shape.columns.push(ShapeColumn { name: field.name, data_type, nullable, comment, note });
+            } else {
+                shape.denied.push(field.name);
+            }
         }
         add_keys(&mut shape, &self.texts(KEYS, &[&name])?);
         Ok(shape)

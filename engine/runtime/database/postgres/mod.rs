@@ -5,6 +5,7 @@ mod catalog;
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use chrono::NaiveDateTime;
 use futures::TryStreamExt;
@@ -23,11 +24,24 @@ use crate::error::{Error, Result};
 use crate::net::root_cause;
 
 /// Text forms do not depend on the server's settings, and a scan starts at a table's first row.
-const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL DateStyle = 'ISO'; \
+///
+/// One statement reads all rows. In READ COMMITTED its snapshot comes after the locks of earlier statements. An older
+/// one would find a table empty that has since been truncated and filled, or rewritten.
+const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; SET LOCAL DateStyle = 'ISO'; \
     SET LOCAL IntervalStyle = 'postgres'; SET LOCAL extra_float_digits = 3; SET LOCAL synchronize_seqscans = off";
+
+/// Any user may see the locks, of which each transaction holds one from its start. A number is taken under a lock
+/// that writes, whereas `now()` is fixed before any. Autovacuum has no user, and a prepared transaction no process.
+const OPEN_TRANSACTIONS: &str = "SELECT DISTINCT l.virtualtransaction FROM pg_locks l LEFT JOIN pg_stat_activity a USING (pid)
+    WHERE (l.pid IS NULL OR a.datname = current_database() AND a.usesysid IS NOT NULL AND l.pid <> pg_backend_pid()
+           AND a.application_name IS DISTINCT FROM 'ingestia')
+      AND (NOT $1 OR l.locktype = 'transactionid' OR l.locktype = 'relation' AND l.mode <> 'AccessShareLock')
+    ORDER BY 1";
 
 pub(super) struct Postgres {
     client: Client,
+    tls: MakeRustlsConnect,
+    lacks_tls: bool,
     line: Line,
 }
 
@@ -51,11 +65,15 @@ impl Postgres {
         connection.password.iter().for_each(|password| _ = config.password(&password.0));
         connection.options.iter().for_each(|options| _ = config.options(options));
         address.database.iter().for_each(|name| _ = config.dbname(name));
-        let (client, driver) =
-            line.connect(config.connect(MakeRustlsConnect::new(connection.tls.config()?)))?;
+        let has_tls = Arc::<AtomicBool>::default();
+        let tls = MakeRustlsConnect::new(connection.tls.config(has_tls.clone())?);
+        let (client, driver) = line.connect(config.connect(tls.clone()))?;
         line.runtime.spawn(driver);
-        line.connect(client.batch_execute(BEGIN))?;
-        Ok(Self { client, line })
+        // With it off, the server refuses a query whose rows a policy would filter.
+        let begin = format!("{BEGIN}; SET LOCAL row_security = {}", connection.row_security);
+        line.connect(client.batch_execute(&begin))?;
+        let lacks_tls = config.get_ssl_mode() == SslMode::Prefer && !has_tls.load(Relaxed);
+        Ok(Self { client, tls, lacks_tls, line })
     }
 
     /// Every column of the query is text.
@@ -69,6 +87,10 @@ impl Postgres {
 }
 
 impl Session for Postgres {
+    fn lacks_tls(&self) -> bool {
+        self.lacks_tls
+    }
+
     fn clock(&mut self) -> Result<Clock> {
         let rows = self.texts::<2>("SELECT (now() AT TIME ZONE 'UTC')::text, localtimestamp::text", &[])?;
         let time = |at: usize| NaiveDateTime::parse_from_str(&rows.first()?[at], "%F %T%.f").ok();
@@ -76,6 +98,13 @@ impl Session for Postgres {
             .zip(time(1))
             .map(|(utc, local)| Clock { utc, local })
             .ok_or_else(|| Error::internal("the database told no time"))
+    }
+
+    fn open_transactions(&mut self, order: Order) -> Result<Option<Vec<String>>> {
+        if self.texts::<1>("SELECT pg_is_in_recovery()::text", &[])?.concat() == ["true"] {
+            return Ok(None);
+        }
+        Ok(Some(self.texts::<1>(OPEN_TRANSACTIONS, &[&(order == Order::Number)])?.concat()))
     }
 
     fn fields(&mut self, select: &Select) -> Result<Vec<Field>> {
@@ -89,7 +118,12 @@ impl Session for Postgres {
 
     fn read(&mut self, reading: &Reading, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
         let fields: Arc<[Field]> = reading.wanted().cloned().collect();
-        let mut messages = pin!(self.line.wait(self.client.copy_out(&copy(reading)))?);
+        let select = statement(reading);
+        let zone = if fields.iter().any(|field| field.shows_zone) { "SET LOCAL TimeZone = 'UTC'; " } else { "" };
+        // Planning it locks every table, view and partition that it reads.
+        self.line.wait(self.client.batch_execute(&format!("{zone}{select} LIMIT 0")))?;
+        let copy = format!("COPY ({select}) TO STDOUT (FORMAT binary)");
+        let mut messages = pin!(self.line.wait(self.client.copy_out(&copy))?);
         let (mut is_first, mut has_ended) = (true, false);
         while !has_ended {
             // The server sends each row as one message, and the first with the format's header before it.
@@ -111,10 +145,18 @@ impl Session for Postgres {
         }
         Ok(())
     }
+
+    fn close(self: Box<Self>, has_failed: bool) {
+        if has_failed {
+            self.line.farewell(self.client.cancel_token().cancel_query(self.tls));
+        } else {
+            self.line.farewell(self.client.batch_execute("COMMIT"));
+        }
+    }
 }
 
 /// The fields get names of ours, so no name of the database's stands in the statement but the table's.
-fn copy(reading: &Reading) -> String {
+fn statement(reading: &Reading) -> String {
     let names: Vec<_> = (0..reading.fields.len()).map(|at| format!("c{at}")).collect();
     let wanted: Vec<_> =
         reading.wanted.iter().map(|&at| reading.fields[at].cast.replace("{}", &names[at])).collect();
@@ -136,16 +178,20 @@ fn copy(reading: &Reading) -> String {
         format!(" WHERE {test} OR {name} IS NULL")
     });
     let (source, condition) = (reading.select.source(), condition.unwrap_or_default());
-    format!(
-        "COPY (SELECT {} FROM {source}({}){condition}) TO STDOUT (FORMAT binary)",
-        wanted.join(", "),
-        names.join(", ")
-    )
+    format!("SELECT {} FROM {source}({}){condition}", wanted.join(", "), names.join(", "))
+}
+
+fn holds_instants(kind: &Type) -> bool {
+    match kind.kind() {
+        Kind::Domain(inner) | Kind::Array(inner) | Kind::Range(inner) | Kind::Multirange(inner) => holds_instants(inner),
+        Kind::Composite(members) => members.iter().any(|member| holds_instants(member.type_())),
+        _ => *kind == Type::TIMESTAMPTZ,
+    }
 }
 
 fn field(name: &str, kind: &Type, modifier: i32) -> Field {
     let plain = |held| Field::new(name, held);
-    let cast = |held, cast| Field { cast, order: Order::Unknown, ..plain(held) };
+    let cast = |held, cast| Field { cast, order: Order::Unknown, shows_zone: holds_instants(kind), ..plain(held) };
     match (kind, kind.kind()) {
         (_, Kind::Domain(base)) => field(name, base, modifier),
         (_, Kind::Array(item)) if !matches!(*kind, Type::INT2_VECTOR | Type::OID_VECTOR) => {
@@ -153,6 +199,8 @@ fn field(name: &str, kind: &Type, modifier: i32) -> Field {
                 Field { held, cast: "{}", order, .. } if !held.is_nested() => {
                     Field { order, ..plain(DataType::Array(Box::new(held))) }
                 }
+                // Cast one by one, addresses would gain `/32`.
+                Field { cast: "abbrev({})", .. } => cast(DataType::Array(Box::new(DataType::String)), "{}::text::text[]"),
                 _ => cast(DataType::Array(Box::new(DataType::String)), "{}::text[]"),
             }
         }
@@ -191,7 +239,9 @@ impl Failure for tokio_postgres::Error {
             );
         };
         let trouble = match error.code().code() {
+            "42501" if error.routine() == Some("check_enable_rls") => Trouble::RowSecurity,
             "42501" => Trouble::NoGrant,
+            "55P03" => Trouble::Conflict,
             "42P01" | "3F000" => Trouble::NoTable,
             "3D000" => Trouble::NoDatabase,
             "25006" => Trouble::Statement,
@@ -201,6 +251,7 @@ impl Failure for tokio_postgres::Error {
                 // Its message may quote a sensitive value.
                 "21" | "22" | "P0" => return (Trouble::Value, format!("SQLSTATE {code}")),
                 "08" | "57" => usual,
+                "40" | "53" | "58" => Trouble::Conflict,
                 _ => Trouble::Other,
             },
         };

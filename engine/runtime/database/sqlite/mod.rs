@@ -69,9 +69,18 @@ impl Session for Sqlite {
         Ok(Clock { utc, local: utc })
     }
 
+    /// Writers take turns, so versions are given in the order of their commits.
+    fn open_transactions(&mut self, _: Order) -> Result<Option<Vec<String>>> {
+        Ok(Some(Vec::new()))
+    }
+
     fn fields(&mut self, select: &Select) -> Result<Vec<Field>> {
+        let whole = match select {
+            Select::Table(name) => format!("SELECT * FROM {name}"),
+            Select::Query(query) => query.clone(),
+        };
         let statement =
-            self.file.prepare(&select.whole()).map_err(|error| fault(&self.connection, &error))?;
+            self.file.prepare(&whole).map_err(|error| fault(&self.connection, &error))?;
         if !statement.readonly() || statement.column_count() == 0 || statement.parameter_count() > 0 {
             return Err(self
                 .connection

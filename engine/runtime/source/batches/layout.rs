@@ -130,7 +130,6 @@ impl Layout {
             malformed: Vec::new(),
             extra: Vec::new(),
             seen: None,
-            second_header: None,
             sent: Arc::new(Batch { layout: self, used, unused: LazyLock::new(unused) }),
         })
     }
@@ -146,7 +145,7 @@ impl Layout {
         let converted = convert::from_array(&held, &data_type, &read.spelling)?;
         let misfit_values =
             converted.misfits.iter().map(|(row, _)| convert::text(&held, *row as usize)).collect();
-        Ok(Some(Values { converted, data_type, shape: None, fractions: Vec::new(), misfit_values }))
+        Ok(Some(Values { converted, data_type, kinds: Vec::new(), misfit_values }))
     }
 }
 

@@ -4,32 +4,37 @@ use std::sync::Arc;
 
 use ingestia_core::text::csv::{Dialect, Record, Records};
 use ingestia_core::text::{Kind, Text};
-use ingestia_core::types::DataType;
 
 use super::Layout;
+use super::flaws::{self, Ending};
 use crate::convert::Reasons;
 use crate::source::bytes::{Piece, Window};
 use crate::source::grid::{Columns, tiles};
-use crate::source::header::Header;
+use crate::source::header::TopRow;
 use crate::source::held::marks;
-use crate::source::limits;
 use crate::source::problems::{at_line, check_width, rejection};
 use crate::source::reader::{Rows, Sent};
+use crate::source::{footer, limits};
 use crate::{Error, Result};
 
 struct Split {
     records: Records,
+    /// The records that are rows.
+    rows: Vec<Record>,
     layout: Arc<Layout>,
 }
 
-pub(super) fn rows(piece: Piece, layout: Arc<Layout>) -> Result<Rows> {
-    let first_line = piece.line;
+/// `is_last`: nothing follows the piece.
+pub(super) fn rows(piece: Piece, is_last: bool, layout: Arc<Layout>) -> Result<Rows> {
+    let (first_line, is_open) = (piece.line, !piece.bytes.ends_with(b"\n") && !piece.bytes.ends_with(b"\r"));
     let records = split(piece, &layout.dialect)?;
-    let header = &layout.header;
+    let (header, rows) = (&layout.header, flaws::rows_among(&records, first_line, &layout)?);
     let mut malformed = Reasons::new();
-    let mut sound = records.records().to_vec();
+    let mut sound = rows.clone();
     for (row, record) in sound.iter_mut().enumerate() {
-        if let Some(reason) = flaw(record, header) {
+        let ending =
+            (is_last && row + 1 == rows.len()).then_some(if is_open { Ending::Open } else { Ending::Closed });
+        if let Some(reason) = flaws::of(record, &records, ending, &layout) {
             check_width(record.fields as usize)
                 .map_err(|error| at_line(error, first_line + u64::from(record.line)))?;
             malformed.push((row as u32, reason));
@@ -38,14 +43,14 @@ pub(super) fn rows(piece: Piece, layout: Arc<Layout>) -> Result<Rows> {
     }
 
     let field = |input: usize| header.fields[input].unwrap_or(usize::MAX);
-    let mut columns = Columns::new(&layout.request.wanted, records.text(), sound.len(), |input| {
+    let mut columns = Columns::new(&layout.request.wanted, records.text(), sound.len(), false, |input| {
         header.fields[input].is_some()
     });
     for tile in tiles(sound.len()) {
         columns.extend(tile.len(), |input, cells| records.column(&sound[tile.clone()], field(input), cells));
     }
     let values =
-        columns.finish(&[], |row, input| records.cell(&sound[row], field(input)).show().map(String::from))?;
+        columns.finish(|row, input| records.cell(&sound[row], field(input)).show().map(String::from))?;
 
     let is_filled =
         |field: &&usize| sound.iter().any(|record| !records.cell(record, **field).text.is_empty());
@@ -55,15 +60,16 @@ pub(super) fn rows(piece: Piece, layout: Arc<Layout>) -> Result<Rows> {
         values,
         malformed,
         seen: None,
-        second_header: second_header(&records, &layout).map(|record| first_line + u64::from(record.line)),
-        sent: Arc::new(Split { records, layout }),
+        sent: Arc::new(Split { records, rows, layout }),
     })
 }
 
 /// An unclosed quote would make the rest of the file one record, and the footer would take it away.
-pub(super) fn check_footer(window: &mut Window, dialect: &Dialect) -> Result<()> {
+pub(super) fn check_footer(window: &mut Window, layout: &Layout) -> Result<()> {
     let line = window.line();
-    split(Piece { bytes: window.peek(limits::RECORD)?.0.to_vec(), line }, dialect).map(drop)
+    let records = split(Piece { bytes: window.peek(limits::RECORD)?.0.to_vec(), line }, &layout.dialect)?;
+    let footer = records.records().iter().map(|record| TopRow::of(&records, record, line));
+    footer::check_dropped(footer.collect(), &layout.header, &layout.request.wanted)
 }
 
 fn split(piece: Piece, dialect: &Dialect) -> Result<Records> {
@@ -71,40 +77,6 @@ fn split(piece: Piece, dialect: &Dialect) -> Result<Records> {
         (_, Some(unclosed)) => Err(unclosed_quote(piece.line + u64::from(unclosed.line))),
         (records, None) => Ok(records),
     }
-}
-
-/// Files that were joined bring their headers along. In a column with a type, such a row is invalid anyway.
-fn second_header<'a>(records: &'a Records, layout: &Layout) -> Option<&'a Record> {
-    let (reads, names) = (&layout.request.wanted.reads, &layout.header.names);
-    if reads.iter().any(|read| read.to.as_ref().is_some_and(|to| *to != DataType::String)) {
-        return None;
-    }
-    let named =
-        || names.iter().enumerate().filter(|(field, _)| layout.header.unnamed.binary_search(field).is_err());
-    records.records().iter().find(|record| {
-        named().all(|(field, name)| records.cell(record, field).text.trim_start_matches('\u{feff}') == name)
-    })
-}
-
-#[inline]
-fn flaw(record: &Record, header: &Header) -> Option<Arc<str>> {
-    let (fields, width) = (record.fields as usize, header.names.len());
-    if record.stray_quote {
-        return Some(
-            "has text after a closing quote; double the quotes inside a field, or set `source.escape`".into(),
-        );
-    }
-    if (header.least_width..=width).contains(&fields) {
-        return None;
-    }
-    let cure = match width {
-        _ if fields < width => "a footer needs `source.skip_footer`",
-        1 => "a header of one column does not show the delimiter, so set `source.delimiter`",
-        _ => "quote values that hold the delimiter",
-    };
-    Some(
-        format!("has {fields} field{} instead of {width}; {cure}", if fields == 1 { "" } else { "s" }).into(),
-    )
 }
 
 pub(super) fn unclosed_quote(line: u64) -> Error {
@@ -115,8 +87,10 @@ pub(super) fn unclosed_quote(line: u64) -> Error {
 
 impl Sent for Split {
     fn members(&self, row: usize) -> Vec<(String, String)> {
-        let (record, header) = (&self.records.records()[row], &self.layout.header);
-        let cells = (0..record.fields as usize).map(|field| (field, self.records.cell(record, field)));
+        let (record, header) = (&self.rows[row], &self.layout.header);
+        let width =
+            record.fields as usize - usize::from(flaws::has_spare_field(record, &self.records, &self.layout));
+        let cells = (0..width).map(|field| (field, self.records.cell(record, field)));
         cells
             .filter(|(field, cell)| cell.kind != Kind::Null || header.unnamed.binary_search(field).is_err())
             .map(|(field, cell)| (header.name(field), marks::of_text(cell)))

@@ -1,15 +1,18 @@
 //! Reads delimited text: cut at record ends in order, then split and converted on any thread.
 
 mod decode;
+mod flaws;
 mod top;
 
 use std::sync::Arc;
 
-use ingestia_core::text::csv::{Cut, Dialect, cut, cut_before_last};
+use ingestia_core::text::csv::{Cut, Dialect, cut, cut_before_last, last_record};
 
 use super::bytes::Window;
+use super::footer::{self, LastRecord};
 use super::header::Header;
 use super::held::Form;
+use super::limits;
 use super::reader::{Decode, Opened, Reader, Request};
 use crate::Result;
 
@@ -18,6 +21,8 @@ struct Layout {
     request: Request,
     dialect: Dialect,
     header: Header,
+    /// Whether its rows have an empty field past the header's last.
+    ends_in_delimiter: bool,
 }
 
 struct CsvReader {
@@ -30,15 +35,17 @@ pub(super) fn open(mut window: Window, tabs_first: bool, request: &Request) -> R
         return Ok(Opened::empty());
     };
     let (extra, warnings) = (std::mem::take(&mut header.extra), Vec::from_iter(header.warning.take()));
+    let top = header.top.take();
     let form = Form::default().with_header(&header, request);
-    let layout = Arc::new(Layout { request: request.clone(), dialect, header });
-    Ok(Opened { warnings, form, ..Opened::new(CsvReader { window, layout }, extra) })
+    let ends_in_delimiter = top::ends_in_delimiter(&mut window, &dialect, &header, request)?;
+    let layout = Arc::new(Layout { request: request.clone(), dialect, header, ends_in_delimiter });
+    Ok(Opened { warnings, form, top, ..Opened::new(CsvReader { window, layout }, extra) })
 }
 
 impl Reader for CsvReader {
     fn next(&mut self) -> Result<Option<Decode>> {
         let Layout { request, dialect, .. } = &*self.layout;
-        let footer = usize::try_from(request.wanted.options.skip_footer).unwrap_or(usize::MAX);
+        let footer = footer::length(&request.wanted.options);
         let piece = self.window.piece(request.part_size, |bytes, is_all| match (footer, is_all) {
             (0, true) => Some(Cut { bytes: bytes.len(), lines: 0 }),
             (0, false) => cut(bytes, dialect),
@@ -46,10 +53,16 @@ impl Reader for CsvReader {
             _ => cut_before_last(bytes, dialect, footer, is_all),
         })?;
         if piece.is_none() && footer > 0 {
-            decode::check_footer(&mut self.window, dialect)?;
+            decode::check_footer(&mut self.window, &self.layout)?;
         }
-        let layout = self.layout.clone();
-        Ok(piece.map(|piece| Box::new(move || decode::rows(piece, layout)) as Decode))
+        let (layout, is_last) = (self.layout.clone(), self.window.peek(1)?.1);
+        Ok(piece.map(|piece| Box::new(move || decode::rows(piece, is_last, layout)) as Decode))
+    }
+
+    fn last_record(&mut self) -> Result<Option<LastRecord>> {
+        let line = self.window.line();
+        let last = last_record(self.window.peek(limits::RECORD)?.0, &self.layout.dialect);
+        Ok(last.map(|(record, below)| (String::from_utf8_lossy(record).into_owned(), line + below)))
     }
 
     fn window(&mut self) -> Option<&mut Window> {

@@ -1,18 +1,20 @@
-//! Reads the top of delimited text: the lines to skip, the delimiter and the header.
+//! Reads the top of delimited text: the lines to skip, the delimiter, the line ending and the header.
 
 use std::cmp::Reverse;
 
 use ingestia_core::diagnostic::Diagnostic;
-use ingestia_core::text::Text;
-use ingestia_core::text::csv::{Cut, Dialect, Records, UnclosedQuote, cut, cut_after};
+use ingestia_core::text::csv::{
+    Cut, Dialect, Record, Records, UnclosedQuote, cut, cut_after, cut_before_last, ends_in_cr,
+};
+use ingestia_core::text::{Kind, Text};
 
 use super::decode::unclosed_quote;
 use crate::Result;
 use crate::source::bytes::Window;
 use crate::source::header::{Fit, Header, TopRow, fit, undecided};
-use crate::source::limits;
 use crate::source::problems::names;
 use crate::source::reader::Request;
+use crate::source::{footer, limits};
 
 /// Those with a space are for headers such as `"a", "b"`, whose quotes would else be part of the names.
 const DELIMITERS: [&str; 9] = [",", ";", "\t", "|", "\u{1}", "\u{1f}", "~", ", ", "; "];
@@ -43,7 +45,9 @@ pub(super) fn read(
     delimiters.sort_by_key(|&delimiter| {
         (!(tabs_first && delimiter == "\t"), delimiter == "," && marks.contains(&Some(',')))
     });
-    let dialects: Vec<_> = delimiters.into_iter().map(|delimiter| dialect(delimiter, request)).collect();
+    let head = window.peek(limits::HEAD)?.0;
+    let dialects: Vec<_> =
+        delimiters.into_iter().map(|delimiter| dialect(delimiter, head, request)).collect();
 
     let Trial { dialect, rows, fit, unclosed_at } = best_trial(window, &dialects, request)?;
     let fit = match (fit, unclosed_at) {
@@ -107,15 +111,50 @@ impl Trial {
         let whole = || cut(head, dialect);
         let end = end_of(head, is_all, dialect, count).or_else(whole).unwrap_or_default();
         let (records, unclosed) = Records::split(Text::new(head[..end.bytes].to_vec()), dialect);
-        let row = |record| {
-            let cell = |field| records.cell(record, field).show().unwrap_or_default().into_owned();
-            let width = (record.fields as usize).min(limits::COLUMNS + 1);
-            TopRow { line: line + u64::from(record.line), cells: (0..width).map(cell).collect() }
-        };
-        let rows: Vec<_> = records.records().iter().map(row).collect();
+        let rows: Vec<_> =
+            records.records().iter().map(|record| TopRow::of(&records, record, line)).collect();
         let unclosed_at = unclosed.map(|UnclosedQuote { line: below }| line + u64::from(below));
         Self { dialect: dialect.clone(), fit: fit(request, &rows), rows, unclosed_at }
     }
+}
+
+impl TopRow {
+    /// The records start on `first_line`.
+    pub(super) fn of(records: &Records, record: &Record, first_line: u64) -> Self {
+        Self {
+            line: first_line + u64::from(record.line),
+            cells: records.texts(record).take(limits::COLUMNS + 1).collect(),
+        }
+    }
+}
+
+/// Whether the first rows all have an empty field past the header's last. The window is at the first.
+pub(super) fn ends_in_delimiter(
+    window: &mut Window,
+    dialect: &Dialect,
+    header: &Header,
+    request: &Request,
+) -> Result<bool> {
+    let (head, is_all) = window.peek(limits::HEAD)?;
+    let footer = footer::length(&request.wanted.options);
+    let rows_end = (is_all && footer > 0)
+        .then(|| cut_before_last(head, dialect, footer, true).unwrap_or_default().bytes);
+    let width = header.names.len();
+    let all_do = |count| {
+        let end =
+            end_of(head, is_all, dialect, count).or_else(|| cut(head, dialect)).unwrap_or_default().bytes;
+        let (records, _) =
+            Records::split(Text::new(head[..end.min(rows_end.unwrap_or(end))].to_vec()), dialect);
+        let is_row = |record: &&Record| records.text_of(record, 0) != header.names[0];
+        let full = records.records().iter().filter(is_row).filter(|record| record.fields as usize >= width);
+        let verdicts = Vec::from_iter(full.map(|record| {
+            let last = record.fields as usize - 1;
+            last >= width && records.cell(record, last).kind == Kind::Null
+        }));
+        (!verdicts.is_empty()).then(|| !verdicts.contains(&false))
+    };
+    // The first row settles it for most files.
+    Ok(width > 0 && all_do(1) != Some(false) && all_do(limits::HEADER_SEARCH) == Some(true))
 }
 
 /// Strings are kept as written, which the writer of `a, b` may not expect.
@@ -135,16 +174,18 @@ fn end_of(bytes: &[u8], is_all: bool, dialect: &Dialect, count: usize) -> Option
     cut_after(bytes, dialect, count).or(is_all.then_some(Cut { bytes: bytes.len(), lines: 0 }))
 }
 
-fn dialect(delimiter: &str, request: &Request) -> Dialect {
+fn dialect(delimiter: &str, head: &[u8], request: &Request) -> Dialect {
     let options = &request.wanted.options;
     let quote = options.quote.as_ref().map_or(Some(b'"'), |quote| quote.bytes().next()).filter(u8::is_ascii);
     let escape = options.escape.and_then(|escape| u8::try_from(escape).ok()).filter(u8::is_ascii);
-    Dialect {
+    let dialect = Dialect {
         quote,
         escape: escape.filter(|escape| Some(*escape) != quote),
         comment: options.comment.clone().filter(|comment| !comment.is_empty()),
+        null_markers: options.null_values.clone(),
         ..Dialect::new(delimiter)
-    }
+    };
+    Dialect { cr_ends_lines: ends_in_cr(head, &dialect), ..dialect }
 }
 
 /// The delimiter that a first line such as `sep=;` tells Excel.

@@ -2,6 +2,7 @@
 
 mod strays;
 
+use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, OnceLock};
 
 use arrow::datatypes::{Field as ArrowField, Fields};
@@ -11,8 +12,8 @@ use ingestia_core::plan::Extract;
 use super::batches::Layout;
 use super::reader::{Decode, Opened, Reader, Request};
 use crate::arrow_types::to_arrow;
-use crate::database::{Clock, Connection, Field, Order, Reading};
-use crate::increment::Start;
+use crate::database::{Connection, FAREWELL, Field, Order, Reading, Select, Session};
+use crate::increment::{Sighting, Start};
 use crate::net::{Outlet, Relay};
 use crate::{Error, Result, Stop};
 
@@ -25,8 +26,8 @@ pub(crate) struct Extraction {
     start: Option<Start>,
     /// Whether the table has a `sensitive` column.
     is_sensitive: bool,
-    /// Once it is open: the database's time, and how that sorts the version's field.
-    pub clock: OnceLock<(Clock, Order)>,
+    /// Set as it opens, if the table keeps a watermark.
+    pub sighting: OnceLock<Sighting>,
 }
 
 enum Message {
@@ -34,7 +35,13 @@ enum Message {
     Part(Decode),
 }
 
-struct Parts(Relay<Message>);
+struct Parts {
+    /// None once it is dropped.
+    messages: Option<Relay<Message>>,
+    cancel: Stop,
+    /// Disconnected once the session is closed.
+    closed: Receiver<()>,
+}
 
 impl Extraction {
     pub fn new(
@@ -44,7 +51,7 @@ impl Extraction {
         start: Option<Start>,
         is_sensitive: bool,
     ) -> Self {
-        Self { identity, connection, extract, start, is_sensitive, clock: OnceLock::new() }
+        Self { identity, connection, extract, start, is_sensitive, sighting: OnceLock::new() }
     }
 
     pub fn identity(&self) -> String {
@@ -52,33 +59,47 @@ impl Extraction {
     }
 
     pub(super) fn open(self: &Arc<Self>, request: &Request, stop: &Stop) -> Result<Opened> {
-        let (own, request) = (self.clone(), request.clone());
-        let mut messages = Relay::start(stop, move |outlet| own.read(&request, outlet))?;
-        match messages.next()? {
-            Some(Message::Opened(opened)) => Ok(Opened { reader: Box::new(Parts(messages)), ..*opened }),
+        let (own, request, cancel) = (self.clone(), request.clone(), Stop::default());
+        let (mut connection, (is_open, closed)) = (self.connection.clone(), channel());
+        connection.stop = cancel.clone();
+        let messages = Relay::start(stop, move |outlet| {
+            let (mut session, select) = connection.open_for(&own.extract)?;
+            let read = own.read(session.as_mut(), &select, &request, outlet);
+            session.close(read.is_err());
+            drop(is_open);
+            read
+        })?;
+        let mut parts = Parts { messages: Some(messages), cancel, closed };
+        match parts.message()? {
+            Some(Message::Opened(opened)) => Ok(Opened { reader: Box::new(parts), ..*opened }),
             _ => Err(Error::internal("a database sent rows before their columns")),
         }
     }
 
-    fn read(&self, request: &Request, outlet: &Outlet<Message>) -> Result<()> {
-        let (mut session, select) = self.connection.open_for(&self.extract)?;
-        let fields = session.fields(&select)?;
+    fn read(&self, session: &mut dyn Session, select: &Select, request: &Request, outlet: &Outlet<Message>) -> Result<()> {
+        let fields = session.fields(select)?;
         let all = Layout::new(&arrow_fields(fields.iter()), request)?;
         // Columns that nothing uses stay in the database.
         let layout = Arc::new(Layout::new(&arrow_fields(all.used.iter().map(|&at| &fields[at])), request)?);
-        let mut opened =
-            Opened { extra: all.extra(), form: layout.form(), warnings: Vec::new(), ..Opened::empty() };
+        let warnings = Vec::from_iter(session.lacks_tls().then(|| self.connection.unencrypted()));
+        let mut opened = Opened { extra: all.extra(), form: layout.form(), warnings, ..Opened::empty() };
         let mut since = None;
         if let Some(start) = &self.start {
             let field = start.source_name().and_then(|name| all.column_of(name));
             let order = field.map_or(Order::Unknown, |at| fields[at].order);
-            _ = self.clock.set((session.clock()?, order));
-            since = field.zip(start.least(order));
+            let sighting = Sighting {
+                clock: session.clock()?,
+                open_transactions: session.open_transactions(order)?,
+                fields: all.used.iter().map(|&at| fields[at].name.clone()).collect(),
+                order,
+            };
+            since = field.zip(start.least(&sighting));
+            _ = self.sighting.set(sighting);
             opened.warnings.extend(field.filter(|_| !start.can_use(order)).map(|at| read_whole(&fields[at])));
         }
         outlet.send(Message::Opened(Box::new(opened)))?;
         let reading = Reading {
-            select: &select,
+            select,
             fields: &fields,
             wanted: &all.used,
             since,
@@ -109,9 +130,24 @@ fn read_whole(field: &Field) -> Diagnostic {
     Diagnostic::warning("full_read", message).with_help("cast it to that type in `source.query`")
 }
 
+impl Parts {
+    fn message(&mut self) -> Result<Option<Message>> {
+        self.messages.as_mut().map_or(Ok(None), Relay::next)
+    }
+}
+
+/// The process may be about to end, and the server would then go on with the query.
+impl Drop for Parts {
+    fn drop(&mut self) {
+        self.cancel.request();
+        self.messages = None;
+        _ = self.closed.recv_timeout(FAREWELL);
+    }
+}
+
 impl Reader for Parts {
     fn next(&mut self) -> Result<Option<Decode>> {
-        match self.0.next()? {
+        match self.message()? {
             Some(Message::Part(decode)) => Ok(Some(decode)),
             Some(Message::Opened(_)) => Err(Error::internal("a database sent its columns twice")),
             None => Ok(None),

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use chrono::DateTime;
 use ingestia_core::plan::{Format, Plan, Source};
 use ingestia_core::text::{Epoch, below, fold};
-use ingestia_core::types::DataType;
 use serde::{Deserialize, Serialize};
 
 use super::typed::Stored;
@@ -29,12 +28,9 @@ pub(crate) struct Form {
     pub(super) positions: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     folders: Vec<String>,
-    /// In a typed file, each column's type. In JSON or a sheet, the shapes of those that expressions read.
+    /// In a typed file, each column's type.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     types: BTreeMap<String, String>,
-    /// The `null_values` under which the shapes were found.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    null_values: Vec<String>,
     /// The folded names of the columns that were sensitive, should the dictionary forget them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sensitive: Vec<String>,
@@ -86,18 +82,8 @@ impl Form {
         Self { family, ..Self::default() }
     }
 
-    /// `shapes` are by input. The keys of a sensitive object may be sensitive too.
-    pub(in crate::source) fn shaped(family: Family, wanted: &Wanted, shapes: &[Option<DataType>]) -> Self {
-        let types = wanted.inputs.iter().zip(shapes).filter_map(|(input, shape)| {
-            let shape = shape.as_ref().filter(|shape| !(input.sensitive && shape.is_nested()))?;
-            Some((fold(&input.name), shape.to_string()))
-        });
-        // Text is noted too, since the held rows alone may all be numbers.
-        let read = wanted.reads.iter().filter(|read| read.to.is_none());
-        let texts = read.filter(|read| shapes[read.input].is_none());
-        let texts = texts.map(|read| (fold(&wanted.inputs[read.input].name), DataType::String.to_string()));
-        let null_values = wanted.options.null_values.clone();
-        Self { family, types: texts.chain(types).collect(), null_values, ..Self::default() }
+    pub(in crate::source) fn of(family: Family) -> Self {
+        Self { family, ..Self::default() }
     }
 
     pub(in crate::source) fn typed(fields: &arrow::datatypes::Fields) -> Self {
@@ -120,20 +106,13 @@ impl Form {
         (self.family == Family::Typed && !self.types.is_empty()).then(|| types.collect())
     }
 
-    /// The shape that the whole file gave an input. It may have been text only for a word that is NULL today.
-    pub(in crate::source) fn shape(&self, input: &str, today: &Source) -> Option<DataType> {
-        let shape: DataType = self.types.get(&fold(input))?.parse().ok()?;
-        let has_new_nulls = today.null_values.iter().any(|null| !self.null_values.contains(null));
-        (shape != DataType::String || !has_new_nulls).then_some(shape)
-    }
-
     /// The fields that today's dictionary names otherwise, where they bind by position.
     pub(super) fn renames(&self, wanted: &Arc<Wanted>) -> Result<HashMap<String, String>> {
         if self.positions.is_empty() || wanted.options.header != Some(false) {
             return Ok(HashMap::new());
         }
         let folders = self.folders.iter().map(|name| (name.clone(), None)).collect();
-        let request = Request { wanted: wanted.clone(), folders, part_size: 0 };
+        let request = Request { folders, ..Request::of(wanted.clone()) };
         let today = Header::by_position(&request, self.positions.len())?.names;
         Ok(self.positions.iter().cloned().zip(today).filter(|(old, new)| old != new).collect())
     }

@@ -9,6 +9,7 @@
 //! | Half of a surrogate pair | `\ud800` | The backslash |
 //! | The JSON numbers `NaN` and `Infinity` | Strings | The first character |
 //! | Text that looks like a sheet's date or error cell | That text | The first character |
+//! | An escaped NULL marker | That text | Every character |
 //! | A date cell of a corrected export, in a row of text or JSON | ISO 8601 | The first character |
 
 use std::borrow::Cow;
@@ -45,6 +46,7 @@ static MARK: LazyLock<Regex> = LazyLock::new(|| {
         r#"|"\\u00(?<word>4eaN|49nfinity|2dInfinity)"|\\."#
     ))
 });
+static VERBATIM: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:\\u00[2-7][0-9a-f])+$"));
 static MOMENT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^(?:[0-9]{4}-[0-9]{2}-[0-9]{2}(?: [0-9:.]{5,}Z?)?|-?[0-9]{2,}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?)$")
 });
@@ -53,6 +55,7 @@ static MOMENT: LazyLock<Regex> = LazyLock::new(|| {
 pub(in crate::source) fn of_text(cell: Cell) -> String {
     match cell.kind {
         Kind::Garbled => with_bad_bytes(&json_text(Some(cell.text))),
+        Kind::Verbatim => format!("\"{}\"", cell.text),
         _ => json_text(cell.show()),
     }
 }
@@ -82,6 +85,10 @@ fn of_token(token: &str) -> String {
 /// A cell of a sheet.
 pub(in crate::source) fn of_sheet(cell: Cell) -> String {
     match cell.kind {
+        // JSON has no number with the zeros of a code.
+        Kind::Serial(_) if cell.text.starts_with('0') && !cell.text.contains('.') && cell.text != "0" => {
+            json_text(Some(cell.text))
+        }
         Kind::Serial(_) | Kind::Boolean => cell.text.to_owned(),
         Kind::Text => text_in(Family::Sheet, cell.text),
         _ => json_text(cell.show()),
@@ -125,6 +132,7 @@ pub(crate) fn restore(family: Family, cell: Cell<'_>) -> Cell<'_> {
         (Kind::Escaped, _) if !family.has_moments() && is_marked_moment(cell.text) => {
             return Cell::new(Kind::Moment, &cell.text[5..]);
         }
+        (Kind::Escaped, _) if family == Family::Text && VERBATIM.is_match(cell.text) => Kind::Verbatim,
         (kind, _) => kind,
     };
     Cell::new(kind, cell.text)

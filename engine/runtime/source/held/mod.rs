@@ -108,7 +108,7 @@ impl Layout {
                 marks::unmark(&renamed.to_string(), self.encoding)
             }
         });
-        let mut rows = json::read_held(texts, &self.form, &self.request)?;
+        let mut rows = json::read_held(texts, self.form.family, &self.request)?;
         for (row, reason) in &mut rows.malformed {
             if let Some(held) = &records[*row as usize].malformed {
                 *reason = held.as_str().into();

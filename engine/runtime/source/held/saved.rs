@@ -7,11 +7,11 @@ use ingestia_core::plan::Source;
 
 use super::{Family, Members};
 use crate::Result;
+use crate::source::SourceFile;
 use crate::source::open::open;
 use crate::source::problems::{at_line, in_file, rejection, unreadable};
 use crate::source::reader::{Opened, Request};
 use crate::source::wanted::Wanted;
-use crate::source::{SourceFile, limits};
 
 /// Calls `visit` with each row's line, family and cells. The header is the row that has the column `key`.
 pub(crate) fn read_saved(
@@ -54,7 +54,7 @@ fn open_saved(file: &SourceFile, encoding: Option<&str>, key: &str) -> Result<Op
         let (encoding, delimiter) = (encoding.map(str::to_owned), delimiter.map(str::to_owned));
         let mut wanted = Wanted::new(Source { encoding, delimiter, ..Source::default() });
         wanted.add_input(key, false, &[&[key]]);
-        let request = Request { wanted: Arc::new(wanted), folders: Arc::new([]), part_size: limits::PART };
+        let request = Request::of(Arc::new(wanted));
         open(file, &request).map(|(opened, _)| opened)
     };
     let opened = open_with(None)?;

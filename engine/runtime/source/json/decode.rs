@@ -1,8 +1,9 @@
 //! Turns JSON records into typed rows.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use ingestia_core::text::json::{self, MAX_DEPTH};
+use ingestia_core::text::json::{self, Extent, MAX_DEPTH};
 use ingestia_core::text::{Cell, Kind};
 
 use super::document::broken;
@@ -11,22 +12,30 @@ use super::{Found, Layout};
 use crate::Result;
 use crate::convert::Reasons;
 use crate::source::grid::{Columns, tiles};
-use crate::source::held::{Members, marks};
+use crate::source::held::{Family, Members, marks};
 use crate::source::problems::{at_line, too_large};
 use crate::source::reader::{Rows, Sent};
 
 pub(super) fn rows(found: Found, layout: &Layout) -> Result<Rows> {
+    let found = if let Some(names) = &layout.names { found.named(names) } else { found };
+    decode(found, layout, false)
+}
+
+/// Glued objects are rare, so they are looked for only once a line turns out broken. Then it `is_unglued`.
+fn decode(found: Found, layout: &Layout, is_unglued: bool) -> Result<Rows> {
     let (wanted, count) = (&*layout.request.wanted, found.records.len());
     let width = wanted.inputs.len();
     let mut keys = Keys::new(&layout.request);
-    let mut columns = Columns::new(wanted, &found.text, count, |_| true);
+    let mut columns =
+        Columns::new(wanted, &found.text, count, layout.held_from != Some(Family::Text), |_| true);
     let (mut malformed, mut seen, mut cells) = (Reasons::new(), vec![false; width], Vec::new());
     for tile in tiles(count) {
         cells.resize(tile.len() * width, Cell::NULL);
         for (at, row) in tile.clone().enumerate() {
             match keys.read(found.record(row), &mut cells[at * width..][..width]) {
                 Ok(()) => keys.note_seen(&mut seen),
-                Err(flaw) => malformed.push((row as u32, found.judge(row, flaw)?.into())),
+                Err(Flaw::Broken(_)) if !is_unglued => return decode(found.unglued(), layout, true),
+                Err(flaw) => malformed.push((row as u32, found.judge(row, flaw, layout)?.into())),
             }
         }
         columns.extend(tile.len(), |input, column| {
@@ -37,7 +46,7 @@ pub(super) fn rows(found: Found, layout: &Layout) -> Result<Rows> {
             }
         });
     }
-    let values = columns.finish(&layout.shapes, |row, input| {
+    let values = columns.finish(|row, input| {
         keys.read(found.record(row), &mut cells[..width]).ok()?;
         found.text.checked(cells[input]).show().map(String::from)
     })?;
@@ -47,7 +56,6 @@ pub(super) fn rows(found: Found, layout: &Layout) -> Result<Rows> {
         extra: keys.extra(),
         values,
         malformed,
-        second_header: None,
         sent: Arc::new(found),
     })
 }
@@ -57,11 +65,37 @@ impl Found {
         &self.text.as_str()[self.records[row].0.clone()]
     }
 
+    /// Makes a record of each object in a line that holds nothing but objects.
+    fn unglued(&self) -> Self {
+        let text = self.text.as_str();
+        let objects = |mut rest: Range<usize>| {
+            let mut objects = Vec::new();
+            while let Some(start) = text[rest.clone()].bytes().position(|byte| !json::is_space(byte)) {
+                let start = rest.start + start;
+                let end = start + Extent::default().feed(&text.as_bytes()[start..rest.end])?;
+                json::members(text.get(start..end)?, |_, _| {}).ok()?;
+                objects.push(start..end);
+                rest.start = end;
+            }
+            Some(objects)
+        };
+        let records = self.records.iter().flat_map(|(span, line)| {
+            objects(span.clone())
+                .unwrap_or_else(|| Vec::from_iter([span.clone()]))
+                .into_iter()
+                .map(|span| (span, *line))
+        });
+        Self { text: self.text.clone(), records: records.collect(), sound_until: self.sound_until }
+    }
+
     /// Why the row is malformed, or else why the file is rejected.
-    fn judge(&self, row: usize, flaw: Flaw) -> Result<String> {
+    fn judge(&self, row: usize, flaw: Flaw, layout: &Layout) -> Result<String> {
         let (span, line) = &self.records[row];
         match flaw {
             Flaw::Twins => Ok("has two keys that fit one declared column".to_owned()),
+            Flaw::NoObject if let Some(names) = &layout.names => {
+                Ok(format!("is not an array of {} items, as the first is", names.len()))
+            }
             Flaw::NoObject => Ok("is not a JSON object".to_owned()),
             Flaw::Broken(fault) if fault.too_deep => {
                 let message = format!("a record nests deeper than the limit of {MAX_DEPTH} levels");

@@ -51,13 +51,6 @@ impl<R: BufRead> Document<R> {
         Ok((!copied.lines.is_empty()).then_some(copied))
     }
 
-    /// The records before the input breaks off.
-    pub fn into_sound_records(mut self) -> Found {
-        let mut copied = Copied::default();
-        while self.copy_record(&mut copied).is_ok_and(|more| more) {}
-        copied.into_found()
-    }
-
     fn copy_record(&mut self, copied: &mut Copied) -> Result<bool> {
         if !self.find_record()? {
             return Ok(false);

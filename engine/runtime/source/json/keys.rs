@@ -118,14 +118,18 @@ impl<'a> Keys<'a> {
     }
 }
 
-/// The value at a folded, dotted path. Below NULL, everything is NULL. One in an array would be lost unseen.
+/// The value at a folded, dotted path. Below NULL, everything is NULL. An array or a plain value in its way
+/// would be lost unseen.
 fn dig<'a>(value: Cell<'a>, path: &str) -> Option<Cell<'a>> {
+    if value.kind == Kind::Null {
+        return Some(value);
+    }
     if value.kind != Kind::Json {
-        return (value.kind == Kind::Null).then_some(value);
+        return Some(Cell::new(Kind::OnPath, value.text));
     }
     if value.text.starts_with('[') {
         let mut holds = false;
-        json::items(value.text, |item| holds |= item.kind == Kind::Json).ok()?;
+        json::items(value.text, |item| holds |= item.kind != Kind::Null).ok()?;
         return holds.then(|| Cell::new(Kind::OnPath, value.text));
     }
     let (mut whole, mut deeper) = (None, None);

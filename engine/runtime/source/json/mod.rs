@@ -1,5 +1,6 @@
 //! Reads JSON and JSON Lines: records are found in order, then parsed and converted on any thread.
 
+mod arrays;
 mod decode;
 mod document;
 mod keys;
@@ -8,31 +9,27 @@ use std::io::BufReader;
 use std::ops::Range;
 use std::sync::Arc;
 
+use ingestia_core::text::Text;
 use ingestia_core::text::csv::Cut;
 use ingestia_core::text::json::{self, is_space};
-use ingestia_core::text::{Cell, Text};
-use ingestia_core::types::DataType;
 
 use self::document::Document;
-use self::keys::Keys;
 use super::bytes::{Piece, Stream, Window};
 use super::held::{Family, Form};
 use super::limits;
-use super::reader::{Decode, Opened, Reader, Request, Rows};
-use super::shape::Shapes;
+use super::reader::{Decode, Opened, Reader, Request, Rows, json_text};
 use crate::Result;
 
 /// What the parts of one file share.
 struct Layout {
     request: Request,
-    /// For each input, the type that the first records show, if that is not text.
-    shapes: Vec<Option<DataType>>,
+    /// If its records are arrays: their items' names, as JSON.
+    names: Option<Vec<String>>,
     /// For quarantined rows: the formats whose kinds of cells they get back.
     held_from: Option<Family>,
 }
 
 /// Records that are found but not yet checked.
-#[derive(Clone)]
 struct Found {
     text: Arc<Text>,
     /// Where each lies in the text, and its line.
@@ -59,53 +56,46 @@ pub(super) fn open(mut window: Window, named_lines: bool, request: &Request) -> 
     }
     let ending = if !head.contains(&b'\n') && head.contains(&b'\r') { b'\r' } else { b'\n' };
     let by_lines = path.is_none() && has_lines(head, ending, named_lines);
-    let shapes = shapes(request, || {
-        if by_lines {
-            return lines(Piece { bytes: head.to_vec(), line: 1 }, ending);
-        }
-        Document::new(head, path).into_sound_records()
-    });
+    let first = match by_lines {
+        true => lines(Piece { bytes: head[..first_line_end(head, ending)].to_vec(), line: 1 }, ending),
+        false => Document::new(head, path).records(1).ok().flatten().unwrap_or_default().into_found(),
+    };
+    let header = arrays::header(&first, request)?;
+    let skips_first = header.as_ref().is_some_and(|header| header.rows_above > 0);
     let records = if by_lines {
+        let cut = Cut {
+            bytes: first_line_end(head, ending),
+            lines: first.records.first().map_or(0, |(_, line)| *line),
+        };
+        window.skip(if skips_first { cut } else { Cut::default() });
         Records::Lines { window, ending }
     } else {
-        Records::Document(Document::new(BufReader::with_capacity(64 << 10, window.into_stream()), path))
+        let mut document = Document::new(BufReader::with_capacity(64 << 10, window.into_stream()), path);
+        document.records(usize::from(skips_first))?;
+        Records::Document(document)
     };
-    let form = Form::shaped(Family::Json, &request.wanted, &shapes);
-    let layout = Arc::new(Layout { request: request.clone(), shapes, held_from: None });
-    Ok(Opened { form, ..Opened::new(JsonReader { records, layout }, Vec::new()) })
+    let names = header.map(|header| header.names.iter().map(|name| json_text(Some(name))).collect());
+    let layout = Arc::new(Layout { request: request.clone(), names, held_from: None });
+    Ok(Opened { form: Form::of(Family::Json), ..Opened::new(JsonReader { records, layout }, Vec::new()) })
 }
 
-/// Reads quarantined rows. Where their form does not tell a column's shape, they show it themselves.
+/// Just past the first line that is not blank.
+fn first_line_end(head: &[u8], ending: u8) -> usize {
+    let start = head.len() - head.trim_ascii_start().len();
+    memchr::memchr(ending, &head[start..]).map_or(head.len(), |end| start + end + 1)
+}
+
+/// Reads quarantined rows.
 pub(super) fn read_held(
     records: impl Iterator<Item = Vec<u8>>,
-    form: &Form,
+    family: Family,
     request: &Request,
 ) -> Result<Rows> {
     // No JSON has this byte, while a record may span lines.
     const ENDING: u8 = 0;
     let bytes: Vec<_> = records.flat_map(|record| record.into_iter().chain([ENDING])).collect();
-    let found = lines(Piece { bytes, line: 1 }, ENDING);
-    let mut shapes = if form.family == Family::Text { Vec::new() } else { shapes(request, || found.clone()) };
-    for (shape, input) in shapes.iter_mut().zip(&request.wanted.inputs) {
-        if let Some(kept) = form.shape(&input.name, &request.wanted.options) {
-            *shape = Some(kept).filter(|kept| *kept != DataType::String);
-        }
-    }
-    decode::rows(found, &Layout { request: request.clone(), shapes, held_from: Some(form.family) })
-}
-
-fn shapes(request: &Request, first_records: impl FnOnce() -> Found) -> Vec<Option<DataType>> {
-    let mut shapes = Shapes::new(&request.wanted);
-    if !shapes.is_empty() {
-        let (found, mut cells) = (first_records(), vec![Cell::NULL; request.wanted.inputs.len()]);
-        let mut keys = Keys::new(request);
-        for row in 0..found.records.len() {
-            if keys.read(found.record(row), &mut cells).is_ok() {
-                shapes.add(|input| cells[input]);
-            }
-        }
-    }
-    shapes.types()
+    let layout = Layout { request: request.clone(), names: None, held_from: Some(family) };
+    decode::rows(lines(Piece { bytes, line: 1 }, ENDING), &layout)
 }
 
 /// Whether each line is a record. Files are often named for the one form and hold the other.
@@ -115,8 +105,13 @@ fn has_lines(head: &[u8], ending: u8, named_lines: bool) -> bool {
     let first = lines.next().unwrap_or_default();
     let is_object = |line| str::from_utf8(line).is_ok_and(|line| json::members(line, |_, _| {}).is_ok());
     match head.first() {
-        Some(b'[') => named_lines && !matches!(head[1..].trim_ascii_start().first(), Some(b'{' | b']')),
-        _ if named_lines => first != b"{",
+        Some(b'[') => {
+            named_lines && !matches!(head[1..].trim_ascii_start().first(), Some(b'{' | b'[' | b']'))
+        }
+        // Objects that are glued together may make a line of any length.
+        _ if named_lines => {
+            first != b"{" && (is_object(first) || lines.next().is_some() || head.len() < limits::HEAD / 2)
+        }
         _ => is_object(first) || (first.ends_with(b"}") && lines.next().is_some_and(is_object)),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StringViewArray, UInt32Array, new_empty_array};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array, new_empty_array};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{nullif, take};
 use arrow::datatypes::DataType as Arrow;
@@ -11,7 +11,7 @@ use ingestia_core::types::DataType;
 use parking_lot::Mutex;
 
 use super::Recipe;
-use super::formula::Computation;
+use super::formula::{Computation, Computed, Part};
 use super::original::Row;
 use super::time::times_by_line;
 use crate::Result;
@@ -33,7 +33,7 @@ pub(in crate::source) struct Place<'a> {
 
 /// A chunk in the making.
 struct Work<'a> {
-    rows: usize,
+    lines: &'a [i64],
     identity: &'a str,
     values: Vec<Values>,
     sensitive: &'a [bool],
@@ -46,7 +46,7 @@ struct Work<'a> {
 
 impl Recipe {
     pub(in crate::source) fn chunk(&self, rows: Rows, place: &Place) -> Result<Chunk> {
-        let mut work = self.begin(rows.values, rows.lines.len(), place)?;
+        let mut work = self.begin(rows.values, &rows.lines, place)?;
         for (row, reason) in rows.malformed {
             work.malformed[row as usize] = true;
             work.faults.push(Fault { row, kind: FaultKind::Malformed, reason, value: None });
@@ -55,55 +55,49 @@ impl Recipe {
             work.columns[column] = work.values[read].converted.array.clone();
             work.spoiled[column] = work.report(misfits(&work.values[read], FaultKind::Type(column)), &[]);
         }
-        let has_decimal_commas =
-            self.plan.source.decimal == Some(',') || self.plan.source.thousands == Some('.');
-        for (column, computation, spelling) in &self.computed {
-            let (kind, declared) = (FaultKind::Type(*column), &self.plan.columns[*column]);
-            let (mut results, mut spoiled) = work.compute(computation, kind)?;
-            if has_decimal_commas && declared.data_type.is_number() {
-                results =
-                    with_decimal_commas(results, computation.reads.iter().map(|&read| &work.values[read]));
-            }
-            let converted = convert::from_array(&results, &declared.data_type, spelling)?;
-            let fault =
-                |(row, reason)| Fault { row, kind, reason, value: convert::text(&results, row as usize) };
-            let faults = converted.reasons(&declared.data_type).into_iter().map(fault).collect();
-            spoiled.extend(work.report(faults, &[]));
-            place.findings.lock().add_marks(&declared.name, converted.marks);
-            (work.columns[*column], work.spoiled[*column]) = (converted.array, spoiled);
+        for (column, computation) in &self.computed {
+            let (computed, spoiled) = work.compute(computation, FaultKind::Type(*column))?;
+            place.findings.lock().add_marks(&self.plan.columns[*column].name, computed.marks);
+            (work.columns[*column], work.spoiled[*column]) = (computed.array, spoiled);
         }
         let deletes = self.delete_when.as_ref().map(|condition| work.deletes(condition)).transpose()?;
-        let times = self.snapshot_time.as_ref().map(|(time, kind)| work.times(time, kind, &rows.lines));
+        let times = self.snapshot_time.as_ref().map(|time| work.times(time));
 
         let mut findings = place.findings.lock();
         findings.add_times(times.transpose()?.unwrap_or_default());
         findings.add_extra(rows.extra);
         findings.add_seen(rows.seen);
-        findings.add_second_header(rows.second_header);
+        findings.rows += rows.lines.len() as u64;
         for (values, read) in work.values.iter().zip(&self.wanted.reads) {
             let name = &self.wanted.inputs[read.input].name;
             findings.add_marks(name, values.converted.marks);
             findings.add_extra(values.converted.undeclared.iter().map(|field| format!("{name}.{field}")));
         }
+        let Work { columns, faults, .. } = work;
         Ok(Chunk {
             sequence: place.sequence,
             file: place.file,
-            columns: work.columns,
+            columns,
             lines: rows.lines.into(),
             deletes,
-            faults: work.faults,
+            faults,
             original: Arc::new(Row { sent: rows.sent, folders: place.folders.clone() }),
         })
     }
 
-    fn begin<'a>(&'a self, values: Vec<Option<Values>>, rows: usize, place: &Place<'a>) -> Result<Work<'a>> {
-        let folders = self.wanted.in_folders(place.folders);
+    fn begin<'a>(
+        &'a self,
+        values: Vec<Option<Values>>,
+        lines: &'a [i64],
+        place: &Place<'a>,
+    ) -> Result<Work<'a>> {
+        let (folders, rows) = (self.wanted.in_folders(place.folders), lines.len());
         let filled = values.into_iter().zip(&self.wanted.reads).map(|(values, read)| {
             let folder = folders[read.input].and_then(|(_, value)| value.as_deref());
             values.map_or_else(|| constant(folder, read, rows), Ok)
         });
         Ok(Work {
-            rows,
+            lines,
             identity: place.identity,
             sensitive: &self.sensitive,
             values: filled.collect::<Result<_>>()?,
@@ -128,71 +122,71 @@ impl Work<'_> {
         rows
     }
 
+    fn run(&self, computation: &Computation) -> Result<Computed> {
+        computation.run(&Part {
+            columns: &self.columns,
+            values: &self.values,
+            identity: self.identity,
+            lines: self.lines,
+        })
+    }
+
     /// The results, and the rows in which they are NULL because of a fault.
-    fn compute(&mut self, computation: &Computation, kind: FaultKind) -> Result<(ArrayRef, Vec<u32>)> {
+    fn compute(&mut self, computation: &Computation, kind: FaultKind) -> Result<(Computed, Vec<u32>)> {
         let mut spoiled: Vec<_> =
             computation.columns.iter().flat_map(|&column| &self.spoiled[column]).copied().collect();
         spoiled.sort_unstable();
         spoiled.dedup();
-        let (results, errors) = computation.run(&self.columns, &self.values, self.identity, self.rows)?;
+        let mut computed = self.run(computation)?;
         let mut faults: Vec<_> =
             computation.reads.iter().flat_map(|&read| misfits(&self.values[read], kind)).collect();
         let input = |row: u32| match computation.reads[..] {
             [read] => convert::text(&self.values[read].converted.array, row as usize),
             _ => None,
         };
-        faults.extend(errors.into_iter().map(|(row, reason)| Fault { row, kind, reason, value: input(row) }));
+        faults.extend(computed.errors.drain(..).map(|(row, reason)| Fault {
+            row,
+            kind,
+            reason,
+            value: input(row),
+        }));
         if computation.reads.iter().any(|&read| self.sensitive[read]) {
             faults.iter_mut().for_each(|fault| fault.value = None);
         }
+        faults.extend(computed.misfits.drain(..).map(|(row, reason, value)| Fault {
+            row,
+            kind,
+            reason,
+            value,
+        }));
         let faulty = self.report(faults, &spoiled);
         spoiled.extend(faulty);
-        if spoiled.is_empty() && !self.malformed.contains(&true) {
-            return Ok((results, spoiled));
+        if !spoiled.is_empty() || self.malformed.contains(&true) {
+            computed.array = self.without(&computed.array, spoiled.iter().copied())?;
         }
-        let mut unknown = self.malformed.clone();
-        spoiled.iter().for_each(|&row| unknown[row as usize] = true);
-        Ok((nullif(&results, &BooleanArray::from(unknown))?, spoiled))
+        Ok((computed, spoiled))
+    }
+
+    /// The results, with NULL in these rows and in those that are malformed.
+    fn without(&self, results: &ArrayRef, rows: impl Iterator<Item = u32>) -> Result<ArrayRef> {
+        let mut is_unknown = self.malformed.clone();
+        rows.for_each(|row| is_unknown[row as usize] = true);
+        Ok(nullif(results, &BooleanArray::from(is_unknown))?)
     }
 
     /// A row without a time is a fault of the file, not of the row.
-    fn times(
-        &self,
-        time: &Computation,
-        kind: &DataType,
-        lines: &[i64],
-    ) -> Result<Vec<(Option<String>, u64)>> {
-        let (results, errors) = time.run(&self.columns, &self.values, self.identity, self.rows)?;
-        let (mut is_unknown, mut is_invalid) = (self.malformed.clone(), vec![false; self.rows]);
-        errors.iter().for_each(|&(row, _)| is_unknown[row as usize] = true);
+    fn times(&self, time: &Computation) -> Result<Vec<(Option<String>, u64)>> {
+        let (computed, mut is_invalid) = (self.run(time)?, vec![false; self.lines.len()]);
         self.faults.iter().for_each(|fault| is_invalid[fault.row as usize] = true);
-        let (times, _) = convert::array(&nullif(&results, &BooleanArray::from(is_unknown))?, kind)?;
-        times_by_line(&times, lines, |row| is_invalid[row])
+        let times = self.without(&computed.array, computed.errors.iter().map(|(row, _)| *row))?;
+        times_by_line(&times, self.lines, |row| is_invalid[row])
     }
 
     fn deletes(&mut self, condition: &Computation) -> Result<BooleanBuffer> {
-        let (results, _) = self.compute(condition, FaultKind::DeleteWhen)?;
-        let results = convert::array(&results, &DataType::Boolean)?.0;
-        let results = results.as_boolean();
+        let (computed, _) = self.compute(condition, FaultKind::DeleteWhen)?;
+        let results = computed.array.as_boolean();
         Ok(results.nulls().map_or_else(|| results.values().clone(), |nulls| results.values() & nulls.inner()))
     }
-}
-
-/// A text result is read as the source spells numbers. So a number of JSON or a sheet that an expression
-/// only passed on needs that spelling, or 1.234 would become 1234.
-fn with_decimal_commas<'a>(results: ArrayRef, inputs: impl Iterator<Item = &'a Values>) -> ArrayRef {
-    let inputs: Vec<_> = inputs.filter(|input| !input.fractions.is_empty()).collect();
-    let Some(texts) = results.as_string_view_opt().filter(|_| !inputs.is_empty()) else { return results };
-    let respell = |(text, row): (Option<&str>, u32)| {
-        let is_passed_on = |input: &&Values| {
-            input.fractions.binary_search(&row).is_ok()
-                && convert::text(&input.converted.array, row as usize).as_deref() == text
-        };
-        text.map(
-            |text| if inputs.iter().any(is_passed_on) { text.replace('.', ",") } else { text.to_owned() },
-        )
-    };
-    Arc::new(StringViewArray::from_iter(texts.iter().zip(0..).map(respell)))
 }
 
 fn misfits(values: &Values, kind: FaultKind) -> Vec<Fault> {
@@ -212,8 +206,8 @@ fn constant(text: Option<&str>, read: &Read, rows: usize) -> Result<Values> {
     Ok(Values {
         converted: Converted { array, misfits, ..one },
         data_type,
-        shape: None,
-        fractions: Vec::new(),
+        // A column that the file lacks has no type of its own.
+        kinds: vec![Kind::Null; if text.is_none() && read.to.is_none() { rows } else { 0 }],
         misfit_values,
     })
 }

@@ -1,183 +1,237 @@
-//! Evaluates one `transform_expr`, `delete_when` or `snapshot_time`, typed for the source columns that a file has.
+//! Evaluates one `transform_expr`, `delete_when` or `snapshot_time`, and converts its results.
+//!
+//! A value of JSON or a sheet has a type of its own. The rows of a part are grouped by those types, and each group
+//! is run apart, so that no result depends on another record.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, StringViewArray};
-use foldhash::HashMap;
-use ingestia_core::expr::op::Nested;
-use ingestia_core::expr::{self, Ast, Expr, Node, Op, Scope};
+use arrow::array::{ArrayRef, AsArray, NullArray, StringViewArray, UInt32Array, new_empty_array};
+use arrow::compute::{interleave, take};
+use indexmap::IndexMap;
 use ingestia_core::plan::{Formula, Plan};
+use ingestia_core::text::{Kind, Marks, Misfit};
 use ingestia_core::types::DataType;
-use parking_lot::Mutex;
 
+use super::operand::Value;
+use super::typing::{OperandType, SOURCE_FILE, Signature, Typer, Typing, UNSEEN};
+use crate::Result;
+use crate::arrow_types::to_arrow;
 use crate::convert::{self, Reasons, Spelling};
-use crate::functions::{Environment, Program};
-use crate::source::problems::rejection;
+use crate::functions::Environment;
+use crate::source::problems::at_line;
 use crate::source::reader::Values;
-use crate::source::shape::without_numbers;
-use crate::{Error, Result};
+use crate::source::shape::{Fractions, Shape};
 
-const SOURCE_FILE: &str = "_source_file";
+/// A quotient has only as many decimals as its operands suggest. With these it is as precise as a double.
+const DIVIDEND_SCALE: u8 = 16;
 
-/// Its slots are the plan's columns that it needs, then the source columns, then the file's identity.
 pub(super) struct Computation {
     pub columns: Vec<usize>,
     /// The reads that hold its source columns.
     pub reads: Vec<usize>,
-    ast: Ast,
-    /// All but the source columns.
-    scope: Scope,
-    source_names: Vec<String>,
+    typer: Typer,
+    /// For each operand, whether its text is all that is used.
+    is_textual: Vec<bool>,
+    fractions: Fractions,
     reads_identity: bool,
-    is_condition: bool,
-    environment: Environment,
-    /// By the types of the source columns, which most files share.
-    typings: Mutex<HashMap<Vec<Held>, Result<Arc<Typing>>>>,
+    to: DataType,
+    spelling: Spelling,
+    has_decimal_commas: bool,
 }
 
-/// A source column's type and shape, as in [`Values`].
-type Held = (DataType, Option<DataType>);
-
-/// The types that the source columns are given, and the program for those.
-struct Typing {
-    types: Vec<DataType>,
-    program: Program,
+/// What a computation reads of one part.
+pub(super) struct Part<'a> {
+    pub columns: &'a [ArrayRef],
+    pub values: &'a [Values],
+    pub identity: &'a str,
+    pub lines: &'a [i64],
 }
+
+pub(super) struct Computed {
+    pub array: ArrayRef,
+    /// The rows that raised an error. A row may be listed twice.
+    pub errors: Reasons,
+    /// The rows whose result does not fit, each with the reason and that result.
+    pub misfits: Vec<(u32, Arc<str>, Option<String>)>,
+    pub marks: Marks,
+}
+
+/// For each operand, its value in every row. Empty if its file gives the whole column one type.
+type Operands<'a> = [Vec<Value<'a>>];
 
 impl Computation {
+    /// Its results become the type `to`, and those that are text are read by `spelling`. Without them it is a condition.
     pub fn new(
         plan: &Plan,
         formula: &Formula,
         reads: Vec<usize>,
         environment: Environment,
-        is_condition: bool,
+        to: Option<(DataType, Spelling)>,
     ) -> Self {
-        let mut scope = Scope::new();
-        for (slot, column) in formula.columns.iter().map(|&index| &plan.columns[index]).enumerate() {
-            scope.add(&column.name, slot, Some(column.data_type.clone()));
-        }
-        scope.add(SOURCE_FILE, formula.columns.len() + reads.len(), Some(DataType::String));
+        let typer = Typer::new(plan, formula, environment, to.is_none());
+        let (to, spelling) = to.unwrap_or((DataType::Boolean, Spelling::default()));
+        let least_scale = if formula.ast.divides() { DIVIDEND_SCALE } else { 0 };
         Self {
             columns: formula.columns.clone(),
             reads,
-            ast: formula.ast.clone(),
-            scope,
-            source_names: formula.source_columns.clone(),
+            is_textual: (0..typer.operands.len()).map(|at| typer.takes_text(at, !to.is_number())).collect(),
+            typer,
+            fractions: if to.is_float() { Fractions::Double } else { Fractions::Decimal { least_scale } },
             reads_identity: formula
                 .ast
                 .names()
                 .iter()
                 .any(|(name, _)| name.eq_ignore_ascii_case(SOURCE_FILE)),
-            is_condition,
-            environment,
-            typings: Mutex::default(),
+            has_decimal_commas: to.is_number()
+                && (plan.source.decimal == Some(',') || plan.source.thousands == Some('.')),
+            to,
+            spelling,
         }
     }
 
-    /// The results, and the rows that raised an error. A row may be listed twice.
-    pub fn run(
+    pub fn run(&self, part: &Part) -> Result<Computed> {
+        let held = |column: usize| &part.values[self.reads[column]];
+        let of_operand = |operand: &super::operand::Operand| match held(operand.column) {
+            values if values.kinds.is_empty() => Vec::new(),
+            values => operand.values(values),
+        };
+        let operands = Vec::from_iter(self.typer.operands.iter().map(of_operand));
+        let array = new_empty_array(&to_arrow(&self.to));
+        let mut computed =
+            Computed { array, errors: Vec::new(), misfits: Vec::new(), marks: Marks::default() };
+        let (mut arrays, mut places) = (Vec::new(), vec![(0, 0); part.lines.len()]);
+        for (typing, rows) in self.groups(part, &operands, (0..part.lines.len() as u32).collect(), false)? {
+            rows.iter().enumerate().for_each(|(at, &row)| places[row as usize] = (arrays.len(), at));
+            arrays.push(self.run_group(part, &operands, &typing, &rows, &mut computed)?);
+        }
+        computed.array = match &arrays[..] {
+            [] => computed.array,
+            [only] => only.clone(),
+            several => interleave(&Vec::from_iter(several.iter().map(AsRef::as_ref)), &places)?,
+        };
+        Ok(computed)
+    }
+
+    /// Arrays and objects are JSON text, unless the expression does not bind so. Only then are they `opened`.
+    fn groups(
         &self,
-        columns: &[ArrayRef],
-        values: &[Values],
-        identity: &str,
-        rows: usize,
-    ) -> Result<(ArrayRef, Reasons)> {
-        let mut slots: Vec<_> = self.columns.iter().map(|&column| columns[column].clone()).collect();
-        let held = || self.reads.iter().map(|&read| &values[read]);
-        let mut errors = Reasons::new();
-        let typing =
-            self.typing(held().map(|values| (values.data_type.clone(), values.shape.clone())).collect())?;
-        let lenient = Spelling { null_values: Some(Vec::new()), ..Spelling::default() };
-        for (values, to) in held().zip(&typing.types) {
-            slots.push(if *to == values.data_type {
-                values.converted.array.clone()
-            } else {
-                let shaped = convert::from_array(&values.converted.array, to, &lenient)?;
-                errors.extend(shaped.reasons(to));
-                shaped.array
-            });
-        }
-        let identities = std::iter::repeat_n(identity, if self.reads_identity { rows } else { 0 });
-        slots.push(Arc::new(StringViewArray::from_iter_values(identities)));
-        let evaluated = typing.program.run(&slots, rows)?;
-        errors.extend(evaluated.errors);
-        Ok((evaluated.values, errors))
-    }
-
-    fn typing(&self, held: Vec<Held>) -> Result<Arc<Typing>> {
-        let compile = |held: &Vec<Held>| {
-            let types = self.choose(held);
-            let program = Program::compile(&self.bind(&types)?, &self.environment)?;
-            Ok(Arc::new(Typing { types, program }))
-        };
-        self.typings.lock().entry(held).or_insert_with_key(compile).clone()
-    }
-
-    /// A value of JSON or a sheet stays text, unless the expression takes it for a boolean, reaches into it,
-    /// or computes with its numbers.
-    fn choose(&self, held: &[Held]) -> Vec<DataType> {
-        let with = |is_shaped: fn(&DataType) -> bool| {
-            let pick = |(held, shape): &Held| shape.clone().filter(is_shaped).unwrap_or_else(|| held.clone());
-            let mut types: Vec<_> = held.iter().map(pick).collect();
-            let meant = self.bind(&types).ok();
-            for (at, _) in held.iter().enumerate().filter(|(_, (_, shape))| shape.is_some()) {
-                let mut tried = types.clone();
-                tried[at] = without_numbers(&types[at]);
-                let serves = |meant: &Expr| {
-                    is_path(meant.root())
-                        || self.bind(&tried).is_ok_and(|tried| alike(meant.root(), tried.root()))
-                };
-                if meant.as_ref().is_none_or(serves) {
-                    types = tried;
+        part: &Part,
+        operands: &Operands,
+        rows: Vec<u32>,
+        opened: bool,
+    ) -> Result<Vec<(Arc<Typing>, Vec<u32>)>> {
+        let held = self.reads.iter().map(|&read| &part.values[read]);
+        let columns =
+            Vec::from_iter(held.map(|values| values.kinds.is_empty().then(|| values.data_type.clone())));
+        let mut groups = Vec::new();
+        for (types, rows) in self.by_types(operands, rows, opened) {
+            let is_nested = |values: &Vec<Value>| {
+                !values.is_empty() && rows.iter().any(|&row| values[row as usize].kind == Kind::Json)
+            };
+            match self.typer.typing(&Signature { columns: columns.clone(), operands: types }) {
+                Ok(typing) => groups.push((typing, rows)),
+                Err(_) if !opened && operands.iter().any(is_nested) => {
+                    groups.extend(self.groups(part, operands, rows, true)?)
                 }
+                Err(error) => return Err(at_line(error, part.lines[rows[0] as usize] as u64)),
             }
-            types
+        }
+        Ok(groups)
+    }
+
+    fn by_types(
+        &self,
+        operands: &Operands,
+        rows: Vec<u32>,
+        opened: bool,
+    ) -> Vec<(Vec<OperandType>, Vec<u32>)> {
+        if operands.iter().all(Vec::is_empty) {
+            return Vec::from_iter(
+                (!rows.is_empty()).then(|| (vec![OperandType::Null; operands.len()], rows)),
+            );
+        }
+        let type_of =
+            |value: Option<&Value>, is_textual: bool| match value.map(|value| (value.kind, value.cell())) {
+                Some((Kind::OnPath, _)) => OperandType::Unreachable,
+                Some((kind, _)) if !opened && (is_textual || kind == Kind::Json) => {
+                    OperandType::Of(DataType::String)
+                }
+                None | Some((Kind::Null, _)) => OperandType::Null,
+                Some((_, cell)) => OperandType::Of(Shape::of(cell).data_type(self.fractions, &UNSEEN)),
+            };
+        let (mut groups, mut types) =
+            (IndexMap::<_, Vec<_>, foldhash::fast::RandomState>::default(), Vec::new());
+        for row in rows {
+            types.clear();
+            types.extend(
+                operands
+                    .iter()
+                    .zip(&self.is_textual)
+                    .map(|(values, &is_textual)| type_of(values.get(row as usize), is_textual)),
+            );
+            match groups.get_mut(&types) {
+                Some(rows) => rows.push(row),
+                None => _ = groups.insert(types.clone(), vec![row]),
+            }
+        }
+        groups.into_iter().collect()
+    }
+
+    /// Gives the results of some rows, and adds their faults to `computed`.
+    fn run_group(
+        &self,
+        part: &Part,
+        operands: &Operands,
+        typing: &Typing,
+        rows: &[u32],
+        computed: &mut Computed,
+    ) -> Result<ArrayRef> {
+        let picked = (rows.len() < part.lines.len()).then(|| UInt32Array::from(rows.to_vec()));
+        let pick = |array: &ArrayRef| {
+            picked.as_ref().map_or_else(|| Ok(array.clone()), |rows| take(array, rows, None))
         };
-        let plain = with(DataType::is_number);
-        if self.bind(&plain).is_ok() { plain } else { with(|_| true) }
-    }
-
-    fn bind(&self, types: &[DataType]) -> Result<Expr> {
-        let mut scope = self.scope.clone();
-        for (at, (name, data_type)) in self.source_names.iter().zip(types).enumerate() {
-            scope.add(name, self.columns.len() + at, Some(data_type.clone()));
+        let whole = self.columns.iter().map(|&column| &part.columns[column]);
+        let whole = whole.chain(self.reads.iter().map(|&read| &part.values[read].converted.array));
+        let mut slots = whole.map(pick).collect::<Result<Vec<_>, _>>()?;
+        let mut errors = Reasons::new();
+        for (values, kind) in operands.iter().zip(&typing.operands) {
+            let Some(kind) = kind.as_ref().filter(|_| !values.is_empty()) else {
+                slots.push(Arc::new(NullArray::new(rows.len())));
+                continue;
+            };
+            let cells = Vec::from_iter(rows.iter().map(|&row| values[row as usize].cell()));
+            let typed = convert::from_cells(&cells, kind, &Spelling::default())?;
+            errors.extend(typed.reasons(kind));
+            slots.push(typed.array);
         }
-        let bind = if self.is_condition { expr::bind_condition } else { expr::bind };
-        bind(&self.ast, &scope).map_err(|error| self.does_not_fit(types, &error.message))
-    }
-
-    fn does_not_fit(&self, types: &[DataType], why: &str) -> Error {
-        let held =
-            self.source_names.iter().zip(types).map(|(name, data_type)| format!("`{name}` as {data_type}"));
-        let held = held.collect::<Vec<_>>().join(", ");
-        rejection(
-            "expression_mismatch",
-            format!("the expression `{}` does not fit this file, which holds {held}: {why}", self.ast),
-            "CAST the source column in the expression",
-        )
-    }
-}
-
-/// Whether two bindings of an expression do the same. A number's text serves where it is cast to text or
-/// to a number anyway, and it keeps every digit.
-fn alike(a: &Node, b: &Node) -> bool {
-    let is_read = |node: &Node| is_path(node) || (node.op == Op::Cast && node.args.iter().all(is_path));
-    if a.data_type != b.data_type {
-        return false;
-    }
-    if is_read(a) && is_read(b) && (a.data_type == DataType::String || a.data_type.is_number()) {
-        return true;
-    }
-    a.op == b.op && a.args.len() == b.args.len() && a.args.iter().zip(&b.args).all(|(a, b)| alike(a, b))
-}
-
-/// Whether it is a column, or a part of one.
-fn is_path(node: &Node) -> bool {
-    match node.op {
-        Op::Input { .. } => true,
-        Op::Nested(Nested::Field(_) | Nested::Index | Nested::Element) => {
-            node.args.first().is_some_and(is_path)
-        }
-        _ => false,
+        let identities = std::iter::repeat_n(part.identity, if self.reads_identity { rows.len() } else { 0 });
+        slots.push(Arc::new(StringViewArray::from_iter_values(identities)));
+        let evaluated = typing.program.run(&slots, rows.len())?;
+        let in_row =
+            |at: u32| operands.iter().filter_map(move |values| values.get(rows[at as usize] as usize));
+        computed.errors.extend(errors.into_iter().chain(evaluated.errors).map(|(at, reason)| {
+            let is_unreachable = in_row(at).any(|value| value.kind == Kind::OnPath);
+            (
+                rows[at as usize],
+                if is_unreachable { Misfit::NoObject.reason(&self.to).into() } else { reason },
+            )
+        }));
+        // A text result is read as the source spells numbers. A number that was only passed on needs that spelling,
+        // or 1.234 would become 1234.
+        let respell = |(text, at): (Option<&str>, u32)| {
+            let is_passed_on =
+                in_row(at).any(|value| value.kind == Kind::Number && Some(value.cell().text) == text);
+            text.map(|text| if is_passed_on { text.replace('.', ",") } else { text.to_owned() })
+        };
+        let results = match evaluated.values.as_string_view_opt().filter(|_| self.has_decimal_commas) {
+            Some(texts) => Arc::new(StringViewArray::from_iter(texts.iter().zip(0..).map(respell))),
+            None => evaluated.values,
+        };
+        let converted = convert::from_array(&results, &self.to, &self.spelling)?;
+        let misfit =
+            |(at, reason): (u32, _)| (rows[at as usize], reason, convert::text(&results, at as usize));
+        computed.misfits.extend(converted.reasons(&self.to).into_iter().map(misfit));
+        computed.marks.add(converted.marks);
+        Ok(converted.array)
     }
 }

@@ -2,15 +2,16 @@
 
 mod assemble;
 mod formula;
+mod operand;
 mod original;
 mod time;
+mod typing;
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use ingestia_core::plan::{Column, Formula, Plan, Value};
 use ingestia_core::text::fold;
-use ingestia_core::types::DataType;
 
 pub(super) use self::assemble::Place;
 use self::formula::Computation;
@@ -25,10 +26,10 @@ pub(super) struct Recipe {
     plan: Arc<Plan>,
     /// The columns that are read, each with its read.
     read: Vec<(usize, usize)>,
-    /// The columns that are computed, each after those that it needs, with the spelling of its results.
-    computed: Vec<(usize, Computation, Spelling)>,
+    /// The columns that are computed, each after those that it needs.
+    computed: Vec<(usize, Computation)>,
     delete_when: Option<Computation>,
-    snapshot_time: Option<(Computation, DataType)>,
+    snapshot_time: Option<Computation>,
     /// For each read, whether a sensitive column comes from its input. Another column's fault must not show it.
     sensitive: Vec<bool>,
 }
@@ -45,17 +46,18 @@ impl Recipe {
         }
         let mut computed = Vec::new();
         for (index, formula) in in_dependency_order(&plan.columns)? {
-            let reads = formula.source_columns.iter().map(|name| inputs.held(name, Some(index))).collect();
-            let computation = Computation::new(&plan, formula, reads, environment, false);
-            computed.push((index, computation, Spelling::of(&plan.columns[index], &plan.source)?));
+            let (reads, column) = (inputs.reads_of(formula, Some(index)), &plan.columns[index]);
+            let to = (column.data_type.clone(), Spelling::of(column, &plan.source)?);
+            computed.push((index, Computation::new(&plan, formula, reads, environment, Some(to))));
         }
-        let mut of_rows = |formula: &Formula, is_condition| {
-            let reads = formula.source_columns.iter().map(|name| inputs.held(name, None)).collect();
-            Computation::new(&plan, formula, reads, environment, is_condition)
+        let mut of_rows = |formula: &Formula, to| {
+            Computation::new(&plan, formula, inputs.reads_of(formula, None), environment, to)
         };
-        let delete_when = plan.delete_when.as_ref().map(|formula| of_rows(formula, true));
-        let snapshot_time =
-            plan.snapshot_time.as_ref().map(|time| (of_rows(&time.formula, false), time.data_type.clone()));
+        let delete_when = plan.delete_when.as_ref().map(|formula| of_rows(formula, None));
+        let snapshot_time = plan
+            .snapshot_time
+            .as_ref()
+            .map(|time| of_rows(&time.formula, Some((time.data_type.clone(), Spelling::default()))));
         let mut wanted = inputs.finish();
         wanted.inputs.iter_mut().for_each(|input| input.sensitive = plan.hides_source(&input.name));
         let sensitive = wanted.reads.iter().map(|read| wanted.inputs[read.input].sensitive).collect();
@@ -70,8 +72,8 @@ struct Inputs<'a> {
     /// For each of the plan's columns, the input of its key, if something reads that.
     declared: Vec<Option<usize>>,
     undeclared: HashMap<String, usize>,
-    /// For an input, its read as the source holds it.
-    held: HashMap<usize, usize>,
+    /// For an input, and whether it is only cast: its read as the source holds it.
+    held: HashMap<(usize, bool), usize>,
 }
 
 impl<'a> Inputs<'a> {
@@ -90,14 +92,26 @@ impl<'a> Inputs<'a> {
             .get_or_insert_with(|| self.wanted.add_declared(&self.columns[column].source, None))
     }
 
-    /// The read of a source column that the expression of column `own` names.
-    fn held(&mut self, name: &str, own: Option<usize>) -> usize {
+    /// The reads of the source columns that the expression of column `own` names.
+    fn reads_of(&mut self, formula: &Formula, own: Option<usize>) -> Vec<usize> {
+        let read = |name: &String| {
+            let (input, drops_nanos) = (self.input(name, own), formula.ast.only_casts(name));
+            let spelling = Spelling { drops_nanos, ..Spelling::default() };
+            *self
+                .held
+                .entry((input, drops_nanos))
+                .or_insert_with(|| self.wanted.add_read(input, None, spelling))
+        };
+        formula.source_columns.iter().map(read).collect()
+    }
+
+    fn input(&mut self, name: &str, own: Option<usize>) -> usize {
         let folded = fold(name);
         let is_named = |column: &usize| {
             let source = &self.columns[*column].source;
             [&source.name].into_iter().chain(&source.aliases).any(|known| fold(known) == folded)
         };
-        let input = match (own.into_iter().chain(0..self.columns.len()).find(is_named), own) {
+        match (own.into_iter().chain(0..self.columns.len()).find(is_named), own) {
             (Some(column), _) => self.declared(column),
             // A column's own target name means its key, unless the source has that very name.
             (None, Some(own)) if fold(&self.columns[own].name) == folded => {
@@ -105,12 +119,16 @@ impl<'a> Inputs<'a> {
                 self.declared[own].get_or_insert(input);
                 input
             }
-            (None, _) => *self
-                .undeclared
-                .entry(folded)
-                .or_insert_with(|| self.wanted.add_input(name, false, &[&[name]])),
-        };
-        *self.held.entry(input).or_insert_with(|| self.wanted.add_read(input, None, Spelling::default()))
+            (None, _) => {
+                let input = *self
+                    .undeclared
+                    .entry(folded)
+                    .or_insert_with(|| self.wanted.add_input(name, true, &[&[name]]));
+                self.wanted.inputs[input].optional &=
+                    own.is_some_and(|own| self.columns[own].source.optional);
+                input
+            }
+        }
     }
 
     fn finish(mut self) -> Wanted {

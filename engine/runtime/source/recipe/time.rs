@@ -26,12 +26,12 @@ impl NameReader {
     pub fn new(plan: Arc<Plan>, environment: Environment) -> Result<Self> {
         let recipe = Recipe::new(plan, environment)?;
         let (mut columns, mut reads) = match &recipe.snapshot_time {
-            Some((time, _)) => {
+            Some(time) => {
                 (BTreeSet::from_iter(time.columns.clone()), BTreeSet::from_iter(time.reads.clone()))
             }
             None => (BTreeSet::from_iter(recipe.plan.version_column()), BTreeSet::new()),
         };
-        for (column, computation, _) in recipe.computed.iter().rev() {
+        for (column, computation) in recipe.computed.iter().rev() {
             if columns.contains(column) {
                 columns.extend(&computation.columns);
                 reads.extend(&computation.reads);
@@ -61,7 +61,6 @@ impl NameReader {
             malformed: Vec::new(),
             extra: Vec::new(),
             seen: None,
-            second_header: None,
             sent: Arc::new(NoValues),
         };
         let chunk = recipe

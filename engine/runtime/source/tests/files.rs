@@ -101,8 +101,8 @@ fn a_sample_finds_what_a_draft_must_declare() {
         .with("1.csv", b"Report\nZip Code;Name;Price\n01234;Zo\xEB;1,50\n;x;2,50\n")
         .with("2.json", r#"{"page":{"items":[{"id":1,"tags":[1.5]},{"note":"x"}]}}"#);
     let shown = |name| {
-        let sample =
-            sample(&crate::location::Location::Local(case.path(name)), &Source::default(), 10).unwrap();
+        let files = list(&case.table, case.path(name).to_str()).unwrap();
+        let sample = sample(&files[0], &Source::default(), 10).unwrap();
         let columns = sample.columns.iter().map(|column| {
             let values: Vec<_> = column.values.iter().map(|value| value.as_deref().unwrap_or("-")).collect();
             let data_type = column.data_type.as_ref().map_or(String::new(), |known| format!(" {known}"));

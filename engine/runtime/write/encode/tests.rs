@@ -131,7 +131,7 @@ fn a_dictionary_is_kept_only_while_it_pays() {
     assert_eq!(encodings(numbers(9000, |row| row % 100)), [(Encoding::RLE_DICTIONARY, 2)]);
     assert_eq!(
         encodings(numbers(9000, |row| row / 2)),
-        [(Encoding::RLE_DICTIONARY, 1), (Encoding::PLAIN, 1)]
+        [(Encoding::RLE_DICTIONARY, 1), (Encoding::PLAIN, 2)]
     );
     let overflowing = encodings(numbers(80_000, |row| if row < 2000 { 0 } else { row }));
     assert_eq!(

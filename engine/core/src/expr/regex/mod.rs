@@ -72,6 +72,12 @@ impl JavaRegex {
         self.names.len()
     }
 
+    /// The number of the group that has this number or name.
+    pub fn group(&self, name: &str) -> Option<usize> {
+        let named = || Some(self.names.iter().position(|own| own == name && !own.is_empty())? + 1);
+        name.parse().ok().filter(|&number| number <= self.groups()).or_else(named)
+    }
+
     pub fn is_match(&self, text: &str) -> Result<bool, GaveUp> {
         self.for_text(text).is_match(text).map_err(|_| GaveUp)
     }

@@ -65,7 +65,23 @@ fn after(block: &Block, position: usize, lines_before: u64) -> Cut {
     Cut { bytes: block.start + position + 1, lines }
 }
 
-/// A last CR may be half of a CRLF.
+/// Whether the first record ends in a CR that no LF follows.
+pub fn ends_in_cr(data: &[u8], dialect: &Dialect) -> bool {
+    let first = rows(data, dialect).next();
+    first.is_some_and(|(_, end)| data[end.bytes - 1..].iter().find(|&&byte| byte != b'\r') != Some(&b'\n'))
+}
+
+/// The last record that is not blank, without its line ending, and the line breaks before it. Nothing follows `data`.
+pub fn last_record<'a>(data: &'a [u8], dialect: &Dialect) -> Option<(&'a [u8], u64)> {
+    let start = cut_before_last(data, dialect, 1, true).unwrap_or_default();
+    let rest = &data[start.bytes..];
+    let (from, end) =
+        rows(rest, dialect).next().unwrap_or((Cut::default(), Cut { bytes: rest.len() + 1, lines: 0 }));
+    let record = &rest[from.bytes..end.bytes - 1];
+    (!dialect.is_blank(record)).then_some((record, start.lines + from.lines))
+}
+
+/// The last CRs may belong to an LF that is still to come.
 fn without_open_cr(data: &[u8]) -> &[u8] {
-    data.strip_suffix(b"\r").unwrap_or(data)
+    &data[..data.iter().rposition(|&byte| byte != b'\r').map_or(0, |last| last + 1)]
 }

@@ -10,8 +10,8 @@ mod scanner;
 #[cfg(test)]
 mod tests;
 
-pub use self::cut::{Cut, cut, cut_after, cut_before_last};
-pub use self::records::{Record, Records, UnclosedQuote};
+pub use self::cut::{Cut, cut, cut_after, cut_before_last, ends_in_cr, last_record};
+pub use self::records::{Flaw, Record, Records, UnclosedQuote};
 
 /// How a file marks its fields.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -24,12 +24,23 @@ pub struct Dialect {
     pub escape: Option<u8>,
     /// Never empty.
     pub comment: Option<String>,
+    /// If not, a CR inside a line is a flaw of its record.
+    pub cr_ends_lines: bool,
+    /// The texts that mean NULL unless they are escaped.
+    pub null_markers: Vec<String>,
 }
 
 impl Dialect {
     /// As RFC 4180, with this delimiter.
     pub fn new(delimiter: &str) -> Self {
-        Self { delimiter: delimiter.to_owned(), quote: Some(b'"'), escape: None, comment: None }
+        Self {
+            delimiter: delimiter.to_owned(),
+            quote: Some(b'"'),
+            escape: None,
+            comment: None,
+            cr_ends_lines: true,
+            null_markers: Vec::new(),
+        }
     }
 
     fn starts_comment(&self, line: &[u8]) -> bool {

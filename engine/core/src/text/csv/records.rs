@@ -19,6 +19,8 @@ pub struct Records {
     bounds: Vec<u32>,
     delimiter_length: u32,
     quote: Option<u8>,
+    /// In order: where the values start that are [`Kind::Verbatim`].
+    verbatim: Vec<usize>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -26,9 +28,16 @@ pub struct Record {
     /// The line breaks between the part's start and this record.
     pub line: u32,
     pub fields: u32,
-    /// Whether text follows a field's closing quote.
-    pub stray_quote: bool,
+    pub flaw: Option<Flaw>,
     first_bound: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Flaw {
+    /// Text follows a field's closing quote.
+    StrayQuote,
+    /// A CR outside quotes, in a file whose lines end in LF.
+    LoneCr,
 }
 
 /// A quoted field runs to the end of the text, or into a later line's opening quote.
@@ -47,6 +56,7 @@ impl Records {
             bounds: Vec::with_capacity(text.string.len() / 6),
             delimiter_length: dialect.delimiter.len() as u32,
             quote: dialect.quote,
+            verbatim: Vec::new(),
         };
         let (awkward, unclosed) = at_full_speed(
             #[inline(always)]
@@ -88,7 +98,33 @@ impl Records {
                 Some(_) => Cell::new(Kind::Text, raw),
             };
         }
+        for cell in cells.iter_mut().take_while(|_| !self.verbatim.is_empty()) {
+            let start = cell.text.as_ptr().addr().wrapping_sub(text.as_ptr().addr());
+            if self.verbatim.binary_search(&start).is_ok() {
+                cell.kind = Kind::Verbatim;
+            }
+        }
         self.text.check(cells);
+    }
+
+    /// A field's text as it is, and empty if the record lacks it.
+    #[inline]
+    pub fn text_of(&self, record: &Record, field: usize) -> &str {
+        let raw =
+            if field < record.fields as usize { &self.text.as_str()[self.span(record, field)] } else { "" };
+        let is_quoted = raw.as_bytes().first().is_some_and(|first| Some(*first) == self.quote);
+        if is_quoted { raw.get(1..raw.len() - 1).unwrap_or(raw) } else { raw }
+    }
+
+    /// A record with its delimiters and quotes. If it needed unescaping, each value is between quotes.
+    pub fn raw(&self, record: &Record) -> &str {
+        &self.text.as_str()[self.span(record, 0).start..self.span(record, record.fields as usize - 1).end]
+    }
+
+    /// Each of a record's fields, as people read it.
+    pub fn texts(&self, record: &Record) -> impl Iterator<Item = String> {
+        (0..record.fields as usize)
+            .map(|field| self.cell(record, field).show().unwrap_or_default().into_owned())
     }
 
     #[inline(always)]
@@ -144,7 +180,7 @@ impl Records {
     fn begin(&mut self, start: usize, line: u32) -> Record {
         let first_bound = self.bounds.len() as u32;
         self.bounds.push((start as u32).wrapping_sub(self.delimiter_length));
-        Record { line, fields: 0, stray_quote: false, first_bound }
+        Record { line, fields: 0, flaw: None, first_bound }
     }
 
     /// Whether the record is kept.
@@ -170,15 +206,19 @@ impl Records {
         for field in 0..old.fields as usize {
             let raw = &text[self.span(&old, field)];
             value.clear();
-            if !unquote(raw, dialect, &mut value) {
-                if raw.contains(['\r', '\n']) {
+            if let Err(flaw) = unquote(raw, dialect, &mut value) {
+                if flaw == Flaw::StrayQuote && raw.contains(['\r', '\n']) {
                     self.records.truncate(row);
                     return Err(UnclosedQuote { line: old.line });
                 }
-                new.stray_quote = true;
+                new.flaw = Some(flaw);
                 raw.clone_into(&mut value);
             }
             let quote = dialect.quote.filter(|_| !raw.is_empty()).map(char::from);
+            if dialect.null_markers.contains(&value) && !raw.trim_matches(quote.as_slice()).eq(&value) {
+                self.verbatim.push(text.len() + usize::from(quote.is_some()));
+                value = Cell::verbatim(&value);
+            }
             text.extend(quote);
             text.push_str(&value);
             text.extend(quote);
@@ -190,12 +230,13 @@ impl Records {
     }
 }
 
-/// Appends a field's value. False if more than spaces follow its closing quote.
-fn unquote(raw: &str, dialect: &Dialect, value: &mut String) -> bool {
+/// Appends a field's value. Spaces may follow its closing quote.
+fn unquote(raw: &str, dialect: &Dialect, value: &mut String) -> Result<(), Flaw> {
     let quote = dialect.quote.map(char::from).filter(|quote| raw.starts_with(*quote));
     let mut rest = &raw[usize::from(quote.is_some())..];
+    let stop = quote.unwrap_or('\r');
     while let Some(at) =
-        rest.bytes().position(|byte| Some(char::from(byte)) == quote || Some(byte) == dialect.escape)
+        rest.bytes().position(|byte| char::from(byte) == stop || Some(byte) == dialect.escape)
     {
         value.push_str(&rest[..at]);
         rest = &rest[at..];
@@ -206,12 +247,14 @@ fn unquote(raw: &str, dialect: &Dialect, value: &mut String) -> bool {
             value.extend(second);
             rest = chars.as_str();
         } else if first == quote {
-            return after.bytes().all(|byte| byte == b' ');
+            return if after.bytes().all(|byte| byte == b' ') { Ok(()) } else { Err(Flaw::StrayQuote) };
+        } else if first == Some(stop) {
+            return Err(Flaw::LoneCr);
         } else {
             value.extend(first);
             rest = after;
         }
     }
     value.push_str(rest);
-    true
+    Ok(())
 }

@@ -72,6 +72,17 @@ impl<'a> Scanner<'a> {
         Some(Block { delimiters, record_ends, awkward: after_closing & !ends, ..Block::default() })
     }
 
+    /// How many CRs the text starts with, if they are inside a line and outside quotes.
+    fn lone_crs(&self, text: &[u8]) -> Option<usize> {
+        if text[0] != b'\r'
+            || self.dialect.cr_ends_lines
+            || matches!(self.after, After::Quoted | After::RecordEnd)
+        {
+            return None;
+        }
+        text.iter().position(|&byte| byte != b'\r').filter(|&after| text[after] != b'\n')
+    }
+
     #[inline(never)]
     fn by_bytes(&mut self) -> Block {
         let mut block = Block::default();
@@ -85,6 +96,11 @@ impl<'a> Scanner<'a> {
             let is_quote = Some(rest[0]) == self.dialect.quote;
             self.after = match self.after {
                 After::Quoted if is_quote => After::ClosingQuote,
+                after if let Some(count) = self.lone_crs(rest) => {
+                    block.awkward |= bit;
+                    self.skip = count - 1;
+                    if after == After::Comment { after } else { After::Plain }
+                }
                 after if after != After::Quoted && matches!(rest[0], b'\r' | b'\n') => {
                     block.record_ends |= bit;
                     After::RecordEnd
@@ -120,16 +136,21 @@ impl Iterator for Scanner<'_> {
     #[inline(always)]
     fn next(&mut self) -> Option<Block> {
         let rest = self.data.get(self.at..).filter(|rest| !rest.is_empty())?;
-        let (cr, lf, block) = if let Some(bytes) = rest.first_chunk() {
-            let (cr, lf) = (equal(bytes, b'\r'), equal(bytes, b'\n'));
-            (cr, lf, self.by_masks(bytes, cr | lf))
-        } else {
-            let mut padded = [0; 64];
-            padded[..rest.len()].copy_from_slice(rest);
-            (equal(&padded, b'\r'), equal(&padded, b'\n'), None)
+        let mut padded;
+        let bytes = match rest.first_chunk() {
+            Some(bytes) => bytes,
+            None => {
+                padded = [0; 64];
+                padded[..rest.len()].copy_from_slice(rest);
+                &padded
+            }
         };
+        let (cr, lf) = (equal(bytes, b'\r'), equal(bytes, b'\n'));
+        let before_lf = lf >> 1 | u64::from(rest.get(64) == Some(&b'\n')) << 63;
+        let ending_cr = if self.dialect.cr_ends_lines { cr } else { cr & before_lf };
+        let block = if rest.len() >= 64 && cr == ending_cr { self.by_masks(bytes, cr | lf) } else { None };
         let block = block.unwrap_or_else(|| self.by_bytes());
-        let breaks = cr | (lf & !(cr << 1 | u64::from(self.after_cr)));
+        let breaks = ending_cr | (lf & !(cr << 1 | u64::from(self.after_cr)));
         let start = self.at;
         self.after_cr = cr >> 63 == 1;
         self.at += 64;

@@ -100,7 +100,7 @@ fn escapes_comments_and_long_delimiters() {
 #[test]
 fn text_after_a_closing_quote_is_marked() {
     let (records, _) = Records::split(Text::new(b"\"a\"b,1\n\"a\" ,2\n".to_vec()), &Dialect::new(","));
-    let cells = records.records().iter().map(|record| (record.stray_quote, records.cell(record, 0).text));
+    let cells = records.records().iter().map(|record| (record.flaw.is_some(), records.cell(record, 0).text));
     assert_eq!(cells.collect::<Vec<_>>(), [(true, "\"a\"b"), (false, "a")]);
 }
 

@@ -1,16 +1,23 @@
 //! Finds the header of delimited text or a sheet: the first row that has the declared columns.
 
+mod guess;
+mod likeness;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
 use ingestia_core::diagnostic::Diagnostic;
 
+pub(super) use self::guess::lacks_header;
+use self::likeness::Initials;
+pub(super) use self::likeness::is_value;
 use super::problems::{at_line, check_width, rejection};
 use super::reader::Request;
-use super::wanted::missing_columns;
+use super::wanted::{Wanted, missing_columns};
 use crate::{Error, Result};
 
 /// One of a file's first rows.
+#[derive(Debug, Clone)]
 pub(super) struct TopRow {
     pub line: u64,
     pub cells: Vec<String>,
@@ -27,11 +34,17 @@ pub(super) struct Header {
     pub extra: Vec<String>,
     /// The fields without a name, as a last delimiter makes one. They count only if they hold a value.
     pub unnamed: Vec<usize>,
-    /// The fields that a record must have.
+    /// The fields that a record must have: up to the last that is neither optional nor unnamed.
     pub least_width: usize,
+    /// Up to the last field with a name. A shorter record that ends its file may have been cut off.
+    pub named_width: usize,
     /// How many of the top rows are not data.
     pub rows_above: usize,
     pub warning: Option<Diagnostic>,
+    /// Its line, and the rows above it.
+    pub top: Option<(u64, Vec<TopRow>)>,
+    /// Of the names that a later header may start with. None if the file has no header.
+    initials: Option<Initials>,
 }
 
 /// How well some top rows fit the declared columns. More is better.
@@ -69,14 +82,7 @@ fn fit_by_width(request: &Request, rows: &[TopRow]) -> Option<Fit> {
         let score = if width == request.wanted.positions.len() { count + rows.len() } else { count };
         return Some(Fit { complete, score: if complete { score } else { width }, row: Reverse(0) });
     }
-    // With nothing declared, the header is taken to be the first full row of the usual width.
-    let filled = |row: &TopRow| row.cells.iter().filter(|cell| !cell.is_empty()).count();
-    let fullest = rows.iter().map(filled).max()?;
-    // pandas and R leave the first column, of row labels, without a name.
-    let names_the_rest = |row: &TopRow| width > 1 && row.cells[1..].iter().all(|cell| !cell.is_empty());
-    let is_header =
-        |row: &TopRow| row.cells.len() == width && (filled(row) * 3 > fullest * 2 || names_the_rest(row));
-    let row = Reverse(rows.iter().position(is_header).unwrap_or(0));
+    let row = Reverse(guess::first_row(rows, width));
     Some(Fit { complete: width > 1 && count * 2 >= rows.len(), score: count + width.min(2), row })
 }
 
@@ -92,7 +98,13 @@ impl Header {
     /// Takes the row that `fit` found, or says what it lacks.
     pub fn new(request: &Request, rows: &[TopRow], fit: Fit) -> Result<Self> {
         if request.wanted.options.header == Some(false) {
-            return Self::by_position(request, usual_width(request, rows).map_or(0, |(width, _)| width));
+            // Rows may lack their optional fields more often than not.
+            let widths = rows
+                .iter()
+                .map(|row| row.cells.len())
+                .filter(|&width| width <= request.wanted.positions.len());
+            let usual = usual_width(request, rows).map_or(0, |(width, _)| width);
+            return Self::by_position(request, widths.fold(usual, usize::max));
         }
         let (wanted, at) = (&request.wanted, fit.row.0);
         let TopRow { line, cells } = &rows[at];
@@ -111,16 +123,20 @@ impl Header {
                 unused.iter().filter(|_| may_tell).map(|&field| cells[field].as_str()).collect();
             return Err(at_line(lacks(&missing, &unused, binding.found() > 0), *line));
         }
-        let names = distinct(cells);
-        Ok(Self {
+        let named_width = cells.iter().rposition(|name| !name.trim().is_empty()).map_or(1, |last| last + 1);
+        let header = Self {
             extra: unused.iter().map(|&field| cells[field].clone()).collect(),
-            least_width: cells.iter().rposition(|name| !name.trim().is_empty()).map_or(1, |last| last + 1),
-            warning: data_above(&rows[..at], &rows[at]),
+            least_width: least_width(wanted, &binding.columns, named_width),
+            named_width,
+            warning: None,
             rows_above: at + 1,
+            top: Some((*line, rows[..at].to_vec())),
             fields: binding.columns,
-            names,
+            names: distinct(cells),
             unnamed,
-        })
+            initials: Some(Initials::of(cells.iter().map(String::as_str).chain(wanted.names()))),
+        };
+        Ok(Self { warning: header.check_above(wanted, &rows[..at], *line)?, ..header })
     }
 
     pub fn by_position(request: &Request, width: usize) -> Result<Self> {
@@ -136,16 +152,20 @@ impl Header {
         }
         let missing = wanted.missing(&request.folders, |input| binding.columns[input].is_some());
         if !missing.is_empty() {
-            let hint =
-                format!("its records have {width} fields, which bind by position; check `source.delimiter`");
+            let hint = format!(
+                "its records have {width} fields, which bind by position; check `source.delimiter`, or leave the file out with `source.exclude`"
+            );
             return Err(missing_columns(&missing, &[], Some(&hint)));
         }
         Ok(Self {
             unnamed: binding.unused(width),
+            least_width: least_width(wanted, &binding.columns, width),
+            named_width: width,
+            initials: None,
             fields: binding.columns,
             extra: Vec::new(),
-            least_width: width,
             rows_above: 0,
+            top: None,
             warning: None,
             names,
         })
@@ -171,13 +191,15 @@ fn lacks(missing: &[&str], unused: &[&str], is_header: bool) -> Error {
     missing_columns(missing, &[], Some(hint))
 }
 
-/// Titles are passed over in silence, but not a row that looks like a record.
-fn data_above(above: &[TopRow], header: &TopRow) -> Option<Diagnostic> {
-    let filled = |row: &TopRow| row.cells.iter().filter(|cell| !cell.is_empty()).count();
-    let row = above.iter().find(|row| filled(header) > 1 && filled(row) == filled(header))?;
-    let message = format!("this row is above the header on line {}, so it is not read", header.line);
-    let warning = Diagnostic::warning("row_above_header", message).at_line(row.line);
-    Some(warning.with_help("if it is not data, pass over it with `source.skip_rows`"))
+/// `fields` has each input's.
+fn least_width(wanted: &Wanted, fields: &[Option<usize>], width: usize) -> usize {
+    let mut is_optional = vec![None; width];
+    for (input, field) in wanted.inputs.iter().zip(fields) {
+        if let Some(is_optional) = field.and_then(|field| is_optional.get_mut(field)) {
+            *is_optional = Some(input.optional && *is_optional != Some(false));
+        }
+    }
+    is_optional.iter().rposition(|is_optional| *is_optional != Some(true)).map_or(1, |last| last + 1)
 }
 
 /// Spark's name for a field without one.

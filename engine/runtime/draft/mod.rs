@@ -1,18 +1,21 @@
 //! Drafts a dictionary for a file: the readers take a sample, and core writes it up.
 
+mod combine;
+mod trial;
+
 use std::path::{Path, PathBuf};
 
 use ingestia_core::check::names::tidy;
 use ingestia_core::check::paths::without_secrets;
 use ingestia_core::diagnostic::Diagnostic;
-use ingestia_core::plan::Source;
+use ingestia_core::plan::{Sheets, Source};
 use ingestia_core::suggest::code;
 use ingestia_core::{draft, text};
 
 use crate::error::{Error, Result};
 use crate::location::Location;
 use crate::project::{Settings, written_from};
-use crate::source::sample;
+use crate::source::{find, sample};
 
 const MOST_ROWS: usize = 200_000;
 /// Every value of the sample is held as text, so a wide file gets fewer rows.
@@ -36,16 +39,16 @@ pub struct DraftOptions {
     pub no_header: bool,
 }
 
-/// A commented data dictionary, as YAML, that loads `file`. A folder or glob is judged by its first file.
+/// A commented data dictionary, as YAML, that loads `file`, or all the files of a folder or glob.
 ///
-/// The types come from the file's first rows, so a person should read the result before it is used.
+/// The types come from the first rows of each, so a person should read the result before it is used.
 pub fn draft(file: &Path, options: &DraftOptions) -> Result<String> {
     if let Some(label) = options.encoding.as_ref().filter(|label| text::encoding(label).is_none()) {
         let fault = Diagnostic::error("invalid_value", format!("unknown encoding {}", code(label)));
         return Err(Error::usage(fault.with_help("expected a name such as `utf-16le` or `windows-1252`")));
     }
     let given = Source {
-        sheet: options.sheet.clone(),
+        sheet: options.sheet.clone().map(Sheets::One),
         records: options.records.clone(),
         encoding: options.encoding.clone(),
         header: options.no_header.then_some(false),
@@ -53,19 +56,28 @@ pub fn draft(file: &Path, options: &DraftOptions) -> Result<String> {
     };
     let remote = file.to_str().map(|text| Settings::default().remote(text)).transpose()?.flatten();
     let source = remote.clone().unwrap_or_else(|| Location::Local(file.to_owned()));
-    let width = sample(&source, &given, 100)?.columns.len().max(1);
-    let mut sample = sample(&source, &given, (MOST_VALUES / width).min(MOST_ROWS))?;
+    let files = find(&source, &std::env::current_dir().unwrap_or_default(), &given, Default::default())?;
+    let Some(first) = files.first().filter(|file| file.repeatable()) else {
+        let fault = Diagnostic::error("no_source", "a dictionary cannot be drafted from a pipe");
+        return Err(Error::usage(fault.with_help("save it as a file first")));
+    };
+    let width = sample(first, &given, 100)?.columns.len().max(1);
+    let rows = (MOST_VALUES / width).min(MOST_ROWS).div_ceil(files.len());
+    let mut sample = combine::combine(files.iter().map(|file| sample(file, &given, rows)))?;
     if sample.columns.is_empty() {
         let fault = Diagnostic::error("no_columns", "the file has no columns to draft a dictionary from");
         return Err(Error::rejected(
             fault.with_help("give one that has a header or a record").in_file(source.to_string()),
         ));
     }
+    // More files may come to a folder.
     sample.complete &= file.is_file();
     let url = remote.map(|_| without_secrets(&file.to_string_lossy()));
     let name = options.name.clone().unwrap_or_else(|| name_of(url.as_ref().map_or(file, Path::new)));
     sample.options.path = Some(url.map_or_else(|| written_from(file, options.folder.as_deref()), Ok)?);
-    Ok(draft::dictionary(&name, &sample))
+    let dictionary = draft::dictionary(&name, &sample);
+    trial::try_on(&dictionary, files)?;
+    Ok(dictionary)
 }
 
 /// The last part of the path that is no glob, without its endings.

@@ -1,0 +1,39 @@
+//! Finds the header of a file of which nothing is declared, for a draft.
+
+use super::{TopRow, is_value};
+
+/// The row with which the first table starts: it reaches as far as most rows below it, and is no title.
+pub(super) fn first_row(rows: &[TopRow], usual_width: usize) -> usize {
+    let reach =
+        |row: &TopRow| row.cells.iter().rposition(|cell| !cell.trim().is_empty()).map_or(0, |last| last + 1);
+    let starts_table = |&at: &usize| {
+        let (row, rest) = (&rows[at], &rows[at..]);
+        // A last delimiter may give the rows a field more, and pandas leaves its first column without a name.
+        let is_wide = row.cells.len() + 1 >= usual_width && reach(row) >= median(rest.iter().map(reach));
+        let is_full = row.filled() * 3 > reach(row) * 2 || (reach(row) == 2 && row.filled() == 1);
+        let is_title = row.filled() == 1
+            && rest.iter().filter(|row| row.filled() > 1).count() * 4 > rest.len()
+            && reach(row) == 1;
+        is_wide && (is_full || row.cells.iter().any(|cell| is_value(cell))) && !is_title
+    };
+    (0..rows.len()).find(starts_table).unwrap_or(0)
+}
+
+fn median(values: impl Iterator<Item = usize>) -> usize {
+    let mut values = Vec::from_iter(values);
+    values.sort_unstable();
+    values[(values.len() - 1) / 2]
+}
+
+/// Whether what was taken for a header is a record: it has a number or a date. Years and dates in a row name columns.
+pub(in crate::source) fn lacks_header(names: &[String]) -> bool {
+    let values = Vec::from_iter(names.iter().filter(|name| is_value(name)));
+    let is_period = |name: &&String| {
+        name.trim()
+            .parse::<f64>()
+            .map_or(name.len() <= 10 && !name.contains(','), |year| (1800.0..2200.0).contains(&year))
+    };
+    let are_periods = values.len() >= 2 && values.iter().all(is_period) && values.is_sorted_by(|a, b| a != b);
+    let are_numbered = values.len() >= 2 && values.iter().zip(0..).all(|(name, at)| **name == at.to_string());
+    !values.is_empty() && !are_numbered && !(are_periods && names.last() == values.last().copied())
+}
