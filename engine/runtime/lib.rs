@@ -56,6 +56,7 @@ mod merge;
 mod net;
 mod options;
 mod outcome;
+mod parquet_file;
 mod project;
 mod publish;
 mod quarantine;

@@ -61,3 +61,32 @@ fn columns_without_a_name_of_their_own_are_left_out() {
         assert_eq!(sandbox.select("main.raw.t", "a"), ["x", "y"], "{content}");
     }
 }
+
+/// The draft for a folder of these files, and the rows that it loads.
+fn of_folder(files: &[&str], columns: &str) -> (String, Vec<String>) {
+    let sandbox = Sandbox::new();
+    files.iter().enumerate().for_each(|(at, content)| sandbox.write(&format!("in/{at}.txt"), content));
+    sandbox.run(&["init", "in", "--name", "t", "--out", "d/t.yaml"]).exits(0);
+    sandbox.run(&["apply", "d"]).exits(0);
+    (std::fs::read_to_string(sandbox.path("d/t.yaml")).unwrap(), sandbox.select("main.raw.t", columns))
+}
+
+#[test]
+fn the_header_is_found_by_what_its_cells_hold() {
+    assert_eq!(of_folder(&["1,2024-01-01\n2,2024-01-02\n"], "count(*)").1, ["2"]);
+    assert_eq!(of_folder(&["id,payee\n1,a,\n2,b,\n"], "id, payee").1, ["1 | a", "2 | b"]);
+    let (draft, rows) = of_folder(&["Printed,2024-01-31\nid,payee\n1,a\n2,b\n"], "id, payee");
+    assert!(rows == ["1 | a", "2 | b"] && draft.contains("Left out: what stands above line 2"), "{draft}");
+}
+
+#[test]
+fn every_header_of_a_folder_is_read() {
+    let (_, rows) = of_folder(&["id,name\n1,a\n", "id,town\n2.5,Bern\n"], "name, town");
+    assert_eq!(rows, ["NULL | Bern", "a | NULL"]);
+}
+
+#[test]
+fn what_stands_beside_the_records_is_named() {
+    let (draft, rows) = of_folder(&[r#"{"store": "Bern", "items": [{"id": 1}, {"id": 2}]}"#], "id");
+    assert!(rows == ["1", "2"] && draft.contains("Left out: `store`"), "{draft}");
+}

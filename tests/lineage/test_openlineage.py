@@ -198,6 +198,15 @@ def test_each_way_of_setting_reaches_the_server(tmp_path, receiver, way):
         assert KEY not in json.dumps(event)
 
 
+def test_the_names_of_javas_client_are_taken(tmp_path, receiver):
+    define(tmp_path, "t")
+    http = {"type": "http", "url": receiver.url, "endpoint": "x", "timeoutInMillis": 30_000}
+    http |= {"headers": {"X-Tenant-ID": 7}, "urlParams": {"code": "a&b"}}
+    (tmp_path / "openlineage.yml").write_text(json.dumps({"transport": http}))
+    ingestia(tmp_path, "apply", "t.json")
+    assert {(path, headers["X-Tenant-ID"]) for path, headers, _ in receiver.requests} == {("/x?code=a%26b", "7")}
+
+
 def test_a_passing_fault_is_retried_and_a_refusal_loses_one_event(tmp_path, receiver):
     for name in "tu":
         define(tmp_path, name)

@@ -117,9 +117,11 @@ class OpenMetadata(Server):
         require({part["columnName"] for part in parts} <= names, "bad partition")
         for holder in [table, *table["columns"]]:
             for label in holder.get("tags", []):
-                self.live("tags", label["tagFQN"])
+                if label["labelType"] != "Manual":
+                    self.live("tags", label["tagFQN"])
         for owner in table.get("owners", []):
-            self.by_id(owner["type"] + "s", owner["id"])
+            if not owner.get("inherited"):
+                self.by_id(owner["type"] + "s", owner["id"])
 
     def parent_of_case(self, case):
         _, _, table, *column = case["entityLink"][1:-1].split("::")
@@ -184,6 +186,10 @@ class OpenMetadata(Server):
             for step in steps:
                 holder = holder[int(step) if isinstance(holder, list) else step]
             holder[last] = operation["value"]
+        for cleared in [field for field, value in entity.items() if value is None]:
+            del entity[cleared]
+        if collection == "tables":
+            self.check_table(entity)
         require(len(entity.get("sourceHash", "")) <= 32, "the hash is too long")
         return 200, entity
 

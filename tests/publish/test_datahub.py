@@ -124,6 +124,14 @@ def test_owners_tags_and_sources_of_others_stay(shop, hub):
     assert "note" in fields(hub.aspect("in/orders", "schemaMetadata"))
 
 
+def test_each_tag_is_made_once(shop, hub):
+    shop.customers["table"]["tags"] = shop.orders["table"]["tags"] = ["gold"]
+    for _ in range(2):
+        shop.publish()
+    assert hub.aspects["urn:li:tag:gold", "tagKey"] == {"name": "gold"}
+    assert hub.order.count(("urn:li:tag:gold", "tagKey")) == 1
+
+
 def test_lineage_that_we_gave_is_taken_back(shop, hub):
     shop.define("bare", {"n": column("int")}).pop("source")
     shop.publish()

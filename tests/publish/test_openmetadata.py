@@ -146,10 +146,22 @@ def test_the_hash_is_stored_only_with_the_last_write(shop, catalog):
     shop.orders["table"]["description"] = "New."
     catalog.fail("^PATCH", 403)
     assert shop.publish(exits=3).names("failed") == [ORDERS]
-    catalog.fail("^PUT", 504)
     catalog.fail("^PATCH", lands=True)
     assert shop.publish().names("updated") == [ORDERS]
     assert catalog.tables[ORDERS]["description"] == "New."
+
+
+def test_an_update_keeps_what_stewards_set_and_an_inherited_owner_is_no_edit(shop, catalog):
+    shop.publish()
+    theirs = {"retentionPeriod": "P30D", "sourceUrl": "https://wiki.example/orders"}
+    catalog.tables[ORDERS] |= theirs | {"owners": [{"id": "schema's", "type": "team", "inherited": True}]}
+    catalog.column(ORDERS, "amount")["displayName"] = "Amount"
+    finance = catalog.add("teams", "finance", teamType="Group")
+    shop.orders["table"]["owner"], shop.orders["columns"]["note"] = "finance", column("string")
+    assert shop.publish().codes == set()
+    orders = catalog.tables[ORDERS]
+    assert orders.items() >= theirs.items() and orders["owners"] == [{"id": finance["id"], "type": "team"}]
+    assert catalog.column(ORDERS, "amount")["displayName"] == "Amount" and catalog.column(ORDERS, "note")
 
 
 def test_owners_are_looked_up_and_only_our_tags_go(shop, catalog):

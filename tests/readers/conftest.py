@@ -25,12 +25,12 @@ class Project:
         self.files = 0
         (root / "in").mkdir()
 
-    def define(self, columns, mode="append", constraints=None, **table):
+    def define(self, columns, mode="append", constraints=None, source=None, **table):
         """A column is its type, or a pair of its type and its other keys."""
         pairs = {name: (kind, {}) if isinstance(kind, str) else kind for name, kind in columns.items()}
         body = {
             "table": {"schema": "s", "write_mode": mode, **table},
-            "source": {"path": "in"},
+            "source": {"path": "in", **(source or {})},
             "columns": {name: {"data_type": kind, **more} for name, (kind, more) in pairs.items()},
             "constraints": constraints or {},
         }

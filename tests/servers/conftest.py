@@ -98,6 +98,12 @@ def mariadb_server(certificates):
 
 
 @pytest.fixture(scope="session")
+def mysql_server(certificates):
+    with real_servers.mysql(certificates) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
 def s3_server():
     with real_servers.s3() as server:
         yield server
@@ -125,7 +131,18 @@ def mariadb(mariadb_server, site):
     return fresh(mariadb_server)
 
 
-@pytest.fixture(params=["postgres", "mariadb"])
+@pytest.fixture
+def mysql(mysql_server, site):
+    site.env["PW"] = real_servers.PASSWORD
+    return fresh(mysql_server)
+
+
+@pytest.fixture(params=["mariadb", "mysql"])
+def any_mysql(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(params=["postgres", "mariadb", "mysql"])
 def database(request):
     return request.getfixturevalue(request.param)
 

@@ -2,7 +2,7 @@
 # Sourced by tests/run. Puts Chromium and the servers that the tests start on PATH, installing those that lack.
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/ingestia
 postgres=$(find /usr/lib/postgresql -maxdepth 2 -name bin 2>/dev/null | sort -V | tail -1 || true)
-export PATH=$PATH:/usr/sbin:${postgres:-/usr/sbin}:$tools/minio/bin:$tools/moto/bin:$tools/azurite/node_modules/.bin
+export PATH=$PATH:/usr/sbin:${postgres:-/usr/sbin}:$tools/minio/bin:$tools/azurite/node_modules/.bin
 
 packages=()
 command -v chromium chromium-browser >/dev/null || packages+=(chromium fonts-dejavu-core)
@@ -20,14 +20,16 @@ if [ ${#packages[@]} -gt 0 ]; then
   command -v initdb >/dev/null || PATH=$PATH:$(find /usr/lib/postgresql -maxdepth 2 -name bin | sort -V | tail -1)
 fi
 
-if ! command -v minio >/dev/null; then
-  if conda=$(command -v micromamba mamba conda | head -1) && [ -n "$conda" ]; then
-    "$conda" create --quiet --yes --prefix "$tools/minio" --override-channels --channel conda-forge minio-server >/dev/null
-  elif ! command -v moto_server >/dev/null; then
-    python3 -m venv "$tools/moto"
-    "$tools/moto/bin/pip" install --quiet --disable-pip-version-check 'moto[s3,server]==5.2.1'
-  fi
-fi
+from_conda_forge() { # The folder, and the package
+  local conda
+  conda=$(command -v micromamba mamba conda | head -1) || true
+  [ -n "$conda" ] || { echo "tests/run: install micromamba, mamba or conda, which brings $2" >&2; exit 1; }
+  "$conda" create --quiet --yes --prefix "$tools/$1" --override-channels --channel conda-forge "$2" >/dev/null
+}
+command -v minio >/dev/null || from_conda_forge minio minio-server
+# Not by PATH, where MariaDB has the same name.
+export ORACLE_MYSQLD=${ORACLE_MYSQLD:-$tools/mysql/bin/mysqld}
+[ -x "$ORACLE_MYSQLD" ] || from_conda_forge mysql mysql-server
 
 if ! command -v azurite-blob >/dev/null; then
   mkdir -p "$tools/azurite"

@@ -1,4 +1,4 @@
-"""Starts PostgreSQL, MariaDB, an S3 server and Azurite on loopback, each in a temporary folder."""
+"""Starts PostgreSQL, MariaDB, MySQL, MinIO and Azurite on loopback, each in a temporary folder."""
 
 import base64
 import contextlib
@@ -6,6 +6,7 @@ import functools
 import hashlib
 import json
 import os
+import pwd
 import shutil
 import socket
 import subprocess
@@ -91,6 +92,18 @@ class Database:
     def sql(self, text):
         return run(*self.client, self.name, input=text).strip()
 
+    @contextlib.contextmanager
+    def transaction(self, text):
+        """Runs the statements in a transaction, which commits at the end of the block."""
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        flags = () if self.scheme == "postgres" else ("--unbuffered",)
+        with subprocess.Popen([*self.client, *flags, self.name], **pipes) as session:
+            print(f"BEGIN; {text}; SELECT 'begun';", file=session.stdin, flush=True)
+            assert "begun\n" in iter(session.stdout.readline, "")
+            yield
+            session.communicate("COMMIT;")
+            assert session.returncode == 0
+
     def url(self, port=None, parameters=""):
         return f"{self.scheme}://reader:${{PW}}@127.0.0.1:{port or self.port}/{self.name}{parameters}"
 
@@ -112,7 +125,10 @@ def postgres(tls):
         methods = ["--auth-local=trust", "--auth-host=scram-sha-256"]
         run("initdb", "-D", "data", "-U", "admin", "-E", "UTF8", "--locale=C", "--no-sync", *methods, **own)
         settings = {"port": port, "listen_addresses": "127.0.0.1", "unix_socket_directories": folder}
-        settings |= {"ssl": "on", "ssl_cert_file": tls / "server.pem", "ssl_key_file": tls / "server.key"}
+        with (folder / "data/postgresql.conf").open("a") as file:
+            # Here, and not on the command line, a test can turn it off.
+            print("ssl = on", file=file)
+        settings |= {"ssl_cert_file": tls / "server.pem", "ssl_key_file": tls / "server.key"}
         settings |= {"fsync": "off", "timezone": "Asia/Tokyo", "datestyle": "German"}
         command = ["postgres", "-D", "data", *(f"--{name}={value}" for name, value in settings.items())]
         address = ("-h", str(folder), "-p", str(port), "-U", "admin")
@@ -147,6 +163,24 @@ def mariadb(tls):
             yield server
 
 
+@contextlib.contextmanager
+def mysql(tls):
+    with home() as folder:
+        port, user = free_port(), pwd.getpwuid(os.geteuid()).pw_name
+        own = [os.environ["ORACLE_MYSQLD"], "--no-defaults", f"--user={user}", f"--datadir={folder}/data"]
+        own += ["--innodb-redo-log-capacity=8M", "--innodb-flush-log-at-trx-commit=0", "--skip-log-bin"]
+        run(*own, "--initialize-insecure", cwd=folder)
+        place = f"--socket={folder}/socket"
+        command = [*own, place, f"--port={port}", "--bind-address=127.0.0.1", "--mysqlx=OFF"]
+        command += [f"--ssl-cert={tls}/server.pem", f"--ssl-key={tls}/server.key", "--sql-mode="]
+        command += ["--default-time-zone=+09:00", "--skip-name-resolve"]
+        client = ("mariadb", "--no-defaults", place, "-uroot", "-NB", "--default-character-set=utf8mb4")
+        with serving(command, folder, lambda: succeeds(*client, "-e", "DO 1")):
+            server = Database("mysql", port, client, "mysql")
+            server.sql(f"CREATE USER reader IDENTIFIED BY '{PASSWORD}'")
+            yield server
+
+
 def succeeds(*command):
     return subprocess.run(command, capture_output=True, check=False).returncode == 0
 
@@ -156,8 +190,6 @@ class Bucket:
     scheme: str
     port: int
     files: fs.FileSystem
-    # The stand-in for MinIO takes any key.
-    checks_keys: bool = True
     name: str = ""
 
     @property
@@ -209,9 +241,8 @@ class Bucket:
 @contextlib.contextmanager
 def s3():
     with home() as folder:
-        port, is_minio = free_port(), shutil.which("minio") is not None
-        minio = ["minio", "server", "data", "--address", f"127.0.0.1:{port}", "--quiet"]
-        command = minio if is_minio else ["moto_server", "-H", "127.0.0.1", "-p", str(port)]
+        port = free_port()
+        command = ["minio", "server", "data", "--address", f"127.0.0.1:{port}", "--quiet"]
         env = {"MINIO_ROOT_USER": S3_KEY, "MINIO_ROOT_PASSWORD": S3_SECRET, "HOME": str(folder)}
         env |= {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "MINIO_CALLHOME_ENABLE": "off"}
         with serving(command, folder, lambda: listens(port), env=os.environ | env):
@@ -221,9 +252,7 @@ def s3():
                 "allow_delayed_open": True,
                 "retry_strategy": fs.AwsStandardS3RetryStrategy(10),
             }
-            yield Bucket(
-                "s3", port, fs.S3FileSystem(access_key=S3_KEY, secret_key=S3_SECRET, **client), is_minio
-            )
+            yield Bucket("s3", port, fs.S3FileSystem(access_key=S3_KEY, secret_key=S3_SECRET, **client))
 
 
 @contextlib.contextmanager

@@ -184,8 +184,7 @@ def test_each_failure_names_the_host_and_leaves_the_table(site, bucket):
     before, keys = bucket.names(), (real_servers.S3_SECRET, real_servers.AZURE_KEY)
     wrong = {name: re.sub("|".join(keys), "d3Jvbmcta2V5", value) for name, value in bucket.env().items()}
     site.secrets.append("d3Jvbmcta2V5")
-    cases = [({"INGESTIA_LAKE": f"{bucket.url}-not"}, "no_bucket")]
-    cases += [(wrong, "storage_denied")] if bucket.checks_keys else []
+    cases = [({"INGESTIA_LAKE": f"{bucket.url}-not"}, "no_bucket"), (wrong, "storage_denied")]
     for env, expected in cases:
         code, text = site.fails(**env)
         assert code == expected and f"127.0.0.1:{bucket.port}" in text, text
@@ -198,3 +197,12 @@ def test_each_failure_names_the_host_and_leaves_the_table(site, bucket):
         code, text = site.fails(**bucket.env(tap.port))
     assert code == "storage_unreachable" and f"127.0.0.1:{tap.port}" in text and bucket.names() == before
     assert site.apply() == {"read": 1, "inserted": 1}
+
+
+def test_a_shallow_clone_is_read_from_the_files_of_its_origin(site, s3):
+    write_deltalake(f"{s3.url}/origin", pa.table({"k": [1, 2]}), storage_options=s3.options())
+    log = bytes(s3.store.get(f"origin/_delta_log/{0:020}.json").bytes()).decode()
+    s3.put(f"clone/_delta_log/{0:020}.json", log.replace('"path":"', f'"path":"s3a://{s3.name}/origin/'))
+    site.define({"k": "bigint"}, {"path": f"{s3.url}/clone"})
+    site.apply()
+    assert site.select("k") == [(1,), (2,)]

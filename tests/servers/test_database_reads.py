@@ -8,8 +8,10 @@ KEY = ("int", {"key": True})
 
 
 def many(database, rows):
-    series = f"generate_series(1, {rows}) AS s(seq)" if database.scheme == "postgres" else f"seq_1_to_{rows}"
-    return f"SELECT seq, seq, repeat('x', 200) FROM {series}"
+    digits = f"({' UNION ALL '.join(f'SELECT {digit} AS d' for digit in range(10))})"
+    number = " + ".join(f"{10**place} * p{place}.d" for place in range(5))
+    series = f"SELECT 1 + {number} AS seq FROM {', '.join(f'{digits} p{place}' for place in range(5))}"
+    return f"SELECT seq, seq, repeat('x', 200) FROM (SELECT seq FROM ({series}) a WHERE seq <= {rows}) s"
 
 
 @pytest.mark.parametrize("mode", ["append", "merge"])
@@ -57,7 +59,7 @@ def test_a_query_only_reads(site, database):
     query = "WITH w AS (SELECT * FROM o) SELECT k, v FROM w; -- all"
     site.define(
         {"k": KEY, "v": ("bigint", {"delta_column": True})},
-        {"database": database.url(), "query": query},
+        {"database": database.url(), "query": query, "lookback": 0},
         "merge",
     )
     assert site.apply() == {"read": 2, "inserted": 2} and site.apply() == {"read": 1, "unchanged": 1}
@@ -68,7 +70,10 @@ def test_a_query_only_reads(site, database):
 
 def test_tls(site, database, certificates):
     postgres = "SELECT ssl::int AS n FROM pg_stat_ssl WHERE pid = pg_backend_pid()"
-    mariadb = "SELECT variable_value <> '' AS n FROM information_schema.session_status WHERE variable_name = 'ssl_cipher'"
+    schema = "information_schema" if "Maria" in database.sql("SELECT version()") else "performance_schema"
+    mariadb = (
+        f"SELECT variable_value <> '' AS n FROM {schema}.session_status WHERE variable_name = 'ssl_cipher'"
+    )
 
     def define(parameters, host="127.0.0.1"):
         url = database.url(parameters=parameters).replace("127.0.0.1", host)
@@ -86,6 +91,8 @@ def test_tls(site, database, certificates):
         define(parameters)
         site.apply()
         assert site.select("n") == [(encrypts,)], parameters
+    define(f"?sslmode=verify-ca{ca}", "localhost")
+    site.apply()
     for parameters, host in [
         (f"?sslmode=verify-ca{other}", "127.0.0.1"),
         (f"?sslmode=verify-full{ca}", "localhost"),
@@ -100,7 +107,7 @@ def test_a_connection_cut_in_mid_read_changes_nothing(site, database, stalls):
     columns = {"k": KEY, "v": ("int", {"delta_column": True}), "pad": "string"}
     with Tap(database.port, limit=5_000_000, stalls=stalls) as tap:
         url = database.url(tap.port, "?sslmode=disable&read_timeout=" + ("3" if stalls else "60"))
-        site.define(columns, {"database": url, "table": "o"}, "append")
+        site.define(columns, {"database": url, "table": "o", "lookback": 0}, "append")
         site.apply()
         before = site.files()
         database.sql(f"INSERT INTO o {many(database, 40_000)} WHERE seq > 10")

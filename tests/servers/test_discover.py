@@ -76,7 +76,7 @@ def test_a_table_that_fails_does_not_stop_the_rest(site, postgres):
         "half": "created",
         "parted": "created",
     }
-    assert [told["code"] for told in answer["diagnostics"]] == ["database_denied"]
+    assert [told["code"] for told in answer["diagnostics"]] == ["database_denied", "column_denied"]
     assert [table["rows"]["inserted"] for table in site.run("apply", "d")["tables"]] == [1, 1, 1]
 
 

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use tokio::process::Command;
 
 use super::connection::Connector;
-use super::faults::wrap;
+use super::faults::{unsupported, wrap};
 use super::options::{AWS_PROFILE, Connected, Options, is_plain, layered, retries, variable};
 use crate::error::Error;
 
@@ -32,6 +32,10 @@ pub(super) fn connect(url: &str, options: &Options) -> Connected {
     // The project's own choice of profile comes before the keys of the shell.
     environment.retain(|key, _| options.get(AWS_PROFILE).is_none() || !CREDENTIALS.contains(key));
     let mut config = layered([profile.keyed(), environment, options.keyed()].map(settled), &CREDENTIALS);
+    if options.keyed::<Key>().contains_key(&RoleArn) && !config.contains_key(&WebIdentityTokenFile) {
+        let help = "give `role_arn` and `source_profile` in a profile of ~/.aws/config, and name that in `aws_profile`";
+        return Err(unsupported("`aws_role_arn` is taken only with `aws_web_identity_token_file`", help));
+    }
     let mut builder = AmazonS3Builder::new().with_url(url).with_allow_http(is_plain(config.get(&Endpoint)));
     let has_own =
         [AccessKeyId, WebIdentityTokenFile, SkipSignature].iter().any(|key| config.contains_key(key));

@@ -49,18 +49,26 @@ fn config(options: &Options) -> HashMap<Key, String> {
 }
 
 fn connection_string(options: &Options) -> impl Iterator<Item = (Key, String)> {
-    options.get(CONNECTION_STRING).unwrap_or_default().split(';').filter_map(|setting| {
-        let (name, value) = setting.trim().split_once('=')?;
-        let key = match name.to_ascii_lowercase().as_str() {
-            "accountname" => AccountName,
-            "accountkey" => AccessKey,
-            "sharedaccesssignature" => SasKey,
-            "blobendpoint" => Endpoint,
-            "usedevelopmentstorage" => UseEmulator,
-            _ => return None,
-        };
-        Some((key, value.to_owned()))
-    })
+    let settings = options.get(CONNECTION_STRING).unwrap_or_default().split(';');
+    let settings: HashMap<_, _> = settings
+        .filter_map(|setting| setting.trim().split_once('='))
+        .map(|(name, value)| (name.to_ascii_lowercase(), value.to_owned()))
+        .collect();
+    let setting = |name: &str| settings.get(name).cloned();
+    // Other clouds than the public one are told by their suffix.
+    let endpoint = setting("blobendpoint").or_else(|| {
+        let suffix = setting("endpointsuffix").filter(|suffix| suffix != "core.windows.net")?;
+        let scheme = setting("defaultendpointsprotocol").unwrap_or("https".to_owned());
+        Some(format!("{scheme}://{}.blob.{suffix}", setting("accountname")?))
+    });
+    let keys = [
+        (AccountName, setting("accountname")),
+        (AccessKey, setting("accountkey")),
+        (SasKey, setting("sharedaccesssignature")),
+        (UseEmulator, setting("usedevelopmentstorage")),
+        (Endpoint, endpoint),
+    ];
+    keys.into_iter().filter_map(|(key, value)| Some((key, value?)))
 }
 
 /// Whether `az login` has been run.

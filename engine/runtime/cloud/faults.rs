@@ -23,6 +23,11 @@ fn ours(error: &StoreError) -> Option<Error> {
     source.downcast_ref().cloned()
 }
 
+/// Refuses a way of signing in that the library lacks.
+pub(super) fn unsupported(message: &str, help: &str) -> StoreError {
+    wrap(Error::environment(Diagnostic::error("storage_options", message).with_help(help)))
+}
+
 pub(super) fn misconfigured(bucket: &Bucket, error: &StoreError) -> Error {
     ours(error).unwrap_or_else(|| {
         // The library quotes a value that it cannot read.

@@ -16,6 +16,7 @@ use object_store::{
 use parking_lot::Mutex;
 
 use super::faults::{Teller, UNREACHABLE, wrap};
+use super::listing;
 use crate::error::Error;
 
 pub(super) struct Guarded {
@@ -65,9 +66,20 @@ impl Guarded {
         Self { store, watch: Watch(Arc::new((teller, Mutex::default()))) }
     }
 
+    fn listed(
+        &self,
+        objects: BoxStream<'static, Result<ObjectMeta>>,
+    ) -> BoxStream<'static, Result<ObjectMeta>> {
+        listing::in_order(self.watch.each("list", objects).map_ok(unmarked).boxed())
+    }
+
     pub fn last_fault(&self) -> Option<Error> {
         self.watch.0.1.lock().as_ref().map(|(fault, _)| fault.clone())
     }
+}
+
+fn unmarked(object: ObjectMeta) -> ObjectMeta {
+    ObjectMeta { location: listing::unmarked(object.location), ..object }
 }
 
 impl fmt::Display for Guarded {
@@ -110,7 +122,7 @@ impl ObjectStore for Guarded {
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        self.watch.each("list", self.store.list(prefix))
+        self.listed(self.store.list(prefix))
     }
 
     fn list_with_offset(
@@ -120,11 +132,15 @@ impl ObjectStore for Guarded {
     ) -> BoxStream<'static, Result<ObjectMeta>> {
         // Some of Azure's endpoints ignore the offset, and an old log entry would then pass for a new one.
         let (listed, offset) = (self.store.list_with_offset(prefix, offset), offset.clone());
-        self.watch.each("list", listed.try_filter(move |found| ready(found.location > offset)).boxed())
+        self.listed(listed.try_filter(move |found| ready(found.location > offset)).boxed())
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
-        self.watch.call("list", self.store.list_with_delimiter(prefix)).await
+        let listed = self.watch.call("list", self.store.list_with_delimiter(prefix)).await?;
+        Ok(ListResult {
+            common_prefixes: listed.common_prefixes.into_iter().map(listing::unmarked).collect(),
+            objects: listed.objects.into_iter().map(unmarked).collect(),
+        })
     }
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {

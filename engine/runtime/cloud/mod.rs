@@ -8,6 +8,7 @@ mod faults;
 mod gcs;
 mod guard;
 mod in_flight;
+mod listing;
 mod options;
 mod sent;
 mod upload;
@@ -18,7 +19,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use futures::{StreamExt, TryStreamExt};
-use ingestia_core::check::paths::{Service, UrlParts, without_secrets};
+use ingestia_core::check::paths::{Service, UrlParts, service, without_secrets};
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::dictionary::StorageOptions;
 use object_store::ObjectStore;
@@ -27,6 +28,7 @@ use object_store::path::Path;
 pub(crate) use self::download::{Download, Home, Remote, changed};
 use self::guard::Guarded;
 pub(crate) use self::in_flight::InFlight;
+pub(crate) use self::listing::{by_name, in_order};
 use self::options::Options;
 pub(crate) use self::options::is_option;
 pub(crate) use self::sent::SentOptions;
@@ -109,6 +111,18 @@ impl Bucket {
         self.0.store.get_or_init(connect).clone().map(|store| store as _)
     }
 
+    /// The bucket and key of a URL in the same cloud, which is reached with the same options.
+    pub fn sibling(&self, url: &str) -> Option<(Self, String)> {
+        let service =
+            service(url).ok().filter(|service| url.contains("://") && *service == self.0.service)?;
+        let (url, key) = split(service, url).ok()?;
+        // Azure names a container with its account, or alone.
+        let name = |url: &str| url.split(['/', '@']).nth(2).map(str::to_owned);
+        let is_same = url == self.0.url
+            || (url.contains('@') != self.0.url.contains('@') && name(&url) == name(&self.0.url));
+        Some((if is_same { self.clone() } else { Self::new(service, url, self.0.options.clone()) }, key))
+    }
+
     /// Our own words for a failure of this store, if a library's error has swallowed them.
     pub fn fault_in(&self, error: &dyn fmt::Display) -> Option<Error> {
         let fault = self.0.store.get()?.as_ref().ok()?.last_fault()?;
@@ -139,7 +153,8 @@ impl Bucket {
 /// A key as the store takes it.
 pub(crate) fn path(key: &str) -> Result<Path> {
     let fault = |error| Diagnostic::error("invalid_path", format!("this key cannot be used: {error}"));
-    Path::parse(key).map_err(|error| Error::usage(fault(error).with_help("take its control characters out")))
+    listing::parse(key)
+        .map_err(|error| Error::usage(fault(error).with_help("take its control characters out")))
 }
 
 impl fmt::Display for Bucket {

@@ -106,7 +106,8 @@ pub(crate) fn attachments<'a>(
     let files = before.iter().map(attach).collect::<Result<_>>()?;
     // It is cut at the semicolons around it, since MySQL runs what stands in a `/*! */` comment.
     let semicolons = tokens.iter().filter(|token| token.token == Token::SemiColon);
-    let (above, below): (Vec<_>, Vec<_>) = semicolons.partition(|token| token.span.start < select[0].span.start);
+    let (above, below): (Vec<_>, Vec<_>) =
+        semicolons.partition(|token| token.span.start < select[0].span.start);
     let start = above.last().map_or(0, |token| offset(query, token.span.end));
     let end = below.first().map_or(query.len(), |token| offset(query, token.span.start));
     Ok((files, query[start..end].trim()))

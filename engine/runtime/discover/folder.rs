@@ -112,7 +112,8 @@ impl Folder {
         shape.denied.retain(|column| filters.columns.takes(column));
         self.discovery.diagnostics.extend(unreadable(&shape, &origin));
         let denied = std::mem::take(&mut shape.denied);
-        let is_watched = |column: &str| filters.columns.takes(column) && !denied.iter().any(|name| name == column);
+        let is_watched =
+            |column: &str| filters.columns.takes(column) && !denied.iter().any(|name| name == column);
         shape.columns.retain(|column| is_watched(&column.name));
         if shape.columns.is_empty() {
             return Ok(None);
@@ -217,7 +218,9 @@ fn unreadable(shape: &Shape, origin: &Origin) -> Option<Diagnostic> {
             .with_help("run `REFRESH MATERIALIZED VIEW` on it, and then `discover` again")
     } else if !shape.denied.is_empty() {
         Diagnostic::warning("column_denied", format!("this user may not read {}", listed(&shape.denied)))
-            .with_help("grant it SELECT there, or leave that out with --exclude-column and out of the dictionary")
+            .with_help(
+                "grant it SELECT there, or leave that out with --exclude-column and out of the dictionary",
+            )
     } else {
         return None;
     };

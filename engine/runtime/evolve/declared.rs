@@ -96,7 +96,7 @@ pub(super) fn promise(plan: &Plan, check: &Check) -> Option<Promise> {
     Some(Promise { meaning: meaning(&json!([test, check.filter])), binds: check.severity != Severity::Warn })
 }
 
-pub(super) fn is_claim(check: &Check) -> bool {
+pub(crate) fn is_claim(check: &Check) -> bool {
     matches!(check.test, Test::PrimaryKey { .. } | Test::Unique { .. })
 }
 

@@ -13,7 +13,7 @@ use ingestia_core::outcome::{Change, ChangeClass, ChangeKind};
 use ingestia_core::plan::{Check, Plan, WriteMode};
 use ingestia_core::types::DataType;
 
-pub(crate) use self::declared::Declared;
+pub(crate) use self::declared::{Declared, is_claim};
 pub(crate) use self::definition::FOREIGN_CHECK;
 pub(crate) use self::definition::{COMMENT, GRAIN};
 pub(crate) use self::digests::StoredDigests;

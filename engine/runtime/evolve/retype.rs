@@ -19,6 +19,12 @@ pub(crate) fn retype(
 ) -> Result<(ArrayRef, Reasons)> {
     let converted = from_array(old, to, spelling)?;
     let (mut misfits, new) = (converted.reasons(to), converted.array);
+    // One file must keep to one decimal mark, but a table holds the rows of many.
+    if converted.marks.decimal_comma && *from == DataType::String {
+        let reason: Arc<str> = "may have a decimal comma, which takes `source.decimal`".into();
+        let has_comma = |&row: &usize| old.is_valid(row) && old.as_string_view().value(row).contains(',');
+        misfits.extend((0..old.len()).filter(has_comma).map(|row| (row as u32, reason.clone())));
+    }
     let rows = (0..old.len()).filter(|&row| old.is_valid(row));
     let altered: Vec<_> = if *from == DataType::String {
         // Text has many spellings of one value, so it need not come back the same.

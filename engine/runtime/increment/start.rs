@@ -70,7 +70,8 @@ impl Start {
         if stored.basis != basis {
             stored = Watermark { basis, value: None, waiting: None, ..stored };
         }
-        let watermark = stored.value.as_deref().map(|text| typed(text, &column.data_type)).transpose()?.flatten();
+        let watermark =
+            stored.value.as_deref().map(|text| typed(text, &column.data_type)).transpose()?.flatten();
         let names = || plan.columns.iter().map(|column| column.name.clone()).collect();
         let origins = &opened.evolution.origins[..plan.columns.len()];
         Ok(Some(Self {
@@ -117,14 +118,12 @@ impl Start {
     /// The least version to ask for. It may be too low, but is never too high. None asks for all rows.
     pub fn least(&self, sighting: &Sighting) -> Option<Least> {
         let (order, kind) = (sighting.order, &self.column.data_type);
-        let watermark = self.watermark.as_ref().filter(|_| self.can_use(order) && !self.fills_columns(sighting))?;
+        let watermark =
+            self.watermark.as_ref().filter(|_| self.can_use(order) && !self.fills_columns(sighting))?;
         let lookback = self.lookback.or(Lookback::usual(kind));
         if kind.is_time() {
-            let (months, seconds) = if let Some(Lookback::Time(span)) = lookback {
-                (span.months, span.seconds)
-            } else {
-                (0, 0)
-            };
+            let (months, seconds) =
+                if let Some(Lookback::Time(span)) = lookback { (span.months, span.seconds) } else { (0, 0) };
             // The database knows nothing of the declared zone, which is less than a day from any other.
             let is_shifted = self.is_zoned && (order, kind) != (Order::Instant, &DataType::Timestamp);
             let back = TimeDelta::seconds(seconds) + TimeDelta::days(is_shifted.into());
@@ -145,7 +144,11 @@ impl Start {
     }
 
     /// The versions that may become the watermark. One from the future would hide the rows still to come.
-    pub(super) fn past(&self, versions: &ArrayRef, Sighting { clock, order, .. }: &Sighting) -> Result<BooleanBuffer> {
+    pub(super) fn past(
+        &self,
+        versions: &ArrayRef,
+        Sighting { clock, order, .. }: &Sighting,
+    ) -> Result<BooleanBuffer> {
         let mut past = is_not_null(versions)?.into_parts().0;
         if self.column.data_type.is_time() {
             // A time with no zone may be in UTC or in the server's own.
@@ -164,7 +167,9 @@ impl Start {
     /// is safe once a later read began after all the transactions had ended that were open during the first.
     pub(super) fn next(&self, peaks: &[ArrayRef], sighting: &Sighting) -> Result<Watermark> {
         let kind = &self.column.data_type;
-        let text = |versions: &[ArrayRef]| Result::<_>::Ok(greatest(versions)?.and_then(|peak| convert::text(&peak, 0)));
+        let text = |versions: &[ArrayRef]| {
+            Result::<_>::Ok(greatest(versions)?.and_then(|peak| convert::text(&peak, 0)))
+        };
         let (mut safe, mut waiting) = (Vec::from_iter(self.watermark.clone()), self.stored.waiting.clone());
         let must_wait = match (&sighting.open_transactions, self.lookback) {
             (_, Some(lookback)) if lookback.is_zero() => false,

@@ -7,13 +7,14 @@ use std::collections::HashMap;
 use chrono::Utc;
 use deltalake::checkpoints;
 use deltalake::kernel::transaction::CommitData;
-use deltalake::kernel::{Action, Add, AddCDCFile, Transaction};
-use deltalake::protocol::DeltaOperation;
+use deltalake::kernel::{Action, Add, AddCDCFile, CommitInfo, Transaction};
+use deltalake::protocol::{DeltaOperation, SaveMode};
 use deltalake::table::config::TablePropertiesExt;
 use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::outcome::Rows;
 use object_store::path::Path;
 use object_store::{ObjectStoreExt, PutMode};
-use serde_json::json;
+use serde_json::{Map, json};
 
 use super::put::{IN_DOUBT, put_entry};
 use super::{DataFile, Definition, Place, Staging, Stored, protocol};
@@ -37,6 +38,14 @@ pub(crate) struct Commit<'a> {
     /// Files of the change data feed.
     pub changes: Vec<Add>,
     pub marker: Option<Marker>,
+    /// What a run has done to the rows. None for upkeep and the quarantine.
+    pub effect: Option<Effect>,
+}
+
+pub(crate) struct Effect {
+    pub rows: Rows,
+    /// Whether the new rows had to agree with the stored ones. Another writer must then not overlook them.
+    pub has_read_table: bool,
 }
 
 /// A number that lands with the commit and, unlike commit information, outlives log clean-up.
@@ -59,8 +68,7 @@ impl Commit<'_> {
         let version = base.map_or(0, |stored| stored.version() + 1);
         let id = uuid::Uuid::new_v4().to_string();
         let operation = self.operation.clone();
-        let information = HashMap::from([(COMMIT_ID.to_owned(), json!(id))]);
-        let entry = CommitData::new(self.actions()?, operation, information, Vec::new())
+        let entry = CommitData::new(self.actions(&id)?, operation, HashMap::new(), Vec::new())
             .get_bytes()
             .map_err(Error::internal)?;
         // Log clean-up can free a version's name again, so the put alone would not notice every later writer.
@@ -85,10 +93,49 @@ impl Commit<'_> {
         Ok(Landing::Version(version))
     }
 
-    fn actions(self) -> Result<Vec<Action>> {
+    /// What Spark's DESCRIBE HISTORY shows, under its names.
+    fn information(&self, id: &str, now: i64) -> CommitInfo {
+        let bytes = self.add.iter().map(|file| file.size.unsigned_abs()).sum();
+        let (added, removed) = (self.add.len() as u64, self.remove.len() as u64);
+        let mut metrics = vec![("numOutputRows", crate::write::rows_in(&self.add))];
+        metrics.extend(match (&self.operation, &self.effect) {
+            (DeltaOperation::Merge { .. }, Some(Effect { rows, .. })) => vec![
+                ("numSourceRows", rows.read),
+                ("numTargetRowsInserted", rows.inserted),
+                ("numTargetRowsUpdated", rows.updated),
+                ("numTargetRowsDeleted", rows.removed),
+                ("numTargetFilesAdded", added),
+                ("numTargetFilesRemoved", removed),
+                ("numTargetBytesAdded", bytes),
+            ],
+            (DeltaOperation::Optimize { .. }, _) => {
+                vec![("numAddedFiles", added), ("numRemovedFiles", removed), ("numAddedBytes", bytes)]
+            }
+            _ => vec![("numFiles", added), ("numRemovedFiles", removed), ("numOutputBytes", bytes)],
+        });
+        let metrics = Map::from_iter(
+            metrics.into_iter().map(|(name, count)| (name.to_owned(), json!(count.to_string()))),
+        );
+        let is_append = matches!(self.operation, DeltaOperation::Write { mode: SaveMode::Append, .. });
+        CommitInfo {
+            timestamp: Some(now),
+            read_version: self.base.map(Stored::version),
+            is_blind_append: Some(
+                is_append && removed == 0 && self.effect.as_ref().is_none_or(|effect| !effect.has_read_table),
+            ),
+            engine_info: Some(format!("ingestia/{}", env!("CARGO_PKG_VERSION"))),
+            info: HashMap::from([
+                (COMMIT_ID.to_owned(), json!(id)),
+                ("operationMetrics".to_owned(), metrics.into()),
+            ]),
+            ..self.operation.get_commit_info()
+        }
+    }
+
+    fn actions(self, id: &str) -> Result<Vec<Action>> {
         let now = Utc::now().timestamp_millis();
         let data_change = self.operation.changes_data();
-        let mut actions = Vec::new();
+        let mut actions = vec![Action::CommitInfo(self.information(id, now))];
         if let Some((name, definition)) = self.definition {
             actions.extend(protocol::needed(definition, self.base)?.map(Action::Protocol));
             actions.push(Action::Metadata(definition.metadata(name, self.base, now)?));
@@ -135,7 +182,7 @@ async fn tidy_log(place: &Place, base: Option<&Stored>, version: u64) -> Result<
     if version.is_multiple_of(config.checkpoint_interval.map_or(CHECKPOINT_INTERVAL, |every| every.get())) {
         tracing::debug!(table = %place.folder, version, "writing a checkpoint");
         checkpoints::create_checkpoint(&table, None).await?;
-        if config.enable_expired_log_cleanup() {
+        if config.enable_expired_log_cleanup() && !protocol::protects_checkpoints(base)? {
             checkpoints::cleanup_metadata(&table, None).await?;
         }
     }

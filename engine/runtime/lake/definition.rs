@@ -47,18 +47,9 @@ pub(crate) struct Helper {
 impl Definition {
     pub(super) fn of(stored: &Stored) -> Result<Self> {
         let metadata = stored.state.metadata();
-        let schema = serde_json::to_value(stored.state.schema().as_ref()).map_err(Error::internal)?;
-        let field = |json: &Value| {
-            let name = json["name"].as_str().unwrap_or_default();
-            let data_type = type_of(&json["type"]).ok_or_else(|| {
-                protocol::unsupported(&stored.place, &format!("the type {} (column `{name}`)", json["type"]))
-            })?;
-            let metadata = json["metadata"].as_object().cloned().unwrap_or_default();
-            Ok(Field { nullable: json["nullable"] != false, metadata, ..Field::new(name, data_type) })
-        };
         Ok(Self {
             description: metadata.description().map(str::to_owned),
-            fields: schema["fields"].as_array().into_iter().flatten().map(field).collect::<Result<_>>()?,
+            fields: fields(stored, None)?,
             partition_columns: metadata.partition_columns().to_vec(),
             properties: metadata.configuration().clone().into_iter().collect(),
         })
@@ -67,8 +58,11 @@ impl Definition {
     /// The metadata action. A stored table keeps its id, name and time of creation.
     pub(super) fn metadata(&self, name: &str, stored: Option<&Stored>, now_millis: i64) -> Result<Metadata> {
         let old = stored.map(|stored| stored.state.metadata());
+        let old_schema = stored.map(schema_json).transpose()?.unwrap_or_default();
         let fields: Vec<_> = (self.fields.iter())
-            .map(|field| field_json(&field.name, &field.data_type, field.nullable, &field.metadata))
+            .map(|field| {
+                field_json(&field.name, &field.data_type, field.nullable, &field.metadata, &old_schema)
+            })
             .collect();
         serde_json::from_value(json!({
             "id": old.map_or_else(|| uuid::Uuid::new_v4().to_string(), |old| old.id().to_owned()),
@@ -115,8 +109,47 @@ impl Definition {
     }
 }
 
-fn field_json(name: &str, data_type: &DataType, nullable: bool, metadata: &Map<String, Value>) -> Value {
-    json!({"name": name, "type": type_json(data_type), "nullable": nullable, "metadata": metadata})
+fn schema_json(stored: &Stored) -> Result<Value> {
+    serde_json::to_value(stored.state.schema().as_ref()).map_err(Error::internal)
+}
+
+/// The columns of a table that is only read, in which a `variant` is the struct that stores it.
+pub(super) fn readable_fields(stored: &Stored) -> Result<Vec<Field>> {
+    let parts = ["metadata", "value"].map(|name| (name.to_owned(), DataType::Binary));
+    fields(stored, Some(&DataType::Struct(parts.into())))
+}
+
+fn fields(stored: &Stored, variant: Option<&DataType>) -> Result<Vec<Field>> {
+    let field = |json: &Value| {
+        let name = json["name"].as_str().unwrap_or_default();
+        let data_type = type_of(&json["type"], variant).ok_or_else(|| {
+            protocol::unsupported(&stored.place, &format!("the type {} (column `{name}`)", json["type"]))
+        })?;
+        let metadata = json["metadata"].as_object().cloned().unwrap_or_default();
+        Ok(Field { nullable: json["nullable"] != false, metadata, ..Field::new(name, data_type) })
+    };
+    schema_json(stored)?["fields"].as_array().into_iter().flatten().map(field).collect()
+}
+
+/// The field of this name in a stored struct, or null.
+fn member<'a>(old_struct: &'a Value, name: &str) -> &'a Value {
+    old_struct["fields"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .find(|field| field["name"] == name)
+        .unwrap_or(&Value::Null)
+}
+
+fn field_json(
+    name: &str,
+    data_type: &DataType,
+    nullable: bool,
+    metadata: &Map<String, Value>,
+    old_struct: &Value,
+) -> Value {
+    let kind = type_json(data_type, &member(old_struct, name)["type"]);
+    json!({"name": name, "type": kind, "nullable": nullable, "metadata": metadata})
 }
 
 /// The types that Delta spells otherwise than Spark SQL.
@@ -127,17 +160,22 @@ const INTEGERS: [(&str, DataType); 4] = [
     ("long", DataType::BigInt),
 ];
 
-fn type_json(data_type: &DataType) -> Value {
+/// The fields of a struct keep the metadata, such as comments, that they have in the `old` type.
+fn type_json(data_type: &DataType, old: &Value) -> Value {
     match data_type {
         DataType::Array(item) => {
-            json!({"type": "array", "elementType": type_json(item), "containsNull": true})
+            json!({"type": "array", "elementType": type_json(item, &old["elementType"]), "containsNull": true})
         }
         DataType::Map(key, value) => {
-            json!({"type": "map", "keyType": type_json(key), "valueType": type_json(value), "valueContainsNull": true})
+            let (key, value) = (type_json(key, &old["keyType"]), type_json(value, &old["valueType"]));
+            json!({"type": "map", "keyType": key, "valueType": value, "valueContainsNull": true})
         }
         DataType::Struct(fields) => {
-            let fields: Vec<_> =
-                fields.iter().map(|(name, kind)| field_json(name, kind, true, &Map::new())).collect();
+            let metadata = |name| member(old, name)["metadata"].as_object().cloned().unwrap_or_default();
+            let fields: Vec<_> = fields
+                .iter()
+                .map(|(name, kind)| field_json(name, kind, true, &metadata(name), old))
+                .collect();
             json!({"type": "struct", "fields": fields})
         }
         plain => match INTEGERS.iter().find(|(_, kind)| kind == plain) {
@@ -147,17 +185,20 @@ fn type_json(data_type: &DataType) -> Value {
     }
 }
 
-fn type_of(json: &Value) -> Option<DataType> {
+fn type_of(json: &Value, variant: Option<&DataType>) -> Option<DataType> {
+    if json == "variant" {
+        return variant.cloned();
+    }
     if let Some(name) = json.as_str() {
         let integer = INTEGERS.into_iter().find(|(spelling, _)| *spelling == name);
         return integer.map(|(_, kind)| kind).or_else(|| name.parse().ok());
     }
-    let inner = |key: &str| type_of(&json[key]).map(Box::new);
+    let inner = |key: &str| type_of(&json[key], variant).map(Box::new);
     match json["type"].as_str()? {
         "array" => Some(DataType::Array(inner("elementType")?)),
         "map" => Some(DataType::Map(inner("keyType")?, inner("valueType")?)),
         "struct" => (json["fields"].as_array()?.iter())
-            .map(|field| Some((field["name"].as_str()?.to_owned(), type_of(&field["type"])?)))
+            .map(|field| Some((field["name"].as_str()?.to_owned(), type_of(&field["type"], variant)?)))
             .collect::<Option<_>>()
             .map(DataType::Struct),
         _ => None,

@@ -18,7 +18,7 @@ use object_store::{
 };
 use uuid::Uuid;
 
-use super::storage::in_order;
+use crate::cloud::in_order;
 
 #[derive(Debug, Default)]
 pub(super) struct Durable(Arc<LocalFileSystem>);

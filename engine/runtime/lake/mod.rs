@@ -8,6 +8,7 @@ mod entry;
 mod log;
 mod overlay;
 mod protocol;
+mod provider;
 mod put;
 mod ranges;
 mod read;
@@ -23,7 +24,7 @@ use datafusion::prelude::SessionContext;
 use deltalake::delta_datafusion::DeltaSessionContext;
 
 pub(crate) use self::bounds::Bounds;
-pub(crate) use self::commit::{Commit, Landing, Marker, Retries};
+pub(crate) use self::commit::{Commit, Effect, Landing, Marker, Retries};
 pub(crate) use self::definition::{Definition, Field, Helper};
 pub(crate) use self::entry::Entry;
 pub(crate) use self::log::Heading;

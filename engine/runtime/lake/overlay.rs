@@ -13,7 +13,7 @@ use object_store::{
 };
 use tempfile::TempDir;
 
-use super::storage::{by_name, in_order};
+use crate::cloud::{by_name, in_order};
 
 #[derive(Debug)]
 pub(super) struct Overlay {

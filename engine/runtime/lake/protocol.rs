@@ -41,12 +41,27 @@ const HONOURED: [&str; 15] = [
     "variantType-preview",
 ];
 
+/// The features for readers that delta-rs reads.
+const READ_BY_LIBRARY: [&str; 6] = [
+    "columnMapping",
+    "deletionVectors",
+    "timestampNtz",
+    "v2Checkpoint",
+    "variantType",
+    "variantType-preview",
+];
+
+/// Those that it refuses, but that ask no more than that a file's values are cast to the table's types.
+const READ_BY_VIEW: [&str; 3] = ["typeWidening", "typeWidening-preview", "vacuumProtocolCheck"];
+
+pub(super) const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
+
 /// The key in a column's metadata that shows a feature in use.
 const COLUMN_FEATURES: [(&str, &str); 4] = [
     ("delta.invariants", "invariants"),
     ("delta.generationExpression", "generatedColumns"),
     ("delta.identity.start", "identityColumns"),
-    ("delta.columnMapping.physicalName", "columnMapping"),
+    (PHYSICAL_NAME, "columnMapping"),
 ];
 
 /// The protocol action, whose fields the library keeps private.
@@ -149,6 +164,21 @@ pub(super) fn check_writable(stored: &Stored) -> Result<()> {
             &format!("the Delta feature {}", Vec::from_iter(refused).join(", ")),
         )),
     }
+}
+
+/// A feature for which delta-rs would refuse to read the table. Fails if it has one that nobody here reads.
+pub(super) fn needs_own_reader(stored: &Stored) -> Result<Option<String>> {
+    let mut features = Versions::of(stored)?.reader_features.unwrap_or_default();
+    features.retain(|name| !READ_BY_LIBRARY.contains(&name.as_str()));
+    match features.iter().find(|name| !READ_BY_VIEW.contains(&name.as_str())) {
+        Some(name) => Err(unsupported(&stored.place, &format!("the Delta feature {name}"))),
+        None => Ok(features.pop_first()),
+    }
+}
+
+/// Under this feature, old log entries may only go all at once.
+pub(super) fn protects_checkpoints(stored: &Stored) -> Result<bool> {
+    Ok(Versions::of(stored)?.writer_features().contains("checkpointProtection"))
 }
 
 pub(super) fn unsupported(place: &Place, what: &str) -> Error {

@@ -33,9 +33,10 @@ impl AsyncFileReader for Ranges {
 
     fn get_metadata<'a>(
         &'a mut self,
-        _: Option<&'a ArrowReaderOptions>,
+        options: Option<&'a ArrowReaderOptions>,
     ) -> BoxFuture<'a, Result<Arc<ParquetMetaData>>> {
         let (reader, size) = (ParquetMetaDataReader::new().with_prefetch_hint(Some(FOOTER_BYTES)), self.size);
+        let reader = reader.with_metadata_options(options.map(|options| options.metadata_options().clone()));
         reader.load_and_finish(self, size).map_ok(Arc::new).boxed()
     }
 }

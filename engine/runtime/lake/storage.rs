@@ -6,8 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use deltalake::logstore::{LogStoreRef, StorageConfig, default_logstore};
-use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryFutureExt, TryStreamExt};
+use futures::TryStreamExt;
 use ingestia_core::diagnostic::Diagnostic;
 use object_store::local::LocalFileSystem;
 use object_store::memory::InMemory;
@@ -18,6 +17,7 @@ use parking_lot::Mutex;
 use url::Url;
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::DataFile;
 use super::durable::Durable;
 use super::overlay::Overlay;
 use crate::cloud::{self, Bucket};
@@ -169,20 +169,50 @@ impl Place {
         Ok(self.store.list(None).try_collect().await?)
     }
 
+    /// The store and path of a data file. Those of a shallow clone are in another table's folder.
+    pub(super) fn home_of(&self, file: &DataFile) -> Result<(Arc<dyn ObjectStore>, StorePath)> {
+        let logged = file.add.path.as_str();
+        let elsewhere = match &self.folder {
+            _ if self.inside(logged).is_some() => None,
+            Location::Local(_) => {
+                logged.strip_prefix("file:").map(|path| (self.storage.local.clone(), path.to_owned()))
+            }
+            Location::Cloud(bucket, _) => match bucket.sibling(logged) {
+                Some((other, key)) => Some((self.storage.store_of(&other)?, key)),
+                None => None,
+            },
+            Location::Web(_) => None,
+        };
+        match elsewhere {
+            Some((store, path)) => Ok((store, cloud::path(path.trim_start_matches('/'))?)),
+            None => Ok((self.store.clone(), file.path.clone())),
+        }
+    }
+
     /// A file that the log names. Some writers name it by its whole URL.
     pub(super) fn path_of(&self, logged: &str) -> StorePath {
-        let inner = match &self.folder {
+        let inner = self.inside(logged);
+        let inner = inner.as_deref().unwrap_or(logged);
+        StorePath::parse(inner).unwrap_or_else(|_| StorePath::from(inner))
+    }
+
+    /// The part of a whole URL that lies in this folder.
+    fn inside(&self, logged: &str) -> Option<String> {
+        match &self.folder {
             Location::Local(folder) => logged.strip_prefix("file:").and_then(|rest| {
                 let whole = Path::new("/").join(rest.trim_start_matches('/'));
                 Some(whole.strip_prefix(folder).ok()?.to_str()?.to_owned())
             }),
-            // Spark writes `s3a://` where we write `s3://`.
-            Location::Cloud(_, key) => (logged.split_once("://").and_then(|(_, rest)| rest.split_once('/')))
-                .and_then(|(_, whole)| Some(whole.strip_prefix(key.as_str())?.strip_prefix('/')?.to_owned())),
+            Location::Cloud(bucket, folder) => {
+                let (_, key) = bucket.sibling(logged).filter(|(other, _)| other == bucket)?;
+                if folder.is_empty() {
+                    Some(key)
+                } else {
+                    Some(key.strip_prefix(folder.as_str())?.strip_prefix('/')?.to_owned())
+                }
+            }
             Location::Web(_) => None,
-        };
-        let inner = inner.as_deref().unwrap_or(logged);
-        StorePath::parse(inner).unwrap_or_else(|_| StorePath::from(inner))
+        }
     }
 }
 
@@ -193,19 +223,4 @@ pub(crate) fn nested_tables(objects: &[ObjectMeta]) -> impl Iterator<Item = Stor
         .filter_map(|object| Some(object.location.as_ref().split_once("/_delta_log/")?.0))
         .collect();
     folders.into_iter().filter_map(|folder| StorePath::parse(folder).ok())
-}
-
-type Listing = BoxStream<'static, object_store::Result<ObjectMeta>>;
-
-/// Delta's log is read on the promise that a listing is in order, as a cloud's is and a folder's is not.
-pub(super) fn in_order(listing: Listing) -> Listing {
-    let objects = listing.try_collect().map_ok(|objects| stream::iter(by_name(objects)).map(Ok));
-    objects.try_flatten_stream().boxed()
-}
-
-/// The last object of each name, in order of name.
-pub(super) fn by_name(objects: Vec<ObjectMeta>) -> Vec<ObjectMeta> {
-    let mut by_name = BTreeMap::new();
-    by_name.extend(objects.into_iter().map(|object| (object.location.clone(), object)));
-    by_name.into_values().collect()
 }

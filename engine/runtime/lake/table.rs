@@ -1,12 +1,10 @@
 //! One version of a stored table.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::AsArray;
 use chrono::{DateTime, Utc};
-use datafusion::catalog::TableProvider;
 use deltalake::kernel::{Add, LogicalFileView, Remove, StorageType};
 use deltalake::table::config::TablePropertiesExt;
 use deltalake::table::state::DeltaTableState;
@@ -62,7 +60,7 @@ impl Stored {
     }
 
     /// None if the log does not give that version.
-    async fn at(place: &Place, version: u64) -> Result<Option<Self>> {
+    pub async fn at(place: &Place, version: u64) -> Result<Option<Self>> {
         let mut table = DeltaTable::new(place.log.clone());
         if let Some(fault) = table.load_version(version).await.err().and_then(|error| place.fault_in(&error))
         {
@@ -187,16 +185,6 @@ impl Stored {
         Ok(paths)
     }
 
-    /// For SQL and other tables' lookups. Unlike a [`super::View`], it also reads mapped columns.
-    pub async fn provider(&self) -> Result<Arc<dyn TableProvider>> {
-        Ok(self.table().table_provider().await?)
-    }
-
-    /// As [`Self::provider`], with the rows of one file alone.
-    pub async fn provider_of(&self, file: &DataFile) -> Result<Arc<dyn TableProvider>> {
-        Ok(self.table().table_provider().with_adds([file.add.clone()]).await?)
-    }
-
     /// The different values of a text column. None is NULL.
     pub async fn distinct_texts(&self, column: &str) -> Result<HashSet<Option<String>>> {
         let view = View::plain(self.clone(), &[Field::new(column, DataType::String)])?;
@@ -216,13 +204,6 @@ impl Stored {
         let mut table = DeltaTable::new(self.place.log.clone());
         table.state = Some(self.state.clone());
         table
-    }
-}
-
-impl Place {
-    /// For a source, which is read through the library alone.
-    pub fn unloaded_table(&self) -> DeltaTable {
-        DeltaTable::new(self.log.clone())
     }
 }
 

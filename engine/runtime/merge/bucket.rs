@@ -134,8 +134,8 @@ pub(super) fn play(
             Some(Event::Missing(first, ends[first]))
         };
         arrivals.list_events(rows, missing, &mut events);
-        let is_present_state =
-            job.reads_database() && job.increment.as_ref().is_none_or(|increment| !increment.has_passed_over(bytes));
+        let is_present_state = job.reads_database()
+            && job.increment.as_ref().is_none_or(|increment| !increment.has_passed_over(bytes));
         let key = Key { stored, tombstones, events: &events, is_present_state };
         if job.ends_missing_keys {
             let input_of = |event: &Event| match *event {

@@ -87,7 +87,10 @@ fn stored_points(versions: &Versions, key: &Key) -> Vec<Point> {
         a.zip(b).map_or(b.is_some().cmp(&a.is_some()), |(a, b)| versions.cmp(a, b))
     };
     points.sort_by(|a, b| {
-        versions.cmp(a.start, b.start).then(by_end(a.closed, b.closed)).then(versions.cmp(a.version, b.version))
+        versions
+            .cmp(a.start, b.start)
+            .then(by_end(a.closed, b.closed))
+            .then(versions.cmp(a.version, b.version))
     });
     points
 }

@@ -28,6 +28,7 @@ pub(crate) use self::settings::Settings;
 pub(crate) use self::stored::tables_below;
 pub use self::table::Table;
 use crate::error::{Error, ErrorKind, Result};
+use crate::query;
 
 /// Which lake to use. Start from `LoadOptions::default()` and set the fields that you need.
 #[derive(Debug, Clone, Default)]
@@ -56,7 +57,9 @@ impl Project {
     pub fn load(paths: &[impl AsRef<Path>], options: &LoadOptions) -> Result<Self> {
         let mut loader = Loader::new(options);
         paths.iter().for_each(|path| loader.add(path.as_ref()));
-        let (tables, diagnostics) = loader.finish();
+        let (tables, mut diagnostics) = loader.finish();
+        let faults = tables.iter().filter_map(|table| query::check_source(table, &tables).err());
+        diagnostics.extend(faults.flat_map(|error| error.diagnostics().to_vec()));
         if diagnostics.iter().any(Diagnostic::is_error) {
             return Err(Error::new(ErrorKind::Usage, diagnostics));
         }

@@ -30,15 +30,15 @@ pub use self::export::{Corrections, ExportTo, export_quarantine};
 pub use self::filter::HeldFilter;
 pub use self::list::{HeldCount, HeldListing, HeldRow, list_quarantine};
 pub(crate) use self::position::Position;
-pub(crate) use self::release::{replay_open_rows, rows_as_inputs};
 pub use self::release::{discard_quarantine, replay_quarantine, replay_quarantines};
+pub(crate) use self::release::{replay_open_rows, rows_as_inputs};
 pub(crate) use self::reopen::Reopening;
 pub(crate) use self::row::Which;
 pub(crate) use self::step::QuarantineStep;
 pub(crate) use self::sweep::Sweep;
 use crate::error::{Error, Result};
 use crate::job::{Job, repeated};
-use crate::lake::{Bounds, DataFile, Definition, Field, Origin, Place, Staging, Stored, View};
+use crate::lake::{Bounds, DataFile, Definition, Field, Place, Staging, Stored, View};
 use crate::layout::{Layout, control_fields};
 use crate::work::Work;
 use crate::write::Sink;
@@ -123,9 +123,8 @@ pub(crate) fn may_have_open_rows(held: &View) -> bool {
 async fn staged_view(place: &Place, files: &[Add]) -> Result<View> {
     let gone = || Error::storage(format!("the table at {} is gone", place.folder));
     let stored = Stored::open(place).await?.ok_or_else(gone)?;
-    let column = |field: Field| (field.data_type.clone(), Origin::Column(field.name, field.data_type));
     let files = files.iter().map(|add| DataFile::staged(place, add)).collect();
-    Ok(View::new(stored, files, layout().fields.into_iter().map(column).collect()))
+    Ok(View::of_files(stored, files, &layout().fields))
 }
 
 pub(crate) fn batch<'a>(

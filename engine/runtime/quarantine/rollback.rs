@@ -58,6 +58,7 @@ async fn restore(
         operation: DeltaOperation::Write { mode: SaveMode::Overwrite, partition_by: None, predicate: None },
         add: returning.into_iter().map(|file| file.add.clone()).collect(),
         remove: difference(&view.files, &files),
+        effect: None,
         changes: Vec::new(),
         marker: None,
     };

@@ -94,6 +94,7 @@ pub(super) async fn commit(
             operation: DeltaOperation::Write { mode: SaveMode::Append, partition_by: None, predicate: None },
             add,
             remove,
+            effect: None,
             changes: Vec::new(),
             marker: Some(marker(record)),
         };

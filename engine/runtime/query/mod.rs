@@ -2,9 +2,11 @@
 
 mod clock;
 mod fault;
+mod functions;
 pub(crate) mod limits;
 mod names;
 mod source;
+mod spellings;
 mod statement;
 
 use std::pin::Pin;
@@ -26,8 +28,8 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use ingestia_core::plan::TableRef;
 
 pub(crate) use self::fault::explain;
-pub(crate) use self::source::tables_read;
-use self::statement::Request;
+pub(crate) use self::source::{check_source, tables_read};
+use self::statement::{Request, Select};
 use crate::error::Result;
 use crate::lake::{Storage, Stored};
 use crate::location::Location;
@@ -101,7 +103,7 @@ impl Planned {
         extra: &[(TableRef, RecordBatch)],
     ) -> Result<Self> {
         let session = session(options)?;
-        let mut select = match Request::parse(sql)? {
+        let select = match Request::parse(sql)? {
             Request::ShowTables => {
                 return Ok(Self { frame: listing(&session, stored)?, inputs: Vec::new() });
             }
@@ -112,11 +114,16 @@ impl Planned {
             let own = extra.iter().filter(|(table, _)| table.matches(&input.name));
             input.add_rows(&session, own.map(|(_, rows)| rows).collect())?;
         }
+        Self::bound(&session, select, opened).await
+    }
+
+    async fn bound(session: &SessionContext, mut select: Select, opened: Vec<Input>) -> Result<Self> {
+        functions::register(session);
         select.respell(&names::spellings(&opened));
         for written in select.tables()? {
             // A table function, such as `generate_series`, is not among the opened tables.
             if let Some(input) = names::find(&written, &opened, |input| &input.name)? {
-                register(&session, written, Arc::clone(&input.provider)).map_err(explain)?;
+                register(session, written, Arc::clone(&input.provider)).map_err(explain)?;
             }
         }
         let plan = session.state().statement_to_plan(select.statement()?).await.map_err(explain)?;
@@ -130,6 +137,7 @@ impl Planned {
 
     /// The rows as a run reads them, with `now()` at its clock; and whether they depend on that.
     pub(crate) fn at(self, clock: DateTime<Utc>) -> Result<(DataFrame, bool)> {
+        spellings::check(self.frame.logical_plan())?;
         clock::fix(self.frame, clock)
     }
 }
@@ -167,8 +175,11 @@ impl Input {
 
     /// A quarantine table is made when a row is first held. Until then it has no rows.
     fn unmade_quarantine(name: &TableRef) -> Self {
-        let provider = Arc::new(EmptyTable::new(quarantine::layout().schema()));
-        Self { name: name.clone(), stored: None, provider }
+        Self::empty(name, quarantine::layout().schema())
+    }
+
+    fn empty(name: &TableRef, schema: SchemaRef) -> Self {
+        Self { name: name.clone(), stored: None, provider: Arc::new(EmptyTable::new(schema)) }
     }
 }
 

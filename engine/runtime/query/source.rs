@@ -1,15 +1,25 @@
 //! What can be told about a dictionary's `source.query` without a lake.
 
+use arrow::datatypes::SchemaRef;
+use chrono::DateTime;
 use datafusion::common::TableReference;
 use datafusion::functions_table::all_default_table_functions;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
-use ingestia_core::plan::TableRef;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::{Plan, TableRef, Value};
 use ingestia_core::suggest::code;
+use ingestia_core::text::{below, fold};
 
-use super::fault;
 use super::statement::Request;
-use crate::error::Result;
+use super::{Input, Planned, fault, session};
+use crate::error::{Error, Result};
+use crate::lake::Field;
+use crate::layout::{Layout, schema_of};
+use crate::options::Options;
+use crate::project::Table;
+use crate::words::listed;
+use crate::work::with_deep_stack;
 
 /// The tables that it reads, in order and without repeats.
 pub(crate) fn tables_read(sql: &str) -> Result<Vec<TableRef>> {
@@ -26,6 +36,58 @@ pub(crate) fn tables_read(sql: &str) -> Result<Vec<TableRef>> {
     tables.sort();
     tables.dedup();
     Ok(tables)
+}
+
+/// Plans a table's query on the columns that the dictionaries declare, if each table that it reads has one.
+pub(crate) fn check_source(table: &Table, loaded: &[Table]) -> Result<()> {
+    let Some(query) = &table.plan().source.query else { return Ok(()) };
+    let declared = |name: &TableRef| {
+        let called = |name: &TableRef| {
+            let known = loaded.iter().find(|other| other.plan().table.matches(name)).cloned();
+            known.or_else(|| table.neighbours_called(name).pop())
+        };
+        match called(name) {
+            Some(other) => Some(Input::empty(&other.plan().table, stored_schema(other.plan()))),
+            None => called(&name.quarantined()?)
+                .map(|other| Input::unmade_quarantine(&other.plan().table.quarantine())),
+        }
+    };
+    let Some(inputs) = query.tables.iter().map(declared).collect() else { return Ok(()) };
+    let plan = async || {
+        let Request::Select(select) = Request::parse(&query.sql)? else { return Ok(()) };
+        let planned = Planned::bound(&session(&Options::default())?, select, inputs).await?;
+        let (rows, _) = planned.at(DateTime::UNIX_EPOCH)?;
+        check_columns(
+            table.plan(),
+            &Vec::from_iter(rows.schema().fields().iter().map(|field| field.name().as_str())),
+        )
+    };
+    with_deep_stack(|| futures::executor::block_on(plan())).map_err(|error| table.blame_source(error))
+}
+
+fn stored_schema(plan: &Plan) -> SchemaRef {
+    let layout = Layout::of(plan);
+    let helpers = layout.helpers.iter().map(|helper| Field::new(&helper.name, layout.helper_type(helper)));
+    schema_of(&Vec::from_iter(layout.fields.iter().cloned().chain(helpers)))
+}
+
+/// Fails on a column that the table reads, and the query does not give.
+fn check_columns(plan: &Plan, given: &[&str]) -> Result<()> {
+    let is_given = |wanted: &String| {
+        let wanted = fold(wanted);
+        given.iter().map(|name| fold(name)).any(|name| name == wanted || below(&wanted, &name).is_some())
+    };
+    let read = plan.columns.iter().filter(|column| column.value == Value::Read).map(|column| &column.source);
+    let mut needed = read.filter(|source| !source.optional);
+    let Some(missing) = needed.find(|source| !source.aliases.iter().chain([&source.name]).any(is_given))
+    else {
+        return Ok(());
+    };
+    let fault =
+        Diagnostic::error("missing_column", format!("the query gives no column {}", code(&missing.name)));
+    Err(Error::usage(
+        fault.with_help(format!("select it under that name; the query gives {}", listed(given))),
+    ))
 }
 
 /// A name alone would mean whichever table has it when the query runs, so the order of tables could not

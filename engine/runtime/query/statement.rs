@@ -28,7 +28,7 @@ impl Request {
         let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location();
         let tokens = tokens.map_err(|error| explain(ParserError::from(error).into()))?;
         limits::check_tokens(&tokens)?;
-        let select = Select(tokens);
+        let select = Select(with_far_times_in_micros(tokens));
         let statement = select.statement()?;
         let inner = unexplained(&statement).ok_or_else(fault::not_read_only)?;
         limits::check_nesting(inner)?;
@@ -86,6 +86,31 @@ impl Select {
             }
         }
     }
+}
+
+/// DataFusion counts a `TIMESTAMP '…'` in nanoseconds, which reach only from 1677 to 2262.
+fn with_far_times_in_micros(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let (mut all, mut follows_type) = (Vec::new(), false);
+    for token in tokens {
+        let is_far = |text: &str| {
+            text.get(..4)
+                .and_then(|year| year.parse().ok())
+                .is_some_and(|year: u16| !(1678..2262).contains(&year))
+        };
+        match &token.token {
+            Token::Whitespace(_) => {}
+            Token::SingleQuotedString(text) if follows_type && is_far(text) => {
+                all.extend(
+                    [Token::LParen, Token::Number("6".to_owned(), false), Token::RParen]
+                        .map(TokenWithSpan::wrap),
+                );
+                follows_type = false;
+            }
+            other => follows_type = matches!(other, Token::Word(word) if word.keyword == Keyword::TIMESTAMP),
+        }
+        all.push(token);
+    }
+    all
 }
 
 /// The words that follow `AS`, apart from the types in casts.

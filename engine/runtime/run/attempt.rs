@@ -11,8 +11,9 @@ use super::pipeline::{self, Pipeline};
 use super::{Input, Opened, Staged};
 use crate::cluster::Driver;
 use crate::error::{Error, ErrorKind, Result};
+use crate::evolve::is_claim;
 use crate::job::Job;
-use crate::lake::{Commit, Definition, Landing, Retries, Storage};
+use crate::lake::{Commit, Definition, Effect, Landing, Retries, Storage};
 use crate::ledger::{self, Record, State, Told};
 use crate::lineage::events::{End, Start, Written};
 use crate::options::Options;
@@ -239,6 +240,10 @@ impl Run {
             add: staged.add,
             changes: staged.change_feed,
             marker: Some(marker),
+            effect: Some(Effect {
+                rows: outcome.rows,
+                has_read_table: job.plan.checks.iter().any(is_claim) || !job.key.is_empty(),
+            }),
         };
         // Ctrl-C also ends the writer of a pipe, whose cut-off output must not land.
         job.work.crew.check()?;

@@ -117,7 +117,8 @@ impl Loading<'_> {
             opened.ledger.state().filter(|_| !job.rebuilding).and_then(|state| state.watermark.clone());
         if let Some(reached) = staged.watermark.take() {
             outcome.is_retry_due = reached.is_retry_due(job);
-            let (rows, stays) = (outcome.rows, watermark.as_ref().is_some_and(|before| before.is_like(&reached)));
+            let (rows, stays) =
+                (outcome.rows, watermark.as_ref().is_some_and(|before| before.is_like(&reached)));
             let is_known = watermark.replace(reached).is_some() && rows.read == rows.unchanged;
             let is_idle = staged.add.is_empty()
                 && staged.remove.is_empty()

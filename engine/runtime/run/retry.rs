@@ -11,7 +11,12 @@ use crate::project::Table;
 use crate::quarantine;
 
 /// The load's outcome, with the rows that the replay has released.
-pub(super) async fn held_rows(table: &Table, storage: Result<Storage>, options: &Options, mut loaded: Outcome) -> Outcome {
+pub(super) async fn held_rows(
+    table: &Table,
+    storage: Result<Storage>,
+    options: &Options,
+    mut loaded: Outcome,
+) -> Outcome {
     // A saved plan holds for one version of each table, and the executors of a dry run keep no file.
     let is_possible = options.reviewed.is_none() && !(options.dry_run && loaded.cluster_tasks.is_some());
     if !loaded.is_retry_due || loaded.error.is_some() || !is_possible {

@@ -184,9 +184,19 @@ impl Rewrite<'_> {
             target_size: target_file_size(self.definition) as i64,
         };
         let base = Some(&view.stored);
-        Commit { place, base, definition: None, operation, add, remove, changes: Vec::new(), marker: None }
-            .land(staging)
-            .await
+        Commit {
+            place,
+            base,
+            definition: None,
+            operation,
+            add,
+            remove,
+            effect: None,
+            changes: Vec::new(),
+            marker: None,
+        }
+        .land(staging)
+        .await
     }
 }
 

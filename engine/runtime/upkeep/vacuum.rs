@@ -136,6 +136,7 @@ impl Vacuum {
             },
             add: Vec::new(),
             remove: Vec::new(),
+            effect: None,
             changes: Vec::new(),
             marker: None,
         };

@@ -143,3 +143,14 @@ impl<T> Meeting<T> {
         self.value.get()?.as_ref().ok()
     }
 }
+
+/// Runs work that recurses over a user's SQL, whatever the caller's stack, and waits for it.
+pub(crate) fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        thread
+            .map_err(Error::no_thread)?
+            .join()
+            .unwrap_or_else(|_| Err(Error::internal("a thread stopped unexpectedly")))
+    })
+}

@@ -14,7 +14,7 @@ use std::sync::{Arc, LazyLock};
 use ingestia_core::diagnostic::Diagnostic;
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
-pub(crate) use self::crew::{Crew, Cursor, Meeting, Turnstile, off_runtime};
+pub(crate) use self::crew::{Crew, Cursor, Meeting, Turnstile, off_runtime, with_deep_stack};
 pub(crate) use self::gathered::Gathered;
 pub(crate) use self::node::{Batches, Stage, StageExec, drive};
 pub(crate) use self::packed::{Packed, pack, unpack};

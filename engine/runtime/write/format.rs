@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::Schema;
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::Compression;
+use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesPtr};
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::TypePtr;
@@ -12,6 +13,7 @@ use parquet::schema::types::TypePtr;
 use super::encode::{Factory, PAGE_ROWS};
 use crate::error::{Error, Result};
 use crate::lake::Definition;
+use crate::parquet_file::SPARK_VERSION;
 
 const DEFAULT_FILE_SIZE: u64 = 100 << 20;
 
@@ -33,6 +35,8 @@ impl Format {
     pub fn new(schema: &Schema) -> Result<Self> {
         let properties = WriterProperties::builder()
             .set_created_by(format!("ingestia version {}", env!("CARGO_PKG_VERSION")))
+            // Without it, Spark refuses early dates, or takes them for Julian ones.
+            .set_key_value_metadata(Some(vec![KeyValue::new(SPARK_VERSION.to_owned(), "3.5.0".to_owned())]))
             .set_compression(Compression::SNAPPY)
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_data_page_row_count_limit(PAGE_ROWS)

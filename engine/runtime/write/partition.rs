@@ -62,7 +62,9 @@ impl Partitions {
             |text: &str| utf8_percent_encode(&text[..text.floor_char_boundary(40)], ESCAPED).to_string();
         let part = |(helper, value): (&Helper, &Option<String>)| {
             let value = value.as_deref().map_or("__HIVE_DEFAULT_PARTITION__".to_owned(), escape);
-            format!("{}={value}/", escape(&helper.name))
+            // Spark's VACUUM passes over a folder that starts with `_`, unless it has a partition column's very name.
+            let name = escape(&helper.name);
+            format!("{}={value}/", if name == helper.name { &name } else { name.trim_start_matches('_') })
         };
         self.helpers.iter().zip(values).map(part).collect()
     }

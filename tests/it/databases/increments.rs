@@ -219,3 +219,102 @@ fn a_row_from_the_future_hides_none_of_today() {
     execute(&sandbox, "INSERT INTO o VALUES (3, date('now'), 1)");
     assert_eq!(apply(&sandbox, &[])["inserted"], 1);
 }
+
+#[test]
+fn a_row_that_commits_late_is_read_by_default_and_not_without_the_overlap() {
+    for (kind, first, late) in [
+        ("int", "900", "4"),
+        ("timestamp", "'2024-03-01 10:00:05'", "'2024-03-01 09:30:00'"),
+        ("date", "'2024-03-01'", "'2024-02-29'"),
+    ] {
+        for (lookback, inserted) in [(json!(null), json!(1)), (json!(0), json!(null))] {
+            let sandbox = versioned("append", kind);
+            sandbox.define("t", &json!({"source": {"lookback": lookback}}));
+            execute(&sandbox, &format!("INSERT INTO o VALUES (1, {first}, 1)"));
+            apply(&sandbox, &[]);
+            execute(&sandbox, &format!("INSERT INTO o VALUES (2, {late}, 1)"));
+            assert_eq!(apply(&sandbox, &[])["inserted"], inserted, "{kind}");
+        }
+    }
+}
+
+#[test]
+fn the_present_row_is_the_truth_whichever_way_its_version_moves() {
+    for (seed, mode) in (0..4).zip(["merge", "scd2"].into_iter().cycle()) {
+        let (sandbox, mut random) = (versioned(mode, "int"), Rng::with_seed(seed));
+        sandbox.define("t", &json!({"table": {"delete_when": "x = 4"}}));
+        let (mut present, mut closed) = (BTreeMap::new(), Vec::new());
+        for _ in 0..8 {
+            for _ in 0..3 {
+                let (k, v, x) = (random.u8(..4), random.u8(..6), random.u8(1..5));
+                execute(&sandbox, &format!("REPLACE INTO o VALUES ({k}, {v}, {x})"));
+                present.insert(k, (x < 4).then(|| format!("{k} | {v} | {x} | true")));
+            }
+            apply(&sandbox, &[]);
+            let rows =
+                sandbox.select("t", if mode == "scd2" { "k, v, x, _is_current" } else { "k, v, x, true" });
+            let (current, past): (Vec<_>, Vec<_>) = rows.into_iter().partition(|row| row.ends_with("true"));
+            assert_eq!(current, Vec::from_iter(present.values().flatten().cloned()), "{mode} {seed}");
+            assert!(closed.iter().all(|row| past.contains(row)), "{mode} {seed}: history has changed");
+            closed = past;
+            assert_eq!(sandbox.json(&["apply", "d"], 0)["tables"][0]["status"], "unchanged", "{mode} {seed}");
+        }
+    }
+}
+
+#[test]
+fn an_older_row_of_a_log_does_not_win_because_the_newer_is_passed_over() {
+    let sandbox = Sandbox::new();
+    execute(&sandbox, "CREATE TABLE o (k, v); INSERT INTO o VALUES (1, 1), (1, 2)");
+    let columns = json!({
+        "k": {"data_type": "int", "key": true},
+        "v": {"data_type": "int", "delta_column": true},
+        "seen": {"data_type": "timestamp", "transform_expr": "current_timestamp()"},
+    });
+    define(&sandbox, "merge", &columns);
+    for _ in 0..2 {
+        apply(&sandbox, &[]);
+        assert_eq!(sandbox.select("t", "v"), ["2"]);
+    }
+}
+
+#[test]
+fn a_new_column_is_filled_by_one_full_read_also_when_the_database_gets_it_last() {
+    for (mode, is_declared_first) in [("merge", false), ("merge", true), ("scd2", false)] {
+        let sandbox = versioned(mode, "int");
+        sandbox.define("t", &json!({"table": {"merge_schema": true}}));
+        execute(&sandbox, "INSERT INTO o VALUES (1, 1, 1), (2, 5000, 1)");
+        let declare =
+            || sandbox.define("t", &json!({"columns": {"tier": {"data_type": "int", "optional": true}}}));
+        apply(&sandbox, &[]);
+        if is_declared_first {
+            declare();
+            apply(&sandbox, &[]);
+        }
+        execute(&sandbox, "ALTER TABLE o ADD tier DEFAULT 3");
+        declare();
+        assert_eq!(apply(&sandbox, &[]), json!({"read": 2, "updated": 2}), "{mode}");
+        assert_eq!(sandbox.select("t", "k, tier"), ["1 | 3", "2 | 3"]);
+        assert_eq!(apply(&sandbox, &[]), json!({"read": 1, "unchanged": 1}));
+    }
+}
+
+#[test]
+fn a_held_row_is_tried_again_once_its_parent_has_come() {
+    let sandbox = versioned("merge", "int");
+    sandbox.define("parent", &json!({"columns": {"x": {"data_type": "int", "key": true}}}));
+    let reference = json!({"schema": "s", "table": "parent", "columns": ["x"]});
+    let known =
+        json!({"type": "foreign_key", "columns": ["x"], "reference": reference, "severity": "QUARANTINE"});
+    sandbox.define("t", &json!({"constraints": {"known": known}}));
+    sandbox.write("in/parent/1.csv", "x\n1\n");
+    execute(&sandbox, "INSERT INTO o VALUES (1, 1, 2), (2, 2, 3), (3, 5000, 1)");
+    sandbox.run(&["apply", "d"]).exits(0);
+    sandbox.write("in/parent/2.csv", "x\n2\n");
+    let retried = sandbox.json(&["apply", "d", "--strict"], 0)["tables"][1].take();
+    assert_eq!((&retried["status"], &retried["rows"]["inserted"]), (&json!("applied"), &json!(1)));
+    assert_eq!(sandbox.select("t_quarantine", "_source_line, _status"), ["1 | released", "2 | open"]);
+    let before = sandbox.lake();
+    sandbox.run(&["apply", "d"]).exits(0);
+    assert!(sandbox.lake() == before && sandbox.select("t", "k") == ["1", "3"]);
+}

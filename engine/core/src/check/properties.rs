@@ -19,6 +19,7 @@ enum Takes {
     Interval,
     OneOf(&'static [&'static str]),
     Text,
+    Columns,
     Nothing(&'static str),
 }
 
@@ -36,7 +37,7 @@ const KNOWN: &[(&str, Takes)] = &[
     ("delta.columnMapping.mode", Takes::Only("none", "column mapping")),
     ("delta.compatibility.symlinkFormatManifest.enabled", Takes::Off("symlink manifests")),
     ("delta.dataSkippingNumIndexedCols", Takes::AtLeast(-1)),
-    ("delta.dataSkippingStatsColumns", Takes::Text),
+    ("delta.dataSkippingStatsColumns", Takes::Columns),
     ("delta.deletedFileRetentionDuration", Takes::Interval),
     ("delta.enableChangeDataFeed", Takes::Flag),
     ("delta.enableDeletionVectors", Takes::Off("deletion vectors")),
@@ -102,6 +103,7 @@ fn spell(name: &str, value: &str, takes: Takes, at: At) -> Result<String, Box<Di
     let (name, lower) = (code(name), value.trim().to_ascii_lowercase());
     let (spelt, wanted) = match takes {
         Takes::Text => return Ok(value.to_owned()),
+        Takes::Columns => return Ok(columns(value)),
         Takes::Nothing(help) => {
             return Err(at
                 .name()
@@ -132,6 +134,15 @@ fn spell(name: &str, value: &str, takes: Takes, at: At) -> Result<String, Box<Di
     };
     let fault = || at.error("invalid_property", format!("{name} cannot be {}", code(value)));
     spelt.ok_or_else(|| fault().with_help(format!("expected {wanted}")).into())
+}
+
+/// Spark parses the list as SQL, and fails on each query of the table if it cannot.
+fn columns(list: &str) -> String {
+    let quoted = |name: &str| {
+        let is_plain = name.trim().chars().all(|c| c.is_ascii_alphanumeric() || "_.".contains(c));
+        if is_plain || name.contains('`') { name.to_owned() } else { format!("`{}`", name.trim()) }
+    };
+    Vec::from_iter(list.split(',').map(quoted)).join(",")
 }
 
 fn spell_off(name: &str, value: String, off: &str, feature: &str, at: At) -> Result<String, Box<Diagnostic>> {

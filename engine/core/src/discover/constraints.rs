@@ -39,7 +39,11 @@ pub fn constraints(tables: &[Linked]) -> Vec<Facts> {
         };
         for unique in shape.uniques.iter().filter(|unique| unique.columns != shape.key) {
             if let Some(own) = targets(table.dictionary, &unique.columns) {
-                let entry = keys([("type", Some("unique".to_owned())), ("severity", Some("WARN".to_owned())), ("columns", Some(listed(&own)))]);
+                let entry = keys([
+                    ("type", Some("unique".to_owned())),
+                    ("severity", Some("WARN".to_owned())),
+                    ("columns", Some(listed(&own))),
+                ]);
                 facts.constraints.insert(name(&unique.name, "unique", &unique.columns), entry);
             }
         }

@@ -36,6 +36,6 @@ pub use parser::{parse, parse_aggregate, parse_stored};
 pub(crate) use print::quote_field;
 pub use print::{quote_name, quote_text};
 pub use reads::Read;
-pub use signatures::reference;
+pub use signatures::{query_functions, reference};
 pub use tree::{Expr, Node};
 pub use value::Value;

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::TableRef;
-use crate::types::DataType;
 use crate::check::Span;
+use crate::types::DataType;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Source {

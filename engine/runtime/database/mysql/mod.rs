@@ -25,7 +25,8 @@ const SETTINGS: [&str; 2] = [
 ];
 
 /// It takes the PROCESS privilege. A transaction's id may change when it first writes, but its start does not.
-const OPEN_TRANSACTIONS: &str = "SELECT CONCAT(trx_mysql_thread_id, ' ', trx_started) FROM information_schema.innodb_trx
+const OPEN_TRANSACTIONS: &str =
+    "SELECT CONCAT(trx_mysql_thread_id, ' ', trx_started) FROM information_schema.innodb_trx
     WHERE trx_rows_modified > 0 OR trx_lock_structs > 0 ORDER BY 1";
 
 pub(super) struct Mysql {
@@ -157,7 +158,10 @@ impl Session for Mysql {
         let mut answer = self.line.wait(self.client.exec_iter(statement, values))?;
         let fields: Vec<_> = reading.wanted().collect();
         let is_in_place = |(field, &at): (&&Field, &usize)| {
-            answer.columns_ref().get(at).is_some_and(|column| column.name_str().eq_ignore_ascii_case(&field.name))
+            answer
+                .columns_ref()
+                .get(at)
+                .is_some_and(|column| column.name_str().eq_ignore_ascii_case(&field.name))
         };
         if !fields.iter().zip(&places).all(is_in_place) {
             return Err(self.line.connection.fault(Trouble::Conflict, "the columns have just been changed"));
@@ -212,7 +216,10 @@ impl Failure for mysql_async::Error {
     fn tell(&self, usual: Trouble) -> (Trouble, String) {
         let Self::Server(error) = self else {
             let cause = root_cause(self);
-            if matches!(self, Self::Driver(DriverError::UnknownAuthPlugin { .. } | DriverError::CleartextPluginDisabled)) {
+            if matches!(
+                self,
+                Self::Driver(DriverError::UnknownAuthPlugin { .. } | DriverError::CleartextPluginDisabled)
+            ) {
                 return (Trouble::LoginMethod, cause);
             }
             // A packet that is out of place may hold data.

@@ -119,7 +119,8 @@ impl Session for Postgres {
     fn read(&mut self, reading: &Reading, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
         let fields: Arc<[Field]> = reading.wanted().cloned().collect();
         let select = statement(reading);
-        let zone = if fields.iter().any(|field| field.shows_zone) { "SET LOCAL TimeZone = 'UTC'; " } else { "" };
+        let zone =
+            if fields.iter().any(|field| field.shows_zone) { "SET LOCAL TimeZone = 'UTC'; " } else { "" };
         // Planning it locks every table, view and partition that it reads.
         self.line.wait(self.client.batch_execute(&format!("{zone}{select} LIMIT 0")))?;
         let copy = format!("COPY ({select}) TO STDOUT (FORMAT binary)");
@@ -183,7 +184,9 @@ fn statement(reading: &Reading) -> String {
 
 fn holds_instants(kind: &Type) -> bool {
     match kind.kind() {
-        Kind::Domain(inner) | Kind::Array(inner) | Kind::Range(inner) | Kind::Multirange(inner) => holds_instants(inner),
+        Kind::Domain(inner) | Kind::Array(inner) | Kind::Range(inner) | Kind::Multirange(inner) => {
+            holds_instants(inner)
+        }
         Kind::Composite(members) => members.iter().any(|member| holds_instants(member.type_())),
         _ => *kind == Type::TIMESTAMPTZ,
     }
@@ -191,7 +194,8 @@ fn holds_instants(kind: &Type) -> bool {
 
 fn field(name: &str, kind: &Type, modifier: i32) -> Field {
     let plain = |held| Field::new(name, held);
-    let cast = |held, cast| Field { cast, order: Order::Unknown, shows_zone: holds_instants(kind), ..plain(held) };
+    let cast =
+        |held, cast| Field { cast, order: Order::Unknown, shows_zone: holds_instants(kind), ..plain(held) };
     match (kind, kind.kind()) {
         (_, Kind::Domain(base)) => field(name, base, modifier),
         (_, Kind::Array(item)) if !matches!(*kind, Type::INT2_VECTOR | Type::OID_VECTOR) => {
@@ -200,7 +204,9 @@ fn field(name: &str, kind: &Type, modifier: i32) -> Field {
                     Field { order, ..plain(DataType::Array(Box::new(held))) }
                 }
                 // Cast one by one, addresses would gain `/32`.
-                Field { cast: "abbrev({})", .. } => cast(DataType::Array(Box::new(DataType::String)), "{}::text::text[]"),
+                Field { cast: "abbrev({})", .. } => {
+                    cast(DataType::Array(Box::new(DataType::String)), "{}::text::text[]")
+                }
                 _ => cast(DataType::Array(Box::new(DataType::String)), "{}::text[]"),
             }
         }

@@ -79,8 +79,7 @@ impl Session for Sqlite {
             Select::Table(name) => format!("SELECT * FROM {name}"),
             Select::Query(query) => query.clone(),
         };
-        let statement =
-            self.file.prepare(&whole).map_err(|error| fault(&self.connection, &error))?;
+        let statement = self.file.prepare(&whole).map_err(|error| fault(&self.connection, &error))?;
         if !statement.readonly() || statement.column_count() == 0 || statement.parameter_count() > 0 {
             return Err(self
                 .connection

@@ -6,16 +6,15 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, BooleanArray, NullArray, RecordBatch, StringViewArray, new_null_array};
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType as Arrow, Schema, TimeUnit};
+use arrow::datatypes::{Schema, TimeUnit};
 use delta_kernel::actions::deletion_vector::DeletionVectorDescriptor;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::types::DataType;
 use object_store::path::Path;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, RowSelection};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, RowSelection};
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
-use parquet::basic::Type as Physical;
 use serde_json::Value;
 
 use self::hidden::{Hidden, Side};
@@ -24,6 +23,7 @@ use super::{Bounds, DataFile, Field, Place, Stored};
 use crate::arrow_types::to_arrow;
 use crate::convert::{self, Spelling};
 use crate::error::{Error, Result};
+use crate::parquet_file::{self, Calendar};
 use crate::source::{Fault, FaultKind};
 
 /// About how many values a batch holds, so that wide tables get short batches.
@@ -83,11 +83,16 @@ impl View {
 
     /// The table as it is stored.
     pub fn plain(stored: Stored, fields: &[Field]) -> Result<Self> {
+        let files = stored.files()?;
+        Ok(Self::of_files(stored, files, fields))
+    }
+
+    /// Some files as they are stored.
+    pub fn of_files(stored: Stored, files: Vec<DataFile>, fields: &[Field]) -> Self {
         let column = |field: &Field| {
             (field.data_type.clone(), Origin::Column(field.name.clone(), field.data_type.clone()))
         };
-        let files = stored.files()?;
-        Ok(Self::new(stored, files, fields.iter().map(column).collect()))
+        Self::new(stored, files, fields.iter().map(column).collect())
     }
 
     pub fn all_columns(&self) -> Vec<usize> {
@@ -149,19 +154,18 @@ impl View {
     }
 
     async fn open(&self, file: &DataFile) -> Result<ParquetRecordBatchStreamBuilder<Ranges>> {
-        let store = self.stored.place.store.clone();
-        let mut reader = Ranges { store, path: file.path.clone(), size: file.size() };
-        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let found = ArrowReaderMetadata::load_async(&mut reader, options.clone()).await;
+        let (store, path) = self.stored.place.home_of(file)?;
+        let mut reader = Ranges { store, path, size: file.size() };
+        let options = parquet_file::reading().with_skip_arrow_metadata(true);
+        let found = ArrowReaderMetadata::load_async(&mut reader, options).await;
         let metadata = found
-            .and_then(|found| {
-                ArrowReaderMetadata::try_new(
-                    found.metadata().clone(),
-                    options.with_schema(decoded_as(&found)),
-                )
-            })
+            .and_then(|found| parquet_file::preferred(&found, TimeUnit::Microsecond))
             .map_err(|error| damaged(&self.stored.place, file, &error))?;
         Ok(ParquetRecordBatchStreamBuilder::new_with_metadata(reader, metadata))
+    }
+
+    pub(super) async fn calendar(&self, file: &DataFile) -> Result<Option<Calendar>> {
+        Ok(Calendar::of(self.open(file).await?.metadata().file_metadata()))
     }
 
     async fn batches<'a>(
@@ -183,9 +187,16 @@ impl View {
                 .with_row_selection(live_rows(deleted.map_err(|error| damaged(place, file, &error))?, total));
         }
         let rows = (BATCH_VALUES / wanted.len().max(1)).clamp(256, 65_536);
+        let calendar = Calendar::of(builder.metadata().file_metadata());
         let stream = builder.with_projection(projection).with_batch_size(rows).build();
         let unreadable = move |error| damaged(place, file, &error);
-        Ok(stream.map_err(unreadable)?.map_err(unreadable).boxed())
+        let rebased = move |batch: RecordBatch| {
+            let Some(calendar) = calendar.filter(|_| batch.num_columns() > 0) else { return Ok(batch) };
+            let columns =
+                batch.columns().iter().map(|column| calendar.rebase(column)).collect::<Result<_>>()?;
+            Ok(RecordBatch::try_new(batch.schema(), columns)?)
+        };
+        Ok(stream.map_err(unreadable)?.map(move |batch| rebased(batch.map_err(unreadable)?)).boxed())
     }
 
     fn shape(
@@ -284,23 +295,6 @@ fn position(schema: &Schema, name: &str) -> Option<usize> {
         .find(name)
         .map(|(at, _)| at)
         .or_else(|| fields.iter().position(|field| field.name().eq_ignore_ascii_case(name)))
-}
-
-/// Asks the decoder for views, and for Spark's INT96 in microseconds, where nanoseconds would overflow.
-fn decoded_as(found: &ArrowReaderMetadata) -> Arc<Schema> {
-    let roots = found.parquet_schema().root_schema().get_fields();
-    let fields = found.schema().fields().iter().zip(roots).map(|(field, root)| {
-        let data_type = match field.data_type() {
-            Arrow::Utf8 => Arrow::Utf8View,
-            Arrow::Binary => Arrow::BinaryView,
-            Arrow::Timestamp(_, zone) if root.get_physical_type() == Physical::INT96 => {
-                Arrow::Timestamp(TimeUnit::Microsecond, zone.clone())
-            }
-            other => other.clone(),
-        };
-        field.as_ref().clone().with_data_type(data_type)
-    });
-    Arc::new(Schema::new(fields.collect::<Vec<_>>()))
 }
 
 fn live_rows(deleted: Vec<u64>, total: usize) -> RowSelection {

@@ -46,6 +46,7 @@ pub(super) struct Http {
     pub gzip: bool,
     pub api_key: Option<String>,
     pub headers: Vec<(String, String)>,
+    pub parameters: Vec<(String, String)>,
 }
 
 impl Transport {
@@ -230,13 +231,22 @@ fn http(written: &Value, url: String) -> Result<Http, String> {
     let seconds = |text: String| {
         text.trim().parse().ok().filter(|seconds| *seconds > 0.0 && *seconds <= LONGEST_TIMEOUT)
     };
+    // Java's client has other names for some settings than Python's, and variables give each in lower case.
+    let setting = |name: &str| {
+        Some(&written[name]).filter(|value| !value.is_null()).unwrap_or(&written[name.to_lowercase()])
+    };
+    let pairs = |name: &str| {
+        let all = setting(name).as_object().into_iter().flatten();
+        all.filter_map(|(name, value)| Some((name.clone(), text(value)?)))
+    };
+    let millis = text(setting("timeoutInMillis")).map(|millis| format!("{}e-3", millis.trim()));
     let timeout = text(&written["timeout"])
+        .or(millis)
         .map(|text| seconds(text).ok_or("its `timeout` is not a number of seconds up to 3600"));
     let auth = &written["auth"];
     if text(&auth["type"]).is_some_and(|kind| kind != "api_key") {
         return Err("its `auth.type` is not `api_key`".to_owned());
     }
-    let headers = written["custom_headers"].as_object().into_iter().flatten();
     Ok(Http {
         url,
         endpoint: text(&written["endpoint"]).unwrap_or(ENDPOINT.to_owned()),
@@ -244,7 +254,8 @@ fn http(written: &Value, url: String) -> Result<Http, String> {
         verify: flag(&written["verify"]).unwrap_or(true),
         gzip: text(&written["compression"]).is_some_and(|kind| kind.eq_ignore_ascii_case("gzip")),
         api_key: ["api_key", "apikey", "apiKey"].into_iter().find_map(|key| text(&auth[key])),
-        headers: headers.filter_map(|(name, value)| Some((name.clone(), text(value)?))).collect(),
+        headers: pairs("headers").chain(pairs("custom_headers")).collect(),
+        parameters: pairs("urlParams").chain(pairs("url_params")).collect(),
     })
 }
 

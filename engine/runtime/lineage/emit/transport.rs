@@ -10,7 +10,7 @@ use flate2::write::GzEncoder;
 
 use super::Console;
 use super::config::{Http, Transport};
-use crate::http::{Client, Fate, Method, Settings};
+use crate::http::{Client, Fate, Method, Settings, encode};
 use crate::net;
 
 pub(super) enum Receiving {
@@ -59,8 +59,11 @@ impl Receiving {
 fn client(http: &Http) -> Result<Client, String> {
     let mut settings = Settings::new(http.timeout, http.timeout);
     settings.verify = http.verify;
-    let mut client =
-        Client::new(&http.url, settings).map_err(|why| format!("its URL cannot be used: {why}"))?;
+    let mut url = http.url.trim().to_owned();
+    for (name, value) in &http.parameters {
+        url += &format!("{}{}={}", if url.contains('?') { '&' } else { '?' }, encode(name), encode(value));
+    }
+    let mut client = Client::new(&url, settings).map_err(|why| format!("its URL cannot be used: {why}"))?;
     for (name, value) in &http.headers {
         client = client.secret_header(name, value)?;
     }

@@ -1,6 +1,6 @@
 //! The graph as DataHub's entities, each with its proposals in the order in which they are sent.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use ingestia_core::lineage::{Dataset, Id, Rule};
 use ingestia_core::outcome::Status;
@@ -12,14 +12,16 @@ use crate::history::Run;
 use crate::publish::EntityKind as Kind;
 use crate::publish::entity::{Entity, digest, some};
 use crate::publish::quality::{self, Grade, Verdict};
-use crate::publish::subject::{Declared, Subject, url_of};
+use crate::publish::subject::{Declared, Subject, tags_of, url_of};
 
 type Listed = Entity<Vec<Proposal>>;
 
-/// The declared tables, each with its assertions and then its runs.
+/// The declared tables, each after its tags and with its assertions and then its runs.
 pub(super) fn tables(subject: &Subject, urns: &Urns<'_>) -> Vec<Listed> {
-    let mut entities = Vec::new();
+    let (mut entities, mut tags) = (Vec::new(), HashSet::new());
     for table in subject.tables() {
+        let named = table.dataset.fields.iter().flat_map(tags_of).chain(table.flow.plan.about.tags.clone());
+        entities.extend(named.filter(|name| tags.insert(name.clone())).map(|name| tag(&name)));
         let (own, tests) = (urns.dataset(table.dataset), quality::tests(table.flow));
         entities.push(dataset(table, urns, |id| urns.dataset(subject.dataset(id))));
         entities.extend(tests.iter().map(|test| assertion(table, &own, test)));
@@ -38,6 +40,13 @@ pub(super) fn source(source: &Dataset, urns: &Urns<'_>) -> Listed {
     ];
     let proposals = aspects.map(|(aspect, value)| Proposal::new(&own, aspect, value));
     Entity::new(Kind::Source, own.clone(), own, proposals.into())
+}
+
+/// DataHub shows no tag that it does not have. The key is all that is sent, so that people's descriptions stay.
+fn tag(name: &str) -> Listed {
+    let own = urn::tag(name);
+    let key = Proposal::new(&own, "tagKey", json!({"name": own.strip_prefix("urn:li:tag:")}));
+    Entity::new(Kind::Tag, own, name.to_owned(), vec![key])
 }
 
 fn alive() -> Value {

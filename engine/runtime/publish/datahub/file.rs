@@ -26,7 +26,8 @@ impl Target for File {
 
     async fn look(&mut self, entity: &Entity<Vec<Proposal>>, note: Option<&Note>) -> Attempt<Found> {
         self.had_lineage.extend(super::had_lineage(note).then(|| entity.key.clone()));
-        Ok(Found::by_note(entity, note))
+        // What tables share has no note, and would else count as new each time.
+        Ok(if entity.table.is_none() { Found::Same(Receipt::Null) } else { Found::by_note(entity, note) })
     }
 
     async fn write(&mut self, due: &Due<'_, Vec<Proposal>>) -> Attempt<Receipt> {

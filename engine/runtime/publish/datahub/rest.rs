@@ -102,6 +102,8 @@ impl Target for Service {
             Kind::Source => {
                 self.source_schema(last).await?.map_or(Found::Same(Receipt::Null), |(_, found)| found)
             }
+            Kind::Tag if self.read(&last.urn, last.aspect).await?.is_null() => Found::Absent,
+            Kind::Tag => Found::Same(Receipt::Null),
             // A time series cannot be read back.
             Kind::Run if entity.needs.first().is_some_and(|dataset| self.new.contains(dataset)) => {
                 Found::Absent
@@ -125,7 +127,7 @@ impl Target for Service {
             Kind::Source if !is_new => {
                 self.send(self.source_schema(last).await?.map(|(schema, _)| schema).as_slice()).await?;
             }
-            Kind::Source | Kind::Run => self.send(&entity.body).await?,
+            Kind::Source | Kind::Tag | Kind::Run => self.send(&entity.body).await?,
             _ => {
                 let mut proposals = Vec::new();
                 for proposal in first {

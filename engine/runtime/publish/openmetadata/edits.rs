@@ -56,7 +56,14 @@ impl Slot {
     /// The value in a form that compares: a description's text, or the owners' ids. Empty if there is none.
     fn value(&self, entity: &Value) -> String {
         match self.get(entity, self.field) {
-            Value::Array(owners) => owners.iter().map(|owner| text(&owner["id"])).collect(),
+            Value::Array(owners) => {
+                // One that is inherited from the schema or a domain is nobody's edit.
+                owners
+                    .iter()
+                    .filter(|owner| owner["inherited"] != true)
+                    .map(|owner| text(&owner["id"]))
+                    .collect()
+            }
             description => text(description).to_owned(),
         }
     }
@@ -124,7 +131,7 @@ impl Edits<'_> {
         body
     }
 
-    /// The operations that bring the PUT's answer in line with the dictionary.
+    /// The operations that bring a written entity's words, owners and tags in line with the dictionary.
     pub fn patch(&self, answer: &Value) -> Vec<Value> {
         let mut operations = Vec::new();
         for slot in Slot::all(self.wanted) {
@@ -137,7 +144,7 @@ impl Edits<'_> {
                 let wanted = slot.get(self.wanted, slot.field);
                 set(slot.field, if wanted.is_null() { empty } else { wanted.clone() });
             }
-            // A PUT adds tags, and never takes one away.
+            // Tags have only been added so far.
             let (wanted, stored) = (items(slot.get(self.wanted, "tags")), items(slot.get(answer, "tags")));
             let stays = |label: &&Value| {
                 !text(&label["tagFQN"]).starts_with(&format!("{CLASSIFICATION}."))

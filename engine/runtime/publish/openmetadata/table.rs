@@ -11,7 +11,12 @@ use crate::http::encode;
 use crate::publish::entity::{Attempt, Found, Receipt, Removal, items, text};
 use crate::publish::memory::Note;
 
-const FIELDS: &str = "columns,owners,tags,sourceHash";
+const FIELDS: &str = "columns,owners,tags,tableConstraints,sourceHash";
+
+/// The fields of a table, and of a column, that are the dictionary's alone.
+const SHAPE: [&str; 4] = ["tableType", "fileFormat", "locationPath", "tablePartition"];
+const COLUMN_SHAPE: [&str; 6] =
+    ["arrayDataType", "children", "constraint", "dataLength", "precision", "scale"];
 
 impl Catalog {
     pub(super) async fn look_at_table(
@@ -43,23 +48,21 @@ impl Catalog {
         if stored["deleted"] == true {
             self.api.restore(TABLES, &stored["id"]).await?;
         }
-        if let Some(first) = without_references_to(&call.fqn, &body) {
-            self.api.put(TABLES, &first).await?;
-        }
-        if stored.is_null() {
+        let first = without_references_to(&call.fqn, &body);
+        let answer = if stored.is_null() && first.is_none() {
             body["sourceHash"] = json!(hash);
-        }
-        let mut answer = self.api.put(TABLES, &body).await?;
-        if !stored.is_null() {
-            let mut operations = edits.patch(&answer);
-            // Some servers add a PUT's constraints to those that they have.
-            let constraints = items(&body["tableConstraints"]);
-            if items(&answer["tableConstraints"]).len() > constraints.len() {
-                operations.push(json!({"op": "add", "path": "/tableConstraints", "value": constraints}));
-            }
-            operations.push(json!({"op": "add", "path": "/sourceHash", "value": hash}));
-            answer = self.api.patch(TABLES, &answer["id"], operations).await?;
-        }
+            self.api.put(TABLES, &body).await?
+        } else {
+            let stored = match &first {
+                Some(first) if stored.is_null() => self.api.put(TABLES, first).await?,
+                Some(first) => self.api.patch(TABLES, &stored["id"], update(first, stored).0).await?,
+                None => stored.clone(),
+            };
+            let (mut operations, updated) = update(&body, &stored);
+            operations.extend(edits.patch(&updated));
+            operations.push(set("sourceHash", &json!(hash)));
+            self.api.patch(TABLES, &stored["id"], operations).await?
+        };
         let receipt = edits.receipt(&answer);
         self.stored.insert(call.key(), answer);
         Ok(receipt)
@@ -90,11 +93,12 @@ impl Catalog {
     }
 
     pub(super) async fn write_source(&mut self, call: &Call) -> Attempt<Receipt> {
-        let mut body = call.body.clone();
-        if let Some(stored) = self.stored.get(&call.key()) {
-            body["columns"] = stored["columns"].clone();
-        }
-        let answer = self.api.put(TABLES, &body).await?;
+        let answer = match self.stored.get(&call.key()) {
+            Some(stored) => {
+                self.api.patch(TABLES, &stored["id"], vec![set("columns", &stored["columns"])]).await?
+            }
+            None => self.api.put(TABLES, &call.body).await?,
+        };
         self.stored.insert(call.key(), answer);
         Ok(Receipt::Null)
     }
@@ -116,6 +120,51 @@ impl Catalog {
         }
         Ok(Removal::Done)
     }
+}
+
+fn set(field: &str, value: &Value) -> Value {
+    json!({"op": "add", "path": format!("/{field}"), "value": value})
+}
+
+/// The operations that give a stored table the shape of `body`, and the table after them. A PUT would wipe whatever
+/// the body does not name, such as a retention period or data products.
+fn update(body: &Value, stored: &Value) -> (Vec<Value>, Value) {
+    let mut updated = stored.clone();
+    for field in SHAPE {
+        updated[field] = body[field].clone();
+    }
+    updated["tableConstraints"] = items(&body["tableConstraints"]).into();
+    updated["columns"] = updated_columns(&body["columns"], &stored["columns"]);
+    updated["tags"] = both_tags(body, stored);
+    let fields = SHAPE.into_iter().chain(["tableConstraints", "columns", "tags"]);
+    let changed = fields.filter(|field| updated[field] != stored[field]);
+    (changed.map(|field| set(field, &updated[field])).collect(), updated)
+}
+
+/// Each keeps what people have given it.
+fn updated_columns(wanted: &Value, stored: &Value) -> Value {
+    let column = |wanted: &Value| {
+        let Some(old) = items(stored).iter().find(|old| old["name"] == wanted["name"]) else {
+            return wanted.clone();
+        };
+        let mut new = wanted.clone();
+        for (field, value) in old.as_object().into_iter().flatten() {
+            match field.as_str() {
+                "tags" => new[field] = both_tags(wanted, old),
+                "children" if wanted[field].is_array() => new[field] = updated_columns(&wanted[field], value),
+                _ if COLUMN_SHAPE.contains(&field.as_str()) || !wanted[field].is_null() => {}
+                _ => new[field] = value.clone(),
+            }
+        }
+        new
+    };
+    items(wanted).iter().map(column).collect()
+}
+
+fn both_tags(wanted: &Value, stored: &Value) -> Value {
+    let stored = items(&stored["tags"]);
+    let is_new = |label: &&Value| stored.iter().all(|old| old["tagFQN"] != label["tagFQN"]);
+    stored.iter().chain(items(&wanted["tags"]).iter().filter(is_new)).cloned().collect()
 }
 
 /// A referred column must exist already, so a table that refers to itself is first sent without that key.

@@ -9,28 +9,24 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 
 use arrow::array::{RecordBatch, RecordBatchIterator};
 use arrow::error::ArrowError;
-use datafusion::catalog::TableProvider;
 use datafusion::execution::SessionStateBuilder;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use deltalake::delta_datafusion::create_session;
-use deltalake::{DeltaTable, DeltaTableBuilder};
+use datafusion::physical_plan::ExecutionPlanProperties;
 use futures::StreamExt;
-use url::Url;
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::lake::{Place, Storage};
+use crate::lake::{self, Place, Storage, Stored};
 use crate::location::Location;
 use crate::source::bytes::hex;
 use crate::source::file::Batches;
 use crate::source::problems::{decoding, rejection};
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 type Sender = SyncSender<Result<RecordBatch>>;
 
 pub(in crate::source) struct DeltaVersion {
     pub folder: Location,
-    home: Home,
+    place: Place,
     pub version: u64,
     /// The table's id and version.
     pub stamp: String,
@@ -40,60 +36,31 @@ pub(in crate::source) struct DeltaVersion {
     rows: u64,
 }
 
-#[derive(Clone)]
-enum Home {
-    /// The library's own store, which also reaches files that the log names outside the folder.
-    Disk(Url),
-    Cloud(Box<Place>),
-}
-
-impl Home {
-    async fn open(&self, version: Option<u64>) -> Result<DeltaTable, Failure> {
-        let mut table = match self {
-            Self::Disk(url) => DeltaTableBuilder::from_url(url.clone())?.build()?,
-            Self::Cloud(place) => place.unloaded_table(),
-        };
-        match version {
-            Some(version) => table.load_version(version).await?,
-            None => table.load().await?,
-        }
-        Ok(table)
-    }
-
-    /// A store that fails is not the table's fault.
-    fn blame(&self, error: Error) -> Error {
-        match self {
-            Self::Cloud(place) => place.fault_in(&error).unwrap_or(error),
-            Self::Disk(_) => error,
-        }
-    }
+async fn load(place: &Place, version: Option<u64>) -> Result<Stored, Failure> {
+    let stored = match version {
+        Some(version) => Stored::at(place, version).await?,
+        None => Stored::open(place).await?,
+    };
+    Ok(stored.ok_or("its log lacks that version, or is empty")?)
 }
 
 impl DeltaVersion {
     /// Without a version, the latest.
     pub fn open(folder: &Location, version: Option<u64>) -> Result<Self> {
-        let home = match folder {
-            Location::Local(path) => {
-                Home::Disk(Url::from_directory_path(path).map_err(|()| Error::internal("a relative path"))?)
-            }
-            _ => Home::Cloud(Box::new(Storage::real().place(folder)?)),
-        };
+        let place = Storage::real().place(folder)?;
         let describe = async || {
-            let table = home.open(version).await?;
-            let state = table.snapshot()?;
-            let files = || state.log_data().into_iter();
+            let table = load(&place, version).await?;
             Ok(Self {
-                version: state.version(),
-                stamp: format!("{}@{}", state.metadata().id(), state.version()),
-                size: files().map(|file| file.size().unsigned_abs()).fold(0, u64::saturating_add),
-                rows: files().map(|file| file.num_records().unwrap_or(0) as u64).fold(0, u64::saturating_add),
-                home: home.clone(),
+                version: table.version(),
+                stamp: format!("{}@{}", table.id(), table.version()),
+                size: table.files()?.iter().map(|file| file.size()).fold(0, u64::saturating_add),
+                rows: table.rows()? as u64,
+                place: place.clone(),
                 folder: folder.clone(),
             })
         };
-        std::thread::scope(|scope| scope.spawn(|| run(describe())).join())
+        std::thread::scope(|scope| scope.spawn(|| run(&place, describe())).join())
             .unwrap_or_else(|_| Err(Error::internal("the Delta reader stopped")))
-            .map_err(|error| home.blame(error))
     }
 
     pub fn content_hash(&self) -> String {
@@ -105,9 +72,9 @@ impl DeltaVersion {
         let (sender, receiver) = sync_channel(4);
         let table = self.clone();
         std::thread::spawn(move || {
-            if let Err(error) = run(table.send_batches(&sender)) {
+            if let Err(error) = run(&table.place, table.send_batches(&sender)) {
                 // Nobody listens any more if the run has ended.
-                drop(sender.send(Err(table.home.blame(error))));
+                drop(sender.send(Err(error)));
             }
         });
         let schema = receiver.recv().map_err(Error::internal)??.schema();
@@ -122,13 +89,11 @@ impl DeltaVersion {
     }
 
     async fn send_batches(&self, sender: &Sender) -> Result<(), Failure> {
-        let table = self.home.open(Some(self.version)).await?;
-        let defaults = create_session().into_inner().state();
+        let table = load(&self.place, Some(self.version)).await?;
+        let defaults = lake::session().state();
         let config = defaults.config().clone().with_target_partitions(1);
         let session = SessionStateBuilder::new_from_existing(defaults).with_config(config).build();
-        table.update_datafusion_session(&session)?;
-        let plan: Arc<dyn ExecutionPlan> =
-            table.table_provider().build().await?.scan(&session, None, &[], None).await?;
+        let plan = table.provider().await?.scan(&session, None, &[], None).await?;
         sender.send(Ok(RecordBatch::new_empty(plan.schema())))?;
         for partition in 0..plan.output_partitioning().partition_count() {
             let mut batches = plan.execute(partition, session.task_ctx())?;
@@ -141,13 +106,22 @@ impl DeltaVersion {
 }
 
 /// Blocks a thread that is in no runtime.
-fn run<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T> {
+fn run<T>(place: &Place, work: impl Future<Output = Result<T, Failure>>) -> Result<T> {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
     let runtime = runtime.map_err(Error::no_thread)?;
     let done = decoding("a Delta table", || Ok::<_, Failure>(runtime.block_on(work)))?;
     done.map_err(|error| {
-        let help =
-            "its log or a data file may be missing or damaged, or it may need a feature that cannot be read";
+        let mut causes =
+            std::iter::successors(Some(&*error as &dyn std::error::Error), |cause| cause.source());
+        match causes.find_map(|cause| cause.downcast_ref::<Error>()) {
+            Some(own) if own.has_code("unsupported_table") || own.kind() == ErrorKind::Rejected => {
+                return Error::new(ErrorKind::Rejected, own.diagnostics().to_vec());
+            }
+            // A store that fails is not the table's fault.
+            _ if let Some(fault) = place.fault_in(&error) => return fault,
+            _ => {}
+        }
+        let help = "restore its log and data files, or an earlier version of the table";
         // The kernel adds its backtrace on further lines.
         let cause = error.to_string();
         let cause = cause.lines().next().unwrap_or_default();

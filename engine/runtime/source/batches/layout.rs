@@ -8,6 +8,7 @@ use arrow::datatypes::{DataType as Arrow, Field, Fields};
 use ingestia_core::text::{below, fold};
 use ingestia_core::types::DataType;
 
+use super::variant;
 use crate::Result;
 use crate::convert::{self, held_type};
 use crate::source::held::{Form, marks};
@@ -141,6 +142,7 @@ impl Layout {
             held = spell_uuids(&self.fields[*column], held);
         }
         let held = steps.iter().try_fold(held, |parent, step| step.child(&parent))?;
+        let held = variant::as_json(held, read.to.as_ref())?;
         let data_type = read.to.clone().unwrap_or_else(|| held_type(held.data_type()));
         let converted = convert::from_array(&held, &data_type, &read.spelling)?;
         let misfit_values =
@@ -218,10 +220,11 @@ impl Sent for Batch {
             used.iter().zip(&self.used).chain(unused.iter().zip(self.unused.iter())).collect();
         columns.sort_by_key(|(column, _)| **column);
         let member = |(&column, values): (&usize, &ArrayRef)| {
-            (
-                fields[column].name().clone(),
-                convert::json(&spell_uuids(&fields[column], values.slice(row, 1)), 0, marks::of_bytes),
-            )
+            let value = spell_uuids(&fields[column], values.slice(row, 1));
+            let mut reads = self.layout.reads().take_while(|_| value.data_type().is_nested());
+            let to = reads.find(|(_, at)| *at == Some(column)).and_then(|(read, _)| read.to.as_ref());
+            let value = variant::as_json(value.clone(), to).unwrap_or(value);
+            (fields[column].name().clone(), convert::json(&value, 0, marks::of_bytes))
         };
         columns.into_iter().map(member).collect()
     }

@@ -5,9 +5,9 @@ mod lake;
 mod lanes;
 mod layout;
 mod parquet;
-mod parquet_schema;
 mod shared_file;
 mod stream;
+mod variant;
 
 pub(super) use self::delta::DeltaVersion;
 pub(crate) use self::lake::{Checksum, LakeRows};

@@ -4,17 +4,16 @@ use std::fs::File;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use arrow::datatypes::TimeUnit;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{
-    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
-};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
 use parquet::file::reader::Length;
 
 use super::lanes::Lanes;
 use super::layout::Layout;
-use super::parquet_schema::{int96_columns, preferred, without_loss};
 use super::shared_file::SharedFile;
 use crate::Result;
+use crate::parquet_file::{Calendar, int96_columns, preferred, reading, without_loss};
 use crate::source::bytes::Raw;
 use crate::source::problems::{corrupt, decoding, unreadable};
 use crate::source::reader::{Decode, Opened, Reader, Request, Rows};
@@ -39,8 +38,9 @@ struct ParquetFile {
 
 pub(in crate::source) fn open(file: File, raw: &Raw, request: &Request) -> Result<Opened> {
     let bytes = SharedFile::new(file).map_err(unreadable)?;
-    let found = decoding("Parquet", || ArrowReaderMetadata::load(&bytes, ArrowReaderOptions::new()))?;
-    let metadata = decoding("Parquet", || preferred(&found))?;
+    let found = decoding("Parquet", || ArrowReaderMetadata::load(&bytes, reading()))?;
+    let metadata = decoding("Parquet", || preferred(&found, TimeUnit::Microsecond))?;
+    let in_nanos = decoding("Parquet", || preferred(&found, TimeUnit::Nanosecond))?;
     let layout = Arc::new(Layout::new(metadata.schema().fields(), request)?);
     let (starts, batch_rows) = measure(&metadata, request.part_size)?;
     let lanes = |metadata, columns: &[usize]| {
@@ -49,9 +49,10 @@ pub(in crate::source) fn open(file: File, raw: &Raw, request: &Request) -> Resul
         })
     };
     let (places, int96): (Vec<_>, Vec<_>) = int96_columns(&found)
+        .into_iter()
         .filter_map(|column| Some((layout.used.binary_search(&column).ok()?, column)))
         .unzip();
-    let (used, finer) = (lanes(&metadata, &layout.used)?, (lanes(&found, &int96)?, places));
+    let (used, finer) = (lanes(&metadata, &layout.used)?, (lanes(&in_nanos, &int96)?, places));
     let (extra, form) = (layout.extra(), layout.form());
     let file = Arc::new(ParquetFile { bytes, metadata, layout, starts, batch_rows, used, finer });
     Ok(Opened { form, ..Opened::new(ParquetReader { file, raw: raw.clone(), next_batch: 0 }, extra) })
@@ -68,9 +69,7 @@ fn measure(metadata: &ArrowReaderMetadata, part_size: usize) -> Result<(Vec<usiz
         rows += count;
         starts.push(rows);
     }
-    // Some writers leave the total at zero.
-    let total = metadata.metadata().file_metadata().num_rows();
-    if total != 0 && i64::try_from(rows) != Ok(total) {
+    if i64::try_from(rows) != Ok(metadata.metadata().file_metadata().num_rows()) {
         return Err(corrupt("Parquet", "its footer gives two numbers of rows"));
     }
     Ok((starts, (part_size / row_size).max(1)))
@@ -106,8 +105,14 @@ impl ParquetFile {
     fn rows(&self, batch: usize, start: usize, count: usize) -> Result<Rows> {
         let mut used = self.used.take(batch, count)?;
         for (nanos, &at) in self.finer.0.take(batch, count)?.iter().zip(&self.finer.1) {
-            used[at] = without_loss(&used[at], nanos);
+            used[at] = decoding("Parquet", || without_loss(&used[at], nanos))?;
         }
+        let calendar = Calendar::of(self.metadata.metadata().file_metadata());
+        let rebased = move |columns: Vec<ArrayRef>| match calendar {
+            Some(calendar) => columns.iter().map(|column| calendar.rebase(column)).collect(),
+            None => Result::Ok(columns),
+        };
+        let used = rebased(used)?;
         let first = self.starts.partition_point(|&group| group <= start) - 1;
         let groups = first..self.starts.partition_point(|&group| group < start + count);
         let unused = (!self.layout.unused.is_empty()).then(|| {
@@ -115,7 +120,8 @@ impl ParquetFile {
                 decoder(&self.bytes, &self.metadata, &self.layout.unused).with_row_groups(groups.collect());
             decoder.with_offset(start - self.starts[first]).with_limit(count).with_batch_size(count)
         });
-        let unused = move || unused.and_then(|decoder| one_batch(decoder, count)).unwrap_or_default();
+        let unused =
+            move || unused.and_then(|decoder| rebased(one_batch(decoder, count)?).ok()).unwrap_or_default();
         self.layout.clone().rows(used, Box::new(unused), start as u64, count)
     }
 }

@@ -1,10 +1,11 @@
 //! Unpacks gzip, zstd and a zip of one file as they are read, within a limit of growth.
 
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 
 use flate2::CrcReader;
-use flate2::read::{DeflateDecoder, MultiGzDecoder};
+use flate2::bufread::GzDecoder;
+use flate2::read::DeflateDecoder;
 use zip::{CompressionMethod, ZipArchive};
 
 use super::{Raw, Stream};
@@ -41,10 +42,31 @@ impl Packing {
     /// `raw` counts the bytes of the file that `input` comes from.
     pub fn unpack(self, input: Stream, raw: &Raw) -> Result<Stream> {
         let input: Stream = match self {
-            Self::Gzip => Box::new(MultiGzDecoder::new(input)),
+            Self::Gzip => Box::new(Members(Some(GzDecoder::new(BufReader::with_capacity(1 << 15, input))))),
             Self::Zstd => Box::new(zstd::Decoder::new(input).map_err(unreadable)?),
         };
         Ok(Box::new(Bounded { input, raw: raw.clone(), count: 0 }))
+    }
+}
+
+/// The members of a gzip file. Unlike the library's reader, it takes the zeros that pad one to a block's size.
+struct Members(Option<GzDecoder<BufReader<Stream>>>);
+
+impl Read for Members {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(mut member) = self.0.take() {
+            let read = member.read(buffer);
+            if !matches!(read, Ok(0)) || buffer.is_empty() {
+                self.0 = Some(member);
+                return read;
+            }
+            let mut rest = member.into_inner();
+            while let zeros @ 1.. = rest.fill_buf()?.iter().take_while(|&&byte| byte == 0).count() {
+                rest.consume(zeros);
+            }
+            self.0 = (!rest.fill_buf()?.is_empty()).then(|| GzDecoder::new(rest));
+        }
+        Ok(0)
     }
 }
 

@@ -76,7 +76,13 @@ impl Extraction {
         }
     }
 
-    fn read(&self, session: &mut dyn Session, select: &Select, request: &Request, outlet: &Outlet<Message>) -> Result<()> {
+    fn read(
+        &self,
+        session: &mut dyn Session,
+        select: &Select,
+        request: &Request,
+        outlet: &Outlet<Message>,
+    ) -> Result<()> {
         let fields = session.fields(select)?;
         let all = Layout::new(&arrow_fields(fields.iter()), request)?;
         // Columns that nothing uses stay in the database.

@@ -110,13 +110,10 @@ fn doubtful_files_get_a_warning() {
     let case = Case::new(AB, "encoding: latin1")
         .with("1.csv", "")
         .with("2.csv", "a, b")
-        .with("3.csv", "1,é\na,b\n2,y\n");
+        .with("3.csv", "Café\na,b\n2,y\n");
     let read = case.read();
     assert_eq!(read.rows, ["3: 2|y"]);
-    assert_eq!(
-        read.warnings,
-        ["empty_file", "space_after_delimiter", "row_above_header", "doubtful_encoding"]
-    );
+    assert_eq!(read.warnings, ["empty_file", "space_after_delimiter", "doubtful_encoding"]);
 }
 
 #[test]
@@ -139,9 +136,59 @@ fn a_record_past_the_limit_of_columns_rejects_the_file() {
 }
 
 #[test]
-fn a_repeated_header_that_passes_for_a_row_gets_a_warning() {
-    let case = Case::new("a: {data_type: string}", "").with("1.csv", "a,b\na,x\n");
-    let read = case.with("2.csv", "a,b\n1,x\n\u{feff}a,b\n2,y\n").read();
-    assert_eq!(read.rows.len(), 4);
-    assert_eq!(read.warnings, ["second_header"]);
+fn a_repeated_header_is_no_row_and_another_one_rejects_the_file() {
+    let case = Case::new(AB, "").with("1.csv", "a,b\n1,x\n\u{feff}a,b\n2,y\n");
+    assert_eq!(case.read().rows, ["2: 1|x", "4: 2|y"]);
+    case.with("2.csv", "a,b\n1,x\nb,a\ny,2\n").assert_rejected(&["in/2.csv:3", "header"]);
+}
+
+/// The file is refused in words that hold `cure`, and with `options` it gives these rows.
+#[track_caller]
+fn is_cured(content: &str, cure: &str, options: &str, rows: &[&str]) {
+    Case::new(AB, "").with("1.csv", content).assert_rejected(&["in/1.csv", cure]);
+    assert_eq!(Case::new(AB, options).with("1.csv", content).read().rows, rows);
+}
+
+#[test]
+fn a_file_with_two_readings_names_the_option_for_each() {
+    let stray = "a,b\n1,\"x\n2,y\n3,z\"\n";
+    is_cured(stray, r#"source.quote: """#, "quote: ''", &["2: 1|\"x", "3: 2|y", "4: 3|z\""]);
+    is_cured(stray, r#"source.quote: '"'"#, r#"quote: '"'"#, &["2: 1|x\n2,y\n3,z"]);
+    is_cured("1,x\na,b\n2,y\n", "source.skip_rows: 1", "skip_rows: 1", &["3: 2|y"]);
+}
+
+#[test]
+fn a_lone_carriage_return_spoils_its_whole_line() {
+    let read = Case::new(AB, "").with("1.csv", "a,b\n1,first\rhalf\n2,\"y\rz\"\n").read();
+    assert_eq!(read.rows, ["2: malformed", "3: 2|y\rz"]);
+    assert_eq!(Case::new(AB, "").with("1.csv", "a,b\r1,x\r").read().rows, ["2: 1|x"]);
+}
+
+#[test]
+fn a_last_delimiter_is_passed_over_and_optional_fields_may_be_left_off() {
+    assert_eq!(Case::new(AB, "").with("1.csv", "a,b\n1,x,\n2,,\n").read().rows, ["2: 1|x", "3: 2|-"]);
+    let short = "a,b\n1\n2,y\n3";
+    let read = Case::new(AB, "").with("1.csv", short).read();
+    assert!(read.rows[0] == "2: malformed" && read.reasons[0].contains("optional: true"), "{read:?}");
+    let optional = Case::new("a: {data_type: int}, b: {data_type: string, optional: true}", "");
+    assert_eq!(optional.with("1.csv", short).read().rows, ["2: 1|-", "3: 2|y", "4: malformed"]);
+}
+
+#[test]
+fn an_escaped_null_marker_is_text_and_a_number_that_a_spreadsheet_cut_is_invalid() {
+    let case =
+        Case::new("a: {data_type: bigint}, b: {data_type: string}", r"escape: '\', null_values: ['\N']");
+    let read = case.with("1.csv", "a,b\n1e3,\\N\n5.01234E+12,\\\\N\n").read();
+    assert_eq!(read.rows, ["2: 1000|-", "3: !5.01234E+12|\\N"]);
+}
+
+#[test]
+fn a_footer_or_trailer_that_never_came_rejects_the_file() {
+    let file = |options, ending| Case::new(AB, options).with("1.csv", format!("a,b\n1,x\n2,y\n{ending}"));
+    let trailer = "trailer: {match: '^TRL,([0-9]+)$', rows: 1}";
+    assert_eq!(file("skip_footer: 1", "Total,2\n").read().rows.len(), 2);
+    file("skip_footer: 1", "").assert_rejected(&["in/1.csv:3", "source.trailer"]);
+    assert_eq!(file(trailer, "TRL,2\n").read().rows, ["2: 1|x", "3: 2|y"]);
+    file(trailer, "TRL,3\n").assert_rejected(&["in/1.csv:4", "counts 3 rows"]);
+    file(trailer, "").assert_rejected(&["does not end with its trailer"]);
 }

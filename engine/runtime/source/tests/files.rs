@@ -120,3 +120,12 @@ fn a_sample_finds_what_a_draft_must_declare() {
         ("id: 1|-; tags array<double>: [1.5]|-; note: -|x".into(), "page.items".into())
     );
 }
+
+#[test]
+fn zeros_may_pad_a_gzip_file_and_nothing_else() {
+    let padded = [gzip(b"a,b\n1,x\n"), gzip(b"2,y\n"), vec![0; 70_000]].concat();
+    assert_eq!(Case::new(AB, "").with("1.csv.gz", &padded).read().rows, ["2: 1|x", "3: 2|y"]);
+    Case::new(AB, "")
+        .with("1.csv.gz", [&padded[..], b"more than a header"].concat())
+        .assert_rejected(&["in/1.csv.gz"]);
+}

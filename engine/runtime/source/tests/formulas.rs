@@ -56,9 +56,9 @@ fn json_numbers_are_numbers_to_compute_with_and_exact_text_otherwise() {
     for (expression, expected) in [
         ("a > b", "true"),
         ("greatest(a, b)", "10"),
-        ("p * 2", "2.5"),
+        ("p * 2", "2.50"),
         ("coalesce(p, 0)", "1.25"),
-        ("greatest(a, p)", "10.0"),
+        ("greatest(a, p)", "10.00"),
         ("a * 1.10", "11.00"),
         ("long", "1234567890123456.78"),
         ("o.x > o.y", "true"),
@@ -66,11 +66,13 @@ fn json_numbers_are_numbers_to_compute_with_and_exact_text_otherwise() {
         ("second(cast(a as timestamp))", "10"),
         ("cast(long as decimal(18,2))", "1234567890123456.78"),
         ("concat(long, a > b)", "1234567890123456.78true"),
-        ("length(md5(a))", "32"),
+        ("length(md5(cast(a as string)))", "32"),
     ] {
         let case = Case::new(&format!("v: {{data_type: string, transform_expr: '{expression}'}}"), "");
         assert_eq!(case.with("1.json", record).read().rows, [format!("1: {expected}")], "{expression}");
     }
+    let untyped = Case::new("v: {data_type: string, transform_expr: md5(a)}", "");
+    untyped.with("1.json", record).assert_rejected(&["in/1.json:1", "CAST"]);
 }
 
 #[test]
@@ -80,4 +82,29 @@ fn a_number_that_is_passed_on_keeps_its_value_among_decimal_commas() {
         let read = case.with("1.jsonl", "{\"p\":1.234}\n{\"p\":\"1.234\"}\n{\"p\":\"1,5 €\"}\n").read();
         assert_eq!(read.rows, ["1: 1.234", "2: 1234.000", "3: 1.500"], "{options}");
     }
+}
+
+#[test]
+fn a_json_record_means_the_same_whatever_its_neighbours_hold() {
+    let columns = "over: {data_type: boolean, transform_expr: a > b}, id: {data_type: int, transform_expr: 'coalesce(o.id, 0)'}, \
+                   sum: {data_type: 'decimal(20,2)', transform_expr: 'coalesce(p, 0)'}";
+    let own = r#"{"a":10,"b":9,"o":null,"p":1234567890123456.78}"#;
+    let others =
+        [r#"{"a":"x","b":"y","o":{"id":1},"p":1}"#, r#"{"a":null,"b":1.5,"o":{"id":"7"},"p":1e3}"#, own];
+    for other in others {
+        let read = Case::new(columns, "").with("1.jsonl", format!("{other}\n{own}\n")).read();
+        assert_eq!(read.rows[1], "2: true|0|1234567890123456.78", "{other}");
+    }
+}
+
+#[test]
+fn an_optional_computed_column_is_null_without_its_input() {
+    let case = Case::new(
+        "a: {data_type: int}, n: {data_type: int, optional: true, transform_expr: trim(price)}",
+        "",
+    );
+    assert_eq!(
+        case.with("1.csv", "a\n1\n").with("2.csv", "a,price\n2, 5\n").read().rows,
+        ["2: 1|-", "2: 2|5"]
+    );
 }

@@ -87,3 +87,18 @@ fn a_dotted_key_does_not_lose_what_an_array_holds() {
     let read = case.with("1.jsonl", "{\"c\":{\"id\":1}}\n{\"c\":[{\"id\":2}]}\n{\"c\":[]}\n").read();
     assert_eq!(read.rows, ["1: 1", r#"2: ![{"id":2}]"#, "3: -"]);
 }
+
+#[test]
+fn glued_objects_and_arrays_of_arrays_are_records() {
+    let glued = Case::new(AB, "").with("1.json", r#"{"a":1,"b":"x"}{"a":2,"b":"y"}"#);
+    assert_eq!(glued.read().rows, ["1: 1|x", "1: 2|y"]);
+    let arrays = Case::new(AB, "").with("1.json", "[[\"b\",\"a\"],\n[\"x\",1],\n[null,2]]");
+    assert_eq!(arrays.read().rows, ["2: 1|x", "3: 2|-"]);
+}
+
+#[test]
+fn a_dotted_key_into_a_plain_value_is_invalid() {
+    let case = Case::new("o.id: {data_type: int, target_column: id}", "");
+    let read = case.with("1.jsonl", "{\"o\":{\"id\":1}}\n{\"o\":null}\n{\"o\":7}\n").read();
+    assert_eq!(read.rows, ["1: 1", "2: -", "3: !7"]);
+}

@@ -7,6 +7,7 @@ use arrow::array::*;
 use arrow::datatypes::{DataType as Arrow, Field};
 use parquet::arrow::ArrowWriter;
 use parquet::data_type::{Int96, Int96Type};
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataWriter};
 use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
@@ -143,4 +144,24 @@ fn a_delta_table_is_read_by_its_mapped_names() {
         .with("1.parquet", data)
         .with(&format!("_delta_log/{:020}.json", 0), log.map(|action| action.to_string()).join("\n"));
     assert_eq!(case.read_files(list(&case.table, None).unwrap(), 1000).unwrap().rows, ["1: 0|text 0"]);
+}
+
+#[test]
+fn a_footer_may_give_zero_for_the_total_and_for_a_dictionary_that_is_not_there() {
+    let (rows, mut bytes) = (batch(0..2), Vec::new());
+    let plain = WriterProperties::builder().set_dictionary_enabled(false).build();
+    let mut writer = ArrowWriter::try_new(&mut bytes, rows.schema(), Some(plain)).unwrap();
+    writer.write(&rows).unwrap();
+    let footer = writer.close().unwrap();
+    let mut groups = footer.row_groups().to_vec();
+    for column in groups[0].columns_mut() {
+        *column = column.clone().into_builder().set_dictionary_page_offset(Some(0)).build().unwrap();
+    }
+    let start = bytes.len();
+    let slipped = ParquetMetaData::new(footer.file_metadata().clone(), groups);
+    ParquetMetaDataWriter::new(&mut bytes, &slipped).finish().unwrap();
+    // The writer sums the rows itself. In Thrift they are field 3, just before the list of one row group.
+    let total = start + bytes[start..].windows(4).position(|four| four == [0x16, 4, 0x19, 0x1C]).unwrap();
+    bytes[total + 1] = 0;
+    assert_eq!(Case::new(AB, "").with("1.parquet", bytes).read().rows, ["1: 0|text 0", "2: 1|text 1"]);
 }

@@ -58,6 +58,12 @@ static BY_NAME: LazyLock<HashMap<&str, Vec<Signature>>> = LazyLock::new(|| {
     by_name
 });
 
+/// The functions that a query over the lake may call too: those on text, JSON and bytes, and `div`.
+pub fn query_functions() -> impl Iterator<Item = &'static str> {
+    let entries = [texts::FUNCTIONS, texts::SEARCHES, hashes::FUNCTIONS].into_iter().flatten();
+    entries.flat_map(|entry| Signature::read(entry).names()).chain(["div"])
+}
+
 pub(super) fn reads_clock(name: &str) -> bool {
     times::CLOCKS.contains(&name)
 }
