@@ -160,3 +160,10 @@ def test_checkpoints_come_at_the_declared_interval(project):
         project.load(f"n\n{n}\n")
     assert len(list(project.table.glob("_delta_log/*.checkpoint.parquet"))) == 2
     assert project.clickhouse("n") == [(n,) for n in range(5)]
+
+
+@pytest.mark.parametrize("place", [0, 5000])
+def test_one_long_text_among_short_ones(project, place):
+    project.define({"k": "int", "v": "string"})
+    project.load("k,v\n" + "".join(f"{k},{'x' * 1_000_000 if k == place else 'ok'}\n" for k in range(70_000)))
+    assert project.clickhouse("max(length(v))") == [(1_000_000,)]

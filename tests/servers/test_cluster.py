@@ -177,7 +177,7 @@ def test_executors_bring_their_own_credentials_and_no_plan_holds_any(site, s3, p
 
     postgres.sql("INSERT INTO t VALUES (3, 2)")
     assert site.apply(*on(port)) == {"read": 3, "inserted": 1, "unchanged": 2}
-    assert site.apply("--local") == {"read": 1, "unchanged": 1}
+    assert site.apply("--local") == {"read": 3, "unchanged": 3}
 
 
 def test_an_executor_that_has_another_store_is_refused(site, s3, cluster):

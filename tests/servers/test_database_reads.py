@@ -41,7 +41,7 @@ def test_an_increment_loses_no_tie_null_or_late_row(site, database, mode):
 def test_names_and_watermarks_stay_text(site, database):
     mark = '"' if database.scheme == "postgres" else "`"
     table, column = (f"{mark}{name}{mark}" for name in ("Odd; name", "it's"))
-    hostile = "CONCAT('b', CHR(39), CHR(92), ' OR 1=1 --')"
+    hostile = ("E" if database.scheme == "postgres" else "") + r"'b''\\ OR 1=1 --'"
     database.sql(
         f"CREATE TABLE {table} (k int, {column} varchar(30)); INSERT INTO {table} VALUES (1, 'a'), (2, {hostile})"
     )

@@ -32,12 +32,22 @@ def queries(database, word):
     return int(database.sql(f"{running} LIKE '%{word}%'"))
 
 
+def insist(database, text):
+    """As an application would, it tries again after a deadlock."""
+    try:
+        database.sql(text)
+    except AssertionError as failure:
+        if "deadlock" not in str(failure).lower():
+            raise
+        insist(database, text)
+
+
 def clerk(database, number, seed):
     """Its own buyers, sales and amendments, in transactions of which a few are long."""
-    rng, now, script = random.Random(seed), CLOCK[database.scheme][1], []
+    rng, now = random.Random(seed), CLOCK[database.scheme][1]
     for turn in range(25):
         k, pause = number * 1000 + turn, 1.5 if rng.random() < 0.06 else rng.uniform(0.005, 0.2)
-        script += [
+        script = [
             "BEGIN",
             f"INSERT INTO buyer (k, email, at) VALUES ({k}, 'b{k}@example.com', {now})",
             f"INSERT INTO sale (buyer, amount) VALUES ({k}, {rng.randrange(100)})",
@@ -45,14 +55,14 @@ def clerk(database, number, seed):
             f"UPDATE buyer SET email = 'c{k}@example.com', at = {now} WHERE k = {k - rng.randint(0, turn)}",
             "COMMIT" if rng.random() < 0.9 else "ROLLBACK",
         ]
-    database.sql(";".join(script))
+        insist(database, ";".join(script))
 
 
 def administrator(database):
     widen = "ALTER amount TYPE bigint" if database.scheme == "postgres" else "MODIFY amount bigint"
     for statement in [f"ALTER TABLE sale {widen}", "ALTER TABLE buyer ADD tier int NOT NULL DEFAULT 3"]:
         time.sleep(1)
-        database.sql(statement)
+        insist(database, statement)
 
 
 @pytest.mark.parametrize("severity", ["WARN", "QUARANTINE"])

@@ -131,10 +131,12 @@ fn add_events(
         points.insert(after, Point::new(version, start.unwrap_or(version)));
         after
     };
-    // A delete of a greater version than the current row's is one that the database has taken back.
+    // A database may have taken a delete back, or made it at a lower version. What it still has, it gives again.
+    let settled = points.last().filter(|_| key.is_present_state).map(|last| last.start);
     let current = points.last().filter(|last| last.closed.is_none()).map(|last| last.version);
     for &version in key.tombstones {
-        if current.is_none_or(|current| versions.cmp(version, current).is_le()) {
+        let is_after = |other: Version| versions.cmp(version, other).is_gt();
+        if settled.is_none_or(is_after) && !current.is_some_and(is_after) {
             place(points, version);
         }
     }

@@ -112,7 +112,8 @@ impl Findings {
                      declare the array as a column, and unnest it with a `source.query` in the next table"
                 }
                 Family::Json => {
-                    "no record has such a key; check the names and `source.records`, or declare it `optional: true`"
+                    "no record has such a key; check the names and `source.records`, or declare it `optional: true`; \
+                     `source.exclude` leaves out a file that is no data"
                 }
                 _ => "its quarantined rows lack it; fill it in an export, or declare it `optional: true`",
             };

@@ -62,6 +62,7 @@ fn increments_add_up_to_the_database() {
 #[test]
 fn the_watermark_moves_only_with_a_commit() {
     let sandbox = versioned("append", "timestamp");
+    sandbox.define("t", &json!({"source": {"lookback": 0}}));
     execute(
         &sandbox,
         "INSERT INTO o VALUES (1, '2024-01-01 10:00:00', 1), (2, '2024-01-01T11:00:00.0001Z', 1)",
@@ -88,12 +89,11 @@ fn a_held_row_stays_known_through_a_replay_and_a_vacuum_but_not_a_rebuild() {
     execute(&sandbox, "INSERT INTO o VALUES (1, 1, 1), (2, 2, 0), (3, 2, 1)");
     apply(&sandbox, &[]);
     sandbox.define("t", &json!({"quality_rules": {"good": {"expr": "x >= 0"}}}));
-    assert_eq!(apply(&sandbox, &[]), json!({"read": 2, "unchanged": 2}));
-    sandbox.run(&["quarantine", "replay", "d"]).exits(0);
+    assert_eq!(apply(&sandbox, &[]), json!({"read": 4, "inserted": 1, "unchanged": 3}));
     sandbox.run(&["vacuum", "d", "--retain", "0s", "--force"]).exits(0);
     // A change that keeps its version is still taken.
     execute(&sandbox, "UPDATE o SET x = 9 WHERE k = 3");
-    assert_eq!(apply(&sandbox, &[]), json!({"read": 2, "updated": 1, "unchanged": 1}));
+    assert_eq!(apply(&sandbox, &[]), json!({"read": 3, "updated": 1, "unchanged": 2}));
     assert_eq!(apply(&sandbox, &["--rebuild"]), json!({"read": 3, "inserted": 3, "removed": 3}));
     assert_eq!(sandbox.select("t", "k, x"), ["1 | 1", "2 | 0", "3 | 9"]);
 }
@@ -205,7 +205,7 @@ fn rules_on_the_whole_run_judge_only_one_that_brings_something() {
     execute(&sandbox, "INSERT INTO o VALUES (1, 1, 1), (2, 1, 1), (3, 2, 0)");
     apply(&sandbox, &[]);
     let before = sandbox.select("t", "k");
-    assert_eq!(apply(&sandbox, &["--strict"]), json!({"read": 1, "unchanged": 1}));
+    assert_eq!(apply(&sandbox, &["--strict"]), json!({"read": 3, "unchanged": 3}));
     execute(&sandbox, "INSERT INTO o VALUES (4, 2, 1)");
     sandbox.run(&["apply", "d"]).exits(1).says("`few`");
     assert_eq!(sandbox.select("t", "k"), before);

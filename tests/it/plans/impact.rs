@@ -79,10 +79,12 @@ fn a_plan_against_the_lake_names_them_in_every_format() {
 }
 
 #[test]
-fn a_dropped_column_breaks_a_query_that_only_names_it() {
+fn a_change_that_breaks_a_query_fails_the_plan() {
     let sandbox = with_base();
     let query = "select 'a' city, 1 revenue, total as unused from s.orders";
     sandbox.define("totals", &json!({"source": {"query": query}}));
     sandbox.define("orders", &json!({"columns": {"total": null}}));
-    assert_eq!(affected(&sandbox, &["d", "--offline", "--base", ".base/d"]), ["totals.*<total", "Revenue"]);
+    sandbox.run(&["plan", "d", "--offline", "--base", ".base/d"]).exits(2).says("unknown column `total`");
+    let alone = ["d/orders.yaml", "--offline", "--base", ".base/d"];
+    assert_eq!(affected(&sandbox, &alone), ["totals.*<total", "Revenue"]);
 }

@@ -124,13 +124,15 @@ fn spell(number: u64, letters: usize) -> String {
 
 /// The members, and NULL for each column that today's dictionary reads and the row lacks.
 pub(super) fn padded(rows: &OpenRows, entry: &Entry, mut members: Members) -> Members {
-    let renames = &rows.shelf.files[entry.file as usize].renames;
+    let file = &rows.shelf.files[entry.file as usize];
+    let renames = &file.renames;
     let lacking = rows
         .shelf
         .needs
         .lacking(members.0.iter().map(|(name, _)| renames.get(name).unwrap_or(name).as_str()));
     for name in lacking {
-        let old = renames.iter().find(|(_, new)| *new == name).map_or(name, |(old, _)| old);
+        let old =
+            renames.iter().find(|(_, new)| *new == name).map_or(file.form.name_of(name), |(old, _)| old);
         members.0.push((old.to_owned(), "null".to_owned()));
     }
     members

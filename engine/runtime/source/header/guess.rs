@@ -14,9 +14,27 @@ pub(super) fn first_row(rows: &[TopRow], usual_width: usize) -> usize {
         let is_title = row.filled() == 1
             && rest.iter().filter(|row| row.filled() > 1).count() * 4 > rest.len()
             && reach(row) == 1;
-        is_wide && (is_full || row.cells.iter().any(|cell| is_value(cell))) && !is_title
+        is_wide && (is_full || has_value(row)) && !is_title
     };
-    (0..rows.len()).find(starts_table).unwrap_or(0)
+    let first = (0..rows.len()).find(starts_table).unwrap_or(0);
+    first + rows.get(first..).and_then(after_preamble).unwrap_or(0)
+}
+
+fn has_value(row: &TopRow) -> bool {
+    row.cells.iter().any(|cell| is_value(cell))
+}
+
+/// Lines such as `Printed,2024-01-31` pass for records. The header below them shows by a column that has text down to
+/// it, and numbers or dates from there on.
+fn after_preamble(rows: &[TopRow]) -> Option<usize> {
+    let header =
+        rows.iter().position(|row| !has_value(row)).filter(|&at| at > 0 && rows.len() > 2 * at + 1)?;
+    let (above, below) = rows.split_at(header + 1);
+    let turns = |column: usize| {
+        let is_typed = |row: &TopRow| row.cells.get(column).is_some_and(|cell| is_value(cell));
+        !above.iter().any(is_typed) && below.iter().all(is_typed)
+    };
+    (0..rows[header].cells.len()).any(turns).then_some(header)
 }
 
 fn median(values: impl Iterator<Item = usize>) -> usize {

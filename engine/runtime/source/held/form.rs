@@ -28,6 +28,9 @@ pub(crate) struct Form {
     pub(super) positions: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     folders: Vec<String>,
+    /// The header's name for each column that it gives under an alias. A short row does not show it.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    aliases: BTreeMap<String, String>,
     /// In a typed file, each column's type.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     types: BTreeMap<String, String>,
@@ -94,10 +97,22 @@ impl Form {
     pub(in crate::source) fn with_header(self, header: &Header, request: &Request) -> Self {
         let width = header.names.len();
         if request.wanted.options.header != Some(false) {
-            return Self { width, ..self };
+            let wanted = &request.wanted;
+            let aliases = header.names.iter().flat_map(|name| {
+                let inputs = wanted.claims(&fold(name)).iter().map(|claim| &wanted.inputs[claim.input].name);
+                inputs
+                    .filter(move |input| fold(input) != fold(name))
+                    .map(move |input| (input.clone(), name.clone()))
+            });
+            return Self { width, aliases: aliases.collect(), ..self };
         }
         let folders = request.folders.iter().map(|(name, _)| name.clone()).collect();
         Self { width, positions: header.names.clone(), folders, ..self }
+    }
+
+    /// What the file calls a source column.
+    pub fn name_of<'a>(&'a self, column: &'a str) -> &'a str {
+        self.aliases.get(column).map_or(column, String::as_str)
     }
 
     /// The columns' types, if the file had some and they were kept.

@@ -37,6 +37,11 @@ pub(super) trait Values: Default + Send + 'static {
         rows.len()
     }
 
+    /// Whether these rows may go into a dictionary.
+    fn suits_dictionary(_: &Self::Array, _: Range<usize>) -> bool {
+        true
+    }
+
     fn write_plain(&mut self, array: &Self::Array, rows: impl Iterator<Item = usize>, page: &mut Vec<u8>);
 
     fn write_numbered(
@@ -165,8 +170,10 @@ impl<V: Values> Flat<V> {
     fn end_dictionary(&mut self) -> Result<()> {
         self.end_page()?;
         match self.dictionary.take() {
-            Some(Dictionary { entries, .. }) => self.pages.set_dictionary(entries.len, &entries.plain),
-            None => Ok(()),
+            Some(Dictionary { entries, .. }) if entries.len > 0 => {
+                self.pages.set_dictionary(entries.len, &entries.plain)
+            }
+            _ => Ok(()),
         }
     }
 }
@@ -180,6 +187,9 @@ impl<V: Values> Encoder for Flat<V> {
             let room =
                 if self.rows < TRIAL_ROWS { TRIAL_ROWS - self.rows } else { PAGE_ROWS - self.valid.len() };
             let end = rows.start + V::fitting(array, rows.start..rows.end.min(rows.start + room));
+            if self.dictionary.is_some() && !V::suits_dictionary(array, rows.start..end) {
+                self.end_dictionary()?;
+            }
             self.add(array, std::mem::replace(&mut rows.start, end)..end)?;
             let is_spent = |dictionary: &Dictionary<_>| {
                 dictionary.is_full() || (self.rows == TRIAL_ROWS && dictionary.seldom_repeats())

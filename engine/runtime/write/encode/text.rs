@@ -14,6 +14,9 @@ use super::flat::{Dictionary, Entries, PAGE_BYTES, Values};
 /// Bounds are cut to this many bytes.
 const BOUND_BYTES: usize = 64;
 
+/// ClickHouse sets aside the mean length of a dictionary's entries for each row that it reads.
+const LONGEST_ENTRY: u32 = 4 << 10;
+
 #[derive(Default)]
 pub(super) struct Text {
     /// Each is a few bytes longer than a bound, which shows whether it has to be cut.
@@ -102,6 +105,10 @@ impl Values for Text {
         let left =
             lengths().scan(PAGE_BYTES, |left, length| left.checked_sub(length).inspect(|rest| *left = *rest));
         left.count().max(1)
+    }
+
+    fn suits_dictionary(array: &StringViewArray, rows: Range<usize>) -> bool {
+        array.views()[rows].iter().fold(0, |longest, &view| longest.max(view as u32)) <= LONGEST_ENTRY
     }
 
     fn write_plain(
