@@ -284,6 +284,18 @@ fn malformed_records_are_mended_field_by_field() {
 }
 
 #[test]
+fn a_short_row_is_mended_under_the_alias_that_its_file_uses() {
+    let sandbox = held("k,v\n1,a\n");
+    sandbox.define("t", &json!({"columns": {"v": {"aliases": ["word"]}}}));
+    sandbox.write("in/t/2.csv", "k,word\n2\n3,c,surplus\n");
+    sandbox.run(&["apply", "d"]).exits(0);
+    let mut sheet = Sheet::export(&sandbox);
+    sheet.set(0, "word", "b");
+    sheet.replay(&sandbox).exits(0);
+    assert_eq!(sandbox.select("t", "k, v"), ["1 | a", "2 | b"]);
+}
+
+#[test]
 fn a_column_that_the_file_lacked_can_be_filled_in() {
     let sandbox = held("k,v\n1,bad\n");
     relax(&sandbox);
