@@ -204,7 +204,9 @@ def test_the_names_of_javas_client_are_taken(tmp_path, receiver):
     http |= {"headers": {"X-Tenant-ID": 7}, "urlParams": {"code": "a&b"}}
     (tmp_path / "openlineage.yml").write_text(json.dumps({"transport": http}))
     ingestia(tmp_path, "apply", "t.json")
-    assert {(path, headers["X-Tenant-ID"]) for path, headers, _ in receiver.requests} == {("/x?code=a%26b", "7")}
+    assert {(path, headers["X-Tenant-ID"]) for path, headers, _ in receiver.requests} == {
+        ("/x?code=a%26b", "7")
+    }
 
 
 def test_a_passing_fault_is_retried_and_a_refusal_loses_one_event(tmp_path, receiver):

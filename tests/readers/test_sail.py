@@ -58,7 +58,11 @@ def test_a_partitioned_table_through_merges_a_checkpoint_and_upkeep(spark, proje
     project.run("optimize")
     project.run("vacuum", "--retain", "0s", "--force")
     assert read(spark, project.table, "k", "`año`", "n") == project.delta_rs('k, "año", n')
-    assert read(spark, project.table, "k", where="`_partition_año` = 'a/b 1' AND n > 6") == [(7,), (9,), (11,)]
+    assert read(spark, project.table, "k", where="`_partition_año` = 'a/b 1' AND n > 6") == [
+        (7,),
+        (9,),
+        (11,),
+    ]
     assert read(spark, project.quarantine, "count(*)") == [(11,)]
 
 

@@ -7,6 +7,7 @@ export PATH=$PATH:/usr/sbin:${postgres:-/usr/sbin}:$tools/minio/bin:$tools/azuri
 packages=()
 command -v chromium chromium-browser >/dev/null || packages+=(chromium fonts-dejavu-core)
 command -v initdb >/dev/null || packages+=(postgresql)
+command -v pgbouncer >/dev/null || packages+=(pgbouncer)
 command -v mariadbd >/dev/null || packages+=(mariadb-server)
 command -v curl >/dev/null || packages+=(curl)
 command -v openssl >/dev/null || packages+=(openssl)

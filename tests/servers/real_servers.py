@@ -140,6 +140,37 @@ def postgres(tls):
 
 
 @contextlib.contextmanager
+def standby(primary):
+    """A hot standby that ends a query at once if it stands in the way of recovery."""
+    with home() as folder:
+        port, own, address = free_port(), {"user": UNPRIVILEGED, "cwd": folder}, primary.client[-6:]
+        run("pg_basebackup", "-D", "data", "-R", "--checkpoint=fast", "--no-sync", *address, **own)
+        settings = {"port": port, "listen_addresses": "127.0.0.1", "unix_socket_directories": folder}
+        settings |= {"ssl": "off", "fsync": "off", "max_standby_streaming_delay": 0}
+        command = ["postgres", "-D", "data", *(f"--{name}={value}" for name, value in settings.items())]
+        address = ("-h", str(folder), "-p", str(port), "-U", "admin")
+        with serving(command, folder, lambda: succeeds("pg_isready", *address), user=UNPRIVILEGED):
+            yield replace(primary, port=port, client=(*primary.client[:-6], *address))
+
+
+@contextlib.contextmanager
+def pgbouncer(server):
+    """Gives its port. All transactions share one connection to the server."""
+    with home() as folder:
+        port = free_port()
+        settings = {"listen_addr": "127.0.0.1", "listen_port": port, "unix_socket_dir": ""}
+        settings |= {"auth_type": "scram-sha-256", "auth_file": "users"}
+        settings |= {"pool_mode": "transaction", "default_pool_size": 1}
+        lines = ["[databases]", f"* = host=127.0.0.1 port={server.port}", "[pgbouncer]"]
+        (folder / "ini").write_text(
+            "\n".join(lines + [f"{name} = {value}" for name, value in settings.items()])
+        )
+        (folder / "users").write_text(f'"reader" "{PASSWORD}"\n')
+        with serving(["pgbouncer", "ini"], folder, lambda: listens(port), user=UNPRIVILEGED):
+            yield port
+
+
+@contextlib.contextmanager
 def mariadb(tls):
     with home() as folder:
         port, own = free_port(), ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=8M"]

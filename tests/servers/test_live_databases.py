@@ -203,14 +203,34 @@ def test_a_good_read_ends_with_a_commit(site, postgres):
         assert b"commit\0" in tap.heard()
 
 
-def test_a_conflict_on_the_server_is_no_fault_of_the_data(site, postgres):
-    postgres.sql("""CREATE FUNCTION conflict() RETURNS text LANGUAGE plpgsql
-        AS $$ BEGIN RAISE serialization_failure; END $$""")
-    site.define(
-        {"x": ("string", {"sensitive": True})},
-        {"database": postgres.url(), "query": "SELECT conflict() AS x"},
-    )
-    assert site.fails(exits=3)[0] == "database_conflict"
+def test_a_standby_gives_late_rows_and_its_conflicts_are_no_fault_of_the_data(site, postgres):
+    postgres.sql("CREATE TABLE o (k int); INSERT INTO o VALUES (1)")
+    with real_servers.standby(postgres) as standby:
+        source = {"database": standby.url()}
+        site.define({"k": ("int", {"key": True, "delta_column": True})}, source | {"table": "o"}, "append")
+        for rows, k in enumerate([50_000, 2], start=2):
+            site.apply()
+            postgres.sql(f"INSERT INTO o VALUES ({k})")
+            until(lambda rows=rows: standby.sql("SELECT count(*) FROM o") == str(rows))
+        site.apply()
+        assert site.select("k") == [(1,), (2,), (50_000,)]
+
+        source["query"] = "SELECT pg_sleep(100)::text AS x FROM o"
+        site.define({"x": ("string", {"sensitive": True})}, source, name="u")
+        run = site.start("apply", "d/u.yaml")
+        until(lambda: queries(standby, "COPY"))
+        postgres.sql("TRUNCATE o")
+        assert site.finish(run, exits=3)["diagnostics"][0]["code"] == "database_conflict"
+
+
+def test_increments_go_through_a_pool_of_transactions(site, postgres):
+    postgres.sql("CREATE TABLE o (k int)")
+    with real_servers.pgbouncer(postgres) as port:
+        columns = {"k": ("int", {"key": True, "delta_column": True})}
+        site.define(columns, {"database": postgres.url(port), "table": "o"}, "merge")
+        for k in range(3):
+            postgres.sql(f"INSERT INTO o VALUES ({k})")
+            assert site.apply()["inserted"] == 1
 
 
 def test_plain_text_in_place_of_tls_is_told(site, postgres):

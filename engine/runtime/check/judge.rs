@@ -112,7 +112,14 @@ impl<S: Supply> Judge<S> {
     }
 
     fn count(&self, mut judged: Judged) -> Result<Judged> {
-        self.gauges.iter().try_for_each(|gauge| gauge.add(self.subject, &judged))?;
+        let increment = self.job.increment.as_ref().filter(|_| !self.subject.is_stored());
+        let overlap = increment.and_then(|increment| increment.take_overlap(&judged.chunk));
+        let overlap = overlap.map(|rows| &rows & &judged.accepted());
+        self.gauges.iter().try_for_each(|gauge| gauge.add(self.subject, &judged, overlap.as_ref()))?;
+        if let Some(overlap) = overlap {
+            judged.failures.retain(|failure| !overlap.value(failure.row as usize));
+            self.tally.counts().overlap += overlap.count_set_bits() as u64;
+        }
         judged.failures.sort_by_key(|failure| (failure.row, failure.check));
         self.tally.count(&self.job, &self.roster, &judged, |row| self.supply.place(&judged.chunk, row));
         Ok(judged)

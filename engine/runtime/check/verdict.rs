@@ -118,7 +118,7 @@ fn limits(job: &Job, roster: &Roster, counts: &Counts) -> Vec<Diagnostic> {
     for (check, entry) in roster.entries.iter().enumerate() {
         let Some(limit) = entry.limit else { continue };
         for (input, failed) in counts.failures_of(check) {
-            let read = counts.read.get(&input).copied().unwrap_or_default();
+            let read = counts.read.get(&input).map_or(0, |read| read - counts.overlap);
             if !limit.allows(failed, read) {
                 let message = format!(
                     "{failed} of {} failed `{}`, and max_failures is {limit}",

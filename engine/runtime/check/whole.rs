@@ -47,15 +47,15 @@ impl Gauge {
         Ok(gauges)
     }
 
-    /// The rows' fates must be final.
-    pub fn add(&self, subject: Subject, judged: &Judged) -> Result<()> {
+    /// The rows' fates must be final. Those of `overlap` are left out.
+    pub fn add(&self, subject: Subject, judged: &Judged, overlap: Option<&BooleanBuffer>) -> Result<()> {
         let chunk = &judged.chunk;
         let rows = match (subject.is_stored(), &chunk.deletes) {
             (true, _) => subject.current(chunk).unwrap_or_else(|| BooleanBuffer::new_set(chunk.len())),
             (false, Some(deletes)) if !self.sees_deletes => &judged.accepted() & &!deletes,
             (false, _) => judged.accepted(),
         };
-        self.aggregator.add(&chunk.columns, &rows)
+        self.aggregator.add(&chunk.columns, &overlap.map_or(rows.clone(), |overlap| &rows & &!overlap))
     }
 
     /// Notes the rule's one failure, if it fails on all the rows added.

@@ -79,3 +79,22 @@ fn is_signed_in() -> bool {
     let profile = folder.and_then(|folder| std::fs::read_to_string(folder.join("azureProfile.json")).ok());
     profile.is_some_and(|profile| profile.contains("tenantId"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_connection_string_names_its_own_cloud() {
+        let endpoint = |suffix: &str| {
+            let written = format!("DefaultEndpointsProtocol=https;AccountName=acct;EndpointSuffix={suffix}");
+            HashMap::<_, _>::from_iter(connection_string(&Options(vec![(
+                CONNECTION_STRING.to_owned(),
+                written,
+            )])))
+            .remove(&Endpoint)
+        };
+        assert_eq!(endpoint("core.usgovcloudapi.net").unwrap(), "https://acct.blob.core.usgovcloudapi.net");
+        assert_eq!(endpoint("core.windows.net"), None);
+    }
+}

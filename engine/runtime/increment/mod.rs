@@ -8,14 +8,14 @@ mod known;
 mod start;
 mod watermark;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow::array::{ArrayRef, make_comparator};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::SortOptions;
-use ingestia_core::plan::Severity;
+use ingestia_core::plan::{Check, Severity, Test};
 use parking_lot::Mutex;
 
 use self::held::Held;
@@ -44,6 +44,8 @@ pub(crate) struct Increment {
     known: AtomicU64,
     /// In a merge, the hashes of those rows' keys.
     known_keys: Mutex<HashSet<u64>>,
+    /// For each chunk, among the rows that go on: see [`Self::take_overlap`].
+    overlaps: Mutex<HashMap<u64, BooleanBuffer>>,
     skipped: Mutex<Vec<Digest>>,
 }
 
@@ -67,6 +69,7 @@ impl Increment {
             peaks: Mutex::default(),
             known: AtomicU64::new(0),
             known_keys: Mutex::default(),
+            overlaps: Mutex::default(),
             skipped: Mutex::default(),
             start,
             version,
@@ -97,8 +100,22 @@ impl Increment {
             let keys = Keys::of(&chunk.columns, &job.key)?;
             self.known_keys.lock().extend(known.set_indices().map(|row| InputRole::hash_key(keys.get(row))));
         }
+        let is_weighed =
+            |check: &Check| check.max_failures.is_some() || matches!(check.test, Test::Whole { .. });
+        if merges && job.plan.checks.iter().any(is_weighed) {
+            let earlier = &self.start.before_peak(versions)? & accepted;
+            let overlap = self.loaded.lock().await.among(job, self.version, chunk, &earlier).await?;
+            self.overlaps
+                .lock()
+                .insert(chunk.sequence, (!&known).set_indices().map(|row| overlap.value(row)).collect());
+        }
         self.known.fetch_add(known.count_set_bits() as u64, Relaxed);
         Ok(known)
+    }
+
+    /// The stored rows that a merge gets again only because of the overlap. They would skew what judges a run as a whole.
+    pub fn take_overlap(&self, chunk: &Chunk) -> Option<BooleanBuffer> {
+        self.overlaps.lock().remove(&chunk.sequence)
     }
 
     fn sighting(&self) -> Result<&Sighting> {

@@ -161,6 +161,17 @@ impl Start {
         Ok(past)
     }
 
+    /// The versions below the greatest that earlier runs have read.
+    pub(super) fn before_peak(&self, versions: &ArrayRef) -> Result<BooleanBuffer> {
+        let waiting =
+            self.stored.waiting.as_ref().map(|waiting| typed(&waiting.value, &self.column.data_type));
+        let Some(peak) = waiting.transpose()?.flatten().or(self.watermark.clone()) else {
+            return Ok(BooleanBuffer::new_unset(versions.len()));
+        };
+        let compare = make_comparator(versions, &peak, SortOptions::default())?;
+        Ok(BooleanBuffer::collect_bool(versions.len(), |row| compare(row, 0).is_lt()))
+    }
+
     /// The watermark after rows with these versions. It never goes back.
     ///
     /// A transaction that begins after a version was committed gives no lower one. So the greatest version of a read

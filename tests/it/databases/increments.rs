@@ -207,7 +207,10 @@ fn rules_on_the_whole_run_judge_only_one_that_brings_something() {
     let before = sandbox.select("t", "k");
     assert_eq!(apply(&sandbox, &["--strict"]), json!({"read": 3, "unchanged": 3}));
     execute(&sandbox, "INSERT INTO o VALUES (4, 2, 1)");
+    // The overlap neither makes up the count, nor thins out the failures.
     sandbox.run(&["apply", "d"]).exits(1).says("`few`");
+    execute(&sandbox, "INSERT INTO o VALUES (5, 3, 0)");
+    sandbox.run(&["apply", "d"]).exits(1).says("2 of 3 rows failed `good`");
     assert_eq!(sandbox.select("t", "k"), before);
 }
 

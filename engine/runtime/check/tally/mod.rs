@@ -33,6 +33,8 @@ pub(super) struct Tally {
 pub(super) struct Counts {
     /// The rows of each input.
     pub read: BTreeMap<usize, u64>,
+    /// Of an increment's rows, those that only its overlap has brought again.
+    pub overlap: u64,
     /// The failures of each check in each input.
     pub failed: BTreeMap<(usize, usize), u64>,
     /// For each check, its first failures by chunk and row.

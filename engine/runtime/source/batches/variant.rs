@@ -102,9 +102,9 @@ fn texts(variants: &StructArray) -> Result<StringViewArray> {
     };
     let (metadata, values) = (cast(metadata, &Arrow::BinaryView)?, cast(values, &Arrow::BinaryView)?);
     let rows = metadata.as_binary_view().iter().zip(values.as_binary_view()).enumerate();
-    let text = |(row, (metadata, value)): (usize, (Option<&[u8]>, Option<&[u8]>))| {
+    let texts = rows.map(|(row, (metadata, value))| {
         let parts = metadata.zip(value).filter(|_| variants.is_valid(row));
         parts.map(|(metadata, value)| Variant::try_new(metadata, value)?.to_json_string()).transpose()
-    };
-    decoding("a `variant`", || rows.map(text).collect::<Result<_, ArrowError>>())
+    });
+    decoding("a `variant`", || texts.collect::<Result<_, ArrowError>>())
 }

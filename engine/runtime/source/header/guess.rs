@@ -53,5 +53,6 @@ pub(in crate::source) fn lacks_header(names: &[String]) -> bool {
     };
     let are_periods = values.len() >= 2 && values.iter().all(is_period) && values.is_sorted_by(|a, b| a != b);
     let are_numbered = values.len() >= 2 && values.iter().zip(0..).all(|(name, at)| **name == at.to_string());
-    !values.is_empty() && !are_numbered && !(are_periods && names.last() == values.last().copied())
+    let ends_in_periods = are_periods && names.last() == values.last().copied();
+    !(values.is_empty() || are_numbered || ends_in_periods)
 }
