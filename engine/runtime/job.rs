@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, StringViewArray, StringViewBuilder, TimestampMicrosecondArray};
-use ingestia_core::plan::{Plan, Severity, TableRef};
+use ingestia_core::plan::{Column, Plan, Severity, TableRef};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -113,6 +113,14 @@ impl Job {
     /// Whether the input is a database as it is now, whose rows are the truth even at lower versions than the stored.
     pub fn reads_database(&self) -> bool {
         self.inputs.first().is_some_and(|input| input.file.extraction().is_some())
+    }
+
+    /// The declared columns in which a row must equal the stored one to be unchanged. An increment reads rows again,
+    /// and the clock alone must not change them then.
+    pub fn compared(&self, columns: &[ArrayRef]) -> Vec<ArrayRef> {
+        let counts =
+            |(column, _): &(&Column, _)| self.increment.is_none() || column.version || !column.reads_clock();
+        self.plan.columns.iter().zip(columns).filter(counts).map(|(_, values)| values.clone()).collect()
     }
 
     /// The stored rows, if any can outlive this run.

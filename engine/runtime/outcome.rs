@@ -49,6 +49,9 @@ pub struct Outcome {
     /// Whether rows that earlier increments held back might pass by now.
     #[serde(skip)]
     pub(crate) is_retry_due: bool,
+    /// Whether a replay has released rows that lack a column which the database has.
+    #[serde(skip)]
+    pub(crate) is_fill_due: bool,
 }
 
 impl Outcome {
@@ -69,6 +72,7 @@ impl Outcome {
             diagnostics: Vec::new(),
             error: None,
             is_retry_due: false,
+            is_fill_due: false,
         }
     }
 

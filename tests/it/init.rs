@@ -90,3 +90,13 @@ fn what_stands_beside_the_records_is_named() {
     let (draft, rows) = of_folder(&[r#"{"store": "Bern", "items": [{"id": 1}, {"id": 2}]}"#], "id");
     assert!(rows == ["1", "2"] && draft.contains("Left out: `store`"), "{draft}");
 }
+
+#[test]
+fn years_and_dates_name_columns_unless_the_rows_below_have_them_too() {
+    assert_eq!(
+        of_folder(&["land,2019,2020,total\nES,1,2,3\nFR,4,5,9\n"], "land, total").1,
+        ["ES | 3", "FR | 9"]
+    );
+    assert_eq!(of_folder(&["A,2024-01-01,2024-01-05\nB,2024-02-01,2024-02-05\n"], "c0").1, ["A", "B"]);
+    assert_eq!(loaded("in/a.json", br#"[[1, "a"], [2, "b"]]"#, &[], "c0, c1"), ["1 | a", "2 | b"]);
+}

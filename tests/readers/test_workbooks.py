@@ -68,3 +68,30 @@ def test_a_sheet_that_is_added_loads_alone(project):
                 sheet(book, ["k"], [k], name=f"m{k}")
         assert project.run("apply")["tables"][0]["rows"]["read"] == 1
     assert project.delta_rs("k") == [(0,), (1,)]
+
+
+def test_sheets_load_once_through_a_new_list_and_a_move(project, tmp_path_factory):
+    landing = tmp_path_factory.mktemp("landing")
+    with xlsxwriter.Workbook(landing / "a.xlsx") as book:
+        for k, name in enumerate(["Jan", "Feb"]):
+            sheet(book, ["k"], [k], name=name)
+    project.define({"k": "int"}, source={"path": str(landing), "sheet": "Jan"})
+    project.run("apply")
+    project.define({"k": "int"}, source={"path": str(landing), "sheet": ["Jan", "Feb"]})
+    assert "--rebuild --migrate" in project.run("apply", exits=1)["diagnostics"][0]["help"]
+    project.run("apply", "--rebuild", "--migrate")
+    (landing / "a.xlsx").rename(landing / "b.xlsx")
+    assert len(project.run("apply")["tables"][0]["moved"]) == 2
+    assert project.delta_rs("k") == [(0,), (1,)]
+
+
+@pytest.mark.parametrize("skipped", [0, 1])
+def test_a_header_and_a_trailer_may_be_merged(project, skipped):
+    with workbook(project) as book:
+        made = sheet(book, [], [None, None, "q1", "q2"], [1, "a", 3, 4])
+        for cells, text in [("A1:A2", "id"), ("B1:B2", "name"), ("C1:D1", "sales"), ("A4:D4", "1 row")]:
+            made.merge_range(cells, text)
+    source = {"skip_rows": skipped, "trailer": {"match": "^([0-9]+) row$", "rows": 1}}
+    project.define({"id": "int", "name": "string"}, source=source)
+    project.run("apply")
+    assert project.delta_rs("id, name") == [(1, "a")]

@@ -46,7 +46,11 @@ def test_names_and_watermarks_stay_text(site, database):
         f"CREATE TABLE {table} (k int, {column} varchar(30)); INSERT INTO {table} VALUES (1, 'a'), (2, {hostile})"
     )
     version = ("string", {"delta_column": True, "target_column": "v"})
-    site.define({"k": KEY, "it's": version}, {"database": database.url(), "table": "Odd; name"}, "append")
+    site.define(
+        {"k": KEY, "it's": version},
+        {"database": database.url(), "table": "Odd; name", "lookback": 0},
+        "append",
+    )
     site.apply()
     database.sql(f"INSERT INTO {table} VALUES (3, 'c'), (4, 'C')")
     assert site.apply() == {"read": 2, "inserted": 1, "unchanged": 1}

@@ -112,10 +112,9 @@ def test_the_watermark_waits_for_a_transaction_that_outlasts_the_overlap(site, d
         {"database": database.url(), "table": "o"},
         "append",
     )
-    site.apply()
     with database.transaction("INSERT INTO o VALUES (2)"):
         database.sql("INSERT INTO o VALUES (50000)")
-        assert site.apply()["inserted"] == 1
+        assert site.apply()["inserted"] == 2
         database.sql("INSERT INTO o VALUES (90000)")
         assert site.apply()["inserted"] == 1
     time.sleep(0.2)  # InnoDB keeps its list of transactions for a tenth of a second.
@@ -154,6 +153,16 @@ def test_a_read_that_waits_for_a_migration_is_whole(site, postgres, source, chan
         until(lambda: postgres.sql("SELECT count(*) FROM pg_locks WHERE NOT granted") != "0")
     site.finish(run)
     assert site.select("k") == [(1,)]
+
+
+def test_a_table_that_is_swapped_while_a_function_waits_for_it_fails_the_read(site, postgres):
+    postgres.sql("""CREATE TABLE o (k int); CREATE TABLE fresh (k int); INSERT INTO o VALUES (1);
+        CREATE FUNCTION f() RETURNS SETOF int LANGUAGE plpgsql AS $$ BEGIN RETURN QUERY SELECT k FROM o; END $$""")
+    site.define({"k": "int"}, {"database": postgres.url(), "query": "SELECT f() AS k"}, allow_empty=True)
+    with postgres.transaction("INSERT INTO fresh TABLE o; DROP TABLE o; ALTER TABLE fresh RENAME TO o"):
+        run = site.start("apply", "d")
+        until(lambda: postgres.sql("SELECT count(*) FROM pg_locks WHERE NOT granted") != "0")
+    assert site.finish(run, exits=3)["diagnostics"][0]["code"] == "database_conflict"
 
 
 def test_row_level_security_is_refused_unless_it_is_asked_for(site, postgres):

@@ -69,6 +69,7 @@ def test_a_store_that_throttles_and_cuts_its_listings_is_asked_again(site, store
 
 def test_a_key_may_have_slashes_in_a_row(site, store):
     store.objects = {"in/a/1.csv": b"k\n1\n", "in/a//1.csv": b"k\n2\n", "in///1.csv": b"k\n3\n"}
+    store.objects |= {"in/./1.txt": b"other", "in/a/../1.txt": b"other"}
     site.apply()
     assert site.select("k, _source_file")[1:] == [(2, "s3://b/in/a//1.csv"), (3, "s3://b/in///1.csv")]
     assert site.apply() == {}

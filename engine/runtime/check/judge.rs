@@ -105,7 +105,7 @@ impl<S: Supply> Judge<S> {
         let mut judged = self.rules.judge(&self.roster, self.subject, chunk?)?;
         self.references.iter().try_for_each(|reference| reference.judge(&self.roster, &mut judged))?;
         if let Some(increment) = self.job.increment.as_ref().filter(|_| !self.subject.is_stored()) {
-            let known = increment.sift(&self.job, &judged.chunk, &judged.accepted()).await?;
+            let known = increment.sift(&self.job, &judged.chunk, &judged.fates).await?;
             judged = judged.without(&known)?;
         }
         Ok(judged)
@@ -114,10 +114,11 @@ impl<S: Supply> Judge<S> {
     fn count(&self, mut judged: Judged) -> Result<Judged> {
         let increment = self.job.increment.as_ref().filter(|_| !self.subject.is_stored());
         let overlap = increment.and_then(|increment| increment.take_overlap(&judged.chunk));
-        let overlap = overlap.map(|rows| &rows & &judged.accepted());
+        let overlap = overlap.filter(|rows| rows.count_set_bits() > 0).map(|rows| &rows & &judged.accepted());
         self.gauges.iter().try_for_each(|gauge| gauge.add(self.subject, &judged, overlap.as_ref()))?;
         if let Some(overlap) = overlap {
             judged.failures.retain(|failure| !overlap.value(failure.row as usize));
+            overlap.set_indices().for_each(|row| judged.fates[row] = None);
             self.tally.counts().overlap += overlap.count_set_bits() as u64;
         }
         judged.failures.sort_by_key(|failure| (failure.row, failure.check));

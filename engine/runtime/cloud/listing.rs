@@ -28,13 +28,22 @@ pub(crate) fn by_name(objects: Vec<ObjectMeta>) -> Vec<ObjectMeta> {
     by_name.into_values().collect()
 }
 
-/// A page of a listing, with the empty names in its keys filled.
+/// A page of a listing, with the folders in its keys that the library refuses renamed.
 pub(super) fn marked(page: &Bytes) -> Bytes {
-    static KEY: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new("<(?:Key|Name|Prefix)>[^<]*//[^<]*").expect("the pattern is valid"));
-    let filled = format!("/{EMPTY}/");
-    let mark =
-        |key: &Captures| String::from_utf8_lossy(&key[0]).replace("//", &filled).replace("//", &filled);
+    static KEY: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(<(?:Key|Name|Prefix)>)((?:[^<]*/)?\.{0,2}/[^<]*)").expect("the pattern is valid")
+    });
+    let mark = |key: &Captures| {
+        let (tag, key) = (String::from_utf8_lossy(&key[1]), String::from_utf8_lossy(&key[2]));
+        let (folders, name) = key.rsplit_once('/').unwrap_or_default();
+        let filled = folders.split('/').enumerate().map(|(at, folder)| match folder {
+            "" if at > 0 => format!("{EMPTY}/"),
+            // No URL can reach these, and they stay hidden folders.
+            "." | ".." => format!("{folder}_/"),
+            _ => format!("{folder}/"),
+        });
+        format!("{tag}{}{name}", String::from_iter(filled))
+    };
     KEY.replace_all(page, mark).into_owned().into()
 }
 

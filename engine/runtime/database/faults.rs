@@ -49,6 +49,10 @@ impl Connection {
         }
     }
 
+    pub fn altered(&self) -> Error {
+        self.fault(Trouble::Conflict, "a table was altered while it was being read")
+    }
+
     pub fn unencrypted(&self) -> Diagnostic {
         let message = format!("{} offers no TLS, so the rows are sent as plain text", self.address);
         Diagnostic::warning("database_unencrypted", message)

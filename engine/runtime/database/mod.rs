@@ -41,6 +41,11 @@ pub(crate) trait Session: Catalog {
     /// What a `SELECT` would give.
     fn fields(&mut self, select: &Select) -> Result<Vec<Field>>;
 
+    /// Takes the snapshot that `read` will use. False if the tables have changed since `fields`, or after the snapshot.
+    fn take_snapshot(&mut self, _select: &Select, _fields: &[Field]) -> Result<bool> {
+        Ok(true)
+    }
+
     /// Sends the rows of one snapshot in blocks, until they end or `send` fails.
     fn read(&mut self, reading: &Reading, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()>;
 
@@ -63,7 +68,7 @@ pub(crate) enum Select {
     Query(String),
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Field {
     pub name: String,
     /// The type that holds its values. What Spark has no type for is held as text.

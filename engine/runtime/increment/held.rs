@@ -38,16 +38,19 @@ impl Held {
         Ok(Self { files: files.to_vec(), earlier: earlier.finish()?, new: Mutex::default() })
     }
 
-    pub fn among(&self, job: &Job, version: usize, chunk: &Chunk) -> Result<BooleanBuffer> {
+    /// The rows that were reverted, and those that went to quarantine.
+    pub fn among(&self, job: &Job, version: usize, chunk: &Chunk) -> Result<[BooleanBuffer; 2]> {
         if self.files.is_empty() {
-            return Ok(BooleanBuffer::new_unset(chunk.len()));
+            return Ok([(); 2].map(|()| BooleanBuffer::new_unset(chunk.len())));
         }
-        let (mut finder, mut hash) = (self.earlier.finder(), hasher(job, version, chunk));
-        (0..chunk.len()).map(|row| finder.finds(&hash(row)?)).collect()
+        let marks = (0..chunk.len()).map(hasher(job, version, chunk)).collect::<Result<Vec<_>>>()?;
+        let mut finder = self.earlier.finder();
+        let reverted = marks.iter().map(|mark| finder.finds(mark)).collect::<Result<_>>()?;
+        Ok([reverted, marks.iter().map(|mark| finder.finds(&quarantined(mark))).collect::<Result<_>>()?])
     }
 
-    pub fn add(&self, marks: &[Digest]) {
-        self.new.lock().extend(marks.as_flattened());
+    pub fn add_quarantined(&self, marks: &[Digest]) {
+        self.new.lock().extend(marks.iter().flat_map(quarantined));
     }
 
     /// Gives all the files that are then in force.
@@ -89,6 +92,11 @@ pub(super) fn hasher<'a>(
         true => mark(&key(row)?, &chunk.columns[version], row),
         false => Ok(shortened(chunk.original.json(row).as_bytes())),
     }
+}
+
+/// Tells a row that a replay may release from one that a revert keeps out. Format version 1 marks both as the latter.
+fn quarantined(mark: &Digest) -> Digest {
+    mark.map(|byte| !byte)
 }
 
 fn shortened(bytes: &[u8]) -> Digest {

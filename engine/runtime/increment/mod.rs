@@ -22,7 +22,7 @@ use self::held::Held;
 pub(crate) use self::held::mark;
 use self::known::Loaded;
 pub(crate) use self::start::{Sighting, Start};
-pub(crate) use self::watermark::Watermark;
+pub(crate) use self::watermark::{Watermark, standing};
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::keys::Keys;
@@ -76,39 +76,50 @@ impl Increment {
         })))
     }
 
-    /// The rows of a chunk that an earlier run has dealt with. `accepted` are those that would be written.
-    pub async fn sift(&self, job: &Job, chunk: &Chunk, accepted: &BooleanBuffer) -> Result<BooleanBuffer> {
+    /// The rows of a chunk that an earlier run has dealt with. `fates` has each row's strictest failure so far.
+    pub async fn sift(&self, job: &Job, chunk: &Chunk, fates: &[Option<Severity>]) -> Result<BooleanBuffer> {
         let versions = &chunk.columns[self.version];
         let compare = make_comparator(versions, versions, SortOptions::default())?;
         let past = self.start.past(versions, self.sighting()?)?;
         let peak = past.set_indices().max_by(|&a, &b| compare(a, b));
         self.peaks.lock().extend(peak.map(|row| compact(&versions.slice(row, 1))));
 
-        // A merge knows its own rows again, and so also takes a change that kept the version.
-        let (upserts, fills) = (job.plan.write_mode.upserts(), self.start.fills_columns(self.sighting()?));
-        let merges = upserts && (fills || !job.plan.computes_from_clock());
-        let held = self.held.among(job, self.version, chunk)?;
-        let doubtful = match (merges, fills) {
-            (true, true) => &!accepted | &held,
-            (true, false) => !accepted,
-            (false, _) => BooleanBuffer::new_set(chunk.len()),
+        let with_fate = |test: fn(Option<Severity>) -> bool| {
+            BooleanBuffer::collect_bool(fates.len(), |row| test(fates[row]))
         };
-        let loaded = self.loaded.lock().await.among(job, self.version, chunk, &doubtful).await?;
-        // A held row that was released since gets the new columns too.
-        let known = if fills { &(&loaded | &held) & &!&(&loaded & accepted) } else { &loaded | &held };
-        if upserts && known.count_set_bits() > 0 {
-            let keys = Keys::of(&chunk.columns, &job.key)?;
-            self.known_keys.lock().extend(known.set_indices().map(|row| InputRole::hash_key(keys.get(row))));
-        }
-        let is_weighed =
-            |check: &Check| check.max_failures.is_some() || matches!(check.test, Test::Whole { .. });
-        if merges && job.plan.checks.iter().any(is_weighed) {
-            let earlier = &self.start.before_peak(versions)? & accepted;
-            let overlap = self.loaded.lock().await.among(job, self.version, chunk, &earlier).await?;
+        let (accepted, earlier) =
+            (with_fate(|fate| fate <= Some(Severity::Warn)), self.start.before_peak(versions)?);
+        let [reverted, quarantined] = self.held.among(job, self.version, chunk)?;
+        let dropped =
+            &(&reverted | &quarantined) | &(&earlier & &with_fate(|fate| fate == Some(Severity::Skip)));
+        let known = if job.plan.write_mode.upserts() {
+            // A merge knows its own rows again, and so also takes a change that kept the version.
+            let is_weighed =
+                |check: &Check| check.max_failures.is_some() || matches!(check.test, Test::Whole { .. });
+            let counted = if job.plan.checks.iter().any(is_weighed) {
+                earlier
+            } else {
+                &earlier & &with_fate(|fate| fate.is_some())
+            };
+            let asked = &(&!&accepted | &quarantined) | &counted;
+            let loaded = self.loaded.lock().await.among(job, self.version, chunk, &asked).await?;
+            let is_merged_again = &(&loaded & &accepted) & &!&reverted;
+            let known = &(&loaded | &dropped) & &!&is_merged_again;
+            let overlap = &counted & &is_merged_again;
             self.overlaps
                 .lock()
                 .insert(chunk.sequence, (!&known).set_indices().map(|row| overlap.value(row)).collect());
-        }
+            if known.count_set_bits() > 0 {
+                let keys = Keys::of(&chunk.columns, &job.key)?;
+                self.known_keys
+                    .lock()
+                    .extend(known.set_indices().map(|row| InputRole::hash_key(keys.get(row))));
+            }
+            known
+        } else {
+            let all = BooleanBuffer::new_set(chunk.len());
+            &self.loaded.lock().await.among(job, self.version, chunk, &all).await? | &dropped
+        };
         self.known.fetch_add(known.count_set_bits() as u64, Relaxed);
         Ok(known)
     }
@@ -133,7 +144,7 @@ impl Increment {
             let rows = (0..fates.len()).filter(|&row| fates[row] == Some(severity));
             rows.map(held::hasher(job, self.version, chunk)).collect::<Result<Vec<_>>>()
         };
-        self.held.add(&marks(Severity::Quarantine)?);
+        self.held.add_quarantined(&marks(Severity::Quarantine)?);
         let skipped = marks(Severity::Skip)?;
         self.skipped.lock().extend(skipped);
         Ok(())
@@ -152,10 +163,7 @@ impl Increment {
 
     /// What the run's record keeps, once all rows are read.
     pub async fn conclude(&self, job: &Job) -> Result<Watermark> {
-        let mut next = self.start.next(&self.peaks.lock(), self.sighting()?)?;
-        if !job.has_held_rows {
-            next.standing = watermark::standing(job);
-        }
+        let next = self.start.next(&self.peaks.lock(), self.sighting()?)?;
         Ok(Watermark { held: self.held.store(job).await?, ..next })
     }
 }

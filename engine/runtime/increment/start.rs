@@ -86,7 +86,7 @@ impl Start {
     }
 
     /// Whether the stored rows lack a column that a read of all rows would give them.
-    pub(super) fn fills_columns(&self, sighting: &Sighting) -> bool {
+    fn fills_columns(&self, sighting: &Sighting) -> bool {
         let Some(columns) = &self.columns else { return false };
         let has_more = |now: &[String], before: &[String]| now.iter().any(|name| !before.contains(name));
         match &self.stored.read_for {
@@ -186,7 +186,7 @@ impl Start {
             (_, Some(lookback)) if lookback.is_zero() => false,
             (Some(open), _) => !open.is_empty(),
             // An overlap in time outlasts a transaction, but any count of numbers may be taken during one.
-            (None, declared) => declared.is_none() && !kind.is_time() && self.watermark.is_some(),
+            (None, _) => !kind.is_time(),
         };
         if let Some(over) = waiting.take_if(|waiting| !must_wait || waiting.is_over(sighting)) {
             safe.extend(typed(&over.value, kind)?);

@@ -1,12 +1,14 @@
 //! What one increment hands on to the next.
 
 use chrono::NaiveDateTime;
+use ingestia_core::plan::{Check, Plan, Test};
 use serde::{Deserialize, Serialize};
 
 use super::{Sighting, held};
 use crate::error::Result;
 use crate::job::Job;
 use crate::ledger::Digest;
+use crate::source::SourceFile;
 
 /// What a run record keeps of a database source.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -42,14 +44,31 @@ impl Watermark {
         Ok(Self { held: held::store(job, self.held, marks.into_flattened()).await?, ..self })
     }
 
-    /// Whether the next run would read and pass over the same rows under both.
-    pub fn is_like(&self, other: &Self) -> bool {
+    /// Whether both have seen the same greatest version, and pass over the same rows.
+    pub fn has_read_as(&self, other: &Self) -> bool {
+        let peak =
+            |own: &Self| own.waiting.as_ref().map(|waiting| waiting.value.clone()).or(own.value.clone());
+        (&self.basis, &self.held, peak(self)) == (&other.basis, &other.held, peak(other))
+    }
+
+    /// Whether the next run would read the same rows under both.
+    pub fn starts_as(&self, other: &Self) -> bool {
         *self == Self { standing: self.standing.clone(), ..other.clone() }
     }
 
-    /// Whether some open row of the quarantine might pass by now.
-    pub fn is_retry_due(&self, job: &Job) -> bool {
-        job.has_held_rows && self.standing != standing(job)
+    /// Whether some open row of the quarantine might pass by now. `has_written`: the run has given the table rows.
+    pub fn is_retry_due(&self, plan: &Plan, job: &Job, has_written: bool) -> bool {
+        let is_to_itself =
+            |check: &Check| matches!(&check.test, Test::ForeignKey { table, .. } if *table == job.plan.table);
+        let has_new_parents = has_written && job.plan.checks.iter().any(is_to_itself);
+        job.has_held_rows && (has_new_parents || self.standing != standing(plan, job))
+    }
+
+    /// Rows that were held before a column came lack it. If a replay has released some, all rows are to be read again.
+    pub fn note_release<'a>(&mut self, mut files: impl Iterator<Item = &'a SourceFile>) -> bool {
+        let lacking =
+            self.read_for.as_mut().filter(|[_, fields]| files.any(|file| !file.was_held_with(fields)));
+        lacking.map(|[_, fields]| fields.clear()).is_some()
     }
 }
 
@@ -63,7 +82,7 @@ impl Waiting {
 }
 
 /// A hash of what judges a row: the dictionary, and the tables that foreign keys point at.
-pub(super) fn standing(job: &Job) -> String {
+pub(crate) fn standing(plan: &Plan, job: &Job) -> String {
     let parents = Vec::from_iter(job.parents.values().map(|parent| parent.version()));
-    ingestia_core::hash::short(format!("{} {parents:?}", job.plan.fingerprint()))
+    ingestia_core::hash::short(format!("{} {parents:?}", plan.fingerprint()))
 }

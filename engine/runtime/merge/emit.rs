@@ -55,7 +55,7 @@ impl<'a> Emitter<'a> {
         else {
             return Ok(None);
         };
-        let declared = &rows.columns[..self.job.plan.columns.len()];
+        let declared = &self.job.compared(&rows.columns);
         let hashes = row_hashes(&pick(declared, edits.list.iter().map(|edit| edit.place as u32))?)?;
         let mut unchanged = Vec::new();
         for (at, stored_hash) in hashes.into_iter().enumerate() {

@@ -260,7 +260,7 @@ pub(super) fn entries(
 /// Of each row's declared columns, if there are stored rows or another input's to compare it with.
 pub(crate) fn hashes(job: &Job, columns: &[ArrayRef]) -> Result<ArrayRef> {
     let hashes = (job.survivors().is_some() || job.has_doubtful_order)
-        .then(|| row_hashes(&columns[..job.plan.columns.len()]))
+        .then(|| row_hashes(&job.compared(columns)))
         .transpose()?;
     Ok(wide(hashes, columns[0].len()))
 }

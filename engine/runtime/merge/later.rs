@@ -2,7 +2,7 @@
 //!
 //! A greater version wins and a smaller one loses as in any merge. So only a tie needs the load order,
 //! and rows are known here by their key together with their version. A tie that the order cannot settle
-//! refuses the run.
+//! refuses the run. A database's versions may go back, so there a row that was read later wins at a lower one too.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -30,6 +30,8 @@ pub(crate) struct Later {
     /// The stored rows that may be as new as some input, and the position of each.
     stored: KeyIndex,
     positions: Vec<PositionRange>,
+    /// For a database: the rank of each key's last stored row, and its key and version as bytes that sort.
+    last_read: HashMap<Digest, (u32, Vec<u8>)>,
     /// The last row that deleted each key, or left it unchanged.
     traced: HashMap<Digest, PositionRange>,
     /// The ranks of the snapshots, and with versions the keys that the last one left current.
@@ -109,6 +111,7 @@ impl Later {
             while let Some(rows) = batches.try_next().await? {
                 work.crew.check()?;
                 let keys = Keys::of(&rows.columns, &self.columns)?;
+                let mut of_key = digests(&rows.columns, &opened.evolution.key);
                 for row in 0..rows.len {
                     let named = batch.zip(line).and_then(|(batch, line)| {
                         named_position(order, &rows.columns[batch], &rows.columns[line], row)
@@ -119,6 +122,12 @@ impl Later {
                     };
                     if position.latest.0 < Some(first) {
                         continue;
+                    }
+                    if let Some(rank) =
+                        position.earliest.0.filter(|_| opened.plan().source.database.is_some())
+                    {
+                        let last = self.last_read.entry(of_key(row)?).or_default();
+                        *last = std::mem::take(last).max((rank, keys.get(row).to_vec()));
                     }
                     match self.positions.get_mut(self.stored.intern(keys.get(row)) as usize) {
                         Some(known) => *known = position.max(*known),
@@ -153,6 +162,12 @@ impl Later {
         let snapshots: Vec<_> = self.snapshots.iter().copied().filter(|&snapshot| snapshot > rank).collect();
         let (keeps_first, mut overtaken) = (keeps_first_row(&job.plan), Vec::new());
         for row in 0..keys.len() {
+            let has_gone_back =
+                |(last, version): &(u32, Vec<u8>)| *last > rank && **version < *versioned.get(row);
+            if !self.last_read.is_empty() && self.last_read.get(&of_key(row)?).is_some_and(has_gone_back) {
+                overtaken.push(row);
+                continue;
+            }
             if !snapshots.is_empty() && self.current.find(keys.get(row)).is_none() {
                 let key = of_key(row)?;
                 if !snapshots.iter().all(|&snapshot| self.failed.contains(&(key, snapshot))) {

@@ -116,6 +116,10 @@ impl Release for Request {
         }
     }
 
+    fn tries_all(&self) -> bool {
+        matches!(self.way, Way::Replay(None)) && self.filter.is_empty()
+    }
+
     async fn inputs(&self, opened: &Opened, work: &Arc<Work>) -> Result<Option<Vec<Input>>> {
         let mut rows = OpenRows::load(Shelf::open(opened, work).await?, &self.filter, work).await?;
         let mut is_corrected = false;

@@ -7,6 +7,7 @@ use datafusion::optimizer::OptimizerContext;
 use datafusion::prelude::DataFrame;
 
 use super::fault::{explain, refused};
+use super::spellings;
 use crate::error::Result;
 
 /// Also tells whether the query reads the clock.
@@ -33,7 +34,8 @@ pub(super) fn fix(rows: DataFrame, clock: DateTime<Utc>) -> Result<(DataFrame, b
     let context = OptimizerContext::new_with_config_options(state.config_options().clone())
         .with_query_execution_start_time(clock);
     let analyzed = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {});
-    let plan =
-        analyzed.and_then(|plan| state.optimizer().optimize(plan, &context, |_, _| {})).map_err(explain)?;
+    let analyzed = analyzed.map_err(explain)?;
+    spellings::check(&analyzed)?;
+    let plan = state.optimizer().optimize(analyzed, &context, |_, _| {}).map_err(explain)?;
     Ok((DataFrame::new(state, plan), reads_clock))
 }

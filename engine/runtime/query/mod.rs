@@ -137,7 +137,6 @@ impl Planned {
 
     /// The rows as a run reads them, with `now()` at its clock; and whether they depend on that.
     pub(crate) fn at(self, clock: DateTime<Utc>) -> Result<(DataFrame, bool)> {
-        spellings::check(self.frame.logical_plan())?;
         clock::fix(self.frame, clock)
     }
 }

@@ -7,7 +7,7 @@ use datafusion::functions_table::all_default_table_functions;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast;
 use ingestia_core::diagnostic::Diagnostic;
-use ingestia_core::plan::{Plan, TableRef, Value};
+use ingestia_core::plan::{Column, Plan, TableRef, Value};
 use ingestia_core::suggest::code;
 use ingestia_core::text::{below, fold};
 
@@ -72,19 +72,30 @@ fn stored_schema(plan: &Plan) -> SchemaRef {
 }
 
 /// Fails on a column that the table reads, and the query does not give.
-fn check_columns(plan: &Plan, given: &[&str]) -> Result<()> {
+fn check_columns<'a>(plan: &'a Plan, given: &[&str]) -> Result<()> {
     let is_given = |wanted: &String| {
         let wanted = fold(wanted);
         given.iter().map(|name| fold(name)).any(|name| name == wanted || below(&wanted, &name).is_some())
     };
-    let read = plan.columns.iter().filter(|column| column.value == Value::Read).map(|column| &column.source);
-    let mut needed = read.filter(|source| !source.optional);
-    let Some(missing) = needed.find(|source| !source.aliases.iter().chain([&source.name]).any(is_given))
+    let of_column = |column: &'a Column| match &column.value {
+        Value::Read => Some(&column.source.name)
+            .filter(|_| !column.source.aliases.iter().chain([&column.source.name]).any(is_given)),
+        // Its own name stands for its source column, under any alias.
+        Value::Computed(formula) => formula.source_columns.iter().find(|name| {
+            let named = plan
+                .columns
+                .iter()
+                .filter(|other| [&other.name, &other.source.name].iter().any(|own| fold(own) == fold(name)));
+            let mut spellings =
+                named.flat_map(|other| other.source.aliases.iter().chain([&other.source.name]));
+            !is_given(name) && !spellings.any(is_given)
+        }),
+    };
+    let Some(missing) = plan.columns.iter().filter(|column| !column.source.optional).find_map(of_column)
     else {
         return Ok(());
     };
-    let fault =
-        Diagnostic::error("missing_column", format!("the query gives no column {}", code(&missing.name)));
+    let fault = Diagnostic::error("missing_column", format!("the query gives no column {}", code(missing)));
     Err(Error::usage(
         fault.with_help(format!("select it under that name; the query gives {}", listed(given))),
     ))

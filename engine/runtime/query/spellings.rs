@@ -8,6 +8,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Ope
 use super::fault::{explain, refused};
 use crate::error::Result;
 
+/// The plan's types must be coerced already.
 pub(super) fn check(plan: &LogicalPlan) -> Result<()> {
     let mut fault = None;
     let look = |node: &LogicalPlan| {

@@ -153,7 +153,7 @@ fn select_changes(pending: &mut Pending, opened: &Opened, loaded: &Loaded, liste
         return Ok(());
     }
     let vacated = vacated_places(loaded, &pending.withdrawn);
-    let mut refused = Vec::new();
+    let mut refused = regrouped_sheets(plan, loaded, &listed);
     for (mut input, same) in listed {
         if input.is_replacement {
             input.in_place_of = vacated.get(input.sorts_as.as_str()).cloned();
@@ -182,6 +182,28 @@ fn select_changes(pending: &mut Pending, opened: &Opened, loaded: &Loaded, liste
         pending.restated.extend(gone.map(Batch::retired));
     }
     if refused.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Rejected, refused)) }
+}
+
+/// A workbook is one file under one `sheet`, and several under a list. Read the other way, its rows would come twice.
+fn regrouped_sheets(plan: &Plan, loaded: &Loaded, listed: &Listed) -> Vec<Diagnostic> {
+    let paths = loaded.batches.iter().filter(|batch| batch.has_rows()).map(Batch::path);
+    let split: HashSet<_> =
+        paths.flat_map(|path| path.match_indices('#').map(|(at, _)| &path[..at])).collect();
+    let new = listed
+        .iter()
+        .filter(|(input, same)| same.is_none() && input.is_file() && plan.write_mode != WriteMode::Overwrite);
+    let regrouped = new.filter_map(|(input, _)| match input.file.workbook() {
+        Some(book) => (!loaded.with_rows(book).is_empty()).then_some(book),
+        None => split.get(input.path.as_str()).copied(),
+    });
+    let fault = |book: &str| {
+        let message =
+            "this workbook was loaded under another kind of `source.sheet`, so its rows would come twice";
+        Diagnostic::error("changed_file", message)
+            .in_file(book)
+            .with_help("run `apply --rebuild --migrate` once")
+    };
+    BTreeSet::from_iter(regrouped).into_iter().map(fault).collect()
 }
 
 /// The places of withdrawn batches, by the names that rank them. A file that was moved and then mended has a new

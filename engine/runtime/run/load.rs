@@ -7,7 +7,6 @@ use ingestia_core::outcome::Status;
 
 use super::inputs::{self, Listing};
 use super::loading::Loading;
-use super::pending::Pending;
 use super::{Attempt, Input, Opened, Proposal, Run, Staged, Task, losses, ordering, upstream};
 use crate::cluster;
 use crate::error::{Error, ErrorKind, Result};
@@ -78,7 +77,13 @@ impl Task for Load {
         if pending.is_idle(opened) {
             outcome.diagnostics.append(&mut pending.warnings);
             outcome.changes.retain(|_| opened.stored.is_some());
-            return note(run, opened, pending, work, outcome).await;
+            // Under a saved plan the note waits, since the tables that read this one were planned on its present version.
+            if !pending.is_worth_noting || run.options.reviewed.is_some() || opened.ledger.head.is_none() {
+                return Ok(Attempt::Ended);
+            }
+            let state =
+                State { batches: pending.restated, upstream: pending.upstream, ..opened.standing_state()? };
+            return note(run, opened, state, work, outcome).await;
         }
         outcome.run_id = Some(run.id.clone());
         upstream::add_held_keys(&mut pending, opened, &work, run.clock()).await?;
@@ -116,19 +121,14 @@ pub(super) fn consent(losses: &[Diagnostic], run: &Run, outcome: &mut Outcome) -
     Err(Error::new(ErrorKind::Usage, losses.to_vec()))
 }
 
-/// Records what the listing has found, in a commit that changes no row. Under a saved plan that waits for the
-/// next run, since the tables that read this one were planned on its present version.
-async fn note(
+/// Records what a run has found, in a commit that changes no row.
+pub(super) async fn note(
     run: &Run,
     opened: &Opened,
-    pending: Pending,
+    state: State,
     work: Arc<Work>,
     outcome: &mut Outcome,
 ) -> Result<Attempt> {
-    if !pending.is_worth_noting || run.options.reviewed.is_some() || opened.ledger.head.is_none() {
-        return Ok(Attempt::Ended);
-    }
-    let state = State { batches: pending.restated, upstream: pending.upstream, ..opened.standing_state()? };
     let proposal = Proposal { staged: Staged::default(), state, definition: None, operation: Some(NOTE) };
     let (job, mut noted) = (opened.repair_job(run, work), Outcome::new(&opened.table, &run.options));
     let attempt = run.land(opened, &job, proposal, &mut noted).await;

@@ -11,6 +11,7 @@ use super::pending::Pending;
 use super::{Attempt, Opened, Proposal, Run, Staged, losses, ordering, removals, snapshots};
 use crate::cluster::{Address, Driver};
 use crate::error::Result;
+use crate::increment::{Watermark, standing};
 use crate::job::Job;
 use crate::lake::Stored;
 use crate::ledger::{REBUILD, State};
@@ -115,16 +116,23 @@ impl Loading<'_> {
             (pending.basis.clone(), pending.upstream.clone(), pending.mended.clone());
         let mut watermark =
             opened.ledger.state().filter(|_| !job.rebuilding).and_then(|state| state.watermark.clone());
-        if let Some(reached) = staged.watermark.take() {
-            outcome.is_retry_due = reached.is_retry_due(job);
-            let (rows, stays) =
-                (outcome.rows, watermark.as_ref().is_some_and(|before| before.is_like(&reached)));
+        if let Some(mut reached) = staged.watermark.take() {
+            let rows = outcome.rows;
+            outcome.is_retry_due = reached.is_retry_due(opened.plan(), job, !staged.add.is_empty());
+            if !job.has_held_rows {
+                reached.standing = standing(opened.plan(), job);
+            }
+            let compared = |is_alike: fn(&Watermark, &Watermark) -> bool| {
+                watermark.as_ref().is_some_and(|before| is_alike(before, &reached))
+            };
+            let (has_read_nothing_new, stays) =
+                (compared(Watermark::has_read_as), compared(Watermark::starts_as));
             let is_known = watermark.replace(reached).is_some() && rows.read == rows.unchanged;
             let is_idle = staged.add.is_empty()
                 && staged.remove.is_empty()
                 && !staged.deletes_anew
                 && rows.quarantined == 0
-                && (stays || is_known);
+                && (has_read_nothing_new || is_known);
             if is_idle {
                 outcome.rules.retain(|rule| rule.severity == Severity::Skip && rule.failed > 0);
             } else if let Some(objection) = staged.objection {

@@ -79,13 +79,19 @@ impl<'a> Checkout<'a> {
             }
             _ => None,
         };
-        Ok(Self { table, listed: listed.iter().map(|input| input.path.as_str()).collect(), source })
+        let names =
+            listed.iter().flat_map(|input| input.file.workbook().into_iter().chain([input.path.as_str()]));
+        Ok(Self { table, listed: names.collect(), source })
     }
 
     /// None if the identity holds as it is.
     fn today(&self, identity: &str) -> Option<String> {
         let path = match identity.split_once("://") {
             _ if identity.is_empty() || self.listed.contains(identity) => return None,
+            // In a URL a file's own `#` is escaped, so this one starts a sheet's name.
+            Some(("file", _)) if let Some((book, sheet)) = identity.split_once('#') => {
+                return Some(format!("{}#{sheet}", self.today(book)?));
+            }
             Some(("file", _)) => {
                 let path = Url::parse(identity).ok()?.to_file_path().ok()?;
                 self.in_this_checkout(&path).unwrap_or(path)

@@ -7,8 +7,10 @@ use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::FileResult;
 use ingestia_core::plan::{Plan, Test, WriteMode};
 
+use super::load::note;
 use super::{Attempt, Input, Novelty, Opened, Proposal, Run, Staged, Task, carry_out};
 use crate::error::{Error, Result};
+use crate::increment::standing;
 use crate::job::Job;
 use crate::lake::{Origin, Storage};
 use crate::ledger::{Batch, LoadOrder, QuarantineStep, State};
@@ -17,10 +19,16 @@ use crate::outcome::Outcome;
 use crate::project::Table;
 use crate::work::Work;
 
+/// To try fewer of an increment's rows again is cheaper than a commit that only notes that they were tried.
+const MANY_ROWS: u64 = 1000;
+
 /// The quarantine's side of a replay or a discard.
 pub(crate) trait Release: Send + Sync + 'static {
     /// Its name in `history`.
     fn operation(&self) -> &'static str;
+
+    /// Whether it tries all the open rows, as they were held.
+    fn tries_all(&self) -> bool;
 
     /// The rows to load, as one input for each batch, in load order. None if there is nothing to do.
     /// It is called anew on each attempt.
@@ -88,10 +96,28 @@ impl<R: Release> Settle<R> {
             state.tombstones.clone_from(&staged.tombstones);
             (state.declared, definition) = (opened.evolution.declared.clone(), opened.new_definition());
         }
+        if let Some(watermark) = &mut state.watermark {
+            let released = job.inputs.iter().zip(&outcome.files).filter(|(_, file)| has_released(file));
+            outcome.is_fill_due = watermark.note_release(released.map(|(input, _)| &input.file));
+            if self.0.tries_all() {
+                watermark.standing = standing(opened.plan(), job);
+            }
+        }
         let Some(quarantine) = self.0.step(job, std::mem::take(&mut staged.quarantine), outcome).await?
         else {
             outcome.changes.clear();
-            return Ok(Attempt::Ended);
+            let standing = opened.standing_state()?;
+            if state.watermark == standing.watermark || outcome.rows.read < MANY_ROWS {
+                return Ok(Attempt::Ended);
+            }
+            return note(
+                run,
+                opened,
+                State { watermark: state.watermark, ..standing },
+                job.work.clone(),
+                outcome,
+            )
+            .await;
         };
         run.land(
             opened,
@@ -129,15 +155,23 @@ fn plan_of(plan: &Plan) -> Plan {
     if plan.write_mode == WriteMode::Overwrite {
         plan.write_mode = WriteMode::Append;
     }
+    // The next increment fills in what the database has gained since.
+    if plan.watermark_column().is_some() && plan.write_mode.upserts() {
+        plan.columns.iter_mut().for_each(|column| column.source.optional = true);
+    }
     plan.checks.retain(|check| !matches!(check.test, Test::Whole { .. }));
     plan.checks.iter_mut().for_each(|check| check.max_failures = None);
     plan
 }
 
+fn has_released(file: &FileResult) -> bool {
+    file.rows > file.quarantined + file.skipped
+}
+
 /// The batches that got rows, each with a note of this replay for the tables that read this one.
 fn replayed(opened: &Opened, job: &Job, staged: &Staged, files: &[FileResult]) -> Vec<Batch> {
     let by_id: HashMap<_, _> = opened.ledger.batches.iter().map(|batch| (batch.own_id(), batch)).collect();
-    let with_rows = files.iter().enumerate().filter(|(_, file)| file.rows > file.quarantined + file.skipped);
+    let with_rows = files.iter().enumerate().filter(|(_, file)| has_released(file));
     let noted = with_rows.filter_map(|(input, file)| {
         let mut batch = Batch::clone(by_id.get(&file.batch_id)?);
         let number = batch.replays.last_key_value().map_or(1, |(last, _)| last + 1);

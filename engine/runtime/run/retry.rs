@@ -3,6 +3,8 @@
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::Status;
 
+use super::carry_out;
+use super::load::Load;
 use crate::error::Result;
 use crate::lake::Storage;
 use crate::options::Options;
@@ -22,7 +24,13 @@ pub(super) async fn held_rows(
     if !loaded.is_retry_due || loaded.error.is_some() || !is_possible {
         return loaded;
     }
-    let replayed = quarantine::replay_open_rows(table, storage, options).await;
+    let replayed = quarantine::replay_open_rows(table, storage.clone(), options).await;
+    let filled = match replayed.is_fill_due && replayed.status == Status::Applied {
+        true => Some(carry_out(table, storage, options, Load { stream: None, rebuilds: false }).await),
+        false => None,
+    };
+    let last = filled.as_ref().unwrap_or(&replayed);
+    loaded.version = last.version.max(replayed.version).max(loaded.version);
     if replayed.status == Status::Applied {
         let (rows, released) = (&mut loaded.rows, replayed.rows);
         rows.read += released.read - released.quarantined;
@@ -33,10 +41,10 @@ pub(super) async fn held_rows(
         rows.deleted += released.deleted;
         rows.skipped += released.skipped;
         rows.removed += released.removed;
-        (loaded.status, loaded.version) = (Status::Applied, replayed.version);
-        loaded.run_id = loaded.run_id.or(replayed.run_id);
+        loaded.status = Status::Applied;
+        loaded.run_id = loaded.run_id.or(replayed.run_id.clone());
     }
-    if let Some(fault) = replayed.diagnostics.iter().find(|fault| fault.is_error()) {
+    if let Some(fault) = last.diagnostics.iter().find(|fault| fault.is_error()) {
         let message = format!("the rows in quarantine could not be tried again: {}", fault.message);
         let mut warning = Diagnostic::warning("put_off", message).with_help("`quarantine replay` tells more");
         warning.table = Some(table.name());

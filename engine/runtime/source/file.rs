@@ -116,6 +116,16 @@ impl SourceFile {
         }
     }
 
+    /// If it is one sheet: the identity of its workbook.
+    pub fn workbook(&self) -> Option<&str> {
+        self.identity.strip_suffix(self.sheet.as_deref()?)?.strip_suffix('#')
+    }
+
+    /// If it is rows from the quarantine: whether their file had all these columns.
+    pub fn was_held_with(&self, names: &[String]) -> bool {
+        matches!(&self.origin, Origin::Held(rows) if names.iter().all(|name| rows.form.has_type(name)))
+    }
+
     /// Whether it is a stored file, as opposed to a table or a stream.
     pub(super) fn has_bytes(&self) -> bool {
         matches!(self.origin, Origin::Path(_) | Origin::Remote(_))

@@ -31,7 +31,7 @@ pub(super) fn check_dropped(mut footer: Vec<TopRow>, header: &Header, wanted: &W
         let has_width = row.cells.len() >= header.least_width
             && row.cells.iter().skip(header.names.len()).all(String::is_empty);
         // A count of rows alone is a footer, even in a sheet, whose rows are all equally wide.
-        let is_filled = row.filled() >= header.least_width.min(2);
+        let is_filled = row.filled() >= header.named_width.min(2);
         has_width && is_filled && is_value(&row.cells[0]) && header.typed_values(wanted, &row.cells).is_some()
     };
     let Some(row) = footer.iter().find(is_row) else { return Ok(()) };

@@ -9,7 +9,7 @@ use ingestia_core::types::DataType;
 use super::bytes::Window;
 use super::file::Folder;
 use super::footer::LastRecord;
-use super::header::TopRow;
+use super::header::Top;
 use super::held::Form;
 use super::wanted::Wanted;
 use crate::Result;
@@ -58,7 +58,7 @@ pub(super) struct Opened {
     /// The sheet that was chosen, and the other visible ones that have cells.
     pub sheets: Option<(String, Vec<String>)>,
     /// For a draft: the header's line, and the rows above it.
-    pub top: Option<(u64, Vec<TopRow>)>,
+    pub top: Option<Top>,
     pub form: Form,
 }
 

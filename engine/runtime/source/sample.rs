@@ -11,7 +11,7 @@ use ingestia_core::types::DataType;
 
 use super::SourceFile;
 use super::file::Origin;
-use super::header::lacks_header;
+use super::header::Top;
 use super::open::open;
 use super::problems::{in_file, names};
 use super::reader::{Opened, Request, Rows};
@@ -113,15 +113,19 @@ fn settle_top(opened: &Opened, options: &mut Source) -> Vec<String> {
             ));
         }
     }
-    let Some((line, above)) = &opened.top else { return notes };
-    if lacks_header(&opened.extra) {
+    let Some(Top { line, above, has_values, is_record }) = &opened.top else { return notes };
+    if *has_values && !is_record {
+        notes.push(format!(
+            "Line {line} is taken for a header that names years or dates. If it is a row, use --no-header."
+        ));
+    } else if *is_record {
         options.header = Some(false);
         notes.push(format!(
             "Line {line} holds numbers or dates, so it is taken for a row and not for a header."
         ));
     }
     // A title needs no option, and may be longer in the next file.
-    if above.iter().any(|row| row.filled() > 1 || options.header == Some(false)) {
+    if above.iter().any(|row| row.filled() > 1 || *is_record) {
         options.skip_rows = line - 1;
     }
     notes.extend((!above.is_empty()).then(|| format!("Left out: what stands above line {line}.")));

@@ -269,16 +269,13 @@ fn the_present_row_is_the_truth_whichever_way_its_version_moves() {
 fn an_older_row_of_a_log_does_not_win_because_the_newer_is_passed_over() {
     let sandbox = Sandbox::new();
     execute(&sandbox, "CREATE TABLE o (k, v); INSERT INTO o VALUES (1, 1), (1, 2)");
-    let columns = json!({
-        "k": {"data_type": "int", "key": true},
-        "v": {"data_type": "int", "delta_column": true},
-        "seen": {"data_type": "timestamp", "transform_expr": "current_timestamp()"},
-    });
+    let columns =
+        json!({"k": {"data_type": "int", "key": true}, "v": {"data_type": "int", "delta_column": true}});
     define(&sandbox, "merge", &columns);
-    for _ in 0..2 {
-        apply(&sandbox, &[]);
-        assert_eq!(sandbox.select("t", "v"), ["2"]);
-    }
+    apply(&sandbox, &[]);
+    sandbox.define("t", &json!({"quality_rules": {"old": {"type": "expression", "expr": "v < 2"}}}));
+    apply(&sandbox, &[]);
+    assert_eq!(sandbox.select("t", "v"), ["2"]);
 }
 
 #[test]
@@ -304,13 +301,7 @@ fn a_new_column_is_filled_by_one_full_read_also_when_the_database_gets_it_last()
 
 #[test]
 fn a_held_row_is_tried_again_once_its_parent_has_come() {
-    let sandbox = versioned("merge", "int");
-    sandbox.define("parent", &json!({"columns": {"x": {"data_type": "int", "key": true}}}));
-    let reference = json!({"schema": "s", "table": "parent", "columns": ["x"]});
-    let known =
-        json!({"type": "foreign_key", "columns": ["x"], "reference": reference, "severity": "QUARANTINE"});
-    sandbox.define("t", &json!({"constraints": {"known": known}}));
-    sandbox.write("in/parent/1.csv", "x\n1\n");
+    let sandbox = with_parent("merge");
     execute(&sandbox, "INSERT INTO o VALUES (1, 1, 2), (2, 2, 3), (3, 5000, 1)");
     sandbox.run(&["apply", "d"]).exits(0);
     sandbox.write("in/parent/2.csv", "x\n2\n");
@@ -320,4 +311,100 @@ fn a_held_row_is_tried_again_once_its_parent_has_come() {
     let before = sandbox.lake();
     sandbox.run(&["apply", "d"]).exits(0);
     assert!(sandbox.lake() == before && sandbox.select("t", "k") == ["1", "3"]);
+}
+
+/// `x` must be in the table `parent`, which starts with 1.
+fn with_parent(mode: &str) -> Sandbox {
+    let sandbox = versioned(mode, "int");
+    sandbox.define("parent", &json!({"columns": {"x": {"data_type": "int", "key": true}}}));
+    refer(&sandbox, "parent", "x");
+    sandbox.write("in/parent/1.csv", "x\n1\n");
+    sandbox
+}
+
+fn refer(sandbox: &Sandbox, table: &str, column: &str) {
+    let reference = json!({"schema": "s", "table": table, "columns": [column]});
+    let known =
+        json!({"type": "foreign_key", "columns": ["x"], "reference": reference, "severity": "QUARANTINE"});
+    sandbox.define("t", &json!({"constraints": {"known": known}}));
+}
+
+fn after(sandbox: &Sandbox, sql: &str) {
+    execute(sandbox, sql);
+    sandbox.run(&["apply", "d"]).exits(0);
+}
+
+#[test]
+fn a_released_row_gets_the_columns_and_changes_that_came_while_it_was_held() {
+    for mode in ["merge", "scd2"] {
+        let sandbox = with_parent(mode);
+        after(&sandbox, "INSERT INTO o VALUES (1, 1, 2), (2, 5000, 1), (3, 5000, 2)");
+        sandbox.define(
+            "t",
+            &json!({"table": {"merge_schema": true}, "columns": {"tier": {"data_type": "int"}}}),
+        );
+        after(&sandbox, "ALTER TABLE o ADD tier DEFAULT 3");
+        sandbox.write("in/parent/2.csv", "x\n2\n");
+        sandbox.run(&["apply", "d"]).exits(0);
+        assert_eq!(sandbox.select("t", "k, tier"), ["1 | 3", "2 | 3", "3 | 3"], "{mode}");
+        after(&sandbox, "UPDATE o SET tier = 4");
+        assert_eq!(sandbox.select("t", "k, tier"), ["1 | 3", "2 | 4", "3 | 4"], "{mode}");
+    }
+}
+
+#[test]
+fn a_held_row_does_not_replace_one_that_was_read_later_at_a_lower_version() {
+    for mode in ["merge", "scd2"] {
+        let sandbox = with_parent(mode);
+        after(&sandbox, "INSERT INTO o VALUES (1, 10, 2)");
+        after(&sandbox, "REPLACE INTO o VALUES (1, 5, 1), (2, 5000, 1)");
+        sandbox.write("in/parent/2.csv", "x\n2\n");
+        sandbox.run(&["apply", "d"]).exits(0);
+        assert_eq!(sandbox.select("t", "k, v"), ["1 | 5", "2 | 5000"], "{mode}");
+    }
+}
+
+#[test]
+fn a_row_is_tried_again_when_its_own_table_gets_its_parent() {
+    let sandbox = versioned("merge", "int");
+    refer(&sandbox, "t", "k");
+    after(&sandbox, "INSERT INTO o VALUES (1, 1, 2)");
+    after(&sandbox, "INSERT INTO o VALUES (2, 2, 2)");
+    assert_eq!(sandbox.select("t", "k"), ["1", "2"]);
+}
+
+#[test]
+fn many_held_rows_are_tried_once_for_each_change() {
+    let sandbox = with_parent("merge");
+    let orphans =
+        "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1000) SELECT i, i, 9 FROM n";
+    after(&sandbox, &format!("INSERT INTO o {orphans}"));
+    sandbox.write("in/parent/2.csv", "x\n2\n");
+    for _ in 0..2 {
+        let table = sandbox.json(&["apply", "d"], 0)["tables"][1].take();
+        assert_eq!((&table["status"], &table["version"]), (&json!("unchanged"), &json!(1)));
+    }
+}
+
+#[test]
+fn what_the_overlap_brings_again_warns_and_is_skipped_only_once() {
+    for severity in ["WARN", "SKIP"] {
+        let sandbox = versioned("merge", "int");
+        sandbox.define("t", &json!({"quality_rules": {"good": {"severity": severity}}}));
+        after(&sandbox, "INSERT INTO o VALUES (1, 1, 0), (2, 2, 1)");
+        execute(&sandbox, "INSERT INTO o VALUES (3, 3, 1)");
+        assert_eq!(apply(&sandbox, &["--strict"]), json!({"read": 3, "inserted": 1, "unchanged": 2}));
+    }
+}
+
+#[test]
+fn a_column_of_the_clock_neither_changes_a_row_nor_hides_its_change() {
+    let sandbox = versioned("scd2", "int");
+    let seen = json!({"data_type": "timestamp", "transform_expr": "current_timestamp()"});
+    sandbox.define("t", &json!({"columns": {"seen": seen}}));
+    for v in [1, 2, 1] {
+        after(&sandbox, &format!("REPLACE INTO o VALUES (1, {v}, {v})"));
+    }
+    assert_eq!(apply(&sandbox, &[]), json!({"read": 1, "unchanged": 1}));
+    assert_eq!(sandbox.select("t", "v, _is_current"), ["1 | false", "1 | true", "2 | false"]);
 }

@@ -34,11 +34,12 @@ impl Ast {
         self.walk().filter_map(Self::field)
     }
 
-    pub fn divides(&self) -> bool {
-        self.walk().any(|ast| match &ast.form {
+    pub fn divisors(&self) -> impl Iterator<Item = &Self> {
+        let divides = |ast: &&Self| match &ast.form {
             Form::Call(name) => name == "try_divide",
             form => *form == Form::Infix(Infix::Divide),
-        })
+        };
+        self.walk().filter(divides).filter_map(|ast| ast.args.last())
     }
 
     /// Whether a column is read only through casts.

@@ -30,6 +30,10 @@ pub struct Column {
 }
 
 impl Column {
+    pub fn reads_clock(&self) -> bool {
+        matches!(&self.value, Value::Computed(formula) if formula.ast.reads_clock())
+    }
+
     /// The name of the helper column that the table is partitioned by.
     pub fn helper_name(&self) -> String {
         format!("_partition_{}", self.name)

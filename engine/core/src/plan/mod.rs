@@ -153,13 +153,7 @@ impl Plan {
 
     /// Whether the same files can give another result at another time.
     pub fn reads_clock(&self) -> bool {
-        self.computes_from_clock() || self.checks.iter().any(Check::reads_clock)
-    }
-
-    pub fn computes_from_clock(&self) -> bool {
-        let in_column =
-            |column: &Column| matches!(&column.value, Value::Computed(formula) if formula.ast.reads_clock());
-        self.columns.iter().any(in_column)
+        self.columns.iter().any(Column::reads_clock) || self.checks.iter().any(Check::reads_clock)
     }
 
     /// The other tables that this one reads, in order and without repeats.

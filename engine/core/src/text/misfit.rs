@@ -98,7 +98,8 @@ impl Misfit {
             Self::HasTime => "has a time of day, which a date would lose; declare it as timestamp",
             Self::HasZone => "names a time zone, which timestamp_ntz would lose; declare it as timestamp",
             Self::TooFine => {
-                "is finer than the microseconds that a timestamp keeps; a `transform_expr` of CAST(… AS timestamp) drops the rest"
+                "is finer than the microseconds that a timestamp keeps; a `transform_expr` of CAST(… AS timestamp_ntz) drops the \
+                 rest, or CAST(… AS timestamp) where the value has a zone"
             }
             Self::YearRange => "is outside the years 1 to 9999",
             Self::ClockChange => {

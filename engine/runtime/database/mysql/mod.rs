@@ -164,7 +164,7 @@ impl Session for Mysql {
                 .is_some_and(|column| column.name_str().eq_ignore_ascii_case(&field.name))
         };
         if !fields.iter().zip(&places).all(is_in_place) {
-            return Err(self.line.connection.fault(Trouble::Conflict, "the columns have just been changed"));
+            return Err(self.line.connection.altered());
         }
         let mut has_ended = false;
         while !has_ended {

@@ -24,11 +24,15 @@ use crate::error::{Error, Result};
 use crate::net::root_cause;
 
 /// Text forms do not depend on the server's settings, and a scan starts at a table's first row.
-///
-/// One statement reads all rows. In READ COMMITTED its snapshot comes after the locks of earlier statements. An older
-/// one would find a table empty that has since been truncated and filled, or rewritten.
-const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; SET LOCAL DateStyle = 'ISO'; \
+const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL DateStyle = 'ISO'; \
     SET LOCAL IntervalStyle = 'postgres'; SET LOCAL extra_float_digits = 3; SET LOCAL synchronize_seqscans = off";
+
+/// A statement takes its snapshot before it gets its locks. A table that was truncated, rewritten or swapped in between
+/// would read as empty. It shows in that the snapshot's catalog differs from the present one.
+const IS_STALE: &str = "SELECT EXISTS (SELECT FROM pg_locks l LEFT JOIN pg_class c ON c.oid = l.relation
+    WHERE l.pid = pg_backend_pid() AND l.locktype = 'relation'
+      AND (c.oid IS NULL OR c.relfilenode NOT IN (0, pg_relation_filenode(l.relation))
+           OR c.relname::text <> (parse_ident(l.relation::regclass::text))[cardinality(parse_ident(l.relation::regclass::text))]))::text";
 
 /// Any user may see the locks, of which each transaction holds one from its start. A number is taken under a lock
 /// that writes, whereas `now()` is fixed before any. Autovacuum has no user, and a prepared transaction no process.
@@ -69,11 +73,13 @@ impl Postgres {
         let tls = MakeRustlsConnect::new(connection.tls.config(has_tls.clone())?);
         let (client, driver) = line.connect(config.connect(tls.clone()))?;
         line.runtime.spawn(driver);
-        // With it off, the server refuses a query whose rows a policy would filter.
-        let begin = format!("{BEGIN}; SET LOCAL row_security = {}", connection.row_security);
-        line.connect(client.batch_execute(&begin))?;
+        line.connect(client.batch_execute(&begin(connection)))?;
         let lacks_tls = config.get_ssl_mode() == SslMode::Prefer && !has_tls.load(Relaxed);
         Ok(Self { client, tls, lacks_tls, line })
+    }
+
+    fn is_stale(&self) -> Result<bool> {
+        Ok(self.texts::<1>(IS_STALE, &[])?.concat() == ["true"])
     }
 
     /// Every column of the query is text.
@@ -84,6 +90,11 @@ impl Postgres {
         };
         Ok(rows.iter().map(|row| std::array::from_fn(|at| text(row, at))).collect())
     }
+}
+
+/// With `row_security` off, the server refuses a query whose rows a policy would filter.
+fn begin(connection: &Connection) -> String {
+    format!("{BEGIN}; SET LOCAL row_security = {}", connection.row_security)
 }
 
 impl Session for Postgres {
@@ -116,14 +127,21 @@ impl Session for Postgres {
             .collect())
     }
 
+    fn take_snapshot(&mut self, select: &Select, fields: &[Field]) -> Result<bool> {
+        // Planning it locks every table, view and partition that it reads. A table may be granted by the column.
+        let columns = if matches!(select, Select::Query(_)) { "*" } else { "" };
+        let begin = begin(&self.line.connection);
+        let lock = format!("COMMIT; {begin}; SELECT {columns} FROM {} LIMIT 0", select.source());
+        self.line.wait(self.client.batch_execute(&lock))?;
+        Ok(!self.is_stale()? && self.fields(select)? == fields)
+    }
+
     fn read(&mut self, reading: &Reading, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
         let fields: Arc<[Field]> = reading.wanted().cloned().collect();
-        let select = statement(reading);
-        let zone =
-            if fields.iter().any(|field| field.shows_zone) { "SET LOCAL TimeZone = 'UTC'; " } else { "" };
-        // Planning it locks every table, view and partition that it reads.
-        self.line.wait(self.client.batch_execute(&format!("{zone}{select} LIMIT 0")))?;
-        let copy = format!("COPY ({select}) TO STDOUT (FORMAT binary)");
+        if fields.iter().any(|field| field.shows_zone) {
+            self.line.wait(self.client.batch_execute("SET LOCAL TimeZone = 'UTC'"))?;
+        }
+        let copy = format!("COPY ({}) TO STDOUT (FORMAT binary)", statement(reading));
         let mut messages = pin!(self.line.wait(self.client.copy_out(&copy))?);
         let (mut is_first, mut has_ended) = (true, false);
         while !has_ended {
@@ -144,7 +162,8 @@ impl Session for Postgres {
             let fields = fields.clone();
             send(Block { rows, decode: Box::new(move || binary::decode(&bytes, rows, &fields)) })?;
         }
-        Ok(())
+        // What a function reads is locked only as it runs.
+        if self.is_stale()? { Err(self.line.connection.altered()) } else { Ok(()) }
     }
 
     fn close(self: Box<Self>, has_failed: bool) {

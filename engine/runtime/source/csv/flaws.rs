@@ -43,25 +43,25 @@ pub(super) fn rows_among(records: &Records, first_line: u64, layout: &Layout) ->
     Ok(rows)
 }
 
-/// Whether a record's only two quotes may be stray ones, since each of its lines is a whole record without them.
+/// Whether a record's quotes may be stray ones, since its lines read as whole records without them.
 fn swallows_records(record: &str, Layout { request, dialect, header, .. }: &Layout) -> bool {
     let is_undecided = request.wanted.options.quote.is_none() && header.names.len() > 1;
-    if !is_undecided || !record.contains(['\n', '\r']) || record.matches('"').count() != 2 {
+    if !is_undecided || !record.contains(['\n', '\r']) {
         return false;
     }
-    let (mut lines, mut typed, mut starts_with_value) = (0, 0, true);
-    for line in record.split(['\r', '\n']).filter(|line| !line.trim().is_empty()) {
+    // For a line that is a record: whether it has a number, a date or the like.
+    let as_record = |line: &str| {
         let cells = Vec::from_iter(line.split(&dialect.delimiter));
         let has_width = cells.len() >= header.named_width
             && cells.iter().skip(header.names.len()).all(|cell| cell.is_empty());
-        let Some(count) = has_width.then(|| header.typed_values(&request.wanted, &cells)).flatten() else {
-            return false;
-        };
-        (lines, typed) = (lines + 1, if lines == 0 { count } else { typed.min(count) });
-        starts_with_value &= is_value(cells[0]);
-    }
-    // Two lines of prose often have a comma each, so they need more of a likeness.
-    lines > 2 || (lines == 2 && (typed > 0 || starts_with_value))
+        let typed = has_width.then(|| header.typed_values(&request.wanted, &cells)).flatten()?;
+        Some(typed > 0 || is_value(cells[0]))
+    };
+    let lines =
+        Vec::from_iter(record.split(['\r', '\n']).filter(|line| !line.trim().is_empty()).map(as_record));
+    // Lines of prose often have a comma each, so without values they need more of a likeness.
+    matches!(lines[..], [Some(true), .., Some(true)])
+        || (lines.len() > 2 && record.matches('"').count() == 2 && lines.iter().all(Option::is_some))
 }
 
 /// Whether a record's last field is only the delimiter with which all rows end.
@@ -108,7 +108,9 @@ fn explain(record: &Record, records: &Records, ending: Option<Ending>, layout: &
         None if fields < header.least_width => {
             let lacking = names(header.names[fields..header.least_width].iter().map(String::as_str));
             let footer = if ending.is_some() { ", and a footer needs `source.skip_footer`" } else { "" };
-            format!("a row may lack {lacking} only under `optional: true`{footer}")
+            format!(
+                "a row may lack {lacking} only under `optional: true`{footer}; `apply --rebuild` then reads it again"
+            )
         }
         None if fields < header.named_width && ending == Some(Ending::Open) => {
             "it has no line ending, so the file may be cut off".to_owned()

@@ -17,6 +17,8 @@ use crate::increment::{Sighting, Start};
 use crate::net::{Outlet, Relay};
 use crate::{Error, Result, Stop};
 
+const MOST_SNAPSHOTS: usize = 10;
+
 /// One run's reading of a database. Nothing connects until it is opened.
 pub(crate) struct Extraction {
     identity: String,
@@ -76,6 +78,34 @@ impl Extraction {
         }
     }
 
+    /// Looks at the database just before the snapshot, and again whenever DDL has come in between.
+    fn settled(
+        &self,
+        session: &mut dyn Session,
+        select: &Select,
+        request: &Request,
+    ) -> Result<(Vec<Field>, Layout, Option<Sighting>)> {
+        for _ in 0..MOST_SNAPSHOTS {
+            let fields = session.fields(select)?;
+            let all = Layout::new(&arrow_fields(fields.iter()), request)?;
+            let sight = |start: &Start| {
+                let field = start.source_name().and_then(|name| all.column_of(name));
+                let order = field.map_or(Order::Unknown, |at| fields[at].order);
+                Result::<_>::Ok(Sighting {
+                    clock: session.clock()?,
+                    open_transactions: session.open_transactions(order)?,
+                    fields: all.used.iter().map(|&at| fields[at].name.clone()).collect(),
+                    order,
+                })
+            };
+            let sighting = self.start.as_ref().map(sight).transpose()?;
+            if session.take_snapshot(select, &fields)? {
+                return Ok((fields, all, sighting));
+            }
+        }
+        Err(self.connection.altered())
+    }
+
     fn read(
         &self,
         session: &mut dyn Session,
@@ -83,25 +113,19 @@ impl Extraction {
         request: &Request,
         outlet: &Outlet<Message>,
     ) -> Result<()> {
-        let fields = session.fields(select)?;
-        let all = Layout::new(&arrow_fields(fields.iter()), request)?;
+        let (fields, all, sighting) = self.settled(session, select, request)?;
         // Columns that nothing uses stay in the database.
         let layout = Arc::new(Layout::new(&arrow_fields(all.used.iter().map(|&at| &fields[at])), request)?);
         let warnings = Vec::from_iter(session.lacks_tls().then(|| self.connection.unencrypted()));
         let mut opened = Opened { extra: all.extra(), form: layout.form(), warnings, ..Opened::empty() };
         let mut since = None;
-        if let Some(start) = &self.start {
+        if let Some((start, sighting)) = self.start.as_ref().zip(sighting) {
             let field = start.source_name().and_then(|name| all.column_of(name));
-            let order = field.map_or(Order::Unknown, |at| fields[at].order);
-            let sighting = Sighting {
-                clock: session.clock()?,
-                open_transactions: session.open_transactions(order)?,
-                fields: all.used.iter().map(|&at| fields[at].name.clone()).collect(),
-                order,
-            };
             since = field.zip(start.least(&sighting));
+            opened
+                .warnings
+                .extend(field.filter(|_| !start.can_use(sighting.order)).map(|at| read_whole(&fields[at])));
             _ = self.sighting.set(sighting);
-            opened.warnings.extend(field.filter(|_| !start.can_use(order)).map(|at| read_whole(&fields[at])));
         }
         outlet.send(Message::Opened(Box::new(opened)))?;
         let reading = Reading {

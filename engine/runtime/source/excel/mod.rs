@@ -37,9 +37,17 @@ struct Span {
 pub(super) fn open(mut book: Book, request: &Request) -> Result<Opened> {
     let Some((name, others)) = choice::choose(&mut book, request)? else { return Ok(Opened::empty()) };
     let mut sheet = book.sheet(&name, &request.wanted.options)?;
-    let top = top_rows(&sheet, request);
-    let Some(fit) = fit(request, &top) else { return Ok(Opened::empty()) };
-    let mut header = Header::new(request, &top, fit)?;
+    let mut top = top_rows(&sheet, request);
+    let Some(mut found) = fit(request, &top) else { return Ok(Opened::empty()) };
+    // Of a header in several rows, the last has the columns' own names.
+    while let Some(row) = found.header_row(request).filter(|&row| sheet.goes_on(row))
+        && let Some(next) = top.get(row + 1..row + 2)
+        && fit(request, next).is_some_and(|next| next.complete)
+    {
+        top[row].cells.fill(String::new());
+        found = found.one_row_down();
+    }
+    let mut header = Header::new(request, &top, found)?;
     let width = header.names.len();
     sheet.retain_rows(header.rows_above, |sheet, row| {
         let may_be_header = (0..2).any(|field| header.may_be_name(sheet.cell(row, field).text));
@@ -79,7 +87,7 @@ impl Reader for Span {
     fn last_record(&mut self) -> Result<Option<LastRecord>> {
         let Layout { sheet, header, .. } = &*self.layout;
         let last = (header.rows_above..sheet.len()).last().map(|row| sheet.top_row(row, 0));
-        Ok(last.map(|TopRow { line, cells }| (cells.join(","), line)))
+        Ok(last.map(|TopRow { line, cells }| (cells.join(",").trim_end_matches(',').to_owned(), line)))
     }
 }
 

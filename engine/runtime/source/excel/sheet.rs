@@ -65,13 +65,10 @@ impl<'a> SheetBuilder<'a> {
     /// Whether more cells are wanted.
     pub fn add(&mut self, (row, column): (u32, u32), value: &Data, has_formula: bool) -> bool {
         let is_empty = matches!(value, Data::Empty) && !has_formula;
-        if is_empty
-            || matches!(value, Data::String(text) if text.is_empty())
-            || u64::from(row) < self.options.skip_rows
-        {
+        if is_empty || matches!(value, Data::String(text) if text.is_empty()) {
             return true;
         }
-        if self.cells.last().is_none_or(|last| last.row != row) {
+        if u64::from(row) >= self.options.skip_rows && self.cells.last().is_none_or(|last| last.row != row) {
             let Some(left) = self.rows_left.checked_sub(1) else { return false };
             self.rows_left = left;
         }
@@ -130,6 +127,8 @@ impl<'a> SheetBuilder<'a> {
         self.spread(&markup.merged)?;
         let is_within =
             |area: &Area, cell: &Filled| area.rows.contains(&cell.row) && area.columns.contains(&cell.column);
+        // Only now, since a merged range may start in a row that is skipped.
+        self.cells.retain(|cell| u64::from(cell.row) >= self.options.skip_rows);
         self.cells.retain(|cell| !markup.totals.iter().any(|area| is_within(area, cell)));
         Ok(())
     }
@@ -274,6 +273,12 @@ impl Sheet {
             self.find(row, field).filter(|cell| !cell.is_spread).map_or("", |cell| self.text_of(cell))
         };
         TopRow { line: self.line(row), cells: (0..width).map(|field| text(field).to_owned()).collect() }
+    }
+
+    /// Whether a merged range reaches down from this row into the next.
+    pub fn goes_on(&self, row: usize) -> bool {
+        let span = |row, field| self.find(row, field).map(|cell| &cell.span);
+        row + 1 < self.len() && self.filled(row).any(|field| span(row, field) == span(row + 1, field))
     }
 
     /// The fields in which a row has a value.

@@ -43,16 +43,47 @@ fn median(values: impl Iterator<Item = usize>) -> usize {
     values[(values.len() - 1) / 2]
 }
 
-/// Whether what was taken for a header is a record: it has a number or a date. Years and dates in a row name columns.
-pub(in crate::source) fn lacks_header(names: &[String]) -> bool {
-    let values = Vec::from_iter(names.iter().filter(|name| is_value(name)));
-    let is_period = |name: &&String| {
-        name.trim()
-            .parse::<f64>()
-            .map_or(name.len() <= 10 && !name.contains(','), |year| (1800.0..2200.0).contains(&year))
-    };
-    let are_periods = values.len() >= 2 && values.iter().all(is_period) && values.is_sorted_by(|a, b| a != b);
-    let are_numbered = values.len() >= 2 && values.iter().zip(0..).all(|(name, at)| **name == at.to_string());
-    let ends_in_periods = are_periods && names.last() == values.last().copied();
-    !(values.is_empty() || are_numbered || ends_in_periods)
+/// The row that was taken for a header.
+#[derive(Debug)]
+pub(in crate::source) struct Top {
+    pub line: u64,
+    pub above: Vec<TopRow>,
+    /// Whether it has numbers or dates.
+    pub has_values: bool,
+    /// Whether those make it a record. Years and dates name columns, unless the rows below have them there too.
+    pub is_record: bool,
+}
+
+#[derive(PartialEq)]
+enum Period {
+    Year,
+    Day,
+}
+
+impl Top {
+    pub(super) fn of(rows: &[TopRow], at: usize) -> Self {
+        let (TopRow { line, cells }, below) = (&rows[at], &rows[at + 1..]);
+        let values = Vec::from_iter(cells.iter().enumerate().filter(|(_, cell)| is_value(cell)));
+        let is_name = |&(column, cell): &(usize, &String)| {
+            let mut others = below
+                .iter()
+                .filter_map(|row| row.cells.get(column))
+                .filter(|other| is_value(other))
+                .peekable();
+            let is_like_others = others.peek().is_some() && others.all(|other| period(other) == period(cell));
+            period(cell).is_some() && !is_like_others
+        };
+        // As pandas names the columns that have no names.
+        let are_numbered =
+            values.len() >= 2 && values.iter().zip(0..).all(|((_, name), at)| **name == at.to_string());
+        let is_record = !are_numbered && !values.iter().all(is_name);
+        Self { line: *line, above: rows[..at].to_vec(), has_values: !values.is_empty(), is_record }
+    }
+}
+
+fn period(value: &str) -> Option<Period> {
+    match value.trim().parse::<f64>() {
+        Ok(year) => (year.fract() == 0.0 && (1800.0..2200.0).contains(&year)).then_some(Period::Year),
+        Err(_) => (value.len() <= 10 && !value.contains(',')).then_some(Period::Day),
+    }
 }

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use ingestia_core::diagnostic::Diagnostic;
 
-pub(super) use self::guess::lacks_header;
+pub(super) use self::guess::Top;
 use self::likeness::Initials;
 pub(super) use self::likeness::is_value;
 use super::problems::{at_line, check_width, rejection};
@@ -41,8 +41,8 @@ pub(super) struct Header {
     /// How many of the top rows are not data.
     pub rows_above: usize,
     pub warning: Option<Diagnostic>,
-    /// Its line, and the rows above it.
-    pub top: Option<(u64, Vec<TopRow>)>,
+    /// For a draft, in which nothing is declared.
+    pub top: Option<Top>,
     /// Of the names that a later header may start with. None if the file has no header.
     initials: Option<Initials>,
 }
@@ -73,6 +73,17 @@ pub(super) fn fit(request: &Request, rows: &[TopRow]) -> Option<Fit> {
         }
     }
     best
+}
+
+impl Fit {
+    /// None if columns bind by position.
+    pub fn header_row(self, request: &Request) -> Option<usize> {
+        (request.wanted.options.header != Some(false)).then_some(self.row.0)
+    }
+
+    pub fn one_row_down(self) -> Self {
+        Self { row: Reverse(self.row.0 + 1), ..self }
+    }
 }
 
 fn fit_by_width(request: &Request, rows: &[TopRow]) -> Option<Fit> {
@@ -130,7 +141,7 @@ impl Header {
             named_width,
             warning: None,
             rows_above: at + 1,
-            top: Some((*line, rows[..at].to_vec())),
+            top: wanted.inputs.is_empty().then(|| Top::of(rows, at)),
             fields: binding.columns,
             names: distinct(cells),
             unnamed,

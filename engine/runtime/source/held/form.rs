@@ -110,6 +110,10 @@ impl Form {
         Self { width, positions: header.names.clone(), folders, ..self }
     }
 
+    pub(in crate::source) fn has_type(&self, column: &str) -> bool {
+        self.types.contains_key(column)
+    }
+
     /// What the file calls a source column.
     pub fn name_of<'a>(&'a self, column: &'a str) -> &'a str {
         self.aliases.get(column).map_or(column, String::as_str)

@@ -17,7 +17,7 @@ use crate::source::problems::{at_line, too_large};
 use crate::source::reader::{Rows, Sent};
 
 pub(super) fn rows(found: Found, layout: &Layout) -> Result<Rows> {
-    let found = if let Some(names) = &layout.names { found.named(names) } else { found };
+    let found = if let Some(header) = &layout.header { found.named(header, &layout.request)? } else { found };
     decode(found, layout, false)
 }
 
@@ -93,8 +93,8 @@ impl Found {
         let (span, line) = &self.records[row];
         match flaw {
             Flaw::Twins => Ok("has two keys that fit one declared column".to_owned()),
-            Flaw::NoObject if let Some(names) = &layout.names => {
-                Ok(format!("is not an array of {} items, as the first is", names.len()))
+            Flaw::NoObject if let Some(header) = &layout.header => {
+                Ok(format!("is not an array of {} items, as the first is", header.names.len()))
             }
             Flaw::NoObject => Ok("is not a JSON object".to_owned()),
             Flaw::Broken(fault) if fault.too_deep => {

@@ -15,16 +15,17 @@ use ingestia_core::text::json::{self, is_space};
 
 use self::document::Document;
 use super::bytes::{Piece, Stream, Window};
+use super::header::Header;
 use super::held::{Family, Form};
 use super::limits;
-use super::reader::{Decode, Opened, Reader, Request, Rows, json_text};
+use super::reader::{Decode, Opened, Reader, Request, Rows};
 use crate::Result;
 
 /// What the parts of one file share.
 struct Layout {
     request: Request,
-    /// If its records are arrays: their items' names, as JSON.
-    names: Option<Vec<String>>,
+    /// If its records are arrays.
+    header: Option<Header>,
     /// For quarantined rows: the formats whose kinds of cells they get back.
     held_from: Option<Family>,
 }
@@ -60,7 +61,7 @@ pub(super) fn open(mut window: Window, named_lines: bool, request: &Request) -> 
         true => lines(Piece { bytes: head[..first_line_end(head, ending)].to_vec(), line: 1 }, ending),
         false => Document::new(head, path).records(1).ok().flatten().unwrap_or_default().into_found(),
     };
-    let header = arrays::header(&first, request)?;
+    let mut header = arrays::header(&first, request)?;
     let skips_first = header.as_ref().is_some_and(|header| header.rows_above > 0);
     let records = if by_lines {
         let cut = Cut {
@@ -74,9 +75,13 @@ pub(super) fn open(mut window: Window, named_lines: bool, request: &Request) -> 
         document.records(usize::from(skips_first))?;
         Records::Document(document)
     };
-    let names = header.map(|header| header.names.iter().map(|name| json_text(Some(name))).collect());
-    let layout = Arc::new(Layout { request: request.clone(), names, held_from: None });
-    Ok(Opened { form: Form::of(Family::Json), ..Opened::new(JsonReader { records, layout }, Vec::new()) })
+    let top = header.as_mut().and_then(|header| header.top.take());
+    let layout = Arc::new(Layout { request: request.clone(), header, held_from: None });
+    Ok(Opened {
+        form: Form::of(Family::Json),
+        top,
+        ..Opened::new(JsonReader { records, layout }, Vec::new())
+    })
 }
 
 /// Just past the first line that is not blank.
@@ -94,7 +99,7 @@ pub(super) fn read_held(
     // No JSON has this byte, while a record may span lines.
     const ENDING: u8 = 0;
     let bytes: Vec<_> = records.flat_map(|record| record.into_iter().chain([ENDING])).collect();
-    let layout = Layout { request: request.clone(), names: None, held_from: Some(family) };
+    let layout = Layout { request: request.clone(), header: None, held_from: Some(family) };
     decode::rows(lines(Piece { bytes, line: 1 }, ENDING), &layout)
 }
 

@@ -70,13 +70,21 @@ impl Computation {
     ) -> Self {
         let typer = Typer::new(plan, formula, environment, to.is_none());
         let (to, spelling) = to.unwrap_or((DataType::Boolean, Spelling::default()));
-        let least_scale = if formula.ast.divides() { DIVIDEND_SCALE } else { 0 };
+        let fractions = match Vec::from_iter(formula.ast.divisors()) {
+            // A wide decimal as the divisor leaves a quotient only six decimals, so there a double is the more exact.
+            divisors if to.is_float() || divisors.iter().any(|divisor| !divisor.names().is_empty()) => {
+                Fractions::Double
+            }
+            divisors => {
+                Fractions::Decimal { least_scale: if divisors.is_empty() { 0 } else { DIVIDEND_SCALE } }
+            }
+        };
         Self {
             columns: formula.columns.clone(),
             reads,
             is_textual: (0..typer.operands.len()).map(|at| typer.takes_text(at, !to.is_number())).collect(),
             typer,
-            fractions: if to.is_float() { Fractions::Double } else { Fractions::Decimal { least_scale } },
+            fractions,
             reads_identity: formula
                 .ast
                 .names()

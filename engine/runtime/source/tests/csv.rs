@@ -154,6 +154,8 @@ fn a_file_with_two_readings_names_the_option_for_each() {
     let stray = "a,b\n1,\"x\n2,y\n3,z\"\n";
     is_cured(stray, r#"source.quote: """#, "quote: ''", &["2: 1|\"x", "3: 2|y", "4: 3|z\""]);
     is_cured(stray, r#"source.quote: '"'"#, r#"quote: '"'"#, &["2: 1|x\n2,y\n3,z"]);
+    let among_bad_rows = Case::new(AB, "").with("1.csv", "a,b\n1,\"x\nn/a,y,z\n2,\"\"\n3,z\"\n");
+    among_bad_rows.assert_rejected(&["source.quote"]);
     is_cured("1,x\na,b\n2,y\n", "source.skip_rows: 1", "skip_rows: 1", &["3: 2|y"]);
 }
 

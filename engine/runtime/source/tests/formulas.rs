@@ -60,6 +60,8 @@ fn json_numbers_are_numbers_to_compute_with_and_exact_text_otherwise() {
         ("coalesce(p, 0)", "1.25"),
         ("greatest(a, p)", "10.00"),
         ("a * 1.10", "11.00"),
+        ("cast(a / p / 3 as decimal(12,10))", "2.6666666667"),
+        ("cast(long / 100 as decimal(18,4))", "12345678901234.5678"),
         ("long", "1234567890123456.78"),
         ("o.x > o.y", "true"),
         ("array_max(l)", "10"),

@@ -94,6 +94,9 @@ fn glued_objects_and_arrays_of_arrays_are_records() {
     assert_eq!(glued.read().rows, ["1: 1|x", "1: 2|y"]);
     let arrays = Case::new(AB, "").with("1.json", "[[\"b\",\"a\"],\n[\"x\",1],\n[null,2]]");
     assert_eq!(arrays.read().rows, ["2: 1|x", "3: 2|-"]);
+    let joined = |header| Case::new(AB, "").with("1.jsonl", format!("[\"a\",\"b\"]\n[1,\"x\"]\n{header}\n"));
+    assert_eq!(joined(r#"["a","b"]"#).read().rows, ["2: 1|x"]);
+    joined(r#"["b","a"]"#).assert_rejected(&["in/1.jsonl:3", "header"]);
 }
 
 #[test]

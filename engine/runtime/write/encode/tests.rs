@@ -139,7 +139,7 @@ fn a_dictionary_is_kept_only_while_it_pays() {
         [Encoding::RLE_DICTIONARY, Encoding::PLAIN]
     );
     let long = StringViewArray::from_iter_values((0..6).map(|row| row.to_string().repeat(1_100_000)));
-    assert_eq!(encodings(Arc::new(long)), [(Encoding::RLE_DICTIONARY, 1), (Encoding::PLAIN, 5)]);
+    assert_eq!(round_trip(Arc::new(long), &mut Rng::with_seed(1)).dictionary_page_offset(), None);
 }
 
 #[test]
