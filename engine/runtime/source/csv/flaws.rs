@@ -51,7 +51,7 @@ fn swallows_records(record: &str, Layout { request, dialect, header, .. }: &Layo
     }
     // For a line that is a record: whether it has a number, a date or the like.
     let as_record = |line: &str| {
-        let cells = Vec::from_iter(line.split(&dialect.delimiter));
+        let cells = Vec::from_iter(line.split(&dialect.delimiter).map(|cell| cell.trim_matches('"')));
         let has_width = cells.len() >= header.named_width
             && cells.iter().skip(header.names.len()).all(|cell| cell.is_empty());
         let typed = has_width.then(|| header.typed_values(&request.wanted, &cells)).flatten()?;
