@@ -65,7 +65,7 @@ fn columns_without_a_name_of_their_own_are_left_out() {
 /// The draft for a folder of these files, and the rows that it loads.
 fn of_folder(files: &[&str], columns: &str) -> (String, Vec<String>) {
     let sandbox = Sandbox::new();
-    files.iter().enumerate().for_each(|(at, content)| sandbox.write(&format!("in/{at}.txt"), content));
+    files.iter().enumerate().for_each(|(at, content)| sandbox.write(format!("in/{at}.txt"), content));
     sandbox.run(&["init", "in", "--name", "t", "--out", "d/t.yaml"]).exits(0);
     sandbox.run(&["apply", "d"]).exits(0);
     (std::fs::read_to_string(sandbox.path("d/t.yaml")).unwrap(), sandbox.select("main.raw.t", columns))
