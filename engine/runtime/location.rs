@@ -1,7 +1,7 @@
 //! Where a table or a source is: on this machine, in a cloud store, or on the web.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
 
@@ -89,6 +89,11 @@ impl Atlas {
             }
             _ => Err(Error::only_local(format!("the path {location}, which is not UTF-8,"), "rename it")),
         }
+    }
+
+    /// The environment variables that [`Self::find`] may read.
+    pub fn variables(&self) -> BTreeSet<&str> {
+        self.options.values().flat_map(SentOptions::variables).collect()
     }
 
     pub fn find(&self, sent: &SentLocation) -> Result<Location> {

@@ -1,6 +1,7 @@
 //! How a run is carried out, apart from what its dictionary declares.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
@@ -40,6 +41,8 @@ pub struct Options {
     pub placement: Placement,
     /// On a cluster, into how many tasks a run is split. The default follows its size and the cluster's.
     pub tasks: Option<NonZeroUsize>,
+    /// The file with the cluster's credentials. The default is `ingestia/cluster.pem` in the user's config folder.
+    pub credentials: Option<PathBuf>,
     /// Ends the call early, with the table unchanged or whole.
     pub stop: Stop,
 }

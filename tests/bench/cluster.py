@@ -2,6 +2,7 @@
 
 import contextlib
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,8 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class Cluster:
-    url: str
+    flags: tuple[str, ...]
+    """Those by which `apply` runs on it."""
     executors: list[subprocess.Popen[str]]
 
     def peak_mb(self) -> int:
@@ -22,13 +24,14 @@ class Cluster:
 def cluster(binary: Path, executors: int, *flags: str) -> Iterator[Cluster]:
     """`flags` are for the executors."""
     with contextlib.ExitStack() as stack:
+        credentials = ("--credentials", f"{stack.enter_context(tempfile.TemporaryDirectory())}/cluster.pem")
 
         def start(*words: str) -> tuple[subprocess.Popen[str], str]:
-            command = [str(binary), "cluster", *words]
+            command = [str(binary), "cluster", *words, *credentials]
             process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
             stack.callback(process.terminate)
             return process, process.stderr.readline() if process.stderr else ""
 
         url = start("scheduler", "--listen", "127.0.0.1:0")[1].split()[-1]
         words = ("executor", "--scheduler", url, "--threads", "1", *flags)
-        yield Cluster(url, [start(*words)[0] for _ in range(executors)])
+        yield Cluster(("--cluster", url, *credentials), [start(*words)[0] for _ in range(executors)])

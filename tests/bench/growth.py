@@ -192,9 +192,9 @@ def spread(bench: Bench) -> Iterator[Figure]:
     with cluster(bench.binary, 1) as alone, cluster(bench.binary, 2) as pair:
         local, one, whole, two = bench.in_turns(
             lambda: bench.load(bench.small, "--threads", "2"),
-            lambda: bench.load(bench.small, "--cluster", alone.url, "--tasks", "2"),
-            lambda: bench.load(bench.small, "--cluster", alone.url),
-            lambda: bench.load(bench.small, "--cluster", pair.url),
+            lambda: bench.load(bench.small, *alone.flags, "--tasks", "2"),
+            lambda: bench.load(bench.small, *alone.flags),
+            lambda: bench.load(bench.small, *pair.flags),
         )
     yield ratio(
         "Two one-thread executors' speed over one's, on the same two tasks", one, two, 1.5, is_floor=True
@@ -210,8 +210,8 @@ def driver(bench: Bench) -> Iterator[Figure]:
     with cluster(bench.binary, 2, *LIMITED) as pair:
 
         def both(data: Path) -> tuple[Cost, Cost]:
-            load = bench.load(data, "--cluster", pair.url)
-            merge = bench.run("apply", LINEITEM, "--source", data / "scattered.csv", "--cluster", pair.url)
+            load = bench.load(data, *pair.flags)
+            merge = bench.run("apply", LINEITEM, "--source", data / "scattered.csv", *pair.flags)
             return load, expect(merge, **counts(data, "scattered"))
 
         for name, small, large in zip(["load", "merge"], both(bench.small), both(bench.large), strict=True):

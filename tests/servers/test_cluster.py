@@ -41,21 +41,28 @@ class Server:
         self.process.wait()
 
 
+def credentials(site):
+    """The file that the site's commands read when they are given none."""
+    return site.root / ".config/ingestia/cluster.pem"
+
+
 @pytest.fixture
 def cluster(tmp_path_factory, site):
-    """Starts one whose executors have these variables, and gives the scheduler's port and the executors."""
+    """Starts one whose executors have `env`, and gives the scheduler's port and the executors."""
     servers = []
 
-    def start(env, relay=lambda port: port):
+    def start(env, relay=lambda port: port, allowed=()):
         folder = tmp_path_factory.mktemp("cluster")
         bare = {"HOME": str(folder), "AWS_EC2_METADATA_DISABLED": "true"}
         words = ("scheduler", "--listen", "127.0.0.1:0", "--executor-timeout", "8s")
-        servers.append(Server(folder, "scheduler", bare, *words))
+        shared = ("--credentials", credentials(site))
+        servers.append(Server(folder, "scheduler", bare, *words, *shared))
         port = int(servers[-1].wait_for(r"schedules at \S+:(\d+)\n")[1])
         relayed = relay(port)
         for name in "ab":
-            words = ("executor", "--scheduler", f"127.0.0.1:{relayed}", "--threads", "1")
-            servers.append(Server(folder, name, bare | env, *words))
+            words = ("executor", "--scheduler", f"127.0.0.1:{relayed}", "--threads", "1", *shared)
+            allowing = (f"--allow-env={variable}" for variable in allowed)
+            servers.append(Server(folder, name, bare | env, *words, *allowing))
             servers[-1].wait_for("has joined")
         return port, servers[-2:]
 
@@ -135,7 +142,10 @@ def test_a_run_ends_though_the_line_breaks_as_a_task_reports(site, cluster):
         return piece
 
     with contextlib.ExitStack() as taps:
-        port, _ = cluster({}, lambda port: taps.enter_context(Tap(port, rewrite=cut_once)).port)
+        own = credentials(site)
+        port, _ = cluster(
+            {}, lambda port: taps.enter_context(Tap(port, rewrite=cut_once, credentials=own)).port
+        )
         assert site.apply(*on(port)) == {"read": 100, "inserted": 100} and cut
 
 
@@ -161,11 +171,13 @@ def test_executors_bring_their_own_credentials_and_no_plan_holds_any(site, s3, p
     site.define({"k": KEY, "n": ("int", {"delta_column": True}), "h": hashed}, source, "merge")
 
     keys = {name: value for name, value in s3.env().items() if "KEY" in name}
-    port, _ = cluster(keys | {"SALT": "paprika"})
-    assert re.match("on the executor .*PGPASSWORD", site.fails("apply", "d", *on(port), exits=2)[1])
-    port, _ = cluster(keys | {"SALT": "paprika", "PGPASSWORD": real_servers.PASSWORD})
+    port, _ = cluster(keys | {"SALT": "paprika"}, allowed=["SALT", "PG*"])
+    assert re.match(
+        "on the executor .*PGPASSWORD is not set", site.fails("apply", "d", *on(port), exits=2)[1]
+    )
+    port, _ = cluster(keys | {"SALT": "paprika", "PGPASSWORD": real_servers.PASSWORD}, allowed=["*"])
     sent = []
-    with Tap(port, rewrite=lambda piece: sent.append(piece) or piece) as tap:
+    with Tap(port, rewrite=lambda piece: sent.append(piece) or piece, credentials=credentials(site)) as tap:
         assert site.apply(*on(tap.port)) == {"read": 2, "inserted": 2}
     orders = orders_in(b"".join(sent))
     assert len(orders) == 2 and all(options["aws_endpoint_url"] in order for order in orders)
@@ -178,6 +190,29 @@ def test_executors_bring_their_own_credentials_and_no_plan_holds_any(site, s3, p
     postgres.sql("INSERT INTO t VALUES (3, 2)")
     assert site.apply(*on(port)) == {"read": 3, "inserted": 1, "unchanged": 2}
     assert site.apply("--local") == {"read": 3, "unchanged": 3}
+
+
+def test_a_url_without_a_password_gets_the_executors_only_if_that_is_allowed(site, postgres, cluster):
+    postgres.sql("CREATE TABLE t (k int); INSERT INTO t VALUES (1)")
+    site.define({"k": KEY}, {"database": postgres.url().replace(":${PW}", ""), "table": "t"})
+    usual = {"PGPASSWORD": real_servers.PASSWORD}
+    site.env |= usual
+    assert "--allow-env PGPASSWORD" in site.fails("apply", "d", *on(cluster(usual)[0]), exits=2)[1]
+    assert site.apply(*on(cluster(usual, allowed=usual)[0])) == {"read": 1, "inserted": 1}
+
+
+def test_a_stores_keys_are_read_only_from_variables_that_are_allowed(site, s3, cluster):
+    site.define({"k": KEY}, {"path": "../in"}, "append")
+    site.write("in/1.csv", "k\n1\n")
+    keys = {f"SHOP_{name}": value for name, value in s3.env().items() if "KEY" in name}
+    options = {
+        name.lower(): f"${{SHOP_{name}}}" if "KEY" in name else value for name, value in s3.env().items()
+    }
+    site.env = {name: value for name, value in site.env.items() if name not in s3.env()} | keys
+    site.write("ingestia.yaml", {"lake": s3.url, "storage_options": options})
+    assert site.fails("apply", "d", *on(cluster(keys)[0]), exits=2)[0] == "variable_not_allowed"
+    assert not s3.names()
+    assert site.apply(*on(cluster(keys, allowed=["SHOP_*"])[0])) == {"read": 1, "inserted": 1}
 
 
 def test_an_executor_that_has_another_store_is_refused(site, s3, cluster):

@@ -4,6 +4,7 @@ import contextlib
 import select
 import socket
 import socketserver
+import ssl
 import struct
 import threading
 
@@ -13,6 +14,7 @@ class Tap(socketserver.ThreadingTCPServer):
 
     `rewrite` sees each piece that the client sends, before the server does. Where `resets` is true of
     a piece, the connection is reset in place of the answer, so the server has done what was asked.
+    With a cluster's `credentials` it is a member at both ends, and so sees what TLS hides.
     """
 
     daemon_threads = True
@@ -24,10 +26,11 @@ class Tap(socketserver.ThreadingTCPServer):
         stalls=False,
         rewrite=lambda piece: piece,
         resets=lambda piece: False,
+        credentials=None,
     ):
         super().__init__(("127.0.0.1", 0), Relay)
         self.target, self.left, self.stalls, self.rewrite = target, limit, stalls, rewrite
-        self.resets = resets
+        self.resets, self.credentials = resets, credentials
         self.port, self.sent, self.ended = self.server_address[1], [], threading.Event()
 
     def __enter__(self):
@@ -39,14 +42,28 @@ class Tap(socketserver.ThreadingTCPServer):
         self.shutdown()
         self.server_close()
 
+    def secured(self, line, is_server):
+        if not self.credentials:
+            return line
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if is_server else ssl.PROTOCOL_TLS_CLIENT)
+        context.load_cert_chain(self.credentials)
+        context.load_verify_locations(self.credentials)
+        context.set_alpn_protocols(["h2"])
+        name = None if is_server else "ingestia-cluster"
+        return context.wrap_socket(line, server_side=is_server, server_hostname=name)
+
     def heard(self):
         return b"".join(self.sent).lower()
 
 
 class Relay(socketserver.BaseRequestHandler):
     def handle(self):
-        tap, client, is_doomed = self.server, self.request, False
-        with socket.create_connection(("127.0.0.1", tap.target)) as server, contextlib.suppress(OSError):
+        tap, is_doomed = self.server, False
+        with (
+            tap.secured(socket.create_connection(("127.0.0.1", tap.target)), is_server=False) as server,
+            contextlib.suppress(OSError),
+        ):
+            client = tap.secured(self.request, is_server=True)
             while tap.left > 0:
                 for side in select.select([client, server], [], [])[0]:
                     piece = side.recv(1 << 16)

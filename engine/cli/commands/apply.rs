@@ -31,8 +31,11 @@ pub struct Args {
     /// Run on the cluster whose scheduler is at this URL [default: the profile's, if it has one]
     #[arg(long, value_name = "URL")]
     cluster: Option<String>,
+    /// A copy of the cluster's credentials [default: ingestia/cluster.pem in the user's config folder]
+    #[arg(long, value_name = "FILE")]
+    credentials: Option<std::path::PathBuf>,
     /// Run on this machine, whatever the profile says
-    #[arg(long, conflicts_with_all = ["cluster", "tasks"])]
+    #[arg(long, conflicts_with_all = ["cluster", "tasks", "credentials"])]
     local: bool,
     /// On a cluster, split each run into this many tasks [default: by its size and the cluster's]
     #[arg(long, value_name = "N")]
@@ -84,6 +87,7 @@ async fn load(
     args.run.set(&mut options);
     options.rebuild = args.rebuild;
     options.tasks = args.tasks;
+    options.credentials.clone_from(&args.credentials);
     options.placement = match &args.cluster {
         Some(url) => Placement::Cluster(url.clone()),
         None if args.local => Placement::Local,

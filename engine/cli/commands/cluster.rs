@@ -2,12 +2,12 @@
 
 use std::io::Write;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use ingestia::{Diagnostic, ExecutorOptions, SchedulerOptions};
+use ingestia::{ExecutorOptions, SchedulerOptions};
 
 use crate::args::Common;
-use crate::console::Console;
 use crate::exit::Failure;
 use crate::render::text::inert;
 use crate::{signals, units};
@@ -28,11 +28,15 @@ enum Role {
         /// How long an executor may be silent before its tasks go to others
         #[arg(long, value_name = "SPAN", default_value = "30s", value_parser = units::parse_span)]
         executor_timeout: Duration,
+        /// The file with the cluster's credentials, made if it is missing [default: ingestia/cluster.pem in the
+        /// user's config folder]
+        #[arg(long, value_name = "FILE")]
+        credentials: Option<PathBuf>,
     },
     /// Run a scheduler's tasks, as many at once as --threads
     Executor {
         /// The scheduler's URL
-        #[arg(long, value_name = "URL", default_value = "http://127.0.0.1:50050")]
+        #[arg(long, value_name = "URL", default_value = "https://127.0.0.1:50050")]
         scheduler: String,
         /// The address to listen on
         #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1")]
@@ -44,27 +48,33 @@ enum Role {
         /// reaches the scheduler]
         #[arg(long, value_name = "HOST")]
         advertise: Option<String>,
+        /// A copy of the scheduler's credentials [default: ingestia/cluster.pem in the user's config folder]
+        #[arg(long, value_name = "FILE")]
+        credentials: Option<PathBuf>,
+        /// Let jobs read this environment variable, or those of a glob; may be repeated [default: none]
+        #[arg(long, value_name = "NAME")]
+        allow_env: Vec<String>,
     },
 }
 
-pub async fn run(args: Args, common: &Common, console: &mut Console) -> Result<(), Failure> {
+pub async fn run(args: Args, common: &Common) -> Result<(), Failure> {
     if common.lake.is_some() || common.profile.is_some() {
         let failure = Failure::usage("a cluster's processes have no lake and no profile of their own");
         return Err(failure.with_help("give --lake or --profile to `apply`, which tells the executors"));
     }
+    allow_many_files();
     match args.role {
-        Role::Scheduler { listen, executor_timeout } => {
-            warn_if_open(listen.ip(), console);
+        Role::Scheduler { listen, executor_timeout, credentials } => {
             let mut options = SchedulerOptions::default();
+            options.credentials = credentials;
             (options.listen, options.executor_timeout, options.stop) =
                 (listen, executor_timeout, signals::stop());
             Ok(ingestia::run_scheduler(&options, |line| tell(line, common)).await?)
         }
-        Role::Executor { scheduler, listen, port, advertise } => {
-            warn_if_open(listen, console);
-            allow_many_files();
+        Role::Executor { scheduler, listen, port, advertise, credentials, allow_env } => {
             let mut options = ExecutorOptions::default();
             (options.scheduler, options.listen, options.advertise) = (scheduler, listen, advertise);
+            (options.credentials, options.allow_env) = (credentials, allow_env);
             options.port = port.unwrap_or(0);
             (options.threads, options.memory_limit, options.stop) =
                 (common.threads, common.memory_limit, signals::stop());
@@ -80,17 +90,8 @@ fn tell(line: &str, common: &Common) {
     }
 }
 
-fn warn_if_open(address: IpAddr, console: &mut Console) {
-    if !address.is_loopback() {
-        let warning =
-            Diagnostic::warning("open_port", format!("listening on {address}, with no password and no TLS"));
-        console.diagnose(&[
-            warning.with_help("keep it behind a firewall that lets in only the cluster and its users")
-        ]);
-    }
-}
-
-/// Each task's shuffle keeps a file open for each other task, and the usual soft limit is 1,024.
+/// Each task's shuffle keeps a file open for each other task, and so does each handshake that stalls. The
+/// usual soft limit is 1,024.
 fn allow_many_files() {
     #[cfg(target_os = "linux")]
     {

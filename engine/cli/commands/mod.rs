@@ -50,7 +50,7 @@ pub async fn run(Cli { command, common }: Cli, console: &mut Console) -> Result<
         Command::Lineage(args) => lineage::run(&args, &common, console).await,
         Command::Publish(args) => publish::run(&args, &common, console).await,
         #[cfg(feature = "cluster")]
-        Command::Cluster(args) => cluster::run(args, &common, console).await,
+        Command::Cluster(args) => cluster::run(args, &common).await,
         Command::Schema(args) => schema::run(&args, console),
         Command::Completions(args) => completions::run(&args, console),
     }

@@ -45,6 +45,10 @@ impl SentOptions {
         Ok(Self { plain, by_variable: others.into_iter().collect::<Option<_>>().unwrap_or_default() })
     }
 
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
+        self.by_variable.iter().map(|(_, variable)| variable.as_str())
+    }
+
     /// The bucket as this machine reaches it. Where it lacks one of the variables, it looks for credentials
     /// as if none were named.
     pub fn bucket(&self, url: &str) -> Result<Bucket> {

@@ -29,26 +29,30 @@ pub(crate) fn chosen(table: &Table, options: &Options) -> Result<Option<Address>
         let fault = Diagnostic::error("usage", "--tasks is for a run on a cluster");
         return Err(Error::usage(fault.with_help("add --cluster URL, or use --threads")));
     }
+    if written.is_none() && options.credentials.is_some() {
+        let fault = Diagnostic::error("usage", "--credentials is for a run on a cluster");
+        return Err(Error::usage(fault.with_help("add --cluster URL, or leave it out")));
+    }
     written.as_deref().map(Address::parse).transpose()
 }
 
 impl Address {
-    /// The text is never quoted, since it may hold a password.
+    pub fn authority(&self) -> String {
+        format!("{}:{}", self.host, self.port)
+    }
+
+    /// Every scheme means TLS. The text is never quoted, since it may hold a password.
     pub fn parse(written: &str) -> Result<Self> {
         let refuse = |message: &str, help: &str| {
             Error::usage(Diagnostic::error("invalid_cluster", message).with_help(help))
         };
         let (scheme, rest) = written.trim().split_once("://").unwrap_or(("http", written.trim()));
-        if scheme.eq_ignore_ascii_case("https") {
-            let help = "write `http://`, and keep the cluster on a private or encrypted network";
-            return Err(refuse("a cluster does not speak TLS", help));
-        }
         // Under `http`, the parser would forget a port of 80. `df` is the scheme of Ballista's own clients.
         let url = Url::parse(&format!("df://{rest}")).ok().filter(|url| {
             let is_bare = url.username().is_empty() && url.password().is_none() && url.query().is_none();
             is_bare
                 && matches!(url.path(), "" | "/")
-                && ["http", "df"].contains(&&*scheme.to_ascii_lowercase())
+                && ["https", "http", "df"].contains(&&*scheme.to_ascii_lowercase())
         });
         match url.as_ref().and_then(|url| Some((url.host_str()?, url.port()))) {
             Some((host, port)) if !host.is_empty() => {
@@ -56,7 +60,7 @@ impl Address {
             }
             _ => Err(refuse(
                 "this is no scheduler's URL",
-                "write it as `http://host:50050`, with no user, path or parameter",
+                "write it as `https://host:50050`, with no user, path or parameter",
             )),
         }
     }
@@ -64,7 +68,7 @@ impl Address {
 
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "http://{}:{}", self.host, self.port)
+        write!(f, "https://{}", self.authority())
     }
 }
 
@@ -75,16 +79,15 @@ mod tests {
     #[test]
     fn the_usual_spellings_are_read_and_no_other_is_quoted() {
         for (written, read) in [
-            ("http://a.example:1/", "http://a.example:1"),
-            ("df://a:80", "http://a:80"),
-            (" localhost ", "http://localhost:50050"),
-            ("[::1]:7", "http://[::1]:7"),
+            ("http://a.example:1/", "https://a.example:1"),
+            ("HTTPS://a:443", "https://a:443"),
+            ("df://a:80", "https://a:80"),
+            (" localhost ", "https://localhost:50050"),
+            ("[::1]:7", "https://[::1]:7"),
         ] {
             assert_eq!(Address::parse(written).unwrap().to_string(), read);
         }
-        for written in
-            ["", "http://", "https://a", "http://u:hunter2@a", "a/hunter2", "a?hunter2", "s3://a", "a:99999"]
-        {
+        for written in ["", "http://", "http://u:hunter2@a", "a/hunter2", "a?hunter2", "s3://a", "a:99999"] {
             assert!(!Address::parse(written).unwrap_err().to_string().contains("hunter2"), "{written}");
         }
     }

@@ -13,7 +13,7 @@ use super::mail::{Inbox, Kind};
 use super::order::{Order, SentInput, SentJob, Surveying};
 use super::steps::Step;
 use super::tasks::{Ended, StagedFiles};
-use super::{Address, split};
+use super::{Address, Scheduler, split};
 use crate::error::{Error, Result};
 use crate::job::Job;
 use crate::lake::Staging;
@@ -27,7 +27,7 @@ use crate::source::{Portion, SentFile, Slice, Survey};
 const LOOK_MILLIS: [u64; 3] = [60, 250, 1000];
 
 pub(crate) struct Driver<'a> {
-    scheduler: Address,
+    scheduler: Scheduler,
     job: &'a Job,
     options: &'a Options,
     sent: SentJob,
@@ -51,6 +51,7 @@ impl<'a> Driver<'a> {
             return Err(Error::usage(fault.with_help("give a smaller --tasks")));
         }
         let sent = SentJob::of(opened, job, replaced, options).await?;
+        let scheduler = Scheduler::new(scheduler, options.credentials.as_deref())?;
         let slots = super::slots(&scheduler, &options.stop).await?;
         let mut driver =
             Self { scheduler, job, options, sent, portions: Vec::new(), staging: Staging::default() };
@@ -178,7 +179,7 @@ impl<'a> Driver<'a> {
 
     async fn submit(&self, portions: Vec<Portion>, surveying: Surveying, steps: &[Step]) -> Result<Inbox> {
         let (job, table) = (self.job, self.job.plan.table.to_string());
-        tracing::info!(table, scheduler = %self.scheduler, ?steps, tasks = portions.len(), "submitting");
+        tracing::info!(table, scheduler = %self.scheduler.address, ?steps, tasks = portions.len(), "submitting");
         let total_bytes = job.inputs.iter().map(|input| input.file.size).sum::<u64>().max(steps.len() as u64);
         let on_steps = |done: usize| {
             let bytes = total_bytes / steps.len() as u64 * done as u64;

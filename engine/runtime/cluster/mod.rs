@@ -15,15 +15,16 @@ mod order;
 mod split;
 mod steps;
 mod tasks;
+mod variables;
 
 pub(crate) use self::address::{Address, chosen};
 #[cfg(feature = "cluster")]
 pub use self::ballista::{ExecutorOptions, SchedulerOptions, run_executor, run_scheduler};
 #[cfg(feature = "cluster")]
-use self::ballista::{slots, submit};
+use self::ballista::{Scheduler, slots, submit};
 pub(crate) use self::driver::Driver;
 #[cfg(not(feature = "cluster"))]
-use self::without::{slots, submit};
+use self::without::{Scheduler, slots, submit};
 
 #[cfg(not(feature = "cluster"))]
 mod without {
@@ -35,11 +36,27 @@ mod without {
     use super::steps::Step;
     use crate::{Error, Result, Stop};
 
-    pub async fn slots(_: &Address, _: &Stop) -> Result<Vec<(String, usize)>> {
+    pub struct Scheduler {
+        pub address: Address,
+    }
+
+    impl Scheduler {
+        pub fn new(address: Address, _: Option<&std::path::Path>) -> Result<Self> {
+            Ok(Self { address })
+        }
+    }
+
+    pub async fn slots(_: &Scheduler, _: &Stop) -> Result<Vec<(String, usize)>> {
         Err(absent())
     }
 
-    pub async fn submit(_: &Address, _: &Order, _: &[Step], _: &Stop, _: impl Fn(usize)) -> Result<Inbox> {
+    pub async fn submit(
+        _: &Scheduler,
+        _: &Order<'_>,
+        _: &[Step],
+        _: &Stop,
+        _: impl Fn(usize),
+    ) -> Result<Inbox> {
         Err(absent())
     }
 

@@ -12,6 +12,7 @@ use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::variables::AllowedVariables;
 use crate::error::{Error, Result};
 use crate::functions::secret;
 use crate::job::Job;
@@ -138,8 +139,13 @@ impl SentJob {
     }
 
     /// The job as the driver has it, with nothing of it furnished yet.
-    pub async fn open(&self, work: Arc<Work>, options: &Options) -> Result<(Opened, Job)> {
-        self.check_secrets()?;
+    pub async fn open(
+        &self,
+        work: Arc<Work>,
+        options: &Options,
+        allowed: &AllowedVariables,
+    ) -> Result<(Opened, Job)> {
+        allowed.admit(self.atlas.variables())?;
         let (mut folders, mut versions) = (BTreeMap::new(), BTreeMap::new());
         for (table, folder, seen) in &self.tables {
             let folder = self.atlas.find(folder)?;
@@ -147,6 +153,8 @@ impl SentJob {
             versions.insert(folder, seen.clone());
         }
         let (table, storage) = (self.table.table(folders)?, Storage::new(self.dry_run)?.pinned(versions));
+        allowed.admit_table(&table)?;
+        self.check_secrets(allowed)?;
         let place = storage.place(&table.location()?)?;
         if let Some(token) = self.token() {
             match place.store.get(&token).await {
@@ -172,7 +180,8 @@ impl SentJob {
         ))
     }
 
-    fn check_secrets(&self) -> Result<()> {
+    fn check_secrets(&self, allowed: &AllowedVariables) -> Result<()> {
+        allowed.admit(self.secrets.iter().map(|(name, _)| name))?;
         for (name, mark) in &self.secrets {
             if mark_of_secret(name)? != *mark {
                 let fault = Diagnostic::error(

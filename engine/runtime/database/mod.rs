@@ -22,7 +22,7 @@ use ingestia_core::types::DataType;
 pub(crate) use self::catalog::{Catalog, Relation, look_up};
 pub(crate) use self::column::{Column, Stray};
 pub(crate) use self::line::FAREWELL;
-pub(crate) use self::sql::{attachments, dialect, exact_name, table_name, written_name};
+pub(crate) use self::sql::{attached_paths, attachments, dialect, exact_name, table_name, written_name};
 pub(crate) use self::url::{Address, Connection, Url};
 use crate::error::{Error, Result};
 

@@ -113,6 +113,15 @@ pub(crate) fn attachments<'a>(
     Ok((files, query[start..end].trim()))
 }
 
+/// The paths of [`attachments`] as they are written, with their variables unread.
+pub(crate) fn attached_paths(query: &str) -> Vec<String> {
+    let mut tokens =
+        Tokenizer::new(dialect(Engine::Sqlite), query).tokenize_with_location().unwrap_or_default();
+    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    let statements = tokens.split(|token| token.token == Token::SemiColon);
+    statements.filter_map(|words| Some(attached(words)?.1.to_owned())).collect()
+}
+
 fn attached(words: &[TokenWithSpan]) -> Option<(&str, &str)> {
     let is = |word: &Token, keyword| matches!(word, Token::Word(word) if word.keyword == keyword);
     let words: Vec<_> = words.iter().map(|word| &word.token).collect();

@@ -1,7 +1,9 @@
 //! Runs on a scheduler and two executors, held against the same runs on one machine.
 
+mod access;
 mod faults;
 mod refusals;
+mod variables;
 mod workloads;
 
 use serde_json::{Value, json};
@@ -47,6 +49,19 @@ impl Twins {
             assert!(spread == local, "{table} differs, {note}: {first:?}");
         }
     }
+}
+
+fn project() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.define("t", &json!({"columns": {"k": {"data_type": "int", "key": true}}}));
+    sandbox.write("in/t/1.csv", "k\n1\n2\n");
+    sandbox
+}
+
+fn assert_no_work(cluster: &Cluster, sandbox: &Sandbox) {
+    let logs = String::from_iter(cluster.executors.iter().map(|executor| executor.log()));
+    assert!(logs.lines().all(|line| !line.contains("task begins") || line.contains("step=Look")), "{logs}");
+    assert!(sandbox.lake().is_empty(), "{:?}", sandbox.lake().keys());
 }
 
 fn apply(sandbox: &Sandbox, words: &[&str]) -> std::process::Command {

@@ -1,33 +1,42 @@
 //! What a cluster refuses, and that it does so before any work.
 
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpListener;
 
 use serde_json::json;
+use tonic::transport::{Identity, ServerTlsConfig};
 
-use crate::support::{Cluster, Output, Sandbox};
+use super::access::{exchange, over_tls};
+use super::{assert_no_work, project};
+use crate::support::{Cluster, Output};
 
-fn project() -> Sandbox {
-    let sandbox = Sandbox::new();
-    sandbox.define("t", &json!({"columns": {"k": {"data_type": "int", "key": true}}}));
-    sandbox.write("in/t/1.csv", "k\n1\n2\n");
-    sandbox
-}
-
-fn assert_no_work(cluster: &Cluster, sandbox: &Sandbox) {
-    let logs = String::from_iter(cluster.executors.iter().map(|executor| executor.log()));
-    assert!(logs.lines().all(|line| !line.contains("task begins") || line.contains("step=Look")), "{logs}");
-    assert!(sandbox.lake().is_empty(), "{:?}", sandbox.lake().keys());
-}
-
-/// A server that gives every request this answer.
+/// A server with the cluster's credentials that gives every request this answer.
 fn answering(body: &'static str) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (url, pem) =
+        (listener.local_addr().unwrap().to_string(), std::fs::read(Cluster::credentials()).unwrap());
+    listener.set_nonblocking(true).unwrap();
+    let serve = async move {
+        let incoming =
+            tonic::transport::server::TcpIncoming::from(tokio::net::TcpListener::from_std(listener).unwrap());
+        let tls = ServerTlsConfig::new().identity(Identity::from_pem(&pem, &pem));
+        let mut server = tonic::transport::Server::builder().tls_config(tls).unwrap();
+        server
+            .add_routes(axum::Router::new().fallback(async move || body).into())
+            .serve_with_incoming(incoming)
+            .await
+    };
+    std::thread::spawn(|| tokio::runtime::Runtime::new().unwrap().block_on(serve));
+    url
+}
+
+fn answering_in_plain_text() -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || {
         for mut line in listener.incoming().flatten() {
             _ = line.read(&mut [0; 4096]);
-            _ = write!(line, "HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+            _ = line.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n");
         }
     });
     url
@@ -35,6 +44,7 @@ fn answering(body: &'static str) -> String {
 
 #[test]
 fn another_version_or_another_server_is_refused() {
+    let cluster = Cluster::empty();
     let (sandbox, other) = (project(), answering(r#"{"ingestia": "0.0.1+00000000"}"#));
     sandbox
         .run(&["apply", "d", "--cluster", &other])
@@ -42,14 +52,12 @@ fn another_version_or_another_server_is_refused() {
         .says("is Ingestia 0.0.1+00000000, and this is");
     sandbox.run(&["cluster", "executor", "--scheduler", &other]).exits(3).says("other_version");
     sandbox.run(&["apply", "d", "--cluster", &answering("<html>")]).exits(3).says("not_a_scheduler");
+    sandbox.run(&["apply", "d", "--cluster", &answering_in_plain_text()]).exits(3).says("does not speak TLS");
     assert!(sandbox.lake().is_empty());
 
-    let cluster = Cluster::empty();
-    let (mut line, mut answer) =
-        (TcpStream::connect(&cluster.url["http://".len()..]).unwrap(), String::new());
     let request = "POST /ballista.protobuf.SchedulerGrpc/RegisterExecutor HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\
                    user-agent: ingestia/0.0.1+00000000 tonic\r\ncontent-type: application/grpc\r\n\r\n";
-    line.write_all(request.as_bytes()).and_then(|()| line.read_to_string(&mut answer)).unwrap();
+    let (answer, _) = exchange(over_tls(cluster.address(), Some(&Cluster::credentials())), request);
     assert!(answer.contains("takes%20only%20Ingestia"), "{answer}");
 }
 
@@ -57,12 +65,12 @@ fn another_version_or_another_server_is_refused() {
 fn a_cluster_that_is_not_there_is_never_replaced_by_this_machine() {
     let (sandbox, mut cluster) = (project(), Cluster::empty());
     sandbox.run(&["apply", "d", "--cluster", &cluster.url]).exits(3).says("has no executor");
-    let address = &cluster.url["http://".len()..];
-    sandbox.run(&["cluster", "scheduler", "--listen", address]).exits(3).says("cannot listen on");
+    sandbox.run(&["cluster", "scheduler", "--listen", cluster.address()]).exits(3).says("cannot listen on");
     cluster.scheduler.kill();
     sandbox.run(&["apply", "d", "--cluster", &cluster.url]).exits(3).says("does not answer");
     let told = sandbox.run(&["apply", "d", "--cluster", "http://me:hunter2@localhost"]).exits(2);
     assert!(!told.text().contains("hunter2"));
+    sandbox.run(&["apply", "d", "--credentials", "a.pem"]).exits(2).says("--cluster");
     sandbox.run(&["apply", "d", "--tasks", "2"]).exits(2).says("--cluster");
     assert!(sandbox.lake().is_empty());
 }
@@ -91,7 +99,7 @@ fn a_path_that_one_executor_cannot_see_is_refused() {
     let (sandbox, mut cluster) = (project(), Cluster::empty());
     cluster.join(|command| _ = command.current_dir(sandbox.path("")));
     cluster.join(|_| {});
-    let stranger = cluster.executors[1].wait_for("has joined").split(' ').nth(2).unwrap().to_owned();
+    let stranger = cluster.executors[1].address();
     for flag in [["--lake", "/proc/self/cwd/lake"], ["--source", "/proc/self/cwd/in/t/1.csv"]] {
         let told = sandbox.run(&[&["apply", "d", "--cluster", &cluster.url], &flag[..]].concat());
         told.exits(3).says("not_shared").says(&format!("on the executor {stranger}: {}", flag[1]));
@@ -119,7 +127,7 @@ fn a_secret_is_each_executors_own_and_must_be_the_same() {
     let apply =
         |url: &str, salt| Output::of(sandbox.command(&["apply", "d", "--cluster", url]).env("SALT", salt));
     apply(&cluster.url, "paprika").exits(2).says("the secret `SALT` has another value");
-    cluster.join(|_| {});
+    cluster.join(|command| _ = command.args(["--allow-env", "SALT"]));
     apply(&cluster.url, "pepper").exits(2).says("on the executor").says("the secret `SALT` is not set");
     assert_no_work(&cluster, &sandbox);
     cluster.executors.pop();

@@ -1,7 +1,7 @@
 //! A scheduler and its executors, as real processes on loopback.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 use std::time::{Duration, Instant};
 
@@ -22,10 +22,11 @@ pub struct Server {
 }
 
 impl Cluster {
-    /// With two executors of one thread.
+    /// With two executors of one thread, which have these variables and allow them.
     pub fn start(env: &[(&str, &str)]) -> Self {
         let mut cluster = Self::empty();
-        (0..2).for_each(|_| cluster.join(|command| _ = command.envs(env.iter().copied())));
+        let allowed = || env.iter().flat_map(|(name, _)| ["--allow-env", name]);
+        (0..2).for_each(|_| cluster.join(|command| _ = command.envs(env.iter().copied()).args(allowed())));
         cluster
     }
 
@@ -46,6 +47,16 @@ impl Cluster {
         self.executors.push(executor);
     }
 
+    /// The scheduler's host and port.
+    pub fn address(&self) -> &str {
+        &self.url["https://".len()..]
+    }
+
+    /// The file of the credentials that every sandbox has by default.
+    pub fn credentials() -> PathBuf {
+        Path::new(env!("CARGO_TARGET_TMPDIR")).join("ingestia/cluster.pem")
+    }
+
     /// The flags of `apply`.
     pub fn flags<'a>(&'a self, tasks: &'a str) -> [&'a str; 4] {
         ["--cluster", &self.url, "--tasks", tasks]
@@ -53,7 +64,7 @@ impl Cluster {
 }
 
 impl Server {
-    fn start(mut command: Command, log: PathBuf) -> Self {
+    pub fn start(mut command: Command, log: PathBuf) -> Self {
         Self { process: command.stderr(File::create(&log).unwrap()).spawn().unwrap(), log }
     }
 
@@ -75,6 +86,11 @@ impl Server {
             assert!(started.elapsed() < Duration::from_secs(60), "{words:?} is not in:\n{log}");
             std::thread::sleep(Duration::from_millis(2));
         }
+    }
+
+    /// An executor's host and port, as it advertises them.
+    pub fn address(&self) -> String {
+        self.wait_for(" has joined ").split(' ').nth(2).unwrap().to_owned()
     }
 
     pub fn kill(&mut self) {

@@ -19,7 +19,7 @@ use tempfile::TempDir;
 use walkdir::WalkDir;
 
 #[cfg(feature = "cluster")]
-pub use self::cluster::Cluster;
+pub use self::cluster::{Cluster, Server};
 pub use self::output::Output;
 
 /// Dictionaries are in `d/`, each table's files in `in/<name>/`, and tables in `lake/main/s/`.
@@ -97,6 +97,8 @@ impl Sandbox {
             command.env_remove(name);
         }
         command.env("OPENLINEAGE_DISABLED", "true");
+        // All sandboxes are one user's, whose cluster credentials must not be the real user's.
+        command.env("XDG_CONFIG_HOME", env!("CARGO_TARGET_TMPDIR"));
         command
     }
 

@@ -2,10 +2,12 @@
 //!
 //! Ballista's own client does not tell a job's id, without which Ctrl-C could not end the job.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ballista_core::client::BallistaClient;
 use ballista_core::config;
+use ballista_core::extension::BallistaConfigGrpcEndpoint;
 use ballista_core::serde::protobuf::execute_query_params::Query;
 use ballista_core::serde::protobuf::execute_query_result::Result as Submitted;
 use ballista_core::serde::protobuf::job_status::Status;
@@ -21,14 +23,13 @@ use futures::TryStreamExt;
 use tonic::transport::Channel;
 
 use super::node::{self, Codec};
-use super::status::{self, PATIENCE};
+use super::status::{self, PATIENCE, Scheduler};
+use super::tls::Tls;
 use super::{MESSAGE_BYTES, envelope, failure};
-use crate::cluster::Address;
 use crate::cluster::mail::{Inbox, Kind, Sieve};
 use crate::cluster::order::Order;
 use crate::cluster::steps::Step;
 use crate::error::{Error, Result};
-use crate::net::root_cause;
 use crate::stop::Stop;
 
 const SETTINGS: [(&str, &str); 6] = [
@@ -50,13 +51,13 @@ const MAIL_IN_MEMORY: usize = 8 << 20;
 const BETWEEN_REPORTS: Duration = Duration::from_secs(1);
 
 struct Client<'a> {
-    scheduler: &'a Address,
+    scheduler: &'a Scheduler,
     grpc: SchedulerGrpcClient<Channel>,
 }
 
 /// `on_steps` is told now and then how many of the steps are done.
 pub(in crate::cluster) async fn submit(
-    scheduler: &Address,
+    scheduler: &Scheduler,
     order: &Order<'_>,
     steps: &[Step],
     stop: &Stop,
@@ -65,11 +66,8 @@ pub(in crate::cluster) async fn submit(
     let mut plan = Vec::new();
     PhysicalPlanNode::try_from_physical_plan(node::plan(order, steps)?, &Codec::default())?
         .try_encode(&mut plan)?;
-    let connect = async { status::endpoint(scheduler)?.connect().await };
-    let channel = stop
-        .cut_short(connect)
-        .await?
-        .map_err(|error| status::unreachable(scheduler, &root_cause(&error)))?;
+    let connect = async { scheduler.endpoint()?.connect().await };
+    let channel = stop.cut_short(connect).await?.map_err(|error| scheduler.not_connected(&error))?;
     let grpc = SchedulerGrpcClient::new(channel).max_decoding_message_size(MESSAGE_BYTES as usize);
     let (mut client, mut submissions) = (Client { scheduler, grpc }, 0);
     loop {
@@ -77,7 +75,7 @@ pub(in crate::cluster) async fn submit(
         let job_id = stop.cut_short(client.start(plan.clone(), session_id.clone())).await??;
         let ended = stop.cut_short(client.wait(&job_id, &on_steps)).await.flatten();
         let fetched = match &ended {
-            Ok(locations) => stop.cut_short(fetch(locations, stop)).await.flatten(),
+            Ok(locations) => stop.cut_short(fetch(locations, &scheduler.tls, stop)).await.flatten(),
             Err(error) => Err(error.clone()),
         };
         client.clean_up(job_id, session_id, ended.is_err()).await;
@@ -161,8 +159,9 @@ impl Client<'_> {
     }
 }
 
-async fn fetch(locations: &[PartitionLocation], stop: &Stop) -> Result<Inbox> {
+async fn fetch(locations: &[PartitionLocation], tls: &Tls, stop: &Stop) -> Result<Inbox> {
     let (mut inbox, mut sieve) = (Inbox::new(MAIL_IN_MEMORY, stop), Sieve::default());
+    let endpoints = Arc::new(BallistaConfigGrpcEndpoint::new(tls.replacing(|endpoint| endpoint)));
     for location in locations {
         let (Some(executor), Some(partition)) = (&location.executor_meta, &location.partition_id) else {
             return Err(Error::internal("a result has no place"));
@@ -173,8 +172,10 @@ async fn fetch(locations: &[PartitionLocation], stop: &Stop) -> Result<Inbox> {
             failure::out_of_reach(&format!("{host}:{port}"), "`apply`")
         };
         let open = async {
+            let endpoints = Some(endpoints.clone());
             let mut client =
-                BallistaClient::try_new(host, port, MESSAGE_BYTES as usize, false, None, 1, 0, 0, 0).await?;
+                BallistaClient::try_new(host, port, MESSAGE_BYTES as usize, false, endpoints, 1, 0, 0, 0)
+                    .await?;
             client
                 .fetch_partition(
                     &executor.id,

@@ -2,31 +2,35 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, TcpListener};
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ballista_core::config::TaskSchedulingPolicy;
-use ballista_core::extension::SessionConfigExt;
 use ballista_core::serde::protobuf::ExecutorStoppedParams;
 use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
-use ballista_core::utils::default_config_producer;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
-use datafusion::prelude::SessionConfig;
 use ingestia_core::diagnostic::Diagnostic;
 use tonic::transport::Channel;
 
+use super::credentials::CredentialsFile;
 use super::engine::Engine;
+use super::listener::cannot_listen;
 use super::node::Codec;
-use super::scheduler::cannot_listen;
-use super::{MESSAGE_BYTES, status};
+use super::status::{self, Scheduler};
+use super::{MESSAGE_BYTES, shuffle};
 use crate::cluster::Address;
 use crate::cluster::address::SCHEDULER_PORT;
 use crate::cluster::tasks::Means;
+use crate::cluster::variables::AllowedVariables;
 use crate::error::{Error, Result};
 use crate::stop::Stop;
 
 /// How long it waits for a scheduler that is starting.
 const WAITING: Duration = Duration::from_secs(30);
+
+/// How long it waits for a named file of credentials, which a scheduler that starts beside it may be making.
+const MAKING: Duration = Duration::from_secs(3);
 
 /// How long its tasks get to remove their files.
 const LEAVING: Duration = Duration::from_millis(200);
@@ -47,6 +51,11 @@ pub struct ExecutorOptions {
     pub threads: Option<NonZeroUsize>,
     /// The bytes that all its tasks together aim to stay within. The default is half of the machine's.
     pub memory_limit: Option<u64>,
+    /// The file with the cluster's credentials. The default is `ingestia/cluster.pem` in the user's config
+    /// folder, and only that one is made if it is missing.
+    pub credentials: Option<PathBuf>,
+    /// The environment variables that a job may name, as names or globs. The default is none.
+    pub allow_env: Vec<String>,
     /// Ends its tasks, and then the executor.
     pub stop: Stop,
 }
@@ -54,12 +63,14 @@ pub struct ExecutorOptions {
 impl Default for ExecutorOptions {
     fn default() -> Self {
         Self {
-            scheduler: format!("http://{}:{SCHEDULER_PORT}", Ipv4Addr::LOCALHOST),
+            scheduler: format!("https://{}:{SCHEDULER_PORT}", Ipv4Addr::LOCALHOST),
             listen: Ipv4Addr::LOCALHOST.into(),
             port: 0,
             advertise: None,
             threads: None,
             memory_limit: None,
+            credentials: None,
+            allow_env: Vec::new(),
             stop: Stop::default(),
         }
     }
@@ -68,19 +79,27 @@ impl Default for ExecutorOptions {
 /// Serves as one of a cluster's executors until it is stopped, or the process gets SIGINT or SIGTERM. `tell`
 /// gets a line whenever it has joined the scheduler, or waits for it.
 ///
-/// Its port has no password and no TLS: whoever reaches it can read the keys of the runs under way.
+/// Its port admits only holders of the cluster's credentials, over TLS.
 pub async fn run_executor(options: &ExecutorOptions, mut tell: impl FnMut(&str)) -> Result<()> {
-    let (scheduler, stop) = (Address::parse(&options.scheduler)?, &options.stop);
+    let (address, stop) = (Address::parse(&options.scheduler)?, &options.stop);
+    let allowed = AllowedVariables::new(&options.allow_env)?;
     let threads = options.threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-    let mut means =
-        Means { name: String::new(), threads, memory_limit: options.memory_limit, parents: Arc::default() };
+    let mut means = Means {
+        name: String::new(),
+        threads,
+        memory_limit: options.memory_limit,
+        allowed,
+        parents: Arc::default(),
+    };
     let memory = means.task_bytes()? * threads;
+    await_credentials(options).await?;
+    let scheduler = Scheduler::new(address, options.credentials.as_deref())?;
     let Ok(found) = stop.cut_short(wait_for(&scheduler, &mut tell)).await else { return Ok(()) };
     found?;
-    let (host, port) = (own_host(options, &scheduler).await?, free_port(options)?);
+    let (host, (listener, port)) = (own_host(options, &scheduler).await?, listen(options)?);
     means.name = format!("{host}:{port}");
     let (name, work_dir) = (means.name.clone(), private_folder().map_err(Error::scratch)?);
-    let endpoint = status::endpoint(&scheduler).map_err(Error::internal)?;
+    let endpoint = scheduler.endpoint().map_err(Error::internal)?;
     let mut grpc = SchedulerGrpcClient::new(endpoint.connect_lazy());
     let config = Arc::new(ExecutorProcessConfig {
         task_scheduling_policy: TaskSchedulingPolicy::PullStaged,
@@ -89,8 +108,8 @@ pub async fn run_executor(options: &ExecutorOptions, mut tell: impl FnMut(&str))
         port,
         // It has no second port, but a scheduler still calls the one that it is given.
         grpc_port: port,
-        scheduler_host: scheduler.host.clone(),
-        scheduler_port: scheduler.port,
+        scheduler_host: scheduler.address.host.clone(),
+        scheduler_port: scheduler.address.port,
         vcores: threads,
         work_dir: Some(work_dir.path().to_string_lossy().into_owned()),
         job_data_clean_up_interval_seconds: 3600,
@@ -99,7 +118,8 @@ pub async fn run_executor(options: &ExecutorOptions, mut tell: impl FnMut(&str))
         // Only the shuffle draws on it.
         memory_pool_size: Some(memory as u64 / 8),
         override_execution_engine: Some(Arc::new(Engine::new(means, grpc.clone(), stop))),
-        override_config_producer: Some(Arc::new(impatient)),
+        override_config_producer: Some(shuffle::client(&scheduler.tls)),
+        override_arrow_flight_service: Some(shuffle::server(listener, scheduler.tls.clone())),
         override_physical_codec: Some(Arc::new(Codec::default())),
         override_create_grpc_client_endpoint: Some(Arc::new(move |_| Ok(endpoint.clone()))),
         ..ExecutorProcessConfig::default()
@@ -146,23 +166,25 @@ async fn disown_after_failures(
     }
 }
 
-/// By itself, Ballista would wait for ever to fetch from a machine that has lost its power.
-fn impatient() -> SessionConfig {
-    const SILENCE: Duration = Duration::from_secs(10);
-    default_config_producer().with_ballista_override_create_grpc_client_endpoint(Arc::new(|endpoint| {
-        Ok(endpoint
-            .connect_timeout(SILENCE)
-            .http2_keep_alive_interval(SILENCE / 5)
-            .keep_alive_timeout(SILENCE))
-    }))
+/// A named file is never made here. Its name may be mistyped, and new credentials would be those of no cluster.
+async fn await_credentials(options: &ExecutorOptions) -> Result<()> {
+    let (Some(named), started) = (&options.credentials, Instant::now()) else {
+        return CredentialsFile::at(None)?.make_if_missing();
+    };
+    while !named.exists() && started.elapsed() < MAKING {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    Ok(())
 }
 
-/// Ends only if the scheduler comes back as another build, which would refuse this executor for ever.
-async fn watch(scheduler: &Address, id: &str, name: &str, tell: &mut impl FnMut(&str)) -> Result<()> {
+/// Ends only if the scheduler comes back with another build or other credentials, and so would refuse it for ever.
+async fn watch(scheduler: &Scheduler, id: &str, name: &str, tell: &mut impl FnMut(&str)) -> Result<()> {
     let mut was_member = false;
     loop {
         let is_member = match status::status(scheduler).await {
-            Err(error) if error.has_code("other_version") => return Err(error),
+            Err(error) if error.has_code("other_version") || error.has_code(status::OTHER_CREDENTIALS) => {
+                return Err(error);
+            }
             status => status.is_ok_and(|status| status.executors.iter().any(|member| member.id == id)),
         };
         match (std::mem::replace(&mut was_member, is_member), is_member) {
@@ -174,7 +196,7 @@ async fn watch(scheduler: &Address, id: &str, name: &str, tell: &mut impl FnMut(
     }
 }
 
-async fn wait_for(scheduler: &Address, tell: &mut impl FnMut(&str)) -> Result<()> {
+async fn wait_for(scheduler: &Scheduler, tell: &mut impl FnMut(&str)) -> Result<()> {
     let (started, mut told) = (Instant::now(), false);
     loop {
         match status::status(scheduler).await {
@@ -188,7 +210,7 @@ async fn wait_for(scheduler: &Address, tell: &mut impl FnMut(&str)) -> Result<()
     }
 }
 
-async fn own_host(options: &ExecutorOptions, scheduler: &Address) -> Result<String> {
+async fn own_host(options: &ExecutorOptions, scheduler: &Scheduler) -> Result<String> {
     match &options.advertise {
         Some(host) if let Ok(address) = host.parse() => Ok(bracketed(address)),
         Some(host) => url::Host::parse(host).map(|host| host.to_string()).map_err(|_| {
@@ -197,7 +219,7 @@ async fn own_host(options: &ExecutorOptions, scheduler: &Address) -> Result<Stri
         }),
         None if !options.listen.is_unspecified() => Ok(bracketed(options.listen)),
         None => {
-            let line = tokio::net::TcpStream::connect(format!("{}:{}", scheduler.host, scheduler.port)).await;
+            let line = tokio::net::TcpStream::connect(scheduler.address.authority()).await;
             let own = line.and_then(|line| line.local_addr());
             own.map(|own| bracketed(own.ip()))
                 .map_err(|error| status::unreachable(scheduler, &error.to_string()))
@@ -209,11 +231,14 @@ fn bracketed(address: IpAddr) -> String {
     if address.is_ipv6() { format!("[{address}]") } else { address.to_string() }
 }
 
-/// Ballista must know its port before it opens it.
-fn free_port(options: &ExecutorOptions) -> Result<u16> {
+/// Ballista must know the port's number before it starts.
+fn listen(options: &ExecutorOptions) -> Result<(TcpListener, u16)> {
     let address = SocketAddr::new(options.listen, options.port);
-    let opened = TcpListener::bind(address).and_then(|listener| listener.local_addr());
-    opened.map(|opened| opened.port()).map_err(|error| cannot_listen(address, &error, "--listen or --port"))
+    let opened = TcpListener::bind(address).and_then(|listener| {
+        listener.set_nonblocking(true)?;
+        listener.local_addr().map(|own| (listener, own.port()))
+    });
+    opened.map_err(|error| cannot_listen(address, &error, "--listen or --port"))
 }
 
 /// For the shuffle's files, which hold keys.

@@ -1,6 +1,7 @@
-//! Ballista's scheduler, which takes only executors and runs of its own build.
+//! Ballista's scheduler, which takes only executors and runs that have its credentials and its build.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -16,6 +17,8 @@ use tonic::service::Routes;
 use tonic::service::interceptor::InterceptedService;
 
 use super::MESSAGE_BYTES;
+use super::credentials::CredentialsFile;
+use super::listener::{TlsListener, cannot_listen};
 use super::node::Codec;
 use super::status::{self, BUILD, Member, Status};
 use crate::cluster::address::SCHEDULER_PORT;
@@ -33,6 +36,9 @@ pub struct SchedulerOptions {
     pub listen: SocketAddr,
     /// How long an executor may be silent before its tasks go to others. The default is 30 seconds.
     pub executor_timeout: Duration,
+    /// The file with the cluster's credentials, which is made if it is missing. The default is
+    /// `ingestia/cluster.pem` in the user's config folder.
+    pub credentials: Option<PathBuf>,
     /// Ends the scheduler, and with it the runs that it has.
     pub stop: Stop,
 }
@@ -40,14 +46,14 @@ pub struct SchedulerOptions {
 impl Default for SchedulerOptions {
     fn default() -> Self {
         let listen = (Ipv4Addr::LOCALHOST, SCHEDULER_PORT).into();
-        Self { listen, executor_timeout: Duration::from_secs(30), stop: Stop::default() }
+        Self { listen, executor_timeout: Duration::from_secs(30), credentials: None, stop: Stop::default() }
     }
 }
 
 /// Serves as a cluster's scheduler until it is stopped. `tell` gets a line once it listens, which ends in its
 /// URL, and one for each executor that joins or leaves.
 ///
-/// Its port has no password and no TLS: whoever reaches it can act with the executors' rights.
+/// It admits only holders of its credentials, over TLS. They can act with the executors' rights.
 pub async fn run_scheduler(options: &SchedulerOptions, mut tell: impl FnMut(&str)) -> Result<()> {
     let timeout = options.executor_timeout.as_secs().min(u32::MAX.into());
     if timeout < LEAST_TIMEOUT {
@@ -56,6 +62,9 @@ pub async fn run_scheduler(options: &SchedulerOptions, mut tell: impl FnMut(&str
             fault.with_help(format!("give --executor-timeout {LEAST_TIMEOUT}s or more")),
         ));
     }
+    let credentials = CredentialsFile::at(options.credentials.as_deref())?;
+    credentials.make_if_missing()?;
+    let tls = credentials.read()?;
     let taken = |error| cannot_listen(options.listen, &error, "--listen");
     let listener = TcpListener::bind(options.listen).await.map_err(taken)?;
     let address = listener.local_addr().map_err(taken)?;
@@ -69,6 +78,9 @@ pub async fn run_scheduler(options: &SchedulerOptions, mut tell: impl FnMut(&str
         no_executors_grace_period_seconds: 2 * timeout,
         finished_job_state_clean_up_interval_seconds: 300,
         override_physical_codec: Some(Arc::new(Codec::default())),
+        override_create_grpc_client_endpoint: Some(
+            tls.replacing(|endpoint| endpoint.connect_timeout(status::PATIENCE)),
+        ),
         ..SchedulerConfig::default()
     };
     let cluster = BallistaCluster::new_from_config(&config).await.map_err(Error::internal)?;
@@ -82,8 +94,8 @@ pub async fn run_scheduler(options: &SchedulerOptions, mut tell: impl FnMut(&str
     };
     let routes = Routes::new(InterceptedService::new(grpc, of_this_build)).into_axum_router();
     let routes = routes.route(status::PATH, axum::routing::get(status));
-    let listener = axum::serve::ListenerExt::tap_io(listener, |stream| _ = stream.set_nodelay(true));
-    tell(&format!("Ingestia {BUILD} schedules at http://{address}"));
+    let listener = TlsListener::new(listener, &tls);
+    tell(&format!("Ingestia {BUILD} schedules at https://{address}"));
     let serve = async {
         tokio::select! {
             served = axum::serve(listener, routes) => served.map_err(taken),
@@ -91,11 +103,6 @@ pub async fn run_scheduler(options: &SchedulerOptions, mut tell: impl FnMut(&str
         }
     };
     options.stop.cut_short(serve).await.unwrap_or(Ok(()))
-}
-
-pub(super) fn cannot_listen(address: SocketAddr, error: &std::io::Error, flag: &str) -> Error {
-    let fault = Diagnostic::error("cannot_listen", format!("cannot listen on {address}: {error}"));
-    Error::environment(fault.with_help(format!("end the process that has it, or give another with {flag}")))
 }
 
 fn of_this_build(request: tonic::Request<()>) -> Result<tonic::Request<()>, tonic::Status> {

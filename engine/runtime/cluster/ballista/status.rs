@@ -1,11 +1,18 @@
-//! What a scheduler tells of itself, and the check that all processes are of one build.
+//! A scheduler as its clients see it: what it tells of itself, and the check that all processes are of one build.
 
+use std::fmt;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use ingestia_core::diagnostic::Diagnostic;
 use serde::{Deserialize, Serialize};
+use tonic::body::Body;
+use tonic::codegen::{Service, StdError, http};
 use tonic::transport::Endpoint;
 
+use super::MESSAGE_BYTES;
+use super::credentials::{CredentialsFile, WHERE_FROM};
+use super::tls::{self, Tls};
 use crate::cluster::Address;
 use crate::error::{Error, Result};
 use crate::net::root_cause;
@@ -41,20 +48,62 @@ pub(super) fn agent() -> String {
     format!("ingestia/{BUILD} ")
 }
 
-pub(super) fn endpoint(scheduler: &Address) -> Result<Endpoint, tonic::transport::Error> {
-    let endpoint = Endpoint::new(scheduler.to_string())?.user_agent(agent().trim_end())?;
-    Ok(endpoint.connect_timeout(PATIENCE).timeout(PATIENCE))
+pub(in crate::cluster) struct Scheduler {
+    pub address: Address,
+    pub(super) tls: Tls,
+    /// The file that `tls` is from.
+    credentials: PathBuf,
 }
 
-/// Fails if no scheduler of this build answers.
-pub(super) async fn status(scheduler: &Address) -> Result<Status> {
+impl Scheduler {
+    /// It reads the credentials, and makes none: new ones would be those of no cluster.
+    pub fn new(address: Address, credentials: Option<&Path>) -> Result<Self> {
+        let file = CredentialsFile::at(credentials)?;
+        Ok(Self { address, tls: file.read()?, credentials: file.path().to_owned() })
+    }
+
+    pub(super) fn endpoint(&self) -> Result<Endpoint, tonic::transport::Error> {
+        let endpoint = self.tls.endpoint(&self.address.authority())?.user_agent(agent().trim_end())?;
+        Ok(endpoint.connect_timeout(PATIENCE).timeout(PATIENCE))
+    }
+
+    /// Why no connection came about.
+    pub(super) fn not_connected(&self, error: &(dyn std::error::Error + 'static)) -> Error {
+        let fault = match tls::fault_in(error) {
+            Some(rustls::Error::InvalidCertificate(_)) => {
+                let file = self.credentials.display();
+                let message = format!("the scheduler at {self} has other credentials than those in {file}");
+                Diagnostic::error(OTHER_CREDENTIALS, message).with_help(WHERE_FROM)
+            }
+            Some(rustls::Error::InvalidMessage(_)) => Diagnostic::error(
+                "not_a_scheduler",
+                format!("what answers at {self} does not speak TLS"),
+            )
+            .with_help(
+                "give the URL that `ingestia cluster scheduler` printed, and run the same build there",
+            ),
+            _ => return unreachable(self, &root_cause(error)),
+        };
+        Error::environment(fault)
+    }
+}
+
+impl fmt::Display for Scheduler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.address.fmt(f)
+    }
+}
+
+/// Fails if no scheduler of this build and with these credentials answers.
+pub(super) async fn status(scheduler: &Scheduler) -> Result<Status> {
     let ask = async {
-        // Like the calls that follow, it goes past any proxy.
-        let client = reqwest::Client::builder().no_proxy().tls_built_in_root_certs(false);
-        let client = client.redirect(reqwest::redirect::Policy::none()).timeout(PATIENCE).build()?;
-        client.get(format!("{scheduler}{PATH}")).send().await?.bytes().await
+        let mut channel = scheduler.endpoint()?.connect().await?;
+        std::future::poll_fn(|context| channel.poll_ready(context)).await?;
+        let answer = channel.call(http::Request::get(PATH).body(Body::empty())?).await?;
+        let body = axum::body::to_bytes(axum::body::Body::new(answer.into_body()), MESSAGE_BYTES as usize);
+        Result::<_, StdError>::Ok(tokio::time::timeout(PATIENCE, body).await??)
     };
-    let answer = ask.await.map_err(|error| unreachable(scheduler, &root_cause(&error)))?;
+    let answer = ask.await.map_err(|error| scheduler.not_connected(&*error))?;
     let refuse =
         |code, message: String, help| Error::environment(Diagnostic::error(code, message).with_help(help));
     let build = serde_json::from_slice::<serde_json::Value>(&answer).unwrap_or_default();
@@ -73,8 +122,9 @@ pub(super) async fn status(scheduler: &Address) -> Result<Status> {
 }
 
 pub(super) const UNREACHABLE: &str = "cluster_unreachable";
+pub(super) const OTHER_CREDENTIALS: &str = "other_cluster_credentials";
 
-pub(super) fn unreachable(scheduler: &Address, cause: &str) -> Error {
+pub(super) fn unreachable(scheduler: &Scheduler, cause: &str) -> Error {
     let fault =
         Diagnostic::error(UNREACHABLE, format!("the scheduler at {scheduler} does not answer: {cause}"));
     Error::environment(
@@ -83,7 +133,7 @@ pub(super) fn unreachable(scheduler: &Address, cause: &str) -> Error {
 }
 
 /// Each executor's name, and how many tasks it runs at once. There is at least one.
-pub(in crate::cluster) async fn slots(scheduler: &Address, stop: &Stop) -> Result<Vec<(String, usize)>> {
+pub(in crate::cluster) async fn slots(scheduler: &Scheduler, stop: &Stop) -> Result<Vec<(String, usize)>> {
     let started = Instant::now();
     loop {
         let executors = stop.cut_short(status(scheduler)).await??.executors;

@@ -15,6 +15,7 @@ pub(super) use self::rows::Ended;
 use super::mail::{Inbox, Kind, Post};
 use super::order::Received;
 use super::steps::Step;
+use super::variables::AllowedVariables;
 use crate::check::{self, ParentKeys};
 use crate::error::{Error, Result};
 use crate::job::{Job, News, Share};
@@ -37,6 +38,7 @@ pub(super) struct Means {
     pub name: String,
     pub threads: usize,
     pub memory_limit: Option<u64>,
+    pub allowed: AllowedVariables,
     /// By attempt.
     pub parents: Arc<Mutex<HashMap<String, ParentKeys>>>,
 }
@@ -79,7 +81,7 @@ impl Means {
         let options = Options { violations, dry_run: order.job.dry_run, ..self.options(stop) };
         let work = Arc::new(Work::one_of(self.threads, &options)?);
         let options = Options { memory_limit: Some(work.limit as u64), ..options };
-        let (opened, mut job) = order.job.open(work, &options).await?;
+        let (opened, mut job) = order.job.open(work, &options, &self.allowed).await?;
         tracing::info!(table = %job.plan.table, ?step, share, "task begins");
         if !matches!(step, Step::Look | Step::Survey | Step::Trial | Step::Search) {
             job = run::furnished(&opened, job).await?;
