@@ -100,3 +100,18 @@ fn years_and_dates_name_columns_unless_the_rows_below_have_them_too() {
     assert_eq!(of_folder(&["A,2024-01-01,2024-01-05\nB,2024-02-01,2024-02-05\n"], "c0").1, ["A", "B"]);
     assert_eq!(loaded("in/a.json", br#"[[1, "a"], [2, "b"]]"#, &[], "c0, c1"), ["1 | a", "2 | b"]);
 }
+
+#[test]
+fn personal_columns_are_marked_and_still_load() {
+    let sandbox = Sandbox::new();
+    let record =
+        r#"{"id": 1, "birthDate": "1984-03-09", "who": {"e-mail": "a@b.example"}, "email_count": 2}"#;
+    sandbox.write("in/a.jsonl", record);
+    let draft =
+        sandbox.run(&["init", "in/a.jsonl"]).exits(0).says("birthDate: {data_type: date, sensitive: true}");
+    let draft =
+        draft.says("its field `e-mail` suggests an email address").says("email_count: {data_type: bigint}");
+    sandbox.write("d/a.yaml", draft.stdout);
+    sandbox.run(&["apply", "d", "--strict"]).exits(0);
+    assert_eq!(sandbox.select("main.raw.a", r#""birthDate""#), ["1984-03-09"]);
+}

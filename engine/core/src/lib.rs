@@ -14,6 +14,7 @@ pub mod hash;
 pub mod lineage;
 pub mod outcome;
 pub mod pattern;
+mod personal;
 pub mod plan;
 pub mod report;
 pub mod suggest;

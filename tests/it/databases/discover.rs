@@ -146,3 +146,25 @@ fn a_pattern_breaks_no_key_and_a_namesake_is_noticed() {
     sandbox.write("us/shop.db", fs::read(sandbox.path("shop.db")).unwrap());
     sandbox.run(&["discover", "sqlite://us/shop.db", "--out", "found"]).exits(0).says("other_database");
 }
+
+#[test]
+fn personal_columns_are_marked_and_a_rename_keeps_them_so() {
+    let sandbox = Sandbox::new();
+    execute(
+        &sandbox,
+        "CREATE TABLE t (email TEXT PRIMARY KEY, ssn TEXT UNIQUE, product_name TEXT);
+        CREATE TABLE u (k INTEGER PRIMARY KEY, owner TEXT REFERENCES t);
+        INSERT INTO t VALUES ('a@b.example', '078-05-1120', 'Tea'); INSERT INTO u VALUES (1, 'a@b.example')",
+    );
+    discover(&sandbox, SHOP, &[], 0);
+    assert_eq!(read(&sandbox, "shop/t.yaml").matches("sensitive: true").count(), 2);
+    sandbox.run(&["apply", "found", "--strict"]).exits(0);
+    execute(&sandbox, "ALTER TABLE t RENAME ssn TO label");
+    sandbox
+        .run(&["discover", SHOP, "--out", "found"])
+        .exits(0)
+        .says("`label` is new, and is marked sensitive");
+    assert!(read(&sandbox, "shop/t.yaml").contains("label: {data_type: string, sensitive: true}"));
+    sandbox.run(&["apply", "found", "--strict"]).exits(0);
+    assert_eq!(discover(&sandbox, SHOP, &["--check"], 0), ["unchanged"; 2]);
+}

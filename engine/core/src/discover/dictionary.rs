@@ -1,6 +1,7 @@
 //! The dictionary of one discovered table: a first draft, or the file as people have left it.
 
 use super::facts::{Facts, flow};
+use super::marks::Entry;
 use crate::check::Address;
 use crate::diagnostic::Diagnostic;
 use crate::document::{At, Editor, scalar};
@@ -51,8 +52,9 @@ impl Dictionary {
         settings.extend(heading.settings.iter().map(|(key, value)| format!("{key}: {value}")));
         let source = heading.source.iter().map(|(key, text)| format!("{key}: {}", scalar(text))).collect();
         let columns = facts.columns.iter().flat_map(|(column, keys)| {
-            let note = facts.notes.get(&("columns", column.clone())).map(|note| format!("# {note}"));
-            note.into_iter().chain([format!("{}: {}", scalar(column), flow(keys))])
+            let Entry { keys, comments, .. } = facts.entry(column, keys.clone(), None);
+            let comments = comments.into_iter().map(|comment| format!("# {comment}"));
+            comments.chain([format!("{}: {}", scalar(column), flow(&keys))])
         });
         let mut text = format!(
             "# Drafted by `ingestia discover`. Edit it freely: a later run keeps your edits and comments.\ndata_dictionary:\n  {}:\n",

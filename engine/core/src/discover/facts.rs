@@ -8,12 +8,13 @@ use serde::{Deserialize, Serialize};
 use super::{Shape, ShapeColumn};
 use crate::check::names;
 use crate::document::scalar;
+use crate::personal;
 use crate::text::fold;
 
 /// Each key of one entry, and its value as YAML.
 pub(super) type Keys = IndexMap<String, String>;
 
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Facts {
     pub(super) table: Keys,
@@ -22,6 +23,16 @@ pub struct Facts {
     /// The comments for entries that are new, by section and name.
     #[serde(skip)]
     pub(super) notes: IndexMap<(&'static str, String), String>,
+    /// The columns whose names suggest personal data or a secret, each with the reason.
+    #[serde(skip)]
+    pub(super) personal: IndexMap<String, String>,
+}
+
+/// Only what is stored counts, so that facts equal those which were read back.
+impl PartialEq for Facts {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.table, &self.columns, &self.constraints) == (&other.table, &other.columns, &other.constraints)
+    }
 }
 
 impl Facts {
@@ -57,6 +68,7 @@ impl Facts {
                 ("description", text(comment)),
             ]);
             facts.columns.insert(name.clone(), column);
+            facts.personal.extend(personal::reason(name, data_type).map(|reason| (name.clone(), reason)));
             facts.notes.extend(note.clone().map(|note| (("columns", name.clone()), note)));
         }
         facts

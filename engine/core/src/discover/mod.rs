@@ -3,6 +3,7 @@
 mod constraints;
 mod dictionary;
 mod facts;
+mod marks;
 mod patch;
 #[cfg(test)]
 mod tests;

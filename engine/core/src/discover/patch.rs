@@ -4,9 +4,10 @@ use std::collections::HashSet;
 
 use super::Dictionary;
 use super::facts::{Facts, Keys, flow, free};
+use super::marks::{Entry, shows_values};
 use crate::diagnostic::Diagnostic;
 use crate::document::scalar;
-use crate::suggest::code;
+use crate::suggest::{code, list};
 use crate::text::fold;
 
 const GONE: &str = "Gone from the database. `ingestia discover` marks it, and leaves its removal to you.";
@@ -24,8 +25,18 @@ impl Dictionary {
     ) -> Patched {
         self.mark_table(false)?;
         self.patch_keys(&["table"], "the table", before.map(|before| &before.table), &now.table)?;
-        let (name, mut present) = (self.table.name.clone(), HashSet::new());
+        let name = self.table.name.clone();
         let declared = self.editor.keys(&["data_dictionary", &name, "columns"]);
+        let present: HashSet<_> =
+            now.columns.keys().filter_map(|column| self.declared(column, now)).collect();
+        let was_found = |column: &str| before.is_some_and(|before| before.columns.contains_key(column));
+        let absent = declared.iter().filter(|column| !present.contains(*column) && is_watched(column));
+        let gone = Vec::from_iter(absent.filter(|column| self.is_newly_gone(column, was_found(column))));
+        // A catalog does not tell a rename from a drop and an add, nor which column became which.
+        let lost =
+            Vec::from_iter(gone.iter().filter(|column| self.is_sensitive(column)).map(|column| code(column)));
+        let suspicion = (!lost.is_empty())
+            .then(|| format!("it may be the sensitive column {} under a new name", list(lost, "or")));
         let mut targets: HashSet<_> = declared
             .iter()
             .map(|key| fold(&self.target(key).map_or(key.clone(), |(name, _)| name)))
@@ -36,6 +47,10 @@ impl Dictionary {
                 format!("the column {}", code(column)),
             );
             let Some(key) = self.declared(column, now) else {
+                // One that someone has taken out stays out.
+                if known.is_some() {
+                    continue;
+                }
                 // Rows that are stored already have no value for it.
                 let mut keys = keys.clone();
                 keys.shift_remove("nullable");
@@ -43,8 +58,7 @@ impl Dictionary {
                     keys.get("target_column").map_or(column.as_str(), |target| target.trim_matches('"'));
                 let target = Some(free(wanted, &mut targets)).filter(|target| target != wanted);
                 keys.extend(target.map(|target| ("target_column".to_owned(), scalar(&target))));
-                self.add_entry("columns", column, known.is_none().then_some(&keys), now)?;
-                present.insert(column.clone());
+                self.add_entry("columns", column, now.entry(column, keys, suspicion.as_deref()))?;
                 continue;
             };
             let path = ["data_dictionary", &name, "columns", &key];
@@ -52,6 +66,10 @@ impl Dictionary {
                 self.editor.set_comment(&path, GONE, false)?;
                 self.editor.set(&[&path[..], &["optional"]].concat(), None)?;
                 self.changes.push(format!("{what} is back"));
+                // It has no mark, which may be someone's decision.
+                if let Some(suspicion) = suspicion.as_ref().filter(|_| !self.is_sensitive(&key)) {
+                    self.kept.push(format!("{what} is left unmarked, though {suspicion}"));
+                }
             }
             // A name in the table never changes by itself, as that would drop the stored column.
             let mut keys = keys.clone();
@@ -60,12 +78,8 @@ impl Dictionary {
                 .flatten()
                 .for_each(|keys| _ = keys.shift_remove("target_column"));
             self.patch_keys(&path[2..], &what, known.as_ref(), &keys)?;
-            present.insert(key);
         }
-        for column in declared.iter().filter(|column| !present.contains(*column) && is_watched(column)) {
-            self.mark_column(column, before.is_some_and(|before| before.columns.contains_key(column)))?;
-        }
-        Ok(())
+        gone.into_iter().try_for_each(|column| self.mark_column(column))
     }
 
     pub fn patch_constraints(&mut self, before: Option<&Facts>, now: &Facts) -> Patched {
@@ -77,7 +91,11 @@ impl Dictionary {
                 ["data_dictionary", &table, "constraints", name],
             );
             if !declared.contains(name) {
-                self.add_entry("constraints", name, known.is_none().then_some(keys), now)?;
+                // One that someone has taken out stays out.
+                if known.is_none() {
+                    let comments = Vec::from_iter(now.notes.get(&("constraints", name.clone())).cloned());
+                    self.add_entry("constraints", name, Entry { keys: keys.clone(), comments, told: None })?;
+                }
                 continue;
             }
             let mut known = known.cloned();
@@ -109,17 +127,30 @@ impl Dictionary {
         Ok(())
     }
 
+    /// Whether a declared column has this key, and it is not `false`.
+    fn has(&self, column: &str, key: &str) -> bool {
+        let value = self.editor.value(&["data_dictionary", &self.table.name, "columns", column, key]);
+        value.is_some_and(|value| value != "false")
+    }
+
+    fn is_sensitive(&self, column: &str) -> bool {
+        self.has(column, "sensitive")
+    }
+
+    /// For a declared column that the database does not have.
+    fn is_newly_gone(&self, column: &str, was_found: bool) -> bool {
+        // What is computed, optional or nested was never promised by the database.
+        let is_own =
+            self.has(column, "transform_expr") || self.has(column, "optional") || column.contains('.');
+        let path = ["data_dictionary", &self.table.name, "columns", column];
+        self.editor.comment(&path, GONE).is_none() && (was_found || !is_own)
+    }
+
     /// The table goes on loading, with NULL in that column, unless the column is part of its key.
-    fn mark_column(&mut self, column: &str, was_found: bool) -> Patched {
+    fn mark_column(&mut self, column: &str) -> Patched {
         let path = ["data_dictionary", &self.table.name, "columns", column];
         let key = |name| [&path[..], &[name]].concat();
-        let is = |name| self.editor.value(&key(name)).is_some_and(|value| value != "false");
-        // What is computed, optional or nested was never promised by the database.
-        let is_own = is("transform_expr") || is("optional") || column.contains('.');
-        if self.editor.comment(&path, GONE).is_some() || (is_own && !was_found) {
-            return Ok(());
-        }
-        if !is("key") && !is("delta_column") {
+        if !self.has(column, "key") && !self.has(column, "delta_column") {
             self.editor.set(&key("optional"), Some("true"))?;
             self.editor.set(&key("nullable"), None)?;
         }
@@ -128,16 +159,12 @@ impl Dictionary {
         Ok(())
     }
 
-    /// `keys` is None for an entry that someone has taken out, which stays out.
-    fn add_entry(&mut self, section: &'static str, name: &str, keys: Option<&Keys>, now: &Facts) -> Patched {
-        let (Some(keys), path) = (keys, ["data_dictionary", &self.table.name, section, name]) else {
-            return Ok(());
-        };
-        self.editor.set(&path, Some(&flow(keys)))?;
-        now.notes
-            .get(&(section, name.to_owned()))
-            .map_or(Ok(()), |note| self.editor.set_comment(&path, note, true))?;
-        self.changes.push(format!("the {} {} is new", section.trim_end_matches('s'), code(name)));
+    fn add_entry(&mut self, section: &str, name: &str, entry: Entry) -> Patched {
+        let path = ["data_dictionary", &self.table.name, section, name];
+        self.editor.set(&path, Some(&flow(&entry.keys)))?;
+        entry.comments.iter().try_for_each(|comment| self.editor.set_comment(&path, comment, true))?;
+        let more = entry.told.map(|told| format!(", and {told}")).unwrap_or_default();
+        self.changes.push(format!("the {} {} is new{more}", section.trim_end_matches('s'), code(name)));
         Ok(())
     }
 
@@ -155,7 +182,11 @@ impl Dictionary {
                 Some(new) => code(&format!("{key}: {new}")),
                 None => format!("no {}", code(key)),
             };
-            if old == Some(written.as_ref()) {
+            let is_sensitive = matches!(entry, ["columns", column] if self.is_sensitive(column));
+            if is_sensitive && new.is_some_and(|new| shows_values(key, new)) {
+                self.kept
+                    .push(format!("in the database {what} has {said}, which a sensitive column cannot have"));
+            } else if old == Some(written.as_ref()) {
                 self.editor.set(&path, new.map(String::as_str))?;
                 self.changes.push(format!("{what} now has {said}"));
             } else {

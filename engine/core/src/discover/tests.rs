@@ -95,3 +95,68 @@ fn a_cycle_is_broken_at_the_key_that_may_be_null() {
         .collect();
     assert_eq!(off, [true, false, false, true]);
 }
+
+#[test]
+fn a_personal_column_is_marked_once_and_what_people_make_of_that_stands() {
+    let before = shape(&[("k", "int"), ("email", "string"), ("phone", "string"), ("email_count", "int")]);
+    let first = draft("t", &before);
+    assert!(first.text().contains("# Sensitive, as its name suggests an email address"), "{}", first.text());
+    assert_eq!(first.text().matches("sensitive: true").count(), 2);
+    let text =
+        first.text().replacen(", sensitive: true", "", 1).replace("sensitive: true", "sensitive: false");
+    let now = shape(&[
+        ("k", "int"),
+        ("email", "string"),
+        ("phone", "bigint"),
+        ("email_count", "int"),
+        ("SSN", "int"),
+    ]);
+    for known in [Some(Facts::of(&before)), None] {
+        let mut dictionary = Dictionary::read("f", text.as_bytes()).unwrap().unwrap();
+        dictionary.patch_columns(known.as_ref(), &Facts::of(&now), |_| true).unwrap();
+        assert_eq!(dictionary.text().matches("sensitive: true").count(), 1);
+        assert!(dictionary.text().ends_with("SSN: {data_type: int, sensitive: true}\n"));
+        assert!(!dictionary.kept.concat().contains("sensitive"), "{:?}", dictionary.kept);
+    }
+}
+
+#[test]
+fn the_columns_that_come_as_a_sensitive_one_goes_are_marked() {
+    let before = shape(&[("k", "int"), ("ssn", "string")]);
+    let renamed = shape(&[("k", "int"), ("a", "string"), ("b", "int")]);
+    let first = draft("t", &before);
+    let second = patched(first.text(), &before, &renamed);
+    assert_eq!(second.text().matches("sensitive: true").count(), 3);
+    let told = "the column `a` is new, and is marked sensitive, as it may be the sensitive column `ssn` under a new name";
+    assert_eq!(second.changes[0], told);
+
+    let later = shape(&[("k", "int"), ("a", "string"), ("b", "int"), ("c", "string")]);
+    assert_eq!(patched(second.text(), &renamed, &later).changes, ["the column `c` is new"]);
+    let public = first.text().replace("sensitive: true", "sensitive: false");
+    assert!(!patched(&public, &before, &renamed).text().contains("sensitive: true"));
+
+    let both = shape(&[("k", "int"), ("ssn", "string"), ("a", "string")]);
+    let without = patched(draft("t", &both).text(), &both, &before);
+    assert!(patched(without.text(), &before, &renamed).kept[0].contains("`a` is left unmarked"));
+}
+
+#[test]
+fn a_mark_never_meets_a_role_that_would_show_the_values() {
+    let plain = shape(&[("k", "int"), ("dob", "date"), ("email", "string"), ("token", "bigint")]);
+    let partitions =
+        [("dob", "year"), ("email", "bucket(4)")].map(|(name, grain)| (name.into(), grain.into()));
+    let laid_out = Shape { partitions: partitions.into(), version: Some("token".into()), ..plain.clone() };
+    let (first, later) = (draft("t", &laid_out), patched(draft("t", &plain).text(), &plain, &laid_out));
+    for text in [first.text(), later.text()] {
+        assert!(
+            text.contains("dob: {data_type: date, sensitive: true}") && text.contains("bucket(4)"),
+            "{text}"
+        );
+        let (_, faults) =
+            crate::check::tests::run(&text.replace("schema: s\n", "schema: s\n      write_mode: merge\n"));
+        assert!(!faults.iter().any(crate::diagnostic::Diagnostic::is_error), "{text}{faults:#?}");
+    }
+    assert!(first.text().contains("# Not marked: a `delta_column` cannot be sensitive"));
+    assert_eq!(later.kept.len(), 2);
+    assert!(patched(first.text(), &laid_out, &laid_out).changes.is_empty());
+}

@@ -3,6 +3,7 @@
 use super::{SampleColumn, numbers, times};
 use crate::check::names::unstorable_field;
 use crate::expr::quote_name;
+use crate::personal;
 use crate::plan::Source;
 use crate::suggest::code;
 use crate::text::{Numbers, Times, boolean};
@@ -44,20 +45,24 @@ pub(super) fn guess(column: &SampleColumn, values: &[&str], options: &Source, co
         None => numbers::guess(&column.name, values, options, complete)
             .or_else(|| is_boolean(values).then(|| Guess::of(DataType::Boolean)))
             .or_else(|| times::guess(values))
-            .or_else(|| nearly(values, options))
+            .or_else(|| nearly(&column.name, values, options))
             .unwrap_or_else(|| Guess::of(DataType::String)),
     }
 }
 
 /// Names the value that keeps a column of numbers or dates text, such as the label of a row of totals.
-fn nearly(values: &[&str], options: &Source) -> Option<Guess> {
+fn nearly(name: &str, values: &[&str], options: &Source) -> Option<Guess> {
     let (mut numbers, times) = (Numbers::new(options.decimal, options.thousands), Times::default());
     let mut fits =
         |value: &str| numbers.float::<f64>(value).is_ok_and(f64::is_finite) || times.timestamp(value).is_ok();
     let odd: Vec<_> = values.iter().filter(|value| !fits(value)).collect();
     let example = code(odd.first().filter(|_| odd.len() * 4 <= values.len())?);
+    let example = match personal::reason(name, &DataType::String) {
+        Some(_) => "that are no numbers or dates".to_owned(),
+        None => format!("such as {example}"),
+    };
     let cure = "`null_values`, `skip_footer` or `transform_expr` may let it have a type";
-    Some(Guess::text(format!("Text because of a few values such as {example}; {cure}.")))
+    Some(Guess::text(format!("Text because of a few values {example}; {cure}.")))
 }
 
 /// A column of only `F` or only `NO` is as likely to hold sexes or countries.

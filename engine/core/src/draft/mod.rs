@@ -15,6 +15,7 @@ use std::collections::HashSet;
 
 use self::infer::Guess;
 use crate::check::names;
+use crate::personal;
 use crate::plan::Source;
 use crate::text::fold;
 use crate::types::DataType;
@@ -58,6 +59,8 @@ struct Drafted<'a> {
     values: Vec<&'a str>,
     guess: Guess,
     is_optional: bool,
+    /// Why it is sensitive. The draft then shows none of its values.
+    personal: Option<String>,
 }
 
 /// A dictionary, with comments, for a table called something like `name` that loads `sample`'s source.
@@ -74,7 +77,15 @@ pub fn dictionary(name: &str, sample: &Sample) -> String {
         .map(|(column, target)| {
             let values = dialect::present(column, &options.null_values);
             let guess = infer::guess(column, &values, &options, sample.complete);
-            Drafted { source: column.name.trim(), target, values, guess, is_optional: column.is_optional }
+            let personal = personal::reason(&column.name, &guess.data_type);
+            Drafted {
+                source: column.name.trim(),
+                target,
+                values,
+                guess,
+                is_optional: column.is_optional,
+                personal,
+            }
         })
         .collect();
     let name = if names::folder_problem(name).is_some() { names::tidy(name) } else { name.to_owned() };

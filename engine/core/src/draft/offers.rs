@@ -61,7 +61,7 @@ fn rule(column: &Drafted) -> Option<(&'static str, &'static str, String)> {
             let choices: BTreeSet<_> = values.iter().copied().collect();
             let repeats =
                 values.len() >= 5 * choices.len() && choices.iter().all(|choice| choice.len() <= 30);
-            (choices.len() <= MOST_CHOICES && repeats)
+            (choices.len() <= MOST_CHOICES && repeats && column.personal.is_none())
                 .then(|| ("known", "in_list", format!("values: {}", sequence(choices))))
         }
         _ => None,

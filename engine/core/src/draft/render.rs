@@ -103,7 +103,7 @@ impl Page<'_> {
 
     fn columns(&self) -> Vec<String> {
         let mut lines = Vec::new();
-        for Drafted { source, target, guess, is_optional, .. } in self.columns {
+        for Drafted { source, target, guess, is_optional, personal, .. } in self.columns {
             let keys = [
                 ("target_column", (target != source).then(|| target.clone())),
                 ("data_type", Some(guess.data_type.to_string())),
@@ -114,8 +114,10 @@ impl Page<'_> {
                 .into_iter()
                 .filter_map(|(key, value)| Some(format!("{key}: {}", scalar(&value?))))
                 .chain(is_optional.then(|| "optional: true".to_owned()))
+                .chain(personal.is_some().then(|| "sensitive: true".to_owned()))
                 .collect();
             lines.extend(guess.note.iter().map(|note| format!("# {note}")));
+            lines.extend(personal.iter().map(|reason| format!("# {}", crate::personal::comment(reason))));
             lines.push(format!("{}: {{{}}}", scalar(source), keys.join(", ")));
         }
         if !self.left_out.is_empty() {

@@ -80,3 +80,18 @@ fn any_header_gives_a_valid_dictionary_whose_offers_are_valid_too() {
         assert!(found.is_empty() && checked.unwrap().plan.key().len() == 1, "{taken}\n{found:#?}");
     }
 }
+
+#[test]
+fn a_personal_column_is_marked_and_none_of_its_values_shows() {
+    let values = ["|hunter2|hunter2|hunter2|hunter2|hunter2", "|1|2|3|4|hunter2"];
+    for values in values {
+        let (marked, plain) =
+            (draft(&[&format!("userPassword{values}")]), draft(&[&format!("word{values}")]));
+        assert!(plain.contains("hunter2") && !plain.contains("sensitive"), "{plain}");
+        assert!(
+            marked.contains("# Sensitive, as its name suggests a secret") && !marked.contains("hunter2"),
+            "{marked}"
+        );
+        assert!(run(&marked).0.unwrap().plan.columns[0].sensitive);
+    }
+}
