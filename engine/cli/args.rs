@@ -7,8 +7,8 @@ use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 use ingestia::{LoadOptions, Options, Project};
 
 use crate::commands::{
-    apply, check, completions, discover, docs, history, init, lineage, optimize, plan, publish, quarantine,
-    query, report, revert, schema, test, vacuum, validate,
+    apply, check, completions, discover, docs, erase, history, init, lineage, optimize, plan, publish,
+    quarantine, query, report, revert, schema, test, vacuum, validate,
 };
 use crate::console::Console;
 use crate::exit::Failure;
@@ -56,6 +56,8 @@ pub enum Command {
     Quarantine(quarantine::Args),
     /// Undo one run in a new commit
     Revert(revert::Args),
+    /// Take every trace of some rows out of a table and all that depend on it
+    Erase(erase::Args),
     /// Run read-only SQL on the lake
     Query(query::Args),
     /// Compact small files and cluster those that need it

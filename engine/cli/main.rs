@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod console;
 mod exit;
+mod logging;
 mod memory;
 mod progress;
 mod render;
@@ -16,11 +17,8 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
-use tracing::level_filters::LevelFilter;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
-use crate::args::{Cli, Common};
+use crate::args::Cli;
 use crate::console::Console;
 use crate::exit::{Exit, Failure};
 
@@ -36,7 +34,7 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(error) => return usage::report(&error, &words).into(),
     };
-    start_logging(&cli.common);
+    logging::start(&cli.common);
     let mut console = Console::new(cli.common.format, cli.common.quiet);
     let ended = std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
@@ -66,24 +64,4 @@ fn run(cli: Cli, console: &mut Console) -> Result<(), Failure> {
 fn no_threads(error: std::io::Error) -> Failure {
     Failure::new(Exit::Environment, "threads", format!("cannot start a thread: {error}"))
         .with_help("try a smaller --threads")
-}
-
-/// Logs only our own events: those of libraries may quote data or credentials. Ballista sees neither.
-fn start_logging(common: &Common) {
-    let level = match common.verbose {
-        0 if common.quiet => LevelFilter::ERROR,
-        0 => LevelFilter::WARN,
-        1 => LevelFilter::INFO,
-        _ => LevelFilter::DEBUG,
-    };
-    let lines = tracing_subscriber::fmt::layer().log_internal_errors(false).with_writer(std::io::stderr);
-    let lines =
-        if std::io::IsTerminal::is_terminal(&std::io::stderr()) { lines } else { lines.with_ansi(false) };
-    let ballista = if common.verbose > 1 { LevelFilter::INFO } else { LevelFilter::OFF };
-    let targets = Targets::new().with_target("ingestia", level).with_target("ballista", ballista);
-    tracing_subscriber::registry().with(lines).with(targets).init();
-    // Decoders panic on some damaged files. Every panic is caught and told as an error, and its text may hold data.
-    std::panic::set_hook(Box::new(|panic| {
-        tracing::info!(at = panic.location().map(tracing::field::display), "caught a panic")
-    }));
 }

@@ -10,11 +10,11 @@ use serde::Serialize;
 
 use crate::error::{Error, Result};
 use crate::lake::{Storage, Stored};
-use crate::ledger::{self, Record, Told};
+use crate::ledger::{self, Record, Renames, Told};
 use crate::options::Options;
 use crate::outcome::{Outcome, Reverted};
+use crate::privacy::{Concealment, marks_in_lake};
 use crate::project::Table;
-use crate::report::conceal;
 use crate::words::listed;
 use crate::work::off_runtime;
 
@@ -60,31 +60,37 @@ pub(crate) async fn latest(
     most: usize,
     wanted: impl Fn(&str) -> bool + Send + 'static,
 ) -> Result<Vec<Run>> {
-    let (place, plan) = (Storage::real().place(&table.location()?)?, table.plan().clone());
+    let (place, table) = (Storage::real().place(&table.location()?)?, table.clone());
     off_runtime(async move || {
-        let mut runs = Vec::new();
-        if let Some(stored) = Stored::open(&place).await? {
+        let (stored, mut records) = (Stored::open(&place).await?, Vec::new());
+        if let Some(stored) = &stored {
             let found = Cell::new(0);
-            let records = ledger::chain(&stored, |record| {
+            let chain = ledger::chain(stored, |record| {
                 found.set(
                     found.get()
                         + usize::from(record.told.operation != ledger::NOTE && wanted(&record.told.run_id)),
                 );
                 found.get() >= most
             });
-            runs = landed(records.await?);
-            runs.retain(|run| wanted(&run.run_id));
+            records = chain.await?;
         }
+        // A column that was marked since the last run is still in the records.
+        let table = table.inheriting(&marks_in_lake(&table, stored.as_ref(), &Storage::real()).await?);
+        let concealment = Concealment::of(table.plan(), &Renames::of(&records));
+        records.iter_mut().for_each(|record| _ = concealment.apply(&mut record.told));
+        let mut runs = landed(records);
+        runs.retain(|run| wanted(&run.run_id));
         let mut rejected = ledger::rejected_ids(&place).await?;
         rejected.retain(|id| wanted(id));
         // Landed runs stay in the order of their commits, which racing runs need not have started in.
         for id in &rejected[rejected.len().saturating_sub(most)..] {
-            let rejected = Run::from_record(ledger::rejection(&place, id).await?);
+            let mut told = ledger::rejection(&place, id).await?;
+            concealment.apply(&mut told);
+            let rejected = Run::from_record(told);
             let after = runs.iter().rposition(|run| run.started <= rejected.started);
             runs.insert(after.map_or(0, |at| at + 1), rejected);
         }
         runs.drain(..runs.len().saturating_sub(most));
-        runs.iter_mut().for_each(|run| conceal(&plan, run));
         Ok(runs)
     })
     .await
@@ -131,7 +137,7 @@ pub struct Run {
     pub run_id: String,
     /// When it started.
     pub started: DateTime<Utc>,
-    /// What it was: a write mode, `migrate`, `rebuild`, `replay`, `discard` or `revert`.
+    /// What it was: a write mode, `migrate`, `rebuild`, `replay`, `discard`, `revert` or `erase`.
     pub operation: String,
     /// Applied or rejected.
     pub status: Status,

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::check::{KeyRulings, ParentKeys};
+use crate::erased::Erased;
 use crate::error::Result;
 use crate::functions::Environment;
 use crate::increment::Increment;
@@ -57,6 +58,8 @@ pub(crate) struct Job {
     /// The tables that foreign keys point at.
     pub parents: Arc<BTreeMap<TableRef, Stored>>,
     pub tombstones: Arc<Tombstones>,
+    /// Incoming rows with these values are skipped.
+    pub erased: Arc<Erased>,
     /// The key's columns, in the order in which tombstones hash them.
     pub key: Vec<usize>,
     pub work: Arc<Work>,

@@ -38,6 +38,8 @@ mod convert;
 mod database;
 mod discover;
 mod draft;
+mod erase;
+mod erased;
 mod error;
 mod evolve;
 mod functions;
@@ -57,6 +59,7 @@ mod net;
 mod options;
 mod outcome;
 mod parquet_file;
+mod privacy;
 mod project;
 mod publish;
 mod quarantine;
@@ -88,6 +91,7 @@ pub use crate::catalog::{CatalogOptions, WrittenCatalog, write_catalog};
 pub use crate::cluster::{ExecutorOptions, SchedulerOptions, run_executor, run_scheduler};
 pub use crate::discover::{DiscoverOptions, Discovered, Discovery, Drift, Patterns, discover};
 pub use crate::draft::{DraftOptions, draft};
+pub use crate::erase::{EraseOptions, Erasure, erase};
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::history::{Run, history, past_outcome};
 pub use crate::lineage::{Emitter, Lineage};
@@ -106,8 +110,8 @@ pub use crate::query::{Answer, query};
 pub use crate::repair::revert;
 pub use crate::report::{OutputFile, Report, ReportFile, Subject, ViolationLog};
 pub use crate::review::{
-    Action, AffectedColumn, AffectedConsumer, Comparison, PendingFile, Preview, SavedPlan, compare, plan,
-    plan_offline, plan_project, plan_project_offline,
+    Action, AffectedColumn, AffectedConsumer, Comparison, InheritedMark, PendingFile, Preview, SavedPlan,
+    compare, plan, plan_offline, plan_project, plan_project_offline,
 };
 pub use crate::run::{apply, ingest, ingest_batches};
 pub use crate::stop::Stop;

@@ -13,6 +13,7 @@ mod init;
 mod library;
 mod lineage;
 mod plans;
+mod privacy;
 mod properties;
 mod quarantine;
 mod repairs;

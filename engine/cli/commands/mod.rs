@@ -7,6 +7,7 @@ pub mod cluster;
 pub mod completions;
 pub mod discover;
 pub mod docs;
+pub mod erase;
 pub mod history;
 pub mod init;
 pub mod lineage;
@@ -43,6 +44,7 @@ pub async fn run(Cli { command, common }: Cli, console: &mut Console) -> Result<
         Command::Report(args) => stop.cut_short(report::run(&args, &common, console)).await?,
         Command::Quarantine(args) => quarantine::run(&args, &common, console).await,
         Command::Revert(args) => revert::run(&args, &common, console).await,
+        Command::Erase(args) => erase::run(&args, &common, console).await,
         Command::Query(args) => query::run(&args, &common, console).await,
         Command::Optimize(args) => optimize::run(&args, &common, console).await,
         Command::Vacuum(args) => vacuum::run(&args, &common, console).await,

@@ -5,6 +5,7 @@ mod change;
 mod comment;
 mod diagnostic;
 pub mod discover;
+pub mod erase;
 mod history;
 pub mod json;
 pub mod lineage;

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::redact;
+
 /// Something to tell the user: what is wrong, where, and what to do about it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
@@ -50,7 +52,7 @@ impl Diagnostic {
         Self {
             level: Level::Error,
             code: code.to_owned(),
-            message: message.into(),
+            message: redact::text(&message.into()).into_owned(),
             help: None,
             file: None,
             line: None,
@@ -70,11 +72,11 @@ impl Diagnostic {
     }
 
     pub fn with_help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(help.into()), ..self }
+        Self { help: Some(redact::text(&help.into()).into_owned()), ..self }
     }
 
     pub fn in_file(self, file: impl Into<String>) -> Self {
-        Self { file: Some(file.into()), ..self }
+        Self { file: Some(redact::text(&file.into()).into_owned()), ..self }
     }
 
     pub fn at_line(self, line: u64) -> Self {

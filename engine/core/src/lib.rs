@@ -16,6 +16,7 @@ pub mod outcome;
 pub mod pattern;
 mod personal;
 pub mod plan;
+pub mod redact;
 pub mod report;
 pub mod suggest;
 pub mod text;

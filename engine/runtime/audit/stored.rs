@@ -75,7 +75,7 @@ async fn open(table: &Table, outcome: &mut Outcome) -> Result<Opened> {
     outcome.version = Some(stored.version());
     let ledger = Ledger::salvage(Some(&stored)).await?;
     outcome.diagnostics.extend(ledger.fault.iter().flat_map(Error::warnings));
-    Opened::new(table, &storage, place, Some(stored), ledger)
+    Opened::with_marks(table, &storage, place, Some(stored), ledger).await
 }
 
 /// Tells when the rows that are checked are not quite those that a reader gets.

@@ -49,10 +49,12 @@ pub async fn write_catalog(
     let folder = Folder::new(folder, project)?;
     let described = Vec::from_iter(project.tables().iter().map(|table| describe(table, options.offline)));
     let (tables, warnings): (Vec<_>, Vec<_>) = stream::iter(described).buffered(AT_ONCE).unzip().await;
-    let (own, reach) =
-        (project.tables().to_vec(), if options.connect { Reach::Databases } else { Reach::Offline });
+    let (project, is_offline) = (project.clone(), options.offline);
+    let reach = if options.connect { Reach::Databases } else { Reach::Offline };
     off_runtime(async move || {
-        let graph = Builder::new(&own, reach).all();
+        let project = if is_offline { project } else { project.with_stored_marks().await };
+        let own = project.tables();
+        let graph = Builder::new(own, reach).all();
         let warnings =
             warnings.into_iter().flatten().chain(graph.flows.iter().flat_map(Flow::warnings)).collect();
         let name = own.first().and_then(|table| table.base().file_name());

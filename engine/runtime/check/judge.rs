@@ -16,7 +16,7 @@ use super::whole::Gauge;
 use crate::error::Result;
 use crate::functions::rows_that_are;
 use crate::job::Job;
-use crate::source::Chunk;
+use crate::source::{Chunk, FaultKind};
 
 /// Where the chunks come from: the source, or the stored table.
 pub(super) trait Supply: Send + Sync {
@@ -104,6 +104,12 @@ impl<S: Supply> Judge<S> {
     async fn judge_rows(&self, chunk: Result<Chunk>) -> Result<Judged> {
         let mut judged = self.rules.judge(&self.roster, self.subject, chunk?)?;
         self.references.iter().try_for_each(|reference| reference.judge(&self.roster, &mut judged))?;
+        if !self.subject.is_stored() && !self.job.erased.is_empty() {
+            let malformed = self.roster.of_fault(FaultKind::Malformed);
+            let invalid = judged.failures.iter().filter(|failure| !self.roster.is_declared(failure.check));
+            let invalid = invalid.map(|failure| (failure.row as usize, failure.check == malformed));
+            judged.skip_unseen(&self.job.erased.rows_in(&judged.chunk, invalid)?);
+        }
         if let Some(increment) = self.job.increment.as_ref().filter(|_| !self.subject.is_stored()) {
             let known = increment.sift(&self.job, &judged.chunk, &judged.fates).await?;
             judged = judged.without(&known)?;

@@ -59,6 +59,14 @@ impl Judged {
         BooleanBuffer::collect_bool(self.fates.len(), |row| self.is_accepted(row))
     }
 
+    /// Skips these rows with no failure, so that no sample shows them and no key is theirs.
+    pub fn skip_unseen(&mut self, rows: &BooleanBuffer) {
+        self.failures.retain(|failure| !rows.value(failure.row as usize));
+        rows.set_indices().for_each(|row| self.fates[row] = Some(Severity::Skip));
+        let others = !rows;
+        self.scopes.iter_mut().chain([&mut self.valid]).for_each(|scope| *scope = &*scope & &others);
+    }
+
     /// As if these rows had not been read.
     pub fn without(mut self, gone: &BooleanBuffer) -> Result<Self> {
         if gone.count_set_bits() == 0 {

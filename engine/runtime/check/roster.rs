@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
 use ingestia_core::outcome::{RuleResult, Unit};
-use ingestia_core::plan::{Check, Limit, MASK, Plan, Severity, Test};
+use ingestia_core::plan::{Check, Limit, Plan, Severity, Test};
+use ingestia_core::redact::{self, MASK};
 use ingestia_core::report::words::{clipped, wanted_of};
 use serde_json::Value as Json;
 
@@ -25,6 +26,8 @@ pub(super) struct Roster {
     pub entries: Vec<Entry>,
     /// The columns that are sensitive, or are computed from one that is.
     masked: Vec<bool>,
+    /// Whether a source record may hold a sensitive value, in a column of the table or not.
+    has_sensitive: bool,
 }
 
 pub(super) struct Entry {
@@ -58,7 +61,7 @@ impl Roster {
             entries.push(built_in(format!("type:{name}"), vec![at], name.clone()));
             entries.push(built_in(format!("not_null:{name}"), vec![at], format!("{name} must have a value")));
         }
-        Self { entries, masked: plan.masked(), plan }
+        Self { entries, masked: plan.masked(), has_sensitive: plan.has_sensitive(), plan }
     }
 
     pub fn of_fault(&self, kind: FaultKind) -> usize {
@@ -174,7 +177,7 @@ impl Roster {
 
     /// A malformed record's fields may have shifted, so with a sensitive column none of them is shown.
     fn record(&self, chunk: &Chunk, row: usize) -> Cells {
-        if self.masked.contains(&true) {
+        if self.has_sensitive {
             return Cells::new();
         }
         let fields: IndexMap<String, Json> =
@@ -205,10 +208,8 @@ impl Roster {
         (self.plan.columns[column].name.clone(), value.map(shown))
     }
 
-    /// A stray quote makes one value of all the fields up to the next one, lines later.
     fn may_hold_secret(&self, value: &str) -> bool {
-        let is_delimiter = |c| matches!(c, ',' | ';' | '\t' | '|');
-        value.contains(['\n', '\r']) && value.contains(is_delimiter) && self.masked.contains(&true)
+        self.has_sensitive && redact::spans_records(value)
     }
 }
 

@@ -4,6 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 use ingestia_core::diagnostic::{Diagnostic, Level};
 use ingestia_core::outcome::Sample;
 use ingestia_core::plan::{Severity, Test, WriteMode};
+use ingestia_core::redact::MASK;
 
 use super::judge::Judge;
 use super::roster::Roster;
@@ -66,11 +67,12 @@ fn undeclared_columns(job: &Job, files: &[FileRead], counts: &mut Counts) -> Vec
 
 /// The keys inside a sensitive value are part of it.
 fn masked(job: &Job, name: &str) -> String {
-    let sensitive = job.plan.columns.iter().filter(|column| column.sensitive);
-    let outer = sensitive.flat_map(|column| column.source.aliases.iter().chain([&column.source.name]));
+    let marks = job.plan.columns.iter().zip(job.plan.marks());
+    let sensitive = marks.filter(|(_, mark)| mark.is_some()).map(|(column, _)| column);
+    let outer = sensitive.flat_map(|column| column.source.all());
     let mut inside =
         outer.filter(|outer| name.to_lowercase().starts_with(&format!("{}.", outer.to_lowercase())));
-    inside.next().map_or_else(|| name.to_owned(), |outer| format!("{outer}.***"))
+    inside.next().map_or_else(|| name.to_owned(), |outer| format!("{outer}.{MASK}"))
 }
 
 fn errors(job: &Job, roster: &Roster, counts: &Counts) -> Vec<Diagnostic> {
@@ -148,6 +150,7 @@ fn emptiness(job: &Job, counts: &Counts) -> Option<Diagnostic> {
     };
     let (input, message) = match job.plan.write_mode {
         _ if job.plan.allow_empty || job.inputs.iter().all(is_taken_back) => return None,
+        _ if !counts.erased.is_empty() && counts.erased == counts.read => return None,
         WriteMode::Overwrite if counts.accepted == 0 => {
             (0, "no row was accepted, so there is nothing to overwrite the table with")
         }

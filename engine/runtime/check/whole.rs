@@ -6,7 +6,8 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType as Arrow, TimeUnit, TimestampMicrosecondType};
 use ingestia_core::check::spoken_span;
 use ingestia_core::outcome::Sample;
-use ingestia_core::plan::{MASK, Test, WholeKind, WholeRule};
+use ingestia_core::plan::{Test, WholeKind, WholeRule};
+use ingestia_core::redact::MASK;
 use ingestia_core::report::words::clipped;
 use ingestia_core::suggest::list;
 

@@ -2,8 +2,9 @@
 
 use std::sync::LazyLock;
 
-use ingestia_core::check::paths::{Service, without_secrets};
+use ingestia_core::check::paths::Service;
 use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::redact;
 use object_store::Error as StoreError;
 use regex::Regex;
 
@@ -58,7 +59,7 @@ pub(super) struct Teller {
 
 impl Teller {
     pub fn new(service: Service, url: &str, host: &str) -> Self {
-        Self { service, place: format!("{url} at {}", without_secrets(host)) }
+        Self { service, place: format!("{url} at {}", redact::url(host)) }
     }
 
     /// An answer that callers act on keeps its kind. `verb` is what was asked, such as `read`.
@@ -119,7 +120,7 @@ impl Teller {
             ),
             (error, None) => fault(
                 UNREACHABLE,
-                format!("cannot {verb} {place}: {}", without_secrets(&root_cause(&error))),
+                format!("cannot {verb} {place}: {}", redact::url(&root_cause(&error))),
                 "check the endpoint and the network, then run again",
             ),
         })

@@ -19,9 +19,10 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use futures::{StreamExt, TryStreamExt};
-use ingestia_core::check::paths::{Service, UrlParts, service, without_secrets};
+use ingestia_core::check::paths::{Service, UrlParts, service};
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::dictionary::StorageOptions;
+use ingestia_core::redact;
 use object_store::ObjectStore;
 use object_store::path::Path;
 
@@ -59,7 +60,7 @@ pub(crate) fn split(service: Service, url: &str) -> Result<(String, String), Box
         |message: &str, help: &str| Box::new(Diagnostic::error("invalid_path", message).with_help(help));
     let is_bare =
         UrlParts::of(url).is_some_and(|parts| parts.credentials.is_none() || service == Service::Azure);
-    if !is_bare || without_secrets(url) != url {
+    if !is_bare || redact::url(url) != url {
         let help = "give them in the environment, or under `storage_options` in ingestia.yaml";
         return Err(refuse("a storage URL takes no credentials or parameters", help));
     }

@@ -1,8 +1,9 @@
 //! The options of a store that may go to another machine, which brings its own credentials.
 
 use indexmap::IndexMap;
-use ingestia_core::check::paths::{expand, service, without_secrets};
+use ingestia_core::check::paths::{expand, service};
 use ingestia_core::dictionary::{Secret, StorageOptions};
+use ingestia_core::redact;
 use serde::{Deserialize, Serialize};
 
 use super::Bucket;
@@ -38,7 +39,7 @@ impl SentOptions {
         let (mut plain, mut others) = (Vec::new(), Vec::new());
         for (name, Secret(value)) in standing {
             match is_plain(name).then(|| expand(value, &read)).transpose()? {
-                Some(value) if without_secrets(&value) == value => plain.push((name.clone(), value)),
+                Some(value) if redact::url(&value) == value => plain.push((name.clone(), value)),
                 _ => others.push(variable_in(value).map(|variable| (name.clone(), variable.to_owned()))),
             }
         }

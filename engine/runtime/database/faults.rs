@@ -1,6 +1,7 @@
 //! What went wrong with a database, by what mends it. Each message names the host, and none a password.
 
 use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::redact;
 
 use super::Connection;
 use crate::error::{Error, ErrorKind};
@@ -61,9 +62,7 @@ impl Connection {
 
     pub(super) fn fault(&self, trouble: Trouble, cause: &str) -> Error {
         use ErrorKind::{Environment, Rejected, Usage};
-        let password =
-            self.password.as_ref().map(|password| password.0.as_str()).filter(|password| password.len() > 2);
-        let cause = password.map_or_else(|| cause.to_owned(), |password| cause.replace(password, "***"));
+        let cause = redact::secrets(cause, self.password.iter().map(|password| &password.0));
         let (kind, code, what, help) = match trouble {
             Trouble::Unreachable => (
                 Environment,

@@ -6,9 +6,9 @@ mod trial;
 use std::path::{Path, PathBuf};
 
 use ingestia_core::check::names::tidy;
-use ingestia_core::check::paths::without_secrets;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::plan::{Sheets, Source};
+use ingestia_core::redact;
 use ingestia_core::suggest::code;
 use ingestia_core::{draft, text};
 
@@ -72,7 +72,7 @@ pub fn draft(file: &Path, options: &DraftOptions) -> Result<String> {
     }
     // More files may come to a folder.
     sample.complete &= file.is_file();
-    let url = remote.map(|_| without_secrets(&file.to_string_lossy()));
+    let url = remote.map(|_| redact::url(&file.to_string_lossy()));
     let name = options.name.clone().unwrap_or_else(|| name_of(url.as_ref().map_or(file, Path::new)));
     sample.options.path = Some(url.map_or_else(|| written_from(file, options.folder.as_deref()), Ok)?);
     let dictionary = draft::dictionary(&name, &sample);

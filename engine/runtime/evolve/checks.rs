@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use ingestia_core::outcome::{Change, ChangeClass, ChangeKind, Touch};
-use ingestia_core::plan::{Plan, Severity, WriteMode};
+use ingestia_core::plan::{Mark, Plan, Severity, WriteMode};
 
 use super::declared::{self, DELETE_MISSING, READ_OPTIONS};
 use super::wording::{DEFAULTS, KEEPS_MISSING, OVERWRITE_SCOPE, SOURCE, Wording};
@@ -130,17 +130,24 @@ impl Evolution {
 
     /// Unlike the other settings, this bears on the stored rows too: on what is told of them.
     fn compare_secrecy(&mut self, plan: &Plan, old: &Wording) {
+        let marks = plan.marks();
         for (at, (column, is_masked)) in plan.columns.iter().zip(plan.masked()).enumerate() {
             let Origin::Column(stored, _) = &self.origins[at].1 else { continue };
             let (verb, help) = match (old.masked.contains(stored), is_masked) {
                 (true, false) => {
                     ("stop hiding", "reports and messages will show them, also those stored already")
                 }
-                (false, true) => ("hide", "the statistics and run records of earlier runs are not rewritten"),
+                (false, true) => (
+                    "hide",
+                    "they leave the stored run records too; `vacuum` then clears the log's statistics",
+                ),
                 _ => continue,
             };
             self.unmasks |= !is_masked;
-            let description = format!("{verb} the values of `{}`", column.name);
+            let mut description = format!("{verb} the values of `{}`", column.name);
+            if let Some(Mark::From(origin)) = &marks[at] {
+                description += &format!(", which is sensitive as `{origin}` is");
+            }
             self.push(Change::new(ChangeClass::Safe, description).of_kind(ChangeKind::Alter).with_help(help));
         }
     }

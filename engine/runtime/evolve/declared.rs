@@ -73,6 +73,16 @@ impl Declared {
         }
     }
 
+    /// The columns whose values were shown nowhere.
+    pub fn masked(&self) -> &[String] {
+        self.wording.as_ref().map_or(&[], |wording| &wording.masked)
+    }
+
+    /// Whether a quarantined row may hold a sensitive value.
+    pub fn has_sensitive(&self) -> bool {
+        !self.masked().is_empty() || self.wording.as_ref().is_some_and(|wording| wording.has_sensitive_source)
+    }
+
     /// Whether each file was a snapshot of all keys.
     pub fn deletes_missing(&self) -> bool {
         self.rules.contains_key(DELETE_MISSING)

@@ -5,14 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::expr::{self, Scope};
 use ingestia_core::outcome::{Change, ChangeClass, ChangeKind};
-use ingestia_core::plan::{Check, Plan, Severity, Test};
+use ingestia_core::plan::{Check, Mark, Plan, Severity, Test};
 use ingestia_core::types::DataType;
 use serde_json::json;
 
+use super::wording::masked_names;
 use super::{Declared, Evolution};
 use crate::error::{Error, Result};
 use crate::lake::{Definition, Field, Origin};
 use crate::layout::Layout;
+use crate::privacy::{MARK, ORIGIN};
 
 /// The key in a helper column's metadata that tells its grain.
 pub(crate) const GRAIN: &str = "ingestia.partition";
@@ -35,13 +37,24 @@ pub(super) fn wanted(
         if let Origin::Column(name, _) = origin {
             field.metadata = stored.field(name).map(|old| old.metadata.clone()).unwrap_or_default();
             let was_ours = earlier.is_some_and(|earlier| earlier.described_columns.contains(name));
-            field.metadata.retain(|key, _| key != TAGS && !(key == COMMENT && was_ours));
+            field.metadata.retain(|key, _| {
+                !([TAGS, MARK, ORIGIN].contains(&key.as_str()) || (key == COMMENT && was_ours))
+            });
         }
         field.metadata.extend(column.description.iter().map(|text| (COMMENT.to_owned(), json!(text))));
         // Readers differ on metadata that is not text.
         field
             .metadata
             .extend((!column.tags.is_empty()).then(|| (TAGS.to_owned(), json!(column.tags.join(", ")))));
+    }
+    let marks = plan.columns.iter().zip(plan.masked()).zip(plan.marks());
+    for (field, ((column, is_masked), mark)) in fields.iter_mut().zip(marks) {
+        field
+            .metadata
+            .extend(is_masked.then(|| (MARK.to_owned(), json!((!column.declassified).to_string()))));
+        if let Some(Mark::From(origin)) = mark {
+            field.metadata.insert(ORIGIN.to_owned(), json!(origin));
+        }
     }
     for field in &mut fields[plan.columns.len()..] {
         field.metadata = stored.field(&field.name).map(|old| old.metadata.clone()).unwrap_or_default();
@@ -139,6 +152,26 @@ fn length_limit(field: &Field) -> Option<(String, String)> {
     let most: u32 = note.split_once("char(")?.1.strip_suffix(')')?.parse().ok()?;
     let column = expr::quote_name(&field.name);
     Some((format!("length:{}", field.name), format!("{column} IS NULL OR length({column}) <= {most}")))
+}
+
+/// Whether the table needs a commit to have the wanted definition. Format 1 kept its marks in the run records
+/// alone, and they move into the metadata with the next commit that is due anyway.
+pub(super) fn differs(
+    wanted: &Definition,
+    stored: &Definition,
+    plan: &Plan,
+    earlier: Option<&Declared>,
+) -> bool {
+    let mut wanted = wanted.clone();
+    if stored.fields.iter().all(|field| !field.metadata.contains_key(MARK))
+        && earlier.is_some_and(|earlier| earlier.masked() == masked_names(plan))
+    {
+        wanted
+            .fields
+            .iter_mut()
+            .for_each(|field| field.metadata.retain(|key, _| key != MARK && key != ORIGIN));
+    }
+    wanted != *stored
 }
 
 /// Tells the changes of descriptions and properties.

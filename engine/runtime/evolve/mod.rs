@@ -18,6 +18,7 @@ pub(crate) use self::definition::FOREIGN_CHECK;
 pub(crate) use self::definition::{COMMENT, GRAIN};
 pub(crate) use self::digests::StoredDigests;
 pub(crate) use self::retype::retype;
+use self::wording::masked_names;
 use crate::error::{Error, ErrorKind, Result};
 use crate::lake::{DataFile, Definition, Origin};
 use crate::layout::Layout;
@@ -53,6 +54,8 @@ pub(crate) struct Evolution {
     pub starts_overwriting: bool,
     /// Whether a column that was stored as sensitive is so no longer.
     pub unmasks: bool,
+    /// Whether a column is masked whose values the records of earlier runs may hold.
+    pub masks_anew: bool,
 }
 
 /// What the stored rows must pass first.
@@ -98,10 +101,13 @@ impl Evolution {
             key: plan.key().to_vec(),
             trial: Trial::default(),
             foreign: Ok(Vec::new()),
-            is_due: definition != *stored,
+            is_due: definition::differs(&definition, stored, plan, earlier),
             keeps_tombstones: true,
             starts_overwriting: false,
             unmasks: false,
+            masks_anew: masked_names(plan)
+                .iter()
+                .any(|name| earlier.is_none_or(|was| !was.masked().contains(name))),
             definition,
             origins,
         };

@@ -28,6 +28,9 @@ pub(crate) struct Wording {
     pub(super) columns: BTreeMap<String, String>,
     /// The columns whose values are shown nowhere.
     pub(super) masked: Vec<String>,
+    /// Whether the source has columns that are sensitive upstream, which the table may leave out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(super) has_sensitive_source: bool,
 }
 
 impl Wording {
@@ -46,9 +49,9 @@ impl Wording {
                 plan.allow_empty.then(|| "a source with no rows may empty the table".to_owned()),
             ),
         ];
-        let masked = plan.columns.iter().zip(plan.masked()).filter(|(_, is_masked)| *is_masked);
         Self {
-            masked: masked.map(|(column, _)| column.name.clone()).collect(),
+            masked: masked_names(plan),
+            has_sensitive_source: !plan.inherited.sources.is_empty(),
             rules: kept(declared::rules(plan).into_iter().map(|rule| (rule.what, rule.words))),
             constraints: kept(constraints.map(|check| (check.name.clone(), plan.demand(check)))),
             settings: kept(settings.into_iter().filter_map(|(what, words)| Some((what.to_owned(), words?)))),
@@ -58,6 +61,11 @@ impl Wording {
             })),
         }
     }
+}
+
+pub(super) fn masked_names(plan: &Plan) -> Vec<String> {
+    let masked = plan.columns.iter().zip(plan.masked()).filter(|(_, is_masked)| *is_masked);
+    masked.map(|(column, _)| column.name.clone()).collect()
 }
 
 fn kept(entries: impl Iterator<Item = (String, String)>) -> BTreeMap<String, String> {

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
+use ingestia_core::redact;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER};
 pub(crate) use reqwest::{Method, StatusCode};
@@ -23,8 +24,6 @@ const MOST_REDIRECTS: usize = 5;
 const LARGEST_ANSWER: usize = 64 << 20;
 /// How many characters of a server's complaint are quoted.
 const QUOTED: usize = 300;
-/// Masking a shorter value would garble the message, and so give the value away.
-const SHORTEST_SECRET: usize = 4;
 
 /// How a client behaves.
 #[derive(Debug, Clone)]
@@ -123,8 +122,7 @@ impl Client {
 
     /// A server's words, made fit for a message: on one line, short, and with no secret.
     pub fn quote(&self, said: &str) -> String {
-        let secrets = self.secrets.iter().filter(|secret| secret.len() >= SHORTEST_SECRET);
-        let said = secrets.fold(said.to_owned(), |said, secret| said.replace(secret, "***"));
+        let said = redact::secrets(said, &self.secrets);
         let said = said.split_whitespace().collect::<Vec<_>>().join(" ");
         match said.char_indices().nth(QUOTED) {
             Some((end, _)) => format!("{}…", &said[..end]),

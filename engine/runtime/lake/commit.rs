@@ -143,7 +143,9 @@ impl Commit<'_> {
         actions.extend(
             self.marker.map(|marker| Action::Txn(Transaction::new(marker.application, marker.number))),
         );
-        actions.extend(self.remove.iter().map(|file| Action::Remove(file.removal(data_change, now))));
+        // A purge removes files that have left already, so that they expire at once and no checkpoint lists them.
+        let left = if matches!(self.operation, DeltaOperation::VacuumEnd { .. }) { 0 } else { now };
+        actions.extend(self.remove.iter().map(|file| Action::Remove(file.removal(data_change, left))));
         actions.extend(self.add.into_iter().map(|add| Action::Add(Add { data_change, ..add })));
         actions.extend(self.changes.into_iter().map(|Add { path, size, partition_values, .. }| {
             Action::Cdc(AddCDCFile { path, size, partition_values, data_change: false, tags: None })

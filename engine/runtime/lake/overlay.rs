@@ -1,5 +1,6 @@
 //! A scratch layer over a store: reads see both, and writes never reach the lower one.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -11,6 +12,7 @@ use object_store::{
     CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore,
     ObjectStoreExt, PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart,
 };
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use crate::cloud::{by_name, in_order};
@@ -19,14 +21,21 @@ use crate::cloud::{by_name, in_order};
 pub(super) struct Overlay {
     lower: Arc<dyn ObjectStore>,
     upper: LocalFileSystem,
+    /// The paths that were deleted or written, at which the lower store no longer shows.
+    hidden: Arc<Mutex<HashSet<Path>>>,
     /// Removes the layer when the dry run ends.
     _scratch: TempDir,
 }
 
 impl Overlay {
     pub fn over(lower: Arc<dyn ObjectStore>) -> crate::Result<Self> {
-        let scratch = TempDir::with_prefix("ingestia-dry-run-").map_err(crate::Error::scratch)?;
-        Ok(Self { lower, upper: LocalFileSystem::new_with_prefix(scratch.path())?, _scratch: scratch })
+        let mut folder = tempfile::Builder::new();
+        // The layer holds rows, which are none of other users' business.
+        #[cfg(unix)]
+        folder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let scratch = folder.prefix("ingestia-dry-run-").tempdir().map_err(crate::Error::scratch)?;
+        let upper = LocalFileSystem::new_with_prefix(scratch.path())?;
+        Ok(Self { lower, upper, hidden: Arc::default(), _scratch: scratch })
     }
 }
 
@@ -39,6 +48,7 @@ impl std::fmt::Display for Overlay {
 #[async_trait]
 impl ObjectStore for Overlay {
     async fn put_opts(&self, location: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
+        self.hidden.lock().insert(location.clone());
         self.upper.put_opts(location, payload, options).await.map_err(in_scratch)
     }
 
@@ -52,15 +62,17 @@ impl ObjectStore for Overlay {
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
         match self.upper.get_opts(location, options.clone()).await {
-            Err(Error::NotFound { .. }) => self.lower.get_opts(location, options).await,
+            Err(Error::NotFound { .. }) if !self.hidden.lock().contains(location) => {
+                self.lower.get_opts(location, options).await
+            }
             other => other,
         }
     }
 
-    /// What lies only in the lower store stays there.
     fn delete_stream(&self, locations: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
-        let upper = self.upper.clone();
+        let (upper, hidden) = (self.upper.clone(), self.hidden.clone());
         let delete = move |location: Path| {
+            hidden.lock().insert(location.clone());
             let upper = upper.clone();
             async move {
                 match upper.delete(&location).await {
@@ -73,11 +85,14 @@ impl ObjectStore for Overlay {
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        in_order(self.lower.list(prefix).chain(self.upper.list(prefix)).boxed())
+        let hidden = self.hidden.clone();
+        let shows = move |object: &ObjectMeta| std::future::ready(!hidden.lock().contains(&object.location));
+        in_order(self.lower.list(prefix).try_filter(shows).chain(self.upper.list(prefix)).boxed())
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
         let mut both = self.lower.list_with_delimiter(prefix).await?;
+        both.objects.retain(|object| !self.hidden.lock().contains(&object.location));
         let upper = self.upper.list_with_delimiter(prefix).await?;
         both.common_prefixes.extend(upper.common_prefixes);
         both.common_prefixes.sort();

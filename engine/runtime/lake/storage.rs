@@ -190,7 +190,7 @@ impl Place {
     }
 
     /// A file that the log names. Some writers name it by its whole URL.
-    pub(super) fn path_of(&self, logged: &str) -> StorePath {
+    pub fn path_of(&self, logged: &str) -> StorePath {
         let inner = self.inside(logged);
         let inner = inner.as_deref().unwrap_or(logged);
         StorePath::parse(inner).unwrap_or_else(|_| StorePath::from(inner))

@@ -11,6 +11,7 @@ use deltalake::table::state::DeltaTableState;
 use deltalake::{DeltaTable, DeltaTableError};
 use futures::TryStreamExt;
 use ingestia_core::types::DataType;
+use object_store::ObjectMeta;
 use object_store::path::Path;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
@@ -98,6 +99,11 @@ impl Stored {
         Definition::of(self)
     }
 
+    /// Its columns, also if it has a type that no run could write.
+    pub fn readable_fields(&self) -> Result<Vec<Field>> {
+        super::definition::readable_fields(self)
+    }
+
     pub fn has_column(&self, name: &str) -> bool {
         self.state.schema().field(name).is_some()
     }
@@ -152,7 +158,7 @@ impl Stored {
     }
 
     /// Each as the log names it, and when it left in milliseconds.
-    async fn removals(&self) -> Result<Vec<(String, Option<i64>)>> {
+    pub(super) async fn removals(&self) -> Result<Vec<(String, Option<i64>)>> {
         let removed = self.state.all_tombstones(self.place.log.as_ref());
         Ok(removed.map_ok(|file| (file.path().into_owned(), file.deletion_timestamp())).try_collect().await?)
     }
@@ -226,6 +232,12 @@ impl DataFile {
     /// A file that is written but not yet committed.
     pub fn staged(place: &Place, add: &Add) -> Self {
         Self { path: place.path_of(&add.path), add: add.clone(), records: None }
+    }
+
+    /// Any Parquet file in the table's folder, with all the rows that it physically has.
+    pub fn listed(object: &ObjectMeta) -> Self {
+        let add = Add { path: object.location.to_string(), size: object.size as i64, ..Add::default() };
+        Self { path: object.location.clone(), add, records: None }
     }
 
     pub fn size(&self) -> u64 {

@@ -35,7 +35,8 @@ pub(crate) fn digests<'a>(
     }
 }
 
-fn plainest(column: &dyn Array, row: usize, text: &mut Vec<u8>) -> Result<()> {
+/// Appends a value's plainest text.
+pub(crate) fn plainest(column: &dyn Array, row: usize, text: &mut Vec<u8>) -> Result<()> {
     let is_valid = column.is_valid(row);
     match column.data_type() {
         Arrow::Utf8View => text.extend(column.as_string_view().value(row).as_bytes()),

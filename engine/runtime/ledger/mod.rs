@@ -6,6 +6,7 @@
 mod digest;
 mod order;
 mod record;
+mod renames;
 mod restore;
 mod tombstones;
 mod unmarked;
@@ -15,16 +16,22 @@ use futures::TryStreamExt;
 use ingestia_core::diagnostic::Diagnostic;
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-pub(crate) use self::digest::{Digest, digests};
+pub(crate) use self::digest::{Digest, digests, plainest};
 pub(crate) use self::order::{LoadOrder, first_places};
 pub(crate) use self::record::*;
+pub(crate) use self::renames::Renames;
 pub(crate) use self::tombstones::Tombstones;
 use crate::error::{Error, Result};
 use crate::lake::{Marker, Place, Staging, Stored, nested_tables};
 pub(crate) use crate::quarantine::{QuarantineStep, Sweep};
 
 pub(crate) const FOLDER: &str = "_ingestia";
+/// The folders in it of the values that no load may bring back, and of erasures that are under way.
+pub(crate) const ERASED: &str = "erased";
+pub(crate) const ERASING: &str = "erasing";
 const APPLICATION: &str = "ingestia";
 const DAMAGED: &str = "damaged_record";
 
@@ -101,7 +108,7 @@ impl Ledger {
         let record = Record { id: name(id), parent, chain, sequence, told, state };
         let path = record_path(&record.id);
         staging.note(place, &path);
-        place.store.put(&path, record::encode(&record)?.into()).await?;
+        write(place, &path, &record).await?;
         Ok((record, Marker { application: APPLICATION.to_owned(), number: id }))
     }
 }
@@ -147,8 +154,33 @@ pub(crate) async fn open_table(place: &Place) -> Result<Option<Stored>> {
 /// A rejected run is kept for `history`, outside the chain.
 pub(crate) async fn note_rejection(place: &Place, told: &Told) -> Result<()> {
     let path = Path::from(format!("{FOLDER}/rejected/{}.json", told.run_id));
-    place.store.put(&path, record::encode(told)?.into()).await?;
-    Ok(())
+    write(place, &path, told).await
+}
+
+/// Stores again each record, landed or not, that `edit` has changed. Gives the faults of the damaged ones.
+pub(crate) async fn rewrite(place: &Place, edit: impl Fn(&mut Told) -> bool) -> Result<Vec<Error>> {
+    let mut damaged = Vec::new();
+    for path in stored_in(place, "runs").await? {
+        match read_listed::<Record>(place, &path).await? {
+            Some(Ok(mut record)) => {
+                if edit(&mut record.told) {
+                    write(place, &path, &record).await?;
+                }
+            }
+            other => damaged.extend(other.and_then(Result::err)),
+        }
+    }
+    for path in stored_in(place, "rejected").await? {
+        match read_listed(place, &path).await? {
+            Some(Ok(mut told)) => {
+                if edit(&mut told) {
+                    write(place, &path, &told).await?;
+                }
+            }
+            other => damaged.extend(other.and_then(Result::err)),
+        }
+    }
+    Ok(damaged)
 }
 
 /// The ids of the rejected runs, oldest first.
@@ -185,6 +217,14 @@ pub(crate) async fn chain(stored: &Stored, enough: impl Fn(&Record) -> bool) -> 
     Ok(records)
 }
 
+/// As [`chain`], but empty for a table that has Ingestia's rows and no records, as a quarantine or a clone has.
+pub(crate) async fn readable_chain(stored: &Stored, enough: impl Fn(&Record) -> bool) -> Result<Vec<Record>> {
+    match chain(stored, enough).await {
+        Err(error) if error.has_code(DAMAGED) => Ok(Vec::new()),
+        runs => runs,
+    }
+}
+
 /// The record before this one, unless it begins its chain.
 pub(crate) async fn parent(place: &Place, record: &Record) -> Result<Option<Record>> {
     let Some(id) = &record.parent else { return Ok(None) };
@@ -195,17 +235,31 @@ pub(crate) async fn parent(place: &Place, record: &Record) -> Result<Option<Reco
 async fn every_record(place: &Place) -> Result<Vec<Result<Record>>> {
     let mut records = Vec::new();
     for path in stored_in(place, "runs").await? {
-        match read(place, &path).await {
-            Err(error) if !error.has_code(DAMAGED) => return Err(error),
-            // A racing run that lost has removed its record since the listing.
-            Err(_) if matches!(place.store.head(&path).await, Err(object_store::Error::NotFound { .. })) => {}
-            record => records.push(record),
-        }
+        records.extend(read_listed(place, &path).await?);
     }
     Ok(records)
 }
 
-async fn stored_in(place: &Place, folder: &str) -> Result<Vec<Path>> {
+/// A listed file's content, or why it is damaged. None if another writer has removed it since the listing.
+pub(crate) async fn read_listed<T: DeserializeOwned>(
+    place: &Place,
+    path: &Path,
+) -> Result<Option<Result<T>>> {
+    match read(place, path).await {
+        Err(error) if !error.has_code(DAMAGED) => Err(error),
+        Err(_) if !place.has(path).await? => Ok(None),
+        found => Ok(Some(found)),
+    }
+}
+
+/// With a format version and a checksum, as [`read_listed`] expects.
+pub(crate) async fn write(place: &Place, path: &Path, content: &impl Serialize) -> Result<()> {
+    place.store.put(path, record::encode(content)?.into()).await?;
+    Ok(())
+}
+
+/// The JSON files in one folder below [`FOLDER`].
+pub(crate) async fn stored_in(place: &Place, folder: &str) -> Result<Vec<Path>> {
     let objects = place.store.list(Some(&Path::from(format!("{FOLDER}/{folder}"))));
     let mut paths: Vec<_> = objects.map_ok(|object| object.location).try_collect().await?;
     paths.retain(|path| path.extension() == Some("json"));
@@ -220,7 +274,7 @@ fn name(id: i64) -> String {
     format!("{id:016x}")
 }
 
-async fn read<T: serde::de::DeserializeOwned>(place: &Place, path: &Path) -> Result<T> {
+async fn read<T: DeserializeOwned>(place: &Place, path: &Path) -> Result<T> {
     let bytes = fetch(place, path).await?;
     record::decode(&bytes).map_err(|fault| match fault {
         record::Unreadable::Damaged(cause) => damaged(place, path, &cause),
@@ -244,9 +298,14 @@ pub(crate) async fn fetch(place: &Place, path: &Path) -> Result<bytes::Bytes> {
 
 /// Never taken for "nothing loaded", which would load every file again.
 pub(crate) fn damaged(place: &Place, path: &Path, cause: &dyn std::fmt::Display) -> Error {
-    let (what, help) = match path.as_ref().starts_with(&format!("{FOLDER}/rejected/")) {
-        true => ("a rejected run", "delete that file; no load depends on it".to_owned()),
-        false => (
+    let folder = path.as_ref().split('/').nth(1);
+    let (what, help) = match folder {
+        Some("rejected") => ("a rejected run", "delete that file; no load depends on it".to_owned()),
+        Some(ERASED | ERASING) => (
+            "erased values",
+            "restore that file from a backup, or delete it and run each `erase` again".to_owned(),
+        ),
+        _ => (
             "what this table has loaded",
             format!(
                 "restore the table's {FOLDER} folder from a backup, or run `apply --rebuild` on the table to \

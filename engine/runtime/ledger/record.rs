@@ -26,6 +26,7 @@ pub(crate) const REVERT: &str = "revert";
 pub(crate) const REBUILD: &str = "rebuild";
 pub(crate) const REPLAY: &str = "replay";
 pub(crate) const DISCARD: &str = "discard";
+pub(crate) const ERASE: &str = "erase";
 /// The operation of a record that only restates batches. It is no run, and changes no row.
 pub(crate) const NOTE: &str = "note";
 

@@ -69,7 +69,8 @@ impl Builder {
         let (columns, rows) = columns::derive(&plan, &output, &mut traced, language, &mut self.graph);
         let is_delicate = columns.iter().any(|column| column.delicate)
             || rows.iter().any(|origin| self.graph.is_sensitive(origin))
-            || traced.may_read_sensitive(&self.graph);
+            || traced.may_read_sensitive(&self.graph)
+            || (plan.inherited.reads_sensitive && self.reads_undeclared(&traced));
         let mut notes = Vec::from_iter(traced.reading.notes);
         notes.extend(
             table.location().err().map(|error| format!("its folder is not known: {}", error.cause())),
@@ -91,6 +92,12 @@ impl Builder {
             unreachable,
             plan,
         }
+    }
+
+    /// Only the lake knows which columns of a table without a dictionary are sensitive.
+    fn reads_undeclared(&self, traced: &Traced) -> bool {
+        let mut datasets = traced.reading.tables.iter().filter_map(|id| self.graph.datasets.get(id));
+        datasets.any(|dataset| known(dataset).columns.is_none())
     }
 
     fn source(&mut self, table: &Table, given: Option<&str>) -> Source {

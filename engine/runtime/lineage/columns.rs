@@ -22,9 +22,9 @@ pub(super) fn of_layout(layout: &Layout) -> Vec<Field> {
 
 pub(super) fn fields(plan: &Plan) -> Vec<Field> {
     let mut fields = of_layout(&Layout::of(plan));
-    for (field, column) in fields.iter_mut().zip(&plan.columns) {
+    for ((field, column), mark) in fields.iter_mut().zip(&plan.columns).zip(plan.marks()) {
         (field.description, field.tags) = (column.description.clone(), column.tags.clone());
-        field.sensitive = column.sensitive;
+        field.sensitive = mark.is_some();
     }
     fields
 }
@@ -39,7 +39,8 @@ pub(super) fn derive(
     graph: &mut Graph,
 ) -> (Vec<Derivation>, Vec<Origin>) {
     let (layout, done) = (Layout::of(plan), vec![None; plan.columns.len()]);
-    let is_unsure = source.may_read_sensitive(graph) || plan.columns.iter().any(|column| column.sensitive);
+    let is_unsure =
+        source.may_read_sensitive(graph) || plan.has_sensitive() || plan.inherited.reads_sensitive;
     let mut deriver =
         Deriver { plan, output, source, language, graph, masked: plan.masked(), is_unsure, done };
     let mut columns: Vec<_> = (0..plan.columns.len()).map(|at| deriver.column(at)).collect();

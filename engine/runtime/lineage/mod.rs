@@ -6,6 +6,7 @@ mod database;
 mod emit;
 pub(crate) mod events;
 mod files;
+mod lake_source;
 mod sql;
 
 use ingestia_core::lineage::Graph;
@@ -13,6 +14,7 @@ use ingestia_core::lineage::Graph;
 pub(crate) use self::builder::Builder;
 pub use self::emit::Emitter;
 pub(crate) use self::files::label;
+pub(crate) use self::lake_source::{ColumnOrigin, LakeSource};
 use crate::error::Result;
 use crate::project::{self, Project};
 

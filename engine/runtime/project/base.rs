@@ -56,6 +56,7 @@ impl Base {
 
     fn add(&mut self, paths: &[PathBuf]) {
         let (tables, faults) = survey(paths);
+        let tables = crate::privacy::inherit(&tables);
         self.tables.extend(tables.iter().map(|table| (table.clone(), table.declared_location())));
         // A folder with no dictionary is the one fault that has no file.
         self.faults

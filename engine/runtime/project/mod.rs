@@ -28,7 +28,8 @@ pub(crate) use self::settings::Settings;
 pub(crate) use self::stored::tables_below;
 pub use self::table::Table;
 use crate::error::{Error, ErrorKind, Result};
-use crate::query;
+use crate::lake::Storage;
+use crate::{privacy, query};
 
 /// Which lake to use. Start from `LoadOptions::default()` and set the fields that you need.
 #[derive(Debug, Clone, Default)]
@@ -58,6 +59,8 @@ impl Project {
         let mut loader = Loader::new(options);
         paths.iter().for_each(|path| loader.add(path.as_ref()));
         let (tables, mut diagnostics) = loader.finish();
+        let tables = privacy::inherit(&tables);
+        diagnostics.extend(tables.iter().flat_map(|table| table.checked().exposures()));
         let faults = tables.iter().filter_map(|table| query::check_source(table, &tables).err());
         diagnostics.extend(faults.flat_map(|error| error.diagnostics().to_vec()));
         if diagnostics.iter().any(Diagnostic::is_error) {
@@ -70,6 +73,17 @@ impl Project {
     /// The tables in the order in which they run: each after those that it refers to, and else by name.
     pub fn tables(&self) -> &[Table] {
         &self.tables
+    }
+
+    /// The same project, with the marks that only the lake holds. A table that cannot be opened adds none.
+    pub(crate) async fn with_stored_marks(&self) -> Self {
+        let mut project = self.clone();
+        for table in &mut project.tables {
+            if let Ok(marked) = privacy::with_stored_marks(table, &Storage::real()).await {
+                *table = marked;
+            }
+        }
+        project
     }
 
     /// As they were given.

@@ -15,7 +15,7 @@ pub(crate) fn neighbours(tables: &[Table]) -> Vec<Table> {
         let others = home.lake.dictionaries().filter(|(table, _)| names.insert(table));
         found.extend(home.beside(others.map(|(_, path)| path).collect()));
     }
-    found
+    crate::privacy::inherit(&[tables, &found].concat()).split_off(tables.len())
 }
 
 impl Table {

@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ingestia_core::check::Address;
-use ingestia_core::check::paths::{below_lake, check, scheme, without_secrets};
+use ingestia_core::check::paths::{below_lake, check, scheme};
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::dictionary::{Profile, ProjectFile};
 use ingestia_core::plan::Container;
+use ingestia_core::redact;
 use ingestia_core::suggest::{code, hint};
 
 use super::{LoadOptions, Settings, Step, files, paths};
@@ -114,7 +115,7 @@ impl Roots {
         let root = self.levels.last().and_then(|defaults| defaults.roots.root(address.container));
         match root.unwrap_or(DEFAULT_ROOT) {
             url if scheme(url).is_some() => {
-                format!("{}/{}", without_secrets(url).trim_end_matches('/'), below_root(address))
+                format!("{}/{}", redact::url(url).trim_end_matches('/'), below_root(address))
             }
             path => paths::slashed(&paths::normal(&Path::new(path).join(below_root(address)))),
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use ingestia_core::check::Portable;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::dictionary::Secret;
-use ingestia_core::plan::TableRef;
+use ingestia_core::plan::{Inherited, TableRef};
 use serde::{Deserialize, Serialize};
 
 use super::roots::Roots;
@@ -20,6 +20,7 @@ use crate::location::Location;
 #[derive(Serialize, Deserialize)]
 pub(crate) struct SentTable {
     dictionary: Portable,
+    inherited: Inherited,
     /// A database's URL, with a variable in place of any password.
     database: Option<String>,
     /// What the identities of its files are relative to, and the paths in that URL.
@@ -34,6 +35,7 @@ impl SentTable {
         };
         Ok(Self {
             dictionary: checked.portable().ok_or_else(|| Error::internal("a table has no dictionary"))?,
+            inherited: checked.plan.inherited.clone(),
             database: checked.connection.as_ref().map(url).transpose()?,
             base,
         })
@@ -52,6 +54,6 @@ impl SentTable {
         let mut lake = Lake::new(roots, Arc::default());
         lake.given = Arc::new(folders);
         let declared = Declared { checked, path: PathBuf::new(), folder: self.base.clone() };
-        Ok(Table { declared: Arc::new(declared), lake })
+        Ok(Table { declared: Arc::new(declared), lake }.inheriting(&self.inherited))
     }
 }

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use ingestia_core::check::Checked;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::document::Place;
-use ingestia_core::plan::{Plan, TableRef};
+use ingestia_core::plan::{Inherited, Plan, TableRef};
 
 use super::Lake;
+use super::stored::is_table;
 use crate::database::{Address, Connection, Url};
 use crate::error::{Error, ErrorKind, Result};
 use crate::location::Location;
@@ -51,6 +52,22 @@ impl Table {
 
     pub(crate) fn plan(&self) -> &Arc<Plan> {
         &self.checked().plan
+    }
+
+    /// The same table, with these marks besides those that it has.
+    pub(crate) fn inheriting(&self, marks: &Inherited) -> Self {
+        if *marks == Inherited::default() {
+            return self.clone();
+        }
+        let Declared { checked, path, folder } = &*self.declared;
+        let declared =
+            Declared { checked: checked.inheriting(marks), path: path.clone(), folder: folder.clone() };
+        Self { declared: Arc::new(declared), lake: self.lake.clone() }
+    }
+
+    /// Whether another machine has told of it, and of all that it needs to know.
+    pub(crate) fn is_sent(&self) -> bool {
+        !self.lake.given.is_empty()
     }
 
     /// The lake as this table sees it.
@@ -115,6 +132,16 @@ impl Table {
     /// The folder of another table, whether or not its dictionary was loaded with this one.
     pub(crate) fn locate(&self, table: &TableRef) -> Result<Location> {
         self.lake().locate(table)
+    }
+
+    /// As [`Self::locate`], for a name that a query may spell in another letter case than the lake has it.
+    pub(crate) fn locate_in_any_case(&self, table: &TableRef) -> Result<Location> {
+        let folder = self.locate(table)?;
+        if self.plan().source.query.is_none() || is_table(&folder)? {
+            return Ok(folder);
+        }
+        let alike = self.lake().tables()?.into_iter().find(|(known, _)| known.matches(table));
+        Ok(alike.map_or(folder, |(_, folder)| folder))
     }
 
     /// Points a fault of usage at the dictionary's `source`.

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use ingestia_core::check::paths::without_secrets;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::lineage::{Dataset, Field, Flow, Graph, Id};
 use ingestia_core::plan::{Severity, WriteMode};
+use ingestia_core::redact;
 
 use super::PublishOptions;
 use super::memory::Note;
@@ -54,7 +54,10 @@ impl Subject {
         let first = project.tables().first().ok_or_else(|| usage("there is no dictionary to publish"))?;
         let (owned, reach) =
             (project.clone(), if options.offline { Reach::Offline } else { Reach::Databases });
-        let graph = off_runtime(async move || lineage::graph(&owned, reach));
+        let graph = off_runtime(async move || match reach {
+            Reach::Offline => lineage::graph(&owned, reach),
+            Reach::Databases => lineage::graph(&owned.with_stored_marks().await, reach),
+        });
         let graph = options.stop.cut_short(graph).await??;
         let (mut tables, mut failures) = (BTreeMap::new(), Vec::new());
         for (table, flow) in project.tables().iter().zip(&graph.flows) {
@@ -96,7 +99,7 @@ impl Subject {
             Vec::from_iter(BTreeSet::from_iter(self.sources().map(|source| source.id.namespace.clone())));
         for name in named.keys().filter(|name| !known.contains(name)) {
             let warning =
-                Diagnostic::warning("unknown_source", format!("no source is at `{}`", without_secrets(name)));
+                Diagnostic::warning("unknown_source", format!("no source is at `{}`", redact::url(name)));
             self.warnings.push(warning.with_help(format!("the sources' namespaces are {}", listed(&known))));
         }
     }

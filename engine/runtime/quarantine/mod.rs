@@ -31,9 +31,10 @@ pub use self::filter::HeldFilter;
 pub use self::list::{HeldCount, HeldListing, HeldRow, list_quarantine};
 pub(crate) use self::position::Position;
 pub use self::release::{discard_quarantine, replay_quarantine, replay_quarantines};
-pub(crate) use self::release::{replay_open_rows, rows_as_inputs};
+pub(crate) use self::release::{files_as_inputs, replay_open_rows, rows_as_inputs};
 pub(crate) use self::reopen::Reopening;
-pub(crate) use self::row::Which;
+pub(crate) use self::row::{StoredRow, Which};
+pub(crate) use self::secrets::{is_among, sources_of};
 pub(crate) use self::step::QuarantineStep;
 pub(crate) use self::sweep::Sweep;
 use crate::error::{Error, Result};
@@ -43,6 +44,7 @@ use crate::layout::{Layout, control_fields};
 use crate::work::Work;
 use crate::write::Sink;
 
+pub(crate) const ROW: &str = "_row";
 const STATUS: &str = "_status";
 const OPEN: &str = "open";
 const RELEASED: &str = "released";
@@ -73,7 +75,7 @@ pub(crate) fn layout() -> Layout {
     let texts = || DataType::Array(Box::new(DataType::String));
     let [batch_id, ingestion_id, ingestion_dt, source_file, source_line] = control_fields();
     let fields = vec![
-        Field::new("_row", DataType::String),
+        Field::new(ROW, DataType::String),
         Field::new("_violations", texts()),
         Field::new("_messages", texts()),
         source_file,

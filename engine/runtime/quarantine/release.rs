@@ -21,7 +21,7 @@ use super::{
 };
 use crate::error::{Error, Result};
 use crate::job::Job;
-use crate::lake::Storage;
+use crate::lake::{Storage, View};
 use crate::ledger::{DISCARD, REPLAY};
 use crate::options::Options;
 use crate::outcome::Outcome;
@@ -167,6 +167,12 @@ impl Release for Request {
 /// One input for each batch that has such rows.
 pub(crate) async fn rows_as_inputs(opened: &Opened, which: Which, work: &Work) -> Result<Vec<Input>> {
     Ok(inputs(&OpenRows::load(Shelf::of(opened, which, work).await?, &HeldFilter::default(), work).await?))
+}
+
+/// As [`rows_as_inputs`], for every row in some files of the quarantine's folder.
+pub(crate) async fn files_as_inputs(opened: &Opened, files: View, work: &Work) -> Result<Vec<Input>> {
+    let shelf = Shelf::over(opened, Some(files), Which::All, work).await?;
+    Ok(inputs(&OpenRows::load(shelf, &HeldFilter::default(), work).await?))
 }
 
 /// One input for each batch that has chosen rows.

@@ -58,6 +58,31 @@ impl Row {
     }
 }
 
+/// What tells whose a stored row is.
+pub(crate) struct StoredRow<'a> {
+    pub json: &'a str,
+    pub batch: &'a str,
+    pub line: i64,
+    pub is_open: bool,
+    pub is_malformed: bool,
+}
+
+impl<'a> StoredRow<'a> {
+    /// The columns that [`Self::at`] needs.
+    pub const COLUMNS: [usize; 5] = [at::ROW, at::VIOLATIONS, at::LINE, at::BATCH, at::STATUS];
+
+    pub fn at(columns: &'a [ArrayRef], row: usize) -> Self {
+        let violations = columns[at::VIOLATIONS].as_list::<i32>().value(row);
+        Self {
+            json: text(&columns[at::ROW], row),
+            batch: text(&columns[at::BATCH], row),
+            line: columns[at::LINE].as_primitive::<Int64Type>().value(row),
+            is_open: text(&columns[at::STATUS], row) == OPEN,
+            is_malformed: violations.as_string_view().iter().any(|name| name == Some(MALFORMED)),
+        }
+    }
+}
+
 fn text(column: &ArrayRef, row: usize) -> &str {
     column.as_string_view_opt().filter(|texts| texts.is_valid(row)).map_or("", |texts| texts.value(row))
 }

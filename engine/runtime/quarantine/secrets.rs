@@ -2,19 +2,22 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use ingestia_core::plan::{MASK, Plan, Value};
+use ingestia_core::plan::{ANY_COLUMN, Plan, Value};
+use ingestia_core::redact::MASK;
 use ingestia_core::text::{Cell, below, fold, json};
 
 use super::row::Row;
 use crate::source::held::{Form, Members};
 
-/// The folded names of the source columns that a sensitive column is made from.
+/// The folded names of the source columns that are sensitive upstream, or that a sensitive column is made from.
 pub(super) fn sensitive_sources(plan: &Plan) -> Vec<String> {
-    sources_of(plan, (0..plan.columns.len()).filter(|&column| plan.columns[column].sensitive))
+    let mut names = sources_of(plan, plan.marked_at_source().map(|(at, _)| at));
+    names.extend(plan.inherited_sources().map(|(name, _)| fold(name)));
+    names
 }
 
 /// The folded names of the source columns that these columns are made from, by any way.
-pub(super) fn sources_of(plan: &Plan, columns: impl IntoIterator<Item = usize>) -> Vec<String> {
+pub(crate) fn sources_of(plan: &Plan, columns: impl IntoIterator<Item = usize>) -> Vec<String> {
     let (mut waiting, mut seen, mut names) = (Vec::from_iter(columns), BTreeSet::new(), BTreeSet::new());
     while let Some(at) = waiting.pop() {
         let column = &plan.columns[at];
@@ -35,9 +38,11 @@ pub(super) fn sources_of(plan: &Plan, columns: impl IntoIterator<Item = usize>) 
 }
 
 /// Whether a member is one of these folded names, or holds one, or is part of one.
-pub(super) fn is_among(member: &str, names: &[String]) -> bool {
+pub(crate) fn is_among(member: &str, names: &[String]) -> bool {
     let member = fold(member);
-    names.iter().any(|name| *name == member || below(name, &member).or(below(&member, name)).is_some())
+    names.iter().any(|name| {
+        name == ANY_COLUMN || *name == member || below(name, &member).or(below(&member, name)).is_some()
+    })
 }
 
 /// The sensitive columns of one file: those of today's dictionary, and those of the one that held its rows.

@@ -46,7 +46,7 @@ pub(super) async fn look_at(table: &Table, work: &Arc<Work>) -> Result<Opened> {
     let place = storage.place(&table.location()?)?;
     let stored = ledger::open_table(&place).await?;
     let ledger = Ledger::salvage(stored.as_ref()).await?;
-    let opened = Opened::new(table, &storage, place, stored, ledger)?;
+    let opened = Opened::with_marks(table, &storage, place, stored, ledger).await?;
     opened.catch_up(work).await?;
     Ok(opened)
 }
@@ -58,7 +58,12 @@ impl Shelf {
 
     /// Takes other rows for the open ones.
     pub async fn of(opened: &Opened, which: Which, work: &Work) -> Result<Self> {
-        let (plan, view) = (opened.table.plan().clone(), open(&opened.quarantine).await?);
+        Self::over(opened, open(&opened.quarantine).await?, which, work).await
+    }
+
+    /// Takes some files of the quarantine's folder for its live ones.
+    pub async fn over(opened: &Opened, view: Option<View>, which: Which, work: &Work) -> Result<Self> {
+        let plan = opened.table.plan().clone();
         let (mut identities, mut runs) = (HashMap::new(), HashSet::new());
         if let Some(view) = &view {
             let note = |row: Row| {

@@ -102,6 +102,35 @@ impl Planned {
         options: &Options,
         extra: &[(TableRef, RecordBatch)],
     ) -> Result<Self> {
+        let edit = |session: &SessionContext, input: &mut Input| {
+            let own = extra.iter().filter(|(table, _)| table.matches(&input.name));
+            input.add_rows(session, own.map(|(_, rows)| rows).collect())
+        };
+        Self::edited(storage, stored, sql, options, edit).await
+    }
+
+    /// As if each table had only the rows that `keep` leaves of it.
+    pub(crate) async fn with_fewer_rows(
+        storage: &Storage,
+        stored: &[(TableRef, Location)],
+        sql: &str,
+        options: &Options,
+        keep: impl Fn(&TableRef, DataFrame) -> Result<DataFrame>,
+    ) -> Result<Self> {
+        let edit = |session: &SessionContext, input: &mut Input| {
+            input.provider = keep(&input.name, session.read_table(input.provider.clone())?)?.into_view();
+            Ok(())
+        };
+        Self::edited(storage, stored, sql, options, edit).await
+    }
+
+    async fn edited(
+        storage: &Storage,
+        stored: &[(TableRef, Location)],
+        sql: &str,
+        options: &Options,
+        edit: impl Fn(&SessionContext, &mut Input) -> Result<()>,
+    ) -> Result<Self> {
         let session = session(options)?;
         let select = match Request::parse(sql)? {
             Request::ShowTables => {
@@ -110,10 +139,7 @@ impl Planned {
             Request::Select(select) => select,
         };
         let mut opened = open(storage, &session, &select.tables()?, stored).await?;
-        for input in &mut opened {
-            let own = extra.iter().filter(|(table, _)| table.matches(&input.name));
-            input.add_rows(&session, own.map(|(_, rows)| rows).collect())?;
-        }
+        opened.iter_mut().try_for_each(|input| edit(&session, input))?;
         Self::bound(&session, select, opened).await
     }
 

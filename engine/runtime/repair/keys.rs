@@ -6,7 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use indexmap::IndexMap;
-use ingestia_core::plan::{MASK, WriteMode};
+use ingestia_core::plan::WriteMode;
+use ingestia_core::redact::MASK;
 
 use super::diff::RowDiff;
 use super::identity::{KeyHash, RowHash};

@@ -15,7 +15,7 @@ use crate::evolve::Trial;
 use crate::job::Job;
 use crate::lake::{DataFile, Origin, View};
 use crate::layout::INGESTION_ID;
-use crate::ledger::{self, REBUILD, REVERT, Record, State};
+use crate::ledger::{self, ERASE, REBUILD, REVERT, Record, State};
 use crate::run::{Opened, Staged};
 use crate::words::{counted, listed};
 
@@ -77,6 +77,12 @@ pub(super) async fn find_run(opened: &Opened, records: &[Record], start: &str) -
 pub(super) fn run_can_be_undone(opened: &Opened, timeline: &Timeline) -> Result<()> {
     let (told, own) = (&timeline.target().told, timeline.batches_of(timeline.target));
     let (id, operation) = (&told.run_id, &told.operation);
+    if operation == ERASE {
+        let message = format!("run {id} has erased rows, and nothing is left to bring them back from");
+        let help =
+            "to load them again, delete the table's `_ingestia/erased` folder and run `apply --rebuild`";
+        return Err(refusal("nothing_to_revert", message, help));
+    }
     let is_rebuild = |&run: &usize| timeline.is_live(run) && timeline.operation(run) == REBUILD;
     if let Some(rebuild) = (0..timeline.target).find(is_rebuild) {
         let message = format!("run {} has rebuilt the table since run {id}", timeline.id(rebuild));
@@ -181,7 +187,7 @@ pub(super) async fn ensure_files(context: &RevertContext<'_>, files: &[String]) 
 
 pub(super) fn vacuumed(record: &Record) -> Error {
     let message = format!(
-        "vacuum or log clean-up has deleted the files that tell what run {} changed",
+        "vacuum, erase or log clean-up has deleted the files that tell what run {} changed",
         record.told.run_id
     );
     Error::environment(Diagnostic::error("vacuumed", message).with_help(BY_REBUILD))

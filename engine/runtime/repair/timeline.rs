@@ -9,7 +9,7 @@ use super::refusals;
 use crate::error::Result;
 use crate::job::Job;
 use crate::lake::Entry;
-use crate::ledger::{DISCARD, NOTE, REBUILD, REPLAY, REVERT, Record};
+use crate::ledger::{DISCARD, ERASE, NOTE, REBUILD, REPLAY, REVERT, Record};
 
 pub(super) struct Timeline<'a> {
     /// The whole chain, newest first. A run is known by its place here.
@@ -67,7 +67,7 @@ impl<'a> Timeline<'a> {
     /// Whether a run took up source files, as opposed to quarantined rows or a change of the definition alone.
     pub fn is_load(&self, run: usize) -> bool {
         let told = &self.records[run].told;
-        ![REVERT, REPLAY, DISCARD, NOTE].contains(&self.operation(run))
+        ![REVERT, REPLAY, DISCARD, NOTE, ERASE].contains(&self.operation(run))
             && (!told.files.is_empty() || told.rows.removed > 0)
     }
 

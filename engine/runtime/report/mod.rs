@@ -1,6 +1,5 @@
 //! Reports on runs and checks: what goes into them, and the files that they go to. `core` renders them.
 
-mod conceal;
 mod file;
 mod output;
 mod uris;
@@ -15,7 +14,6 @@ use ingestia_core::plan::Value;
 pub use ingestia_core::report::Subject;
 use ingestia_core::report::{self as model, PAST_RUNS, PastRun, Spot, TableReport};
 
-pub(crate) use self::conceal::conceal;
 pub use self::file::ReportFile;
 pub use self::output::OutputFile;
 use self::uris::Uris;

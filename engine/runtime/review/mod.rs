@@ -16,7 +16,7 @@ use self::flow::Readers;
 pub(crate) use self::flow::{Effect, Upstream};
 use self::footing::Footing;
 pub use self::impact::{AffectedColumn, AffectedConsumer};
-pub use self::preview::{Action, PendingFile, Preview};
+pub use self::preview::{Action, InheritedMark, PendingFile, Preview};
 pub use self::saved::SavedPlan;
 use crate::error::Result;
 use crate::options::Options;

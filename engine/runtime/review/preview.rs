@@ -2,6 +2,7 @@
 
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::{Change, ChangeClass};
+use ingestia_core::plan::{Column, Mark, Plan};
 use serde::{Deserialize, Serialize};
 
 use super::{AffectedColumn, AffectedConsumer, Effect};
@@ -18,6 +19,9 @@ pub struct Preview {
     pub fingerprint: String,
     /// The plan's steps in order: a verb, and one line of plain words for each thing that it does.
     pub steps: Vec<(String, Vec<String>)>,
+    /// The columns that are sensitive without saying so.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub inherited_marks: Vec<InheritedMark>,
     /// The stored table's Delta version. None when there is no table, or offline.
     pub version: Option<u64>,
     /// The files that a run would read. None offline.
@@ -43,6 +47,26 @@ pub struct Preview {
     /// What its readers have to reckon with.
     #[serde(skip)]
     pub(crate) effect: Option<Effect>,
+}
+
+/// A column that is sensitive because another one is.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct InheritedMark {
+    /// Its name in the table.
+    pub column: String,
+    /// The column that it is made from or refers to, as `catalog.schema.table.column`.
+    pub from: String,
+}
+
+impl InheritedMark {
+    pub(crate) fn all(plan: &Plan) -> Vec<Self> {
+        let inherited = |(column, mark): (&Column, _)| match mark {
+            Some(Mark::From(from)) => Some(Self { column: column.name.clone(), from }),
+            _ => None,
+        };
+        plan.columns.iter().zip(plan.marks()).filter_map(inherited).collect()
+    }
 }
 
 /// What `apply` would do to a table.

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use chrono::{DateTime, SubsecRound, Utc};
+use deltalake::protocol::DeltaOperation;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::{ChangeClass, Status};
 
@@ -21,7 +22,7 @@ use crate::outcome::Outcome;
 use crate::project::Table;
 use crate::quarantine::Position;
 use crate::work::{Work, off_runtime};
-use crate::{check, quarantine, upkeep};
+use crate::{check, privacy, quarantine, upkeep};
 
 /// What a run is for: a load, or one of the repairs.
 pub(crate) trait Task: Send + 'static {
@@ -126,7 +127,9 @@ impl Run {
             is_streamed: task.is_streamed(),
             parent: None,
         };
-        emitter.started(&self.table, self.options.source.clone(), start);
+        // The run itself tells of a lake that cannot be read.
+        let marked = privacy::with_stored_marks(&self.table, &self.storage).await;
+        emitter.started(marked.as_ref().unwrap_or(&self.table), self.options.source.clone(), start);
         let outcome = self.until_ended(task).await;
         emitter.ended(&self.id, End::now(&outcome, self.written.get()));
         outcome
@@ -232,7 +235,10 @@ impl Run {
             place: &job.place,
             base: stored.map(|view| &view.stored),
             definition: definition.map(|definition| (job.plan.table.name.as_str(), definition)),
-            operation: pipeline::operation(job, &staged),
+            operation: match self.operation {
+                Some(ledger::ERASE) => DeltaOperation::Delete { predicate: None },
+                _ => pipeline::operation(job, &staged),
+            },
             remove: stored
                 .iter()
                 .flat_map(|view| staged.remove.iter().map(|&file| &view.files[file]))

@@ -20,7 +20,7 @@ pub(super) fn input(opened: &Opened, extract: &Extract, options: &Options) -> Re
     let database = in_project.map_or_else(|| connection.address.to_string(), slashed);
     let identity = format!("{database}#{}", if let Extract::Table(name) = extract { name } else { "query" });
     let start = Start::of(opened, &identity)?;
-    let is_sensitive = opened.plan().columns.iter().any(|column| column.sensitive);
+    let is_sensitive = opened.plan().marked_at_source().next().is_some();
     let file =
         SourceFile::database(Extraction::new(identity, connection, extract.clone(), start, is_sensitive));
     Ok(Input {

@@ -67,6 +67,14 @@ impl Task for Load {
         // In this order, a racing load cannot show us new rows without their parents.
         let listing = self.list(opened, &options, outcome).await?;
         let parents = opened.parents().await?;
+        let marked = opened.with_marks_of(&listing.inputs).await?;
+        let opened = marked.as_ref().unwrap_or(opened);
+        outcome.changes.clone_from(&opened.evolution.changes);
+        opened.check_exposures()?;
+        // This comes before the commit, so that a run which does not land leaves it due.
+        if opened.evolution.masks_anew && !run.options.dry_run {
+            outcome.diagnostics.extend(opened.scrub_records().await?);
+        }
         let (opened, mut pending) = inputs::select(opened, listing, &parents, &work, &options).await?;
         let opened = &*opened;
         if let Some(reviewed) = &run.options.reviewed {

@@ -36,7 +36,7 @@ pub(crate) use self::load::{furnished, replacing};
 pub(crate) use self::opened::Opened;
 pub(crate) use self::pipeline::{Done, Pipeline, Staged, carries};
 pub(crate) use self::replay::{Release, release};
-pub(crate) use self::upstream::tables_of;
+pub(crate) use self::upstream::{QUERY, after_erasure, tables_of};
 use crate::error::{Error, Result};
 use crate::lake::Storage;
 use crate::options::Options;

@@ -19,7 +19,7 @@ use crate::ledger::Ledger;
 use crate::location::Location;
 use crate::options::Options;
 use crate::project::Table;
-use crate::review::{Action, Effect, PendingFile, Preview, Upstream};
+use crate::review::{Action, Effect, InheritedMark, PendingFile, Preview, Upstream};
 use crate::work::Work;
 
 /// A run, up to the point where it would read its first row.
@@ -43,14 +43,7 @@ impl Foreseen {
             true => Opened::to_rebuild(table, &storage).await?,
             false => Opened::open(table, &storage).await?,
         };
-        let mut preview = outline(&opened);
-        (preview.version, preview.changes) = (opened.version(), opened.evolution.changes.clone());
-        preview.action = if opened.rebuilding {
-            Action::Rebuild
-        } else {
-            Action::of(&preview.changes, opened.stored.is_none())
-        };
-        preview.diagnostics.extend(opened.ledger.fault.iter().flat_map(Error::warnings));
+        let preview = of_stored(&opened);
         let obstacles = opened.evolution.foreign.as_ref().err().map(Error::warnings).unwrap_or_default();
         let mut foreseen = Self {
             opened,
@@ -91,6 +84,10 @@ impl Foreseen {
 
     async fn choose_inputs(&mut self, options: &Options, upstream: &Upstream) -> Result<()> {
         let listing = inputs::list(&self.opened, options).await?;
+        if let Some(marked) = self.opened.with_marks_of(&listing.inputs).await? {
+            (self.preview, self.opened) = (of_stored(&marked), marked);
+        }
+        self.opened.check_exposures()?;
         // An overwrite reloads once a parent has moved, as it does with one missing from its basis.
         let moves = self.parents.keys().any(|parent| upstream.effect_on(parent).is_some());
         let nothing = BTreeMap::new();
@@ -171,12 +168,26 @@ fn explain(job: Job) -> String {
     Pipeline::new(&Arc::new(job), None).explain()
 }
 
+/// What the stored table and the dictionary tell, without the source.
+fn of_stored(opened: &Opened) -> Preview {
+    let mut preview = outline(opened);
+    (preview.version, preview.changes) = (opened.version(), opened.evolution.changes.clone());
+    preview.action = if opened.rebuilding {
+        Action::Rebuild
+    } else {
+        Action::of(&preview.changes, opened.stored.is_none())
+    };
+    preview.diagnostics.extend(opened.ledger.fault.iter().flat_map(Error::warnings));
+    preview
+}
+
 fn outline(opened: &Opened) -> Preview {
     Preview {
         table: opened.table.name(),
         action: Action::Unknown,
         fingerprint: opened.plan().fingerprint(),
         steps: opened.plan().steps(),
+        inherited_marks: InheritedMark::all(opened.plan()),
         version: None,
         pending_files: None,
         changes: Vec::new(),

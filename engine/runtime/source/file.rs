@@ -169,6 +169,11 @@ impl SourceFile {
         Self::new(extraction.identity(), Origin::Database(Arc::new(extraction)))
     }
 
+    /// Where it is, if it is a Delta table.
+    pub fn delta_folder(&self) -> Option<&Location> {
+        if let Origin::Delta(table) = &self.origin { Some(&table.folder) } else { None }
+    }
+
     pub fn extraction(&self) -> Option<&Arc<Extraction>> {
         if let Origin::Database(extraction) = &self.origin { Some(extraction) } else { None }
     }

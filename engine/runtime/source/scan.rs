@@ -50,6 +50,16 @@ pub(crate) struct Part {
 }
 
 impl Scan {
+    /// One file's rows, a chunk at a time on the caller's thread. It blocks.
+    pub fn chunks(
+        plan: Arc<Plan>,
+        file: SourceFile,
+        environment: Environment,
+    ) -> Result<impl Iterator<Item = Result<Chunk>>> {
+        let scan = Self::new(plan, vec![file], environment, Portion::all(1))?;
+        Ok(std::iter::from_fn(move || Some(scan.next().transpose()?.and_then(Part::decode))))
+    }
+
     /// Opens nothing yet.
     pub fn new(
         plan: Arc<Plan>,

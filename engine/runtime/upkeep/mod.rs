@@ -1,12 +1,14 @@
 //! Upkeep that changes no row: `optimize` and `vacuum`.
 
 mod optimize;
+mod statistics;
 mod vacuum;
 
 use ingestia_core::outcome::Status;
 
-pub(crate) use self::optimize::auto_compact;
 pub use self::optimize::optimize;
+pub(crate) use self::optimize::{auto_compact, copy_rows, stored_layout};
+pub(crate) use self::vacuum::is_table_file;
 pub use self::vacuum::vacuum;
 use crate::options::Options;
 use crate::outcome::Upkeep;

@@ -3,14 +3,19 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{BooleanArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::filter_record_batch;
+use deltalake::kernel::Add;
 use deltalake::protocol::DeltaOperation;
 use futures::TryStreamExt;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::ChangeClass;
 
 use crate::error::{Error, Result};
-use crate::lake::{Commit, DataFile, Definition, Landing, Origin, Retries, Staging, Storage, View};
+use crate::lake::{
+    Commit, DataFile, Definition, Landing, Origin, Retries, Staging, Storage, StoredRows, View,
+};
 use crate::layout::Layout;
 use crate::options::Options;
 use crate::outcome::Upkeep;
@@ -94,7 +99,7 @@ async fn fill(
 }
 
 /// The dictionary's layout, provided that the stored table has the same columns and partitions.
-fn stored_layout(opened: &Opened) -> Result<Layout> {
+pub(crate) fn stored_layout(opened: &Opened) -> Result<Layout> {
     let evolution = &opened.evolution;
     let is_new = evolution.origins.iter().any(|(_, origin)| *origin == Origin::Null);
     if is_new || evolution.changes.iter().any(|change| change.class >= ChangeClass::Rewrite) {
@@ -149,7 +154,7 @@ impl Rewrite<'_> {
     }
 
     async fn commit(&self, files: &[usize], staging: &Arc<Staging>, upkeep: &mut Upkeep) -> Result<Landing> {
-        let (view, place, crew) = (self.view, &self.view.stored.place, &self.work.crew);
+        let (view, place) = (self.view, &self.view.stored.place);
         let sink = Sink::new(
             self.work.clone(),
             staging.clone(),
@@ -157,27 +162,9 @@ impl Rewrite<'_> {
             self.layout.clone(),
             self.definition,
         );
-        let (schema, cursor) = (self.layout.schema(), Cursor::default());
-        crew.each(crew.size, async |_| {
-            let mut writer = sink.writer();
-            while let Some(next) = cursor.next_below(files.len()) {
-                let mut batches = view.read(files[next], view.all_columns());
-                while let Some(rows) = batches.try_next().await? {
-                    writer.push(RecordBatch::try_new(schema.clone(), rows.columns)?).await?;
-                }
-            }
-            writer.flush().await
-        })?;
-        let (add, remove): (_, Vec<_>) =
-            (sink.finish()?, files.iter().map(|&file| &view.files[file]).collect());
-        let mut before = 0;
-        for file in &remove {
-            before += view.count(file).await?;
-            upkeep.remove(file.add.path.clone(), file.size());
-        }
-        if rows_in(&add) != before {
-            return Err(Error::internal(format!("{before} rows would become {}", rows_in(&add))));
-        }
+        let add = copy_rows(view, files, &sink, |_| Ok(None)).await?.0;
+        let remove: Vec<_> = files.iter().map(|&file| &view.files[file]).collect();
+        remove.iter().for_each(|file| upkeep.remove(file.add.path.clone(), file.size()));
         upkeep.files_added = add.len() as u64;
         let operation = DeltaOperation::Optimize {
             predicate: None,
@@ -197,6 +184,43 @@ impl Rewrite<'_> {
         }
         .land(staging)
         .await
+    }
+}
+
+/// Writes the rows of some files anew, but for those that `leave`. Gives the new files, and how many rows left.
+pub(crate) async fn copy_rows(
+    view: &View,
+    files: &[usize],
+    sink: &Sink,
+    leave: impl Fn(&StoredRows) -> Result<Option<BooleanBuffer>> + Sync,
+) -> Result<(Vec<Add>, u64)> {
+    let (schema, cursor, crew) = (sink.layout.schema(), Cursor::default(), &sink.work.crew);
+    let left = crew.each(crew.size, async |_| {
+        let (mut writer, mut left) = (sink.writer(), 0);
+        while let Some(next) = cursor.next_below(files.len()) {
+            let mut batches = view.read(files[next], view.all_columns());
+            while let Some(rows) = batches.try_next().await? {
+                crew.check()?;
+                let leaving = leave(&rows)?;
+                let mut rows = RecordBatch::try_new(schema.clone(), rows.columns)?;
+                if let Some(leaving) = leaving {
+                    left += leaving.count_set_bits() as u64;
+                    rows = filter_record_batch(&rows, &BooleanArray::new(!&leaving, None))?;
+                }
+                writer.push(rows).await?;
+            }
+        }
+        writer.flush().await.map(|()| left)
+    })?;
+    let (add, left, mut before) = (sink.finish()?, left.into_iter().sum(), 0);
+    for &file in files {
+        before += view.count(&view.files[file]).await?;
+    }
+    match rows_in(&add) + left == before {
+        true => Ok((add, left)),
+        false => {
+            Err(Error::internal(format!("{before} rows would become {}, with {left} gone", rows_in(&add))))
+        }
     }
 }
 

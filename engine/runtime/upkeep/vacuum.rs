@@ -8,16 +8,19 @@ use chrono::{DateTime, TimeDelta, Utc};
 use deltalake::protocol::DeltaOperation;
 use futures::StreamExt;
 use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::outcome::Status;
 use object_store::ObjectMeta;
 use object_store::path::Path;
 
+use super::statistics::SensitiveColumns;
 use crate::cloud::REQUESTS;
 use crate::error::{Error, Result};
-use crate::lake::{Commit, Landing, Place, References, Retries, Staging, Storage, Stored, nested_tables};
-use crate::ledger::{self, Record};
+use crate::lake::{Landing, Place, Purge, References, Retries, Storage, Stored, nested_tables};
+use crate::ledger::{self, Record, Renames};
 use crate::merge::traces::TraceIndex;
 use crate::options::Options;
 use crate::outcome::Upkeep;
+use crate::privacy::{Concealment, marks_in_lake, scrub};
 use crate::project::Table;
 use crate::quarantine;
 use crate::work::{Work, off_runtime};
@@ -28,7 +31,8 @@ const DEFAULT_RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
 /// Deletes unneeded files older than `retain`, of a table and then of its quarantine table.
 ///
 /// The default is the table's `delta.deletedFileRetentionDuration`, or 7 days. A shorter time needs
-/// `force`, since it can break readers of recent versions and other tools that are writing.
+/// `force`, since it can break readers of recent versions and other tools that are writing. Log entries of that
+/// age go too, if they hold statistics of a column that has become sensitive.
 pub async fn vacuum(
     table: &Table,
     retain: Option<Duration>,
@@ -38,13 +42,16 @@ pub async fn vacuum(
     options.stop.check_start()?;
     let (table, options) = (table.clone(), options.clone());
     off_runtime(async move || {
-        let place = Storage::new(options.dry_run)?.place(&table.location()?)?;
+        let storage = Storage::new(options.dry_run)?;
+        let place = storage.place(&table.location()?)?;
         let names = [table.name(), table.plan().table.quarantine().to_string()];
         let mut done = names.map(|name| Upkeep::new(name, None, &options));
-        let (vacuum, mut retries) = (Vacuum { table, place, retain, force, options }, Retries::default());
+        let (vacuum, mut retries) =
+            (Vacuum { table, storage, place, retain, force, options }, Retries::default());
         while !vacuum.attempt(&mut done).await.map_err(|error| partly(error, &done))? {
             retries.wait(&vacuum.place).await?;
         }
+        vacuum.clear_sensitive(&mut done[0]).await.map_err(|error| partly(error, &done))?;
         let [target, held] = done;
         let has_quarantine = held.version.is_some() || !held.files_removed.is_empty();
         Ok([target].into_iter().chain(has_quarantine.then_some(held)).collect())
@@ -61,6 +68,7 @@ fn partly(error: Error, done: &[Upkeep]) -> Error {
 
 struct Vacuum {
     table: Table,
+    storage: Storage,
     place: Place,
     retain: Option<Duration>,
     force: bool,
@@ -125,22 +133,44 @@ impl Vacuum {
     /// An empty commit. Whoever staged a file before it now loses its own commit, and starts again.
     async fn fence(&self, stored: &Stored) -> Result<Landing> {
         let millis = |span: Duration| i64::try_from(span.as_millis()).unwrap_or(i64::MAX);
-        let commit = Commit {
-            place: &stored.place,
-            base: Some(stored),
-            definition: None,
-            operation: DeltaOperation::VacuumStart {
-                retention_check_enabled: !self.force,
-                specified_retention_millis: self.retain.map(millis),
-                default_retention_millis: millis(stored.retention()),
-            },
-            add: Vec::new(),
-            remove: Vec::new(),
-            effect: None,
-            changes: Vec::new(),
-            marker: None,
+        let operation = DeltaOperation::VacuumStart {
+            retention_check_enabled: !self.force,
+            specified_retention_millis: self.retain.map(millis),
+            default_retention_millis: millis(stored.retention()),
         };
-        commit.land(&Staging::default()).await
+        stored.commit_upkeep(operation, Vec::new(), Vec::new()).await
+    }
+
+    /// Takes the values of columns that were marked later out of the run records and the log.
+    async fn clear_sensitive(&self, upkeep: &mut Upkeep) -> Result<()> {
+        let (mut retries, mut columns) = (Retries::default(), None);
+        while let Some(stored) = Stored::open(&self.place).await? {
+            let columns = match &columns {
+                Some(columns) => columns,
+                None => columns.insert(self.scrub_records(&stored).await?),
+            };
+            match columns.purge(&stored, cutoff(stored.retention(), self.retain, self.force)?).await? {
+                Purge::Idle => break,
+                Purge::Again(Landing::Lost) => retries.wait(&self.place).await?,
+                Purge::Again(Landing::Version(version)) => {
+                    upkeep.status = Status::Applied;
+                    upkeep.version = Some(version).filter(|_| !self.options.dry_run).or(upkeep.version);
+                }
+                Purge::Delete { files, .. } => return self.delete(&self.place, &files, upkeep).await,
+            }
+        }
+        Ok(())
+    }
+
+    async fn scrub_records(&self, stored: &Stored) -> Result<SensitiveColumns> {
+        let table = self.table.inheriting(&marks_in_lake(&self.table, Some(stored), &self.storage).await?);
+        let renames = match table.plan().has_sensitive() {
+            true => Renames::of(&ledger::chain(stored, |_| false).await?),
+            false => Renames::default(),
+        };
+        // A damaged record is outside the chain, and `history` tells of it.
+        scrub(&self.place, &Concealment::of(table.plan(), &renames)).await?;
+        Ok(SensitiveColumns::of(table.plan(), &renames))
     }
 
     async fn delete(&self, place: &Place, objects: &[ObjectMeta], upkeep: &mut Upkeep) -> Result<()> {
@@ -241,7 +271,7 @@ impl Folder {
 }
 
 /// Only what a Delta writer or a run could have made. In a folder with no table, only what a run could have.
-fn is_table_file(path: &str, has_table: bool, keeps_vectors: bool) -> bool {
+pub(crate) fn is_table_file(path: &str, has_table: bool, keeps_vectors: bool) -> bool {
     let (folder, name) = path.rsplit_once('/').unwrap_or(("", path));
     let is_hidden =
         |part: &str| part.starts_with(['_', '.']) && !part.contains('=') && part != "_change_data";

@@ -14,9 +14,10 @@ fn not_in_a_row_a_computed_column_or_a_broken_line() {
             "k": {"data_type": "int"},
             "mail": {"data_type": "string", "sensitive": true},
             "pin": {"data_type": "int", "sensitive": true},
-            "loud": {"data_type": "string", "transform_expr": "upper(mail)", "sensitive": false},
+            "loud": {"data_type": "string", "transform_expr": "upper(mail)"},
             "salted": {"data_type": "string", "transform_expr": "concat(secret('SALT'), 'x')"},
         },
+        "source": {"path": "../in/t", "quote": "\""},
         "quality_rules": {
             "own": expression("mail LIKE '%@%'", "SKIP"),
             "both": expression("k > 1 OR loud = ''", "WARN"),

@@ -146,7 +146,7 @@ fn section(preview: &Preview, shown: Shown, detail: Detail) -> String {
         parts.push(format!("**Pending:** {}\n\n{}", amount(files), list(files, detail.names, file)));
     }
     parts.extend(neighbours(preview).map(|(title, names)| tables(title, names, detail.names)));
-    for (title, entries) in affected(preview).into_iter().filter(|(_, entries)| !entries.is_empty()) {
+    for (title, entries) in affected(preview, shown).into_iter().filter(|(_, entries)| !entries.is_empty()) {
         let entry = |(name, words): &(String, String)| format!("{} {}", code(name), prose(words));
         parts.push(format!("**{title}:**\n\n{}", list(&entries, detail.names, entry)));
     }

@@ -112,7 +112,7 @@ fn neighbours(preview: &Preview) -> impl Iterator<Item = (&'static str, &[String
 }
 
 /// What a table's changes reach, each group with its title. An entry is a name and a few words about it.
-fn affected(preview: &Preview) -> [(&'static str, Vec<(String, String)>); 2] {
+fn affected(preview: &Preview, shown: Shown) -> [(&'static str, Vec<(String, String)>); 3] {
     let column = |AffectedColumn { table, column, through, .. }: &AffectedColumn| match column {
         Some(column) => (format!("{table}.{column}"), format!("from {}", through.join(", "))),
         None => (table.clone(), format!("all rows, by way of {}", through.join(", "))),
@@ -120,7 +120,14 @@ fn affected(preview: &Preview) -> [(&'static str, Vec<(String, String)>); 2] {
     let consumer = |AffectedConsumer { name, kind, owner, .. }: &AffectedConsumer| {
         (name.clone(), owner.as_ref().map_or(kind.clone(), |owner| format!("{kind} of {owner}")))
     };
+    // The steps tell of these too.
+    let is_told = shows_steps(preview, shown) || preview.action == Action::Nothing;
+    let marks = preview.inherited_marks.iter().filter(|_| !is_told);
     [
+        (
+            "Sensitive by inheritance",
+            marks.map(|mark| (mark.column.clone(), format!("from {}", mark.from))).collect(),
+        ),
         ("Affected columns", preview.affected_columns.iter().map(column).collect()),
         ("Affected consumers", preview.affected_consumers.iter().map(consumer).collect()),
     ]

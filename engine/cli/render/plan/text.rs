@@ -25,7 +25,7 @@ pub fn table(preview: &Preview, shown: Shown) -> String {
     for (title, tables) in neighbours(preview) {
         body += &section(title, &listed(tables.iter().map(|table| inert(table).into_owned()), shown.verbose));
     }
-    for (title, entries) in affected(preview) {
+    for (title, entries) in affected(preview, shown) {
         let lines =
             entries.iter().map(|(name, words)| format!("{}  {}", inert(name), paint(DIM, inert(words))));
         body += &section(title, &listed(lines, shown.verbose));

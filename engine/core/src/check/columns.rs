@@ -199,6 +199,7 @@ impl<'a> Declared<'a> {
             z_order: set(written.z_order),
             version: set(written.delta_column),
             sensitive: set(written.sensitive),
+            declassified: written.sensitive == Some(false),
             description: text(&written.description),
             tags: texts(&written.tags),
             renamed_from: text(&written.renamed_from),
@@ -212,7 +213,6 @@ impl<'a> Declared<'a> {
             says_nullable: set(written.nullable),
         };
         faults.extend(column.name_fault());
-        faults.extend(column.secrecy_faults());
         if let Some(data_type) = &column.data_type {
             faults.extend(column.type_faults(data_type));
         }
@@ -232,21 +232,6 @@ impl<'a> Declared<'a> {
             fault
                 .with_help(format!("store it under another, as with `target_column: {}`", names::tidy(name))),
         )
-    }
-
-    fn secrecy_faults(&self) -> Option<Diagnostic> {
-        let (column, at) = (&self.planned, self.at.get("sensitive").name());
-        if column.sensitive && column.version {
-            let fault = at.error("invalid_column", "a `delta_column` cannot be sensitive");
-            return Some(fault.with_help("run records hold its values; remove one of the two keys"));
-        }
-        let shown = column.sensitive && !matches!(column.partition, None | Some(Partition::Bucket(_)));
-        let message =
-            format!("the values of {} are sensitive, but will show in folder names", code(&column.name));
-        shown.then(|| {
-            at.warning("sensitive_exposed", message)
-                .with_help("partition by `bucket(N)`, or by another column")
-        })
     }
 
     /// The roles that the column's type cannot play.

@@ -90,7 +90,7 @@ pub(super) fn check(written: &dictionary::Source, at: At, faults: &mut Vec<Diagn
         };
         read.map_err(|help| faults.push(fault(help))).ok()
     });
-    Some(Database { connection: paths::without_secrets(url), extract: extract?, lookback })
+    Some(Database { connection: crate::redact::url(url), extract: extract?, lookback })
 }
 
 /// For a plan with no other fault.

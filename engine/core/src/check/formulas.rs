@@ -29,7 +29,6 @@ pub(super) fn transforms(columns: &mut Columns, faults: &mut Vec<Diagnostic>) {
         columns.all[index].planned.value = Value::Computed(formula);
     }
     faults.extend(cycles(columns));
-    faults.extend(leaks(columns));
 }
 
 pub(super) fn delete_when(
@@ -150,26 +149,4 @@ fn cycles(columns: &Columns) -> Vec<Diagnostic> {
         )
     };
     order::sorted(&needs).err().into_iter().flatten().map(report).collect()
-}
-
-/// Columns that are computed from a sensitive one, but would be shown in reports.
-fn leaks(columns: &Columns) -> Vec<Diagnostic> {
-    let planned = columns.all.iter().map(|column| &column.planned).enumerate();
-    let secrets: Vec<_> = planned.filter(|(_, column)| column.sensitive).collect();
-    let leak = |column: &super::columns::Declared| {
-        let own = formula(&column.planned).filter(|_| !column.planned.sensitive)?;
-        let reads = |name: &String| own.source_columns.iter().any(|read| fold(read) == fold(name));
-        let (_, secret) = secrets.iter().find(|(index, secret)| {
-            let computed_from = formula(secret).into_iter().flat_map(|formula| &formula.source_columns);
-            let mut sources = secret.source.all().chain(computed_from);
-            own.columns.contains(index) || sources.any(reads)
-        })?;
-        let (name, secret) = (code(&column.planned.name), code(&secret.name));
-        let message =
-            format!("{name} is computed from the sensitive column {secret}, but is not sensitive itself");
-        let fault = column.at.get("transform_expr").warning("sensitive_exposed", message);
-        let help = "add `sensitive: true`, or `sensitive: false` if the result gives nothing away";
-        (!column.at.get("sensitive").is_given()).then(|| fault.with_help(help))
-    };
-    columns.all.iter().filter_map(leak).collect()
 }

@@ -10,6 +10,7 @@ mod checks;
 mod columns;
 mod constraints;
 pub mod database;
+mod exposure;
 mod formulas;
 mod integrity;
 mod literals;
@@ -38,7 +39,7 @@ use crate::diagnostic::Diagnostic;
 use crate::dictionary::{self, DictionaryFile, SchemaKind, Secret};
 use crate::document::{At, Bare, Document, Place};
 use crate::expr::{self, Ast, Expr, ExprError, Scope};
-use crate::plan::{Plan, TableRef};
+use crate::plan::{Inherited, Plan, TableRef};
 use crate::suggest::code;
 
 /// A dictionary with no fault.
@@ -76,6 +77,12 @@ impl Checked {
             cases: Vec::new(),
             written: None,
         }
+    }
+
+    /// The same dictionary, with these marks besides those that it has.
+    pub fn inheriting(&self, marks: &Inherited) -> Self {
+        let inherited = self.plan.inherited.clone().and(marks);
+        Self { plan: Arc::new(Plan { inherited, ..Plan::clone(&self.plan) }), ..self.clone() }
     }
 
     pub fn address(&self) -> Address {
@@ -119,6 +126,7 @@ pub struct Places {
     /// One for each of the plan's columns.
     pub columns: Vec<Place>,
     pub delete_when: Place,
+    pub snapshot_time: Place,
 }
 
 /// What the checker cannot find out by itself, having no files and no SQL engine.
@@ -151,6 +159,7 @@ pub fn check(
             checked = Some(dictionary(name, written, at, Bare::of(&document), around, &mut faults));
         }
     }
+    faults.extend(checked.iter().flat_map(Checked::exposures));
     if let Some(checked) = checked.as_ref().filter(|checked| checked.plan.masked().contains(&true)) {
         cases::unquote(&checked.plan.table.name, document.root().get("data_dictionary"), &mut faults);
     }
@@ -210,6 +219,7 @@ fn dictionary(
         checks: check_places,
         columns: columns.all.iter().map(|column| column.at.name()).collect(),
         delete_when: at_table.get("delete_when").name(),
+        snapshot_time: at_table.get("snapshot_time").place(),
     };
     // Against a faulty plan, a test's names would be doubted without reason.
     let sound = !faults.iter().any(Diagnostic::is_error);

@@ -127,23 +127,6 @@ fn is_database(scheme: &str) -> bool {
     super::database::Engine::of(scheme).is_some()
 }
 
-/// A path as it is, and a URL without what may be secret: its user, password and parameters.
-pub fn without_secrets(path: &str) -> String {
-    let Some(UrlParts { scheme, credentials, place, parameters }) = UrlParts::of(path) else {
-        return path.to_owned();
-    };
-    match service(path) {
-        Ok(Service::Local) => path.to_owned(),
-        // There `?` is a glob's, and in Azure the container stands where a user would.
-        Ok(Service::S3 | Service::Azure | Service::Gcs) => {
-            let container = credentials.filter(|name| !name.contains(':')).map(|name| format!("{name}@"));
-            let glob = parameters.filter(|rest| !rest.contains('=')).map(|rest| format!("?{rest}"));
-            format!("{scheme}://{}{place}{}", container.unwrap_or_default(), glob.unwrap_or_default())
-        }
-        _ => format!("{scheme}://{place}"),
-    }
-}
-
 /// The folders of a `table.location`, which lead from the lake to the table and never out of it.
 pub fn below_lake(location: &str) -> Checked<Vec<&str>> {
     let folders: Vec<_> = location.split(['/', '\\']).filter(|folder| !matches!(*folder, "" | ".")).collect();
@@ -187,25 +170,6 @@ mod tests {
             ("${}", "invalid_path"),
         ] {
             assert_eq!(expand(written, read).unwrap_err().code, code, "{written}");
-        }
-    }
-
-    #[test]
-    fn a_url_is_shown_without_its_secrets() {
-        for (url, shown) in [
-            ("postgres://me:p@ss/w?rd@host:5432/shop?sslmode=require", "postgres://host:5432/shop"),
-            ("mysql://host/shop?user=a@b&password=hunter2", "mysql://host/shop"),
-            ("https://token@host/a@b/c.csv?sig=hunter2", "https://host/a@b/c.csv"),
-            ("https://host:8443/a@b.csv", "https://host:8443/a@b.csv"),
-            ("s3://key:hun/ter2@bucket/in/?.csv", "s3://bucket/in/?.csv"),
-            (
-                "abfss://box@me.dfs.core.windows.net/in?sv=1&sig=hunter2",
-                "abfss://box@me.dfs.core.windows.net/in",
-            ),
-            ("sqlite:///data/a@b.db", "sqlite:///data/a@b.db"),
-            ("in/a?b=c@d", "in/a?b=c@d"),
-        ] {
-            assert_eq!(without_secrets(url), shown);
         }
     }
 

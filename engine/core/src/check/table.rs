@@ -29,6 +29,7 @@ pub(super) fn settings(name: &str, written: &Table, dictionary: At, faults: &mut
         description: text(&written.description),
         domain: text(&written.domain),
         about: Default::default(),
+        inherited: Default::default(),
         container: written.container,
         purpose: written.purpose,
         write_mode: written.write_mode.unwrap_or(WriteMode::Append),
@@ -183,16 +184,6 @@ impl Whole<'_> {
         if time.is_given() && !plan.delete_missing && !self.setting("delete_missing").is_faulty() {
             let fault = time.name().error("write_mode", "`snapshot_time` is for files that are snapshots");
             faults.push(fault.with_help("add `delete_missing: true`, or remove it"));
-        }
-        if let Some(formula) = plan.snapshot_time.as_ref().map(|time| &time.formula)
-            && (formula.columns.iter().any(|&column| plan.masked()[column])
-                || formula.source_columns.iter().any(|name| plan.hides_source(name)))
-        {
-            let message =
-                "`snapshot_time` reads a sensitive column, and its value is kept in the run records";
-            faults.push(
-                time.error("sensitive_exposed", message).with_help("take the time from another column"),
-            );
         }
         if plan.source.ranks_files() && !plan.control_columns && !plan.delete_missing {
             let message = "without control columns, nothing tells which file a stored row came from";

@@ -125,7 +125,6 @@ impl Set<'_> {
             plan.source.tables().filter_map(|table| self.misspelt(table, checked, place)).collect();
         let parent = plan.source.table.as_ref().and_then(|table| self.plan(table));
         faults.extend(parent.into_iter().flat_map(|parent| unmet_columns(plan, parent, place)));
-        faults.extend(parent.into_iter().flat_map(|parent| exposed_columns(checked, parent)));
         let has_batches = |parent: &&Plan| parent.write_mode == WriteMode::Append && parent.control_columns;
         if let Some(parent) =
             parent.filter(|parent| plan.write_mode == WriteMode::Append && !has_batches(parent))
@@ -210,23 +209,6 @@ fn unmet_columns(plan: &Plan, parent: &Plan, place: &Place) -> Vec<Diagnostic> {
         fault.with_help(hint(name, parent.columns.iter().map(|column| column.name.as_str())))
     };
     plan.columns.iter().filter(unmet).map(warn).collect()
-}
-
-/// Each dictionary says for itself what is sensitive, so a copy of such a column needs saying again.
-fn exposed_columns(checked: &Checked, parent: &Plan) -> Vec<Diagnostic> {
-    let columns = checked.plan.columns.iter().zip(checked.plan.masked()).zip(&checked.places.columns);
-    let warn = |((column, is_masked), place): ((&Column, bool), &Place)| {
-        let is_copied = |theirs: &&Column| column.source.all().any(|name| fold(name) == fold(&theirs.name));
-        let secret = parent.columns.iter().filter(|theirs| theirs.sensitive).find(is_copied)?;
-        let message = format!(
-            "{} is sensitive in {}, but not here",
-            code(&secret.name),
-            code(&parent.table.to_string())
-        );
-        (!is_masked && column.value == Value::Read)
-            .then(|| place.warning("sensitive_exposed", message).with_help("add `sensitive: true`"))
-    };
-    columns.filter_map(warn).collect()
 }
 
 fn mismatch(own: &Column, parent: &Plan, name: &str, place: &Place) -> Option<Diagnostic> {

@@ -3,10 +3,9 @@
 use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
-use regex::Regex;
 
 use crate::diagnostic::Diagnostic;
 
@@ -128,7 +127,7 @@ impl Place {
             file: Some(self.file.name.clone()),
             line: Some(self.line()),
             column: Some(column),
-            snippet: quoted.then(|| without_secrets(line)),
+            snippet: quoted.then(|| crate::redact::snippet(line)),
             length: quoted.then(|| self.column_of(self.span.end).saturating_sub(column).max(1)),
             ..diagnostic
         }
@@ -139,20 +138,4 @@ impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.file.name, self.line())
     }
-}
-
-/// Stars out what looks like a credential, and keeps every other character in its column.
-fn without_secrets(line: &str) -> String {
-    static SECRETS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
-        let name = "password|passwd|pwd|secret|token|credentials?|(?:access|account|api|private|sas)_?key";
-        let option = format!(r#"(?i)((?:{name})["']?\s*[:=]\s*)("[^"]*"?|'[^']*'?|[^\s{{\[][^,}}]*)()"#);
-        let (user, query) = (r"(://)(\S+)(@)", r#"(://[^\s?]*\?)([^\s"']+)()"#);
-        [user, query, &option].map(|pattern| Regex::new(pattern).expect("a valid pattern"))
-    });
-    // Each sees the line as it is: stars would hide from one what another has only begun to cover.
-    let found = SECRETS.iter().flat_map(|secret| secret.captures_iter(line));
-    let hidden: Vec<_> = found.filter_map(|found| Some(found.get(2)?.range())).collect();
-    line.char_indices()
-        .map(|(at, c)| if hidden.iter().any(|span| span.contains(&at)) { '*' } else { c })
-        .collect()
 }

@@ -3,7 +3,7 @@
 use super::Value;
 use super::ast::{Ast, Form};
 use crate::lineage::{Effect, masks};
-use crate::plan::MASK;
+use crate::redact::MASK;
 use crate::types::DataType;
 
 /// One use of a column's name.

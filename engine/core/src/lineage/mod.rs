@@ -29,7 +29,7 @@ pub struct Graph {
 }
 
 impl Graph {
-    /// Whether a dictionary calls this column `sensitive`.
+    /// Whether this column is sensitive, by its dictionary or by inheritance.
     pub fn is_sensitive(&self, origin: &Origin) -> bool {
         let field = self.datasets.get(&origin.dataset).and_then(|dataset| dataset.field(&origin.column));
         field.is_some_and(|field| field.sensitive)

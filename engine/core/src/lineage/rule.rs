@@ -2,7 +2,8 @@
 
 use super::Flow;
 use crate::expr::parse_aggregate;
-use crate::plan::{Check, MASK, Severity, Test, WholeKind};
+use crate::plan::{Check, Severity, Test, WholeKind};
+use crate::redact::MASK;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Rule {

@@ -23,7 +23,11 @@ pub struct Column {
     pub z_order: bool,
     /// The dictionary's `delta_column`.
     pub version: bool,
+    /// Whether the dictionary says so. [`Plan::marks`](super::Plan::marks) has the inherited marks too.
     pub sensitive: bool,
+    /// Whether the dictionary says `sensitive: false`, so that it inherits no mark.
+    #[serde(skip)]
+    pub declassified: bool,
     pub description: Option<String>,
     pub tags: Vec<String>,
     pub renamed_from: Option<String>,

@@ -20,7 +20,7 @@ pub use self::about::{About, Consumer, ConsumerKind};
 pub use self::check::{Check, Limit, Severity, Test, WholeKind, WholeRule};
 pub use self::column::{Column, Formula, Partition, SourceName, Value};
 pub use self::name::{QUARANTINE_SUFFIX, TableRef};
-pub use self::secrecy::MASK;
+pub use self::secrecy::{ANY_COLUMN, Inherited, Mark};
 pub use self::source::{
     Database, Extract, FileOrder, Format, Lookback, OnChangedFile, OnDuplicateFile, Query, Sheets, Source,
     Trailer,
@@ -62,6 +62,9 @@ pub struct Plan {
     /// The active rules, then the active constraints. Key columns give one `Test::PrimaryKey`, named
     /// `key` unless a constraint declares it.
     pub checks: Vec<Check>,
+    /// No part of the fingerprint, as other tables decide it.
+    #[serde(skip)]
+    pub inherited: Inherited,
 }
 
 /// The time of a snapshot, which is the same for all of a file's rows.

@@ -1,36 +1,162 @@
-//! Which values may not be shown.
+//! Which columns are sensitive, and which values may not be shown.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
 
 use super::{Column, Formula, Plan, Test, Value};
 use crate::text::{below, fold};
 
-/// What is shown in place of such a value.
-pub const MASK: &str = "***";
+/// The name that stands for every column of a source.
+pub const ANY_COLUMN: &str = "*";
+
+/// What a table takes over from the tables that it reads. Each value is an origin: `catalog.schema.table.column`.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Inherited {
+    /// The source's sensitive columns, whether or not the table has them.
+    pub sources: BTreeMap<String, String>,
+    /// The table's own columns that refer to a sensitive one, or whose stored values came from one.
+    pub columns: BTreeMap<String, String>,
+    /// Whether some table that the source reads has a sensitive column, which a query may compare with a literal.
+    pub reads_sensitive: bool,
+}
+
+impl Inherited {
+    pub fn and(mut self, other: &Self) -> Self {
+        self.sources.extend(other.sources.clone());
+        self.columns.extend(other.columns.clone());
+        self.reads_sensitive |= other.reads_sensitive;
+        self
+    }
+}
+
+/// Why a column is sensitive.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Mark {
+    Declared,
+    /// It is copied or computed from this origin, or refers to it.
+    From(String),
+}
 
 impl Plan {
+    /// For each column, why it is sensitive.
+    pub fn marks(&self) -> Vec<Option<Mark>> {
+        let hidden = self.hidden_sources();
+        let own = |column: &Column| {
+            let is_read = |(name, _): &&(&String, _)| sources(column).any(|source| overlap(source, name));
+            let origin =
+                || self.inherited.columns.get(&column.name).or(Some(&hidden.iter().find(is_read)?.1));
+            match column {
+                Column { sensitive: true, .. } => Some(Mark::Declared),
+                Column { declassified: true, .. } => None,
+                _ => origin().cloned().map(Mark::From),
+            }
+        };
+        let mut marks: Vec<_> = self.columns.iter().map(own).collect();
+        loop {
+            let heirs = (0..marks.len()).filter(|&at| marks[at].is_none() && !self.columns[at].declassified);
+            let found =
+                heirs.filter_map(|at| Some((at, self.inputs_of(at).find(|&input| marks[input].is_some())?)));
+            let found: Vec<_> = found.collect();
+            if found.is_empty() {
+                return marks;
+            }
+            for (at, input) in found {
+                marks[at] = Some(Mark::From(self.origin_name(&self.columns[input])));
+            }
+        }
+    }
+
     /// For each column, whether it is sensitive or may give away a sensitive value or a secret.
     pub fn masked(&self) -> Vec<bool> {
-        let mut masked: Vec<_> = (self.columns.iter())
-            .map(|column| {
-                formula(column).is_some_and(|formula| formula.ast.reads_secret())
-                    || sources(column).any(|name| self.hides_source(name))
-            })
+        let marks = self.marks();
+        let calls_secret = |column| formula(column).is_some_and(|formula| formula.ast.reads_secret());
+        let mut masked: Vec<_> = self
+            .columns
+            .iter()
+            .zip(&marks)
+            .map(|(column, mark)| mark.is_some() || calls_secret(column))
             .collect();
         // A sensitive value that is made of plain columns alone is somewhere in them.
         for made in self.columns.iter().filter(|column| column.sensitive).filter_map(formula) {
-            if made.columns.iter().all(|&input| !self.columns[input].sensitive) {
-                made.columns.iter().for_each(|&input| masked[input] = true);
+            if made.columns.iter().all(|&input| marks[input].is_none()) {
+                made.columns.iter().for_each(|&input| masked[input] |= !self.columns[input].declassified);
             }
         }
         let derives = |masked: &[bool], at: usize| {
-            formula(&self.columns[at])
-                .is_some_and(|formula| formula.columns.iter().any(|&input| masked[input]))
+            !self.columns[at].declassified && self.inputs_of(at).any(|input| masked[input])
         };
         while let Some(at) = (0..masked.len()).find(|&at| !masked[at] && derives(&masked, at)) {
             masked[at] = true;
         }
         masked
+    }
+
+    /// For each column, whether the tables that read it take over a mark.
+    pub fn bequeathed(&self) -> Vec<bool> {
+        self.columns
+            .iter()
+            .zip(self.masked())
+            .map(|(column, masked)| masked && !column.declassified)
+            .collect()
+    }
+
+    /// Whether a row or a source record may hold a value that is not to be shown.
+    pub fn has_sensitive(&self) -> bool {
+        !self.inherited.sources.is_empty() || self.masked().contains(&true)
+    }
+
+    /// Whether a source column may hold all or part of a sensitive value.
+    pub fn hides_source(&self, name: &str) -> bool {
+        self.hidden_sources().iter().any(|(hidden, _)| overlap(name, hidden))
+    }
+
+    /// The columns whose marks hide what they are made from.
+    pub fn marked_at_source(&self) -> impl Iterator<Item = (usize, &Column)> {
+        self.columns.iter().enumerate().filter(|(_, column)| {
+            column.sensitive || (!column.declassified && self.inherited.columns.contains_key(&column.name))
+        })
+    }
+
+    /// The source's columns that are sensitive in the tables that it reads, and that no column copies in the clear.
+    pub fn inherited_sources(&self) -> impl Iterator<Item = (&String, &String)> {
+        let copies = |column: &Column, name: &str| {
+            column.declassified
+                && column.value == Value::Read
+                && column.source.all().any(|own| fold(own) == fold(name))
+        };
+        self.inherited
+            .sources
+            .iter()
+            .filter(move |(name, _)| !self.columns.iter().any(|column| copies(column, name)))
+    }
+
+    /// The name by which a mark tells that it comes from this column.
+    pub fn origin_name(&self, column: &Column) -> String {
+        format!("{}.{}", self.table, column.name)
+    }
+
+    /// Each with its origin.
+    fn hidden_sources(&self) -> Vec<(&String, String)> {
+        let own = self
+            .marked_at_source()
+            .flat_map(|(_, column)| sources(column).map(move |name| (name, self.origin_name(column))));
+        self.inherited_sources().map(|(name, origin)| (name, origin.clone())).chain(own).collect()
+    }
+
+    /// The table's own columns that a column is computed from or refers to.
+    fn inputs_of(&self, column: usize) -> impl Iterator<Item = usize> {
+        let referenced = self.checks.iter().filter_map(move |check| match &check.test {
+            Test::ForeignKey { columns, table, referenced } if *table == self.table => {
+                let name = referenced.get(columns.iter().position(|&own| own == column)?)?;
+                self.columns.iter().position(|other| fold(&other.name) == fold(name))
+            }
+            _ => None,
+        });
+        formula(&self.columns[column])
+            .into_iter()
+            .flat_map(|formula| formula.columns.iter().copied())
+            .chain(referenced)
     }
 
     /// Puts each secret's name in place of its value, so that a run needs no credentials. Gives the names.
@@ -54,12 +180,6 @@ impl Plan {
         }
         found
     }
-
-    /// Whether a source column may hold all or part of a sensitive value.
-    pub fn hides_source(&self, name: &str) -> bool {
-        let mut secrets = self.columns.iter().filter(|column| column.sensitive).flat_map(sources);
-        secrets.any(|secret| overlap(name, secret))
-    }
 }
 
 fn formula(column: &Column) -> Option<&Formula> {
@@ -73,5 +193,5 @@ fn sources(column: &Column) -> impl Iterator<Item = &String> {
 /// Whether the names are one, or one reaches into the other, as `customer.phone` does into `customer`.
 fn overlap(one: &str, other: &str) -> bool {
     let (one, other) = (fold(one), fold(other));
-    one == other || below(&one, &other).is_some() || below(&other, &one).is_some()
+    other == ANY_COLUMN || one == other || below(&one, &other).is_some() || below(&other, &one).is_some()
 }

@@ -1,9 +1,9 @@
 //! The plan in plain words.
 
 use super::{
-    Check, Column, Database, Extract, OverwriteScope, Partition, Plan, Source, Test, Value, WriteMode,
+    Check, Column, Database, Extract, Mark, OverwriteScope, Partition, Plan, Source, Test, Value, WriteMode,
 };
-use crate::check::paths::without_secrets;
+use crate::redact;
 use crate::suggest::list;
 
 impl Plan {
@@ -16,11 +16,10 @@ impl Plan {
             "a malformed row, a value that does not fit, or a forbidden NULL ({})",
             self.on_invalid_row
         );
+        let marks = self.marks();
         let columns = |computed: bool| {
-            let wanted = self
-                .columns
-                .iter()
-                .filter(move |column| matches!(column.value, Value::Computed(_)) == computed);
+            let wanted = (self.columns.iter().zip(&marks))
+                .filter(move |(column, _)| matches!(column.value, Value::Computed(_)) == computed);
             wanted.map(describe).collect()
         };
         let named = |check: &Check| format!("{}: {}", check.name, self.demand(check));
@@ -64,7 +63,7 @@ impl Plan {
     pub fn origin(&self) -> String {
         let query = |sql: &str| format!("the query {}", sql.split_whitespace().collect::<Vec<_>>().join(" "));
         match &self.source {
-            Source { path: Some(path), .. } => without_secrets(path),
+            Source { path: Some(path), .. } => redact::url(path),
             Source { table: Some(table), .. } => format!("the table {table}"),
             Source { query: Some(own), .. } => query(&own.sql),
             Source { database: Some(Database { connection, extract, .. }), .. } => match extract {
@@ -151,7 +150,7 @@ impl Plan {
     }
 }
 
-fn describe(column: &Column) -> String {
+fn describe((column, mark): (&Column, &Option<Mark>)) -> String {
     let (source, not_null) = (&column.source, if column.nullable { "" } else { " not null" });
     let origin = match &column.value {
         Value::Computed(formula) => format!(" = {}", formula.ast),
@@ -162,7 +161,10 @@ fn describe(column: &Column) -> String {
         column.format.as_ref().map(|pattern| format!(", written as {pattern}")),
         source.optional.then(|| ", NULL if the source lacks it".to_owned()),
         column.renamed_from.as_ref().map(|old| format!(", formerly {old}")),
-        column.sensitive.then(|| ", sensitive".to_owned()),
+        mark.as_ref().map(|mark| match mark {
+            Mark::Declared => ", sensitive".to_owned(),
+            Mark::From(origin) => format!(", sensitive as {origin} is"),
+        }),
     ];
     format!(
         "{}: {}{not_null}{origin}{}",

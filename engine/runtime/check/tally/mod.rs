@@ -35,6 +35,8 @@ pub(super) struct Counts {
     pub read: BTreeMap<usize, u64>,
     /// Of an increment's rows, those that only its overlap has brought again.
     pub overlap: u64,
+    /// The rows of each input that were skipped because they had been erased.
+    pub erased: BTreeMap<usize, u64>,
     /// The failures of each check in each input.
     pub failed: BTreeMap<(usize, usize), u64>,
     /// For each check, its first failures by chunk and row.
@@ -101,10 +103,17 @@ impl Tally {
             .for_each(|fate| *fates.entry(fate).or_default() += 1);
         let is_keyless = |&row: &usize| job.key.iter().any(|&column| chunk.columns[column].is_null(row));
         let keyless = job.reads_snapshots().then(|| failed_rows().find(is_keyless)).flatten();
+        let skipped = judged.fates.iter().filter(|fate| **fate == Some(Severity::Skip));
+        let erased = (!job.erased.is_empty())
+            .then(|| skipped.count() as u64 - fates.get(&Severity::Skip).copied().unwrap_or_default());
 
         let mut counts = self.counts();
         *counts.read.entry(chunk.file).or_default() += chunk.len() as u64;
         counts.accepted += chunk.len() as u64;
+        if let Some(rows) = erased.filter(|&rows| rows > 0) {
+            *counts.erased.entry(chunk.file).or_default() += rows;
+            counts.accepted -= rows;
+        }
         for (fate, rows) in fates {
             *counts.fates.entry((chunk.file, fate)).or_default() += rows;
             counts.accepted -= if fate > Severity::Warn { rows } else { 0 };

@@ -10,6 +10,7 @@ use super::commonest::List;
 #[derive(Serialize, Deserialize)]
 pub(in crate::check) struct Sheet {
     read: Vec<(usize, u64)>,
+    erased: Vec<(usize, u64)>,
     failed: Vec<((usize, usize), u64)>,
     /// For each check, in source order.
     samples: Vec<Vec<Sample>>,
@@ -24,6 +25,7 @@ impl Tally {
         let counts = self.counts();
         Sheet {
             read: Vec::from_iter(counts.read.clone()),
+            erased: Vec::from_iter(counts.erased.clone()),
             failed: Vec::from_iter(counts.failed.clone()),
             samples: counts.samples.iter().map(|samples| samples.values().cloned().collect()).collect(),
             accepted: counts.accepted,
@@ -37,6 +39,7 @@ impl Tally {
     pub fn absorb(&self, turn: u64, sheet: Sheet) {
         let mut counts = self.counts();
         sheet.read.into_iter().for_each(|(input, rows)| *counts.read.entry(input).or_default() += rows);
+        sheet.erased.into_iter().for_each(|(input, rows)| *counts.erased.entry(input).or_default() += rows);
         sheet.failed.into_iter().for_each(|(at, rows)| *counts.failed.entry(at).or_default() += rows);
         sheet.fates.into_iter().for_each(|(at, rows)| *counts.fates.entry(at).or_default() += rows);
         counts.accepted += sheet.accepted;

@@ -78,6 +78,7 @@ fn failing_files(roster: &Roster, counts: &Counts) -> BTreeMap<usize, FileResult
             Severity::Warn => {}
         }
     }
+    counts.erased.iter().for_each(|(&input, rows)| files.entry(input).or_default().skipped += rows);
     for (&(check, input), &failed) in
         counts.failed.iter().filter(|((at, _), _)| roster.unit(*at) != Unit::Run)
     {

@@ -124,6 +124,14 @@ impl View {
         ))
     }
 
+    /// Whether a file stores all these columns. It does not if it is older than one, or than its name.
+    pub async fn stores(&self, file: usize, wanted: &[usize]) -> Result<bool> {
+        let builder = self.open(&self.files[file]).await?;
+        Ok(wanted.iter().all(|&column| {
+            matches!(&self.columns[column].1, Origin::Column(name, _) if position(builder.schema(), name).is_some())
+        }))
+    }
+
     /// A changed type has been tried on the rows before, so no value fails it here.
     pub fn read(&self, file: usize, wanted: Vec<usize>) -> BoxStream<'_, Result<StoredRows>> {
         let whole = |rows: StoredRows| match rows.faults.first() {

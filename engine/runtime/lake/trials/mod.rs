@@ -1,5 +1,6 @@
 //! Puts the library's public calls on trial over a store in memory that fails, crashes and races.
 
+mod erasure;
 mod faults;
 mod journal;
 mod layers;

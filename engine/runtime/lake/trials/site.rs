@@ -7,6 +7,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use arrow::util::display::array_value_to_string;
+use bytes::Bytes;
 use futures::TryStreamExt;
 use object_store::memory::InMemory;
 use object_store::path::Path;
@@ -183,7 +184,20 @@ impl Site {
             .unwrap()
     }
 
-    fn enter<T>(&self, tap: &Arc<Tap>, work: impl Future<Output = T>) -> T {
+    /// Every object in the lake, with its bytes.
+    pub fn objects(&self) -> Vec<(Path, Bytes)> {
+        let read =
+            async |path: Path| (path.clone(), self.disk.get(&path).await.unwrap().bytes().await.unwrap());
+        self.paths().into_iter().map(|path| futures::executor::block_on(read(path))).collect()
+    }
+
+    /// All the dictionaries that were declared.
+    pub fn project(&self) -> Project {
+        let lake = Some(self.path("lake").display().to_string());
+        Project::load(&[self.folder.path()], &LoadOptions { lake, ..LoadOptions::default() }).unwrap()
+    }
+
+    pub fn enter<T>(&self, tap: &Arc<Tap>, work: impl Future<Output = T>) -> T {
         let runtime = runtime::Builder::new_multi_thread().worker_threads(1).enable_time().build().unwrap();
         STORES.lock().insert(runtime.handle().id(), Tapped { disk: self.disk.clone(), tap: tap.clone() });
         let done = runtime.block_on(work);

@@ -3,7 +3,7 @@
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect};
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer, Whitespace};
-use ingestia_core::plan::MASK;
+use ingestia_core::redact::MASK;
 
 use crate::database::{self, Engine};
 

@@ -95,6 +95,11 @@ impl Traced {
             || (!self.reading.notes.is_empty() && fields.any(|field| field.sensitive))
     }
 
+    /// All its columns. None if some are not known, or something is left out.
+    pub fn whole(&self) -> Option<&[Column]> {
+        (self.reading.notes.is_empty() && self.output.open.is_empty()).then_some(&self.output.columns)
+    }
+
     /// The column with this name in any letter case. None if there surely is none.
     pub fn column(&mut self, name: &str) -> Option<Column> {
         match self.output.find(name, Language::Lake) {

@@ -1,6 +1,6 @@
 //! Compares one cell of a saved export with the value that it was made from.
 
-use ingestia_core::plan::MASK;
+use ingestia_core::redact::MASK;
 use ingestia_core::text::{Cell, Kind, fifteen_digits, json};
 
 use super::guard::{GUARD, NULL, guard, shown, unguard};

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ingestia_core::diagnostic::Diagnostic;
-use ingestia_core::plan::MASK;
+use ingestia_core::redact::MASK;
 
 pub use self::correct::Corrections;
 pub(super) use self::correct::correct;

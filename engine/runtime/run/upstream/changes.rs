@@ -6,22 +6,14 @@ use ingestia_core::plan::WriteMode;
 
 use crate::error::Result;
 use crate::lake::Stored;
-use crate::ledger::{self, Gone, NOTE, REBUILD, REVERT, Record, UpstreamMark};
+use crate::ledger::{self, ERASE, Gone, NOTE, REBUILD, REVERT, Record, UpstreamMark};
 use crate::run::Opened;
-
-/// A query may read a table that has Ingestia's rows but no records, as a quarantine or a clone has.
-async fn runs_of(stored: &Stored, enough: impl Fn(&Record) -> bool) -> Result<Vec<Record>> {
-    match ledger::chain(stored, enough).await {
-        Err(error) if error.has_code("damaged_record") => Ok(Vec::new()),
-        runs => runs,
-    }
-}
 
 /// The table's version and its last run's record, as they were before any notes, which change no row. A table
 /// that was restored from a backup reaches the same version again, but by other runs.
 pub(super) async fn last_change(stored: &Stored) -> Result<(u64, String)> {
     let mut version = stored.version();
-    for record in runs_of(stored, |record| record.told.operation != NOTE).await? {
+    for record in ledger::readable_chain(stored, |record| record.told.operation != NOTE).await? {
         if record.told.operation != NOTE {
             return Ok((version, record.id));
         }
@@ -41,7 +33,7 @@ struct Changes {
 
 impl Changes {
     async fn after(stored: &Stored, version: Option<u64>) -> Result<Self> {
-        let mut runs = runs_of(stored, |record| record.told.version <= version).await?;
+        let mut runs = ledger::readable_chain(stored, |record| record.told.version <= version).await?;
         let earlier = runs.pop_if(|record| record.told.version <= version).map(|record| record.id);
         let recorded: HashSet<_> = runs.iter().filter_map(|record| record.told.version).collect();
         let mut outside = Vec::new();
@@ -71,7 +63,8 @@ pub(super) async fn has_outside_commits(stored: &Stored, last_read: Option<&Upst
     let swaps_all =
         |run: &Record| run.state.complete && [REBUILD, REVERT].contains(&run.told.operation.as_str());
     let was_swapped = last_read.is_some() && changes.runs.iter().any(swaps_all);
-    Ok(!changes.outside.is_empty() || was_swapped || last_read.is_some_and(went_back))
+    let was_erased = changes.runs.iter().any(|run| run.told.operation == ERASE && run.told.rows.removed > 0);
+    Ok(!changes.outside.is_empty() || was_swapped || was_erased || last_read.is_some_and(went_back))
 }
 
 /// For a reader of whole tables: its runs whose rows are in doubt, since those tables were repaired after it
@@ -106,7 +99,8 @@ pub(super) async fn runs_in_doubt(reader: &Opened, tables: &[Stored]) -> Result<
         let runs = ledger::chain(&view.stored, |record| record.told.run_id == last.run).await?;
         let given =
             runs.last().map(|run| run.told.rows).map(|rows| rows.inserted + rows.updated + rows.unchanged);
-        if given >= Some(view.stored.rows()? as u64) {
+        let erased = runs.iter().filter(|run| run.told.operation == ERASE).map(|run| run.told.rows.removed);
+        if given >= Some(view.stored.rows()? as u64 + erased.sum::<u64>()) {
             taken_back = reads.iter().map(|batch| batch.run.clone()).collect();
         }
     }

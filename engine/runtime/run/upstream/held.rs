@@ -22,7 +22,7 @@ use crate::project::survey;
 use crate::quarantine::{self, Which};
 use crate::run::Opened;
 use crate::run::pending::Pending;
-use crate::source::{Portion, Scan, SourceFile};
+use crate::source::{Scan, SourceFile};
 use crate::work::Work;
 
 /// By batch: its quarantined rows with the columns of their table. None if some cannot be read so.
@@ -184,12 +184,10 @@ impl Search<'_> {
     fn shape(&self, plan: &Arc<Plan>, file: SourceFile) -> Result<Option<Vec<RecordBatch>>> {
         let mut fields = Layout::of(plan).fields;
         fields.iter_mut().for_each(|field| field.nullable = true);
-        let (schema, scan) =
-            (schema_of(&fields), Scan::new(plan.clone(), vec![file], self.environment, Portion::all(1))?);
-        let mut shaped = Vec::new();
-        loop {
-            match scan.next().and_then(|part| part.map(|part| part.decode()).transpose()) {
-                Ok(Some(chunk)) => {
+        let (schema, mut shaped) = (schema_of(&fields), Vec::new());
+        for chunk in Scan::chunks(plan.clone(), file, self.environment)? {
+            match chunk {
+                Ok(chunk) => {
                     let control = schema.fields()[chunk.columns.len()..]
                         .iter()
                         .map(|field| new_null_array(field.data_type(), chunk.len()));
@@ -198,10 +196,10 @@ impl Search<'_> {
                         chunk.columns.iter().cloned().chain(control).collect(),
                     )?);
                 }
-                Ok(None) => return Ok(Some(shaped)),
                 Err(error) if error.kind() == ErrorKind::Rejected => return Ok(None),
                 Err(error) => return Err(error),
             }
         }
+        Ok(Some(shaped))
     }
 }

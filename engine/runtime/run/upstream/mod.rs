@@ -10,6 +10,7 @@ mod held_query;
 mod outsiders;
 mod parts;
 
+use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
@@ -26,16 +27,16 @@ use super::{Input, Opened};
 use crate::error::{Error, Result};
 use crate::lake::Stored;
 use crate::layout::{BATCH_ID, SOURCE_FILE, SOURCE_LINE};
-use crate::ledger::Ledger;
+use crate::ledger::{Batch, Ledger};
 use crate::location::Location;
 use crate::merge::Mirror;
 use crate::options::Options;
 use crate::query::{self, Planned};
-use crate::source::{LINE_COLUMN, LakeRows, SourceFile};
+use crate::source::{Checksum, LINE_COLUMN, LakeRows, SourceFile};
 use crate::words::{counted, listed};
 
 /// The name of the file that a query counts as.
-const QUERY: &str = "query";
+pub(crate) const QUERY: &str = "query";
 
 /// An append table's batches in load order; any other table as one file that changes with its version.
 pub(super) async fn of_table(opened: &Opened, table: &TableRef, options: &Options) -> Result<Listing> {
@@ -134,6 +135,29 @@ pub(super) fn calls_for_rebuild(opened: &Opened, listing: &Listing) -> Result<bo
         }
     }
     Ok(false)
+}
+
+/// A reader's batches with the checksums that their rows have now, for those that have lost no more than the
+/// `erased` rows, which are counted by upstream batch. The reader has lost the same rows, and so reads none again.
+pub(crate) async fn after_erasure(
+    opened: &Opened,
+    erased: &BTreeMap<String, u64>,
+    options: &Options,
+) -> Result<Vec<Batch>> {
+    let Some(table) = opened.plan().source.table.as_ref().filter(|_| !erased.is_empty()) else {
+        return Ok(Vec::new());
+    };
+    let listing = of_table(opened, table, options).await?;
+    let loaded = Loaded::new(&listing.batches);
+    let restated = listing.inputs.iter().filter_map(|input| {
+        let (batch, now) = (*loaded.with_rows(&input.path).last()?, input.checksum?);
+        let then = batch.checksum.as_deref().and_then(Checksum::parse).map_or(batch.rows, |then| then.rows);
+        let most: u64 = input.upstream_batches.iter().filter_map(|id| erased.get(id)).sum();
+        let is_explained = input.edition.as_ref() == Some(&batch.content_hash)
+            && (1..=most).contains(&then.saturating_sub(now.rows));
+        is_explained.then(|| Batch { checksum: Some(now.to_string()), ..batch.clone() })
+    });
+    Ok(restated.collect())
 }
 
 /// A table that was deleted and made anew has not taken back the batches that it lacks: it has lost them.

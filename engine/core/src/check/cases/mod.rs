@@ -130,6 +130,7 @@ pub fn parent_plan(plan: &Plan, parent: &TableRef) -> Plan {
     }
     Plan {
         table: parent.clone(),
+        inherited: Default::default(),
         write_mode: WriteMode::Append,
         overwrite_scope: OverwriteScope::Table,
         delete_when: None,

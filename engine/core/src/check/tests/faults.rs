@@ -135,7 +135,9 @@ fn columns() {
         column a: {data_type: int, key: true, nullable: true} => true | never NULL
         column a: {data_type: int, format: yyyy} => yyyy | date or timestamp
         column a: {data_type: date, format: yyyy-mm-dd} => yyyy-mm-dd | `MM`
-        column a: {data_type: int, delta_column: true, sensitive: true} => sensitive | cannot be sensitive
+        column a: {data_type: int, delta_column: true, sensitive: true} => a | run records hold
+        column a: {data_type: string, sensitive: true, partition: true} => a | folder names
+        column a: {data_type: string, sensitive: true} && column b: {data_type: string, transform_expr: upper(a), partition: true} => b | `sensitive: false`
         column a: {data_type: int, delta_column: true} && column b: {data_type: int, delta_column: true} => delta_column | second
         column a: {data_type: int, renamed_from: id} => id | two steps
         column a: {data_type: int, transform_expr: b} && column b: {data_type: int, transform_expr: a} => b | `a` → `b` → `a`
@@ -189,9 +191,6 @@ fn warnings() {
         rule r: {type: expression, expr: gone > 0, active: false} => gone | unknown column
         rule r: {type: expression, expr: id > 0, max_failures: 5} => max_failures | severity ERROR
         rule r: {type: in_list, params: {column: name, values: [a, null]}} => null | NULL passes
-        column a: {data_type: string, sensitive: true, partition: true} => sensitive | folder names
-        column a: {data_type: string, sensitive: true} && column b: {data_type: string, transform_expr: upper(a)} => upper(a) | sensitive column `a`
-        column a: {data_type: string, sensitive: true, target_column: c} && column b: {data_type: string, transform_expr: A} => A | sensitive column `c`
         column a: {data_type: string, transform_expr: 'concat(nmae, name2, other)'} => nmae | did you mean `name`
         table allow_empty: true => allow_empty | no effect
         table max_removed: 5 => max_removed | no effect

@@ -1,0 +1,42 @@
+//! Log lines on standard error.
+
+use std::io::{self, IsTerminal, Write};
+
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::args::Common;
+
+/// Logs only our own events: those of libraries may quote data or credentials. Ballista sees neither.
+pub fn start(common: &Common) {
+    let level = match common.verbose {
+        0 if common.quiet => LevelFilter::ERROR,
+        0 => LevelFilter::WARN,
+        1 => LevelFilter::INFO,
+        _ => LevelFilter::DEBUG,
+    };
+    let lines = tracing_subscriber::fmt::layer().log_internal_errors(false).with_writer(|| Redacted);
+    let lines = if io::stderr().is_terminal() { lines } else { lines.with_ansi(false) };
+    let ballista = if common.verbose > 1 { LevelFilter::INFO } else { LevelFilter::OFF };
+    let targets = Targets::new().with_target("ingestia", level).with_target("ballista", ballista);
+    tracing_subscriber::registry().with(lines).with(targets).init();
+    // Decoders panic on some damaged files. Every panic is caught and told as an error, and its text may hold data.
+    std::panic::set_hook(Box::new(|panic| {
+        tracing::info!(at = panic.location().map(tracing::field::display), "caught a panic")
+    }));
+}
+
+/// Standard error, to which each event is written whole.
+struct Redacted;
+
+impl Write for Redacted {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        io::stderr().write_all(ingestia_core::redact::text(&String::from_utf8_lossy(line)).as_bytes())?;
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stderr().flush()
+    }
+}

@@ -1,0 +1,238 @@
+//! `erase`: takes every trace of some rows out of a table, and out of all that derive from it or refer to it.
+//!
+//! The tables take their turns in the order of their references. A table's `journal` says which of its rows are
+//! to go. In its turn, `search` and `quarantined` find them, `dependents` writes the journals of the tables that
+//! follow, and only then `removal` commits. The table is loaded again if it aggregates, `purge` deletes its old
+//! files, and its journal goes last. So after a crash the same command finds all that is left to do.
+
+mod dependents;
+mod derived;
+mod journal;
+mod purge;
+mod quarantined;
+mod removal;
+mod request;
+mod search;
+mod sources;
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::outcome::Status;
+use ingestia_core::plan::{OnChangedFile, WriteMode};
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use self::journal::{Journal, Role};
+use self::removal::{Removal, Removed};
+use crate::error::{Error, ErrorKind, Result};
+use crate::lake::Storage;
+use crate::options::{Options, Placement};
+use crate::outcome::Outcome;
+use crate::privacy::{Concealment, scrub};
+use crate::project::{Project, Table};
+use crate::run::{self, Opened, carry_out};
+use crate::work::off_runtime;
+use crate::{erased, upkeep};
+
+/// Which rows to erase. Start from `EraseOptions::default()` and set the fields that you need.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct EraseOptions {
+    /// The table, as `catalog.schema.name`, `schema.name` or `name`.
+    pub table: String,
+    /// Columns, each with a value as text. A row must match in every column; one that is named twice takes either.
+    pub matches: Vec<(String, String)>,
+    /// Lists only the source files that stored rows name, and reads none to look for more.
+    pub skips_sources: bool,
+}
+
+/// What an erasure did to one table. It holds none of the values.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Erasure {
+    /// The table, as `catalog.schema.name`.
+    pub table: String,
+    /// Applied, or unchanged if it had no trace. After any other, the erasure has to be run again.
+    pub status: Status,
+    /// Whether this was a dry run, which touched nothing.
+    pub dry_run: bool,
+    /// The rows that left the table, those of its history included.
+    pub erased_rows: u64,
+    /// The rows that left its quarantine.
+    pub quarantined_rows: u64,
+    /// The data files that were written again without them.
+    pub files_rewritten: u64,
+    /// The data and change feed files that were deleted, the rewritten ones included.
+    pub files_deleted: u64,
+    /// Whether it was loaded again from the tables that it reads.
+    pub recomputed: bool,
+    /// The versions before this one can no longer be read. None if this erasure took none.
+    pub first_readable_version: Option<u64>,
+    /// The sets of columns by whose values later loads skip the rows.
+    pub remembered: Vec<Vec<String>>,
+    /// The source files that still hold the rows. A database or a table that may is listed by its name.
+    pub source_files: Vec<String>,
+    /// Why it stopped, and any warnings.
+    #[serde(skip)]
+    pub diagnostics: Vec<Diagnostic>,
+    /// What has to be mended, if it stopped.
+    #[serde(skip)]
+    pub error: Option<ErrorKind>,
+}
+
+/// Erases the matching rows from a table and from all that the project derives from it or refers to it, and
+/// remembers their values as keyed hashes, so that no load brings them back. It cannot be undone.
+///
+/// It gives one receipt for each table that it reached, and ends at the first that fails. With
+/// [`Options::dry_run`] it gives the same receipts and changes nothing.
+pub async fn erase(project: &Project, request: &EraseOptions, options: &Options) -> Result<Vec<Erasure>> {
+    options.stop.check_start()?;
+    let (project, request) = (project.clone(), request.clone());
+    let options =
+        Options { placement: Placement::Local, tasks: None, source: None, lineage: None, ..options.clone() };
+    off_runtime(async move || {
+        let (tables, warnings) = request::reached_tables(&project, &request.table)?;
+        let storage = Storage::new(options.dry_run)?;
+        let root = storage.place(&tables[0].location()?)?;
+        let key = erased::key_of(&root).await?.unwrap_or_else(erased::HashKey::random);
+        let matcher = request::matcher(tables[0].plan(), &request.matches, key)?;
+        // What would stop it halfway is better found now.
+        for table in &tables {
+            check_shape(&Opened::open(table, &storage).await?)?;
+        }
+        Journal::of([(Role::Own, matcher)]).write(&root).await?;
+        let (eraser, mut receipts) =
+            (Eraser { tables: tables.into(), storage, options, request }, Vec::new());
+        for table in eraser.tables.iter() {
+            let mut receipt = Erasure::new(table, &eraser.options);
+            match eraser.take_turn(table, &mut receipt).await {
+                Ok(false) => continue,
+                Ok(true) => {}
+                Err(error) => receipt.stop(&error),
+            }
+            receipt
+                .diagnostics
+                .iter_mut()
+                .for_each(|told| _ = told.table.get_or_insert_with(|| table.name()));
+            let has_stopped = receipt.error.is_some();
+            receipts.push(receipt);
+            if has_stopped {
+                break;
+            }
+        }
+        receipts.iter_mut().take(1).for_each(|first| first.diagnostics.extend(warnings.clone()));
+        Ok(receipts)
+    })
+    .await
+}
+
+fn check_shape(opened: &Opened) -> Result<()> {
+    if opened.stored.is_some() {
+        upkeep::stored_layout(opened)?;
+        opened.standing_state()?;
+    }
+    Ok(())
+}
+
+struct Eraser {
+    /// The table that was named, and then all that depend on it, each after those that it reads.
+    tables: Arc<[Table]>,
+    storage: Storage,
+    options: Options,
+    request: EraseOptions,
+}
+
+impl Eraser {
+    /// False if the table has nothing to do with these rows.
+    async fn take_turn(&self, table: &Table, receipt: &mut Erasure) -> Result<bool> {
+        let place = self.storage.place(&table.location()?)?;
+        if Journal::read(&place).await?.0.is_empty() {
+            return Ok(false);
+        }
+        let removed = Arc::new(Mutex::new(Removed::default()));
+        let task = Removal { tables: self.tables.clone(), removed: removed.clone() };
+        let outcome = carry_out(table, Ok(self.storage.clone()), &self.options, task).await;
+        let removed = std::mem::take(&mut *removed.lock());
+        (receipt.erased_rows, receipt.quarantined_rows) = (outcome.rows.removed, removed.quarantined_rows);
+        receipt.diagnostics.extend(succeeded(outcome)?);
+        receipt.files_rewritten = removed.files_rewritten;
+        let own = removed.journal.matchers(Role::Own);
+        receipt.remembered = Vec::from_iter(BTreeSet::from_iter(own.map(|matcher| matcher.columns.clone())));
+        if removed.journal.reloads {
+            receipt.recomputed = self.reload(table).await?;
+        }
+        let purged = purge::purge(table, &self.storage, &removed, &self.options).await?;
+        (receipt.files_deleted, receipt.first_readable_version) = (purged.files, purged.first_version);
+        if let Some(damaged) = scrub(&place, &Concealment::All).await?.into_iter().next() {
+            return Err(damaged);
+        }
+        let opened = Opened::open(table, &self.storage).await?;
+        let reads_files = !self.request.skips_sources;
+        let (files, warnings) = sources::holding(&opened, &removed, reads_files, &self.options)?;
+        receipt.source_files = files;
+        receipt.diagnostics.extend(warnings);
+        for file in &removed.journal_files {
+            place.delete(file).await?;
+        }
+        if receipt.erased_rows + receipt.quarantined_rows + receipt.files_deleted > 0 {
+            receipt.status = Status::Applied;
+        }
+        Ok(true)
+    }
+
+    /// Brings a reader to what it would hold, had the rows never been there. False if no load can.
+    async fn reload(&self, table: &Table) -> Result<bool> {
+        let (opened, plan) = (Opened::open(table, &self.storage).await?, table.plan());
+        let Some(state) = opened.ledger.state() else { return Ok(false) };
+        let rebuild = state.upstream.is_some() && plan.source.table.is_some();
+        // Each result of such a query was a delivery of its own, and another would be added to them.
+        if !rebuild
+            && plan.write_mode == WriteMode::Append
+            && plan.source.on_changed_file != OnChangedFile::Replace
+        {
+            return Ok(false);
+        }
+        let options = Options { rebuild, ..self.options.clone() };
+        succeeded(run::run(table, Ok(self.storage.clone()), None, &options).await).map(|_| true)
+    }
+}
+
+/// Its warnings.
+fn succeeded(outcome: Outcome) -> Result<Vec<Diagnostic>> {
+    match outcome.error {
+        Some(kind) => Err(Error::new(kind, outcome.diagnostics)),
+        None => Ok(outcome.diagnostics),
+    }
+}
+
+impl Erasure {
+    fn new(table: &Table, options: &Options) -> Self {
+        Self {
+            table: table.name(),
+            status: Status::Unchanged,
+            dry_run: options.dry_run,
+            erased_rows: 0,
+            quarantined_rows: 0,
+            files_rewritten: 0,
+            files_deleted: 0,
+            recomputed: false,
+            first_readable_version: None,
+            remembered: Vec::new(),
+            source_files: Vec::new(),
+            diagnostics: Vec::new(),
+            error: None,
+        }
+    }
+
+    fn stop(&mut self, error: &Error) {
+        self.status = if error.kind() == ErrorKind::Rejected { Status::Rejected } else { Status::Failed };
+        self.error = Some(error.kind());
+        self.diagnostics.extend_from_slice(error.diagnostics());
+        let fault =
+            Diagnostic::error("erase_incomplete", format!("the erasure has stopped at {}", self.table));
+        self.diagnostics
+            .push(fault.with_help("mend that, and run the same command again until it completes"));
+    }
+}

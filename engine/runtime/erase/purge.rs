@@ -1,0 +1,124 @@
+//! Deletes the old files that hold erased rows, and the part of the log that tells of them.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use futures::{StreamExt, TryStreamExt};
+use object_store::ObjectMeta;
+use object_store::path::Path;
+
+use super::quarantined::Quarantined;
+use super::removal::Removed;
+use super::search::{Found, Search, other_files};
+use crate::cloud::REQUESTS;
+use crate::error::Result;
+use crate::lake::{Landing, LoggedFile, Place, Purge, Retries, Storage, Stored};
+use crate::options::Options;
+use crate::project::Table;
+use crate::quarantine;
+use crate::run::Opened;
+use crate::work::Work;
+
+#[derive(Default)]
+pub(super) struct Purged {
+    pub files: u64,
+    /// The table's oldest version, if earlier ones went.
+    pub first_version: Option<u64>,
+}
+
+pub(super) async fn purge(
+    table: &Table,
+    storage: &Storage,
+    removed: &Removed,
+    options: &Options,
+) -> Result<Purged> {
+    let (work, mut retries) = (Arc::new(Work::new(options)?), Retries::default());
+    let (opened, files) = loop {
+        let opened = Opened::open(table, storage).await?;
+        opened.catch_up(&work).await?;
+        match delete_files(&opened, removed, &work).await? {
+            Some(files) => break (opened, files),
+            None => retries.wait(&opened.place).await?,
+        }
+    };
+    truncate_log(&opened.quarantine, options).await?;
+    Ok(Purged { files, first_version: truncate_log(&opened.place, options).await? })
+}
+
+/// None if another writer came first.
+async fn delete_files(opened: &Opened, removed: &Removed, work: &Work) -> Result<Option<u64>> {
+    let Some(view) = opened.stored.as_deref() else { return Ok(Some(0)) };
+    let search = Search { targets: &removed.targets, gathers: &[], key: removed.journal.key() };
+    let (mut old, mut doomed) = (old_files(&view.stored).await?, Vec::new());
+    let unread: Vec<_> =
+        old.iter().filter(|file| !removed.found.files.contains_key(&file.location)).cloned().collect();
+    // An old total was made from the erased rows too, and nothing in it tells so.
+    let mut found = Found { lines: removed.found.lines.clone(), ..Found::default() };
+    if !removed.journal.reloads {
+        found = search.in_others(opened, &unread, found, work)?;
+        old.retain(|file| holds(file, [&removed.found.files, &found.files]));
+    }
+    doomed.push((view.stored.clone(), old));
+    if let Some(held) = quarantine::open(&opened.quarantine).await? {
+        let (mut old, known) = (old_files(&held.stored).await?, &removed.quarantined.files);
+        if !removed.journal.reloads {
+            let unread: Vec<_> =
+                old.iter().filter(|file| !known.contains_key(&file.location)).cloned().collect();
+            let more =
+                Quarantined::find(opened, (&held.over(Vec::new()), &unread), &search, &mut found, work)
+                    .await?;
+            old.retain(|file| holds(file, [known, &more.files]));
+        }
+        doomed.push((held.stored, old));
+    }
+    if doomed.iter().all(|(_, files)| files.is_empty()) {
+        return Ok(Some(0));
+    }
+    // Some of these files may be those of a run that is under way. After these commits it starts again.
+    for (stored, _) in &doomed {
+        let Landing::Version(_) = stored.restate(Vec::new()).await? else { return Ok(None) };
+    }
+    for (stored, files) in &doomed {
+        let deletes = futures::stream::iter(files).map(|file| stored.place.delete(&file.location));
+        deletes
+            .buffer_unordered(if stored.place.is_remote() { REQUESTS } else { 1 })
+            .try_collect::<()>()
+            .await?;
+    }
+    Ok(Some(doomed.iter().map(|(_, files)| files.len() as u64).sum()))
+}
+
+fn holds(file: &ObjectMeta, verdicts: [&HashMap<Path, bool>; 2]) -> bool {
+    verdicts.iter().any(|verdicts| verdicts.get(&file.location) == Some(&true))
+}
+
+/// The files in a table's folder that its version does not read.
+async fn old_files(stored: &Stored) -> Result<Vec<ObjectMeta>> {
+    let listed = other_files(stored).await?;
+    let references = crate::lake::References::new(&stored.place, &stored.paths_in_use()?, &listed);
+    Ok(listed.into_iter().filter(|file| !references.may_name(&file.location)).collect())
+}
+
+/// Nothing tells any more what a missing file held, so the log loses all that it says of such files.
+async fn truncate_log(place: &Place, options: &Options) -> Result<Option<u64>> {
+    let mut retries = Retries::default();
+    while let Some(stored) = Stored::open(place).await? {
+        options.stop.check()?;
+        let listed = place.objects().await?.into_iter().map(|object| object.location);
+        let present: HashSet<_> = listed.chain(stored.files()?.into_iter().map(|file| file.path)).collect();
+        let is_missing = |file: &LoggedFile| !present.contains(&place.path_of(&file.path));
+        match stored.purge_log(is_missing, DateTime::<Utc>::MAX_UTC).await? {
+            Purge::Idle => break,
+            Purge::Again(Landing::Version(_)) => {}
+            Purge::Again(Landing::Lost) => retries.wait(place).await?,
+            Purge::Delete { files, first } => {
+                for file in &files {
+                    place.delete(&file.location).await?;
+                }
+                return Ok(Some(first));
+            }
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,115 @@
+//! Finds the matching rows in a quarantine's folder. `_row` is the source's text, so each row is read through the
+//! table's dictionary, and is also compared as text in case it is there because it cannot be read.
+
+use std::collections::{HashMap, HashSet};
+
+use arrow::buffer::BooleanBuffer;
+use futures::TryStreamExt;
+use object_store::ObjectMeta;
+use object_store::path::Path;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::search::{Found, Search};
+use crate::erased::Fields;
+use crate::error::{ErrorKind, Result};
+use crate::functions::Environment;
+use crate::lake::{DataFile, StoredRows, View};
+use crate::quarantine::{self, StoredRow};
+use crate::run::Opened;
+use crate::source::Scan;
+use crate::work::Work;
+
+#[derive(Default)]
+pub(super) struct Quarantined {
+    /// The hashes of the matching rows' `_row`.
+    pub rows: HashSet<u128>,
+    /// For each file: whether it holds such a row, or cannot tell.
+    pub files: HashMap<Path, bool>,
+}
+
+pub(super) fn row_hash(json: &str) -> u128 {
+    xxh3_128(json.as_bytes())
+}
+
+impl Quarantined {
+    /// In the live files of `held` and in these others. What the rows tell is added to `found`.
+    pub async fn find(
+        opened: &Opened,
+        (held, others): (&View, &[ObjectMeta]),
+        search: &Search<'_>,
+        found: &mut Found,
+        work: &Work,
+    ) -> Result<Self> {
+        let (mut result, mut files) = (Self::default(), held.files.clone());
+        for file in others.iter().map(DataFile::listed) {
+            match held.count(&file).await {
+                Err(error) if error.has_code("unreadable_table") => _ = result.files.insert(file.path, true),
+                readable => files.extend(readable.map(|_| Some(file))?),
+            }
+        }
+        if search.bounds().any(|bound| !bound.columns.is_empty()) {
+            result.find_typed(opened, held.over(files.clone()), search, found, work).await?;
+        }
+        let view = held.over(files);
+        // Once a row is closed it may have lost the value, and only the open one in an old file tells its line.
+        for is_final in [false, true] {
+            for file in 0..view.files.len() {
+                let (mut batches, mut holds) = (view.read(file, StoredRow::COLUMNS.to_vec()), false);
+                while let Some(rows) = batches.try_next().await? {
+                    work.crew.check()?;
+                    for row in (0..rows.len).map(|row| StoredRow::at(&rows.columns, row)) {
+                        if !is_final && result.is_match(&row, search) {
+                            result.rows.insert(row_hash(row.json));
+                            found.lines.entry(row.batch.to_owned()).or_default().insert(row.line);
+                            found.has_traces = true;
+                        }
+                        holds |= is_final && result.has(&row, found);
+                    }
+                }
+                *result.files.entry(view.files[file].path.clone()).or_default() |= holds;
+            }
+        }
+        Ok(result)
+    }
+
+    async fn find_typed(
+        &mut self,
+        opened: &Opened,
+        files: View,
+        search: &Search<'_>,
+        found: &mut Found,
+        work: &Work,
+    ) -> Result<()> {
+        for input in quarantine::files_as_inputs(opened, files, work).await? {
+            let environment = Environment { now: chrono::Utc::now() };
+            for chunk in Scan::chunks(opened.table.plan().clone(), input.file, environment)? {
+                work.crew.check()?;
+                let chunk = match chunk {
+                    // The rows do not fit today's dictionary, so their text must tell.
+                    Err(error) if error.kind() == ErrorKind::Rejected => break,
+                    chunk => chunk?,
+                };
+                let matched = search.gather(&chunk.columns, false, found)?;
+                self.rows.extend(matched.set_indices().map(|row| row_hash(&chunk.original.json(row))));
+            }
+        }
+        Ok(())
+    }
+
+    fn is_match(&self, row: &StoredRow, search: &Search) -> bool {
+        self.rows.contains(&row_hash(row.json)) || {
+            let fields = Fields::of(row.json, row.is_malformed);
+            search.bounds().any(|bound| bound.is_in(&fields))
+        }
+    }
+
+    /// Records may share a line, so an open row is never known by its line alone.
+    fn has(&self, row: &StoredRow, found: &Found) -> bool {
+        self.rows.contains(&row_hash(row.json))
+            || (!row.is_open && found.lines.get(row.batch).is_some_and(|lines| lines.contains(&row.line)))
+    }
+
+    pub fn rows_in(&self, rows: &StoredRows, found: &Found) -> BooleanBuffer {
+        BooleanBuffer::collect_bool(rows.len, |row| self.has(&StoredRow::at(&rows.columns, row), found))
+    }
+}

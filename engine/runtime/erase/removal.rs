@@ -1,0 +1,270 @@
+//! One table's turn up to its commit: finds the rows, tells the tables that follow, and takes the rows out.
+
+use std::sync::Arc;
+
+use deltalake::protocol::DeltaOperation;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::Test;
+use object_store::ObjectMeta;
+use object_store::path::Path;
+use parking_lot::Mutex;
+
+use super::dependents::Dependents;
+use super::journal::{Journal, Role, Target};
+use super::quarantined::Quarantined;
+use super::search::{Found, Search, matching, other_files, still_held};
+use crate::erased::{self, Matcher};
+use crate::error::Result;
+use crate::job::Job;
+use crate::lake::{Commit, Landing, Staging, View};
+use crate::ledger::{ERASE, NOTE, Renames, State};
+use crate::outcome::Outcome;
+use crate::project::Table;
+use crate::run::{self, Attempt, Opened, Proposal, Run, Staged, Task};
+use crate::upkeep::{copy_rows, stored_layout};
+use crate::work::Work;
+use crate::write::Sink;
+use crate::{quarantine, words};
+
+pub(super) struct Removal {
+    /// All that the erasure reaches.
+    pub tables: Arc<[Table]>,
+    pub removed: Arc<Mutex<Removed>>,
+}
+
+/// What the rest of the table's turn needs.
+#[derive(Default)]
+pub(super) struct Removed {
+    pub journal: Journal,
+    pub journal_files: Vec<Path>,
+    pub targets: Vec<Target>,
+    pub found: Found,
+    pub quarantined: Quarantined,
+    pub quarantined_rows: u64,
+    pub files_rewritten: u64,
+}
+
+/// The files of the table and of its quarantine.
+struct Folders<'a> {
+    opened: &'a Opened,
+    others: Vec<ObjectMeta>,
+    held: Option<(View, Vec<ObjectMeta>)>,
+    work: &'a Arc<Work>,
+}
+
+impl Task for Removal {
+    fn operation(&self) -> Option<&'static str> {
+        Some(ERASE)
+    }
+
+    async fn attempt(
+        &self,
+        run: &Run,
+        opened: &Opened,
+        work: Arc<Work>,
+        outcome: &mut Outcome,
+    ) -> Result<Attempt> {
+        let (mut journal_files, mut journal) = Journal::read(&opened.place).await?;
+        let known = journal.targets.len();
+        self.resolve_references(opened, &mut journal, &work).await?;
+        let (folders, dependents) =
+            (Folders::list(opened, &work).await?, Dependents::of(&opened.table, &self.tables));
+        let (targets, found, quarantined) = folders.search(&mut journal, &dependents.referenced).await?;
+        let reloads = found.rows > 0
+            && opened.plan().source.query.is_some()
+            && journal.matchers(Role::Own).count() == 0;
+        // The rows that told these are about to go.
+        if journal.targets.len() > known || (reloads && !journal.reloads) {
+            journal.reloads |= reloads;
+            Journal { reloads, ..Journal::of(journal.targets[known..].to_vec()) }
+                .write(&opened.place)
+                .await?;
+            let (files, all) = Journal::read(&opened.place).await?;
+            // Another erasure may have added its own meanwhile.
+            if all.targets.len() != journal.targets.len() {
+                return Ok(Attempt::Lost);
+            }
+            journal_files = files;
+        }
+        for matcher in journal.matchers(Role::Own) {
+            erased::remember(&opened.place, matcher).await?;
+        }
+        let mut removed =
+            Removed { journal, journal_files, targets, found, quarantined, ..Removed::default() };
+        dependents.tell(opened, &removed, &work, &run.options).await?;
+        outcome.diagnostics.extend(own_references(opened, &removed));
+
+        // The quarantine comes first. A replay that would put its rows back has to commit to the table, and either
+        // it loses that commit or this attempt does.
+        removed.quarantined_rows = self.removed.lock().quarantined_rows;
+        let job = opened.repair_job(run, work.clone());
+        let attempt = async {
+            match folders.remove_quarantined(&mut removed).await? {
+                Landing::Lost => Ok(Attempt::Lost),
+                Landing::Version(_) => remove_rows(run, opened, &job, &mut removed, outcome).await,
+            }
+        };
+        let attempt = attempt.await;
+        job.staging.discard().await;
+        *self.removed.lock() = removed;
+        attempt
+    }
+}
+
+impl Removal {
+    /// A value that the parent table still has was not the erased rows' alone, so what refers to it stays.
+    async fn resolve_references(&self, opened: &Opened, journal: &mut Journal, work: &Work) -> Result<()> {
+        for (role, mut matcher) in journal.targets.clone() {
+            let Role::Reference { table, columns } = role else { continue };
+            let Some(parent) = self.tables.iter().find(|known| known.plan().table == table) else { continue };
+            let parent = Opened::open(parent, &opened.storage).await?;
+            let Some(bound) = Matcher { columns, ..matcher.clone() }.bind(parent.plan(), &Renames::default())
+            else {
+                continue;
+            };
+            let held = still_held(&parent, &bound, &[], false, work)?;
+            matcher.hashes.retain(|hash| !held.contains(hash));
+            journal.targets.extend((!matcher.hashes.is_empty()).then_some((Role::Own, matcher)));
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Folders<'a> {
+    async fn list(opened: &'a Opened, work: &'a Arc<Work>) -> Result<Self> {
+        let mut folders = Self { opened, others: Vec::new(), held: None, work };
+        if let Some(view) = &opened.stored {
+            folders.others = other_files(&view.stored).await?;
+        }
+        if let Some(held) = quarantine::open(&opened.quarantine).await? {
+            let others = other_files(&held.stored).await?;
+            folders.held = Some((held, others));
+        }
+        Ok(folders)
+    }
+
+    /// Adds to the journal the keys of its own rows, so that all their history is found.
+    async fn search(
+        &self,
+        journal: &mut Journal,
+        gathers: &[Vec<usize>],
+    ) -> Result<(Vec<Target>, Found, Quarantined)> {
+        let (plan, key) = (self.opened.plan(), journal.key());
+        let mut own = journal.bind(plan);
+        own.retain(|target| {
+            target.role == Role::Own && !target.bound.columns.iter().all(|column| plan.key().contains(column))
+        });
+        if !own.is_empty() && !plan.key().is_empty() {
+            let (mut found, _) =
+                self.find(&Search { targets: &own, gathers: &[plan.key().to_vec()], key }).await?;
+            let mut keys = Matcher::new(key, plan, plan.key(), found.values.remove(&0).unwrap_or_default());
+            // A key whose present row does not match is somebody else's by now.
+            if let Some(bound) = keys.bind(plan, &Renames::default()).filter(|_| !keys.hashes.is_empty()) {
+                let matched = Vec::from_iter(own.iter().map(|target| &target.bound));
+                let held = still_held(self.opened, &bound, &matched, true, self.work)?;
+                keys.hashes.retain(|hash| !held.contains(hash));
+            }
+            // Only in a merge is a key sure to mean the same in every later file.
+            let role = if plan.write_mode.upserts() { Role::Own } else { Role::Copy };
+            journal.targets.extend((!keys.hashes.is_empty()).then_some((role, keys)));
+        }
+        let targets = journal.bind(plan);
+        let (found, quarantined) = self.find(&Search { targets: &targets, gathers, key }).await?;
+        Ok((targets, found, quarantined))
+    }
+
+    async fn find(&self, search: &Search<'_>) -> Result<(Found, Quarantined)> {
+        let mut found = search.run(self.opened, &self.others, self.work)?;
+        let quarantined = match &self.held {
+            Some((held, others)) => {
+                Quarantined::find(self.opened, (held, others), search, &mut found, self.work).await?
+            }
+            None => Quarantined::default(),
+        };
+        Ok((found, quarantined))
+    }
+
+    async fn remove_quarantined(&self, removed: &mut Removed) -> Result<Landing> {
+        let Some((view, _)) = &self.held else { return Ok(Landing::Version(0)) };
+        let files = holding(view, |path| removed.quarantined.files.get(path));
+        if files.is_empty() {
+            return Ok(Landing::Version(view.stored.version()));
+        }
+        let (place, staging) = (&view.stored.place, Arc::new(Staging::default()));
+        let commit = async {
+            let sink = quarantine::sink(place, self.work, &staging);
+            let leave = |rows: &_| Ok(Some(removed.quarantined.rows_in(rows, &removed.found)));
+            let (add, rows) = copy_rows(view, &files, &sink, leave).await?;
+            let commit = Commit {
+                place,
+                base: Some(&view.stored),
+                definition: None,
+                operation: DeltaOperation::Delete { predicate: None },
+                add,
+                remove: files.iter().map(|&file| &view.files[file]).collect(),
+                effect: None,
+                changes: Vec::new(),
+                marker: None,
+            };
+            Result::<_>::Ok((commit.land(&staging).await?, rows))
+        };
+        let committed = commit.await;
+        staging.discard().await;
+        let (landing, rows) = committed?;
+        removed.quarantined_rows += if let Landing::Version(_) = landing { rows } else { 0 };
+        Ok(landing)
+    }
+}
+
+/// It commits even if no row goes, so that a load which began before the values were remembered starts again.
+async fn remove_rows(
+    run: &Run,
+    opened: &Opened,
+    job: &Job,
+    removed: &mut Removed,
+    outcome: &mut Outcome,
+) -> Result<Attempt> {
+    let Some(view) = opened.stored.as_deref() else { return Ok(Attempt::Ended) };
+    let remove = holding(view, |path| removed.found.files.get(path));
+    let sink = Sink::new(
+        job.work.clone(),
+        job.staging.clone(),
+        job.place.clone(),
+        stored_layout(opened)?,
+        &job.definition,
+    );
+    let bounds = || removed.targets.iter().map(|target| &target.bound);
+    let (add, rows) =
+        copy_rows(view, &remove, &sink, |rows| matching(bounds(), &rows.columns).map(Some)).await?;
+    (outcome.rows.removed, removed.files_rewritten) = (rows, remove.len() as u64);
+    let mut state = State { mended: (rows > 0).then(Vec::new), ..opened.standing_state()? };
+    if !removed.journal.reloads {
+        state.batches = run::after_erasure(opened, &removed.journal.upstream_rows, &run.options).await?;
+    }
+    let is_run = removed.found.has_traces || removed.journal.matchers(Role::Own).next().is_some();
+    let staged = Staged { add, remove, ..Staged::default() };
+    let proposal = Proposal { staged, state, definition: None, operation: (!is_run).then_some(NOTE) };
+    run.land(opened, job, proposal, outcome).await
+}
+
+/// The live files that hold a matching row.
+fn holding<'a>(view: &View, verdict: impl Fn(&Path) -> Option<&'a bool>) -> Vec<usize> {
+    (0..view.files.len()).filter(|&file| verdict(&view.files[file].path) == Some(&true)).collect()
+}
+
+/// A row that refers to its own table is another person's, as an employee's is who reports to the erased one.
+fn own_references(opened: &Opened, removed: &Removed) -> Option<Diagnostic> {
+    let plan = opened.plan();
+    let columns = plan.checks.iter().find_map(|check| match &check.test {
+        Test::ForeignKey { columns, table, .. } if *table == plan.table && removed.found.rows > 0 => {
+            Some(columns)
+        }
+        _ => None,
+    })?;
+    let names = words::listed(&Vec::from_iter(columns.iter().map(|&column| &plan.columns[column].name)));
+    let message = format!("the rows of {} that refer to the erased ones by {names} stay", plan.table);
+    Some(
+        Diagnostic::warning("references_stay", message)
+            .with_help(format!("to erase them too, match {names}")),
+    )
+}

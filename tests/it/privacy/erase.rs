@@ -1,0 +1,221 @@
+//! `erase` on one table, and on those that refer to it.
+
+use serde_json::json;
+
+use super::{apply, columns, erase, foreign_key, mode, rule, traces};
+use crate::support::Sandbox;
+
+const NAME: &str = "Quillfeather";
+
+fn people(write_mode: &str) -> Sandbox {
+    let sandbox = Sandbox::new();
+    let own = match write_mode {
+        "merge" | "scd2" => {
+            ["id: int key", "name: string partition", "mail: string sensitive", "at: int delta_column"]
+        }
+        _ => ["id: int", "name: string partition", "mail: string sensitive", "at: int"],
+    };
+    let properties = json!({"delta.enableChangeDataFeed": "true", "delta.checkpointInterval": "2"});
+    let settings =
+        json!({"write_mode": write_mode, "on_invalid_row": "QUARANTINE", "table_properties": properties});
+    sandbox.define(
+        "t",
+        &json!({"table": settings, "columns": columns(&own), "quality_rules": rule("at > 5", "WARN")}),
+    );
+    for (file, rows) in [
+        "1,Quillfeather,old@quill.example,1\n2,Other,o@x.example,1\n",
+        "1,Quillfeather,now@quill.example,2\n1,Quillfeather,now@quill.example,soon\n1,Quillfeather\n3,Third,t@x.example,never\n",
+        "2,Other,o@x.example,3\n",
+    ]
+    .iter()
+    .enumerate()
+    {
+        sandbox.write(format!("in/t/{file}.csv"), format!("id,name,mail,at\n{rows}"));
+        apply(&sandbox);
+    }
+    sandbox
+}
+
+#[test]
+fn no_trace_is_left_in_any_write_mode_and_no_load_brings_one_back() {
+    for write_mode in ["append", "overwrite", "merge", "scd2"] {
+        let sandbox = people(write_mode);
+        sandbox.run(&["quarantine", "discard", "d", "--rule", "type:at", "--file", "in/t/1.csv"]).exits(0);
+        let others = |rows: Vec<String>| Vec::from_iter(rows.into_iter().filter(|row| !row.contains(NAME)));
+        let (before, kept) = (sandbox.lake(), others(sandbox.select("t", "name, at")));
+        let preview = sandbox.json(&["erase", "d", "--table", "t", "--match", "id=1"], 2);
+        assert!(sandbox.lake() == before);
+        let mut receipt = sandbox.json(&["erase", "d", "--table", "s.t", "--match", "id=1", "--yes"], 0);
+        assert_eq!(receipt["tables"][0]["source_files"], json!(["in/t/0.csv", "in/t/1.csv"]));
+        assert_eq!(receipt["tables"][0]["quarantined_rows"], 2);
+        receipt["tables"][0]["dry_run"] = true.into();
+        assert_eq!(preview["tables"], receipt["tables"]);
+        assert_eq!(traces(&sandbox, "quill"), [""; 0], "{write_mode}");
+        assert_eq!(sandbox.select("t", "name, at"), kept);
+        assert_eq!(sandbox.select("t_quarantine", "_source_line"), ["5"]);
+
+        sandbox.write("in/t/4.csv", "id,name,mail,at\n001,Quillfeather,,9\n1,Quillfeather,,,\n4,New,,9\n");
+        let loaded = &sandbox.json(&["apply", "d"], 0)["tables"][0];
+        assert!(
+            loaded["rows"]["skipped"].as_u64() >= Some(2) && !loaded.to_string().contains(NAME),
+            "{loaded}"
+        );
+        sandbox.run(&["revert", "d", "--run", loaded["run_id"].as_str().unwrap()]).exits(0);
+        assert_eq!(sandbox.select("t", "name, at"), kept);
+        sandbox.run(&["apply", "d", "--rebuild"]).exits(0);
+        assert_eq!(traces(&sandbox, "quill"), [""; 0], "{write_mode}");
+    }
+}
+
+#[test]
+fn a_match_on_the_present_row_takes_the_keys_whole_history() {
+    let sandbox = people("scd2");
+    let told =
+        erase(&sandbox, "t", "mail=now@quill.example").says("later loads skip these values of id").text();
+    assert!(!told.contains("quill"), "{told}");
+    sandbox.run(&["apply", "d", "--rebuild"]).exits(0);
+    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+
+    // The key has another address by now, and may be another person's.
+    let sandbox = people("scd2");
+    erase(&sandbox, "t", "mail=old@quill.example");
+    assert_eq!(traces(&sandbox, "old@quill"), [""; 0]);
+    assert_eq!(sandbox.select("t", "id, at"), ["1 | 2", "2 | 1", "2 | 3"]);
+}
+
+#[test]
+fn a_value_that_matches_nothing_is_remembered_and_costs_no_version() {
+    let sandbox = people("merge");
+    let log = |sandbox: &Sandbox| sandbox.path("lake/main/s/t/_delta_log/00000000000000000000.json").exists();
+    erase(&sandbox, "t", "id=7").says("Nothing matched");
+    assert!(log(&sandbox));
+    sandbox.write("in/t/4.csv", "id,name,mail,at\n7,Seventh,,9\n");
+    assert_eq!(sandbox.json(&["apply", "d", "--strict"], 0)["tables"][0]["rows"]["skipped"], 1);
+
+    sandbox.remove("lake");
+    erase(&sandbox, "t", "id=1").says("Nothing matched").says("in/t/0.csv");
+    apply(&sandbox);
+    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+}
+
+#[test]
+fn rows_that_are_in_old_files_or_a_rejected_run_alone_go_too() {
+    let sandbox = people("overwrite");
+    sandbox.define("t", &json!({"quality_rules": rule("at > 2", "ERROR")}));
+    sandbox.run(&["apply", "d"]).exits(1);
+    ["in/t/0.csv", "in/t/1.csv"].iter().for_each(|file| sandbox.remove(file));
+    apply(&sandbox);
+    let receipt = &sandbox.json(&["erase", "d", "--table", "t", "--match", "id=1", "--yes"], 0)["tables"][0];
+    assert_eq!((&receipt["erased_rows"], &receipt["source_files"]), (&json!(0), &json!([])));
+    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+}
+
+#[test]
+fn several_columns_must_all_match_and_a_repeated_one_either_way() {
+    let sandbox = people("append");
+    sandbox
+        .run(&["erase", "d", "--table", "t", "--yes", "--match", "at=1", "id=1", "--match", "at=3", "id=3"])
+        .exits(0);
+    assert_eq!(sandbox.select("t", "id, at"), ["1 | 2", "2 | 1", "2 | 3"]);
+}
+
+#[test]
+fn a_bad_request_changes_nothing_and_quotes_no_value() {
+    let sandbox = people("append");
+    let before = sandbox.lake();
+    for (table, matched, said) in [
+        ("t", NAME, "COLUMN=VALUE"),
+        ("t", "Quillfeather=1", "one of `id`"),
+        ("t", "id=Quillfeather", "is no int"),
+        ("t", "name=", "is empty"),
+        ("tt", "name=Quillfeather", "no dictionary declares"),
+    ] {
+        let told =
+            sandbox.run(&["erase", "d", "--table", table, "--match", matched, "--yes"]).exits(2).says(said);
+        assert!(!told.text().contains(NAME));
+    }
+    sandbox.run(&["erase", "d", "--table", "t", "--yes"]).exits(2);
+    sandbox.define("t", &json!({"columns": {"id": {"data_type": "string"}}}));
+    sandbox.run(&["erase", "d", "--table", "t", "--match", "id=1", "--yes"]).exits(2).says("needs_apply");
+    assert!(sandbox.lake() == before);
+}
+
+#[test]
+fn an_erasure_is_no_run_to_revert_and_outlives_a_rename_but_not_a_drop() {
+    let sandbox = people("append");
+    erase(&sandbox, "t", "id=1");
+    let runs = sandbox.json(&["history", "d"], 0)["tables"][0]["runs"].as_array().unwrap().clone();
+    assert_eq!(runs[3]["operation"], "erase");
+    sandbox
+        .run(&["revert", "d", "--run", runs[3]["run_id"].as_str().unwrap()])
+        .exits(2)
+        .says("has erased rows");
+    sandbox.run(&["revert", "d", "--run", runs[0]["run_id"].as_str().unwrap()]).exits(0);
+    assert_eq!(sandbox.select("t", "id, at"), ["2 | 3"]);
+
+    sandbox.define(
+        "t",
+        &json!({"columns": {"id": {"target_column": "k", "renamed_from": "id", "data_type": "bigint"}}}),
+    );
+    sandbox.run(&["apply", "d", "--migrate"]).exits(0);
+    sandbox.define("t", &json!({"columns": {"id": {"renamed_from": null}}}));
+    sandbox.run(&["apply", "d", "--rebuild"]).exits(0);
+    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+    sandbox.define("t", &json!({"columns": {"id": null}}));
+    let refusal = &sandbox.json(&["apply", "d", "--rebuild"], 2)["diagnostics"][0];
+    assert_eq!(refusal["code"], "erased_column");
+    std::fs::remove_file(refusal["file"].as_str().unwrap()).unwrap();
+    sandbox.run(&["apply", "d", "--rebuild"]).exits(0);
+}
+
+#[test]
+fn a_broken_line_is_known_by_its_text_also_in_a_snapshot() {
+    let sandbox = Sandbox::new();
+    let settings = json!({"on_invalid_row": "QUARANTINE"});
+    sandbox.define("t", &json!({"table": settings, "columns": columns(&["id: int", "mail: string"])}));
+    sandbox.write(
+        "in/t/1.jsonl",
+        "{\"id\": 1, \"mail\": \"a@quill.example\n{\"id\": 2, \"mail\": \"b\n{\"id\": 3, \"mail\": null}\n",
+    );
+    sandbox.write("in/t/2.csv", "id,mail\n1,shifted,a@quill.example\n4,x\n");
+    let settings = json!({"write_mode": "merge", "delete_missing": true});
+    sandbox.define("u", &json!({"table": settings, "columns": columns(&["id: int key", "mail: string"])}));
+    sandbox.write("in/u/1.csv", "id,mail\n1,a@quill.example\n4,x\n5,y\n");
+    apply(&sandbox);
+    ["t", "u"].iter().for_each(|table| _ = erase(&sandbox, table, "mail=a@quill.example"));
+    assert_eq!(sandbox.select("t_quarantine", "_source_line"), ["2"]);
+    sandbox.write("in/u/2.csv", "id,mail\n1,shifted,a@quill.example\n4,z\n");
+    apply(&sandbox);
+    assert_eq!(sandbox.select("u", "id, mail"), ["4 | z"]);
+    sandbox.run(&["apply", "d", "--rebuild"]).exits(0);
+    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+}
+
+#[test]
+fn rows_that_refer_to_the_erased_ones_go_at_any_depth_but_not_in_their_own_table() {
+    let sandbox = Sandbox::new();
+    let own = columns(&["id: int key", "mail: string", "boss: int"]);
+    sandbox.define(
+        "people",
+        &json!({"table": mode("merge"), "columns": own, "constraints": foreign_key("boss", "people", "id")}),
+    );
+    let own = columns(&["no: int key", "buyer: int", "note: string"]);
+    sandbox.define("orders", &json!({"columns": own, "constraints": foreign_key("buyer", "people", "id")}));
+    let own = columns(&["no: int", "gift: string"]);
+    sandbox.define("lines", &json!({"columns": own, "constraints": foreign_key("no", "orders", "no")}));
+    sandbox.write("in/people/1.csv", "id,mail,boss\n1,a@quill.example,\n2,b@x.example,1\n");
+    sandbox.write("in/orders/1.csv", "no,buyer,note\n10,1,quill\n20,2,x\n30,9,ninth\n");
+    sandbox.write("in/lines/1.csv", "no,gift\n10,for quill\n20,y\n");
+    apply(&sandbox);
+    let words = ["erase", "d/people.yaml", "--table", "people", "--match", "mail=a@quill.example", "--yes"];
+    sandbox.run(&words).exits(0).says("references_stay").says("in/lines/1.csv");
+    assert_eq!(
+        [sandbox.select("people", "id"), sandbox.select("orders", "no"), sandbox.select("lines", "no")],
+        [["2"], ["20"], ["20"]]
+    );
+    // The order waits for a person who has never come.
+    erase(&sandbox, "people", "id=9");
+    assert_eq!(traces(&sandbox, "ninth"), [""; 0]);
+    sandbox.run(&["apply", "d", "--rebuild"]).exits(0);
+    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+}

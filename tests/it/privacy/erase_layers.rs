@@ -1,0 +1,134 @@
+//! `erase` in the tables that read the one that is named.
+
+use serde_json::{Value, json};
+
+use super::{apply, columns, erase, foreign_key, mode, query, rule, table, traces};
+use crate::support::Sandbox;
+
+const HEADER: &str = "buyer,name,product,amount,at";
+
+fn orders() -> Sandbox {
+    let sandbox = Sandbox::new();
+    let own = columns(&["buyer: int", "name: string", "product: string", "amount: int", "at: int"]);
+    sandbox.define("raw", &json!({"columns": own}));
+    sandbox
+}
+
+fn reader(sandbox: &Sandbox, name: &str, write_mode: &str, source: Value, own: &[&str]) {
+    sandbox.define(name, &json!({"table": mode(write_mode), "source": source, "columns": columns(own)}));
+}
+
+fn load(sandbox: &Sandbox) {
+    for (file, rows) in
+        ["2,Other,pen,5,1\n1,Quillfeather,pen,7,2\n", "1,Quillfeather,ink,1,3\n3,Abel,cup,2,4\n"]
+            .iter()
+            .enumerate()
+    {
+        sandbox.write(format!("in/raw/{file}.csv"), format!("{HEADER}\n{rows}"));
+        apply(sandbox);
+    }
+}
+
+fn recomputed(receipt: &Value) -> Vec<&str> {
+    let tables = receipt["tables"].as_array().unwrap().iter().filter(|table| table["recomputed"] == true);
+    tables.map(|table| &table["table"].as_str().unwrap()["main.s.".len()..]).collect()
+}
+
+#[test]
+fn readers_end_as_if_the_rows_had_never_come_and_only_those_that_must_are_loaded_again() {
+    let sandbox = orders();
+    reader(&sandbox, "copy", "append", table("raw"), &["buyer: bigint", "name: string"]);
+    reader(&sandbox, "copy_of_copy", "append", table("copy"), &["buyer: bigint", "name: string"]);
+    reader(
+        &sandbox,
+        "buyers",
+        "scd2",
+        table("raw"),
+        &["buyer: int key", "name: string", "at: int delta_column"],
+    );
+    reader(&sandbox, "names", "append", table("raw"), &["name: string"]);
+    reader(&sandbox, "last_sale", "merge", table("raw"), &["product: string key", "name: string"]);
+    let totals = query("SELECT product, sum(amount) AS total, max(name) AS best FROM s.raw GROUP BY product");
+    reader(&sandbox, "totals", "overwrite", totals, &["product: string", "total: int", "best: string"]);
+    reader(&sandbox, "held", "append", table("raw"), &["buyer: int", "amount: int"]);
+    sandbox.define("last_sale", &json!({"columns": columns(&["at: int delta_column"])}));
+    sandbox.define("held", &json!({"quality_rules": rule("amount < 5", "QUARANTINE")}));
+    load(&sandbox);
+    let receipt = sandbox.json(&["erase", "d", "--table", "raw", "--match", "buyer=1", "--yes"], 0);
+    assert_eq!(recomputed(&receipt), ["last_sale", "names", "totals"]);
+    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+    assert_eq!(sandbox.select("last_sale", "product, name"), ["cup | Abel", "pen | Other"]);
+    assert_eq!(sandbox.select("totals", "product, total, best"), ["cup | 2 | Abel", "pen | 5 | Other"]);
+    for table in ["copy", "copy_of_copy", "buyers", "names"] {
+        assert_eq!(sandbox.select(table, "name"), ["Abel", "Other"]);
+    }
+    assert!(apply(&sandbox)["tables"].as_array().unwrap().iter().all(|table| table["status"] == "unchanged"));
+    sandbox.write("in/raw/2.csv", format!("{HEADER}\n1,Quillfeather,ink,1,5\n4,Dana,ink,1,6\n"));
+    apply(&sandbox);
+    assert_eq!(sandbox.select("last_sale", "name"), ["Abel", "Dana", "Other"]);
+}
+
+#[test]
+fn history_that_no_source_has_loses_the_persons_text_and_keeps_its_numbers() {
+    let sandbox = orders();
+    let all = "(SELECT max(at) FROM s.raw) AS at FROM s.raw GROUP BY product";
+    let sums = query(&format!("SELECT product, sum(amount) AS total, {all}"));
+    reader(&sandbox, "sums", "scd2", sums, &["product: string key", "total: int", "at: int delta_column"]);
+    let best = query(&format!("SELECT product, max(name) AS best, {all}"));
+    reader(&sandbox, "best", "scd2", best, &["product: string key", "best: string", "at: int delta_column"]);
+    load(&sandbox);
+    erase(&sandbox, "raw", "buyer=1");
+    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+    assert_eq!(sandbox.select("sums", "product, total, at"), ["cup | 2 | 4", "pen | 12 | 2", "pen | 5 | 4"]);
+    assert_eq!(sandbox.select("best", "product, best, at"), ["cup | Abel | 4", "pen | Other | 4"]);
+}
+
+#[test]
+fn what_refers_to_the_person_goes_and_what_refers_to_their_product_stays() {
+    let sandbox = orders();
+    reader(&sandbox, "products", "merge", table("raw"), &["product: string key"]);
+    sandbox.define("stock", &json!({"columns": columns(&["product: string"]), "constraints": foreign_key("product", "products", "product")}));
+    reader(&sandbox, "buyers", "merge", table("raw"), &["buyer: int key", "name: string"]);
+    sandbox.define("buyers", &json!({"columns": {"name": {"transform_expr": "upper(name)"}}}));
+    sandbox.define(
+        "visits",
+        &json!({"columns": columns(&["buyer: int"]), "constraints": foreign_key("buyer", "buyers", "buyer")}),
+    );
+    sandbox.write("in/raw/0.csv", format!("{HEADER}\n1,Quillfeather,ink,1,3\n3,Abel,cup,2,4\n"));
+    sandbox.write("in/stock/1.csv", "product\nink\ncup\n");
+    sandbox.write("in/visits/1.csv", "buyer\n1\n3\n");
+    apply(&sandbox);
+    erase(&sandbox, "raw", "name=Quillfeather");
+    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+    assert_eq!(sandbox.select("visits", "buyer"), ["3"]);
+    assert_eq!(sandbox.select("stock", "product"), ["cup", "ink"]);
+}
+
+#[test]
+fn a_reader_that_cannot_be_loaded_again_stops_it_until_that_is_mended() {
+    let sandbox = orders();
+    reader(&sandbox, "names", "overwrite", query("SELECT name FROM s.raw"), &["name: string"]);
+    load(&sandbox);
+    sandbox.define("names", &json!({"quality_rules": rule("name <> 'Abel'", "ERROR")}));
+    let words = ["erase", "d", "--table", "raw", "--match", "buyer=1", "--yes"];
+    sandbox.run(&words).exits(1).says("the erasure has stopped at main.s.names");
+    sandbox.define("names", &json!({"quality_rules": null}));
+    sandbox.run(&words).exits(0);
+    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+    assert!(sandbox.lake().keys().all(|path| !path.to_string_lossy().contains("/erasing/")));
+}
+
+#[test]
+fn a_reader_in_another_project_follows_at_its_next_run() {
+    let sandbox = orders();
+    reader(&sandbox, "far", "merge", table("raw"), &["buyer: int key", "name: string"]);
+    load(&sandbox);
+    sandbox.rename("d/far.yaml", "other/far.yaml");
+    sandbox.write("other/ingestia.yaml", "lake: ../lake\n");
+    erase(&sandbox, "raw", "buyer=1");
+    assert_eq!(sandbox.select("far", "buyer"), ["1", "2", "3"]);
+    sandbox.run(&["apply", "other"]).exits(0);
+    assert_eq!(sandbox.select("far", "buyer"), ["2", "3"]);
+    sandbox.run(&["erase", "other", "--table", "far", "--match", "buyer=1", "--yes"]).exits(0);
+    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+}
