@@ -75,7 +75,9 @@ pub(crate) async fn latest(
             records = chain.await?;
         }
         // A column that was marked since the last run is still in the records.
-        let table = table.inheriting(&marks_in_lake(&table, stored.as_ref(), &Storage::real()).await?);
+        // Another table that cannot be opened is no reason to withhold this one's runs.
+        let marks = marks_in_lake(&table, stored.as_ref(), &Storage::real()).await.unwrap_or_default();
+        let table = table.inheriting(&marks);
         let concealment = Concealment::of(table.plan(), &Renames::of(&records));
         records.iter_mut().for_each(|record| _ = concealment.apply(&mut record.told));
         let mut runs = landed(records);

@@ -10,6 +10,9 @@ pub fn receipt(erasure: &Erasure) -> String {
     let (style, mark, word) = look(erasure.status);
     let tense = |done: &'static str, planned: &'static str| if erasure.dry_run { planned } else { done };
     let verdict = match erasure.status {
+        Status::Applied if erasure.erased_rows + erasure.quarantined_rows == 0 => {
+            format!("{} old versions only", tense("erased", "would erase"))
+        }
         Status::Applied => format!(
             "{} {} and {}",
             tense("erased", "would erase"),
@@ -17,7 +20,7 @@ pub fn receipt(erasure: &Erasure) -> String {
             counted(erasure.quarantined_rows, "quarantined row")
         ),
         Status::Unchanged => "no row matches".to_owned(),
-        _ => word.to_owned(),
+        _ => format!("{word} after {}", counted(erasure.erased_rows + erasure.quarantined_rows, "row")),
     };
     let files = [(erasure.files_rewritten, "rewritten"), (erasure.files_deleted, "deleted")];
     let files = files.into_iter().filter(|(count, _)| *count > 0);
@@ -44,6 +47,8 @@ pub fn total(erasures: &[Erasure]) -> String {
         counted(erasures.iter().filter(|erasure| erasure.status == Status::Applied).count() as u64, "table");
     let is_dry = erasures.iter().any(|erasure| erasure.dry_run);
     let text = match (erasures.iter().any(|erasure| erasure.status == Status::Applied), is_dry) {
+        (true, false) if rows == 0 => format!("Erased old versions of {tables}."),
+        (true, true) if rows == 0 => format!("Would erase old versions of {tables}."),
         (true, false) => format!("Erased {} from {tables}.", counted(rows, "row")),
         (true, true) => format!("Would erase {} from {tables}.", counted(rows, "row")),
         (false, false) => "Nothing matched. The value is remembered all the same.".to_owned(),

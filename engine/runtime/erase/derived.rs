@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, BooleanArray};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
 use arrow::buffer::BooleanBuffer;
 use datafusion::error::DataFusionError;
 use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
@@ -19,77 +19,112 @@ use crate::error::Result;
 use crate::functions::Environment;
 use crate::keys::KeySet;
 use crate::options::Options;
-use crate::query::{self, Planned};
+use crate::query::Planned;
 use crate::run::{self, Opened};
 use crate::source::{LakeRows, Scan, SourceFile};
 use crate::work::Work;
 use crate::{convert, quarantine};
 
-/// By key, the rows that go or whose text changes; without a key, those that go, by all their values. A key whose
-/// numbers alone change keeps its history, or one person's share in a total would take everybody's.
-pub(super) async fn rows_that_change(
+/// The reader's columns by which its rows are compared.
+pub(super) struct Compared {
+    /// Its key, or else all that tells its rows apart.
+    pub identity: Vec<usize>,
+    /// With a key: the other columns that may hold the person's text, and whether each gathers it from many rows.
+    pub texts: Vec<(usize, bool)>,
+}
+
+pub(super) struct Changes {
+    /// The rows that the source no longer gives.
+    pub gone: Matcher,
+    /// Of the keys that stay, the versions with a text that it no longer gives. Where the text is gathered, that is
+    /// all of them, since an earlier list may hold it too.
+    pub altered: Vec<Matcher>,
+}
+
+pub(super) async fn changes(
     opened: &Opened,
     removed: &Removed,
     reader: &Opened,
+    Compared { identity, texts }: &Compared,
     work: &Arc<Work>,
     options: &Options,
-) -> Result<Option<Matcher>> {
+) -> Result<Changes> {
     let (plan, key) = (reader.table.plan(), removed.journal.key());
-    let is_compared = |&at: &usize| {
-        let column = &plan.columns[at];
-        let is_text = !column.version && !column.data_type.is_number();
-        !column.reads_clock() && (plan.key().is_empty() || plan.key().contains(&at) || is_text)
+    let version = |&(text, is_gathered): &(usize, bool)| {
+        [identity.clone(), Vec::from_iter((!is_gathered).then_some(text))].concat()
     };
-    let compared: Vec<_> = (0..plan.columns.len()).filter(is_compared).collect();
-    let identity = if plan.key().is_empty() { &compared[..] } else { plan.key() };
+    // First the identity and then each text, with the columns by which such a row is found again.
+    let tests: Vec<_> = [(identity.clone(), identity.clone())]
+        .into_iter()
+        .chain(texts.iter().map(|text| (vec![text.0], version(text))))
+        .collect();
     let environment = Environment { now: options.as_of.unwrap_or_else(chrono::Utc::now) };
-    let without = |table: &TableRef, rows| without_erased(opened.plan(), removed, table, rows);
-    let after = source_rows(reader, environment, options, without).await?;
-    let before = source_rows(reader, environment, options, |_, rows| Ok(rows)).await?;
-
-    let (mut staying, mut changed) = (KeySet::new(work.keys()), Vec::new());
-    for (file, is_before) in [(after, false), (before, true)] {
+    let [before, after] = source_rows(opened, removed, reader, environment, options).await?;
+    let (mut staying, mut found) = (KeySet::new(work.keys()), vec![Vec::new(); tests.len()]);
+    for (file, is_before) in [(after, false), (before, true)].into_iter().filter(|_| !identity.is_empty()) {
         for chunk in Scan::chunks(plan.clone(), file, environment)? {
-            work.crew.check()?;
-            let chunk = chunk?;
-            let (mut whole, mut own) =
-                (key.of_rows(&chunk.columns, &compared), key.of_rows(&chunk.columns, identity));
-            for row in 0..chunk.len() {
-                let hash = whole(row)?.to_le_bytes();
-                if !is_before {
-                    staying.insert(&hash)?;
-                } else if !staying.contains(&hash)? {
-                    changed.push(own(row)?);
+            let chunk = work.crew.check().and(chunk)?;
+            let mut is_gone = vec![false; chunk.len()];
+            for (place, (tested, known_by)) in tests.iter().enumerate() {
+                let (mut value, mut name) =
+                    (key.of_rows(&chunk.columns, tested), key.of_rows(&chunk.columns, known_by));
+                for (row, is_gone) in is_gone.iter_mut().enumerate().filter(|(_, is_gone)| !**is_gone) {
+                    let hash = value(row)?.wrapping_add(place as u128).to_le_bytes();
+                    if !is_before {
+                        staying.insert(&hash)?;
+                    } else if !staying.contains(&hash)?
+                        && (place == 0 || chunk.columns[tested[0]].is_valid(row))
+                    {
+                        found[place].push(name(row)?);
+                        *is_gone = place == 0;
+                    }
                 }
             }
         }
     }
-    Ok((!changed.is_empty() && !identity.is_empty()).then(|| Matcher::new(key, plan, identity, changed)))
+    let mut matchers = Vec::from_iter(
+        tests.iter().zip(found).map(|((_, columns), hashes)| Matcher::new(key, plan, columns, hashes)),
+    );
+    let gone = matchers.remove(0);
+    matchers.retain(|matcher| !matcher.hashes.is_empty());
+    Ok(Changes { gone, altered: matchers })
 }
 
+/// The reader's source with all the erased rows, those of old files too, and with none.
 async fn source_rows(
+    opened: &Opened,
+    removed: &Removed,
     reader: &Opened,
     environment: Environment,
     options: &Options,
-    keep: impl Fn(&TableRef, DataFrame) -> Result<DataFrame>,
-) -> Result<SourceFile> {
+) -> Result<[SourceFile; 2]> {
     // On one partition, both readings add their floats and break their ties alike.
-    let (source, options) =
-        (&reader.plan().source, Options { threads: Some(NonZeroUsize::MIN), ..options.clone() });
-    let (name, rows) = match (&source.query, source.tables().next()) {
-        (None, Some(table)) => {
-            let rows = query::session(&options)?.read_table(reader.other(table).await?.provider().await?)?;
-            (table.to_string(), keep(table, rows)?)
-        }
-        (query, _) => {
-            let query = query.as_ref().ok_or_else(|| crate::Error::internal("a reader reads no table"))?;
-            let tables = run::tables_of(reader, query).await?;
-            let planned =
-                Planned::with_fewer_rows(&reader.storage, &tables, &query.sql, &options, keep).await?;
-            (run::QUERY.to_owned(), planned.at(environment.now)?.0)
+    let options = Options { threads: Some(NonZeroUsize::MIN), ..options.clone() };
+    let (table, source) = (&opened.plan().table, &reader.plan().source);
+    let (name, sql, tables) = match &source.query {
+        Some(query) => (run::QUERY.to_owned(), query.sql.clone(), run::tables_of(reader, query).await?),
+        None => {
+            let read = source.table.as_ref().unwrap_or(table);
+            let quoted = read.parts().map(|part| format!("\"{}\"", part.replace('"', "\"\""))).join(".");
+            (
+                read.to_string(),
+                format!("SELECT * FROM {quoted}"),
+                vec![(read.clone(), reader.table.locate(read)?)],
+            )
         }
     };
-    Ok(SourceFile::in_lake(name, LakeRows::new(move || Ok(rows.clone()))).until(&options.stop))
+    let old: Vec<_> = removed.found.old_rows.iter().map(|rows| (table.clone(), rows.clone())).collect();
+    let without = |table: &TableRef, rows| without_erased(opened.plan(), removed, table, rows);
+    let file = |planned: Planned| {
+        let (rows, _) = planned.at(environment.now)?;
+        Result::<_>::Ok(
+            SourceFile::in_lake(name.clone(), LakeRows::new(move || Ok(rows.clone()))).until(&options.stop),
+        )
+    };
+    Ok([
+        file(Planned::with_extra_rows(&reader.storage, &tables, &sql, &options, &old).await?)?,
+        file(Planned::with_fewer_rows(&reader.storage, &tables, &sql, &options, without).await?)?,
+    ])
 }
 
 fn without_erased(plan: &Plan, removed: &Removed, table: &TableRef, rows: DataFrame) -> Result<DataFrame> {

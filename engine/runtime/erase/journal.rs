@@ -18,6 +18,8 @@ pub(super) struct Journal {
     pub reloads: bool,
     /// Else, for the reader of an append table: how many rows each batch has lost there.
     pub upstream_rows: BTreeMap<String, u64>,
+    /// Whether some of the person's keys also have rows upstream that did not match, and so come back.
+    pub keys_return: bool,
 }
 
 /// How the rows of a matcher relate to the erased ones.
@@ -28,6 +30,8 @@ pub(super) enum Role {
     Own,
     /// They are the same person's, and no source will give them again.
     Copy,
+    /// They name the person, but may be another's, as a joined row is. Only what refers to that very value goes.
+    Mention,
     /// They were computed from such rows and others. What refers to them stays.
     Derived,
     /// They refer to such rows of another table, and become `Own` unless that table still has the values.
@@ -39,6 +43,10 @@ pub(super) enum Role {
 impl Role {
     pub fn is_personal(&self) -> bool {
         matches!(self, Self::Own | Self::Copy)
+    }
+
+    pub fn names_person(&self) -> bool {
+        self.is_personal() || *self == Self::Mention
     }
 }
 
@@ -61,6 +69,7 @@ impl Journal {
             files.push(path);
             all.targets.extend(part.targets);
             all.reloads |= part.reloads;
+            all.keys_return |= part.keys_return;
             part.upstream_rows
                 .into_iter()
                 .for_each(|(batch, rows)| *all.upstream_rows.entry(batch).or_default() += rows);
@@ -83,12 +92,12 @@ impl Journal {
     }
 
     /// A column that the table has lost since holds nothing to erase.
-    pub fn bind(&self, plan: &Plan) -> Vec<Target> {
+    pub fn bind(&self, plan: &Plan, renames: &Renames) -> Vec<Target> {
         let target = |(role, matcher): &(Role, Matcher)| {
             let bound = match role {
                 Role::Reference { .. } => return None,
                 Role::Source => matcher.on_source(),
-                _ => matcher.bind(plan, &Renames::default())?,
+                _ => matcher.bind(plan, renames)?,
             };
             Some(Target { role: role.clone(), bound })
         };

@@ -7,9 +7,12 @@
 
 mod dependents;
 mod derived;
+mod folders;
 mod journal;
+mod last_rows;
 mod purge;
 mod quarantined;
+mod readers;
 mod removal;
 mod request;
 mod search;
@@ -24,6 +27,7 @@ use ingestia_core::plan::{OnChangedFile, WriteMode};
 use parking_lot::Mutex;
 use serde::Serialize;
 
+use self::dependents::depends_on;
 use self::journal::{Journal, Role};
 use self::removal::{Removal, Removed};
 use crate::error::{Error, ErrorKind, Result};
@@ -33,6 +37,7 @@ use crate::outcome::Outcome;
 use crate::privacy::{Concealment, scrub};
 use crate::project::{Project, Table};
 use crate::run::{self, Opened, carry_out};
+use crate::words::listed;
 use crate::work::off_runtime;
 use crate::{erased, upkeep};
 
@@ -173,6 +178,7 @@ impl Eraser {
         let (files, warnings) = sources::holding(&opened, &removed, reads_files, &self.options)?;
         receipt.source_files = files;
         receipt.diagnostics.extend(warnings);
+        receipt.diagnostics.extend(self.doubts(table, &removed, &receipt.source_files));
         for file in &removed.journal_files {
             place.delete(file).await?;
         }
@@ -180,6 +186,32 @@ impl Eraser {
             receipt.status = Status::Applied;
         }
         Ok(true)
+    }
+
+    /// Where the person may remain, although every matching row is gone.
+    fn doubts(&self, table: &Table, removed: &Removed, source_files: &[String]) -> Vec<Diagnostic> {
+        let (name, plan) = (table.name(), table.plan());
+        let key = listed(&Vec::from_iter(plan.key().iter().map(|&column| &plan.columns[column].name)));
+        let by_key = if plan.key().is_empty() { "their id".to_owned() } else { key };
+        let has_left = !removed.found.has_traces
+            && !source_files.is_empty()
+            && self.tables.iter().any(|other| depends_on(other, table));
+        let doubts = [
+            (
+                removed.journal.keys_return,
+                "has keys that also have rows upstream which did not match, and those stay",
+            ),
+            (has_left, "no longer has the rows, so other tables' rows are found only by the matched values"),
+            (
+                removed.quarantined.has_unknown_rows,
+                "has closed quarantine rows that have lost the matched values",
+            ),
+        ];
+        let warning = |(_, what)| {
+            Diagnostic::warning("may_remain", format!("{name} {what}"))
+                .with_help(format!("to be sure that the person is gone, erase by {by_key} too"))
+        };
+        doubts.into_iter().filter(|(applies, _)| *applies).map(warning).collect()
     }
 
     /// Brings a reader to what it would hold, had the rows never been there. False if no load can.

@@ -13,7 +13,7 @@ use super::removal::Removed;
 use super::search::{Found, Search, other_files};
 use crate::cloud::REQUESTS;
 use crate::error::Result;
-use crate::lake::{Landing, LoggedFile, Place, Purge, Retries, Storage, Stored};
+use crate::lake::{Landing, LoggedFile, Place, Purge, Purged, Retries, Storage, Stored};
 use crate::options::Options;
 use crate::project::Table;
 use crate::quarantine;
@@ -21,7 +21,7 @@ use crate::run::Opened;
 use crate::work::Work;
 
 #[derive(Default)]
-pub(super) struct Purged {
+pub(super) struct Deleted {
     pub files: u64,
     /// The table's oldest version, if earlier ones went.
     pub first_version: Option<u64>,
@@ -32,7 +32,7 @@ pub(super) async fn purge(
     storage: &Storage,
     removed: &Removed,
     options: &Options,
-) -> Result<Purged> {
+) -> Result<Deleted> {
     let (work, mut retries) = (Arc::new(Work::new(options)?), Retries::default());
     let (opened, files) = loop {
         let opened = Opened::open(table, storage).await?;
@@ -43,13 +43,14 @@ pub(super) async fn purge(
         }
     };
     truncate_log(&opened.quarantine, options).await?;
-    Ok(Purged { files, first_version: truncate_log(&opened.place, options).await? })
+    Ok(Deleted { files, first_version: truncate_log(&opened.place, options).await? })
 }
 
 /// None if another writer came first.
 async fn delete_files(opened: &Opened, removed: &Removed, work: &Work) -> Result<Option<u64>> {
     let Some(view) = opened.stored.as_deref() else { return Ok(Some(0)) };
-    let search = Search { targets: &removed.targets, gathers: &[], key: removed.journal.key() };
+    let search =
+        Search { targets: &removed.targets, gathers: &[], keeps_old_rows: false, key: removed.journal.key() };
     let (mut old, mut doomed) = (old_files(&view.stored).await?, Vec::new());
     let unread: Vec<_> =
         old.iter().filter(|file| !removed.found.files.contains_key(&file.location)).cloned().collect();
@@ -100,15 +101,30 @@ async fn old_files(stored: &Stored) -> Result<Vec<ObjectMeta>> {
     Ok(listed.into_iter().filter(|file| !references.may_name(&file.location)).collect())
 }
 
-/// Nothing tells any more what a missing file held, so the log loses all that it says of such files.
+/// Nothing tells any more what a missing file held, nor whom a predicate was about.
+struct Missing<'a> {
+    place: &'a Place,
+    present: HashSet<Path>,
+}
+
+impl Purged for Missing<'_> {
+    fn has_file(&self, file: &LoggedFile) -> bool {
+        !self.present.contains(&self.place.path_of(&file.path))
+    }
+
+    fn has_predicate(&self, _: &str) -> bool {
+        true
+    }
+}
+
+/// Gives the oldest version that is left, if any went.
 async fn truncate_log(place: &Place, options: &Options) -> Result<Option<u64>> {
     let mut retries = Retries::default();
     while let Some(stored) = Stored::open(place).await? {
         options.stop.check()?;
         let listed = place.objects().await?.into_iter().map(|object| object.location);
         let present: HashSet<_> = listed.chain(stored.files()?.into_iter().map(|file| file.path)).collect();
-        let is_missing = |file: &LoggedFile| !present.contains(&place.path_of(&file.path));
-        match stored.purge_log(is_missing, DateTime::<Utc>::MAX_UTC).await? {
+        match stored.purge_log(&Missing { place, present }, DateTime::<Utc>::MAX_UTC).await? {
             Purge::Idle => break,
             Purge::Again(Landing::Version(_)) => {}
             Purge::Again(Landing::Lost) => retries.wait(place).await?,

@@ -10,6 +10,7 @@ use object_store::path::Path;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::search::{Found, Search};
+use super::sources;
 use crate::erased::Fields;
 use crate::error::{ErrorKind, Result};
 use crate::functions::Environment;
@@ -25,6 +26,10 @@ pub(super) struct Quarantined {
     pub rows: HashSet<u128>,
     /// For each file: whether it holds such a row, or cannot tell.
     pub files: HashMap<Path, bool>,
+    /// Whether some closed row has lost the matched values, and its source file is not there to tell them.
+    pub has_unknown_rows: bool,
+    /// The batches whose rows do not fit today's dictionary, so that a value may be under any name.
+    misfits: HashSet<String>,
 }
 
 pub(super) fn row_hash(json: &str) -> u128 {
@@ -51,23 +56,30 @@ impl Quarantined {
             result.find_typed(opened, held.over(files.clone()), search, found, work).await?;
         }
         let view = held.over(files);
-        // Once a row is closed it may have lost the value, and only the open one in an old file tells its line.
-        for is_final in [false, true] {
-            for file in 0..view.files.len() {
-                let (mut batches, mut holds) = (view.read(file, StoredRow::COLUMNS.to_vec()), false);
-                while let Some(rows) = batches.try_next().await? {
-                    work.crew.check()?;
-                    for row in (0..rows.len).map(|row| StoredRow::at(&rows.columns, row)) {
-                        if !is_final && result.is_match(&row, search) {
-                            result.rows.insert(row_hash(row.json));
-                            found.lines.entry(row.batch.to_owned()).or_default().insert(row.line);
-                            found.has_traces = true;
-                        }
-                        holds |= is_final && result.has(&row, found);
-                    }
+        let mut blanked = HashSet::new();
+        for file in 0..view.files.len() {
+            each_row(&view, file, work, |row| {
+                let fields = Fields::of(row.json, row.is_malformed || result.misfits.contains(row.batch));
+                if result.rows.contains(&row_hash(row.json))
+                    || search.bounds().any(|bound| bound.is_in(&fields))
+                {
+                    result.rows.insert(row_hash(row.json));
+                    found.lines.entry(row.batch.to_owned()).or_default().insert(row.line);
+                    found.has_traces = true;
+                } else if !row.is_open
+                    && !sources::own_matchers(search.targets).all(|bound| bound.can_tell(&fields))
+                {
+                    blanked.insert(row.batch.to_owned());
                 }
-                *result.files.entry(view.files[file].path.clone()).or_default() |= holds;
-            }
+            })
+            .await?;
+        }
+        // A closed row has lost its sensitive values, so an old file or the source must tell its line.
+        result.has_unknown_rows = !sources::find_lines(opened, &blanked, search, found, work)?;
+        for file in 0..view.files.len() {
+            let mut holds = false;
+            each_row(&view, file, work, |row| holds |= result.has(&row, found)).await?;
+            *result.files.entry(view.files[file].path.clone()).or_default() |= holds;
         }
         Ok(result)
     }
@@ -85,22 +97,17 @@ impl Quarantined {
             for chunk in Scan::chunks(opened.table.plan().clone(), input.file, environment)? {
                 work.crew.check()?;
                 let chunk = match chunk {
-                    // The rows do not fit today's dictionary, so their text must tell.
-                    Err(error) if error.kind() == ErrorKind::Rejected => break,
+                    Err(error) if error.kind() == ErrorKind::Rejected => {
+                        self.misfits.insert(input.batch_id);
+                        break;
+                    }
                     chunk => chunk?,
                 };
-                let matched = search.gather(&chunk.columns, false, found)?;
+                let matched = search.gather(&chunk.columns, found)?;
                 self.rows.extend(matched.set_indices().map(|row| row_hash(&chunk.original.json(row))));
             }
         }
         Ok(())
-    }
-
-    fn is_match(&self, row: &StoredRow, search: &Search) -> bool {
-        self.rows.contains(&row_hash(row.json)) || {
-            let fields = Fields::of(row.json, row.is_malformed);
-            search.bounds().any(|bound| bound.is_in(&fields))
-        }
     }
 
     /// Records may share a line, so an open row is never known by its line alone.
@@ -112,4 +119,13 @@ impl Quarantined {
     pub fn rows_in(&self, rows: &StoredRows, found: &Found) -> BooleanBuffer {
         BooleanBuffer::collect_bool(rows.len, |row| self.has(&StoredRow::at(&rows.columns, row), found))
     }
+}
+
+async fn each_row(view: &View, file: usize, work: &Work, mut visit: impl FnMut(StoredRow)) -> Result<()> {
+    let mut batches = view.read(file, StoredRow::COLUMNS.to_vec());
+    while let Some(rows) = batches.try_next().await? {
+        work.crew.check()?;
+        (0..rows.len).for_each(|row| visit(StoredRow::at(&rows.columns, row)));
+    }
+    Ok(())
 }

@@ -2,29 +2,29 @@
 
 use std::sync::Arc;
 
-use deltalake::protocol::DeltaOperation;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::plan::Test;
-use object_store::ObjectMeta;
 use object_store::path::Path;
 use parking_lot::Mutex;
 
 use super::dependents::Dependents;
+use super::folders::{Folders, holding};
 use super::journal::{Journal, Role, Target};
+use super::last_rows::last_rows;
 use super::quarantined::Quarantined;
-use super::search::{Found, Search, matching, other_files, still_held};
+use super::search::{Found, matching};
 use crate::erased::{self, Matcher};
 use crate::error::Result;
 use crate::job::Job;
-use crate::lake::{Commit, Landing, Staging, View};
+use crate::lake::Landing;
 use crate::ledger::{ERASE, NOTE, Renames, State};
 use crate::outcome::Outcome;
 use crate::project::Table;
 use crate::run::{self, Attempt, Opened, Proposal, Run, Staged, Task};
 use crate::upkeep::{copy_rows, stored_layout};
+use crate::words;
 use crate::work::Work;
 use crate::write::Sink;
-use crate::{quarantine, words};
 
 pub(super) struct Removal {
     /// All that the erasure reaches.
@@ -44,14 +44,6 @@ pub(super) struct Removed {
     pub files_rewritten: u64,
 }
 
-/// The files of the table and of its quarantine.
-struct Folders<'a> {
-    opened: &'a Opened,
-    others: Vec<ObjectMeta>,
-    held: Option<(View, Vec<ObjectMeta>)>,
-    work: &'a Arc<Work>,
-}
-
 impl Task for Removal {
     fn operation(&self) -> Option<&'static str> {
         Some(ERASE)
@@ -69,7 +61,8 @@ impl Task for Removal {
         self.resolve_references(opened, &mut journal, &work).await?;
         let (folders, dependents) =
             (Folders::list(opened, &work).await?, Dependents::of(&opened.table, &self.tables));
-        let (targets, found, quarantined) = folders.search(&mut journal, &dependents.referenced).await?;
+        let (targets, found, quarantined) = folders.search(&mut journal, &dependents).await?;
+        // A joined row that named the person may have to come back without them.
         let reloads = found.rows > 0
             && opened.plan().source.query.is_some()
             && journal.matchers(Role::Own).count() == 0;
@@ -122,97 +115,11 @@ impl Removal {
             else {
                 continue;
             };
-            let held = still_held(&parent, &bound, &[], false, work)?;
-            matcher.hashes.retain(|hash| !held.contains(hash));
+            let held = last_rows(&parent, &[], &bound, &[], work)?;
+            matcher.hashes.retain(|hash| !held.contains_key(hash));
             journal.targets.extend((!matcher.hashes.is_empty()).then_some((Role::Own, matcher)));
         }
         Ok(())
-    }
-}
-
-impl<'a> Folders<'a> {
-    async fn list(opened: &'a Opened, work: &'a Arc<Work>) -> Result<Self> {
-        let mut folders = Self { opened, others: Vec::new(), held: None, work };
-        if let Some(view) = &opened.stored {
-            folders.others = other_files(&view.stored).await?;
-        }
-        if let Some(held) = quarantine::open(&opened.quarantine).await? {
-            let others = other_files(&held.stored).await?;
-            folders.held = Some((held, others));
-        }
-        Ok(folders)
-    }
-
-    /// Adds to the journal the keys of its own rows, so that all their history is found.
-    async fn search(
-        &self,
-        journal: &mut Journal,
-        gathers: &[Vec<usize>],
-    ) -> Result<(Vec<Target>, Found, Quarantined)> {
-        let (plan, key) = (self.opened.plan(), journal.key());
-        let mut own = journal.bind(plan);
-        own.retain(|target| {
-            target.role == Role::Own && !target.bound.columns.iter().all(|column| plan.key().contains(column))
-        });
-        if !own.is_empty() && !plan.key().is_empty() {
-            let (mut found, _) =
-                self.find(&Search { targets: &own, gathers: &[plan.key().to_vec()], key }).await?;
-            let mut keys = Matcher::new(key, plan, plan.key(), found.values.remove(&0).unwrap_or_default());
-            // A key whose present row does not match is somebody else's by now.
-            if let Some(bound) = keys.bind(plan, &Renames::default()).filter(|_| !keys.hashes.is_empty()) {
-                let matched = Vec::from_iter(own.iter().map(|target| &target.bound));
-                let held = still_held(self.opened, &bound, &matched, true, self.work)?;
-                keys.hashes.retain(|hash| !held.contains(hash));
-            }
-            // Only in a merge is a key sure to mean the same in every later file.
-            let role = if plan.write_mode.upserts() { Role::Own } else { Role::Copy };
-            journal.targets.extend((!keys.hashes.is_empty()).then_some((role, keys)));
-        }
-        let targets = journal.bind(plan);
-        let (found, quarantined) = self.find(&Search { targets: &targets, gathers, key }).await?;
-        Ok((targets, found, quarantined))
-    }
-
-    async fn find(&self, search: &Search<'_>) -> Result<(Found, Quarantined)> {
-        let mut found = search.run(self.opened, &self.others, self.work)?;
-        let quarantined = match &self.held {
-            Some((held, others)) => {
-                Quarantined::find(self.opened, (held, others), search, &mut found, self.work).await?
-            }
-            None => Quarantined::default(),
-        };
-        Ok((found, quarantined))
-    }
-
-    async fn remove_quarantined(&self, removed: &mut Removed) -> Result<Landing> {
-        let Some((view, _)) = &self.held else { return Ok(Landing::Version(0)) };
-        let files = holding(view, |path| removed.quarantined.files.get(path));
-        if files.is_empty() {
-            return Ok(Landing::Version(view.stored.version()));
-        }
-        let (place, staging) = (&view.stored.place, Arc::new(Staging::default()));
-        let commit = async {
-            let sink = quarantine::sink(place, self.work, &staging);
-            let leave = |rows: &_| Ok(Some(removed.quarantined.rows_in(rows, &removed.found)));
-            let (add, rows) = copy_rows(view, &files, &sink, leave).await?;
-            let commit = Commit {
-                place,
-                base: Some(&view.stored),
-                definition: None,
-                operation: DeltaOperation::Delete { predicate: None },
-                add,
-                remove: files.iter().map(|&file| &view.files[file]).collect(),
-                effect: None,
-                changes: Vec::new(),
-                marker: None,
-            };
-            Result::<_>::Ok((commit.land(&staging).await?, rows))
-        };
-        let committed = commit.await;
-        staging.discard().await;
-        let (landing, rows) = committed?;
-        removed.quarantined_rows += if let Landing::Version(_) = landing { rows } else { 0 };
-        Ok(landing)
     }
 }
 
@@ -245,11 +152,6 @@ async fn remove_rows(
     let staged = Staged { add, remove, ..Staged::default() };
     let proposal = Proposal { staged, state, definition: None, operation: (!is_run).then_some(NOTE) };
     run.land(opened, job, proposal, outcome).await
-}
-
-/// The live files that hold a matching row.
-fn holding<'a>(view: &View, verdict: impl Fn(&Path) -> Option<&'a bool>) -> Vec<usize> {
-    (0..view.files.len()).filter(|&file| verdict(&view.files[file].path) == Some(&true)).collect()
 }
 
 /// A row that refers to its own table is another person's, as an employee's is who reports to the erased one.

@@ -10,6 +10,7 @@ use ingestia_core::plan::{Plan, TableRef};
 use ingestia_core::suggest::{code, hint};
 use ingestia_core::text::fold;
 
+use super::dependents::depends_on;
 use crate::erased::{HashKey, Matcher};
 use crate::error::{Error, Result};
 use crate::project::{Project, Table, neighbours};
@@ -44,16 +45,6 @@ pub(super) fn reached_tables(project: &Project, name: &str) -> Result<(Vec<Table
     };
     let warnings = faulty.map(warning).collect();
     Ok((ordered, warnings))
-}
-
-pub(super) fn depends_on(table: &Table, other: &Table) -> bool {
-    let name = &other.plan().table;
-    table.plan().table != *name
-        && table
-            .plan()
-            .references()
-            .iter()
-            .any(|needed| needed.matches(name) || needed.matches(&name.quarantine()))
 }
 
 fn named<'a>(tables: &'a [Table], name: &str) -> Result<&'a Table> {

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
+use arrow::compute::filter_record_batch;
 use arrow::datatypes::Int64Type;
 use futures::TryStreamExt;
 use object_store::ObjectMeta;
@@ -12,9 +13,9 @@ use parking_lot::Mutex;
 
 use super::journal::Target;
 use crate::erased::{Bound, Hash, HashKey};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::lake::{DataFile, Stored, View, nested_tables};
-use crate::layout::{BATCH_ID, IS_CURRENT, SOURCE_LINE};
+use crate::layout::{BATCH_ID, SOURCE_LINE};
 use crate::run::Opened;
 use crate::upkeep::is_table_file;
 use crate::work::Work;
@@ -24,6 +25,8 @@ pub(super) struct Search<'a> {
     pub targets: &'a [Target],
     /// Sets of columns whose values are gathered from the rows of personal targets.
     pub gathers: &'a [Vec<usize>],
+    /// Whether [`Found::old_rows`] are wanted.
+    pub keeps_old_rows: bool,
     pub key: HashKey,
 }
 
@@ -33,10 +36,13 @@ pub(super) struct Found {
     pub files: HashMap<Path, bool>,
     /// Whether any file, live or not, certainly holds one.
     pub has_traces: bool,
-    /// The live rows: in all, for each target by its place, and for each `_batch_id`.
+    /// The live rows: in all, and for each `_batch_id`.
     pub rows: u64,
-    pub rows_by_target: BTreeMap<usize, u64>,
     pub rows_by_batch: BTreeMap<String, u64>,
+    /// The places of the targets that miss some row of the table's files which another matches.
+    pub partial_targets: BTreeSet<usize>,
+    /// The rows that only old files hold, and that the table's readers may still have.
+    pub old_rows: Vec<RecordBatch>,
     /// The batch and source line of each row, live or not.
     pub lines: HashMap<String, HashSet<i64>>,
     /// For each gathered set of columns, by its place: the hashes of its values, unless one is NULL.
@@ -133,10 +139,7 @@ impl Search<'_> {
             Ok(false)
         };
         let holds = work.crew.each(view.files.len(), async |file| match search(file).await {
-            // A file that was cut short, or has other types, may hold anything.
-            Err(error) if !is_live && (error.has_code("unreadable_table") || error.has_code("internal")) => {
-                Ok(true)
-            }
+            Err(error) if !is_live && is_unreadable(&error) => Ok(true),
             holds => holds,
         })?;
         for (file, holds) in view.files.iter().zip(holds) {
@@ -161,7 +164,12 @@ impl Search<'_> {
         let mut batches = view.read(file, Vec::from_iter(wanted));
         while let Some(rows) = batches.try_next().await? {
             let mut found = found.lock();
-            let matched = self.gather(&rows.columns, is_live, &mut found)?;
+            let matched = self.gather(&rows.columns, &mut found)?;
+            found.rows += if is_live { matched.count_set_bits() as u64 } else { 0 };
+            for (place, bound) in self.bounds().enumerate().filter(|_| matched.count_set_bits() > 0) {
+                let is_partial = bound.rows_in(&rows.columns)? != matched;
+                found.partial_targets.extend(is_partial.then_some(place));
+            }
             for (row, (batch, line)) in matched.set_indices().flat_map(|row| Some(row).zip(origin)) {
                 let (batch, lines) = (rows.columns[batch].as_string_view().value(row), &rows.columns[line]);
                 found
@@ -172,16 +180,43 @@ impl Search<'_> {
                 *found.rows_by_batch.entry(batch.to_owned()).or_default() += u64::from(is_live);
             }
         }
+        if !is_live && self.keeps_old_rows {
+            self.keep_old_rows(opened, view, file, found).await?;
+        }
         Ok(())
     }
 
-    /// Counts the matching rows among some of the plan's shape, takes the wanted values from them, and gives them.
-    pub fn gather(&self, arrays: &[ArrayRef], is_live: bool, found: &mut Found) -> Result<BooleanBuffer> {
+    /// With a key, only the rows whose whole key is erased: another old row may be of a key that has moved on.
+    async fn keep_old_rows(
+        &self,
+        opened: &Opened,
+        view: &View,
+        file: usize,
+        found: &Mutex<Found>,
+    ) -> Result<()> {
+        let key = opened.plan().key();
+        let takes_key =
+            |bound: &&Bound| key.is_empty() || bound.columns.iter().all(|column| key.contains(column));
+        let mut batches = view.read(file, view.all_columns());
+        while let Some(rows) = batches.try_next().await? {
+            let matched = BooleanArray::new(matching(self.bounds().filter(takes_key), &rows.columns)?, None);
+            let named = opened
+                .layout
+                .fields
+                .iter()
+                .zip(rows.columns)
+                .map(|(field, values)| (&field.name, values, true));
+            let rows = filter_record_batch(&RecordBatch::try_from_iter_with_nullable(named)?, &matched)?;
+            found.lock().old_rows.extend(Some(rows).filter(|rows| rows.num_rows() > 0));
+        }
+        Ok(())
+    }
+
+    /// The matching rows among some of the plan's shape. The wanted values are taken from them.
+    pub fn gather(&self, arrays: &[ArrayRef], found: &mut Found) -> Result<BooleanBuffer> {
         let mut matched = BooleanBuffer::new_unset(arrays[0].len());
-        for (place, Target { role, bound }) in self.targets.iter().enumerate() {
+        for Target { role, bound } in self.targets {
             let own = bound.rows_in(arrays)?;
-            *found.rows_by_target.entry(place).or_default() +=
-                if is_live { own.count_set_bits() as u64 } else { 0 };
             for (set, columns) in self.gathers.iter().enumerate().filter(|_| role.is_personal()) {
                 let whole = own
                     .set_indices()
@@ -191,40 +226,12 @@ impl Search<'_> {
             }
             matched = &matched | &own;
         }
-        found.rows += if is_live { matched.count_set_bits() as u64 } else { 0 };
         found.has_traces |= matched.count_set_bits() > 0;
         Ok(matched)
     }
 }
 
-/// Of a matcher's hashes, those that some live row has which is none of `but`. `current` leaves out history.
-pub(super) fn still_held(
-    opened: &Opened,
-    bound: &Bound,
-    but: &[&Bound],
-    current: bool,
-    work: &Work,
-) -> Result<HashSet<Hash>> {
-    let Some(view) = opened.stored.as_deref() else { return Ok(HashSet::new()) };
-    let current = opened.layout.position(IS_CURRENT).filter(|_| current);
-    let wanted = [columns_of(but.iter().copied().chain([bound])), Vec::from_iter(current)].concat();
-    let held = work.crew.each(view.files.len(), async |file| {
-        let (mut batches, mut held) = (view.read(file, wanted.clone()), Vec::new());
-        while let Some(rows) = batches.try_next().await? {
-            work.crew.check()?;
-            let mut own = bound.rows_in(&rows.columns)?;
-            if own.count_set_bits() > 0 {
-                own = &own & &!&matching(but.iter().copied(), &rows.columns)?;
-            }
-            let own = own
-                .set_indices()
-                .filter(|&row| current.is_none_or(|at| rows.columns[at].as_boolean().value(row)));
-            held.extend(
-                own.map(bound.matcher.key.of_rows(&rows.columns, &bound.columns))
-                    .collect::<Result<Vec<_>>>()?,
-            );
-        }
-        Ok(held)
-    })?;
-    Ok(held.into_iter().flatten().collect())
+/// A file that was cut short, or has other types than the table has now, may hold anything.
+pub(super) fn is_unreadable(error: &Error) -> bool {
+    error.has_code("unreadable_table") || error.has_code("internal")
 }

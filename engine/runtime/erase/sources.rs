@@ -2,17 +2,19 @@
 
 use std::collections::HashSet;
 
+use arrow::buffer::BooleanBuffer;
 use ingestia_core::diagnostic::Diagnostic;
 use parking_lot::Mutex;
 
-use super::journal::Role;
+use super::journal::{Role, Target};
 use super::removal::Removed;
-use crate::erased::Erased;
+use super::search::{Found, Search};
+use crate::erased::{Bound, Erased};
 use crate::error::{Error, Result};
 use crate::functions::Environment;
 use crate::options::Options;
 use crate::run::Opened;
-use crate::source::{self, FaultKind, Scan, SourceFile};
+use crate::source::{self, Chunk, FaultKind, Scan, SourceFile};
 use crate::work::Work;
 
 /// The files, and a warning for each that could not be searched. A row that lost to a later one was never stored,
@@ -23,8 +25,7 @@ pub(super) fn holding(
     reads_files: bool,
     options: &Options,
 ) -> Result<(Vec<String>, Vec<Diagnostic>)> {
-    let own = removed.targets.iter().filter(|target| target.role == Role::Own);
-    let (plan, erased) = (opened.plan(), Erased::new(own.map(|target| target.bound.clone()).collect()));
+    let (plan, erased) = (opened.plan(), Erased::new(own_matchers(&removed.targets).cloned().collect()));
     let batches =
         opened.ledger.batches.iter().filter(|batch| removed.found.lines.contains_key(&batch.own_id()));
     if erased.is_empty() {
@@ -64,15 +65,59 @@ pub(super) fn holding(
 }
 
 fn search(opened: &Opened, erased: &Erased, file: SourceFile) -> Result<bool> {
-    for chunk in Scan::chunks(opened.table.plan().clone(), file, Environment { now: chrono::Utc::now() })? {
-        let chunk = chunk?;
-        let invalid =
-            chunk.faults.iter().map(|fault| (fault.row as usize, fault.kind == FaultKind::Malformed));
-        if erased.rows_in(&chunk, invalid)?.count_set_bits() > 0 {
+    for chunk in chunks(opened, file)? {
+        if rows_in(&chunk?, erased)?.count_set_bits() > 0 {
             return Ok(true);
         }
     }
     Ok(false)
+}
+
+/// Adds to `found` the matching lines of these batches' files. False if some file is not as it was loaded.
+pub(super) fn find_lines(
+    opened: &Opened,
+    batches: &HashSet<String>,
+    search: &Search,
+    found: &mut Found,
+    work: &Work,
+) -> Result<bool> {
+    if batches.is_empty() || opened.plan().source.path.is_none() {
+        return Ok(batches.is_empty());
+    }
+    let erased = Erased::new(own_matchers(search.targets).cloned().collect());
+    let (files, mut read) = (source::list(&opened.table, None).unwrap_or_default(), HashSet::new());
+    for batch in opened.ledger.batches.iter().filter(|batch| batches.contains(&batch.own_id())) {
+        let is_it = |file: &&SourceFile| {
+            (&*file.identity, file.size, &file.stamp) == (batch.path(), batch.size, &batch.stamp)
+        };
+        let Some(file) = files.iter().find(is_it) else { continue };
+        let noted = chunks(opened, file.clone())?.try_for_each(|chunk| {
+            let chunk = work.crew.check().and(chunk)?;
+            let rows = rows_in(&chunk, &erased)?;
+            if rows.count_set_bits() > 0 {
+                search.gather(&chunk.columns, found)?;
+                let lines = rows.set_indices().map(|row| chunk.lines.value(row));
+                found.lines.entry(batch.own_id()).or_default().extend(lines);
+            }
+            Result::<_>::Ok(())
+        });
+        read.extend(noted.is_ok().then(|| batch.own_id()));
+    }
+    work.crew.check().map(|()| read.len() == batches.len())
+}
+
+/// Those that are about the table's own source.
+pub(super) fn own_matchers(targets: &[Target]) -> impl Iterator<Item = &Bound> {
+    targets.iter().filter(|target| target.role == Role::Own).map(|target| &target.bound)
+}
+
+fn chunks(opened: &Opened, file: SourceFile) -> Result<impl Iterator<Item = Result<Chunk>>> {
+    Scan::chunks(opened.table.plan().clone(), file, Environment { now: chrono::Utc::now() })
+}
+
+fn rows_in(chunk: &Chunk, erased: &Erased) -> Result<BooleanBuffer> {
+    let invalid = chunk.faults.iter().map(|fault| (fault.row as usize, fault.kind == FaultKind::Malformed));
+    erased.rows_in(chunk, invalid)
 }
 
 /// The cause is not told, as it may quote the file.

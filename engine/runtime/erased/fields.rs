@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use ingestia_core::redact::spans_records;
-use ingestia_core::text::fold;
+use ingestia_core::text::{below, fold};
 use regex::Regex;
 use serde_json::Value;
 
@@ -31,8 +31,10 @@ impl Fields {
         Self { named, is_malformed }
     }
 
-    pub(super) fn called(&self, names: &[String]) -> Option<&str> {
-        self.named.iter().find(|(name, _)| names.contains(name)).map(|(_, text)| text.trim())
+    /// The texts under these names, or in place of an object that should hold them.
+    pub(super) fn called(&self, names: &[String]) -> impl Iterator<Item = &str> {
+        let fits = |own: &str| names.iter().any(|name| name == own || below(name, own).is_some());
+        self.named.iter().filter(move |(own, _)| fits(own)).map(|(_, text)| text.trim())
     }
 
     /// The pieces of text that may belong to another column than they stand in.
@@ -52,6 +54,7 @@ fn flatten(name: String, value: Value, named: &mut Vec<(String, String)>) {
         Value::Object(members) => members
             .into_iter()
             .for_each(|(key, value)| flatten(format!("{name}.{}", fold(&key)), value, named)),
+        Value::Array(items) => items.into_iter().for_each(|item| flatten(name.clone(), item, named)),
         other => named.push((name, other.to_string())),
     }
 }

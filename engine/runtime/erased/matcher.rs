@@ -20,8 +20,10 @@ pub(crate) type Hash = u128;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct HashKey(u128);
 
-/// A shorter value in some other field of a broken record may well be a coincidence.
-const DISTINCTIVE_CHARS: usize = 6;
+/// Whether a value in some other field of a broken record is no coincidence. Serial numbers often are.
+fn is_distinctive(text: &str) -> bool {
+    text.chars().count() >= if text.bytes().all(|byte| byte.is_ascii_digit()) { 9 } else { 6 }
+}
 
 impl HashKey {
     pub fn random() -> Self {
@@ -86,7 +88,10 @@ impl Matcher {
         // A computed column's value is in no field of the source.
         let names = |&column: &usize| {
             let column = &plan.columns[column];
-            column.source.all().filter(|_| column.value == Value::Read).map(|name| fold(name)).collect()
+            // A quarantined row may be older than a rename of the source's column along with the table's.
+            let earlier = renames.names_of(column).into_iter().skip(1);
+            let names = column.source.all().cloned().chain(earlier).filter(|_| column.value == Value::Read);
+            names.map(|name| fold(&name)).collect()
         };
         Some(Bound {
             source_names: columns.iter().map(names).collect(),
@@ -130,14 +135,22 @@ impl Bound {
     /// Whether a record matches by the text of its fields.
     pub fn is_in(&self, fields: &Fields) -> bool {
         let is_known = |hash| self.matcher.hashes.contains(&hash);
-        let texts: Option<Vec<_>> = self.source_names.iter().map(|names| fields.called(names)).collect();
-        let is_distinctive =
-            |piece: &&str| self.source_names.len() == 1 && piece.chars().count() >= DISTINCTIVE_CHARS;
-        texts.is_some_and(|texts| is_known(self.matcher.key.of_texts(texts)))
-            || fields
-                .stray_pieces()
-                .filter(is_distinctive)
-                .any(|piece| is_known(self.matcher.key.of_texts([piece])))
+        let key = self.matcher.key;
+        match &self.source_names[..] {
+            [names] => {
+                let strays = fields.stray_pieces().filter(|piece| is_distinctive(piece));
+                fields.called(names).chain(strays).any(|text| is_known(key.of_texts([text])))
+            }
+            all => {
+                let texts: Option<Vec<_>> = all.iter().map(|names| fields.called(names).next()).collect();
+                texts.is_some_and(|texts| is_known(key.of_texts(texts)))
+            }
+        }
+    }
+
+    /// Whether a record has a text for each of the matcher's columns.
+    pub fn can_tell(&self, fields: &Fields) -> bool {
+        self.source_names.iter().all(|names| fields.called(names).next().is_some())
     }
 }
 

@@ -17,7 +17,7 @@ pub(crate) use self::fields::Fields;
 pub(crate) use self::matcher::{Bound, Hash, HashKey, Matcher};
 use crate::error::{Error, Result};
 use crate::lake::Place;
-use crate::ledger::{self, ERASED, FOLDER, Renames};
+use crate::ledger::{self, ERASED, ERASING, FOLDER, Renames};
 use crate::run::Opened;
 use crate::source::Chunk;
 use crate::words::listed;
@@ -81,6 +81,15 @@ fn column_gone(plan: &Plan, place: &Place, path: &Path, matcher: &Matcher) -> Er
     let fault =
         Diagnostic::error("erased_column", message).in_file(place.folder.join([path.as_ref()]).to_string());
     Error::usage(fault.with_help(help))
+}
+
+/// A reader's batches look changed while an erasure has reached the table that it reads, and not yet the reader.
+pub(crate) async fn explain(error: Error, place: &Place) -> Error {
+    if ledger::stored_in(place, ERASING).await.unwrap_or_default().is_empty() {
+        return error;
+    }
+    let fault = Diagnostic::error("erase_incomplete", "an erasure has yet to reach this table");
+    Error::new(error.kind(), vec![fault.with_help("run that `erase` again until it completes")])
 }
 
 /// The key of the table's remembered values. With one key, all values of a column share one file.

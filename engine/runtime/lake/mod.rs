@@ -29,7 +29,7 @@ pub(crate) use self::commit::{Commit, Effect, Landing, Marker, Retries};
 pub(crate) use self::definition::{Definition, Field, Helper};
 pub(crate) use self::entry::Entry;
 pub(crate) use self::log::Heading;
-pub(crate) use self::purge::{LoggedFile, Purge};
+pub(crate) use self::purge::{LoggedFile, Purge, Purged};
 pub(crate) use self::read::{Origin, StoredRows, View};
 pub(crate) use self::references::References;
 pub(crate) use self::staging::Staging;

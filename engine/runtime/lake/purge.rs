@@ -28,8 +28,33 @@ pub(crate) struct LoggedFile {
     pub partition_values: Option<HashMap<String, Option<String>>>,
 }
 
+/// What a purge takes out of the log.
+pub(crate) trait Purged {
+    fn has_file(&self, file: &LoggedFile) -> bool;
+
+    /// Other tools log the conditions of their deletes, updates and merges, literals and all.
+    fn has_predicate(&self, sql: &str) -> bool;
+}
+
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Information {
+    #[serde(default)]
+    operation_parameters: HashMap<String, serde_json::Value>,
+}
+
+impl Information {
+    fn predicates(&self) -> impl Iterator<Item = &str> {
+        let named =
+            self.operation_parameters.iter().filter(|(name, _)| name.to_lowercase().contains("predicate"));
+        named.filter_map(|(_, sql)| sql.as_str()).filter(|sql| !matches!(*sql, "" | "[]" | "null"))
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct Action {
+    commit_info: Option<Information>,
     #[serde(alias = "cdc")]
     remove: Option<LoggedFile>,
     add: Option<LoggedFile>,
@@ -70,16 +95,12 @@ impl Stored {
         self.commit_upkeep(vacuum_end(), files, Vec::new()).await
     }
 
-    /// The next step towards a log without the files that `is_purged`. None of them may be live, and the versions
+    /// The next step towards a log without what is `purged`. No such file may be live, and the versions
     /// that were current after `cutoff` stay.
-    pub async fn purge_log(
-        &self,
-        is_purged: impl Fn(&LoggedFile) -> bool,
-        cutoff: DateTime<Utc>,
-    ) -> Result<Purge> {
+    pub async fn purge_log(&self, purged: &impl Purged, cutoff: DateTime<Utc>) -> Result<Purge> {
         let log = self.log_files().await?;
-        let Some(last) = self.last_version_with(&log, &is_purged).await? else { return Ok(Purge::Idle) };
-        let tombstones = self.telling_tombstones(&is_purged, cutoff).await?;
+        let Some(last) = self.last_version_with(&log, purged).await? else { return Ok(Purge::Idle) };
+        let tombstones = self.telling_tombstones(purged, cutoff).await?;
         if !tombstones.is_empty() || last == self.version() {
             return Ok(Purge::Again(
                 self.commit_upkeep(vacuum_end(), Vec::new(), tombstones.iter().collect()).await?,
@@ -108,12 +129,8 @@ impl Stored {
         Ok(files)
     }
 
-    /// The last version whose entry names such a file, or at which one is live.
-    async fn last_version_with(
-        &self,
-        log: &[ObjectMeta],
-        is_purged: &impl Fn(&LoggedFile) -> bool,
-    ) -> Result<Option<u64>> {
+    /// The last version whose entry has such a file or predicate, or at which such a file is live.
+    async fn last_version_with(&self, log: &[ObjectMeta], purged: &impl Purged) -> Result<Option<u64>> {
         let is_checkpoint = |file: &&ObjectMeta| file.location.as_ref().contains(".checkpoint.");
         let Some(oldest) = log.iter().find_map(version_of) else { return Ok(None) };
         let checkpoint = log.iter().filter(is_checkpoint).find_map(version_of);
@@ -121,7 +138,10 @@ impl Stored {
         for version in oldest..=self.version() {
             let entry = self.place.log.read_commit_entry(version).await?.unwrap_or_default();
             for line in entry.split(|&byte| byte == b'\n') {
-                let Ok(Action { remove, add }) = serde_json::from_slice(line) else { continue };
+                let Ok(Action { commit_info, remove, add }) = serde_json::from_slice(line) else { continue };
+                if commit_info.iter().flat_map(Information::predicates).any(|sql| purged.has_predicate(sql)) {
+                    last = last.max(Some(version));
+                }
                 for (file, is_added) in
                     remove.map(|file| (file, false)).into_iter().chain(add.map(|file| (file, true)))
                 {
@@ -130,7 +150,7 @@ impl Stored {
                         ..file
                     };
                     live.remove(&file.path);
-                    if is_purged(&file) {
+                    if purged.has_file(&file) {
                         last = last.max(Some(version));
                         live.extend(is_added.then_some(file.path));
                     }
@@ -140,7 +160,8 @@ impl Stored {
             if checkpoint == Some(version) && oldest > 0 {
                 match Self::at(&self.place, version).await? {
                     Some(stored) => {
-                        let files = stored.files()?.into_iter().filter(|file| is_purged(&(&file.add).into()));
+                        let files =
+                            stored.files()?.into_iter().filter(|file| purged.has_file(&(&file.add).into()));
                         live = files.map(|file| file.add.path).collect();
                     }
                     // Then any version may have had such a file, but for the present one.
@@ -153,11 +174,7 @@ impl Stored {
     }
 
     /// The files that left before `cutoff`, and whose partition values a new checkpoint would still hold.
-    async fn telling_tombstones(
-        &self,
-        is_purged: &impl Fn(&LoggedFile) -> bool,
-        cutoff: DateTime<Utc>,
-    ) -> Result<Vec<DataFile>> {
+    async fn telling_tombstones(&self, purged: &impl Purged, cutoff: DateTime<Utc>) -> Result<Vec<DataFile>> {
         let mut left = BTreeMap::new();
         for (path, time) in self.removals().await? {
             let time = time.unwrap_or_default();
@@ -171,7 +188,7 @@ impl Stored {
         });
         let files = left.into_keys().map(|path| Add { path, ..Add::default() });
         Ok(files
-            .filter(|add| is_purged(&add.into()))
+            .filter(|add| purged.has_file(&add.into()))
             .map(|add| DataFile::staged(&self.place, &add))
             .collect())
     }

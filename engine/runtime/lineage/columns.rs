@@ -114,7 +114,9 @@ impl Deriver<'_> {
             }
         };
         let origins = self.spelled(origins);
-        let delicate = self.masked[at] || origins.iter().any(|origin| self.graph.is_sensitive(origin));
+        let reads_hidden = matches!(&column.value, Value::Computed(formula) if column.declassified && self.plan.reads_hidden(formula));
+        let delicate =
+            self.masked[at] || reads_hidden || origins.iter().any(|origin| self.graph.is_sensitive(origin));
         let expression = match &column.value {
             Value::Computed(formula) if delicate => Some(formula.ast.without_literals().to_string()),
             Value::Computed(formula) => Some(formula.ast.to_string()),

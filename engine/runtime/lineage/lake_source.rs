@@ -8,8 +8,8 @@ use super::sql::{Known, Language, Parsed, Traced};
 /// A source in the lake, traced whole.
 pub(crate) struct LakeSource {
     pub columns: Vec<SourceColumn>,
-    /// Whether one of its rows may stand for many rows of its tables.
-    pub is_grouped: bool,
+    /// Whether each of its rows comes from one row of one table.
+    pub is_row_wise: bool,
 }
 
 pub(crate) struct SourceColumn {
@@ -58,7 +58,8 @@ impl LakeSource {
         let of_rows = traced.reading.rows.iter().map(|origin| origin.effect);
         let mut effects =
             columns.iter().flat_map(|column| &column.origins).map(|origin| origin.effect).chain(of_rows);
-        let is_grouped = effects.any(|effect| matches!(effect, Effect::Aggregation | Effect::GroupBy));
-        Some(Self { columns, is_grouped })
+        let combines =
+            effects.any(|effect| matches!(effect, Effect::Aggregation | Effect::GroupBy | Effect::Join));
+        Some(Self { is_row_wise: !combines && tables.len() == 1, columns })
     }
 }

@@ -14,7 +14,7 @@ use ingestia_core::lineage::Graph;
 pub(crate) use self::builder::Builder;
 pub use self::emit::Emitter;
 pub(crate) use self::files::label;
-pub(crate) use self::lake_source::{ColumnOrigin, LakeSource};
+pub(crate) use self::lake_source::{ColumnOrigin, LakeSource, SourceColumn};
 use crate::error::Result;
 use crate::project::{self, Project};
 

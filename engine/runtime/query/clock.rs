@@ -3,7 +3,6 @@
 use chrono::{DateTime, Utc};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, Volatility};
-use datafusion::optimizer::OptimizerContext;
 use datafusion::prelude::DataFrame;
 
 use super::fault::{explain, refused};
@@ -23,7 +22,7 @@ pub(super) fn fix(rows: DataFrame, clock: DateTime<Utc>) -> Result<(DataFrame, b
         }
         Ok(TreeNodeRecursion::Continue)
     };
-    let (state, plan) = rows.into_parts();
+    let (mut state, plan) = rows.into_parts();
     plan.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(&mut look)))
         .map_err(explain)?;
     if let Some(name) = random {
@@ -31,11 +30,10 @@ pub(super) fn fix(rows: DataFrame, clock: DateTime<Utc>) -> Result<(DataFrame, b
         return Err(refused(message, "derive the value from the row instead, as `md5(...)` does"));
     }
     // Optimizing folds the clock into constants, so the later pass finds none to read anew.
-    let context = OptimizerContext::new_with_config_options(state.config_options().clone())
-        .with_query_execution_start_time(clock);
+    state.execution_props_mut().query_execution_start_time = Some(clock);
     let analyzed = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {});
     let analyzed = analyzed.map_err(explain)?;
     spellings::check(&analyzed)?;
-    let plan = state.optimizer().optimize(analyzed, &context, |_, _| {}).map_err(explain)?;
+    let plan = state.optimizer().optimize(analyzed, &state, |_, _| {}).map_err(explain)?;
     Ok((DataFrame::new(state, plan), reads_clock))
 }

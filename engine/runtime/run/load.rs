@@ -8,7 +8,6 @@ use ingestia_core::outcome::Status;
 use super::inputs::{self, Listing};
 use super::loading::Loading;
 use super::{Attempt, Input, Opened, Proposal, Run, Staged, Task, losses, ordering, upstream};
-use crate::cluster;
 use crate::error::{Error, ErrorKind, Result};
 use crate::increment::Increment;
 use crate::job::Job;
@@ -20,6 +19,7 @@ use crate::outcome::Outcome;
 use crate::project::Table;
 use crate::source::SourceFile;
 use crate::work::Work;
+use crate::{cluster, erased};
 
 pub(super) struct Load {
     /// In place of the declared source.
@@ -75,7 +75,12 @@ impl Task for Load {
         if opened.evolution.masks_anew && !run.options.dry_run {
             outcome.diagnostics.extend(opened.scrub_records().await?);
         }
-        let (opened, mut pending) = inputs::select(opened, listing, &parents, &work, &options).await?;
+        let (opened, mut pending) = match inputs::select(opened, listing, &parents, &work, &options).await {
+            Err(error) if error.has_code("changed_file") => {
+                return Err(erased::explain(error, &opened.place).await);
+            }
+            selected => selected?,
+        };
         let opened = &*opened;
         if let Some(reviewed) = &run.options.reviewed {
             reviewed.hold(opened, &pending.inputs, &pending.replaced, &work, &run.options).await?;

@@ -6,7 +6,7 @@ use ingestia_core::plan::{Partition, Plan};
 use ingestia_core::text::fold;
 
 use crate::error::Result;
-use crate::lake::{LoggedFile, Purge, Stored};
+use crate::lake::{LoggedFile, Purge, Purged, Stored};
 use crate::ledger::Renames;
 
 const BOUNDS: [&str; 2] = ["minValues", "maxValues"];
@@ -47,11 +47,7 @@ impl SensitiveColumns {
         }
         // Only a migration takes such a partition out of the live files.
         let has_live_partitions = files.iter().any(|file| self.is_in_partition(&(&file.add).into()));
-        let is_purged = |file: &LoggedFile| {
-            file.stats.as_deref().is_some_and(|stats| self.without_bounds(stats).is_some())
-                || (!has_live_partitions && self.is_in_partition(file))
-        };
-        stored.purge_log(is_purged, cutoff).await
+        stored.purge_log(&Exposures { columns: self, has_live_partitions }, cutoff).await
     }
 
     /// None if the statistics have no bounds of these columns.
@@ -82,5 +78,21 @@ impl SensitiveColumns {
                 && !self.buckets.iter().any(is_bucket)
                 && value != "__HIVE_DEFAULT_PARTITION__"
         })
+    }
+}
+
+struct Exposures<'a> {
+    columns: &'a SensitiveColumns,
+    has_live_partitions: bool,
+}
+
+impl Purged for Exposures<'_> {
+    fn has_file(&self, file: &LoggedFile) -> bool {
+        file.stats.as_deref().is_some_and(|stats| self.columns.without_bounds(stats).is_some())
+            || (!self.has_live_partitions && self.columns.is_in_partition(file))
+    }
+
+    fn has_predicate(&self, sql: &str) -> bool {
+        self.columns.names.iter().any(|name| fold(sql).contains(name))
     }
 }

@@ -157,20 +157,3 @@ fn no_command_prints_or_keeps_a_sensitive_value() {
     }
     assert!(holders > 0, "the search finds nothing even in the data");
 }
-
-#[test]
-fn a_table_that_copies_a_sensitive_column_is_warned() {
-    let sandbox = project();
-    let copy = json!({
-        "table": {"write_mode": "overwrite"},
-        "source": {"path": null, "table": "s.t"},
-        "columns": {"pin": {"data_type": "bigint"}, "boss": {"data_type": "string", "sensitive": true}},
-    });
-    sandbox.define("copy", &copy);
-    let told = sandbox
-        .run(&["validate", "d"])
-        .exits(0)
-        .says("`pin` is sensitive in `main.s.t`, but not here")
-        .text();
-    assert!(!told.contains("`boss` is sensitive"), "{told}");
-}

@@ -120,7 +120,10 @@ fn a_change_of_secrecy_names_every_column_that_it_reaches() {
         sandbox.define("t", &json!({"columns": {"v": {"sensitive": sensitive}}}));
         each(&plan(&sandbox, "t")["changes"], "description")
     };
-    assert_eq!(told(true), json!(["hide the values of `v`", "hide the values of `w`"]));
+    assert_eq!(
+        told(true),
+        json!(["hide the values of `v`", "hide the values of `w`, which is sensitive as `main.s.t.v` is"])
+    );
     sandbox.write("in/t/2.csv", "k,v\n2,b\n");
     sandbox.json(&["apply", "d"], 0);
     assert_eq!(told(false), json!(["stop hiding the values of `v`", "stop hiding the values of `w`"]));

@@ -219,3 +219,62 @@ fn rows_that_refer_to_the_erased_ones_go_at_any_depth_but_not_in_their_own_table
     sandbox.run(&["apply", "d", "--rebuild"]).exits(0);
     assert_eq!(traces(&sandbox, "quill"), [""; 0]);
 }
+
+#[test]
+fn a_closed_key_goes_by_its_last_version() {
+    let sandbox = Sandbox::new();
+    let settings = json!({"write_mode": "scd2", "delete_missing": true});
+    sandbox.define("t", &json!({"table": settings, "columns": columns(&["id: int key", "mail: string", "at: int delta_column"])}));
+    for (file, rows) in
+        ["1,home,1\n2,home,1\n3,c,1\n", "1,home,1\n2,moved,2\n3,c,1\n", "3,c,3\n"].iter().enumerate()
+    {
+        sandbox.write(format!("in/t/{file}.csv"), format!("id,mail,at\n{rows}"));
+        apply(&sandbox);
+    }
+    erase(&sandbox, "t", "mail=home");
+    assert_eq!(sandbox.select("t", "id, mail"), ["2 | moved", "3 | c", "3 | c"]);
+}
+
+#[test]
+fn a_quarantined_row_is_found_under_an_old_name_in_another_shape_and_by_its_line() {
+    let sandbox = Sandbox::new();
+    let mut own = columns(&["id: int", "name: string", "who.mail: string sensitive"]);
+    own["who.mail"]["target_column"] = "mail".into();
+    sandbox.define("t", &json!({"table": {"on_invalid_row": "QUARANTINE"}, "columns": own}));
+    let line =
+        |id: &str, name: &str, who: &str| format!("{{\"id\": {id}, \"name\": \"{name}\", \"who\": {who}}}\n");
+    let (hers, his) = ("{\"mail\": \"a@quill.example\"}", "{\"mail\": \"b\"}");
+    sandbox
+        .write("in/t/1.jsonl", line("\"x\"", NAME, hers) + &line("\"y\"", "Bo", his) + &line("1", "Bo", his));
+    apply(&sandbox);
+    sandbox.run(&["quarantine", "discard", "d"]).exits(0);
+    sandbox.run(&["vacuum", "d", "--retain", "0s", "--force"]).exits(0);
+    let shapes = line("2", NAME, &format!("[{hers}]")) + &line("3", NAME, "\"a@quill.example\"");
+    sandbox.write("in/t/2.jsonl", shapes + &line("4", "Bo", his) + &line("\"z\"", "Dawnwhistle", his));
+    apply(&sandbox);
+    erase(&sandbox, "t", "mail=a@quill.example");
+    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+    assert_eq!(sandbox.select("t_quarantine", "_source_line"), ["2", "4"]);
+
+    sandbox.remove("in/t");
+    sandbox.define(
+        "t",
+        &json!({"columns": {"name": null, "called": {"data_type": "string", "renamed_from": "name"}}}),
+    );
+    sandbox.run(&["apply", "d", "--migrate"]).exits(0);
+    erase(&sandbox, "t", "called=Dawnwhistle");
+    assert_eq!(traces(&sandbox, "dawnwhistle"), [""; 0]);
+    erase(&sandbox, "t", "mail=c").says("closed quarantine rows");
+}
+
+#[test]
+fn another_tools_predicate_leaves_the_log() {
+    let sandbox = people("append");
+    let information = json!({"timestamp": 1, "operation": "DELETE", "operationParameters": {"predicate": "name = 'Zebedee'"}});
+    sandbox.write(
+        format!("lake/main/s/t/_delta_log/{:020}.json", 3),
+        json!({"commitInfo": information}).to_string(),
+    );
+    erase(&sandbox, "t", "name=Zebedee");
+    assert_eq!(traces(&sandbox, "zebedee"), [""; 0]);
+}

@@ -132,3 +132,99 @@ fn a_reader_in_another_project_follows_at_its_next_run() {
     sandbox.run(&["erase", "other", "--table", "far", "--match", "buyer=1", "--yes"]).exits(0);
     assert_eq!(traces(&sandbox, "quill"), [""; 0]);
 }
+
+#[test]
+fn a_rank_that_shifts_costs_nobody_else_a_row_or_a_version() {
+    let sandbox = orders();
+    let ranked =
+        query("SELECT buyer + 0 AS id, product, at, rank() OVER (ORDER BY amount DESC) AS place FROM s.raw");
+    let own = ["id: int", "product: string", "at: int", "place: int"];
+    reader(&sandbox, "ranked", "overwrite", ranked, &own);
+    reader(
+        &sandbox,
+        "past",
+        "scd2",
+        table("ranked"),
+        &["id: int key", "product: string", "at: int delta_column"],
+    );
+    let board =
+        query("SELECT rank() OVER (ORDER BY amount DESC) AS place, name, max(at) OVER () AS at FROM s.raw");
+    reader(&sandbox, "board", "scd2", board, &["place: int key", "name: string", "at: int delta_column"]);
+    let latest = query("SELECT DISTINCT ON (buyer) buyer, name FROM s.raw ORDER BY buyer, at DESC");
+    reader(&sandbox, "latest", "overwrite", latest, &["buyer: int", "name: string"]);
+    load(&sandbox);
+    sandbox.write("in/raw/2.csv", format!("{HEADER}\n2,Other,cup,3,5\n"));
+    apply(&sandbox);
+    erase(&sandbox, "raw", "buyer=1");
+    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+    assert_eq!(sandbox.select("past", "id, product"), ["2 | cup", "2 | pen", "3 | cup"]);
+    assert!(sandbox.select("board", "place, name, at").contains(&"2 | Other | 2".to_owned()));
+    assert_eq!(sandbox.select("latest", "name"), ["Abel", "Other"]);
+}
+
+#[test]
+fn a_colleague_loses_only_the_version_that_names_the_person_and_keeps_their_orders() {
+    let sandbox = Sandbox::new();
+    let own = columns(&["id: int key", "name: string", "boss: int", "at: int delta_column"]);
+    sandbox.define("staff", &json!({"table": mode("merge"), "columns": own}));
+    let joined = query("SELECT e.id, m.name AS boss, e.at FROM s.staff e JOIN s.staff m ON m.id = e.boss");
+    reader(&sandbox, "led", "merge", joined, &["id: int key", "boss: string", "at: int delta_column"]);
+    let joined =
+        query("SELECT e.id, m.name AS boss, e.at FROM s.staff e LEFT JOIN s.staff m ON m.id = e.boss");
+    reader(&sandbox, "past", "scd2", joined, &["id: int key", "boss: string", "at: int delta_column"]);
+    let known = foreign_key("who", "led", "id");
+    sandbox.define("orders", &json!({"columns": columns(&["who: int"]), "constraints": known}));
+    sandbox.write("in/orders/1.csv", "who\n2\n");
+    for (file, rows) in ["1,Quillfeather,3,1\n2,Bo,3,1\n3,Cy,3,1\n", "2,Bo,1,2\n"].iter().enumerate() {
+        sandbox.write(format!("in/staff/{file}.csv"), format!("id,name,boss,at\n{rows}"));
+        apply(&sandbox);
+    }
+    erase(&sandbox, "staff", "id=1");
+    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+    assert_eq!(sandbox.select("orders", "who"), ["2"]);
+    assert_eq!(sandbox.select("past", "id, boss, at"), ["2 | Cy | 1", "2 | NULL | 2", "3 | Cy | 1"]);
+}
+
+#[test]
+fn a_person_who_has_left_the_table_is_found_in_its_readers() {
+    for is_vacuumed in [false, true] {
+        let sandbox = Sandbox::new();
+        let own = ["id: int key", "mail: string", "at: int delta_column"];
+        sandbox.define(
+            "now",
+            &json!({"table": mode("overwrite"), "columns": columns(&["id: int", "mail: string", "at: int"])}),
+        );
+        reader(&sandbox, "past", "scd2", table("now"), &own);
+        reader(&sandbox, "by_path", "merge", json!({"path": "../lake/main/s/now"}), &own);
+        if !is_vacuumed {
+            sandbox.define("past", &json!({"columns": {"mail": {"transform_expr": "upper(mail)"}}}));
+        }
+        for rows in ["1,old@quill.example,1\n2,b,1\n", "1,new@quill.example,2\n2,b,1\n", "2,b,3\n"] {
+            sandbox.write("in/now/1.csv", format!("id,mail,at\n{rows}"));
+            sandbox.run(&["apply", "d/now.yaml"]).exits(0);
+            apply(&sandbox);
+        }
+        if is_vacuumed {
+            sandbox.run(&["vacuum", "d/now.yaml", "--retain", "0s", "--force"]).exits(0);
+        }
+        erase(&sandbox, "now", "mail=new@quill.example");
+        assert_eq!(sandbox.select("past", "id, at"), ["2 | 1", "2 | 3"]);
+        assert_eq!(sandbox.select("by_path", "id"), ["2"]);
+        assert_eq!(traces(&sandbox, "new@quill"), [""; 0]);
+    }
+}
+
+#[test]
+fn a_key_that_comes_back_from_rows_which_did_not_match_is_told() {
+    let sandbox = orders();
+    reader(
+        &sandbox,
+        "buyers",
+        "merge",
+        table("raw"),
+        &["buyer: int key", "product: string", "at: int delta_column"],
+    );
+    load(&sandbox);
+    erase(&sandbox, "raw", "product=ink").says("may_remain").says("erase by `buyer` too");
+    assert_eq!(sandbox.select("buyers", "buyer, product"), ["1 | pen", "2 | pen", "3 | cup"]);
+}

@@ -34,10 +34,7 @@ impl Checked {
                 faults.push(place.error(EXPOSED, message).with_help(help));
             }
         }
-        if let Some(formula) = plan.snapshot_time.as_ref().map(|time| &time.formula)
-            && (formula.columns.iter().any(|&column| plan.masked()[column])
-                || formula.source_columns.iter().any(|name| plan.hides_source(name)))
-        {
+        if plan.snapshot_time.as_ref().is_some_and(|time| plan.reads_hidden(&time.formula)) {
             let message =
                 "`snapshot_time` reads a sensitive column, and its value is kept in the run records";
             let fault = self.places.snapshot_time.error(EXPOSED, message);

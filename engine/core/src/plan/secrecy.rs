@@ -111,6 +111,13 @@ impl Plan {
         self.hidden_sources().iter().any(|(hidden, _)| overlap(name, hidden))
     }
 
+    /// Whether an expression reads a value that may not be shown.
+    pub fn reads_hidden(&self, formula: &Formula) -> bool {
+        let masked = if formula.columns.is_empty() { Vec::new() } else { self.masked() };
+        formula.columns.iter().any(|&column| masked[column])
+            || formula.source_columns.iter().any(|name| self.hides_source(name))
+    }
+
     /// The columns whose marks hide what they are made from.
     pub fn marked_at_source(&self) -> impl Iterator<Item = (usize, &Column)> {
         self.columns.iter().enumerate().filter(|(_, column)| {
