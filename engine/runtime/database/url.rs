@@ -16,7 +16,7 @@ use percent_encoding::percent_decode_str;
 use super::Engine;
 use super::tls::{Mode, Tls};
 use crate::error::{Error, Result};
-use crate::project::{Settings, resolve, slashed};
+use crate::project::{Settings, resolve, slashed, written_from};
 use crate::stop::Stop;
 
 const PARAMETERS: [&str; 17] = [
@@ -263,17 +263,20 @@ impl Url {
         folder: &Path,
     ) -> Result<(String, Option<&'static str>)> {
         let (engine, parts) = self.parts()?;
-        let relative = |path: &Path| {
-            crate::project::written_from(&self.folder.join(path), Some(folder).filter(|_| path.is_relative()))
+        let relative = |written: &str| -> Result<String> {
+            // Only the folders before the first variable can be spelled anew.
+            let variable = written.find("${").filter(|_| !self.is_read);
+            let end =
+                variable.map_or(written.len(), |at| written[..at].rfind('/').map_or(0, |slash| slash + 1));
+            let (path, rest) = (Path::new(&written[..end]), &written[end..]);
+            let path = written_from(&self.folder.join(path), Some(folder).filter(|_| path.is_relative()))?;
+            Ok(if rest.is_empty() { path } else { format!("{path}/{rest}") })
         };
         if engine == Engine::Sqlite {
             let path = self.text.split_once("://").map_or("", |(_, path)| path);
             let is_portable = path.starts_with(['/', '~', '$']);
             return Ok((
-                format!(
-                    "sqlite://{}",
-                    if is_portable { path.to_owned() } else { relative(Path::new(path))? }
-                ),
+                format!("sqlite://{}", if is_portable { path.to_owned() } else { relative(path)? }),
                 None,
             ));
         }
@@ -298,7 +301,7 @@ impl Url {
             let value = match name.as_str() {
                 "password" => hidden(value),
                 "sslrootcert" | "sslcert" | "sslkey" if !value.starts_with('$') && value != "system" => {
-                    relative(Path::new(value))?
+                    relative(value)?
                 }
                 _ => value.to_owned(),
             };
@@ -371,6 +374,17 @@ mod tests {
         ] {
             assert!(!url(text).connection().unwrap_err().to_string().contains("hunter2"), "{text}");
         }
+    }
+
+    #[test]
+    fn a_variable_inside_a_path_is_left_to_the_executor() {
+        let sent = |text| url(text).for_executor(Path::new("/d/out")).unwrap();
+        assert_eq!(sent("sqlite://data/shop-${STAGE}.db"), "sqlite://../data/shop-${STAGE}.db");
+        assert_eq!(sent("sqlite://data/$${x}.db"), "sqlite://../data/$${x}.db");
+        assert_eq!(
+            sent("postgres://db/x?sslrootcert=ca-${STAGE}.pem"),
+            "postgres://db/x?sslrootcert=../ca-${STAGE}.pem"
+        );
     }
 
     #[test]

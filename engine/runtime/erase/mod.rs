@@ -13,6 +13,7 @@ mod last_rows;
 mod purge;
 mod quarantined;
 mod readers;
+mod receipt;
 mod removal;
 mod request;
 mod search;
@@ -25,12 +26,12 @@ use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::Status;
 use ingestia_core::plan::{OnChangedFile, WriteMode};
 use parking_lot::Mutex;
-use serde::Serialize;
 
 use self::dependents::depends_on;
 use self::journal::{Journal, Role};
+pub use self::receipt::Erasure;
 use self::removal::{Removal, Removed};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::lake::Storage;
 use crate::options::{Options, Placement};
 use crate::outcome::Outcome;
@@ -51,40 +52,6 @@ pub struct EraseOptions {
     pub matches: Vec<(String, String)>,
     /// Lists only the source files that stored rows name, and reads none to look for more.
     pub skips_sources: bool,
-}
-
-/// What an erasure did to one table. It holds none of the values.
-#[derive(Debug, Clone, Serialize)]
-#[non_exhaustive]
-pub struct Erasure {
-    /// The table, as `catalog.schema.name`.
-    pub table: String,
-    /// Applied, or unchanged if it had no trace. After any other, the erasure has to be run again.
-    pub status: Status,
-    /// Whether this was a dry run, which touched nothing.
-    pub dry_run: bool,
-    /// The rows that left the table, those of its history included.
-    pub erased_rows: u64,
-    /// The rows that left its quarantine.
-    pub quarantined_rows: u64,
-    /// The data files that were written again without them.
-    pub files_rewritten: u64,
-    /// The data and change feed files that were deleted, the rewritten ones included.
-    pub files_deleted: u64,
-    /// Whether it was loaded again from the tables that it reads.
-    pub recomputed: bool,
-    /// The versions before this one can no longer be read. None if this erasure took none.
-    pub first_readable_version: Option<u64>,
-    /// The sets of columns by whose values later loads skip the rows.
-    pub remembered: Vec<Vec<String>>,
-    /// The source files that still hold the rows. A database or a table that may is listed by its name.
-    pub source_files: Vec<String>,
-    /// Why it stopped, and any warnings.
-    #[serde(skip)]
-    pub diagnostics: Vec<Diagnostic>,
-    /// What has to be mended, if it stopped.
-    #[serde(skip)]
-    pub error: Option<ErrorKind>,
 }
 
 /// Erases the matching rows from a table and from all that the project derives from it or refers to it, and
@@ -236,35 +203,5 @@ fn succeeded(outcome: Outcome) -> Result<Vec<Diagnostic>> {
     match outcome.error {
         Some(kind) => Err(Error::new(kind, outcome.diagnostics)),
         None => Ok(outcome.diagnostics),
-    }
-}
-
-impl Erasure {
-    fn new(table: &Table, options: &Options) -> Self {
-        Self {
-            table: table.name(),
-            status: Status::Unchanged,
-            dry_run: options.dry_run,
-            erased_rows: 0,
-            quarantined_rows: 0,
-            files_rewritten: 0,
-            files_deleted: 0,
-            recomputed: false,
-            first_readable_version: None,
-            remembered: Vec::new(),
-            source_files: Vec::new(),
-            diagnostics: Vec::new(),
-            error: None,
-        }
-    }
-
-    fn stop(&mut self, error: &Error) {
-        self.status = if error.kind() == ErrorKind::Rejected { Status::Rejected } else { Status::Failed };
-        self.error = Some(error.kind());
-        self.diagnostics.extend_from_slice(error.diagnostics());
-        let fault =
-            Diagnostic::error("erase_incomplete", format!("the erasure has stopped at {}", self.table));
-        self.diagnostics
-            .push(fault.with_help("mend that, and run the same command again until it completes"));
     }
 }

@@ -8,6 +8,7 @@ mod load;
 mod loaded;
 mod loading;
 mod losses;
+mod marks;
 mod moves;
 mod opened;
 mod ordering;

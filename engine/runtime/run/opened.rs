@@ -12,15 +12,14 @@ use super::{Input, Run, rebuild};
 use crate::check::ParentKeys;
 use crate::convert::Spelling;
 use crate::erased::Erased;
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, Result};
 use crate::evolve::{Before, Evolution, StoredDigests};
 use crate::functions::Environment;
 use crate::job::Job;
 use crate::lake::{Definition, Place, Storage, Stored, View};
 use crate::layout::Layout;
-use crate::ledger::{self, Ledger, QuarantineStep, Renames, State, Tombstones};
+use crate::ledger::{self, Ledger, QuarantineStep, State, Tombstones};
 use crate::merge::{Arrival, Later};
-use crate::privacy::{self, Concealment};
 use crate::project::Table;
 use crate::quarantine;
 use crate::source::NameReader;
@@ -62,7 +61,7 @@ impl Opened {
         Ok(Self::with_marks(table, storage, place, stored, ledger).await?.asked_to_rebuild())
     }
 
-    fn asked_to_rebuild(self) -> Self {
+    pub(super) fn asked_to_rebuild(self) -> Self {
         let is_damaged = self.ledger.fault.is_some() && self.ledger.head.is_none();
         let mut opened = self;
         opened.rebuilding = opened.stored.is_some();
@@ -76,40 +75,6 @@ impl Opened {
         opened
     }
 
-    /// The same table with the marks of the Delta tables among its source's files. None if they add none.
-    pub async fn with_marks_of(&self, inputs: &[Input]) -> Result<Option<Self>> {
-        let mut table = self.table.clone();
-        for (input, folder) in inputs.iter().filter_map(|input| Some((input, input.file.delta_folder()?))) {
-            if let Some(source) = Stored::open(&Storage::real().place(folder)?).await? {
-                table = table.inheriting(&privacy::delta_marks(&source, &input.path).await?);
-            }
-        }
-        if table.plan().inherited == self.plan().inherited {
-            return Ok(None);
-        }
-        let stored = self.stored.as_ref().map(|view| view.stored.clone());
-        let opened = Self::new(&table, &self.storage, self.place.clone(), stored, self.ledger.clone())?;
-        Ok(Some(if self.rebuilding { opened.asked_to_rebuild() } else { opened }))
-    }
-
-    /// Fails if a column that has inherited a mark would show in the log or the run records.
-    pub fn check_exposures(&self) -> Result<()> {
-        let faults = self.table.checked().exposures();
-        if faults.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Usage, faults)) }
-    }
-
-    /// Takes the values of the masked columns out of the stored run records. Gives a warning for each damaged one.
-    pub async fn scrub_records(&self) -> Result<Vec<Diagnostic>> {
-        let concealment = Concealment::of(self.plan(), &self.renames().await?);
-        Ok(privacy::scrub(&self.place, &concealment).await?.iter().flat_map(Error::warnings).collect())
-    }
-
-    /// It reads every run record.
-    pub async fn renames(&self) -> Result<Renames> {
-        let Some(view) = &self.stored else { return Ok(Renames::default()) };
-        Ok(Renames::of(&ledger::readable_chain(&view.stored, |_| false).await?))
-    }
-
     /// The same table, to be rebuilt because the one that it reads was repaired. Unlike `--rebuild`, that is no
     /// consent to any change of the dictionary.
     pub fn for_reload(&self) -> Self {
@@ -120,18 +85,6 @@ impl Opened {
 
     pub fn name_reader(&self, now: DateTime<Utc>) -> Result<NameReader> {
         NameReader::new(self.table.plan().clone(), Environment { now })
-    }
-
-    /// As [`Self::new`], with the marks that the lake holds for the table.
-    pub async fn with_marks(
-        table: &Table,
-        storage: &Storage,
-        place: Place,
-        stored: Option<Stored>,
-        ledger: Ledger,
-    ) -> Result<Self> {
-        let table = table.inheriting(&privacy::marks_in_lake(table, stored.as_ref(), storage).await?);
-        Self::new(&table, storage, place, stored, ledger)
     }
 
     pub fn new(

@@ -1,0 +1,58 @@
+//! The `sensitive` marks that an opened table inherits from the lake and from its inputs.
+
+use ingestia_core::diagnostic::Diagnostic;
+
+use super::{Input, Opened};
+use crate::error::{Error, ErrorKind, Result};
+use crate::lake::{Place, Storage, Stored};
+use crate::ledger::{self, Ledger, Renames};
+use crate::privacy::{self, Concealment};
+use crate::project::Table;
+
+impl Opened {
+    /// As [`Self::new`], with the marks that the lake holds for the table.
+    pub async fn with_marks(
+        table: &Table,
+        storage: &Storage,
+        place: Place,
+        stored: Option<Stored>,
+        ledger: Ledger,
+    ) -> Result<Self> {
+        let table = table.inheriting(&privacy::marks_in_lake(table, stored.as_ref(), storage).await?);
+        Self::new(&table, storage, place, stored, ledger)
+    }
+
+    /// The same table with the marks of the Delta tables among its source's files. None if they add none.
+    pub async fn with_marks_of(&self, inputs: &[Input]) -> Result<Option<Self>> {
+        let mut table = self.table.clone();
+        for (input, folder) in inputs.iter().filter_map(|input| Some((input, input.file.delta_folder()?))) {
+            if let Some(source) = Stored::open(&Storage::real().place(folder)?).await? {
+                table = table.inheriting(&privacy::delta_marks(&source, &input.path).await?);
+            }
+        }
+        if table.plan().inherited == self.plan().inherited {
+            return Ok(None);
+        }
+        let stored = self.stored.as_ref().map(|view| view.stored.clone());
+        let opened = Self::new(&table, &self.storage, self.place.clone(), stored, self.ledger.clone())?;
+        Ok(Some(if self.rebuilding { opened.asked_to_rebuild() } else { opened }))
+    }
+
+    /// Fails if a column that has inherited a mark would show in the log or the run records.
+    pub fn check_exposures(&self) -> Result<()> {
+        let faults = self.table.checked().exposures();
+        if faults.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Usage, faults)) }
+    }
+
+    /// Takes the values of the masked columns out of the stored run records. Gives a warning for each damaged one.
+    pub async fn scrub_records(&self) -> Result<Vec<Diagnostic>> {
+        let concealment = Concealment::of(self.plan(), &self.renames().await?);
+        Ok(privacy::scrub(&self.place, &concealment).await?.iter().flat_map(Error::warnings).collect())
+    }
+
+    /// It reads every run record.
+    pub async fn renames(&self) -> Result<Renames> {
+        let Some(view) = &self.stored else { return Ok(Renames::default()) };
+        Ok(Renames::of(&ledger::readable_chain(&view.stored, |_| false).await?))
+    }
+}
