@@ -5,10 +5,8 @@ use std::{fs, io};
 
 fn main() -> io::Result<()> {
     let mut files = Vec::new();
-    for folder in ["engine/core/src", "engine/runtime"] {
-        println!("cargo::rerun-if-changed={folder}");
-        list(Path::new(folder), &mut files)?;
-    }
+    println!("cargo::rerun-if-changed=engine");
+    list(Path::new("engine"), &mut files)?;
     println!("cargo::rerun-if-changed=Cargo.lock");
     files.extend(Some(PathBuf::from("Cargo.lock")).filter(|lock| lock.exists()));
     files.sort();

@@ -25,56 +25,56 @@
 //! The async functions need a multi-threaded Tokio runtime with its timer enabled.
 
 #![warn(missing_docs)]
-// The tasks of a cluster run are part of the pipeline, but only Ballista starts them.
-#![cfg_attr(not(feature = "cluster"), allow(dead_code, unused_imports))]
 
-mod arrow_types;
-mod audit;
-mod catalog;
-mod check;
-mod cloud;
 mod cluster;
-mod convert;
-mod database;
-mod discover;
-mod draft;
-mod erase;
-mod erased;
-mod error;
-mod evolve;
-mod functions;
-mod history;
-mod http;
-mod increment;
-mod job;
-mod json;
-mod keys;
-mod lake;
-mod layout;
-mod ledger;
-mod lineage;
-mod location;
-mod merge;
-mod net;
+mod compaction;
+mod ops;
 mod options;
-mod outcome;
-mod parquet_file;
-mod privacy;
-mod project;
-mod publish;
-mod quarantine;
-mod query;
-mod repair;
-mod report;
-mod review;
-mod run;
-mod scratch;
-mod source;
-mod stop;
-mod upkeep;
-mod words;
-mod work;
-mod write;
+mod saved_plan;
+#[cfg(test)]
+mod simulation;
+mod transaction;
+
+#[cfg(feature = "cluster")]
+pub use ingestia_cluster::{ExecutorOptions, SchedulerOptions};
+pub use ingestia_common::cancel::Stop;
+pub use ingestia_common::config::{Placement, Progress};
+pub use ingestia_common::error::{Error, ErrorKind, Result};
+pub use ingestia_common::outcome::{Moved, Outcome, Reverted, Upkeep};
+pub use ingestia_common::violations::ViolationLog;
+pub use ingestia_metadata::history::{Run, history, past_outcome};
+pub use ingestia_metadata::lineage::{Emitter, Lineage};
+pub use ingestia_metadata::publish::{
+    DataHubOptions, Destination, EdgeOptions, EntityAction, EntityKind, OpenMetadataOptions, Publication,
+    PublishOptions, Published, Server, Unconfirmed, publish,
+};
+pub use ingestia_metadata::report::{OutputFile, Report};
+pub use ingestia_metadata::site::{CatalogOptions, WrittenCatalog, write_catalog};
+pub use ingestia_project::project::{Lake, LoadOptions, Project, Table};
+
+#[cfg(feature = "cluster")]
+pub use crate::cluster::{run_executor, run_scheduler};
+pub use crate::ops::apply::{apply, ingest, ingest_batches};
+pub use crate::ops::check::check;
+pub use crate::ops::discover::{DiscoverOptions, Discovered, Discovery, Drift, Patterns, discover};
+pub use crate::ops::erase::{EraseOptions, Erasure, erase};
+pub use crate::ops::init::{DraftOptions, draft};
+pub use crate::ops::optimize::optimize;
+pub use crate::ops::plan::{
+    AffectedColumn, AffectedConsumer, Comparison, InheritedMark, PendingFile, Preview, compare, plan,
+    plan_offline, plan_project, plan_project_offline,
+};
+pub use crate::ops::quarantine::{
+    Corrections, ExportTo, HeldCount, HeldFilter, HeldListing, HeldRow, export_quarantine, list_quarantine,
+};
+pub use crate::ops::query::{Answer, query};
+pub use crate::ops::replay::{discard_quarantine, replay_quarantine, replay_quarantines};
+pub use crate::ops::report::ReportFile;
+pub use crate::ops::revert::revert;
+pub use crate::ops::test::{RowDifference, TestResult, test};
+pub use crate::ops::vacuum::vacuum;
+pub use crate::options::Options;
+pub use crate::saved_plan::{Action, SavedPlan};
 
 /// The version of Arrow that [`ingest_batches`] and [`Answer`] use.
 pub use arrow;
@@ -84,35 +84,4 @@ pub use ingestia_core::outcome::{
     Change, ChangeClass, ChangeKind, CommonValue, FileResult, Rows, RuleResult, Sample, Status, Unit,
 };
 pub use ingestia_core::plan::Severity;
-
-pub use crate::audit::{RowDifference, TestResult, check, test};
-pub use crate::catalog::{CatalogOptions, WrittenCatalog, write_catalog};
-#[cfg(feature = "cluster")]
-pub use crate::cluster::{ExecutorOptions, SchedulerOptions, run_executor, run_scheduler};
-pub use crate::discover::{DiscoverOptions, Discovered, Discovery, Drift, Patterns, discover};
-pub use crate::draft::{DraftOptions, draft};
-pub use crate::erase::{EraseOptions, Erasure, erase};
-pub use crate::error::{Error, ErrorKind, Result};
-pub use crate::history::{Run, history, past_outcome};
-pub use crate::lineage::{Emitter, Lineage};
-pub use crate::options::{Options, Placement, Progress};
-pub use crate::outcome::{Moved, Outcome, Reverted, Upkeep};
-pub use crate::project::{Lake, LoadOptions, Project, Table};
-pub use crate::publish::{
-    DataHubOptions, Destination, EdgeOptions, EntityAction, EntityKind, OpenMetadataOptions, Publication,
-    PublishOptions, Published, Server, Unconfirmed, publish,
-};
-pub use crate::quarantine::{
-    Corrections, ExportTo, HeldCount, HeldFilter, HeldListing, HeldRow, discard_quarantine,
-    export_quarantine, list_quarantine, replay_quarantine, replay_quarantines,
-};
-pub use crate::query::{Answer, query};
-pub use crate::repair::revert;
-pub use crate::report::{OutputFile, Report, ReportFile, Subject, ViolationLog};
-pub use crate::review::{
-    Action, AffectedColumn, AffectedConsumer, Comparison, InheritedMark, PendingFile, Preview, SavedPlan,
-    compare, plan, plan_offline, plan_project, plan_project_offline,
-};
-pub use crate::run::{apply, ingest, ingest_batches};
-pub use crate::stop::Stop;
-pub use crate::upkeep::{optimize, vacuum};
+pub use ingestia_core::report::Subject;

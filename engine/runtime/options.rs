@@ -5,11 +5,15 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
+use ingestia_common::cancel::Stop;
+use ingestia_common::config::{ExecConfig, OnProgress, Placement};
+use ingestia_common::error::Result;
+use ingestia_common::violations::ViolationLog;
+use ingestia_metadata::lineage::Emitter;
+use ingestia_pipeline::session::Session;
+use ingestia_table::delta::Storage;
 
-use crate::lineage::Emitter;
-use crate::report::ViolationLog;
-use crate::review::SavedPlan;
-use crate::stop::Stop;
+use crate::saved_plan::SavedPlan;
 
 /// Settings of one call. Start from `Options::default()` and set the fields that you need.
 #[derive(Clone, Default)]
@@ -45,33 +49,48 @@ pub struct Options {
     pub credentials: Option<PathBuf>,
     /// Ends the call early, with the table unchanged or whole.
     pub stop: Stop,
+    /// In place of the local disk, for the simulation.
+    pub(crate) storage: Option<Storage>,
 }
 
-/// Where a load's rows are read and written.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Placement {
-    /// On the profile's cluster if it names one, and else in this process.
-    #[default]
-    AsProfile,
-    /// In this process.
-    Local,
-    /// On the cluster whose scheduler has this URL.
-    Cluster(String),
-}
+impl Options {
+    /// The stores and the memory of one call.
+    pub(crate) fn session(&self) -> Result<Session> {
+        Session::new(self.config(), self.storage.clone().unwrap_or_else(Storage::real))
+    }
 
-pub(crate) type OnProgress = Arc<dyn Fn(&Progress) + Send + Sync>;
+    /// For a call that writes nothing, and so has no use for a dry run's scratch layer.
+    pub(crate) fn reading_session(&self) -> Result<Session> {
+        Self { dry_run: false, ..self.clone() }.session()
+    }
 
-/// How far a table's run has got.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Progress {
-    /// The table, as `catalog.schema.name`.
-    pub table: String,
-    /// Rows read so far. It stays 0 on a cluster, where `bytes` follows the steps that are done.
-    pub rows: u64,
-    /// Bytes of source files read so far.
-    pub bytes: u64,
-    /// Bytes in all the files of this run.
-    pub total_bytes: u64,
+    pub(crate) fn config(&self) -> ExecConfig {
+        let Self {
+            source,
+            dry_run,
+            as_of,
+            threads,
+            memory_limit,
+            on_progress,
+            violations,
+            placement,
+            tasks,
+            credentials,
+            stop,
+            ..
+        } = self.clone();
+        ExecConfig {
+            source,
+            dry_run,
+            as_of,
+            threads,
+            memory_limit,
+            on_progress,
+            violations,
+            placement,
+            tasks,
+            credentials,
+            stop,
+        }
+    }
 }

@@ -1,67 +1,35 @@
-//! A load on an Apache Ballista cluster.
-//!
-//! The `driver` opens the table, chooses the files and commits, as in any run. In between, it sends an `order`
-//! for a chain of `steps`. Each step has one task for each share of the work, and a task runs the pipeline's own
-//! stages on its share. Tasks tell each other what they found by `mail`, which is Ballista's shuffle.
-//!
-//! A task that runs again sends the same mail, and only the files that the last mail names are committed.
-
-mod address;
-#[cfg(feature = "cluster")]
-mod ballista;
-mod driver;
-mod mail;
-mod order;
-mod split;
-mod steps;
-mod tasks;
-mod variables;
-
-pub(crate) use self::address::{Address, chosen};
-#[cfg(feature = "cluster")]
-pub use self::ballista::{ExecutorOptions, SchedulerOptions, run_executor, run_scheduler};
-#[cfg(feature = "cluster")]
-use self::ballista::{Scheduler, slots, submit};
-pub(crate) use self::driver::Driver;
-#[cfg(not(feature = "cluster"))]
-use self::without::{Scheduler, slots, submit};
+//! Whether a run goes to a cluster, and the entry points of its processes.
 
 #[cfg(not(feature = "cluster"))]
-mod without {
-    use ingestia_core::diagnostic::Diagnostic;
+mod absent;
+#[cfg(feature = "cluster")]
+mod processes;
 
-    use super::Address;
-    use super::mail::Inbox;
-    use super::order::Order;
-    use super::steps::Step;
-    use crate::{Error, Result, Stop};
+use ingestia_common::config::Placement;
+use ingestia_common::error::{Error, Result};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_project::project::Table;
 
-    pub struct Scheduler {
-        pub address: Address,
+pub use self::processes::{run_executor, run_scheduler};
+use crate::options::Options;
+
+/// The version, and a hash of the sources of all crates. It is computed here so that an edit rebuilds no lower crate.
+pub(crate) const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("INGESTIA_SOURCES"));
+
+/// None for a run in this process.
+pub(crate) fn chosen(table: &Table, options: &Options) -> Result<Option<ingestia_cluster::Address>> {
+    let written = match &options.placement {
+        Placement::Local => None,
+        Placement::Cluster(url) => Some(url.clone()),
+        _ => table.lake().settings().cluster()?,
+    };
+    if written.is_none() && options.tasks.is_some() {
+        let fault = Diagnostic::error("usage", "--tasks is for a run on a cluster");
+        return Err(Error::usage(fault.with_help("add --cluster URL, or use --threads")));
     }
-
-    impl Scheduler {
-        pub fn new(address: Address, _: Option<&std::path::Path>) -> Result<Self> {
-            Ok(Self { address })
-        }
+    if written.is_none() && options.credentials.is_some() {
+        let fault = Diagnostic::error("usage", "--credentials is for a run on a cluster");
+        return Err(Error::usage(fault.with_help("add --cluster URL, or leave it out")));
     }
-
-    pub async fn slots(_: &Scheduler, _: &Stop) -> Result<Vec<(String, usize)>> {
-        Err(absent())
-    }
-
-    pub async fn submit(
-        _: &Scheduler,
-        _: &Order<'_>,
-        _: &[Step],
-        _: &Stop,
-        _: impl Fn(usize),
-    ) -> Result<Inbox> {
-        Err(absent())
-    }
-
-    fn absent() -> Error {
-        let fault = Diagnostic::error("not_built", "this build of Ingestia has no cluster");
-        Error::usage(fault.with_help("build it with the cargo feature `cluster`, or add --local"))
-    }
+    written.as_deref().map(ingestia_cluster::Address::parse).transpose()
 }

@@ -61,7 +61,12 @@ fn project() -> Sandbox {
 fn assert_no_work(cluster: &Cluster, sandbox: &Sandbox) {
     let logs = String::from_iter(cluster.executors.iter().map(|executor| executor.log()));
     assert!(logs.lines().all(|line| !line.contains("task begins") || line.contains("step=Look")), "{logs}");
-    assert!(sandbox.lake().is_empty(), "{:?}", sandbox.lake().keys());
+    // When one executor refuses, another may still be about to delete the file by which it tries the lake.
+    let started = std::time::Instant::now();
+    while !sandbox.lake().is_empty() {
+        assert!(started.elapsed().as_secs() < 20, "{:?}", sandbox.lake().keys());
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
 }
 
 fn apply(sandbox: &Sandbox, words: &[&str]) -> std::process::Command {

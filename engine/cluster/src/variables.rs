@@ -1,0 +1,125 @@
+//! The environment variables that a job would have an executor read, and those that its operator allows.
+
+use std::cell::RefCell;
+
+use globset::{Glob, GlobSet};
+use ingestia_common::error::{Error, ErrorKind, Result};
+use ingestia_core::check::database::Engine;
+use ingestia_core::check::paths::{UrlParts, expand};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::{Extract, Plan};
+use ingestia_core::suggest::code;
+use ingestia_project::project::Table;
+use ingestia_sources::database::attached_paths;
+use percent_encoding::percent_decode_str;
+
+pub(super) struct AllowedVariables(GlobSet);
+
+impl AllowedVariables {
+    /// A pattern is never quoted, since it may be a `NAME=value` by mistake.
+    pub fn new(patterns: &[String]) -> Result<Self> {
+        let glob = |pattern: &String| {
+            Glob::new(pattern).ok().filter(|_| !pattern.is_empty() && !pattern.contains('='))
+        };
+        let globs: Option<Vec<_>> = patterns.iter().map(glob).collect();
+        globs.and_then(|globs| GlobSet::new(globs).ok()).map(Self).ok_or_else(|| {
+            let fault = Diagnostic::error("usage", "--allow-env takes a variable's name, or a glob of names");
+            Error::usage(fault.with_help("write `--allow-env SALT` or `--allow-env 'SHOP_*'`, with no value"))
+        })
+    }
+
+    /// The answer is the same whether or not a variable is set.
+    pub fn admit(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+        let refusal = |name: &str| {
+            let message =
+                format!("the job needs the environment variable {}, which is not allowed", code(name));
+            Diagnostic::error("variable_not_allowed", message)
+                .with_help(format!("start every executor with `--allow-env {name}`"))
+        };
+        let refused = names.into_iter().filter(|name| !self.0.is_match(name.as_ref()));
+        let faults = Vec::from_iter(refused.map(|name| refusal(name.as_ref())));
+        if faults.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Usage, faults)) }
+    }
+
+    /// It goes by the table as this executor has read it, and not by what the driver says of it.
+    pub fn admit_table(&self, table: &Table) -> Result<()> {
+        let url = table.checked().connection.as_ref().map(|url| url.0.trim());
+        let mut names = Plan::clone(table.plan()).forgo_secrets();
+        let source = &table.plan().source;
+        let attached = match source.database.as_ref().map(|database| &database.extract) {
+            Some(Extract::Query(query)) => attached_paths(query),
+            _ => Vec::new(),
+        };
+        for path in source.path.iter().chain(&attached) {
+            names.extend(named_in(path)?);
+        }
+        names.extend(named_in_url(url.unwrap_or_default())?);
+        self.admit(names)?;
+        // Otherwise a job could have the usual password sent to any host, just by giving none.
+        self.admit(url.and_then(usual_password).filter(|name| std::env::var_os(name).is_some()))
+    }
+}
+
+fn named_in(text: &str) -> Result<Vec<String>> {
+    let names = RefCell::new(Vec::new());
+    expand(text, |name| {
+        names.borrow_mut().push(name.to_owned());
+        Some(name.to_owned())
+    })?;
+    Ok(names.into_inner())
+}
+
+/// Unless a variable holds the URL's start, its escapes are read before its variables.
+fn named_in_url(url: &str) -> Result<Vec<String>> {
+    if url.starts_with("${") { named_in(url) } else { named_in(&percent_decode_str(url).decode_utf8_lossy()) }
+}
+
+/// The variable that stands in where a database's URL has no password.
+fn usual_password(url: &str) -> Option<&'static str> {
+    let read = url.starts_with("${").then(|| expand(url, |name| std::env::var(name).ok()).ok()).flatten();
+    let parts = UrlParts::of(read.as_deref().unwrap_or(url))?;
+    let after_user = parts.credentials.and_then(|both| both.split_once(':')).map(|(_, password)| password);
+    let has_own = after_user.is_some_and(|password| !password.is_empty())
+        || parts.parameters.is_some_and(|all| all.split('&').any(|pair| pair.starts_with("password=")));
+    match Engine::of(parts.scheme).filter(|_| !has_own)? {
+        Engine::Postgres => Some("PGPASSWORD"),
+        Engine::Mysql => Some("MYSQL_PWD"),
+        Engine::Sqlite => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_whole_names_are_allowed_and_a_value_is_not_quoted() {
+        let allowed = AllowedVariables::new(&["SALT".to_owned(), "SHOP_*".to_owned()]).unwrap();
+        assert!(allowed.admit(["SALT", "SHOP_URL"]).is_ok());
+        for name in ["SALTY", "salt", "MY_SHOP_URL", ""] {
+            assert!(allowed.admit([name]).unwrap_err().has_code("variable_not_allowed"), "{name}");
+        }
+        for pattern in ["", "SALT=hunter2", "[hunter2"] {
+            let refusal = AllowedVariables::new(&[pattern.to_owned()]).err().unwrap();
+            assert!(!format!("{refusal:?}").contains("hunter2"));
+        }
+    }
+
+    #[test]
+    fn every_variable_of_a_url_is_found() {
+        for (url, names, usual) in [
+            ("postgres://${A}:${B}@h/d?options=${C}", "A B C", None),
+            ("postgres://u@h/%24%7BA%7D", "A", Some("PGPASSWORD")),
+            ("postgres://u@h/d?password=${A}", "A", None),
+            ("mysql://u:@h/$${A}", "", Some("MYSQL_PWD")),
+            ("sqlite://${A}/a.db", "A", None),
+            ("${INGESTIA_UNSET}%24${B}", "INGESTIA_UNSET B", None),
+        ] {
+            assert_eq!(
+                (&*named_in_url(url).unwrap().join(" "), usual_password(url)),
+                (names, usual),
+                "{url}"
+            );
+        }
+    }
+}

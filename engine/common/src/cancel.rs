@@ -1,0 +1,65 @@
+//! Asking a call to end early.
+
+use std::pin::pin;
+
+use futures::stream::BoxStream;
+use futures::{Stream, StreamExt};
+use tokio::sync::watch;
+
+use crate::error::{Error, Result};
+
+/// Ends the calls that were given it, or a clone of it, as soon as that is safe.
+///
+/// A run that has not committed yet removes what it wrote, and fails with the code `interrupted`.
+/// One that has committed finishes its quarantine step first.
+#[derive(Debug, Clone, Default)]
+pub struct Stop(watch::Sender<bool>);
+
+impl Stop {
+    /// Asks for the end, from any thread. It cannot be taken back.
+    pub fn request(&self) {
+        self.0.send_replace(true);
+    }
+
+    /// Whether the end was asked for.
+    pub fn is_requested(&self) -> bool {
+        *self.0.borrow()
+    }
+
+    /// Waits for `work`, but drops it and fails once the end is asked for. It suits work that writes nothing.
+    pub async fn cut_short<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        let mut requested = self.0.subscribe();
+        tokio::select! {
+            biased;
+            _ = requested.wait_for(|&requested| requested) => Err(Error::interrupted()),
+            done = work => Ok(done),
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn check(&self) -> Result<()> {
+        if self.is_requested() { Err(Error::interrupted()) } else { Ok(()) }
+    }
+
+    /// As `check`, for work on a table that has not begun.
+    #[doc(hidden)]
+    pub fn check_start(&self) -> Result<()> {
+        self.check().map_err(|_| Error::not_started())
+    }
+
+    /// Ends a stream with an error, so that its part is never taken for the whole.
+    #[doc(hidden)]
+    pub fn guard<'a, T: Send + 'a>(
+        &self,
+        items: impl Stream<Item = Result<T>> + Send + 'a,
+    ) -> BoxStream<'a, Result<T>> {
+        let stop = self.clone();
+        let guarded = async_stream::try_stream! {
+            let mut items = pin!(items);
+            while let Some(item) = stop.cut_short(items.next()).await? {
+                yield item?;
+            }
+        };
+        guarded.boxed()
+    }
+}

@@ -1,0 +1,241 @@
+//! Builds a typed column from the cells of text formats.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, BooleanBufferBuilder, PrimitiveArray};
+use arrow::buffer::{Buffer, NullBuffer};
+use arrow::datatypes::{
+    ArrowPrimitiveType, Date32Type, Decimal128Type, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
+    Int64Type, TimestampMicrosecondType,
+};
+use ingestia_core::text::{Cell, Kind, Misfit, json};
+use ingestia_core::types::DataType;
+
+use super::arrow_types::to_arrow;
+use super::scalars::{Scalars, boolean, string};
+use super::strings::Blocks;
+use super::{Converted, Spelling, nested};
+use crate::error::Result;
+
+/// Takes a column's cells a run at a time, so that the type is looked at once for each run.
+pub struct Builder<'a> {
+    to: &'a DataType,
+    spelling: &'a Spelling,
+    scalars: Scalars<'a>,
+    gaps: Gaps<'a>,
+    values: Values,
+}
+
+pub enum Values {
+    Boolean(Vec<bool>),
+    TinyInt(Vec<i8>),
+    SmallInt(Vec<i16>),
+    Int(Vec<i32>),
+    BigInt(Vec<i64>),
+    Float(Vec<f32>),
+    Double(Vec<f64>),
+    Decimal {
+        values: Vec<i128>,
+        scale: u8,
+        limit: u128,
+    },
+    Date(Vec<i32>),
+    Timestamp(Vec<i64>),
+    TimestampNtz(Vec<i64>),
+    Views(Vec<u128>, Blocks),
+    /// Checked JSON, taken apart at the end.
+    Nested(Vec<Range<usize>>, String),
+}
+
+/// The rows without a value.
+struct Gaps<'a> {
+    null_values: &'a [String],
+    /// Whether outer spaces do not count and empty text is NULL, as in a column that is not text.
+    trims: bool,
+    nulls: Vec<u32>,
+    misfits: Vec<(u32, Misfit)>,
+}
+
+pub fn from_cells(cells: &[Cell], to: &DataType, spelling: &Spelling) -> Result<Converted> {
+    let mut builder = Builder::new(to, spelling, Buffer::default(), cells.len());
+    builder.extend(cells);
+    builder.finish()
+}
+
+impl<'a> Builder<'a> {
+    /// Strings that lie in `source` are not copied.
+    pub fn new(to: &'a DataType, spelling: &'a Spelling, source: Buffer, rows: usize) -> Self {
+        let values = match *to {
+            DataType::Boolean => Values::Boolean(Vec::with_capacity(rows)),
+            DataType::TinyInt => Values::TinyInt(Vec::with_capacity(rows)),
+            DataType::SmallInt => Values::SmallInt(Vec::with_capacity(rows)),
+            DataType::Int => Values::Int(Vec::with_capacity(rows)),
+            DataType::BigInt => Values::BigInt(Vec::with_capacity(rows)),
+            DataType::Float => Values::Float(Vec::with_capacity(rows)),
+            DataType::Double => Values::Double(Vec::with_capacity(rows)),
+            DataType::Decimal { precision, scale } => Values::Decimal {
+                values: Vec::with_capacity(rows),
+                scale,
+                limit: 10_u128.pow(precision.into()),
+            },
+            DataType::Date => Values::Date(Vec::with_capacity(rows)),
+            DataType::Timestamp => Values::Timestamp(Vec::with_capacity(rows)),
+            DataType::TimestampNtz => Values::TimestampNtz(Vec::with_capacity(rows)),
+            DataType::String | DataType::Binary => {
+                Values::Views(Vec::with_capacity(rows), Blocks::new(source))
+            }
+            DataType::Array(_) | DataType::Map(..) | DataType::Struct(_) => {
+                Values::Nested(Vec::with_capacity(rows), String::new())
+            }
+        };
+        let gaps = Gaps {
+            null_values: spelling.null_values.as_deref().unwrap_or_default(),
+            trims: spelling.null_values.is_some() && *to != DataType::String,
+            nulls: Vec::new(),
+            misfits: Vec::new(),
+        };
+        Self { to, spelling, scalars: Scalars::new(spelling), gaps, values }
+    }
+
+    pub fn extend(&mut self, cells: &[Cell]) {
+        let Self { scalars, gaps, .. } = self;
+        match &mut self.values {
+            Values::Boolean(values) => gaps.fill(values, cells, boolean),
+            Values::TinyInt(values) => gaps.fill(values, cells, |cell| scalars.integer(cell)),
+            Values::SmallInt(values) => gaps.fill(values, cells, |cell| scalars.integer(cell)),
+            Values::Int(values) => gaps.fill(values, cells, |cell| scalars.integer(cell)),
+            Values::BigInt(values) => gaps.fill(values, cells, |cell| scalars.integer(cell)),
+            Values::Float(values) => gaps.fill(values, cells, |cell| scalars.float(cell)),
+            Values::Double(values) => gaps.fill(values, cells, |cell| scalars.float(cell)),
+            Values::Decimal { values, scale, limit } => {
+                gaps.fill(values, cells, |cell| scalars.decimal(cell, *scale, *limit));
+            }
+            Values::Date(values) => gaps.fill(values, cells, |cell| scalars.date(cell)),
+            Values::Timestamp(values) => gaps.fill(values, cells, |cell| scalars.timestamp(cell)),
+            Values::TimestampNtz(values) => gaps.fill(values, cells, |cell| scalars.timestamp_ntz(cell)),
+            Values::Views(views, blocks) => gaps.fill(views, cells, |cell| match cell.kind {
+                Kind::Text => Ok(blocks.view(cell.text)),
+                _ => string(cell).map(|text| blocks.view(&text)),
+            }),
+            Values::Nested(spans, all) => gaps.fill(spans, cells, |cell| {
+                let (start, text) = (all.len(), string(cell)?);
+                let value = if cell.kind == Kind::Json { Ok(cell) } else { json::value(&text) };
+                match value.map_err(|_| Misfit::NotJson)? {
+                    Cell { kind: Kind::Json, text } => all.push_str(text),
+                    Cell { kind: Kind::Null, .. } => {}
+                    _ => return Err(Misfit::WrongKind),
+                }
+                Ok(start..all.len())
+            }),
+        }
+    }
+
+    pub fn finish(self) -> Result<Converted> {
+        let Self { to, gaps, .. } = self;
+        let array: ArrayRef = match self.values {
+            Values::Boolean(values) => {
+                let nulls = gaps.mask(values.len());
+                Arc::new(BooleanArray::new(values.into(), nulls))
+            }
+            Values::TinyInt(values) => gaps.primitive::<Int8Type>(values, to),
+            Values::SmallInt(values) => gaps.primitive::<Int16Type>(values, to),
+            Values::Int(values) => gaps.primitive::<Int32Type>(values, to),
+            Values::BigInt(values) => gaps.primitive::<Int64Type>(values, to),
+            Values::Float(values) => gaps.primitive::<Float32Type>(values, to),
+            Values::Double(values) => gaps.primitive::<Float64Type>(values, to),
+            Values::Decimal { values, .. } => gaps.primitive::<Decimal128Type>(values, to),
+            Values::Date(values) => gaps.primitive::<Date32Type>(values, to),
+            Values::Timestamp(values) | Values::TimestampNtz(values) => {
+                gaps.primitive::<TimestampMicrosecondType>(values, to)
+            }
+            Values::Views(views, blocks) => {
+                let nulls = gaps.mask(views.len());
+                // SAFETY: `extend` takes each view from these blocks, or leaves it zero.
+                let strings = unsafe { blocks.finish(views, nulls) };
+                if *to == DataType::Binary { Arc::new(strings.to_binary_view()) } else { Arc::new(strings) }
+            }
+            Values::Nested(spans, all) => {
+                let texts: Vec<_> = spans.into_iter().map(|span| &all[span]).collect();
+                return nested::from_json(&texts, gaps.misfits, to, self.spelling);
+            }
+        };
+        Ok(Converted {
+            misfits: gaps.misfits,
+            marks: self.scalars.numbers.marks(),
+            ..Converted::whole(array)
+        })
+    }
+}
+
+impl Gaps<'_> {
+    #[inline(never)]
+    fn fill<'c, T: Default>(
+        &mut self,
+        values: &mut Vec<T>,
+        cells: &[Cell<'c>],
+        mut read: impl FnMut(Cell<'c>) -> Result<T, Misfit>,
+    ) {
+        let any_listed = !self.null_values.is_empty();
+        let first = values.len() as u32;
+        values.extend(cells.iter().enumerate().map(|(at, &cell)| {
+            if (cell.text.is_empty() || any_listed) && self.is_null(cell) {
+                self.nulls.push(first + at as u32);
+                return T::default();
+            }
+            read(cell).unwrap_or_else(|misfit| {
+                self.reject(first + at as u32, cell, misfit);
+                T::default()
+            })
+        }));
+    }
+
+    #[cold]
+    fn reject(&mut self, row: u32, cell: Cell, misfit: Misfit) {
+        let is_word = self.trims
+            && matches!(misfit, Misfit::NotNumber | Misfit::NotDate | Misfit::NotInFormat)
+            && !cell.text.chars().any(char::is_numeric);
+        self.misfits.push((row, if is_word { Misfit::Word } else { misfit }));
+    }
+
+    #[inline]
+    fn is_null(&self, cell: Cell) -> bool {
+        if cell.kind == Kind::Null || (self.trims && cell.text.is_empty()) {
+            return true;
+        }
+        let unescaped = (cell.kind == Kind::Escaped).then(|| cell.show()).flatten();
+        let text = unescaped.as_deref().unwrap_or(cell.text);
+        let trimmed = if self.trims { text.trim_ascii() } else { text };
+        let is_same_float = |null: &str| cell.kind == Kind::Float && null.parse::<f64>() == text.parse();
+        self.null_values.iter().any(|null| null == text || null == trimmed || is_same_float(null))
+    }
+
+    fn mask(&self, rows: usize) -> Option<NullBuffer> {
+        let gaps = self.nulls.iter().chain(self.misfits.iter().map(|(row, _)| row));
+        with_nulls(None, rows, gaps.copied())
+    }
+
+    fn primitive<T: ArrowPrimitiveType>(&self, values: Vec<T::Native>, to: &DataType) -> ArrayRef {
+        let nulls = self.mask(values.len());
+        Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(to_arrow(to)))
+    }
+}
+
+/// A mask in which these rows are NULL too.
+pub(super) fn with_nulls(
+    nulls: Option<&NullBuffer>,
+    rows: usize,
+    more: impl Iterator<Item = u32>,
+) -> Option<NullBuffer> {
+    let mut more = more.peekable();
+    if more.peek().is_none() {
+        return nulls.cloned();
+    }
+    let mut valid = BooleanBufferBuilder::new(rows);
+    match nulls {
+        Some(nulls) => valid.append_buffer(nulls.inner()),
+        None => valid.append_n(rows, true),
+    }
+    more.for_each(|row| valid.set_bit(row as usize, false));
+    Some(valid.finish().into())
+}

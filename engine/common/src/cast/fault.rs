@@ -1,0 +1,25 @@
+//! Why a row could not be converted to its declared types.
+
+use std::sync::Arc;
+
+/// Why a row is invalid.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Fault {
+    pub row: u32,
+    pub kind: FaultKind,
+    /// What is wrong and what would cure it, as "is not a whole number". It never quotes data, which
+    /// may be sensitive.
+    pub reason: Arc<str>,
+    /// The value that did not fit, as text.
+    pub value: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FaultKind {
+    /// The record could not be split into its fields.
+    Malformed,
+    /// This column's value does not fit its type, or its expression raised an error.
+    Type(usize),
+    /// `delete_when` raised an error.
+    DeleteWhen,
+}

@@ -1,0 +1,62 @@
+//! The settings of a call that the engine reads, apart from what its dictionary declares.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+
+use crate::cancel::Stop;
+use crate::violations::ViolationLog;
+
+/// The part of a call's options that the layers below the commands read. Each field is documented there.
+#[derive(Clone, Default)]
+pub struct ExecConfig {
+    pub source: Option<String>,
+    pub dry_run: bool,
+    pub as_of: Option<DateTime<Utc>>,
+    pub threads: Option<NonZeroUsize>,
+    pub memory_limit: Option<u64>,
+    pub on_progress: Option<OnProgress>,
+    pub violations: Option<Arc<ViolationLog>>,
+    pub placement: Placement,
+    pub tasks: Option<NonZeroUsize>,
+    pub credentials: Option<PathBuf>,
+    pub stop: Stop,
+}
+
+/// Where a load's rows are read and written.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Placement {
+    /// On the profile's cluster if it names one, and else in this process.
+    #[default]
+    AsProfile,
+    /// In this process.
+    Local,
+    /// On the cluster whose scheduler has this URL.
+    Cluster(String),
+}
+
+pub type OnProgress = Arc<dyn Fn(&Progress) + Send + Sync>;
+
+/// How far a table's run has got.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Progress {
+    /// The table, as `catalog.schema.name`.
+    pub table: String,
+    /// Rows read so far. It stays 0 on a cluster, where `bytes` follows the steps that are done.
+    pub rows: u64,
+    /// Bytes of source files read so far.
+    pub bytes: u64,
+    /// Bytes in all the files of this run.
+    pub total_bytes: u64,
+}
+
+impl Progress {
+    #[doc(hidden)]
+    pub fn new(table: String, rows: u64, bytes: u64, total_bytes: u64) -> Self {
+        Self { table, rows, bytes, total_bytes }
+    }
+}

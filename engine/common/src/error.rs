@@ -1,0 +1,229 @@
+//! Errors, sorted by what the caller does next.
+
+use std::fmt;
+
+use datafusion::error::DataFusionError;
+use ingestia_core::diagnostic::{Diagnostic, Level};
+use serde::{Deserialize, Serialize};
+
+/// The result of anything that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why some work stopped, with everything there is to tell about it.
+#[derive(Debug, Clone)]
+pub struct Error {
+    kind: ErrorKind,
+    diagnostics: Vec<Diagnostic>,
+}
+
+/// What has to be mended after an [`Error`].
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The data: it broke a rule, or cannot be read as declared.
+    Rejected,
+    /// The request: a bad dictionary or option, or a change that needs consent.
+    Usage,
+    /// The surroundings: storage, a path that matches no file, a race lost too often, or a [`crate::Stop`].
+    Environment,
+}
+
+impl Error {
+    /// What has to be mended.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// Every fault found, and the warnings beside them.
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
+    }
+
+    /// For a fault that does not stop this work after all.
+    #[doc(hidden)]
+    pub fn warnings(&self) -> Vec<Diagnostic> {
+        let mut warnings = self.diagnostics.clone();
+        warnings.iter_mut().for_each(|warning| warning.level = Level::Warning);
+        warnings
+    }
+
+    /// The first message, to be quoted in another.
+    #[doc(hidden)]
+    pub fn cause(&self) -> &str {
+        self.diagnostics.first().map_or("", |first| &first.message)
+    }
+
+    #[doc(hidden)]
+    pub fn has_code(&self, code: &str) -> bool {
+        self.diagnostics.iter().any(|diagnostic| diagnostic.code == code)
+    }
+
+    /// Adds what had been done before the work stopped.
+    #[doc(hidden)]
+    pub fn after(mut self, done: String) -> Self {
+        self.diagnostics.push(Diagnostic::warning("partly_done", done));
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn new(kind: ErrorKind, diagnostics: Vec<Diagnostic>) -> Self {
+        Self { kind, diagnostics }
+    }
+
+    #[doc(hidden)]
+    pub fn rejected(diagnostic: Diagnostic) -> Self {
+        Self::new(ErrorKind::Rejected, vec![diagnostic])
+    }
+
+    #[doc(hidden)]
+    pub fn usage(diagnostic: Diagnostic) -> Self {
+        Self::new(ErrorKind::Usage, vec![diagnostic])
+    }
+
+    #[doc(hidden)]
+    pub fn environment(diagnostic: Diagnostic) -> Self {
+        Self::new(ErrorKind::Environment, vec![diagnostic])
+    }
+
+    #[doc(hidden)]
+    pub fn storage(cause: impl fmt::Display) -> Self {
+        let help = "check the lake's path, permissions and free space, then run again";
+        Self::environment(Diagnostic::error("storage", cause.to_string()).with_help(help))
+    }
+
+    #[doc(hidden)]
+    pub fn scratch(cause: impl fmt::Display) -> Self {
+        let message = format!("cannot use the temporary folder {}: {cause}", std::env::temp_dir().display());
+        let help = "free some space there, or set TMPDIR to another folder";
+        Self::environment(Diagnostic::error("scratch_space", message).with_help(help))
+    }
+
+    #[doc(hidden)]
+    pub fn no_thread(cause: impl fmt::Display) -> Self {
+        let fault = Diagnostic::error("no_thread", format!("cannot start a thread: {cause}"));
+        Self::environment(fault.with_help("try a smaller --threads"))
+    }
+
+    #[doc(hidden)]
+    pub fn interrupted() -> Self {
+        let help = "no table is left half written; run the command again";
+        Self::environment(Diagnostic::error("interrupted", "interrupted before it was done").with_help(help))
+    }
+
+    #[doc(hidden)]
+    pub fn not_started() -> Self {
+        Self::environment(Diagnostic::error(
+            "interrupted",
+            "not started, because the command was interrupted",
+        ))
+    }
+
+    /// Refuses, by name, something that a cluster cannot do.
+    #[doc(hidden)]
+    pub fn only_local(what: impl fmt::Display, cure: &str) -> Self {
+        let fault = Diagnostic::error("not_on_cluster", format!("{what} cannot be used on a cluster"));
+        Self::usage(fault.with_help(format!("{cure}, or run it on this machine with --local")))
+    }
+
+    /// For an executor that does not find what the driver found at a place.
+    #[doc(hidden)]
+    pub fn not_shared(what: impl fmt::Display) -> Self {
+        let help = "every executor needs the lake and the source at the very paths that `apply` has: \
+                    mount them there, or keep them in a bucket";
+        Self::environment(Diagnostic::error("not_shared", what.to_string()).with_help(help))
+    }
+
+    /// A broken invariant, reported instead of a panic.
+    #[doc(hidden)]
+    pub fn internal(cause: impl fmt::Display) -> Self {
+        Self::environment(
+            Diagnostic::error("internal", format!("internal error: {cause}"))
+                .with_help("this is a fault in Ingestia; please report it"),
+        )
+    }
+}
+
+/// An error on its way to another process.
+#[derive(Serialize, Deserialize)]
+pub struct SentError(#[serde(with = "SentKind")] ErrorKind, Vec<Diagnostic>);
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "ErrorKind")]
+enum SentKind {
+    Rejected,
+    Usage,
+    Environment,
+}
+
+impl From<Error> for SentError {
+    fn from(error: Error) -> Self {
+        Self(error.kind, error.diagnostics)
+    }
+}
+
+impl From<SentError> for Error {
+    fn from(SentError(kind, diagnostics): SentError) -> Self {
+        Self { kind, diagnostics }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lines: Vec<_> = self.diagnostics.iter().map(Diagnostic::to_string).collect();
+        f.write_str(&lines.join("\n"))
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// What goes wrong with a path or a setting is the request's fault.
+impl From<Box<Diagnostic>> for Error {
+    fn from(fault: Box<Diagnostic>) -> Self {
+        Self::usage(*fault)
+    }
+}
+
+/// Kernels get only arrays that we built, so their failure is ours. Readers of files map their own.
+impl From<arrow::error::ArrowError> for Error {
+    fn from(error: arrow::error::ArrowError) -> Self {
+        Self::internal(error)
+    }
+}
+
+impl From<object_store::Error> for Error {
+    fn from(error: object_store::Error) -> Self {
+        match error {
+            object_store::Error::Generic { source, .. } => {
+                source.downcast().map_or_else(Self::storage, |ours| *ours)
+            }
+            other => Self::storage(other),
+        }
+    }
+}
+
+impl From<deltalake::DeltaTableError> for Error {
+    fn from(error: deltalake::DeltaTableError) -> Self {
+        Self::storage(error)
+    }
+}
+
+/// Our errors pass through DataFusion's streams whole.
+impl From<Error> for DataFusionError {
+    fn from(error: Error) -> Self {
+        Self::External(Box::new(error))
+    }
+}
+
+impl From<DataFusionError> for Error {
+    fn from(error: DataFusionError) -> Self {
+        match error.find_root() {
+            DataFusionError::External(inner) => {
+                inner.downcast_ref().cloned().unwrap_or_else(|| Self::storage(inner))
+            }
+            root @ (DataFusionError::ObjectStore(_)
+            | DataFusionError::IoError(_)
+            | DataFusionError::ParquetError(_)) => Self::storage(root),
+            _ => Self::internal(error),
+        }
+    }
+}

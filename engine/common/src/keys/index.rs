@@ -1,0 +1,145 @@
+//! An exact set of keys that numbers them in order of arrival.
+
+use std::hash::BuildHasher;
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+
+use super::arena::{Arena, order, search};
+
+/// While keys arrive in ascending order, as exports often do, it is just a sorted list. The hash
+/// table is built when that order breaks, or when searching gets dearer than building it.
+#[derive(Default)]
+pub struct KeyIndex {
+    keys: Arena,
+    table: Option<HashTable<u32>>,
+    searches: usize,
+    /// How many keys the hash table gets room for at once.
+    expected: usize,
+    hasher: RandomState,
+}
+
+impl KeyIndex {
+    pub fn expecting(expected: usize) -> Self {
+        Self { expected, ..Self::default() }
+    }
+
+    #[inline(always)]
+    fn is(&self, id: u32, key: &[u8]) -> bool {
+        order(self.keys.get(id), key).is_eq()
+    }
+
+    pub fn len(&self) -> usize {
+        self.keys.len
+    }
+
+    /// The most that it takes while it grows, is hashed or is sorted.
+    #[inline]
+    pub fn memory(&self) -> usize {
+        2 * self.keys.bytes() + 16 * self.keys.len
+    }
+
+    pub fn for_each_in_order<E>(mut self, mut visit: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
+        let (keys, ids) = (&self.keys, 0..self.keys.len as u32);
+        if self.table.take().is_none() {
+            return ids.into_iter().try_for_each(|id| visit(keys.get(id)));
+        }
+        // Eight bytes from where the keys begin to differ settle most comparisons.
+        let shared = ids.clone().fold(usize::MAX, |shared, id| {
+            keys.get(0).iter().zip(keys.get(id)).take(shared).take_while(|(a, b)| a == b).count()
+        });
+        let start =
+            |id| u64::from_be_bytes(std::array::from_fn(|at| *keys.get(id).get(shared + at).unwrap_or(&0)));
+        let mut sorted: Vec<_> = ids.map(|id| (start(id), id)).collect();
+        sorted.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| keys.get(a.1).cmp(keys.get(b.1))));
+        sorted.into_iter().try_for_each(|(_, id)| visit(keys.get(id)))
+    }
+
+    #[inline]
+    pub fn find(&self, key: &[u8]) -> Option<u32> {
+        match &self.table {
+            Some(table) => table.find(self.hasher.hash_one(key), |&id| self.is(id, key)).copied(),
+            None if self.keys.ends_before(key) => None,
+            None => search(self.keys.len, |id| self.keys.get(id), key).ok(),
+        }
+    }
+
+    /// As `find`, but first tries the key numbered `last` and the one after it: rows tend to come in
+    /// the order of the keys that they look for.
+    #[inline]
+    pub fn find_near(&self, key: &[u8], last: u32) -> Option<u32> {
+        (last..last + 2)
+            .find(|&id| (id as usize) < self.keys.len && self.is(id, key))
+            .or_else(|| self.find(key))
+    }
+
+    /// As `find`, for a set that is still growing.
+    #[inline]
+    pub fn probe(&mut self, key: &[u8]) -> Option<u32> {
+        if self.table.is_none() {
+            if self.keys.ends_before(key) {
+                return None;
+            }
+            self.searches += 1;
+            if self.searches > self.keys.len / 16 {
+                self.prepare_for_lookups();
+            }
+        }
+        self.find(key)
+    }
+
+    /// The key's number, which is `len()` if it is new.
+    #[inline]
+    pub fn intern(&mut self, key: &[u8]) -> u32 {
+        self.probe(key).unwrap_or_else(|| self.add(key))
+    }
+
+    /// Adds a key that is known to be new.
+    #[inline]
+    pub fn add(&mut self, key: &[u8]) -> u32 {
+        if self.table.is_none() && !self.keys.ends_before(key) {
+            self.prepare_for_lookups();
+        }
+        let id = self.keys.push(key);
+        if let Some(table) = &mut self.table {
+            table.insert_unique(self.hasher.hash_one(key), id, |&id| self.hasher.hash_one(self.keys.get(id)));
+        }
+        id
+    }
+
+    pub fn prepare_for_lookups(&mut self) {
+        if self.table.is_some() {
+            return;
+        }
+        let hash = |&id: &u32| self.hasher.hash_one(self.keys.get(id));
+        let mut table = HashTable::with_capacity(self.keys.len.max(self.expected));
+        for id in 0..self.keys.len as u32 {
+            table.entry(hash(&id), |&known| self.keys.get(known) == self.keys.get(id), hash).or_insert(id);
+        }
+        self.table = Some(table);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use indexmap::IndexSet;
+
+    use super::*;
+
+    #[test]
+    fn it_numbers_keys_as_an_ordered_set_does() {
+        for seed in 0..60 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let (mut index, mut model) = (KeyIndex::default(), IndexSet::new());
+            let (disorder, ragged) = (random.u32(0..3) * random.u32(0..40), random.bool());
+            for step in 0..1000_u32 {
+                let number = if random.u32(0..1000) < disorder { random.u32(0..=step * 2) } else { step * 2 };
+                let mut key = number.to_be_bytes().to_vec();
+                key.resize(if ragged && number > 500 { 4 + number as usize % 3 } else { 4 }, 0);
+                assert_eq!(index.find(&key), model.get_index_of(&key).map(|id| id as u32), "seed {seed}");
+                assert_eq!(index.intern(&key) as usize, model.insert_full(key).0, "seed {seed}");
+            }
+            assert_eq!(index.len(), model.len());
+        }
+    }
+}

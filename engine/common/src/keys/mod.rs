@@ -1,0 +1,102 @@
+//! Keys: the values of some columns as bytes, and exact sets of them.
+
+mod arena;
+mod filter;
+mod index;
+mod run;
+mod set;
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BinaryArray};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::compute::{cast, rank};
+use arrow::datatypes::{DataType, Float32Type, Float64Type};
+use arrow::row::{RowConverter, Rows, SortField};
+use xxhash_rust::xxh3::xxh3_128;
+
+pub use self::filter::Filter;
+pub use self::index::KeyIndex;
+pub use self::set::{KeySet, Known};
+use crate::error::Result;
+
+/// One key for each row. Equal values give equal bytes, and the bytes sort as the values do.
+pub struct Keys {
+    rows: BinaryArray,
+    /// The rows that have no NULL in these columns.
+    pub whole: BooleanBuffer,
+}
+
+impl Keys {
+    pub fn of(columns: &[ArrayRef], picked: &[usize]) -> Result<Self> {
+        Self::new(&picked.iter().map(|&column| columns[column].clone()).collect::<Vec<_>>())
+    }
+
+    pub fn new(columns: &[ArrayRef]) -> Result<Self> {
+        let rows = encode(&columns.iter().map(one_zero_one_nan).collect::<Vec<_>>())?;
+        let nulls = columns
+            .iter()
+            .fold(None, |all, column| NullBuffer::union(all.as_ref(), column.logical_nulls().as_ref()));
+        Ok(Self {
+            whole: nulls.map_or_else(|| BooleanBuffer::new_set(rows.num_rows()), NullBuffer::into_inner),
+            rows: rows.try_into_binary()?,
+        })
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    #[inline]
+    pub fn get(&self, row: usize) -> &[u8] {
+        self.rows.value(row)
+    }
+
+    /// All the keys, one after another.
+    pub fn bytes(&self) -> &[u8] {
+        self.rows.value_data()
+    }
+
+    pub fn into_array(self) -> ArrayRef {
+        Arc::new(self.rows)
+    }
+}
+
+/// A 128-bit hash of each row, to tell whether it equals another without keeping either.
+pub fn row_hashes(columns: &[ArrayRef]) -> Result<Vec<u128>> {
+    Ok(encode(columns)?.iter().map(|row| xxh3_128(row.data())).collect())
+}
+
+/// Each value's place in order. Equal values share one, and NULL comes first.
+pub fn ranks(values: &dyn Array) -> Result<Vec<u32>> {
+    Ok(match values.data_type() {
+        // The kernel takes no views.
+        DataType::Utf8View => rank(&cast(values, &DataType::LargeUtf8)?, None)?,
+        DataType::BinaryView => rank(&cast(values, &DataType::LargeBinary)?, None)?,
+        _ => rank(values, None)?,
+    })
+}
+
+fn encode(columns: &[ArrayRef]) -> Result<Rows> {
+    let fields = columns.iter().map(|column| SortField::new(column.data_type().clone())).collect();
+    Ok(RowConverter::new(fields)?.convert_columns(columns)?)
+}
+
+/// In SQL the two zeros are equal, and so are all NaNs.
+fn one_zero_one_nan(column: &ArrayRef) -> ArrayRef {
+    match column.data_type() {
+        DataType::Float32 => {
+            let floats = column.as_primitive::<Float32Type>();
+            Arc::new(
+                floats.unary::<_, Float32Type>(|value| if value.is_nan() { f32::NAN } else { value + 0.0 }),
+            )
+        }
+        DataType::Float64 => {
+            let floats = column.as_primitive::<Float64Type>();
+            Arc::new(
+                floats.unary::<_, Float64Type>(|value| if value.is_nan() { f64::NAN } else { value + 0.0 }),
+            )
+        }
+        _ => column.clone(),
+    }
+}

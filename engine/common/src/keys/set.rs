@@ -1,0 +1,200 @@
+//! An exact set of keys of any size. What outgrows its memory goes to disk, in sorted runs.
+//!
+//! Keys that ascend make one run, which is seldom read again. For others, a Bloom filter spares
+//! most reads, and runs are merged so that they stay few.
+
+use super::filter::Filter;
+use super::index::KeyIndex;
+use super::run::{Appender, Block, Run};
+use crate::error::Result;
+
+/// This many runs of about one size are merged.
+const MERGED_RUNS: usize = 4;
+
+/// Reading a block takes about as long as putting this many keys in the filter.
+const KEYS_PER_READ: usize = 64;
+
+pub struct KeySet {
+    budget: usize,
+    fresh: KeyIndex,
+    /// The larger come first.
+    runs: Vec<Run>,
+    /// The last one read of each run.
+    blocks: Vec<Block>,
+    /// Of all the runs. It is made once it would have paid.
+    filter: Option<Filter>,
+    reads: usize,
+}
+
+impl KeySet {
+    pub fn new(budget: usize) -> Self {
+        Self {
+            budget,
+            fresh: KeyIndex::default(),
+            runs: Vec::new(),
+            blocks: Vec::new(),
+            filter: None,
+            reads: 0,
+        }
+    }
+
+    /// For a new set: spares the growing, as far as its memory goes.
+    pub fn expecting(self, keys: usize) -> Self {
+        /// About what a short key takes.
+        const KEY_BYTES: usize = 48;
+        Self { fresh: KeyIndex::expecting(keys.min(self.budget / KEY_BYTES)), ..self }
+    }
+
+    #[inline]
+    pub fn contains(&mut self, key: &[u8]) -> Result<bool> {
+        Ok(self.fresh.probe(key).is_some() || (!self.runs.is_empty() && self.is_on_disk(key)?))
+    }
+
+    /// Adds a key that is known to be new.
+    #[inline]
+    pub fn add(&mut self, key: &[u8]) -> Result<()> {
+        self.fresh.add(key);
+        self.make_room()
+    }
+
+    #[inline]
+    pub fn insert(&mut self, key: &[u8]) -> Result<()> {
+        self.fresh.intern(key);
+        self.make_room()
+    }
+
+    /// The same keys, for any number of threads to look up.
+    pub fn finish(mut self) -> Result<Known> {
+        if self.runs.is_empty() {
+            self.fresh.prepare_for_lookups();
+            return Ok(Known(Home::Memory(self.fresh)));
+        }
+        self.spill()?;
+        self.merge_from(0)?;
+        Ok(Known(Home::Disk(self.runs.remove(0))))
+    }
+
+    #[inline]
+    fn make_room(&mut self) -> Result<()> {
+        // The last third is the filter's.
+        if self.fresh.memory() > self.budget - self.budget / 3 { self.spill() } else { Ok(()) }
+    }
+
+    fn is_on_disk(&mut self, key: &[u8]) -> Result<bool> {
+        if self.filter.as_ref().is_some_and(|filter| !filter.may_hold(key)) {
+            return Ok(false);
+        }
+        for (run, block) in self.runs.iter().zip(&mut self.blocks).filter(|(run, _)| run.may_hold(key)) {
+            if run.contains(block, key)? {
+                return Ok(true);
+            }
+            self.reads += 1;
+        }
+        if self.filter.is_none() && self.reads * KEYS_PER_READ > self.runs.iter().map(|run| run.len).sum() {
+            let filter = Filter::new(self.budget / 3);
+            for run in self.runs.chunks(1) {
+                Run::merge(run, |key| {
+                    filter.add(key);
+                    Ok(())
+                })?;
+            }
+            self.filter = Some(filter);
+        }
+        Ok(false)
+    }
+
+    #[cold]
+    fn spill(&mut self) -> Result<()> {
+        let mut appender = None;
+        std::mem::take(&mut self.fresh).for_each_in_order(|key| {
+            self.filter.iter().for_each(|filter| filter.add(key));
+            let begin = || Appender::to(self.runs.pop_if(|run| run.ends_before(key)).unwrap_or_default());
+            appender.get_or_insert_with(begin).push(key)
+        })?;
+        self.runs.extend(appender.map(Appender::finish).transpose()?);
+        while let Some(from) = self.runs.len().checked_sub(MERGED_RUNS)
+            && self.runs[from].len < self.runs[from + 1..].iter().map(|run| run.len).sum()
+        {
+            self.merge_from(from)?;
+        }
+        self.blocks = self.runs.iter().map(|_| Block::default()).collect();
+        Ok(())
+    }
+
+    fn merge_from(&mut self, from: usize) -> Result<()> {
+        if self.runs.len() - from > 1 {
+            let mut merged = Appender::default();
+            Run::merge(&self.runs.split_off(from), |key| merged.push(key))?;
+            self.runs.push(merged.finish()?);
+        }
+        Ok(())
+    }
+}
+
+/// Keys that are only looked up.
+pub struct Known(Home);
+
+enum Home {
+    Memory(KeyIndex),
+    Disk(Run),
+}
+
+/// One thread's way to look keys up. It first tries near the last one that it found.
+pub struct Finder<'a> {
+    known: &'a Known,
+    last: u32,
+    block: Block,
+}
+
+impl Known {
+    pub fn finder(&self) -> Finder<'_> {
+        Finder { known: self, last: 0, block: Block::default() }
+    }
+}
+
+impl Finder<'_> {
+    #[inline]
+    pub fn finds(&mut self, key: &[u8]) -> Result<bool> {
+        match &self.known.0 {
+            Home::Memory(index) => {
+                Ok(index.find_near(key, self.last).inspect(|&id| self.last = id).is_some())
+            }
+            Home::Disk(run) => run.contains(&mut self.block, key),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn it_holds_what_a_set_in_memory_does_at_any_budget() {
+        for seed in 0..24 {
+            let mut random = fastrand::Rng::with_seed(seed);
+            let budget = [600, 20_000, 200_000, usize::MAX][seed as usize % 4];
+            let (mut set, mut model) = (KeySet::new(budget), HashSet::new());
+            let (disorder, longest) = ([0, 5, 1000][seed as usize % 3], random.choice([1, 3, 150]).unwrap());
+            let key = |number: u32| [&number.to_be_bytes()[..], &vec![0; number as usize % longest]].concat();
+            for step in 0..6000 {
+                let key =
+                    key(if random.u32(0..1000) < disorder { random.u32(0..=step * 2) } else { step * 2 });
+                assert_eq!(set.contains(&key).unwrap(), model.contains(&key), "seed {seed}");
+                if model.insert(key.clone()) { set.add(&key) } else { set.insert(&key) }.unwrap();
+                assert!(set.fresh.memory() <= budget && set.runs.len() < 20, "seed {seed}");
+            }
+            assert!(
+                disorder > 0 || (set.runs.len() <= 1 && set.reads == 0),
+                "ascending keys need no reading"
+            );
+            assert!(disorder < 1000 || set.runs.is_empty() || set.filter.is_some(), "seed {seed}");
+            let known = set.finish().unwrap();
+            let mut finder = known.finder();
+            for number in (0..12_100).chain((0..2000).map(|_| random.u32(0..12_100))) {
+                assert_eq!(finder.finds(&key(number)).unwrap(), model.contains(&key(number)), "seed {seed}");
+            }
+        }
+    }
+}

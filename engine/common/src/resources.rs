@@ -1,0 +1,150 @@
+//! The means of a run: its threads, its memory and the DataFusion nodes that share them.
+
+use std::num::NonZeroUsize;
+use std::sync::{Arc, LazyLock};
+
+use datafusion::execution::TaskContext;
+use datafusion::execution::memory_pool::GreedyMemoryPool;
+use datafusion::execution::runtime_env::RuntimeEnv;
+use ingestia_core::diagnostic::Diagnostic;
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+
+use crate::config::ExecConfig;
+use crate::error::{Error, Result};
+use crate::spill::{Gathered, Spool};
+use crate::violations::Violations;
+use crate::workers::Crew;
+
+const LEAST_LIMIT: usize = 16_000_000;
+
+/// Larger buffers buy no speed, so without a declared limit they stop here.
+const LARGEST_SHARE: usize = 512 << 20;
+
+/// About what a worker holds of its own: a part of a file in its several forms.
+const WORKER_BYTES: usize = 32 << 20;
+
+/// What the stages of one attempt share.
+pub struct Work {
+    pub crew: Crew,
+    pub spool: Spool,
+    /// The bytes that a run aims to stay within.
+    pub limit: usize,
+    /// The bytes that each kind of buffer may take: open row groups, and rows being sorted.
+    pub share: usize,
+    pub violations: Violations,
+    memory: MemoryBudget,
+}
+
+/// The memory of one call. All its runs reserve from one DataFusion pool.
+#[derive(Clone)]
+pub struct MemoryBudget {
+    pub limit: usize,
+    share: usize,
+    runtime: Arc<RuntimeEnv>,
+}
+
+impl MemoryBudget {
+    /// Without a limit, half of the machine's memory.
+    pub fn new(declared: Option<u64>) -> Self {
+        Self::divided(declared, 1)
+    }
+
+    /// An equal part for each of so many threads, each of which runs a task of its own.
+    pub fn per_thread(declared: Option<u64>, threads: usize) -> Result<Self> {
+        let budget = Self::divided(declared, threads);
+        budget.check(threads).map(|()| budget)
+    }
+
+    fn divided(declared: Option<u64>, parts: usize) -> Self {
+        let limit = usize::try_from(declared.unwrap_or(*DEFAULT_LIMIT)).unwrap_or(usize::MAX) / parts;
+        let share = if declared.is_some() { limit / 4 } else { LARGEST_SHARE.min(limit / 4) };
+        let runtime =
+            RuntimeEnv { memory_pool: Arc::new(GreedyMemoryPool::new(limit)), ..RuntimeEnv::default() };
+        Self { limit, share, runtime: Arc::new(runtime) }
+    }
+
+    fn check(&self, threads: usize) -> Result<()> {
+        let limit = self.limit;
+        let (message, help) = match threads {
+            _ if limit >= LEAST_LIMIT => return Ok(()),
+            1 => (
+                format!("a memory limit of {limit} bytes is too small to work in"),
+                "give --memory-limit 16MB or more, or leave it out",
+            ),
+            _ => (
+                format!(
+                    "each of {threads} threads would get {limit} bytes of the memory limit, which is too little"
+                ),
+                "give --memory-limit 16MB or more for each thread, or fewer --threads",
+            ),
+        };
+        Err(Error::usage(Diagnostic::error("memory_limit", message).with_help(help)))
+    }
+}
+
+impl Work {
+    pub fn new(config: &ExecConfig, memory: &MemoryBudget) -> Result<Self> {
+        memory.check(1)?;
+        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let affordable = cores.min(memory.limit / 2 / WORKER_BYTES).max(1);
+        Ok(Self::of(config.threads.map_or(affordable, NonZeroUsize::get), memory, config))
+    }
+
+    /// The context under which the nodes of a plan run.
+    pub fn task_context(&self) -> Arc<TaskContext> {
+        Arc::new(TaskContext::default().with_runtime(self.memory.runtime.clone()))
+    }
+
+    /// The bytes that all sets of keys may take together.
+    pub fn keys(&self) -> usize {
+        self.limit / 4
+    }
+
+    /// Over how many buckets keys of this size are spread, so that each worker can hold one.
+    pub fn buckets_for(&self, bytes: usize) -> usize {
+        bytes.div_ceil(self.bucket_bytes()).max(1)
+    }
+
+    pub(crate) fn bucket_bytes(&self) -> usize {
+        /// Working on a bucket takes about this many times the bytes that its rows take in the spool.
+        const WORKING_FACTOR: usize = 4;
+        /// Larger buckets are no faster, and more of them keep all threads busy.
+        const MOST_BYTES: usize = 16 << 20;
+        (self.keys() / self.crew.size / WORKING_FACTOR).clamp(1, MOST_BYTES)
+    }
+
+    /// Joins short batches until they are worth a pass of their own.
+    pub fn coalescer(&self) -> Gathered {
+        const LONG_ROWS: usize = 16_384;
+        const MOST_BYTES: usize = 32 << 20;
+        Gathered::up_to(LONG_ROWS, (self.share / 8 / self.crew.size).min(MOST_BYTES))
+    }
+
+    /// The same means, for what must follow a commit whatever was asked meanwhile.
+    pub fn unstoppable(&self) -> Arc<Self> {
+        Arc::new(Self::of(self.crew.size, &self.memory, &ExecConfig::default()))
+    }
+
+    fn of(threads: usize, memory: &MemoryBudget, config: &ExecConfig) -> Self {
+        let MemoryBudget { limit, share, .. } = *memory;
+        let (crew, spool) =
+            (Crew::new(threads, config.stop.clone()), Spool::new(limit / 4, config.stop.clone()));
+        Self {
+            crew,
+            spool,
+            limit,
+            share,
+            memory: memory.clone(),
+            violations: Violations::of(config.violations.clone()),
+        }
+    }
+}
+
+/// Half of what the machine or its container has.
+static DEFAULT_LIMIT: LazyLock<u64> = LazyLock::new(|| {
+    let system = System::new_with_specifics(
+        RefreshKind::nothing().with_memory(MemoryRefreshKind::nothing().with_ram()),
+    );
+    let total = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+    (total / 2).max(64 << 20)
+});

@@ -1,0 +1,86 @@
+//! A temporary file for what does not fit in memory. It has no name, so not even a crash leaves it behind.
+
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::error::{Error, Result};
+
+/// The file is made on first use.
+#[derive(Default)]
+pub struct Scratch(Mutex<Option<(Arc<File>, u64)>>);
+
+/// Bytes in the file. Where the system can, their space is given back when this is dropped.
+pub struct Extent {
+    file: Arc<File>,
+    offset: u64,
+    len: usize,
+}
+
+impl Scratch {
+    pub fn put(&self, bytes: &[u8]) -> Result<Extent> {
+        let (file, offset) = {
+            let mut guard = self.0.lock();
+            let (file, end) = match &mut *guard {
+                Some(open) => open,
+                none => none.insert((Arc::new(tempfile::tempfile().map_err(Error::scratch)?), 0)),
+            };
+            (file.clone(), std::mem::replace(end, *end + bytes.len() as u64))
+        };
+        write_at(&file, bytes, offset).map_err(Error::scratch)?;
+        Ok(Extent { file, offset, len: bytes.len() })
+    }
+}
+
+impl Extent {
+    pub fn overwrite(&self, bytes: &[u8]) -> Result<()> {
+        debug_assert!(bytes.len() <= self.len);
+        write_at(&self.file, bytes, self.offset).map_err(Error::scratch)
+    }
+
+    /// Replaces what `bytes` holds.
+    pub fn read(&self, range: Range<usize>, bytes: &mut Vec<u8>) -> Result<()> {
+        debug_assert!(range.end <= self.len);
+        bytes.resize(range.len(), 0);
+        read_at(&self.file, bytes, self.offset + range.start as u64).map_err(Error::scratch)
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl Drop for Extent {
+    fn drop(&mut self) {
+        use rustix::fs::{FallocateFlags, fallocate};
+        /// A smaller hole costs more time than its space is worth.
+        const LEAST_HOLE: usize = 64 << 10;
+        if self.len >= LEAST_HOLE {
+            // Without holes, the space comes back when the file is closed.
+            let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+            let _ = fallocate(&self.file, hole, self.offset, self.len as u64);
+        }
+    }
+}
+
+#[cfg(unix)]
+fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    std::os::unix::fs::FileExt::write_all_at(file, bytes, offset)
+}
+
+#[cfg(unix)]
+fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+    std::os::unix::fs::FileExt::read_exact_at(file, bytes, offset)
+}
+
+#[cfg(windows)]
+fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
+    let written = std::os::windows::fs::FileExt::seek_write(file, bytes, offset)?;
+    if written == bytes.len() { Ok(()) } else { Err(io::ErrorKind::WriteZero.into()) }
+}
+
+#[cfg(windows)]
+fn read_at(file: &File, bytes: &mut [u8], offset: u64) -> io::Result<()> {
+    let read = std::os::windows::fs::FileExt::seek_read(file, bytes, offset)?;
+    if read == bytes.len() { Ok(()) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+}

@@ -1,0 +1,11 @@
+//! Small helpers for text, paths and JSON.
+
+mod json;
+mod natural;
+mod paths;
+mod words;
+
+pub use self::json::without_nulls;
+pub use self::natural::natural_key;
+pub use self::paths::slashed;
+pub use self::words::{counted, listed};

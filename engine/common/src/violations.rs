@@ -1,0 +1,102 @@
+//! Every violation of a command, kept in a nameless file until it is known which attempts count.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use parking_lot::Mutex;
+
+/// Gathers every violation of every severity as JSON Lines. Set it as `Options::violations`.
+pub struct ViolationLog {
+    store: Mutex<Store>,
+    numbers: AtomicU64,
+}
+
+struct Store {
+    /// Or the first failure to write it, which spoils the log but not the run.
+    file: io::Result<File>,
+    pieces: Vec<Piece>,
+}
+
+/// Some whole lines in the file.
+struct Piece {
+    attempt: u64,
+    /// The pass over the rows, and the chunk in that pass.
+    position: (u64, u64),
+    start: u64,
+    length: u64,
+}
+
+impl ViolationLog {
+    /// The lines wait in `folder`, in a file that has no name and goes with the log.
+    pub fn new(folder: &Path) -> io::Result<Self> {
+        let store = Store { file: Ok(tempfile::tempfile_in(folder)?), pieces: Vec::new() };
+        Ok(Self { store: Mutex::new(store), numbers: AtomicU64::new(0) })
+    }
+
+    /// Writes the violations of the runs that have ended: run by run, each in source order.
+    pub fn write_to(&self, out: &mut impl Write) -> io::Result<()> {
+        let Store { file, pieces } = &mut *self.store.lock();
+        let file = file.as_mut().map_err(|error| io::Error::new(error.kind(), error.to_string()))?;
+        pieces.sort_by_key(|piece| (piece.position, piece.start));
+        for piece in pieces {
+            file.seek(SeekFrom::Start(piece.start))?;
+            io::copy(&mut Read::take(&*file, piece.length), out)?;
+        }
+        Ok(())
+    }
+
+    fn append(&self, attempt: u64, position: (u64, u64), lines: &[u8]) {
+        let store = &mut *self.store.lock();
+        let Ok(file) = &mut store.file else { return };
+        match file.seek(SeekFrom::End(0)).and_then(|start| file.write_all(lines).map(|()| start)) {
+            Ok(start) => store.pieces.push(Piece { attempt, position, start, length: lines.len() as u64 }),
+            Err(error) => store.file = Err(error),
+        }
+    }
+}
+
+/// One attempt's share of the log, if there is a log.
+#[derive(Clone, Default)]
+pub struct Violations {
+    log: Option<Arc<ViolationLog>>,
+    attempt: u64,
+    pass: u64,
+}
+
+impl Violations {
+    pub fn of(log: Option<Arc<ViolationLog>>) -> Self {
+        let unnumbered = Self { log, ..Self::default() };
+        Self { attempt: unnumbered.number(), ..unnumbered }
+    }
+
+    /// For one pass over some rows. Its lines follow those of all earlier passes.
+    pub fn next_pass(&self) -> Self {
+        Self { pass: self.number(), ..self.clone() }
+    }
+
+    pub fn are_wanted(&self) -> bool {
+        self.log.is_some()
+    }
+
+    /// Chunks may come in any order, and one chunk in several calls.
+    pub fn append(&self, chunk: u64, lines: &[u8]) {
+        if let Some(log) = self.log.as_ref().filter(|_| !lines.is_empty()) {
+            log.append(self.attempt, (self.pass, chunk), lines);
+        }
+    }
+
+    /// Takes back what the attempt has written so far.
+    pub fn forget(&self) {
+        if let Some(log) = &self.log {
+            log.store.lock().pieces.retain(|piece| piece.attempt != self.attempt);
+        }
+    }
+
+    fn number(&self) -> u64 {
+        self.log.as_ref().map_or(0, |log| log.numbers.fetch_add(1, Relaxed))
+    }
+}

@@ -1,0 +1,156 @@
+//! Worker threads, and the places where they wait for each other.
+//!
+//! Each worker has a thread of its own, since it computes for long stretches and would starve a
+//! task on the same one. Workers are never cancelled in mid-write: after a failure, every wait ends
+//! with that failure. A stop becomes one when the first worker notices it.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use tokio::runtime::Handle;
+use tokio::sync::{Barrier, OnceCell, watch};
+
+use crate::cancel::Stop;
+use crate::error::{Error, Result};
+
+/// As much as the main thread has, for nested types and expressions.
+const STACK_BYTES: usize = 16 << 20;
+
+pub struct Crew {
+    pub size: usize,
+    failure: watch::Sender<Option<Error>>,
+    stop: Stop,
+}
+
+impl Crew {
+    pub fn new(size: usize, stop: Stop) -> Self {
+        Self { size, failure: watch::Sender::new(None), stop }
+    }
+
+    /// Runs `task` for `0..count` on up to `size` threads, and blocks until all have ended. The
+    /// results are in order; the error is the first that happened.
+    pub fn each<T: Send>(
+        &self,
+        count: usize,
+        task: impl AsyncFn(usize) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let (runtime, cursor) = (Handle::current(), Cursor::default());
+        let done = parking_lot::Mutex::new(Vec::with_capacity(count));
+        let work = || {
+            while let Some(index) = cursor.next_below(count) {
+                match self.check().and_then(|()| guarded(|| runtime.block_on(task(index)))) {
+                    Ok(result) => done.lock().push((index, result)),
+                    Err(error) => return self.fail(error),
+                }
+            }
+        };
+        std::thread::scope(|scope| {
+            for _ in 0..self.size.min(count) {
+                if let Err(error) =
+                    std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work)
+                {
+                    self.fail(Error::no_thread(error));
+                }
+            }
+        });
+        self.check()?;
+        let mut done = done.into_inner();
+        done.sort_by_key(|(index, _)| *index);
+        Ok(done.into_iter().map(|(_, result)| result).collect())
+    }
+
+    /// Fails once any worker has, or a stop is asked for. Long loops call it for each batch.
+    pub fn check(&self) -> Result<()> {
+        self.failure.borrow().clone().map_or_else(|| self.stop.check(), Err)
+    }
+
+    fn fail(&self, error: Error) {
+        self.failure.send_modify(|first| _ = first.get_or_insert(error));
+    }
+
+    async fn wait(&self, event: impl Future) -> Result<()> {
+        let mut failure = self.failure.subscribe();
+        tokio::select! {
+            _ = event => {}
+            _ = failure.wait_for(Option::is_some) => {}
+        }
+        self.check()
+    }
+}
+
+/// Runs a call of the library on a thread that may block, so that it never stalls the caller's runtime.
+pub async fn off_runtime<T: Send + 'static>(
+    call: impl AsyncFnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let (runtime, (sender, receiver)) = (Handle::current(), tokio::sync::oneshot::channel());
+    std::thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn(move || _ = sender.send(guarded(|| runtime.block_on(call()))))
+        .map_err(Error::no_thread)?;
+    receiver.await.map_err(Error::internal)?
+}
+
+/// A panic in a library would otherwise leave the other workers waiting for ever.
+fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|_| Err(Error::internal("a worker stopped unexpectedly")))
+}
+
+/// Hands out 0, 1, 2 and so on, each number to one worker.
+#[derive(Default)]
+pub struct Cursor(AtomicUsize);
+
+impl Cursor {
+    pub fn next_below(&self, end: usize) -> Option<usize> {
+        Some(self.0.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < end)
+    }
+}
+
+/// Lets workers through one at a time, in source order.
+#[derive(Default)]
+pub struct Turnstile(watch::Sender<u64>);
+
+impl Turnstile {
+    pub async fn wait(&self, crew: &Crew, turn: u64) -> Result<()> {
+        let mut current = self.0.subscribe();
+        crew.wait(async { _ = current.wait_for(|&current| current == turn).await }).await
+    }
+
+    /// Not called after a failure, so that the first fault in source order is the one told.
+    pub fn pass(&self) {
+        self.0.send_modify(|current| *current += 1);
+    }
+}
+
+/// A point that every worker reaches before one of them makes a value for all.
+pub struct Meeting<T> {
+    barrier: Barrier,
+    value: OnceCell<Result<T>>,
+}
+
+impl<T> Meeting<T> {
+    pub fn new(crew: &Crew) -> Self {
+        Self { barrier: Barrier::new(crew.size), value: OnceCell::new() }
+    }
+
+    pub async fn attend(&self, crew: &Crew, make: impl Future<Output = Result<T>>) -> Result<&T> {
+        crew.wait(self.barrier.wait()).await?;
+        self.value.get_or_init(|| make).await.as_ref().map_err(Error::clone)
+    }
+
+    /// The value, once the meeting has made it.
+    pub fn value(&self) -> Option<&T> {
+        self.value.get()?.as_ref().ok()
+    }
+}
+
+/// Runs work that recurses over a user's SQL, whatever the caller's stack, and waits for it.
+pub fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);
+        thread
+            .map_err(Error::no_thread)?
+            .join()
+            .unwrap_or_else(|_| Err(Error::internal("a thread stopped unexpectedly")))
+    })
+}

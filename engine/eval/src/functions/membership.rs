@@ -1,0 +1,128 @@
+//! Tests that run on every row of a rule: IN, and any test of short text that repeats.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, StringViewArray};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::compute::or_kleene;
+use foldhash::HashSet;
+use ingestia_common::error::{Error, Result};
+use ingestia_core::expr::op::Comparison;
+use ingestia_core::types::DataType;
+
+use super::compare::compare;
+use crate::call::{Call, Row, Stop};
+use crate::column::Column;
+use crate::prepared::{Constants, Kernel};
+
+/// A view holds a text of up to 12 bytes itself, so equal views are equal texts.
+fn is_inline(view: u128) -> bool {
+    view as u32 <= 12
+}
+
+/// IN on a list of constants that a set can hold. The kernel takes only the first argument.
+pub fn in_set(constants: Constants<'_>) -> Result<Option<Kernel>> {
+    let is_keyed = |data_type: &DataType| {
+        *data_type == DataType::String
+            || data_type.is_time()
+            || (data_type.is_number() && !data_type.is_float())
+    };
+    let items = constants.iter().skip(1).map(|item| item.filter(|item| is_keyed(&item.data_type)));
+    let Some(items) = items.collect::<Option<Vec<_>>>() else { return Ok(None) };
+    let set = Set::new(&items)?;
+    Ok(Some(Box::new(move |call| set.test(call.arg(0)?, call.rows()))))
+}
+
+/// IN on any other list.
+pub(super) fn any_equal(call: &mut Call<'_>) -> Result<ArrayRef> {
+    let mut found = BooleanArray::new(BooleanBuffer::new_unset(call.rows()), None);
+    for item in call.args.iter().skip(1) {
+        found = or_kleene(&found, &compare(Comparison::Equal, call.arg(0)?, item, call.rows())?)?;
+    }
+    Ok(Arc::new(found))
+}
+
+#[derive(Default)]
+struct Set {
+    /// Numbers and inline views, in order.
+    keys: Vec<u128>,
+    long_texts: HashSet<String>,
+    has_null: bool,
+}
+
+impl Set {
+    fn new(items: &[&Column]) -> Result<Self> {
+        let mut set = Self::default();
+        for item in items {
+            match item.array.as_string_view_opt() {
+                _ if item.array.is_null(0) => set.has_null = true,
+                Some(text) if is_inline(text.views()[0]) => set.keys.push(text.views()[0]),
+                Some(text) => set.long_texts.extend([text.value(0).to_owned()]),
+                None => set.keys.push(item.reader::<i128>()?(0) as u128),
+            }
+        }
+        set.keys.sort_unstable();
+        Ok(set)
+    }
+
+    #[inline]
+    fn has(&self, key: u128) -> bool {
+        // Among few keys, trying all without a branch beats a mispredicted search.
+        if self.keys.len() <= 16 {
+            self.keys.iter().fold(false, |found, known| found | (*known == key))
+        } else {
+            self.keys.binary_search(&key).is_ok()
+        }
+    }
+
+    fn test(&self, subject: &Column, rows: usize) -> Result<ArrayRef> {
+        let subject = Column { array: subject.expanded(rows)?, constant: false, ..subject.clone() };
+        let found = if let Some(texts) = subject.array.as_string_view_opt() {
+            let views: &[u128] = texts.views();
+            BooleanBuffer::collect_bool(rows, |row| match views[row] {
+                view if is_inline(view) => self.has(view),
+                _ => texts.is_valid(row) && self.long_texts.contains(texts.value(row)),
+            })
+        } else {
+            let number = subject.reader::<i128>()?;
+            BooleanBuffer::collect_bool(rows, |row| self.has(number(row) as u128))
+        };
+        let nulls = match self.has_null {
+            true => Some(NullBuffer::new(subject.valid_among(&found))),
+            false => subject.array.nulls().cloned(),
+        };
+        Ok(Arc::new(BooleanArray::new(found, nulls)))
+    }
+}
+
+/// Tests the first argument, and remembers the answers for short texts, as codes and flags repeat.
+pub(super) fn remembered(call: &mut Call<'_>, test: impl Fn(&str) -> Row<bool>) -> Result<ArrayRef> {
+    let array = call.arg(0)?.expanded(call.rows())?;
+    let texts: &StringViewArray =
+        array.as_string_view_opt().ok_or_else(|| Error::internal("expected text"))?;
+    let wanted = call.arg(0)?.valid_among(&call.wanted);
+    let views: &[u128] = texts.views();
+    let mut memory = [(u128::MAX, false); 256];
+    let mut stopped = Vec::new();
+    let found = BooleanBuffer::collect_bool(texts.len(), |row| {
+        let view = views[row];
+        let mixed = (view as u64 ^ ((view >> 64) as u64).rotate_left(29)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let known = &mut memory[(mixed >> 56) as usize];
+        if known.0 == view {
+            return known.1;
+        }
+        match wanted.value(row).then(|| test(texts.value(row))) {
+            Some(Ok(answer)) if is_inline(view) => *known = (view, answer),
+            Some(Ok(answer)) => return answer,
+            Some(Err(stop)) => stopped.push((row, stop)),
+            None => {}
+        }
+        known.1
+    });
+    if stopped.is_empty() {
+        return Ok(Arc::new(BooleanArray::new(found, texts.nulls().cloned())));
+    }
+    call.wanted = wanted;
+    let stop = |row| stopped.binary_search_by_key(&row, |(row, _): &(usize, Stop)| *row).ok();
+    call.each(|row| stop(row).map_or(Ok(found.value(row)), |place| Err(stopped[place].1)))
+}

@@ -1,0 +1,59 @@
+//! A kernel, and its constant arguments, which are prepared once.
+
+use arrow::array::ArrayRef;
+use foldhash::HashMap;
+use ingestia_common::error::Result;
+
+use crate::call::{Call, Row};
+use crate::column::Column;
+
+pub(super) type Kernel = Box<dyn Fn(&mut Call<'_>) -> Result<ArrayRef> + Send + Sync>;
+
+/// For each argument, its value if it is the same in every row.
+pub(super) type Constants<'a> = &'a [Option<&'a Column>];
+
+type Compile<T> = Box<dyn Fn(&str) -> Row<T> + Send + Sync>;
+
+/// A pattern, zone or path that is read from an argument: once if that is constant, else once per batch.
+pub(super) struct Prepared<T> {
+    constant: Option<Row<T>>,
+    compile: Compile<T>,
+}
+
+impl<T> Prepared<T> {
+    pub fn new(
+        constants: Constants<'_>,
+        place: usize,
+        compile: impl Fn(&str) -> Row<T> + Send + Sync + 'static,
+    ) -> Self {
+        let text = constants.get(place).and_then(|constant| (*constant)?.text());
+        Self { constant: text.map(&compile), compile: Box::new(compile) }
+    }
+
+    pub fn constant(&self) -> Option<&T> {
+        self.constant.as_ref()?.as_ref().ok()
+    }
+
+    pub fn cache<'a>(&self) -> Cache<'_, 'a, T> {
+        Cache { prepared: self, seen: HashMap::default() }
+    }
+}
+
+pub(super) struct Cache<'p, 'a, T> {
+    prepared: &'p Prepared<T>,
+    seen: HashMap<&'a str, Row<T>>,
+}
+
+impl<'a, T> Cache<'_, 'a, T> {
+    pub fn get(&mut self, text: &'a str) -> Row<&T> {
+        const KEPT: usize = 256;
+        if self.seen.len() > KEPT {
+            self.seen.clear();
+        }
+        let compiled = match &self.prepared.constant {
+            Some(constant) => constant,
+            None => self.seen.entry(text).or_insert_with(|| (self.prepared.compile)(text)),
+        };
+        compiled.as_ref().map_err(|stop| *stop)
+    }
+}

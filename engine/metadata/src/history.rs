@@ -1,0 +1,159 @@
+//! A table's past runs.
+
+use std::cell::Cell;
+use std::collections::HashSet;
+
+use chrono::{DateTime, Utc};
+use ingestia_common::error::{Error, Result};
+use ingestia_common::outcome::{Outcome, Reverted};
+use ingestia_common::util::listed;
+use ingestia_common::workers::off_runtime;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::outcome::{Change, FileResult, Rows, RuleResult, Status};
+use ingestia_project::project::{Table, marks_in_lake};
+use ingestia_table::delta::{Storage, Stored};
+use ingestia_table::run_log::{self, Concealment, Record, Renames, Told};
+use serde::Serialize;
+
+/// The runs that landed and those that were rejected, oldest first.
+pub async fn history(table: &Table) -> Result<Vec<Run>> {
+    latest(table, usize::MAX, |_| true).await
+}
+
+/// A past run's outcome, from its record: the latest, or the one whose id starts with `run_id`.
+pub async fn past_outcome(table: &Table, run_id: Option<&str>) -> Result<Option<Outcome>> {
+    const CANDIDATES: usize = 5;
+    let start = run_id.unwrap_or_default().trim().to_lowercase();
+    let is_unique = run_id.is_none_or(|id| id.len() == uuid::fmt::Hyphenated::LENGTH);
+    let most = if is_unique { 1 } else { CANDIDATES };
+    let mut runs = latest(table, most, move |id| id.starts_with(&start)).await?;
+    if runs.len() > 1 {
+        let ids: Vec<_> = runs.iter().map(|run| &run.run_id).collect();
+        let message = format!("several runs have an id that starts so, such as {}", listed(&ids));
+        return Err(Error::usage(
+            Diagnostic::error("ambiguous_run", message).with_help("give more of the id"),
+        ));
+    }
+    Ok(runs.pop().map(|mut run| {
+        run.diagnostics.iter_mut().for_each(|diagnostic| diagnostic.table = Some(table.name()));
+        let mut outcome = Outcome::new(table.name(), false);
+        outcome.run_id = Some(run.run_id);
+        outcome.status = run.status;
+        outcome.version = run.version;
+        outcome.rows = run.rows;
+        outcome.rules = run.rules;
+        outcome.files = run.files;
+        outcome.changes = run.changes;
+        outcome.reverted = run.reverted;
+        outcome.diagnostics = run.diagnostics;
+        outcome
+    }))
+}
+
+/// The last `most` runs whose id is wanted, oldest first. It reads no further back than it must.
+pub async fn latest(
+    table: &Table,
+    most: usize,
+    wanted: impl Fn(&str) -> bool + Send + 'static,
+) -> Result<Vec<Run>> {
+    let (place, table) = (Storage::real().place(&table.location()?)?, table.clone());
+    off_runtime(async move || {
+        let (stored, mut records) = (Stored::open(&place).await?, Vec::new());
+        if let Some(stored) = &stored {
+            let found = Cell::new(0);
+            let chain = run_log::chain(stored, |record| {
+                found.set(
+                    found.get()
+                        + usize::from(record.told.operation != run_log::NOTE && wanted(&record.told.run_id)),
+                );
+                found.get() >= most
+            });
+            records = chain.await?;
+        }
+        // A column that was marked since the last run is still in the records.
+        // Another table that cannot be opened is no reason to withhold this one's runs.
+        let marks = marks_in_lake(&table, stored.as_ref(), &Storage::real()).await.unwrap_or_default();
+        let table = table.inheriting(&marks);
+        let concealment = Concealment::of(table.plan(), &Renames::of(&records));
+        records.iter_mut().for_each(|record| _ = concealment.apply(&mut record.told));
+        let mut runs = landed(records);
+        runs.retain(|run| wanted(&run.run_id));
+        let mut rejected = run_log::rejected_ids(&place).await?;
+        rejected.retain(|id| wanted(id));
+        // Landed runs stay in the order of their commits, which racing runs need not have started in.
+        for id in &rejected[rejected.len().saturating_sub(most)..] {
+            let mut told = run_log::rejection(&place, id).await?;
+            concealment.apply(&mut told);
+            let rejected = Run::from_record(told);
+            let after = runs.iter().rposition(|run| run.started <= rejected.started);
+            runs.insert(after.map_or(0, |at| at + 1), rejected);
+        }
+        runs.drain(..runs.len().saturating_sub(most));
+        Ok(runs)
+    })
+    .await
+}
+
+/// Oldest first. A revert that was itself reverted undoes nothing.
+fn landed(newest_first: Vec<Record>) -> Vec<Run> {
+    let (mut runs, mut undone) = (Vec::new(), HashSet::new());
+    for Record { told, state, .. } in
+        newest_first.into_iter().filter(|record| record.told.operation != run_log::NOTE)
+    {
+        let is_undone = undone.contains(&told.run_id);
+        undone.extend(state.undone.into_iter().filter(|_| !is_undone));
+        runs.push(Run { undone: is_undone, ..Run::from_record(told) });
+    }
+    runs.reverse();
+    runs
+}
+
+impl Run {
+    fn from_record(told: Told) -> Self {
+        Self {
+            run_id: told.run_id,
+            started: told.started,
+            operation: told.operation,
+            status: told.status,
+            version: told.version,
+            rows: told.rows,
+            rules: told.rules,
+            files: told.files,
+            changes: told.changes,
+            diagnostics: told.diagnostics,
+            reverted: told.reverted,
+            undone: false,
+        }
+    }
+}
+
+/// A past run of a table.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Run {
+    /// The `_ingestion_id` of its rows.
+    pub run_id: String,
+    /// When it started.
+    pub started: DateTime<Utc>,
+    /// What it was: a write mode, `migrate`, `rebuild`, `replay`, `discard`, `revert` or `erase`.
+    pub operation: String,
+    /// Applied or rejected.
+    pub status: Status,
+    /// The Delta version that it made. None for a rejected run.
+    pub version: Option<u64>,
+    /// Where the rows went.
+    pub rows: Rows,
+    /// How the rules fared.
+    pub rules: Vec<RuleResult>,
+    /// The files that it read.
+    pub files: Vec<FileResult>,
+    /// The changes that it made to the table's definition.
+    pub changes: Vec<Change>,
+    /// Why it was rejected, and any warnings.
+    pub diagnostics: Vec<Diagnostic>,
+    /// What it undid, if it is a revert.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reverted: Option<Reverted>,
+    /// Whether a later run has reverted it.
+    pub undone: bool,
+}

@@ -1,0 +1,140 @@
+//! The tables that a database source reads: as far as their names tell, or as the database does.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use ingestia_core::check::database::Engine;
+use ingestia_core::lineage::{Dataset, Field, Graph, Id, Kind};
+use ingestia_core::plan::Extract;
+use ingestia_core::suggest::code;
+use ingestia_project::connection::Address;
+use ingestia_project::project::Table;
+use ingestia_sources::database::{self, Relation};
+use ingestia_sql::lineage::{Known, Language, Parsed, Traced};
+
+use super::Reach;
+use super::builder::Source;
+
+pub(super) fn source(table: &Table, extract: &Extract, reach: Reach, graph: &mut Graph) -> Source {
+    let address = match table.database_address() {
+        Ok(Some(address)) => address,
+        Ok(None) => return Traced::nothing("it has no source".to_owned()).into(),
+        Err(error) => {
+            let note = format!("its database is not known: {}", error.cause());
+            return Source { unreachable: Some(error.cause().to_owned()), ..Traced::nothing(note).into() };
+        }
+    };
+    let mut names = Names { address, attached: Vec::new(), asked: HashMap::new(), unreachable: None, graph };
+    let (traced, query) = match extract {
+        Extract::Table(written) => (names.table(table, written, reach), None),
+        Extract::Query(sql) => (names.query(table, sql, reach), Some((sql.clone(), names.language()))),
+    };
+    let mut traced = traced.unwrap_or_else(Traced::nothing);
+    let unasked = names.unreachable.iter().map(|cause| format!("the database could not be asked: {cause}"));
+    traced.reading.notes.extend(unasked);
+    Source { traced, query, unreachable: names.unreachable }
+}
+
+/// What the names of tables mean in one database. Its errors are notes.
+struct Names<'a> {
+    address: Address,
+    /// SQLite's other files, each after its alias.
+    attached: Vec<(String, PathBuf)>,
+    /// The database's own answers.
+    asked: HashMap<Vec<String>, Option<Relation>>,
+    unreachable: Option<String>,
+    graph: &'a mut Graph,
+}
+
+impl Names<'_> {
+    fn language(&self) -> Language {
+        Language::of(self.address.engine)
+    }
+
+    fn table(&mut self, table: &Table, written: &str, reach: Reach) -> Result<Traced, String> {
+        let name = database::table_name(self.address.engine, written);
+        let name = name.ok_or_else(|| format!("{} is not the name of a table", code(written)))?;
+        // As in a run, a name that means nothing once folded is taken exactly as it is written.
+        let exact = database::exact_name(written).filter(|exact| *exact != name);
+        self.ask(table, [name.clone()].into_iter().chain(exact.clone()).collect(), reach);
+        let exact = exact.filter(|_| matches!(self.asked.get(&name), Some(None)));
+        self.find(&exact.unwrap_or(name)).map(Traced::table)
+    }
+
+    fn query(&mut self, table: &Table, sql: &str, reach: Reach) -> Result<Traced, String> {
+        let select;
+        (self.attached, select) = database::attachments(&self.address, sql)
+            .map_err(|error| format!("the query is not traced: {}", error.cause()))?;
+        let parsed = Parsed::new(select, self.language())?;
+        self.ask(table, parsed.names(), reach);
+        Ok(parsed.trace(&mut |name| self.find(name)))
+    }
+
+    fn ask(&mut self, table: &Table, names: Vec<Vec<String>>, reach: Reach) {
+        if reach == Reach::Databases && !names.is_empty() {
+            match database::look_up(table, &names) {
+                Ok(answers) => self.asked.extend(names.into_iter().zip(answers)),
+                Err(error) => self.unreachable = Some(error.cause().to_owned()),
+            }
+        }
+    }
+
+    fn find(&mut self, name: &[String]) -> Result<Known, String> {
+        let (namespace, parts, columns) = match self.asked.get(name) {
+            Some(Some(found)) => (
+                found.namespace.clone(),
+                found.name.clone(),
+                Some(found.columns.clone()).filter(|all| !all.is_empty()),
+            ),
+            Some(None) => return Err(format!("the database has no table {}", code(&name.join(".")))),
+            None => self.as_written(name).map(|(namespace, parts)| (namespace, parts, None))?,
+        };
+        let platform = self.language().name();
+        let mut id = Id { namespace, name: parts.join(".") };
+        if self.address.engine == Engine::Sqlite && columns.is_none() {
+            let is_alike =
+                |known: &&Id| known.namespace == id.namespace && known.name.eq_ignore_ascii_case(&id.name);
+            id = self.graph.datasets.keys().find(is_alike).cloned().unwrap_or(id);
+        }
+        let kind = Kind::Database { platform, parts };
+        let new = Dataset { id: id.clone(), kind, label: id.name.clone(), fields: Vec::new() };
+        let dataset = self.graph.datasets.entry(id.clone()).or_insert(new);
+        let Some(columns) = columns else { return Ok(Known { id, columns: None }) };
+        for (name, data_type) in &columns {
+            dataset.fields.retain(|field| field.name != *name);
+            dataset.fields.push(Field { data_type: Some(data_type.clone()), ..Field::named(name) });
+        }
+        Ok(Known { id, columns: Some(columns.into_iter().map(|(name, _)| name).collect()) })
+    }
+
+    /// The namespace and the full name, where no search path or letter of the database's own can change them.
+    fn as_written(&self, name: &[String]) -> Result<(String, Vec<String>), String> {
+        let address = &self.address;
+        let in_database =
+            || Some([address.database.as_slice(), name].concat()).filter(|all| all.len() > name.len());
+        let (parts, lacks) = match (address.engine, name) {
+            (Engine::Postgres, [_]) => (None, "its schema"),
+            (Engine::Postgres, [_, _]) | (Engine::Mysql, [_]) => (in_database(), "its database"),
+            (Engine::Postgres | Engine::Mysql, _) => (Some(name.to_vec()), ""),
+            (Engine::Sqlite, [table]) if self.attached.is_empty() => (Some(vec![table.clone()]), ""),
+            (Engine::Sqlite, [file, table]) if file.eq_ignore_ascii_case("main") => {
+                (Some(vec![table.clone()]), "")
+            }
+            (Engine::Sqlite, [file, table])
+                if let Some((_, path)) =
+                    self.attached.iter().find(|(alias, _)| alias.eq_ignore_ascii_case(file)) =>
+            {
+                let attached = Address { file: Some(path.clone()), ..address.clone() };
+                return Ok((attached.namespace(), vec![table.clone()]));
+            }
+            (Engine::Sqlite, _) => (None, "its file"),
+        };
+        let unsure = || {
+            format!(
+                "only the database can tell which table {} is; name {lacks} too, or pass `--connect`",
+                code(&name.join("."))
+            )
+        };
+        parts.map(|parts| (address.namespace(), parts)).ok_or_else(unsure)
+    }
+}

@@ -1,0 +1,104 @@
+//! A table's tests, and how each fared in a recorded run. Only counts are told, never a value.
+
+use ingestia_common::util::{counted, listed};
+use ingestia_core::lineage::{Flow, Rule};
+use ingestia_core::outcome::{RuleResult, Status, Unit};
+use ingestia_core::plan::Plan;
+
+use crate::history::Run;
+
+/// The kind, and the name, of the test that stands for all the built-in checks.
+const VALID_ROWS: &str = "valid_rows";
+
+/// The declared rules and constraints, and one test for the built-in checks.
+pub(super) fn tests(flow: &Flow) -> Vec<Rule> {
+    let (mut rules, mut name) = (flow.rules(), VALID_ROWS.to_owned());
+    while rules.iter().any(|rule| rule.name == name) {
+        name.push('_');
+    }
+    rules.push(Rule {
+        name,
+        kind: VALID_ROWS,
+        is_constraint: false,
+        columns: Vec::new(),
+        column: None,
+        severity: flow.plan.on_invalid_row,
+        wants: "each record must be whole, fit its columns' types, and have its required values".to_owned(),
+        logic: None,
+        filter: None,
+        description: None,
+    });
+    rules
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Grade {
+    Passed,
+    Failed,
+    /// The run was rejected before its rows could be judged.
+    Aborted,
+}
+
+pub(super) struct Verdict {
+    pub grade: Grade,
+    pub failures: u64,
+    /// How many rows were read, if each failure is one of them.
+    pub rows: Option<u64>,
+    pub summary: String,
+}
+
+/// None if the run did not put the test to any row, or was made before the test was declared.
+pub(super) fn verdict(plan: &Plan, test: &Rule, run: &Run) -> Option<Verdict> {
+    let any_failed = run.rules.iter().any(|rule| rule.failed > 0);
+    if run.status == Status::Rejected && !any_failed {
+        return (test.kind == VALID_ROWS).then(|| aborted(run));
+    }
+    if !any_failed && (run.rows.read == 0 || run.reverted.is_some()) {
+        return None;
+    }
+    match test.kind {
+        VALID_ROWS => built_in(plan, run),
+        _ => run.rules.iter().find(|rule| rule.name == test.name).map(|rule| of_rule(rule, run)),
+    }
+}
+
+fn of_rule(rule: &RuleResult, run: &Run) -> Verdict {
+    // A new constraint is tried on the stored rows, which are not among those read.
+    let rows = Some(run.rows.read).filter(|&read| rule.unit == Unit::Row && read >= rule.failed.max(1));
+    let summary = match (rule.unit, rows) {
+        (_, Some(read)) => format!("{} of {} failed", rule.failed, counted(read, "row")),
+        _ if rule.failed == 0 => "the run passed".to_owned(),
+        (Unit::Row, _) => format!("{} failed", counted(rule.failed, "row")),
+        (Unit::File, _) => format!("{} failed", counted(rule.failed, "file")),
+        _ => "the run failed".to_owned(),
+    };
+    judged(rule.failed, rows, summary)
+}
+
+fn built_in(plan: &Plan, run: &Run) -> Option<Verdict> {
+    let is_built_in = |name: &str| {
+        plan.check_named(name).is_none()
+            && (["malformed", "delete_when"].contains(&name)
+                || ["type:", "not_null:"].iter().any(|start| name.starts_with(start)))
+    };
+    let failed: Vec<_> = run.rules.iter().filter(|rule| rule.failed > 0 && is_built_in(&rule.name)).collect();
+    let (failures, read) = (failed.iter().map(|rule| rule.failed).sum(), run.rows.read);
+    if failed.is_empty() {
+        return (read > 0).then(|| judged(0, Some(read), format!("0 of {} failed", counted(read, "row"))));
+    }
+    let names: Vec<_> = failed.iter().map(|rule| &rule.name).collect();
+    let summary = format!("{} in {}: {}", counted(failures, "failure"), counted(read, "row"), listed(&names));
+    // One row can fail several of them.
+    Some(judged(failures, (failed.len() == 1 && failures <= read).then_some(read), summary))
+}
+
+fn judged(failures: u64, rows: Option<u64>, summary: String) -> Verdict {
+    Verdict { grade: if failures == 0 { Grade::Passed } else { Grade::Failed }, failures, rows, summary }
+}
+
+/// A message can quote the data, so only its code is told.
+fn aborted(run: &Run) -> Verdict {
+    let code = run.diagnostics.iter().find(|fault| fault.is_error()).map_or("rejected", |fault| &fault.code);
+    let summary = format!("the run was rejected: {code}");
+    Verdict { grade: Grade::Aborted, failures: 0, rows: None, summary }
+}

@@ -1,0 +1,202 @@
+//! What there is to publish: the graph, each table's latest runs, and which tables are gone.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use ingestia_common::error::{Error, Result};
+use ingestia_common::util::listed;
+use ingestia_common::workers::off_runtime;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::lineage::{Dataset, Field, Flow, Graph, Id};
+use ingestia_core::plan::{Severity, WriteMode};
+use ingestia_core::redact;
+use ingestia_project::project::{Lake, Project, Table};
+
+use super::memory::Note;
+use super::options::PublishOptions;
+use crate::history::{self, Run};
+use crate::lineage::{self, Reach};
+
+pub struct Subject {
+    pub graph: Graph,
+    pub lake: Lake,
+    /// The tables that can be published, by name.
+    tables: BTreeMap<String, Facts>,
+    /// The others, and why not.
+    pub failures: Vec<(String, Error)>,
+    pub warnings: Vec<Diagnostic>,
+    /// What the dictionaries' paths in notes are relative to.
+    anchor: PathBuf,
+    /// The command's paths, absolute.
+    paths: Vec<PathBuf>,
+}
+
+struct Facts {
+    dictionary: PathBuf,
+    runs: Vec<Run>,
+}
+
+/// One declared table.
+#[derive(Clone, Copy)]
+pub(super) struct Declared<'a> {
+    pub name: &'a str,
+    pub flow: &'a Flow,
+    pub dataset: &'a Dataset,
+    /// The latest, oldest first.
+    pub runs: &'a [Run],
+}
+
+impl Subject {
+    pub async fn read(project: &Project, options: &PublishOptions, runs: usize) -> Result<Self> {
+        if options.prune && options.offline {
+            return Err(usage("offline lineage may be partial, so nothing can be pruned by it"));
+        }
+        let first = project.tables().first().ok_or_else(|| usage("there is no dictionary to publish"))?;
+        let (owned, reach) =
+            (project.clone(), if options.offline { Reach::Offline } else { Reach::Databases });
+        let graph = off_runtime(async move || match reach {
+            Reach::Offline => lineage::graph(&owned, reach),
+            Reach::Databases => lineage::graph(&owned.with_stored_marks().await, reach),
+        });
+        let graph = options.stop.cut_short(graph).await??;
+        let (mut tables, mut failures) = (BTreeMap::new(), Vec::new());
+        for (table, flow) in project.tables().iter().zip(&graph.flows) {
+            match options.stop.cut_short(Facts::read(table, flow, runs)).await? {
+                Ok(facts) => _ = tables.insert(table.name(), facts),
+                Err(error) => failures.push((table.name(), error)),
+            }
+        }
+        let warnings =
+            graph.flows.iter().filter(|flow| flow.unreachable.is_none()).flat_map(Flow::warnings).collect();
+        let lake = first.lake().clone();
+        let anchor = real(lake.project_folder().unwrap_or(Path::new(".")));
+        let paths = project.paths().iter().map(|path| real(path)).collect();
+        Ok(Self { graph, lake, tables, failures, warnings, anchor, paths })
+    }
+
+    /// In the order in which they run.
+    pub fn tables(&self) -> impl Iterator<Item = Declared<'_>> {
+        self.graph.flows.iter().filter_map(|flow| {
+            let (name, facts) = self.tables.get_key_value(&flow.plan.table.to_string())?;
+            Some(Declared { name, flow, dataset: self.dataset(&flow.output), runs: &facts.runs })
+        })
+    }
+
+    pub fn dataset(&self, id: &Id) -> &Dataset {
+        &self.graph.datasets[id]
+    }
+
+    /// What the tables read or refer to, and is not one of them.
+    pub fn sources(&self) -> impl Iterator<Item = &Dataset> {
+        let mut ids: BTreeSet<_> = self.tables().flat_map(|table| table.upstream()).collect();
+        self.tables().for_each(|table| _ = ids.remove(&table.flow.output));
+        ids.into_iter().map(|id| self.dataset(id))
+    }
+
+    /// Warns of each namespace that a setting names in vain.
+    pub fn check_namespaces(&mut self, named: &BTreeMap<String, String>) {
+        let known =
+            Vec::from_iter(BTreeSet::from_iter(self.sources().map(|source| source.id.namespace.clone())));
+        for name in named.keys().filter(|name| !known.contains(name)) {
+            let warning =
+                Diagnostic::warning("unknown_source", format!("no source is at `{}`", redact::url(name)));
+            self.warnings.push(warning.with_help(format!("the sources' namespaces are {}", listed(&known))));
+        }
+    }
+
+    /// The path of a table's dictionary, as notes hold it.
+    pub fn dictionary(&self, table: &str) -> Option<String> {
+        let path = &self.tables.get(table)?.dictionary;
+        Some(path.strip_prefix(&self.anchor).unwrap_or(path).to_string_lossy().replace('\\', "/"))
+    }
+
+    pub fn has(&self, table: &str) -> bool {
+        self.tables.contains_key(table)
+    }
+
+    /// The noted tables whose dictionaries were below the command's paths, and are now nowhere in the project.
+    pub fn gone<'a>(&self, notes: impl Iterator<Item = &'a Note>) -> BTreeSet<String> {
+        let is_below = |note: &&Note| {
+            let dictionary = self.anchor.join(&note.dictionary);
+            self.paths.iter().any(|path| dictionary.starts_with(path))
+        };
+        let missing = notes.filter(|note| !self.has(&note.table)).filter(is_below);
+        let mut gone: BTreeSet<_> = missing.map(|note| note.table.clone()).collect();
+        self.failures.iter().for_each(|(table, _)| _ = gone.remove(table));
+        if !gone.is_empty() {
+            self.lake.dictionaries().for_each(|(table, _)| _ = gone.remove(&table.to_string()));
+        }
+        gone
+    }
+}
+
+impl Facts {
+    async fn read(table: &Table, flow: &Flow, runs: usize) -> Result<Self> {
+        // Partial lineage would replace the whole one that the catalog has.
+        if let Some(cause) = &flow.unreachable {
+            let help = "mend that and run again; for a database, --offline publishes the partial lineage that the dictionary alone tells";
+            let code = if flow.plan.source.database.is_some() { "database" } else { "unknown_source" };
+            let message = format!("its lineage cannot be told: {cause}");
+            return Err(Error::environment(Diagnostic::error(code, message).with_help(help)));
+        }
+        let runs = if runs == 0 { Vec::new() } else { history::latest(table, runs, |_| true).await? };
+        Ok(Self { dictionary: real(table.dictionary()), runs })
+    }
+}
+
+/// Sets of columns that no two stored rows share.
+pub(super) struct Keys {
+    pub primary: Vec<String>,
+    pub unique: Vec<Vec<String>>,
+}
+
+impl<'a> Declared<'a> {
+    /// Its inputs, and the tables that its foreign keys refer to.
+    pub fn upstream(self) -> impl Iterator<Item = &'a Id> {
+        self.flow.inputs.iter().chain(self.flow.references.iter().map(|reference| &reference.dataset))
+    }
+
+    /// A constraint that only warns, or holds for some rows, promises nothing of the table.
+    pub fn keys(&self) -> Keys {
+        let has_versions = self.flow.plan.write_mode == WriteMode::Scd2;
+        let mut keys = Keys { primary: Vec::new(), unique: Vec::new() };
+        let rules = self.flow.rules().into_iter();
+        for rule in rules.filter(|rule| rule.severity != Severity::Warn && rule.filter.is_none()) {
+            match rule.kind {
+                "primary_key" => keys.primary = rule.columns,
+                "unique" if !has_versions && !keys.unique.contains(&rule.columns) => {
+                    keys.unique.push(rule.columns)
+                }
+                _ => {}
+            }
+        }
+        keys.primary.extend(has_versions.then(|| "_valid_from".to_owned()));
+        keys
+    }
+
+    /// The helper columns that the table is partitioned by.
+    pub fn partitions(&self) -> Vec<String> {
+        let columns = self.flow.plan.columns.iter().filter(|column| column.partition.is_some());
+        columns.map(|column| column.helper_name()).collect()
+    }
+}
+
+/// A dataset's address as one URL.
+pub(super) fn url_of(id: &Id) -> String {
+    let store = if id.namespace == "file" { "file://" } else { &id.namespace };
+    format!("{store}/{}", id.name.trim_start_matches('/'))
+}
+
+pub(super) fn usage(message: impl Into<String>) -> Error {
+    Error::usage(Diagnostic::error("usage", message))
+}
+
+fn real(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}
+
+/// A column's tags, with `sensitive` among them if it is.
+pub(super) fn tags_of(field: &Field) -> Vec<String> {
+    let sensitive = field.sensitive.then(|| "sensitive".to_owned());
+    BTreeSet::from_iter(field.tags.iter().cloned().chain(sensitive)).into_iter().collect()
+}

@@ -1,0 +1,99 @@
+//! Reports on runs and checks: what goes into them, and the files that they go to. `core` renders them.
+
+mod output;
+mod uris;
+
+use std::collections::BTreeMap;
+
+use chrono::Utc;
+use ingestia_common::outcome::Outcome;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::document::Place;
+use ingestia_core::plan::Value;
+use ingestia_core::report as model;
+use ingestia_core::report::{PAST_RUNS, PastRun, Spot, Subject, TableReport};
+use ingestia_project::project::Table;
+
+pub use self::output::{OutputFile, ending, refusal};
+use self::uris::Uris;
+use crate::history::{self, Run};
+
+/// The outcomes of one command, to be written as any kind of report. See [`ReportFile`].
+pub struct Report {
+    pub model: model::Report,
+    uris: Uris,
+}
+
+impl Report {
+    /// A report with no table yet.
+    pub fn new(subject: Subject) -> Self {
+        Self { model: model::Report::new(subject), uris: Uris::new() }
+    }
+
+    /// Adds what is no table's own, such as the faults of a dictionary.
+    pub fn diagnose(&mut self, diagnostics: &[Diagnostic]) {
+        for file in diagnostics.iter().filter_map(|diagnostic| diagnostic.file.as_ref()) {
+            self.model.uris.extend(self.uris.of_path(file).map(|uri| (file.clone(), uri)));
+        }
+        self.model.diagnostics.extend_from_slice(diagnostics);
+    }
+
+    /// Adds a table's outcome, and reads the runs before it for the trend of each rule.
+    pub async fn add(&mut self, table: &Table, outcome: &Outcome) {
+        let mut runs = self.runs_until(table, outcome).await;
+        let own = runs.pop_if(|run| Some(&run.run_id) == outcome.run_id.as_ref());
+        let past = runs.iter().skip(runs.len().saturating_sub(PAST_RUNS));
+        let past =
+            past.filter_map(|run| PastRun::new(run.started, run.rows.read, &run.rules, &run.diagnostics));
+        let checked = table.checked();
+        let spots = outcome.rules.iter().map(|rule| (rule.name.clone(), spot(checked.place_of(&rule.name))));
+        let report = TableReport {
+            table: outcome.table.clone(),
+            description: table.plan().description.clone(),
+            status: outcome.status,
+            dry_run: outcome.dry_run,
+            run_id: outcome.run_id.clone(),
+            operation: own.as_ref().map(|own| own.operation.clone()),
+            started: own.map_or_else(Utc::now, |own| own.started),
+            version: outcome.version,
+            rows: outcome.rows,
+            rules: outcome.rules.clone(),
+            files: outcome.files.clone(),
+            changes: outcome.changes.clone(),
+            diagnostics: outcome.diagnostics.clone(),
+            past: past.collect(),
+            home: spot(&checked.places.table),
+            spots: spots.collect(),
+            source_names: source_names(table),
+            entry: serde_json::json!(outcome),
+        };
+        self.model.uris.extend(self.uris.of_table(table, &report));
+        self.model.tables.push(report);
+    }
+
+    /// The report as Markdown of at most `bytes`, without its diagnostics.
+    pub fn comment(&self, bytes: usize) -> String {
+        self.model.comment(bytes)
+    }
+
+    /// A run's id starts with its time. A history that cannot be read costs only the trend.
+    async fn runs_until(&self, table: &Table, outcome: &Outcome) -> Vec<Run> {
+        let Some(own) = outcome.run_id.clone().filter(|_| self.model.subject == Subject::Load) else {
+            return Vec::new();
+        };
+        history::latest(table, PAST_RUNS + 1, move |id| *id <= *own).await.unwrap_or_else(|error| {
+            tracing::warn!("the report of {} shows no trends: {error}", outcome.table);
+            Vec::new()
+        })
+    }
+}
+
+fn spot(place: &Place) -> Spot {
+    Spot { file: place.file().to_owned(), line: place.line(), column: place.column() }
+}
+
+fn source_names(table: &Table) -> BTreeMap<String, String> {
+    let read = table.plan().columns.iter().filter(|column| column.value == Value::Read);
+    let renamed = read.filter(|column| column.source.name != column.name);
+    renamed.map(|column| (column.name.clone(), column.source.name.clone())).collect()
+}

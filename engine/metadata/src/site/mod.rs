@@ -1,0 +1,97 @@
+//! Writes the static catalog of a project, with each table's recent runs.
+
+mod folder;
+
+use std::path::{Path, PathBuf};
+
+use futures::{StreamExt, stream};
+use ingestia_common::error::Result;
+use ingestia_common::util;
+use ingestia_common::workers::off_runtime;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::lineage::Flow;
+use ingestia_core::report::{Catalog, CatalogRun, CatalogTable, RECENT_RUNS};
+use ingestia_project::project::{Project, Table};
+
+use self::folder::Folder;
+use crate::history::{self, Run};
+use crate::lineage::{Builder, Reach, label};
+
+/// How many tables' runs are read at once. In a cloud store each read mostly waits.
+const AT_ONCE: usize = 16;
+
+/// What a catalog may read. Start from `CatalogOptions::default()` and set the fields that you need.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct CatalogOptions {
+    /// Leave the lake alone, and so the runs out.
+    pub offline: bool,
+    /// Ask the sources' databases for the tables and columns that their queries name.
+    pub connect: bool,
+}
+
+/// A catalog that has been written.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct WrittenCatalog {
+    /// The page to open first.
+    pub index: PathBuf,
+    /// What is left out: lineage that could not be traced, and runs that could not be read.
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// Writes a catalog of the project's tables that works from disk. Of the files in `folder`, it replaces and
+/// removes only those of an earlier catalog.
+pub async fn write_catalog(
+    project: &Project,
+    folder: &Path,
+    options: &CatalogOptions,
+) -> Result<WrittenCatalog> {
+    let folder = Folder::new(folder, project)?;
+    let described = Vec::from_iter(project.tables().iter().map(|table| describe(table, options.offline)));
+    let (tables, warnings): (Vec<_>, Vec<_>) = stream::iter(described).buffered(AT_ONCE).unzip().await;
+    let (project, is_offline) = (project.clone(), options.offline);
+    let reach = if options.connect { Reach::Databases } else { Reach::Offline };
+    off_runtime(async move || {
+        let project = if is_offline { project } else { project.with_stored_marks().await };
+        let own = project.tables();
+        let graph = Builder::new(own, reach).all();
+        let warnings =
+            warnings.into_iter().flatten().chain(graph.flows.iter().flat_map(Flow::warnings)).collect();
+        let name = own.first().and_then(|table| table.base().file_name());
+        let title = name.map_or("Catalog".into(), |name| name.to_string_lossy().into_owned());
+        folder.fill(&Catalog { title, version: env!("CARGO_PKG_VERSION"), graph, tables }.files())?;
+        Ok(WrittenCatalog { index: folder.index(), warnings })
+    })
+    .await
+}
+
+async fn describe(table: &Table, offline: bool) -> (CatalogTable, Option<Diagnostic>) {
+    let path = table.dictionary().canonicalize().unwrap_or_else(|_| table.dictionary().to_owned());
+    let mut described = CatalogTable {
+        dictionary: util::slashed(path.strip_prefix(table.base()).unwrap_or(table.dictionary())),
+        location: table.location().ok().map(|location| label(&location, table)),
+        runs: None,
+    };
+    if offline {
+        return (described, None);
+    }
+    match history::latest(table, RECENT_RUNS, |_| true).await {
+        Ok(runs) => described.runs = Some(runs.into_iter().map(counts).collect()),
+        Err(error) => {
+            let message = format!("the catalog lacks the runs of {}: {}", table.name(), error.cause());
+            let mut warning =
+                Diagnostic::warning("runs_not_read", message).with_help("`--offline` leaves all runs out");
+            warning.table = Some(table.name());
+            return (described, Some(warning));
+        }
+    }
+    (described, None)
+}
+
+/// A catalog goes to many people, so of a run it gets the counts alone.
+fn counts(run: Run) -> CatalogRun {
+    let Run { started, operation, status, version, rows, undone, rules, .. } = run;
+    let failed = rules.into_iter().map(|rule| (rule.name, rule.failed)).collect();
+    CatalogRun { started, operation, status, version, rows, failed, undone }
+}

@@ -1,0 +1,247 @@
+//! What the operators of a run read: the table, the attempt, and the inputs.
+//!
+//! A context is complete when it is built, and holds nothing that grows with the table's rows. What does, such as
+//! tombstones, is loaded only by a process that reads rows, and handed to the operator that needs it.
+
+mod input;
+mod role;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, StringViewArray, StringViewBuilder, TimestampMicrosecondArray};
+use chrono::{DateTime, Utc};
+use ingestia_common::error::Result;
+use ingestia_common::resources::Work;
+use ingestia_common::workers::Cursor;
+use ingestia_core::plan::{Column, Plan, Severity, TableRef};
+use ingestia_eval::Environment;
+use ingestia_sources::database::Extraction;
+use ingestia_sources::scan::{Portion, Scan};
+use ingestia_table::delta::{Definition, Place, Staging, Stored, View};
+use ingestia_table::run_log::LoadOrder;
+use ingestia_table::schema::{BATCH_ID, Layout};
+use ingestia_table::writer::Sink;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+pub use self::input::{Input, Novelty};
+pub use self::role::{Arrival, InputRole, Mirror, clock_time, typed_time};
+
+/// One version of a table, and the shape that it has once the run has committed.
+#[derive(Clone)]
+pub struct TableContext {
+    /// The dictionary's plan, with the CHECKs that other tools put on the table.
+    pub plan: Arc<Plan>,
+    pub layout: Layout,
+    pub definition: Definition,
+    pub place: Place,
+    pub quarantine: Place,
+    /// None for a new table.
+    pub stored: Option<Arc<View>>,
+    /// Whether every stored file is to be rewritten.
+    pub migrating: bool,
+    /// Whether the inputs take the place of every stored row, whatever the write mode.
+    pub rebuilding: bool,
+    /// The key's columns, in the order in which tombstones hash them.
+    pub key: Vec<usize>,
+}
+
+impl TableContext {
+    /// The same table, with the stored rows of these batches hidden, because the run replaces them.
+    pub fn replacing(mut self, batches: &[String]) -> Self {
+        if let Some(column) = self.layout.position(BATCH_ID).filter(|_| !batches.is_empty()) {
+            self.stored =
+                self.stored.map(|view| Arc::new(view.hiding(column, batches.iter().cloned().collect())));
+        }
+        self
+    }
+}
+
+/// One attempt at a run. A run makes another attempt whenever another writer commits first.
+#[derive(Clone)]
+pub struct RunContext {
+    /// The `_ingestion_id` of its rows.
+    pub id: String,
+    pub environment: Environment,
+    pub work: Arc<Work>,
+    /// The files that it has written, which are deleted unless it commits.
+    pub staging: Arc<Staging>,
+}
+
+impl RunContext {
+    pub fn new(id: String, clock: DateTime<Utc>, work: Arc<Work>) -> Self {
+        Self { id, environment: Environment { now: clock }, work, staging: Arc::default() }
+    }
+}
+
+/// One attempt at loading some inputs into one table.
+#[derive(Clone)]
+pub struct Job {
+    pub table: TableContext,
+    pub run: RunContext,
+    pub inputs: Vec<Input>,
+    /// The ranks of the loaded batches, for the inputs that have one.
+    pub load_order: Arc<LoadOrder>,
+    /// The tables that foreign keys point at.
+    pub parents: Arc<BTreeMap<TableRef, Stored>>,
+    /// Whether the quarantine has open rows, which a replay may yet bring.
+    pub has_held_rows: bool,
+    /// Whether some input may be newer than one that is played after it.
+    pub has_doubtful_order: bool,
+    /// Whether some input lists all the keys that the table should have.
+    pub ends_missing_keys: bool,
+    /// By input: what `snapshot_time` has given so far, as text.
+    pub snapshot_times: Arc<Mutex<BTreeMap<usize, String>>>,
+    /// None unless the run is spread over several tasks.
+    pub share: Option<Arc<Share>>,
+}
+
+/// One task's part of a run, and what the other tasks have found out about it. It has one worker, so its
+/// rows are numbered in source order as they come.
+pub struct Share {
+    pub portion: Portion,
+    /// The stored files that it sees to.
+    pub files: Vec<usize>,
+    pub news: News,
+}
+
+/// What is true of a whole run as soon as it is of any of its tasks.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct News {
+    /// The run will be rejected, so nothing more is written.
+    pub doomed: bool,
+    /// A merge rewrites some stored file.
+    pub rewrites: bool,
+}
+
+impl News {
+    pub fn and(self, other: Self) -> Self {
+        Self { doomed: self.doomed || other.doomed, rewrites: self.rewrites || other.rewrites }
+    }
+
+    /// What a row's strictest failure means.
+    pub fn of_fate(fate: Option<Severity>) -> Self {
+        Self { doomed: fate == Some(Severity::Error), rewrites: false }
+    }
+}
+
+impl Job {
+    pub fn new(
+        table: TableContext,
+        run: RunContext,
+        inputs: Vec<Input>,
+        load_order: LoadOrder,
+        parents: BTreeMap<TableRef, Stored>,
+    ) -> Self {
+        Self {
+            has_doubtful_order: Arrival::has_doubts(inputs.iter().map(|input| &input.role.arrival)),
+            ends_missing_keys: inputs.iter().any(|input| input.role.is_snapshot),
+            load_order: Arc::new(load_order),
+            parents: Arc::new(parents),
+            snapshot_times: Arc::default(),
+            has_held_rows: false,
+            share: None,
+            table,
+            run,
+            inputs,
+        }
+    }
+
+    /// For work on the stored rows alone, such as a check or a revert.
+    pub fn without_inputs(table: TableContext, run: RunContext, parents: BTreeMap<TableRef, Stored>) -> Self {
+        Self::new(table, run, Vec::new(), LoadOrder::default(), parents)
+    }
+
+    /// Whether a merge gets rows that rank below some loaded ones: replayed rows, or a late or changed file.
+    pub fn has_ranked_inputs(&self) -> bool {
+        self.table.plan.write_mode.upserts() && self.inputs.iter().any(|input| input.rank.is_some())
+    }
+
+    /// Whether keys end by `delete_missing`, under which even a failed row shows that its key is still there.
+    pub fn reads_snapshots(&self) -> bool {
+        self.table.plan.delete_missing && self.ends_missing_keys
+    }
+
+    pub fn mirror(&self) -> Option<&Mirror> {
+        self.inputs.first()?.role.mirror.as_ref()
+    }
+
+    /// Whether the input is a database as it is now, whose rows are the truth even at lower versions than the stored.
+    pub fn reads_database(&self) -> bool {
+        self.inputs.first().is_some_and(|input| input.file.batch_source::<Extraction>().is_some())
+    }
+
+    /// The declared columns in which a row must equal the stored one to be unchanged. An increment reads rows again,
+    /// and the clock alone must not change them then.
+    pub fn compared(&self, columns: &[ArrayRef]) -> Vec<ArrayRef> {
+        let is_increment = self.reads_database() && self.table.plan.watermark_column().is_some();
+        let counts = |(column, _): &(&Column, _)| !is_increment || column.version || !column.reads_clock();
+        self.table.plan.columns.iter().zip(columns).filter(counts).map(|(_, values)| values.clone()).collect()
+    }
+
+    /// The stored rows, if any can outlive this run.
+    pub fn survivors(&self) -> Option<&View> {
+        self.table.stored.as_deref().filter(|view| !view.files.is_empty() && !self.replaces_table())
+    }
+
+    /// The surviving files that this process is to rewrite if they change, each given to one worker.
+    pub fn next_file(&self, cursor: &Cursor) -> Option<(&View, usize)> {
+        let view = self.survivors()?;
+        Some(match &self.share {
+            Some(share) => (view, share.files[cursor.next_below(share.files.len())?]),
+            None => (view, cursor.next_below(view.files.len())?),
+        })
+    }
+
+    /// From the run's other tasks.
+    pub fn news(&self) -> News {
+        self.share.as_ref().map(|share| share.news).unwrap_or_default()
+    }
+
+    /// Of the source that this process is to read.
+    pub fn scan(&self) -> Result<Scan> {
+        let files = self.inputs.iter().map(|input| input.file.clone()).collect();
+        let portion = self
+            .share
+            .as_ref()
+            .map_or_else(|| Portion::all(self.inputs.len()), |share| share.portion.clone());
+        Scan::new(self.table.plan.clone(), files, self.run.environment, portion)
+    }
+
+    pub fn replaces_table(&self) -> bool {
+        self.table.rebuilding || self.table.plan.replaces_table()
+    }
+
+    pub fn sink(&self, layout: Layout) -> Sink {
+        Sink::new(
+            self.run.work.clone(),
+            self.run.staging.clone(),
+            self.table.place.clone(),
+            layout,
+            &self.table.definition,
+        )
+    }
+
+    /// The control columns of an input's rows, in the order of [`crate::layout::control_fields`].
+    pub fn control_columns(&self, input: usize, lines: Int64Array) -> [ArrayRef; 5] {
+        let (input, rows) = (&self.inputs[input], lines.len());
+        let clock = TimestampMicrosecondArray::from_value(self.run.environment.now.timestamp_micros(), rows);
+        [
+            repeated(&input.batch_id, rows),
+            repeated(&self.run.id, rows),
+            Arc::new(clock.with_timezone("UTC")),
+            repeated(&input.file.identity, rows),
+            Arc::new(lines),
+        ]
+    }
+}
+
+/// One text many times, its bytes held once.
+pub fn repeated(text: &str, rows: usize) -> ArrayRef {
+    let mut once = StringViewBuilder::with_capacity(1).with_fixed_block_size(text.len().max(1) as u32);
+    once.append_value(text);
+    let (views, buffers, _) = once.finish().into_parts();
+    // SAFETY: every view is the valid one that the builder made for these buffers.
+    Arc::new(unsafe { StringViewArray::new_unchecked(vec![views[0]; rows].into(), buffers, None) })
+}

@@ -1,0 +1,181 @@
+//! Knows rows by their values in some columns, without holding those values.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef};
+use arrow::buffer::BooleanBuffer;
+use ingestia_common::error::Result;
+use ingestia_core::plan::{Plan, Value};
+use ingestia_core::text::fold;
+use ingestia_table::run_log::{Renames, plainest};
+use serde::{Deserialize, Serialize};
+use siphasher::sip128::SipHasher24;
+
+use super::fields::Fields;
+
+pub type Hash = u128;
+
+/// The key of SipHash-2-4, which is drawn at random.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HashKey(u128);
+
+/// Whether a value in some other field of a broken record is no coincidence. Serial numbers often are.
+fn is_distinctive(text: &str) -> bool {
+    text.chars().count() >= if text.bytes().all(|byte| byte.is_ascii_digit()) { 9 } else { 6 }
+}
+
+impl HashKey {
+    pub fn random() -> Self {
+        Self(uuid::Uuid::new_v4().as_u128() ^ uuid::Uuid::new_v4().as_u128().rotate_left(32))
+    }
+
+    /// Hashes one row's values. They are stored, so the input must never change: each value's plainest text, and
+    /// then its length as 8 little-endian bytes, which are all ones for NULL.
+    pub fn of_rows<'a>(
+        self,
+        arrays: &'a [ArrayRef],
+        columns: &'a [usize],
+    ) -> impl FnMut(usize) -> Result<Hash> + 'a {
+        let mut message = Vec::new();
+        move |row| {
+            message.clear();
+            for values in columns.iter().map(|&column| &arrays[column]) {
+                let (start, is_valid) = (message.len(), values.is_valid(row));
+                if is_valid {
+                    plainest(values, row, &mut message)?;
+                }
+                message
+                    .extend(if is_valid { (message.len() - start) as u64 } else { u64::MAX }.to_le_bytes());
+            }
+            Ok(self.hash(&message))
+        }
+    }
+
+    fn of_texts<'a>(self, texts: impl IntoIterator<Item = &'a str>) -> Hash {
+        let parts = texts.into_iter().flat_map(|text| text.bytes().chain((text.len() as u64).to_le_bytes()));
+        self.hash(&Vec::from_iter(parts))
+    }
+
+    fn hash(self, message: &[u8]) -> Hash {
+        SipHasher24::new_with_key(&self.0.to_le_bytes()).hash(message).as_u128()
+    }
+}
+
+/// The rows whose values in some columns have one of these hashes.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Matcher {
+    pub key: HashKey,
+    pub columns: Vec<String>,
+    pub hashes: HashSet<Hash, foldhash::fast::RandomState>,
+}
+
+impl Matcher {
+    pub fn new(key: HashKey, plan: &Plan, columns: &[usize], hashes: impl IntoIterator<Item = Hash>) -> Self {
+        let columns = columns.iter().map(|&column| plan.columns[column].name.clone()).collect();
+        Self { key, columns, hashes: hashes.into_iter().collect() }
+    }
+
+    /// None if the plan lacks one of its columns.
+    pub fn bind(&self, plan: &Plan, renames: &Renames) -> Option<Bound> {
+        let position = |name: &String| {
+            let is_it = |own: &String| fold(own) == fold(name);
+            let renamed =
+                || plan.columns.iter().position(|column| renames.names_of(column).iter().any(is_it));
+            plan.columns.iter().position(|column| is_it(&column.name)).or_else(renamed)
+        };
+        let columns: Vec<_> = self.columns.iter().map(position).collect::<Option<_>>()?;
+        // A computed column's value is in no field of the source.
+        let names = |&column: &usize| {
+            let column = &plan.columns[column];
+            // A quarantined row may be older than a rename of the source's column along with the table's.
+            let earlier = renames.names_of(column).into_iter().skip(1);
+            let names = column.source.all().cloned().chain(earlier).filter(|_| column.value == Value::Read);
+            names.map(|name| fold(&name)).collect()
+        };
+        Some(Bound {
+            source_names: columns.iter().map(names).collect(),
+            columns,
+            matcher: Arc::new(self.clone()),
+        })
+    }
+
+    /// For a matcher whose columns are those of a table's source, not of the table.
+    pub fn on_source(&self) -> Bound {
+        let source_names = self.columns.iter().map(|name| vec![fold(name)]).collect();
+        Bound { matcher: Arc::new(self.clone()), columns: Vec::new(), source_names }
+    }
+}
+
+/// A matcher on the columns of one plan.
+#[derive(Clone)]
+pub struct Bound {
+    pub matcher: Arc<Matcher>,
+    /// Empty if the table does not have them.
+    pub columns: Vec<usize>,
+    /// For each of the matcher's columns, its folded names in the source.
+    source_names: Vec<Vec<String>>,
+}
+
+impl Bound {
+    /// `arrays` are the plan's columns, of which only the matcher's need to be real.
+    pub fn rows_in(&self, arrays: &[ArrayRef]) -> Result<BooleanBuffer> {
+        let (len, mut hash) = (arrays[0].len(), self.matcher.key.of_rows(arrays, &self.columns));
+        if self.columns.is_empty() {
+            return Ok(BooleanBuffer::new_unset(len));
+        }
+        (0..len).map(|row| Ok(self.matcher.hashes.contains(&hash(row)?))).collect()
+    }
+
+    /// Whether a row has no typed value to be known by.
+    pub fn lacks_value(&self, arrays: &[ArrayRef], row: usize) -> bool {
+        self.columns.is_empty() || self.columns.iter().any(|&column| arrays[column].is_null(row))
+    }
+
+    /// Whether a record matches by the text of its fields.
+    pub fn is_in(&self, fields: &Fields) -> bool {
+        let is_known = |hash| self.matcher.hashes.contains(&hash);
+        let key = self.matcher.key;
+        match &self.source_names[..] {
+            [names] => {
+                let strays = fields.stray_pieces().filter(|piece| is_distinctive(piece));
+                fields.called(names).chain(strays).any(|text| is_known(key.of_texts([text])))
+            }
+            all => {
+                let texts: Option<Vec<_>> = all.iter().map(|names| fields.called(names).next()).collect();
+                texts.is_some_and(|texts| is_known(key.of_texts(texts)))
+            }
+        }
+    }
+
+    /// Whether a record has a text for each of the matcher's columns.
+    pub fn can_tell(&self, fields: &Fields) -> bool {
+        self.source_names.iter().all(|names| fields.called(names).next().is_some())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::{Int32Array, Int64Array, StringViewArray};
+
+    use super::*;
+
+    #[test]
+    fn a_hash_is_fixed_by_the_key_and_the_text_of_the_values() {
+        let arrays: [ArrayRef; 3] = [
+            Arc::new(Int32Array::from(vec![Some(100), None])),
+            Arc::new(Int64Array::from(vec![100, 0])),
+            Arc::new(StringViewArray::from(vec!["100", ""])),
+        ];
+        let expected = SipHasher24::new_with_keys(7, 0).hash(b"100\x03\0\0\0\0\0\0\0").as_u128();
+        for column in 0..arrays.len() {
+            assert_eq!(HashKey(7).of_rows(&arrays, &[column])(0).unwrap(), expected);
+        }
+        assert_eq!(HashKey(7).of_texts(["100"]), expected);
+        assert_ne!(HashKey(8).of_texts(["100"]), expected);
+        assert_ne!(
+            HashKey(7).of_rows(&arrays, &[0])(1).unwrap(),
+            HashKey(7).of_rows(&arrays, &[2])(1).unwrap()
+        );
+    }
+}

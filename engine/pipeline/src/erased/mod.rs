@@ -1,0 +1,131 @@
+//! The values that were erased from a table, and the rows of a load that hold them again.
+//!
+//! They are kept as keyed hashes in `_ingestia/erased`, apart from the run records, so that they outlive a revert,
+//! a rebuild and a damaged chain.
+
+mod fields;
+mod matcher;
+
+use arrow::buffer::BooleanBuffer;
+use ingestia_common::error::{Error, Result};
+use ingestia_common::util::listed;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::Plan;
+use ingestia_sources::scan::Chunk;
+use ingestia_table::delta::Place;
+use ingestia_table::run_log::{self, ERASED, ERASING, FOLDER, Renames};
+use object_store::path::Path;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use self::fields::Fields;
+pub use self::matcher::{Bound, Hash, HashKey, Matcher};
+use crate::table_state::Opened;
+
+/// A table's remembered values, on the columns of today's dictionary.
+#[derive(Default)]
+pub struct Erased(Vec<Bound>);
+
+impl Erased {
+    /// Refuses a dictionary that could no longer tell the erased rows.
+    pub async fn of(opened: &Opened) -> Result<Self> {
+        let (plan, mut bound) = (opened.plan(), Vec::new());
+        for (path, matcher) in read_all::<Matcher>(&opened.place, ERASED).await? {
+            let found = match matcher.bind(plan, &Renames::default()) {
+                None => matcher.bind(plan, &opened.renames().await?),
+                found => found,
+            };
+            bound.push(found.ok_or_else(|| column_gone(plan, &opened.place, &path, &matcher))?);
+        }
+        Ok(Self(bound))
+    }
+
+    pub fn new(matchers: Vec<Bound>) -> Self {
+        Self(matchers)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The rows that hold an erased value. `invalid` are those that could not be read whole.
+    pub fn rows_in(
+        &self,
+        chunk: &Chunk,
+        invalid: impl Iterator<Item = (usize, bool)>,
+    ) -> Result<BooleanBuffer> {
+        let mut found = BooleanBuffer::new_unset(chunk.len());
+        for matcher in &self.0 {
+            found = &found | &matcher.rows_in(&chunk.columns)?;
+        }
+        let mut by_text: Option<Vec<bool>> = None;
+        for (row, is_malformed) in invalid.filter(|(row, _)| !found.value(*row)) {
+            if self.0.iter().any(|matcher| matcher.lacks_value(&chunk.columns, row)) {
+                let fields = Fields::of(&chunk.original.json(row), is_malformed);
+                if self.0.iter().any(|matcher| matcher.is_in(&fields)) {
+                    by_text.get_or_insert_with(|| found.iter().collect())[row] = true;
+                }
+            }
+        }
+        Ok(by_text.map_or(found, BooleanBuffer::from))
+    }
+}
+
+fn column_gone(plan: &Plan, place: &Place, path: &Path, matcher: &Matcher) -> Error {
+    let message = format!(
+        "rows were erased from {} by {}, and without that the dictionary cannot keep them out",
+        plan.table,
+        listed(&matcher.columns)
+    );
+    let help = "keep the column; or take those rows out of the source for good, and delete this file";
+    let fault =
+        Diagnostic::error("erased_column", message).in_file(place.folder.join([path.as_ref()]).to_string());
+    Error::usage(fault.with_help(help))
+}
+
+/// A reader's batches look changed while an erasure has reached the table that it reads, and not yet the reader.
+pub async fn explain(error: Error, place: &Place) -> Error {
+    if run_log::stored_in(place, ERASING).await.unwrap_or_default().is_empty() {
+        return error;
+    }
+    let fault = Diagnostic::error("erase_incomplete", "an erasure has yet to reach this table");
+    Error::new(error.kind(), vec![fault.with_help("run that `erase` again until it completes")])
+}
+
+/// The key of the table's remembered values. With one key, all values of a column share one file.
+pub async fn key_of(place: &Place) -> Result<Option<HashKey>> {
+    Ok(read_all::<Matcher>(place, ERASED).await?.pop().map(|(_, matcher)| matcher.key))
+}
+
+/// Adds values. The new file is written before those that it replaces go, so a reader misses none.
+pub async fn remember(place: &Place, new: &Matcher) -> Result<()> {
+    let mut alike = read_all::<Matcher>(place, ERASED).await?;
+    alike.retain(|(_, known)| (known.key, &known.columns) == (new.key, &new.columns));
+    if new.hashes.iter().all(|hash| alike.iter().any(|(_, known)| known.hashes.contains(hash))) {
+        return Ok(());
+    }
+    let mut all = new.clone();
+    all.hashes.extend(alike.iter().flat_map(|(_, known)| &known.hashes));
+    write_new(place, ERASED, &all).await?;
+    for (path, _) in &alike {
+        place.delete(path).await?;
+    }
+    Ok(())
+}
+
+/// Every file in one folder of `_ingestia`. It is listed again if a writer has replaced one meanwhile.
+pub async fn read_all<T: DeserializeOwned>(place: &Place, folder: &str) -> Result<Vec<(Path, T)>> {
+    'listing: loop {
+        let mut all = Vec::new();
+        for path in run_log::stored_in(place, folder).await? {
+            let Some(content) = run_log::read_listed(place, &path).await? else { continue 'listing };
+            all.push((path, content?));
+        }
+        return Ok(all);
+    }
+}
+
+pub async fn write_new(place: &Place, folder: &str, content: &impl Serialize) -> Result<()> {
+    let path = Path::from(format!("{FOLDER}/{folder}/{}.json", uuid::Uuid::now_v7().simple()));
+    run_log::write(place, &path, content).await
+}

@@ -1,0 +1,295 @@
+//! Builds a job's DataFusion plan, runs it, and accounts for every row before anything is committed.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use datafusion::physical_plan::{ExecutionPlan, displayable};
+use deltalake::kernel::Add;
+use deltalake::protocol::{DeltaOperation, SaveMode};
+use ingestia_common::config::OnProgress;
+use ingestia_common::error::{Error, ErrorKind, Result, SentError};
+use ingestia_common::outcome::Outcome;
+use ingestia_core::outcome::Rows;
+use ingestia_core::plan::WriteMode;
+use ingestia_sources::scan::FileRead;
+use ingestia_table::delta::rows_in;
+use ingestia_table::run_log::{QuarantineStep, Watermark};
+use serde::{Deserialize, Serialize};
+
+use crate::context::{Job, TableContext};
+use crate::merge::{self, CarryStage, Effects, MergeStage, MergeState, Merged, Observed, Verdicts};
+use crate::quarantine::step_of;
+use crate::stage::{Stage, StageExec, drive};
+use crate::validate::{CheckStage, Counted, DOOMED, Next, Passed, Totals, ValidationState};
+use crate::write::WriteStage;
+
+pub struct Pipeline {
+    job: Arc<Job>,
+    state: Arc<MergeState>,
+    pub check: Arc<CheckStage>,
+    merge: Option<Arc<MergeStage>>,
+    carry: Option<Arc<CarryStage>>,
+    plan: Arc<dyn ExecutionPlan>,
+}
+
+/// What a run has written and not yet committed.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Staged {
+    pub files: Vec<FileRead>,
+    pub add: Vec<Add>,
+    /// Among the stored files.
+    pub remove: Vec<usize>,
+    pub change_feed: Vec<Add>,
+    pub tombstones: Vec<String>,
+    /// Whether any of the run's tombstones is more than a repeat.
+    pub deletes_anew: bool,
+    pub quarantine: QuarantineStep,
+    /// The trace files, by input.
+    pub traces: BTreeMap<usize, Vec<String>>,
+    /// See [`crate::check::Passed::objection`].
+    pub objection: Option<SentError>,
+    pub observed: Observed,
+    /// For a database that is read in increments.
+    pub watermark: Option<Watermark>,
+}
+
+impl Staged {
+    pub fn traces_of(&self, input: usize) -> Vec<String> {
+        self.traces.get(&input).cloned().unwrap_or_default()
+    }
+}
+
+/// What the stages after the checks have made of some or all of a run's rows.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Written {
+    add: Vec<Add>,
+    /// Also has what was carried without a merge.
+    pub merged: Merged,
+    /// Each file with its input.
+    traces: Vec<(usize, String)>,
+}
+
+/// What one task of a run has done.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Done {
+    pub counted: Option<Counted>,
+    pub written: Written,
+    /// Why its part of the source cannot be read.
+    pub rejection: Option<SentError>,
+}
+
+/// Whether stored files are rewritten without a merge.
+pub fn carries(job: &Job) -> bool {
+    !merge::is_needed(job) && job.survivors().is_some_and(|view| job.table.migrating || view.hides_rows())
+}
+
+impl Pipeline {
+    pub fn new(job: &Arc<Job>, state: ValidationState, on_progress: Option<OnProgress>) -> Self {
+        Self::build(job, state, None, on_progress)
+    }
+
+    /// For one task of a distributed run, with what other tasks have decided for its part of a merge.
+    pub fn of_task(job: &Arc<Job>, state: ValidationState, verdicts: Option<Arc<Verdicts>>) -> Self {
+        Self::build(job, state, verdicts, None)
+    }
+
+    fn build(
+        job: &Arc<Job>,
+        state: ValidationState,
+        verdicts: Option<Arc<Verdicts>>,
+        on_progress: Option<OnProgress>,
+    ) -> Self {
+        let merge_state = state.merge.clone();
+        let merge = merge::is_needed(job)
+            .then(|| Arc::new(MergeStage::new(job.clone(), merge_state.clone(), verdicts)));
+        let carry = carries(job).then(|| Arc::new(CarryStage::new(job.clone())));
+        let next = match (&merge, &carry) {
+            (Some(_), _) => Next::Merge,
+            (_, Some(_)) => Next::Carry,
+            _ => Next::Write,
+        };
+        let check = Arc::new(CheckStage::new(job.clone(), state, next, on_progress));
+        let write = Arc::new(WriteStage::new(job.sink(job.table.layout.clone())));
+        let later: [Option<Arc<dyn Stage>>; 3] =
+            [merge.clone().map(|stage| stage as _), carry.clone().map(|stage| stage as _), Some(write)];
+        let crew = &job.run.work.crew;
+        let scan = StageExec::node(check.clone(), None, crew);
+        let plan =
+            later.into_iter().flatten().fold(scan, |input, stage| StageExec::node(stage, Some(input), crew));
+        Self { job: job.clone(), state: merge_state, check, merge, carry, plan }
+    }
+
+    pub fn explain(&self) -> String {
+        displayable(self.plan.as_ref()).indent(false).to_string()
+    }
+
+    /// Fills in the outcome's counts, also when the run is rejected.
+    pub async fn run(&self, outcome: &mut Outcome) -> Result<Staged> {
+        let driven = drive(&self.plan, &self.job.run.work);
+        let totals = self.report(outcome);
+        let written = self.written(&driven?).await?;
+        let passed = self.check.passed().ok_or_else(|| Error::internal("the checks did not conclude"))?;
+        self.settle(&totals, passed, written, outcome).await
+    }
+
+    /// Runs the job's share. The verdict is for [`Self::sum_up`].
+    pub async fn run_share(&self) -> Result<Done> {
+        let mut done = Done::default();
+        match drive(&self.plan, &self.job.run.work) {
+            Ok(driven) => done.written = self.written(&driven).await?,
+            Err(error) if error.has_code(DOOMED) => {}
+            Err(error) if error.kind() == ErrorKind::Rejected => done.rejection = Some(error.into()),
+            Err(error) => return Err(error),
+        }
+        Ok(Done { counted: Some(self.check.counted().await?), ..done })
+    }
+
+    /// As [`Self::run`], from what all tasks have done. Those that read the source come in its order.
+    pub async fn sum_up(
+        &self,
+        tasks: impl Iterator<Item = Result<Done>>,
+        outcome: &mut Outcome,
+    ) -> Result<Staged> {
+        let (mut written, mut quarantine, mut rejection) = (Written::default(), Vec::new(), None);
+        for (done, turn) in tasks.zip(0..) {
+            let done = done?;
+            if let Some(counted) = done.counted {
+                quarantine.extend(self.check.absorb(turn, counted).await?);
+            }
+            written.add.extend(done.written.add);
+            written.merged.absorb(done.written.merged);
+            written.traces.extend(done.written.traces);
+            // One process would have read no further.
+            rejection = done.rejection;
+            if rejection.is_some() {
+                break;
+            }
+        }
+        let passed = match rejection {
+            Some(rejection) => Err(rejection.into()),
+            None => self.check.sum_up(quarantine).await,
+        };
+        self.settle(&self.report(outcome), &passed?, written, outcome).await
+    }
+
+    /// The rows that an increment has passed over.
+    fn known(&self) -> u64 {
+        self.state.increment.as_ref().map_or(0, |increment| increment.known())
+    }
+
+    fn report(&self, outcome: &mut Outcome) -> Totals {
+        let (totals, inputs) = (self.check.totals(), self.job.inputs.iter());
+        outcome.rows.read = totals.read.values().sum::<u64>() + self.known();
+        outcome.files = totals.files(inputs.map(|input| (&*input.file.identity, &*input.batch_id)));
+        outcome.files.iter_mut().for_each(|extract| extract.rows += self.known());
+        outcome.rules.clone_from(&totals.rules);
+        totals
+    }
+
+    async fn written(&self, driven: &[RecordBatch]) -> Result<Written> {
+        let mut written = Written { add: WriteStage::actions(driven)?, ..Written::default() };
+        if let Some((stage, merged)) = self.merge.as_ref().and_then(|stage| Some((stage, stage.merged()?))) {
+            written.traces = stage.leave_traces().await?;
+            written.merged = merged.clone();
+        }
+        if let Some(stage) = &self.carry {
+            (written.merged.effects, written.merged.change_feed) = stage.carried()?;
+        }
+        Ok(written)
+    }
+
+    async fn settle(
+        &self,
+        totals: &Totals,
+        passed: &Passed,
+        written: Written,
+        outcome: &mut Outcome,
+    ) -> Result<Staged> {
+        let (job, Written { add, mut merged, traces, .. }) = (&self.job, written);
+        outcome.diagnostics.extend_from_slice(&passed.warnings);
+        if self.merge.is_none() {
+            (merged.rows.inserted, merged.tombstones) =
+                (totals.accepted, self.state.tombstones.files.clone());
+        }
+        if self.carry.is_none() && (job.replaces_table() || job.table.plan.replaces_partitions()) {
+            merged.effects = overwritten(job, &add).await?;
+        }
+        let mut staged = Staged {
+            files: passed.files.clone(),
+            add,
+            remove: merged.effects.touched,
+            change_feed: merged.change_feed,
+            tombstones: merged.tombstones,
+            deletes_anew: merged.deletes_anew,
+            observed: merged.observed,
+            quarantine: step_of(job, &passed.files, passed.quarantine.clone()),
+            objection: passed.objection.clone().map(SentError::from),
+            ..Staged::default()
+        };
+        traces.into_iter().for_each(|(input, file)| staged.traces.entry(input).or_default().push(file));
+        let mut rows = merged.rows;
+        (rows.read, rows.quarantined, rows.skipped) = (outcome.rows.read, totals.quarantined, totals.skipped);
+        (rows.unchanged, rows.removed) = (rows.unchanged + self.known(), merged.effects.removed);
+        account(&rows, merged.effects.carried, &staged)?;
+        outcome.rows = rows;
+        if let Some(increment) = &self.state.increment {
+            staged.watermark = Some(increment.conclude(job).await?);
+            staged.traces.entry(0).or_default().extend(increment.trace_skipped(job).await?);
+        }
+        Ok(staged)
+    }
+}
+
+/// An overwrite takes whole files out.
+async fn overwritten(job: &Job, add: &[Add]) -> Result<Effects> {
+    let mut effects = Effects::default();
+    let Some(view) = &job.table.stored else { return Ok(effects) };
+    let helpers = job.table.layout.helper_names();
+    let values = |add: &Add| {
+        helpers.iter().map(|name| add.partition_values.get(name).cloned().flatten()).collect::<Vec<_>>()
+    };
+    let replaced: HashSet<_> = add.iter().map(values).collect();
+    for (at, file) in view.files.iter().enumerate() {
+        if job.replaces_table() || replaced.contains(&file.partition(&helpers)) {
+            effects.touched.push(at);
+            effects.removed += view.count(file).await?;
+        }
+    }
+    Ok(effects)
+}
+
+/// Every row read has one fate, and the files hold exactly the rows that the fates call for.
+fn account(rows: &Rows, carried: u64, staged: &Staged) -> Result<()> {
+    let (written, held) = (rows_in(&staged.add), rows_in(&staged.quarantine.add));
+    match rows.read == rows.accounted()
+        && written == rows.inserted + rows.updated + carried
+        && held == rows.quarantined
+    {
+        true => Ok(()),
+        false => Err(Error::internal(format!(
+            "the rows do not add up: {rows:?}, {carried} carried, {written} written, {held} held"
+        ))),
+    }
+}
+
+/// What Delta's history calls the run.
+pub fn operation(table: &TableContext, staged: &Staged) -> DeltaOperation {
+    let write = |mode| DeltaOperation::Write {
+        mode,
+        partition_by: Some(table.definition.partition_columns.clone()),
+        predicate: None,
+    };
+    match table.plan.write_mode {
+        _ if table.rebuilding => write(SaveMode::Overwrite),
+        WriteMode::Append if staged.remove.is_empty() => write(SaveMode::Append),
+        WriteMode::Append | WriteMode::Overwrite => write(SaveMode::Overwrite),
+        WriteMode::Merge | WriteMode::Scd2 => DeltaOperation::Merge {
+            predicate: None,
+            merge_predicate: None,
+            matched_predicates: Vec::new(),
+            not_matched_predicates: Vec::new(),
+            not_matched_by_source_predicates: Vec::new(),
+        },
+    }
+}

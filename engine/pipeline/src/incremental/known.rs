@@ -1,0 +1,59 @@
+//! The keys and versions that the table has loaded.
+
+use std::collections::HashSet;
+
+use arrow::array::BooleanBufferBuilder;
+use arrow::buffer::BooleanBuffer;
+use futures::TryStreamExt;
+use ingestia_common::error::Result;
+use ingestia_common::keys::{KeySet, Keys};
+use ingestia_sources::scan::Chunk;
+use ingestia_table::delta::Bounds;
+
+use crate::context::Job;
+
+pub(super) struct Loaded {
+    keys: KeySet,
+    /// A stored file is read only once an incoming row falls within its range.
+    read: HashSet<usize>,
+}
+
+impl Loaded {
+    pub fn new(bytes: usize) -> Self {
+        Self { keys: KeySet::new(bytes), read: HashSet::new() }
+    }
+
+    /// Those of `rows` whose key and version are stored.
+    pub async fn among(
+        &mut self,
+        job: &Job,
+        version: usize,
+        chunk: &Chunk,
+        rows: &BooleanBuffer,
+    ) -> Result<BooleanBuffer> {
+        let mut found = BooleanBufferBuilder::new(chunk.len());
+        found.append_n(chunk.len(), false);
+        let Some(view) = job.survivors().filter(|_| rows.count_set_bits() > 0) else {
+            return Ok(found.finish());
+        };
+        let mut columns = job.table.key.clone();
+        columns.extend(Some(version).filter(|version| !job.table.key.contains(version)));
+        let wanted = Bounds::of_columns(&chunk.columns, &columns);
+        let keys = Keys::of(&chunk.columns, &columns)?;
+        let rows = rows & &keys.whole;
+        for file in (0..view.files.len()).filter(|_| rows.count_set_bits() > 0) {
+            if view.may_hold(file, &wanted) && self.read.insert(file) {
+                let mut batches = view.read(file, columns.clone());
+                while let Some(stored) = batches.try_next().await? {
+                    job.run.work.crew.check()?;
+                    let keys = Keys::of(&stored.columns, &columns)?;
+                    keys.whole.set_indices().try_for_each(|row| self.keys.insert(keys.get(row)))?;
+                }
+            }
+        }
+        for row in rows.set_indices() {
+            found.set_bit(row, self.keys.contains(keys.get(row))?);
+        }
+        Ok(found.finish())
+    }
+}

@@ -1,0 +1,170 @@
+//! Reading a database in increments: from its watermark on, and each row only once.
+//!
+//! Rows at the watermark, and those without a version, are read by every run. So that none is lost,
+//! they are not filtered out by their version but recognised: by their key and version.
+
+mod known;
+mod watermark;
+mod withheld;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use arrow::array::{ArrayRef, make_comparator};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::SortOptions;
+use ingestia_common::error::{Error, Result};
+use ingestia_common::keys::Keys;
+use ingestia_common::resources::Work;
+use ingestia_common::spill::compact;
+use ingestia_core::plan::{Check, Severity, Test};
+use ingestia_sources::database::{Extraction, Sighting, Start};
+use ingestia_sources::scan::Chunk;
+use ingestia_table::run_log::{Digest, Watermark};
+use parking_lot::Mutex;
+
+use self::known::Loaded;
+use self::watermark::stored_watermark;
+pub use self::watermark::{is_retry_due, note_release, standing, start_of, withholding};
+use self::withheld::Held;
+use crate::context::{InputRole, Job};
+use crate::key_log;
+use crate::table_state::Opened;
+
+/// One attempt's increment.
+pub struct Increment {
+    extraction: Arc<Extraction>,
+    start: Start,
+    version: usize,
+    held: Held,
+    loaded: tokio::sync::Mutex<Loaded>,
+    /// The greatest version of each chunk.
+    peaks: Mutex<Vec<ArrayRef>>,
+    known: AtomicU64,
+    /// In a merge, the hashes of those rows' keys.
+    known_keys: Mutex<HashSet<u64>>,
+    /// For each chunk, among the rows that go on: see [`Self::take_overlap`].
+    overlaps: Mutex<HashMap<u64, BooleanBuffer>>,
+    skipped: Mutex<Vec<Digest>>,
+}
+
+impl Increment {
+    /// None unless the table keeps a watermark.
+    pub async fn open(
+        opened: &Opened,
+        extraction: &Arc<Extraction>,
+        work: &Work,
+    ) -> Result<Option<Arc<Self>>> {
+        let Some((start, version)) =
+            start_of(opened, &extraction.identity())?.zip(opened.plan().watermark_column())
+        else {
+            return Ok(None);
+        };
+        let files = stored_watermark(opened).map_or(&[][..], |watermark| &watermark.held);
+        Ok(Some(Arc::new(Self {
+            extraction: extraction.clone(),
+            held: Held::load(&opened.place, files, work.keys() / 4).await?,
+            loaded: Loaded::new(work.keys() / 4).into(),
+            peaks: Mutex::default(),
+            known: AtomicU64::new(0),
+            known_keys: Mutex::default(),
+            overlaps: Mutex::default(),
+            skipped: Mutex::default(),
+            start,
+            version,
+        })))
+    }
+
+    /// The rows of a chunk that an earlier run has dealt with. `fates` has each row's strictest failure so far.
+    pub async fn sift(&self, job: &Job, chunk: &Chunk, fates: &[Option<Severity>]) -> Result<BooleanBuffer> {
+        let versions = &chunk.columns[self.version];
+        let compare = make_comparator(versions, versions, SortOptions::default())?;
+        let past = self.start.past(versions, self.sighting()?)?;
+        let peak = past.set_indices().max_by(|&a, &b| compare(a, b));
+        self.peaks.lock().extend(peak.map(|row| compact(&versions.slice(row, 1))));
+
+        let with_fate = |test: fn(Option<Severity>) -> bool| {
+            BooleanBuffer::collect_bool(fates.len(), |row| test(fates[row]))
+        };
+        let (accepted, earlier) =
+            (with_fate(|fate| fate <= Some(Severity::Warn)), self.start.before_peak(versions)?);
+        let [reverted, quarantined] = self.held.among(job, self.version, chunk)?;
+        let dropped =
+            &(&reverted | &quarantined) | &(&earlier & &with_fate(|fate| fate == Some(Severity::Skip)));
+        let known = if job.table.plan.write_mode.upserts() {
+            // A merge knows its own rows again, and so also takes a change that kept the version.
+            let is_weighed =
+                |check: &Check| check.max_failures.is_some() || matches!(check.test, Test::Whole { .. });
+            let counted = if job.table.plan.checks.iter().any(is_weighed) {
+                earlier
+            } else {
+                &earlier & &with_fate(|fate| fate.is_some())
+            };
+            let asked = &(&!&accepted | &quarantined) | &counted;
+            let loaded = self.loaded.lock().await.among(job, self.version, chunk, &asked).await?;
+            let is_merged_again = &(&loaded & &accepted) & &!&reverted;
+            let known = &(&loaded | &dropped) & &!&is_merged_again;
+            let overlap = &counted & &is_merged_again;
+            self.overlaps
+                .lock()
+                .insert(chunk.sequence, (!&known).set_indices().map(|row| overlap.value(row)).collect());
+            if known.count_set_bits() > 0 {
+                let keys = Keys::of(&chunk.columns, &job.table.key)?;
+                self.known_keys
+                    .lock()
+                    .extend(known.set_indices().map(|row| InputRole::hash_key(keys.get(row))));
+            }
+            known
+        } else {
+            let all = BooleanBuffer::new_set(chunk.len());
+            &self.loaded.lock().await.among(job, self.version, chunk, &all).await? | &dropped
+        };
+        self.known.fetch_add(known.count_set_bits() as u64, Relaxed);
+        Ok(known)
+    }
+
+    /// The stored rows that a merge gets again only because of the overlap. They would skew what judges a run as a whole.
+    pub fn take_overlap(&self, chunk: &Chunk) -> Option<BooleanBuffer> {
+        self.overlaps.lock().remove(&chunk.sequence)
+    }
+
+    fn sighting(&self) -> Result<&Sighting> {
+        self.extraction.sighting.get().ok_or_else(|| Error::internal("the database was never opened"))
+    }
+
+    /// Whether a row of this key was passed over, so that the merge has not seen all that the database has of it.
+    pub fn has_passed_over(&self, key: &[u8]) -> bool {
+        self.known_keys.lock().contains(&InputRole::hash_key(key))
+    }
+
+    /// Notes the rows that go to quarantine or are skipped. `fates` has each row's strictest failure.
+    pub fn note_failed(&self, job: &Job, chunk: &Chunk, fates: &[Option<Severity>]) -> Result<()> {
+        let marks = |severity| {
+            let rows = (0..fates.len()).filter(|&row| fates[row] == Some(severity));
+            rows.map(withheld::hasher(job, self.version, chunk)).collect::<Result<Vec<_>>>()
+        };
+        self.held.add_quarantined(&marks(Severity::Quarantine)?);
+        let skipped = marks(Severity::Skip)?;
+        self.skipped.lock().extend(skipped);
+        Ok(())
+    }
+
+    /// Stores the skipped rows' marks, by which a revert keeps them out. Gives their trace file.
+    pub async fn trace_skipped(&self, job: &Job) -> Result<Option<String>> {
+        let marks = std::mem::take(&mut *self.skipped.lock());
+        key_log::leave_dropped(job, &marks).await
+    }
+
+    /// How many rows were passed over as known.
+    pub fn known(&self) -> u64 {
+        self.known.load(Relaxed)
+    }
+
+    /// What the run's record keeps, once all rows are read.
+    pub async fn conclude(&self, job: &Job) -> Result<Watermark> {
+        let next = self.start.next(&self.peaks.lock(), self.sighting()?)?;
+        Ok(Watermark { held: self.held.store(job).await?, ..next })
+    }
+}

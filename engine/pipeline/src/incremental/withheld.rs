@@ -1,0 +1,96 @@
+//! The rows of a database that went to quarantine or were reverted, so that reading them again changes nothing.
+//!
+//! Files beside the run records list 16 bytes of hash for each, since a key may be sensitive.
+
+use arrow::array::Array;
+use arrow::buffer::BooleanBuffer;
+use ingestia_common::error::Result;
+use ingestia_common::keys::{KeySet, Known};
+use ingestia_sources::scan::Chunk;
+use ingestia_table::delta::Place;
+use ingestia_table::run_log::{Digest, FOLDER, damaged, digests, fetch};
+use object_store::ObjectStoreExt;
+use object_store::path::Path;
+use parking_lot::Mutex;
+use sha2::Digest as _;
+
+use crate::context::Job;
+use crate::key_log::{mark, shortened};
+
+/// With this many files, the next run that holds a row folds them into one.
+const MOST_FILES: usize = 16;
+
+pub(super) struct Held {
+    files: Vec<String>,
+    earlier: Known,
+    new: Mutex<Vec<u8>>,
+}
+
+impl Held {
+    pub async fn load(place: &Place, files: &[String], bytes: usize) -> Result<Self> {
+        let mut earlier = KeySet::new(bytes);
+        for path in files.iter().map(|file| Path::from(file.as_str())) {
+            let bytes = fetch(place, &path).await?;
+            let (hashes @ [_, ..], []) = bytes.as_chunks::<16>() else {
+                return Err(damaged(place, &path, &"it is cut short"));
+            };
+            hashes.iter().try_for_each(|hash| earlier.insert(hash))?;
+        }
+        Ok(Self { files: files.to_vec(), earlier: earlier.finish()?, new: Mutex::default() })
+    }
+
+    /// The rows that were reverted, and those that went to quarantine.
+    pub fn among(&self, job: &Job, version: usize, chunk: &Chunk) -> Result<[BooleanBuffer; 2]> {
+        if self.files.is_empty() {
+            return Ok([(); 2].map(|()| BooleanBuffer::new_unset(chunk.len())));
+        }
+        let marks = (0..chunk.len()).map(hasher(job, version, chunk)).collect::<Result<Vec<_>>>()?;
+        let mut finder = self.earlier.finder();
+        let reverted = marks.iter().map(|mark| finder.finds(mark)).collect::<Result<_>>()?;
+        Ok([reverted, marks.iter().map(|mark| finder.finds(&quarantined(mark))).collect::<Result<_>>()?])
+    }
+
+    pub fn add_quarantined(&self, marks: &[Digest]) {
+        self.new.lock().extend(marks.iter().flat_map(quarantined));
+    }
+
+    /// Gives all the files that are then in force.
+    pub async fn store(&self, job: &Job) -> Result<Vec<String>> {
+        let new = std::mem::take(&mut *self.new.lock());
+        store(job, self.files.clone(), new).await
+    }
+}
+
+pub(super) async fn store(job: &Job, mut files: Vec<String>, mut marks: Vec<u8>) -> Result<Vec<String>> {
+    if marks.is_empty() {
+        return Ok(files);
+    }
+    if files.len() >= MOST_FILES {
+        for file in std::mem::take(&mut files) {
+            marks.extend(fetch(&job.table.place, &Path::from(file)).await?);
+        }
+    }
+    let path = Path::from(format!("{FOLDER}/held/{}.keys", uuid::Uuid::new_v4().simple()));
+    job.run.staging.note(&job.table.place, &path);
+    job.table.place.store.put(&path, marks.into()).await?;
+    files.push(path.to_string());
+    Ok(files)
+}
+
+/// A row whose key or version cannot be read is known by all that it holds.
+pub(super) fn hasher<'a>(
+    job: &'a Job,
+    version: usize,
+    chunk: &'a Chunk,
+) -> impl FnMut(usize) -> Result<Digest> + 'a {
+    let mut key = digests(&chunk.columns, &job.table.key);
+    move |row| match job.table.key.iter().chain([&version]).all(|&at| chunk.columns[at].is_valid(row)) {
+        true => mark(&key(row)?, &chunk.columns[version], row),
+        false => Ok(shortened(chunk.original.json(row).as_bytes())),
+    }
+}
+
+/// Tells a row that a replay may release from one that a revert keeps out. Format version 1 marks both as the latter.
+fn quarantined(mark: &Digest) -> Digest {
+    mark.map(|byte| !byte)
+}

@@ -1,0 +1,186 @@
+//! The rows that a run read without storing them. No stored row shows that the run had their keys, yet a
+//! replay must not overrule them, and a revert must not undo what they confirmed.
+
+use std::collections::HashSet;
+
+use arrow::array::ArrayRef;
+use ingestia_common::error::{Error, Result};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::WriteMode;
+use ingestia_table::delta::Place;
+use ingestia_table::run_log::{self, Digest, Record, digests};
+use object_store::ObjectStoreExt;
+use object_store::path::Path;
+use sha2::{Digest as _, Sha256};
+
+use crate::context::Job;
+
+const EXTENSION: &str = "trace";
+/// A digest, a [`TraceKind`], and the source line in 8 little-endian bytes, which is 0 if unknown.
+const ENTRY_BYTES: usize = size_of::<Digest>() + 1 + size_of::<i64>();
+
+/// The files of format 1 have no lines.
+const V1_EXTENSION: &str = "bin";
+const V1_ENTRY_BYTES: usize = size_of::<Digest>() + 1;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum TraceKind {
+    /// The row equalled the stored one. The digest is of its key and version.
+    Unchanged = 0,
+    /// The row was a delete. The digest is of its key and version.
+    Deleted = 1,
+    /// The row of a snapshot failed a check, so its key was not missing. The digest is of the key.
+    Failed = 2,
+    /// The row of an increment was superseded or skipped. The digest is its [`mark`].
+    Dropped = 3,
+}
+
+pub struct Trace {
+    pub digest: Digest,
+    pub kind: TraceKind,
+    pub line: Option<i64>,
+}
+
+impl Trace {
+    pub fn encode(&self, bytes: &mut Vec<u8>) {
+        bytes.extend(self.digest);
+        bytes.push(self.kind as u8);
+        bytes.extend(self.line.unwrap_or(0).to_le_bytes());
+    }
+
+    fn decode(entry: &[u8]) -> Option<Self> {
+        use TraceKind::{Deleted, Dropped, Failed, Unchanged};
+        let (digest, rest) = entry.split_first_chunk()?;
+        let (kind, line) = rest.split_first()?;
+        Some(Self {
+            digest: *digest,
+            kind: *[Unchanged, Deleted, Failed, Dropped].get(usize::from(*kind))?,
+            line: line.try_into().ok().map(i64::from_le_bytes).filter(|&line| line != 0),
+        })
+    }
+}
+
+pub(super) fn new_file(job: &Job) -> Path {
+    let path =
+        Path::from(format!("{}/traces/{}.{EXTENSION}", run_log::FOLDER, uuid::Uuid::new_v4().simple()));
+    job.run.staging.note(&job.table.place, &path);
+    path
+}
+
+/// Stores the marks of rows that an increment dropped before any merge. Gives their file, if there are any.
+pub async fn leave_dropped(job: &Job, marks: &[Digest]) -> Result<Option<String>> {
+    if marks.is_empty() {
+        return Ok(None);
+    }
+    let mut bytes = Vec::new();
+    for &digest in marks {
+        Trace { digest, kind: TraceKind::Dropped, line: None }.encode(&mut bytes);
+    }
+    let path = new_file(job);
+    job.table.place.store.put(&path, bytes.into()).await?;
+    Ok(Some(path.to_string()))
+}
+
+/// The trace files of a table's runs. A run is known by its place among the records, newest first.
+pub struct TraceIndex<'a> {
+    place: &'a Place,
+    records: &'a [Record],
+    /// For each run: the files that it wrote, each with the id of its batch.
+    files: Vec<Vec<(String, &'a str)>>,
+}
+
+impl<'a> TraceIndex<'a> {
+    /// `records` is the whole chain. A file belongs to the first run that lists it.
+    pub fn new(place: &'a Place, records: &'a [Record]) -> Self {
+        let mut files = vec![Vec::new(); records.len()];
+        let mut seen = HashSet::new();
+        for (run, record) in records.iter().enumerate().rev() {
+            for batch in &record.state.batches {
+                let own = batch.traces.iter().filter(|file| seen.insert(*file));
+                files[run].extend(own.map(|file| (batch.own_id(), file.as_str())));
+            }
+        }
+        Self { place, records, files }
+    }
+
+    pub fn files_of(&self, run: usize) -> impl Iterator<Item = &'a str> {
+        self.files[run].iter().map(|(_, file)| *file)
+    }
+
+    /// Gives each of a run's traces to `visit`, with the id of its batch. Fails unless they cover all
+    /// its unchanged and deleted rows, and were hashed in `epoch`.
+    pub async fn read_complete(
+        &self,
+        run: usize,
+        epoch: u32,
+        mut visit: impl FnMut(&str, Trace),
+    ) -> Result<()> {
+        let record = &self.records[run];
+        if record.state.declared.digest_epoch != epoch && !self.files[run].is_empty() {
+            return Err(incomplete(record, "the key or the delta_column has changed since"));
+        }
+        let mut count = 0;
+        let counted = |batch: &str, trace: Trace| {
+            count += u64::from(matches!(trace.kind, TraceKind::Unchanged | TraceKind::Deleted));
+            visit(batch, trace);
+        };
+        if !self.read(run, counted).await? {
+            return Err(incomplete(record, "vacuum has deleted its list of them"));
+        }
+        if count < expected_count(record) {
+            return Err(incomplete(record, "the release that ran it kept no full list of them"));
+        }
+        Ok(())
+    }
+
+    /// Gives whatever traces a run has to `visit`. False if some file is gone.
+    pub async fn read(&self, run: usize, mut visit: impl FnMut(&str, Trace)) -> Result<bool> {
+        for (batch, file) in &self.files[run] {
+            let path = Path::from(*file);
+            let bytes = match self.place.store.get(&path).await {
+                Err(object_store::Error::NotFound { .. }) => return Ok(false),
+                found => found?.bytes().await?,
+            };
+            let width = if path.extension() == Some(V1_EXTENSION) { V1_ENTRY_BYTES } else { ENTRY_BYTES };
+            for entry in bytes.chunks(width) {
+                let trace = Trace::decode(entry).filter(|_| entry.len() == width);
+                visit(batch, trace.ok_or_else(|| run_log::damaged(self.place, &path, &"it is cut short"))?);
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// How many traces of unchanged and deleted rows a run must have.
+fn expected_count(record: &Record) -> u64 {
+    let (rows, declared) = (record.told.rows, &record.state.declared);
+    let is_plain_snapshot = declared.deletes_missing() && declared.version.is_none();
+    match declared.write_mode {
+        WriteMode::Append | WriteMode::Overwrite => 0,
+        // An increment also counts as unchanged the rows that it recognised, and never merged.
+        _ if is_plain_snapshot || record.is_increment() => rows.deleted,
+        _ => rows.unchanged + rows.deleted,
+    }
+}
+
+fn incomplete(record: &Record, cause: &str) -> Error {
+    let run = &record.told.run_id;
+    order_unknown(format!("the keys that run {run} deleted or left unchanged are not known: {cause}"))
+}
+
+/// The refusal of a run that would have to guess which of two rows of a key came later.
+pub(super) fn order_unknown(message: String) -> Error {
+    let help = "run `apply --rebuild`, which loads the source again in its order; to undo a run, first take \
+                its files out of the source, and add `--migrate`";
+    Error::usage(Diagnostic::error("order_unknown", message).with_help(help))
+}
+
+/// Made from the two hashes, since a tombstone has no more of its key.
+pub fn mark(key: &Digest, versions: &ArrayRef, row: usize) -> Result<Digest> {
+    Ok(shortened(&[*key, digests(std::slice::from_ref(versions), &[0])(row)?].concat()))
+}
+
+pub(super) fn shortened(bytes: &[u8]) -> Digest {
+    let hash = Sha256::digest(bytes);
+    std::array::from_fn(|at| hash[at])
+}

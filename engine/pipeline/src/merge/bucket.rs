@@ -1,0 +1,271 @@
+//! Plays the keys of one bucket, which is as many as fit in memory.
+
+use std::ops::Range;
+
+use arrow::array::{Array, ArrayRef, AsArray, UInt32Array, new_empty_array};
+use arrow::compute::take;
+use arrow::datatypes::{DataType, Decimal128Type};
+use ingestia_common::error::Result;
+use ingestia_common::keys::KeyIndex;
+use ingestia_common::partitioned_spill::numbers;
+use ingestia_core::plan::WriteMode;
+use ingestia_table::run_log::{Digest, Tombstones};
+
+use super::decide::{Decisions, Event, Fate, Key, Pool, StoredRow, Version, Versions};
+use super::history;
+use super::incoming::{Intent, whole_numbers};
+use super::observed::SnapshotWatch;
+use super::state::MergeState;
+use super::times::SnapshotTimes;
+use crate::context::Job;
+use crate::key_log::order_unknown;
+
+/// A bucket's incoming rows, in any order.
+pub(super) struct Arrivals {
+    keys: ArrayRef,
+    versions: ArrayRef,
+    pub numbers: ArrayRef,
+    places: ArrayRef,
+    inputs: ArrayRef,
+    intents: Vec<Intent>,
+    pub hashes: ArrayRef,
+    digests: ArrayRef,
+}
+
+impl Arrivals {
+    pub fn new(entries: Option<[ArrayRef; 8]>) -> Self {
+        use DataType::{Binary, Int8, Int64, Null, UInt64};
+        let none =
+            || [Binary, Null, UInt64, Int64, Int64, Int8, Null, Null].map(|kind| new_empty_array(&kind));
+        let [keys, versions, numbers, places, inputs, intents, hashes, digests] =
+            entries.unwrap_or_else(none);
+        let intents = Intent::all(&intents).collect();
+        Self { keys, versions, numbers, places, inputs, intents, hashes, digests }
+    }
+
+    pub fn digest(&self, row: u32) -> Option<Digest> {
+        Some(self.digests.as_primitive_opt::<Decimal128Type>()?.value(row as usize).to_le_bytes())
+    }
+
+    /// Numbers the keys, and gives each one's rows in source order.
+    fn by_key(&self) -> (KeyIndex, Groups<u32>) {
+        let (places, numbers) = (whole_numbers(&self.places), numbers(&self.numbers));
+        let mut order: Vec<_> = (0..self.intents.len() as u32).collect();
+        order.sort_by_key(|&row| (places[row as usize], numbers[row as usize]));
+        let (keys, mut index) = (self.keys.as_binary::<i32>(), KeyIndex::default());
+        let rows: Vec<_> =
+            order.into_iter().map(|row| (index.intern(keys.value(row as usize)), row)).collect();
+        let groups = Groups::new(index.len(), &rows);
+        (index, groups)
+    }
+
+    fn input(&self, row: u32) -> usize {
+        whole_numbers(&self.inputs)[row as usize] as usize
+    }
+
+    /// `missing` gives the event of the first snapshot among some inputs that lacks the key.
+    fn list_events(
+        &self,
+        rows: &[u32],
+        missing: impl Fn(Range<usize>) -> Option<Event>,
+        events: &mut Vec<Event>,
+    ) {
+        events.clear();
+        let (inputs, mut expected) = (whole_numbers(&self.inputs), 0);
+        for &row in rows {
+            let input = inputs[row as usize] as usize;
+            events.extend(missing(expected..input));
+            expected = input + 1;
+            match self.intents[row as usize] {
+                Intent::Upsert => events.push(Event::Upsert(row)),
+                Intent::Delete => events.push(Event::Delete(row)),
+                Intent::Present | Intent::Overtaken => {}
+            }
+        }
+        events.extend(missing(expected..usize::MAX));
+    }
+
+    /// Two inputs whose rows tie and differ, where the one that loses may be the newer. In a merge only the
+    /// key's greatest version matters.
+    fn clash(&self, job: &Job, events: &[Event], versions: &Versions) -> Option<(usize, usize)> {
+        let mut rows: Vec<_> = events.iter().filter_map(Event::row).collect();
+        rows.sort_by(|&a, &b| versions.cmp(a, b));
+        let hashes = self.hashes.as_primitive_opt::<Decimal128Type>()?;
+        let setting =
+            |row: u32| (self.intents[row as usize] == Intent::Upsert).then(|| hashes.value(row as usize));
+        let arrival = |row: u32| &job.inputs[self.input(row)].role.arrival;
+        let ties = rows.chunk_by(|&a, &b| versions.cmp(a, b).is_eq()).rev();
+        ties.take(if job.table.plan.write_mode == WriteMode::Scd2 { usize::MAX } else { 1 }).find_map(|tie| {
+            let (&winner, losers) = tie.split_last()?;
+            let is_in_doubt = |&&row: &&u32| {
+                self.input(row) != self.input(winner)
+                    && arrival(row).may_be_newer_than(arrival(winner))
+                    && setting(row) != setting(winner)
+            };
+            Some((self.input(*losers.iter().find(is_in_doubt)?), self.input(winner)))
+        })
+    }
+}
+
+pub(super) fn play(
+    job: &Job,
+    state: &MergeState,
+    arrivals: &Arrivals,
+    found: Option<[ArrayRef; 6]>,
+    times: &SnapshotTimes,
+) -> Result<Decisions> {
+    let (is_history, mirrors) = (job.table.plan.write_mode == WriteMode::Scd2, job.mirror().is_some());
+    let (mut index, rows) = arrivals.by_key();
+    let mut pool = Pool::default();
+    pool.add(&arrivals.versions);
+    let tombstones = tombstones(&state.tombstones, arrivals, &rows, &mut pool)?;
+    let (matched, unmatched) =
+        found.as_ref().map(|found| stored_rows(job, found, &mut index, &mut pool)).unwrap_or_default();
+    let ends = times.add_to(&mut pool);
+    let versions = pool.finish()?;
+
+    let fate = |&intent| if intent == Intent::Present { Fate::None } else { Fate::Superseded };
+    let mut decisions = Decisions::new(versions, arrivals.intents.iter().map(fate).collect(), is_history);
+    let stats = vec![Default::default(); if job.ends_missing_keys { job.inputs.len() } else { 0 }];
+    let (mut watch, mut events) = (SnapshotWatch { stats, current_at_start: 0, is_history }, Vec::new());
+    let mut untimed_return = None;
+    let mut play = |bytes: &[u8], rows: &[u32], stored: &[StoredRow], tombstones: &[Version]| {
+        let missing = |inputs: Range<usize>| {
+            let first =
+                (inputs.start..inputs.end.min(ends.len())).find(|&at| job.inputs[at].role.lacks(bytes))?;
+            Some(Event::Missing(first, ends[first]))
+        };
+        arrivals.list_events(rows, missing, &mut events);
+        let is_present_state = job.reads_database()
+            && state.increment.as_ref().is_none_or(|increment| !increment.has_passed_over(bytes));
+        let key = Key { stored, tombstones, events: &events, is_present_state };
+        if job.ends_missing_keys {
+            let input_of = |event: &Event| match *event {
+                Event::Upsert(row) | Event::Delete(row) => arrivals.input(row),
+                Event::Missing(input, _) => input,
+            };
+            watch.follow(&key, &decisions.versions, input_of);
+        }
+        if job.has_doubtful_order && rows.len() > 1 {
+            let clash = arrivals.clash(job, &events, &decisions.versions);
+            decisions.observed.clash = decisions.observed.clash.into_iter().chain(clash).min();
+        }
+        if !is_history {
+            return decisions.merge(&key, mirrors);
+        }
+        let time_of = |row: u32| {
+            let input = arrivals.input(row);
+            *ends.get(job.inputs[input].role.first_part.unwrap_or(input))?
+        };
+        // A row from before a return would have brought the key back itself.
+        let precedes_return = |&&row: &&u32| {
+            let is_before = |a, b| decisions.versions.cmp(a, b).is_lt();
+            stored
+                .iter()
+                .any(|stored| is_before(stored.version, stored.start) && is_before(row, stored.start))
+        };
+        untimed_return = rows.iter().find(precedes_return).copied().or(untimed_return);
+        untimed_return = history::play(&mut decisions, &key, mirrors, time_of).or(untimed_return);
+    };
+    let (stored, keys) = (Groups::new(index.len(), &matched), arrivals.keys.as_binary::<i32>());
+    for key in 0..index.len() {
+        play(keys.value(rows.of(key)[0] as usize), rows.of(key), stored.of(key), tombstones.of(key));
+    }
+    let mut own = Vec::new();
+    for alike in unmatched.chunk_by(|a, b| a.0 == b.0) {
+        own.clear();
+        own.extend(alike.iter().map(|(_, stored)| *stored));
+        play(alike[0].0, &[], &own, &[]);
+    }
+    if let Some(row) = untimed_return.filter(|_| job.has_ranked_inputs()) {
+        return Err(order_unknown(format!(
+            "a row of {} may bring back a key that a snapshot has closed, and nothing records when it returned",
+            job.inputs[arrivals.input(row)].file.identity
+        )));
+    }
+    decisions.observed.current_at_start = watch.current_at_start;
+    decisions.observed.add_snapshots(watch.stats.into_iter().enumerate());
+    Ok(decisions)
+}
+
+/// The versions at which each key was deleted.
+fn tombstones(
+    tombstones: &Tombstones,
+    arrivals: &Arrivals,
+    rows: &Groups<u32>,
+    pool: &mut Pool,
+) -> Result<Groups<Version>> {
+    let (mut keys, mut stored) = (Vec::new(), Vec::<u32>::new());
+    for key in (0..rows.len()).filter(|_| !tombstones.is_empty()) {
+        stored.extend(arrivals.digest(rows.of(key)[0]).map_or(&[][..], |digest| tombstones.of(&digest)));
+        keys.resize(stored.len(), key as u32);
+    }
+    let first = pool.add(&take(&tombstones.versions, &UInt32Array::from(stored), None)?);
+    Ok(Groups::new(rows.len(), &Vec::from_iter(keys.into_iter().zip(first..))))
+}
+
+type Matched = Vec<(u32, StoredRow)>;
+type Unmatched<'a> = Vec<(&'a [u8], StoredRow)>;
+
+/// The rows that match an incoming key, with that key's number; and by key, the others that a snapshot may change.
+fn stored_rows<'a>(
+    job: &Job,
+    [keys, versions, starts, ends, places, doubts]: &'a [ArrayRef; 6],
+    index: &mut KeyIndex,
+    pool: &mut Pool,
+) -> (Matched, Unmatched<'a>) {
+    let keys = keys.as_binary::<i32>();
+    let [first_version, first_start, first_end] = [versions, starts, ends].map(|values| pool.add(values));
+    let (open, doubts, mut matched, mut unmatched) =
+        (ends.logical_nulls(), doubts.as_boolean(), Vec::new(), Vec::new());
+    index.prepare_for_lookups();
+    for (row, &place) in numbers(places).iter().enumerate() {
+        let end = open.as_ref().is_none_or(|open| open.is_valid(row)).then_some(first_end + row as u32);
+        let stored = StoredRow {
+            place,
+            version: first_version + row as u32,
+            start: first_start + row as u32,
+            end,
+            is_in_doubt: doubts.value(row),
+        };
+        match index.find(keys.value(row)) {
+            Some(key) => matched.push((key, stored)),
+            None if job.ends_missing_keys && (end.is_none() || stored.is_in_doubt) => {
+                unmatched.push((keys.value(row), stored))
+            }
+            None => {}
+        }
+    }
+    // Of a key that another writer left twice, the same row is kept at any number of threads.
+    matched.sort_by_key(|(_, stored)| stored.place);
+    unmatched.sort_unstable_by_key(|(key, _)| *key);
+    (matched, unmatched)
+}
+
+/// Items by key, each key's in their first order.
+struct Groups<T> {
+    starts: Vec<u32>,
+    items: Vec<T>,
+}
+
+impl<T: Copy> Groups<T> {
+    fn new(keys: usize, pairs: &[(u32, T)]) -> Self {
+        let mut starts = vec![0_u32; keys + 1];
+        pairs.iter().for_each(|&(key, _)| starts[key as usize] += 1);
+        (1..=keys).for_each(|key| starts[key] += starts[key - 1]);
+        let mut items: Vec<_> = pairs.iter().map(|&(_, item)| item).collect();
+        for &(key, item) in pairs.iter().rev() {
+            starts[key as usize] -= 1;
+            items[starts[key as usize] as usize] = item;
+        }
+        Self { starts, items }
+    }
+
+    fn len(&self) -> usize {
+        self.starts.len() - 1
+    }
+
+    fn of(&self, key: usize) -> &[T] {
+        &self.items[self.starts[key] as usize..self.starts[key + 1] as usize]
+    }
+}

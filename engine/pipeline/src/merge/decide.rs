@@ -1,0 +1,218 @@
+//! Decides each row's fate from keys and versions alone.
+//!
+//! A key's rows are played in source order, as if each file were a run of its own. That is why
+//! files give the same table whether they are loaded together or one by one.
+
+use std::cmp::Ordering;
+
+use arrow::array::{Array, ArrayRef, DynComparator, make_comparator, new_empty_array};
+use arrow::compute::{SortOptions, concat};
+use arrow::datatypes::DataType;
+use ingestia_common::error::Result;
+
+use super::observed::Observed;
+
+/// A place in [`Versions::values`]. An incoming row's version has that row's place in its bucket.
+pub(super) type Version = u32;
+
+/// Every version that the merge looks at: incoming, deleted, stored, and the times of snapshots.
+pub(super) struct Versions {
+    pub values: ArrayRef,
+    /// None without a version column: then all rows tie, and the later one wins.
+    compare: Option<DynComparator>,
+}
+
+impl Versions {
+    pub fn cmp(&self, a: Version, b: Version) -> Ordering {
+        self.compare.as_ref().map_or(Ordering::Equal, |compare| compare(a as usize, b as usize))
+    }
+
+    pub fn max(&self, all: impl IntoIterator<Item = Version>) -> Option<Version> {
+        all.into_iter().max_by(|&a, &b| self.cmp(a, b))
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct StoredRow {
+    pub place: u64,
+    pub version: Version,
+    /// scd2's `_valid_from`.
+    pub start: Version,
+    /// scd2's `_valid_to`.
+    pub end: Option<Version>,
+    /// See [`super::Mirror::runs_in_doubt`].
+    pub is_in_doubt: bool,
+}
+
+/// What happens to one key, in source order.
+#[derive(Clone, Copy)]
+pub(super) enum Event {
+    Upsert(u32),
+    Delete(u32),
+    /// This input is a snapshot that lacks the key. In scd2 it ends at this version.
+    Missing(usize, Option<Version>),
+}
+
+impl Event {
+    pub fn row(&self) -> Option<u32> {
+        match *self {
+            Self::Upsert(row) | Self::Delete(row) => Some(row),
+            Self::Missing(..) => None,
+        }
+    }
+}
+
+/// What one key has before the run, and what the run brings.
+pub(super) struct Key<'a> {
+    pub stored: &'a [StoredRow],
+    pub tombstones: &'a [Version],
+    pub events: &'a [Event],
+    /// Whether the events are all that a database now has of the key, so that nothing stored outranks them.
+    pub is_present_state: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fate {
+    /// Not an accepted row.
+    None,
+    Superseded,
+    Inserted,
+    Updated,
+    Unchanged,
+    Deleted,
+}
+
+impl Fate {
+    pub const ALL: [Self; 6] =
+        [Self::None, Self::Superseded, Self::Inserted, Self::Updated, Self::Unchanged, Self::Deleted];
+}
+
+/// What becomes of one stored row.
+#[derive(Clone, Copy)]
+pub(super) struct Edit {
+    pub place: u64,
+    pub action: Action,
+    /// Its new `_valid_to`, if that changes and the row stays.
+    pub new_end: Option<Option<Version>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Action {
+    Keep,
+    Remove,
+    /// By this incoming row, unless their values turn out equal.
+    Replace(u32),
+}
+
+impl Action {
+    pub fn replacement(self) -> Option<u32> {
+        match self {
+            Self::Replace(by) => Some(by),
+            Self::Keep | Self::Remove => None,
+        }
+    }
+}
+
+/// What is decided for one bucket of keys.
+pub(super) struct Decisions {
+    pub versions: Versions,
+    /// For each incoming row.
+    pub fates: Vec<Fate>,
+    /// In scd2, each incoming row's `_valid_from` unless that is its version, and its `_valid_to`.
+    pub validity: Vec<[Option<Version>; 2]>,
+    pub edits: Vec<Edit>,
+    pub removed: u64,
+    /// The incoming rows that leave a tombstone.
+    pub deletes: Vec<u32>,
+    pub observed: Observed,
+}
+
+impl Decisions {
+    pub fn new(versions: Versions, fates: Vec<Fate>, is_history: bool) -> Self {
+        let validity = vec![[None; 2]; if is_history { fates.len() } else { 0 }];
+        Self {
+            versions,
+            fates,
+            validity,
+            edits: Vec::new(),
+            removed: 0,
+            deletes: Vec::new(),
+            observed: Observed::default(),
+        }
+    }
+
+    pub fn set_fate(&mut self, row: u32, fate: Fate) {
+        self.fates[row as usize] = fate;
+    }
+
+    pub fn edit(&mut self, stored: &StoredRow, action: Action, new_end: Option<Option<Version>>) {
+        self.edits.push(Edit { place: stored.place, action, new_end });
+    }
+
+    /// Merge: the key ends with the row of its greatest version, and on a tie the later one. A stored
+    /// row does not outrank a source that the table `mirrors`.
+    pub fn merge(&mut self, key: &Key, mirrors: bool) {
+        let versions = &self.versions;
+        let mut tombstone = versions.max(key.tombstones.iter().copied());
+        let stored = key.stored.iter().filter(|_| !mirrors).map(|stored| stored.version);
+        let mut floor = versions.max(stored.chain(tombstone)).filter(|_| !key.is_present_state);
+        let (mut last, mut new_tombstone) = (None, None);
+        for &event in key.events {
+            match event {
+                Event::Upsert(row) | Event::Delete(row)
+                    if floor.is_some_and(|floor| versions.cmp(floor, row).is_gt()) =>
+                {
+                    continue;
+                }
+                Event::Upsert(row) => floor = Some(row),
+                Event::Delete(row) => (floor, tombstone, new_tombstone) = (Some(row), Some(row), Some(row)),
+                Event::Missing(..) if matches!(last, Some(Event::Delete(_))) => continue,
+                Event::Missing(..) => floor = tombstone,
+            }
+            last = Some(event);
+        }
+        self.deletes.extend(new_tombstone);
+        let mut stored = key.stored.iter();
+        match last {
+            None => return,
+            Some(Event::Upsert(row)) => {
+                let replaced = stored.next().inspect(|stored| self.edit(stored, Action::Replace(row), None));
+                self.set_fate(row, if replaced.is_some() { Fate::Updated } else { Fate::Inserted });
+            }
+            Some(Event::Delete(row)) => self.set_fate(row, Fate::Deleted),
+            Some(Event::Missing(..)) => {}
+        }
+        // After an upsert these are repeats of the key that another writer left.
+        for stored in stored {
+            self.edit(stored, Action::Remove, None);
+            self.removed += 1;
+        }
+    }
+}
+
+/// Collects the arrays that become [`Versions`].
+#[derive(Default)]
+pub(super) struct Pool {
+    arrays: Vec<ArrayRef>,
+    len: u32,
+}
+
+impl Pool {
+    /// Gives the place of the array's first value. An array of no type stands for no versions.
+    pub fn add(&mut self, array: &ArrayRef) -> Version {
+        let first = self.len;
+        if !array.data_type().is_null() {
+            self.arrays.push(array.clone());
+            self.len += array.len() as u32;
+        }
+        first
+    }
+
+    pub fn finish(self) -> Result<Versions> {
+        if self.arrays.is_empty() {
+            return Ok(Versions { values: new_empty_array(&DataType::Null), compare: None });
+        }
+        let values = concat(&self.arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
+        Ok(Versions { compare: Some(make_comparator(&values, &values, SortOptions::default())?), values })
+    }
+}

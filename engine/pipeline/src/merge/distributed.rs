@@ -1,0 +1,92 @@
+//! Decides a merge's keys apart from their rows, in a run that is spread over several tasks.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use ingestia_common::error::Result;
+use ingestia_common::partitioned_spill::exactly;
+use ingestia_common::spill::{Gathered, pick};
+use ingestia_core::plan::WriteMode;
+use ingestia_sources::scan::Chunk;
+use ingestia_table::delta::Bounds;
+use ingestia_table::run_log::Tombstones;
+
+use super::Merged;
+use super::incoming::{Incoming, entries, tags};
+use super::resolve::{self, Ruling};
+use super::search::{self, Found};
+use super::state::MergeState;
+use crate::context::{Input, Job};
+
+/// Whether one key's fate can depend on the others: a key that a snapshot lacks ends at its greatest version.
+pub fn needs_all_keys(job: &Job) -> bool {
+    let is_untimed = |input: &Input| input.role.is_snapshot && input.role.time.is_none();
+    job.table.plan.write_mode == WriteMode::Scd2 && job.inputs.iter().any(is_untimed)
+}
+
+/// Gets all the rows of some keys.
+pub struct Decider<'a> {
+    job: &'a Job,
+    state: Arc<MergeState>,
+    incoming: Incoming,
+    gathered: Gathered,
+    ranges: Vec<Vec<(usize, Bounds)>>,
+    /// None if it gets all keys, and so searches the stored files itself.
+    found: Option<Found>,
+}
+
+impl<'a> Decider<'a> {
+    pub fn new(job: &'a Job, state: Arc<MergeState>, gets_all: bool) -> Self {
+        let (gathered, found) = (job.run.work.coalescer(), (!gets_all).then(Found::default));
+        Self { job, incoming: Incoming::new(state.clone()), state, gathered, ranges: Vec::new(), found }
+    }
+
+    /// Takes what [`super::search_file`] found.
+    pub fn add_stored(&self, rows: &RecordBatch) -> Result<()> {
+        self.found.iter().try_for_each(|found| found.put(&self.job.run.work.spool, rows))
+    }
+
+    /// The chunk's columns are followed by its rows' numbers and hashes.
+    pub fn add(&mut self, chunk: &Chunk, accepted: &BooleanBuffer) -> Result<()> {
+        let (job, declared) = (self.job, self.job.table.plan.columns.len());
+        let mut all = chunk.columns.clone();
+        all.push(std::sync::Arc::new(chunk.lines.clone()));
+        all.extend(tags(job, chunk, accepted));
+        // In a snapshot, even a failed row shows that its key is still there.
+        if !job.reads_snapshots() {
+            all = pick(&all, accepted.set_indices_u32())?;
+        }
+        let [numbers, hashes, lines, places, inputs, intents] = exactly(all.split_off(declared))?;
+        if numbers.is_empty() {
+            return Ok(());
+        }
+        let lines = job.table.plan.control_columns.then(|| lines.as_primitive());
+        let intents = self.incoming.weigh(job, chunk.file, &all, lines, intents)?;
+        self.ranges.extend(self.found.is_none().then(|| Bounds::of_columns(&all, &job.table.key)));
+        let rows = self.gathered.add(entries(
+            job,
+            &self.state,
+            &all,
+            numbers,
+            &[places, inputs, intents],
+            hashes,
+        )?)?;
+        rows.map_or(Ok(()), |rows| self.incoming.entries.put(&job.run.work.spool, &rows))
+    }
+
+    /// One of a run's deciders `keeps_earlier` tombstones, and lists them with its own.
+    pub async fn decide(
+        mut self,
+        keeps_earlier: bool,
+        keep: impl Fn(Ruling) -> Result<()> + Sync,
+    ) -> Result<Merged> {
+        let (job, incoming) = (self.job, &self.incoming);
+        self.gathered.take()?.map_or(Ok(()), |rows| incoming.entries.put(&job.run.work.spool, &rows))?;
+        let ranges: Vec<_> = self.ranges.iter().map(Vec::as_slice).collect();
+        let found = self.found.map_or_else(|| search::search(job, incoming, &ranges), Ok)?;
+        let (played, none) = (resolve::play(job, &self.state, incoming, &found, keep)?, Tombstones::none());
+        Merged::of_keys(job, &self.state, if keeps_earlier { &self.state.tombstones } else { &none }, &played)
+            .await
+    }
+}

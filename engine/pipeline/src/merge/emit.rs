@@ -1,0 +1,136 @@
+//! Turns a merge's decisions into the rows to write, and into the change data feed.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch};
+use arrow::compute::{FilterBuilder, interleave, is_null};
+use arrow::datatypes::SchemaRef;
+use futures::TryStreamExt;
+use ingestia_common::error::Result;
+use ingestia_common::keys::row_hashes;
+use ingestia_common::spill::pick;
+use ingestia_table::delta::{StoredRows, View};
+use ingestia_table::schema::VALID_TO;
+
+use super::actions::{Edits, Touch, Verdicts};
+use super::change_data::Feed;
+use super::decide::{Action, Edit, Fate};
+use super::incoming::Piece;
+use crate::context::Job;
+
+pub(super) struct Emitter<'a> {
+    job: &'a Job,
+    verdicts: &'a Verdicts,
+    schema: SchemaRef,
+    /// In scd2, the place of `_valid_to`, which `_is_current` follows.
+    valid_to: Option<usize>,
+}
+
+impl<'a> Emitter<'a> {
+    pub fn new(job: &'a Job, verdicts: &'a Verdicts) -> Self {
+        Self {
+            job,
+            verdicts,
+            schema: job.table.layout.schema(),
+            valid_to: job.table.layout.position(VALID_TO),
+        }
+    }
+
+    /// Whether a file has to be rewritten. It has not if all its incoming rows equal the stored ones.
+    pub async fn changes(&self, view: &View, file: usize) -> Result<bool> {
+        let touch = self.verdicts.touch(file);
+        let Touch::Replaced(last) = touch else { return Ok(touch == Touch::Changed) };
+        let mut batches = view.read(file, (0..self.job.table.plan.columns.len()).collect());
+        while let Some(rows) = batches.try_next().await? {
+            let edits = self.compare(file, &rows)?;
+            if edits.is_some_and(|edits| edits.list.iter().any(|edit| edit.action != Action::Keep)) {
+                return Ok(true);
+            }
+            if rows.offset + rows.len > last {
+                break;
+            }
+        }
+        Ok(false)
+    }
+
+    /// The edits of these rows. A row that equals its replacement is kept instead.
+    fn compare(&self, file: usize, rows: &StoredRows) -> Result<Option<Edits>> {
+        self.job.run.work.crew.check()?;
+        let Some(mut edits) = self.verdicts.edits(self.job, file, rows.offset..rows.offset + rows.len)?
+        else {
+            return Ok(None);
+        };
+        let declared = &self.job.compared(&rows.columns);
+        let hashes = row_hashes(&pick(declared, edits.list.iter().map(|edit| edit.place as u32))?)?;
+        let mut unchanged = Vec::new();
+        for (at, stored_hash) in hashes.into_iter().enumerate() {
+            let edit = edits.list[at];
+            if let Some((row, hash)) = edit.action.replacement().map(|by| edits.replacement(by))
+                && hash == stored_hash
+                // A row that makes a closed version current again does change it.
+                && edit.new_end != Some(None)
+            {
+                unchanged.push(row);
+                edits.list[at].action = Action::Keep;
+            }
+        }
+        self.verdicts.keep_unchanged(unchanged)?;
+        Ok(Some(edits))
+    }
+
+    /// The stored rows that stay.
+    pub async fn survivors(&self, file: usize, rows: StoredRows, feed: &mut Feed<'_>) -> Result<RecordBatch> {
+        let Some(Edits { list: edits, ends, .. }) = self.compare(file, &rows)? else {
+            return Ok(RecordBatch::try_new(self.schema.clone(), rows.columns)?);
+        };
+        let with = |wanted: fn(&Edit) -> bool| {
+            edits.iter().filter(move |edit| wanted(edit)).map(|edit| edit.place as u32)
+        };
+        let is_reended = |edit: &Edit| edit.action == Action::Keep && edit.new_end.is_some();
+        let mut columns = rows.columns;
+        feed.record("delete", &columns, with(|edit| edit.action == Action::Remove)).await?;
+        let updated = with(|edit| matches!(edit.action, Action::Replace(_))).chain(with(is_reended));
+        feed.record("update_preimage", &columns, updated).await?;
+        if let Some(at) = self.valid_to.filter(|_| edits.iter().any(is_reended)) {
+            let mut sources: Vec<_> = (0..rows.len).map(|row| (0, row)).collect();
+            let reended = edits.iter().enumerate().filter(|(_, edit)| is_reended(edit));
+            reended.for_each(|(end, edit)| sources[edit.place as usize] = (1, end));
+            columns[at] = interleave(&[&columns[at], &ends], &sources)?;
+            columns[at + 1] = Arc::new(is_null(&columns[at])?);
+            feed.record("update_postimage", &columns, with(is_reended)).await?;
+        }
+        let mut stays = vec![true; rows.len];
+        with(|edit| edit.action != Action::Keep).for_each(|row| stays[row as usize] = false);
+        self.batch(&columns, &stays.into())
+    }
+
+    /// The rows of one incoming piece that are written. A commit that only adds files is its own change
+    /// feed, so inserts are recorded only if `rewrites`.
+    pub async fn arrivals(&self, piece: &Piece, rewrites: bool, feed: &mut Feed<'_>) -> Result<RecordBatch> {
+        let Piece { slot, first, .. } = piece;
+        let fate = |row: u32| self.verdicts.fate(first + row as usize);
+        let written = (0..slot.rows as u32).map(|row| matches!(fate(row), Fate::Inserted | Fate::Updated));
+        let written = BooleanArray::from(written.collect::<Vec<_>>());
+        if written.true_count() == 0 {
+            return Ok(RecordBatch::new_empty(self.schema.clone()));
+        }
+        let mut columns = self.job.run.work.spool.get(slot)?.columns().to_vec();
+        if let Some(version) = self.job.table.plan.version_column().filter(|_| self.valid_to.is_some()) {
+            let [starts, ends] = self.verdicts.validity(self.job, *first, &columns[version])?;
+            let is_current: ArrayRef = Arc::new(is_null(&ends)?);
+            columns.extend([starts, ends, is_current]);
+        }
+        let with = |wanted: Fate| (0..slot.rows as u32).filter(move |&row| fate(row) == wanted);
+        if rewrites {
+            feed.record("insert", &columns, with(Fate::Inserted)).await?;
+        }
+        feed.record("update_postimage", &columns, with(Fate::Updated)).await?;
+        self.batch(&columns, &written)
+    }
+
+    fn batch(&self, columns: &[ArrayRef], wanted: &BooleanArray) -> Result<RecordBatch> {
+        let wanted = FilterBuilder::new(wanted).optimize().build();
+        let columns = columns.iter().map(|column| wanted.filter(column)).collect::<Result<_, _>>()?;
+        Ok(RecordBatch::try_new(self.schema.clone(), columns)?)
+    }
+}

@@ -1,0 +1,313 @@
+//! The accepted rows of a merge. They wait in the spool, and so does what deciding needs of them.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use arrow::array::{
+    ArrayRef, AsArray, Decimal128Array, Int8Array, Int64Array, NullArray, RecordBatch, UInt64Array,
+    make_comparator,
+};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::SortOptions;
+use arrow::datatypes::{Int8Type, Int64Type};
+use futures::TryStreamExt;
+use ingestia_common::error::{Error, Result};
+use ingestia_common::keys::{Keys, row_hashes};
+use ingestia_common::partitioned_spill::ByKey;
+use ingestia_common::spill::{Slot, compact, pick, unnamed};
+use ingestia_core::types::DataType;
+use ingestia_sources::scan::Chunk;
+use ingestia_table::delta::{Bounds, Field};
+use ingestia_table::run_log::digests;
+use ingestia_table::schema::SOURCE_LINE;
+use parking_lot::Mutex;
+
+use super::actions::Verdicts;
+use super::decide::Fate;
+use super::replay_guard::keeps_first_row;
+use super::state::MergeState;
+use crate::context::Job;
+use crate::stage::Batches;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Intent {
+    Upsert,
+    Delete,
+    /// A failed row of a snapshot. It changes nothing, but its key is not missing.
+    Present,
+    /// A row that ranks below one that is loaded already. It is superseded.
+    Overtaken,
+}
+
+impl Intent {
+    pub fn all(column: &ArrayRef) -> impl Iterator<Item = Self> {
+        const INTENTS: [Intent; 4] = [Intent::Upsert, Intent::Delete, Intent::Present, Intent::Overtaken];
+        column.as_primitive::<Int8Type>().values().iter().map(|&code| INTENTS[code as usize])
+    }
+}
+
+/// The columns that follow a row's own on its way to a merge.
+pub fn tag_fields() -> [Field; 3] {
+    [
+        Field::new("_place", DataType::BigInt),
+        Field::new("_input", DataType::BigInt),
+        Field::new("_intent", DataType::TinyInt),
+    ]
+}
+
+pub fn tags(job: &Job, chunk: &Chunk, accepted: &BooleanBuffer) -> [ArrayRef; 3] {
+    let intent = |row| match &chunk.deletes {
+        _ if !accepted.value(row) => Intent::Present,
+        Some(deletes) if deletes.value(row) => Intent::Delete,
+        _ => Intent::Upsert,
+    };
+    [
+        Arc::new(places(job, chunk)),
+        Arc::new(Int64Array::from_value(chunk.file as i64, chunk.len())),
+        Arc::new(Int8Array::from_iter_values((0..chunk.len()).map(|row| intent(row) as i8))),
+    ]
+}
+
+/// Rows are played in the order of their places, and then of their numbers. Those that were replayed into a
+/// batch of another table take the place that a replay here would give them.
+fn places(job: &Job, chunk: &Chunk) -> Int64Array {
+    const PLACES_IN_A_FILE: i64 = 1 << 40;
+    let Some(first) = job.inputs[chunk.file].role.first_part else {
+        return Int64Array::from_value(chunk.sequence as i64, chunk.len());
+    };
+    let start = first as i64 * PLACES_IN_A_FILE;
+    match keeps_first_row(&job.table.plan) {
+        true => Int64Array::from_value(start + PLACES_IN_A_FILE - 1 - chunk.file as i64, chunk.len()),
+        false => chunk.lines.unary(|line| start + line),
+    }
+}
+
+/// Rows of one or more chunks.
+pub(super) struct Piece {
+    pub slot: Slot,
+    /// The number of its first row. Rows are numbered as they arrive, which is in order only within a chunk.
+    pub first: usize,
+    /// Each chunk's input, and how many rows it has.
+    pub inputs: Vec<(usize, usize)>,
+    /// The range of its keys.
+    pub bounds: Vec<(usize, Bounds)>,
+}
+
+#[derive(Default)]
+pub(super) struct Incoming {
+    state: Arc<MergeState>,
+    pieces: Mutex<Vec<Piece>>,
+    rows: AtomicUsize,
+    /// Each row's key, version, number, place, input, intent, hash and digest. The hash is of the
+    /// declared columns, and the digest finds tombstones. What is of no use is an array of NULLs.
+    pub entries: ByKey<8>,
+    /// Of snapshots: the input of each chunk, and its greatest version.
+    pub peaks: Mutex<Vec<(usize, ArrayRef)>>,
+    /// The number and input of each row of a changed file whose key a later file has set.
+    contested: Mutex<Vec<(usize, usize)>>,
+}
+
+impl Incoming {
+    pub fn new(state: Arc<MergeState>) -> Self {
+        Self { state, ..Self::default() }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows.load(Relaxed)
+    }
+
+    /// Whether the rows' fates are decided by other tasks, so that they only wait here.
+    fn is_decided(job: &Job) -> bool {
+        job.share.is_some()
+    }
+
+    /// Once all rows are in.
+    pub fn take_pieces(&self) -> Vec<Piece> {
+        let mut pieces = std::mem::take(&mut *self.pieces.lock());
+        pieces.sort_by_key(|piece| piece.first);
+        pieces
+    }
+
+    /// Once all fates are known: the first changed file that has overruled a later one.
+    pub fn undoing(&self, verdicts: &Verdicts) -> Option<usize> {
+        let has_effect =
+            |row: usize| matches!(verdicts.fate(row), Fate::Inserted | Fate::Updated | Fate::Deleted);
+        self.contested.lock().iter().filter(|(row, _)| has_effect(*row)).map(|(_, input)| *input).min()
+    }
+
+    /// Takes one worker's chunks.
+    pub async fn receive(&self, job: &Job, mut chunks: Batches<'_>) -> Result<()> {
+        let mut gathered = job.run.work.coalescer();
+        while let Some(chunk) = chunks.try_next().await? {
+            if chunk.num_rows() > 0 {
+                gathered.add(self.look_over(job, &chunk)?)?.map_or(Ok(()), |rows| self.spool(job, &rows))?;
+            }
+        }
+        gathered.take()?.map_or(Ok(()), |rows| self.spool(job, &rows))
+    }
+
+    /// Does what needs the rows to be of one input.
+    fn look_over(&self, job: &Job, chunk: &RecordBatch) -> Result<RecordBatch> {
+        let (columns, [places, inputs, intents]) = tagged(chunk)?;
+        let lines = job.table.layout.position(SOURCE_LINE).map(|at| columns[at].as_primitive());
+        let intents = match Self::is_decided(job) {
+            true => intents.clone(),
+            false => self.weigh(job, whole_numbers(inputs)[0] as usize, columns, lines, intents.clone())?,
+        };
+        unnamed(columns.iter().chain([places, inputs, &intents]).cloned())
+    }
+
+    /// Marks the rows of one input that are overtaken, and notes their greatest version.
+    pub fn weigh(
+        &self,
+        job: &Job,
+        input: usize,
+        columns: &[ArrayRef],
+        lines: Option<&Int64Array>,
+        mut intents: ArrayRef,
+    ) -> Result<ArrayRef> {
+        let overruled = overruled(job, &self.state, input, columns, lines)?;
+        if !overruled.is_empty() {
+            let mut codes = intents.as_primitive::<Int8Type>().values().to_vec();
+            for row in
+                overruled.into_iter().filter(|&row| codes[row] != Intent::Present as i8).collect::<Vec<_>>()
+            {
+                codes[row] = Intent::Overtaken as i8;
+            }
+            intents = Arc::new(Int8Array::from(codes));
+        }
+        if let Some(at) = job.table.plan.version_column().filter(|_| job.inputs[input].role.is_snapshot) {
+            let compare = make_comparator(&columns[at], &columns[at], SortOptions::default())?;
+            let accepted = Intent::all(&intents).enumerate().filter(|(_, intent)| *intent != Intent::Present);
+            if let Some(peak) = accepted.map(|(row, _)| row).max_by(|&a, &b| compare(a, b)) {
+                let peak = compact(&pick(&columns[at..=at], [peak as u32].into_iter())?[0]);
+                self.peaks.lock().push((input, peak));
+            }
+        }
+        Ok(intents)
+    }
+
+    fn spool(&self, job: &Job, rows: &RecordBatch) -> Result<()> {
+        let (columns, tags) = tagged(rows)?;
+        let (len, spool) = (rows.num_rows(), &job.run.work.spool);
+        let first = self.rows.fetch_add(len, Relaxed);
+        if !Self::is_decided(job) {
+            let numbers = Arc::new(UInt64Array::from_iter_values(first as u64..(first + len) as u64));
+            self.entries
+                .put(spool, &entries(job, &self.state, columns, numbers, tags, hashes(job, columns)?)?)?;
+        }
+        let inputs = whole_numbers(&tags[1]).chunk_by(|a, b| a == b).map(|run| (run[0] as usize, run.len()));
+        let inputs: Vec<_> = inputs.collect();
+        self.note_contested(job, columns, &inputs, first)?;
+        let piece = Piece {
+            slot: spool.put(&unnamed(columns.iter().cloned())?)?,
+            first,
+            inputs,
+            bounds: Bounds::of_columns(columns, &job.table.key),
+        };
+        self.pieces.lock().push(piece);
+        Ok(())
+    }
+
+    /// `first` is the number of the first row.
+    fn note_contested(
+        &self,
+        job: &Job,
+        columns: &[ArrayRef],
+        inputs: &[(usize, usize)],
+        first: usize,
+    ) -> Result<()> {
+        let mut start = 0;
+        for &(input, rows) in inputs {
+            if let Some(later) = self.state.later.as_ref().filter(|_| job.inputs[input].role.is_contested) {
+                let own: Vec<_> = columns.iter().map(|column| column.slice(start, rows)).collect();
+                let contested = later.overtaken(job, input, &own, None)?;
+                self.contested.lock().extend(contested.into_iter().map(|row| (first + start + row, input)));
+            }
+            start += rows;
+        }
+        Ok(())
+    }
+}
+
+/// Those of an input's rows that lose to something loaded before them, whatever their version.
+pub fn overruled(
+    job: &Job,
+    state: &MergeState,
+    input: usize,
+    columns: &[ArrayRef],
+    lines: Option<&Int64Array>,
+) -> Result<Vec<usize>> {
+    let role = &job.inputs[input].role;
+    match &state.later {
+        _ if role.is_old => Ok((0..columns[0].len()).collect()),
+        Some(later) if !role.is_contested => later.overtaken(job, input, columns, lines),
+        _ => Ok(Vec::new()),
+    }
+}
+
+/// The columns of [`Incoming::entries`].
+pub(super) fn entries(
+    job: &Job,
+    state: &MergeState,
+    columns: &[ArrayRef],
+    numbers: ArrayRef,
+    [places, inputs, intents]: &[ArrayRef; 3],
+    hashes: ArrayRef,
+) -> Result<RecordBatch> {
+    let len = numbers.len();
+    unnamed([
+        Keys::of(columns, &job.table.key)?.into_array(),
+        job.table.plan.version_column().map_or_else(|| wide(None, len), |at| columns[at].clone()),
+        numbers,
+        places.clone(),
+        inputs.clone(),
+        intents.clone(),
+        hashes,
+        wide(tombstone_digests(job, state, columns, intents)?, len),
+    ])
+}
+
+/// Of each row's declared columns, if there are stored rows or another input's to compare it with.
+pub fn hashes(job: &Job, columns: &[ArrayRef]) -> Result<ArrayRef> {
+    let hashes = (job.survivors().is_some() || job.has_doubtful_order)
+        .then(|| row_hashes(&job.compared(columns)))
+        .transpose()?;
+    Ok(wide(hashes, columns[0].len()))
+}
+
+fn wide(values: Option<Vec<u128>>, len: usize) -> ArrayRef {
+    match values {
+        Some(values) => {
+            Arc::new(Decimal128Array::from_iter_values(values.into_iter().map(u128::cast_signed)))
+        }
+        None => Arc::new(NullArray::new(len)),
+    }
+}
+
+fn tagged(rows: &RecordBatch) -> Result<(&[ArrayRef], &[ArrayRef; 3])> {
+    rows.columns()
+        .split_last_chunk()
+        .ok_or_else(|| Error::internal("rows came to a merge without their tags"))
+}
+
+pub(super) fn whole_numbers(column: &ArrayRef) -> &[i64] {
+    column.as_primitive::<Int64Type>().values()
+}
+
+/// A key's digest is needed to look for its tombstones, or to leave one.
+fn tombstone_digests(
+    job: &Job,
+    state: &MergeState,
+    columns: &[ArrayRef],
+    intents: &ArrayRef,
+) -> Result<Option<Vec<u128>>> {
+    let (looks, mut digest) = (!state.tombstones.is_empty(), digests(columns, &job.table.key));
+    let leaves = job.table.plan.version_column().is_some() && job.table.plan.delete_when.is_some();
+    let of_row = |(row, intent)| match looks || intent == Intent::Delete {
+        true => digest(row).map(u128::from_le_bytes),
+        false => Ok(0),
+    };
+    (looks || leaves).then(|| Intent::all(intents).enumerate().map(of_row).collect()).transpose()
+}

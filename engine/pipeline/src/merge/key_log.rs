@@ -1,0 +1,92 @@
+//! Writes a merge's key log.
+
+use std::collections::HashMap;
+
+use arrow::array::{Array, AsArray};
+use arrow::datatypes::Int64Type;
+use ingestia_common::error::{Error, Result};
+use ingestia_table::run_log::digests;
+use ingestia_table::schema::SOURCE_LINE;
+use object_store::buffered::BufWriter;
+use sha2::Digest as _;
+use tokio::io::AsyncWriteExt;
+
+use super::actions::Verdicts;
+use super::decide::Fate;
+use super::incoming::Piece;
+use super::state::MergeState;
+use crate::context::Job;
+use crate::key_log::{Trace, TraceKind, mark, new_file};
+
+const PIECES_AT_ONCE: usize = 32;
+
+/// Stores the traces of a merge. Gives a file for each input that has any.
+pub(super) async fn leave(
+    job: &Job,
+    state: &MergeState,
+    pieces: &[Piece],
+    verdicts: &Verdicts,
+) -> Result<Vec<(usize, String)>> {
+    let (mut files, mut open) = (Vec::new(), HashMap::new());
+    let mut last_turn = vec![0; job.inputs.len()];
+    for (turn, pieces) in pieces.chunks(PIECES_AT_ONCE).enumerate() {
+        pieces.iter().flat_map(|piece| &piece.inputs).for_each(|&(input, _)| last_turn[input] = turn);
+    }
+    for (turn, pieces) in pieces.chunks(PIECES_AT_ONCE).enumerate() {
+        let traced =
+            job.run.work.crew.each(pieces.len(), async |at| entries(job, state, &pieces[at], verdicts))?;
+        for (input, entries) in traced.into_iter().flatten() {
+            let writer = open.entry(input).or_insert_with(|| {
+                let path = new_file(job);
+                files.push((input, path.to_string()));
+                BufWriter::new(job.table.place.store.clone(), path)
+            });
+            writer.put(entries.into()).await?;
+        }
+        for (_, mut writer) in open.extract_if(|&input, _| last_turn[input] == turn).collect::<Vec<_>>() {
+            writer.shutdown().await.map_err(Error::storage)?;
+        }
+    }
+    Ok(files)
+}
+
+/// A piece's traces, by input.
+fn entries(
+    job: &Job,
+    state: &MergeState,
+    piece: &Piece,
+    verdicts: &Verdicts,
+) -> Result<HashMap<usize, Vec<u8>>> {
+    let version = job.table.plan.version_column();
+    let kind_of = |fate| match fate {
+        // Without versions, a snapshot overrules all that came before, whatever it lists.
+        Fate::Unchanged if version.is_some() || !job.table.plan.delete_missing => Some(TraceKind::Unchanged),
+        Fate::Deleted => Some(TraceKind::Deleted),
+        Fate::None if job.reads_snapshots() => Some(TraceKind::Failed),
+        Fate::Superseded if state.increment.is_some() => Some(TraceKind::Dropped),
+        _ => None,
+    };
+    let inputs = piece.inputs.iter().flat_map(|&(input, rows)| std::iter::repeat_n(input, rows));
+    let traced = |(row, input)| Some((row, input, kind_of(verdicts.fate(piece.first + row))?));
+    let mut rows = inputs.enumerate().filter_map(traced).peekable();
+    let mut entries = HashMap::<_, Vec<_>>::new();
+    if rows.peek().is_none() {
+        return Ok(entries);
+    }
+    let batch = job.run.work.spool.get(&piece.slot)?;
+    let columns = batch.columns();
+    let lines = job.table.layout.position(SOURCE_LINE).map(|at| columns[at].as_primitive::<Int64Type>());
+    let versioned = Vec::from_iter(job.table.key.iter().copied().chain(version));
+    let (mut of_key, mut of_row) = (digests(columns, &job.table.key), digests(columns, &versioned));
+    for (row, input, kind) in rows {
+        let digest = match (kind, version) {
+            (TraceKind::Failed, _) if job.table.key.iter().any(|&at| columns[at].is_null(row)) => continue,
+            (TraceKind::Failed, _) => of_key(row)?,
+            (TraceKind::Dropped, Some(version)) => mark(&of_key(row)?, &columns[version], row)?,
+            _ => of_row(row)?,
+        };
+        let line = lines.map(|lines| lines.value(row));
+        Trace { digest, kind, line }.encode(entries.entry(input).or_default());
+    }
+    Ok(entries)
+}

@@ -1,0 +1,257 @@
+//! Merge and scd2: decides which row each key ends with, and rewrites only the files that change.
+//!
+//! The incoming rows wait in the spool. Stored files are then searched by their key columns alone,
+//! keys are decided a bucket at a time, and each touched file streams through to the writer, so no file is ever held whole.
+
+mod actions;
+mod bucket;
+mod change_data;
+mod decide;
+mod distributed;
+mod emit;
+mod history;
+mod incoming;
+mod key_log;
+mod observed;
+mod origin;
+mod replay_guard;
+mod resolve;
+mod rewrite;
+mod search;
+mod state;
+mod times;
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use deltalake::kernel::Add;
+use futures::StreamExt;
+use ingestia_common::error::{Error, Result};
+use ingestia_common::workers::{Cursor, Meeting};
+use ingestia_core::outcome::Rows;
+use ingestia_core::plan::{Check, Plan, Severity, Test, WriteMode};
+use ingestia_table::run_log::Tombstones;
+use ingestia_table::writer::Sink;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+pub use self::actions::Verdicts;
+pub use self::change_data::Feed;
+pub use self::distributed::{Decider, needs_all_keys};
+use self::emit::Emitter;
+use self::incoming::{Incoming, Piece};
+pub use self::incoming::{hashes, overruled, tag_fields, tags};
+pub use self::observed::Observed;
+use self::resolve::Played;
+pub use self::resolve::Ruling;
+pub use self::rewrite::CarryStage;
+pub use self::search::{file_of, search_file};
+pub use self::state::MergeState;
+use crate::context::Job;
+use crate::stage::{Batches, Stage};
+
+/// Whether an accepted row could meet a stored row or a later one. If not, it is simply written.
+pub fn is_needed(job: &Job) -> bool {
+    let plan = &job.table.plan;
+    let is_first_load = job.survivors().is_none() && job.inputs.len() == 1 && enforced_key(plan).is_some();
+    let is_plain = plan.version_column().is_none() && plan.delete_when.is_none() && !plan.delete_missing;
+    plan.write_mode.upserts() && !(is_first_load && is_plain && !job.has_ranked_inputs())
+}
+
+/// The primary key, if every row that repeats it fails.
+fn enforced_key(plan: &Plan) -> Option<&Check> {
+    plan.checks.iter().find(|check| {
+        matches!(check.test, Test::PrimaryKey { .. })
+            && check.severity != Severity::Warn
+            && check.filter.is_none()
+    })
+}
+
+pub struct MergeStage {
+    job: Arc<Job>,
+    state: Arc<MergeState>,
+    /// In one task of a distributed run: what other tasks have decided for its rows and its stored files.
+    verdicts: Option<Arc<Verdicts>>,
+    incoming: Incoming,
+    decided: Meeting<Decided>,
+    files: Cursor,
+    effects: Mutex<Effects>,
+    rewritten: Meeting<bool>,
+    replayed: Cursor,
+    feed: Option<Sink>,
+    end: Meeting<Merged>,
+}
+
+struct Decided {
+    pieces: Vec<Piece>,
+    verdicts: Arc<Verdicts>,
+    /// None if other tasks played the keys.
+    played: Option<Played>,
+}
+
+/// What has happened to the stored rows.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Effects {
+    /// The stored files that the new ones replace.
+    pub touched: Vec<usize>,
+    /// Their rows that were written again.
+    pub carried: u64,
+    /// Stored rows that were taken out or, in scd2, closed because a snapshot lacks them.
+    pub removed: u64,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Merged {
+    /// The fates of the accepted rows.
+    pub rows: Rows,
+    pub effects: Effects,
+    pub change_feed: Vec<Add>,
+    pub tombstones: Vec<String>,
+    pub deletes_anew: bool,
+    pub observed: Observed,
+}
+
+impl Effects {
+    pub fn absorb(&mut self, other: Self) {
+        self.touched.extend(other.touched);
+        (self.carried, self.removed) = (self.carried + other.carried, self.removed + other.removed);
+    }
+}
+
+impl Merged {
+    /// What is known from the keys alone. It stores their tombstones, and lists them after the `earlier` ones.
+    async fn of_keys(job: &Job, state: &MergeState, earlier: &Tombstones, played: &Played) -> Result<Self> {
+        let (keys, versions) = &played.deleted;
+        Ok(Self {
+            effects: Effects { removed: played.removed, ..Effects::default() },
+            observed: played.observed.clone(),
+            deletes_anew: state.tombstones.lacks_any(keys, versions)?,
+            tombstones: earlier.extend(&job.table.place, &job.run.staging, keys, versions).await?,
+            ..Self::default()
+        })
+    }
+
+    pub fn absorb(&mut self, other: Self) {
+        let (rows, more) = (&mut self.rows, other.rows);
+        (rows.inserted, rows.updated) = (rows.inserted + more.inserted, rows.updated + more.updated);
+        (rows.unchanged, rows.deleted) = (rows.unchanged + more.unchanged, rows.deleted + more.deleted);
+        rows.superseded += more.superseded;
+        self.effects.absorb(other.effects);
+        self.change_feed.extend(other.change_feed);
+        self.tombstones.extend(other.tombstones);
+        self.deletes_anew |= other.deletes_anew;
+        self.observed.absorb(other.observed);
+    }
+}
+
+impl MergeStage {
+    pub fn new(job: Arc<Job>, state: Arc<MergeState>, verdicts: Option<Arc<Verdicts>>) -> Self {
+        let crew = &job.run.work.crew;
+        // Readers take a migration, which replaces every file, as all rows deleted and inserted.
+        let feed = (job.table.definition.change_feed() && !job.table.migrating).then(|| Feed::sink(&job));
+        Self {
+            incoming: Incoming::new(state.clone()),
+            decided: Meeting::new(crew),
+            files: Cursor::default(),
+            effects: Mutex::default(),
+            rewritten: Meeting::new(crew),
+            replayed: Cursor::default(),
+            feed,
+            state,
+            verdicts,
+            end: Meeting::new(crew),
+            job,
+        }
+    }
+
+    pub fn merged(&self) -> Option<&Merged> {
+        self.end.value()
+    }
+
+    /// Once the stage has run: stores the [`traces`], and gives each file with its input.
+    pub async fn leave_traces(&self) -> Result<Vec<(usize, String)>> {
+        match self.decided.value() {
+            Some(Decided { pieces, verdicts, .. }) => {
+                key_log::leave(&self.job, &self.state, pieces, verdicts).await
+            }
+            None => Err(Error::internal("the merge did not conclude")),
+        }
+    }
+
+    async fn decide(&self, input: Batches<'_>) -> Result<&Decided> {
+        let (job, incoming) = (&self.job, &self.incoming);
+        incoming.receive(job, input).await?;
+        let decide = async {
+            let pieces = incoming.take_pieces();
+            if let Some(verdicts) = self.verdicts.clone() {
+                return Ok(Decided { pieces, verdicts, played: None });
+            }
+            let ranges: Vec<_> = pieces.iter().map(|piece| piece.bounds.as_slice()).collect();
+            let (found, verdicts) =
+                (search::search(job, incoming, &ranges)?, Verdicts::new(job, incoming.rows()));
+            let played =
+                resolve::play(job, &self.state, incoming, &found, |ruling| verdicts.keep(job, ruling))?;
+            Ok(Decided { pieces, verdicts: Arc::new(verdicts), played: Some(played) })
+        };
+        self.decided.attend(&job.run.work.crew, decide).await
+    }
+
+    async fn conclude(&self, decided: &Decided) -> Result<Merged> {
+        let mut merged = match &decided.played {
+            Some(played) => Merged::of_keys(&self.job, &self.state, &self.state.tombstones, played).await?,
+            None => Merged::default(),
+        };
+        merged.rows = decided.verdicts.rows();
+        merged.observed.undoing = self.incoming.undoing(&decided.verdicts);
+        merged.change_feed = self.feed.as_ref().map(Sink::finish).transpose()?.unwrap_or_default();
+        merged.effects.absorb(self.effects.lock().clone());
+        Ok(merged)
+    }
+}
+
+impl Stage for MergeStage {
+    fn name(&self) -> &'static str {
+        if self.job.table.plan.write_mode == WriteMode::Scd2 { "HistoryMergeExec" } else { "MergeExec" }
+    }
+
+    fn describe(&self) -> String {
+        let plan = &self.job.table.plan;
+        let key: Vec<_> =
+            self.job.table.key.iter().map(|&column| plan.columns[column].name.as_str()).collect();
+        let version = plan.version_column().map_or("source order", |column| &plan.columns[column].name);
+        let (missing, feed) = (plan.delete_missing, self.feed.is_some());
+        format!("key=[{}], version={version}, delete_missing={missing}, change_feed={feed}", key.join(", "))
+    }
+
+    fn schema(&self) -> SchemaRef {
+        self.job.table.layout.schema()
+    }
+
+    fn run<'a>(&'a self, input: Batches<'a>) -> Batches<'a> {
+        let (job, crew) = (&*self.job, &self.job.run.work.crew);
+        let batches = async_stream::try_stream! {
+            let decided @ Decided { pieces, verdicts, .. } = self.decide(input).await?;
+            let emitter = Emitter::new(job, verdicts);
+            let mut feed = Feed::new(self.feed.as_ref());
+            while let Some((view, file)) = job.next_file(&self.files) {
+                if !(job.table.migrating || emitter.changes(view, file).await?) {
+                    continue;
+                }
+                self.effects.lock().touched.push(file);
+                for await rows in view.read(file, view.all_columns()) {
+                    let survivors = emitter.survivors(file, rows?, &mut feed).await?;
+                    self.effects.lock().carried += survivors.num_rows() as u64;
+                    yield survivors;
+                }
+            }
+            // Only now is it known which incoming rows equal their stored ones.
+            let any_touched = self.rewritten.attend(crew, async { Ok(job.news().rewrites || !self.effects.lock().touched.is_empty()) }).await?;
+            while let Some(piece) = self.replayed.next_below(pieces.len()) {
+                yield emitter.arrivals(&pieces[piece], *any_touched, &mut feed).await?;
+            }
+            feed.flush().await?;
+            self.end.attend(crew, self.conclude(decided)).await?;
+        };
+        batches.boxed()
+    }
+}

@@ -1,0 +1,70 @@
+//! Where in the load order a row came from, as closely as that is known.
+
+use ingestia_common::error::Result;
+use ingestia_table::delta::Stored;
+use ingestia_table::run_log::{Batch, LoadOrder, Record};
+
+/// Other tools' operations that write no new row.
+const INSERTS_NOTHING: [&str; 5] = ["OPTIMIZE", "VACUUM START", "VACUUM END", "DELETE", "SET TBLPROPERTIES"];
+
+/// A batch's rank in the [`LoadOrder`], and a line. No rank is before all batches, and the greatest line
+/// is after a batch's end.
+type Position = (Option<u32>, i64);
+
+/// The earliest and the latest position that a row may have.
+#[derive(Clone, Copy)]
+pub(super) struct PositionRange {
+    pub earliest: Position,
+    pub latest: Position,
+}
+
+impl PositionRange {
+    pub fn at(rank: u32, line: Option<i64>) -> Self {
+        Self { earliest: (Some(rank), line.unwrap_or(0)), latest: (Some(rank), line.unwrap_or(i64::MAX - 1)) }
+    }
+
+    /// Before every line of a batch.
+    pub fn start_of(rank: u32) -> Self {
+        Self::at(rank, Some(-1))
+    }
+
+    /// The position of whichever of two rows came later.
+    pub fn max(self, other: Self) -> Self {
+        Self { earliest: self.earliest.max(other.earliest), latest: self.latest.max(other.latest) }
+    }
+
+    /// The position of a row that is in either range.
+    fn union(self, other: Self) -> Self {
+        Self { earliest: self.earliest.min(other.earliest), latest: self.latest.max(other.latest) }
+    }
+}
+
+/// The position of stored rows that name no batch: they were loaded without control columns, or by another tool.
+pub(super) async fn of_unnamed_rows(
+    stored: &Stored,
+    records: &[Record],
+    batches: &[Batch],
+    order: &LoadOrder,
+) -> Result<PositionRange> {
+    let anonymous = batches.iter().filter(|batch| batch.anonymous && batch.has_rows());
+    let ranks = anonymous.filter_map(|batch| order.of_batch(&batch.own_id()));
+    let mut ranges: Vec<_> = ranks.map(|rank| PositionRange::at(rank, None)).collect();
+
+    // Between two runs, any commit may have inserted rows. They follow the batches loaded until then.
+    let (mut version, mut last_rank) = (0, None);
+    for record in records.iter().rev().map(Some).chain([None]) {
+        let end = record.and_then(|record| record.told.version).unwrap_or(stored.version() + 1);
+        for between in version..end {
+            let operation = stored.place.heading(between).await?.and_then(|heading| heading.operation);
+            if !operation.is_some_and(|operation| INSERTS_NOTHING.contains(&operation.as_str())) {
+                ranges.push(PositionRange { earliest: (last_rank, i64::MAX), latest: (last_rank, i64::MAX) });
+                break;
+            }
+        }
+        let files = record.iter().flat_map(|record| &record.told.files);
+        last_rank = files.filter_map(|file| order.of_batch(&file.batch_id)).max().max(last_rank);
+        version = end + 1;
+    }
+    let anywhere = PositionRange { earliest: (None, 0), latest: (Some(u32::MAX), i64::MAX) };
+    Ok(ranges.into_iter().reduce(PositionRange::union).unwrap_or(anywhere))
+}

@@ -1,0 +1,251 @@
+//! What ranks after the rows of a replay, or of a late or changed file, so that they never replace it.
+//!
+//! A greater version wins and a smaller one loses as in any merge. So only a tie needs the load order,
+//! and rows are known here by their key together with their version. A tie that the order cannot settle
+//! refuses the run. A database's versions may go back, so there a row that was read later wins at a lower one too.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
+use arrow::datatypes::Int64Type;
+use futures::TryStreamExt;
+use ingestia_common::error::Result;
+use ingestia_common::keys::{KeyIndex, Keys};
+use ingestia_common::resources::Work;
+use ingestia_core::plan::{Plan, WriteMode};
+use ingestia_table::delta::View;
+use ingestia_table::run_log::{self, Batch, Digest, LoadOrder, Record, digests};
+use ingestia_table::schema::{BATCH_ID, SOURCE_LINE, VALID_TO};
+
+use super::enforced_key;
+use super::origin::{self, PositionRange};
+use crate::context::Job;
+use crate::key_log::{Trace, TraceIndex, TraceKind, order_unknown};
+use crate::table_state::Opened;
+
+#[derive(Default)]
+pub struct Later {
+    /// The key's columns, and the version's.
+    columns: Vec<usize>,
+    /// The stored rows that may be as new as some input, and the position of each.
+    stored: KeyIndex,
+    positions: Vec<PositionRange>,
+    /// For a database: the rank of each key's last stored row, and its key and version as bytes that sort.
+    last_read: HashMap<Digest, (u32, Vec<u8>)>,
+    /// The last row that deleted each key, or left it unchanged.
+    traced: HashMap<Digest, PositionRange>,
+    /// The ranks of the snapshots, and with versions the keys that the last one left current.
+    snapshots: BTreeSet<u32>,
+    current: KeyIndex,
+    /// A key with the rank of each snapshot that listed it in a row which failed.
+    failed: HashSet<(Digest, u32)>,
+}
+
+impl Later {
+    pub async fn load(opened: &Opened, job: &Job) -> Result<Self> {
+        let (plan, order, inputs, work) = (opened.plan(), &*job.load_order, &job.inputs, &job.run.work);
+        let columns = opened.evolution.key.iter().copied().chain(plan.version_column()).collect();
+        let mut later = Self { columns, ..Self::default() };
+        let Some(view) = &opened.stored else { return Ok(later) };
+        let first = inputs.iter().filter_map(|input| input.rank).min().unwrap_or(0);
+        let live =
+            opened.ledger.batches.iter().filter(|batch| batch.gone.is_none() && !batch.is_passed_over());
+        let ranked = live.filter_map(|batch| Some((batch, order.of_batch(&batch.own_id())?)));
+        let recent: Vec<_> = ranked.filter(|&(_, rank)| rank >= first).collect();
+        let snapshots = recent.iter().filter(|(batch, _)| plan.delete_missing && !batch.old);
+        later.snapshots.extend(snapshots.map(|&(_, rank)| rank));
+        let records = run_log::chain(&view.stored, |_| false).await?;
+        later.read_traces(opened, &records, &recent).await?;
+        later.read_stored(opened, view, &records, order, first, work).await?;
+        Ok(later)
+    }
+
+    /// Reads the traces of these batches, each of which comes with its rank.
+    async fn read_traces(
+        &mut self,
+        opened: &Opened,
+        records: &[Record],
+        batches: &[(&Batch, u32)],
+    ) -> Result<()> {
+        let by_id: HashMap<_, _> = batches.iter().map(|entry| (entry.0.own_id(), entry)).collect();
+        let index = TraceIndex::new(&opened.place, records);
+        for (run, record) in records.iter().enumerate() {
+            let id = &record.told.run_id;
+            let mut read = record.told.files.iter().filter_map(|file| by_id.get(&file.batch_id));
+            // The first records of format 1 do not name a batch's run.
+            let is_own = |batch: &Batch| {
+                batch.run.is_empty() || batch.run == *id || batch.replays.values().any(|replay| replay == id)
+            };
+            if !read.any(|(batch, _)| is_own(batch)) {
+                continue;
+            }
+            let note = |batch: &str, trace: Trace| match (by_id.get(batch), trace.kind) {
+                (Some((_, rank)), TraceKind::Unchanged | TraceKind::Deleted) => {
+                    let position = PositionRange::at(*rank, trace.line);
+                    let known = self.traced.entry(trace.digest).or_insert(position);
+                    *known = position.max(*known);
+                }
+                (Some((_, rank)), TraceKind::Failed) => _ = self.failed.insert((trace.digest, *rank)),
+                _ => {}
+            };
+            index.read_complete(run, opened.evolution.declared.digest_epoch, note).await?;
+        }
+        Ok(())
+    }
+
+    /// Notes the stored rows that may have the rank `first` or a later one.
+    async fn read_stored(
+        &mut self,
+        opened: &Opened,
+        view: &View,
+        records: &[Record],
+        order: &LoadOrder,
+        first: u32,
+        work: &Work,
+    ) -> Result<()> {
+        let [batch, line, end] = [BATCH_ID, SOURCE_LINE, VALID_TO].map(|name| opened.layout.position(name));
+        let wanted: Vec<_> = self.columns.iter().copied().chain(batch).chain(line).chain(end).collect();
+        let mut unnamed = None;
+        for file in 0..view.files.len() {
+            let mut batches = view.read(file, wanted.clone());
+            while let Some(rows) = batches.try_next().await? {
+                work.crew.check()?;
+                let keys = Keys::of(&rows.columns, &self.columns)?;
+                let mut of_key = digests(&rows.columns, &opened.evolution.key);
+                for row in 0..rows.len {
+                    let named = batch.zip(line).and_then(|(batch, line)| {
+                        named_position(order, &rows.columns[batch], &rows.columns[line], row)
+                    });
+                    let position = match named.or(unnamed) {
+                        Some(position) => position,
+                        None => *unnamed.insert(unnamed_position(opened, view, records, order).await?),
+                    };
+                    if position.latest.0 < Some(first) {
+                        continue;
+                    }
+                    if let Some(rank) =
+                        position.earliest.0.filter(|_| opened.plan().source.database.is_some())
+                    {
+                        let last = self.last_read.entry(of_key(row)?).or_default();
+                        *last = std::mem::take(last).max((rank, keys.get(row).to_vec()));
+                    }
+                    match self.positions.get_mut(self.stored.intern(keys.get(row)) as usize) {
+                        Some(known) => *known = position.max(*known),
+                        None => self.positions.push(position),
+                    }
+                }
+                if opened.plan().delete_missing && opened.plan().version_column().is_some() {
+                    let keys = Keys::of(&rows.columns, &opened.evolution.key)?;
+                    let current =
+                        (0..rows.len).filter(|&row| end.is_none_or(|end| rows.columns[end].is_null(row)));
+                    current.for_each(|row| _ = self.current.intern(keys.get(row)));
+                }
+            }
+        }
+        self.stored.prepare_for_lookups();
+        self.current.prepare_for_lookups();
+        Ok(())
+    }
+
+    /// Those of an input's rows that something loaded after them overrules. Fails if that cannot be told.
+    pub fn overtaken(
+        &self,
+        job: &Job,
+        input: usize,
+        columns: &[ArrayRef],
+        lines: Option<&Int64Array>,
+    ) -> Result<Vec<usize>> {
+        let input = &job.inputs[input];
+        let Some(rank) = input.rank else { return Ok(Vec::new()) };
+        let (keys, versioned) = (Keys::of(columns, &job.table.key)?, Keys::of(columns, &self.columns)?);
+        let (mut of_key, mut of_row) = (digests(columns, &job.table.key), digests(columns, &self.columns));
+        let snapshots: Vec<_> = self.snapshots.iter().copied().filter(|&snapshot| snapshot > rank).collect();
+        let (keeps_first, mut overtaken) = (keeps_first_row(&job.table.plan), Vec::new());
+        for row in 0..keys.len() {
+            let has_gone_back =
+                |(last, version): &(u32, Vec<u8>)| *last > rank && **version < *versioned.get(row);
+            if !self.last_read.is_empty() && self.last_read.get(&of_key(row)?).is_some_and(has_gone_back) {
+                overtaken.push(row);
+                continue;
+            }
+            if !snapshots.is_empty() && self.current.find(keys.get(row)).is_none() {
+                let key = of_key(row)?;
+                if !snapshots.iter().all(|&snapshot| self.failed.contains(&(key, snapshot))) {
+                    overtaken.push(row);
+                    continue;
+                }
+            }
+            let stored = self.stored.find(versioned.get(row)).map(|at| self.positions[at as usize]);
+            let traced = if self.traced.is_empty() { None } else { self.traced.get(&of_row(row)?).copied() };
+            let rival = stored.into_iter().chain(traced).reduce(PositionRange::max);
+            let line = lines.map(|lines| lines.value(row));
+            let own = if keeps_first { PositionRange::start_of(rank) } else { PositionRange::at(rank, line) };
+            let place = || {
+                format!("{}{}", input.file.identity, line.map_or_else(String::new, |line| format!(":{line}")))
+            };
+            // The last snapshot lists the key, but one before it may have lacked it, which would end this version.
+            if job.table.plan.write_mode == WriteMode::Scd2
+                && let Some((_, between @ [_, ..])) = snapshots.split_last()
+                && rival.is_none_or(|rival| rival.earliest <= own.latest)
+            {
+                let key = of_key(row)?;
+                if !between.iter().all(|&snapshot| self.failed.contains(&(key, snapshot))) {
+                    return Err(order_unknown(format!(
+                        "nothing records whether the snapshots after {} all had its key, so the end of its version is unknown",
+                        place()
+                    )));
+                }
+            }
+            let Some(rival) = rival else { continue };
+            // Records may share a line. But a row that was replayed upstream again meets only itself there.
+            let is_itself = input.belongs_to.is_some() && rival.latest == own.earliest;
+            if rival.earliest > own.latest {
+                overtaken.push(row);
+            } else if rival.latest >= own.earliest && !is_itself {
+                return Err(order_unknown(format!(
+                    "a row of {} ties with one that is loaded, and nothing records which came later",
+                    place()
+                )));
+            }
+        }
+        Ok(overtaken)
+    }
+}
+
+/// Whether a file's first accepted row of a key stays. Otherwise its last row wins a tie.
+pub(super) fn keeps_first_row(plan: &Plan) -> bool {
+    plan.version_column().is_none() && enforced_key(plan).is_some()
+}
+
+fn named_position(
+    order: &LoadOrder,
+    batches: &ArrayRef,
+    lines: &ArrayRef,
+    row: usize,
+) -> Option<PositionRange> {
+    let rank = order.of_batch(batches.is_valid(row).then(|| batches.as_string_view().value(row))?)?;
+    Some(PositionRange::at(rank, lines.is_valid(row).then(|| lines.as_primitive::<Int64Type>().value(row))))
+}
+
+/// The position of a stored row that names no batch, and ties with a held row.
+async fn unnamed_position(
+    opened: &Opened,
+    view: &View,
+    records: &[Record],
+    order: &LoadOrder,
+) -> Result<PositionRange> {
+    let (plan, batches) = (opened.plan(), &opened.ledger.batches);
+    let mut position = origin::of_unnamed_rows(&view.stored, records, batches, order).await?;
+    // If the last file repeated no key, the rival of a row that it held is from an earlier file.
+    let key = enforced_key(plan).filter(|_| keeps_first_row(plan));
+    if let Some((key, last)) = key.zip(batches.iter().rfind(|batch| batch.has_rows()))
+        && let Some(rank) = order.of_batch(&last.own_id())
+        && let Some(load) = records.iter().find(|record| record.told.run_id == last.run)
+        && last.replays.is_empty()
+        && load.told.rules.iter().all(|rule| rule.name != key.name || rule.failed == 0)
+        && position.latest == PositionRange::at(rank, None).latest
+    {
+        position.latest = (Some(rank), i64::MIN);
+    }
+    Ok(position)
+}

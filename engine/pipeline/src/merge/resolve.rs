@@ -1,0 +1,123 @@
+//! Plays a merge's keys a bucket at a time, and gives what is decided as columns.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, BooleanArray, UInt8Array, UInt32Array, UInt64Array, new_empty_array, new_null_array,
+};
+use arrow::compute::{concat, take};
+use arrow::datatypes::{DataType, Decimal128Type};
+use ingestia_common::error::Result;
+use ingestia_common::spill::compact;
+use ingestia_table::run_log::Digest;
+use parking_lot::Mutex;
+
+use super::bucket::{self, Arrivals};
+use super::decide::{Action, Decisions};
+use super::incoming::Incoming;
+use super::observed::Observed;
+use super::search::Found;
+use super::state::MergeState;
+use super::times::SnapshotTimes;
+use crate::context::Job;
+
+const HASH: DataType = <Decimal128Type as arrow::datatypes::ArrowPrimitiveType>::DATA_TYPE;
+
+/// What is decided for one bucket of keys.
+pub struct Ruling {
+    /// An incoming row's number, and its fate.
+    pub fates: [ArrayRef; 2],
+    /// An incoming row's number, `_valid_from` and `_valid_to`, unless it is valid from its version on.
+    pub validity: [ArrayRef; 3],
+    /// A stored row's place; whether it goes; the number and hash of the row that replaces it; whether
+    /// it gets a new `_valid_to`, and which.
+    pub edits: [ArrayRef; 6],
+}
+
+/// What the keys that were played leave behind.
+pub(super) struct Played {
+    pub removed: u64,
+    pub observed: Observed,
+    /// The keys that leave a tombstone, and its version.
+    pub deleted: (Vec<Digest>, ArrayRef),
+}
+
+pub(super) fn play(
+    job: &Job,
+    state: &MergeState,
+    incoming: &Incoming,
+    found: &Found,
+    keep: impl Fn(Ruling) -> Result<()> + Sync,
+) -> Result<Played> {
+    let work = &job.run.work;
+    let buckets = work.buckets_for(incoming.entries.bytes() + found.bytes());
+    incoming.entries.spread(work, buckets)?;
+    found.spread(work, buckets)?;
+
+    let times = SnapshotTimes::new(job, std::mem::take(&mut *incoming.peaks.lock()))?;
+    let observed = Mutex::new(Observed::default());
+    observed.lock().add_snapshots(times.greatest());
+    let played = work.crew.each(buckets, async |bucket| {
+        let arrivals = Arrivals::new(incoming.entries.take(&work.spool, bucket)?);
+        let mut decisions = bucket::play(job, state, &arrivals, found.take(&work.spool, bucket)?, &times)?;
+        keep(Ruling::of(&arrivals, &decisions)?)?;
+        observed.lock().absorb(std::mem::take(&mut decisions.observed));
+        Ok((decisions.removed, tombstones(job, &arrivals, &decisions)?))
+    })?;
+
+    let deleted = || played.iter().filter_map(|(_, deleted)| deleted.as_ref());
+    let versions: Vec<_> = deleted().map(|(_, versions)| versions.as_ref()).collect();
+    let versions = if versions.is_empty() { new_empty_array(&DataType::Null) } else { concat(&versions)? };
+    Ok(Played {
+        removed: played.iter().map(|(removed, _)| removed).sum(),
+        observed: observed.into_inner(),
+        deleted: (deleted().flat_map(|(keys, _)| keys).copied().collect(), versions),
+    })
+}
+
+impl Ruling {
+    fn of(arrivals: &Arrivals, decisions: &Decisions) -> Result<Self> {
+        let (versions, edits) = (&decisions.versions.values, || decisions.edits.iter());
+        let fates = UInt8Array::from_iter_values(decisions.fates.iter().map(|&fate| fate as u8));
+        let bounded = || decisions.validity.iter().zip(0..).filter(|(bounds, _)| **bounds != [None; 2]);
+        let by = || edits().map(|edit| edit.action.replacement());
+        // A bucket without incoming rows does not know the hashes' type.
+        let hashes = if arrivals.hashes.is_empty() { &new_empty_array(&HASH) } else { &arrivals.hashes };
+        Ok(Self {
+            fates: [arrivals.numbers.clone(), Arc::new(fates)],
+            validity: [
+                at(&arrivals.numbers, Vec::<u32>::from_iter(bounded().map(|(_, row)| row)))?,
+                at(versions, UInt32Array::from_iter(bounded().map(|([start, _], _)| *start)))?,
+                at(versions, UInt32Array::from_iter(bounded().map(|([_, end], _)| *end)))?,
+            ],
+            edits: [
+                Arc::new(UInt64Array::from_iter_values(edits().map(|edit| edit.place))),
+                Arc::new(BooleanArray::from(Vec::from_iter(edits().map(|edit| edit.action != Action::Keep)))),
+                at(&arrivals.numbers, UInt32Array::from_iter(by()))?,
+                at(hashes, UInt32Array::from_iter(by()))?,
+                Arc::new(BooleanArray::from(Vec::from_iter(edits().map(|edit| edit.new_end.is_some())))),
+                at(versions, UInt32Array::from_iter(edits().map(|edit| edit.new_end.flatten())))?,
+            ],
+        })
+    }
+}
+
+fn at(values: &ArrayRef, places: impl Into<UInt32Array>) -> Result<ArrayRef> {
+    let places = places.into();
+    match places.null_count() == places.len() {
+        true => Ok(new_null_array(values.data_type(), places.len())),
+        false => Ok(take(values, &places, None)?),
+    }
+}
+
+fn tombstones(
+    job: &Job,
+    arrivals: &Arrivals,
+    decisions: &Decisions,
+) -> Result<Option<(Vec<Digest>, ArrayRef)>> {
+    if decisions.deletes.is_empty() || job.table.plan.version_column().is_none() {
+        return Ok(None);
+    }
+    let keys = decisions.deletes.iter().filter_map(|&row| arrivals.digest(row)).collect();
+    Ok(Some((keys, compact(&at(&decisions.versions.values, decisions.deletes.clone())?))))
+}

@@ -1,0 +1,99 @@
+//! Finds the stored rows that a merge may change, reading only key and version columns.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, NullArray, RecordBatch, UInt64Array};
+use futures::TryStreamExt;
+use ingestia_common::error::Result;
+use ingestia_common::keys::{Filter, Keys};
+use ingestia_common::partitioned_spill::ByKey;
+use ingestia_common::spill::{pick, unnamed};
+use ingestia_table::delta::{Bounds, View};
+use ingestia_table::schema::{INGESTION_ID, VALID_FROM, VALID_TO};
+
+use super::incoming::Incoming;
+use crate::context::Job;
+
+/// Each row's key, version, `_valid_from`, `_valid_to` and [`place`], and whether a repair of the source puts it
+/// in doubt. A few are of keys that do not come in.
+pub(super) type Found = ByKey<6>;
+
+/// A stored row, by its file and its number among that file's live rows.
+pub(super) fn place(file: usize, row: usize) -> u64 {
+    (file as u64) << 32 | row as u64
+}
+
+pub fn file_of(place: u64) -> usize {
+    (place >> 32) as usize
+}
+
+/// Each of `ranges` holds some of the incoming keys.
+pub(super) fn search(job: &Job, incoming: &Incoming, ranges: &[&[(usize, Bounds)]]) -> Result<Found> {
+    let found = Found::default();
+    let Some(view) = job.survivors() else { return Ok(found) };
+    let filter = incoming.entries.filter(&job.run.work, job.run.work.keys() / 2)?;
+    job.run.work.crew.each(view.files.len(), async |file| {
+        match job.ends_missing_keys || ranges.iter().any(|range| view.may_hold(file, range)) {
+            true => {
+                search_file(job, (view, file), Some(&filter), |rows| found.put(&job.run.work.spool, &rows))
+                    .await
+            }
+            false => Ok(()),
+        }
+    })?;
+    Ok(found)
+}
+
+/// `take` gets rows with the columns of [`Found`]. Without a filter, it gets all.
+pub async fn search_file(
+    job: &Job,
+    (view, file): (&View, usize),
+    filter: Option<&Filter>,
+    take: impl Fn(RecordBatch) -> Result<()>,
+) -> Result<()> {
+    let version = job.table.plan.version_column();
+    let [start, end] = [VALID_FROM, VALID_TO].map(|name| job.table.layout.position(name));
+    let runs_in_doubt = job.mirror().map_or(&[][..], |mirror| &mirror.runs_in_doubt);
+    let run = job.table.layout.position(INGESTION_ID).filter(|_| !runs_in_doubt.is_empty());
+    let mut batches = view.read(
+        file,
+        job.table.key.iter().copied().chain([version, start, end, run].into_iter().flatten()).collect(),
+    );
+    let mut gathered = job.run.work.coalescer();
+    while let Some(stored) = batches.try_next().await? {
+        job.run.work.crew.check()?;
+        let keys = Keys::of(&stored.columns, &job.table.key)?;
+        let can_go_missing = |row: usize| {
+            job.ends_missing_keys && (run.is_some() || end.is_none_or(|end| stored.columns[end].is_null(row)))
+        };
+        let rows: Vec<_> = (0..stored.len)
+            .filter(|&row| can_go_missing(row) || filter.is_none_or(|filter| filter.may_hold(keys.get(row))))
+            .collect();
+        if rows.is_empty() {
+            continue;
+        }
+        let column = |at: Option<usize>| {
+            at.map_or_else(
+                || Arc::new(NullArray::new(stored.len)) as ArrayRef,
+                |at| stored.columns[at].clone(),
+            )
+        };
+        let mut columns = pick(
+            &[keys.into_array(), column(version), column(start), column(end)],
+            rows.iter().map(|&row| row as u32),
+        )?;
+        columns.push(Arc::new(UInt64Array::from_iter_values(
+            rows.iter().map(|row| place(file, stored.offset + row)),
+        )));
+        let is_in_doubt =
+            |&row: &usize| {
+                let run = run.map(|at| stored.columns[at].as_string_view().value(row));
+                Some(run.is_some_and(|run| {
+                    runs_in_doubt.binary_search_by(|other| other.as_str().cmp(run)).is_ok()
+                }))
+            };
+        columns.push(Arc::new(rows.iter().map(is_in_doubt).collect::<BooleanArray>()));
+        gathered.add(unnamed(columns)?)?.map_or(Ok(()), &take)?;
+    }
+    gathered.take()?.map_or(Ok(()), &take)
+}

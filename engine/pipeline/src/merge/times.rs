@@ -1,0 +1,55 @@
+//! When the keys end that each snapshot lacks.
+
+use std::collections::BTreeMap;
+
+use arrow::array::{ArrayRef, make_comparator};
+use ingestia_common::cast;
+use ingestia_common::error::Result;
+use ingestia_core::plan::WriteMode;
+
+use super::decide::{Pool, Version};
+use super::observed::SnapshotStats;
+use crate::context::{Job, typed_time};
+
+pub(super) struct SnapshotTimes {
+    /// For each input, one value of the version's type. Only scd2 has any. Empty if the run has no snapshot.
+    times: Vec<Option<ArrayRef>>,
+    greatest: BTreeMap<usize, ArrayRef>,
+}
+
+impl SnapshotTimes {
+    /// `peaks` has versions of snapshots, each with its input, among them the greatest of each.
+    pub fn new(job: &Job, peaks: Vec<(usize, ArrayRef)>) -> Result<Self> {
+        let mut greatest = BTreeMap::<_, ArrayRef>::new();
+        for (input, peak) in peaks {
+            let known = greatest.entry(input).or_insert_with(|| peak.clone());
+            if make_comparator(&peak, known, Default::default())?(0, 0).is_gt() {
+                *known = peak;
+            }
+        }
+        let read = job.snapshot_times.lock();
+        let time = |at: usize| {
+            let (role, typed) = (&job.inputs[at].role, |text: &String| typed_time(&job.table.plan, text));
+            let known = read.get(&at).or(role.time.as_ref()).and_then(typed);
+            known
+                .or_else(|| greatest.get(&at).cloned())
+                .or_else(|| role.time_if_empty.as_ref().and_then(typed))
+        };
+        let inputs = 0..if job.ends_missing_keys { job.inputs.len() } else { 0 };
+        let times = inputs
+            .map(|at| (job.table.plan.write_mode == WriteMode::Scd2).then(|| time(at)).flatten())
+            .collect();
+        Ok(Self { times, greatest })
+    }
+
+    pub fn greatest(&self) -> impl Iterator<Item = (usize, SnapshotStats)> {
+        let stats =
+            |version: &ArrayRef| SnapshotStats { greatest: cast::text(version, 0), ..Default::default() };
+        self.greatest.iter().map(move |(&input, version)| (input, stats(version)))
+    }
+
+    /// Each input's time among a bucket's versions.
+    pub fn add_to(&self, pool: &mut Pool) -> Vec<Option<Version>> {
+        self.times.iter().map(|time| time.as_ref().map(|time| pool.add(time))).collect()
+    }
+}

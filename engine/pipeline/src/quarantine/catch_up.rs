@@ -1,0 +1,123 @@
+//! Brings a quarantine into step with its table's last run, or refuses. Nothing is written before this.
+//!
+//! Nothing can commit two tables at once. So the run record names the staged quarantine files, and
+//! whoever finds that record ahead of the quarantine commits them: the run itself, or the next.
+
+use std::sync::Arc;
+
+use ingestia_common::error::{Error, Result};
+use ingestia_common::resources::Work;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_table::delta::{DataFile, Landing, Place, View, is_overtaken, retry_conflicts};
+use ingestia_table::run_log::Record;
+
+use super::position::steps_due;
+use super::rollback::roll_back;
+use super::{open, step};
+
+const RESTORED: &str = "restored";
+const GONE: &str = "quarantine_gone";
+
+/// `head` is the last run as of the table's `version`. Gives a warning if the quarantine was rolled back.
+pub async fn catch_up(
+    table: &Place,
+    version: u64,
+    name: &str,
+    head: &Record,
+    work: &Arc<Work>,
+) -> Result<Option<Diagnostic>> {
+    // A signal must not come between a run's commit and the quarantine's.
+    let work = &work.unstoppable();
+    let (place, name) = (&table.quarantine()?, &format!("{name}_quarantine"));
+    let mut warning = None;
+    let attempt = async || loop {
+        let view = open(place).await?;
+        let seen = view.as_ref().map(|view| view.stored.version());
+        let landing = match steps_due(table, head, view.as_ref().map(|view| &view.stored)).await? {
+            Some(records) => match take_next_step(place, name, view.as_ref(), &records, work).await {
+                Ok(Some((record, Landing::Version(_)))) if record.id == head.id => return Ok(Some(())),
+                Ok(Some((_, landing))) => landing,
+                Ok(None) => return Ok(Some(())),
+                // Another writer may have taken the step, and a vacuum its files since.
+                Err(error) if error.has_code(GONE) && place.version_after(seen).await?.is_some() => {
+                    Landing::Lost
+                }
+                Err(error) if is_overtaken(place, seen, &error).await => Landing::Lost,
+                Err(error) => return Err(error),
+            },
+            // A later run has caught up first. Asked after the quarantine was read, this misses no such run.
+            None if table.version_after(Some(version)).await?.is_some() => return Ok(Some(())),
+            None => {
+                let view = view.as_ref().ok_or_else(|| out_of_step(place))?;
+                let landing = roll_back(table, name, head, view).await?;
+                warning = Some(rolled_back(place, head));
+                match landing {
+                    Some(landing) => landing,
+                    None if place.version_after(seen).await?.is_some() => Landing::Lost,
+                    None => return Err(out_of_step(place)),
+                }
+            }
+        };
+        if let Landing::Lost = landing {
+            return Ok(None);
+        }
+    };
+    retry_conflicts(&place.folder, attempt).await?;
+    Ok(warning)
+}
+
+/// Whether [`catch_up`] refused, so that only a run which sweeps all open rows may go on.
+pub fn is_out_of_step(fault: &Diagnostic) -> bool {
+    matches!(&*fault.code, RESTORED | GONE)
+}
+
+/// Commits the first of these records' steps that has anything to commit.
+async fn take_next_step<'a>(
+    place: &Place,
+    name: &str,
+    view: Option<&View>,
+    records: &'a [Record],
+    work: &Arc<Work>,
+) -> Result<Option<(&'a Record, Landing)>> {
+    for record in records {
+        for file in record.state.quarantine.staged() {
+            if !place.has_file(&DataFile::staged(place, file)).await? {
+                return Err(gone(place, record));
+            }
+        }
+        if let Some(landing) = step::commit(place, name, view, record, work).await? {
+            return Ok(Some((record, landing)));
+        }
+    }
+    Ok(None)
+}
+
+fn rolled_back(place: &Place, head: &Record) -> Diagnostic {
+    let message = format!(
+        "{} had rows of runs that its table no longer knows, and is taken back to run {}",
+        place.folder, head.told.run_id
+    );
+    Diagnostic::warning("quarantine_rolled_back", message).with_help(
+        "this follows a restore from a backup; rows are held again as their files are loaded again",
+    )
+}
+
+fn out_of_step(place: &Place) -> Error {
+    let message = format!(
+        "the quarantine at {} does not fit its table's last run, as when one of the two was restored from a \
+         backup or deleted",
+        place.folder
+    );
+    refusal(RESTORED, message)
+}
+
+fn gone(place: &Place, record: &Record) -> Error {
+    let (run, folder) = (&record.told.run_id, &place.folder);
+    refusal(GONE, format!("the quarantined rows of run {run} are no longer in {folder}"))
+}
+
+fn refusal(code: &str, message: String) -> Error {
+    let help = "restore both folders from one backup, or run `apply --rebuild` to hold the rows again from \
+                their source; `quarantine discard` with no filter gives up all open rows instead";
+    Error::usage(Diagnostic::error(code, message).with_help(help))
+}

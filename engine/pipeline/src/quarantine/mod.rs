@@ -1,0 +1,107 @@
+//! The quarantine table: how a row gets there, and how it is listed, exported, replayed or discarded.
+
+pub mod at;
+mod catch_up;
+mod position;
+mod reopen;
+mod rollback;
+mod row;
+mod secrets;
+mod step;
+mod sweep;
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array, ListBuilder, RecordBatch, StringViewBuilder};
+use arrow::datatypes::{DataType as Arrow, Field as ArrowField};
+use deltalake::kernel::Add;
+use ingestia_common::error::{Error, Result};
+use ingestia_common::resources::Work;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_table::delta::{Bounds, DataFile, Definition, Field, Place, Staging, Stored, View};
+use ingestia_table::schema::layout;
+use ingestia_table::writer::Sink;
+
+pub use self::catch_up::{catch_up, is_out_of_step};
+pub use self::position::current_position;
+pub use self::reopen::Reopening;
+pub use self::row::{Row, StoredRow, Which, scan, to_batch};
+pub use self::secrets::{Secrets, is_among, sensitive_sources, sources_of};
+pub use self::step::step_of;
+use crate::context::{Job, repeated};
+
+pub const OPEN: &str = "open";
+pub const RELEASED: &str = "released";
+pub const DISCARDED: &str = "discarded";
+
+/// A row on its way to quarantine.
+pub struct Held<'a> {
+    pub row: String,
+    pub line: i64,
+    /// Each failed check's name, and why.
+    pub violations: Vec<(&'a str, String)>,
+}
+
+fn definition() -> Definition {
+    // Statistics on `_row` would copy sensitive values into the log.
+    let indexed = "_source_file,_source_line,_batch_id,_ingestion_id,_ingestion_dt,_status";
+    let properties = [("delta.dataSkippingStatsColumns".to_owned(), indexed.to_owned())].into();
+    Definition { fields: layout().fields, properties, ..Definition::default() }
+}
+
+pub fn sink(place: &Place, work: &Arc<Work>, staging: &Arc<Staging>) -> Sink {
+    Sink::new(work.clone(), staging.clone(), place.clone(), layout(), &definition())
+}
+
+/// Refuses a table of that name that is not a quarantine, rather than add to it.
+pub async fn open(place: &Place) -> Result<Option<View>> {
+    let Some(stored) = Stored::open(place).await? else { return Ok(None) };
+    let (found, fields) = (stored.definition()?, layout().fields);
+    let fits =
+        |field: &Field| found.field(&field.name).is_some_and(|found| found.data_type == field.data_type);
+    if !fields.iter().all(fits) || found.fields.len() != fields.len() || !found.partition_columns.is_empty() {
+        let message =
+            format!("the table at {} does not have a quarantine table's columns", stored.place.folder);
+        return Err(Error::usage(
+            Diagnostic::error("not_a_quarantine", message).with_help("move that table, or rename this one"),
+        ));
+    }
+    View::plain(stored, &fields).map(Some)
+}
+
+/// Goes by the files' statistics, so it may say yes in vain.
+pub fn may_have_open_rows(held: &View) -> bool {
+    let open = [(at::STATUS, Bounds::Text(OPEN.to_owned(), OPEN.to_owned()))];
+    (0..held.files.len()).any(|file| held.may_hold(file, &open))
+}
+
+/// Reads files that are written to a quarantine's folder, but not yet committed.
+pub async fn staged_view(place: &Place, files: &[Add]) -> Result<View> {
+    let gone = || Error::storage(format!("the table at {} is gone", place.folder));
+    let stored = Stored::open(place).await?.ok_or_else(gone)?;
+    let files = files.iter().map(|add| DataFile::staged(place, add)).collect();
+    Ok(View::of_files(stored, files, &layout().fields))
+}
+
+pub fn batch<'a>(job: &Job, input: usize, rows: impl Iterator<Item = Held<'a>>) -> Result<RecordBatch> {
+    let (mut json, mut names, mut messages, mut lines) =
+        (StringViewBuilder::new(), text_lists(), text_lists(), Vec::new());
+    for held in rows {
+        json.append_value(held.row);
+        names.append_value(held.violations.iter().map(|(name, _)| Some(name)));
+        messages.append_value(held.violations.iter().map(|(_, message)| Some(message)));
+        lines.push(held.line);
+    }
+    let status = repeated(OPEN, lines.len());
+    let [batch_id, ingestion_id, ingestion_dt, source_file, source_line] =
+        job.control_columns(input, Int64Array::from(lines));
+    let (json, names, messages): (ArrayRef, ArrayRef, ArrayRef) =
+        (Arc::new(json.finish()), Arc::new(names.finish()), Arc::new(messages.finish()));
+    let columns =
+        vec![json, names, messages, source_file, source_line, batch_id, ingestion_id, ingestion_dt, status];
+    Ok(RecordBatch::try_new(layout().schema(), columns)?)
+}
+
+fn text_lists() -> ListBuilder<StringViewBuilder> {
+    ListBuilder::new(StringViewBuilder::new()).with_field(ArrowField::new("element", Arrow::Utf8View, true))
+}

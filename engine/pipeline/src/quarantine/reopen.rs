@@ -1,0 +1,173 @@
+//! Takes a commit to the quarantine back, for a revert.
+//!
+//! A row has no id: records may share a line, as in minified JSON, and even their values. So the rows
+//! that one run held from one line are counted by what they hold, and are staged anew together.
+
+use std::collections::{HashMap, HashSet};
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+use futures::TryStreamExt;
+use ingestia_common::error::Result;
+use ingestia_common::keys::row_hashes;
+use ingestia_common::resources::Work;
+use ingestia_table::delta::{Entry, StoredRows, View};
+use ingestia_table::writer::Sink;
+
+use super::{OPEN, at};
+
+/// The hash of a batch, a line and a run.
+type Line = u128;
+
+/// What tells the rows of one line apart.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Content {
+    hash: u128,
+    is_open: bool,
+}
+
+struct Mark<'a> {
+    line: Line,
+    content: Content,
+    batch: &'a str,
+    run: &'a str,
+}
+
+/// How many rows had some content before a commit, and how many after it.
+struct Turn {
+    content: Content,
+    before: u64,
+    after: u64,
+}
+
+/// The rows that the lines which a commit settled are to have again.
+pub struct Reopening {
+    lines: HashMap<Line, HashMap<Content, u64>>,
+    /// Where such rows are, besides the stored files.
+    old_files: View,
+    /// How many more rows are open.
+    pub opened: u64,
+    /// The batches whose open rows must be swept, since the commit added some that are to go.
+    pub swept: HashSet<String>,
+}
+
+impl Reopening {
+    /// Only the rows come back that `counts`, by their batch and run. If it `closes`, the rows go that the commit
+    /// added. None if a row that the commit left open on a settled line has changed since.
+    pub async fn new(
+        entry: Entry,
+        stored: &View,
+        work: &Work,
+        counts: impl Fn(&str, &str) -> bool,
+        closes: bool,
+    ) -> Result<Option<Self>> {
+        let (old_files, mut turns) = (stored.over(entry.removed), HashMap::<_, Vec<_>>::new());
+        each_mark(&old_files, work, |mark| {
+            if counts(mark.batch, mark.run) {
+                turns.entry(mark.line).or_default().push(Turn { content: mark.content, before: 1, after: 0 });
+            }
+        })
+        .await?;
+        let (mut added, mut swept) = (HashSet::new(), HashSet::new());
+        each_mark(&stored.over(entry.added), work, |mark| match turns.get_mut(&mark.line) {
+            Some(turns) => turns.push(Turn { content: mark.content, before: 0, after: 1 }),
+            None if closes && mark.content.is_open => {
+                added.insert(mark.line);
+                swept.insert(mark.batch.to_owned());
+            }
+            None => {}
+        })
+        .await?;
+        turns.retain(|_, turns| {
+            *turns = joined(std::mem::take(turns));
+            // A row that was corrected and failed again has only changed its content.
+            let open = || turns.iter().filter(|turn| turn.content.is_open);
+            open().map(|turn| turn.before).sum::<u64>() != open().map(|turn| turn.after).sum::<u64>()
+                || turns.iter().any(|turn| !turn.content.is_open && turn.before > turn.after)
+        });
+
+        // The other rows of a swept batch are staged again as they are.
+        let mut lines = HashMap::<_, HashMap<_, u64>>::new();
+        each_mark(stored, work, |mark| {
+            if turns.contains_key(&mark.line) || (swept.contains(mark.batch) && !added.contains(&mark.line)) {
+                *lines.entry(mark.line).or_default().entry(mark.content).or_default() += 1;
+            }
+        })
+        .await?;
+        let open_today = open_rows(&lines);
+        for (line, turns) in turns {
+            for Turn { content, before, after } in turns {
+                let today = lines.entry(line).or_default().entry(content).or_default();
+                if content.is_open && *today + before < after {
+                    return Ok(None);
+                }
+                *today = (*today + before).saturating_sub(after);
+            }
+        }
+        Ok(Some(Self { opened: open_rows(&lines).saturating_sub(open_today), lines, old_files, swept }))
+    }
+
+    pub async fn stage(mut self, stored: &View, sink: &Sink) -> Result<()> {
+        if self.lines.is_empty() {
+            return Ok(());
+        }
+        let mut writer = sink.writer();
+        for view in [stored, &self.old_files] {
+            for file in 0..view.files.len() {
+                let mut batches = view.read(file, view.all_columns());
+                while let Some(rows) = batches.try_next().await? {
+                    sink.work.crew.check()?;
+                    let mut take = |mark: Mark| {
+                        let due = self.lines.get_mut(&mark.line)?.get_mut(&mark.content)?;
+                        due.checked_sub(1).map(|left| *due = left)
+                    };
+                    let taken: Vec<_> = marks(&rows)?.map(|mark| take(mark).is_some()).collect();
+                    let rows = RecordBatch::try_new(sink.layout.schema(), rows.columns)?;
+                    writer.push(filter_record_batch(&rows, &taken.into())?).await?;
+                }
+            }
+        }
+        writer.flush().await
+    }
+}
+
+fn open_rows(lines: &HashMap<Line, HashMap<Content, u64>>) -> u64 {
+    lines.values().flatten().filter(|(content, _)| content.is_open).map(|(_, count)| count).sum()
+}
+
+/// One for each content.
+fn joined(mut turns: Vec<Turn>) -> Vec<Turn> {
+    turns.sort_unstable_by_key(|turn| turn.content.hash);
+    turns.dedup_by(|next, kept| {
+        let is_same = next.content == kept.content;
+        if is_same {
+            (kept.before, kept.after) = (kept.before + next.before, kept.after + next.after);
+        }
+        is_same
+    });
+    turns
+}
+
+async fn each_mark(view: &View, work: &Work, mut visit: impl FnMut(Mark)) -> Result<()> {
+    for file in 0..view.files.len() {
+        let mut batches = view.read(file, vec![at::ROW, at::LINE, at::BATCH, at::RUN, at::STATUS]);
+        while let Some(rows) = batches.try_next().await? {
+            work.crew.check()?;
+            marks(&rows)?.for_each(&mut visit);
+        }
+    }
+    Ok(())
+}
+
+fn marks(rows: &StoredRows) -> Result<impl Iterator<Item = Mark<'_>>> {
+    let hashes =
+        |columns: &[usize]| row_hashes(&Vec::from_iter(columns.iter().map(|&at| rows.columns[at].clone())));
+    let (lines, contents) = (hashes(&[at::BATCH, at::LINE, at::RUN])?, hashes(&[at::ROW, at::STATUS])?);
+    let text = move |column: usize, row| rows.columns[column].as_string_view().value(row);
+    Ok(lines.into_iter().zip(contents).enumerate().map(move |(row, (line, hash))| Mark {
+        line,
+        content: Content { hash, is_open: text(at::STATUS, row) == OPEN },
+        batch: text(at::BATCH, row),
+        run: text(at::RUN, row),
+    }))
+}

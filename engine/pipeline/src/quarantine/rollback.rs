@@ -1,0 +1,71 @@
+//! Takes a quarantine back to the version that fits its table, after the table was restored from a backup.
+
+use std::collections::HashSet;
+
+use deltalake::protocol::{DeltaOperation, SaveMode};
+use ingestia_common::error::Result;
+use ingestia_table::delta::{Commit, DataFile, Landing, Place, Staging, Stored, View};
+use ingestia_table::run_log::Record;
+
+use super::position::{definition_at, position_of, steps_due};
+
+/// Undoes the steps of the runs that the table no longer knows. None if that cannot be done exactly.
+pub(super) async fn roll_back(
+    table: &Place,
+    name: &str,
+    head: &Record,
+    view: &View,
+) -> Result<Option<Landing>> {
+    let place = &view.stored.place;
+    let mut earlier = Some(view.stored.clone());
+    while let Some(later) = earlier {
+        // What another tool deleted must not come back, and what it wrote must not go.
+        let heading = place.heading(later.version()).await?;
+        if heading.is_none_or(|heading| heading.changes_rows && !heading.is_ours()) {
+            return Ok(None);
+        }
+        earlier = later.previous().await?;
+        if earlier.is_none() && later.version() > 0 {
+            return Ok(None);
+        }
+        if steps_due(table, head, earlier.as_ref()).await?.is_some() {
+            return restore(name, head, view, earlier.as_ref()).await;
+        }
+    }
+    Ok(None)
+}
+
+/// Gives the quarantine the files and the position that it had. None if vacuum has taken any of those files.
+async fn restore(
+    name: &str,
+    head: &Record,
+    view: &View,
+    earlier: Option<&Stored>,
+) -> Result<Option<Landing>> {
+    let place = &view.stored.place;
+    let files = earlier.map(Stored::files).transpose()?.unwrap_or_default();
+    let returning = difference(&files, &view.files);
+    for file in &returning {
+        if !place.has_file(file).await? {
+            return Ok(None);
+        }
+    }
+    let definition = definition_at(&position_of(earlier, Some(head)).await?, Some(&view.stored))?;
+    let commit = Commit {
+        place,
+        base: Some(&view.stored),
+        definition: Some((name, &definition)),
+        operation: DeltaOperation::Write { mode: SaveMode::Overwrite, partition_by: None, predicate: None },
+        add: returning.into_iter().map(|file| file.add.clone()).collect(),
+        remove: difference(&view.files, &files),
+        effect: None,
+        changes: Vec::new(),
+        marker: None,
+    };
+    commit.land(&Staging::default()).await.map(Some)
+}
+
+fn difference<'a>(files: &'a [DataFile], others: &[DataFile]) -> Vec<&'a DataFile> {
+    let others: HashSet<_> = others.iter().map(|file| &file.path).collect();
+    files.iter().filter(|file| !others.contains(&file.path)).collect()
+}

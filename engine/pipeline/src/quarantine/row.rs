@@ -1,0 +1,148 @@
+//! One stored row of the quarantine, out of its columns and back into them.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringViewArray, TimestampMicrosecondArray,
+};
+use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
+use futures::TryStreamExt;
+use ingestia_common::error::Result;
+use ingestia_common::resources::Work;
+use ingestia_table::delta::View;
+use ingestia_table::schema::layout;
+use serde::{Deserialize, Serialize};
+
+use super::{OPEN, RELEASED, at, text_lists};
+
+const MALFORMED: &str = "malformed";
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Row {
+    pub json: String,
+    pub violations: Vec<String>,
+    pub messages: Vec<String>,
+    pub file: String,
+    pub line: i64,
+    pub batch: String,
+    pub run: String,
+    pub clock: i64,
+}
+
+impl Row {
+    /// Columns that were not read are empty.
+    fn at(columns: &[ArrayRef], row: usize) -> Self {
+        let texts = |column: usize| -> Vec<String> {
+            let list = columns[column].as_list_opt::<i32>().filter(|list| list.is_valid(row));
+            let Some(items) = list.map(|list| list.value(row)) else { return Vec::new() };
+            items.as_string_view().iter().map(|text| text.unwrap_or_default().to_owned()).collect()
+        };
+        let lines = columns[at::LINE].as_primitive_opt::<Int64Type>();
+        let clocks = columns[at::CLOCK].as_primitive_opt::<TimestampMicrosecondType>();
+        Self {
+            json: text(&columns[at::ROW], row).to_owned(),
+            violations: texts(at::VIOLATIONS),
+            messages: texts(at::MESSAGES),
+            file: text(&columns[at::FILE], row).to_owned(),
+            line: lines.map_or(0, |lines| lines.value(row)),
+            batch: text(&columns[at::BATCH], row).to_owned(),
+            run: text(&columns[at::RUN], row).to_owned(),
+            clock: clocks.map_or(0, |clocks| clocks.value(row)),
+        }
+    }
+
+    /// Why the record could not be split into its fields, without the words that a run puts first.
+    pub fn flaw(&self) -> Option<&str> {
+        let at = self.violations.iter().position(|name| name == MALFORMED)?;
+        let message = self.messages.get(at).map_or("is malformed", String::as_str);
+        Some(message.strip_prefix("the record ").unwrap_or(message))
+    }
+}
+
+/// What tells whose a stored row is.
+pub struct StoredRow<'a> {
+    pub json: &'a str,
+    pub batch: &'a str,
+    pub line: i64,
+    pub is_open: bool,
+    pub is_malformed: bool,
+}
+
+impl<'a> StoredRow<'a> {
+    /// The columns that [`Self::at`] needs.
+    pub const COLUMNS: [usize; 5] = [at::ROW, at::VIOLATIONS, at::LINE, at::BATCH, at::STATUS];
+
+    pub fn at(columns: &'a [ArrayRef], row: usize) -> Self {
+        let violations = columns[at::VIOLATIONS].as_list::<i32>().value(row);
+        Self {
+            json: text(&columns[at::ROW], row),
+            batch: text(&columns[at::BATCH], row),
+            line: columns[at::LINE].as_primitive::<Int64Type>().value(row),
+            is_open: text(&columns[at::STATUS], row) == OPEN,
+            is_malformed: violations.as_string_view().iter().any(|name| name == Some(MALFORMED)),
+        }
+    }
+}
+
+fn text(column: &ArrayRef, row: usize) -> &str {
+    column.as_string_view_opt().filter(|texts| texts.is_valid(row)).map_or("", |texts| texts.value(row))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Which {
+    Open,
+    /// Open or discarded: those that their table does not have.
+    Unreleased,
+    All,
+}
+
+/// Visits rows in their stored order, with these columns read.
+pub async fn scan(
+    view: &View,
+    which: Which,
+    columns: &[usize],
+    work: &Work,
+    mut visit: impl FnMut(Row) -> Result<()>,
+) -> Result<()> {
+    let mut wanted = columns.to_vec();
+    wanted.extend((!columns.contains(&at::STATUS)).then_some(at::STATUS));
+    for file in 0..view.files.len() {
+        let mut batches = view.read(file, wanted.clone());
+        while let Some(rows) = batches.try_next().await? {
+            work.crew.check()?;
+            let is_wanted = |row: &usize| match which {
+                Which::Open => text(&rows.columns[at::STATUS], *row) == OPEN,
+                Which::Unreleased => text(&rows.columns[at::STATUS], *row) != RELEASED,
+                Which::All => true,
+            };
+            (0..rows.len).filter(is_wanted).try_for_each(|row| visit(Row::at(&rows.columns, row)))?;
+        }
+    }
+    Ok(())
+}
+
+/// Rows, each with its status, in the table's columns.
+pub fn to_batch(rows: &[(Row, &'static str)]) -> Result<RecordBatch> {
+    let all = || rows.iter().map(|(row, _)| row);
+    let texts =
+        |of: fn(&Row) -> &String| Arc::new(StringViewArray::from_iter_values(all().map(of))) as ArrayRef;
+    let lists = |of: fn(&Row) -> &Vec<String>| {
+        let mut lists = text_lists();
+        all().for_each(|row| lists.append_value(of(row).iter().map(Some)));
+        Arc::new(lists.finish()) as ArrayRef
+    };
+    let columns: Vec<ArrayRef> = vec![
+        texts(|row| &row.json),
+        lists(|row| &row.violations),
+        lists(|row| &row.messages),
+        texts(|row| &row.file),
+        Arc::new(Int64Array::from_iter_values(all().map(|row| row.line))),
+        texts(|row| &row.batch),
+        texts(|row| &row.run),
+        Arc::new(
+            TimestampMicrosecondArray::from_iter_values(all().map(|row| row.clock)).with_timezone("UTC"),
+        ),
+        Arc::new(StringViewArray::from_iter_values(rows.iter().map(|(_, status)| *status))),
+    ];
+    Ok(RecordBatch::try_new(layout().schema(), columns)?)
+}

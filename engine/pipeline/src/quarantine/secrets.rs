@@ -1,0 +1,87 @@
+//! Which values of a quarantined row are sensitive, and the row without them.
+
+use std::collections::{BTreeSet, HashMap};
+
+use ingestia_core::plan::{ANY_COLUMN, Plan, Value};
+use ingestia_core::redact::MASK;
+use ingestia_core::text::{Cell, below, fold, json};
+use ingestia_sources::reader::Members;
+use ingestia_table::run_log::Form;
+
+use super::row::Row;
+
+/// The folded names of the source columns that are sensitive upstream, or that a sensitive column is made from.
+pub fn sensitive_sources(plan: &Plan) -> Vec<String> {
+    let mut names = sources_of(plan, plan.marked_at_source().map(|(at, _)| at));
+    names.extend(plan.inherited_sources().map(|(name, _)| fold(name)));
+    names
+}
+
+/// The folded names of the source columns that these columns are made from, by any way.
+pub fn sources_of(plan: &Plan, columns: impl IntoIterator<Item = usize>) -> Vec<String> {
+    let (mut waiting, mut seen, mut names) = (Vec::from_iter(columns), BTreeSet::new(), BTreeSet::new());
+    while let Some(at) = waiting.pop() {
+        let column = &plan.columns[at];
+        names.extend(column.source.all().map(|name| fold(name)));
+        if let Value::Computed(formula) = &column.value
+            && seen.insert(at)
+        {
+            names.extend(formula.source_columns.iter().map(|name| fold(name)));
+            waiting.extend(&formula.columns);
+        }
+    }
+    // An expression may name a column that the file has under an alias.
+    let is_named = |name: &String| names.contains(&fold(name));
+    let named = plan.columns.iter().filter(|column| column.source.all().any(is_named));
+    let aliases: Vec<_> = named.flat_map(|column| column.source.all()).map(|name| fold(name)).collect();
+    names.extend(aliases);
+    names.into_iter().collect()
+}
+
+/// Whether a member is one of these folded names, or holds one, or is part of one.
+pub fn is_among(member: &str, names: &[String]) -> bool {
+    let member = fold(member);
+    names.iter().any(|name| {
+        name == ANY_COLUMN || *name == member || below(name, &member).or(below(&member, name)).is_some()
+    })
+}
+
+/// The sensitive columns of one file: those of today's dictionary, and those of the one that held its rows.
+pub struct Secrets(Vec<String>);
+
+impl Secrets {
+    pub fn new(today: &[String], form: &Form, renames: &HashMap<String, String>) -> Self {
+        let renamed = renames.iter().filter(|(_, new)| is_among(new, today)).map(|(old, _)| fold(old));
+        Self(today.iter().chain(&form.sensitive).cloned().chain(renamed).collect())
+    }
+
+    /// In a malformed record, any field may be the sensitive one.
+    pub fn hide(&self, row: &Row, member: &str) -> bool {
+        !self.0.is_empty() && (row.flaw().is_some() || is_among(member, &self.0))
+    }
+
+    /// The row with this JSON in place of each sensitive value.
+    pub fn cover(&self, mut row: Row, with: &str) -> Row {
+        if self.0.is_empty() {
+            return row;
+        }
+        let mut members = Members::of(&row.json);
+        for (name, value) in members.0.iter_mut().filter(|(_, value)| value != "null") {
+            if !self.hide(&row, name) {
+                continue;
+            }
+            // A message quotes the value if its column was not sensitive yet.
+            if let Some(text) = json::value(value).ok().and_then(Cell::show) {
+                let quoted = format!("{text:?}");
+                row.messages.iter_mut().for_each(|message| *message = message.replace(&quoted, MASK));
+            }
+            with.clone_into(value);
+        }
+        Row { json: members.to_string(), ..row }
+    }
+
+    /// The row as people may see it.
+    pub fn mask(&self, row: Row) -> Row {
+        self.cover(row, &format!("\"{MASK}\""))
+    }
+}

@@ -1,0 +1,73 @@
+//! What a run does to the quarantine, and the commit that does it.
+
+use std::sync::Arc;
+
+use deltalake::kernel::Add;
+use deltalake::protocol::{DeltaOperation, SaveMode};
+use ingestia_common::error::Result;
+use ingestia_common::resources::Work;
+use ingestia_sources::scan::FileRead;
+use ingestia_table::delta::{Commit, Landing, Place, Staging, View};
+use ingestia_table::run_log::{Position, QuarantineStep, Record, SharedForm};
+
+use super::position::{definition_at, marker};
+use super::secrets::sensitive_sources;
+use super::sink;
+use super::sweep::{Leaving, sweep_out};
+use crate::context::Job;
+
+/// The step of a run that has read these files, and staged these files of quarantined rows.
+pub fn step_of(job: &Job, files: &[FileRead], add: Vec<Add>) -> QuarantineStep {
+    let (mut forms, sensitive) = (Vec::<SharedForm>::new(), sensitive_sources(&job.table.plan));
+    for (input, file) in job.inputs.iter().zip(files).filter(|_| !add.is_empty()) {
+        let (mut form, batch) = (file.form.clone(), input.batch_id.clone());
+        form.sensitive.clone_from(&sensitive);
+        match forms.iter_mut().rfind(|known| known.form == form) {
+            Some(known) => known.batches.push(batch),
+            None => forms.push(SharedForm { batches: vec![batch], form }),
+        }
+    }
+    QuarantineStep { add, forms, ..QuarantineStep::default() }
+}
+
+/// Commits a record's step on this version of the quarantine. None if there is nothing to commit.
+pub(super) async fn commit(
+    place: &Place,
+    name: &str,
+    view: Option<&View>,
+    record: &Record,
+    work: &Arc<Work>,
+) -> Result<Option<Landing>> {
+    let step = &record.state.quarantine;
+    let swept = view.filter(|_| step.sweep.is_some() || !step.reopened.is_empty());
+    let staging = Arc::new(Staging::default());
+    let land = async {
+        let (mut add, mut remove) = (Vec::from_iter(step.staged().cloned()), Vec::new());
+        if let Some(view) = swept {
+            let (sink, leaving) = (sink(place, work, &staging), Leaving::of(step, view).await?);
+            remove.extend(sweep_out(view, &leaving, &sink).await?.into_iter().map(|file| &view.files[file]));
+            add.extend(sink.finish()?);
+        }
+        // A sweep that finds no row still commits, or a revert could take a rolled-back commit with the same
+        // marker for its own. Format version 1 made no such commit, and to open its lakes writes nothing.
+        if add.is_empty() && remove.is_empty() && (swept.is_none() || step.base.is_none()) {
+            return Ok(None);
+        }
+        let base = view.map(|view| &view.stored);
+        let commit = Commit {
+            place,
+            base,
+            definition: Some((name, &definition_at(&Position::after(record), base)?)),
+            operation: DeltaOperation::Write { mode: SaveMode::Append, partition_by: None, predicate: None },
+            add,
+            remove,
+            effect: None,
+            changes: Vec::new(),
+            marker: Some(marker(record)),
+        };
+        commit.land(&staging).await.map(Some)
+    };
+    let landing = land.await;
+    staging.discard().await;
+    landing
+}

@@ -1,0 +1,86 @@
+//! Takes rows out of the quarantine table, by writing the files that hold them anew.
+
+use std::collections::{HashMap, HashSet};
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::Int64Type;
+use futures::TryStreamExt;
+use ingestia_common::error::Result;
+use ingestia_table::delta::View;
+use ingestia_table::run_log::{QuarantineStep, Sweep};
+use ingestia_table::writer::Sink;
+
+use super::{OPEN, at, staged_view};
+
+/// The stored rows that a step takes out.
+pub(super) struct Leaving<'a> {
+    /// The open rows with one of these values in this column. None: all open rows.
+    swept: Option<(usize, HashSet<&'a str>)>,
+    /// The lines of each batch that go whatever their status.
+    replaced: HashMap<String, HashSet<i64>>,
+}
+
+impl<'a> Leaving<'a> {
+    const COLUMNS: [usize; 4] = [at::FILE, at::LINE, at::BATCH, at::STATUS];
+
+    pub async fn of(step: &'a QuarantineStep, stored: &View) -> Result<Self> {
+        let set = |values: &'a [String]| values.iter().map(String::as_str).collect();
+        let swept = match &step.sweep {
+            Some(Sweep::All) => None,
+            Some(Sweep::Files(files)) => Some((at::FILE, set(files))),
+            Some(Sweep::Batches(batches)) => Some((at::BATCH, set(batches))),
+            None => Some((at::BATCH, HashSet::new())),
+        };
+        let mut replaced = HashMap::<_, HashSet<_>>::new();
+        if !step.reopened.is_empty() {
+            let view = staged_view(&stored.stored.place, &step.reopened).await?;
+            for file in 0..view.files.len() {
+                let mut batches = view.read(file, vec![at::LINE, at::BATCH]);
+                while let Some(rows) = batches.try_next().await? {
+                    for (batch, line) in places(&rows.columns) {
+                        replaced.entry(batch.to_owned()).or_default().insert(line);
+                    }
+                }
+            }
+        }
+        Ok(Self { swept, replaced })
+    }
+
+    fn staying(&self, columns: &[ArrayRef]) -> BooleanArray {
+        let text = |column: usize, row| columns[column].as_string_view().value(row);
+        let stays = |(row, (batch, line))| {
+            let is_swept =
+                self.swept.as_ref().is_none_or(|(column, values)| values.contains(text(*column, row)));
+            let is_replaced = self.replaced.get(batch).is_some_and(|lines| lines.contains(&line));
+            Some(!(is_replaced || (is_swept && text(at::STATUS, row) == OPEN)))
+        };
+        places(columns).enumerate().map(stays).collect()
+    }
+}
+
+/// Each row's batch and line.
+fn places(columns: &[ArrayRef]) -> impl Iterator<Item = (&str, i64)> {
+    let lines = columns[at::LINE].as_primitive::<Int64Type>().values().iter().copied();
+    columns[at::BATCH].as_string_view().iter().map(Option::unwrap_or_default).zip(lines)
+}
+
+/// Gives the files that hold leaving rows, and writes their other rows anew.
+pub(super) async fn sweep_out(view: &View, leaving: &Leaving<'_>, sink: &Sink) -> Result<Vec<usize>> {
+    let schema = sink.layout.schema();
+    let (mut touched, mut writer) = (Vec::new(), sink.writer());
+    for file in 0..view.files.len() {
+        let places = view.read(file, Leaving::COLUMNS.to_vec());
+        if places.try_any(async |rows| leaving.staying(&rows.columns).false_count() > 0).await? {
+            let mut batches = view.read(file, view.all_columns());
+            while let Some(rows) = batches.try_next().await? {
+                let staying = leaving.staying(&rows.columns);
+                let rows = RecordBatch::try_new(schema.clone(), rows.columns)?;
+                writer.push(filter_record_batch(&rows, &staying)?).await?;
+            }
+            touched.push(file);
+        }
+    }
+    writer.flush().await?;
+    Ok(touched)
+}

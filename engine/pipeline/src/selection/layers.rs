@@ -1,0 +1,55 @@
+//! What a repair of the upstream table means for its reader.
+
+use ingestia_common::error::Result;
+use ingestia_common::util::{counted, listed};
+use ingestia_core::diagnostic::Diagnostic;
+
+use super::pending::Pending;
+use crate::source::{Listing, Loaded};
+use crate::table_state::Opened;
+
+/// Whether the rows that a reader has merged are no longer those of the batches that it is to end with.
+pub(super) fn calls_for_rebuild(opened: &Opened, listing: &Listing) -> Result<bool> {
+    let plan = opened.plan();
+    let cannot_swap = plan.write_mode.upserts() || plan.replaces_partitions();
+    if opened.rebuilding || !cannot_swap {
+        return Ok(false);
+    }
+    if listing.upstream.is_none() {
+        return Ok(plan.replaces_partitions() && listing.mended.is_some());
+    }
+    let (loaded, mut follows_new) = (Loaded::new(&listing.batches), false);
+    for input in &listing.inputs {
+        let has_rows = !loaded.with_rows(&input.path).is_empty();
+        match loaded.same_as(input, true)? {
+            None if has_rows => return Ok(true),
+            // A rank gives a batch its place among the loaded ones, whenever it comes.
+            None => {
+                follows_new |= !input.withdrawn && input.belongs_to.is_none() && !plan.source.ranks_files()
+            }
+            Some(_) if follows_new && has_rows => return Ok(true),
+            Some(_) => {}
+        }
+    }
+    Ok(false)
+}
+
+/// A table that was deleted and made anew has not taken back the batches that it lacks: it has lost them.
+pub(super) fn started_over(opened: &Opened, loaded: &Loaded, pending: &Pending) -> Option<Diagnostic> {
+    let (then, now) = (opened.ledger.state()?.upstream.as_ref()?, pending.upstream.as_ref()?);
+    let mut lost = Vec::from_iter(pending.withdrawn.iter().filter(|path| !loaded.with_rows(path).is_empty()));
+    if then.id == now.id || lost.is_empty() || opened.plan().replaces_table() {
+        return None;
+    }
+    lost.sort();
+    let message = format!(
+        "{} is a new table, so the rows of {} that only the old one had would be lost: {}",
+        now.table,
+        counted(lost.len() as u64, "file"),
+        listed(&lost)
+    );
+    Some(
+        Diagnostic::error("loaded_file_gone", message)
+            .with_help("load them into it, or add `--migrate` to drop them"),
+    )
+}

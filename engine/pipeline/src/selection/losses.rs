@@ -1,0 +1,205 @@
+//! The stored rows that a run would drop and no source can give again. Dropping them takes `--migrate`.
+
+use std::collections::{HashMap, HashSet};
+
+use futures::TryStreamExt;
+use indexmap::IndexSet;
+use ingestia_common::error::Result;
+use ingestia_common::keys::{KeySet, Keys};
+use ingestia_common::resources::Work;
+use ingestia_common::util::{counted, listed};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::outcome::{Change, ChangeClass, ChangeKind, Rows};
+use ingestia_core::plan::{OnChangedFile, Plan, WriteMode};
+use ingestia_table::delta::{DataFile, View};
+use ingestia_table::run_log::{Batch, is_extract};
+use ingestia_table::schema::BATCH_ID;
+
+use super::on_change;
+use super::pending::Pending;
+use crate::context::{Input, Job, Novelty};
+use crate::exec::Staged;
+use crate::source::Loaded;
+use crate::table_state::Opened;
+
+/// Whether a batch has left its mark on the table, as even a snapshot without rows has.
+pub(super) fn counts(plan: &Plan, batch: &Batch) -> bool {
+    batch.has_rows() || (plan.delete_missing && batch.gone.is_none() && !batch.is_passed_over())
+}
+
+/// What a plan and a refusal show of the losses: the changes that cause them need a migration.
+pub fn add_to_changes(losses: &[Diagnostic], changes: &mut Vec<Change>) {
+    for change in changes.iter_mut().filter(|change| change.may_drop_rows && !losses.is_empty()) {
+        change.class = change.class.max(ChangeClass::Rewrite);
+    }
+    changes.extend(losses.iter().map(|loss| {
+        let file = loss.file.as_ref().map(|file| format!(" ({file})")).unwrap_or_default();
+        let change = Change::new(ChangeClass::Rewrite, format!("drop stored rows: {}{file}", loss.message));
+        loss.help.iter().fold(change.of_kind(ChangeKind::Drop), Change::with_help)
+    }));
+}
+
+/// For a rebuild, or a table's first overwrite: the losses that the run records show.
+pub(super) fn before_reading(
+    opened: &Opened,
+    loaded: &Loaded,
+    pending: &Pending,
+    work: &Work,
+) -> Result<Vec<Diagnostic>> {
+    let (plan, Some(view)) = (opened.plan(), opened.stored.as_deref()) else { return Ok(Vec::new()) };
+    let was = opened.ledger.state().map(|state| state.declared.write_mode);
+    // These tables hold what their source last held, and nothing else.
+    let mirrored = was == Some(WriteMode::Merge)
+        && loaded.batches.iter().rfind(|batch| batch.gone.is_none()).is_some_and(|batch| batch.mirrors);
+    if (plan.replaces_table() && !opened.evolution.starts_overwriting) || mirrored {
+        return Ok(Vec::new());
+    }
+    let stored_ids =
+        match view.stored.has_column(BATCH_ID) && !loaded.batches.iter().any(|batch| batch.anonymous) {
+            true => work.crew.each(1, async |_| view.stored.distinct_texts(BATCH_ID).await)?.pop(),
+            false => None,
+        };
+    // An overwrite of partitions may have left nothing of a batch.
+    let is_stored = |batch: &Batch| {
+        was != Some(WriteMode::Overwrite)
+            || stored_ids.as_ref().is_none_or(|ids| ids.contains(&Some(batch.own_id())))
+    };
+    let needed: IndexSet<_> = loaded
+        .batches
+        .iter()
+        .filter(|batch| counts(plan, batch) && is_stored(batch))
+        .map(Batch::path)
+        .collect();
+    let inputs: HashMap<_, _> = pending.inputs.iter().map(|input| (input.path.as_str(), input)).collect();
+    let (mut losses, mut gone) = (Vec::new(), Vec::new());
+    for path in needed {
+        let earlier: Vec<_> = loaded.with_rows(path).into_iter().filter(|batch| is_stored(batch)).collect();
+        match inputs.get(path) {
+            Some(input) => losses.extend(of_file(plan, was, input, &earlier)),
+            None if pending.withdrawn.contains(path)
+                || (plan.source.database.is_some() && earlier.iter().all(|batch| is_extract(batch))) => {}
+            None if path == Batch::NOWHERE => gone.extend(earlier.iter().map(|batch| batch.file.as_str())),
+            None => gone.push(path),
+        }
+    }
+    if !gone.is_empty() {
+        let message = format!(
+            "the rows of {} that cannot be found as loaded would be lost: {}",
+            counted(gone.len() as u64, "file"),
+            listed(&gone)
+        );
+        let help = "put each back into the source, or add `--migrate` to go on without them";
+        losses.push(Diagnostic::error("loaded_file_gone", message).with_help(help));
+    }
+    let known: HashSet<_> = loaded.batches.iter().map(Batch::own_id).collect();
+    let has_foreign_rows = match stored_ids {
+        Some(ids) => ids
+            .iter()
+            .any(|id| id.as_ref().is_none_or(|id| !known.contains(id) && opened.ledger.fault.is_none())),
+        None => {
+            view.files.iter().any(|file| !file.path.filename().is_some_and(ingestia_table::writer::is_ours))
+        }
+    };
+    if has_foreign_rows {
+        let fault = Diagnostic::error("foreign_rows", "the rows that another tool wrote would be lost");
+        losses.push(fault.with_help("copy them into the source, or add `--migrate` to drop them"));
+    }
+    Ok(losses)
+}
+
+/// `earlier` are the file's revisions that have rows in the table.
+fn of_file(plan: &Plan, was: Option<WriteMode>, input: &Input, earlier: &[&Batch]) -> Option<Diagnostic> {
+    let keeps_revisions = match was.unwrap_or(plan.write_mode) {
+        _ if input.is_part_of_table() => false,
+        WriteMode::Append => on_change(plan) != Some(OnChangedFile::Replace),
+        // What a database or a query has lost shows only once it is read.
+        WriteMode::Merge if input.edition.is_some() => false,
+        WriteMode::Merge => !plan.delete_missing || earlier.last().is_some_and(|last| last.old),
+        WriteMode::Scd2 | WriteMode::Overwrite => true,
+    };
+    let is_corrected = |last: &&Batch| !last.replays.is_empty() && last.corrected != Some(false);
+    let (code, message, help) = if earlier.len() > 1 && keeps_revisions {
+        let message = format!(
+            "this was loaded in {} revisions, and the rows that only the earlier ones had would be lost",
+            earlier.len()
+        );
+        ("lost_revisions", message, "add `--migrate` to go on with it as it is now")
+    } else if input.novelty == Novelty::Loaded && earlier.last().is_some_and(is_corrected) {
+        let message =
+            "the corrections that `replay --from` made to this file's rows would be lost".to_owned();
+        ("lost_corrections", message, "make them in the file too, or add `--migrate` to read it as it is")
+    } else {
+        return None;
+    };
+    Some(Diagnostic::error(code, message).in_file(&input.path).with_help(help))
+}
+
+/// The losses that show once the source is read: keys that a database or a query has given before, and no
+/// longer has. `staged` is None if its files cannot be read here.
+pub async fn after_reading(
+    opened: &Opened,
+    job: &Job,
+    staged: Option<&Staged>,
+    rows: &Rows,
+) -> Result<Option<Diagnostic>> {
+    let ([input], Some(view)) = (&job.inputs[..], job.table.stored.as_deref()) else { return Ok(None) };
+    let last = opened.ledger.batches.iter().rfind(|batch| batch.gone.is_none());
+    let was = opened.ledger.state().map(|state| &state.declared);
+    let kept_keys = was.is_some_and(|was| was.write_mode != WriteMode::Overwrite && !was.deletes_missing())
+        && !last.is_some_and(|batch| batch.mirrors);
+    if input.edition.is_none() || input.is_part_of_table() || !kept_keys {
+        return Ok(None);
+    }
+    let (lost, help) = if job.replaces_table() {
+        let lost = match staged.filter(|_| opened.evolution.keeps_key()) {
+            Some(staged) => missing_keys(job, view, staged)
+                .await?
+                .saturating_sub(rows.quarantined + rows.skipped + rows.deleted),
+            None => rows.removed.saturating_sub(rows.read),
+        };
+        (lost, "add `--migrate` to drop them")
+    } else if input.role.mirror.is_some() && !job.table.plan.delete_missing {
+        (
+            rows.removed,
+            "set `table.delete_missing: false` to keep them, or add `--migrate` once to follow the source from now on",
+        )
+    } else {
+        return Ok(None);
+    };
+    let message = format!("{} that the source no longer has would be lost", counted(lost, "stored row"));
+    Ok((lost > 0).then(|| Diagnostic::error("lost_rows", message).in_file(&input.path).with_help(help)))
+}
+
+/// History that a mirrored source has gone back before, although nothing has repaired it.
+pub fn of_history(job: &Job, staged: &Staged) -> Option<Diagnostic> {
+    let (input, lost) = (job.inputs.first()?, staged.observed.withdrawn);
+    let message = format!(
+        "the source has gone back to older versions, so {} would be lost",
+        counted(lost, "stored version")
+    );
+    let help = "load its newer rows again; or add `--migrate` if those versions were wrong";
+    let loss = Diagnostic::error("lost_rows", message).in_file(&input.path).with_help(help);
+    (lost > 0 && !input.role.follows_repair).then_some(loss)
+}
+
+/// How many stored rows have a key that none of the staged rows has.
+async fn missing_keys(job: &Job, stored: &View, staged: &Staged) -> Result<u64> {
+    let new = stored.over(staged.add.iter().map(|add| DataFile::staged(&job.table.place, add)).collect());
+    let (mut written, mut missing) = (KeySet::new(job.run.work.keys()), 0);
+    for (view, is_new) in [(&new, true), (stored, false)] {
+        for file in 0..view.files.len() {
+            let mut batches = view.read(file, job.table.key.clone());
+            while let Some(rows) = batches.try_next().await? {
+                job.run.work.crew.check()?;
+                let keys = Keys::of(&rows.columns, &job.table.key)?;
+                for key in (0..keys.len()).map(|row| keys.get(row)) {
+                    match is_new {
+                        true => written.insert(key)?,
+                        false => missing += u64::from(!written.contains(key)?),
+                    }
+                }
+            }
+        }
+    }
+    Ok(missing)
+}

@@ -1,0 +1,279 @@
+//! Which of a source's files a run reads, so that each loads once.
+
+mod layers;
+mod losses;
+mod moves;
+mod ordering;
+mod path_index;
+mod pending;
+mod rebuild;
+mod snapshots;
+mod upstream_quarantine;
+mod upstream_query;
+
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use ingestia_common::config::ExecConfig;
+use ingestia_common::error::{Error, ErrorKind, Result};
+use ingestia_common::resources::Work;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::{OnChangedFile, Plan, TableRef, WriteMode};
+use ingestia_sources::database::Extraction;
+use ingestia_table::delta::Stored;
+use ingestia_table::run_log::{Batch, Gone};
+use ingestia_table::schema::BATCH_ID;
+use xxhash_rust::xxh3::xxh3_128;
+
+pub use self::losses::{add_to_changes, after_reading, of_history};
+pub use self::ordering::{check_doubts, explain};
+pub use self::pending::Pending;
+pub use self::snapshots::reconsider;
+pub use self::upstream_quarantine::add_held_keys;
+use crate::context::Input;
+use crate::source::{self, Listing, Loaded, source_of};
+use crate::table_state::Opened;
+
+/// What the run reads, and in which order. A reader whose upstream table was repaired is opened anew, to be
+/// rebuilt from it.
+pub async fn select<'a>(
+    opened: &'a Opened,
+    listing: Listing,
+    parents: &BTreeMap<TableRef, Stored>,
+    work: &Work,
+    config: &ExecConfig,
+) -> Result<(Cow<'a, Opened>, Pending)> {
+    let plan = opened.plan();
+    if on_change(plan) == Some(OnChangedFile::Replace) && !plan.control_columns {
+        let message = "`on_changed_file: replace` finds a file's old rows by their control columns";
+        let help = "set `table.enable_control_columns: true`, or choose `fail` or `append`";
+        return Err(Error::usage(Diagnostic::error("no_control_columns", message).with_help(help)));
+    }
+    if !layers::calls_for_rebuild(opened, &listing)? {
+        let is_of_batches = listing.upstream.is_some() && !opened.rebuilding;
+        let pending = choose(opened, listing, parents, work, config)?;
+        // A fresh load would take from an old snapshot the keys whose later rows are in quarantine.
+        if !is_of_batches || !pending.inputs.iter().any(|input| input.role.is_old) {
+            return Ok((Cow::Borrowed(opened), pending));
+        }
+    }
+    let opened = opened.for_reload();
+    let pending = choose(
+        &opened,
+        source_of(opened.plan(), config).list(&opened, config).await?,
+        parents,
+        work,
+        config,
+    )?;
+    Ok((Cow::Owned(opened), pending))
+}
+
+fn choose(
+    opened: &Opened,
+    listing: Listing,
+    parents: &BTreeMap<TableRef, Stored>,
+    work: &Work,
+    config: &ExecConfig,
+) -> Result<Pending> {
+    let plan = opened.plan();
+    let Listing { mut inputs, mut batches, upstream, was_audited, mended } = listing;
+    let moved = moves::follow(opened, &mut inputs, &mut batches, work)?;
+    source::follow_source(&opened.table, &moved, &mut batches)?;
+    let (loaded, overwrites) = (Loaded::new(&batches), plan.write_mode == WriteMode::Overwrite);
+    let same = work.crew.each(inputs.len(), async |at| loaded.same_as(&inputs[at], !overwrites))?;
+    let listed: Vec<_> = inputs.into_iter().zip(same).collect();
+    let mut pending = Pending::new(opened, &batches, basis(plan, &listed, parents));
+    pending.is_worth_noting = !moved.is_empty() || (was_audited && upstream != pending.upstream);
+    (pending.moved, pending.upstream) = (moved, upstream.or(pending.upstream));
+    pending.mended = mended.or_else(|| runs_taken_back(plan, &loaded, &listed));
+    let withdrawn = listed.iter().filter(|(input, _)| input.withdrawn);
+    pending.withdrawn = withdrawn.map(|(input, _)| input.path.clone()).collect();
+    pending.losses.extend(layers::started_over(opened, &loaded, &pending));
+    match opened.rebuilding {
+        true => rebuild::select(&mut pending, opened, &loaded, listed)?,
+        false => select_changes(&mut pending, opened, &loaded, listed)?,
+    }
+    pending.sift_duplicates(opened, &loaded)?;
+    if opened.rebuilding || opened.evolution.starts_overwriting {
+        pending.losses.extend(losses::before_reading(opened, &loaded, &pending, work)?);
+    }
+    ordering::arrange(&mut pending, opened, &loaded, config)?;
+    Ok(pending)
+}
+
+/// Each listed input, with the batch that it is.
+pub(super) type Listed<'a> = Vec<(Input, Option<&'a Batch>)>;
+
+/// None unless some loaded batch was mended or taken back. Only the runs of those that were taken back are in
+/// doubt, since most rows of a mended file may have been right.
+fn runs_taken_back(plan: &Plan, loaded: &Loaded, listed: &Listed) -> Option<Vec<String>> {
+    let is_mended =
+        |input: &Input| input.is_part_of_table() || on_change(plan) == Some(OnChangedFile::Replace);
+    let mut runs = None;
+    for (input, _) in listed.iter().filter(|(input, same)| same.is_none() && is_mended(input)) {
+        for batch in loaded.with_rows(&input.path) {
+            runs.get_or_insert_with(BTreeSet::new).extend(input.withdrawn.then(|| batch.run.clone()));
+        }
+    }
+    runs.map(Vec::from_iter)
+}
+
+fn select_changes(pending: &mut Pending, opened: &Opened, loaded: &Loaded, listed: Listed) -> Result<()> {
+    let plan = opened.plan();
+    let is_settled =
+        opened.ledger.state().is_some_and(|state| state.basis == pending.basis) && !opened.evolution.is_due;
+    let has_news = listed.iter().any(|(_, same)| same.is_none());
+    let reloads = plan.write_mode == WriteMode::Overwrite && (!is_settled || has_news || plan.reads_clock());
+    let reverted =
+        || listed.iter().filter_map(|(_, same)| *same).filter(|batch| batch.gone == Some(Gone::Reverted));
+    if reloads && !has_news && reverted().next().is_some() {
+        let told = "this file was reverted, so the table is not overwritten until some file changes";
+        pending.warnings.extend(reverted().map(|batch| reverted_file(batch, told)));
+        return Ok(());
+    }
+    let vacated = vacated_places(loaded, &pending.withdrawn);
+    let mut refused = regrouped_sheets(plan, loaded, &listed);
+    for (mut input, same) in listed {
+        if input.is_replacement {
+            input.in_place_of = vacated.get(input.sorts_as.as_str()).cloned();
+        }
+        match same {
+            Some(batch) if reloads && batch.gone.is_some() && loaded.with_rows(batch.path()).is_empty() => {}
+            Some(batch) if reloads => {
+                let told = "this file was reverted, but is loaded again, since its earlier rows go with this overwrite";
+                pending.warnings.extend(batch.gone.map(|_| reverted_file(batch, told)));
+                pending.inputs.push(loaded.again(input, batch));
+            }
+            Some(batch) => {
+                let now = input.refresh(batch);
+                // Format 1 knew a packed file by its packed bytes, which are gone once it is unpacked.
+                pending.is_worth_noting |= now.unpacked != batch.unpacked;
+                pending.restated.extend(Some(now).filter(|now| now != batch));
+            }
+            None => refused.extend(take_up(pending, opened, loaded, input)?),
+        }
+    }
+    if reloads && plan.replaces_table() {
+        // Their rows go with this run, so they count as loaded no more.
+        let staying: HashSet<_> = pending.inputs.iter().map(|input| &input.batch_id).collect();
+        let gone =
+            loaded.batches.iter().filter(|batch| batch.has_rows() && !staying.contains(&batch.own_id()));
+        pending.restated.extend(gone.map(Batch::retired));
+    }
+    if refused.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Rejected, refused)) }
+}
+
+/// A workbook is one file under one `sheet`, and several under a list. Read the other way, its rows would come twice.
+fn regrouped_sheets(plan: &Plan, loaded: &Loaded, listed: &Listed) -> Vec<Diagnostic> {
+    let paths = loaded.batches.iter().filter(|batch| batch.has_rows()).map(Batch::path);
+    let split: HashSet<_> =
+        paths.flat_map(|path| path.match_indices('#').map(|(at, _)| &path[..at])).collect();
+    let new = listed
+        .iter()
+        .filter(|(input, same)| same.is_none() && input.is_file() && plan.write_mode != WriteMode::Overwrite);
+    let regrouped = new.filter_map(|(input, _)| match input.file.workbook() {
+        Some(book) => (!loaded.with_rows(book).is_empty()).then_some(book),
+        None => split.get(input.path.as_str()).copied(),
+    });
+    let fault = |book: &str| {
+        let message =
+            "this workbook was loaded under another kind of `source.sheet`, so its rows would come twice";
+        Diagnostic::error("changed_file", message)
+            .in_file(book)
+            .with_help("run `apply --rebuild --migrate` once")
+    };
+    BTreeSet::from_iter(regrouped).into_iter().map(fault).collect()
+}
+
+/// The places of withdrawn batches, by the names that rank them. A file that was moved and then mended has a new
+/// name in the table that is read, but is ranked by the old one. Of two, the one that is only now withdrawn counts.
+fn vacated_places<'a>(loaded: &Loaded<'a>, withdrawn: &HashSet<String>) -> HashMap<&'a str, String> {
+    let is_vacating = |batch: &&Batch| batch.belongs_to.is_none() && withdrawn.contains(batch.path());
+    let mut batches: Vec<_> = loaded.batches.iter().filter(is_vacating).collect();
+    batches.sort_by_key(|batch| batch.has_rows());
+    batches.into_iter().map(|batch| (batch.sort_name(), batch.place())).collect()
+}
+
+/// Adds a new or changed file to the pending ones, or tells why its change rejects the run.
+fn take_up(
+    pending: &mut Pending,
+    opened: &Opened,
+    loaded: &Loaded,
+    input: Input,
+) -> Result<Option<Diagnostic>> {
+    let (earlier, mut input) = (loaded.with_rows(&input.path), loaded.anew(input));
+    // Each stream or extract is new, whatever its name.
+    let policy = on_change(opened.plan())
+        .filter(|_| input.can_repeat() && input.file.batch_source::<Extraction>().is_none());
+    match policy {
+        Some(OnChangedFile::Fail) if !earlier.is_empty() => return Ok(Some(changed(&input))),
+        Some(OnChangedFile::Append) if input.withdrawn && !earlier.is_empty() => {
+            return Ok(Some(changed(&input)));
+        }
+        Some(OnChangedFile::Replace) => {
+            let has_ids = opened.stored.as_ref().is_some_and(|view| view.stored.has_column(BATCH_ID));
+            if earlier.iter().any(|batch| batch.anonymous || !has_ids) {
+                let message = "this file was loaded without control columns, so its old rows cannot be found";
+                let fault = Diagnostic::error("no_control_columns", message).in_file(&input.path);
+                return Err(Error::usage(
+                    fault.with_help("run `apply --rebuild` to load the whole table anew"),
+                ));
+            }
+            pending.replaced.extend(earlier.iter().map(|batch| batch.own_id()));
+            pending.restated.extend(earlier.iter().map(|batch| batch.retired()));
+        }
+        _ => {}
+    }
+    let revisions = loaded.revisions(&input.path);
+    let is_only_one = policy == Some(OnChangedFile::Replace)
+        || (earlier.is_empty() && revisions.iter().any(|batch| batch.gone.is_some()));
+    if let Some(last) = revisions.last().filter(|_| is_only_one) {
+        input.in_place_of = Some(last.place());
+        input.replaces = !loaded.shares_name(&input);
+    }
+    pending.inputs.push(input);
+    Ok(None)
+}
+
+/// None for the write modes that always load a changed file.
+pub(super) fn on_change(plan: &Plan) -> Option<OnChangedFile> {
+    (plan.write_mode == WriteMode::Append).then_some(plan.source.on_changed_file)
+}
+
+fn reverted_file(batch: &Batch, message: &str) -> Diagnostic {
+    let help = "mend the file or take it out of the source; `apply --rebuild` loads it as it is";
+    Diagnostic::warning("reverted_file", message.to_owned()).in_file(batch.path()).with_help(help)
+}
+
+fn changed(input: &Input) -> Diagnostic {
+    let (message, help) = match input.edition {
+        Some(_) if input.withdrawn => (
+            "this batch was loaded before, and a repair has taken it out of the table that is read",
+            "set `source.on_changed_file: replace` to follow that table's repairs, or run `apply --rebuild` once",
+        ),
+        Some(_) => (
+            "these rows were loaded before, and have changed in the lake",
+            "set `source.on_changed_file: replace` to swap the old rows for the new, or run `apply --rebuild` once",
+        ),
+        None => (
+            "this file was loaded before, and its content has changed",
+            "if it was mended, set `source.on_changed_file: replace` to swap its old rows for the new; if it holds \
+             only new rows, set that to `append`, or send them under a new name",
+        ),
+    };
+    Diagnostic::error("changed_file", message).in_file(&input.path).with_help(help)
+}
+
+/// What an overwrite's result depends on, besides the files' content. A file counts by the name that it was
+/// loaded under, so that a move changes nothing.
+fn basis(plan: &Plan, listed: &Listed, parents: &BTreeMap<TableRef, Stored>) -> String {
+    let name =
+        |(input, same): &(Input, Option<&Batch>)| same.map_or(&input.path, |batch| &batch.file).clone();
+    let mut files: Vec<_> = listed.iter().map(name).collect();
+    if listed.iter().all(|(input, _)| input.edition.is_none()) {
+        files.sort();
+    }
+    let parents = parents.values().map(|parent| format!("{} {}", parent.id(), parent.version()));
+    let parts: Vec<_> = [plan.fingerprint()].into_iter().chain(files).chain(parents).collect();
+    format!("{:032x}", xxh3_128(parts.join("\0").as_bytes()))
+}

@@ -1,0 +1,275 @@
+//! Knows a loaded file again under a new path: as moved if the old path is gone, and else as a copy.
+//!
+//! Equal content alone is not enough, since Monday's snapshot may come again on Wednesday. The file must also
+//! have kept its modification time, or its path must have only gained folders or endings.
+
+use std::collections::{HashMap, HashSet};
+
+use ingestia_common::error::{Error, Result};
+use ingestia_common::outcome::Moved;
+use ingestia_common::resources::Work;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::{OnChangedFile, OnDuplicateFile, WriteMode};
+use ingestia_sources::scan::NameReader;
+use ingestia_sources::split::folders_of;
+use ingestia_table::run_log::{Batch, ContentHash, Gone};
+
+use super::path_index::{PathIndex, unpacked};
+use crate::context::Input;
+use crate::source::Loaded;
+use crate::table_state::Opened;
+
+const SECOND: i64 = 1_000_000_000;
+
+/// Notes the moves in `batches`, and the copies in `listed`.
+pub(super) fn follow(
+    opened: &Opened,
+    listed: &mut [Input],
+    batches: &mut Vec<Batch>,
+    work: &Work,
+) -> Result<Vec<Moved>> {
+    let before = batches.clone();
+    let search = Search::new(opened, &before, listed, work)?;
+    let (mut moved_to, mut moves) = (HashMap::<String, usize>::new(), Vec::new());
+    let mut copies = search.copies_among_new()?;
+    let originals = search.originals(work)?;
+    let repacked = search.repacked(&originals);
+    for (at, original) in originals {
+        let input = &listed[at];
+        if original.gone == Some(Gone::Replaced) {
+            // A backup of what a mended file held before stays out, as a reverted file does.
+            let backup = search.loaded.anew(input.clone()).batch(input.file.content_hash()?, 0);
+            batches.push(Batch { gone: Some(Gone::Reverted), ..backup });
+        } else if let Some(&first) = moved_to.get(&original.own_id()) {
+            copies.push((at, listed[first].path.clone()));
+        } else if search.is_in_place(original)? {
+            copies.extend((original.rows > 0).then(|| (at, original.path().to_owned())));
+        } else if search.may_be_mended(original) {
+            if opened.plan().source.on_duplicate_file == OnDuplicateFile::Fail {
+                return Err(mended_or_new(original, input));
+            }
+            copies.push((at, original.path().to_owned()));
+        } else {
+            moved_to.insert(original.own_id(), at);
+            moves.push((original, at));
+        }
+    }
+    let mut paths = HashMap::new();
+    // The file's earlier revisions go with it, up to one that has moved by itself.
+    moves.sort_by_key(|(original, _)| original.revision);
+    for (original, at) in moves.iter().chain(&repacked) {
+        let revisions = search.loaded.revisions(original.path()).iter();
+        for earlier in revisions.filter(|batch| batch.revision <= original.revision) {
+            paths.entry(earlier.own_id()).or_insert(listed[*at].path.as_str());
+        }
+    }
+    let taken: HashSet<_> = paths.values().copied().collect();
+    for batch in batches.iter_mut() {
+        match paths.get(&batch.own_id()) {
+            Some(path) => batch.move_to(path),
+            None if taken.contains(batch.path()) => batch.move_to(Batch::NOWHERE),
+            None => {}
+        }
+    }
+    moves.sort_by_key(|(_, at)| *at);
+    let moved = |(original, at): (&Batch, usize)| Moved::new(original.path(), &listed[at].path);
+    let moves = moves.into_iter().map(moved).collect();
+    copies.retain(|(at, _)| !taken.contains(listed[*at].path.as_str()));
+    copies.into_iter().for_each(|(at, original)| listed[at].copy_of = Some(original));
+    Ok(moves)
+}
+
+struct Search<'a> {
+    opened: &'a Opened,
+    loaded: Loaded<'a>,
+    listed: &'a [Input],
+    /// For each listed file: the batch that it is at its own path.
+    same: Vec<Option<&'a Batch>>,
+    by_path: HashMap<&'a str, usize>,
+    names: NameReader,
+}
+
+impl<'a> Search<'a> {
+    fn new(opened: &'a Opened, batches: &'a [Batch], listed: &'a [Input], work: &Work) -> Result<Self> {
+        let loaded = Loaded::new(batches);
+        Ok(Self {
+            same: work.crew.each(listed.len(), async |at| loaded.same_as(&listed[at], true))?,
+            by_path: listed.iter().map(|input| input.path.as_str()).zip(0..).collect(),
+            names: opened.name_reader(chrono::Utc::now())?,
+            opened,
+            loaded,
+            listed,
+        })
+    }
+
+    /// The listed files that may be a loaded one. A copy that was passed over takes the place of its
+    /// original, once that is gone.
+    fn unknown(&self) -> impl Iterator<Item = usize> {
+        (0..self.listed.len())
+            .filter(|&at| self.listed[at].is_file() && self.same[at].is_none_or(Batch::is_passed_over))
+    }
+
+    /// The listed files that are a loaded batch under another path. Only those whose time or path is akin
+    /// to some batch's are hashed.
+    fn originals(&self, work: &Work) -> Result<Vec<(usize, &'a Batch)>> {
+        if self.unknown().next().is_none() {
+            return Ok(Vec::new());
+        }
+        let (mut seconds, mut by_hash) = (HashSet::new(), HashMap::<_, Vec<_>>::new());
+        let candidates = || self.loaded.batches.iter().rev().filter(|batch| self.can_be_original(batch));
+        for batch in candidates() {
+            seconds.extend(times_of(batch).map(|time| time.div_euclid(SECOND)));
+            batch.content().hashes().for_each(|hash| by_hash.entry(hash.to_owned()).or_default().push(batch));
+        }
+        let paths: PathIndex<_> = candidates().map(|batch| (batch.path(), batch.path())).collect();
+        let is_akin = |at: &usize| {
+            let input = &self.listed[*at];
+            input.file.modified.is_some_and(|time| seconds.contains(&time.div_euclid(SECOND)))
+                || paths.origins(&input.path).iter().any(|origin| *origin != input.path)
+        };
+        let suspects: Vec<_> = self.unknown().filter(is_akin).collect();
+        let contents = work.crew.each(suspects.len(), async |at| self.content(suspects[at]))?;
+        let (mut found, mut claimed) = (Vec::new(), HashSet::new());
+        for (at, content) in suspects.into_iter().zip(contents) {
+            let input = &self.listed[at];
+            let origins = paths.origins(&input.path);
+            let alike = content.hashes().filter_map(|hash| by_hash.get(hash)).flatten().copied();
+            let kin = alike.filter(|batch| batch.path() != input.path).filter_map(|batch| {
+                let by_path = origins.contains(&batch.path());
+                // Of several files with one content and time, each takes the one that fits it best.
+                let fit = (by_path, !claimed.contains(&batch.own_id()), !self.is_listed(batch));
+                (by_path || self.kept_its_time(batch, input)).then_some((std::cmp::Reverse(fit), batch))
+            });
+            if let Some((_, original)) = kin.min_by_key(|(fit, _)| *fit) {
+                claimed.insert(original.own_id());
+                found.push((at, original));
+            }
+        }
+        Ok(found)
+    }
+
+    /// The loaded files that have changed and were packed or unpacked too: their last revisions, each with the
+    /// listed file that is the next. `originals` are the files that are known by their content.
+    fn repacked(&self, originals: &[(usize, &Batch)]) -> Vec<(&'a Batch, usize)> {
+        let known: HashSet<_> = originals.iter().map(|(at, _)| *at).collect();
+        let found: HashSet<_> = originals.iter().map(|(_, batch)| batch.path()).collect();
+        let is_new =
+            |at: &usize| !known.contains(at) && self.loaded.revisions(&self.listed[*at].path).is_empty();
+        let mut new: HashMap<_, _> =
+            self.unknown().filter(is_new).map(|at| (unpacked(&self.listed[at].path), at)).collect();
+        let is_gone = |path: &str| {
+            !self.by_path.contains_key(path)
+                && !found.contains(path)
+                && elsewhere(self.opened, path).is_none()
+        };
+        let successor = |batch: &'a Batch| {
+            let name = unpacked(batch.path());
+            if !new.contains_key(&name) || !is_gone(batch.path()) {
+                return None;
+            }
+            Some((*self.loaded.revisions(batch.path()).last()?, new.remove(&name)?))
+        };
+        self.loaded.batches.iter().rev().filter_map(successor).collect()
+    }
+
+    /// What an overwrite or a rebuild has dropped loads again when it comes back.
+    fn can_be_original(&self, batch: &Batch) -> bool {
+        let is_mended = || {
+            self.opened.plan().write_mode != WriteMode::Overwrite
+                && self.loaded.revisions(batch.path()).iter().any(|later| later.revision > batch.revision)
+        };
+        !batch.is_passed_over() && (batch.gone != Some(Gone::Replaced) || is_mended())
+    }
+
+    fn content(&self, at: usize) -> Result<ContentHash> {
+        self.same[at]
+            .map_or_else(|| self.listed[at].file.content_hash().cloned(), |batch| Ok(batch.content()))
+    }
+
+    /// Files that are unpacked or checked out together share one time. So a name that gives the rows other
+    /// values makes another file.
+    fn kept_its_time(&self, batch: &Batch, input: &Input) -> bool {
+        // Archives and some copies keep whole seconds only.
+        let is_kept =
+            |now: i64| times_of(batch).any(|then| now == then || now == then - then.rem_euclid(SECOND));
+        let (old, new) = (folders_of(&batch.file), folders_of(&input.path));
+        let has_other_folder = |(name, value): &(String, _)| {
+            new.iter().any(|(own, _)| own == name) && !new.contains(&(name.clone(), Option::clone(value)))
+        };
+        let times = || self.names.time_of(&batch.file).zip(self.names.time_of(&input.path));
+        input.file.modified.is_some_and(is_kept)
+            && !old.iter().any(has_other_folder)
+            && times().is_none_or(|(old, new)| old == new)
+    }
+
+    fn is_listed(&self, batch: &Batch) -> bool {
+        self.by_path
+            .get(batch.path())
+            .is_some_and(|&at| self.same[at].is_some_and(|same| std::ptr::eq(same, batch)))
+    }
+
+    /// Whether the batch's file is still where it was, in the source or outside it.
+    fn is_in_place(&self, batch: &Batch) -> Result<bool> {
+        if self.by_path.contains_key(batch.path()) {
+            return Ok(self.is_listed(batch));
+        }
+        elsewhere(self.opened, batch.path()).map_or(Ok(false), |input| input.is(batch))
+    }
+
+    /// Whether the batch's path has other content now, which an append would not add to its rows. The file that
+    /// has the old content may then be a backup, and so is not taken for a move.
+    fn may_be_mended(&self, batch: &Batch) -> bool {
+        batch.has_rows()
+            && self.by_path.contains_key(batch.path())
+            && super::on_change(self.opened.plan()).is_some_and(|policy| policy != OnChangedFile::Append)
+    }
+
+    /// New files that repeat another new one, as `1.csv.gz` does `1.csv`. Their times tell nothing.
+    fn copies_among_new(&self) -> Result<Vec<(usize, String)>> {
+        let path = |at: usize| self.listed[at].path.as_str();
+        let (paths, mut copies): (PathIndex<_>, _) =
+            (self.unknown().map(|at| (path(at), at)).collect(), Vec::new());
+        for at in self.unknown() {
+            let mut origins = paths.origins(path(at));
+            origins.retain(|&other| (path(other).len(), other) < (path(at).len(), at));
+            origins.sort_by_key(|&other| path(other).len());
+            for other in origins {
+                if self.content(at)?.matches(&self.content(other)?) {
+                    copies.push((at, path(other).to_owned()));
+                    break;
+                }
+            }
+        }
+        Ok(copies)
+    }
+}
+
+fn mended_or_new(loaded: &Batch, earlier_content: &Input) -> Error {
+    let other = &earlier_content.path;
+    let message = format!("this file has other content than was loaded, and what it held is now in {other}");
+    let help = format!(
+        "if it is a new delivery, set `source.on_changed_file: append`; if it was mended, take {other} out of the \
+         source, and set that to `replace`"
+    );
+    Error::rejected(Diagnostic::error("changed_file", message).in_file(loaded.path()).with_help(help))
+}
+
+/// A file that came by `--source`, or by an earlier `source.path`.
+pub(super) fn elsewhere(opened: &Opened, identity: &str) -> Option<Input> {
+    let find = |name: &str| {
+        let path = if name.contains("://") { name.into() } else { opened.table.base().join(name) };
+        let found = ingestia_sources::files::list(
+            &opened.table,
+            Some(path.to_str().filter(|_| name != Batch::NOWHERE)?),
+        )
+        .ok()?;
+        found.into_iter().find(|file| file.identity == identity && file.repeatable()).map(Input::of_file)
+    };
+    // A sheet is found through its workbook.
+    find(identity).or_else(|| identity.match_indices('#').find_map(|(at, _)| find(&identity[..at])))
+}
+
+/// When the file was modified as it was loaded, and as it was last seen on a disk.
+fn times_of(batch: &Batch) -> impl Iterator<Item = i64> {
+    batch.modified.into_iter().chain(batch.seal.as_ref().and_then(|_| batch.stamp.parse().ok()))
+}

@@ -1,0 +1,165 @@
+//! The order in which a merge plays its inputs, among themselves and against what is loaded.
+//!
+//! Without `source.order` the last to arrive wins, unless that would put old data in the place of new.
+
+use std::collections::{HashMap, HashSet};
+
+use ingestia_common::config::ExecConfig;
+use ingestia_common::error::{Error, Result};
+use ingestia_common::util::{listed, natural_key};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::outcome::Rows;
+use ingestia_core::plan::{FileOrder, WriteMode};
+use ingestia_table::run_log::{Batch, LoadOrder};
+
+use super::path_index::{PathIndex, unpacked};
+use super::pending::Pending;
+use super::{losses, snapshots};
+use crate::context::{Arrival, Input, Job, Novelty};
+use crate::exec::Staged;
+use crate::source::Loaded;
+use crate::table_state::Opened;
+
+/// Sorts the inputs, and gives each its rank and role.
+pub(super) fn arrange(
+    pending: &mut Pending,
+    opened: &Opened,
+    loaded: &Loaded,
+    config: &ExecConfig,
+) -> Result<()> {
+    let (plan, inputs) = (opened.plan(), &mut pending.inputs);
+    let order = plan.source.order.filter(|_| plan.write_mode.upserts());
+    let keeps_listed_order = opened.rebuilding && plan.write_mode != WriteMode::Overwrite;
+    match order {
+        Some(FileOrder::Modified) => inputs.sort_by_cached_key(|input| {
+            (input.file.modified.unwrap_or(i64::MAX), natural_key(&input.sorts_as))
+        }),
+        _ if order == Some(FileOrder::Path) || (inputs.iter().all(Input::is_file) && !keeps_listed_order) => {
+            inputs.sort_by_cached_key(|input| natural_key(&input.sorts_as));
+        }
+        _ => {}
+    }
+    if !plan.write_mode.upserts() || inputs.is_empty() {
+        return Ok(());
+    }
+    let standing = if opened.rebuilding { &[] } else { loaded.batches };
+    let ranks = LoadOrder::new(standing, order);
+    let live: Vec<_> = standing.iter().filter(|batch| losses::counts(plan, batch) && !batch.old).collect();
+    let last = live.iter().filter_map(|batch| ranks.of_batch(&batch.own_id())).max();
+    let moved: HashMap<_, _> = pending.moved.iter().map(|moved| (&moved.from, &moved.to)).collect();
+    let rotated = rotated(inputs);
+    for (at, input) in inputs.iter_mut().enumerate() {
+        let is_late = |rank: &u32| Some(*rank) < last;
+        // A file whose predecessor has only just moved may be that file mended, and the other its backup.
+        let predecessor = match input.novelty {
+            Novelty::Changed => Some(&input.path),
+            _ => moved.get(&input.path).copied(),
+        };
+        input.rank = match input.belongs_to.as_ref().and_then(|file| ranks.of_file(file)) {
+            Some(rank) => Some(rank),
+            None if plan.source.ranks_files() => {
+                Some(ranks.of_new(&input.sorts_as, input.file.modified)).filter(is_late)
+            }
+            None if order.is_none() && input.is_file() => {
+                let revisions = predecessor.into_iter().flat_map(|path| loaded.revisions(path));
+                let own = revisions.filter(|batch| batch.gone.is_none());
+                let rank = own.filter_map(|batch| ranks.of_batch(&batch.own_id())).max().map(|rank| rank + 1);
+                input.role.is_contested = rank.as_ref().is_some_and(is_late);
+                rank.filter(is_late)
+            }
+            None => None,
+        };
+        if order.is_some() || (input.novelty != Novelty::New && !rotated.contains(&at)) {
+            input.role.arrival = Arrival::Settled;
+        } else if let Some(modified) = input.file.modified.filter(|_| input.is_file()) {
+            input.role.arrival = Arrival::Modified { at: modified, run: String::new() };
+        }
+    }
+    if inputs.iter().any(|input| input.belongs_to.is_some()) {
+        let mut first = HashMap::new();
+        for (at, input) in inputs.iter_mut().enumerate() {
+            let batch = input.belongs_to.as_ref().unwrap_or(&input.path).clone();
+            input.role.first_part = Some(*first.entry(batch).or_insert(at));
+        }
+    }
+    pending.load_order = ranks;
+    if plan.delete_missing || pending.inputs.iter().any(|input| input.role.mirror.is_some()) {
+        snapshots::arrange(pending, opened, &live, config)?;
+    }
+    Ok(())
+}
+
+/// The changed files whose earlier content may be in a new one, as that of `a.csv` is in `a.csv.1`. Their
+/// order against it is as doubtful as that of two new files.
+fn rotated(inputs: &[Input]) -> HashSet<usize> {
+    let of = |novelty| inputs.iter().zip(0..).filter(move |(input, _)| input.novelty == novelty);
+    let changed: PathIndex<_> = of(Novelty::Changed).map(|(input, at)| (input.path.as_str(), at)).collect();
+    of(Novelty::New).flat_map(|(input, _)| changed.origins(&input.path)).collect()
+}
+
+/// Rejects a run without `source.order` whose result depends on which of two files is the newer.
+pub fn check_doubts(opened: &Opened, job: &Job, staged: &Staged, rows: &Rows) -> Result<()> {
+    let (inputs, observed) = (&job.inputs, &staged.observed);
+    let changes_rows = rows.inserted + rows.updated + rows.removed > 0;
+    let undoes = |&at: &usize| {
+        let seen = observed.snapshot(at);
+        let has_effect = (at + 1 == inputs.len() && changes_rows)
+            || (job.table.plan.write_mode == WriteMode::Scd2 && seen.ended > 0);
+        inputs[at].role.is_contested && inputs[at].role.is_snapshot && !seen.has_newer && has_effect
+    };
+    if let Some(at) = observed.undoing.or_else(|| (0..inputs.len()).find(undoes)) {
+        return Err(undoing(opened, &inputs[at], "would"));
+    }
+    // Without versions, all that the last snapshot holds or lacks overrules the others.
+    let last = inputs.len().saturating_sub(1);
+    let differs = |&at: &usize| {
+        job.table.plan.version_column().is_none()
+            && inputs[at].role.is_snapshot
+            && inputs[last].role.is_snapshot
+            && inputs[at].role.arrival.may_be_newer_than(&inputs[last].role.arrival)
+            && !staged.files[at].content_hash.matches(&staged.files[last].content_hash)
+    };
+    match observed.clash.or_else(|| Some(((0..last).find(differs)?, last))) {
+        Some((first, second)) => Err(clash(&inputs[first], &inputs[second])),
+        None => Ok(()),
+    }
+}
+
+/// Where the records cannot tell whether a changed file undoes a later one, `source.order` settles that too.
+pub fn explain(error: Error, opened: &Opened, inputs: &[Input]) -> Error {
+    match inputs.iter().find(|input| input.role.is_contested) {
+        Some(input) if error.has_code("order_unknown") => undoing(opened, input, "may"),
+        _ => error,
+    }
+}
+
+fn undoing(opened: &Opened, input: &Input, would: &str) -> Error {
+    let is_own = |batch: &&Batch| unpacked(batch.path()) == unpacked(&input.path) && batch.gone.is_none();
+    let later = opened.ledger.batches.iter().rev().take_while(|batch| !is_own(batch));
+    let mut later: Vec<_> =
+        later.filter(|batch| losses::counts(opened.plan(), batch)).map(Batch::path).collect();
+    later.reverse();
+    let message = format!(
+        "this file has changed, and loading it now {would} undo what was loaded after it, from {}",
+        listed(&later)
+    );
+    let help =
+        "set `source.order: path` if it was mended and keeps its place, or `arrival` if it is the newest";
+    Error::rejected(Diagnostic::error("order_in_doubt", message).in_file(&input.path).with_help(help))
+}
+
+fn clash(first: &Input, second: &Input) -> Error {
+    let other = &first.path;
+    let (why, help) = match [&first.role.arrival, &second.role.arrival].contains(&&Arrival::Unknown) {
+        true => (
+            "since their table was compacted nothing tells which of them is the newer".to_owned(),
+            "declare a `delta_column`, or set `source.order: arrival` to let the other writers' rows come first",
+        ),
+        false => (
+            "it sorts later but is over a minute older".to_owned(),
+            "set `source.order` to `modified` to let the newer file win, or to `path` to let this one",
+        ),
+    };
+    let message = format!("this file sets a key otherwise than {other} does, and {why}");
+    Error::rejected(Diagnostic::error("order_in_doubt", message).in_file(&second.path).with_help(help))
+}

@@ -1,0 +1,197 @@
+//! What a run is about to load, less the files that repeat others; and what its record says of them.
+
+use std::collections::{HashMap, HashSet};
+
+use ingestia_common::error::{Error, ErrorKind, Result};
+use ingestia_common::outcome::Moved;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::outcome::FileResult;
+use ingestia_core::plan::{OnDuplicateFile, WriteMode};
+use ingestia_table::run_log::{Batch, ContentHash, Gone, LoadOrder, Sweep, UpstreamMark};
+
+use crate::context::{Input, Job};
+use crate::exec::Staged;
+use crate::source::Loaded;
+use crate::table_state::Opened;
+
+#[derive(Default)]
+pub struct Pending {
+    pub inputs: Vec<Input>,
+    /// The ids of the batches whose rows give way to the inputs'.
+    pub replaced: Vec<String>,
+    /// Batches that are not read but are recorded: as gone or moved, or so that they are not hashed again.
+    /// Of two entries for one batch, the later counts.
+    pub restated: Vec<Batch>,
+    pub moved: Vec<Moved>,
+    /// The batches that the table which is read has taken back, by path. Their rows go without consent.
+    pub withdrawn: HashSet<String>,
+    /// Whether what the listing found is recorded even if there is nothing to load.
+    pub is_worth_noting: bool,
+    pub upstream: Option<UpstreamMark>,
+    /// See [`crate::ledger::State::mended`].
+    pub mended: Option<Vec<String>>,
+    /// Why the run needs `--migrate`: it would drop stored rows that no source can give again.
+    pub losses: Vec<Diagnostic>,
+    pub load_order: LoadOrder,
+    pub latest: super::snapshots::Latest,
+    pub basis: String,
+    pub warnings: Vec<Diagnostic>,
+    /// In an append: the content that may not load twice, by hash, with the file that has it.
+    originals: Option<HashMap<String, String>>,
+}
+
+impl Pending {
+    /// `batches` are the ledger's as the listing has found them.
+    pub fn new(opened: &Opened, batches: &[Batch], basis: String) -> Self {
+        let differs = |(at, batch): &(usize, &Batch)| opened.ledger.batches.get(*at) != Some(*batch);
+        Self {
+            restated: batches.iter().enumerate().filter(differs).map(|(_, batch)| batch.clone()).collect(),
+            upstream: opened.ledger.state().and_then(|state| state.upstream.clone()),
+            basis,
+            ..Self::default()
+        }
+    }
+
+    /// Whether there is nothing to commit. A reader is made even while its table has no rows, since other
+    /// tables may read it in turn.
+    pub fn is_idle(&self, opened: &Opened) -> bool {
+        let creates = opened.stored.is_none() && self.upstream.is_some();
+        self.inputs.is_empty() && self.replaced.is_empty() && !opened.changes_without_rows() && !creates
+    }
+
+    /// The open quarantined rows that go, because the run judges their source anew.
+    pub fn sweep(&self, job: &Job) -> Option<Sweep> {
+        match job.table.plan.write_mode {
+            // They are left from a table that was deleted.
+            _ if job.table.stored.is_none() => job.has_held_rows.then_some(Sweep::All),
+            _ if job.replaces_table() => Some(Sweep::All),
+            _ if job.mirror().is_some() => job.has_held_rows.then_some(Sweep::All),
+            WriteMode::Overwrite => {
+                Some(Sweep::Files(self.inputs.iter().map(|input| input.file.identity.clone()).collect()))
+            }
+            _ => (!self.replaced.is_empty()).then(|| Sweep::Batches(self.replaced.clone())),
+        }
+    }
+
+    /// The loaded batches whose rows outlive the run.
+    fn staying<'a>(&self, loaded: &Loaded<'a>, skips: bool) -> Vec<&'a Batch> {
+        let leaving: HashSet<_> = (self.restated.iter().filter(|batch| batch.gone == Some(Gone::Replaced)))
+            .map(|batch| (&batch.file, batch.revision))
+            .collect();
+        // A copy that was passed over must not bring reverted rows back.
+        let counts = |batch: &Batch| {
+            batch.has_rows() || (skips && batch.rows > 0 && batch.gone == Some(Gone::Reverted))
+        };
+        loaded
+            .batches
+            .iter()
+            .filter(|batch| counts(batch) && !leaving.contains(&(&batch.file, batch.revision)))
+            .collect()
+    }
+
+    /// Applies `on_duplicate_file` to the copies of other files, and in an append to any equal content. Only a
+    /// file that has the size of another, or is packed, is hashed ahead. Under `fail`, repeats among the new
+    /// files are found as they are read, when it is known whether they have rows.
+    pub fn sift_duplicates(&mut self, opened: &Opened, loaded: &Loaded) -> Result<()> {
+        let plan = opened.plan();
+        let skips = match plan.source.on_duplicate_file {
+            OnDuplicateFile::Load => {
+                self.inputs.iter_mut().for_each(|input| input.copy_of = None);
+                return Ok(());
+            }
+            policy => policy == OnDuplicateFile::Skip,
+        };
+        let appends = plan.write_mode == WriteMode::Append;
+        let (mut originals, mut sizes) = (HashMap::new(), HashMap::<u64, usize>::new());
+        for batch in self.staying(loaded, skips).into_iter().rev().filter(|_| appends) {
+            note(&mut originals, &batch.content(), batch.path());
+            sizes.extend(
+                batch.unpacked.iter().map(|unpacked| unpacked.size).chain([batch.size]).map(|size| (size, 2)),
+            );
+        }
+        self.originals = appends.then(|| originals.clone());
+        let mut has_packed = false;
+        for input in self.inputs.iter().filter(|_| skips && appends) {
+            *sizes.entry(input.file.size).or_default() += 1;
+            has_packed = has_packed || input.file.is_packed()?;
+        }
+        let new: HashSet<_> = self.inputs.iter().map(|input| input.path.clone()).collect();
+        let mut refused = Vec::new();
+        for mut input in std::mem::take(&mut self.inputs) {
+            if input.is_file() && (has_packed || sizes.get(&input.file.size).is_some_and(|&count| count > 1))
+            {
+                let content = input.file.content_hash()?;
+                match original_of(&originals, content).filter(|original| *original != input.path) {
+                    Some(original) => input.copy_of = Some(original),
+                    None if skips => note(&mut originals, content, &input.path),
+                    None => {}
+                }
+            }
+            match &input.copy_of {
+                Some(original) if skips => {
+                    let message = format!("passed over, because it has the same content as {original}");
+                    self.warnings.push(Diagnostic::warning("duplicate_file", message).in_file(&input.path));
+                    self.restated.push(input.batch(input.file.content_hash()?, 0));
+                }
+                Some(original) if !new.contains(original) => refused.push(duplicate(&input.path, original)),
+                _ => self.inputs.push(input),
+            }
+        }
+        if refused.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Rejected, refused)) }
+    }
+
+    /// What the run record lists, once the inputs are read. None if the input was a stream that turned
+    /// out to be loaded already, and may be passed over.
+    pub fn batches(self, job: &Job, staged: &Staged, counted: &[FileResult]) -> Result<Option<Vec<Batch>>> {
+        let skips = job.table.plan.source.on_duplicate_file == OnDuplicateFile::Skip;
+        let (mut originals, mut new) = (self.originals, Vec::new());
+        for (at, input) in self.inputs.iter().enumerate() {
+            let (read, rows) = (&staged.files[at], counted[at].rows);
+            if input.edition.is_none() && rows > 0 {
+                let known =
+                    originals.as_ref().and_then(|originals| original_of(originals, &read.content_hash));
+                match input.copy_of.clone().or(known) {
+                    Some(original) if !input.can_repeat() && (skips || original == input.path) => {
+                        return Ok(None);
+                    }
+                    Some(original) if original != input.path => {
+                        return Err(Error::rejected(duplicate(&input.path, &original)));
+                    }
+                    _ => originals
+                        .iter_mut()
+                        .for_each(|originals| note(originals, &read.content_hash, &input.path)),
+                }
+            }
+            let time_if_empty = input.role.time_if_empty.clone().filter(|_| rows == 0);
+            new.push(Batch {
+                run: job.run.id.clone(),
+                anonymous: !job.table.plan.control_columns,
+                traces: staged.traces_of(at),
+                snapshot_time: read.snapshot_time.clone().or(time_if_empty),
+                ..input.batch(&read.content_hash, rows)
+            });
+        }
+        // A batch has the place of its first entry, and a rebuild gives each a new one.
+        let reloaded: HashSet<_> = new.iter().map(|batch| (&batch.file, batch.revision)).collect();
+        let others =
+            self.restated.into_iter().filter(|batch| !reloaded.contains(&(&batch.file, batch.revision)));
+        Ok(Some([others.collect(), new].concat()))
+    }
+}
+
+fn note(originals: &mut HashMap<String, String>, content: &ContentHash, path: &str) {
+    originals.extend(content.hashes().map(|hash| (hash.to_owned(), path.to_owned())));
+}
+
+fn original_of(originals: &HashMap<String, String>, content: &ContentHash) -> Option<String> {
+    content.hashes().find_map(|hash| originals.get(hash)).cloned()
+}
+
+fn duplicate(file: &str, original: &str) -> Diagnostic {
+    Diagnostic::error(
+        "duplicate_file",
+        format!("this file has the same content as {original}, so its rows would be loaded twice"),
+    )
+    .in_file(file)
+    .with_help("take this file out of the source, or set `source.on_duplicate_file` to `skip` or `load`")
+}

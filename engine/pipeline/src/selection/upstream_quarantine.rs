@@ -1,0 +1,209 @@
+//! The keys that a snapshot lacks only because their rows wait in the quarantine of the table that is read.
+//!
+//! Those rows are put through that table's dictionary and then the reader's, as a replay would put them. A
+//! snapshot with a row whose key stays unknown may be partial, and so deletes nothing.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchIterator, new_null_array};
+use chrono::{DateTime, Utc};
+use ingestia_common::error::{ErrorKind, Result};
+use ingestia_common::keys::Keys;
+use ingestia_common::resources::Work;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::{Plan, Query, TableRef};
+use ingestia_eval::Environment;
+use ingestia_project::project::survey;
+use ingestia_sources::scan::Scan;
+use ingestia_sources::split::SourceFile;
+use ingestia_sources::stream::stream_file;
+use ingestia_table::delta::schema_of;
+use ingestia_table::run_log::Ledger;
+use ingestia_table::schema::Layout;
+
+use super::pending::Pending;
+use super::upstream_query;
+use crate::context::InputRole;
+use crate::quarantine::{self, Which};
+use crate::table_state::Opened;
+use crate::{open_rows, source};
+
+/// By batch: its quarantined rows with the columns of their table. None if some cannot be read so.
+type HeldRows = HashMap<String, Option<Vec<RecordBatch>>>;
+
+pub async fn add_held_keys(
+    pending: &mut Pending,
+    reader: &Opened,
+    work: &Arc<Work>,
+    now: DateTime<Utc>,
+) -> Result<()> {
+    let plan = reader.table.plan();
+    let is_of_table = |input: &&mut crate::context::Input| input.role.is_snapshot && input.edition.is_some();
+    let mut inputs: Vec<_> = pending.inputs.iter_mut().filter(is_of_table).collect();
+    if !plan.delete_missing || inputs.is_empty() {
+        return Ok(());
+    }
+    let wanted: HashSet<_> = inputs.iter().flat_map(|input| input.upstream_batches.clone()).collect();
+    let search = Search { reader, work, environment: Environment { now } };
+    let held = match (&plan.source.table, &plan.source.query) {
+        (Some(table), _) => search.held_in(table, Some(wanted).filter(|wanted| !wanted.is_empty())).await?,
+        (_, Some(query)) => HeldRows::from([(String::new(), search.held_from(query).await?)]),
+        _ => return Ok(()),
+    };
+    for input in inputs.iter_mut().filter(|_| !held.is_empty()) {
+        let own: Vec<_> = match &input.upstream_batches[..] {
+            [] => held.values().cloned().collect(),
+            batches => batches.iter().filter_map(|id| held.get(id)).cloned().collect(),
+        };
+        let rows = own.into_iter().collect::<Option<Vec<_>>>().map(|rows| rows.concat());
+        let rows = search.shape_rows(plan, &input.file.identity, rows)?;
+        match rows.map(|rows| key_hashes(&rows, &reader.evolution.key)).transpose()?.flatten() {
+            Some(keys) => input.role.held_keys = keys,
+            None => {
+                (input.role.is_snapshot, input.role.is_partial) = (false, true);
+                let message = "this snapshot deletes no key, since the key of a row that waits in a quarantine upstream is not known";
+                let help = "mend and replay that row, and keep its table's dictionary in the project";
+                pending.warnings.push(
+                    Diagnostic::warning("partial_snapshot", message).in_file(&input.path).with_help(help),
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+fn add(held: &mut HeldRows, batch: String, rows: Option<Vec<RecordBatch>>) {
+    let all = held.entry(batch).or_insert(Some(Vec::new()));
+    *all = all.take().zip(rows).map(|(own, more)| [own, more].concat());
+}
+
+/// None if some key is NULL.
+fn key_hashes(rows: &[RecordBatch], key: &[usize]) -> Result<Option<Vec<u64>>> {
+    let mut hashes = Vec::new();
+    for batch in rows {
+        let keys = Keys::of(batch.columns(), key)?;
+        if keys.whole.count_set_bits() < keys.len() {
+            return Ok(None);
+        }
+        hashes.extend((0..keys.len()).map(|row| InputRole::hash_key(keys.get(row))));
+    }
+    hashes.sort_unstable();
+    Ok(Some(hashes))
+}
+
+struct Search<'a> {
+    reader: &'a Opened,
+    work: &'a Arc<Work>,
+    environment: Environment,
+}
+
+impl Search<'_> {
+    /// The rows that a table lacks of the `wanted` batches, or of any: those in its own quarantine, and those
+    /// in the quarantine of a table that it reads.
+    async fn held_in(&self, table: &TableRef, wanted: Option<HashSet<String>>) -> Result<HeldRows> {
+        let (reader, stored) = (self.reader, self.reader.other(table).await?);
+        let ledger = Ledger::open(Some(&stored)).await?;
+        let is_wanted = |id: &String| wanted.as_ref().is_none_or(|wanted| wanted.contains(id));
+        let dictionary = reader.table.lake().dictionaries().find(|(known, _)| *known == table);
+        let dictionary = dictionary.and_then(|(_, path)| survey(&[path]).0.pop());
+        let opened = Opened::new(
+            dictionary.as_ref().unwrap_or(&reader.table),
+            &reader.storage,
+            stored.place.clone(),
+            Some(stored),
+            ledger,
+        )?;
+        if let Some((head, version)) = opened.ledger.head.as_ref().zip(opened.version()) {
+            quarantine::catch_up(&opened.place, version, &table.name, head, self.work).await?;
+        }
+        let (plan, mut held) = (dictionary.as_ref().map(|dictionary| dictionary.plan()), HeldRows::new());
+        // A snapshot has listed a key even if its row was discarded since. But in a table that is read whole,
+        // such a row would hold its key for ever.
+        let which = if wanted.is_some() { Which::Unreleased } else { Which::Open };
+        for input in open_rows::rows_as_inputs(&opened, which, self.work)
+            .await?
+            .into_iter()
+            .filter(|input| is_wanted(&input.batch_id))
+        {
+            held.insert(input.batch_id, plan.map(|plan| self.shape(plan, input.file)).transpose()?.flatten());
+        }
+        if let Some((plan, query)) = plan.and_then(|plan| Some((plan, plan.source.query.as_ref()?))) {
+            let rows = self.shape_rows(plan, crate::source::QUERY, self.held_from(query).await?)?;
+            add(&mut held, String::new(), rows);
+        }
+        let Some((plan, source)) = plan.and_then(|plan| Some((plan, plan.source.table.as_ref()?))) else {
+            return Ok(held);
+        };
+        let live =
+            opened.ledger.batches.iter().filter(|batch| batch.gone.is_none() && is_wanted(&batch.own_id()));
+        let by_name: HashMap<_, _> = live.map(|batch| (batch.path(), batch)).collect();
+        // A table that was read whole lacks all that its source lacks.
+        let whole = by_name.get(source.to_string().as_str());
+        let further = Ledger::open(Some(&reader.other(source).await?)).await?;
+        let origins = further.batches.iter().filter(|batch| batch.has_rows());
+        let origins: HashMap<_, _> = origins
+            .filter_map(|batch| Some((batch.own_id(), *by_name.get(&*source::name(source, batch))?)))
+            .collect();
+        let wanted = whole.is_none().then(|| origins.keys().cloned().collect());
+        for (origin, rows) in Box::pin(self.held_in(source, wanted)).await? {
+            let Some(batch) = whole.or(origins.get(&origin)) else { continue };
+            add(&mut held, batch.own_id(), self.shape_rows(plan, &batch.file, rows)?);
+        }
+        Ok(held)
+    }
+
+    /// The rows that a query would give besides, if its tables lacked none. None if that is not known.
+    async fn held_from(&self, query: &Query) -> Result<Option<Vec<RecordBatch>>> {
+        let mut extra = Vec::new();
+        for table in query.tables.iter().filter(|table| table.quarantined().is_none()) {
+            let held = Box::pin(self.held_in(table, None)).await?;
+            if held.is_empty() {
+                continue;
+            }
+            let ledger = Ledger::open(Some(&self.reader.other(table).await?)).await?;
+            for (id, batches) in held {
+                let Some(batches) = batches else { return Ok(None) };
+                let origin = ledger.batches.iter().rfind(|batch| batch.own_id() == id);
+                for rows in &batches {
+                    extra.push((table.clone(), upstream_query::as_loaded(rows, origin)?));
+                }
+            }
+        }
+        upstream_query::further_rows(self.reader, query, &extra, self.environment.now).await
+    }
+
+    fn shape_rows(
+        &self,
+        plan: &Arc<Plan>,
+        name: &str,
+        rows: Option<Vec<RecordBatch>>,
+    ) -> Result<Option<Vec<RecordBatch>>> {
+        let Some(schema) = rows.iter().flatten().next().map(RecordBatch::schema) else { return Ok(rows) };
+        let rows = RecordBatchIterator::new(rows.into_iter().flatten().map(Ok), schema);
+        self.shape(plan, stream_file(name.to_owned(), Box::new(rows)))
+    }
+
+    /// A file's rows with the columns of the plan's table. A value that does not fit is NULL.
+    fn shape(&self, plan: &Arc<Plan>, file: SourceFile) -> Result<Option<Vec<RecordBatch>>> {
+        let mut fields = Layout::of(plan).fields;
+        fields.iter_mut().for_each(|field| field.nullable = true);
+        let (schema, mut shaped) = (schema_of(&fields), Vec::new());
+        for chunk in Scan::chunks(plan.clone(), file, self.environment)? {
+            match chunk {
+                Ok(chunk) => {
+                    let control = schema.fields()[chunk.columns.len()..]
+                        .iter()
+                        .map(|field| new_null_array(field.data_type(), chunk.len()));
+                    shaped.push(RecordBatch::try_new(
+                        schema.clone(),
+                        chunk.columns.iter().cloned().chain(control).collect(),
+                    )?);
+                }
+                Err(error) if error.kind() == ErrorKind::Rejected => return Ok(None),
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(Some(shaped))
+    }
+}

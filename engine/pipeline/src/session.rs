@@ -1,0 +1,36 @@
+//! What the tables of one call share.
+
+use std::sync::Arc;
+
+use ingestia_common::config::ExecConfig;
+use ingestia_common::error::Result;
+use ingestia_common::resources::{MemoryBudget, Work};
+use ingestia_table::delta::Storage;
+
+/// The settings, the stores and the memory of one call of the library. A clone shares all three.
+#[derive(Clone)]
+pub struct Session {
+    pub config: ExecConfig,
+    /// In a dry run, a scratch layer over the lake.
+    pub storage: Storage,
+    memory: MemoryBudget,
+}
+
+impl Session {
+    pub fn new(config: ExecConfig, storage: Storage) -> Result<Self> {
+        let storage = if config.dry_run { storage.overlaid()? } else { storage };
+        Ok(Self { memory: MemoryBudget::new(config.memory_limit), config, storage })
+    }
+
+    /// For one task on an executor, which has one of so many threads and an equal part of the memory.
+    pub fn of_task(config: ExecConfig, threads: usize) -> Result<Self> {
+        let memory = MemoryBudget::per_thread(config.memory_limit, threads)?;
+        let config = ExecConfig { memory_limit: Some(memory.limit as u64), ..config };
+        Ok(Self { memory, ..Self::new(config, Storage::real())? })
+    }
+
+    /// The threads and buffers of one attempt at one table. It fails if the memory limit is too small to work in.
+    pub fn work(&self) -> Result<Arc<Work>> {
+        Work::new(&self.config, &self.memory).map(Arc::new)
+    }
+}

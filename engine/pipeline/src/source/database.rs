@@ -1,0 +1,43 @@
+//! A source in a database: each run's extract is a new revision of one file.
+
+use async_trait::async_trait;
+use ingestia_common::config::ExecConfig;
+use ingestia_common::error::{Error, Result};
+use ingestia_common::util::slashed;
+use ingestia_core::plan::Extract;
+use ingestia_sources::database::Extraction;
+use ingestia_sources::split::SourceFile;
+use ingestia_table::run_log::EDITION;
+
+use super::{Listing, Source};
+use crate::context::{Input, InputRole};
+use crate::incremental::start_of;
+use crate::table_state::Opened;
+
+pub(super) struct DatabaseExtract<'a>(pub &'a Extract);
+
+#[async_trait(?Send)]
+impl Source for DatabaseExtract<'_> {
+    async fn list(&self, opened: &Opened, config: &ExecConfig) -> Result<Listing> {
+        Ok(Listing::new(opened, vec![input(opened, self.0, config)?]))
+    }
+}
+
+fn input(opened: &Opened, extract: &Extract, config: &ExecConfig) -> Result<Input> {
+    let connection = opened.table.connection()?.ok_or_else(|| Error::internal("a database has no URL"))?;
+    let in_project =
+        connection.address.file.as_ref().and_then(|file| file.strip_prefix(opened.table.base()).ok());
+    let database = in_project.map_or_else(|| connection.address.to_string(), slashed);
+    let identity = format!("{database}#{}", if let Extract::Table(name) = extract { name } else { "query" });
+    let start = start_of(opened, &identity)?;
+    let is_sensitive = opened.plan().marked_at_source().next().is_some();
+    let file = SourceFile::of_batches(
+        identity.clone(),
+        Extraction::new(identity, connection, extract.clone(), start, is_sensitive),
+    );
+    Ok(Input {
+        edition: Some(format!("{EDITION}{}", uuid::Uuid::new_v4())),
+        role: InputRole { is_present_state: true, ..InputRole::default() },
+        ..Input::of_file(file.until(&config.stop))
+    })
+}

@@ -1,0 +1,22 @@
+//! Files and Delta tables at a path, on a disk, in a bucket or on the web.
+
+use async_trait::async_trait;
+use ingestia_common::config::ExecConfig;
+use ingestia_common::error::Result;
+
+use super::{Listing, Source};
+use crate::context::Input;
+use crate::table_state::Opened;
+
+pub(super) struct Files;
+
+#[async_trait(?Send)]
+impl Source for Files {
+    async fn list(&self, opened: &Opened, config: &ExecConfig) -> Result<Listing> {
+        let files = ingestia_sources::files::list(&opened.table, config.source.as_deref())?.into_iter();
+        let mut listing =
+            Listing::new(opened, files.map(|file| Input::of_file(file.until(&config.stop))).collect());
+        super::relocation::relocate(&opened.table, &listing.inputs, &mut listing.batches)?;
+        Ok(listing)
+    }
+}

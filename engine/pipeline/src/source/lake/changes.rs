@@ -1,0 +1,117 @@
+//! What has happened to a table since a reader last read it.
+
+use std::collections::{BTreeSet, HashSet};
+
+use ingestia_common::error::Result;
+use ingestia_core::plan::WriteMode;
+use ingestia_table::delta::Stored;
+use ingestia_table::run_log::{self, ERASE, Gone, NOTE, REBUILD, REVERT, Record, UpstreamMark};
+
+use crate::table_state::Opened;
+
+/// The table's version and its last run's record, as they were before any notes, which change no row. A table
+/// that was restored from a backup reaches the same version again, but by other runs.
+pub(super) async fn last_change(stored: &Stored) -> Result<(u64, String)> {
+    let mut version = stored.version();
+    for record in run_log::readable_chain(stored, |record| record.told.operation != NOTE).await? {
+        if record.told.operation != NOTE {
+            return Ok((version, record.id));
+        }
+        version -= u64::from(record.told.version == Some(version));
+    }
+    Ok((version, String::new()))
+}
+
+struct Changes {
+    /// The runs, newest first.
+    runs: Vec<Record>,
+    /// The id of the record before them.
+    earlier: Option<String>,
+    /// What other tools did, but for upkeep. None where the log no longer tells.
+    outside: Vec<Option<String>>,
+}
+
+impl Changes {
+    async fn after(stored: &Stored, version: Option<u64>) -> Result<Self> {
+        let mut runs = run_log::readable_chain(stored, |record| record.told.version <= version).await?;
+        let earlier = runs.pop_if(|record| record.told.version <= version).map(|record| record.id);
+        let recorded: HashSet<_> = runs.iter().filter_map(|record| record.told.version).collect();
+        let mut outside = Vec::new();
+        for later in (version.map_or(0, |version| version + 1)..=stored.version())
+            .rev()
+            .filter(|later| !recorded.contains(later))
+        {
+            let Some(heading) = stored.place.heading(later).await? else {
+                outside.push(None);
+                break;
+            };
+            let is_upkeep = |operation: &str| operation == "OPTIMIZE" || operation.starts_with("VACUUM");
+            outside
+                .extend((!heading.operation.as_deref().is_some_and(is_upkeep)).then_some(heading.operation));
+        }
+        Ok(Self { runs, earlier, outside })
+    }
+}
+
+/// Whether the table may hold other rows than its run records tell. So it may if it was restored from a backup.
+/// A rebuild drops other tools' rows, and its revert brings them back.
+pub(super) async fn has_outside_commits(stored: &Stored, last_read: Option<&UpstreamMark>) -> Result<bool> {
+    let changes = Changes::after(stored, last_read.map(|mark| mark.version)).await?;
+    let went_back = |mark: &UpstreamMark| {
+        stored.version() < mark.version || changes.earlier.as_ref() != Some(&mark.record)
+    };
+    let swaps_all =
+        |run: &Record| run.state.complete && [REBUILD, REVERT].contains(&run.told.operation.as_str());
+    let was_swapped = last_read.is_some() && changes.runs.iter().any(swaps_all);
+    let was_erased = changes.runs.iter().any(|run| run.told.operation == ERASE && run.told.rows.removed > 0);
+    Ok(!changes.outside.is_empty() || was_swapped || was_erased || last_read.is_some_and(went_back))
+}
+
+/// For a reader of whole tables: its runs whose rows are in doubt, since those tables were repaired after it
+/// last read them. None if they were not.
+///
+/// A repair names the runs that it took back, and the reader got their rows with its next run. After one that
+/// names none, all its rows are in doubt, unless it has history of its own, which nothing could give again.
+pub(super) async fn runs_in_doubt(reader: &Opened, tables: &[Stored]) -> Result<Option<Vec<String>>> {
+    let reads: Vec<_> =
+        reader.ledger.batches.iter().filter(|batch| batch.gone != Some(Gone::Reverted)).collect();
+    let last = reads.iter().rfind(|batch| batch.gone.is_none());
+    let (Some(last), Some(view)) = (last, reader.stored.as_ref()) else { return Ok(None) };
+    let (mut taken_back, mut is_repaired, mut is_rewritten) = (Vec::new(), false, false);
+    for table in tables {
+        let Some(version) = version_in(&last.content_hash, table) else { continue };
+        let changes = Changes::after(table, Some(version)).await?;
+        let did = |operations: &[&str]| {
+            changes.outside.iter().flatten().any(|operation| operations.contains(&operation.as_str()))
+        };
+        let deleted = did(&["DELETE", "TRUNCATE", "RESTORE"]);
+        is_rewritten |= (deleted && changes.earlier.is_some())
+            || changes.runs.iter().any(|run| run.told.operation == REBUILD || run.state.mended.is_some());
+        is_repaired |= deleted || did(&["UPDATE", "MERGE"]) || table.version() < version;
+        for run in changes.runs {
+            taken_back.extend(run.state.undone.into_iter().chain(run.state.mended.into_iter().flatten()));
+        }
+    }
+    if !is_repaired && !is_rewritten && taken_back.is_empty() {
+        return Ok(None);
+    }
+    if is_rewritten && reader.plan().write_mode == WriteMode::Scd2 {
+        let runs = run_log::chain(&view.stored, |record| record.told.run_id == last.run).await?;
+        let given =
+            runs.last().map(|run| run.told.rows).map(|rows| rows.inserted + rows.updated + rows.unchanged);
+        let erased = runs.iter().filter(|run| run.told.operation == ERASE).map(|run| run.told.rows.removed);
+        if given >= Some(view.stored.rows()? as u64 + erased.sum::<u64>()) {
+            taken_back = reads.iter().map(|batch| batch.run.clone()).collect();
+        }
+    }
+    // Run ids sort by their time.
+    let own: BTreeSet<_> = reads.iter().map(|batch| &batch.run).collect();
+    let next: BTreeSet<_> =
+        taken_back.iter().filter_map(|run| own.range::<&String, _>(run..).next()).collect();
+    Ok(Some(next.into_iter().map(|run| run.to_string()).collect()))
+}
+
+/// An edition has each table's id, and then its version.
+fn version_in(edition: &str, table: &Stored) -> Option<u64> {
+    edition.split(' ').skip_while(|word| *word != table.id()).nth(1)?.parse().ok()
+}

@@ -1,0 +1,203 @@
+//! Sources in the lake: another table, or a query over several. A reader ends as if it had loaded them afresh.
+//!
+//! An append table is read batch by batch, and a repair of a loaded batch rebuilds a reader that merges. Any
+//! other table or query is read whole, and a reader that merges mirrors it.
+
+mod audit;
+mod changes;
+mod outsiders;
+mod parts;
+
+use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::prelude::{DataFrame, ident};
+use ingestia_common::config::ExecConfig;
+use ingestia_common::error::{Error, Result};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::{Plan, Query, TableRef, Value, WriteMode};
+use ingestia_sources::lake::LakeRows;
+use ingestia_sources::reader::LINE_COLUMN;
+use ingestia_sources::split::{Checksum, SourceFile};
+use ingestia_sql::query::{self, Planned};
+use ingestia_storage::location::Location;
+use ingestia_table::delta::Stored;
+use ingestia_table::run_log::{Batch, Ledger};
+use ingestia_table::schema::{BATCH_ID, SOURCE_FILE, SOURCE_LINE};
+use xxhash_rust::xxh3::xxh3_64;
+
+pub use self::parts::name;
+use super::loaded::Loaded;
+use super::{Listing, Source};
+use crate::context::{Input, Mirror};
+use crate::table_state::Opened;
+
+/// The name of the file that a query counts as.
+pub const QUERY: &str = "query";
+
+pub(super) struct LakeTable<'a>(pub &'a TableRef);
+
+pub(super) struct LakeQuery<'a>(pub &'a Query);
+
+#[async_trait(?Send)]
+impl Source for LakeTable<'_> {
+    async fn list(&self, opened: &Opened, config: &ExecConfig) -> Result<Listing> {
+        of_table(opened, self.0, config).await
+    }
+}
+
+#[async_trait(?Send)]
+impl Source for LakeQuery<'_> {
+    async fn list(&self, opened: &Opened, config: &ExecConfig) -> Result<Listing> {
+        of_query(opened, self.0, config).await
+    }
+}
+
+/// An append table's batches in load order; any other table as one file that changes with its version.
+async fn of_table(opened: &Opened, table: &TableRef, config: &ExecConfig) -> Result<Listing> {
+    let (plan, stored) = (opened.table.plan(), opened.other(table).await?);
+    let ledger = Ledger::open(Some(&stored)).await?;
+    let is_append = ledger.state().is_some_and(|state| state.declared.write_mode == WriteMode::Append);
+    if is_append && stored.has_column(BATCH_ID) {
+        return parts::list(opened, table, &stored, &ledger, config).await;
+    }
+    if plan.write_mode == WriteMode::Append {
+        let why = if is_append { "has no control columns" } else { "is not written by `append`" };
+        let message = format!("{table} {why}, so its new rows cannot be told from those already loaded");
+        let help = "read it with the write mode overwrite, merge or scd2";
+        return Err(Error::usage(Diagnostic::error("not_in_batches", message).with_help(help)));
+    }
+    let rows = query::session(config)?.read_table(stored.provider().await?)?;
+    let order = [SOURCE_FILE, SOURCE_LINE].into_iter().filter(|name| stored.has_column(name)).map(ident);
+    let rows = match Vec::from_iter(order) {
+        order if order.is_empty() => declared_columns(plan, rows)?,
+        order => declared_columns(plan, rows.sort_by(order)?)?,
+    };
+    let (version, record) = changes::last_change(&stored).await?;
+    let edition = format!("{} {version}", stored.id());
+    let mut input = input(table.to_string(), edition, LakeRows::new(move || Ok(rows.clone())), config);
+    input.file.stamp += &format!("{record};");
+    // Such a table has put its own files in order. One that is overwritten may hold an old delivery.
+    input.role.is_present_state = ledger.state().is_some_and(|state| state.declared.write_mode.upserts());
+    whole(opened, input, &[stored], !plan.keeps_missing).await
+}
+
+async fn of_query(opened: &Opened, query: &Query, config: &ExecConfig) -> Result<Listing> {
+    let tables = tables_of(opened, query).await?;
+    // On one partition, sums of floats and the order of rows do not depend on the number of threads.
+    let config = ExecConfig { threads: Some(NonZeroUsize::MIN), ..config.clone() };
+    let clock = config.as_of.unwrap_or_else(chrono::Utc::now);
+    let in_dictionary = |error| opened.table.blame_source(error);
+    let planned =
+        Planned::over(&opened.storage, &tables, &query.sql, &config).await.map_err(in_dictionary)?;
+    let mut edition = format!("{:016x}", xxh3_64(query.sql.as_bytes()));
+    let mut records = String::new();
+    for (table, stored) in &planned.inputs {
+        let Some(stored) = stored else {
+            edition += &format!(" {table}  0");
+            continue;
+        };
+        let (version, record) = changes::last_change(stored).await?;
+        edition += &format!(" {table} {} {version}", stored.id());
+        records += &format!("{record};");
+    }
+    let read: Vec<_> = planned.inputs.iter().filter_map(|(_, stored)| stored.clone()).collect();
+    let (rows, reads_clock) = planned.at(clock).map_err(in_dictionary)?;
+    if reads_clock {
+        edition += &format!(" {clock}");
+    }
+    let mut input = input(QUERY.to_owned(), edition, LakeRows::new(move || Ok(rows.clone())), &config);
+    input.file.stamp += &records;
+    input.role.is_present_state = true;
+    // A query that reads the clock shows a window on its tables, and what has left the window is not gone.
+    let plan = opened.plan();
+    whole(opened, input, &read, plan.delete_missing || !(reads_clock || plan.keeps_missing)).await
+}
+
+/// The listing of one input that holds all there is, and that these tables give.
+async fn whole(opened: &Opened, mut input: Input, tables: &[Stored], is_mirrored: bool) -> Result<Listing> {
+    let mended = changes::runs_in_doubt(opened, tables).await?;
+    input.role.follows_repair = mended.is_some();
+    if is_mirrored && opened.plan().write_mode.upserts() {
+        let has_history = opened.plan().write_mode == WriteMode::Scd2 && !opened.rebuilding;
+        let runs_in_doubt = mended.clone().filter(|_| has_history).unwrap_or_default();
+        input.role.mirror = Some(Mirror { runs_in_doubt });
+    }
+    Ok(Listing { mended, ..Listing::new(opened, vec![input]) })
+}
+
+/// A reader's batches with the checksums that their rows have now, for those that have lost no more than the
+/// `erased` rows, which are counted by upstream batch. The reader has lost the same rows, and so reads none again.
+pub async fn after_erasure(
+    opened: &Opened,
+    erased: &BTreeMap<String, u64>,
+    config: &ExecConfig,
+) -> Result<Vec<Batch>> {
+    let Some(table) = opened.plan().source.table.as_ref().filter(|_| !erased.is_empty()) else {
+        return Ok(Vec::new());
+    };
+    let listing = of_table(opened, table, config).await?;
+    let loaded = Loaded::new(&listing.batches);
+    let restated = listing.inputs.iter().filter_map(|input| {
+        let (batch, now) = (*loaded.with_rows(&input.path).last()?, input.checksum?);
+        let then = batch.checksum.as_deref().and_then(Checksum::parse).map_or(batch.rows, |then| then.rows);
+        let most: u64 = input.upstream_batches.iter().filter_map(|id| erased.get(id)).sum();
+        let is_explained = input.edition.as_ref() == Some(&batch.content_hash)
+            && (1..=most).contains(&then.saturating_sub(now.rows));
+        is_explained.then(|| Batch { checksum: Some(now.to_string()), ..batch.clone() })
+    });
+    Ok(restated.collect())
+}
+
+/// The lake's tables, among them all that the query reads.
+pub async fn tables_of(opened: &Opened, query: &Query) -> Result<Vec<(TableRef, Location)>> {
+    // A dry run's tables are not on disk, where the lake would look for them.
+    let mut tables = opened.table.lake().tables()?;
+    for table in query
+        .tables
+        .iter()
+        .filter(|table| tables.iter().all(|(known, _)| !known.matches(table)))
+        .cloned()
+        .collect::<Vec<_>>()
+    {
+        // A quarantine table that is not made yet has no rows, so only its table must be there.
+        let folder = match table.quarantined() {
+            Some(target) => opened.other(&target).await?.place.quarantine()?.folder,
+            None => opened.other(&table).await?.place.folder,
+        };
+        tables.push((table, folder));
+    }
+    Ok(tables)
+}
+
+/// Leaves out the control columns and helpers that the dictionary does not ask for.
+fn declared_columns(plan: &Plan, rows: DataFrame) -> Result<DataFrame> {
+    let formulas = plan.columns.iter().filter_map(|column| match &column.value {
+        Value::Computed(formula) => Some(formula),
+        Value::Read => None,
+    });
+    let by_formula = formulas.chain(plan.row_formulas()).flat_map(|formula| &formula.source_columns);
+    let by_name =
+        plan.columns.iter().flat_map(|column| column.source.aliases.iter().chain([&column.source.name]));
+    let asked: Vec<_> = by_name.chain(by_formula).map(String::as_str).chain([LINE_COLUMN]).collect();
+    let names = rows.schema().fields().iter().map(|field| field.name());
+    let kept = names
+        .filter(|name| !name.starts_with('_') || asked.iter().any(|asked| asked.eq_ignore_ascii_case(name)));
+    let kept: Vec<_> = kept.map(ident).collect();
+    Ok(rows.select(kept)?)
+}
+
+pub fn input(identity: String, edition: String, rows: LakeRows, config: &ExecConfig) -> Input {
+    Input {
+        edition: Some(edition),
+        ..Input::of_file(SourceFile::of_batches(identity, rows).until(&config.stop))
+    }
+}
+
+/// The reader's columns of some rows of a table, which are worked out only if they are read.
+fn lazily(plan: &Arc<Plan>, rows: impl Fn() -> Result<DataFrame> + Send + Sync + 'static) -> LakeRows {
+    let plan = plan.clone();
+    LakeRows::new(move || declared_columns(&plan, rows()?)).with_checksum()
+}

@@ -1,0 +1,164 @@
+//! The rows that other tools wrote into an append table, as files for its readers.
+//!
+//! Such rows belong to no batch. The rows of each data file count as one, which is known again by its checksum.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::prelude::{DataFrame, Expr, ident, lit};
+use indexmap::IndexMap;
+use ingestia_common::config::ExecConfig;
+use ingestia_common::error::Result;
+use ingestia_core::plan::TableRef;
+use ingestia_sources::split::Checksum;
+use ingestia_sql::query;
+use ingestia_table::delta::Stored;
+use ingestia_table::run_log::{Batch, Gone, Ledger};
+use ingestia_table::schema::{BATCH_ID, INGESTION_ID};
+
+use super::audit::{Audit, OutsideRows};
+use super::parts::own_name;
+use super::{input, lazily};
+use crate::context::{Arrival, Input};
+use crate::table_state::Opened;
+
+const NAME: &str = "other writer ";
+const NANOS_IN_MILLI: i64 = 1_000_000;
+
+/// The modification time of rows whose own a compaction has hidden.
+pub(super) const UNDATED: i64 = i64::MIN;
+
+/// An input, and when its rows were written, in milliseconds. None comes before all others.
+type Dated = (Option<i64>, Input);
+
+/// Such files that a reader has loaded or reverted, by their number.
+pub(super) struct Known {
+    parts: IndexMap<u32, Checksum>,
+    /// When each was written, in milliseconds, if that was known as it was loaded.
+    written: HashMap<u32, i64>,
+    last_number: u32,
+}
+
+pub(super) fn known(table: &TableRef, batches: &[Batch]) -> Known {
+    let mut known = Known { parts: IndexMap::new(), written: HashMap::new(), last_number: 0 };
+    for batch in batches {
+        let Some(number) =
+            own_name(table, batch.path()).and_then(|name| name.strip_prefix(NAME)?.parse().ok())
+        else {
+            continue;
+        };
+        known.last_number = known.last_number.max(number);
+        match batch.checksum.as_deref().and_then(Checksum::parse) {
+            _ if batch.gone == Some(Gone::Replaced) => {}
+            Some(checksum) if checksum.rows > 0 => {
+                known.parts.insert(number, checksum);
+                known.written.extend(
+                    batch.modified.filter(|&at| at != UNDATED).map(|at| (number, at / NANOS_IN_MILLI)),
+                );
+            }
+            _ => {}
+        }
+    }
+    known
+}
+
+pub(super) struct Upstream<'a> {
+    pub table: &'a TableRef,
+    pub stored: &'a Stored,
+    pub ledger: &'a Ledger,
+    pub rows: &'a Arc<DataFrame>,
+    /// None if no other tool has written since the reader last read the table.
+    pub audit: Option<&'a Audit>,
+}
+
+impl Upstream<'_> {
+    pub async fn parts(&self, reader: &Opened, known: &Known, config: &ExecConfig) -> Result<Vec<Dated>> {
+        let part = |number: u32, checksum: Checksum, rows: Arc<DataFrame>, filter: Expr| {
+            let rows =
+                lazily(reader.table.plan(), move || Ok(DataFrame::clone(&rows).filter(filter.clone())?));
+            let mut input =
+                input(format!("{}:{NAME}{number}", self.table), checksum.to_string(), rows, config);
+            input.role.is_partial = true;
+            input
+        };
+        // An overwrite reads them all each time, so it need not tell them apart.
+        if reader.plan().replaces_table() {
+            let total: Checksum = match self.audit {
+                Some(audit) => audit.outside.iter().map(|rows| rows.checksum).sum(),
+                None => known.parts.values().copied().sum(),
+            };
+            let live = self.ledger.batches.iter().filter(|batch| batch.has_rows()).map(Batch::own_id);
+            return Ok(Vec::from_iter(
+                (total.rows > 0).then(|| (None, part(1, total, self.rows.clone(), outside_of(live)))),
+            ));
+        }
+        let rereads = reader.rebuilding || reader.plan().replaces_partitions();
+        let loaded = |(&number, &checksum)| {
+            (known.written.get(&number).copied(), part(number, checksum, self.rows.clone(), lit(false)))
+        };
+        let Some(audit) = self.audit else { return Ok(known.parts.iter().map(loaded).collect()) };
+        let (mut unseen, mut files) = (known.parts.clone(), Vec::new());
+        for rows in &audit.outside {
+            let number =
+                unseen.iter().find(|(_, checksum)| **checksum == rows.checksum).map(|(number, _)| *number);
+            files.push((number.inspect(|number| _ = unseen.shift_remove(number)), rows));
+        }
+        let mut parts = Vec::new();
+        if !rereads && take_compacted(&mut files, unseen.values().copied().sum()) {
+            parts.extend(unseen.iter().map(loaded));
+        }
+        let (session, mut numbers) = (query::session(config)?, known.last_number + 1..);
+        for (number, rows) in files {
+            let file = Arc::new(session.read_table(self.stored.provider_of(&rows.file).await?)?);
+            let written = number.map_or_else(|| rows.written(), |number| known.written.get(&number).copied());
+            let number = number.or_else(|| numbers.next()).unwrap_or_default();
+            let mut input = part(number, rows.checksum, file, outside_of(rows.beside.iter().cloned()));
+            input.file.modified =
+                Some(written.map_or(UNDATED, |millis| millis.saturating_mul(NANOS_IN_MILLI)));
+            if written.is_none() {
+                input.role.arrival = Arrival::Unknown;
+            }
+            parts.push((written, input));
+        }
+        Ok(parts)
+    }
+}
+
+/// Takes out the oldest of the unknown files, if together they hold just the rows of the loaded ones that are gone.
+fn take_compacted(files: &mut Vec<(Option<u32>, &OutsideRows)>, gone: Checksum) -> bool {
+    let unknown = files.iter().enumerate().filter(|(_, (number, _))| number.is_none());
+    let mut sums = unknown.scan(Checksum::default(), |sum, (at, (_, rows))| {
+        *sum = *sum + rows.checksum;
+        Some((at, *sum))
+    });
+    let Some((last, _)) = sums.find(|(_, sum)| *sum == gone) else { return false };
+    let mut places = 0..;
+    files.retain(|(number, _)| places.next() > Some(last) || number.is_some());
+    true
+}
+
+/// True of the rows that no run wrote into one of these batches.
+fn outside_of(batches: impl Iterator<Item = String>) -> Expr {
+    let batches: Vec<_> = batches.map(lit).collect();
+    if batches.is_empty() {
+        return lit(true);
+    }
+    ident(BATCH_ID).is_null().or(ident(INGESTION_ID).is_null()).or(ident(BATCH_ID).in_list(batches, true))
+}
+
+/// Puts each outside part after the last batch that was loaded before it was written.
+pub(super) fn interleave(batches: Vec<Dated>, outside: Vec<Dated>) -> Vec<Input> {
+    let place = |written: Option<i64>| {
+        batches.iter().rposition(|(loaded, _)| written.is_some() && *loaded <= written)
+    };
+    let outside: Vec<_> =
+        outside.into_iter().map(|(written, input)| ((place(written), true), input)).collect();
+    let mut all: Vec<_> = batches
+        .into_iter()
+        .zip(0..)
+        .map(|((_, input), at)| ((Some(at), false), input))
+        .chain(outside)
+        .collect();
+    all.sort_by_key(|(place, _)| *place);
+    all.into_iter().map(|(_, input)| input).collect()
+}

@@ -1,0 +1,271 @@
+//! The files that an append table is to its readers: its batches, and the rows replayed into each.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use datafusion::prelude::{DataFrame, Expr, ident, lit};
+use ingestia_common::config::ExecConfig;
+use ingestia_common::error::Result;
+use ingestia_core::hash;
+use ingestia_core::plan::{FileOrder, TableRef};
+use ingestia_sources::reader::LINE_COLUMN;
+use ingestia_sql::query;
+use ingestia_table::delta::Stored;
+use ingestia_table::run_log::{Batch, Gone, Ledger, UpstreamMark, first_places};
+use ingestia_table::schema::{BATCH_ID, INGESTION_ID, SOURCE_FILE, SOURCE_LINE};
+
+use super::audit::Audit;
+use super::{changes, input, lazily, outsiders};
+use crate::context::{Arrival, Input};
+use crate::source::Listing;
+use crate::table_state::Opened;
+
+const WITHDRAWN: &str = "withdrawn";
+
+/// The parts of `table` in load order, and then those that a repair has taken out.
+pub async fn list(
+    reader: &Opened,
+    table: &TableRef,
+    stored: &Stored,
+    ledger: &Ledger,
+    config: &ExecConfig,
+) -> Result<Listing> {
+    let (plan, mut listing) = (reader.table.plan(), Listing::new(reader, Vec::new()));
+    let last_read =
+        reader.ledger.state().and_then(|state| state.upstream.as_ref()).filter(|mark| mark.id == stored.id());
+    follow_rename(&mut listing.batches, table, last_read, ledger);
+    let known = outsiders::known(table, &listing.batches);
+    let rereads = reader.rebuilding || plan.replaces_partitions();
+    let (columns, is_in_doubt) =
+        (columns_of(stored)?, changes::has_outside_commits(stored, last_read).await?);
+    let was_migrated = last_read.is_some_and(|mark| mark.columns != columns);
+    listing.was_audited =
+        is_in_doubt || was_migrated || (rereads && last_read.is_some_and(|mark| mark.has_outside_rows));
+    let audit = match listing.was_audited {
+        true => Some(Audit::of(stored, ledger, config).await?),
+        false => None,
+    };
+    let rows = Arc::new(query::session(config)?.read_table(stored.provider().await?)?);
+    let mut inputs = Vec::new();
+    for (place, batches) in deliveries(ledger, plan.source.order) {
+        let parts = if plan.delete_missing {
+            vec![snapshot(table, &batches)]
+        } else {
+            batches.iter().flat_map(|batch| split(table, batch)).collect()
+        };
+        for part in parts {
+            let mut input = part.input(reader, &rows, audit.as_ref(), config);
+            input.sorts_as = format!("{table}:{}", batches[0].sort_name());
+            input.file.modified = batches[0].modified;
+            input.is_replacement =
+                input.belongs_to.is_none() && (batches[0].replaces || batches[0].in_place_of.is_some());
+            // The files of one run were loaded in path order, which their times may put in doubt.
+            if let Some(at) = batches[0].modified.filter(|_| batches[0].in_place_of.is_none()) {
+                input.role.arrival = match at {
+                    outsiders::UNDATED => Arrival::Unknown,
+                    _ => Arrival::Modified { at, run: batches[0].run.clone() },
+                };
+            }
+            inputs.push((ledger.batches[place].loaded_at(), input));
+        }
+    }
+    let by_path: HashMap<_, _> = inputs.iter().map(|(_, input)| (input.path.as_str(), input)).collect();
+    for batch in &mut listing.batches {
+        let Some(input) = by_path.get(batch.path()) else { continue };
+        batch.sort_as(&input.sorts_as);
+        // A migration gives the same rows another checksum.
+        if was_migrated && !is_in_doubt && input.edition.as_ref() == Some(&batch.content_hash) {
+            batch.checksum = input.checksum.map(|checksum| checksum.to_string());
+        }
+    }
+    let source = outsiders::Upstream { table, stored, ledger, rows: &rows, audit: audit.as_ref() };
+    let outside = source.parts(reader, &known, config).await?;
+    let has_outside_rows = !outside.is_empty();
+    listing.inputs = outsiders::interleave(inputs, outside);
+    let mut seen: HashSet<_> = listing.inputs.iter().map(|input| input.path.clone()).collect();
+    let standing = listing.batches.iter().filter(|batch| batch.gone != Some(Gone::Replaced));
+    let read_before = standing.map(Batch::path).filter(|path| own_name(table, path).is_some());
+    for name in read_before.filter(|name| seen.insert(name.to_string())) {
+        let none = rows.clone();
+        let none = lazily(plan, move || Ok(DataFrame::clone(&none).filter(lit(false))?));
+        let mut withdrawn =
+            Input { withdrawn: true, ..input(name.to_owned(), WITHDRAWN.to_owned(), none, config) };
+        withdrawn.role.is_partial = true;
+        listing.inputs.push(withdrawn);
+    }
+    listing.upstream = Some(UpstreamMark {
+        table: table.to_string(),
+        id: stored.id().to_owned(),
+        version: stored.version(),
+        record: ledger.head.as_ref().map(|head| head.id.clone()).unwrap_or_default(),
+        columns,
+        has_outside_rows,
+    });
+    Ok(listing)
+}
+
+fn columns_of(stored: &Stored) -> Result<String> {
+    let fields = stored.definition()?.fields;
+    let own = fields.iter().filter(|field| !field.name.starts_with('_'));
+    Ok(hash::short(String::from_iter(own.map(|field| format!("{}\0{}\0", field.name, field.data_type)))))
+}
+
+/// What follows the table's name in the name of one of its parts.
+pub(super) fn own_name<'a>(table: &TableRef, part: &'a str) -> Option<&'a str> {
+    part.strip_prefix(&table.to_string())?.strip_prefix(':')
+}
+
+/// A table is known by its id, so the reader's batches take its present name. Records of format 1 have no
+/// id, but the runs in their editions tell it too.
+fn follow_rename(batches: &mut [Batch], table: &TableRef, last_read: Option<&UpstreamMark>, ledger: &Ledger) {
+    let old_name = match last_read {
+        Some(mark) => Some(mark.table.clone()),
+        None => {
+            let editions: HashSet<_> =
+                ledger.batches.iter().filter(|batch| !batch.run.is_empty()).map(edition).collect();
+            let of_table = batches.iter().rfind(|batch| editions.contains(&batch.content_hash));
+            of_table.and_then(|batch| Some(batch.path().split_once(':')?.0.to_owned()))
+        }
+    };
+    let Some(old) = old_name.filter(|old| *old != table.to_string()).map(|old| format!("{old}:")) else {
+        return;
+    };
+    for batch in batches {
+        if let Some(path) = batch.path().strip_prefix(&old).map(|own| format!("{table}:{own}")) {
+            batch.move_to(&path);
+        }
+    }
+}
+
+/// The batches with rows, by place: each file, and then the rows that were replayed into it further up. A
+/// replaced file keeps its first place, unless the reader goes by arrival.
+fn deliveries(ledger: &Ledger, order: Option<FileOrder>) -> BTreeMap<usize, Vec<&Batch>> {
+    let (mut deliveries, mut places) = (BTreeMap::<_, Vec<_>>::new(), HashMap::new());
+    // A file whose rows were all in quarantine still gives its place to those that are replayed.
+    let with_rows = ledger.batches.iter().filter(|batch| batch.has_rows());
+    let replayed_into: HashSet<_> = with_rows.filter_map(|batch| batch.belongs_to.as_deref()).collect();
+    let counts =
+        |batch: &Batch| batch.has_rows() || (batch.gone.is_none() && replayed_into.contains(batch.path()));
+    let all = || {
+        ledger
+            .batches
+            .iter()
+            .zip(first_places(&ledger.batches))
+            .zip(0..)
+            .filter(|((batch, _), _)| counts(batch))
+    };
+    for is_replayed in [false, true] {
+        for ((batch, first), own) in all().filter(|((batch, _), _)| batch.belongs_to.is_some() == is_replayed)
+        {
+            let own = if order == Some(FileOrder::Arrival) { own } else { first };
+            let place = batch.belongs_to.as_deref().and_then(|file| places.get(file)).copied().unwrap_or(own);
+            places.extend([batch.file.as_str(), batch.path()].map(|name| (name, place)));
+            deliveries.entry(place).or_default().push(batch);
+        }
+    }
+    deliveries
+}
+
+struct Part {
+    name: String,
+    /// It changes whenever a run may have changed the rows.
+    edition: String,
+    batches: Vec<String>,
+    runs: Runs,
+    belongs_to: Option<String>,
+}
+
+/// Which of its batches' rows a part has, by the run that wrote them.
+pub(super) enum Runs {
+    AllBut(Vec<String>),
+    Only(String),
+}
+
+impl Runs {
+    pub fn has(&self, run: &str) -> bool {
+        match self {
+            Self::AllBut(others) => others.iter().all(|other| other != run),
+            Self::Only(own) => own == run,
+        }
+    }
+}
+
+impl Part {
+    fn filter(&self) -> Expr {
+        let batches = ident(BATCH_ID).in_list(self.batches.iter().map(lit).collect(), false);
+        match &self.runs {
+            Runs::AllBut(others) => {
+                others.iter().fold(batches, |rows, run| rows.and(ident(INGESTION_ID).not_eq(lit(run))))
+            }
+            Runs::Only(run) => batches.and(ident(INGESTION_ID).eq(lit(run))),
+        }
+    }
+
+    fn input(
+        self,
+        reader: &Opened,
+        rows: &Arc<DataFrame>,
+        audit: Option<&Audit>,
+        config: &ExecConfig,
+    ) -> Input {
+        let (rows, filter) = (rows.clone(), self.filter());
+        // A row is reported at the line of the file that it first came from.
+        let own = lazily(reader.table.plan(), move || {
+            let own = DataFrame::clone(&rows)
+                .filter(filter.clone())?
+                .with_column(LINE_COLUMN, ident(SOURCE_LINE))?;
+            Ok(own.sort_by(vec![ident(SOURCE_FILE), ident(SOURCE_LINE)])?)
+        });
+        Input {
+            checksum: audit.map(|audit| audit.checksum(&self.batches, &self.runs)),
+            belongs_to: self.belongs_to,
+            upstream_batches: self.batches,
+            ..input(self.name, self.edition, own, config)
+        }
+    }
+}
+
+/// A batch's name for the readers of its table.
+pub fn name(table: &TableRef, batch: &Batch) -> String {
+    let revision =
+        if batch.revision > 1 && !batch.replaces { format!(" ({})", batch.revision) } else { String::new() };
+    format!("{table}:{}{revision}", batch.file)
+}
+
+fn edition(batch: &Batch) -> String {
+    format!("{} {}", batch.content_hash, batch.run).trim_end().to_owned()
+}
+
+/// Each replay's rows are a new file, so that those read before stay as they were.
+fn split(table: &TableRef, batch: &Batch) -> Vec<Part> {
+    let (name, belongs_to) =
+        (name(table, batch), batch.belongs_to.as_ref().map(|file| format!("{table}:{file}")));
+    let replayed = batch.replays.iter().map(|(number, run)| Part {
+        name: format!("{name} (replay {number})"),
+        edition: run.clone(),
+        batches: vec![batch.own_id()],
+        runs: Runs::Only(run.clone()),
+        belongs_to: belongs_to.clone().or_else(|| Some(name.clone())),
+    });
+    let own = Part {
+        name: name.clone(),
+        edition: edition(batch),
+        batches: vec![batch.own_id()],
+        runs: Runs::AllBut(batch.replays.values().cloned().collect()),
+        belongs_to: belongs_to.clone(),
+    };
+    [own].into_iter().chain(replayed).collect()
+}
+
+/// A snapshot is read whole, so it changes when rows are replayed into it.
+fn snapshot(table: &TableRef, batches: &[&Batch]) -> Part {
+    let replays = batches.iter().flat_map(|batch| batch.replays.values().cloned());
+    let added = batches[1..].iter().map(|batch| batch.own_id());
+    Part {
+        name: name(table, batches[0]),
+        edition: replays.chain(added).fold(edition(batches[0]), |edition, id| format!("{edition} {id}")),
+        batches: batches.iter().map(|batch| batch.own_id()).collect(),
+        runs: Runs::AllBut(Vec::new()),
+        belongs_to: None,
+    }
+}

@@ -1,0 +1,93 @@
+//! A table's batches, by the path at which each one's file is now.
+
+use std::collections::HashMap;
+
+use ingestia_common::error::Result;
+use ingestia_table::run_log::{Batch, Gone};
+
+use crate::context::Input;
+
+pub struct Loaded<'a> {
+    /// In load order.
+    pub batches: &'a [Batch],
+    /// The revisions of each file, oldest first.
+    by_path: HashMap<&'a str, Vec<&'a Batch>>,
+    /// By the name that their rows have. Several files share one if each was moved away before the next came.
+    by_name: HashMap<&'a str, Vec<&'a Batch>>,
+}
+
+impl<'a> Loaded<'a> {
+    pub fn new(batches: &'a [Batch]) -> Self {
+        let (mut by_path, mut by_name) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
+        for batch in batches {
+            by_path.entry(batch.path()).or_default().push(batch);
+            by_name.entry(batch.file.as_str()).or_default().push(batch);
+        }
+        by_path.values_mut().for_each(|revisions| revisions.sort_by_key(|batch| batch.revision));
+        Self { batches, by_path, by_name }
+    }
+
+    pub fn revisions(&self, path: &str) -> &[&'a Batch] {
+        self.by_path.get(path).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn with_rows(&self, path: &str) -> Vec<&'a Batch> {
+        self.revisions(path).iter().copied().filter(|batch| batch.has_rows()).collect()
+    }
+
+    fn named(&self, name: &str) -> &[&'a Batch] {
+        self.by_name.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// It follows the file's own revisions, and gives a `_batch_id` that no other file has.
+    pub fn next_revision(&self, path: &str) -> u32 {
+        let taken = self.revisions(path).iter().chain(self.named(path));
+        taken.map(|batch| batch.revision + 1).max().unwrap_or(1)
+    }
+
+    /// Whether another file has loaded rows under the input's name.
+    pub fn shares_name(&self, input: &Input) -> bool {
+        self.named(&input.file.identity).iter().any(|batch| batch.path() != input.path)
+    }
+
+    /// The revision that an input still is: the last that counts, or one that was reverted since.
+    pub fn same_as(&self, input: &Input, with_reverted: bool) -> Result<Option<&'a Batch>> {
+        for (age, &batch) in self.revisions(&input.path).iter().rev().enumerate() {
+            if batch.gone != Some(Gone::Replaced) && (age == 0 || with_reverted) && input.is(batch)? {
+                return Ok(Some(batch));
+            }
+            if batch.gone != Some(Gone::Reverted) {
+                break;
+            }
+        }
+        Ok(None)
+    }
+
+    /// The input as the batch that it was loaded as. A file keeps its name wherever it has moved, so that
+    /// reading it again gives the same rows.
+    pub fn again(&self, mut input: Input, batch: &Batch) -> Input {
+        input.novelty = crate::context::Novelty::Loaded;
+        if input.edition.is_some() && input.path != batch.file {
+            let revision = self.next_revision(&input.path);
+            return input.at_revision(revision);
+        }
+        input.file.identity.clone_from(&batch.file);
+        input.file.modified = batch.modified.or(input.file.modified);
+        input.role.time.clone_from(&batch.snapshot_time);
+        input.sorts_as = batch.sort_name().to_owned();
+        input.at_revision(batch.revision)
+    }
+
+    /// The input as its file's next revision.
+    pub fn anew(&self, mut input: Input) -> Input {
+        let revisions = self.revisions(&input.path);
+        if let Some(first) = revisions.first().filter(|_| input.is_file()) {
+            input.sorts_as = first.sort_name().to_owned();
+        }
+        if revisions.iter().any(|batch| batch.gone.is_none() && !batch.is_passed_over()) {
+            input.novelty = crate::context::Novelty::Changed;
+        }
+        let revision = self.next_revision(&input.path);
+        input.at_revision(revision)
+    }
+}

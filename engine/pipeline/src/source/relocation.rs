@@ -1,0 +1,133 @@
+//! Gives loaded files the identities that they have from today's checkout.
+//!
+//! An identity is a path from the project's folder, or a URL outside it. So it changes when a project file is
+//! added, or when a checkout without one moves, although the file is where it always was to the dictionary.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Component, Path, PathBuf};
+
+use ingestia_common::error::Result;
+use ingestia_common::outcome::Moved;
+use ingestia_project::project::Table;
+use ingestia_sources::files::{self, GLOB_MARKS};
+use ingestia_storage::location::Location;
+use ingestia_table::run_log::Batch;
+use url::Url;
+
+use crate::context::Input;
+
+pub(super) fn relocate(table: &Table, listed: &[Input], batches: &mut [Batch]) -> Result<()> {
+    let checkout = Checkout::of(table, listed)?;
+    for batch in batches {
+        let sort_name = checkout.today(batch.sort_name());
+        if let Some(path) = checkout.today(batch.path()) {
+            batch.move_to(&path);
+        }
+        sort_name.iter().for_each(|name| batch.sort_as(name));
+    }
+    Ok(())
+}
+
+/// Where files have moved into the source from another folder, all that was loaded from that folder is ranked
+/// as if from the source. Else the two folders' names would decide against every new file, or for it.
+pub fn follow_source(table: &Table, moved: &[Moved], batches: &mut [Batch]) -> Result<()> {
+    let written = match table.source_location() {
+        Ok(Some(Location::Local(path))) if !moved.is_empty() => {
+            files::identity(&files::local_path(&path)?, table.base())?
+        }
+        Ok(Some(location @ Location::Cloud(..))) => location.to_string(),
+        _ => return Ok(()),
+    };
+    let root: String = written
+        .split('/')
+        .take_while(|part| !part.contains(GLOB_MARKS))
+        .flat_map(|part| [part, "/"])
+        .collect();
+    let came_in = moved.iter().filter(|moved| moved.to.starts_with(&root) && !moved.from.starts_with(&root));
+    for (old, new) in came_in.map(renamed_folder).collect::<BTreeSet<_>>().into_iter().rev() {
+        let new = if new.len() > root.len() { &root } else { new };
+        for batch in batches.iter_mut().filter(|batch| !batch.sort_name().starts_with(&root)) {
+            if let Some(name) = batch.sort_name().strip_prefix(old).map(|rest| format!("{new}{rest}")) {
+                batch.sort_as(&name);
+            }
+        }
+    }
+    Ok(())
+}
+
+/// The folders of both paths, without the last ones that they share.
+fn renamed_folder(moved: &Moved) -> (&str, &str) {
+    let [old, new] = [&moved.from, &moved.to].map(|path| path.trim_end_matches(|letter| letter != '/'));
+    let pairs = old.split_inclusive('/').rev().zip(new.split_inclusive('/').rev());
+    let shared: usize = pairs.take_while(|(old, new)| old == new).map(|(part, _)| part.len()).sum();
+    (&old[..old.len() - shared], &new[..new.len() - shared])
+}
+
+struct Checkout<'a> {
+    table: &'a Table,
+    listed: HashSet<&'a str>,
+    /// The folder of the declared source, if it is given from the dictionary's and so moves with it.
+    source: Option<PathBuf>,
+}
+
+impl<'a> Checkout<'a> {
+    fn of(table: &'a Table, listed: &'a [Input]) -> Result<Self> {
+        let is_relative = |written: &String| !written.starts_with('$') && Path::new(written).is_relative();
+        let source = match table.source_location() {
+            Ok(Some(Location::Local(path))) if table.plan().source.path.as_ref().is_some_and(is_relative) => {
+                files::local_path(&path)?.ancestors().find(|folder| folder.is_dir()).map(Path::to_owned)
+            }
+            _ => None,
+        };
+        let names =
+            listed.iter().flat_map(|input| input.file.workbook().into_iter().chain([input.path.as_str()]));
+        Ok(Self { table, listed: names.collect(), source })
+    }
+
+    /// None if the identity holds as it is.
+    fn today(&self, identity: &str) -> Option<String> {
+        let path = match identity.split_once("://") {
+            _ if identity.is_empty() || self.listed.contains(identity) => return None,
+            // In a URL a file's own `#` is escaped, so this one starts a sheet's name.
+            Some(("file", _)) if let Some((book, sheet)) = identity.split_once('#') => {
+                return Some(format!("{}#{sheet}", self.today(book)?));
+            }
+            Some(("file", _)) => {
+                let path = Url::parse(identity).ok()?.to_file_path().ok()?;
+                self.in_this_checkout(&path).unwrap_or(path)
+            }
+            Some(_) => return None,
+            None => self.below_other_project(identity)?,
+        };
+        files::identity(&path, self.table.base()).ok().filter(|today| today != identity)
+    }
+
+    /// A file of another checkout: its path ends in the folders that lead from the checkout to the source.
+    fn in_this_checkout(&self, path: &Path) -> Option<PathBuf> {
+        let (source, dictionary) = (self.source.as_ref()?, self.table.folder());
+        let top = dictionary.ancestors().find(|folder| source.starts_with(folder))?;
+        if top == dictionary || path.starts_with(top) {
+            return None;
+        }
+        let parts: Vec<Component> = path.components().collect();
+        let tails = (1..parts.len()).map(|start| top.join(PathBuf::from_iter(&parts[start..])));
+        // Where the source is the top folder itself, only the file's presence tells where its tail begins.
+        tails.into_iter().find(|today| today.starts_with(source) && (source != top || today.exists()))
+    }
+
+    /// A path from another folder than today's project: the dictionary's own, or one above it.
+    fn below_other_project(&self, identity: &str) -> Option<PathBuf> {
+        let (source, as_written) = (self.source.as_ref()?, self.table.base().join(identity));
+        if as_written.starts_with(source) || as_written.exists() {
+            return None;
+        }
+        // A folder inside the source would claim every identity.
+        let projects = self.table.folder().ancestors().filter(|folder| source.starts_with(folder));
+        let is_it =
+            |project: &Path, path: &Path| path.starts_with(source) && (project != source || path.exists());
+        projects
+            .map(|project| (project, project.join(identity)))
+            .find(|(project, path)| is_it(project, path))
+            .map(|(_, path)| path)
+    }
+}

@@ -1,0 +1,60 @@
+//! The `sensitive` marks that an opened table inherits from the lake and from its inputs.
+
+use ingestia_common::error::{Error, ErrorKind, Result};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_project::project::{self, Table};
+use ingestia_sources::delta_table::DeltaVersion;
+use ingestia_table::delta::{Place, Storage, Stored};
+use ingestia_table::run_log::{self, Concealment, Ledger, Renames};
+
+use super::Opened;
+use crate::context::Input;
+
+impl Opened {
+    /// As [`Self::new`], with the marks that the lake holds for the table.
+    pub async fn with_marks(
+        table: &Table,
+        storage: &Storage,
+        place: Place,
+        stored: Option<Stored>,
+        ledger: Ledger,
+    ) -> Result<Self> {
+        let table = table.inheriting(&project::marks_in_lake(table, stored.as_ref(), storage).await?);
+        Self::new(&table, storage, place, stored, ledger)
+    }
+
+    /// The same table with the marks of the Delta tables among its source's files. None if they add none.
+    pub async fn with_marks_of(&self, inputs: &[Input]) -> Result<Option<Self>> {
+        let mut table = self.table.clone();
+        for input in inputs {
+            let Some(delta) = input.file.batch_source::<DeltaVersion>() else { continue };
+            if let Some(source) = Stored::open(&Storage::real().place(&delta.folder)?).await? {
+                table = table.inheriting(&project::delta_marks(&source, &input.path).await?);
+            }
+        }
+        if table.plan().inherited == self.plan().inherited {
+            return Ok(None);
+        }
+        let stored = self.stored.as_ref().map(|view| view.stored.clone());
+        let opened = Self::new(&table, &self.storage, self.place.clone(), stored, self.ledger.clone())?;
+        Ok(Some(if self.rebuilding { opened.asked_to_rebuild() } else { opened }))
+    }
+
+    /// Fails if a column that has inherited a mark would show in the log or the run records.
+    pub fn check_exposures(&self) -> Result<()> {
+        let faults = self.table.checked().exposures();
+        if faults.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Usage, faults)) }
+    }
+
+    /// Takes the values of the masked columns out of the stored run records. Gives a warning for each damaged one.
+    pub async fn scrub_records(&self) -> Result<Vec<Diagnostic>> {
+        let concealment = Concealment::of(self.plan(), &self.renames().await?);
+        Ok(run_log::scrub(&self.place, &concealment).await?.iter().flat_map(Error::warnings).collect())
+    }
+
+    /// It reads every run record.
+    pub async fn renames(&self) -> Result<Renames> {
+        let Some(view) = &self.stored else { return Ok(Renames::default()) };
+        Ok(Renames::of(&run_log::readable_chain(&view.stored, |_| false).await?))
+    }
+}

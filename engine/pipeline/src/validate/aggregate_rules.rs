@@ -1,0 +1,118 @@
+//! The rules on all of a run's rows together: `row_count`, `freshness` and `aggregate`.
+
+use arrow::array::{ArrayRef, AsArray};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::cast;
+use arrow::datatypes::{DataType as Arrow, TimeUnit, TimestampMicrosecondType};
+use ingestia_common::cast;
+use ingestia_common::error::Result;
+use ingestia_core::check::spoken_span;
+use ingestia_core::outcome::Sample;
+use ingestia_core::plan::{Test, WholeKind, WholeRule};
+use ingestia_core::redact::MASK;
+use ingestia_core::report::words::clipped;
+use ingestia_core::suggest::list;
+use ingestia_eval::{Aggregator, Measured};
+
+use super::stats::Counts;
+use super::validated::Judged;
+use super::validator::Subject;
+use crate::context::Job;
+
+/// Longer values are cut.
+const SHOWN_CHARACTERS: usize = 200;
+
+pub struct Gauge {
+    check: usize,
+    rule: WholeRule,
+    pub aggregator: Aggregator,
+    /// A delete row has only a key and a version, so it counts for a rule that reads nothing else.
+    sees_deletes: bool,
+}
+
+impl Gauge {
+    pub fn all(job: &Job) -> Result<Vec<Self>> {
+        let (plan, mut gauges) = (&job.table.plan, Vec::new());
+        for (at, check) in plan.checks.iter().enumerate() {
+            let Test::Whole { rule, .. } = &check.test else { continue };
+            let is_in_deletes = |column: &usize| plan.columns[*column].version || plan.key().contains(column);
+            let aggregator =
+                Aggregator::compile(&rule.aggregate, check.filter.as_ref(), &job.run.environment)?;
+            let is_partial = job.share.as_ref().is_some_and(|share| !share.portion.slices.is_empty());
+            gauges.push(Self {
+                check: at,
+                rule: rule.clone(),
+                aggregator: if is_partial { aggregator.in_part() } else { aggregator },
+                sees_deletes: check.columns().iter().all(is_in_deletes),
+            });
+        }
+        Ok(gauges)
+    }
+
+    /// The rows' fates must be final. Those of `overlap` are left out.
+    pub fn add(&self, subject: Subject, judged: &Judged, overlap: Option<&BooleanBuffer>) -> Result<()> {
+        let chunk = &judged.chunk;
+        let rows = match (subject.is_stored(), &chunk.deletes) {
+            (true, _) => subject.current(chunk).unwrap_or_else(|| BooleanBuffer::new_set(chunk.len())),
+            (false, Some(deletes)) if !self.sees_deletes => &judged.accepted() & &!deletes,
+            (false, _) => judged.accepted(),
+        };
+        self.aggregator.add(&chunk.columns, &overlap.map_or(rows.clone(), |overlap| &rows & &!overlap))
+    }
+
+    /// Notes the rule's one failure, if it fails on all the rows added.
+    pub fn conclude(&self, job: &Job, counts: &mut Counts) -> Result<()> {
+        let (check, mut sample) = (&job.table.plan.checks[self.check], Sample::default());
+        sample.message = match self.aggregator.measure()? {
+            Measured::Holds => return Ok(()),
+            Measured::Raised(reason) => format!("{} could not be worked out: {reason}", check.name),
+            Measured::Fails(values) => {
+                sample.values = self.shown(job, &values).collect();
+                let scope =
+                    check.filter.as_ref().map(|filter| format!(" where {filter}")).unwrap_or_default();
+                format!("{}{scope}, but {}", job.table.plan.wants(check), self.found(job, &sample, &values))
+            }
+        };
+        sample.file = match job.inputs.as_slice() {
+            [only] => only.file.identity.clone(),
+            _ => job.table.plan.table.to_string(),
+        };
+        counts.note(self.check, 0, (0, 0), || sample);
+        Ok(())
+    }
+
+    /// Each call with its value.
+    fn shown(&self, job: &Job, values: &[ArrayRef]) -> impl Iterator<Item = (String, Option<String>)> {
+        let masked = job.table.plan.masked();
+        self.rule.aggregate.calls.iter().zip(values).map(move |(call, value)| {
+            let text =
+                cast::text(value, 0).map(|text| match call.reveals.iter().any(|&column| masked[column]) {
+                    true => MASK.to_owned(),
+                    false => clipped(&call.spelt(text), SHOWN_CHARACTERS).into_owned(),
+                });
+            (call.value.to_string(), text)
+        })
+    }
+
+    fn found(&self, job: &Job, sample: &Sample, values: &[ArrayRef]) -> String {
+        let mut each = sample.values.iter().map(|(call, value)| (call, value.as_deref().unwrap_or("NULL")));
+        if self.rule.kind == WholeKind::Aggregate {
+            return list(each.map(|(call, value)| format!("{call} is {value}")), "and");
+        }
+        let value = each.next().map_or("NULL", |(_, value)| value);
+        let is_dated = self.rule.kind == WholeKind::Freshness && value != MASK;
+        match values.first().filter(|_| is_dated).and_then(|newest| age(job, newest)) {
+            Some(age) => format!("it is {value}, which is {age} old"),
+            None => format!("it is {value}"),
+        }
+    }
+}
+
+/// A date's age is in whole days.
+fn age(job: &Job, newest: &ArrayRef) -> Option<String> {
+    let then = cast(newest, &Arrow::Timestamp(TimeUnit::Microsecond, None)).ok()?;
+    let micros =
+        job.run.environment.now.timestamp_micros() - then.as_primitive::<TimestampMicrosecondType>().value(0);
+    let (seconds, step) = (micros / 1_000_000, if *newest.data_type() == Arrow::Date32 { 86_400 } else { 1 });
+    Some(spoken_span(seconds - seconds % step))
+}

@@ -1,0 +1,185 @@
+//! Keys that cannot be decided as the rows stream by, because a later row can change the answer:
+//! a foreign key to the table itself, and keys among stored rows that the run may replace.
+//!
+//! The chunks wait in the spool while their keys are numbered, solved and handed back.
+
+mod bits;
+mod numberer;
+mod numbering;
+mod problem;
+mod solve;
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Int64Array, StringViewArray};
+use ingestia_common::error::{Error, Result};
+use ingestia_common::spill::{Lease, Slot, footprint, unnamed};
+use ingestia_common::workers::Meeting;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::{Check, Plan, Severity, Test};
+use ingestia_sources::scan::Original;
+use parking_lot::Mutex;
+
+use self::numbering::{Numbered, Numbering};
+use self::solve::Failures;
+use super::registry::Roster;
+use super::rules::Rules;
+use super::unique_constraints::Claim;
+use super::validated::Judged;
+use super::validator::Subject;
+use crate::context::Job;
+use crate::merge::MergeState;
+
+/// Each row has two numbers, which must fit in 32 bits.
+const MOST_ROWS: usize = 2_000_000_000;
+
+pub(super) fn is_needed(job: &Job) -> bool {
+    let plan = &job.table.plan;
+    let contested = |claim: &Claim| match plan.write_mode.upserts() {
+        true => !claim.per_file,
+        false => job.table.plan.replaces_partitions() && claim.meets_stored(job),
+    };
+    plan.checks.iter().any(|check| parent_columns(plan, check).is_some())
+        || Claim::all(plan).iter().any(contested)
+}
+
+/// The columns that a foreign key to the table itself points at.
+pub(super) fn parent_columns(plan: &Plan, check: &Check) -> Option<Vec<usize>> {
+    let position =
+        |name: &String| plan.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name));
+    match &check.test {
+        Test::ForeignKey { table, referenced, .. } if *table == plan.table => {
+            referenced.iter().map(position).collect()
+        }
+        _ => None,
+    }
+}
+
+pub(super) struct Late {
+    job: Arc<Job>,
+    numbering: Numbering,
+    /// Rows are numbered in source order. This has the number after each chunk's last.
+    ends: Mutex<Vec<u32>>,
+    held: Mutex<Vec<(Held, Numbered)>>,
+    settled: Meeting<Settled>,
+}
+
+/// A chunk that waits. On disk, its columns are followed by its lines, and by each row's JSON if any may
+/// be quarantined.
+struct Held {
+    judged: Judged,
+    home: Home,
+}
+
+enum Home {
+    Memory { _lease: Lease },
+    Spool { slot: Slot, columns: usize },
+}
+
+/// The chunks still to hand back, each with the number of its first row.
+pub(super) struct Settled {
+    chunks: Mutex<std::vec::IntoIter<(Held, u32)>>,
+    failures: Vec<Failures>,
+}
+
+impl Late {
+    pub fn new(job: Arc<Job>, state: Arc<MergeState>, subject: Subject) -> Self {
+        Self {
+            numbering: Numbering::new(job.clone(), state, subject),
+            ends: Mutex::default(),
+            held: Mutex::default(),
+            settled: Meeting::new(&job.run.work.crew),
+            job,
+        }
+    }
+
+    /// Called for each chunk in source order, before it is held.
+    pub fn count(&self, judged: &Judged) -> Result<()> {
+        let mut ends = self.ends.lock();
+        let end = ends.last().map_or(0, |&end| end as usize) + judged.chunk.len();
+        if end > MOST_ROWS {
+            let message = "one run takes at most 2 billion rows with `unique` in a merge or over partitions, or \
+                           with a foreign key to the table itself";
+            return Err(Error::usage(
+                Diagnostic::error("limit_exceeded", message).with_help("load fewer files at a time"),
+            ));
+        }
+        ends.push(end as u32);
+        Ok(())
+    }
+
+    pub fn hold(&self, mut judged: Judged) -> Result<()> {
+        let (plan, spool) = (&self.job.table.plan, &self.job.run.work.spool);
+        let end = self.ends.lock()[judged.chunk.sequence as usize];
+        let numbered = self.numbering.number(&judged, end - judged.chunk.len() as u32)?;
+        // Twice its columns, for the source's own bytes that it keeps alive.
+        let home = match spool.lease(2 * footprint(&judged.chunk.columns)) {
+            Some(_lease) => Home::Memory { _lease },
+            None => {
+                let chunk = &mut judged.chunk;
+                let mut columns = std::mem::take(&mut chunk.columns);
+                let own = columns.len();
+                columns.push(Arc::new(chunk.lines.clone()));
+                let original =
+                    std::mem::replace(&mut chunk.original, Arc::new(Rendered(StringViewArray::new_null(0))));
+                let mut severities =
+                    plan.checks.iter().map(|check| check.severity).chain([plan.on_invalid_row]);
+                // The sample of a malformed row shows it as it came.
+                let has_invalid = judged.valid.count_set_bits() < chunk.len();
+                if has_invalid || severities.any(|severity| severity == Severity::Quarantine) {
+                    columns.push(Arc::new(StringViewArray::from_iter_values(
+                        (0..chunk.len()).map(|row| original.json(row)),
+                    )));
+                }
+                chunk.lines = Int64Array::new_null(0);
+                Home::Spool { slot: spool.put(&unnamed(columns)?)?, columns: own }
+            }
+        };
+        self.held.lock().push((Held { judged, home }, numbered));
+        Ok(())
+    }
+
+    /// Waits until all input is held.
+    pub async fn settle(&self, rules: &Rules) -> Result<&Settled> {
+        let solve = async {
+            let mut held = std::mem::take(&mut *self.held.lock());
+            held.sort_by_key(|(held, _)| held.judged.chunk.sequence);
+            let (held, numbered): (Vec<_>, Vec<_>) = held.into_iter().unzip();
+            let failures = solve::solve(&self.numbering.problem(&numbered, rules)?)?;
+            let chunks = held.into_iter().zip(numbered.iter().map(|chunk| chunk.first));
+            Ok(Settled { chunks: Mutex::new(chunks.collect::<Vec<_>>().into_iter()), failures })
+        };
+        self.settled.attend(&self.job.run.work.crew, solve).await
+    }
+}
+
+impl Settled {
+    pub fn next(&self, job: &Job, roster: &Roster) -> Result<Option<Judged>> {
+        let Some((Held { mut judged, home }, first)) = self.chunks.lock().next() else { return Ok(None) };
+        if let Home::Spool { slot, columns } = home {
+            let mut all: Vec<ArrayRef> = job.run.work.spool.get(&slot)?.columns().to_vec();
+            let more = all.split_off(columns);
+            judged.chunk.lines = more[0].as_primitive().clone();
+            if let Some(json) = more.get(1) {
+                judged.chunk.original = Arc::new(Rendered(json.as_string_view().clone()));
+            }
+            judged.chunk.columns = all;
+        }
+        for failures in &self.failures {
+            for row in 0..judged.chunk.len() {
+                if let Some(cause) = failures.cause(first + row as u32) {
+                    judged.fail(roster, row, failures.check, cause);
+                }
+            }
+        }
+        Ok(Some(judged))
+    }
+}
+
+struct Rendered(StringViewArray);
+
+impl Original for Rendered {
+    fn json(&self, row: usize) -> String {
+        self.0.value(row).to_owned()
+    }
+}

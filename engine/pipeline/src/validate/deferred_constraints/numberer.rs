@@ -1,0 +1,124 @@
+//! Gives equal keys one number, a bucket at a time: the least position at which an incoming row has the key.
+//!
+//! So rows that follow each other mostly get numbers that do too, and lists on disk are read in order.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, NullArray, RecordBatch, UInt32Array, UInt64Array};
+use arrow::compute::concat;
+use arrow::datatypes::UInt32Type;
+use ingestia_common::error::Result;
+use ingestia_common::keys::{Filter, KeyIndex, Keys, ranks};
+use ingestia_common::partitioned_spill::{ByKey, ByPosition, numbers};
+use ingestia_common::resources::Work;
+use ingestia_common::spill::{Gathered, Slot, pick, unnamed};
+
+/// Positions below this are of incoming rows.
+pub(super) const STORED: u64 = 1 << 32;
+
+/// Each entry has a key, a position and a version.
+#[derive(Default)]
+pub(super) struct Numberer(ByKey<3>);
+
+/// An entry whose key comes in.
+pub struct Entry {
+    pub position: u64,
+    pub number: u32,
+    /// Its version's place among those of its key.
+    pub rank: u32,
+}
+
+pub(super) struct Entries(ByPosition<3>);
+
+impl Numberer {
+    pub fn add(
+        &self,
+        work: &Work,
+        keys: Keys,
+        versions: Option<&ArrayRef>,
+        rows: impl Iterator<Item = usize>,
+        position: impl Fn(u64) -> u64,
+    ) -> Result<()> {
+        let rows: Vec<_> = rows.map(|row| row as u32).collect();
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let versions = versions.cloned().unwrap_or_else(|| Arc::new(NullArray::new(keys.len())));
+        let mut columns = pick(&[keys.into_array(), versions], rows.iter().copied())?;
+        columns
+            .insert(1, Arc::new(UInt64Array::from_iter_values(rows.iter().map(|&row| position(row.into())))));
+        self.0.put(&work.spool, &unnamed(columns)?)
+    }
+
+    pub fn filter(&self, work: &Work, most_bytes: usize) -> Result<Filter> {
+        self.0.filter(work, most_bytes)
+    }
+
+    pub fn finish(&self, work: &Work) -> Result<Entries> {
+        let (entries, buckets) = (Entries(ByPosition::default()), work.buckets_for(self.0.bytes()));
+        self.0.spread(work, buckets)?;
+        work.crew.each(buckets, async |bucket| entries.add(work, &self.0.remove(bucket)))?;
+        Ok(entries)
+    }
+}
+
+impl Entries {
+    /// The bucket is read slot by slot, since one key may fill it past any size.
+    fn add(&self, work: &Work, bucket: &[Arc<Slot>]) -> Result<()> {
+        let (mut index, mut least, mut versions) = (KeyIndex::default(), Vec::<u64>::new(), Vec::new());
+        for slot in bucket {
+            let rows = work.spool.get(slot)?;
+            for (key, &position) in
+                rows.column(0).as_binary::<i32>().iter().flatten().zip(numbers(rows.column(1)))
+            {
+                match least.get_mut(index.intern(key) as usize) {
+                    Some(least) => *least = position.min(*least),
+                    None => least.push(position),
+                }
+            }
+            versions.extend(Some(rows.column(2).clone()).filter(|column| !column.data_type().is_null()));
+        }
+        let versions: Vec<&dyn Array> = versions.iter().map(AsRef::as_ref).collect();
+        let mut ranks =
+            if versions.is_empty() { Vec::new() } else { ranks(&concat(&versions)?)? }.into_iter();
+        let put = |rows: RecordBatch| self.0.put(&work.spool, [0, 1, 2].map(|at| rows.column(at).clone()));
+        let mut gathered = Gathered::up_to(1 << 20, work.keys() / work.crew.size / 4);
+        for slot in bucket {
+            let rows = work.spool.get(slot)?;
+            let (mut positions, mut given, mut ranked) = (Vec::new(), Vec::new(), Vec::new());
+            for (key, &position) in
+                rows.column(0).as_binary::<i32>().iter().flatten().zip(numbers(rows.column(1)))
+            {
+                let rank = ranks.next().unwrap_or(0);
+                if let Ok(number) = u32::try_from(least[index.intern(key) as usize]) {
+                    positions.push(position);
+                    given.push(number);
+                    ranked.push(rank);
+                }
+            }
+            let columns: [ArrayRef; 3] = [
+                Arc::new(UInt64Array::from(positions)),
+                Arc::new(UInt32Array::from(given)),
+                Arc::new(UInt32Array::from(ranked)),
+            ];
+            gathered.add(unnamed(columns)?)?.map_or(Ok(()), put)?;
+        }
+        gathered.take()?.map_or(Ok(()), put)
+    }
+
+    /// In order, and those of incoming rows first.
+    pub fn ranges(&self) -> Vec<Range<u64>> {
+        self.0.ranges()
+    }
+
+    /// In order of position.
+    pub fn within(&self, work: &Work, range: Range<u64>) -> Result<Vec<Entry>> {
+        let Some([positions, given, ranks]) = self.0.within(&work.spool, range)? else {
+            return Ok(Vec::new());
+        };
+        let [given, ranks] = [&given, &ranks].map(|column| column.as_primitive::<UInt32Type>().values());
+        let entry = |(at, &position): (usize, &u64)| Entry { position, number: given[at], rank: ranks[at] };
+        Ok(numbers(&positions).iter().enumerate().map(entry).collect())
+    }
+}

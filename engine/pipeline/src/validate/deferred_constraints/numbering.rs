@@ -1,0 +1,225 @@
+//! Gathers the keys of incoming rows, and those of the stored rows that may share one.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, UInt32Array, make_comparator};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::SortOptions;
+use futures::TryStreamExt;
+use ingestia_common::error::Result;
+use ingestia_common::keys::{Filter, Keys};
+use ingestia_core::plan::Test;
+use ingestia_eval::rows_that_are;
+use ingestia_table::delta::{StoredRows, View};
+use ingestia_table::run_log::digests;
+use ingestia_table::schema::IS_CURRENT;
+use ingestia_table::writer::Partitions;
+
+use super::bits::Bits;
+use super::numberer::{Numberer, STORED};
+use super::parent_columns;
+use crate::context::Job;
+use crate::merge::{self, MergeState};
+use crate::validate::references::as_child;
+use crate::validate::rules::Rules;
+use crate::validate::unique_constraints::Claim;
+use crate::validate::validated::Judged;
+use crate::validate::validator::Subject;
+
+pub(super) struct Numbering {
+    pub job: Arc<Job>,
+    state: Arc<MergeState>,
+    pub subject: Subject,
+    pub constraints: Vec<Keyed>,
+    /// What a run replaces stored rows by: their primary key, or their partition.
+    pub groups: Numberer,
+    partitions: Partitions,
+}
+
+pub(super) struct Keyed {
+    pub claim: Claim,
+    /// For a foreign key to the table itself: the columns that it points at.
+    pub parent: Option<Vec<usize>>,
+    /// An incoming row has two positions: an even one for what it offers as a parent, and the next for its value.
+    pub values: Numberer,
+}
+
+/// What stays in memory of one chunk's rows.
+pub(super) struct Numbered {
+    pub first: u32,
+    pub file: u32,
+    pub accepted: BooleanBuffer,
+    /// Counted from the chunk's start.
+    pub outranked: Bits,
+}
+
+impl Numbering {
+    pub fn new(job: Arc<Job>, state: Arc<MergeState>, subject: Subject) -> Self {
+        let plan = &job.table.plan;
+        let links = plan.checks.iter().enumerate().filter_map(|(at, check)| match &check.test {
+            Test::ForeignKey { columns, .. } => Some((
+                Claim { check: at, columns: columns.clone(), per_file: false },
+                Some(parent_columns(plan, check)?),
+            )),
+            _ => None,
+        });
+        let all = Claim::all(plan).into_iter().map(|claim| (claim, None)).chain(links);
+        Self {
+            constraints: all
+                .map(|(claim, parent)| Keyed { claim, parent, values: Numberer::default() })
+                .collect(),
+            groups: Numberer::default(),
+            partitions: Partitions::new(&job.table.layout.helpers),
+            subject,
+            state,
+            job,
+        }
+    }
+
+    pub fn number(&self, judged: &Judged, first: u32) -> Result<Numbered> {
+        let (work, chunk, start) = (&self.job.run.work, &judged.chunk, u64::from(first));
+        if let Some(keys) = self.group_keys(&chunk.columns, chunk.len())? {
+            let (whole, versions) = (keys.whole.clone(), self.version().map(|at| &chunk.columns[at]));
+            self.groups.add(work, keys, versions, whole.set_indices(), |row| start + row)?;
+        }
+        let stays = chunk.deletes.as_ref().map(|deletes| !deletes).or_else(|| self.subject.current(chunk));
+        for keyed in &self.constraints {
+            if let Some(offered) = self.offered(keyed, &chunk.columns)? {
+                let stays =
+                    stays.as_ref().map_or_else(|| offered.whole.clone(), |stays| &offered.whole & stays);
+                keyed.values.add(work, offered, None, stays.set_indices(), |row| 2 * (start + row))?;
+            }
+            let (keys, claiming) = keyed.claim.keys(judged)?;
+            keyed.values.add(work, keys, None, claiming.set_indices(), |row| 2 * (start + row) + 1)?;
+        }
+        let accepted =
+            if self.subject.is_stored() { BooleanBuffer::new_set(chunk.len()) } else { judged.accepted() };
+        Ok(Numbered { first, file: chunk.file as u32, accepted, outranked: self.outranked(judged)? })
+    }
+
+    fn outranked(&self, judged: &Judged) -> Result<Bits> {
+        let (job, chunk, mut outranked) = (&self.job, &judged.chunk, Bits::default());
+        if let Some(version) = self.version().filter(|_| !self.state.tombstones.is_empty()) {
+            let compare = make_comparator(
+                &self.state.tombstones.versions,
+                &chunk.columns[version],
+                SortOptions::default(),
+            )?;
+            let mut digest = digests(&chunk.columns, &job.table.key);
+            for row in judged.valid.set_indices() {
+                let deletes = self.state.tombstones.of(&digest(row)?);
+                outranked
+                    .set(row as u32, deletes.iter().any(|&delete| compare(delete as usize, row).is_gt()));
+            }
+        }
+        // A row that a later load overrules must not free the stored row's values.
+        if !self.subject.is_stored() {
+            let overruled =
+                merge::overruled(job, &self.state, chunk.file, &chunk.columns, Some(&chunk.lines))?;
+            overruled.into_iter().for_each(|row| _ = outranked.set(row as u32, true));
+        }
+        Ok(outranked)
+    }
+
+    fn version(&self) -> Option<usize> {
+        self.job.table.plan.version_column().filter(|_| self.job.table.plan.write_mode.upserts())
+    }
+
+    /// None in a run that replaces no row.
+    fn group_keys(&self, columns: &[ArrayRef], rows: usize) -> Result<Option<Keys>> {
+        if self.job.table.plan.write_mode.upserts() {
+            return Keys::of(columns, &self.job.table.key).map(Some);
+        }
+        let ids = self
+            .job
+            .table
+            .plan
+            .replaces_partitions()
+            .then(|| self.partitions.partitioner().ids(columns, rows));
+        ids.map(|ids| Keys::new(&[Arc::new(UInt32Array::from(ids?))])).transpose()
+    }
+
+    fn offered(&self, keyed: &Keyed, columns: &[ArrayRef]) -> Result<Option<Keys>> {
+        let of = |parent: &Vec<usize>| parent.iter().map(|&at| columns[at].clone()).collect::<Vec<_>>();
+        keyed
+            .parent
+            .as_ref()
+            .map(|parent| as_child(&self.job.table.plan, &keyed.claim.columns, &of(parent)))
+            .transpose()
+    }
+
+    /// Once all input is numbered.
+    pub fn add_stored(&self, rules: &Rules) -> Result<()> {
+        let (work, Some(view)) = (&self.job.run.work, self.job.survivors()) else { return Ok(()) };
+        let bytes = work.keys() / 2 / (1 + self.constraints.len());
+        let groups = self.groups.filter(work, bytes)?;
+        let values = self
+            .constraints
+            .iter()
+            .map(|keyed| keyed.values.filter(work, bytes))
+            .collect::<Result<Vec<_>>>()?;
+        work.crew
+            .each(view.files.len(), async |file| self.add_file(view, file, &groups, &values, rules).await)
+            .map(drop)
+    }
+
+    async fn add_file(
+        &self,
+        view: &View,
+        file: usize,
+        groups: &Filter,
+        values: &[Filter],
+        rules: &Rules,
+    ) -> Result<()> {
+        let job = &self.job;
+        let mut wanted: Vec<_> = job
+            .table
+            .key
+            .iter()
+            .copied()
+            .chain(job.table.layout.position(IS_CURRENT))
+            .chain(self.version())
+            .collect();
+        wanted.extend(job.table.layout.helpers.iter().map(|helper| helper.column));
+        for keyed in &self.constraints {
+            wanted.extend(keyed.parent.as_ref().unwrap_or(&keyed.claim.columns));
+            wanted.extend(rules.scope_columns(keyed.claim.check));
+        }
+        let mut batches = view.read(file, wanted);
+        while let Some(rows) = batches.try_next().await? {
+            job.run.work.crew.check()?;
+            let add = |numberer: &Numberer, filter: &Filter, keys: Keys, scope: BooleanBuffer, versions| {
+                let met: Vec<_> = (&scope & &keys.whole)
+                    .set_indices()
+                    .filter(|&row| filter.may_hold(keys.get(row)))
+                    .collect();
+                let start = STORED * (1 + file as u64) + rows.offset as u64;
+                numberer.add(&job.run.work, keys, versions, met.into_iter(), |row| start + row)
+            };
+            if let Some(keys) = self.group_keys(&rows.columns, rows.len)? {
+                let versions = self.version().map(|at| &rows.columns[at]);
+                add(&self.groups, groups, keys, BooleanBuffer::new_set(rows.len), versions)?;
+            }
+            for (keyed, filter) in
+                self.constraints.iter().zip(values).filter(|(keyed, _)| !keyed.claim.per_file)
+            {
+                let (keys, scope) = self.held(keyed, &rows, rules)?;
+                add(&keyed.values, filter, keys, scope, None)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The values that stored rows hold or offer, and the rows that count.
+    fn held(&self, keyed: &Keyed, rows: &StoredRows, rules: &Rules) -> Result<(Keys, BooleanBuffer)> {
+        let live = (self.job.table.layout.position(IS_CURRENT))
+            .map_or_else(|| BooleanBuffer::new_set(rows.len), |at| rows_that_are(true, &rows.columns[at]));
+        match self.offered(keyed, &rows.columns)? {
+            Some(offered) => Ok((offered, live)),
+            None => {
+                let scope = &live & &rules.scope(keyed.claim.check, &rows.columns, rows.len)?;
+                Ok((Keys::of(&rows.columns, &keyed.claim.columns)?, scope))
+            }
+        }
+    }
+}

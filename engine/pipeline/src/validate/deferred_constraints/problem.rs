@@ -1,0 +1,230 @@
+//! The keys of a run as lists of plain numbers, which is what the solver takes.
+
+use ingestia_common::error::Result;
+use ingestia_common::resources::Work;
+use ingestia_common::spill::Paged;
+use ingestia_core::plan::{Severity, WriteMode};
+
+use super::bits::Bits;
+use super::numberer::{Entries, STORED};
+use super::numbering::{Keyed, Numbered, Numbering};
+use crate::context::Input;
+use crate::validate::rules::Rules;
+
+pub(super) const NONE: u32 = u32::MAX;
+
+/// Each list has an item for each row, in source order.
+pub(super) struct Problem<'a> {
+    pub work: &'a Work,
+    /// The memory that each list may take.
+    list_bytes: usize,
+    pub rows: u32,
+    /// The stored rows that it would replace: those of its key or partition. NONE in an append.
+    pub groups: Paged,
+    pub files: Paged,
+    /// Its version's rank among those of its group.
+    pub ranks: Paged,
+    /// Whether it has passed the other checks.
+    pub accepted: Bits,
+    /// Whether it will be superseded whatever happens here.
+    pub outranked: Bits,
+    pub constraints: Vec<Constraint>,
+    pub replaces: Replaces,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Replaces {
+    Nothing,
+    /// One row of each group lands.
+    Keys,
+    /// Every row lands.
+    Partitions,
+}
+
+pub(super) struct Constraint {
+    pub check: usize,
+    /// False if it only warns.
+    pub drops: bool,
+    pub kind: Kind,
+    /// Each row's value, or NONE if the constraint does not apply to it.
+    pub values: Paged,
+    /// In a link: what each row offers as a parent.
+    pub offered: Paged,
+    /// The values that stored rows hold or offer, and those rows' groups.
+    stored: (Paged, Paged),
+    stored_rows: u32,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Unique,
+    OncePerFile,
+    /// A foreign key to the table itself.
+    Link,
+}
+
+impl Constraint {
+    pub fn stored(&self) -> impl Iterator<Item = Result<(u32, u32)>> {
+        (0..self.stored_rows).map(|at| Ok((self.stored.0.get(at)?, self.stored.1.get(at)?)))
+    }
+}
+
+impl Problem<'_> {
+    /// Every pass over the rows begins with a new list, so this is the place to notice a stop.
+    pub fn list(&self, blank: u32) -> Result<Paged> {
+        self.work.crew.check().map(|()| Paged::new(blank, self.list_bytes))
+    }
+}
+
+impl Numbering {
+    /// `chunks` are in source order.
+    pub fn problem(&self, chunks: &[Numbered], rules: &Rules) -> Result<Problem<'_>> {
+        let (plan, work) = (&self.job.table.plan, &*self.job.run.work);
+        self.add_stored(rules)?;
+        let list_bytes = work.keys() / (6 + 5 * self.constraints.len());
+        let mut problem = Problem {
+            work,
+            list_bytes,
+            rows: chunks.last().map_or(0, |chunk| chunk.first + chunk.accepted.len() as u32),
+            groups: Paged::new(NONE, list_bytes),
+            files: Paged::new(0, list_bytes),
+            ranks: Paged::new(0, list_bytes),
+            accepted: Bits::default(),
+            outranked: Bits::default(),
+            constraints: Vec::new(),
+            replaces: match plan.write_mode.upserts() {
+                true => Replaces::Keys,
+                false if plan.replaces_partitions() => Replaces::Partitions,
+                false => Replaces::Nothing,
+            },
+        };
+        for chunk in chunks {
+            for (row, accepted) in (0..).zip(&chunk.accepted) {
+                problem.files.set(chunk.first + row, chunk.file)?;
+                problem.accepted.set(chunk.first + row, accepted);
+                problem.outranked.set(chunk.first + row, chunk.outranked.get(row));
+            }
+        }
+        let groups = self.groups.finish(work)?;
+        let lasting = self.rank_rows(&mut problem, &groups)?;
+        for keyed in &self.constraints {
+            let constraint = self.constraint(&problem, keyed, &groups, lasting.as_ref())?;
+            problem.constraints.push(constraint);
+        }
+        Ok(problem)
+    }
+
+    /// Fills in the groups and ranks, and marks the rows that a stored version outranks. After
+    /// snapshots, it gives the groups whose stored rows last.
+    fn rank_rows(&self, problem: &mut Problem, groups: &Entries) -> Result<Option<Bits>> {
+        let mut newest = problem.list(0)?;
+        for range in groups.ranges() {
+            for entry in groups.within(problem.work, range)? {
+                if let Ok(row) = u32::try_from(entry.position) {
+                    problem.groups.set(row, entry.number)?;
+                    problem.ranks.set(row, entry.rank)?;
+                } else if entry.rank > newest.get(entry.number)? {
+                    newest.set(entry.number, entry.rank)?;
+                }
+            }
+        }
+        let job = &self.job;
+        let is_whole = |input: &Input| input.role.is_snapshot && input.role.held_keys.is_empty();
+        let lasting = (job.ends_missing_keys && job.inputs.iter().all(is_whole))
+            .then(|| {
+                forget_missing(
+                    problem,
+                    job.inputs.len() as u32,
+                    job.table.plan.write_mode == WriteMode::Merge,
+                )
+            })
+            .transpose()?;
+        for row in 0..problem.rows {
+            let group = problem.groups.get(row)?;
+            if problem.ranks.get(row)? < newest.get(group)?
+                && lasts(lasting.as_ref(), group)
+                && job.mirror().is_none()
+                && !job.reads_database()
+            {
+                problem.outranked.set(row, true);
+            }
+        }
+        Ok(lasting)
+    }
+
+    fn constraint(
+        &self,
+        problem: &Problem,
+        keyed: &Keyed,
+        groups: &Entries,
+        lasting: Option<&Bits>,
+    ) -> Result<Constraint> {
+        let check = keyed.claim.check;
+        let mut made = Constraint {
+            check,
+            drops: self.job.table.plan.checks[check].severity != Severity::Warn && !self.subject.is_stored(),
+            kind: match keyed.parent {
+                Some(_) => Kind::Link,
+                None if keyed.claim.per_file => Kind::OncePerFile,
+                None => Kind::Unique,
+            },
+            values: problem.list(NONE)?,
+            offered: problem.list(NONE)?,
+            stored: (problem.list(NONE)?, problem.list(NONE)?),
+            stored_rows: 0,
+        };
+        let values = keyed.values.finish(problem.work)?;
+        for range in values.ranges() {
+            let entries = values.within(problem.work, range.clone())?;
+            if range.start < STORED {
+                for entry in entries {
+                    let list = if entry.position % 2 == 0 { &mut made.offered } else { &mut made.values };
+                    list.set((entry.position / 2) as u32, entry.number)?;
+                }
+                continue;
+            }
+            let groups = groups.within(problem.work, range)?;
+            for entry in entries {
+                let found = groups.binary_search_by_key(&entry.position, |group| group.position);
+                let group = found.map_or(NONE, |at| groups[at].number);
+                if lasts(lasting, group) {
+                    made.stored.0.set(made.stored_rows, entry.number)?;
+                    made.stored.1.set(made.stored_rows, group)?;
+                    made.stored_rows += 1;
+                }
+            }
+        }
+        Ok(made)
+    }
+}
+
+fn lasts(lasting: Option<&Bits>, group: u32) -> bool {
+    lasting.is_none_or(|lasting| lasting.get(group))
+}
+
+/// A key that the last snapshot lacks will be gone, so none of its rows holds or offers anything.
+/// If `starts_anew`, the same goes for all that a key had before any snapshot that lacks it.
+/// Returns the groups whose stored rows last.
+fn forget_missing(problem: &mut Problem, files: u32, starts_anew: bool) -> Result<Bits> {
+    // For each key: the files of its last unbroken presence.
+    let (mut starts, mut ends) = (problem.list(0)?, problem.list(0)?);
+    for row in 0..problem.rows {
+        let (group, file) = (problem.groups.get(row)?, problem.files.get(row)?);
+        if group != NONE {
+            if starts_anew && file > ends.get(group)? {
+                starts.set(group, file)?;
+            }
+            ends.set(group, file + 1)?;
+        }
+    }
+    let mut lasting = Bits::default();
+    for row in 0..problem.rows {
+        let group = problem.groups.get(row)?;
+        let (start, is_in_last) = (starts.get(group)?, ends.get(group)? == files);
+        if !is_in_last || start > problem.files.get(row)? {
+            problem.outranked.set(row, true);
+        }
+        lasting.set(group, is_in_last && start == 0);
+    }
+    Ok(lasting)
+}

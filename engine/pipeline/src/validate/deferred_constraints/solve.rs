@@ -1,0 +1,286 @@
+//! Finds the rows that must fail so that the table is whole afterwards, working on plain numbers.
+//!
+//! A failure can cause others: a row that fails leaves its children without a parent, and leaves
+//! the stored row that it would have replaced in place, with its keys. So rounds repeat until one
+//! finds nothing new. Failures only accumulate, which ends it.
+
+use ingestia_common::error::Result;
+use ingestia_common::spill::Paged;
+
+use super::bits::Bits;
+use super::problem::{Constraint, Kind, NONE, Problem, Replaces};
+use crate::validate::validated::Cause;
+
+/// The rows that fail one constraint.
+pub(super) struct Failures {
+    pub check: usize,
+    is_link: bool,
+    rows: Bits,
+    by_stored: Bits,
+}
+
+impl Failures {
+    pub fn cause(&self, row: u32) -> Option<Cause> {
+        let taken = || Cause::Taken { by_stored: self.by_stored.get(row) };
+        self.rows.get(row).then(|| if self.is_link { Cause::Unmet } else { taken() })
+    }
+
+    fn add(&mut self, row: u32, by_stored: bool) {
+        self.rows.set(row, true);
+        self.by_stored.set(row, by_stored);
+    }
+
+    fn copy(&mut self, other: &Self, row: u32) {
+        if other.rows.get(row) {
+            self.add(row, other.by_stored.get(row));
+        }
+    }
+}
+
+/// The table as it would be.
+struct Round {
+    /// For each constraint.
+    failures: Vec<Failures>,
+    lands: Bits,
+    /// The groups whose stored rows go.
+    replaced: Bits,
+}
+
+pub(super) fn solve(problem: &Problem) -> Result<Vec<Failures>> {
+    let (mut standing, mut orphans) = (problem.accepted.clone(), problem.no_failures());
+    loop {
+        // First the rows that have no parent however the keys fall, so that they claim none.
+        problem.cascade(&mut standing, &mut orphans)?;
+        let (mut round, mut dropped) = (problem.settle_keys(standing.clone())?, false);
+        for (at, link) in problem.of_kind(Kind::Link) {
+            let parents = problem.parents(link, &round.lands, &round.replaced)?;
+            for row in 0..problem.rows {
+                let value = link.values.get(row)?;
+                if value != NONE && parents.get(value)? == 0 {
+                    let falls = link.drops && standing.set(row, false);
+                    dropped |= falls;
+                    if falls { &mut orphans[at] } else { &mut round.failures[at] }.add(row, false);
+                }
+            }
+        }
+        if !dropped {
+            round.failures.iter_mut().zip(&orphans).for_each(|(all, orphans)| all.rows.add(&orphans.rows));
+            return Ok(round.failures);
+        }
+    }
+}
+
+/// One link's parents and children, while rows fall.
+struct Family<'a> {
+    at: usize,
+    link: &'a Constraint,
+    parents: Paged,
+    /// For each value, a row that points at it; and for each row, another that points at the same.
+    first_child: Paged,
+    next_child: Paged,
+}
+
+impl Problem<'_> {
+    fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (usize, &Constraint)> {
+        self.constraints.iter().enumerate().filter(move |(_, constraint)| constraint.kind == kind)
+    }
+
+    fn no_failures(&self) -> Vec<Failures> {
+        let none = |constraint: &Constraint| Failures {
+            check: constraint.check,
+            is_link: constraint.kind == Kind::Link,
+            rows: Bits::default(),
+            by_stored: Bits::default(),
+        };
+        self.constraints.iter().map(none).collect()
+    }
+
+    /// How many of these rows, and of the stored rows that stay, offer each value.
+    fn parents(&self, link: &Constraint, rows: &Bits, replaced: &Bits) -> Result<Paged> {
+        let mut counts = self.list(0)?;
+        let incoming =
+            (0..self.rows).filter(|&row| rows.get(row)).map(|row| Ok((link.offered.get(row)?, NONE)));
+        for offer in link.stored().chain(incoming) {
+            let (value, group) = offer?;
+            if value != NONE && !replaced.get(group) {
+                counts.set(value, counts.get(value)? + 1)?;
+            }
+        }
+        Ok(counts)
+    }
+
+    /// Drops the rows whose parent is neither stored nor standing, and then their children, in linear time.
+    fn cascade(&self, standing: &mut Bits, orphans: &mut [Failures]) -> Result<()> {
+        let mut families = Vec::new();
+        for (at, link) in self.of_kind(Kind::Link).filter(|(_, link)| link.drops) {
+            let parents = self.parents(link, standing, &Bits::default())?;
+            families.push(Family {
+                at,
+                link,
+                parents,
+                first_child: self.list(NONE)?,
+                next_child: self.list(NONE)?,
+            });
+        }
+        // The rows that fell, and whose children have yet to hear of it.
+        let (mut fallen, mut count) = (self.list(NONE)?, 0);
+        let mut orphan = |at: usize, row: u32, fallen: &mut Paged, count: &mut u32| {
+            orphans[at].add(row, false);
+            if standing.set(row, false) {
+                fallen.set(std::mem::replace(count, *count + 1), row)?;
+            }
+            Result::<()>::Ok(())
+        };
+        for family in &mut families {
+            for row in 0..self.rows {
+                match family.link.values.get(row)? {
+                    NONE => {}
+                    value if family.parents.get(value)? == 0 => {
+                        orphan(family.at, row, &mut fallen, &mut count)?
+                    }
+                    value => {
+                        family.next_child.set(row, family.first_child.get(value)?)?;
+                        family.first_child.set(value, row)?;
+                    }
+                }
+            }
+        }
+        while count > 0 {
+            count -= 1;
+            let row = fallen.get(count)?;
+            for family in &mut families {
+                let value = family.link.offered.get(row)?;
+                let Some(left) = family.parents.get(value)?.checked_sub(1) else { continue };
+                family.parents.set(value, left)?;
+                let mut child = if left == 0 { family.first_child.get(value)? } else { NONE };
+                while child != NONE {
+                    orphan(family.at, child, &mut fallen, &mut count)?;
+                    child = family.next_child.get(child)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn settle_keys(&self, mut standing: Bits) -> Result<Round> {
+        let mut lost = self.no_failures();
+        loop {
+            let mut round = self.land(&standing)?;
+            let landed = round.lands.clone();
+            self.claim(&standing, &mut round)?;
+            let mut losers =
+                (0..self.rows).filter(|&row| landed.get(row) && !round.lands.get(row)).peekable();
+            if losers.peek().is_none() || self.replaces == Replaces::Nothing {
+                for (all, lost) in round.failures.iter_mut().zip(&lost) {
+                    (0..self.rows).for_each(|row| all.copy(lost, row));
+                }
+                return Ok(round);
+            }
+            for row in losers {
+                standing.set(row, false);
+                lost.iter_mut().zip(&round.failures).for_each(|(lost, now)| lost.copy(now, row));
+            }
+        }
+    }
+
+    /// Which rows would land, and which stored rows they would replace, if no unique value were contested.
+    fn land(&self, standing: &Bits) -> Result<Round> {
+        let mut round =
+            Round { failures: self.no_failures(), lands: standing.clone(), replaced: Bits::default() };
+        for (at, key) in self.of_kind(Kind::OncePerFile) {
+            let mut claimed_in = self.list(NONE)?;
+            for row in 0..self.rows {
+                let (value, file) = (key.values.get(row)?, self.files.get(row)?);
+                if claimed_in.get(value)? == file {
+                    round.failures[at].add(row, false);
+                    round.lands.set(row, round.lands.get(row) && !key.drops);
+                } else if value != NONE && standing.get(row) {
+                    claimed_in.set(value, file)?;
+                }
+            }
+        }
+        let mut winners = self.list(NONE)?;
+        for row in 0..self.rows {
+            let group = self.groups.get(row)?;
+            if group == NONE || !round.lands.get(row) {
+                continue;
+            }
+            if self.outranked.get(row) {
+                round.lands.set(row, false);
+                continue;
+            }
+            round.replaced.set(group, true);
+            match winners.get(group)? {
+                _ if self.replaces == Replaces::Partitions => {}
+                winner if self.ranks.get(winner)? > self.ranks.get(row)? => _ = round.lands.set(row, false),
+                beaten => {
+                    round.lands.set(beaten, false);
+                    winners.set(group, row)?;
+                }
+            }
+        }
+        Ok(round)
+    }
+
+    /// Gives each unique value to the stored row that stays, else to the first row that lands.
+    fn claim(&self, standing: &Bits, round: &mut Round) -> Result<()> {
+        let mut uniques = self
+            .of_kind(Kind::Unique)
+            .map(|(at, unique)| self.holders(at, unique, round))
+            .collect::<Result<Vec<_>>>()?;
+        for row in 0..self.rows {
+            let is_superseded = standing.get(row) && !round.lands.get(row);
+            if is_superseded {
+                continue;
+            }
+            let group = self.groups.get(row)?;
+            for holders in &uniques {
+                let value = holders.unique.values.get(row)?;
+                if holders.held.get(value)
+                    && (self.replaces != Replaces::Keys || holders.groups.get(value)? != group)
+                {
+                    round.failures[holders.at].add(row, holders.by_stored.get(value));
+                    round.lands.set(row, round.lands.get(row) && !holders.unique.drops);
+                }
+            }
+            for holders in uniques.iter_mut().filter(|_| round.lands.get(row)) {
+                let value = holders.unique.values.get(row)?;
+                if value != NONE && !holders.held.set(value, true) {
+                    holders.groups.set(value, group)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// At first, only the stored rows hold values.
+    fn holders<'a>(&self, at: usize, unique: &'a Constraint, round: &Round) -> Result<Holders<'a>> {
+        // An update that leaves a value as it is keeps its hold on it.
+        let mut kept = self.list(NONE)?;
+        for row in (0..self.rows).filter(|&row| self.replaces == Replaces::Keys && round.lands.get(row)) {
+            let group = self.groups.get(row)?;
+            if group != NONE {
+                kept.set(group, unique.values.get(row)?)?;
+            }
+        }
+        let (mut held, mut groups) = (Bits::default(), self.list(NONE)?);
+        for stored in unique.stored() {
+            let (value, group) = stored?;
+            if !round.replaced.get(group) || kept.get(group)? == value {
+                // Under WARN several rows can hold a value, and then it is no one's own.
+                let is_shared = held.set(value, true) && groups.get(value)? != group;
+                groups.set(value, if is_shared { NONE } else { group })?;
+            }
+        }
+        Ok(Holders { at, unique, by_stored: held.clone(), held, groups })
+    }
+}
+
+/// Who holds each value of one unique constraint.
+struct Holders<'a> {
+    at: usize,
+    unique: &'a Constraint,
+    held: Bits,
+    by_stored: Bits,
+    groups: Paged,
+}

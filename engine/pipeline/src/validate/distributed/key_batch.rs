@@ -1,0 +1,134 @@
+//! What deciding keys needs of a row, and no more.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, AsArray, BooleanArray, Int64Array, NullArray, RecordBatch, UInt32Array, UInt64Array,
+};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::{Int64Type, UInt32Type};
+use ingestia_common::error::Result;
+use ingestia_common::spill::{compact, unnamed};
+use ingestia_core::plan::{Severity, Test};
+use ingestia_sources::scan::{Chunk, NeverHeld};
+
+use crate::context::Job;
+use crate::merge;
+use crate::validate::deferred_constraints;
+use crate::validate::unique_constraints::Claim;
+use crate::validate::validated::Judged;
+
+/// The columns and checks that a job's keys are about.
+pub struct KeyColumns {
+    /// Empty if no row's fate depends on another.
+    pub(super) all: Vec<usize>,
+    /// Rows that differ in these can never meet. Empty if any two rows can.
+    pub shared: Vec<usize>,
+    checks: Vec<usize>,
+}
+
+/// Slim rows: a position, an input, a line, three flags and a hash; then the scopes, and the columns.
+pub struct Slim {
+    pub rows: RecordBatch,
+    /// The plan's columns, of which the keys' are real.
+    pub columns: Vec<ArrayRef>,
+}
+
+const POSITION: usize = 0;
+const INPUT: usize = 1;
+const LINE: usize = 2;
+const ACCEPTED: usize = 3;
+const VALID: usize = 4;
+const DELETES: usize = 5;
+const HASH: usize = 6;
+const SCOPES: usize = 7;
+
+impl KeyColumns {
+    pub fn of(job: &Job) -> Self {
+        let (plan, claims) = (&job.table.plan, Claim::all(&job.table.plan));
+        let mut checks: Vec<_> = claims.iter().map(|claim| claim.check).collect();
+        let mut keys: Vec<_> = claims.into_iter().map(|claim| claim.columns).collect();
+        let mut all = BTreeSet::new();
+        if plan.write_mode.upserts() {
+            keys.insert(0, job.table.key.clone());
+            all.extend(plan.version_column());
+        }
+        for (at, check) in plan.checks.iter().enumerate() {
+            if let (Some(parent), Test::ForeignKey { columns, .. }) =
+                (deferred_constraints::parent_columns(plan, check), &check.test)
+            {
+                all.extend(parent.iter().chain(columns));
+                checks.push(at);
+            }
+        }
+        let is_late = deferred_constraints::is_needed(job);
+        all.extend(job.table.layout.helpers.iter().map(|helper| helper.column).filter(|_| is_late));
+        all.extend(keys.iter().flatten());
+        let mut shared = keys.first().cloned().unwrap_or_default();
+        let can_part = !is_late && !merge::needs_all_keys(job);
+        shared.retain(|column| can_part && keys.iter().all(|key| key.contains(column)));
+        Self { all: Vec::from_iter(all), shared, checks }
+    }
+
+    pub fn are_none(&self) -> bool {
+        self.all.is_empty()
+    }
+
+    /// `first` is the position of the chunk's first row.
+    pub fn slim(&self, job: &Job, judged: &Judged, first: u64) -> Result<Slim> {
+        let (chunk, len) = (&judged.chunk, judged.chunk.len());
+        let flags = |flags: BooleanBuffer| Arc::new(BooleanArray::new(flags, None)) as ArrayRef;
+        let none = || Arc::new(NullArray::new(len)) as ArrayRef;
+        let ranks_by_line = job.has_ranked_inputs() || job.inputs[chunk.file].role.first_part.is_some();
+        let own: [ArrayRef; SCOPES] = [
+            Arc::new(UInt64Array::from_iter_values(first..first + len as u64)),
+            Arc::new(UInt32Array::from_value(chunk.file as u32, len)),
+            if ranks_by_line { Arc::new(chunk.lines.clone()) } else { none() },
+            flags(judged.accepted()),
+            flags(judged.valid.clone()),
+            chunk.deletes.clone().map_or_else(none, flags),
+            if job.table.plan.write_mode.upserts() { merge::hashes(job, &chunk.columns)? } else { none() },
+        ];
+        let scopes = self.checks.iter().map(|&check| flags(judged.scopes[check].clone()));
+        let columns = self.all.iter().map(|&column| compact(&chunk.columns[column]));
+        Ok(Slim {
+            rows: unnamed(own.into_iter().chain(scopes).chain(columns))?,
+            columns: chunk.columns.clone(),
+        })
+    }
+
+    /// A chunk for each input among the rows, numbered from `sequence` on. Its columns are followed by the
+    /// rows' positions and hashes.
+    pub(super) fn chunks(&self, job: &Job, rows: &RecordBatch, sequence: u64) -> Vec<Judged> {
+        let (inputs, mut start) = (rows.column(INPUT).as_primitive::<UInt32Type>().values(), 0);
+        let chunk = |(alike, sequence): (&[u32], u64)| {
+            start += alike.len();
+            self.judged(job, &rows.slice(start - alike.len(), alike.len()), alike[0] as usize, sequence)
+        };
+        inputs.chunk_by(|a, b| a == b).zip(sequence..).map(chunk).collect()
+    }
+
+    fn judged(&self, job: &Job, rows: &RecordBatch, file: usize, sequence: u64) -> Judged {
+        let (len, flags) = (rows.num_rows(), |at: usize| rows.column(at).as_boolean().values().clone());
+        let mut columns = vec![Arc::new(NullArray::new(len)) as ArrayRef; job.table.plan.columns.len()];
+        let values = &rows.columns()[SCOPES + self.checks.len()..];
+        self.all.iter().zip(values).for_each(|(&column, values)| columns[column] = values.clone());
+        columns.extend([POSITION, HASH].map(|at| rows.column(at).clone()));
+        let mut scopes = vec![BooleanBuffer::new_unset(len); job.table.plan.checks.len()];
+        self.checks.iter().zip(SCOPES..).for_each(|(&check, at)| scopes[check] = flags(at));
+        let lines = rows.column(LINE).as_primitive_opt::<Int64Type>().cloned();
+        let chunk = Chunk {
+            sequence,
+            file,
+            columns,
+            lines: lines.unwrap_or_else(|| Int64Array::from_value(0, len)),
+            deletes: rows.column(DELETES).as_boolean_opt().map(|deletes| deletes.values().clone()),
+            faults: Vec::new(),
+            original: Arc::new(NeverHeld),
+        };
+        // Why a row was dropped is its own task's matter.
+        let fates = flags(ACCEPTED).iter().map(|accepted| (!accepted).then_some(Severity::Skip)).collect();
+        Judged { chunk, valid: flags(VALID), scopes, failures: Vec::new(), fates }
+    }
+}

@@ -1,0 +1,130 @@
+//! Foreign keys that point at other tables.
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use datafusion::prelude::ident;
+use futures::TryStreamExt;
+use ingestia_common::error::{Error, Result};
+use ingestia_common::keys::{Keys, Known};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::{Plan, Test};
+use ingestia_table::delta::{self, Stored};
+use ingestia_table::schema::{IS_CURRENT, VALID_TO};
+use tokio::sync::OnceCell;
+
+use super::registry::Roster;
+use super::unique_constraints::key_set;
+use super::validated::{Cause, Judged};
+use crate::context::Job;
+
+pub(super) struct Reference {
+    check: usize,
+    columns: Vec<usize>,
+    known: Known,
+}
+
+/// A place for a job's references. The tasks of one run on one executor have the same, and read them once.
+#[derive(Clone, Default)]
+pub struct ParentKeys(Arc<OnceCell<Arc<Vec<Reference>>>>);
+
+impl ParentKeys {
+    pub fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+}
+
+impl Reference {
+    pub async fn all(job: &Job, shared: &ParentKeys) -> Result<Arc<Vec<Self>>> {
+        match &job.share {
+            None => Self::load_all(job).await.map(Arc::new),
+            Some(share) if share.portion.slices.is_empty() => Ok(Arc::default()),
+            Some(_) => {
+                shared.0.get_or_try_init(async || Self::load_all(job).await.map(Arc::new)).await.cloned()
+            }
+        }
+    }
+
+    async fn load_all(job: &Job) -> Result<Vec<Self>> {
+        let mut references = Vec::new();
+        for (at, check) in job.table.plan.checks.iter().enumerate() {
+            if let Test::ForeignKey { columns, table, referenced } = &check.test
+                && let Some(parent) = job.parents.get(table)
+            {
+                let known =
+                    parent_keys(job, columns, parent, referenced).await.map_err(|error| match error {
+                        Missing::Column(name) => {
+                            let message = format!(
+                                "`{}` points at the column `{name}`, which {table} does not have",
+                                check.name
+                            );
+                            let help = format!(
+                                "correct `reference.columns`, or apply the dictionary of {table} first"
+                            );
+                            Error::usage(Diagnostic::error("unknown_column", message).with_help(help))
+                        }
+                        Missing::Other(error) => error,
+                    })?;
+                references.push(Self { check: at, columns: columns.clone(), known });
+            }
+        }
+        Ok(references)
+    }
+
+    pub fn judge(&self, roster: &Roster, judged: &mut Judged) -> Result<()> {
+        let keys = Keys::of(&judged.chunk.columns, &self.columns)?;
+        let mut finder = self.known.finder();
+        for row in (&judged.scopes[self.check] & &keys.whole).set_indices() {
+            if !finder.finds(keys.get(row))? {
+                judged.fail(roster, row, self.check, Cause::Unmet);
+            }
+        }
+        Ok(())
+    }
+}
+
+enum Missing {
+    Column(String),
+    Other(Error),
+}
+
+impl<E: Into<Error>> From<E> for Missing {
+    fn from(error: E) -> Self {
+        Self::Other(error.into())
+    }
+}
+
+async fn parent_keys(
+    job: &Job,
+    columns: &[usize],
+    parent: &Stored,
+    referenced: &[String],
+) -> Result<Known, Missing> {
+    let mut rows = delta::session().read_table(parent.provider().await?)?;
+    let stored_name = |name: &String| {
+        let field = rows.schema().fields().iter().find(|field| field.name().eq_ignore_ascii_case(name));
+        field.map(|field| ident(field.name())).ok_or_else(|| Missing::Column(name.clone()))
+    };
+    let names = referenced.iter().map(stored_name).collect::<Result<Vec<_>, _>>()?;
+    if parent.has_column(IS_CURRENT) && parent.has_column(VALID_TO) {
+        rows = rows.filter(ident(IS_CURRENT))?;
+    }
+    // The same column may be named twice.
+    let names = names.into_iter().enumerate().map(|(at, name)| name.alias(at.to_string()));
+    let mut batches = rows.select(names)?.execute_stream().await?;
+    let mut known = key_set(job).expecting(parent.rows()?);
+    while let Some(batch) = batches.try_next().await? {
+        job.run.work.crew.check()?;
+        let keys = as_child(&job.table.plan, columns, batch.columns())?;
+        keys.whole.set_indices().try_for_each(|row| known.insert(keys.get(row)))?;
+    }
+    Ok(known.finish()?)
+}
+
+/// A parent's values in the types of the child's columns. One that does not fit them matches no child.
+pub(super) fn as_child(plan: &Plan, child: &[usize], parent: &[ArrayRef]) -> Result<Keys> {
+    let converted = child.iter().zip(parent).map(|(&column, values)| {
+        ingestia_common::cast::array(values, &plan.columns[column].data_type).map(|(values, _)| values)
+    });
+    Keys::new(&converted.collect::<Result<Vec<_>>>()?)
+}

@@ -1,0 +1,220 @@
+//! Every check of a run under one number: the plan's, then the built-in ones. And their messages.
+
+use std::sync::Arc;
+
+use indexmap::{IndexMap, IndexSet};
+use ingestia_common::cast::FaultKind;
+use ingestia_core::outcome::{RuleResult, Unit};
+use ingestia_core::plan::{Check, Limit, Plan, Severity, Test};
+use ingestia_core::redact::{self, MASK};
+use ingestia_core::report::words::{clipped, wanted_of};
+use ingestia_sources::scan::Chunk;
+use serde_json::Value as Json;
+
+use super::validated::{Cause, Failure};
+
+/// Longer values are cut in messages and samples. Quarantine's `_row` has them whole.
+const SHOWN_CHARACTERS: usize = 200;
+/// For the rest of a sample's row.
+const ROW_CHARACTERS: usize = 80;
+const SHOWN_COLUMNS: usize = 24;
+
+/// Values by column. None is NULL.
+pub(super) type Cells = IndexMap<String, Option<String>>;
+
+pub struct Roster {
+    plan: Arc<Plan>,
+    pub entries: Vec<Entry>,
+    /// The columns that are sensitive, or are computed from one that is.
+    masked: Vec<bool>,
+    /// Whether a source record may hold a sensitive value, in a column of the table or not.
+    has_sensitive: bool,
+}
+
+pub struct Entry {
+    pub name: String,
+    pub severity: Severity,
+    pub limit: Option<Limit>,
+    /// The columns that it looks at.
+    columns: Vec<usize>,
+    /// What a row that fails it is told.
+    wants: String,
+}
+
+impl Roster {
+    pub fn new(plan: Arc<Plan>) -> Self {
+        let built_in = |name: String, columns: Vec<usize>, wants: String| Entry {
+            name,
+            severity: plan.on_invalid_row,
+            limit: None,
+            columns,
+            wants,
+        };
+        let mut entries: Vec<_> = plan.checks.iter().map(|check| declared(&plan, check)).collect();
+        entries.push(built_in("malformed".to_owned(), Vec::new(), "the record".to_owned()));
+        entries.push(built_in(
+            "delete_when".to_owned(),
+            Vec::new(),
+            "delete_when could not be worked out".to_owned(),
+        ));
+        for (at, column) in plan.columns.iter().enumerate() {
+            let name = &column.name;
+            entries.push(built_in(format!("type:{name}"), vec![at], name.clone()));
+            entries.push(built_in(format!("not_null:{name}"), vec![at], format!("{name} must have a value")));
+        }
+        Self { entries, masked: plan.masked(), has_sensitive: plan.has_sensitive(), plan }
+    }
+
+    pub fn of_fault(&self, kind: FaultKind) -> usize {
+        self.plan.checks.len()
+            + match kind {
+                FaultKind::Malformed => 0,
+                FaultKind::DeleteWhen => 1,
+                FaultKind::Type(column) => 2 + 2 * column,
+            }
+    }
+
+    pub fn of_null(&self, column: usize) -> usize {
+        self.of_fault(FaultKind::Type(column)) + 1
+    }
+
+    pub fn is_declared(&self, check: usize) -> bool {
+        check < self.plan.checks.len()
+    }
+
+    /// The name of the failed check, and why it failed.
+    pub fn violation(&self, failure: &Failure) -> (&str, String) {
+        let Entry { name, wants, columns, .. } = &self.entries[failure.check];
+        let message = match &failure.cause {
+            Cause::Unmet => wants.clone(),
+            Cause::Raised(reason) => format!("{name} could not be worked out: {reason}"),
+            Cause::Taken { by_stored: true } => format!("{wants}, and a stored row has the same"),
+            Cause::Taken { by_stored: false } => format!("{wants}, and an earlier row has the same"),
+            Cause::Unreadable { reason, value: Some(value) }
+                if columns.iter().all(|&column| !self.masked[column]) && !self.may_hold_secret(value) =>
+            {
+                format!("{wants}: {:?} {reason}", clipped(value, SHOWN_CHARACTERS))
+            }
+            Cause::Unreadable { reason, .. } if failure.check == self.of_fault(FaultKind::Malformed) => {
+                format!("{wants} {reason}")
+            }
+            Cause::Unreadable { reason, .. } if columns.is_empty() => format!("{wants}: {reason}"),
+            Cause::Unreadable { reason, .. } => format!("{wants}: the value {reason}"),
+        };
+        (name, message)
+    }
+
+    /// A check's result before anything has failed it.
+    pub fn result(&self, check: usize) -> RuleResult {
+        let entry = &self.entries[check];
+        let mut result = RuleResult::new(entry.name.clone(), entry.severity, 0, Vec::new());
+        (result.unit, result.max_failures) = (self.unit(check), entry.limit.map(|limit| limit.to_string()));
+        let column = entry.columns.first().map(|&column| (column, &self.plan.columns[column]));
+        (result.wants, result.description) = match (self.plan.checks.get(check), column) {
+            (Some(declared), _) => {
+                result.condition = declared.filter.as_ref().map(ToString::to_string);
+                (entry.wants.clone(), declared.description.clone())
+            }
+            (None, Some((at, column))) if check == self.of_null(at) => {
+                (entry.wants.clone(), column.description.clone())
+            }
+            (None, Some((_, column))) => (wanted_of(column), column.description.clone()),
+            (None, None) if check == self.of_fault(FaultKind::Malformed) => {
+                ("each record must be whole, with one field for each column".to_owned(), None)
+            }
+            (None, None) => ("delete_when must be worked out without an error".to_owned(), None),
+        };
+        result
+    }
+
+    pub fn unit(&self, check: usize) -> Unit {
+        match self.plan.checks.get(check).map(|check| &check.test) {
+            Some(Test::Structure) => Unit::File,
+            Some(Test::Whole { .. }) => Unit::Run,
+            _ => Unit::Row,
+        }
+    }
+
+    /// The columns that a check looks at and whose values may be shown.
+    pub fn open_columns(&self, check: usize) -> Vec<usize> {
+        self.entries[check].columns.iter().copied().filter(|&column| !self.masked[column]).collect()
+    }
+
+    /// The values that a failed check looked at.
+    pub fn values(&self, chunk: &Chunk, failure: &Failure) -> Cells {
+        let mut columns = self.entries[failure.check].columns.clone();
+        if columns.len() > SHOWN_COLUMNS {
+            // Only `not_null` is likely to look at so many.
+            columns.sort_by_key(|&column| chunk.columns[column].is_valid(failure.row as usize));
+            columns.truncate(SHOWN_COLUMNS);
+        }
+        self.cells(chunk, failure, &columns)
+    }
+
+    /// What a failure's row holds in some columns.
+    pub fn cells(&self, chunk: &Chunk, failure: &Failure, columns: &[usize]) -> Cells {
+        columns.iter().map(|&column| self.cell(chunk, failure, column, SHOWN_CHARACTERS)).collect()
+    }
+
+    /// The row around a failure. `all` are the row's failures, which hold the values that did not fit.
+    pub fn row(&self, chunk: &Chunk, failure: &Failure, all: &[Failure]) -> Cells {
+        if failure.check == self.of_fault(FaultKind::Malformed) {
+            return self.record(chunk, failure.row as usize);
+        }
+        // A trial on stored rows reads only some columns.
+        let is_read = |&column: &usize| {
+            chunk.columns[column].len() == chunk.len() && !chunk.columns[column].data_type().is_null()
+        };
+        let first = self.entries[failure.check].columns.iter().chain(self.plan.key()).copied();
+        let wanted: IndexSet<_> = first.chain(0..self.plan.columns.len()).filter(is_read).collect();
+        let mut columns: Vec<_> = wanted.into_iter().take(SHOWN_COLUMNS).collect();
+        columns.sort_unstable();
+        let cell = |column| {
+            let misfit = all.iter().find(|other| other.check == self.of_fault(FaultKind::Type(column)));
+            self.cell(chunk, misfit.unwrap_or(failure), column, ROW_CHARACTERS)
+        };
+        columns.into_iter().map(cell).collect()
+    }
+
+    /// A malformed record's fields may have shifted, so with a sensitive column none of them is shown.
+    fn record(&self, chunk: &Chunk, row: usize) -> Cells {
+        if self.has_sensitive {
+            return Cells::new();
+        }
+        let fields: IndexMap<String, Json> =
+            serde_json::from_str(&chunk.original.json(row)).unwrap_or_default();
+        let shown = |(name, value): (String, Json)| {
+            let text = match value {
+                Json::Null => None,
+                Json::String(text) => Some(text),
+                other => Some(other.to_string()),
+            };
+            let cut = |text: String| clipped(&text, SHOWN_CHARACTERS).into_owned();
+            (cut(name), text.map(cut))
+        };
+        fields.into_iter().take(SHOWN_COLUMNS).map(shown).collect()
+    }
+
+    fn cell(&self, chunk: &Chunk, failure: &Failure, column: usize, most: usize) -> (String, Option<String>) {
+        let value = match &failure.cause {
+            Cause::Unreadable { value, .. } if self.entries[failure.check].columns == [column] => {
+                value.clone()
+            }
+            _ => ingestia_common::cast::text(&chunk.columns[column], failure.row as usize),
+        };
+        let shown = |value: String| match self.masked[column] || self.may_hold_secret(&value) {
+            true => MASK.to_owned(),
+            false => clipped(&value, most).into_owned(),
+        };
+        (self.plan.columns[column].name.clone(), value.map(shown))
+    }
+
+    fn may_hold_secret(&self, value: &str) -> bool {
+        self.has_sensitive && redact::spans_records(value)
+    }
+}
+
+fn declared(plan: &Plan, check: &Check) -> Entry {
+    let (columns, wants) = (check.test.columns(), plan.wants(check));
+    Entry { name: check.name.clone(), severity: check.severity, limit: check.max_failures, columns, wants }
+}

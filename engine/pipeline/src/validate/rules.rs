@@ -1,0 +1,141 @@
+//! The checks that need only the row itself: its validity, rules and CHECK constraints.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, BooleanBufferBuilder};
+use arrow::buffer::BooleanBuffer;
+use ingestia_common::cast::FaultKind;
+use ingestia_common::error::Result;
+use ingestia_core::expr::Expr;
+use ingestia_core::plan::{Plan, Test, Value};
+use ingestia_eval::{Environment, Program, rows_that_are};
+use ingestia_sources::scan::Chunk;
+
+use super::registry::Roster;
+use super::validated::{Cause, Judged};
+use super::validator::Subject;
+
+pub struct Rules {
+    plan: Arc<Plan>,
+    /// For each of the plan's checks: its `where`, and its expression.
+    filters: Vec<Option<Program>>,
+    tests: Vec<Option<Program>>,
+}
+
+impl Rules {
+    pub fn new(plan: Arc<Plan>, environment: &Environment) -> Result<Self> {
+        let compile = |expr: Option<&Expr>| expr.map(|expr| Program::compile(expr, environment)).transpose();
+        let filters = plan.checks.iter().map(|check| match check.test {
+            // No single row fails such a rule, so its gauge picks the rows.
+            Test::Whole { .. } => Ok(None),
+            _ => compile(check.filter.as_ref()),
+        });
+        let filters = filters.collect::<Result<_>>()?;
+        let tests = plan.checks.iter().map(|check| match &check.test {
+            Test::Rule { expr, .. } | Test::Constraint { expr } => compile(Some(expr)),
+            _ => Ok(None),
+        });
+        Ok(Self { filters, tests: tests.collect::<Result<_>>()?, plan })
+    }
+
+    pub fn judge(&self, roster: &Roster, subject: Subject, chunk: Chunk) -> Result<Judged> {
+        let current = subject.current(&chunk);
+        let mut judged = self.validate(roster, chunk);
+        let (columns, len) = (judged.chunk.columns.clone(), judged.chunk.len());
+        let upserts = judged
+            .chunk
+            .deletes
+            .as_ref()
+            .map_or_else(|| judged.valid.clone(), |deletes| &judged.valid & &!deletes);
+        for (at, check) in self.plan.checks.iter().enumerate() {
+            let is_key = matches!(check.test, Test::PrimaryKey { .. });
+            let mut scope = if is_key { judged.valid.clone() } else { upserts.clone() };
+            // Keys mean an scd2 table's current rows, while rules and CHECKs bind its history too.
+            if let Some(current) = current.as_ref().filter(|_| self.tests[at].is_none()) {
+                scope = &scope & current;
+            }
+            let mut run = |program: &Program, scope: &BooleanBuffer| {
+                let result = program.run(&columns, len)?;
+                for (row, reason) in result.errors.into_iter().filter(|(row, _)| scope.value(*row as usize)) {
+                    judged.fail(roster, row as usize, at, Cause::Raised(reason));
+                }
+                Ok::<_, ingestia_common::error::Error>(result.values)
+            };
+            if let Some(filter) = &self.filters[at] {
+                scope = &scope & &rows_that_are(true, &run(filter, &scope)?);
+            }
+            if let Some(test) = &self.tests[at] {
+                let unmet = &scope & &rows_that_are(false, &run(test, &scope)?);
+                unmet.set_indices().for_each(|row| judged.fail(roster, row, at, Cause::Unmet));
+            }
+            judged.scopes.push(scope);
+        }
+        Ok(judged)
+    }
+
+    /// The stored rows that a check applies to.
+    pub fn scope(&self, check: usize, columns: &[ArrayRef], len: usize) -> Result<BooleanBuffer> {
+        match &self.filters[check] {
+            Some(filter) => Ok(rows_that_are(true, &filter.run(columns, len)?.values)),
+            None => Ok(BooleanBuffer::new_set(len)),
+        }
+    }
+
+    /// The columns that `scope` reads.
+    pub fn scope_columns(&self, check: usize) -> Vec<usize> {
+        self.plan.checks[check].filter.as_ref().map(Expr::inputs).unwrap_or_default()
+    }
+
+    fn validate(&self, roster: &Roster, mut chunk: Chunk) -> Judged {
+        let (plan, len) = (&self.plan, chunk.len());
+        let (mut faults, deletes) = (std::mem::take(&mut chunk.faults), chunk.deletes.clone());
+        // A delete row is checked on its key and version only.
+        let matters = |row: usize, column: usize| {
+            !deletes.as_ref().is_some_and(|deletes| deletes.value(row))
+                || plan.columns[column].version
+                || plan.key().contains(&column)
+        };
+        let mut judged = Judged {
+            chunk,
+            valid: BooleanBuffer::new_set(len),
+            scopes: Vec::new(),
+            failures: Vec::new(),
+            fates: vec![None; len],
+        };
+        faults.sort_by_key(|fault| fault.row);
+        for fault in &faults {
+            if !matches!(fault.kind, FaultKind::Type(column) if !matters(fault.row as usize, column)) {
+                let cause = Cause::Unreadable { reason: fault.reason.clone(), value: fault.value.clone() };
+                judged.fail(roster, fault.row as usize, roster.of_fault(fault.kind), cause);
+            }
+        }
+        for (at, column) in plan.columns.iter().enumerate().filter(|(_, column)| !column.nullable) {
+            let Some(nulls) =
+                judged.chunk.columns[at].nulls().filter(|nulls| nulls.null_count() > 0).cloned()
+            else {
+                continue;
+            };
+            for row in (!nulls.inner()).set_indices().filter(|&row| matters(row, at)) {
+                // A value that is NULL because of a fault has been told already.
+                let own = faults[faults.partition_point(|fault| (fault.row as usize) < row)..].iter();
+                let told = own.take_while(|fault| fault.row as usize == row).any(|fault| match fault.kind {
+                    FaultKind::Malformed => true,
+                    FaultKind::Type(faulty) => {
+                        faulty == at || (column.value != Value::Read && matters(row, faulty))
+                    }
+                    FaultKind::DeleteWhen => false,
+                });
+                if !told {
+                    judged.fail(roster, row, roster.of_null(at), Cause::Unmet);
+                }
+            }
+        }
+        if !judged.failures.is_empty() {
+            let mut valid = BooleanBufferBuilder::new(len);
+            valid.append_n(len, true);
+            judged.failures.iter().for_each(|failure| valid.set_bit(failure.row as usize, false));
+            judged.valid = valid.finish();
+        }
+        judged
+    }
+}

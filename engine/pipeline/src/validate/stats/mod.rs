@@ -1,0 +1,184 @@
+//! Counts and samples. Chunks may be counted in any order, and the result is the same.
+//!
+//! A worker goes through its chunk's failures alone, and takes the lock only to add up what it found.
+
+mod lines;
+mod partial;
+mod top_k;
+mod totals;
+
+use std::collections::BTreeMap;
+
+use ingestia_core::outcome::Sample;
+use ingestia_core::plan::Severity;
+use parking_lot::{Mutex, MutexGuard};
+
+use self::lines::Lines;
+pub use self::partial::Sheet;
+use self::top_k::Commonest;
+pub use self::totals::Totals;
+use super::registry::Roster;
+use super::validated::{Failure, Judged};
+use crate::context::Job;
+
+const SAMPLES: usize = 10;
+
+pub struct Tally {
+    /// Whether rows may be skipped because their values were erased.
+    skips_erased: bool,
+    counts: Mutex<Counts>,
+    commonest: Mutex<Commonest>,
+    lines: Lines,
+}
+
+#[derive(Default)]
+pub struct Counts {
+    /// The rows of each input.
+    pub read: BTreeMap<usize, u64>,
+    /// Of an increment's rows, those that only its overlap has brought again.
+    pub overlap: u64,
+    /// The rows of each input that were skipped because they had been erased.
+    pub erased: BTreeMap<usize, u64>,
+    /// The failures of each check in each input.
+    pub failed: BTreeMap<(usize, usize), u64>,
+    /// For each check, its first failures by chunk and row.
+    pub samples: Vec<BTreeMap<(u64, u32), Sample>>,
+    pub accepted: u64,
+    /// The rows of each input that failed something, by the strictest severity.
+    fates: BTreeMap<(usize, Severity), u64>,
+    /// The failures of whole files and of the run, until they are logged.
+    noted: Vec<(usize, Sample)>,
+    /// In a snapshot: the first row whose key could not be read, with its file and line.
+    pub keyless: Option<((u64, usize), String, Option<u64>)>,
+    doomed: bool,
+}
+
+/// The file and line that a row of a chunk is reported at.
+trait Place: Fn(usize) -> (String, Option<u64>) {}
+impl<F: Fn(usize) -> (String, Option<u64>)> Place for F {}
+
+/// A chunk's failures under each check, in the order of their rows.
+type ByCheck<'a> = BTreeMap<usize, Vec<&'a Failure>>;
+
+impl Tally {
+    pub fn new(job: &Job, roster: &Roster, skips_erased: bool) -> Self {
+        let samples = vec![BTreeMap::new(); roster.entries.len()];
+        let counts = Counts { samples, doomed: job.news().doomed, ..Counts::default() };
+        Self { skips_erased, counts: Mutex::new(counts), commonest: Mutex::default(), lines: Lines::new(job) }
+    }
+
+    pub fn counts(&self) -> MutexGuard<'_, Counts> {
+        self.counts.lock()
+    }
+
+    /// Whether the run will be rejected, so that the rest is only read and counted.
+    pub fn is_doomed(&self) -> bool {
+        self.counts().doomed
+    }
+
+    pub fn count(
+        &self,
+        job: &Job,
+        roster: &Roster,
+        judged: &Judged,
+        place: impl Fn(usize) -> (String, Option<u64>),
+    ) {
+        let chunk = &judged.chunk;
+        let mut by_check = ByCheck::new();
+        judged.failures.iter().for_each(|failure| by_check.entry(failure.check).or_default().push(failure));
+        self.add_up(job, judged, &by_check, &place);
+        for (&check, failures) in &by_check {
+            self.sample(roster, judged, check, failures, &place);
+        }
+        let values = top_k::of_chunk(roster, chunk, &by_check);
+        // What is spent is freed outside the lock.
+        let _spent = self.commonest.lock().add(chunk.sequence, values);
+        self.lines.write_rows(roster, judged, &place);
+    }
+
+    fn add_up(&self, job: &Job, judged: &Judged, by_check: &ByCheck, place: &impl Place) {
+        let chunk = &judged.chunk;
+        let failed_rows = || judged.failures_by_row().map(|(row, _)| row);
+        let mut fates = BTreeMap::<_, u64>::new();
+        failed_rows()
+            .filter_map(|row| judged.fates[row])
+            .for_each(|fate| *fates.entry(fate).or_default() += 1);
+        let is_keyless =
+            |&row: &usize| job.table.key.iter().any(|&column| chunk.columns[column].is_null(row));
+        let keyless = job.reads_snapshots().then(|| failed_rows().find(is_keyless)).flatten();
+        let skipped = judged.fates.iter().filter(|fate| **fate == Some(Severity::Skip));
+        let erased = self
+            .skips_erased
+            .then(|| skipped.count() as u64 - fates.get(&Severity::Skip).copied().unwrap_or_default());
+
+        let mut counts = self.counts();
+        *counts.read.entry(chunk.file).or_default() += chunk.len() as u64;
+        counts.accepted += chunk.len() as u64;
+        if let Some(rows) = erased.filter(|&rows| rows > 0) {
+            *counts.erased.entry(chunk.file).or_default() += rows;
+            counts.accepted -= rows;
+        }
+        for (fate, rows) in fates {
+            *counts.fates.entry((chunk.file, fate)).or_default() += rows;
+            counts.accepted -= if fate > Severity::Warn { rows } else { 0 };
+            counts.doomed |= fate == Severity::Error;
+        }
+        for (&check, failures) in by_check {
+            *counts.failed.entry((check, chunk.file)).or_default() += failures.len() as u64;
+        }
+        if let Some(row) = keyless
+            && counts.keyless.as_ref().is_none_or(|(first, ..)| (chunk.sequence, row) < *first)
+        {
+            let (file, line) = place(row);
+            (counts.keyless, counts.doomed) = (Some(((chunk.sequence, row), file, line)), true);
+        }
+    }
+
+    fn sample(
+        &self,
+        roster: &Roster,
+        judged: &Judged,
+        check: usize,
+        failures: &[&Failure],
+        place: &impl Place,
+    ) {
+        let chunk = &judged.chunk;
+        let earlier = self.counts().samples[check].range(..(chunk.sequence, 0)).count();
+        for failure in failures.iter().take(SAMPLES - earlier) {
+            let mut sample = Sample::default();
+            (sample.file, sample.line) = place(failure.row as usize);
+            (sample.message, sample.values) = (roster.violation(failure).1, roster.values(chunk, failure));
+            sample.row = roster.row(chunk, failure, judged.failures_of(failure.row));
+            self.counts().keep(check, (chunk.sequence, failure.row), sample);
+        }
+    }
+}
+
+impl Counts {
+    /// Counts a failure that is not a row's.
+    pub fn note(
+        &mut self,
+        check: usize,
+        input: usize,
+        position: (u64, u32),
+        sample: impl FnOnce() -> Sample,
+    ) {
+        *self.failed.entry((check, input)).or_default() += 1;
+        let sample = sample();
+        self.noted.push((check, sample.clone()));
+        self.keep(check, position, sample);
+    }
+
+    fn keep(&mut self, check: usize, position: (u64, u32), sample: Sample) {
+        let samples = &mut self.samples[check];
+        samples.insert(position, sample);
+        if samples.len() > SAMPLES {
+            samples.pop_last();
+        }
+    }
+
+    /// How often a check failed in each input.
+    pub fn failures_of(&self, check: usize) -> impl Iterator<Item = (usize, u64)> {
+        self.failed.range((check, 0)..(check + 1, 0)).map(|(&(_, input), &count)| (input, count))
+    }
+}

@@ -1,0 +1,52 @@
+//! A tally of some of a run's rows, to be added to those of the others.
+
+use ingestia_core::outcome::Sample;
+use ingestia_core::plan::Severity;
+use serde::{Deserialize, Serialize};
+
+use super::Tally;
+use super::top_k::List;
+
+#[derive(Serialize, Deserialize)]
+pub struct Sheet {
+    read: Vec<(usize, u64)>,
+    erased: Vec<(usize, u64)>,
+    failed: Vec<((usize, usize), u64)>,
+    /// For each check, in source order.
+    samples: Vec<Vec<Sample>>,
+    accepted: u64,
+    fates: Vec<((usize, Severity), u64)>,
+    keyless: Option<(String, Option<u64>)>,
+    commonest: Vec<(usize, List)>,
+}
+
+impl Tally {
+    pub fn sheet(&self) -> Sheet {
+        let counts = self.counts();
+        Sheet {
+            read: Vec::from_iter(counts.read.clone()),
+            erased: Vec::from_iter(counts.erased.clone()),
+            failed: Vec::from_iter(counts.failed.clone()),
+            samples: counts.samples.iter().map(|samples| samples.values().cloned().collect()).collect(),
+            accepted: counts.accepted,
+            fates: Vec::from_iter(counts.fates.clone()),
+            keyless: counts.keyless.clone().map(|(_, file, line)| (file, line)),
+            commonest: self.commonest.lock().take_lists(),
+        }
+    }
+
+    /// Sheets come in source order, in which `turn` is this one's place.
+    pub fn absorb(&self, turn: u64, sheet: Sheet) {
+        let mut counts = self.counts();
+        sheet.read.into_iter().for_each(|(input, rows)| *counts.read.entry(input).or_default() += rows);
+        sheet.erased.into_iter().for_each(|(input, rows)| *counts.erased.entry(input).or_default() += rows);
+        sheet.failed.into_iter().for_each(|(at, rows)| *counts.failed.entry(at).or_default() += rows);
+        sheet.fates.into_iter().for_each(|(at, rows)| *counts.fates.entry(at).or_default() += rows);
+        counts.accepted += sheet.accepted;
+        for (check, samples) in sheet.samples.into_iter().enumerate() {
+            samples.into_iter().zip(0..).for_each(|(sample, at)| counts.keep(check, (turn, at), sample));
+        }
+        counts.keyless = counts.keyless.take().or(sheet.keyless.map(|(file, line)| ((turn, 0), file, line)));
+        self.commonest.lock().absorb(sheet.commonest);
+    }
+}

@@ -1,0 +1,116 @@
+//! A tally's results, cut to a size that every run record can hold.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use ingestia_core::outcome::{FileResult, RuleResult, Unit};
+use ingestia_core::plan::Severity;
+
+use super::{Counts, Tally};
+use crate::validate::registry::Roster;
+
+/// What the samples and commonest values of all rules may take together. Each rule keeps one sample.
+const EVIDENCE_BYTES: usize = 256 << 10;
+const RULES_OF_A_FILE: usize = 3;
+
+/// Where the rows went, as far as the checks decide it.
+#[derive(Default)]
+pub struct Totals {
+    pub read: BTreeMap<usize, u64>,
+    pub accepted: u64,
+    pub quarantined: u64,
+    pub skipped: u64,
+    pub rules: Vec<RuleResult>,
+    /// The inputs in which something failed, still without their names.
+    failing: BTreeMap<usize, FileResult>,
+}
+
+impl Totals {
+    /// The result of each input, given its identity and batch.
+    pub fn files<'a>(&self, inputs: impl Iterator<Item = (&'a str, &'a str)>) -> Vec<FileResult> {
+        let result = |(input, (identity, batch_id)): (usize, (&str, &str))| {
+            let mut file = self.failing.get(&input).cloned().unwrap_or_default();
+            (file.file, file.batch_id) = (identity.to_owned(), batch_id.to_owned());
+            file.rows = self.read.get(&input).copied().unwrap_or_default();
+            file
+        };
+        inputs.enumerate().map(result).collect()
+    }
+}
+
+impl Tally {
+    pub fn totals(&self, roster: &Roster) -> Totals {
+        let (mut counts, mut commonest) = (self.counts(), self.commonest.lock());
+        self.lines.write_noted(roster, std::mem::take(&mut counts.noted));
+        let result = |check| {
+            let failed = counts.failures_of(check).map(|(_, count)| count).sum();
+            (failed > 0 || roster.is_declared(check)).then(|| {
+                let mut rule = roster.result(check);
+                (rule.failed, rule.samples) = (failed, counts.samples[check].values().cloned().collect());
+                (rule.commonest, rule.distinct) = commonest.of(check);
+                rule
+            })
+        };
+        let mut rules: Vec<_> = (0..roster.entries.len()).filter_map(result).collect();
+        let share = EVIDENCE_BYTES / rules.iter().filter(|rule| rule.failed > 0).count().max(1);
+        rules.iter_mut().for_each(|rule| while bytes(rule) > share && shed(rule) {});
+        let failing = failing_files(roster, &counts);
+        Totals {
+            read: counts.read.clone(),
+            accepted: counts.accepted,
+            quarantined: failing.values().map(|file| file.quarantined).sum(),
+            skipped: failing.values().map(|file| file.skipped).sum(),
+            rules,
+            failing,
+        }
+    }
+}
+
+fn failing_files(roster: &Roster, counts: &Counts) -> BTreeMap<usize, FileResult> {
+    let mut files = BTreeMap::<usize, FileResult>::new();
+    for (&(input, fate), &rows) in &counts.fates {
+        let file = files.entry(input).or_default();
+        file.failed += rows;
+        match fate {
+            Severity::Error => file.rejected = rows,
+            Severity::Quarantine => file.quarantined = rows,
+            Severity::Skip => file.skipped = rows,
+            Severity::Warn => {}
+        }
+    }
+    counts.erased.iter().for_each(|(&input, rows)| files.entry(input).or_default().skipped += rows);
+    for (&(check, input), &failed) in
+        counts.failed.iter().filter(|((at, _), _)| roster.unit(*at) != Unit::Run)
+    {
+        let rules = &mut files.entry(input).or_default().rules;
+        rules.insert(roster.entries[check].name.clone(), failed);
+        rules.sort_by_key(|_, &failed| Reverse(failed));
+        rules.truncate(RULES_OF_A_FILE);
+    }
+    files
+}
+
+/// About what a rule's evidence takes as JSON.
+fn bytes(rule: &RuleResult) -> usize {
+    let samples = rule.samples.iter().flat_map(|sample| sample.values.iter().chain(&sample.row));
+    let cells = samples.chain(rule.commonest.iter().flat_map(|common| &common.values));
+    let cells = cells.map(|(name, value)| 8 + name.len() + value.as_ref().map_or(0, String::len));
+    cells.chain(rule.samples.iter().map(|sample| 50 + sample.file.len() + sample.message.len())).sum()
+}
+
+/// Drops the piece of evidence that tells least. False if there is none left to drop.
+fn shed(rule: &mut RuleResult) -> bool {
+    const FEW: usize = 3;
+    if rule.samples.len() > FEW {
+        rule.samples.pop();
+    } else if rule.samples.iter().any(|sample| !sample.row.is_empty()) {
+        rule.samples.iter_mut().for_each(|sample| sample.row.clear());
+    } else if rule.commonest.len() > 1 {
+        rule.commonest.pop();
+    } else if rule.samples.len() > 1 {
+        rule.samples.pop();
+    } else {
+        return false;
+    }
+    true
+}

@@ -1,0 +1,236 @@
+//! Tries types, rules and constraints on the stored rows, through the same checks as incoming ones.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, UInt32Array};
+use arrow::compute::take_arrays;
+use arrow::datatypes::Int64Type;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use indexmap::IndexSet;
+use ingestia_common::cast::{Fault, FaultKind};
+use ingestia_common::error::Result;
+use ingestia_common::util::counted;
+use ingestia_core::diagnostic::{Diagnostic, Level};
+use ingestia_core::outcome::RuleResult;
+use ingestia_core::plan::{Plan, Severity, Value, WriteMode};
+use ingestia_sources::scan::{Chunk, NeverHeld};
+use ingestia_table::delta::{StoredRows, View};
+use ingestia_table::evolution::Trial;
+use ingestia_table::schema::{IS_CURRENT, SOURCE_FILE, SOURCE_LINE, VALID_TO};
+use tokio::sync::Mutex;
+
+use super::deferred_constraints::parent_columns;
+use super::state::ValidationState;
+use super::stats::Totals;
+use super::validator::{Judge, Subject, Supply};
+use super::verdict::at;
+use crate::context::{Job, TableContext};
+
+/// How the stored rows fared.
+#[derive(Default)]
+pub struct Tried {
+    /// A result for each of the trial's checks, then for each built-in one that failed.
+    pub totals: Totals,
+    /// The inputs of `totals`: each `_source_file`, and the table's name for rows without one.
+    pub files: Vec<String>,
+    /// For each of the trial's checks, by name, its most failures in one of those.
+    pub most_in_a_file: BTreeMap<String, u64>,
+}
+
+impl Tried {
+    pub fn rows(&self) -> u64 {
+        self.totals.read.values().sum()
+    }
+}
+
+/// Reads the stored rows once. Each check is counted on its own, since no row is dropped. In scd2, keys
+/// and rules on the whole table see the current rows, and all else sees the history too.
+pub fn try_stored(job: &Job, trial: &Trial) -> Result<Tried> {
+    let Some(view) = &job.table.stored else { return Ok(Tried::default()) };
+    let plan = Arc::new(plan_of(job, trial));
+    let tried = Arc::new(Job {
+        table: TableContext { plan, stored: None, ..job.table.clone() },
+        inputs: Vec::new(),
+        ..job.clone()
+    });
+    let supply = StoredChunks::new(job, view, trial);
+    let (crew, subject) =
+        (&job.run.work.crew, Subject::Stored { current: job.table.layout.position(IS_CURRENT) });
+    let judge = crew
+        .each(1, async |_| Judge::new(tried.clone(), ValidationState::default(), &supply, subject).await)?
+        .remove(0);
+    crew.each(crew.size, async |_| judge.chunks().try_for_each(async |_| Ok(())).await)?;
+    judge.weigh()?;
+    let totals = judge.totals();
+    let most = |at| judge.tally.counts().failures_of(at).map(|(_, failed)| failed).max().unwrap_or(0);
+    let most_in_a_file =
+        trial.checks.iter().enumerate().map(|(at, check)| (check.name.clone(), most(at))).collect();
+    drop(judge);
+    Ok(Tried { totals, most_in_a_file, files: supply.queue.into_inner().files.into_iter().collect() })
+}
+
+pub fn is_trial_due(job: &Job, trial: &Trial) -> bool {
+    job.survivors().is_some() && !(trial.checks.is_empty() && trial.columns.is_empty())
+}
+
+/// A run's own trial: the checks that stored rows fail, and a diagnostic for each, which is an error
+/// unless the check only warns.
+pub fn check_stored(job: &Job, trial: &Trial) -> Result<(Vec<RuleResult>, Vec<Diagnostic>)> {
+    if !is_trial_due(job, trial) {
+        return Ok(Default::default());
+    }
+    let mut failed = try_stored(job, trial)?.totals.rules;
+    failed.retain(|rule| rule.failed > 0);
+    // A stored row can be neither held nor skipped.
+    failed
+        .iter_mut()
+        .filter(|rule| rule.severity != Severity::Warn)
+        .for_each(|rule| rule.severity = Severity::Error);
+    let diagnostics = failed.iter().filter_map(|rule| {
+        let first = rule.samples.first()?;
+        let message =
+            format!("{} would fail `{}`: {}", counted(rule.failed, "stored row"), rule.name, first.message);
+        let help = "correct those rows under the old dictionary first, or take the change back";
+        let mut diagnostic = at(Diagnostic::error("stored_rows", message), &first.file, first.line);
+        match rule.severity {
+            Severity::Warn => diagnostic.level = Level::Warning,
+            _ => diagnostic = diagnostic.with_help(help),
+        }
+        Some(diagnostic)
+    });
+    let diagnostics = diagnostics.collect();
+    Ok((failed, diagnostics))
+}
+
+/// The plan of an append that reads each column as it is, and has only the trial's checks.
+fn plan_of(job: &Job, trial: &Trial) -> Plan {
+    let mut plan = Plan {
+        write_mode: WriteMode::Append,
+        on_invalid_row: Severity::Error,
+        checks: trial.checks.clone(),
+        ..Plan::clone(&job.table.plan)
+    };
+    for ((at, column), is_masked) in plan.columns.iter_mut().enumerate().zip(job.table.plan.masked()) {
+        column.nullable |= !trial.columns.contains(&at);
+        (column.value, column.sensitive) = (Value::Read, is_masked);
+    }
+    plan
+}
+
+struct StoredChunks<'a> {
+    queue: Mutex<Queue<'a>>,
+    table: String,
+    /// The columns that tell where a row came from.
+    file: Option<usize>,
+    line: Option<usize>,
+}
+
+struct Queue<'a> {
+    rows: BoxStream<'a, Result<StoredRows>>,
+    ready: VecDeque<Chunk>,
+    handed_out: u64,
+    files: IndexSet<String>,
+}
+
+impl<'a> StoredChunks<'a> {
+    fn new(job: &Job, view: &'a View, trial: &Trial) -> Self {
+        let position = |name| job.table.layout.position(name);
+        // An scd2 table's ends are versions too, and take their type.
+        let version = job.table.plan.version_column().filter(|version| trial.columns.contains(version));
+        let added = [IS_CURRENT, SOURCE_FILE, SOURCE_LINE].map(position).into_iter();
+        let mut wanted: Vec<_> = added.chain([version.and(position(VALID_TO))]).flatten().collect();
+        wanted.extend(&trial.columns);
+        for check in &trial.checks {
+            wanted.extend(
+                check
+                    .columns()
+                    .into_iter()
+                    .chain(parent_columns(&job.table.plan, check).into_iter().flatten()),
+            );
+        }
+        wanted.sort_unstable();
+        wanted.dedup();
+        let declared = job.table.plan.columns.len();
+        let rows = stream::iter(0..view.files.len()).flat_map(move |file| view.try_out(file, wanted.clone()));
+        let rows = rows.map_ok(move |mut rows| {
+            for fault in &mut rows.faults {
+                if let (FaultKind::Type(column), Some(version)) = (&mut fault.kind, version)
+                    && *column >= declared
+                {
+                    *column = version;
+                }
+            }
+            rows
+        });
+        let queue =
+            Queue { rows: rows.boxed(), ready: VecDeque::new(), handed_out: 0, files: IndexSet::new() };
+        Self {
+            queue: Mutex::new(queue),
+            table: job.table.plan.table.to_string(),
+            file: position(SOURCE_FILE),
+            line: position(SOURCE_LINE),
+        }
+    }
+
+    fn file_of<'b>(&'b self, columns: &'b [ArrayRef], row: usize) -> &'b str {
+        let files = self.file.map(|at| columns[at].as_string_view()).filter(|files| files.is_valid(row));
+        files.map_or(&self.table, |files| files.value(row))
+    }
+
+    /// A chunk holds rows of one source file, so that they are counted by file as a run's are.
+    fn split(&self, rows: &StoredRows, queue: &mut Queue) -> Result<()> {
+        let (mut by_file, all) = (BTreeMap::<usize, Vec<u32>>::new(), Vec::from_iter(0..rows.len as u32));
+        let name = |row: &u32| self.file_of(&rows.columns, *row as usize);
+        for alike in all.chunk_by(|a, b| name(a) == name(b)) {
+            let (name, files) = (name(&alike[0]), &mut queue.files);
+            let file = files.get_index_of(name).unwrap_or_else(|| files.insert_full(name.to_owned()).0);
+            by_file.entry(file).or_default().extend(alike);
+        }
+        for (file, picked) in by_file {
+            let moved = |fault: &Fault| {
+                Some(Fault { row: picked.binary_search(&fault.row).ok()? as u32, ..fault.clone() })
+            };
+            let (faults, len) = (rows.faults.iter().filter_map(moved).collect(), picked.len());
+            let columns = match len == rows.len {
+                true => rows.columns.clone(),
+                false => take_arrays(&rows.columns, &UInt32Array::from(picked), None)?,
+            };
+            let (lines, original) = (Int64Array::from_value(0, len), Arc::new(NeverHeld));
+            queue.ready.push_back(Chunk {
+                sequence: 0,
+                file,
+                columns,
+                lines,
+                deletes: None,
+                faults,
+                original,
+            });
+        }
+        Ok(())
+    }
+}
+
+impl Supply for &StoredChunks<'_> {
+    async fn next(&self) -> Option<(u64, Result<Chunk>)> {
+        let queue = &mut *self.queue.lock().await;
+        let chunk = loop {
+            if let Some(chunk) = queue.ready.pop_front() {
+                break Ok(chunk);
+            }
+            if let Err(error) = queue.rows.next().await?.and_then(|rows| self.split(&rows, queue)) {
+                break Err(error);
+            }
+        };
+        let sequence = queue.handed_out;
+        queue.handed_out += 1;
+        Some((sequence, chunk.map(|chunk| Chunk { sequence, ..chunk })))
+    }
+
+    fn place(&self, chunk: &Chunk, row: usize) -> (String, Option<u64>) {
+        let lines = self.line.map(|at| chunk.columns[at].as_primitive::<Int64Type>());
+        let line = lines.filter(|lines| lines.is_valid(row)).map(|lines| lines.value(row) as u64);
+        (self.file_of(&chunk.columns, row).to_owned(), line)
+    }
+}

@@ -1,0 +1,107 @@
+//! A chunk together with what its rows have failed so far.
+
+use std::sync::Arc;
+
+use arrow::array::Int64Array;
+use arrow::buffer::BooleanBuffer;
+use ingestia_common::error::Result;
+use ingestia_common::spill::pick;
+use ingestia_core::plan::Severity;
+use ingestia_sources::scan::{Chunk, Original};
+
+use super::registry::Roster;
+
+#[derive(Clone)]
+pub struct Judged {
+    pub chunk: Chunk,
+    /// The rows that are well formed, and whose values fit their columns.
+    pub valid: BooleanBuffer,
+    /// For each of the plan's checks, the rows that it applies to.
+    pub scopes: Vec<BooleanBuffer>,
+    /// Sorted by row and check once all checks have run.
+    pub failures: Vec<Failure>,
+    /// The strictest severity that each row has failed.
+    pub fates: Vec<Option<Severity>>,
+}
+
+#[derive(Clone)]
+pub struct Failure {
+    pub row: u32,
+    /// Its place in the roster.
+    pub check: usize,
+    pub cause: Cause,
+}
+
+#[derive(Clone)]
+pub enum Cause {
+    /// The row is not as the check wants it.
+    Unmet,
+    /// The check's expression raised an error.
+    Raised(Arc<str>),
+    /// The record or a value could not be read.
+    Unreadable { reason: Arc<str>, value: Option<String> },
+    /// Another row has the key.
+    Taken { by_stored: bool },
+}
+
+impl Judged {
+    pub fn fail(&mut self, roster: &Roster, row: usize, check: usize, cause: Cause) {
+        self.failures.push(Failure { row: row as u32, check, cause });
+        self.fates[row] = self.fates[row].max(Some(roster.entries[check].severity));
+    }
+
+    #[inline]
+    pub fn is_accepted(&self, row: usize) -> bool {
+        self.fates[row] <= Some(Severity::Warn)
+    }
+
+    pub fn accepted(&self) -> BooleanBuffer {
+        BooleanBuffer::collect_bool(self.fates.len(), |row| self.is_accepted(row))
+    }
+
+    /// Skips these rows with no failure, so that no sample shows them and no key is theirs.
+    pub fn skip_unseen(&mut self, rows: &BooleanBuffer) {
+        self.failures.retain(|failure| !rows.value(failure.row as usize));
+        rows.set_indices().for_each(|row| self.fates[row] = Some(Severity::Skip));
+        let others = !rows;
+        self.scopes.iter_mut().chain([&mut self.valid]).for_each(|scope| *scope = &*scope & &others);
+    }
+
+    /// As if these rows had not been read.
+    pub fn without(mut self, gone: &BooleanBuffer) -> Result<Self> {
+        if gone.count_set_bits() == 0 {
+            return Ok(self);
+        }
+        let (rows, chunk) = (Vec::from_iter((!gone).set_indices_u32()), &mut self.chunk);
+        let kept = |flags: &BooleanBuffer| {
+            BooleanBuffer::collect_bool(rows.len(), |at| flags.value(rows[at] as usize))
+        };
+        let stays = |row: &mut u32| rows.binary_search(row).map(|at| *row = at as u32).is_ok();
+        chunk.columns = pick(&chunk.columns, rows.iter().copied())?;
+        chunk.lines = Int64Array::from_iter_values(rows.iter().map(|&row| chunk.lines.value(row as usize)));
+        chunk.deletes = chunk.deletes.as_ref().map(kept);
+        chunk.faults.retain_mut(|fault| stays(&mut fault.row));
+        self.failures.retain_mut(|failure| stays(&mut failure.row));
+        (self.valid, self.scopes) = (kept(&self.valid), self.scopes.iter().map(kept).collect());
+        self.fates = rows.iter().map(|&row| self.fates[row as usize]).collect();
+        chunk.original = Arc::new(Picked(chunk.original.clone(), rows));
+        Ok(self)
+    }
+
+    pub fn failures_of(&self, row: u32) -> &[Failure] {
+        let before = |end: u32| self.failures.partition_point(|failure| failure.row < end);
+        &self.failures[before(row)..before(row + 1)]
+    }
+
+    pub fn failures_by_row(&self) -> impl Iterator<Item = (usize, &[Failure])> {
+        self.failures.chunk_by(|a, b| a.row == b.row).map(|failures| (failures[0].row as usize, failures))
+    }
+}
+
+struct Picked(Arc<dyn Original>, Vec<u32>);
+
+impl Original for Picked {
+    fn json(&self, row: usize) -> String {
+        self.0.json(self.1[row] as usize)
+    }
+}

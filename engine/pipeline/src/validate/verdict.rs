@@ -1,0 +1,170 @@
+//! Whether a run may land, once all its input is counted.
+
+use indexmap::{IndexMap, IndexSet};
+use ingestia_common::error::{Error, ErrorKind, Result};
+use ingestia_common::util::{counted, listed};
+use ingestia_core::diagnostic::{Diagnostic, Level};
+use ingestia_core::outcome::Sample;
+use ingestia_core::plan::{Severity, Test, WriteMode};
+use ingestia_core::redact::MASK;
+use ingestia_sources::scan::FileRead;
+
+use super::registry::Roster;
+use super::stats::Counts;
+use super::validator::Judge;
+use crate::context::{Input, Job};
+
+/// The warnings of a run that may land, or every reason why it may not.
+pub(super) fn conclude<S>(judge: &Judge<S>, files: &[FileRead]) -> Result<Vec<Diagnostic>> {
+    let (job, roster, mut counts) = (&judge.job, &judge.roster, judge.tally.counts());
+    let mut told: Vec<_> = files.iter().flat_map(|file| file.warnings.clone()).collect();
+    told.extend(undeclared_columns(job, files, &mut counts));
+    told.extend(errors(job, roster, &counts));
+    told.extend(limits(job, roster, &counts));
+    told.extend(counts.keyless.iter().map(|(_, file, line)| {
+        let message = "this row's key cannot be read, so the snapshot cannot tell which stored keys are gone";
+        let help = "mend the row; with `delete_missing` every row needs a readable key";
+        at(Diagnostic::error("unreadable_key", message).with_help(help), file, *line)
+    }));
+    if told.iter().all(|diagnostic| diagnostic.level != Level::Error) {
+        told.extend(emptiness(job, &counts));
+    }
+    match told.iter().any(|diagnostic| diagnostic.level == Level::Error) {
+        true => Err(Error::new(ErrorKind::Rejected, told)),
+        false => Ok(told),
+    }
+}
+
+/// `structure` fails once for each file. Without it there is one warning for each set of columns.
+fn undeclared_columns(job: &Job, files: &[FileRead], counts: &mut Counts) -> Vec<Diagnostic> {
+    let structure: Vec<_> = (0..job.table.plan.checks.len())
+        .filter(|&at| job.table.plan.checks[at].test == Test::Structure)
+        .collect();
+    let mut warnings = IndexMap::new();
+    for (input, file) in files.iter().enumerate().filter(|(_, file)| !file.extra_columns.is_empty()) {
+        let identity = &job.inputs[input].file.identity;
+        let names: IndexSet<_> = file.extra_columns.iter().map(|name| masked(job, name)).collect();
+        let columns = counted(file.extra_columns.len() as u64, "column");
+        let message = format!(
+            "the source has {columns} that the dictionary does not use: {}",
+            listed(&Vec::from_iter(names))
+        );
+        for &check in &structure {
+            counts.note(check, input, (input as u64, 0), || {
+                let mut sample = Sample::default();
+                (sample.file, sample.message) = (identity.clone(), message.clone());
+                sample
+            });
+        }
+        if structure.is_empty() {
+            let help = "such a column is not loaded; declare it under `columns` to keep it";
+            let warning = Diagnostic::warning("undeclared_column", message).with_help(help).in_file(identity);
+            warnings.entry(&file.extra_columns).or_insert(warning);
+        }
+    }
+    warnings.into_values().collect()
+}
+
+/// The keys inside a sensitive value are part of it.
+fn masked(job: &Job, name: &str) -> String {
+    let marks = job.table.plan.columns.iter().zip(job.table.plan.marks());
+    let sensitive = marks.filter(|(_, mark)| mark.is_some()).map(|(column, _)| column);
+    let outer = sensitive.flat_map(|column| column.source.all());
+    let mut inside =
+        outer.filter(|outer| name.to_lowercase().starts_with(&format!("{}.", outer.to_lowercase())));
+    inside.next().map_or_else(|| name.to_owned(), |outer| format!("{outer}.{MASK}"))
+}
+
+fn errors(job: &Job, roster: &Roster, counts: &Counts) -> Vec<Diagnostic> {
+    let strict = roster.entries.iter().enumerate().filter(|(_, entry)| entry.severity == Severity::Error);
+    let failed = strict.filter_map(|(check, entry)| {
+        let first = counts.samples[check].values().next()?;
+        let count = counts.failures_of(check).map(|(_, count)| count).sum();
+        let (unit, help) = match job.table.plan.checks.get(check).map(|check| &check.test) {
+            Some(Test::Whole { .. }) => {
+                let fault = Diagnostic::error(
+                    "rule_failed",
+                    format!("the run failed `{}`: {}", entry.name, first.message),
+                );
+                let fault = fault.with_help(
+                    "check that the delivery is whole and current, or give the rule the severity WARN",
+                );
+                return Some(if job.inputs.len() == 1 { fault.in_file(&first.file) } else { fault });
+            }
+            Some(Test::Structure) => {
+                ("file", "declare the column under `columns`, or take it out of the source")
+            }
+            Some(Test::PrimaryKey { .. }) if entry.name == "key" => (
+                "row",
+                "mend the data, or declare a `primary_key` constraint with severity QUARANTINE or SKIP",
+            ),
+            Some(_)
+                if job.table.plan.checks[check].description.as_deref()
+                    == Some(ingestia_table::evolution::FOREIGN_CHECK) =>
+            {
+                (
+                    "row",
+                    "mend the data; another tool put this CHECK on the table, and only that tool can drop it",
+                )
+            }
+            Some(_) => ("row", "mend the data, or give the rule the severity QUARANTINE, SKIP or WARN"),
+            None => ("row", "mend the data, or set `on_invalid_row` to QUARANTINE or SKIP"),
+        };
+        let message = format!("{} failed `{}`: {}", counted(count, unit), entry.name, first.message);
+        Some(at(Diagnostic::error("rule_failed", message).with_help(help), &first.file, first.line))
+    });
+    failed.collect()
+}
+
+fn limits(job: &Job, roster: &Roster, counts: &Counts) -> Vec<Diagnostic> {
+    let mut told = Vec::new();
+    for (check, entry) in roster.entries.iter().enumerate() {
+        let Some(limit) = entry.limit else { continue };
+        for (input, failed) in counts.failures_of(check) {
+            let read = counts.read.get(&input).map_or(0, |read| read - counts.overlap);
+            if !limit.allows(failed, read) {
+                let message = format!(
+                    "{failed} of {} failed `{}`, and max_failures is {limit}",
+                    counted(read, "row"),
+                    entry.name
+                );
+                let diagnostic = Diagnostic::error("too_many_failures", message)
+                    .with_help("mend the file, or raise `max_failures`");
+                told.push(diagnostic.in_file(&job.inputs[input].file.identity));
+            }
+        }
+    }
+    told
+}
+
+/// An empty delivery is more often a broken export than an empty table.
+fn emptiness(job: &Job, counts: &Counts) -> Option<Diagnostic> {
+    // A batch of another table is empty only if that table has kept none of its rows.
+    let is_empty = |at: &usize| {
+        let input = &job.inputs[*at];
+        input.role.is_snapshot
+            && input.upstream_batches.is_empty()
+            && counts.read.get(at).is_none_or(|&rows| rows == 0)
+    };
+    let is_taken_back = |input: &Input| {
+        input.withdrawn || (input.role.follows_repair && counts.read.values().all(|&rows| rows == 0))
+    };
+    let (input, message) = match job.table.plan.write_mode {
+        _ if job.table.plan.allow_empty || job.inputs.iter().all(is_taken_back) => return None,
+        _ if !counts.erased.is_empty() && counts.erased == counts.read => return None,
+        WriteMode::Overwrite if counts.accepted == 0 => {
+            (0, "no row was accepted, so there is nothing to overwrite the table with")
+        }
+        _ if job.reads_snapshots() => {
+            ((0..job.inputs.len()).find(is_empty)?, "this snapshot has no rows, so it would empty the table")
+        }
+        _ => return None,
+    };
+    let diagnostic = Diagnostic::error("empty_source", message)
+        .with_help("if that is meant, set `table.allow_empty: true`");
+    Some(diagnostic.in_file(&job.inputs.get(input)?.file.identity))
+}
+
+pub(super) fn at(diagnostic: Diagnostic, file: &str, line: Option<u64>) -> Diagnostic {
+    line.into_iter().fold(diagnostic.in_file(file), Diagnostic::at_line)
+}

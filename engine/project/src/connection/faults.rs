@@ -1,0 +1,148 @@
+//! What went wrong with a database, by what mends it. Each message names the host, and none a password.
+
+use ingestia_common::error::{Error, ErrorKind};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::redact;
+
+use super::url::Connection;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Trouble {
+    Unreachable,
+    Tls,
+    Login,
+    /// The user logs in by a method that the driver lacks.
+    LoginMethod,
+    NoDatabase,
+    NoTable,
+    NoGrant,
+    RowSecurity,
+    /// The server gave the read up for other work, or for want of room.
+    Conflict,
+    /// The SQL is wrong, or would write.
+    Statement,
+    /// The query met a value that it cannot work on.
+    Value,
+    Lost,
+    Silent,
+    Other,
+}
+
+impl Trouble {
+    /// An error of the network or of TLS. `usual` is what the former means at this point.
+    pub fn of_line(cause: &str, usual: Self) -> Self {
+        let cause = cause.to_lowercase();
+        if ["certificate", "tls", "ssl"].iter().any(|word| cause.contains(word)) && usual == Self::Unreachable
+        {
+            Self::Tls
+        } else {
+            usual
+        }
+    }
+}
+
+impl Connection {
+    /// The query was taken, so what the server objects to amid its rows is a value, which it may quote.
+    pub fn without_values(&self, error: Error) -> Error {
+        match ["invalid_query", "no_database_table", "database"].iter().any(|code| error.has_code(code)) {
+            true => self.fault(Trouble::Value, "the server's message is left out, as it may be sensitive"),
+            false => error,
+        }
+    }
+
+    pub fn altered(&self) -> Error {
+        self.fault(Trouble::Conflict, "a table was altered while it was being read")
+    }
+
+    pub fn unencrypted(&self) -> Diagnostic {
+        let message = format!("{} offers no TLS, so the rows are sent as plain text", self.address);
+        Diagnostic::warning("database_unencrypted", message)
+            .with_help("add `sslmode=require` to the URL to refuse that, or `sslmode=disable` to accept it")
+    }
+
+    pub fn fault(&self, trouble: Trouble, cause: &str) -> Error {
+        use ErrorKind::{Environment, Rejected, Usage};
+        let cause = redact::secrets(cause, self.password.iter().map(|password| &password.0));
+        let (kind, code, what, help) = match trouble {
+            Trouble::Unreachable => (
+                Environment,
+                "database_unreachable",
+                "cannot connect to",
+                "check the host, the port, and that the server is running",
+            ),
+            Trouble::Tls => (
+                Environment,
+                "database_tls",
+                "cannot set up TLS with",
+                "check the URL's `sslmode` and `sslrootcert`, and that the server's certificate names this host",
+            ),
+            Trouble::Login => (
+                Environment,
+                "database_login",
+                "cannot log in to",
+                "check the user and password, and that the server admits them from here",
+            ),
+            Trouble::LoginMethod => (
+                Environment,
+                "database_login",
+                "cannot log in to",
+                "run `ALTER USER … IDENTIFIED WITH caching_sha2_password BY …`, or in MariaDB `IDENTIFIED BY …`",
+            ),
+            Trouble::RowSecurity => (
+                Environment,
+                "row_security",
+                "may not see every row in",
+                "give this user BYPASSRLS, or add `row_security=on` to the URL to copy only the rows that it sees",
+            ),
+            Trouble::Conflict => (
+                Environment,
+                "database_conflict",
+                "the read was ended by",
+                "nothing was written; run again, and on a replica turn on `hot_standby_feedback`",
+            ),
+            Trouble::NoDatabase => {
+                (Environment, "no_database", "cannot open", "check the database's name or path in the URL")
+            }
+            Trouble::NoTable => (
+                Environment,
+                "no_database_table",
+                "cannot read from",
+                "check the table's name, schema and letter case",
+            ),
+            Trouble::NoGrant => (
+                Environment,
+                "database_denied",
+                "may not read from",
+                "grant this user SELECT on the table, and the use of its schema",
+            ),
+            Trouble::Statement => (
+                Usage,
+                "invalid_query",
+                "the query cannot run on",
+                "`source.query` is one SELECT in the database's own SQL",
+            ),
+            Trouble::Value => (
+                Rejected,
+                "query_failed",
+                "the query failed on a value in",
+                "running it in the database's own client shows the value",
+            ),
+            Trouble::Lost => {
+                (Environment, "database_lost", "lost the connection to", "nothing was written; run again")
+            }
+            Trouble::Silent => (
+                Environment,
+                "database_lost",
+                "gave up waiting for",
+                "run again; for a slow query, raise `read_timeout` in the URL",
+            ),
+            Trouble::Other => {
+                (Environment, "database", "cannot read from", "check the server's log, then run again")
+            }
+        };
+        Error::new(
+            kind,
+            vec![Diagnostic::error(code, format!("{what} {}: {cause}", self.address)).with_help(help)],
+        )
+    }
+}

@@ -1,0 +1,112 @@
+//! What can be told about a dictionary's `source.query` without a lake.
+
+use arrow::datatypes::SchemaRef;
+use chrono::DateTime;
+use datafusion::common::TableReference;
+use datafusion::functions_table::all_default_table_functions;
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast;
+use ingestia_common::config::ExecConfig;
+use ingestia_common::error::{Error, Result};
+use ingestia_common::util::listed;
+use ingestia_common::workers::with_deep_stack;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::{Column, Plan, TableRef, Value};
+use ingestia_core::suggest::code;
+use ingestia_core::text::{below, fold};
+use ingestia_sql::query::{self, Input, Planned, Request, session};
+use ingestia_table::delta::{Field, schema_of};
+use ingestia_table::schema::Layout;
+
+use super::table::Table;
+
+/// The tables that it reads, in order and without repeats.
+pub fn tables_read(sql: &str) -> Result<Vec<TableRef>> {
+    let is_select = |statement| matches!(statement, Statement::Statement(inner) if matches!(*inner, ast::Statement::Query(_)));
+    let select = match Request::parse(sql)? {
+        Request::Select(select) if is_select(select.statement()?) => select,
+        _ => return Err(query::refused("a source's query must be a SELECT", "select the table's columns")),
+    };
+    let functions = all_default_table_functions();
+    let is_function =
+        |written: &TableReference| functions.iter().any(|function| function.name() == written.to_string());
+    let named = select.tables()?.into_iter().filter(|written| !is_function(written));
+    let mut tables = named.map(|written| full_name(&written)).collect::<Result<Vec<_>>>()?;
+    tables.sort();
+    tables.dedup();
+    Ok(tables)
+}
+
+/// Plans a table's query on the columns that the dictionaries declare, if each table that it reads has one.
+pub fn check_source(table: &Table, loaded: &[Table]) -> Result<()> {
+    let Some(query) = &table.plan().source.query else { return Ok(()) };
+    let declared = |name: &TableRef| {
+        let called = |name: &TableRef| {
+            let known = loaded.iter().find(|other| other.plan().table.matches(name)).cloned();
+            known.or_else(|| table.neighbours_called(name).pop())
+        };
+        match called(name) {
+            Some(other) => Some(Input::empty(&other.plan().table, stored_schema(other.plan()))),
+            None => called(&name.quarantined()?)
+                .map(|other| Input::unmade_quarantine(&other.plan().table.quarantine())),
+        }
+    };
+    let Some(inputs) = query.tables.iter().map(declared).collect() else { return Ok(()) };
+    let plan = async || {
+        let Request::Select(select) = Request::parse(&query.sql)? else { return Ok(()) };
+        let planned = Planned::bound(&session(&ExecConfig::default())?, select, inputs).await?;
+        let (rows, _) = planned.at(DateTime::UNIX_EPOCH)?;
+        check_columns(
+            table.plan(),
+            &Vec::from_iter(rows.schema().fields().iter().map(|field| field.name().as_str())),
+        )
+    };
+    with_deep_stack(|| futures::executor::block_on(plan())).map_err(|error| table.blame_source(error))
+}
+
+fn stored_schema(plan: &Plan) -> SchemaRef {
+    let layout = Layout::of(plan);
+    let helpers = layout.helpers.iter().map(|helper| Field::new(&helper.name, layout.helper_type(helper)));
+    schema_of(&Vec::from_iter(layout.fields.iter().cloned().chain(helpers)))
+}
+
+/// Fails on a column that the table reads, and the query does not give.
+fn check_columns<'a>(plan: &'a Plan, given: &[&str]) -> Result<()> {
+    let is_given = |wanted: &String| {
+        let wanted = fold(wanted);
+        given.iter().map(|name| fold(name)).any(|name| name == wanted || below(&wanted, &name).is_some())
+    };
+    let of_column = |column: &'a Column| match &column.value {
+        Value::Read => Some(&column.source.name)
+            .filter(|_| !column.source.aliases.iter().chain([&column.source.name]).any(is_given)),
+        // Its own name stands for its source column, under any alias.
+        Value::Computed(formula) => formula.source_columns.iter().find(|name| {
+            let named = plan
+                .columns
+                .iter()
+                .filter(|other| [&other.name, &other.source.name].iter().any(|own| fold(own) == fold(name)));
+            let mut spellings =
+                named.flat_map(|other| other.source.aliases.iter().chain([&other.source.name]));
+            !is_given(name) && !spellings.any(is_given)
+        }),
+    };
+    let Some(missing) = plan.columns.iter().filter(|column| !column.source.optional).find_map(of_column)
+    else {
+        return Ok(());
+    };
+    let fault = Diagnostic::error("missing_column", format!("the query gives no column {}", code(missing)));
+    Err(Error::usage(
+        fault.with_help(format!("select it under that name; the query gives {}", listed(given))),
+    ))
+}
+
+/// A name alone would mean whichever table has it when the query runs, so the order of tables could not
+/// be known.
+fn full_name(written: &TableReference) -> Result<TableRef> {
+    let parts: Vec<_> =
+        [written.catalog(), written.schema(), Some(written.table())].into_iter().flatten().collect();
+    TableRef::from_parts(&parts).ok_or_else(|| {
+        let message = format!("the query names {} without its schema", code(written.table()));
+        query::refused(message, "write `catalog.schema.name` or `schema.name`")
+    })
+}

@@ -1,0 +1,92 @@
+//! The marks in the Delta metadata of stored tables, which hold where no dictionary is at hand.
+
+use std::collections::HashSet;
+
+use ingestia_common::error::Result;
+use ingestia_core::plan::{Inherited, Plan, TableRef};
+use ingestia_table::delta::{Storage, Stored};
+use ingestia_table::evolution::{MARK, ORIGIN};
+use ingestia_table::run_log::{self, Declared};
+
+use super::inheritance::{Columns, Inputs, marks_from, quarantine_columns};
+use crate::project::table::Table;
+
+/// The table with all the marks that the lake holds for it.
+pub async fn with_stored_marks(table: &Table, storage: &Storage) -> Result<Table> {
+    let own = Stored::open(&storage.place(&table.location()?)?).await?;
+    Ok(table.inheriting(&marks_in_lake(table, own.as_ref(), storage).await?))
+}
+
+/// `own` is the stored table.
+pub async fn marks_in_lake(table: &Table, own: Option<&Stored>, storage: &Storage) -> Result<Inherited> {
+    if table.is_sent() {
+        return Ok(Inherited::default());
+    }
+    let mut inputs = Inputs::new();
+    for name in table.plan().references() {
+        inputs.extend(columns_of(table, name, storage).await?.map(|columns| (name.clone(), columns)));
+    }
+    let kept = own.map(|own| kept_marks(table.plan(), own, &inputs)).transpose()?.unwrap_or_default();
+    Ok(kept.and(&marks_from(table.plan(), &inputs)))
+}
+
+/// The marks of a Delta table that is read by its path, and goes by `name`.
+pub async fn delta_marks(stored: &Stored, name: &str) -> Result<Inherited> {
+    let marked = stored_columns(stored).await?.into_iter().filter(|(_, is_marked)| *is_marked);
+    let sources = marked.map(|(column, _)| (column.clone(), format!("{name}.{column}"))).collect();
+    Ok(Inherited { sources, ..Inherited::default() })
+}
+
+/// Stored values stay sensitive when the column that they came from is no longer read.
+fn kept_marks(plan: &Plan, own: &Stored, inputs: &Inputs) -> Result<Inherited> {
+    let read =
+        inputs.iter().flat_map(|(table, all)| all.iter().map(move |(name, _)| format!("{table}.{name}")));
+    let read: HashSet<_> = read.chain(plan.columns.iter().map(|column| plan.origin_name(column))).collect();
+    let mut marks = Inherited::default();
+    for field in own.readable_fields()? {
+        let origin = field.metadata.get(ORIGIN).and_then(|origin| origin.as_str());
+        let Some(origin) = origin.filter(|origin| !read.contains(*origin)) else { continue };
+        let heirs = plan
+            .columns
+            .iter()
+            .filter(|column| column.name == field.name || column.renamed_from.as_ref() == Some(&field.name));
+        marks.columns.extend(heirs.map(|column| (column.name.clone(), origin.to_owned())));
+    }
+    Ok(marks)
+}
+
+/// None if there is no such table.
+async fn columns_of(reader: &Table, name: &TableRef, storage: &Storage) -> Result<Option<Columns>> {
+    let open = async |name: &TableRef| Stored::open(&storage.place(&reader.locate_in_any_case(name)?)?).await;
+    if let Some(target) = name.quarantined()
+        && let Some(stored) = open(&target).await?
+    {
+        let has_sensitive = last_declared(&stored).await?.is_some_and(|declared| declared.has_sensitive());
+        return Ok(Some(quarantine_columns(has_sensitive)));
+    }
+    match open(name).await? {
+        Some(stored) => stored_columns(&stored).await.map(Some),
+        None => Ok(None),
+    }
+}
+
+async fn stored_columns(stored: &Stored) -> Result<Columns> {
+    let fields = stored.readable_fields()?;
+    // A table of format 1 has its marks in its run records alone.
+    let recorded = match fields.iter().any(|field| field.metadata.contains_key(MARK)) {
+        true => None,
+        false => last_declared(stored).await?,
+    };
+    let is_recorded =
+        |name: &String| recorded.as_ref().is_some_and(|declared| declared.masked().contains(name));
+    let column = |field: ingestia_table::delta::Field| {
+        let is_marked =
+            field.metadata.get(MARK).is_some_and(|mark| mark == "true") || is_recorded(&field.name);
+        (field.name, is_marked)
+    };
+    Ok(fields.into_iter().map(column).collect())
+}
+
+async fn last_declared(stored: &Stored) -> Result<Option<Declared>> {
+    Ok(run_log::readable_chain(stored, |_| true).await?.pop().map(|record| record.state.declared))
+}

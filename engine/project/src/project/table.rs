@@ -1,0 +1,175 @@
+//! A checked dictionary, and the places on disk that it means.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use ingestia_common::error::{Error, ErrorKind, Result};
+use ingestia_core::check::Checked;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::document::Place;
+use ingestia_core::plan::{Inherited, Plan, TableRef};
+use ingestia_storage::location::Location;
+
+use super::lake::Lake;
+use super::stored::is_table;
+use crate::connection::{Address, Connection, Url};
+
+/// One table of a [`Project`](super::Project). It is cheap to clone.
+#[derive(Debug, Clone)]
+pub struct Table {
+    pub(super) declared: Arc<Declared>,
+    pub(super) lake: Lake,
+}
+
+#[derive(Debug)]
+pub(super) struct Declared {
+    pub checked: Checked,
+    /// The dictionary, as it was named or found.
+    pub path: PathBuf,
+    /// Its folder: absolute, and through no link.
+    pub folder: PathBuf,
+}
+
+impl Table {
+    /// The table's name, as `catalog.schema.name`.
+    pub fn name(&self) -> String {
+        self.plan().table.to_string()
+    }
+
+    /// The file that declares it.
+    pub fn dictionary(&self) -> &Path {
+        &self.declared.path
+    }
+
+    /// Whether its profile names a cluster, on which its loads then run.
+    pub fn has_cluster(&self) -> bool {
+        !matches!(self.lake.settings().cluster(), Ok(None))
+    }
+
+    #[doc(hidden)]
+    pub fn checked(&self) -> &Checked {
+        &self.declared.checked
+    }
+
+    #[doc(hidden)]
+    pub fn plan(&self) -> &Arc<Plan> {
+        &self.checked().plan
+    }
+
+    /// The same table, with these marks besides those that it has.
+    #[doc(hidden)]
+    pub fn inheriting(&self, marks: &Inherited) -> Self {
+        if *marks == Inherited::default() {
+            return self.clone();
+        }
+        let Declared { checked, path, folder } = &*self.declared;
+        let declared =
+            Declared { checked: checked.inheriting(marks), path: path.clone(), folder: folder.clone() };
+        Self { declared: Arc::new(declared), lake: self.lake.clone() }
+    }
+
+    /// Whether another machine has told of it, and of all that it needs to know.
+    #[doc(hidden)]
+    pub fn is_sent(&self) -> bool {
+        !self.lake.given.is_empty()
+    }
+
+    /// The lake as this table sees it.
+    #[doc(hidden)]
+    pub fn lake(&self) -> &Lake {
+        &self.lake
+    }
+
+    /// The table's folder, absolute.
+    #[doc(hidden)]
+    pub fn location(&self) -> Result<Location> {
+        let checked = &self.declared.checked;
+        if let Some(given) = self.lake.given.get(&checked.plan.table) {
+            return Ok(given.clone());
+        }
+        let folder = self.lake.roots().folder_of(&checked.address());
+        folder.map_err(|fault| match self.lake.roots().root(checked.plan.container) {
+            Ok(_) => self.refuse(*fault, &checked.places.location),
+            Err(_) => Error::usage(*fault),
+        })
+    }
+
+    /// The table's folder as it is written, the same in any checkout.
+    #[doc(hidden)]
+    pub fn declared_location(&self) -> String {
+        self.lake.roots().declared_folder_of(&self.checked().address())
+    }
+
+    /// The absolute folder that the identities of source files are relative to.
+    #[doc(hidden)]
+    pub fn base(&self) -> &Path {
+        &self.lake.roots().folder
+    }
+
+    /// The dictionary's folder: absolute, and through no link.
+    #[doc(hidden)]
+    pub fn folder(&self) -> &Path {
+        &self.declared.folder
+    }
+
+    /// `source.path`, absolute and with `${NAME}` read. It may be a glob.
+    #[doc(hidden)]
+    pub fn source_location(&self) -> Result<Option<Location>> {
+        let path = self
+            .plan()
+            .source
+            .path
+            .as_ref()
+            .map(|written| self.lake.settings().locate(written, &self.declared.folder));
+        path.transpose().map_err(|fault| self.refuse(*fault, &self.declared.checked.places.source))
+    }
+
+    /// The source's database, if it has one. This needs no password.
+    #[doc(hidden)]
+    pub fn database_address(&self) -> Result<Option<Address>> {
+        self.database(Url::address)
+    }
+
+    #[doc(hidden)]
+    pub fn connection(&self) -> Result<Option<Connection>> {
+        self.database(Url::connection)
+    }
+
+    fn database<T>(&self, read: impl Fn(&Url) -> Result<T>) -> Result<Option<T>> {
+        let Some(written) = &self.checked().connection else { return Ok(None) };
+        let url = Url::find(&written.0, &self.declared.folder, self.lake.settings());
+        url.and_then(|url| read(&url)).map(Some).map_err(|error| self.blame_source(error))
+    }
+
+    /// The folder of another table, whether or not its dictionary was loaded with this one.
+    #[doc(hidden)]
+    pub fn locate(&self, table: &TableRef) -> Result<Location> {
+        self.lake().locate(table)
+    }
+
+    /// As [`Self::locate`], for a name that a query may spell in another letter case than the lake has it.
+    #[doc(hidden)]
+    pub fn locate_in_any_case(&self, table: &TableRef) -> Result<Location> {
+        let folder = self.locate(table)?;
+        if self.plan().source.query.is_none() || is_table(&folder)? {
+            return Ok(folder);
+        }
+        let alike = self.lake().tables()?.into_iter().find(|(known, _)| known.matches(table));
+        Ok(alike.map_or(folder, |(_, folder)| folder))
+    }
+
+    /// Points a fault of usage at the dictionary's `source`.
+    #[doc(hidden)]
+    pub fn blame_source(&self, error: Error) -> Error {
+        match (error.kind(), error.diagnostics()) {
+            (ErrorKind::Usage, [fault]) => self.refuse(fault.clone(), &self.declared.checked.places.source),
+            _ => error,
+        }
+    }
+
+    fn refuse(&self, fault: Diagnostic, place: &Place) -> Error {
+        let mut fault = place.locate(fault);
+        fault.table = Some(self.name());
+        Error::usage(fault)
+    }
+}

@@ -1,0 +1,96 @@
+//! One table's run, from its dictionary to its commit. A dry run takes the same path.
+
+mod load;
+mod loading;
+mod removals;
+mod retry;
+
+use arrow::array::RecordBatchReader;
+use ingestia_common::error::{Error, Result};
+use ingestia_common::outcome::Outcome;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::outcome::Status;
+use ingestia_pipeline::session::Session;
+use ingestia_project::project::{Project, Table};
+use ingestia_sources::split::SourceFile;
+use ingestia_sources::stream::stream_file;
+
+use self::load::Load;
+use crate::options::Options;
+use crate::transaction::carry_out;
+
+/// Runs every table of a project in the order of their references, and calls `on_outcome` as each
+/// ends. A table that does not land blocks only those that depend on it.
+pub async fn apply(
+    project: &Project,
+    options: &Options,
+    mut on_outcome: impl FnMut(&Outcome),
+) -> Vec<Outcome> {
+    let session = options.session();
+    let mut outcomes: Vec<Outcome> = Vec::new();
+    for table in project.tables() {
+        let blocker = project.tables().iter().zip(&outcomes).find(|(earlier, outcome)| {
+            !matches!(outcome.status, Status::Applied | Status::Unchanged)
+                && table.plan().references().iter().any(|needed| {
+                    needed.matches(&earlier.plan().table)
+                        || needed.matches(&earlier.plan().table.quarantine())
+                })
+        });
+        let outcome = match blocker {
+            _ if options.stop.is_requested() => {
+                let interrupted = Error::not_started();
+                let mut outcome = blocked(table, options, interrupted.diagnostics());
+                outcome.error = Some(interrupted.kind());
+                outcome
+            }
+            Some((_, blocker)) => {
+                let message = format!("not run, because {} did not land", blocker.table);
+                blocked(table, options, &[Diagnostic::warning("blocked", message)])
+            }
+            None => run(table, session.clone(), None, options).await,
+        };
+        on_outcome(&outcome);
+        outcomes.push(outcome);
+    }
+    outcomes
+}
+
+/// Loads one table from its declared source, or from [`Options::source`].
+///
+/// The work runs on threads of its own, so dropping the future does not stop it.
+pub async fn ingest(table: &Table, options: &Options) -> Outcome {
+    run(table, options.session(), None, options).await
+}
+
+/// Loads one table from Arrow batches, which are bound, converted and checked as a file's rows are.
+/// `name` becomes their `_source_file`.
+///
+/// The batches can be read only once, so the run fails if another writer commits meanwhile.
+pub async fn ingest_batches(
+    table: &Table,
+    name: &str,
+    batches: impl RecordBatchReader + Send + 'static,
+    options: &Options,
+) -> Outcome {
+    let stream = stream_file(name.to_owned(), Box::new(batches));
+    run(table, options.session(), Some(stream), options).await
+}
+
+pub(crate) async fn run(
+    table: &Table,
+    session: Result<Session>,
+    stream: Option<SourceFile>,
+    options: &Options,
+) -> Outcome {
+    let loaded = carry_out(table, session.clone(), options, Load { stream, rebuilds: options.rebuild }).await;
+    retry::held_rows(table, session, options, loaded).await
+}
+
+/// The outcome of a table that was not run.
+fn blocked(table: &Table, options: &Options, why: &[Diagnostic]) -> Outcome {
+    let mut outcome = Outcome::new(table.name(), options.dry_run);
+    outcome.status = Status::Blocked;
+    outcome.diagnostics = why.to_vec();
+    outcome.diagnostics.iter_mut().for_each(|diagnostic| diagnostic.table = Some(table.name()));
+    outcome
+}

@@ -1,0 +1,151 @@
+//! Walks a server's databases, schemas and tables. Several connections describe the tables side by side.
+
+use std::path::Path;
+
+use ingestia_common::error::Result;
+use ingestia_common::workers::Cursor;
+use ingestia_core::check::database::Engine;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::discover::{Heading, Shape};
+use ingestia_core::plan::TableRef;
+use ingestia_project::connection::{Connection, Url};
+use ingestia_sources::database::{DatabaseSession, on_plain_threads, written_name};
+
+use super::filters::Filters;
+use super::{Found, Origin, Service, Survey, folder_name};
+use crate::options::Options;
+
+/// They mostly wait, and a server has few to give.
+const CONNECTIONS: usize = 4;
+
+/// A copy that is always right. The comment tells how to make it a cheaper one.
+const SETTINGS: [(&str, &str); 4] = [
+    ("write_mode", "overwrite  # or merge, with a key and a `delta_column`, to read only what has changed"),
+    ("allow_empty", "true"),
+    ("merge_schema", "true"),
+    ("on_invalid_row", "QUARANTINE"),
+];
+
+pub(super) struct Server {
+    url: Url,
+    connection: Connection,
+    /// A connection's name or a variable, which dictionaries can use as it is.
+    portable: Option<String>,
+}
+
+impl Server {
+    pub fn new(url: Url, portable: Option<String>) -> Result<Self> {
+        Ok(Self { connection: url.connection()?, url, portable })
+    }
+
+    fn engine(&self) -> Engine {
+        self.connection.address.engine
+    }
+
+    fn connect(&self, database: &str) -> Result<Box<dyn DatabaseSession>> {
+        let mut connection = self.connection.clone();
+        connection.address.database =
+            Some(database.to_owned()).filter(|name| !name.is_empty() && self.engine() != Engine::Sqlite);
+        ingestia_sources::database::connect(&connection)
+    }
+
+    fn walk(&self, database: &str, filters: &Filters, options: &Options) -> Result<Vec<Found>> {
+        let mut tables = on_plain_threads(1, || self.connect(database)?.tables())?.concat();
+        tables.sort();
+        let origin = |(schema, table): &(String, String)| Origin {
+            service: self.name().to_owned(),
+            database: database.to_owned(),
+            schema: if self.engine() == Engine::Postgres { schema.clone() } else { String::new() },
+            table: table.clone(),
+        };
+        tables.retain(|table| filters.takes(&origin(table)));
+        let (cursor, connections) =
+            (Cursor::default(), options.threads.map_or(CONNECTIONS, usize::from).min(tables.len()));
+        let described = on_plain_threads(connections, || {
+            let (mut found, mut session) = (Vec::new(), None);
+            while let Some(at) = cursor.next_below(tables.len()) {
+                options.stop.check()?;
+                // A failure spoils its transaction, so the next table gets a new one. Without one, all fail.
+                let mut open = session.take().map_or_else(|| self.connect(database), Ok)?;
+                let shape = open.describe(&tables[at].0, &tables[at].1);
+                session = shape.is_ok().then_some(open);
+                found.push(self.found(origin(&tables[at]), shape));
+            }
+            Ok(found)
+        })?;
+        Ok(described.into_iter().flatten().collect())
+    }
+
+    fn found(&self, origin: Origin, mut shape: Result<Shape>) -> Found {
+        let table = match self.engine() {
+            Engine::Postgres => TableRef {
+                catalog: folder_name(&origin.database),
+                schema: folder_name(&origin.schema),
+                name: folder_name(&origin.table),
+            },
+            _ => TableRef {
+                catalog: TableRef::DEFAULT_CATALOG.to_owned(),
+                schema: folder_name(&origin.database),
+                name: folder_name(&origin.table),
+            },
+        };
+        for key in shape.iter_mut().flat_map(|shape| &mut shape.foreign_keys) {
+            key.schema = match self.engine() {
+                Engine::Postgres => format!("{}.{}", origin.database, key.schema),
+                Engine::Mysql => key.schema.clone(),
+                Engine::Sqlite => origin.database.clone(),
+            };
+        }
+        let settings = SETTINGS.map(|(key, value)| (key, value.to_owned())).into();
+        Found { origin, shape, heading: Heading { table, settings, source: Vec::new() } }
+    }
+}
+
+impl Service for Server {
+    fn name(&self) -> &'static str {
+        match self.engine() {
+            Engine::Postgres => "postgres",
+            Engine::Mysql => "mysql",
+            Engine::Sqlite => "sqlite",
+        }
+    }
+
+    fn survey(&self, filters: &Filters, options: &Options) -> Result<Survey> {
+        let first = if self.engine() == Engine::Postgres { "postgres" } else { "" };
+        let (databases, is_whole) = match &self.connection.address.database {
+            Some(named) => (vec![named.clone()], false),
+            None => (
+                on_plain_threads(1, || self.connect(first)?.databases())?.concat(),
+                self.engine() != Engine::Sqlite,
+            ),
+        };
+        let mut survey = Survey { is_whole, ..Survey::default() };
+        for database in databases.into_iter().filter(|database| filters.databases.takes(database)) {
+            match self.walk(&database, filters, options) {
+                Ok(tables) => {
+                    survey.tables.extend(tables);
+                    survey.listed.push(database);
+                }
+                Err(error) if !is_whole || options.stop.is_requested() => return Err(error),
+                Err(error) => survey.failures.push(error),
+            }
+        }
+        survey.is_whole &= survey.failures.is_empty();
+        Ok(survey)
+    }
+
+    fn source(&self, origin: &Origin, folder: &Path) -> Result<(super::SourceKeys, Option<Diagnostic>)> {
+        let is_named = self.connection.address.database.is_some() || self.engine() == Engine::Sqlite;
+        let (url, variable) = match self.portable.clone().filter(|_| is_named) {
+            Some(portable) => (portable, None),
+            None => self.url.for_dictionary(Some(origin.database.as_str()).filter(|_| !is_named), folder)?,
+        };
+        let parts: Vec<_> =
+            [origin.schema.as_str(), &origin.table].into_iter().filter(|part| !part.is_empty()).collect();
+        let warning = variable.map(|variable| {
+            Diagnostic::warning("password_left_out", "the password is not written into the dictionaries")
+                .with_help(format!("set {variable} to it before `ingestia apply`"))
+        });
+        Ok((vec![("database", url), ("table", written_name(self.engine(), &parts))], warning))
+    }
+}

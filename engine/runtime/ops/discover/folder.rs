@@ -1,0 +1,257 @@
+//! Brings the folder's dictionaries in line with a survey: each is created, patched, marked or skipped.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use ingestia_common::error::{Error, Result};
+use ingestia_common::util::listed;
+use ingestia_core::check::paths::UrlParts;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::discover::{self, Dictionary, Facts, Linked, Shape};
+
+use super::files::{Files, Opened, usual_file};
+use super::filters::Filters;
+use super::memory::{self, Memory, Remembered};
+use super::{Discovered, Discovery, Drift, Found, Origin, Service, Survey};
+use crate::options::Options;
+
+pub(super) struct Folder {
+    files: Files,
+    memory: Memory,
+    discovery: Discovery,
+}
+
+/// A table with its dictionary in hand.
+pub(crate) struct Entry {
+    opened: Opened,
+    /// None if this run did not see the table.
+    seen: Option<(Shape, Facts)>,
+    /// Whether the run tells of it.
+    is_in_scope: bool,
+}
+
+impl Folder {
+    pub fn open(folder: &Path) -> Result<Self> {
+        Ok(Self {
+            files: Files::open(folder)?,
+            memory: memory::read(folder)?,
+            discovery: Discovery::default(),
+        })
+    }
+
+    pub fn update(
+        mut self,
+        service: &dyn Service,
+        mut survey: Survey,
+        filters: &Filters,
+        options: &Options,
+    ) -> Result<Discovery> {
+        survey.failures.iter().for_each(|error| self.note(error));
+        survey.tables.sort_by(|a, b| a.origin.cmp(&b.origin));
+        let known = self.memory.iter().filter(|(origin, _)| origin.service == service.name());
+        let mut claimed: BTreeMap<_, _> = known
+            .filter_map(|(origin, known)| Some((origin.clone(), self.files.claim(&known.file)?)))
+            .collect();
+        let mut entries = BTreeMap::new();
+        for found in survey.tables {
+            let (origin, opened) = (found.origin.clone(), claimed.remove(&found.origin));
+            let entry = match (&found.shape, opened) {
+                // Its dictionary stands, and other tables may still point at it.
+                (Err(error), Some(Ok(opened))) => {
+                    self.fail(&origin, error);
+                    Ok(Some(Entry { opened, seen: None, is_in_scope: false }))
+                }
+                (_, opened) => self.take_up(service, found, opened, filters),
+            };
+            entries.extend(
+                entry
+                    .inspect_err(|error| self.fail(&origin, error))
+                    .ok()
+                    .flatten()
+                    .map(|entry| (origin, entry)),
+            );
+        }
+        for (origin, mut opened) in
+            claimed.into_iter().filter_map(|(origin, opened)| Some((origin, opened.ok()?)))
+        {
+            let is_gone =
+                filters.takes(&origin) && (survey.is_whole || survey.listed.contains(&origin.database));
+            match if is_gone { opened.dictionary.mark_table(true) } else { Ok(()) } {
+                Ok(()) => _ = entries.insert(origin, Entry { opened, seen: None, is_in_scope: is_gone }),
+                Err(fault) => self.fail(&origin, &fault.into()),
+            }
+        }
+        link(&mut entries);
+        options.stop.check()?;
+        let before = self.memory.clone();
+        for (origin, entry) in entries.into_iter().filter(|(_, entry)| entry.is_in_scope) {
+            self.conclude(&origin, entry, options.dry_run).unwrap_or_else(|error| self.fail(&origin, &error));
+        }
+        if !options.dry_run && self.memory != before {
+            memory::write(&self.files.folder, self.memory)?;
+        }
+        self.discovery.tables.sort_by(|a, b| a.source.cmp(&b.source));
+        if self.discovery.tables.is_empty() && self.discovery.error.is_none() {
+            let warning = Diagnostic::warning("no_tables", "no table was found");
+            self.discovery
+                .diagnostics
+                .push(warning.with_help("check the URL, the patterns, and what this user may see"));
+        }
+        Ok(self.discovery)
+    }
+
+    /// Drafts or patches the table's columns. None if the patterns leave it no column.
+    fn take_up(
+        &mut self,
+        service: &dyn Service,
+        found: Found,
+        opened: Option<Result<Opened>>,
+        filters: &Filters,
+    ) -> Result<Option<Entry>> {
+        let Found { origin, shape, mut heading } = found;
+        let mut shape = shape?;
+        shape.denied.retain(|column| filters.columns.takes(column));
+        self.discovery.diagnostics.extend(unreadable(&shape, &origin));
+        let denied = std::mem::take(&mut shape.denied);
+        let is_watched =
+            |column: &str| filters.columns.takes(column) && !denied.iter().any(|name| name == column);
+        shape.columns.retain(|column| is_watched(&column.name));
+        if shape.columns.is_empty() {
+            return Ok(None);
+        }
+        let usual = self.files.folder.join(usual_file(&heading.table));
+        let (source, warning) = service.source(&origin, usual.parent().unwrap_or(&usual))?;
+        heading.source = source;
+        // A key column that only this run leaves out is still in the dictionary, so the key stands.
+        let is_kept = |column: &str| {
+            !is_watched(column)
+                && self.memory.get(&origin).is_some_and(|known| known.facts.has_column(column))
+        };
+        let key = shape.key.iter().filter(|column| opened.is_none() || !is_kept(column)).cloned().collect();
+        let mut facts = Facts::of(&Shape { key, ..shape.clone() });
+        let opened = match opened.or_else(|| self.files.claim_like(&heading)).transpose()? {
+            Some(mut opened) => {
+                let file = self.files.folder.join(&opened.file);
+                let (source, _) = service.source(&origin, file.parent().unwrap_or(&file))?;
+                self.discovery.diagnostics.extend(other_database(&opened.dictionary, &source, &file));
+                let before = self.memory.get(&origin).map(|known| &known.facts);
+                opened.dictionary.patch_columns(before, &facts, is_watched)?;
+                before.iter().for_each(|before| facts.remember(before, is_watched));
+                opened
+            }
+            None => {
+                self.discovery
+                    .diagnostics
+                    .extend(warning.filter(|warning| !self.discovery.diagnostics.contains(warning)));
+                let file = self.files.place(&mut heading.table);
+                let name = self.files.folder.join(&file).display().to_string();
+                Opened::drafted(file, Dictionary::draft(&name, &heading, &facts)?)
+            }
+        };
+        Ok(Some(Entry { opened, seen: Some((shape, facts)), is_in_scope: true }))
+    }
+
+    fn conclude(
+        &mut self,
+        origin: &Origin,
+        Entry { mut opened, seen, .. }: Entry,
+        is_dry: bool,
+    ) -> Result<()> {
+        let before = self.memory.get(origin).filter(|_| !opened.is_new());
+        let now = seen.map(|(_, facts)| Remembered {
+            file: opened.file.clone(),
+            fingerprint: facts.fingerprint(),
+            facts,
+        });
+        if let Some(now) =
+            now.as_ref().filter(|now| before.is_none_or(|before| before.fingerprint != now.fingerprint))
+        {
+            opened.dictionary.patch_constraints(before.map(|before| &before.facts), &now.facts)?;
+        }
+        let Dictionary { table, changes, kept, .. } = &opened.dictionary;
+        let status = match &now {
+            _ if opened.is_new() => Drift::Created,
+            _ if changes.is_empty() && (kept.is_empty() || before.is_none()) => Drift::Unchanged,
+            Some(_) => Drift::Patched,
+            None => Drift::Gone,
+        };
+        if !is_dry && (opened.is_new() || !changes.is_empty()) {
+            opened.save(&self.files.folder)?;
+        }
+        self.discovery.tables.push(Discovered {
+            table: Some(table.to_string()),
+            source: origin.to_string(),
+            file: Some(self.files.folder.join(&opened.file)),
+            status,
+            changes: if opened.is_new() { Vec::new() } else { changes.clone() },
+            kept: kept.clone(),
+        });
+        self.memory.extend(now.map(|now| (origin.clone(), now)));
+        Ok(())
+    }
+
+    fn fail(&mut self, origin: &Origin, error: &Error) {
+        let told = self.discovery.diagnostics.len();
+        self.note(error);
+        self.discovery.diagnostics[told..]
+            .iter_mut()
+            .for_each(|fault| fault.table = Some(origin.to_string()));
+        let (changes, kept) = Default::default();
+        self.discovery.tables.push(Discovered {
+            table: None,
+            source: origin.to_string(),
+            file: None,
+            status: Drift::Failed,
+            changes,
+            kept,
+        });
+    }
+
+    fn note(&mut self, error: &Error) {
+        self.discovery.diagnostics.extend_from_slice(error.diagnostics());
+        self.discovery.error.get_or_insert(error.kind());
+    }
+}
+
+fn unreadable(shape: &Shape, origin: &Origin) -> Option<Diagnostic> {
+    let mut warning = if shape.is_unpopulated {
+        Diagnostic::warning("not_populated", "this materialized view is not populated, and is left out")
+            .with_help("run `REFRESH MATERIALIZED VIEW` on it, and then `discover` again")
+    } else if !shape.denied.is_empty() {
+        Diagnostic::warning("column_denied", format!("this user may not read {}", listed(&shape.denied)))
+            .with_help(
+                "grant it SELECT there, or leave that out with --exclude-column and out of the dictionary",
+            )
+    } else {
+        return None;
+    };
+    warning.table = Some(origin.to_string());
+    Some(warning)
+}
+
+/// It may be meant, as with a copy for staging. Names and variables cannot be compared.
+fn other_database(dictionary: &Dictionary, source: &[(&str, String)], file: &Path) -> Option<Diagnostic> {
+    let place = |url: &str| Some(UrlParts::of(url)?.place.to_owned()).filter(|place| !place.contains('$'));
+    let walked = place(&source.iter().find(|(key, _)| *key == "database")?.1)?;
+    let read = place(dictionary.source("database")?).filter(|read| *read != walked)?;
+    let message = format!("this dictionary reads {read}, but is compared with {walked}");
+    let help = "correct its `source.database`; two databases of one name need a folder and a catalog each";
+    Some(Diagnostic::warning("other_database", message).with_help(help).in_file(file.display().to_string()))
+}
+
+/// Adds each table's constraints to its facts.
+fn link(entries: &mut BTreeMap<Origin, Entry>) {
+    let above = |origin: &Origin| Origin { table: String::new(), ..origin.clone() }.to_string();
+    let schemas: Vec<_> = entries.keys().map(above).collect();
+    let linked = entries.iter().zip(&schemas).map(|((origin, entry), schema)| Linked {
+        name: (schema, &origin.table),
+        dictionary: &entry.opened.dictionary,
+        shape: entry.seen.as_ref().map(|(shape, _)| shape),
+    });
+    let constraints = discover::constraints(&Vec::from_iter(linked));
+    for (entry, constraints) in entries.values_mut().zip(constraints) {
+        if let Some((_, facts)) = &mut entry.seen {
+            facts.add(constraints);
+        }
+    }
+}

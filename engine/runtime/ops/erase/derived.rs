@@ -1,0 +1,183 @@
+//! Finds a reader's rows that were computed from the erased ones, by reading its source with them and without.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
+use arrow::buffer::BooleanBuffer;
+use datafusion::error::DataFusionError;
+use datafusion::logical_expr::{ColumnarValue, Volatility, create_udf};
+use datafusion::prelude::{DataFrame, ident};
+use ingestia_common::cast;
+use ingestia_common::config::ExecConfig;
+use ingestia_common::error::Result;
+use ingestia_common::keys::KeySet;
+use ingestia_common::resources::Work;
+use ingestia_core::plan::{Plan, TableRef};
+use ingestia_core::types::DataType;
+use ingestia_eval::Environment;
+use ingestia_pipeline::erased::Matcher;
+use ingestia_pipeline::source;
+use ingestia_pipeline::table_state::Opened;
+use ingestia_sources::lake::LakeRows;
+use ingestia_sources::scan::Scan;
+use ingestia_sources::split::SourceFile;
+use ingestia_sql::query::Planned;
+use ingestia_table::schema;
+
+use super::quarantined::row_hash;
+use super::removal::Removed;
+use super::search::{columns_of, matching};
+
+/// The reader's columns by which its rows are compared.
+pub(super) struct Compared {
+    /// Its key, or else all that tells its rows apart.
+    pub identity: Vec<usize>,
+    /// With a key: the other columns that may hold the person's text, and whether each gathers it from many rows.
+    pub texts: Vec<(usize, bool)>,
+}
+
+pub(super) struct Changes {
+    /// The rows that the source no longer gives.
+    pub gone: Matcher,
+    /// Of the keys that stay, the versions with a text that it no longer gives. Where the text is gathered, that is
+    /// all of them, since an earlier list may hold it too.
+    pub altered: Vec<Matcher>,
+}
+
+pub(super) async fn changes(
+    opened: &Opened,
+    removed: &Removed,
+    reader: &Opened,
+    Compared { identity, texts }: &Compared,
+    work: &Arc<Work>,
+    config: &ExecConfig,
+) -> Result<Changes> {
+    let (plan, key) = (reader.table.plan(), removed.journal.key());
+    let version = |&(text, is_gathered): &(usize, bool)| {
+        [identity.clone(), Vec::from_iter((!is_gathered).then_some(text))].concat()
+    };
+    // First the identity and then each text, with the columns by which such a row is found again.
+    let tests: Vec<_> = [(identity.clone(), identity.clone())]
+        .into_iter()
+        .chain(texts.iter().map(|text| (vec![text.0], version(text))))
+        .collect();
+    let environment = Environment { now: config.as_of.unwrap_or_else(chrono::Utc::now) };
+    let [before, after] = source_rows(opened, removed, reader, environment, config).await?;
+    let (mut staying, mut found) = (KeySet::new(work.keys()), vec![Vec::new(); tests.len()]);
+    for (file, is_before) in [(after, false), (before, true)].into_iter().filter(|_| !identity.is_empty()) {
+        for chunk in Scan::chunks(plan.clone(), file, environment)? {
+            let chunk = work.crew.check().and(chunk)?;
+            let mut is_gone = vec![false; chunk.len()];
+            for (place, (tested, known_by)) in tests.iter().enumerate() {
+                let (mut value, mut name) =
+                    (key.of_rows(&chunk.columns, tested), key.of_rows(&chunk.columns, known_by));
+                for (row, is_gone) in is_gone.iter_mut().enumerate().filter(|(_, is_gone)| !**is_gone) {
+                    let hash = value(row)?.wrapping_add(place as u128).to_le_bytes();
+                    if !is_before {
+                        staying.insert(&hash)?;
+                    } else if !staying.contains(&hash)?
+                        && (place == 0 || chunk.columns[tested[0]].is_valid(row))
+                    {
+                        found[place].push(name(row)?);
+                        *is_gone = place == 0;
+                    }
+                }
+            }
+        }
+    }
+    let mut matchers = Vec::from_iter(
+        tests.iter().zip(found).map(|((_, columns), hashes)| Matcher::new(key, plan, columns, hashes)),
+    );
+    let gone = matchers.remove(0);
+    matchers.retain(|matcher| !matcher.hashes.is_empty());
+    Ok(Changes { gone, altered: matchers })
+}
+
+/// The reader's source with all the erased rows, those of old files too, and with none.
+async fn source_rows(
+    opened: &Opened,
+    removed: &Removed,
+    reader: &Opened,
+    environment: Environment,
+    config: &ExecConfig,
+) -> Result<[SourceFile; 2]> {
+    // On one partition, both readings add their floats and break their ties alike.
+    let config = ExecConfig { threads: Some(NonZeroUsize::MIN), ..config.clone() };
+    let (table, source) = (&opened.plan().table, &reader.plan().source);
+    let (name, sql, tables) = match &source.query {
+        Some(query) => (source::QUERY.to_owned(), query.sql.clone(), source::tables_of(reader, query).await?),
+        None => {
+            let read = source.table.as_ref().unwrap_or(table);
+            let quoted = read.parts().map(|part| format!("\"{}\"", part.replace('"', "\"\""))).join(".");
+            (
+                read.to_string(),
+                format!("SELECT * FROM {quoted}"),
+                vec![(read.clone(), reader.table.locate(read)?)],
+            )
+        }
+    };
+    let old: Vec<_> = removed.found.old_rows.iter().map(|rows| (table.clone(), rows.clone())).collect();
+    let without = |table: &TableRef, rows| without_erased(opened.plan(), removed, table, rows);
+    let file = |planned: Planned| {
+        let (rows, _) = planned.at(environment.now)?;
+        Result::<_>::Ok(
+            SourceFile::of_batches(name.clone(), LakeRows::new(move || Ok(rows.clone()))).until(&config.stop),
+        )
+    };
+    Ok([
+        file(Planned::with_extra_rows(&reader.storage, &tables, &sql, &config, &old).await?)?,
+        file(Planned::with_fewer_rows(&reader.storage, &tables, &sql, &config, without).await?)?,
+    ])
+}
+
+fn without_erased(plan: &Plan, removed: &Removed, table: &TableRef, rows: DataFrame) -> Result<DataFrame> {
+    if table.matches(&plan.table.quarantine()) {
+        let erased = removed.quarantined.rows.clone();
+        return without(rows, vec![(schema::ROW.to_owned(), DataType::String)], move |arrays| {
+            let texts = arrays[0].as_string_view().iter();
+            Ok(texts.map(|json| json.is_some_and(|json| erased.contains(&row_hash(json)))).collect())
+        });
+    }
+    let bounds = Vec::from_iter(removed.targets.iter().map(|target| target.bound.clone()));
+    let (columns, width) = (columns_of(&bounds), plan.columns.len());
+    if !table.matches(&plan.table) || columns.is_empty() {
+        return Ok(rows);
+    }
+    let typed = columns
+        .iter()
+        .map(|&at| (plan.columns[at].name.clone(), plan.columns[at].data_type.clone()))
+        .collect();
+    without(rows, typed, move |given| {
+        let mut arrays = vec![given[0].clone(); width];
+        columns.iter().zip(given).for_each(|(&at, values)| arrays[at] = values.clone());
+        matching(&bounds, &arrays)
+    })
+}
+
+/// Filters out the rows that `leave` finds by these columns.
+fn without(
+    rows: DataFrame,
+    columns: Vec<(String, DataType)>,
+    leave: impl Fn(&[ArrayRef]) -> Result<BooleanBuffer> + Send + Sync + 'static,
+) -> Result<DataFrame> {
+    let stored_type =
+        |(name, _): &(String, _)| Ok(rows.schema().field_with_unqualified_name(name)?.data_type().clone());
+    let types = columns.iter().map(stored_type).collect::<Result<_>>()?;
+    let arguments = columns.iter().map(|(name, _)| ident(name)).collect();
+    let stays = move |values: &[ColumnarValue]| {
+        let arrays = ColumnarValue::values_to_arrays(values)?;
+        let typed = arrays.iter().zip(&columns).map(|(values, (_, kind))| Ok(cast::array(values, kind)?.0));
+        let leaving = typed.collect::<Result<Vec<_>>>().and_then(|arrays| leave(&arrays));
+        let leaving = leaving.map_err(|error| DataFusionError::External(Box::new(error)))?;
+        Ok(ColumnarValue::Array(Arc::new(BooleanArray::new(!&leaving, None))))
+    };
+    let stays = create_udf(
+        "stays",
+        types,
+        arrow::datatypes::DataType::Boolean,
+        Volatility::Immutable,
+        Arc::new(stays),
+    );
+    Ok(rows.filter(stays.call(arguments))?)
+}

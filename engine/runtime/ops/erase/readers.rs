@@ -1,0 +1,180 @@
+//! Which of a reader's rows came from the erased ones, as far as the lineage of its columns tells.
+
+use std::sync::Arc;
+
+use ingestia_common::config::ExecConfig;
+use ingestia_common::error::Result;
+use ingestia_common::resources::Work;
+use ingestia_core::lineage::Effect;
+use ingestia_core::plan::{Plan, Source, TableRef, Value};
+use ingestia_core::text::fold;
+use ingestia_core::types::DataType;
+use ingestia_pipeline::erased::Matcher;
+use ingestia_pipeline::quarantine::{is_among, sources_of};
+use ingestia_pipeline::table_state::Opened;
+use ingestia_project::project::Table;
+use ingestia_sql::lineage::{ColumnOrigin, LakeSource, SourceColumn};
+use ingestia_storage::location::Location;
+use ingestia_table::delta::Stored;
+
+use super::derived::{self, Compared};
+use super::journal::{Journal, Role, Target};
+use super::removal::Removed;
+
+/// Whether a table's source reads another table or its quarantine, by name or by its folder.
+pub(super) fn reads(table: &Table, other: &Table) -> bool {
+    let real = |location: Location| match location {
+        Location::Local(path) => Location::Local(path.canonicalize().unwrap_or(path)),
+        remote => remote,
+    };
+    let (name, path) = (&other.plan().table, table.source_location().ok().flatten());
+    table.plan().source.tables().any(|read| read.matches(name) || read.matches(&name.quarantine()))
+        || path.is_some_and(|path| Some(real(path)) == other.location().ok().map(real))
+}
+
+/// Where the reader has copied the matched values, the same hashes find its rows. If those are all the rows that
+/// came from the erased ones, and none took another's place, taking them out is enough.
+pub(super) async fn journal(
+    opened: &Opened,
+    removed: &Removed,
+    reader: &Opened,
+    work: &Arc<Work>,
+    config: &ExecConfig,
+) -> Result<Journal> {
+    let (plan, upstream, found) = (reader.plan(), opened.plan(), &removed.found);
+    let source = trace(reader, upstream).await?;
+    let is_row_wise = source.as_ref().is_some_and(|source| source.is_row_wise);
+    let (mut journal, mut is_exact) = (Journal::default(), false);
+    for (place, Target { role, bound }) in removed.targets.iter().enumerate() {
+        let role = match role {
+            _ if role.is_personal() && is_row_wise => Role::Copy,
+            _ if role.names_person() => Role::Mention,
+            _ => Role::Derived,
+        };
+        let copies = |&column: &usize| copies(source.as_ref(), upstream, column);
+        for names in combinations(bound.columns.iter().map(copies).collect()) {
+            let typed = |(name, &column): (&String, &usize)| typed_copy(plan, name, upstream, column);
+            if let Some(own) = names.iter().zip(&bound.columns).map(typed).collect::<Option<Vec<_>>>() {
+                is_exact |= !found.partial_targets.contains(&place)
+                    && (!plan.write_mode.upserts() || own.iter().all(|column| plan.key().contains(column)));
+                let hashes = bound.matcher.hashes.clone();
+                journal.targets.push((role.clone(), Matcher::new(bound.matcher.key, plan, &own, hashes)));
+            }
+            journal
+                .targets
+                .push((Role::Source, Matcher { columns: names, ..Matcher::clone(&bound.matcher) }));
+        }
+    }
+    if is_exact && plan.source.table.as_ref() == Some(&upstream.table) && !removed.journal.reloads {
+        journal.upstream_rows.clone_from(&found.rows_by_batch);
+        return Ok(journal);
+    }
+    journal.reloads = found.has_traces || removed.journal.reloads;
+    if reader.stored.is_some() && opened.stored.is_some() && found.has_traces {
+        let compared = compared(source.as_ref(), plan, upstream);
+        let changes = derived::changes(opened, removed, reader, &compared, work, config).await?;
+        let is_personal = source.is_some_and(|source| is_about_same_person(&source, plan, upstream, removed));
+        journal.keys_return = is_personal && !changes.altered.is_empty();
+        journal.targets.push((if is_personal { Role::Copy } else { Role::Derived }, changes.gone));
+        journal.targets.extend(changes.altered.into_iter().map(|matcher| (Role::Derived, matcher)));
+    }
+    Ok(journal)
+}
+
+async fn trace(reader: &Opened, upstream: &Plan) -> Result<Option<LakeSource>> {
+    let by_path = Source { table: Some(upstream.table.clone()), ..Source::default() };
+    let (source, mut columns) = (&reader.plan().source, Vec::new());
+    let source = if source.path.is_some() { &by_path } else { source };
+    for table in source.tables() {
+        let stored = Stored::open(&reader.storage.place(&reader.table.locate_in_any_case(table)?)?).await?;
+        let fields = stored.map(|stored| stored.readable_fields()).transpose()?;
+        columns
+            .push((table, fields.map(|fields| Vec::from_iter(fields.into_iter().map(|field| field.name)))));
+    }
+    let columns_of = |table: &TableRef| columns.iter().find(|(known, _)| *known == table)?.1.clone();
+    Ok(LakeSource::trace(source, columns_of))
+}
+
+/// The source's columns that some of the reader's are made from.
+fn inputs<'a>(
+    source: &'a LakeSource,
+    plan: &Plan,
+    columns: impl IntoIterator<Item = usize>,
+) -> Vec<&'a SourceColumn> {
+    let names = sources_of(plan, columns);
+    source
+        .columns
+        .iter()
+        .filter(|column| column.name.as_ref().is_some_and(|name| is_among(name, &names)))
+        .collect()
+}
+
+/// One person changes everybody's rank or share, so a number that depends on other rows tells nothing.
+fn compared(source: Option<&LakeSource>, plan: &Plan, upstream: &Plan) -> Compared {
+    let mut compared = Compared { identity: plan.key().to_vec(), texts: Vec::new() };
+    for (at, column) in plan.columns.iter().enumerate().filter(|(_, column)| !column.reads_clock()) {
+        let inputs = source.map(|source| inputs(source, plan, [at]));
+        let origins = || inputs.iter().flatten().flat_map(|input| &input.origins);
+        let is_of_upstream = |origin: &ColumnOrigin| {
+            origin.effect.is_direct()
+                && [&upstream.table, &upstream.table.quarantine()].iter().any(|own| origin.table.matches(own))
+        };
+        let has_text =
+            matches!(column.data_type, DataType::String | DataType::Binary) || column.data_type.is_nested();
+        let carries_text = has_text && (inputs.is_none() || origins().any(is_of_upstream));
+        let is_of_one_row =
+            inputs.as_ref().is_some_and(|inputs| inputs.iter().all(|input| !input.origins.is_empty()))
+                && origins().all(|origin| origin.effect < Effect::Aggregation);
+        if plan.key().is_empty() {
+            compared.identity.extend((is_of_one_row || carries_text).then_some(at));
+        } else if carries_text && !plan.key().contains(&at) {
+            let is_gathered =
+                inputs.is_none() || origins().any(|origin| origin.effect == Effect::Aggregation);
+            compared.texts.push((at, is_gathered));
+        }
+    }
+    compared
+}
+
+fn is_of(origin: &ColumnOrigin, plan: &Plan, column: usize) -> bool {
+    origin.table.matches(&plan.table) && fold(&origin.column) == fold(&plan.columns[column].name)
+}
+
+/// The source's columns that hold a column's values as they are, and no others.
+fn copies(source: Option<&LakeSource>, plan: &Plan, column: usize) -> Vec<String> {
+    let is_copy = |origin: &ColumnOrigin| origin.effect == Effect::Identity && is_of(origin, plan, column);
+    let columns = source.into_iter().flat_map(|source| &source.columns);
+    let copies = columns.filter(|own| !own.origins.is_empty() && own.origins.iter().all(is_copy));
+    copies.filter_map(|own| own.name.clone()).collect()
+}
+
+/// The ways to choose one copy of each column. Of several columns, two copies might be of different rows.
+fn combinations(copies: Vec<Vec<String>>) -> Vec<Vec<String>> {
+    match &copies[..] {
+        [only] => only.iter().map(|name| vec![name.clone()]).collect(),
+        [_, ..] if copies.iter().all(|names| names.len() == 1) => vec![copies.concat()],
+        _ => Vec::new(),
+    }
+}
+
+/// The reader's column that reads this source column, if its values keep their text.
+fn typed_copy(plan: &Plan, name: &str, upstream: &Plan, column: usize) -> Option<usize> {
+    let from = &upstream.columns[column].data_type;
+    plan.columns.iter().position(|own| {
+        own.value == Value::Read
+            && own.source.all().any(|source| fold(source) == fold(name))
+            && (own.data_type == *from || (own.data_type.is_integer() && from.is_integer()))
+    })
+}
+
+/// Whether the reader takes a matched column row by row. A table of products that is filled from orders does not
+/// take the customer's, and what refers to a product is not the customer's either.
+fn is_about_same_person(source: &LakeSource, plan: &Plan, upstream: &Plan, removed: &Removed) -> bool {
+    let personal = removed.targets.iter().filter(|target| target.role.is_personal());
+    let matched: Vec<_> = personal.flat_map(|target| target.bound.columns.iter().copied()).collect();
+    let is_matched = |origin: &ColumnOrigin| {
+        origin.effect.is_direct() && matched.iter().any(|&at| is_of(origin, upstream, at))
+    };
+    let read = inputs(source, plan, 0..plan.columns.len());
+    source.is_row_wise && read.iter().any(|column| column.origins.iter().any(is_matched))
+}

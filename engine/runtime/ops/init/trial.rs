@@ -1,0 +1,63 @@
+//! Reads the files with the dictionary that was drafted for them, so that no draft is given which would not load.
+
+use std::sync::Arc;
+
+use ingestia_common::error::{Error, ErrorKind, Result};
+use ingestia_core::check::{self, Integrity, Surroundings};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::document::Document;
+use ingestia_core::plan::TableRef;
+use ingestia_eval::Environment;
+use ingestia_sources::scan::{Portion, Scan};
+use ingestia_sources::split::SourceFile;
+
+/// Of a larger file only this many parts are read.
+const MOST_PARTS: usize = 16;
+
+/// A draft has neither an integrity dictionary nor a query.
+struct Nowhere;
+
+impl Surroundings for Nowhere {
+    fn integrity(&mut self, _: &str) -> Result<Option<Arc<Integrity>>, Box<Diagnostic>> {
+        Ok(None)
+    }
+
+    fn tables_read(&self, _: &str) -> Result<Vec<TableRef>, Vec<Diagnostic>> {
+        Ok(Vec::new())
+    }
+}
+
+pub(super) fn try_on(dictionary: &str, files: Vec<SourceFile>) -> Result<()> {
+    let document =
+        Document::parse("the draft", dictionary.as_bytes()).map_err(|fault| Error::rejected(*fault))?;
+    let mut faults = Vec::new();
+    let Some(checked) = check::check(document, &mut Nowhere, &mut faults) else {
+        let help = "give the file a header with one name for each column, or pass --no-header";
+        return Err(Error::rejected(
+            Diagnostic::error("no_columns", "no dictionary can be drafted for these columns").with_help(help),
+        ));
+    };
+    let read = |file| {
+        let scan = Scan::new(
+            checked.plan.clone(),
+            vec![file],
+            Environment { now: chrono::Utc::now() },
+            Portion::all(1),
+        )?;
+        for _ in 0..MOST_PARTS {
+            let Some(part) = scan.next()? else { return scan.finish().map(drop) };
+            part.decode()?;
+        }
+        Ok(())
+    };
+    files.into_iter().try_for_each(read).map_err(|error| {
+        if error.kind() != ErrorKind::Rejected {
+            return error;
+        }
+        let refusal = Diagnostic::error("no_draft", "no one dictionary was found that loads these files")
+            .with_help(
+                "draft from one file that is typical, and then mend the dictionary as the message above says",
+            );
+        Error::new(ErrorKind::Rejected, [error.diagnostics(), &[refusal]].concat())
+    })
+}

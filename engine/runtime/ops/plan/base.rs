@@ -1,0 +1,109 @@
+//! A project against another checkout of it, with no lake: the base stands for what is stored.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use ingestia_common::error::Result;
+use ingestia_core::diagnostic::{Diagnostic, Level};
+use ingestia_core::outcome::{Change, ChangeClass, ChangeKind};
+use ingestia_core::plan::Plan;
+use ingestia_project::project::{Base, Project, Table};
+use ingestia_table::evolution::Evolution;
+use serde_json::json;
+
+use super::flow::Readers;
+use super::impact;
+use super::planned_run::declared;
+use super::preview::Preview;
+use crate::saved_plan::Action;
+
+/// How a project's dictionaries differ from those of another checkout.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Comparison {
+    /// The project's tables in their order, and then those that only the base has.
+    pub tables: Vec<Preview>,
+    /// The faults of the base's dictionaries. Their tables cannot be compared.
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// The changes that a lake loaded under the dictionaries in `base` would need. No lake or source is read.
+///
+/// `base` is another checkout, in which the project's paths are looked up, or its folder of dictionaries.
+pub fn compare(project: &Project, base: &Path) -> Result<Comparison> {
+    let (base, mut readers) = (Base::open(project, base)?, Readers::around(project.tables()));
+    let (mut tables, mut kept) = (Vec::new(), HashSet::new());
+    for table in project.tables() {
+        let mut preview = declared(table)?;
+        let old = base.find(table);
+        if old.is_some() || !base.is_broken(table) {
+            (preview.action, preview.changes) = changes(&base, old, table);
+        }
+        kept.extend(old.map(Table::name));
+        tables.push(readers.add_to(preview, table));
+    }
+    for table in base.tables().filter(|table| kept.insert(table.name())) {
+        let change = safe("stop loading the table; what is stored stays").of_kind(ChangeKind::Drop);
+        let preview = Preview { action: Action::Remove, changes: vec![change], ..declared(table)? };
+        tables.push(readers.add_to(preview, table));
+        readers.tables.retain(|known| known.name() != table.name());
+        readers.tables.push(table.clone());
+    }
+    impact::add(&mut tables, &readers.tables);
+    let warn = |fault: &Diagnostic| {
+        let mut warning = fault.clone();
+        (warning.level, warning.message) = (Level::Warning, format!("in the base: {}", fault.message));
+        warning.with_help("a table whose base cannot be read is shown whole, as it is declared now")
+    };
+    Ok(Comparison { tables, warnings: base.faults.iter().map(warn).collect() })
+}
+
+fn safe(description: &str) -> Change {
+    Change::new(ChangeClass::Safe, description.to_owned())
+}
+
+fn changes(base: &Base, old: Option<&Table>, new: &Table) -> (Action, Vec<Change>) {
+    let location = new.declared_location();
+    let stored = old.filter(|old| old.declared_location() == location).map(|old| &**old.plan());
+    let mut changes = Evolution::since(stored, new.plan()).changes;
+    if let Some(stored) = stored {
+        changes.extend(labels(stored, new.plan()));
+        if changes.is_empty() && stored != &**new.plan() {
+            changes.push(safe("reword the dictionary, with no effect on the table or its rows"));
+        }
+    } else if let Some(old) = old {
+        let change = safe("move the table").between(Some(&old.declared_location()), Some(&location));
+        changes.push(
+            change.with_help("it starts empty there, unless you move its folder and its quarantine's first"),
+        );
+    }
+    if let Some([from, to]) = old.and_then(|old| base.moved(old, new)) {
+        changes.push(safe("move the dictionary").between(Some(&from), Some(&to)));
+    }
+    (Action::of(&changes, stored.is_none()), changes)
+}
+
+/// What a dictionary says that no lake keeps.
+fn labels(old: &Plan, new: &Plan) -> Vec<Change> {
+    let of = |plan: &Plan| {
+        [
+            ("the table's name", json!(plan.table.to_string())),
+            ("`domain`", json!(plan.domain)),
+            ("`owner`", json!(plan.about.owner)),
+            ("`tags`", listed(plan.about.tags.iter())),
+            ("`consumers`", listed(plan.about.consumers.iter().map(|consumer| &consumer.name))),
+            ("`container`", json!(plan.container)),
+            ("`purpose`", json!(plan.purpose)),
+            ("`merge_schema`", json!(plan.merge_schema.to_string())),
+        ]
+    };
+    let changed = of(old).into_iter().zip(of(new)).filter(|(old, new)| old != new);
+    changed
+        .map(|((what, old), (_, new))| safe(&format!("change {what}")).between(old.as_str(), new.as_str()))
+        .collect()
+}
+
+/// Null for no names.
+fn listed<'a>(names: impl Iterator<Item = &'a String>) -> serde_json::Value {
+    json!(names.cloned().reduce(|all, name| format!("{all}, {name}")))
+}

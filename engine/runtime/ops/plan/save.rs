@@ -1,0 +1,44 @@
+//! Makes the plan that `plan --out` saves.
+
+use ingestia_common::error::Result;
+use ingestia_core::plan::TableRef;
+use ingestia_project::project::Project;
+
+use super::flow::Upstream;
+use super::planned_run::Foreseen;
+use super::preview::Preview;
+use super::stale::source_override;
+use super::{Planned, Purpose, walk};
+use crate::options::Options;
+use crate::saved_plan::{Entry, Footing, SavedPlan};
+
+impl SavedPlan {
+    /// What [`plan_project`](super::plan_project) gives, and the plan to save if every table could be planned.
+    /// It reads each pending file once, to hash it.
+    pub async fn make(project: &Project, options: &Options) -> (Vec<Result<Preview>>, Option<Self>) {
+        let planned = walk(project, options, Purpose::Save).await;
+        let entry = |planned: &Planned| {
+            let (preview, footing) = planned.as_ref().ok()?;
+            let changes = preview.changes.iter().map(|change| change.description.clone()).collect();
+            Some(Entry { footing: footing.clone()?, action: preview.action, changes })
+        };
+        let tables = planned.iter().map(entry).collect::<Option<_>>();
+        let source = source_override(project.tables().first(), options).ok();
+        let saved =
+            tables.zip(source).map(|(tables, source)| Self { source, rebuild: options.rebuild, tables });
+        (planned.into_iter().map(|planned| Ok(planned?.0)).collect(), saved)
+    }
+}
+
+impl Footing {
+    pub async fn foreseen(foreseen: &Foreseen, upstream: &Upstream) -> Result<Self> {
+        let Foreseen { opened, inputs, replaced, work, obstacles, .. } = foreseen;
+        let fed_by =
+            opened.plan().references().into_iter().filter(|table| upstream.effect_on(table).is_some());
+        Ok(Self {
+            fed_by: fed_by.map(TableRef::to_string).collect(),
+            obstacles: obstacles.iter().map(|fault| (fault.code.clone(), fault.file.clone())).collect(),
+            ..Self::of(opened, inputs, replaced, work).await?
+        })
+    }
+}

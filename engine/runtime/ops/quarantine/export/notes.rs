@@ -1,0 +1,79 @@
+//! What there is to tell of a saved export. No message quotes a cell, which may be sensitive.
+
+use std::collections::HashSet;
+
+use ingestia_common::util::counted;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::suggest::{closest, code};
+
+use super::index::Index;
+
+/// How many faults of an export are told at once.
+const MOST_FAULTS: usize = 20;
+
+#[derive(Default)]
+pub(super) struct Notes {
+    pub faults: Vec<Diagnostic>,
+    /// The folded headers that the export did not have.
+    pub unknown: HashSet<String>,
+    /// Rows that are no longer open.
+    pub stale: Cases,
+    /// Cells that a spreadsheet may have changed: those whose held value stays, and those that count as edits.
+    pub kept: Cases,
+    pub taken: Cases,
+}
+
+/// How often something happened, and the line and column where it first did.
+#[derive(Default)]
+pub(super) struct Cases(u64, Option<(u64, String)>);
+
+impl Cases {
+    pub fn add(&mut self, line: u64, column: &str) {
+        self.0 += 1;
+        self.1.get_or_insert_with(|| (line, code(column)));
+    }
+
+    fn warning(self, name: &str, help: &str, message: impl Fn(u64, &str) -> String) -> Option<Diagnostic> {
+        let (line, column) = self.1?;
+        Some(Diagnostic::warning(name, message(self.0, &column)).at_line(line).with_help(help))
+    }
+}
+
+impl Notes {
+    pub fn refuse(&mut self, line: u64, message: &str, help: &str) {
+        let is_repeat = self.faults.iter().filter(|fault| fault.message == message).count() >= 3;
+        if self.faults.len() < MOST_FAULTS && !is_repeat {
+            self.faults.push(Diagnostic::error("bad_export", message).at_line(line).with_help(help));
+        }
+    }
+
+    pub fn warnings(self, index: &Index) -> Vec<Diagnostic> {
+        let mut unknown = Vec::from_iter(self.unknown);
+        unknown.sort();
+        let unknown = unknown.into_iter().map(|column| {
+            let help = match closest(&column, index.columns.values().map(String::as_str)) {
+                Some(meant) => format!("did you mean {}?", code(meant)),
+                None => "only the exported columns are read".to_owned(),
+            };
+            Diagnostic::warning("unknown_column", format!("the column {} is passed over", code(&column)))
+                .with_help(help)
+        });
+        let stale = self.stale.warning(
+            "stale_rows",
+            "they were replayed, discarded or replaced since the export",
+            |count, _| {
+                format!(
+                    "passed over {} that the quarantine no longer holds, the first of them here",
+                    counted(count, "row")
+                )
+            },
+        );
+        let kept = self.kept.warning("mangled_cells", "if the change is meant, start the cell with an apostrophe", |count, column| {
+            format!("kept the held value of {} that a spreadsheet seems to have changed, the first in {column}", counted(count, "cell"))
+        });
+        let taken = self.taken.warning("doubtful_cells", "the rows had failed on those values; `revert` undoes a replay", |count, column| {
+            format!("took {} as corrected that a spreadsheet may have changed by itself, the first in {column}", counted(count, "cell"))
+        });
+        unknown.chain(stale).chain(kept).chain(taken).collect()
+    }
+}

@@ -1,0 +1,152 @@
+//! What waits in a table's quarantine: counts by rule, file and run, and the first rows.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use indexmap::IndexMap;
+use ingestia_common::error::Result;
+use ingestia_common::workers::off_runtime;
+use ingestia_core::text::{Cell, json};
+use ingestia_pipeline::open_rows::{Shelf, look_at};
+use ingestia_pipeline::quarantine::Row;
+use ingestia_project::project::Table;
+use ingestia_sources::reader::Members;
+use serde::Serialize;
+
+use super::filter::HeldFilter;
+use crate::options::Options;
+
+/// The open rows of one table that match a filter.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct HeldListing {
+    /// The table, as `catalog.schema.name`.
+    pub table: String,
+    /// How many open rows match.
+    pub open: u64,
+    /// How many open rows do not.
+    pub filtered_out: u64,
+    /// The commonest first. A row counts for every check that it failed.
+    pub by_rule: Vec<HeldCount>,
+    /// In load order.
+    pub by_file: Vec<HeldCount>,
+    /// The runs that first held them, oldest first.
+    pub by_run: Vec<HeldCount>,
+    /// The first rows, in source order.
+    pub first_rows: Vec<HeldRow>,
+}
+
+/// The open rows of one rule, file or run.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct HeldCount {
+    /// The rule's name, the file's identity or the run's id.
+    pub name: String,
+    /// How many rows.
+    pub rows: u64,
+}
+
+/// An open row.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct HeldRow {
+    /// Its source file.
+    pub file: String,
+    /// The line where its record starts.
+    pub line: i64,
+    /// The run that first held it.
+    pub run_id: String,
+    /// Every check that it failed.
+    pub violations: Vec<String>,
+    /// Why, in the same order.
+    pub messages: Vec<String>,
+    /// The source's values as text. None is NULL, and a sensitive value is `***`.
+    pub values: IndexMap<String, Option<String>>,
+}
+
+/// Counts a table's open rows, and gives the first `limit` of them. It writes nothing.
+pub async fn list_quarantine(
+    table: &Table,
+    filter: &HeldFilter,
+    limit: usize,
+    options: &Options,
+) -> Result<HeldListing> {
+    let (table, filter, options) = (table.clone(), filter.clone(), options.clone());
+    off_runtime(async move || {
+        let session = options.reading_session()?;
+        let work = session.work()?;
+        let shelf = Shelf::open(&look_at(&table, &session.storage, &work).await?, &work).await?;
+        let (mut tally, matcher) = (Tally::new(&shelf, limit), filter.matcher());
+        let count = |file, row: Row| {
+            if matcher.takes(&row) {
+                tally.add(file, row)
+            } else {
+                tally.filtered_out += 1
+            }
+            Ok(())
+        };
+        shelf.scan(&work, count).await?;
+        Ok(tally.finish(table.name(), &shelf))
+    })
+    .await
+}
+
+#[derive(Default)]
+pub(crate) struct Tally {
+    limit: usize,
+    open: u64,
+    filtered_out: u64,
+    rules: BTreeMap<String, u64>,
+    files: Vec<u64>,
+    /// Run ids sort by time.
+    runs: BTreeMap<String, u64>,
+    first: BTreeMap<(usize, i64, u64), Row>,
+}
+
+impl Tally {
+    fn new(shelf: &Shelf, limit: usize) -> Self {
+        Self { limit, files: vec![0; shelf.files.len()], ..Self::default() }
+    }
+
+    fn add(&mut self, file: usize, row: Row) {
+        self.open += 1;
+        self.files[file] += 1;
+        *self.runs.entry(row.run.clone()).or_default() += 1;
+        row.violations.iter().for_each(|name| *self.rules.entry(name.clone()).or_default() += 1);
+        self.first.insert((file, row.line, self.open), row);
+        if self.first.len() > self.limit {
+            self.first.pop_last();
+        }
+    }
+
+    fn finish(self, table: String, shelf: &Shelf) -> HeldListing {
+        let count = |(name, rows)| HeldCount { name, rows };
+        let mut by_rule: Vec<_> = self.rules.into_iter().map(count).collect();
+        by_rule.sort_by_key(|count| Reverse(count.rows));
+        // A file may have open rows of several revisions.
+        let mut by_file = IndexMap::<String, u64>::new();
+        for (file, rows) in shelf.files.values().zip(self.files).filter(|(_, rows)| *rows > 0) {
+            *by_file.entry(file.identity.clone()).or_default() += rows;
+        }
+        let first =
+            self.first.into_iter().map(|((file, ..), row)| shown(shelf.files[file].secrets.mask(row)));
+        HeldListing {
+            table,
+            open: self.open,
+            filtered_out: self.filtered_out,
+            by_rule,
+            by_file: by_file.into_iter().map(count).collect(),
+            by_run: self.runs.into_iter().map(count).collect(),
+            first_rows: first.collect(),
+        }
+    }
+}
+
+fn shown(row: Row) -> HeldRow {
+    let text = |(name, value): (String, String)| {
+        (name, json::value(&value).ok().and_then(Cell::show).map(String::from))
+    };
+    let Row { json, violations, messages, file, line, run, .. } = row;
+    let values = Members::of(&json).0.into_iter().map(text).collect();
+    HeldRow { file, line, run_id: run, violations, messages, values }
+}

@@ -1,0 +1,135 @@
+//! The ledger once a run is undone: its batches are reverted, and those that it replaced are back.
+
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+use ingestia_common::error::Result;
+use ingestia_core::plan::WriteMode;
+use ingestia_table::run_log::{Batch, Gone, Ledger, Record};
+
+use super::RevertContext;
+use super::diff::RowDiff;
+use super::rewrite::Selection;
+use super::timeline::Timeline;
+
+/// By id, in load order.
+type Batches = IndexMap<String, Batch>;
+
+pub(super) struct BatchUpdate {
+    today: Batches,
+    updated: Batches,
+    is_complete: bool,
+    /// The batches whose rows, as the target loaded them, leave the table and its quarantine.
+    pub withdrawn: HashSet<String>,
+}
+
+impl BatchUpdate {
+    pub fn new(timeline: &Timeline, ledger: &Ledger) -> Self {
+        let today: Batches = ledger.batches.iter().map(|batch| (batch.own_id(), batch.clone())).collect();
+        let mut update = Self {
+            updated: today.clone(),
+            today,
+            is_complete: timeline.is_rollback(),
+            withdrawn: HashSet::new(),
+        };
+        let after = as_of(&timeline.records[timeline.target..]);
+        let before = as_of(&timeline.records[timeline.target + 1..]);
+        if timeline.is_rollback() {
+            update.roll_back(&before);
+        } else if timeline.is_release(timeline.target) {
+            update.undo_replay(timeline.target(), &before, &after);
+        } else {
+            update.undo_load(timeline, &before, &after);
+        }
+        update
+    }
+
+    /// Whether a batch counts after the revert.
+    pub fn is_live(&self, id: &str) -> bool {
+        self.updated.get(id).is_some_and(|batch| batch.gone.is_none())
+    }
+
+    /// What the revert's record lists.
+    pub fn restated(&self) -> Vec<Batch> {
+        let differs =
+            |(id, batch): &(&String, &Batch)| self.is_complete || self.today.get(*id) != Some(*batch);
+        self.updated.iter().filter(differs).map(|(_, batch)| batch.clone()).collect()
+    }
+
+    /// Outside a merge, all that the target added goes and all that it removed returns. In an append, the rows
+    /// that were replayed into its batches go too.
+    pub fn select(&self, context: &RevertContext, diff: &RowDiff) -> Result<Selection> {
+        let RevertContext { job, view, timeline, identity, .. } = context;
+        let by_batch = job.table.plan.write_mode == WriteMode::Append && !timeline.is_rollback();
+        let replays = timeline.later_writes().filter(|&run| !timeline.is_load(run));
+        let writers: Vec<_> = replays.chain([timeline.target]).map(|run| identity.bounds_of(run)).collect();
+        let mut selection = Selection { returning: diff.removed().collect(), ..Selection::default() };
+        let may_hold = |file| timeline.is_rollback() || writers.iter().any(|run| view.may_hold(file, run));
+        identity.scan(view, may_hold, &identity.hashed_columns(), &mut selection, |file, rows| {
+            let hashes = identity.hashes(&view.files[file], rows)?.into_iter().enumerate();
+            let going = hashes.filter(|&(row, hash)| {
+                diff.was_added(hash)
+                    || identity.run(rows, row) == Some(timeline.target)
+                    || (by_batch && identity.batch(rows, row).is_some_and(|id| self.withdrawn.contains(id)))
+            });
+            let going: HashSet<_> = going.map(|(_, hash)| hash).collect();
+            Ok(move |selection: &mut Selection| {
+                going.into_iter().for_each(|hash| selection.remove(file, hash))
+            })
+        })?;
+        Ok(selection)
+    }
+
+    fn roll_back(&mut self, before: &Batches) {
+        for (id, batch) in &mut self.updated {
+            let was_live = batch.gone.is_none();
+            match before.get(id) {
+                Some(earlier) => restore(batch, earlier),
+                None => batch.gone = Some(Gone::Reverted),
+            }
+            self.withdrawn.extend((was_live && batch.gone.is_some()).then(|| id.clone()));
+        }
+        self.updated.sort_by_cached_key(|id, _| before.get_index_of(id).unwrap_or(usize::MAX));
+    }
+
+    fn undo_load(&mut self, timeline: &Timeline, before: &Batches, after: &Batches) {
+        let read = timeline.batches_of(timeline.target);
+        for (id, batch) in self.updated.iter_mut().filter(|(id, _)| after.contains_key(*id)) {
+            let earlier = before.get(id);
+            // A file that was passed over as a duplicate is the run's too, though it was not read.
+            let is_own = earlier.is_none() || read.contains(id.as_str());
+            match earlier.filter(|earlier| earlier.gone.is_none()) {
+                // An overwrite reads again what an earlier one loaded.
+                Some(earlier) if is_own => restore(batch, earlier),
+                None if is_own => batch.gone = Some(Gone::Reverted),
+                Some(_) if after[id].gone == Some(Gone::Replaced) => batch.gone = None,
+                _ => {}
+            }
+            self.withdrawn.extend(is_own.then(|| id.clone()));
+        }
+    }
+
+    fn undo_replay(&mut self, replay: &Record, before: &Batches, after: &Batches) {
+        for id in replay.told.files.iter().map(|file| &file.batch_id) {
+            let Some(batch) = self.updated.get_mut(id) else { continue };
+            let has = |batches: &Batches, trace: &String| {
+                batches.get(id).is_some_and(|batch| batch.traces.contains(trace))
+            };
+            batch.replays.retain(|_, run| *run != replay.told.run_id);
+            batch.traces.retain(|trace| has(before, trace) || !has(after, trace));
+        }
+    }
+}
+
+/// Takes back how a batch was loaded. What is known of its file, such as where it is, stays as it is today.
+fn restore(batch: &mut Batch, earlier: &Batch) {
+    let Batch { at, sorts_as, size, stamp, seal, modified, unpacked, .. } = std::mem::take(batch);
+    *batch = Batch { at, sorts_as, size, stamp, seal, modified, unpacked, ..earlier.clone() };
+}
+
+/// The batches as the first of these records left them.
+fn as_of(records: &[Record]) -> Batches {
+    let needed = records.iter().position(|record| record.state.complete).map_or(records.len(), |at| at + 1);
+    let entries = records[..needed].iter().rev().flat_map(|record| &record.state.batches);
+    entries.map(|batch| (batch.own_id(), batch.clone())).collect()
+}

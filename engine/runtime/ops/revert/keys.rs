@@ -1,0 +1,266 @@
+//! Reverts a merge or an scd2 load key by key.
+//!
+//! In a merge, a key that a later run changed, deleted or repeated would be as it is without the target too, so it
+//! is left. In scd2 its history would not be, so the revert is refused.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use indexmap::IndexMap;
+use ingestia_common::cast;
+use ingestia_common::error::Result;
+use ingestia_common::keys::Keys;
+use ingestia_common::outcome::Reverted;
+use ingestia_core::plan::WriteMode;
+use ingestia_core::redact::MASK;
+use ingestia_pipeline::key_log::{Trace, TraceKind};
+use ingestia_table::delta::StoredRows;
+use ingestia_table::run_log::{Digest, Tombstones, digests};
+
+use super::diff::RowDiff;
+use super::identity::{KeyHash, RowHash};
+use super::rewrite::Selection;
+use super::tombstones::{self, TombstoneUpdate};
+use super::{RevertContext, conflicts, refusals};
+
+const MOST_LISTED: usize = 1000;
+
+/// A key's values by column.
+type KeyLabel = IndexMap<String, Option<String>>;
+
+/// Today's rows of the keys that the target changed.
+#[derive(Default)]
+struct StoredKeys {
+    /// The rows that the target added, each with its file.
+    own_rows: Vec<(usize, RowHash)>,
+    /// The keys that have a row which was written after the target.
+    rewritten: HashSet<KeyHash>,
+}
+
+pub(super) async fn select(
+    context: &RevertContext<'_>,
+    diff: &RowDiff,
+    tombstones: &TombstoneUpdate,
+    reverted: &mut Reverted,
+) -> Result<Selection> {
+    let RevertContext { job, timeline, .. } = context;
+    let later: Vec<_> = timeline.later_writes().collect();
+    let StoredKeys { own_rows, rewritten: mut left } = stored_keys(context, diff)?;
+    let present: HashSet<_> = own_rows.iter().map(|(_, hash)| *hash).collect();
+    let gone = diff.rows.iter().filter(|(hash, change)| change.is_added() && !present.contains(hash));
+    left.extend(gone.map(|(_, change)| change.key));
+    left.extend(confirmed_keys(context, diff, &later, &tombstones.remaining).await?);
+
+    // Without the commit, an inserted row that a later run replaced can be counted but not named.
+    let inserted = timeline.target().told.rows.inserted;
+    let unnamed = if diff.is_complete { 0 } else { inserted.saturating_sub(diff.rows.len() as u64) };
+    reverted.left = left.len() as u64 + unnamed;
+    if job.table.plan.write_mode == WriteMode::Scd2 {
+        if reverted.left > 0 || closes_later_rows(context, &later, &tombstones.own)? {
+            return Err(refusals::history_changed(timeline, &later));
+        }
+    } else {
+        check_earlier_reverts(context, diff, &tombstones.own).await?;
+        reverted.left_keys = labels(context, diff, &left)?;
+    }
+
+    let is_undone = |hash: &RowHash| diff.rows.get(hash).is_some_and(|change| !left.contains(&change.key));
+    let mut selection =
+        Selection { returning: diff.removed().filter(is_undone).collect(), ..Selection::default() };
+    own_rows
+        .into_iter()
+        .filter(|(_, hash)| is_undone(hash))
+        .for_each(|(file, hash)| selection.remove(file, hash));
+    Ok(selection)
+}
+
+/// Whole rows are read only from the files that have one of the keys.
+fn stored_keys(context: &RevertContext, diff: &RowDiff) -> Result<StoredKeys> {
+    let RevertContext { job, view, timeline, identity, .. } = context;
+    let changed: HashSet<_> = diff.rows.values().map(|change| change.key).collect();
+    let mut files = HashSet::new();
+    identity.scan(
+        view,
+        |_| !changed.is_empty(),
+        &job.table.key,
+        &mut files,
+        |file, rows| {
+            let has_key = identity.keys(rows)?.iter().any(|key| changed.contains(key));
+            Ok(move |files: &mut HashSet<usize>| files.extend(has_key.then_some(file)))
+        },
+    )?;
+    let mut stored = StoredKeys::default();
+    identity.scan(
+        view,
+        |file| files.contains(&file),
+        &identity.hashed_columns(),
+        &mut stored,
+        |file, rows| {
+            let mut found = StoredKeys::default();
+            let hashes = identity.hashes(&view.files[file], rows)?;
+            for (row, key) in
+                identity.keys(rows)?.into_iter().enumerate().filter(|(_, key)| changed.contains(key))
+            {
+                if diff.was_added(hashes[row]) {
+                    found.own_rows.push((file, hashes[row]));
+                } else if job.table.plan.write_mode == WriteMode::Merge
+                    || identity.run(rows, row).is_some_and(|run| run < timeline.target)
+                {
+                    found.rewritten.insert(key);
+                }
+            }
+            Ok(move |stored: &mut StoredKeys| {
+                stored.own_rows.extend(found.own_rows);
+                stored.rewritten.extend(found.rewritten);
+            })
+        },
+    )?;
+    Ok(stored)
+}
+
+/// The keys of a diff on which some `runs` had their say without changing a row: they repeated a row that it added,
+/// or deleted one that it had removed. Their deletes are among the `tombstones`.
+async fn confirmed_keys(
+    context: &RevertContext<'_>,
+    diff: &RowDiff,
+    runs: &[usize],
+    tombstones: &Tombstones,
+) -> Result<HashSet<KeyHash>> {
+    let RevertContext { job, timeline, identity, traces, .. } = context;
+    if runs.is_empty() || diff.rows.is_empty() {
+        return Ok(HashSet::new());
+    }
+    let versioned: Vec<_> = job.table.key.iter().copied().chain(job.table.plan.version_column()).collect();
+    // The confirmed keys; and each changed row's key, by its digest and whether it was added.
+    let mut state = (HashSet::new(), HashMap::new());
+    identity.scan(
+        &diff.files,
+        |_| true,
+        &identity.hashed_columns(),
+        &mut state,
+        |file, rows| {
+            let mut digest = digests(&rows.columns, &versioned);
+            let mut is_deleted = tombstones::deletes_row(job, tombstones, rows)?;
+            let (mut deleted, mut changed) = (Vec::new(), Vec::new());
+            for (row, hash) in identity.hashes(&diff.files.files[file], rows)?.iter().enumerate() {
+                let Some(change) = diff.rows.get(hash) else { continue };
+                // In scd2 a run also writes the older versions that it closes. Repeating those says nothing.
+                if !change.is_added()
+                    || job.table.plan.write_mode == WriteMode::Merge
+                    || change.run == Some(timeline.target)
+                {
+                    changed.push(((digest(row)?, change.is_added()), change.key));
+                }
+                deleted.extend((!change.is_added() && is_deleted(row)?).then_some(change.key));
+            }
+            Ok(move |state: &mut (HashSet<KeyHash>, HashMap<(Digest, bool), KeyHash>)| {
+                state.0.extend(deleted);
+                state.1.extend(changed);
+            })
+        },
+    )?;
+    let (mut confirmed, changed) = state;
+    let epoch = timeline.records[0].state.declared.digest_epoch;
+    let [has_added, has_removed] = [true, false].map(|added| changed.keys().any(|row| row.1 == added));
+    let may_confirm = |&&run: &&usize| {
+        let (record, rows) = (&timeline.records[run], timeline.records[run].told.rows);
+        // An increment reads the rows near its watermark again, which says nothing new of them.
+        !record.is_increment() && ((has_added && rows.unchanged > 0) || (has_removed && rows.deleted > 0))
+    };
+    for &run in runs.iter().filter(may_confirm) {
+        let note = |_: &str, trace: Trace| match trace.kind {
+            TraceKind::Unchanged => confirmed.extend(changed.get(&(trace.digest, true))),
+            TraceKind::Deleted => confirmed.extend(changed.get(&(trace.digest, false))),
+            TraceKind::Failed | TraceKind::Dropped => {}
+        };
+        traces.read_complete(run, epoch, note).await?;
+    }
+    Ok(confirmed)
+}
+
+/// An earlier run that was reverted may have left a key to the target. The row that this key had before both is
+/// not among the target's, so such a revert is refused.
+async fn check_earlier_reverts(
+    context: &RevertContext<'_>,
+    own: &RowDiff,
+    deletes: &Tombstones,
+) -> Result<()> {
+    let RevertContext { job, timeline, .. } = context;
+    for (run, revert) in timeline.reverted_under_target() {
+        if !conflicts::left_keys(&timeline.records[revert]) {
+            continue;
+        }
+        let entry = job.table.place.entry(timeline.records[run].told.version.unwrap_or_default()).await?;
+        let Some(entry) = entry.filter(|_| timeline.migration_since(run).is_none()) else {
+            return Err(refusals::reverted_before(timeline, run, revert));
+        };
+        let earlier = RowDiff::of(context, run, Some(entry))?;
+        let mut shared: HashSet<_> = earlier.rows.values().map(|change| change.key).collect();
+        // A row from between the two runs hides what the earlier one did.
+        for change in own.rows.values().filter(|change| !change.is_added()) {
+            if change.run.is_some_and(|writer| writer < run) {
+                shared.remove(&change.key);
+            }
+        }
+        let confirmed = confirmed_keys(context, &earlier, &[timeline.target], deletes).await?;
+        if own.rows.values().map(|change| change.key).chain(confirmed).any(|key| shared.contains(&key)) {
+            return Err(refusals::reverted_before(timeline, run, revert));
+        }
+    }
+    Ok(())
+}
+
+/// In scd2, a delete of the target also ends an older version that one of the `later` runs brought.
+fn closes_later_rows(context: &RevertContext, later: &[usize], deletes: &Tombstones) -> Result<bool> {
+    let RevertContext { job, view, timeline, identity, .. } = context;
+    let wanted =
+        |file| !deletes.is_empty() && later.iter().any(|&run| view.may_hold(file, &identity.bounds_of(run)));
+    let columns = [&job.table.key[..], &[identity.run_column]].concat();
+    let mut closes = false;
+    identity.scan(view, wanted, &columns, &mut closes, |_, rows| {
+        let (mut key, mut found) = (digests(&rows.columns, &job.table.key), false);
+        for row in
+            (0..rows.len).filter(|&row| identity.run(rows, row).is_some_and(|run| run < timeline.target))
+        {
+            found |= !deletes.of(&key(row)?).is_empty();
+        }
+        Ok(move |closes: &mut bool| *closes |= found)
+    })?;
+    Ok(closes)
+}
+
+/// The first of some keys of a diff, in their order.
+fn labels(context: &RevertContext, diff: &RowDiff, wanted: &HashSet<KeyHash>) -> Result<Vec<KeyLabel>> {
+    let RevertContext { job, identity, .. } = context;
+    let label = |rows: &StoredRows, row: usize| -> KeyLabel {
+        let value = |column: usize| match job.table.layout.sensitive.contains(&column) {
+            true => Some(MASK.to_owned()),
+            false => cast::text(&rows.columns[column], row),
+        };
+        job.table
+            .key
+            .iter()
+            .map(|&column| (job.table.plan.columns[column].name.clone(), value(column)))
+            .collect()
+    };
+    let mut first = BTreeMap::new();
+    identity.scan(
+        &diff.files,
+        |_| !wanted.is_empty(),
+        &job.table.key,
+        &mut first,
+        |_, rows| {
+            let (keys, hashes) = (Keys::of(&rows.columns, &job.table.key)?, identity.keys(rows)?);
+            let found =
+                (0..rows.len).filter(|&row| wanted.contains(&hashes[row])).map(|row| (keys.get(row), row));
+            let found = BTreeSet::from_iter(found).into_iter().take(MOST_LISTED);
+            let found: Vec<_> = found.map(|(key, row)| (key.to_vec(), label(rows, row))).collect();
+            Ok(move |first: &mut BTreeMap<Vec<u8>, KeyLabel>| {
+                first.extend(found);
+                while first.len() > MOST_LISTED {
+                    first.pop_last();
+                }
+            })
+        },
+    )?;
+    Ok(first.into_values().collect())
+}

@@ -1,0 +1,251 @@
+//! Why a revert may not go ahead.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use ingestia_common::error::{Error, Result};
+use ingestia_common::util::{counted, listed};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::{Check, Plan, Severity, Test, WriteMode};
+use ingestia_pipeline::context::{Job, TableContext};
+use ingestia_pipeline::exec::Staged;
+use ingestia_pipeline::table_state::Opened;
+use ingestia_pipeline::validate;
+use ingestia_table::delta::{DataFile, Origin, View};
+use ingestia_table::evolution::Trial;
+use ingestia_table::run_log::{self, ERASE, REBUILD, REVERT, Record, State};
+use ingestia_table::schema::INGESTION_ID;
+use object_store::path::Path;
+
+use super::RevertContext;
+use super::timeline::Timeline;
+
+const BY_REBUILD: &str =
+    "take the run's files out of the source, or mend them, and run `apply --rebuild --migrate`";
+
+fn refusal(code: &str, message: impl Into<String>, help: &str) -> Error {
+    Error::usage(Diagnostic::error(code, message.into()).with_help(help))
+}
+
+/// The stored table, if it has control columns and the dictionary describes it as it is.
+pub(super) fn table_in_shape<'a>(opened: &'a Opened, state: &State) -> Result<&'a View> {
+    let view = opened.stored.as_deref().filter(|view| view.stored.has_column(INGESTION_ID));
+    let Some(view) = view.filter(|_| opened.plan().control_columns) else { return Err(no_control_columns()) };
+    let (evolution, was) = (&opened.evolution, &state.declared);
+    let now = &evolution.declared;
+    if evolution.is_migration()
+        || evolution.origins.iter().any(|(_, origin)| !matches!(origin, Origin::Column(..)))
+        || (now.write_mode, &now.key, &now.version) != (was.write_mode, &was.key, &was.version)
+    {
+        let message =
+            "the dictionary's columns, key, partitions or write mode are not those of the stored table";
+        let help = "revert with the dictionary as it was, or apply the change first; `plan` shows it";
+        return Err(refusal("pending_change", message, help));
+    }
+    Ok(view)
+}
+
+fn no_control_columns() -> Error {
+    let message = "a run's rows are found by their control columns, and this run wrote none";
+    refusal("no_control_columns", message, BY_REBUILD)
+}
+
+/// The place of the one landed run whose id starts so.
+pub(super) async fn find_run(opened: &Opened, records: &[Record], start: &str) -> Result<usize> {
+    let fits = |id: &str| !start.is_empty() && id.starts_with(start);
+    let found: Vec<_> = (0..records.len()).filter(|&run| fits(&records[run].told.run_id)).collect();
+    let (table, help) = (&opened.plan().table, "`history` lists the table's runs");
+    match found[..] {
+        [only] => Ok(only),
+        [] if run_log::rejected_ids(&opened.place).await?.iter().any(|id| fits(id)) => Err(refusal(
+            "nothing_to_revert",
+            format!("run `{start}` was rejected, so it changed nothing"),
+            help,
+        )),
+        [] => Err(refusal("unknown_run", format!("{table} has no run `{start}`"), help)),
+        _ => {
+            let ids: Vec<_> = found.iter().map(|&run| &records[run].told.run_id).collect();
+            let message = format!(
+                "{} of {table} start with `{start}`: {}",
+                counted(ids.len() as u64, "run"),
+                listed(&ids)
+            );
+            Err(refusal("ambiguous_run", message, "give more of the id"))
+        }
+    }
+}
+
+pub(super) fn run_can_be_undone(opened: &Opened, timeline: &Timeline) -> Result<()> {
+    let (told, own) = (&timeline.target().told, timeline.batches_of(timeline.target));
+    let (id, operation) = (&told.run_id, &told.operation);
+    if operation == ERASE {
+        let message = format!("run {id} has erased rows, and nothing is left to bring them back from");
+        let help =
+            "to load them again, delete the table's `_ingestia/erased` folder and run `apply --rebuild`";
+        return Err(refusal("nothing_to_revert", message, help));
+    }
+    let is_rebuild = |&run: &usize| timeline.is_live(run) && timeline.operation(run) == REBUILD;
+    if let Some(rebuild) = (0..timeline.target).find(is_rebuild) {
+        let message = format!("run {} has rebuilt the table since run {id}", timeline.id(rebuild));
+        return Err(refusal("rebuilt_since", message, BY_REBUILD));
+    }
+    if timeline.is_rollback() && !timeline.is_last(timeline.target) {
+        let message = format!(
+            "a {operation} can be undone only while it is the last run, and others have followed {id}"
+        );
+        return Err(refusal("not_the_last_run", message, BY_REBUILD));
+    }
+    let is_misfit = |fault: &Diagnostic| {
+        ingestia_pipeline::quarantine::is_out_of_step(fault) || fault.code == "damaged_record"
+    };
+    if let Some(cure) =
+        timeline.records[..=timeline.target].iter().find(|run| run.told.diagnostics.iter().any(is_misfit))
+    {
+        let message = format!(
+            "before run {}, the table did not fit the record of what it had loaded",
+            cure.told.run_id
+        );
+        return Err(refusal("nothing_to_revert", message, BY_REBUILD));
+    }
+    if !timeline.is_load(timeline.target) && !timeline.is_release(timeline.target) && operation != REVERT {
+        let message = format!("run {id} loaded no file, and a revert does not change the table's definition");
+        return Err(refusal(
+            "nothing_to_revert",
+            message,
+            "take the change back in the dictionary, and apply that",
+        ));
+    }
+    match opened.ledger.batches.iter().any(|batch| batch.anonymous && own.contains(batch.own_id().as_str())) {
+        true => Err(no_control_columns()),
+        false => Ok(()),
+    }
+}
+
+/// `runs` are newest first, and `reason` tells what the first of them did.
+pub(super) fn later_runs(timeline: &Timeline, runs: impl Iterator<Item = usize>, reason: &str) -> Error {
+    let ids: Vec<_> = runs.map(|run| timeline.id(run)).collect();
+    let (target, newest) = (timeline.id(timeline.target), ids.first().unwrap_or(&""));
+    let message = format!("run {target} cannot be undone by itself: since then, run {newest} has {reason}");
+    refusal("later_run", message, &revert_first(&ids))
+}
+
+/// `later` are the runs that may have changed it, newest first.
+pub(super) fn history_changed(timeline: &Timeline, later: &[usize]) -> Error {
+    let message = format!(
+        "run {} cannot be undone by itself: some of its keys have been changed, deleted or repeated since, and \
+         their history builds on its rows",
+        timeline.id(timeline.target)
+    );
+    let ids: Vec<_> = later.iter().map(|&run| timeline.id(run)).collect();
+    refusal("later_run", message, &revert_first(&ids))
+}
+
+fn revert_first(ids: &[&str]) -> String {
+    match ids {
+        [] => BY_REBUILD.to_owned(),
+        [only] => format!("revert run {only} first; or {BY_REBUILD}"),
+        _ => format!("revert these runs first, in this order: {}; or {BY_REBUILD}", listed(ids)),
+    }
+}
+
+/// The target built on what an earlier `run` wrote, which `revert` has undone since.
+pub(super) fn reverted_before(timeline: &Timeline, run: usize, revert: usize) -> Error {
+    let (target, earlier) = (timeline.id(timeline.target), timeline.id(run));
+    let message =
+        format!("undoing run {target} would bring back what run {earlier} did, which is reverted already");
+    let mut help = BY_REBUILD.to_owned();
+    if timeline.is_last(revert) {
+        let revert = timeline.id(revert);
+        help = format!("revert run {revert} first, then this run, and then run {earlier} again; or {help}");
+    }
+    refusal("reverted_before", message, &help)
+}
+
+pub(super) fn dropped_rows_unknown(record: &Record) -> Error {
+    let message = format!(
+        "the rows that run {} superseded or skipped are not known, and the next increment would load them",
+        record.told.run_id
+    );
+    refusal("rows_unknown", message, "mend the rows in the database, and run `apply --rebuild --migrate`")
+}
+
+pub(super) fn migrated(record: &Record, migration: &Record) -> Error {
+    let message = format!(
+        "the rows that run {} replaced no longer fit the table: run {} changed its columns, key, partitions or write mode",
+        record.told.run_id, migration.told.run_id
+    );
+    refusal("migrated_since", message, BY_REBUILD)
+}
+
+/// Fails if vacuum has deleted one of these files of the table's folder.
+pub(super) async fn ensure_files(context: &RevertContext<'_>, files: &[String]) -> Result<()> {
+    for file in files {
+        if !context.job.table.place.has(&Path::from(file.as_str())).await? {
+            return Err(vacuumed(context.timeline.target()));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn vacuumed(record: &Record) -> Error {
+    let message = format!(
+        "vacuum, erase or log clean-up has deleted the files that tell what run {} changed",
+        record.told.run_id
+    );
+    Error::environment(Diagnostic::error("vacuumed", message).with_help(BY_REBUILD))
+}
+
+pub(super) fn settled_since(record: &Record) -> Error {
+    let message = format!(
+        "the rows that run {} released cannot be told from others of their source line, which a later run has settled",
+        record.told.run_id
+    );
+    refusal("settled_since", message, &format!("revert the later replay or discard first; or {BY_REBUILD}"))
+}
+
+pub(super) fn would_break(what: &str) -> Error {
+    let help = format!("revert the later run that is in the way first; or {BY_REBUILD}");
+    Error::rejected(
+        Diagnostic::error("stored_rows", format!("the rows that would come back break {what}"))
+            .with_help(help),
+    )
+}
+
+/// Tries the constraints that the table has promised on the table as it would be.
+pub(super) fn check_constraints(
+    opened: &Opened,
+    job: &Job,
+    view: &View,
+    staged: &Staged,
+    state: &State,
+) -> Result<()> {
+    let is_promised = |check: &&Check| {
+        let can_break = match check.test {
+            Test::PrimaryKey { .. } => !job.table.plan.write_mode.upserts(),
+            Test::Unique { .. } | Test::Constraint { .. } => true,
+            _ => false,
+        };
+        let promise = state.declared.constraints.get(&check.name).filter(|promise| promise.binds);
+        can_break && check.severity != Severity::Warn && promise.is_some()
+    };
+    let foreign = opened.evolution.foreign.as_ref().map_err(Error::clone)?;
+    let checks = job.table.plan.checks.iter().filter(is_promised).chain(foreign).cloned().collect();
+    let leaving: HashSet<_> = staged.remove.iter().collect();
+    let staying =
+        view.files.iter().enumerate().filter(|(at, _)| !leaving.contains(at)).map(|(_, file)| file.clone());
+    // The later of two equal keys is reported, which should be the row that is in the way.
+    let files = staged.add.iter().map(|add| DataFile::staged(&job.table.place, add)).chain(staying).collect();
+    let plan = Arc::new(Plan { write_mode: WriteMode::Append, ..Plan::clone(&job.table.plan) });
+    let after = Job {
+        table: TableContext { plan, stored: Some(Arc::new(view.over(files))), ..job.table.clone() },
+        ..job.clone()
+    };
+    let (failed, _) = validate::check_stored(&after, &Trial { columns: Vec::new(), checks })?;
+    match failed.iter().find_map(|rule| Some((rule, rule.samples.first()?))) {
+        Some((rule, first)) => {
+            let line = first.line.map_or_else(String::new, |line| format!(":{line}"));
+            Err(would_break(&format!("`{}`: {} ({}{line})", rule.name, first.message, first.file)))
+        }
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,86 @@
+//! Takes a database's watermark back. The next increment then reads the run's rows again, so they are withheld.
+
+use ingestia_common::error::Result;
+use ingestia_pipeline::incremental::withholding;
+use ingestia_pipeline::key_log::{Trace, TraceKind, mark};
+use ingestia_table::run_log::{Digest, Tombstones, Watermark, digests};
+
+use super::diff::RowDiff;
+use super::timeline::Timeline;
+use super::{RevertContext, refusals};
+
+/// `deletes` are the tombstones that the target left.
+pub(super) async fn undo(
+    context: &RevertContext<'_>,
+    diff: &RowDiff,
+    deletes: &Tombstones,
+) -> Result<Option<Watermark>> {
+    let RevertContext { job, timeline, .. } = context;
+    let watermark_of =
+        |run: usize| timeline.records.get(run).and_then(|record| record.state.watermark.clone());
+    let today = watermark_of(0);
+    if !timeline.target().is_increment() {
+        if !timeline.is_rollback() {
+            return Ok(today);
+        }
+        let before = watermark_of(timeline.target + 1);
+        ensure_held_files(context, before.as_ref()).await?;
+        return Ok(before);
+    }
+    let mut watermark = watermark_of(oldest_undone(timeline) + 1).unwrap_or_default();
+    if !timeline.is_rollback() {
+        watermark.held.clear();
+    }
+    ensure_held_files(context, Some(&watermark)).await?;
+    // The rows that the run quarantined are among today's.
+    watermark.held.extend(today.into_iter().flat_map(|today| today.held));
+    Ok(Some(withholding(watermark, job, marks(context, diff, deletes).await?).await?))
+}
+
+async fn ensure_held_files(context: &RevertContext<'_>, watermark: Option<&Watermark>) -> Result<()> {
+    refusals::ensure_files(context, watermark.map_or(&[], |watermark| &watermark.held)).await
+}
+
+/// The run from which on every watermark may be that of a reverted run.
+fn oldest_undone(timeline: &Timeline) -> usize {
+    let earlier = (timeline.target + 1..timeline.records.len()).filter(|_| !timeline.is_rollback());
+    earlier.fold(timeline.target, |oldest, run| {
+        if timeline.revert_of(run).is_some_and(|revert| revert < oldest) { run } else { oldest }
+    })
+}
+
+/// The marks of the rows that the target stored, deleted by, or dropped.
+async fn marks(context: &RevertContext<'_>, diff: &RowDiff, deletes: &Tombstones) -> Result<Vec<Digest>> {
+    let RevertContext { job, timeline, identity, traces, .. } = context;
+    let Some(version) = job.table.plan.watermark_column() else { return Ok(Vec::new()) };
+    let (target, mut marks) = (timeline.target(), Vec::new());
+    let dropped =
+        |_: &str, trace: Trace| marks.extend((trace.kind == TraceKind::Dropped).then_some(trace.digest));
+    traces.read(timeline.target, dropped).await?;
+    let due = target.told.rows.superseded + target.told.rows.skipped;
+    let is_rehashed = target.state.declared.digest_epoch != timeline.records[0].state.declared.digest_epoch;
+    if (marks.len() as u64) < due || (due > 0 && is_rehashed) {
+        return Err(refusals::dropped_rows_unknown(target));
+    }
+    for key in deletes.keys() {
+        for &at in deletes.of(key) {
+            marks.push(mark(key, &deletes.versions, at as usize)?);
+        }
+    }
+    let mut columns = [&job.table.key[..], &[identity.run_column]].concat();
+    columns.extend(Some(version).filter(|version| !job.table.key.contains(version)));
+    identity.scan(
+        &diff.files,
+        |file| file >= diff.removed_files,
+        &columns,
+        &mut marks,
+        |_, rows| {
+            let mut key = digests(&rows.columns, &job.table.key);
+            let own = (0..rows.len).filter(|&row| identity.run(rows, row) == Some(timeline.target));
+            let own =
+                own.map(|row| mark(&key(row)?, &rows.columns[version], row)).collect::<Result<Vec<_>>>()?;
+            Ok(move |marks: &mut Vec<Digest>| marks.extend(own))
+        },
+    )?;
+    Ok(marks)
+}

@@ -1,0 +1,225 @@
+//! How a test's run differs from what the test expects.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, StringViewArray};
+use futures::TryStreamExt;
+use indexmap::IndexMap;
+use ingestia_common::cast;
+use ingestia_common::error::{Error, ErrorKind, Result};
+use ingestia_common::outcome::Outcome;
+use ingestia_common::util::counted;
+use ingestia_core::check::cases::{Cell, Expected, Failures, Rows};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::outcome::{RuleResult, Sample, Unit};
+use ingestia_core::plan::Severity;
+use ingestia_core::redact::MASK;
+use ingestia_core::report::words::values;
+use ingestia_core::suggest::{code, list};
+use ingestia_pipeline::table_state::Opened;
+use ingestia_table::delta::Field;
+use serde::Serialize;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+/// A row that a test expects and the table lacks, one that the table has unexpectedly, or a near pair.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct RowDifference {
+    /// The compared columns of the expected row. None is NULL; sensitive values are masked.
+    pub expected: Option<IndexMap<String, Option<String>>>,
+    /// The same of the table's row.
+    pub found: Option<IndexMap<String, Option<String>>>,
+    /// In a pair, the columns in which the two differ.
+    pub columns: Vec<String>,
+}
+
+/// Each typed value as its one plain text.
+type Row = Vec<Option<String>>;
+
+/// What differs in the run's status, violations and counts.
+pub(super) fn of_outcome(expected: &Expected, outcome: &Outcome) -> Vec<String> {
+    let mut told = Vec::new();
+    match (expected.rejected, outcome.error) {
+        (true, None) => told.push("expected the run to be rejected, but it landed".to_owned()),
+        (false, Some(_)) => {
+            told.push(format!("the run was rejected: {}", unloaded(outcome).unwrap_or_default()))
+        }
+        _ => {}
+    }
+    if let Some(named) = &expected.violations {
+        let result = |name: &str| outcome.rules.iter().find(|rule| rule.name == name);
+        told.extend(named.iter().filter_map(|(name, wanted)| of_rule(name, wanted, result(name))));
+        let others = outcome.rules.iter().filter(|rule| !named.contains_key(&rule.name));
+        told.extend(others.filter_map(|rule| of_rule(&rule.name, &Failures::default(), Some(rule))));
+    }
+    let counts = serde_json::json!(outcome.rows);
+    for (name, wanted) in expected.counts.iter().filter(|_| expected.rejected || outcome.error.is_none()) {
+        if counts[name] != *wanted {
+            told.push(format!("expected {} {name}, but found {}", counted(*wanted, "row"), counts[name]));
+        }
+    }
+    told
+}
+
+/// Why a run was rejected or dropped a row, if it did either.
+pub(super) fn unloaded(outcome: &Outcome) -> Option<String> {
+    let of_row = || {
+        let rule = outcome.rules.iter().find(|rule| rule.failed > 0 && rule.severity != Severity::Warn)?;
+        let first = rule.samples.first()?;
+        let row = first.line.map(|row| format!(" on row {row}")).unwrap_or_default();
+        Some(format!("{} failed{row}: {}", code(&rule.name), reason(rule, first)))
+    };
+    let fault = outcome.diagnostics.iter().find(|fault| fault.is_error());
+    fault.filter(|fault| fault.code != "rule_failed").map(|fault| fault.message.clone()).or_else(of_row)
+}
+
+fn of_rule(name: &str, wanted: &Failures, found: Option<&RuleResult>) -> Option<String> {
+    let (count, samples) = found.map_or((0, [].as_slice()), |rule| (rule.failed, &rule.samples));
+    let rows: Vec<_> = samples.iter().filter_map(|sample| sample.line).collect();
+    if count == wanted.count && wanted.rows.as_ref().is_none_or(|wanted| wanted.starts_with(&rows)) {
+        return None;
+    }
+    let on = |count: u64, rows: Option<&Vec<u64>>| match rows.filter(|rows| rows.len() as u64 == count) {
+        _ if found.is_some_and(|rule| rule.unit != Unit::Row) => String::new(),
+        Some(rows) => format!(
+            " on row{} {}",
+            if count == 1 { "" } else { "s" },
+            list(rows.iter().map(u64::to_string), "and")
+        ),
+        None => format!(" on {}", counted(count, "row")),
+    };
+    let hoped = if wanted.count == 0 {
+        "hold".to_owned()
+    } else {
+        format!("fail{}", on(wanted.count, wanted.rows.as_ref()))
+    };
+    let is_news =
+        |sample: &&Sample| sample.line.is_none_or(|row| !wanted.rows.iter().flatten().any(|own| *own == row));
+    let why =
+        found.zip(samples.iter().find(is_news)).map(|(rule, sample)| format!(": {}", reason(rule, sample)));
+    let came = if count == 0 { "held".to_owned() } else { format!("failed{}", on(count, Some(&rows))) };
+    Some(format!("expected {} to {hoped}, but it {came}{}", code(name), why.unwrap_or_default()))
+}
+
+/// A sample's message, with the values that a row's rule looked at.
+fn reason(rule: &RuleResult, sample: &Sample) -> String {
+    match rule.unit == Unit::Row && !sample.values.is_empty() && !rule.name.starts_with("type:") {
+        true => format!("{} ({})", sample.message, values(sample)),
+        false => sample.message.clone(),
+    }
+}
+
+/// The rows that are not on both sides, or not as often.
+pub(super) async fn of_rows(expected: &Rows, opened: &Opened) -> Result<Vec<RowDifference>> {
+    let (layout, masked) = (&opened.layout, opened.plan().masked());
+    let mut columns: Vec<_> = expected.columns.keys().filter_map(|name| layout.position(name)).collect();
+    if expected.count == 0 {
+        columns.extend(0..masked.len());
+    }
+    let is_masked = |column: usize| masked.get(column) == Some(&true);
+    let typed = columns.iter().zip(expected.columns.values());
+    let typed =
+        typed.map(|(&column, cells)| typed_cells(cells, &layout.fields[column], masked.contains(&true)));
+    let mut missing = Vec::from_iter(rows_of(&typed.collect::<Result<Vec<_>>>()?, expected.count));
+    let mut extra = Vec::new();
+    for row in stored_rows(opened, &columns).await? {
+        match missing.iter().position(|wanted| *wanted == row) {
+            Some(at) => drop(missing.remove(at)),
+            None => extra.push(row),
+        }
+    }
+    let name = |at: usize| layout.fields[columns[at]].name.clone();
+    let shown = |row: Row| {
+        let cell = |(at, value): (usize, Option<String>)| {
+            (name(at), value.map(|value| if is_masked(columns[at]) { MASK.to_owned() } else { value }))
+        };
+        row.into_iter().enumerate().map(cell).collect()
+    };
+    let difference = |(expected, found): (Option<Row>, Option<Row>)| RowDifference {
+        columns: expected.iter().zip(&found).flat_map(|(a, b)| differing(a, b)).map(name).collect(),
+        expected: expected.map(shown),
+        found: found.map(shown),
+    };
+    Ok(paired(missing, extra).into_iter().map(difference).collect())
+}
+
+fn typed_cells(cells: &[Option<Cell>], field: &Field, has_secrets: bool) -> Result<ArrayRef> {
+    let texts = StringViewArray::from_iter(cells.iter().map(|cell| cell.as_ref().map(|cell| &cell.text)));
+    let (values, misfits) = cast::array(&(Arc::new(texts) as ArrayRef), &field.data_type)?;
+    let refuse = |(row, reason): &(u32, Arc<str>)| {
+        // The reason's own cure would be an option of the source.
+        let reason = reason.split(';').next().unwrap_or_default();
+        let message = format!("the expected value of {} {reason}", code(&field.name));
+        let fault = cells[*row as usize].as_ref()?.place.error("invalid_test", message);
+        let mut fault: Diagnostic = fault.with_help(format!(
+            "write it as a plain {}: numbers as 1234.5, dates as 2024-01-31, and times in UTC",
+            field.data_type
+        ));
+        fault.snippet.take_if(|_| has_secrets);
+        Some(fault)
+    };
+    let faults: Vec<_> = misfits.iter().filter_map(refuse).collect();
+    if faults.is_empty() { Ok(values) } else { Err(Error::new(ErrorKind::Usage, faults)) }
+}
+
+fn rows_of(columns: &[ArrayRef], count: usize) -> impl Iterator<Item = Row> {
+    let cell = |column: &ArrayRef, row| {
+        cast::text(column, row).map(|text| if column.data_type().is_nested() { by_key(&text) } else { text })
+    };
+    (0..count).map(move |row| columns.iter().map(|column| cell(column, row)).collect())
+}
+
+/// The same JSON with its keys sorted, since a map's entries have no order. Numbers keep their digits.
+fn by_key(json: &str) -> String {
+    if let Ok(members) = serde_json::from_str::<BTreeMap<String, &RawValue>>(json) {
+        let each =
+            members.into_iter().map(|(key, value)| format!("{}:{}", Value::from(key), by_key(value.get())));
+        return format!("{{{}}}", Vec::from_iter(each).join(","));
+    }
+    match serde_json::from_str::<Vec<&RawValue>>(json) {
+        Ok(items) => format!("[{}]", Vec::from_iter(items.iter().map(|item| by_key(item.get()))).join(",")),
+        Err(_) => json.to_owned(),
+    }
+}
+
+/// Sorted, since the order of a table's files is chance.
+async fn stored_rows(opened: &Opened, columns: &[usize]) -> Result<Vec<Row>> {
+    let (Some(view), mut rows) = (&opened.stored, Vec::new()) else { return Ok(Vec::new()) };
+    for file in 0..view.files.len() {
+        let mut batches = view.read(file, columns.to_vec());
+        while let Some(batch) = batches.try_next().await? {
+            rows.extend(rows_of(
+                &Vec::from_iter(columns.iter().map(|&at| batch.columns[at].clone())),
+                batch.len,
+            ));
+        }
+    }
+    rows.sort();
+    Ok(rows)
+}
+
+fn differing(one: &Row, other: &Row) -> impl Iterator<Item = usize> {
+    (0..one.len()).filter(|&at| one[at] != other[at])
+}
+
+/// Gives each missing row the most similar extra one, the nearest pairs first.
+fn paired(missing: Vec<Row>, extra: Vec<Row>) -> Vec<(Option<Row>, Option<Row>)> {
+    let mut near = Vec::new();
+    for (wanted, row) in missing.iter().enumerate() {
+        let each =
+            extra.iter().enumerate().map(|(found, other)| (differing(row, other).count(), wanted, found));
+        // Rows with nothing in common are no pair, unless there is no other to choose.
+        near.extend(each.filter(|(apart, ..)| *apart < row.len() || (missing.len(), extra.len()) == (1, 1)));
+    }
+    near.sort_unstable();
+    let mut pairs: Vec<_> = missing.into_iter().map(|row| (Some(row), None)).collect();
+    let mut extra: Vec<_> = extra.into_iter().map(Some).collect();
+    for (_, wanted, found) in near {
+        if pairs[wanted].1.is_none() {
+            pairs[wanted].1 = extra[found].take();
+        }
+    }
+    pairs.into_iter().chain(extra.into_iter().flatten().map(|row| (None, Some(row)))).collect()
+}

@@ -1,0 +1,230 @@
+//! A project folder on disk whose lake is in memory, and the commands that can be run on its tables.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow::util::display::array_value_to_string;
+use bytes::Bytes;
+use futures::TryStreamExt;
+use ingestia_common::outcome::{Outcome, Upkeep};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::outcome::Status;
+use ingestia_project::project::{LoadOptions, Project, Table};
+use ingestia_table::delta::{Place, Storage, Stored, View};
+use object_store::memory::InMemory;
+use object_store::path::Path;
+use object_store::{ObjectStore, ObjectStoreExt};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::runtime;
+
+use super::fault_injector::Tap;
+use super::store::Tapped;
+use crate::ops::quarantine::HeldFilter;
+use crate::options::Options;
+
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Command {
+    /// Applies one file, by its number.
+    Load(usize),
+    /// Applies the declared source.
+    Apply,
+    /// With `--migrate`.
+    Rebuild,
+    RebuildWithoutConsent,
+    /// Under a dictionary that no longer holds `held` values back.
+    Replay,
+    Discard,
+    Revert(String),
+    Optimize,
+    /// With no retention at all.
+    Vacuum,
+}
+
+#[derive(Debug)]
+pub(super) struct Ended {
+    pub status: Status,
+    pub run_id: Option<String>,
+    pub diagnostics: Vec<Diagnostic>,
+}
+
+impl Ended {
+    pub fn is_done(&self) -> bool {
+        matches!(self.status, Status::Applied | Status::Unchanged)
+    }
+
+    pub fn says(&self, code: &str) -> bool {
+        self.diagnostics.iter().any(|diagnostic| diagnostic.code == code)
+    }
+
+    fn of_run(Outcome { status, run_id, diagnostics, .. }: Outcome) -> Self {
+        Self { status, run_id, diagnostics }
+    }
+
+    fn of_upkeep(done: ingestia_common::error::Result<Vec<Upkeep>>) -> Self {
+        match done {
+            Ok(done) => Self { status: done[0].status, run_id: None, diagnostics: Vec::new() },
+            Err(error) => {
+                Self { status: Status::Failed, run_id: None, diagnostics: error.diagnostics().to_vec() }
+            }
+        }
+    }
+}
+
+/// What a reader finds in one table.
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Content {
+    pub version: Option<u64>,
+    /// In order, each with its cells by column. The random `_ingestion_id` is left out.
+    pub rows: Vec<std::collections::BTreeMap<String, String>>,
+}
+
+#[derive(Clone)]
+pub(super) struct Site {
+    folder: Arc<TempDir>,
+    disk: Arc<InMemory>,
+}
+
+impl Site {
+    pub fn new() -> Self {
+        let site = Self { folder: Arc::new(tempfile::tempdir().unwrap()), disk: Arc::default() };
+        std::fs::write(site.path("ingestia.yaml"), "{}").unwrap();
+        std::fs::create_dir(site.path("in")).unwrap();
+        site
+    }
+
+    pub fn path(&self, inner: &str) -> PathBuf {
+        self.folder.path().join(inner)
+    }
+
+    /// The source file of [`Command::Load`].
+    pub fn numbered(&self, file: usize) -> PathBuf {
+        self.path(&format!("in/{file:02}.csv"))
+    }
+
+    /// Takes dictionaries by their names, and gives their tables in the order of their references.
+    pub fn declare(&self, dictionaries: Value) -> Vec<Table> {
+        let write = |(name, body): (&String, &Value)| {
+            let file = self.path(&format!("{name}.json"));
+            std::fs::write(&file, json!({"data_dictionary": {name: body}}).to_string()).unwrap();
+            file
+        };
+        let files = Vec::from_iter(dictionaries.as_object().unwrap().iter().map(write));
+        Project::load(&files, &self.load_options()).unwrap().tables().to_vec()
+    }
+
+    fn load_options(&self) -> LoadOptions {
+        let mut options = LoadOptions::default();
+        options.lake = Some(self.path("lake").display().to_string());
+        options
+    }
+
+    /// The same source files, and a copy of the lake.
+    pub fn fork(&self) -> Self {
+        Self { disk: Arc::new(self.disk.fork()), ..self.clone() }
+    }
+
+    /// Puts one table's folder back as it is in a fork, and leaves its quarantine's alone.
+    pub fn restore(&self, backup: &Self, name: &str) {
+        let folder = format!("/s/{name}/");
+        let of_table = |site: &Self| site.paths().into_iter().filter(|path| path.as_ref().contains(&folder));
+        let (present, kept) = (of_table(self), of_table(backup));
+        futures::executor::block_on(async {
+            for path in present {
+                self.disk.delete(&path).await.unwrap();
+            }
+            for path in kept {
+                let bytes = backup.disk.get(&path).await.unwrap().bytes().await.unwrap();
+                self.disk.put(&path, bytes.into()).await.unwrap();
+            }
+        });
+    }
+
+    pub fn run(&self, table: &Table, command: &Command, tap: &Arc<Tap>) -> Ended {
+        let mut options = Options {
+            threads: Some(NonZeroUsize::MIN),
+            as_of: Some(chrono::DateTime::UNIX_EPOCH),
+            stop: tap.stop.clone(),
+            storage: Some(self.storage(tap)),
+            rebuild: matches!(command, Command::Rebuild | Command::RebuildWithoutConsent),
+            migrate: *command == Command::Rebuild,
+            ..Options::default()
+        };
+        if let Command::Load(file) = command {
+            options.source = Some(self.numbered(*file).display().to_string());
+        }
+        let (all, options) = (&HeldFilter::default(), &options);
+        self.enter(async {
+            match command {
+                Command::Load(_) | Command::Apply | Command::Rebuild | Command::RebuildWithoutConsent => {
+                    Ended::of_run(crate::ops::apply::ingest(table, options).await)
+                }
+                Command::Replay => {
+                    Ended::of_run(crate::ops::replay::replay_quarantine(table, all, None, options).await)
+                }
+                Command::Discard => {
+                    Ended::of_run(crate::ops::replay::discard_quarantine(table, all, options).await)
+                }
+                Command::Revert(run) => Ended::of_run(crate::ops::revert::revert(table, run, options).await),
+                Command::Optimize => Ended::of_upkeep(crate::ops::optimize::optimize(table, options).await),
+                Command::Vacuum => Ended::of_upkeep(
+                    crate::ops::vacuum::vacuum(table, Some(Duration::ZERO), true, options).await,
+                ),
+            }
+        })
+    }
+
+    /// Works on a table's folder, undisturbed.
+    pub fn visit<T>(&self, table: &Table, work: impl AsyncFnOnce(Place) -> T) -> T {
+        self.enter(async {
+            work(self.storage(&Arc::default()).place(&table.location().unwrap()).unwrap()).await
+        })
+    }
+
+    /// Every object in the lake.
+    pub fn paths(&self) -> Vec<Path> {
+        futures::executor::block_on(self.disk.list(None).map_ok(|object| object.location).try_collect())
+            .unwrap()
+    }
+
+    /// Every object in the lake, with its bytes.
+    pub fn objects(&self) -> Vec<(Path, Bytes)> {
+        let read =
+            async |path: Path| (path.clone(), self.disk.get(&path).await.unwrap().bytes().await.unwrap());
+        self.paths().into_iter().map(|path| futures::executor::block_on(read(path))).collect()
+    }
+
+    /// All the dictionaries that were declared.
+    pub fn project(&self) -> Project {
+        Project::load(&[self.folder.path()], &self.load_options()).unwrap()
+    }
+
+    /// The lake as one writer sees it, through its faults.
+    pub fn storage(&self, tap: &Arc<Tap>) -> Storage {
+        Storage::over(Arc::new(Tapped { disk: self.disk.clone(), tap: tap.clone() }))
+    }
+
+    /// Each writer has a runtime of its own.
+    pub fn enter<T>(&self, work: impl Future<Output = T>) -> T {
+        runtime::Builder::new_multi_thread().worker_threads(1).enable_time().build().unwrap().block_on(work)
+    }
+}
+
+pub(super) async fn read(place: &Place) -> Content {
+    let Some(stored) = Stored::open(place).await.unwrap() else { return Content::default() };
+    let (version, mut fields) = (Some(stored.version()), stored.definition().unwrap().fields);
+    fields.retain(|field| field.name != ingestia_table::schema::INGESTION_ID);
+    let (view, mut rows) = (View::plain(stored, &fields).unwrap(), Vec::new());
+    for file in 0..view.files.len() {
+        for batch in view.read(file, view.all_columns()).try_collect::<Vec<_>>().await.unwrap() {
+            rows.extend((0..batch.len).map(|row| {
+                let cells = batch.columns.iter().map(|column| array_value_to_string(column, row).unwrap());
+                fields.iter().map(|field| field.name.clone()).zip(cells).collect()
+            }));
+        }
+    }
+    rows.sort();
+    Content { version, rows }
+}

@@ -1,0 +1,75 @@
+//! Hashes and counts a file's bytes as they are read.
+
+use std::io::{self, BufReader, Read};
+use std::sync::Arc;
+
+use ingestia_common::error::Result;
+use parking_lot::Mutex;
+use xxhash_rust::xxh3::Xxh3Default;
+
+use super::Stream;
+use crate::problems::unreadable;
+
+/// Its clones share one position, so the scan can keep one while a decoder owns another.
+#[derive(Clone)]
+pub struct Raw(Arc<Mutex<Tally>>);
+
+pub struct Tally {
+    input: Stream,
+    hasher: Xxh3Default,
+    count: u64,
+    at_end: bool,
+}
+
+impl Raw {
+    pub fn new(input: impl Read + Send + 'static) -> Self {
+        Self(Arc::new(Mutex::new(Tally {
+            input: Box::new(input),
+            hasher: Xxh3Default::new(),
+            count: 0,
+            at_end: false,
+        })))
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.lock().count
+    }
+
+    /// Hashes up to this offset, for a reader that takes the bytes from elsewhere.
+    pub fn advance_to(&self, offset: u64) -> Result<()> {
+        if self.0.lock().at_end {
+            return Ok(());
+        }
+        let rest = self.clone().take(offset.saturating_sub(self.count()));
+        io::copy(&mut BufReader::with_capacity(128 << 10, rest), &mut io::sink())
+            .map(drop)
+            .map_err(unreadable)
+    }
+
+    /// The hash of all the bytes, read or not.
+    pub fn finish(&self) -> Result<String> {
+        self.advance_to(u64::MAX)?;
+        Ok(hex(self.0.lock().hasher.digest128()))
+    }
+}
+
+impl Read for Raw {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut tally = self.0.lock();
+        if tally.at_end || buffer.is_empty() {
+            return Ok(0);
+        }
+        // A piece this small is still in the cache when it is hashed.
+        let most = buffer.len().min(256 << 10);
+        let count = tally.input.read(&mut buffer[..most])?;
+        tally.hasher.update(&buffer[..count]);
+        tally.count += count as u64;
+        tally.at_end = count == 0;
+        Ok(count)
+    }
+}
+
+/// A content hash as it is stored.
+pub fn hex(hash: u128) -> String {
+    format!("{hash:032x}")
+}

@@ -1,0 +1,60 @@
+//! The runtime under one network session. No wait on it is without a limit.
+
+use std::time::Duration;
+
+use ingestia_common::error::{Error, Result};
+use ingestia_project::connection::{Connection, Trouble};
+use tokio::runtime::{Builder, Runtime};
+
+/// After this long without a packet, the system asks whether the server is still there.
+pub(super) const KEEPALIVE: Duration = Duration::from_secs(10);
+
+/// How long the server has to take a goodbye or a cancellation.
+pub const FAREWELL: Duration = Duration::from_secs(2);
+
+pub(super) struct Line {
+    pub runtime: Runtime,
+    pub connection: Connection,
+}
+
+/// A driver's error.
+pub trait Failure {
+    /// `usual` is what a failure of the network means at this point.
+    fn tell(&self, usual: Trouble) -> (Trouble, String);
+}
+
+impl Line {
+    pub fn new(connection: &Connection) -> Result<Self> {
+        let runtime = Builder::new_current_thread().enable_all().build().map_err(Error::no_thread)?;
+        Ok(Self { runtime, connection: connection.clone() })
+    }
+
+    pub fn connect<T, E: Failure>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T> {
+        self.within(self.connection.connect_timeout, (Trouble::Unreachable, Trouble::Unreachable), work)
+    }
+
+    pub fn wait<T, E: Failure>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T> {
+        self.within(self.connection.read_timeout, (Trouble::Lost, Trouble::Silent), work)
+    }
+
+    /// A last word, which is said after a stop too. Nothing depends on its answer.
+    pub fn farewell(&self, work: impl Future) {
+        _ = self.runtime.block_on(async { tokio::time::timeout(FAREWELL, work).await });
+    }
+
+    fn within<T, E: Failure>(
+        &self,
+        limit: Duration,
+        (usual, late): (Trouble, Trouble),
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<T> {
+        let timed = async { tokio::time::timeout(limit, work).await };
+        match self.runtime.block_on(self.connection.stop.cut_short(timed))? {
+            Ok(done) => done.map_err(|error| {
+                let (trouble, cause) = error.tell(usual);
+                self.connection.fault(trouble, &cause)
+            }),
+            Err(_) => Err(self.connection.fault(late, &format!("no answer in {} seconds", limit.as_secs()))),
+        }
+    }
+}

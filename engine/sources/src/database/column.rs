@@ -1,0 +1,224 @@
+//! Gathers a database's values into Arrow arrays. What a field's own type cannot hold is kept beside them.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    ArrayRef, BinaryViewBuilder, BooleanBuilder, Decimal128Builder, Float64Builder, Int64Builder, ListArray,
+    NullBufferBuilder, StringViewBuilder,
+};
+use arrow::buffer::OffsetBuffer;
+use arrow::compute::cast;
+use arrow::datatypes::{DataType as Arrow, Field as ArrowField};
+use ingestia_common::cast::to_arrow;
+use ingestia_common::error::{Error, Result};
+use ingestia_core::text::{Kind, Misfit};
+use ingestia_core::types::DataType;
+
+use super::{Block, Field};
+use crate::reader;
+
+pub struct Column {
+    /// NULL where a stray stands.
+    pub values: ArrayRef,
+    pub strays: Vec<(u32, Stray)>,
+}
+
+pub enum Stray {
+    /// It is read as such a cell of JSON would be.
+    Cell(Kind, String),
+    /// No value of its type, such as a zero date. It fits only a string column.
+    Unfit(Misfit, String),
+    /// It fits only a binary column.
+    Bytes(Misfit, Vec<u8>),
+}
+
+impl Column {
+    /// A value as the database sent it.
+    pub fn json(&self, row: usize) -> String {
+        let quoted = |text: &str| serde_json::Value::from(text).to_string();
+        match self.strays.binary_search_by_key(&(row as u32), |(row, _)| *row).map(|at| &self.strays[at].1) {
+            Ok(Stray::Cell(Kind::Json, text)) => text.clone(),
+            Ok(Stray::Cell(Kind::Number | Kind::Float, text))
+                if text.ends_with(|c: char| c.is_ascii_digit()) =>
+            {
+                text.clone()
+            }
+            Ok(Stray::Cell(_, text) | Stray::Unfit(_, text)) => quoted(text),
+            Ok(Stray::Bytes(_, bytes)) => reader::of_bytes(bytes),
+            Err(_) => ingestia_common::cast::json(&self.values, row, reader::of_bytes),
+        }
+    }
+}
+
+pub(super) enum Value<'a> {
+    Null,
+    Boolean(bool),
+    /// Also days and microseconds since 1970.
+    Whole(i64),
+    Float(f64),
+    /// At the field's scale.
+    Decimal(i128),
+    Text(&'a str),
+    Bytes(&'a [u8]),
+    List(Vec<Value<'a>>),
+    Stray(Stray),
+}
+
+impl<'a> Value<'a> {
+    pub fn text(bytes: &'a [u8]) -> Self {
+        simdutf8::basic::from_utf8(bytes)
+            .map_or_else(|_| Self::Stray(Stray::Bytes(Misfit::Garbled, bytes.to_vec())), Self::Text)
+    }
+
+    pub fn unfit(misfit: Misfit, text: impl Into<String>) -> Self {
+        Self::Stray(Stray::Unfit(misfit, text.into()))
+    }
+
+    pub fn cell(kind: Kind, text: impl Into<String>) -> Self {
+        Self::Stray(Stray::Cell(kind, text.into()))
+    }
+}
+
+pub(super) struct Builder {
+    held: DataType,
+    values: Values,
+    rows: u32,
+    strays: Vec<(u32, Stray)>,
+}
+
+pub enum Values {
+    Boolean(BooleanBuilder),
+    Whole(Int64Builder),
+    Float(Float64Builder),
+    Decimal(Decimal128Builder),
+    Text(StringViewBuilder),
+    Bytes(BinaryViewBuilder),
+    List(Box<Builder>, Vec<usize>, NullBufferBuilder),
+}
+
+impl Builder {
+    pub fn new(held: &DataType, rows: usize) -> Self {
+        let values = match held {
+            DataType::Boolean => Values::Boolean(BooleanBuilder::with_capacity(rows)),
+            DataType::Float | DataType::Double => Values::Float(Float64Builder::with_capacity(rows)),
+            DataType::Decimal { .. } => {
+                Values::Decimal(Decimal128Builder::with_capacity(rows).with_data_type(to_arrow(held)))
+            }
+            DataType::Binary => Values::Bytes(BinaryViewBuilder::with_capacity(rows)),
+            DataType::Array(item) => {
+                Values::List(Box::new(Self::new(item, rows)), Vec::new(), NullBufferBuilder::new(rows))
+            }
+            _ if held.is_integer() || held.is_time() => Values::Whole(Int64Builder::with_capacity(rows)),
+            _ => Values::Text(StringViewBuilder::with_capacity(rows)),
+        };
+        Self { held: held.clone(), values, rows: 0, strays: Vec::new() }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, value: Value) -> Result<()> {
+        match (&mut self.values, value) {
+            (Values::Whole(values), Value::Whole(value)) => values.append_value(value),
+            (Values::Decimal(values), Value::Decimal(value)) => values.append_value(value),
+            (Values::Text(values), Value::Text(value)) => values.append_value(value),
+            (Values::Float(values), Value::Float(value)) => values.append_value(value),
+            (Values::Boolean(values), Value::Boolean(value)) => values.append_value(value),
+            (Values::Bytes(values), Value::Bytes(value)) => values.append_value(value),
+            (_, other) => self.push_other(other)?,
+        }
+        self.rows += 1;
+        Ok(())
+    }
+
+    fn push_other(&mut self, value: Value) -> Result<()> {
+        match (&mut self.values, value) {
+            (Values::List(items, lengths, nulls), Value::List(values)) => {
+                lengths.push(values.len());
+                nulls.append_non_null();
+                return values.into_iter().try_for_each(|value| items.push(value));
+            }
+            (_, Value::Stray(stray)) => self.strays.push((self.rows, stray)),
+            (_, Value::Null) => {}
+            _ => return Err(Error::internal(format!("a database sent another type than {}", self.held))),
+        }
+        match &mut self.values {
+            Values::Boolean(values) => values.append_null(),
+            Values::Whole(values) => values.append_null(),
+            Values::Float(values) => values.append_null(),
+            Values::Decimal(values) => values.append_null(),
+            Values::Text(values) => values.append_null(),
+            Values::Bytes(values) => values.append_null(),
+            Values::List(_, lengths, nulls) => {
+                lengths.push(0);
+                nulls.append_null();
+            }
+        }
+        Ok(())
+    }
+
+    /// The casts only narrow values back to the type that they came in.
+    pub fn finish(self) -> Result<Column> {
+        let values: ArrayRef = match self.values {
+            Values::Boolean(mut values) => Arc::new(values.finish()),
+            Values::Whole(mut values) if self.held == DataType::Date => {
+                cast(&values.finish(), &Arrow::Int32)?
+            }
+            Values::Whole(mut values) => Arc::new(values.finish()),
+            Values::Float(mut values) => Arc::new(values.finish()),
+            Values::Decimal(mut values) => Arc::new(values.finish()),
+            Values::Text(mut values) => Arc::new(values.finish()),
+            Values::Bytes(mut values) => Arc::new(values.finish()),
+            Values::List(items, lengths, mut nulls) => {
+                let items = items.finish()?.values;
+                let field = Arc::new(ArrowField::new_list_field(items.data_type().clone(), true));
+                Arc::new(ListArray::try_new(
+                    field,
+                    OffsetBuffer::from_lengths(lengths),
+                    items,
+                    nulls.finish(),
+                )?)
+            }
+        };
+        Ok(Column { values: cast(&values, &to_arrow(&self.held))?, strays: self.strays })
+    }
+}
+
+/// Rows that are decoded as they arrive.
+pub struct Rows {
+    builders: Vec<Builder>,
+    rows: usize,
+    bytes: usize,
+}
+
+impl Rows {
+    pub fn new<'a>(fields: impl Iterator<Item = &'a Field>) -> Self {
+        Self { builders: fields.map(|field| Builder::new(&field.held, 0)).collect(), rows: 0, bytes: 0 }
+    }
+
+    /// `value` gives that of each field in turn.
+    pub fn push<'a>(&mut self, mut value: impl FnMut(usize) -> Result<Value<'a>>) -> Result<()> {
+        for (at, builder) in self.builders.iter_mut().enumerate() {
+            let value = value(at)?;
+            self.bytes += 8 + match &value {
+                Value::Text(text) => text.len(),
+                Value::Bytes(bytes) => bytes.len(),
+                Value::Stray(Stray::Cell(_, text) | Stray::Unfit(_, text)) => 32 + text.len(),
+                Value::Stray(Stray::Bytes(_, bytes)) => 32 + bytes.len(),
+                _ => 0,
+            };
+            builder.push(value)?;
+        }
+        self.rows += 1;
+        Ok(())
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes + self.rows
+    }
+
+    pub fn into_block(self) -> Block {
+        Block {
+            rows: self.rows,
+            decode: Box::new(|| self.builders.into_iter().map(Builder::finish).collect()),
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! PostgreSQL, MySQL and SQLite behind one small trait each for rows and for catalogs.
+//!
+//! A session blocks, and the network ones have a runtime of their own. So each is used on a plain thread.
+
+mod blocking;
+mod catalog;
+mod column;
+mod extraction;
+mod mysql;
+mod postgres;
+mod sql;
+mod sqlite;
+mod start;
+mod unconverted;
+
+use chrono::NaiveDateTime;
+use ingestia_common::error::{Error, Result};
+use ingestia_core::check::database::Engine;
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::plan::Extract;
+use ingestia_core::types::DataType;
+use ingestia_project::connection::Connection;
+
+use self::catalog::Catalog;
+pub use self::catalog::{Relation, look_up};
+use self::column::Column;
+pub use self::extraction::Extraction;
+pub use self::sql::{attached_paths, attachments, exact_name, table_name, written_name};
+pub use self::start::{Sighting, Start};
+
+/// One connection, which only reads.
+pub trait DatabaseSession: Catalog {
+    /// Whether TLS was preferred, and the server has none.
+    fn lacks_tls(&self) -> bool {
+        false
+    }
+
+    fn clock(&mut self) -> Result<Clock>;
+
+    /// The ids of the transactions that may yet commit a version of this order. None if the server does not show them.
+    fn open_transactions(&mut self, order: Order) -> Result<Option<Vec<String>>>;
+
+    /// What a `SELECT` would give.
+    fn fields(&mut self, select: &Select) -> Result<Vec<Field>>;
+
+    /// Takes the snapshot that `read` will use. False if the tables have changed since `fields`, or after the snapshot.
+    fn take_snapshot(&mut self, _select: &Select, _fields: &[Field]) -> Result<bool> {
+        Ok(true)
+    }
+
+    /// Sends the rows of one snapshot in blocks, until they end or `send` fails.
+    fn read(&mut self, reading: &Reading, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()>;
+
+    /// Ends the session in good order, or after a failure cancels what the server may still be doing.
+    fn close(self: Box<Self>, _has_failed: bool) {}
+}
+
+/// The database's time as the transaction began.
+#[derive(Debug, Clone, Copy)]
+pub struct Clock {
+    pub utc: NaiveDateTime,
+    /// In the server's own zone.
+    pub local: NaiveDateTime,
+}
+
+pub enum Select {
+    /// Its quoted name.
+    Table(String),
+    /// One statement, without its semicolon.
+    Query(String),
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Field {
+    pub name: String,
+    /// The type that holds its values. What Spark has no type for is held as text.
+    pub held: DataType,
+    pub order: Order,
+    /// For PostgreSQL: SQL that turns `{}` into that type.
+    cast: &'static str,
+    /// For PostgreSQL: whether its text shows a time in the session's zone.
+    shows_zone: bool,
+}
+
+/// How the database sorts a field, which tells whether it can pick the rows after a watermark.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    Number,
+    /// A date, or a time with no zone.
+    Time,
+    Instant,
+    Text,
+    /// In SQLite, each value has its own type.
+    ByValue,
+    Unknown,
+}
+
+/// The least version that is wanted. Rows whose version is NULL or no valid value are wanted too.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Least {
+    Number(i128),
+    /// In UTC, for a field of instants.
+    Time(NaiveDateTime),
+    Text(String),
+}
+
+pub struct Reading<'a> {
+    pub select: &'a Select,
+    pub fields: &'a [Field],
+    /// The fields to read, in order.
+    pub wanted: &'a [usize],
+    pub since: Option<(usize, Least)>,
+    pub block_bytes: usize,
+}
+
+/// Some rows. `decode` may be called on any thread.
+pub struct Block {
+    pub rows: usize,
+    pub decode: Box<dyn FnOnce() -> Result<Vec<Column>> + Send>,
+}
+
+impl Field {
+    fn new(name: &str, held: DataType) -> Self {
+        let order = match held {
+            DataType::Date | DataType::TimestampNtz => Order::Time,
+            DataType::Timestamp => Order::Instant,
+            DataType::String => Order::Text,
+            _ if held.is_number() && !held.is_float() => Order::Number,
+            _ => Order::Unknown,
+        };
+        Self { name: name.to_owned(), held, order, cast: "{}", shows_zone: false }
+    }
+}
+
+impl Reading<'_> {
+    fn wanted(&self) -> impl Iterator<Item = &Field> {
+        self.wanted.iter().map(|&at| &self.fields[at])
+    }
+}
+
+pub fn connect(connection: &Connection) -> Result<Box<dyn DatabaseSession>> {
+    Ok(match connection.address.engine {
+        Engine::Postgres => Box::new(postgres::Postgres::open(connection)?),
+        Engine::Mysql => Box::new(mysql::Mysql::open(connection)?),
+        Engine::Sqlite => Box::new(sqlite::Sqlite::open(connection, &[])?),
+    })
+}
+
+/// A session in which the extract can be read.
+pub fn connect_for(connection: &Connection, extract: &Extract) -> Result<(Box<dyn DatabaseSession>, Select)> {
+    let engine = connection.address.engine;
+    match extract {
+        Extract::Table(written) => {
+            let fault = || Diagnostic::error("invalid_source", format!("`{written}` is no table's name"));
+            let help = "write `table` or `schema.table`, with a name that holds a dot in double quotes";
+            let parts = table_name(engine, written).ok_or_else(|| Error::usage(fault().with_help(help)))?;
+            let mut session = connect(connection)?;
+            // A name is first taken as SQL would, and else exactly as it is written.
+            let exact = sql::exact_name(written).filter(|exact| *exact != parts);
+            let parts = match exact {
+                Some(exact) if session.resolve(&parts)?.is_none() => exact,
+                _ => parts,
+            };
+            Ok((session, Select::Table(sql::quoted_name(engine, &parts))))
+        }
+        Extract::Query(query) => {
+            let (files, select) = attachments(&connection.address, query)?;
+            let session = if files.is_empty() {
+                connect(connection)?
+            } else {
+                Box::new(sqlite::Sqlite::open(connection, &files)?)
+            };
+            Ok((session, Select::Query(select.to_owned())))
+        }
+    }
+}
+
+/// Runs `work` on each of so many new threads, where sessions can be used whatever the caller's runtime.
+pub fn on_plain_threads<T: Send>(count: usize, work: impl Fn() -> Result<T> + Sync) -> Result<Vec<T>> {
+    std::thread::scope(|scope| {
+        let threads: Vec<_> =
+            (0..count).map(|_| std::thread::Builder::new().spawn_scoped(scope, &work)).collect();
+        let join = |thread: std::io::Result<std::thread::ScopedJoinHandle<_>>| {
+            thread
+                .map_err(Error::no_thread)?
+                .join()
+                .unwrap_or_else(|_| Err(Error::internal("a session stopped unexpectedly")))
+        };
+        // All are joined before the first failure is told.
+        Vec::from_iter(threads.into_iter().map(join)).into_iter().collect()
+    })
+}
+
+impl Select {
+    /// What follows `FROM`, under the name `q`.
+    fn source(&self) -> String {
+        match self {
+            Self::Table(name) => format!("{name} AS q"),
+            Self::Query(query) => format!("(\n{query}\n) AS q"),
+        }
+    }
+}

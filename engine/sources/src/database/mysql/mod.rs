@@ -1,0 +1,248 @@
+//! MySQL and MariaDB, read by a prepared statement, whose binary rows keep every digit of a float.
+
+mod catalog;
+mod values;
+
+use chrono::NaiveDateTime;
+use ingestia_common::error::{Error, Result};
+use ingestia_common::io_runtime::root_cause;
+use ingestia_core::check::database::Engine;
+use ingestia_project::connection::{Connection, Mode, Tls, Trouble};
+use mysql_async::prelude::Queryable;
+use mysql_async::{ClientIdentity, Conn, DriverError, OptsBuilder, Params, Row, SslOpts, Value};
+
+use super::blocking::{Failure, KEEPALIVE, Line};
+use super::catalog::Texts;
+use super::column::Rows;
+use super::{Block, Clock, DatabaseSession, Field, Least, Order, Reading, Select, sql};
+
+/// TIMESTAMP values then come in UTC, and the server waits while a run is busy with the rows that it has.
+///
+/// One statement reads all rows, as a transaction of its own, so it locks its tables before it takes its snapshot.
+const SETTINGS: [&str; 2] = [
+    "SET time_zone = '+00:00', net_write_timeout = 3600, autocommit = 1",
+    "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
+];
+
+/// It takes the PROCESS privilege. A transaction's id may change when it first writes, but its start does not.
+const OPEN_TRANSACTIONS: &str =
+    "SELECT CONCAT(trx_mysql_thread_id, ' ', trx_started) FROM information_schema.innodb_trx
+    WHERE trx_rows_modified > 0 OR trx_lock_structs > 0 ORDER BY 1";
+
+pub(super) struct Mysql {
+    client: Conn,
+    line: Line,
+    lacks_tls: bool,
+    /// The time in UTC and in the server's zone, from before the session's zone was set.
+    times: Option<(String, String)>,
+}
+
+impl Mysql {
+    pub fn open(connection: &Connection) -> Result<Self> {
+        let (line, address) = (Line::new(connection)?, &connection.address);
+        let socket = Some(&address.host).filter(|host| host.starts_with('/'));
+        let options = OptsBuilder::default()
+            .ip_or_hostname(&address.host)
+            .tcp_port(address.port)
+            .socket(socket)
+            .prefer_socket(false)
+            .tcp_keepalive(Some(KEEPALIVE))
+            .user(connection.user.as_ref())
+            .pass(connection.password.as_ref().map(|password| &password.0))
+            .db_name(address.database.as_ref());
+        let tls = (connection.tls.mode > Mode::Disable && socket.is_none())
+            .then(|| ssl(&connection.tls))
+            .transpose()?;
+        let mut lacks_tls = false;
+        let (client, times) = line.connect(async {
+            let mut client = match Conn::new(options.clone().ssl_opts(tls)).await {
+                Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer))
+                    if connection.tls.mode == Mode::Prefer =>
+                {
+                    lacks_tls = true;
+                    Conn::new(options).await?
+                }
+                client => client?,
+            };
+            let times =
+                client.query_first("SELECT CAST(UTC_TIMESTAMP(6) AS CHAR), CAST(NOW(6) AS CHAR)").await?;
+            for statement in SETTINGS {
+                client.query_drop(statement).await?;
+            }
+            Ok::<_, mysql_async::Error>((client, times))
+        })?;
+        Ok(Self { client, line, lacks_tls, times })
+    }
+
+    /// Names the columns, since `*` leaves out the invisible ones and fails under grants on single columns.
+    fn whole_table(&mut self, name: &str) -> Result<String> {
+        let columns = self.texts::<8>(&format!("SHOW FULL COLUMNS FROM {name}"), &[])?;
+        let readable = columns.iter().filter(|[.., privileges]| privileges.contains("select"));
+        let names = Vec::from_iter(readable.map(|[name, ..]| sql::quoted(Engine::Mysql, name)));
+        Ok(format!("SELECT {} FROM {name}", if names.is_empty() { "*".to_owned() } else { names.join(", ") }))
+    }
+
+    /// Every column of the query is text.
+    fn texts<const N: usize>(&mut self, sql: &str, values: &[&str]) -> Result<Vec<Texts<N>>> {
+        let values = if values.is_empty() { Params::Empty } else { values.to_vec().into() };
+        let rows: Vec<Row> = self.line.wait(self.client.exec(sql, values))?;
+        let text = |row: &Row, at| match row.as_ref(at) {
+            Some(Value::Bytes(bytes)) => String::from_utf8_lossy(bytes).into_owned(),
+            _ => String::new(),
+        };
+        Ok(rows.iter().map(|row| std::array::from_fn(|at| text(row, at))).collect())
+    }
+}
+
+fn ssl(tls: &Tls) -> Result<SslOpts> {
+    // The driver takes the process's default, and two providers are linked in. One that is set already stays.
+    _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let identity = tls.identity.clone().map(|(chain, key)| ClientIdentity::new(chain.into(), key.into()));
+    let roots: Vec<_> = tls.roots()?.into_iter().map(|root| root.to_vec().into()).collect();
+    Ok(SslOpts::default()
+        .with_disable_built_in_roots(!roots.is_empty())
+        .with_root_certs(roots)
+        .with_client_identity(identity)
+        .with_danger_accept_invalid_certs(tls.mode < Mode::VerifyCa)
+        .with_danger_skip_domain_validation(tls.mode < Mode::VerifyFull)
+        // The driver forgives a wrong name only if the error has this word, which rustls shows only as the name.
+        .with_danger_tls_hostname_override((tls.mode == Mode::VerifyCa).then_some("NotValidForName")))
+}
+
+impl DatabaseSession for Mysql {
+    fn lacks_tls(&self) -> bool {
+        self.lacks_tls
+    }
+
+    fn clock(&mut self) -> Result<Clock> {
+        let time = |text: &str| NaiveDateTime::parse_from_str(text, "%F %T%.f").ok();
+        let clock =
+            self.times.as_ref().and_then(|(utc, local)| Some(Clock { utc: time(utc)?, local: time(local)? }));
+        clock.ok_or_else(|| Error::internal("the database told no time"))
+    }
+
+    fn open_transactions(&mut self, _: Order) -> Result<Option<Vec<String>>> {
+        // A replica knows nothing of its source's transactions.
+        if self.texts::<1>("SELECT IF(@@read_only IN ('0', 'OFF'), 'no', 'yes')", &[])?.concat() == ["yes"] {
+            return Ok(None);
+        }
+        match self.texts::<1>(OPEN_TRANSACTIONS, &[]) {
+            Err(error) if error.has_code("database_denied") => Ok(None),
+            listed => Ok(Some(listed?.concat())),
+        }
+    }
+
+    fn fields(&mut self, select: &Select) -> Result<Vec<Field>> {
+        let whole = match select {
+            Select::Table(name) => self.whole_table(name)?,
+            Select::Query(query) => query.clone(),
+        };
+        let statement = self.line.wait(self.client.prep(whole))?;
+        if statement.num_columns() == 0 || statement.num_params() > 0 {
+            return Err(self
+                .line
+                .connection
+                .fault(Trouble::Statement, "it gives no rows, or has a parameter"));
+        }
+        Ok(statement.columns().iter().map(values::field).collect())
+    }
+
+    fn read(&mut self, reading: &Reading, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
+        let since = reading
+            .since
+            .as_ref()
+            .map(|(at, least)| condition(&sql::quoted(Engine::Mysql, &reading.fields[*at].name), least));
+        let values = since.as_ref().map_or(Params::Empty, |(_, least)| vec![least.clone()].into());
+        let (statement, places) =
+            sql::statement(Engine::Mysql, reading, since.map(|(condition, _)| condition));
+        let mut answer = self.line.wait(self.client.exec_iter(statement, values))?;
+        let fields: Vec<_> = reading.wanted().collect();
+        let is_in_place = |(field, &at): (&&Field, &usize)| {
+            answer
+                .columns_ref()
+                .get(at)
+                .is_some_and(|column| column.name_str().eq_ignore_ascii_case(&field.name))
+        };
+        if !fields.iter().zip(&places).all(is_in_place) {
+            return Err(self.line.connection.altered());
+        }
+        let mut has_ended = false;
+        while !has_ended {
+            let mut rows = Rows::new(reading.wanted());
+            has_ended = self.line.wait(async {
+                while rows.bytes() < reading.block_bytes {
+                    let Some(row) = answer.next().await? else { return Ok(Ok(true)) };
+                    if let Err(error) = rows.push(|at| Ok(values::value(row.as_ref(places[at]), fields[at])))
+                    {
+                        return Ok(Err(error));
+                    }
+                }
+                Ok::<_, mysql_async::Error>(Ok(false))
+            })??;
+            send(rows.into_block())?;
+        }
+        Ok(())
+    }
+
+    fn close(self: Box<Self>, has_failed: bool) {
+        let Self { client, line, .. } = *self;
+        if has_failed {
+            line.farewell(async {
+                let mut other = Conn::new(client.opts().clone()).await?;
+                other.query_drop(format!("KILL {}", client.id())).await?;
+                other.disconnect().await
+            });
+        } else {
+            line.farewell(client.disconnect());
+        }
+    }
+}
+
+/// The condition on a column, and its one value. The casts keep the comparison exact.
+fn condition(name: &str, least: &Least) -> (String, String) {
+    let (test, value) = match least {
+        Least::Number(least) => (format!("{name} >= CAST(? AS DECIMAL(65))"), least.to_string()),
+        Least::Time(least) => {
+            (format!("{name} >= CAST(? AS DATETIME(6)) OR {name} < '1000-01-01'"), least.to_string())
+        }
+        Least::Text(least) => {
+            (format!("CAST(CONVERT({name} USING utf8mb4) AS BINARY) >= CAST(? AS BINARY)"), least.clone())
+        }
+    };
+    (format!("{test} OR {name} IS NULL"), value)
+}
+
+impl Failure for mysql_async::Error {
+    fn tell(&self, usual: Trouble) -> (Trouble, String) {
+        let Self::Server(error) = self else {
+            let cause = root_cause(self);
+            if matches!(
+                self,
+                Self::Driver(DriverError::UnknownAuthPlugin { .. } | DriverError::CleartextPluginDisabled)
+            ) {
+                return (Trouble::LoginMethod, cause);
+            }
+            // A packet that is out of place may hold data.
+            let cause = if matches!(self, Self::Driver(DriverError::UnexpectedPacket { .. })) {
+                "an unexpected packet".to_owned()
+            } else {
+                cause
+            };
+            return (Trouble::of_line(&cause, usual), cause);
+        };
+        let trouble = match (error.code, error.state.get(..2).unwrap_or_default()) {
+            (1045 | 1130 | 1698, _) => Trouble::Login,
+            (3159, _) => Trouble::Tls,
+            (1046 | 1049, _) => Trouble::NoDatabase,
+            (1044 | 1142 | 1143 | 1227 | 1370, _) => Trouble::NoGrant,
+            (1146, _) => Trouble::NoTable,
+            (1114 | 1205 | 1213 | 1412 | 1615 | 1969 | 3024, _) => Trouble::Conflict,
+            (1053 | 1317 | 1927, _) | (_, "08") => usual,
+            // Its message may quote a sensitive value.
+            (code, "21" | "22") => return (Trouble::Value, format!("error {code}")),
+            (1052 | 1792, _) | (_, "42") => Trouble::Statement,
+            _ => Trouble::Other,
+        };
+        (trouble, error.message.clone())
+    }
+}

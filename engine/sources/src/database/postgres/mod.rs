@@ -1,0 +1,285 @@
+//! PostgreSQL, read by `COPY` in its binary format.
+
+mod binary;
+mod catalog;
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use chrono::NaiveDateTime;
+use futures::TryStreamExt;
+use ingestia_common::error::{Error, Result};
+use ingestia_common::io_runtime::root_cause;
+use ingestia_core::types::DataType;
+use ingestia_project::connection::{Connection, Mode, Trouble};
+use tokio_postgres::config::{ChannelBinding, SslMode};
+use tokio_postgres::types::{Kind, ToSql, Type};
+use tokio_postgres::{Client, Config};
+use tokio_postgres_rustls::MakeRustlsConnect;
+
+use super::blocking::{Failure, KEEPALIVE, Line};
+use super::catalog::Texts;
+use super::{Block, Clock, DatabaseSession, Field, Least, Order, Reading, Select};
+
+/// Text forms do not depend on the server's settings, and a scan starts at a table's first row.
+const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL DateStyle = 'ISO'; \
+    SET LOCAL IntervalStyle = 'postgres'; SET LOCAL extra_float_digits = 3; SET LOCAL synchronize_seqscans = off";
+
+/// A statement takes its snapshot before it gets its locks. A table that was truncated, rewritten or swapped in between
+/// would read as empty. It shows in that the snapshot's catalog differs from the present one.
+const IS_STALE: &str = "SELECT EXISTS (SELECT FROM pg_locks l LEFT JOIN pg_class c ON c.oid = l.relation
+    WHERE l.pid = pg_backend_pid() AND l.locktype = 'relation'
+      AND (c.oid IS NULL OR c.relfilenode NOT IN (0, pg_relation_filenode(l.relation))
+           OR c.relname::text <> (parse_ident(l.relation::regclass::text))[cardinality(parse_ident(l.relation::regclass::text))]))::text";
+
+/// Any user may see the locks, of which each transaction holds one from its start. A number is taken under a lock
+/// that writes, whereas `now()` is fixed before any. Autovacuum has no user, and a prepared transaction no process.
+const OPEN_TRANSACTIONS: &str = "SELECT DISTINCT l.virtualtransaction FROM pg_locks l LEFT JOIN pg_stat_activity a USING (pid)
+    WHERE (l.pid IS NULL OR a.datname = current_database() AND a.usesysid IS NOT NULL AND l.pid <> pg_backend_pid()
+           AND a.application_name IS DISTINCT FROM 'ingestia')
+      AND (NOT $1 OR l.locktype = 'transactionid' OR l.locktype = 'relation' AND l.mode <> 'AccessShareLock')
+    ORDER BY 1";
+
+pub(super) struct Postgres {
+    client: Client,
+    tls: MakeRustlsConnect,
+    lacks_tls: bool,
+    line: Line,
+}
+
+impl Postgres {
+    pub fn open(connection: &Connection) -> Result<Self> {
+        let (line, address, mut config) = (Line::new(connection)?, &connection.address, Config::new());
+        config.host(&address.host).port(address.port).application_name(&connection.application);
+        config.keepalives_idle(KEEPALIVE).keepalives_interval(KEEPALIVE / 2).keepalives_retries(4);
+        config.ssl_mode(match connection.tls.mode {
+            _ if address.host.starts_with('/') => SslMode::Disable,
+            Mode::Disable => SslMode::Disable,
+            Mode::Prefer => SslMode::Prefer,
+            _ => SslMode::Require,
+        });
+        config.channel_binding(if connection.needs_binding {
+            ChannelBinding::Require
+        } else {
+            ChannelBinding::Disable
+        });
+        connection.user.iter().for_each(|user| _ = config.user(user));
+        connection.password.iter().for_each(|password| _ = config.password(&password.0));
+        connection.options.iter().for_each(|options| _ = config.options(options));
+        address.database.iter().for_each(|name| _ = config.dbname(name));
+        let has_tls = Arc::<AtomicBool>::default();
+        let tls = MakeRustlsConnect::new(connection.tls.config(has_tls.clone())?);
+        let (client, driver) = line.connect(config.connect(tls.clone()))?;
+        line.runtime.spawn(driver);
+        line.connect(client.batch_execute(&begin(connection)))?;
+        let lacks_tls = config.get_ssl_mode() == SslMode::Prefer && !has_tls.load(Relaxed);
+        Ok(Self { client, tls, lacks_tls, line })
+    }
+
+    fn is_stale(&self) -> Result<bool> {
+        Ok(self.texts::<1>(IS_STALE, &[])?.concat() == ["true"])
+    }
+
+    /// Every column of the query is text.
+    fn texts<const N: usize>(&self, sql: &str, values: &[&(dyn ToSql + Sync)]) -> Result<Vec<Texts<N>>> {
+        let rows = self.line.wait(self.client.query(sql, values))?;
+        let text = |row: &tokio_postgres::Row, at| {
+            row.try_get::<_, Option<String>>(at).ok().flatten().unwrap_or_default()
+        };
+        Ok(rows.iter().map(|row| std::array::from_fn(|at| text(row, at))).collect())
+    }
+}
+
+/// With `row_security` off, the server refuses a query whose rows a policy would filter.
+fn begin(connection: &Connection) -> String {
+    format!("{BEGIN}; SET LOCAL row_security = {}", connection.row_security)
+}
+
+impl DatabaseSession for Postgres {
+    fn lacks_tls(&self) -> bool {
+        self.lacks_tls
+    }
+
+    fn clock(&mut self) -> Result<Clock> {
+        let rows = self.texts::<2>("SELECT (now() AT TIME ZONE 'UTC')::text, localtimestamp::text", &[])?;
+        let time = |at: usize| NaiveDateTime::parse_from_str(&rows.first()?[at], "%F %T%.f").ok();
+        time(0)
+            .zip(time(1))
+            .map(|(utc, local)| Clock { utc, local })
+            .ok_or_else(|| Error::internal("the database told no time"))
+    }
+
+    fn open_transactions(&mut self, order: Order) -> Result<Option<Vec<String>>> {
+        if self.texts::<1>("SELECT pg_is_in_recovery()::text", &[])?.concat() == ["true"] {
+            return Ok(None);
+        }
+        Ok(Some(self.texts::<1>(OPEN_TRANSACTIONS, &[&(order == Order::Number)])?.concat()))
+    }
+
+    fn fields(&mut self, select: &Select) -> Result<Vec<Field>> {
+        let statement = self.line.wait(self.client.prepare(&format!("SELECT * FROM {}", select.source())))?;
+        Ok(statement
+            .columns()
+            .iter()
+            .map(|column| field(column.name(), column.type_(), column.type_modifier()))
+            .collect())
+    }
+
+    fn take_snapshot(&mut self, select: &Select, fields: &[Field]) -> Result<bool> {
+        // Planning it locks every table, view and partition that it reads. A table may be granted by the column.
+        let columns = if matches!(select, Select::Query(_)) { "*" } else { "" };
+        let begin = begin(&self.line.connection);
+        let lock = format!("COMMIT; {begin}; SELECT {columns} FROM {} LIMIT 0", select.source());
+        self.line.wait(self.client.batch_execute(&lock))?;
+        Ok(!self.is_stale()? && self.fields(select)? == fields)
+    }
+
+    fn read(&mut self, reading: &Reading, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
+        let fields: Arc<[Field]> = reading.wanted().cloned().collect();
+        if fields.iter().any(|field| field.shows_zone) {
+            self.line.wait(self.client.batch_execute("SET LOCAL TimeZone = 'UTC'"))?;
+        }
+        let copy = format!("COPY ({}) TO STDOUT (FORMAT binary)", statement(reading));
+        let mut messages = pin!(self.line.wait(self.client.copy_out(&copy))?);
+        let (mut is_first, mut has_ended) = (true, false);
+        while !has_ended {
+            // The server sends each row as one message, and the first with the format's header before it.
+            let (mut bytes, mut rows) = (Vec::with_capacity(reading.block_bytes / 8 * 9), 0);
+            has_ended = self.line.wait(async {
+                while bytes.len() < reading.block_bytes {
+                    let Some(message) = messages.try_next().await? else { return Ok(true) };
+                    let row =
+                        if std::mem::take(&mut is_first) { binary::after_header(&message) } else { &message };
+                    if !row.is_empty() && row != binary::TRAILER {
+                        bytes.extend_from_slice(row);
+                        rows += 1;
+                    }
+                }
+                Ok::<_, tokio_postgres::Error>(false)
+            })?;
+            let fields = fields.clone();
+            send(Block { rows, decode: Box::new(move || binary::decode(&bytes, rows, &fields)) })?;
+        }
+        // What a function reads is locked only as it runs.
+        if self.is_stale()? { Err(self.line.connection.altered()) } else { Ok(()) }
+    }
+
+    fn close(self: Box<Self>, has_failed: bool) {
+        if has_failed {
+            self.line.farewell(self.client.cancel_token().cancel_query(self.tls));
+        } else {
+            self.line.farewell(self.client.batch_execute("COMMIT"));
+        }
+    }
+}
+
+/// The fields get names of ours, so no name of the database's stands in the statement but the table's.
+fn statement(reading: &Reading) -> String {
+    let names: Vec<_> = (0..reading.fields.len()).map(|at| format!("c{at}")).collect();
+    let wanted: Vec<_> =
+        reading.wanted.iter().map(|&at| reading.fields[at].cast.replace("{}", &names[at])).collect();
+    // COPY takes no parameters.
+    let condition = reading.since.as_ref().map(|(at, least)| {
+        let (name, zone) =
+            (&names[*at], if reading.fields[*at].order == Order::Instant { ("+00", "tz") } else { ("", "") });
+        let time = |text: &dyn std::fmt::Display| format!("'{text}{}'::timestamp{}", zone.0, zone.1);
+        let test = match least {
+            Least::Number(least) => format!("{name} >= {least}"),
+            Least::Time(least) => {
+                format!("{name} >= {} OR {name} < {}", time(least), time(&"0001-01-01 00:00:00"))
+            }
+            Least::Text(least) => format!(
+                r#"{name}::text COLLATE "C" >= E'{}'"#,
+                least.replace('\\', "\\\\").replace('\'', "''")
+            ),
+        };
+        format!(" WHERE {test} OR {name} IS NULL")
+    });
+    let (source, condition) = (reading.select.source(), condition.unwrap_or_default());
+    format!("SELECT {} FROM {source}({}){condition}", wanted.join(", "), names.join(", "))
+}
+
+fn holds_instants(kind: &Type) -> bool {
+    match kind.kind() {
+        Kind::Domain(inner) | Kind::Array(inner) | Kind::Range(inner) | Kind::Multirange(inner) => {
+            holds_instants(inner)
+        }
+        Kind::Composite(members) => members.iter().any(|member| holds_instants(member.type_())),
+        _ => *kind == Type::TIMESTAMPTZ,
+    }
+}
+
+fn field(name: &str, kind: &Type, modifier: i32) -> Field {
+    let plain = |held| Field::new(name, held);
+    let cast =
+        |held, cast| Field { cast, order: Order::Unknown, shows_zone: holds_instants(kind), ..plain(held) };
+    match (kind, kind.kind()) {
+        (_, Kind::Domain(base)) => field(name, base, modifier),
+        (_, Kind::Array(item)) if !matches!(*kind, Type::INT2_VECTOR | Type::OID_VECTOR) => {
+            match field(name, item, modifier) {
+                Field { held, cast: "{}", order, .. } if !held.is_nested() => {
+                    Field { order, ..plain(DataType::Array(Box::new(held))) }
+                }
+                // Cast one by one, addresses would gain `/32`.
+                Field { cast: "abbrev({})", .. } => {
+                    cast(DataType::Array(Box::new(DataType::String)), "{}::text::text[]")
+                }
+                _ => cast(DataType::Array(Box::new(DataType::String)), "{}::text[]"),
+            }
+        }
+        (&Type::BOOL, _) => plain(DataType::Boolean),
+        (&Type::INT2, _) => plain(DataType::SmallInt),
+        (&Type::INT4, _) => plain(DataType::Int),
+        (&Type::INT8, _) => plain(DataType::BigInt),
+        (&Type::OID, _) => cast(DataType::BigInt, "{}::int8"),
+        (&Type::FLOAT4, _) => plain(DataType::Float),
+        (&Type::FLOAT8, _) => plain(DataType::Double),
+        (&Type::NUMERIC, _) => Field { order: Order::Number, ..plain(binary::numeric_type(modifier)) },
+        (&Type::MONEY, _) => Field { order: Order::Number, ..cast(DataType::String, "{}::numeric") },
+        (&Type::DATE, _) => plain(DataType::Date),
+        (&Type::TIMESTAMP, _) => plain(DataType::TimestampNtz),
+        (&Type::TIMESTAMPTZ, _) => plain(DataType::Timestamp),
+        (&Type::BYTEA, _) => plain(DataType::Binary),
+        (&Type::TEXT | &Type::VARCHAR | &Type::BPCHAR | &Type::NAME, _) => plain(DataType::String),
+        // The cast would add `/32` to an address.
+        (&Type::INET, _) => cast(DataType::String, "abbrev({})"),
+        _ => Field { order: Order::Text, ..cast(DataType::String, "{}::text") },
+    }
+}
+
+impl Failure for tokio_postgres::Error {
+    fn tell(&self, usual: Trouble) -> (Trouble, String) {
+        let Some(error) = self.as_db_error() else {
+            let cause = root_cause(self);
+            let lacks_password = cause.contains("password missing");
+            return (
+                if lacks_password {
+                    Trouble::Login
+                } else {
+                    Trouble::of_line(&format!("{self} {cause}"), usual)
+                },
+                cause,
+            );
+        };
+        let trouble = match error.code().code() {
+            "42501" if error.routine() == Some("check_enable_rls") => Trouble::RowSecurity,
+            "42501" => Trouble::NoGrant,
+            "55P03" => Trouble::Conflict,
+            "42P01" | "3F000" => Trouble::NoTable,
+            "3D000" => Trouble::NoDatabase,
+            "25006" => Trouble::Statement,
+            code => match code.get(..2).unwrap_or_default() {
+                "28" => Trouble::Login,
+                "42" | "0A" => Trouble::Statement,
+                // Its message may quote a sensitive value.
+                "21" | "22" | "P0" => return (Trouble::Value, format!("SQLSTATE {code}")),
+                "08" | "57" => usual,
+                "40" | "53" | "58" => Trouble::Conflict,
+                _ => Trouble::Other,
+            },
+        };
+        (trouble, error.message().to_owned())
+    }
+}

@@ -1,0 +1,184 @@
+//! SQLite, in which a column's type is only a wish and each value has its own.
+
+mod catalog;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ingestia_common::error::{Error, Result};
+use ingestia_core::check::database::Engine;
+use ingestia_core::text::{Kind, Misfit};
+use ingestia_core::types::DataType;
+use ingestia_project::connection::{Connection, Trouble};
+use rusqlite::types::{Value as Bound, ValueRef};
+use rusqlite::{ErrorCode, OpenFlags, params_from_iter};
+
+use super::catalog::Texts;
+use super::column::{Rows, Stray, Value};
+use super::{Block, Clock, DatabaseSession, Field, Least, Order, Reading, Select, sql};
+
+/// How long a writer's lock is waited for.
+const LOCK_WAIT: Duration = Duration::from_secs(20);
+
+pub(super) struct Sqlite {
+    file: rusqlite::Connection,
+    connection: Connection,
+    /// Each schema's name and file, `main` first.
+    files: Vec<(String, PathBuf)>,
+}
+
+impl Sqlite {
+    pub fn open(connection: &Connection, attached: &[(String, PathBuf)]) -> Result<Self> {
+        let main = connection.address.file.clone().unwrap_or_default();
+        let open = || {
+            let file = rusqlite::Connection::open_with_flags(
+                &main,
+                OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+            )?;
+            file.busy_timeout(LOCK_WAIT)?;
+            for (name, path) in attached {
+                file.execute("ATTACH ? AS ?", [&*path.to_string_lossy(), name])?;
+            }
+            // The first read takes the snapshot, and finds out whether this is a database at all.
+            file.execute_batch("PRAGMA query_only = true; BEGIN")?;
+            file.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(()))?;
+            Ok(file)
+        };
+        let file = open().map_err(|error| fault(connection, &error))?;
+        Ok(Self {
+            file,
+            connection: connection.clone(),
+            files: [&[("main".to_owned(), main)], attached].concat(),
+        })
+    }
+
+    fn texts<const N: usize>(&self, sql: &str, values: &[&str]) -> Result<Vec<Texts<N>>> {
+        let text =
+            |row: &rusqlite::Row, at| row.get::<_, Option<String>>(at).ok().flatten().unwrap_or_default();
+        let read = self.file.prepare(sql).and_then(|mut statement| {
+            statement
+                .query_map(params_from_iter(values), |row| Ok(std::array::from_fn(|at| text(row, at))))?
+                .collect()
+        });
+        read.map_err(|error| fault(&self.connection, &error))
+    }
+}
+
+impl DatabaseSession for Sqlite {
+    fn clock(&mut self) -> Result<Clock> {
+        let utc = chrono::Utc::now().naive_utc();
+        Ok(Clock { utc, local: utc })
+    }
+
+    /// Writers take turns, so versions are given in the order of their commits.
+    fn open_transactions(&mut self, _: Order) -> Result<Option<Vec<String>>> {
+        Ok(Some(Vec::new()))
+    }
+
+    fn fields(&mut self, select: &Select) -> Result<Vec<Field>> {
+        let whole = match select {
+            Select::Table(name) => format!("SELECT * FROM {name}"),
+            Select::Query(query) => query.clone(),
+        };
+        let statement = self.file.prepare(&whole).map_err(|error| fault(&self.connection, &error))?;
+        if !statement.readonly() || statement.column_count() == 0 || statement.parameter_count() > 0 {
+            return Err(self
+                .connection
+                .fault(Trouble::Statement, "it would write, gives no rows, or has a parameter"));
+        }
+        let field = |column: rusqlite::Column| Field {
+            order: Order::ByValue,
+            ..Field::new(column.name(), affinity(column.decl_type().unwrap_or_default()))
+        };
+        Ok(statement.columns().map(field).collect())
+    }
+
+    fn read(&mut self, reading: &Reading, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
+        let failed = |error| fault(&self.connection, &error);
+        let since = reading
+            .since
+            .as_ref()
+            .map(|(at, least)| condition(&sql::quoted(Engine::Sqlite, &reading.fields[*at].name), least));
+        let (condition, least) = since.unzip();
+        let (statement, places) = sql::statement(Engine::Sqlite, reading, condition);
+        let mut statement = self.file.prepare(&statement).map_err(failed)?;
+        let is_timed = |column: rusqlite::Column| {
+            column.decl_type().is_some_and(|declared| catalog::drafted(declared).is_time())
+        };
+        let timed: Vec<_> = statement.columns().map(is_timed).collect();
+        let mut answer = statement.query(params_from_iter(least)).map_err(failed)?;
+        let (fields, mut rows) = (Vec::from_iter(reading.wanted()), Rows::new(reading.wanted()));
+        while let Some(row) = answer.next().map_err(failed)? {
+            rows.push(|at| {
+                Ok(value(row.get_ref(places[at]).map_err(failed)?, &fields[at].held, timed[places[at]]))
+            })?;
+            if rows.bytes() >= reading.block_bytes {
+                send(std::mem::replace(&mut rows, Rows::new(reading.wanted())).into_block())?;
+            }
+        }
+        send(rows.into_block())
+    }
+}
+
+/// By SQLite's own rules. A column that takes both numbers and text is held as text.
+fn affinity(declared: &str) -> DataType {
+    let has = |words: &[&str]| words.iter().any(|word| declared.to_ascii_uppercase().contains(word));
+    match () {
+        () if has(&["INT"]) => DataType::BigInt,
+        () if has(&["CHAR", "CLOB", "TEXT"]) => DataType::String,
+        () if has(&["BLOB"]) => DataType::Binary,
+        () if has(&["REAL", "FLOA", "DOUB"]) => DataType::Double,
+        () => DataType::String,
+    }
+}
+
+fn value<'a>(sent: ValueRef<'a>, held: &DataType, is_timed: bool) -> Value<'a> {
+    match (sent, held) {
+        (ValueRef::Null, _) => Value::Null,
+        (ValueRef::Integer(number), DataType::BigInt) => Value::Whole(number),
+        (ValueRef::Real(number), DataType::Double) => Value::Float(number),
+        (ValueRef::Blob(bytes) | ValueRef::Text(bytes), DataType::Binary) => Value::Bytes(bytes),
+        (ValueRef::Text([]), _) if is_timed => Value::unfit(Misfit::NotDate, ""),
+        (ValueRef::Text(text), DataType::String) => Value::text(text),
+        (ValueRef::Integer(number), _) => Value::cell(Kind::Number, number.to_string()),
+        (ValueRef::Real(number), _) => Value::cell(Kind::Float, ingestia_common::cast::float(number)),
+        // SQLite itself would have made a number of it, if it were one.
+        (ValueRef::Text(text), _) => Value::unfit(Misfit::NotNumber, String::from_utf8_lossy(text)),
+        (ValueRef::Blob(bytes), _) => Value::Stray(Stray::Bytes(Misfit::WrongKind, bytes.to_vec())),
+    }
+}
+
+/// The condition on a column, and its one value. What SQLite cannot compare is read each time.
+fn condition(name: &str, least: &Least) -> (String, Bound) {
+    match least {
+        Least::Number(least) => {
+            let least = (*least).clamp(i64::MIN.into(), i64::MAX.into()) as i64;
+            (format!("typeof({name}) NOT IN ('integer', 'real') OR {name} >= ?"), least.into())
+        }
+        // Its times are rounded to milliseconds, which keeps their order.
+        Least::Time(least) => (
+            format!("typeof({name}) <> 'text' OR IFNULL(julianday({name}) >= julianday(?), 1)"),
+            least.to_string().into(),
+        ),
+        Least::Text(least) => (
+            format!("typeof({name}) <> 'text' OR CAST({name} AS TEXT) COLLATE BINARY >= ?"),
+            least.clone().into(),
+        ),
+    }
+}
+
+fn fault(connection: &Connection, error: &rusqlite::Error) -> Error {
+    let (code, cause) = match error {
+        rusqlite::Error::SqlInputError { error, msg, .. } => (Some(error.code), msg.clone()),
+        other => (other.sqlite_error_code(), other.to_string()),
+    };
+    let trouble = match code {
+        Some(ErrorCode::CannotOpen | ErrorCode::NotADatabase) => Trouble::NoDatabase,
+        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Trouble::Lost,
+        _ if cause.starts_with("no such table") => Trouble::NoTable,
+        _ if cause.contains("overflow") || cause.contains("malformed JSON") => Trouble::Value,
+        Some(ErrorCode::Unknown) | None => Trouble::Statement,
+        Some(_) => Trouble::Other,
+    };
+    connection.fault(trouble, &cause)
+}

@@ -1,0 +1,227 @@
+//! Where a run starts to read, and where the next one will.
+
+use arrow::array::{Array, ArrayRef, AsArray, StringArray, TimestampMicrosecondArray, make_comparator};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{SortOptions, cast, is_not_null};
+use arrow::datatypes::{DataType as Arrow, TimeUnit};
+use chrono::{Months, NaiveDate, NaiveDateTime, TimeDelta};
+use ingestia_common::cast;
+use ingestia_common::error::Result;
+use ingestia_core::plan::{Column, Lookback, Plan, Value};
+use ingestia_core::types::DataType;
+use ingestia_table::run_log::{Waiting, Watermark};
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::{Clock, Least, Order};
+
+/// How long a transaction is taken to last where the server does not show it.
+const UNSEEN_TRANSACTION: TimeDelta = TimeDelta::hours(1);
+
+pub struct Start {
+    /// With no value and nothing waiting if it was of another basis.
+    stored: Watermark,
+    column: Column,
+    /// Its value, in the column's type. None reads all rows.
+    watermark: Option<ArrayRef>,
+    /// As it is declared.
+    lookback: Option<Lookback>,
+    /// Whether the database's times are read in a declared zone.
+    is_zoned: bool,
+    /// The table's columns, if its stored rows can be updated.
+    columns: Option<Vec<String>>,
+    adds_column: bool,
+}
+
+/// What the database showed just before its rows were read.
+pub struct Sighting {
+    pub clock: Clock,
+    /// How it sorts the version's field.
+    pub order: Order,
+    /// None if it does not show them.
+    pub open_transactions: Option<Vec<String>>,
+    /// Those that are read.
+    pub fields: Vec<String>,
+}
+
+impl Start {
+    /// None unless the table keeps a watermark. `adds_column`: the stored rows lack a declared column.
+    pub fn new(
+        plan: &Plan,
+        identity: &str,
+        stored: Option<&Watermark>,
+        adds_column: bool,
+    ) -> Result<Option<Self>> {
+        let Some((database, version)) = plan.source.database.as_ref().zip(plan.watermark_column()) else {
+            return Ok(None);
+        };
+        let column = plan.columns[version].clone();
+        let read = serde_json::json!([
+            identity,
+            database.extract,
+            column.source.name,
+            column.data_type,
+            plan.source.timezone
+        ]);
+        let basis = format!("{:032x}", xxh3_128(read.to_string().as_bytes()));
+        let mut stored = stored.cloned().unwrap_or_default();
+        if stored.basis != basis {
+            stored = Watermark { basis, value: None, waiting: None, ..stored };
+        }
+        let watermark =
+            stored.value.as_deref().map(|text| typed(text, &column.data_type)).transpose()?.flatten();
+        let names = || plan.columns.iter().map(|column| column.name.clone()).collect();
+        Ok(Some(Self {
+            stored,
+            column,
+            watermark,
+            lookback: database.lookback,
+            is_zoned: plan.source.timezone.is_some(),
+            columns: plan.write_mode.upserts().then(names),
+            adds_column,
+        }))
+    }
+
+    /// Whether the stored rows lack a column that a read of all rows would give them.
+    fn fills_columns(&self, sighting: &Sighting) -> bool {
+        let Some(columns) = &self.columns else { return false };
+        let has_more = |now: &[String], before: &[String]| now.iter().any(|name| !before.contains(name));
+        match &self.stored.read_for {
+            Some([own, fields]) => has_more(columns, own) || has_more(&sighting.fields, fields),
+            None => self.adds_column,
+        }
+    }
+
+    /// None if the version is computed.
+    pub fn source_name(&self) -> Option<&str> {
+        (self.column.value == Value::Read).then_some(&self.column.source.name)
+    }
+
+    /// Whether a field that the database sorts like this keeps its order when it is converted.
+    pub fn can_use(&self, order: Order) -> bool {
+        let kind = &self.column.data_type;
+        match order {
+            Order::Number => kind.is_number() && !kind.is_float(),
+            Order::Time | Order::Instant => kind.is_time(),
+            Order::Text => *kind == DataType::String,
+            Order::ByValue => {
+                (kind.is_number() || kind.is_time() || *kind == DataType::String)
+                    && self.column.format.is_none()
+            }
+            Order::Unknown => false,
+        }
+    }
+
+    /// The least version to ask for. It may be too low, but is never too high. None asks for all rows.
+    pub fn least(&self, sighting: &Sighting) -> Option<Least> {
+        let (order, kind) = (sighting.order, &self.column.data_type);
+        let watermark =
+            self.watermark.as_ref().filter(|_| self.can_use(order) && !self.fills_columns(sighting))?;
+        let lookback = self.lookback.or(Lookback::usual(kind));
+        if kind.is_time() {
+            let (months, seconds) =
+                if let Some(Lookback::Time(span)) = lookback { (span.months, span.seconds) } else { (0, 0) };
+            // The database knows nothing of the declared zone, which is less than a day from any other.
+            let is_shifted = self.is_zoned && (order, kind) != (Order::Instant, &DataType::Timestamp);
+            let back = TimeDelta::seconds(seconds) + TimeDelta::days(is_shifted.into());
+            let least = time(watermark)?
+                .checked_sub_months(Months::new(months.try_into().ok()?))?
+                .checked_sub_signed(back)?;
+            return (least.date() >= NaiveDate::from_ymd_opt(1000, 1, 2)?).then_some(Least::Time(least));
+        }
+        let text = cast::text(watermark, 0)?;
+        if !kind.is_number() {
+            return Some(Least::Text(text));
+        }
+        let (whole, decimals) = text.split_once('.').unwrap_or((&text, ""));
+        let back = if let Some(Lookback::Number(back)) = lookback { back } else { 0 };
+        let floor = Some(whole).filter(|_| !decimals.contains('e'))?.parse::<i128>().ok()?
+            - i128::from(!decimals.is_empty());
+        Some(Least::Number(floor - i128::from(back)))
+    }
+
+    /// The versions that may become the watermark. One from the future would hide the rows still to come.
+    pub fn past(
+        &self,
+        versions: &ArrayRef,
+        Sighting { clock, order, .. }: &Sighting,
+    ) -> Result<BooleanBuffer> {
+        let mut past = is_not_null(versions)?.into_parts().0;
+        if self.column.data_type.is_time() {
+            // A time with no zone may be in UTC or in the server's own.
+            let is_instant =
+                self.column.data_type == DataType::Timestamp && (self.is_zoned || *order == Order::Instant);
+            let now = if is_instant { clock.utc } else { clock.utc.min(clock.local) };
+            let (now, micros) = (now.and_utc().timestamp_micros(), micros(versions)?);
+            past &= &BooleanBuffer::collect_bool(micros.len(), |row| micros.value(row) <= now);
+        }
+        Ok(past)
+    }
+
+    /// The versions below the greatest that earlier runs have read.
+    pub fn before_peak(&self, versions: &ArrayRef) -> Result<BooleanBuffer> {
+        let waiting =
+            self.stored.waiting.as_ref().map(|waiting| typed(&waiting.value, &self.column.data_type));
+        let Some(peak) = waiting.transpose()?.flatten().or(self.watermark.clone()) else {
+            return Ok(BooleanBuffer::new_unset(versions.len()));
+        };
+        let compare = make_comparator(versions, &peak, SortOptions::default())?;
+        Ok(BooleanBuffer::collect_bool(versions.len(), |row| compare(row, 0).is_lt()))
+    }
+
+    /// The watermark after rows with these versions. It never goes back.
+    ///
+    /// A transaction that begins after a version was committed gives no lower one. So the greatest version of a read
+    /// is safe once a later read began after all the transactions had ended that were open during the first.
+    pub fn next(&self, peaks: &[ArrayRef], sighting: &Sighting) -> Result<Watermark> {
+        let kind = &self.column.data_type;
+        let text = |versions: &[ArrayRef]| {
+            Result::<_>::Ok(greatest(versions)?.and_then(|peak| cast::text(&peak, 0)))
+        };
+        let (mut safe, mut waiting) = (Vec::from_iter(self.watermark.clone()), self.stored.waiting.clone());
+        let must_wait = match (&sighting.open_transactions, self.lookback) {
+            (_, Some(lookback)) if lookback.is_zero() => false,
+            (Some(open), _) => !open.is_empty(),
+            // An overlap in time outlasts a transaction, but any count of numbers may be taken during one.
+            (None, _) => !kind.is_time(),
+        };
+        if let Some(over) = waiting.take_if(|waiting| !must_wait || is_over(waiting, sighting)) {
+            safe.extend(typed(&over.value, kind)?);
+        }
+        let (safe, peak) = (text(&safe)?, text(&[&safe, peaks].concat())?);
+        let value = if must_wait { safe } else { peak.clone() };
+        let waiting = waiting.or(peak.filter(|peak| Some(peak) != value.as_ref()).map(|value| Waiting {
+            value,
+            transactions: sighting.open_transactions.clone().unwrap_or_default(),
+            until: sighting.clock.utc + UNSEEN_TRANSACTION,
+        }));
+        let read_for = self.columns.clone().map(|columns| [columns, sighting.fields.clone()]);
+        Ok(Watermark { value, waiting, read_for, ..self.stored.clone() })
+    }
+}
+
+fn is_over(waiting: &Waiting, sighting: &Sighting) -> bool {
+    match &sighting.open_transactions {
+        Some(open) => !open.iter().any(|id| waiting.transactions.contains(id)),
+        None => waiting.until <= sighting.clock.utc,
+    }
+}
+
+fn greatest(values: &[ArrayRef]) -> Result<Option<ArrayRef>> {
+    values.iter().try_fold(None, |best: Option<ArrayRef>, value| match best {
+        Some(best) if make_comparator(&best, value, SortOptions::default())?(0, 0).is_ge() => Ok(Some(best)),
+        _ => Ok(Some(value.clone())),
+    })
+}
+
+fn typed(text: &str, kind: &DataType) -> Result<Option<ArrayRef>> {
+    let (value, _) = cast::array(&(std::sync::Arc::new(StringArray::from(vec![text])) as ArrayRef), kind)?;
+    Ok(Some(value).filter(|value| value.is_valid(0)))
+}
+
+fn micros(times: &ArrayRef) -> Result<TimestampMicrosecondArray> {
+    Ok(cast(times, &Arrow::Timestamp(TimeUnit::Microsecond, None))?.as_primitive().clone())
+}
+
+fn time(value: &ArrayRef) -> Option<NaiveDateTime> {
+    micros(value).ok()?.value_as_datetime(0)
+}

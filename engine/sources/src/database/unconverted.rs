@@ -1,0 +1,89 @@
+//! Converts a block's columns, and puts in the values that their own types could not hold.
+
+use std::sync::Arc;
+
+use arrow::array::{BinaryViewArray, new_null_array};
+use arrow::compute::interleave;
+use ingestia_common::cast::{Spelling, from_cells};
+use ingestia_common::error::Result;
+use ingestia_core::text::{Cell, Kind, Misfit, show_bytes};
+use ingestia_core::types::DataType;
+
+use super::column::{Column, Stray};
+use crate::reader::{Layout, Rows, Sent, Values};
+
+struct Block {
+    layout: Arc<Layout>,
+    columns: Vec<Column>,
+}
+
+/// The layout uses every one of the columns.
+pub(super) fn rows(layout: Arc<Layout>, columns: Vec<Column>, before: u64, count: usize) -> Result<Rows> {
+    let arrays = columns.iter().map(|column| column.values.clone()).collect();
+    let mut rows = layout.clone().rows(arrays, Box::new(Vec::new), before, count)?;
+    for (values, (read, column)) in rows.values.iter_mut().zip(layout.reads()) {
+        if let Some((values, column)) =
+            values.as_mut().zip(column).filter(|(_, at)| !columns[*at].strays.is_empty())
+        {
+            add(values, &columns[column].strays, &read.spelling)?;
+        }
+    }
+    Ok(Rows { sent: Arc::new(Block { layout, columns }), ..rows })
+}
+
+fn add(values: &mut Values, strays: &[(u32, Stray)], spelling: &Spelling) -> Result<()> {
+    let to = &values.data_type;
+    let is_null = |text: &String| spelling.null_values.iter().flatten().any(|null| null == text);
+    let (mut cells, mut bytes, mut misfits) = (Vec::new(), Vec::new(), Vec::new());
+    // Each row takes its value from the column, the cells, the bytes, or else is NULL.
+    let mut sources: Vec<_> = (0..values.converted.array.len()).map(|row| (0, row)).collect();
+    for (at, (row, stray)) in strays.iter().enumerate() {
+        let cell = match stray {
+            Stray::Cell(kind, text) => Ok(Cell::new(*kind, text)),
+            Stray::Unfit(_, text) if *to == DataType::String || is_null(text) => {
+                Ok(Cell::new(Kind::Text, text))
+            }
+            Stray::Bytes(_, value) if *to == DataType::Binary => {
+                sources[*row as usize] = (2, bytes.len());
+                bytes.push(value.as_slice());
+                continue;
+            }
+            Stray::Unfit(misfit, _) | Stray::Bytes(misfit, _) => Err(*misfit),
+        };
+        misfits.extend(cell.err().map(|misfit| (at, misfit)));
+        sources[*row as usize] = (1, cells.len());
+        cells.push((at, cell.unwrap_or(Cell::NULL)));
+    }
+    let converted = from_cells(&Vec::from_iter(cells.iter().map(|(_, cell)| *cell)), to, spelling)?;
+    misfits.extend(converted.misfits.iter().map(|&(cell, misfit)| (cells[cell as usize].0, misfit)));
+    let bytes = match to {
+        DataType::Binary => Arc::new(BinaryViewArray::from(bytes)),
+        _ => new_null_array(converted.array.data_type(), 0),
+    };
+    values.converted.array = interleave(&[&values.converted.array, &converted.array, &bytes], &sources)?;
+    values.converted.undeclared.extend(converted.undeclared);
+
+    let shown = |(at, misfit): (usize, Misfit)| match &strays[at] {
+        (row, Stray::Cell(_, text) | Stray::Unfit(_, text)) => ((*row, misfit), Some(text.clone())),
+        (row, Stray::Bytes(_, bytes)) => ((*row, misfit), Some(show_bytes(bytes))),
+    };
+    let own = values.converted.misfits.drain(..).zip(values.misfit_values.drain(..));
+    let mut all: Vec<_> = own.chain(misfits.into_iter().map(shown)).collect();
+    all.sort_by_key(|((row, _), _)| *row);
+    (values.converted.misfits, values.misfit_values) = all.into_iter().unzip();
+    Ok(())
+}
+
+impl Sent for Block {
+    fn members(&self, row: usize) -> Vec<(String, String)> {
+        self.layout
+            .names()
+            .zip(&self.columns)
+            .map(|(name, column)| (name.to_owned(), column.json(row)))
+            .collect()
+    }
+
+    fn is_typed(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,149 @@
+//! Reads one version of a Delta table as a stream of batches.
+//!
+//! The library is asynchronous and its callers here block, maybe inside a runtime. So it runs on a
+//! thread and a runtime of its own.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{SyncSender, sync_channel};
+
+use arrow::array::{RecordBatch, RecordBatchIterator};
+use arrow::error::ArrowError;
+use datafusion::execution::SessionStateBuilder;
+use datafusion::physical_plan::ExecutionPlanProperties;
+use futures::StreamExt;
+use ingestia_common::cancel::Stop;
+use ingestia_common::error::{Error, ErrorKind, Result};
+use ingestia_storage::location::Location;
+use ingestia_table::delta::{self, Place, Storage, Stored};
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::bytes::hex;
+use crate::problems::{decoding, in_file, rejection};
+use crate::reader::{Batches, Opened, Request, open_batches};
+use crate::split::{BatchSource, Content, SourceFile};
+
+type Failure = Box<dyn std::error::Error + Send + Sync>;
+type Sender = SyncSender<Result<RecordBatch>>;
+
+pub struct DeltaVersion {
+    pub folder: Location,
+    place: Place,
+    pub version: u64,
+    /// The table's id and version.
+    pub stamp: String,
+    /// Of its live files.
+    pub size: u64,
+    /// As far as its statistics tell. It serves only to show progress.
+    rows: u64,
+}
+
+async fn load(place: &Place, version: Option<u64>) -> Result<Stored, Failure> {
+    let stored = match version {
+        Some(version) => Stored::at(place, version).await?,
+        None => Stored::open(place).await?,
+    };
+    Ok(stored.ok_or("its log lacks that version, or is empty")?)
+}
+
+/// One version of the table as one file. Without a version, the latest.
+pub fn delta_file(identity: String, folder: &Location, version: Option<u64>) -> Result<SourceFile> {
+    let table = DeltaVersion::find(folder, version).map_err(|error| in_file(error, &identity))?;
+    Ok(SourceFile { size: table.size, stamp: table.stamp.clone(), ..SourceFile::of_batches(identity, table) })
+}
+
+impl BatchSource for DeltaVersion {
+    fn open(self: Arc<Self>, request: &Request, _: &Stop) -> Result<(Opened, Content)> {
+        let bytes_read = Arc::<AtomicU64>::default();
+        let opened = open_batches(self.read(bytes_read.clone())?, request)?;
+        Ok((opened, Content::Batches { hash: self.hash(), bytes_read }))
+    }
+
+    fn content_hash(&self) -> Option<String> {
+        Some(self.hash())
+    }
+}
+
+impl DeltaVersion {
+    fn hash(&self) -> String {
+        hex(xxh3_128(self.stamp.as_bytes()))
+    }
+
+    fn find(folder: &Location, version: Option<u64>) -> Result<Self> {
+        let place = Storage::real().place(folder)?;
+        let describe = async || {
+            let table = load(&place, version).await?;
+            Ok(Self {
+                version: table.version(),
+                stamp: format!("{}@{}", table.id(), table.version()),
+                size: table.files()?.iter().map(|file| file.size()).fold(0, u64::saturating_add),
+                rows: table.rows()? as u64,
+                place: place.clone(),
+                folder: folder.clone(),
+            })
+        };
+        std::thread::scope(|scope| scope.spawn(|| run(&place, describe())).join())
+            .unwrap_or_else(|_| Err(Error::internal("the Delta reader stopped")))
+    }
+
+    /// Its rows, always in the same order. The first message is an empty batch that tells the schema.
+    fn read(self: &Arc<Self>, bytes_read: Arc<AtomicU64>) -> Result<Batches> {
+        let (sender, receiver) = sync_channel(4);
+        let table = self.clone();
+        std::thread::spawn(move || {
+            if let Err(error) = run(&table.place, table.send_batches(&sender)) {
+                // Nobody listens any more if the run has ended.
+                drop(sender.send(Err(error)));
+            }
+        });
+        let schema = receiver.recv().map_err(Error::internal)??.schema();
+        let (size, rows, mut rows_read) = (u128::from(self.size), u128::from(self.rows), 0);
+        let batches = receiver.into_iter().map(move |batch| {
+            let batch = batch.map_err(|error| ArrowError::ExternalError(Box::new(error)))?;
+            rows_read += batch.num_rows() as u128;
+            bytes_read.store((size * rows_read / rows.max(rows_read).max(1)) as u64, Ordering::Relaxed);
+            Ok(batch)
+        });
+        Ok(Box::new(RecordBatchIterator::new(batches, schema)))
+    }
+
+    async fn send_batches(&self, sender: &Sender) -> Result<(), Failure> {
+        let table = load(&self.place, Some(self.version)).await?;
+        let defaults = delta::session().state();
+        let config = defaults.config().clone().with_target_partitions(1);
+        let session = SessionStateBuilder::new_from_existing(defaults).with_config(config).build();
+        let plan = table.provider().await?.scan(&session, None, &[], None).await?;
+        sender.send(Ok(RecordBatch::new_empty(plan.schema())))?;
+        for partition in 0..plan.output_partitioning().partition_count() {
+            let mut batches = plan.execute(partition, session.task_ctx())?;
+            while let Some(batch) = batches.next().await {
+                sender.send(Ok(batch?))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Blocks a thread that is in no runtime.
+fn run<T>(place: &Place, work: impl Future<Output = Result<T, Failure>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+    let runtime = runtime.map_err(Error::no_thread)?;
+    let done = decoding("a Delta table", || Ok::<_, Failure>(runtime.block_on(work)))?;
+    done.map_err(|error| {
+        let mut causes =
+            std::iter::successors(Some(&*error as &dyn std::error::Error), |cause| cause.source());
+        match causes.find_map(|cause| cause.downcast_ref::<Error>()) {
+            Some(own) if own.has_code("unsupported_table") || own.kind() == ErrorKind::Rejected => {
+                return Error::new(ErrorKind::Rejected, own.diagnostics().to_vec());
+            }
+            // A store that fails is not the table's fault.
+            _ if let Some(fault) = place.fault_in(&error) => return fault,
+            _ => {}
+        }
+        let help = "restore its log and data files, or an earlier version of the table";
+        // The kernel adds its backtrace on further lines.
+        let cause = error.to_string();
+        let cause = cause.lines().next().unwrap_or_default();
+        rejection("corrupt_file", format!("the Delta table cannot be read: {cause}"), help)
+    })
+}

@@ -1,0 +1,142 @@
+//! A source file as another machine is told of it.
+
+use chrono::{DateTime, Utc};
+use ingestia_common::error::{Error, Result};
+use ingestia_core::plan::{Format, Source};
+use ingestia_storage::cloud::{self, Home, Remote, WebFile};
+use ingestia_storage::location::{Atlas, Location, SentLocation};
+use object_store::ObjectMeta;
+use serde::{Deserialize, Serialize};
+
+use super::bucket::exactly;
+use crate::delta_table::{DeltaVersion, delta_file};
+use crate::formats::expected_format;
+use crate::split::{Origin, SourceFile};
+
+#[derive(Serialize, Deserialize)]
+pub struct SentFile {
+    identity: String,
+    size: u64,
+    stamp: String,
+    origin: SentOrigin,
+    sheet: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+enum SentOrigin {
+    /// An object has its ETag, and the time of its last change.
+    File(SentLocation, Option<String>, DateTime<Utc>),
+    Delta(SentLocation, u64),
+    Web(String),
+}
+
+impl SentFile {
+    /// Refuses what only this process can read.
+    pub fn of(file: &SourceFile, atlas: &mut Atlas) -> Result<Self> {
+        let origin = match &file.origin {
+            Origin::Path(path) => {
+                SentOrigin::File(atlas.send(&Location::Local(path.clone()))?, None, DateTime::UNIX_EPOCH)
+            }
+            _ if let Some(table) = file.batch_source::<DeltaVersion>() => {
+                SentOrigin::Delta(atlas.send(&table.folder)?, table.version)
+            }
+            Origin::Remote(remote) => match &remote.remote.home {
+                Home::Object(bucket, meta) => {
+                    let object = Location::Cloud(bucket.clone(), meta.location.to_string());
+                    SentOrigin::File(atlas.send(&object)?, meta.e_tag.clone(), meta.last_modified)
+                }
+                Home::Web(pinned) => SentOrigin::Web(pinned.file.plain_url().ok_or_else(|| {
+                    let what = format!("{}, whose password or parameters may be secret,", file.identity);
+                    Error::only_local(what, "copy the file to a bucket or a shared folder")
+                })?),
+            },
+            Origin::Pipe(None) => return Err(Error::only_local("standard input", "save it as a file")),
+            Origin::Pipe(Some(_)) => {
+                return Err(Error::only_local(format!("the pipe {}", file.identity), "save it as a file"));
+            }
+            Origin::Memory(_) | Origin::Batches(_) => {
+                let what = format!("`{}`, whose rows are in this program,", file.identity);
+                return Err(Error::only_local(what, "save them as a file"));
+            }
+        };
+        Ok(Self {
+            identity: file.identity.clone(),
+            size: file.size,
+            stamp: file.stamp.clone(),
+            origin,
+            sheet: file.sheet.clone(),
+        })
+    }
+
+    /// Whether every reading of it gives the same rows, or fails.
+    pub fn is_steady(&self) -> bool {
+        !matches!(self.origin, SentOrigin::Web(_))
+    }
+
+    /// Whether it may be text with a record on each line, which only reading it can tell.
+    pub fn may_split(&self, options: &Source) -> bool {
+        matches!(self.origin, SentOrigin::File(..))
+            && self.sheet.is_none()
+            && options.format != Some(Format::Delta)
+            && expected_format(&self.identity, options).is_none_or(|format| format.is_splittable())
+    }
+
+    /// A file or an object is not looked at yet.
+    pub fn find(&self, atlas: &Atlas) -> Result<SourceFile> {
+        Ok(SourceFile { sheet: self.sheet.clone(), ..self.whole(atlas)? })
+    }
+
+    fn whole(&self, atlas: &Atlas) -> Result<SourceFile> {
+        let Self { identity, size, stamp, origin, .. } = self;
+        match origin {
+            SentOrigin::File(place, e_tag, last_modified) => Ok(match atlas.find(place)? {
+                Location::Cloud(bucket, key) => {
+                    let (location, e_tag, last_modified) =
+                        (cloud::path(&key)?, e_tag.clone(), *last_modified);
+                    let meta = ObjectMeta { location, last_modified, size: *size, e_tag, version: None };
+                    SourceFile::remote(identity.clone(), &key, Remote::object(&bucket, meta))
+                }
+                path => {
+                    let file = SourceFile::new(identity.clone(), Origin::Path(path.to_string().into()));
+                    SourceFile { size: *size, stamp: stamp.clone(), ..file }
+                }
+            }),
+            SentOrigin::Delta(folder, version) => {
+                let folder = atlas.find(folder)?;
+                let table = delta_file(identity.clone(), &folder, Some(*version));
+                table.ok().filter(|table| table.stamp == *stamp).ok_or_else(|| {
+                    Error::not_shared(format!("version {version} of the table at {folder} cannot be read"))
+                })
+            }
+            SentOrigin::Web(url) => {
+                let file = WebFile::parse(url)?;
+                Ok(SourceFile::remote(identity.clone(), file.name(), file.find()?))
+            }
+        }
+    }
+}
+
+impl SourceFile {
+    pub fn is_on_disk(&self) -> bool {
+        matches!(self.origin, Origin::Path(_))
+    }
+
+    /// Fails unless this machine has the file that another one listed.
+    pub fn check_shared(&self) -> Result<()> {
+        let fault = match &self.origin {
+            Origin::Path(path) => match std::fs::File::open(path).and_then(|file| file.metadata()) {
+                Ok(now) if self.is(&now) => return Ok(()),
+                Ok(_) => format!("{} has another size or time than `apply` saw", path.display()),
+                Err(error) => format!("{} cannot be read: {error}", path.display()),
+            },
+            Origin::Remote(file) => match &file.remote.home {
+                Home::Object(bucket, _) if exactly(bucket, &file.name)?.is_none() && self.size > 0 => {
+                    format!("{} cannot be read with the executor's credentials", self.identity)
+                }
+                _ => return Ok(()),
+            },
+            _ => return Ok(()),
+        };
+        Err(Error::not_shared(fault))
+    }
+}

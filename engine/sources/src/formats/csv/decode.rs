@@ -1,0 +1,96 @@
+//! Turns one piece of delimited text into typed rows.
+
+use std::sync::Arc;
+
+use ingestia_common::cast::Reasons;
+use ingestia_common::error::{Error, Result};
+use ingestia_core::text::csv::{Dialect, Record, Records};
+use ingestia_core::text::{Kind, Text};
+
+use super::Layout;
+use super::flaws::{self, Ending};
+use crate::bytes::{Piece, Window};
+use crate::limits;
+use crate::problems::{at_line, check_width, rejection};
+use crate::reader::{self, Columns, Rows, Sent, TopRow, tiles};
+
+struct Split {
+    records: Records,
+    /// The records that are rows.
+    rows: Vec<Record>,
+    layout: Arc<Layout>,
+}
+
+/// `is_last`: nothing follows the piece.
+pub(super) fn rows(piece: Piece, is_last: bool, layout: Arc<Layout>) -> Result<Rows> {
+    let (first_line, is_open) = (piece.line, !piece.bytes.ends_with(b"\n") && !piece.bytes.ends_with(b"\r"));
+    let records = split(piece, &layout.dialect)?;
+    let (header, rows) = (&layout.header, flaws::rows_among(&records, first_line, &layout)?);
+    let mut malformed = Reasons::new();
+    let mut sound = rows.clone();
+    for (row, record) in sound.iter_mut().enumerate() {
+        let ending =
+            (is_last && row + 1 == rows.len()).then_some(if is_open { Ending::Open } else { Ending::Closed });
+        if let Some(reason) = flaws::of(record, &records, ending, &layout) {
+            check_width(record.fields as usize)
+                .map_err(|error| at_line(error, first_line + u64::from(record.line)))?;
+            malformed.push((row as u32, reason));
+            record.fields = 0;
+        }
+    }
+
+    let field = |input: usize| header.fields[input].unwrap_or(usize::MAX);
+    let mut columns = Columns::new(&layout.request.wanted, records.text(), sound.len(), false, |input| {
+        header.fields[input].is_some()
+    });
+    for tile in tiles(sound.len()) {
+        columns.extend(tile.len(), |input, cells| records.column(&sound[tile.clone()], field(input), cells));
+    }
+    let values =
+        columns.finish(|row, input| records.cell(&sound[row], field(input)).show().map(String::from))?;
+
+    let is_filled =
+        |field: &&usize| sound.iter().any(|record| !records.cell(record, **field).text.is_empty());
+    Ok(Rows {
+        lines: sound.iter().map(|record| (first_line + u64::from(record.line)) as i64).collect(),
+        extra: header.unnamed.iter().filter(is_filled).map(|&field| header.name(field)).collect(),
+        values,
+        malformed,
+        seen: None,
+        sent: Arc::new(Split { records, rows, layout }),
+    })
+}
+
+/// An unclosed quote would make the rest of the file one record, and the footer would take it away.
+pub(super) fn check_footer(window: &mut Window, layout: &Layout) -> Result<()> {
+    let line = window.line();
+    let records = split(Piece { bytes: window.peek(limits::RECORD)?.0.to_vec(), line }, &layout.dialect)?;
+    let footer = records.records().iter().map(|record| TopRow::of(&records, record, line));
+    reader::check_dropped(footer.collect(), &layout.header, &layout.request.wanted)
+}
+
+fn split(piece: Piece, dialect: &Dialect) -> Result<Records> {
+    match Records::split(Text::new(piece.bytes), dialect) {
+        (_, Some(unclosed)) => Err(unclosed_quote(piece.line + u64::from(unclosed.line))),
+        (records, None) => Ok(records),
+    }
+}
+
+pub(super) fn unclosed_quote(line: u64) -> Error {
+    let help = "the file may be cut off; else close the quote, or set `source.escape`, `source.quote` or, \
+                for a title, `source.skip_rows`";
+    at_line(rejection("unclosed_quote", "a quote in the record that starts here is not closed", help), line)
+}
+
+impl Sent for Split {
+    fn members(&self, row: usize) -> Vec<(String, String)> {
+        let (record, header) = (&self.rows[row], &self.layout.header);
+        let width =
+            record.fields as usize - usize::from(flaws::has_spare_field(record, &self.records, &self.layout));
+        let cells = (0..width).map(|field| (field, self.records.cell(record, field)));
+        cells
+            .filter(|(field, cell)| cell.kind != Kind::Null || header.unnamed.binary_search(field).is_err())
+            .map(|(field, cell)| (header.name(field), reader::of_text(cell)))
+            .collect()
+    }
+}

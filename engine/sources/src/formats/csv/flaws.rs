@@ -1,0 +1,121 @@
+//! The records of delimited text that are not one sound row each.
+
+use std::sync::Arc;
+
+use ingestia_common::error::Result;
+use ingestia_core::text::Kind;
+use ingestia_core::text::csv::{Flaw, Record, Records};
+
+use super::Layout;
+use crate::problems::{at_line, names, rejection};
+use crate::reader::{TopRow, is_value};
+
+/// How the last record of a file ends.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Ending {
+    Closed,
+    /// Without a line ending, so that it may have been cut off.
+    Open,
+}
+
+/// The records, less those that repeat the header. Fails if one holds several rows, or is another header.
+pub(super) fn rows_among(records: &Records, first_line: u64, layout: &Layout) -> Result<Vec<Record>> {
+    let (all, header) = (records.records(), &layout.header);
+    let mut rows = Vec::with_capacity(all.len());
+    for (at, record) in all.iter().enumerate() {
+        let may_span = all.get(at + 1).is_none_or(|next| next.line > record.line + 1);
+        if may_span && swallows_records(records.raw(record), layout) {
+            let message =
+                "the quote in this record takes in the lines below, which read as records of their own";
+            let help = r#"set `source.quote: ""` if quotes are plain text in this file, or `source.quote: '"'` if they enclose values"#;
+            return Err(at_line(
+                rejection("ambiguous_file", message, help),
+                first_line + u64::from(record.line),
+            ));
+        }
+        let may_be_header = (0..2).any(|field| header.may_be_name(records.text_of(record, field)));
+        if !may_be_header
+            || !header.is_repeated_by(&layout.request, &TopRow::of(records, record, first_line))?
+        {
+            rows.push(*record);
+        }
+    }
+    Ok(rows)
+}
+
+/// Whether a record's quotes may be stray ones, since its lines read as whole records without them.
+fn swallows_records(record: &str, Layout { request, dialect, header, .. }: &Layout) -> bool {
+    let is_undecided = request.wanted.options.quote.is_none() && header.names.len() > 1;
+    if !is_undecided || !record.contains(['\n', '\r']) {
+        return false;
+    }
+    // For a line that is a record: whether it has a number, a date or the like.
+    let as_record = |line: &str| {
+        let cells = Vec::from_iter(line.split(&dialect.delimiter).map(|cell| cell.trim_matches('"')));
+        let has_width = cells.len() >= header.named_width
+            && cells.iter().skip(header.names.len()).all(|cell| cell.is_empty());
+        let typed = has_width.then(|| header.typed_values(&request.wanted, &cells)).flatten()?;
+        Some(typed > 0 || is_value(cells[0]))
+    };
+    let lines =
+        Vec::from_iter(record.split(['\r', '\n']).filter(|line| !line.trim().is_empty()).map(as_record));
+    // Lines of prose often have a comma each, so without values they need more of a likeness.
+    matches!(lines[..], [Some(true), .., Some(true)])
+        || (lines.len() > 2 && record.matches('"').count() == 2 && lines.iter().all(Option::is_some))
+}
+
+/// Whether a record's last field is only the delimiter with which all rows end.
+pub(super) fn has_spare_field(record: &Record, records: &Records, layout: &Layout) -> bool {
+    let width = layout.header.names.len();
+    layout.ends_in_delimiter
+        && record.fields as usize == width + 1
+        && records.cell(record, width).kind == Kind::Null
+}
+
+/// Why a record is malformed. `ending` is that of the file's last one.
+#[inline]
+pub(super) fn of(
+    record: &Record,
+    records: &Records,
+    ending: Option<Ending>,
+    layout: &Layout,
+) -> Option<Arc<str>> {
+    let is_plain = record.fields as usize == layout.header.names.len() && !layout.ends_in_delimiter;
+    if is_plain && record.flaw.is_none() {
+        None
+    } else {
+        explain(record, records, ending, layout).map(Arc::from)
+    }
+}
+
+fn explain(record: &Record, records: &Records, ending: Option<Ending>, layout: &Layout) -> Option<String> {
+    let (header, count) = (&layout.header, record.fields as usize);
+    let ends_in_delimiter = layout.ends_in_delimiter && records.cell(record, count - 1).kind == Kind::Null;
+    let (fields, width) = (count - usize::from(ends_in_delimiter), header.names.len());
+    let cure = match record.flaw {
+        Some(Flaw::StrayQuote) => {
+            let cure =
+                r#"set `source.quote: ""` if quotes are plain text, or `source.escape` if one escapes them"#;
+            return Some(format!("has text after a closing quote; {cure}"));
+        }
+        Some(Flaw::LoneCr) => {
+            return Some("has a CR inside its line; remove it, or quote the value".to_owned());
+        }
+        None if fields > width && width == 1 => {
+            "a header of one column does not show the delimiter, so set `source.delimiter`".to_owned()
+        }
+        None if fields > width => "quote values that hold the delimiter".to_owned(),
+        None if fields < header.least_width => {
+            let lacking = names(header.names[fields..header.least_width].iter().map(String::as_str));
+            let footer = if ending.is_some() { ", and a footer needs `source.skip_footer`" } else { "" };
+            format!(
+                "a row may lack {lacking} only under `optional: true`{footer}; `apply --rebuild` then reads it again"
+            )
+        }
+        None if fields < header.named_width && ending == Some(Ending::Open) => {
+            "it has no line ending, so the file may be cut off".to_owned()
+        }
+        None => return None,
+    };
+    Some(format!("has {fields} field{} instead of {width}; {cure}", if fields == 1 { "" } else { "s" }))
+}

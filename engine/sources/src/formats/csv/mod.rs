@@ -1,0 +1,105 @@
+//! Reads delimited text: cut at record ends in order, then split and converted on any thread.
+
+mod decode;
+mod flaws;
+mod top;
+
+use std::sync::Arc;
+
+use ingestia_common::error::Result;
+use ingestia_core::plan::Format;
+use ingestia_core::text::csv::{Cut, Dialect, cut, cut_before_last, last_record};
+use ingestia_table::run_log::Family;
+
+use super::text::open_text;
+use super::{FileBytes, FileFormat};
+use crate::bytes::Window;
+use crate::limits;
+use crate::reader::{self, Decode, Header, LastRecord, Opened, Reader, Request, text_form};
+
+/// CSV and TSV, which differ only in the delimiter that is tried first.
+pub(super) struct Delimited {
+    format: Format,
+    endings: &'static [&'static str],
+}
+
+impl Delimited {
+    pub const COMMAS: Self = Self { format: Format::Csv, endings: &["csv"] };
+    pub const TABS: Self = Self { format: Format::Tsv, endings: &["tsv", "tab"] };
+}
+
+impl FileFormat for Delimited {
+    fn declared_as(&self) -> Option<Format> {
+        Some(self.format)
+    }
+
+    fn endings(&self) -> &'static [&'static str] {
+        self.endings
+    }
+
+    fn family(&self) -> Family {
+        Family::Text
+    }
+
+    fn is_splittable(&self) -> bool {
+        true
+    }
+
+    fn open(&self, file: FileBytes<'_>, request: &Request) -> Result<Opened> {
+        open_text(file.window, request, |window| open(window, self.format == Format::Tsv, request))
+    }
+}
+
+/// What is known once the header is found.
+struct Layout {
+    request: Request,
+    dialect: Dialect,
+    header: Header,
+    /// Whether its rows have an empty field past the header's last.
+    ends_in_delimiter: bool,
+}
+
+struct CsvReader {
+    window: Window,
+    layout: Arc<Layout>,
+}
+
+pub(super) fn open(mut window: Window, tabs_first: bool, request: &Request) -> Result<Opened> {
+    let Some((dialect, mut header)) = top::read(&mut window, tabs_first, request)? else {
+        return Ok(Opened::empty());
+    };
+    let (extra, warnings) = (std::mem::take(&mut header.extra), Vec::from_iter(header.warning.take()));
+    let top = header.top.take();
+    let form = text_form(Family::Text, &header, request);
+    let ends_in_delimiter = top::ends_in_delimiter(&mut window, &dialect, &header, request)?;
+    let layout = Arc::new(Layout { request: request.clone(), dialect, header, ends_in_delimiter });
+    Ok(Opened { warnings, form, top, ..Opened::new(CsvReader { window, layout }, extra) })
+}
+
+impl Reader for CsvReader {
+    fn next(&mut self) -> Result<Option<Decode>> {
+        let Layout { request, dialect, .. } = &*self.layout;
+        let footer = reader::length(&request.wanted.options);
+        let piece = self.window.piece(request.part_size, |bytes, is_all| match (footer, is_all) {
+            (0, true) => Some(Cut { bytes: bytes.len(), lines: 0 }),
+            (0, false) => cut(bytes, dialect),
+            // The last records seen are held back until more follow them.
+            _ => cut_before_last(bytes, dialect, footer, is_all),
+        })?;
+        if piece.is_none() && footer > 0 {
+            decode::check_footer(&mut self.window, &self.layout)?;
+        }
+        let (layout, is_last) = (self.layout.clone(), self.window.peek(1)?.1);
+        Ok(piece.map(|piece| Box::new(move || decode::rows(piece, is_last, layout)) as Decode))
+    }
+
+    fn last_record(&mut self) -> Result<Option<LastRecord>> {
+        let line = self.window.line();
+        let last = last_record(self.window.peek(limits::RECORD)?.0, &self.layout.dialect);
+        Ok(last.map(|(record, below)| (String::from_utf8_lossy(record).into_owned(), line + below)))
+    }
+
+    fn window(&mut self) -> Option<&mut Window> {
+        Some(&mut self.window)
+    }
+}

@@ -1,0 +1,132 @@
+//! Gets the cells of a workbook's sheets, in any of its file formats.
+
+use std::convert::Infallible;
+use std::fs::File;
+use std::io::{BufReader, Seek};
+
+use calamine::{
+    Data, Dimensions, Error as Failure, Ods, OdsError, Reader, SheetType, SheetVisible, Sheets, Xls,
+    XlsError, Xlsb, Xlsx, XlsxError,
+};
+use ingestia_common::error::{Error, Result};
+use ingestia_core::plan::Source;
+use ingestia_core::text::Epoch;
+use zip::ZipArchive;
+
+use super::markup::{Area, Markup};
+use super::sheet::{Sheet, SheetBuilder};
+use crate::limits;
+use crate::problems::{corrupt, decoding, rejection, unreadable};
+
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Flavour {
+    Xlsx,
+    Xlsb,
+    Xls,
+    Ods,
+}
+
+pub struct Book {
+    sheets: Sheets<BufReader<File>>,
+    /// The same file, for its XML.
+    file: File,
+    pub epoch: Epoch,
+}
+
+impl Book {
+    pub(super) fn open(file: File, flavour: Flavour) -> Result<Self> {
+        let reader = BufReader::new(file.try_clone().map_err(unreadable)?);
+        let sheets = decoding::<_, Infallible>("a workbook", || {
+            Ok(match flavour {
+                Flavour::Xlsx => Xlsx::new(reader).map(Sheets::Xlsx).map_err(Failure::from),
+                Flavour::Xlsb => Xlsb::new(reader).map(Sheets::Xlsb).map_err(Failure::from),
+                Flavour::Xls => Xls::new(reader).map(Sheets::Xls).map_err(Failure::from),
+                Flavour::Ods => Ods::new(reader).map(Sheets::Ods).map_err(Failure::from),
+            })
+        })?;
+        let sheets = sheets.map_err(|error| explain(&error, &file))?;
+        let from_1904 = match &sheets {
+            Sheets::Xlsx(book) => book.has_1904_epoch(),
+            Sheets::Xlsb(book) => book.has_1904_epoch(),
+            Sheets::Xls(book) => book.has_1904_epoch(),
+            Sheets::Ods(_) => false,
+        };
+        Ok(Self { sheets, file, epoch: if from_1904 { Epoch::From1904 } else { Epoch::From1900 } })
+    }
+
+    pub fn sheet_names(&self, with_hidden: bool) -> Vec<String> {
+        (self.sheets.sheets_metadata().iter())
+            .filter(|sheet| {
+                sheet.typ == SheetType::WorkSheet && (with_hidden || sheet.visible == SheetVisible::Visible)
+            })
+            .map(|sheet| sheet.name.clone())
+            .collect()
+    }
+
+    /// Enough rows to find the header in, as their cells are stored.
+    pub(super) fn top(&mut self, name: &str, options: &Source) -> Result<Sheet> {
+        self.cells(name, options, limits::HEADER_SEARCH)?.finish(&Markup::default())
+    }
+
+    pub fn sheet(&mut self, name: &str, options: &Source) -> Result<Sheet> {
+        let cells = self.cells(name, options, usize::MAX)?;
+        let archive = || Ok::<_, Box<dyn std::error::Error>>(ZipArchive::new(self.file.try_clone()?)?);
+        let merged = |ranges: Vec<Dimensions>| {
+            let area = |Dimensions { start, end }| Area { rows: start.0..=end.0, columns: start.1..=end.1 };
+            Markup { merged: ranges.into_iter().map(area).collect(), ..Markup::default() }
+        };
+        let markup = decoding("a workbook", || match &mut self.sheets {
+            Sheets::Xlsx(_) => Markup::of_xlsx(&mut archive()?, name, cells.has_long_numbers),
+            Sheets::Ods(_) => Markup::of_ods(&mut archive()?, name),
+            Sheets::Xls(book) => Ok(merged(book.merge_cells_by_sheet_name(name)?)),
+            Sheets::Xlsb(book) => Ok(merged(book.merge_cells_by_sheet_name(name)?)),
+        })?;
+        cells.finish(&markup)
+    }
+
+    /// The first `rows` rows that are not empty, below those that the options skip.
+    fn cells<'a>(&mut self, name: &str, options: &'a Source, rows: usize) -> Result<SheetBuilder<'a>> {
+        let mut sheet = SheetBuilder::new(self.epoch, options, rows);
+        decoding::<_, calamine::Error>("a workbook", || {
+            // Cell by cell where the library can, since its ranges hold every cell up to the farthest.
+            match &mut self.sheets {
+                Sheets::Xlsx(book) => {
+                    let mut cells = book.worksheet_cells_reader(name)?;
+                    while let Some(cell) = cells.next_cell_with_formula_metadata()?
+                        && sheet.add(cell.pos, &cell.value.into(), cell.formula.is_some())
+                    {
+                    }
+                }
+                Sheets::Xlsb(book) => {
+                    let mut cells = book.worksheet_cells_reader(name)?;
+                    while let Some(cell) = cells.next_cell()?
+                        && sheet.add(cell.get_position(), &Data::from(cell.get_value().clone()), false)
+                    {
+                    }
+                }
+                book => {
+                    let range = book.worksheet_range(name)?;
+                    let (top, left) = range.start().unwrap_or_default();
+                    let place = |row: usize, column: usize| (top + row as u32, left + column as u32);
+                    range
+                        .used_cells()
+                        .all(|(row, column, value)| sheet.add(place(row, column), value, false));
+                }
+            }
+            Ok(())
+        })?;
+        Ok(sheet)
+    }
+}
+
+/// A newer workbook with a password is wrapped in the container of an old one, and so is first taken for that.
+fn explain(error: &Failure, mut file: &File) -> Error {
+    let is_locked = matches!(error, Failure::Xls(XlsError::Password) | Failure::Ods(OdsError::Password))
+        || (matches!(error, Failure::Xls(_))
+            && file.rewind().is_ok()
+            && matches!(Xlsx::new(file), Err(XlsxError::Password)));
+    if is_locked {
+        return rejection("encrypted_file", "the workbook has a password", "save a copy without one");
+    }
+    corrupt("a workbook", error)
+}

@@ -1,0 +1,72 @@
+//! Which of a workbook's sheets are read.
+
+use globset::GlobBuilder;
+use ingestia_common::error::{Error, Result};
+use ingestia_core::plan::Sheets;
+use ingestia_core::text::fold;
+
+use super::book::Book;
+use super::top_rows;
+use crate::problems::{names, rejection};
+use crate::reader::{Request, fit, undecided};
+
+/// The sheets that some names and globs select, in the workbook's order. A glob takes no hidden sheet.
+pub fn select(book: &Book, wanted: &[String]) -> Result<Vec<String>> {
+    let (all, visible) = (book.sheet_names(true), book.sheet_names(false));
+    let mut is_selected = vec![false; all.len()];
+    for wanted in wanted {
+        let glob = Sheets::is_glob(wanted).then(|| GlobBuilder::new(wanted).case_insensitive(true).build());
+        let glob = glob.transpose().map_err(Error::internal)?.map(|glob| glob.compile_matcher());
+        let takes = |name: &String| match &glob {
+            Some(glob) => visible.contains(name) && glob.is_match(name),
+            None => fold(name) == fold(wanted),
+        };
+        if !all.iter().any(takes) {
+            let help = format!("set `source.sheet` to one of {}", names(all.iter().map(String::as_str)));
+            return Err(rejection(
+                "missing_sheet",
+                format!("the workbook has no sheet {}", names([wanted.as_str()])),
+                help,
+            ));
+        }
+        is_selected.iter_mut().zip(&all).for_each(|(is_selected, name)| *is_selected |= takes(name));
+    }
+    Ok(all
+        .into_iter()
+        .zip(is_selected)
+        .filter_map(|(name, is_selected)| is_selected.then_some(name))
+        .collect())
+}
+
+/// The declared sheet, or else the one visible sheet that has the columns; and the others that have cells. None if
+/// all are empty.
+pub(super) fn choose(book: &mut Book, request: &Request) -> Result<Option<(String, Vec<String>)>> {
+    let options = &request.wanted.options;
+    let candidates = match (&request.sheet, &options.sheet) {
+        (Some(name), _) | (_, Some(Sheets::One(name))) => select(book, std::slice::from_ref(name))?,
+        (_, Some(Sheets::Several(wanted))) => select(book, wanted)?,
+        (None, None) => book.sheet_names(false),
+    };
+    if let [only] = &candidates[..] {
+        return Ok(Some((only.clone(), Vec::new())));
+    }
+    if options.sheet.is_some() {
+        return Err(rejection(
+            "ambiguous_file",
+            "a pipe cannot be read once for each sheet",
+            "save the workbook as a file",
+        ));
+    }
+    let mut fits = Vec::new();
+    for name in candidates {
+        let top = top_rows(&book.top(&name, options)?, request);
+        fits.extend(fit(request, &top).map(|fit| (name, fit)));
+    }
+    let complete: Vec<_> =
+        fits.iter().filter(|(_, fit)| fit.complete).map(|(name, _)| name.as_str()).collect();
+    if complete.len() > 1 && !request.wanted.inputs.is_empty() {
+        return Err(undecided("sheet", &names(complete), "sheet"));
+    }
+    let Some(best) = (0..fits.len()).rev().max_by_key(|&at| fits[at].1) else { return Ok(None) };
+    Ok(Some((fits.remove(best).0, fits.into_iter().map(|(name, _)| name).collect())))
+}

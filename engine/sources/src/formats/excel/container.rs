@@ -1,0 +1,61 @@
+//! Opens a workbook's container, unless it would unpack past the limit.
+
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek};
+
+use ingestia_common::error::Result;
+use zip::ZipArchive;
+
+use super::book::{Book, Flavour};
+use super::repeats;
+use crate::bytes::Raw;
+use crate::limits;
+use crate::problems::{corrupt, too_large, unreadable};
+
+pub fn open_zipped(mut archive: ZipArchive<File>, raw: &Raw) -> Result<Book> {
+    raw.advance_to(u64::MAX)?;
+    check_expansion(&mut archive, raw.count())?;
+    let has = |name| archive.index_for_name(name).is_some();
+    let flavour = match (has("content.xml"), has("xl/workbook.bin")) {
+        (true, _) => Flavour::Ods,
+        (_, true) => Flavour::Xlsb,
+        _ => Flavour::Xlsx,
+    };
+    let mut file = archive.into_inner();
+    file.rewind().map_err(unreadable)?;
+    Book::open(file, flavour)
+}
+
+pub fn open_xls(file: File, raw: &Raw) -> Result<Book> {
+    raw.advance_to(u64::MAX)?;
+    Book::open(file, Flavour::Xls)
+}
+
+/// The sizes that a zip states are checked first, and then that they are true, since the workbook's
+/// reader would unpack whatever is there.
+fn check_expansion(archive: &mut ZipArchive<File>, size: u64) -> Result<()> {
+    let most =
+        size.saturating_mul(limits::WORKBOOK_EXPANSION).clamp(limits::FREE_EXPANSION, limits::WORKBOOK);
+    let past_limit = || {
+        too_large(
+            format!("the workbook unpacks to more than its limit of {} MiB", most >> 20),
+            "save the sheet as CSV",
+        )
+    };
+    let mut left = most;
+    for index in 0..archive.len() {
+        let entry = archive.by_index(index).map_err(|error| corrupt("a workbook", error))?;
+        let stated = entry.size();
+        left = left.checked_sub(stated).ok_or_else(past_limit)?;
+        let found = io::copy(&mut entry.take(stated + 1), &mut io::sink());
+        if found.map_err(|error| corrupt("a workbook", error))? != stated {
+            return Err(corrupt("a workbook", "a part of it has another size than it says"));
+        }
+    }
+    if let Ok(content) = archive.by_name("content.xml")
+        && repeats::spelled_out(BufReader::new(content)).map_err(|error| corrupt("a workbook", error))? > most
+    {
+        return Err(past_limit());
+    }
+    Ok(())
+}

@@ -1,0 +1,167 @@
+//! Reads workbooks: the sheet that has the declared columns is loaded, and converted in parts.
+
+mod book;
+mod choice;
+mod container;
+mod markup;
+mod repeats;
+mod sheet;
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+
+use ingestia_common::error::Result;
+use ingestia_core::plan::Format;
+use ingestia_table::run_log::Family;
+
+pub use self::book::Book;
+pub use self::choice::select;
+pub use self::container::{open_xls, open_zipped};
+use self::sheet::Sheet;
+use super::csv::Delimited;
+use super::{FileBytes, FileFormat, MAGIC_BYTES};
+use crate::problems::corrupt;
+use crate::reader::{
+    self, Columns, Decode, Header, LastRecord, Opened, Reader, Request, Rows, Sent, TopRow, fit, text_form,
+    tiles,
+};
+
+/// Workbooks. One that is a zip is recognised as the file is unpacked, and goes straight to [`open`].
+pub struct Excel;
+
+impl FileFormat for Excel {
+    fn declared_as(&self) -> Option<Format> {
+        Some(Format::Excel)
+    }
+
+    fn endings(&self) -> &'static [&'static str] {
+        &["xlsx", "xlsm", "xlsb", "xls", "ods"]
+    }
+
+    /// That of the old binary workbooks.
+    fn has_magic(&self, head: &[u8]) -> bool {
+        head.starts_with(&[0xD0, 0xCF, 0x11, 0xE0])
+    }
+
+    fn family(&self) -> Family {
+        Family::Sheet
+    }
+
+    fn open(&self, mut file: FileBytes<'_>, request: &Request) -> Result<Opened> {
+        let stored = file.stored;
+        if self.has_magic(file.window.peek(MAGIC_BYTES)?.0) {
+            open(open_xls(file.into_file()?, stored)?, request)
+        } else if file.name.to_ascii_lowercase().ends_with(".xls") {
+            // Many programs call their tab-separated text `.xls`.
+            Delimited::COMMAS.open(file, request)
+        } else {
+            Err(corrupt("a workbook", "it does not start as one"))
+        }
+    }
+}
+
+struct Layout {
+    request: Request,
+    sheet: Sheet,
+    header: Header,
+}
+
+/// Some rows of the sheet: all that are left to read, or one part.
+struct Span {
+    layout: Arc<Layout>,
+    rows: Range<usize>,
+}
+
+pub fn open(mut book: Book, request: &Request) -> Result<Opened> {
+    let Some((name, others)) = choice::choose(&mut book, request)? else { return Ok(Opened::empty()) };
+    let mut sheet = book.sheet(&name, &request.wanted.options)?;
+    let mut top = top_rows(&sheet, request);
+    let Some(mut found) = fit(request, &top) else { return Ok(Opened::empty()) };
+    // Of a header in several rows, the last has the columns' own names.
+    while let Some(row) = found.header_row(request).filter(|&row| sheet.goes_on(row))
+        && let Some(next) = top.get(row + 1..row + 2)
+        && fit(request, next).is_some_and(|next| next.complete)
+    {
+        top[row].cells.fill(String::new());
+        found = found.one_row_down();
+    }
+    let mut header = Header::new(request, &top, found)?;
+    let width = header.names.len();
+    sheet.retain_rows(header.rows_above, |sheet, row| {
+        let may_be_header = (0..2).any(|field| header.may_be_name(sheet.cell(row, field).text));
+        Ok(!may_be_header || !header.is_repeated_by(request, &sheet.top_row(row, width))?)
+    })?;
+    let end = sheet.len().saturating_sub(reader::length(&request.wanted.options)).max(header.rows_above);
+    reader::check_dropped(
+        (end..sheet.len()).map(|row| sheet.top_row(row, width)).collect(),
+        &header,
+        &request.wanted,
+    )?;
+    let (extra, warnings) = (std::mem::take(&mut header.extra), Vec::from_iter(header.warning.take()));
+    let (form, top) = (text_form(Family::of_sheet(book.epoch), &header, request), header.top.take());
+    let (rows, sheets) =
+        (header.rows_above..end, (book.sheet_names(true).len() > 1).then_some((name, others)));
+    let layout = Arc::new(Layout { request: request.clone(), sheet, header });
+    Ok(Opened { warnings, sheets, top, form, ..Opened::new(Span { layout, rows }, extra) })
+}
+
+/// A sheet does not store empty cells, so by position it has every declared column.
+fn top_rows(sheet: &Sheet, request: &Request) -> Vec<TopRow> {
+    let by_position = request.wanted.options.header == Some(false);
+    sheet.top_rows(if by_position { request.wanted.positions.len() } else { 0 })
+}
+
+impl Reader for Span {
+    fn next(&mut self) -> Result<Option<Decode>> {
+        let Layout { request, header, .. } = &*self.layout;
+        let count = (request.part_size / (16 * header.names.len().max(1))).max(1).min(self.rows.len());
+        let part = Span { layout: self.layout.clone(), rows: self.rows.start..self.rows.start + count };
+        self.rows.start += count;
+        Ok((count > 0).then(|| Box::new(move || part.decode()) as Decode))
+    }
+
+    /// Its cells are joined by commas.
+    fn last_record(&mut self) -> Result<Option<LastRecord>> {
+        let Layout { sheet, header, .. } = &*self.layout;
+        let last = (header.rows_above..sheet.len()).last().map(|row| sheet.top_row(row, 0));
+        Ok(last.map(|TopRow { line, cells }| (cells.join(",").trim_end_matches(',').to_owned(), line)))
+    }
+}
+
+impl Span {
+    fn decode(self) -> Result<Rows> {
+        let (Layout { request, sheet, header }, first) = (&*self.layout, self.rows.start);
+        let cell = |row, input: usize| sheet.cell(first + row, header.fields[input].unwrap_or(usize::MAX));
+        let mut columns = Columns::new(&request.wanted, sheet.text(), self.rows.len(), true, |input| {
+            header.fields[input].is_some()
+        });
+        for tile in tiles(self.rows.len()) {
+            columns.extend(tile.len(), |input, cells| {
+                cells.iter_mut().zip(tile.clone()).for_each(|(place, row)| *place = cell(row, input));
+            });
+        }
+        let values = columns.finish(|row, input| cell(row, input).show().map(String::from))?;
+        let is_unnamed =
+            |field: &usize| *field >= header.names.len() || header.unnamed.binary_search(field).is_ok();
+        let filled = self.rows.clone().flat_map(|row| sheet.filled(row)).filter(is_unnamed);
+        Ok(Rows {
+            lines: self.rows.clone().map(|row| sheet.line(row) as i64).collect(),
+            extra: BTreeSet::from_iter(filled).into_iter().map(|field| header.name(field)).collect(),
+            values,
+            malformed: Vec::new(),
+            seen: None,
+            sent: Arc::new(self),
+        })
+    }
+}
+
+impl Sent for Span {
+    fn members(&self, row: usize) -> Vec<(String, String)> {
+        let (Layout { sheet, header, .. }, row) = (&*self.layout, self.rows.start + row);
+        let named = (0..header.names.len()).filter(|field| header.unnamed.binary_search(field).is_err());
+        let fields: BTreeSet<_> = named.chain(sheet.filled(row)).collect();
+        let member = |field| (header.name(field), reader::of_sheet(sheet.cell(row, field)));
+        fields.into_iter().map(member).collect()
+    }
+}

@@ -1,0 +1,295 @@
+//! A sheet's filled cells, as text that says what kind of value each was.
+
+use std::fmt::Write;
+use std::ops::Range;
+use std::sync::Arc;
+
+use calamine::{Data, ExcelDateTime};
+use chrono::{DateTime, NaiveTime};
+use ingestia_common::error::Result;
+use ingestia_core::plan::Source;
+use ingestia_core::text::{Cell, Epoch, Kind, Text, serial_micros};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::markup::{Area, Markup};
+use crate::limits;
+use crate::problems::{check_width, too_large};
+use crate::reader::TopRow;
+
+/// What a formula without a result is shown as.
+const UNCALCULATED: &str = "#FORMULA";
+
+/// Rows without a value are left out.
+pub struct Sheet {
+    text: Arc<Text>,
+    /// By row, then column.
+    cells: Vec<Filled>,
+    rows: Vec<Range<usize>>,
+    /// The column of field 0.
+    left: u32,
+}
+
+#[derive(Clone)]
+struct Filled {
+    row: u32,
+    column: u32,
+    kind: Kind,
+    is_formula: bool,
+    /// Whether it is a merged cell's value in a further column. A title or a name counts once.
+    is_spread: bool,
+    span: Range<u32>,
+}
+
+pub(super) struct SheetBuilder<'a> {
+    epoch: Epoch,
+    options: &'a Source,
+    rows_left: usize,
+    text: String,
+    cells: Vec<Filled>,
+    /// Whether some number is past those that a float holds whole.
+    pub has_long_numbers: bool,
+}
+
+impl<'a> SheetBuilder<'a> {
+    pub fn new(epoch: Epoch, options: &'a Source, rows: usize) -> Self {
+        Self {
+            epoch,
+            options,
+            rows_left: rows,
+            text: String::new(),
+            cells: Vec::new(),
+            has_long_numbers: false,
+        }
+    }
+
+    /// Whether more cells are wanted.
+    pub fn add(&mut self, (row, column): (u32, u32), value: &Data, has_formula: bool) -> bool {
+        let is_empty = matches!(value, Data::Empty) && !has_formula;
+        if is_empty || matches!(value, Data::String(text) if text.is_empty()) {
+            return true;
+        }
+        if u64::from(row) >= self.options.skip_rows && self.cells.last().is_none_or(|last| last.row != row) {
+            let Some(left) = self.rows_left.checked_sub(1) else { return false };
+            self.rows_left = left;
+        }
+        let start = self.text.len() as u32;
+        let kind = self.write(value);
+        self.has_long_numbers |= matches!(value, Data::Float(number) if number.abs() >= (1_u64 << 53) as f64);
+        self.cells.push(Filled {
+            row,
+            column,
+            kind,
+            is_formula: has_formula,
+            is_spread: false,
+            span: start..self.text.len() as u32,
+        });
+        self.text.len() as u64 <= limits::WORKBOOK / 2
+    }
+
+    fn write(&mut self, value: &Data) -> Kind {
+        let (kind, text): (_, &dyn std::fmt::Display) = match value {
+            Data::Int(number) => (Kind::Serial(self.epoch), number),
+            Data::Float(number) if number.is_finite() => (Kind::Serial(self.epoch), number),
+            Data::Float(number) => (Kind::Error, number),
+            Data::String(text) => (Kind::Text, text),
+            Data::Bool(flag) => (Kind::Boolean, flag),
+            Data::DateTime(time) => match moment(time, self.epoch) {
+                Some(text) => (Kind::Moment, &text.clone()),
+                None => return self.write(&Data::Float(time.as_f64())),
+            },
+            Data::DateTimeIso(text) => (Kind::Moment, &text.replacen('T', " ", 1)),
+            Data::DurationIso(text) => {
+                (Kind::Moment, &text.replace("PT", "").replace(['H', 'M'], ":").replace('S', ""))
+            }
+            Data::Error(error) => (Kind::Error, error),
+            Data::Empty => (Kind::Error, &UNCALCULATED),
+        };
+        let _ = write!(self.text, "{text}");
+        kind
+    }
+
+    fn apply(&mut self, markup: &Markup) -> Result<()> {
+        for cell in self.cells.iter_mut().filter(|cell| matches!(cell.kind, Kind::Serial(_) | Kind::Moment)) {
+            let is_zero =
+                matches!(&self.text[cell.span.start as usize..cell.span.end as usize], "0" | "00:00:00");
+            let text = match markup.digits.get(&(cell.row, cell.column)) {
+                _ if markup.is_uncalculated && cell.is_formula && is_zero => {
+                    cell.kind = Kind::Error;
+                    UNCALCULATED
+                }
+                Some(digits) if cell.kind != Kind::Moment => digits,
+                _ => continue,
+            };
+            cell.span = self.text.len() as u32..(self.text.len() + text.len()) as u32;
+            self.text.push_str(text);
+        }
+        self.cells.sort_by_key(|cell| (cell.row, cell.column));
+        self.spread(&markup.merged)?;
+        let is_within =
+            |area: &Area, cell: &Filled| area.rows.contains(&cell.row) && area.columns.contains(&cell.column);
+        // Only now, since a merged range may start in a row that is skipped.
+        self.cells.retain(|cell| u64::from(cell.row) >= self.options.skip_rows);
+        self.cells.retain(|cell| !markup.totals.iter().any(|area| is_within(area, cell)));
+        Ok(())
+    }
+
+    /// Gives each cell of a merged range its value, in the rows that have some value of their own.
+    fn spread(&mut self, merged: &[Area]) -> Result<()> {
+        let mut rows =
+            Vec::from_iter(self.cells.iter().take_while(|_| !merged.is_empty()).map(|cell| cell.row));
+        rows.dedup();
+        let (right, mut copies) = (self.cells.iter().map(|cell| cell.column).max().unwrap_or(0), Vec::new());
+        for area in merged {
+            let first = (*area.rows.start(), *area.columns.start());
+            let Ok(at) = self.cells.binary_search_by_key(&first, |cell| (cell.row, cell.column)) else {
+                continue;
+            };
+            for &row in rows[rows.partition_point(|row| *row < first.0)..]
+                .iter()
+                .take_while(|row| area.rows.contains(row))
+            {
+                let copy =
+                    |column| Filled { row, column, is_spread: column > first.1, ..self.cells[at].clone() };
+                copies.extend((first.1..=right.min(*area.columns.end())).map(copy));
+                check_size(copies.len() * size_of::<Filled>())?;
+            }
+        }
+        if !copies.is_empty() {
+            self.cells.splice(..0, copies);
+            self.cells.sort_by_key(|cell| (cell.row, cell.column));
+            self.cells.dedup_by_key(|cell| (cell.row, cell.column));
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self, markup: &Markup) -> Result<Sheet> {
+        check_size(self.text.len())?;
+        self.apply(markup)?;
+        let columns = || self.cells.iter().map(|cell| cell.column);
+        // By position, an empty first column must not shift the others.
+        let left = columns().min().filter(|_| self.options.header != Some(false)).unwrap_or(0);
+        check_width(columns().max().map_or(0, |right| (right - left) as usize + 1))?;
+        let is_comment = |cell: &Filled| {
+            let text = &self.text[cell.span.start as usize..cell.span.end as usize];
+            cell.kind == Kind::Text
+                && self.options.comment.as_ref().is_some_and(|mark| text.starts_with(mark))
+        };
+        let rows = self.cells.chunk_by(|a, b| a.row == b.row).scan(0, |start, row| {
+            *start += row.len();
+            Some(*start - row.len()..*start)
+        });
+        let rows = rows
+            .filter(|row| !(self.cells[row.start].column == left && is_comment(&self.cells[row.start])))
+            .collect();
+        Ok(Sheet { text: Arc::new(Text::new(self.text.into_bytes())), cells: self.cells, rows, left })
+    }
+}
+
+fn check_size(bytes: usize) -> Result<()> {
+    if bytes as u64 <= limits::WORKBOOK / 2 {
+        return Ok(());
+    }
+    Err(too_large(
+        format!("the sheet holds more than the limit of {} MiB of text", limits::WORKBOOK >> 21),
+        "save it as CSV",
+    ))
+}
+
+/// A cell that is formatted as a date, a time of day or a duration, as it would be shown.
+fn moment(time: &ExcelDateTime, epoch: Epoch) -> Option<String> {
+    let days = time.as_f64();
+    if time.is_duration() || (0.0..1.0).contains(&days) {
+        let millis = (days.abs() * 86_400_000.0).round() as u64;
+        let (sign, seconds) = (if days < 0.0 { "-" } else { "" }, millis / 1000);
+        let fraction =
+            if millis.is_multiple_of(1000) { String::new() } else { format!(".{:03}", millis % 1000) };
+        return Some(format!(
+            "{sign}{:02}:{:02}:{:02}{fraction}",
+            seconds / 3600,
+            seconds / 60 % 60,
+            seconds % 60
+        ));
+    }
+    let local = DateTime::from_timestamp_micros(serial_micros(days, epoch).ok()?)?.naive_utc();
+    Some(if local.time() == NaiveTime::MIN { local.date().to_string() } else { local.to_string() })
+}
+
+impl Sheet {
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn text(&self) -> &Arc<Text> {
+        &self.text
+    }
+
+    /// The row's number as the spreadsheet shows it.
+    pub fn line(&self, row: usize) -> u64 {
+        u64::from(self.cells[self.rows[row].start].row) + 1
+    }
+
+    pub fn cell(&self, row: usize, field: usize) -> Cell<'_> {
+        self.find(row, field).map_or(Cell::NULL, |cell| Cell::new(cell.kind, self.text_of(cell)))
+    }
+
+    fn find(&self, row: usize, field: usize) -> Option<&Filled> {
+        let cells = &self.cells[self.rows[row].clone()];
+        cells
+            .binary_search_by_key(&field, |cell| (cell.column - self.left) as usize)
+            .ok()
+            .map(|at| &cells[at])
+    }
+
+    fn text_of(&self, cell: &Filled) -> &str {
+        &self.text.as_str()[cell.span.start as usize..cell.span.end as usize]
+    }
+
+    /// Keeps the rows from `first` on only if they pass.
+    pub fn retain_rows(&mut self, first: usize, passes: impl Fn(&Self, usize) -> Result<bool>) -> Result<()> {
+        let verdicts =
+            (0..self.len()).map(|row| Ok(row < first || passes(self, row)?)).collect::<Result<Vec<_>>>()?;
+        let mut verdicts = verdicts.into_iter();
+        self.rows.retain(|_| verdicts.next() == Some(true));
+        Ok(())
+    }
+
+    /// Of its cells alone, so that a change to another sheet leaves it as it is.
+    pub fn hash(&self) -> u128 {
+        let mut hasher = Xxh3::new();
+        for cell in &self.cells {
+            let is_text = u32::from(cell.kind == Kind::Text);
+            [cell.row, cell.column, cell.span.len() as u32, is_text]
+                .iter()
+                .for_each(|word| hasher.update(&word.to_le_bytes()));
+            hasher.update(self.text_of(cell).as_bytes());
+        }
+        hasher.digest128()
+    }
+
+    /// One row as text, at least this wide.
+    pub fn top_row(&self, row: usize, least_width: usize) -> TopRow {
+        let width = self.filled(row).last().map_or(0, |last| last + 1).max(least_width);
+        let text = |field| {
+            self.find(row, field).filter(|cell| !cell.is_spread).map_or("", |cell| self.text_of(cell))
+        };
+        TopRow { line: self.line(row), cells: (0..width).map(|field| text(field).to_owned()).collect() }
+    }
+
+    /// Whether a merged range reaches down from this row into the next.
+    pub fn goes_on(&self, row: usize) -> bool {
+        let span = |row, field| self.find(row, field).map(|cell| &cell.span);
+        row + 1 < self.len() && self.filled(row).any(|field| span(row, field) == span(row + 1, field))
+    }
+
+    /// The fields in which a row has a value.
+    pub fn filled(&self, row: usize) -> impl Iterator<Item = usize> {
+        self.cells[self.rows[row].clone()].iter().map(|cell| (cell.column - self.left) as usize)
+    }
+
+    /// The rows that may be the header, all equally wide.
+    pub fn top_rows(&self, least_width: usize) -> Vec<TopRow> {
+        let rows = 0..self.len().min(limits::HEADER_SEARCH);
+        let width = rows.clone().flat_map(|row| self.filled(row)).max().map_or(0, |last| last + 1);
+        rows.map(|row| self.top_row(row, width.max(least_width))).collect()
+    }
+}

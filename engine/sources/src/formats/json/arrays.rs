@@ -1,0 +1,67 @@
+//! Records that are arrays. As in delimited text, the first names the items, unless they bind by position.
+
+use std::sync::Arc;
+
+use ingestia_common::error::Result;
+use ingestia_core::text::{Kind, json};
+
+use super::Found;
+use crate::reader::{Header, Request, TopRow, fit, json_text};
+
+/// None unless the file's first record is an array of plain values.
+pub(super) fn header(first: &Found, request: &Request) -> Result<Option<Header>> {
+    let by_position = request.wanted.options.header == Some(false);
+    let row = first
+        .plain_items(0)
+        .filter(|(row, kinds)| !row.cells.is_empty() && (by_position || !kinds.contains(&Kind::Json)));
+    let Some((row, kinds)) = row else { return Ok(None) };
+    let rows = [row];
+    let mut header = fit(request, &rows).map(|fit| Header::new(request, &rows, fit)).transpose()?;
+    if let Some(top) = header.as_mut().and_then(|header| header.top.as_mut()) {
+        top.is_record |= kinds.iter().any(|kind| !matches!(kind, Kind::Text | Kind::Escaped));
+    }
+    Ok(header)
+}
+
+impl Found {
+    /// None unless there is such a record, and it is an array.
+    fn plain_items(&self, row: usize) -> Option<(TopRow, Vec<Kind>)> {
+        let (line, mut cells, mut kinds) = (self.records.get(row)?.1, Vec::new(), Vec::new());
+        let read = json::items(self.record(row), |item| {
+            cells.push(item.show().unwrap_or_default().into_owned());
+            kinds.push(item.kind);
+        });
+        read.ok().map(|_| (TopRow { line, cells }, kinds))
+    }
+
+    /// Makes an object of each array that has one item for each of the header's names. The header again is no record.
+    pub(super) fn named(self, header: &Header, request: &Request) -> Result<Self> {
+        let names = Vec::from_iter(header.names.iter().map(|name| json_text(Some(name))));
+        let (mut text, mut records, mut sound_until) = (String::new(), Vec::new(), 0);
+        for (row, (span, line)) in self.records.iter().enumerate() {
+            let (start, mut members) = (text.len(), Vec::new());
+            let read = json::items(self.record(row), |item| {
+                members.push(match item.kind {
+                    Kind::Null => "null".to_owned(),
+                    Kind::Text | Kind::Escaped => format!("\"{}\"", item.text),
+                    _ => item.text.to_owned(),
+                });
+            });
+            if members.iter().take(2).any(|item| header.may_be_name(item.trim_matches('"')))
+                && let Some((items, _)) = self.plain_items(row)
+                && header.is_repeated_by(request, &items)?
+            {
+                continue;
+            }
+            if read.is_ok() && members.len() == names.len() {
+                let members = names.iter().zip(members).map(|(name, value)| format!("{name}:{value}"));
+                text += &format!("{{{}}}", Vec::from_iter(members).join(","));
+            } else {
+                text += self.record(row);
+            }
+            records.push((start..text.len(), *line));
+            sound_until = if span.end <= self.sound_until { text.len() } else { sound_until };
+        }
+        Ok(Self { text: Arc::new(self.text.rearranged(text)), records, sound_until })
+    }
+}

@@ -1,0 +1,119 @@
+//! The file formats, and how a file finds its reader.
+//!
+//! A format is one module with a [`FileFormat`], and one line in `FORMATS`.
+
+mod csv;
+mod excel;
+mod json;
+mod parquet;
+mod text;
+
+use std::fs::File;
+use std::path::Path;
+
+use ingestia_common::error::Result;
+use ingestia_core::plan::{Format, Source};
+use ingestia_table::run_log::Family;
+
+pub use self::excel::{Book, Excel, open as excel_open, open_xls, open_zipped, select};
+pub use self::json::read_held;
+use crate::bytes::{Raw, Window};
+use crate::problems::rejection;
+use crate::reader::{Opened, Request};
+
+pub const PACKED_ENDINGS: [&str; 5] = ["gz", "gzip", "zst", "zstd", "zip"];
+
+/// Where two formats have one ending or magic number, the first has it.
+const FORMATS: &[&dyn FileFormat] = &[
+    &excel::Excel,
+    &parquet::Parquet,
+    &json::Json::DOCUMENTS,
+    &json::Json::LINES,
+    &csv::Delimited::COMMAS,
+    &csv::Delimited::TABS,
+];
+
+/// How many of a file's first bytes [`FileFormat::has_magic`] sees.
+pub const MAGIC_BYTES: usize = 512;
+
+/// One way to store records in a file. Compression is taken off before a format sees the bytes.
+pub trait FileFormat: Sync {
+    /// The value of `source.format` that selects it, if it has one.
+    fn declared_as(&self) -> Option<Format> {
+        None
+    }
+
+    /// The endings of file names that select it, in lower case and without the dot.
+    fn endings(&self) -> &'static [&'static str];
+
+    /// Whether a file that starts with these bytes has this format, whatever its name or dictionary says.
+    fn has_magic(&self, _head: &[u8]) -> bool {
+        false
+    }
+
+    /// How its values are typed, which a replay of its quarantined rows has to know.
+    fn family(&self) -> Family;
+
+    /// Whether it may have one record on each line, so that a cluster can read one file in several tasks.
+    fn is_splittable(&self) -> bool {
+        false
+    }
+
+    /// Reads the header, if there is one, and gives the reader of the records.
+    fn open(&self, file: FileBytes<'_>, request: &Request) -> Result<Opened>;
+}
+
+/// The content of a file, decompressed and not yet read.
+pub struct FileBytes<'a> {
+    pub window: Window,
+    /// Where these same bytes can be read at random.
+    pub path: Option<&'a Path>,
+    /// The name of the file, or of the entry that a zip held.
+    pub name: &'a str,
+    /// The bytes as they are stored, which are hashed as they pass.
+    pub stored: &'a Raw,
+}
+
+impl FileBytes<'_> {
+    /// For a format that needs random access. What comes through a pipe or a decoder is copied to a temporary file.
+    pub fn into_file(self) -> Result<File> {
+        self.window.into_file(self.path)
+    }
+}
+
+/// Gives a file to the format that its first bytes, its dictionary or its name selects, in that order.
+pub fn open(mut file: FileBytes<'_>, request: &Request) -> Result<Opened> {
+    let (options, head) = (&request.wanted.options, file.window.peek(MAGIC_BYTES)?.0);
+    let by_magic = FORMATS.iter().copied().find(|format| format.has_magic(head));
+    match by_magic.or_else(|| expected_format(file.name, options)) {
+        Some(format) => format.open(file, request),
+        None if options.format == Some(Format::Delta) => Err(rejection(
+            "unknown_format",
+            "the file is not part of a Delta table",
+            "point `source.path` at the folder that holds `_delta_log`",
+        )),
+        None => text::open_text(file.window, request, |mut window| {
+            if json::looks_like_json(window.peek(crate::limits::HEAD)?.0) {
+                json::open(window, false, request)
+            } else {
+                csv::open(window, false, request)
+            }
+        }),
+    }
+}
+
+/// The format that the dictionary declares, or else the file's name tells.
+pub fn expected_format(name: &str, options: &Source) -> Option<&'static dyn FileFormat> {
+    match options.format {
+        Some(declared) => FORMATS.iter().copied().find(|format| format.declared_as() == Some(declared)),
+        None => format_of_name(name),
+    }
+}
+
+/// The format that a name's ending tells, under any ending of compression.
+pub fn format_of_name(name: &str) -> Option<&'static dyn FileFormat> {
+    let name = name.to_ascii_lowercase();
+    let mut endings = name.rsplit('.').take(name.matches('.').count());
+    let ending = endings.find(|ending| !PACKED_ENDINGS.contains(ending))?;
+    FORMATS.iter().copied().find(|format| format.endings().contains(&ending))
+}

@@ -1,0 +1,44 @@
+//! What the text formats share: decoding, and refusing what is no table.
+
+use ingestia_common::error::Result;
+
+use crate::bytes::{Window, as_utf8};
+use crate::limits;
+use crate::problems::rejection;
+use crate::reader::{Opened, Request};
+
+/// Decodes the bytes to UTF-8, and gives them to `read`.
+pub(super) fn open_text(
+    window: Window,
+    request: &Request,
+    read: impl FnOnce(Window) -> Result<Opened>,
+) -> Result<Opened> {
+    let (options, mut warnings) = (&request.wanted.options, Vec::new());
+    let mut window = as_utf8(window, options.encoding.as_deref(), &mut warnings)?;
+    if options.format.is_none() {
+        refuse_foreign(window.peek(limits::HEAD)?.0)?;
+    }
+    let mut opened = read(window)?;
+    opened.warnings.extend(warnings);
+    Ok(opened)
+}
+
+/// Names what is often sent in place of a table, such as the error page of a failed download.
+fn refuse_foreign(head: &[u8]) -> Result<()> {
+    const SIGNATURES: [(&[u8], &str); 8] = [
+        (b"<!doctype html", "HTML"),
+        (b"<html", "HTML"),
+        (b"<?xml", "XML"),
+        (b"%pdf-", "PDF"),
+        (b"sqlite format 3\0", "a SQLite database"),
+        (b"obj\x01", "Avro"),
+        (b"arrow1\0", "Arrow IPC"),
+        (b"\x89png", "an image"),
+    ];
+    let head = head.trim_ascii_start();
+    let starts_with =
+        |start: &[u8]| head.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start));
+    let Some((_, what)) = SIGNATURES.iter().find(|(start, _)| starts_with(start)) else { return Ok(()) };
+    let help = "save it as CSV, JSON, Parquet or xlsx, or leave it out with `source.exclude`";
+    Err(rejection("unknown_format", format!("the file is {what}, which cannot be read"), help))
+}

@@ -1,0 +1,80 @@
+//! Reads the result of a query on the lake as a stream of batches.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchIterator};
+use arrow::error::ArrowError;
+use datafusion::error::DataFusionError;
+use datafusion::prelude::DataFrame;
+use futures::channel::mpsc::channel;
+use futures::executor::block_on_stream;
+use futures::{StreamExt, TryFutureExt, TryStreamExt};
+use ingestia_common::cancel::Stop;
+use ingestia_common::error::{Error, ErrorKind, Result};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_sql::query;
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+
+use crate::reader::{Batches, Opened, Request, open_batches};
+use crate::split::{BatchSource, Checksum, Content};
+
+/// The query is built only when it is read, since most inputs turn out to be loaded already.
+pub struct LakeRows {
+    query: Box<dyn Fn() -> Result<DataFrame> + Send + Sync>,
+    has_checksum: bool,
+    runtime: Handle,
+}
+
+impl BatchSource for LakeRows {
+    fn open(self: Arc<Self>, request: &Request, stop: &Stop) -> Result<(Opened, Content)> {
+        let (rows, checksum) = self.read(stop)?;
+        Ok((open_batches(rows, request)?, Content::Rows(checksum)))
+    }
+}
+
+impl LakeRows {
+    pub fn new(query: impl Fn() -> Result<DataFrame> + Send + Sync + 'static) -> Self {
+        Self { query: Box::new(query), has_checksum: false, runtime: Handle::current() }
+    }
+
+    pub fn with_checksum(self) -> Self {
+        Self { has_checksum: true, ..self }
+    }
+
+    /// The checksum is complete once the batches have ended.
+    fn read(&self, stop: &Stop) -> Result<(Batches, Option<Arc<Mutex<Checksum>>>)> {
+        let rows = (self.query)()?;
+        let schema = rows.schema().inner().clone();
+        let checksum = self.has_checksum.then(Arc::<Mutex<Checksum>>::default);
+        let total = checksum.clone();
+        let add_up = move |batch: RecordBatch| {
+            if let Some(total) = &total {
+                let sum = Checksum::of_rows(&batch)?.into_iter().sum();
+                let mut total = total.lock();
+                *total = *total + sum;
+            }
+            Ok(batch)
+        };
+        let started = rows.execute_stream().map_err(query::explain);
+        let batches = started.map_ok(|batches| batches.map_err(while_running)).try_flatten_stream();
+        let (sender, receiver) = channel(2);
+        let batches = stop.guard(batches).map(move |batch| batch.and_then(&add_up));
+        self.runtime.spawn(batches.map(Ok).forward(sender));
+        let batches = block_on_stream(receiver)
+            .map(|batch| batch.map_err(|error| ArrowError::ExternalError(Box::new(error))));
+        Ok((Box::new(RecordBatchIterator::new(batches, schema)), checksum))
+    }
+}
+
+/// A query that could be planned fails on its data. The value is not quoted, as it may be sensitive.
+fn while_running(error: DataFusionError) -> Error {
+    let error = query::explain(error);
+    if error.kind() != ErrorKind::Usage {
+        return error;
+    }
+    let help = "`ingestia query` with the same SQL shows the cause; `try_cast` and `nullif` may avoid it";
+    Error::rejected(
+        Diagnostic::error("query_failed", "the query failed on a value that it read").with_help(help),
+    )
+}

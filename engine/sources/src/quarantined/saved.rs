@@ -1,0 +1,69 @@
+//! Reads an export of the quarantine, however a spreadsheet saved it.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use ingestia_common::error::Result;
+use ingestia_core::plan::Source;
+use ingestia_table::run_log::Family;
+
+use crate::problems::{at_line, in_file, rejection, unreadable};
+use crate::reader::{Members, Opened, Request, Wanted};
+use crate::split::{SourceFile, open_split};
+
+/// Calls `visit` with each row's line, family and cells. The header is the row that has the column `key`.
+pub fn read_saved(
+    path: &Path,
+    encoding: Option<&str>,
+    key: &str,
+    mut visit: impl FnMut(u64, Family, Members) -> Result<()>,
+) -> Result<()> {
+    let name = path.display().to_string();
+    let mut read = || {
+        let metadata = path.metadata().map_err(unreadable)?;
+        if !metadata.is_file() {
+            // It is read anew whenever another writer comes first.
+            return Err(rejection("not_an_export", "this is a folder or a pipe", "name the saved file"));
+        }
+        let file = SourceFile::local(name.clone(), path.to_owned(), &metadata);
+        let mut opened = open_saved(&file, encoding, key)?;
+        if warns(&opened, "empty_file") {
+            return Err(rejection("not_an_export", "the file is empty", "make one with `quarantine export`"));
+        }
+        while let Some(decode) = opened.reader.next()? {
+            let rows = decode()?;
+            if let Some((row, _)) = rows.malformed.first() {
+                let help = "give it as many fields as the header, and quote a value that holds the delimiter";
+                let error = rejection("malformed_export", "this record does not fit the header", help);
+                return Err(at_line(error, rows.lines[*row as usize] as u64));
+            }
+            for (row, &line) in rows.lines.iter().enumerate() {
+                visit(line as u64, opened.form.family, Members(rows.sent.members(row)))?;
+            }
+        }
+        file.check_unchanged()
+    };
+    read().map_err(|error| in_file(error, &name))
+}
+
+/// No exported header starts with a space, so one after each delimiter is part of that.
+fn open_saved(file: &SourceFile, encoding: Option<&str>, key: &str) -> Result<Opened> {
+    let open_with = |delimiter: Option<&str>| {
+        let (encoding, delimiter) = (encoding.map(str::to_owned), delimiter.map(str::to_owned));
+        let mut wanted = Wanted::new(Source { encoding, delimiter, ..Source::default() });
+        wanted.add_input(key, false, &[&[key]]);
+        let request = Request::of(Arc::new(wanted));
+        open_split(file, &request).map(|(opened, _)| opened)
+    };
+    let opened = open_with(None)?;
+    if !warns(&opened, "space_after_delimiter") {
+        return Ok(opened);
+    }
+    [", ", "; ", "\t ", "| "].into_iter().find_map(|delimiter| open_with(Some(delimiter)).ok()).ok_or_else(
+        || rejection("malformed_export", "a space follows each delimiter", "save the file without them"),
+    )
+}
+
+fn warns(opened: &Opened, code: &str) -> bool {
+    opened.warnings.iter().any(|warning| warning.code == code)
+}

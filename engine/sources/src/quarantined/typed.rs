@@ -1,0 +1,57 @@
+//! Makes the held rows of a typed file Arrow columns again, which are then read as that file's were.
+
+use std::collections::HashMap;
+
+use arrow::array::Array;
+use indexmap::IndexMap;
+use ingestia_common::error::Result;
+use ingestia_core::text::{Cell, json};
+
+use super::{HeldRecord, as_held};
+use crate::reader::{self, Decode, Request, Stored};
+
+/// A value that its column's old type cannot hold, such as a correction, is read as text. So a new
+/// part starts wherever the columns with such a value change.
+pub(super) fn parts(
+    records: Vec<HeldRecord>,
+    types: &HashMap<String, Stored>,
+    request: &Request,
+) -> Result<Vec<Decode>> {
+    let texts: Vec<_> = records.iter().map(|record| reader::with_stand_ins(&record.json)).collect();
+    let (mut columns, mut as_text) = (Vec::new(), vec![Vec::new(); records.len()]);
+    for (at, (name, cells)) in cells_by_name(&texts).into_iter().enumerate() {
+        let (field, array, misfits) = types.get(&name).unwrap_or(&Stored::TEXT).column(&name, &cells)?;
+        misfits.into_iter().for_each(|row| as_text[row].push(at));
+        columns.push((field, array, cells));
+    }
+    let (mut parts, mut start, mut records) = (Vec::<Decode>::new(), 0, records.into_iter());
+    for alike in as_text.chunk_by(|a, b| a == b) {
+        let (mut fields, mut arrays) = (Vec::new(), Vec::new());
+        for (at, (field, array, cells)) in columns.iter().enumerate() {
+            let (field, array, _) = match alike[0].contains(&at) {
+                true => Stored::TEXT.column(field.name(), &cells[start..][..alike.len()])?,
+                false => (field.clone(), array.slice(start, alike.len()), Vec::new()),
+            };
+            fields.push(field);
+            arrays.push(array);
+        }
+        start += alike.len();
+        let (records, request) = (Vec::from_iter(records.by_ref().take(alike.len())), request.clone());
+        parts.push(Box::new(move || {
+            Ok(as_held(reader::read_columns(&fields.into(), &arrays, records.len(), &request)?, records))
+        }));
+    }
+    Ok(parts)
+}
+
+fn cells_by_name(records: &[String]) -> IndexMap<String, Vec<Cell<'_>>> {
+    let mut columns = IndexMap::<_, Vec<_>>::new();
+    for (row, record) in records.iter().enumerate() {
+        // Only objects get this far.
+        let _ = json::members(record, |key, value| {
+            let name = json::key(key).into_owned();
+            columns.entry(name).or_insert_with(|| vec![Cell::NULL; records.len()])[row] = value;
+        });
+    }
+    columns
+}

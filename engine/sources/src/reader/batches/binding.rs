@@ -1,0 +1,230 @@
+//! Binds the wanted inputs to the columns of an Arrow schema, and converts its batches.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::{Array, ArrayRef, AsArray, StringViewArray, UInt32Array};
+use arrow::compute::{is_null, nullif, take};
+use arrow::datatypes::{DataType as Arrow, Field, Fields};
+use ingestia_common::cast::{self, held_type};
+use ingestia_common::error::Result;
+use ingestia_core::text::{below, fold};
+use ingestia_core::types::DataType;
+use ingestia_table::run_log::Form;
+
+use super::variant;
+use crate::problems::check_width;
+use crate::reader::format_info::typed_form;
+use crate::reader::projection::{Read, missing_columns};
+use crate::reader::{Request, Rows, Sent, Values, row_json};
+
+/// What Ingestia adds to its own tables. A table that reads one of them need not declare these.
+const CONTROL_COLUMNS: [&str; 8] = [
+    "_batch_id",
+    "_ingestion_id",
+    "_ingestion_dt",
+    "_source_file",
+    "_source_line",
+    "_valid_from",
+    "_valid_to",
+    "_is_current",
+];
+
+pub struct Layout {
+    request: Request,
+    fields: Fields,
+    /// For each input, its column and the way from there into nested data.
+    routes: Vec<Option<(usize, Vec<Step>)>>,
+    /// The columns that inputs take, in order.
+    pub used: Vec<usize>,
+    pub unused: Vec<usize>,
+}
+
+#[derive(Debug, Clone)]
+enum Step {
+    Field(usize),
+    /// A map's folded key.
+    Key(String),
+}
+
+/// Gives a batch's unused columns, which only a row in quarantine needs.
+pub type Unused = Box<dyn FnOnce() -> Vec<ArrayRef> + Send>;
+
+struct Batch {
+    layout: Arc<Layout>,
+    used: Vec<ArrayRef>,
+    unused: LazyLock<Vec<ArrayRef>, Unused>,
+}
+
+impl Layout {
+    pub fn new(fields: &Fields, request: &Request) -> Result<Self> {
+        check_width(fields.len())?;
+        let wanted = &request.wanted;
+        let names: Vec<_> = fields.iter().map(|field| field.name().as_str()).collect();
+        let binding = wanted.bind(&names);
+        binding.check_twins(&names)?;
+        let mut routes: Vec<_> =
+            binding.columns.iter().map(|column| Some(((*column)?, Vec::new()))).collect();
+        for (path, claim) in wanted.dotted() {
+            if routes[claim.input].is_none() {
+                routes[claim.input] = route(fields, path);
+            }
+        }
+        let mut is_used = vec![false; fields.len()];
+        routes.iter().flatten().for_each(|(column, _)| is_used[*column] = true);
+        let (used, unused): (Vec<_>, Vec<_>) = (0..fields.len()).partition(|&column| is_used[column]);
+        let missing = wanted.missing(&request.folders, |input| routes[input].is_some());
+        if !missing.is_empty() {
+            return Err(missing_columns(
+                &missing,
+                &unused.iter().map(|&at| names[at]).collect::<Vec<_>>(),
+                None,
+            ));
+        }
+        Ok(Self { request: request.clone(), fields: fields.clone(), routes, used, unused })
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.fields.iter().map(|field| field.name().as_str())
+    }
+
+    /// Each wanted read, and the column that it takes whole.
+    pub fn reads(&self) -> impl Iterator<Item = (&Read, Option<usize>)> {
+        let whole = |input: usize| {
+            self.routes[input].as_ref().filter(|(_, steps)| steps.is_empty()).map(|(at, _)| *at)
+        };
+        self.request.wanted.reads.iter().map(move |read| (read, whole(read.input)))
+    }
+
+    /// The column that a declared source column is.
+    pub fn column_of(&self, name: &str) -> Option<usize> {
+        self.reads().find(|(read, _)| self.request.wanted.inputs[read.input].name == name)?.1
+    }
+
+    pub fn form(&self) -> Form {
+        typed_form(&self.fields)
+    }
+
+    pub fn extra(&self) -> Vec<String> {
+        let is_ours = |name: &str| {
+            CONTROL_COLUMNS.contains(&name)
+                || name.starts_with("_partition_")
+                || name.starts_with("__index_level_")
+        };
+        self.unused
+            .iter()
+            .map(|&column| self.fields[column].name().clone())
+            .filter(|name| !is_ours(name))
+            .collect()
+    }
+
+    /// `used` has the columns of [`Self::used`]. `before` counts the file's earlier rows.
+    pub fn rows(
+        self: Arc<Self>,
+        used: Vec<ArrayRef>,
+        unused: Unused,
+        before: u64,
+        count: usize,
+    ) -> Result<Rows> {
+        let values = self.request.wanted.reads.iter().map(|read| self.values(&used, read));
+        Ok(Rows {
+            lines: (before as i64 + 1..).take(count).collect(),
+            values: values.collect::<Result<_>>()?,
+            malformed: Vec::new(),
+            extra: Vec::new(),
+            seen: None,
+            sent: Arc::new(Batch { layout: self, used, unused: LazyLock::new(unused) }),
+        })
+    }
+
+    fn values(&self, used: &[ArrayRef], read: &Read) -> Result<Option<Values>> {
+        let Some((column, steps)) = &self.routes[read.input] else { return Ok(None) };
+        let mut held = used[self.used.partition_point(|used| used < column)].clone();
+        if read.to != Some(DataType::Binary) {
+            held = spell_uuids(&self.fields[*column], held);
+        }
+        let held = steps.iter().try_fold(held, |parent, step| step.child(&parent))?;
+        let held = variant::as_json(held, read.to.as_ref())?;
+        let data_type = read.to.clone().unwrap_or_else(|| held_type(held.data_type()));
+        let converted = cast::from_array(&held, &data_type, &read.spelling)?;
+        let misfit_values =
+            converted.misfits.iter().map(|(row, _)| cast::text(&held, *row as usize)).collect();
+        Ok(Some(Values { converted, data_type, kinds: Vec::new(), misfit_values }))
+    }
+}
+
+/// Reads `count` rows that are whole columns already.
+pub fn read_columns(fields: &Fields, columns: &[ArrayRef], count: usize, request: &Request) -> Result<Rows> {
+    let layout = Arc::new(Layout::new(fields, request)?);
+    let pick = |places: &[usize]| Vec::from_iter(places.iter().map(|&at| columns[at].clone()));
+    let (used, unused, extra) = (pick(&layout.used), pick(&layout.unused), layout.extra());
+    Ok(Rows { extra, ..layout.rows(used, Box::new(|| unused), 0, count)? })
+}
+
+fn route(fields: &Fields, path: &str) -> Option<(usize, Vec<Step>)> {
+    let names = || fields.iter().map(|field| fold(field.name())).enumerate();
+    let whole = names().find(|(_, name)| name == path).map(|(at, _)| (at, Vec::new()));
+    whole.or_else(|| {
+        names().find_map(|(at, name)| match (below(path, &name)?, fields[at].data_type()) {
+            (rest, Arrow::Struct(inner)) => {
+                let (field, steps) = route(inner, rest)?;
+                Some((at, [vec![Step::Field(field)], steps].concat()))
+            }
+            (rest, Arrow::Map(..)) => Some((at, vec![Step::Key(rest.to_owned())])),
+            _ => None,
+        })
+    })
+}
+
+impl Step {
+    fn child(&self, parent: &ArrayRef) -> Result<ArrayRef> {
+        Ok(match self {
+            Self::Field(at) if parent.null_count() == 0 => parent.as_struct().column(*at).clone(),
+            Self::Field(at) => nullif(parent.as_struct().column(*at), &is_null(parent)?)?,
+            Self::Key(key) => {
+                let map = parent.as_map();
+                let is_key =
+                    |at: &i32| cast::text(map.keys(), *at as usize).is_some_and(|text| fold(&text) == *key);
+                let find = |(row, span): (usize, &[i32])| {
+                    (span[0]..span[1]).find(is_key).filter(|_| map.is_valid(row)).map(|at| at as u32)
+                };
+                take(
+                    map.values(),
+                    &map.offsets().windows(2).enumerate().map(find).collect::<UInt32Array>(),
+                    None,
+                )?
+            }
+        })
+    }
+}
+
+/// A UUID's 16 bytes are its text everywhere but in a binary column.
+fn spell_uuids(field: &Field, values: ArrayRef) -> ArrayRef {
+    match values.as_fixed_size_binary_opt().filter(|_| field.extension_type_name() == Some("arrow.uuid")) {
+        Some(bytes) => {
+            let texts = bytes.iter().map(|bytes| Some(uuid::Uuid::from_slice(bytes?).ok()?.to_string()));
+            Arc::new(texts.collect::<StringViewArray>())
+        }
+        None => values,
+    }
+}
+
+impl Sent for Batch {
+    fn members(&self, row: usize) -> Vec<(String, String)> {
+        let Layout { fields, used, unused, .. } = &*self.layout;
+        let mut columns: Vec<_> =
+            used.iter().zip(&self.used).chain(unused.iter().zip(self.unused.iter())).collect();
+        columns.sort_by_key(|(column, _)| **column);
+        let member = |(&column, values): (&usize, &ArrayRef)| {
+            let value = spell_uuids(&fields[column], values.slice(row, 1));
+            let mut reads = self.layout.reads().take_while(|_| value.data_type().is_nested());
+            let to = reads.find(|(_, at)| *at == Some(column)).and_then(|(read, _)| read.to.as_ref());
+            let value = variant::as_json(value.clone(), to).unwrap_or(value);
+            (fields[column].name().clone(), cast::json(&value, 0, row_json::of_bytes))
+        };
+        columns.into_iter().map(member).collect()
+    }
+
+    fn is_typed(&self) -> bool {
+        true
+    }
+}

@@ -1,0 +1,81 @@
+//! Reads a stream of Arrow batches as one file.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::Int64Type;
+use arrow::error::ArrowError;
+use ingestia_common::error::{Error, Result};
+use ingestia_core::diagnostic::Diagnostic;
+
+use super::binding::Layout;
+use crate::problems::rejection;
+use crate::reader::{Batches, Decode, Opened, Reader, Request};
+
+/// A stream's last column, if it has this name, gives each row's line instead of a value.
+pub const LINE_COLUMN: &str = "_ingestia_line";
+
+struct StreamReader {
+    batches: Batches,
+    layout: Arc<Layout>,
+    /// What is left of a batch that was too large for one part.
+    rest: Option<RecordBatch>,
+    has_lines: bool,
+    part_rows: usize,
+    rows_read: u64,
+}
+
+/// The reader of any stream of batches. Their columns are bound and converted as those of a Parquet file are.
+pub fn open_batches(batches: Batches, request: &Request) -> Result<Opened> {
+    let schema = batches.schema();
+    let has_lines = schema.fields().last().is_some_and(|last| last.name() == LINE_COLUMN);
+    let fields = schema.fields()[..schema.fields().len() - usize::from(has_lines)].into();
+    let layout = Arc::new(Layout::new(&fields, request)?);
+    let part_rows = (request.part_size / (8 * schema.fields().len().max(4))).max(1);
+    let (extra, form) = (layout.extra(), layout.form());
+    let reader = StreamReader { batches, layout, rest: None, has_lines, part_rows, rows_read: 0 };
+    Ok(Opened { form, ..Opened::new(reader, extra) })
+}
+
+impl Reader for StreamReader {
+    fn next(&mut self) -> Result<Option<Decode>> {
+        let Some(batch) = self.rest.take().map(Ok).or_else(|| self.batches.next()) else { return Ok(None) };
+        let (batch, schema) = (batch.map_err(failed)?, self.batches.schema());
+        if !batch
+            .columns()
+            .iter()
+            .map(|column| column.data_type())
+            .eq(schema.fields().iter().map(|f| f.data_type()))
+        {
+            let message = "a batch has other columns than the schema of its stream";
+            return Err(rejection("schema_mismatch", message, "give every batch the stream's schema"));
+        }
+        let (count, before) = (batch.num_rows().min(self.part_rows), self.rows_read);
+        self.rest = (count < batch.num_rows()).then(|| batch.slice(count, batch.num_rows() - count));
+        self.rows_read += count as u64;
+        let (layout, has_lines) = (self.layout.clone(), self.has_lines);
+        Ok(Some(Box::new(move || {
+            let pick = |columns: &[usize]| {
+                columns.iter().map(|&at| batch.column(at).slice(0, count)).collect::<Vec<_>>()
+            };
+            let (used, unused) = (pick(&layout.used), pick(&layout.unused));
+            let mut rows = layout.rows(used, Box::new(|| unused), before, count)?;
+            let lines = batch.columns().last().filter(|_| has_lines);
+            if let Some(lines) = lines.and_then(|lines| lines.as_primitive_opt::<Int64Type>()) {
+                rows.lines = lines.values()[..count].to_vec();
+            }
+            Ok(rows)
+        })))
+    }
+}
+
+/// Our own errors pass through a stream whole.
+fn failed(error: ArrowError) -> Error {
+    let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
+    causes.find_map(|cause| cause.downcast_ref::<Error>()).cloned().unwrap_or_else(|| {
+        Error::environment(Diagnostic::error(
+            "stream_failed",
+            format!("the stream of batches failed: {error}"),
+        ))
+    })
+}

@@ -1,0 +1,68 @@
+//! The records that end a file and are no rows: those that `skip_footer` drops, and the trailer.
+
+use ingestia_common::error::{Error, Result};
+use ingestia_core::expr::regex::JavaRegex;
+use ingestia_core::plan::{Source, Trailer};
+use serde::{Deserialize, Serialize};
+
+use super::header::{Header, TopRow, is_value};
+use super::projection::Wanted;
+use crate::problems::{at_line, rejection};
+
+/// A file's last record as text, and its line.
+pub type LastRecord = (String, u64);
+
+/// The number of rows that a trailer gives.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct StatedRows {
+    count: u64,
+    line: u64,
+}
+
+/// How many of the last records are no rows.
+pub fn length(options: &Source) -> usize {
+    usize::try_from(options.skip_footer + u64::from(options.trailer.is_some())).unwrap_or(usize::MAX)
+}
+
+/// Rejects a file whose footer never came, so that a row would be dropped in its place.
+pub fn check_dropped(mut footer: Vec<TopRow>, header: &Header, wanted: &Wanted) -> Result<()> {
+    footer.pop_if(|_| wanted.options.trailer.is_some());
+    let is_row = |row: &&TopRow| {
+        let has_width = row.cells.len() >= header.least_width
+            && row.cells.iter().skip(header.names.len()).all(String::is_empty);
+        // A count of rows alone is a footer, even in a sheet, whose rows are all equally wide.
+        let is_filled = row.filled() >= header.named_width.min(2);
+        has_width && is_filled && is_value(&row.cells[0]) && header.typed_values(wanted, &row.cells).is_some()
+    };
+    let Some(row) = footer.iter().find(is_row) else { return Ok(()) };
+    let help = "the file may be cut off, so get it again; else lower `source.skip_footer`, or describe its last record in `source.trailer`";
+    Err(at_line(
+        rejection("missing_footer", "`skip_footer` would drop this record, which is a sound row", help),
+        row.line,
+    ))
+}
+
+pub fn check_trailer(trailer: &Trailer, last: Option<LastRecord>) -> Result<Option<StatedRows>> {
+    let help = "the file may be cut off, so get it again; else mend `source.trailer`, which is for delimited text and sheets";
+    let missing = || rejection("missing_trailer", "the file does not end with its trailer", help);
+    let (text, line) = last.ok_or_else(missing)?;
+    let regex = JavaRegex::new(&trailer.pattern).map_err(Error::internal)?;
+    let found = regex.matches(&text).next().and_then(Result::ok).ok_or_else(|| at_line(missing(), line))?;
+    let Some(group) = trailer.rows else { return Ok(None) };
+    let count = found.group(group).trim().parse().map_err(|_| {
+        let help = "let the group of `source.trailer.rows` match the digits alone";
+        at_line(rejection("trailer_mismatch", "the trailer's count of rows is no whole number", help), line)
+    })?;
+    Ok(Some(StatedRows { count, line }))
+}
+
+impl StatedRows {
+    pub fn check(self, found: u64) -> Result<()> {
+        if self.count == found {
+            return Ok(());
+        }
+        let message = format!("the trailer counts {} rows, but the file has {found}", self.count);
+        let help = "get the file again; if its count includes the header or the trailer, remove `source.trailer.rows`";
+        Err(at_line(rejection("trailer_mismatch", message, help), self.line))
+    }
+}

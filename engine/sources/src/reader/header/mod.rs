@@ -1,0 +1,238 @@
+//! Finds the header of delimited text or a sheet: the first row that has the declared columns.
+
+mod guess;
+mod likeness;
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashSet};
+
+use ingestia_common::error::{Error, Result};
+use ingestia_core::diagnostic::Diagnostic;
+
+pub use self::guess::Top;
+use self::likeness::Initials;
+pub use self::likeness::is_value;
+use super::Request;
+use super::projection::{Wanted, missing_columns};
+use crate::problems::{at_line, check_width, rejection};
+
+/// One of a file's first rows.
+#[derive(Debug, Clone)]
+pub struct TopRow {
+    pub line: u64,
+    pub cells: Vec<String>,
+}
+
+/// Which field holds what.
+#[derive(Debug)]
+pub struct Header {
+    /// One for each field, none twice.
+    pub names: Vec<String>,
+    /// For each input, its field.
+    pub fields: Vec<Option<usize>>,
+    /// The named fields that no input takes.
+    pub extra: Vec<String>,
+    /// The fields without a name, as a last delimiter makes one. They count only if they hold a value.
+    pub unnamed: Vec<usize>,
+    /// The fields that a record must have: up to the last that is neither optional nor unnamed.
+    pub least_width: usize,
+    /// Up to the last field with a name. A shorter record that ends its file may have been cut off.
+    pub named_width: usize,
+    /// How many of the top rows are not data.
+    pub rows_above: usize,
+    pub warning: Option<Diagnostic>,
+    /// For a draft, in which nothing is declared.
+    pub top: Option<Top>,
+    /// Of the names that a later header may start with. None if the file has no header.
+    initials: Option<Initials>,
+}
+
+/// How well some top rows fit the declared columns. More is better.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Fit {
+    pub complete: bool,
+    /// The inputs found. Without names to go by: the rows that have the usual width.
+    score: usize,
+    row: Reverse<usize>,
+}
+
+/// None if there are no rows.
+pub fn fit(request: &Request, rows: &[TopRow]) -> Option<Fit> {
+    let wanted = &request.wanted;
+    if wanted.options.header == Some(false) || wanted.inputs.is_empty() {
+        return fit_by_width(request, rows);
+    }
+    let mut best = None;
+    for (at, row) in rows.iter().enumerate() {
+        let binding = wanted.bind(&row.cells);
+        let complete = binding.found() > 0
+            && wanted.missing(&request.folders, |input| binding.columns[input].is_some()).is_empty();
+        best = best.max(Some(Fit { complete, score: binding.found(), row: Reverse(at) }));
+        if complete {
+            break;
+        }
+    }
+    best
+}
+
+impl Fit {
+    /// None if columns bind by position.
+    pub fn header_row(self, request: &Request) -> Option<usize> {
+        (request.wanted.options.header != Some(false)).then_some(self.row.0)
+    }
+
+    pub fn one_row_down(self) -> Self {
+        Self { row: Reverse(self.row.0 + 1), ..self }
+    }
+}
+
+fn fit_by_width(request: &Request, rows: &[TopRow]) -> Option<Fit> {
+    let (width, count) = usual_width(request, rows)?;
+    if request.wanted.options.header == Some(false) {
+        let complete = width >= request.wanted.positions.len();
+        let score = if width == request.wanted.positions.len() { count + rows.len() } else { count };
+        return Some(Fit { complete, score: if complete { score } else { width }, row: Reverse(0) });
+    }
+    let row = Reverse(guess::first_row(rows, width));
+    Some(Fit { complete: width > 1 && count * 2 >= rows.len(), score: count + width.min(2), row })
+}
+
+/// The commonest number of fields, and how many rows have it.
+fn usual_width(request: &Request, rows: &[TopRow]) -> Option<(usize, usize)> {
+    let mut counts = BTreeMap::new();
+    rows.iter().for_each(|row| *counts.entry(row.cells.len()).or_insert(0) += 1);
+    let declared = request.wanted.positions.len();
+    counts.into_iter().max_by_key(|&(width, count)| (count, width == declared, width))
+}
+
+impl Header {
+    /// Takes the row that `fit` found, or says what it lacks.
+    pub fn new(request: &Request, rows: &[TopRow], fit: Fit) -> Result<Self> {
+        if request.wanted.options.header == Some(false) {
+            // Rows may lack their optional fields more often than not.
+            let widths = rows
+                .iter()
+                .map(|row| row.cells.len())
+                .filter(|&width| width <= request.wanted.positions.len());
+            let usual = usual_width(request, rows).map_or(0, |(width, _)| width);
+            return Self::by_position(request, widths.fold(usual, usize::max));
+        }
+        let (wanted, at) = (&request.wanted, fit.row.0);
+        let TopRow { line, cells } = &rows[at];
+        let binding = wanted.bind(cells);
+        check_width(cells.len())
+            .and_then(|()| binding.check_twins(cells))
+            .map_err(|error| at_line(error, *line))?;
+        let (unnamed, unused): (Vec<_>, Vec<_>) =
+            binding.unused(cells.len()).into_iter().partition(|&field| cells[field].trim().is_empty());
+        let missing = wanted.missing(&request.folders, |input| binding.columns[input].is_some());
+        if !missing.is_empty() {
+            // The row may be data, with a sensitive value in place of that column's name.
+            let mut inputs = wanted.inputs.iter().zip(&binding.columns);
+            let may_tell = !inputs.any(|(input, column)| input.sensitive && column.is_none());
+            let unused: Vec<_> =
+                unused.iter().filter(|_| may_tell).map(|&field| cells[field].as_str()).collect();
+            return Err(at_line(lacks(&missing, &unused, binding.found() > 0), *line));
+        }
+        let named_width = cells.iter().rposition(|name| !name.trim().is_empty()).map_or(1, |last| last + 1);
+        let header = Self {
+            extra: unused.iter().map(|&field| cells[field].clone()).collect(),
+            least_width: least_width(wanted, &binding.columns, named_width),
+            named_width,
+            warning: None,
+            rows_above: at + 1,
+            top: wanted.inputs.is_empty().then(|| Top::of(rows, at)),
+            fields: binding.columns,
+            names: distinct(cells),
+            unnamed,
+            initials: Some(Initials::of(cells.iter().map(String::as_str).chain(wanted.names()))),
+        };
+        Ok(Self { warning: header.check_above(wanted, &rows[..at], *line)?, ..header })
+    }
+
+    pub fn by_position(request: &Request, width: usize) -> Result<Self> {
+        check_width(width)?;
+        let wanted = &request.wanted;
+        let in_folders = wanted.in_folders(&request.folders);
+        let positions = wanted.positions.iter().filter(|&&input| in_folders[input].is_none());
+        let mut names: Vec<_> = (0..width).map(spare_name).collect();
+        let mut binding = wanted.bind(&names);
+        for (field, &input) in (0..width).zip(positions) {
+            let field = *binding.columns[input].get_or_insert(field);
+            names[field].clone_from(&wanted.inputs[input].name);
+        }
+        let missing = wanted.missing(&request.folders, |input| binding.columns[input].is_some());
+        if !missing.is_empty() {
+            let hint = format!(
+                "its records have {width} fields, which bind by position; check `source.delimiter`, or leave the file out with `source.exclude`"
+            );
+            return Err(missing_columns(&missing, &[], Some(&hint)));
+        }
+        Ok(Self {
+            unnamed: binding.unused(width),
+            least_width: least_width(wanted, &binding.columns, width),
+            named_width: width,
+            initials: None,
+            fields: binding.columns,
+            extra: Vec::new(),
+            rows_above: 0,
+            top: None,
+            warning: None,
+            names,
+        })
+    }
+
+    /// The name of any field, also one past the header's end.
+    pub fn name(&self, field: usize) -> String {
+        self.names.get(field).cloned().unwrap_or_else(|| spare_name(field))
+    }
+}
+
+fn lacks(missing: &[&str], unused: &[&str], is_header: bool) -> Error {
+    if unused.iter().any(|name| name.contains('\0') || name.contains("\\x")) {
+        let hint = "its header is not UTF-8; set `source.encoding`, such as windows-1252 or utf-16le";
+        return missing_columns(missing, &[], Some(hint));
+    }
+    if is_header {
+        return missing_columns(missing, unused, None);
+    }
+    // A row that has none of the names may be data, which no message quotes.
+    let hint = "no row near its top has any declared name; check the names, `source.delimiter`, `source.encoding` \
+                and `source.skip_rows`, or set `source.header: false`, or leave the file out with `source.exclude`";
+    missing_columns(missing, &[], Some(hint))
+}
+
+/// `fields` has each input's.
+fn least_width(wanted: &Wanted, fields: &[Option<usize>], width: usize) -> usize {
+    let mut is_optional = vec![None; width];
+    for (input, field) in wanted.inputs.iter().zip(fields) {
+        if let Some(is_optional) = field.and_then(|field| is_optional.get_mut(field)) {
+            *is_optional = Some(input.optional && *is_optional != Some(false));
+        }
+    }
+    is_optional.iter().rposition(|is_optional| *is_optional != Some(true)).map_or(1, |last| last + 1)
+}
+
+/// Spark's name for a field without one.
+fn spare_name(field: usize) -> String {
+    format!("_c{field}")
+}
+
+fn distinct(cells: &[String]) -> Vec<String> {
+    let mut taken = HashSet::new();
+    let name = |(field, cell): (usize, &String)| match cell.as_str() {
+        name if name.trim().is_empty() => spare_name(field),
+        name if taken.insert(name.to_owned()) => name.to_owned(),
+        name => format!("{name}{}", spare_name(field)),
+    };
+    cells.iter().enumerate().map(name).collect()
+}
+
+/// Several ways of reading a file fit equally well.
+pub fn undecided(what: &str, choices: &str, option: &str) -> Error {
+    rejection(
+        "ambiguous_file",
+        format!("more than one {what} fits: {choices}"),
+        format!("set `source.{option}`"),
+    )
+}

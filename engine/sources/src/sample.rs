@@ -1,0 +1,203 @@
+//! Looks at files of which nothing is declared, so that a dictionary can be drafted for them.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use indexmap::IndexSet;
+use ingestia_common::cast::{self, Spelling};
+use ingestia_common::error::Result;
+use ingestia_core::draft::{Sample, SampleColumn};
+use ingestia_core::plan::{Format, Sheets, Source};
+use ingestia_core::text::{Cell, Kind, Misfit, fold, json};
+use ingestia_core::types::DataType;
+
+use crate::delta_table::DeltaVersion;
+use crate::problems::{in_file, names};
+use crate::reader::{Fractions, Opened, Request, Rows, Shape, Top, Wanted};
+use crate::split::{SourceFile, open_split};
+
+/// The first `rows` rows of a file, with the options that it needs besides the `given` ones.
+pub fn sample(file: &SourceFile, given: &Source, rows: usize) -> Result<Sample> {
+    let look = |options: Source| look(file, options, rows).map_err(|error| in_file(error, &file.identity));
+    let (mut sample, garbled) = look(given.clone())?;
+    let mut notes = Vec::new();
+    if garbled && given.encoding.is_none() {
+        sample = look(Source { encoding: Some("windows-1252".to_owned()), ..given.clone() })?.0;
+    }
+    if let Some(records) = records_path(&sample).filter(|_| given.records.is_none()) {
+        let beside = sample.columns.iter().map(|column| column.name.as_str()).filter(|name| *name != records);
+        let beside = Some(names(beside)).filter(|beside| !beside.is_empty());
+        notes.extend(beside.map(|beside| {
+            format!("Left out: {beside}, outside `records`. Without that option, each document is one row.")
+        }));
+        sample = look(Source { records: Some(records), ..sample.options })?.0;
+    }
+    if file.batch_source::<DeltaVersion>().is_some() {
+        sample.options.format = Some(Format::Delta);
+    }
+    sample.notes.extend(notes);
+    Ok(sample)
+}
+
+/// Reads once for the names and once for their values. The flag tells of bytes that are not UTF-8.
+fn look(file: &SourceFile, mut options: Source, rows: usize) -> Result<(Sample, bool)> {
+    let (mut opened, mut parts, _) = first_parts(file, Wanted::new(options.clone()), rows)?;
+    let mut notes = settle_top(&opened, &mut options);
+    if options.header == Some(false) && opened.top.is_some() {
+        (opened, parts, _) = first_parts(file, Wanted::new(options.clone()), rows)?;
+    }
+    // Unnamed columns of text could not be declared; only JSON tells its names record by record.
+    let (in_records, unnamed): (Vec<_>, Vec<_>) =
+        parts.into_iter().partition(|part| part.seen.is_some() || options.header == Some(false));
+    let unnamed = IndexSet::<_>::from_iter(unnamed.iter().flat_map(|part| &part.extra).map(String::as_str));
+    if !unnamed.is_empty() {
+        notes.push(format!(
+            "Left out, as the header gives them no name: the fields {}, counted from 0.",
+            names(unnamed)
+        ));
+    }
+    let (twins, own) = twins_and_others(opened.extra);
+    let mut later = IndexSet::<_>::from_iter(in_records.into_iter().flat_map(|part| part.extra));
+    if options.header == Some(false)
+        && let Some(last) =
+            later.iter().filter_map(|name| name.strip_prefix("_c")?.parse::<usize>().ok()).max()
+    {
+        later = (0..=last).map(|field| format!("_c{field}")).collect();
+    }
+    let mut known = IndexSet::new();
+    let found: Vec<_> = own.into_iter().chain(later).filter(|name| known.insert(fold(name))).collect();
+
+    let mut wanted = Wanted::new(options.clone());
+    for name in &found {
+        let input = wanted.add_input(name, false, &[&[name]]);
+        wanted.add_read(input, None, Spelling::default());
+        wanted.positions.push(input);
+    }
+    let (_, parts, at_end) = first_parts(file, wanted, rows)?;
+    let count: usize = parts.iter().map(|part| part.lines.len()).sum();
+    if let Some((line, reason)) = parts
+        .iter()
+        .find_map(|part| part.malformed.first().map(|(row, reason)| (part.lines[*row as usize], reason)))
+    {
+        notes.push(format!(
+            "Malformed records go to quarantine. That on line {line} of {} {reason}.",
+            names([&*file.identity])
+        ));
+    }
+    let garbled = (0..found.len()).any(|read| has_misfit(&parts, read, Misfit::Garbled))
+        || found.iter().any(|name| name.contains("\\x"));
+
+    let mut columns: Vec<_> =
+        found.into_iter().enumerate().map(|(read, name)| column(name, read, &parts, rows)).collect();
+    let length = columns.first().map_or(0, |column| column.values.len());
+    columns.extend(twins.into_iter().map(|name| SampleColumn::new(name, vec![None; length])));
+    for (name, value) in file.folders().into_iter().rev().filter(|(name, _)| known.insert(fold(name))) {
+        columns.push(SampleColumn::new(name, vec![value; length]));
+    }
+    Ok((Sample { options, columns, complete: at_end && count <= rows, notes }, garbled))
+}
+
+/// Sets the options that say where the table is, and tells what they leave out.
+fn settle_top(opened: &Opened, options: &mut Source) -> Vec<String> {
+    let mut notes = Vec::new();
+    if let Some((name, others)) = &opened.sheets {
+        options.sheet = Some(Sheets::One(name.clone()));
+        if !others.is_empty() {
+            let others = names(others.iter().map(String::as_str));
+            notes.push(format!(
+                "Left out: the sheets {others}. `sheet` takes a list of those with the same columns."
+            ));
+        }
+    }
+    let Some(Top { line, above, has_values, is_record }) = &opened.top else { return notes };
+    if *has_values && !is_record {
+        notes.push(format!(
+            "Line {line} is taken for a header that names years or dates. If it is a row, use --no-header."
+        ));
+    } else if *is_record {
+        options.header = Some(false);
+        notes.push(format!(
+            "Line {line} holds numbers or dates, so it is taken for a row and not for a header."
+        ));
+    }
+    // A title needs no option, and may be longer in the next file.
+    if above.iter().any(|row| row.filled() > 1 || *is_record) {
+        options.skip_rows = line - 1;
+    }
+    notes.extend((!above.is_empty()).then(|| format!("Left out: what stands above line {line}.")));
+    notes
+}
+
+/// Columns bind by name, so those that share one cannot be read.
+fn twins_and_others(names: Vec<String>) -> (Vec<String>, Vec<String>) {
+    let mut seen = HashSet::new();
+    let shared: HashSet<_> =
+        names.iter().map(|name| fold(name)).filter(|name| !seen.insert(name.clone())).collect();
+    names.into_iter().partition(|name| shared.contains(&fold(name)))
+}
+
+/// Enough parts for this many rows, and whether they are all.
+fn first_parts(file: &SourceFile, wanted: Wanted, rows: usize) -> Result<(Opened, Vec<Rows>, bool)> {
+    let (mut opened, _) = open_split(file, &Request::of(Arc::new(wanted)))?;
+    let (mut parts, mut count) = (Vec::<Rows>::new(), 0);
+    while let Some(decode) = opened.reader.next()? {
+        if count >= rows {
+            return Ok((opened, parts, false));
+        }
+        let part = decode()?;
+        count += part.lines.len();
+        parts.push(part);
+    }
+    Ok((opened, parts, true))
+}
+
+fn has_misfit(parts: &[Rows], read: usize, wanted: Misfit) -> bool {
+    let values = parts.iter().filter_map(|part| part.values[read].as_ref());
+    values.flat_map(|values| &values.converted.misfits).any(|(_, misfit)| *misfit == wanted)
+}
+
+fn column(name: String, read: usize, parts: &[Rows], rows: usize) -> SampleColumn {
+    let held = || parts.iter().filter_map(|part| Some((part, part.values[read].as_ref()?)));
+    let texts = held().flat_map(|(part, values)| {
+        let sound =
+            |row: &usize| part.malformed.binary_search_by_key(&(*row as u32), |(row, _)| *row).is_err();
+        (0..part.lines.len()).filter(sound).map(|row| cast::text(&values.converted.array, row))
+    });
+    let values: Vec<_> = texts.take(rows).collect();
+    let is_nested = held().any(|(_, values)| values.kinds.contains(&Kind::Json));
+    let data_type = match held().next() {
+        Some((part, held)) if part.sent.is_typed() => Some(held.data_type.clone()),
+        _ => is_nested.then(|| nested_type(&values)),
+    };
+    SampleColumn {
+        data_type,
+        has_nanos: has_misfit(parts, read, Misfit::TooFine),
+        ..SampleColumn::new(name, values)
+    }
+}
+
+/// Of JSON texts.
+pub fn nested_type(values: &[Option<String>]) -> DataType {
+    let mut shape = Shape::default();
+    for text in values.iter().flatten() {
+        shape.add(json::value(text).unwrap_or(Cell::new(Kind::Text, text)));
+    }
+    shape.data_type(Fractions::Double, &DataType::String)
+}
+
+/// In a file that is one JSON record, the path to its only array of objects.
+fn records_path(sample: &Sample) -> Option<String> {
+    fn arrays(path: &str, data_type: &DataType) -> Vec<String> {
+        match data_type {
+            DataType::Array(item) if matches!(**item, DataType::Struct(_)) => vec![path.to_owned()],
+            DataType::Struct(fields) => {
+                fields.iter().flat_map(|(name, inner)| arrays(&format!("{path}.{name}"), inner)).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+    let typed = sample.columns.iter().filter(|column| sample.complete && column.values.len() == 1);
+    let mut paths: Vec<_> =
+        typed.filter_map(|column| Some(arrays(&column.name, column.data_type.as_ref()?))).flatten().collect();
+    paths.pop().filter(|_| paths.is_empty())
+}

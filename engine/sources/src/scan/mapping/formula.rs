@@ -1,0 +1,242 @@
+//! Evaluates one `transform_expr`, `delete_when` or `snapshot_time`, and converts its results.
+//!
+//! A value of JSON or a sheet has a type of its own. The rows of a part are grouped by those types, and each group
+//! is run apart, so that no result depends on another record.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, NullArray, StringViewArray, UInt32Array, new_empty_array};
+use arrow::compute::{interleave, take};
+use indexmap::IndexMap;
+use ingestia_common::cast::{self, Reasons, Spelling, to_arrow};
+use ingestia_common::error::Result;
+use ingestia_core::plan::{Formula, Plan};
+use ingestia_core::text::{Kind, Marks, Misfit};
+use ingestia_core::types::DataType;
+use ingestia_eval::Environment;
+
+use super::operand::Value;
+use super::typing::{OperandType, SOURCE_FILE, Signature, Typer, Typing, UNSEEN};
+use crate::problems::at_line;
+use crate::reader::{Fractions, Shape, Values};
+
+/// A quotient has only as many decimals as its operands suggest. With these it is as precise as a double.
+const DIVIDEND_SCALE: u8 = 16;
+
+pub(super) struct Computation {
+    pub columns: Vec<usize>,
+    /// The reads that hold its source columns.
+    pub reads: Vec<usize>,
+    typer: Typer,
+    /// For each operand, whether its text is all that is used.
+    is_textual: Vec<bool>,
+    fractions: Fractions,
+    reads_identity: bool,
+    to: DataType,
+    spelling: Spelling,
+    has_decimal_commas: bool,
+}
+
+/// What a computation reads of one part.
+pub(super) struct Part<'a> {
+    pub columns: &'a [ArrayRef],
+    pub values: &'a [Values],
+    pub identity: &'a str,
+    pub lines: &'a [i64],
+}
+
+pub(super) struct Computed {
+    pub array: ArrayRef,
+    /// The rows that raised an error. A row may be listed twice.
+    pub errors: Reasons,
+    /// The rows whose result does not fit, each with the reason and that result.
+    pub misfits: Vec<(u32, Arc<str>, Option<String>)>,
+    pub marks: Marks,
+}
+
+/// For each operand, its value in every row. Empty if its file gives the whole column one type.
+type Operands<'a> = [Vec<Value<'a>>];
+
+impl Computation {
+    /// Its results become the type `to`, and those that are text are read by `spelling`. Without them it is a condition.
+    pub fn new(
+        plan: &Plan,
+        formula: &Formula,
+        reads: Vec<usize>,
+        environment: Environment,
+        to: Option<(DataType, Spelling)>,
+    ) -> Self {
+        let typer = Typer::new(plan, formula, environment, to.is_none());
+        let (to, spelling) = to.unwrap_or((DataType::Boolean, Spelling::default()));
+        let fractions = match Vec::from_iter(formula.ast.divisors()) {
+            // A wide decimal as the divisor leaves a quotient only six decimals, so there a double is the more exact.
+            divisors if to.is_float() || divisors.iter().any(|divisor| !divisor.names().is_empty()) => {
+                Fractions::Double
+            }
+            divisors => {
+                Fractions::Decimal { least_scale: if divisors.is_empty() { 0 } else { DIVIDEND_SCALE } }
+            }
+        };
+        Self {
+            columns: formula.columns.clone(),
+            reads,
+            is_textual: (0..typer.operands.len()).map(|at| typer.takes_text(at, !to.is_number())).collect(),
+            typer,
+            fractions,
+            reads_identity: formula
+                .ast
+                .names()
+                .iter()
+                .any(|(name, _)| name.eq_ignore_ascii_case(SOURCE_FILE)),
+            has_decimal_commas: to.is_number()
+                && (plan.source.decimal == Some(',') || plan.source.thousands == Some('.')),
+            to,
+            spelling,
+        }
+    }
+
+    pub fn run(&self, part: &Part) -> Result<Computed> {
+        let held = |column: usize| &part.values[self.reads[column]];
+        let of_operand = |operand: &super::operand::Operand| match held(operand.column) {
+            values if values.kinds.is_empty() => Vec::new(),
+            values => operand.values(values),
+        };
+        let operands = Vec::from_iter(self.typer.operands.iter().map(of_operand));
+        let array = new_empty_array(&to_arrow(&self.to));
+        let mut computed =
+            Computed { array, errors: Vec::new(), misfits: Vec::new(), marks: Marks::default() };
+        let (mut arrays, mut places) = (Vec::new(), vec![(0, 0); part.lines.len()]);
+        for (typing, rows) in self.groups(part, &operands, (0..part.lines.len() as u32).collect(), false)? {
+            rows.iter().enumerate().for_each(|(at, &row)| places[row as usize] = (arrays.len(), at));
+            arrays.push(self.run_group(part, &operands, &typing, &rows, &mut computed)?);
+        }
+        computed.array = match &arrays[..] {
+            [] => computed.array,
+            [only] => only.clone(),
+            several => interleave(&Vec::from_iter(several.iter().map(AsRef::as_ref)), &places)?,
+        };
+        Ok(computed)
+    }
+
+    /// Arrays and objects are JSON text, unless the expression does not bind so. Only then are they `opened`.
+    fn groups(
+        &self,
+        part: &Part,
+        operands: &Operands,
+        rows: Vec<u32>,
+        opened: bool,
+    ) -> Result<Vec<(Arc<Typing>, Vec<u32>)>> {
+        let held = self.reads.iter().map(|&read| &part.values[read]);
+        let columns =
+            Vec::from_iter(held.map(|values| values.kinds.is_empty().then(|| values.data_type.clone())));
+        let mut groups = Vec::new();
+        for (types, rows) in self.by_types(operands, rows, opened) {
+            let is_nested = |values: &Vec<Value>| {
+                !values.is_empty() && rows.iter().any(|&row| values[row as usize].kind == Kind::Json)
+            };
+            match self.typer.typing(&Signature { columns: columns.clone(), operands: types }) {
+                Ok(typing) => groups.push((typing, rows)),
+                Err(_) if !opened && operands.iter().any(is_nested) => {
+                    groups.extend(self.groups(part, operands, rows, true)?)
+                }
+                Err(error) => return Err(at_line(error, part.lines[rows[0] as usize] as u64)),
+            }
+        }
+        Ok(groups)
+    }
+
+    fn by_types(
+        &self,
+        operands: &Operands,
+        rows: Vec<u32>,
+        opened: bool,
+    ) -> Vec<(Vec<OperandType>, Vec<u32>)> {
+        if operands.iter().all(Vec::is_empty) {
+            return Vec::from_iter(
+                (!rows.is_empty()).then(|| (vec![OperandType::Null; operands.len()], rows)),
+            );
+        }
+        let type_of =
+            |value: Option<&Value>, is_textual: bool| match value.map(|value| (value.kind, value.cell())) {
+                Some((Kind::OnPath, _)) => OperandType::Unreachable,
+                Some((kind, _)) if !opened && (is_textual || kind == Kind::Json) => {
+                    OperandType::Of(DataType::String)
+                }
+                None | Some((Kind::Null, _)) => OperandType::Null,
+                Some((_, cell)) => OperandType::Of(Shape::of(cell).data_type(self.fractions, &UNSEEN)),
+            };
+        let (mut groups, mut types) =
+            (IndexMap::<_, Vec<_>, foldhash::fast::RandomState>::default(), Vec::new());
+        for row in rows {
+            types.clear();
+            types.extend(
+                operands
+                    .iter()
+                    .zip(&self.is_textual)
+                    .map(|(values, &is_textual)| type_of(values.get(row as usize), is_textual)),
+            );
+            match groups.get_mut(&types) {
+                Some(rows) => rows.push(row),
+                None => _ = groups.insert(types.clone(), vec![row]),
+            }
+        }
+        groups.into_iter().collect()
+    }
+
+    /// Gives the results of some rows, and adds their faults to `computed`.
+    fn run_group(
+        &self,
+        part: &Part,
+        operands: &Operands,
+        typing: &Typing,
+        rows: &[u32],
+        computed: &mut Computed,
+    ) -> Result<ArrayRef> {
+        let picked = (rows.len() < part.lines.len()).then(|| UInt32Array::from(rows.to_vec()));
+        let pick = |array: &ArrayRef| {
+            picked.as_ref().map_or_else(|| Ok(array.clone()), |rows| take(array, rows, None))
+        };
+        let whole = self.columns.iter().map(|&column| &part.columns[column]);
+        let whole = whole.chain(self.reads.iter().map(|&read| &part.values[read].converted.array));
+        let mut slots = whole.map(pick).collect::<Result<Vec<_>, _>>()?;
+        let mut errors = Reasons::new();
+        for (values, kind) in operands.iter().zip(&typing.operands) {
+            let Some(kind) = kind.as_ref().filter(|_| !values.is_empty()) else {
+                slots.push(Arc::new(NullArray::new(rows.len())));
+                continue;
+            };
+            let cells = Vec::from_iter(rows.iter().map(|&row| values[row as usize].cell()));
+            let typed = cast::from_cells(&cells, kind, &Spelling::default())?;
+            errors.extend(typed.reasons(kind));
+            slots.push(typed.array);
+        }
+        let identities = std::iter::repeat_n(part.identity, if self.reads_identity { rows.len() } else { 0 });
+        slots.push(Arc::new(StringViewArray::from_iter_values(identities)));
+        let evaluated = typing.program.run(&slots, rows.len())?;
+        let in_row =
+            |at: u32| operands.iter().filter_map(move |values| values.get(rows[at as usize] as usize));
+        computed.errors.extend(errors.into_iter().chain(evaluated.errors).map(|(at, reason)| {
+            let is_unreachable = in_row(at).any(|value| value.kind == Kind::OnPath);
+            (
+                rows[at as usize],
+                if is_unreachable { Misfit::NoObject.reason(&self.to).into() } else { reason },
+            )
+        }));
+        // A text result is read as the source spells numbers. A number that was only passed on needs that spelling,
+        // or 1.234 would become 1234.
+        let respell = |(text, at): (Option<&str>, u32)| {
+            let is_passed_on =
+                in_row(at).any(|value| value.kind == Kind::Number && Some(value.cell().text) == text);
+            text.map(|text| if is_passed_on { text.replace('.', ",") } else { text.to_owned() })
+        };
+        let results = match evaluated.values.as_string_view_opt().filter(|_| self.has_decimal_commas) {
+            Some(texts) => Arc::new(StringViewArray::from_iter(texts.iter().zip(0..).map(respell))),
+            None => evaluated.values,
+        };
+        let converted = cast::from_array(&results, &self.to, &self.spelling)?;
+        let misfit = |(at, reason): (u32, _)| (rows[at as usize], reason, cast::text(&results, at as usize));
+        computed.misfits.extend(converted.reasons(&self.to).into_iter().map(misfit));
+        computed.marks.add(converted.marks);
+        Ok(converted.array)
+    }
+}

@@ -1,0 +1,159 @@
+//! How a plan's columns come from a source's: some are read, and some computed from others.
+
+mod assemble;
+mod formula;
+mod operand;
+mod original;
+mod time;
+mod typing;
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use ingestia_common::cast::Spelling;
+use ingestia_common::error::{Error, Result};
+use ingestia_core::plan::{Column, Formula, Plan, Value};
+use ingestia_core::text::fold;
+use ingestia_eval::Environment;
+
+pub use self::assemble::Place;
+use self::formula::Computation;
+pub use self::time::NameReader;
+use crate::reader::Wanted;
+
+pub(super) struct Recipe {
+    pub wanted: Arc<Wanted>,
+    plan: Arc<Plan>,
+    /// The columns that are read, each with its read.
+    read: Vec<(usize, usize)>,
+    /// The columns that are computed, each after those that it needs.
+    computed: Vec<(usize, Computation)>,
+    delete_when: Option<Computation>,
+    snapshot_time: Option<Computation>,
+    /// For each read, whether a sensitive column comes from its input. Another column's fault must not show it.
+    sensitive: Vec<bool>,
+}
+
+impl Recipe {
+    pub fn new(plan: Arc<Plan>, environment: Environment) -> Result<Self> {
+        let mut inputs = Inputs::new(&plan);
+        let mut read = Vec::new();
+        for (index, column) in
+            plan.columns.iter().enumerate().filter(|(_, column)| column.value == Value::Read)
+        {
+            let (input, spelling) = (inputs.declared(index), Spelling::of(column, &plan.source)?);
+            read.push((index, inputs.wanted.add_read(input, Some(column.data_type.clone()), spelling)));
+        }
+        let mut computed = Vec::new();
+        for (index, formula) in in_dependency_order(&plan.columns)? {
+            let (reads, column) = (inputs.reads_of(formula, Some(index)), &plan.columns[index]);
+            let to = (column.data_type.clone(), Spelling::of(column, &plan.source)?);
+            computed.push((index, Computation::new(&plan, formula, reads, environment, Some(to))));
+        }
+        let mut of_rows = |formula: &Formula, to| {
+            Computation::new(&plan, formula, inputs.reads_of(formula, None), environment, to)
+        };
+        let delete_when = plan.delete_when.as_ref().map(|formula| of_rows(formula, None));
+        let snapshot_time = plan
+            .snapshot_time
+            .as_ref()
+            .map(|time| of_rows(&time.formula, Some((time.data_type.clone(), Spelling::default()))));
+        let mut wanted = inputs.finish();
+        wanted.inputs.iter_mut().for_each(|input| input.sensitive = plan.hides_source(&input.name));
+        let sensitive = wanted.reads.iter().map(|read| wanted.inputs[read.input].sensitive).collect();
+        Ok(Self { wanted: Arc::new(wanted), plan, read, computed, delete_when, snapshot_time, sensitive })
+    }
+}
+
+/// Gathers the source columns that a plan names, each once.
+struct Inputs<'a> {
+    columns: &'a [Column],
+    wanted: Wanted,
+    /// For each of the plan's columns, the input of its key, if something reads that.
+    declared: Vec<Option<usize>>,
+    undeclared: HashMap<String, usize>,
+    /// For an input, and whether it is only cast: its read as the source holds it.
+    held: HashMap<(usize, bool), usize>,
+}
+
+impl<'a> Inputs<'a> {
+    fn new(plan: &'a Plan) -> Self {
+        Self {
+            columns: &plan.columns,
+            wanted: Wanted::new(plan.source.clone()),
+            declared: vec![None; plan.columns.len()],
+            undeclared: HashMap::default(),
+            held: HashMap::default(),
+        }
+    }
+
+    fn declared(&mut self, column: usize) -> usize {
+        *self.declared[column]
+            .get_or_insert_with(|| self.wanted.add_declared(&self.columns[column].source, None))
+    }
+
+    /// The reads of the source columns that the expression of column `own` names.
+    fn reads_of(&mut self, formula: &Formula, own: Option<usize>) -> Vec<usize> {
+        let read = |name: &String| {
+            let (input, drops_nanos) = (self.input(name, own), formula.ast.only_casts(name));
+            let spelling = Spelling { drops_nanos, ..Spelling::default() };
+            *self
+                .held
+                .entry((input, drops_nanos))
+                .or_insert_with(|| self.wanted.add_read(input, None, spelling))
+        };
+        formula.source_columns.iter().map(read).collect()
+    }
+
+    fn input(&mut self, name: &str, own: Option<usize>) -> usize {
+        let folded = fold(name);
+        let is_named = |column: &usize| {
+            let source = &self.columns[*column].source;
+            [&source.name].into_iter().chain(&source.aliases).any(|known| fold(known) == folded)
+        };
+        match (own.into_iter().chain(0..self.columns.len()).find(is_named), own) {
+            (Some(column), _) => self.declared(column),
+            // A column's own target name means its key, unless the source has that very name.
+            (None, Some(own)) if fold(&self.columns[own].name) == folded => {
+                let input = self.wanted.add_declared(&self.columns[own].source, Some(name));
+                self.declared[own].get_or_insert(input);
+                input
+            }
+            (None, _) => {
+                let input = *self
+                    .undeclared
+                    .entry(folded)
+                    .or_insert_with(|| self.wanted.add_input(name, true, &[&[name]]));
+                self.wanted.inputs[input].optional &=
+                    own.is_some_and(|own| self.columns[own].source.optional);
+                input
+            }
+        }
+    }
+
+    fn finish(mut self) -> Wanted {
+        self.wanted.positions = self.declared.into_iter().flatten().collect();
+        self.wanted
+    }
+}
+
+fn in_dependency_order(columns: &[Column]) -> Result<Vec<(usize, &Formula)>> {
+    let mut done: Vec<_> = columns.iter().map(|column| column.value == Value::Read).collect();
+    let mut order = Vec::new();
+    while done.contains(&false) {
+        let before = order.len();
+        for (index, column) in columns.iter().enumerate() {
+            if let Value::Computed(formula) = &column.value
+                && !done[index]
+                && formula.columns.iter().all(|&needed| done[needed])
+            {
+                done[index] = true;
+                order.push((index, formula));
+            }
+        }
+        if order.len() == before {
+            return Err(Error::internal("the plan's columns are computed in a cycle"));
+        }
+    }
+    Ok(order)
+}

@@ -1,0 +1,89 @@
+//! The time of a snapshot: from its rows, or from its name alone.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow::array::Array;
+use ingestia_common::cast;
+use ingestia_common::error::Result;
+use ingestia_core::plan::Plan;
+use ingestia_eval::Environment;
+use parking_lot::Mutex;
+
+use super::Recipe;
+use super::assemble::Place;
+use crate::reader::{Rows, Sent};
+use crate::scan::findings::Findings;
+use crate::split::folders_of;
+
+/// Works out what a file's name says of its time, without reading the file.
+pub struct NameReader {
+    recipe: Recipe,
+    /// The reads that the time is worked out from.
+    reads: BTreeSet<usize>,
+}
+
+impl NameReader {
+    pub fn new(plan: Arc<Plan>, environment: Environment) -> Result<Self> {
+        let recipe = Recipe::new(plan, environment)?;
+        let (mut columns, mut reads) = match &recipe.snapshot_time {
+            Some(time) => {
+                (BTreeSet::from_iter(time.columns.clone()), BTreeSet::from_iter(time.reads.clone()))
+            }
+            None => (BTreeSet::from_iter(recipe.plan.version_column()), BTreeSet::new()),
+        };
+        for (column, computation) in recipe.computed.iter().rev() {
+            if columns.contains(column) {
+                columns.extend(&computation.columns);
+                reads.extend(&computation.reads);
+            }
+        }
+        reads.extend(recipe.read.iter().filter(|(column, _)| columns.contains(column)).map(|(_, read)| read));
+        Ok(Self { recipe, reads })
+    }
+
+    /// `snapshot_time`, or else the version, as the name and its folders give it. None if it takes a row's values.
+    pub fn time_of(&self, identity: &str) -> Option<String> {
+        struct NoValues;
+        impl Sent for NoValues {
+            fn members(&self, _: usize) -> Vec<(String, String)> {
+                Vec::new()
+            }
+        }
+        let (recipe, findings) = (&self.recipe, Mutex::<Findings>::default());
+        let folders = &Arc::from(folders_of(identity));
+        let in_folders = recipe.wanted.in_folders(folders);
+        if self.reads.iter().any(|&read| in_folders[recipe.wanted.reads[read].input].is_none()) {
+            return None;
+        }
+        let row = Rows {
+            lines: vec![1],
+            values: recipe.wanted.reads.iter().map(|_| None).collect(),
+            malformed: Vec::new(),
+            extra: Vec::new(),
+            seen: None,
+            sent: Arc::new(NoValues),
+        };
+        let chunk = recipe
+            .chunk(row, &Place { sequence: 0, file: 0, identity, folders, findings: &findings })
+            .ok()?;
+        match recipe.snapshot_time {
+            Some(_) => findings.lock().snapshot_time(),
+            None => cast::text(&chunk.columns[recipe.plan.version_column()?], 0),
+        }
+    }
+}
+
+/// Each different time among a part's rows, with the first line that has it. None stands for a row that has
+/// no time and is not invalid anyway.
+pub(super) fn times_by_line(
+    times: &dyn Array,
+    lines: &[i64],
+    is_invalid: impl Fn(usize) -> bool,
+) -> Result<Vec<(Option<String>, u64)>> {
+    let compare = arrow::array::make_comparator(times, times, Default::default())?;
+    let mut rows = (0..lines.len()).filter(|&row| times.is_valid(row) || !is_invalid(row));
+    let Some(first) = rows.next() else { return Ok(Vec::new()) };
+    let other = rows.find(|&row| compare(first, row).is_ne());
+    Ok([first].into_iter().chain(other).map(|row| (cast::text(times, row), lines[row] as u64)).collect())
+}

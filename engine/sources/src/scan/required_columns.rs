@@ -1,0 +1,41 @@
+//! The source columns that a dictionary reads, for checking quarantined rows against it.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use chrono::DateTime;
+use ingestia_common::error::Result;
+use ingestia_core::plan::Plan;
+use ingestia_core::text::{below, fold};
+use ingestia_eval::Environment;
+use ingestia_table::run_log::Form;
+
+use super::mapping::Recipe;
+use crate::reader::{Wanted, renames};
+
+/// The source columns that today's dictionary reads.
+pub struct Needs(Arc<Wanted>);
+
+impl Needs {
+    pub fn of(plan: &Arc<Plan>) -> Result<Self> {
+        Ok(Self(Recipe::new(plan.clone(), Environment { now: DateTime::UNIX_EPOCH })?.wanted))
+    }
+
+    /// Each old name with today's. Empty if the file no longer fits the dictionary.
+    pub fn renames(&self, form: &Form) -> HashMap<String, String> {
+        renames(form, &self.0).unwrap_or_default()
+    }
+
+    /// The columns that none of these names gives.
+    pub fn lacking<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<&str> {
+        let (wanted, dotted) = (&self.0, self.0.dotted());
+        let mut given = vec![false; wanted.inputs.len()];
+        for name in names.map(fold) {
+            let nested = dotted.iter().filter(|(path, _)| below(path, &name).is_some());
+            let claims = wanted.claims(&name).iter().chain(nested.map(|(_, claim)| claim));
+            claims.for_each(|claim| given[claim.input] = true);
+        }
+        let lacking = wanted.inputs.iter().zip(given).filter(|(_, is_given)| !is_given);
+        lacking.map(|(input, _)| input.name.as_str()).collect()
+    }
+}

@@ -1,0 +1,243 @@
+//! Hands the parts of a run's files to its workers, in source order.
+
+use std::sync::Arc;
+
+use ingestia_common::error::{Error, ErrorKind, Result};
+use ingestia_core::plan::Plan;
+use ingestia_eval::Environment;
+use ingestia_storage::cloud;
+use parking_lot::Mutex;
+
+use super::chunk::Chunk;
+use super::findings::{FileRead, Findings};
+use super::mapping::{Place, Recipe};
+use super::slice::{Portion, Slice, Survey};
+use crate::bytes::{Mark, Window};
+use crate::problems::in_file;
+use crate::reader::{self, Decode, Reader, Request};
+use crate::split::{Content, SourceFile, open_split};
+
+pub struct Scan {
+    files: Vec<Arc<FileScan>>,
+    slices: Vec<Slice>,
+    cursor: Mutex<Cursor>,
+}
+
+/// What the parts of one file share.
+struct FileScan {
+    index: usize,
+    file: SourceFile,
+    request: Request,
+    recipe: Arc<Recipe>,
+    findings: Mutex<Findings>,
+}
+
+#[derive(Default)]
+struct Cursor {
+    /// The slice that is being read, or is next.
+    slice: usize,
+    reading: Option<(Box<dyn Reader>, Content)>,
+    sequence: u64,
+    /// Progress: the file's bytes that earlier parts stand for.
+    counted: u64,
+    failure: Option<Error>,
+}
+
+/// Whole records of one file, not yet decoded.
+pub struct Part {
+    sequence: u64,
+    bytes: u64,
+    file: Arc<FileScan>,
+    decode: Decode,
+}
+
+impl Scan {
+    /// One file's rows, a chunk at a time on the caller's thread. It blocks.
+    pub fn chunks(
+        plan: Arc<Plan>,
+        file: SourceFile,
+        environment: Environment,
+    ) -> Result<impl Iterator<Item = Result<Chunk>>> {
+        let scan = Self::new(plan, vec![file], environment, Portion::all(1))?;
+        Ok(std::iter::from_fn(move || Some(scan.next().transpose()?.and_then(Part::decode))))
+    }
+
+    /// Opens nothing yet.
+    pub fn new(
+        plan: Arc<Plan>,
+        files: Vec<SourceFile>,
+        environment: Environment,
+        portion: Portion,
+    ) -> Result<Self> {
+        let Portion { slices, part_size } = portion;
+        let recipe = Arc::new(Recipe::new(plan, environment)?);
+        let files = files.into_iter().enumerate().map(|(index, file)| {
+            let request = Request {
+                wanted: recipe.wanted.clone(),
+                folders: file.folders().into(),
+                part_size,
+                sheet: file.sheet.clone(),
+            };
+            Arc::new(FileScan { index, file, request, recipe: recipe.clone(), findings: Mutex::default() })
+        });
+        Ok(Self { files: files.collect(), slices, cursor: Mutex::default() })
+    }
+
+    /// Blocks while it reads. After an error, it gives that error again.
+    pub fn next(&self) -> Result<Option<Part>> {
+        let mut cursor = self.cursor.lock();
+        while let Some(slice) = self.slices.get(cursor.slice) {
+            let file = &self.files[slice.file];
+            if let Some(failure) = &cursor.failure {
+                return Err(failure.clone());
+            }
+            if cursor.reading.is_none() {
+                self.slices[cursor.slice..]
+                    .iter()
+                    .take(cloud::REQUESTS)
+                    .for_each(|next| self.files[next.file].file.prefetch());
+            }
+            match cursor.next_of(file, slice) {
+                Ok(Some(part)) => return Ok(Some(part)),
+                Ok(None) => cursor.slice += 1,
+                Err(error) => cursor.failure = Some(file.explain(error)),
+            }
+        }
+        Ok(None)
+    }
+
+    /// Cuts a file into parts without decoding them, and marks one about every `step` bytes.
+    pub fn survey(&self, file: usize, step: u64) -> Result<Survey> {
+        let (scan, mut survey) = (&self.files[file], Survey::default());
+        match scan.survey(step, &mut survey).map_err(|error| scan.explain(error)) {
+            // The last slice meets the same fault, after the rows before it are counted.
+            Err(error) if error.kind() == ErrorKind::Rejected => Ok(survey),
+            ended => ended.map(|()| survey),
+        }
+    }
+
+    /// The `snapshot_time` of a file's rows so far.
+    pub fn snapshot_time(&self, file: usize) -> Option<String> {
+        self.files[file].findings.lock().snapshot_time()
+    }
+
+    /// Once every part is decoded: what was found in each slice's file.
+    pub fn findings(&self) -> Vec<(usize, Findings)> {
+        let take = |slice: &Slice| (slice.file, std::mem::take(&mut *self.files[slice.file].findings.lock()));
+        self.slices.iter().map(take).collect()
+    }
+
+    /// Adds the [`Self::findings`] of the scan of the next slices.
+    pub fn absorb(&self, findings: Vec<(usize, Findings)>) {
+        findings.into_iter().for_each(|(file, found)| self.files[file].findings.lock().absorb(found));
+    }
+
+    /// Once every part is decoded: the verdict on each file, in order.
+    pub fn finish(&self) -> Result<Vec<FileRead>> {
+        if self.cursor.lock().slice < self.slices.len() {
+            return Err(Error::internal("a scan was finished before its end"));
+        }
+        let verdict = |scan: &Arc<FileScan>| {
+            scan.file.check_unchanged()?;
+            let findings = std::mem::take(&mut *scan.findings.lock());
+            let read = findings.verdict(&scan.request).map_err(|error| scan.explain(error))?;
+            let warnings =
+                read.warnings.into_iter().map(|warning| warning.in_file(&scan.file.identity)).collect();
+            Ok(FileRead { warnings, ..read })
+        };
+        self.files.iter().map(verdict).collect()
+    }
+}
+
+impl Cursor {
+    fn next_of(&mut self, scan: &Arc<FileScan>, slice: &Slice) -> Result<Option<Part>> {
+        let (mut reader, content) = match self.reading.take() {
+            Some(reading) => reading,
+            None => scan.open(slice.from)?,
+        };
+        let is_over = slice.to.is_some() && mark(&mut *reader) == slice.to;
+        let Some(decode) = (if is_over { None } else { reader.next()? }) else {
+            if slice.to.is_none() {
+                if let Some(trailer) = scan
+                    .request
+                    .wanted
+                    .options
+                    .trailer
+                    .as_ref()
+                    .filter(|_| matches!(content, Content::Bytes { .. } | Content::Sheet(_)))
+                {
+                    scan.findings.lock().stated_rows = reader::check_trailer(trailer, reader.last_record()?)?;
+                }
+                scan.findings.lock().content_hash =
+                    slice.content_hash.clone().map_or_else(|| content.hash(), Ok)?;
+            } else if !is_over {
+                return Err(cloud::changed());
+            }
+            self.counted = 0;
+            return Ok(None);
+        };
+        let read = content.bytes_read();
+        let bytes = read.saturating_sub(std::mem::replace(&mut self.counted, read));
+        self.reading = Some((reader, content));
+        self.sequence += 1;
+        Ok(Some(Part { sequence: self.sequence - 1, bytes, file: scan.clone(), decode }))
+    }
+}
+
+impl FileScan {
+    fn open(&self, from: Option<Mark>) -> Result<(Box<dyn Reader>, Content)> {
+        let (mut opened, content) = open_split(&self.file, &self.request)?;
+        if let Some(from) = from {
+            let window = opened.reader.window().ok_or_else(cloud::changed)?;
+            *window = Window::of_file(self.file.bytes_from(from.offset)?, self.file.size, from);
+        }
+        let mut findings = self.findings.lock();
+        findings.form = opened.form;
+        findings.add_extra(opened.extra);
+        findings.warnings.extend(opened.warnings);
+        Ok((opened.reader, content))
+    }
+
+    fn survey(&self, step: u64, survey: &mut Survey) -> Result<()> {
+        let (mut reader, content) = self.open(None)?;
+        let Some(mut last) = mark(&mut *reader) else { return Ok(()) };
+        while reader.next()?.is_some() {
+            let is_due = |next: &Mark| next.offset >= last.offset + step && next.offset < self.file.size;
+            if let Some(next) = mark(&mut *reader).filter(is_due) {
+                survey.marks.push(next);
+                last = next;
+            }
+        }
+        survey.content_hash = Some(content.hash()?);
+        Ok(())
+    }
+
+    /// A file that is still being written looks cut off, but is not at fault.
+    fn explain(&self, error: Error) -> Error {
+        self.file.check_unchanged().err().unwrap_or_else(|| in_file(error, &self.file.identity))
+    }
+}
+
+fn mark(reader: &mut dyn Reader) -> Option<Mark> {
+    reader.window()?.mark()
+}
+
+impl Part {
+    /// The bytes of the source file that it stands for.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// The heavy work, for any thread and in any order.
+    pub fn decode(self) -> Result<Chunk> {
+        let scan = &self.file;
+        let place = Place {
+            sequence: self.sequence,
+            file: scan.index,
+            identity: &scan.file.identity,
+            folders: &scan.request.folders,
+            findings: &scan.findings,
+        };
+        (self.decode)().and_then(|rows| scan.recipe.chunk(rows, &place)).map_err(|error| scan.explain(error))
+    }
+}

@@ -1,0 +1,295 @@
+//! A split: one file of a source, or rows that count as one file, such as a version of a table or an extract.
+
+mod checksum;
+mod content;
+mod open;
+mod sheets;
+mod unpack;
+
+use std::any::Any;
+use std::fmt;
+use std::fs::{File, Metadata};
+use std::io::{self, Seek, SeekFrom};
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::time::UNIX_EPOCH;
+
+use ingestia_common::cancel::Stop;
+use ingestia_common::error::{Error, Result};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_storage::cloud::{Download, Home, Remote};
+use ingestia_table::run_log::ContentHash;
+use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
+
+pub use self::checksum::Checksum;
+pub use self::open::{Content, open_split};
+pub use self::sheets::split_by_sheet;
+pub use self::unpack::is_litter;
+use crate::bytes::{Pipe, Raw, Stoppable, Stream};
+use crate::limits;
+use crate::problems::unreadable;
+use crate::reader::{Folder, Opened, Request};
+
+#[derive(Clone)]
+pub struct SourceFile {
+    /// The path from the project's folder, or the full URL when outside.
+    pub identity: String,
+    pub size: u64,
+    /// With the size and the seal, it tells that a file is unchanged. Empty if it is not repeatable.
+    pub stamp: String,
+    /// On a disk: the inode and the time of its last change, which no copy can preserve.
+    pub seal: Option<String>,
+    /// In nanoseconds since 1970, where the store tells.
+    pub modified: Option<i64>,
+    pub origin: Origin,
+    /// If it is one sheet of a workbook.
+    pub sheet: Option<String>,
+    pub content: Arc<OnceLock<ContentHash>>,
+    pub stop: Stop,
+}
+
+/// Rows that arrive already split into values: from a database, the lake, the quarantine or an Arrow stream.
+pub trait BatchSource: Any + Send + Sync {
+    /// Starts to read. It is called once for each scan.
+    fn open(self: Arc<Self>, request: &Request, stop: &Stop) -> Result<(Opened, Content)>;
+
+    /// Whether reading uses the rows up, so that a run cannot be tried again.
+    fn is_stream(&self) -> bool {
+        false
+    }
+
+    /// A hash that is known before reading, and changes whenever the rows may have.
+    fn content_hash(&self) -> Option<String> {
+        None
+    }
+}
+
+#[derive(Clone)]
+pub enum Origin {
+    Path(PathBuf),
+    Remote(Arc<RemoteFile>),
+    /// A named pipe, or else standard input.
+    Pipe(Option<PathBuf>),
+    /// Bytes that the program holds.
+    Memory(Arc<[u8]>),
+    Batches(Arc<dyn BatchSource>),
+}
+
+pub struct RemoteFile {
+    pub remote: Remote,
+    /// Its key, or its URL's path.
+    pub name: String,
+    /// Begun before its turn.
+    early: Mutex<Option<Download>>,
+}
+
+impl SourceFile {
+    pub fn new(identity: String, origin: Origin) -> Self {
+        Self {
+            identity,
+            size: 0,
+            stamp: String::new(),
+            seal: None,
+            modified: None,
+            origin,
+            sheet: None,
+            content: Arc::default(),
+            stop: Stop::default(),
+        }
+    }
+
+    /// Reading it fails once a stop is asked for.
+    pub fn until(self, stop: &Stop) -> Self {
+        Self { stop: stop.clone(), ..self }
+    }
+
+    /// These bytes as one file, which is read like a pipe's.
+    pub fn in_memory(identity: String, bytes: Vec<u8>) -> Self {
+        Self { size: bytes.len() as u64, ..Self::new(identity, Origin::Memory(bytes.into())) }
+    }
+
+    /// Rows that are no bytes, as one file.
+    pub fn of_batches(identity: String, source: impl BatchSource) -> Self {
+        Self::new(identity, Origin::Batches(Arc::new(source)))
+    }
+
+    /// The source of its rows, if that has this type.
+    pub fn batch_source<T: BatchSource>(&self) -> Option<Arc<T>> {
+        let Origin::Batches(source) = &self.origin else { return None };
+        (source.clone() as Arc<dyn Any + Send + Sync>).downcast().ok()
+    }
+
+    pub fn of_sheet(&self, sheet: String) -> Self {
+        Self {
+            identity: format!("{}#{sheet}", self.identity),
+            sheet: Some(sheet),
+            content: Arc::default(),
+            ..self.clone()
+        }
+    }
+
+    /// If it is one sheet: the identity of its workbook.
+    pub fn workbook(&self) -> Option<&str> {
+        self.identity.strip_suffix(self.sheet.as_deref()?)?.strip_suffix('#')
+    }
+
+    /// Whether it is a stored file, as opposed to a table or a stream.
+    pub fn has_bytes(&self) -> bool {
+        matches!(self.origin, Origin::Path(_) | Origin::Remote(_))
+    }
+
+    /// Whether reading it uses it up.
+    pub fn is_stream(&self) -> bool {
+        match &self.origin {
+            Origin::Batches(source) => source.is_stream(),
+            origin => matches!(origin, Origin::Pipe(_)),
+        }
+    }
+
+    /// Whether it is stored, and so can be hashed before it is read.
+    pub fn repeatable(&self) -> bool {
+        match &self.origin {
+            Origin::Batches(source) => source.content_hash().is_some(),
+            _ => self.has_bytes(),
+        }
+    }
+
+    pub fn pipe(identity: String, path: Option<PathBuf>) -> Self {
+        Self::new(identity, Origin::Pipe(path))
+    }
+
+    pub fn local(identity: String, path: PathBuf, metadata: &Metadata) -> Self {
+        Self {
+            size: metadata.len(),
+            stamp: stamp(metadata),
+            seal: seal(metadata),
+            modified: stamp(metadata).parse().ok(),
+            ..Self::new(identity, Origin::Path(path))
+        }
+    }
+
+    pub fn remote(identity: String, name: &str, remote: Remote) -> Self {
+        let (size, stamp) = (remote.size, remote.stamp.clone());
+        let modified = match &remote.home {
+            Home::Object(_, meta) => meta.last_modified.timestamp_nanos_opt(),
+            Home::Web(_) => None,
+        };
+        let file = RemoteFile { remote, name: name.to_owned(), early: Mutex::default() };
+        Self { size, stamp, modified, ..Self::new(identity, Origin::Remote(Arc::new(file))) }
+    }
+
+    /// Starts to fetch a small remote file, whose wait would otherwise be longer than its reading.
+    pub fn prefetch(&self) {
+        if let Origin::Remote(file) = &self.origin
+            && (1..=limits::PART as u64).contains(&self.size)
+            && let none @ None = &mut *file.early.lock()
+        {
+            *none = file.remote.download(0, &self.stop).ok();
+        }
+    }
+
+    /// The bytes of a file or pipe, from their start.
+    pub fn bytes(&self) -> Result<Raw> {
+        let stop = self.stop.clone();
+        let opened = match self.origin.clone() {
+            Origin::Path(path) => File::open(path).map(|file| Raw::new(Stoppable(file, stop))),
+            Origin::Remote(file) => {
+                Ok(Raw::new(file.early.lock().take().map_or_else(|| file.remote.download(0, &stop), Ok)?))
+            }
+            Origin::Pipe(path) => Pipe::open(move || open_pipe(path), stop).map(Raw::new),
+            Origin::Memory(bytes) => Ok(Raw::new(std::io::Cursor::new(bytes))),
+            Origin::Batches(_) => {
+                return Err(Error::internal("batches have no bytes"));
+            }
+        };
+        opened.map_err(unreadable)
+    }
+
+    /// The bytes of a file from an offset on, which are not hashed.
+    pub fn bytes_from(&self, offset: u64) -> Result<Stream> {
+        match &self.origin {
+            Origin::Path(path) => {
+                let mut file = File::open(path).map_err(unreadable)?;
+                file.seek(SeekFrom::Start(offset)).map_err(unreadable)?;
+                Ok(Box::new(Stoppable(file, self.stop.clone())))
+            }
+            Origin::Remote(file) => Ok(Box::new(file.remote.download(offset, &self.stop)?)),
+            _ => Err(Error::internal("only a file can be read from its middle")),
+        }
+    }
+
+    /// Whether it is as it was listed. Another machine's seal says nothing here, and is not sent.
+    pub fn is(&self, now: &Metadata) -> bool {
+        now.len() == self.size && stamp(now) == self.stamp && (self.seal.is_none() || seal(now) == self.seal)
+    }
+
+    /// Fails if the file is no longer the one that was listed.
+    pub fn check_unchanged(&self) -> Result<()> {
+        let Origin::Path(path) = &self.origin else { return Ok(()) };
+        let (message, help) = match path.metadata() {
+            Ok(now) if self.is(&now) => return Ok(()),
+            Ok(_) => ("the file changed while it was read", "run again once its writer has finished"),
+            Err(_) => ("the file was moved or deleted while it was read", "run again"),
+        };
+        Err(Error::environment(
+            Diagnostic::error("file_changed", message).in_file(&self.identity).with_help(help),
+        ))
+    }
+
+    pub fn folders(&self) -> Vec<Folder> {
+        match &self.origin {
+            Origin::Path(_) | Origin::Remote(_) => folders_of(&self.identity),
+            _ => Vec::new(),
+        }
+    }
+}
+
+/// The columns that a file's folders give. They follow the identity, so that it does not matter from which
+/// folder the file was found, or where it has moved. Of two with one name, the inner comes first.
+pub fn folders_of(identity: &str) -> Vec<Folder> {
+    let decode = |text: &str| percent_decode_str(text).decode_utf8().map_or(text.to_owned(), String::from);
+    let path = match identity.split_once("://") {
+        Some(("file", path)) => percent_decode_str(path).decode_utf8_lossy(),
+        Some(("http" | "https", url)) => url.split('?').next().unwrap_or(url).into(),
+        _ => identity.into(),
+    };
+    (path.rsplit('/').skip(1).filter_map(|folder| folder.split_once('=')))
+        .filter(|(name, _)| !name.is_empty())
+        .map(|(name, value)| {
+            (decode(name), (!matches!(value, "" | "__HIVE_DEFAULT_PARTITION__")).then(|| decode(value)))
+        })
+        .collect()
+}
+
+impl fmt::Debug for SourceFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SourceFile").field("identity", &self.identity).finish_non_exhaustive()
+    }
+}
+
+fn open_pipe(path: Option<PathBuf>) -> io::Result<Stream> {
+    Ok(match path {
+        Some(path) => Box::new(File::open(path)?),
+        None => Box::new(io::stdin()),
+    })
+}
+
+#[cfg(unix)]
+fn seal(metadata: &Metadata) -> Option<String> {
+    use std::os::unix::fs::MetadataExt;
+    Some(format!("{} {}.{}", metadata.ino(), metadata.ctime(), metadata.ctime_nsec()))
+}
+
+#[cfg(not(unix))]
+fn seal(_: &Metadata) -> Option<String> {
+    None
+}
+
+fn stamp(metadata: &Metadata) -> String {
+    match metadata.modified().map(|time| time.duration_since(UNIX_EPOCH)) {
+        Ok(Ok(after)) => after.as_nanos().to_string(),
+        Ok(Err(before)) => format!("-{}", before.duration().as_nanos()),
+        Err(_) => String::new(),
+    }
+}

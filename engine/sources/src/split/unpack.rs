@@ -1,0 +1,160 @@
+//! Unpacks gzip, zstd and a zip of one file as they are read, within a limit of growth.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+
+use flate2::CrcReader;
+use flate2::bufread::GzDecoder;
+use flate2::read::DeflateDecoder;
+use ingestia_common::error::Result;
+use zip::{CompressionMethod, ZipArchive};
+
+use crate::bytes::{Raw, Stream};
+use crate::formats::format_of_name;
+use crate::limits;
+use crate::problems::{corrupt, names, rejection, too_large, unreadable};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Packing {
+    Gzip,
+    Zstd,
+}
+
+impl Packing {
+    /// By the first bytes, since tools unpack a file and leave its name.
+    pub fn of(head: &[u8]) -> Result<Option<Self>> {
+        let unknown = |kind: &str| {
+            let message = format!("the file is packed with {kind}, which cannot be read");
+            Err(rejection("unknown_format", message, "unpack it, or pack it with gzip, zstd or zip"))
+        };
+        match head {
+            [0x1F, 0x8B, ..] => Ok(Some(Self::Gzip)),
+            [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => Ok(Some(Self::Zstd)),
+            [b'B', b'Z', b'h', b'1'..=b'9', b'1', b'A', b'Y', ..] => unknown("bzip2"),
+            [0xFD, b'7', b'z', b'X', b'Z', ..] => unknown("xz"),
+            [b'7', b'z', 0xBC, 0xAF, ..] => unknown("7-Zip"),
+            [0x04, 0x22, 0x4D, 0x18, ..] => unknown("LZ4"),
+            _ if head.get(257..262) == Some(b"ustar") && head[..257].contains(&0) => unknown("tar"),
+            _ => Ok(None),
+        }
+    }
+
+    /// `raw` counts the bytes of the file that `input` comes from.
+    pub fn unpack(self, input: Stream, raw: &Raw) -> Result<Stream> {
+        let input: Stream = match self {
+            Self::Gzip => Box::new(Members(Some(GzDecoder::new(BufReader::with_capacity(1 << 15, input))))),
+            Self::Zstd => Box::new(zstd::Decoder::new(input).map_err(unreadable)?),
+        };
+        Ok(Box::new(Bounded { input, raw: raw.clone(), count: 0 }))
+    }
+}
+
+/// The members of a gzip file. Unlike the library's reader, it takes the zeros that pad one to a block's size.
+struct Members(Option<GzDecoder<BufReader<Stream>>>);
+
+impl Read for Members {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(mut member) = self.0.take() {
+            let read = member.read(buffer);
+            if !matches!(read, Ok(0)) || buffer.is_empty() {
+                self.0 = Some(member);
+                return read;
+            }
+            let mut rest = member.into_inner();
+            while let zeros @ 1.. = rest.fill_buf()?.iter().take_while(|&&byte| byte == 0).count() {
+                rest.consume(zeros);
+            }
+            self.0 = (!rest.fill_buf()?.is_empty()).then(|| GzDecoder::new(rest));
+        }
+        Ok(0)
+    }
+}
+
+struct Bounded {
+    input: Stream,
+    raw: Raw,
+    count: u64,
+}
+
+impl Read for Bounded {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.input.read(buffer)?;
+        self.count += count as u64;
+        if self.count > limits::FREE_EXPANSION.max(self.raw.count().saturating_mul(limits::EXPANSION)) {
+            let message =
+                format!("the file unpacks to more than the limit of {} times its size", limits::EXPANSION);
+            return Err(io::Error::other(too_large(message, "if it is sound, unpack it first")));
+        }
+        Ok(count)
+    }
+}
+
+pub fn is_workbook(archive: &ZipArchive<File>) -> bool {
+    ["[Content_Types].xml", "content.xml"].iter().any(|name| archive.index_for_name(name).is_some())
+}
+
+/// The name and content of the one file in a zip. `raw` is hashed whole first.
+pub fn only_entry(mut archive: ZipArchive<File>, raw: &Raw) -> Result<(String, Stream)> {
+    let all: Vec<_> =
+        archive.file_names_raw().map(|name| String::from_utf8_lossy(name).into_owned()).collect();
+    let is_data = |name: &str| {
+        let file_name = name.rsplit('/').next().unwrap_or(name);
+        !file_name.is_empty() && !is_litter(file_name, false)
+    };
+    let files: Vec<_> = all.iter().enumerate().filter(|(_, name)| is_data(name)).collect();
+    let [(index, name)] = files[..] else {
+        let held = names(files.iter().map(|(_, name)| name.as_str()));
+        let message = format!("the zip holds {} files instead of one {held}", files.len());
+        return Err(rejection("unknown_format", message.trim_end(), "unpack it into the source's folder"));
+    };
+    let entry = archive.by_index_raw(index).map_err(|error| corrupt("a zip", error))?;
+    let (method, size, crc) = (entry.compression(), entry.compressed_size(), entry.crc32());
+    if entry.encrypted() || !matches!(method, CompressionMethod::Stored | CompressionMethod::Deflated) {
+        let message = "the zip is encrypted, or packed with another method than Deflate";
+        return Err(rejection("unknown_format", message, "unpack it first"));
+    }
+    let start = entry.data_start().ok_or_else(|| corrupt("a zip", "its entry has no data"))?;
+    drop(entry);
+    let mut file = archive.into_inner();
+    file.seek(SeekFrom::Start(start)).map_err(unreadable)?;
+    let stored = file.take(size);
+    let content: Stream = if method == CompressionMethod::Stored {
+        Box::new(stored)
+    } else {
+        Box::new(DeflateDecoder::new(stored))
+    };
+    raw.advance_to(u64::MAX)?;
+    let input = Box::new(Checked { input: CrcReader::new(content), crc });
+    Ok((name.clone(), Box::new(Bounded { input, raw: raw.clone(), count: 0 })))
+}
+
+/// The zip library's own reader borrows its archive, so it cannot be kept between parts.
+struct Checked {
+    input: CrcReader<Stream>,
+    crc: u32,
+}
+
+impl Read for Checked {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.input.read(buffer)?;
+        if count == 0 && !buffer.is_empty() && self.input.crc().sum() != self.crc {
+            return Err(io::Error::other("its checksum is wrong"));
+        }
+        Ok(count)
+    }
+}
+
+/// What tools leave beside the data: hidden files, markers, locks and unfinished copies.
+pub fn is_litter(name: &str, is_folder: bool) -> bool {
+    const UNFINISHED: [&str; 6] = [".tmp", ".part", ".partial", ".filepart", ".crdownload", "._copying_"];
+    let name = name.to_ascii_lowercase();
+    if is_folder {
+        return name.starts_with('.') || (name.starts_with('_') && !name.contains('='));
+    }
+    name.starts_with('.')
+        || name.starts_with("~$")
+        || (name.starts_with('_') && format_of_name(&name).is_none())
+        || matches!(name.as_str(), "thumbs.db" | "desktop.ini")
+        || name.ends_with(":zone.identifier")
+        || UNFINISHED.iter().any(|ending| name.ends_with(ending))
+}

@@ -1,0 +1,165 @@
+//! Files that the tests make are read as a run reads them.
+
+mod csv;
+mod excel;
+mod files;
+mod formulas;
+mod held;
+mod json;
+mod parquet;
+
+use std::path::PathBuf;
+
+use ingestia_common::cast::{self, FaultKind};
+use ingestia_common::error::{Error, ErrorKind, Result};
+use ingestia_eval::Environment;
+use ingestia_project::project::{LoadOptions, Project, Table};
+use tempfile::TempDir;
+
+use crate::files::list;
+use crate::limits;
+use crate::scan::{Chunk, FileRead, Scan};
+use crate::split::SourceFile;
+
+const AB: &str = "a: {data_type: int}, b: {data_type: string}";
+const SALES: &str = "name: {data_type: string}, day: {data_type: date}, amount: {data_type: 'decimal(9,2)'}";
+
+/// A folder with one dictionary, whose source is the folder `in`.
+struct Case {
+    folder: TempDir,
+    table: Table,
+}
+
+#[derive(Debug, PartialEq)]
+struct Read {
+    /// The line, then each value: `-` for NULL, and `!` with the source's text for a fault.
+    rows: Vec<String>,
+    originals: Vec<String>,
+    reasons: Vec<String>,
+    extra: Vec<String>,
+    warnings: Vec<String>,
+    hashes: Vec<ingestia_table::run_log::ContentHash>,
+}
+
+impl Case {
+    fn new(columns: &str, options: &str) -> Self {
+        Self::with_table(columns, options, "write_mode: append")
+    }
+
+    fn with_table(columns: &str, options: &str, table: &str) -> Self {
+        let folder = TempDir::new().unwrap();
+        let path = folder.path().join("t.yaml");
+        let table =
+            format!("table: {{schema: s, {table}}}, source: {{path: in, {options}}}, columns: {{{columns}}}");
+        std::fs::write(&path, format!("data_dictionary: {{t: {{{table}}}}}")).unwrap();
+        let table = Project::load(&[path], &LoadOptions::default()).unwrap().tables()[0].clone();
+        Self { folder, table }
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join("in").join(name)
+    }
+
+    fn with(self, name: &str, content: impl AsRef<[u8]>) -> Self {
+        std::fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        std::fs::write(self.path(name), content).unwrap();
+        self
+    }
+
+    fn scan(&self, files: Vec<SourceFile>, part_size: usize) -> Result<Scan> {
+        let environment = Environment { now: chrono::DateTime::UNIX_EPOCH };
+        let portion = crate::scan::Portion { part_size, ..crate::scan::Portion::all(files.len()) };
+        Scan::new(self.table.plan().clone(), files, environment, portion)
+    }
+
+    /// Decodes the parts last to first, since no order is promised.
+    fn read_files(&self, files: Vec<SourceFile>, part_size: usize) -> Result<Read> {
+        let scan = self.scan(files, part_size)?;
+        let parts = std::iter::from_fn(|| scan.next().transpose()).collect::<Result<Vec<_>>>()?;
+        let chunks: Vec<_> = parts.into_iter().rev().map(|part| part.decode()).collect();
+        let chunks = chunks.into_iter().rev().collect::<Result<Vec<_>>>()?;
+        assert!(chunks.iter().map(|chunk| chunk.sequence).eq(0..chunks.len() as u64));
+        Ok(Read::new(&chunks, &scan.finish()?))
+    }
+
+    /// The result, which must be the same at every size of part.
+    fn result(&self) -> Result<Read> {
+        let read = |size| list(&self.table, None).and_then(|files| self.read_files(files, size));
+        let whole = read(limits::PART);
+        for size in [1, 7, 100] {
+            assert_eq!(
+                read(size).as_ref().map_err(Error::to_string),
+                whole.as_ref().map_err(Error::to_string),
+                "{size}"
+            );
+        }
+        whole
+    }
+
+    fn read(&self) -> Read {
+        self.result().unwrap()
+    }
+
+    #[track_caller]
+    fn assert_rejected(&self, words: &[&str]) {
+        let error = self.result().unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Rejected, "{error}");
+        assert!(words.iter().all(|word| error.to_string().contains(word)), "{error}");
+    }
+}
+
+impl Read {
+    fn new(chunks: &[Chunk], files: &[FileRead]) -> Self {
+        let rows = || chunks.iter().flat_map(|chunk| (0..chunk.len()).map(move |row| (chunk, row)));
+        let faults = |(chunk, row): (&Chunk, usize)| -> Vec<_> {
+            chunk
+                .faults
+                .iter()
+                .filter(|fault| fault.row as usize == row)
+                .map(|fault| fault.reason.to_string())
+                .collect()
+        };
+        chunks
+            .iter()
+            .flat_map(|chunk| &chunk.columns)
+            .for_each(|column| column.to_data().validate_full().unwrap());
+        Self {
+            rows: rows().map(|(chunk, row)| show(chunk, row)).collect(),
+            originals: rows().map(|(chunk, row)| chunk.original.json(row)).collect(),
+            reasons: rows().flat_map(faults).collect(),
+            extra: files.iter().flat_map(|file| file.extra_columns.clone()).collect(),
+            warnings: files
+                .iter()
+                .flat_map(|file| &file.warnings)
+                .map(|warning| warning.code.clone())
+                .collect(),
+            hashes: files.iter().map(|file| file.content_hash.clone()).collect(),
+        }
+    }
+}
+
+fn show(chunk: &Chunk, row: usize) -> String {
+    let fault = |kind| chunk.faults.iter().find(|fault| fault.row as usize == row && fault.kind == kind);
+    let value = |column: usize| match fault(FaultKind::Type(column)) {
+        Some(fault) => format!("!{}", fault.value.as_deref().unwrap_or_default()),
+        None => cast::text(&chunk.columns[column], row).unwrap_or("-".to_owned()),
+    };
+    let mut values: Vec<_> = (0..chunk.columns.len()).map(value).collect();
+    if fault(FaultKind::Malformed).is_some() {
+        values = vec!["malformed".to_owned()];
+    }
+    values.extend(fault(FaultKind::DeleteWhen).map(|_| "!delete".to_owned()));
+    values.extend(chunk.deletes.iter().filter(|deletes| deletes.value(row)).map(|_| "delete".to_owned()));
+    format!("{}: {}", chunk.lines.value(row), values.join("|"))
+}
+
+fn zipped(entries: &[(&str, &str)]) -> Vec<u8> {
+    use std::io::Write;
+
+    let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, content) in entries {
+        zip.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
+        zip.write_all(content.as_bytes()).unwrap();
+    }
+    zip.finish().unwrap().into_inner()
+}

@@ -1,0 +1,197 @@
+//! What a name in a query can mean: the columns of the tables around it.
+
+use ingestia_core::lineage::{Id, Origin};
+
+use super::language::Language;
+use super::{Known, Origins};
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Column {
+    pub name: String,
+    pub origins: Origins,
+    /// The SQL that last computed it. None for a table's own column.
+    pub expression: Option<String>,
+}
+
+/// Columns whose names and number are not known.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) enum Open {
+    Table(Id),
+    /// Those of a table function, which all come from its arguments; or of something unidentified.
+    Made(Origins),
+}
+
+impl Open {
+    fn column(&self, name: &str) -> Column {
+        let origins = match self {
+            Self::Table(id) => [Origin::copy_of(id, name)].into(),
+            Self::Made(origins) => origins.clone(),
+        };
+        Column { name: name.to_owned(), origins, expression: None }
+    }
+}
+
+/// The columns of a table, a join or a query's result.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(super) struct Relation {
+    pub columns: Vec<Column>,
+    /// The others, each group with the number of known columns before it.
+    pub open: Vec<(usize, Open)>,
+}
+
+pub(super) enum Lookup {
+    Found(Column),
+    /// It is this one, if it is here at all.
+    Presumed(Column),
+    Ambiguous,
+    Missing,
+}
+
+impl Relation {
+    pub fn of(Known { id, columns }: Known) -> Self {
+        let table = Open::Table(id);
+        match columns {
+            Some(names) => Self::listed(names.iter().map(|name| table.column(name))),
+            None => Self { columns: Vec::new(), open: vec![(0, table)] },
+        }
+    }
+
+    pub fn listed(columns: impl IntoIterator<Item = Column>) -> Self {
+        Self { columns: columns.into_iter().collect(), open: Vec::new() }
+    }
+
+    pub fn made_from(origins: Origins) -> Self {
+        Self { columns: Vec::new(), open: vec![(0, Open::Made(origins))] }
+    }
+
+    pub fn unknown() -> Self {
+        Self::made_from(Origins::new())
+    }
+
+    /// How many columns, from the first on, have a position that is sure.
+    pub fn placed(&self) -> usize {
+        self.open.first().map_or(self.columns.len(), |(before, _)| *before)
+    }
+
+    pub fn append(&mut self, other: Self) {
+        let known = self.columns.len();
+        self.open.extend(other.open.into_iter().map(|(before, open)| (known + before, open)));
+        self.columns.extend(other.columns);
+    }
+
+    pub fn remove(&mut self, name: &str, language: Language) {
+        while let Some(at) = self.columns.iter().position(|column| language.same(&column.name, name)) {
+            self.columns.remove(at);
+            self.open.iter_mut().filter(|(before, _)| *before > at).for_each(|(before, _)| *before -= 1);
+        }
+    }
+
+    /// The origins of all its known columns.
+    pub fn origins(&self) -> Origins {
+        self.columns.iter().flat_map(|column| column.origins.iter().cloned()).collect()
+    }
+
+    /// A query that runs has no ambiguous name, so a known column rules out the unknown ones.
+    pub fn find(&self, name: &str, language: Language) -> Lookup {
+        let mut found: Vec<_> =
+            self.columns.iter().filter(|known| language.same(&known.name, name)).collect();
+        if found.iter().any(|known| known.name == name) {
+            found.retain(|known| known.name == name);
+        }
+        match (found.as_slice(), self.open.as_slice()) {
+            ([first, rest @ ..], _) if rest.iter().all(|other| other.origins == first.origins) => {
+                Lookup::Found((*first).clone())
+            }
+            ([], []) => Lookup::Missing,
+            ([], [(_, first), rest @ ..]) if rest.iter().all(|(_, other)| other == first) => {
+                Lookup::Presumed(first.column(name))
+            }
+            _ => Lookup::Ambiguous,
+        }
+    }
+}
+
+/// What a FROM, or a part of one, gives.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Inputs {
+    /// Each table under its alias, or else under the parts of its name.
+    pub named: Vec<(Vec<String>, Relation)>,
+    /// What `*` gives.
+    pub all: Relation,
+}
+
+impl Inputs {
+    pub fn one(name: Vec<String>, relation: Relation) -> Self {
+        Self { all: relation.clone(), named: vec![(name, relation)] }
+    }
+
+    pub fn append(&mut self, other: Self) {
+        self.named.extend(other.named);
+        self.all.append(other.all);
+    }
+}
+
+/// One SELECT's tables, inside those of the SELECTs around it.
+#[derive(Clone, Copy)]
+pub(super) struct Scope<'a> {
+    pub inputs: &'a Inputs,
+    pub outer: Option<&'a Scope<'a>>,
+    /// Its own results, in the clauses that may name them.
+    pub results: Option<Results<'a>>,
+    pub windows: &'a [(String, Origins)],
+}
+
+/// A SELECT's own columns, by how they rank against those of its tables.
+#[derive(Clone, Copy)]
+pub(super) enum Results<'a> {
+    /// Before them, as in ORDER BY.
+    First(&'a Relation),
+    /// After those that are known, as in GROUP BY.
+    Second(&'a Relation),
+    /// Only where nothing else has the name, as in SQLite's WHERE.
+    Last(&'a Relation),
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(inputs: &'a Inputs, outer: Option<&'a Scope<'a>>) -> Self {
+        Self { inputs, outer, results: None, windows: &[] }
+    }
+
+    pub fn seeing(self, results: Results<'a>) -> Self {
+        Self { results: Some(results), ..self }
+    }
+
+    /// The table that a qualifier such as `o` or `sales.orders` means.
+    pub fn table(&self, qualifier: &[String], language: Language) -> Option<&'a Relation> {
+        let ends_alike = |name: &[String]| {
+            let mut pairs = name.iter().rev().zip(qualifier.iter().rev());
+            !name.is_empty() && pairs.all(|(one, other)| language.same(one, other))
+        };
+        let alike = self.inputs.named.iter().filter(|(name, _)| ends_alike(name));
+        let best =
+            alike.min_by_key(|(name, _)| (!name.ends_with(qualifier), name.len().abs_diff(qualifier.len())));
+        best.map(|(_, relation)| relation).or_else(|| self.outer?.table(qualifier, language))
+    }
+
+    /// The column that a name without a qualifier means.
+    pub fn find(&self, name: &str, language: Language) -> Lookup {
+        let outer = || self.outer.map_or(Lookup::Missing, |outer| outer.find(name, language));
+        let own = self.inputs.all.find(name, language);
+        let result = match (self.results, &own) {
+            (Some(Results::First(results)), _)
+            | (Some(Results::Second(results)), Lookup::Presumed(_) | Lookup::Ambiguous | Lookup::Missing)
+            | (Some(Results::Last(results)), Lookup::Missing) => results.find(name, language),
+            _ => Lookup::Missing,
+        };
+        match (result, own) {
+            (found @ Lookup::Found(_), _) => found,
+            (_, Lookup::Missing) => outer(),
+            (_, Lookup::Presumed(column)) => match outer() {
+                Lookup::Missing => Lookup::Presumed(column),
+                Lookup::Found(other) | Lookup::Presumed(other) if other == column => Lookup::Presumed(column),
+                _ => Lookup::Ambiguous,
+            },
+            (_, own) => own,
+        }
+    }
+}

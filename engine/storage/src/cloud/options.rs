@@ -1,0 +1,103 @@
+//! A store's options: from the project file, the environment and the cloud's own files.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::str::FromStr;
+use std::time::Duration;
+
+use ingestia_common::error::Result;
+use ingestia_core::check::paths::expand;
+use ingestia_core::dictionary::StorageOptions;
+use object_store::aws::AmazonS3ConfigKey;
+use object_store::azure::AzureConfigKey;
+use object_store::gcp::GoogleConfigKey;
+use object_store::{BackoffConfig, ObjectStore, RetryConfig};
+
+/// Options that the library lacks.
+pub(super) const AWS_PROFILE: &str = "aws_profile";
+pub(super) const CONNECTION_STRING: &str = "azure_storage_connection_string";
+
+pub fn is_option(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    [AWS_PROFILE, CONNECTION_STRING].contains(&name.as_str())
+        || name.parse::<AmazonS3ConfigKey>().is_ok()
+        || name.parse::<AzureConfigKey>().is_ok()
+        || name.parse::<GoogleConfigKey>().is_ok()
+}
+
+/// A store, and the host that it talks to.
+pub(super) type Connected = object_store::Result<(Box<dyn ObjectStore>, String)>;
+
+/// Names in lower case, and their values. The later ones come first.
+#[derive(Default)]
+pub(super) struct Options(pub Vec<(String, String)>);
+
+impl Options {
+    pub fn read(written: &[StorageOptions]) -> Result<Self> {
+        let read = |(name, value): (&String, &ingestia_core::dictionary::Secret)| {
+            Ok((name.to_ascii_lowercase(), expand(&value.0, variable)?))
+        };
+        // An option that is replaced may name a variable that is not set.
+        let standing: indexmap::IndexMap<_, _> = written.iter().flatten().collect();
+        standing.into_iter().map(read).collect::<Result<_>>().map(Self)
+    }
+
+    /// Leaves out those whose variables are not set.
+    pub fn read_known(written: &[StorageOptions]) -> Self {
+        let all = written.iter().flatten();
+        Self(
+            all.filter_map(|(name, value)| {
+                Some((name.to_ascii_lowercase(), expand(&value.0, variable).ok()?))
+            })
+            .collect(),
+        )
+    }
+
+    pub fn of_environment(prefix: &str) -> Self {
+        let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+        let mut names: Vec<_> = names.filter(|name| name.starts_with(prefix)).collect();
+        names.sort();
+        Self(names.iter().filter_map(|name| Some((name.to_ascii_lowercase(), variable(name)?))).collect())
+    }
+
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.iter().rev().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
+    }
+
+    /// Those that one cloud knows.
+    pub fn keyed<K: FromStr + Eq + Hash>(&self) -> HashMap<K, String> {
+        self.0.iter().filter_map(|(name, value)| Some((name.parse().ok()?, value.clone()))).collect()
+    }
+}
+
+/// Later layers come first. The first that has any of `credentials` gives all of them, so that a key
+/// never meets another's token.
+pub(super) fn layered<K: Eq + Hash>(
+    layers: impl IntoIterator<Item = HashMap<K, String>>,
+    credentials: &[K],
+) -> HashMap<K, String> {
+    let mut all = HashMap::new();
+    for layer in layers {
+        if credentials.iter().any(|key| layer.contains_key(key)) {
+            all.retain(|key, _| !credentials.contains(key));
+        }
+        all.extend(layer);
+    }
+    all
+}
+
+/// None if it is not set, or is empty.
+pub(super) fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// With the library's 30 seconds for a request, a store that is down or silent fails within about a minute.
+pub(super) fn retries() -> RetryConfig {
+    let backoff = BackoffConfig { max_backoff: Duration::from_secs(3), ..BackoffConfig::default() };
+    RetryConfig { backoff, max_retries: 7, retry_timeout: Duration::from_secs(40) }
+}
+
+/// Whoever names a plain `http://` endpoint means it.
+pub(super) fn is_plain(endpoint: Option<&String>) -> bool {
+    endpoint.is_some_and(|url| url.starts_with("http://"))
+}

@@ -1,0 +1,221 @@
+//! One source file over HTTPS. It is read by ranges if the server takes them and gives a strong ETag.
+
+use std::fmt;
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use ingestia_common::error::{Error, Result};
+use ingestia_common::io_runtime::{self, root_cause};
+use ingestia_core::diagnostic::Diagnostic;
+use reqwest::header::{ACCEPT_ENCODING, CONTENT_RANGE, ETAG, HeaderName, IF_MATCH, LAST_MODIFIED, RANGE};
+use reqwest::{Client, RequestBuilder, Response, StatusCode};
+use url::Url;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::download::{Home, Remote, changed};
+
+const SILENCE: Duration = Duration::from_secs(20);
+const TRIES: u32 = 3;
+
+/// Parameters that sign a request rather than choose a file. Most do so only beside a signature: Azure's SAS,
+/// and the older ones of S3, GCS and CloudFront.
+const SIGNING: [(Option<&str>, &str); 3] = [
+    (None, "token access_token auth_token apikey api_key password"),
+    (Some("sig"), "sig se sp spr sr srt ss st sv si sip skoid sktid skt ske sks skv"),
+    (Some("signature"), "signature awsaccesskeyid googleaccessid expires policy key-pair-id"),
+];
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct WebFile(Url);
+
+/// The version of a file that a first request found.
+pub struct Pinned {
+    pub file: WebFile,
+    /// Its ETag, or else when it was last modified.
+    validator: Option<String>,
+    takes_ranges: bool,
+}
+
+impl WebFile {
+    pub fn parse(url: &str) -> Result<Self, Box<Diagnostic>> {
+        let fault = |error| Diagnostic::error("invalid_path", format!("the URL cannot be read: {error}"));
+        Url::parse(url)
+            .map(Self)
+            .map_err(|error| fault(error).with_help("escape any `/`, `?` or `#` in its password").into())
+    }
+
+    pub fn dataset(&self) -> (String, String) {
+        (self.0.origin().ascii_serialization(), self.0.path().trim_matches('/').to_owned())
+    }
+
+    /// None if it has a user or parameters, since any of those may be a secret.
+    pub fn plain_url(&self) -> Option<String> {
+        let is_plain =
+            self.0.username().is_empty() && self.0.password().is_none() && self.0.query().is_none();
+        is_plain.then(|| self.to_string())
+    }
+
+    pub fn name(&self) -> &str {
+        self.0.path()
+    }
+
+    pub fn find(&self) -> Result<Remote> {
+        let file = self.clone();
+        io_runtime::block_on(async move {
+            // Not HEAD, for which a signed URL is not signed.
+            let first =
+                file.fetch(|request| request.header(RANGE, "bytes=0-0"), async |answer| Ok(answer)).await?;
+            let total =
+                header(&first, CONTENT_RANGE).and_then(|range| range.rsplit('/').next()?.parse().ok());
+            let whole = first.content_length().filter(|_| first.status() == StatusCode::OK);
+            let is_strong = header(&first, ETAG).is_some_and(|tag| !tag.starts_with("W/"));
+            let pinned =
+                Pinned { file, validator: validator(&first), takes_ranges: total.is_some() && is_strong };
+            // With nothing to tell that it is unchanged, it is hashed each time.
+            let stamp = pinned.validator.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
+            Ok(Remote { size: total.or(whole).unwrap_or(0), stamp, home: Home::Web(Arc::new(pinned)) })
+        })
+    }
+
+    async fn fetch<T, F: Future<Output = reqwest::Result<T>>>(
+        &self,
+        shape: impl Fn(RequestBuilder) -> RequestBuilder,
+        take: impl Fn(Response) -> F,
+    ) -> Result<T> {
+        static CLIENT: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
+            let agent = concat!("ingestia/", env!("CARGO_PKG_VERSION"));
+            let redirects = reqwest::redirect::Policy::custom(|step| match step.previous() {
+                [.., last] if last.scheme() == "https" && step.url().scheme() != "https" => {
+                    step.error("it redirects to plain HTTP")
+                }
+                earlier if earlier.len() > 10 => step.error("it redirects too often"),
+                _ => step.follow(),
+            });
+            let builder = Client::builder().user_agent(agent).redirect(redirects).referer(false);
+            builder.connect_timeout(SILENCE / 2).read_timeout(SILENCE).build()
+        });
+        let client = CLIENT.as_ref().map_err(|error| self.unreachable(error))?;
+        let mut tries = 1;
+        loop {
+            let request = shape(client.get(self.0.clone()).header(ACCEPT_ENCODING, "identity"));
+            let fault = match request.send().await.map(|answer| (answer.status(), answer)) {
+                // An empty file has no first byte.
+                Ok((status, answer))
+                    if status.is_success() || status == StatusCode::RANGE_NOT_SATISFIABLE =>
+                {
+                    match take(answer).await {
+                        Ok(taken) => return Ok(taken),
+                        Err(error) => self.unreachable(&error),
+                    }
+                }
+                Ok((status, _)) if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
+                    self.refused(status)
+                }
+                Ok((status, _)) => return Err(self.refused(status)),
+                Err(error) => self.unreachable(&error),
+            };
+            if tries == TRIES {
+                return Err(fault);
+            }
+            tokio::time::sleep(Duration::from_millis(250) * tries).await;
+            tries += 1;
+        }
+    }
+
+    fn refused(&self, status: StatusCode) -> Error {
+        let (code, help) = match status.as_u16() {
+            412 => return changed(),
+            404 | 410 => ("no_files", "check `source.path`; over HTTPS it names one file"),
+            401 | 403 => {
+                ("storage_denied", "check the URL's user and password, or whether its signature has expired")
+            }
+            _ => ("storage", "check the URL, and run again later"),
+        };
+        Error::environment(Diagnostic::error(code, format!("{self} answered {status}")).with_help(help))
+    }
+
+    fn unreachable(&self, error: &reqwest::Error) -> Error {
+        let cause =
+            std::error::Error::source(error).map_or_else(|| "the request failed".to_owned(), root_cause);
+        let help = "check the URL and the network; SSL_CERT_FILE names the certificates to trust";
+        let fault = Diagnostic::error(super::faults::UNREACHABLE, format!("cannot read {self}: {cause}"));
+        Error::environment(fault.with_help(help))
+    }
+}
+
+impl Pinned {
+    pub fn takes_ranges(&self) -> bool {
+        self.takes_ranges
+    }
+
+    pub async fn range(&self, range: Range<u64>) -> Result<Bytes> {
+        let (bytes, tag) =
+            (format!("bytes={}-{}", range.start, range.end - 1), self.validator.as_deref().unwrap_or("*"));
+        let take = |answer: Response| async {
+            let is_same =
+                validator(&answer) == self.validator && answer.status() == StatusCode::PARTIAL_CONTENT;
+            if is_same { answer.bytes().await.map(Some) } else { Ok(None) }
+        };
+        self.file
+            .fetch(|request| request.header(RANGE, &bytes).header(IF_MATCH, tag), take)
+            .await?
+            .ok_or_else(changed)
+    }
+
+    pub fn whole(self: Arc<Self>) -> BoxStream<'static, Result<Bytes>> {
+        let pieces = async_stream::try_stream! {
+            let mut answer = self.file.fetch(|request| request, async |answer| Ok(answer)).await?;
+            while let Some(piece) = answer.chunk().await.map_err(|error| self.file.unreachable(&error))? {
+                yield piece;
+            }
+        };
+        pieces.boxed()
+    }
+}
+
+fn header(answer: &Response, name: HeaderName) -> Option<&str> {
+    answer.headers().get(name)?.to_str().ok()
+}
+
+fn validator(answer: &Response) -> Option<String> {
+    header(answer, ETAG).or_else(|| header(answer, LAST_MODIFIED)).map(str::to_owned)
+}
+
+/// Also its identity. A parameter may be a secret, so those that choose the file stand as a hash.
+impl fmt::Display for WebFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let has = |wanted: &str| self.0.query_pairs().any(|(name, _)| name.eq_ignore_ascii_case(wanted));
+        let signing = SIGNING.iter().filter(|(signature, _)| signature.is_none_or(has));
+        let signs = |name: &str| {
+            ["x-amz-", "x-goog-"].iter().any(|start| name.starts_with(start))
+                || name.ends_with("secret")
+                || signing.clone().flat_map(|(_, names)| names.split(' ')).any(|known| known == name)
+        };
+        let chosen = self.0.query_pairs().filter(|(name, _)| !signs(&name.to_lowercase()));
+        let chosen: String = chosen.map(|(name, value)| format!("{name}={value}\0")).collect();
+        write!(f, "{}{}", self.0.origin().ascii_serialization(), self.0.path())?;
+        if chosen.is_empty() { Ok(()) } else { write!(f, "?{:016x}", xxh3_64(chosen.as_bytes())) }
+    }
+}
+
+impl fmt::Debug for WebFile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn only_what_signs_a_url_is_no_part_of_its_identity() {
+    let identity = |query: &str| WebFile::parse(&format!("https://host/a.csv?{query}")).unwrap().to_string();
+    for name in ["key", "st", "page_token", "expires"] {
+        assert_ne!(identity(&format!("{name}=1")), identity(&format!("{name}=2")));
+    }
+    for signed in ["st=1&sig=a", "Expires=1&Signature=a", "X-Amz-Date=1", "token=a"] {
+        assert_eq!(identity(signed), "https://host/a.csv");
+    }
+}

@@ -1,0 +1,273 @@
+//! The one HTTP client. It takes a bounded time, repeats only what is safe, and keeps secrets out of messages.
+
+mod fault;
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::Bytes;
+use chrono::{DateTime, Utc};
+use ingestia_common::cancel::Stop;
+use ingestia_common::io_runtime::root_cause;
+use ingestia_core::redact;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER};
+use reqwest::{Method, StatusCode};
+use serde_json::Value;
+use url::{Position, Url};
+
+pub use self::fault::{Fate, Fault};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const MOST_REDIRECTS: usize = 5;
+const LARGEST_ANSWER: usize = 64 << 20;
+/// How many characters of a server's complaint are quoted.
+const QUOTED: usize = 300;
+
+/// How a client behaves.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    /// For one try, from connecting to the answer's last byte.
+    pub timeout: Duration,
+    /// For one request, with all its tries and pauses.
+    pub patience: Duration,
+    pub tries: u32,
+    /// Whether the server's certificate is checked.
+    pub verify: bool,
+    /// Ends the pauses. A request that is under way is let finish, so that its fate is known.
+    pub stop: Stop,
+}
+
+impl Settings {
+    pub fn new(timeout: Duration, patience: Duration) -> Self {
+        Self { timeout, patience, tries: 4, verify: true, stop: Stop::default() }
+    }
+}
+
+/// One server. It displays as its URL, without credentials or query.
+#[derive(Clone)]
+pub struct Client {
+    inner: reqwest::Client,
+    base: Url,
+    headers: HeaderMap,
+    secrets: Vec<String>,
+    settings: Settings,
+}
+
+impl Client {
+    /// The error says what is wrong, and does not quote the URL.
+    pub fn new(url: &str, settings: Settings) -> Result<Self, String> {
+        let base = Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let base = base.ok_or("it is not a valid URL that starts with http:// or https://")?;
+        let inner = reqwest::Client::builder()
+            .user_agent(concat!("ingestia/", env!("CARGO_PKG_VERSION")))
+            .redirect(reqwest::redirect::Policy::none())
+            .danger_accept_invalid_certs(!settings.verify)
+            .build()
+            .map_err(|error| root_cause(&error))?;
+        let password = base.password().map(|written| percent_decode_str(written).decode_utf8_lossy());
+        let basic = password.as_ref().map(|password| {
+            let user = percent_decode_str(base.username()).decode_utf8_lossy();
+            BASE64_STANDARD.encode(format!("{user}:{password}")).into()
+        });
+        let secrets = basic.into_iter().chain(password).chain(base.query_pairs().map(|(_, value)| value));
+        let secrets = secrets.map(String::from).collect();
+        Ok(Self { inner, base, headers: HeaderMap::new(), secrets, settings })
+    }
+
+    /// Sends a header with every request. The error does not quote the value.
+    pub fn header(mut self, name: &str, value: &str) -> Result<Self, String> {
+        let name = HeaderName::try_from(name).map_err(|_| "a header's name is not valid")?;
+        let value = HeaderValue::try_from(value.trim())
+            .map_err(|_| format!("the header {name} cannot hold a line break or control character"))?;
+        self.headers.insert(name, value);
+        Ok(self)
+    }
+
+    /// As `header`, and masks the value wherever a server repeats it.
+    pub fn secret_header(mut self, name: &str, value: &str) -> Result<Self, String> {
+        self.secrets.extend(value.split_whitespace().last().map(String::from));
+        self.header(name, value)
+    }
+
+    pub fn bearer(self, token: &str) -> Result<Self, String> {
+        let token = token.trim();
+        self.secret_header("Authorization", &format!("Bearer {}", token.trim_start_matches("Bearer ")))
+    }
+
+    /// Makes the client's path end in these segments, of which it may have the first few already.
+    pub fn ending_in(mut self, segments: &[&str]) -> Self {
+        let path = self.base.path().trim_end_matches('/');
+        let tail =
+            |count: usize| segments[..count].iter().flat_map(|segment| ["/", segment]).collect::<String>();
+        let above = (0..=segments.len()).rev().find_map(|count| path.strip_suffix(&tail(count)));
+        self.base.set_path(&format!("{}{}", above.unwrap_or(path), tail(segments.len())));
+        self
+    }
+
+    /// `path` is encoded already, may have a query, and goes below the client's own path.
+    pub fn request(&self, method: Method, path: &str) -> Request<'_> {
+        let (path, query) = path.split_once('?').map_or((path, None), |(path, query)| (path, Some(query)));
+        let mut url = self.base.clone();
+        if !path.is_empty() {
+            let (above, below) = (self.base.path().trim_end_matches('/'), path.trim_start_matches('/'));
+            url.set_path(&format!("{above}/{below}"));
+        }
+        let query: Vec<_> = self.base.query().into_iter().chain(query).collect();
+        url.set_query(Some(query.join("&")).filter(|query| !query.is_empty()).as_deref());
+        let repeatable = method.is_idempotent();
+        Request { client: self, method, url, headers: self.headers.clone(), body: None, repeatable }
+    }
+
+    /// A server's words, made fit for a message: on one line, short, and with no secret.
+    pub fn quote(&self, said: &str) -> String {
+        let said = redact::secrets(said, &self.secrets);
+        let said = said.split_whitespace().collect::<Vec<_>>().join(" ");
+        match said.char_indices().nth(QUOTED) {
+            Some((end, _)) => format!("{}…", &said[..end]),
+            None => said,
+        }
+    }
+}
+
+impl fmt::Display for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(shown(&self.base).trim_end_matches('/'))
+    }
+}
+
+/// Text as one segment of a path, or one value of a query.
+pub fn encode(text: &str) -> String {
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+    utf8_percent_encode(text, RESERVED).to_string()
+}
+
+pub struct Request<'a> {
+    client: &'a Client,
+    method: Method,
+    url: Url,
+    headers: HeaderMap,
+    body: Option<Bytes>,
+    repeatable: bool,
+}
+
+impl Request<'_> {
+    pub fn json(self, body: &Value) -> Self {
+        self.body("application/json", body.to_string())
+    }
+
+    pub fn body(mut self, content_type: &'static str, body: impl Into<Bytes>) -> Self {
+        self.headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+        self.body = Some(body.into());
+        self
+    }
+
+    /// A header of this request alone, such as `content-encoding`. The name is in lower case.
+    pub fn header(mut self, name: &'static str, value: &'static str) -> Self {
+        self.headers.insert(name, HeaderValue::from_static(value));
+        self
+    }
+
+    /// Says that this POST or PATCH does no harm if it arrives twice.
+    pub fn repeatable(mut self) -> Self {
+        self.repeatable = true;
+        self
+    }
+
+    /// Any 2xx succeeds. An answer that is empty or not JSON gives null.
+    pub async fn send(self) -> Result<Value, Fault> {
+        let Settings { timeout, patience, tries, stop, .. } = &self.client.settings;
+        let (started, mut tried) = (Instant::now(), 0);
+        let left = || patience.saturating_sub(started.elapsed());
+        loop {
+            let limit = left().min(*timeout);
+            let mut fault = match tokio::time::timeout(limit, self.follow()).await {
+                Ok(Ok(answer)) => return Ok(answer),
+                Ok(Err(fault)) => fault,
+                Err(_) => Fault::new(Fate::Unknown, format!("no answer within {:.1} s", limit.as_secs_f32())),
+            };
+            let pause = fault.retry_after.unwrap_or(FIRST_PAUSE * (1 << tried.min(8)));
+            tried += 1;
+            let again = fault.may_pass() && (self.repeatable || !fault.may_have_landed());
+            if again && tried < *tries && pause < left() {
+                tracing::info!(server = %self.client, %fault, ?pause, "trying again");
+                if stop.cut_short(tokio::time::sleep(pause)).await.is_ok() {
+                    continue;
+                }
+            }
+            if let Some(wait) = fault.retry_after.filter(|wait| *wait >= left()) {
+                fault.message += &format!("; it asks for a pause of {} s", wait.as_secs());
+            }
+            return Err(fault);
+        }
+    }
+
+    /// One try, through the redirects that stay on the server and keep the method.
+    async fn follow(&self) -> Result<Value, Fault> {
+        let mut url = self.url.clone();
+        for _ in 0..=MOST_REDIRECTS {
+            tracing::debug!(method = %self.method, url = shown(&url), "request");
+            let mut request = self.client.inner.request(self.method.clone(), url.clone());
+            if let Some(body) = &self.body {
+                request = request.body(body.clone());
+            }
+            let response = request.headers(self.headers.clone()).send().await?;
+            let status = response.status();
+            let next = response.headers().get(LOCATION).and_then(|next| url.join(next.to_str().ok()?).ok());
+            let Some(next) = next.filter(|_| status.is_redirection()) else {
+                return self.read(response).await;
+            };
+            let keeps_method = self.method == Method::GET || matches!(status.as_u16(), 307 | 308);
+            if !keeps_method || !is_same_server(&url, &next) {
+                let next = self.client.quote(&shown(&next));
+                let message =
+                    format!("the server redirects to {next}; if you trust that, give it as the URL");
+                return Err(Fault::new(Fate::Answered(status), message));
+            }
+            url = next;
+        }
+        Err(Fault::new(Fate::Answered(StatusCode::TEMPORARY_REDIRECT), "the server redirects without end"))
+    }
+
+    async fn read(&self, mut response: reqwest::Response) -> Result<Value, Fault> {
+        let (status, mut body) = (response.status(), Vec::new());
+        let retry_after = response.headers().get(RETRY_AFTER).and_then(|wait| wait_of(wait.to_str().ok()?));
+        while let Some(chunk) = response.chunk().await? {
+            body.extend_from_slice(&chunk);
+            if body.len() > LARGEST_ANSWER {
+                return Err(Fault::new(Fate::Unknown, "the answer is larger than 64 MiB"));
+            }
+        }
+        let json: Value = serde_json::from_slice(&body).unwrap_or_default();
+        if status.is_success() {
+            return Ok(json);
+        }
+        let text = String::from_utf8_lossy(&body);
+        let said = ["message", "detail", "error"].iter().find_map(|key| json[key].as_str());
+        // A proxy's error page says no more than its status does.
+        let message = match self.client.quote(said.unwrap_or(&text)) {
+            said if said.is_empty() || said.starts_with('<') => format!("the server answered {status}"),
+            said => format!("the server answered {status}: {said}"),
+        };
+        Err(Fault { fate: Fate::Answered(status), retry_after, message })
+    }
+}
+
+fn shown(url: &Url) -> String {
+    format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPath])
+}
+
+/// The same origin, or the same host moving from plain HTTP to HTTPS on their usual ports.
+fn is_same_server(from: &Url, to: &Url) -> bool {
+    let upgrades = to.scheme() == "https" && from.port().is_none() && to.port().is_none();
+    from.origin() == to.origin() || (upgrades && from.host() == to.host())
+}
+
+/// `Retry-After` holds seconds or a date.
+fn wait_of(header: &str) -> Option<Duration> {
+    header.trim().parse().map(Duration::from_secs).ok().or_else(|| {
+        let until = DateTime::parse_from_rfc2822(header.trim()).ok()?;
+        Some((until.to_utc() - Utc::now()).to_std().unwrap_or_default())
+    })
+}

@@ -1,0 +1,88 @@
+//! What a table's log tells of single commits, without replaying it.
+
+use chrono::{DateTime, Utc};
+use futures::TryStreamExt;
+use ingestia_common::error::Result;
+use object_store::path::Path;
+use serde::Deserialize;
+
+use super::storage::Place;
+
+/// What one commit says of itself.
+#[derive(Default)]
+pub struct Heading {
+    pub operation: Option<String>,
+    pub time: Option<DateTime<Utc>>,
+    /// Each application, and its number.
+    pub markers: Vec<(String, i64)>,
+    /// False for a compaction, a vacuum or a change of metadata.
+    pub changes_rows: bool,
+    /// Set in the commits that we make.
+    pub(super) id: Option<String>,
+}
+
+impl Heading {
+    pub fn is_ours(&self) -> bool {
+        self.id.is_some()
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Action {
+    commit_info: Option<Information>,
+    txn: Option<Transaction>,
+    #[serde(alias = "remove")]
+    add: Option<FileAction>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct FileAction {
+    data_change: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Information {
+    operation: Option<String>,
+    timestamp: Option<i64>,
+    ingestia_commit: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Transaction {
+    app_id: String,
+    version: i64,
+}
+
+impl Place {
+    /// None if log clean-up has taken that entry, or nobody has written it yet.
+    pub async fn heading(&self, version: u64) -> Result<Option<Heading>> {
+        let Some(entry) = self.log.read_commit_entry(version).await? else { return Ok(None) };
+        let mut heading = Heading::default();
+        // Writers order their actions as they like, and may put anything in a commit's information.
+        let lines = entry.split(|&byte| byte == b'\n');
+        for action in lines.filter_map(|line| serde_json::from_slice::<Action>(line).ok()) {
+            heading.changes_rows |= action.add.is_some_and(|file| file.data_change);
+            heading.markers.extend(action.txn.map(|txn| (txn.app_id, txn.version)));
+            if let Some(Information { operation, timestamp, ingestia_commit }) = action.commit_info {
+                let time = timestamp.and_then(DateTime::from_timestamp_millis);
+                heading = Heading { operation, time, id: ingestia_commit, ..heading };
+            }
+        }
+        Ok(Some(heading))
+    }
+
+    /// The newest version, if it is later than `known`.
+    pub async fn version_after(&self, known: Option<u64>) -> Result<Option<u64>> {
+        let log = Path::from("_delta_log");
+        let first = log.clone().join(format!("{:020}", known.map_or(0, |version| version + 1)));
+        let later: Vec<_> = self.store.list_with_offset(Some(&log), &first).try_collect().await?;
+        let version = |path: &Path| {
+            path.as_ref().strip_prefix("_delta_log/")?.strip_suffix(".json")?.parse::<u64>().ok()
+        };
+        Ok(later.iter().filter_map(|object| version(&object.location)).max())
+    }
+}

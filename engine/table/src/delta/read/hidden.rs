@@ -1,0 +1,59 @@
+//! A view that passes over some rows, such as those of the files that a run replaces.
+
+use std::collections::HashSet;
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+use futures::TryStreamExt;
+use futures::stream::BoxStream;
+use ingestia_common::error::Result;
+
+use super::{StoredRows, View};
+use crate::delta::bounds::Bounds;
+use crate::delta::snapshot::DataFile;
+
+/// The rows that a view passes over, by a column of text.
+pub(super) struct Hidden {
+    pub column: usize,
+    values: HashSet<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Side {
+    Shown,
+    Hidden,
+}
+
+impl View {
+    /// The same files, read as if they lacked the rows that have one of these values.
+    pub fn hiding(&self, column: usize, values: HashSet<String>) -> Self {
+        Self { hidden: Some(Hidden { column, values }), ..self.over(self.files.clone()) }
+    }
+
+    pub fn hides_rows(&self) -> bool {
+        self.hidden.is_some()
+    }
+
+    /// How many of a file's live rows are hidden.
+    pub async fn count_hidden(&self, file: usize) -> Result<u64> {
+        let Some(Hidden { column, values }) = &self.hidden else { return Ok(0) };
+        let may_hold =
+            |value: &String| self.may_hold(file, &[(*column, Bounds::Text(value.clone(), value.clone()))]);
+        if !values.iter().any(may_hold) {
+            return Ok(0);
+        }
+        self.read_hidden(file, Vec::new()).try_fold(0, async |count, rows| Ok(count + rows.len as u64)).await
+    }
+
+    pub fn read_hidden(&self, file: usize, wanted: Vec<usize>) -> BoxStream<'_, Result<StoredRows>> {
+        self.rows(file, wanted, Side::Hidden)
+    }
+
+    pub(super) fn side_of(&self, file: &DataFile, batch: RecordBatch, side: Side) -> Result<RecordBatch> {
+        let Some(Hidden { column, values }) = &self.hidden else { return Ok(batch) };
+        let found = self.shape(file, &batch, &[*column], 0)?.columns.swap_remove(*column);
+        let is_hidden = |value: Option<&str>| value.is_some_and(|value| values.contains(value));
+        let on_side = found.as_string_view().iter().map(|value| is_hidden(value) == (side == Side::Hidden));
+        Ok(filter_record_batch(&batch, &on_side.collect::<Vec<_>>().into())?)
+    }
+}

@@ -1,0 +1,38 @@
+//! A data file on its way into a table's folder.
+
+use bytes::Bytes;
+use ingestia_common::error::Result;
+use ingestia_storage::cloud;
+use object_store::path::Path;
+use object_store::{MultipartUpload, ObjectStoreExt};
+
+use super::storage::Place;
+
+pub enum Upload {
+    /// A disk takes pieces of any size.
+    Direct(Box<dyn MultipartUpload>),
+    Cloud(cloud::Upload),
+}
+
+impl Upload {
+    pub async fn begin(place: &Place, path: &Path) -> Result<Self> {
+        Ok(match place.bucket() {
+            Some(bucket) => Self::Cloud(cloud::Upload::new(bucket, place.store.clone(), path.clone())),
+            None => Self::Direct(place.store.put_multipart(path).await?),
+        })
+    }
+
+    pub async fn write(&mut self, bytes: Bytes) -> Result<()> {
+        match self {
+            Self::Direct(upload) => Ok(upload.put_part(bytes.into()).await?),
+            Self::Cloud(upload) => upload.write(bytes).await,
+        }
+    }
+
+    pub async fn finish(&mut self) -> Result<()> {
+        match self {
+            Self::Direct(upload) => Ok(upload.complete().await.map(drop)?),
+            Self::Cloud(upload) => upload.finish().await,
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Matches the dictionary's columns and partitions with the stored ones.
+
+use ingestia_common::util::listed;
+use ingestia_core::outcome::{Change, ChangeClass, ChangeKind};
+use ingestia_core::plan::{Partition, Plan};
+use ingestia_core::suggest::hint;
+use ingestia_core::types::DataType;
+
+use super::definition::GRAIN;
+use super::{Before, Evolution};
+use crate::delta::{Definition, Field, Helper, Origin};
+use crate::run_log::{self, Declared};
+use crate::schema::{IS_CURRENT, Layout, VALID_FROM, VALID_TO};
+
+const MERGE_SCHEMA: &str = "set `table.merge_schema: true` to let the dictionary add columns";
+
+pub(super) fn origins(
+    plan: &Plan,
+    layout: &Layout,
+    stored: &Definition,
+    earlier: Option<&Declared>,
+) -> Vec<(DataType, Origin)> {
+    let find = |name: &str| stored.fields.iter().find(|field| field.name.eq_ignore_ascii_case(name));
+    // A `renamed_from` may stay in the dictionary after its rename, even once the old name is in use again.
+    let renamed_from = |at: usize| {
+        let column = plan.columns.get(at)?;
+        let old = column.renamed_from.as_ref()?;
+        let is_done = find(&column.name).is_some()
+            && earlier.is_none_or(|earlier| earlier.renamed.get(&column.name) == Some(old));
+        find(old).filter(|_| !is_done)
+    };
+    let renamed: Vec<_> = (0..layout.fields.len()).map(renamed_from).collect();
+    let source = |at: usize| {
+        renamed[at].or_else(|| find(&layout.fields[at].name).filter(|field| !renamed.contains(&Some(field))))
+    };
+    let origin = |at: usize| {
+        // A table that turns into scd2 has one version of each key so far.
+        let found = source(at).or_else(|| {
+            plan.version_column().filter(|_| layout.fields[at].name == VALID_FROM).and_then(source)
+        });
+        match found {
+            Some(field) => Origin::Column(field.name.clone(), field.data_type.clone()),
+            None if layout.fields[at].name == IS_CURRENT => Origin::True,
+            None => Origin::Null,
+        }
+    };
+    (0..layout.fields.len()).map(|at| (layout.fields[at].data_type.clone(), origin(at))).collect()
+}
+
+/// `has_rows`: some stored rows will outlive the run.
+pub(super) fn compare(
+    evolution: &mut Evolution,
+    plan: &Plan,
+    layout: &Layout,
+    before: &Before,
+    has_rows: bool,
+) {
+    let stored = before.definition;
+    let mut added = Vec::new();
+    for (at, field) in layout.fields.iter().enumerate() {
+        let is_validity = [VALID_FROM, VALID_TO, IS_CURRENT].contains(&field.name.as_str());
+        match evolution.origins[at].1.clone() {
+            // They follow the version column, whose change is told.
+            _ if is_validity => {}
+            Origin::Column(name, _) => {
+                stored.field(&name).into_iter().for_each(|old| compare_field(evolution, at, field, old))
+            }
+            _ if at >= plan.columns.len() => added.push(&field.name),
+            _ if let Some(old) =
+                plan.columns[at].renamed_from.as_ref().filter(|old| stored.field(old).is_none()) =>
+            {
+                evolution.refuse(
+                    format!("rename `{old}` to `{}`: the table has neither column", field.name),
+                    &hint(old, stored.fields.iter().map(|field| field.name.as_str())),
+                )
+            }
+            _ if !field.nullable && has_rows => evolution.push(addition(
+                format!("add the column `{}`, which may not be NULL", field.name),
+                Some("the stored rows have no value for it; add it as nullable, or reload with `apply --rebuild`"),
+            )),
+            _ => {
+                let description = format!("add the column `{}` ({})", field.name, field.data_type);
+                let change = addition(description, (!plan.merge_schema).then_some(MERGE_SCHEMA));
+                evolution.push(change.between(None, run_log::traits(&plan.columns[at]).as_deref()));
+            }
+        }
+    }
+    if !added.is_empty() {
+        let help = format!("{MERGE_SCHEMA}, or `table.enable_control_columns: false` to go without these");
+        let description = format!("add the control columns {}", listed(&added));
+        evolution.push(addition(description, (!plan.merge_schema).then_some(&help)));
+    }
+    if layout.position(IS_CURRENT).is_some()
+        && [VALID_FROM, VALID_TO, IS_CURRENT].iter().any(|name| stored.field(name).is_none())
+    {
+        let change = Change::new(ChangeClass::Rewrite, "add the validity columns of scd2".to_owned());
+        evolution.push(change.of_kind(ChangeKind::Add));
+    }
+    let is_kept = |field: &&Field| {
+        let is_helper =
+            field.name.starts_with("_partition_") && stored.partition_columns.contains(&field.name);
+        is_helper
+            || evolution
+                .origins
+                .iter()
+                .any(|(_, origin)| matches!(origin, Origin::Column(name, _) if *name == field.name))
+    };
+    for field in stored.fields.iter().filter(|field| !is_kept(field)).collect::<Vec<_>>() {
+        let description = format!("drop the column `{}` and its values", field.name);
+        evolution.push(
+            Change::new(ChangeClass::Rewrite, description)
+                .of_kind(ChangeKind::Drop)
+                .of_columns(&[&field.name]),
+        );
+    }
+    compare_partitions(evolution, layout, before);
+}
+
+/// New columns, which are refused while they lack something.
+fn addition(description: String, lacks: Option<&str>) -> Change {
+    let change = match lacks {
+        Some(help) => Change::new(ChangeClass::Refused, description).with_help(help),
+        None => Change::new(ChangeClass::Safe, description),
+    };
+    change.of_kind(ChangeKind::Add)
+}
+
+fn compare_field(evolution: &mut Evolution, at: usize, new: &Field, old: &Field) {
+    let name = &new.name;
+    if old.name != *name {
+        let description = format!("rename the column `{}` to `{name}`", old.name);
+        evolution.push(Change::new(ChangeClass::Rewrite, description).of_columns(&[&old.name, name]));
+    }
+    if old.data_type != new.data_type {
+        let description = format!("change the type of `{name}` from {} to {}", old.data_type, new.data_type);
+        evolution.push(
+            Change::new(ChangeClass::Rewrite, description)
+                .tried_as(format!("type:{name}"))
+                .of_columns(&[name]),
+        );
+    }
+    match (old.nullable, new.nullable) {
+        (true, false) => {
+            let change = Change::new(ChangeClass::Checked, format!("forbid NULL in `{name}`"));
+            evolution.push(change.tried_as(format!("not_null:{name}")));
+        }
+        (false, true) => evolution
+            .push(Change::new(ChangeClass::Safe, format!("allow NULL in `{name}`")).of_columns(&[name])),
+        _ => {}
+    }
+    if old.data_type != new.data_type || (old.nullable && !new.nullable) {
+        evolution.trial.columns.push(at);
+    }
+}
+
+fn compare_partitions(evolution: &mut Evolution, layout: &Layout, before: &Before) {
+    let stored = before.definition;
+    let fits = |helper: &Helper| {
+        let field = stored.field(&helper.name).filter(|field| stored.partition_columns.contains(&field.name));
+        field.is_some_and(|field| match field.metadata.get(GRAIN) {
+            _ if field.data_type != layout.helper_type(helper) => false,
+            Some(grain) => *grain == helper.grain.to_string(),
+            None => before
+                .files
+                .iter()
+                .filter_map(|file| file.partition_value(&helper.name))
+                .all(|value| may_be(helper.grain, value)),
+        })
+    };
+    if stored.partition_columns.len() == layout.helpers.len() && layout.helpers.iter().all(fits) {
+        return;
+    }
+    let describe = |definition: &Definition| {
+        let each = definition.partition_columns.iter().map(|name| {
+            let grain = definition.field(name).and_then(|field| field.metadata.get(GRAIN)?.as_str());
+            grain.map_or_else(
+                || name.clone(),
+                |grain| format!("{}: {grain}", name.trim_start_matches("_partition_")),
+            )
+        });
+        listed(&each.collect::<Vec<_>>())
+    };
+    let change =
+        format!("change the partitions from {} to {}", describe(stored), describe(&evolution.definition));
+    evolution.note(ChangeClass::Rewrite, change);
+}
+
+/// Whether another tool's helper could have this grain. Its buckets may come from any hash.
+fn may_be(grain: Partition, value: &str) -> bool {
+    match grain {
+        Partition::Value => true,
+        Partition::Bucket(_) => false,
+        Partition::Year => value.len() == "2024".len(),
+        Partition::Month => value.len() == "2024-03".len(),
+        Partition::Day => value.len() == "2024-03-09".len(),
+        Partition::Hour => value.len() == "2024-03-09-14".len(),
+    }
+}

@@ -1,0 +1,104 @@
+//! Takes values out of what a run has told: those of columns that became sensitive since, or after an erasure all.
+
+use std::collections::HashSet;
+
+use ingestia_common::error::{Error, Result};
+use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::outcome::{RuleResult, Unit};
+use ingestia_core::plan::Plan;
+use ingestia_core::redact;
+use ingestia_core::text::fold;
+
+use super::record::Told;
+use super::renames::Renames;
+use crate::delta::Place;
+
+/// The values that run records may not hold.
+pub enum Concealment<'a> {
+    Sensitive {
+        plan: &'a Plan,
+        /// The folded names that the masked columns have, and had.
+        names: HashSet<String>,
+    },
+    /// A sample shows only part of its row, so nothing tells whose it is.
+    All,
+}
+
+/// Rewrites the records in a table's folder that hold such values. Gives the faults of those that cannot be read.
+pub async fn scrub(place: &Place, concealment: &Concealment<'_>) -> Result<Vec<Error>> {
+    match concealment {
+        Concealment::Sensitive { names, .. } if names.is_empty() => Ok(Vec::new()),
+        _ => super::rewrite(place, |told| concealment.apply(told)).await,
+    }
+}
+
+impl<'a> Concealment<'a> {
+    pub fn of(plan: &'a Plan, renames: &Renames) -> Self {
+        let masked = plan.columns.iter().zip(plan.masked()).filter(|(_, is_masked)| *is_masked);
+        let names = masked.flat_map(|(column, _)| renames.names_of(column));
+        Self::Sensitive { plan, names: names.map(|name| fold(&name)).collect() }
+    }
+
+    /// Whether anything was still to be seen.
+    pub fn apply(&self, told: &mut Told) -> bool {
+        if matches!(self, Self::Sensitive { names, .. } if names.is_empty()) {
+            return false;
+        }
+        let before = (told.rules.clone(), told.diagnostics.clone(), told.reverted.clone());
+        for key in told.reverted.iter_mut().flat_map(|reverted| &mut reverted.left_keys) {
+            redact::cells(key, |name| self.hides(name));
+        }
+        for rule in &mut told.rules {
+            self.hide_in(rule, &mut told.diagnostics);
+        }
+        for fault in told.diagnostics.iter_mut().filter(|fault| self.may_quote(fault)) {
+            for text in fault.help.iter_mut().chain([&mut fault.message]) {
+                *text = redact::quotations(text).into_owned();
+            }
+        }
+        (&before.0, &before.1, &before.2) != (&told.rules, &told.diagnostics, &told.reverted)
+    }
+
+    fn hides(&self, column: &str) -> bool {
+        match self {
+            Self::Sensitive { names, .. } => names.contains(&fold(column)),
+            Self::All => true,
+        }
+    }
+
+    /// A message about a file's header may quote a record that was taken for one, or a key that is data.
+    fn may_quote(&self, fault: &Diagnostic) -> bool {
+        matches!(self, Self::All) && fault.file.is_some() && fault.code != "rule_failed"
+    }
+
+    /// Whether a rule on the whole run measures a hidden column. Its values then go by other names.
+    fn measures_hidden(&self, rule: &RuleResult) -> bool {
+        let Self::Sensitive { plan, names } = self else { return true };
+        match plan.check_named(&rule.name) {
+            _ if rule.unit != Unit::Run => false,
+            Some(check) => {
+                plan.checks[check].test.columns().iter().any(|&at| self.hides(&plan.columns[at].name))
+            }
+            None => names.iter().any(|name| fold(&rule.wants).contains(name)),
+        }
+    }
+
+    fn hide_in(&self, rule: &mut RuleResult, diagnostics: &mut [Diagnostic]) {
+        let hides_all = self.measures_hidden(rule);
+        rule.commonest.retain_mut(|common| !redact::cells(&mut common.values, |name| self.hides(name)));
+        let instead =
+            if rule.wants.is_empty() { format!("{} failed", rule.name) } else { rule.wants.clone() };
+        for sample in &mut rule.samples {
+            // The fields of a malformed record may have shifted.
+            sample.row.retain(|_, _| rule.name != "malformed" && !matches!(self, Self::All));
+            redact::cells(&mut sample.row, |name| self.hides(name));
+            let was_shown = redact::cells(&mut sample.values, |name| hides_all || self.hides(name));
+            if was_shown || (matches!(self, Self::All) && !sample.message.is_empty()) {
+                let quoting = std::mem::replace(&mut sample.message, instead.clone());
+                diagnostics
+                    .iter_mut()
+                    .for_each(|fault| fault.message = fault.message.replace(&quoting, &instead));
+            }
+        }
+    }
+}

@@ -1,0 +1,331 @@
+//! What a table has loaded: a chain of run records in its `_ingestia` folder.
+//!
+//! A run writes its record first, and its commit then carries the record's id. So a record counts
+//! exactly when its rows do, and neither log clean-up nor vacuum can take it away.
+
+mod concealment;
+mod content_hash;
+mod declared;
+mod digest;
+mod head_recovery;
+mod order;
+mod quarantine_step;
+mod record;
+mod renames;
+mod restore;
+mod row_probe;
+mod source_format;
+mod tombstones;
+mod watermark;
+mod wording;
+
+use futures::TryStreamExt;
+use ingestia_common::error::{Error, Result};
+use ingestia_core::diagnostic::Diagnostic;
+use object_store::ObjectStoreExt;
+use object_store::path::Path;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use self::concealment::{Concealment, scrub};
+pub use self::content_hash::{ContentHash, Unpacked};
+pub use self::declared::{DELETE_MISSING, Declared, READ_OPTIONS, column_of, is_claim, promise, rules};
+pub use self::digest::{Digest, digests, plainest};
+pub use self::order::{LoadOrder, first_places};
+pub use self::quarantine_step::{Position, QuarantineStep, SharedForm, Sweep};
+pub use self::record::{
+    Batch, DISCARD, EDITION, ERASE, Gone, NOTE, REBUILD, REPLAY, REVERT, Record, State, Told, UpstreamMark,
+    is_extract,
+};
+pub use self::renames::Renames;
+pub use self::source_format::{Family, Form};
+pub use self::tombstones::Tombstones;
+pub use self::watermark::{Waiting, Watermark};
+pub use self::wording::{DEFAULTS, KEEPS_MISSING, OVERWRITE_SCOPE, SOURCE, Wording, masked_names, traits};
+use crate::delta::{Marker, Place, Staging, Stored, nested_tables};
+
+pub const FOLDER: &str = "_ingestia";
+/// The folders in it of the values that no load may bring back, and of erasures that are under way.
+pub const ERASED: &str = "erased";
+pub const ERASING: &str = "erasing";
+const APPLICATION: &str = "ingestia";
+const DAMAGED: &str = "damaged_record";
+
+/// Every so many runs a record lists all batches, so that opening never reads more records than this.
+const SNAPSHOT_INTERVAL: u64 = 16;
+
+#[derive(Clone, Default)]
+pub struct Ledger {
+    /// The last run that landed.
+    pub head: Option<Record>,
+    /// In load order.
+    pub batches: Vec<Batch>,
+    /// Why only a rebuild may build on it. Only [`Ledger::salvage`] gives such a ledger.
+    pub fault: Option<Error>,
+}
+
+impl Ledger {
+    /// Fails if a record is damaged, or another tool has restored the table or its quarantine.
+    pub async fn open(stored: Option<&Stored>) -> Result<Self> {
+        let Some(stored) = stored else { return Ok(Self::default()) };
+        let records = chain(stored, |record| record.state.complete).await?;
+        restore::since(stored, &records).await?.map_or_else(|| Ok(Self::of(records)), Err)
+    }
+
+    /// As much as can be known, for a rebuild or a reader. After damage anywhere in the chain there is
+    /// no head, so the next record begins a new chain; and `batches` may lack some.
+    pub async fn salvage(stored: Option<&Stored>) -> Result<Self> {
+        let Some(stored) = stored else { return Ok(Self::default()) };
+        match chain(stored, |_| false).await {
+            Ok(records) => Ok(Self { fault: restore::since(stored, &records).await?, ..Self::of(records) }),
+            Err(error) if error.has_code(DAMAGED) => {
+                let mut records: Vec<_> = every_record(&stored.place).await?.into_iter().flatten().collect();
+                records.retain(|record| record.told.version <= Some(stored.version()));
+                records.sort_by_key(|record| std::cmp::Reverse((record.told.version, record.told.started)));
+                Ok(Self { head: None, fault: Some(error), ..Self::of(records) })
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// From records that are newest first.
+    fn of(mut records: Vec<Record>) -> Self {
+        let complete = records.iter().position(|record| record.state.complete);
+        records.truncate(complete.map_or(usize::MAX, |at| at + 1));
+        let mut batches = indexmap::IndexMap::new();
+        for batch in records.iter().rev().flat_map(|record| &record.state.batches) {
+            batches.insert((&batch.file, batch.revision), batch.upgraded());
+        }
+        Self { batches: batches.into_values().collect(), head: records.into_iter().next(), fault: None }
+    }
+
+    pub fn state(&self) -> Option<&State> {
+        self.head.as_ref().map(|head| &head.state)
+    }
+
+    /// Writes the record that follows the head, and gives the marker that makes it count.
+    pub async fn append(
+        &self,
+        place: &Place,
+        staging: &Staging,
+        told: Told,
+        mut state: State,
+    ) -> Result<(Record, Marker)> {
+        let id =
+            (uuid::Uuid::new_v4().as_u64_pair().1 ^ uuid::Uuid::new_v4().as_u64_pair().0) as i64 & i64::MAX;
+        let sequence = self.head.as_ref().map_or(1, |head| head.sequence + 1);
+        // A rebuild brings its own whole list.
+        if !state.complete && sequence % SNAPSHOT_INTERVAL == 1 {
+            state.complete = true;
+            state.batches.splice(..0, self.batches.iter().cloned());
+        }
+        let chain = self.head.as_ref().map_or_else(|| name(id), |head| head.chain.clone());
+        let parent = self.head.as_ref().map(|head| head.id.clone());
+        let record = Record { id: name(id), parent, chain, sequence, told, state };
+        let path = record_path(&record.id);
+        staging.note(place, &path);
+        write(place, &path, &record).await?;
+        Ok((record, Marker { application: APPLICATION.to_owned(), number: id }))
+    }
+}
+
+/// None only if the folder is free for a new table: it holds no more than a first run that did not land.
+/// Anything else there would be loaded over, and later taken for litter by vacuum.
+pub async fn open_table(place: &Place) -> Result<Option<Stored>> {
+    if let Some(stored) = Stored::open(place).await? {
+        return Ok(Some(stored));
+    }
+    // Whoever pinned it has looked at the folder, which the run may be writing to by now.
+    if place.is_pinned() {
+        return Ok(None);
+    }
+    let objects = place.objects().await?;
+    let nested: Vec<_> = nested_tables(&objects).collect();
+    for path in objects.iter().map(|object| &object.location) {
+        let is_taken = match path.filename() {
+            _ if nested.iter().any(|table| path.prefix_matches(table)) => false,
+            _ if path.as_ref().starts_with(&format!("{FOLDER}/tombstones/")) => false,
+            Some(name) if name.ends_with(".parquet") => !crate::writer::is_ours(name),
+            // A racing run may have removed its record since the listing.
+            Some(name) if name.strip_suffix(".json").is_some_and(|id| record_path(id) == *path) => {
+                match read::<Record>(place, path).await {
+                    Err(error) if error.has_code(DAMAGED) => false,
+                    record => record?.sequence > 1,
+                }
+            }
+            _ => false,
+        };
+        if is_taken {
+            let message = format!("{} has no _delta_log, but holds {path}", place.folder);
+            let help = "restore the _delta_log of the table that was there, or move the folder away to start a new table";
+            // The table may also have been created just now.
+            return Stored::open(place).await?.map(Some).ok_or_else(|| {
+                Error::environment(Diagnostic::error("folder_in_use", message).with_help(help))
+            });
+        }
+    }
+    Ok(None)
+}
+
+/// A rejected run is kept for `history`, outside the chain.
+pub async fn note_rejection(place: &Place, told: &Told) -> Result<()> {
+    let path = Path::from(format!("{FOLDER}/rejected/{}.json", told.run_id));
+    write(place, &path, told).await
+}
+
+/// Stores again each record, landed or not, that `edit` has changed. Gives the faults of the damaged ones.
+pub async fn rewrite(place: &Place, edit: impl Fn(&mut Told) -> bool) -> Result<Vec<Error>> {
+    let mut damaged = Vec::new();
+    for path in stored_in(place, "runs").await? {
+        match read_listed::<Record>(place, &path).await? {
+            Some(Ok(mut record)) => {
+                if edit(&mut record.told) {
+                    write(place, &path, &record).await?;
+                }
+            }
+            other => damaged.extend(other.and_then(Result::err)),
+        }
+    }
+    for path in stored_in(place, "rejected").await? {
+        match read_listed(place, &path).await? {
+            Some(Ok(mut told)) => {
+                if edit(&mut told) {
+                    write(place, &path, &told).await?;
+                }
+            }
+            other => damaged.extend(other.and_then(Result::err)),
+        }
+    }
+    Ok(damaged)
+}
+
+/// The ids of the rejected runs, oldest first.
+pub async fn rejected_ids(place: &Place) -> Result<Vec<String>> {
+    let paths = stored_in(place, "rejected").await?;
+    Ok(paths.iter().filter_map(|path| Some(path.filename()?.strip_suffix(".json")?.to_owned())).collect())
+}
+
+pub async fn rejection(place: &Place, run_id: &str) -> Result<Told> {
+    read(place, &Path::from(format!("{FOLDER}/rejected/{run_id}.json"))).await
+}
+
+/// The id of the record that the table's log names, without reading it.
+async fn last_record(stored: &Stored) -> Result<Option<String>> {
+    Ok(stored.marker(APPLICATION).await?.map(name))
+}
+
+/// The records that landed, newest first, down to the first for which `enough` holds.
+pub async fn chain(stored: &Stored, enough: impl Fn(&Record) -> bool) -> Result<Vec<Record>> {
+    let mut next = match last_record(stored).await? {
+        Some(id) => Some(id),
+        None => head_recovery::head(stored).await?,
+    };
+    let mut records: Vec<Record> = Vec::new();
+    while let Some(id) = next {
+        let path = record_path(&id);
+        let record: Record = read(&stored.place, &path).await?;
+        if record.id != id || records.last().is_some_and(|child| child.sequence != record.sequence + 1) {
+            return Err(damaged(&stored.place, &path, &"it does not follow from the record after it"));
+        }
+        next = record.parent.clone().filter(|_| !enough(&record));
+        records.push(record);
+    }
+    Ok(records)
+}
+
+/// As [`chain`], but empty for a table that has Ingestia's rows and no records, as a quarantine or a clone has.
+pub async fn readable_chain(stored: &Stored, enough: impl Fn(&Record) -> bool) -> Result<Vec<Record>> {
+    match chain(stored, enough).await {
+        Err(error) if error.has_code(DAMAGED) => Ok(Vec::new()),
+        runs => runs,
+    }
+}
+
+/// The record before this one, unless it begins its chain.
+pub async fn parent(place: &Place, record: &Record) -> Result<Option<Record>> {
+    let Some(id) = &record.parent else { return Ok(None) };
+    read(place, &record_path(id)).await.map(Some)
+}
+
+/// Every record in the folder, landed or not, or why it is damaged.
+async fn every_record(place: &Place) -> Result<Vec<Result<Record>>> {
+    let mut records = Vec::new();
+    for path in stored_in(place, "runs").await? {
+        records.extend(read_listed(place, &path).await?);
+    }
+    Ok(records)
+}
+
+/// A listed file's content, or why it is damaged. None if another writer has removed it since the listing.
+pub async fn read_listed<T: DeserializeOwned>(place: &Place, path: &Path) -> Result<Option<Result<T>>> {
+    match read(place, path).await {
+        Err(error) if !error.has_code(DAMAGED) => Err(error),
+        Err(_) if !place.has(path).await? => Ok(None),
+        found => Ok(Some(found)),
+    }
+}
+
+/// With a format version and a checksum, as [`read_listed`] expects.
+pub async fn write(place: &Place, path: &Path, content: &impl Serialize) -> Result<()> {
+    place.store.put(path, record::encode(content)?.into()).await?;
+    Ok(())
+}
+
+/// The JSON files in one folder below [`FOLDER`].
+pub async fn stored_in(place: &Place, folder: &str) -> Result<Vec<Path>> {
+    let objects = place.store.list(Some(&Path::from(format!("{FOLDER}/{folder}"))));
+    let mut paths: Vec<_> = objects.map_ok(|object| object.location).try_collect().await?;
+    paths.retain(|path| path.extension() == Some("json"));
+    Ok(paths)
+}
+
+pub fn record_path(id: &str) -> Path {
+    Path::from(format!("{FOLDER}/runs/{id}.json"))
+}
+
+fn name(id: i64) -> String {
+    format!("{id:016x}")
+}
+
+async fn read<T: DeserializeOwned>(place: &Place, path: &Path) -> Result<T> {
+    let bytes = fetch(place, path).await?;
+    record::decode(&bytes).map_err(|fault| match fault {
+        record::Unreadable::Damaged(cause) => damaged(place, path, &cause),
+        record::Unreadable::Newer(version) => {
+            let message =
+                format!("this run record has format version {version}, which a newer Ingestia wrote");
+            let file = place.folder.join([path.as_ref()]).to_string();
+            Error::environment(
+                Diagnostic::error("newer_format", message).in_file(file).with_help("upgrade Ingestia"),
+            )
+        }
+    })
+}
+
+pub async fn fetch(place: &Place, path: &Path) -> Result<bytes::Bytes> {
+    match place.store.get(path).await {
+        Err(object_store::Error::NotFound { .. }) => Err(damaged(place, path, &"it is missing")),
+        found => Ok(found?.bytes().await?),
+    }
+}
+
+/// Never taken for "nothing loaded", which would load every file again.
+pub fn damaged(place: &Place, path: &Path, cause: &dyn std::fmt::Display) -> Error {
+    let folder = path.as_ref().split('/').nth(1);
+    let (what, help) = match folder {
+        Some("rejected") => ("a rejected run", "delete that file; no load depends on it".to_owned()),
+        Some(ERASED | ERASING) => (
+            "erased values",
+            "restore that file from a backup, or delete it and run each `erase` again".to_owned(),
+        ),
+        _ => (
+            "what this table has loaded",
+            format!(
+                "restore the table's {FOLDER} folder from a backup, or run `apply --rebuild` on the table to \
+                 load its source anew"
+            ),
+        ),
+    };
+    let fault = Diagnostic::error(DAMAGED, format!("the record of {what} is damaged: {cause}"));
+    Error::environment(fault.in_file(place.folder.join([path.as_ref()]).to_string()).with_help(help))
+}

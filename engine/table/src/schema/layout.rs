@@ -1,0 +1,100 @@
+//! The columns that a table's files hold, and how those files are split and clustered.
+
+use arrow::datatypes::SchemaRef;
+use ingestia_core::plan::{Partition, Plan, WriteMode};
+use ingestia_core::types::DataType;
+
+use crate::delta::{Field, Helper, schema_of};
+
+pub const BATCH_ID: &str = "_batch_id";
+pub const INGESTION_ID: &str = "_ingestion_id";
+pub const INGESTION_DT: &str = "_ingestion_dt";
+pub const SOURCE_FILE: &str = "_source_file";
+pub const SOURCE_LINE: &str = "_source_line";
+pub const VALID_FROM: &str = "_valid_from";
+pub const VALID_TO: &str = "_valid_to";
+pub const IS_CURRENT: &str = "_is_current";
+
+/// The plan's columns, then the control columns, then those of scd2.
+#[derive(Debug, Clone)]
+pub struct Layout {
+    pub fields: Vec<Field>,
+    pub helpers: Vec<Helper>,
+    pub z_order: Vec<usize>,
+    /// The columns that get statistics however wide the table is.
+    pub searched: Vec<usize>,
+    /// The columns that never do, since statistics would copy their values into the log.
+    pub sensitive: Vec<usize>,
+}
+
+impl Layout {
+    pub fn of(plan: &Plan) -> Self {
+        let own = plan.columns.iter();
+        let mut fields: Vec<_> = own
+            .map(|column| Field {
+                nullable: column.nullable,
+                ..Field::new(&column.name, column.data_type.clone())
+            })
+            .collect();
+        if plan.control_columns {
+            fields.extend(control_fields());
+        }
+        if let Some(version) = plan.version_column().filter(|_| plan.write_mode == WriteMode::Scd2) {
+            let kind = &plan.columns[version].data_type;
+            let validity =
+                [(VALID_FROM, kind.clone()), (VALID_TO, kind.clone()), (IS_CURRENT, DataType::Boolean)];
+            fields.extend(validity.map(|(name, kind)| Field::new(name, kind)));
+        }
+        let columns = || plan.columns.iter().enumerate();
+        let helpers: Vec<_> = columns()
+            .filter_map(|(at, column)| {
+                Some(Helper { name: column.helper_name(), column: at, grain: column.partition? })
+            })
+            .collect();
+        let z_order: Vec<_> = columns().filter(|(_, column)| column.z_order).map(|(at, _)| at).collect();
+        let searched = (plan.key().iter().chain(&z_order).copied())
+            .chain(helpers.iter().map(|helper| helper.column))
+            .chain(plan.version_column())
+            .chain(plan.columns.len()..fields.len())
+            .collect();
+        let masked = plan.masked();
+        let sensitive = (0..masked.len()).filter(|&column| masked[column]).collect();
+        Self { fields, helpers, z_order, searched, sensitive }
+    }
+
+    /// No partitions and no clustering.
+    pub fn plain(fields: Vec<Field>) -> Self {
+        Self { fields, helpers: Vec::new(), z_order: Vec::new(), searched: Vec::new(), sensitive: Vec::new() }
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.fields.iter().position(|field| field.name == name)
+    }
+
+    pub fn helper_names(&self) -> Vec<String> {
+        self.helpers.iter().map(|helper| helper.name.clone()).collect()
+    }
+
+    pub fn helper_type(&self, helper: &Helper) -> DataType {
+        match helper.grain {
+            Partition::Value => self.fields[helper.column].data_type.clone(),
+            Partition::Bucket(_) => DataType::Int,
+            Partition::Year | Partition::Month | Partition::Day | Partition::Hour => DataType::String,
+        }
+    }
+
+    pub fn schema(&self) -> SchemaRef {
+        schema_of(&self.fields)
+    }
+}
+
+/// In the order of [`crate::job::Job::control_columns`].
+pub fn control_fields() -> [Field; 5] {
+    [
+        Field::new(BATCH_ID, DataType::String),
+        Field::new(INGESTION_ID, DataType::String),
+        Field::new(INGESTION_DT, DataType::Timestamp),
+        Field::new(SOURCE_FILE, DataType::String),
+        Field::new(SOURCE_LINE, DataType::BigInt),
+    ]
+}

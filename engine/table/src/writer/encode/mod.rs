@@ -1,0 +1,122 @@
+//! Encodes one column of one row group.
+//!
+//! Numbers and text have an encoder of our own, which takes a few rows at a time at little cost and
+//! writes only what every Parquet reader knows: version 1 pages, plain or with a dictionary, in
+//! Snappy. The library encodes the other types, and writes page headers and footers.
+
+mod flat;
+mod hybrid;
+mod index;
+mod library;
+mod numbers;
+mod pages;
+#[cfg(test)]
+mod tests;
+mod text;
+
+use std::ops::Range;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{
+    DataType, Date32Type, Decimal128Type, FieldRef, Float32Type, Float64Type, Int8Type, Int16Type, Int32Type,
+    Int64Type, TimeUnit, TimestampMicrosecondType,
+};
+use bytes::Bytes;
+use parquet::arrow::arrow_writer::ArrowColumnChunk;
+use parquet::basic::Type as Physical;
+use parquet::column::writer::ColumnCloseResult;
+use parquet::errors::Result;
+use parquet::file::properties::WriterPropertiesPtr;
+use parquet::file::writer::SerializedRowGroupWriter;
+use parquet::schema::types::ColumnDescPtr;
+
+use self::flat::Flat;
+use self::library::Library;
+use self::numbers::Numbers;
+use self::text::Text;
+
+/// Short pages keep small what each open column holds unencoded.
+pub(super) const PAGE_ROWS: usize = 8192;
+
+pub trait Encoder: Send {
+    fn write(&mut self, values: &ArrayRef, rows: Range<usize>) -> Result<()>;
+
+    fn size(&self) -> Size;
+
+    /// Adds one chunk for each of the column's leaves.
+    fn close(self: Box<Self>, chunks: &mut Vec<Chunk>) -> Result<()>;
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Size {
+    pub in_memory: usize,
+    /// A little more than it will be, as the open page is not compressed yet.
+    pub in_file: usize,
+}
+
+impl std::iter::Sum for Size {
+    fn sum<I: Iterator<Item = Self>>(sizes: I) -> Self {
+        sizes.fold(Self::default(), |a, b| Self {
+            in_memory: a.in_memory + b.in_memory,
+            in_file: a.in_file + b.in_file,
+        })
+    }
+}
+
+/// Makes a column's encoder for each new row group.
+pub enum Factory {
+    Own(fn(ColumnDescPtr) -> Box<dyn Encoder>, ColumnDescPtr),
+    Library(library::Factory),
+}
+
+impl Factory {
+    /// `leaf` is the column's first.
+    pub fn new(field: &FieldRef, leaf: ColumnDescPtr, properties: &WriterPropertiesPtr) -> Result<Self> {
+        let own = match (field.data_type(), leaf.physical_type()) {
+            (DataType::Int8, _) => Flat::<Numbers<Int8Type, i32>>::boxed,
+            (DataType::Int16, _) => Flat::<Numbers<Int16Type, i32>>::boxed,
+            (DataType::Int32, _) => Flat::<Numbers<Int32Type, i32>>::boxed,
+            (DataType::Int64, _) => Flat::<Numbers<Int64Type, i64>>::boxed,
+            (DataType::Float32, _) => Flat::<Numbers<Float32Type, f32>>::boxed,
+            (DataType::Float64, _) => Flat::<Numbers<Float64Type, f64>>::boxed,
+            (DataType::Date32, _) => Flat::<Numbers<Date32Type, i32>>::boxed,
+            (DataType::Timestamp(TimeUnit::Microsecond, _), _) => {
+                Flat::<Numbers<TimestampMicrosecondType, i64>>::boxed
+            }
+            (DataType::Decimal128(..), Physical::INT32) => Flat::<Numbers<Decimal128Type, i32>>::boxed,
+            (DataType::Decimal128(..), Physical::INT64) => Flat::<Numbers<Decimal128Type, i64>>::boxed,
+            (DataType::Utf8View, _) => Flat::<Text>::boxed,
+            _ => return library::Factory::new(field, properties).map(Self::Library),
+        };
+        Ok(Self::Own(own, leaf))
+    }
+
+    pub fn encoder(&self) -> Result<Box<dyn Encoder>> {
+        Ok(match self {
+            Self::Own(make, leaf) => make(leaf.clone()),
+            Self::Library(factory) => Box::new(Library::new(factory)?),
+        })
+    }
+}
+
+/// One leaf's pages, ready for a file.
+pub enum Chunk {
+    Own(Bytes, ColumnCloseResult),
+    Library(ArrowColumnChunk),
+}
+
+impl Chunk {
+    pub fn size(&self) -> u64 {
+        match self {
+            Self::Own(_, close) => close.bytes_written,
+            Self::Library(chunk) => chunk.close().bytes_written,
+        }
+    }
+
+    pub fn append_to(self, group: &mut SerializedRowGroupWriter<'_, Vec<u8>>) -> Result<()> {
+        match self {
+            Self::Own(bytes, close) => group.append_column(&bytes, close),
+            Self::Library(chunk) => chunk.append_to_row_group(group),
+        }
+    }
+}

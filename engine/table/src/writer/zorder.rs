@@ -1,0 +1,150 @@
+//! Clusters a partition's rows on its z-order columns, so that readers can skip files by any of them.
+//!
+//! The rows are halved again and again, each time on the column whose ranks are spread widest. Ranks
+//! make it fair: a column's type and range do not matter.
+
+use std::collections::BTreeMap;
+
+use arrow::array::{Array, RecordBatch};
+use arrow::compute::interleave_record_batch;
+use ingestia_common::error::Result;
+use ingestia_common::keys;
+use ingestia_common::spill::Slot;
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::divide::divide;
+use super::file::RowGroup;
+use super::sink::{ROW_GROUP_ROWS, Sink};
+use crate::schema::Layout;
+
+/// Rows within a cell this small are left in any order.
+const CELL_ROWS: usize = 256;
+
+const GATHER_ROWS: usize = 8192;
+
+/// What a clustered file's name carries, so that `optimize` can tell what is clustered, and on what.
+pub(super) fn name_tag(layout: &Layout) -> String {
+    let names: Vec<_> = layout.z_order.iter().map(|&column| layout.fields[column].name.as_str()).collect();
+    if names.is_empty() {
+        String::new()
+    } else {
+        format!("-z{:08x}", xxh3_64(names.join(",").as_bytes()) as u32)
+    }
+}
+
+/// What files have in common that were clustered together on this layout's columns.
+pub fn cube_of<'a>(path: &'a str, layout: &Layout) -> Option<&'a str> {
+    let stem = path.strip_suffix(".snappy.parquet")?.strip_suffix(&name_tag(layout))?;
+    stem.rsplit('-').next()
+}
+
+/// Writes spooled rows. Those that do not fit in memory are first divided on disk.
+pub(super) fn write(sink: &Sink, slots: Vec<Slot>) -> Result<()> {
+    if slots.len() <= 1 || slots.iter().map(|slot| slot.bytes).sum::<usize>() <= sink.work.share {
+        return write_in_memory(sink, &slots);
+    }
+    divide(sink, slots)?.into_iter().try_for_each(|part| write(sink, part))
+}
+
+fn write_in_memory(sink: &Sink, slots: &[Slot]) -> Result<()> {
+    let crew = &sink.work.crew;
+    let batches = crew.each(slots.len(), async |slot| sink.work.spool.get(&slots[slot]))?;
+    let batches: Vec<_> = batches.iter().collect();
+    let mut partitioner = sink.partitions.partitioner();
+    let mut partitions = BTreeMap::<u32, Vec<(usize, usize)>>::new();
+    for (at, batch) in batches.iter().enumerate() {
+        for (row, id) in partitioner.ids(batch.columns(), batch.num_rows())?.into_iter().enumerate() {
+            partitions.entry(id).or_default().push((at, row));
+        }
+    }
+    let partitions: Vec<_> = partitions.into_iter().collect();
+    let files = crew.each(partitions.len(), async |at| {
+        let (id, rows) = &partitions[at];
+        Ok(arrange(sink, &batches, rows)?.into_iter().map(|rows| (*id, rows)).collect::<Vec<_>>())
+    })?;
+    let files: Vec<_> = files.into_iter().flatten().collect();
+    sink.each_file(files.len(), async |at, hands| {
+        let (id, rows) = &files[at];
+        let mut file = sink.create(*id).await?;
+        for rows in rows.chunks(ROW_GROUP_ROWS) {
+            let _hand = hands.acquire().await;
+            file.append(encode(sink, &batches, rows)?.seal()?).await?;
+        }
+        sink.close(*id, file).await
+    })
+}
+
+fn encode(sink: &Sink, batches: &[&RecordBatch], rows: &[(usize, usize)]) -> Result<RowGroup> {
+    let mut group = RowGroup::new(sink.format()?)?;
+    for rows in rows.chunks(GATHER_ROWS) {
+        group.write(&interleave_record_batch(batches, rows)?, 0..rows.len())?;
+    }
+    Ok(group)
+}
+
+/// One partition's rows, file by file, each in its final order.
+fn arrange(
+    sink: &Sink,
+    batches: &[&RecordBatch],
+    rows: &[(usize, usize)],
+) -> Result<Vec<Vec<(usize, usize)>>> {
+    let ranks = sink.layout.z_order.iter().map(|&column| {
+        let pieces: Vec<&dyn Array> = batches.iter().map(|batch| batch.column(column).as_ref()).collect();
+        keys::ranks(&arrow::compute::interleave(&pieces, rows)?)
+    });
+    let ranks = ranks.collect::<Result<Vec<_>>>()?;
+    let sample = &rows[..rows.len().min(GATHER_ROWS)];
+    let size = encode(sink, batches, sample)?.seal()?.size() * rows.len() as u64 / sample.len() as u64;
+    let count = (size.div_ceil(sink.target_size) as usize).clamp(1, rows.len());
+    let (mut order, mut lengths) = ((0..rows.len() as u32).collect::<Vec<_>>(), Vec::new());
+    split(&mut order, count, &ranks, &mut lengths);
+    let mut order = order.into_iter().map(|row| rows[row as usize]);
+    Ok(lengths.into_iter().map(|length| order.by_ref().take(length).collect()).collect())
+}
+
+/// Cuts `rows` into `files` even parts and notes their lengths. With no files to make, it only orders.
+fn split(rows: &mut [u32], files: usize, ranks: &[Vec<u32>], lengths: &mut Vec<usize>) {
+    if files == 1 {
+        lengths.push(rows.len());
+        return split(rows, 0, ranks, lengths);
+    }
+    let spread = |ranks: &&Vec<u32>| {
+        let of_rows = || rows.iter().map(|&row| ranks[row as usize]);
+        of_rows().max().unwrap_or(0) - of_rows().min().unwrap_or(0)
+    };
+    let Some(widest) = ranks.iter().rev().max_by_key(spread) else { return };
+    if files == 0 && (rows.len() <= CELL_ROWS || ranks.len() == 1) {
+        return rows.sort_unstable_by_key(|&row| widest[row as usize]);
+    }
+    let middle = (rows.len() * (files / 2)).checked_div(files).unwrap_or(rows.len() / 2);
+    rows.select_nth_unstable_by_key(middle, |&row| widest[row as usize]);
+    let (low, high) = rows.split_at_mut(middle);
+    split(low, files / 2, ranks, lengths);
+    split(high, files - files / 2, ranks, lengths);
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_column_gets_an_equal_share_of_the_cuts() {
+        let mut random = fastrand::Rng::with_seed(7);
+        let mut shuffled = || {
+            let mut ranks: Vec<u32> = (0..6400).collect();
+            random.shuffle(&mut ranks);
+            ranks
+        };
+        let ranks = [shuffled(), shuffled(), shuffled()];
+        let (mut rows, mut lengths) = ((0..6400).collect::<Vec<_>>(), Vec::new());
+        split(&mut rows, 64, &ranks, &mut lengths);
+        assert_eq!(lengths, [100; 64]);
+        for ranks in &ranks {
+            let holds = |file: &&[u32]| {
+                file.iter().any(|&row| ranks[row as usize] <= 700)
+                    && file.iter().any(|&row| ranks[row as usize] >= 700)
+            };
+            assert!(rows.chunks(100).filter(holds).count() <= 20);
+        }
+    }
+}
