@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use ingestia_core::diagnostic::Code;
 use ingestia::{Diagnostic, ErrorKind};
 
 /// How a command ended. When its tables end differently, the last in this order is the command's.
@@ -51,16 +52,16 @@ pub struct Failure {
 }
 
 impl Failure {
-    pub fn new(exit: Exit, code: &str, message: impl Into<String>) -> Self {
+    pub fn new(exit: Exit, code: Code, message: impl Into<String>) -> Self {
         Self { exit, diagnostics: vec![Diagnostic::error(code, message)] }
     }
 
     pub fn usage(message: impl Into<String>) -> Self {
-        Self::new(Exit::Usage, "usage", message)
+        Self::new(Exit::Usage, Code::Usage, message)
     }
 
     pub fn internal(cause: impl std::fmt::Display) -> Self {
-        Self::new(Exit::Environment, "internal", format!("internal error: {cause}"))
+        Self::new(Exit::Environment, Code::Internal, format!("internal error: {cause}"))
             .with_help("this is a fault in Ingestia; please report it")
     }
 

@@ -16,6 +16,7 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 use std::time::Duration;
 
+use ingestia_core::diagnostic::Code;
 use clap::Parser;
 
 use crate::args::Cli;
@@ -62,6 +63,6 @@ fn run(cli: Cli, console: &mut Console) -> Result<(), Failure> {
 }
 
 fn no_threads(error: std::io::Error) -> Failure {
-    Failure::new(Exit::Environment, "threads", format!("cannot start a thread: {error}"))
+    Failure::new(Exit::Environment, Code::Threads, format!("cannot start a thread: {error}"))
         .with_help("try a smaller --threads")
 }

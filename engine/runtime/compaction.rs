@@ -13,7 +13,7 @@ use ingestia_common::error::{Error, Result};
 use ingestia_common::outcome::Upkeep;
 use ingestia_common::resources::Work;
 use ingestia_common::workers::Cursor;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::ChangeClass;
 use ingestia_pipeline::quarantine;
 use ingestia_pipeline::session::Session;
@@ -92,7 +92,7 @@ pub(crate) fn stored_layout(opened: &Opened) -> Result<Layout> {
         let message =
             format!("{} does not have the columns, key or partitions of its dictionary", opened.table.name());
         let help = "`plan` shows the changes; apply them first";
-        return Err(Error::usage(Diagnostic::error("needs_apply", message).with_help(help)));
+        return Err(Error::usage(Diagnostic::error(Code::NeedsApply, message).with_help(help)));
     }
     let mut layout = opened.layout.clone();
     evolution.trial.columns.iter().for_each(|&untried| layout.fields[untried].nullable = true);

@@ -27,6 +27,8 @@ pub struct Options {
     pub migrate: bool,
     /// Reload every source file under today's dictionary, in place of all stored rows.
     pub rebuild: bool,
+    /// Report the executed plan in [`Outcome::analysis`](crate::Outcome::analysis). A cluster refuses this.
+    pub analyze: bool,
     /// Do only what this plan shows, and refuse if it is stale.
     pub reviewed: Option<Arc<SavedPlan>>,
     /// The run's clock. The default is its start.

@@ -14,7 +14,7 @@ use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_common::outcome::Outcome;
 use ingestia_common::resources::Work;
 use ingestia_common::workers::off_runtime;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::{ChangeClass, Status};
 use ingestia_metadata::lineage::{End, Start, Written};
 use ingestia_pipeline::context::{Input, Job, RunContext, TableContext};
@@ -275,7 +275,12 @@ impl Run {
         self.has_read_stream.set(!job.inputs.iter().all(Input::can_repeat));
         match cluster {
             Some(cluster) => cluster.run(outcome).await,
-            None => Pipeline::new(job, state, self.options.on_progress.clone()).run(outcome).await,
+            None => {
+                let pipeline = Pipeline::new(job, state, self.options.on_progress.clone());
+                let staged = pipeline.run(outcome).await;
+                outcome.analysis = self.options.analyze.then(|| pipeline.analyze());
+                staged
+            }
         }
     }
 
@@ -291,7 +296,7 @@ impl Run {
         if table.definition.append_only() && !staged.remove.is_empty() {
             let message = "the table has `delta.appendOnly`, and this run would change or remove stored rows";
             let help = "set `delta.appendOnly: \"false\"` under `table_properties` and apply that, or send only new rows";
-            return Err(Error::rejected(Diagnostic::error("append_only", message).with_help(help)));
+            return Err(Error::rejected(Diagnostic::error(Code::AppendOnly, message).with_help(help)));
         }
         let version = opened.version().map_or(0, |version| version + 1);
         let mut told = Told { status: Status::Applied, version: Some(version), ..self.told(outcome) };
@@ -358,7 +363,7 @@ impl Run {
         }
         if table.definition.auto_compact() && self.on_cluster.get() {
             let warning = Diagnostic::warning(
-                "not_on_cluster",
+                Code::NotOnCluster,
                 "`delta.autoOptimize.autoCompact` does not run on a cluster",
             );
             outcome
@@ -384,7 +389,7 @@ impl Run {
             };
             if let Err(error) = noted.await {
                 outcome.diagnostics.push(Diagnostic::warning(
-                    "not_recorded",
+                    Code::NotRecorded,
                     format!("`history` will not show this run: {error}"),
                 ));
             }
@@ -417,6 +422,6 @@ impl Run {
 }
 
 fn put_off(what: &str, cause: &Error) -> Diagnostic {
-    Diagnostic::warning("put_off", format!("the run landed, but {what}: {}", cause.cause()))
+    Diagnostic::warning(Code::PutOff, format!("the run landed, but {what}: {}", cause.first_message()))
         .with_help("the next run sees to it")
 }

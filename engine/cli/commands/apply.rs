@@ -25,6 +25,9 @@ pub struct Args {
     /// Reload every source file under today's dictionary, in one commit
     #[arg(long)]
     rebuild: bool,
+    /// Print the executed plan, with the rows, time and spills of each node
+    #[arg(long)]
+    analyze: bool,
     /// Do only what this file from `plan --out` shows, and refuse if it is stale
     #[arg(long, value_name = "FILE")]
     plan: Option<std::path::PathBuf>,
@@ -86,6 +89,7 @@ async fn load(
     options.source = args.source.of(&project)?;
     args.run.set(&mut options);
     options.rebuild = args.rebuild;
+    options.analyze = args.analyze;
     options.tasks = args.tasks;
     options.credentials.clone_from(&args.credentials);
     options.placement = match &args.cluster {
@@ -126,6 +130,7 @@ pub fn tell(outcome: &Outcome, subject: Subject, strict: bool, common: &Common, 
         (Exit::Done, Status::Applied | Status::Unchanged) => console.note(&summary),
         _ => console.print(&summary),
     }
+    outcome.analysis.iter().for_each(|plan| console.print(&render::run::analysis(plan)));
     console.table(outcome);
     console.diagnose(&outcome.diagnostics);
     console.raise(exit);

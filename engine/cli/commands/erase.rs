@@ -1,5 +1,6 @@
 //! `ingestia erase`: takes every trace of some rows out of a table and all that depend on it.
 
+use ingestia_core::diagnostic::Code;
 use ingestia::EraseOptions;
 
 use crate::args::{Common, Paths};
@@ -48,7 +49,7 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
         if !args.yes {
             return Err(Failure::new(
                 Exit::Usage,
-                "needs_consent",
+                Code::NeedsConsent,
                 "nothing was erased, since that cannot be undone",
             )
             .with_help("check the counts, and add --yes"));
@@ -60,7 +61,7 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
 /// The parser of arguments would quote what it refuses.
 fn split(written: &str) -> Result<(String, String), Failure> {
     let (column, value) = written.split_once('=').ok_or_else(|| {
-        Failure::new(Exit::Usage, "invalid_match", "a `--match` names no column")
+        Failure::new(Exit::Usage, Code::InvalidMatch, "a `--match` names no column")
             .with_help("write `--match COLUMN=VALUE`, and give the paths before it")
     })?;
     Ok((column.to_owned(), value.to_owned()))

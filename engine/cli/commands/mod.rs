@@ -23,6 +23,7 @@ pub mod test;
 pub mod vacuum;
 pub mod validate;
 
+use ingestia_core::diagnostic::Code;
 use ingestia::{Diagnostic, Project};
 
 use crate::args::{Cli, Command};
@@ -62,7 +63,7 @@ pub async fn run(Cli { command, common }: Cli, console: &mut Console) -> Result<
 fn note_if_not_on_cluster(project: &Project, console: &mut Console) {
     if project.tables().iter().any(ingestia::Table::has_cluster) {
         let warning = Diagnostic::warning(
-            "not_on_cluster",
+            Code::NotOnCluster,
             "this command runs on this machine, not on the profile's cluster",
         );
         console.diagnose(&[warning.with_help("only `apply` uses a cluster")]);

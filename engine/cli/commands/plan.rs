@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use ingestia_core::diagnostic::Code;
 use ingestia::{Options, OutputFile, Preview, Project, SavedPlan, Table};
 use serde::Serialize;
 
@@ -70,7 +71,7 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
         }
         // The table that failed has set the exit status.
         (Some(out), None) => {
-            Err(Failure::new(Exit::Usage, "not_saved", format!("{} was not written", out.name().display()))
+            Err(Failure::new(Exit::Usage, Code::NotSaved, format!("{} was not written", out.name().display()))
                 .with_help("a plan is saved only when every table can be planned"))
         }
         (None, _) => Ok(()),

@@ -1,5 +1,6 @@
 //! `ingestia revert`: undoes one run of one table.
 
+use ingestia_core::diagnostic::Code;
 use ingestia::Status;
 
 use crate::args::{Common, Paths};
@@ -52,12 +53,12 @@ async fn table_of<'a>(tables: &'a [ingestia::Table], run: &str) -> Result<&'a in
     match owners[..] {
         [only] => Ok(only),
         [] => {
-            Err(Failure::new(Exit::Usage, "unknown_run", format!("none of these tables has a run `{run}`"))
+            Err(Failure::new(Exit::Usage, Code::UnknownRun, format!("none of these tables has a run `{run}`"))
                 .with_help("`history` lists their runs"))
         }
         _ => Err(Failure::new(
             Exit::Usage,
-            "ambiguous_run",
+            Code::AmbiguousRun,
             format!("runs of {} tables start with `{run}`", owners.len()),
         )
         .with_help("give more of the id, or name one dictionary")),

@@ -201,3 +201,8 @@ fn failures(rule: &RuleResult, verbose: bool) -> String {
 fn origin(sample: &Sample) -> String {
     inert(&place(&sample.file, sample.line)).into_owned()
 }
+
+/// The executed plan, which quotes the dictionary's names.
+pub fn analysis(plan: &str) -> String {
+    plan.lines().map(|line| format!("  {}\n", inert(line))).collect()
+}

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use url::Url;
 
 pub(super) const SCHEDULER_PORT: u16 = 50050;
@@ -23,7 +23,7 @@ impl Address {
     /// Every scheme means TLS. The text is never quoted, since it may hold a password.
     pub fn parse(written: &str) -> Result<Self> {
         let refuse = |message: &str, help: &str| {
-            Error::usage(Diagnostic::error("invalid_cluster", message).with_help(help))
+            Error::usage(Diagnostic::error(Code::InvalidCluster, message).with_help(help))
         };
         let (scheme, rest) = written.trim().split_once("://").unwrap_or(("http", written.trim()));
         // Under `http`, the parser would forget a port of 80. `df` is the scheme of Ballista's own clients.

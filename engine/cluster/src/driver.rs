@@ -7,7 +7,7 @@ use std::time::Duration;
 use ingestia_common::config::{ExecConfig, Progress};
 use ingestia_common::error::{Error, Result};
 use ingestia_common::outcome::Outcome;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::RuleResult;
 use ingestia_pipeline::context::{self, Job};
 use ingestia_pipeline::exec::{self, Staged};
@@ -52,7 +52,8 @@ impl<'a> Driver<'a> {
         config: &'a ExecConfig,
     ) -> Result<Self> {
         if config.tasks.is_some_and(|tasks| tasks.get() > split::MOST_SHARES) {
-            let fault = Diagnostic::error("usage", format!("a run has at most {} tasks", split::MOST_SHARES));
+            let fault =
+                Diagnostic::error(Code::Usage, format!("a run has at most {} tasks", split::MOST_SHARES));
             return Err(Error::usage(fault.with_help("give a smaller --tasks")));
         }
         let sent = SentJob::of(opened, job, replaced, config).await?;

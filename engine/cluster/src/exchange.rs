@@ -11,6 +11,7 @@ use arrow::buffer::Buffer;
 use arrow::datatypes::{UInt8Type, UInt32Type};
 use ingestia_common::cancel::Stop;
 use ingestia_common::error::{Error, Result};
+use ingestia_common::resources::MemoryBudget;
 use ingestia_common::spill::{Gathered, Slot, Spool, compact, footprint, pack, pick, unnamed, unpack};
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -91,7 +92,8 @@ pub(super) struct Inbox {
 
 impl Inbox {
     pub fn new(bytes_in_memory: usize, stop: &Stop) -> Self {
-        Self { spool: Spool::new(bytes_in_memory, stop.clone()), letters: Vec::new() }
+        let reservation = MemoryBudget::new(Some(bytes_in_memory as u64)).reserve("inbox");
+        Self { spool: Spool::new(bytes_in_memory, reservation, stop.clone()), letters: Vec::new() }
     }
 
     pub fn add(&mut self, letter: Letter) -> Result<()> {

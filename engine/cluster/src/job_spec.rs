@@ -6,7 +6,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Plan, TableRef};
 use ingestia_eval::secret;
 use ingestia_pipeline::context::{Input, InputRole, Job, RunContext};
@@ -185,7 +185,7 @@ impl SentJob {
         for (name, mark) in &self.secrets {
             if mark_of_secret(name)? != *mark {
                 let fault = Diagnostic::error(
-                    "other_secret",
+                    Code::OtherSecret,
                     format!("the secret `{name}` has another value than `apply` has"),
                 );
                 return Err(Error::usage(
@@ -211,7 +211,7 @@ impl SentJob {
                 Some(file) => file.find(&self.atlas)?.until(&config.stop),
                 None => listed.remove(&sent.path).filter(is_it).map(|found| found.file).ok_or_else(|| {
                     let fault = Diagnostic::error(
-                        "other_source",
+                        Code::OtherSource,
                         format!("the source is not {}, as `apply` saw it", sent.path),
                     );
                     Error::environment(fault.with_help(
@@ -269,7 +269,7 @@ async fn seen(opened: &Opened, table: &TableRef, folder: &Location, dry_run: boo
     if dry_run && version(&seen) > version(&latest(&Storage::real()).await?) {
         let message = format!("a dry run on a cluster cannot read {table}, which it would change");
         let help = "apply that table first, or make the dry run on this machine with --local";
-        return Err(Error::usage(Diagnostic::error("not_on_cluster", message).with_help(help)));
+        return Err(Error::usage(Diagnostic::error(Code::NotOnCluster, message).with_help(help)));
     }
     Ok(seen)
 }

@@ -6,7 +6,7 @@ use globset::{Glob, GlobSet};
 use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_core::check::database::Engine;
 use ingestia_core::check::paths::{UrlParts, expand};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Extract, Plan};
 use ingestia_core::suggest::code;
 use ingestia_project::project::Table;
@@ -23,7 +23,8 @@ impl AllowedVariables {
         };
         let globs: Option<Vec<_>> = patterns.iter().map(glob).collect();
         globs.and_then(|globs| GlobSet::new(globs).ok()).map(Self).ok_or_else(|| {
-            let fault = Diagnostic::error("usage", "--allow-env takes a variable's name, or a glob of names");
+            let fault =
+                Diagnostic::error(Code::Usage, "--allow-env takes a variable's name, or a glob of names");
             Error::usage(fault.with_help("write `--allow-env SALT` or `--allow-env 'SHOP_*'`, with no value"))
         })
     }
@@ -33,7 +34,7 @@ impl AllowedVariables {
         let refusal = |name: &str| {
             let message =
                 format!("the job needs the environment variable {}, which is not allowed", code(name));
-            Diagnostic::error("variable_not_allowed", message)
+            Diagnostic::error(Code::VariableNotAllowed, message)
                 .with_help(format!("start every executor with `--allow-env {name}`"))
         };
         let refused = names.into_iter().filter(|name| !self.0.is_match(name.as_ref()));
@@ -97,7 +98,7 @@ mod tests {
         let allowed = AllowedVariables::new(&["SALT".to_owned(), "SHOP_*".to_owned()]).unwrap();
         assert!(allowed.admit(["SALT", "SHOP_URL"]).is_ok());
         for name in ["SALTY", "salt", "MY_SHOP_URL", ""] {
-            assert!(allowed.admit([name]).unwrap_err().has_code("variable_not_allowed"), "{name}");
+            assert!(allowed.admit([name]).unwrap_err().has_code(Code::VariableNotAllowed), "{name}");
         }
         for pattern in ["", "SALT=hunter2", "[hunter2"] {
             let refusal = AllowedVariables::new(&[pattern.to_owned()]).err().unwrap();

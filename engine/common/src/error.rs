@@ -1,22 +1,29 @@
 //! Errors, sorted by what the caller does next.
 
 use std::fmt;
+use std::sync::Arc;
 
 use datafusion::error::DataFusionError;
-use ingestia_core::diagnostic::{Diagnostic, Level};
+use ingestia_core::diagnostic::{Code, Diagnostic, Level};
 use serde::{Deserialize, Serialize};
 
 /// The result of anything that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why some work stopped, with everything there is to tell about it.
-#[derive(Debug, Clone)]
+///
+/// Its diagnostics are redacted. Its [`source`](std::error::Error::source) is a library's own error, and is not.
+#[derive(Clone)]
 pub struct Error {
     kind: ErrorKind,
     diagnostics: Vec<Diagnostic>,
+    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
 }
 
-/// What has to be mended after an [`Error`].
+/// A library's error, or a message.
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+/// What has to be fixed after an [`Error`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -24,14 +31,41 @@ pub enum ErrorKind {
     Rejected,
     /// The request: a bad dictionary or option, or a change that needs consent.
     Usage,
-    /// The surroundings: storage, a path that matches no file, a race lost too often, or a [`crate::Stop`].
+    /// The surroundings: storage, a path that matches no file, a race lost too often, or a [`Stop`](crate::cancel::Stop).
     Environment,
+    /// Ingestia itself: this is a bug.
+    Internal,
 }
 
+/// The failures of the environment that may pass by themselves.
+const TRANSIENT: &[Code] = &[
+    Code::CatalogUnavailable,
+    Code::ClusterFailed,
+    Code::ClusterUnreachable,
+    Code::CommitInDoubt,
+    Code::DatabaseConflict,
+    Code::DatabaseLost,
+    Code::DatabaseUnreachable,
+    Code::FileChanged,
+    Code::Interrupted,
+    Code::LostRace,
+    Code::NoExecutors,
+    Code::NoThread,
+    Code::PublishConflict,
+    Code::Storage,
+    Code::StorageUnreachable,
+];
+
 impl Error {
-    /// What has to be mended.
+    /// What has to be fixed.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// Whether this is an outage or a race, so that the same call may succeed later with nothing changed.
+    pub fn is_retryable(&self) -> bool {
+        self.kind == ErrorKind::Environment
+            && self.diagnostics.iter().any(|fault| fault.is_error() && fault.is_any(TRANSIENT))
     }
 
     /// Every fault found, and the warnings beside them.
@@ -49,25 +83,29 @@ impl Error {
 
     /// The first message, to be quoted in another.
     #[doc(hidden)]
-    pub fn cause(&self) -> &str {
+    pub fn first_message(&self) -> &str {
         self.diagnostics.first().map_or("", |first| &first.message)
     }
 
     #[doc(hidden)]
-    pub fn has_code(&self, code: &str) -> bool {
-        self.diagnostics.iter().any(|diagnostic| diagnostic.code == code)
+    pub fn has_code(&self, code: Code) -> bool {
+        self.diagnostics.iter().any(|diagnostic| diagnostic.is(code))
     }
 
     /// Adds what had been done before the work stopped.
     #[doc(hidden)]
     pub fn after(mut self, done: String) -> Self {
-        self.diagnostics.push(Diagnostic::warning("partly_done", done));
+        self.diagnostics.push(Diagnostic::warning(Code::PartlyDone, done));
         self
     }
 
     #[doc(hidden)]
     pub fn new(kind: ErrorKind, diagnostics: Vec<Diagnostic>) -> Self {
-        Self { kind, diagnostics }
+        Self { kind, diagnostics, source: None }
+    }
+
+    fn caused_by(self, cause: Cause) -> Self {
+        Self { source: Some(cause.into()), ..self }
     }
 
     #[doc(hidden)]
@@ -86,34 +124,39 @@ impl Error {
     }
 
     #[doc(hidden)]
-    pub fn storage(cause: impl fmt::Display) -> Self {
+    pub fn storage(cause: impl Into<Cause>) -> Self {
+        let cause = cause.into();
         let help = "check the lake's path, permissions and free space, then run again";
-        Self::environment(Diagnostic::error("storage", cause.to_string()).with_help(help))
+        Self::environment(Diagnostic::error(Code::Storage, cause.to_string()).with_help(help))
+            .caused_by(cause)
     }
 
     #[doc(hidden)]
-    pub fn scratch(cause: impl fmt::Display) -> Self {
+    pub fn scratch(cause: impl Into<Cause>) -> Self {
+        let cause = cause.into();
         let message = format!("cannot use the temporary folder {}: {cause}", std::env::temp_dir().display());
         let help = "free some space there, or set TMPDIR to another folder";
-        Self::environment(Diagnostic::error("scratch_space", message).with_help(help))
+        Self::environment(Diagnostic::error(Code::ScratchSpace, message).with_help(help)).caused_by(cause)
     }
 
     #[doc(hidden)]
     pub fn no_thread(cause: impl fmt::Display) -> Self {
-        let fault = Diagnostic::error("no_thread", format!("cannot start a thread: {cause}"));
+        let fault = Diagnostic::error(Code::NoThread, format!("cannot start a thread: {cause}"));
         Self::environment(fault.with_help("try a smaller --threads"))
     }
 
     #[doc(hidden)]
     pub fn interrupted() -> Self {
         let help = "no table is left half written; run the command again";
-        Self::environment(Diagnostic::error("interrupted", "interrupted before it was done").with_help(help))
+        Self::environment(
+            Diagnostic::error(Code::Interrupted, "interrupted before it was done").with_help(help),
+        )
     }
 
     #[doc(hidden)]
     pub fn not_started() -> Self {
         Self::environment(Diagnostic::error(
-            "interrupted",
+            Code::Interrupted,
             "not started, because the command was interrupted",
         ))
     }
@@ -121,7 +164,7 @@ impl Error {
     /// Refuses, by name, something that a cluster cannot do.
     #[doc(hidden)]
     pub fn only_local(what: impl fmt::Display, cure: &str) -> Self {
-        let fault = Diagnostic::error("not_on_cluster", format!("{what} cannot be used on a cluster"));
+        let fault = Diagnostic::error(Code::NotOnCluster, format!("{what} cannot be used on a cluster"));
         Self::usage(fault.with_help(format!("{cure}, or run it on this machine with --local")))
     }
 
@@ -130,16 +173,16 @@ impl Error {
     pub fn not_shared(what: impl fmt::Display) -> Self {
         let help = "every executor needs the lake and the source at the very paths that `apply` has: \
                     mount them there, or keep them in a bucket";
-        Self::environment(Diagnostic::error("not_shared", what.to_string()).with_help(help))
+        Self::environment(Diagnostic::error(Code::NotShared, what.to_string()).with_help(help))
     }
 
     /// A broken invariant, reported instead of a panic.
     #[doc(hidden)]
-    pub fn internal(cause: impl fmt::Display) -> Self {
-        Self::environment(
-            Diagnostic::error("internal", format!("internal error: {cause}"))
-                .with_help("this is a fault in Ingestia; please report it"),
-        )
+    pub fn internal(cause: impl Into<Cause>) -> Self {
+        let cause = cause.into();
+        let fault = Diagnostic::error(Code::Internal, format!("internal error: {cause}"));
+        Self::new(ErrorKind::Internal, vec![fault.with_help("this is a fault in Ingestia; please report it")])
+            .caused_by(cause)
     }
 }
 
@@ -153,6 +196,7 @@ enum SentKind {
     Rejected,
     Usage,
     Environment,
+    Internal,
 }
 
 impl From<Error> for SentError {
@@ -163,7 +207,7 @@ impl From<Error> for SentError {
 
 impl From<SentError> for Error {
     fn from(SentError(kind, diagnostics): SentError) -> Self {
-        Self { kind, diagnostics }
+        Self::new(kind, diagnostics)
     }
 }
 
@@ -174,7 +218,21 @@ impl fmt::Display for Error {
     }
 }
 
-impl std::error::Error for Error {}
+/// Leaves the source out, which is not redacted.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Error")
+            .field("kind", &self.kind)
+            .field("diagnostics", &self.diagnostics)
+            .finish_non_exhaustive()
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.source.as_deref()?)
+    }
+}
 
 /// What goes wrong with a path or a setting is the request's fault.
 impl From<Box<Diagnostic>> for Error {
@@ -218,11 +276,11 @@ impl From<DataFusionError> for Error {
     fn from(error: DataFusionError) -> Self {
         match error.find_root() {
             DataFusionError::External(inner) => {
-                inner.downcast_ref().cloned().unwrap_or_else(|| Self::storage(inner))
+                inner.downcast_ref().cloned().unwrap_or_else(|| Self::storage(inner.to_string()))
             }
             root @ (DataFusionError::ObjectStore(_)
             | DataFusionError::IoError(_)
-            | DataFusionError::ParquetError(_)) => Self::storage(root),
+            | DataFusionError::ParquetError(_)) => Self::storage(root.to_string()).caused_by(error.into()),
             _ => Self::internal(error),
         }
     }

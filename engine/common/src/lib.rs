@@ -6,6 +6,7 @@ pub mod config;
 pub mod error;
 pub mod io_runtime;
 pub mod keys;
+pub mod metrics;
 pub mod outcome;
 pub mod partitioned_spill;
 pub mod resources;

@@ -38,6 +38,9 @@ pub struct Outcome {
     /// Into how many tasks a cluster split the run. None for a run in this process.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cluster_tasks: Option<usize>,
+    /// With `Options::analyze`: the executed plan, with each node's rows, time and spills. None if no row was read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub analysis: Option<String>,
     /// Why the run did not land, and any warnings.
     #[serde(skip)]
     pub diagnostics: Vec<Diagnostic>,
@@ -70,6 +73,7 @@ impl Outcome {
             reverted: None,
             moved: Vec::new(),
             cluster_tasks: None,
+            analysis: None,
             diagnostics: Vec::new(),
             error: None,
             is_retry_due: false,

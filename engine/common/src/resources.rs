@@ -4,13 +4,16 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, LazyLock};
 
 use datafusion::execution::TaskContext;
-use datafusion::execution::memory_pool::GreedyMemoryPool;
+use datafusion::execution::memory_pool::{
+    GreedyMemoryPool, MemoryConsumer, MemoryReservation, PeakRecordingPool,
+};
 use datafusion::execution::runtime_env::RuntimeEnv;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 
 use crate::config::ExecConfig;
 use crate::error::{Error, Result};
+use crate::keys::KeySet;
 use crate::spill::{Gathered, Spool};
 use crate::violations::Violations;
 use crate::workers::Crew;
@@ -32,7 +35,7 @@ pub struct Work {
     /// The bytes that each kind of buffer may take: open row groups, and rows being sorted.
     pub share: usize,
     pub violations: Violations,
-    memory: MemoryBudget,
+    pub memory: MemoryBudget,
 }
 
 /// The memory of one call. All its runs reserve from one DataFusion pool.
@@ -58,9 +61,25 @@ impl MemoryBudget {
     fn divided(declared: Option<u64>, parts: usize) -> Self {
         let limit = usize::try_from(declared.unwrap_or(*DEFAULT_LIMIT)).unwrap_or(usize::MAX) / parts;
         let share = if declared.is_some() { limit / 4 } else { LARGEST_SHARE.min(limit / 4) };
-        let runtime =
-            RuntimeEnv { memory_pool: Arc::new(GreedyMemoryPool::new(limit)), ..RuntimeEnv::default() };
+        let runtime = RuntimeEnv {
+            memory_pool: Arc::new(PeakRecordingPool::new(Arc::new(GreedyMemoryPool::new(limit)))),
+            ..RuntimeEnv::default()
+        };
         Self { limit, share, runtime: Arc::new(runtime) }
+    }
+
+    /// An empty reservation for one buffer, which spills when it outgrows its share.
+    pub fn reserve(&self, consumer: &str) -> MemoryReservation {
+        MemoryConsumer::new(consumer).with_can_spill(true).register(&self.runtime.memory_pool)
+    }
+
+    /// The most that was reserved at once since the last call.
+    pub fn take_peak(&self) -> usize {
+        PeakRecordingPool::from_pool(&*self.runtime.memory_pool).map_or(0, |pool| {
+            let peak = pool.peak_reserved();
+            pool.reset_peak();
+            peak
+        })
     }
 
     fn check(&self, threads: usize) -> Result<()> {
@@ -78,7 +97,7 @@ impl MemoryBudget {
                 "give --memory-limit 16MB or more for each thread, or fewer --threads",
             ),
         };
-        Err(Error::usage(Diagnostic::error("memory_limit", message).with_help(help)))
+        Err(Error::usage(Diagnostic::error(Code::MemoryLimit, message).with_help(help)))
     }
 }
 
@@ -98,6 +117,11 @@ impl Work {
     /// The bytes that all sets of keys may take together.
     pub fn keys(&self) -> usize {
         self.limit / 4
+    }
+
+    /// A set that spills once it takes so many bytes.
+    pub fn key_set(&self, bytes: usize) -> KeySet {
+        KeySet::new(bytes, self.memory.reserve("keys"))
     }
 
     /// Over how many buckets keys of this size are spread, so that each worker can hold one.
@@ -127,8 +151,10 @@ impl Work {
 
     fn of(threads: usize, memory: &MemoryBudget, config: &ExecConfig) -> Self {
         let MemoryBudget { limit, share, .. } = *memory;
-        let (crew, spool) =
-            (Crew::new(threads, config.stop.clone()), Spool::new(limit / 4, config.stop.clone()));
+        let (crew, spool) = (
+            Crew::new(threads, config.stop.clone()),
+            Spool::new(limit / 4, memory.reserve("spill buffer"), config.stop.clone()),
+        );
         Self {
             crew,
             spool,

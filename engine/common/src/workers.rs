@@ -12,6 +12,7 @@ use tokio::sync::{Barrier, OnceCell, watch};
 
 use crate::cancel::Stop;
 use crate::error::{Error, Result};
+use crate::metrics::{charging_spills_to, current_spill_metrics};
 
 /// As much as the main thread has, for nested types and expressions.
 const STACK_BYTES: usize = 16 << 20;
@@ -44,6 +45,8 @@ impl Crew {
                 }
             }
         };
+        let (span, spills) = (tracing::Span::current(), current_spill_metrics());
+        let work = || span.in_scope(|| charging_spills_to(spills.clone(), work));
         std::thread::scope(|scope| {
             for _ in 0..self.size.min(count) {
                 if let Err(error) =

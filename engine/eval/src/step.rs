@@ -8,7 +8,7 @@ use arrow::compute::interleave;
 use chrono::{DateTime, Utc};
 use ingestia_common::cast::to_arrow;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::expr::{Node, Op, Value};
 use ingestia_core::types::DataType;
 
@@ -209,7 +209,7 @@ fn action(node: &Node, args: &mut Vec<Step>, environment: &Environment) -> Resul
 /// An empty secret is refused too: as a salt it would silently protect nothing.
 pub fn secret(name: &str) -> Result<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty()).ok_or_else(|| {
-        let fault = Diagnostic::error("missing_secret", format!("the secret `{name}` is not set"));
+        let fault = Diagnostic::error(Code::MissingSecret, format!("the secret `{name}` is not set"));
         Error::usage(fault.with_help(format!("set the environment variable {name}")))
     })
 }

@@ -8,7 +8,7 @@ use ingestia_common::error::{Error, Result};
 use ingestia_common::outcome::{Outcome, Reverted};
 use ingestia_common::util::listed;
 use ingestia_common::workers::off_runtime;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::{Change, FileResult, Rows, RuleResult, Status};
 use ingestia_project::project::{Table, marks_in_lake};
 use ingestia_table::delta::{Storage, Stored};
@@ -31,7 +31,7 @@ pub async fn past_outcome(table: &Table, run_id: Option<&str>) -> Result<Option<
         let ids: Vec<_> = runs.iter().map(|run| &run.run_id).collect();
         let message = format!("several runs have an id that starts so, such as {}", listed(&ids));
         return Err(Error::usage(
-            Diagnostic::error("ambiguous_run", message).with_help("give more of the id"),
+            Diagnostic::error(Code::AmbiguousRun, message).with_help("give more of the id"),
         ));
     }
     Ok(runs.pop().map(|mut run| {

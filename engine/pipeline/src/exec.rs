@@ -4,12 +4,15 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use datafusion::common::human_readable_size;
+use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::{ExecutionPlan, displayable};
 use deltalake::kernel::Add;
 use deltalake::protocol::{DeltaOperation, SaveMode};
 use ingestia_common::config::OnProgress;
 use ingestia_common::error::{Error, ErrorKind, Result, SentError};
 use ingestia_common::outcome::Outcome;
+use ingestia_core::diagnostic::Code;
 use ingestia_core::outcome::Rows;
 use ingestia_core::plan::WriteMode;
 use ingestia_sources::scan::FileRead;
@@ -21,7 +24,7 @@ use crate::context::{Job, TableContext};
 use crate::merge::{self, CarryStage, Effects, MergeStage, MergeState, Merged, Observed, Verdicts};
 use crate::quarantine::step_of;
 use crate::stage::{Stage, StageExec, drive};
-use crate::validate::{CheckStage, Counted, DOOMED, Next, Passed, Totals, ValidationState};
+use crate::validate::{CheckStage, Counted, Next, Passed, Totals, ValidationState};
 use crate::write::WriteStage;
 
 pub struct Pipeline {
@@ -124,6 +127,12 @@ impl Pipeline {
         displayable(self.plan.as_ref()).indent(false).to_string()
     }
 
+    /// Once it has run: the plan with the rows, time and spills of each node, and the peak of reserved memory.
+    pub fn analyze(&self) -> String {
+        let plan = DisplayableExecutionPlan::with_metrics(self.plan.as_ref()).indent(false);
+        format!("{plan}peak_reserved_memory={}\n", human_readable_size(self.job.run.work.memory.take_peak()))
+    }
+
     /// Fills in the outcome's counts, also when the run is rejected.
     pub async fn run(&self, outcome: &mut Outcome) -> Result<Staged> {
         let driven = drive(&self.plan, &self.job.run.work);
@@ -138,7 +147,7 @@ impl Pipeline {
         let mut done = Done::default();
         match drive(&self.plan, &self.job.run.work) {
             Ok(driven) => done.written = self.written(&driven).await?,
-            Err(error) if error.has_code(DOOMED) => {}
+            Err(error) if error.has_code(Code::Doomed) => {}
             Err(error) if error.kind() == ErrorKind::Rejected => done.rejection = Some(error.into()),
             Err(error) => return Err(error),
         }

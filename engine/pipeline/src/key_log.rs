@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use arrow::array::ArrayRef;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::WriteMode;
 use ingestia_table::delta::Place;
 use ingestia_table::run_log::{self, Digest, Record, digests};
@@ -172,7 +172,7 @@ fn incomplete(record: &Record, cause: &str) -> Error {
 pub(super) fn order_unknown(message: String) -> Error {
     let help = "run `apply --rebuild`, which loads the source again in its order; to undo a run, first take \
                 its files out of the source, and add `--migrate`";
-    Error::usage(Diagnostic::error("order_unknown", message).with_help(help))
+    Error::usage(Diagnostic::error(Code::OrderUnknown, message).with_help(help))
 }
 
 /// Made from the two hashes, since a tombstone has no more of its key.

@@ -2,6 +2,8 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -10,11 +12,15 @@ use datafusion::error::{DataFusionError, Result as PlanResult};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
+use datafusion::physical_plan::metrics::{
+    Count, ExecutionPlanMetricsSet, MetricBuilder, MetricsSet, SpillMetrics, Time,
+};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use ingestia_common::error::{Error, Result};
+use ingestia_common::metrics::charging_spills_to;
 use ingestia_common::resources::Work;
 use ingestia_common::workers::Crew;
 
@@ -38,6 +44,7 @@ pub struct StageExec {
     stage: Arc<dyn Stage>,
     input: Option<Arc<dyn ExecutionPlan>>,
     properties: Arc<PlanProperties>,
+    metrics: ExecutionPlanMetricsSet,
 }
 
 impl StageExec {
@@ -52,7 +59,12 @@ impl StageExec {
             EmissionType::Both,
             Boundedness::Bounded,
         );
-        Arc::new(Self { stage, input, properties: Arc::new(properties) })
+        Arc::new(Self {
+            stage,
+            input,
+            properties: Arc::new(properties),
+            metrics: ExecutionPlanMetricsSet::new(),
+        })
     }
 }
 
@@ -104,17 +116,50 @@ impl ExecutionPlan for StageExec {
         Ok(Arc::new(Self { input: children.pop(), ..Self::clone(&self) }))
     }
 
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(self.metrics.clone_inner())
+    }
+
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> PlanResult<SendableRecordBatchStream> {
         let input = match &self.input {
             Some(input) => input.execute(partition, context)?.map_err(Error::from).boxed(),
             None => stream::empty().boxed(),
         };
-        let stage = self.stage.clone();
-        let output = async_stream::stream! {
+        let in_input = Time::new();
+        let (stage, input) = (self.stage.clone(), timed(input, in_input.clone()));
+        let mut output = Box::pin(async_stream::stream! {
             for await batch in stage.run(input) {
                 yield batch.map_err(DataFusionError::from);
             }
+        });
+        let metric = || MetricBuilder::new(&self.metrics);
+        let (rows, compute) = (metric().output_rows(partition), metric().elapsed_compute(partition));
+        let spills = SpillMetrics {
+            spill_file_count: metric().spill_count(partition),
+            spilled_bytes: metric().spilled_bytes(partition),
+            spilled_rows: Count::new(),
         };
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), output)))
+        let span = tracing::debug_span!("node", name = self.stage.name(), partition);
+        let measured = stream::poll_fn(move |cx| {
+            let (started, input_before) = (Instant::now(), in_input.value());
+            let polled =
+                span.in_scope(|| charging_spills_to(Some(spills.clone()), || output.poll_next_unpin(cx)));
+            // A node polls its input on the same thread, and that time is the input's.
+            let in_input = Duration::from_nanos((in_input.value() - input_before) as u64);
+            compute.add_duration(started.elapsed().saturating_sub(in_input));
+            if let Poll::Ready(Some(Ok(batch))) = &polled {
+                rows.add(batch.num_rows());
+            }
+            polled
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), measured)))
     }
+}
+
+fn timed(mut batches: Batches<'static>, time: Time) -> Batches<'static> {
+    let poll = move |cx: &mut Context<'_>| {
+        let _timer = time.timer();
+        batches.poll_next_unpin(cx)
+    };
+    stream::poll_fn(poll).boxed()
 }

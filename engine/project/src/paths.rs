@@ -4,7 +4,7 @@ use std::path::{Component, Path, PathBuf};
 
 use ingestia_common::util::slashed;
 use ingestia_core::check::paths::{Service, expand, scheme, service};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use percent_encoding::percent_decode_str;
 
 /// `written` with each `${NAME}` read from the environment.
@@ -17,7 +17,7 @@ pub fn resolve(written: &str, folder: &Path) -> Step<PathBuf> {
     // A dictionary written on Windows means the same here.
     let text = with_variables(&written.replace('\\', "/"))?;
     if service(&text)? != Service::Local {
-        let fault = Diagnostic::error("invalid_path", "this must be a file on this machine");
+        let fault = Diagnostic::error(Code::InvalidPath, "this must be a file on this machine");
         return Err(fault.with_help("give a path instead of a URL").into());
     }
     let path = match (scheme(&text), text.strip_prefix("~/").zip(std::env::home_dir())) {
@@ -55,8 +55,10 @@ pub fn written_from(path: &Path, folder: Option<&Path>) -> Step<String> {
 fn from_url(rest: &str) -> Step<PathBuf> {
     let path = percent_decode_str(rest.strip_prefix("localhost").unwrap_or(rest)).decode_utf8().ok();
     let Some(path) = path.filter(|path| path.starts_with('/')) else {
-        let fault =
-            Diagnostic::error("invalid_path", "a `file://` URL must hold an absolute path on this machine");
+        let fault = Diagnostic::error(
+            Code::InvalidPath,
+            "a `file://` URL must hold an absolute path on this machine",
+        );
         return Err(fault.with_help("write three slashes, as in `file:///data/lake`").into());
     };
     let has_drive = cfg!(windows) && path.get(2..3) == Some(":");
@@ -79,7 +81,7 @@ pub fn normal(path: &Path) -> PathBuf {
 /// The working folder, which `--lake` and `INGESTIA_LAKE` are relative to.
 pub(super) fn working_folder() -> Step<PathBuf> {
     let fault =
-        |error| Diagnostic::error("invalid_path", format!("the working folder cannot be found: {error}"));
+        |error| Diagnostic::error(Code::InvalidPath, format!("the working folder cannot be found: {error}"));
     std::env::current_dir().map_err(|error| fault(error).with_help("change to one that exists").into())
 }
 

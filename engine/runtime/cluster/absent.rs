@@ -6,7 +6,7 @@ use std::marker::PhantomData;
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::outcome::Outcome;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::RuleResult;
 use ingestia_pipeline::context::Job;
 use ingestia_pipeline::exec::Staged;
@@ -19,7 +19,7 @@ pub(crate) struct Driver<'a>(Infallible, PhantomData<&'a Job>);
 
 impl Address {
     pub fn parse(_: &str) -> Result<Self> {
-        let fault = Diagnostic::error("not_built", "this build of Ingestia has no cluster");
+        let fault = Diagnostic::error(Code::NotBuilt, "this build of Ingestia has no cluster");
         Err(Error::usage(fault.with_help("build it with the cargo feature `cluster`, or add --local")))
     }
 }

@@ -7,7 +7,7 @@ mod processes;
 
 use ingestia_common::config::Placement;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_project::project::Table;
 
 pub use self::processes::{run_executor, run_scheduler};
@@ -24,12 +24,15 @@ pub(crate) fn chosen(table: &Table, options: &Options) -> Result<Option<ingestia
         _ => table.lake().settings().cluster()?,
     };
     if written.is_none() && options.tasks.is_some() {
-        let fault = Diagnostic::error("usage", "--tasks is for a run on a cluster");
+        let fault = Diagnostic::error(Code::Usage, "--tasks is for a run on a cluster");
         return Err(Error::usage(fault.with_help("add --cluster URL, or use --threads")));
     }
     if written.is_none() && options.credentials.is_some() {
-        let fault = Diagnostic::error("usage", "--credentials is for a run on a cluster");
+        let fault = Diagnostic::error(Code::Usage, "--credentials is for a run on a cluster");
         return Err(Error::usage(fault.with_help("add --cluster URL, or leave it out")));
+    }
+    if written.is_some() && options.analyze {
+        return Err(Error::only_local("--analyze", "leave it out"));
     }
     written.as_deref().map(ingestia_cluster::Address::parse).transpose()
 }

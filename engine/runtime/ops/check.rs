@@ -5,7 +5,7 @@ use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_common::outcome::Outcome;
 use ingestia_common::util::{counted, listed};
 use ingestia_common::workers::off_runtime;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::{RuleResult, Unit};
 use ingestia_core::plan::{Limit, Plan, Severity, Test};
 use ingestia_pipeline::context::{Job, RunContext};
@@ -71,7 +71,7 @@ async fn open(table: &Table, storage: &Storage, outcome: &mut Outcome) -> Result
     let Some(stored) = Stored::open(&place).await? else {
         let message = format!("there is no table at {} to check", place.folder);
         let help = "apply its dictionary first, or name the right lake with --lake or --profile";
-        return Err(Error::environment(Diagnostic::error("missing_table", message).with_help(help)));
+        return Err(Error::environment(Diagnostic::error(Code::MissingTable, message).with_help(help)));
     };
     outcome.version = Some(stored.version());
     let ledger = Ledger::salvage(Some(&stored)).await?;
@@ -91,7 +91,7 @@ fn difference(opened: &Opened) -> Option<Diagnostic> {
         listed(&names)
     );
     let help = "a column that the table lacks is NULL; `ingestia plan` lists the changes";
-    (!names.is_empty()).then(|| Diagnostic::warning("table_differs", message).with_help(help))
+    (!names.is_empty()).then(|| Diagnostic::warning(Code::TableDiffers, message).with_help(help))
 }
 
 /// Why a rule's result fails the table, if it does.
@@ -105,7 +105,7 @@ fn fault(plan: &Plan, tried: &Tried, rule: &RuleResult) -> Option<Diagnostic> {
     let is_rule = check.is_some_and(|check| matches!(check.test, Test::Rule { .. }));
     if rule.severity == Severity::Error || (rule.severity != Severity::Warn && !is_rule) {
         let help = "load corrected rows, or take back the run or the write that brought these";
-        let fault = Diagnostic::error("rule_failed", format!("{failed}: {}", first.message));
+        let fault = Diagnostic::error(Code::RuleFailed, format!("{failed}: {}", first.message));
         return Some(match first.line {
             Some(line) => fault.with_help(help).in_file(&first.file).at_line(line),
             None if rule.unit == Unit::Run => {
@@ -121,6 +121,6 @@ fn fault(plan: &Plan, tried: &Tried, rule: &RuleResult) -> Option<Diagnostic> {
         Limit::Share(_) => (rule.failed, "of the table"),
     };
     let fault =
-        Diagnostic::error("too_many_failures", format!("{failed}, and max_failures is {limit} {scope}"));
+        Diagnostic::error(Code::TooManyFailures, format!("{failed}, and max_failures is {limit} {scope}"));
     (!limit.allows(most, tried.rows())).then(|| fault.with_help("correct the rows, or raise `max_failures`"))
 }

@@ -8,7 +8,7 @@ use std::io::Read;
 use std::path::Path;
 
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::document::decode_lossy;
 use ingestia_metadata::report::OutputFile;
 use serde::{Deserialize, Serialize};
@@ -77,7 +77,7 @@ fn decode(bytes: &[u8]) -> Result<SavedPlan, Box<Diagnostic>> {
     match envelope["format_version"].as_u64() {
         Some(version) if version > FORMAT_VERSION => {
             let message = format!("this plan has format version {version}, which a newer Ingestia wrote");
-            Err(Diagnostic::error("newer_format", message)
+            Err(Diagnostic::error(Code::NewerFormat, message)
                 .with_help("upgrade Ingestia, or plan again with this one")
                 .into())
         }
@@ -92,7 +92,7 @@ fn decode(bytes: &[u8]) -> Result<SavedPlan, Box<Diagnostic>> {
 }
 
 fn unusable(how: &str) -> Box<Diagnostic> {
-    let fault = Diagnostic::error("bad_plan", format!("the file given as the plan {how}"));
+    let fault = Diagnostic::error(Code::BadPlan, format!("the file given as the plan {how}"));
     fault.with_help("give the file that `ingestia plan --out FILE` wrote, or plan again").into()
 }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use ingestia_common::error::{Error, Result};
 use ingestia_common::resources::Work;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::TableRef;
 use ingestia_pipeline::context::Input;
 use ingestia_pipeline::table_state::Opened;
@@ -127,8 +127,10 @@ fn content(input: &Input) -> Result<Content> {
         Some(_) => None,
         None if input.file.repeatable() => Some(input.file.content_hash()?.stored.clone()),
         None => {
-            let fault =
-                Diagnostic::error("usage", "a saved plan cannot vouch for a stream, which is read only once");
+            let fault = Diagnostic::error(
+                Code::Usage,
+                "a saved plan cannot vouch for a stream, which is read only once",
+            );
             return Err(Error::usage(
                 fault.in_file(&input.file.identity).with_help("save the rows to a file first"),
             ));

@@ -1,11 +1,10 @@
 //! Reads one version of a Delta table as a stream of batches.
 //!
-//! The library is asynchronous and its callers here block, maybe inside a runtime. So it runs on a
-//! thread and a runtime of its own.
+//! The library is asynchronous and its callers here block, maybe inside a runtime. So it is polled on a
+//! thread of its own, under the network's runtime.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{SyncSender, sync_channel};
 
 use arrow::array::{RecordBatch, RecordBatchIterator};
 use arrow::error::ArrowError;
@@ -14,6 +13,9 @@ use datafusion::physical_plan::ExecutionPlanProperties;
 use futures::StreamExt;
 use ingestia_common::cancel::Stop;
 use ingestia_common::error::{Error, ErrorKind, Result};
+use ingestia_common::io_runtime::{Outlet, Relay};
+use ingestia_common::workers::with_deep_stack;
+use ingestia_core::diagnostic::Code;
 use ingestia_storage::location::Location;
 use ingestia_table::delta::{self, Place, Storage, Stored};
 use xxhash_rust::xxh3::xxh3_128;
@@ -24,7 +26,6 @@ use crate::reader::{Batches, Opened, Request, open_batches};
 use crate::split::{BatchSource, Content, SourceFile};
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
-type Sender = SyncSender<Result<RecordBatch>>;
 
 pub struct DeltaVersion {
     pub folder: Location,
@@ -53,9 +54,9 @@ pub fn delta_file(identity: String, folder: &Location, version: Option<u64>) -> 
 }
 
 impl BatchSource for DeltaVersion {
-    fn open(self: Arc<Self>, request: &Request, _: &Stop) -> Result<(Opened, Content)> {
+    fn open(self: Arc<Self>, request: &Request, stop: &Stop) -> Result<(Opened, Content)> {
         let bytes_read = Arc::<AtomicU64>::default();
-        let opened = open_batches(self.read(bytes_read.clone())?, request)?;
+        let opened = open_batches(self.read(bytes_read.clone(), stop)?, request)?;
         Ok((opened, Content::Batches { hash: self.hash(), bytes_read }))
     }
 
@@ -82,23 +83,16 @@ impl DeltaVersion {
                 folder: folder.clone(),
             })
         };
-        std::thread::scope(|scope| scope.spawn(|| run(&place, describe())).join())
-            .unwrap_or_else(|_| Err(Error::internal("the Delta reader stopped")))
+        with_deep_stack(|| run(&place, describe()))
     }
 
     /// Its rows, always in the same order. The first message is an empty batch that tells the schema.
-    fn read(self: &Arc<Self>, bytes_read: Arc<AtomicU64>) -> Result<Batches> {
-        let (sender, receiver) = sync_channel(4);
+    fn read(self: &Arc<Self>, bytes_read: Arc<AtomicU64>, stop: &Stop) -> Result<Batches> {
         let table = self.clone();
-        std::thread::spawn(move || {
-            if let Err(error) = run(&table.place, table.send_batches(&sender)) {
-                // Nobody listens any more if the run has ended.
-                drop(sender.send(Err(error)));
-            }
-        });
-        let schema = receiver.recv().map_err(Error::internal)??.schema();
+        let mut relay = Relay::start(stop, move |outlet| run(&table.place, table.send_batches(outlet)))?;
+        let schema = relay.next()?.ok_or_else(|| Error::internal("a Delta table gave no schema"))?.schema();
         let (size, rows, mut rows_read) = (u128::from(self.size), u128::from(self.rows), 0);
-        let batches = receiver.into_iter().map(move |batch| {
+        let batches = std::iter::from_fn(move || relay.next().transpose()).map(move |batch| {
             let batch = batch.map_err(|error| ArrowError::ExternalError(Box::new(error)))?;
             rows_read += batch.num_rows() as u128;
             bytes_read.store((size * rows_read / rows.max(rows_read).max(1)) as u64, Ordering::Relaxed);
@@ -107,17 +101,17 @@ impl DeltaVersion {
         Ok(Box::new(RecordBatchIterator::new(batches, schema)))
     }
 
-    async fn send_batches(&self, sender: &Sender) -> Result<(), Failure> {
+    async fn send_batches(&self, outlet: &Outlet<RecordBatch>) -> Result<(), Failure> {
         let table = load(&self.place, Some(self.version)).await?;
         let defaults = delta::session().state();
         let config = defaults.config().clone().with_target_partitions(1);
         let session = SessionStateBuilder::new_from_existing(defaults).with_config(config).build();
         let plan = table.provider().await?.scan(&session, None, &[], None).await?;
-        sender.send(Ok(RecordBatch::new_empty(plan.schema())))?;
+        outlet.send(RecordBatch::new_empty(plan.schema()))?;
         for partition in 0..plan.output_partitioning().partition_count() {
             let mut batches = plan.execute(partition, session.task_ctx())?;
             while let Some(batch) = batches.next().await {
-                sender.send(Ok(batch?))?;
+                outlet.send(batch?)?;
             }
         }
         Ok(())
@@ -126,14 +120,13 @@ impl DeltaVersion {
 
 /// Blocks a thread that is in no runtime.
 fn run<T>(place: &Place, work: impl Future<Output = Result<T, Failure>>) -> Result<T> {
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
-    let runtime = runtime.map_err(Error::no_thread)?;
+    let runtime = ingestia_common::io_runtime::runtime()?;
     let done = decoding("a Delta table", || Ok::<_, Failure>(runtime.block_on(work)))?;
     done.map_err(|error| {
         let mut causes =
             std::iter::successors(Some(&*error as &dyn std::error::Error), |cause| cause.source());
         match causes.find_map(|cause| cause.downcast_ref::<Error>()) {
-            Some(own) if own.has_code("unsupported_table") || own.kind() == ErrorKind::Rejected => {
+            Some(own) if own.has_code(Code::UnsupportedTable) || own.kind() == ErrorKind::Rejected => {
                 return Error::new(ErrorKind::Rejected, own.diagnostics().to_vec());
             }
             // A store that fails is not the table's fault.
@@ -144,6 +137,6 @@ fn run<T>(place: &Place, work: impl Future<Output = Result<T, Failure>>) -> Resu
         // The kernel adds its backtrace on further lines.
         let cause = error.to_string();
         let cause = cause.lines().next().unwrap_or_default();
-        rejection("corrupt_file", format!("the Delta table cannot be read: {cause}"), help)
+        rejection(Code::CorruptFile, format!("the Delta table cannot be read: {cause}"), help)
     })
 }

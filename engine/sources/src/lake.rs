@@ -11,7 +11,7 @@ use futures::executor::block_on_stream;
 use futures::{StreamExt, TryFutureExt, TryStreamExt};
 use ingestia_common::cancel::Stop;
 use ingestia_common::error::{Error, ErrorKind, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_sql::query;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
@@ -75,6 +75,6 @@ fn while_running(error: DataFusionError) -> Error {
     }
     let help = "`ingestia query` with the same SQL shows the cause; `try_cast` and `nullif` may avoid it";
     Error::rejected(
-        Diagnostic::error("query_failed", "the query failed on a value that it read").with_help(help),
+        Diagnostic::error(Code::QueryFailed, "the query failed on a value that it read").with_help(help),
     )
 }

@@ -5,24 +5,24 @@ use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 
 use crate::limits;
 
-pub(super) fn rejection(code: &str, message: impl Into<String>, help: impl Into<String>) -> Error {
+pub(super) fn rejection(code: Code, message: impl Into<String>, help: impl Into<String>) -> Error {
     Error::rejected(Diagnostic::error(code, message).with_help(help))
 }
 
 pub(super) fn corrupt(format: &str, cause: impl Display) -> Error {
     rejection(
-        "corrupt_file",
+        Code::CorruptFile,
         format!("the file cannot be read as {format}: {cause}"),
         "it may be cut off or damaged; get it again, or leave it out with `source.exclude`",
     )
 }
 
 pub(super) fn too_large(message: impl Into<String>, help: &str) -> Error {
-    rejection("limit_exceeded", message, help)
+    rejection(Code::LimitExceeded, message, help)
 }
 
 pub(super) fn record_too_long(line: u64) -> Error {
@@ -44,7 +44,7 @@ pub(super) fn unreadable(error: io::Error) -> Error {
         Ok(ours) => ours,
         Err(error) if error.raw_os_error().is_none() => corrupt("a compressed file", error),
         Err(error) => Error::environment(
-            Diagnostic::error("unreadable_file", format!("it cannot be read: {error}"))
+            Diagnostic::error(Code::UnreadableFile, format!("it cannot be read: {error}"))
                 .with_help("check that it exists and that you may read it"),
         ),
     }

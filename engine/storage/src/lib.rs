@@ -5,3 +5,4 @@ pub mod http;
 pub mod local;
 pub mod location;
 pub mod overlay;
+pub mod retry;

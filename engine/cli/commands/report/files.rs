@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use ingestia_core::diagnostic::Code;
 use ingestia::{Diagnostic, Options, Outcome, Project, Report, ReportFile, Subject};
 
 use crate::console::Console;
@@ -79,7 +80,7 @@ impl Reports {
                     "`{}` is left as it is, since it may be a source",
                     file.output().name().display()
                 );
-                console.diagnose(&[Diagnostic::warning("report_file", message)]);
+                console.diagnose(&[Diagnostic::warning(Code::ReportFile, message)]);
             } else if let Err(error) = file.write(&self.report) {
                 console.fail(error.into());
             }

@@ -22,6 +22,7 @@ use datafusion_proto::protobuf::PhysicalPlanNode;
 use futures::TryStreamExt;
 use ingestia_common::cancel::Stop;
 use ingestia_common::error::{Error, Result};
+use ingestia_core::diagnostic::Code;
 use tonic::transport::Channel;
 
 use super::node::{self, Codec};
@@ -81,8 +82,13 @@ pub async fn submit(
         client.clean_up(job_id, session_id, ended.is_err()).await;
         submissions += 1;
         match fetched {
-            Err(error) if ended.is_ok() && error.has_code("cluster_failed") && submissions < SUBMISSIONS => {
-                tracing::info!(cause = error.cause(), "the result was lost, so the job is submitted again");
+            Err(error)
+                if ended.is_ok() && error.has_code(Code::ClusterFailed) && submissions < SUBMISSIONS =>
+            {
+                tracing::info!(
+                    cause = error.first_message(),
+                    "the result was lost, so the job is submitted again"
+                );
             }
             fetched => return fetched,
         }

@@ -5,11 +5,9 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 
 use super::tls::{NAME, Tls};
-
-const MISSING: &str = "no_cluster_credentials";
 
 /// For a client that has none, or those of another cluster.
 pub(super) const WHERE_FROM: &str = "the scheduler makes the cluster's credentials at its first start, by default in \
@@ -29,7 +27,10 @@ impl CredentialsFile {
             Some(folder.join("ingestia").join("cluster.pem"))
         };
         named.map(Path::to_owned).or_else(usual).map(Self).ok_or_else(|| {
-            let fault = Diagnostic::error(MISSING, "this user has no folder for the cluster's credentials");
+            let fault = Diagnostic::error(
+                Code::NoClusterCredentials,
+                "this user has no folder for the cluster's credentials",
+            );
             Error::usage(fault.with_help("set HOME or XDG_CONFIG_HOME, or give --credentials FILE"))
         })
     }
@@ -45,7 +46,7 @@ impl CredentialsFile {
         }
         match self.create(&generate().map_err(Error::internal)?) {
             Err(error) if !self.0.exists() => Err(Error::environment(self.fault(
-                MISSING,
+                Code::NoClusterCredentials,
                 &format!("cannot be made: {error}"),
                 "name a file in a folder that this user may write, with --credentials FILE",
             ))),
@@ -68,9 +69,11 @@ impl CredentialsFile {
 
     pub fn read(&self) -> Result<Tls> {
         let invalid =
-            |what: &str, help: &str| Error::usage(self.fault("invalid_cluster_credentials", what, help));
+            |what: &str, help: &str| Error::usage(self.fault(Code::InvalidClusterCredentials, what, help));
         let unreadable = |error: io::Error| match error.kind() {
-            ErrorKind::NotFound => Error::environment(self.fault(MISSING, "are not there", WHERE_FROM)),
+            ErrorKind::NotFound => {
+                Error::environment(self.fault(Code::NoClusterCredentials, "are not there", WHERE_FROM))
+            }
             _ => {
                 invalid(&format!("cannot be read: {error}"), "give --credentials a file that this user owns")
             }
@@ -89,7 +92,7 @@ impl CredentialsFile {
         Ok(tls)
     }
 
-    fn fault(&self, code: &'static str, what: &str, help: &str) -> Diagnostic {
+    fn fault(&self, code: Code, what: &str, help: &str) -> Diagnostic {
         Diagnostic::error(code, format!("the cluster's credentials in {} {what}", self.0.display()))
             .with_help(help)
     }

@@ -12,7 +12,7 @@ use ballista_core::serde::protobuf::scheduler_grpc_client::SchedulerGrpcClient;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
 use ingestia_common::cancel::Stop;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use tonic::transport::Channel;
 
 use super::credentials::CredentialsFile;
@@ -182,7 +182,9 @@ async fn watch(scheduler: &Scheduler, id: &str, name: &str, tell: &mut impl FnMu
     let mut was_member = false;
     loop {
         let is_member = match status::status(scheduler).await {
-            Err(error) if error.has_code("other_version") || error.has_code(status::OTHER_CREDENTIALS) => {
+            Err(error)
+                if error.has_code(Code::OtherVersion) || error.has_code(Code::OtherClusterCredentials) =>
+            {
                 return Err(error);
             }
             status => status.is_ok_and(|status| status.executors.iter().any(|member| member.id == id)),
@@ -200,7 +202,7 @@ async fn wait_for(scheduler: &Scheduler, tell: &mut impl FnMut(&str)) -> Result<
     let (started, mut told) = (Instant::now(), false);
     loop {
         match status::status(scheduler).await {
-            Err(error) if error.has_code(status::UNREACHABLE) && started.elapsed() < WAITING => {}
+            Err(error) if error.has_code(Code::ClusterUnreachable) && started.elapsed() < WAITING => {}
             found => return found.map(drop),
         }
         if !std::mem::replace(&mut told, true) {
@@ -214,7 +216,7 @@ async fn own_host(options: &ExecutorOptions, scheduler: &Scheduler) -> Result<St
     match &options.advertise {
         Some(host) if let Ok(address) = host.parse() => Ok(bracketed(address)),
         Some(host) => url::Host::parse(host).map(|host| host.to_string()).map_err(|_| {
-            let fault = Diagnostic::error("usage", "--advertise takes a host's name or address");
+            let fault = Diagnostic::error(Code::Usage, "--advertise takes a host's name or address");
             Error::usage(fault.with_help("leave out any scheme, and give the port with --port"))
         }),
         None if !options.listen.is_unspecified() => Ok(bracketed(options.listen)),

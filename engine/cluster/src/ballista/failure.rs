@@ -4,14 +4,14 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use datafusion::error::DataFusionError;
 use ingestia_common::error::{Error, ErrorKind, SentError};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 
 use crate::steps::Step;
 
 const MARK: &str = "ingestia-error:";
 
 /// Faults that another attempt would only repeat.
-const LASTING: [&str; 5] = ["file_changed", "not_shared", "other_source", "other_version", "internal"];
+const LASTING: [Code; 4] = [Code::FileChanged, Code::NotShared, Code::OtherSource, Code::OtherVersion];
 
 /// Ballista tries a task again after an I/O error. The first step is there to find the executor that fails.
 pub(super) fn wrap(error: &Error, step: Step, executor: &str) -> DataFusionError {
@@ -21,8 +21,9 @@ pub(super) fn wrap(error: &Error, step: Step, executor: &str) -> DataFusionError
     }
     let json = serde_json::to_vec(&SentError::from(Error::new(error.kind(), told))).unwrap_or_default();
     let text = format!("{MARK}{}.", BASE64.encode(json));
-    let may_pass = error.kind() == ErrorKind::Environment && !LASTING.iter().any(|code| error.has_code(code));
-    match (may_pass && step != Step::Look) || error.has_code("interrupted") {
+    let may_pass =
+        error.kind() == ErrorKind::Environment && !LASTING.iter().any(|&code| error.has_code(code));
+    match (may_pass && step != Step::Look) || error.has_code(Code::Interrupted) {
         true => DataFusionError::IoError(std::io::Error::other(text)),
         false => DataFusionError::Execution(text),
     }
@@ -34,7 +35,7 @@ fn blame(fault: &mut Diagnostic, executor: &str) {
     if fault.snippet.take().is_some() {
         (fault.file, fault.line, fault.column, fault.length) = (None, None, None, None);
     }
-    if matches!(&*fault.code, "unset_variable" | "missing_secret") {
+    if fault.is_any(&[Code::UnsetVariable, Code::MissingSecret]) {
         fault.help.iter_mut().for_each(|help| *help += " for every executor, and start them again");
     }
 }
@@ -54,7 +55,7 @@ pub(super) fn unwrap(said: &str) -> Error {
 
 pub(super) fn out_of_reach(executor: &str, of: &str) -> Error {
     let fault =
-        Diagnostic::error("cluster_failed", format!("the executor {executor} cannot be reached by {of}"));
+        Diagnostic::error(Code::ClusterFailed, format!("the executor {executor} cannot be reached by {of}"));
     Error::environment(
         fault.with_help(
             "the table is unchanged; check its --listen, --advertise and --port, and the firewall",
@@ -66,6 +67,6 @@ pub(super) fn failed(cause: &str) -> Error {
     let cause = cause.split_whitespace().collect::<Vec<_>>().join(" ");
     let help = "the table is unchanged; see that the executors are up, have disk space and reach each other, and run again";
     Error::environment(
-        Diagnostic::error("cluster_failed", format!("the cluster gave up: {cause:.400}")).with_help(help),
+        Diagnostic::error(Code::ClusterFailed, format!("the cluster gave up: {cause:.400}")).with_help(help),
     )
 }

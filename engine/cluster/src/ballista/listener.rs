@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use ingestia_common::error::Error;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use tokio::io::AsyncWriteExt;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
@@ -87,6 +87,6 @@ async fn turn_away(mut stream: TcpStream) -> io::Result<()> {
 }
 
 pub(super) fn cannot_listen(address: SocketAddr, error: &io::Error, flag: &str) -> Error {
-    let fault = Diagnostic::error("cannot_listen", format!("cannot listen on {address}: {error}"));
+    let fault = Diagnostic::error(Code::CannotListen, format!("cannot listen on {address}: {error}"));
     Error::environment(fault.with_help(format!("end the process that has it, or give another with {flag}")))
 }

@@ -13,7 +13,7 @@ use ballista_scheduler::scheduler_process::create_scheduler;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
 use ingestia_common::cancel::Stop;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use tokio::net::TcpListener;
 use tonic::service::Routes;
 use tonic::service::interceptor::InterceptedService;
@@ -58,7 +58,7 @@ pub async fn run_scheduler(
 ) -> Result<()> {
     let timeout = options.executor_timeout.as_secs().min(u32::MAX.into());
     if timeout < LEAST_TIMEOUT {
-        let fault = Diagnostic::error("usage", "so short a timeout would drop executors that are well");
+        let fault = Diagnostic::error(Code::Usage, "so short a timeout would drop executors that are well");
         return Err(Error::usage(
             fault.with_help(format!("give --executor-timeout {LEAST_TIMEOUT}s or more")),
         ));

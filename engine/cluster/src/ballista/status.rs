@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use ingestia_common::cancel::Stop;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::io_runtime::root_cause;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use serde::{Deserialize, Serialize};
 use tonic::body::Body;
 use tonic::codegen::{Service, StdError, http};
@@ -73,10 +73,10 @@ impl Scheduler {
             Some(rustls::Error::InvalidCertificate(_)) => {
                 let file = self.credentials.display();
                 let message = format!("the scheduler at {self} has other credentials than those in {file}");
-                Diagnostic::error(OTHER_CREDENTIALS, message).with_help(WHERE_FROM)
+                Diagnostic::error(Code::OtherClusterCredentials, message).with_help(WHERE_FROM)
             }
             Some(rustls::Error::InvalidMessage(_)) => Diagnostic::error(
-                "not_a_scheduler",
+                Code::NotAScheduler,
                 format!("what answers at {self} does not speak TLS"),
             )
             .with_help(
@@ -114,21 +114,24 @@ pub(super) async fn status(scheduler: &Scheduler) -> Result<Status> {
                 "the scheduler at {scheduler} is Ingestia {other:.40}, and this is {}",
                 scheduler.build
             );
-            Err(refuse("other_version", message, "run the same build of Ingestia everywhere"))
+            Err(refuse(Code::OtherVersion, message, "run the same build of Ingestia everywhere"))
         }
         None => {
             let message = format!("what answers at {scheduler} is no scheduler of Ingestia's");
-            Err(refuse("not_a_scheduler", message, "give the URL that `ingestia cluster scheduler` printed"))
+            Err(refuse(
+                Code::NotAScheduler,
+                message,
+                "give the URL that `ingestia cluster scheduler` printed",
+            ))
         }
     }
 }
 
-pub(super) const UNREACHABLE: &str = "cluster_unreachable";
-pub(super) const OTHER_CREDENTIALS: &str = "other_cluster_credentials";
-
 pub(super) fn unreachable(scheduler: &Scheduler, cause: &str) -> Error {
-    let fault =
-        Diagnostic::error(UNREACHABLE, format!("the scheduler at {scheduler} does not answer: {cause}"));
+    let fault = Diagnostic::error(
+        Code::ClusterUnreachable,
+        format!("the scheduler at {scheduler} does not answer: {cause}"),
+    );
     Error::environment(
         fault.with_help("start it with `ingestia cluster scheduler`, check its URL, and run again"),
     )
@@ -147,7 +150,7 @@ pub async fn slots(scheduler: &Scheduler, stop: &Stop) -> Result<Vec<(String, us
         }
         if started.elapsed() > JOINING {
             let fault =
-                Diagnostic::error("no_executors", format!("the scheduler at {scheduler} has no executor"));
+                Diagnostic::error(Code::NoExecutors, format!("the scheduler at {scheduler} has no executor"));
             let help = format!("start one with `ingestia cluster executor --scheduler {scheduler}`");
             return Err(Error::environment(fault.with_help(help)));
         }

@@ -15,7 +15,7 @@ mod tests;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::pattern::Pattern;
 use ingestia_core::plan::{Column, Source};
 use ingestia_core::text::{Marks, Misfit, Numbers, Times, Zone};
@@ -47,7 +47,7 @@ pub struct Spelling {
 impl Spelling {
     /// As the dictionary declares it for this column.
     pub fn of(column: &Column, source: &Source) -> Result<Self> {
-        let invalid = |what: String| Error::usage(Diagnostic::error("invalid_value", what));
+        let invalid = |what: String| Error::usage(Diagnostic::error(Code::InvalidValue, what));
         let pattern = column.format.as_deref().map(Pattern::strict).transpose();
         let zone = (source.timezone.as_deref())
             .map(|name| Zone::parse(name).ok_or_else(|| invalid(format!("unknown time zone `{name}`"))));

@@ -3,6 +3,8 @@
 //! Keys that ascend make one run, which is seldom read again. For others, a Bloom filter spares
 //! most reads, and runs are merged so that they stay few.
 
+use datafusion::execution::memory_pool::MemoryReservation;
+
 use super::filter::Filter;
 use super::index::KeyIndex;
 use super::run::{Appender, Block, Run};
@@ -16,6 +18,7 @@ const KEYS_PER_READ: usize = 64;
 
 pub struct KeySet {
     budget: usize,
+    reservation: MemoryReservation,
     fresh: KeyIndex,
     /// The larger come first.
     runs: Vec<Run>,
@@ -27,9 +30,10 @@ pub struct KeySet {
 }
 
 impl KeySet {
-    pub fn new(budget: usize) -> Self {
+    pub fn new(budget: usize, reservation: MemoryReservation) -> Self {
         Self {
             budget,
+            reservation,
             fresh: KeyIndex::default(),
             runs: Vec::new(),
             blocks: Vec::new(),
@@ -67,17 +71,26 @@ impl KeySet {
     pub fn finish(mut self) -> Result<Known> {
         if self.runs.is_empty() {
             self.fresh.prepare_for_lookups();
-            return Ok(Known(Home::Memory(self.fresh)));
+            return Ok(Known { home: Home::Memory(self.fresh), _reservation: self.reservation });
         }
         self.spill()?;
         self.merge_from(0)?;
-        Ok(Known(Home::Disk(self.runs.remove(0))))
+        self.reservation.free();
+        Ok(Known { home: Home::Disk(self.runs.remove(0)), _reservation: self.reservation })
     }
 
     #[inline]
     fn make_room(&mut self) -> Result<()> {
+        if self.fresh.memory() > self.reservation.size() { self.grow() } else { Ok(()) }
+    }
+
+    /// Reserves ahead, so that the pool is seldom asked.
+    #[cold]
+    fn grow(&mut self) -> Result<()> {
         // The last third is the filter's.
-        if self.fresh.memory() > self.budget - self.budget / 3 { self.spill() } else { Ok(()) }
+        let (used, most) = (self.fresh.memory(), self.budget - self.budget / 3);
+        self.reservation.resize((used + used / 8).min(most));
+        if used > most { self.spill() } else { Ok(()) }
     }
 
     fn is_on_disk(&mut self, key: &[u8]) -> Result<bool> {
@@ -132,7 +145,10 @@ impl KeySet {
 }
 
 /// Keys that are only looked up.
-pub struct Known(Home);
+pub struct Known {
+    home: Home,
+    _reservation: MemoryReservation,
+}
 
 enum Home {
     Memory(KeyIndex),
@@ -155,7 +171,7 @@ impl Known {
 impl Finder<'_> {
     #[inline]
     pub fn finds(&mut self, key: &[u8]) -> Result<bool> {
-        match &self.known.0 {
+        match &self.known.home {
             Home::Memory(index) => {
                 Ok(index.find_near(key, self.last).inspect(|&id| self.last = id).is_some())
             }
@@ -175,7 +191,10 @@ mod tests {
         for seed in 0..24 {
             let mut random = fastrand::Rng::with_seed(seed);
             let budget = [600, 20_000, 200_000, usize::MAX][seed as usize % 4];
-            let (mut set, mut model) = (KeySet::new(budget), HashSet::new());
+            let (mut set, mut model) = (
+                KeySet::new(budget, crate::resources::MemoryBudget::new(None).reserve("test")),
+                HashSet::new(),
+            );
             let (disorder, longest) = ([0, 5, 1000][seed as usize % 3], random.choice([1, 3, 150]).unwrap());
             let key = |number: u32| [&number.to_be_bytes()[..], &vec![0; number as usize % longest]].concat();
             for step in 0..6000 {

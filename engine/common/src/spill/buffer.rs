@@ -1,12 +1,12 @@
 //! Holds batches for later: in memory while they fit, and then in a temporary file.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::{Array, ArrayData, ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::buffer::Buffer;
 use arrow::compute::take_arrays;
 use arrow::datatypes::DataType;
+use datafusion::execution::memory_pool::MemoryReservation;
 
 use super::file::{Extent, Scratch};
 use super::ipc::{pack, unpack};
@@ -18,7 +18,7 @@ const ARRAY_BYTES: usize = 256;
 
 pub struct Spool {
     budget: usize,
-    used: Arc<AtomicUsize>,
+    used: Arc<MemoryReservation>,
     file: Scratch,
     /// Every long pass over spooled rows comes by here, so it is a place to notice a stop.
     stop: Stop,
@@ -38,22 +38,23 @@ enum Home {
 }
 
 /// A part of the spool's memory, given back when dropped.
-pub struct Lease(Arc<AtomicUsize>, usize);
+pub struct Lease(Arc<MemoryReservation>, usize);
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        self.0.fetch_sub(self.1, Ordering::Relaxed);
+        self.0.shrink(self.1);
     }
 }
 
 impl Spool {
-    pub fn new(budget: usize, stop: Stop) -> Self {
-        Self { budget, used: Arc::default(), file: Scratch::default(), stop }
+    pub fn new(budget: usize, reservation: MemoryReservation, stop: Stop) -> Self {
+        Self { budget, used: Arc::new(reservation), file: Scratch::default(), stop }
     }
 
+    /// None if its own budget or the pool has no room.
     pub fn lease(&self, bytes: usize) -> Option<Lease> {
-        let before = self.used.fetch_add(bytes, Ordering::Relaxed);
-        Some(Lease(self.used.clone(), bytes)).filter(|_| before + bytes <= self.budget)
+        self.used.try_grow(bytes).ok()?;
+        Some(Lease(self.used.clone(), bytes)).filter(|_| self.used.size() <= self.budget)
     }
 
     pub fn put(&self, batch: &RecordBatch) -> Result<Slot> {
@@ -133,7 +134,8 @@ mod tests {
 
     #[test]
     fn batches_come_back_the_same_from_memory_and_from_disk() {
-        let spool = Spool::new(20_000, Stop::default());
+        let spool =
+            Spool::new(20_000, crate::resources::MemoryBudget::new(None).reserve("test"), Stop::default());
         let batches: Vec<_> = (0..8)
             .map(|n| {
                 let text = StringViewArray::from_iter_values(
@@ -146,6 +148,6 @@ mod tests {
         assert!(matches!(slots[0].home, Home::Memory(..)) && matches!(slots[7].home, Home::Disk { .. }));
         assert_eq!(slots.iter().map(|slot| spool.get(slot).unwrap()).collect::<Vec<_>>(), batches);
         drop(slots);
-        assert_eq!(spool.used.load(Ordering::Relaxed), 0);
+        assert_eq!(spool.used.size(), 0);
     }
 }

@@ -31,6 +31,7 @@ impl Scratch {
             (file.clone(), std::mem::replace(end, *end + bytes.len() as u64))
         };
         write_at(&file, bytes, offset).map_err(Error::scratch)?;
+        crate::metrics::record_spill(bytes.len());
         Ok(Extent { file, offset, len: bytes.len() })
     }
 }

@@ -2,7 +2,7 @@
 
 use super::columns::Columns;
 use super::paths;
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{self, Table, text, texts};
 use crate::document::At;
 use crate::plan::{About, Consumer};
@@ -11,7 +11,7 @@ use crate::suggest::code;
 pub(super) fn check(written: &Table, columns: &Columns, at: At, faults: &mut Vec<Diagnostic>) -> About {
     let mut about = About { owner: text(&written.owner), ..About::default() };
     if about.owner.as_ref().is_some_and(|owner| owner.trim().is_empty()) {
-        let fault = at.get("owner").error("invalid_value", "`owner` is empty");
+        let fault = at.get("owner").error(Code::InvalidValue, "`owner` is empty");
         faults.push(fault.with_help("name a team or a person, or remove the key"));
     }
     for tag in texts(&written.tags) {
@@ -22,7 +22,7 @@ pub(super) fn check(written: &Table, columns: &Columns, at: At, faults: &mut Vec
     for at in written.consumers.as_ref().and(at.get("consumers").items()).into_iter().flatten() {
         let Some(consumer) = consumer(at, columns, faults) else { continue };
         if about.consumers.iter().any(|known| (&known.name, known.kind) == (&consumer.name, consumer.kind)) {
-            let fault = at.error("invalid_value", format!("{} is listed twice", code(&consumer.name)));
+            let fault = at.error(Code::InvalidValue, format!("{} is listed twice", code(&consumer.name)));
             faults.push(fault.with_help("list it once, with all the columns that it reads"));
         }
         about.consumers.push(consumer);
@@ -35,7 +35,7 @@ fn consumer(at: At, columns: &Columns, faults: &mut Vec<Diagnostic>) -> Option<C
     let written: dictionary::Consumer = at.read();
     let name = at.scalar().map(|(_, name)| name.to_owned()).or_else(|| text(&written.name))?;
     if name.trim().is_empty() {
-        let fault = at.error("invalid_value", "a consumer has no name");
+        let fault = at.error(Code::InvalidValue, "a consumer has no name");
         faults.push(fault.with_help("name the dashboard or the pipeline"));
     }
     faults.extend(written.url.as_deref().and_then(|url| url_fault(url, at.get("url"))));
@@ -71,5 +71,5 @@ fn url_fault(url: &str, at: At) -> Option<Diagnostic> {
     } else {
         return None;
     };
-    Some(Diagnostic { snippet: None, length: None, ..at.error("invalid_value", message).with_help(help) })
+    Some(Diagnostic { snippet: None, length: None, ..at.error(Code::InvalidValue, message).with_help(help) })
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::columns::Columns;
 use super::names;
 use super::{bind_condition, explained, parse};
-use crate::diagnostic::{Diagnostic, Level};
+use crate::diagnostic::{Code, Diagnostic, Level};
 use crate::dictionary::{Common, text};
 use crate::document::{At, Place};
 use crate::expr::{self, Ast, Expr, Span};
@@ -58,7 +58,7 @@ impl<'a> Checks<'a> {
             let message =
                 format!("{} has another rule or constraint called {}", code(&self.table.name), code(name));
             let help = format!("rename this one, or that at {first}");
-            self.faults.push(at.name().error("duplicate_name", message).with_help(help));
+            self.faults.push(at.name().error(Code::DuplicateName, message).with_help(help));
         }
     }
 
@@ -68,7 +68,7 @@ impl<'a> Checks<'a> {
             && rule.get("severity").scalar().is_none_or(|(_, severity)| severity == "ERROR")
         {
             let fault = at.name().warning(
-                "no_effect",
+                Code::NoEffect,
                 "at severity ERROR one failure rejects the run, whatever `max_failures` says",
             );
             self.faults.push(fault.with_help("set `severity` to QUARANTINE, SKIP or WARN"));
@@ -85,7 +85,7 @@ impl<'a> Checks<'a> {
 
     /// A condition that was written out from params, of which `blame` answers for any fault.
     pub fn generated(&mut self, sql: &str, blame: At) -> Option<Expr> {
-        let refuse = |error| explained(&blame.place(), "invalid_rule", error);
+        let refuse = |error| explained(&blame.place(), Code::InvalidRule, error);
         let ast = expr::parse(sql).map_err(|error| self.faults.push(refuse(error))).ok()?;
         let bound = self
             .knows_names(&ast, |_| blame.place())
@@ -112,12 +112,12 @@ pub(super) fn check_keys(at: At, needed: &[&str], foreign: &[&str], faults: &mut
     // A key that is refused or unknown was most likely meant as the missing one.
     if misplaced.peek().is_none() && !at.entries().any(|(_, at)| at.is_faulty()) {
         let lacks =
-            |key| at.name().error("missing_key", format!("type `{kind}` needs `{key}`")).with_help("add it");
+            |key| at.name().error(Code::MissingKey, format!("type `{kind}` needs `{key}`")).with_help("add it");
         faults.extend(missing.iter().map(lacks));
     }
     let help = missing.first().map_or("remove it".to_owned(), |key| format!("it takes `{key}`"));
     let refuse =
-        |key: &&str| at.get(key).name().error("unknown_key", format!("type `{kind}` takes no `{key}`"));
+        |key: &&str| at.get(key).name().error(Code::UnknownKey, format!("type `{kind}` takes no `{key}`"));
     faults.extend(misplaced.map(|key| refuse(key).with_help(&help)));
 }
 
@@ -125,7 +125,7 @@ pub(super) fn check_keys(at: At, needed: &[&str], foreign: &[&str], faults: &mut
 pub(super) fn limit(text: &str, key: &str, parent: At, faults: &mut Vec<Diagnostic>) -> Option<Limit> {
     let limit = parse_limit(text.trim());
     if limit.is_none() {
-        let fault = parent.get(key).error("invalid_value", format!("`{key}` cannot be {}", code(text)));
+        let fault = parent.get(key).error(Code::InvalidValue, format!("`{key}` cannot be {}", code(text)));
         faults.push(fault.with_help("expected a count such as `10`, or a share up to `100%` such as `0.5%`"));
     }
     limit

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::misread;
 use super::names;
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{self, Dictionary, text, texts};
 use crate::document::{At, Place};
 use crate::expr::Scope;
@@ -42,7 +42,7 @@ impl<'a> Columns<'a> {
         let mut columns = Self { all: Vec::new(), scope: Scope::new(), by_name: HashMap::new(), complete };
         for (key, at) in at.entries() {
             if columns.all.len() == MAX_COLUMNS {
-                let fault = at.name().error("limit", format!("a table has at most {MAX_COLUMNS} columns"));
+                let fault = at.name().error(Code::Limit, format!("a table has at most {MAX_COLUMNS} columns"));
                 faults.push(fault.with_help("split the table"));
                 columns.complete = false;
                 break;
@@ -54,7 +54,7 @@ impl<'a> Columns<'a> {
         columns.check_old_names(faults);
         for second in columns.all.iter().filter(|column| column.planned.version).skip(1) {
             let fault =
-                second.at.get("delta_column").name().error("invalid_column", "a second `delta_column`");
+                second.at.get("delta_column").name().error(Code::InvalidColumn, "a second `delta_column`");
             faults.push(fault.with_help("a row has one version; combine several with `transform_expr`"));
         }
         columns
@@ -65,7 +65,7 @@ impl<'a> Columns<'a> {
         let first = *self.by_name.entry(fold(name)).or_insert(index);
         if let Some(first) = self.all.get(first) {
             let message = format!("the column {} clashes with {}", code(name), code(&first.planned.name));
-            let fault = column.name_place().error("duplicate_column", message);
+            let fault = column.name_place().error(Code::DuplicateColumn, message);
             faults.push(
                 fault.with_help("names must differ by more than letter case; set another `target_column`"),
             );
@@ -90,7 +90,7 @@ impl<'a> Columns<'a> {
                 None => hint(name, self.all.iter().map(|column| column.planned.name.as_str())),
             };
             faults.push(
-                place.error("unknown_column", format!("unknown column {}", code(name))).with_help(help),
+                place.error(Code::UnknownColumn, format!("unknown column {}", code(name))).with_help(help),
             );
         }
         found
@@ -107,7 +107,7 @@ impl<'a> Columns<'a> {
                 let owner = *owners.entry(fold(alias)).or_insert(&source.name);
                 if *owner != source.name {
                     let message = format!("{} already means the source column {}", code(alias), code(owner));
-                    let fault = column.at.get("aliases").item(index).error("duplicate_column", message);
+                    let fault = column.at.get("aliases").item(index).error(Code::DuplicateColumn, message);
                     faults.push(
                         fault.with_help("remove the alias; to store a value twice, use `transform_expr`"),
                     );
@@ -135,7 +135,7 @@ impl<'a> Columns<'a> {
                 None => continue,
             };
             let fault =
-                column.at.get("renamed_from").error("invalid_column", format!("{} {problem}", code(old)));
+                column.at.get("renamed_from").error(Code::InvalidColumn, format!("{} {problem}", code(old)));
             faults.push(fault.with_help(help));
         }
     }
@@ -150,14 +150,14 @@ impl<'a> Columns<'a> {
                 let fault = column
                     .at
                     .get("nullable")
-                    .error("invalid_column", format!("{name} is {role}, so it is never NULL"));
+                    .error(Code::InvalidColumn, format!("{name} is {role}, so it is never NULL"));
                 faults.push(fault.with_help("remove `nullable: true`"));
             }
             column.planned.nullable &= !never_null;
             if !column.planned.nullable && column.planned.source.optional && column.transform.is_none() {
                 let message =
                     format!("{name} cannot be NULL, so every row of a file that lacks it is invalid");
-                let fault = column.at.get("optional").name().warning("no_effect", message);
+                let fault = column.at.get("optional").name().warning(Code::NoEffect, message);
                 faults.push(fault.with_help("remove `optional`, or give a default with `transform_expr`"));
             }
         }
@@ -180,7 +180,7 @@ impl<'a> Declared<'a> {
         let written = written.unwrap_or(&unwritten);
         let data_type = written.data_type.as_ref().and_then(|name| {
             name.parse::<DataType>()
-                .map_err(|error| faults.push(misread(at.get("data_type"), "invalid_type", error)))
+                .map_err(|error| faults.push(misread(at.get("data_type"), Code::InvalidType, error)))
                 .ok()
         });
         let set = |flag: Option<bool>| flag == Some(true);
@@ -227,7 +227,7 @@ impl<'a> Declared<'a> {
     fn name_fault(&self) -> Option<Diagnostic> {
         let name = &self.planned.name;
         let message = format!("the column name {} {}", code(name), names::column_problem(name)?);
-        let fault = self.name_place().error("invalid_name", message);
+        let fault = self.name_place().error(Code::InvalidName, message);
         Some(
             fault
                 .with_help(format!("store it under another, as with `target_column: {}`", names::tidy(name))),
@@ -251,14 +251,14 @@ impl<'a> Declared<'a> {
             let written = self.at.get(key).scalar().map_or("", |(_, text)| text);
             let message =
                 format!("{} does not fit a column of type {data_type}", code(&format!("{key}: {written}")));
-            help.map(|help| self.at.get(key).error("invalid_column", message).with_help(help))
+            help.map(|help| self.at.get(key).error(Code::InvalidColumn, message).with_help(help))
         };
         let mut faults: Vec<_> = roles.into_iter().filter_map(refuse).collect();
         faults.extend(names::unstorable_field(data_type).map(|(field, problem)| {
             let fault = self
                 .at
                 .get("data_type")
-                .error("invalid_name", format!("the field name {} {problem}", code(field)));
+                .error(Code::InvalidName, format!("the field name {} {problem}", code(field)));
             fault.with_help("Delta cannot store it; read the field as a column of its own, with a dotted key")
         }));
         faults.extend(self.pattern_fault().filter(|_| holds_time(data_type)));
@@ -267,7 +267,7 @@ impl<'a> Declared<'a> {
                 .at
                 .get("z_order")
                 .name()
-                .warning("no_effect", "each file holds one value of this column");
+                .warning(Code::NoEffect, "each file holds one value of this column");
             faults.push(fault.with_help("remove `z_order`, as `partition: true` does its work"));
         }
         faults
@@ -277,7 +277,7 @@ impl<'a> Declared<'a> {
         let error = Pattern::strict(self.planned.format.as_ref()?).err()?;
         let help =
             error.help.unwrap_or_else(|| "write a Java pattern, such as `dd/MM/yyyy HH:mm:ss`".to_owned());
-        Some(self.at.get("format").error("invalid_format", error.message).with_help(help))
+        Some(self.at.get("format").error(Code::InvalidFormat, error.message).with_help(help))
     }
 }
 
@@ -293,7 +293,7 @@ fn partition(written: &str, at: At, faults: &mut Vec<Diagnostic>) -> Option<Part
             let count = bucket.trim_matches(|c: char| !c.is_ascii_digit()).parse::<i32>().unwrap_or(0);
             if count == 0 {
                 let fault = at
-                    .error("invalid_value", format!("the number of buckets must be from 1 to {}", i32::MAX));
+                    .error(Code::InvalidValue, format!("the number of buckets must be from 1 to {}", i32::MAX));
                 faults
                     .push(fault.with_help("each bucket is a folder, so a few dozen is usual: `bucket(16)`"));
             }

@@ -3,7 +3,7 @@
 use super::checks::{self, Checks};
 use super::integrity::Shared;
 use super::names;
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{Constraint, ConstraintType, Dictionary, Reference, Text, text, texts};
 use crate::document::At;
 use crate::plan::{Check, Severity, TableRef, Test};
@@ -26,7 +26,7 @@ pub(super) fn check_keys(constraint: &Constraint, at: At, faults: &mut Vec<Diagn
     let drops_rows =
         at.get("severity").scalar().is_some_and(|(_, severity)| matches!(severity, "QUARANTINE" | "SKIP"));
     if constraint.kind == Some(ConstraintType::Structure) && drops_rows {
-        let fault = at.get("severity").error("invalid_constraint", "`structure` judges a file, not its rows");
+        let fault = at.get("severity").error(Code::InvalidConstraint, "`structure` judges a file, not its rows");
         faults.push(fault.with_help("expected `ERROR` or `WARN`"));
     }
     let Some(reference) = &constraint.reference else { return };
@@ -49,7 +49,7 @@ pub(super) fn check_keys(constraint: &Constraint, at: At, faults: &mut Vec<Diagn
         );
         faults.push(
             at.get("columns")
-                .error("invalid_constraint", message)
+                .error(Code::InvalidConstraint, message)
                 .with_help("list one referenced column for each"),
         );
     }
@@ -62,7 +62,7 @@ impl Checks<'_> {
             let at = at.get(name);
             if constraint.tables.is_some() {
                 let fault =
-                    at.get("tables").name().error("unknown_key", "`tables` is for an integrity dictionary");
+                    at.get("tables").name().error(Code::UnknownKey, "`tables` is for an integrity dictionary");
                 self.faults.push(fault.with_help("remove it; here a constraint applies to this table alone"));
             }
             self.add(name, at, |checks| {
@@ -79,7 +79,7 @@ impl Checks<'_> {
                     self.add(name, at, |checks| checks.constraint(constraint, at));
                 }
             }
-            for fault in self.faults[earlier..].iter_mut().filter(|fault| fault.code == "unknown_column") {
+            for fault in self.faults[earlier..].iter_mut().filter(|fault| fault.is(Code::UnknownColumn)) {
                 fault.message += &format!(" in the table {}", code(&self.table.name));
                 fault
                     .help
@@ -115,7 +115,7 @@ impl Checks<'_> {
             if columns.contains(&index) {
                 self.faults.push(
                     place
-                        .error("duplicate_column", format!("{} is listed twice", code(name)))
+                        .error(Code::DuplicateColumn, format!("{} is listed twice", code(name)))
                         .with_help("remove one"),
                 );
             }
@@ -130,7 +130,7 @@ impl Checks<'_> {
         let data_type = column.data_type.as_ref().filter(|data_type| data_type.is_nested())?;
         let message =
             format!("{} is of type {data_type}, which cannot be part of a key", code(&column.planned.name));
-        Some(Diagnostic::error("invalid_column", message).with_help("use columns of plain types"))
+        Some(Diagnostic::error(Code::InvalidColumn, message).with_help("use columns of plain types"))
     }
 
     fn foreign_key(&self, columns: Vec<usize>, reference: &Reference) -> Option<Test> {
@@ -154,14 +154,14 @@ impl Checks<'_> {
         if !marked.is_empty() && marked != *columns {
             let names = list(marked.iter().map(|index| code(&self.columns.all[*index].planned.name)), "and");
             let fault = place.error(
-                "invalid_constraint",
+                Code::InvalidConstraint,
                 format!("this primary key differs from the columns with `key: true`: {names}"),
             );
             self.faults.push(fault.with_help("list the same columns, or make this constraint `unique`"));
         }
         for (_, second) in declared {
             let fault = second.error(
-                "invalid_constraint",
+                Code::InvalidConstraint,
                 format!("{} has a primary key already, at {place}", code(&self.table.name)),
             );
             self.faults.push(fault.with_help("make this constraint `unique`"));

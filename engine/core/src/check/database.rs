@@ -2,7 +2,7 @@
 
 use super::Span;
 use super::paths::{self, UrlParts};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary;
 use crate::document::At;
 use crate::plan::{Database, Extract, Lookback, Plan, Value, WriteMode};
@@ -29,7 +29,7 @@ impl Engine {
 }
 
 pub fn unknown_url() -> Diagnostic {
-    Diagnostic::error("invalid_source", "this is no URL of a database that can be read").with_help(
+    Diagnostic::error(Code::InvalidSource, "this is no URL of a database that can be read").with_help(
         "write `postgres://user:${PASSWORD}@host/name`, `mysql://…`, `mariadb://…` or `sqlite://path`",
     )
 }
@@ -51,7 +51,7 @@ pub(crate) fn url_fault(written: &str, at: At) -> Option<Diagnostic> {
                 url.parameters.and_then(|all| all.split('&').find_map(|one| one.strip_prefix("password=")));
             let password = url.credentials.and_then(|both| Some(both.split_once(':')?.1)).or(in_parameters);
             password.filter(|password| !password.is_empty() && !password.contains("${")).map(|_| {
-                let fault = at.warning("password_in_file", "the database's password is written in this file");
+                let fault = at.warning(Code::PasswordInFile, "the database's password is written in this file");
                 fault.with_help("write `${NAME}` in its place, and set that variable")
             })
         }
@@ -62,7 +62,7 @@ pub(crate) fn url_fault(written: &str, at: At) -> Option<Diagnostic> {
 
 pub(super) fn check(written: &dictionary::Source, at: At, faults: &mut Vec<Diagnostic>) -> Option<Database> {
     let Some(url) = written.database.as_ref().map(|url| url.0.trim()) else {
-        let fault = || at.get("lookback").name().error("invalid_source", "`lookback` is for a database");
+        let fault = || at.get("lookback").name().error(Code::InvalidSource, "`lookback` is for a database");
         let is_astray = written.lookback.is_some() && !at.get("database").is_given();
         faults.extend(is_astray.then(|| fault().with_help("remove it, or give `source.database`")));
         return None;
@@ -77,7 +77,7 @@ pub(super) fn check(written: &dictionary::Source, at: At, faults: &mut Vec<Diagn
         || (extract.is_none() && !at.get("table").is_faulty() && !at.get("query").is_faulty())
     {
         let fault =
-            at.get("database").name().error("invalid_source", "a database is read by `table` or by `query`");
+            at.get("database").name().error(Code::InvalidSource, "a database is read by `table` or by `query`");
         faults.push(fault.with_help("give one of those two, and no `path`"));
     }
     let lookback = written.lookback.as_ref().and_then(|text| {
@@ -85,7 +85,7 @@ pub(super) fn check(written: &dictionary::Source, at: At, faults: &mut Vec<Diagn
             text.trim().parse().map(Lookback::Number).or_else(|_| Span::parse(text).map(Lookback::Time));
         let fault = |help| {
             at.get("lookback")
-                .error("invalid_value", format!("`lookback` cannot be {}", code(text)))
+                .error(Code::InvalidValue, format!("`lookback` cannot be {}", code(text)))
                 .with_help(help)
         };
         read.map_err(|help| faults.push(fault(help))).ok()
@@ -101,14 +101,14 @@ pub(super) fn fits(plan: &Plan, dictionary: At) -> Option<Diagnostic> {
     let Some(version) = plan.watermark_column().map(|column| &plan.columns[column]) else {
         if database.lookback.is_some() {
             let fault =
-                lookback.name().error("invalid_source", "`lookback` has no watermark to look back from");
+                lookback.name().error(Code::InvalidSource, "`lookback` has no watermark to look back from");
             return Some(
                 fault.with_help("it needs a `delta_column`, and neither `overwrite` nor `delete_missing`"),
             );
         }
         return (plan.write_mode == WriteMode::Append).then(|| {
             let fault = mode.warning(
-                "repeats_rows",
+                Code::RepeatsRows,
                 "with no `delta_column`, each run appends all the database's rows again",
             );
             fault.with_help(
@@ -120,25 +120,25 @@ pub(super) fn fits(plan: &Plan, dictionary: At) -> Option<Diagnostic> {
     match database.lookback {
         _ if plan.key().is_empty() => {
             let fault = mode.error(
-                "write_mode",
+                Code::WriteMode,
                 "an incremental `append` needs a key, to know the rows that it reads again",
             );
             Some(fault.with_help("add `key: true` to the columns that identify a row"))
         }
         Some(Lookback::Time(_)) if !kind.is_time() => {
             let fault = lookback
-                .error("invalid_value", format!("`lookback` is a time, but {name} is of type {kind}"));
+                .error(Code::InvalidValue, format!("`lookback` is a time, but {name} is of type {kind}"));
             Some(fault.with_help("give a whole number for a numeric `delta_column`"))
         }
         Some(Lookback::Number(1..)) if !kind.is_number() => {
             let fault = lookback
-                .error("invalid_value", format!("`lookback` is a number, but {name} is of type {kind}"));
+                .error(Code::InvalidValue, format!("`lookback` is a number, but {name} is of type {kind}"));
             Some(fault.with_help("give a time with its unit, such as `2 hours`, for a date or timestamp"))
         }
         _ if version.value != Value::Read => {
             let fault = dictionary.get("source").get("database").name();
             let fault = fault.warning(
-                "full_read",
+                Code::FullRead,
                 format!("{name} is computed, so each run reads all the database's rows"),
             );
             Some(fault.with_help("compute it in `source.query`, where the database can filter by it"))

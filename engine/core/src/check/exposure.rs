@@ -1,11 +1,11 @@
 //! The roles that a sensitive column cannot play, since they would copy its values out of the data files.
 
+use crate::diagnostic::Code;
 use super::Checked;
 use crate::diagnostic::Diagnostic;
 use crate::plan::{Mark, Partition};
 use crate::suggest::code;
 
-const EXPOSED: &str = "sensitive_exposed";
 
 impl Checked {
     /// Asked again whenever the plan has inherited marks.
@@ -24,20 +24,20 @@ impl Checked {
             if column.version {
                 let message = format!("{subject}, but run records hold the values of a `delta_column`");
                 let help = format!("take the version from another column, or {way_out}");
-                faults.push(place.error(EXPOSED, message).with_help(help));
+                faults.push(place.error(Code::SensitiveExposed, message).with_help(help));
             }
             if !matches!(column.partition, None | Some(Partition::Bucket(_))) {
                 let message =
                     format!("{subject}, but a partition's values are in folder names and in the log");
                 let help =
                     format!("write `partition: bucket(16)`, partition by another column, or {way_out}");
-                faults.push(place.error(EXPOSED, message).with_help(help));
+                faults.push(place.error(Code::SensitiveExposed, message).with_help(help));
             }
         }
         if plan.snapshot_time.as_ref().is_some_and(|time| plan.reads_hidden(&time.formula)) {
             let message =
                 "`snapshot_time` reads a sensitive column, and its value is kept in the run records";
-            let fault = self.places.snapshot_time.error(EXPOSED, message);
+            let fault = self.places.snapshot_time.error(Code::SensitiveExposed, message);
             faults.push(fault.with_help("take the time from another column"));
         }
         let table = Some(plan.table.to_string());

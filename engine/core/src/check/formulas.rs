@@ -2,7 +2,7 @@
 
 use super::columns::Columns;
 use super::{bind_condition, misread, order, parse};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::Table;
 use crate::document::At;
 use crate::expr::{self, Ast, Scope, Span};
@@ -23,7 +23,7 @@ pub(super) fn transforms(columns: &mut Columns, faults: &mut Vec<Diagnostic>) {
         let (formula, scope) = resolve(ast, columns, Some(index));
         match expr::bind(&formula.ast, &scope) {
             Ok(typed) => faults.extend(misfit(typed.data_type(), columns.all[index].data_type.as_ref(), at)),
-            Err(error) => faults.push(misread(at, "invalid_expression", error)),
+            Err(error) => faults.push(misread(at, Code::InvalidExpression, error)),
         }
         faults.extend(slips(&formula, columns, at));
         columns.all[index].planned.value = Value::Computed(formula);
@@ -53,7 +53,7 @@ pub(super) fn snapshot_time(
     let (formula, scope) = resolve(parse(table.snapshot_time.as_ref()?, at, faults)?, columns, None);
     faults.extend(slips(&formula, columns, at));
     let typed = expr::bind(&formula.ast, &scope)
-        .map_err(|error| faults.push(misread(at, "invalid_expression", error)))
+        .map_err(|error| faults.push(misread(at, Code::InvalidExpression, error)))
         .ok()?;
     let version = columns.all.iter().find(|column| column.planned.version);
     let data_type = match (version, typed.data_type()) {
@@ -104,7 +104,7 @@ fn slips(formula: &Formula, columns: &Columns, at: At) -> Vec<Diagnostic> {
             columns.all.iter().filter(|column| column.transform.is_none()).map(|column| &column.planned);
         let meant = read.find(|column| strsim::osa_distance(&letters(&column.name), &letters(name)) == 1)?;
         let fault = at.within(span).warning(
-            "unknown_column",
+            Code::UnknownColumn,
             format!("{} is not declared, so it is read from the source", code(name)),
         );
         Some(fault.with_help(format!("did you mean {}?", code(&meant.name))))
@@ -125,7 +125,7 @@ fn misfit(result: Option<&DataType>, declared: Option<&DataType>, at: At) -> Opt
     };
     let message = format!("the expression gives {result}, which cannot become {declared}");
     (!fits).then(|| {
-        at.error("invalid_expression", message).with_help("change `data_type`, or convert the result")
+        at.error(Code::InvalidExpression, message).with_help("change `data_type`, or convert the result")
     })
 }
 
@@ -143,7 +143,7 @@ fn cycles(columns: &Columns) -> Vec<Diagnostic> {
         let names: Vec<_> =
             cycle.iter().chain(&cycle[..1]).map(|index| code(&columns.all[*index].planned.name)).collect();
         let message = format!("these columns are computed from each other in a cycle: {}", names.join(" → "));
-        let fault = columns.all[cycle[0]].at.get("transform_expr").error("cycle", message);
+        let fault = columns.all[cycle[0]].at.get("transform_expr").error(Code::Cycle, message);
         fault.with_help(
             "another column's name means its result; to read its source, give it another `target_column`",
         )

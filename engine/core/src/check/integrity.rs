@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Surroundings, constraints, paths, placed, template};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{self, IntegrityFile, SchemaKind, Table};
 use crate::document::{At, Bare, Document};
 use crate::plan::TableRef;
@@ -66,7 +66,7 @@ impl Integrity {
                 let message =
                     format!("none of the loaded tables that name this file is called {}", code(table));
                 found.push(
-                    at.warning("unknown_table", message).with_help(format!("did you mean {}?", code(meant))),
+                    at.warning(Code::UnknownTable, message).with_help(format!("did you mean {}?", code(meant))),
                 );
             }
         }

@@ -35,7 +35,7 @@ pub use self::integrity::Integrity;
 pub use self::portable::Portable;
 pub use self::span::{Span, spoken as spoken_span};
 pub use self::together::{Located, in_order};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{self, DictionaryFile, SchemaKind, Secret};
 use crate::document::{At, Bare, Document, Place};
 use crate::expr::{self, Ast, Expr, ExprError, Scope};
@@ -152,7 +152,7 @@ pub fn check(
     for (index, (name, at)) in document.root().get("data_dictionary").entries().enumerate() {
         if index > 0 {
             let fault =
-                at.name().error("several_tables", format!("{} is a second table in this file", code(name)));
+                at.name().error(Code::SeveralTables, format!("{} is a second table in this file", code(name)));
             faults
                 .push(fault.with_help("put each table in a file of its own, or indent this under the first"));
         } else if let Some(written) = tables.get(name) {
@@ -237,22 +237,22 @@ fn dictionary(
 }
 
 /// An error in the text of the scalar `at`, pointed at the very characters.
-fn misread(at: At, code: &str, error: ExprError) -> Diagnostic {
+fn misread(at: At, code: Code, error: ExprError) -> Diagnostic {
     explained(&at.within(error.span.clone()), code, error)
 }
 
-fn explained(place: &Place, code: &str, error: ExprError) -> Diagnostic {
+fn explained(place: &Place, code: Code, error: ExprError) -> Diagnostic {
     let help = error.help.unwrap_or_else(|| "expressions and types are written as in Spark SQL".to_owned());
     place.error(code, error.message).with_help(help)
 }
 
 fn parse(text: &str, at: At, faults: &mut Vec<Diagnostic>) -> Option<Ast> {
-    expr::parse(text).map_err(|error| faults.push(misread(at, "invalid_expression", error))).ok()
+    expr::parse(text).map_err(|error| faults.push(misread(at, Code::InvalidExpression, error))).ok()
 }
 
 fn bind_condition(ast: &Ast, scope: &Scope, at: At, faults: &mut Vec<Diagnostic>) -> Option<Expr> {
     expr::bind_condition(ast, scope)
-        .map_err(|error| faults.push(misread(at, "invalid_expression", error)))
+        .map_err(|error| faults.push(misread(at, Code::InvalidExpression, error)))
         .ok()
 }
 

@@ -1,7 +1,7 @@
 //! What a catalog, schema, table, column or rule may be called.
 
 use super::paths::is_reserved_folder;
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::document::Place;
 use crate::suggest::code;
 use crate::text::fold;
@@ -63,7 +63,7 @@ pub fn folder_problem(name: &str) -> Option<String> {
 
 pub(super) fn folder(what: &str, name: &str, place: &Place) -> Option<Diagnostic> {
     let fault =
-        place.error("invalid_name", format!("the {what} name {} {}", code(name), folder_problem(name)?));
+        place.error(Code::InvalidName, format!("the {what} name {} {}", code(name), folder_problem(name)?));
     Some(fault.with_help(format!("it names a folder of the lake; try {}", code(&tidy(name)))))
 }
 
@@ -82,6 +82,6 @@ pub(super) fn rule(name: &str, is_primary_key: bool, place: &Place) -> Option<Di
     } else {
         return None;
     };
-    let fault = place.error("invalid_name", format!("the name {} {problem}", code(name)));
+    let fault = place.error(Code::InvalidName, format!("the name {} {problem}", code(name)));
     Some(fault.with_help(format!("choose another, such as {}", code(&format!("{}_rule", tidy(name))))))
 }

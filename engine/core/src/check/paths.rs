@@ -1,6 +1,6 @@
 //! Paths as they are written: `${NAME}`, URLs, and a table's location below the lake.
 
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::suggest::code;
 
 type Checked<T> = Result<T, Box<Diagnostic>>;
@@ -21,7 +21,7 @@ pub fn expand(written: &str, read: impl Fn(&str) -> Option<String>) -> Checked<S
         };
         let Some((name, after)) = after.split_once('}').filter(|(name, _)| is_name(name)) else {
             let fault =
-                Diagnostic::error("invalid_path", "`${` is not followed by a variable's name and `}`");
+                Diagnostic::error(Code::InvalidPath, "`${` is not followed by a variable's name and `}`");
             return Err(fault
                 .with_help("write `${NAME}`, with letters, digits and `_`; or `$${` for the text `${`")
                 .into());
@@ -29,7 +29,7 @@ pub fn expand(written: &str, read: impl Fn(&str) -> Option<String>) -> Checked<S
         // An empty value would turn `${ROOT}/sales` into a folder at the top of the disk.
         let Some(value) = read(name).filter(|value| !value.is_empty()) else {
             let message = format!("the environment variable {name} is not set, or is empty");
-            return Err(Diagnostic::error("unset_variable", message).with_help(format!("set {name}")).into());
+            return Err(Diagnostic::error(Code::UnsetVariable, message).with_help(format!("set {name}")).into());
         };
         done += &value;
         rest = after;
@@ -40,12 +40,12 @@ pub fn expand(written: &str, read: impl Fn(&str) -> Option<String>) -> Checked<S
 /// What can be told about a path without the environment.
 pub fn check(written: &str) -> Checked<()> {
     if written.trim().is_empty() {
-        return Err(Diagnostic::error("invalid_path", "the path is empty")
+        return Err(Diagnostic::error(Code::InvalidPath, "the path is empty")
             .with_help("give one, or remove the key")
             .into());
     }
     if written.contains(char::is_control) {
-        let fault = Diagnostic::error("invalid_path", "the path holds a control character");
+        let fault = Diagnostic::error(Code::InvalidPath, "the path holds a control character");
         return Err(fault
             .with_help("inside double quotes a backslash starts an escape; write folders with `/`")
             .into());
@@ -82,7 +82,7 @@ pub fn service(path: &str) -> Checked<Service> {
         Some(other) => {
             let help = "use a local path, or `s3://`, `abfss://`, `az://`, `gs://` or `https://`; a database goes in `source.database`";
             let fault = Diagnostic::error(
-                "invalid_path",
+                Code::InvalidPath,
                 format!("`{other}://` is no kind of storage that can be read"),
             );
             return Err(fault.with_help(help).into());
@@ -141,7 +141,7 @@ pub fn below_lake(location: &str) -> Checked<Vec<&str>> {
     } else {
         return Ok(folders);
     };
-    let fault = Diagnostic::error("invalid_location", format!("`location` {problem}"));
+    let fault = Diagnostic::error(Code::InvalidLocation, format!("`location` {problem}"));
     Err(fault
         .with_help("name a folder below the lake, such as `sales/orders`; `--lake` moves the lake itself")
         .into())

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::Table;
 use crate::document::At;
 use crate::suggest::{closest, code, list};
@@ -94,7 +94,7 @@ fn takes(name: &str, at: At) -> Result<Takes, Box<Diagnostic>> {
     };
     Err(at
         .name()
-        .error("invalid_property", format!("unknown Delta property {}", code(name)))
+        .error(Code::InvalidProperty, format!("unknown Delta property {}", code(name)))
         .with_help(help)
         .into())
 }
@@ -107,7 +107,7 @@ fn spell(name: &str, value: &str, takes: Takes, at: At) -> Result<String, Box<Di
         Takes::Nothing(help) => {
             return Err(at
                 .name()
-                .error("invalid_property", format!("{name} cannot be set"))
+                .error(Code::InvalidProperty, format!("{name} cannot be set"))
                 .with_help(help)
                 .into());
         }
@@ -132,7 +132,7 @@ fn spell(name: &str, value: &str, takes: Takes, at: At) -> Result<String, Box<Di
             list(choices.iter().copied().map(code), "or"),
         ),
     };
-    let fault = || at.error("invalid_property", format!("{name} cannot be {}", code(value)));
+    let fault = || at.error(Code::InvalidProperty, format!("{name} cannot be {}", code(value)));
     spelt.ok_or_else(|| fault().with_help(format!("expected {wanted}")).into())
 }
 
@@ -150,7 +150,7 @@ fn spell_off(name: &str, value: String, off: &str, feature: &str, at: At) -> Res
         return Ok(value);
     }
     let fault =
-        at.error("invalid_property", format!("{name} asks for {feature}, which Ingestia cannot write"));
+        at.error(Code::InvalidProperty, format!("{name} asks for {feature}, which Ingestia cannot write"));
     Err(fault.with_help("remove the property").into())
 }
 

@@ -1,5 +1,6 @@
 //! Rules become checks: each type of rule is written out as one Spark SQL condition.
 
+use crate::diagnostic::Code;
 use super::checks::Checks;
 use super::integrity::Shared;
 use super::{literals, template};
@@ -85,7 +86,7 @@ impl Checks<'_> {
         let unknown: Vec<_> = at.entries().filter(|(name, _)| !known.contains(name)).collect();
         for (name, at) in &unknown {
             let fault =
-                at.name().error("unknown_key", format!("this type of rule has no param {}", code(name)));
+                at.name().error(Code::UnknownKey, format!("this type of rule has no param {}", code(name)));
             self.faults.push(fault.with_help(hint(name, known.iter().copied())));
         }
         for choice in takes
@@ -94,7 +95,7 @@ impl Checks<'_> {
         {
             let message = format!("`params` lacks {}", list(choice.iter().copied().map(code), "or"));
             let help = format!("this type of rule takes {}", list(known.iter().copied().map(code), "and"));
-            self.faults.push(at.name().error("missing_key", message).with_help(help));
+            self.faults.push(at.name().error(Code::MissingKey, message).with_help(help));
         }
     }
 
@@ -129,7 +130,7 @@ impl Checks<'_> {
                 literals.push(self.literal(value, column, at.item(index)));
                 shown.push(value.0.clone());
             } else {
-                let fault = at.item(index).warning("no_effect", "NULL passes this rule without being listed");
+                let fault = at.item(index).warning(Code::NoEffect, "NULL passes this rule without being listed");
                 self.faults.push(fault.with_help("remove it, or put it in quotes if it is text"));
             }
         }
@@ -140,7 +141,7 @@ impl Checks<'_> {
 
     fn format<'a>(&mut self, column: &Subject, name: &str, at: At<'a>) -> Option<Written<'a>> {
         if name.parse::<Format>().is_err() {
-            let fault = at.get("is").error("invalid_value", format!("unknown format {}", code(name)));
+            let fault = at.get("is").error(Code::InvalidValue, format!("unknown format {}", code(name)));
             self.faults.push(fault.with_help(hint(name, Format::ALL.map(Format::name))));
             return None;
         }
@@ -155,7 +156,7 @@ impl Checks<'_> {
     fn length<'a>(&mut self, column: &Subject, params: &Params, at: At<'a>) -> Option<Written<'a>> {
         for (key, bound) in [("min", &params.min), ("max", &params.max)] {
             if bound.as_ref().is_some_and(|bound| bound.parse::<u32>().is_err()) {
-                let fault = at.get(key).error("invalid_value", format!("`{key}` is not a length"));
+                let fault = at.get(key).error(Code::InvalidValue, format!("`{key}` is not a length"));
                 self.faults.push(fault.with_help("expected a whole number, 0 or more"));
                 return None;
             }
@@ -176,7 +177,7 @@ impl Checks<'_> {
             if column.data_type == DataType::String && at.get(key).scalar()?.0 == ScalarKind::Number {
                 let message =
                     format!("{} is a string, and as text `9` is greater than `10`", code(&column.name));
-                let fault = at.get(key).error("invalid_rule", message);
+                let fault = at.get(key).error(Code::InvalidRule, message);
                 self.faults.push(
                     fault.with_help(
                         "give the column a numeric type, or put the bound in quotes to compare text",
@@ -199,7 +200,7 @@ impl Checks<'_> {
         Some(match (params.min.as_deref(), params.max.as_deref()) {
             (Some(min), Some(max)) if literals::reversed(min, max, data_type) => {
                 let fault =
-                    at.get("min").error("invalid_rule", "`min` is greater than `max`, so no value passes");
+                    at.get("min").error(Code::InvalidRule, "`min` is greater than `max`, so no value passes");
                 self.faults.push(fault.with_help("swap them"));
                 return None;
             }
@@ -218,14 +219,14 @@ impl Checks<'_> {
                 code(&column.name),
                 column.data_type
             );
-            self.faults.push(at.error("invalid_rule", message).with_help(format!("expected {wanted}")));
+            self.faults.push(at.error(Code::InvalidRule, message).with_help(format!("expected {wanted}")));
         };
         literals::typed(text, &column.data_type).map_err(refuse).ok()
     }
 
     fn custom<'a>(&mut self, params: &Params, at: At<'a>, shared: &Shared) -> Option<Written<'a>> {
         let Some(name) = &params.rule else {
-            let fault = at.name().error("missing_key", "`params` lacks `rule`");
+            let fault = at.name().error(Code::MissingKey, "`params` lacks `rule`");
             self.faults.extend(
                 (!at.get("rule").is_faulty())
                     .then(|| fault.with_help("name a template of the integrity dictionary")),
@@ -233,7 +234,7 @@ impl Checks<'_> {
             return None;
         };
         let unknown =
-            at.get("rule").error("unknown_template", format!("unknown rule template {}", code(name)));
+            at.get("rule").error(Code::UnknownTemplate, format!("unknown rule template {}", code(name)));
         let integrity = match shared {
             Shared::Some(integrity) => integrity,
             Shared::Broken => return None,

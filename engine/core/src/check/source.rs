@@ -1,7 +1,7 @@
 //! The `source` section: where the rows come from, and the options for reading them.
 
 use super::{Surroundings, database, names, paths, placed};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{self, Dictionary, OneOrMore, Text, text, texts};
 use crate::document::{At, ScalarKind};
 use crate::expr::regex::JavaRegex;
@@ -43,7 +43,7 @@ pub(super) fn check(
         at.entries().filter(|(key, at)| ["path", "table", "query"].contains(key) && at.is_given());
     if let (Some((first, _)), Some((second, at))) = (origins.next(), origins.next()) {
         let fault =
-            at.name().error("invalid_source", format!("the source has both `{first}` and `{second}`"));
+            at.name().error(Code::InvalidSource, format!("the source has both `{first}` and `{second}`"));
         faults.push(fault.with_help("keep one of `path`, `table` and `query`"));
     }
     if let Some(path) = &written.path {
@@ -63,7 +63,7 @@ pub(super) fn check(
     }
     if source.tables().any(|table| table.matches(own)) {
         let at = at.get(if source.table.is_some() { "table" } else { "query" });
-        faults.push(at.error("cycle", "the table is its own source").with_help("read another table"));
+        faults.push(at.error(Code::Cycle, "the table is its own source").with_help("read another table"));
     }
     faults.extend(unused_options(&source, at));
     source
@@ -73,7 +73,7 @@ fn lake_table(name: &str) -> Result<TableRef, Box<Diagnostic>> {
     let parts: Vec<_> = name.trim().split('.').collect();
     let table = TableRef::from_parts(&parts)
         .filter(|_| parts.iter().all(|part| names::folder_problem(part).is_none()));
-    let fault = || Diagnostic::error("invalid_source", format!("{} is not a table's full name", code(name)));
+    let fault = || Diagnostic::error(Code::InvalidSource, format!("{} is not a table's full name", code(name)));
     table.ok_or_else(|| {
         fault().with_help("write `catalog.schema.name`, such as `main.raw_sales.orders`").into()
     })
@@ -90,7 +90,7 @@ fn unused_options(source: &Source, at: At) -> Vec<Diagnostic> {
         None => "this format",
     };
     let warn =
-        |key: &&str| at.get(key).name().warning("no_effect", format!("`{key}` has no effect on {kind}"));
+        |key: &&str| at.get(key).name().warning(Code::NoEffect, format!("`{key}` has no effect on {kind}"));
     let keys = keys
         .chain(["on_changed_file", "on_duplicate_file"].iter().filter(|_| source.database.is_some()))
         .chain(["order"].iter().filter(|_| source.database.is_some() || source.query.is_some()));
@@ -171,7 +171,7 @@ impl Options<'_> {
             ..Source::default()
         };
         if self.at.get("comment").scalar() == Some((ScalarKind::Null, "")) {
-            let fault = self.at.get("comment").error("invalid_value", "`comment` has no value");
+            let fault = self.at.get("comment").error(Code::InvalidValue, "`comment` has no value");
             self.faults.push(fault.with_help(r##"`#` starts a comment in YAML too; write `"#"`"##));
         }
         self.check_clashes(&source);
@@ -188,7 +188,7 @@ impl Options<'_> {
         let value = value.as_ref()?;
         let read = read(value);
         if read.is_none() {
-            let fault = self.at.get(key).error("invalid_value", format!("`{key}` cannot be {}", code(value)));
+            let fault = self.at.get(key).error(Code::InvalidValue, format!("`{key}` cannot be {}", code(value)));
             self.faults.push(fault.with_help(format!("expected {wanted}")));
         }
         read
@@ -204,7 +204,7 @@ impl Options<'_> {
             None => "expected a name such as `Europe/Madrid`, or an offset such as `+02:00`".to_owned(),
         };
         let fault =
-            self.at.get("timezone").error("invalid_value", format!("unknown time zone {}", code(name)));
+            self.at.get("timezone").error(Code::InvalidValue, format!("unknown time zone {}", code(name)));
         self.faults.push(fault.with_help(help));
         None
     }
@@ -213,7 +213,7 @@ impl Options<'_> {
         let (written, at) = (self.written.trailer.as_ref()?, self.at.get("trailer"));
         let pattern = text(&written.pattern)?;
         let mut refuse = |key, message: String, help| {
-            self.faults.push(at.get(key).error("invalid_value", message).with_help(help));
+            self.faults.push(at.get(key).error(Code::InvalidValue, message).with_help(help));
         };
         let regex = JavaRegex::new(&pattern)
             .map_err(|why| {
@@ -254,7 +254,7 @@ impl Options<'_> {
 
     fn check_glob(&mut self, glob: &str, at: At) {
         if let Err(error) = globset::Glob::new(glob) {
-            let fault = at.error("invalid_value", format!("{} is not a glob: {}", code(glob), error.kind()));
+            let fault = at.error(Code::InvalidValue, format!("{} is not a glob: {}", code(glob), error.kind()));
             self.faults.push(fault.with_help("write `[[]` for a `[` that is part of a name"));
         }
     }
@@ -280,7 +280,7 @@ impl Options<'_> {
             ),
         ] {
             if clash {
-                let fault = self.at.get(key).error("invalid_value", format!("`{key}` clashes with {other}"));
+                let fault = self.at.get(key).error(Code::InvalidValue, format!("`{key}` clashes with {other}"));
                 self.faults.push(fault.with_help("give each a character of its own"));
             }
         }

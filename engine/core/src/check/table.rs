@@ -2,7 +2,7 @@
 
 use super::columns::Columns;
 use super::{checks, names, paths, placed};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{OnInvalidRow, Table, text};
 use crate::document::{At, Place};
 use crate::plan::{
@@ -66,7 +66,7 @@ fn purpose_fault(written: &Table, at: At) -> Option<Diagnostic> {
     let (purpose, container) = (at.get("purpose").scalar()?.1, at.get("container").scalar()?.1);
     let fault = at
         .get("purpose")
-        .error("layer", format!("the purpose `{purpose}` does not fit the container `{container}`"));
+        .error(Code::Layer, format!("the purpose `{purpose}` does not fit the container `{container}`"));
     (written.container? != home).then(|| fault.with_help(format!("it belongs in `container: {name}`")))
 }
 
@@ -103,7 +103,7 @@ impl Whole<'_> {
     fn needs(&self, mode: WriteMode, faults: &mut Vec<Diagnostic>) {
         let plan = self.plan;
         let mut lacks = |key: &str, message: String, help: &str| {
-            faults.push(self.setting(key).error("write_mode", message).with_help(help));
+            faults.push(self.setting(key).error(Code::WriteMode, message).with_help(help));
         };
         if mode.upserts() && plan.key().is_empty() && self.key_is_known && self.is_sure_of("key") {
             lacks(
@@ -129,7 +129,7 @@ impl Whole<'_> {
         if plan.container == Some(Container::Raw) && mode != WriteMode::Append {
             let fault = self
                 .setting("write_mode")
-                .error("layer", format!("`container: raw` allows only `append`, not `{mode}`"));
+                .error(Code::Layer, format!("`container: raw` allows only `append`, not `{mode}`"));
             faults.push(
                 fault.with_help(
                     "raw tables keep all that arrived; change rows in a table that reads this one",
@@ -148,7 +148,7 @@ impl Whole<'_> {
             ("overwrite_scope", by_partition && mode != WriteMode::Overwrite, "`overwrite`"),
         ] {
             let fault = || {
-                self.setting(key).name().error("write_mode", format!("`{key}` is for {modes}, not `{mode}`"))
+                self.setting(key).name().error(Code::WriteMode, format!("`{key}` is for {modes}, not `{mode}`"))
             };
             faults.extend(misplaced.then(|| fault().with_help("remove it, or change `write_mode`")));
         }
@@ -158,7 +158,7 @@ impl Whole<'_> {
         {
             let at = self.at.get("source").get("on_changed_file");
             let fault =
-                at.error("write_mode", "without control columns, `replace` cannot tell a file's old rows");
+                at.error(Code::WriteMode, "without control columns, `replace` cannot tell a file's old rows");
             faults.push(
                 fault.with_help("remove `table.enable_control_columns: false`, or choose `fail` or `append`"),
             );
@@ -169,7 +169,7 @@ impl Whole<'_> {
         {
             let at = self.setting("table_properties").get("delta.appendOnly");
             let fault = at.error(
-                "write_mode",
+                Code::WriteMode,
                 format!("`{mode}` changes stored rows, which `delta.appendOnly` forbids"),
             );
             faults.push(fault.with_help("remove the property, or use `write_mode: append`"));
@@ -182,18 +182,18 @@ impl Whole<'_> {
     fn refuses_in_upserts(&self, mode: WriteMode, faults: &mut Vec<Diagnostic>) {
         let (plan, time) = (self.plan, self.setting("snapshot_time"));
         if time.is_given() && !plan.delete_missing && !self.setting("delete_missing").is_faulty() {
-            let fault = time.name().error("write_mode", "`snapshot_time` is for files that are snapshots");
+            let fault = time.name().error(Code::WriteMode, "`snapshot_time` is for files that are snapshots");
             faults.push(fault.with_help("add `delete_missing: true`, or remove it"));
         }
         if plan.source.ranks_files() && !plan.control_columns && !plan.delete_missing {
             let message = "without control columns, nothing tells which file a stored row came from";
-            let fault = self.at.get("source").get("order").error("write_mode", message);
+            let fault = self.at.get("source").get("order").error(Code::WriteMode, message);
             faults.push(fault.with_help("remove `table.enable_control_columns: false`, or choose `arrival`"));
         }
         for (check, place) in self.plan.checks.iter().zip(self.places) {
             if matches!(check.test, Test::PrimaryKey { .. }) && check.filter.is_some() {
                 let fault = place.error(
-                    "write_mode",
+                    Code::WriteMode,
                     format!("`{mode}` matches every row by its key, so the key takes no `where`"),
                 );
                 faults.push(fault.with_help("remove `where`; a `unique` constraint can have one"));
@@ -204,9 +204,9 @@ impl Whole<'_> {
             let place = self.columns.all[version].at.get("delta_column").name();
             let message = "the `delta_column` is part of the key, so every version is a row of its own";
             let fault = if mode == WriteMode::Scd2 {
-                place.error("write_mode", message)
+                place.error(Code::WriteMode, message)
             } else {
-                place.warning("no_effect", message)
+                place.warning(Code::NoEffect, message)
             };
             faults.push(fault.with_help("take it out of the key"));
         }
@@ -235,7 +235,7 @@ impl Whole<'_> {
                 let fault = at
                     .get(key)
                     .name()
-                    .warning("no_effect", format!("`{key}` has no effect on this `{mode}`"));
+                    .warning(Code::NoEffect, format!("`{key}` has no effect on this `{mode}`"));
                 faults.push(fault.with_help(format!("remove it; it is for {only}")));
             }
         }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::columns::Columns;
 use super::{explained, literals};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::document::{At, ScalarKind};
 use crate::expr::{self, quote_name};
 use crate::suggest::{code, hint};
@@ -72,7 +72,7 @@ pub(super) fn syntax_fault(template: &str, at: At) -> Option<Diagnostic> {
     // Where only a literal may stand, as after INTERVAL, the fault is the stand-in's.
     let error = stand_in('`').filter(|_| stand_in('\'').is_some())?;
     let on_placeholder = template.get(error.span.clone()).is_none_or(|text| text.contains('{'));
-    (!on_placeholder).then(|| explained(&at.within(error.span.clone()), "invalid_expression", error))
+    (!on_placeholder).then(|| explained(&at.within(error.span.clone()), Code::InvalidExpression, error))
 }
 
 /// The template's text with `params` filled in.
@@ -100,7 +100,7 @@ pub(super) fn fill(
         params.entries().filter(|(name, _)| *name != "rule" && names().all(|known| known != *name))
     {
         let fault =
-            at.name().error("unknown_key", format!("the template has no placeholder for {}", code(name)));
+            at.name().error(Code::UnknownKey, format!("the template has no placeholder for {}", code(name)));
         faults.push(fault.with_help(hint(name, names())));
     }
     complete.then(|| text + &template[done..])
@@ -108,7 +108,7 @@ pub(super) fn fill(
 
 impl Placeholder<'_> {
     fn filled(&self, param: At, columns: &Columns, faults: &mut Vec<Diagnostic>) -> Option<String> {
-        let refuse = |message: String, help: &str| param.error("invalid_rule", message).with_help(help);
+        let refuse = |message: String, help: &str| param.error(Code::InvalidRule, message).with_help(help);
         if param.is_faulty() {
             return None;
         }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use super::{Checked, order};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::document::Place;
 use crate::plan::{Column, Plan, QUARANTINE_SUFFIX, TableRef, Test, Value, WriteMode};
 use crate::suggest::{closest, code, hint};
@@ -57,7 +57,7 @@ impl Set<'_> {
                     code(&table),
                     self.tables[first].places.table
                 );
-                let fault = checked.places.table.error("duplicate_table", message);
+                let fault = checked.places.table.error(Code::DuplicateTable, message);
                 found.push(fault.with_help("rename one; names that differ only by letter case are the same"));
             }
         }
@@ -66,7 +66,7 @@ impl Set<'_> {
                 let message =
                     format!("this is the name of the quarantine table of {}", code(&owner.table.to_string()));
                 found.push(
-                    checked.places.table.error("duplicate_table", message).with_help("rename this table"),
+                    checked.places.table.error(Code::DuplicateTable, message).with_help("rename this table"),
                 );
             }
         }
@@ -99,7 +99,7 @@ impl Set<'_> {
                 checked
                     .places
                     .location
-                    .error("duplicate_location", message)
+                    .error(Code::DuplicateLocation, message)
                     .with_help("give each table a `location` of its own"),
             );
         }
@@ -134,7 +134,7 @@ impl Set<'_> {
                 code(&parent.table.to_string())
             );
             let help = "use `overwrite`, `merge` or `scd2`; only an `append` table with control columns is read by its batches";
-            faults.push(place.error("write_mode", message).with_help(help));
+            faults.push(place.error(Code::WriteMode, message).with_help(help));
         }
         faults
     }
@@ -143,7 +143,7 @@ impl Set<'_> {
     fn misspelt(&self, table: &TableRef, user: &Checked, place: &Place) -> Option<Diagnostic> {
         if let Some(known) = self.plan(table) {
             let fault = place.error(
-                "unknown_table",
+                Code::UnknownTable,
                 format!("{} differs by letter case from the table's name", code(&table.to_string())),
             );
             // A query finds a table in any letter case.
@@ -158,7 +158,7 @@ impl Set<'_> {
         let siblings = neighbours.filter(|other| other.schema == table.schema && **other != user.plan.table);
         let meant = closest(&table.name, siblings.map(|other| other.name.as_str()))?;
         let fault = place.warning(
-            "unknown_table",
+            Code::UnknownTable,
             format!("none of the loaded dictionaries declares {}", code(&table.to_string())),
         );
         (strsim::osa_distance(meant, &table.name) <= 2)
@@ -181,7 +181,7 @@ impl Set<'_> {
                 "these tables refer to each other in a cycle, so none can load first: {}",
                 names.join(" → ")
             );
-            let fault = self.tables[cycle[0]].places.table.error("cycle", message);
+            let fault = self.tables[cycle[0]].places.table.error(Code::Cycle, message);
             fault
                 .with_help("remove one of the foreign keys or sources, or switch it off with `active: false`")
         };
@@ -203,7 +203,7 @@ fn unmet_columns(plan: &Plan, parent: &Plan, place: &Place) -> Vec<Diagnostic> {
     let warn = |column: &Column| {
         let name = &column.source.name;
         let fault = place.warning(
-            "unknown_column",
+            Code::UnknownColumn,
             format!("{} declares no column {}", code(&parent.table.to_string()), code(name)),
         );
         fault.with_help(hint(name, parent.columns.iter().map(|column| column.name.as_str())))
@@ -214,7 +214,7 @@ fn unmet_columns(plan: &Plan, parent: &Plan, place: &Place) -> Vec<Diagnostic> {
 fn mismatch(own: &Column, parent: &Plan, name: &str, place: &Place) -> Option<Diagnostic> {
     let table = code(&parent.table.to_string());
     let Some(theirs) = parent.columns.iter().find(|column| fold(&column.name) == fold(name)) else {
-        let fault = place.error("unknown_column", format!("{table} has no column {}", code(name)));
+        let fault = place.error(Code::UnknownColumn, format!("{table} has no column {}", code(name)));
         return Some(fault.with_help(hint(name, parent.columns.iter().map(|column| column.name.as_str()))));
     };
     let exact =
@@ -227,5 +227,5 @@ fn mismatch(own: &Column, parent: &Plan, name: &str, place: &Place) -> Option<Di
     );
     let comparable = own_type == their_type || (exact(own_type) && exact(their_type));
     (!comparable)
-        .then(|| place.error("invalid_constraint", message).with_help("give both the same `data_type`"))
+        .then(|| place.error(Code::InvalidConstraint, message).with_help("give both the same `data_type`"))
 }

@@ -1,5 +1,6 @@
 //! Rules on a whole run become checks: each is written out as one condition on aggregates.
 
+use crate::diagnostic::Code;
 use super::checks::{Checks, check_keys};
 use super::span::Span;
 use super::{explained, misread};
@@ -15,7 +16,7 @@ impl Checks<'_> {
         if let Some((_, severity @ ("QUARANTINE" | "SKIP"))) = at.get("severity").scalar() {
             let message =
                 format!("this rule judges a whole run, so it has no row to {}", severity.to_lowercase());
-            let fault = at.get("severity").error("invalid_rule", message);
+            let fault = at.get("severity").error(Code::InvalidRule, message);
             self.faults.push(fault.with_help("expected `ERROR` or `WARN`"));
         }
         let (own, other) = if kind == RuleType::Aggregate { ("expr", "params") } else { ("params", "expr") };
@@ -31,7 +32,7 @@ impl Checks<'_> {
     }
 
     fn aggregate(&mut self, text: &str, at: At) -> Option<(Aggregate, String)> {
-        let refuse = |error| misread(at, "invalid_expression", error);
+        let refuse = |error| misread(at, Code::InvalidExpression, error);
         let ast = expr::parse_aggregate(text).map_err(|error| self.faults.push(refuse(error))).ok()?;
         let bound = self
             .knows_names(&ast, |span| at.within(span))
@@ -47,7 +48,7 @@ impl Checks<'_> {
         for (key, bound, sign) in [("min", &params.min, ">="), ("max", &params.max, "<=")] {
             let Some(bound) = bound else { continue };
             let Ok(count @ 0..) = bound.parse::<i64>() else {
-                let fault = at.get(key).error("invalid_value", format!("`{key}` is not a number of rows"));
+                let fault = at.get(key).error(Code::InvalidValue, format!("`{key}` is not a number of rows"));
                 self.faults.push(fault.with_help("expected a whole number in plain digits, 0 or more"));
                 return None;
             };
@@ -61,13 +62,13 @@ impl Checks<'_> {
         self.check_params(at, &[&["column"], &["max_age"]]);
         let age = params.max_age.as_ref().and_then(|text| {
             let fault =
-                at.get("max_age").error("invalid_value", format!("`max_age` cannot be {}", code(text)));
+                at.get("max_age").error(Code::InvalidValue, format!("`max_age` cannot be {}", code(text)));
             Span::parse(text).map_err(|help| self.faults.push(fault.with_help(help))).ok()
         });
         let column = self.subject(params.column.as_ref()?, at.get("column"))?;
         if !column.data_type.is_time() {
             let message = format!("{} is of type {}, which has no age", code(&column.name), column.data_type);
-            let fault = at.get("column").error("invalid_rule", message);
+            let fault = at.get("column").error(Code::InvalidRule, message);
             self.faults.push(fault.with_help("name a column of type date, timestamp or timestamp_ntz"));
             return None;
         }
@@ -81,6 +82,6 @@ impl Checks<'_> {
     fn written_out(&mut self, sql: &str, blame: At) -> Option<Aggregate> {
         let bound =
             expr::parse_aggregate(sql).and_then(|ast| expr::bind_aggregate(&ast, &self.columns.scope));
-        bound.map_err(|error| self.faults.push(explained(&blame.place(), "invalid_rule", error))).ok()
+        bound.map_err(|error| self.faults.push(explained(&blame.place(), Code::InvalidRule, error))).ok()
     }
 }

@@ -3,7 +3,7 @@
 use super::facts::{Facts, flow};
 use super::marks::Entry;
 use crate::check::Address;
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::document::{At, Editor, scalar};
 use crate::plan::TableRef;
 use crate::text::fold;
@@ -65,7 +65,7 @@ impl Dictionary {
             text.extend(lines.iter().map(|line| format!("      {line}\n")));
         }
         let unusable =
-            || Diagnostic::error("cannot_patch", "no dictionary can be drafted for this table").in_file(name);
+            || Diagnostic::error(Code::CannotPatch, "no dictionary can be drafted for this table").in_file(name);
         Self::read(name, text.as_bytes())?
             .ok_or_else(|| unusable().with_help("leave it out with --exclude-table").into())
     }

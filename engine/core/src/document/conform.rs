@@ -5,7 +5,7 @@ use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
 use super::{At, Content, Document, Node, ScalarKind};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::suggest::{closest, code, hint, list};
 
 /// Past this many, the file is something else altogether.
@@ -106,14 +106,14 @@ impl<'a> Found<'a> {
     fn unknown_key(&self, key: &str) -> Breach {
         let at = self.at.get(key);
         if let Some((before, cut)) = self.value_cut_before(key) {
-            let fault = cut.error("syntax", format!("the value of {} ends at its first comma", code(before)));
+            let fault = cut.error(Code::Syntax, format!("the value of {} ends at its first comma", code(before)));
             return (
                 self.path_to(before),
                 fault.with_help("inside `{ }`, put a value that holds a comma in quotes"),
             );
         }
         let fault =
-            at.name().error("unknown_key", format!("unknown key {} in {}", code(key), self.subject()));
+            at.name().error(Code::UnknownKey, format!("unknown key {} in {}", code(key), self.subject()));
         let help = match self.home_of(key) {
             Some(home) => format!("it belongs under `{home}`; check the indentation"),
             None if key.contains(':') => "put a space after the colon".to_owned(),
@@ -142,7 +142,7 @@ impl<'a> Found<'a> {
         if self.at.entries().any(misspelt) {
             return None;
         }
-        let fault = self.at.name().error("missing_key", format!("{} lacks the key `{key}`", self.subject()));
+        let fault = self.at.name().error(Code::MissingKey, format!("{} lacks the key `{key}`", self.subject()));
         let wanted = &self.schema["properties"][key];
         Some(fault.with_help(match choices(wanted).as_slice() {
             [] => format!("add it ({})", in_passing(wanted["description"].as_str().unwrap_or_default())),
@@ -152,7 +152,7 @@ impl<'a> Found<'a> {
 
     fn bad_value(&self) -> Diagnostic {
         let (subject, choices, expected) = (self.subject(), choices(self.schema), expected(self.schema));
-        let fault = |message: String| self.at.error("invalid_value", message);
+        let fault = |message: String| self.at.error(Code::InvalidValue, message);
         let Some((kind, text)) = self.at.scalar() else {
             let empty =
                 self.at.entries().next().is_none() && self.at.items().into_iter().flatten().next().is_none();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::de::DeserializeOwned;
 
 use super::{Content, Entry, File, Node, Place, ScalarKind};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 
 /// A value in a document. A cursor on a key that is not there points at the nearest one that is.
 #[derive(Debug, Clone, Copy)]
@@ -113,11 +113,11 @@ impl<'a> At<'a> {
         last.map(|last| start.unwrap_or(last.start)..last.end)
     }
 
-    pub fn error(self, code: &str, message: impl Into<String>) -> Diagnostic {
+    pub fn error(self, code: Code, message: impl Into<String>) -> Diagnostic {
         self.place().error(code, message)
     }
 
-    pub fn warning(self, code: &str, message: impl Into<String>) -> Diagnostic {
+    pub fn warning(self, code: Code, message: impl Into<String>) -> Diagnostic {
         self.place().warning(code, message)
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{Content, Document, Entry, Node, ScalarKind};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::suggest::code;
 
 type Edited = Result<(), Box<Diagnostic>>;
@@ -170,7 +170,7 @@ impl Editor {
             "{} cannot be changed as this file spells it",
             code(&path[path.len().min(2)..].join("."))
         );
-        Diagnostic::error("cannot_patch", message)
+        Diagnostic::error(Code::CannotPatch, message)
             .in_file(&self.name)
             .with_help("write it out without aliases, or change it by hand")
             .into()

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 
 /// The largest dictionary or project file.
 pub const MAX_BYTES: usize = 4 << 20;
@@ -38,7 +38,7 @@ impl File {
     pub fn decode(name: &str, bytes: &[u8]) -> Result<Arc<Self>, Box<Diagnostic>> {
         if bytes.len() > MAX_BYTES {
             let fault =
-                Diagnostic::error("limit", format!("the file is larger than {} MiB", MAX_BYTES >> 20));
+                Diagnostic::error(Code::Limit, format!("the file is larger than {} MiB", MAX_BYTES >> 20));
             return Err(fault
                 .with_help("a dictionary describes data; it does not hold it")
                 .in_file(name)
@@ -61,11 +61,11 @@ impl File {
         let at = |start: usize| self.place(start..start);
         if broken {
             let fault =
-                at(self.text.find('\u{fffd}')?).error("encoding", "the file is not UTF-8 or UTF-16 text");
+                at(self.text.find('\u{fffd}')?).error(Code::Encoding, "the file is not UTF-8 or UTF-16 text");
             return Some(fault.with_help("save it with the encoding UTF-8"));
         }
         let start = self.text.find(|c: char| c.is_ascii_control() && !matches!(c, '\n' | '\t'))?;
-        let fault = at(start).error("encoding", "the file holds a control character");
+        let fault = at(start).error(Code::Encoding, "the file holds a control character");
         Some(fault.with_help("remove it, or save the file as plain text with the encoding UTF-8"))
     }
 
@@ -111,11 +111,11 @@ impl Place {
         line[..line.floor_char_boundary(byte.saturating_sub(start))].chars().count() as u64 + 1
     }
 
-    pub fn error(&self, code: &str, message: impl Into<String>) -> Diagnostic {
+    pub fn error(&self, code: Code, message: impl Into<String>) -> Diagnostic {
         self.locate(Diagnostic::error(code, message))
     }
 
-    pub fn warning(&self, code: &str, message: impl Into<String>) -> Diagnostic {
+    pub fn warning(&self, code: Code, message: impl Into<String>) -> Diagnostic {
         self.locate(Diagnostic::warning(code, message))
     }
 

@@ -26,7 +26,7 @@ pub(crate) use self::cursor::At;
 pub(crate) use self::edit::{Editor, scalar, sequence};
 use self::file::File;
 pub use self::file::{MAX_BYTES, Place, decode_lossy};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 
 /// A parsed file.
 #[derive(Debug)]
@@ -60,7 +60,7 @@ impl Document {
         if self.root.faulty {
             return None;
         }
-        let refused = |error| self.root().error("invalid_value", format!("{error}"));
+        let refused = |error| self.root().error(Code::InvalidValue, format!("{error}"));
         T::deserialize(&self.root).map_err(|error| faults.push(refused(error))).ok()
     }
 }

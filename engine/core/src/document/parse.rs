@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, StrInput, Tag};
 
 use super::{Content, Entry, File, Node, ScalarKind, syntax};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::suggest::code;
 
 const MAX_DEPTH: usize = 32;
@@ -27,7 +27,7 @@ pub(super) fn tree(file: &Arc<File>) -> Parsed<(Node, Vec<Diagnostic>)> {
         if root.is_null() {
             root = node;
         } else if !node.is_null() {
-            let fault = file.place(node.span).error("syntax", "a second YAML document starts here");
+            let fault = file.place(node.span).error(Code::Syntax, "a second YAML document starts here");
             return Err(fault.with_help("put each table in a file of its own").into());
         }
     }
@@ -88,7 +88,7 @@ impl Builder<'_> {
             let Some(value) = self.node(depth)? else { break };
             let place = self.file.place(key.span.clone());
             let Content::Scalar(_, name) = key.content else {
-                let fault = place.error("syntax", "a key must be text, not a list or mapping");
+                let fault = place.error(Code::Syntax, "a key must be text, not a list or mapping");
                 return Err(fault.with_help("put text that starts with `{` or `[` in quotes").into());
             };
             let written = self.file.text.get(key.span.clone()).unwrap_or_default();
@@ -97,7 +97,7 @@ impl Builder<'_> {
                 || written.starts_with("//")
                 || written.starts_with("/*")
             {
-                let fault = place.error("syntax", "this key starts like a comment, or with an unusual space");
+                let fault = place.error(Code::Syntax, "this key starts like a comment, or with an unusual space");
                 let quote = || fault.with_help("remove that, or put the key in quotes");
                 return Err(syntax::telltale(self.file).unwrap_or_else(quote).into());
             }
@@ -105,7 +105,7 @@ impl Builder<'_> {
                 inherited.push(value);
             } else if let Some(first) = entries.get(&name) {
                 let line = self.file.line_at(first.key.start).0 + 1;
-                let fault = place.error("duplicate_key", format!("{} is given twice", code(&name)));
+                let fault = place.error(Code::DuplicateKey, format!("{} is given twice", code(&name)));
                 self.faults
                     .push(fault.with_help(format!("remove or rename this one, or that on line {line}")));
             } else {
@@ -129,7 +129,7 @@ impl Builder<'_> {
             }
             Content::List(parents) => parents.into_iter().for_each(|parent| self.inherit(parent, into)),
             Content::Scalar(..) => {
-                let fault = self.file.place(parent.span).error("syntax", "`<<` takes a mapping");
+                let fault = self.file.place(parent.span).error(Code::Syntax, "`<<` takes a mapping");
                 self.faults.push(fault.with_help("write `<<: *name`, where `&name` marks a mapping"));
             }
         }
@@ -137,7 +137,7 @@ impl Builder<'_> {
 
     fn alias(&mut self, anchor: usize, depth: usize, span: Range<usize>) -> Parsed<Node> {
         let Some((values, height)) = self.anchors.get(&anchor).map(size) else {
-            let fault = self.file.place(span).error("syntax", "this alias is inside the value that it names");
+            let fault = self.file.place(span).error(Code::Syntax, "this alias is inside the value that it names");
             return Err(fault.with_help("write the value out").into());
         };
         self.admit(values, depth + height, &span)?;
@@ -153,7 +153,7 @@ impl Builder<'_> {
         } else {
             return Ok(());
         };
-        let fault = self.file.place(span.clone()).error("limit", message);
+        let fault = self.file.place(span.clone()).error(Code::Limit, message);
         Err(fault.with_help("no dictionary needs that; check that this is the right file").into())
     }
 
@@ -161,7 +161,7 @@ impl Builder<'_> {
         let Some(tag) = tag else { return false };
         if tag.core_suffix().is_none() {
             let message = format!("the YAML tag {} means nothing here", code(&tag.original()));
-            let fault = self.file.place(span.clone()).error("syntax", message);
+            let fault = self.file.place(span.clone()).error(Code::Syntax, message);
             self.faults.push(fault.with_help("put text that starts with `!` in quotes"));
         }
         tag.core_suffix() == Some("str")

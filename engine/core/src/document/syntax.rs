@@ -6,7 +6,7 @@ use regex::Regex;
 use serde_saphyr::granit_parser::{ErrorKind, ScanError};
 
 use super::File;
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 
 const PASTED: &str = "use plain spaces; text copied from a web page or a document often has these";
 
@@ -35,7 +35,7 @@ pub(super) fn telltale(file: &Arc<File>) -> Option<Diagnostic> {
     });
     PATTERNS.iter().zip(&TELLTALES).find_map(|(pattern, (_, message, help))| {
         let mark = pattern.captures(&file.text)?.get(1)?;
-        Some(file.place(mark.range()).error("syntax", *message).with_help(*help))
+        Some(file.place(mark.range()).error(Code::Syntax, *message).with_help(*help))
     })
 }
 
@@ -44,7 +44,7 @@ pub(super) fn explain(file: &Arc<File>, error: &ScanError) -> Diagnostic {
     // At the end of the file, the last line that has text says more than the empty one after it.
     let start = start.min(file.text.trim_end().len());
     let language = if file.text.trim_start().starts_with('{') { "JSON" } else { "YAML" };
-    let fault = file.place(start..start).error("syntax", format!("not valid {language}: {}", error.info()));
+    let fault = file.place(start..start).error(Code::Syntax, format!("not valid {language}: {}", error.info()));
     let is_cause = |sign: &Diagnostic| sign.line <= fault.line.map(|line| line + 1);
     telltale(file).filter(is_cause).unwrap_or_else(|| fault.with_help(cure(error.kind())))
 }

@@ -1,5 +1,6 @@
 //! Files as they are saved, broken and blown up.
 
+use crate::diagnostic::Code;
 use super::*;
 
 const TEXT: &str = "a:\n  b: [007, NO, 'é']\n";
@@ -8,7 +9,7 @@ fn items(bytes: &[u8]) -> Vec<(ScalarKind, String, Option<u64>)> {
     let document = Document::parse("f", bytes).unwrap();
     let items = document.root().get("a").get("b").items().unwrap();
     items
-        .map(|at| (at.scalar().unwrap().0, at.scalar().unwrap().1.to_owned(), at.error("", "").line))
+        .map(|at| (at.scalar().unwrap().0, at.scalar().unwrap().1.to_owned(), at.error(Code::Syntax, "").line))
         .collect()
 }
 
@@ -98,7 +99,7 @@ fn a_part_of_a_value_is_found_through_quotes_and_folds() {
         let document = Document::parse("f", text.as_bytes()).unwrap();
         let at = document.root().get("e");
         let start = at.scalar().unwrap().1.find("bad").unwrap();
-        let fault = at.within(start..start + 3).error("", "");
+        let fault = at.within(start..start + 3).error(Code::Syntax, "");
         assert_eq!((fault.line, fault.column, fault.length), (Some(line), Some(column), Some(3)), "{text}");
     }
 }
@@ -109,7 +110,7 @@ fn snippets_hold_no_credentials() {
         ["lake: s3://me:hunter2@host/x", "lake: https://h/x?sig=hunter2", "x: {secret_access_key: hunter2}"]
     {
         let document = Document::parse("f", line.as_bytes()).unwrap();
-        let snippet = document.root().error("", "").snippet.unwrap();
+        let snippet = document.root().error(Code::Syntax, "").snippet.unwrap();
         assert!(!snippet.contains("hunter2") && snippet.len() == line.len(), "{snippet}");
     }
 }

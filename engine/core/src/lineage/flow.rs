@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Effect, Id};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::plan::Plan;
 
 #[derive(Debug, Clone)]
@@ -98,7 +98,7 @@ impl Flow {
         self.notes.iter().map(|note| {
             let table = self.plan.table.to_string();
             let message = format!("the lineage of {table} is incomplete: {note}");
-            Diagnostic { table: Some(table), ..Diagnostic::warning("lineage_incomplete", message) }
+            Diagnostic { table: Some(table), ..Diagnostic::warning(Code::LineageIncomplete, message) }
         })
     }
 

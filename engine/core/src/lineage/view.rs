@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use indexmap::IndexSet;
 
 use super::{Dataset, Derivation, Direction, Flow, Graph, Id, Kind, Link, Links, Node};
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::suggest::{code, hint, list};
 use crate::text::fold;
 
@@ -99,7 +99,7 @@ impl Graph {
                 _ => dataset.label.as_str(),
             });
             let fault =
-                Diagnostic::error("unknown_table", format!("no table or source is called {}", code(name)));
+                Diagnostic::error(Code::UnknownTable, format!("no table or source is called {}", code(name)));
             fault.with_help(hint(name, names)).into()
         })
     }
@@ -123,14 +123,14 @@ impl Graph {
         };
         let names: IndexSet<_> =
             among.iter().flat_map(|dataset| &dataset.fields).map(|field| field.name.as_str()).collect();
-        Err(Diagnostic::error("unknown_column", message).with_help(hint(name, names)).into())
+        Err(Diagnostic::error(Code::UnknownColumn, message).with_help(hint(name, names)).into())
     }
 }
 
 fn only<'a>(found: &[&'a Dataset], several: impl FnOnce() -> String) -> Found<Option<&'a Dataset>> {
     if found.len() > 1 {
         let names = list(found.iter().map(|dataset| code(&dataset.label)), "or");
-        return Err(Diagnostic::error("ambiguous_table", several())
+        return Err(Diagnostic::error(Code::AmbiguousTable, several())
             .with_help(format!("give --table {names}"))
             .into());
     }

@@ -6,12 +6,12 @@ use std::collections::BTreeMap;
 use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
 
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::outcome::{Change, FileResult, Rows, RuleResult, Status};
 
 /// The errors of a run that has tried its rules on all its rows.
-const AFTER_ALL_ROWS: [&str; 6] =
-    ["rule_failed", "stored_rows", "too_many_failures", "empty_source", "unreadable_key", "append_only"];
+const AFTER_ALL_ROWS: [Code; 6] =
+    [Code::RuleFailed, Code::StoredRows, Code::TooManyFailures, Code::EmptySource, Code::UnreadableKey, Code::AppendOnly];
 
 /// What a report is about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -85,7 +85,7 @@ impl PastRun {
 }
 
 fn is_complete(diagnostics: &[Diagnostic]) -> bool {
-    diagnostics.iter().all(|fault| !fault.is_error() || AFTER_ALL_ROWS.contains(&&*fault.code))
+    diagnostics.iter().all(|fault| !fault.is_error() || fault.is_any(&AFTER_ALL_ROWS))
 }
 
 impl Report {
@@ -117,7 +117,7 @@ impl TableReport {
 
     /// The diagnostics that do not just repeat a failed rule, errors first.
     pub(super) fn problems(&self) -> Vec<&Diagnostic> {
-        errors_first(self.diagnostics.iter().filter(|fault| fault.code != "rule_failed"))
+        errors_first(self.diagnostics.iter().filter(|fault| !fault.is(Code::RuleFailed)))
     }
 
     /// Records from before there were reports have no counts for each file.

@@ -73,7 +73,7 @@ impl Builder {
             || (plan.inherited.reads_sensitive && self.reads_undeclared(&traced));
         let mut notes = Vec::from_iter(traced.reading.notes);
         notes.extend(
-            table.location().err().map(|error| format!("its folder is not known: {}", error.cause())),
+            table.location().err().map(|error| format!("its folder is not known: {}", error.first_message())),
         );
         Flow {
             quarantine: quarantine_of(&output),
@@ -121,7 +121,7 @@ impl Builder {
                     Traced::table(known(dataset)).into()
                 }
                 Err(note) => Source {
-                    unreachable: table.source_location().err().map(|error| error.cause().to_owned()),
+                    unreachable: table.source_location().err().map(|error| error.first_message().to_owned()),
                     ..Traced::nothing(note).into()
                 },
             },

@@ -20,8 +20,11 @@ pub(super) fn source(table: &Table, extract: &Extract, reach: Reach, graph: &mut
         Ok(Some(address)) => address,
         Ok(None) => return Traced::nothing("it has no source".to_owned()).into(),
         Err(error) => {
-            let note = format!("its database is not known: {}", error.cause());
-            return Source { unreachable: Some(error.cause().to_owned()), ..Traced::nothing(note).into() };
+            let note = format!("its database is not known: {}", error.first_message());
+            return Source {
+                unreachable: Some(error.first_message().to_owned()),
+                ..Traced::nothing(note).into()
+            };
         }
     };
     let mut names = Names { address, attached: Vec::new(), asked: HashMap::new(), unreachable: None, graph };
@@ -64,7 +67,7 @@ impl Names<'_> {
     fn query(&mut self, table: &Table, sql: &str, reach: Reach) -> Result<Traced, String> {
         let select;
         (self.attached, select) = database::attachments(&self.address, sql)
-            .map_err(|error| format!("the query is not traced: {}", error.cause()))?;
+            .map_err(|error| format!("the query is not traced: {}", error.first_message()))?;
         let parsed = Parsed::new(select, self.language())?;
         self.ask(table, parsed.names(), reach);
         Ok(parsed.trace(&mut |name| self.find(name)))
@@ -74,7 +77,7 @@ impl Names<'_> {
         if reach == Reach::Databases && !names.is_empty() {
             match database::look_up(table, &names) {
                 Ok(answers) => self.asked.extend(names.into_iter().zip(answers)),
-                Err(error) => self.unreachable = Some(error.cause().to_owned()),
+                Err(error) => self.unreachable = Some(error.first_message().to_owned()),
             }
         }
     }

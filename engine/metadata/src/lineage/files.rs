@@ -16,7 +16,7 @@ pub(super) fn dataset(table: &Table, given: Option<&str>) -> Result<Dataset, Str
         (_, Some(given)) => files::given(given, table.lake().settings()).map(|at| Some(absolute(at))),
         (_, None) => table.source_location(),
     };
-    let location = location.map_err(|error| format!("its source is not known: {}", error.cause()))?;
+    let location = location.map_err(|error| format!("its source is not known: {}", error.first_message()))?;
     let location = location.ok_or("it has no source")?;
     let (namespace, name) = location.dataset();
     let (name, label) = (folder_of(&name).to_owned(), label(&location, table));

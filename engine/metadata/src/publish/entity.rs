@@ -1,7 +1,7 @@
 //! What a catalog should hold, and what the loop needs of each catalog.
 
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_storage::http::{Client, Fate, Fault};
 use reqwest::{Method, StatusCode};
 use serde_json::Value;
@@ -164,7 +164,7 @@ impl Refusal {
     /// As the error of a server that nothing could be published to.
     pub fn of_server(self, server: &Client) -> Error {
         let fault =
-            Diagnostic::error("catalog_unavailable", format!("cannot use {server}: {}", self.message));
+            Diagnostic::error(Code::CatalogUnavailable, format!("cannot use {server}: {}", self.message));
         Error::environment(fault.with_help(self.help.unwrap_or_else(|| "check the URL".to_owned())))
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use futures::TryStreamExt;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_project::project::Lake;
 use ingestia_table::delta::{Place, Storage};
 use object_store::path::Path;
@@ -172,18 +172,18 @@ impl Memory {
 
     /// Damage is never taken for "nothing published", which could post every edge again.
     fn decode(&self, number: u64, bytes: &[u8]) -> Result<Notes> {
-        let refuse = |code: &str, message: String, help: &str| {
+        let refuse = |code: Code, message: String, help: &str| {
             let file = format!("{}/{}", self.folder(), path(number));
             Error::environment(Diagnostic::error(code, message).in_file(file).with_help(help))
         };
         let damaged = |error: serde_json::Error| {
             let help = "restore that file, or delete it to go back to the notes before it";
-            refuse("damaged_notes", format!("the notes of what was published are damaged: {error}"), help)
+            refuse(Code::DamagedNotes, format!("the notes of what was published are damaged: {error}"), help)
         };
         let file: Value = serde_json::from_slice(bytes).map_err(damaged)?;
         if let Some(version) = file["format_version"].as_u64().filter(|&version| version > FORMAT_VERSION) {
             let message = format!("these notes have format version {version}, which a newer Ingestia wrote");
-            return Err(refuse("newer_format", message, "upgrade Ingestia"));
+            return Err(refuse(Code::NewerFormat, message, "upgrade Ingestia"));
         }
         Ok(serde_json::from_value::<File<Notes>>(file).map_err(damaged)?.notes)
     }
@@ -201,7 +201,7 @@ fn path(number: u64) -> Path {
 }
 
 fn busy() -> Error {
-    let fault = Diagnostic::error("publish_conflict", "another `publish` is sending the same entities");
+    let fault = Diagnostic::error(Code::PublishConflict, "another `publish` is sending the same entities");
     Error::environment(fault.with_help("run again when it has ended"))
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use ingestia_common::cancel::Stop;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_storage::http::{Client, Settings};
 
 /// A catalog, with the settings that only it has.
@@ -45,7 +45,7 @@ impl Server {
     pub(super) fn client(&self, stop: &Stop) -> Result<Client> {
         let refuse = |what: &str, why: String| {
             Error::usage(Diagnostic::error(
-                "bad_server",
+                Code::BadServer,
                 format!("the catalog's {what} cannot be used: {why}"),
             ))
         };

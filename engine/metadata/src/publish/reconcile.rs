@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
 use ingestia_common::error::Error;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 
 use super::entity::{Attempt, Due, Entity, Found, Receipt, Refusal, Removal, Stale, Target};
 use super::memory::{Memory, Note};
@@ -58,7 +58,7 @@ impl<'a> Reconciler<'a> {
     fn tell_unreadable(&mut self) {
         for (name, error) in &self.subject.failures {
             let (kind, table, reason) =
-                (EntityKind::Table, Some(name.clone()), Some(error.cause().to_owned()));
+                (EntityKind::Table, Some(name.clone()), Some(error.first_message().to_owned()));
             for fault in error.diagnostics() {
                 let mut fault = fault.clone();
                 fault.table.clone_from(&table);
@@ -260,7 +260,7 @@ impl<'a> Reconciler<'a> {
         (kind, name, table): (EntityKind, &str, Option<&String>),
         why: &Refusal,
     ) {
-        let code = if why.unconfirmed { "unconfirmed" } else { "publish_failed" };
+        let code = if why.unconfirmed { Code::Unconfirmed } else { Code::PublishFailed };
         let mut fault =
             Diagnostic::error(code, format!("cannot {verb} the {kind} `{name}`: {}", why.message));
         (fault.help, fault.table) = (why.help.clone(), table.cloned());

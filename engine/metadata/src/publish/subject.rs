@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use ingestia_common::error::{Error, Result};
 use ingestia_common::util::listed;
 use ingestia_common::workers::off_runtime;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::lineage::{Dataset, Field, Flow, Graph, Id};
 use ingestia_core::plan::{Severity, WriteMode};
 use ingestia_core::redact;
@@ -99,7 +99,7 @@ impl Subject {
             Vec::from_iter(BTreeSet::from_iter(self.sources().map(|source| source.id.namespace.clone())));
         for name in named.keys().filter(|name| !known.contains(name)) {
             let warning =
-                Diagnostic::warning("unknown_source", format!("no source is at `{}`", redact::url(name)));
+                Diagnostic::warning(Code::UnknownSource, format!("no source is at `{}`", redact::url(name)));
             self.warnings.push(warning.with_help(format!("the sources' namespaces are {}", listed(&known))));
         }
     }
@@ -135,7 +135,7 @@ impl Facts {
         // Partial lineage would replace the whole one that the catalog has.
         if let Some(cause) = &flow.unreachable {
             let help = "mend that and run again; for a database, --offline publishes the partial lineage that the dictionary alone tells";
-            let code = if flow.plan.source.database.is_some() { "database" } else { "unknown_source" };
+            let code = if flow.plan.source.database.is_some() { Code::Database } else { Code::UnknownSource };
             let message = format!("its lineage cannot be told: {cause}");
             return Err(Error::environment(Diagnostic::error(code, message).with_help(help)));
         }
@@ -188,7 +188,7 @@ pub(super) fn url_of(id: &Id) -> String {
 }
 
 pub(super) fn usage(message: impl Into<String>) -> Error {
-    Error::usage(Diagnostic::error("usage", message))
+    Error::usage(Diagnostic::error(Code::Usage, message))
 }
 
 fn real(path: &Path) -> PathBuf {

@@ -6,7 +6,7 @@ use std::io::{self, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
 
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::dictionary::SchemaKind;
 use ingestia_core::document::{Document, MAX_BYTES};
 use ingestia_project::project::Project;
@@ -172,5 +172,11 @@ pub fn refusal(noun: &str, name: &Path, why: &str, help: &str) -> Error {
 
 fn fault(noun: &str, name: &Path, why: &str, help: &str) -> Diagnostic {
     let message = format!("cannot write the {noun} `{}`: {why}", name.display());
-    Diagnostic::error(&format!("{noun}_file"), message).with_help(help)
+    let code = match noun {
+        "plan" => Code::PlanFile,
+        "proposals" => Code::ProposalsFile,
+        "dictionary" => Code::DictionaryFile,
+        _ => Code::ReportFile,
+    };
+    Diagnostic::error(code, message).with_help(help)
 }

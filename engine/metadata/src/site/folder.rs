@@ -6,7 +6,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::report::{CATALOG_MARK, TABLE_PAGES};
 use ingestia_core::suggest::code;
 use ingestia_project::project::Project;
@@ -68,7 +68,7 @@ impl Folder {
 
     fn fault(&self, why: &str, help: &str) -> Diagnostic {
         let message = format!("the catalog cannot be written to {}: {why}", shown(&self.0));
-        Diagnostic::error("unwritable", message).with_help(help)
+        Diagnostic::error(Code::Unwritable, message).with_help(help)
     }
 
     fn refusal(&self, why: &str) -> Error {

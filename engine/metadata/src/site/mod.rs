@@ -8,7 +8,7 @@ use futures::{StreamExt, stream};
 use ingestia_common::error::Result;
 use ingestia_common::util;
 use ingestia_common::workers::off_runtime;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::lineage::Flow;
 use ingestia_core::report::{Catalog, CatalogRun, CatalogTable, RECENT_RUNS};
 use ingestia_project::project::{Project, Table};
@@ -79,9 +79,10 @@ async fn describe(table: &Table, offline: bool) -> (CatalogTable, Option<Diagnos
     match history::latest(table, RECENT_RUNS, |_| true).await {
         Ok(runs) => described.runs = Some(runs.into_iter().map(counts).collect()),
         Err(error) => {
-            let message = format!("the catalog lacks the runs of {}: {}", table.name(), error.cause());
+            let message =
+                format!("the catalog lacks the runs of {}: {}", table.name(), error.first_message());
             let mut warning =
-                Diagnostic::warning("runs_not_read", message).with_help("`--offline` leaves all runs out");
+                Diagnostic::warning(Code::RunsNotRead, message).with_help("`--offline` leaves all runs out");
             warning.table = Some(table.name());
             return (described, Some(warning));
         }

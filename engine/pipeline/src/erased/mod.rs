@@ -9,7 +9,7 @@ mod matcher;
 use arrow::buffer::BooleanBuffer;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::util::listed;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::Plan;
 use ingestia_sources::scan::Chunk;
 use ingestia_table::delta::Place;
@@ -78,8 +78,8 @@ fn column_gone(plan: &Plan, place: &Place, path: &Path, matcher: &Matcher) -> Er
         listed(&matcher.columns)
     );
     let help = "keep the column; or take those rows out of the source for good, and delete this file";
-    let fault =
-        Diagnostic::error("erased_column", message).in_file(place.folder.join([path.as_ref()]).to_string());
+    let fault = Diagnostic::error(Code::ErasedColumn, message)
+        .in_file(place.folder.join([path.as_ref()]).to_string());
     Error::usage(fault.with_help(help))
 }
 
@@ -88,7 +88,7 @@ pub async fn explain(error: Error, place: &Place) -> Error {
     if run_log::stored_in(place, ERASING).await.unwrap_or_default().is_empty() {
         return error;
     }
-    let fault = Diagnostic::error("erase_incomplete", "an erasure has yet to reach this table");
+    let fault = Diagnostic::error(Code::EraseIncomplete, "an erasure has yet to reach this table");
     Error::new(error.kind(), vec![fault.with_help("run that `erase` again until it completes")])
 }
 

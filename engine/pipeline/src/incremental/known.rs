@@ -19,8 +19,8 @@ pub(super) struct Loaded {
 }
 
 impl Loaded {
-    pub fn new(bytes: usize) -> Self {
-        Self { keys: KeySet::new(bytes), read: HashSet::new() }
+    pub fn new(keys: KeySet) -> Self {
+        Self { keys, read: HashSet::new() }
     }
 
     /// Those of `rows` whose key and version are stored.

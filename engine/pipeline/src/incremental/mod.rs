@@ -65,8 +65,8 @@ impl Increment {
         let files = stored_watermark(opened).map_or(&[][..], |watermark| &watermark.held);
         Ok(Some(Arc::new(Self {
             extraction: extraction.clone(),
-            held: Held::load(&opened.place, files, work.keys() / 4).await?,
-            loaded: Loaded::new(work.keys() / 4).into(),
+            held: Held::load(&opened.place, files, work.key_set(work.keys() / 4)).await?,
+            loaded: Loaded::new(work.key_set(work.keys() / 4)).into(),
             peaks: Mutex::default(),
             known: AtomicU64::new(0),
             known_keys: Mutex::default(),

@@ -12,7 +12,6 @@ use ingestia_table::run_log::{Digest, FOLDER, damaged, digests, fetch};
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use parking_lot::Mutex;
-use sha2::Digest as _;
 
 use crate::context::Job;
 use crate::key_log::{mark, shortened};
@@ -27,8 +26,7 @@ pub(super) struct Held {
 }
 
 impl Held {
-    pub async fn load(place: &Place, files: &[String], bytes: usize) -> Result<Self> {
-        let mut earlier = KeySet::new(bytes);
+    pub async fn load(place: &Place, files: &[String], mut earlier: KeySet) -> Result<Self> {
         for path in files.iter().map(|file| Path::from(file.as_str())) {
             let bytes = fetch(place, &path).await?;
             let (hashes @ [_, ..], []) = bytes.as_chunks::<16>() else {

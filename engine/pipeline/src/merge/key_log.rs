@@ -8,7 +8,6 @@ use ingestia_common::error::{Error, Result};
 use ingestia_table::run_log::digests;
 use ingestia_table::schema::SOURCE_LINE;
 use object_store::buffered::BufWriter;
-use sha2::Digest as _;
 use tokio::io::AsyncWriteExt;
 
 use super::actions::Verdicts;

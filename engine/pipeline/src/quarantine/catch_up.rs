@@ -7,16 +7,13 @@ use std::sync::Arc;
 
 use ingestia_common::error::{Error, Result};
 use ingestia_common::resources::Work;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_table::delta::{DataFile, Landing, Place, View, is_overtaken, retry_conflicts};
 use ingestia_table::run_log::Record;
 
 use super::position::steps_due;
 use super::rollback::roll_back;
 use super::{open, step};
-
-const RESTORED: &str = "restored";
-const GONE: &str = "quarantine_gone";
 
 /// `head` is the last run as of the table's `version`. Gives a warning if the quarantine was rolled back.
 pub async fn catch_up(
@@ -39,7 +36,9 @@ pub async fn catch_up(
                 Ok(Some((_, landing))) => landing,
                 Ok(None) => return Ok(Some(())),
                 // Another writer may have taken the step, and a vacuum its files since.
-                Err(error) if error.has_code(GONE) && place.version_after(seen).await?.is_some() => {
+                Err(error)
+                    if error.has_code(Code::QuarantineGone) && place.version_after(seen).await?.is_some() =>
+                {
                     Landing::Lost
                 }
                 Err(error) if is_overtaken(place, seen, &error).await => Landing::Lost,
@@ -68,7 +67,7 @@ pub async fn catch_up(
 
 /// Whether [`catch_up`] refused, so that only a run which sweeps all open rows may go on.
 pub fn is_out_of_step(fault: &Diagnostic) -> bool {
-    matches!(&*fault.code, RESTORED | GONE)
+    fault.is_any(&[Code::Restored, Code::QuarantineGone])
 }
 
 /// Commits the first of these records' steps that has anything to commit.
@@ -97,7 +96,7 @@ fn rolled_back(place: &Place, head: &Record) -> Diagnostic {
         "{} had rows of runs that its table no longer knows, and is taken back to run {}",
         place.folder, head.told.run_id
     );
-    Diagnostic::warning("quarantine_rolled_back", message).with_help(
+    Diagnostic::warning(Code::QuarantineRolledBack, message).with_help(
         "this follows a restore from a backup; rows are held again as their files are loaded again",
     )
 }
@@ -108,15 +107,15 @@ fn out_of_step(place: &Place) -> Error {
          backup or deleted",
         place.folder
     );
-    refusal(RESTORED, message)
+    refusal(Code::Restored, message)
 }
 
 fn gone(place: &Place, record: &Record) -> Error {
     let (run, folder) = (&record.told.run_id, &place.folder);
-    refusal(GONE, format!("the quarantined rows of run {run} are no longer in {folder}"))
+    refusal(Code::QuarantineGone, format!("the quarantined rows of run {run} are no longer in {folder}"))
 }
 
-fn refusal(code: &str, message: String) -> Error {
+fn refusal(code: Code, message: String) -> Error {
     let help = "restore both folders from one backup, or run `apply --rebuild` to hold the rows again from \
                 their source; `quarantine discard` with no filter gives up all open rows instead";
     Error::usage(Diagnostic::error(code, message).with_help(help))

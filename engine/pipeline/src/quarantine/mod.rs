@@ -17,7 +17,7 @@ use arrow::datatypes::{DataType as Arrow, Field as ArrowField};
 use deltalake::kernel::Add;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::resources::Work;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_table::delta::{Bounds, DataFile, Definition, Field, Place, Staging, Stored, View};
 use ingestia_table::schema::layout;
 use ingestia_table::writer::Sink;
@@ -63,7 +63,7 @@ pub async fn open(place: &Place) -> Result<Option<View>> {
         let message =
             format!("the table at {} does not have a quarantine table's columns", stored.place.folder);
         return Err(Error::usage(
-            Diagnostic::error("not_a_quarantine", message).with_help("move that table, or rename this one"),
+            Diagnostic::error(Code::NotAQuarantine, message).with_help("move that table, or rename this one"),
         ));
     }
     View::plain(stored, &fields).map(Some)

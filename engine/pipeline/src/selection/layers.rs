@@ -2,7 +2,7 @@
 
 use ingestia_common::error::Result;
 use ingestia_common::util::{counted, listed};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 
 use super::pending::Pending;
 use crate::source::{Listing, Loaded};
@@ -49,7 +49,7 @@ pub(super) fn started_over(opened: &Opened, loaded: &Loaded, pending: &Pending) 
         listed(&lost)
     );
     Some(
-        Diagnostic::error("loaded_file_gone", message)
+        Diagnostic::error(Code::LoadedFileGone, message)
             .with_help("load them into it, or add `--migrate` to drop them"),
     )
 }

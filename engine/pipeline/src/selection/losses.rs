@@ -5,10 +5,10 @@ use std::collections::{HashMap, HashSet};
 use futures::TryStreamExt;
 use indexmap::IndexSet;
 use ingestia_common::error::Result;
-use ingestia_common::keys::{KeySet, Keys};
+use ingestia_common::keys::Keys;
 use ingestia_common::resources::Work;
 use ingestia_common::util::{counted, listed};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::{Change, ChangeClass, ChangeKind, Rows};
 use ingestia_core::plan::{OnChangedFile, Plan, WriteMode};
 use ingestia_table::delta::{DataFile, View};
@@ -89,7 +89,7 @@ pub(super) fn before_reading(
             listed(&gone)
         );
         let help = "put each back into the source, or add `--migrate` to go on without them";
-        losses.push(Diagnostic::error("loaded_file_gone", message).with_help(help));
+        losses.push(Diagnostic::error(Code::LoadedFileGone, message).with_help(help));
     }
     let known: HashSet<_> = loaded.batches.iter().map(Batch::own_id).collect();
     let has_foreign_rows = match stored_ids {
@@ -101,7 +101,7 @@ pub(super) fn before_reading(
         }
     };
     if has_foreign_rows {
-        let fault = Diagnostic::error("foreign_rows", "the rows that another tool wrote would be lost");
+        let fault = Diagnostic::error(Code::ForeignRows, "the rows that another tool wrote would be lost");
         losses.push(fault.with_help("copy them into the source, or add `--migrate` to drop them"));
     }
     Ok(losses)
@@ -123,11 +123,11 @@ fn of_file(plan: &Plan, was: Option<WriteMode>, input: &Input, earlier: &[&Batch
             "this was loaded in {} revisions, and the rows that only the earlier ones had would be lost",
             earlier.len()
         );
-        ("lost_revisions", message, "add `--migrate` to go on with it as it is now")
+        (Code::LostRevisions, message, "add `--migrate` to go on with it as it is now")
     } else if input.novelty == Novelty::Loaded && earlier.last().is_some_and(is_corrected) {
         let message =
             "the corrections that `replay --from` made to this file's rows would be lost".to_owned();
-        ("lost_corrections", message, "make them in the file too, or add `--migrate` to read it as it is")
+        (Code::LostCorrections, message, "make them in the file too, or add `--migrate` to read it as it is")
     } else {
         return None;
     };
@@ -167,7 +167,7 @@ pub async fn after_reading(
         return Ok(None);
     };
     let message = format!("{} that the source no longer has would be lost", counted(lost, "stored row"));
-    Ok((lost > 0).then(|| Diagnostic::error("lost_rows", message).in_file(&input.path).with_help(help)))
+    Ok((lost > 0).then(|| Diagnostic::error(Code::LostRows, message).in_file(&input.path).with_help(help)))
 }
 
 /// History that a mirrored source has gone back before, although nothing has repaired it.
@@ -178,14 +178,14 @@ pub fn of_history(job: &Job, staged: &Staged) -> Option<Diagnostic> {
         counted(lost, "stored version")
     );
     let help = "load its newer rows again; or add `--migrate` if those versions were wrong";
-    let loss = Diagnostic::error("lost_rows", message).in_file(&input.path).with_help(help);
+    let loss = Diagnostic::error(Code::LostRows, message).in_file(&input.path).with_help(help);
     (lost > 0 && !input.role.follows_repair).then_some(loss)
 }
 
 /// How many stored rows have a key that none of the staged rows has.
 async fn missing_keys(job: &Job, stored: &View, staged: &Staged) -> Result<u64> {
     let new = stored.over(staged.add.iter().map(|add| DataFile::staged(&job.table.place, add)).collect());
-    let (mut written, mut missing) = (KeySet::new(job.run.work.keys()), 0);
+    let (mut written, mut missing) = (job.run.work.key_set(job.run.work.keys()), 0);
     for (view, is_new) in [(&new, true), (stored, false)] {
         for file in 0..view.files.len() {
             let mut batches = view.read(file, job.table.key.clone());

@@ -17,7 +17,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_common::resources::Work;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{OnChangedFile, Plan, TableRef, WriteMode};
 use ingestia_sources::database::Extraction;
 use ingestia_table::delta::Stored;
@@ -47,7 +47,7 @@ pub async fn select<'a>(
     if on_change(plan) == Some(OnChangedFile::Replace) && !plan.control_columns {
         let message = "`on_changed_file: replace` finds a file's old rows by their control columns";
         let help = "set `table.enable_control_columns: true`, or choose `fail` or `append`";
-        return Err(Error::usage(Diagnostic::error("no_control_columns", message).with_help(help)));
+        return Err(Error::usage(Diagnostic::error(Code::NoControlColumns, message).with_help(help)));
     }
     if !layers::calls_for_rebuild(opened, &listing)? {
         let is_of_batches = listing.upstream.is_some() && !opened.rebuilding;
@@ -178,7 +178,7 @@ fn regrouped_sheets(plan: &Plan, loaded: &Loaded, listed: &Listed) -> Vec<Diagno
     let fault = |book: &str| {
         let message =
             "this workbook was loaded under another kind of `source.sheet`, so its rows would come twice";
-        Diagnostic::error("changed_file", message)
+        Diagnostic::error(Code::ChangedFile, message)
             .in_file(book)
             .with_help("run `apply --rebuild --migrate` once")
     };
@@ -214,7 +214,7 @@ fn take_up(
             let has_ids = opened.stored.as_ref().is_some_and(|view| view.stored.has_column(BATCH_ID));
             if earlier.iter().any(|batch| batch.anonymous || !has_ids) {
                 let message = "this file was loaded without control columns, so its old rows cannot be found";
-                let fault = Diagnostic::error("no_control_columns", message).in_file(&input.path);
+                let fault = Diagnostic::error(Code::NoControlColumns, message).in_file(&input.path);
                 return Err(Error::usage(
                     fault.with_help("run `apply --rebuild` to load the whole table anew"),
                 ));
@@ -242,7 +242,7 @@ pub(super) fn on_change(plan: &Plan) -> Option<OnChangedFile> {
 
 fn reverted_file(batch: &Batch, message: &str) -> Diagnostic {
     let help = "mend the file or take it out of the source; `apply --rebuild` loads it as it is";
-    Diagnostic::warning("reverted_file", message.to_owned()).in_file(batch.path()).with_help(help)
+    Diagnostic::warning(Code::RevertedFile, message.to_owned()).in_file(batch.path()).with_help(help)
 }
 
 fn changed(input: &Input) -> Diagnostic {
@@ -261,7 +261,7 @@ fn changed(input: &Input) -> Diagnostic {
              only new rows, set that to `append`, or send them under a new name",
         ),
     };
-    Diagnostic::error("changed_file", message).in_file(&input.path).with_help(help)
+    Diagnostic::error(Code::ChangedFile, message).in_file(&input.path).with_help(help)
 }
 
 /// What an overwrite's result depends on, besides the files' content. A file counts by the name that it was

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use ingestia_common::error::{Error, Result};
 use ingestia_common::outcome::Moved;
 use ingestia_common::resources::Work;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{OnChangedFile, OnDuplicateFile, WriteMode};
 use ingestia_sources::scan::NameReader;
 use ingestia_sources::split::folders_of;
@@ -251,7 +251,7 @@ fn mended_or_new(loaded: &Batch, earlier_content: &Input) -> Error {
         "if it is a new delivery, set `source.on_changed_file: append`; if it was mended, take {other} out of the \
          source, and set that to `replace`"
     );
-    Error::rejected(Diagnostic::error("changed_file", message).in_file(loaded.path()).with_help(help))
+    Error::rejected(Diagnostic::error(Code::ChangedFile, message).in_file(loaded.path()).with_help(help))
 }
 
 /// A file that came by `--source`, or by an earlier `source.path`.

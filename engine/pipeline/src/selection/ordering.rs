@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::util::{listed, natural_key};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::Rows;
 use ingestia_core::plan::{FileOrder, WriteMode};
 use ingestia_table::run_log::{Batch, LoadOrder};
@@ -128,7 +128,7 @@ pub fn check_doubts(opened: &Opened, job: &Job, staged: &Staged, rows: &Rows) ->
 /// Where the records cannot tell whether a changed file undoes a later one, `source.order` settles that too.
 pub fn explain(error: Error, opened: &Opened, inputs: &[Input]) -> Error {
     match inputs.iter().find(|input| input.role.is_contested) {
-        Some(input) if error.has_code("order_unknown") => undoing(opened, input, "may"),
+        Some(input) if error.has_code(Code::OrderUnknown) => undoing(opened, input, "may"),
         _ => error,
     }
 }
@@ -145,7 +145,7 @@ fn undoing(opened: &Opened, input: &Input, would: &str) -> Error {
     );
     let help =
         "set `source.order: path` if it was mended and keeps its place, or `arrival` if it is the newest";
-    Error::rejected(Diagnostic::error("order_in_doubt", message).in_file(&input.path).with_help(help))
+    Error::rejected(Diagnostic::error(Code::OrderInDoubt, message).in_file(&input.path).with_help(help))
 }
 
 fn clash(first: &Input, second: &Input) -> Error {
@@ -161,5 +161,5 @@ fn clash(first: &Input, second: &Input) -> Error {
         ),
     };
     let message = format!("this file sets a key otherwise than {other} does, and {why}");
-    Error::rejected(Diagnostic::error("order_in_doubt", message).in_file(&second.path).with_help(help))
+    Error::rejected(Diagnostic::error(Code::OrderInDoubt, message).in_file(&second.path).with_help(help))
 }

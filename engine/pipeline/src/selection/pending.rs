@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_common::outcome::Moved;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::FileResult;
 use ingestia_core::plan::{OnDuplicateFile, WriteMode};
 use ingestia_table::run_log::{Batch, ContentHash, Gone, LoadOrder, Sweep, UpstreamMark};
@@ -130,7 +130,8 @@ impl Pending {
             match &input.copy_of {
                 Some(original) if skips => {
                     let message = format!("passed over, because it has the same content as {original}");
-                    self.warnings.push(Diagnostic::warning("duplicate_file", message).in_file(&input.path));
+                    self.warnings
+                        .push(Diagnostic::warning(Code::DuplicateFile, message).in_file(&input.path));
                     self.restated.push(input.batch(input.file.content_hash()?, 0));
                 }
                 Some(original) if !new.contains(original) => refused.push(duplicate(&input.path, original)),
@@ -189,7 +190,7 @@ fn original_of(originals: &HashMap<String, String>, content: &ContentHash) -> Op
 
 fn duplicate(file: &str, original: &str) -> Diagnostic {
     Diagnostic::error(
-        "duplicate_file",
+        Code::DuplicateFile,
         format!("this file has the same content as {original}, so its rows would be loaded twice"),
     )
     .in_file(file)

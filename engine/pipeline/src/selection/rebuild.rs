@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{FileOrder, WriteMode};
 use ingestia_table::run_log::{Batch, first_places};
 
@@ -35,7 +35,7 @@ pub(super) fn select<'a>(
         let had_content = loaded.with_rows(&input.path).iter().any(|batch| batch.size > 0);
         if input.novelty == Novelty::Changed && input.edition.is_none() && !overwrites && had_content {
             let message = "this file has changed since it was loaded, and is loaded as it is now";
-            pending.warnings.push(Diagnostic::warning("changed_file", message).in_file(&input.path));
+            pending.warnings.push(Diagnostic::warning(Code::ChangedFile, message).in_file(&input.path));
         }
         input.replaces = input.revision > 1 && !loaded.shares_name(&input);
         pending.inputs.push(input);
@@ -46,7 +46,7 @@ pub(super) fn select<'a>(
         && pending.upstream.is_none()
     {
         let fault =
-            Diagnostic::error("no_files", "the source has no file, so a rebuild would empty the table");
+            Diagnostic::error(Code::NoFiles, "the source has no file, so a rebuild would empty the table");
         return Err(Error::environment(fault.with_help("check `source`, or pass --source")));
     }
     Ok(())

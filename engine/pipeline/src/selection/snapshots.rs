@@ -8,7 +8,7 @@ use std::cmp::Ordering;
 use arrow::array::make_comparator;
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::FileResult;
 use ingestia_core::plan::{Plan, WriteMode};
 use ingestia_table::run_log::Batch;
@@ -193,10 +193,10 @@ fn set_aside(input: &mut Input, opened: &Opened, why: &str) -> Result<Diagnostic
                 ..input.role.clone()
             };
             let help = "all its rows are superseded, and it deletes no key; if the loaded one is wrong, revert its run";
-            return Ok(Diagnostic::warning("old_snapshot", message).in_file(&input.path).with_help(help));
+            return Ok(Diagnostic::warning(Code::OldSnapshot, message).in_file(&input.path).with_help(help));
         }
     };
-    Err(Error::rejected(Diagnostic::error("old_snapshot", message).in_file(&input.path).with_help(help)))
+    Err(Error::rejected(Diagnostic::error(Code::OldSnapshot, message).in_file(&input.path).with_help(help)))
 }
 
 /// Those without a time stay where they are.

@@ -11,7 +11,7 @@ use chrono::{DateTime, Utc};
 use ingestia_common::error::{ErrorKind, Result};
 use ingestia_common::keys::Keys;
 use ingestia_common::resources::Work;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Plan, Query, TableRef};
 use ingestia_eval::Environment;
 use ingestia_project::project::survey;
@@ -65,7 +65,7 @@ pub async fn add_held_keys(
                 let message = "this snapshot deletes no key, since the key of a row that waits in a quarantine upstream is not known";
                 let help = "mend and replay that row, and keep its table's dictionary in the project";
                 pending.warnings.push(
-                    Diagnostic::warning("partial_snapshot", message).in_file(&input.path).with_help(help),
+                    Diagnostic::warning(Code::PartialSnapshot, message).in_file(&input.path).with_help(help),
                 );
             }
         }

@@ -10,7 +10,7 @@ use ingestia_common::cast::Spelling;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::resources::Work;
 use ingestia_common::util::natural_key;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::ChangeClass;
 use ingestia_core::plan::{Plan, TableRef, Test, WriteMode};
 use ingestia_eval::Environment;
@@ -142,7 +142,7 @@ impl Opened {
     pub fn standing_state(&self) -> Result<State> {
         let last = self.ledger.state().ok_or_else(|| {
             let message = format!("no run has landed on {}", self.plan().table);
-            Error::usage(Diagnostic::error("no_runs", message).with_help("check `--lake` and `--profile`"))
+            Error::usage(Diagnostic::error(Code::NoRuns, message).with_help("check `--lake` and `--profile`"))
         })?;
         Ok(State {
             batches: Vec::new(),
@@ -171,7 +171,7 @@ impl Opened {
         Stored::open(&place).await?.ok_or_else(|| {
             let message = format!("{table} does not exist yet: there is no table at {}", place.folder);
             let help = "apply its dictionary first, or apply the folder that holds both";
-            Error::environment(Diagnostic::error("missing_table", message).with_help(help))
+            Error::environment(Diagnostic::error(Code::MissingTable, message).with_help(help))
         })
     }
 

@@ -35,7 +35,7 @@ use ingestia_table::schema::control_fields;
 use ingestia_table::writer::{Sink, Writer};
 use tokio::sync::OnceCell;
 
-pub use self::distributed::{Bench, Counted, DOOMED, KeyColumns, KeyRulings, StoredClaims};
+pub use self::distributed::{Bench, Counted, KeyColumns, KeyRulings, StoredClaims};
 use self::reading::Reading;
 pub use self::references::ParentKeys;
 pub use self::state::ValidationState;

@@ -7,7 +7,7 @@ use datafusion::prelude::ident;
 use futures::TryStreamExt;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::keys::{Keys, Known};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Plan, Test};
 use ingestia_table::delta::{self, Stored};
 use ingestia_table::schema::{IS_CURRENT, VALID_TO};
@@ -61,7 +61,7 @@ impl Reference {
                             let help = format!(
                                 "correct `reference.columns`, or apply the dictionary of {table} first"
                             );
-                            Error::usage(Diagnostic::error("unknown_column", message).with_help(help))
+                            Error::usage(Diagnostic::error(Code::UnknownColumn, message).with_help(help))
                         }
                         Missing::Other(error) => error,
                     })?;

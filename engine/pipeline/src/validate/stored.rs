@@ -12,7 +12,7 @@ use indexmap::IndexSet;
 use ingestia_common::cast::{Fault, FaultKind};
 use ingestia_common::error::Result;
 use ingestia_common::util::counted;
-use ingestia_core::diagnostic::{Diagnostic, Level};
+use ingestia_core::diagnostic::{Code, Diagnostic, Level};
 use ingestia_core::outcome::RuleResult;
 use ingestia_core::plan::{Plan, Severity, Value, WriteMode};
 use ingestia_sources::scan::{Chunk, NeverHeld};
@@ -93,7 +93,7 @@ pub fn check_stored(job: &Job, trial: &Trial) -> Result<(Vec<RuleResult>, Vec<Di
         let message =
             format!("{} would fail `{}`: {}", counted(rule.failed, "stored row"), rule.name, first.message);
         let help = "correct those rows under the old dictionary first, or take the change back";
-        let mut diagnostic = at(Diagnostic::error("stored_rows", message), &first.file, first.line);
+        let mut diagnostic = at(Diagnostic::error(Code::StoredRows, message), &first.file, first.line);
         match rule.severity {
             Severity::Warn => diagnostic.level = Level::Warning,
             _ => diagnostic = diagnostic.with_help(help),

@@ -71,7 +71,7 @@ pub(super) fn key_set(job: &Job) -> KeySet {
     let of_claims: usize =
         Claim::all(&job.table.plan).iter().map(|claim| 1 + usize::from(claim.meets_stored(job))).sum();
     let links = job.table.plan.checks.iter().filter(|check| matches!(check.test, Test::ForeignKey { .. }));
-    KeySet::new(job.run.work.keys() / (of_claims + links.count()).max(1))
+    job.run.work.key_set(job.run.work.keys() / (of_claims + links.count()).max(1))
 }
 
 /// The keys that one claim has given out.

@@ -3,7 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_common::util::{counted, listed};
-use ingestia_core::diagnostic::{Diagnostic, Level};
+use ingestia_core::diagnostic::{Code, Diagnostic, Level};
 use ingestia_core::outcome::Sample;
 use ingestia_core::plan::{Severity, Test, WriteMode};
 use ingestia_core::redact::MASK;
@@ -24,7 +24,7 @@ pub(super) fn conclude<S>(judge: &Judge<S>, files: &[FileRead]) -> Result<Vec<Di
     told.extend(counts.keyless.iter().map(|(_, file, line)| {
         let message = "this row's key cannot be read, so the snapshot cannot tell which stored keys are gone";
         let help = "mend the row; with `delete_missing` every row needs a readable key";
-        at(Diagnostic::error("unreadable_key", message).with_help(help), file, *line)
+        at(Diagnostic::error(Code::UnreadableKey, message).with_help(help), file, *line)
     }));
     if told.iter().all(|diagnostic| diagnostic.level != Level::Error) {
         told.extend(emptiness(job, &counts));
@@ -58,7 +58,8 @@ fn undeclared_columns(job: &Job, files: &[FileRead], counts: &mut Counts) -> Vec
         }
         if structure.is_empty() {
             let help = "such a column is not loaded; declare it under `columns` to keep it";
-            let warning = Diagnostic::warning("undeclared_column", message).with_help(help).in_file(identity);
+            let warning =
+                Diagnostic::warning(Code::UndeclaredColumn, message).with_help(help).in_file(identity);
             warnings.entry(&file.extra_columns).or_insert(warning);
         }
     }
@@ -83,7 +84,7 @@ fn errors(job: &Job, roster: &Roster, counts: &Counts) -> Vec<Diagnostic> {
         let (unit, help) = match job.table.plan.checks.get(check).map(|check| &check.test) {
             Some(Test::Whole { .. }) => {
                 let fault = Diagnostic::error(
-                    "rule_failed",
+                    Code::RuleFailed,
                     format!("the run failed `{}`: {}", entry.name, first.message),
                 );
                 let fault = fault.with_help(
@@ -111,7 +112,7 @@ fn errors(job: &Job, roster: &Roster, counts: &Counts) -> Vec<Diagnostic> {
             None => ("row", "mend the data, or set `on_invalid_row` to QUARANTINE or SKIP"),
         };
         let message = format!("{} failed `{}`: {}", counted(count, unit), entry.name, first.message);
-        Some(at(Diagnostic::error("rule_failed", message).with_help(help), &first.file, first.line))
+        Some(at(Diagnostic::error(Code::RuleFailed, message).with_help(help), &first.file, first.line))
     });
     failed.collect()
 }
@@ -128,7 +129,7 @@ fn limits(job: &Job, roster: &Roster, counts: &Counts) -> Vec<Diagnostic> {
                     counted(read, "row"),
                     entry.name
                 );
-                let diagnostic = Diagnostic::error("too_many_failures", message)
+                let diagnostic = Diagnostic::error(Code::TooManyFailures, message)
                     .with_help("mend the file, or raise `max_failures`");
                 told.push(diagnostic.in_file(&job.inputs[input].file.identity));
             }
@@ -160,7 +161,7 @@ fn emptiness(job: &Job, counts: &Counts) -> Option<Diagnostic> {
         }
         _ => return None,
     };
-    let diagnostic = Diagnostic::error("empty_source", message)
+    let diagnostic = Diagnostic::error(Code::EmptySource, message)
         .with_help("if that is meant, set `table.allow_empty: true`");
     Some(diagnostic.in_file(&job.inputs.get(input)?.file.identity))
 }

@@ -1,7 +1,7 @@
 //! What went wrong with a database, by what mends it. Each message names the host, and none a password.
 
 use ingestia_common::error::{Error, ErrorKind};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::redact;
 
 use super::url::Connection;
@@ -44,7 +44,10 @@ impl Trouble {
 impl Connection {
     /// The query was taken, so what the server objects to amid its rows is a value, which it may quote.
     pub fn without_values(&self, error: Error) -> Error {
-        match ["invalid_query", "no_database_table", "database"].iter().any(|code| error.has_code(code)) {
+        match [Code::InvalidQuery, Code::NoDatabaseTable, Code::Database]
+            .iter()
+            .any(|&code| error.has_code(code))
+        {
             true => self.fault(Trouble::Value, "the server's message is left out, as it may be sensitive"),
             false => error,
         }
@@ -56,7 +59,7 @@ impl Connection {
 
     pub fn unencrypted(&self) -> Diagnostic {
         let message = format!("{} offers no TLS, so the rows are sent as plain text", self.address);
-        Diagnostic::warning("database_unencrypted", message)
+        Diagnostic::warning(Code::DatabaseUnencrypted, message)
             .with_help("add `sslmode=require` to the URL to refuse that, or `sslmode=disable` to accept it")
     }
 
@@ -66,78 +69,78 @@ impl Connection {
         let (kind, code, what, help) = match trouble {
             Trouble::Unreachable => (
                 Environment,
-                "database_unreachable",
+                Code::DatabaseUnreachable,
                 "cannot connect to",
                 "check the host, the port, and that the server is running",
             ),
             Trouble::Tls => (
                 Environment,
-                "database_tls",
+                Code::DatabaseTls,
                 "cannot set up TLS with",
                 "check the URL's `sslmode` and `sslrootcert`, and that the server's certificate names this host",
             ),
             Trouble::Login => (
                 Environment,
-                "database_login",
+                Code::DatabaseLogin,
                 "cannot log in to",
                 "check the user and password, and that the server admits them from here",
             ),
             Trouble::LoginMethod => (
                 Environment,
-                "database_login",
+                Code::DatabaseLogin,
                 "cannot log in to",
                 "run `ALTER USER … IDENTIFIED WITH caching_sha2_password BY …`, or in MariaDB `IDENTIFIED BY …`",
             ),
             Trouble::RowSecurity => (
                 Environment,
-                "row_security",
+                Code::RowSecurity,
                 "may not see every row in",
                 "give this user BYPASSRLS, or add `row_security=on` to the URL to copy only the rows that it sees",
             ),
             Trouble::Conflict => (
                 Environment,
-                "database_conflict",
+                Code::DatabaseConflict,
                 "the read was ended by",
                 "nothing was written; run again, and on a replica turn on `hot_standby_feedback`",
             ),
             Trouble::NoDatabase => {
-                (Environment, "no_database", "cannot open", "check the database's name or path in the URL")
+                (Environment, Code::NoDatabase, "cannot open", "check the database's name or path in the URL")
             }
             Trouble::NoTable => (
                 Environment,
-                "no_database_table",
+                Code::NoDatabaseTable,
                 "cannot read from",
                 "check the table's name, schema and letter case",
             ),
             Trouble::NoGrant => (
                 Environment,
-                "database_denied",
+                Code::DatabaseDenied,
                 "may not read from",
                 "grant this user SELECT on the table, and the use of its schema",
             ),
             Trouble::Statement => (
                 Usage,
-                "invalid_query",
+                Code::InvalidQuery,
                 "the query cannot run on",
                 "`source.query` is one SELECT in the database's own SQL",
             ),
             Trouble::Value => (
                 Rejected,
-                "query_failed",
+                Code::QueryFailed,
                 "the query failed on a value in",
                 "running it in the database's own client shows the value",
             ),
             Trouble::Lost => {
-                (Environment, "database_lost", "lost the connection to", "nothing was written; run again")
+                (Environment, Code::DatabaseLost, "lost the connection to", "nothing was written; run again")
             }
             Trouble::Silent => (
                 Environment,
-                "database_lost",
+                Code::DatabaseLost,
                 "gave up waiting for",
                 "run again; for a slow query, raise `read_timeout` in the URL",
             ),
             Trouble::Other => {
-                (Environment, "database", "cannot read from", "check the server's log, then run again")
+                (Environment, Code::Database, "cannot read from", "check the server's log, then run again")
             }
         };
         Error::new(

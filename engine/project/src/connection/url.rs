@@ -11,7 +11,7 @@ use ingestia_common::error::{Error, Result};
 use ingestia_common::util::slashed;
 use ingestia_core::check::database::{Engine, is_name, unknown_url};
 use ingestia_core::check::paths::{UrlParts, expand};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::dictionary::Secret;
 use ingestia_core::suggest::{code, hint};
 use percent_encoding::percent_decode_str;
@@ -93,7 +93,7 @@ impl Url {
                     hint(text, names)
                 };
                 return Err(Error::usage(
-                    Diagnostic::error("unknown_connection", format!("unknown connection {}", code(text)))
+                    Diagnostic::error(Code::UnknownConnection, format!("unknown connection {}", code(text)))
                         .with_help(help),
                 ));
             };
@@ -137,7 +137,8 @@ impl Url {
                 .replace("sslca", "sslrootcert");
             // Its name is not quoted: it may be the rest of a password.
             let help = format!("these are taken: {}; escape a password's `&` and `?`", PARAMETERS.join(", "));
-            let fault = || Diagnostic::error("invalid_source", "the database's URL has an unknown parameter");
+            let fault =
+                || Diagnostic::error(Code::InvalidSource, "the database's URL has an unknown parameter");
             if PARAMETERS.contains(&name.as_str()) {
                 Ok((name, value))
             } else {
@@ -176,8 +177,10 @@ impl Url {
         let port =
             port.map_or(Some(if engine == Engine::Postgres { 5432 } else { 3306 }), |port| port.parse().ok());
         let Some(port) = port.filter(|_| !host.contains(['@', ',']) && !database.contains('@')) else {
-            let fault =
-                Diagnostic::error("invalid_source", "the database's URL does not name one host and a port");
+            let fault = Diagnostic::error(
+                Code::InvalidSource,
+                "the database's URL does not name one host and a port",
+            );
             return Err(Error::usage(fault.with_help(
                 "write `user:${PASSWORD}@host:port/name`; a variable may hold one part, or the whole URL",
             )));
@@ -200,8 +203,10 @@ impl Url {
         let part = |written| self.value(written).map(|value| Some(value).filter(|value| !value.is_empty()));
         let usual = std::env::var("MYSQL_PWD").ok().filter(|_| address.engine == Engine::Mysql);
         let invalid = |name: &str, wanted: &str| {
-            let fault =
-                Diagnostic::error("invalid_source", format!("`{name}` in the database's URL cannot be read"));
+            let fault = Diagnostic::error(
+                Code::InvalidSource,
+                format!("`{name}` in the database's URL cannot be read"),
+            );
             Error::usage(fault.with_help(format!("expected {wanted}")))
         };
         let seconds = |name, variable, usual| {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ingestia_common::error::{Error, Result};
 use ingestia_common::util;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::suggest::code;
 
 use super::table::Table;
@@ -35,7 +35,7 @@ impl Base {
                 format!("the base {} is no folder that can be read: {error}", code(&util::slashed(folder)));
             let help =
                 "--base takes another checkout of the project, such as one that `git worktree add` makes";
-            return Err(Error::usage(Diagnostic::error("no_base", message).with_help(help)));
+            return Err(Error::usage(Diagnostic::error(Code::NoBase, message).with_help(help)));
         }
         let here = counterpart(project, folder)?;
         let named = project.paths.iter().filter_map(|path| Some(folder.join(below(path, &here)?)));
@@ -63,7 +63,7 @@ impl Base {
         self.tables.extend(tables.iter().map(|table| (table.clone(), table.declared_location())));
         // A folder with no dictionary is the one fault that has no file.
         self.faults
-            .extend(faults.into_iter().filter(|fault| fault.file.is_some() || fault.code != "not_found"));
+            .extend(faults.into_iter().filter(|fault| fault.file.is_some() || !fault.is(Code::NotFound)));
     }
 
     /// Adds the dictionaries elsewhere in the base that we no longer have in that place.

@@ -10,7 +10,7 @@ use ingestia_common::config::ExecConfig;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::util::listed;
 use ingestia_common::workers::with_deep_stack;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Column, Plan, TableRef, Value};
 use ingestia_core::suggest::code;
 use ingestia_core::text::{below, fold};
@@ -94,7 +94,8 @@ fn check_columns<'a>(plan: &'a Plan, given: &[&str]) -> Result<()> {
     else {
         return Ok(());
     };
-    let fault = Diagnostic::error("missing_column", format!("the query gives no column {}", code(missing)));
+    let fault =
+        Diagnostic::error(Code::MissingColumn, format!("the query gives no column {}", code(missing)));
     Err(Error::usage(
         fault.with_help(format!("select it under that name; the query gives {}", listed(given))),
     ))

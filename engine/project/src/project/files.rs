@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::document::{Document, MAX_BYTES, decode_lossy};
 use ingestia_core::suggest::{closest, code};
 use walkdir::{DirEntry, WalkDir};
@@ -39,7 +39,7 @@ fn head(path: &Path, most: usize) -> io::Result<Vec<u8>> {
 
 pub(super) fn unreadable(path: &Path, name: &str, error: &io::Error) -> Diagnostic {
     if error.kind() != io::ErrorKind::NotFound {
-        let fault = Diagnostic::error("unreadable", format!("{} cannot be read: {error}", code(name)));
+        let fault = Diagnostic::error(Code::Unreadable, format!("{} cannot be read: {error}", code(name)));
         return fault.with_help("check that it is a file, and that you may read it");
     }
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
@@ -53,7 +53,7 @@ pub(super) fn unreadable(path: &Path, name: &str, error: &io::Error) -> Diagnost
         }
         None => "check the path".to_owned(),
     };
-    Diagnostic::error("not_found", format!("{} does not exist", code(name))).with_help(help)
+    Diagnostic::error(Code::NotFound, format!("{} does not exist", code(name))).with_help(help)
 }
 
 /// The files below `folder` that may be dictionaries, in path order. `enters` can keep the search out of

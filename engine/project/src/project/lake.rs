@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_core::check::Address;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Container, TableRef};
 use ingestia_core::suggest::{code, list};
 use ingestia_storage::location::Location;
@@ -129,7 +129,7 @@ impl Lake {
         if folders.len() > 1 {
             let files = list(folders.values().map(|path| code(&paths::shown(path))), "and");
             let message = format!("{files} put the table {} in different folders", code(&table.to_string()));
-            return Err(Diagnostic::error("duplicate_table", message)
+            return Err(Diagnostic::error(Code::DuplicateTable, message)
                 .with_help("remove or rename all but one")
                 .into());
         }

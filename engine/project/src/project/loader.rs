@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ingestia_core::check::{self, Integrity, Located, Surroundings};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::dictionary::SchemaKind;
 use ingestia_core::document::Document;
 use ingestia_core::plan::TableRef;
@@ -54,7 +54,7 @@ impl<'a> Loader<'a> {
         }
         if dictionaries == 0 {
             let fault = Diagnostic::error(
-                "not_found",
+                Code::NotFound,
                 format!("{} holds no data dictionary", code(&path.display().to_string())),
             );
             let help = "a dictionary is a .yaml, .yml or .json file with the key `data_dictionary`; `ingestia init FILE` drafts one";
@@ -90,7 +90,7 @@ impl<'a> Loader<'a> {
             Some(SchemaKind::Integrity) => self.add_integrity(file, Ok(document)),
             None if !named => {
                 let fault = Diagnostic::warning(
-                    "not_a_dictionary",
+                    Code::NotADictionary,
                     "passed over, as it has no key `data_dictionary`",
                 );
                 self.found
@@ -181,7 +181,7 @@ impl Surroundings for Around<'_, '_> {
             let is_table = |document: &Document| SchemaKind::of(document) == Some(SchemaKind::Dictionary);
             let Some(document) = document.filter(|document| !document.as_ref().is_ok_and(is_table)) else {
                 let fault = Diagnostic::error(
-                    "invalid_value",
+                    Code::InvalidValue,
                     format!("{} is not an integrity dictionary", code(written)),
                 );
                 return Err(fault.with_help("name a file that has the key `integrity_dictionary`").into());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ingestia_common::util;
 use ingestia_core::check::Address;
 use ingestia_core::check::paths::{below_lake, check, scheme};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::dictionary::{Profile, ProjectFile};
 use ingestia_core::plan::Container;
 use ingestia_core::redact;
@@ -139,7 +139,7 @@ impl Roots {
 fn writable(root: Location) -> Step<Location> {
     let Location::Web(_) = root else { return Ok(root) };
     let help = "write `s3://bucket/folder` or `abfss://container@account.dfs.core.windows.net/folder`; a server's address goes in `storage_options`";
-    Err(Diagnostic::error("invalid_path", "a web server cannot hold tables").with_help(help).into())
+    Err(Diagnostic::error(Code::InvalidPath, "a web server cannot hold tables").with_help(help).into())
 }
 
 fn below_root(address: &Address) -> String {
@@ -147,7 +147,7 @@ fn below_root(address: &Address) -> String {
 }
 
 fn unknown_profile(wanted: &str, project: &ProjectFile, file: Option<&str>) -> Diagnostic {
-    let fault = Diagnostic::error("unknown_profile", format!("unknown profile {}", code(wanted)));
+    let fault = Diagnostic::error(Code::UnknownProfile, format!("unknown profile {}", code(wanted)));
     let names = project.profiles.iter().flatten().map(|(name, _)| name.as_str());
     match file {
         Some(file) => fault.with_help(hint(wanted, names)).in_file(file),

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use ingestia_common::error::{Error, Result};
 use ingestia_core::check::Portable;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::dictionary::Secret;
 use ingestia_core::plan::{Inherited, TableRef};
 use ingestia_storage::location::Location;
@@ -48,7 +48,7 @@ impl SentTable {
             super::check_query::tables_read(query).map_err(|error| error.diagnostics().to_vec())
         };
         let mut checked = self.dictionary.check(tables_read).ok_or_else(|| {
-            let fault = Diagnostic::error("other_version", "the dictionary means something else here");
+            let fault = Diagnostic::error(Code::OtherVersion, "the dictionary means something else here");
             Error::environment(fault.with_help("run the same build of Ingestia everywhere"))
         })?;
         checked.connection = self.database.clone().map(Secret);

@@ -3,7 +3,7 @@
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_common::outcome::Outcome;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_pipeline::context::RunContext;
 use ingestia_pipeline::source::{Listing, Supplied, source_of};
 use ingestia_pipeline::table_state::Opened;
@@ -72,7 +72,7 @@ impl Task for Load {
             outcome.diagnostics.extend(opened.scrub_records().await?);
         }
         let (opened, mut pending) = match selection::select(opened, listing, &parents, work, &config).await {
-            Err(error) if error.has_code("changed_file") => {
+            Err(error) if error.has_code(Code::ChangedFile) => {
                 return Err(erased::explain(error, &opened.place).await);
             }
             selected => selected?,
@@ -110,7 +110,7 @@ impl Load {
             Some(stream) => Box::new(Supplied(stream.clone())),
             None => source_of(opened.plan(), config),
         };
-        let is_empty = |fault: &Diagnostic| matches!(&*fault.code, "no_files" | "no_source");
+        let is_empty = |fault: &Diagnostic| fault.is_any(&[Code::NoFiles, Code::NoSource]);
         match source.list(opened, config).await {
             // A change to the table needs no file, and the loaded ones may have been archived.
             Err(error) if opened.changes_without_rows() && error.diagnostics().iter().all(is_empty) => {

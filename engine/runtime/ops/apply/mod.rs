@@ -8,7 +8,7 @@ mod retry;
 use arrow::array::RecordBatchReader;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::outcome::Outcome;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::Status;
 use ingestia_pipeline::session::Session;
 use ingestia_project::project::{Project, Table};
@@ -45,7 +45,7 @@ pub async fn apply(
             }
             Some((_, blocker)) => {
                 let message = format!("not run, because {} did not land", blocker.table);
-                blocked(table, options, &[Diagnostic::warning("blocked", message)])
+                blocked(table, options, &[Diagnostic::warning(Code::Blocked, message)])
             }
             None => run(table, session.clone(), None, options).await,
         };

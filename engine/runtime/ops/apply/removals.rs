@@ -4,7 +4,7 @@ use arrow::array::AsArray;
 use futures::TryStreamExt;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::util::counted;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::Rows;
 use ingestia_core::plan::{Limit, Plan, WriteMode};
 use ingestia_pipeline::context::{Job, Novelty};
@@ -68,7 +68,7 @@ fn judge(
     if has_default && !plan.delete_missing {
         help += "; to keep the keys that it lacks, set `table.delete_missing: false`";
     }
-    Err(Diagnostic::error("too_many_removed", message).with_help(help).into())
+    Err(Diagnostic::error(Code::TooManyRemoved, message).with_help(help).into())
 }
 
 /// The stored rows before the run: in scd2 the current ones, unless all are replaced.

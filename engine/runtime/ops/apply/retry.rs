@@ -2,7 +2,7 @@
 
 use ingestia_common::error::Result;
 use ingestia_common::outcome::Outcome;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::Status;
 use ingestia_pipeline::session::Session;
 use ingestia_project::project::Table;
@@ -46,7 +46,8 @@ pub(super) async fn held_rows(
     }
     if let Some(fault) = last.diagnostics.iter().find(|fault| fault.is_error()) {
         let message = format!("the rows in quarantine could not be tried again: {}", fault.message);
-        let mut warning = Diagnostic::warning("put_off", message).with_help("`quarantine replay` tells more");
+        let mut warning =
+            Diagnostic::warning(Code::PutOff, message).with_help("`quarantine replay` tells more");
         warning.table = Some(table.name());
         loaded.diagnostics.push(warning);
     }

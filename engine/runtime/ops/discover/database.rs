@@ -5,7 +5,7 @@ use std::path::Path;
 use ingestia_common::error::Result;
 use ingestia_common::workers::Cursor;
 use ingestia_core::check::database::Engine;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::discover::{Heading, Shape};
 use ingestia_core::plan::TableRef;
 use ingestia_project::connection::{Connection, Url};
@@ -143,7 +143,7 @@ impl Service for Server {
         let parts: Vec<_> =
             [origin.schema.as_str(), &origin.table].into_iter().filter(|part| !part.is_empty()).collect();
         let warning = variable.map(|variable| {
-            Diagnostic::warning("password_left_out", "the password is not written into the dictionaries")
+            Diagnostic::warning(Code::PasswordLeftOut, "the password is not written into the dictionaries")
                 .with_help(format!("set {variable} to it before `ingestia apply`"))
         });
         Ok((vec![("database", url), ("table", written_name(self.engine(), &parts))], warning))

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ingestia_common::error::{Error, Result};
 use ingestia_common::util::slashed;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::discover::{Dictionary, Heading};
 use ingestia_core::plan::TableRef;
 use ingestia_core::text::fold;
@@ -31,7 +31,7 @@ pub(crate) struct Opened {
 impl Files {
     pub fn open(folder: &Path) -> Result<Self> {
         if folder.exists() && !folder.is_dir() {
-            let fault = Diagnostic::error("usage", format!("{} is not a folder", folder.display()));
+            let fault = Diagnostic::error(Code::Usage, format!("{} is not a folder", folder.display()));
             return Err(Error::usage(fault.with_help("--out names the folder for the dictionaries")));
         }
         let mut files = Self {
@@ -46,11 +46,12 @@ impl Files {
             let read = || {
                 let bytes = std::fs::read(&path).map_err(|error| {
                     Error::usage(
-                        Diagnostic::error("unreadable", format!("it cannot be read: {error}")).in_file(&name),
+                        Diagnostic::error(Code::Unreadable, format!("it cannot be read: {error}"))
+                            .in_file(&name),
                     )
                 })?;
                 let no_table = || {
-                    Diagnostic::error("cannot_patch", "this file declares no table")
+                    Diagnostic::error(Code::CannotPatch, "this file declares no table")
                         .in_file(&name)
                         .with_help("`ingestia validate` tells what it lacks")
                 };
@@ -125,7 +126,7 @@ impl Opened {
     pub fn save(&self, folder: &Path) -> Result<()> {
         let path = folder.join(&self.file);
         if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json")) {
-            let fault = Diagnostic::error("cannot_patch", "a dictionary in JSON is not patched")
+            let fault = Diagnostic::error(Code::CannotPatch, "a dictionary in JSON is not patched")
                 .in_file(path.display().to_string());
             return Err(Error::usage(fault.with_help("change it by hand, or give it the ending .yaml")));
         }

@@ -1,7 +1,7 @@
 //! Which databases, schemas, tables and columns are looked at.
 
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::suggest::code;
 use regex::{Regex, RegexBuilder};
 
@@ -52,7 +52,8 @@ impl Filter {
     fn new(patterns: &Patterns) -> Result<Self> {
         let compile = |pattern: &String| {
             RegexBuilder::new(pattern).case_insensitive(true).build().map_err(|_| {
-                let fault = Diagnostic::error("usage", format!("{} is no regular expression", code(pattern)));
+                let fault =
+                    Diagnostic::error(Code::Usage, format!("{} is no regular expression", code(pattern)));
                 Error::usage(
                     fault.with_help("write `^tmp_` for names that start with tmp_, and `.*` for any text"),
                 )

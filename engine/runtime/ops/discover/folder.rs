@@ -6,7 +6,7 @@ use std::path::Path;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::util::listed;
 use ingestia_core::check::paths::UrlParts;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::discover::{self, Dictionary, Facts, Linked, Shape};
 
 use super::files::{Files, Opened, usual_file};
@@ -92,7 +92,7 @@ impl Folder {
         }
         self.discovery.tables.sort_by(|a, b| a.source.cmp(&b.source));
         if self.discovery.tables.is_empty() && self.discovery.error.is_none() {
-            let warning = Diagnostic::warning("no_tables", "no table was found");
+            let warning = Diagnostic::warning(Code::NoTables, "no table was found");
             self.discovery
                 .diagnostics
                 .push(warning.with_help("check the URL, the patterns, and what this user may see"));
@@ -215,10 +215,10 @@ impl Folder {
 
 fn unreadable(shape: &Shape, origin: &Origin) -> Option<Diagnostic> {
     let mut warning = if shape.is_unpopulated {
-        Diagnostic::warning("not_populated", "this materialized view is not populated, and is left out")
+        Diagnostic::warning(Code::NotPopulated, "this materialized view is not populated, and is left out")
             .with_help("run `REFRESH MATERIALIZED VIEW` on it, and then `discover` again")
     } else if !shape.denied.is_empty() {
-        Diagnostic::warning("column_denied", format!("this user may not read {}", listed(&shape.denied)))
+        Diagnostic::warning(Code::ColumnDenied, format!("this user may not read {}", listed(&shape.denied)))
             .with_help(
                 "grant it SELECT there, or leave that out with --exclude-column and out of the dictionary",
             )
@@ -236,7 +236,9 @@ fn other_database(dictionary: &Dictionary, source: &[(&str, String)], file: &Pat
     let read = place(dictionary.source("database")?).filter(|read| *read != walked)?;
     let message = format!("this dictionary reads {read}, but is compared with {walked}");
     let help = "correct its `source.database`; two databases of one name need a folder and a catalog each";
-    Some(Diagnostic::warning("other_database", message).with_help(help).in_file(file.display().to_string()))
+    Some(
+        Diagnostic::warning(Code::OtherDatabase, message).with_help(help).in_file(file.display().to_string()),
+    )
 }
 
 /// Adds each table's constraints to its facts.

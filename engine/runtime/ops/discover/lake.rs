@@ -6,7 +6,7 @@ use std::path::Path;
 use futures::StreamExt;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::io_runtime;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::discover::{Heading, Shape, ShapeColumn};
 use ingestia_core::plan::{QUARANTINE_SUFFIX, TableRef, WriteMode};
 use ingestia_core::types::DataType;
@@ -75,7 +75,8 @@ impl Service for Tables {
     fn survey(&self, filters: &Filters, _: &Options) -> Result<Survey> {
         let paths = tables_below(&self.root, DEPTH)?;
         if paths.is_empty() {
-            let fault = Diagnostic::error("no_tables", format!("there is no Delta table in {}", self.root));
+            let fault =
+                Diagnostic::error(Code::NoTables, format!("there is no Delta table in {}", self.root));
             let help = "give a lake's folder or URL, or a database's URL such as `sqlite://shop.db` or `postgres://host/shop`";
             return Err(Error::environment(fault.with_help(help)));
         }

@@ -5,7 +5,7 @@ use std::io::ErrorKind;
 use std::path::Path;
 
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::discover::Facts;
 use ingestia_core::document::decode_lossy;
 use ingestia_metadata::report::OutputFile;
@@ -45,7 +45,7 @@ pub(super) fn read(folder: &Path) -> Result<Memory> {
     let path = folder.join(FILE);
     let unusable = |cause: String, help: &str| {
         let fault = Diagnostic::error(
-            "unreadable",
+            Code::Unreadable,
             format!("what `discover` found last time cannot be read: {cause}"),
         );
         Error::usage(fault.in_file(path.display().to_string()).with_help(help))

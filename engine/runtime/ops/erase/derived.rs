@@ -11,7 +11,6 @@ use datafusion::prelude::{DataFrame, ident};
 use ingestia_common::cast;
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::Result;
-use ingestia_common::keys::KeySet;
 use ingestia_common::resources::Work;
 use ingestia_core::plan::{Plan, TableRef};
 use ingestia_core::types::DataType;
@@ -64,7 +63,7 @@ pub(super) async fn changes(
         .collect();
     let environment = Environment { now: config.as_of.unwrap_or_else(chrono::Utc::now) };
     let [before, after] = source_rows(opened, removed, reader, environment, config).await?;
-    let (mut staying, mut found) = (KeySet::new(work.keys()), vec![Vec::new(); tests.len()]);
+    let (mut staying, mut found) = (work.key_set(work.keys()), vec![Vec::new(); tests.len()]);
     for (file, is_before) in [(after, false), (before, true)].into_iter().filter(|_| !identity.is_empty()) {
         for chunk in Scan::chunks(plan.clone(), file, environment)? {
             let chunk = work.crew.check().and(chunk)?;

@@ -27,7 +27,7 @@ use ingestia_common::error::{Error, Result};
 use ingestia_common::outcome::Outcome;
 use ingestia_common::util::listed;
 use ingestia_common::workers::off_runtime;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::Status;
 use ingestia_core::plan::{OnChangedFile, WriteMode};
 use ingestia_pipeline::erased;
@@ -180,7 +180,7 @@ impl Eraser {
             ),
         ];
         let warning = |(_, what)| {
-            Diagnostic::warning("may_remain", format!("{name} {what}"))
+            Diagnostic::warning(Code::MayRemain, format!("{name} {what}"))
                 .with_help(format!("to be sure that the person is gone, erase by {by_key} too"))
         };
         doubts.into_iter().filter(|(applies, _)| *applies).map(warning).collect()

@@ -7,6 +7,7 @@ use arrow::buffer::BooleanBuffer;
 use futures::TryStreamExt;
 use ingestia_common::error::{ErrorKind, Result};
 use ingestia_common::resources::Work;
+use ingestia_core::diagnostic::Code;
 use ingestia_eval::Environment;
 use ingestia_pipeline::erased::Fields;
 use ingestia_pipeline::open_rows;
@@ -49,7 +50,9 @@ impl Quarantined {
         let (mut result, mut files) = (Self::default(), held.files.clone());
         for file in others.iter().map(DataFile::listed) {
             match held.count(&file).await {
-                Err(error) if error.has_code("unreadable_table") => _ = result.files.insert(file.path, true),
+                Err(error) if error.has_code(Code::UnreadableTable) => {
+                    _ = result.files.insert(file.path, true)
+                }
                 readable => files.extend(readable.map(|_| Some(file))?),
             }
         }

@@ -1,7 +1,7 @@
 //! The receipt of an erasure, for one table.
 
 use ingestia_common::error::{Error, ErrorKind};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::Status;
 use ingestia_project::project::Table;
 use serde::Serialize;
@@ -66,7 +66,7 @@ impl Erasure {
         self.error = Some(error.kind());
         self.diagnostics.extend_from_slice(error.diagnostics());
         let fault =
-            Diagnostic::error("erase_incomplete", format!("the erasure has stopped at {}", self.table));
+            Diagnostic::error(Code::EraseIncomplete, format!("the erasure has stopped at {}", self.table));
         self.diagnostics
             .push(fault.with_help("mend that, and run the same command again until it completes"));
     }

@@ -6,7 +6,7 @@ use ingestia_common::error::Result;
 use ingestia_common::outcome::Outcome;
 use ingestia_common::resources::Work;
 use ingestia_common::util;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::Test;
 use ingestia_pipeline::context::RunContext;
 use ingestia_pipeline::erased::{self, Matcher};
@@ -166,7 +166,7 @@ fn own_references(opened: &Opened, removed: &Removed) -> Option<Diagnostic> {
     let names = util::listed(&Vec::from_iter(columns.iter().map(|&column| &plan.columns[column].name)));
     let message = format!("the rows of {} that refer to the erased ones by {names} stay", plan.table);
     Some(
-        Diagnostic::warning("references_stay", message)
+        Diagnostic::warning(Code::ReferencesStay, message)
             .with_help(format!("to erase them too, match {names}")),
     )
 }

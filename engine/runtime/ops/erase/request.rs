@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, StringViewArray};
 use indexmap::IndexMap;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::util::listed;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Plan, TableRef};
 use ingestia_core::suggest::{code, hint};
 use ingestia_core::text::fold;
@@ -39,7 +39,7 @@ pub(super) fn reached_tables(project: &Project, name: &str) -> Result<(Vec<Table
     let faulty = ordered[0].lake().dictionaries().filter(|(table, _)| !sound.contains(table));
     let warning = |(table, path): (&TableRef, &std::path::Path)| {
         let message = format!("{table} is not searched, since its dictionary has faults");
-        Diagnostic::warning("not_searched", message).in_file(path.display().to_string()).with_help(
+        Diagnostic::warning(Code::NotSearched, message).in_file(path.display().to_string()).with_help(
             "if it reads or refers to these tables, mend what `validate` says of it, and erase again",
         )
     };
@@ -52,9 +52,11 @@ fn named<'a>(tables: &'a [Table], name: &str) -> Result<&'a Table> {
     let names = |tables: &[&Table]| Vec::from_iter(tables.iter().map(|table| table.name()));
     let fault = match called[..] {
         [only] => return Ok(only),
-        [] => Diagnostic::error("unknown_table", format!("no dictionary declares the table {}", code(name)))
-            .with_help(hint(name, names(&Vec::from_iter(tables)).iter().map(String::as_str))),
-        _ => Diagnostic::error("ambiguous_table", format!("several tables are called {}", code(name)))
+        [] => {
+            Diagnostic::error(Code::UnknownTable, format!("no dictionary declares the table {}", code(name)))
+                .with_help(hint(name, names(&Vec::from_iter(tables)).iter().map(String::as_str)))
+        }
+        _ => Diagnostic::error(Code::AmbiguousTable, format!("several tables are called {}", code(name)))
             .with_help(format!("name one of {}", listed(&names(&called)))),
     };
     Err(Error::usage(fault))
@@ -87,7 +89,7 @@ fn column_called(plan: &Plan, name: &str) -> Result<usize> {
         // The name is not quoted, as a slip may have put the value in its place.
         let names = Vec::from_iter(plan.columns.iter().map(|column| &column.name));
         let fault =
-            Diagnostic::error("unknown_column", format!("`--match` names no column of {}", plan.table));
+            Diagnostic::error(Code::UnknownColumn, format!("`--match` names no column of {}", plan.table));
         Error::usage(fault.with_help(format!("write COLUMN=VALUE, with one of {}", listed(&names))))
     })
 }
@@ -113,5 +115,5 @@ fn typed<'a>(plan: &Plan, column: usize, texts: impl Iterator<Item = &'a str>) -
 }
 
 fn usage(message: String, help: &str) -> Error {
-    Error::usage(Diagnostic::error("invalid_match", message).with_help(help))
+    Error::usage(Diagnostic::error(Code::InvalidMatch, message).with_help(help))
 }

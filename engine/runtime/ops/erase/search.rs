@@ -9,6 +9,7 @@ use arrow::datatypes::Int64Type;
 use futures::TryStreamExt;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::resources::Work;
+use ingestia_core::diagnostic::Code;
 use ingestia_pipeline::erased::{Bound, Hash, HashKey};
 use ingestia_pipeline::table_state::Opened;
 use ingestia_table::delta::{DataFile, Stored, View, nested_tables};
@@ -234,5 +235,5 @@ impl Search<'_> {
 
 /// A file that was cut short, or has other types than the table has now, may hold anything.
 pub(super) fn is_unreadable(error: &Error) -> bool {
-    error.has_code("unreadable_table") || error.has_code("internal")
+    error.has_code(Code::UnreadableTable) || error.has_code(Code::Internal)
 }

@@ -6,7 +6,7 @@ use arrow::buffer::BooleanBuffer;
 use ingestia_common::cast::FaultKind;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::resources::Work;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_eval::Environment;
 use ingestia_pipeline::erased::{Bound, Erased};
 use ingestia_pipeline::session::Session;
@@ -43,7 +43,7 @@ pub(super) fn holding(
         return Ok((names, Vec::new()));
     }
     let files = match ingestia_sources::files::list(&opened.table, None) {
-        Err(error) if error.has_code("no_files") || error.has_code("no_source") => Vec::new(),
+        Err(error) if error.has_code(Code::NoFiles) || error.has_code(Code::NoSource) => Vec::new(),
         Err(error) => {
             return Ok((batches.map(|batch| batch.path().to_owned()).collect(), unsearched(&error)));
         }
@@ -125,8 +125,10 @@ fn rows_in(chunk: &Chunk, erased: &Erased) -> Result<BooleanBuffer> {
 
 /// The cause is not told, as it may quote the file.
 fn unsearched(error: &Error) -> Vec<Diagnostic> {
-    let warning =
-        Diagnostic::warning("source_not_searched", "this source cannot be read, and may still hold the rows");
+    let warning = Diagnostic::warning(
+        Code::SourceNotSearched,
+        "this source cannot be read, and may still hold the rows",
+    );
     let mut warning = warning.with_help("`ingestia apply --dry-run` tells why");
     warning.file = error.diagnostics().iter().find_map(|fault| fault.file.clone());
     vec![warning]

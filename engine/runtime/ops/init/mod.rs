@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use ingestia_common::error::{Error, Result};
 use ingestia_core::check::names::tidy;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Sheets, Source};
 use ingestia_core::suggest::code;
 use ingestia_core::{draft, redact, text};
@@ -44,7 +44,7 @@ pub struct DraftOptions {
 /// The types come from the first rows of each, so a person should read the result before it is used.
 pub fn draft(file: &Path, options: &DraftOptions) -> Result<String> {
     if let Some(label) = options.encoding.as_ref().filter(|label| text::encoding(label).is_none()) {
-        let fault = Diagnostic::error("invalid_value", format!("unknown encoding {}", code(label)));
+        let fault = Diagnostic::error(Code::InvalidValue, format!("unknown encoding {}", code(label)));
         return Err(Error::usage(fault.with_help("expected a name such as `utf-16le` or `windows-1252`")));
     }
     let given = Source {
@@ -58,14 +58,14 @@ pub fn draft(file: &Path, options: &DraftOptions) -> Result<String> {
     let source = remote.clone().unwrap_or_else(|| Location::Local(file.to_owned()));
     let files = find(&source, &std::env::current_dir().unwrap_or_default(), &given, Default::default())?;
     let Some(first) = files.first().filter(|file| file.repeatable()) else {
-        let fault = Diagnostic::error("no_source", "a dictionary cannot be drafted from a pipe");
+        let fault = Diagnostic::error(Code::NoSource, "a dictionary cannot be drafted from a pipe");
         return Err(Error::usage(fault.with_help("save it as a file first")));
     };
     let width = sample(first, &given, 100)?.columns.len().max(1);
     let rows = (MOST_VALUES / width).min(MOST_ROWS).div_ceil(files.len());
     let mut sample = combine::combine(files.iter().map(|file| sample(file, &given, rows)))?;
     if sample.columns.is_empty() {
-        let fault = Diagnostic::error("no_columns", "the file has no columns to draft a dictionary from");
+        let fault = Diagnostic::error(Code::NoColumns, "the file has no columns to draft a dictionary from");
         return Err(Error::rejected(
             fault.with_help("give one that has a header or a record").in_file(source.to_string()),
         ));

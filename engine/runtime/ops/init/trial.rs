@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_core::check::{self, Integrity, Surroundings};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::document::Document;
 use ingestia_core::plan::TableRef;
 use ingestia_eval::Environment;
@@ -34,7 +34,8 @@ pub(super) fn try_on(dictionary: &str, files: Vec<SourceFile>) -> Result<()> {
     let Some(checked) = check::check(document, &mut Nowhere, &mut faults) else {
         let help = "give the file a header with one name for each column, or pass --no-header";
         return Err(Error::rejected(
-            Diagnostic::error("no_columns", "no dictionary can be drafted for these columns").with_help(help),
+            Diagnostic::error(Code::NoColumns, "no dictionary can be drafted for these columns")
+                .with_help(help),
         ));
     };
     let read = |file| {
@@ -54,7 +55,7 @@ pub(super) fn try_on(dictionary: &str, files: Vec<SourceFile>) -> Result<()> {
         if error.kind() != ErrorKind::Rejected {
             return error;
         }
-        let refusal = Diagnostic::error("no_draft", "no one dictionary was found that loads these files")
+        let refusal = Diagnostic::error(Code::NoDraft, "no one dictionary was found that loads these files")
             .with_help(
                 "draft from one file that is typical, and then mend the dictionary as the message above says",
             );

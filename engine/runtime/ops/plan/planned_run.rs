@@ -9,7 +9,7 @@ use chrono::{DateTime, Utc};
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_common::resources::Work;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{TableRef, Test};
 use ingestia_pipeline::context::{Input, Job, Novelty, RunContext, TableContext};
 use ingestia_pipeline::exec::Pipeline;
@@ -130,7 +130,7 @@ impl Foreseen {
         let loads = is_fed || !inputs.is_empty() || !replaced.is_empty();
         // A table may be planned before its first file arrives, and a change to a stored one needs no file.
         let is_passable = |obstacle: &Diagnostic| {
-            matches!(&*obstacle.code, "no_files" | "no_source") && (is_new || opened.changes_without_rows())
+            obstacle.is_any(&[Code::NoFiles, Code::NoSource]) && (is_new || opened.changes_without_rows())
         };
         let blockers = upstream.tables(|effect| effect == Effect::Stops);
         preview.action = match preview.action {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_common::resources::Work;
 use ingestia_common::util::listed;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Plan, WriteMode};
 use ingestia_pipeline::context::Input;
 use ingestia_pipeline::table_state::Opened;
@@ -18,11 +18,11 @@ use crate::saved_plan::{Action, Edition, Entry, Footing, SavedPlan, Whereabouts}
 const REPLAN: &str = "run `ingestia plan --out FILE` again, and review the new plan";
 
 fn stale(what: impl AsRef<str>) -> Diagnostic {
-    Diagnostic::error("stale_plan", format!("the plan is stale: {}", what.as_ref())).with_help(REPLAN)
+    Diagnostic::error(Code::StalePlan, format!("the plan is stale: {}", what.as_ref())).with_help(REPLAN)
 }
 
 fn mismatch(what: impl AsRef<str>, help: &str) -> Diagnostic {
-    Diagnostic::error("stale_plan", format!("the plan does not fit this run: {}", what.as_ref()))
+    Diagnostic::error(Code::StalePlan, format!("the plan does not fit this run: {}", what.as_ref()))
         .with_help(help)
 }
 
@@ -115,7 +115,7 @@ impl SavedPlan {
     fn lacking_consent(&self, options: &Options) -> Vec<Diagnostic> {
         let migrated = self.tables.iter().filter(|entry| entry.action == Action::Migrate && !options.migrate);
         let fault = |entry: &Entry| {
-            Diagnostic::error("needs_migration", format!("the plan rewrites {}", entry.footing.table))
+            Diagnostic::error(Code::NeedsMigration, format!("the plan rewrites {}", entry.footing.table))
                 .with_help("add --migrate to consent to that")
         };
         migrated.map(fault).collect()
@@ -161,7 +161,7 @@ impl Footing {
         let is_new = |fault: &&Diagnostic| {
             let obstacle = (fault.code.clone(), fault.file.clone());
             // Files that are gone are better told by name.
-            let is_told = fault.code == "no_files" && !self.files.is_empty();
+            let is_told = fault.is(Code::NoFiles) && !self.files.is_empty();
             now.obstacles.contains(&obstacle) && !self.obstacles.contains(&obstacle) && !is_told
         };
         let fault = |obstacle: &Diagnostic| {

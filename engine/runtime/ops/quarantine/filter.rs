@@ -7,7 +7,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_common::resources::Work;
 use ingestia_common::workers::off_runtime;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::suggest::{closest, code, hint};
 use ingestia_pipeline::open_rows::look_at;
 use ingestia_pipeline::quarantine::{Row, Which, at, open, scan};
@@ -138,18 +138,25 @@ impl Known {
     }
 
     fn faults(&self, filter: &HeldFilter) -> Vec<Diagnostic> {
-        let fault = |what: &str, written: &str, help: String| {
+        let fault = |kind: Code, what: &str, written: &str, help: String| {
             let message = format!("there is no {what} {}", code(written));
-            Diagnostic::error(&format!("unknown_{what}"), message).with_help(help)
+            Diagnostic::error(kind, message).with_help(help)
         };
         let or_else = |meant: Option<&str>, command: &str| match meant {
             Some(meant) => format!("did you mean {}?", code(meant)),
             None => format!("`{command}` shows them"),
         };
         let rules = filter.rules.iter().filter(|rule| !self.rules.contains(*rule));
-        let rules = rules.map(|rule| fault("rule", rule, hint(rule, self.rules.iter().map(String::as_str))));
+        let rules = rules.map(|rule| {
+            fault(Code::UnknownRule, "rule", rule, hint(rule, self.rules.iter().map(String::as_str)))
+        });
         let runs = filter.runs.iter().filter(|run| !self.runs.contains(*run)).map(|run| {
-            fault("run", run, or_else(closest(run, self.runs.iter().map(String::as_str)), "history"))
+            fault(
+                Code::UnknownRun,
+                "run",
+                run,
+                or_else(closest(run, self.runs.iter().map(String::as_str)), "history"),
+            )
         });
         let is_unknown = |file: &&String| {
             let pattern = FilePattern::new(file);
@@ -157,7 +164,7 @@ impl Known {
         };
         let files = filter.files.iter().filter(is_unknown).map(|file| {
             let meant = closest(file, self.files.iter().flat_map(|known| endings(known)));
-            fault("file", file, or_else(meant, "quarantine list"))
+            fault(Code::UnknownFile, "file", file, or_else(meant, "quarantine list"))
         });
         rules.chain(runs).chain(files).collect()
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ingestia_common::error::{Error, Result};
 use ingestia_common::outcome::Outcome;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::FileResult;
 use ingestia_core::plan::{Plan, Test, WriteMode};
 use ingestia_pipeline::context::{Input, Job, Novelty, RunContext};
@@ -135,7 +135,7 @@ async fn replay_job(run: &Run, opened: &Opened, mut inputs: Vec<Input>, context:
     {
         let message = format!("the stored rows have no value for the new column `{}`", field.name);
         return Err(Error::usage(
-            Diagnostic::error("change_refused", message).with_help("run `apply` first"),
+            Diagnostic::error(Code::ChangeRefused, message).with_help("run `apply` first"),
         ));
     }
     // Snapshots are recorded as they were played, and their times may have overruled `source.order`.

@@ -11,7 +11,7 @@ use futures::TryStreamExt;
 use ingestia_common::error::Result;
 use ingestia_common::resources::Work;
 use ingestia_common::util::counted;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_pipeline::open_rows::OpenRows;
 use ingestia_pipeline::table_state::Opened;
 use ingestia_table::run_log;
@@ -57,7 +57,7 @@ pub(super) async fn pass_over(
         let rows = counted(passed_over, "row");
         let message =
             format!("passed over {rows} that the table still has from an earlier load of the same file");
-        Diagnostic::warning("stored_already", message)
+        Diagnostic::warning(Code::StoredAlready, message)
             .with_help("`quarantine discard` closes them; `apply --rebuild` loads the file anew")
     }))
 }

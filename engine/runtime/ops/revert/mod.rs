@@ -22,7 +22,7 @@ use std::collections::BTreeMap;
 
 use ingestia_common::error::Result;
 use ingestia_common::outcome::{Outcome, Reverted};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_pipeline::context::{Job, RunContext};
 use ingestia_pipeline::key_log::TraceIndex;
 use ingestia_pipeline::table_state::Opened;
@@ -76,7 +76,7 @@ impl Task for Revert {
         let timeline = Timeline::new(&records, refusals::find_run(opened, &records, &self.0).await?);
         if !timeline.is_live(timeline.target) {
             let message = format!("run {} is reverted already", timeline.id(timeline.target));
-            outcome.diagnostics.push(Diagnostic::warning("reverted_already", message));
+            outcome.diagnostics.push(Diagnostic::warning(Code::RevertedAlready, message));
             return Ok(Prepared::Nothing);
         }
         refusals::run_can_be_undone(opened, &timeline)?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ingestia_common::error::{Error, Result};
 use ingestia_common::util::{counted, listed};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Check, Plan, Severity, Test, WriteMode};
 use ingestia_pipeline::context::{Job, TableContext};
 use ingestia_pipeline::exec::Staged;
@@ -23,7 +23,7 @@ use super::timeline::Timeline;
 const BY_REBUILD: &str =
     "take the run's files out of the source, or mend them, and run `apply --rebuild --migrate`";
 
-fn refusal(code: &str, message: impl Into<String>, help: &str) -> Error {
+fn refusal(code: Code, message: impl Into<String>, help: &str) -> Error {
     Error::usage(Diagnostic::error(code, message.into()).with_help(help))
 }
 
@@ -40,14 +40,14 @@ pub(super) fn table_in_shape<'a>(opened: &'a Opened, state: &State) -> Result<&'
         let message =
             "the dictionary's columns, key, partitions or write mode are not those of the stored table";
         let help = "revert with the dictionary as it was, or apply the change first; `plan` shows it";
-        return Err(refusal("pending_change", message, help));
+        return Err(refusal(Code::PendingChange, message, help));
     }
     Ok(view)
 }
 
 fn no_control_columns() -> Error {
     let message = "a run's rows are found by their control columns, and this run wrote none";
-    refusal("no_control_columns", message, BY_REBUILD)
+    refusal(Code::NoControlColumns, message, BY_REBUILD)
 }
 
 /// The place of the one landed run whose id starts so.
@@ -58,11 +58,11 @@ pub(super) async fn find_run(opened: &Opened, records: &[Record], start: &str) -
     match found[..] {
         [only] => Ok(only),
         [] if run_log::rejected_ids(&opened.place).await?.iter().any(|id| fits(id)) => Err(refusal(
-            "nothing_to_revert",
+            Code::NothingToRevert,
             format!("run `{start}` was rejected, so it changed nothing"),
             help,
         )),
-        [] => Err(refusal("unknown_run", format!("{table} has no run `{start}`"), help)),
+        [] => Err(refusal(Code::UnknownRun, format!("{table} has no run `{start}`"), help)),
         _ => {
             let ids: Vec<_> = found.iter().map(|&run| &records[run].told.run_id).collect();
             let message = format!(
@@ -70,7 +70,7 @@ pub(super) async fn find_run(opened: &Opened, records: &[Record], start: &str) -
                 counted(ids.len() as u64, "run"),
                 listed(&ids)
             );
-            Err(refusal("ambiguous_run", message, "give more of the id"))
+            Err(refusal(Code::AmbiguousRun, message, "give more of the id"))
         }
     }
 }
@@ -82,21 +82,21 @@ pub(super) fn run_can_be_undone(opened: &Opened, timeline: &Timeline) -> Result<
         let message = format!("run {id} has erased rows, and nothing is left to bring them back from");
         let help =
             "to load them again, delete the table's `_ingestia/erased` folder and run `apply --rebuild`";
-        return Err(refusal("nothing_to_revert", message, help));
+        return Err(refusal(Code::NothingToRevert, message, help));
     }
     let is_rebuild = |&run: &usize| timeline.is_live(run) && timeline.operation(run) == REBUILD;
     if let Some(rebuild) = (0..timeline.target).find(is_rebuild) {
         let message = format!("run {} has rebuilt the table since run {id}", timeline.id(rebuild));
-        return Err(refusal("rebuilt_since", message, BY_REBUILD));
+        return Err(refusal(Code::RebuiltSince, message, BY_REBUILD));
     }
     if timeline.is_rollback() && !timeline.is_last(timeline.target) {
         let message = format!(
             "a {operation} can be undone only while it is the last run, and others have followed {id}"
         );
-        return Err(refusal("not_the_last_run", message, BY_REBUILD));
+        return Err(refusal(Code::NotTheLastRun, message, BY_REBUILD));
     }
     let is_misfit = |fault: &Diagnostic| {
-        ingestia_pipeline::quarantine::is_out_of_step(fault) || fault.code == "damaged_record"
+        ingestia_pipeline::quarantine::is_out_of_step(fault) || fault.is(Code::DamagedRecord)
     };
     if let Some(cure) =
         timeline.records[..=timeline.target].iter().find(|run| run.told.diagnostics.iter().any(is_misfit))
@@ -105,12 +105,12 @@ pub(super) fn run_can_be_undone(opened: &Opened, timeline: &Timeline) -> Result<
             "before run {}, the table did not fit the record of what it had loaded",
             cure.told.run_id
         );
-        return Err(refusal("nothing_to_revert", message, BY_REBUILD));
+        return Err(refusal(Code::NothingToRevert, message, BY_REBUILD));
     }
     if !timeline.is_load(timeline.target) && !timeline.is_release(timeline.target) && operation != REVERT {
         let message = format!("run {id} loaded no file, and a revert does not change the table's definition");
         return Err(refusal(
-            "nothing_to_revert",
+            Code::NothingToRevert,
             message,
             "take the change back in the dictionary, and apply that",
         ));
@@ -126,7 +126,7 @@ pub(super) fn later_runs(timeline: &Timeline, runs: impl Iterator<Item = usize>,
     let ids: Vec<_> = runs.map(|run| timeline.id(run)).collect();
     let (target, newest) = (timeline.id(timeline.target), ids.first().unwrap_or(&""));
     let message = format!("run {target} cannot be undone by itself: since then, run {newest} has {reason}");
-    refusal("later_run", message, &revert_first(&ids))
+    refusal(Code::LaterRun, message, &revert_first(&ids))
 }
 
 /// `later` are the runs that may have changed it, newest first.
@@ -137,7 +137,7 @@ pub(super) fn history_changed(timeline: &Timeline, later: &[usize]) -> Error {
         timeline.id(timeline.target)
     );
     let ids: Vec<_> = later.iter().map(|&run| timeline.id(run)).collect();
-    refusal("later_run", message, &revert_first(&ids))
+    refusal(Code::LaterRun, message, &revert_first(&ids))
 }
 
 fn revert_first(ids: &[&str]) -> String {
@@ -158,7 +158,7 @@ pub(super) fn reverted_before(timeline: &Timeline, run: usize, revert: usize) ->
         let revert = timeline.id(revert);
         help = format!("revert run {revert} first, then this run, and then run {earlier} again; or {help}");
     }
-    refusal("reverted_before", message, &help)
+    refusal(Code::RevertedBefore, message, &help)
 }
 
 pub(super) fn dropped_rows_unknown(record: &Record) -> Error {
@@ -166,7 +166,7 @@ pub(super) fn dropped_rows_unknown(record: &Record) -> Error {
         "the rows that run {} superseded or skipped are not known, and the next increment would load them",
         record.told.run_id
     );
-    refusal("rows_unknown", message, "mend the rows in the database, and run `apply --rebuild --migrate`")
+    refusal(Code::RowsUnknown, message, "mend the rows in the database, and run `apply --rebuild --migrate`")
 }
 
 pub(super) fn migrated(record: &Record, migration: &Record) -> Error {
@@ -174,7 +174,7 @@ pub(super) fn migrated(record: &Record, migration: &Record) -> Error {
         "the rows that run {} replaced no longer fit the table: run {} changed its columns, key, partitions or write mode",
         record.told.run_id, migration.told.run_id
     );
-    refusal("migrated_since", message, BY_REBUILD)
+    refusal(Code::MigratedSince, message, BY_REBUILD)
 }
 
 /// Fails if vacuum has deleted one of these files of the table's folder.
@@ -192,7 +192,7 @@ pub(super) fn vacuumed(record: &Record) -> Error {
         "vacuum, erase or log clean-up has deleted the files that tell what run {} changed",
         record.told.run_id
     );
-    Error::environment(Diagnostic::error("vacuumed", message).with_help(BY_REBUILD))
+    Error::environment(Diagnostic::error(Code::Vacuumed, message).with_help(BY_REBUILD))
 }
 
 pub(super) fn settled_since(record: &Record) -> Error {
@@ -200,13 +200,17 @@ pub(super) fn settled_since(record: &Record) -> Error {
         "the rows that run {} released cannot be told from others of their source line, which a later run has settled",
         record.told.run_id
     );
-    refusal("settled_since", message, &format!("revert the later replay or discard first; or {BY_REBUILD}"))
+    refusal(
+        Code::SettledSince,
+        message,
+        &format!("revert the later replay or discard first; or {BY_REBUILD}"),
+    )
 }
 
 pub(super) fn would_break(what: &str) -> Error {
     let help = format!("revert the later run that is in the way first; or {BY_REBUILD}");
     Error::rejected(
-        Diagnostic::error("stored_rows", format!("the rows that would come back break {what}"))
+        Diagnostic::error(Code::StoredRows, format!("the rows that would come back break {what}"))
             .with_help(help),
     )
 }

@@ -11,7 +11,7 @@ use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_common::outcome::Outcome;
 use ingestia_common::util::counted;
 use ingestia_core::check::cases::{Cell, Expected, Failures, Rows};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::{RuleResult, Sample, Unit};
 use ingestia_core::plan::Severity;
 use ingestia_core::redact::MASK;
@@ -72,7 +72,7 @@ pub(super) fn unloaded(outcome: &Outcome) -> Option<String> {
         Some(format!("{} failed{row}: {}", code(&rule.name), reason(rule, first)))
     };
     let fault = outcome.diagnostics.iter().find(|fault| fault.is_error());
-    fault.filter(|fault| fault.code != "rule_failed").map(|fault| fault.message.clone()).or_else(of_row)
+    fault.filter(|fault| !fault.is(Code::RuleFailed)).map(|fault| fault.message.clone()).or_else(of_row)
 }
 
 fn of_rule(name: &str, wanted: &Failures, found: Option<&RuleResult>) -> Option<String> {
@@ -152,7 +152,7 @@ fn typed_cells(cells: &[Option<Cell>], field: &Field, has_secrets: bool) -> Resu
         // The reason's own cure would be an option of the source.
         let reason = reason.split(';').next().unwrap_or_default();
         let message = format!("the expected value of {} {reason}", code(&field.name));
-        let fault = cells[*row as usize].as_ref()?.place.error("invalid_test", message);
+        let fault = cells[*row as usize].as_ref()?.place.error(Code::InvalidTest, message);
         let mut fault: Diagnostic = fault.with_help(format!(
             "write it as a plain {}: numbers as 1234.5, dates as 2024-01-31, and times in UTC",
             field.data_type

@@ -11,7 +11,7 @@ use futures::StreamExt;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::outcome::Upkeep;
 use ingestia_common::workers::off_runtime;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::Status;
 use ingestia_pipeline::key_log::TraceIndex;
 use ingestia_pipeline::quarantine;
@@ -203,7 +203,7 @@ fn cutoff(own: Duration, retain: Option<Duration>, force: bool) -> Result<DateTi
             own.as_secs_f64() / 3600.0
         );
         let help = "make sure that no run or reader is under way and add `--force`, or set `delta.deletedFileRetentionDuration`";
-        return Err(Error::usage(Diagnostic::error("short_retention", message).with_help(help)));
+        return Err(Error::usage(Diagnostic::error(Code::ShortRetention, message).with_help(help)));
     }
     let retain = TimeDelta::from_std(retain).ok();
     Ok(retain.and_then(|retain| Utc::now().checked_sub_signed(retain)).unwrap_or(DateTime::<Utc>::MIN_UTC))

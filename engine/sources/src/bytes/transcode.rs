@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::text::csv::Cut;
 use ingestia_core::text::encoding;
 
@@ -18,18 +18,19 @@ pub fn as_utf8(mut window: Window, label: Option<&str>, warnings: &mut Vec<Diagn
     let (head, _) = window.peek(limits::HEAD)?;
     if head.starts_with(b"\xFF\xFE\0\0") || head.starts_with(b"\0\0\xFE\xFF") {
         return Err(rejection(
-            "unknown_encoding",
+            Code::UnknownEncoding,
             "the file's encoding is UTF-32",
             "save it as UTF-8 or UTF-16",
         ));
     }
     let unknown =
-        |label| Error::usage(Diagnostic::error("invalid_value", format!("unknown encoding `{label}`")));
+        |label| Error::usage(Diagnostic::error(Code::InvalidValue, format!("unknown encoding `{label}`")));
     let declared = label.map(|label| encoding(label).ok_or_else(|| unknown(label))).transpose()?;
     let (encoding, mark) = Encoding::for_bom(head).unwrap_or((declared.unwrap_or(UTF_8), 0));
     if encoding.is_single_byte() && !head.is_ascii() && Encoding::utf8_valid_up_to(head) == head.len() {
         let message = format!("the file looks like UTF-8, but is read as {}", encoding.name());
-        warnings.push(Diagnostic::warning("doubtful_encoding", message).with_help("check `source.encoding`"));
+        warnings
+            .push(Diagnostic::warning(Code::DoubtfulEncoding, message).with_help("check `source.encoding`"));
     }
     window.skip(Cut { bytes: mark, lines: 0 });
     if encoding == UTF_8 {
@@ -67,7 +68,7 @@ impl Read for Transcoder {
             if let DecoderResult::Malformed(..) = result {
                 let message = format!("the file has bytes that are not {}", decoder.encoding().name());
                 let error =
-                    rejection("wrong_encoding", message, "check `source.encoding`, or get the file again");
+                    rejection(Code::WrongEncoding, message, "check `source.encoding`, or get the file again");
                 return Err(io::Error::other(at_line(error, self.line)));
             }
             if is_last {

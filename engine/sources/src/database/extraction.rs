@@ -8,7 +8,7 @@ use ingestia_common::cancel::Stop;
 use ingestia_common::cast::to_arrow;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::io_runtime::{Outlet, Relay};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::Extract;
 use ingestia_project::connection::Connection;
 
@@ -164,7 +164,7 @@ fn read_whole(field: &Field) -> Diagnostic {
         "the database does not sort `{}` as its declared type is sorted, so each run reads all rows",
         field.name
     );
-    Diagnostic::warning("full_read", message).with_help("cast it to that type in `source.query`")
+    Diagnostic::warning(Code::FullRead, message).with_help("cast it to that type in `source.query`")
 }
 
 impl Parts {

@@ -16,7 +16,7 @@ mod unconverted;
 use chrono::NaiveDateTime;
 use ingestia_common::error::{Error, Result};
 use ingestia_core::check::database::Engine;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::Extract;
 use ingestia_core::types::DataType;
 use ingestia_project::connection::Connection;
@@ -151,7 +151,7 @@ pub fn connect_for(connection: &Connection, extract: &Extract) -> Result<(Box<dy
     let engine = connection.address.engine;
     match extract {
         Extract::Table(written) => {
-            let fault = || Diagnostic::error("invalid_source", format!("`{written}` is no table's name"));
+            let fault = || Diagnostic::error(Code::InvalidSource, format!("`{written}` is no table's name"));
             let help = "write `table` or `schema.table`, with a name that holds a dot in double quotes";
             let parts = table_name(engine, written).ok_or_else(|| Error::usage(fault().with_help(help)))?;
             let mut session = connect(connection)?;

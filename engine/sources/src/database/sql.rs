@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Location, Token, TokenWithSpan, Tokenizer};
 use ingestia_common::error::{Error, Result};
 use ingestia_core::check::database::Engine;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_project::connection::Address;
 use ingestia_project::paths::resolve;
 use ingestia_sql::lineage::dialect;
@@ -81,7 +81,7 @@ pub fn attachments<'a>(address: &Address, query: &'a str) -> Result<(Vec<(String
     let statements: Vec<_> =
         tokens.split(|token| token.token == Token::SemiColon).filter(|words| !words.is_empty()).collect();
     let refuse = || {
-        let fault = Diagnostic::error("invalid_query", "`source.query` is not one statement");
+        let fault = Diagnostic::error(Code::InvalidQuery, "`source.query` is not one statement");
         Error::usage(
             fault.with_help("write one SELECT; in SQLite, `ATTACH 'file' AS name;` may come before it"),
         )

@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use globset::{Glob, GlobBuilder, GlobSet};
 use ingestia_common::error::{Error, Result};
 use ingestia_common::util::{natural_key, slashed};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Sheets, Source};
 use ingestia_project::project::Table;
 use ingestia_project::settings::Settings;
@@ -34,7 +34,7 @@ pub fn list(table: &Table, source_override: Option<&str>) -> Result<Vec<SourceFi
         None => table.source_location()?,
     };
     let Some(location) = location else {
-        let fault = Diagnostic::error("no_source", "the table has no source");
+        let fault = Diagnostic::error(Code::NoSource, "the table has no source");
         return Err(Error::usage(fault.with_help("give `source.path` in its dictionary, or pass --source")));
     };
     let files = find(&location, table.base(), &table.plan().source, OwnTables::of(table)?)?;
@@ -90,7 +90,7 @@ pub fn find(
         }
     };
     if files.is_empty() {
-        let fault = Diagnostic::error("no_files", format!("no file matches {shown}"));
+        let fault = Diagnostic::error(Code::NoFiles, format!("no file matches {shown}"));
         let help = "check `source.path`, which is relative to the dictionary, and `source.exclude`";
         return Err(Error::environment(fault.with_help(help)));
     }
@@ -204,7 +204,7 @@ pub fn local_path(path: &Path) -> Result<PathBuf> {
         None => path.to_owned(),
         Some(url) => url.to_file_path().ok().filter(|_| url.scheme() == "file").ok_or_else(|| {
             let fault = Diagnostic::error(
-                "invalid_path",
+                Code::InvalidPath,
                 "a `file://` URL must hold an absolute path on this machine",
             );
             Error::usage(fault.with_help("write three slashes, as in `file:///data/in`"))
@@ -212,7 +212,7 @@ pub fn local_path(path: &Path) -> Result<PathBuf> {
     };
     let mut plain = PathBuf::new();
     let absolute = std::path::absolute(&path).map_err(|error| {
-        Error::usage(Diagnostic::error("no_source", format!("the source is no path: {error}")))
+        Error::usage(Diagnostic::error(Code::NoSource, format!("the source is no path: {error}")))
     })?;
     for component in absolute.components() {
         if component != Component::ParentDir {
@@ -243,6 +243,6 @@ pub(super) fn glob(pattern: &str) -> Result<Glob> {
 }
 
 fn bad_glob(error: globset::Error) -> Error {
-    let fault = Diagnostic::error("invalid_glob", error.to_string());
+    let fault = Diagnostic::error(Code::InvalidGlob, error.to_string());
     Error::usage(fault.with_help("a glob has `*`, `**`, `?`, `[a-z]` and `{a,b}`"))
 }

@@ -12,6 +12,7 @@ use std::fs::File;
 use std::path::Path;
 
 use ingestia_common::error::Result;
+use ingestia_core::diagnostic::Code;
 use ingestia_core::plan::{Format, Source};
 use ingestia_table::run_log::Family;
 
@@ -88,7 +89,7 @@ pub fn open(mut file: FileBytes<'_>, request: &Request) -> Result<Opened> {
     match by_magic.or_else(|| expected_format(file.name, options)) {
         Some(format) => format.open(file, request),
         None if options.format == Some(Format::Delta) => Err(rejection(
-            "unknown_format",
+            Code::UnknownFormat,
             "the file is not part of a Delta table",
             "point `source.path` at the folder that holds `_delta_log`",
         )),

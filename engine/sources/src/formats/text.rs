@@ -1,6 +1,7 @@
 //! What the text formats share: decoding, and refusing what is no table.
 
 use ingestia_common::error::Result;
+use ingestia_core::diagnostic::Code;
 
 use crate::bytes::{Window, as_utf8};
 use crate::limits;
@@ -40,5 +41,5 @@ fn refuse_foreign(head: &[u8]) -> Result<()> {
         |start: &[u8]| head.get(..start.len()).is_some_and(|head| head.eq_ignore_ascii_case(start));
     let Some((_, what)) = SIGNATURES.iter().find(|(start, _)| starts_with(start)) else { return Ok(()) };
     let help = "save it as CSV, JSON, Parquet or xlsx, or leave it out with `source.exclude`";
-    Err(rejection("unknown_format", format!("the file is {what}, which cannot be read"), help))
+    Err(rejection(Code::UnknownFormat, format!("the file is {what}, which cannot be read"), help))
 }

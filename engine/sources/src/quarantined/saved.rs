@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ingestia_common::error::Result;
+use ingestia_core::diagnostic::Code;
 use ingestia_core::plan::Source;
 use ingestia_table::run_log::Family;
 
@@ -23,18 +24,22 @@ pub fn read_saved(
         let metadata = path.metadata().map_err(unreadable)?;
         if !metadata.is_file() {
             // It is read anew whenever another writer comes first.
-            return Err(rejection("not_an_export", "this is a folder or a pipe", "name the saved file"));
+            return Err(rejection(Code::NotAnExport, "this is a folder or a pipe", "name the saved file"));
         }
         let file = SourceFile::local(name.clone(), path.to_owned(), &metadata);
         let mut opened = open_saved(&file, encoding, key)?;
-        if warns(&opened, "empty_file") {
-            return Err(rejection("not_an_export", "the file is empty", "make one with `quarantine export`"));
+        if warns(&opened, Code::EmptyFile) {
+            return Err(rejection(
+                Code::NotAnExport,
+                "the file is empty",
+                "make one with `quarantine export`",
+            ));
         }
         while let Some(decode) = opened.reader.next()? {
             let rows = decode()?;
             if let Some((row, _)) = rows.malformed.first() {
                 let help = "give it as many fields as the header, and quote a value that holds the delimiter";
-                let error = rejection("malformed_export", "this record does not fit the header", help);
+                let error = rejection(Code::MalformedExport, "this record does not fit the header", help);
                 return Err(at_line(error, rows.lines[*row as usize] as u64));
             }
             for (row, &line) in rows.lines.iter().enumerate() {
@@ -56,14 +61,14 @@ fn open_saved(file: &SourceFile, encoding: Option<&str>, key: &str) -> Result<Op
         open_split(file, &request).map(|(opened, _)| opened)
     };
     let opened = open_with(None)?;
-    if !warns(&opened, "space_after_delimiter") {
+    if !warns(&opened, Code::SpaceAfterDelimiter) {
         return Ok(opened);
     }
     [", ", "; ", "\t ", "| "].into_iter().find_map(|delimiter| open_with(Some(delimiter)).ok()).ok_or_else(
-        || rejection("malformed_export", "a space follows each delimiter", "save the file without them"),
+        || rejection(Code::MalformedExport, "a space follows each delimiter", "save the file without them"),
     )
 }
 
-fn warns(opened: &Opened, code: &str) -> bool {
-    opened.warnings.iter().any(|warning| warning.code == code)
+fn warns(opened: &Opened, code: Code) -> bool {
+    opened.warnings.iter().any(|warning| warning.is(code))
 }

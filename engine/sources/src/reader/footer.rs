@@ -1,6 +1,7 @@
 //! The records that end a file and are no rows: those that `skip_footer` drops, and the trailer.
 
 use ingestia_common::error::{Error, Result};
+use ingestia_core::diagnostic::Code;
 use ingestia_core::expr::regex::JavaRegex;
 use ingestia_core::plan::{Source, Trailer};
 use serde::{Deserialize, Serialize};
@@ -37,21 +38,24 @@ pub fn check_dropped(mut footer: Vec<TopRow>, header: &Header, wanted: &Wanted) 
     let Some(row) = footer.iter().find(is_row) else { return Ok(()) };
     let help = "the file may be cut off, so get it again; else lower `source.skip_footer`, or describe its last record in `source.trailer`";
     Err(at_line(
-        rejection("missing_footer", "`skip_footer` would drop this record, which is a sound row", help),
+        rejection(Code::MissingFooter, "`skip_footer` would drop this record, which is a sound row", help),
         row.line,
     ))
 }
 
 pub fn check_trailer(trailer: &Trailer, last: Option<LastRecord>) -> Result<Option<StatedRows>> {
     let help = "the file may be cut off, so get it again; else mend `source.trailer`, which is for delimited text and sheets";
-    let missing = || rejection("missing_trailer", "the file does not end with its trailer", help);
+    let missing = || rejection(Code::MissingTrailer, "the file does not end with its trailer", help);
     let (text, line) = last.ok_or_else(missing)?;
     let regex = JavaRegex::new(&trailer.pattern).map_err(Error::internal)?;
     let found = regex.matches(&text).next().and_then(Result::ok).ok_or_else(|| at_line(missing(), line))?;
     let Some(group) = trailer.rows else { return Ok(None) };
     let count = found.group(group).trim().parse().map_err(|_| {
         let help = "let the group of `source.trailer.rows` match the digits alone";
-        at_line(rejection("trailer_mismatch", "the trailer's count of rows is no whole number", help), line)
+        at_line(
+            rejection(Code::TrailerMismatch, "the trailer's count of rows is no whole number", help),
+            line,
+        )
     })?;
     Ok(Some(StatedRows { count, line }))
 }
@@ -63,6 +67,6 @@ impl StatedRows {
         }
         let message = format!("the trailer counts {} rows, but the file has {found}", self.count);
         let help = "get the file again; if its count includes the header or the trailer, remove `source.trailer.rows`";
-        Err(at_line(rejection("trailer_mismatch", message, help), self.line))
+        Err(at_line(rejection(Code::TrailerMismatch, message, help), self.line))
     }
 }

@@ -16,7 +16,7 @@ use std::sync::Arc;
 use arrow::array::RecordBatchReader;
 use ingestia_common::cast::{Converted, Reasons};
 use ingestia_common::error::Result;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::text::Kind;
 use ingestia_core::types::DataType;
 use ingestia_table::run_log::Form;
@@ -103,7 +103,7 @@ impl Opened {
                 Ok(None)
             }
         }
-        let warning = Diagnostic::warning("empty_file", "the file is empty, so it has no rows");
+        let warning = Diagnostic::warning(Code::EmptyFile, "the file is empty, so it has no rows");
         Self { warnings: vec![warning], ..Self::new(Empty, Vec::new()) }
     }
 }

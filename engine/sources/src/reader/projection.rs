@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use ingestia_common::cast::Spelling;
 use ingestia_common::error::{Error, Result};
+use ingestia_core::diagnostic::Code;
 use ingestia_core::plan::{Source, SourceName};
 use ingestia_core::text::fold;
 use ingestia_core::types::DataType;
@@ -177,7 +178,7 @@ impl Binding {
         let both = names([columns[first].as_ref(), columns[second].as_ref()]);
         let message =
             format!("columns {} and {} ({both}) both fit one declared column", first + 1, second + 1);
-        Err(rejection("twin_columns", message, "rename or remove one of them in the file"))
+        Err(rejection(Code::TwinColumns, message, "rename or remove one of them in the file"))
     }
 }
 
@@ -189,5 +190,5 @@ pub fn missing_columns(missing: &[&str], unused: &[&str], hint: Option<&str>) ->
         message += &format!("; it has the undeclared {}", names(unused.iter().copied()));
     }
     let usual = "add the file's name for it to `aliases`, or declare it `optional: true`";
-    rejection("missing_column", message, hint.unwrap_or(usual))
+    rejection(Code::MissingColumn, message, hint.unwrap_or(usual))
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::text::{Marks, fold};
 use ingestia_table::run_log::{ContentHash, Family, Form};
 use serde::{Deserialize, Serialize};
@@ -88,7 +88,7 @@ impl Findings {
             ),
             _ => return Ok(()),
         };
-        Err(Error::rejected(Diagnostic::error("snapshot_time", message).at_line(*line).with_help(help)))
+        Err(Error::rejected(Diagnostic::error(Code::SnapshotTime, message).at_line(*line).with_help(help)))
     }
 
     /// Adds what was found in the next slice of the file. Each has read the header, and the last has the hash.
@@ -126,7 +126,7 @@ impl Findings {
         let clashes: Vec<_> = clashes.map(|(column, _)| column.as_str()).collect();
         if !clashes.is_empty() {
             return Err(rejection(
-                "mixed_decimal_marks",
+                Code::MixedDecimalMarks,
                 format!("some numbers in {} have a decimal comma, and others a lone dot", names(clashes)),
                 "set `source.decimal` to say which of them is the decimal mark",
             ));

@@ -16,7 +16,7 @@ use std::time::UNIX_EPOCH;
 
 use ingestia_common::cancel::Stop;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_storage::cloud::{Download, Home, Remote};
 use ingestia_table::run_log::ContentHash;
 use parking_lot::Mutex;
@@ -233,7 +233,7 @@ impl SourceFile {
             Err(_) => ("the file was moved or deleted while it was read", "run again"),
         };
         Err(Error::environment(
-            Diagnostic::error("file_changed", message).in_file(&self.identity).with_help(help),
+            Diagnostic::error(Code::FileChanged, message).in_file(&self.identity).with_help(help),
         ))
     }
 

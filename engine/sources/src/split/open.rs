@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use ingestia_common::error::Result;
+use ingestia_core::diagnostic::Code;
 use ingestia_table::run_log::ContentHash;
 use parking_lot::Mutex;
 use zip::ZipArchive;
@@ -136,7 +137,7 @@ pub(super) fn unpack(file: &SourceFile) -> Result<Payload<'_>> {
         }
         path = None;
     }
-    Err(rejection("limit_exceeded", "the file is packed more than twice", "unpack it first"))
+    Err(rejection(Code::LimitExceeded, "the file is packed more than twice", "unpack it first"))
 }
 
 impl Payload<'_> {

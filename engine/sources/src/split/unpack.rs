@@ -7,6 +7,7 @@ use flate2::CrcReader;
 use flate2::bufread::GzDecoder;
 use flate2::read::DeflateDecoder;
 use ingestia_common::error::Result;
+use ingestia_core::diagnostic::Code;
 use zip::{CompressionMethod, ZipArchive};
 
 use crate::bytes::{Raw, Stream};
@@ -25,7 +26,7 @@ impl Packing {
     pub fn of(head: &[u8]) -> Result<Option<Self>> {
         let unknown = |kind: &str| {
             let message = format!("the file is packed with {kind}, which cannot be read");
-            Err(rejection("unknown_format", message, "unpack it, or pack it with gzip, zstd or zip"))
+            Err(rejection(Code::UnknownFormat, message, "unpack it, or pack it with gzip, zstd or zip"))
         };
         match head {
             [0x1F, 0x8B, ..] => Ok(Some(Self::Gzip)),
@@ -105,13 +106,13 @@ pub fn only_entry(mut archive: ZipArchive<File>, raw: &Raw) -> Result<(String, S
     let [(index, name)] = files[..] else {
         let held = names(files.iter().map(|(_, name)| name.as_str()));
         let message = format!("the zip holds {} files instead of one {held}", files.len());
-        return Err(rejection("unknown_format", message.trim_end(), "unpack it into the source's folder"));
+        return Err(rejection(Code::UnknownFormat, message.trim_end(), "unpack it into the source's folder"));
     };
     let entry = archive.by_index_raw(index).map_err(|error| corrupt("a zip", error))?;
     let (method, size, crc) = (entry.compression(), entry.compressed_size(), entry.crc32());
     if entry.encrypted() || !matches!(method, CompressionMethod::Stored | CompressionMethod::Deflated) {
         let message = "the zip is encrypted, or packed with another method than Deflate";
-        return Err(rejection("unknown_format", message, "unpack it first"));
+        return Err(rejection(Code::UnknownFormat, message, "unpack it first"));
     }
     let start = entry.data_start().ok_or_else(|| corrupt("a zip", "its entry has no data"))?;
     drop(entry);

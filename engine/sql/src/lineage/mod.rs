@@ -128,7 +128,7 @@ impl Parsed {
         let (dialect, foreign) = (language.dialect(), "it has syntax that Ingestia cannot parse");
         let mut tokens =
             Tokenizer::new(dialect, sql).tokenize_with_location().map_err(|_| unread(foreign))?;
-        crate::query::check_tokens(&tokens).map_err(|error| unread(error.cause()))?;
+        crate::query::check_tokens(&tokens).map_err(|error| unread(error.first_message()))?;
         if language == Language::Postgres {
             respell::drop_only(&mut tokens);
         }
@@ -137,7 +137,7 @@ impl Parsed {
         let parsed = as_written
             .or_else(|_| Parser::new(dialect).with_tokens(respell::respelled(&tokens)).parse_statements());
         let statement = parsed.map_err(|_| unread(foreign))?.pop().ok_or_else(|| unread("it is empty"))?;
-        crate::query::check_nesting(&statement).map_err(|error| unread(error.cause()))?;
+        crate::query::check_nesting(&statement).map_err(|error| unread(error.first_message()))?;
         match statement {
             Statement::Query(query) => Ok(Self { query, language, is_respelled }),
             _ => Err(unread("it is not a SELECT")),

@@ -5,16 +5,16 @@ use datafusion::common::{SchemaError, TableReference};
 use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::parser::ParserError;
 use ingestia_common::error::Error;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::TableRef;
 use ingestia_core::suggest::{closest, code, hint, list};
 
 pub fn refused(message: impl Into<String>, help: impl Into<String>) -> Error {
-    Error::usage(Diagnostic::error("bad_query", message).with_help(help))
+    Error::usage(Diagnostic::error(Code::BadQuery, message).with_help(help))
 }
 
 pub(super) fn not_read_only() -> Error {
-    let diagnostic = Diagnostic::error("not_read_only", "a query can only read the lake's tables");
+    let diagnostic = Diagnostic::error(Code::NotReadOnly, "a query can only read the lake's tables");
     Error::usage(diagnostic.with_help("use SELECT, EXPLAIN, DESCRIBE or SHOW TABLES"))
 }
 
@@ -34,7 +34,7 @@ pub(super) fn unknown_table<'a>(
         None => "SHOW TABLES lists them".to_owned(),
     };
     let message = format!("the lake has no table {}", code(&written.to_string()));
-    Error::usage(Diagnostic::error("unknown_table", message).with_help(help))
+    Error::usage(Diagnostic::error(Code::UnknownTable, message).with_help(help))
 }
 
 pub(super) fn ambiguous_table<'a>(
@@ -53,7 +53,7 @@ fn names<'a>(tables: impl Iterator<Item = &'a TableRef>) -> String {
 
 pub fn explain(error: DataFusionError) -> Error {
     let bad = |text: String| {
-        Error::usage(Diagnostic::error("bad_query", text.split_whitespace().collect::<Vec<_>>().join(" ")))
+        Error::usage(Diagnostic::error(Code::BadQuery, text.split_whitespace().collect::<Vec<_>>().join(" ")))
     };
     match error.find_root() {
         DataFusionError::SQL(cause, _) => bad(match cause.as_ref() {
@@ -64,7 +64,7 @@ pub fn explain(error: DataFusionError) -> Error {
             SchemaError::FieldNotFound { field, valid_fields } => {
                 let message = format!("unknown column {}", code(&field.flat_name()));
                 let help = hint(field.name(), valid_fields.iter().map(|column| column.name()));
-                Error::usage(Diagnostic::error("unknown_column", message).with_help(help))
+                Error::usage(Diagnostic::error(Code::UnknownColumn, message).with_help(help))
             }
             other => bad(other.to_string()),
         },
@@ -73,7 +73,7 @@ pub fn explain(error: DataFusionError) -> Error {
         | DataFusionError::NotImplemented(text) => bad(text.clone()),
         DataFusionError::ArrowError(cause, _) if is_computed(cause) => bad(cause.to_string()),
         DataFusionError::ResourcesExhausted(_) => Error::environment(
-            Diagnostic::error("out_of_memory", "the query needs more memory than it may take")
+            Diagnostic::error(Code::OutOfMemory, "the query needs more memory than it may take")
                 .with_help("raise --memory-limit"),
         ),
         DataFusionError::Internal(_) | DataFusionError::ExecutionJoin(_) => Error::internal(error),
@@ -82,7 +82,7 @@ pub fn explain(error: DataFusionError) -> Error {
         // A filter that is pushed into a file's reader fails as that reader, with its cause as text.
         other if other.message().contains("evaluating filter predicate") => bad(other.message().into_owned()),
         other => Error::environment(Diagnostic::error(
-            "storage",
+            Code::Storage,
             format!("cannot read a table: {}", other.message()),
         )),
     }

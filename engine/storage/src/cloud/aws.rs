@@ -9,7 +9,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use chrono::{DateTime, TimeDelta, Utc};
 use ingestia_common::error::Error;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use object_store::CredentialProvider;
 use object_store::aws::AmazonS3ConfigKey::*;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key, AwsCredential};
@@ -112,7 +112,7 @@ fn profile(named: Option<&str>) -> object_store::Result<Options> {
 
 fn no_credentials(message: &str) -> object_store::Error {
     let help = "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE; a public bucket needs AWS_SKIP_SIGNATURE=true";
-    wrap(Error::environment(Diagnostic::error("no_credentials", message).with_help(help)))
+    wrap(Error::environment(Diagnostic::error(Code::NoCredentials, message).with_help(help)))
 }
 
 /// A program that prints credentials: the profile's own, or for SSO and roles AWS's command line.
@@ -158,7 +158,7 @@ impl Program {
         printed.ok_or_else(|| {
             let message = format!("the AWS profile `{}` gave no credentials", self.profile);
             let help = "run its `credential_process` by hand; for SSO or a role, install the `aws` command and sign in";
-            wrap(Error::environment(Diagnostic::error("no_credentials", message).with_help(help)))
+            wrap(Error::environment(Diagnostic::error(Code::NoCredentials, message).with_help(help)))
         })
     }
 }

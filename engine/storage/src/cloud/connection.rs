@@ -4,9 +4,11 @@
 //! The library then repeats any request if the close was clean, but after a reset only a harmless one.
 //! All of ours may be repeated: a commit that is refused reads the log to see whether it landed.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use async_trait::async_trait;
+use backon::ExponentialBuilder;
+use ingestia_common::cancel::Stop;
 use object_store::ClientOptions;
 use object_store::client::{
     HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpService,
@@ -17,6 +19,7 @@ use super::faults::wrap;
 use super::in_flight::InFlight;
 use super::listing;
 use super::options::retries;
+use crate::retry::retry;
 
 #[derive(Debug)]
 pub(super) struct Connector;
@@ -55,19 +58,24 @@ impl HttpService for Repeatable {
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let in_flight = request.extensions().get::<InFlight>().cloned().unwrap_or_default();
         let (start, budget) = (Instant::now(), retries());
-        let mut longest = budget.backoff.init_backoff;
-        loop {
-            let answer =
-                in_flight.track(self.answer(request.clone())).await.map_err(|error| match error.kind() {
-                    HttpErrorKind::Interrupted => HttpError::new(HttpErrorKind::Request, error),
-                    _ => error,
-                })?;
-            if !matches!(answer.status().as_u16(), 429 | 503) || start.elapsed() > budget.retry_timeout {
-                return Ok(answer);
+        // Only a throttled answer is a failure here, and the last one is handed on like any other.
+        let attempt = || async {
+            let answer = in_flight.track(self.answer(request.clone())).await;
+            match answer {
+                Ok(answer) if matches!(answer.status().as_u16(), 429 | 503) => Err(answer),
+                Err(error) if error.kind() == HttpErrorKind::Interrupted => {
+                    Ok(Err(HttpError::new(HttpErrorKind::Request, error)))
+                }
+                answer => Ok(answer),
             }
-            let millis = uuid::Uuid::new_v4().as_u64_pair().1 % longest.as_millis() as u64;
-            tokio::time::sleep(Duration::from_millis(millis)).await;
-            longest = budget.backoff.max_backoff.min(2 * longest);
-        }
+        };
+        // Jitter adds up to as much again.
+        let backoff = ExponentialBuilder::new()
+            .with_min_delay(budget.backoff.init_backoff / 2)
+            .with_max_delay(budget.backoff.max_backoff / 2)
+            .without_max_times()
+            .with_jitter();
+        let pause = |_: &HttpResponse, pause| (start.elapsed() <= budget.retry_timeout).then_some(pause);
+        retry(backoff, &Stop::default(), attempt, pause).await.unwrap_or_else(Ok)
     }
 }

@@ -10,7 +10,7 @@ use futures::{StreamExt, TryStreamExt};
 use ingestia_common::cancel::Stop;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::io_runtime::{self, Relay};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use object_store::{GetOptions, ObjectMeta, ObjectStore};
 
 use super::Bucket;
@@ -97,7 +97,7 @@ impl Home {
 }
 
 pub fn changed() -> Error {
-    let fault = Diagnostic::error("file_changed", "the file was changed or deleted while it was read");
+    let fault = Diagnostic::error(Code::FileChanged, "the file was changed or deleted while it was read");
     Error::environment(fault.with_help("run again once its writer has finished"))
 }
 

@@ -5,14 +5,12 @@ use std::sync::LazyLock;
 use ingestia_common::error::Error;
 use ingestia_common::io_runtime::root_cause;
 use ingestia_core::check::paths::Service;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::redact;
 use object_store::Error as StoreError;
 use regex::Regex;
 
 use super::Bucket;
-
-pub(super) const UNREACHABLE: &str = "storage_unreachable";
 
 /// Our errors pass through a store's callers whole.
 pub(super) fn wrap(error: Error) -> StoreError {
@@ -26,7 +24,7 @@ fn ours(error: &StoreError) -> Option<Error> {
 
 /// Refuses a way of signing in that the library lacks.
 pub(super) fn unsupported(message: &str, help: &str) -> StoreError {
-    wrap(Error::environment(Diagnostic::error("storage_options", message).with_help(help)))
+    wrap(Error::environment(Diagnostic::error(Code::StorageOptions, message).with_help(help)))
 }
 
 pub(super) fn misconfigured(bucket: &Bucket, error: &StoreError) -> Error {
@@ -46,7 +44,7 @@ pub(super) fn misconfigured(bucket: &Bucket, error: &StoreError) -> Error {
             }
             _ => "check the cloud's variables, and `storage_options` in ingestia.yaml",
         };
-        Error::environment(Diagnostic::error("storage_options", message).with_help(help))
+        Error::environment(Diagnostic::error(Code::StorageOptions, message).with_help(help))
     })
 }
 
@@ -77,7 +75,7 @@ impl Teller {
         Err(match (error, status) {
             (error, _) if let Some(ours) = ours(&error) => ours,
             _ if matches!(code, Some("NoSuchBucket" | "ContainerNotFound")) => fault(
-                "no_bucket",
+                Code::NoBucket,
                 format!("{place} does not exist"),
                 "create it, or correct its name and the endpoint",
             ),
@@ -93,33 +91,33 @@ impl Teller {
                 || text.contains("az account") =>
             {
                 fault(
-                    "no_credentials",
+                    Code::NoCredentials,
                     format!("no credentials could be got for {place}"),
                     self.credentials(),
                 )
             }
             (_, Some("401" | "403")) => fault(
-                "storage_denied",
+                Code::StorageDenied,
                 format!("{place} refused to {verb} ({answer})"),
                 &format!("{}, and that they may list, read, write and delete there", self.credentials()),
             ),
             _ if text.contains("redirect") || code == Some("AuthorizationHeaderMalformed") => fault(
-                "storage",
+                Code::Storage,
                 format!("{place} is in another region"),
                 "set AWS_REGION to the bucket's region",
             ),
             (StoreError::NotImplemented { .. }, _) | (_, Some("501")) => fault(
-                "storage",
+                Code::Storage,
                 format!("{place} cannot {verb} as it was asked"),
                 "a commit needs a store with conditional writes (If-None-Match), and `aws_conditional_put` left as it is",
             ),
             (_, Some(_)) => fault(
-                "storage",
+                Code::Storage,
                 format!("{place} failed to {verb} ({answer})"),
                 "check the store's state and the endpoint, then run again",
             ),
             (error, None) => fault(
-                UNREACHABLE,
+                Code::StorageUnreachable,
                 format!("cannot {verb} {place}: {}", redact::url(&root_cause(&error))),
                 "check the endpoint and the network, then run again",
             ),

@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt};
 use ingestia_common::error::Error;
+use ingestia_core::diagnostic::Code;
 use object_store::path::Path;
 use object_store::{
     CopyOptions, GetOptions, GetResult, GetResultPayload, ListResult, MultipartUpload, ObjectMeta,
@@ -16,7 +17,7 @@ use object_store::{
 };
 use parking_lot::Mutex;
 
-use super::faults::{Teller, UNREACHABLE, wrap};
+use super::faults::{Teller, wrap};
 use super::listing;
 
 pub(super) struct Guarded {
@@ -39,7 +40,7 @@ impl Watch {
         call.await.map_err(|error| {
             teller.retell(verb, error).unwrap_or_else(|fault| {
                 // Else every staged file and every later table would wait out its own retries.
-                let pause = start.elapsed() * u32::from(fault.has_code(UNREACHABLE));
+                let pause = start.elapsed() * u32::from(fault.has_code(Code::StorageUnreachable));
                 *last.lock() = Some((fault.clone(), Instant::now() + pause));
                 wrap(fault)
             })

@@ -21,7 +21,7 @@ use std::sync::{Arc, OnceLock};
 use futures::{StreamExt, TryStreamExt};
 use ingestia_common::error::{Error, Result};
 use ingestia_core::check::paths::{Service, UrlParts, service};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::dictionary::StorageOptions;
 use ingestia_core::redact;
 use object_store::ObjectStore;
@@ -57,7 +57,7 @@ struct Inner {
 /// The URL of the bucket that a URL points into, and the key there.
 pub fn split(service: Service, url: &str) -> Result<(String, String), Box<Diagnostic>> {
     let refuse =
-        |message: &str, help: &str| Box::new(Diagnostic::error("invalid_path", message).with_help(help));
+        |message: &str, help: &str| Box::new(Diagnostic::error(Code::InvalidPath, message).with_help(help));
     let is_bare =
         UrlParts::of(url).is_some_and(|parts| parts.credentials.is_none() || service == Service::Azure);
     if !is_bare || redact::url(url) != url {
@@ -127,7 +127,7 @@ impl Bucket {
     /// Our own words for a failure of this store, if a library's error has swallowed them.
     pub fn fault_in(&self, error: &dyn fmt::Display) -> Option<Error> {
         let fault = self.0.store.get()?.as_ref().ok()?.last_fault()?;
-        error.to_string().contains(fault.cause()).then_some(fault)
+        error.to_string().contains(fault.first_message()).then_some(fault)
     }
 
     /// Its namespace in OpenLineage.
@@ -153,7 +153,7 @@ impl Bucket {
 
 /// A key as the store takes it.
 pub fn path(key: &str) -> Result<Path> {
-    let fault = |error| Diagnostic::error("invalid_path", format!("this key cannot be used: {error}"));
+    let fault = |error| Diagnostic::error(Code::InvalidPath, format!("this key cannot be used: {error}"));
     listing::parse(key)
         .map_err(|error| Error::usage(fault(error).with_help("take its control characters out")))
 }

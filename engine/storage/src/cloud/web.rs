@@ -5,21 +5,25 @@ use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+use backon::ExponentialBuilder;
 use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::BoxStream;
+use ingestia_common::cancel::Stop;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::io_runtime::{self, root_cause};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use reqwest::header::{ACCEPT_ENCODING, CONTENT_RANGE, ETAG, HeaderName, IF_MATCH, LAST_MODIFIED, RANGE};
 use reqwest::{Client, RequestBuilder, Response, StatusCode};
 use url::Url;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::download::{Home, Remote, changed};
+use crate::retry::retry;
 
 const SILENCE: Duration = Duration::from_secs(20);
-const TRIES: u32 = 3;
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const RETRIES: usize = 2;
 
 /// Parameters that sign a request rather than choose a file. Most do so only beside a signature: Azure's SAS,
 /// and the older ones of S3, GCS and CloudFront.
@@ -42,7 +46,7 @@ pub struct Pinned {
 
 impl WebFile {
     pub fn parse(url: &str) -> Result<Self, Box<Diagnostic>> {
-        let fault = |error| Diagnostic::error("invalid_path", format!("the URL cannot be read: {error}"));
+        let fault = |error| Diagnostic::error(Code::InvalidPath, format!("the URL cannot be read: {error}"));
         Url::parse(url)
             .map(Self)
             .map_err(|error| fault(error).with_help("escape any `/`, `?` or `#` in its password").into())
@@ -99,41 +103,34 @@ impl WebFile {
             builder.connect_timeout(SILENCE / 2).read_timeout(SILENCE).build()
         });
         let client = CLIENT.as_ref().map_err(|error| self.unreachable(error))?;
-        let mut tries = 1;
-        loop {
+        // A failure comes with whether it may pass.
+        let attempt = || async {
             let request = shape(client.get(self.0.clone()).header(ACCEPT_ENCODING, "identity"));
-            let fault = match request.send().await.map(|answer| (answer.status(), answer)) {
-                // An empty file has no first byte.
-                Ok((status, answer))
-                    if status.is_success() || status == StatusCode::RANGE_NOT_SATISFIABLE =>
-                {
-                    match take(answer).await {
-                        Ok(taken) => return Ok(taken),
-                        Err(error) => self.unreachable(&error),
-                    }
-                }
-                Ok((status, _)) if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
-                    self.refused(status)
-                }
-                Ok((status, _)) => return Err(self.refused(status)),
-                Err(error) => self.unreachable(&error),
-            };
-            if tries == TRIES {
-                return Err(fault);
+            let broken = |error| (self.unreachable(&error), true);
+            let answer = request.send().await.map_err(broken)?;
+            let status = answer.status();
+            // An empty file has no first byte.
+            if status.is_success() || status == StatusCode::RANGE_NOT_SATISFIABLE {
+                return take(answer).await.map_err(broken);
             }
-            tokio::time::sleep(Duration::from_millis(250) * tries).await;
-            tries += 1;
-        }
+            Err((self.refused(status), status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS))
+        };
+        let backoff =
+            ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_times(RETRIES).with_jitter();
+        let fetched =
+            retry(backoff, &Stop::default(), attempt, |(_, may_pass), pause| may_pass.then_some(pause)).await;
+        fetched.map_err(|(error, _)| error)
     }
 
     fn refused(&self, status: StatusCode) -> Error {
         let (code, help) = match status.as_u16() {
             412 => return changed(),
-            404 | 410 => ("no_files", "check `source.path`; over HTTPS it names one file"),
-            401 | 403 => {
-                ("storage_denied", "check the URL's user and password, or whether its signature has expired")
-            }
-            _ => ("storage", "check the URL, and run again later"),
+            404 | 410 => (Code::NoFiles, "check `source.path`; over HTTPS it names one file"),
+            401 | 403 => (
+                Code::StorageDenied,
+                "check the URL's user and password, or whether its signature has expired",
+            ),
+            _ => (Code::Storage, "check the URL, and run again later"),
         };
         Error::environment(Diagnostic::error(code, format!("{self} answered {status}")).with_help(help))
     }
@@ -142,7 +139,7 @@ impl WebFile {
         let cause =
             std::error::Error::source(error).map_or_else(|| "the request failed".to_owned(), root_cause);
         let help = "check the URL and the network; SSL_CERT_FILE names the certificates to trust";
-        let fault = Diagnostic::error(super::faults::UNREACHABLE, format!("cannot read {self}: {cause}"));
+        let fault = Diagnostic::error(Code::StorageUnreachable, format!("cannot read {self}: {cause}"));
         Error::environment(fault.with_help(help))
     }
 }

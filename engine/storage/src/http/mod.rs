@@ -5,6 +5,7 @@ mod fault;
 use std::fmt;
 use std::time::{Duration, Instant};
 
+use backon::ExponentialBuilder;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use chrono::{DateTime, Utc};
@@ -18,6 +19,7 @@ use serde_json::Value;
 use url::{Position, Url};
 
 pub use self::fault::{Fate, Fault};
+use crate::retry::retry;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const MOST_REDIRECTS: usize = 5;
@@ -178,29 +180,29 @@ impl Request<'_> {
     /// Any 2xx succeeds. An answer that is empty or not JSON gives null.
     pub async fn send(self) -> Result<Value, Fault> {
         let Settings { timeout, patience, tries, stop, .. } = &self.client.settings;
-        let (started, mut tried) = (Instant::now(), 0);
+        let started = Instant::now();
         let left = || patience.saturating_sub(started.elapsed());
-        loop {
+        let attempt = || async {
             let limit = left().min(*timeout);
-            let mut fault = match tokio::time::timeout(limit, self.follow()).await {
-                Ok(Ok(answer)) => return Ok(answer),
-                Ok(Err(fault)) => fault,
-                Err(_) => Fault::new(Fate::Unknown, format!("no answer within {:.1} s", limit.as_secs_f32())),
-            };
-            let pause = fault.retry_after.unwrap_or(FIRST_PAUSE * (1 << tried.min(8)));
-            tried += 1;
-            let again = fault.may_pass() && (self.repeatable || !fault.may_have_landed());
-            if again && tried < *tries && pause < left() {
-                tracing::info!(server = %self.client, %fault, ?pause, "trying again");
-                if stop.cut_short(tokio::time::sleep(pause)).await.is_ok() {
-                    continue;
-                }
-            }
+            let late =
+                |_| Err(Fault::new(Fate::Unknown, format!("no answer within {:.1} s", limit.as_secs_f32())));
+            tokio::time::timeout(limit, self.follow()).await.unwrap_or_else(late)
+        };
+        let again = |fault: &Fault| fault.may_pass() && (self.repeatable || !fault.may_have_landed());
+        let pause = |fault: &Fault, usual: Duration| {
+            let pause =
+                Some(fault.retry_after.unwrap_or(usual)).filter(|pause| again(fault) && *pause < left())?;
+            tracing::info!(server = %self.client, %fault, ?pause, "trying again");
+            Some(pause)
+        };
+        let backoff =
+            ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_times(*tries as usize - 1);
+        retry(backoff, stop, attempt, pause).await.map_err(|mut fault| {
             if let Some(wait) = fault.retry_after.filter(|wait| *wait >= left()) {
                 fault.message += &format!("; it asks for a pause of {} s", wait.as_secs());
             }
-            return Err(fault);
-        }
+            fault
+        })
     }
 
     /// One try, through the redirects that stay on the server and keep the method.

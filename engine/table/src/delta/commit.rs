@@ -11,7 +11,7 @@ use deltalake::kernel::{Action, Add, AddCDCFile, CommitInfo, Transaction};
 use deltalake::protocol::{DeltaOperation, SaveMode};
 use deltalake::table::config::TablePropertiesExt;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::Rows;
 use object_store::path::Path;
 use object_store::{ObjectStoreExt, PutMode};
@@ -19,7 +19,7 @@ use serde_json::{Map, json};
 
 use super::metadata::Definition;
 use super::protocol;
-use super::put::{IN_DOUBT, put_entry};
+use super::put::put_entry;
 use super::snapshot::{DataFile, Stored};
 use super::staging::Staging;
 use super::storage::Place;
@@ -85,7 +85,7 @@ impl Commit<'_> {
         let landing = put_entry(place, version, &id, entry).await;
         match &landing {
             Ok(Landing::Version(_)) => staging.keep(),
-            Err(error) if error.has_code(IN_DOUBT) => staging.keep(),
+            Err(error) if error.has_code(Code::CommitInDoubt) => staging.keep(),
             Ok(Landing::Lost) | Err(_) => {}
         }
         if let Landing::Lost = landing? {
@@ -174,7 +174,7 @@ async fn prove_conditional(place: &Place) -> Result<()> {
                 place.folder
             );
             let help = "use a store, or a version of it, that honours If-None-Match";
-            Err(Error::environment(Diagnostic::error("no_conditional_put", message).with_help(help)))
+            Err(Error::environment(Diagnostic::error(Code::NoConditionalPut, message).with_help(help)))
         }
     }
 }

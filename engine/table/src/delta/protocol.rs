@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use deltalake::DeltaTableError;
 use deltalake::kernel::Protocol;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::types::DataType;
 use serde::{Deserialize, Serialize};
 
@@ -186,7 +186,7 @@ pub(super) fn protects_checkpoints(stored: &Stored) -> Result<bool> {
 pub(super) fn unsupported(place: &Place, what: &str) -> Error {
     let message = format!("the table at {} uses {what}, which Ingestia cannot honour", place.folder);
     let help = "drop that feature with the tool that added it, or load into another table";
-    Error::usage(Diagnostic::error("unsupported_table", message).with_help(help))
+    Error::usage(Diagnostic::error(Code::UnsupportedTable, message).with_help(help))
 }
 
 /// Why a table could not be opened.
@@ -199,5 +199,5 @@ pub(super) fn unreadable(place: &Place, error: &DeltaTableError) -> Error {
     }
     let message = format!("cannot open the table at {}: {error}", place.folder);
     let help = "check that the folder can be read and that its _delta_log is whole";
-    Error::environment(Diagnostic::error("unreadable_table", message).with_help(help))
+    Error::environment(Diagnostic::error(Code::UnreadableTable, message).with_help(help))
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_storage::cloud::InFlight;
 use object_store::path::Path;
 use object_store::{PutMode, PutOptions};
@@ -15,14 +15,12 @@ use object_store::{PutMode, PutOptions};
 use super::commit::Landing;
 use super::storage::Place;
 
-pub(super) const IN_DOUBT: &str = "commit_in_doubt";
-
 /// For how long an entry is sent again while the store gives no final answer.
 const RETRY_TIME: Duration = Duration::from_secs(10);
 const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(2);
 
-/// `id` is the entry's `ingestiaCommit`. After any error but [`IN_DOUBT`], the entry will never land.
+/// `id` is the entry's `ingestiaCommit`. After any error but [`Code::CommitInDoubt`], the entry will never land.
 pub(super) async fn put_entry(place: &Place, version: u64, id: &str, entry: Bytes) -> Result<Landing> {
     let path = Path::from(format!("_delta_log/{version:020}.json"));
     let in_flight = InFlight::default();
@@ -65,7 +63,7 @@ async fn read_outcome(place: &Place, version: u64, id: &str) -> Result<Option<La
 }
 
 fn in_doubt(cause: &Error) -> Error {
-    let message = format!("cannot tell whether the commit landed, or still will: {}", cause.cause());
+    let message = format!("cannot tell whether the commit landed, or still will: {}", cause.first_message());
     let help = "run the command again once the store answers; the commit lands at most once";
-    Error::environment(Diagnostic::error(IN_DOUBT, message).with_help(help))
+    Error::environment(Diagnostic::error(Code::CommitInDoubt, message).with_help(help))
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_storage::location::Location;
 
 use super::storage::Place;
@@ -31,11 +31,11 @@ pub async fn retry_conflicts<T>(
 /// Whether work on `version` may have failed only because another writer came first. A vacuum
 /// commits before it takes the files that a run has staged.
 pub async fn is_overtaken(place: &Place, version: Option<u64>, error: &Error) -> bool {
-    (error.has_code("storage") || error.has_code("unreadable_table"))
+    (error.has_code(Code::Storage) || error.has_code(Code::UnreadableTable))
         && place.version_after(version).await.is_ok_and(|later| later.is_some())
 }
 
 pub fn lost_race(table: &Location) -> Error {
     let message = format!("other writers kept changing the table at {table}");
-    Error::environment(Diagnostic::error("lost_race", message).with_help("nothing was written; run again"))
+    Error::environment(Diagnostic::error(Code::LostRace, message).with_help("nothing was written; run again"))
 }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use deltalake::logstore::{LogStoreRef, StorageConfig, default_logstore};
 use futures::TryStreamExt;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_storage::cloud::{self, Bucket};
 use ingestia_storage::local::Durable;
 use ingestia_storage::location::Location;
@@ -91,7 +91,7 @@ impl Storage {
         let unusable = |cause: &dyn std::fmt::Display| {
             let message = format!("{folder} cannot hold a table: {cause}");
             Error::usage(
-                Diagnostic::error("bad_location", message).with_help("choose another lake or location"),
+                Diagnostic::error(Code::BadLocation, message).with_help("choose another lake or location"),
             )
         };
         let (root, prefix) = match folder {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::expr::{self, Scope};
 use ingestia_core::outcome::{Change, ChangeClass, ChangeKind};
 use ingestia_core::plan::{Check, Mark, Plan, Severity, Test};
@@ -125,7 +125,7 @@ pub(super) fn foreign_checks(
                 error.message
             );
             let help = "drop that constraint with the tool that added it, and declare it in the dictionary";
-            Error::usage(Diagnostic::error("unsupported_table", message).with_help(help))
+            Error::usage(Diagnostic::error(Code::UnsupportedTable, message).with_help(help))
         })?;
         Ok(Check {
             name: name.to_owned(),

@@ -7,7 +7,7 @@ mod digests;
 
 use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_common::util::listed;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::{Change, ChangeClass, ChangeKind};
 use ingestia_core::plan::{Check, Plan, WriteMode};
 use ingestia_core::types::DataType;
@@ -143,8 +143,8 @@ impl Evolution {
     pub fn consent(&self, migrate: bool) -> Result<()> {
         let blocking = self.changes.iter().filter_map(|change| {
             let (code, lead) = match change.class {
-                ChangeClass::Refused => ("change_refused", "cannot"),
-                ChangeClass::Rewrite if !migrate => ("needs_migration", "it takes a migration to"),
+                ChangeClass::Refused => (Code::ChangeRefused, "cannot"),
+                ChangeClass::Rewrite if !migrate => (Code::NeedsMigration, "it takes a migration to"),
                 _ => return None,
             };
             let diagnostic = Diagnostic::error(code, format!("{lead} {}", change.description));

@@ -5,7 +5,7 @@ use arrow::datatypes::{DataType, TimeUnit};
 use arrow::error::ArrowError;
 use chrono::NaiveDate;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use parquet::basic::Type;
 use parquet::file::metadata::FileMetaData;
 
@@ -58,7 +58,7 @@ impl Calendar {
             let message = "a timestamp from before 1900 is in Spark's old calendar, and in a zone whose old rules are not known";
             let help = "rewrite the data with Spark 3.1 or later, with `spark.sql.parquet.datetimeRebaseModeInWrite` \
                         and `int96RebaseModeInWrite` set to CORRECTED";
-            return Err(Error::rejected(Diagnostic::error("legacy_calendar", message).with_help(help)));
+            return Err(Error::rejected(Diagnostic::error(Code::LegacyCalendar, message).with_help(help)));
         }
         Ok(make_array(rebased))
     }

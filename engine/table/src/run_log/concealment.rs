@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::{RuleResult, Unit};
 use ingestia_core::plan::Plan;
 use ingestia_core::redact;
@@ -68,7 +68,7 @@ impl<'a> Concealment<'a> {
 
     /// A message about a file's header may quote a record that was taken for one, or a key that is data.
     fn may_quote(&self, fault: &Diagnostic) -> bool {
-        matches!(self, Self::All) && fault.file.is_some() && fault.code != "rule_failed"
+        matches!(self, Self::All) && fault.file.is_some() && !fault.is(Code::RuleFailed)
     }
 
     /// Whether a rule on the whole run measures a hidden column. Its values then go by other names.

@@ -21,7 +21,7 @@ mod wording;
 
 use futures::TryStreamExt;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use serde::Serialize;
@@ -49,7 +49,6 @@ pub const FOLDER: &str = "_ingestia";
 pub const ERASED: &str = "erased";
 pub const ERASING: &str = "erasing";
 const APPLICATION: &str = "ingestia";
-const DAMAGED: &str = "damaged_record";
 
 /// Every so many runs a record lists all batches, so that opening never reads more records than this.
 const SNAPSHOT_INTERVAL: u64 = 16;
@@ -78,7 +77,7 @@ impl Ledger {
         let Some(stored) = stored else { return Ok(Self::default()) };
         match chain(stored, |_| false).await {
             Ok(records) => Ok(Self { fault: restore::since(stored, &records).await?, ..Self::of(records) }),
-            Err(error) if error.has_code(DAMAGED) => {
+            Err(error) if error.has_code(Code::DamagedRecord) => {
                 let mut records: Vec<_> = every_record(&stored.place).await?.into_iter().flatten().collect();
                 records.retain(|record| record.told.version <= Some(stored.version()));
                 records.sort_by_key(|record| std::cmp::Reverse((record.told.version, record.told.started)));
@@ -149,7 +148,7 @@ pub async fn open_table(place: &Place) -> Result<Option<Stored>> {
             // A racing run may have removed its record since the listing.
             Some(name) if name.strip_suffix(".json").is_some_and(|id| record_path(id) == *path) => {
                 match read::<Record>(place, path).await {
-                    Err(error) if error.has_code(DAMAGED) => false,
+                    Err(error) if error.has_code(Code::DamagedRecord) => false,
                     record => record?.sequence > 1,
                 }
             }
@@ -160,7 +159,7 @@ pub async fn open_table(place: &Place) -> Result<Option<Stored>> {
             let help = "restore the _delta_log of the table that was there, or move the folder away to start a new table";
             // The table may also have been created just now.
             return Stored::open(place).await?.map(Some).ok_or_else(|| {
-                Error::environment(Diagnostic::error("folder_in_use", message).with_help(help))
+                Error::environment(Diagnostic::error(Code::FolderInUse, message).with_help(help))
             });
         }
     }
@@ -236,7 +235,7 @@ pub async fn chain(stored: &Stored, enough: impl Fn(&Record) -> bool) -> Result<
 /// As [`chain`], but empty for a table that has Ingestia's rows and no records, as a quarantine or a clone has.
 pub async fn readable_chain(stored: &Stored, enough: impl Fn(&Record) -> bool) -> Result<Vec<Record>> {
     match chain(stored, enough).await {
-        Err(error) if error.has_code(DAMAGED) => Ok(Vec::new()),
+        Err(error) if error.has_code(Code::DamagedRecord) => Ok(Vec::new()),
         runs => runs,
     }
 }
@@ -259,7 +258,7 @@ async fn every_record(place: &Place) -> Result<Vec<Result<Record>>> {
 /// A listed file's content, or why it is damaged. None if another writer has removed it since the listing.
 pub async fn read_listed<T: DeserializeOwned>(place: &Place, path: &Path) -> Result<Option<Result<T>>> {
     match read(place, path).await {
-        Err(error) if !error.has_code(DAMAGED) => Err(error),
+        Err(error) if !error.has_code(Code::DamagedRecord) => Err(error),
         Err(_) if !place.has(path).await? => Ok(None),
         found => Ok(Some(found)),
     }
@@ -296,7 +295,7 @@ async fn read<T: DeserializeOwned>(place: &Place, path: &Path) -> Result<T> {
                 format!("this run record has format version {version}, which a newer Ingestia wrote");
             let file = place.folder.join([path.as_ref()]).to_string();
             Error::environment(
-                Diagnostic::error("newer_format", message).in_file(file).with_help("upgrade Ingestia"),
+                Diagnostic::error(Code::NewerFormat, message).in_file(file).with_help("upgrade Ingestia"),
             )
         }
     })
@@ -326,6 +325,6 @@ pub fn damaged(place: &Place, path: &Path, cause: &dyn std::fmt::Display) -> Err
             ),
         ),
     };
-    let fault = Diagnostic::error(DAMAGED, format!("the record of {what} is damaged: {cause}"));
+    let fault = Diagnostic::error(Code::DamagedRecord, format!("the record of {what} is damaged: {cause}"));
     Error::environment(fault.in_file(place.folder.join([path.as_ref()]).to_string()).with_help(help))
 }

@@ -1,7 +1,7 @@
 //! Notices another tool's RESTORE, which takes a table's rows back in time and leaves its marker.
 
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 
 use super::record::{REVERT, Record};
 use super::row_probe::holds_rows_of;
@@ -73,5 +73,5 @@ fn restored(place: &Place, version: u64) -> Error {
 
 fn fault(message: String) -> Error {
     let help = "run `apply --rebuild` on that table to load its source anew; to undo one run, use `revert`";
-    Error::usage(Diagnostic::error("restored", message).with_help(help))
+    Error::usage(Diagnostic::error(Code::Restored, message).with_help(help))
 }

@@ -11,7 +11,7 @@ use arrow::compute::{SortOptions, concat, filter};
 use arrow::datatypes::DataType as Arrow;
 use ingestia_common::cast::to_arrow;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::types::DataType;
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
@@ -61,7 +61,9 @@ impl Tombstones {
                     let message =
                         format!("the versions of {} deleted keys do not fit {version_type}", misfits.len());
                     let help = "give the delta_column a type that holds them";
-                    return Err(Error::rejected(Diagnostic::error("stored_rows", message).with_help(help)));
+                    return Err(Error::rejected(
+                        Diagnostic::error(Code::StoredRows, message).with_help(help),
+                    ));
                 }
                 versions.push(version);
             }

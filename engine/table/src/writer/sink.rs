@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
+use datafusion::execution::memory_pool::MemoryReservation;
 use deltalake::kernel::Add;
 use futures::future::join_all;
 use ingestia_common::error::{Error, Result};
@@ -66,7 +67,7 @@ pub struct Sink {
     open: Mutex<BTreeMap<u32, Arc<Open>>>,
     waiting: Mutex<BTreeMap<u32, Vec<Slot>>>,
     /// The memory of the open row groups.
-    held: AtomicUsize,
+    held: MemoryReservation,
     /// The size of the row groups that are in files.
     appended: AtomicUsize,
     /// How many batches have come, which is the clock by which a partition lies idle.
@@ -103,7 +104,7 @@ impl Sink {
             wave_size,
             open: Mutex::default(),
             waiting: Mutex::default(),
-            held: AtomicUsize::new(0),
+            held: work.memory.reserve("open row groups"),
             appended: AtomicUsize::new(0),
             batches: AtomicUsize::new(0),
             files: AtomicUsize::new(0),
@@ -170,7 +171,7 @@ impl Sink {
     /// Writes row groups out until the others fit in memory: the large ones, and those that have lain idle.
     async fn make_room(&self, now: usize) -> Result<()> {
         let budget = self.budget();
-        if self.held.load(Relaxed) <= budget {
+        if self.held.size() <= budget {
             return Ok(());
         }
         let mut groups = Vec::new();
@@ -182,7 +183,7 @@ impl Sink {
             groups.extend(sizes.map(|(lane, size)| (size.saturating_mul(1 + idle), open.clone(), lane)));
         }
         groups.sort_by_key(|(weight, ..)| *weight);
-        while let Some((_, open, lane)) = groups.pop().filter(|_| self.held.load(Relaxed) > budget) {
+        while let Some((_, open, lane)) = groups.pop().filter(|_| self.held.size() > budget) {
             if let Some(group) = open.lanes[lane].try_lock().ok().and_then(|mut lane| lane.take()) {
                 self.append(&open, group).await?;
             }
@@ -246,7 +247,8 @@ impl Sink {
             let mut group = lane.take().map_or_else(|| RowGroup::new(self.format()?), Ok)?;
             let before = group.size.in_memory;
             group.write(batch, start..rows.end.min(start + step))?;
-            self.held.fetch_add(group.size.in_memory.wrapping_sub(before), Relaxed);
+            self.held.grow(group.size.in_memory);
+            self.held.shrink(before);
             let fills_file = open.file_size.load(Relaxed) + group.size.in_file as u64 >= self.target_size;
             match fills_file || group.rows >= ROW_GROUP_ROWS {
                 true => self.append(open, group).await?,
@@ -257,7 +259,7 @@ impl Sink {
     }
 
     async fn append(&self, open: &Open, group: RowGroup) -> Result<()> {
-        self.held.fetch_sub(group.size.in_memory, Relaxed);
+        self.held.shrink(group.size.in_memory);
         let sealed = group.seal()?;
         self.appended.fetch_add(sealed.size() as usize, Relaxed);
         let mut slot = open.file.lock().await;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use indexmap::{IndexMap, IndexSet};
 
 use super::given::json;
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::Ending;
 use crate::document::{At, Place, ScalarKind};
 use crate::plan::{Plan, Severity, TableRef, Test, WriteMode};
@@ -84,7 +84,7 @@ pub(super) fn check(
         && expected.rows.is_none()
         && expected.counts.is_empty()
     {
-        let fault = at.name().error("invalid_test", "this test expects nothing");
+        let fault = at.name().error(Code::InvalidTest, "this test expects nothing");
         faults.push(fault.with_help("give `rows`, `violations`, `counts` or `status`"));
     }
     expected
@@ -137,7 +137,7 @@ impl Violations<'_> {
             _ => return failures,
         };
         self.faults
-            .push(at.name().error("invalid_test", format!("{} {problem}", code(name))).with_help(help));
+            .push(at.name().error(Code::InvalidTest, format!("{} {problem}", code(name))).with_help(help));
         failures
     }
 }
@@ -160,7 +160,7 @@ fn unknown_rule(plan: &Plan, name: &str, at: At) -> Diagnostic {
         None => hint("", declared.chain(["type:<column>", "not_null:<column>"])),
     };
     at.name()
-        .error("unknown_rule", format!("no active rule or constraint is called {}", code(name)))
+        .error(Code::UnknownRule, format!("no active rule or constraint is called {}", code(name)))
         .with_help(help)
 }
 
@@ -182,7 +182,7 @@ fn rows(plan: &Plan, at: At, faults: &mut Vec<Diagnostic>) -> Rows {
             faults.push(
                 value
                     .name()
-                    .error("unknown_column", format!("unknown column {}", code(name)))
+                    .error(Code::UnknownColumn, format!("unknown column {}", code(name)))
                     .with_help(help),
             );
             continue;
@@ -195,7 +195,7 @@ fn rows(plan: &Plan, at: At, faults: &mut Vec<Diagnostic>) -> Rows {
         cells[row] = text.map(|text| Cell { text, place: value.place() });
     }
     if !rows.is_empty() && rows.iter().all(|row| row.entries().next().is_none()) {
-        let fault = at.name().error("invalid_test", "these rows name no column to compare");
+        let fault = at.name().error(Code::InvalidTest, "these rows name no column to compare");
         faults.push(fault.with_help("name some, or expect a number of rows with `counts`"));
     }
     columns.sort_by_key(|name, _| known.get_index_of(name.as_str()));

@@ -3,7 +3,7 @@
 use indexmap::IndexSet;
 use serde::de::IgnoredAny;
 
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::document::{At, ScalarKind};
 use crate::plan::{Column, Format, Plan, Source, Value};
 use crate::suggest::{code, hint};
@@ -84,7 +84,7 @@ impl<'a> Sources<'a> {
             None => hint(name, IndexSet::<_>::from_iter(known())),
         };
         let message = format!("no source column {} is read for {}", code(name), code(&self.plan.table.name));
-        Some(at.name().error("unknown_column", message).with_help(help))
+        Some(at.name().error(Code::UnknownColumn, message).with_help(help))
     }
 }
 

@@ -5,7 +5,7 @@ mod given;
 
 pub use self::expected::{Cell, Expected, Failures, Rows};
 use self::given::Sources;
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{self, Dictionary, text};
 use crate::document::{At, Place};
 use crate::expr::value::parse_timestamp;
@@ -53,7 +53,7 @@ pub(super) fn unquote(table: &str, dictionaries: At, faults: &mut [Diagnostic]) 
 
 fn case(name: &str, written: &dictionary::Case, plan: &Plan, at: At, faults: &mut Vec<Diagnostic>) -> Case {
     let as_of = written.as_of.as_ref().and_then(|text| {
-        let fault = at.get("as_of").error("invalid_value", format!("`as_of` cannot be {}", code(text)));
+        let fault = at.get("as_of").error(Code::InvalidValue, format!("`as_of` cannot be {}", code(text)));
         let help = "expected a time such as `2024-03-09T14:30:00Z`, or a date such as `2024-03-09`";
         let time = parse_timestamp(text, true).filter(|_| text.len() >= "2024-03-09".len());
         faults.extend(time.is_none().then(|| fault.with_help(help)));
@@ -100,7 +100,7 @@ fn references(plan: &Plan, at: At, faults: &mut Vec<Diagnostic>) -> Vec<(TableRe
             ),
             _ => ("can mean several tables", "write `schema.name` or `catalog.schema.name`".to_owned()),
         };
-        faults.push(rows.name().error("unknown_table", format!("{} {problem}", code(name))).with_help(help));
+        faults.push(rows.name().error(Code::UnknownTable, format!("{} {problem}", code(name))).with_help(help));
     }
     found
 }

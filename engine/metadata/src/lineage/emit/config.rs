@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ingestia_core::check::paths::expand;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::dictionary::{self, Lineage};
 use ingestia_core::document::Document;
 use ingestia_core::suggest::code;
@@ -149,7 +149,7 @@ impl Standard {
 }
 
 pub(super) fn ignored(what: &str, why: &str) -> Diagnostic {
-    Diagnostic::warning("lineage_setting", format!("lineage events go without {what}: {why}"))
+    Diagnostic::warning(Code::LineageSetting, format!("lineage events go without {what}: {why}"))
         .with_help("no table is affected; mend the setting, or remove it")
 }
 

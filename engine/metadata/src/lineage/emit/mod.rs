@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::lineage::Flow;
 use ingestia_project::project::{Project, Table};
 use parking_lot::Mutex;
@@ -151,7 +151,7 @@ impl fmt::Debug for Emitter {
 }
 
 fn unsent(why: String) -> Diagnostic {
-    Diagnostic::warning("lineage_not_sent", format!("some lineage events were not sent: {why}"))
+    Diagnostic::warning(Code::LineageNotSent, format!("some lineage events were not sent: {why}"))
 }
 
 /// Where one table's events go.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
 
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::report::words::counted;
 use parking_lot::Mutex;
 
@@ -95,7 +95,7 @@ impl Ledger {
         let all = counted(counts.queued, "lineage event");
         let message = format!("{lost} of {all} did not reach {}: {why}", self.receiver);
         Some(
-            Diagnostic::warning("lineage_not_sent", message)
+            Diagnostic::warning(Code::LineageNotSent, message)
                 .with_help(format!("no table is affected; {cure}")),
         )
     }

@@ -93,7 +93,7 @@ fn post(client: Client, endpoint: String, body: Vec<u8>, gzip: bool) -> Result<(
         let request = client.request(Method::POST, &endpoint).body("application/json", body).repeatable();
         Ok(if gzip { request.header("content-encoding", "gzip") } else { request }.send().await)
     });
-    match sent.map_err(|error| Failure::Down(error.cause().to_owned()))? {
+    match sent.map_err(|error| Failure::Down(error.first_message().to_owned()))? {
         Ok(_) => Ok(()),
         Err(fault) => Err(match fault.fate {
             Fate::Answered(_) if fault.may_pass() => Failure::Busy(fault.to_string()),

@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use ingestia_common::outcome::Outcome;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::lineage::Flow;
 use ingestia_core::outcome::{Change, ChangeClass, Rows, RuleResult, Status};
 use ingestia_core::plan::Severity;
@@ -91,7 +91,7 @@ impl End {
     }
 
     pub(super) fn is_interrupted(&self) -> bool {
-        self.errors.iter().any(|error| error.code == "interrupted")
+        self.errors.iter().any(|error| error.is(Code::Interrupted))
     }
 
     /// Why the run did not land. A rule's own message quotes a row, so it is told by its count.
@@ -105,7 +105,7 @@ impl End {
         let broken = broken.map(|rule| format!("`{}` failed {}", rule.name, counted(rule.failed, "time")));
         let told = |error: &Diagnostic| {
             let quotes_rows =
-                error.code == "stored_rows" || (flow.delicate && error.code != "too_many_failures");
+                error.is(Code::StoredRows) || (flow.delicate && !error.is(Code::TooManyFailures));
             let what = if quotes_rows { error.code.replace('_', " ") } else { error.message.clone() };
             let place = error.file.as_ref().map(|file| format!("{file}: ")).unwrap_or_default();
             format!("{place}{}", clipped(&what, ERROR_CHARS))
@@ -155,7 +155,7 @@ fn migrates(changes: &[Change]) -> bool {
 fn errors(diagnostics: &[Diagnostic]) -> Vec<Diagnostic> {
     diagnostics
         .iter()
-        .filter(|told| told.is_error() && told.code != "rule_failed")
+        .filter(|told| told.is_error() && !told.is(Code::RuleFailed))
         .take(ERRORS)
         .cloned()
         .collect()

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use ingestia_common::error::Result;
 use ingestia_common::util::without_nulls;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::lineage::{Dataset, Derivation, Edge, Effect, Id, Kind, Origin};
 use ingestia_core::plan::Consumer;
 use serde_json::{Value, json};
@@ -47,7 +47,7 @@ impl Ids {
         let is_end = |name: &str| edges.iter().any(|edge| super::ends(&edge.body).contains(&name));
         let warn = |name| {
             Diagnostic::warning(
-                "unknown_entity",
+                Code::UnknownEntity,
                 format!("no edge starts or ends at `{name}`, so its id is not used"),
             )
             .with_help("--dry-run lists the edges, with the names of their ends")

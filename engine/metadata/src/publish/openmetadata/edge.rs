@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use ingestia_common::util::{listed, without_nulls};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_storage::http::encode;
 use reqwest::Method;
 use serde::{Deserialize, Serialize};
@@ -141,7 +141,7 @@ fn lacking(lineage: &Lineage, from: &End<'_>) -> Option<Diagnostic> {
     let lacking = some(read.into_iter().filter(|name| from.column(name).is_none()))?;
     let message =
         format!("the catalog's `{}` lacks {}, whose lineage is left out", from.fqn(), listed(&lacking));
-    Some(Diagnostic::warning("unknown_column", message).with_help("ingest that table again, then publish"))
+    Some(Diagnostic::warning(Code::UnknownColumn, message).with_help("ingest that table again, then publish"))
 }
 
 /// Our details laid over the stored ones, which are null for a new edge. And what to remember of them.

@@ -14,7 +14,7 @@ use std::collections::HashMap;
 
 use ingestia_common::error::Result;
 use ingestia_common::util::listed;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_project::project::Project;
 use serde_json::{Value, json};
 
@@ -110,7 +110,7 @@ impl Catalog {
         }
         self.warnings.extend(some(edits.in_the_way()).map(|kept| {
             let message = format!("`{}` keeps what was edited in the catalog: {}", call.fqn, listed(&kept));
-            Diagnostic::warning("edit_kept", message)
+            Diagnostic::warning(Code::EditKept, message)
                 .with_help("--overwrite-edits puts the dictionary's in its place")
         }));
         Found::Differs

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use serde_json::{Value, json};
 
 use super::api::Api;
@@ -29,7 +29,8 @@ pub(super) async fn find(api: &Api, subject: &Subject, warnings: &mut Vec<Diagno
             }
             Err(refusal) => refusal.message,
         };
-        let warning = Diagnostic::warning("unknown_owner", format!("the owner `{owner}` is left out: {why}"));
+        let warning =
+            Diagnostic::warning(Code::UnknownOwner, format!("the owner `{owner}` is left out: {why}"));
         warnings.push(warning.with_help("add the team or user to OpenMetadata, and publish again"));
     }
     Ok(owners)

@@ -16,7 +16,7 @@ use async_trait::async_trait;
 use datafusion::prelude::{DataFrame, ident};
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Plan, Query, TableRef, Value, WriteMode};
 use ingestia_sources::lake::LakeRows;
 use ingestia_sources::reader::LINE_COLUMN;
@@ -67,7 +67,7 @@ async fn of_table(opened: &Opened, table: &TableRef, config: &ExecConfig) -> Res
         let why = if is_append { "has no control columns" } else { "is not written by `append`" };
         let message = format!("{table} {why}, so its new rows cannot be told from those already loaded");
         let help = "read it with the write mode overwrite, merge or scd2";
-        return Err(Error::usage(Diagnostic::error("not_in_batches", message).with_help(help)));
+        return Err(Error::usage(Diagnostic::error(Code::NotInBatches, message).with_help(help)));
     }
     let rows = query::session(config)?.read_table(stored.provider().await?)?;
     let order = [SOURCE_FILE, SOURCE_LINE].into_iter().filter(|name| stored.has_column(name)).map(ident);

@@ -15,7 +15,7 @@ use arrow::array::{ArrayRef, AsArray, Int64Array, StringViewArray};
 use ingestia_common::error::{Error, Result};
 use ingestia_common::spill::{Lease, Slot, footprint, unnamed};
 use ingestia_common::workers::Meeting;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Check, Plan, Severity, Test};
 use ingestia_sources::scan::Original;
 use parking_lot::Mutex;
@@ -101,7 +101,7 @@ impl Late {
             let message = "one run takes at most 2 billion rows with `unique` in a merge or over partitions, or \
                            with a foreign key to the table itself";
             return Err(Error::usage(
-                Diagnostic::error("limit_exceeded", message).with_help("load fewer files at a time"),
+                Diagnostic::error(Code::LimitExceeded, message).with_help("load fewer files at a time"),
             ));
         }
         ends.push(end as u32);

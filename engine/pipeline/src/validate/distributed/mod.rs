@@ -18,7 +18,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 pub use self::key_batch::KeyColumns;
 pub use self::key_partition::Bench;
 pub use self::stored::StoredClaims;
-pub use self::task::{Counted, DOOMED};
+pub use self::task::Counted;
 use super::registry::Roster;
 use super::validated::{Cause, Judged};
 use crate::context::Job;

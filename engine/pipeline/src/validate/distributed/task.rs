@@ -3,7 +3,7 @@
 use deltalake::kernel::Add;
 use futures::TryStreamExt;
 use ingestia_common::error::{Error, ErrorKind, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_eval::Partial;
 use ingestia_sources::scan::Findings;
 use serde::{Deserialize, Serialize};
@@ -14,9 +14,6 @@ use crate::validate::reading::Reading;
 use crate::validate::stats::Sheet;
 use crate::validate::validator::Judge;
 use crate::validate::{CheckStage, Passed};
-
-/// The code of the error that ends a share once its rows are counted, since the run will be rejected.
-pub const DOOMED: &str = "doomed";
 
 /// What one task's checks have found.
 #[derive(Serialize, Deserialize)]
@@ -58,11 +55,11 @@ impl CheckStage {
     pub fn end_share(&self, judge: &Judge<Reading>) -> Result<Passed> {
         if self.state.rulings.as_ref().is_some_and(|keys| Some(keys.trail) != judge.arbiter.trail()) {
             let fault =
-                Diagnostic::error("file_changed", "the source gave other rows when it was read again");
+                Diagnostic::error(Code::FileChanged, "the source gave other rows when it was read again");
             return Err(Error::environment(fault.with_help("run again once its writer has finished")));
         }
         match judge.tally.is_doomed() {
-            true => Err(Error::rejected(Diagnostic::error(DOOMED, "the run will be rejected"))),
+            true => Err(Error::rejected(Diagnostic::error(Code::Doomed, "the run will be rejected"))),
             false => Ok(Passed::default()),
         }
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_common::resources::Work;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::Plan;
 use ingestia_core::suggest::code;
 use ingestia_core::text::{Cell, Kind, fold, json};
@@ -58,10 +58,10 @@ pub fn correct(rows: &mut OpenRows, from: &Corrections, work: &Work) -> Result<(
 
 /// The reader's own advice is about a dictionary's options.
 fn not_an_export(error: Error) -> Error {
-    let Some(first) = error.diagnostics().first().filter(|first| first.code == "missing_column") else {
+    let Some(first) = error.diagnostics().first().filter(|first| first.is(Code::MissingColumn)) else {
         return error;
     };
-    let mut fault = Diagnostic::error("not_an_export", format!("the file has no column `{ID}`"))
+    let mut fault = Diagnostic::error(Code::NotAnExport, format!("the file has no column `{ID}`"))
         .with_help("correct a file that `quarantine export` wrote, and keep that column");
     fault.file.clone_from(&first.file);
     Error::rejected(fault)

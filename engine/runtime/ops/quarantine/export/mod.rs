@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use ingestia_common::error::{Error, Result};
 use ingestia_common::resources::Work;
 use ingestia_common::workers::off_runtime;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::redact::MASK;
 use ingestia_pipeline::open_rows::{OpenRows, Shelf, look_at};
 use ingestia_project::project::Table;
@@ -76,7 +76,7 @@ fn check_place(table: &Table, path: &Path) -> Result<()> {
     const NOT_CSV: [&str; 12] =
         ["xlsx", "xlsm", "xlsb", "xls", "ods", "json", "jsonl", "parquet", "yaml", "yml", "gz", "zip"];
     let refuse = |message: &str, help: &str| {
-        let fault = Diagnostic::error("bad_export_path", message).in_file(path.display().to_string());
+        let fault = Diagnostic::error(Code::BadExportPath, message).in_file(path.display().to_string());
         Err(Error::usage(fault.with_help(help)))
     };
     if path.extension().is_some_and(|ending| NOT_CSV.iter().any(|other| ending.eq_ignore_ascii_case(other))) {
@@ -116,7 +116,8 @@ fn to_file(rows: &OpenRows, path: &Path, work: &Work) -> Result<()> {
 }
 
 fn unwritable(path: &Path, cause: &io::Error) -> Error {
-    let fault = Diagnostic::error("unwritable_export", format!("cannot write {}: {cause}", path.display()));
+    let fault =
+        Diagnostic::error(Code::UnwritableExport, format!("cannot write {}: {cause}", path.display()));
     Error::environment(fault.with_help("check that its folder exists, has room, and may be written"))
 }
 

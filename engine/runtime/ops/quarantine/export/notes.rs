@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use ingestia_common::util::counted;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::suggest::{closest, code};
 
 use super::index::Index;
@@ -33,9 +33,9 @@ impl Cases {
         self.1.get_or_insert_with(|| (line, code(column)));
     }
 
-    fn warning(self, name: &str, help: &str, message: impl Fn(u64, &str) -> String) -> Option<Diagnostic> {
+    fn warning(self, code: Code, help: &str, message: impl Fn(u64, &str) -> String) -> Option<Diagnostic> {
         let (line, column) = self.1?;
-        Some(Diagnostic::warning(name, message(self.0, &column)).at_line(line).with_help(help))
+        Some(Diagnostic::warning(code, message(self.0, &column)).at_line(line).with_help(help))
     }
 }
 
@@ -43,7 +43,7 @@ impl Notes {
     pub fn refuse(&mut self, line: u64, message: &str, help: &str) {
         let is_repeat = self.faults.iter().filter(|fault| fault.message == message).count() >= 3;
         if self.faults.len() < MOST_FAULTS && !is_repeat {
-            self.faults.push(Diagnostic::error("bad_export", message).at_line(line).with_help(help));
+            self.faults.push(Diagnostic::error(Code::BadExport, message).at_line(line).with_help(help));
         }
     }
 
@@ -55,11 +55,11 @@ impl Notes {
                 Some(meant) => format!("did you mean {}?", code(meant)),
                 None => "only the exported columns are read".to_owned(),
             };
-            Diagnostic::warning("unknown_column", format!("the column {} is passed over", code(&column)))
+            Diagnostic::warning(Code::UnknownColumn, format!("the column {} is passed over", code(&column)))
                 .with_help(help)
         });
         let stale = self.stale.warning(
-            "stale_rows",
+            Code::StaleRows,
             "they were replayed, discarded or replaced since the export",
             |count, _| {
                 format!(
@@ -68,10 +68,10 @@ impl Notes {
                 )
             },
         );
-        let kept = self.kept.warning("mangled_cells", "if the change is meant, start the cell with an apostrophe", |count, column| {
+        let kept = self.kept.warning(Code::MangledCells, "if the change is meant, start the cell with an apostrophe", |count, column| {
             format!("kept the held value of {} that a spreadsheet seems to have changed, the first in {column}", counted(count, "cell"))
         });
-        let taken = self.taken.warning("doubtful_cells", "the rows had failed on those values; `revert` undoes a replay", |count, column| {
+        let taken = self.taken.warning(Code::DoubtfulCells, "the rows had failed on those values; `revert` undoes a replay", |count, column| {
             format!("took {} as corrected that a spreadsheet may have changed by itself, the first in {column}", counted(count, "cell"))
         });
         unknown.chain(stale).chain(kept).chain(taken).collect()

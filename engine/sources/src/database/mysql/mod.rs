@@ -7,6 +7,7 @@ use chrono::NaiveDateTime;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::io_runtime::root_cause;
 use ingestia_core::check::database::Engine;
+use ingestia_core::diagnostic::Code;
 use ingestia_project::connection::{Connection, Mode, Tls, Trouble};
 use mysql_async::prelude::Queryable;
 use mysql_async::{ClientIdentity, Conn, DriverError, OptsBuilder, Params, Row, SslOpts, Value};
@@ -127,7 +128,7 @@ impl DatabaseSession for Mysql {
             return Ok(None);
         }
         match self.texts::<1>(OPEN_TRANSACTIONS, &[]) {
-            Err(error) if error.has_code("database_denied") => Ok(None),
+            Err(error) if error.has_code(Code::DatabaseDenied) => Ok(None),
             listed => Ok(Some(listed?.concat())),
         }
     }

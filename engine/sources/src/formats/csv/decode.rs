@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ingestia_common::cast::Reasons;
 use ingestia_common::error::{Error, Result};
+use ingestia_core::diagnostic::Code;
 use ingestia_core::text::csv::{Dialect, Record, Records};
 use ingestia_core::text::{Kind, Text};
 
@@ -79,7 +80,10 @@ fn split(piece: Piece, dialect: &Dialect) -> Result<Records> {
 pub(super) fn unclosed_quote(line: u64) -> Error {
     let help = "the file may be cut off; else close the quote, or set `source.escape`, `source.quote` or, \
                 for a title, `source.skip_rows`";
-    at_line(rejection("unclosed_quote", "a quote in the record that starts here is not closed", help), line)
+    at_line(
+        rejection(Code::UnclosedQuote, "a quote in the record that starts here is not closed", help),
+        line,
+    )
 }
 
 impl Sent for Split {

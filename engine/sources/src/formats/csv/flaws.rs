@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ingestia_common::error::Result;
+use ingestia_core::diagnostic::Code;
 use ingestia_core::text::Kind;
 use ingestia_core::text::csv::{Flaw, Record, Records};
 
@@ -29,7 +30,7 @@ pub(super) fn rows_among(records: &Records, first_line: u64, layout: &Layout) ->
                 "the quote in this record takes in the lines below, which read as records of their own";
             let help = r#"set `source.quote: ""` if quotes are plain text in this file, or `source.quote: '"'` if they enclose values"#;
             return Err(at_line(
-                rejection("ambiguous_file", message, help),
+                rejection(Code::AmbiguousFile, message, help),
                 first_line + u64::from(record.line),
             ));
         }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use ingestia_common::error::Result;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::text::csv::{
     Cut, Dialect, Record, Records, UnclosedQuote, cut, cut_after, cut_before_last, ends_in_cr,
 };
@@ -161,7 +161,7 @@ fn spaced(header: &[String], delimiter: &str) -> Option<Diagnostic> {
     let later = header.get(1..).filter(|later| !later.is_empty())?;
     later.iter().all(|name| name.starts_with(' ')).then(|| {
         Diagnostic::warning(
-            "space_after_delimiter",
+            Code::SpaceAfterDelimiter,
             "a space follows each delimiter, and string values keep it",
         )
         .with_help(format!("to drop it, set `source.delimiter` to {:?}", format!("{delimiter} ")))

@@ -9,6 +9,7 @@ use calamine::{
     XlsError, Xlsb, Xlsx, XlsxError,
 };
 use ingestia_common::error::{Error, Result};
+use ingestia_core::diagnostic::Code;
 use ingestia_core::plan::Source;
 use ingestia_core::text::Epoch;
 use zip::ZipArchive;
@@ -126,7 +127,7 @@ fn explain(error: &Failure, mut file: &File) -> Error {
             && file.rewind().is_ok()
             && matches!(Xlsx::new(file), Err(XlsxError::Password)));
     if is_locked {
-        return rejection("encrypted_file", "the workbook has a password", "save a copy without one");
+        return rejection(Code::EncryptedFile, "the workbook has a password", "save a copy without one");
     }
     corrupt("a workbook", error)
 }

@@ -2,6 +2,7 @@
 
 use globset::GlobBuilder;
 use ingestia_common::error::{Error, Result};
+use ingestia_core::diagnostic::Code;
 use ingestia_core::plan::Sheets;
 use ingestia_core::text::fold;
 
@@ -24,7 +25,7 @@ pub fn select(book: &Book, wanted: &[String]) -> Result<Vec<String>> {
         if !all.iter().any(takes) {
             let help = format!("set `source.sheet` to one of {}", names(all.iter().map(String::as_str)));
             return Err(rejection(
-                "missing_sheet",
+                Code::MissingSheet,
                 format!("the workbook has no sheet {}", names([wanted.as_str()])),
                 help,
             ));
@@ -52,7 +53,7 @@ pub(super) fn choose(book: &mut Book, request: &Request) -> Result<Option<(Strin
     }
     if options.sheet.is_some() {
         return Err(rejection(
-            "ambiguous_file",
+            Code::AmbiguousFile,
             "a pipe cannot be read once for each sheet",
             "save the workbook as a file",
         ));

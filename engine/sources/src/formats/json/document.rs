@@ -4,6 +4,7 @@ use std::io::BufRead;
 use std::sync::Arc;
 
 use ingestia_common::error::{Error, Result};
+use ingestia_core::diagnostic::Code;
 use ingestia_core::text::json::{self, Extent, is_space};
 use ingestia_core::text::{Text, below, fold};
 
@@ -179,7 +180,7 @@ impl<R: BufRead> Document<R> {
 
     fn no_records(&self) -> Error {
         let message = format!("the document has no array at {}", names(self.path.as_deref()));
-        at_line(rejection("missing_records", message, "check `source.records`"), self.line)
+        at_line(rejection(Code::MissingRecords, message, "check `source.records`"), self.line)
     }
 }
 
@@ -194,12 +195,12 @@ impl Copied {
 
 pub(super) fn broken(line: u64) -> Error {
     let help = "mend it, or get the file again if it is cut off; JSON has no comments and no trailing commas";
-    at_line(rejection("corrupt_file", "the file is not valid JSON here", help), line)
+    at_line(rejection(Code::CorruptFile, "the file is not valid JSON here", help), line)
 }
 
 fn cut_off(line: u64) -> Error {
     at_line(
-        rejection("corrupt_file", "the file ends inside a JSON value", "it is cut off; get it again"),
+        rejection(Code::CorruptFile, "the file ends inside a JSON value", "it is cut off; get it again"),
         line,
     )
 }

@@ -6,7 +6,7 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 use arrow::error::ArrowError;
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 
 use super::binding::Layout;
 use crate::problems::rejection;
@@ -48,7 +48,7 @@ impl Reader for StreamReader {
             .eq(schema.fields().iter().map(|f| f.data_type()))
         {
             let message = "a batch has other columns than the schema of its stream";
-            return Err(rejection("schema_mismatch", message, "give every batch the stream's schema"));
+            return Err(rejection(Code::SchemaMismatch, message, "give every batch the stream's schema"));
         }
         let (count, before) = (batch.num_rows().min(self.part_rows), self.rows_read);
         self.rest = (count < batch.num_rows()).then(|| batch.slice(count, batch.num_rows() - count));
@@ -74,7 +74,7 @@ fn failed(error: ArrowError) -> Error {
     let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
     causes.find_map(|cause| cause.downcast_ref::<Error>()).cloned().unwrap_or_else(|| {
         Error::environment(Diagnostic::error(
-            "stream_failed",
+            Code::StreamFailed,
             format!("the stream of batches failed: {error}"),
         ))
     })

@@ -7,6 +7,7 @@ use arrow::compute::cast;
 use arrow::datatypes::{DataType as Arrow, Field, FieldRef, Fields};
 use arrow::error::ArrowError;
 use ingestia_common::error::Result;
+use ingestia_core::diagnostic::Code;
 use ingestia_core::types::DataType;
 use parquet_variant::Variant;
 use parquet_variant_json::VariantToJson;
@@ -95,7 +96,7 @@ fn texts(variants: &StructArray) -> Result<StringViewArray> {
         let help =
             "write the file with `spark.sql.variant.writeShredding.enabled` off, or leave that column out";
         return Err(rejection(
-            "unknown_format",
+            Code::UnknownFormat,
             "a `variant` column is shredded, which cannot be read",
             help,
         ));

@@ -2,7 +2,7 @@
 
 use ingestia_common::cast::from_cells;
 use ingestia_common::error::Result;
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::text::{Cell, Kind, Misfit, Numbers, Times, fold};
 use ingestia_core::types::DataType;
 
@@ -78,12 +78,12 @@ impl Header {
         );
         if let Some(row) = record.filter(|_| !wanted.inputs.is_empty()) {
             let message = format!("this reads as a record, but is above the header on line {line}");
-            return Err(at_line(rejection("row_above_header", message, help), row.line));
+            return Err(at_line(rejection(Code::RowAboveHeader, message, help), row.line));
         }
         Ok(above.iter().find(is_full).map(|row| {
             let message =
                 format!("this row is above the header on line {line}, and fits no record, so it is not read");
-            Diagnostic::warning("row_above_header", message).at_line(row.line).with_help(help)
+            Diagnostic::warning(Code::RowAboveHeader, message).at_line(row.line).with_help(help)
         }))
     }
 
@@ -105,7 +105,7 @@ impl Header {
         let is_same = self.names.iter().enumerate().all(is_own)
             && cells.iter().skip(self.names.len()).all(String::is_empty);
         let (wanted, refuse) = (&request.wanted, |message, help: String| {
-            Err(at_line(rejection("second_header", message, help), row.line))
+            Err(at_line(rejection(Code::SecondHeader, message, help), row.line))
         });
         if is_same
             && self.names.len() == 1

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet};
 
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 
 pub use self::guess::Top;
 use self::likeness::Initials;
@@ -231,7 +231,7 @@ fn distinct(cells: &[String]) -> Vec<String> {
 /// Several ways of reading a file fit equally well.
 pub fn undecided(what: &str, choices: &str, option: &str) -> Error {
     rejection(
-        "ambiguous_file",
+        Code::AmbiguousFile,
         format!("more than one {what} fits: {choices}"),
         format!("set `source.{option}`"),
     )

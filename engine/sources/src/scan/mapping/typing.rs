@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use ingestia_common::error::{Error, Result};
+use ingestia_core::diagnostic::Code;
 use ingestia_core::expr::op::Nested;
 use ingestia_core::expr::{self, Ast, Expr, ExprError, Node, Op, Scope, Substitute};
 use ingestia_core::plan::{Formula, Plan};
@@ -209,7 +210,7 @@ impl Typer {
         let held =
             columns.chain(operands).filter_map(|(name, kind)| Some(format!("`{name}` as {}", shown(kind?))));
         rejection(
-            "expression_mismatch",
+            Code::ExpressionMismatch,
             format!(
                 "the expression `{}` does not fit {}: {}",
                 self.ast,

@@ -13,7 +13,7 @@ use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use ingestia_common::cast::{self, Fault, FaultKind, Spelling, to_arrow};
 use ingestia_common::error::{Error, Result};
-use ingestia_core::diagnostic::Diagnostic;
+use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::types::DataType;
 use object_store::path::Path;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, RowSelection};
@@ -321,5 +321,5 @@ fn damaged(place: &Place, file: &DataFile, cause: &dyn std::fmt::Display) -> Err
     }
     let message = format!("cannot read {} of the table at {}: {cause}", file.path, place.folder);
     let help = "restore that file, or an earlier version of the table";
-    Error::environment(Diagnostic::error("unreadable_table", message).with_help(help))
+    Error::environment(Diagnostic::error(Code::UnreadableTable, message).with_help(help))
 }

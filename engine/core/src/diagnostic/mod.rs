@@ -1,9 +1,12 @@
 //! A fault or warning, with its place and its cure.
 
+mod code;
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::code::Code;
 use crate::redact;
 
 /// Something to tell the user: what is wrong, where, and what to do about it.
@@ -48,10 +51,10 @@ pub enum Level {
 
 #[doc(hidden)]
 impl Diagnostic {
-    pub fn error(code: &str, message: impl Into<String>) -> Self {
+    pub fn error(code: Code, message: impl Into<String>) -> Self {
         Self {
             level: Level::Error,
-            code: code.to_owned(),
+            code: code.as_str().to_owned(),
             message: redact::text(&message.into()).into_owned(),
             help: None,
             file: None,
@@ -63,8 +66,16 @@ impl Diagnostic {
         }
     }
 
-    pub fn warning(code: &str, message: impl Into<String>) -> Self {
+    pub fn warning(code: Code, message: impl Into<String>) -> Self {
         Self { level: Level::Warning, ..Self::error(code, message) }
+    }
+
+    pub fn is(&self, code: Code) -> bool {
+        self.code == code.as_str()
+    }
+
+    pub fn is_any(&self, codes: &[Code]) -> bool {
+        codes.iter().any(|&code| self.is(code))
     }
 
     pub fn is_error(&self) -> bool {
