@@ -1,9 +1,29 @@
-//! Hashes the sources, so that a cluster can tell two builds of one version number apart.
+//! Hashes the sources of all crates, and lists the fixture cases for the tests.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 fn main() -> io::Result<()> {
+    hash_sources()?;
+    list_cases()
+}
+
+/// Makes each folder of `fixtures/cases` a test of its own name. A source package has no such folder.
+fn list_cases() -> io::Result<()> {
+    let (folder, mut names) = (Path::new("fixtures/cases"), Vec::new());
+    if folder.exists() {
+        println!("cargo::rerun-if-changed={}", folder.display());
+        for entry in fs::read_dir(folder)? {
+            names.push(entry?.file_name().to_string_lossy().into_owned());
+        }
+    }
+    names.sort();
+    let out = PathBuf::from(std::env::var_os("OUT_DIR").ok_or(io::ErrorKind::NotFound)?);
+    fs::write(out.join("cases.rs"), format!("cases!({});", names.join(", ")))
+}
+
+/// By this hash a cluster tells two builds of one version number apart.
+fn hash_sources() -> io::Result<()> {
     let mut files = Vec::new();
     println!("cargo::rerun-if-changed=engine");
     list(Path::new("engine"), &mut files)?;

@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use ingestia_core::diagnostic::Code;
 use ingestia::{Diagnostic, Level};
+use ingestia_core::diagnostic::Code;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -164,7 +164,11 @@ impl Console {
             self.write(&comment.finish());
         }
         if let Some(error) = self.broken.take().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
-            self.fail(Failure::new(Exit::Environment, Code::Output, format!("cannot write the output: {error}")));
+            self.fail(Failure::new(
+                Exit::Environment,
+                Code::Output,
+                format!("cannot write the output: {error}"),
+            ));
         }
         self.exit
     }

@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use ingestia_core::diagnostic::Code;
 use ingestia::{Diagnostic, ErrorKind};
+use ingestia_core::diagnostic::Code;
 
 /// How a command ended. When its tables end differently, the last in this order is the command's.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]

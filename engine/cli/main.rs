@@ -16,8 +16,8 @@ use std::ffi::OsString;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use ingestia_core::diagnostic::Code;
 use clap::Parser;
+use ingestia_core::diagnostic::Code;
 
 use crate::args::Cli;
 use crate::console::Console;

@@ -10,18 +10,18 @@ use deltalake::kernel::Add;
 use deltalake::protocol::DeltaOperation;
 use futures::TryStreamExt;
 use ingestia_common::error::{Error, Result};
-use ingestia_common::outcome::Upkeep;
-use ingestia_common::resources::Work;
+use ingestia_common::outcome::MaintenanceResult;
+use ingestia_common::resources::ExecResources;
 use ingestia_common::workers::Cursor;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::ChangeClass;
 use ingestia_pipeline::quarantine;
 use ingestia_pipeline::session::Session;
-use ingestia_pipeline::table_state::Opened;
+use ingestia_pipeline::table_state::TableState;
 use ingestia_project::project::Table;
 use ingestia_table::delta::{
-    Commit, DataFile, Definition, Landing, Origin, Staging, StoredRows, View, is_overtaken, retry_conflicts,
-    rows_in,
+    ColumnSource, Commit, CommitResult, DataFile, SnapshotReader, Staging, StoredRows, TableMetadata,
+    is_overtaken, retry_conflicts, rows_in,
 };
 use ingestia_table::schema::{self, Layout};
 use ingestia_table::writer::{Sink, cube_of, target_file_size};
@@ -44,7 +44,11 @@ pub(crate) async fn auto_compact(table: &Table, session: &Session) -> Result<Opt
     Ok(compact(table, session, Effort::Auto).await?.first().and_then(|upkeep| upkeep.version))
 }
 
-pub(super) async fn compact(table: &Table, session: &Session, effort: Effort) -> Result<Vec<Upkeep>> {
+pub(super) async fn compact(
+    table: &Table,
+    session: &Session,
+    effort: Effort,
+) -> Result<Vec<MaintenanceResult>> {
     let mut done = Vec::new();
     match fill(&mut done, table, session, effort).await {
         Ok(()) => Ok(done),
@@ -53,27 +57,36 @@ pub(super) async fn compact(table: &Table, session: &Session, effort: Effort) ->
     }
 }
 
-async fn fill(done: &mut Vec<Upkeep>, table: &Table, session: &Session, effort: Effort) -> Result<()> {
+async fn fill(
+    done: &mut Vec<MaintenanceResult>,
+    table: &Table,
+    session: &Session,
+    effort: Effort,
+) -> Result<()> {
     let config = &session.config;
     let attempt = async || {
         config.stop.check()?;
-        let (opened, work) = (Opened::open(table, &session.storage).await?, session.work()?);
+        let (opened, resources) = (TableState::open(table, &session.storage).await?, session.resources()?);
         let Some((view, definition)) = opened.stored.as_ref().zip(opened.stored_definition.as_ref()) else {
-            done.push(Upkeep::new(table.name(), None, config.dry_run));
+            done.push(MaintenanceResult::new(table.name(), None, config.dry_run));
             return Ok(Some(()));
         };
-        opened.catch_up(&work).await?;
+        opened.catch_up(&resources).await?;
         if done.is_empty() {
-            let rewrite = Rewrite { view, layout: stored_layout(&opened)?, definition, work: &work, effort };
-            done.extend(rewrite.land(Upkeep::new(table.name(), opened.version(), config.dry_run)).await?);
+            let rewrite =
+                Rewrite { view, layout: stored_layout(&opened)?, definition, resources: &resources, effort };
+            done.extend(
+                rewrite.run(MaintenanceResult::new(table.name(), opened.version(), config.dry_run)).await?,
+            );
         }
         if !done.is_empty() {
             let Some(view) = quarantine::open(&opened.quarantine).await? else { return Ok(Some(())) };
             let (name, definition) =
                 (table.plan().table.quarantine().to_string(), &view.stored.definition()?);
-            let rewrite = Rewrite { layout: schema::layout(), definition, view: &view, work: &work, effort };
+            let rewrite =
+                Rewrite { layout: schema::layout(), definition, view: &view, resources: &resources, effort };
             if let Some(upkeep) =
-                rewrite.land(Upkeep::new(name, Some(view.stored.version()), config.dry_run)).await?
+                rewrite.run(MaintenanceResult::new(name, Some(view.stored.version()), config.dry_run)).await?
             {
                 done.push(upkeep);
                 return Ok(Some(()));
@@ -85,9 +98,9 @@ async fn fill(done: &mut Vec<Upkeep>, table: &Table, session: &Session, effort: 
 }
 
 /// The dictionary's layout, provided that the stored table has the same columns and partitions.
-pub(crate) fn stored_layout(opened: &Opened) -> Result<Layout> {
+pub(crate) fn stored_layout(opened: &TableState) -> Result<Layout> {
     let evolution = &opened.evolution;
-    let is_new = evolution.origins.iter().any(|(_, origin)| *origin == Origin::Null);
+    let is_new = evolution.origins.iter().any(|(_, origin)| *origin == ColumnSource::Null);
     if is_new || evolution.changes.iter().any(|change| change.class >= ChangeClass::Rewrite) {
         let message =
             format!("{} does not have the columns, key or partitions of its dictionary", opened.table.name());
@@ -100,16 +113,16 @@ pub(crate) fn stored_layout(opened: &Opened) -> Result<Layout> {
 }
 
 struct Rewrite<'a> {
-    view: &'a View,
+    view: &'a SnapshotReader,
     layout: Layout,
-    definition: &'a Definition,
-    work: &'a Arc<Work>,
+    definition: &'a TableMetadata,
+    resources: &'a Arc<ExecResources>,
     effort: Effort,
 }
 
 impl Rewrite<'_> {
     /// None if another writer came first.
-    async fn land(&self, mut upkeep: Upkeep) -> Result<Option<Upkeep>> {
+    async fn run(&self, mut upkeep: MaintenanceResult) -> Result<Option<MaintenanceResult>> {
         let files = self.choose();
         if files.is_empty() {
             return Ok(Some(upkeep));
@@ -118,11 +131,11 @@ impl Rewrite<'_> {
         let landing = self.commit(&files, &staging, &mut upkeep).await;
         staging.discard().await;
         match landing {
-            Ok(Landing::Version(version)) => {
+            Ok(CommitResult::Committed(version)) => {
                 upkeep.version = Some(version);
                 Ok(Some(upkeep))
             }
-            Ok(Landing::Lost) => Ok(None),
+            Ok(CommitResult::Conflict) => Ok(None),
             Err(error) if is_overtaken(&self.view.stored.place, upkeep.version, &error).await => Ok(None),
             Err(error) => Err(error),
         }
@@ -140,10 +153,15 @@ impl Rewrite<'_> {
         partitions.into_values().flat_map(|files| needing(files, &self.layout, target, self.effort)).collect()
     }
 
-    async fn commit(&self, files: &[usize], staging: &Arc<Staging>, upkeep: &mut Upkeep) -> Result<Landing> {
+    async fn commit(
+        &self,
+        files: &[usize],
+        staging: &Arc<Staging>,
+        upkeep: &mut MaintenanceResult,
+    ) -> Result<CommitResult> {
         let (view, place) = (self.view, &self.view.stored.place);
         let sink = Sink::new(
-            self.work.clone(),
+            self.resources.clone(),
             staging.clone(),
             place.clone(),
             self.layout.clone(),
@@ -169,25 +187,25 @@ impl Rewrite<'_> {
             changes: Vec::new(),
             marker: None,
         }
-        .land(staging)
+        .commit(staging)
         .await
     }
 }
 
 /// Writes the rows of some files anew, but for those that `leave`. Gives the new files, and how many rows left.
 pub(crate) async fn copy_rows(
-    view: &View,
+    view: &SnapshotReader,
     files: &[usize],
     sink: &Sink,
     leave: impl Fn(&StoredRows) -> Result<Option<BooleanBuffer>> + Sync,
 ) -> Result<(Vec<Add>, u64)> {
-    let (schema, cursor, crew) = (sink.layout.schema(), Cursor::default(), &sink.work.crew);
-    let left = crew.each(crew.size, async |_| {
+    let (schema, cursor, workers) = (sink.layout.schema(), Cursor::default(), &sink.resources.workers);
+    let left = workers.each(workers.size, async |_| {
         let (mut writer, mut left) = (sink.writer(), 0);
         while let Some(next) = cursor.next_below(files.len()) {
             let mut batches = view.read(files[next], view.all_columns());
             while let Some(rows) = batches.try_next().await? {
-                crew.check()?;
+                workers.check()?;
                 let leaving = leave(&rows)?;
                 let mut rows = RecordBatch::try_new(schema.clone(), rows.columns)?;
                 if let Some(leaving) = leaving {

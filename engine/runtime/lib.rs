@@ -40,7 +40,7 @@ pub use ingestia_cluster::{ExecutorOptions, SchedulerOptions};
 pub use ingestia_common::cancel::Stop;
 pub use ingestia_common::config::{Placement, Progress};
 pub use ingestia_common::error::{Error, ErrorKind, Result};
-pub use ingestia_common::outcome::{Moved, Outcome, Reverted, Upkeep};
+pub use ingestia_common::outcome::{MaintenanceResult, Moved, Outcome, Reverted};
 pub use ingestia_common::violations::ViolationLog;
 pub use ingestia_metadata::history::{Run, history, past_outcome};
 pub use ingestia_metadata::lineage::{Emitter, Lineage};
@@ -65,9 +65,10 @@ pub use crate::ops::plan::{
     plan_offline, plan_project, plan_project_offline,
 };
 pub use crate::ops::quarantine::{
-    Corrections, ExportTo, HeldCount, HeldFilter, HeldListing, HeldRow, export_quarantine, list_quarantine,
+    Corrections, ExportTo, QuarantineCount, QuarantineFilter, QuarantineListing, QuarantinedRow,
+    export_quarantine, list_quarantine,
 };
-pub use crate::ops::query::{Answer, query};
+pub use crate::ops::query::{QueryResult, query};
 pub use crate::ops::replay::{discard_quarantine, replay_quarantine, replay_quarantines};
 pub use crate::ops::report::ReportFile;
 pub use crate::ops::revert::revert;
@@ -76,7 +77,7 @@ pub use crate::ops::vacuum::vacuum;
 pub use crate::options::Options;
 pub use crate::saved_plan::{Action, SavedPlan};
 
-/// The version of Arrow that [`ingest_batches`] and [`Answer`] use.
+/// The version of Arrow that [`ingest_batches`] and [`QueryResult`] use.
 pub use arrow;
 pub use ingestia_core::diagnostic::{Diagnostic, Level};
 pub use ingestia_core::dictionary::{SchemaKind, json_schema};

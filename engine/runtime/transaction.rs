@@ -1,7 +1,7 @@
 //! The one loop that commits a run.
 //!
 //! An [`Operation`] (a load, a replay, a revert or an erasure) reads one version of a table, stages files, and returns
-//! what it has [`Prepared`]. [`run_with_retry`] writes the run record, commits, and starts the operation again on the
+//! what it has [`Preparation`]. [`run_with_retry`] writes the run record, commits, and starts the operation again on the
 //! new version if another writer came first. Staged files that no commit names are deleted after every attempt.
 
 use std::cell::Cell;
@@ -9,30 +9,32 @@ use std::sync::Arc;
 
 use chrono::{DateTime, SubsecRound, Utc};
 use deltalake::protocol::DeltaOperation;
-use ingestia_cluster::Driver;
 use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_common::outcome::Outcome;
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_common::workers::off_runtime;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::{ChangeClass, Status};
 use ingestia_metadata::lineage::{End, Start, Written};
-use ingestia_pipeline::context::{Input, Job, RunContext, TableContext};
-use ingestia_pipeline::exec::{self, Pipeline, Staged};
+use ingestia_pipeline::context::{Input, LoadContext, RunContext, TableContext};
+use ingestia_pipeline::exec::{self, Pipeline, StagedChanges};
 use ingestia_pipeline::quarantine;
 use ingestia_pipeline::session::Session;
-use ingestia_pipeline::table_state::Opened;
+use ingestia_pipeline::table_state::TableState;
 use ingestia_pipeline::validate::{self, ValidationState};
 use ingestia_project::project::{self, Table};
-use ingestia_table::delta::{Commit, Effect, Landing, Storage, is_overtaken, lost_race, retry_conflicts};
-use ingestia_table::run_log::{self, NOTE, Record, State, Told, is_claim};
+use ingestia_table::delta::{
+    Commit, CommitResult, RowMetrics, Storage, is_overtaken, lost_race, retry_conflicts,
+};
+use ingestia_table::run_log::{self, NOTE, RunRecord, RunState, RunSummary, is_claim};
 use tracing::{Instrument, info_span};
 
+use crate::cluster::Driver;
 use crate::compaction;
 use crate::options::Options;
 
 /// What a run is for: a load, or one of the repairs.
-pub(crate) trait Task: Send + 'static {
+pub(crate) trait Operation: Send + 'static {
     /// Its name in `history`. None for a load, which goes by its write mode.
     fn operation(&self) -> Option<&'static str>;
 
@@ -46,8 +48,8 @@ pub(crate) trait Task: Send + 'static {
         false
     }
 
-    async fn open(&self, table: &Table, storage: &Storage) -> Result<Opened> {
-        Opened::open(table, storage).await
+    async fn open(&self, table: &Table, storage: &Storage) -> Result<TableState> {
+        TableState::open(table, storage).await
     }
 
     /// Stages one attempt, and commits nothing to the table. The quarantine has caught up by now.
@@ -56,42 +58,42 @@ pub(crate) trait Task: Send + 'static {
     async fn prepare(
         &self,
         run: &Run,
-        opened: &Opened,
+        opened: &TableState,
         context: &RunContext,
         outcome: &mut Outcome,
-    ) -> Result<Prepared>;
+    ) -> Result<Preparation>;
 }
 
 /// What an attempt asks of the commit loop.
-pub(crate) enum Prepared {
+pub(crate) enum Preparation {
     Nothing,
-    Commit(Box<Proposal>),
+    Commit(Box<PreparedCommit>),
     /// A commit that changes no row and is no run: it only records what the attempt has found out.
-    Note(Box<State>),
+    Note(Box<RunState>),
     /// Another writer came first, so the attempt has to be made again.
     Conflict,
 }
 
 /// All that one commit holds.
-pub(crate) struct Proposal {
+pub(crate) struct PreparedCommit {
     pub table: TableContext,
-    pub staged: Staged,
-    pub state: State,
+    pub staged: StagedChanges,
+    pub state: RunState,
     /// Whether the stored definition gives way to that of `table`.
     pub redefines: bool,
     /// Its name in the run record, where that is not the operation's.
     pub operation: Option<&'static str>,
 }
 
-impl Proposal {
+impl PreparedCommit {
     /// A commit that keeps the table's definition.
-    pub fn of_repair(opened: &Opened, staged: Staged, state: State) -> Self {
+    pub fn of_repair(opened: &TableState, staged: StagedChanges, state: RunState) -> Self {
         Self { table: opened.standing_context(), staged, state, redefines: false, operation: None }
     }
 }
 
-impl From<Proposal> for Prepared {
-    fn from(commit: Proposal) -> Self {
+impl From<PreparedCommit> for Preparation {
+    fn from(commit: PreparedCommit) -> Self {
         Self::Commit(Box::new(commit))
     }
 }
@@ -112,11 +114,11 @@ pub(crate) struct Run {
 }
 
 /// A session that could not be made fails the run like any other error.
-pub(crate) async fn carry_out(
+pub(crate) async fn run_with_retry(
     table: &Table,
     session: Result<Session>,
     options: &Options,
-    task: impl Task,
+    task: impl Operation,
 ) -> Outcome {
     let (own_table, own_options) = (table.clone(), options.clone());
     let ran = off_runtime(async move || {
@@ -150,7 +152,7 @@ impl Run {
     }
 
     /// The whole run, between its two lineage events.
-    async fn announced(&self, task: &impl Task) -> Outcome {
+    async fn announced(&self, task: &impl Operation) -> Outcome {
         let Some(emitter) = self.options.lineage.as_ref().filter(|_| !self.options.dry_run) else {
             return self.until_ended(task).await;
         };
@@ -170,7 +172,7 @@ impl Run {
         outcome
     }
 
-    async fn until_ended(&self, task: &impl Task) -> Outcome {
+    async fn until_ended(&self, task: &impl Operation) -> Outcome {
         let mut outcome = self.blank_outcome();
         let attempts = async {
             retry_conflicts(&self.table.location()?, async || {
@@ -186,11 +188,11 @@ impl Run {
     }
 
     /// None if another writer came first.
-    async fn attempt(&self, task: &impl Task, outcome: &mut Outcome) -> Result<Option<()>> {
-        let context = RunContext::new(self.id.clone(), self.clock(), self.session.work()?);
+    async fn attempt(&self, task: &impl Operation, outcome: &mut Outcome) -> Result<Option<()>> {
+        let context = RunContext::new(self.id.clone(), self.clock(), self.session.resources()?);
         let opened = task.open(&self.table, &self.session.storage).instrument(info_span!("open")).await?;
         outcome.version = opened.version();
-        match opened.catch_up(&context.work).await {
+        match opened.catch_up(&context.resources).await {
             Err(error)
                 if task.resets_quarantine() && error.diagnostics().iter().all(quarantine::is_out_of_step) =>
             {
@@ -215,28 +217,28 @@ impl Run {
             ended => ended?,
         };
         if ended.is_none() {
-            context.work.violations.forget();
+            context.resources.violations.forget();
         }
         Ok(ended)
     }
 
     async fn conclude(
         &self,
-        prepared: Prepared,
-        opened: &Opened,
+        prepared: Preparation,
+        opened: &TableState,
         context: &RunContext,
         outcome: &mut Outcome,
     ) -> Result<Option<()>> {
         match prepared {
-            Prepared::Nothing => Ok(Some(())),
-            Prepared::Conflict => Ok(None),
-            Prepared::Commit(proposal) => self.commit(*proposal, opened, context, outcome).await,
-            Prepared::Note(state) => {
+            Preparation::Nothing => Ok(Some(())),
+            Preparation::Conflict => Ok(None),
+            Preparation::Commit(proposal) => self.commit(*proposal, opened, context, outcome).await,
+            Preparation::Note(state) => {
                 // A commit keeps all staged files, and this one names none of the attempt's.
                 context.staging.discard().await;
-                let note = Proposal {
+                let note = PreparedCommit {
                     operation: Some(NOTE),
-                    ..Proposal::of_repair(opened, Staged::default(), *state)
+                    ..PreparedCommit::of_repair(opened, StagedChanges::default(), *state)
                 };
                 let mut noted = self.blank_outcome();
                 let ended = self.commit(note, opened, context, &mut noted).await?;
@@ -250,11 +252,11 @@ impl Run {
     /// On a cluster, the executors do both.
     pub async fn stage(
         &self,
-        opened: &Opened,
-        job: &Arc<Job>,
+        opened: &TableState,
+        job: &Arc<LoadContext>,
         cluster: Option<&Driver<'_>>,
         outcome: &mut Outcome,
-    ) -> Result<Staged> {
+    ) -> Result<StagedChanges> {
         let state = match cluster {
             Some(_) => ValidationState::default(),
             None => ValidationState::load(opened, job).await?,
@@ -270,7 +272,7 @@ impl Run {
             return Err(Error::new(ErrorKind::Rejected, diagnostics));
         }
         outcome.diagnostics.extend(diagnostics);
-        job.run.work.violations.forget();
+        job.run.resources.violations.forget();
         self.on_cluster.set(cluster.is_some());
         self.has_read_stream.set(!job.inputs.iter().all(Input::can_repeat));
         match cluster {
@@ -287,23 +289,24 @@ impl Run {
     /// Writes the record, and makes the commit by which it counts. None if another writer came first.
     async fn commit(
         &self,
-        proposal: Proposal,
-        opened: &Opened,
+        proposal: PreparedCommit,
+        opened: &TableState,
         context: &RunContext,
         outcome: &mut Outcome,
     ) -> Result<Option<()>> {
-        let Proposal { table, staged, mut state, redefines, operation } = proposal;
+        let PreparedCommit { table, staged, mut state, redefines, operation } = proposal;
         if table.definition.append_only() && !staged.remove.is_empty() {
             let message = "the table has `delta.appendOnly`, and this run would change or remove stored rows";
             let help = "set `delta.appendOnly: \"false\"` under `table_properties` and apply that, or send only new rows";
             return Err(Error::rejected(Diagnostic::error(Code::AppendOnly, message).with_help(help)));
         }
         let version = opened.version().map_or(0, |version| version + 1);
-        let mut told = Told { status: Status::Applied, version: Some(version), ..self.told(outcome) };
-        told.operation = operation.map_or(told.operation, str::to_owned);
+        let mut summary =
+            RunSummary { status: Status::Applied, version: Some(version), ..self.summary(outcome) };
+        summary.operation = operation.map_or(summary.operation, str::to_owned);
         state.quarantine.base =
-            Some(quarantine::current_position(&table.quarantine, opened.ledger.head.as_ref()).await?);
-        let (record, marker) = opened.ledger.append(&table.place, &context.staging, told, state).await?;
+            Some(quarantine::current_position(&table.quarantine, opened.run_log.head.as_ref()).await?);
+        let (record, marker) = opened.run_log.append(&table.place, &context.staging, summary, state).await?;
         let stored = table.stored.as_deref();
         let written =
             Written { files: staged.add.len(), bytes: staged.add.iter().map(|file| file.size).sum() };
@@ -322,21 +325,23 @@ impl Run {
             add: staged.add,
             changes: staged.change_feed,
             marker: Some(marker),
-            effect: Some(Effect {
+            effect: Some(RowMetrics {
                 rows: outcome.rows,
                 has_read_table: table.plan.checks.iter().any(is_claim) || !table.key.is_empty(),
             }),
         };
         // Ctrl-C also ends the writer of a pipe, whose cut-off output must not be committed.
-        context.work.crew.check()?;
-        match commit.land(&context.staging).instrument(info_span!("commit", version)).await? {
-            Landing::Lost if self.has_read_stream.get() => return Err(lost_race(&table.place.folder)),
-            Landing::Lost => return Ok(None),
-            Landing::Version(_) => self.written.set(written),
+        context.resources.workers.check()?;
+        match commit.commit(&context.staging).instrument(info_span!("commit", version)).await? {
+            CommitResult::Conflict if self.has_read_stream.get() => {
+                return Err(lost_race(&table.place.folder));
+            }
+            CommitResult::Conflict => return Ok(None),
+            CommitResult::Committed(_) => self.written.set(written),
         }
         (outcome.status, outcome.version) = (Status::Applied, Some(version));
         outcome.run_id = Some(self.id.clone());
-        self.follow_up(&table, &context.work, &record, version, outcome)
+        self.follow_up(&table, &context.resources, &record, version, outcome)
             .instrument(info_span!("after_commit"))
             .await;
         Ok(Some(()))
@@ -346,8 +351,8 @@ impl Run {
     async fn follow_up(
         &self,
         table: &TableContext,
-        work: &Arc<Work>,
-        record: &Record,
+        resources: &Arc<ExecResources>,
+        record: &RunRecord,
         version: u64,
         outcome: &mut Outcome,
     ) {
@@ -355,7 +360,7 @@ impl Run {
         if self.on_cluster.get() && self.options.dry_run {
             return;
         }
-        match quarantine::catch_up(&table.place, version, &table.plan.table.name, record, work).await {
+        match quarantine::catch_up(&table.place, version, &table.plan.table.name, record, resources).await {
             Ok(warning) => outcome.diagnostics.extend(warning),
             Err(error) => {
                 outcome.diagnostics.push(put_off("its quarantined rows are not committed yet", &error))
@@ -383,9 +388,9 @@ impl Run {
     async fn stop(&self, mut outcome: Outcome) -> Outcome {
         if outcome.status == Status::Rejected {
             outcome.run_id = Some(self.id.clone());
-            let told = self.told(&outcome);
+            let summary = self.summary(&outcome);
             let noted = async {
-                run_log::note_rejection(&self.session.storage.place(&self.table.location()?)?, &told).await
+                run_log::note_rejection(&self.session.storage.place(&self.table.location()?)?, &summary).await
             };
             if let Err(error) = noted.await {
                 outcome.diagnostics.push(Diagnostic::warning(
@@ -397,13 +402,13 @@ impl Run {
         outcome
     }
 
-    fn told(&self, outcome: &Outcome) -> Told {
+    fn summary(&self, outcome: &Outcome) -> RunSummary {
         let plan = self.table.plan();
         let migrates = outcome.changes.iter().any(|change| change.class == ChangeClass::Rewrite);
         // Without a table to rebuild, a rebuild is a first load.
         let operation =
             self.operation.filter(|_| outcome.version.is_some()).or(migrates.then_some("migrate"));
-        Told {
+        RunSummary {
             run_id: self.id.clone(),
             started: self.started,
             clock: self.clock(),

@@ -1,5 +1,7 @@
 //! The same input gives the same table, wherever and however it is loaded.
 
+use std::collections::HashSet;
+
 use serde_json::json;
 
 use crate::support::{Output, Sandbox};
@@ -7,9 +9,17 @@ use crate::support::{Output, Sandbox};
 #[test]
 fn folder_threads_memory_and_time_zone_change_nothing() {
     let mut random = fastrand::Rng::with_seed(5);
-    let row =
-        |n| format!("{},2024-01-{:02} 23:30:00,\"line\n{n}\"\n", random.i32(-50..20_000), random.u8(1..=9));
-    let rows: String = (0..30_000).map(row).collect();
+    // The first chunk has many short rows, and the later ones a few long rows with its keys. So other threads are
+    // done with those first, and would take the keys unless they wait for their turn.
+    let padding = |n| if n < 60_000 { String::new() } else { "x".repeat(8_000) };
+    let keys: Vec<_> = (0..61_000).map(|_| random.i32(-50..20_000)).collect();
+    let row = |(n, k)| format!("{k},2024-01-{:02} 23:30:00,\"line\n{n}{}\"\n", 1 + n % 9, padding(n));
+    let rows: String = keys.iter().enumerate().map(row).collect();
+    assert!(rows.len() > 4 * (2 << 20), "a chunk has 2 MiB");
+    // Each record takes two lines, below a header.
+    let mut seen = HashSet::new();
+    let first_rows = keys.iter().enumerate().filter(|(_, k)| **k >= 0 && seen.insert(**k));
+    let lines_of_first_rows: usize = first_rows.map(|(n, _)| 2 + 2 * n).sum();
     let load = |flags: &[&str], zone: &str| {
         let sandbox = Sandbox::new();
         let dictionary = json!({
@@ -26,7 +36,9 @@ fn folder_threads_memory_and_time_zone_change_nothing() {
         let mut command = sandbox.command(&["apply", "d", "--format", "json"]);
         let mut told = Output::of(command.args(flags).env("TZ", zone)).exits(0).json()["tables"][0].take();
         told["run_id"].take();
-        let stored = sandbox.select("t", "k, at, note, _partition_at, _batch_id, _source_file, _source_line");
+        let stored =
+            sandbox.select("t", "k, at, length(note), _partition_at, _batch_id, _source_file, _source_line");
+        assert_eq!(sandbox.select("t", "sum(_source_line)"), [lines_of_first_rows.to_string()]);
         (told, stored, sandbox.select("t_quarantine", "_row, _messages, _batch_id, _source_line"))
     };
     let one = load(&["--threads", "1"], "UTC");

@@ -1,7 +1,7 @@
 //! `ingestia erase`: takes every trace of some rows out of a table and all that depend on it.
 
-use ingestia_core::diagnostic::Code;
 use ingestia::EraseOptions;
+use ingestia_core::diagnostic::Code;
 
 use crate::args::{Common, Paths};
 use crate::console::Console;

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use ingestia_core::diagnostic::Code;
 use ingestia::DraftOptions;
+use ingestia_core::diagnostic::Code;
 
 use crate::console::Console;
 use crate::exit::{Exit, Failure};
@@ -58,8 +58,9 @@ pub async fn run(args: Args, console: &mut Console) -> Result<(), Failure> {
 
 /// A dictionary that is there already may hold someone's edits, so it is never replaced.
 fn save(out: &Path, dictionary: &str) -> Result<(), Failure> {
-    let failed =
-        |error| Failure::new(Exit::Environment, Code::Output, format!("cannot write {}: {error}", out.display()));
+    let failed = |error| {
+        Failure::new(Exit::Environment, Code::Output, format!("cannot write {}: {error}", out.display()))
+    };
     out.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(failed)?;
     match File::create_new(out) {
         Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {

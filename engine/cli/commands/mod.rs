@@ -23,8 +23,8 @@ pub mod test;
 pub mod vacuum;
 pub mod validate;
 
-use ingestia_core::diagnostic::Code;
 use ingestia::{Diagnostic, Project};
+use ingestia_core::diagnostic::Code;
 
 use crate::args::{Cli, Command};
 use crate::console::Console;

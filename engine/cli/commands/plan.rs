@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use ingestia_core::diagnostic::Code;
 use ingestia::{Options, OutputFile, Preview, Project, SavedPlan, Table};
+use ingestia_core::diagnostic::Code;
 use serde::Serialize;
 
 use super::Source;
@@ -70,10 +70,12 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
             Ok(())
         }
         // The table that failed has set the exit status.
-        (Some(out), None) => {
-            Err(Failure::new(Exit::Usage, Code::NotSaved, format!("{} was not written", out.name().display()))
-                .with_help("a plan is saved only when every table can be planned"))
-        }
+        (Some(out), None) => Err(Failure::new(
+            Exit::Usage,
+            Code::NotSaved,
+            format!("{} was not written", out.name().display()),
+        )
+        .with_help("a plan is saved only when every table can be planned")),
         (None, _) => Ok(()),
     }
 }

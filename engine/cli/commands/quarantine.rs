@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 use std::time::Instant;
 
-use ingestia::{Corrections, ExportTo, HeldFilter, Options, Outcome, Project, Subject, Table};
+use ingestia::{Corrections, ExportTo, Options, Outcome, Project, QuarantineFilter, Subject, Table};
 use serde_json::json;
 
 use super::apply::{RunFlags, tell};
@@ -109,9 +109,9 @@ impl Choice {
         &self,
         common: &Common,
         console: &mut Console,
-    ) -> Result<(Project, HeldFilter, Options), Failure> {
+    ) -> Result<(Project, QuarantineFilter, Options), Failure> {
         let (project, options) = (self.paths.load(common, console)?, common.options());
-        let mut filter = HeldFilter::default();
+        let mut filter = QuarantineFilter::default();
         (filter.rules, filter.runs, filter.files) = (self.rule.clone(), self.run.clone(), self.file.clone());
         filter.check(project.tables(), &options).await?;
         Ok((project, filter, options))

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use futures::TryStreamExt;
-use ingestia::{Answer, Lake};
+use ingestia::{Lake, QueryResult};
 
 use crate::args::Common;
 use crate::console::Console;
@@ -25,7 +25,7 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
     if console.is_json() { as_json(answer, console).await } else { as_text(answer, console).await }
 }
 
-async fn as_text(mut answer: Answer, console: &mut Console) -> Result<(), Failure> {
+async fn as_text(mut answer: QueryResult, console: &mut Console) -> Result<(), Failure> {
     let schema = answer.schema();
     let mut page = Vec::new();
     let mut rows = 0;
@@ -43,7 +43,7 @@ async fn as_text(mut answer: Answer, console: &mut Console) -> Result<(), Failur
     Ok(())
 }
 
-async fn as_json(mut answer: Answer, console: &mut Console) -> Result<(), Failure> {
+async fn as_json(mut answer: QueryResult, console: &mut Console) -> Result<(), Failure> {
     let names = render::json::unique_names(&answer.schema());
     console.field("columns", &names.as_slice().into());
     console.array("rows");

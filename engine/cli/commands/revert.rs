@@ -1,7 +1,7 @@
 //! `ingestia revert`: undoes one run of one table.
 
-use ingestia_core::diagnostic::Code;
 use ingestia::Status;
+use ingestia_core::diagnostic::Code;
 
 use crate::args::{Common, Paths};
 use crate::console::Console;
@@ -52,10 +52,12 @@ async fn table_of<'a>(tables: &'a [ingestia::Table], run: &str) -> Result<&'a in
     }
     match owners[..] {
         [only] => Ok(only),
-        [] => {
-            Err(Failure::new(Exit::Usage, Code::UnknownRun, format!("none of these tables has a run `{run}`"))
-                .with_help("`history` lists their runs"))
-        }
+        [] => Err(Failure::new(
+            Exit::Usage,
+            Code::UnknownRun,
+            format!("none of these tables has a run `{run}`"),
+        )
+        .with_help("`history` lists their runs")),
         _ => Err(Failure::new(
             Exit::Usage,
             Code::AmbiguousRun,

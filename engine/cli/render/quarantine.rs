@@ -1,6 +1,6 @@
 //! What waits in quarantine, and what became of it.
 
-use ingestia::{HeldCount, HeldListing, HeldRow, Outcome, Status, Table};
+use ingestia::{Outcome, QuarantineCount, QuarantineListing, QuarantinedRow, Status, Table};
 
 use super::text::{BOLD, CYAN, DIM, GREEN, YELLOW, clipped, counted, inert, number, paint};
 use super::{headline, listed};
@@ -9,8 +9,8 @@ const VALUE_CHARS: usize = 40;
 /// How many of a row's values are shown without `--verbose`.
 const VALUES: usize = 12;
 
-pub fn listing(listing: &HeldListing, verbose: bool) -> String {
-    let HeldListing { table, open, filtered_out, .. } = listing;
+pub fn listing(listing: &QuarantineListing, verbose: bool) -> String {
+    let QuarantineListing { table, open, filtered_out, .. } = listing;
     let others = Vec::from_iter(
         (*filtered_out > 0).then(|| format!("{} left out by the filter", number(*filtered_out))),
     );
@@ -22,7 +22,8 @@ pub fn listing(listing: &HeldListing, verbose: bool) -> String {
     for (title, counts) in
         [("By rule", &listing.by_rule), ("By file", &listing.by_file), ("By run", &listing.by_run)]
     {
-        let line = |count: &HeldCount| format!("{:>width$}  {}", number(count.rows), inert(&count.name));
+        let line =
+            |count: &QuarantineCount| format!("{:>width$}  {}", number(count.rows), inert(&count.name));
         text += &format!("  {}\n{}", paint(BOLD, title), listed(counts.iter().map(line), verbose));
     }
     if !listing.first_rows.is_empty() {
@@ -39,7 +40,7 @@ pub fn listing(listing: &HeldListing, verbose: bool) -> String {
 }
 
 /// Values are quoted, so that spaces, the empty string and the word NULL can be seen.
-fn row(row: &HeldRow, verbose: bool) -> String {
+fn row(row: &QuarantinedRow, verbose: bool) -> String {
     let (most, chars) = if verbose { (usize::MAX, usize::MAX) } else { (VALUES, VALUE_CHARS) };
     let pair = |(name, value): (&String, &Option<String>)| match value {
         Some(value) => format!("{} = \"{}\"", inert(name), inert(&clipped(value, chars))),

@@ -1,12 +1,12 @@
 //! What `optimize` and `vacuum` did to a table.
 
-use ingestia::{Status, Upkeep};
+use ingestia::{MaintenanceResult, Status};
 
 use super::run::look;
 use super::text::{counted, inert, size};
 use super::{headline, listed};
 
-pub fn optimized(upkeep: &Upkeep, verbose: bool) -> String {
+pub fn optimized(upkeep: &MaintenanceResult, verbose: bool) -> String {
     let verdict = match upkeep.dry_run {
         true => format!("would rewrite {}", removed(upkeep)),
         false => format!("rewrote {} as {}", removed(upkeep), counted(upkeep.files_added, "file")),
@@ -14,16 +14,16 @@ pub fn optimized(upkeep: &Upkeep, verbose: bool) -> String {
     summary(upkeep, &verdict, "nothing to rewrite", verbose)
 }
 
-pub fn vacuumed(upkeep: &Upkeep, verbose: bool) -> String {
+pub fn vacuumed(upkeep: &MaintenanceResult, verbose: bool) -> String {
     let verb = if upkeep.dry_run { "would delete" } else { "deleted" };
     summary(upkeep, &format!("{verb} {}", removed(upkeep)), "nothing to delete", verbose)
 }
 
-fn removed(upkeep: &Upkeep) -> String {
+fn removed(upkeep: &MaintenanceResult) -> String {
     format!("{} ({})", counted(upkeep.files_removed.len() as u64, "file"), size(upkeep.bytes_removed))
 }
 
-fn summary(upkeep: &Upkeep, done: &str, idle: &str, verbose: bool) -> String {
+fn summary(upkeep: &MaintenanceResult, done: &str, idle: &str, verbose: bool) -> String {
     let (style, mark, _) = look(upkeep.status);
     let verdict = if upkeep.status == Status::Unchanged { idle } else { done };
     let version = upkeep.version.map_or_else(|| "no table yet".to_owned(), |v| format!("version {v}"));

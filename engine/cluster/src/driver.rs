@@ -9,12 +9,12 @@ use ingestia_common::error::{Error, Result};
 use ingestia_common::outcome::Outcome;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::RuleResult;
-use ingestia_pipeline::context::{self, Job};
-use ingestia_pipeline::exec::{self, Staged};
+use ingestia_pipeline::context::{self, LoadContext};
+use ingestia_pipeline::exec::{self, StagedChanges};
 use ingestia_pipeline::merge;
-use ingestia_pipeline::table_state::Opened;
-use ingestia_sources::files::SentFile;
-use ingestia_sources::scan::{Portion, Slice, Survey};
+use ingestia_pipeline::table_state::TableState;
+use ingestia_sources::files::FileSpec;
+use ingestia_sources::scan::{ScanSplits, Slice, SplitPoints};
 use ingestia_table::delta::Staging;
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
@@ -22,21 +22,21 @@ use object_store::path::Path;
 use crate::address::Address;
 use crate::ballista::Scheduler;
 use crate::exchange::{Inbox, Kind};
-use crate::job_spec::{Order, SentInput, SentJob, Surveying};
+use crate::job_spec::{InputSpec, JobSpec, LoadSpec, SurveyOptions};
 use crate::split;
 use crate::steps::Step;
-use crate::tasks::{Ended, StagedFiles};
+use crate::tasks::{RunResult, StagedFiles};
 
-/// For each round of [`Step::Look`], its [`Surveying::hold`]. An idle executor asks for work every 50 ms.
+/// For each round of [`Step::Preflight`], its [`SurveyOptions::hold`]. An idle executor asks for work every 50 ms.
 const LOOK_MILLIS: [u64; 3] = [60, 250, 1000];
 
 pub struct Driver<'a> {
     scheduler: Scheduler,
-    job: &'a Job,
+    job: &'a LoadContext,
     config: &'a ExecConfig,
-    sent: SentJob,
+    sent: LoadSpec,
     /// What each share reads.
-    portions: Vec<Portion>,
+    task_splits: Vec<ScanSplits>,
     /// Has the token.
     staging: Staging,
 }
@@ -46,8 +46,8 @@ impl<'a> Driver<'a> {
     pub async fn start(
         scheduler: Address,
         build: &'static str,
-        opened: &Opened,
-        job: &'a Job,
+        opened: &TableState,
+        job: &'a LoadContext,
         replaced: &[String],
         config: &'a ExecConfig,
     ) -> Result<Self> {
@@ -56,13 +56,13 @@ impl<'a> Driver<'a> {
                 Diagnostic::error(Code::Usage, format!("a run has at most {} tasks", split::MOST_SHARES));
             return Err(Error::usage(fault.with_help("give a smaller --tasks")));
         }
-        let sent = SentJob::of(opened, job, replaced, config).await?;
+        let sent = LoadSpec::of(opened, job, replaced, config).await?;
         let scheduler = Scheduler::new(scheduler, config.credentials.as_deref(), build)?;
         let slots = crate::ballista::slots(&scheduler, &config.stop).await?;
         let mut driver =
-            Self { scheduler, job, config, sent, portions: Vec::new(), staging: Staging::default() };
+            Self { scheduler, job, config, sent, task_splits: Vec::new(), staging: Staging::default() };
         match driver.divide(&slots).await {
-            Ok(portions) => driver.portions = portions,
+            Ok(task_splits) => driver.task_splits = task_splits,
             Err(error) => {
                 driver.end().await;
                 return Err(error);
@@ -78,21 +78,25 @@ impl<'a> Driver<'a> {
 
     /// As [`crate::check::check_stored`].
     pub async fn check_stored(&self) -> Result<(Vec<RuleResult>, Vec<Diagnostic>)> {
-        self.submit(vec![Portion::all(0)], Surveying::default(), &[Step::Trial]).await?.only(Kind::Tried)
+        self.submit(vec![ScanSplits::all(0)], SurveyOptions::default(), &[Step::Trial])
+            .await?
+            .only(Kind::Tried)
     }
 
     /// As [`run::Pipeline::run`].
-    pub async fn run(&self, outcome: &mut Outcome) -> Result<Staged> {
-        outcome.cluster_tasks = Some(self.portions.len());
-        let steps = if self.portions.len() == 1 { vec![Step::Load] } else { Step::chain(self.job) };
-        let ended: Ended =
-            self.submit(self.portions.clone(), Surveying::default(), &steps).await?.only(Kind::Ended)?;
+    pub async fn run(&self, outcome: &mut Outcome) -> Result<StagedChanges> {
+        outcome.cluster_tasks = Some(self.task_splits.len());
+        let steps = if self.task_splits.len() == 1 { vec![Step::Load] } else { Step::chain(self.job) };
+        let ended: RunResult = self
+            .submit(self.task_splits.clone(), SurveyOptions::default(), &steps)
+            .await?
+            .only(Kind::Ended)?;
         // Only this machine can tell of a change that kept a file's size and time.
         self.job.inputs.iter().try_for_each(|input| input.file.check_unchanged())?;
         ended.tell(outcome)
     }
 
-    async fn divide(&self, slots: &[(String, usize)]) -> Result<Vec<Portion>> {
+    async fn divide(&self, slots: &[(String, usize)]) -> Result<Vec<ScanSplits>> {
         let (job, all_slots) =
             (self.job, slots.iter().map(|(_, slots)| slots).sum::<usize>().min(split::MOST_SHARES));
         if let Some(token) = self.sent.token() {
@@ -101,10 +105,10 @@ impl<'a> Driver<'a> {
         }
         let memory = self.look(slots, all_slots).await?;
         let inputs = || job.inputs.iter().zip(&self.sent.inputs);
-        let size = |(input, sent): (&context::Input, &SentInput)| {
+        let size = |(input, sent): (&context::Input, &InputSpec)| {
             sent.file.as_ref().map_or(split::UNKNOWN_SIZE, |_| input.file.size)
         };
-        let mut files: Vec<_> = inputs().map(|input| (size(input), Survey::default())).collect();
+        let mut files: Vec<_> = inputs().map(|input| (size(input), SplitPoints::default())).collect();
         let (bytes, rewritten) = (files.iter().map(|(size, _)| size).sum::<u64>(), self.rewritten_bytes());
         let shares_for = |bytes| match self.config.tasks {
             _ if !self.can_be_shared() => 1,
@@ -114,7 +118,7 @@ impl<'a> Driver<'a> {
         let (shares, readers) = (shares_for(bytes + rewritten), shares_for(bytes));
 
         let (least, step) = split::grain(bytes, readers);
-        let may_split = |file: &SentFile| readers > 1 && file.may_split(&job.table.plan.source);
+        let may_split = |file: &FileSpec| readers > 1 && file.may_split(&job.table.plan.source);
         let large = (0..files.len())
             .filter(|&at| files[at].0 > least && self.sent.inputs[at].file.as_ref().is_some_and(may_split));
         for (file, survey) in self.survey(&Vec::from_iter(large), all_slots, step).await? {
@@ -125,10 +129,10 @@ impl<'a> Driver<'a> {
         // One task reads its source only once, which is better unless the stored files are most of the work.
         let is_one_stretch = divided.iter().filter(|slices| !slices.is_empty()).count() < 2;
         if shares == 1 || (is_one_stretch && rewritten <= bytes / 2) {
-            return Ok(vec![Portion::all(files.len())]);
+            return Ok(vec![ScanSplits::all(files.len())]);
         }
         divided.resize(shares.max(readers), Vec::new());
-        Ok(divided.into_iter().map(|slices| Portion { slices, ..Portion::in_steps(step) }).collect())
+        Ok(divided.into_iter().map(|slices| ScanSplits { slices, ..ScanSplits::in_steps(step) }).collect())
     }
 
     /// Goes on until each executor has had a look, but for one that stays busy with another run and looks later.
@@ -136,9 +140,9 @@ impl<'a> Driver<'a> {
     async fn look(&self, slots: &[(String, usize)], tasks: usize) -> Result<u64> {
         let (mut unseen, mut least) = (HashSet::<_>::from_iter(slots.iter().map(|(name, _)| name)), u64::MAX);
         for hold in LOOK_MILLIS.map(Duration::from_millis) {
-            let surveying = Surveying { hold, ..Surveying::default() };
+            let surveying = SurveyOptions { hold, ..SurveyOptions::default() };
             for told in self
-                .submit(vec![Portion::all(0); tasks], surveying, &[Step::Look])
+                .submit(vec![ScanSplits::all(0); tasks], surveying, &[Step::Preflight])
                 .await?
                 .values(Kind::Executor)
             {
@@ -153,16 +157,16 @@ impl<'a> Driver<'a> {
         Ok(least)
     }
 
-    async fn survey(&self, files: &[usize], slots: usize, step: u64) -> Result<Vec<(usize, Survey)>> {
+    async fn survey(&self, files: &[usize], slots: usize, step: u64) -> Result<Vec<(usize, SplitPoints)>> {
         if files.is_empty() {
             return Ok(Vec::new());
         }
-        let mut portions = vec![Portion::in_steps(step); files.len().min(slots)];
-        for (&file, share) in files.iter().zip((0..portions.len()).cycle()) {
-            portions[share].slices.push(Slice { file, ..Slice::default() });
+        let mut task_splits = vec![ScanSplits::in_steps(step); files.len().min(slots)];
+        for (&file, share) in files.iter().zip((0..task_splits.len()).cycle()) {
+            task_splits[share].slices.push(Slice { file, ..Slice::default() });
         }
-        let surveying = Surveying { bytes_between_marks: step, ..Surveying::default() };
-        let mut inbox = self.submit(portions, surveying, &[Step::Survey]).await?;
+        let surveying = SurveyOptions { bytes_between_marks: step, ..SurveyOptions::default() };
+        let mut inbox = self.submit(task_splits, surveying, &[Step::Survey]).await?;
         let surveys = inbox.values::<Vec<_>>(Kind::Surveys).collect::<Result<Vec<_>>>()?;
         Ok(surveys.into_iter().flatten().collect())
     }
@@ -177,15 +181,20 @@ impl<'a> Driver<'a> {
     /// the rows of a changed file that the others hold.
     fn can_be_shared(&self) -> bool {
         let is_batch = self.job.table.plan.source.table.is_some() && self.job.inputs.len() > 1;
-        let is_steady = |input: &SentInput| input.file.as_ref().map_or(is_batch, SentFile::is_steady);
+        let is_steady = |input: &InputSpec| input.file.as_ref().map_or(is_batch, FileSpec::is_steady);
         self.sent.inputs.iter().all(is_steady)
             && !self.job.inputs.iter().any(|input| input.role.is_contested)
             && !(exec::carries(self.job) && self.job.table.plan.replaces_partitions())
     }
 
-    async fn submit(&self, portions: Vec<Portion>, surveying: Surveying, steps: &[Step]) -> Result<Inbox> {
+    async fn submit(
+        &self,
+        task_splits: Vec<ScanSplits>,
+        surveying: SurveyOptions,
+        steps: &[Step],
+    ) -> Result<Inbox> {
         let (job, table) = (self.job, self.job.table.plan.table.to_string());
-        tracing::info!(table, scheduler = %self.scheduler.address, ?steps, tasks = portions.len(), "submitting");
+        tracing::info!(table, scheduler = %self.scheduler.address, ?steps, tasks = task_splits.len(), "submitting");
         let total_bytes = job.inputs.iter().map(|input| input.file.size).sum::<u64>().max(steps.len() as u64);
         let on_steps = |done: usize| {
             let bytes = total_bytes / steps.len() as u64 * done as u64;
@@ -194,7 +203,7 @@ impl<'a> Driver<'a> {
                 .iter()
                 .for_each(|tell| tell(&Progress::new(table.clone(), 0, bytes, total_bytes)));
         };
-        let order = Order { job: &self.sent, portions, surveying };
+        let order = JobSpec { job: &self.sent, task_splits, surveying };
         let mut inbox =
             crate::ballista::submit(&self.scheduler, &order, steps, &self.config.stop, on_steps).await?;
         // From here on, they go if the run does not land.
@@ -205,7 +214,7 @@ impl<'a> Driver<'a> {
                 }
             }
         }
-        let violations = job.run.work.violations.next_pass();
+        let violations = job.run.resources.violations.next_pass();
         for (lines, at) in inbox.take(Kind::Violations).zip(0..) {
             violations.append(at, &lines?);
         }

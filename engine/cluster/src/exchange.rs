@@ -12,7 +12,9 @@ use arrow::datatypes::{UInt8Type, UInt32Type};
 use ingestia_common::cancel::Stop;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::resources::MemoryBudget;
-use ingestia_common::spill::{Gathered, Slot, Spool, compact, footprint, pack, pick, unnamed, unpack};
+use ingestia_common::spill::{
+    BatchCoalescer, SpillBuffer, SpillHandle, compact, footprint, pack, pick, unnamed, unpack,
+};
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -49,7 +51,7 @@ pub(super) enum Kind {
     Violations,
 }
 
-pub(super) struct Letter {
+pub(super) struct Message {
     pub to: u32,
     /// A [`Step`] and a [`Kind`], by their numbers.
     pub step: u8,
@@ -61,7 +63,7 @@ pub(super) struct Letter {
     pub body: Vec<u8>,
 }
 
-impl Letter {
+impl Message {
     pub fn start(share: usize, step: Step) -> Self {
         let (order, attempt) = ((share as u64) << 32 | step as u64, (Step::Driver as u64) << 56);
         Self { to: share as u32, step: step as u8, kind: Kind::Start as u8, order, attempt, body: Vec::new() }
@@ -71,14 +73,14 @@ impl Letter {
 /// Lets one attempt's letters through for each task, and each of them once. When Ballista runs a whole step again,
 /// the next one also gets what the surviving executors sent the first time.
 #[derive(Default)]
-pub(super) struct Sieve {
+pub(super) struct AttemptDeduplicator {
     /// By step and share.
     attempts: HashMap<(u64, u64), u64>,
     seen: HashSet<(u64, u64)>,
 }
 
-impl Sieve {
-    pub fn admits(&mut self, &Letter { order, attempt, .. }: &Letter) -> bool {
+impl AttemptDeduplicator {
+    pub fn admits(&mut self, &Message { order, attempt, .. }: &Message) -> bool {
         *self.attempts.entry((attempt >> 56, order >> 32)).or_insert(attempt) == attempt
             && self.seen.insert((attempt, order))
     }
@@ -86,29 +88,32 @@ impl Sieve {
 
 /// The letters of one task, or of the driver.
 pub(super) struct Inbox {
-    spool: Spool,
-    letters: Vec<(u8, u64, Slot)>,
+    spill_buffer: SpillBuffer,
+    messages: Vec<(u8, u64, SpillHandle)>,
 }
 
 impl Inbox {
     pub fn new(bytes_in_memory: usize, stop: &Stop) -> Self {
         let reservation = MemoryBudget::new(Some(bytes_in_memory as u64)).reserve("inbox");
-        Self { spool: Spool::new(bytes_in_memory, reservation, stop.clone()), letters: Vec::new() }
+        Self {
+            spill_buffer: SpillBuffer::new(bytes_in_memory, reservation, stop.clone()),
+            messages: Vec::new(),
+        }
     }
 
-    pub fn add(&mut self, letter: Letter) -> Result<()> {
-        let body = unnamed([Arc::new(UInt8Array::from(letter.body)) as ArrayRef])?;
-        self.letters.push((letter.kind, letter.order, self.spool.put(&body)?));
+    pub fn add(&mut self, message: Message) -> Result<()> {
+        let body = unnamed([Arc::new(UInt8Array::from(message.body)) as ArrayRef])?;
+        self.messages.push((message.kind, message.order, self.spill_buffer.put(&body)?));
         Ok(())
     }
 
     /// The letters of a kind, in the order of their senders. Each is let go once it is read.
     pub fn take(&mut self, kind: Kind) -> impl Iterator<Item = Result<Buffer>> + Send + '_ {
-        let mut letters: Vec<_> = self.letters.extract_if(.., |(own, ..)| *own == kind as u8).collect();
-        letters.sort_by_key(|(_, order, _)| *order);
-        let spool = &self.spool;
-        letters.into_iter().map(move |(.., slot)| {
-            Ok(spool.get(&slot)?.column(0).as_primitive::<UInt8Type>().values().inner().clone())
+        let mut messages: Vec<_> = self.messages.extract_if(.., |(own, ..)| *own == kind as u8).collect();
+        messages.sort_by_key(|(_, order, _)| *order);
+        let spill_buffer = &self.spill_buffer;
+        messages.into_iter().map(move |(.., slot)| {
+            Ok(spill_buffer.get(&slot)?.column(0).as_primitive::<UInt8Type>().values().inner().clone())
         })
     }
 
@@ -128,21 +133,21 @@ impl Inbox {
 }
 
 /// A task's way to send letters.
-pub(super) struct Post {
+pub(super) struct MessageSender {
     pub shares: usize,
     from: usize,
     attempt: u64,
     sent: AtomicU32,
     /// It blocks while the shuffle is busy.
-    deliver: Box<dyn Fn(Letter) -> Result<()> + Send + Sync>,
+    deliver: Box<dyn Fn(Message) -> Result<()> + Send + Sync>,
 }
 
-impl Post {
+impl MessageSender {
     pub fn new(
         step: Step,
         share: usize,
         shares: usize,
-        deliver: impl Fn(Letter) -> Result<()> + Send + Sync + 'static,
+        deliver: impl Fn(Message) -> Result<()> + Send + Sync + 'static,
     ) -> Arc<Self> {
         // The verdict's violations follow those of all rows.
         let from = if step == Step::Conclude { shares } else { share };
@@ -152,7 +157,7 @@ impl Post {
 
     fn send(&self, to: usize, step: Step, kind: Kind, body: Vec<u8>) -> Result<()> {
         let order = (self.from as u64) << 32 | u64::from(self.sent.fetch_add(1, Relaxed));
-        (self.deliver)(Letter {
+        (self.deliver)(Message {
             to: to as u32,
             step: step as u8,
             kind: kind as u8,
@@ -175,11 +180,13 @@ impl Post {
 
     /// Reports the bytes that are written to it, which must be flushed.
     pub fn writer(&self, step: Step, kind: Kind) -> impl io::Write {
-        struct Pieces<'a>(&'a Post, Step, Kind);
+        struct Pieces<'a>(&'a MessageSender, Step, Kind);
         impl io::Write for Pieces<'_> {
             fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-                let Self(post, step, kind) = *self;
-                post.send(post.from % post.shares, step, kind, bytes.to_vec()).map_err(io::Error::other)?;
+                let Self(sender, step, kind) = *self;
+                sender
+                    .send(sender.from % sender.shares, step, kind, bytes.to_vec())
+                    .map_err(io::Error::other)?;
                 Ok(bytes.len())
             }
 
@@ -190,21 +197,26 @@ impl Post {
         io::BufWriter::with_capacity(LETTER_BYTES, Pieces(self, step, kind))
     }
 
-    pub fn sack(self: &Arc<Self>, step: Step, kind: Kind) -> Sack {
+    pub fn shuffle(self: &Arc<Self>, step: Step, kind: Kind) -> ShuffleWriter {
         let bytes = (self.shares * LETTER_BYTES).min(MOST_GATHERED_BYTES);
-        Sack { post: self.clone(), step, kind, gathered: Mutex::new(Gathered::up_to(usize::MAX, bytes)) }
+        ShuffleWriter {
+            sender: self.clone(),
+            step,
+            kind,
+            gathered: Mutex::new(BatchCoalescer::up_to(usize::MAX, bytes)),
+        }
     }
 }
 
 /// Rows for the tasks of one step. They are gathered, so that letters are few, and keep their order.
-pub(super) struct Sack {
-    post: Arc<Post>,
+pub(super) struct ShuffleWriter {
+    sender: Arc<MessageSender>,
     step: Step,
     kind: Kind,
-    gathered: Mutex<Gathered>,
+    gathered: Mutex<BatchCoalescer>,
 }
 
-impl Sack {
+impl ShuffleWriter {
     /// `shares` has one for each row.
     pub fn add(&self, columns: &[ArrayRef], shares: impl Iterator<Item = usize>) -> Result<()> {
         let shares: ArrayRef = Arc::new(UInt32Array::from_iter_values(shares.map(|share| share as u32)));
@@ -220,12 +232,12 @@ impl Sack {
 
     fn send(&self, mut batch: RecordBatch) -> Result<()> {
         let (shares, mut rows) =
-            (batch.remove_column(batch.num_columns() - 1), vec![Vec::new(); self.post.shares]);
+            (batch.remove_column(batch.num_columns() - 1), vec![Vec::new(); self.sender.shares]);
         let shares = shares.as_primitive::<UInt32Type>().values();
         shares.iter().zip(0..).for_each(|(&share, row)| rows[share as usize].push(row));
         for (to, rows) in rows.into_iter().enumerate().filter(|(_, rows)| !rows.is_empty()) {
             let own = unnamed(pick(batch.columns(), rows.into_iter())?.iter().map(compact))?;
-            self.post.send(to, self.step, self.kind, pack(&own, footprint(own.columns()))?)?;
+            self.sender.send(to, self.step, self.kind, pack(&own, footprint(own.columns()))?)?;
         }
         Ok(())
     }
@@ -235,18 +247,20 @@ impl Sack {
 mod tests {
     use super::*;
 
-    fn letters(share: usize) -> Vec<Letter> {
+    fn messages(share: usize) -> Vec<Message> {
         let (sender, sent) = std::sync::mpsc::channel();
-        let post =
-            Post::new(Step::Write, share, 2, move |letter| sender.send(letter).map_err(Error::internal));
-        (0..2).for_each(|number| post.report(Step::Conclude, Kind::Done, &number).unwrap());
+        let sender = MessageSender::new(Step::Write, share, 2, move |message| {
+            sender.send(message).map_err(Error::internal)
+        });
+        (0..2).for_each(|number| sender.report(Step::Conclude, Kind::Done, &number).unwrap());
         sent.try_iter().collect()
     }
 
     #[test]
     fn of_two_attempts_at_a_task_only_the_first_to_arrive_counts() {
-        let (first, second, other, mut sieve) = (letters(0), letters(0), letters(1), Sieve::default());
+        let (first, second, other, mut sieve) =
+            (messages(0), messages(0), messages(1), AttemptDeduplicator::default());
         let arriving = [&second[0], &first[0], &first[1], &second[0], &other[0], &second[1]];
-        assert_eq!(arriving.map(|letter| sieve.admits(letter)), [true, false, false, false, true, true]);
+        assert_eq!(arriving.map(|message| sieve.admits(message)), [true, false, false, false, true, true]);
     }
 }

@@ -9,16 +9,16 @@ use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Plan, TableRef};
 use ingestia_eval::secret;
-use ingestia_pipeline::context::{Input, InputRole, Job, RunContext};
+use ingestia_pipeline::context::{Input, InputRole, LoadContext, RunContext};
 use ingestia_pipeline::session::Session;
 use ingestia_pipeline::source::{self, source_of};
-use ingestia_pipeline::table_state::Opened;
-use ingestia_project::project::SentTable;
+use ingestia_pipeline::table_state::TableState;
+use ingestia_project::project::TableSpec;
 use ingestia_sources::database::Extraction;
-use ingestia_sources::files::SentFile;
-use ingestia_sources::scan::Portion;
-use ingestia_storage::location::{Atlas, Location, SentLocation};
-use ingestia_table::delta::{Seen, Storage, Stored};
+use ingestia_sources::files::FileSpec;
+use ingestia_sources::scan::ScanSplits;
+use ingestia_storage::location::{BucketTable, Location, LocationSpec};
+use ingestia_table::delta::{Seen, Snapshot, Storage};
 use ingestia_table::run_log::{self, LoadOrder};
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
@@ -28,39 +28,39 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::variables::AllowedVariables;
 
 #[derive(Serialize)]
-pub(super) struct Order<'a> {
-    pub job: &'a SentJob,
+pub(super) struct JobSpec<'a> {
+    pub job: &'a LoadSpec,
     /// For each share. A survey's are the files to be surveyed.
-    pub portions: Vec<Portion>,
-    pub surveying: Surveying,
+    pub task_splits: Vec<ScanSplits>,
+    pub surveying: SurveyOptions,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub(super) struct Surveying {
+pub(super) struct SurveyOptions {
     pub bytes_between_marks: u64,
     /// The least that a task takes, so that no executor is back for another before all have asked for one.
     pub hold: Duration,
 }
 
-/// An [`Order`] as it is read.
+/// An [`JobSpec`] as it is read.
 #[derive(Deserialize)]
-pub(super) struct Received {
-    pub job: SentJob,
-    pub portions: Vec<Portion>,
-    pub surveying: Surveying,
+pub(super) struct ReceivedJob {
+    pub job: LoadSpec,
+    pub task_splits: Vec<ScanSplits>,
+    pub surveying: SurveyOptions,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct SentJob {
+pub(super) struct LoadSpec {
     /// Of this attempt at the run.
     pub id: String,
     run_id: String,
     clock: DateTime<Utc>,
-    table: SentTable,
+    table: TableSpec,
     /// Its own and those that it reads, each as the driver saw it.
-    tables: Vec<(TableRef, SentLocation, Seen)>,
-    pub inputs: Vec<SentInput>,
-    atlas: Atlas,
+    tables: Vec<(TableRef, LocationSpec, Seen)>,
+    pub inputs: Vec<InputSpec>,
+    buckets: BucketTable,
     rebuilding: bool,
     /// Empty unless some input has a rank.
     load_order: LoadOrder,
@@ -74,10 +74,10 @@ pub(super) struct SentJob {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(super) struct SentInput {
+pub(super) struct InputSpec {
     path: String,
     /// None for rows from the lake or a database, which an executor asks for itself.
-    pub file: Option<SentFile>,
+    pub file: Option<FileSpec>,
     edition: Option<String>,
     batch_id: String,
     upstream_batches: Vec<String>,
@@ -86,14 +86,19 @@ pub(super) struct SentInput {
     role: InputRole,
 }
 
-impl SentJob {
+impl LoadSpec {
     /// Refuses what a cluster cannot run.
-    pub async fn of(opened: &Opened, job: &Job, replaced: &[String], config: &ExecConfig) -> Result<Self> {
-        let mut atlas = Atlas::default();
+    pub async fn of(
+        opened: &TableState,
+        job: &LoadContext,
+        replaced: &[String],
+        config: &ExecConfig,
+    ) -> Result<Self> {
+        let mut buckets = BucketTable::default();
         let input = |input: &Input| {
-            Ok(SentInput {
+            Ok(InputSpec {
                 path: input.path.clone(),
-                file: input.edition.is_none().then(|| SentFile::of(&input.file, &mut atlas)).transpose()?,
+                file: input.edition.is_none().then(|| FileSpec::of(&input.file, &mut buckets)).transpose()?,
                 edition: input.edition.clone(),
                 batch_id: input.batch_id.clone(),
                 withdrawn: input.withdrawn,
@@ -104,11 +109,11 @@ impl SentJob {
         };
         let inputs: Vec<_> = job.inputs.iter().map(input).collect::<Result<_>>()?;
         let own = opened.stored.as_ref().map(|view| view.stored.seen());
-        let mut tables = vec![(job.table.plan.table.clone(), atlas.send(&job.table.place.folder)?, own)];
+        let mut tables = vec![(job.table.plan.table.clone(), buckets.send(&job.table.place.folder)?, own)];
         for (table, folder) in others(opened, job, inputs.iter().any(|input| input.file.is_none())).await? {
             tables.push((
                 table.clone(),
-                atlas.send(&folder)?,
+                buckets.send(&folder)?,
                 seen(opened, &table, &folder, config.dry_run).await?,
             ));
         }
@@ -117,7 +122,7 @@ impl SentJob {
             id: uuid::Uuid::new_v4().simple().to_string(),
             run_id: job.run.id.clone(),
             clock: job.run.environment.now,
-            table: SentTable::of(&opened.table)?,
+            table: TableSpec::of(&opened.table)?,
             rebuilding: job.table.rebuilding,
             load_order: if job.inputs.iter().any(|input| input.rank.is_some()) {
                 LoadOrder::clone(&job.load_order)
@@ -134,7 +139,7 @@ impl SentJob {
             logs_violations: config.violations.is_some(),
             tables,
             inputs,
-            atlas,
+            buckets,
         })
     }
 
@@ -144,12 +149,16 @@ impl SentJob {
     }
 
     /// The table and the context, as the driver has them.
-    pub async fn open(&self, session: &Session, allowed: &AllowedVariables) -> Result<(Opened, Job)> {
-        let (config, work) = (&session.config, session.work()?);
-        allowed.admit(self.atlas.variables())?;
+    pub async fn open(
+        &self,
+        session: &Session,
+        allowed: &AllowedVariables,
+    ) -> Result<(TableState, LoadContext)> {
+        let (config, resources) = (&session.config, session.resources()?);
+        allowed.admit(self.buckets.variables())?;
         let (mut folders, mut versions) = (BTreeMap::new(), BTreeMap::new());
         for (table, folder, seen) in &self.tables {
-            let folder = self.atlas.find(folder)?;
+            let folder = self.buckets.find(folder)?;
             folders.insert(table.clone(), folder.clone());
             versions.insert(folder, seen.clone());
         }
@@ -169,13 +178,13 @@ impl SentJob {
             }
         }
         let opened = match self.rebuilding {
-            true => Opened::to_rebuild(&table, &storage).await?,
-            false => Opened::open(&table, &storage).await?,
+            true => TableState::to_rebuild(&table, &storage).await?,
+            false => TableState::open(&table, &storage).await?,
         };
         let inputs =
             self.find_inputs(&opened, &ExecConfig { as_of: Some(self.clock), ..config.clone() }).await?;
         let (run, parents) =
-            (RunContext::new(self.run_id.clone(), self.clock, work), opened.parents().await?);
+            (RunContext::new(self.run_id.clone(), self.clock, resources), opened.parents().await?);
         let job = opened.job(run, inputs, &self.replaced, self.load_order.clone(), parents).await?;
         Ok((opened, job))
     }
@@ -196,19 +205,19 @@ impl SentJob {
         Ok(())
     }
 
-    async fn find_inputs(&self, opened: &Opened, config: &ExecConfig) -> Result<Vec<Input>> {
+    async fn find_inputs(&self, opened: &TableState, config: &ExecConfig) -> Result<Vec<Input>> {
         let mut listed = HashMap::new();
         if self.inputs.iter().any(|input| input.file.is_none()) {
             let all = source_of(opened.plan(), config).list(opened, config).await?;
             listed.extend(all.inputs.into_iter().map(|input| (input.path.clone(), input)));
         }
-        let find = |sent: &SentInput| {
+        let find = |sent: &InputSpec| {
             // Each extract has an edition of its own.
             let is_it = |found: &Input| {
                 found.edition == sent.edition || found.file.batch_source::<Extraction>().is_some()
             };
             let file = match &sent.file {
-                Some(file) => file.find(&self.atlas)?.until(&config.stop),
+                Some(file) => file.find(&self.buckets)?.until(&config.stop),
                 None => listed.remove(&sent.path).filter(is_it).map(|found| found.file).ok_or_else(|| {
                     let fault = Diagnostic::error(
                         Code::OtherSource,
@@ -238,7 +247,11 @@ fn mark_of_secret(name: &str) -> Result<u16> {
 }
 
 /// The folders of the other tables that a job reads.
-async fn others(opened: &Opened, job: &Job, reads_own_source: bool) -> Result<BTreeMap<TableRef, Location>> {
+async fn others(
+    opened: &TableState,
+    job: &LoadContext,
+    reads_own_source: bool,
+) -> Result<BTreeMap<TableRef, Location>> {
     let mut folders: BTreeMap<_, _> =
         job.parents.iter().map(|(table, parent)| (table.clone(), parent.place.folder.clone())).collect();
     let source = &job.table.plan.source;
@@ -257,9 +270,9 @@ async fn others(opened: &Opened, job: &Job, reads_own_source: bool) -> Result<BT
 }
 
 /// The version of another table that the run has found.
-async fn seen(opened: &Opened, table: &TableRef, folder: &Location, dry_run: bool) -> Result<Seen> {
+async fn seen(opened: &TableState, table: &TableRef, folder: &Location, dry_run: bool) -> Result<Seen> {
     let latest = async |storage: &Storage| {
-        Result::<_>::Ok(Stored::open(&storage.place(folder)?).await?.as_ref().map(Stored::seen))
+        Result::<_>::Ok(Snapshot::open(&storage.place(folder)?).await?.as_ref().map(Snapshot::seen))
     };
     let seen = match opened.storage.seen(folder) {
         Some(seen) => seen,

@@ -2,8 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use ingestia_sources::bytes::Mark;
-use ingestia_sources::scan::{Slice, Survey};
+use ingestia_sources::bytes::RecordBoundary;
+use ingestia_sources::scan::{Slice, SplitPoints};
 
 /// Less is not worth a task.
 const LEAST_SHARE: u64 = 4 << 20;
@@ -32,13 +32,13 @@ pub(super) fn grain(bytes: u64, shares: usize) -> (u64, u64) {
 }
 
 /// Gives each share a stretch of the files, in their order, of about the same size.
-pub(super) fn divide(files: &[(u64, Survey)], shares: usize) -> Vec<Vec<Slice>> {
+pub(super) fn divide(files: &[(u64, SplitPoints)], shares: usize) -> Vec<Vec<Slice>> {
     let total = files.iter().map(|(size, _)| u128::from(*size)).sum::<u128>().max(1);
     let (mut divided, mut before) = (vec![Vec::<Slice>::new(); shares], 0);
     for (file, (size, survey)) in files.iter().enumerate() {
         let marks = || survey.marks.iter().copied().map(Some);
         for (from, to) in [None].into_iter().chain(marks()).zip(marks().chain([None])) {
-            let offset = |mark: Option<Mark>, or| u128::from(mark.map_or(or, |mark| mark.offset));
+            let offset = |mark: Option<RecordBoundary>, or| u128::from(mark.map_or(or, |mark| mark.offset));
             let middle = before + (offset(from, 0) + offset(to, *size)) / 2;
             let slices = &mut divided[((middle * shares as u128 / total) as usize).min(shares - 1)];
             match slices.last_mut().filter(|last| last.file == file) {
@@ -72,8 +72,9 @@ mod tests {
             let files: Vec<_> = (0..random.usize(..6))
                 .map(|_| {
                     let size = random.u64(..1000);
-                    let marks = (1..size).step_by(10).map(|offset| Mark { offset, line: offset }).collect();
-                    (size, Survey { marks, content_hash: None })
+                    let marks =
+                        (1..size).step_by(10).map(|offset| RecordBoundary { offset, line: offset }).collect();
+                    (size, SplitPoints { marks, content_hash: None })
                 })
                 .collect();
             let (count, mut next) = (random.usize(1..9), (0, None));

@@ -1,13 +1,13 @@
 //! The steps of a cluster run, and which of them a job takes.
 
-use ingestia_pipeline::context::Job;
+use ingestia_pipeline::context::LoadContext;
 use ingestia_pipeline::merge;
-use ingestia_pipeline::validate::{KeyColumns, StoredClaims};
+use ingestia_pipeline::validate::{KeyColumns, StoredKeys};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Step {
     /// Fails on an executor that does not see the lake or the source.
-    Look,
+    Preflight,
     /// Finds where large files can be split.
     Survey,
     /// Tries the dictionary's changes on the stored rows.
@@ -32,7 +32,7 @@ pub(super) enum Step {
 impl Step {
     /// In the order of their numbers.
     pub const ALL: [Self; 11] = [
-        Self::Look,
+        Self::Preflight,
         Self::Survey,
         Self::Trial,
         Self::Load,
@@ -46,10 +46,10 @@ impl Step {
     ];
 
     /// Of a run in several shares.
-    pub fn chain(job: &Job) -> Vec<Self> {
+    pub fn chain(job: &LoadContext) -> Vec<Self> {
         let columns = KeyColumns::of(job);
         let (has_keys, rewrites) = (!columns.are_none(), merge::is_needed(job) && job.survivors().is_some());
-        let searches = !columns.shared.is_empty() && (rewrites || StoredClaims::are_needed(job));
+        let searches = !columns.shared.is_empty() && (rewrites || StoredKeys::are_needed(job));
         let steps = [
             (Self::Keys, has_keys),
             (Self::Search, searches),

@@ -188,7 +188,7 @@ impl Error {
 
 /// An error on its way to another process.
 #[derive(Serialize, Deserialize)]
-pub struct SentError(#[serde(with = "SentKind")] ErrorKind, Vec<Diagnostic>);
+pub struct SerializedError(#[serde(with = "SentKind")] ErrorKind, Vec<Diagnostic>);
 
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "ErrorKind")]
@@ -199,14 +199,14 @@ enum SentKind {
     Internal,
 }
 
-impl From<Error> for SentError {
+impl From<Error> for SerializedError {
     fn from(error: Error) -> Self {
         Self(error.kind, error.diagnostics)
     }
 }
 
-impl From<SentError> for Error {
-    fn from(SentError(kind, diagnostics): SentError) -> Self {
+impl From<SerializedError> for Error {
+    fn from(SerializedError(kind, diagnostics): SerializedError) -> Self {
         Self::new(kind, diagnostics)
     }
 }
@@ -283,5 +283,26 @@ impl From<DataFusionError> for Error {
             | DataFusionError::ParquetError(_)) => Self::storage(root.to_string()).caused_by(error.into()),
             _ => Self::internal(error),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::error::Error as _;
+    use std::io;
+
+    use super::*;
+
+    #[test]
+    fn an_outage_keeps_its_cause_and_is_told_from_a_bug() {
+        let outage =
+            Error::storage(io::Error::new(io::ErrorKind::TimedOut, "https://user:hunter2@host is silent"));
+        let cause = outage.source().and_then(|cause| cause.downcast_ref::<io::Error>());
+        assert_eq!(cause.map(io::Error::kind), Some(io::ErrorKind::TimedOut));
+        assert!(outage.is_retryable() && !format!("{outage} {outage:?}").contains("hunter2"));
+
+        let bug = Error::internal("the rows do not add up");
+        assert_eq!((bug.kind(), bug.is_retryable()), (ErrorKind::Internal, false));
+        assert!(!Error::environment(Diagnostic::error(Code::StorageDenied, "no")).is_retryable());
     }
 }

@@ -33,26 +33,29 @@ pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
 }
 
 /// What a thread of its own makes, a few items ahead of their use. At a stop it is left behind.
-pub struct Relay<T> {
+pub struct Prefetcher<T> {
     /// None once the end has come.
     items: Option<Receiver<Result<Option<T>>>>,
     stop: Stop,
 }
 
-pub struct Outlet<T>(SyncSender<Result<Option<T>>>);
+pub struct PrefetchSender<T>(SyncSender<Result<Option<T>>>);
 
-impl<T> Outlet<T> {
+impl<T> PrefetchSender<T> {
     /// Fails once nobody listens any more.
     pub fn send(&self, item: T) -> Result<()> {
         self.0.send(Ok(Some(item))).map_err(|_| Error::interrupted())
     }
 }
 
-impl<T: Send + 'static> Relay<T> {
-    pub fn start(stop: &Stop, make: impl FnOnce(&Outlet<T>) -> Result<()> + Send + 'static) -> Result<Self> {
+impl<T: Send + 'static> Prefetcher<T> {
+    pub fn start(
+        stop: &Stop,
+        make: impl FnOnce(&PrefetchSender<T>) -> Result<()> + Send + 'static,
+    ) -> Result<Self> {
         let (sender, items) = sync_channel(4);
         let work = move || {
-            let outlet = Outlet(sender);
+            let outlet = PrefetchSender(sender);
             _ = outlet.0.send(make(&outlet).map(|()| None));
         };
         std::thread::Builder::new().spawn(work).map_err(Error::no_thread)?;

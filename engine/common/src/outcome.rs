@@ -130,7 +130,7 @@ pub struct Reverted {
 /// What `optimize` or `vacuum` did to one Delta table.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
-pub struct Upkeep {
+pub struct MaintenanceResult {
     /// The table, as `catalog.schema.name`.
     pub table: String,
     /// Applied, or unchanged when nothing needed doing.
@@ -147,7 +147,7 @@ pub struct Upkeep {
     pub files_added: u64,
 }
 
-impl Upkeep {
+impl MaintenanceResult {
     #[doc(hidden)]
     pub fn new(table: String, version: Option<u64>, dry_run: bool) -> Self {
         let status = Status::Unchanged;

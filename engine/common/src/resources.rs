@@ -14,9 +14,9 @@ use sysinfo::{MemoryRefreshKind, RefreshKind, System};
 use crate::config::ExecConfig;
 use crate::error::{Error, Result};
 use crate::keys::KeySet;
-use crate::spill::{Gathered, Spool};
+use crate::spill::{BatchCoalescer, SpillBuffer};
 use crate::violations::Violations;
-use crate::workers::Crew;
+use crate::workers::WorkerPool;
 
 const LEAST_LIMIT: usize = 16_000_000;
 
@@ -27,9 +27,9 @@ const LARGEST_SHARE: usize = 512 << 20;
 const WORKER_BYTES: usize = 32 << 20;
 
 /// What the stages of one attempt share.
-pub struct Work {
-    pub crew: Crew,
-    pub spool: Spool,
+pub struct ExecResources {
+    pub workers: WorkerPool,
+    pub spill_buffer: SpillBuffer,
     /// The bytes that a run aims to stay within.
     pub limit: usize,
     /// The bytes that each kind of buffer may take: open row groups, and rows being sorted.
@@ -101,7 +101,7 @@ impl MemoryBudget {
     }
 }
 
-impl Work {
+impl ExecResources {
     pub fn new(config: &ExecConfig, memory: &MemoryBudget) -> Result<Self> {
         memory.check(1)?;
         let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
@@ -134,30 +134,30 @@ impl Work {
         const WORKING_FACTOR: usize = 4;
         /// Larger buckets are no faster, and more of them keep all threads busy.
         const MOST_BYTES: usize = 16 << 20;
-        (self.keys() / self.crew.size / WORKING_FACTOR).clamp(1, MOST_BYTES)
+        (self.keys() / self.workers.size / WORKING_FACTOR).clamp(1, MOST_BYTES)
     }
 
     /// Joins short batches until they are worth a pass of their own.
-    pub fn coalescer(&self) -> Gathered {
+    pub fn coalescer(&self) -> BatchCoalescer {
         const LONG_ROWS: usize = 16_384;
         const MOST_BYTES: usize = 32 << 20;
-        Gathered::up_to(LONG_ROWS, (self.share / 8 / self.crew.size).min(MOST_BYTES))
+        BatchCoalescer::up_to(LONG_ROWS, (self.share / 8 / self.workers.size).min(MOST_BYTES))
     }
 
     /// The same means, for what must follow a commit whatever was asked meanwhile.
     pub fn unstoppable(&self) -> Arc<Self> {
-        Arc::new(Self::of(self.crew.size, &self.memory, &ExecConfig::default()))
+        Arc::new(Self::of(self.workers.size, &self.memory, &ExecConfig::default()))
     }
 
     fn of(threads: usize, memory: &MemoryBudget, config: &ExecConfig) -> Self {
         let MemoryBudget { limit, share, .. } = *memory;
-        let (crew, spool) = (
-            Crew::new(threads, config.stop.clone()),
-            Spool::new(limit / 4, memory.reserve("spill buffer"), config.stop.clone()),
+        let (workers, spill_buffer) = (
+            WorkerPool::new(threads, config.stop.clone()),
+            SpillBuffer::new(limit / 4, memory.reserve("spill buffer"), config.stop.clone()),
         );
         Self {
-            crew,
-            spool,
+            workers,
+            spill_buffer,
             limit,
             share,
             memory: memory.clone(),

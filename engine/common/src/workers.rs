@@ -17,13 +17,13 @@ use crate::metrics::{charging_spills_to, current_spill_metrics};
 /// As much as the main thread has, for nested types and expressions.
 const STACK_BYTES: usize = 16 << 20;
 
-pub struct Crew {
+pub struct WorkerPool {
     pub size: usize,
     failure: watch::Sender<Option<Error>>,
     stop: Stop,
 }
 
-impl Crew {
+impl WorkerPool {
     pub fn new(size: usize, stop: Stop) -> Self {
         Self { size, failure: watch::Sender::new(None), stop }
     }
@@ -111,12 +111,12 @@ impl Cursor {
 
 /// Lets workers through one at a time, in source order.
 #[derive(Default)]
-pub struct Turnstile(watch::Sender<u64>);
+pub struct Sequencer(watch::Sender<u64>);
 
-impl Turnstile {
-    pub async fn wait(&self, crew: &Crew, turn: u64) -> Result<()> {
+impl Sequencer {
+    pub async fn wait(&self, workers: &WorkerPool, turn: u64) -> Result<()> {
         let mut current = self.0.subscribe();
-        crew.wait(async { _ = current.wait_for(|&current| current == turn).await }).await
+        workers.wait(async { _ = current.wait_for(|&current| current == turn).await }).await
     }
 
     /// Not called after a failure, so that the first fault in source order is the one told.
@@ -126,18 +126,18 @@ impl Turnstile {
 }
 
 /// A point that every worker reaches before one of them makes a value for all.
-pub struct Meeting<T> {
+pub struct OnceBarrier<T> {
     barrier: Barrier,
     value: OnceCell<Result<T>>,
 }
 
-impl<T> Meeting<T> {
-    pub fn new(crew: &Crew) -> Self {
-        Self { barrier: Barrier::new(crew.size), value: OnceCell::new() }
+impl<T> OnceBarrier<T> {
+    pub fn new(workers: &WorkerPool) -> Self {
+        Self { barrier: Barrier::new(workers.size), value: OnceCell::new() }
     }
 
-    pub async fn attend(&self, crew: &Crew, make: impl Future<Output = Result<T>>) -> Result<&T> {
-        crew.wait(self.barrier.wait()).await?;
+    pub async fn wait(&self, workers: &WorkerPool, make: impl Future<Output = Result<T>>) -> Result<&T> {
+        workers.wait(self.barrier.wait()).await?;
         self.value.get_or_init(|| make).await.as_ref().map_err(Error::clone)
     }
 

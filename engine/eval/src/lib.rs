@@ -14,6 +14,6 @@ mod step;
 #[cfg(test)]
 mod tests;
 
-pub use self::aggregate::{Aggregator, Measured, Partial};
+pub use self::aggregate::{Aggregator, Measurement, Partial};
 pub use self::program::{Program, rows_that_are};
 pub use self::step::{Environment, secret};

@@ -15,12 +15,12 @@ pub(super) type Constants<'a> = &'a [Option<&'a Column>];
 type Compile<T> = Box<dyn Fn(&str) -> Row<T> + Send + Sync>;
 
 /// A pattern, zone or path that is read from an argument: once if that is constant, else once per batch.
-pub(super) struct Prepared<T> {
+pub(super) struct PreparedArgument<T> {
     constant: Option<Row<T>>,
     compile: Compile<T>,
 }
 
-impl<T> Prepared<T> {
+impl<T> PreparedArgument<T> {
     pub fn new(
         constants: Constants<'_>,
         place: usize,
@@ -40,7 +40,7 @@ impl<T> Prepared<T> {
 }
 
 pub(super) struct Cache<'p, 'a, T> {
-    prepared: &'p Prepared<T>,
+    prepared: &'p PreparedArgument<T>,
     seen: HashMap<&'a str, Row<T>>,
 }
 

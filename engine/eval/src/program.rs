@@ -18,7 +18,7 @@ pub struct Program {
 }
 
 #[derive(Debug)]
-pub struct Evaluated {
+pub struct Evaluation {
     pub values: ArrayRef,
     /// The rows where Spark would raise, in order, each once. They are NULL in `values`. No reason
     /// quotes data.
@@ -33,12 +33,12 @@ impl Program {
     }
 
     /// `inputs` is indexed by slot. A slot that the expression does not read may hold any array.
-    pub fn run(&self, inputs: &[ArrayRef], rows: usize) -> Result<Evaluated> {
+    pub fn run(&self, inputs: &[ArrayRef], rows: usize) -> Result<Evaluation> {
         let mut frame = Frame { inputs, faults: Vec::new() };
         let values = self.root.evaluate(&mut frame, &BooleanBuffer::new_set(rows))?.expanded(rows)?;
         let mut faults = frame.faults;
         if faults.is_empty() {
-            return Ok(Evaluated { values, errors: Vec::new() });
+            return Ok(Evaluation { values, errors: Vec::new() });
         }
         // The sort is stable, so each row keeps the fault that it met first.
         faults.sort_by_key(|(row, _)| *row);
@@ -50,7 +50,7 @@ impl Program {
             (row as u32, Arc::clone(reasons.entry(reason).or_insert_with(|| Arc::from(reason))))
         });
         let errors = errors.collect();
-        Ok(Evaluated { values: nullif(&values, &BooleanArray::from(raised))?, errors })
+        Ok(Evaluation { values: nullif(&values, &BooleanArray::from(raised))?, errors })
     }
 }
 

@@ -11,8 +11,8 @@ use ingestia_common::workers::off_runtime;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::{Change, FileResult, Rows, RuleResult, Status};
 use ingestia_project::project::{Table, marks_in_lake};
-use ingestia_table::delta::{Storage, Stored};
-use ingestia_table::run_log::{self, Concealment, Record, Renames, Told};
+use ingestia_table::delta::{Snapshot, Storage};
+use ingestia_table::run_log::{self, Concealment, Renames, RunRecord, RunSummary};
 use serde::Serialize;
 
 /// The runs that landed and those that were rejected, oldest first.
@@ -58,13 +58,15 @@ pub async fn latest(
 ) -> Result<Vec<Run>> {
     let (place, table) = (Storage::real().place(&table.location()?)?, table.clone());
     off_runtime(async move || {
-        let (stored, mut records) = (Stored::open(&place).await?, Vec::new());
+        let (stored, mut records) = (Snapshot::open(&place).await?, Vec::new());
         if let Some(stored) = &stored {
             let found = Cell::new(0);
             let chain = run_log::chain(stored, |record| {
                 found.set(
                     found.get()
-                        + usize::from(record.told.operation != run_log::NOTE && wanted(&record.told.run_id)),
+                        + usize::from(
+                            record.summary.operation != run_log::NOTE && wanted(&record.summary.run_id),
+                        ),
                 );
                 found.get() >= most
             });
@@ -75,16 +77,16 @@ pub async fn latest(
         let marks = marks_in_lake(&table, stored.as_ref(), &Storage::real()).await.unwrap_or_default();
         let table = table.inheriting(&marks);
         let concealment = Concealment::of(table.plan(), &Renames::of(&records));
-        records.iter_mut().for_each(|record| _ = concealment.apply(&mut record.told));
+        records.iter_mut().for_each(|record| _ = concealment.apply(&mut record.summary));
         let mut runs = landed(records);
         runs.retain(|run| wanted(&run.run_id));
         let mut rejected = run_log::rejected_ids(&place).await?;
         rejected.retain(|id| wanted(id));
         // Landed runs stay in the order of their commits, which racing runs need not have started in.
         for id in &rejected[rejected.len().saturating_sub(most)..] {
-            let mut told = run_log::rejection(&place, id).await?;
-            concealment.apply(&mut told);
-            let rejected = Run::from_record(told);
+            let mut summary = run_log::rejection(&place, id).await?;
+            concealment.apply(&mut summary);
+            let rejected = Run::from_record(summary);
             let after = runs.iter().rposition(|run| run.started <= rejected.started);
             runs.insert(after.map_or(0, |at| at + 1), rejected);
         }
@@ -95,33 +97,33 @@ pub async fn latest(
 }
 
 /// Oldest first. A revert that was itself reverted undoes nothing.
-fn landed(newest_first: Vec<Record>) -> Vec<Run> {
+fn landed(newest_first: Vec<RunRecord>) -> Vec<Run> {
     let (mut runs, mut undone) = (Vec::new(), HashSet::new());
-    for Record { told, state, .. } in
-        newest_first.into_iter().filter(|record| record.told.operation != run_log::NOTE)
+    for RunRecord { summary, state, .. } in
+        newest_first.into_iter().filter(|record| record.summary.operation != run_log::NOTE)
     {
-        let is_undone = undone.contains(&told.run_id);
+        let is_undone = undone.contains(&summary.run_id);
         undone.extend(state.undone.into_iter().filter(|_| !is_undone));
-        runs.push(Run { undone: is_undone, ..Run::from_record(told) });
+        runs.push(Run { undone: is_undone, ..Run::from_record(summary) });
     }
     runs.reverse();
     runs
 }
 
 impl Run {
-    fn from_record(told: Told) -> Self {
+    fn from_record(summary: RunSummary) -> Self {
         Self {
-            run_id: told.run_id,
-            started: told.started,
-            operation: told.operation,
-            status: told.status,
-            version: told.version,
-            rows: told.rows,
-            rules: told.rules,
-            files: told.files,
-            changes: told.changes,
-            diagnostics: told.diagnostics,
-            reverted: told.reverted,
+            run_id: summary.run_id,
+            started: summary.started,
+            operation: summary.operation,
+            status: summary.status,
+            version: summary.version,
+            rows: summary.rows,
+            rules: summary.rules,
+            files: summary.files,
+            changes: summary.changes,
+            diagnostics: summary.diagnostics,
+            reverted: summary.reverted,
             undone: false,
         }
     }

@@ -10,7 +10,7 @@ use datafusion::physical_plan::{ExecutionPlan, displayable};
 use deltalake::kernel::Add;
 use deltalake::protocol::{DeltaOperation, SaveMode};
 use ingestia_common::config::OnProgress;
-use ingestia_common::error::{Error, ErrorKind, Result, SentError};
+use ingestia_common::error::{Error, ErrorKind, Result, SerializedError};
 use ingestia_common::outcome::Outcome;
 use ingestia_core::diagnostic::Code;
 use ingestia_core::outcome::Rows;
@@ -20,25 +20,27 @@ use ingestia_table::delta::rows_in;
 use ingestia_table::run_log::{QuarantineStep, Watermark};
 use serde::{Deserialize, Serialize};
 
-use crate::context::{Job, TableContext};
-use crate::merge::{self, CarryStage, Effects, MergeStage, MergeState, Merged, Observed, Verdicts};
+use crate::context::{LoadContext, TableContext};
+use crate::merge::{
+    self, Effects, InputObservations, MergeActions, MergeResult, MergeStage, MergeState, RewriteStage,
+};
 use crate::quarantine::step_of;
 use crate::stage::{Stage, StageExec, drive};
-use crate::validate::{CheckStage, Counted, Next, Passed, Totals, ValidationState};
+use crate::validate::{Next, TaskStats, Totals, ValidateStage, ValidationResult, ValidationState};
 use crate::write::WriteStage;
 
 pub struct Pipeline {
-    job: Arc<Job>,
+    job: Arc<LoadContext>,
     state: Arc<MergeState>,
-    pub check: Arc<CheckStage>,
+    pub check: Arc<ValidateStage>,
     merge: Option<Arc<MergeStage>>,
-    carry: Option<Arc<CarryStage>>,
+    carry: Option<Arc<RewriteStage>>,
     plan: Arc<dyn ExecutionPlan>,
 }
 
 /// What a run has written and not yet committed.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Staged {
+pub struct StagedChanges {
     pub files: Vec<FileRead>,
     pub add: Vec<Add>,
     /// Among the stored files.
@@ -50,14 +52,14 @@ pub struct Staged {
     pub quarantine: QuarantineStep,
     /// The trace files, by input.
     pub traces: BTreeMap<usize, Vec<String>>,
-    /// See [`crate::check::Passed::objection`].
-    pub objection: Option<SentError>,
-    pub observed: Observed,
+    /// See [`crate::check::ValidationResult::objection`].
+    pub objection: Option<SerializedError>,
+    pub observed: InputObservations,
     /// For a database that is read in increments.
     pub watermark: Option<Watermark>,
 }
 
-impl Staged {
+impl StagedChanges {
     pub fn traces_of(&self, input: usize) -> Vec<String> {
         self.traces.get(&input).cloned().unwrap_or_default()
     }
@@ -65,61 +67,67 @@ impl Staged {
 
 /// What the stages after the checks have made of some or all of a run's rows.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Written {
+pub struct WriteOutput {
     add: Vec<Add>,
     /// Also has what was carried without a merge.
-    pub merged: Merged,
+    pub merged: MergeResult,
     /// Each file with its input.
     traces: Vec<(usize, String)>,
 }
 
 /// What one task of a run has done.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Done {
-    pub counted: Option<Counted>,
-    pub written: Written,
+pub struct TaskOutput {
+    pub counted: Option<TaskStats>,
+    pub written: WriteOutput,
     /// Why its part of the source cannot be read.
-    pub rejection: Option<SentError>,
+    pub rejection: Option<SerializedError>,
 }
 
 /// Whether stored files are rewritten without a merge.
-pub fn carries(job: &Job) -> bool {
+pub fn carries(job: &LoadContext) -> bool {
     !merge::is_needed(job) && job.survivors().is_some_and(|view| job.table.migrating || view.hides_rows())
 }
 
 impl Pipeline {
-    pub fn new(job: &Arc<Job>, state: ValidationState, on_progress: Option<OnProgress>) -> Self {
+    pub fn new(job: &Arc<LoadContext>, state: ValidationState, on_progress: Option<OnProgress>) -> Self {
         Self::build(job, state, None, on_progress)
     }
 
     /// For one task of a distributed run, with what other tasks have decided for its part of a merge.
-    pub fn of_task(job: &Arc<Job>, state: ValidationState, verdicts: Option<Arc<Verdicts>>) -> Self {
-        Self::build(job, state, verdicts, None)
+    pub fn of_task(
+        job: &Arc<LoadContext>,
+        state: ValidationState,
+        actions: Option<Arc<MergeActions>>,
+    ) -> Self {
+        Self::build(job, state, actions, None)
     }
 
     fn build(
-        job: &Arc<Job>,
+        job: &Arc<LoadContext>,
         state: ValidationState,
-        verdicts: Option<Arc<Verdicts>>,
+        actions: Option<Arc<MergeActions>>,
         on_progress: Option<OnProgress>,
     ) -> Self {
         let merge_state = state.merge.clone();
         let merge = merge::is_needed(job)
-            .then(|| Arc::new(MergeStage::new(job.clone(), merge_state.clone(), verdicts)));
-        let carry = carries(job).then(|| Arc::new(CarryStage::new(job.clone())));
+            .then(|| Arc::new(MergeStage::new(job.clone(), merge_state.clone(), actions)));
+        let carry = carries(job).then(|| Arc::new(RewriteStage::new(job.clone())));
         let next = match (&merge, &carry) {
             (Some(_), _) => Next::Merge,
             (_, Some(_)) => Next::Carry,
             _ => Next::Write,
         };
-        let check = Arc::new(CheckStage::new(job.clone(), state, next, on_progress));
+        let check = Arc::new(ValidateStage::new(job.clone(), state, next, on_progress));
         let write = Arc::new(WriteStage::new(job.sink(job.table.layout.clone())));
         let later: [Option<Arc<dyn Stage>>; 3] =
             [merge.clone().map(|stage| stage as _), carry.clone().map(|stage| stage as _), Some(write)];
-        let crew = &job.run.work.crew;
-        let scan = StageExec::node(check.clone(), None, crew);
-        let plan =
-            later.into_iter().flatten().fold(scan, |input, stage| StageExec::node(stage, Some(input), crew));
+        let workers = &job.run.resources.workers;
+        let scan = StageExec::node(check.clone(), None, workers);
+        let plan = later
+            .into_iter()
+            .flatten()
+            .fold(scan, |input, stage| StageExec::node(stage, Some(input), workers));
         Self { job: job.clone(), state: merge_state, check, merge, carry, plan }
     }
 
@@ -130,12 +138,15 @@ impl Pipeline {
     /// Once it has run: the plan with the rows, time and spills of each node, and the peak of reserved memory.
     pub fn analyze(&self) -> String {
         let plan = DisplayableExecutionPlan::with_metrics(self.plan.as_ref()).indent(false);
-        format!("{plan}peak_reserved_memory={}\n", human_readable_size(self.job.run.work.memory.take_peak()))
+        format!(
+            "{plan}peak_reserved_memory={}\n",
+            human_readable_size(self.job.run.resources.memory.take_peak())
+        )
     }
 
     /// Fills in the outcome's counts, also when the run is rejected.
-    pub async fn run(&self, outcome: &mut Outcome) -> Result<Staged> {
-        let driven = drive(&self.plan, &self.job.run.work);
+    pub async fn run(&self, outcome: &mut Outcome) -> Result<StagedChanges> {
+        let driven = drive(&self.plan, &self.job.run.resources);
         let totals = self.report(outcome);
         let written = self.written(&driven?).await?;
         let passed = self.check.passed().ok_or_else(|| Error::internal("the checks did not conclude"))?;
@@ -143,24 +154,24 @@ impl Pipeline {
     }
 
     /// Runs the job's share. The verdict is for [`Self::sum_up`].
-    pub async fn run_share(&self) -> Result<Done> {
-        let mut done = Done::default();
-        match drive(&self.plan, &self.job.run.work) {
+    pub async fn run_share(&self) -> Result<TaskOutput> {
+        let mut done = TaskOutput::default();
+        match drive(&self.plan, &self.job.run.resources) {
             Ok(driven) => done.written = self.written(&driven).await?,
             Err(error) if error.has_code(Code::Doomed) => {}
             Err(error) if error.kind() == ErrorKind::Rejected => done.rejection = Some(error.into()),
             Err(error) => return Err(error),
         }
-        Ok(Done { counted: Some(self.check.counted().await?), ..done })
+        Ok(TaskOutput { counted: Some(self.check.counted().await?), ..done })
     }
 
     /// As [`Self::run`], from what all tasks have done. Those that read the source come in its order.
     pub async fn sum_up(
         &self,
-        tasks: impl Iterator<Item = Result<Done>>,
+        tasks: impl Iterator<Item = Result<TaskOutput>>,
         outcome: &mut Outcome,
-    ) -> Result<Staged> {
-        let (mut written, mut quarantine, mut rejection) = (Written::default(), Vec::new(), None);
+    ) -> Result<StagedChanges> {
+        let (mut written, mut quarantine, mut rejection) = (WriteOutput::default(), Vec::new(), None);
         for (done, turn) in tasks.zip(0..) {
             let done = done?;
             if let Some(counted) = done.counted {
@@ -196,8 +207,8 @@ impl Pipeline {
         totals
     }
 
-    async fn written(&self, driven: &[RecordBatch]) -> Result<Written> {
-        let mut written = Written { add: WriteStage::actions(driven)?, ..Written::default() };
+    async fn written(&self, driven: &[RecordBatch]) -> Result<WriteOutput> {
+        let mut written = WriteOutput { add: WriteStage::actions(driven)?, ..WriteOutput::default() };
         if let Some((stage, merged)) = self.merge.as_ref().and_then(|stage| Some((stage, stage.merged()?))) {
             written.traces = stage.leave_traces().await?;
             written.merged = merged.clone();
@@ -211,11 +222,11 @@ impl Pipeline {
     async fn settle(
         &self,
         totals: &Totals,
-        passed: &Passed,
-        written: Written,
+        passed: &ValidationResult,
+        written: WriteOutput,
         outcome: &mut Outcome,
-    ) -> Result<Staged> {
-        let (job, Written { add, mut merged, traces, .. }) = (&self.job, written);
+    ) -> Result<StagedChanges> {
+        let (job, WriteOutput { add, mut merged, traces, .. }) = (&self.job, written);
         outcome.diagnostics.extend_from_slice(&passed.warnings);
         if self.merge.is_none() {
             (merged.rows.inserted, merged.tombstones) =
@@ -224,7 +235,7 @@ impl Pipeline {
         if self.carry.is_none() && (job.replaces_table() || job.table.plan.replaces_partitions()) {
             merged.effects = overwritten(job, &add).await?;
         }
-        let mut staged = Staged {
+        let mut staged = StagedChanges {
             files: passed.files.clone(),
             add,
             remove: merged.effects.touched,
@@ -233,8 +244,8 @@ impl Pipeline {
             deletes_anew: merged.deletes_anew,
             observed: merged.observed,
             quarantine: step_of(job, &passed.files, passed.quarantine.clone()),
-            objection: passed.objection.clone().map(SentError::from),
-            ..Staged::default()
+            objection: passed.objection.clone().map(SerializedError::from),
+            ..StagedChanges::default()
         };
         traces.into_iter().for_each(|(input, file)| staged.traces.entry(input).or_default().push(file));
         let mut rows = merged.rows;
@@ -251,7 +262,7 @@ impl Pipeline {
 }
 
 /// An overwrite takes whole files out.
-async fn overwritten(job: &Job, add: &[Add]) -> Result<Effects> {
+async fn overwritten(job: &LoadContext, add: &[Add]) -> Result<Effects> {
     let mut effects = Effects::default();
     let Some(view) = &job.table.stored else { return Ok(effects) };
     let helpers = job.table.layout.helper_names();
@@ -269,7 +280,7 @@ async fn overwritten(job: &Job, add: &[Add]) -> Result<Effects> {
 }
 
 /// Every row read has one fate, and the files hold exactly the rows that the fates call for.
-fn account(rows: &Rows, carried: u64, staged: &Staged) -> Result<()> {
+fn account(rows: &Rows, carried: u64, staged: &StagedChanges) -> Result<()> {
     let (written, held) = (rows_in(&staged.add), rows_in(&staged.quarantine.add));
     match rows.read == rows.accounted()
         && written == rows.inserted + rows.updated + carried
@@ -283,7 +294,7 @@ fn account(rows: &Rows, carried: u64, staged: &Staged) -> Result<()> {
 }
 
 /// What Delta's history calls the run.
-pub fn operation(table: &TableContext, staged: &Staged) -> DeltaOperation {
+pub fn operation(table: &TableContext, staged: &StagedChanges) -> DeltaOperation {
     let write = |mode| DeltaOperation::Write {
         mode,
         partition_by: Some(table.definition.partition_columns.clone()),

@@ -7,16 +7,16 @@ use arrow::array::ArrayRef;
 use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::WriteMode;
-use ingestia_table::delta::Place;
-use ingestia_table::run_log::{self, Digest, Record, digests};
+use ingestia_table::delta::TableStore;
+use ingestia_table::run_log::{self, Digest, RunRecord, digests};
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use sha2::{Digest as _, Sha256};
 
-use crate::context::Job;
+use crate::context::LoadContext;
 
 const EXTENSION: &str = "trace";
-/// A digest, a [`TraceKind`], and the source line in 8 little-endian bytes, which is 0 if unknown.
+/// A digest, a [`KeyEventKind`], and the source line in 8 little-endian bytes, which is 0 if unknown.
 const ENTRY_BYTES: usize = size_of::<Digest>() + 1 + size_of::<i64>();
 
 /// The files of format 1 have no lines.
@@ -24,7 +24,7 @@ const V1_EXTENSION: &str = "bin";
 const V1_ENTRY_BYTES: usize = size_of::<Digest>() + 1;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum TraceKind {
+pub enum KeyEventKind {
     /// The row equalled the stored one. The digest is of its key and version.
     Unchanged = 0,
     /// The row was a delete. The digest is of its key and version.
@@ -35,13 +35,13 @@ pub enum TraceKind {
     Dropped = 3,
 }
 
-pub struct Trace {
+pub struct KeyEvent {
     pub digest: Digest,
-    pub kind: TraceKind,
+    pub kind: KeyEventKind,
     pub line: Option<i64>,
 }
 
-impl Trace {
+impl KeyEvent {
     pub fn encode(&self, bytes: &mut Vec<u8>) {
         bytes.extend(self.digest);
         bytes.push(self.kind as u8);
@@ -49,7 +49,7 @@ impl Trace {
     }
 
     fn decode(entry: &[u8]) -> Option<Self> {
-        use TraceKind::{Deleted, Dropped, Failed, Unchanged};
+        use KeyEventKind::{Deleted, Dropped, Failed, Unchanged};
         let (digest, rest) = entry.split_first_chunk()?;
         let (kind, line) = rest.split_first()?;
         Some(Self {
@@ -60,7 +60,7 @@ impl Trace {
     }
 }
 
-pub(super) fn new_file(job: &Job) -> Path {
+pub(super) fn new_file(job: &LoadContext) -> Path {
     let path =
         Path::from(format!("{}/traces/{}.{EXTENSION}", run_log::FOLDER, uuid::Uuid::new_v4().simple()));
     job.run.staging.note(&job.table.place, &path);
@@ -68,13 +68,13 @@ pub(super) fn new_file(job: &Job) -> Path {
 }
 
 /// Stores the marks of rows that an increment dropped before any merge. Gives their file, if there are any.
-pub async fn leave_dropped(job: &Job, marks: &[Digest]) -> Result<Option<String>> {
+pub async fn leave_dropped(job: &LoadContext, marks: &[Digest]) -> Result<Option<String>> {
     if marks.is_empty() {
         return Ok(None);
     }
     let mut bytes = Vec::new();
     for &digest in marks {
-        Trace { digest, kind: TraceKind::Dropped, line: None }.encode(&mut bytes);
+        KeyEvent { digest, kind: KeyEventKind::Dropped, line: None }.encode(&mut bytes);
     }
     let path = new_file(job);
     job.table.place.store.put(&path, bytes.into()).await?;
@@ -82,16 +82,16 @@ pub async fn leave_dropped(job: &Job, marks: &[Digest]) -> Result<Option<String>
 }
 
 /// The trace files of a table's runs. A run is known by its place among the records, newest first.
-pub struct TraceIndex<'a> {
-    place: &'a Place,
-    records: &'a [Record],
+pub struct KeyLog<'a> {
+    place: &'a TableStore,
+    records: &'a [RunRecord],
     /// For each run: the files that it wrote, each with the id of its batch.
     files: Vec<Vec<(String, &'a str)>>,
 }
 
-impl<'a> TraceIndex<'a> {
+impl<'a> KeyLog<'a> {
     /// `records` is the whole chain. A file belongs to the first run that lists it.
-    pub fn new(place: &'a Place, records: &'a [Record]) -> Self {
+    pub fn new(place: &'a TableStore, records: &'a [RunRecord]) -> Self {
         let mut files = vec![Vec::new(); records.len()];
         let mut seen = HashSet::new();
         for (run, record) in records.iter().enumerate().rev() {
@@ -113,15 +113,15 @@ impl<'a> TraceIndex<'a> {
         &self,
         run: usize,
         epoch: u32,
-        mut visit: impl FnMut(&str, Trace),
+        mut visit: impl FnMut(&str, KeyEvent),
     ) -> Result<()> {
         let record = &self.records[run];
         if record.state.declared.digest_epoch != epoch && !self.files[run].is_empty() {
             return Err(incomplete(record, "the key or the delta_column has changed since"));
         }
         let mut count = 0;
-        let counted = |batch: &str, trace: Trace| {
-            count += u64::from(matches!(trace.kind, TraceKind::Unchanged | TraceKind::Deleted));
+        let counted = |batch: &str, trace: KeyEvent| {
+            count += u64::from(matches!(trace.kind, KeyEventKind::Unchanged | KeyEventKind::Deleted));
             visit(batch, trace);
         };
         if !self.read(run, counted).await? {
@@ -134,7 +134,7 @@ impl<'a> TraceIndex<'a> {
     }
 
     /// Gives whatever traces a run has to `visit`. False if some file is gone.
-    pub async fn read(&self, run: usize, mut visit: impl FnMut(&str, Trace)) -> Result<bool> {
+    pub async fn read(&self, run: usize, mut visit: impl FnMut(&str, KeyEvent)) -> Result<bool> {
         for (batch, file) in &self.files[run] {
             let path = Path::from(*file);
             let bytes = match self.place.store.get(&path).await {
@@ -143,7 +143,7 @@ impl<'a> TraceIndex<'a> {
             };
             let width = if path.extension() == Some(V1_EXTENSION) { V1_ENTRY_BYTES } else { ENTRY_BYTES };
             for entry in bytes.chunks(width) {
-                let trace = Trace::decode(entry).filter(|_| entry.len() == width);
+                let trace = KeyEvent::decode(entry).filter(|_| entry.len() == width);
                 visit(batch, trace.ok_or_else(|| run_log::damaged(self.place, &path, &"it is cut short"))?);
             }
         }
@@ -152,8 +152,8 @@ impl<'a> TraceIndex<'a> {
 }
 
 /// How many traces of unchanged and deleted rows a run must have.
-fn expected_count(record: &Record) -> u64 {
-    let (rows, declared) = (record.told.rows, &record.state.declared);
+fn expected_count(record: &RunRecord) -> u64 {
+    let (rows, declared) = (record.summary.rows, &record.state.declared);
     let is_plain_snapshot = declared.deletes_missing() && declared.version.is_none();
     match declared.write_mode {
         WriteMode::Append | WriteMode::Overwrite => 0,
@@ -163,8 +163,8 @@ fn expected_count(record: &Record) -> u64 {
     }
 }
 
-fn incomplete(record: &Record, cause: &str) -> Error {
-    let run = &record.told.run_id;
+fn incomplete(record: &RunRecord, cause: &str) -> Error {
+    let run = &record.summary.run_id;
     order_unknown(format!("the keys that run {run} deleted or left unchanged are not known: {cause}"))
 }
 

@@ -13,5 +13,7 @@ pub mod session;
 pub mod source;
 pub mod stage;
 pub mod table_state;
+#[cfg(test)]
+mod tests;
 pub mod validate;
 pub mod write;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::Result;
-use ingestia_common::resources::{MemoryBudget, Work};
+use ingestia_common::resources::{ExecResources, MemoryBudget};
 use ingestia_table::delta::Storage;
 
 /// The settings, the stores and the memory of one call of the library. A clone shares all three.
@@ -30,7 +30,7 @@ impl Session {
     }
 
     /// The threads and buffers of one attempt at one table. It fails if the memory limit is too small to work in.
-    pub fn work(&self) -> Result<Arc<Work>> {
-        Work::new(&self.config, &self.memory).map(Arc::new)
+    pub fn resources(&self) -> Result<Arc<ExecResources>> {
+        ExecResources::new(&self.config, &self.memory).map(Arc::new)
     }
 }

@@ -21,8 +21,8 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use ingestia_common::error::{Error, Result};
 use ingestia_common::metrics::charging_spills_to;
-use ingestia_common::resources::Work;
-use ingestia_common::workers::Crew;
+use ingestia_common::resources::ExecResources;
+use ingestia_common::workers::WorkerPool;
 
 pub type Batches<'a> = BoxStream<'a, Result<RecordBatch>>;
 
@@ -51,11 +51,11 @@ impl StageExec {
     pub fn node(
         stage: Arc<dyn Stage>,
         input: Option<Arc<dyn ExecutionPlan>>,
-        crew: &Crew,
+        workers: &WorkerPool,
     ) -> Arc<dyn ExecutionPlan> {
         let properties = PlanProperties::new(
             EquivalenceProperties::new(stage.schema()),
-            Partitioning::UnknownPartitioning(crew.size),
+            Partitioning::UnknownPartitioning(workers.size),
             EmissionType::Both,
             Boundedness::Bounded,
         );
@@ -69,9 +69,9 @@ impl StageExec {
 }
 
 /// Runs all partitions of a plan at once, and collects what it yields.
-pub fn drive(plan: &Arc<dyn ExecutionPlan>, work: &Work) -> Result<Vec<RecordBatch>> {
-    let (crew, context) = (&work.crew, work.task_context());
-    let batches = crew.each(crew.size, async |worker| {
+pub fn drive(plan: &Arc<dyn ExecutionPlan>, resources: &ExecResources) -> Result<Vec<RecordBatch>> {
+    let (workers, context) = (&resources.workers, resources.task_context());
+    let batches = workers.each(workers.size, async |worker| {
         Ok(plan.execute(worker, context.clone())?.try_collect::<Vec<_>>().await?)
     })?;
     Ok(batches.concat())

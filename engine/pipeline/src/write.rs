@@ -7,7 +7,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use deltalake::kernel::Add;
 use futures::{StreamExt, TryStreamExt};
 use ingestia_common::error::{Error, Result};
-use ingestia_common::workers::Meeting;
+use ingestia_common::workers::OnceBarrier;
 use ingestia_table::writer::Sink;
 
 use crate::stage::{Batches, Stage};
@@ -18,12 +18,12 @@ pub const ACCEPTED: &str = "_accepted";
 /// The last stage of a run. It yields one row for each file: its Add action, as JSON.
 pub struct WriteStage {
     sink: Sink,
-    written: Meeting<parking_lot::Mutex<Vec<Add>>>,
+    written: OnceBarrier<parking_lot::Mutex<Vec<Add>>>,
 }
 
 impl WriteStage {
     pub fn new(sink: Sink) -> Self {
-        Self { written: Meeting::new(&sink.work.crew), sink }
+        Self { written: OnceBarrier::new(&sink.resources.workers), sink }
     }
 
     /// The actions in what the stage yielded.
@@ -41,8 +41,10 @@ impl WriteStage {
             }
         }
         writer.flush().await?;
-        let written =
-            self.written.attend(&self.sink.work.crew, async { self.sink.finish().map(Into::into) }).await?;
+        let written = self
+            .written
+            .wait(&self.sink.resources.workers, async { self.sink.finish().map(Into::into) })
+            .await?;
         let actions = std::mem::take(&mut *written.lock());
         let json: Vec<_> =
             actions.iter().map(serde_json::to_string).collect::<Result<_, _>>().map_err(Error::internal)?;

@@ -8,14 +8,14 @@ use ingestia_common::error::{Error, Result};
 use ingestia_common::outcome::Outcome;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::RuleResult;
-use ingestia_pipeline::context::Job;
-use ingestia_pipeline::exec::Staged;
-use ingestia_pipeline::table_state::Opened;
+use ingestia_pipeline::context::LoadContext;
+use ingestia_pipeline::exec::StagedChanges;
+use ingestia_pipeline::table_state::TableState;
 
 #[derive(Clone)]
 pub(crate) enum Address {}
 
-pub(crate) struct Driver<'a>(Infallible, PhantomData<&'a Job>);
+pub(crate) struct Driver<'a>(Infallible, PhantomData<&'a LoadContext>);
 
 impl Address {
     pub fn parse(_: &str) -> Result<Self> {
@@ -28,8 +28,8 @@ impl Driver<'_> {
     pub async fn start(
         address: Address,
         _: &str,
-        _: &Opened,
-        _: &Job,
+        _: &TableState,
+        _: &LoadContext,
         _: &[String],
         _: &ExecConfig,
     ) -> Result<Self> {
@@ -42,7 +42,7 @@ impl Driver<'_> {
         match self.0 {}
     }
 
-    pub async fn run(&self, _: &mut Outcome) -> Result<Staged> {
+    pub async fn run(&self, _: &mut Outcome) -> Result<StagedChanges> {
         match self.0 {}
     }
 }

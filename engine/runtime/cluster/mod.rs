@@ -5,11 +5,16 @@ mod absent;
 #[cfg(feature = "cluster")]
 mod processes;
 
+#[cfg(feature = "cluster")]
+pub(crate) use ingestia_cluster::{Address, Driver};
 use ingestia_common::config::Placement;
 use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_project::project::Table;
 
+#[cfg(not(feature = "cluster"))]
+pub(crate) use self::absent::{Address, Driver};
+#[cfg(feature = "cluster")]
 pub use self::processes::{run_executor, run_scheduler};
 use crate::options::Options;
 
@@ -17,7 +22,7 @@ use crate::options::Options;
 pub(crate) const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("INGESTIA_SOURCES"));
 
 /// None for a run in this process.
-pub(crate) fn chosen(table: &Table, options: &Options) -> Result<Option<ingestia_cluster::Address>> {
+pub(crate) fn chosen(table: &Table, options: &Options) -> Result<Option<Address>> {
     let written = match &options.placement {
         Placement::Local => None,
         Placement::Cluster(url) => Some(url.clone()),
@@ -34,5 +39,5 @@ pub(crate) fn chosen(table: &Table, options: &Options) -> Result<Option<ingestia
     if written.is_some() && options.analyze {
         return Err(Error::only_local("--analyze", "leave it out"));
     }
-    written.as_deref().map(ingestia_cluster::Address::parse).transpose()
+    written.as_deref().map(Address::parse).transpose()
 }

@@ -8,13 +8,13 @@ use ingestia_common::workers::off_runtime;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::{RuleResult, Unit};
 use ingestia_core::plan::{Limit, Plan, Severity, Test};
-use ingestia_pipeline::context::{Job, RunContext};
-use ingestia_pipeline::table_state::Opened;
-use ingestia_pipeline::validate::{Tried, try_stored};
+use ingestia_pipeline::context::{LoadContext, RunContext};
+use ingestia_pipeline::table_state::TableState;
+use ingestia_pipeline::validate::{BackfillResult, try_stored};
 use ingestia_project::project::Table;
-use ingestia_table::delta::{Origin, Storage, Stored};
-use ingestia_table::evolution::Trial;
-use ingestia_table::run_log::Ledger;
+use ingestia_table::delta::{ColumnSource, Snapshot, Storage};
+use ingestia_table::evolution::BackfillChecks;
+use ingestia_table::run_log::RunLog;
 
 use crate::options::Options;
 
@@ -45,15 +45,16 @@ async fn judge(table: &Table, options: &Options, outcome: &mut Outcome) -> Resul
     outcome.diagnostics.extend(difference(&opened));
     let clock = options.as_of.unwrap_or_else(Utc::now).trunc_subsecs(6);
     let parents = opened.parents().await?;
-    let job = Job::without_inputs(
+    let job = LoadContext::without_inputs(
         opened.context(),
-        RunContext::new(String::new(), clock, session.work()?),
+        RunContext::new(String::new(), clock, session.resources()?),
         parents,
     );
     // `structure` is about a source's files.
     let checks =
         job.table.plan.checks.iter().filter(|check| check.test != Test::Structure).cloned().collect();
-    let tried = try_stored(&job, &Trial { columns: (0..job.table.plan.columns.len()).collect(), checks })?;
+    let tried =
+        try_stored(&job, &BackfillChecks { columns: (0..job.table.plan.columns.len()).collect(), checks })?;
     let faults: Vec<_> =
         tried.totals.rules.iter().filter_map(|rule| fault(&job.table.plan, &tried, rule)).collect();
     outcome.rows.read = tried.rows();
@@ -66,24 +67,24 @@ async fn judge(table: &Table, options: &Options, outcome: &mut Outcome) -> Resul
 }
 
 /// The rows can be checked whatever has become of the run records.
-async fn open(table: &Table, storage: &Storage, outcome: &mut Outcome) -> Result<Opened> {
+async fn open(table: &Table, storage: &Storage, outcome: &mut Outcome) -> Result<TableState> {
     let place = storage.place(&table.location()?)?;
-    let Some(stored) = Stored::open(&place).await? else {
+    let Some(stored) = Snapshot::open(&place).await? else {
         let message = format!("there is no table at {} to check", place.folder);
         let help = "apply its dictionary first, or name the right lake with --lake or --profile";
         return Err(Error::environment(Diagnostic::error(Code::MissingTable, message).with_help(help)));
     };
     outcome.version = Some(stored.version());
-    let ledger = Ledger::salvage(Some(&stored)).await?;
-    outcome.diagnostics.extend(ledger.fault.iter().flat_map(Error::warnings));
-    Opened::with_marks(table, storage, place, Some(stored), ledger).await
+    let run_log = RunLog::salvage(Some(&stored)).await?;
+    outcome.diagnostics.extend(run_log.fault.iter().flat_map(Error::warnings));
+    TableState::with_marks(table, storage, place, Some(stored), run_log).await
 }
 
 /// Tells when the rows that are checked are not quite those that a reader gets.
-fn difference(opened: &Opened) -> Option<Diagnostic> {
+fn difference(opened: &TableState) -> Option<Diagnostic> {
     let columns = opened.plan().columns.iter().zip(&opened.evolution.origins);
     let reshaped = columns.filter(|(column, (kind, origin))| {
-        !matches!(origin, Origin::Column(name, stored) if stored == kind && *name == column.name)
+        !matches!(origin, ColumnSource::Column(name, stored) if stored == kind && *name == column.name)
     });
     let names: Vec<_> = reshaped.map(|(column, _)| &column.name).collect();
     let message = format!(
@@ -95,7 +96,7 @@ fn difference(opened: &Opened) -> Option<Diagnostic> {
 }
 
 /// Why a rule's result fails the table, if it does.
-fn fault(plan: &Plan, tried: &Tried, rule: &RuleResult) -> Option<Diagnostic> {
+fn fault(plan: &Plan, tried: &BackfillResult, rule: &RuleResult) -> Option<Diagnostic> {
     let (first, check) = (rule.samples.first()?, plan.check_named(&rule.name).map(|at| &plan.checks[at]));
     let failed = match check.map(|check| &check.test) {
         Some(Test::Whole { .. }) => format!("the table failed `{}`", rule.name),

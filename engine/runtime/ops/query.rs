@@ -9,7 +9,7 @@ use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
 use ingestia_common::error::Result;
 use ingestia_project::project::Lake;
-use ingestia_sql::query::{Planned, explain};
+use ingestia_sql::query::{PlannedQuery, explain};
 use ingestia_table::delta::Storage;
 
 use crate::options::Options;
@@ -19,30 +19,30 @@ use crate::options::Options;
 /// Tables are named `catalog.schema.name`. The catalog `main` may be left out, and so may the schema
 /// of a name that only one table has. Unquoted names match in any letter case. Nothing but the lake's
 /// tables can be read, and nothing can be written.
-pub async fn query(lake: &Lake, sql: &str, options: &Options) -> Result<Answer> {
+pub async fn query(lake: &Lake, sql: &str, options: &Options) -> Result<QueryResult> {
     let config = &options.config();
     let start = async {
-        let planned = Planned::over(&Storage::real(), &lake.tables()?, sql, config).await?;
+        let planned = PlannedQuery::over(&Storage::real(), &lake.tables()?, sql, config).await?;
         planned.frame.execute_stream().await.map_err(explain)
     };
     let batches = config.stop.cut_short(start).await??;
-    Ok(Answer { schema: batches.schema(), batches: config.stop.guard(batches.map_err(explain)) })
+    Ok(QueryResult { schema: batches.schema(), batches: config.stop.guard(batches.map_err(explain)) })
 }
 
 /// The rows of a [`query`], as a stream of Arrow batches.
-pub struct Answer {
+pub struct QueryResult {
     schema: SchemaRef,
     batches: BoxStream<'static, Result<RecordBatch>>,
 }
 
-impl Answer {
+impl QueryResult {
     /// The columns of every batch.
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }
 }
 
-impl Stream for Answer {
+impl Stream for QueryResult {
     type Item = Result<RecordBatch>;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 pub use self::action::Action;
 use self::preconditions::digest;
-pub use self::preconditions::{Edition, Footing, Whereabouts};
+pub use self::preconditions::{Edition, LocationHash, PlanPreconditions};
 
 const FORMAT_VERSION: u64 = 1;
 /// Enough for a million pending files.
@@ -25,7 +25,7 @@ const MAX_BYTES: u64 = 256 << 20;
 /// A plan that a later run can be held to. It has names, versions and hashes, but no secret and no row's value.
 #[derive(Debug, Clone)]
 pub struct SavedPlan {
-    pub(crate) source: Option<Whereabouts>,
+    pub(crate) source: Option<LocationHash>,
     pub(crate) rebuild: bool,
     pub(crate) tables: Vec<Entry>,
 }
@@ -34,7 +34,7 @@ pub struct SavedPlan {
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "SavedPlan")]
 struct Stored {
-    source: Option<Whereabouts>,
+    source: Option<LocationHash>,
     rebuild: bool,
     tables: Vec<Entry>,
 }
@@ -42,7 +42,7 @@ struct Stored {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Entry {
     #[serde(flatten)]
-    pub footing: Footing,
+    pub preconditions: PlanPreconditions,
     pub action: Action,
     /// For whoever opens the file. They follow from the footing.
     pub(crate) changes: Vec<String>,

@@ -4,23 +4,23 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use ingestia_common::error::{Error, Result};
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::TableRef;
 use ingestia_pipeline::context::Input;
-use ingestia_pipeline::table_state::Opened;
+use ingestia_pipeline::table_state::TableState;
 use ingestia_project::paths::written_from;
 use ingestia_project::project::Table;
 use ingestia_storage::location::Location;
-use ingestia_table::delta::Stored;
-use ingestia_table::run_log::Ledger;
+use ingestia_table::delta::Snapshot;
+use ingestia_table::run_log::RunLog;
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Footing {
+pub struct PlanPreconditions {
     pub table: String,
     pub fingerprint: String,
-    pub location: Whereabouts,
+    pub location: LocationHash,
     pub stored: Option<Edition>,
     /// The other tables that it reads.
     pub reads: BTreeMap<String, Option<Edition>>,
@@ -51,12 +51,12 @@ pub(crate) struct Content {
 
 /// Hashes of a path, which may hold a secret from the environment.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Whereabouts {
+pub struct LocationHash {
     absolute: String,
     in_project: String,
 }
 
-impl Whereabouts {
+impl LocationHash {
     pub fn at(location: &Location, table: &Table) -> Result<Self> {
         match location {
             Location::Local(path) => Self::of(path, table),
@@ -81,18 +81,23 @@ pub(crate) fn digest(text: &str) -> String {
     ingestia_core::hash::short(text)
 }
 
-impl Footing {
-    pub async fn of(opened: &Opened, inputs: &[Input], replaced: &[String], work: &Work) -> Result<Self> {
+impl PlanPreconditions {
+    pub async fn of(
+        opened: &TableState,
+        inputs: &[Input],
+        replaced: &[String],
+        resources: &ExecResources,
+    ) -> Result<Self> {
         let mut reads = BTreeMap::new();
         for table in opened.plan().references() {
             reads.insert(table.to_string(), edition_of(opened, table).await?);
         }
-        let contents = work.crew.each(inputs.len(), async |at| content(&inputs[at]))?;
+        let contents = resources.workers.each(inputs.len(), async |at| content(&inputs[at]))?;
         Ok(Self {
             table: opened.table.name(),
             fingerprint: opened.plan().fingerprint(),
-            location: Whereabouts::at(&opened.place.folder, &opened.table)?,
-            stored: opened.stored.as_ref().map(|view| Edition::of(&view.stored, &opened.ledger)),
+            location: LocationHash::at(&opened.place.folder, &opened.table)?,
+            stored: opened.stored.as_ref().map(|view| Edition::of(&view.stored, &opened.run_log)),
             reads,
             fed_by: Vec::new(),
             files: inputs.iter().map(|input| input.path.clone()).zip(contents).collect(),
@@ -103,22 +108,22 @@ impl Footing {
 }
 
 impl Edition {
-    fn of(stored: &Stored, ledger: &Ledger) -> Self {
-        let runs = ledger.head.as_ref().map_or(0, |head| head.sequence);
+    fn of(stored: &Snapshot, run_log: &RunLog) -> Self {
+        let runs = run_log.head.as_ref().map_or(0, |head| head.sequence);
         Self { id: stored.id().to_owned(), version: stored.version(), runs }
     }
 }
 
-async fn edition_of(opened: &Opened, table: &TableRef) -> Result<Option<Edition>> {
+async fn edition_of(opened: &TableState, table: &TableRef) -> Result<Option<Edition>> {
     let mut folder = opened.table.locate(table)?;
     // A query names its tables in any letter case.
     if opened.plan().source.query.is_some() {
         let known = opened.table.lake().tables()?.into_iter().find(|(known, _)| known.matches(table));
         folder = known.map_or(folder, |(_, folder)| folder);
     }
-    let Some(stored) = Stored::open(&opened.storage.place(&folder)?).await? else { return Ok(None) };
+    let Some(stored) = Snapshot::open(&opened.storage.place(&folder)?).await? else { return Ok(None) };
     // A foreign key or a query reads a table whatever the state of its records.
-    Ok(Some(Edition::of(&stored, &Ledger::open(Some(&stored)).await.unwrap_or_default())))
+    Ok(Some(Edition::of(&stored, &RunLog::open(Some(&stored)).await.unwrap_or_default())))
 }
 
 /// Always by the bytes: a time stamp changes with a checkout, and can stay through an edit.

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::json;
 
-use super::fault_injector::{Kind, Tap, Trouble};
+use super::fault_injector::{FaultInjector, InjectedFault, Kind};
 use super::site::{Command, Site, read};
 use crate::ops::erase::EraseOptions;
 use crate::options::Options;
@@ -75,12 +75,12 @@ fn project(dice: &mut fastrand::Rng) -> (Site, Project) {
 }
 
 /// Whether it says that it is complete.
-fn erase(site: &Site, project: &Project, tap: &Arc<Tap>) -> Result<(), String> {
+fn erase(site: &Site, project: &Project, injector: &Arc<FaultInjector>) -> Result<(), String> {
     let matches = vec![("name".to_owned(), "quill b".to_owned())];
     let request = EraseOptions { table: "people".to_owned(), matches, skips_sources: true };
     let as_of = Some(chrono::DateTime::UNIX_EPOCH);
     let options = Options {
-        storage: Some(site.storage(tap)),
+        storage: Some(site.storage(injector)),
         threads: Some(NonZeroUsize::MIN),
         as_of,
         ..Options::default()
@@ -108,7 +108,7 @@ fn traces(site: &Site) -> Vec<String> {
 
 /// Of each table and its quarantine, without the control columns.
 fn rows(site: &Site, project: &Project) -> Vec<Vec<BTreeMap<String, String>>> {
-    let both = async |place: ingestia_table::delta::Place| {
+    let both = async |place: ingestia_table::delta::TableStore| {
         [read(&place).await, read(&place.quarantine().unwrap()).await]
     };
     let contents = project.tables().iter().flat_map(|table| site.visit(table, both));
@@ -123,28 +123,33 @@ fn an_erasure_completes_after_a_failure_at_any_call() {
     let number = |name: &str, default: u64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     for seed in (number("SEED", 0)..).take(number("SEEDS", 1) as usize) {
         let (start, project) = project(&mut fastrand::Rng::with_seed(seed));
-        let (calm, tap) = (start.fork(), Arc::<Tap>::default());
+        let (calm, injector) = (start.fork(), Arc::<FaultInjector>::default());
         assert!(!traces(&start).is_empty());
-        erase(&calm, &project, &tap).unwrap();
+        erase(&calm, &project, &injector).unwrap();
         assert_eq!(traces(&calm), [""; 0]);
-        let (expected, calls) = (rows(&calm, &project), tap.calls.lock().clone());
+        let (expected, calls) = (rows(&calm, &project), injector.calls.lock().clone());
         // Most calls read the log. `EVERY_READ=1` fails each of them too, which takes some minutes.
         let every_read = number("EVERY_READ", 25) as usize;
         let troubles = calls.iter().enumerate().flat_map(|(at, (kind, _))| match kind {
             Kind::Write | Kind::Delete => {
-                vec![(at, Trouble::Crash { after: true }), (at, Trouble::Error { after: false })]
+                vec![(at, InjectedFault::Crash { after: true }), (at, InjectedFault::Error { after: false })]
             }
-            _ => Vec::from_iter((at % every_read == 0).then_some((at, Trouble::Error { after: false }))),
+            _ => {
+                Vec::from_iter((at % every_read == 0).then_some((at, InjectedFault::Error { after: false })))
+            }
         });
         let (troubles, stages) = (Mutex::new(troubles), Mutex::new(HashSet::new()));
         let next = || troubles.lock().next();
         let survive = || {
             while let Some(trouble) = next() {
-                let (site, tap) = (start.fork(), Arc::new(Tap { trouble: Some(trouble), ..Tap::default() }));
-                let ended = erase(&site, &project, &tap);
-                let case = format!("seed {seed}, {trouble:?} at {:?}: {ended:?}", tap.troubled_call());
+                let (site, injector) = (
+                    start.fork(),
+                    Arc::new(FaultInjector { trouble: Some(trouble), ..FaultInjector::default() }),
+                );
+                let ended = erase(&site, &project, &injector);
+                let case = format!("seed {seed}, {trouble:?} at {:?}: {ended:?}", injector.troubled_call());
                 // Where nothing was changed after the trouble, the lake is a stage of the undisturbed run.
-                let changes = tap.changes.lock().clone();
+                let changes = injector.changes.lock().clone();
                 if ended.is_err() {
                     if changes.last() <= Some(&trouble.0) && !stages.lock().insert(changes.len()) {
                         continue;

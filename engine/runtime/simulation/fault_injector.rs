@@ -20,7 +20,7 @@ pub(super) enum Kind {
 
 /// What happens at one call.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Trouble {
+pub(super) enum InjectedFault {
     /// It fails, before or `after` it takes effect.
     Error {
         after: bool,
@@ -35,9 +35,9 @@ pub(super) enum Trouble {
 }
 
 #[derive(Default)]
-pub(super) struct Tap {
+pub(super) struct FaultInjector {
     /// With the number of its call, from 0.
-    pub trouble: Option<(usize, Trouble)>,
+    pub trouble: Option<(usize, InjectedFault)>,
     /// The race that this writer is in, and its number there.
     pub race: Option<(Arc<Race>, usize)>,
     pub stop: Stop,
@@ -46,7 +46,7 @@ pub(super) struct Tap {
     pub changes: Mutex<Vec<usize>>,
 }
 
-impl Tap {
+impl FaultInjector {
     pub async fn pass<T>(
         &self,
         kind: Kind,
@@ -65,12 +65,14 @@ impl Tap {
         };
         let begun = self.trouble.filter(|(at, _)| number > *at);
         let fails_after = match begun.map(|(at, trouble)| (trouble, counts && number == at + 1)) {
-            Some((Trouble::Error { after: true } | Trouble::Crash { after: true }, true)) => true,
-            Some((Trouble::Error { .. }, true) | (Trouble::Crash { .. }, _)) => {
+            Some((InjectedFault::Error { after: true } | InjectedFault::Crash { after: true }, true)) => true,
+            Some((InjectedFault::Error { .. }, true) | (InjectedFault::Crash { .. }, _)) => {
                 return failure(ErrorKind::TimedOut);
             }
-            Some((Trouble::FullDisk, _)) if kind == Kind::Write => return failure(ErrorKind::StorageFull),
-            Some((Trouble::Signal, _)) => {
+            Some((InjectedFault::FullDisk, _)) if kind == Kind::Write => {
+                return failure(ErrorKind::StorageFull);
+            }
+            Some((InjectedFault::Signal, _)) => {
                 self.stop.request();
                 false
             }
@@ -145,7 +147,7 @@ impl Race {
 /// A race that has been run, in which any writer may have met trouble.
 pub(super) struct Heat<T> {
     pub race: Arc<Race>,
-    pub taps: Vec<Arc<Tap>>,
+    pub taps: Vec<Arc<FaultInjector>>,
     pub ends: Vec<T>,
 }
 
@@ -153,15 +155,15 @@ impl<T: Send> Heat<T> {
     pub fn run(
         writers: usize,
         dice: &mut fastrand::Rng,
-        work: impl Fn(usize, &Arc<Tap>) -> T + Sync,
+        work: impl Fn(usize, &Arc<FaultInjector>) -> T + Sync,
     ) -> Self {
         let race = Arc::new(Race::new(writers, dice.fork()));
-        let tap = |writer| Tap {
+        let injector = |writer| FaultInjector {
             trouble: draw_trouble(dice),
             race: Some((race.clone(), writer)),
-            ..Tap::default()
+            ..FaultInjector::default()
         };
-        let taps: Vec<_> = (0..writers).map(tap).map(Arc::new).collect();
+        let taps: Vec<_> = (0..writers).map(injector).map(Arc::new).collect();
         let run = |writer: usize| {
             futures::executor::block_on(race.wait(writer));
             // A writer that panics must give up its turn too, or the others would wait for ever.
@@ -177,13 +179,13 @@ impl<T: Send> Heat<T> {
     }
 }
 
-fn draw_trouble(dice: &mut fastrand::Rng) -> Option<(usize, Trouble)> {
+fn draw_trouble(dice: &mut fastrand::Rng) -> Option<(usize, InjectedFault)> {
     let after = dice.bool();
     let trouble = match dice.u8(..16) {
-        0..3 => Trouble::Crash { after },
-        3 => Trouble::Error { after },
-        4 => Trouble::FullDisk,
-        5 => Trouble::Signal,
+        0..3 => InjectedFault::Crash { after },
+        3 => InjectedFault::Error { after },
+        4 => InjectedFault::FullDisk,
+        5 => InjectedFault::Signal,
         _ => return None,
     };
     Some((dice.usize(..30), trouble))

@@ -7,13 +7,13 @@ use ingestia_core::outcome::Status;
 use object_store::path::Path;
 use serde_json::json;
 
-use super::fault_injector::{Kind, Tap, Trouble};
+use super::fault_injector::{FaultInjector, InjectedFault, Kind};
 use super::site::{Command, Content, Ended};
-use super::test_lake::{World, is_commit};
+use super::test_lake::{TestLake, is_commit};
 
 /// A read has no effect to fail after, and takes no space.
-fn troubles_of(kind: Kind) -> &'static [Trouble] {
-    use Trouble::*;
+fn troubles_of(kind: Kind) -> &'static [InjectedFault] {
+    use InjectedFault::*;
     match kind {
         Kind::Get => &[Error { after: false }, Crash { after: false }],
         Kind::List => &[Error { after: false }, Crash { after: false }, Signal],
@@ -29,7 +29,7 @@ fn troubles_of(kind: Kind) -> &'static [Trouble] {
 }
 
 struct Trial {
-    start: World,
+    start: TestLake,
     command: Command,
     paths: Vec<Path>,
     undisturbed: [Content; 2],
@@ -38,9 +38,9 @@ struct Trial {
 }
 
 impl Trial {
-    fn hold(start: World, command: Command) {
-        let (calm, tap) = (start.fork(), Arc::<Tap>::default());
-        let ended = calm.run(&command, &tap);
+    fn hold(start: TestLake, command: Command) {
+        let (calm, injector) = (start.fork(), Arc::<FaultInjector>::default());
+        let ended = calm.run(&command, &injector);
         assert_eq!(ended.status, Status::Applied, "{ended:?}");
         let mut trial = Self {
             stages: HashSet::new(),
@@ -51,7 +51,7 @@ impl Trial {
         };
         let [table, quarantine] = trial.start.content();
         assert!(table.version < trial.undisturbed[0].version && quarantine.rows != trial.undisturbed[1].rows);
-        let (calls, mut tried) = (tap.calls.lock().clone(), 0);
+        let (calls, mut tried) = (injector.calls.lock().clone(), 0);
         for (at, (kind, _)) in calls.iter().enumerate() {
             tried += troubles_of(*kind).iter().filter(|&&trouble| trial.survives(at, trouble)).count();
         }
@@ -60,17 +60,19 @@ impl Trial {
     }
 
     /// False if the command ended before that call.
-    fn survives(&mut self, at: usize, trouble: Trouble) -> bool {
-        let (world, tap) =
-            (self.start.fork(), Arc::new(Tap { trouble: Some((at, trouble)), ..Tap::default() }));
-        let ended = world.run(&self.command, &tap);
-        let Some(call) = tap.troubled_call() else { return false };
+    fn survives(&mut self, at: usize, trouble: InjectedFault) -> bool {
+        let (world, injector) = (
+            self.start.fork(),
+            Arc::new(FaultInjector { trouble: Some((at, trouble)), ..FaultInjector::default() }),
+        );
+        let ended = world.run(&self.command, &injector);
+        let Some(call) = injector.troubled_call() else { return false };
         let case = format!("{trouble:?} at call {at}, {call:?}: {ended:?}");
         self.tells_the_truth(&world, trouble, &ended, &case);
         // Where nothing was changed after the trouble, the lake is a stage of the undisturbed run.
-        let changes = tap.changes.lock();
+        let changes = injector.changes.lock();
         let is_known = changes.last() <= Some(&at) && !self.stages.insert(changes.len());
-        if trouble == Trouble::Signal && ended.status == Status::Applied {
+        if trouble == InjectedFault::Signal && ended.status == Status::Applied {
             assert_eq!(world.content(), self.undisturbed, "{case} left its quarantine step open");
         } else if !is_known && world.paths() != self.paths {
             // A rebuild that has landed would be done all over again, so a plain load follows it.
@@ -84,9 +86,9 @@ impl Trial {
         true
     }
 
-    fn tells_the_truth(&self, world: &World, trouble: Trouble, ended: &Ended, case: &str) {
+    fn tells_the_truth(&self, world: &TestLake, trouble: InjectedFault, ended: &Ended, case: &str) {
         let new: Vec<_> = world.paths().into_iter().filter(|path| !self.paths.contains(path)).collect();
-        let (landed, is_dead) = (new.iter().any(is_commit), matches!(trouble, Trouble::Crash { .. }));
+        let (landed, is_dead) = (new.iter().any(is_commit), matches!(trouble, InjectedFault::Crash { .. }));
         assert!(!ended.says("internal") && !ended.says("damaged_record"), "{case}");
         if !(is_dead && ended.says("commit_in_doubt")) {
             assert_eq!(ended.status, if landed { Status::Applied } else { Status::Failed }, "{case}");
@@ -98,12 +100,12 @@ impl Trial {
 }
 
 /// A table with one file loaded, and a second that waits.
-fn loaded(mode: &str) -> World {
+fn loaded(mode: &str) -> TestLake {
     let mut table = json!({"write_mode": mode});
     if mode == "merge" {
         table["delete_when"] = "v = 'gone'".into();
     }
-    let world = World::new(table, json!({"key": true}));
+    let world = TestLake::new(table, json!({"key": true}));
     world.write(0, 1, "1,a\n2,a\n3,held\n4,bad\n");
     world.run_undisturbed(&Command::Load(0));
     let rows = if mode == "merge" { "1,b\n2,gone\n5,b\n6,bad\n" } else { "5,b\n6,bad\n" };
@@ -113,7 +115,7 @@ fn loaded(mode: &str) -> World {
 
 #[test]
 fn a_first_load_survives_every_fault() {
-    let world = World::new(json!({"write_mode": "append"}), json!({"key": true}));
+    let world = TestLake::new(json!({"write_mode": "append"}), json!({"key": true}));
     world.write(0, 1, "1,a\n2,bad\n");
     Trial::hold(world, Command::Load(0));
 }

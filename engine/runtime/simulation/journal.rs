@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::fault_injector::Tap;
+use super::fault_injector::FaultInjector;
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Journal {
@@ -21,9 +21,10 @@ impl Journal {
         *self.counts.entry(event.into()).or_default() += 1;
     }
 
-    pub fn count_heat(&mut self, taps: &[Arc<Tap>]) {
+    pub fn count_heat(&mut self, taps: &[Arc<FaultInjector>]) {
         self.count(format!("writers: {}", taps.len()));
-        for (_, trouble) in taps.iter().filter_map(|tap| tap.troubled_call().and(tap.trouble)) {
+        for (_, trouble) in taps.iter().filter_map(|injector| injector.troubled_call().and(injector.trouble))
+        {
             self.count(format!("trouble: {}", format!("{trouble:?}").split(' ').next().unwrap()));
         }
     }

@@ -8,7 +8,7 @@ use super::fault_injector::{Heat, Kind};
 use super::journal::Journal;
 use super::model::{Mode, Model};
 use super::site::{Command, Ended};
-use super::test_lake::{World, is_commit};
+use super::test_lake::{TestLake, is_commit};
 
 const STEPS: usize = 6;
 const KEYS: u32 = 6;
@@ -20,7 +20,7 @@ pub(super) fn play(seed: u64, journal: &mut Journal) {
 struct Simulation<'a> {
     dice: Rng,
     mode: Mode,
-    world: World,
+    world: TestLake,
     model: Model,
     revisions: u64,
     has_table: bool,
@@ -48,7 +48,7 @@ impl<'a> Simulation<'a> {
         Self {
             dice,
             mode,
-            world: World::new(table, k),
+            world: TestLake::new(table, k),
             model: Model::new(mode),
             revisions: 0,
             has_table: false,
@@ -104,8 +104,9 @@ impl<'a> Simulation<'a> {
 
     /// Plays the commands in the order of their commits. False if a quarantine step may be left open.
     fn race(&mut self, commands: &[Command]) -> bool {
-        let Heat { race, taps, ends } =
-            Heat::run(commands.len(), &mut self.dice, |writer, tap| self.world.run(&commands[writer], tap));
+        let Heat { race, taps, ends } = Heat::run(commands.len(), &mut self.dice, |writer, injector| {
+            self.world.run(&commands[writer], injector)
+        });
         let done = race.done.lock();
         let commits = done.iter().filter(|(_, kind, path)| *kind == Kind::Write && is_commit(path));
         let landed: Vec<_> = commits.map(|(writer, ..)| *writer).collect();

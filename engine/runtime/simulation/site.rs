@@ -8,11 +8,11 @@ use std::time::Duration;
 use arrow::util::display::array_value_to_string;
 use bytes::Bytes;
 use futures::TryStreamExt;
-use ingestia_common::outcome::{Outcome, Upkeep};
+use ingestia_common::outcome::{MaintenanceResult, Outcome};
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::Status;
 use ingestia_project::project::{LoadOptions, Project, Table};
-use ingestia_table::delta::{Place, Storage, Stored, View};
+use ingestia_table::delta::{Snapshot, SnapshotReader, Storage, TableStore};
 use object_store::memory::InMemory;
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt};
@@ -20,9 +20,9 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::runtime;
 
-use super::fault_injector::Tap;
-use super::store::Tapped;
-use crate::ops::quarantine::HeldFilter;
+use super::fault_injector::FaultInjector;
+use super::store::FaultyStore;
+use crate::ops::quarantine::QuarantineFilter;
 use crate::options::Options;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -63,7 +63,7 @@ impl Ended {
         Self { status, run_id, diagnostics }
     }
 
-    fn of_upkeep(done: ingestia_common::error::Result<Vec<Upkeep>>) -> Self {
+    fn of_upkeep(done: ingestia_common::error::Result<Vec<MaintenanceResult>>) -> Self {
         match done {
             Ok(done) => Self { status: done[0].status, run_id: None, diagnostics: Vec::new() },
             Err(error) => {
@@ -142,12 +142,12 @@ impl Site {
         });
     }
 
-    pub fn run(&self, table: &Table, command: &Command, tap: &Arc<Tap>) -> Ended {
+    pub fn run(&self, table: &Table, command: &Command, injector: &Arc<FaultInjector>) -> Ended {
         let mut options = Options {
             threads: Some(NonZeroUsize::MIN),
             as_of: Some(chrono::DateTime::UNIX_EPOCH),
-            stop: tap.stop.clone(),
-            storage: Some(self.storage(tap)),
+            stop: injector.stop.clone(),
+            storage: Some(self.storage(injector)),
             rebuild: matches!(command, Command::Rebuild | Command::RebuildWithoutConsent),
             migrate: *command == Command::Rebuild,
             ..Options::default()
@@ -155,7 +155,7 @@ impl Site {
         if let Command::Load(file) = command {
             options.source = Some(self.numbered(*file).display().to_string());
         }
-        let (all, options) = (&HeldFilter::default(), &options);
+        let (all, options) = (&QuarantineFilter::default(), &options);
         self.enter(async {
             match command {
                 Command::Load(_) | Command::Apply | Command::Rebuild | Command::RebuildWithoutConsent => {
@@ -177,7 +177,7 @@ impl Site {
     }
 
     /// Works on a table's folder, undisturbed.
-    pub fn visit<T>(&self, table: &Table, work: impl AsyncFnOnce(Place) -> T) -> T {
+    pub fn visit<T>(&self, table: &Table, work: impl AsyncFnOnce(TableStore) -> T) -> T {
         self.enter(async {
             work(self.storage(&Arc::default()).place(&table.location().unwrap()).unwrap()).await
         })
@@ -202,8 +202,8 @@ impl Site {
     }
 
     /// The lake as one writer sees it, through its faults.
-    pub fn storage(&self, tap: &Arc<Tap>) -> Storage {
-        Storage::over(Arc::new(Tapped { disk: self.disk.clone(), tap: tap.clone() }))
+    pub fn storage(&self, injector: &Arc<FaultInjector>) -> Storage {
+        Storage::over(Arc::new(FaultyStore { disk: self.disk.clone(), injector: injector.clone() }))
     }
 
     /// Each writer has a runtime of its own.
@@ -212,11 +212,11 @@ impl Site {
     }
 }
 
-pub(super) async fn read(place: &Place) -> Content {
-    let Some(stored) = Stored::open(place).await.unwrap() else { return Content::default() };
+pub(super) async fn read(place: &TableStore) -> Content {
+    let Some(stored) = Snapshot::open(place).await.unwrap() else { return Content::default() };
     let (version, mut fields) = (Some(stored.version()), stored.definition().unwrap().fields);
     fields.retain(|field| field.name != ingestia_table::schema::INGESTION_ID);
-    let (view, mut rows) = (View::plain(stored, &fields).unwrap(), Vec::new());
+    let (view, mut rows) = (SnapshotReader::plain(stored, &fields).unwrap(), Vec::new());
     for file in 0..view.files.len() {
         for batch in view.read(file, view.all_columns()).try_collect::<Vec<_>>().await.unwrap() {
             rows.extend((0..batch.len).map(|row| {

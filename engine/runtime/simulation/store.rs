@@ -1,4 +1,4 @@
-//! A store in memory whose every call passes through a [`Tap`].
+//! A store in memory whose every call passes through a [`FaultInjector`].
 
 use std::sync::Arc;
 
@@ -13,30 +13,30 @@ use object_store::{
     PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart,
 };
 
-use super::fault_injector::{Kind, Tap};
+use super::fault_injector::{FaultInjector, Kind};
 
 #[derive(Clone)]
-pub(super) struct Tapped {
+pub(super) struct FaultyStore {
     pub disk: Arc<InMemory>,
-    pub tap: Arc<Tap>,
+    pub injector: Arc<FaultInjector>,
 }
 
-impl std::fmt::Debug for Tapped {
+impl std::fmt::Debug for FaultyStore {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         std::fmt::Display::fmt(self, f)
     }
 }
 
-impl std::fmt::Display for Tapped {
+impl std::fmt::Display for FaultyStore {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("a store on trial")
     }
 }
 
 #[async_trait]
-impl ObjectStore for Tapped {
+impl ObjectStore for FaultyStore {
     async fn put_opts(&self, path: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
-        self.tap.pass(Kind::Write, path, self.disk.put_opts(path, payload, options)).await
+        self.injector.pass(Kind::Write, path, self.disk.put_opts(path, payload, options)).await
     }
 
     async fn put_multipart_opts(
@@ -49,22 +49,23 @@ impl ObjectStore for Tapped {
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
-        self.tap.pass(Kind::Get, path, self.disk.get_opts(path, options)).await
+        self.injector.pass(Kind::Get, path, self.disk.get_opts(path, options)).await
     }
 
     fn delete_stream(&self, paths: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
         let store = self.clone();
         let delete = move |path: Path| {
-            let Self { disk, tap } = store.clone();
-            async move { tap.pass(Kind::Delete, &path, disk.delete(&path)).await.map(|()| path) }
+            let Self { disk, injector } = store.clone();
+            async move { injector.pass(Kind::Delete, &path, disk.delete(&path)).await.map(|()| path) }
         };
         paths.and_then(delete).boxed()
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        let (Self { disk, tap }, prefix) = (self.clone(), prefix.cloned().unwrap_or_default());
+        let (Self { disk, injector }, prefix) = (self.clone(), prefix.cloned().unwrap_or_default());
         let listing = async move {
-            tap.pass(Kind::List, &prefix, async { disk.list(Some(&prefix)).try_collect::<Vec<_>>().await })
+            injector
+                .pass(Kind::List, &prefix, async { disk.list(Some(&prefix)).try_collect::<Vec<_>>().await })
                 .await
         };
         listing.map_ok(|objects| stream::iter(objects).map(Ok)).try_flatten_stream().boxed()
@@ -72,27 +73,29 @@ impl ObjectStore for Tapped {
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
         let path = prefix.cloned().unwrap_or_default();
-        self.tap.pass(Kind::List, &path, self.disk.list_with_delimiter(prefix)).await
+        self.injector.pass(Kind::List, &path, self.disk.list_with_delimiter(prefix)).await
     }
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
-        self.tap.pass(Kind::Write, to, self.disk.copy_opts(from, to, options)).await
+        self.injector.pass(Kind::Write, to, self.disk.copy_opts(from, to, options)).await
     }
 }
 
 /// As on a local disk, the file is there from the start, and a part fails once it has been deleted.
 #[derive(Debug)]
 struct Upload {
-    store: Tapped,
+    store: FaultyStore,
     path: Path,
     parts: Vec<Bytes>,
 }
 
 impl Upload {
     fn write(&self) -> impl Future<Output = Result<PutResult>> + use<> {
-        let (Tapped { disk, tap }, path) = (self.store.clone(), self.path.clone());
+        let (FaultyStore { disk, injector }, path) = (self.store.clone(), self.path.clone());
         let content = PutPayload::from_iter(self.parts.clone());
-        async move { tap.pass(Kind::Write, &path, disk.head(&path).and_then(|_| disk.put(&path, content))).await }
+        async move {
+            injector.pass(Kind::Write, &path, disk.head(&path).and_then(|_| disk.put(&path, content))).await
+        }
     }
 }
 

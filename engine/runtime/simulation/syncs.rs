@@ -12,7 +12,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
-use super::test_lake::World;
+use super::test_lake::TestLake;
 use crate::options::Options;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -50,7 +50,7 @@ fn is_safe(steps: &[(Step, PathBuf)], file: &Path) -> bool {
 async fn data_then_record_then_log_entry_then_folder() {
     let local_store = Targets::new().with_target("ingestia_storage::local", Level::TRACE);
     tracing_subscriber::registry().with(Recorder).with(local_store).init();
-    let world = World::new(json!({"write_mode": "append"}), json!({"key": true, "partition": true}));
+    let world = TestLake::new(json!({"write_mode": "append"}), json!({"key": true, "partition": true}));
     world.write(0, 1, "1,a\n2,a\n3,bad\n");
     assert_eq!(crate::ops::apply::ingest(world.table(), &Options::default()).await.status, Status::Applied);
 

@@ -7,18 +7,18 @@ use ingestia_project::project::Table;
 use object_store::path::Path;
 use serde_json::{Value, json};
 
-use super::fault_injector::Tap;
+use super::fault_injector::FaultInjector;
 use super::site::{Command, Content, Ended, Site, read};
 
 /// The table `t` has the columns `k` and `v`. A `v` that starts with `held` or `bad` goes to quarantine.
 #[derive(Clone)]
-pub(super) struct World {
+pub(super) struct TestLake {
     site: Site,
     strict: Table,
     lenient: Table,
 }
 
-impl World {
+impl TestLake {
     /// `k` gives that column's other keys.
     pub fn new(mut table: Value, mut k: Value) -> Self {
         let site = Site::new();
@@ -59,8 +59,12 @@ impl World {
         written.set_modified(UNIX_EPOCH + Duration::from_secs(revision)).unwrap();
     }
 
-    pub fn run(&self, command: &Command, tap: &Arc<Tap>) -> Ended {
-        self.site.run(if *command == Command::Replay { &self.lenient } else { &self.strict }, command, tap)
+    pub fn run(&self, command: &Command, injector: &Arc<FaultInjector>) -> Ended {
+        self.site.run(
+            if *command == Command::Replay { &self.lenient } else { &self.strict },
+            command,
+            injector,
+        )
     }
 
     #[track_caller]

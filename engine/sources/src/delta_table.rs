@@ -13,23 +13,23 @@ use datafusion::physical_plan::ExecutionPlanProperties;
 use futures::StreamExt;
 use ingestia_common::cancel::Stop;
 use ingestia_common::error::{Error, ErrorKind, Result};
-use ingestia_common::io_runtime::{Outlet, Relay};
+use ingestia_common::io_runtime::{PrefetchSender, Prefetcher};
 use ingestia_common::workers::with_deep_stack;
 use ingestia_core::diagnostic::Code;
 use ingestia_storage::location::Location;
-use ingestia_table::delta::{self, Place, Storage, Stored};
+use ingestia_table::delta::{self, Snapshot, Storage, TableStore};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::bytes::hex;
 use crate::problems::{decoding, in_file, rejection};
-use crate::reader::{Batches, Opened, Request, open_batches};
+use crate::reader::{Batches, OpenFile, ReadOptions, open_batches};
 use crate::split::{BatchSource, Content, SourceFile};
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 pub struct DeltaVersion {
     pub folder: Location,
-    place: Place,
+    place: TableStore,
     pub version: u64,
     /// The table's id and version.
     pub stamp: String,
@@ -39,10 +39,10 @@ pub struct DeltaVersion {
     rows: u64,
 }
 
-async fn load(place: &Place, version: Option<u64>) -> Result<Stored, Failure> {
+async fn load(place: &TableStore, version: Option<u64>) -> Result<Snapshot, Failure> {
     let stored = match version {
-        Some(version) => Stored::at(place, version).await?,
-        None => Stored::open(place).await?,
+        Some(version) => Snapshot::at(place, version).await?,
+        None => Snapshot::open(place).await?,
     };
     Ok(stored.ok_or("its log lacks that version, or is empty")?)
 }
@@ -54,7 +54,7 @@ pub fn delta_file(identity: String, folder: &Location, version: Option<u64>) -> 
 }
 
 impl BatchSource for DeltaVersion {
-    fn open(self: Arc<Self>, request: &Request, stop: &Stop) -> Result<(Opened, Content)> {
+    fn open(self: Arc<Self>, request: &ReadOptions, stop: &Stop) -> Result<(OpenFile, Content)> {
         let bytes_read = Arc::<AtomicU64>::default();
         let opened = open_batches(self.read(bytes_read.clone(), stop)?, request)?;
         Ok((opened, Content::Batches { hash: self.hash(), bytes_read }))
@@ -89,7 +89,7 @@ impl DeltaVersion {
     /// Its rows, always in the same order. The first message is an empty batch that tells the schema.
     fn read(self: &Arc<Self>, bytes_read: Arc<AtomicU64>, stop: &Stop) -> Result<Batches> {
         let table = self.clone();
-        let mut relay = Relay::start(stop, move |outlet| run(&table.place, table.send_batches(outlet)))?;
+        let mut relay = Prefetcher::start(stop, move |outlet| run(&table.place, table.send_batches(outlet)))?;
         let schema = relay.next()?.ok_or_else(|| Error::internal("a Delta table gave no schema"))?.schema();
         let (size, rows, mut rows_read) = (u128::from(self.size), u128::from(self.rows), 0);
         let batches = std::iter::from_fn(move || relay.next().transpose()).map(move |batch| {
@@ -101,7 +101,7 @@ impl DeltaVersion {
         Ok(Box::new(RecordBatchIterator::new(batches, schema)))
     }
 
-    async fn send_batches(&self, outlet: &Outlet<RecordBatch>) -> Result<(), Failure> {
+    async fn send_batches(&self, outlet: &PrefetchSender<RecordBatch>) -> Result<(), Failure> {
         let table = load(&self.place, Some(self.version)).await?;
         let defaults = delta::session().state();
         let config = defaults.config().clone().with_target_partitions(1);
@@ -119,7 +119,7 @@ impl DeltaVersion {
 }
 
 /// Blocks a thread that is in no runtime.
-fn run<T>(place: &Place, work: impl Future<Output = Result<T, Failure>>) -> Result<T> {
+fn run<T>(place: &TableStore, work: impl Future<Output = Result<T, Failure>>) -> Result<T> {
     let runtime = ingestia_common::io_runtime::runtime()?;
     let done = decoding("a Delta table", || Ok::<_, Failure>(runtime.block_on(work)))?;
     done.map_err(|error| {

@@ -16,7 +16,7 @@ use ingestia_sql::query;
 use parking_lot::Mutex;
 use tokio::runtime::Handle;
 
-use crate::reader::{Batches, Opened, Request, open_batches};
+use crate::reader::{Batches, OpenFile, ReadOptions, open_batches};
 use crate::split::{BatchSource, Checksum, Content};
 
 /// The query is built only when it is read, since most inputs turn out to be loaded already.
@@ -27,7 +27,7 @@ pub struct LakeRows {
 }
 
 impl BatchSource for LakeRows {
-    fn open(self: Arc<Self>, request: &Request, stop: &Stop) -> Result<(Opened, Content)> {
+    fn open(self: Arc<Self>, request: &ReadOptions, stop: &Stop) -> Result<(OpenFile, Content)> {
         let (rows, checksum) = self.read(stop)?;
         Ok((open_batches(rows, request)?, Content::Rows(checksum)))
     }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
-use ingestia_common::cast::{self, Spelling};
+use ingestia_common::cast::{self, ParseOptions};
 use ingestia_common::error::Result;
 use ingestia_core::draft::{Sample, SampleColumn};
 use ingestia_core::plan::{Format, Sheets, Source};
@@ -13,7 +13,7 @@ use ingestia_core::types::DataType;
 
 use crate::delta_table::DeltaVersion;
 use crate::problems::{in_file, names};
-use crate::reader::{Fractions, Opened, Request, Rows, Shape, Top, Wanted};
+use crate::reader::{Fractions, OpenFile, Projection, ReadOptions, Rows, Shape, Top};
 use crate::split::{SourceFile, open_split};
 
 /// The first `rows` rows of a file, with the options that it needs besides the `given` ones.
@@ -41,10 +41,10 @@ pub fn sample(file: &SourceFile, given: &Source, rows: usize) -> Result<Sample> 
 
 /// Reads once for the names and once for their values. The flag tells of bytes that are not UTF-8.
 fn look(file: &SourceFile, mut options: Source, rows: usize) -> Result<(Sample, bool)> {
-    let (mut opened, mut parts, _) = first_parts(file, Wanted::new(options.clone()), rows)?;
+    let (mut opened, mut parts, _) = first_parts(file, Projection::new(options.clone()), rows)?;
     let mut notes = settle_top(&opened, &mut options);
     if options.header == Some(false) && opened.top.is_some() {
-        (opened, parts, _) = first_parts(file, Wanted::new(options.clone()), rows)?;
+        (opened, parts, _) = first_parts(file, Projection::new(options.clone()), rows)?;
     }
     // Unnamed columns of text could not be declared; only JSON tells its names record by record.
     let (in_records, unnamed): (Vec<_>, Vec<_>) =
@@ -67,10 +67,10 @@ fn look(file: &SourceFile, mut options: Source, rows: usize) -> Result<(Sample, 
     let mut known = IndexSet::new();
     let found: Vec<_> = own.into_iter().chain(later).filter(|name| known.insert(fold(name))).collect();
 
-    let mut wanted = Wanted::new(options.clone());
+    let mut wanted = Projection::new(options.clone());
     for name in &found {
         let input = wanted.add_input(name, false, &[&[name]]);
-        wanted.add_read(input, None, Spelling::default());
+        wanted.add_read(input, None, ParseOptions::default());
         wanted.positions.push(input);
     }
     let (_, parts, at_end) = first_parts(file, wanted, rows)?;
@@ -98,7 +98,7 @@ fn look(file: &SourceFile, mut options: Source, rows: usize) -> Result<(Sample, 
 }
 
 /// Sets the options that say where the table is, and tells what they leave out.
-fn settle_top(opened: &Opened, options: &mut Source) -> Vec<String> {
+fn settle_top(opened: &OpenFile, options: &mut Source) -> Vec<String> {
     let mut notes = Vec::new();
     if let Some((name, others)) = &opened.sheets {
         options.sheet = Some(Sheets::One(name.clone()));
@@ -137,8 +137,8 @@ fn twins_and_others(names: Vec<String>) -> (Vec<String>, Vec<String>) {
 }
 
 /// Enough parts for this many rows, and whether they are all.
-fn first_parts(file: &SourceFile, wanted: Wanted, rows: usize) -> Result<(Opened, Vec<Rows>, bool)> {
-    let (mut opened, _) = open_split(file, &Request::of(Arc::new(wanted)))?;
+fn first_parts(file: &SourceFile, wanted: Projection, rows: usize) -> Result<(OpenFile, Vec<Rows>, bool)> {
+    let (mut opened, _) = open_split(file, &ReadOptions::of(Arc::new(wanted)))?;
     let (mut parts, mut count) = (Vec::<Rows>::new(), 0);
     while let Some(decode) = opened.reader.next()? {
         if count >= rows {

@@ -7,7 +7,7 @@ use ingestia_common::error::{Error, Result};
 use parking_lot::Mutex;
 
 use crate::bytes::hex;
-use crate::reader::{Batches, Opened, Request, open_batches};
+use crate::reader::{Batches, OpenFile, ReadOptions, open_batches};
 use crate::split::{BatchSource, Content, SourceFile};
 
 struct ArrowStream(Mutex<Option<Batches>>);
@@ -18,7 +18,7 @@ pub fn stream_file(identity: String, batches: Batches) -> SourceFile {
 }
 
 impl BatchSource for ArrowStream {
-    fn open(self: Arc<Self>, request: &Request, _: &Stop) -> Result<(Opened, Content)> {
+    fn open(self: Arc<Self>, request: &ReadOptions, _: &Stop) -> Result<(OpenFile, Content)> {
         let batches = self.0.lock().take().ok_or_else(|| Error::internal("a stream was read twice"))?;
         let hash = hex(uuid::Uuid::new_v4().as_u128());
         Ok((open_batches(batches, request)?, Content::Batches { hash, bytes_read: Arc::default() }))

@@ -21,16 +21,16 @@ use uuid::Uuid;
 use crate::cloud::in_order;
 
 #[derive(Debug, Default)]
-pub struct Durable(Arc<LocalFileSystem>);
+pub struct SyncedFileSystem(Arc<LocalFileSystem>);
 
-impl std::fmt::Display for Durable {
+impl std::fmt::Display for SyncedFileSystem {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str("local disk")
     }
 }
 
 #[async_trait]
-impl ObjectStore for Durable {
+impl ObjectStore for SyncedFileSystem {
     async fn put_opts(&self, location: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
         let replace = match options.mode {
             PutMode::Overwrite => true,

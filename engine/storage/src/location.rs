@@ -11,7 +11,7 @@ use ingestia_core::plan::QUARANTINE_SUFFIX;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::cloud::{Bucket, SentOptions, WebFile};
+use crate::cloud::{Bucket, OptionsSpec, WebFile};
 
 /// Shown, it never holds a credential.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -63,7 +63,7 @@ impl Location {
 
 /// A folder as another machine is told of it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub enum SentLocation {
+pub enum LocationSpec {
     Local(PathBuf),
     /// The bucket's URL, and the key.
     Cloud(String, String),
@@ -71,21 +71,21 @@ pub enum SentLocation {
 
 /// The buckets that sent locations are in, each told once.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Atlas {
-    options: BTreeMap<String, SentOptions>,
+pub struct BucketTable {
+    options: BTreeMap<String, OptionsSpec>,
     #[serde(skip)]
     buckets: Mutex<BTreeMap<String, Bucket>>,
 }
 
-impl Atlas {
-    pub fn send(&mut self, location: &Location) -> Result<SentLocation> {
+impl BucketTable {
+    pub fn send(&mut self, location: &Location) -> Result<LocationSpec> {
         match location {
-            Location::Local(path) if path.to_str().is_some() => Ok(SentLocation::Local(path.clone())),
+            Location::Local(path) if path.to_str().is_some() => Ok(LocationSpec::Local(path.clone())),
             Location::Cloud(bucket, key) => {
                 if let Entry::Vacant(none) = self.options.entry(bucket.to_string()) {
-                    none.insert(SentOptions::of(bucket)?);
+                    none.insert(OptionsSpec::of(bucket)?);
                 }
-                Ok(SentLocation::Cloud(bucket.to_string(), key.clone()))
+                Ok(LocationSpec::Cloud(bucket.to_string(), key.clone()))
             }
             _ => Err(Error::only_local(format!("the path {location}, which is not UTF-8,"), "rename it")),
         }
@@ -93,17 +93,17 @@ impl Atlas {
 
     /// The environment variables that [`Self::find`] may read.
     pub fn variables(&self) -> BTreeSet<&str> {
-        self.options.values().flat_map(SentOptions::variables).collect()
+        self.options.values().flat_map(OptionsSpec::variables).collect()
     }
 
-    pub fn find(&self, sent: &SentLocation) -> Result<Location> {
+    pub fn find(&self, sent: &LocationSpec) -> Result<Location> {
         Ok(match sent {
-            SentLocation::Local(path) => Location::Local(path.clone()),
-            SentLocation::Cloud(url, key) => {
+            LocationSpec::Local(path) => Location::Local(path.clone()),
+            LocationSpec::Cloud(url, key) => {
                 let bucket = match self.buckets.lock().entry(url.clone()) {
                     Entry::Occupied(known) => known.get().clone(),
                     Entry::Vacant(none) => none
-                        .insert(self.options.get(url).unwrap_or(&SentOptions::default()).bucket(url)?)
+                        .insert(self.options.get(url).unwrap_or(&OptionsSpec::default()).bucket(url)?)
                         .clone(),
                 };
                 Location::Cloud(bucket, key.clone())

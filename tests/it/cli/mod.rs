@@ -1,6 +1,9 @@
 //! The command line: its arguments, its output and its exit statuses.
 
+mod analyze;
 mod query;
+#[cfg(feature = "cluster")]
+mod reference;
 mod streams;
 mod text;
 mod usage;

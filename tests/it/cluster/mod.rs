@@ -60,7 +60,10 @@ fn project() -> Sandbox {
 
 fn assert_no_work(cluster: &Cluster, sandbox: &Sandbox) {
     let logs = String::from_iter(cluster.executors.iter().map(|executor| executor.log()));
-    assert!(logs.lines().all(|line| !line.contains("task begins") || line.contains("step=Look")), "{logs}");
+    assert!(
+        logs.lines().all(|line| !line.contains("task begins") || line.contains("step=Preflight")),
+        "{logs}"
+    );
     // When one executor refuses, another may still be about to delete the file by which it tries the lake.
     let started = std::time::Instant::now();
     while !sandbox.lake().is_empty() {

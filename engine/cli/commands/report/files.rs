@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use ingestia_core::diagnostic::Code;
 use ingestia::{Diagnostic, Options, Outcome, Project, Report, ReportFile, Subject};
+use ingestia_core::diagnostic::Code;
 
 use crate::console::Console;
 use crate::exit::Failure;

@@ -3,6 +3,7 @@
 mod files;
 
 use ingestia::{Outcome, Project, Subject};
+use ingestia_core::diagnostic::Code;
 
 pub use self::files::{Flags, Reports};
 use crate::args::{Common, Paths};
@@ -58,7 +59,7 @@ async fn outcomes(project: &Project, run: Option<&str>) -> Result<Vec<Outcome>, 
             ("no_run", format!("{whose} no run yet"), "`apply` loads a table; a dry run leaves no record")
         }
         (Some(id), 0) => {
-            ("unknown_run", format!("{whose} no run `{id}`"), "`history` lists the runs and their ids")
+            (Code::UnknownRun, format!("{whose} no run `{id}`"), "`history` lists the runs and their ids")
         }
         (Some(id), _) => (
             "ambiguous_run",

@@ -29,8 +29,8 @@ use super::node::{self, Codec};
 use super::status::{self, PATIENCE, Scheduler};
 use super::tls::Tls;
 use super::{MESSAGE_BYTES, envelope, failure};
-use crate::exchange::{Inbox, Kind, Sieve};
-use crate::job_spec::Order;
+use crate::exchange::{AttemptDeduplicator, Inbox, Kind};
+use crate::job_spec::JobSpec;
 use crate::steps::Step;
 
 const SETTINGS: [(&str, &str); 6] = [
@@ -59,7 +59,7 @@ struct Client<'a> {
 /// `on_steps` is told now and then how many of the steps are done.
 pub async fn submit(
     scheduler: &Scheduler,
-    order: &Order<'_>,
+    order: &JobSpec<'_>,
     steps: &[Step],
     stop: &Stop,
     on_steps: impl Fn(usize),
@@ -166,7 +166,7 @@ impl Client<'_> {
 }
 
 async fn fetch(locations: &[PartitionLocation], tls: &Tls, stop: &Stop) -> Result<Inbox> {
-    let (mut inbox, mut sieve) = (Inbox::new(MAIL_IN_MEMORY, stop), Sieve::default());
+    let (mut inbox, mut sieve) = (Inbox::new(MAIL_IN_MEMORY, stop), AttemptDeduplicator::default());
     let endpoints = Arc::new(BallistaConfigGrpcEndpoint::new(tls.replacing(|endpoint| endpoint)));
     for location in locations {
         let (Some(executor), Some(partition)) = (&location.executor_meta, &location.partition_id) else {
@@ -200,8 +200,8 @@ async fn fetch(locations: &[PartitionLocation], tls: &Tls, stop: &Stop) -> Resul
             .map_err(|error| lost(&error))?
         {
             envelope::open(&rows)
-                .filter(|letter| letter.kind != Kind::Receipt as u8 && sieve.admits(letter))
-                .try_for_each(|letter| inbox.add(letter))?;
+                .filter(|message| message.kind != Kind::Receipt as u8 && sieve.admits(message))
+                .try_for_each(|message| inbox.add(message))?;
         }
     }
     Ok(inbox)

@@ -20,18 +20,18 @@ use tonic::transport::Channel;
 
 use super::node::StepExec;
 use super::status::PATIENCE;
-use crate::tasks::Means;
+use crate::tasks::ExecutorContext;
 
 const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
 
 pub(super) struct Engine {
-    means: Arc<Means>,
+    means: Arc<ExecutorContext>,
     scheduler: SchedulerGrpcClient<Channel>,
     stop: Stop,
 }
 
 impl Engine {
-    pub fn new(means: Means, scheduler: SchedulerGrpcClient<Channel>, stop: &Stop) -> Self {
+    pub fn new(means: ExecutorContext, scheduler: SchedulerGrpcClient<Channel>, stop: &Stop) -> Self {
         Self { means: Arc::new(means), scheduler, stop: stop.clone() }
     }
 }
@@ -109,14 +109,14 @@ impl QueryStageExecutor for Watched {
         task: usize,
         context: Arc<TaskContext>,
     ) -> PlanResult<Vec<ShuffleWritePartition>> {
-        let mut work = self.inner.execute_query_stage(task, context);
+        let mut resources = self.inner.execute_query_stage(task, context);
         let is_leaving = tokio::select! {
-            ended = &mut work => return ended,
+            ended = &mut resources => return ended,
             over = self.of_executor.cut_short(self.until_job_is_over()) => over.is_err(),
         };
         self.stop.request();
         // Its failures would count against the job, which only has to learn that the executor has left.
-        if is_leaving { std::future::pending().await } else { work.await }
+        if is_leaving { std::future::pending().await } else { resources.await }
     }
 
     fn collect_plan_metrics(&self) -> Vec<MetricsSet> {

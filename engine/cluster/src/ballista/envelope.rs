@@ -9,7 +9,7 @@ use datafusion::common::hash_utils::create_hashes;
 use datafusion::physical_plan::repartition::REPARTITION_RANDOM_STATE;
 use ingestia_common::error::Result;
 
-use crate::exchange::Letter;
+use crate::exchange::Message;
 
 /// The column that is shuffled by. It comes first.
 pub(super) const ADDRESS: &str = "address";
@@ -46,7 +46,7 @@ impl Addresses {
         Ok(Self(found.into_iter().flatten().collect()))
     }
 
-    pub fn seal(&self, Letter { to, step, kind, order, attempt, body }: Letter) -> Result<RecordBatch> {
+    pub fn seal(&self, Message { to, step, kind, order, attempt, body }: Message) -> Result<RecordBatch> {
         let body =
             LargeBinaryArray::new(OffsetBuffer::from_lengths([body.len()]), Buffer::from_vec(body), None);
         let columns: Vec<ArrayRef> = vec![
@@ -62,8 +62,8 @@ impl Addresses {
     }
 }
 
-pub(super) fn open(rows: &RecordBatch) -> impl Iterator<Item = Letter> {
-    (0..rows.num_rows()).map(|row| Letter {
+pub(super) fn open(rows: &RecordBatch) -> impl Iterator<Item = Message> {
+    (0..rows.num_rows()).map(|row| Message {
         to: rows.column(1).as_primitive::<UInt32Type>().value(row),
         step: rows.column(2).as_primitive::<UInt8Type>().value(row),
         kind: rows.column(3).as_primitive::<UInt8Type>().value(row),

@@ -22,7 +22,7 @@ use super::node::Codec;
 use super::status::{self, Scheduler};
 use super::{MESSAGE_BYTES, shuffle};
 use crate::address::{Address, SCHEDULER_PORT};
-use crate::tasks::Means;
+use crate::tasks::ExecutorContext;
 use crate::variables::AllowedVariables;
 
 /// How long it waits for a scheduler that is starting.
@@ -84,7 +84,7 @@ pub async fn run_executor(
     let (address, stop) = (Address::parse(&options.scheduler)?, &options.stop);
     let allowed = AllowedVariables::new(&options.allow_env)?;
     let threads = options.threads.or(std::thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get);
-    let mut means = Means {
+    let mut means = ExecutorContext {
         name: String::new(),
         threads,
         memory_limit: options.memory_limit,

@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use datafusion::error::DataFusionError;
-use ingestia_common::error::{Error, ErrorKind, SentError};
+use ingestia_common::error::{Error, ErrorKind, SerializedError};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 
 use crate::steps::Step;
@@ -19,11 +19,11 @@ pub(super) fn wrap(error: &Error, step: Step, executor: &str) -> DataFusionError
     if error.kind() != ErrorKind::Rejected {
         told.iter_mut().for_each(|fault| blame(fault, executor));
     }
-    let json = serde_json::to_vec(&SentError::from(Error::new(error.kind(), told))).unwrap_or_default();
+    let json = serde_json::to_vec(&SerializedError::from(Error::new(error.kind(), told))).unwrap_or_default();
     let text = format!("{MARK}{}.", BASE64.encode(json));
     let may_pass =
         error.kind() == ErrorKind::Environment && !LASTING.iter().any(|&code| error.has_code(code));
-    match (may_pass && step != Step::Look) || error.has_code(Code::Interrupted) {
+    match (may_pass && step != Step::Preflight) || error.has_code(Code::Interrupted) {
         true => DataFusionError::IoError(std::io::Error::other(text)),
         false => DataFusionError::Execution(text),
     }
@@ -44,7 +44,7 @@ fn blame(fault: &mut Diagnostic, executor: &str) {
 pub(super) fn unwrap(said: &str) -> Error {
     let ours = || {
         let json = BASE64.decode(said.split_once(MARK)?.1.split_once('.')?.0).ok()?;
-        serde_json::from_slice::<SentError>(&json).ok()
+        serde_json::from_slice::<SerializedError>(&json).ok()
     };
     ours().map(Error::from).unwrap_or_else(|| {
         let peer =

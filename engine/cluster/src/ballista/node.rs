@@ -27,10 +27,10 @@ use parking_lot::Mutex;
 
 use super::envelope::{self, ADDRESS, Addresses, SCHEMA};
 use super::failure;
-use crate::exchange::{Inbox, Kind, Letter, Post, Sieve};
-use crate::job_spec::{Order, Received};
+use crate::exchange::{AttemptDeduplicator, Inbox, Kind, Message, MessageSender};
+use crate::job_spec::{JobSpec, ReceivedJob};
 use crate::steps::Step;
-use crate::tasks::Means;
+use crate::tasks::ExecutorContext;
 
 /// What our nodes begin with, and none of Ballista's.
 const MAGIC: &[u8] = b"\0ingestia";
@@ -38,24 +38,24 @@ const MAGIC: &[u8] = b"\0ingestia";
 #[derive(Clone)]
 pub(super) struct StepExec {
     step: Step,
-    /// The [`Order`], as compressed JSON. Only an executor reads it.
+    /// The [`JobSpec`], as compressed JSON. Only an executor reads it.
     order: Bytes,
     input: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
     /// Given by the executor that runs it.
-    pub means: Option<(Arc<Means>, Stop)>,
+    pub means: Option<(Arc<ExecutorContext>, Stop)>,
 }
 
 /// The steps one after another, with a shuffle before each but the first.
-pub(super) fn plan(order: &Order, steps: &[Step]) -> Result<Arc<dyn ExecutionPlan>> {
-    let (shares, json) = (order.portions.len(), serde_json::to_vec(order).map_err(Error::internal)?);
+pub(super) fn plan(order: &JobSpec, steps: &[Step]) -> Result<Arc<dyn ExecutionPlan>> {
+    let (shares, json) = (order.task_splits.len(), serde_json::to_vec(order).map_err(Error::internal)?);
     let (addresses, order) =
         (Addresses::of(shares)?, Bytes::from(zstd::encode_all(&json[..], 1).map_err(Error::internal)?));
     let starts = |share: usize| {
         steps
             .iter()
             .filter(|step| share < step.tasks(shares))
-            .map(|&step| addresses.seal(Letter::start(share, step)))
+            .map(|&step| addresses.seal(Message::start(share, step)))
             .collect()
     };
     let starts = (0..shares).map(starts).collect::<Result<Vec<_>>>()?;
@@ -85,44 +85,44 @@ impl StepExec {
     fn run(
         self,
         mut mail: SendableRecordBatchStream,
-        means: Arc<Means>,
+        means: Arc<ExecutorContext>,
         stop: Stop,
     ) -> impl Stream<Item = PlanResult<RecordBatch>> {
         let (step, name) = (self.step, means.name.clone());
         let ours = move |error: Error| failure::wrap(&error, step, &name);
         async_stream::try_stream! {
             let json = zstd::decode_all(&self.order[..]).map_err(Error::internal).map_err(&ours)?;
-            let order: Received = serde_json::from_slice(&json).map_err(Error::internal).map_err(&ours)?;
-            let (shares, mut sieve) = (order.portions.len(), Sieve::default());
+            let order: ReceivedJob = serde_json::from_slice(&json).map_err(Error::internal).map_err(&ours)?;
+            let (shares, mut sieve) = (order.task_splits.len(), AttemptDeduplicator::default());
             let (mut starts, mut senders) = (Vec::new(), HashSet::new());
             let addresses = Addresses::of(shares).map_err(&ours)?;
             let mut inbox = Inbox::new(means.task_bytes().map_err(&ours)? / 8, &stop);
             while let Some(rows) = stop.cut_short(mail.try_next()).await.map_err(&ours)?? {
-                for letter in envelope::open(&rows).filter(|letter| sieve.admits(letter)) {
-                    if letter.kind == Kind::Receipt as u8 {
-                        senders.insert(letter.order >> 32);
-                    } else if letter.step != step as u8 {
-                        yield addresses.seal(letter).map_err(&ours)?;
-                    } else if letter.kind == Kind::Start as u8 {
-                        starts.push(letter.to as usize);
+                for message in envelope::open(&rows).filter(|message| sieve.admits(message)) {
+                    if message.kind == Kind::Receipt as u8 {
+                        senders.insert(message.order >> 32);
+                    } else if message.step != step as u8 {
+                        yield addresses.seal(message).map_err(&ours)?;
+                    } else if message.kind == Kind::Start as u8 {
+                        starts.push(message.to as usize);
                     } else {
-                        inbox.add(letter).map_err(&ours)?;
+                        inbox.add(message).map_err(&ours)?;
                     }
                 }
             }
             // The first step has no senders.
             let share = Some(starts).filter(|starts| starts.len() == 1 && [0, shares].contains(&senders.len()));
             let share = share.ok_or_else(|| ours(Error::internal("a part of the shuffle is missing")))?[0];
-            let (sender, mut letters) = mpsc::channel(2);
+            let (sender, mut messages) = mpsc::channel(2);
             let sender = Mutex::new(sender);
-            let deliver = move |letter| futures::executor::block_on(sender.lock().send(letter)).map_err(|_| Error::interrupted());
-            let post = Post::new(step, share, shares, deliver);
+            let deliver = move |message| futures::executor::block_on(sender.lock().send(message)).map_err(|_| Error::interrupted());
+            let sender = MessageSender::new(step, share, shares, deliver);
             let task = tokio::spawn(off_runtime(async move || {
-                means.run(step, share, order, inbox, post.clone(), &stop).await?;
-                post.tell_all(Step::Driver, Kind::Receipt, &())
+                means.run(step, share, order, inbox, sender.clone(), &stop).await?;
+                sender.tell_all(Step::Driver, Kind::Receipt, &())
             }));
-            while let Some(letter) = letters.next().await {
-                yield addresses.seal(letter).map_err(&ours)?;
+            while let Some(message) = messages.next().await {
+                yield addresses.seal(message).map_err(&ours)?;
             }
             task.await.map_err(Error::internal).flatten().map_err(&ours)?;
         }
@@ -177,8 +177,8 @@ impl ExecutionPlan for StepExec {
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> PlanResult<SendableRecordBatchStream> {
         let (means, stop) =
             self.means.clone().ok_or_else(|| Error::internal("a step runs only on an executor"))?;
-        let letters = self.clone().run(self.input.execute(partition, context)?, means, stop);
-        Ok(Box::pin(RecordBatchStreamAdapter::new(SCHEMA.clone(), letters)))
+        let messages = self.clone().run(self.input.execute(partition, context)?, means, stop);
+        Ok(Box::pin(RecordBatchStreamAdapter::new(SCHEMA.clone(), messages)))
     }
 }
 

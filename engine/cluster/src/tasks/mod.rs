@@ -14,16 +14,16 @@ use ingestia_common::config::ExecConfig;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::resources::MemoryBudget;
 use ingestia_common::violations::ViolationLog;
-use ingestia_pipeline::context::{Job, News, Share};
+use ingestia_pipeline::context::{LoadContext, RunFlags, TaskAssignment};
 use ingestia_pipeline::session::Session;
-use ingestia_pipeline::table_state::Opened;
+use ingestia_pipeline::table_state::TableState;
 use ingestia_pipeline::validate::{self, ParentKeys, ValidationState};
-use ingestia_sources::scan::Portion;
+use ingestia_sources::scan::ScanSplits;
 use parking_lot::Mutex;
 
-pub use self::rows::Ended;
-use crate::exchange::{Inbox, Kind, Post};
-use crate::job_spec::Received;
+pub use self::rows::RunResult;
+use crate::exchange::{Inbox, Kind, MessageSender};
+use crate::job_spec::ReceivedJob;
 use crate::steps::Step;
 use crate::variables::AllowedVariables;
 
@@ -34,7 +34,7 @@ const PARENTS_KEPT: Duration = Duration::from_secs(60);
 pub(super) type StagedFiles = [Vec<String>; 2];
 
 /// What the tasks of one executor have in common.
-pub(super) struct Means {
+pub(super) struct ExecutorContext {
     /// Its host and port, for messages.
     pub name: String,
     pub threads: usize,
@@ -47,17 +47,17 @@ pub(super) struct Means {
 /// One step for one share.
 struct Task {
     share: usize,
-    order: Received,
-    opened: Opened,
+    order: ReceivedJob,
+    opened: TableState,
     /// All of the run, as if it had no shares.
-    job: Job,
+    job: LoadContext,
     state: ValidationState,
     inbox: Inbox,
-    post: Arc<Post>,
+    sender: Arc<MessageSender>,
     config: ExecConfig,
 }
 
-impl Means {
+impl ExecutorContext {
     fn config(&self, stop: &Stop) -> ExecConfig {
         let threads = Some(std::num::NonZeroUsize::MIN);
         ExecConfig { threads, memory_limit: self.memory_limit, stop: stop.clone(), ..ExecConfig::default() }
@@ -73,9 +73,9 @@ impl Means {
         &self,
         step: Step,
         share: usize,
-        order: Received,
+        order: ReceivedJob,
         inbox: Inbox,
-        post: Arc<Post>,
+        sender: Arc<MessageSender>,
         stop: &Stop,
     ) -> Result<()> {
         let log = || ViolationLog::new(&std::env::temp_dir()).map(Arc::new).map_err(Error::scratch);
@@ -84,13 +84,13 @@ impl Means {
         let session = Session::of_task(config, self.threads)?;
         let (opened, job) = order.job.open(&session, &self.allowed).await?;
         tracing::info!(table = %job.table.plan.table, ?step, share, "task begins");
-        let reads_rows = !matches!(step, Step::Look | Step::Survey | Step::Trial | Step::Search);
+        let reads_rows = !matches!(step, Step::Preflight | Step::Survey | Step::Trial | Step::Search);
         let state =
             if reads_rows { ValidationState::load(&opened, &job).await? } else { ValidationState::default() };
         let earlier = self.parents.lock().get(&order.job.id).cloned();
         let parent_keys = self.parents.lock().entry(order.job.id.clone()).or_default().clone();
         let (state, config) = (ValidationState { parent_keys, ..state }, session.config);
-        let mut task = Task { share, order, opened, job, state, inbox, post, config };
+        let mut task = Task { share, order, opened, job, state, inbox, sender, config };
         let ended = task.run(step, &self.name, earlier.is_none()).await.and_then(|()| task.hand_in());
         if ended.is_err() {
             task.job.run.staging.discard().await;
@@ -113,11 +113,11 @@ impl Means {
 impl Task {
     async fn run(&mut self, step: Step, executor: &str, is_first: bool) -> Result<()> {
         match step {
-            Step::Look => self.look(executor, is_first).await,
+            Step::Preflight => self.look(executor, is_first).await,
             Step::Survey => self.survey(),
             Step::Trial => {
                 let tried = validate::check_stored(&self.job, &self.opened.evolution.trial)?;
-                self.post.report(Step::Driver, Kind::Tried, &tried)
+                self.sender.report(Step::Driver, Kind::Tried, &tried)
             }
             Step::Load => self.load().await,
             Step::Keys => self.read_keys().await,
@@ -134,22 +134,22 @@ impl Task {
     fn hand_in(&self) -> Result<()> {
         let job = &self.job;
         if let Some(log) = &self.config.violations {
-            let mut letters = self.post.writer(Step::Driver, Kind::Violations);
-            log.write_to(&mut letters).and_then(|()| letters.flush()).map_err(Error::scratch)?;
+            let mut messages = self.sender.writer(Step::Driver, Kind::Violations);
+            log.write_to(&mut messages).and_then(|()| messages.flush()).map_err(Error::scratch)?;
         }
         let staged: StagedFiles =
             [&job.table.place, &job.table.quarantine].map(|place| job.run.staging.files_in(place));
         self.config.stop.check()?;
-        self.post.report(Step::Driver, Kind::StagedFiles, &staged)
+        self.sender.report(Step::Driver, Kind::StagedFiles, &staged)
     }
 
     /// Its part of the source, and nothing else yet.
-    fn own_share(&self) -> Share {
-        Share { portion: self.order.portions[self.share].clone(), ..no_share() }
+    fn own_share(&self) -> TaskAssignment {
+        TaskAssignment { splits: self.order.task_splits[self.share].clone(), ..no_share() }
     }
 
-    fn shared(&self, share: Share) -> Arc<Job> {
-        Arc::new(Job { share: Some(Arc::new(share)), ..self.job.clone() })
+    fn shared(&self, share: TaskAssignment) -> Arc<LoadContext> {
+        Arc::new(LoadContext { share: Some(Arc::new(share)), ..self.job.clone() })
     }
 
     fn own_files(&self) -> Vec<usize> {
@@ -159,21 +159,21 @@ impl Task {
 
     /// Neighbours are often touched together, so they go to different tasks.
     fn owner_of(&self, stored_file: usize) -> usize {
-        stored_file % self.post.shares
+        stored_file % self.sender.shares
     }
 
-    fn news(&mut self) -> Result<News> {
-        self.inbox.values(Kind::News).try_fold(News::default(), |all, news| Ok(all.and(news?)))
+    fn flags(&mut self) -> Result<RunFlags> {
+        self.inbox.values(Kind::News).try_fold(RunFlags::default(), |all, flags| Ok(all.and(flags?)))
     }
 
     /// To the tasks of those of these steps that the run has.
-    fn spread(&self, news: News, steps: &[Step]) -> Result<()> {
+    fn spread(&self, flags: RunFlags, steps: &[Step]) -> Result<()> {
         let chain = Step::chain(&self.job);
-        let mut steps = steps.iter().filter(|step| news != News::default() && chain.contains(step));
-        steps.try_for_each(|&step| self.post.tell_all(step, Kind::News, &news))
+        let mut steps = steps.iter().filter(|step| flags != RunFlags::default() && chain.contains(step));
+        steps.try_for_each(|&step| self.sender.tell_all(step, Kind::News, &flags))
     }
 }
 
-fn no_share() -> Share {
-    Share { portion: Portion::all(0), files: Vec::new(), news: News::default() }
+fn no_share() -> TaskAssignment {
+    TaskAssignment { splits: ScanSplits::all(0), files: Vec::new(), flags: RunFlags::default() }
 }

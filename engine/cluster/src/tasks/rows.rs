@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use arrow::array::UInt64Array;
-use ingestia_common::error::{ErrorKind, Result, SentError};
+use ingestia_common::error::{ErrorKind, Result, SerializedError};
 use ingestia_common::outcome::Outcome;
 use ingestia_common::partitioned_spill::{exactly, numbers};
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::outcome::{FileResult, Rows, RuleResult};
-use ingestia_pipeline::context::{News, Share};
-use ingestia_pipeline::exec::{self, Pipeline, Staged};
-use ingestia_pipeline::merge::{self, Verdicts};
-use ingestia_pipeline::validate::KeyRulings;
+use ingestia_pipeline::context::{RunFlags, TaskAssignment};
+use ingestia_pipeline::exec::{self, Pipeline, StagedChanges};
+use ingestia_pipeline::merge::{self, MergeActions};
+use ingestia_pipeline::validate::KeyFailures;
 use serde::{Deserialize, Serialize};
 
 use super::keys::send_home;
@@ -21,16 +21,16 @@ use crate::steps::Step;
 
 /// What a pipeline gives, and what it has told the outcome.
 #[derive(Serialize, Deserialize)]
-pub struct Ended {
+pub struct RunResult {
     rows: Rows,
     files: Vec<FileResult>,
     rules: Vec<RuleResult>,
     diagnostics: Vec<Diagnostic>,
-    staged: Result<Staged, SentError>,
+    staged: Result<StagedChanges, SerializedError>,
 }
 
-impl Ended {
-    pub fn tell(self, outcome: &mut Outcome) -> Result<Staged> {
+impl RunResult {
+    pub fn tell(self, outcome: &mut Outcome) -> Result<StagedChanges> {
         (outcome.rows, outcome.files, outcome.rules) = (self.rows, self.files, self.rules);
         outcome.diagnostics.extend(self.diagnostics);
         Ok(self.staged?)
@@ -46,56 +46,59 @@ impl Task {
     }
 
     pub(super) async fn rewrite(&mut self) -> Result<()> {
-        let (news, unchanged) = (self.news()?, Arc::new(self.post.sack(Step::Write, Kind::Unchanged)));
-        if news.doomed {
+        let (flags, unchanged) = (self.flags()?, Arc::new(self.sender.shuffle(Step::Write, Kind::Unchanged)));
+        if flags.rejected {
             return Ok(());
         }
-        let sack = unchanged.clone();
-        let verdicts = Verdicts::of_stored(&self.job, move |rows| {
-            send_home(&sack, &[Arc::new(UInt64Array::from(rows))])
+        let shuffle = unchanged.clone();
+        let actions = MergeActions::of_stored(&self.job, move |rows| {
+            send_home(&shuffle, &[Arc::new(UInt64Array::from(rows))])
         });
         for edits in self.inbox.rows(Kind::Edits) {
-            verdicts.keep_edits(&self.job, exactly(edits?.into_parts().1)?)?;
+            actions.keep_edits(&self.job, exactly(edits?.into_parts().1)?)?;
         }
-        let share = Share { files: self.own_files(), news, ..no_share() };
-        let done = Pipeline::of_task(&self.shared(share), self.state.clone(), Some(Arc::new(verdicts)))
+        let share = TaskAssignment { files: self.own_files(), flags, ..no_share() };
+        let done = Pipeline::of_task(&self.shared(share), self.state.clone(), Some(Arc::new(actions)))
             .run_share()
             .await?;
         unchanged.flush()?;
         let rewrites = !done.written.merged.effects.touched.is_empty();
-        self.spread(News { rewrites, ..News::default() }, &[Step::Write])?;
-        self.post.report(Step::Conclude, Kind::Done, &done)
+        self.spread(RunFlags { rewrites, ..RunFlags::default() }, &[Step::Write])?;
+        self.sender.report(Step::Conclude, Kind::Done, &done)
     }
 
     pub(super) async fn write(&mut self) -> Result<()> {
-        let mut share = Share { news: self.news()?, ..self.own_share() };
-        let (mut state, mut verdicts) = (self.state.clone(), None);
+        let mut share = TaskAssignment { flags: self.flags()?, ..self.own_share() };
+        let (mut state, mut actions) = (self.state.clone(), None);
         if Step::chain(&self.job).contains(&Step::Keys) {
-            let rulings = KeyRulings::new(self.inbox.only(Kind::Trail)?);
-            self.inbox.rows(Kind::KeyFailures).try_for_each(|failures| rulings.add(&self.job, failures?))?;
-            verdicts = merge::is_needed(&self.job).then(|| self.verdicts(rulings.trail.0)).transpose()?;
-            state.rulings = Some(Arc::new(rulings));
+            let key_failures = KeyFailures::new(self.inbox.only(Kind::Trail)?);
+            self.inbox
+                .rows(Kind::KeyFailures)
+                .try_for_each(|failures| key_failures.add(&self.job, failures?))?;
+            actions =
+                merge::is_needed(&self.job).then(|| self.actions(key_failures.checksum.0)).transpose()?;
+            state.key_failures = Some(Arc::new(key_failures));
         }
         if exec::carries(&self.job) {
             share.files = self.own_files();
         }
-        let done = Pipeline::of_task(&self.shared(share), state, verdicts).run_share().await?;
-        self.post.report(Step::Conclude, Kind::Done, &done)
+        let done = Pipeline::of_task(&self.shared(share), state, actions).run_share().await?;
+        self.sender.report(Step::Conclude, Kind::Done, &done)
     }
 
     /// What a merge has decided for the share's rows.
-    fn verdicts(&mut self, rows: u64) -> Result<Arc<Verdicts>> {
-        let verdicts = Verdicts::new(&self.job, rows as usize);
+    fn actions(&mut self, rows: u64) -> Result<Arc<MergeActions>> {
+        let actions = MergeActions::new(&self.job, rows as usize);
         for fates in self.inbox.rows(Kind::Fates) {
-            verdicts.keep_fates(exactly(fates?.into_parts().1)?);
+            actions.keep_fates(exactly(fates?.into_parts().1)?);
         }
         for validity in self.inbox.rows(Kind::Validity) {
-            verdicts.keep_validity(&self.job, exactly(validity?.into_parts().1)?)?;
+            actions.keep_validity(&self.job, exactly(validity?.into_parts().1)?)?;
         }
         for unchanged in self.inbox.rows(Kind::Unchanged) {
-            verdicts.keep_unchanged(numbers(unchanged?.column(0)).to_vec())?;
+            actions.keep_unchanged(numbers(unchanged?.column(0)).to_vec())?;
         }
-        Ok(Arc::new(verdicts))
+        Ok(Arc::new(actions))
     }
 
     pub(super) async fn conclude(&mut self) -> Result<()> {
@@ -110,13 +113,13 @@ impl Task {
     /// A rejection is a result, which another attempt at the task would only repeat.
     fn end(
         &self,
-        staged: Result<Staged>,
+        staged: Result<StagedChanges>,
         Outcome { rows, files, rules, diagnostics, .. }: Outcome,
     ) -> Result<()> {
         let staged = match staged {
             Err(error) if error.kind() != ErrorKind::Rejected => return Err(error),
-            staged => staged.map_err(SentError::from),
+            staged => staged.map_err(SerializedError::from),
         };
-        self.post.report(Step::Driver, Kind::Ended, &Ended { rows, files, rules, diagnostics, staged })
+        self.sender.report(Step::Driver, Kind::Ended, &RunResult { rows, files, rules, diagnostics, staged })
     }
 }

@@ -20,14 +20,14 @@ impl Task {
             self.look_around().await?;
         }
         tokio::time::sleep_until(until).await;
-        self.post.report(Step::Driver, Kind::Executor, &(executor, self.job.run.work.limit))
+        self.sender.report(Step::Driver, Kind::Executor, &(executor, self.job.run.resources.limit))
     }
 
     pub(super) fn survey(&self) -> Result<()> {
         let (scan, step) = (self.shared(self.own_share()).scan()?, self.order.surveying.bytes_between_marks);
-        let files = self.order.portions[self.share].slices.iter().map(|slice| slice.file);
+        let files = self.order.task_splits[self.share].slices.iter().map(|slice| slice.file);
         let surveys = files.map(|file| Ok((file, scan.survey(file, step)?))).collect::<Result<Vec<_>>>()?;
-        self.post.report(Step::Driver, Kind::Surveys, &surveys)
+        self.sender.report(Step::Driver, Kind::Surveys, &surveys)
     }
 
     /// The tables were found when the job was opened. This leaves the source, and the right to write.

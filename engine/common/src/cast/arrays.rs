@@ -14,17 +14,17 @@ use ingestia_core::types::DataType;
 use super::arrow_types::to_arrow;
 use super::cells::{from_cells, with_nulls};
 use super::scalars::Scalars;
-use super::{Converted, Spelling, nested, show};
+use super::{CastResult, ParseOptions, nested, show};
 use crate::error::Result;
 
-pub fn from_array(values: &ArrayRef, to: &DataType, spelling: &Spelling) -> Result<Converted> {
+pub fn from_array(values: &ArrayRef, to: &DataType, spelling: &ParseOptions) -> Result<CastResult> {
     let (from, exact) = (values.data_type(), to_arrow(to));
     let any_listed = spelling.null_values.as_ref().is_some_and(|listed| !listed.is_empty());
     let is_exact_number = to.is_integer() || matches!(to, DataType::Decimal { .. });
     let is_time = matches!(to, DataType::Date | DataType::Timestamp | DataType::TimestampNtz);
-    let relaid = || Ok(Converted::whole(cast(values, &exact)?));
+    let relaid = || Ok(CastResult::whole(cast(values, &exact)?));
     match from {
-        Arrow::Null => Ok(Converted::whole(new_null_array(&exact, values.len()))),
+        Arrow::Null => Ok(CastResult::whole(new_null_array(&exact, values.len()))),
         Arrow::Dictionary(_, inner) => from_array(&cast(values, inner)?, to, spelling),
         Arrow::RunEndEncoded(_, inner) => from_array(&cast(values, inner.data_type())?, to, spelling),
         _ if from.is_nested() => nested::from_array(values, to, spelling),
@@ -50,7 +50,7 @@ pub fn from_array(values: &ArrayRef, to: &DataType, spelling: &Spelling) -> Resu
             from_array(&cast(values, &Arrow::Decimal128(*precision, *scale))?, to, spelling)
         }
         Arrow::Decimal128(_, scale) if is_exact_number => Ok(from_decimal(values.as_primitive(), *scale, to)),
-        _ if *from == exact => Ok(Converted::whole(values.clone())),
+        _ if *from == exact => Ok(CastResult::whole(values.clone())),
         _ if from.is_integer() && *to == DataType::String => relaid(),
         _ if from.is_integer() && is_exact_number => {
             Ok(from_decimal(cast(values, &Arrow::Decimal128(38, 0))?.as_primitive(), 0, to))
@@ -63,7 +63,7 @@ pub fn from_array(values: &ArrayRef, to: &DataType, spelling: &Spelling) -> Resu
 }
 
 /// The general way: each value is written out exactly, and read as a cell is.
-pub(super) fn through_text(values: &ArrayRef, to: &DataType, spelling: &Spelling) -> Result<Converted> {
+pub(super) fn through_text(values: &ArrayRef, to: &DataType, spelling: &ParseOptions) -> Result<CastResult> {
     let kind = match values.data_type() {
         Arrow::Boolean => Kind::Boolean,
         from if from.is_floating() => Kind::Float,
@@ -80,16 +80,16 @@ fn cell(kind: Kind, text: Option<&str>) -> Cell<'_> {
 }
 
 /// Whether `null_values` holds a number, such as -999.
-fn lists_a_number(spelling: &Spelling) -> bool {
+fn lists_a_number(spelling: &ParseOptions) -> bool {
     spelling.null_values.iter().flatten().any(|null| null.parse::<f64>().is_ok())
 }
 
-fn from_decimal(values: &PrimitiveArray<Decimal128Type>, scale: i8, to: &DataType) -> Converted {
+fn from_decimal(values: &PrimitiveArray<Decimal128Type>, scale: i8, to: &DataType) -> CastResult {
     let shift = i64::from(scale_of(to)) - i64::from(scale);
     exact_numbers(values, to, |value| rescale(value, shift))
 }
 
-fn from_double(values: &PrimitiveArray<Float64Type>, to: &DataType, spelling: &Spelling) -> Converted {
+fn from_double(values: &PrimitiveArray<Float64Type>, to: &DataType, spelling: &ParseOptions) -> CastResult {
     let (scale, mut scalars) = (scale_of(to), Scalars::new(spelling));
     let power = 10_u128.pow(scale.into()) as f64;
     exact_numbers(values, to, |value| {
@@ -113,7 +113,7 @@ fn exact_numbers<F: ArrowPrimitiveType>(
     values: &PrimitiveArray<F>,
     to: &DataType,
     mut scaled: impl FnMut(F::Native) -> Result<i128, Misfit>,
-) -> Converted {
+) -> CastResult {
     fn narrow<T: TryFrom<i128>>(value: Result<i128, Misfit>) -> Result<T, Misfit> {
         T::try_from(value?).map_err(|_| Misfit::OutOfRange)
     }
@@ -134,8 +134,8 @@ fn exact_numbers<F: ArrowPrimitiveType>(
 fn from_time(
     values: &ArrayRef,
     to: &DataType,
-    Spelling { times, drops_nanos, .. }: &Spelling,
-) -> Result<Converted> {
+    ParseOptions { times, drops_nanos, .. }: &ParseOptions,
+) -> Result<CastResult> {
     let (micros_per_unit, is_instant) = match values.data_type() {
         Arrow::Date32 if *to == DataType::Date => {
             return Ok(map::<Date32Type, Date32Type>(values.as_primitive(), to, |day| check_day(day.into())));
@@ -167,7 +167,7 @@ fn map<F: ArrowPrimitiveType, T: ArrowPrimitiveType>(
     values: &PrimitiveArray<F>,
     to: &DataType,
     mut convert: impl FnMut(F::Native) -> Result<T::Native, Misfit>,
-) -> Converted {
+) -> CastResult {
     let mut misfits = Vec::new();
     let converted = values.values().iter().enumerate().map(|(row, &value)| {
         convert(value).unwrap_or_else(|misfit| {
@@ -178,5 +178,5 @@ fn map<F: ArrowPrimitiveType, T: ArrowPrimitiveType>(
     let converted = converted.collect();
     let nulls = with_nulls(values.nulls(), values.len(), misfits.iter().map(|(row, _)| *row));
     let array = PrimitiveArray::<T>::new(converted, nulls).with_data_type(to_arrow(to));
-    Converted { misfits, ..Converted::whole(Arc::new(array)) }
+    CastResult { misfits, ..CastResult::whole(Arc::new(array)) }
 }

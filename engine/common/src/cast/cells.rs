@@ -15,13 +15,13 @@ use ingestia_core::types::DataType;
 use super::arrow_types::to_arrow;
 use super::scalars::{Scalars, boolean, string};
 use super::strings::Blocks;
-use super::{Converted, Spelling, nested};
+use super::{CastResult, ParseOptions, nested};
 use crate::error::Result;
 
 /// Takes a column's cells a run at a time, so that the type is looked at once for each run.
 pub struct Builder<'a> {
     to: &'a DataType,
-    spelling: &'a Spelling,
+    spelling: &'a ParseOptions,
     scalars: Scalars<'a>,
     gaps: Gaps<'a>,
     values: Values,
@@ -57,7 +57,7 @@ struct Gaps<'a> {
     misfits: Vec<(u32, Misfit)>,
 }
 
-pub fn from_cells(cells: &[Cell], to: &DataType, spelling: &Spelling) -> Result<Converted> {
+pub fn from_cells(cells: &[Cell], to: &DataType, spelling: &ParseOptions) -> Result<CastResult> {
     let mut builder = Builder::new(to, spelling, Buffer::default(), cells.len());
     builder.extend(cells);
     builder.finish()
@@ -65,7 +65,7 @@ pub fn from_cells(cells: &[Cell], to: &DataType, spelling: &Spelling) -> Result<
 
 impl<'a> Builder<'a> {
     /// Strings that lie in `source` are not copied.
-    pub fn new(to: &'a DataType, spelling: &'a Spelling, source: Buffer, rows: usize) -> Self {
+    pub fn new(to: &'a DataType, spelling: &'a ParseOptions, source: Buffer, rows: usize) -> Self {
         let values = match *to {
             DataType::Boolean => Values::Boolean(Vec::with_capacity(rows)),
             DataType::TinyInt => Values::TinyInt(Vec::with_capacity(rows)),
@@ -131,7 +131,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    pub fn finish(self) -> Result<Converted> {
+    pub fn finish(self) -> Result<CastResult> {
         let Self { to, gaps, .. } = self;
         let array: ArrayRef = match self.values {
             Values::Boolean(values) => {
@@ -160,10 +160,10 @@ impl<'a> Builder<'a> {
                 return nested::from_json(&texts, gaps.misfits, to, self.spelling);
             }
         };
-        Ok(Converted {
+        Ok(CastResult {
             misfits: gaps.misfits,
             marks: self.scalars.numbers.marks(),
-            ..Converted::whole(array)
+            ..CastResult::whole(array)
         })
     }
 }

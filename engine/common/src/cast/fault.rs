@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 /// Why a row is invalid.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Fault {
+pub struct RowError {
     pub row: u32,
-    pub kind: FaultKind,
+    pub kind: RowErrorKind,
     /// What is wrong and what would cure it, as "is not a whole number". It never quotes data, which
     /// may be sensitive.
     pub reason: Arc<str>,
@@ -15,7 +15,7 @@ pub struct Fault {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum FaultKind {
+pub enum RowErrorKind {
     /// The record could not be split into its fields.
     Malformed,
     /// This column's value does not fit its type, or its expression raised an error.

@@ -24,7 +24,7 @@ use ingestia_core::types::DataType;
 pub use self::arrays::from_array;
 pub use self::arrow_types::to_arrow;
 pub use self::cells::{Builder, from_cells};
-pub use self::fault::{Fault, FaultKind};
+pub use self::fault::{RowError, RowErrorKind};
 pub use self::natural_type::held_type;
 pub use self::show::{float, json, text};
 use crate::error::{Error, Result};
@@ -34,7 +34,7 @@ pub type Reasons = Vec<(u32, Arc<str>)>;
 
 /// How a column's text is to be read. The default takes only what has one reading, and loses nothing.
 #[derive(Debug, Clone, Default)]
-pub struct Spelling {
+pub struct ParseOptions {
     pub numbers: Numbers,
     pub times: Times,
     /// Set for a source's own values: these texts are NULL, and so is empty text in a column that is
@@ -44,7 +44,7 @@ pub struct Spelling {
     pub drops_nanos: bool,
 }
 
-impl Spelling {
+impl ParseOptions {
     /// As the dictionary declares it for this column.
     pub fn of(column: &Column, source: &Source) -> Result<Self> {
         let invalid = |what: String| Error::usage(Diagnostic::error(Code::InvalidValue, what));
@@ -64,7 +64,7 @@ impl Spelling {
 
 /// A column of the declared type.
 #[derive(Debug, Clone)]
-pub struct Converted {
+pub struct CastResult {
     pub array: ArrayRef,
     /// In order, each row once. They are NULL in the array.
     pub misfits: Vec<(u32, Misfit)>,
@@ -73,7 +73,7 @@ pub struct Converted {
     pub undeclared: Vec<String>,
 }
 
-impl Converted {
+impl CastResult {
     pub fn whole(array: ArrayRef) -> Self {
         Self { array, misfits: Vec::new(), marks: Marks::default(), undeclared: Vec::new() }
     }
@@ -92,7 +92,7 @@ impl Converted {
 /// Converts values of any Arrow type with the default options. Those that do not fit become NULL,
 /// and are listed.
 pub fn array(values: &ArrayRef, to: &DataType) -> Result<(ArrayRef, Reasons)> {
-    let converted = from_array(values, to, &Spelling::default())?;
+    let converted = from_array(values, to, &ParseOptions::default())?;
     let reasons = converted.reasons(to);
     Ok((converted.array, reasons))
 }

@@ -16,7 +16,7 @@ use ingestia_core::types::DataType;
 use super::arrays::{self, through_text};
 use super::arrow_types::to_arrow;
 use super::cells::{from_cells, with_nulls};
-use super::{Converted, Spelling, show};
+use super::{CastResult, ParseOptions, show};
 use crate::error::{Error, Result};
 
 /// A nested column whose children are not converted yet.
@@ -33,8 +33,8 @@ pub(super) fn from_json(
     texts: &[&str],
     misfits: Vec<(u32, Misfit)>,
     to: &DataType,
-    spelling: &Spelling,
-) -> Result<Converted> {
+    spelling: &ParseOptions,
+) -> Result<CastResult> {
     let nulls = texts.iter().map(|text| !text.is_empty()).collect();
     let mut parent = Parent { misfits, ..Parent::new(texts.len(), Some(nulls)) };
     let (mut keys, mut values, mut offsets) = (Vec::new(), Vec::new(), vec![0]);
@@ -58,7 +58,7 @@ pub(super) fn from_json(
             parent.into_struct(to, children.collect::<Result<_>>()?)
         }
         DataType::Map(key, value) => {
-            let keys = from_cells(&keys, key, &Spelling { null_values: None, ..spelling.clone() })?;
+            let keys = from_cells(&keys, key, &ParseOptions { null_values: None, ..spelling.clone() })?;
             parent.into_list(to, &offsets, vec![keys, from_cells(&values, value, spelling)?])
         }
         DataType::Array(item) => parent.into_list(to, &offsets, vec![from_cells(&values, item, spelling)?]),
@@ -66,7 +66,7 @@ pub(super) fn from_json(
     }
 }
 
-pub(super) fn from_array(values: &ArrayRef, to: &DataType, spelling: &Spelling) -> Result<Converted> {
+pub(super) fn from_array(values: &ArrayRef, to: &DataType, spelling: &ParseOptions) -> Result<CastResult> {
     let mut parent = Parent::new(values.len(), values.logical_nulls());
     let child = |child: &ArrayRef, offsets: &[i32], to, spelling| {
         let (first, last) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
@@ -87,7 +87,7 @@ pub(super) fn from_array(values: &ArrayRef, to: &DataType, spelling: &Spelling) 
             DataType::Array(_),
         ) => from_array(&cast(values, &Arrow::List(item.clone()))?, to, spelling),
         (Arrow::Map(..), DataType::Map(key, value)) => {
-            let (map, of_keys) = (values.as_map(), Spelling { null_values: None, ..spelling.clone() });
+            let (map, of_keys) = (values.as_map(), ParseOptions { null_values: None, ..spelling.clone() });
             let keys = child(map.keys(), map.offsets(), key, &of_keys)?;
             let entries = vec![keys, child(map.values(), map.offsets(), value, spelling)?];
             parent.into_list(to, &from_zero(map.offsets()), entries)
@@ -112,7 +112,7 @@ impl Parent {
         keys: &[Cell<'a>],
         values: &[Cell<'a>],
         offsets: &[usize],
-        spelling: &Spelling,
+        spelling: &ParseOptions,
     ) -> Vec<Vec<Cell<'a>>> {
         let mut places = foldhash::HashMap::default();
         let mut cells = vec![vec![Cell::NULL; self.rows]; fields.len()];
@@ -138,8 +138,8 @@ impl Parent {
         &mut self,
         fields: &[(String, DataType)],
         from: &StructArray,
-        spelling: &Spelling,
-    ) -> Result<Vec<Converted>> {
+        spelling: &ParseOptions,
+    ) -> Result<Vec<CastResult>> {
         let mut children = vec![None; fields.len()];
         for (field, column) in from.fields().iter().zip(from.columns()) {
             let filled = (0..column.len()).filter(|&row| column.is_valid(row));
@@ -151,7 +151,7 @@ impl Parent {
                 None => self.pass_over(field.name(), filled, spelling),
             }
         }
-        let absent = |to| Converted::whole(new_null_array(&to_arrow(to), self.rows));
+        let absent = |to| CastResult::whole(new_null_array(&to_arrow(to), self.rows));
         Ok(children
             .into_iter()
             .zip(fields)
@@ -159,7 +159,7 @@ impl Parent {
             .collect())
     }
 
-    fn pass_over(&mut self, name: &str, filled: impl IntoIterator<Item = usize>, spelling: &Spelling) {
+    fn pass_over(&mut self, name: &str, filled: impl IntoIterator<Item = usize>, spelling: &ParseOptions) {
         if spelling.null_values.is_none() {
             self.misfits.extend(filled.into_iter().map(|row| (row as u32, Misfit::LostField)));
         } else if !self.undeclared.contains(name) {
@@ -167,7 +167,7 @@ impl Parent {
         }
     }
 
-    fn into_struct(mut self, to: &DataType, children: Vec<Converted>) -> Result<Converted> {
+    fn into_struct(mut self, to: &DataType, children: Vec<CastResult>) -> Result<CastResult> {
         let Arrow::Struct(fields) = to_arrow(to) else { return Err(Error::internal("not a struct")) };
         let columns = (children.into_iter().zip(&fields))
             .map(|(child, field)| self.adopt(child, &format!("{}.", field.name()), |row| row))
@@ -177,7 +177,12 @@ impl Parent {
     }
 
     /// `children` are an array's items, or a map's keys and values.
-    fn into_list(mut self, to: &DataType, offsets: &[usize], children: Vec<Converted>) -> Result<Converted> {
+    fn into_list(
+        mut self,
+        to: &DataType,
+        offsets: &[usize],
+        children: Vec<CastResult>,
+    ) -> Result<CastResult> {
         let row_of = |child: usize| offsets.partition_point(|&start| start <= child) - 1;
         let mut columns: Vec<_> = children.into_iter().map(|child| self.adopt(child, "", row_of)).collect();
         if let [keys, _] = &columns[..] {
@@ -219,7 +224,7 @@ impl Parent {
         }
     }
 
-    fn adopt(&mut self, child: Converted, prefix: &str, row_of: impl Fn(usize) -> usize) -> ArrayRef {
+    fn adopt(&mut self, child: CastResult, prefix: &str, row_of: impl Fn(usize) -> usize) -> ArrayRef {
         let rows = child.misfits.iter().map(|&(at, misfit)| (row_of(at as usize), misfit));
         let valid = rows.filter(|(row, _)| self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row)));
         self.misfits.extend(valid.map(|(row, misfit)| (row as u32, misfit)));
@@ -235,8 +240,8 @@ impl Parent {
         with_nulls(self.nulls.as_ref(), self.rows, self.misfits.iter().map(|(row, _)| *row))
     }
 
-    fn finish(self, array: ArrayRef) -> Converted {
-        Converted {
+    fn finish(self, array: ArrayRef) -> CastResult {
+        CastResult {
             array,
             misfits: self.misfits,
             marks: self.marks,

@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use ingestia_core::text::{self, Cell, Kind, Misfit, Numbers, Times, fifteen_digits, serial_micros};
 
-use super::Spelling;
+use super::ParseOptions;
 
 pub(super) struct Scalars<'a> {
     /// For text, which follows the source's options.
@@ -16,7 +16,7 @@ pub(super) struct Scalars<'a> {
 }
 
 impl<'a> Scalars<'a> {
-    pub fn new(spelling: &'a Spelling) -> Self {
+    pub fn new(spelling: &'a ParseOptions) -> Self {
         Self { numbers: spelling.numbers.clone(), literals: Numbers::literal(), times: &spelling.times }
     }
 

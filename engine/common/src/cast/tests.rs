@@ -9,13 +9,13 @@ use ingestia_core::types::DataType;
 use super::arrays::from_array;
 use super::arrow_types::to_arrow;
 use super::show::text;
-use super::{Converted, Spelling};
+use super::{CastResult, ParseOptions};
 
 /// Each value as text: `-` for NULL, and `!` with the name of a misfit.
 fn converted(values: impl Array + 'static, to: &str) -> Vec<String> {
     let to: DataType = to.parse().unwrap();
-    let Converted { array, misfits, .. } =
-        from_array(&(Arc::new(values) as _), &to, &Spelling::default()).unwrap();
+    let CastResult { array, misfits, .. } =
+        from_array(&(Arc::new(values) as _), &to, &ParseOptions::default()).unwrap();
     assert_eq!(array.data_type(), &to_arrow(&to));
     array.to_data().validate_full().unwrap();
     let mut shown: Vec<_> = (0..array.len()).map(|row| text(&array, row).unwrap_or("-".into())).collect();

@@ -7,12 +7,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use foldhash::quality::RandomState;
 
 /// A key's bits are in one word, so that a question costs one trip to memory.
-pub struct Filter {
+pub struct BloomFilter {
     words: Vec<AtomicU64>,
     hasher: RandomState,
 }
 
-impl Filter {
+impl BloomFilter {
     pub fn new(bytes: usize) -> Self {
         Self { words: (0..=bytes / 8).map(|_| AtomicU64::new(0)).collect(), hasher: RandomState::default() }
     }

@@ -15,9 +15,9 @@ use arrow::datatypes::{DataType, Float32Type, Float64Type};
 use arrow::row::{RowConverter, Rows, SortField};
 use xxhash_rust::xxh3::xxh3_128;
 
-pub use self::filter::Filter;
+pub use self::filter::BloomFilter;
 pub use self::index::KeyIndex;
-pub use self::set::{KeySet, Known};
+pub use self::set::{FrozenKeySet, KeySet};
 use crate::error::Result;
 
 /// One key for each row. Equal values give equal bytes, and the bytes sort as the values do.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::arena::{Arena, search};
 use crate::error::Result;
-use crate::spill::{Extent, Scratch};
+use crate::spill::{Extent, SpillFile};
 
 /// A block has at least this many keys and bytes, so the first keys are under 2% of the run.
 const BLOCK_KEYS: usize = 64;
@@ -14,7 +14,7 @@ const EXTENT_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
 pub(super) struct Run {
-    file: Scratch,
+    file: SpillFile,
     extents: Vec<Extent>,
     /// Each block's extent, and its place there.
     blocks: Vec<(u32, Range<u32>)>,

@@ -5,7 +5,7 @@
 
 use datafusion::execution::memory_pool::MemoryReservation;
 
-use super::filter::Filter;
+use super::filter::BloomFilter;
 use super::index::KeyIndex;
 use super::run::{Appender, Block, Run};
 use crate::error::Result;
@@ -25,7 +25,7 @@ pub struct KeySet {
     /// The last one read of each run.
     blocks: Vec<Block>,
     /// Of all the runs. It is made once it would have paid.
-    filter: Option<Filter>,
+    filter: Option<BloomFilter>,
     reads: usize,
 }
 
@@ -68,15 +68,15 @@ impl KeySet {
     }
 
     /// The same keys, for any number of threads to look up.
-    pub fn finish(mut self) -> Result<Known> {
+    pub fn finish(mut self) -> Result<FrozenKeySet> {
         if self.runs.is_empty() {
             self.fresh.prepare_for_lookups();
-            return Ok(Known { home: Home::Memory(self.fresh), _reservation: self.reservation });
+            return Ok(FrozenKeySet { home: Home::Memory(self.fresh), _reservation: self.reservation });
         }
         self.spill()?;
         self.merge_from(0)?;
         self.reservation.free();
-        Ok(Known { home: Home::Disk(self.runs.remove(0)), _reservation: self.reservation })
+        Ok(FrozenKeySet { home: Home::Disk(self.runs.remove(0)), _reservation: self.reservation })
     }
 
     #[inline]
@@ -104,7 +104,7 @@ impl KeySet {
             self.reads += 1;
         }
         if self.filter.is_none() && self.reads * KEYS_PER_READ > self.runs.iter().map(|run| run.len).sum() {
-            let filter = Filter::new(self.budget / 3);
+            let filter = BloomFilter::new(self.budget / 3);
             for run in self.runs.chunks(1) {
                 Run::merge(run, |key| {
                     filter.add(key);
@@ -145,7 +145,7 @@ impl KeySet {
 }
 
 /// Keys that are only looked up.
-pub struct Known {
+pub struct FrozenKeySet {
     home: Home,
     _reservation: MemoryReservation,
 }
@@ -157,12 +157,12 @@ enum Home {
 
 /// One thread's way to look keys up. It first tries near the last one that it found.
 pub struct Finder<'a> {
-    known: &'a Known,
+    known: &'a FrozenKeySet,
     last: u32,
     block: Block,
 }
 
-impl Known {
+impl FrozenKeySet {
     pub fn finder(&self) -> Finder<'_> {
         Finder { known: self, last: 0, block: Block::default() }
     }

@@ -8,7 +8,7 @@ use arrow::compute::take_arrays;
 use arrow::datatypes::DataType;
 use datafusion::execution::memory_pool::MemoryReservation;
 
-use super::file::{Extent, Scratch};
+use super::file::{Extent, SpillFile};
 use super::ipc::{pack, unpack};
 use crate::cancel::Stop;
 use crate::error::Result;
@@ -16,16 +16,16 @@ use crate::error::Result;
 /// About what an array takes beside its values.
 const ARRAY_BYTES: usize = 256;
 
-pub struct Spool {
+pub struct SpillBuffer {
     budget: usize,
     used: Arc<MemoryReservation>,
-    file: Scratch,
+    file: SpillFile,
     /// Every long pass over spooled rows comes by here, so it is a place to notice a stop.
     stop: Stop,
 }
 
 /// A batch in the spool.
-pub struct Slot {
+pub struct SpillHandle {
     pub rows: usize,
     /// What it takes in memory.
     pub bytes: usize,
@@ -33,43 +33,43 @@ pub struct Slot {
 }
 
 enum Home {
-    Memory(RecordBatch, Lease),
+    Memory(RecordBatch, BufferReservation),
     Disk(Extent),
 }
 
 /// A part of the spool's memory, given back when dropped.
-pub struct Lease(Arc<MemoryReservation>, usize);
+pub struct BufferReservation(Arc<MemoryReservation>, usize);
 
-impl Drop for Lease {
+impl Drop for BufferReservation {
     fn drop(&mut self) {
         self.0.shrink(self.1);
     }
 }
 
-impl Spool {
+impl SpillBuffer {
     pub fn new(budget: usize, reservation: MemoryReservation, stop: Stop) -> Self {
-        Self { budget, used: Arc::new(reservation), file: Scratch::default(), stop }
+        Self { budget, used: Arc::new(reservation), file: SpillFile::default(), stop }
     }
 
     /// None if its own budget or the pool has no room.
-    pub fn lease(&self, bytes: usize) -> Option<Lease> {
+    pub fn lease(&self, bytes: usize) -> Option<BufferReservation> {
         self.used.try_grow(bytes).ok()?;
-        Some(Lease(self.used.clone(), bytes)).filter(|_| self.used.size() <= self.budget)
+        Some(BufferReservation(self.used.clone(), bytes)).filter(|_| self.used.size() <= self.budget)
     }
 
-    pub fn put(&self, batch: &RecordBatch) -> Result<Slot> {
+    pub fn put(&self, batch: &RecordBatch) -> Result<SpillHandle> {
         self.stop.check()?;
         let columns = batch.columns().iter().map(compact).collect();
         let batch = RecordBatch::try_new(batch.schema(), columns)?;
         let (rows, bytes) = (batch.num_rows(), footprint(batch.columns()));
         if let Some(lease) = self.lease(bytes) {
-            return Ok(Slot { rows, bytes, home: Home::Memory(batch, lease) });
+            return Ok(SpillHandle { rows, bytes, home: Home::Memory(batch, lease) });
         }
         let encoded = pack(&batch, bytes)?;
-        Ok(Slot { rows, bytes: encoded.len(), home: Home::Disk(self.file.put(&encoded)?) })
+        Ok(SpillHandle { rows, bytes: encoded.len(), home: Home::Disk(self.file.put(&encoded)?) })
     }
 
-    pub fn get(&self, slot: &Slot) -> Result<RecordBatch> {
+    pub fn get(&self, slot: &SpillHandle) -> Result<RecordBatch> {
         self.stop.check()?;
         let mut encoded = Vec::new();
         match &slot.home {
@@ -134,8 +134,11 @@ mod tests {
 
     #[test]
     fn batches_come_back_the_same_from_memory_and_from_disk() {
-        let spool =
-            Spool::new(20_000, crate::resources::MemoryBudget::new(None).reserve("test"), Stop::default());
+        let spill_buffer = SpillBuffer::new(
+            20_000,
+            crate::resources::MemoryBudget::new(None).reserve("test"),
+            Stop::default(),
+        );
         let batches: Vec<_> = (0..8)
             .map(|n| {
                 let text = StringViewArray::from_iter_values(
@@ -144,10 +147,10 @@ mod tests {
                 RecordBatch::try_from_iter([("text", Arc::new(text) as ArrayRef)]).unwrap()
             })
             .collect();
-        let slots: Vec<_> = batches.iter().map(|batch| spool.put(batch).unwrap()).collect();
+        let slots: Vec<_> = batches.iter().map(|batch| spill_buffer.put(batch).unwrap()).collect();
         assert!(matches!(slots[0].home, Home::Memory(..)) && matches!(slots[7].home, Home::Disk { .. }));
-        assert_eq!(slots.iter().map(|slot| spool.get(slot).unwrap()).collect::<Vec<_>>(), batches);
+        assert_eq!(slots.iter().map(|slot| spill_buffer.get(slot).unwrap()).collect::<Vec<_>>(), batches);
         drop(slots);
-        assert_eq!(spool.used.size(), 0);
+        assert_eq!(spill_buffer.used.size(), 0);
     }
 }

@@ -6,14 +6,14 @@ use arrow::compute::concat_batches;
 use super::buffer::footprint;
 use crate::error::Result;
 
-pub struct Gathered {
+pub struct BatchCoalescer {
     batches: Vec<RecordBatch>,
     /// The rows and bytes so far, and those that are enough.
     held: (usize, usize),
     enough: (usize, usize),
 }
 
-impl Gathered {
+impl BatchCoalescer {
     pub fn up_to(rows: usize, bytes: usize) -> Self {
         Self { batches: Vec::new(), held: (0, 0), enough: (rows, bytes) }
     }

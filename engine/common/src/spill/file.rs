@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 
 /// The file is made on first use.
 #[derive(Default)]
-pub struct Scratch(Mutex<Option<(Arc<File>, u64)>>);
+pub struct SpillFile(Mutex<Option<(Arc<File>, u64)>>);
 
 /// Bytes in the file. Where the system can, their space is given back when this is dropped.
 pub struct Extent {
@@ -20,7 +20,7 @@ pub struct Extent {
     len: usize,
 }
 
-impl Scratch {
+impl SpillFile {
     pub fn put(&self, bytes: &[u8]) -> Result<Extent> {
         let (file, offset) = {
             let mut guard = self.0.lock();

@@ -23,16 +23,16 @@ pub fn unpack(mut bytes: Buffer) -> Result<RecordBatch> {
 }
 
 /// One or more arrays of one length, within a value that is sent as JSON.
-pub struct Packed(pub Vec<ArrayRef>);
+pub struct IpcArrays(pub Vec<ArrayRef>);
 
-impl Serialize for Packed {
+impl Serialize for IpcArrays {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let bytes = unnamed(self.0.iter().map(compact)).and_then(|batch| pack(&batch, 0));
         serializer.serialize_str(&BASE64_STANDARD.encode(bytes.map_err(ser::Error::custom)?))
     }
 }
 
-impl<'de> Deserialize<'de> for Packed {
+impl<'de> Deserialize<'de> for IpcArrays {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let bytes = BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(de::Error::custom)?;
         Ok(Self(unpack(Buffer::from_vec(bytes)).map_err(de::Error::custom)?.into_parts().1))

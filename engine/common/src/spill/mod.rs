@@ -6,8 +6,10 @@ mod file;
 mod ipc;
 mod paged;
 
-pub use self::buffer::{Lease, Slot, Spool, compact, footprint, is_constant, pick, unnamed};
-pub use self::coalesce::Gathered;
-pub use self::file::{Extent, Scratch};
-pub use self::ipc::{Packed, pack, unpack};
-pub use self::paged::Paged;
+pub use self::buffer::{
+    BufferReservation, SpillBuffer, SpillHandle, compact, footprint, is_constant, pick, unnamed,
+};
+pub use self::coalesce::BatchCoalescer;
+pub use self::file::{Extent, SpillFile};
+pub use self::ipc::{IpcArrays, pack, unpack};
+pub use self::paged::PagedArray;

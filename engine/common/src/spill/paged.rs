@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::VecDeque;
 
-use super::file::{Extent, Scratch};
+use super::file::{Extent, SpillFile};
 use crate::error::Result;
 
 const PAGE_NUMBERS: usize = 1024;
@@ -11,7 +11,7 @@ const PAGE_BYTES: usize = 4 * PAGE_NUMBERS;
 const LEAST_PAGES: usize = 4;
 
 /// It has no end: a number that was never set is the blank.
-pub struct Paged {
+pub struct PagedArray {
     blank: u32,
     most_pages: usize,
     state: RefCell<State>,
@@ -22,7 +22,7 @@ struct State {
     pages: Vec<Page>,
     /// The pages in memory. The first is the next to go.
     held: VecDeque<usize>,
-    file: Scratch,
+    file: SpillFile,
 }
 
 #[derive(Default)]
@@ -32,7 +32,7 @@ struct Page {
     on_disk: Option<Extent>,
 }
 
-impl Paged {
+impl PagedArray {
     pub fn new(blank: u32, bytes: usize) -> Self {
         Self { blank, most_pages: (bytes / PAGE_BYTES).max(LEAST_PAGES), state: RefCell::default() }
     }
@@ -95,7 +95,7 @@ mod tests {
     #[test]
     fn it_holds_what_a_vector_does_in_few_pages() {
         let mut random = fastrand::Rng::with_seed(3);
-        let (mut list, mut model) = (Paged::new(7, 0), vec![7; 30 * PAGE_NUMBERS]);
+        let (mut list, mut model) = (PagedArray::new(7, 0), vec![7; 30 * PAGE_NUMBERS]);
         for _ in 0..4000 {
             let (at, number) = (random.usize(..model.len() / 20) * 20, random.u32(..));
             assert_eq!(list.get(at as u32).unwrap(), model[at]);

@@ -111,8 +111,9 @@ pub(super) fn check_keys(at: At, needed: &[&str], foreign: &[&str], faults: &mut
     let mut misplaced = foreign.iter().filter(|key| at.get(key).is_given()).peekable();
     // A key that is refused or unknown was most likely meant as the missing one.
     if misplaced.peek().is_none() && !at.entries().any(|(_, at)| at.is_faulty()) {
-        let lacks =
-            |key| at.name().error(Code::MissingKey, format!("type `{kind}` needs `{key}`")).with_help("add it");
+        let lacks = |key| {
+            at.name().error(Code::MissingKey, format!("type `{kind}` needs `{key}`")).with_help("add it")
+        };
         faults.extend(missing.iter().map(lacks));
     }
     let help = missing.first().map_or("remove it".to_owned(), |key| format!("it takes `{key}`"));

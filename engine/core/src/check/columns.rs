@@ -42,7 +42,8 @@ impl<'a> Columns<'a> {
         let mut columns = Self { all: Vec::new(), scope: Scope::new(), by_name: HashMap::new(), complete };
         for (key, at) in at.entries() {
             if columns.all.len() == MAX_COLUMNS {
-                let fault = at.name().error(Code::Limit, format!("a table has at most {MAX_COLUMNS} columns"));
+                let fault =
+                    at.name().error(Code::Limit, format!("a table has at most {MAX_COLUMNS} columns"));
                 faults.push(fault.with_help("split the table"));
                 columns.complete = false;
                 break;
@@ -292,8 +293,10 @@ fn partition(written: &str, at: At, faults: &mut Vec<Diagnostic>) -> Option<Part
         bucket => {
             let count = bucket.trim_matches(|c: char| !c.is_ascii_digit()).parse::<i32>().unwrap_or(0);
             if count == 0 {
-                let fault = at
-                    .error(Code::InvalidValue, format!("the number of buckets must be from 1 to {}", i32::MAX));
+                let fault = at.error(
+                    Code::InvalidValue,
+                    format!("the number of buckets must be from 1 to {}", i32::MAX),
+                );
                 faults
                     .push(fault.with_help("each bucket is a folder, so a few dozen is usual: `bucket(16)`"));
             }

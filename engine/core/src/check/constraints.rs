@@ -26,7 +26,8 @@ pub(super) fn check_keys(constraint: &Constraint, at: At, faults: &mut Vec<Diagn
     let drops_rows =
         at.get("severity").scalar().is_some_and(|(_, severity)| matches!(severity, "QUARANTINE" | "SKIP"));
     if constraint.kind == Some(ConstraintType::Structure) && drops_rows {
-        let fault = at.get("severity").error(Code::InvalidConstraint, "`structure` judges a file, not its rows");
+        let fault =
+            at.get("severity").error(Code::InvalidConstraint, "`structure` judges a file, not its rows");
         faults.push(fault.with_help("expected `ERROR` or `WARN`"));
     }
     let Some(reference) = &constraint.reference else { return };
@@ -61,8 +62,10 @@ impl Checks<'_> {
         for (name, constraint) in dictionary.constraints.iter().flatten() {
             let at = at.get(name);
             if constraint.tables.is_some() {
-                let fault =
-                    at.get("tables").name().error(Code::UnknownKey, "`tables` is for an integrity dictionary");
+                let fault = at
+                    .get("tables")
+                    .name()
+                    .error(Code::UnknownKey, "`tables` is for an integrity dictionary");
                 self.faults.push(fault.with_help("remove it; here a constraint applies to this table alone"));
             }
             self.add(name, at, |checks| {

@@ -51,7 +51,8 @@ pub(crate) fn url_fault(written: &str, at: At) -> Option<Diagnostic> {
                 url.parameters.and_then(|all| all.split('&').find_map(|one| one.strip_prefix("password=")));
             let password = url.credentials.and_then(|both| Some(both.split_once(':')?.1)).or(in_parameters);
             password.filter(|password| !password.is_empty() && !password.contains("${")).map(|_| {
-                let fault = at.warning(Code::PasswordInFile, "the database's password is written in this file");
+                let fault =
+                    at.warning(Code::PasswordInFile, "the database's password is written in this file");
                 fault.with_help("write `${NAME}` in its place, and set that variable")
             })
         }
@@ -76,8 +77,10 @@ pub(super) fn check(written: &dictionary::Source, at: At, faults: &mut Vec<Diagn
     if written.path.is_some()
         || (extract.is_none() && !at.get("table").is_faulty() && !at.get("query").is_faulty())
     {
-        let fault =
-            at.get("database").name().error(Code::InvalidSource, "a database is read by `table` or by `query`");
+        let fault = at
+            .get("database")
+            .name()
+            .error(Code::InvalidSource, "a database is read by `table` or by `query`");
         faults.push(fault.with_help("give one of those two, and no `path`"));
     }
     let lookback = written.lookback.as_ref().and_then(|text| {

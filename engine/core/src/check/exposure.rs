@@ -1,11 +1,10 @@
 //! The roles that a sensitive column cannot play, since they would copy its values out of the data files.
 
-use crate::diagnostic::Code;
 use super::Checked;
+use crate::diagnostic::Code;
 use crate::diagnostic::Diagnostic;
 use crate::plan::{Mark, Partition};
 use crate::suggest::code;
-
 
 impl Checked {
     /// Asked again whenever the plan has inherited marks.

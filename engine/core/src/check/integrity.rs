@@ -66,7 +66,8 @@ impl Integrity {
                 let message =
                     format!("none of the loaded tables that name this file is called {}", code(table));
                 found.push(
-                    at.warning(Code::UnknownTable, message).with_help(format!("did you mean {}?", code(meant))),
+                    at.warning(Code::UnknownTable, message)
+                        .with_help(format!("did you mean {}?", code(meant))),
                 );
             }
         }

@@ -151,8 +151,9 @@ pub fn check(
     let mut checked = None;
     for (index, (name, at)) in document.root().get("data_dictionary").entries().enumerate() {
         if index > 0 {
-            let fault =
-                at.name().error(Code::SeveralTables, format!("{} is a second table in this file", code(name)));
+            let fault = at
+                .name()
+                .error(Code::SeveralTables, format!("{} is a second table in this file", code(name)));
             faults
                 .push(fault.with_help("put each table in a file of its own, or indent this under the first"));
         } else if let Some(written) = tables.get(name) {

@@ -29,7 +29,9 @@ pub fn expand(written: &str, read: impl Fn(&str) -> Option<String>) -> Checked<S
         // An empty value would turn `${ROOT}/sales` into a folder at the top of the disk.
         let Some(value) = read(name).filter(|value| !value.is_empty()) else {
             let message = format!("the environment variable {name} is not set, or is empty");
-            return Err(Diagnostic::error(Code::UnsetVariable, message).with_help(format!("set {name}")).into());
+            return Err(Diagnostic::error(Code::UnsetVariable, message)
+                .with_help(format!("set {name}"))
+                .into());
         };
         done += &value;
         rest = after;

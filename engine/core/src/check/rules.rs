@@ -1,9 +1,9 @@
 //! Rules become checks: each type of rule is written out as one Spark SQL condition.
 
-use crate::diagnostic::Code;
 use super::checks::Checks;
 use super::integrity::Shared;
 use super::{literals, template};
+use crate::diagnostic::Code;
 use crate::dictionary::{Dictionary, Params, Rule, RuleType, Text};
 use crate::document::{At, ScalarKind};
 use crate::expr::{Format, quote_name, quote_text};
@@ -130,7 +130,8 @@ impl Checks<'_> {
                 literals.push(self.literal(value, column, at.item(index)));
                 shown.push(value.0.clone());
             } else {
-                let fault = at.item(index).warning(Code::NoEffect, "NULL passes this rule without being listed");
+                let fault =
+                    at.item(index).warning(Code::NoEffect, "NULL passes this rule without being listed");
                 self.faults.push(fault.with_help("remove it, or put it in quotes if it is text"));
             }
         }

@@ -73,7 +73,8 @@ fn lake_table(name: &str) -> Result<TableRef, Box<Diagnostic>> {
     let parts: Vec<_> = name.trim().split('.').collect();
     let table = TableRef::from_parts(&parts)
         .filter(|_| parts.iter().all(|part| names::folder_problem(part).is_none()));
-    let fault = || Diagnostic::error(Code::InvalidSource, format!("{} is not a table's full name", code(name)));
+    let fault =
+        || Diagnostic::error(Code::InvalidSource, format!("{} is not a table's full name", code(name)));
     table.ok_or_else(|| {
         fault().with_help("write `catalog.schema.name`, such as `main.raw_sales.orders`").into()
     })
@@ -188,7 +189,8 @@ impl Options<'_> {
         let value = value.as_ref()?;
         let read = read(value);
         if read.is_none() {
-            let fault = self.at.get(key).error(Code::InvalidValue, format!("`{key}` cannot be {}", code(value)));
+            let fault =
+                self.at.get(key).error(Code::InvalidValue, format!("`{key}` cannot be {}", code(value)));
             self.faults.push(fault.with_help(format!("expected {wanted}")));
         }
         read
@@ -254,7 +256,8 @@ impl Options<'_> {
 
     fn check_glob(&mut self, glob: &str, at: At) {
         if let Err(error) = globset::Glob::new(glob) {
-            let fault = at.error(Code::InvalidValue, format!("{} is not a glob: {}", code(glob), error.kind()));
+            let fault =
+                at.error(Code::InvalidValue, format!("{} is not a glob: {}", code(glob), error.kind()));
             self.faults.push(fault.with_help("write `[[]` for a `[` that is part of a name"));
         }
     }
@@ -280,7 +283,8 @@ impl Options<'_> {
             ),
         ] {
             if clash {
-                let fault = self.at.get(key).error(Code::InvalidValue, format!("`{key}` clashes with {other}"));
+                let fault =
+                    self.at.get(key).error(Code::InvalidValue, format!("`{key}` clashes with {other}"));
                 self.faults.push(fault.with_help("give each a character of its own"));
             }
         }

@@ -148,7 +148,9 @@ impl Whole<'_> {
             ("overwrite_scope", by_partition && mode != WriteMode::Overwrite, "`overwrite`"),
         ] {
             let fault = || {
-                self.setting(key).name().error(Code::WriteMode, format!("`{key}` is for {modes}, not `{mode}`"))
+                self.setting(key)
+                    .name()
+                    .error(Code::WriteMode, format!("`{key}` is for {modes}, not `{mode}`"))
             };
             faults.extend(misplaced.then(|| fault().with_help("remove it, or change `write_mode`")));
         }

@@ -1,9 +1,9 @@
 //! Rules on a whole run become checks: each is written out as one condition on aggregates.
 
-use crate::diagnostic::Code;
 use super::checks::{Checks, check_keys};
 use super::span::Span;
 use super::{explained, misread};
+use crate::diagnostic::Code;
 use crate::dictionary::{Params, Rule, RuleType};
 use crate::document::At;
 use crate::expr::{self, Aggregate};

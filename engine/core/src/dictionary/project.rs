@@ -84,7 +84,8 @@ impl ProjectFile {
                 at.get("storage").entries().inspect(|(url, at)| faults.extend(fault_in_bucket(url, *at)));
             let options: Vec<_> = buckets.map(|(_, at)| at).chain([at.get("storage_options")]).collect();
             for (name, at) in options.into_iter().flat_map(At::entries).filter(|(name, _)| !is_option(name)) {
-                let fault = at.name().error(Code::UnknownKey, format!("unknown storage option {}", code(name)));
+                let fault =
+                    at.name().error(Code::UnknownKey, format!("unknown storage option {}", code(name)));
                 faults.push(fault.with_help(
                     "options are named as in delta-rs, such as `aws_region` or `azure_storage_account_name`",
                 ));
@@ -117,8 +118,9 @@ fn fault_in_root(at: At) -> Option<Diagnostic> {
 fn fault_in_bucket(url: &str, at: At) -> Option<Diagnostic> {
     let rest = paths::scheme(url).and_then(|scheme| url[scheme.len()..].strip_prefix("://"));
     rest.is_none_or(|rest| rest.trim_end_matches('/').contains('/')).then(|| {
-        let fault =
-            at.name().error(Code::InvalidValue, "a key of `storage` is the URL of a whole bucket or container");
+        let fault = at
+            .name()
+            .error(Code::InvalidValue, "a key of `storage` is the URL of a whole bucket or container");
         fault.with_help("write it as `s3://landing`; options for every store go under `storage_options`")
     })
 }

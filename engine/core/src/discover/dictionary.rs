@@ -64,8 +64,9 @@ impl Dictionary {
             text.extend((!lines.is_empty()).then(|| format!("    {section}:\n")));
             text.extend(lines.iter().map(|line| format!("      {line}\n")));
         }
-        let unusable =
-            || Diagnostic::error(Code::CannotPatch, "no dictionary can be drafted for this table").in_file(name);
+        let unusable = || {
+            Diagnostic::error(Code::CannotPatch, "no dictionary can be drafted for this table").in_file(name)
+        };
         Self::read(name, text.as_bytes())?
             .ok_or_else(|| unusable().with_help("leave it out with --exclude-table").into())
     }

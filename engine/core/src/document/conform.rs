@@ -106,7 +106,8 @@ impl<'a> Found<'a> {
     fn unknown_key(&self, key: &str) -> Breach {
         let at = self.at.get(key);
         if let Some((before, cut)) = self.value_cut_before(key) {
-            let fault = cut.error(Code::Syntax, format!("the value of {} ends at its first comma", code(before)));
+            let fault =
+                cut.error(Code::Syntax, format!("the value of {} ends at its first comma", code(before)));
             return (
                 self.path_to(before),
                 fault.with_help("inside `{ }`, put a value that holds a comma in quotes"),
@@ -142,7 +143,8 @@ impl<'a> Found<'a> {
         if self.at.entries().any(misspelt) {
             return None;
         }
-        let fault = self.at.name().error(Code::MissingKey, format!("{} lacks the key `{key}`", self.subject()));
+        let fault =
+            self.at.name().error(Code::MissingKey, format!("{} lacks the key `{key}`", self.subject()));
         let wanted = &self.schema["properties"][key];
         Some(fault.with_help(match choices(wanted).as_slice() {
             [] => format!("add it ({})", in_passing(wanted["description"].as_str().unwrap_or_default())),

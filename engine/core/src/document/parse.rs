@@ -97,7 +97,8 @@ impl Builder<'_> {
                 || written.starts_with("//")
                 || written.starts_with("/*")
             {
-                let fault = place.error(Code::Syntax, "this key starts like a comment, or with an unusual space");
+                let fault =
+                    place.error(Code::Syntax, "this key starts like a comment, or with an unusual space");
                 let quote = || fault.with_help("remove that, or put the key in quotes");
                 return Err(syntax::telltale(self.file).unwrap_or_else(quote).into());
             }
@@ -137,7 +138,8 @@ impl Builder<'_> {
 
     fn alias(&mut self, anchor: usize, depth: usize, span: Range<usize>) -> Parsed<Node> {
         let Some((values, height)) = self.anchors.get(&anchor).map(size) else {
-            let fault = self.file.place(span).error(Code::Syntax, "this alias is inside the value that it names");
+            let fault =
+                self.file.place(span).error(Code::Syntax, "this alias is inside the value that it names");
             return Err(fault.with_help("write the value out").into());
         };
         self.admit(values, depth + height, &span)?;

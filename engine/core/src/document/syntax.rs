@@ -44,7 +44,8 @@ pub(super) fn explain(file: &Arc<File>, error: &ScanError) -> Diagnostic {
     // At the end of the file, the last line that has text says more than the empty one after it.
     let start = start.min(file.text.trim_end().len());
     let language = if file.text.trim_start().starts_with('{') { "JSON" } else { "YAML" };
-    let fault = file.place(start..start).error(Code::Syntax, format!("not valid {language}: {}", error.info()));
+    let fault =
+        file.place(start..start).error(Code::Syntax, format!("not valid {language}: {}", error.info()));
     let is_cause = |sign: &Diagnostic| sign.line <= fault.line.map(|line| line + 1);
     telltale(file).filter(is_cause).unwrap_or_else(|| fault.with_help(cure(error.kind())))
 }

@@ -1,7 +1,7 @@
 //! Files as they are saved, broken and blown up.
 
-use crate::diagnostic::Code;
 use super::*;
+use crate::diagnostic::Code;
 
 const TEXT: &str = "a:\n  b: [007, NO, 'é']\n";
 
@@ -9,7 +9,9 @@ fn items(bytes: &[u8]) -> Vec<(ScalarKind, String, Option<u64>)> {
     let document = Document::parse("f", bytes).unwrap();
     let items = document.root().get("a").get("b").items().unwrap();
     items
-        .map(|at| (at.scalar().unwrap().0, at.scalar().unwrap().1.to_owned(), at.error(Code::Syntax, "").line))
+        .map(|at| {
+            (at.scalar().unwrap().0, at.scalar().unwrap().1.to_owned(), at.error(Code::Syntax, "").line)
+        })
         .collect()
 }
 

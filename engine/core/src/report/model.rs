@@ -10,8 +10,14 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::outcome::{Change, FileResult, Rows, RuleResult, Status};
 
 /// The errors of a run that has tried its rules on all its rows.
-const AFTER_ALL_ROWS: [Code; 6] =
-    [Code::RuleFailed, Code::StoredRows, Code::TooManyFailures, Code::EmptySource, Code::UnreadableKey, Code::AppendOnly];
+const AFTER_ALL_ROWS: [Code; 6] = [
+    Code::RuleFailed,
+    Code::StoredRows,
+    Code::TooManyFailures,
+    Code::EmptySource,
+    Code::UnreadableKey,
+    Code::AppendOnly,
+];
 
 /// What a report is about.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

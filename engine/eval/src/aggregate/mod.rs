@@ -12,7 +12,7 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter;
 use ingestia_common::error::Result;
 use ingestia_common::keys::{KeyIndex, Keys};
-use ingestia_common::spill::{Packed, compact, pick};
+use ingestia_common::spill::{IpcArrays, compact, pick};
 use ingestia_core::expr::{Aggregate, Expr, Measure};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -38,7 +38,7 @@ struct Meter {
     /// With DISTINCT, the values met so far.
     seen: Option<Mutex<KeyIndex>>,
     /// The same as arrays, if another aggregator is to take them.
-    distinct: Option<Mutex<Vec<Packed>>>,
+    distinct: Option<Mutex<Vec<IpcArrays>>>,
     state: Mutex<State>,
 }
 
@@ -46,11 +46,11 @@ struct Meter {
 #[derive(Serialize, Deserialize)]
 pub struct Partial {
     /// For each measure, its rows and what is kept of them. With DISTINCT, that is the values.
-    meters: Vec<(u64, Vec<Packed>)>,
+    meters: Vec<(u64, Vec<IpcArrays>)>,
     raised: Option<Arc<str>>,
 }
 
-pub enum Measured {
+pub enum Measurement {
     /// The condition is true or NULL.
     Holds,
     /// With the value of each call, as an array of one.
@@ -89,7 +89,7 @@ impl Aggregator {
         let of = |meter: &Meter| match (&meter.distinct, meter.state.lock().partial()) {
             (Some(values), _) => (0, std::mem::take(&mut *values.lock())),
             (None, (rows, kept)) if rows == 0 || kept.is_empty() => (rows, Vec::new()),
-            (None, (rows, kept)) => (rows, vec![Packed(kept)]),
+            (None, (rows, kept)) => (rows, vec![IpcArrays(kept)]),
         };
         Partial { meters: self.meters.iter().map(of).collect(), raised: self.raised.lock().clone() }
     }
@@ -98,8 +98,8 @@ impl Aggregator {
         for (meter, (rows, kept)) in self.meters.iter().zip(partial.meters) {
             match meter.seen {
                 Some(_) => (kept.iter())
-                    .try_for_each(|Packed(args)| meter.add(args, BooleanBuffer::new_set(args[0].len())))?,
-                None => meter.state.lock().absorb(rows, kept.first().map_or(&[], |Packed(kept)| kept))?,
+                    .try_for_each(|IpcArrays(args)| meter.add(args, BooleanBuffer::new_set(args[0].len())))?,
+                None => meter.state.lock().absorb(rows, kept.first().map_or(&[], |IpcArrays(kept)| kept))?,
             }
         }
         let mut raised = self.raised.lock();
@@ -123,21 +123,21 @@ impl Aggregator {
     }
 
     /// The verdict on all rows added so far.
-    pub fn measure(&self) -> Result<Measured> {
+    pub fn measure(&self) -> Result<Measurement> {
         let mut measures = Vec::new();
         for meter in &self.meters {
             match meter.state.lock().value()? {
                 Some(value) => measures.push(value),
-                None => return Ok(Measured::Raised("a sum is too large for its type".into())),
+                None => return Ok(Measurement::Raised("a sum is too large for its type".into())),
             }
         }
         let one = BooleanBuffer::new_set(1);
         let fails = rows_that_are(false, &self.run(&self.condition, &measures, &one)?).value(0);
         if let Some(reason) = self.raised.lock().clone() {
-            return Ok(Measured::Raised(reason));
+            return Ok(Measurement::Raised(reason));
         }
         let values = self.calls.iter().map(|call| Ok(call.run(&measures, 1)?.values));
-        Ok(if fails { Measured::Fails(values.collect::<Result<_>>()?) } else { Measured::Holds })
+        Ok(if fails { Measurement::Fails(values.collect::<Result<_>>()?) } else { Measurement::Holds })
     }
 
     fn narrow(
@@ -171,7 +171,9 @@ impl Meter {
         }
         let count = rows.count_set_bits();
         if let Some(distinct) = self.distinct.as_ref().filter(|_| count > 0) {
-            distinct.lock().push(Packed(pick(args, rows.set_indices_u32())?.iter().map(compact).collect()));
+            distinct
+                .lock()
+                .push(IpcArrays(pick(args, rows.set_indices_u32())?.iter().map(compact).collect()));
         }
         let values = args.first().map(|arg| filter(arg, &BooleanArray::new(rows, None))).transpose()?;
         self.state.lock().add(count, values)

@@ -9,7 +9,7 @@ use ingestia_common::cast;
 use ingestia_core::expr::{Scope, bind_aggregate, parse_aggregate};
 use ingestia_core::types::DataType;
 
-use super::{Aggregator, Measured};
+use super::{Aggregator, Measurement};
 use crate::step::Environment;
 
 /// The value of a call on a column `x`, whose rows come in these chunks.
@@ -28,11 +28,11 @@ fn measure(call: &str, data_type: &str, chunks: &[Vec<&str>]) -> String {
         aggregator.add(&[values], &BooleanBuffer::new_set(chunk.len())).unwrap();
     }
     match aggregator.measure().unwrap() {
-        Measured::Fails(values) => {
+        Measurement::Fails(values) => {
             cast::text(&values[0], 0).map_or("NULL".to_owned(), |text| aggregate.calls[0].spelt(text))
         }
-        Measured::Raised(reason) => format!("raises {reason}"),
-        Measured::Holds => panic!("{call}"),
+        Measurement::Raised(reason) => format!("raises {reason}"),
+        Measurement::Holds => panic!("{call}"),
     }
 }
 

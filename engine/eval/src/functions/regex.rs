@@ -12,12 +12,12 @@ use super::membership::remembered;
 use super::nested::{assemble, layout};
 use super::text::byte_offset;
 use crate::call::{Call, Row, Stop, grown};
-use crate::prepared::{Constants, Kernel, Prepared};
+use crate::prepared::{Constants, Kernel, PreparedArgument};
 
 const GAVE_UP: Stop = Stop::Raise("the regular expression backtracks too much on this text");
 
 pub(super) fn kernel(function: Regex, constants: Constants<'_>) -> Kernel {
-    let prepared = Prepared::new(constants, 1, move |pattern| {
+    let prepared = PreparedArgument::new(constants, 1, move |pattern| {
         let regex = if let Regex::Like { escape } = function {
             JavaRegex::like(pattern, escape)
         } else {
@@ -28,7 +28,7 @@ pub(super) fn kernel(function: Regex, constants: Constants<'_>) -> Kernel {
     Box::new(move |call| run(function, &prepared, call))
 }
 
-fn run<'a>(function: Regex, prepared: &Prepared<JavaRegex>, call: &mut Call<'a>) -> Result<ArrayRef> {
+fn run<'a>(function: Regex, prepared: &PreparedArgument<JavaRegex>, call: &mut Call<'a>) -> Result<ArrayRef> {
     let mut cache = prepared.cache();
     match function {
         Regex::Like { .. } | Regex::Matches => match prepared.constant() {

@@ -8,7 +8,7 @@ use ingestia_core::pattern::{Pattern, Zone};
 use ingestia_core::types::DataType;
 
 use crate::call::{Call, Row, Stop};
-use crate::prepared::{Constants, Kernel, Prepared};
+use crate::prepared::{Constants, Kernel, PreparedArgument};
 
 pub(super) const OUT_OF_CALENDAR: Stop = Stop::Raise("the date is outside the years 1 to 9999");
 const NO_SUCH_TIME: Stop = Stop::Raise("there is no such date or time");
@@ -21,7 +21,7 @@ pub(super) fn kernel(function: Time, constants: Constants<'_>) -> Kernel {
         Time::Add(unit) => Box::new(move |call| call.map2(|amount, micros| add(unit, amount, micros))),
         Time::Difference(unit) => Box::new(move |call| call.map2(|start, end| difference(unit, start, end))),
         Time::Truncate => {
-            let unit = Prepared::new(constants, 0, unit_named);
+            let unit = PreparedArgument::new(constants, 0, unit_named);
             Box::new(move |call| {
                 let mut unit = unit.cache();
                 call.map2(|name, micros| truncate(micros, *unit.get(name)?))
@@ -43,8 +43,9 @@ pub(super) fn kernel(function: Time, constants: Constants<'_>) -> Kernel {
             with_second(constants, |text| Pattern::for_formatting(text).map_err(|_| BAD_PATTERN), format)
         }
         Time::Parse => {
-            let pattern =
-                Prepared::new(constants, 1, |text| Pattern::for_parsing(text).map_err(|_| BAD_PATTERN));
+            let pattern = PreparedArgument::new(constants, 1, |text| {
+                Pattern::for_parsing(text).map_err(|_| BAD_PATTERN)
+            });
             Box::new(move |call| {
                 let (mut pattern, zoned) = (pattern.cache(), *call.data_type == DataType::Timestamp);
                 call.map2(|text: &str, written| parse(text, pattern.get(written)?, zoned))
@@ -61,7 +62,7 @@ fn with_second<T: Send + Sync + 'static, R: crate::call::Output>(
     prepare: fn(&str) -> Row<T>,
     compute: impl Fn(i64, &T) -> Row<R> + Send + Sync + 'static,
 ) -> Kernel {
-    let prepared = Prepared::new(constants, 1, prepare);
+    let prepared = PreparedArgument::new(constants, 1, prepare);
     Box::new(move |call| {
         let mut cache = prepared.cache();
         call.map2(|value, text| compute(value, cache.get(text)?))

@@ -12,7 +12,7 @@ use ingestia_common::error::{ErrorKind, Result};
 use ingestia_core::expr::{Expr, ExprError, Scope, bind, parse};
 use ingestia_core::types::DataType;
 
-use crate::program::{Evaluated, Program};
+use crate::program::{Evaluation, Program};
 use crate::step::Environment;
 
 const ENVIRONMENT: Environment =
@@ -35,7 +35,7 @@ impl Table {
         bind(&parse(sql)?, &self.scope)
     }
 
-    fn run(&self, sql: &str) -> Evaluated {
+    fn run(&self, sql: &str) -> Evaluation {
         let expr = self.bind(sql).unwrap_or_else(|error| panic!("{sql}: {error}"));
         let rows = self.arrays.first().map_or(1, |array| array.len());
         let program = Program::compile(&expr, &ENVIRONMENT);

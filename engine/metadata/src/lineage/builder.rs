@@ -7,7 +7,7 @@ use ingestia_core::lineage::{Dataset, Field, Flow, Graph, Id, Kind, Reference, S
 use ingestia_core::plan::{Check, QUARANTINE_SUFFIX, TableRef, Test};
 use ingestia_core::suggest::code;
 use ingestia_project::project::Table;
-use ingestia_sql::lineage::{Known, Language, Parsed, Traced};
+use ingestia_sql::lineage::{KnownTable, Language, ParsedQuery, QueryLineage};
 use ingestia_storage::location::Location;
 use ingestia_table::schema;
 
@@ -26,13 +26,13 @@ pub struct Builder {
 
 /// What a flow's source reads.
 pub(super) struct Source {
-    pub traced: Traced,
+    pub traced: QueryLineage,
     pub query: Option<(String, Language)>,
     pub unreachable: Option<String>,
 }
 
-impl From<Traced> for Source {
-    fn from(traced: Traced) -> Self {
+impl From<QueryLineage> for Source {
+    fn from(traced: QueryLineage) -> Self {
         Self { traced, query: None, unreachable: None }
     }
 }
@@ -95,7 +95,7 @@ impl Builder {
     }
 
     /// Only the lake knows which columns of a table without a dictionary are sensitive.
-    fn reads_undeclared(&self, traced: &Traced) -> bool {
+    fn reads_undeclared(&self, traced: &QueryLineage) -> bool {
         let mut datasets = traced.reading.tables.iter().filter_map(|id| self.graph.datasets.get(id));
         datasets.any(|dataset| known(dataset).columns.is_none())
     }
@@ -103,26 +103,26 @@ impl Builder {
     fn source(&mut self, table: &Table, given: Option<&str>) -> Source {
         let source = &table.plan().source;
         match (given, &source.table, &source.query, &source.database) {
-            (None, Some(name), ..) => Traced::table(self.in_lake(table, name)).into(),
+            (None, Some(name), ..) => QueryLineage::table(self.in_lake(table, name)).into(),
             (None, _, Some(query), _) => {
                 let mut find = |parts: &[String]| {
                     let name = TableRef::from_parts(&Vec::from_iter(parts.iter().map(String::as_str)));
                     let unnamed = || format!("{} is no table of the lake", code(&parts.join(".")));
                     name.map(|name| self.in_lake(table, &name)).ok_or_else(unnamed)
                 };
-                let parsed = Parsed::new(&query.sql, Language::Lake);
-                let traced = parsed.map_or_else(Traced::nothing, |parsed| parsed.trace(&mut find));
+                let parsed = ParsedQuery::new(&query.sql, Language::Lake);
+                let traced = parsed.map_or_else(QueryLineage::nothing, |parsed| parsed.trace(&mut find));
                 Source { query: Some((query.sql.clone(), Language::Lake)), ..traced.into() }
             }
             (None, .., Some(from)) => database::source(table, &from.extract, self.reach, &mut self.graph),
             _ => match files::dataset(table, given) {
                 Ok(files) => {
                     let dataset = self.graph.datasets.entry(files.id.clone()).or_insert(files);
-                    Traced::table(known(dataset)).into()
+                    QueryLineage::table(known(dataset)).into()
                 }
                 Err(note) => Source {
                     unreachable: table.source_location().err().map(|error| error.first_message().to_owned()),
-                    ..Traced::nothing(note).into()
+                    ..QueryLineage::nothing(note).into()
                 },
             },
         }
@@ -173,7 +173,7 @@ impl Builder {
     }
 
     /// A table of the lake, as `reader` names it.
-    fn in_lake(&mut self, reader: &Table, name: &TableRef) -> Known {
+    fn in_lake(&mut self, reader: &Table, name: &TableRef) -> KnownTable {
         let target = name.quarantined();
         for name in [name].into_iter().chain(&target) {
             if self.named(name).is_none() && target.as_ref().is_none_or(|target| self.named(target).is_none())
@@ -193,10 +193,10 @@ impl Builder {
 }
 
 /// Only a dictionary gives all of a table's columns, and it gives their types too.
-fn known(dataset: &Dataset) -> Known {
+fn known(dataset: &Dataset) -> KnownTable {
     let is_declared = dataset.fields.iter().any(|field| field.data_type.is_some());
     let columns = is_declared.then(|| dataset.fields.iter().map(|field| field.name.clone()).collect());
-    Known { id: dataset.id.clone(), columns }
+    KnownTable { id: dataset.id.clone(), columns }
 }
 
 fn id_of(name: &TableRef, location: Result<Location>) -> Id {

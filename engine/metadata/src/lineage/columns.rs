@@ -7,7 +7,7 @@ use ingestia_core::lineage::{Derivation, Effect, Field, Graph, Id, Kind, Origin}
 use ingestia_core::plan::{Formula, Partition, Plan, SourceName, Value};
 use ingestia_core::suggest::code;
 use ingestia_core::text::fold;
-use ingestia_sql::lineage::{Column, Language, Origins, Traced};
+use ingestia_sql::lineage::{Column, Language, Origins, QueryLineage};
 use ingestia_table::schema::{Layout, SOURCE_FILE, VALID_FROM, VALID_TO};
 
 /// The columns of a layout's files, and then its partition helpers.
@@ -33,7 +33,7 @@ pub(super) fn fields(plan: &Plan) -> Vec<Field> {
 pub(super) fn derive(
     plan: &Plan,
     output: &Id,
-    source: &mut Traced,
+    source: &mut QueryLineage,
     language: Option<Language>,
     graph: &mut Graph,
 ) -> (Vec<Derivation>, Vec<Origin>) {
@@ -72,7 +72,7 @@ pub(super) fn derive(
 struct Deriver<'a> {
     plan: &'a Plan,
     output: &'a Id,
-    source: &'a mut Traced,
+    source: &'a mut QueryLineage,
     /// That of the source's query.
     language: Option<Language>,
     graph: &'a mut Graph,

@@ -10,7 +10,7 @@ use ingestia_core::suggest::code;
 use ingestia_project::connection::Address;
 use ingestia_project::project::Table;
 use ingestia_sources::database::{self, Relation};
-use ingestia_sql::lineage::{Known, Language, Parsed, Traced};
+use ingestia_sql::lineage::{KnownTable, Language, ParsedQuery, QueryLineage};
 
 use super::Reach;
 use super::builder::Source;
@@ -18,12 +18,12 @@ use super::builder::Source;
 pub(super) fn source(table: &Table, extract: &Extract, reach: Reach, graph: &mut Graph) -> Source {
     let address = match table.database_address() {
         Ok(Some(address)) => address,
-        Ok(None) => return Traced::nothing("it has no source".to_owned()).into(),
+        Ok(None) => return QueryLineage::nothing("it has no source".to_owned()).into(),
         Err(error) => {
             let note = format!("its database is not known: {}", error.first_message());
             return Source {
                 unreachable: Some(error.first_message().to_owned()),
-                ..Traced::nothing(note).into()
+                ..QueryLineage::nothing(note).into()
             };
         }
     };
@@ -32,7 +32,7 @@ pub(super) fn source(table: &Table, extract: &Extract, reach: Reach, graph: &mut
         Extract::Table(written) => (names.table(table, written, reach), None),
         Extract::Query(sql) => (names.query(table, sql, reach), Some((sql.clone(), names.language()))),
     };
-    let mut traced = traced.unwrap_or_else(Traced::nothing);
+    let mut traced = traced.unwrap_or_else(QueryLineage::nothing);
     let unasked = names.unreachable.iter().map(|cause| format!("the database could not be asked: {cause}"));
     traced.reading.notes.extend(unasked);
     Source { traced, query, unreachable: names.unreachable }
@@ -54,21 +54,21 @@ impl Names<'_> {
         Language::of(self.address.engine)
     }
 
-    fn table(&mut self, table: &Table, written: &str, reach: Reach) -> Result<Traced, String> {
+    fn table(&mut self, table: &Table, written: &str, reach: Reach) -> Result<QueryLineage, String> {
         let name = database::table_name(self.address.engine, written);
         let name = name.ok_or_else(|| format!("{} is not the name of a table", code(written)))?;
         // As in a run, a name that means nothing once folded is taken exactly as it is written.
         let exact = database::exact_name(written).filter(|exact| *exact != name);
         self.ask(table, [name.clone()].into_iter().chain(exact.clone()).collect(), reach);
         let exact = exact.filter(|_| matches!(self.asked.get(&name), Some(None)));
-        self.find(&exact.unwrap_or(name)).map(Traced::table)
+        self.find(&exact.unwrap_or(name)).map(QueryLineage::table)
     }
 
-    fn query(&mut self, table: &Table, sql: &str, reach: Reach) -> Result<Traced, String> {
+    fn query(&mut self, table: &Table, sql: &str, reach: Reach) -> Result<QueryLineage, String> {
         let select;
         (self.attached, select) = database::attachments(&self.address, sql)
             .map_err(|error| format!("the query is not traced: {}", error.first_message()))?;
-        let parsed = Parsed::new(select, self.language())?;
+        let parsed = ParsedQuery::new(select, self.language())?;
         self.ask(table, parsed.names(), reach);
         Ok(parsed.trace(&mut |name| self.find(name)))
     }
@@ -82,7 +82,7 @@ impl Names<'_> {
         }
     }
 
-    fn find(&mut self, name: &[String]) -> Result<Known, String> {
+    fn find(&mut self, name: &[String]) -> Result<KnownTable, String> {
         let (namespace, parts, columns) = match self.asked.get(name) {
             Some(Some(found)) => (
                 found.namespace.clone(),
@@ -102,12 +102,12 @@ impl Names<'_> {
         let kind = Kind::Database { platform, parts };
         let new = Dataset { id: id.clone(), kind, label: id.name.clone(), fields: Vec::new() };
         let dataset = self.graph.datasets.entry(id.clone()).or_insert(new);
-        let Some(columns) = columns else { return Ok(Known { id, columns: None }) };
+        let Some(columns) = columns else { return Ok(KnownTable { id, columns: None }) };
         for (name, data_type) in &columns {
             dataset.fields.retain(|field| field.name != *name);
             dataset.fields.push(Field { data_type: Some(data_type.clone()), ..Field::named(name) });
         }
-        Ok(Known { id, columns: Some(columns.into_iter().map(|(name, _)| name).collect()) })
+        Ok(KnownTable { id, columns: Some(columns.into_iter().map(|(name, _)| name).collect()) })
     }
 
     /// The namespace and the full name, where no search path or letter of the database's own can change them.

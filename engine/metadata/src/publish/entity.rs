@@ -2,7 +2,7 @@
 
 use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic};
-use ingestia_storage::http::{Client, Fate, Fault};
+use ingestia_storage::http::{Client, RequestError, RequestState};
 use reqwest::{Method, StatusCode};
 use serde_json::Value;
 
@@ -132,7 +132,7 @@ pub(super) type Attempt<T> = std::result::Result<T, Refusal>;
 pub(super) struct Refusal {
     pub message: String,
     pub help: Option<String>,
-    pub fault: Option<Fault>,
+    pub fault: Option<RequestError>,
     /// Whether the server may have stored it all the same.
     pub unconfirmed: bool,
 }
@@ -149,8 +149,8 @@ impl Refusal {
     /// Whether every later request would fare the same.
     pub fn is_final(&self) -> bool {
         self.fault.as_ref().is_some_and(|fault| match fault.fate {
-            Fate::Answered(status) => status == StatusCode::UNAUTHORIZED || status.is_redirection(),
-            fate => fate == Fate::Unsent,
+            RequestState::Answered(status) => status == StatusCode::UNAUTHORIZED || status.is_redirection(),
+            fate => fate == RequestState::Unsent,
         })
     }
 
@@ -169,18 +169,20 @@ impl Refusal {
     }
 }
 
-impl From<Fault> for Refusal {
-    fn from(fault: Fault) -> Self {
+impl From<RequestError> for Refusal {
+    fn from(fault: RequestError) -> Self {
         let help = match fault.fate {
-            Fate::Answered(StatusCode::UNAUTHORIZED) => {
+            RequestState::Answered(StatusCode::UNAUTHORIZED) => {
                 Some("put a valid token in the environment; `--help` names the variable")
             }
-            Fate::Answered(StatusCode::FORBIDDEN) => Some("give the token's user a role that may write this"),
-            Fate::Unsent => Some("check the URL, and that the server is up"),
+            RequestState::Answered(StatusCode::FORBIDDEN) => {
+                Some("give the token's user a role that may write this")
+            }
+            RequestState::Unsent => Some("check the URL, and that the server is up"),
             _ => fault.may_pass().then_some("run again to send the rest"),
         };
         // A 500 is the server's own word that it failed. A gateway's 502 or 504 tells nothing.
-        let unconfirmed = fault.fate == Fate::Unknown
+        let unconfirmed = fault.fate == RequestState::Unknown
             || fault.is(StatusCode::BAD_GATEWAY)
             || fault.is(StatusCode::GATEWAY_TIMEOUT);
         Self { message: fault.to_string(), help: help.map(String::from), unconfirmed, fault: Some(fault) }

@@ -9,7 +9,7 @@ use futures::TryStreamExt;
 use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_project::project::Lake;
-use ingestia_table::delta::{Place, Storage};
+use ingestia_table::delta::{Storage, TableStore};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, PutMode};
 use serde::{Deserialize, Serialize};
@@ -53,7 +53,7 @@ struct File<N> {
 }
 
 pub(super) struct Memory {
-    place: Place,
+    place: TableStore,
     about: Value,
     /// Of the file that was last read or written; 0 for none.
     number: u64,
@@ -69,7 +69,7 @@ impl Memory {
         Self::at(Storage::real().place(&lake.home()?.join(["_ingestia", "published", &folder]))?, about).await
     }
 
-    async fn at(place: Place, about: Value) -> Result<Self> {
+    async fn at(place: TableStore, about: Value) -> Result<Self> {
         let mut memory = Self { place, about, number: 0, notes: Notes::new(), before: BTreeMap::new() };
         (memory.number, memory.notes) = memory.newest().await?;
         Ok(memory)

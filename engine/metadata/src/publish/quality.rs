@@ -72,7 +72,7 @@ fn of_rule(rule: &RuleResult, run: &Run) -> Verdict {
         (Unit::File, _) => format!("{} failed", counted(rule.failed, "file")),
         _ => "the run failed".to_owned(),
     };
-    judged(rule.failed, rows, summary)
+    validated(rule.failed, rows, summary)
 }
 
 fn built_in(plan: &Plan, run: &Run) -> Option<Verdict> {
@@ -84,15 +84,15 @@ fn built_in(plan: &Plan, run: &Run) -> Option<Verdict> {
     let failed: Vec<_> = run.rules.iter().filter(|rule| rule.failed > 0 && is_built_in(&rule.name)).collect();
     let (failures, read) = (failed.iter().map(|rule| rule.failed).sum(), run.rows.read);
     if failed.is_empty() {
-        return (read > 0).then(|| judged(0, Some(read), format!("0 of {} failed", counted(read, "row"))));
+        return (read > 0).then(|| validated(0, Some(read), format!("0 of {} failed", counted(read, "row"))));
     }
     let names: Vec<_> = failed.iter().map(|rule| &rule.name).collect();
     let summary = format!("{} in {}: {}", counted(failures, "failure"), counted(read, "row"), listed(&names));
     // One row can fail several of them.
-    Some(judged(failures, (failed.len() == 1 && failures <= read).then_some(read), summary))
+    Some(validated(failures, (failed.len() == 1 && failures <= read).then_some(read), summary))
 }
 
-fn judged(failures: u64, rows: Option<u64>, summary: String) -> Verdict {
+fn validated(failures: u64, rows: Option<u64>, summary: String) -> Verdict {
     Verdict { grade: if failures == 0 { Grade::Passed } else { Grade::Failed }, failures, rows, summary }
 }
 

@@ -2,7 +2,7 @@
 
 use ingestia_common::error::Result;
 use ingestia_sources::split::{Checksum, SourceFile};
-use ingestia_table::run_log::{Batch, ContentHash};
+use ingestia_table::run_log::{ContentHash, LoadedFile};
 
 use super::role::InputRole;
 
@@ -27,7 +27,7 @@ pub struct Input {
     pub novelty: Novelty,
     /// Whether it takes over the name of the file's first revision.
     pub replaces: bool,
-    /// See [`Batch::in_place_of`].
+    /// See [`LoadedFile::in_place_of`].
     pub in_place_of: Option<String>,
     /// Whether it is a batch that a repair took out of the table that is read. It has no rows.
     pub withdrawn: bool,
@@ -35,7 +35,7 @@ pub struct Input {
     pub belongs_to: Option<String>,
     /// The file that it is a copy of.
     pub copy_of: Option<String>,
-    /// For rows that rank below some loaded ones: their place in the [`crate::ledger::LoadOrder`].
+    /// For rows that rank below some loaded ones: their place in the [`crate::run_log::LoadOrder`].
     pub rank: Option<u32>,
     pub role: InputRole,
 }
@@ -95,13 +95,13 @@ impl Input {
     }
 
     pub fn at_revision(self, revision: u32) -> Self {
-        Self { revision, batch_id: Batch::id(&self.file.identity, revision), ..self }
+        Self { revision, batch_id: LoadedFile::id(&self.file.identity, revision), ..self }
     }
 
     /// What a run record says of it. `content` is what reading it gave.
-    pub fn batch(&self, content: &ContentHash, rows: u64) -> Batch {
+    pub fn batch(&self, content: &ContentHash, rows: u64) -> LoadedFile {
         let other_name = |name: &String| Some(name.clone()).filter(|name| *name != self.file.identity);
-        Batch {
+        LoadedFile {
             file: self.file.identity.clone(),
             at: other_name(&self.path),
             sorts_as: other_name(&self.sorts_as),
@@ -120,12 +120,12 @@ impl Input {
             late: self.rank.is_some() && !self.role.is_contested,
             old: self.role.is_old,
             mirrors: self.role.mirror.is_some(),
-            ..Batch::default()
+            ..LoadedFile::default()
         }
     }
 
     /// Content is hashed only when the size, the stamp and the seal leave it in doubt.
-    pub fn is(&self, loaded: &Batch) -> Result<bool> {
+    pub fn is(&self, loaded: &LoadedFile) -> Result<bool> {
         let file = &self.file;
         if let Some(edition) = &self.edition {
             let is_intact = self.checksum.is_none_or(|now| match &loaded.checksum {
@@ -146,7 +146,7 @@ impl Input {
     }
 
     /// The batch that it is, with all that spares the next run from hashing it again.
-    pub fn refresh(&self, loaded: &Batch) -> Batch {
+    pub fn refresh(&self, loaded: &LoadedFile) -> LoadedFile {
         let (file, mut batch) = (&self.file, loaded.clone());
         (batch.size, batch.stamp, batch.seal) = (file.size, file.stamp.clone(), file.seal.clone());
         batch.modified = loaded.modified.or(file.modified);

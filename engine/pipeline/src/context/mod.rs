@@ -12,13 +12,13 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, StringViewArray, StringViewBuilder, TimestampMicrosecondArray};
 use chrono::{DateTime, Utc};
 use ingestia_common::error::Result;
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_common::workers::Cursor;
 use ingestia_core::plan::{Column, Plan, Severity, TableRef};
 use ingestia_eval::Environment;
 use ingestia_sources::database::Extraction;
-use ingestia_sources::scan::{Portion, Scan};
-use ingestia_table::delta::{Definition, Place, Staging, Stored, View};
+use ingestia_sources::scan::{Scan, ScanSplits};
+use ingestia_table::delta::{Snapshot, SnapshotReader, Staging, TableMetadata, TableStore};
 use ingestia_table::run_log::LoadOrder;
 use ingestia_table::schema::{BATCH_ID, Layout};
 use ingestia_table::writer::Sink;
@@ -34,11 +34,11 @@ pub struct TableContext {
     /// The dictionary's plan, with the CHECKs that other tools put on the table.
     pub plan: Arc<Plan>,
     pub layout: Layout,
-    pub definition: Definition,
-    pub place: Place,
-    pub quarantine: Place,
+    pub definition: TableMetadata,
+    pub place: TableStore,
+    pub quarantine: TableStore,
     /// None for a new table.
-    pub stored: Option<Arc<View>>,
+    pub stored: Option<Arc<SnapshotReader>>,
     /// Whether every stored file is to be rewritten.
     pub migrating: bool,
     /// Whether the inputs take the place of every stored row, whatever the write mode.
@@ -64,29 +64,29 @@ pub struct RunContext {
     /// The `_ingestion_id` of its rows.
     pub id: String,
     pub environment: Environment,
-    pub work: Arc<Work>,
+    pub resources: Arc<ExecResources>,
     /// The files that it has written, which are deleted unless it commits.
     pub staging: Arc<Staging>,
 }
 
 impl RunContext {
-    pub fn new(id: String, clock: DateTime<Utc>, work: Arc<Work>) -> Self {
-        Self { id, environment: Environment { now: clock }, work, staging: Arc::default() }
+    pub fn new(id: String, clock: DateTime<Utc>, resources: Arc<ExecResources>) -> Self {
+        Self { id, environment: Environment { now: clock }, resources, staging: Arc::default() }
     }
 }
 
 /// One attempt at loading some inputs into one table.
 #[derive(Clone)]
-pub struct Job {
+pub struct LoadContext {
     pub table: TableContext,
     pub run: RunContext,
     pub inputs: Vec<Input>,
     /// The ranks of the loaded batches, for the inputs that have one.
     pub load_order: Arc<LoadOrder>,
     /// The tables that foreign keys point at.
-    pub parents: Arc<BTreeMap<TableRef, Stored>>,
+    pub parents: Arc<BTreeMap<TableRef, Snapshot>>,
     /// Whether the quarantine has open rows, which a replay may yet bring.
-    pub has_held_rows: bool,
+    pub has_open_rows: bool,
     /// Whether some input may be newer than one that is played after it.
     pub has_doubtful_order: bool,
     /// Whether some input lists all the keys that the table should have.
@@ -94,45 +94,45 @@ pub struct Job {
     /// By input: what `snapshot_time` has given so far, as text.
     pub snapshot_times: Arc<Mutex<BTreeMap<usize, String>>>,
     /// None unless the run is spread over several tasks.
-    pub share: Option<Arc<Share>>,
+    pub share: Option<Arc<TaskAssignment>>,
 }
 
 /// One task's part of a run, and what the other tasks have found out about it. It has one worker, so its
 /// rows are numbered in source order as they come.
-pub struct Share {
-    pub portion: Portion,
+pub struct TaskAssignment {
+    pub splits: ScanSplits,
     /// The stored files that it sees to.
     pub files: Vec<usize>,
-    pub news: News,
+    pub flags: RunFlags,
 }
 
 /// What is true of a whole run as soon as it is of any of its tasks.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-pub struct News {
+pub struct RunFlags {
     /// The run will be rejected, so nothing more is written.
-    pub doomed: bool,
+    pub rejected: bool,
     /// A merge rewrites some stored file.
     pub rewrites: bool,
 }
 
-impl News {
+impl RunFlags {
     pub fn and(self, other: Self) -> Self {
-        Self { doomed: self.doomed || other.doomed, rewrites: self.rewrites || other.rewrites }
+        Self { rejected: self.rejected || other.rejected, rewrites: self.rewrites || other.rewrites }
     }
 
     /// What a row's strictest failure means.
     pub fn of_fate(fate: Option<Severity>) -> Self {
-        Self { doomed: fate == Some(Severity::Error), rewrites: false }
+        Self { rejected: fate == Some(Severity::Error), rewrites: false }
     }
 }
 
-impl Job {
+impl LoadContext {
     pub fn new(
         table: TableContext,
         run: RunContext,
         inputs: Vec<Input>,
         load_order: LoadOrder,
-        parents: BTreeMap<TableRef, Stored>,
+        parents: BTreeMap<TableRef, Snapshot>,
     ) -> Self {
         Self {
             has_doubtful_order: Arrival::has_doubts(inputs.iter().map(|input| &input.role.arrival)),
@@ -140,7 +140,7 @@ impl Job {
             load_order: Arc::new(load_order),
             parents: Arc::new(parents),
             snapshot_times: Arc::default(),
-            has_held_rows: false,
+            has_open_rows: false,
             share: None,
             table,
             run,
@@ -149,7 +149,11 @@ impl Job {
     }
 
     /// For work on the stored rows alone, such as a check or a revert.
-    pub fn without_inputs(table: TableContext, run: RunContext, parents: BTreeMap<TableRef, Stored>) -> Self {
+    pub fn without_inputs(
+        table: TableContext,
+        run: RunContext,
+        parents: BTreeMap<TableRef, Snapshot>,
+    ) -> Self {
         Self::new(table, run, Vec::new(), LoadOrder::default(), parents)
     }
 
@@ -181,12 +185,12 @@ impl Job {
     }
 
     /// The stored rows, if any can outlive this run.
-    pub fn survivors(&self) -> Option<&View> {
+    pub fn survivors(&self) -> Option<&SnapshotReader> {
         self.table.stored.as_deref().filter(|view| !view.files.is_empty() && !self.replaces_table())
     }
 
     /// The surviving files that this process is to rewrite if they change, each given to one worker.
-    pub fn next_file(&self, cursor: &Cursor) -> Option<(&View, usize)> {
+    pub fn next_file(&self, cursor: &Cursor) -> Option<(&SnapshotReader, usize)> {
         let view = self.survivors()?;
         Some(match &self.share {
             Some(share) => (view, share.files[cursor.next_below(share.files.len())?]),
@@ -195,18 +199,18 @@ impl Job {
     }
 
     /// From the run's other tasks.
-    pub fn news(&self) -> News {
-        self.share.as_ref().map(|share| share.news).unwrap_or_default()
+    pub fn flags(&self) -> RunFlags {
+        self.share.as_ref().map(|share| share.flags).unwrap_or_default()
     }
 
     /// Of the source that this process is to read.
     pub fn scan(&self) -> Result<Scan> {
         let files = self.inputs.iter().map(|input| input.file.clone()).collect();
-        let portion = self
+        let splits = self
             .share
             .as_ref()
-            .map_or_else(|| Portion::all(self.inputs.len()), |share| share.portion.clone());
-        Scan::new(self.table.plan.clone(), files, self.run.environment, portion)
+            .map_or_else(|| ScanSplits::all(self.inputs.len()), |share| share.splits.clone());
+        Scan::new(self.table.plan.clone(), files, self.run.environment, splits)
     }
 
     pub fn replaces_table(&self) -> bool {
@@ -215,7 +219,7 @@ impl Job {
 
     pub fn sink(&self, layout: Layout) -> Sink {
         Sink::new(
-            self.run.work.clone(),
+            self.run.resources.clone(),
             self.run.staging.clone(),
             self.table.place.clone(),
             layout,

@@ -12,7 +12,7 @@ use ingestia_common::util::listed;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::Plan;
 use ingestia_sources::scan::Chunk;
-use ingestia_table::delta::Place;
+use ingestia_table::delta::TableStore;
 use ingestia_table::run_log::{self, ERASED, ERASING, FOLDER, Renames};
 use object_store::path::Path;
 use serde::Serialize;
@@ -20,15 +20,15 @@ use serde::de::DeserializeOwned;
 
 pub use self::fields::Fields;
 pub use self::matcher::{Bound, Hash, HashKey, Matcher};
-use crate::table_state::Opened;
+use crate::table_state::TableState;
 
 /// A table's remembered values, on the columns of today's dictionary.
 #[derive(Default)]
-pub struct Erased(Vec<Bound>);
+pub struct ErasedValues(Vec<Bound>);
 
-impl Erased {
+impl ErasedValues {
     /// Refuses a dictionary that could no longer tell the erased rows.
-    pub async fn of(opened: &Opened) -> Result<Self> {
+    pub async fn of(opened: &TableState) -> Result<Self> {
         let (plan, mut bound) = (opened.plan(), Vec::new());
         for (path, matcher) in read_all::<Matcher>(&opened.place, ERASED).await? {
             let found = match matcher.bind(plan, &Renames::default()) {
@@ -71,7 +71,7 @@ impl Erased {
     }
 }
 
-fn column_gone(plan: &Plan, place: &Place, path: &Path, matcher: &Matcher) -> Error {
+fn column_gone(plan: &Plan, place: &TableStore, path: &Path, matcher: &Matcher) -> Error {
     let message = format!(
         "rows were erased from {} by {}, and without that the dictionary cannot keep them out",
         plan.table,
@@ -84,7 +84,7 @@ fn column_gone(plan: &Plan, place: &Place, path: &Path, matcher: &Matcher) -> Er
 }
 
 /// A reader's batches look changed while an erasure has reached the table that it reads, and not yet the reader.
-pub async fn explain(error: Error, place: &Place) -> Error {
+pub async fn explain(error: Error, place: &TableStore) -> Error {
     if run_log::stored_in(place, ERASING).await.unwrap_or_default().is_empty() {
         return error;
     }
@@ -93,12 +93,12 @@ pub async fn explain(error: Error, place: &Place) -> Error {
 }
 
 /// The key of the table's remembered values. With one key, all values of a column share one file.
-pub async fn key_of(place: &Place) -> Result<Option<HashKey>> {
+pub async fn key_of(place: &TableStore) -> Result<Option<HashKey>> {
     Ok(read_all::<Matcher>(place, ERASED).await?.pop().map(|(_, matcher)| matcher.key))
 }
 
 /// Adds values. The new file is written before those that it replaces go, so a reader misses none.
-pub async fn remember(place: &Place, new: &Matcher) -> Result<()> {
+pub async fn remember(place: &TableStore, new: &Matcher) -> Result<()> {
     let mut alike = read_all::<Matcher>(place, ERASED).await?;
     alike.retain(|(_, known)| (known.key, &known.columns) == (new.key, &new.columns));
     if new.hashes.iter().all(|hash| alike.iter().any(|(_, known)| known.hashes.contains(hash))) {
@@ -114,7 +114,7 @@ pub async fn remember(place: &Place, new: &Matcher) -> Result<()> {
 }
 
 /// Every file in one folder of `_ingestia`. It is listed again if a writer has replaced one meanwhile.
-pub async fn read_all<T: DeserializeOwned>(place: &Place, folder: &str) -> Result<Vec<(Path, T)>> {
+pub async fn read_all<T: DeserializeOwned>(place: &TableStore, folder: &str) -> Result<Vec<(Path, T)>> {
     'listing: loop {
         let mut all = Vec::new();
         for path in run_log::stored_in(place, folder).await? {
@@ -125,7 +125,7 @@ pub async fn read_all<T: DeserializeOwned>(place: &Place, folder: &str) -> Resul
     }
 }
 
-pub async fn write_new(place: &Place, folder: &str, content: &impl Serialize) -> Result<()> {
+pub async fn write_new(place: &TableStore, folder: &str, content: &impl Serialize) -> Result<()> {
     let path = Path::from(format!("{FOLDER}/{folder}/{}.json", uuid::Uuid::now_v7().simple()));
     run_log::write(place, &path, content).await
 }

@@ -10,15 +10,15 @@ use ingestia_common::keys::{KeySet, Keys};
 use ingestia_sources::scan::Chunk;
 use ingestia_table::delta::Bounds;
 
-use crate::context::Job;
+use crate::context::LoadContext;
 
-pub(super) struct Loaded {
+pub(super) struct StoredVersions {
     keys: KeySet,
     /// A stored file is read only once an incoming row falls within its range.
     read: HashSet<usize>,
 }
 
-impl Loaded {
+impl StoredVersions {
     pub fn new(keys: KeySet) -> Self {
         Self { keys, read: HashSet::new() }
     }
@@ -26,7 +26,7 @@ impl Loaded {
     /// Those of `rows` whose key and version are stored.
     pub async fn among(
         &mut self,
-        job: &Job,
+        job: &LoadContext,
         version: usize,
         chunk: &Chunk,
         rows: &BooleanBuffer,
@@ -45,7 +45,7 @@ impl Loaded {
             if view.may_hold(file, &wanted) && self.read.insert(file) {
                 let mut batches = view.read(file, columns.clone());
                 while let Some(stored) = batches.try_next().await? {
-                    job.run.work.crew.check()?;
+                    job.run.resources.workers.check()?;
                     let keys = Keys::of(&stored.columns, &columns)?;
                     keys.whole.set_indices().try_for_each(|row| self.keys.insert(keys.get(row)))?;
                 }

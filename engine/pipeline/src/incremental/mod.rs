@@ -17,29 +17,29 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::SortOptions;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::keys::Keys;
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_common::spill::compact;
 use ingestia_core::plan::{Check, Severity, Test};
-use ingestia_sources::database::{Extraction, Sighting, Start};
+use ingestia_sources::database::{DatabaseState, Extraction, IncrementStart};
 use ingestia_sources::scan::Chunk;
 use ingestia_table::run_log::{Digest, Watermark};
 use parking_lot::Mutex;
 
-use self::known::Loaded;
+use self::known::StoredVersions;
 use self::watermark::stored_watermark;
 pub use self::watermark::{is_retry_due, note_release, standing, start_of, withholding};
-use self::withheld::Held;
-use crate::context::{InputRole, Job};
+use self::withheld::WithheldRows;
+use crate::context::{InputRole, LoadContext};
 use crate::key_log;
-use crate::table_state::Opened;
+use crate::table_state::TableState;
 
 /// One attempt's increment.
 pub struct Increment {
     extraction: Arc<Extraction>,
-    start: Start,
+    start: IncrementStart,
     version: usize,
-    held: Held,
-    loaded: tokio::sync::Mutex<Loaded>,
+    held: WithheldRows,
+    loaded: tokio::sync::Mutex<StoredVersions>,
     /// The greatest version of each chunk.
     peaks: Mutex<Vec<ArrayRef>>,
     known: AtomicU64,
@@ -53,9 +53,9 @@ pub struct Increment {
 impl Increment {
     /// None unless the table keeps a watermark.
     pub async fn open(
-        opened: &Opened,
+        opened: &TableState,
         extraction: &Arc<Extraction>,
-        work: &Work,
+        resources: &ExecResources,
     ) -> Result<Option<Arc<Self>>> {
         let Some((start, version)) =
             start_of(opened, &extraction.identity())?.zip(opened.plan().watermark_column())
@@ -65,8 +65,8 @@ impl Increment {
         let files = stored_watermark(opened).map_or(&[][..], |watermark| &watermark.held);
         Ok(Some(Arc::new(Self {
             extraction: extraction.clone(),
-            held: Held::load(&opened.place, files, work.key_set(work.keys() / 4)).await?,
-            loaded: Loaded::new(work.key_set(work.keys() / 4)).into(),
+            held: WithheldRows::load(&opened.place, files, resources.key_set(resources.keys() / 4)).await?,
+            loaded: StoredVersions::new(resources.key_set(resources.keys() / 4)).into(),
             peaks: Mutex::default(),
             known: AtomicU64::new(0),
             known_keys: Mutex::default(),
@@ -78,10 +78,15 @@ impl Increment {
     }
 
     /// The rows of a chunk that an earlier run has dealt with. `fates` has each row's strictest failure so far.
-    pub async fn sift(&self, job: &Job, chunk: &Chunk, fates: &[Option<Severity>]) -> Result<BooleanBuffer> {
+    pub async fn sift(
+        &self,
+        job: &LoadContext,
+        chunk: &Chunk,
+        fates: &[Option<Severity>],
+    ) -> Result<BooleanBuffer> {
         let versions = &chunk.columns[self.version];
         let compare = make_comparator(versions, versions, SortOptions::default())?;
-        let past = self.start.past(versions, self.sighting()?)?;
+        let past = self.start.past(versions, self.database_state()?)?;
         let peak = past.set_indices().max_by(|&a, &b| compare(a, b));
         self.peaks.lock().extend(peak.map(|row| compact(&versions.slice(row, 1))));
 
@@ -130,8 +135,8 @@ impl Increment {
         self.overlaps.lock().remove(&chunk.sequence)
     }
 
-    fn sighting(&self) -> Result<&Sighting> {
-        self.extraction.sighting.get().ok_or_else(|| Error::internal("the database was never opened"))
+    fn database_state(&self) -> Result<&DatabaseState> {
+        self.extraction.database_state.get().ok_or_else(|| Error::internal("the database was never opened"))
     }
 
     /// Whether a row of this key was passed over, so that the merge has not seen all that the database has of it.
@@ -140,7 +145,7 @@ impl Increment {
     }
 
     /// Notes the rows that go to quarantine or are skipped. `fates` has each row's strictest failure.
-    pub fn note_failed(&self, job: &Job, chunk: &Chunk, fates: &[Option<Severity>]) -> Result<()> {
+    pub fn note_failed(&self, job: &LoadContext, chunk: &Chunk, fates: &[Option<Severity>]) -> Result<()> {
         let marks = |severity| {
             let rows = (0..fates.len()).filter(|&row| fates[row] == Some(severity));
             rows.map(withheld::hasher(job, self.version, chunk)).collect::<Result<Vec<_>>>()
@@ -152,7 +157,7 @@ impl Increment {
     }
 
     /// Stores the skipped rows' marks, by which a revert keeps them out. Gives their trace file.
-    pub async fn trace_skipped(&self, job: &Job) -> Result<Option<String>> {
+    pub async fn trace_skipped(&self, job: &LoadContext) -> Result<Option<String>> {
         let marks = std::mem::take(&mut *self.skipped.lock());
         key_log::leave_dropped(job, &marks).await
     }
@@ -163,8 +168,8 @@ impl Increment {
     }
 
     /// What the run's record keeps, once all rows are read.
-    pub async fn conclude(&self, job: &Job) -> Result<Watermark> {
-        let next = self.start.next(&self.peaks.lock(), self.sighting()?)?;
+    pub async fn conclude(&self, job: &LoadContext) -> Result<Watermark> {
+        let next = self.start.next(&self.peaks.lock(), self.database_state()?)?;
         Ok(Watermark { held: self.held.store(job).await?, ..next })
     }
 }

@@ -5,28 +5,28 @@
 use arrow::array::Array;
 use arrow::buffer::BooleanBuffer;
 use ingestia_common::error::Result;
-use ingestia_common::keys::{KeySet, Known};
+use ingestia_common::keys::{FrozenKeySet, KeySet};
 use ingestia_sources::scan::Chunk;
-use ingestia_table::delta::Place;
+use ingestia_table::delta::TableStore;
 use ingestia_table::run_log::{Digest, FOLDER, damaged, digests, fetch};
 use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use parking_lot::Mutex;
 
-use crate::context::Job;
+use crate::context::LoadContext;
 use crate::key_log::{mark, shortened};
 
 /// With this many files, the next run that holds a row folds them into one.
 const MOST_FILES: usize = 16;
 
-pub(super) struct Held {
+pub(super) struct WithheldRows {
     files: Vec<String>,
-    earlier: Known,
+    earlier: FrozenKeySet,
     new: Mutex<Vec<u8>>,
 }
 
-impl Held {
-    pub async fn load(place: &Place, files: &[String], mut earlier: KeySet) -> Result<Self> {
+impl WithheldRows {
+    pub async fn load(place: &TableStore, files: &[String], mut earlier: KeySet) -> Result<Self> {
         for path in files.iter().map(|file| Path::from(file.as_str())) {
             let bytes = fetch(place, &path).await?;
             let (hashes @ [_, ..], []) = bytes.as_chunks::<16>() else {
@@ -38,7 +38,7 @@ impl Held {
     }
 
     /// The rows that were reverted, and those that went to quarantine.
-    pub fn among(&self, job: &Job, version: usize, chunk: &Chunk) -> Result<[BooleanBuffer; 2]> {
+    pub fn among(&self, job: &LoadContext, version: usize, chunk: &Chunk) -> Result<[BooleanBuffer; 2]> {
         if self.files.is_empty() {
             return Ok([(); 2].map(|()| BooleanBuffer::new_unset(chunk.len())));
         }
@@ -53,13 +53,17 @@ impl Held {
     }
 
     /// Gives all the files that are then in force.
-    pub async fn store(&self, job: &Job) -> Result<Vec<String>> {
+    pub async fn store(&self, job: &LoadContext) -> Result<Vec<String>> {
         let new = std::mem::take(&mut *self.new.lock());
         store(job, self.files.clone(), new).await
     }
 }
 
-pub(super) async fn store(job: &Job, mut files: Vec<String>, mut marks: Vec<u8>) -> Result<Vec<String>> {
+pub(super) async fn store(
+    job: &LoadContext,
+    mut files: Vec<String>,
+    mut marks: Vec<u8>,
+) -> Result<Vec<String>> {
     if marks.is_empty() {
         return Ok(files);
     }
@@ -77,7 +81,7 @@ pub(super) async fn store(job: &Job, mut files: Vec<String>, mut marks: Vec<u8>)
 
 /// A row whose key or version cannot be read is known by all that it holds.
 pub(super) fn hasher<'a>(
-    job: &'a Job,
+    job: &'a LoadContext,
     version: usize,
     chunk: &'a Chunk,
 ) -> impl FnMut(usize) -> Result<Digest> + 'a {

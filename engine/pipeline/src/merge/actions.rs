@@ -9,24 +9,24 @@ use arrow::compute::kernels::zip::zip;
 use arrow::compute::{is_null, take};
 use arrow::datatypes::{Decimal128Type, UInt8Type};
 use ingestia_common::error::Result;
-use ingestia_common::partitioned_spill::{ByPosition, numbers};
+use ingestia_common::partitioned_spill::{RangePartitioned, numbers};
 use ingestia_core::outcome::Rows;
 use parking_lot::Mutex;
 
-use super::decide::{Action, Edit, Fate};
-use super::resolve::Ruling;
+use super::decide::{Action, Edit, RowAction};
+use super::resolve::BucketActions;
 use super::search::{file_of, place};
-use crate::context::Job;
+use crate::context::LoadContext;
 
 type OnUnchanged = Box<dyn Fn(Vec<u64>) -> Result<()> + Send + Sync>;
 
-pub struct Verdicts {
+pub struct MergeActions {
     /// By the row's number. Comparing values later turns some updates into `Unchanged`.
     fates: Vec<AtomicU8>,
     /// If the incoming rows are other tasks': it is told the numbers of those that turn out unchanged.
     on_unchanged: Option<OnUnchanged>,
-    edits: ByPosition<6>,
-    validity: ByPosition<3>,
+    edits: RangePartitioned<6>,
+    validity: RangePartitioned<3>,
     files: Mutex<Vec<Touch>>,
 }
 
@@ -56,43 +56,47 @@ impl Edits {
     }
 }
 
-impl Verdicts {
+impl MergeActions {
     /// For this many incoming rows, with nothing decided yet.
-    pub fn new(job: &Job, rows: usize) -> Self {
+    pub fn new(job: &LoadContext, rows: usize) -> Self {
         Self {
             fates: (0..rows).map(|_| AtomicU8::default()).collect(),
             on_unchanged: None,
-            edits: ByPosition::default(),
-            validity: ByPosition::default(),
+            edits: RangePartitioned::default(),
+            validity: RangePartitioned::default(),
             files: Mutex::new(vec![Touch::None; job.survivors().map_or(0, |view| view.files.len())]),
         }
     }
 
     /// For stored files alone.
     pub fn of_stored(
-        job: &Job,
+        job: &LoadContext,
         on_unchanged: impl Fn(Vec<u64>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
         Self { on_unchanged: Some(Box::new(on_unchanged)), ..Self::new(job, 0) }
     }
 
-    pub(super) fn keep(&self, job: &Job, Ruling { fates, validity, edits }: Ruling) -> Result<()> {
+    pub(super) fn keep(
+        &self,
+        job: &LoadContext,
+        BucketActions { fates, validity, edits }: BucketActions,
+    ) -> Result<()> {
         self.keep_fates(fates);
         self.keep_validity(job, validity)?;
         self.keep_edits(job, edits)
     }
 
-    /// This and the next two take those parts of a [`Ruling`].
+    /// This and the next two take those parts of a [`BucketActions`].
     pub fn keep_fates(&self, [rows, fates]: [ArrayRef; 2]) {
         let fates = numbers(&rows).iter().zip(fates.as_primitive::<UInt8Type>().values());
         fates.for_each(|(&row, &fate)| self.fates[row as usize].store(fate, Relaxed));
     }
 
-    pub fn keep_validity(&self, job: &Job, validity: [ArrayRef; 3]) -> Result<()> {
-        self.validity.put(&job.run.work.spool, validity)
+    pub fn keep_validity(&self, job: &LoadContext, validity: [ArrayRef; 3]) -> Result<()> {
+        self.validity.put(&job.run.resources.spill_buffer, validity)
     }
 
-    pub fn keep_edits(&self, job: &Job, edits: [ArrayRef; 6]) -> Result<()> {
+    pub fn keep_edits(&self, job: &LoadContext, edits: [ArrayRef; 6]) -> Result<()> {
         let [places, goes, by, _, is_reended, _] = &edits;
         let (goes, is_reended, mut files) = (goes.as_boolean(), is_reended.as_boolean(), self.files.lock());
         for (at, &place) in numbers(places).iter().enumerate() {
@@ -101,7 +105,7 @@ impl Verdicts {
             files[file_of(place)] = touch.max(files[file_of(place)]);
         }
         drop(files);
-        self.edits.put(&job.run.work.spool, edits)
+        self.edits.put(&job.run.resources.spill_buffer, edits)
     }
 
     /// These incoming rows equal the stored ones that they were to replace.
@@ -110,7 +114,7 @@ impl Verdicts {
             Some(tell) => return tell(rows),
             None => rows
                 .into_iter()
-                .for_each(|row| self.fates[row as usize].store(Fate::Unchanged as u8, Relaxed)),
+                .for_each(|row| self.fates[row as usize].store(RowAction::Unchanged as u8, Relaxed)),
         }
         Ok(())
     }
@@ -119,24 +123,24 @@ impl Verdicts {
         self.files.lock()[file]
     }
 
-    pub(super) fn fate(&self, row: usize) -> Fate {
-        Fate::ALL[self.fates[row].load(Relaxed) as usize]
+    pub(super) fn fate(&self, row: usize) -> RowAction {
+        RowAction::ALL[self.fates[row].load(Relaxed) as usize]
     }
 
     pub fn rows(&self) -> Rows {
-        let mut counts = [0; Fate::ALL.len()];
+        let mut counts = [0; RowAction::ALL.len()];
         (0..self.fates.len()).for_each(|row| counts[self.fate(row) as usize] += 1);
-        let (mut rows, count) = (Rows::default(), |fate: Fate| counts[fate as usize]);
-        (rows.inserted, rows.updated) = (count(Fate::Inserted), count(Fate::Updated));
-        (rows.unchanged, rows.superseded) = (count(Fate::Unchanged), count(Fate::Superseded));
-        rows.deleted = count(Fate::Deleted);
+        let (mut rows, count) = (Rows::default(), |fate: RowAction| counts[fate as usize]);
+        (rows.inserted, rows.updated) = (count(RowAction::Inserted), count(RowAction::Updated));
+        (rows.unchanged, rows.superseded) = (count(RowAction::Unchanged), count(RowAction::Superseded));
+        rows.deleted = count(RowAction::Deleted);
         rows
     }
 
     /// None if these rows of the file have no edit.
-    pub(super) fn edits(&self, job: &Job, file: usize, rows: Range<usize>) -> Result<Option<Edits>> {
+    pub(super) fn edits(&self, job: &LoadContext, file: usize, rows: Range<usize>) -> Result<Option<Edits>> {
         let first = place(file, rows.start);
-        let found = self.edits.within(&job.run.work.spool, first..place(file, rows.end))?;
+        let found = self.edits.within(&job.run.resources.spill_buffer, first..place(file, rows.end))?;
         let Some([places, goes, by, hashes, is_reended, ends]) = found else { return Ok(None) };
         let (goes, is_reended, open) = (goes.as_boolean(), is_reended.as_boolean(), ends.logical_nulls());
         let edit = |(at, place): (usize, &u64)| {
@@ -157,9 +161,10 @@ impl Verdicts {
     }
 
     /// The `_valid_from` and `_valid_to` of the incoming rows from number `first` on, which have these versions.
-    pub fn validity(&self, job: &Job, first: usize, versions: &ArrayRef) -> Result<[ArrayRef; 2]> {
+    pub fn validity(&self, job: &LoadContext, first: usize, versions: &ArrayRef) -> Result<[ArrayRef; 2]> {
         let rows = first as u64..(first + versions.len()) as u64;
-        let Some([bounded, starts, ends]) = self.validity.within(&job.run.work.spool, rows)? else {
+        let Some([bounded, starts, ends]) = self.validity.within(&job.run.resources.spill_buffer, rows)?
+        else {
             return Ok([versions.clone(), new_null_array(versions.data_type(), versions.len())]);
         };
         let mut places = vec![None; versions.len()];

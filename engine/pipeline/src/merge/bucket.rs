@@ -11,13 +11,13 @@ use ingestia_common::partitioned_spill::numbers;
 use ingestia_core::plan::WriteMode;
 use ingestia_table::run_log::{Digest, Tombstones};
 
-use super::decide::{Decisions, Event, Fate, Key, Pool, StoredRow, Version, Versions};
+use super::decide::{Decisions, Event, Key, Pool, RowAction, StoredRow, Version, Versions};
 use super::history;
 use super::incoming::{Intent, whole_numbers};
 use super::observed::SnapshotWatch;
 use super::state::MergeState;
 use super::times::SnapshotTimes;
-use crate::context::Job;
+use crate::context::LoadContext;
 use crate::key_log::order_unknown;
 
 /// A bucket's incoming rows, in any order.
@@ -87,7 +87,7 @@ impl Arrivals {
 
     /// Two inputs whose rows tie and differ, where the one that loses may be the newer. In a merge only the
     /// key's greatest version matters.
-    fn clash(&self, job: &Job, events: &[Event], versions: &Versions) -> Option<(usize, usize)> {
+    fn clash(&self, job: &LoadContext, events: &[Event], versions: &Versions) -> Option<(usize, usize)> {
         let mut rows: Vec<_> = events.iter().filter_map(Event::row).collect();
         rows.sort_by(|&a, &b| versions.cmp(a, b));
         let hashes = self.hashes.as_primitive_opt::<Decimal128Type>()?;
@@ -107,8 +107,8 @@ impl Arrivals {
     }
 }
 
-pub(super) fn play(
-    job: &Job,
+pub(super) fn resolve(
+    job: &LoadContext,
     state: &MergeState,
     arrivals: &Arrivals,
     found: Option<[ArrayRef; 6]>,
@@ -124,12 +124,12 @@ pub(super) fn play(
     let ends = times.add_to(&mut pool);
     let versions = pool.finish()?;
 
-    let fate = |&intent| if intent == Intent::Present { Fate::None } else { Fate::Superseded };
+    let fate = |&intent| if intent == Intent::Present { RowAction::None } else { RowAction::Superseded };
     let mut decisions = Decisions::new(versions, arrivals.intents.iter().map(fate).collect(), is_history);
     let stats = vec![Default::default(); if job.ends_missing_keys { job.inputs.len() } else { 0 }];
     let (mut watch, mut events) = (SnapshotWatch { stats, current_at_start: 0, is_history }, Vec::new());
     let mut untimed_return = None;
-    let mut play = |bytes: &[u8], rows: &[u32], stored: &[StoredRow], tombstones: &[Version]| {
+    let mut resolve_key = |bytes: &[u8], rows: &[u32], stored: &[StoredRow], tombstones: &[Version]| {
         let missing = |inputs: Range<usize>| {
             let first =
                 (inputs.start..inputs.end.min(ends.len())).find(|&at| job.inputs[at].role.lacks(bytes))?;
@@ -165,17 +165,17 @@ pub(super) fn play(
                 .any(|stored| is_before(stored.version, stored.start) && is_before(row, stored.start))
         };
         untimed_return = rows.iter().find(precedes_return).copied().or(untimed_return);
-        untimed_return = history::play(&mut decisions, &key, mirrors, time_of).or(untimed_return);
+        untimed_return = history::resolve(&mut decisions, &key, mirrors, time_of).or(untimed_return);
     };
     let (stored, keys) = (Groups::new(index.len(), &matched), arrivals.keys.as_binary::<i32>());
     for key in 0..index.len() {
-        play(keys.value(rows.of(key)[0] as usize), rows.of(key), stored.of(key), tombstones.of(key));
+        resolve_key(keys.value(rows.of(key)[0] as usize), rows.of(key), stored.of(key), tombstones.of(key));
     }
     let mut own = Vec::new();
     for alike in unmatched.chunk_by(|a, b| a.0 == b.0) {
         own.clear();
         own.extend(alike.iter().map(|(_, stored)| *stored));
-        play(alike[0].0, &[], &own, &[]);
+        resolve_key(alike[0].0, &[], &own, &[]);
     }
     if let Some(row) = untimed_return.filter(|_| job.has_ranked_inputs()) {
         return Err(order_unknown(format!(
@@ -209,7 +209,7 @@ type Unmatched<'a> = Vec<(&'a [u8], StoredRow)>;
 
 /// The rows that match an incoming key, with that key's number; and by key, the others that a snapshot may change.
 fn stored_rows<'a>(
-    job: &Job,
+    job: &LoadContext,
     [keys, versions, starts, ends, places, doubts]: &'a [ArrayRef; 6],
     index: &mut KeyIndex,
     pool: &mut Pool,

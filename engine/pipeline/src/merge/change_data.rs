@@ -9,15 +9,15 @@ use ingestia_table::delta::Field;
 use ingestia_table::schema::Layout;
 use ingestia_table::writer::{Sink, Writer};
 
-use crate::context::{Job, repeated};
+use crate::context::{LoadContext, repeated};
 
 /// One worker's way into the change data feed. It does nothing for a table without one.
-pub struct Feed<'a> {
+pub struct ChangeDataWriter<'a> {
     writer: Option<(Writer<'a>, SchemaRef)>,
 }
 
-impl<'a> Feed<'a> {
-    pub fn sink(job: &Job) -> Sink {
+impl<'a> ChangeDataWriter<'a> {
+    pub fn sink(job: &LoadContext) -> Sink {
         let mut layout = Layout { z_order: Vec::new(), ..job.table.layout.clone() };
         layout.fields.push(Field::new("_change_type", DataType::String));
         job.sink(layout).in_folder("_change_data/")

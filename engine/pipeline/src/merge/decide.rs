@@ -10,7 +10,7 @@ use arrow::compute::{SortOptions, concat};
 use arrow::datatypes::DataType;
 use ingestia_common::error::Result;
 
-use super::observed::Observed;
+use super::observed::InputObservations;
 
 /// A place in [`Versions::values`]. An incoming row's version has that row's place in its bucket.
 pub(super) type Version = u32;
@@ -72,7 +72,7 @@ pub(super) struct Key<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Fate {
+pub(super) enum RowAction {
     /// Not an accepted row.
     None,
     Superseded,
@@ -82,7 +82,7 @@ pub(super) enum Fate {
     Deleted,
 }
 
-impl Fate {
+impl RowAction {
     pub const ALL: [Self; 6] =
         [Self::None, Self::Superseded, Self::Inserted, Self::Updated, Self::Unchanged, Self::Deleted];
 }
@@ -117,18 +117,18 @@ impl Action {
 pub(super) struct Decisions {
     pub versions: Versions,
     /// For each incoming row.
-    pub fates: Vec<Fate>,
+    pub fates: Vec<RowAction>,
     /// In scd2, each incoming row's `_valid_from` unless that is its version, and its `_valid_to`.
     pub validity: Vec<[Option<Version>; 2]>,
     pub edits: Vec<Edit>,
     pub removed: u64,
     /// The incoming rows that leave a tombstone.
     pub deletes: Vec<u32>,
-    pub observed: Observed,
+    pub observed: InputObservations,
 }
 
 impl Decisions {
-    pub fn new(versions: Versions, fates: Vec<Fate>, is_history: bool) -> Self {
+    pub fn new(versions: Versions, fates: Vec<RowAction>, is_history: bool) -> Self {
         let validity = vec![[None; 2]; if is_history { fates.len() } else { 0 }];
         Self {
             versions,
@@ -137,11 +137,11 @@ impl Decisions {
             edits: Vec::new(),
             removed: 0,
             deletes: Vec::new(),
-            observed: Observed::default(),
+            observed: InputObservations::default(),
         }
     }
 
-    pub fn set_fate(&mut self, row: u32, fate: Fate) {
+    pub fn set_fate(&mut self, row: u32, fate: RowAction) {
         self.fates[row as usize] = fate;
     }
 
@@ -177,9 +177,9 @@ impl Decisions {
             None => return,
             Some(Event::Upsert(row)) => {
                 let replaced = stored.next().inspect(|stored| self.edit(stored, Action::Replace(row), None));
-                self.set_fate(row, if replaced.is_some() { Fate::Updated } else { Fate::Inserted });
+                self.set_fate(row, if replaced.is_some() { RowAction::Updated } else { RowAction::Inserted });
             }
-            Some(Event::Delete(row)) => self.set_fate(row, Fate::Deleted),
+            Some(Event::Delete(row)) => self.set_fate(row, RowAction::Deleted),
             Some(Event::Missing(..)) => {}
         }
         // After an upsert these are repeats of the key that another writer left.

@@ -6,45 +6,45 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
 use ingestia_common::error::Result;
 use ingestia_common::partitioned_spill::exactly;
-use ingestia_common::spill::{Gathered, pick};
+use ingestia_common::spill::{BatchCoalescer, pick};
 use ingestia_core::plan::WriteMode;
 use ingestia_sources::scan::Chunk;
 use ingestia_table::delta::Bounds;
 use ingestia_table::run_log::Tombstones;
 
-use super::Merged;
-use super::incoming::{Incoming, entries, tags};
-use super::resolve::{self, Ruling};
+use super::MergeResult;
+use super::incoming::{IncomingRows, entries, tags};
+use super::resolve::{self, BucketActions};
 use super::search::{self, Found};
 use super::state::MergeState;
-use crate::context::{Input, Job};
+use crate::context::{Input, LoadContext};
 
 /// Whether one key's fate can depend on the others: a key that a snapshot lacks ends at its greatest version.
-pub fn needs_all_keys(job: &Job) -> bool {
+pub fn needs_all_keys(job: &LoadContext) -> bool {
     let is_untimed = |input: &Input| input.role.is_snapshot && input.role.time.is_none();
     job.table.plan.write_mode == WriteMode::Scd2 && job.inputs.iter().any(is_untimed)
 }
 
 /// Gets all the rows of some keys.
 pub struct Decider<'a> {
-    job: &'a Job,
+    job: &'a LoadContext,
     state: Arc<MergeState>,
-    incoming: Incoming,
-    gathered: Gathered,
+    incoming: IncomingRows,
+    gathered: BatchCoalescer,
     ranges: Vec<Vec<(usize, Bounds)>>,
     /// None if it gets all keys, and so searches the stored files itself.
     found: Option<Found>,
 }
 
 impl<'a> Decider<'a> {
-    pub fn new(job: &'a Job, state: Arc<MergeState>, gets_all: bool) -> Self {
-        let (gathered, found) = (job.run.work.coalescer(), (!gets_all).then(Found::default));
-        Self { job, incoming: Incoming::new(state.clone()), state, gathered, ranges: Vec::new(), found }
+    pub fn new(job: &'a LoadContext, state: Arc<MergeState>, gets_all: bool) -> Self {
+        let (gathered, found) = (job.run.resources.coalescer(), (!gets_all).then(Found::default));
+        Self { job, incoming: IncomingRows::new(state.clone()), state, gathered, ranges: Vec::new(), found }
     }
 
     /// Takes what [`super::search_file`] found.
     pub fn add_stored(&self, rows: &RecordBatch) -> Result<()> {
-        self.found.iter().try_for_each(|found| found.put(&self.job.run.work.spool, rows))
+        self.found.iter().try_for_each(|found| found.put(&self.job.run.resources.spill_buffer, rows))
     }
 
     /// The chunk's columns are followed by its rows' numbers and hashes.
@@ -72,21 +72,29 @@ impl<'a> Decider<'a> {
             &[places, inputs, intents],
             hashes,
         )?)?;
-        rows.map_or(Ok(()), |rows| self.incoming.entries.put(&job.run.work.spool, &rows))
+        rows.map_or(Ok(()), |rows| self.incoming.entries.put(&job.run.resources.spill_buffer, &rows))
     }
 
     /// One of a run's deciders `keeps_earlier` tombstones, and lists them with its own.
     pub async fn decide(
         mut self,
         keeps_earlier: bool,
-        keep: impl Fn(Ruling) -> Result<()> + Sync,
-    ) -> Result<Merged> {
+        keep: impl Fn(BucketActions) -> Result<()> + Sync,
+    ) -> Result<MergeResult> {
         let (job, incoming) = (self.job, &self.incoming);
-        self.gathered.take()?.map_or(Ok(()), |rows| incoming.entries.put(&job.run.work.spool, &rows))?;
+        self.gathered
+            .take()?
+            .map_or(Ok(()), |rows| incoming.entries.put(&job.run.resources.spill_buffer, &rows))?;
         let ranges: Vec<_> = self.ranges.iter().map(Vec::as_slice).collect();
         let found = self.found.map_or_else(|| search::search(job, incoming, &ranges), Ok)?;
-        let (played, none) = (resolve::play(job, &self.state, incoming, &found, keep)?, Tombstones::none());
-        Merged::of_keys(job, &self.state, if keeps_earlier { &self.state.tombstones } else { &none }, &played)
-            .await
+        let (played, none) =
+            (resolve::resolve(job, &self.state, incoming, &found, keep)?, Tombstones::none());
+        MergeResult::of_keys(
+            job,
+            &self.state,
+            if keeps_earlier { &self.state.tombstones } else { &none },
+            &played,
+        )
+        .await
     }
 }

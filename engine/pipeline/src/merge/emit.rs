@@ -9,36 +9,36 @@ use futures::TryStreamExt;
 use ingestia_common::error::Result;
 use ingestia_common::keys::row_hashes;
 use ingestia_common::spill::pick;
-use ingestia_table::delta::{StoredRows, View};
+use ingestia_table::delta::{SnapshotReader, StoredRows};
 use ingestia_table::schema::VALID_TO;
 
-use super::actions::{Edits, Touch, Verdicts};
-use super::change_data::Feed;
-use super::decide::{Action, Edit, Fate};
+use super::actions::{Edits, MergeActions, Touch};
+use super::change_data::ChangeDataWriter;
+use super::decide::{Action, Edit, RowAction};
 use super::incoming::Piece;
-use crate::context::Job;
+use crate::context::LoadContext;
 
 pub(super) struct Emitter<'a> {
-    job: &'a Job,
-    verdicts: &'a Verdicts,
+    job: &'a LoadContext,
+    actions: &'a MergeActions,
     schema: SchemaRef,
     /// In scd2, the place of `_valid_to`, which `_is_current` follows.
     valid_to: Option<usize>,
 }
 
 impl<'a> Emitter<'a> {
-    pub fn new(job: &'a Job, verdicts: &'a Verdicts) -> Self {
+    pub fn new(job: &'a LoadContext, actions: &'a MergeActions) -> Self {
         Self {
             job,
-            verdicts,
+            actions,
             schema: job.table.layout.schema(),
             valid_to: job.table.layout.position(VALID_TO),
         }
     }
 
     /// Whether a file has to be rewritten. It has not if all its incoming rows equal the stored ones.
-    pub async fn changes(&self, view: &View, file: usize) -> Result<bool> {
-        let touch = self.verdicts.touch(file);
+    pub async fn changes(&self, view: &SnapshotReader, file: usize) -> Result<bool> {
+        let touch = self.actions.touch(file);
         let Touch::Replaced(last) = touch else { return Ok(touch == Touch::Changed) };
         let mut batches = view.read(file, (0..self.job.table.plan.columns.len()).collect());
         while let Some(rows) = batches.try_next().await? {
@@ -55,9 +55,8 @@ impl<'a> Emitter<'a> {
 
     /// The edits of these rows. A row that equals its replacement is kept instead.
     fn compare(&self, file: usize, rows: &StoredRows) -> Result<Option<Edits>> {
-        self.job.run.work.crew.check()?;
-        let Some(mut edits) = self.verdicts.edits(self.job, file, rows.offset..rows.offset + rows.len)?
-        else {
+        self.job.run.resources.workers.check()?;
+        let Some(mut edits) = self.actions.edits(self.job, file, rows.offset..rows.offset + rows.len)? else {
             return Ok(None);
         };
         let declared = &self.job.compared(&rows.columns);
@@ -74,12 +73,17 @@ impl<'a> Emitter<'a> {
                 edits.list[at].action = Action::Keep;
             }
         }
-        self.verdicts.keep_unchanged(unchanged)?;
+        self.actions.keep_unchanged(unchanged)?;
         Ok(Some(edits))
     }
 
     /// The stored rows that stay.
-    pub async fn survivors(&self, file: usize, rows: StoredRows, feed: &mut Feed<'_>) -> Result<RecordBatch> {
+    pub async fn survivors(
+        &self,
+        file: usize,
+        rows: StoredRows,
+        feed: &mut ChangeDataWriter<'_>,
+    ) -> Result<RecordBatch> {
         let Some(Edits { list: edits, ends, .. }) = self.compare(file, &rows)? else {
             return Ok(RecordBatch::try_new(self.schema.clone(), rows.columns)?);
         };
@@ -106,25 +110,31 @@ impl<'a> Emitter<'a> {
 
     /// The rows of one incoming piece that are written. A commit that only adds files is its own change
     /// feed, so inserts are recorded only if `rewrites`.
-    pub async fn arrivals(&self, piece: &Piece, rewrites: bool, feed: &mut Feed<'_>) -> Result<RecordBatch> {
+    pub async fn arrivals(
+        &self,
+        piece: &Piece,
+        rewrites: bool,
+        feed: &mut ChangeDataWriter<'_>,
+    ) -> Result<RecordBatch> {
         let Piece { slot, first, .. } = piece;
-        let fate = |row: u32| self.verdicts.fate(first + row as usize);
-        let written = (0..slot.rows as u32).map(|row| matches!(fate(row), Fate::Inserted | Fate::Updated));
+        let fate = |row: u32| self.actions.fate(first + row as usize);
+        let written =
+            (0..slot.rows as u32).map(|row| matches!(fate(row), RowAction::Inserted | RowAction::Updated));
         let written = BooleanArray::from(written.collect::<Vec<_>>());
         if written.true_count() == 0 {
             return Ok(RecordBatch::new_empty(self.schema.clone()));
         }
-        let mut columns = self.job.run.work.spool.get(slot)?.columns().to_vec();
+        let mut columns = self.job.run.resources.spill_buffer.get(slot)?.columns().to_vec();
         if let Some(version) = self.job.table.plan.version_column().filter(|_| self.valid_to.is_some()) {
-            let [starts, ends] = self.verdicts.validity(self.job, *first, &columns[version])?;
+            let [starts, ends] = self.actions.validity(self.job, *first, &columns[version])?;
             let is_current: ArrayRef = Arc::new(is_null(&ends)?);
             columns.extend([starts, ends, is_current]);
         }
-        let with = |wanted: Fate| (0..slot.rows as u32).filter(move |&row| fate(row) == wanted);
+        let with = |wanted: RowAction| (0..slot.rows as u32).filter(move |&row| fate(row) == wanted);
         if rewrites {
-            feed.record("insert", &columns, with(Fate::Inserted)).await?;
+            feed.record("insert", &columns, with(RowAction::Inserted)).await?;
         }
-        feed.record("update_postimage", &columns, with(Fate::Updated)).await?;
+        feed.record("update_postimage", &columns, with(RowAction::Updated)).await?;
         self.batch(&columns, &written)
     }
 

@@ -4,7 +4,7 @@
 //! was closed: that starts at the snapshot's time, so that the history keeps the absence. So is a database's row
 //! whose version has gone back: that starts where the timeline ended.
 
-use super::decide::{Action, Decisions, Event, Fate, Key, StoredRow, Version, Versions};
+use super::decide::{Action, Decisions, Event, Key, RowAction, StoredRow, Version, Versions};
 
 /// One version of the key: a row, a delete, or a row that was deleted at its own version.
 #[derive(Clone, Copy)]
@@ -26,7 +26,7 @@ impl Point {
 }
 
 /// `time_of` gives the time of the snapshot that has a row. Returns a row that brings its key back at no known time.
-pub(super) fn play(
+pub(super) fn resolve(
     decisions: &mut Decisions,
     key: &Key,
     mirrors: bool,
@@ -56,11 +56,12 @@ pub(super) fn play(
             }
         }
         if let Some(row) = point.upsert {
-            decisions.set_fate(row, if point.stored.is_some() { Fate::Updated } else { Fate::Inserted });
+            decisions
+                .set_fate(row, if point.stored.is_some() { RowAction::Updated } else { RowAction::Inserted });
             decisions.validity[row as usize] = [is_displaced.then_some(point.start), end];
         }
         if let Some(row) = point.delete {
-            decisions.set_fate(row, Fate::Deleted);
+            decisions.set_fate(row, RowAction::Deleted);
             decisions.deletes.push(row);
         }
     }

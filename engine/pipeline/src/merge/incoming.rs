@@ -14,8 +14,8 @@ use arrow::datatypes::{Int8Type, Int64Type};
 use futures::TryStreamExt;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::keys::{Keys, row_hashes};
-use ingestia_common::partitioned_spill::ByKey;
-use ingestia_common::spill::{Slot, compact, pick, unnamed};
+use ingestia_common::partitioned_spill::HashPartitioned;
+use ingestia_common::spill::{SpillHandle, compact, pick, unnamed};
 use ingestia_core::types::DataType;
 use ingestia_sources::scan::Chunk;
 use ingestia_table::delta::{Bounds, Field};
@@ -23,11 +23,11 @@ use ingestia_table::run_log::digests;
 use ingestia_table::schema::SOURCE_LINE;
 use parking_lot::Mutex;
 
-use super::actions::Verdicts;
-use super::decide::Fate;
+use super::actions::MergeActions;
+use super::decide::RowAction;
 use super::replay_guard::keeps_first_row;
 use super::state::MergeState;
-use crate::context::Job;
+use crate::context::LoadContext;
 use crate::stage::Batches;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,7 +56,7 @@ pub fn tag_fields() -> [Field; 3] {
     ]
 }
 
-pub fn tags(job: &Job, chunk: &Chunk, accepted: &BooleanBuffer) -> [ArrayRef; 3] {
+pub fn tags(job: &LoadContext, chunk: &Chunk, accepted: &BooleanBuffer) -> [ArrayRef; 3] {
     let intent = |row| match &chunk.deletes {
         _ if !accepted.value(row) => Intent::Present,
         Some(deletes) if deletes.value(row) => Intent::Delete,
@@ -71,7 +71,7 @@ pub fn tags(job: &Job, chunk: &Chunk, accepted: &BooleanBuffer) -> [ArrayRef; 3]
 
 /// Rows are played in the order of their places, and then of their numbers. Those that were replayed into a
 /// batch of another table take the place that a replay here would give them.
-fn places(job: &Job, chunk: &Chunk) -> Int64Array {
+fn places(job: &LoadContext, chunk: &Chunk) -> Int64Array {
     const PLACES_IN_A_FILE: i64 = 1 << 40;
     let Some(first) = job.inputs[chunk.file].role.first_part else {
         return Int64Array::from_value(chunk.sequence as i64, chunk.len());
@@ -85,7 +85,7 @@ fn places(job: &Job, chunk: &Chunk) -> Int64Array {
 
 /// Rows of one or more chunks.
 pub(super) struct Piece {
-    pub slot: Slot,
+    pub slot: SpillHandle,
     /// The number of its first row. Rows are numbered as they arrive, which is in order only within a chunk.
     pub first: usize,
     /// Each chunk's input, and how many rows it has.
@@ -95,20 +95,20 @@ pub(super) struct Piece {
 }
 
 #[derive(Default)]
-pub(super) struct Incoming {
+pub(super) struct IncomingRows {
     state: Arc<MergeState>,
     pieces: Mutex<Vec<Piece>>,
     rows: AtomicUsize,
     /// Each row's key, version, number, place, input, intent, hash and digest. The hash is of the
     /// declared columns, and the digest finds tombstones. What is of no use is an array of NULLs.
-    pub entries: ByKey<8>,
+    pub entries: HashPartitioned<8>,
     /// Of snapshots: the input of each chunk, and its greatest version.
     pub peaks: Mutex<Vec<(usize, ArrayRef)>>,
     /// The number and input of each row of a changed file whose key a later file has set.
     contested: Mutex<Vec<(usize, usize)>>,
 }
 
-impl Incoming {
+impl IncomingRows {
     pub fn new(state: Arc<MergeState>) -> Self {
         Self { state, ..Self::default() }
     }
@@ -118,7 +118,7 @@ impl Incoming {
     }
 
     /// Whether the rows' fates are decided by other tasks, so that they only wait here.
-    fn is_decided(job: &Job) -> bool {
+    fn is_decided(job: &LoadContext) -> bool {
         job.share.is_some()
     }
 
@@ -130,25 +130,28 @@ impl Incoming {
     }
 
     /// Once all fates are known: the first changed file that has overruled a later one.
-    pub fn undoing(&self, verdicts: &Verdicts) -> Option<usize> {
-        let has_effect =
-            |row: usize| matches!(verdicts.fate(row), Fate::Inserted | Fate::Updated | Fate::Deleted);
+    pub fn undoing(&self, actions: &MergeActions) -> Option<usize> {
+        let has_effect = |row: usize| {
+            matches!(actions.fate(row), RowAction::Inserted | RowAction::Updated | RowAction::Deleted)
+        };
         self.contested.lock().iter().filter(|(row, _)| has_effect(*row)).map(|(_, input)| *input).min()
     }
 
     /// Takes one worker's chunks.
-    pub async fn receive(&self, job: &Job, mut chunks: Batches<'_>) -> Result<()> {
-        let mut gathered = job.run.work.coalescer();
+    pub async fn receive(&self, job: &LoadContext, mut chunks: Batches<'_>) -> Result<()> {
+        let mut gathered = job.run.resources.coalescer();
         while let Some(chunk) = chunks.try_next().await? {
             if chunk.num_rows() > 0 {
-                gathered.add(self.look_over(job, &chunk)?)?.map_or(Ok(()), |rows| self.spool(job, &rows))?;
+                gathered
+                    .add(self.look_over(job, &chunk)?)?
+                    .map_or(Ok(()), |rows| self.spill_buffer(job, &rows))?;
             }
         }
-        gathered.take()?.map_or(Ok(()), |rows| self.spool(job, &rows))
+        gathered.take()?.map_or(Ok(()), |rows| self.spill_buffer(job, &rows))
     }
 
     /// Does what needs the rows to be of one input.
-    fn look_over(&self, job: &Job, chunk: &RecordBatch) -> Result<RecordBatch> {
+    fn look_over(&self, job: &LoadContext, chunk: &RecordBatch) -> Result<RecordBatch> {
         let (columns, [places, inputs, intents]) = tagged(chunk)?;
         let lines = job.table.layout.position(SOURCE_LINE).map(|at| columns[at].as_primitive());
         let intents = match Self::is_decided(job) {
@@ -161,7 +164,7 @@ impl Incoming {
     /// Marks the rows of one input that are overtaken, and notes their greatest version.
     pub fn weigh(
         &self,
-        job: &Job,
+        job: &LoadContext,
         input: usize,
         columns: &[ArrayRef],
         lines: Option<&Int64Array>,
@@ -188,20 +191,22 @@ impl Incoming {
         Ok(intents)
     }
 
-    fn spool(&self, job: &Job, rows: &RecordBatch) -> Result<()> {
+    fn spill_buffer(&self, job: &LoadContext, rows: &RecordBatch) -> Result<()> {
         let (columns, tags) = tagged(rows)?;
-        let (len, spool) = (rows.num_rows(), &job.run.work.spool);
+        let (len, spill_buffer) = (rows.num_rows(), &job.run.resources.spill_buffer);
         let first = self.rows.fetch_add(len, Relaxed);
         if !Self::is_decided(job) {
             let numbers = Arc::new(UInt64Array::from_iter_values(first as u64..(first + len) as u64));
-            self.entries
-                .put(spool, &entries(job, &self.state, columns, numbers, tags, hashes(job, columns)?)?)?;
+            self.entries.put(
+                spill_buffer,
+                &entries(job, &self.state, columns, numbers, tags, hashes(job, columns)?)?,
+            )?;
         }
         let inputs = whole_numbers(&tags[1]).chunk_by(|a, b| a == b).map(|run| (run[0] as usize, run.len()));
         let inputs: Vec<_> = inputs.collect();
         self.note_contested(job, columns, &inputs, first)?;
         let piece = Piece {
-            slot: spool.put(&unnamed(columns.iter().cloned())?)?,
+            slot: spill_buffer.put(&unnamed(columns.iter().cloned())?)?,
             first,
             inputs,
             bounds: Bounds::of_columns(columns, &job.table.key),
@@ -213,7 +218,7 @@ impl Incoming {
     /// `first` is the number of the first row.
     fn note_contested(
         &self,
-        job: &Job,
+        job: &LoadContext,
         columns: &[ArrayRef],
         inputs: &[(usize, usize)],
         first: usize,
@@ -233,7 +238,7 @@ impl Incoming {
 
 /// Those of an input's rows that lose to something loaded before them, whatever their version.
 pub fn overruled(
-    job: &Job,
+    job: &LoadContext,
     state: &MergeState,
     input: usize,
     columns: &[ArrayRef],
@@ -247,9 +252,9 @@ pub fn overruled(
     }
 }
 
-/// The columns of [`Incoming::entries`].
+/// The columns of [`IncomingRows::entries`].
 pub(super) fn entries(
-    job: &Job,
+    job: &LoadContext,
     state: &MergeState,
     columns: &[ArrayRef],
     numbers: ArrayRef,
@@ -270,7 +275,7 @@ pub(super) fn entries(
 }
 
 /// Of each row's declared columns, if there are stored rows or another input's to compare it with.
-pub fn hashes(job: &Job, columns: &[ArrayRef]) -> Result<ArrayRef> {
+pub fn hashes(job: &LoadContext, columns: &[ArrayRef]) -> Result<ArrayRef> {
     let hashes = (job.survivors().is_some() || job.has_doubtful_order)
         .then(|| row_hashes(&job.compared(columns)))
         .transpose()?;
@@ -298,7 +303,7 @@ pub(super) fn whole_numbers(column: &ArrayRef) -> &[i64] {
 
 /// A key's digest is needed to look for its tombstones, or to leave one.
 fn tombstone_digests(
-    job: &Job,
+    job: &LoadContext,
     state: &MergeState,
     columns: &[ArrayRef],
     intents: &ArrayRef,

@@ -10,21 +10,21 @@ use ingestia_table::schema::SOURCE_LINE;
 use object_store::buffered::BufWriter;
 use tokio::io::AsyncWriteExt;
 
-use super::actions::Verdicts;
-use super::decide::Fate;
+use super::actions::MergeActions;
+use super::decide::RowAction;
 use super::incoming::Piece;
 use super::state::MergeState;
-use crate::context::Job;
-use crate::key_log::{Trace, TraceKind, mark, new_file};
+use crate::context::LoadContext;
+use crate::key_log::{KeyEvent, KeyEventKind, mark, new_file};
 
 const PIECES_AT_ONCE: usize = 32;
 
 /// Stores the traces of a merge. Gives a file for each input that has any.
 pub(super) async fn leave(
-    job: &Job,
+    job: &LoadContext,
     state: &MergeState,
     pieces: &[Piece],
-    verdicts: &Verdicts,
+    actions: &MergeActions,
 ) -> Result<Vec<(usize, String)>> {
     let (mut files, mut open) = (Vec::new(), HashMap::new());
     let mut last_turn = vec![0; job.inputs.len()];
@@ -32,8 +32,11 @@ pub(super) async fn leave(
         pieces.iter().flat_map(|piece| &piece.inputs).for_each(|&(input, _)| last_turn[input] = turn);
     }
     for (turn, pieces) in pieces.chunks(PIECES_AT_ONCE).enumerate() {
-        let traced =
-            job.run.work.crew.each(pieces.len(), async |at| entries(job, state, &pieces[at], verdicts))?;
+        let traced = job
+            .run
+            .resources
+            .workers
+            .each(pieces.len(), async |at| entries(job, state, &pieces[at], actions))?;
         for (input, entries) in traced.into_iter().flatten() {
             let writer = open.entry(input).or_insert_with(|| {
                 let path = new_file(job);
@@ -51,41 +54,43 @@ pub(super) async fn leave(
 
 /// A piece's traces, by input.
 fn entries(
-    job: &Job,
+    job: &LoadContext,
     state: &MergeState,
     piece: &Piece,
-    verdicts: &Verdicts,
+    actions: &MergeActions,
 ) -> Result<HashMap<usize, Vec<u8>>> {
     let version = job.table.plan.version_column();
     let kind_of = |fate| match fate {
         // Without versions, a snapshot overrules all that came before, whatever it lists.
-        Fate::Unchanged if version.is_some() || !job.table.plan.delete_missing => Some(TraceKind::Unchanged),
-        Fate::Deleted => Some(TraceKind::Deleted),
-        Fate::None if job.reads_snapshots() => Some(TraceKind::Failed),
-        Fate::Superseded if state.increment.is_some() => Some(TraceKind::Dropped),
+        RowAction::Unchanged if version.is_some() || !job.table.plan.delete_missing => {
+            Some(KeyEventKind::Unchanged)
+        }
+        RowAction::Deleted => Some(KeyEventKind::Deleted),
+        RowAction::None if job.reads_snapshots() => Some(KeyEventKind::Failed),
+        RowAction::Superseded if state.increment.is_some() => Some(KeyEventKind::Dropped),
         _ => None,
     };
     let inputs = piece.inputs.iter().flat_map(|&(input, rows)| std::iter::repeat_n(input, rows));
-    let traced = |(row, input)| Some((row, input, kind_of(verdicts.fate(piece.first + row))?));
+    let traced = |(row, input)| Some((row, input, kind_of(actions.fate(piece.first + row))?));
     let mut rows = inputs.enumerate().filter_map(traced).peekable();
     let mut entries = HashMap::<_, Vec<_>>::new();
     if rows.peek().is_none() {
         return Ok(entries);
     }
-    let batch = job.run.work.spool.get(&piece.slot)?;
+    let batch = job.run.resources.spill_buffer.get(&piece.slot)?;
     let columns = batch.columns();
     let lines = job.table.layout.position(SOURCE_LINE).map(|at| columns[at].as_primitive::<Int64Type>());
     let versioned = Vec::from_iter(job.table.key.iter().copied().chain(version));
     let (mut of_key, mut of_row) = (digests(columns, &job.table.key), digests(columns, &versioned));
     for (row, input, kind) in rows {
         let digest = match (kind, version) {
-            (TraceKind::Failed, _) if job.table.key.iter().any(|&at| columns[at].is_null(row)) => continue,
-            (TraceKind::Failed, _) => of_key(row)?,
-            (TraceKind::Dropped, Some(version)) => mark(&of_key(row)?, &columns[version], row)?,
+            (KeyEventKind::Failed, _) if job.table.key.iter().any(|&at| columns[at].is_null(row)) => continue,
+            (KeyEventKind::Failed, _) => of_key(row)?,
+            (KeyEventKind::Dropped, Some(version)) => mark(&of_key(row)?, &columns[version], row)?,
             _ => of_row(row)?,
         };
         let line = lines.map(|lines| lines.value(row));
-        Trace { digest, kind, line }.encode(entries.entry(input).or_default());
+        KeyEvent { digest, kind, line }.encode(entries.entry(input).or_default());
     }
     Ok(entries)
 }

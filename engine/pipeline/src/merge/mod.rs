@@ -27,7 +27,7 @@ use arrow::datatypes::SchemaRef;
 use deltalake::kernel::Add;
 use futures::StreamExt;
 use ingestia_common::error::{Error, Result};
-use ingestia_common::workers::{Cursor, Meeting};
+use ingestia_common::workers::{Cursor, OnceBarrier};
 use ingestia_core::outcome::Rows;
 use ingestia_core::plan::{Check, Plan, Severity, Test, WriteMode};
 use ingestia_table::run_log::Tombstones;
@@ -35,23 +35,23 @@ use ingestia_table::writer::Sink;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-pub use self::actions::Verdicts;
-pub use self::change_data::Feed;
+pub use self::actions::MergeActions;
+pub use self::change_data::ChangeDataWriter;
 pub use self::distributed::{Decider, needs_all_keys};
 use self::emit::Emitter;
-use self::incoming::{Incoming, Piece};
+use self::incoming::{IncomingRows, Piece};
 pub use self::incoming::{hashes, overruled, tag_fields, tags};
-pub use self::observed::Observed;
-use self::resolve::Played;
-pub use self::resolve::Ruling;
-pub use self::rewrite::CarryStage;
+pub use self::observed::InputObservations;
+pub use self::resolve::BucketActions;
+use self::resolve::ResolvedKeys;
+pub use self::rewrite::RewriteStage;
 pub use self::search::{file_of, search_file};
 pub use self::state::MergeState;
-use crate::context::Job;
+use crate::context::LoadContext;
 use crate::stage::{Batches, Stage};
 
 /// Whether an accepted row could meet a stored row or a later one. If not, it is simply written.
-pub fn is_needed(job: &Job) -> bool {
+pub fn is_needed(job: &LoadContext) -> bool {
     let plan = &job.table.plan;
     let is_first_load = job.survivors().is_none() && job.inputs.len() == 1 && enforced_key(plan).is_some();
     let is_plain = plan.version_column().is_none() && plan.delete_when.is_none() && !plan.delete_missing;
@@ -68,25 +68,25 @@ fn enforced_key(plan: &Plan) -> Option<&Check> {
 }
 
 pub struct MergeStage {
-    job: Arc<Job>,
+    job: Arc<LoadContext>,
     state: Arc<MergeState>,
     /// In one task of a distributed run: what other tasks have decided for its rows and its stored files.
-    verdicts: Option<Arc<Verdicts>>,
-    incoming: Incoming,
-    decided: Meeting<Decided>,
+    actions: Option<Arc<MergeActions>>,
+    incoming: IncomingRows,
+    decided: OnceBarrier<MergeDecision>,
     files: Cursor,
     effects: Mutex<Effects>,
-    rewritten: Meeting<bool>,
+    rewritten: OnceBarrier<bool>,
     replayed: Cursor,
     feed: Option<Sink>,
-    end: Meeting<Merged>,
+    end: OnceBarrier<MergeResult>,
 }
 
-struct Decided {
+struct MergeDecision {
     pieces: Vec<Piece>,
-    verdicts: Arc<Verdicts>,
+    actions: Arc<MergeActions>,
     /// None if other tasks played the keys.
-    played: Option<Played>,
+    played: Option<ResolvedKeys>,
 }
 
 /// What has happened to the stored rows.
@@ -101,14 +101,14 @@ pub struct Effects {
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Merged {
+pub struct MergeResult {
     /// The fates of the accepted rows.
     pub rows: Rows,
     pub effects: Effects,
     pub change_feed: Vec<Add>,
     pub tombstones: Vec<String>,
     pub deletes_anew: bool,
-    pub observed: Observed,
+    pub observed: InputObservations,
 }
 
 impl Effects {
@@ -118,9 +118,14 @@ impl Effects {
     }
 }
 
-impl Merged {
+impl MergeResult {
     /// What is known from the keys alone. It stores their tombstones, and lists them after the `earlier` ones.
-    async fn of_keys(job: &Job, state: &MergeState, earlier: &Tombstones, played: &Played) -> Result<Self> {
+    async fn of_keys(
+        job: &LoadContext,
+        state: &MergeState,
+        earlier: &Tombstones,
+        played: &ResolvedKeys,
+    ) -> Result<Self> {
         let (keys, versions) = &played.deleted;
         Ok(Self {
             effects: Effects { removed: played.removed, ..Effects::default() },
@@ -145,64 +150,67 @@ impl Merged {
 }
 
 impl MergeStage {
-    pub fn new(job: Arc<Job>, state: Arc<MergeState>, verdicts: Option<Arc<Verdicts>>) -> Self {
-        let crew = &job.run.work.crew;
+    pub fn new(job: Arc<LoadContext>, state: Arc<MergeState>, actions: Option<Arc<MergeActions>>) -> Self {
+        let workers = &job.run.resources.workers;
         // Readers take a migration, which replaces every file, as all rows deleted and inserted.
-        let feed = (job.table.definition.change_feed() && !job.table.migrating).then(|| Feed::sink(&job));
+        let feed = (job.table.definition.change_feed() && !job.table.migrating)
+            .then(|| ChangeDataWriter::sink(&job));
         Self {
-            incoming: Incoming::new(state.clone()),
-            decided: Meeting::new(crew),
+            incoming: IncomingRows::new(state.clone()),
+            decided: OnceBarrier::new(workers),
             files: Cursor::default(),
             effects: Mutex::default(),
-            rewritten: Meeting::new(crew),
+            rewritten: OnceBarrier::new(workers),
             replayed: Cursor::default(),
             feed,
             state,
-            verdicts,
-            end: Meeting::new(crew),
+            actions,
+            end: OnceBarrier::new(workers),
             job,
         }
     }
 
-    pub fn merged(&self) -> Option<&Merged> {
+    pub fn merged(&self) -> Option<&MergeResult> {
         self.end.value()
     }
 
     /// Once the stage has run: stores the [`traces`], and gives each file with its input.
     pub async fn leave_traces(&self) -> Result<Vec<(usize, String)>> {
         match self.decided.value() {
-            Some(Decided { pieces, verdicts, .. }) => {
-                key_log::leave(&self.job, &self.state, pieces, verdicts).await
+            Some(MergeDecision { pieces, actions, .. }) => {
+                key_log::leave(&self.job, &self.state, pieces, actions).await
             }
             None => Err(Error::internal("the merge did not conclude")),
         }
     }
 
-    async fn decide(&self, input: Batches<'_>) -> Result<&Decided> {
+    async fn decide(&self, input: Batches<'_>) -> Result<&MergeDecision> {
         let (job, incoming) = (&self.job, &self.incoming);
         incoming.receive(job, input).await?;
         let decide = async {
             let pieces = incoming.take_pieces();
-            if let Some(verdicts) = self.verdicts.clone() {
-                return Ok(Decided { pieces, verdicts, played: None });
+            if let Some(actions) = self.actions.clone() {
+                return Ok(MergeDecision { pieces, actions, played: None });
             }
             let ranges: Vec<_> = pieces.iter().map(|piece| piece.bounds.as_slice()).collect();
-            let (found, verdicts) =
-                (search::search(job, incoming, &ranges)?, Verdicts::new(job, incoming.rows()));
+            let (found, actions) =
+                (search::search(job, incoming, &ranges)?, MergeActions::new(job, incoming.rows()));
             let played =
-                resolve::play(job, &self.state, incoming, &found, |ruling| verdicts.keep(job, ruling))?;
-            Ok(Decided { pieces, verdicts: Arc::new(verdicts), played: Some(played) })
+                resolve::resolve(job, &self.state, incoming, &found, |ruling| actions.keep(job, ruling))?;
+            Ok(MergeDecision { pieces, actions: Arc::new(actions), played: Some(played) })
         };
-        self.decided.attend(&job.run.work.crew, decide).await
+        self.decided.wait(&job.run.resources.workers, decide).await
     }
 
-    async fn conclude(&self, decided: &Decided) -> Result<Merged> {
+    async fn conclude(&self, decided: &MergeDecision) -> Result<MergeResult> {
         let mut merged = match &decided.played {
-            Some(played) => Merged::of_keys(&self.job, &self.state, &self.state.tombstones, played).await?,
-            None => Merged::default(),
+            Some(played) => {
+                MergeResult::of_keys(&self.job, &self.state, &self.state.tombstones, played).await?
+            }
+            None => MergeResult::default(),
         };
-        merged.rows = decided.verdicts.rows();
-        merged.observed.undoing = self.incoming.undoing(&decided.verdicts);
+        merged.rows = decided.actions.rows();
+        merged.observed.undoing = self.incoming.undoing(&decided.actions);
         merged.change_feed = self.feed.as_ref().map(Sink::finish).transpose()?.unwrap_or_default();
         merged.effects.absorb(self.effects.lock().clone());
         Ok(merged)
@@ -228,11 +236,11 @@ impl Stage for MergeStage {
     }
 
     fn run<'a>(&'a self, input: Batches<'a>) -> Batches<'a> {
-        let (job, crew) = (&*self.job, &self.job.run.work.crew);
+        let (job, workers) = (&*self.job, &self.job.run.resources.workers);
         let batches = async_stream::try_stream! {
-            let decided @ Decided { pieces, verdicts, .. } = self.decide(input).await?;
-            let emitter = Emitter::new(job, verdicts);
-            let mut feed = Feed::new(self.feed.as_ref());
+            let decided @ MergeDecision { pieces, actions, .. } = self.decide(input).await?;
+            let emitter = Emitter::new(job, actions);
+            let mut feed = ChangeDataWriter::new(self.feed.as_ref());
             while let Some((view, file)) = job.next_file(&self.files) {
                 if !(job.table.migrating || emitter.changes(view, file).await?) {
                     continue;
@@ -245,12 +253,12 @@ impl Stage for MergeStage {
                 }
             }
             // Only now is it known which incoming rows equal their stored ones.
-            let any_touched = self.rewritten.attend(crew, async { Ok(job.news().rewrites || !self.effects.lock().touched.is_empty()) }).await?;
+            let any_touched = self.rewritten.wait(workers, async { Ok(job.flags().rewrites || !self.effects.lock().touched.is_empty()) }).await?;
             while let Some(piece) = self.replayed.next_below(pieces.len()) {
                 yield emitter.arrivals(&pieces[piece], *any_touched, &mut feed).await?;
             }
             feed.flush().await?;
-            self.end.attend(crew, self.conclude(decided)).await?;
+            self.end.wait(workers, self.conclude(decided)).await?;
         };
         batches.boxed()
     }

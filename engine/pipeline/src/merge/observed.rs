@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::decide::{Event, Key, Version, Versions};
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Observed {
+pub struct InputObservations {
     /// By input. Empty unless the run has snapshots.
     snapshots: BTreeMap<usize, SnapshotStats>,
     /// With snapshots: the keys that had a current row before the run.
@@ -35,7 +35,7 @@ pub struct SnapshotStats {
     pub greatest: Option<String>,
 }
 
-impl Observed {
+impl InputObservations {
     pub fn snapshot(&self, input: usize) -> SnapshotStats {
         self.snapshots.get(&input).cloned().unwrap_or_default()
     }

@@ -1,8 +1,8 @@
 //! Where in the load order a row came from, as closely as that is known.
 
 use ingestia_common::error::Result;
-use ingestia_table::delta::Stored;
-use ingestia_table::run_log::{Batch, LoadOrder, Record};
+use ingestia_table::delta::Snapshot;
+use ingestia_table::run_log::{LoadOrder, LoadedFile, RunRecord};
 
 /// Other tools' operations that write no new row.
 const INSERTS_NOTHING: [&str; 5] = ["OPTIMIZE", "VACUUM START", "VACUUM END", "DELETE", "SET TBLPROPERTIES"];
@@ -41,9 +41,9 @@ impl PositionRange {
 
 /// The position of stored rows that name no batch: they were loaded without control columns, or by another tool.
 pub(super) async fn of_unnamed_rows(
-    stored: &Stored,
-    records: &[Record],
-    batches: &[Batch],
+    stored: &Snapshot,
+    records: &[RunRecord],
+    batches: &[LoadedFile],
     order: &LoadOrder,
 ) -> Result<PositionRange> {
     let anonymous = batches.iter().filter(|batch| batch.anonymous && batch.has_rows());
@@ -53,7 +53,7 @@ pub(super) async fn of_unnamed_rows(
     // Between two runs, any commit may have inserted rows. They follow the batches loaded until then.
     let (mut version, mut last_rank) = (0, None);
     for record in records.iter().rev().map(Some).chain([None]) {
-        let end = record.and_then(|record| record.told.version).unwrap_or(stored.version() + 1);
+        let end = record.and_then(|record| record.summary.version).unwrap_or(stored.version() + 1);
         for between in version..end {
             let operation = stored.place.heading(between).await?.and_then(|heading| heading.operation);
             if !operation.is_some_and(|operation| INSERTS_NOTHING.contains(&operation.as_str())) {
@@ -61,7 +61,7 @@ pub(super) async fn of_unnamed_rows(
                 break;
             }
         }
-        let files = record.iter().flat_map(|record| &record.told.files);
+        let files = record.iter().flat_map(|record| &record.summary.files);
         last_rank = files.filter_map(|file| order.of_batch(&file.batch_id)).max().max(last_rank);
         version = end + 1;
     }

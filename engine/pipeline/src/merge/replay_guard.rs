@@ -11,20 +11,20 @@ use arrow::datatypes::Int64Type;
 use futures::TryStreamExt;
 use ingestia_common::error::Result;
 use ingestia_common::keys::{KeyIndex, Keys};
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_core::plan::{Plan, WriteMode};
-use ingestia_table::delta::View;
-use ingestia_table::run_log::{self, Batch, Digest, LoadOrder, Record, digests};
+use ingestia_table::delta::SnapshotReader;
+use ingestia_table::run_log::{self, Digest, LoadOrder, LoadedFile, RunRecord, digests};
 use ingestia_table::schema::{BATCH_ID, SOURCE_LINE, VALID_TO};
 
 use super::enforced_key;
 use super::origin::{self, PositionRange};
-use crate::context::Job;
-use crate::key_log::{Trace, TraceIndex, TraceKind, order_unknown};
-use crate::table_state::Opened;
+use crate::context::LoadContext;
+use crate::key_log::{KeyEvent, KeyEventKind, KeyLog, order_unknown};
+use crate::table_state::TableState;
 
 #[derive(Default)]
-pub struct Later {
+pub struct ReplayGuard {
     /// The key's columns, and the version's.
     columns: Vec<usize>,
     /// The stored rows that may be as new as some input, and the position of each.
@@ -41,51 +41,52 @@ pub struct Later {
     failed: HashSet<(Digest, u32)>,
 }
 
-impl Later {
-    pub async fn load(opened: &Opened, job: &Job) -> Result<Self> {
-        let (plan, order, inputs, work) = (opened.plan(), &*job.load_order, &job.inputs, &job.run.work);
+impl ReplayGuard {
+    pub async fn load(opened: &TableState, job: &LoadContext) -> Result<Self> {
+        let (plan, order, inputs, resources) =
+            (opened.plan(), &*job.load_order, &job.inputs, &job.run.resources);
         let columns = opened.evolution.key.iter().copied().chain(plan.version_column()).collect();
         let mut later = Self { columns, ..Self::default() };
         let Some(view) = &opened.stored else { return Ok(later) };
         let first = inputs.iter().filter_map(|input| input.rank).min().unwrap_or(0);
         let live =
-            opened.ledger.batches.iter().filter(|batch| batch.gone.is_none() && !batch.is_passed_over());
+            opened.run_log.batches.iter().filter(|batch| batch.gone.is_none() && !batch.is_passed_over());
         let ranked = live.filter_map(|batch| Some((batch, order.of_batch(&batch.own_id())?)));
         let recent: Vec<_> = ranked.filter(|&(_, rank)| rank >= first).collect();
         let snapshots = recent.iter().filter(|(batch, _)| plan.delete_missing && !batch.old);
         later.snapshots.extend(snapshots.map(|&(_, rank)| rank));
         let records = run_log::chain(&view.stored, |_| false).await?;
         later.read_traces(opened, &records, &recent).await?;
-        later.read_stored(opened, view, &records, order, first, work).await?;
+        later.read_stored(opened, view, &records, order, first, resources).await?;
         Ok(later)
     }
 
     /// Reads the traces of these batches, each of which comes with its rank.
     async fn read_traces(
         &mut self,
-        opened: &Opened,
-        records: &[Record],
-        batches: &[(&Batch, u32)],
+        opened: &TableState,
+        records: &[RunRecord],
+        batches: &[(&LoadedFile, u32)],
     ) -> Result<()> {
         let by_id: HashMap<_, _> = batches.iter().map(|entry| (entry.0.own_id(), entry)).collect();
-        let index = TraceIndex::new(&opened.place, records);
+        let index = KeyLog::new(&opened.place, records);
         for (run, record) in records.iter().enumerate() {
-            let id = &record.told.run_id;
-            let mut read = record.told.files.iter().filter_map(|file| by_id.get(&file.batch_id));
+            let id = &record.summary.run_id;
+            let mut read = record.summary.files.iter().filter_map(|file| by_id.get(&file.batch_id));
             // The first records of format 1 do not name a batch's run.
-            let is_own = |batch: &Batch| {
+            let is_own = |batch: &LoadedFile| {
                 batch.run.is_empty() || batch.run == *id || batch.replays.values().any(|replay| replay == id)
             };
             if !read.any(|(batch, _)| is_own(batch)) {
                 continue;
             }
-            let note = |batch: &str, trace: Trace| match (by_id.get(batch), trace.kind) {
-                (Some((_, rank)), TraceKind::Unchanged | TraceKind::Deleted) => {
+            let note = |batch: &str, trace: KeyEvent| match (by_id.get(batch), trace.kind) {
+                (Some((_, rank)), KeyEventKind::Unchanged | KeyEventKind::Deleted) => {
                     let position = PositionRange::at(*rank, trace.line);
                     let known = self.traced.entry(trace.digest).or_insert(position);
                     *known = position.max(*known);
                 }
-                (Some((_, rank)), TraceKind::Failed) => _ = self.failed.insert((trace.digest, *rank)),
+                (Some((_, rank)), KeyEventKind::Failed) => _ = self.failed.insert((trace.digest, *rank)),
                 _ => {}
             };
             index.read_complete(run, opened.evolution.declared.digest_epoch, note).await?;
@@ -96,12 +97,12 @@ impl Later {
     /// Notes the stored rows that may have the rank `first` or a later one.
     async fn read_stored(
         &mut self,
-        opened: &Opened,
-        view: &View,
-        records: &[Record],
+        opened: &TableState,
+        view: &SnapshotReader,
+        records: &[RunRecord],
         order: &LoadOrder,
         first: u32,
-        work: &Work,
+        resources: &ExecResources,
     ) -> Result<()> {
         let [batch, line, end] = [BATCH_ID, SOURCE_LINE, VALID_TO].map(|name| opened.layout.position(name));
         let wanted: Vec<_> = self.columns.iter().copied().chain(batch).chain(line).chain(end).collect();
@@ -109,7 +110,7 @@ impl Later {
         for file in 0..view.files.len() {
             let mut batches = view.read(file, wanted.clone());
             while let Some(rows) = batches.try_next().await? {
-                work.crew.check()?;
+                resources.workers.check()?;
                 let keys = Keys::of(&rows.columns, &self.columns)?;
                 let mut of_key = digests(&rows.columns, &opened.evolution.key);
                 for row in 0..rows.len {
@@ -150,7 +151,7 @@ impl Later {
     /// Those of an input's rows that something loaded after them overrules. Fails if that cannot be told.
     pub fn overtaken(
         &self,
-        job: &Job,
+        job: &LoadContext,
         input: usize,
         columns: &[ArrayRef],
         lines: Option<&Int64Array>,
@@ -229,20 +230,20 @@ fn named_position(
 
 /// The position of a stored row that names no batch, and ties with a held row.
 async fn unnamed_position(
-    opened: &Opened,
-    view: &View,
-    records: &[Record],
+    opened: &TableState,
+    view: &SnapshotReader,
+    records: &[RunRecord],
     order: &LoadOrder,
 ) -> Result<PositionRange> {
-    let (plan, batches) = (opened.plan(), &opened.ledger.batches);
+    let (plan, batches) = (opened.plan(), &opened.run_log.batches);
     let mut position = origin::of_unnamed_rows(&view.stored, records, batches, order).await?;
     // If the last file repeated no key, the rival of a row that it held is from an earlier file.
     let key = enforced_key(plan).filter(|_| keeps_first_row(plan));
     if let Some((key, last)) = key.zip(batches.iter().rfind(|batch| batch.has_rows()))
         && let Some(rank) = order.of_batch(&last.own_id())
-        && let Some(load) = records.iter().find(|record| record.told.run_id == last.run)
+        && let Some(load) = records.iter().find(|record| record.summary.run_id == last.run)
         && last.replays.is_empty()
-        && load.told.rules.iter().all(|rule| rule.name != key.name || rule.failed == 0)
+        && load.summary.rules.iter().all(|rule| rule.name != key.name || rule.failed == 0)
         && position.latest == PositionRange::at(rank, None).latest
     {
         position.latest = (Some(rank), i64::MIN);

@@ -14,17 +14,17 @@ use parking_lot::Mutex;
 
 use super::bucket::{self, Arrivals};
 use super::decide::{Action, Decisions};
-use super::incoming::Incoming;
-use super::observed::Observed;
+use super::incoming::IncomingRows;
+use super::observed::InputObservations;
 use super::search::Found;
 use super::state::MergeState;
 use super::times::SnapshotTimes;
-use crate::context::Job;
+use crate::context::LoadContext;
 
 const HASH: DataType = <Decimal128Type as arrow::datatypes::ArrowPrimitiveType>::DATA_TYPE;
 
 /// What is decided for one bucket of keys.
-pub struct Ruling {
+pub struct BucketActions {
     /// An incoming row's number, and its fate.
     pub fates: [ArrayRef; 2],
     /// An incoming row's number, `_valid_from` and `_valid_to`, unless it is valid from its version on.
@@ -35,32 +35,33 @@ pub struct Ruling {
 }
 
 /// What the keys that were played leave behind.
-pub(super) struct Played {
+pub(super) struct ResolvedKeys {
     pub removed: u64,
-    pub observed: Observed,
+    pub observed: InputObservations,
     /// The keys that leave a tombstone, and its version.
     pub deleted: (Vec<Digest>, ArrayRef),
 }
 
-pub(super) fn play(
-    job: &Job,
+pub(super) fn resolve(
+    job: &LoadContext,
     state: &MergeState,
-    incoming: &Incoming,
+    incoming: &IncomingRows,
     found: &Found,
-    keep: impl Fn(Ruling) -> Result<()> + Sync,
-) -> Result<Played> {
-    let work = &job.run.work;
-    let buckets = work.buckets_for(incoming.entries.bytes() + found.bytes());
-    incoming.entries.spread(work, buckets)?;
-    found.spread(work, buckets)?;
+    keep: impl Fn(BucketActions) -> Result<()> + Sync,
+) -> Result<ResolvedKeys> {
+    let resources = &job.run.resources;
+    let buckets = resources.buckets_for(incoming.entries.bytes() + found.bytes());
+    incoming.entries.spread(resources, buckets)?;
+    found.spread(resources, buckets)?;
 
     let times = SnapshotTimes::new(job, std::mem::take(&mut *incoming.peaks.lock()))?;
-    let observed = Mutex::new(Observed::default());
+    let observed = Mutex::new(InputObservations::default());
     observed.lock().add_snapshots(times.greatest());
-    let played = work.crew.each(buckets, async |bucket| {
-        let arrivals = Arrivals::new(incoming.entries.take(&work.spool, bucket)?);
-        let mut decisions = bucket::play(job, state, &arrivals, found.take(&work.spool, bucket)?, &times)?;
-        keep(Ruling::of(&arrivals, &decisions)?)?;
+    let played = resources.workers.each(buckets, async |bucket| {
+        let arrivals = Arrivals::new(incoming.entries.take(&resources.spill_buffer, bucket)?);
+        let mut decisions =
+            bucket::resolve(job, state, &arrivals, found.take(&resources.spill_buffer, bucket)?, &times)?;
+        keep(BucketActions::of(&arrivals, &decisions)?)?;
         observed.lock().absorb(std::mem::take(&mut decisions.observed));
         Ok((decisions.removed, tombstones(job, &arrivals, &decisions)?))
     })?;
@@ -68,14 +69,14 @@ pub(super) fn play(
     let deleted = || played.iter().filter_map(|(_, deleted)| deleted.as_ref());
     let versions: Vec<_> = deleted().map(|(_, versions)| versions.as_ref()).collect();
     let versions = if versions.is_empty() { new_empty_array(&DataType::Null) } else { concat(&versions)? };
-    Ok(Played {
+    Ok(ResolvedKeys {
         removed: played.iter().map(|(removed, _)| removed).sum(),
         observed: observed.into_inner(),
         deleted: (deleted().flat_map(|(keys, _)| keys).copied().collect(), versions),
     })
 }
 
-impl Ruling {
+impl BucketActions {
     fn of(arrivals: &Arrivals, decisions: &Decisions) -> Result<Self> {
         let (versions, edits) = (&decisions.versions.values, || decisions.edits.iter());
         let fates = UInt8Array::from_iter_values(decisions.fates.iter().map(|&fate| fate as u8));
@@ -111,7 +112,7 @@ fn at(values: &ArrayRef, places: impl Into<UInt32Array>) -> Result<ArrayRef> {
 }
 
 fn tombstones(
-    job: &Job,
+    job: &LoadContext,
     arrivals: &Arrivals,
     decisions: &Decisions,
 ) -> Result<Option<(Vec<Digest>, ArrayRef)>> {

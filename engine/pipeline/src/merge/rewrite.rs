@@ -9,32 +9,33 @@ use arrow::datatypes::SchemaRef;
 use deltalake::kernel::Add;
 use futures::{StreamExt, TryStreamExt, stream};
 use ingestia_common::error::{Error, Result};
-use ingestia_common::workers::{Cursor, Meeting};
-use ingestia_table::delta::View;
+use ingestia_common::workers::{Cursor, OnceBarrier};
+use ingestia_table::delta::SnapshotReader;
 use ingestia_table::writer::{Partitions, Sink};
 use parking_lot::Mutex;
 
 use super::Effects;
-use super::change_data::Feed;
-use crate::context::Job;
+use super::change_data::ChangeDataWriter;
+use crate::context::LoadContext;
 use crate::stage::{Batches, Stage};
 
-pub struct CarryStage {
-    job: Arc<Job>,
+pub struct RewriteStage {
+    job: Arc<LoadContext>,
     /// The partitions with incoming rows are numbered first.
     partitions: Partitions,
     /// How many of them an overwrite replaces.
-    replaced: Meeting<u32>,
+    replaced: OnceBarrier<u32>,
     files: Cursor,
     effects: Mutex<Effects>,
     feed: Option<Sink>,
 }
 
-impl CarryStage {
-    pub fn new(job: Arc<Job>) -> Self {
+impl RewriteStage {
+    pub fn new(job: Arc<LoadContext>) -> Self {
         let (partitions, replaced) =
-            (Partitions::new(&job.table.layout.helpers), Meeting::new(&job.run.work.crew));
-        let feed = (job.table.definition.change_feed() && !job.table.migrating).then(|| Feed::sink(&job));
+            (Partitions::new(&job.table.layout.helpers), OnceBarrier::new(&job.run.resources.workers));
+        let feed = (job.table.definition.change_feed() && !job.table.migrating)
+            .then(|| ChangeDataWriter::sink(&job));
         Self { job, partitions, replaced, files: Cursor::default(), effects: Mutex::default(), feed }
     }
 
@@ -47,10 +48,10 @@ impl CarryStage {
     /// Yields the rows of one file that stay, unless the file itself does.
     fn carry<'a>(
         &'a self,
-        view: &'a View,
+        view: &'a SnapshotReader,
         file: usize,
         replaced: u32,
-        feed: &'a mut Feed<'_>,
+        feed: &'a mut ChangeDataWriter<'_>,
     ) -> Batches<'a> {
         let batches = async_stream::try_stream! {
             let (all, hidden) = (view.count(&view.files[file]).await?, view.count_hidden(file).await?);
@@ -90,7 +91,7 @@ impl CarryStage {
     }
 }
 
-impl Stage for CarryStage {
+impl Stage for RewriteStage {
     fn name(&self) -> &'static str {
         if self.job.table.migrating { "MigrateExec" } else { "ReplaceExec" }
     }
@@ -106,7 +107,7 @@ impl Stage for CarryStage {
     fn run<'a>(&'a self, input: Batches<'a>) -> Batches<'a> {
         let job = &self.job;
         let batches = async_stream::try_stream! {
-            let (mut partitioner, mut feed) = (self.partitions.partitioner(), Feed::new(self.feed.as_ref()));
+            let (mut partitioner, mut feed) = (self.partitions.partitioner(), ChangeDataWriter::new(self.feed.as_ref()));
             for await batch in input {
                 let batch = batch?;
                 if job.table.plan.replaces_partitions() && batch.num_rows() > 0 {
@@ -115,7 +116,7 @@ impl Stage for CarryStage {
                 feed.record("insert", batch.columns(), 0..batch.num_rows() as u32).await?;
                 yield batch;
             }
-            let replaced = *self.replaced.attend(&job.run.work.crew, async { Ok(self.partitions.len() as u32) }).await?;
+            let replaced = *self.replaced.wait(&job.run.resources.workers, async { Ok(self.partitions.len() as u32) }).await?;
             while let Some((view, file)) = job.next_file(&self.files) {
                 for await batch in self.carry(view, file, replaced, &mut feed) {
                     yield batch?;

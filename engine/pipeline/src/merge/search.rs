@@ -5,18 +5,18 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, NullArray, RecordBatch, UInt64Array};
 use futures::TryStreamExt;
 use ingestia_common::error::Result;
-use ingestia_common::keys::{Filter, Keys};
-use ingestia_common::partitioned_spill::ByKey;
+use ingestia_common::keys::{BloomFilter, Keys};
+use ingestia_common::partitioned_spill::HashPartitioned;
 use ingestia_common::spill::{pick, unnamed};
-use ingestia_table::delta::{Bounds, View};
+use ingestia_table::delta::{Bounds, SnapshotReader};
 use ingestia_table::schema::{INGESTION_ID, VALID_FROM, VALID_TO};
 
-use super::incoming::Incoming;
-use crate::context::Job;
+use super::incoming::IncomingRows;
+use crate::context::LoadContext;
 
 /// Each row's key, version, `_valid_from`, `_valid_to` and [`place`], and whether a repair of the source puts it
 /// in doubt. A few are of keys that do not come in.
-pub(super) type Found = ByKey<6>;
+pub(super) type Found = HashPartitioned<6>;
 
 /// A stored row, by its file and its number among that file's live rows.
 pub(super) fn place(file: usize, row: usize) -> u64 {
@@ -28,15 +28,21 @@ pub fn file_of(place: u64) -> usize {
 }
 
 /// Each of `ranges` holds some of the incoming keys.
-pub(super) fn search(job: &Job, incoming: &Incoming, ranges: &[&[(usize, Bounds)]]) -> Result<Found> {
+pub(super) fn search(
+    job: &LoadContext,
+    incoming: &IncomingRows,
+    ranges: &[&[(usize, Bounds)]],
+) -> Result<Found> {
     let found = Found::default();
     let Some(view) = job.survivors() else { return Ok(found) };
-    let filter = incoming.entries.filter(&job.run.work, job.run.work.keys() / 2)?;
-    job.run.work.crew.each(view.files.len(), async |file| {
+    let filter = incoming.entries.filter(&job.run.resources, job.run.resources.keys() / 2)?;
+    job.run.resources.workers.each(view.files.len(), async |file| {
         match job.ends_missing_keys || ranges.iter().any(|range| view.may_hold(file, range)) {
             true => {
-                search_file(job, (view, file), Some(&filter), |rows| found.put(&job.run.work.spool, &rows))
-                    .await
+                search_file(job, (view, file), Some(&filter), |rows| {
+                    found.put(&job.run.resources.spill_buffer, &rows)
+                })
+                .await
             }
             false => Ok(()),
         }
@@ -46,9 +52,9 @@ pub(super) fn search(job: &Job, incoming: &Incoming, ranges: &[&[(usize, Bounds)
 
 /// `take` gets rows with the columns of [`Found`]. Without a filter, it gets all.
 pub async fn search_file(
-    job: &Job,
-    (view, file): (&View, usize),
-    filter: Option<&Filter>,
+    job: &LoadContext,
+    (view, file): (&SnapshotReader, usize),
+    filter: Option<&BloomFilter>,
     take: impl Fn(RecordBatch) -> Result<()>,
 ) -> Result<()> {
     let version = job.table.plan.version_column();
@@ -59,9 +65,9 @@ pub async fn search_file(
         file,
         job.table.key.iter().copied().chain([version, start, end, run].into_iter().flatten()).collect(),
     );
-    let mut gathered = job.run.work.coalescer();
+    let mut gathered = job.run.resources.coalescer();
     while let Some(stored) = batches.try_next().await? {
-        job.run.work.crew.check()?;
+        job.run.resources.workers.check()?;
         let keys = Keys::of(&stored.columns, &job.table.key)?;
         let can_go_missing = |row: usize| {
             job.ends_missing_keys && (run.is_some() || end.is_none_or(|end| stored.columns[end].is_null(row)))

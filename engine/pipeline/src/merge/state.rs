@@ -6,16 +6,16 @@ use ingestia_common::error::Result;
 use ingestia_sources::database::Extraction;
 use ingestia_table::run_log::Tombstones;
 
-use super::replay_guard::Later;
-use crate::context::Job;
+use super::replay_guard::ReplayGuard;
+use crate::context::LoadContext;
 use crate::incremental::Increment;
-use crate::table_state::Opened;
+use crate::table_state::TableState;
 
 /// It grows with the table, so only a process that reads rows loads it. The default is that of a new table.
 pub struct MergeState {
     pub tombstones: Tombstones,
     /// For inputs that rank below some loaded rows: what was loaded after them.
-    pub later: Option<Later>,
+    pub later: Option<ReplayGuard>,
     /// For a database that is read from its watermark.
     pub increment: Option<Arc<Increment>>,
 }
@@ -27,12 +27,12 @@ impl Default for MergeState {
 }
 
 impl MergeState {
-    pub async fn load(opened: &Opened, job: &Job) -> Result<Self> {
+    pub async fn load(opened: &TableState, job: &LoadContext) -> Result<Self> {
         let increment = match job.inputs.first().and_then(|input| input.file.batch_source::<Extraction>()) {
-            Some(extraction) => Increment::open(opened, &extraction, &job.run.work).await?,
+            Some(extraction) => Increment::open(opened, &extraction, &job.run.resources).await?,
             None => None,
         };
-        let (plan, state) = (opened.plan(), opened.ledger.state());
+        let (plan, state) = (opened.plan(), opened.run_log.state());
         let state = state.filter(|_| opened.evolution.keeps_tombstones && job.mirror().is_none());
         let tombstones = match state.zip(plan.version_column()) {
             Some((state, version)) => {
@@ -40,7 +40,7 @@ impl MergeState {
             }
             None => Tombstones::none(),
         };
-        let later = if job.has_ranked_inputs() { Some(Later::load(opened, job).await?) } else { None };
+        let later = if job.has_ranked_inputs() { Some(ReplayGuard::load(opened, job).await?) } else { None };
         Ok(Self { tombstones, later, increment })
     }
 }

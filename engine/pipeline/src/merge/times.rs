@@ -9,7 +9,7 @@ use ingestia_core::plan::WriteMode;
 
 use super::decide::{Pool, Version};
 use super::observed::SnapshotStats;
-use crate::context::{Job, typed_time};
+use crate::context::{LoadContext, typed_time};
 
 pub(super) struct SnapshotTimes {
     /// For each input, one value of the version's type. Only scd2 has any. Empty if the run has no snapshot.
@@ -19,7 +19,7 @@ pub(super) struct SnapshotTimes {
 
 impl SnapshotTimes {
     /// `peaks` has versions of snapshots, each with its input, among them the greatest of each.
-    pub fn new(job: &Job, peaks: Vec<(usize, ArrayRef)>) -> Result<Self> {
+    pub fn new(job: &LoadContext, peaks: Vec<(usize, ArrayRef)>) -> Result<Self> {
         let mut greatest = BTreeMap::<_, ArrayRef>::new();
         for (input, peak) in peaks {
             let known = greatest.entry(input).or_insert_with(|| peak.clone());

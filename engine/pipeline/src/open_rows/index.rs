@@ -6,32 +6,32 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 use ingestia_common::error::Result;
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_core::plan::Plan;
 use ingestia_project::project::Table;
 use ingestia_sources::quarantined::guess_form;
 use ingestia_sources::reader;
-use ingestia_sources::scan::Needs;
-use ingestia_table::delta::{Storage, Stored, View};
-use ingestia_table::run_log::{self, Batch, Form, Ledger};
+use ingestia_sources::scan::RequiredColumns;
+use ingestia_table::delta::{Snapshot, SnapshotReader, Storage};
+use ingestia_table::run_log::{self, LoadedFile, RunLog, SourceFormatInfo};
 
 use crate::quarantine::{Row, Secrets, Which, at, open, scan, sensitive_sources};
-use crate::table_state::Opened;
+use crate::table_state::TableState;
 
-pub struct Shelf {
+pub struct OpenRowIndex {
     pub plan: Arc<Plan>,
-    pub needs: Needs,
+    pub needs: RequiredColumns,
     /// By `_batch_id`, in load order.
-    pub files: IndexMap<String, HeldFile>,
+    pub files: IndexMap<String, QuarantinedFile>,
     /// None while no row was ever held.
-    pub view: Option<View>,
+    pub view: Option<SnapshotReader>,
     which: Which,
 }
 
 /// One revision of a source file that has open rows.
-pub struct HeldFile {
+pub struct QuarantinedFile {
     pub identity: String,
-    pub form: Arc<Form>,
+    pub form: Arc<SourceFormatInfo>,
     /// Whether its run kept no form, and wrote `_row` without marks.
     pub is_guessed: bool,
     /// Today's names for its fields, where they bind by position.
@@ -41,28 +41,33 @@ pub struct HeldFile {
 
 /// Opens a table for a command that writes nothing. A quarantine step that a crash left is taken on a
 /// scratch layer, so the rows are those that a replay would find.
-pub async fn look_at(table: &Table, storage: &Storage, work: &Arc<Work>) -> Result<Opened> {
+pub async fn look_at(table: &Table, storage: &Storage, resources: &Arc<ExecResources>) -> Result<TableState> {
     let storage = storage.overlaid()?;
     let place = storage.place(&table.location()?)?;
     let stored = run_log::open_table(&place).await?;
-    let ledger = Ledger::salvage(stored.as_ref()).await?;
-    let opened = Opened::with_marks(table, &storage, place, stored, ledger).await?;
-    opened.catch_up(work).await?;
+    let run_log = RunLog::salvage(stored.as_ref()).await?;
+    let opened = TableState::with_marks(table, &storage, place, stored, run_log).await?;
+    opened.catch_up(resources).await?;
     Ok(opened)
 }
 
-impl Shelf {
-    pub async fn open(opened: &Opened, work: &Work) -> Result<Self> {
-        Self::of(opened, Which::Open, work).await
+impl OpenRowIndex {
+    pub async fn open(opened: &TableState, resources: &ExecResources) -> Result<Self> {
+        Self::of(opened, Which::Open, resources).await
     }
 
     /// Takes other rows for the open ones.
-    pub async fn of(opened: &Opened, which: Which, work: &Work) -> Result<Self> {
-        Self::over(opened, open(&opened.quarantine).await?, which, work).await
+    pub async fn of(opened: &TableState, which: Which, resources: &ExecResources) -> Result<Self> {
+        Self::over(opened, open(&opened.quarantine).await?, which, resources).await
     }
 
     /// Takes some files of the quarantine's folder for its live ones.
-    pub async fn over(opened: &Opened, view: Option<View>, which: Which, work: &Work) -> Result<Self> {
+    pub async fn over(
+        opened: &TableState,
+        view: Option<SnapshotReader>,
+        which: Which,
+        resources: &ExecResources,
+    ) -> Result<Self> {
         let plan = opened.table.plan().clone();
         let (mut identities, mut runs) = (HashMap::new(), HashSet::new());
         if let Some(view) = &view {
@@ -71,31 +76,35 @@ impl Shelf {
                 runs.insert(row.run);
                 Ok(())
             };
-            scan(view, which, &[at::FILE, at::BATCH, at::RUN], work, note).await?;
+            scan(view, which, &[at::FILE, at::BATCH, at::RUN], resources, note).await?;
         }
-        let stored = opened.stored.as_ref().filter(|_| opened.ledger.head.is_some() && !runs.is_empty());
+        let stored = opened.stored.as_ref().filter(|_| opened.run_log.head.is_some() && !runs.is_empty());
         let forms = match stored {
             Some(view) => forms(&view.stored, runs).await?,
             None => HashMap::new(),
         };
-        let (needs, sensitive) = (Needs::of(&plan)?, sensitive_sources(&plan));
+        let (needs, sensitive) = (RequiredColumns::of(&plan)?, sensitive_sources(&plan));
         let file = |(batch, identity): (String, String)| {
             let kept = forms.get(&batch).cloned();
             let is_guessed = kept.is_none();
             let form = kept.unwrap_or_else(|| Arc::new(guess_form(&identity, &plan.source)));
             let renames = needs.renames(&form);
             let secrets = Secrets::new(&sensitive, &form, &renames);
-            (batch, HeldFile { identity, form, is_guessed, renames, secrets })
+            (batch, QuarantinedFile { identity, form, is_guessed, renames, secrets })
         };
         let mut files: IndexMap<_, _> = identities.into_iter().map(file).collect();
-        let loaded = opened.ledger.batches.iter().map(Batch::own_id);
+        let loaded = opened.run_log.batches.iter().map(LoadedFile::own_id);
         let order: HashMap<_, _> = loaded.zip(0_usize..).collect();
         files.sort_by_cached_key(|batch, _| (order.get(batch).copied(), batch.clone()));
         Ok(Self { plan, needs, files, view, which })
     }
 
     /// Visits the open rows in their stored order, each with its file's place in `files`.
-    pub async fn scan(&self, work: &Work, mut visit: impl FnMut(usize, Row) -> Result<()>) -> Result<()> {
+    pub async fn scan(
+        &self,
+        resources: &ExecResources,
+        mut visit: impl FnMut(usize, Row) -> Result<()>,
+    ) -> Result<()> {
         let Some(view) = &self.view else { return Ok(()) };
         let with_file = |mut row: Row| {
             let Some((at, _, file)) = self.files.get_full(&row.batch) else { return Ok(()) };
@@ -105,21 +114,21 @@ impl Shelf {
             }
             visit(at, row)
         };
-        scan(view, self.which, &view.all_columns(), work, with_file).await
+        scan(view, self.which, &view.all_columns(), resources, with_file).await
     }
 }
 
 /// The forms that these runs kept, by batch.
-async fn forms(stored: &Stored, runs: HashSet<String>) -> Result<HashMap<String, Arc<Form>>> {
+async fn forms(stored: &Snapshot, runs: HashSet<String>) -> Result<HashMap<String, Arc<SourceFormatInfo>>> {
     let unseen = RefCell::new(runs.clone());
-    let is_last = |record: &run_log::Record| {
+    let is_last = |record: &run_log::RunRecord| {
         let mut unseen = unseen.borrow_mut();
-        unseen.remove(&record.told.run_id);
+        unseen.remove(&record.summary.run_id);
         unseen.is_empty()
     };
     let records = run_log::chain(stored, is_last).await?;
     let mut forms = HashMap::new();
-    for record in records.into_iter().rev().filter(|record| runs.contains(&record.told.run_id)) {
+    for record in records.into_iter().rev().filter(|record| runs.contains(&record.summary.run_id)) {
         for shared in record.state.quarantine.forms {
             let form = Arc::new(shared.form);
             forms.extend(shared.batches.into_iter().map(|batch| (batch, form.clone())));

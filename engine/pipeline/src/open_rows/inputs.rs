@@ -1,46 +1,56 @@
 //! Quarantined rows as the inputs of a run.
 
 use ingestia_common::error::Result;
-use ingestia_common::resources::Work;
-use ingestia_sources::quarantined::{HeldRecord, HeldRows};
+use ingestia_common::resources::ExecResources;
+use ingestia_sources::quarantined::{QuarantinedRecord, QuarantinedRows};
 use ingestia_sources::reader::Members;
 use ingestia_sources::split::SourceFile;
-use ingestia_table::delta::View;
-use ingestia_table::run_log::Family;
+use ingestia_table::delta::SnapshotReader;
+use ingestia_table::run_log::FormatFamily;
 
-use super::index::Shelf;
+use super::index::OpenRowIndex;
 use super::{Entry, OpenRows};
 use crate::context::Input;
 use crate::quarantine::Which;
-use crate::table_state::Opened;
+use crate::table_state::TableState;
 
 /// One input for each batch that has such rows.
-pub async fn rows_as_inputs(opened: &Opened, which: Which, work: &Work) -> Result<Vec<Input>> {
-    Ok(chosen_inputs(&OpenRows::load(Shelf::of(opened, which, work).await?, |_| true, work).await?))
+pub async fn rows_as_inputs(
+    opened: &TableState,
+    which: Which,
+    resources: &ExecResources,
+) -> Result<Vec<Input>> {
+    Ok(chosen_inputs(
+        &OpenRows::load(OpenRowIndex::of(opened, which, resources).await?, |_| true, resources).await?,
+    ))
 }
 
 /// As [`rows_as_inputs`], for every row in some files of the quarantine's folder.
-pub async fn files_as_inputs(opened: &Opened, files: View, work: &Work) -> Result<Vec<Input>> {
-    let shelf = Shelf::over(opened, Some(files), Which::All, work).await?;
-    Ok(chosen_inputs(&OpenRows::load(shelf, |_| true, work).await?))
+pub async fn files_as_inputs(
+    opened: &TableState,
+    files: SnapshotReader,
+    resources: &ExecResources,
+) -> Result<Vec<Input>> {
+    let row_index = OpenRowIndex::over(opened, Some(files), Which::All, resources).await?;
+    Ok(chosen_inputs(&OpenRows::load(row_index, |_| true, resources).await?))
 }
 
 /// One input for each batch that has chosen rows.
 pub fn chosen_inputs(rows: &OpenRows) -> Vec<Input> {
     let input = |entries: &[Entry]| {
         let chosen: Vec<_> = entries.iter().filter(|entry| entry.is_chosen).copied().collect();
-        let (batch, file) = rows.shelf.files.get_index(chosen.first()?.file as usize)?;
+        let (batch, file) = rows.row_index.files.get_index(chosen.first()?.file as usize)?;
         // Two keys that fit one column are found again, if the dictionary still has it so.
-        let is_json = file.form.family == Family::Json && !file.is_guessed;
+        let is_json = file.form.family == FormatFamily::Json && !file.is_guessed;
         let (count, spill) = (chosen.len(), rows.spill.clone());
         let get = move |at: usize| {
             let row = spill.get(chosen[at].slot)?;
             let is_line = || matches!(&Members::of(&row.json).0[..], [(name, _)] if name == Members::LINE);
             let flaw = row.flaw().filter(|_| !chosen[at].is_mended && (!is_json || is_line()));
             let malformed = flaw.map(str::to_owned);
-            Ok(HeldRecord { malformed, json: row.json, line: row.line })
+            Ok(QuarantinedRecord { malformed, json: row.json, line: row.line })
         };
-        let held = HeldRows { form: file.form.clone(), count, get: Box::new(get) };
+        let held = QuarantinedRows { form: file.form.clone(), count, get: Box::new(get) };
         Some(Input::held(SourceFile::of_batches(file.identity.clone(), held), batch.clone()))
     };
     rows.entries.chunk_by(|a, b| a.file == b.file).filter_map(input).collect()

@@ -8,16 +8,16 @@ use std::io::{BufWriter, Read, Seek, SeekFrom, Write};
 use std::sync::Arc;
 
 use ingestia_common::error::{Error, Result};
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_core::text::json;
 use parking_lot::Mutex;
 
-pub use self::index::{Shelf, look_at};
+pub use self::index::{OpenRowIndex, look_at};
 pub use self::inputs::{chosen_inputs, files_as_inputs, rows_as_inputs};
 use crate::quarantine::Row;
 
 pub struct OpenRows {
-    pub shelf: Shelf,
+    pub row_index: OpenRowIndex,
     /// By file and line. Rows of one line keep their stored order.
     pub entries: Vec<Entry>,
     pub spill: Arc<Spill>,
@@ -36,7 +36,11 @@ pub struct Entry {
 }
 
 impl OpenRows {
-    pub async fn load(shelf: Shelf, is_chosen: impl Fn(&Row) -> bool, work: &Work) -> Result<Self> {
+    pub async fn load(
+        row_index: OpenRowIndex,
+        is_chosen: impl Fn(&Row) -> bool,
+        resources: &ExecResources,
+    ) -> Result<Self> {
         let (spill, mut entries) = (Spill::default(), Vec::new());
         let keep = |file: usize, row: Row| {
             if json::members(&row.json, |_, _| {}).is_err() {
@@ -49,9 +53,9 @@ impl OpenRows {
             entries.push(Entry { file: file as u32, line: row.line, slot, is_chosen, is_mended: false });
             Ok(())
         };
-        shelf.scan(work, keep).await?;
+        row_index.scan(resources, keep).await?;
         entries.sort_unstable_by_key(|entry| (entry.file, entry.line, entry.slot.offset));
-        Ok(Self { shelf, entries, spill: Arc::new(spill) })
+        Ok(Self { row_index, entries, spill: Arc::new(spill) })
     }
 
     pub fn row(&self, at: usize) -> Result<Row> {

@@ -6,10 +6,12 @@
 use std::sync::Arc;
 
 use ingestia_common::error::{Error, Result};
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_core::diagnostic::{Code, Diagnostic};
-use ingestia_table::delta::{DataFile, Landing, Place, View, is_overtaken, retry_conflicts};
-use ingestia_table::run_log::Record;
+use ingestia_table::delta::{
+    CommitResult, DataFile, SnapshotReader, TableStore, is_overtaken, retry_conflicts,
+};
+use ingestia_table::run_log::RunRecord;
 
 use super::position::steps_due;
 use super::rollback::roll_back;
@@ -17,47 +19,49 @@ use super::{open, step};
 
 /// `head` is the last run as of the table's `version`. Gives a warning if the quarantine was rolled back.
 pub async fn catch_up(
-    table: &Place,
+    table: &TableStore,
     version: u64,
     name: &str,
-    head: &Record,
-    work: &Arc<Work>,
+    head: &RunRecord,
+    resources: &Arc<ExecResources>,
 ) -> Result<Option<Diagnostic>> {
     // A signal must not come between a run's commit and the quarantine's.
-    let work = &work.unstoppable();
+    let resources = &resources.unstoppable();
     let (place, name) = (&table.quarantine()?, &format!("{name}_quarantine"));
     let mut warning = None;
     let attempt = async || loop {
         let view = open(place).await?;
         let seen = view.as_ref().map(|view| view.stored.version());
-        let landing = match steps_due(table, head, view.as_ref().map(|view| &view.stored)).await? {
-            Some(records) => match take_next_step(place, name, view.as_ref(), &records, work).await {
-                Ok(Some((record, Landing::Version(_)))) if record.id == head.id => return Ok(Some(())),
-                Ok(Some((_, landing))) => landing,
+        let result = match steps_due(table, head, view.as_ref().map(|view| &view.stored)).await? {
+            Some(records) => match take_next_step(place, name, view.as_ref(), &records, resources).await {
+                Ok(Some((record, CommitResult::Committed(_)))) if record.id == head.id => {
+                    return Ok(Some(()));
+                }
+                Ok(Some((_, result))) => result,
                 Ok(None) => return Ok(Some(())),
                 // Another writer may have taken the step, and a vacuum its files since.
                 Err(error)
                     if error.has_code(Code::QuarantineGone) && place.version_after(seen).await?.is_some() =>
                 {
-                    Landing::Lost
+                    CommitResult::Conflict
                 }
-                Err(error) if is_overtaken(place, seen, &error).await => Landing::Lost,
+                Err(error) if is_overtaken(place, seen, &error).await => CommitResult::Conflict,
                 Err(error) => return Err(error),
             },
             // A later run has caught up first. Asked after the quarantine was read, this misses no such run.
             None if table.version_after(Some(version)).await?.is_some() => return Ok(Some(())),
             None => {
                 let view = view.as_ref().ok_or_else(|| out_of_step(place))?;
-                let landing = roll_back(table, name, head, view).await?;
+                let result = roll_back(table, name, head, view).await?;
                 warning = Some(rolled_back(place, head));
-                match landing {
-                    Some(landing) => landing,
-                    None if place.version_after(seen).await?.is_some() => Landing::Lost,
+                match result {
+                    Some(result) => result,
+                    None if place.version_after(seen).await?.is_some() => CommitResult::Conflict,
                     None => return Err(out_of_step(place)),
                 }
             }
         };
-        if let Landing::Lost = landing {
+        if let CommitResult::Conflict = result {
             return Ok(None);
         }
     };
@@ -72,36 +76,36 @@ pub fn is_out_of_step(fault: &Diagnostic) -> bool {
 
 /// Commits the first of these records' steps that has anything to commit.
 async fn take_next_step<'a>(
-    place: &Place,
+    place: &TableStore,
     name: &str,
-    view: Option<&View>,
-    records: &'a [Record],
-    work: &Arc<Work>,
-) -> Result<Option<(&'a Record, Landing)>> {
+    view: Option<&SnapshotReader>,
+    records: &'a [RunRecord],
+    resources: &Arc<ExecResources>,
+) -> Result<Option<(&'a RunRecord, CommitResult)>> {
     for record in records {
         for file in record.state.quarantine.staged() {
             if !place.has_file(&DataFile::staged(place, file)).await? {
                 return Err(gone(place, record));
             }
         }
-        if let Some(landing) = step::commit(place, name, view, record, work).await? {
-            return Ok(Some((record, landing)));
+        if let Some(result) = step::commit(place, name, view, record, resources).await? {
+            return Ok(Some((record, result)));
         }
     }
     Ok(None)
 }
 
-fn rolled_back(place: &Place, head: &Record) -> Diagnostic {
+fn rolled_back(place: &TableStore, head: &RunRecord) -> Diagnostic {
     let message = format!(
         "{} had rows of runs that its table no longer knows, and is taken back to run {}",
-        place.folder, head.told.run_id
+        place.folder, head.summary.run_id
     );
     Diagnostic::warning(Code::QuarantineRolledBack, message).with_help(
         "this follows a restore from a backup; rows are held again as their files are loaded again",
     )
 }
 
-fn out_of_step(place: &Place) -> Error {
+fn out_of_step(place: &TableStore) -> Error {
     let message = format!(
         "the quarantine at {} does not fit its table's last run, as when one of the two was restored from a \
          backup or deleted",
@@ -110,8 +114,8 @@ fn out_of_step(place: &Place) -> Error {
     refusal(Code::Restored, message)
 }
 
-fn gone(place: &Place, record: &Record) -> Error {
-    let (run, folder) = (&record.told.run_id, &place.folder);
+fn gone(place: &TableStore, record: &RunRecord) -> Error {
+    let (run, folder) = (&record.summary.run_id, &place.folder);
     refusal(Code::QuarantineGone, format!("the quarantined rows of run {run} are no longer in {folder}"))
 }
 

@@ -16,9 +16,11 @@ use arrow::array::{ArrayRef, Int64Array, ListBuilder, RecordBatch, StringViewBui
 use arrow::datatypes::{DataType as Arrow, Field as ArrowField};
 use deltalake::kernel::Add;
 use ingestia_common::error::{Error, Result};
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_core::diagnostic::{Code, Diagnostic};
-use ingestia_table::delta::{Bounds, DataFile, Definition, Field, Place, Staging, Stored, View};
+use ingestia_table::delta::{
+    Bounds, DataFile, Field, Snapshot, SnapshotReader, Staging, TableMetadata, TableStore,
+};
 use ingestia_table::schema::layout;
 use ingestia_table::writer::Sink;
 
@@ -28,34 +30,34 @@ pub use self::reopen::Reopening;
 pub use self::row::{Row, StoredRow, Which, scan, to_batch};
 pub use self::secrets::{Secrets, is_among, sensitive_sources, sources_of};
 pub use self::step::step_of;
-use crate::context::{Job, repeated};
+use crate::context::{LoadContext, repeated};
 
 pub const OPEN: &str = "open";
 pub const RELEASED: &str = "released";
 pub const DISCARDED: &str = "discarded";
 
 /// A row on its way to quarantine.
-pub struct Held<'a> {
+pub struct InvalidRow<'a> {
     pub row: String,
     pub line: i64,
     /// Each failed check's name, and why.
     pub violations: Vec<(&'a str, String)>,
 }
 
-fn definition() -> Definition {
+fn definition() -> TableMetadata {
     // Statistics on `_row` would copy sensitive values into the log.
     let indexed = "_source_file,_source_line,_batch_id,_ingestion_id,_ingestion_dt,_status";
     let properties = [("delta.dataSkippingStatsColumns".to_owned(), indexed.to_owned())].into();
-    Definition { fields: layout().fields, properties, ..Definition::default() }
+    TableMetadata { fields: layout().fields, properties, ..TableMetadata::default() }
 }
 
-pub fn sink(place: &Place, work: &Arc<Work>, staging: &Arc<Staging>) -> Sink {
-    Sink::new(work.clone(), staging.clone(), place.clone(), layout(), &definition())
+pub fn sink(place: &TableStore, resources: &Arc<ExecResources>, staging: &Arc<Staging>) -> Sink {
+    Sink::new(resources.clone(), staging.clone(), place.clone(), layout(), &definition())
 }
 
 /// Refuses a table of that name that is not a quarantine, rather than add to it.
-pub async fn open(place: &Place) -> Result<Option<View>> {
-    let Some(stored) = Stored::open(place).await? else { return Ok(None) };
+pub async fn open(place: &TableStore) -> Result<Option<SnapshotReader>> {
+    let Some(stored) = Snapshot::open(place).await? else { return Ok(None) };
     let (found, fields) = (stored.definition()?, layout().fields);
     let fits =
         |field: &Field| found.field(&field.name).is_some_and(|found| found.data_type == field.data_type);
@@ -66,24 +68,28 @@ pub async fn open(place: &Place) -> Result<Option<View>> {
             Diagnostic::error(Code::NotAQuarantine, message).with_help("move that table, or rename this one"),
         ));
     }
-    View::plain(stored, &fields).map(Some)
+    SnapshotReader::plain(stored, &fields).map(Some)
 }
 
 /// Goes by the files' statistics, so it may say yes in vain.
-pub fn may_have_open_rows(held: &View) -> bool {
+pub fn may_have_open_rows(held: &SnapshotReader) -> bool {
     let open = [(at::STATUS, Bounds::Text(OPEN.to_owned(), OPEN.to_owned()))];
     (0..held.files.len()).any(|file| held.may_hold(file, &open))
 }
 
 /// Reads files that are written to a quarantine's folder, but not yet committed.
-pub async fn staged_view(place: &Place, files: &[Add]) -> Result<View> {
+pub async fn staged_view(place: &TableStore, files: &[Add]) -> Result<SnapshotReader> {
     let gone = || Error::storage(format!("the table at {} is gone", place.folder));
-    let stored = Stored::open(place).await?.ok_or_else(gone)?;
+    let stored = Snapshot::open(place).await?.ok_or_else(gone)?;
     let files = files.iter().map(|add| DataFile::staged(place, add)).collect();
-    Ok(View::of_files(stored, files, &layout().fields))
+    Ok(SnapshotReader::of_files(stored, files, &layout().fields))
 }
 
-pub fn batch<'a>(job: &Job, input: usize, rows: impl Iterator<Item = Held<'a>>) -> Result<RecordBatch> {
+pub fn batch<'a>(
+    job: &LoadContext,
+    input: usize,
+    rows: impl Iterator<Item = InvalidRow<'a>>,
+) -> Result<RecordBatch> {
     let (mut json, mut names, mut messages, mut lines) =
         (StringViewBuilder::new(), text_lists(), text_lists(), Vec::new());
     for held in rows {

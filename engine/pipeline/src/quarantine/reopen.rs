@@ -10,8 +10,8 @@ use arrow::compute::filter_record_batch;
 use futures::TryStreamExt;
 use ingestia_common::error::Result;
 use ingestia_common::keys::row_hashes;
-use ingestia_common::resources::Work;
-use ingestia_table::delta::{Entry, StoredRows, View};
+use ingestia_common::resources::ExecResources;
+use ingestia_table::delta::{Entry, SnapshotReader, StoredRows};
 use ingestia_table::writer::Sink;
 
 use super::{OPEN, at};
@@ -44,7 +44,7 @@ struct Turn {
 pub struct Reopening {
     lines: HashMap<Line, HashMap<Content, u64>>,
     /// Where such rows are, besides the stored files.
-    old_files: View,
+    old_files: SnapshotReader,
     /// How many more rows are open.
     pub opened: u64,
     /// The batches whose open rows must be swept, since the commit added some that are to go.
@@ -56,20 +56,20 @@ impl Reopening {
     /// added. None if a row that the commit left open on a settled line has changed since.
     pub async fn new(
         entry: Entry,
-        stored: &View,
-        work: &Work,
+        stored: &SnapshotReader,
+        resources: &ExecResources,
         counts: impl Fn(&str, &str) -> bool,
         closes: bool,
     ) -> Result<Option<Self>> {
         let (old_files, mut turns) = (stored.over(entry.removed), HashMap::<_, Vec<_>>::new());
-        each_mark(&old_files, work, |mark| {
+        each_mark(&old_files, resources, |mark| {
             if counts(mark.batch, mark.run) {
                 turns.entry(mark.line).or_default().push(Turn { content: mark.content, before: 1, after: 0 });
             }
         })
         .await?;
         let (mut added, mut swept) = (HashSet::new(), HashSet::new());
-        each_mark(&stored.over(entry.added), work, |mark| match turns.get_mut(&mark.line) {
+        each_mark(&stored.over(entry.added), resources, |mark| match turns.get_mut(&mark.line) {
             Some(turns) => turns.push(Turn { content: mark.content, before: 0, after: 1 }),
             None if closes && mark.content.is_open => {
                 added.insert(mark.line);
@@ -88,7 +88,7 @@ impl Reopening {
 
         // The other rows of a swept batch are staged again as they are.
         let mut lines = HashMap::<_, HashMap<_, u64>>::new();
-        each_mark(stored, work, |mark| {
+        each_mark(stored, resources, |mark| {
             if turns.contains_key(&mark.line) || (swept.contains(mark.batch) && !added.contains(&mark.line)) {
                 *lines.entry(mark.line).or_default().entry(mark.content).or_default() += 1;
             }
@@ -107,7 +107,7 @@ impl Reopening {
         Ok(Some(Self { opened: open_rows(&lines).saturating_sub(open_today), lines, old_files, swept }))
     }
 
-    pub async fn stage(mut self, stored: &View, sink: &Sink) -> Result<()> {
+    pub async fn stage(mut self, stored: &SnapshotReader, sink: &Sink) -> Result<()> {
         if self.lines.is_empty() {
             return Ok(());
         }
@@ -116,7 +116,7 @@ impl Reopening {
             for file in 0..view.files.len() {
                 let mut batches = view.read(file, view.all_columns());
                 while let Some(rows) = batches.try_next().await? {
-                    sink.work.crew.check()?;
+                    sink.resources.workers.check()?;
                     let mut take = |mark: Mark| {
                         let due = self.lines.get_mut(&mark.line)?.get_mut(&mark.content)?;
                         due.checked_sub(1).map(|left| *due = left)
@@ -148,11 +148,15 @@ fn joined(mut turns: Vec<Turn>) -> Vec<Turn> {
     turns
 }
 
-async fn each_mark(view: &View, work: &Work, mut visit: impl FnMut(Mark)) -> Result<()> {
+async fn each_mark(
+    view: &SnapshotReader,
+    resources: &ExecResources,
+    mut visit: impl FnMut(Mark),
+) -> Result<()> {
     for file in 0..view.files.len() {
         let mut batches = view.read(file, vec![at::ROW, at::LINE, at::BATCH, at::RUN, at::STATUS]);
         while let Some(rows) = batches.try_next().await? {
-            work.crew.check()?;
+            resources.workers.check()?;
             marks(&rows)?.for_each(&mut visit);
         }
     }

@@ -4,18 +4,18 @@ use std::collections::HashSet;
 
 use deltalake::protocol::{DeltaOperation, SaveMode};
 use ingestia_common::error::Result;
-use ingestia_table::delta::{Commit, DataFile, Landing, Place, Staging, Stored, View};
-use ingestia_table::run_log::Record;
+use ingestia_table::delta::{Commit, CommitResult, DataFile, Snapshot, SnapshotReader, Staging, TableStore};
+use ingestia_table::run_log::RunRecord;
 
 use super::position::{definition_at, position_of, steps_due};
 
 /// Undoes the steps of the runs that the table no longer knows. None if that cannot be done exactly.
 pub(super) async fn roll_back(
-    table: &Place,
+    table: &TableStore,
     name: &str,
-    head: &Record,
-    view: &View,
-) -> Result<Option<Landing>> {
+    head: &RunRecord,
+    view: &SnapshotReader,
+) -> Result<Option<CommitResult>> {
     let place = &view.stored.place;
     let mut earlier = Some(view.stored.clone());
     while let Some(later) = earlier {
@@ -38,12 +38,12 @@ pub(super) async fn roll_back(
 /// Gives the quarantine the files and the position that it had. None if vacuum has taken any of those files.
 async fn restore(
     name: &str,
-    head: &Record,
-    view: &View,
-    earlier: Option<&Stored>,
-) -> Result<Option<Landing>> {
+    head: &RunRecord,
+    view: &SnapshotReader,
+    earlier: Option<&Snapshot>,
+) -> Result<Option<CommitResult>> {
     let place = &view.stored.place;
-    let files = earlier.map(Stored::files).transpose()?.unwrap_or_default();
+    let files = earlier.map(Snapshot::files).transpose()?.unwrap_or_default();
     let returning = difference(&files, &view.files);
     for file in &returning {
         if !place.has_file(file).await? {
@@ -62,7 +62,7 @@ async fn restore(
         changes: Vec::new(),
         marker: None,
     };
-    commit.land(&Staging::default()).await.map(Some)
+    commit.commit(&Staging::default()).await.map(Some)
 }
 
 fn difference<'a>(files: &'a [DataFile], others: &[DataFile]) -> Vec<&'a DataFile> {

@@ -8,8 +8,8 @@ use arrow::array::{
 use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
 use futures::TryStreamExt;
 use ingestia_common::error::Result;
-use ingestia_common::resources::Work;
-use ingestia_table::delta::View;
+use ingestia_common::resources::ExecResources;
+use ingestia_table::delta::SnapshotReader;
 use ingestia_table::schema::layout;
 use serde::{Deserialize, Serialize};
 
@@ -98,10 +98,10 @@ pub enum Which {
 
 /// Visits rows in their stored order, with these columns read.
 pub async fn scan(
-    view: &View,
+    view: &SnapshotReader,
     which: Which,
     columns: &[usize],
-    work: &Work,
+    resources: &ExecResources,
     mut visit: impl FnMut(Row) -> Result<()>,
 ) -> Result<()> {
     let mut wanted = columns.to_vec();
@@ -109,7 +109,7 @@ pub async fn scan(
     for file in 0..view.files.len() {
         let mut batches = view.read(file, wanted.clone());
         while let Some(rows) = batches.try_next().await? {
-            work.crew.check()?;
+            resources.workers.check()?;
             let is_wanted = |row: &usize| match which {
                 Which::Open => text(&rows.columns[at::STATUS], *row) == OPEN,
                 Which::Unreleased => text(&rows.columns[at::STATUS], *row) != RELEASED,

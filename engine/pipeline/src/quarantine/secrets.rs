@@ -6,7 +6,7 @@ use ingestia_core::plan::{ANY_COLUMN, Plan, Value};
 use ingestia_core::redact::MASK;
 use ingestia_core::text::{Cell, below, fold, json};
 use ingestia_sources::reader::Members;
-use ingestia_table::run_log::Form;
+use ingestia_table::run_log::SourceFormatInfo;
 
 use super::row::Row;
 
@@ -50,7 +50,7 @@ pub fn is_among(member: &str, names: &[String]) -> bool {
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
-    pub fn new(today: &[String], form: &Form, renames: &HashMap<String, String>) -> Self {
+    pub fn new(today: &[String], form: &SourceFormatInfo, renames: &HashMap<String, String>) -> Self {
         let renamed = renames.iter().filter(|(_, new)| is_among(new, today)).map(|(old, _)| fold(old));
         Self(today.iter().chain(&form.sensitive).cloned().chain(renamed).collect())
     }

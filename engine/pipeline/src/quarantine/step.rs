@@ -5,26 +5,26 @@ use std::sync::Arc;
 use deltalake::kernel::Add;
 use deltalake::protocol::{DeltaOperation, SaveMode};
 use ingestia_common::error::Result;
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_sources::scan::FileRead;
-use ingestia_table::delta::{Commit, Landing, Place, Staging, View};
-use ingestia_table::run_log::{Position, QuarantineStep, Record, SharedForm};
+use ingestia_table::delta::{Commit, CommitResult, SnapshotReader, Staging, TableStore};
+use ingestia_table::run_log::{QuarantinePosition, QuarantineStep, RunRecord, SharedFormatInfo};
 
 use super::position::{definition_at, marker};
 use super::secrets::sensitive_sources;
 use super::sink;
-use super::sweep::{Leaving, sweep_out};
-use crate::context::Job;
+use super::sweep::{DeletePredicate, sweep_out};
+use crate::context::LoadContext;
 
 /// The step of a run that has read these files, and staged these files of quarantined rows.
-pub fn step_of(job: &Job, files: &[FileRead], add: Vec<Add>) -> QuarantineStep {
-    let (mut forms, sensitive) = (Vec::<SharedForm>::new(), sensitive_sources(&job.table.plan));
+pub fn step_of(job: &LoadContext, files: &[FileRead], add: Vec<Add>) -> QuarantineStep {
+    let (mut forms, sensitive) = (Vec::<SharedFormatInfo>::new(), sensitive_sources(&job.table.plan));
     for (input, file) in job.inputs.iter().zip(files).filter(|_| !add.is_empty()) {
         let (mut form, batch) = (file.form.clone(), input.batch_id.clone());
         form.sensitive.clone_from(&sensitive);
         match forms.iter_mut().rfind(|known| known.form == form) {
             Some(known) => known.batches.push(batch),
-            None => forms.push(SharedForm { batches: vec![batch], form }),
+            None => forms.push(SharedFormatInfo { batches: vec![batch], form }),
         }
     }
     QuarantineStep { add, forms, ..QuarantineStep::default() }
@@ -32,19 +32,19 @@ pub fn step_of(job: &Job, files: &[FileRead], add: Vec<Add>) -> QuarantineStep {
 
 /// Commits a record's step on this version of the quarantine. None if there is nothing to commit.
 pub(super) async fn commit(
-    place: &Place,
+    place: &TableStore,
     name: &str,
-    view: Option<&View>,
-    record: &Record,
-    work: &Arc<Work>,
-) -> Result<Option<Landing>> {
+    view: Option<&SnapshotReader>,
+    record: &RunRecord,
+    resources: &Arc<ExecResources>,
+) -> Result<Option<CommitResult>> {
     let step = &record.state.quarantine;
     let swept = view.filter(|_| step.sweep.is_some() || !step.reopened.is_empty());
     let staging = Arc::new(Staging::default());
     let land = async {
         let (mut add, mut remove) = (Vec::from_iter(step.staged().cloned()), Vec::new());
         if let Some(view) = swept {
-            let (sink, leaving) = (sink(place, work, &staging), Leaving::of(step, view).await?);
+            let (sink, leaving) = (sink(place, resources, &staging), DeletePredicate::of(step, view).await?);
             remove.extend(sweep_out(view, &leaving, &sink).await?.into_iter().map(|file| &view.files[file]));
             add.extend(sink.finish()?);
         }
@@ -57,7 +57,7 @@ pub(super) async fn commit(
         let commit = Commit {
             place,
             base,
-            definition: Some((name, &definition_at(&Position::after(record), base)?)),
+            definition: Some((name, &definition_at(&QuarantinePosition::after(record), base)?)),
             operation: DeltaOperation::Write { mode: SaveMode::Append, partition_by: None, predicate: None },
             add,
             remove,
@@ -65,9 +65,9 @@ pub(super) async fn commit(
             changes: Vec::new(),
             marker: Some(marker(record)),
         };
-        commit.land(&staging).await.map(Some)
+        commit.commit(&staging).await.map(Some)
     };
-    let landing = land.await;
+    let result = land.await;
     staging.discard().await;
-    landing
+    result
 }

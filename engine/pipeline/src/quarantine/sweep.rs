@@ -7,29 +7,29 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::Int64Type;
 use futures::TryStreamExt;
 use ingestia_common::error::Result;
-use ingestia_table::delta::View;
-use ingestia_table::run_log::{QuarantineStep, Sweep};
+use ingestia_table::delta::SnapshotReader;
+use ingestia_table::run_log::{QuarantineDelete, QuarantineStep};
 use ingestia_table::writer::Sink;
 
 use super::{OPEN, at, staged_view};
 
 /// The stored rows that a step takes out.
-pub(super) struct Leaving<'a> {
+pub(super) struct DeletePredicate<'a> {
     /// The open rows with one of these values in this column. None: all open rows.
     swept: Option<(usize, HashSet<&'a str>)>,
     /// The lines of each batch that go whatever their status.
     replaced: HashMap<String, HashSet<i64>>,
 }
 
-impl<'a> Leaving<'a> {
+impl<'a> DeletePredicate<'a> {
     const COLUMNS: [usize; 4] = [at::FILE, at::LINE, at::BATCH, at::STATUS];
 
-    pub async fn of(step: &'a QuarantineStep, stored: &View) -> Result<Self> {
+    pub async fn of(step: &'a QuarantineStep, stored: &SnapshotReader) -> Result<Self> {
         let set = |values: &'a [String]| values.iter().map(String::as_str).collect();
         let swept = match &step.sweep {
-            Some(Sweep::All) => None,
-            Some(Sweep::Files(files)) => Some((at::FILE, set(files))),
-            Some(Sweep::Batches(batches)) => Some((at::BATCH, set(batches))),
+            Some(QuarantineDelete::All) => None,
+            Some(QuarantineDelete::Files(files)) => Some((at::FILE, set(files))),
+            Some(QuarantineDelete::Batches(batches)) => Some((at::BATCH, set(batches))),
             None => Some((at::BATCH, HashSet::new())),
         };
         let mut replaced = HashMap::<_, HashSet<_>>::new();
@@ -66,11 +66,15 @@ fn places(columns: &[ArrayRef]) -> impl Iterator<Item = (&str, i64)> {
 }
 
 /// Gives the files that hold leaving rows, and writes their other rows anew.
-pub(super) async fn sweep_out(view: &View, leaving: &Leaving<'_>, sink: &Sink) -> Result<Vec<usize>> {
+pub(super) async fn sweep_out(
+    view: &SnapshotReader,
+    leaving: &DeletePredicate<'_>,
+    sink: &Sink,
+) -> Result<Vec<usize>> {
     let schema = sink.layout.schema();
     let (mut touched, mut writer) = (Vec::new(), sink.writer());
     for file in 0..view.files.len() {
-        let places = view.read(file, Leaving::COLUMNS.to_vec());
+        let places = view.read(file, DeletePredicate::COLUMNS.to_vec());
         if places.try_any(async |rows| leaving.staying(&rows.columns).false_count() > 0).await? {
             let mut batches = view.read(file, view.all_columns());
             while let Some(rows) = batches.try_next().await? {

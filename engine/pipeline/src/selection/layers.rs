@@ -4,12 +4,12 @@ use ingestia_common::error::Result;
 use ingestia_common::util::{counted, listed};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 
-use super::pending::Pending;
-use crate::source::{Listing, Loaded};
-use crate::table_state::Opened;
+use super::pending::PendingInputs;
+use crate::source::{Listing, LoadedFiles};
+use crate::table_state::TableState;
 
 /// Whether the rows that a reader has merged are no longer those of the batches that it is to end with.
-pub(super) fn calls_for_rebuild(opened: &Opened, listing: &Listing) -> Result<bool> {
+pub(super) fn calls_for_rebuild(opened: &TableState, listing: &Listing) -> Result<bool> {
     let plan = opened.plan();
     let cannot_swap = plan.write_mode.upserts() || plan.replaces_partitions();
     if opened.rebuilding || !cannot_swap {
@@ -18,7 +18,7 @@ pub(super) fn calls_for_rebuild(opened: &Opened, listing: &Listing) -> Result<bo
     if listing.upstream.is_none() {
         return Ok(plan.replaces_partitions() && listing.mended.is_some());
     }
-    let (loaded, mut follows_new) = (Loaded::new(&listing.batches), false);
+    let (loaded, mut follows_new) = (LoadedFiles::new(&listing.batches), false);
     for input in &listing.inputs {
         let has_rows = !loaded.with_rows(&input.path).is_empty();
         match loaded.same_as(input, true)? {
@@ -35,8 +35,12 @@ pub(super) fn calls_for_rebuild(opened: &Opened, listing: &Listing) -> Result<bo
 }
 
 /// A table that was deleted and made anew has not taken back the batches that it lacks: it has lost them.
-pub(super) fn started_over(opened: &Opened, loaded: &Loaded, pending: &Pending) -> Option<Diagnostic> {
-    let (then, now) = (opened.ledger.state()?.upstream.as_ref()?, pending.upstream.as_ref()?);
+pub(super) fn started_over(
+    opened: &TableState,
+    loaded: &LoadedFiles,
+    pending: &PendingInputs,
+) -> Option<Diagnostic> {
+    let (then, now) = (opened.run_log.state()?.upstream.as_ref()?, pending.upstream.as_ref()?);
     let mut lost = Vec::from_iter(pending.withdrawn.iter().filter(|path| !loaded.with_rows(path).is_empty()));
     if then.id == now.id || lost.is_empty() || opened.plan().replaces_table() {
         return None;

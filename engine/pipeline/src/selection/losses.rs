@@ -6,24 +6,24 @@ use futures::TryStreamExt;
 use indexmap::IndexSet;
 use ingestia_common::error::Result;
 use ingestia_common::keys::Keys;
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_common::util::{counted, listed};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::{Change, ChangeClass, ChangeKind, Rows};
 use ingestia_core::plan::{OnChangedFile, Plan, WriteMode};
-use ingestia_table::delta::{DataFile, View};
-use ingestia_table::run_log::{Batch, is_extract};
+use ingestia_table::delta::{DataFile, SnapshotReader};
+use ingestia_table::run_log::{LoadedFile, is_extract};
 use ingestia_table::schema::BATCH_ID;
 
 use super::on_change;
-use super::pending::Pending;
-use crate::context::{Input, Job, Novelty};
-use crate::exec::Staged;
-use crate::source::Loaded;
-use crate::table_state::Opened;
+use super::pending::PendingInputs;
+use crate::context::{Input, LoadContext, Novelty};
+use crate::exec::StagedChanges;
+use crate::source::LoadedFiles;
+use crate::table_state::TableState;
 
 /// Whether a batch has left its mark on the table, as even a snapshot without rows has.
-pub(super) fn counts(plan: &Plan, batch: &Batch) -> bool {
+pub(super) fn counts(plan: &Plan, batch: &LoadedFile) -> bool {
     batch.has_rows() || (plan.delete_missing && batch.gone.is_none() && !batch.is_passed_over())
 }
 
@@ -41,13 +41,13 @@ pub fn add_to_changes(losses: &[Diagnostic], changes: &mut Vec<Change>) {
 
 /// For a rebuild, or a table's first overwrite: the losses that the run records show.
 pub(super) fn before_reading(
-    opened: &Opened,
-    loaded: &Loaded,
-    pending: &Pending,
-    work: &Work,
+    opened: &TableState,
+    loaded: &LoadedFiles,
+    pending: &PendingInputs,
+    resources: &ExecResources,
 ) -> Result<Vec<Diagnostic>> {
     let (plan, Some(view)) = (opened.plan(), opened.stored.as_deref()) else { return Ok(Vec::new()) };
-    let was = opened.ledger.state().map(|state| state.declared.write_mode);
+    let was = opened.run_log.state().map(|state| state.declared.write_mode);
     // These tables hold what their source last held, and nothing else.
     let mirrored = was == Some(WriteMode::Merge)
         && loaded.batches.iter().rfind(|batch| batch.gone.is_none()).is_some_and(|batch| batch.mirrors);
@@ -56,11 +56,11 @@ pub(super) fn before_reading(
     }
     let stored_ids =
         match view.stored.has_column(BATCH_ID) && !loaded.batches.iter().any(|batch| batch.anonymous) {
-            true => work.crew.each(1, async |_| view.stored.distinct_texts(BATCH_ID).await)?.pop(),
+            true => resources.workers.each(1, async |_| view.stored.distinct_texts(BATCH_ID).await)?.pop(),
             false => None,
         };
     // An overwrite of partitions may have left nothing of a batch.
-    let is_stored = |batch: &Batch| {
+    let is_stored = |batch: &LoadedFile| {
         was != Some(WriteMode::Overwrite)
             || stored_ids.as_ref().is_none_or(|ids| ids.contains(&Some(batch.own_id())))
     };
@@ -68,7 +68,7 @@ pub(super) fn before_reading(
         .batches
         .iter()
         .filter(|batch| counts(plan, batch) && is_stored(batch))
-        .map(Batch::path)
+        .map(LoadedFile::path)
         .collect();
     let inputs: HashMap<_, _> = pending.inputs.iter().map(|input| (input.path.as_str(), input)).collect();
     let (mut losses, mut gone) = (Vec::new(), Vec::new());
@@ -78,7 +78,9 @@ pub(super) fn before_reading(
             Some(input) => losses.extend(of_file(plan, was, input, &earlier)),
             None if pending.withdrawn.contains(path)
                 || (plan.source.database.is_some() && earlier.iter().all(|batch| is_extract(batch))) => {}
-            None if path == Batch::NOWHERE => gone.extend(earlier.iter().map(|batch| batch.file.as_str())),
+            None if path == LoadedFile::NOWHERE => {
+                gone.extend(earlier.iter().map(|batch| batch.file.as_str()))
+            }
             None => gone.push(path),
         }
     }
@@ -91,11 +93,11 @@ pub(super) fn before_reading(
         let help = "put each back into the source, or add `--migrate` to go on without them";
         losses.push(Diagnostic::error(Code::LoadedFileGone, message).with_help(help));
     }
-    let known: HashSet<_> = loaded.batches.iter().map(Batch::own_id).collect();
+    let known: HashSet<_> = loaded.batches.iter().map(LoadedFile::own_id).collect();
     let has_foreign_rows = match stored_ids {
         Some(ids) => ids
             .iter()
-            .any(|id| id.as_ref().is_none_or(|id| !known.contains(id) && opened.ledger.fault.is_none())),
+            .any(|id| id.as_ref().is_none_or(|id| !known.contains(id) && opened.run_log.fault.is_none())),
         None => {
             view.files.iter().any(|file| !file.path.filename().is_some_and(ingestia_table::writer::is_ours))
         }
@@ -108,7 +110,12 @@ pub(super) fn before_reading(
 }
 
 /// `earlier` are the file's revisions that have rows in the table.
-fn of_file(plan: &Plan, was: Option<WriteMode>, input: &Input, earlier: &[&Batch]) -> Option<Diagnostic> {
+fn of_file(
+    plan: &Plan,
+    was: Option<WriteMode>,
+    input: &Input,
+    earlier: &[&LoadedFile],
+) -> Option<Diagnostic> {
     let keeps_revisions = match was.unwrap_or(plan.write_mode) {
         _ if input.is_part_of_table() => false,
         WriteMode::Append => on_change(plan) != Some(OnChangedFile::Replace),
@@ -117,7 +124,7 @@ fn of_file(plan: &Plan, was: Option<WriteMode>, input: &Input, earlier: &[&Batch
         WriteMode::Merge => !plan.delete_missing || earlier.last().is_some_and(|last| last.old),
         WriteMode::Scd2 | WriteMode::Overwrite => true,
     };
-    let is_corrected = |last: &&Batch| !last.replays.is_empty() && last.corrected != Some(false);
+    let is_corrected = |last: &&LoadedFile| !last.replays.is_empty() && last.corrected != Some(false);
     let (code, message, help) = if earlier.len() > 1 && keeps_revisions {
         let message = format!(
             "this was loaded in {} revisions, and the rows that only the earlier ones had would be lost",
@@ -137,14 +144,14 @@ fn of_file(plan: &Plan, was: Option<WriteMode>, input: &Input, earlier: &[&Batch
 /// The losses that show once the source is read: keys that a database or a query has given before, and no
 /// longer has. `staged` is None if its files cannot be read here.
 pub async fn after_reading(
-    opened: &Opened,
-    job: &Job,
-    staged: Option<&Staged>,
+    opened: &TableState,
+    job: &LoadContext,
+    staged: Option<&StagedChanges>,
     rows: &Rows,
 ) -> Result<Option<Diagnostic>> {
     let ([input], Some(view)) = (&job.inputs[..], job.table.stored.as_deref()) else { return Ok(None) };
-    let last = opened.ledger.batches.iter().rfind(|batch| batch.gone.is_none());
-    let was = opened.ledger.state().map(|state| &state.declared);
+    let last = opened.run_log.batches.iter().rfind(|batch| batch.gone.is_none());
+    let was = opened.run_log.state().map(|state| &state.declared);
     let kept_keys = was.is_some_and(|was| was.write_mode != WriteMode::Overwrite && !was.deletes_missing())
         && !last.is_some_and(|batch| batch.mirrors);
     if input.edition.is_none() || input.is_part_of_table() || !kept_keys {
@@ -171,7 +178,7 @@ pub async fn after_reading(
 }
 
 /// History that a mirrored source has gone back before, although nothing has repaired it.
-pub fn of_history(job: &Job, staged: &Staged) -> Option<Diagnostic> {
+pub fn of_history(job: &LoadContext, staged: &StagedChanges) -> Option<Diagnostic> {
     let (input, lost) = (job.inputs.first()?, staged.observed.withdrawn);
     let message = format!(
         "the source has gone back to older versions, so {} would be lost",
@@ -183,14 +190,14 @@ pub fn of_history(job: &Job, staged: &Staged) -> Option<Diagnostic> {
 }
 
 /// How many stored rows have a key that none of the staged rows has.
-async fn missing_keys(job: &Job, stored: &View, staged: &Staged) -> Result<u64> {
+async fn missing_keys(job: &LoadContext, stored: &SnapshotReader, staged: &StagedChanges) -> Result<u64> {
     let new = stored.over(staged.add.iter().map(|add| DataFile::staged(&job.table.place, add)).collect());
-    let (mut written, mut missing) = (job.run.work.key_set(job.run.work.keys()), 0);
+    let (mut written, mut missing) = (job.run.resources.key_set(job.run.resources.keys()), 0);
     for (view, is_new) in [(&new, true), (stored, false)] {
         for file in 0..view.files.len() {
             let mut batches = view.read(file, job.table.key.clone());
             while let Some(rows) = batches.try_next().await? {
-                job.run.work.crew.check()?;
+                job.run.resources.workers.check()?;
                 let keys = Keys::of(&rows.columns, &job.table.key)?;
                 for key in (0..keys.len()).map(|row| keys.get(row)) {
                     match is_new {

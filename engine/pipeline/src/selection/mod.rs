@@ -16,33 +16,33 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::{Error, ErrorKind, Result};
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{OnChangedFile, Plan, TableRef, WriteMode};
 use ingestia_sources::database::Extraction;
-use ingestia_table::delta::Stored;
-use ingestia_table::run_log::{Batch, Gone};
+use ingestia_table::delta::Snapshot;
+use ingestia_table::run_log::{LoadedFile, Removal};
 use ingestia_table::schema::BATCH_ID;
 use xxhash_rust::xxh3::xxh3_128;
 
 pub use self::losses::{add_to_changes, after_reading, of_history};
 pub use self::ordering::{check_doubts, explain};
-pub use self::pending::Pending;
+pub use self::pending::PendingInputs;
 pub use self::snapshots::reconsider;
 pub use self::upstream_quarantine::add_held_keys;
 use crate::context::Input;
-use crate::source::{self, Listing, Loaded, source_of};
-use crate::table_state::Opened;
+use crate::source::{self, Listing, LoadedFiles, source_of};
+use crate::table_state::TableState;
 
 /// What the run reads, and in which order. A reader whose upstream table was repaired is opened anew, to be
 /// rebuilt from it.
 pub async fn select<'a>(
-    opened: &'a Opened,
+    opened: &'a TableState,
     listing: Listing,
-    parents: &BTreeMap<TableRef, Stored>,
-    work: &Work,
+    parents: &BTreeMap<TableRef, Snapshot>,
+    resources: &ExecResources,
     config: &ExecConfig,
-) -> Result<(Cow<'a, Opened>, Pending)> {
+) -> Result<(Cow<'a, TableState>, PendingInputs)> {
     let plan = opened.plan();
     if on_change(plan) == Some(OnChangedFile::Replace) && !plan.control_columns {
         let message = "`on_changed_file: replace` finds a file's old rows by their control columns";
@@ -51,7 +51,7 @@ pub async fn select<'a>(
     }
     if !layers::calls_for_rebuild(opened, &listing)? {
         let is_of_batches = listing.upstream.is_some() && !opened.rebuilding;
-        let pending = choose(opened, listing, parents, work, config)?;
+        let pending = choose(opened, listing, parents, resources, config)?;
         // A fresh load would take from an old snapshot the keys whose later rows are in quarantine.
         if !is_of_batches || !pending.inputs.iter().any(|input| input.role.is_old) {
             return Ok((Cow::Borrowed(opened), pending));
@@ -62,27 +62,27 @@ pub async fn select<'a>(
         &opened,
         source_of(opened.plan(), config).list(&opened, config).await?,
         parents,
-        work,
+        resources,
         config,
     )?;
     Ok((Cow::Owned(opened), pending))
 }
 
 fn choose(
-    opened: &Opened,
+    opened: &TableState,
     listing: Listing,
-    parents: &BTreeMap<TableRef, Stored>,
-    work: &Work,
+    parents: &BTreeMap<TableRef, Snapshot>,
+    resources: &ExecResources,
     config: &ExecConfig,
-) -> Result<Pending> {
+) -> Result<PendingInputs> {
     let plan = opened.plan();
     let Listing { mut inputs, mut batches, upstream, was_audited, mended } = listing;
-    let moved = moves::follow(opened, &mut inputs, &mut batches, work)?;
+    let moved = moves::follow(opened, &mut inputs, &mut batches, resources)?;
     source::follow_source(&opened.table, &moved, &mut batches)?;
-    let (loaded, overwrites) = (Loaded::new(&batches), plan.write_mode == WriteMode::Overwrite);
-    let same = work.crew.each(inputs.len(), async |at| loaded.same_as(&inputs[at], !overwrites))?;
+    let (loaded, overwrites) = (LoadedFiles::new(&batches), plan.write_mode == WriteMode::Overwrite);
+    let same = resources.workers.each(inputs.len(), async |at| loaded.same_as(&inputs[at], !overwrites))?;
     let listed: Vec<_> = inputs.into_iter().zip(same).collect();
-    let mut pending = Pending::new(opened, &batches, basis(plan, &listed, parents));
+    let mut pending = PendingInputs::new(opened, &batches, basis(plan, &listed, parents));
     pending.is_worth_noting = !moved.is_empty() || (was_audited && upstream != pending.upstream);
     (pending.moved, pending.upstream) = (moved, upstream.or(pending.upstream));
     pending.mended = mended.or_else(|| runs_taken_back(plan, &loaded, &listed));
@@ -95,18 +95,18 @@ fn choose(
     }
     pending.sift_duplicates(opened, &loaded)?;
     if opened.rebuilding || opened.evolution.starts_overwriting {
-        pending.losses.extend(losses::before_reading(opened, &loaded, &pending, work)?);
+        pending.losses.extend(losses::before_reading(opened, &loaded, &pending, resources)?);
     }
     ordering::arrange(&mut pending, opened, &loaded, config)?;
     Ok(pending)
 }
 
 /// Each listed input, with the batch that it is.
-pub(super) type Listed<'a> = Vec<(Input, Option<&'a Batch>)>;
+pub(super) type Listed<'a> = Vec<(Input, Option<&'a LoadedFile>)>;
 
 /// None unless some loaded batch was mended or taken back. Only the runs of those that were taken back are in
 /// doubt, since most rows of a mended file may have been right.
-fn runs_taken_back(plan: &Plan, loaded: &Loaded, listed: &Listed) -> Option<Vec<String>> {
+fn runs_taken_back(plan: &Plan, loaded: &LoadedFiles, listed: &Listed) -> Option<Vec<String>> {
     let is_mended =
         |input: &Input| input.is_part_of_table() || on_change(plan) == Some(OnChangedFile::Replace);
     let mut runs = None;
@@ -118,14 +118,19 @@ fn runs_taken_back(plan: &Plan, loaded: &Loaded, listed: &Listed) -> Option<Vec<
     runs.map(Vec::from_iter)
 }
 
-fn select_changes(pending: &mut Pending, opened: &Opened, loaded: &Loaded, listed: Listed) -> Result<()> {
+fn select_changes(
+    pending: &mut PendingInputs,
+    opened: &TableState,
+    loaded: &LoadedFiles,
+    listed: Listed,
+) -> Result<()> {
     let plan = opened.plan();
     let is_settled =
-        opened.ledger.state().is_some_and(|state| state.basis == pending.basis) && !opened.evolution.is_due;
+        opened.run_log.state().is_some_and(|state| state.basis == pending.basis) && !opened.evolution.is_due;
     let has_news = listed.iter().any(|(_, same)| same.is_none());
     let reloads = plan.write_mode == WriteMode::Overwrite && (!is_settled || has_news || plan.reads_clock());
     let reverted =
-        || listed.iter().filter_map(|(_, same)| *same).filter(|batch| batch.gone == Some(Gone::Reverted));
+        || listed.iter().filter_map(|(_, same)| *same).filter(|batch| batch.gone == Some(Removal::Reverted));
     if reloads && !has_news && reverted().next().is_some() {
         let told = "this file was reverted, so the table is not overwritten until some file changes";
         pending.warnings.extend(reverted().map(|batch| reverted_file(batch, told)));
@@ -158,14 +163,14 @@ fn select_changes(pending: &mut Pending, opened: &Opened, loaded: &Loaded, liste
         let staying: HashSet<_> = pending.inputs.iter().map(|input| &input.batch_id).collect();
         let gone =
             loaded.batches.iter().filter(|batch| batch.has_rows() && !staying.contains(&batch.own_id()));
-        pending.restated.extend(gone.map(Batch::retired));
+        pending.restated.extend(gone.map(LoadedFile::retired));
     }
     if refused.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Rejected, refused)) }
 }
 
 /// A workbook is one file under one `sheet`, and several under a list. Read the other way, its rows would come twice.
-fn regrouped_sheets(plan: &Plan, loaded: &Loaded, listed: &Listed) -> Vec<Diagnostic> {
-    let paths = loaded.batches.iter().filter(|batch| batch.has_rows()).map(Batch::path);
+fn regrouped_sheets(plan: &Plan, loaded: &LoadedFiles, listed: &Listed) -> Vec<Diagnostic> {
+    let paths = loaded.batches.iter().filter(|batch| batch.has_rows()).map(LoadedFile::path);
     let split: HashSet<_> =
         paths.flat_map(|path| path.match_indices('#').map(|(at, _)| &path[..at])).collect();
     let new = listed
@@ -187,8 +192,8 @@ fn regrouped_sheets(plan: &Plan, loaded: &Loaded, listed: &Listed) -> Vec<Diagno
 
 /// The places of withdrawn batches, by the names that rank them. A file that was moved and then mended has a new
 /// name in the table that is read, but is ranked by the old one. Of two, the one that is only now withdrawn counts.
-fn vacated_places<'a>(loaded: &Loaded<'a>, withdrawn: &HashSet<String>) -> HashMap<&'a str, String> {
-    let is_vacating = |batch: &&Batch| batch.belongs_to.is_none() && withdrawn.contains(batch.path());
+fn vacated_places<'a>(loaded: &LoadedFiles<'a>, withdrawn: &HashSet<String>) -> HashMap<&'a str, String> {
+    let is_vacating = |batch: &&LoadedFile| batch.belongs_to.is_none() && withdrawn.contains(batch.path());
     let mut batches: Vec<_> = loaded.batches.iter().filter(is_vacating).collect();
     batches.sort_by_key(|batch| batch.has_rows());
     batches.into_iter().map(|batch| (batch.sort_name(), batch.place())).collect()
@@ -196,9 +201,9 @@ fn vacated_places<'a>(loaded: &Loaded<'a>, withdrawn: &HashSet<String>) -> HashM
 
 /// Adds a new or changed file to the pending ones, or tells why its change rejects the run.
 fn take_up(
-    pending: &mut Pending,
-    opened: &Opened,
-    loaded: &Loaded,
+    pending: &mut PendingInputs,
+    opened: &TableState,
+    loaded: &LoadedFiles,
     input: Input,
 ) -> Result<Option<Diagnostic>> {
     let (earlier, mut input) = (loaded.with_rows(&input.path), loaded.anew(input));
@@ -240,7 +245,7 @@ pub(super) fn on_change(plan: &Plan) -> Option<OnChangedFile> {
     (plan.write_mode == WriteMode::Append).then_some(plan.source.on_changed_file)
 }
 
-fn reverted_file(batch: &Batch, message: &str) -> Diagnostic {
+fn reverted_file(batch: &LoadedFile, message: &str) -> Diagnostic {
     let help = "mend the file or take it out of the source; `apply --rebuild` loads it as it is";
     Diagnostic::warning(Code::RevertedFile, message.to_owned()).in_file(batch.path()).with_help(help)
 }
@@ -266,9 +271,9 @@ fn changed(input: &Input) -> Diagnostic {
 
 /// What an overwrite's result depends on, besides the files' content. A file counts by the name that it was
 /// loaded under, so that a move changes nothing.
-fn basis(plan: &Plan, listed: &Listed, parents: &BTreeMap<TableRef, Stored>) -> String {
+fn basis(plan: &Plan, listed: &Listed, parents: &BTreeMap<TableRef, Snapshot>) -> String {
     let name =
-        |(input, same): &(Input, Option<&Batch>)| same.map_or(&input.path, |batch| &batch.file).clone();
+        |(input, same): &(Input, Option<&LoadedFile>)| same.map_or(&input.path, |batch| &batch.file).clone();
     let mut files: Vec<_> = listed.iter().map(name).collect();
     if listed.iter().all(|(input, _)| input.edition.is_none()) {
         files.sort();

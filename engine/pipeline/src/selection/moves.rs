@@ -7,39 +7,39 @@ use std::collections::{HashMap, HashSet};
 
 use ingestia_common::error::{Error, Result};
 use ingestia_common::outcome::Moved;
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{OnChangedFile, OnDuplicateFile, WriteMode};
 use ingestia_sources::scan::NameReader;
 use ingestia_sources::split::folders_of;
-use ingestia_table::run_log::{Batch, ContentHash, Gone};
+use ingestia_table::run_log::{ContentHash, LoadedFile, Removal};
 
 use super::path_index::{PathIndex, unpacked};
 use crate::context::Input;
-use crate::source::Loaded;
-use crate::table_state::Opened;
+use crate::source::LoadedFiles;
+use crate::table_state::TableState;
 
 const SECOND: i64 = 1_000_000_000;
 
 /// Notes the moves in `batches`, and the copies in `listed`.
 pub(super) fn follow(
-    opened: &Opened,
+    opened: &TableState,
     listed: &mut [Input],
-    batches: &mut Vec<Batch>,
-    work: &Work,
+    batches: &mut Vec<LoadedFile>,
+    resources: &ExecResources,
 ) -> Result<Vec<Moved>> {
     let before = batches.clone();
-    let search = Search::new(opened, &before, listed, work)?;
+    let search = Search::new(opened, &before, listed, resources)?;
     let (mut moved_to, mut moves) = (HashMap::<String, usize>::new(), Vec::new());
     let mut copies = search.copies_among_new()?;
-    let originals = search.originals(work)?;
+    let originals = search.originals(resources)?;
     let repacked = search.repacked(&originals);
     for (at, original) in originals {
         let input = &listed[at];
-        if original.gone == Some(Gone::Replaced) {
+        if original.gone == Some(Removal::Replaced) {
             // A backup of what a mended file held before stays out, as a reverted file does.
             let backup = search.loaded.anew(input.clone()).batch(input.file.content_hash()?, 0);
-            batches.push(Batch { gone: Some(Gone::Reverted), ..backup });
+            batches.push(LoadedFile { gone: Some(Removal::Reverted), ..backup });
         } else if let Some(&first) = moved_to.get(&original.own_id()) {
             copies.push((at, listed[first].path.clone()));
         } else if search.is_in_place(original)? {
@@ -67,12 +67,12 @@ pub(super) fn follow(
     for batch in batches.iter_mut() {
         match paths.get(&batch.own_id()) {
             Some(path) => batch.move_to(path),
-            None if taken.contains(batch.path()) => batch.move_to(Batch::NOWHERE),
+            None if taken.contains(batch.path()) => batch.move_to(LoadedFile::NOWHERE),
             None => {}
         }
     }
     moves.sort_by_key(|(_, at)| *at);
-    let moved = |(original, at): (&Batch, usize)| Moved::new(original.path(), &listed[at].path);
+    let moved = |(original, at): (&LoadedFile, usize)| Moved::new(original.path(), &listed[at].path);
     let moves = moves.into_iter().map(moved).collect();
     copies.retain(|(at, _)| !taken.contains(listed[*at].path.as_str()));
     copies.into_iter().for_each(|(at, original)| listed[at].copy_of = Some(original));
@@ -80,20 +80,25 @@ pub(super) fn follow(
 }
 
 struct Search<'a> {
-    opened: &'a Opened,
-    loaded: Loaded<'a>,
+    opened: &'a TableState,
+    loaded: LoadedFiles<'a>,
     listed: &'a [Input],
     /// For each listed file: the batch that it is at its own path.
-    same: Vec<Option<&'a Batch>>,
+    same: Vec<Option<&'a LoadedFile>>,
     by_path: HashMap<&'a str, usize>,
     names: NameReader,
 }
 
 impl<'a> Search<'a> {
-    fn new(opened: &'a Opened, batches: &'a [Batch], listed: &'a [Input], work: &Work) -> Result<Self> {
-        let loaded = Loaded::new(batches);
+    fn new(
+        opened: &'a TableState,
+        batches: &'a [LoadedFile],
+        listed: &'a [Input],
+        resources: &ExecResources,
+    ) -> Result<Self> {
+        let loaded = LoadedFiles::new(batches);
         Ok(Self {
-            same: work.crew.each(listed.len(), async |at| loaded.same_as(&listed[at], true))?,
+            same: resources.workers.each(listed.len(), async |at| loaded.same_as(&listed[at], true))?,
             by_path: listed.iter().map(|input| input.path.as_str()).zip(0..).collect(),
             names: opened.name_reader(chrono::Utc::now())?,
             opened,
@@ -106,12 +111,12 @@ impl<'a> Search<'a> {
     /// original, once that is gone.
     fn unknown(&self) -> impl Iterator<Item = usize> {
         (0..self.listed.len())
-            .filter(|&at| self.listed[at].is_file() && self.same[at].is_none_or(Batch::is_passed_over))
+            .filter(|&at| self.listed[at].is_file() && self.same[at].is_none_or(LoadedFile::is_passed_over))
     }
 
     /// The listed files that are a loaded batch under another path. Only those whose time or path is akin
     /// to some batch's are hashed.
-    fn originals(&self, work: &Work) -> Result<Vec<(usize, &'a Batch)>> {
+    fn originals(&self, resources: &ExecResources) -> Result<Vec<(usize, &'a LoadedFile)>> {
         if self.unknown().next().is_none() {
             return Ok(Vec::new());
         }
@@ -128,7 +133,7 @@ impl<'a> Search<'a> {
                 || paths.origins(&input.path).iter().any(|origin| *origin != input.path)
         };
         let suspects: Vec<_> = self.unknown().filter(is_akin).collect();
-        let contents = work.crew.each(suspects.len(), async |at| self.content(suspects[at]))?;
+        let contents = resources.workers.each(suspects.len(), async |at| self.content(suspects[at]))?;
         let (mut found, mut claimed) = (Vec::new(), HashSet::new());
         for (at, content) in suspects.into_iter().zip(contents) {
             let input = &self.listed[at];
@@ -150,7 +155,7 @@ impl<'a> Search<'a> {
 
     /// The loaded files that have changed and were packed or unpacked too: their last revisions, each with the
     /// listed file that is the next. `originals` are the files that are known by their content.
-    fn repacked(&self, originals: &[(usize, &Batch)]) -> Vec<(&'a Batch, usize)> {
+    fn repacked(&self, originals: &[(usize, &LoadedFile)]) -> Vec<(&'a LoadedFile, usize)> {
         let known: HashSet<_> = originals.iter().map(|(at, _)| *at).collect();
         let found: HashSet<_> = originals.iter().map(|(_, batch)| batch.path()).collect();
         let is_new =
@@ -162,7 +167,7 @@ impl<'a> Search<'a> {
                 && !found.contains(path)
                 && elsewhere(self.opened, path).is_none()
         };
-        let successor = |batch: &'a Batch| {
+        let successor = |batch: &'a LoadedFile| {
             let name = unpacked(batch.path());
             if !new.contains_key(&name) || !is_gone(batch.path()) {
                 return None;
@@ -173,12 +178,12 @@ impl<'a> Search<'a> {
     }
 
     /// What an overwrite or a rebuild has dropped loads again when it comes back.
-    fn can_be_original(&self, batch: &Batch) -> bool {
+    fn can_be_original(&self, batch: &LoadedFile) -> bool {
         let is_mended = || {
             self.opened.plan().write_mode != WriteMode::Overwrite
                 && self.loaded.revisions(batch.path()).iter().any(|later| later.revision > batch.revision)
         };
-        !batch.is_passed_over() && (batch.gone != Some(Gone::Replaced) || is_mended())
+        !batch.is_passed_over() && (batch.gone != Some(Removal::Replaced) || is_mended())
     }
 
     fn content(&self, at: usize) -> Result<ContentHash> {
@@ -188,7 +193,7 @@ impl<'a> Search<'a> {
 
     /// Files that are unpacked or checked out together share one time. So a name that gives the rows other
     /// values makes another file.
-    fn kept_its_time(&self, batch: &Batch, input: &Input) -> bool {
+    fn kept_its_time(&self, batch: &LoadedFile, input: &Input) -> bool {
         // Archives and some copies keep whole seconds only.
         let is_kept =
             |now: i64| times_of(batch).any(|then| now == then || now == then - then.rem_euclid(SECOND));
@@ -202,14 +207,14 @@ impl<'a> Search<'a> {
             && times().is_none_or(|(old, new)| old == new)
     }
 
-    fn is_listed(&self, batch: &Batch) -> bool {
+    fn is_listed(&self, batch: &LoadedFile) -> bool {
         self.by_path
             .get(batch.path())
             .is_some_and(|&at| self.same[at].is_some_and(|same| std::ptr::eq(same, batch)))
     }
 
     /// Whether the batch's file is still where it was, in the source or outside it.
-    fn is_in_place(&self, batch: &Batch) -> Result<bool> {
+    fn is_in_place(&self, batch: &LoadedFile) -> Result<bool> {
         if self.by_path.contains_key(batch.path()) {
             return Ok(self.is_listed(batch));
         }
@@ -218,7 +223,7 @@ impl<'a> Search<'a> {
 
     /// Whether the batch's path has other content now, which an append would not add to its rows. The file that
     /// has the old content may then be a backup, and so is not taken for a move.
-    fn may_be_mended(&self, batch: &Batch) -> bool {
+    fn may_be_mended(&self, batch: &LoadedFile) -> bool {
         batch.has_rows()
             && self.by_path.contains_key(batch.path())
             && super::on_change(self.opened.plan()).is_some_and(|policy| policy != OnChangedFile::Append)
@@ -244,7 +249,7 @@ impl<'a> Search<'a> {
     }
 }
 
-fn mended_or_new(loaded: &Batch, earlier_content: &Input) -> Error {
+fn mended_or_new(loaded: &LoadedFile, earlier_content: &Input) -> Error {
     let other = &earlier_content.path;
     let message = format!("this file has other content than was loaded, and what it held is now in {other}");
     let help = format!(
@@ -255,12 +260,12 @@ fn mended_or_new(loaded: &Batch, earlier_content: &Input) -> Error {
 }
 
 /// A file that came by `--source`, or by an earlier `source.path`.
-pub(super) fn elsewhere(opened: &Opened, identity: &str) -> Option<Input> {
+pub(super) fn elsewhere(opened: &TableState, identity: &str) -> Option<Input> {
     let find = |name: &str| {
         let path = if name.contains("://") { name.into() } else { opened.table.base().join(name) };
         let found = ingestia_sources::files::list(
             &opened.table,
-            Some(path.to_str().filter(|_| name != Batch::NOWHERE)?),
+            Some(path.to_str().filter(|_| name != LoadedFile::NOWHERE)?),
         )
         .ok()?;
         found.into_iter().find(|file| file.identity == identity && file.repeatable()).map(Input::of_file)
@@ -270,6 +275,6 @@ pub(super) fn elsewhere(opened: &Opened, identity: &str) -> Option<Input> {
 }
 
 /// When the file was modified as it was loaded, and as it was last seen on a disk.
-fn times_of(batch: &Batch) -> impl Iterator<Item = i64> {
+fn times_of(batch: &LoadedFile) -> impl Iterator<Item = i64> {
     batch.modified.into_iter().chain(batch.seal.as_ref().and_then(|_| batch.stamp.parse().ok()))
 }

@@ -10,21 +10,21 @@ use ingestia_common::util::{listed, natural_key};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::Rows;
 use ingestia_core::plan::{FileOrder, WriteMode};
-use ingestia_table::run_log::{Batch, LoadOrder};
+use ingestia_table::run_log::{LoadOrder, LoadedFile};
 
 use super::path_index::{PathIndex, unpacked};
-use super::pending::Pending;
+use super::pending::PendingInputs;
 use super::{losses, snapshots};
-use crate::context::{Arrival, Input, Job, Novelty};
-use crate::exec::Staged;
-use crate::source::Loaded;
-use crate::table_state::Opened;
+use crate::context::{Arrival, Input, LoadContext, Novelty};
+use crate::exec::StagedChanges;
+use crate::source::LoadedFiles;
+use crate::table_state::TableState;
 
 /// Sorts the inputs, and gives each its rank and role.
 pub(super) fn arrange(
-    pending: &mut Pending,
-    opened: &Opened,
-    loaded: &Loaded,
+    pending: &mut PendingInputs,
+    opened: &TableState,
+    loaded: &LoadedFiles,
     config: &ExecConfig,
 ) -> Result<()> {
     let (plan, inputs) = (opened.plan(), &mut pending.inputs);
@@ -98,7 +98,12 @@ fn rotated(inputs: &[Input]) -> HashSet<usize> {
 }
 
 /// Rejects a run without `source.order` whose result depends on which of two files is the newer.
-pub fn check_doubts(opened: &Opened, job: &Job, staged: &Staged, rows: &Rows) -> Result<()> {
+pub fn check_doubts(
+    opened: &TableState,
+    job: &LoadContext,
+    staged: &StagedChanges,
+    rows: &Rows,
+) -> Result<()> {
     let (inputs, observed) = (&job.inputs, &staged.observed);
     let changes_rows = rows.inserted + rows.updated + rows.removed > 0;
     let undoes = |&at: &usize| {
@@ -126,18 +131,19 @@ pub fn check_doubts(opened: &Opened, job: &Job, staged: &Staged, rows: &Rows) ->
 }
 
 /// Where the records cannot tell whether a changed file undoes a later one, `source.order` settles that too.
-pub fn explain(error: Error, opened: &Opened, inputs: &[Input]) -> Error {
+pub fn explain(error: Error, opened: &TableState, inputs: &[Input]) -> Error {
     match inputs.iter().find(|input| input.role.is_contested) {
         Some(input) if error.has_code(Code::OrderUnknown) => undoing(opened, input, "may"),
         _ => error,
     }
 }
 
-fn undoing(opened: &Opened, input: &Input, would: &str) -> Error {
-    let is_own = |batch: &&Batch| unpacked(batch.path()) == unpacked(&input.path) && batch.gone.is_none();
-    let later = opened.ledger.batches.iter().rev().take_while(|batch| !is_own(batch));
+fn undoing(opened: &TableState, input: &Input, would: &str) -> Error {
+    let is_own =
+        |batch: &&LoadedFile| unpacked(batch.path()) == unpacked(&input.path) && batch.gone.is_none();
+    let later = opened.run_log.batches.iter().rev().take_while(|batch| !is_own(batch));
     let mut later: Vec<_> =
-        later.filter(|batch| losses::counts(opened.plan(), batch)).map(Batch::path).collect();
+        later.filter(|batch| losses::counts(opened.plan(), batch)).map(LoadedFile::path).collect();
     later.reverse();
     let message = format!(
         "this file has changed, and loading it now {would} undo what was loaded after it, from {}",

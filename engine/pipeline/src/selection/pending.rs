@@ -7,28 +7,28 @@ use ingestia_common::outcome::Moved;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::FileResult;
 use ingestia_core::plan::{OnDuplicateFile, WriteMode};
-use ingestia_table::run_log::{Batch, ContentHash, Gone, LoadOrder, Sweep, UpstreamMark};
+use ingestia_table::run_log::{ContentHash, LoadOrder, LoadedFile, QuarantineDelete, Removal, UpstreamMark};
 
-use crate::context::{Input, Job};
-use crate::exec::Staged;
-use crate::source::Loaded;
-use crate::table_state::Opened;
+use crate::context::{Input, LoadContext};
+use crate::exec::StagedChanges;
+use crate::source::LoadedFiles;
+use crate::table_state::TableState;
 
 #[derive(Default)]
-pub struct Pending {
+pub struct PendingInputs {
     pub inputs: Vec<Input>,
     /// The ids of the batches whose rows give way to the inputs'.
     pub replaced: Vec<String>,
     /// Batches that are not read but are recorded: as gone or moved, or so that they are not hashed again.
     /// Of two entries for one batch, the later counts.
-    pub restated: Vec<Batch>,
+    pub restated: Vec<LoadedFile>,
     pub moved: Vec<Moved>,
     /// The batches that the table which is read has taken back, by path. Their rows go without consent.
     pub withdrawn: HashSet<String>,
     /// Whether what the listing found is recorded even if there is nothing to load.
     pub is_worth_noting: bool,
     pub upstream: Option<UpstreamMark>,
-    /// See [`crate::ledger::State::mended`].
+    /// See [`crate::run_log::State::mended`].
     pub mended: Option<Vec<String>>,
     /// Why the run needs `--migrate`: it would drop stored rows that no source can give again.
     pub losses: Vec<Diagnostic>,
@@ -40,13 +40,13 @@ pub struct Pending {
     originals: Option<HashMap<String, String>>,
 }
 
-impl Pending {
+impl PendingInputs {
     /// `batches` are the ledger's as the listing has found them.
-    pub fn new(opened: &Opened, batches: &[Batch], basis: String) -> Self {
-        let differs = |(at, batch): &(usize, &Batch)| opened.ledger.batches.get(*at) != Some(*batch);
+    pub fn new(opened: &TableState, batches: &[LoadedFile], basis: String) -> Self {
+        let differs = |(at, batch): &(usize, &LoadedFile)| opened.run_log.batches.get(*at) != Some(*batch);
         Self {
             restated: batches.iter().enumerate().filter(differs).map(|(_, batch)| batch.clone()).collect(),
-            upstream: opened.ledger.state().and_then(|state| state.upstream.clone()),
+            upstream: opened.run_log.state().and_then(|state| state.upstream.clone()),
             basis,
             ..Self::default()
         }
@@ -54,33 +54,34 @@ impl Pending {
 
     /// Whether there is nothing to commit. A reader is made even while its table has no rows, since other
     /// tables may read it in turn.
-    pub fn is_idle(&self, opened: &Opened) -> bool {
+    pub fn is_idle(&self, opened: &TableState) -> bool {
         let creates = opened.stored.is_none() && self.upstream.is_some();
         self.inputs.is_empty() && self.replaced.is_empty() && !opened.changes_without_rows() && !creates
     }
 
     /// The open quarantined rows that go, because the run judges their source anew.
-    pub fn sweep(&self, job: &Job) -> Option<Sweep> {
+    pub fn sweep(&self, job: &LoadContext) -> Option<QuarantineDelete> {
         match job.table.plan.write_mode {
             // They are left from a table that was deleted.
-            _ if job.table.stored.is_none() => job.has_held_rows.then_some(Sweep::All),
-            _ if job.replaces_table() => Some(Sweep::All),
-            _ if job.mirror().is_some() => job.has_held_rows.then_some(Sweep::All),
-            WriteMode::Overwrite => {
-                Some(Sweep::Files(self.inputs.iter().map(|input| input.file.identity.clone()).collect()))
-            }
-            _ => (!self.replaced.is_empty()).then(|| Sweep::Batches(self.replaced.clone())),
+            _ if job.table.stored.is_none() => job.has_open_rows.then_some(QuarantineDelete::All),
+            _ if job.replaces_table() => Some(QuarantineDelete::All),
+            _ if job.mirror().is_some() => job.has_open_rows.then_some(QuarantineDelete::All),
+            WriteMode::Overwrite => Some(QuarantineDelete::Files(
+                self.inputs.iter().map(|input| input.file.identity.clone()).collect(),
+            )),
+            _ => (!self.replaced.is_empty()).then(|| QuarantineDelete::Batches(self.replaced.clone())),
         }
     }
 
     /// The loaded batches whose rows outlive the run.
-    fn staying<'a>(&self, loaded: &Loaded<'a>, skips: bool) -> Vec<&'a Batch> {
-        let leaving: HashSet<_> = (self.restated.iter().filter(|batch| batch.gone == Some(Gone::Replaced)))
-            .map(|batch| (&batch.file, batch.revision))
-            .collect();
+    fn staying<'a>(&self, loaded: &LoadedFiles<'a>, skips: bool) -> Vec<&'a LoadedFile> {
+        let leaving: HashSet<_> =
+            (self.restated.iter().filter(|batch| batch.gone == Some(Removal::Replaced)))
+                .map(|batch| (&batch.file, batch.revision))
+                .collect();
         // A copy that was passed over must not bring reverted rows back.
-        let counts = |batch: &Batch| {
-            batch.has_rows() || (skips && batch.rows > 0 && batch.gone == Some(Gone::Reverted))
+        let counts = |batch: &LoadedFile| {
+            batch.has_rows() || (skips && batch.rows > 0 && batch.gone == Some(Removal::Reverted))
         };
         loaded
             .batches
@@ -92,7 +93,7 @@ impl Pending {
     /// Applies `on_duplicate_file` to the copies of other files, and in an append to any equal content. Only a
     /// file that has the size of another, or is packed, is hashed ahead. Under `fail`, repeats among the new
     /// files are found as they are read, when it is known whether they have rows.
-    pub fn sift_duplicates(&mut self, opened: &Opened, loaded: &Loaded) -> Result<()> {
+    pub fn sift_duplicates(&mut self, opened: &TableState, loaded: &LoadedFiles) -> Result<()> {
         let plan = opened.plan();
         let skips = match plan.source.on_duplicate_file {
             OnDuplicateFile::Load => {
@@ -143,7 +144,12 @@ impl Pending {
 
     /// What the run record lists, once the inputs are read. None if the input was a stream that turned
     /// out to be loaded already, and may be passed over.
-    pub fn batches(self, job: &Job, staged: &Staged, counted: &[FileResult]) -> Result<Option<Vec<Batch>>> {
+    pub fn batches(
+        self,
+        job: &LoadContext,
+        staged: &StagedChanges,
+        counted: &[FileResult],
+    ) -> Result<Option<Vec<LoadedFile>>> {
         let skips = job.table.plan.source.on_duplicate_file == OnDuplicateFile::Skip;
         let (mut originals, mut new) = (self.originals, Vec::new());
         for (at, input) in self.inputs.iter().enumerate() {
@@ -164,7 +170,7 @@ impl Pending {
                 }
             }
             let time_if_empty = input.role.time_if_empty.clone().filter(|_| rows == 0);
-            new.push(Batch {
+            new.push(LoadedFile {
                 run: job.run.id.clone(),
                 anonymous: !job.table.plan.control_columns,
                 traces: staged.traces_of(at),

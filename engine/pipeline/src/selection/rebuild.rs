@@ -5,18 +5,18 @@ use std::collections::{HashMap, HashSet};
 use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{FileOrder, WriteMode};
-use ingestia_table::run_log::{Batch, first_places};
+use ingestia_table::run_log::{LoadedFile, first_places};
 
-use super::pending::Pending;
+use super::pending::PendingInputs;
 use super::{Listed, losses, moves};
 use crate::context::Novelty;
-use crate::source::Loaded;
-use crate::table_state::Opened;
+use crate::source::LoadedFiles;
+use crate::table_state::TableState;
 
 pub(super) fn select<'a>(
-    pending: &mut Pending,
-    opened: &Opened,
-    loaded: &Loaded<'a>,
+    pending: &mut PendingInputs,
+    opened: &TableState,
+    loaded: &LoadedFiles<'a>,
     mut listed: Listed<'a>,
 ) -> Result<()> {
     let (plan, overwrites) = (opened.plan(), opened.plan().write_mode == WriteMode::Overwrite);
@@ -24,7 +24,7 @@ pub(super) fn select<'a>(
         add_files_elsewhere(&mut listed, opened, loaded)?;
         put_in_load_order(&mut listed, opened, loaded);
     }
-    pending.restated = loaded.batches.iter().map(Batch::retired).collect();
+    pending.restated = loaded.batches.iter().map(LoadedFile::retired).collect();
     for (input, same) in listed {
         let mut input = match same {
             _ if input.withdrawn && !overwrites => continue,
@@ -53,7 +53,11 @@ pub(super) fn select<'a>(
 }
 
 /// Adds the loaded files that the source does not list, but that are still where they were.
-fn add_files_elsewhere<'a>(listed: &mut Listed<'a>, opened: &Opened, loaded: &Loaded<'a>) -> Result<()> {
+fn add_files_elsewhere<'a>(
+    listed: &mut Listed<'a>,
+    opened: &TableState,
+    loaded: &LoadedFiles<'a>,
+) -> Result<()> {
     let mut seen: HashSet<_> = listed.iter().map(|(input, _)| input.path.clone()).collect();
     for batch in loaded.batches.iter().filter(|batch| losses::counts(opened.plan(), batch)) {
         if seen.insert(batch.path().to_owned())
@@ -68,7 +72,7 @@ fn add_files_elsewhere<'a>(listed: &mut Listed<'a>, opened: &Opened, loaded: &Lo
 
 /// A changed file keeps its first place, unless the order is that of arrival. Of two files with one content,
 /// the one that was loaded comes first, and so stays the original.
-fn put_in_load_order(listed: &mut Listed, opened: &Opened, loaded: &Loaded) {
+fn put_in_load_order(listed: &mut Listed, opened: &TableState, loaded: &LoadedFiles) {
     let by_arrival = opened.plan().source.order == Some(FileOrder::Arrival);
     let mut places = HashMap::new();
     for ((batch, first), own) in loaded.batches.iter().zip(first_places(loaded.batches)).zip(0..) {

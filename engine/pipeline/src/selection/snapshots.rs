@@ -11,21 +11,21 @@ use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::FileResult;
 use ingestia_core::plan::{Plan, WriteMode};
-use ingestia_table::run_log::Batch;
+use ingestia_table::run_log::LoadedFile;
 
-use super::pending::Pending;
+use super::pending::PendingInputs;
 use crate::context::{Arrival, Input, InputRole, clock_time, typed_time};
-use crate::exec::Staged;
-use crate::table_state::Opened;
+use crate::exec::StagedChanges;
+use crate::table_state::TableState;
 
 /// The latest declared time among the loaded snapshots, and the file that has it.
 pub(super) type Latest = Option<(String, String)>;
 
 /// `live` are the loaded snapshots that count.
 pub(super) fn arrange(
-    pending: &mut Pending,
-    opened: &Opened,
-    live: &[&Batch],
+    pending: &mut PendingInputs,
+    opened: &TableState,
+    live: &[&LoadedFile],
     config: &ExecConfig,
 ) -> Result<()> {
     let (plan, now) = (opened.plan(), config.as_of.unwrap_or_else(chrono::Utc::now));
@@ -69,7 +69,7 @@ pub(super) fn arrange(
 }
 
 /// Sorts the snapshots by their declared times, and marks those that a loaded one follows.
-fn put_in_order(pending: &mut Pending, opened: &Opened) -> Result<()> {
+fn put_in_order(pending: &mut PendingInputs, opened: &TableState) -> Result<()> {
     let (plan, inputs) = (opened.plan(), &mut pending.inputs);
     if plan.snapshot_time.is_some() {
         sort_by_time(plan, inputs, |input| input.role.time.as_deref());
@@ -111,9 +111,9 @@ fn put_in_order(pending: &mut Pending, opened: &Opened) -> Result<()> {
 /// Takes in what reading the inputs has shown. True if they must be read again. `knew_times`: the merge had
 /// the times that were read, and not only those in the names.
 pub fn reconsider(
-    pending: &mut Pending,
-    opened: &Opened,
-    (staged, counted): (&Staged, &[FileResult]),
+    pending: &mut PendingInputs,
+    opened: &TableState,
+    (staged, counted): (&StagedChanges, &[FileResult]),
     knew_times: bool,
 ) -> Result<bool> {
     let plan = opened.plan();
@@ -162,7 +162,7 @@ pub fn reconsider(
 }
 
 /// Puts an old snapshot before the first of this run's that has a greater version. False if there is none.
-fn move_back(pending: &mut Pending, plan: &Plan, staged: &Staged, old: usize) -> bool {
+fn move_back(pending: &mut PendingInputs, plan: &Plan, staged: &StagedChanges, old: usize) -> bool {
     let greatest = |at: usize| staged.observed.snapshot(at).greatest;
     let is_later = |at: &usize| {
         greatest(*at).zip(greatest(old)).and_then(|(other, own)| compare(plan, &other, &own))
@@ -173,7 +173,7 @@ fn move_back(pending: &mut Pending, plan: &Plan, staged: &Staged, old: usize) ->
 }
 
 /// Makes an input an old snapshot, and gives the warning. History cannot pass over one, so scd2 refuses it.
-fn set_aside(input: &mut Input, opened: &Opened, why: &str) -> Result<Diagnostic> {
+fn set_aside(input: &mut Input, opened: &TableState, why: &str) -> Result<Diagnostic> {
     let message = format!("this snapshot is older than a loaded one: {why}");
     let help = match opened.plan().write_mode {
         _ if input.file.is_stream() => "save it as a file, so that it can be read again",

@@ -10,7 +10,7 @@ use arrow::array::{RecordBatch, RecordBatchIterator, new_null_array};
 use chrono::{DateTime, Utc};
 use ingestia_common::error::{ErrorKind, Result};
 use ingestia_common::keys::Keys;
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Plan, Query, TableRef};
 use ingestia_eval::Environment;
@@ -19,23 +19,23 @@ use ingestia_sources::scan::Scan;
 use ingestia_sources::split::SourceFile;
 use ingestia_sources::stream::stream_file;
 use ingestia_table::delta::schema_of;
-use ingestia_table::run_log::Ledger;
+use ingestia_table::run_log::RunLog;
 use ingestia_table::schema::Layout;
 
-use super::pending::Pending;
+use super::pending::PendingInputs;
 use super::upstream_query;
 use crate::context::InputRole;
 use crate::quarantine::{self, Which};
-use crate::table_state::Opened;
+use crate::table_state::TableState;
 use crate::{open_rows, source};
 
 /// By batch: its quarantined rows with the columns of their table. None if some cannot be read so.
 type HeldRows = HashMap<String, Option<Vec<RecordBatch>>>;
 
 pub async fn add_held_keys(
-    pending: &mut Pending,
-    reader: &Opened,
-    work: &Arc<Work>,
+    pending: &mut PendingInputs,
+    reader: &TableState,
+    resources: &Arc<ExecResources>,
     now: DateTime<Utc>,
 ) -> Result<()> {
     let plan = reader.table.plan();
@@ -45,7 +45,7 @@ pub async fn add_held_keys(
         return Ok(());
     }
     let wanted: HashSet<_> = inputs.iter().flat_map(|input| input.upstream_batches.clone()).collect();
-    let search = Search { reader, work, environment: Environment { now } };
+    let search = Search { reader, resources, environment: Environment { now } };
     let held = match (&plan.source.table, &plan.source.query) {
         (Some(table), _) => search.held_in(table, Some(wanted).filter(|wanted| !wanted.is_empty())).await?,
         (_, Some(query)) => HeldRows::from([(String::new(), search.held_from(query).await?)]),
@@ -93,8 +93,8 @@ fn key_hashes(rows: &[RecordBatch], key: &[usize]) -> Result<Option<Vec<u64>>> {
 }
 
 struct Search<'a> {
-    reader: &'a Opened,
-    work: &'a Arc<Work>,
+    reader: &'a TableState,
+    resources: &'a Arc<ExecResources>,
     environment: Environment,
 }
 
@@ -103,25 +103,25 @@ impl Search<'_> {
     /// in the quarantine of a table that it reads.
     async fn held_in(&self, table: &TableRef, wanted: Option<HashSet<String>>) -> Result<HeldRows> {
         let (reader, stored) = (self.reader, self.reader.other(table).await?);
-        let ledger = Ledger::open(Some(&stored)).await?;
+        let run_log = RunLog::open(Some(&stored)).await?;
         let is_wanted = |id: &String| wanted.as_ref().is_none_or(|wanted| wanted.contains(id));
         let dictionary = reader.table.lake().dictionaries().find(|(known, _)| *known == table);
         let dictionary = dictionary.and_then(|(_, path)| survey(&[path]).0.pop());
-        let opened = Opened::new(
+        let opened = TableState::new(
             dictionary.as_ref().unwrap_or(&reader.table),
             &reader.storage,
             stored.place.clone(),
             Some(stored),
-            ledger,
+            run_log,
         )?;
-        if let Some((head, version)) = opened.ledger.head.as_ref().zip(opened.version()) {
-            quarantine::catch_up(&opened.place, version, &table.name, head, self.work).await?;
+        if let Some((head, version)) = opened.run_log.head.as_ref().zip(opened.version()) {
+            quarantine::catch_up(&opened.place, version, &table.name, head, self.resources).await?;
         }
         let (plan, mut held) = (dictionary.as_ref().map(|dictionary| dictionary.plan()), HeldRows::new());
         // A snapshot has listed a key even if its row was discarded since. But in a table that is read whole,
         // such a row would hold its key for ever.
         let which = if wanted.is_some() { Which::Unreleased } else { Which::Open };
-        for input in open_rows::rows_as_inputs(&opened, which, self.work)
+        for input in open_rows::rows_as_inputs(&opened, which, self.resources)
             .await?
             .into_iter()
             .filter(|input| is_wanted(&input.batch_id))
@@ -136,11 +136,11 @@ impl Search<'_> {
             return Ok(held);
         };
         let live =
-            opened.ledger.batches.iter().filter(|batch| batch.gone.is_none() && is_wanted(&batch.own_id()));
+            opened.run_log.batches.iter().filter(|batch| batch.gone.is_none() && is_wanted(&batch.own_id()));
         let by_name: HashMap<_, _> = live.map(|batch| (batch.path(), batch)).collect();
         // A table that was read whole lacks all that its source lacks.
         let whole = by_name.get(source.to_string().as_str());
-        let further = Ledger::open(Some(&reader.other(source).await?)).await?;
+        let further = RunLog::open(Some(&reader.other(source).await?)).await?;
         let origins = further.batches.iter().filter(|batch| batch.has_rows());
         let origins: HashMap<_, _> = origins
             .filter_map(|batch| Some((batch.own_id(), *by_name.get(&*source::name(source, batch))?)))
@@ -161,10 +161,10 @@ impl Search<'_> {
             if held.is_empty() {
                 continue;
             }
-            let ledger = Ledger::open(Some(&self.reader.other(table).await?)).await?;
+            let run_log = RunLog::open(Some(&self.reader.other(table).await?)).await?;
             for (id, batches) in held {
                 let Some(batches) = batches else { return Ok(None) };
-                let origin = ledger.batches.iter().rfind(|batch| batch.own_id() == id);
+                let origin = run_log.batches.iter().rfind(|batch| batch.own_id() == id);
                 for rows in &batches {
                     extra.push((table.clone(), upstream_query::as_loaded(rows, origin)?));
                 }

@@ -10,15 +10,15 @@ use datafusion::logical_expr::LogicalPlan;
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::Result;
 use ingestia_core::plan::{Query, TableRef};
-use ingestia_sql::query::Planned;
-use ingestia_table::run_log::Batch;
+use ingestia_sql::query::PlannedQuery;
+use ingestia_table::run_log::LoadedFile;
 use ingestia_table::schema::{BATCH_ID, INGESTION_ID, IS_CURRENT, SOURCE_FILE};
 
 use crate::context::repeated;
-use crate::table_state::Opened;
+use crate::table_state::TableState;
 
 /// Gives quarantined rows those control columns that their batch tells.
-pub(super) fn as_loaded(rows: &RecordBatch, origin: Option<&Batch>) -> Result<RecordBatch> {
+pub(super) fn as_loaded(rows: &RecordBatch, origin: Option<&LoadedFile>) -> Result<RecordBatch> {
     let count = rows.num_rows();
     let fill = |name: &str, column: &ArrayRef| match (name, origin) {
         (BATCH_ID, Some(batch)) => repeated(&batch.own_id(), count),
@@ -34,7 +34,7 @@ pub(super) fn as_loaded(rows: &RecordBatch, origin: Option<&Batch>) -> Result<Re
 
 /// The rows that only the `extra` ones bring into the result. None if that rests on a value which is not known.
 pub(super) async fn further_rows(
-    reader: &Opened,
+    reader: &TableState,
     query: &Query,
     extra: &[(TableRef, RecordBatch)],
     clock: DateTime<Utc>,
@@ -45,7 +45,7 @@ pub(super) async fn further_rows(
     let tables = crate::source::tables_of(reader, query).await?;
     let run = async |extra| {
         let config = ExecConfig::default();
-        Planned::with_extra_rows(&reader.storage, &tables, &query.sql, &config, extra).await?.at(clock)
+        PlannedQuery::with_extra_rows(&reader.storage, &tables, &query.sql, &config, extra).await?.at(clock)
     };
     let ((present, _), (possible, _)) = (run(&[]).await?, run(extra).await?);
     if chooses_by_unknown(present.logical_plan(), extra)? {

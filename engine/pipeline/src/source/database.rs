@@ -12,18 +12,18 @@ use ingestia_table::run_log::EDITION;
 use super::{Listing, Source};
 use crate::context::{Input, InputRole};
 use crate::incremental::start_of;
-use crate::table_state::Opened;
+use crate::table_state::TableState;
 
 pub(super) struct DatabaseExtract<'a>(pub &'a Extract);
 
 #[async_trait(?Send)]
 impl Source for DatabaseExtract<'_> {
-    async fn list(&self, opened: &Opened, config: &ExecConfig) -> Result<Listing> {
+    async fn list(&self, opened: &TableState, config: &ExecConfig) -> Result<Listing> {
         Ok(Listing::new(opened, vec![input(opened, self.0, config)?]))
     }
 }
 
-fn input(opened: &Opened, extract: &Extract, config: &ExecConfig) -> Result<Input> {
+fn input(opened: &TableState, extract: &Extract, config: &ExecConfig) -> Result<Input> {
     let connection = opened.table.connection()?.ok_or_else(|| Error::internal("a database has no URL"))?;
     let in_project =
         connection.address.file.as_ref().and_then(|file| file.strip_prefix(opened.table.base()).ok());

@@ -6,13 +6,13 @@ use ingestia_common::error::Result;
 
 use super::{Listing, Source};
 use crate::context::Input;
-use crate::table_state::Opened;
+use crate::table_state::TableState;
 
 pub(super) struct Files;
 
 #[async_trait(?Send)]
 impl Source for Files {
-    async fn list(&self, opened: &Opened, config: &ExecConfig) -> Result<Listing> {
+    async fn list(&self, opened: &TableState, config: &ExecConfig) -> Result<Listing> {
         let files = ingestia_sources::files::list(&opened.table, config.source.as_deref())?.into_iter();
         let mut listing =
             Listing::new(opened, files.map(|file| Input::of_file(file.until(&config.stop))).collect());

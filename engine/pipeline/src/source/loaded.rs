@@ -3,21 +3,21 @@
 use std::collections::HashMap;
 
 use ingestia_common::error::Result;
-use ingestia_table::run_log::{Batch, Gone};
+use ingestia_table::run_log::{LoadedFile, Removal};
 
 use crate::context::Input;
 
-pub struct Loaded<'a> {
+pub struct LoadedFiles<'a> {
     /// In load order.
-    pub batches: &'a [Batch],
+    pub batches: &'a [LoadedFile],
     /// The revisions of each file, oldest first.
-    by_path: HashMap<&'a str, Vec<&'a Batch>>,
+    by_path: HashMap<&'a str, Vec<&'a LoadedFile>>,
     /// By the name that their rows have. Several files share one if each was moved away before the next came.
-    by_name: HashMap<&'a str, Vec<&'a Batch>>,
+    by_name: HashMap<&'a str, Vec<&'a LoadedFile>>,
 }
 
-impl<'a> Loaded<'a> {
-    pub fn new(batches: &'a [Batch]) -> Self {
+impl<'a> LoadedFiles<'a> {
+    pub fn new(batches: &'a [LoadedFile]) -> Self {
         let (mut by_path, mut by_name) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());
         for batch in batches {
             by_path.entry(batch.path()).or_default().push(batch);
@@ -27,15 +27,15 @@ impl<'a> Loaded<'a> {
         Self { batches, by_path, by_name }
     }
 
-    pub fn revisions(&self, path: &str) -> &[&'a Batch] {
+    pub fn revisions(&self, path: &str) -> &[&'a LoadedFile] {
         self.by_path.get(path).map_or(&[], Vec::as_slice)
     }
 
-    pub fn with_rows(&self, path: &str) -> Vec<&'a Batch> {
+    pub fn with_rows(&self, path: &str) -> Vec<&'a LoadedFile> {
         self.revisions(path).iter().copied().filter(|batch| batch.has_rows()).collect()
     }
 
-    fn named(&self, name: &str) -> &[&'a Batch] {
+    fn named(&self, name: &str) -> &[&'a LoadedFile] {
         self.by_name.get(name).map_or(&[], Vec::as_slice)
     }
 
@@ -51,12 +51,12 @@ impl<'a> Loaded<'a> {
     }
 
     /// The revision that an input still is: the last that counts, or one that was reverted since.
-    pub fn same_as(&self, input: &Input, with_reverted: bool) -> Result<Option<&'a Batch>> {
+    pub fn same_as(&self, input: &Input, with_reverted: bool) -> Result<Option<&'a LoadedFile>> {
         for (age, &batch) in self.revisions(&input.path).iter().rev().enumerate() {
-            if batch.gone != Some(Gone::Replaced) && (age == 0 || with_reverted) && input.is(batch)? {
+            if batch.gone != Some(Removal::Replaced) && (age == 0 || with_reverted) && input.is(batch)? {
                 return Ok(Some(batch));
             }
-            if batch.gone != Some(Gone::Reverted) {
+            if batch.gone != Some(Removal::Reverted) {
                 break;
             }
         }
@@ -65,7 +65,7 @@ impl<'a> Loaded<'a> {
 
     /// The input as the batch that it was loaded as. A file keeps its name wherever it has moved, so that
     /// reading it again gives the same rows.
-    pub fn again(&self, mut input: Input, batch: &Batch) -> Input {
+    pub fn again(&self, mut input: Input, batch: &LoadedFile) -> Input {
         input.novelty = crate::context::Novelty::Loaded;
         if input.edition.is_some() && input.path != batch.file {
             let revision = self.next_revision(&input.path);

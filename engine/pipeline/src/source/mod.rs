@@ -14,36 +14,36 @@ use async_trait::async_trait;
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::Result;
 use ingestia_core::plan::Plan;
-use ingestia_table::run_log::{Batch, UpstreamMark};
+use ingestia_table::run_log::{LoadedFile, UpstreamMark};
 
 use self::database::DatabaseExtract;
 use self::files::Files;
 use self::lake::{LakeQuery, LakeTable};
 pub use self::lake::{QUERY, after_erasure, name, tables_of};
-pub use self::loaded::Loaded;
+pub use self::loaded::LoadedFiles;
 pub use self::relocation::follow_source;
-pub use self::supplied::Supplied;
+pub use self::supplied::SuppliedRows;
 use crate::context::Input;
-use crate::table_state::Opened;
+use crate::table_state::TableState;
 
 /// What a source holds now.
 pub struct Listing {
     pub inputs: Vec<Input>,
     /// The table's batches, under the paths that this source would give them.
-    pub batches: Vec<Batch>,
+    pub batches: Vec<LoadedFile>,
     /// For the batches of another table.
     pub upstream: Option<UpstreamMark>,
     /// Whether all that table's rows were read to make this listing.
     pub was_audited: bool,
-    /// For a whole table or a query that was repaired: see [`crate::ledger::State::mended`].
+    /// For a whole table or a query that was repaired: see [`crate::run_log::State::mended`].
     pub mended: Option<Vec<String>>,
 }
 
 impl Listing {
-    pub fn new(opened: &Opened, inputs: Vec<Input>) -> Self {
+    pub fn new(opened: &TableState, inputs: Vec<Input>) -> Self {
         Self {
             inputs,
-            batches: opened.ledger.batches.clone(),
+            batches: opened.run_log.batches.clone(),
             upstream: None,
             was_audited: false,
             mended: None,
@@ -56,7 +56,7 @@ impl Listing {
 pub trait Source {
     /// The inputs that the source has now. It reads no row. A source with a stored position, such as a watermark or an
     /// upstream version, takes that from `opened` and lists only from there on.
-    async fn list(&self, opened: &Opened, config: &ExecConfig) -> Result<Listing>;
+    async fn list(&self, opened: &TableState, config: &ExecConfig) -> Result<Listing>;
 }
 
 /// The source that a dictionary declares, unless `--source` names files in its place.

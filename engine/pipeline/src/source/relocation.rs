@@ -11,12 +11,12 @@ use ingestia_common::outcome::Moved;
 use ingestia_project::project::Table;
 use ingestia_sources::files::{self, GLOB_MARKS};
 use ingestia_storage::location::Location;
-use ingestia_table::run_log::Batch;
+use ingestia_table::run_log::LoadedFile;
 use url::Url;
 
 use crate::context::Input;
 
-pub(super) fn relocate(table: &Table, listed: &[Input], batches: &mut [Batch]) -> Result<()> {
+pub(super) fn relocate(table: &Table, listed: &[Input], batches: &mut [LoadedFile]) -> Result<()> {
     let checkout = Checkout::of(table, listed)?;
     for batch in batches {
         let sort_name = checkout.today(batch.sort_name());
@@ -30,7 +30,7 @@ pub(super) fn relocate(table: &Table, listed: &[Input], batches: &mut [Batch]) -
 
 /// Where files have moved into the source from another folder, all that was loaded from that folder is ranked
 /// as if from the source. Else the two folders' names would decide against every new file, or for it.
-pub fn follow_source(table: &Table, moved: &[Moved], batches: &mut [Batch]) -> Result<()> {
+pub fn follow_source(table: &Table, moved: &[Moved], batches: &mut [LoadedFile]) -> Result<()> {
     let written = match table.source_location() {
         Ok(Some(Location::Local(path))) if !moved.is_empty() => {
             files::identity(&files::local_path(&path)?, table.base())?

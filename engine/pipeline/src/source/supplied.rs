@@ -7,14 +7,14 @@ use ingestia_sources::split::SourceFile;
 
 use super::{Listing, Source};
 use crate::context::Input;
-use crate::table_state::Opened;
+use crate::table_state::TableState;
 
 /// An Arrow stream, or the rows of a dictionary's test.
-pub struct Supplied(pub SourceFile);
+pub struct SuppliedRows(pub SourceFile);
 
 #[async_trait(?Send)]
-impl Source for Supplied {
-    async fn list(&self, opened: &Opened, _: &ExecConfig) -> Result<Listing> {
+impl Source for SuppliedRows {
+    async fn list(&self, opened: &TableState, _: &ExecConfig) -> Result<Listing> {
         Ok(Listing::new(opened, vec![Input::of_file(self.0.clone())]))
     }
 }

@@ -4,23 +4,23 @@ use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_project::project::{self, Table};
 use ingestia_sources::delta_table::DeltaVersion;
-use ingestia_table::delta::{Place, Storage, Stored};
-use ingestia_table::run_log::{self, Concealment, Ledger, Renames};
+use ingestia_table::delta::{Snapshot, Storage, TableStore};
+use ingestia_table::run_log::{self, Concealment, Renames, RunLog};
 
-use super::Opened;
+use super::TableState;
 use crate::context::Input;
 
-impl Opened {
+impl TableState {
     /// As [`Self::new`], with the marks that the lake holds for the table.
     pub async fn with_marks(
         table: &Table,
         storage: &Storage,
-        place: Place,
-        stored: Option<Stored>,
-        ledger: Ledger,
+        place: TableStore,
+        stored: Option<Snapshot>,
+        run_log: RunLog,
     ) -> Result<Self> {
         let table = table.inheriting(&project::marks_in_lake(table, stored.as_ref(), storage).await?);
-        Self::new(&table, storage, place, stored, ledger)
+        Self::new(&table, storage, place, stored, run_log)
     }
 
     /// The same table with the marks of the Delta tables among its source's files. None if they add none.
@@ -28,7 +28,7 @@ impl Opened {
         let mut table = self.table.clone();
         for input in inputs {
             let Some(delta) = input.file.batch_source::<DeltaVersion>() else { continue };
-            if let Some(source) = Stored::open(&Storage::real().place(&delta.folder)?).await? {
+            if let Some(source) = Snapshot::open(&Storage::real().place(&delta.folder)?).await? {
                 table = table.inheriting(&project::delta_marks(&source, &input.path).await?);
             }
         }
@@ -36,7 +36,7 @@ impl Opened {
             return Ok(None);
         }
         let stored = self.stored.as_ref().map(|view| view.stored.clone());
-        let opened = Self::new(&table, &self.storage, self.place.clone(), stored, self.ledger.clone())?;
+        let opened = Self::new(&table, &self.storage, self.place.clone(), stored, self.run_log.clone())?;
         Ok(Some(if self.rebuilding { opened.asked_to_rebuild() } else { opened }))
     }
 

@@ -6,9 +6,9 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use ingestia_common::cast::Spelling;
+use ingestia_common::cast::ParseOptions;
 use ingestia_common::error::{Error, Result};
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_common::util::natural_key;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::ChangeClass;
@@ -16,52 +16,52 @@ use ingestia_core::plan::{Plan, TableRef, Test, WriteMode};
 use ingestia_eval::Environment;
 use ingestia_project::project::Table;
 use ingestia_sources::scan::NameReader;
-use ingestia_table::delta::{Definition, Place, Storage, Stored, View};
-use ingestia_table::evolution::{Before, Evolution, StoredDigests};
-use ingestia_table::run_log::{self, Batch, Ledger, LoadOrder, QuarantineStep, State};
+use ingestia_table::delta::{Snapshot, SnapshotReader, Storage, TableMetadata, TableStore};
+use ingestia_table::evolution::{Evolution, StoredDigests, StoredTable};
+use ingestia_table::run_log::{self, LoadOrder, LoadedFile, QuarantineStep, RunLog, RunState};
 use ingestia_table::schema::{Layout, SOURCE_FILE};
 
-use crate::context::{Input, Job, RunContext, TableContext};
+use crate::context::{Input, LoadContext, RunContext, TableContext};
 use crate::quarantine;
 
 #[derive(Clone)]
-pub struct Opened {
+pub struct TableState {
     pub table: Table,
     pub storage: Storage,
-    pub place: Place,
-    pub quarantine: Place,
+    pub place: TableStore,
+    pub quarantine: TableStore,
     pub layout: Layout,
     /// In the shape of `layout`.
-    pub stored: Option<Arc<View>>,
-    pub stored_definition: Option<Definition>,
-    pub ledger: Ledger,
+    pub stored: Option<Arc<SnapshotReader>>,
+    pub stored_definition: Option<TableMetadata>,
+    pub run_log: RunLog,
     pub evolution: Evolution,
     /// Whether the source is to take the place of a stored table's rows, whatever has changed.
     pub rebuilding: bool,
 }
 
-impl Opened {
+impl TableState {
     pub async fn open(table: &Table, storage: &Storage) -> Result<Self> {
         let place = storage.place(&table.location()?)?;
         let stored = run_log::open_table(&place).await?;
-        let ledger = Ledger::open(stored.as_ref()).await?;
-        Self::with_marks(table, storage, place, stored, ledger).await
+        let run_log = RunLog::open(stored.as_ref()).await?;
+        Self::with_marks(table, storage, place, stored, run_log).await
     }
 
     /// Opens the table for a rebuild, to which no change is refused.
     pub async fn to_rebuild(table: &Table, storage: &Storage) -> Result<Self> {
         let place = storage.place(&table.location()?)?;
         let stored = run_log::open_table(&place).await?;
-        let mut ledger = Ledger::salvage(stored.as_ref()).await?;
-        let is_damaged = ledger.fault.is_some() && ledger.head.is_none();
+        let mut run_log = RunLog::salvage(stored.as_ref()).await?;
+        let is_damaged = run_log.fault.is_some() && run_log.head.is_none();
         if let Some(stored) = stored.as_ref().filter(|_| is_damaged) {
-            add_forgotten_files(&mut ledger, stored).await?;
+            add_forgotten_files(&mut run_log, stored).await?;
         }
-        Ok(Self::with_marks(table, storage, place, stored, ledger).await?.asked_to_rebuild())
+        Ok(Self::with_marks(table, storage, place, stored, run_log).await?.asked_to_rebuild())
     }
 
     pub(super) fn asked_to_rebuild(self) -> Self {
-        let is_damaged = self.ledger.fault.is_some() && self.ledger.head.is_none();
+        let is_damaged = self.run_log.fault.is_some() && self.run_log.head.is_none();
         let mut opened = self;
         opened.rebuilding = opened.stored.is_some();
         opened.evolution.keeps_tombstones = false;
@@ -89,35 +89,38 @@ impl Opened {
     pub fn new(
         table: &Table,
         storage: &Storage,
-        place: Place,
-        stored: Option<Stored>,
-        ledger: Ledger,
+        place: TableStore,
+        stored: Option<Snapshot>,
+        run_log: RunLog,
     ) -> Result<Self> {
         let (plan, layout) = (table.plan(), Layout::of(table.plan()));
-        let stored_definition = stored.as_ref().map(Stored::definition).transpose()?;
-        let files = stored.as_ref().map(Stored::files).transpose()?.unwrap_or_default();
-        let declared = ledger.state().map(|state| &state.declared);
-        let digests = ledger.state().map(StoredDigests::of).unwrap_or_default();
-        let before = stored_definition.as_ref().map(|definition| Before {
+        let stored_definition = stored.as_ref().map(Snapshot::definition).transpose()?;
+        let files = stored.as_ref().map(Snapshot::files).transpose()?.unwrap_or_default();
+        let declared = run_log.state().map(|state| &state.declared);
+        let digests = run_log.state().map(StoredDigests::of).unwrap_or_default();
+        let before = stored_definition.as_ref().map(|definition| StoredTable {
             definition,
             files: &files,
             declared,
             digests,
         });
         let evolution = Evolution::new(plan, &layout, before.as_ref());
-        let spellings =
-            plan.columns.iter().map(|column| Spelling::of(column, &plan.source)).collect::<Result<_>>()?;
+        let spellings = plan
+            .columns
+            .iter()
+            .map(|column| ParseOptions::of(column, &plan.source))
+            .collect::<Result<_>>()?;
         Ok(Self {
             table: table.clone(),
             storage: storage.clone(),
             quarantine: place.quarantine()?,
             stored: stored.map(|stored| {
-                Arc::new(View::new(stored, files, evolution.origins.clone()).spelled(spellings))
+                Arc::new(SnapshotReader::new(stored, files, evolution.origins.clone()).spelled(spellings))
             }),
             place,
             layout,
             stored_definition,
-            ledger,
+            run_log,
             evolution,
             rebuilding: false,
         })
@@ -139,12 +142,12 @@ impl Opened {
     }
 
     /// The state that a repair starts from, which leaves the table's definition as it is.
-    pub fn standing_state(&self) -> Result<State> {
-        let last = self.ledger.state().ok_or_else(|| {
+    pub fn standing_state(&self) -> Result<RunState> {
+        let last = self.run_log.state().ok_or_else(|| {
             let message = format!("no run has landed on {}", self.plan().table);
             Error::usage(Diagnostic::error(Code::NoRuns, message).with_help("check `--lake` and `--profile`"))
         })?;
-        Ok(State {
+        Ok(RunState {
             batches: Vec::new(),
             complete: false,
             quarantine: QuarantineStep::default(),
@@ -155,20 +158,20 @@ impl Opened {
     }
 
     /// None if the stored one stays.
-    pub fn new_definition(&self) -> Option<&Definition> {
+    pub fn new_definition(&self) -> Option<&TableMetadata> {
         Some(&self.evolution.definition).filter(|&wanted| self.stored_definition.as_ref() != Some(wanted))
     }
 
     /// Finishes the last run's quarantine step, if a crash cut it short. Nothing is written before this.
-    pub async fn catch_up(&self, work: &Arc<Work>) -> Result<Option<Diagnostic>> {
-        let Some((head, version)) = self.ledger.head.as_ref().zip(self.version()) else { return Ok(None) };
-        quarantine::catch_up(&self.place, version, &self.plan().table.name, head, work).await
+    pub async fn catch_up(&self, resources: &Arc<ExecResources>) -> Result<Option<Diagnostic>> {
+        let Some((head, version)) = self.run_log.head.as_ref().zip(self.version()) else { return Ok(None) };
+        quarantine::catch_up(&self.place, version, &self.plan().table.name, head, resources).await
     }
 
     /// Another table that this one needs.
-    pub async fn other(&self, table: &TableRef) -> Result<Stored> {
+    pub async fn other(&self, table: &TableRef) -> Result<Snapshot> {
         let place = self.storage.place(&self.table.locate(table)?)?;
-        Stored::open(&place).await?.ok_or_else(|| {
+        Snapshot::open(&place).await?.ok_or_else(|| {
             let message = format!("{table} does not exist yet: there is no table at {}", place.folder);
             let help = "apply its dictionary first, or apply the folder that holds both";
             Error::environment(Diagnostic::error(Code::MissingTable, message).with_help(help))
@@ -176,7 +179,7 @@ impl Opened {
     }
 
     /// The other tables that foreign keys point at.
-    pub async fn parents(&self) -> Result<BTreeMap<TableRef, Stored>> {
+    pub async fn parents(&self) -> Result<BTreeMap<TableRef, Snapshot>> {
         let mut parents = BTreeMap::new();
         for check in &self.plan().checks {
             if let Test::ForeignKey { table, .. } = &check.test
@@ -197,15 +200,15 @@ impl Opened {
         inputs: Vec<Input>,
         replaced: &[String],
         load_order: LoadOrder,
-        parents: BTreeMap<TableRef, Stored>,
-    ) -> Result<Job> {
+        parents: BTreeMap<TableRef, Snapshot>,
+    ) -> Result<LoadContext> {
         self.evolution.foreign.as_ref().map_err(Error::clone)?;
         self.check_exposures()?;
         let quarantine = quarantine::open(&self.quarantine).await?;
-        Ok(Job {
-            has_held_rows: !self.rebuilding
+        Ok(LoadContext {
+            has_open_rows: !self.rebuilding
                 && quarantine.as_ref().is_some_and(quarantine::may_have_open_rows),
-            ..Job::new(self.context().replacing(replaced), run, inputs, load_order, parents)
+            ..LoadContext::new(self.context().replacing(replaced), run, inputs, load_order, parents)
         })
     }
 
@@ -234,14 +237,19 @@ impl Opened {
 }
 
 /// Where records are damaged, the stored rows still name their files. Path order then stands for load order.
-pub(super) async fn add_forgotten_files(ledger: &mut Ledger, stored: &Stored) -> Result<()> {
-    let known: HashSet<_> = ledger.batches.iter().map(|batch| batch.file.clone()).collect();
+pub(super) async fn add_forgotten_files(run_log: &mut RunLog, stored: &Snapshot) -> Result<()> {
+    let known: HashSet<_> = run_log.batches.iter().map(|batch| batch.file.clone()).collect();
     let names = stored.distinct_texts(SOURCE_FILE).await?.into_iter().flatten();
     let forgotten = names.filter(|name| !known.contains(name));
-    let recorded = ledger.batches.len();
-    ledger.batches.extend(forgotten.map(|file| Batch { file, revision: 1, rows: 1, ..Batch::default() }));
-    if ledger.batches.len() > recorded {
-        ledger.batches.sort_by_cached_key(|batch| natural_key(&batch.file));
+    let recorded = run_log.batches.len();
+    run_log.batches.extend(forgotten.map(|file| LoadedFile {
+        file,
+        revision: 1,
+        rows: 1,
+        ..LoadedFile::default()
+    }));
+    if run_log.batches.len() > recorded {
+        run_log.batches.sort_by_cached_key(|batch| natural_key(&batch.file));
     }
     Ok(())
 }

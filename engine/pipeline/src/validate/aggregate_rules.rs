@@ -12,17 +12,17 @@ use ingestia_core::plan::{Test, WholeKind, WholeRule};
 use ingestia_core::redact::MASK;
 use ingestia_core::report::words::clipped;
 use ingestia_core::suggest::list;
-use ingestia_eval::{Aggregator, Measured};
+use ingestia_eval::{Aggregator, Measurement};
 
 use super::stats::Counts;
-use super::validated::Judged;
+use super::validated::ValidatedChunk;
 use super::validator::Subject;
-use crate::context::Job;
+use crate::context::LoadContext;
 
 /// Longer values are cut.
 const SHOWN_CHARACTERS: usize = 200;
 
-pub struct Gauge {
+pub struct AggregateRule {
     check: usize,
     rule: WholeRule,
     pub aggregator: Aggregator,
@@ -30,15 +30,15 @@ pub struct Gauge {
     sees_deletes: bool,
 }
 
-impl Gauge {
-    pub fn all(job: &Job) -> Result<Vec<Self>> {
+impl AggregateRule {
+    pub fn all(job: &LoadContext) -> Result<Vec<Self>> {
         let (plan, mut gauges) = (&job.table.plan, Vec::new());
         for (at, check) in plan.checks.iter().enumerate() {
             let Test::Whole { rule, .. } = &check.test else { continue };
             let is_in_deletes = |column: &usize| plan.columns[*column].version || plan.key().contains(column);
             let aggregator =
                 Aggregator::compile(&rule.aggregate, check.filter.as_ref(), &job.run.environment)?;
-            let is_partial = job.share.as_ref().is_some_and(|share| !share.portion.slices.is_empty());
+            let is_partial = job.share.as_ref().is_some_and(|share| !share.splits.slices.is_empty());
             gauges.push(Self {
                 check: at,
                 rule: rule.clone(),
@@ -50,23 +50,28 @@ impl Gauge {
     }
 
     /// The rows' fates must be final. Those of `overlap` are left out.
-    pub fn add(&self, subject: Subject, judged: &Judged, overlap: Option<&BooleanBuffer>) -> Result<()> {
-        let chunk = &judged.chunk;
+    pub fn add(
+        &self,
+        subject: Subject,
+        validated: &ValidatedChunk,
+        overlap: Option<&BooleanBuffer>,
+    ) -> Result<()> {
+        let chunk = &validated.chunk;
         let rows = match (subject.is_stored(), &chunk.deletes) {
             (true, _) => subject.current(chunk).unwrap_or_else(|| BooleanBuffer::new_set(chunk.len())),
-            (false, Some(deletes)) if !self.sees_deletes => &judged.accepted() & &!deletes,
-            (false, _) => judged.accepted(),
+            (false, Some(deletes)) if !self.sees_deletes => &validated.accepted() & &!deletes,
+            (false, _) => validated.accepted(),
         };
         self.aggregator.add(&chunk.columns, &overlap.map_or(rows.clone(), |overlap| &rows & &!overlap))
     }
 
     /// Notes the rule's one failure, if it fails on all the rows added.
-    pub fn conclude(&self, job: &Job, counts: &mut Counts) -> Result<()> {
+    pub fn conclude(&self, job: &LoadContext, counts: &mut Counts) -> Result<()> {
         let (check, mut sample) = (&job.table.plan.checks[self.check], Sample::default());
         sample.message = match self.aggregator.measure()? {
-            Measured::Holds => return Ok(()),
-            Measured::Raised(reason) => format!("{} could not be worked out: {reason}", check.name),
-            Measured::Fails(values) => {
+            Measurement::Holds => return Ok(()),
+            Measurement::Raised(reason) => format!("{} could not be worked out: {reason}", check.name),
+            Measurement::Fails(values) => {
                 sample.values = self.shown(job, &values).collect();
                 let scope =
                     check.filter.as_ref().map(|filter| format!(" where {filter}")).unwrap_or_default();
@@ -82,7 +87,11 @@ impl Gauge {
     }
 
     /// Each call with its value.
-    fn shown(&self, job: &Job, values: &[ArrayRef]) -> impl Iterator<Item = (String, Option<String>)> {
+    fn shown(
+        &self,
+        job: &LoadContext,
+        values: &[ArrayRef],
+    ) -> impl Iterator<Item = (String, Option<String>)> {
         let masked = job.table.plan.masked();
         self.rule.aggregate.calls.iter().zip(values).map(move |(call, value)| {
             let text =
@@ -94,7 +103,7 @@ impl Gauge {
         })
     }
 
-    fn found(&self, job: &Job, sample: &Sample, values: &[ArrayRef]) -> String {
+    fn found(&self, job: &LoadContext, sample: &Sample, values: &[ArrayRef]) -> String {
         let mut each = sample.values.iter().map(|(call, value)| (call, value.as_deref().unwrap_or("NULL")));
         if self.rule.kind == WholeKind::Aggregate {
             return list(each.map(|(call, value)| format!("{call} is {value}")), "and");
@@ -109,7 +118,7 @@ impl Gauge {
 }
 
 /// A date's age is in whole days.
-fn age(job: &Job, newest: &ArrayRef) -> Option<String> {
+fn age(job: &LoadContext, newest: &ArrayRef) -> Option<String> {
     let then = cast(newest, &Arrow::Timestamp(TimeUnit::Microsecond, None)).ok()?;
     let micros =
         job.run.environment.now.timestamp_micros() - then.as_primitive::<TimestampMicrosecondType>().value(0);

@@ -25,7 +25,7 @@ use deltalake::kernel::Add;
 use futures::StreamExt;
 use ingestia_common::config::OnProgress;
 use ingestia_common::error::{Error, Result};
-use ingestia_common::workers::Meeting;
+use ingestia_common::workers::OnceBarrier;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::plan::Severity;
 use ingestia_core::types::DataType;
@@ -35,31 +35,31 @@ use ingestia_table::schema::control_fields;
 use ingestia_table::writer::{Sink, Writer};
 use tokio::sync::OnceCell;
 
-pub use self::distributed::{Bench, Counted, KeyColumns, KeyRulings, StoredClaims};
-use self::reading::Reading;
+pub use self::distributed::{KeyColumns, KeyFailures, KeyPartitionChecker, StoredKeys, TaskStats};
+use self::reading::SourceChunks;
 pub use self::references::ParentKeys;
 pub use self::state::ValidationState;
 pub use self::stats::Totals;
-pub use self::stored::{Tried, check_stored, is_trial_due, try_stored};
-use self::validated::Judged;
-use self::validator::{Judge, Subject};
-use crate::context::Job;
+pub use self::stored::{BackfillResult, check_stored, is_trial_due, try_stored};
+use self::validated::ValidatedChunk;
+use self::validator::{Subject, Validator};
+use crate::context::LoadContext;
 use crate::stage::{Batches, Stage};
 use crate::write::ACCEPTED;
 use crate::{merge, quarantine};
 
 /// The first stage of a run. Reading and checking are one stage because a row's text is kept only
 /// until its fate is known.
-pub struct CheckStage {
-    job: Arc<Job>,
+pub struct ValidateStage {
+    job: Arc<LoadContext>,
     state: ValidationState,
     on_progress: Option<OnProgress>,
     next: Next,
     schema: SchemaRef,
     /// Made by the first worker, so that explaining a plan opens nothing.
-    judge: OnceCell<Result<Judge<Reading>>>,
+    judge: OnceCell<Result<Validator<SourceChunks>>>,
     quarantine: Sink,
-    end: Meeting<Passed>,
+    end: OnceBarrier<ValidationResult>,
 }
 
 /// The stage that takes the rows.
@@ -74,7 +74,7 @@ pub enum Next {
 
 /// What is known once all input has passed its checks.
 #[derive(Default)]
-pub struct Passed {
+pub struct ValidationResult {
     pub files: Vec<FileRead>,
     pub quarantine: Vec<Add>,
     pub warnings: Vec<Diagnostic>,
@@ -82,8 +82,13 @@ pub struct Passed {
     pub objection: Option<Error>,
 }
 
-impl CheckStage {
-    pub fn new(job: Arc<Job>, state: ValidationState, next: Next, on_progress: Option<OnProgress>) -> Self {
+impl ValidateStage {
+    pub fn new(
+        job: Arc<LoadContext>,
+        state: ValidationState,
+        next: Next,
+        on_progress: Option<OnProgress>,
+    ) -> Self {
         let own = job.table.plan.columns.len()
             + if job.table.plan.control_columns { control_fields().len() } else { 0 };
         let mut fields = job.table.layout.fields[..own].to_vec();
@@ -97,8 +102,8 @@ impl CheckStage {
         Self {
             schema: schema_of(&fields),
             judge: OnceCell::new(),
-            quarantine: quarantine::sink(&job.table.quarantine, &job.run.work, &job.run.staging),
-            end: Meeting::new(&job.run.work.crew),
+            quarantine: quarantine::sink(&job.table.quarantine, &job.run.resources, &job.run.staging),
+            end: OnceBarrier::new(&job.run.resources.workers),
             on_progress,
             next,
             state,
@@ -108,17 +113,17 @@ impl CheckStage {
 
     /// The counts so far, which a rejected run reports too.
     pub fn totals(&self) -> Totals {
-        self.judge.get().and_then(|judge| judge.as_ref().ok()).map(Judge::totals).unwrap_or_default()
+        self.judge.get().and_then(|judge| judge.as_ref().ok()).map(Validator::totals).unwrap_or_default()
     }
 
-    pub fn passed(&self) -> Option<&Passed> {
+    pub fn passed(&self) -> Option<&ValidationResult> {
         self.end.value()
     }
 
-    async fn judge(&self) -> Result<&Judge<Reading>> {
+    async fn judge(&self) -> Result<&Validator<SourceChunks>> {
         let start = async || {
-            let reading = Reading::new(&self.job, self.on_progress.clone())?;
-            Judge::new(self.job.clone(), self.state.clone(), reading, Subject::Incoming).await
+            let reading = SourceChunks::new(&self.job, self.on_progress.clone())?;
+            Validator::new(self.job.clone(), self.state.clone(), reading, Subject::Incoming).await
         };
         self.judge.get_or_init(start).await.as_ref().map_err(Clone::clone)
     }
@@ -126,24 +131,25 @@ impl CheckStage {
     /// Sends a chunk's held rows to quarantine, and gives those that go on.
     async fn dispatch(
         &self,
-        judge: &Judge<Reading>,
-        judged: Judged,
+        judge: &Validator<SourceChunks>,
+        validated: ValidatedChunk,
         held: &mut Writer<'_>,
     ) -> Result<Option<RecordBatch>> {
-        if judge.tally.is_doomed() {
+        if judge.tally.is_rejected() {
             return Ok(None);
         }
-        let (job, chunk) = (&self.job, &judged.chunk);
-        let rows =
-            judged.failures_by_row().filter(|(row, _)| judged.fates[*row] == Some(Severity::Quarantine));
+        let (job, chunk) = (&self.job, &validated.chunk);
+        let rows = validated
+            .failures_by_row()
+            .filter(|(row, _)| validated.fates[*row] == Some(Severity::Quarantine));
         self.state
             .merge
             .increment
             .iter()
-            .try_for_each(|increment| increment.note_failed(job, chunk, &judged.fates))?;
+            .try_for_each(|increment| increment.note_failed(job, chunk, &validated.fates))?;
         let rows = rows.map(|(row, failures)| {
-            let violations = failures.iter().map(|failure| judge.roster.violation(failure)).collect();
-            quarantine::Held { row: chunk.original.json(row), line: chunk.lines.value(row), violations }
+            let violations = failures.iter().map(|failure| judge.registry.violation(failure)).collect();
+            quarantine::InvalidRow { row: chunk.original.json(row), line: chunk.lines.value(row), violations }
         });
         held.push(quarantine::batch(job, chunk.file, rows)?).await?;
 
@@ -151,7 +157,7 @@ impl CheckStage {
         if job.table.plan.control_columns {
             columns.extend(job.control_columns(chunk.file, chunk.lines.clone()));
         }
-        let accepted = judged.accepted();
+        let accepted = validated.accepted();
         match self.next {
             Next::Write => columns.push(Arc::new(BooleanArray::new(accepted.clone(), None))),
             Next::Merge => columns.extend(merge::tags(job, chunk, &accepted)),
@@ -166,16 +172,16 @@ impl CheckStage {
         }
     }
 
-    async fn end(&self, judge: &Judge<Reading>) -> Result<Passed> {
+    async fn end(&self, judge: &Validator<SourceChunks>) -> Result<ValidationResult> {
         let passed = match &self.job.share {
             Some(_) => self.end_share(judge)?,
             None => self.conclude(judge)?,
         };
-        Ok(Passed { quarantine: self.quarantine.finish()?, ..passed })
+        Ok(ValidationResult { quarantine: self.quarantine.finish()?, ..passed })
     }
 
     /// The verdict, once all of the run's rows are counted.
-    fn conclude(&self, judge: &Judge<Reading>) -> Result<Passed> {
+    fn conclude(&self, judge: &Validator<SourceChunks>) -> Result<ValidationResult> {
         let files = judge.supply.scan.finish()?;
         // A run that only changes the table's definition, takes batches back, or finds no row in a
         // database is no delivery to judge.
@@ -186,14 +192,14 @@ impl CheckStage {
         }
         let (warnings, objection) = match verdict::conclude(judge, &files) {
             // Only the merge can tell whether all these rows were merely read again.
-            Err(error) if is_increment && !judge.tally.is_doomed() => (Vec::new(), Some(error)),
+            Err(error) if is_increment && !judge.tally.is_rejected() => (Vec::new(), Some(error)),
             verdict => (verdict?, None),
         };
-        Ok(Passed { files, warnings, objection, quarantine: Vec::new() })
+        Ok(ValidationResult { files, warnings, objection, quarantine: Vec::new() })
     }
 }
 
-impl Stage for CheckStage {
+impl Stage for ValidateStage {
     fn name(&self) -> &'static str {
         "CheckedScanExec"
     }
@@ -216,13 +222,13 @@ impl Stage for CheckStage {
         let batches = async_stream::try_stream! {
             let judge = self.judge().await?;
             let mut held = self.quarantine.writer();
-            for await judged in judge.chunks() {
-                if let Some(batch) = self.dispatch(judge, judged?, &mut held).await? {
+            for await validated in judge.chunks() {
+                if let Some(batch) = self.dispatch(judge, validated?, &mut held).await? {
                     yield batch;
                 }
             }
             held.flush().await?;
-            self.end.attend(&self.job.run.work.crew, self.end(judge)).await?;
+            self.end.wait(&self.job.run.resources.workers, self.end(judge)).await?;
         };
         batches.boxed()
     }

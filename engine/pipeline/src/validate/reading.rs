@@ -9,22 +9,22 @@ use ingestia_common::error::Result;
 use ingestia_sources::scan::{Chunk, Scan};
 use parking_lot::Mutex;
 
-use super::validator::Supply;
-use crate::context::Job;
+use super::validator::ChunkSource;
+use crate::context::LoadContext;
 
-pub struct Reading {
+pub struct SourceChunks {
     pub scan: Scan,
     /// None after a failure.
     handed_out: Mutex<Option<u64>>,
-    job: Arc<Job>,
+    job: Arc<LoadContext>,
     on_progress: Option<OnProgress>,
     rows: AtomicU64,
     bytes: AtomicU64,
     total_bytes: u64,
 }
 
-impl Reading {
-    pub fn new(job: &Arc<Job>, on_progress: Option<OnProgress>) -> Result<Self> {
+impl SourceChunks {
+    pub fn new(job: &Arc<LoadContext>, on_progress: Option<OnProgress>) -> Result<Self> {
         Ok(Self {
             scan: job.scan()?,
             handed_out: Mutex::new(Some(0)),
@@ -37,7 +37,7 @@ impl Reading {
     }
 }
 
-impl Supply for Reading {
+impl ChunkSource for SourceChunks {
     async fn next(&self) -> Option<(u64, Result<Chunk>)> {
         let (turn, part) = {
             let mut handed_out = self.handed_out.lock();

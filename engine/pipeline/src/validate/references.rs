@@ -6,22 +6,22 @@ use arrow::array::ArrayRef;
 use datafusion::prelude::ident;
 use futures::TryStreamExt;
 use ingestia_common::error::{Error, Result};
-use ingestia_common::keys::{Keys, Known};
+use ingestia_common::keys::{FrozenKeySet, Keys};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Plan, Test};
-use ingestia_table::delta::{self, Stored};
+use ingestia_table::delta::{self, Snapshot};
 use ingestia_table::schema::{IS_CURRENT, VALID_TO};
 use tokio::sync::OnceCell;
 
-use super::registry::Roster;
+use super::registry::CheckRegistry;
 use super::unique_constraints::key_set;
-use super::validated::{Cause, Judged};
-use crate::context::Job;
+use super::validated::{Cause, ValidatedChunk};
+use crate::context::LoadContext;
 
 pub(super) struct Reference {
     check: usize,
     columns: Vec<usize>,
-    known: Known,
+    known: FrozenKeySet,
 }
 
 /// A place for a job's references. The tasks of one run on one executor have the same, and read them once.
@@ -35,17 +35,17 @@ impl ParentKeys {
 }
 
 impl Reference {
-    pub async fn all(job: &Job, shared: &ParentKeys) -> Result<Arc<Vec<Self>>> {
+    pub async fn all(job: &LoadContext, shared: &ParentKeys) -> Result<Arc<Vec<Self>>> {
         match &job.share {
             None => Self::load_all(job).await.map(Arc::new),
-            Some(share) if share.portion.slices.is_empty() => Ok(Arc::default()),
+            Some(share) if share.splits.slices.is_empty() => Ok(Arc::default()),
             Some(_) => {
                 shared.0.get_or_try_init(async || Self::load_all(job).await.map(Arc::new)).await.cloned()
             }
         }
     }
 
-    async fn load_all(job: &Job) -> Result<Vec<Self>> {
+    async fn load_all(job: &LoadContext) -> Result<Vec<Self>> {
         let mut references = Vec::new();
         for (at, check) in job.table.plan.checks.iter().enumerate() {
             if let Test::ForeignKey { columns, table, referenced } = &check.test
@@ -71,12 +71,12 @@ impl Reference {
         Ok(references)
     }
 
-    pub fn judge(&self, roster: &Roster, judged: &mut Judged) -> Result<()> {
-        let keys = Keys::of(&judged.chunk.columns, &self.columns)?;
+    pub fn judge(&self, registry: &CheckRegistry, validated: &mut ValidatedChunk) -> Result<()> {
+        let keys = Keys::of(&validated.chunk.columns, &self.columns)?;
         let mut finder = self.known.finder();
-        for row in (&judged.scopes[self.check] & &keys.whole).set_indices() {
+        for row in (&validated.scopes[self.check] & &keys.whole).set_indices() {
             if !finder.finds(keys.get(row))? {
-                judged.fail(roster, row, self.check, Cause::Unmet);
+                validated.fail(registry, row, self.check, Cause::Unmet);
             }
         }
         Ok(())
@@ -95,11 +95,11 @@ impl<E: Into<Error>> From<E> for Missing {
 }
 
 async fn parent_keys(
-    job: &Job,
+    job: &LoadContext,
     columns: &[usize],
-    parent: &Stored,
+    parent: &Snapshot,
     referenced: &[String],
-) -> Result<Known, Missing> {
+) -> Result<FrozenKeySet, Missing> {
     let mut rows = delta::session().read_table(parent.provider().await?)?;
     let stored_name = |name: &String| {
         let field = rows.schema().fields().iter().find(|field| field.name().eq_ignore_ascii_case(name));
@@ -114,7 +114,7 @@ async fn parent_keys(
     let mut batches = rows.select(names)?.execute_stream().await?;
     let mut known = key_set(job).expecting(parent.rows()?);
     while let Some(batch) = batches.try_next().await? {
-        job.run.work.crew.check()?;
+        job.run.resources.workers.check()?;
         let keys = as_child(&job.table.plan, columns, batch.columns())?;
         keys.whole.set_indices().try_for_each(|row| known.insert(keys.get(row)))?;
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
-use ingestia_common::cast::FaultKind;
+use ingestia_common::cast::RowErrorKind;
 use ingestia_core::outcome::{RuleResult, Unit};
 use ingestia_core::plan::{Check, Limit, Plan, Severity, Test};
 use ingestia_core::redact::{self, MASK};
@@ -22,7 +22,7 @@ const SHOWN_COLUMNS: usize = 24;
 /// Values by column. None is NULL.
 pub(super) type Cells = IndexMap<String, Option<String>>;
 
-pub struct Roster {
+pub struct CheckRegistry {
     plan: Arc<Plan>,
     pub entries: Vec<Entry>,
     /// The columns that are sensitive, or are computed from one that is.
@@ -41,7 +41,7 @@ pub struct Entry {
     wants: String,
 }
 
-impl Roster {
+impl CheckRegistry {
     pub fn new(plan: Arc<Plan>) -> Self {
         let built_in = |name: String, columns: Vec<usize>, wants: String| Entry {
             name,
@@ -65,17 +65,17 @@ impl Roster {
         Self { entries, masked: plan.masked(), has_sensitive: plan.has_sensitive(), plan }
     }
 
-    pub fn of_fault(&self, kind: FaultKind) -> usize {
+    pub fn of_fault(&self, kind: RowErrorKind) -> usize {
         self.plan.checks.len()
             + match kind {
-                FaultKind::Malformed => 0,
-                FaultKind::DeleteWhen => 1,
-                FaultKind::Type(column) => 2 + 2 * column,
+                RowErrorKind::Malformed => 0,
+                RowErrorKind::DeleteWhen => 1,
+                RowErrorKind::Type(column) => 2 + 2 * column,
             }
     }
 
     pub fn of_null(&self, column: usize) -> usize {
-        self.of_fault(FaultKind::Type(column)) + 1
+        self.of_fault(RowErrorKind::Type(column)) + 1
     }
 
     pub fn is_declared(&self, check: usize) -> bool {
@@ -95,7 +95,7 @@ impl Roster {
             {
                 format!("{wants}: {:?} {reason}", clipped(value, SHOWN_CHARACTERS))
             }
-            Cause::Unreadable { reason, .. } if failure.check == self.of_fault(FaultKind::Malformed) => {
+            Cause::Unreadable { reason, .. } if failure.check == self.of_fault(RowErrorKind::Malformed) => {
                 format!("{wants} {reason}")
             }
             Cause::Unreadable { reason, .. } if columns.is_empty() => format!("{wants}: {reason}"),
@@ -119,7 +119,7 @@ impl Roster {
                 (entry.wants.clone(), column.description.clone())
             }
             (None, Some((_, column))) => (wanted_of(column), column.description.clone()),
-            (None, None) if check == self.of_fault(FaultKind::Malformed) => {
+            (None, None) if check == self.of_fault(RowErrorKind::Malformed) => {
                 ("each record must be whole, with one field for each column".to_owned(), None)
             }
             (None, None) => ("delete_when must be worked out without an error".to_owned(), None),
@@ -158,7 +158,7 @@ impl Roster {
 
     /// The row around a failure. `all` are the row's failures, which hold the values that did not fit.
     pub fn row(&self, chunk: &Chunk, failure: &Failure, all: &[Failure]) -> Cells {
-        if failure.check == self.of_fault(FaultKind::Malformed) {
+        if failure.check == self.of_fault(RowErrorKind::Malformed) {
             return self.record(chunk, failure.row as usize);
         }
         // A trial on stored rows reads only some columns.
@@ -170,7 +170,7 @@ impl Roster {
         let mut columns: Vec<_> = wanted.into_iter().take(SHOWN_COLUMNS).collect();
         columns.sort_unstable();
         let cell = |column| {
-            let misfit = all.iter().find(|other| other.check == self.of_fault(FaultKind::Type(column)));
+            let misfit = all.iter().find(|other| other.check == self.of_fault(RowErrorKind::Type(column)));
             self.cell(chunk, misfit.unwrap_or(failure), column, ROW_CHARACTERS)
         };
         columns.into_iter().map(cell).collect()

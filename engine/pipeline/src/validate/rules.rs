@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
-use ingestia_common::cast::FaultKind;
+use ingestia_common::cast::RowErrorKind;
 use ingestia_common::error::Result;
 use ingestia_core::expr::Expr;
 use ingestia_core::plan::{Plan, Test, Value};
 use ingestia_eval::{Environment, Program, rows_that_are};
 use ingestia_sources::scan::Chunk;
 
-use super::registry::Roster;
-use super::validated::{Cause, Judged};
+use super::registry::CheckRegistry;
+use super::validated::{Cause, ValidatedChunk};
 use super::validator::Subject;
 
 pub struct Rules {
@@ -38,18 +38,18 @@ impl Rules {
         Ok(Self { filters, tests: tests.collect::<Result<_>>()?, plan })
     }
 
-    pub fn judge(&self, roster: &Roster, subject: Subject, chunk: Chunk) -> Result<Judged> {
+    pub fn judge(&self, registry: &CheckRegistry, subject: Subject, chunk: Chunk) -> Result<ValidatedChunk> {
         let current = subject.current(&chunk);
-        let mut judged = self.validate(roster, chunk);
-        let (columns, len) = (judged.chunk.columns.clone(), judged.chunk.len());
-        let upserts = judged
+        let mut validated = self.validate(registry, chunk);
+        let (columns, len) = (validated.chunk.columns.clone(), validated.chunk.len());
+        let upserts = validated
             .chunk
             .deletes
             .as_ref()
-            .map_or_else(|| judged.valid.clone(), |deletes| &judged.valid & &!deletes);
+            .map_or_else(|| validated.valid.clone(), |deletes| &validated.valid & &!deletes);
         for (at, check) in self.plan.checks.iter().enumerate() {
             let is_key = matches!(check.test, Test::PrimaryKey { .. });
-            let mut scope = if is_key { judged.valid.clone() } else { upserts.clone() };
+            let mut scope = if is_key { validated.valid.clone() } else { upserts.clone() };
             // Keys mean an scd2 table's current rows, while rules and CHECKs bind its history too.
             if let Some(current) = current.as_ref().filter(|_| self.tests[at].is_none()) {
                 scope = &scope & current;
@@ -57,7 +57,7 @@ impl Rules {
             let mut run = |program: &Program, scope: &BooleanBuffer| {
                 let result = program.run(&columns, len)?;
                 for (row, reason) in result.errors.into_iter().filter(|(row, _)| scope.value(*row as usize)) {
-                    judged.fail(roster, row as usize, at, Cause::Raised(reason));
+                    validated.fail(registry, row as usize, at, Cause::Raised(reason));
                 }
                 Ok::<_, ingestia_common::error::Error>(result.values)
             };
@@ -66,11 +66,11 @@ impl Rules {
             }
             if let Some(test) = &self.tests[at] {
                 let unmet = &scope & &rows_that_are(false, &run(test, &scope)?);
-                unmet.set_indices().for_each(|row| judged.fail(roster, row, at, Cause::Unmet));
+                unmet.set_indices().for_each(|row| validated.fail(registry, row, at, Cause::Unmet));
             }
-            judged.scopes.push(scope);
+            validated.scopes.push(scope);
         }
-        Ok(judged)
+        Ok(validated)
     }
 
     /// The stored rows that a check applies to.
@@ -86,7 +86,7 @@ impl Rules {
         self.plan.checks[check].filter.as_ref().map(Expr::inputs).unwrap_or_default()
     }
 
-    fn validate(&self, roster: &Roster, mut chunk: Chunk) -> Judged {
+    fn validate(&self, registry: &CheckRegistry, mut chunk: Chunk) -> ValidatedChunk {
         let (plan, len) = (&self.plan, chunk.len());
         let (mut faults, deletes) = (std::mem::take(&mut chunk.faults), chunk.deletes.clone());
         // A delete row is checked on its key and version only.
@@ -95,7 +95,7 @@ impl Rules {
                 || plan.columns[column].version
                 || plan.key().contains(&column)
         };
-        let mut judged = Judged {
+        let mut validated = ValidatedChunk {
             chunk,
             valid: BooleanBuffer::new_set(len),
             scopes: Vec::new(),
@@ -104,14 +104,14 @@ impl Rules {
         };
         faults.sort_by_key(|fault| fault.row);
         for fault in &faults {
-            if !matches!(fault.kind, FaultKind::Type(column) if !matters(fault.row as usize, column)) {
+            if !matches!(fault.kind, RowErrorKind::Type(column) if !matters(fault.row as usize, column)) {
                 let cause = Cause::Unreadable { reason: fault.reason.clone(), value: fault.value.clone() };
-                judged.fail(roster, fault.row as usize, roster.of_fault(fault.kind), cause);
+                validated.fail(registry, fault.row as usize, registry.of_fault(fault.kind), cause);
             }
         }
         for (at, column) in plan.columns.iter().enumerate().filter(|(_, column)| !column.nullable) {
             let Some(nulls) =
-                judged.chunk.columns[at].nulls().filter(|nulls| nulls.null_count() > 0).cloned()
+                validated.chunk.columns[at].nulls().filter(|nulls| nulls.null_count() > 0).cloned()
             else {
                 continue;
             };
@@ -119,23 +119,23 @@ impl Rules {
                 // A value that is NULL because of a fault has been told already.
                 let own = faults[faults.partition_point(|fault| (fault.row as usize) < row)..].iter();
                 let told = own.take_while(|fault| fault.row as usize == row).any(|fault| match fault.kind {
-                    FaultKind::Malformed => true,
-                    FaultKind::Type(faulty) => {
+                    RowErrorKind::Malformed => true,
+                    RowErrorKind::Type(faulty) => {
                         faulty == at || (column.value != Value::Read && matters(row, faulty))
                     }
-                    FaultKind::DeleteWhen => false,
+                    RowErrorKind::DeleteWhen => false,
                 });
                 if !told {
-                    judged.fail(roster, row, roster.of_null(at), Cause::Unmet);
+                    validated.fail(registry, row, registry.of_null(at), Cause::Unmet);
                 }
             }
         }
-        if !judged.failures.is_empty() {
+        if !validated.failures.is_empty() {
             let mut valid = BooleanBufferBuilder::new(len);
             valid.append_n(len, true);
-            judged.failures.iter().for_each(|failure| valid.set_bit(failure.row as usize, false));
-            judged.valid = valid.finish();
+            validated.failures.iter().for_each(|failure| valid.set_bit(failure.row as usize, false));
+            validated.valid = valid.finish();
         }
-        judged
+        validated
     }
 }

@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use ingestia_common::error::Result;
 
-use super::distributed::KeyRulings;
+use super::distributed::KeyFailures;
 use super::references::ParentKeys;
-use crate::context::Job;
-use crate::erased::Erased;
+use crate::context::LoadContext;
+use crate::erased::ErasedValues;
 use crate::merge::MergeState;
-use crate::table_state::Opened;
+use crate::table_state::TableState;
 
 /// The default serves to explain a plan, and to validate stored rows.
 #[derive(Clone, Default)]
@@ -17,15 +17,16 @@ pub struct ValidationState {
     /// A row that the merge will not take must not free the unique values of the stored row.
     pub merge: Arc<MergeState>,
     /// Incoming rows with these values are skipped.
-    pub erased: Arc<Erased>,
+    pub erased: Arc<ErasedValues>,
     pub parent_keys: ParentKeys,
     /// In one task of a distributed run: which of its rows fail a key. None until other tasks have decided that.
-    pub rulings: Option<Arc<KeyRulings>>,
+    pub key_failures: Option<Arc<KeyFailures>>,
 }
 
 impl ValidationState {
-    pub async fn load(opened: &Opened, job: &Job) -> Result<Self> {
-        let erased = if job.inputs.is_empty() { Erased::default() } else { Erased::of(opened).await? };
+    pub async fn load(opened: &TableState, job: &LoadContext) -> Result<Self> {
+        let erased =
+            if job.inputs.is_empty() { ErasedValues::default() } else { ErasedValues::of(opened).await? };
         let merge = MergeState::load(opened, job).await?;
         Ok(Self { merge: Arc::new(merge), erased: Arc::new(erased), ..Self::default() })
     }

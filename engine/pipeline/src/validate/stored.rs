@@ -9,28 +9,28 @@ use arrow::datatypes::Int64Type;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use indexmap::IndexSet;
-use ingestia_common::cast::{Fault, FaultKind};
+use ingestia_common::cast::{RowError, RowErrorKind};
 use ingestia_common::error::Result;
 use ingestia_common::util::counted;
 use ingestia_core::diagnostic::{Code, Diagnostic, Level};
 use ingestia_core::outcome::RuleResult;
 use ingestia_core::plan::{Plan, Severity, Value, WriteMode};
-use ingestia_sources::scan::{Chunk, NeverHeld};
-use ingestia_table::delta::{StoredRows, View};
-use ingestia_table::evolution::Trial;
+use ingestia_sources::scan::{Chunk, NoOriginal};
+use ingestia_table::delta::{SnapshotReader, StoredRows};
+use ingestia_table::evolution::BackfillChecks;
 use ingestia_table::schema::{IS_CURRENT, SOURCE_FILE, SOURCE_LINE, VALID_TO};
 use tokio::sync::Mutex;
 
 use super::deferred_constraints::parent_columns;
 use super::state::ValidationState;
 use super::stats::Totals;
-use super::validator::{Judge, Subject, Supply};
+use super::validator::{ChunkSource, Subject, Validator};
 use super::verdict::at;
-use crate::context::{Job, TableContext};
+use crate::context::{LoadContext, TableContext};
 
 /// How the stored rows fared.
 #[derive(Default)]
-pub struct Tried {
+pub struct BackfillResult {
     /// A result for each of the trial's checks, then for each built-in one that failed.
     pub totals: Totals,
     /// The inputs of `totals`: each `_source_file`, and the table's name for rows without one.
@@ -39,7 +39,7 @@ pub struct Tried {
     pub most_in_a_file: BTreeMap<String, u64>,
 }
 
-impl Tried {
+impl BackfillResult {
     pub fn rows(&self) -> u64 {
         self.totals.read.values().sum()
     }
@@ -47,37 +47,41 @@ impl Tried {
 
 /// Reads the stored rows once. Each check is counted on its own, since no row is dropped. In scd2, keys
 /// and rules on the whole table see the current rows, and all else sees the history too.
-pub fn try_stored(job: &Job, trial: &Trial) -> Result<Tried> {
-    let Some(view) = &job.table.stored else { return Ok(Tried::default()) };
+pub fn try_stored(job: &LoadContext, trial: &BackfillChecks) -> Result<BackfillResult> {
+    let Some(view) = &job.table.stored else { return Ok(BackfillResult::default()) };
     let plan = Arc::new(plan_of(job, trial));
-    let tried = Arc::new(Job {
+    let tried = Arc::new(LoadContext {
         table: TableContext { plan, stored: None, ..job.table.clone() },
         inputs: Vec::new(),
         ..job.clone()
     });
     let supply = StoredChunks::new(job, view, trial);
-    let (crew, subject) =
-        (&job.run.work.crew, Subject::Stored { current: job.table.layout.position(IS_CURRENT) });
-    let judge = crew
-        .each(1, async |_| Judge::new(tried.clone(), ValidationState::default(), &supply, subject).await)?
+    let (workers, subject) =
+        (&job.run.resources.workers, Subject::Stored { current: job.table.layout.position(IS_CURRENT) });
+    let judge = workers
+        .each(1, async |_| Validator::new(tried.clone(), ValidationState::default(), &supply, subject).await)?
         .remove(0);
-    crew.each(crew.size, async |_| judge.chunks().try_for_each(async |_| Ok(())).await)?;
+    workers.each(workers.size, async |_| judge.chunks().try_for_each(async |_| Ok(())).await)?;
     judge.weigh()?;
     let totals = judge.totals();
     let most = |at| judge.tally.counts().failures_of(at).map(|(_, failed)| failed).max().unwrap_or(0);
     let most_in_a_file =
         trial.checks.iter().enumerate().map(|(at, check)| (check.name.clone(), most(at))).collect();
     drop(judge);
-    Ok(Tried { totals, most_in_a_file, files: supply.queue.into_inner().files.into_iter().collect() })
+    Ok(BackfillResult {
+        totals,
+        most_in_a_file,
+        files: supply.queue.into_inner().files.into_iter().collect(),
+    })
 }
 
-pub fn is_trial_due(job: &Job, trial: &Trial) -> bool {
+pub fn is_trial_due(job: &LoadContext, trial: &BackfillChecks) -> bool {
     job.survivors().is_some() && !(trial.checks.is_empty() && trial.columns.is_empty())
 }
 
 /// A run's own trial: the checks that stored rows fail, and a diagnostic for each, which is an error
 /// unless the check only warns.
-pub fn check_stored(job: &Job, trial: &Trial) -> Result<(Vec<RuleResult>, Vec<Diagnostic>)> {
+pub fn check_stored(job: &LoadContext, trial: &BackfillChecks) -> Result<(Vec<RuleResult>, Vec<Diagnostic>)> {
     if !is_trial_due(job, trial) {
         return Ok(Default::default());
     }
@@ -105,7 +109,7 @@ pub fn check_stored(job: &Job, trial: &Trial) -> Result<(Vec<RuleResult>, Vec<Di
 }
 
 /// The plan of an append that reads each column as it is, and has only the trial's checks.
-fn plan_of(job: &Job, trial: &Trial) -> Plan {
+fn plan_of(job: &LoadContext, trial: &BackfillChecks) -> Plan {
     let mut plan = Plan {
         write_mode: WriteMode::Append,
         on_invalid_row: Severity::Error,
@@ -135,7 +139,7 @@ struct Queue<'a> {
 }
 
 impl<'a> StoredChunks<'a> {
-    fn new(job: &Job, view: &'a View, trial: &Trial) -> Self {
+    fn new(job: &LoadContext, view: &'a SnapshotReader, trial: &BackfillChecks) -> Self {
         let position = |name| job.table.layout.position(name);
         // An scd2 table's ends are versions too, and take their type.
         let version = job.table.plan.version_column().filter(|version| trial.columns.contains(version));
@@ -156,7 +160,7 @@ impl<'a> StoredChunks<'a> {
         let rows = stream::iter(0..view.files.len()).flat_map(move |file| view.try_out(file, wanted.clone()));
         let rows = rows.map_ok(move |mut rows| {
             for fault in &mut rows.faults {
-                if let (FaultKind::Type(column), Some(version)) = (&mut fault.kind, version)
+                if let (RowErrorKind::Type(column), Some(version)) = (&mut fault.kind, version)
                     && *column >= declared
                 {
                     *column = version;
@@ -189,15 +193,15 @@ impl<'a> StoredChunks<'a> {
             by_file.entry(file).or_default().extend(alike);
         }
         for (file, picked) in by_file {
-            let moved = |fault: &Fault| {
-                Some(Fault { row: picked.binary_search(&fault.row).ok()? as u32, ..fault.clone() })
+            let moved = |fault: &RowError| {
+                Some(RowError { row: picked.binary_search(&fault.row).ok()? as u32, ..fault.clone() })
             };
             let (faults, len) = (rows.faults.iter().filter_map(moved).collect(), picked.len());
             let columns = match len == rows.len {
                 true => rows.columns.clone(),
                 false => take_arrays(&rows.columns, &UInt32Array::from(picked), None)?,
             };
-            let (lines, original) = (Int64Array::from_value(0, len), Arc::new(NeverHeld));
+            let (lines, original) = (Int64Array::from_value(0, len), Arc::new(NoOriginal));
             queue.ready.push_back(Chunk {
                 sequence: 0,
                 file,
@@ -212,7 +216,7 @@ impl<'a> StoredChunks<'a> {
     }
 }
 
-impl Supply for &StoredChunks<'_> {
+impl ChunkSource for &StoredChunks<'_> {
     async fn next(&self) -> Option<(u64, Result<Chunk>)> {
         let queue = &mut *self.queue.lock().await;
         let chunk = loop {

@@ -7,24 +7,24 @@ use futures::TryStreamExt;
 use ingestia_common::error::Result;
 use ingestia_common::keys::{KeySet, Keys};
 use ingestia_core::plan::{Plan, Test};
-use ingestia_table::delta::{Bounds, StoredRows, View};
+use ingestia_table::delta::{Bounds, SnapshotReader, StoredRows};
 
-use super::registry::Roster;
+use super::registry::CheckRegistry;
 use super::rules::Rules;
-use super::validated::{Cause, Judged};
+use super::validated::{Cause, ValidatedChunk};
 use super::validator::Subject;
-use crate::context::Job;
+use crate::context::LoadContext;
 
 /// A check under which rows claim keys.
 #[derive(Clone)]
-pub struct Claim {
+pub struct UniqueConstraint {
     pub check: usize,
     pub columns: Vec<usize>,
     /// A merge's key may come again in a later file, and matches a stored row.
     pub per_file: bool,
 }
 
-impl Claim {
+impl UniqueConstraint {
     /// A merge with versions has no claim on its key, since a key's rows are ranked instead.
     pub fn all(plan: &Plan) -> Vec<Self> {
         let upserts = plan.write_mode.upserts();
@@ -38,7 +38,7 @@ impl Claim {
     }
 
     /// Whether a stored row that outlives the run can have the key of an incoming one.
-    pub fn meets_stored(&self, job: &Job) -> bool {
+    pub fn meets_stored(&self, job: &LoadContext) -> bool {
         let within_partition =
             job.table.layout.helpers.iter().all(|helper| self.columns.contains(&helper.column));
         job.survivors().is_some()
@@ -47,9 +47,9 @@ impl Claim {
     }
 
     /// A chunk's keys, and the rows that claim theirs.
-    pub fn keys(&self, judged: &Judged) -> Result<(Keys, BooleanBuffer)> {
-        let keys = Keys::of(&judged.chunk.columns, &self.columns)?;
-        let rows = &judged.scopes[self.check] & &keys.whole;
+    pub fn keys(&self, validated: &ValidatedChunk) -> Result<(Keys, BooleanBuffer)> {
+        let keys = Keys::of(&validated.chunk.columns, &self.columns)?;
+        let rows = &validated.scopes[self.check] & &keys.whole;
         Ok((keys, rows))
     }
 
@@ -67,16 +67,18 @@ impl Claim {
 }
 
 /// One of the sets that a job's claims and foreign keys fill. They share the memory for keys evenly.
-pub(super) fn key_set(job: &Job) -> KeySet {
-    let of_claims: usize =
-        Claim::all(&job.table.plan).iter().map(|claim| 1 + usize::from(claim.meets_stored(job))).sum();
+pub(super) fn key_set(job: &LoadContext) -> KeySet {
+    let of_claims: usize = UniqueConstraint::all(&job.table.plan)
+        .iter()
+        .map(|claim| 1 + usize::from(claim.meets_stored(job)))
+        .sum();
     let links = job.table.plan.checks.iter().filter(|check| matches!(check.test, Test::ForeignKey { .. }));
-    job.run.work.key_set(job.run.work.keys() / (of_claims + links.count()).max(1))
+    job.run.resources.key_set(job.run.resources.keys() / (of_claims + links.count()).max(1))
 }
 
 /// The keys that one claim has given out.
-pub struct Taken {
-    claim: Claim,
+pub struct SeenKeys {
+    claim: UniqueConstraint,
     stored: KeySet,
     /// Stored files are read only once an incoming key falls within their range.
     unread: BTreeSet<usize>,
@@ -84,15 +86,15 @@ pub struct Taken {
     file: usize,
 }
 
-impl Taken {
-    pub fn new(claim: Claim, job: &Job) -> Self {
+impl SeenKeys {
+    pub fn new(claim: UniqueConstraint, job: &LoadContext) -> Self {
         let stored = job.survivors().filter(|_| claim.meets_stored(job));
         let unread = (0..stored.map_or(0, |view| view.files.len())).collect();
         Self { claim, stored: key_set(job), unread, incoming: key_set(job), file: 0 }
     }
 
     /// One whose stored keys are not read here, but given to [`Self::note_stored`].
-    pub fn unread(claim: Claim, job: &Job) -> Self {
+    pub fn unread(claim: UniqueConstraint, job: &LoadContext) -> Self {
         Self { unread: BTreeSet::new(), ..Self::new(claim, job) }
     }
 
@@ -101,14 +103,22 @@ impl Taken {
     }
 
     /// Gets ready for the next chunk.
-    pub async fn reach(&mut self, job: &Job, rules: &Rules, judged: &Judged) -> Result<()> {
-        if self.claim.per_file && std::mem::replace(&mut self.file, judged.chunk.file) != judged.chunk.file {
+    pub async fn reach(
+        &mut self,
+        job: &LoadContext,
+        rules: &Rules,
+        validated: &ValidatedChunk,
+    ) -> Result<()> {
+        if self.claim.per_file
+            && std::mem::replace(&mut self.file, validated.chunk.file) != validated.chunk.file
+        {
             self.incoming = key_set(job);
         }
-        let Some(view) = job.survivors().filter(|_| !self.unread.is_empty() && judged.chunk.len() > 0) else {
+        let Some(view) = job.survivors().filter(|_| !self.unread.is_empty() && validated.chunk.len() > 0)
+        else {
             return Ok(());
         };
-        let wanted = Bounds::of_columns(&judged.chunk.columns, &self.claim.columns);
+        let wanted = Bounds::of_columns(&validated.chunk.columns, &self.claim.columns);
         let files: Vec<_> = self.unread.extract_if(.., |&file| view.may_hold(file, &wanted)).collect();
         for file in files {
             self.read(view, rules, file).await?;
@@ -116,7 +126,7 @@ impl Taken {
         Ok(())
     }
 
-    async fn read(&mut self, view: &View, rules: &Rules, file: usize) -> Result<()> {
+    async fn read(&mut self, view: &SnapshotReader, rules: &Rules, file: usize) -> Result<()> {
         let mut batches = view.read(file, self.claim.stored_columns(rules));
         while let Some(rows) = batches.try_next().await? {
             let (keys, holding) = self.claim.stored_keys(rules, &rows)?;
@@ -128,25 +138,25 @@ impl Taken {
 
 /// Goes row by row, since a row that fails one claim must take no key under another.
 pub(super) fn judge(
-    taken: &mut [Taken],
+    taken: &mut [SeenKeys],
     keys: &[(Keys, BooleanBuffer)],
-    roster: &Roster,
+    registry: &CheckRegistry,
     subject: Subject,
-    judged: &mut Judged,
+    validated: &mut ValidatedChunk,
 ) -> Result<()> {
     let mut free = vec![false; taken.len()];
-    for row in 0..judged.chunk.len() {
+    for row in 0..validated.chunk.len() {
         for ((taken, (keys, claiming)), free) in taken.iter_mut().zip(keys).zip(&mut free) {
             *free = claiming.value(row);
             if *free {
                 let by_stored = taken.stored.contains(keys.get(row))?;
                 if by_stored || taken.incoming.contains(keys.get(row))? {
-                    judged.fail(roster, row, taken.claim.check, Cause::Taken { by_stored });
+                    validated.fail(registry, row, taken.claim.check, Cause::Taken { by_stored });
                     *free = false;
                 }
             }
         }
-        if judged.is_accepted(row) || subject.is_stored() {
+        if validated.is_accepted(row) || subject.is_stored() {
             for ((taken, (keys, _)), _) in taken.iter_mut().zip(keys).zip(&free).filter(|(_, free)| **free) {
                 taken.incoming.add(keys.get(row))?;
             }

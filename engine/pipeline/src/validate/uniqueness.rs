@@ -5,60 +5,63 @@ use std::sync::Arc;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use ingestia_common::error::Result;
-use ingestia_common::workers::Turnstile;
+use ingestia_common::workers::Sequencer;
 use tokio::sync::Mutex;
 
-use super::deferred_constraints::{self, Late};
-use super::distributed::{KeyColumns, KeyRulings, Trail};
-use super::registry::Roster;
+use super::deferred_constraints::{self, DeferredConstraints};
+use super::distributed::{KeyColumns, KeyFailures, ScanChecksum};
+use super::registry::CheckRegistry;
 use super::rules::Rules;
 use super::state::ValidationState;
-use super::unique_constraints::{self, Claim, Taken};
-use super::validated::Judged;
+use super::unique_constraints::{self, SeenKeys, UniqueConstraint};
+use super::validated::ValidatedChunk;
 use super::validator::Subject;
-use crate::context::Job;
+use crate::context::LoadContext;
 
-pub struct Arbiter {
-    job: Arc<Job>,
+pub struct UniquenessChecker {
+    job: Arc<LoadContext>,
     subject: Subject,
-    turnstile: Turnstile,
-    way: Way,
+    sequencer: Sequencer,
+    way: Strategy,
 }
 
-enum Way {
+enum Strategy {
     /// As the rows stream by.
-    Streamed(Vec<Claim>, Mutex<Vec<Taken>>),
-    Late(Box<Late>),
+    Streamed(Vec<UniqueConstraint>, Mutex<Vec<SeenKeys>>),
+    Late(Box<DeferredConstraints>),
     /// By other tasks. The trail shows whether they saw these very rows.
-    Elsewhere(KeyColumns, Box<parking_lot::Mutex<Trail>>, Option<Arc<KeyRulings>>),
+    Elsewhere(KeyColumns, Box<parking_lot::Mutex<ScanChecksum>>, Option<Arc<KeyFailures>>),
 }
 
-impl Arbiter {
-    pub fn new(job: Arc<Job>, state: &ValidationState, subject: Subject) -> Self {
+impl UniquenessChecker {
+    pub fn new(job: Arc<LoadContext>, state: &ValidationState, subject: Subject) -> Self {
         let way = match &job.share {
-            Some(_) => Way::Elsewhere(KeyColumns::of(&job), Box::default(), state.rulings.clone()),
+            Some(_) => Strategy::Elsewhere(KeyColumns::of(&job), Box::default(), state.key_failures.clone()),
             None if deferred_constraints::is_needed(&job) => {
-                Way::Late(Box::new(Late::new(job.clone(), state.merge.clone(), subject)))
+                Strategy::Late(Box::new(DeferredConstraints::new(job.clone(), state.merge.clone(), subject)))
             }
             None => {
                 return Self::streamed(
-                    Claim::all(&job.table.plan).into_iter().map(|claim| Taken::new(claim, &job)).collect(),
+                    UniqueConstraint::all(&job.table.plan)
+                        .into_iter()
+                        .map(|claim| SeenKeys::new(claim, &job))
+                        .collect(),
                     job,
                     subject,
                 );
             }
         };
-        Self { job, subject, turnstile: Turnstile::default(), way }
+        Self { job, subject, sequencer: Sequencer::default(), way }
     }
 
-    pub fn streamed(taken: Vec<Taken>, job: Arc<Job>, subject: Subject) -> Self {
-        let way = Way::Streamed(Claim::all(&job.table.plan), Mutex::new(taken));
-        Self { job, subject, turnstile: Turnstile::default(), way }
+    pub fn streamed(taken: Vec<SeenKeys>, job: Arc<LoadContext>, subject: Subject) -> Self {
+        let way = Strategy::Streamed(UniqueConstraint::all(&job.table.plan), Mutex::new(taken));
+        Self { job, subject, sequencer: Sequencer::default(), way }
     }
 
     /// Of the rows so far. None unless keys are decided elsewhere.
-    pub fn trail(&self) -> Option<(u64, u64)> {
-        if let Way::Elsewhere(_, trail, _) = &self.way { Some(trail.lock().end()) } else { None }
+    pub fn checksum(&self) -> Option<(u64, u64)> {
+        if let Strategy::Elsewhere(_, checksum, _) = &self.way { Some(checksum.lock().end()) } else { None }
     }
 
     /// One worker's share of the chunks, with their keys judged. Every worker must take its share.
@@ -66,24 +69,24 @@ impl Arbiter {
     pub fn chunks<'a, F>(
         &'a self,
         rules: &'a Rules,
-        roster: &'a Roster,
+        registry: &'a CheckRegistry,
         next: impl Fn() -> F + Send + Sync + 'a,
-    ) -> BoxStream<'a, Result<Judged>>
+    ) -> BoxStream<'a, Result<ValidatedChunk>>
     where
-        F: Future<Output = Option<(u64, Result<Judged>)>> + Send + 'a,
+        F: Future<Output = Option<(u64, Result<ValidatedChunk>)>> + Send + 'a,
     {
         let chunks = async_stream::try_stream! {
-            while let Some((turn, judged)) = next().await {
-                let judged = self.in_turn(rules, roster, turn, judged).await?;
+            while let Some((turn, validated)) = next().await {
+                let validated = self.in_turn(rules, registry, turn, validated).await?;
                 match &self.way {
-                    Way::Late(late) => late.hold(judged)?,
-                    _ => yield judged,
+                    Strategy::Late(late) => late.hold(validated)?,
+                    _ => yield validated,
                 }
             }
-            if let Way::Late(late) = &self.way {
+            if let Strategy::Late(late) = &self.way {
                 let settled = late.settle(rules).await?;
-                while let Some(judged) = settled.next(&self.job, roster)? {
-                    yield judged;
+                while let Some(validated) = settled.next(&self.job, registry)? {
+                    yield validated;
                 }
             }
         };
@@ -93,33 +96,35 @@ impl Arbiter {
     async fn in_turn(
         &self,
         rules: &Rules,
-        roster: &Roster,
+        registry: &CheckRegistry,
         turn: u64,
-        judged: Result<Judged>,
-    ) -> Result<Judged> {
+        validated: Result<ValidatedChunk>,
+    ) -> Result<ValidatedChunk> {
         let (job, claims) =
-            (&self.job, if let Way::Streamed(claims, _) = &self.way { &claims[..] } else { &[] });
-        let prepared = judged.and_then(|judged| {
-            Ok((claims.iter().map(|claim| claim.keys(&judged)).collect::<Result<Vec<_>>>()?, judged))
+            (&self.job, if let Strategy::Streamed(claims, _) = &self.way { &claims[..] } else { &[] });
+        let prepared = validated.and_then(|validated| {
+            Ok((claims.iter().map(|claim| claim.keys(&validated)).collect::<Result<Vec<_>>>()?, validated))
         });
-        self.turnstile.wait(&job.run.work.crew, turn).await?;
-        let (keys, mut judged) = prepared?;
+        self.sequencer.wait(&job.run.resources.workers, turn).await?;
+        let (keys, mut validated) = prepared?;
         match &self.way {
-            Way::Streamed(..) if keys.is_empty() => {}
-            Way::Streamed(_, taken) => {
+            Strategy::Streamed(..) if keys.is_empty() => {}
+            Strategy::Streamed(_, taken) => {
                 let mut taken = taken.lock().await;
                 for taken in taken.iter_mut() {
-                    taken.reach(job, rules, &judged).await?;
+                    taken.reach(job, rules, &validated).await?;
                 }
-                unique_constraints::judge(&mut taken, &keys, roster, self.subject, &mut judged)?;
+                unique_constraints::judge(&mut taken, &keys, registry, self.subject, &mut validated)?;
             }
-            Way::Late(late) => late.count(&judged)?,
-            Way::Elsewhere(columns, trail, rulings) => {
-                let first = trail.lock().follow(columns, &judged)?;
-                rulings.as_ref().map_or(Ok(()), |rulings| rulings.apply(job, roster, first, &mut judged))?;
+            Strategy::Late(late) => late.count(&validated)?,
+            Strategy::Elsewhere(columns, checksum, key_failures) => {
+                let first = checksum.lock().follow(columns, &validated)?;
+                key_failures.as_ref().map_or(Ok(()), |key_failures| {
+                    key_failures.apply(job, registry, first, &mut validated)
+                })?;
             }
         }
-        self.turnstile.pass();
-        Ok(judged)
+        self.sequencer.pass();
+        Ok(validated)
     }
 }

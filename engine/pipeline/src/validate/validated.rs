@@ -9,10 +9,10 @@ use ingestia_common::spill::pick;
 use ingestia_core::plan::Severity;
 use ingestia_sources::scan::{Chunk, Original};
 
-use super::registry::Roster;
+use super::registry::CheckRegistry;
 
 #[derive(Clone)]
-pub struct Judged {
+pub struct ValidatedChunk {
     pub chunk: Chunk,
     /// The rows that are well formed, and whose values fit their columns.
     pub valid: BooleanBuffer,
@@ -44,10 +44,10 @@ pub enum Cause {
     Taken { by_stored: bool },
 }
 
-impl Judged {
-    pub fn fail(&mut self, roster: &Roster, row: usize, check: usize, cause: Cause) {
+impl ValidatedChunk {
+    pub fn fail(&mut self, registry: &CheckRegistry, row: usize, check: usize, cause: Cause) {
         self.failures.push(Failure { row: row as u32, check, cause });
-        self.fates[row] = self.fates[row].max(Some(roster.entries[check].severity));
+        self.fates[row] = self.fates[row].max(Some(registry.entries[check].severity));
     }
 
     #[inline]

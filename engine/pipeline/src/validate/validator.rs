@@ -5,23 +5,23 @@ use std::sync::Arc;
 use arrow::buffer::BooleanBuffer;
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use ingestia_common::cast::FaultKind;
+use ingestia_common::cast::RowErrorKind;
 use ingestia_common::error::Result;
 use ingestia_eval::rows_that_are;
 use ingestia_sources::scan::Chunk;
 
-use super::aggregate_rules::Gauge;
+use super::aggregate_rules::AggregateRule;
 use super::references::Reference;
-use super::registry::Roster;
+use super::registry::CheckRegistry;
 use super::rules::Rules;
 use super::state::ValidationState;
-use super::stats::{Tally, Totals};
-use super::uniqueness::Arbiter;
-use super::validated::Judged;
-use crate::context::Job;
+use super::stats::{Totals, ViolationStats};
+use super::uniqueness::UniquenessChecker;
+use super::validated::ValidatedChunk;
+use crate::context::LoadContext;
 
 /// Where the chunks come from: the source, or the stored table.
-pub(super) trait Supply: Send + Sync {
+pub(super) trait ChunkSource: Send + Sync {
     /// The next chunk, and its turn: 0, 1, 2 and so on.
     fn next(&self) -> impl Future<Output = Option<(u64, Result<Chunk>)>> + Send;
 
@@ -52,29 +52,34 @@ impl Subject {
     }
 }
 
-pub struct Judge<S> {
-    pub job: Arc<Job>,
+pub struct Validator<S> {
+    pub job: Arc<LoadContext>,
     state: ValidationState,
     subject: Subject,
     pub supply: S,
-    pub roster: Roster,
-    pub tally: Tally,
+    pub registry: CheckRegistry,
+    pub tally: ViolationStats,
     rules: Rules,
-    pub gauges: Vec<Gauge>,
+    pub gauges: Vec<AggregateRule>,
     references: Arc<Vec<Reference>>,
-    pub arbiter: Arbiter,
+    pub uniqueness: UniquenessChecker,
 }
 
-impl<S: Supply> Judge<S> {
-    pub async fn new(job: Arc<Job>, state: ValidationState, supply: S, subject: Subject) -> Result<Self> {
-        let roster = Roster::new(job.table.plan.clone());
+impl<S: ChunkSource> Validator<S> {
+    pub async fn new(
+        job: Arc<LoadContext>,
+        state: ValidationState,
+        supply: S,
+        subject: Subject,
+    ) -> Result<Self> {
+        let registry = CheckRegistry::new(job.table.plan.clone());
         Ok(Self {
-            tally: Tally::new(&job, &roster, !state.erased.is_empty()),
+            tally: ViolationStats::new(&job, &registry, !state.erased.is_empty()),
             rules: Rules::new(job.table.plan.clone(), &job.run.environment)?,
-            gauges: Gauge::all(&job)?,
+            gauges: AggregateRule::all(&job)?,
             references: Reference::all(&job, &state.parent_keys).await?,
-            arbiter: Arbiter::new(job.clone(), &state, subject),
-            roster,
+            uniqueness: UniquenessChecker::new(job.clone(), &state, subject),
+            registry,
             supply,
             subject,
             state,
@@ -83,7 +88,7 @@ impl<S: Supply> Judge<S> {
     }
 
     pub fn totals(&self) -> Totals {
-        self.tally.totals(&self.roster)
+        self.tally.totals(&self.registry)
     }
 
     /// Judges the rules on all rows together, once every chunk is counted.
@@ -92,47 +97,50 @@ impl<S: Supply> Judge<S> {
     }
 
     /// One worker's share of the chunks, fully judged and counted. Every worker must take its share.
-    pub fn chunks(&self) -> BoxStream<'_, Result<Judged>> {
-        self.uncounted().map(|judged| self.count(judged?)).boxed()
+    pub fn chunks(&self) -> BoxStream<'_, Result<ValidatedChunk>> {
+        self.uncounted().map(|validated| self.count(validated?)).boxed()
     }
 
-    pub fn uncounted(&self) -> BoxStream<'_, Result<Judged>> {
+    pub fn uncounted(&self) -> BoxStream<'_, Result<ValidatedChunk>> {
         let next = move || async move {
             let (turn, chunk) = self.supply.next().await?;
             Some((turn, self.judge_rows(chunk).await))
         };
-        self.arbiter.chunks(&self.rules, &self.roster, next)
+        self.uniqueness.chunks(&self.rules, &self.registry, next)
     }
 
     /// The checks in which no row depends on another.
-    async fn judge_rows(&self, chunk: Result<Chunk>) -> Result<Judged> {
-        let mut judged = self.rules.judge(&self.roster, self.subject, chunk?)?;
-        self.references.iter().try_for_each(|reference| reference.judge(&self.roster, &mut judged))?;
+    async fn judge_rows(&self, chunk: Result<Chunk>) -> Result<ValidatedChunk> {
+        let mut validated = self.rules.judge(&self.registry, self.subject, chunk?)?;
+        self.references.iter().try_for_each(|reference| reference.judge(&self.registry, &mut validated))?;
         if !self.state.erased.is_empty() {
-            let malformed = self.roster.of_fault(FaultKind::Malformed);
-            let invalid = judged.failures.iter().filter(|failure| !self.roster.is_declared(failure.check));
+            let malformed = self.registry.of_fault(RowErrorKind::Malformed);
+            let invalid =
+                validated.failures.iter().filter(|failure| !self.registry.is_declared(failure.check));
             let invalid = invalid.map(|failure| (failure.row as usize, failure.check == malformed));
-            judged.skip_unseen(&self.state.erased.rows_in(&judged.chunk, invalid)?);
+            validated.skip_unseen(&self.state.erased.rows_in(&validated.chunk, invalid)?);
         }
         if let Some(increment) = self.state.merge.increment.as_ref() {
-            let known = increment.sift(&self.job, &judged.chunk, &judged.fates).await?;
-            judged = judged.without(&known)?;
+            let known = increment.sift(&self.job, &validated.chunk, &validated.fates).await?;
+            validated = validated.without(&known)?;
         }
-        Ok(judged)
+        Ok(validated)
     }
 
-    fn count(&self, mut judged: Judged) -> Result<Judged> {
+    fn count(&self, mut validated: ValidatedChunk) -> Result<ValidatedChunk> {
         let increment = self.state.merge.increment.as_ref();
-        let overlap = increment.and_then(|increment| increment.take_overlap(&judged.chunk));
-        let overlap = overlap.filter(|rows| rows.count_set_bits() > 0).map(|rows| &rows & &judged.accepted());
-        self.gauges.iter().try_for_each(|gauge| gauge.add(self.subject, &judged, overlap.as_ref()))?;
+        let overlap = increment.and_then(|increment| increment.take_overlap(&validated.chunk));
+        let overlap =
+            overlap.filter(|rows| rows.count_set_bits() > 0).map(|rows| &rows & &validated.accepted());
+        self.gauges.iter().try_for_each(|gauge| gauge.add(self.subject, &validated, overlap.as_ref()))?;
         if let Some(overlap) = overlap {
-            judged.failures.retain(|failure| !overlap.value(failure.row as usize));
-            overlap.set_indices().for_each(|row| judged.fates[row] = None);
+            validated.failures.retain(|failure| !overlap.value(failure.row as usize));
+            overlap.set_indices().for_each(|row| validated.fates[row] = None);
             self.tally.counts().overlap += overlap.count_set_bits() as u64;
         }
-        judged.failures.sort_by_key(|failure| (failure.row, failure.check));
-        self.tally.count(&self.job, &self.roster, &judged, |row| self.supply.place(&judged.chunk, row));
-        Ok(judged)
+        validated.failures.sort_by_key(|failure| (failure.row, failure.check));
+        self.tally
+            .count(&self.job, &self.registry, &validated, |row| self.supply.place(&validated.chunk, row));
+        Ok(validated)
     }
 }

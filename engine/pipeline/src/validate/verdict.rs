@@ -9,18 +9,18 @@ use ingestia_core::plan::{Severity, Test, WriteMode};
 use ingestia_core::redact::MASK;
 use ingestia_sources::scan::FileRead;
 
-use super::registry::Roster;
+use super::registry::CheckRegistry;
 use super::stats::Counts;
-use super::validator::Judge;
-use crate::context::{Input, Job};
+use super::validator::Validator;
+use crate::context::{Input, LoadContext};
 
 /// The warnings of a run that may land, or every reason why it may not.
-pub(super) fn conclude<S>(judge: &Judge<S>, files: &[FileRead]) -> Result<Vec<Diagnostic>> {
-    let (job, roster, mut counts) = (&judge.job, &judge.roster, judge.tally.counts());
+pub(super) fn conclude<S>(judge: &Validator<S>, files: &[FileRead]) -> Result<Vec<Diagnostic>> {
+    let (job, registry, mut counts) = (&judge.job, &judge.registry, judge.tally.counts());
     let mut told: Vec<_> = files.iter().flat_map(|file| file.warnings.clone()).collect();
     told.extend(undeclared_columns(job, files, &mut counts));
-    told.extend(errors(job, roster, &counts));
-    told.extend(limits(job, roster, &counts));
+    told.extend(errors(job, registry, &counts));
+    told.extend(limits(job, registry, &counts));
     told.extend(counts.keyless.iter().map(|(_, file, line)| {
         let message = "this row's key cannot be read, so the snapshot cannot tell which stored keys are gone";
         let help = "mend the row; with `delete_missing` every row needs a readable key";
@@ -36,7 +36,7 @@ pub(super) fn conclude<S>(judge: &Judge<S>, files: &[FileRead]) -> Result<Vec<Di
 }
 
 /// `structure` fails once for each file. Without it there is one warning for each set of columns.
-fn undeclared_columns(job: &Job, files: &[FileRead], counts: &mut Counts) -> Vec<Diagnostic> {
+fn undeclared_columns(job: &LoadContext, files: &[FileRead], counts: &mut Counts) -> Vec<Diagnostic> {
     let structure: Vec<_> = (0..job.table.plan.checks.len())
         .filter(|&at| job.table.plan.checks[at].test == Test::Structure)
         .collect();
@@ -67,7 +67,7 @@ fn undeclared_columns(job: &Job, files: &[FileRead], counts: &mut Counts) -> Vec
 }
 
 /// The keys inside a sensitive value are part of it.
-fn masked(job: &Job, name: &str) -> String {
+fn masked(job: &LoadContext, name: &str) -> String {
     let marks = job.table.plan.columns.iter().zip(job.table.plan.marks());
     let sensitive = marks.filter(|(_, mark)| mark.is_some()).map(|(column, _)| column);
     let outer = sensitive.flat_map(|column| column.source.all());
@@ -76,8 +76,8 @@ fn masked(job: &Job, name: &str) -> String {
     inside.next().map_or_else(|| name.to_owned(), |outer| format!("{outer}.{MASK}"))
 }
 
-fn errors(job: &Job, roster: &Roster, counts: &Counts) -> Vec<Diagnostic> {
-    let strict = roster.entries.iter().enumerate().filter(|(_, entry)| entry.severity == Severity::Error);
+fn errors(job: &LoadContext, registry: &CheckRegistry, counts: &Counts) -> Vec<Diagnostic> {
+    let strict = registry.entries.iter().enumerate().filter(|(_, entry)| entry.severity == Severity::Error);
     let failed = strict.filter_map(|(check, entry)| {
         let first = counts.samples[check].values().next()?;
         let count = counts.failures_of(check).map(|(_, count)| count).sum();
@@ -117,9 +117,9 @@ fn errors(job: &Job, roster: &Roster, counts: &Counts) -> Vec<Diagnostic> {
     failed.collect()
 }
 
-fn limits(job: &Job, roster: &Roster, counts: &Counts) -> Vec<Diagnostic> {
+fn limits(job: &LoadContext, registry: &CheckRegistry, counts: &Counts) -> Vec<Diagnostic> {
     let mut told = Vec::new();
-    for (check, entry) in roster.entries.iter().enumerate() {
+    for (check, entry) in registry.entries.iter().enumerate() {
         let Some(limit) = entry.limit else { continue };
         for (input, failed) in counts.failures_of(check) {
             let read = counts.read.get(&input).map_or(0, |read| read - counts.overlap);
@@ -139,7 +139,7 @@ fn limits(job: &Job, roster: &Roster, counts: &Counts) -> Vec<Diagnostic> {
 }
 
 /// An empty delivery is more often a broken export than an empty table.
-fn emptiness(job: &Job, counts: &Counts) -> Option<Diagnostic> {
+fn emptiness(job: &LoadContext, counts: &Counts) -> Option<Diagnostic> {
     // A batch of another table is empty only if that table has kept none of its rows.
     let is_empty = |at: &usize| {
         let input = &job.inputs[*at];

@@ -7,7 +7,7 @@ use ingestia_core::redact;
 use super::url::Connection;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Trouble {
+pub enum DbErrorKind {
     Unreachable,
     Tls,
     Login,
@@ -28,7 +28,7 @@ pub enum Trouble {
     Other,
 }
 
-impl Trouble {
+impl DbErrorKind {
     /// An error of the network or of TLS. `usual` is what the former means at this point.
     pub fn of_line(cause: &str, usual: Self) -> Self {
         let cause = cause.to_lowercase();
@@ -48,13 +48,15 @@ impl Connection {
             .iter()
             .any(|&code| error.has_code(code))
         {
-            true => self.fault(Trouble::Value, "the server's message is left out, as it may be sensitive"),
+            true => {
+                self.fault(DbErrorKind::Value, "the server's message is left out, as it may be sensitive")
+            }
             false => error,
         }
     }
 
     pub fn altered(&self) -> Error {
-        self.fault(Trouble::Conflict, "a table was altered while it was being read")
+        self.fault(DbErrorKind::Conflict, "a table was altered while it was being read")
     }
 
     pub fn unencrypted(&self) -> Diagnostic {
@@ -63,83 +65,83 @@ impl Connection {
             .with_help("add `sslmode=require` to the URL to refuse that, or `sslmode=disable` to accept it")
     }
 
-    pub fn fault(&self, trouble: Trouble, cause: &str) -> Error {
+    pub fn fault(&self, trouble: DbErrorKind, cause: &str) -> Error {
         use ErrorKind::{Environment, Rejected, Usage};
         let cause = redact::secrets(cause, self.password.iter().map(|password| &password.0));
         let (kind, code, what, help) = match trouble {
-            Trouble::Unreachable => (
+            DbErrorKind::Unreachable => (
                 Environment,
                 Code::DatabaseUnreachable,
                 "cannot connect to",
                 "check the host, the port, and that the server is running",
             ),
-            Trouble::Tls => (
+            DbErrorKind::Tls => (
                 Environment,
                 Code::DatabaseTls,
                 "cannot set up TLS with",
                 "check the URL's `sslmode` and `sslrootcert`, and that the server's certificate names this host",
             ),
-            Trouble::Login => (
+            DbErrorKind::Login => (
                 Environment,
                 Code::DatabaseLogin,
                 "cannot log in to",
                 "check the user and password, and that the server admits them from here",
             ),
-            Trouble::LoginMethod => (
+            DbErrorKind::LoginMethod => (
                 Environment,
                 Code::DatabaseLogin,
                 "cannot log in to",
                 "run `ALTER USER … IDENTIFIED WITH caching_sha2_password BY …`, or in MariaDB `IDENTIFIED BY …`",
             ),
-            Trouble::RowSecurity => (
+            DbErrorKind::RowSecurity => (
                 Environment,
                 Code::RowSecurity,
                 "may not see every row in",
                 "give this user BYPASSRLS, or add `row_security=on` to the URL to copy only the rows that it sees",
             ),
-            Trouble::Conflict => (
+            DbErrorKind::Conflict => (
                 Environment,
                 Code::DatabaseConflict,
                 "the read was ended by",
                 "nothing was written; run again, and on a replica turn on `hot_standby_feedback`",
             ),
-            Trouble::NoDatabase => {
+            DbErrorKind::NoDatabase => {
                 (Environment, Code::NoDatabase, "cannot open", "check the database's name or path in the URL")
             }
-            Trouble::NoTable => (
+            DbErrorKind::NoTable => (
                 Environment,
                 Code::NoDatabaseTable,
                 "cannot read from",
                 "check the table's name, schema and letter case",
             ),
-            Trouble::NoGrant => (
+            DbErrorKind::NoGrant => (
                 Environment,
                 Code::DatabaseDenied,
                 "may not read from",
                 "grant this user SELECT on the table, and the use of its schema",
             ),
-            Trouble::Statement => (
+            DbErrorKind::Statement => (
                 Usage,
                 Code::InvalidQuery,
                 "the query cannot run on",
                 "`source.query` is one SELECT in the database's own SQL",
             ),
-            Trouble::Value => (
+            DbErrorKind::Value => (
                 Rejected,
                 Code::QueryFailed,
                 "the query failed on a value in",
                 "running it in the database's own client shows the value",
             ),
-            Trouble::Lost => {
+            DbErrorKind::Lost => {
                 (Environment, Code::DatabaseLost, "lost the connection to", "nothing was written; run again")
             }
-            Trouble::Silent => (
+            DbErrorKind::Silent => (
                 Environment,
                 Code::DatabaseLost,
                 "gave up waiting for",
                 "run again; for a slow query, raise `read_timeout` in the URL",
             ),
-            Trouble::Other => {
+            DbErrorKind::Other => {
                 (Environment, Code::Database, "cannot read from", "check the server's log, then run again")
             }
         };

@@ -4,6 +4,6 @@ mod faults;
 mod tls;
 mod url;
 
-pub use self::faults::Trouble;
+pub use self::faults::DbErrorKind;
 pub use self::tls::{Mode, Tls};
 pub use self::url::{Address, Connection, Url};

@@ -14,7 +14,7 @@ use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Column, Plan, TableRef, Value};
 use ingestia_core::suggest::code;
 use ingestia_core::text::{below, fold};
-use ingestia_sql::query::{self, Input, Planned, Request, session};
+use ingestia_sql::query::{self, Input, PlannedQuery, Request, session};
 use ingestia_table::delta::{Field, schema_of};
 use ingestia_table::schema::Layout;
 
@@ -54,7 +54,7 @@ pub fn check_source(table: &Table, loaded: &[Table]) -> Result<()> {
     let Some(inputs) = query.tables.iter().map(declared).collect() else { return Ok(()) };
     let plan = async || {
         let Request::Select(select) = Request::parse(&query.sql)? else { return Ok(()) };
-        let planned = Planned::bound(&session(&ExecConfig::default())?, select, inputs).await?;
+        let planned = PlannedQuery::bound(&session(&ExecConfig::default())?, select, inputs).await?;
         let (rows, _) = planned.at(DateTime::UNIX_EPOCH)?;
         check_columns(
             table.plan(),

@@ -27,7 +27,7 @@ pub use self::lake::Lake;
 use self::loader::Loader;
 pub use self::neighbours::neighbours;
 pub use self::sensitivity::{delta_marks, marks_in_lake, with_stored_marks};
-pub use self::spec::SentTable;
+pub use self::spec::TableSpec;
 pub use self::stored::tables_below;
 pub use self::table::Table;
 

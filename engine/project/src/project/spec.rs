@@ -19,7 +19,7 @@ use super::table::{Declared, Table};
 use crate::connection::Url;
 
 #[derive(Serialize, Deserialize)]
-pub struct SentTable {
+pub struct TableSpec {
     dictionary: Portable,
     inherited: Inherited,
     /// A database's URL, with a variable in place of any password.
@@ -28,7 +28,7 @@ pub struct SentTable {
     base: PathBuf,
 }
 
-impl SentTable {
+impl TableSpec {
     pub fn of(table: &Table) -> Result<Self> {
         let (checked, base) = (table.checked(), table.base().to_owned());
         let url = |written: &Secret| {

@@ -5,16 +5,16 @@ use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_common::outcome::Outcome;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_pipeline::context::RunContext;
-use ingestia_pipeline::source::{Listing, Supplied, source_of};
-use ingestia_pipeline::table_state::Opened;
+use ingestia_pipeline::source::{Listing, SuppliedRows, source_of};
+use ingestia_pipeline::table_state::TableState;
 use ingestia_pipeline::{erased, selection};
 use ingestia_project::project::Table;
 use ingestia_sources::split::SourceFile;
 use ingestia_table::delta::Storage;
-use ingestia_table::run_log::{REBUILD, State};
+use ingestia_table::run_log::{REBUILD, RunState};
 
-use super::loading::Loading;
-use crate::transaction::{Prepared, Run, Task};
+use super::loading::LoadAttempt;
+use crate::transaction::{Operation, Preparation, Run};
 
 pub(super) struct Load {
     /// In place of the declared source.
@@ -22,7 +22,7 @@ pub(super) struct Load {
     pub rebuilds: bool,
 }
 
-impl Task for Load {
+impl Operation for Load {
     fn operation(&self) -> Option<&'static str> {
         self.rebuilds.then_some(REBUILD)
     }
@@ -35,26 +35,26 @@ impl Task for Load {
         self.stream.is_some()
     }
 
-    async fn open(&self, table: &Table, storage: &Storage) -> Result<Opened> {
+    async fn open(&self, table: &Table, storage: &Storage) -> Result<TableState> {
         let storage = &storage.noting_versions();
         if self.rebuilds {
-            Opened::to_rebuild(table, storage).await
+            TableState::to_rebuild(table, storage).await
         } else {
-            Opened::open(table, storage).await
+            TableState::open(table, storage).await
         }
     }
 
     async fn prepare(
         &self,
         run: &Run,
-        opened: &Opened,
+        opened: &TableState,
         context: &RunContext,
         outcome: &mut Outcome,
-    ) -> Result<Prepared> {
-        let work = &context.work;
+    ) -> Result<Preparation> {
+        let resources = &context.resources;
         let scheduler = crate::cluster::chosen(&opened.table, &run.options)?;
         outcome.changes.clone_from(&opened.evolution.changes);
-        outcome.diagnostics.extend(opened.ledger.fault.iter().flat_map(Error::warnings).map(|mut cured| {
+        outcome.diagnostics.extend(opened.run_log.fault.iter().flat_map(Error::warnings).map(|mut cured| {
             cured.help = Some("a rebuild puts that right".to_owned());
             cured
         }));
@@ -71,15 +71,16 @@ impl Task for Load {
         if opened.evolution.masks_anew && !run.options.dry_run {
             outcome.diagnostics.extend(opened.scrub_records().await?);
         }
-        let (opened, mut pending) = match selection::select(opened, listing, &parents, work, &config).await {
-            Err(error) if error.has_code(Code::ChangedFile) => {
-                return Err(erased::explain(error, &opened.place).await);
-            }
-            selected => selected?,
-        };
+        let (opened, mut pending) =
+            match selection::select(opened, listing, &parents, resources, &config).await {
+                Err(error) if error.has_code(Code::ChangedFile) => {
+                    return Err(erased::explain(error, &opened.place).await);
+                }
+                selected => selected?,
+            };
         let opened = &*opened;
         if let Some(reviewed) = &run.options.reviewed {
-            reviewed.hold(opened, &pending.inputs, &pending.replaced, work, &run.options).await?;
+            reviewed.hold(opened, &pending.inputs, &pending.replaced, resources, &run.options).await?;
         }
         consent(&pending.losses, run, outcome)?;
         outcome.moved.clone_from(&pending.moved);
@@ -87,27 +88,31 @@ impl Task for Load {
             outcome.diagnostics.append(&mut pending.warnings);
             outcome.changes.retain(|_| opened.stored.is_some());
             // Under a saved plan the note waits, since the tables that read this one were planned on its present version.
-            if !pending.is_worth_noting || run.options.reviewed.is_some() || opened.ledger.head.is_none() {
-                return Ok(Prepared::Nothing);
+            if !pending.is_worth_noting || run.options.reviewed.is_some() || opened.run_log.head.is_none() {
+                return Ok(Preparation::Nothing);
             }
-            let state =
-                State { batches: pending.restated, upstream: pending.upstream, ..opened.standing_state()? };
-            return Ok(Prepared::Note(Box::new(state)));
+            let state = RunState {
+                batches: pending.restated,
+                upstream: pending.upstream,
+                ..opened.standing_state()?
+            };
+            return Ok(Preparation::Note(Box::new(state)));
         }
         outcome.run_id = Some(context.id.clone());
-        selection::add_held_keys(&mut pending, opened, work, run.clock()).await?;
+        selection::add_held_keys(&mut pending, opened, resources, run.clock()).await?;
         let inputs = pending.inputs.clone();
-        let loaded = Loading { run, opened, is_asked_to_rebuild: self.rebuilds, scheduler, parents, context }
-            .load(pending, outcome)
-            .await;
+        let loaded =
+            LoadAttempt { run, opened, is_asked_to_rebuild: self.rebuilds, scheduler, parents, context }
+                .load(pending, outcome)
+                .await;
         loaded.map_err(|error| selection::explain(error, opened, &inputs))
     }
 }
 
 impl Load {
-    async fn list(&self, opened: &Opened, config: &ExecConfig, outcome: &mut Outcome) -> Result<Listing> {
+    async fn list(&self, opened: &TableState, config: &ExecConfig, outcome: &mut Outcome) -> Result<Listing> {
         let source = match &self.stream {
-            Some(stream) => Box::new(Supplied(stream.clone())),
+            Some(stream) => Box::new(SuppliedRows(stream.clone())),
             None => source_of(opened.plan(), config),
         };
         let is_empty = |fault: &Diagnostic| fault.is_any(&[Code::NoFiles, Code::NoSource]);

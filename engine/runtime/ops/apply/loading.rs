@@ -3,41 +3,40 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ingestia_cluster::{Address, Driver};
 use ingestia_common::error::Result;
 use ingestia_common::outcome::Outcome;
 use ingestia_core::outcome::Rows;
 use ingestia_core::plan::{Severity, TableRef};
-use ingestia_pipeline::context::{Job, RunContext};
-use ingestia_pipeline::exec::Staged;
+use ingestia_pipeline::context::{LoadContext, RunContext};
+use ingestia_pipeline::exec::StagedChanges;
 use ingestia_pipeline::incremental::{is_retry_due, standing};
-use ingestia_pipeline::selection::{self, Pending};
-use ingestia_pipeline::table_state::Opened;
-use ingestia_table::delta::Stored;
-use ingestia_table::run_log::{REBUILD, State, Watermark};
+use ingestia_pipeline::selection::{self, PendingInputs};
+use ingestia_pipeline::table_state::TableState;
+use ingestia_table::delta::Snapshot;
+use ingestia_table::run_log::{REBUILD, RunState, Watermark};
 
 use super::load::consent;
 use super::removals;
-use crate::cluster::BUILD;
-use crate::transaction::{Prepared, Proposal, Run};
+use crate::cluster::{Address, BUILD, Driver};
+use crate::transaction::{Preparation, PreparedCommit, Run};
 
 /// To read fewer again is cheaper than a commit that only moves the watermark.
 const MANY_ROWS: u64 = 10_000;
 
 /// An attempt that has inputs to read, or a change to commit.
-pub(super) struct Loading<'a> {
+pub(super) struct LoadAttempt<'a> {
     pub run: &'a Run,
-    pub opened: &'a Opened,
+    pub opened: &'a TableState,
     /// A reader also rebuilds unasked, when its upstream table was repaired.
     pub is_asked_to_rebuild: bool,
     pub scheduler: Option<Address>,
-    pub parents: BTreeMap<TableRef, Stored>,
+    pub parents: BTreeMap<TableRef, Snapshot>,
     pub context: &'a RunContext,
 }
 
-impl Loading<'_> {
+impl LoadAttempt<'_> {
     /// Stages the inputs, and does so again whenever reading them changes the order of the snapshots.
-    pub async fn load(&self, mut pending: Pending, outcome: &mut Outcome) -> Result<Prepared> {
+    pub async fn load(&self, mut pending: PendingInputs, outcome: &mut Outcome) -> Result<Preparation> {
         let unread = outcome.clone();
         loop {
             outcome.diagnostics.extend(pending.warnings.clone());
@@ -67,7 +66,12 @@ impl Loading<'_> {
         }
     }
 
-    async fn stage(&self, job: &Arc<Job>, pending: &Pending, outcome: &mut Outcome) -> Result<Staged> {
+    async fn stage(
+        &self,
+        job: &Arc<LoadContext>,
+        pending: &PendingInputs,
+        outcome: &mut Outcome,
+    ) -> Result<StagedChanges> {
         let Self { run, opened, .. } = self;
         let cluster = match self.scheduler.clone() {
             Some(scheduler) => Some(
@@ -83,7 +87,7 @@ impl Loading<'_> {
     }
 
     /// Rejects a run whose staged rows show that it would do harm.
-    async fn guard(&self, job: &Job, staged: &Staged, outcome: &mut Outcome) -> Result<()> {
+    async fn guard(&self, job: &LoadContext, staged: &StagedChanges, outcome: &mut Outcome) -> Result<()> {
         selection::check_doubts(self.opened, job, staged, &outcome.rows)?;
         removals::check(job, staged, &outcome.rows, self.is_asked_to_rebuild).await?;
         if self.run.options.migrate {
@@ -97,22 +101,25 @@ impl Loading<'_> {
 
     async fn prepare(
         &self,
-        job: &Job,
-        pending: Pending,
-        mut staged: Staged,
+        job: &LoadContext,
+        pending: PendingInputs,
+        mut staged: StagedChanges,
         outcome: &mut Outcome,
-    ) -> Result<Prepared> {
+    ) -> Result<Preparation> {
         let Self { run, opened, .. } = self;
         self.guard(job, &staged, outcome).await?;
         staged.quarantine.sweep = pending.sweep(job);
         let (basis, upstream, mended) =
             (pending.basis.clone(), pending.upstream.clone(), pending.mended.clone());
-        let mut watermark =
-            opened.ledger.state().filter(|_| !job.table.rebuilding).and_then(|state| state.watermark.clone());
+        let mut watermark = opened
+            .run_log
+            .state()
+            .filter(|_| !job.table.rebuilding)
+            .and_then(|state| state.watermark.clone());
         if let Some(mut reached) = staged.watermark.take() {
             let rows = outcome.rows;
             outcome.is_retry_due = is_retry_due(&reached, opened.plan(), job, !staged.add.is_empty());
-            if !job.has_held_rows {
+            if !job.has_open_rows {
                 reached.standing = standing(opened.plan(), job);
             }
             let compared = |is_alike: fn(&Watermark, &Watermark) -> bool| {
@@ -136,16 +143,16 @@ impl Loading<'_> {
             let is_worthless = is_idle && (stays || rows.read < MANY_ROWS);
             if is_worthless && opened.stored.is_some() && !opened.changes_without_rows() {
                 outcome.run_id = None;
-                return Ok(Prepared::Nothing);
+                return Ok(Preparation::Nothing);
             }
         }
         let Some(batches) = pending.batches(job, &staged, &outcome.files)? else {
-            job.run.work.violations.forget();
+            job.run.resources.violations.forget();
             *outcome = run.blank_outcome();
             outcome.version = opened.version();
-            return Ok(Prepared::Nothing);
+            return Ok(Preparation::Nothing);
         };
-        let state = State {
+        let state = RunState {
             batches,
             complete: job.table.rebuilding,
             declared: opened.evolution.declared.clone(),
@@ -159,6 +166,6 @@ impl Loading<'_> {
         };
         let operation = job.table.rebuilding.then_some(REBUILD);
         let redefines = opened.new_definition().is_some();
-        Ok(Proposal { table: job.table.clone(), staged, state, redefines, operation }.into())
+        Ok(PreparedCommit { table: job.table.clone(), staged, state, redefines, operation }.into())
     }
 }

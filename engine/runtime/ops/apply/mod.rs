@@ -17,7 +17,7 @@ use ingestia_sources::stream::stream_file;
 
 use self::load::Load;
 use crate::options::Options;
-use crate::transaction::carry_out;
+use crate::transaction::run_with_retry;
 
 /// Runs every table of a project in the order of their references, and calls `on_outcome` as each
 /// ends. A table that does not land blocks only those that depend on it.
@@ -82,7 +82,8 @@ pub(crate) async fn run(
     stream: Option<SourceFile>,
     options: &Options,
 ) -> Outcome {
-    let loaded = carry_out(table, session.clone(), options, Load { stream, rebuilds: options.rebuild }).await;
+    let loaded =
+        run_with_retry(table, session.clone(), options, Load { stream, rebuilds: options.rebuild }).await;
     retry::held_rows(table, session, options, loaded).await
 }
 

@@ -7,8 +7,8 @@ use ingestia_common::util::counted;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::Rows;
 use ingestia_core::plan::{Limit, Plan, WriteMode};
-use ingestia_pipeline::context::{Job, Novelty};
-use ingestia_pipeline::exec::Staged;
+use ingestia_pipeline::context::{LoadContext, Novelty};
+use ingestia_pipeline::exec::StagedChanges;
 use ingestia_table::schema::IS_CURRENT;
 
 /// The default for snapshots, and the size from which it applies. A small table may well change whole.
@@ -16,7 +16,12 @@ const DEFAULT_SHARE: Limit = Limit::Share(Limit::WHOLE / 2);
 const DEFAULT_FROM_ROWS: u64 = 100;
 
 /// Judges each snapshot that is new, and then the run as a whole.
-pub(super) async fn check(job: &Job, staged: &Staged, rows: &Rows, is_asked_to_rebuild: bool) -> Result<()> {
+pub(super) async fn check(
+    job: &LoadContext,
+    staged: &StagedChanges,
+    rows: &Rows,
+    is_asked_to_rebuild: bool,
+) -> Result<()> {
     let (plan, mut current) = (&job.table.plan, staged.observed.current_at_start);
     // A source that a table mirrors may have been cut short too, unless it was a repair that took its rows.
     let has_default = plan.delete_missing
@@ -72,10 +77,10 @@ fn judge(
 }
 
 /// The stored rows before the run: in scd2 the current ones, unless all are replaced.
-async fn current_rows(job: &Job) -> Result<u64> {
+async fn current_rows(job: &LoadContext) -> Result<u64> {
     let Some(view) = job.table.stored.as_deref() else { return Ok(0) };
     let column = job.table.layout.position(IS_CURRENT).filter(|_| !job.table.rebuilding);
-    let counts = job.run.work.crew.each(view.files.len(), async |file| match column {
+    let counts = job.run.resources.workers.each(view.files.len(), async |file| match column {
         Some(at) => {
             let count = async |count, rows: ingestia_table::delta::StoredRows| {
                 Ok(count + rows.columns[at].as_boolean().true_count() as u64)

@@ -10,7 +10,7 @@ use ingestia_project::project::Table;
 use super::load::Load;
 use crate::ops::replay;
 use crate::options::Options;
-use crate::transaction::carry_out;
+use crate::transaction::run_with_retry;
 
 /// The load's outcome, with the rows that the replay has released.
 pub(super) async fn held_rows(
@@ -26,7 +26,7 @@ pub(super) async fn held_rows(
     }
     let replayed = replay::replay_open_rows(table, session.clone(), options).await;
     let filled = match replayed.is_fill_due && replayed.status == Status::Applied {
-        true => Some(carry_out(table, session, options, Load { stream: None, rebuilds: false }).await),
+        true => Some(run_with_retry(table, session, options, Load { stream: None, rebuilds: false }).await),
         false => None,
     };
     let last = filled.as_ref().unwrap_or(&replayed);

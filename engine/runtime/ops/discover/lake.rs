@@ -14,9 +14,9 @@ use ingestia_project::paths::written_from;
 use ingestia_project::project::{Lake, tables_below};
 use ingestia_storage::cloud::REQUESTS;
 use ingestia_storage::location::Location;
-use ingestia_table::delta::{Definition, Field, Storage, Stored};
+use ingestia_table::delta::{Field, Snapshot, Storage, TableMetadata};
 use ingestia_table::evolution::{COMMENT, GRAIN};
-use ingestia_table::run_log::Ledger;
+use ingestia_table::run_log::RunLog;
 use ingestia_table::schema::{BATCH_ID, IS_CURRENT, VALID_FROM, VALID_TO, control_fields};
 
 use super::filters::Filters;
@@ -111,11 +111,11 @@ impl Service for Tables {
 }
 
 async fn describe(folder: Location, is_own: bool, heading: &mut Heading) -> Result<Shape> {
-    let stored = Stored::open(&Storage::real().place(&folder)?).await?;
+    let stored = Snapshot::open(&Storage::real().place(&folder)?).await?;
     let stored =
         stored.ok_or_else(|| Error::storage(format!("the _delta_log of {folder} has no version")))?;
-    let (definition, ledger) = (stored.described()?, Ledger::salvage(Some(&stored)).await?);
-    let declared = ledger.state().map(|state| &state.declared);
+    let (definition, run_log) = (stored.described()?, RunLog::salvage(Some(&stored)).await?);
+    let declared = run_log.state().map(|state| &state.declared);
     let mut shape = shape(&definition, is_own);
     let mode = declared.map_or(WriteMode::Append, |declared| declared.write_mode);
     // As a source, a history table has a key more than once.
@@ -134,7 +134,7 @@ async fn describe(folder: Location, is_own: bool, heading: &mut Heading) -> Resu
     Ok(shape)
 }
 
-fn shape(definition: &Definition, is_own: bool) -> Shape {
+fn shape(definition: &TableMetadata, is_own: bool) -> Shape {
     let is_added = |field: &&Field| {
         let name = field.name.as_str();
         name.starts_with(HELPER)

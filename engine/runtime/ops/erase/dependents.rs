@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::Result;
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_core::plan::{Plan, Test};
 use ingestia_core::text::fold;
 use ingestia_pipeline::erased::Matcher;
-use ingestia_pipeline::table_state::Opened;
+use ingestia_pipeline::table_state::TableState;
 use ingestia_project::project::Table;
 
 use super::journal::{Journal, Role, Target};
@@ -55,16 +55,16 @@ impl<'a> Dependents<'a> {
 
     pub async fn tell(
         &self,
-        opened: &Opened,
+        opened: &TableState,
         removed: &Removed,
-        work: &Arc<Work>,
+        resources: &Arc<ExecResources>,
         config: &ExecConfig,
     ) -> Result<()> {
         for (at, table) in self.tables.iter().enumerate() {
             let (reads, mut journal) = (reads(table, self.table), Journal::default());
             if reads {
-                let reader = Opened::open(table, &opened.storage).await?;
-                journal = readers::journal(opened, removed, &reader, work, config).await?;
+                let reader = TableState::open(table, &opened.storage).await?;
+                journal = readers::journal(opened, removed, &reader, resources, config).await?;
             }
             journal.targets.extend(self.references(at, opened.plan(), removed));
             if reads || !journal.targets.is_empty() {

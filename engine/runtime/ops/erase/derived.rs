@@ -11,17 +11,17 @@ use datafusion::prelude::{DataFrame, ident};
 use ingestia_common::cast;
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::Result;
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_core::plan::{Plan, TableRef};
 use ingestia_core::types::DataType;
 use ingestia_eval::Environment;
 use ingestia_pipeline::erased::Matcher;
 use ingestia_pipeline::source;
-use ingestia_pipeline::table_state::Opened;
+use ingestia_pipeline::table_state::TableState;
 use ingestia_sources::lake::LakeRows;
 use ingestia_sources::scan::Scan;
 use ingestia_sources::split::SourceFile;
-use ingestia_sql::query::Planned;
+use ingestia_sql::query::PlannedQuery;
 use ingestia_table::schema;
 
 use super::quarantined::row_hash;
@@ -45,11 +45,11 @@ pub(super) struct Changes {
 }
 
 pub(super) async fn changes(
-    opened: &Opened,
+    opened: &TableState,
     removed: &Removed,
-    reader: &Opened,
+    reader: &TableState,
     Compared { identity, texts }: &Compared,
-    work: &Arc<Work>,
+    resources: &Arc<ExecResources>,
     config: &ExecConfig,
 ) -> Result<Changes> {
     let (plan, key) = (reader.table.plan(), removed.journal.key());
@@ -63,10 +63,10 @@ pub(super) async fn changes(
         .collect();
     let environment = Environment { now: config.as_of.unwrap_or_else(chrono::Utc::now) };
     let [before, after] = source_rows(opened, removed, reader, environment, config).await?;
-    let (mut staying, mut found) = (work.key_set(work.keys()), vec![Vec::new(); tests.len()]);
+    let (mut staying, mut found) = (resources.key_set(resources.keys()), vec![Vec::new(); tests.len()]);
     for (file, is_before) in [(after, false), (before, true)].into_iter().filter(|_| !identity.is_empty()) {
         for chunk in Scan::chunks(plan.clone(), file, environment)? {
-            let chunk = work.crew.check().and(chunk)?;
+            let chunk = resources.workers.check().and(chunk)?;
             let mut is_gone = vec![false; chunk.len()];
             for (place, (tested, known_by)) in tests.iter().enumerate() {
                 let (mut value, mut name) =
@@ -95,9 +95,9 @@ pub(super) async fn changes(
 
 /// The reader's source with all the erased rows, those of old files too, and with none.
 async fn source_rows(
-    opened: &Opened,
+    opened: &TableState,
     removed: &Removed,
-    reader: &Opened,
+    reader: &TableState,
     environment: Environment,
     config: &ExecConfig,
 ) -> Result<[SourceFile; 2]> {
@@ -118,15 +118,15 @@ async fn source_rows(
     };
     let old: Vec<_> = removed.found.old_rows.iter().map(|rows| (table.clone(), rows.clone())).collect();
     let without = |table: &TableRef, rows| without_erased(opened.plan(), removed, table, rows);
-    let file = |planned: Planned| {
+    let file = |planned: PlannedQuery| {
         let (rows, _) = planned.at(environment.now)?;
         Result::<_>::Ok(
             SourceFile::of_batches(name.clone(), LakeRows::new(move || Ok(rows.clone()))).until(&config.stop),
         )
     };
     Ok([
-        file(Planned::with_extra_rows(&reader.storage, &tables, &sql, &config, &old).await?)?,
-        file(Planned::with_fewer_rows(&reader.storage, &tables, &sql, &config, without).await?)?,
+        file(PlannedQuery::with_extra_rows(&reader.storage, &tables, &sql, &config, &old).await?)?,
+        file(PlannedQuery::with_fewer_rows(&reader.storage, &tables, &sql, &config, without).await?)?,
     ])
 }
 

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use deltalake::protocol::DeltaOperation;
 use ingestia_common::error::Result;
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_pipeline::erased::{HashKey, Matcher};
 use ingestia_pipeline::quarantine;
-use ingestia_pipeline::table_state::Opened;
-use ingestia_table::delta::{Commit, Landing, Staging, View};
+use ingestia_pipeline::table_state::TableState;
+use ingestia_table::delta::{Commit, CommitResult, SnapshotReader, Staging};
 use ingestia_table::run_log::Renames;
 use object_store::ObjectMeta;
 use object_store::path::Path;
@@ -22,16 +22,16 @@ use super::search::{Found, Search, other_files};
 use crate::compaction::copy_rows;
 
 pub(super) struct Folders<'a> {
-    opened: &'a Opened,
+    opened: &'a TableState,
     /// The files that are not live.
     others: Vec<ObjectMeta>,
-    held: Option<(View, Vec<ObjectMeta>)>,
-    work: &'a Arc<Work>,
+    held: Option<(SnapshotReader, Vec<ObjectMeta>)>,
+    resources: &'a Arc<ExecResources>,
 }
 
 impl<'a> Folders<'a> {
-    pub async fn list(opened: &'a Opened, work: &'a Arc<Work>) -> Result<Self> {
-        let mut folders = Self { opened, others: Vec::new(), held: None, work };
+    pub async fn list(opened: &'a TableState, resources: &'a Arc<ExecResources>) -> Result<Self> {
+        let mut folders = Self { opened, others: Vec::new(), held: None, resources };
         if let Some(view) = &opened.stored {
             folders.others = other_files(&view.stored).await?;
         }
@@ -79,8 +79,13 @@ impl<'a> Folders<'a> {
         let found = self.find(&search).await?.0.values.remove(&0).unwrap_or_default();
         let mut keys = Matcher::new(key, plan, plan.key(), found);
         if let Some(bound) = keys.bind(plan, &Renames::default()).filter(|_| !keys.hashes.is_empty()) {
-            let last =
-                last_rows(self.opened, &self.others, &bound, &Vec::from_iter(search.bounds()), self.work)?;
+            let last = last_rows(
+                self.opened,
+                &self.others,
+                &bound,
+                &Vec::from_iter(search.bounds()),
+                self.resources,
+            )?;
             let stays = |row: &LastRow| row.is_unmatched || (row.is_current && *role != Role::Own);
             keys.hashes.retain(|hash| !last.get(hash).is_some_and(stays));
         }
@@ -88,10 +93,10 @@ impl<'a> Folders<'a> {
     }
 
     async fn find(&self, search: &Search<'_>) -> Result<(Found, Quarantined)> {
-        let mut found = search.run(self.opened, &self.others, self.work)?;
+        let mut found = search.run(self.opened, &self.others, self.resources)?;
         let quarantined = match &self.held {
             Some((held, others)) => {
-                Quarantined::find(self.opened, (held, others), search, &mut found, self.work).await?
+                Quarantined::find(self.opened, (held, others), search, &mut found, self.resources).await?
             }
             None => Quarantined::default(),
         };
@@ -99,15 +104,15 @@ impl<'a> Folders<'a> {
     }
 
     /// A quarantine without such rows needs no commit, and so loses none.
-    pub async fn remove_quarantined(&self, removed: &mut Removed) -> Result<Landing> {
-        let Some((view, _)) = &self.held else { return Ok(Landing::Version(0)) };
+    pub async fn remove_quarantined(&self, removed: &mut Removed) -> Result<CommitResult> {
+        let Some((view, _)) = &self.held else { return Ok(CommitResult::Committed(0)) };
         let files = holding(view, |path| removed.quarantined.files.get(path));
         if files.is_empty() {
-            return Ok(Landing::Version(view.stored.version()));
+            return Ok(CommitResult::Committed(view.stored.version()));
         }
         let (place, staging) = (&view.stored.place, Arc::new(Staging::default()));
         let commit = async {
-            let sink = quarantine::sink(place, self.work, &staging);
+            let sink = quarantine::sink(place, self.resources, &staging);
             let leave = |rows: &_| Ok(Some(removed.quarantined.rows_in(rows, &removed.found)));
             let (add, rows) = copy_rows(view, &files, &sink, leave).await?;
             let commit = Commit {
@@ -121,17 +126,17 @@ impl<'a> Folders<'a> {
                 changes: Vec::new(),
                 marker: None,
             };
-            Result::<_>::Ok((commit.land(&staging).await?, rows))
+            Result::<_>::Ok((commit.commit(&staging).await?, rows))
         };
         let committed = commit.await;
         staging.discard().await;
-        let (landing, rows) = committed?;
-        removed.quarantined_rows += if let Landing::Version(_) = landing { rows } else { 0 };
-        Ok(landing)
+        let (result, rows) = committed?;
+        removed.quarantined_rows += if let CommitResult::Committed(_) = result { rows } else { 0 };
+        Ok(result)
     }
 }
 
 /// The live files that hold a matching row.
-pub(super) fn holding<'a>(view: &View, verdict: impl Fn(&Path) -> Option<&'a bool>) -> Vec<usize> {
+pub(super) fn holding<'a>(view: &SnapshotReader, verdict: impl Fn(&Path) -> Option<&'a bool>) -> Vec<usize> {
     (0..view.files.len()).filter(|&file| verdict(&view.files[file].path) == Some(&true)).collect()
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use ingestia_common::error::Result;
 use ingestia_core::plan::{Plan, TableRef};
 use ingestia_pipeline::erased::{self, Bound, HashKey, Matcher};
-use ingestia_table::delta::Place;
+use ingestia_table::delta::TableStore;
 use ingestia_table::run_log::{ERASING, Renames};
 use object_store::path::Path;
 use serde::{Deserialize, Serialize};
@@ -62,7 +62,7 @@ impl Journal {
     }
 
     /// Its files, and all that they say.
-    pub async fn read(place: &Place) -> Result<(Vec<Path>, Self)> {
+    pub async fn read(place: &TableStore) -> Result<(Vec<Path>, Self)> {
         let (mut files, mut all) = (Vec::new(), Self::default());
         for (path, part) in erased::read_all::<Self>(place, ERASING).await? {
             files.push(path);
@@ -77,7 +77,7 @@ impl Journal {
     }
 
     /// Adds to the table's journal.
-    pub async fn write(&self, place: &Place) -> Result<()> {
+    pub async fn write(&self, place: &TableStore) -> Result<()> {
         erased::write_new(place, ERASING, self).await
     }
 

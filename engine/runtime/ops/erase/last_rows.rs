@@ -6,10 +6,10 @@ use arrow::array::AsArray;
 use arrow::row::{RowConverter, SortField};
 use futures::TryStreamExt;
 use ingestia_common::error::Result;
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_pipeline::erased::{Bound, Hash};
-use ingestia_pipeline::table_state::Opened;
-use ingestia_table::delta::{DataFile, View};
+use ingestia_pipeline::table_state::TableState;
+use ingestia_table::delta::{DataFile, SnapshotReader};
 use ingestia_table::schema::{INGESTION_DT, IS_CURRENT, VALID_FROM};
 use object_store::ObjectMeta;
 
@@ -27,11 +27,11 @@ pub(super) struct LastRow {
 
 /// For each of the hashes of `keys` that a live file or one of these `others` has. `matched` are the erased rows.
 pub(super) fn last_rows(
-    opened: &Opened,
+    opened: &TableState,
     others: &[ObjectMeta],
     keys: &Bound,
     matched: &[&Bound],
-    work: &Work,
+    resources: &ExecResources,
 ) -> Result<HashMap<Hash, LastRow>> {
     let (Some(live), layout) = (opened.stored.as_deref(), &opened.layout) else { return Ok(HashMap::new()) };
     let time =
@@ -39,10 +39,10 @@ pub(super) fn last_rows(
     let current = layout.position(IS_CURRENT);
     let mut wanted = columns_of(matched.iter().copied().chain([keys]));
     wanted.extend(time.into_iter().chain(current));
-    let read = async |view: &View, file: usize, is_live: bool| {
+    let read = async |view: &SnapshotReader, file: usize, is_live: bool| {
         let (mut batches, mut found) = (view.read(file, wanted.clone()), Vec::new());
         while let Some(rows) = batches.try_next().await? {
-            work.crew.check()?;
+            resources.workers.check()?;
             let (arrays, own) = (&rows.columns, keys.rows_in(&rows.columns)?);
             if own.count_set_bits() == 0 {
                 continue;
@@ -66,11 +66,14 @@ pub(super) fn last_rows(
         Result::<_>::Ok(found)
     };
     let old = live.over(others.iter().map(DataFile::listed).collect());
-    let mut found = work.crew.each(live.files.len(), async |file| read(live, file, true).await)?;
-    found.extend(work.crew.each(old.files.len(), async |file| match read(&old, file, false).await {
-        Err(error) if is_unreadable(&error) => Ok(Vec::new()),
-        found => found,
-    })?);
+    let mut found = resources.workers.each(live.files.len(), async |file| read(live, file, true).await)?;
+    found.extend(resources.workers.each(
+        old.files.len(),
+        async |file| match read(&old, file, false).await {
+            Err(error) if is_unreadable(&error) => Ok(Vec::new()),
+            found => found,
+        },
+    )?);
     let mut found: Vec<_> = found.into_iter().flatten().collect();
     found.sort();
     Ok(found.into_iter().collect())

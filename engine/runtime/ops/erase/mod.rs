@@ -32,7 +32,7 @@ use ingestia_core::outcome::Status;
 use ingestia_core::plan::{OnChangedFile, WriteMode};
 use ingestia_pipeline::erased;
 use ingestia_pipeline::session::Session;
-use ingestia_pipeline::table_state::Opened;
+use ingestia_pipeline::table_state::TableState;
 use ingestia_project::project::{Project, Table};
 use ingestia_table::run_log::{Concealment, scrub};
 use parking_lot::Mutex;
@@ -44,7 +44,7 @@ use self::removal::{Removal, Removed};
 use crate::compaction;
 use crate::ops::apply;
 use crate::options::Options;
-use crate::transaction::carry_out;
+use crate::transaction::run_with_retry;
 
 /// Which rows to erase. Start from `EraseOptions::default()` and set the fields that you need.
 #[derive(Clone, Default)]
@@ -77,7 +77,7 @@ pub async fn erase(project: &Project, request: &EraseOptions, options: &Options)
         let matcher = request::matcher(tables[0].plan(), &request.matches, key)?;
         // What would stop it halfway is better found now.
         for table in &tables {
-            check_shape(&Opened::open(table, storage).await?)?;
+            check_shape(&TableState::open(table, storage).await?)?;
         }
         Journal::of([(Role::Own, matcher)]).write(&root).await?;
         let (eraser, mut receipts) =
@@ -105,7 +105,7 @@ pub async fn erase(project: &Project, request: &EraseOptions, options: &Options)
     .await
 }
 
-fn check_shape(opened: &Opened) -> Result<()> {
+fn check_shape(opened: &TableState) -> Result<()> {
     if opened.stored.is_some() {
         compaction::stored_layout(opened)?;
         opened.standing_state()?;
@@ -130,7 +130,7 @@ impl Eraser {
         }
         let removed = Arc::new(Mutex::new(Removed::default()));
         let task = Removal { tables: self.tables.clone(), removed: removed.clone() };
-        let outcome = carry_out(table, Ok(self.session.clone()), &self.options, task).await;
+        let outcome = run_with_retry(table, Ok(self.session.clone()), &self.options, task).await;
         let removed = std::mem::take(&mut *removed.lock());
         (receipt.erased_rows, receipt.quarantined_rows) = (outcome.rows.removed, removed.quarantined_rows);
         receipt.diagnostics.extend(succeeded(outcome)?);
@@ -145,7 +145,7 @@ impl Eraser {
         if let Some(damaged) = scrub(&place, &Concealment::All).await?.into_iter().next() {
             return Err(damaged);
         }
-        let opened = Opened::open(table, &self.session.storage).await?;
+        let opened = TableState::open(table, &self.session.storage).await?;
         let reads_files = !self.request.skips_sources;
         let (files, warnings) = sources::holding(&opened, &removed, reads_files, &self.session)?;
         receipt.source_files = files;
@@ -188,8 +188,8 @@ impl Eraser {
 
     /// Brings a reader to what it would hold, had the rows never been there. False if no load can.
     async fn reload(&self, table: &Table) -> Result<bool> {
-        let (opened, plan) = (Opened::open(table, &self.session.storage).await?, table.plan());
-        let Some(state) = opened.ledger.state() else { return Ok(false) };
+        let (opened, plan) = (TableState::open(table, &self.session.storage).await?, table.plan());
+        let Some(state) = opened.run_log.state() else { return Ok(false) };
         let rebuild = state.upstream.is_some() && plan.source.table.is_some();
         // Each result of such a query was a delivery of its own, and another would be added to them.
         if !rebuild

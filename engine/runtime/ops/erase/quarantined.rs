@@ -6,15 +6,15 @@ use std::collections::{HashMap, HashSet};
 use arrow::buffer::BooleanBuffer;
 use futures::TryStreamExt;
 use ingestia_common::error::{ErrorKind, Result};
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_core::diagnostic::Code;
 use ingestia_eval::Environment;
 use ingestia_pipeline::erased::Fields;
 use ingestia_pipeline::open_rows;
 use ingestia_pipeline::quarantine::StoredRow;
-use ingestia_pipeline::table_state::Opened;
+use ingestia_pipeline::table_state::TableState;
 use ingestia_sources::scan::Scan;
-use ingestia_table::delta::{DataFile, StoredRows, View};
+use ingestia_table::delta::{DataFile, SnapshotReader, StoredRows};
 use object_store::ObjectMeta;
 use object_store::path::Path;
 use xxhash_rust::xxh3::xxh3_128;
@@ -41,11 +41,11 @@ pub(super) fn row_hash(json: &str) -> u128 {
 impl Quarantined {
     /// In the live files of `held` and in these others. What the rows tell is added to `found`.
     pub async fn find(
-        opened: &Opened,
-        (held, others): (&View, &[ObjectMeta]),
+        opened: &TableState,
+        (held, others): (&SnapshotReader, &[ObjectMeta]),
         search: &Search<'_>,
         found: &mut Found,
-        work: &Work,
+        resources: &ExecResources,
     ) -> Result<Self> {
         let (mut result, mut files) = (Self::default(), held.files.clone());
         for file in others.iter().map(DataFile::listed) {
@@ -57,12 +57,12 @@ impl Quarantined {
             }
         }
         if search.bounds().any(|bound| !bound.columns.is_empty()) {
-            result.find_typed(opened, held.over(files.clone()), search, found, work).await?;
+            result.find_typed(opened, held.over(files.clone()), search, found, resources).await?;
         }
         let view = held.over(files);
         let mut blanked = HashSet::new();
         for file in 0..view.files.len() {
-            each_row(&view, file, work, |row| {
+            each_row(&view, file, resources, |row| {
                 let fields = Fields::of(row.json, row.is_malformed || result.misfits.contains(row.batch));
                 if result.rows.contains(&row_hash(row.json))
                     || search.bounds().any(|bound| bound.is_in(&fields))
@@ -79,10 +79,10 @@ impl Quarantined {
             .await?;
         }
         // A closed row has lost its sensitive values, so an old file or the source must tell its line.
-        result.has_unknown_rows = !sources::find_lines(opened, &blanked, search, found, work)?;
+        result.has_unknown_rows = !sources::find_lines(opened, &blanked, search, found, resources)?;
         for file in 0..view.files.len() {
             let mut holds = false;
-            each_row(&view, file, work, |row| holds |= result.has(&row, found)).await?;
+            each_row(&view, file, resources, |row| holds |= result.has(&row, found)).await?;
             *result.files.entry(view.files[file].path.clone()).or_default() |= holds;
         }
         Ok(result)
@@ -90,16 +90,16 @@ impl Quarantined {
 
     async fn find_typed(
         &mut self,
-        opened: &Opened,
-        files: View,
+        opened: &TableState,
+        files: SnapshotReader,
         search: &Search<'_>,
         found: &mut Found,
-        work: &Work,
+        resources: &ExecResources,
     ) -> Result<()> {
-        for input in open_rows::files_as_inputs(opened, files, work).await? {
+        for input in open_rows::files_as_inputs(opened, files, resources).await? {
             let environment = Environment { now: chrono::Utc::now() };
             for chunk in Scan::chunks(opened.table.plan().clone(), input.file, environment)? {
-                work.crew.check()?;
+                resources.workers.check()?;
                 let chunk = match chunk {
                     Err(error) if error.kind() == ErrorKind::Rejected => {
                         self.misfits.insert(input.batch_id);
@@ -125,10 +125,15 @@ impl Quarantined {
     }
 }
 
-async fn each_row(view: &View, file: usize, work: &Work, mut visit: impl FnMut(StoredRow)) -> Result<()> {
+async fn each_row(
+    view: &SnapshotReader,
+    file: usize,
+    resources: &ExecResources,
+    mut visit: impl FnMut(StoredRow),
+) -> Result<()> {
     let mut batches = view.read(file, StoredRow::COLUMNS.to_vec());
     while let Some(rows) = batches.try_next().await? {
-        work.crew.check()?;
+        resources.workers.check()?;
         (0..rows.len).for_each(|row| visit(StoredRow::at(&rows.columns, row)));
     }
     Ok(())

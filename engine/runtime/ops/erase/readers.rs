@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::Result;
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_core::lineage::Effect;
 use ingestia_core::plan::{Plan, Source, TableRef, Value};
 use ingestia_core::text::fold;
 use ingestia_core::types::DataType;
 use ingestia_pipeline::erased::Matcher;
 use ingestia_pipeline::quarantine::{is_among, sources_of};
-use ingestia_pipeline::table_state::Opened;
+use ingestia_pipeline::table_state::TableState;
 use ingestia_project::project::Table;
 use ingestia_sql::lineage::{ColumnOrigin, LakeSource, SourceColumn};
 use ingestia_storage::location::Location;
-use ingestia_table::delta::Stored;
+use ingestia_table::delta::Snapshot;
 
 use super::derived::{self, Compared};
 use super::journal::{Journal, Role, Target};
@@ -35,10 +35,10 @@ pub(super) fn reads(table: &Table, other: &Table) -> bool {
 /// Where the reader has copied the matched values, the same hashes find its rows. If those are all the rows that
 /// came from the erased ones, and none took another's place, taking them out is enough.
 pub(super) async fn journal(
-    opened: &Opened,
+    opened: &TableState,
     removed: &Removed,
-    reader: &Opened,
-    work: &Arc<Work>,
+    reader: &TableState,
+    resources: &Arc<ExecResources>,
     config: &ExecConfig,
 ) -> Result<Journal> {
     let (plan, upstream, found) = (reader.plan(), opened.plan(), &removed.found);
@@ -72,7 +72,7 @@ pub(super) async fn journal(
     journal.reloads = found.has_traces || removed.journal.reloads;
     if reader.stored.is_some() && opened.stored.is_some() && found.has_traces {
         let compared = compared(source.as_ref(), plan, upstream);
-        let changes = derived::changes(opened, removed, reader, &compared, work, config).await?;
+        let changes = derived::changes(opened, removed, reader, &compared, resources, config).await?;
         let is_personal = source.is_some_and(|source| is_about_same_person(&source, plan, upstream, removed));
         journal.keys_return = is_personal && !changes.altered.is_empty();
         journal.targets.push((if is_personal { Role::Copy } else { Role::Derived }, changes.gone));
@@ -81,12 +81,12 @@ pub(super) async fn journal(
     Ok(journal)
 }
 
-async fn trace(reader: &Opened, upstream: &Plan) -> Result<Option<LakeSource>> {
+async fn trace(reader: &TableState, upstream: &Plan) -> Result<Option<LakeSource>> {
     let by_path = Source { table: Some(upstream.table.clone()), ..Source::default() };
     let (source, mut columns) = (&reader.plan().source, Vec::new());
     let source = if source.path.is_some() { &by_path } else { source };
     for table in source.tables() {
-        let stored = Stored::open(&reader.storage.place(&reader.table.locate_in_any_case(table)?)?).await?;
+        let stored = Snapshot::open(&reader.storage.place(&reader.table.locate_in_any_case(table)?)?).await?;
         let fields = stored.map(|stored| stored.readable_fields()).transpose()?;
         columns
             .push((table, fields.map(|fields| Vec::from_iter(fields.into_iter().map(|field| field.name)))));

@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use ingestia_common::error::Result;
 use ingestia_common::outcome::Outcome;
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_common::util;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::Test;
 use ingestia_pipeline::context::RunContext;
 use ingestia_pipeline::erased::{self, Matcher};
-use ingestia_pipeline::exec::Staged;
+use ingestia_pipeline::exec::StagedChanges;
 use ingestia_pipeline::source;
-use ingestia_pipeline::table_state::Opened;
+use ingestia_pipeline::table_state::TableState;
 use ingestia_project::project::Table;
-use ingestia_table::delta::Landing;
-use ingestia_table::run_log::{ERASE, NOTE, Renames, State};
+use ingestia_table::delta::CommitResult;
+use ingestia_table::run_log::{ERASE, NOTE, Renames, RunState};
 use ingestia_table::writer::Sink;
 use object_store::path::Path;
 use parking_lot::Mutex;
@@ -27,7 +27,7 @@ use super::last_rows::last_rows;
 use super::quarantined::Quarantined;
 use super::search::{Found, matching};
 use crate::compaction::{copy_rows, stored_layout};
-use crate::transaction::{Prepared, Proposal, Run, Task};
+use crate::transaction::{Operation, Preparation, PreparedCommit, Run};
 
 pub(super) struct Removal {
     /// All that the erasure reaches.
@@ -47,7 +47,7 @@ pub(super) struct Removed {
     pub files_rewritten: u64,
 }
 
-impl Task for Removal {
+impl Operation for Removal {
     fn operation(&self) -> Option<&'static str> {
         Some(ERASE)
     }
@@ -55,16 +55,16 @@ impl Task for Removal {
     async fn prepare(
         &self,
         run: &Run,
-        opened: &Opened,
+        opened: &TableState,
         context: &RunContext,
         outcome: &mut Outcome,
-    ) -> Result<Prepared> {
-        let work = &context.work;
+    ) -> Result<Preparation> {
+        let resources = &context.resources;
         let (mut journal_files, mut journal) = Journal::read(&opened.place).await?;
         let known = journal.targets.len();
-        self.resolve_references(opened, &mut journal, work).await?;
+        self.resolve_references(opened, &mut journal, resources).await?;
         let (folders, dependents) =
-            (Folders::list(opened, work).await?, Dependents::of(&opened.table, &self.tables));
+            (Folders::list(opened, resources).await?, Dependents::of(&opened.table, &self.tables));
         let (targets, found, quarantined) = folders.search(&mut journal, &dependents).await?;
         // A joined row that named the person may have to come back without them.
         let reloads = found.rows > 0
@@ -79,7 +79,7 @@ impl Task for Removal {
             let (files, all) = Journal::read(&opened.place).await?;
             // Another erasure may have added its own meanwhile.
             if all.targets.len() != journal.targets.len() {
-                return Ok(Prepared::Conflict);
+                return Ok(Preparation::Conflict);
             }
             journal_files = files;
         }
@@ -88,15 +88,15 @@ impl Task for Removal {
         }
         let mut removed =
             Removed { journal, journal_files, targets, found, quarantined, ..Removed::default() };
-        dependents.tell(opened, &removed, work, &run.session.config).await?;
+        dependents.tell(opened, &removed, resources, &run.session.config).await?;
         outcome.diagnostics.extend(own_references(opened, &removed));
 
         // The quarantine comes first. A replay that would put its rows back has to commit to the table, and either
         // it loses that commit or this attempt does.
         removed.quarantined_rows = self.removed.lock().quarantined_rows;
         let prepared = match folders.remove_quarantined(&mut removed).await {
-            Ok(Landing::Lost) => Ok(Prepared::Conflict),
-            Ok(Landing::Version(_)) => remove_rows(run, opened, context, &mut removed, outcome).await,
+            Ok(CommitResult::Conflict) => Ok(Preparation::Conflict),
+            Ok(CommitResult::Committed(_)) => remove_rows(run, opened, context, &mut removed, outcome).await,
             Err(error) => Err(error),
         };
         *self.removed.lock() = removed;
@@ -106,16 +106,21 @@ impl Task for Removal {
 
 impl Removal {
     /// A value that the parent table still has was not the erased rows' alone, so what refers to it stays.
-    async fn resolve_references(&self, opened: &Opened, journal: &mut Journal, work: &Work) -> Result<()> {
+    async fn resolve_references(
+        &self,
+        opened: &TableState,
+        journal: &mut Journal,
+        resources: &ExecResources,
+    ) -> Result<()> {
         for (role, mut matcher) in journal.targets.clone() {
             let Role::Reference { table, columns } = role else { continue };
             let Some(parent) = self.tables.iter().find(|known| known.plan().table == table) else { continue };
-            let parent = Opened::open(parent, &opened.storage).await?;
+            let parent = TableState::open(parent, &opened.storage).await?;
             let Some(bound) = Matcher { columns, ..matcher.clone() }.bind(parent.plan(), &Renames::default())
             else {
                 continue;
             };
-            let held = last_rows(&parent, &[], &bound, &[], work)?;
+            let held = last_rows(&parent, &[], &bound, &[], resources)?;
             matcher.hashes.retain(|hash| !held.contains_key(hash));
             journal.targets.extend((!matcher.hashes.is_empty()).then_some((Role::Own, matcher)));
         }
@@ -126,15 +131,15 @@ impl Removal {
 /// It commits even if no row goes, so that a load which began before the values were remembered starts again.
 async fn remove_rows(
     run: &Run,
-    opened: &Opened,
+    opened: &TableState,
     context: &RunContext,
     removed: &mut Removed,
     outcome: &mut Outcome,
-) -> Result<Prepared> {
-    let Some(view) = opened.stored.as_deref() else { return Ok(Prepared::Nothing) };
+) -> Result<Preparation> {
+    let Some(view) = opened.stored.as_deref() else { return Ok(Preparation::Nothing) };
     let remove = holding(view, |path| removed.found.files.get(path));
     let sink = Sink::new(
-        context.work.clone(),
+        context.resources.clone(),
         context.staging.clone(),
         opened.place.clone(),
         stored_layout(opened)?,
@@ -144,18 +149,22 @@ async fn remove_rows(
     let (add, rows) =
         copy_rows(view, &remove, &sink, |rows| matching(bounds(), &rows.columns).map(Some)).await?;
     (outcome.rows.removed, removed.files_rewritten) = (rows, remove.len() as u64);
-    let mut state = State { mended: (rows > 0).then(Vec::new), ..opened.standing_state()? };
+    let mut state = RunState { mended: (rows > 0).then(Vec::new), ..opened.standing_state()? };
     if !removed.journal.reloads {
         state.batches =
             source::after_erasure(opened, &removed.journal.upstream_rows, &run.session.config).await?;
     }
     let is_run = removed.found.has_traces || removed.journal.matchers(Role::Own).next().is_some();
-    let staged = Staged { add, remove, ..Staged::default() };
-    Ok(Proposal { operation: (!is_run).then_some(NOTE), ..Proposal::of_repair(opened, staged, state) }.into())
+    let staged = StagedChanges { add, remove, ..StagedChanges::default() };
+    Ok(PreparedCommit {
+        operation: (!is_run).then_some(NOTE),
+        ..PreparedCommit::of_repair(opened, staged, state)
+    }
+    .into())
 }
 
 /// A row that refers to its own table is another person's, as an employee's is who reports to the erased one.
-fn own_references(opened: &Opened, removed: &Removed) -> Option<Diagnostic> {
+fn own_references(opened: &TableState, removed: &Removed) -> Option<Diagnostic> {
     let plan = opened.plan();
     let columns = plan.checks.iter().find_map(|check| match &check.test {
         Test::ForeignKey { columns, table, .. } if *table == plan.table && removed.found.rows > 0 => {

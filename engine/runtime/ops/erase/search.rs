@@ -8,11 +8,11 @@ use arrow::compute::filter_record_batch;
 use arrow::datatypes::Int64Type;
 use futures::TryStreamExt;
 use ingestia_common::error::{Error, Result};
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_core::diagnostic::Code;
 use ingestia_pipeline::erased::{Bound, Hash, HashKey};
-use ingestia_pipeline::table_state::Opened;
-use ingestia_table::delta::{DataFile, Stored, View, nested_tables};
+use ingestia_pipeline::table_state::TableState;
+use ingestia_table::delta::{DataFile, Snapshot, SnapshotReader, nested_tables};
 use ingestia_table::schema::{BATCH_ID, SOURCE_LINE};
 use object_store::ObjectMeta;
 use object_store::path::Path;
@@ -51,7 +51,7 @@ pub(super) struct Found {
 }
 
 /// The data files in a table's folder that its version does not read, and the live ones that hide deleted rows.
-pub(super) async fn other_files(stored: &Stored) -> Result<Vec<ObjectMeta>> {
+pub(super) async fn other_files(stored: &Snapshot) -> Result<Vec<ObjectMeta>> {
     let mut objects = stored.place.objects().await?;
     let plain = stored.files()?.into_iter().filter(|file| file.add.deletion_vector.is_none());
     let (plain, nested): (HashSet<_>, Vec<_>) =
@@ -86,21 +86,26 @@ impl Search<'_> {
     }
 
     /// In the live files, and in these others.
-    pub fn run(&self, opened: &Opened, others: &[ObjectMeta], work: &Work) -> Result<Found> {
+    pub fn run(
+        &self,
+        opened: &TableState,
+        others: &[ObjectMeta],
+        resources: &ExecResources,
+    ) -> Result<Found> {
         let found = Mutex::default();
         if let Some(view) = opened.stored.as_deref() {
-            self.in_files(opened, view, true, &found, work)?;
+            self.in_files(opened, view, true, &found, resources)?;
         }
-        self.in_others(opened, others, found.into_inner(), work)
+        self.in_others(opened, others, found.into_inner(), resources)
     }
 
     /// Adds what these files hold, which are not live.
     pub fn in_others(
         &self,
-        opened: &Opened,
+        opened: &TableState,
         others: &[ObjectMeta],
         found: Found,
-        work: &Work,
+        resources: &ExecResources,
     ) -> Result<Found> {
         let found = Mutex::new(found);
         if let Some(view) = opened.stored.as_deref() {
@@ -109,7 +114,7 @@ impl Search<'_> {
                 &view.over(others.iter().map(DataFile::listed).collect()),
                 false,
                 &found,
-                work,
+                resources,
             )?;
         }
         Ok(found.into_inner())
@@ -117,11 +122,11 @@ impl Search<'_> {
 
     fn in_files(
         &self,
-        opened: &Opened,
-        view: &View,
+        opened: &TableState,
+        view: &SnapshotReader,
         is_live: bool,
         found: &Mutex<Found>,
-        work: &Work,
+        resources: &ExecResources,
     ) -> Result<()> {
         let columns = columns_of(self.bounds());
         let search = async |file: usize| {
@@ -133,14 +138,14 @@ impl Search<'_> {
             }
             let mut batches = view.read(file, columns.clone());
             while let Some(rows) = batches.try_next().await? {
-                work.crew.check()?;
+                resources.workers.check()?;
                 if matching(self.bounds(), &rows.columns)?.count_set_bits() > 0 {
                     return self.note_rows(opened, view, file, is_live, found).await.map(|()| true);
                 }
             }
             Ok(false)
         };
-        let holds = work.crew.each(view.files.len(), async |file| match search(file).await {
+        let holds = resources.workers.each(view.files.len(), async |file| match search(file).await {
             Err(error) if !is_live && is_unreadable(&error) => Ok(true),
             holds => holds,
         })?;
@@ -152,8 +157,8 @@ impl Search<'_> {
 
     async fn note_rows(
         &self,
-        opened: &Opened,
-        view: &View,
+        opened: &TableState,
+        view: &SnapshotReader,
         file: usize,
         is_live: bool,
         found: &Mutex<Found>,
@@ -191,8 +196,8 @@ impl Search<'_> {
     /// With a key, only the rows whose whole key is erased: another old row may be of a key that has moved on.
     async fn keep_old_rows(
         &self,
-        opened: &Opened,
-        view: &View,
+        opened: &TableState,
+        view: &SnapshotReader,
         file: usize,
         found: &Mutex<Found>,
     ) -> Result<()> {

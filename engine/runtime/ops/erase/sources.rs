@@ -3,14 +3,14 @@
 use std::collections::HashSet;
 
 use arrow::buffer::BooleanBuffer;
-use ingestia_common::cast::FaultKind;
+use ingestia_common::cast::RowErrorKind;
 use ingestia_common::error::{Error, Result};
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_eval::Environment;
-use ingestia_pipeline::erased::{Bound, Erased};
+use ingestia_pipeline::erased::{Bound, ErasedValues};
 use ingestia_pipeline::session::Session;
-use ingestia_pipeline::table_state::Opened;
+use ingestia_pipeline::table_state::TableState;
 use ingestia_sources::scan::{Chunk, Scan};
 use ingestia_sources::split::SourceFile;
 use parking_lot::Mutex;
@@ -22,14 +22,15 @@ use super::search::{Found, Search};
 /// The files, and a warning for each that could not be searched. A row that lost to a later one was never stored,
 /// so the files that no stored row names are read, if `reads_files`.
 pub(super) fn holding(
-    opened: &Opened,
+    opened: &TableState,
     removed: &Removed,
     reads_files: bool,
     session: &Session,
 ) -> Result<(Vec<String>, Vec<Diagnostic>)> {
-    let (plan, erased) = (opened.plan(), Erased::new(own_matchers(&removed.targets).cloned().collect()));
+    let (plan, erased) =
+        (opened.plan(), ErasedValues::new(own_matchers(&removed.targets).cloned().collect()));
     let batches =
-        opened.ledger.batches.iter().filter(|batch| removed.found.lines.contains_key(&batch.own_id()));
+        opened.run_log.batches.iter().filter(|batch| removed.found.lines.contains_key(&batch.own_id()));
     if erased.is_empty() {
         return Ok(Default::default());
     }
@@ -50,8 +51,8 @@ pub(super) fn holding(
         Ok(files) => files,
     };
     let known: HashSet<_> = batches.map(|batch| (batch.path(), batch.size, batch.stamp.as_str())).collect();
-    let (work, warnings) = (session.work()?, Mutex::new(Vec::new()));
-    let holds = work.crew.each(files.len(), async |at| {
+    let (resources, warnings) = (session.resources()?, Mutex::new(Vec::new()));
+    let holds = resources.workers.each(files.len(), async |at| {
         let file = &files[at];
         let is_known = known.contains(&(file.identity.as_str(), file.size, file.stamp.as_str()));
         if is_known || !reads_files || !file.repeatable() {
@@ -66,7 +67,7 @@ pub(super) fn holding(
     Ok((files.collect(), warnings.into_inner()))
 }
 
-fn search(opened: &Opened, erased: &Erased, file: SourceFile) -> Result<bool> {
+fn search(opened: &TableState, erased: &ErasedValues, file: SourceFile) -> Result<bool> {
     for chunk in chunks(opened, file)? {
         if rows_in(&chunk?, erased)?.count_set_bits() > 0 {
             return Ok(true);
@@ -77,25 +78,25 @@ fn search(opened: &Opened, erased: &Erased, file: SourceFile) -> Result<bool> {
 
 /// Adds to `found` the matching lines of these batches' files. False if some file is not as it was loaded.
 pub(super) fn find_lines(
-    opened: &Opened,
+    opened: &TableState,
     batches: &HashSet<String>,
     search: &Search,
     found: &mut Found,
-    work: &Work,
+    resources: &ExecResources,
 ) -> Result<bool> {
     if batches.is_empty() || opened.plan().source.path.is_none() {
         return Ok(batches.is_empty());
     }
-    let erased = Erased::new(own_matchers(search.targets).cloned().collect());
+    let erased = ErasedValues::new(own_matchers(search.targets).cloned().collect());
     let (files, mut read) =
         (ingestia_sources::files::list(&opened.table, None).unwrap_or_default(), HashSet::new());
-    for batch in opened.ledger.batches.iter().filter(|batch| batches.contains(&batch.own_id())) {
+    for batch in opened.run_log.batches.iter().filter(|batch| batches.contains(&batch.own_id())) {
         let is_it = |file: &&SourceFile| {
             (&*file.identity, file.size, &file.stamp) == (batch.path(), batch.size, &batch.stamp)
         };
         let Some(file) = files.iter().find(is_it) else { continue };
         let noted = chunks(opened, file.clone())?.try_for_each(|chunk| {
-            let chunk = work.crew.check().and(chunk)?;
+            let chunk = resources.workers.check().and(chunk)?;
             let rows = rows_in(&chunk, &erased)?;
             if rows.count_set_bits() > 0 {
                 search.gather(&chunk.columns, found)?;
@@ -106,7 +107,7 @@ pub(super) fn find_lines(
         });
         read.extend(noted.is_ok().then(|| batch.own_id()));
     }
-    work.crew.check().map(|()| read.len() == batches.len())
+    resources.workers.check().map(|()| read.len() == batches.len())
 }
 
 /// Those that are about the table's own source.
@@ -114,12 +115,13 @@ pub(super) fn own_matchers(targets: &[Target]) -> impl Iterator<Item = &Bound> {
     targets.iter().filter(|target| target.role == Role::Own).map(|target| &target.bound)
 }
 
-fn chunks(opened: &Opened, file: SourceFile) -> Result<impl Iterator<Item = Result<Chunk>>> {
+fn chunks(opened: &TableState, file: SourceFile) -> Result<impl Iterator<Item = Result<Chunk>>> {
     Scan::chunks(opened.table.plan().clone(), file, Environment { now: chrono::Utc::now() })
 }
 
-fn rows_in(chunk: &Chunk, erased: &Erased) -> Result<BooleanBuffer> {
-    let invalid = chunk.faults.iter().map(|fault| (fault.row as usize, fault.kind == FaultKind::Malformed));
+fn rows_in(chunk: &Chunk, erased: &ErasedValues) -> Result<BooleanBuffer> {
+    let invalid =
+        chunk.faults.iter().map(|fault| (fault.row as usize, fault.kind == RowErrorKind::Malformed));
     erased.rows_in(chunk, invalid)
 }
 

@@ -8,7 +8,7 @@ use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::document::Document;
 use ingestia_core::plan::TableRef;
 use ingestia_eval::Environment;
-use ingestia_sources::scan::{Portion, Scan};
+use ingestia_sources::scan::{Scan, ScanSplits};
 use ingestia_sources::split::SourceFile;
 
 /// Of a larger file only this many parts are read.
@@ -43,7 +43,7 @@ pub(super) fn try_on(dictionary: &str, files: Vec<SourceFile>) -> Result<()> {
             checked.plan.clone(),
             vec![file],
             Environment { now: chrono::Utc::now() },
-            Portion::all(1),
+            ScanSplits::all(1),
         )?;
         for _ in 0..MOST_PARTS {
             let Some(part) = scan.next()? else { return scan.finish().map(drop) };

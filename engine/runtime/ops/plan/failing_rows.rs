@@ -4,33 +4,33 @@ use chrono::Utc;
 use ingestia_common::error::Result;
 use ingestia_core::outcome::{Change, ChangeClass, RuleResult};
 use ingestia_core::plan::{Check, Plan, Severity, TableRef, Test};
-use ingestia_pipeline::context::Job;
+use ingestia_pipeline::context::LoadContext;
 use ingestia_pipeline::validate;
-use ingestia_table::evolution::Trial;
+use ingestia_table::evolution::BackfillChecks;
 
 use super::flow::Upstream;
-use super::planned_run::Foreseen;
+use super::planned_run::PlannedRun;
 use crate::options::Options;
 
 const MEND: &str = "correct those rows under the old dictionary first, or take the change back";
 
 /// Gives the changes their `stored_violations`, and tells whether any would reject the run.
 pub(super) async fn try_changes(
-    foreseen: &mut Foreseen,
+    planned_run: &mut PlannedRun,
     options: &Options,
     upstream: &Upstream,
 ) -> Result<bool> {
-    if foreseen.opened.evolution.foreign.is_err() {
+    if planned_run.opened.evolution.foreign.is_err() {
         return Ok(false);
     }
-    let trial = trial(foreseen, upstream);
+    let trial = trial(planned_run, upstream);
     if trial.checks.is_empty() && trial.columns.is_empty() {
         return Ok(false);
     }
-    let job = foreseen.job(options.as_of.unwrap_or_else(Utc::now)).await?;
+    let job = planned_run.job(options.as_of.unwrap_or_else(Utc::now)).await?;
     let (rows, results) = try_each(&job, &trial)?;
 
-    let Foreseen { opened, preview, .. } = foreseen;
+    let PlannedRun { opened, preview, .. } = planned_run;
     preview.stored_rows = Some(rows);
     let mut rejects = false;
     for mut result in results.into_iter().filter(|result| result.failed > 0) {
@@ -58,22 +58,22 @@ pub(super) async fn try_changes(
 
 /// The number of stored rows, and a result for each check. A row that a column's change makes invalid is put
 /// to no check, so the checks are then tried again alone: taking that change back must bring no surprise.
-fn try_each(job: &Job, trial: &Trial) -> Result<(u64, Vec<RuleResult>)> {
+fn try_each(job: &LoadContext, trial: &BackfillChecks) -> Result<(u64, Vec<RuleResult>)> {
     let (tried, checks) = (validate::try_stored(job, trial)?, trial.checks.len());
     let (rows, mut results) = (tried.rows(), tried.totals.rules);
     if checks > 0 && results.len() > checks {
         // A row without its key can claim none.
         let columns =
             trial.columns.iter().copied().filter(|column| job.table.plan.key().contains(column)).collect();
-        let alone = validate::try_stored(job, &Trial { columns, checks: trial.checks.clone() })?;
+        let alone = validate::try_stored(job, &BackfillChecks { columns, checks: trial.checks.clone() })?;
         results.splice(..checks, alone.totals.rules.into_iter().take(checks));
     }
     Ok((rows, results))
 }
 
 /// What a run would try the stored rows on, and the new rules too. Their changes start from no violations.
-fn trial(foreseen: &mut Foreseen, upstream: &Upstream) -> Trial {
-    let Foreseen { opened, preview, parents, .. } = foreseen;
+fn trial(planned_run: &mut PlannedRun, upstream: &Upstream) -> BackfillChecks {
+    let PlannedRun { opened, preview, parents, .. } = planned_run;
     let (plan, binding) = (opened.plan(), &opened.evolution.trial);
     let mut checks = binding.checks.clone();
     let unknown_parent = |check| {
@@ -89,7 +89,7 @@ fn trial(foreseen: &mut Foreseen, upstream: &Upstream) -> Trial {
     }
     let untried: Vec<_> = plan.checks.iter().filter(|check| unknown_parent(check).is_some()).collect();
     checks.retain(|check| !untried.contains(&check));
-    Trial { columns: binding.columns.clone(), checks }
+    BackfillChecks { columns: binding.columns.clone(), checks }
 }
 
 /// The other table that a foreign key points at.

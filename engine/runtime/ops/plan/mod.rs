@@ -18,10 +18,10 @@ use ingestia_project::project::{Project, Table};
 pub use self::base::{Comparison, compare};
 use self::flow::{Effect, Readers, Upstream};
 pub use self::impact::{AffectedColumn, AffectedConsumer};
-use self::planned_run::{Foreseen, declared};
+use self::planned_run::{PlannedRun, declared};
 pub use self::preview::{InheritedMark, PendingFile, Preview};
 use crate::options::Options;
-use crate::saved_plan::Footing;
+use crate::saved_plan::PlanPreconditions;
 
 /// The steps of a table's next run, its pending files, and each change to the stored table with the
 /// stored rows that would fail it. Writes nothing.
@@ -60,7 +60,7 @@ pub enum Purpose {
     Verify,
 }
 
-pub type Planned = Result<(Preview, Option<Footing>)>;
+pub type Planned = Result<(Preview, Option<PlanPreconditions>)>;
 
 pub async fn walk(project: &Project, options: &Options, purpose: Purpose) -> Vec<Planned> {
     let readers = Readers::around(project.tables());
@@ -68,7 +68,7 @@ pub async fn walk(project: &Project, options: &Options, purpose: Purpose) -> Vec
     for table in project.tables() {
         let looked = look_at(table, options, earlier.read_by(table.plan()), purpose).await;
         earlier.note(table, looked.as_ref().map_or(Some(Effect::Stops), |(preview, _)| preview.effect));
-        planned.push(looked.map(|(preview, footing)| (readers.add_to(preview, table), footing)));
+        planned.push(looked.map(|(preview, preconditions)| (readers.add_to(preview, table), preconditions)));
     }
     impact::add(planned.iter_mut().flatten().map(|(preview, _)| preview), &readers.tables);
     planned
@@ -77,14 +77,14 @@ pub async fn walk(project: &Project, options: &Options, purpose: Purpose) -> Vec
 async fn look_at(table: &Table, options: &Options, upstream: Upstream, purpose: Purpose) -> Planned {
     let (table, options) = (table.clone(), options.clone());
     off_runtime(async move || {
-        let mut foreseen = Foreseen::of(&table, &options, &upstream).await?;
-        let footing = match purpose {
+        let mut planned_run = PlannedRun::of(&table, &options, &upstream).await?;
+        let preconditions = match purpose {
             Purpose::Show => None,
-            _ => Some(Footing::foreseen(&foreseen, &upstream).await?),
+            _ => Some(PlanPreconditions::planned_run(&planned_run, &upstream).await?),
         };
         let fails = purpose != Purpose::Verify
-            && failing_rows::try_changes(&mut foreseen, &options, &upstream).await?;
-        Ok((foreseen.conclude(&upstream, fails), footing))
+            && failing_rows::try_changes(&mut planned_run, &options, &upstream).await?;
+        Ok((planned_run.conclude(&upstream, fails), preconditions))
     })
     .await
 }

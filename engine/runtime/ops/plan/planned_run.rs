@@ -8,20 +8,20 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::{Error, ErrorKind, Result};
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{TableRef, Test};
-use ingestia_pipeline::context::{Input, Job, Novelty, RunContext, TableContext};
+use ingestia_pipeline::context::{Input, LoadContext, Novelty, RunContext, TableContext};
 use ingestia_pipeline::exec::Pipeline;
 use ingestia_pipeline::selection;
 use ingestia_pipeline::session::Session;
 use ingestia_pipeline::source::source_of;
-use ingestia_pipeline::table_state::Opened;
+use ingestia_pipeline::table_state::TableState;
 use ingestia_pipeline::validate::ValidationState;
 use ingestia_project::project::Table;
 use ingestia_storage::location::Location;
-use ingestia_table::delta::{Storage, Stored};
-use ingestia_table::run_log::{Ledger, LoadOrder};
+use ingestia_table::delta::{Snapshot, Storage};
+use ingestia_table::run_log::{LoadOrder, RunLog};
 
 use super::flow::{Effect, Upstream};
 use super::preview::{InheritedMark, PendingFile, Preview};
@@ -29,11 +29,11 @@ use crate::options::Options;
 use crate::saved_plan::Action;
 
 /// A run, up to the point where it would read its first row.
-pub struct Foreseen {
-    pub opened: Opened,
-    pub work: Arc<Work>,
+pub struct PlannedRun {
+    pub opened: TableState,
+    pub resources: Arc<ExecResources>,
     /// Those that exist.
-    pub parents: BTreeMap<TableRef, Stored>,
+    pub parents: BTreeMap<TableRef, Snapshot>,
     pub inputs: Vec<Input>,
     /// The batches whose stored rows would go.
     pub replaced: Vec<String>,
@@ -42,37 +42,37 @@ pub struct Foreseen {
     pub preview: Preview,
 }
 
-impl Foreseen {
+impl PlannedRun {
     pub async fn of(table: &Table, options: &Options, upstream: &Upstream) -> Result<Self> {
         let session = options.reading_session()?;
-        let (storage, work) = (&session.storage, session.work()?);
+        let (storage, resources) = (&session.storage, session.resources()?);
         let opened = match options.rebuild {
-            true => Opened::to_rebuild(table, storage).await?,
-            false => Opened::open(table, storage).await?,
+            true => TableState::to_rebuild(table, storage).await?,
+            false => TableState::open(table, storage).await?,
         };
         let preview = of_stored(&opened);
         let obstacles = opened.evolution.foreign.as_ref().err().map(Error::warnings).unwrap_or_default();
-        let mut foreseen = Self {
+        let mut planned_run = Self {
             opened,
-            work,
+            resources,
             parents: BTreeMap::new(),
             inputs: Vec::new(),
             replaced: Vec::new(),
             obstacles,
             preview,
         };
-        foreseen.open_parents(upstream).await;
+        planned_run.open_parents(upstream).await;
         let source = &table.plan().source;
         let is_awaited =
             options.source.is_none() && source.tables().any(|table| upstream.is_unsettled(table));
-        if let Err(error) = foreseen.choose_inputs(&session.config, upstream).await
+        if let Err(error) = planned_run.choose_inputs(&session.config, upstream).await
             && !is_awaited
         {
-            foreseen.obstacles.extend(error.warnings());
+            planned_run.obstacles.extend(error.warnings());
         }
-        foreseen.work.crew.check()?;
-        foreseen.obstacles.dedup();
-        Ok(foreseen)
+        planned_run.resources.workers.check()?;
+        planned_run.obstacles.dedup();
+        Ok(planned_run)
     }
 
     async fn open_parents(&mut self, upstream: &Upstream) {
@@ -99,7 +99,8 @@ impl Foreseen {
         let moves = self.parents.keys().any(|parent| upstream.effect_on(parent).is_some());
         let nothing = BTreeMap::new();
         let parents = if moves { &nothing } else { &self.parents };
-        let (opened, pending) = selection::select(&self.opened, listing, parents, &self.work, config).await?;
+        let (opened, pending) =
+            selection::select(&self.opened, listing, parents, &self.resources, config).await?;
         if let Cow::Owned(reloading) = opened {
             self.opened = reloading;
             if matches!(self.preview.action, Action::Nothing | Action::Change) {
@@ -117,14 +118,14 @@ impl Foreseen {
     }
 
     /// The job that tries the stored rows. Those that the run replaces are not among them.
-    pub async fn job(&self, clock: DateTime<Utc>) -> Result<Job> {
-        let run = RunContext::new(String::new(), clock, self.work.clone());
+    pub async fn job(&self, clock: DateTime<Utc>) -> Result<LoadContext> {
+        let run = RunContext::new(String::new(), clock, self.resources.clone());
         self.opened.job(run, Vec::new(), &self.replaced, LoadOrder::default(), self.parents.clone()).await
     }
 
     /// `fails`: some stored rows would reject the run.
     pub fn conclude(self, upstream: &Upstream, fails: bool) -> Preview {
-        let Self { opened, work, inputs, replaced, obstacles, mut preview, .. } = self;
+        let Self { opened, resources, inputs, replaced, obstacles, mut preview, .. } = self;
         let (plan, is_new) = (opened.plan(), opened.stored.is_none());
         let is_fed = plan.source.tables().any(|table| upstream.effect_on(table).is_some());
         let loads = is_fed || !inputs.is_empty() || !replaced.is_empty();
@@ -155,7 +156,7 @@ impl Foreseen {
         preview.pending_files = Some(inputs.iter().map(file).collect());
         preview.diagnostics.splice(..0, obstacles);
         preview.diagnostics.iter_mut().for_each(|diagnostic| diagnostic.table = Some(opened.table.name()));
-        Preview { explain: explain(opened.context().replacing(&replaced), inputs, work), ..preview }
+        Preview { explain: explain(opened.context().replacing(&replaced), inputs, resources), ..preview }
     }
 }
 
@@ -163,20 +164,20 @@ impl Foreseen {
 pub(crate) fn declared(table: &Table) -> Result<Preview> {
     let storage = Storage::empty();
     let place = storage.place(&Location::Local(std::path::absolute("/table").map_err(Error::storage)?))?;
-    let opened = Opened::new(table, &storage, place, None, Ledger::default())?;
+    let opened = TableState::new(table, &storage, place, None, RunLog::default())?;
     let session =
         Session::new(ExecConfig { threads: Some(NonZeroUsize::MIN), ..ExecConfig::default() }, storage)?;
-    Ok(Preview { explain: explain(opened.context(), Vec::new(), session.work()?), ..outline(&opened) })
+    Ok(Preview { explain: explain(opened.context(), Vec::new(), session.resources()?), ..outline(&opened) })
 }
 
-fn explain(table: TableContext, inputs: Vec<Input>, work: Arc<Work>) -> String {
-    let run = RunContext::new(String::new(), DateTime::UNIX_EPOCH, work);
-    let job = Job::new(table, run, inputs, LoadOrder::default(), BTreeMap::new());
+fn explain(table: TableContext, inputs: Vec<Input>, resources: Arc<ExecResources>) -> String {
+    let run = RunContext::new(String::new(), DateTime::UNIX_EPOCH, resources);
+    let job = LoadContext::new(table, run, inputs, LoadOrder::default(), BTreeMap::new());
     Pipeline::new(&Arc::new(job), ValidationState::default(), None).explain()
 }
 
 /// What the stored table and the dictionary tell, without the source.
-fn of_stored(opened: &Opened) -> Preview {
+fn of_stored(opened: &TableState) -> Preview {
     let mut preview = outline(opened);
     (preview.version, preview.changes) = (opened.version(), opened.evolution.changes.clone());
     preview.action = if opened.rebuilding {
@@ -184,11 +185,11 @@ fn of_stored(opened: &Opened) -> Preview {
     } else {
         Action::of(&preview.changes, opened.stored.is_none())
     };
-    preview.diagnostics.extend(opened.ledger.fault.iter().flat_map(Error::warnings));
+    preview.diagnostics.extend(opened.run_log.fault.iter().flat_map(Error::warnings));
     preview
 }
 
-fn outline(opened: &Opened) -> Preview {
+fn outline(opened: &TableState) -> Preview {
     Preview {
         table: opened.table.name(),
         action: Action::Unknown,

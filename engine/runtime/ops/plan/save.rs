@@ -5,12 +5,12 @@ use ingestia_core::plan::TableRef;
 use ingestia_project::project::Project;
 
 use super::flow::Upstream;
-use super::planned_run::Foreseen;
+use super::planned_run::PlannedRun;
 use super::preview::Preview;
 use super::stale::source_override;
 use super::{Planned, Purpose, walk};
 use crate::options::Options;
-use crate::saved_plan::{Entry, Footing, SavedPlan};
+use crate::saved_plan::{Entry, PlanPreconditions, SavedPlan};
 
 impl SavedPlan {
     /// What [`plan_project`](super::plan_project) gives, and the plan to save if every table could be planned.
@@ -18,9 +18,9 @@ impl SavedPlan {
     pub async fn make(project: &Project, options: &Options) -> (Vec<Result<Preview>>, Option<Self>) {
         let planned = walk(project, options, Purpose::Save).await;
         let entry = |planned: &Planned| {
-            let (preview, footing) = planned.as_ref().ok()?;
+            let (preview, preconditions) = planned.as_ref().ok()?;
             let changes = preview.changes.iter().map(|change| change.description.clone()).collect();
-            Some(Entry { footing: footing.clone()?, action: preview.action, changes })
+            Some(Entry { preconditions: preconditions.clone()?, action: preview.action, changes })
         };
         let tables = planned.iter().map(entry).collect::<Option<_>>();
         let source = source_override(project.tables().first(), options).ok();
@@ -30,15 +30,15 @@ impl SavedPlan {
     }
 }
 
-impl Footing {
-    pub async fn foreseen(foreseen: &Foreseen, upstream: &Upstream) -> Result<Self> {
-        let Foreseen { opened, inputs, replaced, work, obstacles, .. } = foreseen;
+impl PlanPreconditions {
+    pub async fn planned_run(planned_run: &PlannedRun, upstream: &Upstream) -> Result<Self> {
+        let PlannedRun { opened, inputs, replaced, resources, obstacles, .. } = planned_run;
         let fed_by =
             opened.plan().references().into_iter().filter(|table| upstream.effect_on(table).is_some());
         Ok(Self {
             fed_by: fed_by.map(TableRef::to_string).collect(),
             obstacles: obstacles.iter().map(|fault| (fault.code.clone(), fault.file.clone())).collect(),
-            ..Self::of(opened, inputs, replaced, work).await?
+            ..Self::of(opened, inputs, replaced, resources).await?
         })
     }
 }

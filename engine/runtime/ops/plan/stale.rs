@@ -3,17 +3,17 @@
 use std::collections::BTreeMap;
 
 use ingestia_common::error::{Error, ErrorKind, Result};
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_common::util::listed;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Plan, WriteMode};
 use ingestia_pipeline::context::Input;
-use ingestia_pipeline::table_state::Opened;
+use ingestia_pipeline::table_state::TableState;
 use ingestia_project::project::{Project, Table};
 
 use super::{Purpose, walk};
 use crate::options::Options;
-use crate::saved_plan::{Action, Edition, Entry, Footing, SavedPlan, Whereabouts};
+use crate::saved_plan::{Action, Edition, Entry, LocationHash, PlanPreconditions, SavedPlan};
 
 const REPLAN: &str = "run `ingestia plan --out FILE` again, and review the new plan";
 
@@ -47,7 +47,7 @@ impl SavedPlan {
         let mut faults = Vec::new();
         for planned in walk(project, options, Purpose::Verify).await {
             let (preview, Some(now)) = planned? else { continue };
-            let saved = &self.entry(&now.table)?.footing;
+            let saved = &self.entry(&now.table)?.preconditions;
             let mut moved = saved.moved(&now, &[]);
             if moved.is_empty() {
                 moved.extend(saved.new_obstacles(&now, &preview.diagnostics));
@@ -65,26 +65,26 @@ impl SavedPlan {
     /// Fails unless one attempt of a run has found what the plan did.
     pub(crate) async fn hold(
         &self,
-        opened: &Opened,
+        opened: &TableState,
         inputs: &[Input],
         replaced: &[String],
-        work: &Work,
+        resources: &ExecResources,
         options: &Options,
     ) -> Result<()> {
         verdict(self.other_flags(Some(&opened.table), options)?)?;
-        let saved = &self.entry(&opened.table.name())?.footing;
-        let now = Footing::of(opened, inputs, replaced, work).await?;
+        let saved = &self.entry(&opened.table.name())?.preconditions;
+        let now = PlanPreconditions::of(opened, inputs, replaced, resources).await?;
         verdict(saved.moved(&now, &saved.fed_by))?;
         if saved.follows_upstream(opened.plan(), &now) { Ok(()) } else { verdict(saved.other_files(&now)) }
     }
 
     fn entry(&self, table: &str) -> Result<&Entry> {
-        let entry = self.tables.iter().find(|entry| entry.footing.table == table);
+        let entry = self.tables.iter().find(|entry| entry.preconditions.table == table);
         entry.ok_or_else(|| Error::usage(stale(format!("it does not have {table}"))))
     }
 
     fn other_tables(&self, project: &Project) -> Vec<Diagnostic> {
-        let saved: Vec<_> = self.tables.iter().map(|entry| entry.footing.table.clone()).collect();
+        let saved: Vec<_> = self.tables.iter().map(|entry| entry.preconditions.table.clone()).collect();
         let now: Vec<_> = project.tables().iter().map(Table::name).collect();
         let sides = [(&now, &saved, "it does not have"), (&saved, &now, "these paths do not hold")];
         let faults = sides.into_iter().filter_map(|(these, those, words)| {
@@ -115,25 +115,28 @@ impl SavedPlan {
     fn lacking_consent(&self, options: &Options) -> Vec<Diagnostic> {
         let migrated = self.tables.iter().filter(|entry| entry.action == Action::Migrate && !options.migrate);
         let fault = |entry: &Entry| {
-            Diagnostic::error(Code::NeedsMigration, format!("the plan rewrites {}", entry.footing.table))
-                .with_help("add --migrate to consent to that")
+            Diagnostic::error(
+                Code::NeedsMigration,
+                format!("the plan rewrites {}", entry.preconditions.table),
+            )
+            .with_help("add --migrate to consent to that")
         };
         migrated.map(fault).collect()
     }
 }
 
-pub fn source_override(table: Option<&Table>, options: &Options) -> Result<Option<Whereabouts>> {
+pub fn source_override(table: Option<&Table>, options: &Options) -> Result<Option<LocationHash>> {
     options
         .source
         .as_ref()
         .zip(table)
         .map(|(source, table)| {
-            Whereabouts::at(&ingestia_sources::files::given(source, table.lake().settings())?, table)
+            LocationHash::at(&ingestia_sources::files::given(source, table.lake().settings())?, table)
         })
         .transpose()
 }
 
-impl Footing {
+impl PlanPreconditions {
     /// `written` are the tables on which this same run may have landed by now.
     fn moved(&self, now: &Self, written: &[String]) -> Vec<Diagnostic> {
         let table = &self.table;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use globset::{GlobBuilder, GlobMatcher};
 use ingestia_common::error::{Error, ErrorKind, Result};
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_common::workers::off_runtime;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::suggest::{closest, code, hint};
@@ -20,7 +20,7 @@ use crate::options::Options;
 /// Which open rows a command is about. A row must match one value of each list that is not empty.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
-pub struct HeldFilter {
+pub struct QuarantineFilter {
     /// Checks that the row failed, as `_violations` names them.
     pub rules: Vec<String>,
     /// The ids of the runs that first held the row.
@@ -30,7 +30,7 @@ pub struct HeldFilter {
 }
 
 pub(crate) struct Matcher<'a> {
-    filter: &'a HeldFilter,
+    filter: &'a QuarantineFilter,
     files: Vec<FilePattern<'a>>,
 }
 
@@ -47,7 +47,7 @@ struct Known {
     files: BTreeSet<String>,
 }
 
-impl HeldFilter {
+impl QuarantineFilter {
     pub(crate) fn is_empty(&self) -> bool {
         self.rules.is_empty() && self.runs.is_empty() && self.files.is_empty()
     }
@@ -60,9 +60,9 @@ impl HeldFilter {
         let (filter, tables, options) = (self.clone(), tables.to_vec(), options.clone());
         off_runtime(async move || {
             let session = options.reading_session()?;
-            let (work, mut known) = (session.work()?, Known::default());
+            let (resources, mut known) = (session.resources()?, Known::default());
             for table in &tables {
-                known.add(table, &filter, &session.storage, &work).await?;
+                known.add(table, &filter, &session.storage, &resources).await?;
             }
             let faults = known.faults(&filter);
             if faults.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Usage, faults)) }
@@ -77,7 +77,7 @@ impl HeldFilter {
 
 impl Matcher<'_> {
     pub fn takes(&self, row: &Row) -> bool {
-        let HeldFilter { rules, runs, .. } = self.filter;
+        let QuarantineFilter { rules, runs, .. } = self.filter;
         (rules.is_empty() || row.violations.iter().any(|name| rules.contains(name)))
             && (runs.is_empty() || runs.contains(&row.run))
             && (self.files.is_empty() || self.files.iter().any(|pattern| pattern.takes(&row.file)))
@@ -107,17 +107,17 @@ impl Known {
     async fn add(
         &mut self,
         table: &Table,
-        filter: &HeldFilter,
+        filter: &QuarantineFilter,
         storage: &Storage,
-        work: &Arc<Work>,
+        resources: &Arc<ExecResources>,
     ) -> Result<()> {
-        let (plan, opened) = (table.plan(), look_at(table, storage, work).await?);
+        let (plan, opened) = (table.plan(), look_at(table, storage, resources).await?);
         self.rules.extend(plan.checks.iter().map(|check| check.name.clone()));
         self.rules.extend(["malformed", "delete_when"].map(String::from));
         for column in &plan.columns {
             self.rules.extend(["type", "not_null"].map(|check| format!("{check}:{}", column.name)));
         }
-        self.files.extend(opened.ledger.batches.iter().map(|batch| batch.file.clone()));
+        self.files.extend(opened.run_log.batches.iter().map(|batch| batch.file.clone()));
         if let Some(view) = open(&opened.quarantine).await?.filter(|_| !self.faults(filter).is_empty()) {
             let note = |row: Row| {
                 self.rules.extend(row.violations);
@@ -125,19 +125,20 @@ impl Known {
                 self.files.insert(row.file);
                 Ok(())
             };
-            scan(&view, Which::All, &[at::VIOLATIONS, at::FILE, at::RUN], work, note).await?;
+            scan(&view, Which::All, &[at::VIOLATIONS, at::FILE, at::RUN], resources, note).await?;
         }
         let has_unknown_run = filter.runs.iter().any(|run| !self.runs.contains(run));
-        if let Some(view) = opened.stored.as_ref().filter(|_| has_unknown_run && opened.ledger.head.is_some())
+        if let Some(view) =
+            opened.stored.as_ref().filter(|_| has_unknown_run && opened.run_log.head.is_some())
         {
             let records = run_log::chain(&view.stored, |_| false).await?;
-            self.runs.extend(records.into_iter().map(|record| record.told.run_id));
+            self.runs.extend(records.into_iter().map(|record| record.summary.run_id));
             self.runs.extend(run_log::rejected_ids(&opened.place).await?);
         }
         Ok(())
     }
 
-    fn faults(&self, filter: &HeldFilter) -> Vec<Diagnostic> {
+    fn faults(&self, filter: &QuarantineFilter) -> Vec<Diagnostic> {
         let fault = |kind: Code, what: &str, written: &str, help: String| {
             let message = format!("there is no {what} {}", code(written));
             Diagnostic::error(kind, message).with_help(help)

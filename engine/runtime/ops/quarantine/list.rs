@@ -7,19 +7,19 @@ use indexmap::IndexMap;
 use ingestia_common::error::Result;
 use ingestia_common::workers::off_runtime;
 use ingestia_core::text::{Cell, json};
-use ingestia_pipeline::open_rows::{Shelf, look_at};
+use ingestia_pipeline::open_rows::{OpenRowIndex, look_at};
 use ingestia_pipeline::quarantine::Row;
 use ingestia_project::project::Table;
 use ingestia_sources::reader::Members;
 use serde::Serialize;
 
-use super::filter::HeldFilter;
+use super::filter::QuarantineFilter;
 use crate::options::Options;
 
 /// The open rows of one table that match a filter.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
-pub struct HeldListing {
+pub struct QuarantineListing {
     /// The table, as `catalog.schema.name`.
     pub table: String,
     /// How many open rows match.
@@ -27,19 +27,19 @@ pub struct HeldListing {
     /// How many open rows do not.
     pub filtered_out: u64,
     /// The commonest first. A row counts for every check that it failed.
-    pub by_rule: Vec<HeldCount>,
+    pub by_rule: Vec<QuarantineCount>,
     /// In load order.
-    pub by_file: Vec<HeldCount>,
+    pub by_file: Vec<QuarantineCount>,
     /// The runs that first held them, oldest first.
-    pub by_run: Vec<HeldCount>,
+    pub by_run: Vec<QuarantineCount>,
     /// The first rows, in source order.
-    pub first_rows: Vec<HeldRow>,
+    pub first_rows: Vec<QuarantinedRow>,
 }
 
 /// The open rows of one rule, file or run.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
-pub struct HeldCount {
+pub struct QuarantineCount {
     /// The rule's name, the file's identity or the run's id.
     pub name: String,
     /// How many rows.
@@ -49,7 +49,7 @@ pub struct HeldCount {
 /// An open row.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
-pub struct HeldRow {
+pub struct QuarantinedRow {
     /// Its source file.
     pub file: String,
     /// The line where its record starts.
@@ -67,16 +67,17 @@ pub struct HeldRow {
 /// Counts a table's open rows, and gives the first `limit` of them. It writes nothing.
 pub async fn list_quarantine(
     table: &Table,
-    filter: &HeldFilter,
+    filter: &QuarantineFilter,
     limit: usize,
     options: &Options,
-) -> Result<HeldListing> {
+) -> Result<QuarantineListing> {
     let (table, filter, options) = (table.clone(), filter.clone(), options.clone());
     off_runtime(async move || {
         let session = options.reading_session()?;
-        let work = session.work()?;
-        let shelf = Shelf::open(&look_at(&table, &session.storage, &work).await?, &work).await?;
-        let (mut tally, matcher) = (Tally::new(&shelf, limit), filter.matcher());
+        let resources = session.resources()?;
+        let row_index =
+            OpenRowIndex::open(&look_at(&table, &session.storage, &resources).await?, &resources).await?;
+        let (mut tally, matcher) = (Tally::new(&row_index, limit), filter.matcher());
         let count = |file, row: Row| {
             if matcher.takes(&row) {
                 tally.add(file, row)
@@ -85,8 +86,8 @@ pub async fn list_quarantine(
             }
             Ok(())
         };
-        shelf.scan(&work, count).await?;
-        Ok(tally.finish(table.name(), &shelf))
+        row_index.scan(&resources, count).await?;
+        Ok(tally.finish(table.name(), &row_index))
     })
     .await
 }
@@ -104,8 +105,8 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    fn new(shelf: &Shelf, limit: usize) -> Self {
-        Self { limit, files: vec![0; shelf.files.len()], ..Self::default() }
+    fn new(row_index: &OpenRowIndex, limit: usize) -> Self {
+        Self { limit, files: vec![0; row_index.files.len()], ..Self::default() }
     }
 
     fn add(&mut self, file: usize, row: Row) {
@@ -119,18 +120,18 @@ impl Tally {
         }
     }
 
-    fn finish(self, table: String, shelf: &Shelf) -> HeldListing {
-        let count = |(name, rows)| HeldCount { name, rows };
+    fn finish(self, table: String, row_index: &OpenRowIndex) -> QuarantineListing {
+        let count = |(name, rows)| QuarantineCount { name, rows };
         let mut by_rule: Vec<_> = self.rules.into_iter().map(count).collect();
         by_rule.sort_by_key(|count| Reverse(count.rows));
         // A file may have open rows of several revisions.
         let mut by_file = IndexMap::<String, u64>::new();
-        for (file, rows) in shelf.files.values().zip(self.files).filter(|(_, rows)| *rows > 0) {
+        for (file, rows) in row_index.files.values().zip(self.files).filter(|(_, rows)| *rows > 0) {
             *by_file.entry(file.identity.clone()).or_default() += rows;
         }
         let first =
-            self.first.into_iter().map(|((file, ..), row)| shown(shelf.files[file].secrets.mask(row)));
-        HeldListing {
+            self.first.into_iter().map(|((file, ..), row)| shown(row_index.files[file].secrets.mask(row)));
+        QuarantineListing {
             table,
             open: self.open,
             filtered_out: self.filtered_out,
@@ -142,11 +143,11 @@ impl Tally {
     }
 }
 
-fn shown(row: Row) -> HeldRow {
+fn shown(row: Row) -> QuarantinedRow {
     let text = |(name, value): (String, String)| {
         (name, json::value(&value).ok().and_then(Cell::show).map(String::from))
     };
     let Row { json, violations, messages, file, line, run, .. } = row;
     let values = Members::of(&json).0.into_iter().map(text).collect();
-    HeldRow { file, line, run_id: run, violations, messages, values }
+    QuarantinedRow { file, line, run_id: run, violations, messages, values }
 }

@@ -5,5 +5,5 @@ mod filter;
 mod list;
 
 pub use self::export::{Corrections, ExportTo, correct, export_quarantine};
-pub use self::filter::HeldFilter;
-pub use self::list::{HeldCount, HeldListing, HeldRow, list_quarantine};
+pub use self::filter::QuarantineFilter;
+pub use self::list::{QuarantineCount, QuarantineListing, QuarantinedRow, list_quarantine};

@@ -5,16 +5,16 @@
 use ingestia_common::error::Result;
 use ingestia_common::outcome::Outcome;
 use ingestia_pipeline::context::RunContext;
-use ingestia_pipeline::exec::Staged;
+use ingestia_pipeline::exec::StagedChanges;
 use ingestia_pipeline::quarantine::{Which, open, scan};
-use ingestia_pipeline::table_state::Opened;
-use ingestia_table::run_log::{DISCARD, Sweep};
+use ingestia_pipeline::table_state::TableState;
+use ingestia_table::run_log::{DISCARD, QuarantineDelete};
 
-use crate::transaction::{Prepared, Proposal, Run, Task};
+use crate::transaction::{Operation, Preparation, PreparedCommit, Run};
 
 pub(super) struct Reset;
 
-impl Task for Reset {
+impl Operation for Reset {
     fn operation(&self) -> Option<&'static str> {
         Some(DISCARD)
     }
@@ -26,21 +26,21 @@ impl Task for Reset {
     async fn prepare(
         &self,
         _: &Run,
-        opened: &Opened,
+        opened: &TableState,
         context: &RunContext,
         outcome: &mut Outcome,
-    ) -> Result<Prepared> {
-        let work = &context.work;
+    ) -> Result<Preparation> {
+        let resources = &context.resources;
         if let Some(view) = open(&opened.quarantine).await? {
             let count = |_| {
                 outcome.rows.read += 1;
                 Ok(())
             };
-            scan(&view, Which::Open, &[], work, count).await?;
+            scan(&view, Which::Open, &[], resources, count).await?;
         }
         outcome.rows.skipped = outcome.rows.read;
         let mut state = opened.standing_state()?;
-        state.quarantine.sweep = Some(Sweep::All);
-        Ok(Proposal::of_repair(opened, Staged::default(), state).into())
+        state.quarantine.sweep = Some(QuarantineDelete::All);
+        Ok(PreparedCommit::of_repair(opened, StagedChanges::default(), state).into())
     }
 }

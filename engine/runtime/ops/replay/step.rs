@@ -4,11 +4,11 @@
 //! in its new state. So the step names no single row, and holds through a compaction of the quarantine.
 
 use ingestia_common::error::{Error, Result};
-use ingestia_pipeline::context::{Job, RunContext};
+use ingestia_pipeline::context::{LoadContext, RunContext};
 use ingestia_pipeline::open_rows::OpenRows;
 use ingestia_pipeline::quarantine::{OPEN, Row, Which, scan, sink, staged_view, to_batch};
-use ingestia_table::delta::Place;
-use ingestia_table::run_log::{QuarantineStep, Sweep};
+use ingestia_table::delta::TableStore;
+use ingestia_table::run_log::{QuarantineDelete, QuarantineStep};
 use object_store::path::Path;
 use xxhash_rust::xxh3::xxh3_128;
 
@@ -16,21 +16,21 @@ use xxhash_rust::xxh3::xxh3_128;
 const BATCH_BYTES: usize = 4 << 20;
 
 /// The chosen rows that failed again.
-pub(super) struct Again {
+pub(super) struct FailedAgain {
     /// For each entry.
     pub rows: Vec<bool>,
     /// Whether any failed otherwise than before.
     pub has_news: bool,
 }
 
-impl Again {
+impl FailedAgain {
     pub fn none(rows: &OpenRows) -> Self {
         Self { rows: vec![false; rows.entries.len()], has_news: false }
     }
 
     /// Gives those rows today's violations, from the files that the pipeline staged. These files then
     /// go, since a row keeps the run that first held it.
-    pub async fn find(rows: &mut OpenRows, job: &Job, step: &QuarantineStep) -> Result<Self> {
+    pub async fn find(rows: &mut OpenRows, job: &LoadContext, step: &QuarantineStep) -> Result<Self> {
         let mut again = Self::none(rows);
         if step.add.is_empty() {
             return Ok(again);
@@ -54,7 +54,7 @@ impl Again {
             Ok(())
         };
         let staged = staged_view(&job.table.quarantine, &step.add).await?;
-        scan(&staged, Which::All, &staged.all_columns(), &job.run.work, note).await?;
+        scan(&staged, Which::All, &staged.all_columns(), &job.run.resources, note).await?;
         for file in &step.add {
             job.table.quarantine.delete(&Path::from(file.path.as_str())).await?;
         }
@@ -68,15 +68,15 @@ pub(super) async fn restage(
     rows: &OpenRows,
     again: &[bool],
     closed: &'static str,
-    quarantine: &Place,
+    quarantine: &TableStore,
     context: &RunContext,
 ) -> Result<QuarantineStep> {
-    let mut is_touched = vec![false; rows.shelf.files.len()];
+    let mut is_touched = vec![false; rows.row_index.files.len()];
     rows.chosen().for_each(|at| is_touched[rows.entries[at].file as usize] = true);
-    let sink = sink(quarantine, &context.work, &context.staging);
+    let sink = sink(quarantine, &context.resources, &context.staging);
     let (mut writer, mut batch, mut bytes) = (sink.writer(), Vec::new(), 0);
     for (at, entry) in rows.entries.iter().enumerate().filter(|(_, entry)| is_touched[entry.file as usize]) {
-        let (row, secrets) = (rows.row(at)?, &rows.shelf.files[entry.file as usize].secrets);
+        let (row, secrets) = (rows.row(at)?, &rows.row_index.files[entry.file as usize].secrets);
         bytes += row.json.len() + size_of::<Row>();
         batch.push(if entry.is_chosen && !again[at] {
             (secrets.cover(row, "null"), closed)
@@ -84,7 +84,7 @@ pub(super) async fn restage(
             (row, OPEN)
         });
         if bytes >= BATCH_BYTES {
-            context.work.crew.check()?;
+            context.resources.workers.check()?;
             writer.push(to_batch(&std::mem::take(&mut batch))?).await?;
             // A flush for each batch keeps the rows in order.
             writer.flush().await?;
@@ -93,7 +93,7 @@ pub(super) async fn restage(
     }
     writer.push(to_batch(&batch)?).await?;
     writer.flush().await?;
-    let batches = rows.shelf.files.keys().zip(is_touched).filter(|(_, is_touched)| *is_touched);
-    let sweep = Sweep::Batches(batches.map(|(batch, _)| batch.clone()).collect());
+    let batches = rows.row_index.files.keys().zip(is_touched).filter(|(_, is_touched)| *is_touched);
+    let sweep = QuarantineDelete::Batches(batches.map(|(batch, _)| batch.clone()).collect());
     Ok(QuarantineStep { add: sink.finish()?, sweep: Some(sweep), ..QuarantineStep::default() })
 }

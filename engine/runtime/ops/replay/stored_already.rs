@@ -9,26 +9,26 @@ use arrow::array::AsArray;
 use arrow::datatypes::Int64Type;
 use futures::TryStreamExt;
 use ingestia_common::error::Result;
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_common::util::counted;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_pipeline::open_rows::OpenRows;
-use ingestia_pipeline::table_state::Opened;
+use ingestia_pipeline::table_state::TableState;
 use ingestia_table::run_log;
 use ingestia_table::schema::{BATCH_ID, INGESTION_ID, SOURCE_LINE};
 
 /// Leaves such rows open, and warns of them.
 pub(super) async fn pass_over(
     rows: &mut OpenRows,
-    opened: &Opened,
-    work: &Work,
+    opened: &TableState,
+    resources: &ExecResources,
 ) -> Result<Option<Diagnostic>> {
     let view = opened.stored.as_ref().filter(|_| opened.plan().replaces_partitions());
     let columns = [BATCH_ID, SOURCE_LINE, INGESTION_ID].map(|name| opened.layout.position(name));
     let (Some(view), [Some(batch), Some(line), Some(run)]) = (view, columns) else { return Ok(None) };
     let records = run_log::chain(&view.stored, |_| false).await?;
     let sequences: HashMap<_, _> =
-        records.iter().map(|record| (record.told.run_id.as_str(), record.sequence)).collect();
+        records.iter().map(|record| (record.summary.run_id.as_str(), record.sequence)).collect();
     // By file and line: the run that held the rows, and whether an earlier one stored that line.
     let mut held = HashMap::new();
     for at in rows.chosen() {
@@ -38,10 +38,10 @@ pub(super) async fn pass_over(
     for file in (0..view.files.len()).filter(|_| rows.chosen().next().is_some()) {
         let mut batches = view.read(file, vec![batch, line, run]);
         while let Some(stored) = batches.try_next().await? {
-            work.crew.check()?;
+            resources.workers.check()?;
             let text = |column: usize, row| stored.columns[column].as_string_view().value(row);
             for (row, &line) in stored.columns[line].as_primitive::<Int64Type>().values().iter().enumerate() {
-                let file = rows.shelf.files.get_index_of(text(batch, row));
+                let file = rows.row_index.files.get_index_of(text(batch, row));
                 if let Some((by, is_stored)) = file.and_then(|file| held.get_mut(&(file, line))) {
                     *is_stored |= sequences.get(text(run, row)).is_some_and(|own| *own < *by);
                 }

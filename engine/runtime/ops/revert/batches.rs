@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 use ingestia_common::error::Result;
 use ingestia_core::plan::WriteMode;
-use ingestia_table::run_log::{Batch, Gone, Ledger, Record};
+use ingestia_table::run_log::{LoadedFile, Removal, RunLog, RunRecord};
 
 use super::RevertContext;
 use super::diff::RowDiff;
@@ -13,7 +13,7 @@ use super::rewrite::Selection;
 use super::timeline::Timeline;
 
 /// By id, in load order.
-type Batches = IndexMap<String, Batch>;
+type Batches = IndexMap<String, LoadedFile>;
 
 pub(super) struct BatchUpdate {
     today: Batches,
@@ -24,8 +24,8 @@ pub(super) struct BatchUpdate {
 }
 
 impl BatchUpdate {
-    pub fn new(timeline: &Timeline, ledger: &Ledger) -> Self {
-        let today: Batches = ledger.batches.iter().map(|batch| (batch.own_id(), batch.clone())).collect();
+    pub fn new(timeline: &Timeline, run_log: &RunLog) -> Self {
+        let today: Batches = run_log.batches.iter().map(|batch| (batch.own_id(), batch.clone())).collect();
         let mut update = Self {
             updated: today.clone(),
             today,
@@ -50,9 +50,9 @@ impl BatchUpdate {
     }
 
     /// What the revert's record lists.
-    pub fn restated(&self) -> Vec<Batch> {
+    pub fn restated(&self) -> Vec<LoadedFile> {
         let differs =
-            |(id, batch): &(&String, &Batch)| self.is_complete || self.today.get(*id) != Some(*batch);
+            |(id, batch): &(&String, &LoadedFile)| self.is_complete || self.today.get(*id) != Some(*batch);
         self.updated.iter().filter(differs).map(|(_, batch)| batch.clone()).collect()
     }
 
@@ -85,7 +85,7 @@ impl BatchUpdate {
             let was_live = batch.gone.is_none();
             match before.get(id) {
                 Some(earlier) => restore(batch, earlier),
-                None => batch.gone = Some(Gone::Reverted),
+                None => batch.gone = Some(Removal::Reverted),
             }
             self.withdrawn.extend((was_live && batch.gone.is_some()).then(|| id.clone()));
         }
@@ -101,34 +101,34 @@ impl BatchUpdate {
             match earlier.filter(|earlier| earlier.gone.is_none()) {
                 // An overwrite reads again what an earlier one loaded.
                 Some(earlier) if is_own => restore(batch, earlier),
-                None if is_own => batch.gone = Some(Gone::Reverted),
-                Some(_) if after[id].gone == Some(Gone::Replaced) => batch.gone = None,
+                None if is_own => batch.gone = Some(Removal::Reverted),
+                Some(_) if after[id].gone == Some(Removal::Replaced) => batch.gone = None,
                 _ => {}
             }
             self.withdrawn.extend(is_own.then(|| id.clone()));
         }
     }
 
-    fn undo_replay(&mut self, replay: &Record, before: &Batches, after: &Batches) {
-        for id in replay.told.files.iter().map(|file| &file.batch_id) {
+    fn undo_replay(&mut self, replay: &RunRecord, before: &Batches, after: &Batches) {
+        for id in replay.summary.files.iter().map(|file| &file.batch_id) {
             let Some(batch) = self.updated.get_mut(id) else { continue };
             let has = |batches: &Batches, trace: &String| {
                 batches.get(id).is_some_and(|batch| batch.traces.contains(trace))
             };
-            batch.replays.retain(|_, run| *run != replay.told.run_id);
+            batch.replays.retain(|_, run| *run != replay.summary.run_id);
             batch.traces.retain(|trace| has(before, trace) || !has(after, trace));
         }
     }
 }
 
 /// Takes back how a batch was loaded. What is known of its file, such as where it is, stays as it is today.
-fn restore(batch: &mut Batch, earlier: &Batch) {
-    let Batch { at, sorts_as, size, stamp, seal, modified, unpacked, .. } = std::mem::take(batch);
-    *batch = Batch { at, sorts_as, size, stamp, seal, modified, unpacked, ..earlier.clone() };
+fn restore(batch: &mut LoadedFile, earlier: &LoadedFile) {
+    let LoadedFile { at, sorts_as, size, stamp, seal, modified, unpacked, .. } = std::mem::take(batch);
+    *batch = LoadedFile { at, sorts_as, size, stamp, seal, modified, unpacked, ..earlier.clone() };
 }
 
 /// The batches as the first of these records left them.
-fn as_of(records: &[Record]) -> Batches {
+fn as_of(records: &[RunRecord]) -> Batches {
     let needed = records.iter().position(|record| record.state.complete).map_or(records.len(), |at| at + 1);
     let entries = records[..needed].iter().rev().flat_map(|record| &record.state.batches);
     entries.map(|batch| (batch.own_id(), batch.clone())).collect()

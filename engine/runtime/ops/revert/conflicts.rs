@@ -4,15 +4,15 @@ use std::collections::{HashMap, HashSet};
 
 use ingestia_common::error::Result;
 use ingestia_core::plan::{Plan, Severity, Test, WriteMode};
-use ingestia_pipeline::table_state::Opened;
-use ingestia_table::run_log::{Batch, REPLAY, Record, Sweep};
+use ingestia_pipeline::table_state::TableState;
+use ingestia_table::run_log::{LoadedFile, QuarantineDelete, REPLAY, RunRecord};
 
 use super::refusals;
 use super::timeline::Timeline;
 
-pub(super) fn check(opened: &Opened, timeline: &Timeline) -> Result<()> {
+pub(super) fn check(opened: &TableState, timeline: &Timeline) -> Result<()> {
     let plan = opened.plan();
-    let replacing = replacing_runs(&opened.ledger.batches, timeline);
+    let replacing = replacing_runs(&opened.run_log.batches, timeline);
     let conflict = |run: usize| {
         let later = &timeline.records[run];
         let reason = match later.state.declared.write_mode {
@@ -39,7 +39,7 @@ pub(super) fn check(opened: &Opened, timeline: &Timeline) -> Result<()> {
     }
     // Format 1 reverted such runs in any order. A merge is judged key by key instead.
     let target = timeline.target();
-    let restores = target.told.rows.removed > 0 || target.state.quarantine.sweep.is_some();
+    let restores = target.summary.rows.removed > 0 || target.state.quarantine.sweep.is_some();
     let was_partial = |&(_, revert): &(usize, usize)| match plan.write_mode {
         WriteMode::Append => restores && left_keys(&timeline.records[revert]),
         WriteMode::Overwrite => restores && !timeline.is_release(timeline.target),
@@ -53,16 +53,16 @@ pub(super) fn check(opened: &Opened, timeline: &Timeline) -> Result<()> {
 }
 
 /// Whether a revert left some of its run's changes in the table.
-pub(super) fn left_keys(revert: &Record) -> bool {
-    revert.told.reverted.as_ref().is_some_and(|reverted| reverted.left > 0)
+pub(super) fn left_keys(revert: &RunRecord) -> bool {
+    revert.summary.reverted.as_ref().is_some_and(|reverted| reverted.left > 0)
 }
 
 /// Whether a run dropped rows that it might have stored but for an earlier run. Nothing keeps such rows.
-fn may_have_lost_rows(plan: &Plan, later: &Record) -> bool {
+fn may_have_lost_rows(plan: &Plan, later: &RunRecord) -> bool {
     let declared = &later.state.declared;
     // In any other run, a row is superseded only by another row of that run.
     let is_ranked = (declared.write_mode == WriteMode::Merge && declared.version.is_some())
-        || later.told.operation == REPLAY
+        || later.summary.operation == REPLAY
         || loaded_by(later).any(|batch| batch.late || batch.belongs_to.is_some());
     let meets_stored_rows = |name: &str| {
         plan.check_named(name).is_some_and(|check| match plan.checks[check].test {
@@ -72,23 +72,23 @@ fn may_have_lost_rows(plan: &Plan, later: &Record) -> bool {
         })
     };
     let mut skipping =
-        later.told.rules.iter().filter(|rule| rule.severity == Severity::Skip && rule.failed > 0);
-    (later.told.rows.superseded > 0 && is_ranked) || skipping.any(|rule| meets_stored_rows(&rule.name))
+        later.summary.rules.iter().filter(|rule| rule.severity == Severity::Skip && rule.failed > 0);
+    (later.summary.rows.superseded > 0 && is_ranked) || skipping.any(|rule| meets_stored_rows(&rule.name))
 }
 
-fn loaded_by(record: &Record) -> impl Iterator<Item = &Batch> {
-    record.state.batches.iter().filter(|batch| batch.run == record.told.run_id)
+fn loaded_by(record: &RunRecord) -> impl Iterator<Item = &LoadedFile> {
+    record.state.batches.iter().filter(|batch| batch.run == record.summary.run_id)
 }
 
-fn is_snapshot(record: &Record) -> bool {
+fn is_snapshot(record: &RunRecord) -> bool {
     (record.state.declared.deletes_missing() || loaded_by(record).any(|batch| batch.mirrors))
-        && record.told.operation != REPLAY
-        && !record.told.files.is_empty()
+        && record.summary.operation != REPLAY
+        && !record.summary.files.is_empty()
 }
 
 fn replayed_rows_of_target(timeline: &Timeline, run: usize) -> bool {
     let own = timeline.batches_of(timeline.target);
-    let mut files = timeline.records[run].told.files.iter();
+    let mut files = timeline.records[run].summary.files.iter();
     timeline.is_load(timeline.target)
         && timeline.operation(run) == REPLAY
         && files
@@ -96,16 +96,16 @@ fn replayed_rows_of_target(timeline: &Timeline, run: usize) -> bool {
 }
 
 /// In an append: the later loads that took the place of a batch which the target loaded, replaced or settled rows of.
-fn replacing_runs(batches: &[Batch], timeline: &Timeline) -> HashSet<usize> {
+fn replacing_runs(batches: &[LoadedFile], timeline: &Timeline) -> HashSet<usize> {
     let mut own = timeline.batches_of(timeline.target);
-    if let Some(Sweep::Batches(swept)) = &timeline.target().state.quarantine.sweep {
+    if let Some(QuarantineDelete::Batches(swept)) = &timeline.target().state.quarantine.sweep {
         own.extend(swept.iter().map(String::as_str));
     }
     let own = batches.iter().filter(|batch| own.contains(batch.own_id().as_str()));
     let revisions: HashMap<_, _> = own.clone().map(|batch| (&batch.file, batch.revision)).collect();
     let places: HashMap<_, _> = own.map(|batch| (batch.place(), batch.revision)).collect();
     // A file that has moved is replaced under another name.
-    let replaces = |batch: &Batch| {
+    let replaces = |batch: &LoadedFile| {
         let by_name = revisions.get(&batch.file).filter(|_| batch.replaces);
         let by_place = batch.in_place_of.as_ref().and_then(|place| places.get(place));
         by_name.max(by_place).is_some_and(|&revision| revision < batch.revision)

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use ingestia_common::error::Result;
-use ingestia_table::delta::{Entry, View};
+use ingestia_table::delta::{Entry, SnapshotReader};
 
 use super::RevertContext;
 use super::identity::{KeyHash, RowHash};
@@ -25,7 +25,7 @@ impl RowChange {
 
 pub(super) struct RowDiff {
     /// The files that the run removed, and then those that hold the rows which it added.
-    pub files: View,
+    pub files: SnapshotReader,
     pub removed_files: usize,
     /// False if the run's commit is not at hand, so that only those of its rows are known which are still stored.
     pub is_complete: bool,

@@ -6,9 +6,9 @@ use arrow::array::{Array, AsArray};
 use futures::TryStreamExt;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::keys::{Keys, row_hashes};
-use ingestia_pipeline::context::Job;
-use ingestia_table::delta::{Bounds, DataFile, StoredRows, View};
-use ingestia_table::run_log::Record;
+use ingestia_pipeline::context::LoadContext;
+use ingestia_table::delta::{Bounds, DataFile, SnapshotReader, StoredRows};
+use ingestia_table::run_log::RunRecord;
 use ingestia_table::schema::{BATCH_ID, INGESTION_ID};
 use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_128;
@@ -20,20 +20,20 @@ pub(super) type KeyHash = u128;
 pub(super) type RowHash = u128;
 
 pub(super) struct RowIdentity<'a> {
-    job: &'a Job,
-    records: &'a [Record],
+    job: &'a LoadContext,
+    records: &'a [RunRecord],
     runs: HashMap<&'a str, usize>,
     pub run_column: usize,
     batch_column: usize,
 }
 
 impl<'a> RowIdentity<'a> {
-    pub fn new(job: &'a Job, records: &'a [Record]) -> Result<Self> {
+    pub fn new(job: &'a LoadContext, records: &'a [RunRecord]) -> Result<Self> {
         let position = |name| {
             job.table.layout.position(name).ok_or_else(|| Error::internal("a control column is missing"))
         };
         Ok(Self {
-            runs: records.iter().map(|record| record.told.run_id.as_str()).zip(0..).collect(),
+            runs: records.iter().map(|record| record.summary.run_id.as_str()).zip(0..).collect(),
             run_column: position(INGESTION_ID)?,
             batch_column: position(BATCH_ID)?,
             records,
@@ -77,7 +77,7 @@ impl<'a> RowIdentity<'a> {
 
     /// What a file's statistics must allow if it holds rows of a run.
     pub fn bounds_of(&self, run: usize) -> [(usize, Bounds); 1] {
-        let id = &self.records[run].told.run_id;
+        let id = &self.records[run].summary.run_id;
         [(self.run_column, Bounds::Text(id.clone(), id.clone()))]
     }
 
@@ -85,19 +85,19 @@ impl<'a> RowIdentity<'a> {
     /// returns the update to make to `state`, so that only the updates take turns.
     pub fn scan<State: Send, Update: FnOnce(&mut State)>(
         &self,
-        view: &View,
+        view: &SnapshotReader,
         wanted: impl Fn(usize) -> bool + Sync,
         columns: &[usize],
         state: &mut State,
         visit: impl Fn(usize, &StoredRows) -> Result<Update> + Sync,
     ) -> Result<()> {
-        let (crew, state) = (&self.job.run.work.crew, Mutex::new(state));
-        crew.each(view.files.len(), async |file| {
+        let (workers, state) = (&self.job.run.resources.workers, Mutex::new(state));
+        workers.each(view.files.len(), async |file| {
             let mut batches = view.read(file, columns.to_vec());
             while wanted(file)
                 && let Some(rows) = batches.try_next().await?
             {
-                crew.check()?;
+                workers.check()?;
                 let update = visit(file, &rows)?;
                 update(&mut state.lock());
             }

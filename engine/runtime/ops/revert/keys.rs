@@ -12,7 +12,7 @@ use ingestia_common::keys::Keys;
 use ingestia_common::outcome::Reverted;
 use ingestia_core::plan::WriteMode;
 use ingestia_core::redact::MASK;
-use ingestia_pipeline::key_log::{Trace, TraceKind};
+use ingestia_pipeline::key_log::{KeyEvent, KeyEventKind};
 use ingestia_table::delta::StoredRows;
 use ingestia_table::run_log::{Digest, Tombstones, digests};
 
@@ -51,7 +51,7 @@ pub(super) async fn select(
     left.extend(confirmed_keys(context, diff, &later, &tombstones.remaining).await?);
 
     // Without the commit, an inserted row that a later run replaced can be counted but not named.
-    let inserted = timeline.target().told.rows.inserted;
+    let inserted = timeline.target().summary.rows.inserted;
     let unnamed = if diff.is_complete { 0 } else { inserted.saturating_sub(diff.rows.len() as u64) };
     reverted.left = left.len() as u64 + unnamed;
     if job.table.plan.write_mode == WriteMode::Scd2 {
@@ -162,15 +162,15 @@ async fn confirmed_keys(
     let epoch = timeline.records[0].state.declared.digest_epoch;
     let [has_added, has_removed] = [true, false].map(|added| changed.keys().any(|row| row.1 == added));
     let may_confirm = |&&run: &&usize| {
-        let (record, rows) = (&timeline.records[run], timeline.records[run].told.rows);
+        let (record, rows) = (&timeline.records[run], timeline.records[run].summary.rows);
         // An increment reads the rows near its watermark again, which says nothing new of them.
         !record.is_increment() && ((has_added && rows.unchanged > 0) || (has_removed && rows.deleted > 0))
     };
     for &run in runs.iter().filter(may_confirm) {
-        let note = |_: &str, trace: Trace| match trace.kind {
-            TraceKind::Unchanged => confirmed.extend(changed.get(&(trace.digest, true))),
-            TraceKind::Deleted => confirmed.extend(changed.get(&(trace.digest, false))),
-            TraceKind::Failed | TraceKind::Dropped => {}
+        let note = |_: &str, trace: KeyEvent| match trace.kind {
+            KeyEventKind::Unchanged => confirmed.extend(changed.get(&(trace.digest, true))),
+            KeyEventKind::Deleted => confirmed.extend(changed.get(&(trace.digest, false))),
+            KeyEventKind::Failed | KeyEventKind::Dropped => {}
         };
         traces.read_complete(run, epoch, note).await?;
     }
@@ -189,7 +189,7 @@ async fn check_earlier_reverts(
         if !conflicts::left_keys(&timeline.records[revert]) {
             continue;
         }
-        let entry = job.table.place.entry(timeline.records[run].told.version.unwrap_or_default()).await?;
+        let entry = job.table.place.entry(timeline.records[run].summary.version.unwrap_or_default()).await?;
         let Some(entry) = entry.filter(|_| timeline.migration_since(run).is_none()) else {
             return Err(refusals::reverted_before(timeline, run, revert));
         };

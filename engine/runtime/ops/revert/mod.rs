@@ -14,6 +14,8 @@ mod keys;
 mod quarantined;
 mod refusals;
 mod rewrite;
+#[cfg(test)]
+mod tests;
 mod timeline;
 mod tombstones;
 mod watermark;
@@ -23,19 +25,19 @@ use std::collections::BTreeMap;
 use ingestia_common::error::Result;
 use ingestia_common::outcome::{Outcome, Reverted};
 use ingestia_core::diagnostic::{Code, Diagnostic};
-use ingestia_pipeline::context::{Job, RunContext};
-use ingestia_pipeline::key_log::TraceIndex;
-use ingestia_pipeline::table_state::Opened;
+use ingestia_pipeline::context::{LoadContext, RunContext};
+use ingestia_pipeline::key_log::KeyLog;
+use ingestia_pipeline::table_state::TableState;
 use ingestia_project::project::Table;
-use ingestia_table::delta::View;
-use ingestia_table::run_log::{self, REVERT, State};
+use ingestia_table::delta::SnapshotReader;
+use ingestia_table::run_log::{self, REVERT, RunState};
 
 use self::batches::BatchUpdate;
 use self::diff::RowDiff;
 use self::identity::RowIdentity;
 use self::timeline::Timeline;
 use crate::options::Options;
-use crate::transaction::{Prepared, Proposal, Run, Task, carry_out};
+use crate::transaction::{Operation, Preparation, PreparedCommit, Run, run_with_retry};
 
 /// Undoes the inserts, updates and deletes of the run with this id, or this unique start of one.
 ///
@@ -43,22 +45,22 @@ use crate::transaction::{Prepared, Proposal, Run, Task, carry_out};
 /// run depends on this one in any other way, the revert is refused. The run's files are not loaded again until
 /// they change. A run that is reverted already leaves the table unchanged.
 pub async fn revert(table: &Table, run_id: &str, options: &Options) -> Outcome {
-    carry_out(table, options.session(), options, Revert(run_id.trim().to_lowercase())).await
+    run_with_retry(table, options.session(), options, Revert(run_id.trim().to_lowercase())).await
 }
 
 struct Revert(String);
 
 /// What every part of a revert reads.
 struct RevertContext<'a> {
-    job: &'a Job,
+    job: &'a LoadContext,
     /// The table as it is today.
-    view: &'a View,
+    view: &'a SnapshotReader,
     timeline: &'a Timeline<'a>,
     identity: RowIdentity<'a>,
-    traces: TraceIndex<'a>,
+    traces: KeyLog<'a>,
 }
 
-impl Task for Revert {
+impl Operation for Revert {
     fn operation(&self) -> Option<&'static str> {
         Some(REVERT)
     }
@@ -66,43 +68,52 @@ impl Task for Revert {
     async fn prepare(
         &self,
         _: &Run,
-        opened: &Opened,
+        opened: &TableState,
         context: &RunContext,
         outcome: &mut Outcome,
-    ) -> Result<Prepared> {
-        let state = opened.standing_state()?;
-        let view = refusals::table_in_shape(opened, &state)?;
-        let records = run_log::chain(&view.stored, |_| false).await?;
-        let timeline = Timeline::new(&records, refusals::find_run(opened, &records, &self.0).await?);
-        if !timeline.is_live(timeline.target) {
-            let message = format!("run {} is reverted already", timeline.id(timeline.target));
-            outcome.diagnostics.push(Diagnostic::warning(Code::RevertedAlready, message));
-            return Ok(Prepared::Nothing);
-        }
-        refusals::run_can_be_undone(opened, &timeline)?;
-        conflicts::check(opened, &timeline)?;
-        let job = Job::without_inputs(opened.standing_context(), context.clone(), BTreeMap::new());
-        let context = RevertContext {
-            job: &job,
-            view,
-            timeline: &timeline,
-            identity: RowIdentity::new(&job, &records)?,
-            traces: TraceIndex::new(&job.table.place, &records),
-        };
-        Ok(propose(opened, &context, state, outcome).await?.into())
+    ) -> Result<Preparation> {
+        prepare(&self.0, opened, context, outcome).await
     }
 }
 
-async fn propose(
-    opened: &Opened,
-    context: &RevertContext<'_>,
-    state: State,
+async fn prepare(
+    run_id: &str,
+    opened: &TableState,
+    context: &RunContext,
     outcome: &mut Outcome,
-) -> Result<Proposal> {
+) -> Result<Preparation> {
+    let state = opened.standing_state()?;
+    let view = refusals::table_in_shape(opened, &state)?;
+    let records = run_log::chain(&view.stored, |_| false).await?;
+    let timeline = Timeline::new(&records, refusals::find_run(opened, &records, run_id).await?);
+    if !timeline.is_live(timeline.target) {
+        let message = format!("run {} is reverted already", timeline.id(timeline.target));
+        outcome.diagnostics.push(Diagnostic::warning(Code::RevertedAlready, message));
+        return Ok(Preparation::Nothing);
+    }
+    refusals::run_can_be_undone(opened, &timeline)?;
+    conflicts::check(opened, &timeline)?;
+    let job = LoadContext::without_inputs(opened.standing_context(), context.clone(), BTreeMap::new());
+    let context = RevertContext {
+        job: &job,
+        view,
+        timeline: &timeline,
+        identity: RowIdentity::new(&job, &records)?,
+        traces: KeyLog::new(&job.table.place, &records),
+    };
+    Ok(propose(opened, &context, state, outcome).await?.into())
+}
+
+async fn propose(
+    opened: &TableState,
+    context: &RevertContext<'_>,
+    state: RunState,
+    outcome: &mut Outcome,
+) -> Result<PreparedCommit> {
     let RevertContext { job, view, timeline, .. } = *context;
     let mut reverted = Reverted::default();
     reverted.run_id = timeline.id(timeline.target).to_owned();
-    let batches = BatchUpdate::new(timeline, &opened.ledger);
+    let batches = BatchUpdate::new(timeline, &opened.run_log);
     let diff = RowDiff::of(context, timeline.target, timeline.entry(job).await?)?;
     let tombstones = tombstones::undo(context).await?;
     let selection = match job.table.plan.write_mode.upserts() {
@@ -114,7 +125,7 @@ async fn propose(
     if reverted.restored > 0 {
         refusals::check_constraints(opened, job, view, &staged, &state)?;
     }
-    let state = State {
+    let state = RunState {
         watermark,
         quarantine: quarantined::undo(context, &batches, &mut reverted).await?,
         tombstones: tombstones.remaining.store(&job.table.place, &job.run.staging).await?,
@@ -124,5 +135,5 @@ async fn propose(
         ..state
     };
     (outcome.rows.removed, outcome.reverted) = (removed, Some(reverted));
-    Ok(Proposal::of_repair(opened, staged, state))
+    Ok(PreparedCommit::of_repair(opened, staged, state))
 }

@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use ingestia_common::error::Result;
 use ingestia_common::outcome::Reverted;
 use ingestia_pipeline::quarantine::{self, Reopening};
-use ingestia_table::delta::{Entry, View};
-use ingestia_table::run_log::{QuarantineStep, REBUILD, REVERT, Record, Sweep};
+use ingestia_table::delta::{Entry, SnapshotReader};
+use ingestia_table::run_log::{QuarantineDelete, QuarantineStep, REBUILD, REVERT, RunRecord};
 
 use super::batches::BatchUpdate;
 use super::{RevertContext, refusals};
@@ -28,24 +28,24 @@ pub(super) async fn undo(
             (0..timeline.records.len()).filter(|&run| !timeline.is_live(run) && !timeline.is_rollback());
         let dead: HashSet<_> = runs.map(|run| timeline.id(run)).collect();
         let counts = |batch: &str, run: &str| batches.is_live(batch) && !dead.contains(run);
-        let closes = target.told.operation == REVERT;
-        let reopening = Reopening::new(entry, &view, &job.run.work, counts, closes).await?;
+        let closes = target.summary.operation == REVERT;
+        let reopening = Reopening::new(entry, &view, &job.run.resources, counts, closes).await?;
         let reopening = reopening.ok_or_else(|| refusals::settled_since(target))?;
         reverted.reopened = reopening.opened;
         swept.extend(reopening.swept.iter().cloned());
-        let sink = quarantine::sink(&job.table.quarantine, &job.run.work, &job.run.staging);
+        let sink = quarantine::sink(&job.table.quarantine, &job.run.resources, &job.run.staging);
         reopening.stage(&view, &sink).await?;
         step.reopened = sink.finish()?;
     }
-    step.sweep = match target.told.operation == REBUILD {
-        true => Some(Sweep::All),
-        false => (!swept.is_empty()).then(|| Sweep::Batches(swept.into_iter().collect())),
+    step.sweep = match target.summary.operation == REBUILD {
+        true => Some(QuarantineDelete::All),
+        false => (!swept.is_empty()).then(|| QuarantineDelete::Batches(swept.into_iter().collect())),
     };
     Ok(step)
 }
 
 /// A run's commit to the quarantine, which is empty if it made none. None if that can be told no more.
-async fn commit_of(view: &View, record: &Record) -> Result<Option<Entry>> {
+async fn commit_of(view: &SnapshotReader, record: &RunRecord) -> Result<Option<Entry>> {
     let (place, application) = (&view.stored.place, format!("ingestia:{}", record.chain));
     for version in (0..=view.stored.version()).rev() {
         let Some(heading) = place.heading(version).await? else { return Ok(None) };

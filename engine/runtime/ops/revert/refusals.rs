@@ -7,13 +7,13 @@ use ingestia_common::error::{Error, Result};
 use ingestia_common::util::{counted, listed};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Check, Plan, Severity, Test, WriteMode};
-use ingestia_pipeline::context::{Job, TableContext};
-use ingestia_pipeline::exec::Staged;
-use ingestia_pipeline::table_state::Opened;
+use ingestia_pipeline::context::{LoadContext, TableContext};
+use ingestia_pipeline::exec::StagedChanges;
+use ingestia_pipeline::table_state::TableState;
 use ingestia_pipeline::validate;
-use ingestia_table::delta::{DataFile, Origin, View};
-use ingestia_table::evolution::Trial;
-use ingestia_table::run_log::{self, ERASE, REBUILD, REVERT, Record, State};
+use ingestia_table::delta::{ColumnSource, DataFile, SnapshotReader};
+use ingestia_table::evolution::BackfillChecks;
+use ingestia_table::run_log::{self, ERASE, REBUILD, REVERT, RunRecord, RunState};
 use ingestia_table::schema::INGESTION_ID;
 use object_store::path::Path;
 
@@ -28,13 +28,13 @@ fn refusal(code: Code, message: impl Into<String>, help: &str) -> Error {
 }
 
 /// The stored table, if it has control columns and the dictionary describes it as it is.
-pub(super) fn table_in_shape<'a>(opened: &'a Opened, state: &State) -> Result<&'a View> {
+pub(super) fn table_in_shape<'a>(opened: &'a TableState, state: &RunState) -> Result<&'a SnapshotReader> {
     let view = opened.stored.as_deref().filter(|view| view.stored.has_column(INGESTION_ID));
     let Some(view) = view.filter(|_| opened.plan().control_columns) else { return Err(no_control_columns()) };
     let (evolution, was) = (&opened.evolution, &state.declared);
     let now = &evolution.declared;
     if evolution.is_migration()
-        || evolution.origins.iter().any(|(_, origin)| !matches!(origin, Origin::Column(..)))
+        || evolution.origins.iter().any(|(_, origin)| !matches!(origin, ColumnSource::Column(..)))
         || (now.write_mode, &now.key, &now.version) != (was.write_mode, &was.key, &was.version)
     {
         let message =
@@ -51,9 +51,9 @@ fn no_control_columns() -> Error {
 }
 
 /// The place of the one landed run whose id starts so.
-pub(super) async fn find_run(opened: &Opened, records: &[Record], start: &str) -> Result<usize> {
+pub(super) async fn find_run(opened: &TableState, records: &[RunRecord], start: &str) -> Result<usize> {
     let fits = |id: &str| !start.is_empty() && id.starts_with(start);
-    let found: Vec<_> = (0..records.len()).filter(|&run| fits(&records[run].told.run_id)).collect();
+    let found: Vec<_> = (0..records.len()).filter(|&run| fits(&records[run].summary.run_id)).collect();
     let (table, help) = (&opened.plan().table, "`history` lists the table's runs");
     match found[..] {
         [only] => Ok(only),
@@ -64,7 +64,7 @@ pub(super) async fn find_run(opened: &Opened, records: &[Record], start: &str) -
         )),
         [] => Err(refusal(Code::UnknownRun, format!("{table} has no run `{start}`"), help)),
         _ => {
-            let ids: Vec<_> = found.iter().map(|&run| &records[run].told.run_id).collect();
+            let ids: Vec<_> = found.iter().map(|&run| &records[run].summary.run_id).collect();
             let message = format!(
                 "{} of {table} start with `{start}`: {}",
                 counted(ids.len() as u64, "run"),
@@ -75,8 +75,8 @@ pub(super) async fn find_run(opened: &Opened, records: &[Record], start: &str) -
     }
 }
 
-pub(super) fn run_can_be_undone(opened: &Opened, timeline: &Timeline) -> Result<()> {
-    let (told, own) = (&timeline.target().told, timeline.batches_of(timeline.target));
+pub(super) fn run_can_be_undone(opened: &TableState, timeline: &Timeline) -> Result<()> {
+    let (told, own) = (&timeline.target().summary, timeline.batches_of(timeline.target));
     let (id, operation) = (&told.run_id, &told.operation);
     if operation == ERASE {
         let message = format!("run {id} has erased rows, and nothing is left to bring them back from");
@@ -99,11 +99,11 @@ pub(super) fn run_can_be_undone(opened: &Opened, timeline: &Timeline) -> Result<
         ingestia_pipeline::quarantine::is_out_of_step(fault) || fault.is(Code::DamagedRecord)
     };
     if let Some(cure) =
-        timeline.records[..=timeline.target].iter().find(|run| run.told.diagnostics.iter().any(is_misfit))
+        timeline.records[..=timeline.target].iter().find(|run| run.summary.diagnostics.iter().any(is_misfit))
     {
         let message = format!(
             "before run {}, the table did not fit the record of what it had loaded",
-            cure.told.run_id
+            cure.summary.run_id
         );
         return Err(refusal(Code::NothingToRevert, message, BY_REBUILD));
     }
@@ -115,7 +115,8 @@ pub(super) fn run_can_be_undone(opened: &Opened, timeline: &Timeline) -> Result<
             "take the change back in the dictionary, and apply that",
         ));
     }
-    match opened.ledger.batches.iter().any(|batch| batch.anonymous && own.contains(batch.own_id().as_str())) {
+    match opened.run_log.batches.iter().any(|batch| batch.anonymous && own.contains(batch.own_id().as_str()))
+    {
         true => Err(no_control_columns()),
         false => Ok(()),
     }
@@ -161,18 +162,18 @@ pub(super) fn reverted_before(timeline: &Timeline, run: usize, revert: usize) ->
     refusal(Code::RevertedBefore, message, &help)
 }
 
-pub(super) fn dropped_rows_unknown(record: &Record) -> Error {
+pub(super) fn dropped_rows_unknown(record: &RunRecord) -> Error {
     let message = format!(
         "the rows that run {} superseded or skipped are not known, and the next increment would load them",
-        record.told.run_id
+        record.summary.run_id
     );
     refusal(Code::RowsUnknown, message, "mend the rows in the database, and run `apply --rebuild --migrate`")
 }
 
-pub(super) fn migrated(record: &Record, migration: &Record) -> Error {
+pub(super) fn migrated(record: &RunRecord, migration: &RunRecord) -> Error {
     let message = format!(
         "the rows that run {} replaced no longer fit the table: run {} changed its columns, key, partitions or write mode",
-        record.told.run_id, migration.told.run_id
+        record.summary.run_id, migration.summary.run_id
     );
     refusal(Code::MigratedSince, message, BY_REBUILD)
 }
@@ -187,18 +188,18 @@ pub(super) async fn ensure_files(context: &RevertContext<'_>, files: &[String]) 
     Ok(())
 }
 
-pub(super) fn vacuumed(record: &Record) -> Error {
+pub(super) fn vacuumed(record: &RunRecord) -> Error {
     let message = format!(
         "vacuum, erase or log clean-up has deleted the files that tell what run {} changed",
-        record.told.run_id
+        record.summary.run_id
     );
     Error::environment(Diagnostic::error(Code::Vacuumed, message).with_help(BY_REBUILD))
 }
 
-pub(super) fn settled_since(record: &Record) -> Error {
+pub(super) fn settled_since(record: &RunRecord) -> Error {
     let message = format!(
         "the rows that run {} released cannot be told from others of their source line, which a later run has settled",
-        record.told.run_id
+        record.summary.run_id
     );
     refusal(
         Code::SettledSince,
@@ -217,11 +218,11 @@ pub(super) fn would_break(what: &str) -> Error {
 
 /// Tries the constraints that the table has promised on the table as it would be.
 pub(super) fn check_constraints(
-    opened: &Opened,
-    job: &Job,
-    view: &View,
-    staged: &Staged,
-    state: &State,
+    opened: &TableState,
+    job: &LoadContext,
+    view: &SnapshotReader,
+    staged: &StagedChanges,
+    state: &RunState,
 ) -> Result<()> {
     let is_promised = |check: &&Check| {
         let can_break = match check.test {
@@ -240,11 +241,11 @@ pub(super) fn check_constraints(
     // The later of two equal keys is reported, which should be the row that is in the way.
     let files = staged.add.iter().map(|add| DataFile::staged(&job.table.place, add)).chain(staying).collect();
     let plan = Arc::new(Plan { write_mode: WriteMode::Append, ..Plan::clone(&job.table.plan) });
-    let after = Job {
+    let after = LoadContext {
         table: TableContext { plan, stored: Some(Arc::new(view.over(files))), ..job.table.clone() },
         ..job.clone()
     };
-    let (failed, _) = validate::check_stored(&after, &Trial { columns: Vec::new(), checks })?;
+    let (failed, _) = validate::check_stored(&after, &BackfillChecks { columns: Vec::new(), checks })?;
     match failed.iter().find_map(|rule| Some((rule, rule.samples.first()?))) {
         Some((rule, first)) => {
             let line = first.line.map_or_else(String::new, |line| format!(":{line}"));

@@ -12,8 +12,8 @@ use futures::TryStreamExt;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::outcome::Reverted;
 use ingestia_common::workers::Cursor;
-use ingestia_pipeline::exec::Staged;
-use ingestia_pipeline::merge::Feed;
+use ingestia_pipeline::exec::StagedChanges;
+use ingestia_pipeline::merge::ChangeDataWriter;
 use ingestia_table::delta::{StoredRows, rows_in};
 use ingestia_table::schema::Layout;
 
@@ -44,23 +44,25 @@ pub fn rewrite(
     diff: &RowDiff,
     selection: &Selection,
     reverted: &mut Reverted,
-) -> Result<(Staged, u64)> {
+) -> Result<(StagedChanges, u64)> {
     let RevertContext { job, view: stored, identity, .. } = context;
     let remove = Vec::from_iter(selection.files.iter().copied());
     let old = diff.files.files[..diff.removed_files].iter().filter(|_| !selection.returning.is_empty());
     let view = stored.over(remove.iter().map(|&file| &stored.files[file]).chain(old).cloned().collect());
 
-    let (sink, feed) =
-        (job.sink(job.table.layout.clone()), job.table.definition.change_feed().then(|| Feed::sink(job)));
+    let (sink, feed) = (
+        job.sink(job.table.layout.clone()),
+        job.table.definition.change_feed().then(|| ChangeDataWriter::sink(job)),
+    );
     let (cursor, [kept, removed, restored]) = (Cursor::default(), <[AtomicU64; 3]>::default());
-    job.run.work.crew.each(job.run.work.crew.size, async |_| {
-        let (mut writer, mut feed) = (sink.writer(), Feed::new(feed.as_ref()));
+    job.run.resources.workers.each(job.run.resources.workers.size, async |_| {
+        let (mut writer, mut feed) = (sink.writer(), ChangeDataWriter::new(feed.as_ref()));
         while let Some(file) = cursor.next_below(view.files.len()) {
             let is_old = file >= remove.len();
             let swapped = if is_old { &selection.returning } else { &selection.going };
             let mut batches = view.read(file, view.all_columns());
             while let Some(rows) = batches.try_next().await? {
-                job.run.work.crew.check()?;
+                job.run.resources.workers.check()?;
                 let hashes = identity.hashes(&view.files[file], &rows)?;
                 let written: Vec<_> = hashes.iter().map(|hash| swapped.contains(hash) == is_old).collect();
                 let changes: Vec<_> =
@@ -81,7 +83,7 @@ pub fn rewrite(
     if rows_in(&add) != kept.into_inner() + reverted.restored {
         return Err(Error::internal("a revert's files do not hold the rows that it kept and restored"));
     }
-    Ok((Staged { add, remove, change_feed, ..Staged::default() }, removed.into_inner()))
+    Ok((StagedChanges { add, remove, change_feed, ..StagedChanges::default() }, removed.into_inner()))
 }
 
 fn batch(layout: &Layout, rows: &StoredRows, written: BooleanArray) -> Result<RecordBatch> {

@@ -5,44 +5,44 @@ use std::collections::{HashMap, HashSet};
 use ingestia_common::error::Result;
 use ingestia_core::outcome::ChangeClass;
 use ingestia_core::plan::WriteMode;
-use ingestia_pipeline::context::Job;
+use ingestia_pipeline::context::LoadContext;
 use ingestia_table::delta::Entry;
-use ingestia_table::run_log::{DISCARD, ERASE, NOTE, REBUILD, REPLAY, REVERT, Record};
+use ingestia_table::run_log::{DISCARD, ERASE, NOTE, REBUILD, REPLAY, REVERT, RunRecord};
 
 use super::refusals;
 
 pub(super) struct Timeline<'a> {
     /// The whole chain, newest first. A run is known by its place here.
-    pub records: &'a [Record],
+    pub records: &'a [RunRecord],
     pub target: usize,
     /// For each run that is undone: the revert that did it. A reverted revert undoes nothing.
     reverts: HashMap<usize, usize>,
 }
 
 impl<'a> Timeline<'a> {
-    pub fn new(records: &'a [Record], target: usize) -> Self {
+    pub fn new(records: &'a [RunRecord], target: usize) -> Self {
         let mut reverts = HashMap::new();
         for (run, record) in records.iter().enumerate().filter(|(_, record)| !record.state.undone.is_empty())
         {
             if !reverts.contains_key(&run) {
                 let is_undone =
-                    |earlier: &usize| record.state.undone.contains(&records[*earlier].told.run_id);
+                    |earlier: &usize| record.state.undone.contains(&records[*earlier].summary.run_id);
                 reverts.extend((run..records.len()).filter(is_undone).map(|earlier| (earlier, run)));
             }
         }
         Self { records, target, reverts }
     }
 
-    pub fn target(&self) -> &'a Record {
+    pub fn target(&self) -> &'a RunRecord {
         &self.records[self.target]
     }
 
     pub fn id(&self, run: usize) -> &'a str {
-        &self.records[run].told.run_id
+        &self.records[run].summary.run_id
     }
 
     pub fn operation(&self, run: usize) -> &'a str {
-        &self.records[run].told.operation
+        &self.records[run].summary.operation
     }
 
     pub fn is_live(&self, run: usize) -> bool {
@@ -66,7 +66,7 @@ impl<'a> Timeline<'a> {
 
     /// Whether a run took up source files, as opposed to quarantined rows or a change of the definition alone.
     pub fn is_load(&self, run: usize) -> bool {
-        let told = &self.records[run].told;
+        let told = &self.records[run].summary;
         ![REVERT, REPLAY, DISCARD, NOTE, ERASE].contains(&self.operation(run))
             && (!told.files.is_empty() || told.rows.removed > 0)
     }
@@ -89,7 +89,7 @@ impl<'a> Timeline<'a> {
 
     /// The ids of the batches that a run read.
     pub fn batches_of(&self, run: usize) -> HashSet<&'a str> {
-        self.records[run].told.files.iter().map(|file| file.batch_id.as_str()).collect()
+        self.records[run].summary.files.iter().map(|file| file.batch_id.as_str()).collect()
     }
 
     /// The ids of the runs that count no more after this revert: the target, and the replays of its files alone.
@@ -101,29 +101,30 @@ impl<'a> Timeline<'a> {
     }
 
     /// The first run from this one on that rewrote the table, or changed what its rows are matched by.
-    pub fn migration_since(&self, run: usize) -> Option<&'a Record> {
+    pub fn migration_since(&self, run: usize) -> Option<&'a RunRecord> {
         let then = &self.records[run].state.declared;
         self.records[..=run].iter().rfind(|later| {
             let now = &later.state.declared;
-            later.told.changes.iter().any(|change| change.class == ChangeClass::Rewrite)
+            later.summary.changes.iter().any(|change| change.class == ChangeClass::Rewrite)
                 || (now.write_mode, &now.key, &now.version) != (then.write_mode, &then.key, &then.version)
         })
     }
 
     /// The target's commit. None if the target only inserted, and its rows are to be found by their run id.
-    pub async fn entry(&self, job: &Job) -> Result<Option<Entry>> {
+    pub async fn entry(&self, job: &LoadContext) -> Result<Option<Entry>> {
         let record = self.target();
-        let rows = record.told.rows;
+        let rows = record.summary.rows;
         let closes_versions = record.state.declared.write_mode == WriteMode::Scd2
             && record.parent.is_some()
             && rows.inserted + rows.deleted > 0;
-        let is_needed = rows.removed + rows.updated > 0 || closes_versions || record.told.operation == REVERT;
+        let is_needed =
+            rows.removed + rows.updated > 0 || closes_versions || record.summary.operation == REVERT;
         if !is_needed && !job.table.plan.write_mode.upserts() {
             return Ok(None);
         }
         let refusal = match self.migration_since(self.target) {
             Some(migration) => refusals::migrated(record, migration),
-            None => match job.table.place.entry(record.told.version.unwrap_or_default()).await? {
+            None => match job.table.place.entry(record.summary.version.unwrap_or_default()).await? {
                 Some(entry) => return Ok(Some(entry)),
                 None => refusals::vacuumed(record),
             },

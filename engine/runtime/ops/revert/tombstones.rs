@@ -3,7 +3,7 @@
 use arrow::array::{Array, make_comparator};
 use arrow::compute::SortOptions;
 use ingestia_common::error::Result;
-use ingestia_pipeline::context::Job;
+use ingestia_pipeline::context::LoadContext;
 use ingestia_table::delta::StoredRows;
 use ingestia_table::run_log::{REVERT, Tombstones, digests};
 use ingestia_table::schema::VALID_TO;
@@ -51,7 +51,7 @@ async fn load(context: &RevertContext<'_>, files: &[String]) -> Result<Tombstone
 
 /// Tells for each of some rows whether its key was deleted at a greater version, and in scd2 before the row's end.
 pub(super) fn deletes_row<'a>(
-    job: &'a Job,
+    job: &'a LoadContext,
     tombstones: &'a Tombstones,
     rows: &'a StoredRows,
 ) -> Result<impl FnMut(usize) -> Result<bool> + 'a> {

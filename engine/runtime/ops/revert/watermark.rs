@@ -2,7 +2,7 @@
 
 use ingestia_common::error::Result;
 use ingestia_pipeline::incremental::withholding;
-use ingestia_pipeline::key_log::{Trace, TraceKind, mark};
+use ingestia_pipeline::key_log::{KeyEvent, KeyEventKind, mark};
 use ingestia_table::run_log::{Digest, Tombstones, Watermark, digests};
 
 use super::diff::RowDiff;
@@ -54,10 +54,11 @@ async fn marks(context: &RevertContext<'_>, diff: &RowDiff, deletes: &Tombstones
     let RevertContext { job, timeline, identity, traces, .. } = context;
     let Some(version) = job.table.plan.watermark_column() else { return Ok(Vec::new()) };
     let (target, mut marks) = (timeline.target(), Vec::new());
-    let dropped =
-        |_: &str, trace: Trace| marks.extend((trace.kind == TraceKind::Dropped).then_some(trace.digest));
+    let dropped = |_: &str, trace: KeyEvent| {
+        marks.extend((trace.kind == KeyEventKind::Dropped).then_some(trace.digest))
+    };
     traces.read(timeline.target, dropped).await?;
-    let due = target.told.rows.superseded + target.told.rows.skipped;
+    let due = target.summary.rows.superseded + target.summary.rows.skipped;
     let is_rehashed = target.state.declared.digest_epoch != timeline.records[0].state.declared.digest_epoch;
     if (marks.len() as u64) < due || (due > 0 && is_rehashed) {
         return Err(refusals::dropped_rows_unknown(target));

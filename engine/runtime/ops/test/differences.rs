@@ -17,7 +17,7 @@ use ingestia_core::plan::Severity;
 use ingestia_core::redact::MASK;
 use ingestia_core::report::words::values;
 use ingestia_core::suggest::{code, list};
-use ingestia_pipeline::table_state::Opened;
+use ingestia_pipeline::table_state::TableState;
 use ingestia_table::delta::Field;
 use serde::Serialize;
 use serde_json::Value;
@@ -112,7 +112,7 @@ fn reason(rule: &RuleResult, sample: &Sample) -> String {
 }
 
 /// The rows that are not on both sides, or not as often.
-pub(super) async fn of_rows(expected: &Rows, opened: &Opened) -> Result<Vec<RowDifference>> {
+pub(super) async fn of_rows(expected: &Rows, opened: &TableState) -> Result<Vec<RowDifference>> {
     let (layout, masked) = (&opened.layout, opened.plan().masked());
     let mut columns: Vec<_> = expected.columns.keys().filter_map(|name| layout.position(name)).collect();
     if expected.count == 0 {
@@ -185,7 +185,7 @@ fn by_key(json: &str) -> String {
 }
 
 /// Sorted, since the order of a table's files is chance.
-async fn stored_rows(opened: &Opened, columns: &[usize]) -> Result<Vec<Row>> {
+async fn stored_rows(opened: &TableState, columns: &[usize]) -> Result<Vec<Row>> {
     let (Some(view), mut rows) = (&opened.stored, Vec::new()) else { return Ok(Vec::new()) };
     for file in 0..view.files.len() {
         let mut batches = view.read(file, columns.to_vec());

@@ -10,7 +10,7 @@ use ingestia_core::check::cases::{Case, parent_plan};
 use ingestia_core::outcome::{Rows, RuleResult};
 use ingestia_core::plan::Plan;
 use ingestia_pipeline::session::Session;
-use ingestia_pipeline::table_state::Opened;
+use ingestia_pipeline::table_state::TableState;
 use ingestia_project::project::Table;
 use ingestia_sources::split::SourceFile;
 use ingestia_table::delta::Storage;
@@ -55,7 +55,7 @@ pub async fn test(table: &Table, options: &Options) -> Result<Vec<TestResult>> {
         let mut results = Vec::new();
         for case in &table.checked().cases {
             let as_of = Some(case.as_of.and_then(DateTime::from_timestamp_micros).unwrap_or_else(Utc::now));
-            let bench = Bench {
+            let bench = TestRunner {
                 table: &table,
                 case,
                 storage: Storage::empty(),
@@ -72,14 +72,14 @@ pub async fn test(table: &Table, options: &Options) -> Result<Vec<TestResult>> {
     .await
 }
 
-struct Bench<'a> {
+struct TestRunner<'a> {
     table: &'a Table,
     case: &'a Case,
     storage: Storage,
     options: Options,
 }
 
-impl Bench<'_> {
+impl TestRunner<'_> {
     async fn result(&self) -> Result<TestResult> {
         let case = self.case;
         let mut result = TestResult {
@@ -103,7 +103,7 @@ impl Bench<'_> {
             case.expected.rows.as_ref().filter(|_| case.expected.rejected || outcome.error.is_none())
         {
             result.differences =
-                differences::of_rows(rows, &Opened::open(&table, &self.storage).await?).await?;
+                differences::of_rows(rows, &TableState::open(&table, &self.storage).await?).await?;
             result
                 .failures
                 .extend((!result.differences.is_empty()).then(|| "the table's rows differ".to_owned()));

@@ -9,19 +9,19 @@ use chrono::{DateTime, TimeDelta, Utc};
 use deltalake::protocol::DeltaOperation;
 use futures::StreamExt;
 use ingestia_common::error::{Error, Result};
-use ingestia_common::outcome::Upkeep;
+use ingestia_common::outcome::MaintenanceResult;
 use ingestia_common::workers::off_runtime;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::outcome::Status;
-use ingestia_pipeline::key_log::TraceIndex;
+use ingestia_pipeline::key_log::KeyLog;
 use ingestia_pipeline::quarantine;
 use ingestia_pipeline::session::Session;
 use ingestia_project::project::{Table, marks_in_lake};
 use ingestia_storage::cloud::REQUESTS;
 use ingestia_table::delta::{
-    Landing, Place, Purge, References, Stored, is_overtaken, nested_tables, retry_conflicts,
+    CommitResult, Purge, References, Snapshot, TableStore, is_overtaken, nested_tables, retry_conflicts,
 };
-use ingestia_table::run_log::{self, Concealment, Record, Renames, scrub};
+use ingestia_table::run_log::{self, Concealment, Renames, RunRecord, scrub};
 use object_store::ObjectMeta;
 use object_store::path::Path;
 
@@ -41,14 +41,14 @@ pub async fn vacuum(
     retain: Option<Duration>,
     force: bool,
     options: &Options,
-) -> Result<Vec<Upkeep>> {
+) -> Result<Vec<MaintenanceResult>> {
     options.stop.check_start()?;
     let (table, options) = (table.clone(), options.clone());
     off_runtime(async move || {
         let session = options.session()?;
         let place = session.storage.place(&table.location()?)?;
         let names = [table.name(), table.plan().table.quarantine().to_string()];
-        let mut done = names.map(|name| Upkeep::new(name, None, options.dry_run));
+        let mut done = names.map(|name| MaintenanceResult::new(name, None, options.dry_run));
         let vacuum = Vacuum { table, session, place, retain, force };
         let folder = &vacuum.place.folder;
         let vacuumed = async {
@@ -63,7 +63,7 @@ pub async fn vacuum(
     .await
 }
 
-fn partly(error: Error, done: &[Upkeep]) -> Error {
+fn partly(error: Error, done: &[MaintenanceResult]) -> Error {
     match done.iter().map(|upkeep| upkeep.files_removed.len()).sum::<usize>() {
         count if count == 0 || done[0].dry_run => error,
         count => error.after(format!("unneeded files that were deleted before this: {count}")),
@@ -73,24 +73,24 @@ fn partly(error: Error, done: &[Upkeep]) -> Error {
 struct Vacuum {
     table: Table,
     session: Session,
-    place: Place,
+    place: TableStore,
     retain: Option<Duration>,
     force: bool,
 }
 
 impl Vacuum {
     /// False if another writer came first.
-    async fn attempt(&self, done: &mut [Upkeep; 2]) -> Result<bool> {
+    async fn attempt(&self, done: &mut [MaintenanceResult; 2]) -> Result<bool> {
         self.session.config.stop.check()?;
         let stored = run_log::open_table(&self.place).await?;
-        let version = stored.as_ref().map(Stored::version);
+        let version = stored.as_ref().map(Snapshot::version);
         let folders = match self.survey(stored).await {
             Err(error) if is_overtaken(&self.place, version, &error).await => return Ok(false),
             folders => folders?,
         };
         // These go first, to make room on a full disk for the commits below.
         for (folder, upkeep) in folders.iter().zip(done.iter_mut()) {
-            upkeep.version = folder.stored.as_ref().map(Stored::version);
+            upkeep.version = folder.stored.as_ref().map(Snapshot::version);
             self.delete(&folder.place, &folder.litter, upkeep).await?;
         }
         // Without a table there is no commit that could stop a first run, so what that staged must stay.
@@ -101,7 +101,7 @@ impl Vacuum {
         let is_due = [folders.iter().any(|folder| !folder.staged.is_empty()), !folders[1].staged.is_empty()];
         for ((folder, upkeep), is_due) in folders.iter().zip(done.iter_mut()).zip(is_due) {
             if let Some(stored) = folder.stored.as_ref().filter(|_| is_due && !self.session.config.dry_run) {
-                let Landing::Version(version) = self.fence(stored).await? else { return Ok(false) };
+                let CommitResult::Committed(version) = self.fence(stored).await? else { return Ok(false) };
                 upkeep.version = Some(version);
             }
             self.delete(&folder.place, &folder.staged, upkeep).await?;
@@ -110,8 +110,8 @@ impl Vacuum {
     }
 
     /// The table's folder, and its quarantine's.
-    async fn survey(&self, stored: Option<Stored>) -> Result<[Folder; 2]> {
-        let own = stored.as_ref().map_or(DEFAULT_RETENTION, Stored::retention);
+    async fn survey(&self, stored: Option<Snapshot>) -> Result<[Folder; 2]> {
+        let own = stored.as_ref().map_or(DEFAULT_RETENTION, Snapshot::retention);
         let cutoff = cutoff(own, self.retain, self.force)?;
         let mut records = Vec::new();
         if let Some(stored) = &stored {
@@ -120,9 +120,15 @@ impl Vacuum {
         }
         let held = self.place.quarantine()?;
         if let Some((head, stored)) = records.first().zip(stored.as_ref()) {
-            let work = self.session.work()?;
-            quarantine::catch_up(&self.place, stored.version(), &self.table.plan().table.name, head, &work)
-                .await?;
+            let resources = self.session.resources()?;
+            quarantine::catch_up(
+                &self.place,
+                stored.version(),
+                &self.table.plan().table.name,
+                head,
+                &resources,
+            )
+            .await?;
         }
         let quarantined = quarantine::open(&held).await?;
         let keeps_all_traces = self.table.plan().source.ranks_files()
@@ -134,29 +140,29 @@ impl Vacuum {
     }
 
     /// An empty commit. Whoever staged a file before it now loses its own commit, and starts again.
-    async fn fence(&self, stored: &Stored) -> Result<Landing> {
+    async fn fence(&self, stored: &Snapshot) -> Result<CommitResult> {
         let millis = |span: Duration| i64::try_from(span.as_millis()).unwrap_or(i64::MAX);
         let operation = DeltaOperation::VacuumStart {
             retention_check_enabled: !self.force,
             specified_retention_millis: self.retain.map(millis),
             default_retention_millis: millis(stored.retention()),
         };
-        stored.commit_upkeep(operation, Vec::new(), Vec::new()).await
+        stored.commit_maintenance(operation, Vec::new(), Vec::new()).await
     }
 
     /// Takes the values of columns that were marked later out of the run records and the log.
-    async fn clear_sensitive(&self, upkeep: &mut Upkeep) -> Result<()> {
+    async fn clear_sensitive(&self, upkeep: &mut MaintenanceResult) -> Result<()> {
         let mut columns = None;
         let attempt = async || loop {
-            let Some(stored) = Stored::open(&self.place).await? else { return Ok(Some(())) };
+            let Some(stored) = Snapshot::open(&self.place).await? else { return Ok(Some(())) };
             let columns = match &columns {
                 Some(columns) => columns,
                 None => columns.insert(self.scrub_records(&stored).await?),
             };
             match columns.purge(&stored, cutoff(stored.retention(), self.retain, self.force)?).await? {
                 Purge::Idle => return Ok(Some(())),
-                Purge::Again(Landing::Lost) => return Ok(None),
-                Purge::Again(Landing::Version(version)) => {
+                Purge::Again(CommitResult::Conflict) => return Ok(None),
+                Purge::Again(CommitResult::Committed(version)) => {
                     upkeep.status = Status::Applied;
                     upkeep.version =
                         Some(version).filter(|_| !self.session.config.dry_run).or(upkeep.version);
@@ -169,7 +175,7 @@ impl Vacuum {
         retry_conflicts(&self.place.folder, attempt).await
     }
 
-    async fn scrub_records(&self, stored: &Stored) -> Result<SensitiveColumns> {
+    async fn scrub_records(&self, stored: &Snapshot) -> Result<SensitiveColumns> {
         let table =
             self.table.inheriting(&marks_in_lake(&self.table, Some(stored), &self.session.storage).await?);
         let renames = match table.plan().has_sensitive() {
@@ -181,7 +187,12 @@ impl Vacuum {
         Ok(SensitiveColumns::of(table.plan(), &renames))
     }
 
-    async fn delete(&self, place: &Place, objects: &[ObjectMeta], upkeep: &mut Upkeep) -> Result<()> {
+    async fn delete(
+        &self,
+        place: &TableStore,
+        objects: &[ObjectMeta],
+        upkeep: &mut MaintenanceResult,
+    ) -> Result<()> {
         let deletes = objects.iter().map(async |object| (object, place.delete(&object.location).await));
         let mut deletes =
             futures::stream::iter(deletes).buffered(if place.is_remote() { REQUESTS } else { 1 });
@@ -212,12 +223,12 @@ fn cutoff(own: Duration, retain: Option<Duration>, force: bool) -> Result<DateTi
 /// Every record that landed, the tombstones and held keys in force at any time since the cutoff, and the
 /// traces of the runs since then. A replay or a late file may need older ones, so `keeps_all_traces` for them.
 fn records_in_use(
-    place: &Place,
-    records: &[Record],
+    place: &TableStore,
+    records: &[RunRecord],
     cutoff: DateTime<Utc>,
     keeps_all_traces: bool,
 ) -> HashSet<Path> {
-    let recent = records.iter().take_while(|record| record.told.started >= cutoff).count();
+    let recent = records.iter().take_while(|record| record.summary.started >= cutoff).count();
     let tombstones = records.iter().take(recent + 1).flat_map(|record| {
         record
             .state
@@ -225,7 +236,7 @@ fn records_in_use(
             .iter()
             .chain(record.state.watermark.iter().flat_map(|watermark| &watermark.held))
     });
-    let index = TraceIndex::new(place, records);
+    let index = KeyLog::new(place, records);
     let traces =
         (0..if keeps_all_traces { records.len() } else { recent }).flat_map(|run| index.files_of(run));
     records
@@ -237,8 +248,8 @@ fn records_in_use(
 
 /// What one table's folder holds that is not needed.
 struct Folder {
-    place: Place,
-    stored: Option<Stored>,
+    place: TableStore,
+    stored: Option<Snapshot>,
     /// Files that have left the table, or are too old for any run to be under way with them.
     litter: Vec<ObjectMeta>,
     /// Files that a run may yet commit.
@@ -247,8 +258,8 @@ struct Folder {
 
 impl Folder {
     async fn list(
-        place: Place,
-        stored: Option<Stored>,
+        place: TableStore,
+        stored: Option<Snapshot>,
         in_use: HashSet<Path>,
         cutoff: DateTime<Utc>,
     ) -> Result<Self> {

@@ -5,7 +5,7 @@ use deltalake::kernel::Add;
 use ingestia_common::error::Result;
 use ingestia_core::plan::{Partition, Plan};
 use ingestia_core::text::fold;
-use ingestia_table::delta::{LoggedFile, Purge, Purged, Stored};
+use ingestia_table::delta::{LoggedFile, Purge, Purged, Snapshot};
 use ingestia_table::run_log::Renames;
 
 const BOUNDS: [&str; 2] = ["minValues", "maxValues"];
@@ -32,7 +32,7 @@ impl SensitiveColumns {
     }
 
     /// First the live files lose their statistics. Once that commit is older than `cutoff`, the log before it goes.
-    pub async fn purge(&self, stored: &Stored, cutoff: DateTime<Utc>) -> Result<Purge> {
+    pub async fn purge(&self, stored: &Snapshot, cutoff: DateTime<Utc>) -> Result<Purge> {
         if self.names.is_empty() {
             return Ok(Purge::Idle);
         }

@@ -77,11 +77,13 @@ impl<'a> Lake<'a> {
             return Vec::new();
         }
         let writers = self.dice.usize(1..=3);
-        let Heat { taps, ends, .. } =
-            Heat::run(writers, &mut self.dice, |_, tap| self.site.run(&self.tables[at], command, tap));
+        let Heat { taps, ends, .. } = Heat::run(writers, &mut self.dice, |_, injector| {
+            self.site.run(&self.tables[at], command, injector)
+        });
         self.journal.count_heat(&taps);
-        for (tap, ended) in taps.iter().zip(&ends) {
-            self.journal.tell(format!("  {}: tried with {:?}: {:?}", NAMES[at], tap.trouble, ended.status));
+        for (injector, ended) in taps.iter().zip(&ends) {
+            self.journal
+                .tell(format!("  {}: tried with {:?}: {:?}", NAMES[at], injector.trouble, ended.status));
             assert!(!ended.says("internal") && !ended.says("damaged_record"), "{ended:?}");
         }
         ends

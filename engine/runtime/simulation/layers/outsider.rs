@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int32Array, RecordBatch, StringArray, new_null_array};
 use deltalake::DeltaTable;
-use ingestia_table::delta::Place;
+use ingestia_table::delta::TableStore;
 
 use super::oracle::Row;
 
@@ -15,7 +15,7 @@ pub(super) enum Deed {
     Compact,
 }
 
-pub(super) async fn commit(place: Place, deed: &Deed) {
+pub(super) async fn commit(place: TableStore, deed: &Deed) {
     let mut table = DeltaTable::new(place.log.clone());
     table.load().await.unwrap();
     match deed {

@@ -1,6 +1,5 @@
 //! What can happen to the first table besides a delivery: copies, repairs, upkeep, other writers and restores.
 
-
 use super::History;
 use super::account::Verdict;
 use super::oracle::{Delivery, Mode, Order, Row};

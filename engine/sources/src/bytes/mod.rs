@@ -8,6 +8,6 @@ mod window;
 pub use self::raw::{Raw, hex};
 pub use self::stoppable::{Pipe, Stoppable};
 pub use self::transcode::as_utf8;
-pub use self::window::{Mark, Piece, Window};
+pub use self::window::{Piece, RecordBoundary, Window};
 
 pub(super) type Stream = Box<dyn std::io::Read + Send>;

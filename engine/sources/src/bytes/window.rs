@@ -26,12 +26,12 @@ pub struct Window {
 
 /// The start of a record, from which a file can be read on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Mark {
+pub struct RecordBoundary {
     pub offset: u64,
     pub line: u64,
 }
 
-impl Mark {
+impl RecordBoundary {
     pub const START: Self = Self { offset: 0, line: 1 };
 }
 
@@ -48,7 +48,7 @@ impl Window {
     }
 
     /// Over a file's own bytes, of which `input` has those from the mark on.
-    pub fn of_file(input: Stream, size: u64, from: Mark) -> Self {
+    pub fn of_file(input: Stream, size: u64, from: RecordBoundary) -> Self {
         Self {
             line: from.line,
             offset: Some(from.offset),
@@ -57,8 +57,8 @@ impl Window {
     }
 
     /// None if the file is packed or transcoded.
-    pub fn mark(&self) -> Option<Mark> {
-        self.offset.map(|offset| Mark { offset, line: self.line })
+    pub fn mark(&self) -> Option<RecordBoundary> {
+        self.offset.map(|offset| RecordBoundary { offset, line: self.line })
     }
 
     pub fn line(&self) -> u64 {

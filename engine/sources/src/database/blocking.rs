@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use ingestia_common::error::{Error, Result};
-use ingestia_project::connection::{Connection, Trouble};
+use ingestia_project::connection::{Connection, DbErrorKind};
 use tokio::runtime::{Builder, Runtime};
 
 /// After this long without a packet, the system asks whether the server is still there.
@@ -12,7 +12,7 @@ pub(super) const KEEPALIVE: Duration = Duration::from_secs(10);
 /// How long the server has to take a goodbye or a cancellation.
 pub const FAREWELL: Duration = Duration::from_secs(2);
 
-pub(super) struct Line {
+pub(super) struct BlockingConnection {
     pub runtime: Runtime,
     pub connection: Connection,
 }
@@ -20,21 +20,25 @@ pub(super) struct Line {
 /// A driver's error.
 pub trait Failure {
     /// `usual` is what a failure of the network means at this point.
-    fn tell(&self, usual: Trouble) -> (Trouble, String);
+    fn tell(&self, usual: DbErrorKind) -> (DbErrorKind, String);
 }
 
-impl Line {
+impl BlockingConnection {
     pub fn new(connection: &Connection) -> Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().build().map_err(Error::no_thread)?;
         Ok(Self { runtime, connection: connection.clone() })
     }
 
     pub fn connect<T, E: Failure>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T> {
-        self.within(self.connection.connect_timeout, (Trouble::Unreachable, Trouble::Unreachable), work)
+        self.within(
+            self.connection.connect_timeout,
+            (DbErrorKind::Unreachable, DbErrorKind::Unreachable),
+            work,
+        )
     }
 
     pub fn wait<T, E: Failure>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T> {
-        self.within(self.connection.read_timeout, (Trouble::Lost, Trouble::Silent), work)
+        self.within(self.connection.read_timeout, (DbErrorKind::Lost, DbErrorKind::Silent), work)
     }
 
     /// A last word, which is said after a stop too. Nothing depends on its answer.
@@ -45,7 +49,7 @@ impl Line {
     fn within<T, E: Failure>(
         &self,
         limit: Duration,
-        (usual, late): (Trouble, Trouble),
+        (usual, late): (DbErrorKind, DbErrorKind),
         work: impl Future<Output = Result<T, E>>,
     ) -> Result<T> {
         let timed = async { tokio::time::timeout(limit, work).await };

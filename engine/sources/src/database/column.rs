@@ -20,10 +20,10 @@ use crate::reader;
 pub struct Column {
     /// NULL where a stray stands.
     pub values: ArrayRef,
-    pub strays: Vec<(u32, Stray)>,
+    pub strays: Vec<(u32, UnconvertedValue)>,
 }
 
-pub enum Stray {
+pub enum UnconvertedValue {
     /// It is read as such a cell of JSON would be.
     Cell(Kind, String),
     /// No value of its type, such as a zero date. It fits only a string column.
@@ -37,14 +37,14 @@ impl Column {
     pub fn json(&self, row: usize) -> String {
         let quoted = |text: &str| serde_json::Value::from(text).to_string();
         match self.strays.binary_search_by_key(&(row as u32), |(row, _)| *row).map(|at| &self.strays[at].1) {
-            Ok(Stray::Cell(Kind::Json, text)) => text.clone(),
-            Ok(Stray::Cell(Kind::Number | Kind::Float, text))
+            Ok(UnconvertedValue::Cell(Kind::Json, text)) => text.clone(),
+            Ok(UnconvertedValue::Cell(Kind::Number | Kind::Float, text))
                 if text.ends_with(|c: char| c.is_ascii_digit()) =>
             {
                 text.clone()
             }
-            Ok(Stray::Cell(_, text) | Stray::Unfit(_, text)) => quoted(text),
-            Ok(Stray::Bytes(_, bytes)) => reader::of_bytes(bytes),
+            Ok(UnconvertedValue::Cell(_, text) | UnconvertedValue::Unfit(_, text)) => quoted(text),
+            Ok(UnconvertedValue::Bytes(_, bytes)) => reader::of_bytes(bytes),
             Err(_) => ingestia_common::cast::json(&self.values, row, reader::of_bytes),
         }
     }
@@ -61,21 +61,23 @@ pub(super) enum Value<'a> {
     Text(&'a str),
     Bytes(&'a [u8]),
     List(Vec<Value<'a>>),
-    Stray(Stray),
+    Stray(UnconvertedValue),
 }
 
 impl<'a> Value<'a> {
     pub fn text(bytes: &'a [u8]) -> Self {
-        simdutf8::basic::from_utf8(bytes)
-            .map_or_else(|_| Self::Stray(Stray::Bytes(Misfit::Garbled, bytes.to_vec())), Self::Text)
+        simdutf8::basic::from_utf8(bytes).map_or_else(
+            |_| Self::Stray(UnconvertedValue::Bytes(Misfit::Garbled, bytes.to_vec())),
+            Self::Text,
+        )
     }
 
     pub fn unfit(misfit: Misfit, text: impl Into<String>) -> Self {
-        Self::Stray(Stray::Unfit(misfit, text.into()))
+        Self::Stray(UnconvertedValue::Unfit(misfit, text.into()))
     }
 
     pub fn cell(kind: Kind, text: impl Into<String>) -> Self {
-        Self::Stray(Stray::Cell(kind, text.into()))
+        Self::Stray(UnconvertedValue::Cell(kind, text.into()))
     }
 }
 
@@ -83,7 +85,7 @@ pub(super) struct Builder {
     held: DataType,
     values: Values,
     rows: u32,
-    strays: Vec<(u32, Stray)>,
+    strays: Vec<(u32, UnconvertedValue)>,
 }
 
 pub enum Values {
@@ -201,8 +203,10 @@ impl Rows {
             self.bytes += 8 + match &value {
                 Value::Text(text) => text.len(),
                 Value::Bytes(bytes) => bytes.len(),
-                Value::Stray(Stray::Cell(_, text) | Stray::Unfit(_, text)) => 32 + text.len(),
-                Value::Stray(Stray::Bytes(_, bytes)) => 32 + bytes.len(),
+                Value::Stray(UnconvertedValue::Cell(_, text) | UnconvertedValue::Unfit(_, text)) => {
+                    32 + text.len()
+                }
+                Value::Stray(UnconvertedValue::Bytes(_, bytes)) => 32 + bytes.len(),
                 _ => 0,
             };
             builder.push(value)?;

@@ -7,15 +7,15 @@ use arrow::datatypes::{Field as ArrowField, Fields};
 use ingestia_common::cancel::Stop;
 use ingestia_common::cast::to_arrow;
 use ingestia_common::error::{Error, Result};
-use ingestia_common::io_runtime::{Outlet, Relay};
+use ingestia_common::io_runtime::{PrefetchSender, Prefetcher};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::Extract;
 use ingestia_project::connection::Connection;
 
 use super::blocking::FAREWELL;
-use super::start::{Sighting, Start};
-use super::{DatabaseSession, Field, Order, Reading, Select, connect_for, unconverted};
-use crate::reader::{Decode, Layout, Opened, Reader, Request};
+use super::start::{DatabaseState, IncrementStart};
+use super::{DatabaseSession, Field, Order, ReadRequest, Select, connect_for, unconverted};
+use crate::reader::{Decode, Layout, OpenFile, ReadOptions, Reader};
 use crate::split::{BatchSource, Content};
 
 const MOST_SNAPSHOTS: usize = 10;
@@ -26,28 +26,28 @@ pub struct Extraction {
     connection: Connection,
     extract: Extract,
     /// None if the table keeps no watermark.
-    start: Option<Start>,
+    start: Option<IncrementStart>,
     /// Whether the table has a `sensitive` column.
     is_sensitive: bool,
     /// Set as it opens, if the table keeps a watermark.
-    pub sighting: OnceLock<Sighting>,
+    pub database_state: OnceLock<DatabaseState>,
 }
 
 enum Message {
-    Opened(Box<Opened>),
+    Opened(Box<OpenFile>),
     Part(Decode),
 }
 
 struct Parts {
     /// None once it is dropped.
-    messages: Option<Relay<Message>>,
+    messages: Option<Prefetcher<Message>>,
     cancel: Stop,
     /// Disconnected once the session is closed.
     closed: Receiver<()>,
 }
 
 impl BatchSource for Extraction {
-    fn open(self: Arc<Self>, request: &Request, stop: &Stop) -> Result<(Opened, Content)> {
+    fn open(self: Arc<Self>, request: &ReadOptions, stop: &Stop) -> Result<(OpenFile, Content)> {
         Ok((self.start_reading(request, stop)?, Content::unhashed()))
     }
 }
@@ -57,21 +57,21 @@ impl Extraction {
         identity: String,
         connection: Connection,
         extract: Extract,
-        start: Option<Start>,
+        start: Option<IncrementStart>,
         is_sensitive: bool,
     ) -> Self {
-        Self { identity, connection, extract, start, is_sensitive, sighting: OnceLock::new() }
+        Self { identity, connection, extract, start, is_sensitive, database_state: OnceLock::new() }
     }
 
     pub fn identity(&self) -> String {
         self.identity.clone()
     }
 
-    fn start_reading(self: &Arc<Self>, request: &Request, stop: &Stop) -> Result<Opened> {
+    fn start_reading(self: &Arc<Self>, request: &ReadOptions, stop: &Stop) -> Result<OpenFile> {
         let (own, request, cancel) = (self.clone(), request.clone(), Stop::default());
         let (mut connection, (is_open, closed)) = (self.connection.clone(), channel());
         connection.stop = cancel.clone();
-        let messages = Relay::start(stop, move |outlet| {
+        let messages = Prefetcher::start(stop, move |outlet| {
             let (mut session, select) = connect_for(&connection, &own.extract)?;
             let read = own.read(session.as_mut(), &select, &request, outlet);
             session.close(read.is_err());
@@ -80,7 +80,7 @@ impl Extraction {
         })?;
         let mut parts = Parts { messages: Some(messages), cancel, closed };
         match parts.message()? {
-            Some(Message::Opened(opened)) => Ok(Opened { reader: Box::new(parts), ..*opened }),
+            Some(Message::Opened(opened)) => Ok(OpenFile { reader: Box::new(parts), ..*opened }),
             _ => Err(Error::internal("a database sent rows before their columns")),
         }
     }
@@ -90,24 +90,24 @@ impl Extraction {
         &self,
         session: &mut dyn DatabaseSession,
         select: &Select,
-        request: &Request,
-    ) -> Result<(Vec<Field>, Layout, Option<Sighting>)> {
+        request: &ReadOptions,
+    ) -> Result<(Vec<Field>, Layout, Option<DatabaseState>)> {
         for _ in 0..MOST_SNAPSHOTS {
             let fields = session.fields(select)?;
             let all = Layout::new(&arrow_fields(fields.iter()), request)?;
-            let sight = |start: &Start| {
+            let sight = |start: &IncrementStart| {
                 let field = start.source_name().and_then(|name| all.column_of(name));
                 let order = field.map_or(Order::Unknown, |at| fields[at].order);
-                Result::<_>::Ok(Sighting {
+                Result::<_>::Ok(DatabaseState {
                     clock: session.clock()?,
                     open_transactions: session.open_transactions(order)?,
                     fields: all.used.iter().map(|&at| fields[at].name.clone()).collect(),
                     order,
                 })
             };
-            let sighting = self.start.as_ref().map(sight).transpose()?;
+            let database_state = self.start.as_ref().map(sight).transpose()?;
             if session.take_snapshot(select, &fields)? {
-                return Ok((fields, all, sighting));
+                return Ok((fields, all, database_state));
             }
         }
         Err(self.connection.altered())
@@ -117,25 +117,25 @@ impl Extraction {
         &self,
         session: &mut dyn DatabaseSession,
         select: &Select,
-        request: &Request,
-        outlet: &Outlet<Message>,
+        request: &ReadOptions,
+        outlet: &PrefetchSender<Message>,
     ) -> Result<()> {
-        let (fields, all, sighting) = self.settled(session, select, request)?;
+        let (fields, all, database_state) = self.settled(session, select, request)?;
         // Columns that nothing uses stay in the database.
         let layout = Arc::new(Layout::new(&arrow_fields(all.used.iter().map(|&at| &fields[at])), request)?);
         let warnings = Vec::from_iter(session.lacks_tls().then(|| self.connection.unencrypted()));
-        let mut opened = Opened { extra: all.extra(), form: layout.form(), warnings, ..Opened::empty() };
+        let mut opened = OpenFile { extra: all.extra(), form: layout.form(), warnings, ..OpenFile::empty() };
         let mut since = None;
-        if let Some((start, sighting)) = self.start.as_ref().zip(sighting) {
+        if let Some((start, database_state)) = self.start.as_ref().zip(database_state) {
             let field = start.source_name().and_then(|name| all.column_of(name));
-            since = field.zip(start.least(&sighting));
-            opened
-                .warnings
-                .extend(field.filter(|_| !start.can_use(sighting.order)).map(|at| read_whole(&fields[at])));
-            _ = self.sighting.set(sighting);
+            since = field.zip(start.least(&database_state));
+            opened.warnings.extend(
+                field.filter(|_| !start.can_use(database_state.order)).map(|at| read_whole(&fields[at])),
+            );
+            _ = self.database_state.set(database_state);
         }
         outlet.send(Message::Opened(Box::new(opened)))?;
-        let reading = Reading {
+        let reading = ReadRequest {
             select,
             fields: &fields,
             wanted: &all.used,
@@ -169,7 +169,7 @@ fn read_whole(field: &Field) -> Diagnostic {
 
 impl Parts {
     fn message(&mut self) -> Result<Option<Message>> {
-        self.messages.as_mut().map_or(Ok(None), Relay::next)
+        self.messages.as_mut().map_or(Ok(None), Prefetcher::next)
     }
 }
 

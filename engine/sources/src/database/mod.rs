@@ -26,7 +26,7 @@ pub use self::catalog::{Relation, look_up};
 use self::column::Column;
 pub use self::extraction::Extraction;
 pub use self::sql::{attached_paths, attachments, exact_name, table_name, written_name};
-pub use self::start::{Sighting, Start};
+pub use self::start::{DatabaseState, IncrementStart};
 
 /// One connection, which only reads.
 pub trait DatabaseSession: Catalog {
@@ -49,7 +49,7 @@ pub trait DatabaseSession: Catalog {
     }
 
     /// Sends the rows of one snapshot in blocks, until they end or `send` fails.
-    fn read(&mut self, reading: &Reading, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()>;
+    fn read(&mut self, reading: &ReadRequest, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()>;
 
     /// Ends the session in good order, or after a failure cancels what the server may still be doing.
     fn close(self: Box<Self>, _has_failed: bool) {}
@@ -97,19 +97,19 @@ pub enum Order {
 
 /// The least version that is wanted. Rows whose version is NULL or no valid value are wanted too.
 #[derive(Debug, Clone, PartialEq)]
-pub enum Least {
+pub enum LowerBound {
     Number(i128),
     /// In UTC, for a field of instants.
     Time(NaiveDateTime),
     Text(String),
 }
 
-pub struct Reading<'a> {
+pub struct ReadRequest<'a> {
     pub select: &'a Select,
     pub fields: &'a [Field],
     /// The fields to read, in order.
     pub wanted: &'a [usize],
-    pub since: Option<(usize, Least)>,
+    pub since: Option<(usize, LowerBound)>,
     pub block_bytes: usize,
 }
 
@@ -132,7 +132,7 @@ impl Field {
     }
 }
 
-impl Reading<'_> {
+impl ReadRequest<'_> {
     fn wanted(&self) -> impl Iterator<Item = &Field> {
         self.wanted.iter().map(|&at| &self.fields[at])
     }

@@ -134,7 +134,7 @@ fn offset(text: &str, place: Location) -> usize {
 /// For MySQL and SQLite: the statement for a reading, and where each wanted field is in its rows.
 pub(super) fn statement(
     engine: Engine,
-    reading: &super::Reading,
+    reading: &super::ReadRequest,
     condition: Option<String>,
 ) -> (String, Vec<usize>) {
     match (reading.select, condition) {

@@ -9,15 +9,15 @@ use ingestia_common::cast;
 use ingestia_common::error::Result;
 use ingestia_core::plan::{Column, Lookback, Plan, Value};
 use ingestia_core::types::DataType;
-use ingestia_table::run_log::{Waiting, Watermark};
+use ingestia_table::run_log::{PendingWatermark, Watermark};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::{Clock, Least, Order};
+use super::{Clock, LowerBound, Order};
 
 /// How long a transaction is taken to last where the server does not show it.
 const UNSEEN_TRANSACTION: TimeDelta = TimeDelta::hours(1);
 
-pub struct Start {
+pub struct IncrementStart {
     /// With no value and nothing waiting if it was of another basis.
     stored: Watermark,
     column: Column,
@@ -33,7 +33,7 @@ pub struct Start {
 }
 
 /// What the database showed just before its rows were read.
-pub struct Sighting {
+pub struct DatabaseState {
     pub clock: Clock,
     /// How it sorts the version's field.
     pub order: Order,
@@ -43,7 +43,7 @@ pub struct Sighting {
     pub fields: Vec<String>,
 }
 
-impl Start {
+impl IncrementStart {
     /// None unless the table keeps a watermark. `adds_column`: the stored rows lack a declared column.
     pub fn new(
         plan: &Plan,
@@ -82,11 +82,11 @@ impl Start {
     }
 
     /// Whether the stored rows lack a column that a read of all rows would give them.
-    fn fills_columns(&self, sighting: &Sighting) -> bool {
+    fn fills_columns(&self, database_state: &DatabaseState) -> bool {
         let Some(columns) = &self.columns else { return false };
         let has_more = |now: &[String], before: &[String]| now.iter().any(|name| !before.contains(name));
         match &self.stored.read_for {
-            Some([own, fields]) => has_more(columns, own) || has_more(&sighting.fields, fields),
+            Some([own, fields]) => has_more(columns, own) || has_more(&database_state.fields, fields),
             None => self.adds_column,
         }
     }
@@ -112,10 +112,10 @@ impl Start {
     }
 
     /// The least version to ask for. It may be too low, but is never too high. None asks for all rows.
-    pub fn least(&self, sighting: &Sighting) -> Option<Least> {
-        let (order, kind) = (sighting.order, &self.column.data_type);
+    pub fn least(&self, database_state: &DatabaseState) -> Option<LowerBound> {
+        let (order, kind) = (database_state.order, &self.column.data_type);
         let watermark =
-            self.watermark.as_ref().filter(|_| self.can_use(order) && !self.fills_columns(sighting))?;
+            self.watermark.as_ref().filter(|_| self.can_use(order) && !self.fills_columns(database_state))?;
         let lookback = self.lookback.or(Lookback::usual(kind));
         if kind.is_time() {
             let (months, seconds) =
@@ -126,24 +126,24 @@ impl Start {
             let least = time(watermark)?
                 .checked_sub_months(Months::new(months.try_into().ok()?))?
                 .checked_sub_signed(back)?;
-            return (least.date() >= NaiveDate::from_ymd_opt(1000, 1, 2)?).then_some(Least::Time(least));
+            return (least.date() >= NaiveDate::from_ymd_opt(1000, 1, 2)?).then_some(LowerBound::Time(least));
         }
         let text = cast::text(watermark, 0)?;
         if !kind.is_number() {
-            return Some(Least::Text(text));
+            return Some(LowerBound::Text(text));
         }
         let (whole, decimals) = text.split_once('.').unwrap_or((&text, ""));
         let back = if let Some(Lookback::Number(back)) = lookback { back } else { 0 };
         let floor = Some(whole).filter(|_| !decimals.contains('e'))?.parse::<i128>().ok()?
             - i128::from(!decimals.is_empty());
-        Some(Least::Number(floor - i128::from(back)))
+        Some(LowerBound::Number(floor - i128::from(back)))
     }
 
     /// The versions that may become the watermark. One from the future would hide the rows still to come.
     pub fn past(
         &self,
         versions: &ArrayRef,
-        Sighting { clock, order, .. }: &Sighting,
+        DatabaseState { clock, order, .. }: &DatabaseState,
     ) -> Result<BooleanBuffer> {
         let mut past = is_not_null(versions)?.into_parts().0;
         if self.column.data_type.is_time() {
@@ -172,37 +172,38 @@ impl Start {
     ///
     /// A transaction that begins after a version was committed gives no lower one. So the greatest version of a read
     /// is safe once a later read began after all the transactions had ended that were open during the first.
-    pub fn next(&self, peaks: &[ArrayRef], sighting: &Sighting) -> Result<Watermark> {
+    pub fn next(&self, peaks: &[ArrayRef], database_state: &DatabaseState) -> Result<Watermark> {
         let kind = &self.column.data_type;
         let text = |versions: &[ArrayRef]| {
             Result::<_>::Ok(greatest(versions)?.and_then(|peak| cast::text(&peak, 0)))
         };
         let (mut safe, mut waiting) = (Vec::from_iter(self.watermark.clone()), self.stored.waiting.clone());
-        let must_wait = match (&sighting.open_transactions, self.lookback) {
+        let must_wait = match (&database_state.open_transactions, self.lookback) {
             (_, Some(lookback)) if lookback.is_zero() => false,
             (Some(open), _) => !open.is_empty(),
             // An overlap in time outlasts a transaction, but any count of numbers may be taken during one.
             (None, _) => !kind.is_time(),
         };
-        if let Some(over) = waiting.take_if(|waiting| !must_wait || is_over(waiting, sighting)) {
+        if let Some(over) = waiting.take_if(|waiting| !must_wait || is_over(waiting, database_state)) {
             safe.extend(typed(&over.value, kind)?);
         }
         let (safe, peak) = (text(&safe)?, text(&[&safe, peaks].concat())?);
         let value = if must_wait { safe } else { peak.clone() };
-        let waiting = waiting.or(peak.filter(|peak| Some(peak) != value.as_ref()).map(|value| Waiting {
-            value,
-            transactions: sighting.open_transactions.clone().unwrap_or_default(),
-            until: sighting.clock.utc + UNSEEN_TRANSACTION,
-        }));
-        let read_for = self.columns.clone().map(|columns| [columns, sighting.fields.clone()]);
+        let waiting =
+            waiting.or(peak.filter(|peak| Some(peak) != value.as_ref()).map(|value| PendingWatermark {
+                value,
+                transactions: database_state.open_transactions.clone().unwrap_or_default(),
+                until: database_state.clock.utc + UNSEEN_TRANSACTION,
+            }));
+        let read_for = self.columns.clone().map(|columns| [columns, database_state.fields.clone()]);
         Ok(Watermark { value, waiting, read_for, ..self.stored.clone() })
     }
 }
 
-fn is_over(waiting: &Waiting, sighting: &Sighting) -> bool {
-    match &sighting.open_transactions {
+fn is_over(waiting: &PendingWatermark, database_state: &DatabaseState) -> bool {
+    match &database_state.open_transactions {
         Some(open) => !open.iter().any(|id| waiting.transactions.contains(id)),
-        None => waiting.until <= sighting.clock.utc,
+        None => waiting.until <= database_state.clock.utc,
     }
 }
 

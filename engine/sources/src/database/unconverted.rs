@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::{BinaryViewArray, new_null_array};
 use arrow::compute::interleave;
-use ingestia_common::cast::{Spelling, from_cells};
+use ingestia_common::cast::{ParseOptions, from_cells};
 use ingestia_common::error::Result;
 use ingestia_core::text::{Cell, Kind, Misfit, show_bytes};
 use ingestia_core::types::DataType;
 
-use super::column::{Column, Stray};
-use crate::reader::{Layout, Rows, Sent, Values};
+use super::column::{Column, UnconvertedValue};
+use crate::reader::{Layout, Rows, SourceRecords, Values};
 
 struct Block {
     layout: Arc<Layout>,
@@ -31,7 +31,7 @@ pub(super) fn rows(layout: Arc<Layout>, columns: Vec<Column>, before: u64, count
     Ok(Rows { sent: Arc::new(Block { layout, columns }), ..rows })
 }
 
-fn add(values: &mut Values, strays: &[(u32, Stray)], spelling: &Spelling) -> Result<()> {
+fn add(values: &mut Values, strays: &[(u32, UnconvertedValue)], spelling: &ParseOptions) -> Result<()> {
     let to = &values.data_type;
     let is_null = |text: &String| spelling.null_values.iter().flatten().any(|null| null == text);
     let (mut cells, mut bytes, mut misfits) = (Vec::new(), Vec::new(), Vec::new());
@@ -39,16 +39,16 @@ fn add(values: &mut Values, strays: &[(u32, Stray)], spelling: &Spelling) -> Res
     let mut sources: Vec<_> = (0..values.converted.array.len()).map(|row| (0, row)).collect();
     for (at, (row, stray)) in strays.iter().enumerate() {
         let cell = match stray {
-            Stray::Cell(kind, text) => Ok(Cell::new(*kind, text)),
-            Stray::Unfit(_, text) if *to == DataType::String || is_null(text) => {
+            UnconvertedValue::Cell(kind, text) => Ok(Cell::new(*kind, text)),
+            UnconvertedValue::Unfit(_, text) if *to == DataType::String || is_null(text) => {
                 Ok(Cell::new(Kind::Text, text))
             }
-            Stray::Bytes(_, value) if *to == DataType::Binary => {
+            UnconvertedValue::Bytes(_, value) if *to == DataType::Binary => {
                 sources[*row as usize] = (2, bytes.len());
                 bytes.push(value.as_slice());
                 continue;
             }
-            Stray::Unfit(misfit, _) | Stray::Bytes(misfit, _) => Err(*misfit),
+            UnconvertedValue::Unfit(misfit, _) | UnconvertedValue::Bytes(misfit, _) => Err(*misfit),
         };
         misfits.extend(cell.err().map(|misfit| (at, misfit)));
         sources[*row as usize] = (1, cells.len());
@@ -64,8 +64,10 @@ fn add(values: &mut Values, strays: &[(u32, Stray)], spelling: &Spelling) -> Res
     values.converted.undeclared.extend(converted.undeclared);
 
     let shown = |(at, misfit): (usize, Misfit)| match &strays[at] {
-        (row, Stray::Cell(_, text) | Stray::Unfit(_, text)) => ((*row, misfit), Some(text.clone())),
-        (row, Stray::Bytes(_, bytes)) => ((*row, misfit), Some(show_bytes(bytes))),
+        (row, UnconvertedValue::Cell(_, text) | UnconvertedValue::Unfit(_, text)) => {
+            ((*row, misfit), Some(text.clone()))
+        }
+        (row, UnconvertedValue::Bytes(_, bytes)) => ((*row, misfit), Some(show_bytes(bytes))),
     };
     let own = values.converted.misfits.drain(..).zip(values.misfit_values.drain(..));
     let mut all: Vec<_> = own.chain(misfits.into_iter().map(shown)).collect();
@@ -74,7 +76,7 @@ fn add(values: &mut Values, strays: &[(u32, Stray)], spelling: &Spelling) -> Res
     Ok(())
 }
 
-impl Sent for Block {
+impl SourceRecords for Block {
     fn members(&self, row: usize) -> Vec<(String, String)> {
         self.layout
             .names()

@@ -19,7 +19,7 @@ use walkdir::WalkDir;
 
 use self::bucket::in_bucket;
 use self::own_tables::OwnTables;
-pub use self::spec::SentFile;
+pub use self::spec::FileSpec;
 use crate::delta_table::delta_file;
 use crate::problems::{in_file, unreadable};
 use crate::split::{SourceFile, is_litter, split_by_sheet};

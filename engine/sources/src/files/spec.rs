@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use ingestia_common::error::{Error, Result};
 use ingestia_core::plan::{Format, Source};
 use ingestia_storage::cloud::{self, Home, Remote, WebFile};
-use ingestia_storage::location::{Atlas, Location, SentLocation};
+use ingestia_storage::location::{BucketTable, Location, LocationSpec};
 use object_store::ObjectMeta;
 use serde::{Deserialize, Serialize};
 
@@ -14,38 +14,38 @@ use crate::formats::expected_format;
 use crate::split::{Origin, SourceFile};
 
 #[derive(Serialize, Deserialize)]
-pub struct SentFile {
+pub struct FileSpec {
     identity: String,
     size: u64,
     stamp: String,
-    origin: SentOrigin,
+    origin: OriginSpec,
     sheet: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]
-enum SentOrigin {
+enum OriginSpec {
     /// An object has its ETag, and the time of its last change.
-    File(SentLocation, Option<String>, DateTime<Utc>),
-    Delta(SentLocation, u64),
+    File(LocationSpec, Option<String>, DateTime<Utc>),
+    Delta(LocationSpec, u64),
     Web(String),
 }
 
-impl SentFile {
+impl FileSpec {
     /// Refuses what only this process can read.
-    pub fn of(file: &SourceFile, atlas: &mut Atlas) -> Result<Self> {
+    pub fn of(file: &SourceFile, buckets: &mut BucketTable) -> Result<Self> {
         let origin = match &file.origin {
             Origin::Path(path) => {
-                SentOrigin::File(atlas.send(&Location::Local(path.clone()))?, None, DateTime::UNIX_EPOCH)
+                OriginSpec::File(buckets.send(&Location::Local(path.clone()))?, None, DateTime::UNIX_EPOCH)
             }
             _ if let Some(table) = file.batch_source::<DeltaVersion>() => {
-                SentOrigin::Delta(atlas.send(&table.folder)?, table.version)
+                OriginSpec::Delta(buckets.send(&table.folder)?, table.version)
             }
             Origin::Remote(remote) => match &remote.remote.home {
                 Home::Object(bucket, meta) => {
                     let object = Location::Cloud(bucket.clone(), meta.location.to_string());
-                    SentOrigin::File(atlas.send(&object)?, meta.e_tag.clone(), meta.last_modified)
+                    OriginSpec::File(buckets.send(&object)?, meta.e_tag.clone(), meta.last_modified)
                 }
-                Home::Web(pinned) => SentOrigin::Web(pinned.file.plain_url().ok_or_else(|| {
+                Home::Web(pinned) => OriginSpec::Web(pinned.file.plain_url().ok_or_else(|| {
                     let what = format!("{}, whose password or parameters may be secret,", file.identity);
                     Error::only_local(what, "copy the file to a bucket or a shared folder")
                 })?),
@@ -70,26 +70,26 @@ impl SentFile {
 
     /// Whether every reading of it gives the same rows, or fails.
     pub fn is_steady(&self) -> bool {
-        !matches!(self.origin, SentOrigin::Web(_))
+        !matches!(self.origin, OriginSpec::Web(_))
     }
 
     /// Whether it may be text with a record on each line, which only reading it can tell.
     pub fn may_split(&self, options: &Source) -> bool {
-        matches!(self.origin, SentOrigin::File(..))
+        matches!(self.origin, OriginSpec::File(..))
             && self.sheet.is_none()
             && options.format != Some(Format::Delta)
             && expected_format(&self.identity, options).is_none_or(|format| format.is_splittable())
     }
 
     /// A file or an object is not looked at yet.
-    pub fn find(&self, atlas: &Atlas) -> Result<SourceFile> {
-        Ok(SourceFile { sheet: self.sheet.clone(), ..self.whole(atlas)? })
+    pub fn find(&self, buckets: &BucketTable) -> Result<SourceFile> {
+        Ok(SourceFile { sheet: self.sheet.clone(), ..self.whole(buckets)? })
     }
 
-    fn whole(&self, atlas: &Atlas) -> Result<SourceFile> {
+    fn whole(&self, buckets: &BucketTable) -> Result<SourceFile> {
         let Self { identity, size, stamp, origin, .. } = self;
         match origin {
-            SentOrigin::File(place, e_tag, last_modified) => Ok(match atlas.find(place)? {
+            OriginSpec::File(place, e_tag, last_modified) => Ok(match buckets.find(place)? {
                 Location::Cloud(bucket, key) => {
                     let (location, e_tag, last_modified) =
                         (cloud::path(&key)?, e_tag.clone(), *last_modified);
@@ -101,14 +101,14 @@ impl SentFile {
                     SourceFile { size: *size, stamp: stamp.clone(), ..file }
                 }
             }),
-            SentOrigin::Delta(folder, version) => {
-                let folder = atlas.find(folder)?;
+            OriginSpec::Delta(folder, version) => {
+                let folder = buckets.find(folder)?;
                 let table = delta_file(identity.clone(), &folder, Some(*version));
                 table.ok().filter(|table| table.stamp == *stamp).ok_or_else(|| {
                     Error::not_shared(format!("version {version} of the table at {folder} cannot be read"))
                 })
             }
-            SentOrigin::Web(url) => {
+            OriginSpec::Web(url) => {
                 let file = WebFile::parse(url)?;
                 Ok(SourceFile::remote(identity.clone(), file.name(), file.find()?))
             }

@@ -14,13 +14,13 @@ use std::path::Path;
 use ingestia_common::error::Result;
 use ingestia_core::diagnostic::Code;
 use ingestia_core::plan::{Format, Source};
-use ingestia_table::run_log::Family;
+use ingestia_table::run_log::FormatFamily;
 
 pub use self::excel::{Book, Excel, open as excel_open, open_xls, open_zipped, select};
 pub use self::json::read_held;
 use crate::bytes::{Raw, Window};
 use crate::problems::rejection;
-use crate::reader::{Opened, Request};
+use crate::reader::{OpenFile, ReadOptions};
 
 pub const PACKED_ENDINGS: [&str; 5] = ["gz", "gzip", "zst", "zstd", "zip"];
 
@@ -53,7 +53,7 @@ pub trait FileFormat: Sync {
     }
 
     /// How its values are typed, which a replay of its quarantined rows has to know.
-    fn family(&self) -> Family;
+    fn family(&self) -> FormatFamily;
 
     /// Whether it may have one record on each line, so that a cluster can read one file in several tasks.
     fn is_splittable(&self) -> bool {
@@ -61,7 +61,7 @@ pub trait FileFormat: Sync {
     }
 
     /// Reads the header, if there is one, and gives the reader of the records.
-    fn open(&self, file: FileBytes<'_>, request: &Request) -> Result<Opened>;
+    fn open(&self, file: FileBytes<'_>, request: &ReadOptions) -> Result<OpenFile>;
 }
 
 /// The content of a file, decompressed and not yet read.
@@ -83,7 +83,7 @@ impl FileBytes<'_> {
 }
 
 /// Gives a file to the format that its first bytes, its dictionary or its name selects, in that order.
-pub fn open(mut file: FileBytes<'_>, request: &Request) -> Result<Opened> {
+pub fn open(mut file: FileBytes<'_>, request: &ReadOptions) -> Result<OpenFile> {
     let (options, head) = (&request.wanted.options, file.window.peek(MAGIC_BYTES)?.0);
     let by_magic = FORMATS.iter().copied().find(|format| format.has_magic(head));
     match by_magic.or_else(|| expected_format(file.name, options)) {

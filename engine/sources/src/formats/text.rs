@@ -6,14 +6,14 @@ use ingestia_core::diagnostic::Code;
 use crate::bytes::{Window, as_utf8};
 use crate::limits;
 use crate::problems::rejection;
-use crate::reader::{Opened, Request};
+use crate::reader::{OpenFile, ReadOptions};
 
 /// Decodes the bytes to UTF-8, and gives them to `read`.
 pub(super) fn open_text(
     window: Window,
-    request: &Request,
-    read: impl FnOnce(Window) -> Result<Opened>,
-) -> Result<Opened> {
+    request: &ReadOptions,
+    read: impl FnOnce(Window) -> Result<OpenFile>,
+) -> Result<OpenFile> {
     let (options, mut warnings) = (&request.wanted.options, Vec::new());
     let mut window = as_utf8(window, options.encoding.as_deref(), &mut warnings)?;
     if options.format.is_none() {

@@ -1,7 +1,7 @@
 //! Reads quarantined rows as the file that they came from would be read today.
 //!
 //! `_row` is plain JSON, which says less than the file did. What it lacks of one value is in its
-//! spelling ([`marks`]), and what it lacks of the whole file is in a [`Form`].
+//! spelling ([`marks`]), and what it lacks of the whole file is in a [`SourceFormatInfo`].
 
 mod saved;
 mod typed;
@@ -14,21 +14,23 @@ use ingestia_common::cancel::Stop;
 use ingestia_common::error::Result;
 use ingestia_core::plan::{Format, Source};
 use ingestia_core::text::encoding;
-use ingestia_table::run_log::{Family, Form};
+use ingestia_table::run_log::{FormatFamily, SourceFormatInfo};
 
 pub use self::saved::read_saved;
 use crate::formats::{self, expected_format};
-use crate::reader::{self, Decode, Members, Opened, Reader, Request, Rows, Sent, column_types, renames};
+use crate::reader::{
+    self, Decode, Members, OpenFile, ReadOptions, Reader, Rows, SourceRecords, column_types, renames,
+};
 use crate::split::{BatchSource, Content};
 
 /// The held rows of one file, in source order.
-pub struct HeldRows {
-    pub form: Arc<Form>,
+pub struct QuarantinedRows {
+    pub form: Arc<SourceFormatInfo>,
     pub count: usize,
-    pub get: Box<dyn Fn(usize) -> Result<HeldRecord> + Send + Sync>,
+    pub get: Box<dyn Fn(usize) -> Result<QuarantinedRecord> + Send + Sync>,
 }
 
-pub struct HeldRecord {
+pub struct QuarantinedRecord {
     /// Its `_row`.
     pub json: String,
     pub line: i64,
@@ -38,22 +40,22 @@ pub struct HeldRecord {
 
 /// What the parts of one file share.
 struct Layout {
-    request: Request,
-    form: Arc<Form>,
+    request: ReadOptions,
+    form: Arc<SourceFormatInfo>,
     /// Today's names for the fields of a file without a header.
     renames: HashMap<String, String>,
     /// How bytes that are not UTF-8 are read, if the dictionary has come to tell.
     encoding: Option<&'static Encoding>,
 }
 
-struct HeldReader {
-    rows: Arc<HeldRows>,
+struct QuarantineReader {
+    rows: Arc<QuarantinedRows>,
     next: usize,
     layout: Arc<Layout>,
     ready: VecDeque<Decode>,
 }
 
-pub(super) fn open(rows: &Arc<HeldRows>, request: &Request) -> Result<Opened> {
+pub(super) fn open(rows: &Arc<QuarantinedRows>, request: &ReadOptions) -> Result<OpenFile> {
     let (wanted, form) = (&request.wanted, rows.form.clone());
     let layout = Layout {
         renames: renames(&form, wanted)?,
@@ -66,17 +68,18 @@ pub(super) fn open(rows: &Arc<HeldRows>, request: &Request) -> Result<Opened> {
         request: request.clone(),
         form,
     };
-    let reader = HeldReader { rows: rows.clone(), next: 0, layout: Arc::new(layout), ready: VecDeque::new() };
-    Ok(Opened { form: Form::clone(&rows.form), ..Opened::new(reader, Vec::new()) })
+    let reader =
+        QuarantineReader { rows: rows.clone(), next: 0, layout: Arc::new(layout), ready: VecDeque::new() };
+    Ok(OpenFile { form: SourceFormatInfo::clone(&rows.form), ..OpenFile::new(reader, Vec::new()) })
 }
 
-impl BatchSource for HeldRows {
-    fn open(self: Arc<Self>, request: &Request, _: &Stop) -> Result<(Opened, Content)> {
+impl BatchSource for QuarantinedRows {
+    fn open(self: Arc<Self>, request: &ReadOptions, _: &Stop) -> Result<(OpenFile, Content)> {
         Ok((open(&self, request)?, Content::unhashed()))
     }
 }
 
-impl Reader for HeldReader {
+impl Reader for QuarantineReader {
     fn next(&mut self) -> Result<Option<Decode>> {
         if self.ready.is_empty() && self.next < self.rows.count {
             let (records, layout) = (self.records()?, self.layout.clone());
@@ -89,9 +92,9 @@ impl Reader for HeldReader {
     }
 }
 
-impl HeldReader {
+impl QuarantineReader {
     /// Enough for one part.
-    fn records(&mut self) -> Result<Vec<HeldRecord>> {
+    fn records(&mut self) -> Result<Vec<QuarantinedRecord>> {
         let (mut records, mut bytes) = (Vec::new(), 0);
         while self.next < self.rows.count && bytes < self.layout.request.part_size {
             let record = (self.rows.get)(self.next)?;
@@ -104,7 +107,7 @@ impl HeldReader {
 
 impl Layout {
     /// The records are read as JSON, whose cells then get back the kinds that the file gave them.
-    fn decode(&self, records: Vec<HeldRecord>) -> Result<Rows> {
+    fn decode(&self, records: Vec<QuarantinedRecord>) -> Result<Rows> {
         let texts = records.iter().map(|record| match record.malformed {
             Some(_) => b"null".to_vec(),
             None if self.renames.is_empty() => reader::unmark(&record.json, self.encoding),
@@ -120,7 +123,7 @@ impl Layout {
             }
         }
         // In JSON an absent key is NULL, and by position so is an absent field.
-        if self.form.family == Family::Json || !self.form.positions.is_empty() {
+        if self.form.family == FormatFamily::Json || !self.form.positions.is_empty() {
             rows.seen = None;
         }
         Ok(as_held(rows, records))
@@ -128,11 +131,11 @@ impl Layout {
 }
 
 /// The rows at their first lines, and with their `_row` to the letter should they be held again.
-fn as_held(rows: Rows, records: Vec<HeldRecord>) -> Rows {
+fn as_held(rows: Rows, records: Vec<QuarantinedRecord>) -> Rows {
     Rows { lines: records.iter().map(|record| record.line).collect(), sent: Arc::new(records), ..rows }
 }
 
-impl Sent for Vec<HeldRecord> {
+impl SourceRecords for Vec<QuarantinedRecord> {
     fn members(&self, row: usize) -> Vec<(String, String)> {
         Members::of(&self[row].json).0
     }
@@ -143,9 +146,9 @@ impl Sent for Vec<HeldRecord> {
 }
 
 /// For the rows of a run that kept no form, as far as the file's name and the dictionary tell.
-pub fn guess_form(identity: &str, source: &Source) -> Form {
-    Form::of(match expected_format(identity, source) {
-        _ if source.is_tabular() || source.format == Some(Format::Delta) => Family::Typed,
-        format => format.map_or(Family::Json, |format| format.family()),
+pub fn guess_form(identity: &str, source: &Source) -> SourceFormatInfo {
+    SourceFormatInfo::of(match expected_format(identity, source) {
+        _ if source.is_tabular() || source.format == Some(Format::Delta) => FormatFamily::Typed,
+        format => format.map_or(FormatFamily::Json, |format| format.family()),
     })
 }

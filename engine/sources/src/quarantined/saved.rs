@@ -6,10 +6,10 @@ use std::sync::Arc;
 use ingestia_common::error::Result;
 use ingestia_core::diagnostic::Code;
 use ingestia_core::plan::Source;
-use ingestia_table::run_log::Family;
+use ingestia_table::run_log::FormatFamily;
 
 use crate::problems::{at_line, in_file, rejection, unreadable};
-use crate::reader::{Members, Opened, Request, Wanted};
+use crate::reader::{Members, OpenFile, Projection, ReadOptions};
 use crate::split::{SourceFile, open_split};
 
 /// Calls `visit` with each row's line, family and cells. The header is the row that has the column `key`.
@@ -17,7 +17,7 @@ pub fn read_saved(
     path: &Path,
     encoding: Option<&str>,
     key: &str,
-    mut visit: impl FnMut(u64, Family, Members) -> Result<()>,
+    mut visit: impl FnMut(u64, FormatFamily, Members) -> Result<()>,
 ) -> Result<()> {
     let name = path.display().to_string();
     let mut read = || {
@@ -52,12 +52,12 @@ pub fn read_saved(
 }
 
 /// No exported header starts with a space, so one after each delimiter is part of that.
-fn open_saved(file: &SourceFile, encoding: Option<&str>, key: &str) -> Result<Opened> {
+fn open_saved(file: &SourceFile, encoding: Option<&str>, key: &str) -> Result<OpenFile> {
     let open_with = |delimiter: Option<&str>| {
         let (encoding, delimiter) = (encoding.map(str::to_owned), delimiter.map(str::to_owned));
-        let mut wanted = Wanted::new(Source { encoding, delimiter, ..Source::default() });
+        let mut wanted = Projection::new(Source { encoding, delimiter, ..Source::default() });
         wanted.add_input(key, false, &[&[key]]);
-        let request = Request::of(Arc::new(wanted));
+        let request = ReadOptions::of(Arc::new(wanted));
         open_split(file, &request).map(|(opened, _)| opened)
     };
     let opened = open_with(None)?;
@@ -69,6 +69,6 @@ fn open_saved(file: &SourceFile, encoding: Option<&str>, key: &str) -> Result<Op
     )
 }
 
-fn warns(opened: &Opened, code: Code) -> bool {
+fn warns(opened: &OpenFile, code: Code) -> bool {
     opened.warnings.iter().any(|warning| warning.is(code))
 }

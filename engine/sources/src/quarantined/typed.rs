@@ -7,20 +7,20 @@ use indexmap::IndexMap;
 use ingestia_common::error::Result;
 use ingestia_core::text::{Cell, json};
 
-use super::{HeldRecord, as_held};
-use crate::reader::{self, Decode, Request, Stored};
+use super::{QuarantinedRecord, as_held};
+use crate::reader::{self, Decode, ReadOptions, StoredType};
 
 /// A value that its column's old type cannot hold, such as a correction, is read as text. So a new
 /// part starts wherever the columns with such a value change.
 pub(super) fn parts(
-    records: Vec<HeldRecord>,
-    types: &HashMap<String, Stored>,
-    request: &Request,
+    records: Vec<QuarantinedRecord>,
+    types: &HashMap<String, StoredType>,
+    request: &ReadOptions,
 ) -> Result<Vec<Decode>> {
     let texts: Vec<_> = records.iter().map(|record| reader::with_stand_ins(&record.json)).collect();
     let (mut columns, mut as_text) = (Vec::new(), vec![Vec::new(); records.len()]);
     for (at, (name, cells)) in cells_by_name(&texts).into_iter().enumerate() {
-        let (field, array, misfits) = types.get(&name).unwrap_or(&Stored::TEXT).column(&name, &cells)?;
+        let (field, array, misfits) = types.get(&name).unwrap_or(&StoredType::TEXT).column(&name, &cells)?;
         misfits.into_iter().for_each(|row| as_text[row].push(at));
         columns.push((field, array, cells));
     }
@@ -29,7 +29,7 @@ pub(super) fn parts(
         let (mut fields, mut arrays) = (Vec::new(), Vec::new());
         for (at, (field, array, cells)) in columns.iter().enumerate() {
             let (field, array, _) = match alike[0].contains(&at) {
-                true => Stored::TEXT.column(field.name(), &cells[start..][..alike.len()])?,
+                true => StoredType::TEXT.column(field.name(), &cells[start..][..alike.len()])?,
                 false => (field.clone(), array.slice(start, alike.len()), Vec::new()),
             };
             fields.push(field);

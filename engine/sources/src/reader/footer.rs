@@ -7,7 +7,7 @@ use ingestia_core::plan::{Source, Trailer};
 use serde::{Deserialize, Serialize};
 
 use super::header::{Header, TopRow, is_value};
-use super::projection::Wanted;
+use super::projection::Projection;
 use crate::problems::{at_line, rejection};
 
 /// A file's last record as text, and its line.
@@ -26,7 +26,7 @@ pub fn length(options: &Source) -> usize {
 }
 
 /// Rejects a file whose footer never came, so that a row would be dropped in its place.
-pub fn check_dropped(mut footer: Vec<TopRow>, header: &Header, wanted: &Wanted) -> Result<()> {
+pub fn check_dropped(mut footer: Vec<TopRow>, header: &Header, wanted: &Projection) -> Result<()> {
     footer.pop_if(|_| wanted.options.trailer.is_some());
     let is_row = |row: &&TopRow| {
         let has_width = row.cells.len() >= header.least_width

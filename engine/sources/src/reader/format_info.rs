@@ -1,23 +1,23 @@
-//! Makes and reads the [`Form`] of a source file.
+//! Makes and reads the [`SourceFormatInfo`] of a source file.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use ingestia_common::error::Result;
 use ingestia_core::text::fold;
-use ingestia_table::run_log::{Family, Form};
+use ingestia_table::run_log::{FormatFamily, SourceFormatInfo};
 
-use super::Request;
+use super::ReadOptions;
 use super::header::Header;
-use super::projection::Wanted;
-use super::stored_type::Stored;
+use super::projection::Projection;
+use super::stored_type::StoredType;
 
-pub fn typed_form(fields: &arrow::datatypes::Fields) -> Form {
-    let types = fields.iter().map(|field| (field.name().clone(), Stored::of(field).to_string()));
-    Form { family: Family::Typed, types: types.collect(), ..Form::default() }
+pub fn typed_form(fields: &arrow::datatypes::Fields) -> SourceFormatInfo {
+    let types = fields.iter().map(|field| (field.name().clone(), StoredType::of(field).to_string()));
+    SourceFormatInfo { family: FormatFamily::Typed, types: types.collect(), ..SourceFormatInfo::default() }
 }
 
-pub fn text_form(family: Family, header: &Header, request: &Request) -> Form {
+pub fn text_form(family: FormatFamily, header: &Header, request: &ReadOptions) -> SourceFormatInfo {
     let width = header.names.len();
     if request.wanted.options.header != Some(false) {
         let wanted = &request.wanted;
@@ -27,25 +27,25 @@ pub fn text_form(family: Family, header: &Header, request: &Request) -> Form {
                 .filter(move |input| fold(input) != fold(name))
                 .map(move |input| (input.clone(), name.clone()))
         });
-        return Form { width, aliases: aliases.collect(), ..Form::of(family) };
+        return SourceFormatInfo { width, aliases: aliases.collect(), ..SourceFormatInfo::of(family) };
     }
     let folders = request.folders.iter().map(|(name, _)| name.clone()).collect();
-    Form { width, positions: header.names.clone(), folders, ..Form::of(family) }
+    SourceFormatInfo { width, positions: header.names.clone(), folders, ..SourceFormatInfo::of(family) }
 }
 
 /// The columns' types, if the file had some and they were kept.
-pub fn column_types(form: &Form) -> Option<HashMap<String, Stored>> {
-    let types = form.types.iter().map(|(name, spelled)| (name.clone(), Stored::parse(spelled)));
-    (form.family == Family::Typed && !form.types.is_empty()).then(|| types.collect())
+pub fn column_types(form: &SourceFormatInfo) -> Option<HashMap<String, StoredType>> {
+    let types = form.types.iter().map(|(name, spelled)| (name.clone(), StoredType::parse(spelled)));
+    (form.family == FormatFamily::Typed && !form.types.is_empty()).then(|| types.collect())
 }
 
 /// The fields that today's dictionary names otherwise, where they bind by position.
-pub fn renames(form: &Form, wanted: &Arc<Wanted>) -> Result<HashMap<String, String>> {
+pub fn renames(form: &SourceFormatInfo, wanted: &Arc<Projection>) -> Result<HashMap<String, String>> {
     if form.positions.is_empty() || wanted.options.header != Some(false) {
         return Ok(HashMap::new());
     }
     let folders = form.folders.iter().map(|name| (name.clone(), None)).collect();
-    let request = Request { folders, ..Request::of(wanted.clone()) };
+    let request = ReadOptions { folders, ..ReadOptions::of(wanted.clone()) };
     let today = Header::by_position(&request, form.positions.len())?.names;
     Ok(form.positions.iter().cloned().zip(today).filter(|(old, new)| old != new).collect())
 }

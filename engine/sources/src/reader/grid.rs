@@ -11,13 +11,13 @@ use ingestia_core::text::{Cell, Kind, Text};
 use ingestia_core::types::DataType;
 
 use super::Values;
-use super::projection::Wanted;
+use super::projection::Projection;
 
 const TILE: usize = 128;
 
 /// One builder for each wanted read that the file has.
 pub struct Columns<'a> {
-    wanted: &'a Wanted,
+    wanted: &'a Projection,
     builders: Vec<Option<Builder<'a>>>,
     /// For each read, as in [`Values`].
     kinds: Vec<Vec<Kind>>,
@@ -27,7 +27,7 @@ pub struct Columns<'a> {
 impl<'a> Columns<'a> {
     /// `has_kinds`: the format tells of each cell whether it is text, a number or something else.
     pub fn new(
-        wanted: &'a Wanted,
+        wanted: &'a Projection,
         text: &Arc<Text>,
         rows: usize,
         has_kinds: bool,

@@ -14,12 +14,12 @@ mod stored_type;
 use std::sync::Arc;
 
 use arrow::array::RecordBatchReader;
-use ingestia_common::cast::{Converted, Reasons};
+use ingestia_common::cast::{CastResult, Reasons};
 use ingestia_common::error::Result;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::text::Kind;
 use ingestia_core::types::DataType;
-use ingestia_table::run_log::Form;
+use ingestia_table::run_log::SourceFormatInfo;
 
 pub use self::batches::{LINE_COLUMN, Layout, open_batches, read_columns};
 pub use self::footer::{LastRecord, StatedRows, check_dropped, check_trailer, length};
@@ -27,28 +27,28 @@ pub use self::format_info::{column_types, renames, text_form};
 pub use self::grid::{Columns, tiles};
 pub use self::header::{Fit, Header, Top, TopRow, fit, is_value, undecided};
 pub use self::members::Members;
-pub use self::projection::{Claim, Read, Wanted, missing_columns};
+pub use self::projection::{Claim, Projection, Read, missing_columns};
 pub use self::row_json::{
     bytes_of, has_bad_bytes, is_error, moment_in, of_bytes, of_json, of_sheet, of_text, restore, text_in,
     unmark, with_shown_bytes, with_stand_ins,
 };
 pub use self::shape::{Fractions, Shape};
-pub use self::stored_type::Stored;
+pub use self::stored_type::StoredType;
 use crate::bytes::Window;
 
 /// What a reader knows beforehand about its file.
 #[derive(Clone)]
-pub struct Request {
-    pub wanted: Arc<Wanted>,
+pub struct ReadOptions {
+    pub wanted: Arc<Projection>,
     pub folders: Arc<[Folder]>,
     pub part_size: usize,
     /// If one sheet of a workbook counts as the file.
     pub sheet: Option<String>,
 }
 
-impl Request {
+impl ReadOptions {
     /// For a file by itself, outside any run.
-    pub fn of(wanted: Arc<Wanted>) -> Self {
+    pub fn of(wanted: Arc<Projection>) -> Self {
         Self { wanted, folders: Arc::new([]), part_size: crate::limits::PART, sheet: None }
     }
 }
@@ -71,7 +71,7 @@ pub trait Reader: Send {
 pub(super) type Decode = Box<dyn FnOnce() -> Result<Rows> + Send>;
 
 /// A file whose header, if it has one, has been read.
-pub struct Opened {
+pub struct OpenFile {
     pub reader: Box<dyn Reader>,
     /// The columns that no input takes, in the file's order.
     pub extra: Vec<String>,
@@ -80,10 +80,10 @@ pub struct Opened {
     pub sheets: Option<(String, Vec<String>)>,
     /// For a draft: the header's line, and the rows above it.
     pub top: Option<Top>,
-    pub form: Form,
+    pub form: SourceFormatInfo,
 }
 
-impl Opened {
+impl OpenFile {
     pub fn new(reader: impl Reader + 'static, extra: Vec<String>) -> Self {
         Self {
             reader: Box::new(reader),
@@ -91,7 +91,7 @@ impl Opened {
             warnings: Vec::new(),
             sheets: None,
             top: None,
-            form: Form::default(),
+            form: SourceFormatInfo::default(),
         }
     }
 
@@ -119,11 +119,11 @@ pub struct Rows {
     pub extra: Vec<String>,
     /// For each input, whether a record had it. None if a header told that, or no record could be read.
     pub seen: Option<Vec<bool>>,
-    pub sent: Arc<dyn Sent>,
+    pub sent: Arc<dyn SourceRecords>,
 }
 
 pub struct Values {
-    pub converted: Converted,
+    pub converted: CastResult,
     pub data_type: DataType,
     /// For values of JSON or a sheet that are held as text: what each is in its record. Else empty.
     pub kinds: Vec<Kind>,
@@ -132,7 +132,7 @@ pub struct Values {
 }
 
 /// The records of a part as the source sent them.
-pub trait Sent: Send + Sync {
+pub trait SourceRecords: Send + Sync {
     /// Each column's name, and its value as JSON.
     fn members(&self, row: usize) -> Vec<(String, String)>;
 

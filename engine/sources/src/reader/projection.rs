@@ -1,7 +1,7 @@
 //! What a plan wants of each file: which source columns, under which names, as which types.
 
 use foldhash::HashMap;
-use ingestia_common::cast::Spelling;
+use ingestia_common::cast::ParseOptions;
 use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::Code;
 use ingestia_core::plan::{Source, SourceName};
@@ -12,7 +12,7 @@ use super::Folder;
 use crate::problems::{names, rejection};
 
 #[derive(Debug)]
-pub struct Wanted {
+pub struct Projection {
     pub options: Source,
     pub inputs: Vec<Input>,
     pub reads: Vec<Read>,
@@ -44,7 +44,7 @@ pub struct Read {
     pub input: usize,
     /// None: as the source holds it.
     pub to: Option<DataType>,
-    pub spelling: Spelling,
+    pub spelling: ParseOptions,
 }
 
 /// Where a file with named columns has the inputs.
@@ -56,7 +56,7 @@ pub struct Binding {
     twins: Option<(usize, usize)>,
 }
 
-impl Wanted {
+impl Projection {
     pub fn new(options: Source) -> Self {
         Self {
             options,
@@ -89,9 +89,9 @@ impl Wanted {
         self.add_input(&source.name, source.optional, &[first.as_slice(), &declared])
     }
 
-    pub fn add_read(&mut self, input: usize, to: Option<DataType>, spelling: Spelling) -> usize {
+    pub fn add_read(&mut self, input: usize, to: Option<DataType>, spelling: ParseOptions) -> usize {
         let null_values = Some(self.options.null_values.clone());
-        self.reads.push(Read { input, to, spelling: Spelling { null_values, ..spelling } });
+        self.reads.push(Read { input, to, spelling: ParseOptions { null_values, ..spelling } });
         self.reads.len() - 1
     }
 

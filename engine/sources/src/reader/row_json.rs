@@ -18,7 +18,7 @@ use std::sync::LazyLock;
 
 use encoding_rs::Encoding;
 use ingestia_core::text::{Cell, Kind, json};
-use ingestia_table::run_log::Family;
+use ingestia_table::run_log::FormatFamily;
 use regex::{Captures, Regex};
 
 use super::json_text;
@@ -90,7 +90,7 @@ pub fn of_sheet(cell: Cell) -> String {
             json_text(Some(cell.text))
         }
         Kind::Serial(_) | Kind::Boolean => cell.text.to_owned(),
-        Kind::Text => text_in(Family::Sheet, cell.text),
+        Kind::Text => text_in(FormatFamily::Sheet, cell.text),
         _ => json_text(cell.show()),
     }
 }
@@ -111,19 +111,19 @@ pub fn of_bytes(bytes: &[u8]) -> String {
 }
 
 /// Text, in a row of this family.
-pub fn text_in(family: Family, text: &str) -> String {
+pub fn text_in(family: FormatFamily, text: &str) -> String {
     let is_lookalike = family.epoch().is_some() && (MOMENT.is_match(text) || is_error(text));
     if is_lookalike { with_first_marked(text) } else { json_text(Some(text)) }
 }
 
 /// A date or time in ISO 8601, in a row of this family. None if the text is not one.
-pub fn moment_in(family: Family, text: &str) -> Option<String> {
+pub fn moment_in(family: FormatFamily, text: &str) -> Option<String> {
     let spell = || if family.has_moments() { json_text(Some(text)) } else { with_first_marked(text) };
     MOMENT.is_match(text).then(spell)
 }
 
 /// A cell of `_row`, with the kind that it had in its file.
-pub fn restore(family: Family, cell: Cell<'_>) -> Cell<'_> {
+pub fn restore(family: FormatFamily, cell: Cell<'_>) -> Cell<'_> {
     let kind = match (cell.kind, family.epoch()) {
         (Kind::Number, Some(epoch)) => Kind::Serial(epoch),
         (Kind::Text, Some(_)) if is_error(cell.text) => Kind::Error,
@@ -132,7 +132,7 @@ pub fn restore(family: Family, cell: Cell<'_>) -> Cell<'_> {
         (Kind::Escaped, _) if !family.has_moments() && is_marked_moment(cell.text) => {
             return Cell::new(Kind::Moment, &cell.text[5..]);
         }
-        (Kind::Escaped, _) if family == Family::Text && VERBATIM.is_match(cell.text) => Kind::Verbatim,
+        (Kind::Escaped, _) if family == FormatFamily::Text && VERBATIM.is_match(cell.text) => Kind::Verbatim,
         (kind, _) => kind,
     };
     Cell::new(kind, cell.text)

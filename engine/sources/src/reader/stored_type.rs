@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BinaryViewArray, FixedSizeBinaryArray, make_array};
 use arrow::datatypes::{DataType as Arrow, Field};
-use ingestia_common::cast::{Spelling, from_cells, held_type};
+use ingestia_common::cast::{ParseOptions, from_cells, held_type};
 use ingestia_common::error::Result;
 use ingestia_core::text::Cell;
 use ingestia_core::types::DataType;
@@ -15,12 +15,12 @@ use super::row_json;
 
 /// A column's type in its file.
 #[derive(Debug, Clone)]
-pub enum Stored {
+pub enum StoredType {
     Plain(DataType),
     Uuid,
 }
 
-impl Stored {
+impl StoredType {
     pub const TEXT: Self = Self::Plain(DataType::String);
 
     pub fn of(field: &Field) -> Self {
@@ -50,14 +50,14 @@ impl Stored {
             let field = Field::new(name, array.data_type().clone(), true).with_metadata(extension);
             return Ok((field, Arc::new(array), misfits.collect()));
         };
-        let converted = from_cells(cells, data_type, &Spelling::default())?;
+        let converted = from_cells(cells, data_type, &ParseOptions::default())?;
         let misfits = converted.misfits.iter().map(|(row, _)| *row as usize).collect();
         let array = with_true_bytes(converted.array)?;
         Ok((Field::new(name, array.data_type().clone(), true), array, misfits))
     }
 }
 
-impl fmt::Display for Stored {
+impl fmt::Display for StoredType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Plain(data_type) => data_type.fmt(f),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array};
 use arrow::buffer::BooleanBuffer;
-use ingestia_common::cast::Fault;
+use ingestia_common::cast::RowError;
 
 /// Every record of the source is one row here, however broken, so that each can be accounted for.
 #[derive(Clone)]
@@ -20,7 +20,7 @@ pub struct Chunk {
     /// The rows for which `delete_when` is true. None when the plan has no such expression.
     pub deletes: Option<BooleanBuffer>,
     /// In any order. A malformed row has that one fault, and a column computed from a faulty one has none.
-    pub faults: Vec<Fault>,
+    pub faults: Vec<RowError>,
     pub original: Arc<dyn Original>,
 }
 
@@ -37,9 +37,9 @@ pub trait Original: Send + Sync {
 }
 
 /// For rows that do not go to quarantine from here: stored ones, and mere keys.
-pub struct NeverHeld;
+pub struct NoOriginal;
 
-impl Original for NeverHeld {
+impl Original for NoOriginal {
     fn json(&self, _: usize) -> String {
         String::new()
     }

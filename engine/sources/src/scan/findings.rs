@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::text::{Marks, fold};
-use ingestia_table::run_log::{ContentHash, Family, Form};
+use ingestia_table::run_log::{ContentHash, FormatFamily, SourceFormatInfo};
 use serde::{Deserialize, Serialize};
 
 use crate::limits;
 use crate::problems::{names, rejection};
-use crate::reader::{Request, StatedRows, missing_columns};
+use crate::reader::{ReadOptions, StatedRows, missing_columns};
 
 /// A file that was read to its end.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -19,7 +19,7 @@ pub struct FileRead {
     /// Its columns that are neither declared nor used, sorted.
     pub extra_columns: Vec<String>,
     pub warnings: Vec<Diagnostic>,
-    pub form: Form,
+    pub form: SourceFormatInfo,
     /// What `snapshot_time` gives for its rows, as text.
     pub snapshot_time: Option<String>,
 }
@@ -29,7 +29,7 @@ pub struct FileRead {
 pub struct Findings {
     pub content_hash: ContentHash,
     pub warnings: Vec<Diagnostic>,
-    pub form: Form,
+    pub form: SourceFormatInfo,
     extra: BTreeSet<String>,
     seen: Option<Vec<bool>>,
     pub rows: u64,
@@ -101,15 +101,15 @@ impl Findings {
         next.marks.into_iter().for_each(|(column, marks)| self.add_marks(&column, marks));
     }
 
-    pub(super) fn verdict(mut self, request: &Request) -> Result<FileRead> {
+    pub(super) fn verdict(mut self, request: &ReadOptions) -> Result<FileRead> {
         if let Some(seen) = &self.seen {
             let missing = request.wanted.missing(&request.folders, |input| seen[input]);
             let hint = match self.form.family {
-                Family::Json if request.wanted.options.records.is_some() => {
+                FormatFamily::Json if request.wanted.options.records.is_some() => {
                     "no record has such a key, and keys outside `source.records` are not read; without that option, \
                      declare the array as a column, and unnest it with a `source.query` in the next table"
                 }
-                Family::Json => {
+                FormatFamily::Json => {
                     "no record has such a key; check the names and `source.records`, or declare it `optional: true`; \
                      `source.exclude` leaves out a file that is no data"
                 }

@@ -2,7 +2,7 @@
 //!
 //! `list` finds the files. A `Scan` opens each in turn, and its reader cuts it into parts, which is
 //! the only serial step. Any thread decodes a part into the `Rows` that the plan wants of the source,
-//! and the `Recipe` makes a `Chunk` of those.
+//! and the `ColumnMapping` makes a `Chunk` of those.
 
 mod chunk;
 mod findings;
@@ -11,9 +11,9 @@ mod required_columns;
 mod scan;
 mod slice;
 
-pub use self::chunk::{Chunk, NeverHeld, Original};
+pub use self::chunk::{Chunk, NoOriginal, Original};
 pub use self::findings::{FileRead, Findings};
 pub use self::mapping::NameReader;
-pub use self::required_columns::Needs;
+pub use self::required_columns::RequiredColumns;
 pub use self::scan::Scan;
-pub use self::slice::{Portion, Slice, Survey};
+pub use self::slice::{ScanSplits, Slice, SplitPoints};

@@ -8,21 +8,21 @@ use ingestia_common::error::Result;
 use ingestia_core::plan::Plan;
 use ingestia_core::text::{below, fold};
 use ingestia_eval::Environment;
-use ingestia_table::run_log::Form;
+use ingestia_table::run_log::SourceFormatInfo;
 
-use super::mapping::Recipe;
-use crate::reader::{Wanted, renames};
+use super::mapping::ColumnMapping;
+use crate::reader::{Projection, renames};
 
 /// The source columns that today's dictionary reads.
-pub struct Needs(Arc<Wanted>);
+pub struct RequiredColumns(Arc<Projection>);
 
-impl Needs {
+impl RequiredColumns {
     pub fn of(plan: &Arc<Plan>) -> Result<Self> {
-        Ok(Self(Recipe::new(plan.clone(), Environment { now: DateTime::UNIX_EPOCH })?.wanted))
+        Ok(Self(ColumnMapping::new(plan.clone(), Environment { now: DateTime::UNIX_EPOCH })?.wanted))
     }
 
     /// Each old name with today's. Empty if the file no longer fits the dictionary.
-    pub fn renames(&self, form: &Form) -> HashMap<String, String> {
+    pub fn renames(&self, form: &SourceFormatInfo) -> HashMap<String, String> {
         renames(form, &self.0).unwrap_or_default()
     }
 

@@ -10,11 +10,11 @@ use parking_lot::Mutex;
 
 use super::chunk::Chunk;
 use super::findings::{FileRead, Findings};
-use super::mapping::{Place, Recipe};
-use super::slice::{Portion, Slice, Survey};
-use crate::bytes::{Mark, Window};
+use super::mapping::{ColumnMapping, Place};
+use super::slice::{ScanSplits, Slice, SplitPoints};
+use crate::bytes::{RecordBoundary, Window};
 use crate::problems::in_file;
-use crate::reader::{self, Decode, Reader, Request};
+use crate::reader::{self, Decode, ReadOptions, Reader};
 use crate::split::{Content, SourceFile, open_split};
 
 pub struct Scan {
@@ -27,8 +27,8 @@ pub struct Scan {
 struct FileScan {
     index: usize,
     file: SourceFile,
-    request: Request,
-    recipe: Arc<Recipe>,
+    request: ReadOptions,
+    mapping: Arc<ColumnMapping>,
     findings: Mutex<Findings>,
 }
 
@@ -58,7 +58,7 @@ impl Scan {
         file: SourceFile,
         environment: Environment,
     ) -> Result<impl Iterator<Item = Result<Chunk>>> {
-        let scan = Self::new(plan, vec![file], environment, Portion::all(1))?;
+        let scan = Self::new(plan, vec![file], environment, ScanSplits::all(1))?;
         Ok(std::iter::from_fn(move || Some(scan.next().transpose()?.and_then(Part::decode))))
     }
 
@@ -67,18 +67,18 @@ impl Scan {
         plan: Arc<Plan>,
         files: Vec<SourceFile>,
         environment: Environment,
-        portion: Portion,
+        splits: ScanSplits,
     ) -> Result<Self> {
-        let Portion { slices, part_size } = portion;
-        let recipe = Arc::new(Recipe::new(plan, environment)?);
+        let ScanSplits { slices, part_size } = splits;
+        let mapping = Arc::new(ColumnMapping::new(plan, environment)?);
         let files = files.into_iter().enumerate().map(|(index, file)| {
-            let request = Request {
-                wanted: recipe.wanted.clone(),
+            let request = ReadOptions {
+                wanted: mapping.wanted.clone(),
                 folders: file.folders().into(),
                 part_size,
                 sheet: file.sheet.clone(),
             };
-            Arc::new(FileScan { index, file, request, recipe: recipe.clone(), findings: Mutex::default() })
+            Arc::new(FileScan { index, file, request, mapping: mapping.clone(), findings: Mutex::default() })
         });
         Ok(Self { files: files.collect(), slices, cursor: Mutex::default() })
     }
@@ -107,8 +107,8 @@ impl Scan {
     }
 
     /// Cuts a file into parts without decoding them, and marks one about every `step` bytes.
-    pub fn survey(&self, file: usize, step: u64) -> Result<Survey> {
-        let (scan, mut survey) = (&self.files[file], Survey::default());
+    pub fn survey(&self, file: usize, step: u64) -> Result<SplitPoints> {
+        let (scan, mut survey) = (&self.files[file], SplitPoints::default());
         match scan.survey(step, &mut survey).map_err(|error| scan.explain(error)) {
             // The last slice meets the same fault, after the rows before it are counted.
             Err(error) if error.kind() == ErrorKind::Rejected => Ok(survey),
@@ -185,7 +185,7 @@ impl Cursor {
 }
 
 impl FileScan {
-    fn open(&self, from: Option<Mark>) -> Result<(Box<dyn Reader>, Content)> {
+    fn open(&self, from: Option<RecordBoundary>) -> Result<(Box<dyn Reader>, Content)> {
         let (mut opened, content) = open_split(&self.file, &self.request)?;
         if let Some(from) = from {
             let window = opened.reader.window().ok_or_else(cloud::changed)?;
@@ -198,11 +198,12 @@ impl FileScan {
         Ok((opened.reader, content))
     }
 
-    fn survey(&self, step: u64, survey: &mut Survey) -> Result<()> {
+    fn survey(&self, step: u64, survey: &mut SplitPoints) -> Result<()> {
         let (mut reader, content) = self.open(None)?;
         let Some(mut last) = mark(&mut *reader) else { return Ok(()) };
         while reader.next()?.is_some() {
-            let is_due = |next: &Mark| next.offset >= last.offset + step && next.offset < self.file.size;
+            let is_due =
+                |next: &RecordBoundary| next.offset >= last.offset + step && next.offset < self.file.size;
             if let Some(next) = mark(&mut *reader).filter(is_due) {
                 survey.marks.push(next);
                 last = next;
@@ -218,7 +219,7 @@ impl FileScan {
     }
 }
 
-fn mark(reader: &mut dyn Reader) -> Option<Mark> {
+fn mark(reader: &mut dyn Reader) -> Option<RecordBoundary> {
     reader.window()?.mark()
 }
 
@@ -238,6 +239,6 @@ impl Part {
             folders: &scan.request.folders,
             findings: &scan.findings,
         };
-        (self.decode)().and_then(|rows| scan.recipe.chunk(rows, &place)).map_err(|error| scan.explain(error))
+        (self.decode)().and_then(|rows| scan.mapping.chunk(rows, &place)).map_err(|error| scan.explain(error))
     }
 }

@@ -29,7 +29,7 @@ pub use self::unpack::is_litter;
 use crate::bytes::{Pipe, Raw, Stoppable, Stream};
 use crate::limits;
 use crate::problems::unreadable;
-use crate::reader::{Folder, Opened, Request};
+use crate::reader::{Folder, OpenFile, ReadOptions};
 
 #[derive(Clone)]
 pub struct SourceFile {
@@ -52,7 +52,7 @@ pub struct SourceFile {
 /// Rows that arrive already split into values: from a database, the lake, the quarantine or an Arrow stream.
 pub trait BatchSource: Any + Send + Sync {
     /// Starts to read. It is called once for each scan.
-    fn open(self: Arc<Self>, request: &Request, stop: &Stop) -> Result<(Opened, Content)>;
+    fn open(self: Arc<Self>, request: &ReadOptions, stop: &Stop) -> Result<(OpenFile, Content)>;
 
     /// Whether reading uses the rows up, so that a run cannot be tried again.
     fn is_stream(&self) -> bool {

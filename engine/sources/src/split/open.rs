@@ -15,10 +15,10 @@ use super::checksum::Checksum;
 use super::content::finish_hash;
 use super::unpack::{Packing, is_workbook, only_entry};
 use super::{Origin, SourceFile};
-use crate::bytes::{Mark, Raw, Stream, Window};
+use crate::bytes::{Raw, RecordBoundary, Stream, Window};
 use crate::formats::{self, Excel, FileBytes, FileFormat, MAGIC_BYTES};
 use crate::problems::{corrupt, rejection};
-use crate::reader::{Opened, Request};
+use crate::reader::{OpenFile, ReadOptions};
 
 /// Tells how much of an open file is read, and its hash in the end.
 pub enum Content {
@@ -63,7 +63,7 @@ impl Content {
     }
 }
 
-pub fn open_split(file: &SourceFile, request: &Request) -> Result<(Opened, Content)> {
+pub fn open_split(file: &SourceFile, request: &ReadOptions) -> Result<(OpenFile, Content)> {
     match &file.origin {
         Origin::Path(_) | Origin::Remote(_) | Origin::Pipe(_) | Origin::Memory(_) => {
             let payload = unpack(file)?;
@@ -115,7 +115,7 @@ pub(super) fn is_packed(file: &SourceFile) -> Result<bool> {
 
 pub(super) fn unpack(file: &SourceFile) -> Result<Payload<'_>> {
     let (stored, mut unpacked) = (file.bytes()?, None);
-    let mut window = Window::of_file(Box::new(stored.clone()), file.size, Mark::START);
+    let mut window = Window::of_file(Box::new(stored.clone()), file.size, RecordBoundary::START);
     let mut path = if let Origin::Path(path) = &file.origin { Some(path.as_path()) } else { None };
     let mut name =
         if let Origin::Remote(remote) = &file.origin { &remote.name } else { &file.identity }.clone();
@@ -149,7 +149,7 @@ impl Payload<'_> {
         self.content().hash()
     }
 
-    fn open(self, request: &Request) -> Result<Opened> {
+    fn open(self, request: &ReadOptions) -> Result<OpenFile> {
         let (mut window, path) = match self.body {
             Body::Workbook(archive) => {
                 return crate::formats::excel_open(

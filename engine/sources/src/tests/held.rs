@@ -6,13 +6,13 @@ use arrow::array::builder::{BinaryBuilder, Int32Builder, ListBuilder, MapBuilder
 use arrow::array::*;
 use arrow::datatypes::{DataType as Arrow, Field, i256};
 use fastrand::Rng;
-use ingestia_common::cast::FaultKind;
+use ingestia_common::cast::RowErrorKind;
 
 use super::excel::xlsx;
 use super::{Case, parquet};
 use crate::files::list;
 use crate::limits;
-use crate::quarantined::{HeldRecord, HeldRows};
+use crate::quarantined::{QuarantinedRecord, QuarantinedRows};
 use crate::split::SourceFile;
 
 const TYPES: [&str; 18] = [
@@ -52,7 +52,7 @@ fn assert_round_trip(name: &str, content: &[u8], then: (&str, &str), today: (&st
             let flaw = chunk
                 .faults
                 .iter()
-                .find(|fault| fault.row as usize == row && fault.kind == FaultKind::Malformed);
+                .find(|fault| fault.row as usize == row && fault.kind == RowErrorKind::Malformed);
             let json = chunk.original.json(row);
             serde_json::from_str::<serde_json::Value>(&json).expect(&json);
             rows.push((json, chunk.lines.value(row), flaw.map(|fault| fault.reason.to_string())));
@@ -61,9 +61,10 @@ fn assert_round_trip(name: &str, content: &[u8], then: (&str, &str), today: (&st
     let (count, originals) = (rows.len(), Vec::from_iter(rows.iter().map(|(json, ..)| json.clone())));
     let get = move |at: usize| {
         let (json, line, malformed) = rows[at].clone();
-        Ok(HeldRecord { json, line, malformed })
+        Ok(QuarantinedRecord { json, line, malformed })
     };
-    let held = HeldRows { form: Arc::new(serde_json::from_str(&form).unwrap()), count, get: Box::new(get) };
+    let held =
+        QuarantinedRows { form: Arc::new(serde_json::from_str(&form).unwrap()), count, get: Box::new(get) };
     let case = Case::new(today.0, today.1).with(name, content);
     let replayed = case.read_files(vec![SourceFile::of_batches(format!("in/{name}"), held)], limits::PART);
     let direct = case.read_files(list(&case.table, None).unwrap(), limits::PART);

@@ -10,7 +10,7 @@ mod parquet;
 
 use std::path::PathBuf;
 
-use ingestia_common::cast::{self, FaultKind};
+use ingestia_common::cast::{self, RowErrorKind};
 use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_eval::Environment;
 use ingestia_project::project::{LoadOptions, Project, Table};
@@ -68,8 +68,8 @@ impl Case {
 
     fn scan(&self, files: Vec<SourceFile>, part_size: usize) -> Result<Scan> {
         let environment = Environment { now: chrono::DateTime::UNIX_EPOCH };
-        let portion = crate::scan::Portion { part_size, ..crate::scan::Portion::all(files.len()) };
-        Scan::new(self.table.plan().clone(), files, environment, portion)
+        let splits = crate::scan::ScanSplits { part_size, ..crate::scan::ScanSplits::all(files.len()) };
+        Scan::new(self.table.plan().clone(), files, environment, splits)
     }
 
     /// Decodes the parts last to first, since no order is promised.
@@ -140,15 +140,15 @@ impl Read {
 
 fn show(chunk: &Chunk, row: usize) -> String {
     let fault = |kind| chunk.faults.iter().find(|fault| fault.row as usize == row && fault.kind == kind);
-    let value = |column: usize| match fault(FaultKind::Type(column)) {
+    let value = |column: usize| match fault(RowErrorKind::Type(column)) {
         Some(fault) => format!("!{}", fault.value.as_deref().unwrap_or_default()),
         None => cast::text(&chunk.columns[column], row).unwrap_or("-".to_owned()),
     };
     let mut values: Vec<_> = (0..chunk.columns.len()).map(value).collect();
-    if fault(FaultKind::Malformed).is_some() {
+    if fault(RowErrorKind::Malformed).is_some() {
         values = vec!["malformed".to_owned()];
     }
-    values.extend(fault(FaultKind::DeleteWhen).map(|_| "!delete".to_owned()));
+    values.extend(fault(RowErrorKind::DeleteWhen).map(|_| "!delete".to_owned()));
     values.extend(chunk.deletes.iter().filter(|deletes| deletes.value(row)).map(|_| "delete".to_owned()));
     format!("{}: {}", chunk.lines.value(row), values.join("|"))
 }

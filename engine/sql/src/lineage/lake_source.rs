@@ -4,7 +4,7 @@ use ingestia_core::lineage::{Effect, Id};
 use ingestia_core::plan::{Source, TableRef};
 
 use super::language::Language;
-use super::{Known, Parsed, Traced};
+use super::{KnownTable, ParsedQuery, QueryLineage};
 
 /// A source in the lake, traced whole.
 pub struct LakeSource {
@@ -29,7 +29,7 @@ impl LakeSource {
     /// `columns_of` gives a table's columns, if they are known. None if any part of the source cannot be traced.
     pub fn trace(source: &Source, columns_of: impl Fn(&TableRef) -> Option<Vec<String>>) -> Option<Self> {
         let tables: Vec<_> = source.tables().collect();
-        let known = |table: &TableRef| Known {
+        let known = |table: &TableRef| KnownTable {
             id: Id { namespace: String::new(), name: table.to_string() },
             columns: columns_of(table),
         };
@@ -39,8 +39,8 @@ impl LakeSource {
             table.map(|table| known(table)).ok_or_else(String::new)
         };
         let traced = match &source.query {
-            Some(query) => Parsed::new(&query.sql, Language::Lake).ok()?.trace(&mut find),
-            None => Traced::table(known(source.table.as_ref()?)),
+            Some(query) => ParsedQuery::new(&query.sql, Language::Lake).ok()?.trace(&mut find),
+            None => QueryLineage::table(known(source.table.as_ref()?)),
         };
         let column = |column: &super::scope::Column| {
             let origins = column.origins.iter().filter_map(|origin| {

@@ -34,14 +34,14 @@ pub type Origins = BTreeSet<Origin>;
 
 /// A real table.
 #[derive(Debug, Clone)]
-pub struct Known {
+pub struct KnownTable {
     pub id: Id,
     /// None if they are not known.
     pub columns: Option<Vec<String>>,
 }
 
 /// Tells which table a name means, given as its folded parts; or else why that cannot be told.
-pub(super) type Tables<'a> = dyn FnMut(&[String]) -> Result<Known, String> + 'a;
+pub(super) type Tables<'a> = dyn FnMut(&[String]) -> Result<KnownTable, String> + 'a;
 
 /// What a query, or a part of one, reads apart from its columns' values.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -61,16 +61,16 @@ impl Reading {
 }
 
 /// The rows of a source, as a dictionary binds them.
-pub struct Traced {
+pub struct QueryLineage {
     output: Relation,
     pub reading: Reading,
     /// Every column that the query names.
     pub named: Origins,
 }
 
-impl Traced {
+impl QueryLineage {
     /// A table that is read whole.
-    pub fn table(known: Known) -> Self {
+    pub fn table(known: KnownTable) -> Self {
         let reading = Reading { tables: [known.id.clone()].into(), ..Reading::default() };
         Self { output: Relation::of(known), reading, named: Origins::new() }
     }
@@ -115,13 +115,13 @@ impl Traced {
 }
 
 /// A parsed SELECT.
-pub struct Parsed {
+pub struct ParsedQuery {
     query: Box<Query>,
     language: Language,
     is_respelled: bool,
 }
 
-impl Parsed {
+impl ParsedQuery {
     /// The error is a note. It does not quote the query, whose literals may be secret.
     pub fn new(sql: &str, language: Language) -> Result<Self, String> {
         let unread = |why: &str| format!("the query is not traced, because {why}");
@@ -154,7 +154,7 @@ impl Parsed {
         names.into_iter().collect()
     }
 
-    pub fn trace(&self, tables: &mut Tables<'_>) -> Traced {
+    pub fn trace(&self, tables: &mut Tables<'_>) -> QueryLineage {
         let mut walk = Walk {
             language: self.language,
             tables,
@@ -169,8 +169,8 @@ impl Parsed {
             computed.for_each(|expression| "computed by the query".clone_into(expression));
         }
         match walk.is_spent() {
-            true => Traced::nothing("the query is not traced, because it is too complex".to_owned()),
-            false => Traced { output, reading: walk.reading, named: walk.named },
+            true => QueryLineage::nothing("the query is not traced, because it is too complex".to_owned()),
+            false => QueryLineage { output, reading: walk.reading, named: walk.named },
         }
     }
 }

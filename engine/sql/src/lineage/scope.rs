@@ -3,7 +3,7 @@
 use ingestia_core::lineage::{Id, Origin};
 
 use super::language::Language;
-use super::{Known, Origins};
+use super::{KnownTable, Origins};
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Column {
@@ -48,7 +48,7 @@ pub(super) enum Lookup {
 }
 
 impl Relation {
-    pub fn of(Known { id, columns }: Known) -> Self {
+    pub fn of(KnownTable { id, columns }: KnownTable) -> Self {
         let table = Open::Table(id);
         match columns {
             Some(names) => Self::listed(names.iter().map(|name| table.column(name))),

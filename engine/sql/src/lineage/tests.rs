@@ -6,18 +6,18 @@ use ingestia_core::lineage::{Id, Origin};
 
 use super::language::Language;
 use super::language::Language::{Lake, Mysql, Postgres, Sqlite};
-use super::{Known, Origins, Parsed, Traced};
+use super::{KnownTable, Origins, ParsedQuery, QueryLineage};
 
 /// The columns of `a`, `b` and `c` are known, and those of any other table are not.
 const TABLES: [(&str, [&str; 3]); 3] =
     [("a", ["k", "x", "y"]), ("b", ["k", "z", "w"]), ("c", ["j", "u", "v"])];
 
-fn trace(sql: &str, language: Language) -> Traced {
-    Parsed::new(sql, language).unwrap().trace(&mut |name| {
+fn trace(sql: &str, language: Language) -> QueryLineage {
+    ParsedQuery::new(sql, language).unwrap().trace(&mut |name| {
         let name = name.join(".");
         let columns =
             TABLES.iter().find(|(table, _)| *table == name).map(|(_, all)| all.map(String::from).to_vec());
-        Ok(Known { id: Id { namespace: String::new(), name }, columns })
+        Ok(KnownTable { id: Id { namespace: String::new(), name }, columns })
     })
 }
 
@@ -225,7 +225,7 @@ fn a_query_that_is_too_large_or_foreign_gives_a_note_without_its_text() {
     for sql in
         [format!("select {}1", "x + ".repeat(300)), "select 'hunter2' from (".to_owned(), "vacuum".to_owned()]
     {
-        let note = Parsed::new(&sql, Postgres).err().unwrap();
+        let note = ParsedQuery::new(&sql, Postgres).err().unwrap();
         assert!(note.starts_with("the query is not traced") && !note.contains("hunter2"), "{note}");
     }
 }

@@ -24,7 +24,7 @@ use ingestia_common::config::ExecConfig;
 use ingestia_common::error::Result;
 use ingestia_core::plan::TableRef;
 use ingestia_storage::location::Location;
-use ingestia_table::delta::{Storage, Stored};
+use ingestia_table::delta::{Snapshot, Storage};
 use ingestia_table::schema;
 
 pub use self::fault::{explain, refused};
@@ -38,13 +38,13 @@ const CATALOG: &str = "main";
 const NO_SCHEMA: &str = "";
 
 /// A query that is bound to one version of each table, and has read no row yet.
-pub struct Planned {
+pub struct PlannedQuery {
     pub frame: DataFrame,
     /// The tables that it reads, in order and without repeats. None is a quarantine that is not made yet.
-    pub inputs: Vec<(TableRef, Option<Stored>)>,
+    pub inputs: Vec<(TableRef, Option<Snapshot>)>,
 }
 
-impl Planned {
+impl PlannedQuery {
     pub async fn over(
         storage: &Storage,
         stored: &[(TableRef, Location)],
@@ -130,12 +130,12 @@ impl Planned {
 /// A table that a query names, at the version that it reads.
 pub struct Input {
     name: TableRef,
-    stored: Option<Stored>,
+    stored: Option<Snapshot>,
     provider: Arc<dyn TableProvider>,
 }
 
 impl Input {
-    async fn of(name: &TableRef, table: &Stored) -> Result<Self> {
+    async fn of(name: &TableRef, table: &Snapshot) -> Result<Self> {
         Ok(Self { name: name.clone(), stored: Some(table.clone()), provider: table.provider().await? })
     }
 
@@ -193,7 +193,7 @@ async fn open(
             continue;
         }
         let table = match folder {
-            Some(folder) => Stored::open(&storage.place(folder)?).await?,
+            Some(folder) => Snapshot::open(&storage.place(folder)?).await?,
             None => None,
         };
         opened.push(match table {

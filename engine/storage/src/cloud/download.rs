@@ -9,12 +9,12 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use ingestia_common::cancel::Stop;
 use ingestia_common::error::{Error, Result};
-use ingestia_common::io_runtime::{self, Relay};
+use ingestia_common::io_runtime::{self, Prefetcher};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use object_store::{GetOptions, ObjectMeta, ObjectStore};
 
 use super::Bucket;
-use super::web::Pinned;
+use super::web::PinnedWebFile;
 
 const RANGE_BYTES: u64 = 4 << 20;
 const RANGES_AT_ONCE: usize = 6;
@@ -31,7 +31,7 @@ pub struct Remote {
 #[derive(Clone)]
 pub enum Home {
     Object(Bucket, Arc<ObjectMeta>),
-    Web(Arc<Pinned>),
+    Web(Arc<PinnedWebFile>),
 }
 
 impl Remote {
@@ -45,7 +45,7 @@ impl Remote {
     /// Only an object can be read from its middle.
     pub fn download(&self, from: u64, stop: &Stop) -> Result<Download> {
         let mut pieces = self.pieces(from);
-        let pieces = Relay::start(stop, move |outlet| {
+        let pieces = Prefetcher::start(stop, move |outlet| {
             while let Some(piece) = io_runtime::runtime()?.block_on(pieces.try_next())? {
                 outlet.send(piece)?;
             }
@@ -102,7 +102,7 @@ pub fn changed() -> Error {
 }
 
 pub struct Download {
-    pieces: Relay<Bytes>,
+    pieces: Prefetcher<Bytes>,
     piece: Bytes,
 }
 

@@ -49,13 +49,13 @@ pub(super) fn misconfigured(bucket: &Bucket, error: &StoreError) -> Error {
 }
 
 #[derive(Debug)]
-pub(super) struct Teller {
+pub(super) struct ErrorRedactor {
     service: Service,
     /// The bucket and its host.
     place: String,
 }
 
-impl Teller {
+impl ErrorRedactor {
     pub fn new(service: Service, url: &str, host: &str) -> Self {
         Self { service, place: format!("{url} at {}", redact::url(host)) }
     }

@@ -17,28 +17,28 @@ use object_store::{
 };
 use parking_lot::Mutex;
 
-use super::faults::{Teller, wrap};
+use super::faults::{ErrorRedactor, wrap};
 use super::listing;
 
-pub(super) struct Guarded {
+pub(super) struct GuardedStore {
     store: Box<dyn ObjectStore>,
     watch: Watch,
 }
 
 #[derive(Debug, Clone)]
-struct Watch(Arc<(Teller, LastFault)>);
+struct Watch(Arc<(ErrorRedactor, LastFault)>);
 
 /// With the time until which it stands for any other call's.
 type LastFault = Mutex<Option<(Error, Instant)>>;
 
 impl Watch {
     async fn call<T>(&self, verb: &str, call: impl Future<Output = Result<T>>) -> Result<T> {
-        let (start, (teller, last)) = (Instant::now(), &*self.0);
+        let (start, (redactor, last)) = (Instant::now(), &*self.0);
         if let Some((fault, _)) = last.lock().as_ref().filter(|(_, until)| start < *until) {
             return Err(wrap(fault.clone()));
         }
         call.await.map_err(|error| {
-            teller.retell(verb, error).unwrap_or_else(|fault| {
+            redactor.retell(verb, error).unwrap_or_else(|fault| {
                 // Else every staged file and every later table would wait out its own retries.
                 let pause = start.elapsed() * u32::from(fault.has_code(Code::StorageUnreachable));
                 *last.lock() = Some((fault.clone(), Instant::now() + pause));
@@ -62,9 +62,9 @@ impl Watch {
     }
 }
 
-impl Guarded {
-    pub fn new(store: Box<dyn ObjectStore>, teller: Teller) -> Self {
-        Self { store, watch: Watch(Arc::new((teller, Mutex::default()))) }
+impl GuardedStore {
+    pub fn new(store: Box<dyn ObjectStore>, redactor: ErrorRedactor) -> Self {
+        Self { store, watch: Watch(Arc::new((redactor, Mutex::default()))) }
     }
 
     fn listed(
@@ -83,20 +83,20 @@ fn unmarked(object: ObjectMeta) -> ObjectMeta {
     ObjectMeta { location: listing::unmarked(object.location), ..object }
 }
 
-impl fmt::Display for Guarded {
+impl fmt::Display for GuardedStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a cloud store")
     }
 }
 
-impl fmt::Debug for Guarded {
+impl fmt::Debug for GuardedStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.watch.0.0.fmt(f)
     }
 }
 
 #[async_trait]
-impl ObjectStore for Guarded {
+impl ObjectStore for GuardedStore {
     async fn put_opts(&self, location: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
         self.watch.call("write", self.store.put_opts(location, payload, options)).await
     }

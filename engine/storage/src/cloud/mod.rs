@@ -28,12 +28,12 @@ use object_store::ObjectStore;
 use object_store::path::Path;
 
 pub use self::download::{Download, Home, Remote, changed};
-use self::guard::Guarded;
+use self::guard::GuardedStore;
 pub use self::in_flight::InFlight;
 pub use self::listing::{by_name, in_order};
 use self::options::Options;
 pub use self::options::is_option;
-pub use self::spec::SentOptions;
+pub use self::spec::OptionsSpec;
 pub use self::upload::Upload;
 pub use self::web::WebFile;
 
@@ -50,7 +50,7 @@ struct Inner {
     url: String,
     /// As written. The later ones come first.
     options: Vec<StorageOptions>,
-    store: OnceLock<Result<Arc<Guarded>>>,
+    store: OnceLock<Result<Arc<GuardedStore>>>,
     uploads: upload::Shared,
 }
 
@@ -107,7 +107,7 @@ impl Bucket {
                 _ => aws::connect(url, &options),
             }
             .map_err(failed)?;
-            Ok(Arc::new(Guarded::new(store, faults::Teller::new(*service, url, &host))))
+            Ok(Arc::new(GuardedStore::new(store, faults::ErrorRedactor::new(*service, url, &host))))
         };
         self.0.store.get_or_init(connect).clone().map(|store| store as _)
     }

@@ -21,7 +21,7 @@ const PLAIN: &str = "region endpoint endpoint_url endpoint_url_s3 base_url accou
 const OF_CREDENTIALS: [&str; 4] = ["metadata_endpoint", "msi_endpoint", "identity_endpoint", "_sts"];
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct SentOptions {
+pub struct OptionsSpec {
     /// With their values.
     plain: Vec<(String, String)>,
     /// The others, each with the variable that holds it. They belong together, so there are none if any is
@@ -29,7 +29,7 @@ pub struct SentOptions {
     by_variable: Vec<(String, String)>,
 }
 
-impl SentOptions {
+impl OptionsSpec {
     pub fn of(bucket: &Bucket) -> Result<Self> {
         Self::of_written(&bucket.0.options, variable)
     }
@@ -79,7 +79,7 @@ mod tests {
 
     fn sent(options: &[(&str, &str)]) -> String {
         let written = options.iter().map(|(name, value)| ((*name).to_owned(), Secret((*value).to_owned())));
-        let sent = SentOptions::of_written(&[written.collect()], |name| Some(format!("value-of-{name}")));
+        let sent = OptionsSpec::of_written(&[written.collect()], |name| Some(format!("value-of-{name}")));
         serde_json::to_string(&sent.unwrap()).unwrap()
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::future::try_join_all;
 use ingestia_common::error::Result;
-use ingestia_common::spill::{Extent, Scratch};
+use ingestia_common::spill::{Extent, SpillFile};
 use object_store::path::Path;
 use object_store::{MultipartUpload, ObjectStore, ObjectStoreExt, PutPayload};
 use tokio::sync::Semaphore;
@@ -22,13 +22,13 @@ const BYTES_UNDER_WAY: usize = 4 * PART_BYTES;
 
 /// What the uploads to one bucket share.
 pub(super) struct Shared {
-    scratch: Scratch,
+    scratch: SpillFile,
     line: Semaphore,
 }
 
 impl Default for Shared {
     fn default() -> Self {
-        Self { scratch: Scratch::default(), line: Semaphore::new(BYTES_UNDER_WAY) }
+        Self { scratch: SpillFile::default(), line: Semaphore::new(BYTES_UNDER_WAY) }
     }
 }
 

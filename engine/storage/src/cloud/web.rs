@@ -37,7 +37,7 @@ const SIGNING: [(Option<&str>, &str); 3] = [
 pub struct WebFile(Url);
 
 /// The version of a file that a first request found.
-pub struct Pinned {
+pub struct PinnedWebFile {
     pub file: WebFile,
     /// Its ETag, or else when it was last modified.
     validator: Option<String>,
@@ -77,8 +77,11 @@ impl WebFile {
                 header(&first, CONTENT_RANGE).and_then(|range| range.rsplit('/').next()?.parse().ok());
             let whole = first.content_length().filter(|_| first.status() == StatusCode::OK);
             let is_strong = header(&first, ETAG).is_some_and(|tag| !tag.starts_with("W/"));
-            let pinned =
-                Pinned { file, validator: validator(&first), takes_ranges: total.is_some() && is_strong };
+            let pinned = PinnedWebFile {
+                file,
+                validator: validator(&first),
+                takes_ranges: total.is_some() && is_strong,
+            };
             // With nothing to tell that it is unchanged, it is hashed each time.
             let stamp = pinned.validator.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
             Ok(Remote { size: total.or(whole).unwrap_or(0), stamp, home: Home::Web(Arc::new(pinned)) })
@@ -144,7 +147,7 @@ impl WebFile {
     }
 }
 
-impl Pinned {
+impl PinnedWebFile {
     pub fn takes_ranges(&self) -> bool {
         self.takes_ranges
     }

@@ -8,14 +8,14 @@ use reqwest::StatusCode;
 
 /// It displays with no secret, and without the server's URL.
 #[derive(Debug, Clone)]
-pub struct Fault {
-    pub fate: Fate,
+pub struct RequestError {
+    pub fate: RequestState,
     pub(super) retry_after: Option<Duration>,
     pub(super) message: String,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Fate {
+pub enum RequestState {
     /// No connection was made.
     Unsent,
     Answered(StatusCode),
@@ -23,45 +23,45 @@ pub enum Fate {
     Unknown,
 }
 
-impl Fault {
-    pub(super) fn new(fate: Fate, message: impl Into<String>) -> Self {
+impl RequestError {
+    pub(super) fn new(fate: RequestState, message: impl Into<String>) -> Self {
         Self { fate, retry_after: None, message: message.into() }
     }
 
     pub fn is(&self, status: StatusCode) -> bool {
-        self.fate == Fate::Answered(status)
+        self.fate == RequestState::Answered(status)
     }
 
     /// Whether the server may have acted. A gateway answers 5xx also for a request that it has passed on.
-    pub fn may_have_landed(&self) -> bool {
+    pub fn may_have_arrived(&self) -> bool {
         match self.fate {
-            Fate::Unsent => false,
-            Fate::Answered(StatusCode::SERVICE_UNAVAILABLE) => self.retry_after.is_none(),
-            Fate::Answered(status) => status.is_server_error(),
-            Fate::Unknown => true,
+            RequestState::Unsent => false,
+            RequestState::Answered(StatusCode::SERVICE_UNAVAILABLE) => self.retry_after.is_none(),
+            RequestState::Answered(status) => status.is_server_error(),
+            RequestState::Unknown => true,
         }
     }
 
     /// Whether the same request could succeed a little later.
     pub fn may_pass(&self) -> bool {
         match self.fate {
-            Fate::Answered(status) => matches!(status.as_u16(), 408 | 429 | 500 | 502 | 503 | 504),
-            Fate::Unsent | Fate::Unknown => true,
+            RequestState::Answered(status) => matches!(status.as_u16(), 408 | 429 | 500 | 502 | 503 | 504),
+            RequestState::Unsent | RequestState::Unknown => true,
         }
     }
 }
 
-impl fmt::Display for Fault {
+impl fmt::Display for RequestError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)
     }
 }
 
-impl From<reqwest::Error> for Fault {
+impl From<reqwest::Error> for RequestError {
     fn from(error: reqwest::Error) -> Self {
         let (fate, what) = match error.is_connect() || error.is_builder() {
-            true => (Fate::Unsent, "cannot connect"),
-            false => (Fate::Unknown, "the connection broke"),
+            true => (RequestState::Unsent, "cannot connect"),
+            false => (RequestState::Unknown, "the connection broke"),
         };
         Self::new(fate, format!("{what}: {}", root_cause(&error.without_url())))
     }

@@ -18,7 +18,7 @@ use reqwest::{Method, StatusCode};
 use serde_json::Value;
 use url::{Position, Url};
 
-pub use self::fault::{Fate, Fault};
+pub use self::fault::{RequestError, RequestState};
 use crate::retry::retry;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
@@ -178,18 +178,22 @@ impl Request<'_> {
     }
 
     /// Any 2xx succeeds. An answer that is empty or not JSON gives null.
-    pub async fn send(self) -> Result<Value, Fault> {
+    pub async fn send(self) -> Result<Value, RequestError> {
         let Settings { timeout, patience, tries, stop, .. } = &self.client.settings;
         let started = Instant::now();
         let left = || patience.saturating_sub(started.elapsed());
         let attempt = || async {
             let limit = left().min(*timeout);
-            let late =
-                |_| Err(Fault::new(Fate::Unknown, format!("no answer within {:.1} s", limit.as_secs_f32())));
+            let late = |_| {
+                Err(RequestError::new(
+                    RequestState::Unknown,
+                    format!("no answer within {:.1} s", limit.as_secs_f32()),
+                ))
+            };
             tokio::time::timeout(limit, self.follow()).await.unwrap_or_else(late)
         };
-        let again = |fault: &Fault| fault.may_pass() && (self.repeatable || !fault.may_have_landed());
-        let pause = |fault: &Fault, usual: Duration| {
+        let again = |fault: &RequestError| fault.may_pass() && (self.repeatable || !fault.may_have_arrived());
+        let pause = |fault: &RequestError, usual: Duration| {
             let pause =
                 Some(fault.retry_after.unwrap_or(usual)).filter(|pause| again(fault) && *pause < left())?;
             tracing::info!(server = %self.client, %fault, ?pause, "trying again");
@@ -206,7 +210,7 @@ impl Request<'_> {
     }
 
     /// One try, through the redirects that stay on the server and keep the method.
-    async fn follow(&self) -> Result<Value, Fault> {
+    async fn follow(&self) -> Result<Value, RequestError> {
         let mut url = self.url.clone();
         for _ in 0..=MOST_REDIRECTS {
             tracing::debug!(method = %self.method, url = shown(&url), "request");
@@ -225,20 +229,23 @@ impl Request<'_> {
                 let next = self.client.quote(&shown(&next));
                 let message =
                     format!("the server redirects to {next}; if you trust that, give it as the URL");
-                return Err(Fault::new(Fate::Answered(status), message));
+                return Err(RequestError::new(RequestState::Answered(status), message));
             }
             url = next;
         }
-        Err(Fault::new(Fate::Answered(StatusCode::TEMPORARY_REDIRECT), "the server redirects without end"))
+        Err(RequestError::new(
+            RequestState::Answered(StatusCode::TEMPORARY_REDIRECT),
+            "the server redirects without end",
+        ))
     }
 
-    async fn read(&self, mut response: reqwest::Response) -> Result<Value, Fault> {
+    async fn read(&self, mut response: reqwest::Response) -> Result<Value, RequestError> {
         let (status, mut body) = (response.status(), Vec::new());
         let retry_after = response.headers().get(RETRY_AFTER).and_then(|wait| wait_of(wait.to_str().ok()?));
         while let Some(chunk) = response.chunk().await? {
             body.extend_from_slice(&chunk);
             if body.len() > LARGEST_ANSWER {
-                return Err(Fault::new(Fate::Unknown, "the answer is larger than 64 MiB"));
+                return Err(RequestError::new(RequestState::Unknown, "the answer is larger than 64 MiB"));
             }
         }
         let json: Value = serde_json::from_slice(&body).unwrap_or_default();
@@ -252,7 +259,7 @@ impl Request<'_> {
             said if said.is_empty() || said.starts_with('<') => format!("the server answered {status}"),
             said => format!("the server answered {status}: {said}"),
         };
-        Err(Fault { fate: Fate::Answered(status), retry_after, message })
+        Err(RequestError { fate: RequestState::Answered(status), retry_after, message })
     }
 }
 

@@ -17,12 +17,12 @@ use object_store::path::Path;
 use object_store::{ObjectStoreExt, PutMode};
 use serde_json::{Map, json};
 
-use super::metadata::Definition;
+use super::metadata::TableMetadata;
 use super::protocol;
 use super::put::put_entry;
-use super::snapshot::{DataFile, Stored};
+use super::snapshot::{DataFile, Snapshot};
 use super::staging::Staging;
-use super::storage::Place;
+use super::storage::TableStore;
 
 /// The key in a commit's information by which we know it for ours.
 const COMMIT_ID: &str = "ingestiaCommit";
@@ -31,43 +31,43 @@ const COMMIT_ID: &str = "ingestiaCommit";
 const CHECKPOINT_INTERVAL: u64 = 10;
 
 pub struct Commit<'a> {
-    pub place: &'a Place,
+    pub place: &'a TableStore,
     /// The version that it builds on. None creates the table.
-    pub base: Option<&'a Stored>,
+    pub base: Option<&'a Snapshot>,
     /// The table's name and definition, where they are new.
-    pub definition: Option<(&'a str, &'a Definition)>,
+    pub definition: Option<(&'a str, &'a TableMetadata)>,
     pub operation: DeltaOperation,
     pub add: Vec<Add>,
     pub remove: Vec<&'a DataFile>,
     /// Files of the change data feed.
     pub changes: Vec<Add>,
-    pub marker: Option<Marker>,
+    pub marker: Option<AppTransaction>,
     /// What a run has done to the rows. None for upkeep and the quarantine.
-    pub effect: Option<Effect>,
+    pub effect: Option<RowMetrics>,
 }
 
-pub struct Effect {
+pub struct RowMetrics {
     pub rows: Rows,
     /// Whether the new rows had to agree with the stored ones. Another writer must then not overlook them.
     pub has_read_table: bool,
 }
 
 /// A number that lands with the commit and, unlike commit information, outlives log clean-up.
-pub struct Marker {
+pub struct AppTransaction {
     pub application: String,
     pub number: i64,
 }
 
 #[must_use]
-pub enum Landing {
-    Version(u64),
+pub enum CommitResult {
+    Committed(u64),
     /// Another writer took the next version first.
-    Lost,
+    Conflict,
 }
 
 impl Commit<'_> {
     /// `staging` is told to keep its files unless the commit certainly did not land, and never will.
-    pub async fn land(self, staging: &Staging) -> Result<Landing> {
+    pub async fn commit(self, staging: &Staging) -> Result<CommitResult> {
         let (place, base) = (self.place, self.base);
         let version = base.map_or(0, |stored| stored.version() + 1);
         let id = uuid::Uuid::new_v4().to_string();
@@ -76,25 +76,25 @@ impl Commit<'_> {
             .get_bytes()
             .map_err(Error::internal)?;
         // Log clean-up can free a version's name again, so the put alone would not notice every later writer.
-        if place.version_after(base.map(Stored::version)).await?.is_some() {
-            return Ok(Landing::Lost);
+        if place.version_after(base.map(Snapshot::version)).await?.is_some() {
+            return Ok(CommitResult::Conflict);
         }
         if base.is_none() && place.bucket().is_some() {
             prove_conditional(place).await?;
         }
-        let landing = put_entry(place, version, &id, entry).await;
-        match &landing {
-            Ok(Landing::Version(_)) => staging.keep(),
+        let result = put_entry(place, version, &id, entry).await;
+        match &result {
+            Ok(CommitResult::Committed(_)) => staging.keep(),
             Err(error) if error.has_code(Code::CommitInDoubt) => staging.keep(),
-            Ok(Landing::Lost) | Err(_) => {}
+            Ok(CommitResult::Conflict) | Err(_) => {}
         }
-        if let Landing::Lost = landing? {
-            return Ok(Landing::Lost);
+        if let CommitResult::Conflict = result? {
+            return Ok(CommitResult::Conflict);
         }
         if let Err(error) = tidy_log(place, base, version).await {
             tracing::warn!(%error, "the commit landed, but its checkpoint was not written");
         }
-        Ok(Landing::Version(version))
+        Ok(CommitResult::Committed(version))
     }
 
     /// What Spark's DESCRIBE HISTORY shows, under its names.
@@ -103,7 +103,7 @@ impl Commit<'_> {
         let (added, removed) = (self.add.len() as u64, self.remove.len() as u64);
         let mut metrics = vec![("numOutputRows", rows_in(&self.add))];
         metrics.extend(match (&self.operation, &self.effect) {
-            (DeltaOperation::Merge { .. }, Some(Effect { rows, .. })) => vec![
+            (DeltaOperation::Merge { .. }, Some(RowMetrics { rows, .. })) => vec![
                 ("numSourceRows", rows.read),
                 ("numTargetRowsInserted", rows.inserted),
                 ("numTargetRowsUpdated", rows.updated),
@@ -123,7 +123,7 @@ impl Commit<'_> {
         let is_append = matches!(self.operation, DeltaOperation::Write { mode: SaveMode::Append, .. });
         CommitInfo {
             timestamp: Some(now),
-            read_version: self.base.map(Stored::version),
+            read_version: self.base.map(Snapshot::version),
             is_blind_append: Some(
                 is_append && removed == 0 && self.effect.as_ref().is_none_or(|effect| !effect.has_read_table),
             ),
@@ -159,7 +159,7 @@ impl Commit<'_> {
 }
 
 /// Some of S3's look-alikes ignore the condition of a put. Two writers would then both take a version.
-async fn prove_conditional(place: &Place) -> Result<()> {
+async fn prove_conditional(place: &TableStore) -> Result<()> {
     let path = Path::from(format!(".{}.tmp", uuid::Uuid::new_v4().simple()));
     place.store.put(&path, "1".into()).await?;
     let again = place.store.put_opts(&path, "2".into(), PutMode::Create.into()).await;
@@ -180,7 +180,7 @@ async fn prove_conditional(place: &Place) -> Result<()> {
 }
 
 /// Writes a checkpoint at each multiple of the table's interval, and then drops expired log entries.
-async fn tidy_log(place: &Place, base: Option<&Stored>, version: u64) -> Result<()> {
+async fn tidy_log(place: &TableStore, base: Option<&Snapshot>, version: u64) -> Result<()> {
     let Some(base) = base else { return Ok(()) };
     let mut table = base.table();
     table.update_incremental(Some(version)).await?;

@@ -7,7 +7,7 @@ use object_store::path::Path;
 use serde::Deserialize;
 
 use super::snapshot::DataFile;
-use super::storage::Place;
+use super::storage::TableStore;
 
 #[derive(Default)]
 pub struct Entry {
@@ -21,7 +21,7 @@ struct Action {
     remove: Option<Remove>,
 }
 
-impl Place {
+impl TableStore {
     /// Of one of our own commits. None once log clean-up has taken it, or vacuum any of its files.
     pub async fn entry(&self, version: u64) -> Result<Option<Entry>> {
         let Some(bytes) = self.log.read_commit_entry(version).await? else { return Ok(None) };

@@ -6,11 +6,11 @@ use ingestia_common::error::Result;
 use object_store::path::Path;
 use serde::Deserialize;
 
-use super::storage::Place;
+use super::storage::TableStore;
 
 /// What one commit says of itself.
 #[derive(Default)]
-pub struct Heading {
+pub struct CommitInfo {
     pub operation: Option<String>,
     pub time: Option<DateTime<Utc>>,
     /// Each application, and its number.
@@ -21,7 +21,7 @@ pub struct Heading {
     pub(super) id: Option<String>,
 }
 
-impl Heading {
+impl CommitInfo {
     pub fn is_ours(&self) -> bool {
         self.id.is_some()
     }
@@ -57,11 +57,11 @@ struct Transaction {
     version: i64,
 }
 
-impl Place {
+impl TableStore {
     /// None if log clean-up has taken that entry, or nobody has written it yet.
-    pub async fn heading(&self, version: u64) -> Result<Option<Heading>> {
+    pub async fn heading(&self, version: u64) -> Result<Option<CommitInfo>> {
         let Some(entry) = self.log.read_commit_entry(version).await? else { return Ok(None) };
-        let mut heading = Heading::default();
+        let mut heading = CommitInfo::default();
         // Writers order their actions as they like, and may put anything in a commit's information.
         let lines = entry.split(|&byte| byte == b'\n');
         for action in lines.filter_map(|line| serde_json::from_slice::<Action>(line).ok()) {
@@ -69,7 +69,7 @@ impl Place {
             heading.markers.extend(action.txn.map(|txn| (txn.app_id, txn.version)));
             if let Some(Information { operation, timestamp, ingestia_commit }) = action.commit_info {
                 let time = timestamp.and_then(DateTime::from_timestamp_millis);
-                heading = Heading { operation, time, id: ingestia_commit, ..heading };
+                heading = CommitInfo { operation, time, id: ingestia_commit, ..heading };
             }
         }
         Ok(Some(heading))

@@ -12,12 +12,12 @@ use ingestia_core::types::DataType;
 use serde_json::{Map, Value, json};
 
 use super::protocol;
-use super::snapshot::Stored;
+use super::snapshot::Snapshot;
 
 const CONSTRAINT_PREFIX: &str = "delta.constraints.";
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Definition {
+pub struct TableMetadata {
     pub description: Option<String>,
     /// Partition columns included.
     pub fields: Vec<Field>,
@@ -41,15 +41,15 @@ impl Field {
 
 /// A `_partition_` column. Its values are in the log, not in the files.
 #[derive(Debug, Clone)]
-pub struct Helper {
+pub struct PartitionField {
     pub name: String,
     /// The column that it is made from.
     pub column: usize,
     pub grain: Partition,
 }
 
-impl Definition {
-    pub(super) fn of(stored: &Stored) -> Result<Self> {
+impl TableMetadata {
+    pub(super) fn of(stored: &Snapshot) -> Result<Self> {
         let metadata = stored.state.metadata();
         Ok(Self {
             description: metadata.description().map(str::to_owned),
@@ -60,7 +60,12 @@ impl Definition {
     }
 
     /// The metadata action. A stored table keeps its id, name and time of creation.
-    pub(super) fn metadata(&self, name: &str, stored: Option<&Stored>, now_millis: i64) -> Result<Metadata> {
+    pub(super) fn metadata(
+        &self,
+        name: &str,
+        stored: Option<&Snapshot>,
+        now_millis: i64,
+    ) -> Result<Metadata> {
         let old = stored.map(|stored| stored.state.metadata());
         let old_schema = stored.map(schema_json).transpose()?.unwrap_or_default();
         let fields: Vec<_> = (self.fields.iter())
@@ -113,17 +118,17 @@ impl Definition {
     }
 }
 
-fn schema_json(stored: &Stored) -> Result<Value> {
+fn schema_json(stored: &Snapshot) -> Result<Value> {
     serde_json::to_value(stored.state.schema().as_ref()).map_err(Error::internal)
 }
 
 /// The columns of a table that is only read, in which a `variant` is the struct that stores it.
-pub(super) fn readable_fields(stored: &Stored) -> Result<Vec<Field>> {
+pub(super) fn readable_fields(stored: &Snapshot) -> Result<Vec<Field>> {
     let parts = ["metadata", "value"].map(|name| (name.to_owned(), DataType::Binary));
     fields(stored, Some(&DataType::Struct(parts.into())))
 }
 
-fn fields(stored: &Stored, variant: Option<&DataType>) -> Result<Vec<Field>> {
+fn fields(stored: &Snapshot, variant: Option<&DataType>) -> Result<Vec<Field>> {
     let field = |json: &Value| {
         let name = json["name"].as_str().unwrap_or_default();
         let data_type = type_of(&json["type"], variant).ok_or_else(|| {

@@ -22,17 +22,17 @@ use datafusion::prelude::SessionContext;
 use deltalake::delta_datafusion::DeltaSessionContext;
 
 pub use self::bounds::Bounds;
-pub use self::commit::{Commit, Effect, Landing, Marker, rows_in};
+pub use self::commit::{AppTransaction, Commit, CommitResult, RowMetrics, rows_in};
 pub use self::entry::Entry;
-pub use self::log::Heading;
-pub use self::metadata::{Definition, Field, Helper, schema_of};
+pub use self::log::CommitInfo;
+pub use self::metadata::{Field, PartitionField, TableMetadata, schema_of};
 pub use self::purge::{LoggedFile, Purge, Purged};
-pub use self::read::{Origin, StoredRows, View};
+pub use self::read::{ColumnSource, SnapshotReader, StoredRows};
 pub use self::references::References;
 pub use self::retry::{is_overtaken, lost_race, retry_conflicts};
-pub use self::snapshot::{DataFile, Stored};
+pub use self::snapshot::{DataFile, Snapshot};
 pub use self::staging::Staging;
-pub use self::storage::{Place, Seen, Storage, nested_tables};
+pub use self::storage::{Seen, Storage, TableStore, nested_tables};
 pub use self::upload::Upload;
 
 /// A DataFusion session that can scan Delta tables.

@@ -9,9 +9,9 @@ use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::types::DataType;
 use serde::{Deserialize, Serialize};
 
-use super::metadata::Definition;
-use super::snapshot::Stored;
-use super::storage::Place;
+use super::metadata::TableMetadata;
+use super::snapshot::Snapshot;
+use super::storage::TableStore;
 
 /// The features that each writer version below 7 implies.
 const LEGACY: [(i32, &str); 7] = [
@@ -79,7 +79,7 @@ struct Versions {
 }
 
 impl Versions {
-    fn of(stored: &Stored) -> Result<Self> {
+    fn of(stored: &Snapshot) -> Result<Self> {
         serde_json::to_value(stored.state.protocol())
             .and_then(serde_json::from_value)
             .map_err(Error::internal)
@@ -114,7 +114,7 @@ impl Versions {
 }
 
 /// The protocol action that `definition` calls for; None when the stored one serves.
-pub(super) fn needed(definition: &Definition, stored: Option<&Stored>) -> Result<Option<Protocol>> {
+pub(super) fn needed(definition: &TableMetadata, stored: Option<&Snapshot>) -> Result<Option<Protocol>> {
     let old = stored.map(Versions::of).transpose()?;
     let mut new = old.clone().unwrap_or(Versions {
         min_reader_version: 1,
@@ -144,7 +144,7 @@ fn has_local_timestamp(data_type: &DataType) -> bool {
     }
 }
 
-pub(super) fn check_writable(stored: &Stored) -> Result<()> {
+pub(super) fn check_writable(stored: &Snapshot) -> Result<()> {
     let versions = Versions::of(stored)?;
     if versions.min_writer_version > 7 {
         return Err(unsupported(
@@ -169,7 +169,7 @@ pub(super) fn check_writable(stored: &Stored) -> Result<()> {
 }
 
 /// A feature for which delta-rs would refuse to read the table. Fails if it has one that nobody here reads.
-pub(super) fn needs_own_reader(stored: &Stored) -> Result<Option<String>> {
+pub(super) fn needs_own_reader(stored: &Snapshot) -> Result<Option<String>> {
     let mut features = Versions::of(stored)?.reader_features.unwrap_or_default();
     features.retain(|name| !READ_BY_LIBRARY.contains(&name.as_str()));
     match features.iter().find(|name| !READ_BY_VIEW.contains(&name.as_str())) {
@@ -179,18 +179,18 @@ pub(super) fn needs_own_reader(stored: &Stored) -> Result<Option<String>> {
 }
 
 /// Under this feature, old log entries may only go all at once.
-pub(super) fn protects_checkpoints(stored: &Stored) -> Result<bool> {
+pub(super) fn protects_checkpoints(stored: &Snapshot) -> Result<bool> {
     Ok(Versions::of(stored)?.writer_features().contains("checkpointProtection"))
 }
 
-pub(super) fn unsupported(place: &Place, what: &str) -> Error {
+pub(super) fn unsupported(place: &TableStore, what: &str) -> Error {
     let message = format!("the table at {} uses {what}, which Ingestia cannot honour", place.folder);
     let help = "drop that feature with the tool that added it, or load into another table";
     Error::usage(Diagnostic::error(Code::UnsupportedTable, message).with_help(help))
 }
 
 /// Why a table could not be opened.
-pub(super) fn unreadable(place: &Place, error: &DeltaTableError) -> Error {
+pub(super) fn unreadable(place: &TableStore, error: &DeltaTableError) -> Error {
     if let DeltaTableError::KernelError(delta_kernel::Error::Unsupported(what)) = error {
         return unsupported(place, &format!("a Delta feature ({what})"));
     }

@@ -1,4 +1,4 @@
-//! A table as DataFusion reads it: through delta-rs, or through a [`View`] where that would refuse or misread it.
+//! A table as DataFusion reads it: through delta-rs, or through a [`SnapshotReader`] where that would refuse or misread it.
 
 use std::fmt;
 use std::sync::Arc;
@@ -19,11 +19,11 @@ use serde_json::Value;
 
 use super::metadata::{self, Field, schema_of};
 use super::protocol;
-use super::read::View;
-use super::snapshot::{DataFile, Stored};
+use super::read::SnapshotReader;
+use super::snapshot::{DataFile, Snapshot};
 
-impl Stored {
-    /// For SQL, other tables' lookups and sources. Unlike a [`View`], it also reads mapped columns.
+impl Snapshot {
+    /// For SQL, other tables' lookups and sources. Unlike a [`SnapshotReader`], it also reads mapped columns.
     pub async fn provider(&self) -> Result<Arc<dyn TableProvider>> {
         match self.own_provider(self.files()?).await? {
             Some(own) => Ok(own),
@@ -43,7 +43,7 @@ impl Stored {
     async fn own_provider(&self, files: Vec<DataFile>) -> Result<Option<Arc<dyn TableProvider>>> {
         let (feature, fields) = (protocol::needs_own_reader(self)?, metadata::readable_fields(self)?);
         let is_mapped = fields.iter().any(|field| field.metadata.contains_key(protocol::PHYSICAL_NAME));
-        let view = View::of_files(self.clone(), files, &fields);
+        let view = SnapshotReader::of_files(self.clone(), files, &fields);
         let is_clone = view.files.iter().any(|file| file.add.path.contains(":/"));
         let reason = match feature {
             Some(feature) => format!("the Delta feature {feature}"),
@@ -64,7 +64,7 @@ impl Stored {
 }
 
 /// Only the files whose statistics leave room for a time before 1900 are opened.
-async fn has_old_calendar(view: &View, fields: &[Field]) -> Result<bool> {
+async fn has_old_calendar(view: &SnapshotReader, fields: &[Field]) -> Result<bool> {
     let timed: Vec<_> = fields.iter().filter(|field| holds_time(&field.data_type)).collect();
     let may_be_old = |file: &&DataFile| {
         let stats = file.add.stats.as_deref().filter(|_| !timed.is_empty());
@@ -92,7 +92,7 @@ fn holds_time(kind: &DataType) -> bool {
 }
 
 struct Scan {
-    view: Arc<View>,
+    view: Arc<SnapshotReader>,
     schema: SchemaRef,
 }
 

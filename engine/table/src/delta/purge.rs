@@ -16,9 +16,9 @@ use object_store::path::Path;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 
-use super::commit::{Commit, Landing};
+use super::commit::{Commit, CommitResult};
 use super::protocol;
-use super::snapshot::{DataFile, Stored};
+use super::snapshot::{DataFile, Snapshot};
 use super::staging::Staging;
 
 /// What the log says of one data file.
@@ -67,7 +67,7 @@ pub enum Purge {
     /// The log tells of no such file, or may not lose its versions yet.
     Idle,
     /// A commit has prepared the next step, or another writer came first. The table must be opened again.
-    Again(Landing),
+    Again(CommitResult),
     /// These files of the log are to be deleted in this order, which leaves the versions from `first` on.
     Delete { files: Vec<ObjectMeta>, first: u64 },
 }
@@ -79,23 +79,23 @@ impl From<&Add> for LoggedFile {
     }
 }
 
-impl Stored {
+impl Snapshot {
     /// A commit that changes no row. Whoever has staged a file before it loses its own commit, and starts again.
-    pub async fn commit_upkeep(
+    pub async fn commit_maintenance(
         &self,
         operation: DeltaOperation,
         add: Vec<Add>,
         remove: Vec<&DataFile>,
-    ) -> Result<Landing> {
+    ) -> Result<CommitResult> {
         let (place, base, changes) = (&self.place, Some(self), Vec::new());
         Commit { place, base, definition: None, operation, add, remove, effect: None, changes, marker: None }
-            .land(&Staging::default())
+            .commit(&Staging::default())
             .await
     }
 
-    /// As [`Self::commit_upkeep`], with new entries for these live files.
-    pub async fn restate(&self, files: Vec<Add>) -> Result<Landing> {
-        self.commit_upkeep(vacuum_end(), files, Vec::new()).await
+    /// As [`Self::commit_maintenance`], with new entries for these live files.
+    pub async fn restate(&self, files: Vec<Add>) -> Result<CommitResult> {
+        self.commit_maintenance(vacuum_end(), files, Vec::new()).await
     }
 
     /// The next step towards a log without what is `purged`. No such file may be live, and the versions
@@ -106,7 +106,7 @@ impl Stored {
         let tombstones = self.telling_tombstones(purged, cutoff).await?;
         if !tombstones.is_empty() || last == self.version() {
             return Ok(Purge::Again(
-                self.commit_upkeep(vacuum_end(), Vec::new(), tombstones.iter().collect()).await?,
+                self.commit_maintenance(vacuum_end(), Vec::new(), tombstones.iter().collect()).await?,
             ));
         }
         let first = if protocol::protects_checkpoints(self)? { self.version() } else { last + 1 };

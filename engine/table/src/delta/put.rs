@@ -12,8 +12,8 @@ use ingestia_storage::cloud::InFlight;
 use object_store::path::Path;
 use object_store::{PutMode, PutOptions};
 
-use super::commit::Landing;
-use super::storage::Place;
+use super::commit::CommitResult;
+use super::storage::TableStore;
 
 /// For how long an entry is sent again while the store gives no final answer.
 const RETRY_TIME: Duration = Duration::from_secs(10);
@@ -21,7 +21,12 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(50);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(2);
 
 /// `id` is the entry's `ingestiaCommit`. After any error but [`Code::CommitInDoubt`], the entry will never land.
-pub(super) async fn put_entry(place: &Place, version: u64, id: &str, entry: Bytes) -> Result<Landing> {
+pub(super) async fn put_entry(
+    place: &TableStore,
+    version: u64,
+    id: &str,
+    entry: Bytes,
+) -> Result<CommitResult> {
     let path = Path::from(format!("_delta_log/{version:020}.json"));
     let in_flight = InFlight::default();
     let mut options = PutOptions::from(PutMode::Create);
@@ -30,11 +35,11 @@ pub(super) async fn put_entry(place: &Place, version: u64, id: &str, entry: Byte
     let mut backoff = FIRST_BACKOFF;
     loop {
         let error = match place.store.put_opts(&path, entry.clone().into(), options.clone()).await {
-            Ok(_) => return Ok(Landing::Version(version)),
+            Ok(_) => return Ok(CommitResult::Committed(version)),
             Err(error) => Error::from(error),
         };
-        if let Some(landing) = read_outcome(place, version, id).await? {
-            return Ok(landing);
+        if let Some(result) = read_outcome(place, version, id).await? {
+            return Ok(result);
         }
         if in_flight.is_empty() {
             return Err(error);
@@ -53,13 +58,15 @@ pub(super) async fn put_entry(place: &Place, version: u64, id: &str, entry: Byte
 }
 
 /// None if the log has no such entry.
-async fn read_outcome(place: &Place, version: u64, id: &str) -> Result<Option<Landing>> {
+async fn read_outcome(place: &TableStore, version: u64, id: &str) -> Result<Option<CommitResult>> {
     let heading = place.heading(version).await.map_err(|error| in_doubt(&error))?;
-    Ok(heading.map(
-        |heading| {
-            if heading.id.as_deref() == Some(id) { Landing::Version(version) } else { Landing::Lost }
-        },
-    ))
+    Ok(heading.map(|heading| {
+        if heading.id.as_deref() == Some(id) {
+            CommitResult::Committed(version)
+        } else {
+            CommitResult::Conflict
+        }
+    }))
 }
 
 fn in_doubt(cause: &Error) -> Error {

@@ -11,7 +11,7 @@ use object_store::ObjectMeta;
 use object_store::path::Path;
 use percent_encoding::percent_decode_str;
 
-use super::storage::Place;
+use super::storage::TableStore;
 
 pub struct References {
     folder: Location,
@@ -25,7 +25,7 @@ pub struct References {
 
 impl References {
     /// `logged` are paths as the log has them, decoded once. `listed` is all that the folder holds.
-    pub fn new(place: &Place, logged: &[String], listed: &[ObjectMeta]) -> Self {
+    pub fn new(place: &TableStore, logged: &[String], listed: &[ObjectMeta]) -> Self {
         let listed: HashSet<_> = listed.iter().map(|object| &object.location).collect();
         let (mut paths, mut names) = (HashSet::new(), HashSet::new());
         for route in logged {

@@ -6,7 +6,7 @@ use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_storage::location::Location;
 
-use super::storage::Place;
+use super::storage::TableStore;
 
 const MOST_RETRIES: u32 = 24;
 
@@ -30,7 +30,7 @@ pub async fn retry_conflicts<T>(
 
 /// Whether work on `version` may have failed only because another writer came first. A vacuum
 /// commits before it takes the files that a run has staged.
-pub async fn is_overtaken(place: &Place, version: Option<u64>, error: &Error) -> bool {
+pub async fn is_overtaken(place: &TableStore, version: Option<u64>, error: &Error) -> bool {
     (error.has_code(Code::Storage) || error.has_code(Code::UnreadableTable))
         && place.version_after(version).await.is_ok_and(|later| later.is_some())
 }

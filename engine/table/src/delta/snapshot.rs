@@ -18,20 +18,20 @@ use percent_encoding::percent_decode_str;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::metadata::{Definition, Field};
+use super::metadata::{Field, TableMetadata};
 use super::protocol;
-use super::read::View;
-use super::storage::{Place, Seen, Versions};
+use super::read::SnapshotReader;
+use super::storage::{Seen, TableStore, Versions};
 
 #[derive(Clone)]
-pub struct Stored {
-    pub place: Place,
+pub struct Snapshot {
+    pub place: TableStore,
     pub(super) state: DeltaTableState,
 }
 
-impl Stored {
+impl Snapshot {
     /// The newest version unless another is pinned, or None if the folder holds no table.
-    pub async fn open(place: &Place) -> Result<Option<Self>> {
+    pub async fn open(place: &TableStore) -> Result<Option<Self>> {
         match &place.storage.versions {
             Versions::Pinned(tables) if let Some(seen) = tables.get(&place.folder) => {
                 Self::as_seen(place, seen).await
@@ -49,7 +49,7 @@ impl Stored {
         (self.id().to_owned(), self.version())
     }
 
-    async fn as_seen(place: &Place, seen: &Seen) -> Result<Option<Self>> {
+    async fn as_seen(place: &TableStore, seen: &Seen) -> Result<Option<Self>> {
         let Some((id, version)) = seen else { return Ok(None) };
         Self::at(place, *version).await?.filter(|stored| stored.id() == id).map(Some).ok_or_else(|| {
             Error::not_shared(format!("version {version} of the table is not at {}", place.folder))
@@ -63,7 +63,7 @@ impl Stored {
     }
 
     /// None if the log does not give that version.
-    pub async fn at(place: &Place, version: u64) -> Result<Option<Self>> {
+    pub async fn at(place: &TableStore, version: u64) -> Result<Option<Self>> {
         let mut table = DeltaTable::new(place.log.clone());
         if let Some(fault) = table.load_version(version).await.err().and_then(|error| place.fault_in(&error))
         {
@@ -73,7 +73,7 @@ impl Stored {
         Ok(stored.filter(|stored| stored.version() == version))
     }
 
-    async fn latest(place: &Place) -> Result<Option<Self>> {
+    async fn latest(place: &TableStore) -> Result<Option<Self>> {
         let mut table = DeltaTable::new(place.log.clone());
         match table.load().await {
             Ok(()) => Ok(table.state.map(|state| Self { place: place.clone(), state })),
@@ -91,14 +91,14 @@ impl Stored {
     }
 
     /// Fails, naming the feature, if the table has one that we could not honour in a write.
-    pub fn definition(&self) -> Result<Definition> {
+    pub fn definition(&self) -> Result<TableMetadata> {
         protocol::check_writable(self)?;
-        Definition::of(self)
+        TableMetadata::of(self)
     }
 
     /// For a table that is only read.
-    pub fn described(&self) -> Result<Definition> {
-        Definition::of(self)
+    pub fn described(&self) -> Result<TableMetadata> {
+        TableMetadata::of(self)
     }
 
     /// Its columns, also if it has a type that no run could write.
@@ -195,7 +195,7 @@ impl Stored {
 
     /// The different values of a text column. None is NULL.
     pub async fn distinct_texts(&self, column: &str) -> Result<HashSet<Option<String>>> {
-        let view = View::plain(self.clone(), &[Field::new(column, DataType::String)])?;
+        let view = SnapshotReader::plain(self.clone(), &[Field::new(column, DataType::String)])?;
         let mut found = HashSet::new();
         for file in 0..view.files.len() {
             let mut batches = view.read(file, vec![0]);
@@ -225,14 +225,14 @@ pub struct DataFile {
 }
 
 impl DataFile {
-    fn new(view: &LogicalFileView, place: &Place) -> Self {
+    fn new(view: &LogicalFileView, place: &TableStore) -> Self {
         #[expect(deprecated, reason = "the only public way to a file's whole entry")]
         let add = view.add_action();
         Self { path: place.path_of(&add.path), records: view.num_records().map(|rows| rows as u64), add }
     }
 
     /// A file that is written but not yet committed.
-    pub fn staged(place: &Place, add: &Add) -> Self {
+    pub fn staged(place: &TableStore, add: &Add) -> Self {
         Self { path: place.path_of(&add.path), add: add.clone(), records: None }
     }
 

@@ -6,19 +6,19 @@ use object_store::ObjectStoreExt;
 use object_store::path::Path;
 use parking_lot::Mutex;
 
-use super::storage::Place;
+use super::storage::TableStore;
 
 #[derive(Debug, Default)]
-pub struct Staging(Mutex<Vec<(Place, Path)>>);
+pub struct Staging(Mutex<Vec<(TableStore, Path)>>);
 
 impl Staging {
     /// Called before the file's first byte is written.
-    pub fn note(&self, place: &Place, path: &Path) {
+    pub fn note(&self, place: &TableStore, path: &Path) {
         self.0.lock().push((place.clone(), path.clone()));
     }
 
     /// The files so far that are in this folder.
-    pub fn files_in(&self, place: &Place) -> Vec<String> {
+    pub fn files_in(&self, place: &TableStore) -> Vec<String> {
         let files = self.0.lock();
         files.iter().filter(|(own, _)| own.folder == place.folder).map(|(_, path)| path.to_string()).collect()
     }
@@ -31,7 +31,7 @@ impl Staging {
     /// A file that cannot be deleted harms nobody, and vacuum removes it later.
     pub async fn discard(&self) {
         let files = std::mem::take(&mut *self.0.lock());
-        let delete = |(place, path): (Place, Path)| async move {
+        let delete = |(place, path): (TableStore, Path)| async move {
             if let Err(error) = place.store.delete(&path).await {
                 tracing::debug!(%path, %error, "could not remove a staged file");
             }

@@ -10,7 +10,7 @@ use futures::TryStreamExt;
 use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_storage::cloud::{self, Bucket};
-use ingestia_storage::local::Durable;
+use ingestia_storage::local::SyncedFileSystem;
 use ingestia_storage::location::Location;
 use ingestia_storage::overlay::Overlay;
 use object_store::memory::InMemory;
@@ -51,7 +51,7 @@ pub(super) enum Versions {
 impl Storage {
     /// The local disk and the real buckets.
     pub fn real() -> Self {
-        Self::over(Arc::new(Durable::default()))
+        Self::over(Arc::new(SyncedFileSystem::default()))
     }
 
     /// With this store in place of the local disk.
@@ -87,7 +87,7 @@ impl Storage {
     }
 
     /// A table's folder. It need not exist.
-    pub fn place(&self, folder: &Location) -> Result<Place> {
+    pub fn place(&self, folder: &Location) -> Result<TableStore> {
         let unusable = |cause: &dyn std::fmt::Display| {
             let message = format!("{folder} cannot hold a table: {cause}");
             Error::usage(
@@ -109,7 +109,7 @@ impl Storage {
         let url = Url::parse(&format!("ingestia://t{host:x}/")).map_err(Error::internal)?;
         let store: Arc<dyn ObjectStore> = Arc::new(PrefixStore::new(root, prefix));
         let log = default_logstore(store.clone(), store.clone(), &url, &StorageConfig::default());
-        Ok(Place { folder: folder.clone(), store, log, storage: self.clone() })
+        Ok(TableStore { folder: folder.clone(), store, log, storage: self.clone() })
     }
 
     fn store_of(&self, bucket: &Bucket) -> Result<Arc<dyn ObjectStore>> {
@@ -123,7 +123,7 @@ impl Storage {
 
 /// One table's folder.
 #[derive(Debug, Clone)]
-pub struct Place {
+pub struct TableStore {
     pub folder: Location,
     /// Paths in it are relative to the folder.
     pub store: Arc<dyn ObjectStore>,
@@ -131,7 +131,7 @@ pub struct Place {
     pub(super) storage: Storage,
 }
 
-impl Place {
+impl TableStore {
     /// The bucket that its files really go to.
     pub(super) fn bucket(&self) -> Option<&Bucket> {
         match &self.folder {

@@ -6,7 +6,7 @@ use ingestia_storage::cloud;
 use object_store::path::Path;
 use object_store::{MultipartUpload, ObjectStoreExt};
 
-use super::storage::Place;
+use super::storage::TableStore;
 
 pub enum Upload {
     /// A disk takes pieces of any size.
@@ -15,7 +15,7 @@ pub enum Upload {
 }
 
 impl Upload {
-    pub async fn begin(place: &Place, path: &Path) -> Result<Self> {
+    pub async fn begin(place: &TableStore, path: &Path) -> Result<Self> {
         Ok(match place.bucket() {
             Some(bucket) => Self::Cloud(cloud::Upload::new(bucket, place.store.clone(), path.clone())),
             None => Self::Direct(place.store.put_multipart(path).await?),

@@ -6,9 +6,10 @@ use ingestia_core::outcome::{Change, ChangeClass, ChangeKind, Touch};
 use ingestia_core::plan::{Mark, Plan, Severity, WriteMode};
 
 use super::Evolution;
-use crate::delta::{Definition, Origin};
+use crate::delta::{ColumnSource, TableMetadata};
 use crate::run_log::{
-    self, DEFAULTS, DELETE_MISSING, Declared, KEEPS_MISSING, OVERWRITE_SCOPE, READ_OPTIONS, SOURCE, Wording,
+    self, DEFAULTS, DELETE_MISSING, DictionarySummary, KEEPS_MISSING, OVERWRITE_SCOPE, READ_OPTIONS, SOURCE,
+    Wording,
 };
 
 type Words = BTreeMap<String, String>;
@@ -37,7 +38,7 @@ fn differences<'a>(old: &'a Words, new: &'a Words) -> impl Iterator<Item = (&'a 
     present.chain(gone.map(|what| (what.as_str(), ChangeKind::Drop)))
 }
 
-fn wording(declared: Option<&Declared>) -> Wording {
+fn wording(declared: Option<&DictionarySummary>) -> Wording {
     declared.and_then(|declared| declared.wording.clone()).unwrap_or_default()
 }
 
@@ -46,8 +47,8 @@ impl Evolution {
     pub(super) fn compare_constraints(
         &mut self,
         plan: &Plan,
-        stored: &Definition,
-        earlier: Option<&Declared>,
+        stored: &TableMetadata,
+        earlier: Option<&DictionarySummary>,
     ) {
         let known = earlier.map(|earlier| earlier.constraints.clone()).unwrap_or_default();
         let (old, new) = (wording(earlier).constraints, wording(Some(&self.declared)).constraints);
@@ -57,7 +58,7 @@ impl Evolution {
         {
             let name = &check.name;
             // Another tool may have dropped the CHECK, and written rows that break it.
-            let key = Definition::constraint_key(name);
+            let key = TableMetadata::constraint_key(name);
             let ours = self.declared.stored_checks.get(&key);
             let holds = known.values().any(|old| old.meaning == now.meaning && old.binds >= now.binds)
                 && ours.is_none_or(|sql| stored.properties.get(&key) == Some(sql));
@@ -88,7 +89,7 @@ impl Evolution {
     }
 
     /// These changes need no commit of their own: the next run that loads rows records them.
-    pub(super) fn compare_rules(&mut self, plan: &Plan, earlier: &Declared) {
+    pub(super) fn compare_rules(&mut self, plan: &Plan, earlier: &DictionarySummary) {
         let (old, new) = (wording(Some(earlier)), wording(Some(&self.declared)));
         let checks: Words =
             run_log::rules(plan).into_iter().filter_map(|rule| Some((rule.what, rule.check?))).collect();
@@ -133,7 +134,7 @@ impl Evolution {
     fn compare_secrecy(&mut self, plan: &Plan, old: &Wording) {
         let marks = plan.marks();
         for (at, (column, is_masked)) in plan.columns.iter().zip(plan.masked()).enumerate() {
-            let Origin::Column(stored, _) = &self.origins[at].1 else { continue };
+            let ColumnSource::Column(stored, _) = &self.origins[at].1 else { continue };
             let (verb, help) = match (old.masked.contains(stored), is_masked) {
                 (true, false) => {
                     ("stop hiding", "reports and messages will show them, also those stored already")
@@ -153,7 +154,13 @@ impl Evolution {
         }
     }
 
-    fn changed_settings(&self, plan: &Plan, earlier: &Declared, old: &Wording, new: &Wording) -> Vec<Change> {
+    fn changed_settings(
+        &self,
+        plan: &Plan,
+        earlier: &DictionarySummary,
+        old: &Wording,
+        new: &Wording,
+    ) -> Vec<Change> {
         let may_mirror =
             plan.write_mode.upserts() && !plan.keeps_missing && plan.source.tables().next().is_some();
         let altered = |what: String| change(ChangeClass::Safe, ChangeKind::Alter, &what);

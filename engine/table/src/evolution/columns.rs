@@ -7,9 +7,9 @@ use ingestia_core::suggest::hint;
 use ingestia_core::types::DataType;
 
 use super::definition::GRAIN;
-use super::{Before, Evolution};
-use crate::delta::{Definition, Field, Helper, Origin};
-use crate::run_log::{self, Declared};
+use super::{Evolution, StoredTable};
+use crate::delta::{ColumnSource, Field, PartitionField, TableMetadata};
+use crate::run_log::{self, DictionarySummary};
 use crate::schema::{IS_CURRENT, Layout, VALID_FROM, VALID_TO};
 
 const MERGE_SCHEMA: &str = "set `table.merge_schema: true` to let the dictionary add columns";
@@ -17,9 +17,9 @@ const MERGE_SCHEMA: &str = "set `table.merge_schema: true` to let the dictionary
 pub(super) fn origins(
     plan: &Plan,
     layout: &Layout,
-    stored: &Definition,
-    earlier: Option<&Declared>,
-) -> Vec<(DataType, Origin)> {
+    stored: &TableMetadata,
+    earlier: Option<&DictionarySummary>,
+) -> Vec<(DataType, ColumnSource)> {
     let find = |name: &str| stored.fields.iter().find(|field| field.name.eq_ignore_ascii_case(name));
     // A `renamed_from` may stay in the dictionary after its rename, even once the old name is in use again.
     let renamed_from = |at: usize| {
@@ -39,9 +39,9 @@ pub(super) fn origins(
             plan.version_column().filter(|_| layout.fields[at].name == VALID_FROM).and_then(source)
         });
         match found {
-            Some(field) => Origin::Column(field.name.clone(), field.data_type.clone()),
-            None if layout.fields[at].name == IS_CURRENT => Origin::True,
-            None => Origin::Null,
+            Some(field) => ColumnSource::Column(field.name.clone(), field.data_type.clone()),
+            None if layout.fields[at].name == IS_CURRENT => ColumnSource::True,
+            None => ColumnSource::Null,
         }
     };
     (0..layout.fields.len()).map(|at| (layout.fields[at].data_type.clone(), origin(at))).collect()
@@ -52,7 +52,7 @@ pub(super) fn compare(
     evolution: &mut Evolution,
     plan: &Plan,
     layout: &Layout,
-    before: &Before,
+    before: &StoredTable,
     has_rows: bool,
 ) {
     let stored = before.definition;
@@ -62,7 +62,7 @@ pub(super) fn compare(
         match evolution.origins[at].1.clone() {
             // They follow the version column, whose change is told.
             _ if is_validity => {}
-            Origin::Column(name, _) => {
+            ColumnSource::Column(name, _) => {
                 stored.field(&name).into_iter().for_each(|old| compare_field(evolution, at, field, old))
             }
             _ if at >= plan.columns.len() => added.push(&field.name),
@@ -103,7 +103,7 @@ pub(super) fn compare(
             || evolution
                 .origins
                 .iter()
-                .any(|(_, origin)| matches!(origin, Origin::Column(name, _) if *name == field.name))
+                .any(|(_, origin)| matches!(origin, ColumnSource::Column(name, _) if *name == field.name))
     };
     for field in stored.fields.iter().filter(|field| !is_kept(field)).collect::<Vec<_>>() {
         let description = format!("drop the column `{}` and its values", field.name);
@@ -153,9 +153,9 @@ fn compare_field(evolution: &mut Evolution, at: usize, new: &Field, old: &Field)
     }
 }
 
-fn compare_partitions(evolution: &mut Evolution, layout: &Layout, before: &Before) {
+fn compare_partitions(evolution: &mut Evolution, layout: &Layout, before: &StoredTable) {
     let stored = before.definition;
-    let fits = |helper: &Helper| {
+    let fits = |helper: &PartitionField| {
         let field = stored.field(&helper.name).filter(|field| stored.partition_columns.contains(&field.name));
         field.is_some_and(|field| match field.metadata.get(GRAIN) {
             _ if field.data_type != layout.helper_type(helper) => false,
@@ -170,7 +170,7 @@ fn compare_partitions(evolution: &mut Evolution, layout: &Layout, before: &Befor
     if stored.partition_columns.len() == layout.helpers.len() && layout.helpers.iter().all(fits) {
         return;
     }
-    let describe = |definition: &Definition| {
+    let describe = |definition: &TableMetadata| {
         let each = definition.partition_columns.iter().map(|name| {
             let grain = definition.field(name).and_then(|field| field.metadata.get(GRAIN)?.as_str());
             grain.map_or_else(

@@ -11,8 +11,8 @@ use ingestia_core::types::DataType;
 use serde_json::json;
 
 use super::Evolution;
-use crate::delta::{Definition, Field, Origin};
-use crate::run_log::{Declared, masked_names};
+use crate::delta::{ColumnSource, Field, TableMetadata};
+use crate::run_log::{DictionarySummary, masked_names};
 use crate::schema::Layout;
 
 /// The key in a helper column's metadata that tells its grain.
@@ -27,13 +27,13 @@ pub const FOREIGN_CHECK: &str = "A CHECK that another tool put on the table.";
 pub(super) fn wanted(
     plan: &Plan,
     layout: &Layout,
-    origins: &[(DataType, Origin)],
-    stored: &Definition,
-    earlier: Option<&Declared>,
-) -> (Definition, BTreeMap<String, String>) {
+    origins: &[(DataType, ColumnSource)],
+    stored: &TableMetadata,
+    earlier: Option<&DictionarySummary>,
+) -> (TableMetadata, BTreeMap<String, String>) {
     let mut fields = layout.fields.clone();
     for ((field, column), (_, origin)) in fields.iter_mut().zip(&plan.columns).zip(origins) {
-        if let Origin::Column(name, _) = origin {
+        if let ColumnSource::Column(name, _) = origin {
             field.metadata = stored.field(name).map(|old| old.metadata.clone()).unwrap_or_default();
             let was_ours = earlier.is_some_and(|earlier| earlier.described_columns.contains(name));
             field.metadata.retain(|key, _| {
@@ -74,7 +74,7 @@ pub(super) fn wanted(
     for (key, sql) in plan
         .checks
         .iter()
-        .filter_map(|check| Some((Definition::constraint_key(&check.name), portable(check)?)))
+        .filter_map(|check| Some((TableMetadata::constraint_key(&check.name), portable(check)?)))
     {
         if *properties.entry(key.clone()).or_insert_with(|| sql.clone()) == sql {
             ours.insert(key, sql);
@@ -88,7 +88,7 @@ pub(super) fn wanted(
     if BTreeSet::from_iter(&partition_columns) == BTreeSet::from_iter(&stored.partition_columns) {
         partition_columns.clone_from(&stored.partition_columns);
     }
-    (Definition { description, fields, partition_columns, properties }, ours)
+    (TableMetadata { description, fields, partition_columns, properties }, ours)
 }
 
 /// A `check` as a Delta CHECK. There NULL is a violation, so it is let through by name.
@@ -106,15 +106,15 @@ fn portable(check: &Check) -> Option<String> {
 
 pub(super) fn foreign_checks(
     plan: &Plan,
-    definition: &Definition,
-    declared: &Declared,
+    definition: &TableMetadata,
+    declared: &DictionarySummary,
 ) -> Result<Vec<Check>> {
     let mut scope = Scope::new();
     for (at, column) in plan.columns.iter().enumerate() {
         scope.add(&column.name, at, Some(column.data_type.clone()));
     }
     let is_ours = |name: &str, sql: &str| {
-        declared.stored_checks.get(&Definition::constraint_key(name)).is_some_and(|own| own == sql)
+        declared.stored_checks.get(&TableMetadata::constraint_key(name)).is_some_and(|own| own == sql)
     };
     let check = |(name, sql): (&str, &str)| {
         let expr = expr::parse_stored(&format!("coalesce(({sql}), false)"))
@@ -156,10 +156,10 @@ fn length_limit(field: &Field) -> Option<(String, String)> {
 /// Whether the table needs a commit to have the wanted definition. Format 1 kept its marks in the run records
 /// alone, and they move into the metadata with the next commit that is due anyway.
 pub(super) fn differs(
-    wanted: &Definition,
-    stored: &Definition,
+    wanted: &TableMetadata,
+    stored: &TableMetadata,
     plan: &Plan,
-    earlier: Option<&Declared>,
+    earlier: Option<&DictionarySummary>,
 ) -> bool {
     let mut wanted = wanted.clone();
     if stored.fields.iter().all(|field| !field.metadata.contains_key(MARK))
@@ -174,7 +174,7 @@ pub(super) fn differs(
 }
 
 /// Tells the changes of descriptions and properties.
-pub(super) fn compare(evolution: &mut Evolution, stored: &Definition) {
+pub(super) fn compare(evolution: &mut Evolution, stored: &TableMetadata) {
     let wanted = &evolution.definition;
     let safe = |description: String| Change::new(ChangeClass::Safe, description);
     let mut changes = Vec::new();
@@ -191,7 +191,7 @@ pub(super) fn compare(evolution: &mut Evolution, stored: &Definition) {
             safe(format!("change the {what} of `{}`", field.name)).between(before, after)
         }));
     }
-    let shared = |of: &Definition, with: &Definition| -> Vec<String> {
+    let shared = |of: &TableMetadata, with: &TableMetadata| -> Vec<String> {
         of.fields
             .iter()
             .filter(|field| with.field(&field.name).is_some())
@@ -202,7 +202,7 @@ pub(super) fn compare(evolution: &mut Evolution, stored: &Definition) {
         changes.push(safe("reorder the columns".to_owned()));
     }
     let keys: BTreeSet<_> = wanted.properties.keys().chain(stored.properties.keys()).collect();
-    for key in keys.into_iter().filter(|key| !key.starts_with(&Definition::constraint_key(""))) {
+    for key in keys.into_iter().filter(|key| !key.starts_with(&TableMetadata::constraint_key(""))) {
         let [before, after] = [stored, wanted].map(|side| side.properties.get(key).map(String::as_str));
         let change = match after {
             _ if after == before => continue,

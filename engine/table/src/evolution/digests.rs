@@ -6,9 +6,9 @@ use ingestia_core::outcome::{Change, ChangeClass, ChangeKind};
 use ingestia_core::plan::{Plan, WriteMode};
 use ingestia_core::types::DataType;
 
-use super::{Before, Evolution};
-use crate::delta::Origin;
-use crate::run_log::State;
+use super::{Evolution, StoredTable};
+use crate::delta::ColumnSource;
+use crate::run_log::RunState;
 
 /// Which digests a table relies on in every later load.
 #[derive(Clone, Copy, Default)]
@@ -20,7 +20,7 @@ pub struct StoredDigests {
 }
 
 impl StoredDigests {
-    pub fn of(state: &State) -> Self {
+    pub fn of(state: &RunState) -> Self {
         let held_marks = state.watermark.as_ref().is_some_and(|watermark| !watermark.held.is_empty());
         Self { tombstones: !state.tombstones.is_empty(), held_marks }
     }
@@ -37,13 +37,13 @@ impl StoredDigests {
 }
 
 /// Refuses a new type under which stored digests would match no row, and asks consent to drop them for another column.
-pub(super) fn compare(evolution: &mut Evolution, plan: &Plan, before: &Before) {
+pub(super) fn compare(evolution: &mut Evolution, plan: &Plan, before: &StoredTable) {
     let Some(earlier) = before.declared else { return };
     let successor = |name: &String| evolution.successor(plan, name);
     let has_same_columns = earlier.key.iter().map(successor).eq(evolution.key.iter().copied().map(Some))
         && earlier.version.as_ref().map(successor) == plan.version_column().map(Some);
     let is_rehashed = |column: &usize| match &evolution.origins[*column] {
-        (new, Origin::Column(_, old)) => !keeps_digest(old, new, plan.source.timezone.is_some()),
+        (new, ColumnSource::Column(_, old)) => !keeps_digest(old, new, plan.source.timezone.is_some()),
         _ => false,
     };
     let key = evolution.key.iter().copied().find(is_rehashed);

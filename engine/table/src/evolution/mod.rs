@@ -14,29 +14,29 @@ use ingestia_core::types::DataType;
 
 pub use self::definition::{COMMENT, FOREIGN_CHECK, GRAIN, MARK, ORIGIN};
 pub use self::digests::StoredDigests;
-use crate::delta::{DataFile, Definition, Origin};
-use crate::run_log::{Declared, masked_names};
+use crate::delta::{ColumnSource, DataFile, TableMetadata};
+use crate::run_log::{DictionarySummary, masked_names};
 use crate::schema::Layout;
 
 /// The stored side of the comparison.
-pub struct Before<'a> {
-    pub definition: &'a Definition,
+pub struct StoredTable<'a> {
+    pub definition: &'a TableMetadata,
     pub files: &'a [DataFile],
     /// None for a table that another tool made.
-    pub declared: Option<&'a Declared>,
+    pub declared: Option<&'a DictionarySummary>,
     pub digests: StoredDigests,
 }
 
 #[derive(Clone)]
 pub struct Evolution {
     pub changes: Vec<Change>,
-    pub definition: Definition,
-    pub declared: Declared,
+    pub definition: TableMetadata,
+    pub declared: DictionarySummary,
     /// Where each column of the layout is in the stored files.
-    pub origins: Vec<(DataType, Origin)>,
+    pub origins: Vec<(DataType, ColumnSource)>,
     /// The key's columns, in the order that `declared` has.
     pub key: Vec<usize>,
-    pub trial: Trial,
+    pub trial: BackfillChecks,
     /// The CHECKs that other tools put on the table.
     /// An error if one cannot be enforced, which matters only to a run.
     pub foreign: Result<Vec<Check>>,
@@ -54,21 +54,21 @@ pub struct Evolution {
 
 /// What the stored rows must pass first.
 #[derive(Clone, Default)]
-pub struct Trial {
+pub struct BackfillChecks {
     /// Columns with a new type, or that may no longer be NULL.
     pub columns: Vec<usize>,
     pub checks: Vec<Check>,
 }
 
 impl Evolution {
-    pub fn new(plan: &Plan, layout: &Layout, before: Option<&Before>) -> Self {
+    pub fn new(plan: &Plan, layout: &Layout, before: Option<&StoredTable>) -> Self {
         Self::compare(plan, layout, before, before.is_some_and(|before| !before.files.is_empty()))
     }
 
     /// What `plan` would find in a lake that has rows loaded under `earlier`, or in an empty one.
     pub fn since(earlier: Option<&Plan>, plan: &Plan) -> Self {
         let stored = earlier.map(|earlier| Self::since(None, earlier));
-        let before = stored.as_ref().map(|stored| Before {
+        let before = stored.as_ref().map(|stored| StoredTable {
             definition: &stored.definition,
             files: &[],
             declared: Some(&stored.declared),
@@ -83,17 +83,17 @@ impl Evolution {
         evolution
     }
 
-    fn compare(plan: &Plan, layout: &Layout, before: Option<&Before>, has_rows: bool) -> Self {
-        let nothing = Definition::default();
+    fn compare(plan: &Plan, layout: &Layout, before: Option<&StoredTable>, has_rows: bool) -> Self {
+        let nothing = TableMetadata::default();
         let (stored, earlier) =
             before.map_or((&nothing, None), |before| (before.definition, before.declared));
         let origins = columns::origins(plan, layout, stored, earlier);
         let (definition, stored_checks) = definition::wanted(plan, layout, &origins, stored, earlier);
         let mut evolution = Self {
             changes: Vec::new(),
-            declared: Declared::of(plan, stored_checks),
+            declared: DictionarySummary::of(plan, stored_checks),
             key: plan.key().to_vec(),
-            trial: Trial::default(),
+            trial: BackfillChecks::default(),
             foreign: Ok(Vec::new()),
             is_due: definition::differs(&definition, stored, plan, earlier),
             keeps_tombstones: true,
@@ -178,7 +178,7 @@ impl Evolution {
     pub fn keeps_key(&self) -> bool {
         let is_kept = |&column: &usize| {
             let (field, (kind, origin)) = (&self.definition.fields[column], &self.origins[column]);
-            *origin == Origin::Column(field.name.clone(), kind.clone())
+            *origin == ColumnSource::Column(field.name.clone(), kind.clone())
         };
         !self.key.is_empty() && self.key.iter().all(is_kept)
     }
@@ -190,17 +190,18 @@ impl Evolution {
     /// Whether a stored column stays, under the same name.
     fn keeps_column(&self, name: &str) -> bool {
         self.definition.fields.iter().zip(&self.origins).any(|(field, (_, origin))| {
-            field.name == name && matches!(origin, Origin::Column(stored, _) if stored == name)
+            field.name == name && matches!(origin, ColumnSource::Column(stored, _) if stored == name)
         })
     }
 
     /// The column that had this name in the stored table.
     fn successor(&self, plan: &Plan, stored_name: &str) -> Option<usize> {
         let own = &self.origins[..plan.columns.len()];
-        own.iter().position(|(_, origin)| matches!(origin, Origin::Column(name, _) if name == stored_name))
+        own.iter()
+            .position(|(_, origin)| matches!(origin, ColumnSource::Column(name, _) if name == stored_name))
     }
 
-    fn compare_keys(&mut self, plan: &Plan, earlier: &Declared) {
+    fn compare_keys(&mut self, plan: &Plan, earlier: &DictionarySummary) {
         const HISTORY: &str = "an scd2 table's history cannot be regrouped; load into a new table, or reload with `apply --rebuild`";
         let has_history = earlier.write_mode == WriteMode::Scd2;
         let old_key: Option<Vec<_>> = earlier.key.iter().map(|name| self.successor(plan, name)).collect();
@@ -235,7 +236,7 @@ impl Evolution {
         }
         // Text and other types differ in their order, and in which values are the same.
         let crosses_text = |column: usize, from_only: bool| match &self.origins[column] {
-            (new, Origin::Column(_, old)) => {
+            (new, ColumnSource::Column(_, old)) => {
                 old != new && (*old == DataType::String || (!from_only && *new == DataType::String))
             }
             _ => false,

@@ -9,9 +9,9 @@ use ingestia_core::plan::Plan;
 use ingestia_core::redact;
 use ingestia_core::text::fold;
 
-use super::record::Told;
+use super::record::RunSummary;
 use super::renames::Renames;
-use crate::delta::Place;
+use crate::delta::TableStore;
 
 /// The values that run records may not hold.
 pub enum Concealment<'a> {
@@ -25,10 +25,10 @@ pub enum Concealment<'a> {
 }
 
 /// Rewrites the records in a table's folder that hold such values. Gives the faults of those that cannot be read.
-pub async fn scrub(place: &Place, concealment: &Concealment<'_>) -> Result<Vec<Error>> {
+pub async fn scrub(place: &TableStore, concealment: &Concealment<'_>) -> Result<Vec<Error>> {
     match concealment {
         Concealment::Sensitive { names, .. } if names.is_empty() => Ok(Vec::new()),
-        _ => super::rewrite(place, |told| concealment.apply(told)).await,
+        _ => super::rewrite(place, |summary| concealment.apply(summary)).await,
     }
 }
 
@@ -40,23 +40,23 @@ impl<'a> Concealment<'a> {
     }
 
     /// Whether anything was still to be seen.
-    pub fn apply(&self, told: &mut Told) -> bool {
+    pub fn apply(&self, summary: &mut RunSummary) -> bool {
         if matches!(self, Self::Sensitive { names, .. } if names.is_empty()) {
             return false;
         }
-        let before = (told.rules.clone(), told.diagnostics.clone(), told.reverted.clone());
-        for key in told.reverted.iter_mut().flat_map(|reverted| &mut reverted.left_keys) {
+        let before = (summary.rules.clone(), summary.diagnostics.clone(), summary.reverted.clone());
+        for key in summary.reverted.iter_mut().flat_map(|reverted| &mut reverted.left_keys) {
             redact::cells(key, |name| self.hides(name));
         }
-        for rule in &mut told.rules {
-            self.hide_in(rule, &mut told.diagnostics);
+        for rule in &mut summary.rules {
+            self.hide_in(rule, &mut summary.diagnostics);
         }
-        for fault in told.diagnostics.iter_mut().filter(|fault| self.may_quote(fault)) {
+        for fault in summary.diagnostics.iter_mut().filter(|fault| self.may_quote(fault)) {
             for text in fault.help.iter_mut().chain([&mut fault.message]) {
                 *text = redact::quotations(text).into_owned();
             }
         }
-        (&before.0, &before.1, &before.2) != (&told.rules, &told.diagnostics, &told.reverted)
+        (&before.0, &before.1, &before.2) != (&summary.rules, &summary.diagnostics, &summary.reverted)
     }
 
     fn hides(&self, column: &str) -> bool {

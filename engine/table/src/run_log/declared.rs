@@ -10,14 +10,14 @@ use xxhash_rust::xxh3::xxh3_128;
 use super::wording::{OVERWRITE_SCOPE, Wording, or_default};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Declared {
+pub struct DictionarySummary {
     pub write_mode: WriteMode,
     pub key: Vec<String>,
     pub version: Option<String>,
     /// The renames that are done, as new name and old.
     pub renamed: BTreeMap<String, String>,
     /// The constraints that the stored rows have been tried on.
-    pub constraints: BTreeMap<String, Promise>,
+    pub constraints: BTreeMap<String, DeclaredConstraint>,
     /// What shapes new rows only, each with a hash of its meaning.
     pub rules: BTreeMap<String, String>,
     /// What we put in the table's metadata, and so may take out again. The rest is other tools'.
@@ -34,13 +34,13 @@ pub struct Declared {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Promise {
+pub struct DeclaredConstraint {
     pub meaning: String,
     /// False if it only warns.
     pub binds: bool,
 }
 
-impl Declared {
+impl DictionarySummary {
     pub fn overwrites_partitions(&self) -> bool {
         self.wording.as_ref().is_some_and(|wording| wording.settings.contains_key(OVERWRITE_SCOPE))
     }
@@ -90,7 +90,7 @@ impl Declared {
 }
 
 /// None for a check that says nothing about stored rows.
-pub fn promise(plan: &Plan, check: &Check) -> Option<Promise> {
+pub fn promise(plan: &Plan, check: &Check) -> Option<DeclaredConstraint> {
     let names =
         |columns: &[usize]| columns.iter().map(|&column| &plan.columns[column].name).collect::<Vec<_>>();
     let set = |columns: &[usize]| BTreeSet::from_iter(names(columns));
@@ -103,7 +103,10 @@ pub fn promise(plan: &Plan, check: &Check) -> Option<Promise> {
             json!({"foreign_key": [names(columns), table.to_string(), referenced]})
         }
     };
-    Some(Promise { meaning: meaning(&json!([test, check.filter])), binds: check.severity != Severity::Warn })
+    Some(DeclaredConstraint {
+        meaning: meaning(&json!([test, check.filter])),
+        binds: check.severity != Severity::Warn,
+    })
 }
 
 pub fn is_claim(check: &Check) -> bool {

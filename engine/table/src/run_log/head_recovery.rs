@@ -6,19 +6,19 @@
 use ingestia_common::error::Result;
 use object_store::path::Path;
 
-use super::record::Record;
+use super::record::RunRecord;
 use super::row_probe::holds_rows_of;
 use super::{APPLICATION, FOLDER, damaged, every_record, name, record_path};
-use crate::delta::Stored;
+use crate::delta::Snapshot;
 use crate::schema::SOURCE_LINE;
 
 /// The id of the last record that landed.
-pub(super) async fn head(stored: &Stored) -> Result<Option<String>> {
+pub(super) async fn head(stored: &Snapshot) -> Result<Option<String>> {
     let records = every_record(&stored.place).await?.into_iter().collect::<Result<Vec<_>>>()?;
-    let by_version = |record: &&Record| record.told.version <= Some(stored.version());
+    let by_version = |record: &&RunRecord| record.summary.version <= Some(stored.version());
     let mut earlier: Vec<_> = records.iter().filter(by_version).collect();
-    earlier.sort_by_key(|record| record.told.version);
-    for rivals in earlier.chunk_by(|a, b| a.told.version == b.told.version).rev() {
+    earlier.sort_by_key(|record| record.summary.version);
+    for rivals in earlier.chunk_by(|a, b| a.summary.version == b.summary.version).rev() {
         if let Some(winner) = winner(stored, rivals, &records).await? {
             return Ok(Some(winner.id.clone()));
         }
@@ -33,14 +33,18 @@ pub(super) async fn head(stored: &Stored) -> Result<Option<String>> {
 }
 
 /// Of the records that were written for one version, the one whose commit made it.
-async fn winner<'a>(stored: &Stored, rivals: &[&'a Record], all: &[Record]) -> Result<Option<&'a Record>> {
-    if let Some(heading) = stored.place.heading(rivals[0].told.version.unwrap_or_default()).await? {
+async fn winner<'a>(
+    stored: &Snapshot,
+    rivals: &[&'a RunRecord],
+    all: &[RunRecord],
+) -> Result<Option<&'a RunRecord>> {
+    if let Some(heading) = stored.place.heading(rivals[0].summary.version.unwrap_or_default()).await? {
         let marked = heading.markers.iter().find(|(application, _)| application == APPLICATION);
         return Ok(marked.and_then(|(_, id)| rivals.iter().copied().find(|record| record.id == name(*id))));
     }
     for &record in rivals {
         let is_parent = all.iter().any(|child| child.parent.as_ref() == Some(&record.id));
-        if is_parent || holds_rows_of(stored, &record.told).await? == Some(true) {
+        if is_parent || holds_rows_of(stored, &record.summary).await? == Some(true) {
             return Ok(Some(record));
         }
     }
@@ -48,7 +52,7 @@ async fn winner<'a>(stored: &Stored, rivals: &[&'a Record], all: &[Record]) -> R
     Err(damaged(&stored.place, &record_path(&rivals[0].id), &cause))
 }
 
-fn has_our_rows(stored: &Stored) -> Result<bool> {
+fn has_our_rows(stored: &Snapshot) -> Result<bool> {
     let is_ours = |path: &Path| path.filename().is_some_and(crate::writer::is_ours);
     Ok(stored.has_column(SOURCE_LINE) && stored.files()?.iter().any(|file| is_ours(&file.path)))
 }

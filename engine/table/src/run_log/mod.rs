@@ -29,20 +29,22 @@ use serde::de::DeserializeOwned;
 
 pub use self::concealment::{Concealment, scrub};
 pub use self::content_hash::{ContentHash, Unpacked};
-pub use self::declared::{DELETE_MISSING, Declared, READ_OPTIONS, column_of, is_claim, promise, rules};
+pub use self::declared::{
+    DELETE_MISSING, DictionarySummary, READ_OPTIONS, column_of, is_claim, promise, rules,
+};
 pub use self::digest::{Digest, digests, plainest};
 pub use self::order::{LoadOrder, first_places};
-pub use self::quarantine_step::{Position, QuarantineStep, SharedForm, Sweep};
+pub use self::quarantine_step::{QuarantineDelete, QuarantinePosition, QuarantineStep, SharedFormatInfo};
 pub use self::record::{
-    Batch, DISCARD, EDITION, ERASE, Gone, NOTE, REBUILD, REPLAY, REVERT, Record, State, Told, UpstreamMark,
-    is_extract,
+    DISCARD, EDITION, ERASE, LoadedFile, NOTE, REBUILD, REPLAY, REVERT, Removal, RunRecord, RunState,
+    RunSummary, UpstreamMark, is_extract,
 };
 pub use self::renames::Renames;
-pub use self::source_format::{Family, Form};
+pub use self::source_format::{FormatFamily, SourceFormatInfo};
 pub use self::tombstones::Tombstones;
-pub use self::watermark::{Waiting, Watermark};
+pub use self::watermark::{PendingWatermark, Watermark};
 pub use self::wording::{DEFAULTS, KEEPS_MISSING, OVERWRITE_SCOPE, SOURCE, Wording, masked_names, traits};
-use crate::delta::{Marker, Place, Staging, Stored, nested_tables};
+use crate::delta::{AppTransaction, Snapshot, Staging, TableStore, nested_tables};
 
 pub const FOLDER: &str = "_ingestia";
 /// The folders in it of the values that no load may bring back, and of erasures that are under way.
@@ -54,18 +56,18 @@ const APPLICATION: &str = "ingestia";
 const SNAPSHOT_INTERVAL: u64 = 16;
 
 #[derive(Clone, Default)]
-pub struct Ledger {
+pub struct RunLog {
     /// The last run that landed.
-    pub head: Option<Record>,
+    pub head: Option<RunRecord>,
     /// In load order.
-    pub batches: Vec<Batch>,
-    /// Why only a rebuild may build on it. Only [`Ledger::salvage`] gives such a ledger.
+    pub batches: Vec<LoadedFile>,
+    /// Why only a rebuild may build on it. Only [`RunLog::salvage`] gives such a ledger.
     pub fault: Option<Error>,
 }
 
-impl Ledger {
+impl RunLog {
     /// Fails if a record is damaged, or another tool has restored the table or its quarantine.
-    pub async fn open(stored: Option<&Stored>) -> Result<Self> {
+    pub async fn open(stored: Option<&Snapshot>) -> Result<Self> {
         let Some(stored) = stored else { return Ok(Self::default()) };
         let records = chain(stored, |record| record.state.complete).await?;
         restore::since(stored, &records).await?.map_or_else(|| Ok(Self::of(records)), Err)
@@ -73,14 +75,16 @@ impl Ledger {
 
     /// As much as can be known, for a rebuild or a reader. After damage anywhere in the chain there is
     /// no head, so the next record begins a new chain; and `batches` may lack some.
-    pub async fn salvage(stored: Option<&Stored>) -> Result<Self> {
+    pub async fn salvage(stored: Option<&Snapshot>) -> Result<Self> {
         let Some(stored) = stored else { return Ok(Self::default()) };
         match chain(stored, |_| false).await {
             Ok(records) => Ok(Self { fault: restore::since(stored, &records).await?, ..Self::of(records) }),
             Err(error) if error.has_code(Code::DamagedRecord) => {
                 let mut records: Vec<_> = every_record(&stored.place).await?.into_iter().flatten().collect();
-                records.retain(|record| record.told.version <= Some(stored.version()));
-                records.sort_by_key(|record| std::cmp::Reverse((record.told.version, record.told.started)));
+                records.retain(|record| record.summary.version <= Some(stored.version()));
+                records.sort_by_key(|record| {
+                    std::cmp::Reverse((record.summary.version, record.summary.started))
+                });
                 Ok(Self { head: None, fault: Some(error), ..Self::of(records) })
             }
             Err(error) => Err(error),
@@ -88,7 +92,7 @@ impl Ledger {
     }
 
     /// From records that are newest first.
-    fn of(mut records: Vec<Record>) -> Self {
+    fn of(mut records: Vec<RunRecord>) -> Self {
         let complete = records.iter().position(|record| record.state.complete);
         records.truncate(complete.map_or(usize::MAX, |at| at + 1));
         let mut batches = indexmap::IndexMap::new();
@@ -98,18 +102,18 @@ impl Ledger {
         Self { batches: batches.into_values().collect(), head: records.into_iter().next(), fault: None }
     }
 
-    pub fn state(&self) -> Option<&State> {
+    pub fn state(&self) -> Option<&RunState> {
         self.head.as_ref().map(|head| &head.state)
     }
 
     /// Writes the record that follows the head, and gives the marker that makes it count.
     pub async fn append(
         &self,
-        place: &Place,
+        place: &TableStore,
         staging: &Staging,
-        told: Told,
-        mut state: State,
-    ) -> Result<(Record, Marker)> {
+        summary: RunSummary,
+        mut state: RunState,
+    ) -> Result<(RunRecord, AppTransaction)> {
         let id =
             (uuid::Uuid::new_v4().as_u64_pair().1 ^ uuid::Uuid::new_v4().as_u64_pair().0) as i64 & i64::MAX;
         let sequence = self.head.as_ref().map_or(1, |head| head.sequence + 1);
@@ -120,18 +124,18 @@ impl Ledger {
         }
         let chain = self.head.as_ref().map_or_else(|| name(id), |head| head.chain.clone());
         let parent = self.head.as_ref().map(|head| head.id.clone());
-        let record = Record { id: name(id), parent, chain, sequence, told, state };
+        let record = RunRecord { id: name(id), parent, chain, sequence, summary, state };
         let path = record_path(&record.id);
         staging.note(place, &path);
         write(place, &path, &record).await?;
-        Ok((record, Marker { application: APPLICATION.to_owned(), number: id }))
+        Ok((record, AppTransaction { application: APPLICATION.to_owned(), number: id }))
     }
 }
 
 /// None only if the folder is free for a new table: it holds no more than a first run that did not land.
 /// Anything else there would be loaded over, and later taken for litter by vacuum.
-pub async fn open_table(place: &Place) -> Result<Option<Stored>> {
-    if let Some(stored) = Stored::open(place).await? {
+pub async fn open_table(place: &TableStore) -> Result<Option<Snapshot>> {
+    if let Some(stored) = Snapshot::open(place).await? {
         return Ok(Some(stored));
     }
     // Whoever pinned it has looked at the folder, which the run may be writing to by now.
@@ -147,7 +151,7 @@ pub async fn open_table(place: &Place) -> Result<Option<Stored>> {
             Some(name) if name.ends_with(".parquet") => !crate::writer::is_ours(name),
             // A racing run may have removed its record since the listing.
             Some(name) if name.strip_suffix(".json").is_some_and(|id| record_path(id) == *path) => {
-                match read::<Record>(place, path).await {
+                match read::<RunRecord>(place, path).await {
                     Err(error) if error.has_code(Code::DamagedRecord) => false,
                     record => record?.sequence > 1,
                 }
@@ -158,7 +162,7 @@ pub async fn open_table(place: &Place) -> Result<Option<Stored>> {
             let message = format!("{} has no _delta_log, but holds {path}", place.folder);
             let help = "restore the _delta_log of the table that was there, or move the folder away to start a new table";
             // The table may also have been created just now.
-            return Stored::open(place).await?.map(Some).ok_or_else(|| {
+            return Snapshot::open(place).await?.map(Some).ok_or_else(|| {
                 Error::environment(Diagnostic::error(Code::FolderInUse, message).with_help(help))
             });
         }
@@ -167,18 +171,18 @@ pub async fn open_table(place: &Place) -> Result<Option<Stored>> {
 }
 
 /// A rejected run is kept for `history`, outside the chain.
-pub async fn note_rejection(place: &Place, told: &Told) -> Result<()> {
-    let path = Path::from(format!("{FOLDER}/rejected/{}.json", told.run_id));
-    write(place, &path, told).await
+pub async fn note_rejection(place: &TableStore, summary: &RunSummary) -> Result<()> {
+    let path = Path::from(format!("{FOLDER}/rejected/{}.json", summary.run_id));
+    write(place, &path, summary).await
 }
 
 /// Stores again each record, landed or not, that `edit` has changed. Gives the faults of the damaged ones.
-pub async fn rewrite(place: &Place, edit: impl Fn(&mut Told) -> bool) -> Result<Vec<Error>> {
+pub async fn rewrite(place: &TableStore, edit: impl Fn(&mut RunSummary) -> bool) -> Result<Vec<Error>> {
     let mut damaged = Vec::new();
     for path in stored_in(place, "runs").await? {
-        match read_listed::<Record>(place, &path).await? {
+        match read_listed::<RunRecord>(place, &path).await? {
             Some(Ok(mut record)) => {
-                if edit(&mut record.told) {
+                if edit(&mut record.summary) {
                     write(place, &path, &record).await?;
                 }
             }
@@ -187,9 +191,9 @@ pub async fn rewrite(place: &Place, edit: impl Fn(&mut Told) -> bool) -> Result<
     }
     for path in stored_in(place, "rejected").await? {
         match read_listed(place, &path).await? {
-            Some(Ok(mut told)) => {
-                if edit(&mut told) {
-                    write(place, &path, &told).await?;
+            Some(Ok(mut summary)) => {
+                if edit(&mut summary) {
+                    write(place, &path, &summary).await?;
                 }
             }
             other => damaged.extend(other.and_then(Result::err)),
@@ -199,30 +203,30 @@ pub async fn rewrite(place: &Place, edit: impl Fn(&mut Told) -> bool) -> Result<
 }
 
 /// The ids of the rejected runs, oldest first.
-pub async fn rejected_ids(place: &Place) -> Result<Vec<String>> {
+pub async fn rejected_ids(place: &TableStore) -> Result<Vec<String>> {
     let paths = stored_in(place, "rejected").await?;
     Ok(paths.iter().filter_map(|path| Some(path.filename()?.strip_suffix(".json")?.to_owned())).collect())
 }
 
-pub async fn rejection(place: &Place, run_id: &str) -> Result<Told> {
+pub async fn rejection(place: &TableStore, run_id: &str) -> Result<RunSummary> {
     read(place, &Path::from(format!("{FOLDER}/rejected/{run_id}.json"))).await
 }
 
 /// The id of the record that the table's log names, without reading it.
-async fn last_record(stored: &Stored) -> Result<Option<String>> {
+async fn last_record(stored: &Snapshot) -> Result<Option<String>> {
     Ok(stored.marker(APPLICATION).await?.map(name))
 }
 
 /// The records that landed, newest first, down to the first for which `enough` holds.
-pub async fn chain(stored: &Stored, enough: impl Fn(&Record) -> bool) -> Result<Vec<Record>> {
+pub async fn chain(stored: &Snapshot, enough: impl Fn(&RunRecord) -> bool) -> Result<Vec<RunRecord>> {
     let mut next = match last_record(stored).await? {
         Some(id) => Some(id),
         None => head_recovery::head(stored).await?,
     };
-    let mut records: Vec<Record> = Vec::new();
+    let mut records: Vec<RunRecord> = Vec::new();
     while let Some(id) = next {
         let path = record_path(&id);
-        let record: Record = read(&stored.place, &path).await?;
+        let record: RunRecord = read(&stored.place, &path).await?;
         if record.id != id || records.last().is_some_and(|child| child.sequence != record.sequence + 1) {
             return Err(damaged(&stored.place, &path, &"it does not follow from the record after it"));
         }
@@ -233,7 +237,10 @@ pub async fn chain(stored: &Stored, enough: impl Fn(&Record) -> bool) -> Result<
 }
 
 /// As [`chain`], but empty for a table that has Ingestia's rows and no records, as a quarantine or a clone has.
-pub async fn readable_chain(stored: &Stored, enough: impl Fn(&Record) -> bool) -> Result<Vec<Record>> {
+pub async fn readable_chain(
+    stored: &Snapshot,
+    enough: impl Fn(&RunRecord) -> bool,
+) -> Result<Vec<RunRecord>> {
     match chain(stored, enough).await {
         Err(error) if error.has_code(Code::DamagedRecord) => Ok(Vec::new()),
         runs => runs,
@@ -241,13 +248,13 @@ pub async fn readable_chain(stored: &Stored, enough: impl Fn(&Record) -> bool) -
 }
 
 /// The record before this one, unless it begins its chain.
-pub async fn parent(place: &Place, record: &Record) -> Result<Option<Record>> {
+pub async fn parent(place: &TableStore, record: &RunRecord) -> Result<Option<RunRecord>> {
     let Some(id) = &record.parent else { return Ok(None) };
     read(place, &record_path(id)).await.map(Some)
 }
 
 /// Every record in the folder, landed or not, or why it is damaged.
-async fn every_record(place: &Place) -> Result<Vec<Result<Record>>> {
+async fn every_record(place: &TableStore) -> Result<Vec<Result<RunRecord>>> {
     let mut records = Vec::new();
     for path in stored_in(place, "runs").await? {
         records.extend(read_listed(place, &path).await?);
@@ -256,7 +263,7 @@ async fn every_record(place: &Place) -> Result<Vec<Result<Record>>> {
 }
 
 /// A listed file's content, or why it is damaged. None if another writer has removed it since the listing.
-pub async fn read_listed<T: DeserializeOwned>(place: &Place, path: &Path) -> Result<Option<Result<T>>> {
+pub async fn read_listed<T: DeserializeOwned>(place: &TableStore, path: &Path) -> Result<Option<Result<T>>> {
     match read(place, path).await {
         Err(error) if !error.has_code(Code::DamagedRecord) => Err(error),
         Err(_) if !place.has(path).await? => Ok(None),
@@ -265,13 +272,13 @@ pub async fn read_listed<T: DeserializeOwned>(place: &Place, path: &Path) -> Res
 }
 
 /// With a format version and a checksum, as [`read_listed`] expects.
-pub async fn write(place: &Place, path: &Path, content: &impl Serialize) -> Result<()> {
+pub async fn write(place: &TableStore, path: &Path, content: &impl Serialize) -> Result<()> {
     place.store.put(path, record::encode(content)?.into()).await?;
     Ok(())
 }
 
 /// The JSON files in one folder below [`FOLDER`].
-pub async fn stored_in(place: &Place, folder: &str) -> Result<Vec<Path>> {
+pub async fn stored_in(place: &TableStore, folder: &str) -> Result<Vec<Path>> {
     let objects = place.store.list(Some(&Path::from(format!("{FOLDER}/{folder}"))));
     let mut paths: Vec<_> = objects.map_ok(|object| object.location).try_collect().await?;
     paths.retain(|path| path.extension() == Some("json"));
@@ -286,7 +293,7 @@ fn name(id: i64) -> String {
     format!("{id:016x}")
 }
 
-async fn read<T: DeserializeOwned>(place: &Place, path: &Path) -> Result<T> {
+async fn read<T: DeserializeOwned>(place: &TableStore, path: &Path) -> Result<T> {
     let bytes = fetch(place, path).await?;
     record::decode(&bytes).map_err(|fault| match fault {
         record::Unreadable::Damaged(cause) => damaged(place, path, &cause),
@@ -301,7 +308,7 @@ async fn read<T: DeserializeOwned>(place: &Place, path: &Path) -> Result<T> {
     })
 }
 
-pub async fn fetch(place: &Place, path: &Path) -> Result<bytes::Bytes> {
+pub async fn fetch(place: &TableStore, path: &Path) -> Result<bytes::Bytes> {
     match place.store.get(path).await {
         Err(object_store::Error::NotFound { .. }) => Err(damaged(place, path, &"it is missing")),
         found => Ok(found?.bytes().await?),
@@ -309,7 +316,7 @@ pub async fn fetch(place: &Place, path: &Path) -> Result<bytes::Bytes> {
 }
 
 /// Never taken for "nothing loaded", which would load every file again.
-pub fn damaged(place: &Place, path: &Path, cause: &dyn std::fmt::Display) -> Error {
+pub fn damaged(place: &TableStore, path: &Path, cause: &dyn std::fmt::Display) -> Error {
     let folder = path.as_ref().split('/').nth(1);
     let (what, help) = match folder {
         Some("rejected") => ("a rejected run", "delete that file; no load depends on it".to_owned()),

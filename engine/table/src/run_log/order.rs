@@ -6,7 +6,7 @@ use ingestia_common::util::natural_key;
 use ingestia_core::plan::FileOrder;
 use serde::{Deserialize, Serialize};
 
-use super::record::Batch;
+use super::record::LoadedFile;
 
 /// Batches have odd ranks, so that a file which is not loaded yet can have the even one between two. Rows
 /// that belong to another file have that file's.
@@ -25,10 +25,10 @@ pub struct LoadOrder {
 type SortKey = (bool, i64, Vec<u8>);
 
 impl LoadOrder {
-    pub fn new(batches: &[Batch], order: Option<FileOrder>) -> Self {
+    pub fn new(batches: &[LoadedFile], order: Option<FileOrder>) -> Self {
         let mut ranks = Self { order, ..Self::default() };
         let key =
-            |batch: &Batch| ranks.key(!batch.old, batch.sort_name(), batch.modified.unwrap_or(i64::MIN));
+            |batch: &LoadedFile| ranks.key(!batch.old, batch.sort_name(), batch.modified.unwrap_or(i64::MIN));
         let mut sorted: Vec<_> = batches.iter().map(|batch| (key(batch), batch)).collect();
         sorted.sort_by(|a, b| a.0.cmp(&b.0));
         for ((key, batch), own) in sorted.into_iter().zip((1..).step_by(2)) {
@@ -64,9 +64,9 @@ impl LoadOrder {
 }
 
 /// For each batch, its place in the list. One that replaced another has the place of that one.
-pub fn first_places(batches: &[Batch]) -> Vec<usize> {
-    let places: HashMap<_, _> = batches.iter().map(Batch::own_id).zip(0..).collect();
-    let first = |(batch, own): (&Batch, usize)| {
+pub fn first_places(batches: &[LoadedFile]) -> Vec<usize> {
+    let places: HashMap<_, _> = batches.iter().map(LoadedFile::own_id).zip(0..).collect();
+    let first = |(batch, own): (&LoadedFile, usize)| {
         batch.in_place_of.as_ref().and_then(|id| places.get(id)).copied().unwrap_or(own)
     };
     batches.iter().zip(0..).map(first).collect()

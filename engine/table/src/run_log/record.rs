@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::content_hash::{ContentHash, Unpacked};
-use super::declared::Declared;
+use super::declared::DictionarySummary;
 use super::quarantine_step::QuarantineStep;
 use super::watermark::Watermark;
 
@@ -31,32 +31,33 @@ pub const NOTE: &str = "note";
 
 /// A run that landed.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Record {
+pub struct RunRecord {
     pub id: String,
     pub parent: Option<String>,
     /// The first record's id. It names the table even if another tool replaces its Delta id.
     pub chain: String,
     /// Its place in the chain, from 1.
     pub sequence: u64,
-    pub told: Told,
-    pub state: State,
+    #[serde(rename = "told")]
+    pub summary: RunSummary,
+    pub state: RunState,
 }
 
-impl Record {
+impl RunRecord {
     /// Whether the run read a database from its watermark. Other runs only hand the watermark on.
     pub fn is_increment(&self) -> bool {
-        let State { watermark, declared, batches, .. } = &self.state;
+        let RunState { watermark, declared, batches, .. } = &self.state;
         watermark.is_some()
             && declared.version.is_some()
             && declared.write_mode != WriteMode::Overwrite
             && !declared.deletes_missing()
-            && batches.iter().any(|batch| batch.run == self.told.run_id && is_extract(batch))
+            && batches.iter().any(|batch| batch.run == self.summary.run_id && is_extract(batch))
     }
 }
 
 /// What people are told about a run.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Told {
+pub struct RunSummary {
     pub run_id: String,
     pub started: DateTime<Utc>,
     /// The run's clock, which `--as-of` sets.
@@ -76,12 +77,12 @@ pub struct Told {
 
 /// What the next run needs.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct State {
+pub struct RunState {
     /// The batches that this run loaded or stamped anew; a later entry replaces an earlier one.
-    pub batches: Vec<Batch>,
+    pub batches: Vec<LoadedFile>,
     /// Whether `batches` begins with all those of earlier runs.
     pub complete: bool,
-    pub declared: Declared,
+    pub declared: DictionarySummary,
     /// A hash of the dictionary, the list of files and the referenced tables' versions.
     pub basis: String,
     /// All the tombstone files that are in force.
@@ -118,7 +119,7 @@ pub struct UpstreamMark {
 
 /// One revision of one source file.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Batch {
+pub struct LoadedFile {
     /// The `_source_file` of its rows.
     pub file: String,
     /// Where the file is now, if it has moved.
@@ -170,7 +171,7 @@ pub struct Batch {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub anonymous: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub gone: Option<Gone>,
+    pub gone: Option<Removal>,
     /// The replays that added rows to it: each one's number from 1, and its run.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub replays: BTreeMap<u32, String>,
@@ -188,13 +189,13 @@ pub struct Batch {
 /// Why a batch's rows are in the table no more.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Gone {
+pub enum Removal {
     Replaced,
     /// Its file is not loaded again until it changes.
     Reverted,
 }
 
-impl Batch {
+impl LoadedFile {
     /// The path of a file that another one has overwritten.
     pub const NOWHERE: &str = "";
 
@@ -236,7 +237,7 @@ impl Batch {
 
     /// The same batch, once a run has taken its rows out.
     pub fn retired(&self) -> Self {
-        Self { gone: self.gone.or(Some(Gone::Replaced)), ..self.clone() }
+        Self { gone: self.gone.or(Some(Removal::Replaced)), ..self.clone() }
     }
 
     /// Format 1 has a local file's time in its stamp alone.
@@ -307,6 +308,6 @@ fn checksum(record: &RawValue) -> String {
 pub const EDITION: &str = "extract ";
 
 /// Today's extract stands for every earlier one, from whichever host that came.
-pub fn is_extract(batch: &Batch) -> bool {
+pub fn is_extract(batch: &LoadedFile) -> bool {
     batch.content_hash.starts_with(EDITION)
 }

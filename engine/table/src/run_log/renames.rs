@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use ingestia_core::plan::Column;
 
-use super::record::Record;
+use super::record::RunRecord;
 
 /// Each new name with an old one.
 #[derive(Default)]
 pub struct Renames(BTreeSet<(String, String)>);
 
 impl Renames {
-    pub fn of(records: &[Record]) -> Self {
+    pub fn of(records: &[RunRecord]) -> Self {
         Self(records.iter().flat_map(|record| record.state.declared.renamed.clone()).collect())
     }
 

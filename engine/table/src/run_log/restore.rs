@@ -3,12 +3,12 @@
 use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 
-use super::record::{REVERT, Record};
+use super::record::{REVERT, RunRecord};
 use super::row_probe::holds_rows_of;
-use crate::delta::{Heading, Place, Stored};
+use crate::delta::{CommitInfo, Snapshot, TableStore};
 
 /// The fault, if the table or its quarantine was restored since the last run. `records` are newest first.
-pub(super) async fn since(stored: &Stored, records: &[Record]) -> Result<Option<Error>> {
+pub(super) async fn since(stored: &Snapshot, records: &[RunRecord]) -> Result<Option<Error>> {
     let Some(head) = records.first() else { return Ok(None) };
     match of_table(stored, head, records).await? {
         None => of_quarantine(&stored.place.quarantine()?, head).await,
@@ -16,8 +16,8 @@ pub(super) async fn since(stored: &Stored, records: &[Record]) -> Result<Option<
     }
 }
 
-async fn of_table(stored: &Stored, head: &Record, records: &[Record]) -> Result<Option<Error>> {
-    let after = head.told.version.map_or(0, |version| version + 1);
+async fn of_table(stored: &Snapshot, head: &RunRecord, records: &[RunRecord]) -> Result<Option<Error>> {
+    let after = head.summary.version.map_or(0, |version| version + 1);
     for version in (after..=stored.version()).rev() {
         match stored.place.heading(version).await? {
             Some(heading) if is_restore(&heading) => return Ok(Some(restored(&stored.place, version))),
@@ -29,8 +29,8 @@ async fn of_table(stored: &Stored, head: &Record, records: &[Record]) -> Result<
 }
 
 /// Log clean-up has taken some commits. A RESTORE among them shows in that it undid the last change whole.
-async fn behind_clean_up(stored: &Stored, records: &[Record]) -> Result<Option<Error>> {
-    let last_change = records.iter().map(|record| &record.told).find(|run| {
+async fn behind_clean_up(stored: &Snapshot, records: &[RunRecord]) -> Result<Option<Error>> {
+    let last_change = records.iter().map(|record| &record.summary).find(|run| {
         let rows = run.rows;
         rows.inserted + rows.updated + rows.deleted + rows.removed > 0 || run.operation == REVERT
     });
@@ -45,11 +45,11 @@ async fn behind_clean_up(stored: &Stored, records: &[Record]) -> Result<Option<E
 }
 
 /// Not every run commits here, so only the time tells which commits came after the last one began.
-async fn of_quarantine(place: &Place, head: &Record) -> Result<Option<Error>> {
+async fn of_quarantine(place: &TableStore, head: &RunRecord) -> Result<Option<Error>> {
     let Some(newest) = place.version_after(None).await? else { return Ok(None) };
     for version in (0..=newest).rev() {
         let heading = place.heading(version).await?;
-        match heading.filter(|heading| heading.time.is_some_and(|time| time > head.told.started)) {
+        match heading.filter(|heading| heading.time.is_some_and(|time| time > head.summary.started)) {
             Some(heading) if is_restore(&heading) => return Ok(Some(restored(place, version))),
             Some(_) => {}
             None => break,
@@ -59,11 +59,11 @@ async fn of_quarantine(place: &Place, head: &Record) -> Result<Option<Error>> {
 }
 
 /// delta-rs and Spark name it alike.
-fn is_restore(heading: &Heading) -> bool {
+fn is_restore(heading: &CommitInfo) -> bool {
     heading.operation.as_deref() == Some("RESTORE")
 }
 
-fn restored(place: &Place, version: u64) -> Error {
+fn restored(place: &TableStore, version: u64) -> Error {
     fault(format!(
         "another tool ran RESTORE on the table at {} (its version {version}), so the record of what is loaded \
          no longer fits its rows",

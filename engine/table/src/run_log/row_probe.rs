@@ -3,12 +3,12 @@
 use datafusion::prelude::{ident, lit};
 use ingestia_common::error::Result;
 
-use super::record::{REVERT, Told};
-use crate::delta::{self, Stored};
+use super::record::{REVERT, RunSummary};
+use crate::delta::{self, Snapshot};
 use crate::schema::INGESTION_ID;
 
 /// Whether the table holds a row that the run wrote. None if that cannot be told.
-pub(super) async fn holds_rows_of(stored: &Stored, run: &Told) -> Result<Option<bool>> {
+pub(super) async fn holds_rows_of(stored: &Snapshot, run: &RunSummary) -> Result<Option<bool>> {
     // The rows that a revert brings back keep the ids that they had.
     if run.rows.inserted + run.rows.updated == 0 || run.operation == REVERT {
         return Ok(None);

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Form {
-    pub family: Family,
+pub struct SourceFormatInfo {
+    pub family: FormatFamily,
     /// How many fields a record of text or a sheet should have. Zero if that is not known.
     pub width: usize,
     /// In a file without a header: the name that each field was given, and the columns that its folders gave.
@@ -30,7 +30,7 @@ pub struct Form {
 /// The formats whose values are read alike.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Family {
+pub enum FormatFamily {
     #[default]
     Text,
     Json,
@@ -41,7 +41,7 @@ pub enum Family {
     Typed,
 }
 
-impl Family {
+impl FormatFamily {
     pub fn of_sheet(epoch: Epoch) -> Self {
         if epoch == Epoch::From1904 { Self::Sheet1904 } else { Self::Sheet }
     }
@@ -60,8 +60,8 @@ impl Family {
     }
 }
 
-impl Form {
-    pub fn of(family: Family) -> Self {
+impl SourceFormatInfo {
+    pub fn of(family: FormatFamily) -> Self {
         Self { family, ..Self::default() }
     }
 

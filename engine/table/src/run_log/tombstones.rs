@@ -20,7 +20,7 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 use super::digest::Digest;
 use super::{FOLDER, damaged, fetch};
-use crate::delta::{Place, Staging};
+use crate::delta::{Staging, TableStore};
 
 /// With this many files, the next run that deletes folds them into one.
 const MOST_FILES: usize = 16;
@@ -43,7 +43,7 @@ impl Tombstones {
     }
 
     /// The versions come in today's type of the version column, whatever it was when they were written.
-    pub async fn load(place: &Place, files: &[String], version_type: &DataType) -> Result<Self> {
+    pub async fn load(place: &TableStore, files: &[String], version_type: &DataType) -> Result<Self> {
         let (mut keys, mut versions) = (Vec::new(), vec![new_empty_array(&to_arrow(version_type))]);
         for path in files.iter().map(|file| Path::from(file.as_str())) {
             let reader = ParquetRecordBatchReaderBuilder::try_new(fetch(place, &path).await?)
@@ -107,7 +107,7 @@ impl Tombstones {
     }
 
     /// Gives the files that hold these tombstones, and writes one if there is none.
-    pub async fn store(&self, place: &Place, staging: &Staging) -> Result<Vec<String>> {
+    pub async fn store(&self, place: &TableStore, staging: &Staging) -> Result<Vec<String>> {
         match self.files.is_empty() {
             true => Self::none().extend(place, staging, &self.keys, &self.versions).await,
             false => Ok(self.files.clone()),
@@ -140,7 +140,7 @@ impl Tombstones {
     /// Stores more tombstones, and gives all the files that are then in force.
     pub async fn extend(
         &self,
-        place: &Place,
+        place: &TableStore,
         staging: &Staging,
         keys: &[Digest],
         versions: &ArrayRef,

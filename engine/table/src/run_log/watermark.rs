@@ -13,7 +13,7 @@ pub struct Watermark {
     /// The files that list the rows which went to quarantine or were reverted.
     pub held: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub waiting: Option<Waiting>,
+    pub waiting: Option<PendingWatermark>,
     /// The table's columns and the database's fields that the rows were read for. Format version 1 lacks them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub read_for: Option<[Vec<String>; 2]>,
@@ -24,7 +24,7 @@ pub struct Watermark {
 
 /// A greater version, below which transactions that were open as it was read may still commit rows.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Waiting {
+pub struct PendingWatermark {
     pub value: String,
     pub transactions: Vec<String>,
     /// In UTC: when they are taken to have ended, if the server does not show them.

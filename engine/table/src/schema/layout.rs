@@ -4,7 +4,7 @@ use arrow::datatypes::SchemaRef;
 use ingestia_core::plan::{Partition, Plan, WriteMode};
 use ingestia_core::types::DataType;
 
-use crate::delta::{Field, Helper, schema_of};
+use crate::delta::{Field, PartitionField, schema_of};
 
 pub const BATCH_ID: &str = "_batch_id";
 pub const INGESTION_ID: &str = "_ingestion_id";
@@ -19,7 +19,7 @@ pub const IS_CURRENT: &str = "_is_current";
 #[derive(Debug, Clone)]
 pub struct Layout {
     pub fields: Vec<Field>,
-    pub helpers: Vec<Helper>,
+    pub helpers: Vec<PartitionField>,
     pub z_order: Vec<usize>,
     /// The columns that get statistics however wide the table is.
     pub searched: Vec<usize>,
@@ -48,7 +48,7 @@ impl Layout {
         let columns = || plan.columns.iter().enumerate();
         let helpers: Vec<_> = columns()
             .filter_map(|(at, column)| {
-                Some(Helper { name: column.helper_name(), column: at, grain: column.partition? })
+                Some(PartitionField { name: column.helper_name(), column: at, grain: column.partition? })
             })
             .collect();
         let z_order: Vec<_> = columns().filter(|(_, column)| column.z_order).map(|(at, _)| at).collect();
@@ -75,7 +75,7 @@ impl Layout {
         self.helpers.iter().map(|helper| helper.name.clone()).collect()
     }
 
-    pub fn helper_type(&self, helper: &Helper) -> DataType {
+    pub fn helper_type(&self, helper: &PartitionField) -> DataType {
         match helper.grain {
             Partition::Value => self.fields[helper.column].data_type.clone(),
             Partition::Bucket(_) => DataType::Int,

@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, RecordBatch, make_comparator};
 use arrow::compute::{SortOptions, concat};
 use ingestia_common::error::Result;
 use ingestia_common::keys;
-use ingestia_common::spill::{Slot, compact, pick};
+use ingestia_common::spill::{SpillHandle, compact, pick};
 use ingestia_common::workers::Cursor;
 use parking_lot::Mutex;
 
@@ -19,25 +19,26 @@ const SAMPLE_ROWS: usize = 16_384;
 const MOST_PARTS: usize = 32;
 
 /// Gives at least two parts, in order.
-pub(super) fn divide(sink: &Sink, mut slots: Vec<Slot>) -> Result<Vec<Vec<Slot>>> {
+pub(super) fn divide(sink: &Sink, mut slots: Vec<SpillHandle>) -> Result<Vec<Vec<SpillHandle>>> {
     let Some(cut) = Cut::find(sink, &slots)? else {
         let high = slots.split_off(slots.len() / 2);
         return Ok(vec![slots, high]);
     };
-    let (work, parts) = (&sink.work, Mutex::new(BTreeMap::<u32, Vec<Slot>>::new()));
+    let (resources, parts) = (&sink.resources, Mutex::new(BTreeMap::<u32, Vec<SpillHandle>>::new()));
     let put = |batch: RecordBatch| {
         let (order, runs) = writer::sort(&cut.parts(sink, &batch)?, 2 * MOST_PARTS + 1);
         runs.into_iter().try_for_each(|(part, rows)| {
-            let slot = work.spool.put(&writer::pick(&batch, &order.slice(rows.start, rows.len()))?)?;
+            let slot =
+                resources.spill_buffer.put(&writer::pick(&batch, &order.slice(rows.start, rows.len()))?)?;
             parts.lock().entry(part).or_default().push(slot);
             Result::<()>::Ok(())
         })
     };
     let (slots, cursor) = (Vec::from_iter(slots.into_iter().map(Some).map(Mutex::new)), Cursor::default());
-    work.crew.each(work.crew.size, async |_| {
-        let mut gathered = work.coalescer();
+    resources.workers.each(resources.workers.size, async |_| {
+        let mut gathered = resources.coalescer();
         while let Some(slot) = cursor.next_below(slots.len()).and_then(|at| slots[at].lock().take()) {
-            gathered.add(work.spool.get(&slot)?)?.map_or(Ok(()), put)?;
+            gathered.add(resources.spill_buffer.get(&slot)?)?.map_or(Ok(()), put)?;
         }
         gathered.take()?.map_or(Ok(()), put)
     })?;
@@ -53,11 +54,11 @@ enum Cut {
 
 impl Cut {
     /// None when all the rows are alike.
-    fn find(sink: &Sink, slots: &[Slot]) -> Result<Option<Self>> {
+    fn find(sink: &Sink, slots: &[SpillHandle]) -> Result<Option<Self>> {
         let (rows, bytes) = slots.iter().fold((0, 0), |sum, slot| (sum.0 + slot.rows, sum.1 + slot.bytes));
         let (z_order, counts) = (&sink.layout.z_order, Mutex::new(BTreeMap::<u32, usize>::new()));
-        let samples = sink.work.crew.each(slots.len(), async |at| {
-            let batch = sink.work.spool.get(&slots[at])?;
+        let samples = sink.resources.workers.each(slots.len(), async |at| {
+            let batch = sink.resources.spill_buffer.get(&slots[at])?;
             let ids = sink.partitions.partitioner().ids(batch.columns(), batch.num_rows())?;
             let (_, runs) = writer::sort(&ids, sink.partitions.len());
             runs.into_iter().for_each(|(id, rows)| *counts.lock().entry(id).or_default() += rows.len());
@@ -65,7 +66,7 @@ impl Cut {
             let sample = pick(&columns, (0..ids.len() as u32).step_by((rows / SAMPLE_ROWS).max(1)))?;
             Ok(sample.iter().map(compact).collect::<Vec<_>>())
         })?;
-        let fitting = sink.work.share / bytes.div_ceil(rows) / 8 * 7;
+        let fitting = sink.resources.share / bytes.div_ceil(rows) / 8 * 7;
         let starts = starts(&counts.into_inner(), fitting.max(rows.div_ceil(MOST_PARTS)).min(rows - 1));
         if !starts.is_empty() {
             return Ok(Some(Self::Partitions(starts)));

@@ -10,7 +10,7 @@ use parquet::file::writer::SerializedFileWriter;
 
 use super::encode::{Chunk, Encoder, Factory, Size};
 use super::format::Format;
-use crate::delta::{Place, Upload};
+use crate::delta::{TableStore, Upload};
 
 /// Rows that are encoded and compressed, but in no file yet.
 pub(super) struct RowGroup {
@@ -33,19 +33,19 @@ impl RowGroup {
         Ok(())
     }
 
-    pub fn seal(self) -> Result<Sealed> {
+    pub fn seal(self) -> Result<EncodedRowGroup> {
         let mut chunks = Vec::with_capacity(self.columns.len());
         self.columns
             .into_iter()
             .try_for_each(|encoder| encoder.close(&mut chunks))
             .map_err(Error::internal)?;
-        Ok(Sealed(chunks))
+        Ok(EncodedRowGroup(chunks))
     }
 }
 
-pub(super) struct Sealed(Vec<Chunk>);
+pub(super) struct EncodedRowGroup(Vec<Chunk>);
 
-impl Sealed {
+impl EncodedRowGroup {
     pub fn size(&self) -> u64 {
         self.0.iter().map(Chunk::size).sum()
     }
@@ -64,7 +64,7 @@ pub(super) struct ClosedFile {
 }
 
 impl OpenFile {
-    pub async fn create(place: &Place, path: Path, format: &Format) -> Result<Self> {
+    pub async fn create(place: &TableStore, path: Path, format: &Format) -> Result<Self> {
         Ok(Self { upload: Upload::begin(place, &path).await?, path, writer: format.file()? })
     }
 
@@ -76,7 +76,7 @@ impl OpenFile {
         self.writer.bytes_written() as u64
     }
 
-    pub async fn append(&mut self, rows: Sealed) -> Result<()> {
+    pub async fn append(&mut self, rows: EncodedRowGroup) -> Result<()> {
         self.writer.inner_mut().reserve(rows.size() as usize);
         let appended = self.writer.next_row_group().and_then(|mut group| {
             rows.0.into_iter().try_for_each(|chunk| chunk.append_to(&mut group))?;

@@ -12,12 +12,12 @@ use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::TypePtr;
 
 use super::encode::{Factory, PAGE_ROWS};
-use crate::delta::Definition;
+use crate::delta::TableMetadata;
 use crate::parquet_compat::SPARK_VERSION;
 
 const DEFAULT_FILE_SIZE: u64 = 100 << 20;
 
-pub fn target_file_size(definition: &Definition) -> u64 {
+pub fn target_file_size(definition: &TableMetadata) -> u64 {
     let declared = definition.properties.get("delta.targetFileSize");
     declared
         .and_then(|text| ingestia_core::check::properties::bytes(&text.to_lowercase()))

@@ -15,7 +15,7 @@ use ingestia_core::plan::Partition;
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
-use crate::delta::Helper;
+use crate::delta::PartitionField;
 
 const MICROS_PER_HOUR: i64 = 3_600_000_000;
 
@@ -24,12 +24,12 @@ pub type Values = Vec<Option<String>>;
 
 /// The partitions met so far, numbered in order of arrival.
 pub struct Partitions {
-    helpers: Vec<Helper>,
+    helpers: Vec<PartitionField>,
     known: Mutex<IndexSet<Values>>,
 }
 
 impl Partitions {
-    pub fn new(helpers: &[Helper]) -> Self {
+    pub fn new(helpers: &[PartitionField]) -> Self {
         Self { helpers: helpers.to_vec(), known: Mutex::default() }
     }
 
@@ -60,7 +60,7 @@ impl Partitions {
         const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
         let escape =
             |text: &str| utf8_percent_encode(&text[..text.floor_char_boundary(40)], ESCAPED).to_string();
-        let part = |(helper, value): (&Helper, &Option<String>)| {
+        let part = |(helper, value): (&PartitionField, &Option<String>)| {
             let value = value.as_deref().map_or("__HIVE_DEFAULT_PARTITION__".to_owned(), escape);
             // Spark's VACUUM passes over a folder that starts with `_`, unless it has a partition column's very name.
             let name = escape(&helper.name);
@@ -177,7 +177,7 @@ mod tests {
     use super::*;
 
     fn helper_values(column: ArrayRef, grain: Partition) -> Vec<Option<String>> {
-        let partitions = Partitions::new(&[Helper { name: "p".into(), column: 0, grain }]);
+        let partitions = Partitions::new(&[PartitionField { name: "p".into(), column: 0, grain }]);
         let ids = partitions.partitioner().ids(std::slice::from_ref(&column), column.len()).unwrap();
         ids.into_iter().map(|id| partitions.values(id).remove(0)).collect()
     }

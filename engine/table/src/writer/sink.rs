@@ -14,8 +14,8 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use deltalake::kernel::Add;
 use futures::future::join_all;
 use ingestia_common::error::{Error, Result};
-use ingestia_common::resources::Work;
-use ingestia_common::spill::Slot;
+use ingestia_common::resources::ExecResources;
+use ingestia_common::spill::SpillHandle;
 use ingestia_common::workers::Cursor;
 use ingestia_core::plan::Partition;
 use object_store::path::Path;
@@ -28,7 +28,7 @@ use super::format::{Format, target_file_size};
 use super::partition::Partitions;
 use super::writer::{Run, Writer};
 use super::{stats, zorder};
-use crate::delta::{Definition, Helper, Place, Staging};
+use crate::delta::{PartitionField, Staging, TableMetadata, TableStore};
 use crate::schema::Layout;
 
 pub(super) const ROW_GROUP_ROWS: usize = 1 << 20;
@@ -50,11 +50,11 @@ const FILES_IN_FLIGHT: usize = 16;
 const FILES_IN_HAND: usize = 2;
 
 pub struct Sink {
-    pub work: Arc<Work>,
+    pub resources: Arc<ExecResources>,
     pub layout: Layout,
     pub target_size: u64,
     pub(super) partitions: Partitions,
-    place: Place,
+    place: TableStore,
     staging: Arc<Staging>,
     /// The folder of its files within the table's: empty, or ending in a slash.
     prefix: &'static str,
@@ -65,7 +65,7 @@ pub struct Sink {
     /// How many partitions may be open. They are opened in waves of that many, by their number.
     wave_size: u32,
     open: Mutex<BTreeMap<u32, Arc<Open>>>,
-    waiting: Mutex<BTreeMap<u32, Vec<Slot>>>,
+    waiting: Mutex<BTreeMap<u32, Vec<SpillHandle>>>,
     /// The memory of the open row groups.
     held: MemoryReservation,
     /// The size of the row groups that are in files.
@@ -87,13 +87,14 @@ struct Open {
 
 impl Sink {
     pub fn new(
-        work: Arc<Work>,
+        resources: Arc<ExecResources>,
         staging: Arc<Staging>,
-        place: Place,
+        place: TableStore,
         layout: Layout,
-        definition: &Definition,
+        definition: &TableMetadata,
     ) -> Self {
-        let wave_size = (work.share / 2 / (layout.fields.len() * OPEN_COLUMN_BYTES)).clamp(1, 1024) as u32;
+        let wave_size =
+            (resources.share / 2 / (layout.fields.len() * OPEN_COLUMN_BYTES)).clamp(1, 1024) as u32;
         Self {
             target_size: target_file_size(definition),
             partitions: Partitions::new(&layout.helpers),
@@ -104,12 +105,12 @@ impl Sink {
             wave_size,
             open: Mutex::default(),
             waiting: Mutex::default(),
-            held: work.memory.reserve("open row groups"),
+            held: resources.memory.reserve("open row groups"),
             appended: AtomicUsize::new(0),
             batches: AtomicUsize::new(0),
             files: AtomicUsize::new(0),
             written: Mutex::default(),
-            work,
+            resources,
             staging,
             place,
             layout,
@@ -131,15 +132,15 @@ impl Sink {
 
     /// Keeps rows until their wave is open.
     pub(super) fn put_off(&self, wave: u32, rows: &RecordBatch) -> Result<()> {
-        self.work.crew.check()?;
-        let slot = self.work.spool.put(rows)?;
+        self.resources.workers.check()?;
+        let slot = self.resources.spill_buffer.put(rows)?;
         self.waiting.lock().entry(wave).or_default().push(slot);
         Ok(())
     }
 
     /// Encodes rows of open partitions. Those that another worker is busy with come last.
     pub(super) async fn write(&self, batch: &RecordBatch, runs: &[Run]) -> Result<()> {
-        self.work.crew.check()?;
+        self.resources.workers.check()?;
         let (mut busy, now) = (Vec::new(), self.batches.fetch_add(1, Relaxed));
         for (open, (_, rows)) in self.opened(runs).into_iter().zip(runs) {
             open.last_batch.store(now, Relaxed);
@@ -164,8 +165,8 @@ impl Sink {
     /// grows to the run's share only as the output does.
     fn budget(&self) -> usize {
         let columns = self.open.lock().len() * self.layout.fields.len();
-        let first = (FIRST_WORKER_BYTES * self.work.crew.size).max(FIRST_COLUMN_BYTES * columns);
-        first.max(self.appended.load(Relaxed) / 2).min(self.work.share)
+        let first = (FIRST_WORKER_BYTES * self.resources.workers.size).max(FIRST_COLUMN_BYTES * columns);
+        first.max(self.appended.load(Relaxed) / 2).min(self.resources.share)
     }
 
     /// Writes row groups out until the others fit in memory: the large ones, and those that have lain idle.
@@ -176,7 +177,7 @@ impl Sink {
         }
         let mut groups = Vec::new();
         for open in self.open.lock().values() {
-            let idle = now.saturating_sub(open.last_batch.load(Relaxed)) / (2 * self.work.crew.size);
+            let idle = now.saturating_sub(open.last_batch.load(Relaxed)) / (2 * self.resources.workers.size);
             let size =
                 |lane: &AsyncMutex<Option<RowGroup>>| Some(lane.try_lock().ok()?.as_ref()?.size.in_memory);
             let sizes = open.lanes.iter().enumerate().filter_map(|(at, lane)| Some((at, size(lane)?)));
@@ -193,7 +194,7 @@ impl Sink {
 
     /// Writes what is left, on all workers, and gives the files in order of path.
     pub fn finish(&self) -> Result<Vec<Add>> {
-        let crew = &self.work.crew;
+        let workers = &self.resources.workers;
         self.close_all()?;
         let waiting = std::mem::take(&mut *self.waiting.lock());
         for (wave, slots) in waiting {
@@ -201,10 +202,10 @@ impl Sink {
                 zorder::write(self, slots)?;
                 continue;
             }
-            crew.each(crew.size, async |worker| {
+            workers.each(workers.size, async |worker| {
                 let mut writer = Writer::new(self, Some(wave));
-                for slot in slots.iter().skip(worker).step_by(crew.size) {
-                    writer.push(self.work.spool.get(slot)?).await?;
+                for slot in slots.iter().skip(worker).step_by(workers.size) {
+                    writer.push(self.resources.spill_buffer.get(slot)?).await?;
                 }
                 writer.flush().await
             })?;
@@ -221,7 +222,7 @@ impl Sink {
 
     fn opened(&self, runs: &[Run]) -> Vec<Arc<Open>> {
         let new = |id| {
-            let lanes = (0..self.work.crew.size).map(|_| AsyncMutex::default()).collect();
+            let lanes = (0..self.resources.workers.size).map(|_| AsyncMutex::default()).collect();
             Arc::new(Open {
                 id,
                 lanes,
@@ -312,25 +313,25 @@ impl Sink {
         count: usize,
         write: impl AsyncFn(usize, &Semaphore) -> Result<()> + Sync,
     ) -> Result<()> {
-        let (crew, cursor) = (&self.work.crew, Cursor::default());
+        let (workers, cursor) = (&self.resources.workers, Cursor::default());
         let lane = async |hands: &Semaphore| {
             while let Some(index) = cursor.next_below(count) {
-                crew.check()?;
+                workers.check()?;
                 write(index, hands).await?;
             }
             Ok(())
         };
-        let lanes = count.div_ceil(crew.size).min(FILES_IN_FLIGHT);
+        let lanes = count.div_ceil(workers.size).min(FILES_IN_FLIGHT);
         let worker = async |_| {
             let hands = Semaphore::new(FILES_IN_HAND);
             join_all((0..lanes).map(|_| lane(&hands))).await.into_iter().collect::<Result<()>>()
         };
-        crew.each(crew.size.min(count), worker).map(drop)
+        workers.each(workers.size.min(count), worker).map(drop)
     }
 
     pub(super) async fn create(&self, partition: u32) -> Result<OpenFile> {
         // Paths are shown in messages, and readers take a partition's values from the log.
-        let tells = |helper: &Helper| {
+        let tells = |helper: &PartitionField| {
             self.layout.sensitive.contains(&helper.column) && !matches!(helper.grain, Partition::Bucket(_))
         };
         let folder = match self.layout.helpers.iter().any(tells) {

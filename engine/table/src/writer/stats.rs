@@ -10,13 +10,13 @@ use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::file::ClosedFile;
-use crate::delta::Definition;
+use crate::delta::TableMetadata;
 use crate::schema::Layout;
 
 const DEFAULT_INDEXED_COLUMNS: usize = 32;
 
 /// The columns that the table's properties ask statistics for, and those that we search by.
-pub(super) fn indexed_columns(layout: &Layout, definition: &Definition) -> Vec<usize> {
+pub(super) fn indexed_columns(layout: &Layout, definition: &TableMetadata) -> Vec<usize> {
     let property = |key: &str| definition.properties.get(key);
     let first = match property("delta.dataSkippingNumIndexedCols").and_then(|text| text.parse::<i64>().ok()) {
         Some(count) => usize::try_from(count).unwrap_or(usize::MAX),

@@ -5,7 +5,7 @@ use std::ops::Range;
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array};
 use arrow::compute::{filter_record_batch, take};
 use ingestia_common::error::Result;
-use ingestia_common::spill::{Gathered, is_constant};
+use ingestia_common::spill::{BatchCoalescer, is_constant};
 
 use super::partition::Partitioner;
 use super::sink::Sink;
@@ -18,12 +18,12 @@ pub struct Writer<'a> {
     /// The wave whose partitions are open.
     wave: Option<u32>,
     partitioner: Partitioner<'a>,
-    gathered: Gathered,
+    gathered: BatchCoalescer,
 }
 
 impl<'a> Writer<'a> {
     pub(super) fn new(sink: &'a Sink, wave: Option<u32>) -> Self {
-        Self { sink, wave, partitioner: sink.partitions.partitioner(), gathered: sink.work.coalescer() }
+        Self { sink, wave, partitioner: sink.partitions.partitioner(), gathered: sink.resources.coalescer() }
     }
 
     /// The batch has the columns of the sink's layout.

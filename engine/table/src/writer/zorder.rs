@@ -9,7 +9,7 @@ use arrow::array::{Array, RecordBatch};
 use arrow::compute::interleave_record_batch;
 use ingestia_common::error::Result;
 use ingestia_common::keys;
-use ingestia_common::spill::Slot;
+use ingestia_common::spill::SpillHandle;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::divide::divide;
@@ -39,16 +39,16 @@ pub fn cube_of<'a>(path: &'a str, layout: &Layout) -> Option<&'a str> {
 }
 
 /// Writes spooled rows. Those that do not fit in memory are first divided on disk.
-pub(super) fn write(sink: &Sink, slots: Vec<Slot>) -> Result<()> {
-    if slots.len() <= 1 || slots.iter().map(|slot| slot.bytes).sum::<usize>() <= sink.work.share {
+pub(super) fn write(sink: &Sink, slots: Vec<SpillHandle>) -> Result<()> {
+    if slots.len() <= 1 || slots.iter().map(|slot| slot.bytes).sum::<usize>() <= sink.resources.share {
         return write_in_memory(sink, &slots);
     }
     divide(sink, slots)?.into_iter().try_for_each(|part| write(sink, part))
 }
 
-fn write_in_memory(sink: &Sink, slots: &[Slot]) -> Result<()> {
-    let crew = &sink.work.crew;
-    let batches = crew.each(slots.len(), async |slot| sink.work.spool.get(&slots[slot]))?;
+fn write_in_memory(sink: &Sink, slots: &[SpillHandle]) -> Result<()> {
+    let workers = &sink.resources.workers;
+    let batches = workers.each(slots.len(), async |slot| sink.resources.spill_buffer.get(&slots[slot]))?;
     let batches: Vec<_> = batches.iter().collect();
     let mut partitioner = sink.partitions.partitioner();
     let mut partitions = BTreeMap::<u32, Vec<(usize, usize)>>::new();
@@ -58,7 +58,7 @@ fn write_in_memory(sink: &Sink, slots: &[Slot]) -> Result<()> {
         }
     }
     let partitions: Vec<_> = partitions.into_iter().collect();
-    let files = crew.each(partitions.len(), async |at| {
+    let files = workers.each(partitions.len(), async |at| {
         let (id, rows) = &partitions[at];
         Ok(arrange(sink, &batches, rows)?.into_iter().map(|rows| (*id, rows)).collect::<Vec<_>>())
     })?;

@@ -100,7 +100,8 @@ fn references(plan: &Plan, at: At, faults: &mut Vec<Diagnostic>) -> Vec<(TableRe
             ),
             _ => ("can mean several tables", "write `schema.name` or `catalog.schema.name`".to_owned()),
         };
-        faults.push(rows.name().error(Code::UnknownTable, format!("{} {problem}", code(name))).with_help(help));
+        faults
+            .push(rows.name().error(Code::UnknownTable, format!("{} {problem}", code(name))).with_help(help));
     }
     found
 }

@@ -4,7 +4,7 @@ mod document;
 
 use self::document::Json;
 use crate::call::{Row, Stop};
-use crate::prepared::{Constants, Kernel, Prepared};
+use crate::prepared::{Constants, Kernel, PreparedArgument};
 
 #[derive(PartialEq)]
 enum Selector {
@@ -23,7 +23,7 @@ enum Style {
 }
 
 pub(super) fn kernel(constants: Constants<'_>) -> Kernel {
-    let path = Prepared::new(constants, 1, |text| path(text).ok_or(Stop::Null));
+    let path = PreparedArgument::new(constants, 1, |text| path(text).ok_or(Stop::Null));
     Box::new(move |call| {
         let mut path = path.cache();
         call.map2(|json: &str, written| -> Row<String> {

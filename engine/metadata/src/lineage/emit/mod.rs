@@ -93,7 +93,7 @@ impl Emitter {
         let ((news, inbox), (alive, working)) = (mpsc::channel(), mpsc::channel());
         let open = |transport| Outlet::open(transport, Arc::clone(&console), alive.clone());
         let outlets = transports.into_iter().map(open).collect::<std::io::Result<Vec<_>>>()?;
-        self.ledgers = outlets.iter().map(Outlet::ledger).collect();
+        self.ledgers = outlets.iter().map(Outlet::run_log).collect();
         let parent = parent::read(&config::variables(), &mut self.warnings.lock());
         let (tables, warnings) = (project.tables().to_vec(), Arc::clone(&self.warnings));
         std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
@@ -134,7 +134,7 @@ impl Emitter {
             let waited = tokio::task::spawn_blocking(move || working.recv_timeout(patience)).await;
             is_late = matches!(waited, Ok(Err(mpsc::RecvTimeoutError::Timeout)));
         }
-        let lost: Vec<_> = self.ledgers.iter().filter_map(|ledger| ledger.close(self.patience)).collect();
+        let lost: Vec<_> = self.ledgers.iter().filter_map(|run_log| run_log.close(self.patience)).collect();
         let mut warnings = std::mem::take(&mut *self.warnings.lock());
         if is_late && lost.is_empty() {
             warnings.push(unsent("a source's database was too slow to tell its tables".to_owned()));

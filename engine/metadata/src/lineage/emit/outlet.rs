@@ -17,7 +17,7 @@ const REST: Duration = Duration::from_secs(30);
 
 pub(super) struct Outlet {
     queue: Sender<Arc<str>>,
-    ledger: Arc<Ledger>,
+    run_log: Arc<Ledger>,
 }
 
 /// What became of one receiver's events.
@@ -39,29 +39,29 @@ impl Outlet {
     /// `alive` is held until the last event is dealt with.
     pub fn open(transport: Transport, console: Console, alive: Sender<()>) -> std::io::Result<Self> {
         let (queue, events) = mpsc::channel();
-        let ledger = Arc::new(Ledger { receiver: transport.to_string(), counts: Mutex::default() });
-        let own = Arc::clone(&ledger);
+        let run_log = Arc::new(Ledger { receiver: transport.to_string(), counts: Mutex::default() });
+        let own = Arc::clone(&run_log);
         std::thread::Builder::new().spawn(move || {
             deliver(&events, Receiving::open(transport, console), &own);
             drop(alive);
         })?;
-        Ok(Self { queue, ledger })
+        Ok(Self { queue, run_log })
     }
 
-    pub fn ledger(&self) -> Arc<Ledger> {
-        Arc::clone(&self.ledger)
+    pub fn run_log(&self) -> Arc<Ledger> {
+        Arc::clone(&self.run_log)
     }
 
     pub fn send(&self, event: Arc<str>) {
-        self.ledger.counts.lock().queued += 1;
+        self.run_log.counts.lock().queued += 1;
         _ = self.queue.send(event);
     }
 }
 
-fn deliver(events: &Receiver<Arc<str>>, mut receiving: Result<Receiving, String>, ledger: &Ledger) {
+fn deliver(events: &Receiver<Arc<str>>, mut receiving: Result<Receiving, String>, run_log: &Ledger) {
     let (mut down_since, mut was_busy) = (None::<Instant>, false);
     for event in events {
-        if ledger.counts.lock().is_closed || down_since.is_some_and(|since| since.elapsed() < REST) {
+        if run_log.counts.lock().is_closed || down_since.is_some_and(|since| since.elapsed() < REST) {
             continue;
         }
         let sent =
@@ -69,7 +69,7 @@ fn deliver(events: &Receiver<Arc<str>>, mut receiving: Result<Receiving, String>
         let is_busy = matches!(sent, Err(Failure::Busy(_)));
         let is_down = matches!(sent, Err(Failure::Down(_))) || (is_busy && was_busy);
         (down_since, was_busy) = (is_down.then(Instant::now), is_busy);
-        let mut counts = ledger.counts.lock();
+        let mut counts = run_log.counts.lock();
         match sent {
             Ok(()) => counts.delivered += 1,
             Err(Failure::Down(why) | Failure::Busy(why) | Failure::Refused(why)) => {

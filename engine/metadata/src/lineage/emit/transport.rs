@@ -8,7 +8,7 @@ use chrono::Utc;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use ingestia_common::io_runtime;
-use ingestia_storage::http::{Client, Fate, Settings, encode};
+use ingestia_storage::http::{Client, RequestState, Settings, encode};
 use reqwest::Method;
 
 use super::Console;
@@ -96,8 +96,8 @@ fn post(client: Client, endpoint: String, body: Vec<u8>, gzip: bool) -> Result<(
     match sent.map_err(|error| Failure::Down(error.first_message().to_owned()))? {
         Ok(_) => Ok(()),
         Err(fault) => Err(match fault.fate {
-            Fate::Answered(_) if fault.may_pass() => Failure::Busy(fault.to_string()),
-            Fate::Answered(_) => Failure::Refused(fault.to_string()),
+            RequestState::Answered(_) if fault.may_pass() => Failure::Busy(fault.to_string()),
+            RequestState::Answered(_) => Failure::Refused(fault.to_string()),
             _ => Failure::Down(fault.to_string()),
         }),
     }

@@ -6,7 +6,7 @@ mod events;
 use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_project::project::Project;
-use ingestia_storage::http::{Client, Fate, encode};
+use ingestia_storage::http::{Client, RequestState, encode};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -90,7 +90,7 @@ impl Routes {
         let bodies = batch.iter().map(|due| due.entity.body.clone()).collect();
         let is_about_the_body = |refusal: &Refusal| {
             let fate = refusal.fault.as_ref().map(|fault| fault.fate);
-            matches!(fate, Some(Fate::Answered(status)) if matches!(status.as_u16(), 400 | 409 | 413 | 422))
+            matches!(fate, Some(RequestState::Answered(status)) if matches!(status.as_u16(), 400 | 409 | 413 | 422))
         };
         match self.post(&format!("{}/batch", self.route), &bodies).await {
             Ok(answer) if self.route == EDGES => Self::edges_created(batch, &answer),

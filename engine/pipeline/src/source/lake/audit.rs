@@ -10,8 +10,8 @@ use ingestia_common::config::ExecConfig;
 use ingestia_common::error::{Error, Result};
 use ingestia_sources::split::Checksum;
 use ingestia_sql::query;
-use ingestia_table::delta::{DataFile, Stored};
-use ingestia_table::run_log::{Batch, Ledger};
+use ingestia_table::delta::{DataFile, Snapshot};
+use ingestia_table::run_log::{LoadedFile, RunLog};
 use ingestia_table::schema::{BATCH_ID, INGESTION_ID};
 
 use super::parts::Runs;
@@ -43,9 +43,9 @@ impl OutsideRows {
 
 impl Audit {
     /// Reads every row.
-    pub async fn of(stored: &Stored, ledger: &Ledger, config: &ExecConfig) -> Result<Self> {
+    pub async fn of(stored: &Snapshot, run_log: &RunLog, config: &ExecConfig) -> Result<Self> {
         let live: HashSet<_> =
-            ledger.batches.iter().filter(|batch| batch.has_rows()).map(Batch::own_id).collect();
+            run_log.batches.iter().filter(|batch| batch.has_rows()).map(LoadedFile::own_id).collect();
         let (session, mut audit) = (query::session(config)?, Self::default());
         for file in stored.files()? {
             let rows = session.read_table(stored.provider_of(&file).await?)?;

@@ -4,27 +4,27 @@ use std::collections::{BTreeSet, HashSet};
 
 use ingestia_common::error::Result;
 use ingestia_core::plan::WriteMode;
-use ingestia_table::delta::Stored;
-use ingestia_table::run_log::{self, ERASE, Gone, NOTE, REBUILD, REVERT, Record, UpstreamMark};
+use ingestia_table::delta::Snapshot;
+use ingestia_table::run_log::{self, ERASE, NOTE, REBUILD, REVERT, Removal, RunRecord, UpstreamMark};
 
-use crate::table_state::Opened;
+use crate::table_state::TableState;
 
 /// The table's version and its last run's record, as they were before any notes, which change no row. A table
 /// that was restored from a backup reaches the same version again, but by other runs.
-pub(super) async fn last_change(stored: &Stored) -> Result<(u64, String)> {
+pub(super) async fn last_change(stored: &Snapshot) -> Result<(u64, String)> {
     let mut version = stored.version();
-    for record in run_log::readable_chain(stored, |record| record.told.operation != NOTE).await? {
-        if record.told.operation != NOTE {
+    for record in run_log::readable_chain(stored, |record| record.summary.operation != NOTE).await? {
+        if record.summary.operation != NOTE {
             return Ok((version, record.id));
         }
-        version -= u64::from(record.told.version == Some(version));
+        version -= u64::from(record.summary.version == Some(version));
     }
     Ok((version, String::new()))
 }
 
 struct Changes {
     /// The runs, newest first.
-    runs: Vec<Record>,
+    runs: Vec<RunRecord>,
     /// The id of the record before them.
     earlier: Option<String>,
     /// What other tools did, but for upkeep. None where the log no longer tells.
@@ -32,10 +32,10 @@ struct Changes {
 }
 
 impl Changes {
-    async fn after(stored: &Stored, version: Option<u64>) -> Result<Self> {
-        let mut runs = run_log::readable_chain(stored, |record| record.told.version <= version).await?;
-        let earlier = runs.pop_if(|record| record.told.version <= version).map(|record| record.id);
-        let recorded: HashSet<_> = runs.iter().filter_map(|record| record.told.version).collect();
+    async fn after(stored: &Snapshot, version: Option<u64>) -> Result<Self> {
+        let mut runs = run_log::readable_chain(stored, |record| record.summary.version <= version).await?;
+        let earlier = runs.pop_if(|record| record.summary.version <= version).map(|record| record.id);
+        let recorded: HashSet<_> = runs.iter().filter_map(|record| record.summary.version).collect();
         let mut outside = Vec::new();
         for later in (version.map_or(0, |version| version + 1)..=stored.version())
             .rev()
@@ -55,15 +55,16 @@ impl Changes {
 
 /// Whether the table may hold other rows than its run records tell. So it may if it was restored from a backup.
 /// A rebuild drops other tools' rows, and its revert brings them back.
-pub(super) async fn has_outside_commits(stored: &Stored, last_read: Option<&UpstreamMark>) -> Result<bool> {
+pub(super) async fn has_outside_commits(stored: &Snapshot, last_read: Option<&UpstreamMark>) -> Result<bool> {
     let changes = Changes::after(stored, last_read.map(|mark| mark.version)).await?;
     let went_back = |mark: &UpstreamMark| {
         stored.version() < mark.version || changes.earlier.as_ref() != Some(&mark.record)
     };
     let swaps_all =
-        |run: &Record| run.state.complete && [REBUILD, REVERT].contains(&run.told.operation.as_str());
+        |run: &RunRecord| run.state.complete && [REBUILD, REVERT].contains(&run.summary.operation.as_str());
     let was_swapped = last_read.is_some() && changes.runs.iter().any(swaps_all);
-    let was_erased = changes.runs.iter().any(|run| run.told.operation == ERASE && run.told.rows.removed > 0);
+    let was_erased =
+        changes.runs.iter().any(|run| run.summary.operation == ERASE && run.summary.rows.removed > 0);
     Ok(!changes.outside.is_empty() || was_swapped || was_erased || last_read.is_some_and(went_back))
 }
 
@@ -72,9 +73,9 @@ pub(super) async fn has_outside_commits(stored: &Stored, last_read: Option<&Upst
 ///
 /// A repair names the runs that it took back, and the reader got their rows with its next run. After one that
 /// names none, all its rows are in doubt, unless it has history of its own, which nothing could give again.
-pub(super) async fn runs_in_doubt(reader: &Opened, tables: &[Stored]) -> Result<Option<Vec<String>>> {
+pub(super) async fn runs_in_doubt(reader: &TableState, tables: &[Snapshot]) -> Result<Option<Vec<String>>> {
     let reads: Vec<_> =
-        reader.ledger.batches.iter().filter(|batch| batch.gone != Some(Gone::Reverted)).collect();
+        reader.run_log.batches.iter().filter(|batch| batch.gone != Some(Removal::Reverted)).collect();
     let last = reads.iter().rfind(|batch| batch.gone.is_none());
     let (Some(last), Some(view)) = (last, reader.stored.as_ref()) else { return Ok(None) };
     let (mut taken_back, mut is_repaired, mut is_rewritten) = (Vec::new(), false, false);
@@ -86,7 +87,7 @@ pub(super) async fn runs_in_doubt(reader: &Opened, tables: &[Stored]) -> Result<
         };
         let deleted = did(&["DELETE", "TRUNCATE", "RESTORE"]);
         is_rewritten |= (deleted && changes.earlier.is_some())
-            || changes.runs.iter().any(|run| run.told.operation == REBUILD || run.state.mended.is_some());
+            || changes.runs.iter().any(|run| run.summary.operation == REBUILD || run.state.mended.is_some());
         is_repaired |= deleted || did(&["UPDATE", "MERGE"]) || table.version() < version;
         for run in changes.runs {
             taken_back.extend(run.state.undone.into_iter().chain(run.state.mended.into_iter().flatten()));
@@ -96,10 +97,11 @@ pub(super) async fn runs_in_doubt(reader: &Opened, tables: &[Stored]) -> Result<
         return Ok(None);
     }
     if is_rewritten && reader.plan().write_mode == WriteMode::Scd2 {
-        let runs = run_log::chain(&view.stored, |record| record.told.run_id == last.run).await?;
+        let runs = run_log::chain(&view.stored, |record| record.summary.run_id == last.run).await?;
         let given =
-            runs.last().map(|run| run.told.rows).map(|rows| rows.inserted + rows.updated + rows.unchanged);
-        let erased = runs.iter().filter(|run| run.told.operation == ERASE).map(|run| run.told.rows.removed);
+            runs.last().map(|run| run.summary.rows).map(|rows| rows.inserted + rows.updated + rows.unchanged);
+        let erased =
+            runs.iter().filter(|run| run.summary.operation == ERASE).map(|run| run.summary.rows.removed);
         if given >= Some(view.stored.rows()? as u64 + erased.sum::<u64>()) {
             taken_back = reads.iter().map(|batch| batch.run.clone()).collect();
         }
@@ -112,6 +114,6 @@ pub(super) async fn runs_in_doubt(reader: &Opened, tables: &[Stored]) -> Result<
 }
 
 /// An edition has each table's id, and then its version.
-fn version_in(edition: &str, table: &Stored) -> Option<u64> {
+fn version_in(edition: &str, table: &Snapshot) -> Option<u64> {
     edition.split(' ').skip_while(|word| *word != table.id()).nth(1)?.parse().ok()
 }

@@ -21,18 +21,18 @@ use ingestia_core::plan::{Plan, Query, TableRef, Value, WriteMode};
 use ingestia_sources::lake::LakeRows;
 use ingestia_sources::reader::LINE_COLUMN;
 use ingestia_sources::split::{Checksum, SourceFile};
-use ingestia_sql::query::{self, Planned};
+use ingestia_sql::query::{self, PlannedQuery};
 use ingestia_storage::location::Location;
-use ingestia_table::delta::Stored;
-use ingestia_table::run_log::{Batch, Ledger};
+use ingestia_table::delta::Snapshot;
+use ingestia_table::run_log::{LoadedFile, RunLog};
 use ingestia_table::schema::{BATCH_ID, SOURCE_FILE, SOURCE_LINE};
 use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::parts::name;
-use super::loaded::Loaded;
+use super::loaded::LoadedFiles;
 use super::{Listing, Source};
 use crate::context::{Input, Mirror};
-use crate::table_state::Opened;
+use crate::table_state::TableState;
 
 /// The name of the file that a query counts as.
 pub const QUERY: &str = "query";
@@ -43,25 +43,25 @@ pub(super) struct LakeQuery<'a>(pub &'a Query);
 
 #[async_trait(?Send)]
 impl Source for LakeTable<'_> {
-    async fn list(&self, opened: &Opened, config: &ExecConfig) -> Result<Listing> {
+    async fn list(&self, opened: &TableState, config: &ExecConfig) -> Result<Listing> {
         of_table(opened, self.0, config).await
     }
 }
 
 #[async_trait(?Send)]
 impl Source for LakeQuery<'_> {
-    async fn list(&self, opened: &Opened, config: &ExecConfig) -> Result<Listing> {
+    async fn list(&self, opened: &TableState, config: &ExecConfig) -> Result<Listing> {
         of_query(opened, self.0, config).await
     }
 }
 
 /// An append table's batches in load order; any other table as one file that changes with its version.
-async fn of_table(opened: &Opened, table: &TableRef, config: &ExecConfig) -> Result<Listing> {
+async fn of_table(opened: &TableState, table: &TableRef, config: &ExecConfig) -> Result<Listing> {
     let (plan, stored) = (opened.table.plan(), opened.other(table).await?);
-    let ledger = Ledger::open(Some(&stored)).await?;
-    let is_append = ledger.state().is_some_and(|state| state.declared.write_mode == WriteMode::Append);
+    let run_log = RunLog::open(Some(&stored)).await?;
+    let is_append = run_log.state().is_some_and(|state| state.declared.write_mode == WriteMode::Append);
     if is_append && stored.has_column(BATCH_ID) {
-        return parts::list(opened, table, &stored, &ledger, config).await;
+        return parts::list(opened, table, &stored, &run_log, config).await;
     }
     if plan.write_mode == WriteMode::Append {
         let why = if is_append { "has no control columns" } else { "is not written by `append`" };
@@ -80,18 +80,18 @@ async fn of_table(opened: &Opened, table: &TableRef, config: &ExecConfig) -> Res
     let mut input = input(table.to_string(), edition, LakeRows::new(move || Ok(rows.clone())), config);
     input.file.stamp += &format!("{record};");
     // Such a table has put its own files in order. One that is overwritten may hold an old delivery.
-    input.role.is_present_state = ledger.state().is_some_and(|state| state.declared.write_mode.upserts());
+    input.role.is_present_state = run_log.state().is_some_and(|state| state.declared.write_mode.upserts());
     whole(opened, input, &[stored], !plan.keeps_missing).await
 }
 
-async fn of_query(opened: &Opened, query: &Query, config: &ExecConfig) -> Result<Listing> {
+async fn of_query(opened: &TableState, query: &Query, config: &ExecConfig) -> Result<Listing> {
     let tables = tables_of(opened, query).await?;
     // On one partition, sums of floats and the order of rows do not depend on the number of threads.
     let config = ExecConfig { threads: Some(NonZeroUsize::MIN), ..config.clone() };
     let clock = config.as_of.unwrap_or_else(chrono::Utc::now);
     let in_dictionary = |error| opened.table.blame_source(error);
     let planned =
-        Planned::over(&opened.storage, &tables, &query.sql, &config).await.map_err(in_dictionary)?;
+        PlannedQuery::over(&opened.storage, &tables, &query.sql, &config).await.map_err(in_dictionary)?;
     let mut edition = format!("{:016x}", xxh3_64(query.sql.as_bytes()));
     let mut records = String::new();
     for (table, stored) in &planned.inputs {
@@ -117,7 +117,12 @@ async fn of_query(opened: &Opened, query: &Query, config: &ExecConfig) -> Result
 }
 
 /// The listing of one input that holds all there is, and that these tables give.
-async fn whole(opened: &Opened, mut input: Input, tables: &[Stored], is_mirrored: bool) -> Result<Listing> {
+async fn whole(
+    opened: &TableState,
+    mut input: Input,
+    tables: &[Snapshot],
+    is_mirrored: bool,
+) -> Result<Listing> {
     let mended = changes::runs_in_doubt(opened, tables).await?;
     input.role.follows_repair = mended.is_some();
     if is_mirrored && opened.plan().write_mode.upserts() {
@@ -131,28 +136,28 @@ async fn whole(opened: &Opened, mut input: Input, tables: &[Stored], is_mirrored
 /// A reader's batches with the checksums that their rows have now, for those that have lost no more than the
 /// `erased` rows, which are counted by upstream batch. The reader has lost the same rows, and so reads none again.
 pub async fn after_erasure(
-    opened: &Opened,
+    opened: &TableState,
     erased: &BTreeMap<String, u64>,
     config: &ExecConfig,
-) -> Result<Vec<Batch>> {
+) -> Result<Vec<LoadedFile>> {
     let Some(table) = opened.plan().source.table.as_ref().filter(|_| !erased.is_empty()) else {
         return Ok(Vec::new());
     };
     let listing = of_table(opened, table, config).await?;
-    let loaded = Loaded::new(&listing.batches);
+    let loaded = LoadedFiles::new(&listing.batches);
     let restated = listing.inputs.iter().filter_map(|input| {
         let (batch, now) = (*loaded.with_rows(&input.path).last()?, input.checksum?);
         let then = batch.checksum.as_deref().and_then(Checksum::parse).map_or(batch.rows, |then| then.rows);
         let most: u64 = input.upstream_batches.iter().filter_map(|id| erased.get(id)).sum();
         let is_explained = input.edition.as_ref() == Some(&batch.content_hash)
             && (1..=most).contains(&then.saturating_sub(now.rows));
-        is_explained.then(|| Batch { checksum: Some(now.to_string()), ..batch.clone() })
+        is_explained.then(|| LoadedFile { checksum: Some(now.to_string()), ..batch.clone() })
     });
     Ok(restated.collect())
 }
 
 /// The lake's tables, among them all that the query reads.
-pub async fn tables_of(opened: &Opened, query: &Query) -> Result<Vec<(TableRef, Location)>> {
+pub async fn tables_of(opened: &TableState, query: &Query) -> Result<Vec<(TableRef, Location)>> {
     // A dry run's tables are not on disk, where the lake would look for them.
     let mut tables = opened.table.lake().tables()?;
     for table in query

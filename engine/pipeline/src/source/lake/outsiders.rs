@@ -12,15 +12,15 @@ use ingestia_common::error::Result;
 use ingestia_core::plan::TableRef;
 use ingestia_sources::split::Checksum;
 use ingestia_sql::query;
-use ingestia_table::delta::Stored;
-use ingestia_table::run_log::{Batch, Gone, Ledger};
+use ingestia_table::delta::Snapshot;
+use ingestia_table::run_log::{LoadedFile, Removal, RunLog};
 use ingestia_table::schema::{BATCH_ID, INGESTION_ID};
 
 use super::audit::{Audit, OutsideRows};
 use super::parts::own_name;
 use super::{input, lazily};
 use crate::context::{Arrival, Input};
-use crate::table_state::Opened;
+use crate::table_state::TableState;
 
 const NAME: &str = "other writer ";
 const NANOS_IN_MILLI: i64 = 1_000_000;
@@ -39,7 +39,7 @@ pub(super) struct Known {
     last_number: u32,
 }
 
-pub(super) fn known(table: &TableRef, batches: &[Batch]) -> Known {
+pub(super) fn known(table: &TableRef, batches: &[LoadedFile]) -> Known {
     let mut known = Known { parts: IndexMap::new(), written: HashMap::new(), last_number: 0 };
     for batch in batches {
         let Some(number) =
@@ -49,7 +49,7 @@ pub(super) fn known(table: &TableRef, batches: &[Batch]) -> Known {
         };
         known.last_number = known.last_number.max(number);
         match batch.checksum.as_deref().and_then(Checksum::parse) {
-            _ if batch.gone == Some(Gone::Replaced) => {}
+            _ if batch.gone == Some(Removal::Replaced) => {}
             Some(checksum) if checksum.rows > 0 => {
                 known.parts.insert(number, checksum);
                 known.written.extend(
@@ -64,15 +64,15 @@ pub(super) fn known(table: &TableRef, batches: &[Batch]) -> Known {
 
 pub(super) struct Upstream<'a> {
     pub table: &'a TableRef,
-    pub stored: &'a Stored,
-    pub ledger: &'a Ledger,
+    pub stored: &'a Snapshot,
+    pub run_log: &'a RunLog,
     pub rows: &'a Arc<DataFrame>,
     /// None if no other tool has written since the reader last read the table.
     pub audit: Option<&'a Audit>,
 }
 
 impl Upstream<'_> {
-    pub async fn parts(&self, reader: &Opened, known: &Known, config: &ExecConfig) -> Result<Vec<Dated>> {
+    pub async fn parts(&self, reader: &TableState, known: &Known, config: &ExecConfig) -> Result<Vec<Dated>> {
         let part = |number: u32, checksum: Checksum, rows: Arc<DataFrame>, filter: Expr| {
             let rows =
                 lazily(reader.table.plan(), move || Ok(DataFrame::clone(&rows).filter(filter.clone())?));
@@ -87,7 +87,7 @@ impl Upstream<'_> {
                 Some(audit) => audit.outside.iter().map(|rows| rows.checksum).sum(),
                 None => known.parts.values().copied().sum(),
             };
-            let live = self.ledger.batches.iter().filter(|batch| batch.has_rows()).map(Batch::own_id);
+            let live = self.run_log.batches.iter().filter(|batch| batch.has_rows()).map(LoadedFile::own_id);
             return Ok(Vec::from_iter(
                 (total.rows > 0).then(|| (None, part(1, total, self.rows.clone(), outside_of(live)))),
             ));

@@ -10,30 +10,33 @@ use ingestia_core::hash;
 use ingestia_core::plan::{FileOrder, TableRef};
 use ingestia_sources::reader::LINE_COLUMN;
 use ingestia_sql::query;
-use ingestia_table::delta::Stored;
-use ingestia_table::run_log::{Batch, Gone, Ledger, UpstreamMark, first_places};
+use ingestia_table::delta::Snapshot;
+use ingestia_table::run_log::{LoadedFile, Removal, RunLog, UpstreamMark, first_places};
 use ingestia_table::schema::{BATCH_ID, INGESTION_ID, SOURCE_FILE, SOURCE_LINE};
 
 use super::audit::Audit;
 use super::{changes, input, lazily, outsiders};
 use crate::context::{Arrival, Input};
 use crate::source::Listing;
-use crate::table_state::Opened;
+use crate::table_state::TableState;
 
 const WITHDRAWN: &str = "withdrawn";
 
 /// The parts of `table` in load order, and then those that a repair has taken out.
 pub async fn list(
-    reader: &Opened,
+    reader: &TableState,
     table: &TableRef,
-    stored: &Stored,
-    ledger: &Ledger,
+    stored: &Snapshot,
+    run_log: &RunLog,
     config: &ExecConfig,
 ) -> Result<Listing> {
     let (plan, mut listing) = (reader.table.plan(), Listing::new(reader, Vec::new()));
-    let last_read =
-        reader.ledger.state().and_then(|state| state.upstream.as_ref()).filter(|mark| mark.id == stored.id());
-    follow_rename(&mut listing.batches, table, last_read, ledger);
+    let last_read = reader
+        .run_log
+        .state()
+        .and_then(|state| state.upstream.as_ref())
+        .filter(|mark| mark.id == stored.id());
+    follow_rename(&mut listing.batches, table, last_read, run_log);
     let known = outsiders::known(table, &listing.batches);
     let rereads = reader.rebuilding || plan.replaces_partitions();
     let (columns, is_in_doubt) =
@@ -42,12 +45,12 @@ pub async fn list(
     listing.was_audited =
         is_in_doubt || was_migrated || (rereads && last_read.is_some_and(|mark| mark.has_outside_rows));
     let audit = match listing.was_audited {
-        true => Some(Audit::of(stored, ledger, config).await?),
+        true => Some(Audit::of(stored, run_log, config).await?),
         false => None,
     };
     let rows = Arc::new(query::session(config)?.read_table(stored.provider().await?)?);
     let mut inputs = Vec::new();
-    for (place, batches) in deliveries(ledger, plan.source.order) {
+    for (place, batches) in deliveries(run_log, plan.source.order) {
         let parts = if plan.delete_missing {
             vec![snapshot(table, &batches)]
         } else {
@@ -66,7 +69,7 @@ pub async fn list(
                     _ => Arrival::Modified { at, run: batches[0].run.clone() },
                 };
             }
-            inputs.push((ledger.batches[place].loaded_at(), input));
+            inputs.push((run_log.batches[place].loaded_at(), input));
         }
     }
     let by_path: HashMap<_, _> = inputs.iter().map(|(_, input)| (input.path.as_str(), input)).collect();
@@ -78,13 +81,13 @@ pub async fn list(
             batch.checksum = input.checksum.map(|checksum| checksum.to_string());
         }
     }
-    let source = outsiders::Upstream { table, stored, ledger, rows: &rows, audit: audit.as_ref() };
+    let source = outsiders::Upstream { table, stored, run_log, rows: &rows, audit: audit.as_ref() };
     let outside = source.parts(reader, &known, config).await?;
     let has_outside_rows = !outside.is_empty();
     listing.inputs = outsiders::interleave(inputs, outside);
     let mut seen: HashSet<_> = listing.inputs.iter().map(|input| input.path.clone()).collect();
-    let standing = listing.batches.iter().filter(|batch| batch.gone != Some(Gone::Replaced));
-    let read_before = standing.map(Batch::path).filter(|path| own_name(table, path).is_some());
+    let standing = listing.batches.iter().filter(|batch| batch.gone != Some(Removal::Replaced));
+    let read_before = standing.map(LoadedFile::path).filter(|path| own_name(table, path).is_some());
     for name in read_before.filter(|name| seen.insert(name.to_string())) {
         let none = rows.clone();
         let none = lazily(plan, move || Ok(DataFrame::clone(&none).filter(lit(false))?));
@@ -97,14 +100,14 @@ pub async fn list(
         table: table.to_string(),
         id: stored.id().to_owned(),
         version: stored.version(),
-        record: ledger.head.as_ref().map(|head| head.id.clone()).unwrap_or_default(),
+        record: run_log.head.as_ref().map(|head| head.id.clone()).unwrap_or_default(),
         columns,
         has_outside_rows,
     });
     Ok(listing)
 }
 
-fn columns_of(stored: &Stored) -> Result<String> {
+fn columns_of(stored: &Snapshot) -> Result<String> {
     let fields = stored.definition()?.fields;
     let own = fields.iter().filter(|field| !field.name.starts_with('_'));
     Ok(hash::short(String::from_iter(own.map(|field| format!("{}\0{}\0", field.name, field.data_type)))))
@@ -117,12 +120,17 @@ pub(super) fn own_name<'a>(table: &TableRef, part: &'a str) -> Option<&'a str> {
 
 /// A table is known by its id, so the reader's batches take its present name. Records of format 1 have no
 /// id, but the runs in their editions tell it too.
-fn follow_rename(batches: &mut [Batch], table: &TableRef, last_read: Option<&UpstreamMark>, ledger: &Ledger) {
+fn follow_rename(
+    batches: &mut [LoadedFile],
+    table: &TableRef,
+    last_read: Option<&UpstreamMark>,
+    run_log: &RunLog,
+) {
     let old_name = match last_read {
         Some(mark) => Some(mark.table.clone()),
         None => {
             let editions: HashSet<_> =
-                ledger.batches.iter().filter(|batch| !batch.run.is_empty()).map(edition).collect();
+                run_log.batches.iter().filter(|batch| !batch.run.is_empty()).map(edition).collect();
             let of_table = batches.iter().rfind(|batch| editions.contains(&batch.content_hash));
             of_table.and_then(|batch| Some(batch.path().split_once(':')?.0.to_owned()))
         }
@@ -139,18 +147,19 @@ fn follow_rename(batches: &mut [Batch], table: &TableRef, last_read: Option<&Ups
 
 /// The batches with rows, by place: each file, and then the rows that were replayed into it further up. A
 /// replaced file keeps its first place, unless the reader goes by arrival.
-fn deliveries(ledger: &Ledger, order: Option<FileOrder>) -> BTreeMap<usize, Vec<&Batch>> {
+fn deliveries(run_log: &RunLog, order: Option<FileOrder>) -> BTreeMap<usize, Vec<&LoadedFile>> {
     let (mut deliveries, mut places) = (BTreeMap::<_, Vec<_>>::new(), HashMap::new());
     // A file whose rows were all in quarantine still gives its place to those that are replayed.
-    let with_rows = ledger.batches.iter().filter(|batch| batch.has_rows());
+    let with_rows = run_log.batches.iter().filter(|batch| batch.has_rows());
     let replayed_into: HashSet<_> = with_rows.filter_map(|batch| batch.belongs_to.as_deref()).collect();
-    let counts =
-        |batch: &Batch| batch.has_rows() || (batch.gone.is_none() && replayed_into.contains(batch.path()));
+    let counts = |batch: &LoadedFile| {
+        batch.has_rows() || (batch.gone.is_none() && replayed_into.contains(batch.path()))
+    };
     let all = || {
-        ledger
+        run_log
             .batches
             .iter()
-            .zip(first_places(&ledger.batches))
+            .zip(first_places(&run_log.batches))
             .zip(0..)
             .filter(|((batch, _), _)| counts(batch))
     };
@@ -203,7 +212,7 @@ impl Part {
 
     fn input(
         self,
-        reader: &Opened,
+        reader: &TableState,
         rows: &Arc<DataFrame>,
         audit: Option<&Audit>,
         config: &ExecConfig,
@@ -226,18 +235,18 @@ impl Part {
 }
 
 /// A batch's name for the readers of its table.
-pub fn name(table: &TableRef, batch: &Batch) -> String {
+pub fn name(table: &TableRef, batch: &LoadedFile) -> String {
     let revision =
         if batch.revision > 1 && !batch.replaces { format!(" ({})", batch.revision) } else { String::new() };
     format!("{table}:{}{revision}", batch.file)
 }
 
-fn edition(batch: &Batch) -> String {
+fn edition(batch: &LoadedFile) -> String {
     format!("{} {}", batch.content_hash, batch.run).trim_end().to_owned()
 }
 
 /// Each replay's rows are a new file, so that those read before stay as they were.
-fn split(table: &TableRef, batch: &Batch) -> Vec<Part> {
+fn split(table: &TableRef, batch: &LoadedFile) -> Vec<Part> {
     let (name, belongs_to) =
         (name(table, batch), batch.belongs_to.as_ref().map(|file| format!("{table}:{file}")));
     let replayed = batch.replays.iter().map(|(number, run)| Part {
@@ -258,7 +267,7 @@ fn split(table: &TableRef, batch: &Batch) -> Vec<Part> {
 }
 
 /// A snapshot is read whole, so it changes when rows are replayed into it.
-fn snapshot(table: &TableRef, batches: &[&Batch]) -> Part {
+fn snapshot(table: &TableRef, batches: &[&LoadedFile]) -> Part {
     let replays = batches.iter().flat_map(|batch| batch.replays.values().cloned());
     let added = batches[1..].iter().map(|batch| batch.own_id());
     Part {

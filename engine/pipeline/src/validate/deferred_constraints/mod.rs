@@ -13,8 +13,8 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, StringViewArray};
 use ingestia_common::error::{Error, Result};
-use ingestia_common::spill::{Lease, Slot, footprint, unnamed};
-use ingestia_common::workers::Meeting;
+use ingestia_common::spill::{BufferReservation, SpillHandle, footprint, unnamed};
+use ingestia_common::workers::OnceBarrier;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::{Check, Plan, Severity, Test};
 use ingestia_sources::scan::Original;
@@ -22,25 +22,25 @@ use parking_lot::Mutex;
 
 use self::numbering::{Numbered, Numbering};
 use self::solve::Failures;
-use super::registry::Roster;
+use super::registry::CheckRegistry;
 use super::rules::Rules;
-use super::unique_constraints::Claim;
-use super::validated::Judged;
+use super::unique_constraints::UniqueConstraint;
+use super::validated::ValidatedChunk;
 use super::validator::Subject;
-use crate::context::Job;
+use crate::context::LoadContext;
 use crate::merge::MergeState;
 
 /// Each row has two numbers, which must fit in 32 bits.
 const MOST_ROWS: usize = 2_000_000_000;
 
-pub(super) fn is_needed(job: &Job) -> bool {
+pub(super) fn is_needed(job: &LoadContext) -> bool {
     let plan = &job.table.plan;
-    let contested = |claim: &Claim| match plan.write_mode.upserts() {
+    let contested = |claim: &UniqueConstraint| match plan.write_mode.upserts() {
         true => !claim.per_file,
         false => job.table.plan.replaces_partitions() && claim.meets_stored(job),
     };
     plan.checks.iter().any(|check| parent_columns(plan, check).is_some())
-        || Claim::all(plan).iter().any(contested)
+        || UniqueConstraint::all(plan).iter().any(contested)
 }
 
 /// The columns that a foreign key to the table itself points at.
@@ -55,48 +55,48 @@ pub(super) fn parent_columns(plan: &Plan, check: &Check) -> Option<Vec<usize>> {
     }
 }
 
-pub(super) struct Late {
-    job: Arc<Job>,
+pub(super) struct DeferredConstraints {
+    job: Arc<LoadContext>,
     numbering: Numbering,
     /// Rows are numbered in source order. This has the number after each chunk's last.
     ends: Mutex<Vec<u32>>,
-    held: Mutex<Vec<(Held, Numbered)>>,
-    settled: Meeting<Settled>,
+    held: Mutex<Vec<(BufferedChunk, Numbered)>>,
+    settled: OnceBarrier<ResolvedChunks>,
 }
 
 /// A chunk that waits. On disk, its columns are followed by its lines, and by each row's JSON if any may
 /// be quarantined.
-struct Held {
-    judged: Judged,
+struct BufferedChunk {
+    validated: ValidatedChunk,
     home: Home,
 }
 
 enum Home {
-    Memory { _lease: Lease },
-    Spool { slot: Slot, columns: usize },
+    Memory { _lease: BufferReservation },
+    Spool { slot: SpillHandle, columns: usize },
 }
 
 /// The chunks still to hand back, each with the number of its first row.
-pub(super) struct Settled {
-    chunks: Mutex<std::vec::IntoIter<(Held, u32)>>,
+pub(super) struct ResolvedChunks {
+    chunks: Mutex<std::vec::IntoIter<(BufferedChunk, u32)>>,
     failures: Vec<Failures>,
 }
 
-impl Late {
-    pub fn new(job: Arc<Job>, state: Arc<MergeState>, subject: Subject) -> Self {
+impl DeferredConstraints {
+    pub fn new(job: Arc<LoadContext>, state: Arc<MergeState>, subject: Subject) -> Self {
         Self {
             numbering: Numbering::new(job.clone(), state, subject),
             ends: Mutex::default(),
             held: Mutex::default(),
-            settled: Meeting::new(&job.run.work.crew),
+            settled: OnceBarrier::new(&job.run.resources.workers),
             job,
         }
     }
 
     /// Called for each chunk in source order, before it is held.
-    pub fn count(&self, judged: &Judged) -> Result<()> {
+    pub fn count(&self, validated: &ValidatedChunk) -> Result<()> {
         let mut ends = self.ends.lock();
-        let end = ends.last().map_or(0, |&end| end as usize) + judged.chunk.len();
+        let end = ends.last().map_or(0, |&end| end as usize) + validated.chunk.len();
         if end > MOST_ROWS {
             let message = "one run takes at most 2 billion rows with `unique` in a merge or over partitions, or \
                            with a foreign key to the table itself";
@@ -108,15 +108,15 @@ impl Late {
         Ok(())
     }
 
-    pub fn hold(&self, mut judged: Judged) -> Result<()> {
-        let (plan, spool) = (&self.job.table.plan, &self.job.run.work.spool);
-        let end = self.ends.lock()[judged.chunk.sequence as usize];
-        let numbered = self.numbering.number(&judged, end - judged.chunk.len() as u32)?;
+    pub fn hold(&self, mut validated: ValidatedChunk) -> Result<()> {
+        let (plan, spill_buffer) = (&self.job.table.plan, &self.job.run.resources.spill_buffer);
+        let end = self.ends.lock()[validated.chunk.sequence as usize];
+        let numbered = self.numbering.number(&validated, end - validated.chunk.len() as u32)?;
         // Twice its columns, for the source's own bytes that it keeps alive.
-        let home = match spool.lease(2 * footprint(&judged.chunk.columns)) {
+        let home = match spill_buffer.lease(2 * footprint(&validated.chunk.columns)) {
             Some(_lease) => Home::Memory { _lease },
             None => {
-                let chunk = &mut judged.chunk;
+                let chunk = &mut validated.chunk;
                 let mut columns = std::mem::take(&mut chunk.columns);
                 let own = columns.len();
                 columns.push(Arc::new(chunk.lines.clone()));
@@ -125,54 +125,56 @@ impl Late {
                 let mut severities =
                     plan.checks.iter().map(|check| check.severity).chain([plan.on_invalid_row]);
                 // The sample of a malformed row shows it as it came.
-                let has_invalid = judged.valid.count_set_bits() < chunk.len();
+                let has_invalid = validated.valid.count_set_bits() < chunk.len();
                 if has_invalid || severities.any(|severity| severity == Severity::Quarantine) {
                     columns.push(Arc::new(StringViewArray::from_iter_values(
                         (0..chunk.len()).map(|row| original.json(row)),
                     )));
                 }
                 chunk.lines = Int64Array::new_null(0);
-                Home::Spool { slot: spool.put(&unnamed(columns)?)?, columns: own }
+                Home::Spool { slot: spill_buffer.put(&unnamed(columns)?)?, columns: own }
             }
         };
-        self.held.lock().push((Held { judged, home }, numbered));
+        self.held.lock().push((BufferedChunk { validated, home }, numbered));
         Ok(())
     }
 
     /// Waits until all input is held.
-    pub async fn settle(&self, rules: &Rules) -> Result<&Settled> {
+    pub async fn settle(&self, rules: &Rules) -> Result<&ResolvedChunks> {
         let solve = async {
             let mut held = std::mem::take(&mut *self.held.lock());
-            held.sort_by_key(|(held, _)| held.judged.chunk.sequence);
+            held.sort_by_key(|(held, _)| held.validated.chunk.sequence);
             let (held, numbered): (Vec<_>, Vec<_>) = held.into_iter().unzip();
             let failures = solve::solve(&self.numbering.problem(&numbered, rules)?)?;
             let chunks = held.into_iter().zip(numbered.iter().map(|chunk| chunk.first));
-            Ok(Settled { chunks: Mutex::new(chunks.collect::<Vec<_>>().into_iter()), failures })
+            Ok(ResolvedChunks { chunks: Mutex::new(chunks.collect::<Vec<_>>().into_iter()), failures })
         };
-        self.settled.attend(&self.job.run.work.crew, solve).await
+        self.settled.wait(&self.job.run.resources.workers, solve).await
     }
 }
 
-impl Settled {
-    pub fn next(&self, job: &Job, roster: &Roster) -> Result<Option<Judged>> {
-        let Some((Held { mut judged, home }, first)) = self.chunks.lock().next() else { return Ok(None) };
+impl ResolvedChunks {
+    pub fn next(&self, job: &LoadContext, registry: &CheckRegistry) -> Result<Option<ValidatedChunk>> {
+        let Some((BufferedChunk { mut validated, home }, first)) = self.chunks.lock().next() else {
+            return Ok(None);
+        };
         if let Home::Spool { slot, columns } = home {
-            let mut all: Vec<ArrayRef> = job.run.work.spool.get(&slot)?.columns().to_vec();
+            let mut all: Vec<ArrayRef> = job.run.resources.spill_buffer.get(&slot)?.columns().to_vec();
             let more = all.split_off(columns);
-            judged.chunk.lines = more[0].as_primitive().clone();
+            validated.chunk.lines = more[0].as_primitive().clone();
             if let Some(json) = more.get(1) {
-                judged.chunk.original = Arc::new(Rendered(json.as_string_view().clone()));
+                validated.chunk.original = Arc::new(Rendered(json.as_string_view().clone()));
             }
-            judged.chunk.columns = all;
+            validated.chunk.columns = all;
         }
         for failures in &self.failures {
-            for row in 0..judged.chunk.len() {
+            for row in 0..validated.chunk.len() {
                 if let Some(cause) = failures.cause(first + row as u32) {
-                    judged.fail(roster, row, failures.check, cause);
+                    validated.fail(registry, row, failures.check, cause);
                 }
             }
         }
-        Ok(Some(judged))
+        Ok(Some(validated))
     }
 }
 

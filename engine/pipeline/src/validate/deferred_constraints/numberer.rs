@@ -9,17 +9,17 @@ use arrow::array::{Array, ArrayRef, AsArray, NullArray, RecordBatch, UInt32Array
 use arrow::compute::concat;
 use arrow::datatypes::UInt32Type;
 use ingestia_common::error::Result;
-use ingestia_common::keys::{Filter, KeyIndex, Keys, ranks};
-use ingestia_common::partitioned_spill::{ByKey, ByPosition, numbers};
-use ingestia_common::resources::Work;
-use ingestia_common::spill::{Gathered, Slot, pick, unnamed};
+use ingestia_common::keys::{BloomFilter, KeyIndex, Keys, ranks};
+use ingestia_common::partitioned_spill::{HashPartitioned, RangePartitioned, numbers};
+use ingestia_common::resources::ExecResources;
+use ingestia_common::spill::{BatchCoalescer, SpillHandle, pick, unnamed};
 
 /// Positions below this are of incoming rows.
 pub(super) const STORED: u64 = 1 << 32;
 
 /// Each entry has a key, a position and a version.
 #[derive(Default)]
-pub(super) struct Numberer(ByKey<3>);
+pub(super) struct Numberer(HashPartitioned<3>);
 
 /// An entry whose key comes in.
 pub struct Entry {
@@ -29,12 +29,12 @@ pub struct Entry {
     pub rank: u32,
 }
 
-pub(super) struct Entries(ByPosition<3>);
+pub(super) struct Entries(RangePartitioned<3>);
 
 impl Numberer {
     pub fn add(
         &self,
-        work: &Work,
+        resources: &ExecResources,
         keys: Keys,
         versions: Option<&ArrayRef>,
         rows: impl Iterator<Item = usize>,
@@ -48,27 +48,28 @@ impl Numberer {
         let mut columns = pick(&[keys.into_array(), versions], rows.iter().copied())?;
         columns
             .insert(1, Arc::new(UInt64Array::from_iter_values(rows.iter().map(|&row| position(row.into())))));
-        self.0.put(&work.spool, &unnamed(columns)?)
+        self.0.put(&resources.spill_buffer, &unnamed(columns)?)
     }
 
-    pub fn filter(&self, work: &Work, most_bytes: usize) -> Result<Filter> {
-        self.0.filter(work, most_bytes)
+    pub fn filter(&self, resources: &ExecResources, most_bytes: usize) -> Result<BloomFilter> {
+        self.0.filter(resources, most_bytes)
     }
 
-    pub fn finish(&self, work: &Work) -> Result<Entries> {
-        let (entries, buckets) = (Entries(ByPosition::default()), work.buckets_for(self.0.bytes()));
-        self.0.spread(work, buckets)?;
-        work.crew.each(buckets, async |bucket| entries.add(work, &self.0.remove(bucket)))?;
+    pub fn finish(&self, resources: &ExecResources) -> Result<Entries> {
+        let (entries, buckets) =
+            (Entries(RangePartitioned::default()), resources.buckets_for(self.0.bytes()));
+        self.0.spread(resources, buckets)?;
+        resources.workers.each(buckets, async |bucket| entries.add(resources, &self.0.remove(bucket)))?;
         Ok(entries)
     }
 }
 
 impl Entries {
     /// The bucket is read slot by slot, since one key may fill it past any size.
-    fn add(&self, work: &Work, bucket: &[Arc<Slot>]) -> Result<()> {
+    fn add(&self, resources: &ExecResources, bucket: &[Arc<SpillHandle>]) -> Result<()> {
         let (mut index, mut least, mut versions) = (KeyIndex::default(), Vec::<u64>::new(), Vec::new());
         for slot in bucket {
-            let rows = work.spool.get(slot)?;
+            let rows = resources.spill_buffer.get(slot)?;
             for (key, &position) in
                 rows.column(0).as_binary::<i32>().iter().flatten().zip(numbers(rows.column(1)))
             {
@@ -82,10 +83,12 @@ impl Entries {
         let versions: Vec<&dyn Array> = versions.iter().map(AsRef::as_ref).collect();
         let mut ranks =
             if versions.is_empty() { Vec::new() } else { ranks(&concat(&versions)?)? }.into_iter();
-        let put = |rows: RecordBatch| self.0.put(&work.spool, [0, 1, 2].map(|at| rows.column(at).clone()));
-        let mut gathered = Gathered::up_to(1 << 20, work.keys() / work.crew.size / 4);
+        let put = |rows: RecordBatch| {
+            self.0.put(&resources.spill_buffer, [0, 1, 2].map(|at| rows.column(at).clone()))
+        };
+        let mut gathered = BatchCoalescer::up_to(1 << 20, resources.keys() / resources.workers.size / 4);
         for slot in bucket {
-            let rows = work.spool.get(slot)?;
+            let rows = resources.spill_buffer.get(slot)?;
             let (mut positions, mut given, mut ranked) = (Vec::new(), Vec::new(), Vec::new());
             for (key, &position) in
                 rows.column(0).as_binary::<i32>().iter().flatten().zip(numbers(rows.column(1)))
@@ -113,8 +116,8 @@ impl Entries {
     }
 
     /// In order of position.
-    pub fn within(&self, work: &Work, range: Range<u64>) -> Result<Vec<Entry>> {
-        let Some([positions, given, ranks]) = self.0.within(&work.spool, range)? else {
+    pub fn within(&self, resources: &ExecResources, range: Range<u64>) -> Result<Vec<Entry>> {
+        let Some([positions, given, ranks]) = self.0.within(&resources.spill_buffer, range)? else {
             return Ok(Vec::new());
         };
         let [given, ranks] = [&given, &ranks].map(|column| column.as_primitive::<UInt32Type>().values());

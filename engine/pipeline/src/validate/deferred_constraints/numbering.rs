@@ -7,10 +7,10 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::SortOptions;
 use futures::TryStreamExt;
 use ingestia_common::error::Result;
-use ingestia_common::keys::{Filter, Keys};
+use ingestia_common::keys::{BloomFilter, Keys};
 use ingestia_core::plan::Test;
 use ingestia_eval::rows_that_are;
-use ingestia_table::delta::{StoredRows, View};
+use ingestia_table::delta::{SnapshotReader, StoredRows};
 use ingestia_table::run_log::digests;
 use ingestia_table::schema::IS_CURRENT;
 use ingestia_table::writer::Partitions;
@@ -18,16 +18,16 @@ use ingestia_table::writer::Partitions;
 use super::bits::Bits;
 use super::numberer::{Numberer, STORED};
 use super::parent_columns;
-use crate::context::Job;
+use crate::context::LoadContext;
 use crate::merge::{self, MergeState};
 use crate::validate::references::as_child;
 use crate::validate::rules::Rules;
-use crate::validate::unique_constraints::Claim;
-use crate::validate::validated::Judged;
+use crate::validate::unique_constraints::UniqueConstraint;
+use crate::validate::validated::ValidatedChunk;
 use crate::validate::validator::Subject;
 
 pub(super) struct Numbering {
-    pub job: Arc<Job>,
+    pub job: Arc<LoadContext>,
     state: Arc<MergeState>,
     pub subject: Subject,
     pub constraints: Vec<Keyed>,
@@ -37,7 +37,7 @@ pub(super) struct Numbering {
 }
 
 pub(super) struct Keyed {
-    pub claim: Claim,
+    pub claim: UniqueConstraint,
     /// For a foreign key to the table itself: the columns that it points at.
     pub parent: Option<Vec<usize>>,
     /// An incoming row has two positions: an even one for what it offers as a parent, and the next for its value.
@@ -54,16 +54,16 @@ pub(super) struct Numbered {
 }
 
 impl Numbering {
-    pub fn new(job: Arc<Job>, state: Arc<MergeState>, subject: Subject) -> Self {
+    pub fn new(job: Arc<LoadContext>, state: Arc<MergeState>, subject: Subject) -> Self {
         let plan = &job.table.plan;
         let links = plan.checks.iter().enumerate().filter_map(|(at, check)| match &check.test {
             Test::ForeignKey { columns, .. } => Some((
-                Claim { check: at, columns: columns.clone(), per_file: false },
+                UniqueConstraint { check: at, columns: columns.clone(), per_file: false },
                 Some(parent_columns(plan, check)?),
             )),
             _ => None,
         });
-        let all = Claim::all(plan).into_iter().map(|claim| (claim, None)).chain(links);
+        let all = UniqueConstraint::all(plan).into_iter().map(|claim| (claim, None)).chain(links);
         Self {
             constraints: all
                 .map(|(claim, parent)| Keyed { claim, parent, values: Numberer::default() })
@@ -76,29 +76,29 @@ impl Numbering {
         }
     }
 
-    pub fn number(&self, judged: &Judged, first: u32) -> Result<Numbered> {
-        let (work, chunk, start) = (&self.job.run.work, &judged.chunk, u64::from(first));
+    pub fn number(&self, validated: &ValidatedChunk, first: u32) -> Result<Numbered> {
+        let (resources, chunk, start) = (&self.job.run.resources, &validated.chunk, u64::from(first));
         if let Some(keys) = self.group_keys(&chunk.columns, chunk.len())? {
             let (whole, versions) = (keys.whole.clone(), self.version().map(|at| &chunk.columns[at]));
-            self.groups.add(work, keys, versions, whole.set_indices(), |row| start + row)?;
+            self.groups.add(resources, keys, versions, whole.set_indices(), |row| start + row)?;
         }
         let stays = chunk.deletes.as_ref().map(|deletes| !deletes).or_else(|| self.subject.current(chunk));
         for keyed in &self.constraints {
             if let Some(offered) = self.offered(keyed, &chunk.columns)? {
                 let stays =
                     stays.as_ref().map_or_else(|| offered.whole.clone(), |stays| &offered.whole & stays);
-                keyed.values.add(work, offered, None, stays.set_indices(), |row| 2 * (start + row))?;
+                keyed.values.add(resources, offered, None, stays.set_indices(), |row| 2 * (start + row))?;
             }
-            let (keys, claiming) = keyed.claim.keys(judged)?;
-            keyed.values.add(work, keys, None, claiming.set_indices(), |row| 2 * (start + row) + 1)?;
+            let (keys, claiming) = keyed.claim.keys(validated)?;
+            keyed.values.add(resources, keys, None, claiming.set_indices(), |row| 2 * (start + row) + 1)?;
         }
         let accepted =
-            if self.subject.is_stored() { BooleanBuffer::new_set(chunk.len()) } else { judged.accepted() };
-        Ok(Numbered { first, file: chunk.file as u32, accepted, outranked: self.outranked(judged)? })
+            if self.subject.is_stored() { BooleanBuffer::new_set(chunk.len()) } else { validated.accepted() };
+        Ok(Numbered { first, file: chunk.file as u32, accepted, outranked: self.outranked(validated)? })
     }
 
-    fn outranked(&self, judged: &Judged) -> Result<Bits> {
-        let (job, chunk, mut outranked) = (&self.job, &judged.chunk, Bits::default());
+    fn outranked(&self, validated: &ValidatedChunk) -> Result<Bits> {
+        let (job, chunk, mut outranked) = (&self.job, &validated.chunk, Bits::default());
         if let Some(version) = self.version().filter(|_| !self.state.tombstones.is_empty()) {
             let compare = make_comparator(
                 &self.state.tombstones.versions,
@@ -106,7 +106,7 @@ impl Numbering {
                 SortOptions::default(),
             )?;
             let mut digest = digests(&chunk.columns, &job.table.key);
-            for row in judged.valid.set_indices() {
+            for row in validated.valid.set_indices() {
                 let deletes = self.state.tombstones.of(&digest(row)?);
                 outranked
                     .set(row as u32, deletes.iter().any(|&delete| compare(delete as usize, row).is_gt()));
@@ -150,25 +150,26 @@ impl Numbering {
 
     /// Once all input is numbered.
     pub fn add_stored(&self, rules: &Rules) -> Result<()> {
-        let (work, Some(view)) = (&self.job.run.work, self.job.survivors()) else { return Ok(()) };
-        let bytes = work.keys() / 2 / (1 + self.constraints.len());
-        let groups = self.groups.filter(work, bytes)?;
+        let (resources, Some(view)) = (&self.job.run.resources, self.job.survivors()) else { return Ok(()) };
+        let bytes = resources.keys() / 2 / (1 + self.constraints.len());
+        let groups = self.groups.filter(resources, bytes)?;
         let values = self
             .constraints
             .iter()
-            .map(|keyed| keyed.values.filter(work, bytes))
+            .map(|keyed| keyed.values.filter(resources, bytes))
             .collect::<Result<Vec<_>>>()?;
-        work.crew
+        resources
+            .workers
             .each(view.files.len(), async |file| self.add_file(view, file, &groups, &values, rules).await)
             .map(drop)
     }
 
     async fn add_file(
         &self,
-        view: &View,
+        view: &SnapshotReader,
         file: usize,
-        groups: &Filter,
-        values: &[Filter],
+        groups: &BloomFilter,
+        values: &[BloomFilter],
         rules: &Rules,
     ) -> Result<()> {
         let job = &self.job;
@@ -187,15 +188,16 @@ impl Numbering {
         }
         let mut batches = view.read(file, wanted);
         while let Some(rows) = batches.try_next().await? {
-            job.run.work.crew.check()?;
-            let add = |numberer: &Numberer, filter: &Filter, keys: Keys, scope: BooleanBuffer, versions| {
-                let met: Vec<_> = (&scope & &keys.whole)
-                    .set_indices()
-                    .filter(|&row| filter.may_hold(keys.get(row)))
-                    .collect();
-                let start = STORED * (1 + file as u64) + rows.offset as u64;
-                numberer.add(&job.run.work, keys, versions, met.into_iter(), |row| start + row)
-            };
+            job.run.resources.workers.check()?;
+            let add =
+                |numberer: &Numberer, filter: &BloomFilter, keys: Keys, scope: BooleanBuffer, versions| {
+                    let met: Vec<_> = (&scope & &keys.whole)
+                        .set_indices()
+                        .filter(|&row| filter.may_hold(keys.get(row)))
+                        .collect();
+                    let start = STORED * (1 + file as u64) + rows.offset as u64;
+                    numberer.add(&job.run.resources, keys, versions, met.into_iter(), |row| start + row)
+                };
             if let Some(keys) = self.group_keys(&rows.columns, rows.len)? {
                 let versions = self.version().map(|at| &rows.columns[at]);
                 add(&self.groups, groups, keys, BooleanBuffer::new_set(rows.len), versions)?;

@@ -1,8 +1,8 @@
 //! The keys of a run as lists of plain numbers, which is what the solver takes.
 
 use ingestia_common::error::Result;
-use ingestia_common::resources::Work;
-use ingestia_common::spill::Paged;
+use ingestia_common::resources::ExecResources;
+use ingestia_common::spill::PagedArray;
 use ingestia_core::plan::{Severity, WriteMode};
 
 use super::bits::Bits;
@@ -15,15 +15,15 @@ pub(super) const NONE: u32 = u32::MAX;
 
 /// Each list has an item for each row, in source order.
 pub(super) struct Problem<'a> {
-    pub work: &'a Work,
+    pub resources: &'a ExecResources,
     /// The memory that each list may take.
     list_bytes: usize,
     pub rows: u32,
     /// The stored rows that it would replace: those of its key or partition. NONE in an append.
-    pub groups: Paged,
-    pub files: Paged,
+    pub groups: PagedArray,
+    pub files: PagedArray,
     /// Its version's rank among those of its group.
-    pub ranks: Paged,
+    pub ranks: PagedArray,
     /// Whether it has passed the other checks.
     pub accepted: Bits,
     /// Whether it will be superseded whatever happens here.
@@ -47,11 +47,11 @@ pub(super) struct Constraint {
     pub drops: bool,
     pub kind: Kind,
     /// Each row's value, or NONE if the constraint does not apply to it.
-    pub values: Paged,
+    pub values: PagedArray,
     /// In a link: what each row offers as a parent.
-    pub offered: Paged,
+    pub offered: PagedArray,
     /// The values that stored rows hold or offer, and those rows' groups.
-    stored: (Paged, Paged),
+    stored: (PagedArray, PagedArray),
     stored_rows: u32,
 }
 
@@ -71,24 +71,24 @@ impl Constraint {
 
 impl Problem<'_> {
     /// Every pass over the rows begins with a new list, so this is the place to notice a stop.
-    pub fn list(&self, blank: u32) -> Result<Paged> {
-        self.work.crew.check().map(|()| Paged::new(blank, self.list_bytes))
+    pub fn list(&self, blank: u32) -> Result<PagedArray> {
+        self.resources.workers.check().map(|()| PagedArray::new(blank, self.list_bytes))
     }
 }
 
 impl Numbering {
     /// `chunks` are in source order.
     pub fn problem(&self, chunks: &[Numbered], rules: &Rules) -> Result<Problem<'_>> {
-        let (plan, work) = (&self.job.table.plan, &*self.job.run.work);
+        let (plan, resources) = (&self.job.table.plan, &*self.job.run.resources);
         self.add_stored(rules)?;
-        let list_bytes = work.keys() / (6 + 5 * self.constraints.len());
+        let list_bytes = resources.keys() / (6 + 5 * self.constraints.len());
         let mut problem = Problem {
-            work,
+            resources,
             list_bytes,
             rows: chunks.last().map_or(0, |chunk| chunk.first + chunk.accepted.len() as u32),
-            groups: Paged::new(NONE, list_bytes),
-            files: Paged::new(0, list_bytes),
-            ranks: Paged::new(0, list_bytes),
+            groups: PagedArray::new(NONE, list_bytes),
+            files: PagedArray::new(0, list_bytes),
+            ranks: PagedArray::new(0, list_bytes),
             accepted: Bits::default(),
             outranked: Bits::default(),
             constraints: Vec::new(),
@@ -105,7 +105,7 @@ impl Numbering {
                 problem.outranked.set(chunk.first + row, chunk.outranked.get(row));
             }
         }
-        let groups = self.groups.finish(work)?;
+        let groups = self.groups.finish(resources)?;
         let lasting = self.rank_rows(&mut problem, &groups)?;
         for keyed in &self.constraints {
             let constraint = self.constraint(&problem, keyed, &groups, lasting.as_ref())?;
@@ -119,7 +119,7 @@ impl Numbering {
     fn rank_rows(&self, problem: &mut Problem, groups: &Entries) -> Result<Option<Bits>> {
         let mut newest = problem.list(0)?;
         for range in groups.ranges() {
-            for entry in groups.within(problem.work, range)? {
+            for entry in groups.within(problem.resources, range)? {
                 if let Ok(row) = u32::try_from(entry.position) {
                     problem.groups.set(row, entry.number)?;
                     problem.ranks.set(row, entry.rank)?;
@@ -173,9 +173,9 @@ impl Numbering {
             stored: (problem.list(NONE)?, problem.list(NONE)?),
             stored_rows: 0,
         };
-        let values = keyed.values.finish(problem.work)?;
+        let values = keyed.values.finish(problem.resources)?;
         for range in values.ranges() {
-            let entries = values.within(problem.work, range.clone())?;
+            let entries = values.within(problem.resources, range.clone())?;
             if range.start < STORED {
                 for entry in entries {
                     let list = if entry.position % 2 == 0 { &mut made.offered } else { &mut made.values };
@@ -183,7 +183,7 @@ impl Numbering {
                 }
                 continue;
             }
-            let groups = groups.within(problem.work, range)?;
+            let groups = groups.within(problem.resources, range)?;
             for entry in entries {
                 let found = groups.binary_search_by_key(&entry.position, |group| group.position);
                 let group = found.map_or(NONE, |at| groups[at].number);

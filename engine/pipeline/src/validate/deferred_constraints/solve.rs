@@ -5,7 +5,7 @@
 //! finds nothing new. Failures only accumulate, which ends it.
 
 use ingestia_common::error::Result;
-use ingestia_common::spill::Paged;
+use ingestia_common::spill::PagedArray;
 
 use super::bits::Bits;
 use super::problem::{Constraint, Kind, NONE, Problem, Replaces};
@@ -74,10 +74,10 @@ pub(super) fn solve(problem: &Problem) -> Result<Vec<Failures>> {
 struct Family<'a> {
     at: usize,
     link: &'a Constraint,
-    parents: Paged,
+    parents: PagedArray,
     /// For each value, a row that points at it; and for each row, another that points at the same.
-    first_child: Paged,
-    next_child: Paged,
+    first_child: PagedArray,
+    next_child: PagedArray,
 }
 
 impl Problem<'_> {
@@ -96,7 +96,7 @@ impl Problem<'_> {
     }
 
     /// How many of these rows, and of the stored rows that stay, offer each value.
-    fn parents(&self, link: &Constraint, rows: &Bits, replaced: &Bits) -> Result<Paged> {
+    fn parents(&self, link: &Constraint, rows: &Bits, replaced: &Bits) -> Result<PagedArray> {
         let mut counts = self.list(0)?;
         let incoming =
             (0..self.rows).filter(|&row| rows.get(row)).map(|row| Ok((link.offered.get(row)?, NONE)));
@@ -124,7 +124,7 @@ impl Problem<'_> {
         }
         // The rows that fell, and whose children have yet to hear of it.
         let (mut fallen, mut count) = (self.list(NONE)?, 0);
-        let mut orphan = |at: usize, row: u32, fallen: &mut Paged, count: &mut u32| {
+        let mut orphan = |at: usize, row: u32, fallen: &mut PagedArray, count: &mut u32| {
             orphans[at].add(row, false);
             if standing.set(row, false) {
                 fallen.set(std::mem::replace(count, *count + 1), row)?;
@@ -282,5 +282,5 @@ struct Holders<'a> {
     unique: &'a Constraint,
     held: Bits,
     by_stored: Bits,
-    groups: Paged,
+    groups: PagedArray,
 }

@@ -11,13 +11,13 @@ use arrow::datatypes::{Int64Type, UInt32Type};
 use ingestia_common::error::Result;
 use ingestia_common::spill::{compact, unnamed};
 use ingestia_core::plan::{Severity, Test};
-use ingestia_sources::scan::{Chunk, NeverHeld};
+use ingestia_sources::scan::{Chunk, NoOriginal};
 
-use crate::context::Job;
+use crate::context::LoadContext;
 use crate::merge;
 use crate::validate::deferred_constraints;
-use crate::validate::unique_constraints::Claim;
-use crate::validate::validated::Judged;
+use crate::validate::unique_constraints::UniqueConstraint;
+use crate::validate::validated::ValidatedChunk;
 
 /// The columns and checks that a job's keys are about.
 pub struct KeyColumns {
@@ -29,7 +29,7 @@ pub struct KeyColumns {
 }
 
 /// Slim rows: a position, an input, a line, three flags and a hash; then the scopes, and the columns.
-pub struct Slim {
+pub struct KeyBatch {
     pub rows: RecordBatch,
     /// The plan's columns, of which the keys' are real.
     pub columns: Vec<ArrayRef>,
@@ -45,8 +45,8 @@ const HASH: usize = 6;
 const SCOPES: usize = 7;
 
 impl KeyColumns {
-    pub fn of(job: &Job) -> Self {
-        let (plan, claims) = (&job.table.plan, Claim::all(&job.table.plan));
+    pub fn of(job: &LoadContext) -> Self {
+        let (plan, claims) = (&job.table.plan, UniqueConstraint::all(&job.table.plan));
         let mut checks: Vec<_> = claims.iter().map(|claim| claim.check).collect();
         let mut keys: Vec<_> = claims.into_iter().map(|claim| claim.columns).collect();
         let mut all = BTreeSet::new();
@@ -76,8 +76,8 @@ impl KeyColumns {
     }
 
     /// `first` is the position of the chunk's first row.
-    pub fn slim(&self, job: &Job, judged: &Judged, first: u64) -> Result<Slim> {
-        let (chunk, len) = (&judged.chunk, judged.chunk.len());
+    pub fn key_batch(&self, job: &LoadContext, validated: &ValidatedChunk, first: u64) -> Result<KeyBatch> {
+        let (chunk, len) = (&validated.chunk, validated.chunk.len());
         let flags = |flags: BooleanBuffer| Arc::new(BooleanArray::new(flags, None)) as ArrayRef;
         let none = || Arc::new(NullArray::new(len)) as ArrayRef;
         let ranks_by_line = job.has_ranked_inputs() || job.inputs[chunk.file].role.first_part.is_some();
@@ -85,14 +85,14 @@ impl KeyColumns {
             Arc::new(UInt64Array::from_iter_values(first..first + len as u64)),
             Arc::new(UInt32Array::from_value(chunk.file as u32, len)),
             if ranks_by_line { Arc::new(chunk.lines.clone()) } else { none() },
-            flags(judged.accepted()),
-            flags(judged.valid.clone()),
+            flags(validated.accepted()),
+            flags(validated.valid.clone()),
             chunk.deletes.clone().map_or_else(none, flags),
             if job.table.plan.write_mode.upserts() { merge::hashes(job, &chunk.columns)? } else { none() },
         ];
-        let scopes = self.checks.iter().map(|&check| flags(judged.scopes[check].clone()));
+        let scopes = self.checks.iter().map(|&check| flags(validated.scopes[check].clone()));
         let columns = self.all.iter().map(|&column| compact(&chunk.columns[column]));
-        Ok(Slim {
+        Ok(KeyBatch {
             rows: unnamed(own.into_iter().chain(scopes).chain(columns))?,
             columns: chunk.columns.clone(),
         })
@@ -100,16 +100,16 @@ impl KeyColumns {
 
     /// A chunk for each input among the rows, numbered from `sequence` on. Its columns are followed by the
     /// rows' positions and hashes.
-    pub(super) fn chunks(&self, job: &Job, rows: &RecordBatch, sequence: u64) -> Vec<Judged> {
+    pub(super) fn chunks(&self, job: &LoadContext, rows: &RecordBatch, sequence: u64) -> Vec<ValidatedChunk> {
         let (inputs, mut start) = (rows.column(INPUT).as_primitive::<UInt32Type>().values(), 0);
         let chunk = |(alike, sequence): (&[u32], u64)| {
             start += alike.len();
-            self.judged(job, &rows.slice(start - alike.len(), alike.len()), alike[0] as usize, sequence)
+            self.validated(job, &rows.slice(start - alike.len(), alike.len()), alike[0] as usize, sequence)
         };
         inputs.chunk_by(|a, b| a == b).zip(sequence..).map(chunk).collect()
     }
 
-    fn judged(&self, job: &Job, rows: &RecordBatch, file: usize, sequence: u64) -> Judged {
+    fn validated(&self, job: &LoadContext, rows: &RecordBatch, file: usize, sequence: u64) -> ValidatedChunk {
         let (len, flags) = (rows.num_rows(), |at: usize| rows.column(at).as_boolean().values().clone());
         let mut columns = vec![Arc::new(NullArray::new(len)) as ArrayRef; job.table.plan.columns.len()];
         let values = &rows.columns()[SCOPES + self.checks.len()..];
@@ -125,10 +125,10 @@ impl KeyColumns {
             lines: lines.unwrap_or_else(|| Int64Array::from_value(0, len)),
             deletes: rows.column(DELETES).as_boolean_opt().map(|deletes| deletes.values().clone()),
             faults: Vec::new(),
-            original: Arc::new(NeverHeld),
+            original: Arc::new(NoOriginal),
         };
         // Why a row was dropped is its own task's matter.
         let fates = flags(ACCEPTED).iter().map(|accepted| (!accepted).then_some(Severity::Skip)).collect();
-        Judged { chunk, valid: flags(VALID), scopes, failures: Vec::new(), fates }
+        ValidatedChunk { chunk, valid: flags(VALID), scopes, failures: Vec::new(), fates }
     }
 }

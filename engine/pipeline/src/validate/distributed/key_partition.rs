@@ -14,32 +14,36 @@ use ingestia_sources::scan::Chunk;
 use parking_lot::Mutex;
 
 use super::key_batch::KeyColumns;
-use crate::context::{Job, News};
-use crate::validate::registry::Roster;
+use crate::context::{LoadContext, RunFlags};
+use crate::validate::registry::CheckRegistry;
 use crate::validate::rules::Rules;
 use crate::validate::state::ValidationState;
-use crate::validate::unique_constraints::{Claim, Taken};
-use crate::validate::uniqueness::Arbiter;
-use crate::validate::validated::{Cause, Judged};
+use crate::validate::unique_constraints::{SeenKeys, UniqueConstraint};
+use crate::validate::uniqueness::UniquenessChecker;
+use crate::validate::validated::{Cause, ValidatedChunk};
 use crate::validate::validator::Subject;
 
-pub struct Bench {
-    job: Arc<Job>,
+pub struct KeyPartitionChecker {
+    job: Arc<LoadContext>,
     columns: KeyColumns,
     /// None if it gets all rows, and so reads the stored keys itself.
-    taken: Option<Vec<Taken>>,
+    taken: Option<Vec<SeenKeys>>,
 }
 
-impl Bench {
+impl KeyPartitionChecker {
     /// The job has no share: to the arbiter, these rows are all there is.
-    pub fn new(job: Arc<Job>) -> Self {
+    pub fn new(job: Arc<LoadContext>) -> Self {
         let columns = KeyColumns::of(&job);
-        let taken =
-            || Claim::all(&job.table.plan).into_iter().map(|claim| Taken::unread(claim, &job)).collect();
+        let taken = || {
+            UniqueConstraint::all(&job.table.plan)
+                .into_iter()
+                .map(|claim| SeenKeys::unread(claim, &job))
+                .collect()
+        };
         Self { taken: (!columns.shared.is_empty()).then(taken), columns, job }
     }
 
-    /// Takes what [`super::StoredClaims`] read.
+    /// Takes what [`super::StoredKeys`] read.
     pub fn add_stored(&mut self, rows: &RecordBatch) -> Result<()> {
         let Some(taken) = &mut self.taken else { return Ok(()) };
         let (keys, claims) = (rows.column(0).as_binary::<i32>(), rows.column(1).as_primitive::<UInt32Type>());
@@ -48,45 +52,51 @@ impl Bench {
     }
 
     /// `rows` are slim ones, in source order. `decided` gets each chunk of them, whose last two columns are
-    /// positions and hashes; the rows that are accepted; and rulings for [`super::KeyRulings::add`].
+    /// positions and hashes; the rows that are accepted; and rulings for [`super::KeyFailures::add`].
     pub async fn decide(
         self,
         state: &ValidationState,
         rows: impl Iterator<Item = Result<RecordBatch>> + Send,
         mut decided: impl FnMut(&Chunk, &BooleanBuffer, RecordBatch) -> Result<()>,
-    ) -> Result<News> {
+    ) -> Result<RunFlags> {
         let Self { job, columns, taken } = self;
-        let (rules, roster) =
-            (Rules::new(job.table.plan.clone(), &job.run.environment)?, Roster::new(job.table.plan.clone()));
-        let arbiter = match taken {
-            Some(taken) => Arbiter::streamed(taken, job.clone(), Subject::Incoming),
-            None => Arbiter::new(job.clone(), state, Subject::Incoming),
+        let (rules, registry) = (
+            Rules::new(job.table.plan.clone(), &job.run.environment)?,
+            CheckRegistry::new(job.table.plan.clone()),
+        );
+        let uniqueness = match taken {
+            Some(taken) => UniquenessChecker::streamed(taken, job.clone(), Subject::Incoming),
+            None => UniquenessChecker::new(job.clone(), state, Subject::Incoming),
         };
         let queue = Mutex::new((rows, VecDeque::new(), 0));
         let next = || {
             let (rows, ready, turn) = &mut *queue.lock();
-            let judged = loop {
+            let validated = loop {
                 match ready.pop_front().ok_or_else(|| rows.next()) {
-                    Ok(judged) => break Some(Ok(judged)),
+                    Ok(validated) => break Some(Ok(validated)),
                     Err(Some(Ok(rows))) => ready.extend(columns.chunks(&job, &rows, *turn)),
                     Err(Some(Err(error))) => break Some(Err(error)),
                     Err(None) => break None,
                 }
             };
-            std::future::ready(judged.map(|judged| (std::mem::replace(turn, *turn + 1), judged)))
+            std::future::ready(validated.map(|validated| (std::mem::replace(turn, *turn + 1), validated)))
         };
-        let (mut chunks, mut news) = (arbiter.chunks(&rules, &roster, next), News::default());
-        while let Some(judged) = chunks.try_next().await? {
-            let fates = judged.failures.iter().map(|failure| judged.fates[failure.row as usize]);
-            news = fates.map(News::of_fate).fold(news, News::and);
-            decided(&judged.chunk, &judged.accepted(), rulings(&judged, job.table.plan.columns.len())?)?;
+        let (mut chunks, mut flags) = (uniqueness.chunks(&rules, &registry, next), RunFlags::default());
+        while let Some(validated) = chunks.try_next().await? {
+            let fates = validated.failures.iter().map(|failure| validated.fates[failure.row as usize]);
+            flags = fates.map(RunFlags::of_fate).fold(flags, RunFlags::and);
+            decided(
+                &validated.chunk,
+                &validated.accepted(),
+                key_failures(&validated, job.table.plan.columns.len())?,
+            )?;
         }
-        Ok(news)
+        Ok(flags)
     }
 }
 
-fn rulings(judged: &Judged, positions: usize) -> Result<RecordBatch> {
-    let (positions, failures) = (numbers(&judged.chunk.columns[positions]), || judged.failures.iter());
+fn key_failures(validated: &ValidatedChunk, positions: usize) -> Result<RecordBatch> {
+    let (positions, failures) = (numbers(&validated.chunk.columns[positions]), || validated.failures.iter());
     let code =
         |cause: &Cause| if let Cause::Taken { by_stored } = cause { 1 + u8::from(*by_stored) } else { 0 };
     let columns: [ArrayRef; 3] = [

@@ -7,28 +7,30 @@ use futures::TryStreamExt;
 use ingestia_common::error::Result;
 use ingestia_common::keys::Keys;
 use ingestia_common::spill::{pick, unnamed};
-use ingestia_table::delta::View;
+use ingestia_table::delta::SnapshotReader;
 
 use super::key_batch::KeyColumns;
-use crate::context::Job;
+use crate::context::LoadContext;
 use crate::validate::rules::Rules;
-use crate::validate::unique_constraints::Claim;
+use crate::validate::unique_constraints::UniqueConstraint;
 
-pub struct StoredClaims {
+pub struct StoredKeys {
     /// Those that can meet a stored row, each with its place among all claims.
-    claims: Vec<(Claim, u32)>,
+    claims: Vec<(UniqueConstraint, u32)>,
     rules: Rules,
 }
 
-impl StoredClaims {
+impl StoredKeys {
     /// Whether any incoming row can find its key taken by a stored one.
-    pub fn are_needed(job: &Job) -> bool {
-        Claim::all(&job.table.plan).iter().any(|claim| claim.meets_stored(job))
+    pub fn are_needed(job: &LoadContext) -> bool {
+        UniqueConstraint::all(&job.table.plan).iter().any(|claim| claim.meets_stored(job))
     }
 
-    pub fn new(job: &Job) -> Result<Self> {
-        let claims =
-            Claim::all(&job.table.plan).into_iter().zip(0..).filter(|(claim, _)| claim.meets_stored(job));
+    pub fn new(job: &LoadContext) -> Result<Self> {
+        let claims = UniqueConstraint::all(&job.table.plan)
+            .into_iter()
+            .zip(0..)
+            .filter(|(claim, _)| claim.meets_stored(job));
         Ok(Self {
             claims: claims.collect(),
             rules: Rules::new(job.table.plan.clone(), &job.run.environment)?,
@@ -39,7 +41,7 @@ impl StoredClaims {
     pub async fn read(
         &self,
         columns: &KeyColumns,
-        (view, file): (&View, usize),
+        (view, file): (&SnapshotReader, usize),
         take: impl Fn(RecordBatch, &Keys) -> Result<()>,
     ) -> Result<()> {
         for (claim, at) in &self.claims {

@@ -8,66 +8,71 @@ use ingestia_eval::Partial;
 use ingestia_sources::scan::Findings;
 use serde::{Deserialize, Serialize};
 
-use super::key_batch::{KeyColumns, Slim};
-use crate::context::News;
-use crate::validate::reading::Reading;
-use crate::validate::stats::Sheet;
-use crate::validate::validator::Judge;
-use crate::validate::{CheckStage, Passed};
+use super::key_batch::{KeyBatch, KeyColumns};
+use crate::context::RunFlags;
+use crate::validate::reading::SourceChunks;
+use crate::validate::stats::PartialStats;
+use crate::validate::validator::Validator;
+use crate::validate::{ValidateStage, ValidationResult};
 
 /// What one task's checks have found.
 #[derive(Serialize, Deserialize)]
-pub struct Counted {
-    sheet: Sheet,
+pub struct TaskStats {
+    sheet: PartialStats,
     gauges: Vec<Partial>,
     findings: Vec<(usize, Findings)>,
     quarantine: Vec<Add>,
 }
 
-impl CheckStage {
+impl ValidateStage {
     /// Reads a share for its keys alone. Its rows have the positions from `first` on. Gives their trail.
     pub async fn read_keys(
         &self,
         mut first: u64,
-        mut take: impl FnMut(Slim) -> Result<()>,
-    ) -> Result<((u64, u64), News)> {
+        mut take: impl FnMut(KeyBatch) -> Result<()>,
+    ) -> Result<((u64, u64), RunFlags)> {
         let (judge, columns) = (self.judge().await?, KeyColumns::of(&self.job));
-        let (mut chunks, mut news) = (judge.uncounted(), News::default());
+        let (mut chunks, mut flags) = (judge.uncounted(), RunFlags::default());
         loop {
             match chunks.try_next().await {
-                Ok(Some(judged)) => {
-                    news = judged.fates.iter().copied().map(News::of_fate).fold(news, News::and);
-                    take(columns.slim(&self.job, &judged, first)?)?;
-                    first += judged.chunk.len() as u64;
+                Ok(Some(validated)) => {
+                    flags = validated.fates.iter().copied().map(RunFlags::of_fate).fold(flags, RunFlags::and);
+                    take(columns.key_batch(&self.job, &validated, first)?)?;
+                    first += validated.chunk.len() as u64;
                 }
                 Ok(None) => break,
                 // The second reading meets the same fault, and tells it with the counts so far.
                 Err(error) if error.kind() == ErrorKind::Rejected => {
-                    news.doomed = true;
+                    flags.rejected = true;
                     break;
                 }
                 Err(error) => return Err(error),
             }
         }
-        Ok((judge.arbiter.trail().unwrap_or_default(), news))
+        Ok((judge.uniqueness.checksum().unwrap_or_default(), flags))
     }
 
-    pub fn end_share(&self, judge: &Judge<Reading>) -> Result<Passed> {
-        if self.state.rulings.as_ref().is_some_and(|keys| Some(keys.trail) != judge.arbiter.trail()) {
+    pub fn end_share(&self, judge: &Validator<SourceChunks>) -> Result<ValidationResult> {
+        if self
+            .state
+            .key_failures
+            .as_ref()
+            .is_some_and(|keys| Some(keys.checksum) != judge.uniqueness.checksum())
+        {
             let fault =
                 Diagnostic::error(Code::FileChanged, "the source gave other rows when it was read again");
             return Err(Error::environment(fault.with_help("run again once its writer has finished")));
         }
-        match judge.tally.is_doomed() {
+        match judge.tally.is_rejected() {
             true => Err(Error::rejected(Diagnostic::error(Code::Doomed, "the run will be rejected"))),
-            false => Ok(Passed::default()),
+            false => Ok(ValidationResult::default()),
         }
     }
 
     /// Once a share has ended, well or not.
-    pub async fn counted(&self) -> Result<Counted> {
+    pub async fn counted(&self) -> Result<TaskStats> {
         let judge = self.judge().await?;
-        Ok(Counted {
+        Ok(TaskStats {
             sheet: judge.tally.sheet(),
             gauges: judge.gauges.iter().map(|gauge| gauge.aggregator.partial()).collect(),
             findings: judge.supply.scan.findings(),
@@ -76,7 +81,7 @@ impl CheckStage {
     }
 
     /// Adds what a task found. They come in source order, in which `turn` is its place. Gives its quarantine files.
-    pub async fn absorb(&self, turn: u64, counted: Counted) -> Result<Vec<Add>> {
+    pub async fn absorb(&self, turn: u64, counted: TaskStats) -> Result<Vec<Add>> {
         let judge = self.judge().await?;
         judge.tally.absorb(turn, counted.sheet);
         judge.supply.scan.absorb(counted.findings);
@@ -89,7 +94,7 @@ impl CheckStage {
     }
 
     /// The verdict on all that was absorbed.
-    pub async fn sum_up(&self, quarantine: Vec<Add>) -> Result<Passed> {
-        Ok(Passed { quarantine, ..self.conclude(self.judge().await?)? })
+    pub async fn sum_up(&self, quarantine: Vec<Add>) -> Result<ValidationResult> {
+        Ok(ValidationResult { quarantine, ..self.conclude(self.judge().await?)? })
     }
 }

@@ -7,9 +7,9 @@ use ingestia_core::report::words::inert_json;
 use serde::Serialize;
 
 use super::Place;
-use crate::context::Job;
-use crate::validate::registry::{Cells, Roster};
-use crate::validate::validated::Judged;
+use crate::context::LoadContext;
+use crate::validate::registry::{Cells, CheckRegistry};
+use crate::validate::validated::ValidatedChunk;
 
 /// A worker hands its lines over whenever it has this many bytes.
 const PIECE_BYTES: usize = 1 << 20;
@@ -31,33 +31,33 @@ struct Line<'a> {
 }
 
 impl Lines {
-    pub fn new(job: &Job) -> Self {
-        Self { violations: job.run.work.violations.next_pass(), table: job.table.plan.table.to_string() }
+    pub fn new(job: &LoadContext) -> Self {
+        Self { violations: job.run.resources.violations.next_pass(), table: job.table.plan.table.to_string() }
     }
 
-    pub fn write_rows(&self, roster: &Roster, judged: &Judged, place: &impl Place) {
-        let samples = judged.failures.iter().map(|failure| {
+    pub fn write_rows(&self, registry: &CheckRegistry, validated: &ValidatedChunk, place: &impl Place) {
+        let samples = validated.failures.iter().map(|failure| {
             let mut sample = Sample::default();
             (sample.file, sample.line) = place(failure.row as usize);
             (sample.message, sample.values) =
-                (roster.violation(failure).1, roster.values(&judged.chunk, failure));
+                (registry.violation(failure).1, registry.values(&validated.chunk, failure));
             (failure.check, sample)
         });
-        self.write(roster, judged.chunk.sequence, samples);
+        self.write(registry, validated.chunk.sequence, samples);
     }
 
     /// The failures of whole files and of the run follow those of all rows.
-    pub fn write_noted(&self, roster: &Roster, noted: Vec<(usize, Sample)>) {
-        self.write(roster, u64::MAX, noted.into_iter());
+    pub fn write_noted(&self, registry: &CheckRegistry, noted: Vec<(usize, Sample)>) {
+        self.write(registry, u64::MAX, noted.into_iter());
     }
 
-    fn write(&self, roster: &Roster, chunk: u64, samples: impl Iterator<Item = (usize, Sample)>) {
+    fn write(&self, registry: &CheckRegistry, chunk: u64, samples: impl Iterator<Item = (usize, Sample)>) {
         if !self.violations.are_wanted() {
             return;
         }
         let mut piece = String::new();
         for (check, Sample { file, line, message, values, .. }) in samples {
-            let (table, entry) = (&self.table, &roster.entries[check]);
+            let (table, entry) = (&self.table, &registry.entries[check]);
             let line =
                 Line { table, rule: &entry.name, severity: entry.severity, file, line, message, values };
             piece += &inert_json(&serde_json::to_string(&line).expect("a line has only string keys"));

@@ -14,20 +14,20 @@ use ingestia_core::plan::Severity;
 use parking_lot::{Mutex, MutexGuard};
 
 use self::lines::Lines;
-pub use self::partial::Sheet;
-use self::top_k::Commonest;
+pub use self::partial::PartialStats;
+use self::top_k::TopK;
 pub use self::totals::Totals;
-use super::registry::Roster;
-use super::validated::{Failure, Judged};
-use crate::context::Job;
+use super::registry::CheckRegistry;
+use super::validated::{Failure, ValidatedChunk};
+use crate::context::LoadContext;
 
 const SAMPLES: usize = 10;
 
-pub struct Tally {
+pub struct ViolationStats {
     /// Whether rows may be skipped because their values were erased.
     skips_erased: bool,
     counts: Mutex<Counts>,
-    commonest: Mutex<Commonest>,
+    commonest: Mutex<TopK>,
     lines: Lines,
 }
 
@@ -50,7 +50,7 @@ pub struct Counts {
     noted: Vec<(usize, Sample)>,
     /// In a snapshot: the first row whose key could not be read, with its file and line.
     pub keyless: Option<((u64, usize), String, Option<u64>)>,
-    doomed: bool,
+    rejected: bool,
 }
 
 /// The file and line that a row of a chunk is reported at.
@@ -60,10 +60,10 @@ impl<F: Fn(usize) -> (String, Option<u64>)> Place for F {}
 /// A chunk's failures under each check, in the order of their rows.
 type ByCheck<'a> = BTreeMap<usize, Vec<&'a Failure>>;
 
-impl Tally {
-    pub fn new(job: &Job, roster: &Roster, skips_erased: bool) -> Self {
-        let samples = vec![BTreeMap::new(); roster.entries.len()];
-        let counts = Counts { samples, doomed: job.news().doomed, ..Counts::default() };
+impl ViolationStats {
+    pub fn new(job: &LoadContext, registry: &CheckRegistry, skips_erased: bool) -> Self {
+        let samples = vec![BTreeMap::new(); registry.entries.len()];
+        let counts = Counts { samples, rejected: job.flags().rejected, ..Counts::default() };
         Self { skips_erased, counts: Mutex::new(counts), commonest: Mutex::default(), lines: Lines::new(job) }
     }
 
@@ -72,41 +72,44 @@ impl Tally {
     }
 
     /// Whether the run will be rejected, so that the rest is only read and counted.
-    pub fn is_doomed(&self) -> bool {
-        self.counts().doomed
+    pub fn is_rejected(&self) -> bool {
+        self.counts().rejected
     }
 
     pub fn count(
         &self,
-        job: &Job,
-        roster: &Roster,
-        judged: &Judged,
+        job: &LoadContext,
+        registry: &CheckRegistry,
+        validated: &ValidatedChunk,
         place: impl Fn(usize) -> (String, Option<u64>),
     ) {
-        let chunk = &judged.chunk;
+        let chunk = &validated.chunk;
         let mut by_check = ByCheck::new();
-        judged.failures.iter().for_each(|failure| by_check.entry(failure.check).or_default().push(failure));
-        self.add_up(job, judged, &by_check, &place);
+        validated
+            .failures
+            .iter()
+            .for_each(|failure| by_check.entry(failure.check).or_default().push(failure));
+        self.add_up(job, validated, &by_check, &place);
         for (&check, failures) in &by_check {
-            self.sample(roster, judged, check, failures, &place);
+            self.sample(registry, validated, check, failures, &place);
         }
-        let values = top_k::of_chunk(roster, chunk, &by_check);
+        let values = top_k::of_chunk(registry, chunk, &by_check);
         // What is spent is freed outside the lock.
         let _spent = self.commonest.lock().add(chunk.sequence, values);
-        self.lines.write_rows(roster, judged, &place);
+        self.lines.write_rows(registry, validated, &place);
     }
 
-    fn add_up(&self, job: &Job, judged: &Judged, by_check: &ByCheck, place: &impl Place) {
-        let chunk = &judged.chunk;
-        let failed_rows = || judged.failures_by_row().map(|(row, _)| row);
+    fn add_up(&self, job: &LoadContext, validated: &ValidatedChunk, by_check: &ByCheck, place: &impl Place) {
+        let chunk = &validated.chunk;
+        let failed_rows = || validated.failures_by_row().map(|(row, _)| row);
         let mut fates = BTreeMap::<_, u64>::new();
         failed_rows()
-            .filter_map(|row| judged.fates[row])
+            .filter_map(|row| validated.fates[row])
             .for_each(|fate| *fates.entry(fate).or_default() += 1);
         let is_keyless =
             |&row: &usize| job.table.key.iter().any(|&column| chunk.columns[column].is_null(row));
         let keyless = job.reads_snapshots().then(|| failed_rows().find(is_keyless)).flatten();
-        let skipped = judged.fates.iter().filter(|fate| **fate == Some(Severity::Skip));
+        let skipped = validated.fates.iter().filter(|fate| **fate == Some(Severity::Skip));
         let erased = self
             .skips_erased
             .then(|| skipped.count() as u64 - fates.get(&Severity::Skip).copied().unwrap_or_default());
@@ -121,7 +124,7 @@ impl Tally {
         for (fate, rows) in fates {
             *counts.fates.entry((chunk.file, fate)).or_default() += rows;
             counts.accepted -= if fate > Severity::Warn { rows } else { 0 };
-            counts.doomed |= fate == Severity::Error;
+            counts.rejected |= fate == Severity::Error;
         }
         for (&check, failures) in by_check {
             *counts.failed.entry((check, chunk.file)).or_default() += failures.len() as u64;
@@ -130,25 +133,26 @@ impl Tally {
             && counts.keyless.as_ref().is_none_or(|(first, ..)| (chunk.sequence, row) < *first)
         {
             let (file, line) = place(row);
-            (counts.keyless, counts.doomed) = (Some(((chunk.sequence, row), file, line)), true);
+            (counts.keyless, counts.rejected) = (Some(((chunk.sequence, row), file, line)), true);
         }
     }
 
     fn sample(
         &self,
-        roster: &Roster,
-        judged: &Judged,
+        registry: &CheckRegistry,
+        validated: &ValidatedChunk,
         check: usize,
         failures: &[&Failure],
         place: &impl Place,
     ) {
-        let chunk = &judged.chunk;
+        let chunk = &validated.chunk;
         let earlier = self.counts().samples[check].range(..(chunk.sequence, 0)).count();
         for failure in failures.iter().take(SAMPLES - earlier) {
             let mut sample = Sample::default();
             (sample.file, sample.line) = place(failure.row as usize);
-            (sample.message, sample.values) = (roster.violation(failure).1, roster.values(chunk, failure));
-            sample.row = roster.row(chunk, failure, judged.failures_of(failure.row));
+            (sample.message, sample.values) =
+                (registry.violation(failure).1, registry.values(chunk, failure));
+            sample.row = registry.row(chunk, failure, validated.failures_of(failure.row));
             self.counts().keep(check, (chunk.sequence, failure.row), sample);
         }
     }

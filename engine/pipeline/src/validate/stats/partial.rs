@@ -4,11 +4,11 @@ use ingestia_core::outcome::Sample;
 use ingestia_core::plan::Severity;
 use serde::{Deserialize, Serialize};
 
-use super::Tally;
+use super::ViolationStats;
 use super::top_k::List;
 
 #[derive(Serialize, Deserialize)]
-pub struct Sheet {
+pub struct PartialStats {
     read: Vec<(usize, u64)>,
     erased: Vec<(usize, u64)>,
     failed: Vec<((usize, usize), u64)>,
@@ -20,10 +20,10 @@ pub struct Sheet {
     commonest: Vec<(usize, List)>,
 }
 
-impl Tally {
-    pub fn sheet(&self) -> Sheet {
+impl ViolationStats {
+    pub fn sheet(&self) -> PartialStats {
         let counts = self.counts();
-        Sheet {
+        PartialStats {
             read: Vec::from_iter(counts.read.clone()),
             erased: Vec::from_iter(counts.erased.clone()),
             failed: Vec::from_iter(counts.failed.clone()),
@@ -36,7 +36,7 @@ impl Tally {
     }
 
     /// Sheets come in source order, in which `turn` is this one's place.
-    pub fn absorb(&self, turn: u64, sheet: Sheet) {
+    pub fn absorb(&self, turn: u64, sheet: PartialStats) {
         let mut counts = self.counts();
         sheet.read.into_iter().for_each(|(input, rows)| *counts.read.entry(input).or_default() += rows);
         sheet.erased.into_iter().for_each(|(input, rows)| *counts.erased.entry(input).or_default() += rows);

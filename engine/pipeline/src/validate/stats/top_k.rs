@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::ByCheck;
-use crate::validate::registry::{Cells, Roster};
+use crate::validate::registry::{Cells, CheckRegistry};
 use crate::validate::validated::{Cause, Failure};
 
 const CANDIDATES: usize = 256;
@@ -30,7 +30,7 @@ const MOST_COLUMNS: usize = 4;
 type Identity = u128;
 
 #[derive(Default)]
-pub(super) struct Commonest {
+pub(super) struct TopK {
     lists: BTreeMap<usize, List>,
     /// The chunks that came before their turn.
     early: BTreeMap<u64, ChunkValues>,
@@ -54,12 +54,12 @@ pub(super) struct List {
     has_turned_away: bool,
 }
 
-pub(super) fn of_chunk(roster: &Roster, chunk: &Chunk, by_check: &ByCheck) -> ChunkValues {
+pub(super) fn of_chunk(registry: &CheckRegistry, chunk: &Chunk, by_check: &ByCheck) -> ChunkValues {
     let seen = |(&check, failures): (&usize, &Vec<&Failure>)| {
-        let columns = roster.open_columns(check);
+        let columns = registry.open_columns(check);
         (1..=MOST_COLUMNS).contains(&columns.len()).then(|| {
             let identities = identities(chunk, &columns, failures);
-            (check, Seen::new(identities, |at| roster.cells(chunk, failures[at], &columns)))
+            (check, Seen::new(identities, |at| registry.cells(chunk, failures[at], &columns)))
         })
     };
     by_check.iter().filter_map(seen).collect()
@@ -114,7 +114,7 @@ impl Seen {
     }
 }
 
-impl Commonest {
+impl TopK {
     /// Gives back the chunks that it is done with.
     pub fn add(&mut self, chunk: u64, values: ChunkValues) -> Vec<ChunkValues> {
         self.early.insert(chunk, values);
@@ -198,7 +198,7 @@ mod tests {
     use super::*;
 
     fn tallied(chunks: &[Vec<u128>], order: &[usize]) -> (Vec<CommonValue>, Option<u64>) {
-        let mut commonest = Commonest::default();
+        let mut commonest = TopK::default();
         for &chunk in order {
             let show = |at: usize| Cells::from([(chunks[chunk][at].to_string(), None)]);
             commonest.add(chunk as u64, vec![(0, Seen::new(chunks[chunk].iter().copied(), show))]);

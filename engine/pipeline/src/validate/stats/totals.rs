@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use ingestia_core::outcome::{FileResult, RuleResult, Unit};
 use ingestia_core::plan::Severity;
 
-use super::{Counts, Tally};
-use crate::validate::registry::Roster;
+use super::{Counts, ViolationStats};
+use crate::validate::registry::CheckRegistry;
 
 /// What the samples and commonest values of all rules may take together. Each rule keeps one sample.
 const EVIDENCE_BYTES: usize = 256 << 10;
@@ -38,23 +38,23 @@ impl Totals {
     }
 }
 
-impl Tally {
-    pub fn totals(&self, roster: &Roster) -> Totals {
+impl ViolationStats {
+    pub fn totals(&self, registry: &CheckRegistry) -> Totals {
         let (mut counts, mut commonest) = (self.counts(), self.commonest.lock());
-        self.lines.write_noted(roster, std::mem::take(&mut counts.noted));
+        self.lines.write_noted(registry, std::mem::take(&mut counts.noted));
         let result = |check| {
             let failed = counts.failures_of(check).map(|(_, count)| count).sum();
-            (failed > 0 || roster.is_declared(check)).then(|| {
-                let mut rule = roster.result(check);
+            (failed > 0 || registry.is_declared(check)).then(|| {
+                let mut rule = registry.result(check);
                 (rule.failed, rule.samples) = (failed, counts.samples[check].values().cloned().collect());
                 (rule.commonest, rule.distinct) = commonest.of(check);
                 rule
             })
         };
-        let mut rules: Vec<_> = (0..roster.entries.len()).filter_map(result).collect();
+        let mut rules: Vec<_> = (0..registry.entries.len()).filter_map(result).collect();
         let share = EVIDENCE_BYTES / rules.iter().filter(|rule| rule.failed > 0).count().max(1);
         rules.iter_mut().for_each(|rule| while bytes(rule) > share && shed(rule) {});
-        let failing = failing_files(roster, &counts);
+        let failing = failing_files(registry, &counts);
         Totals {
             read: counts.read.clone(),
             accepted: counts.accepted,
@@ -66,7 +66,7 @@ impl Tally {
     }
 }
 
-fn failing_files(roster: &Roster, counts: &Counts) -> BTreeMap<usize, FileResult> {
+fn failing_files(registry: &CheckRegistry, counts: &Counts) -> BTreeMap<usize, FileResult> {
     let mut files = BTreeMap::<usize, FileResult>::new();
     for (&(input, fate), &rows) in &counts.fates {
         let file = files.entry(input).or_default();
@@ -80,10 +80,10 @@ fn failing_files(roster: &Roster, counts: &Counts) -> BTreeMap<usize, FileResult
     }
     counts.erased.iter().for_each(|(&input, rows)| files.entry(input).or_default().skipped += rows);
     for (&(check, input), &failed) in
-        counts.failed.iter().filter(|((at, _), _)| roster.unit(*at) != Unit::Run)
+        counts.failed.iter().filter(|((at, _), _)| registry.unit(*at) != Unit::Run)
     {
         let rules = &mut files.entry(input).or_default().rules;
-        rules.insert(roster.entries[check].name.clone(), failed);
+        rules.insert(registry.entries[check].name.clone(), failed);
         rules.sort_by_key(|_, &failed| Reverse(failed));
         rules.truncate(RULES_OF_A_FILE);
     }

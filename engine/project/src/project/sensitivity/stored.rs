@@ -4,21 +4,21 @@ use std::collections::HashSet;
 
 use ingestia_common::error::Result;
 use ingestia_core::plan::{Inherited, Plan, TableRef};
-use ingestia_table::delta::{Storage, Stored};
+use ingestia_table::delta::{Snapshot, Storage};
 use ingestia_table::evolution::{MARK, ORIGIN};
-use ingestia_table::run_log::{self, Declared};
+use ingestia_table::run_log::{self, DictionarySummary};
 
 use super::inheritance::{Columns, Inputs, marks_from, quarantine_columns};
 use crate::project::table::Table;
 
 /// The table with all the marks that the lake holds for it.
 pub async fn with_stored_marks(table: &Table, storage: &Storage) -> Result<Table> {
-    let own = Stored::open(&storage.place(&table.location()?)?).await?;
+    let own = Snapshot::open(&storage.place(&table.location()?)?).await?;
     Ok(table.inheriting(&marks_in_lake(table, own.as_ref(), storage).await?))
 }
 
 /// `own` is the stored table.
-pub async fn marks_in_lake(table: &Table, own: Option<&Stored>, storage: &Storage) -> Result<Inherited> {
+pub async fn marks_in_lake(table: &Table, own: Option<&Snapshot>, storage: &Storage) -> Result<Inherited> {
     if table.is_sent() {
         return Ok(Inherited::default());
     }
@@ -31,14 +31,14 @@ pub async fn marks_in_lake(table: &Table, own: Option<&Stored>, storage: &Storag
 }
 
 /// The marks of a Delta table that is read by its path, and goes by `name`.
-pub async fn delta_marks(stored: &Stored, name: &str) -> Result<Inherited> {
+pub async fn delta_marks(stored: &Snapshot, name: &str) -> Result<Inherited> {
     let marked = stored_columns(stored).await?.into_iter().filter(|(_, is_marked)| *is_marked);
     let sources = marked.map(|(column, _)| (column.clone(), format!("{name}.{column}"))).collect();
     Ok(Inherited { sources, ..Inherited::default() })
 }
 
 /// Stored values stay sensitive when the column that they came from is no longer read.
-fn kept_marks(plan: &Plan, own: &Stored, inputs: &Inputs) -> Result<Inherited> {
+fn kept_marks(plan: &Plan, own: &Snapshot, inputs: &Inputs) -> Result<Inherited> {
     let read =
         inputs.iter().flat_map(|(table, all)| all.iter().map(move |(name, _)| format!("{table}.{name}")));
     let read: HashSet<_> = read.chain(plan.columns.iter().map(|column| plan.origin_name(column))).collect();
@@ -57,7 +57,8 @@ fn kept_marks(plan: &Plan, own: &Stored, inputs: &Inputs) -> Result<Inherited> {
 
 /// None if there is no such table.
 async fn columns_of(reader: &Table, name: &TableRef, storage: &Storage) -> Result<Option<Columns>> {
-    let open = async |name: &TableRef| Stored::open(&storage.place(&reader.locate_in_any_case(name)?)?).await;
+    let open =
+        async |name: &TableRef| Snapshot::open(&storage.place(&reader.locate_in_any_case(name)?)?).await;
     if let Some(target) = name.quarantined()
         && let Some(stored) = open(&target).await?
     {
@@ -70,7 +71,7 @@ async fn columns_of(reader: &Table, name: &TableRef, storage: &Storage) -> Resul
     }
 }
 
-async fn stored_columns(stored: &Stored) -> Result<Columns> {
+async fn stored_columns(stored: &Snapshot) -> Result<Columns> {
     let fields = stored.readable_fields()?;
     // A table of format 1 has its marks in its run records alone.
     let recorded = match fields.iter().any(|field| field.metadata.contains_key(MARK)) {
@@ -87,6 +88,6 @@ async fn stored_columns(stored: &Stored) -> Result<Columns> {
     Ok(fields.into_iter().map(column).collect())
 }
 
-async fn last_declared(stored: &Stored) -> Result<Option<Declared>> {
+async fn last_declared(stored: &Snapshot) -> Result<Option<DictionarySummary>> {
     Ok(run_log::readable_chain(stored, |_| true).await?.pop().map(|record| record.state.declared))
 }

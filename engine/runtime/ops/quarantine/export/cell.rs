@@ -3,7 +3,7 @@
 use ingestia_core::redact::MASK;
 use ingestia_core::text::{Cell, Kind, fifteen_digits, json};
 use ingestia_sources::reader;
-use ingestia_table::run_log::Family;
+use ingestia_table::run_log::FormatFamily;
 
 use super::guard::{GUARD, NULL, guard, shown, unguard};
 use super::lookalike::{
@@ -22,7 +22,7 @@ pub(super) struct Saved {
 pub(super) struct Held<'a> {
     /// As JSON.
     pub value: &'a str,
-    pub family: Family,
+    pub family: FormatFamily,
     /// Whether the export had a mask in its place.
     pub is_hidden: bool,
     /// Whether a check that the row failed looks at it.
@@ -48,7 +48,7 @@ pub(super) enum Change {
 
 impl Saved {
     /// `value` is JSON, as a row of that family holds it.
-    pub fn new(family: Family, value: &str) -> Self {
+    pub fn new(family: FormatFamily, value: &str) -> Self {
         let cell = reader::restore(family, json::value(value).unwrap_or(Cell::NULL));
         let text = match cell.kind {
             Kind::Serial(_) => fifteen_digits(cell.text).unwrap_or_else(|| cell.text.to_owned()),

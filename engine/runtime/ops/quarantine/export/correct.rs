@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use ingestia_common::error::{Error, ErrorKind, Result};
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::Plan;
 use ingestia_core::suggest::code;
@@ -12,7 +12,7 @@ use ingestia_pipeline::open_rows::OpenRows;
 use ingestia_pipeline::quarantine::{Row, is_among, sources_of};
 use ingestia_sources::quarantined::read_saved;
 use ingestia_sources::reader::{self, Members};
-use ingestia_table::run_log::Family;
+use ingestia_table::run_log::FormatFamily;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::cell::{Change, Held, Saved};
@@ -40,11 +40,16 @@ impl Corrections {
 
 /// Corrects the chosen rows that the export lists, and leaves only those chosen. Gives whether any
 /// value changed, and the warnings.
-pub fn correct(rows: &mut OpenRows, from: &Corrections, work: &Work) -> Result<(bool, Vec<Diagnostic>)> {
-    let index = Index::of(rows, |_| true, work)?;
+pub fn correct(
+    rows: &mut OpenRows,
+    from: &Corrections,
+    resources: &ExecResources,
+) -> Result<(bool, Vec<Diagnostic>)> {
+    let index = Index::of(rows, |_| true, resources)?;
     let (ids, listed) = (index.entries(), vec![None; rows.entries.len()]);
     let mut reading = Reading { rows, index, ids, listed, notes: Notes::default(), is_corrected: false };
-    let visit = |line, family, cells| work.crew.check().and_then(|()| reading.add(line, family, &cells));
+    let visit =
+        |line, family, cells| resources.workers.check().and_then(|()| reading.add(line, family, &cells));
     read_saved(&from.path, from.encoding.as_deref(), ID, visit).map_err(not_an_export)?;
     let Reading { rows, index, listed, notes, is_corrected, .. } = reading;
     let name = from.path.display().to_string();
@@ -81,7 +86,7 @@ pub(crate) struct Reading<'a> {
 type Record = Vec<(String, Saved)>;
 
 impl Reading<'_> {
-    fn add(&mut self, line: u64, family: Family, cells: &Members) -> Result<()> {
+    fn add(&mut self, line: u64, family: FormatFamily, cells: &Members) -> Result<()> {
         let cell = |(header, value): &(String, String)| (self.column(header), Saved::new(family, value));
         let record: Record = cells.0.iter().map(cell).collect();
         let Some(at) = self.find(line, &record) else { return Ok(()) };
@@ -112,8 +117,10 @@ impl Reading<'_> {
         if self.index.columns.contains_key(&folded) {
             return folded;
         }
-        let saved =
-            Saved::new(Family::Text, &reader::with_shown_bytes(&reader::text_in(Family::Text, header)));
+        let saved = Saved::new(
+            FormatFamily::Text,
+            &reader::with_shown_bytes(&reader::text_in(FormatFamily::Text, header)),
+        );
         let mut alike = self.index.columns.iter().filter(|(_, exported)| saved.is_export_of(exported));
         match (alike.next(), alike.next()) {
             (Some((column, _)), None) => column.clone(),
@@ -128,7 +135,7 @@ impl Reading<'_> {
         let id = match self.index.parse(&unguard(text(ID).unwrap_or_default(), "")) {
             Id::Ours(id) => id,
             Id::OfAnotherTable => {
-                let message = format!("this row was not exported from {}", self.rows.shelf.plan.table);
+                let message = format!("this row was not exported from {}", self.rows.row_index.plan.table);
                 self.notes.refuse(line, &message, "name the dictionary of the table that it came from");
                 return None;
             }
@@ -158,9 +165,9 @@ impl Reading<'_> {
 
     fn apply(&mut self, at: usize, line: u64, record: &Record) -> Result<()> {
         let (entry, row) = (self.rows.entries[at], self.rows.row(at)?);
-        let (shelf, own) = (&self.rows.shelf, Members::of(&row.json));
+        let (row_index, own) = (&self.rows.row_index, Members::of(&row.json));
         let (file, blamed, own_count) =
-            (&shelf.files[entry.file as usize], blamed(&shelf.plan, &row), own.0.len());
+            (&row_index.files[entry.file as usize], blamed(&row_index.plan, &row), own.0.len());
         let mut members = padded(self.rows, &entry, own);
         let (labels, mut is_edited) = (labels(&members), vec![false; members.0.len()]);
         for (column, saved) in record {
@@ -196,7 +203,7 @@ impl Reading<'_> {
             return Ok(());
         }
         // A column that the row lacked stays absent unless it was filled, or the record was cut short.
-        let is_short = row.flaw().is_some() && file.form.family != Family::Json;
+        let is_short = row.flaw().is_some() && file.form.family != FormatFamily::Json;
         let mut stays =
             (0..).zip(&is_edited).map(|(place, is_edited)| place < own_count || *is_edited || is_short);
         members.0.retain(|_| stays.next() == Some(true));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use indexmap::IndexMap;
 use ingestia_common::error::Result;
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_core::text::fold;
 use ingestia_pipeline::open_rows::{Entry, OpenRows};
 use ingestia_sources::reader::Members;
@@ -48,12 +48,16 @@ pub(super) enum Id {
 
 impl Index {
     /// The columns are those of the rows for which `has_columns` holds, and those that such a row lacks.
-    pub fn of(rows: &OpenRows, has_columns: impl Fn(&Entry) -> bool, work: &Work) -> Result<Self> {
-        let table = spell(xxh3_64(rows.shelf.plan.table.to_string().as_bytes()), TABLE_LETTERS);
+    pub fn of(
+        rows: &OpenRows,
+        has_columns: impl Fn(&Entry) -> bool,
+        resources: &ExecResources,
+    ) -> Result<Self> {
+        let table = spell(xxh3_64(rows.row_index.plan.table.to_string().as_bytes()), TABLE_LETTERS);
         let (mut columns, mut ids) = (IndexMap::new(), Vec::with_capacity(rows.entries.len()));
         for line in rows.entries.chunk_by(|a, b| (a.file, a.line) == (b.file, b.line)) {
-            work.crew.check()?;
-            let (file, start) = (&rows.shelf.files[line[0].file as usize], ids.len());
+            resources.workers.check()?;
+            let (file, start) = (&rows.row_index.files[line[0].file as usize], ids.len());
             for entry in line {
                 // A hash of a sensitive value would let it be guessed.
                 let row = file.secrets.mask(rows.spill.get(entry.slot)?);
@@ -124,10 +128,10 @@ fn spell(number: u64, letters: usize) -> String {
 
 /// The members, and NULL for each column that today's dictionary reads and the row lacks.
 pub(super) fn padded(rows: &OpenRows, entry: &Entry, mut members: Members) -> Members {
-    let file = &rows.shelf.files[entry.file as usize];
+    let file = &rows.row_index.files[entry.file as usize];
     let renames = &file.renames;
     let lacking = rows
-        .shelf
+        .row_index
         .needs
         .lacking(members.0.iter().map(|(name, _)| renames.get(name).unwrap_or(name).as_str()));
     for name in lacking {

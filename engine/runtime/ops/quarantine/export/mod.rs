@@ -12,18 +12,18 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use ingestia_common::error::{Error, Result};
-use ingestia_common::resources::Work;
+use ingestia_common::resources::ExecResources;
 use ingestia_common::workers::off_runtime;
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::redact::MASK;
-use ingestia_pipeline::open_rows::{OpenRows, Shelf, look_at};
+use ingestia_pipeline::open_rows::{OpenRowIndex, OpenRows, look_at};
 use ingestia_project::project::Table;
 use ingestia_sources::files;
 use ingestia_sources::reader::Members;
 
 pub use self::correct::{Corrections, correct};
 use self::index::{Index, labels};
-use super::filter::HeldFilter;
+use super::filter::QuarantineFilter;
 use crate::options::Options;
 
 const ID: &str = "_quarantine_id";
@@ -44,7 +44,7 @@ pub enum ExportTo {
 /// Writes a table's open rows as CSV, and gives their number. It writes nothing to the lake.
 pub async fn export_quarantine(
     table: &Table,
-    filter: &HeldFilter,
+    filter: &QuarantineFilter,
     to: ExportTo,
     options: &Options,
 ) -> Result<u64> {
@@ -54,13 +54,14 @@ pub async fn export_quarantine(
             check_place(&table, path)?;
         }
         let session = options.reading_session()?;
-        let work = session.work()?;
-        let shelf = Shelf::open(&look_at(&table, &session.storage, &work).await?, &work).await?;
+        let resources = session.resources()?;
+        let row_index =
+            OpenRowIndex::open(&look_at(&table, &session.storage, &resources).await?, &resources).await?;
         let matcher = filter.matcher();
-        let rows = OpenRows::load(shelf, |row| matcher.takes(row), &work).await?;
+        let rows = OpenRows::load(row_index, |row| matcher.takes(row), &resources).await?;
         match to {
-            ExportTo::File(path) => to_file(&rows, &path, &work)?,
-            ExportTo::Stream(mut stream) => match write(&rows, &mut stream, &work)? {
+            ExportTo::File(path) => to_file(&rows, &path, &resources)?,
+            ExportTo::Stream(mut stream) => match write(&rows, &mut stream, &resources)? {
                 Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
                     return Err(unwritable(Path::new("the output"), &error));
                 }
@@ -100,18 +101,19 @@ fn real_path(path: &Path) -> io::Result<PathBuf> {
     })
 }
 
-fn to_file(rows: &OpenRows, path: &Path, work: &Work) -> Result<()> {
+fn to_file(rows: &OpenRows, path: &Path, resources: &ExecResources) -> Result<()> {
     let failed = |error: io::Error| unwritable(path, &error);
     // A device or a pipe cannot be replaced.
     if path.metadata().is_ok_and(|found| !found.is_file()) {
-        return write(rows, &mut BufWriter::new(File::create(path).map_err(failed)?), work)?.map_err(failed);
+        return write(rows, &mut BufWriter::new(File::create(path).map_err(failed)?), resources)?
+            .map_err(failed);
     }
     let real = real_path(path).map_err(failed)?;
     let draft = tempfile::Builder::new()
         .prefix(".export")
         .make_in(real.parent().unwrap_or(&real), |draft| File::create_new(draft));
     let draft = draft.map_err(failed)?;
-    write(rows, &mut BufWriter::new(draft.as_file()), work)?.map_err(failed)?;
+    write(rows, &mut BufWriter::new(draft.as_file()), resources)?.map_err(failed)?;
     draft.persist(&real).map(drop).map_err(|error| failed(error.error))
 }
 
@@ -122,22 +124,22 @@ fn unwritable(path: &Path, cause: &io::Error) -> Error {
 }
 
 /// The inner result is that of writing.
-fn write(rows: &OpenRows, out: &mut impl Write, work: &Work) -> Result<io::Result<()>> {
-    let index = Index::of(rows, |entry| entry.is_chosen, work)?;
+fn write(rows: &OpenRows, out: &mut impl Write, resources: &ExecResources) -> Result<io::Result<()>> {
+    let index = Index::of(rows, |entry| entry.is_chosen, resources)?;
     let header = BEFORE.into_iter().chain(index.columns.values().map(String::as_str)).chain(AFTER);
     let mut written = out.write_all(format!("\u{feff}{}", record(header.map(guard::guard))).as_bytes());
     for at in rows.chosen() {
         if written.is_err() {
             break;
         }
-        work.crew.check()?;
+        resources.workers.check()?;
         written = out.write_all(record(cells(rows, &index, at)?).as_bytes());
     }
     Ok(written.and_then(|()| out.flush()))
 }
 
 fn cells(rows: &OpenRows, index: &Index, at: usize) -> Result<Vec<String>> {
-    let row = rows.shelf.files[rows.entries[at].file as usize].secrets.mask(rows.row(at)?);
+    let row = rows.row_index.files[rows.entries[at].file as usize].secrets.mask(rows.row(at)?);
     let members = Members::of(&row.json);
     let mut values = vec![String::new(); index.columns.len()];
     for (label, (_, value)) in labels(&members).iter().zip(&members.0) {

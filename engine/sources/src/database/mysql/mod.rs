@@ -8,14 +8,14 @@ use ingestia_common::error::{Error, Result};
 use ingestia_common::io_runtime::root_cause;
 use ingestia_core::check::database::Engine;
 use ingestia_core::diagnostic::Code;
-use ingestia_project::connection::{Connection, Mode, Tls, Trouble};
+use ingestia_project::connection::{Connection, DbErrorKind, Mode, Tls};
 use mysql_async::prelude::Queryable;
 use mysql_async::{ClientIdentity, Conn, DriverError, OptsBuilder, Params, Row, SslOpts, Value};
 
-use super::blocking::{Failure, KEEPALIVE, Line};
+use super::blocking::{BlockingConnection, Failure, KEEPALIVE};
 use super::catalog::Texts;
 use super::column::Rows;
-use super::{Block, Clock, DatabaseSession, Field, Least, Order, Reading, Select, sql};
+use super::{Block, Clock, DatabaseSession, Field, LowerBound, Order, ReadRequest, Select, sql};
 
 /// TIMESTAMP values then come in UTC, and the server waits while a run is busy with the rows that it has.
 ///
@@ -32,7 +32,7 @@ const OPEN_TRANSACTIONS: &str =
 
 pub(super) struct Mysql {
     client: Conn,
-    line: Line,
+    line: BlockingConnection,
     lacks_tls: bool,
     /// The time in UTC and in the server's zone, from before the session's zone was set.
     times: Option<(String, String)>,
@@ -40,7 +40,7 @@ pub(super) struct Mysql {
 
 impl Mysql {
     pub fn open(connection: &Connection) -> Result<Self> {
-        let (line, address) = (Line::new(connection)?, &connection.address);
+        let (line, address) = (BlockingConnection::new(connection)?, &connection.address);
         let socket = Some(&address.host).filter(|host| host.starts_with('/'));
         let options = OptsBuilder::default()
             .ip_or_hostname(&address.host)
@@ -143,12 +143,12 @@ impl DatabaseSession for Mysql {
             return Err(self
                 .line
                 .connection
-                .fault(Trouble::Statement, "it gives no rows, or has a parameter"));
+                .fault(DbErrorKind::Statement, "it gives no rows, or has a parameter"));
         }
         Ok(statement.columns().iter().map(values::field).collect())
     }
 
-    fn read(&mut self, reading: &Reading, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
+    fn read(&mut self, reading: &ReadRequest, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
         let since = reading
             .since
             .as_ref()
@@ -200,13 +200,13 @@ impl DatabaseSession for Mysql {
 }
 
 /// The condition on a column, and its one value. The casts keep the comparison exact.
-fn condition(name: &str, least: &Least) -> (String, String) {
+fn condition(name: &str, least: &LowerBound) -> (String, String) {
     let (test, value) = match least {
-        Least::Number(least) => (format!("{name} >= CAST(? AS DECIMAL(65))"), least.to_string()),
-        Least::Time(least) => {
+        LowerBound::Number(least) => (format!("{name} >= CAST(? AS DECIMAL(65))"), least.to_string()),
+        LowerBound::Time(least) => {
             (format!("{name} >= CAST(? AS DATETIME(6)) OR {name} < '1000-01-01'"), least.to_string())
         }
-        Least::Text(least) => {
+        LowerBound::Text(least) => {
             (format!("CAST(CONVERT({name} USING utf8mb4) AS BINARY) >= CAST(? AS BINARY)"), least.clone())
         }
     };
@@ -214,14 +214,14 @@ fn condition(name: &str, least: &Least) -> (String, String) {
 }
 
 impl Failure for mysql_async::Error {
-    fn tell(&self, usual: Trouble) -> (Trouble, String) {
+    fn tell(&self, usual: DbErrorKind) -> (DbErrorKind, String) {
         let Self::Server(error) = self else {
             let cause = root_cause(self);
             if matches!(
                 self,
                 Self::Driver(DriverError::UnknownAuthPlugin { .. } | DriverError::CleartextPluginDisabled)
             ) {
-                return (Trouble::LoginMethod, cause);
+                return (DbErrorKind::LoginMethod, cause);
             }
             // A packet that is out of place may hold data.
             let cause = if matches!(self, Self::Driver(DriverError::UnexpectedPacket { .. })) {
@@ -229,20 +229,20 @@ impl Failure for mysql_async::Error {
             } else {
                 cause
             };
-            return (Trouble::of_line(&cause, usual), cause);
+            return (DbErrorKind::of_line(&cause, usual), cause);
         };
         let trouble = match (error.code, error.state.get(..2).unwrap_or_default()) {
-            (1045 | 1130 | 1698, _) => Trouble::Login,
-            (3159, _) => Trouble::Tls,
-            (1046 | 1049, _) => Trouble::NoDatabase,
-            (1044 | 1142 | 1143 | 1227 | 1370, _) => Trouble::NoGrant,
-            (1146, _) => Trouble::NoTable,
-            (1114 | 1205 | 1213 | 1412 | 1615 | 1969 | 3024, _) => Trouble::Conflict,
+            (1045 | 1130 | 1698, _) => DbErrorKind::Login,
+            (3159, _) => DbErrorKind::Tls,
+            (1046 | 1049, _) => DbErrorKind::NoDatabase,
+            (1044 | 1142 | 1143 | 1227 | 1370, _) => DbErrorKind::NoGrant,
+            (1146, _) => DbErrorKind::NoTable,
+            (1114 | 1205 | 1213 | 1412 | 1615 | 1969 | 3024, _) => DbErrorKind::Conflict,
             (1053 | 1317 | 1927, _) | (_, "08") => usual,
             // Its message may quote a sensitive value.
-            (code, "21" | "22") => return (Trouble::Value, format!("error {code}")),
-            (1052 | 1792, _) | (_, "42") => Trouble::Statement,
-            _ => Trouble::Other,
+            (code, "21" | "22") => return (DbErrorKind::Value, format!("error {code}")),
+            (1052 | 1792, _) | (_, "42") => DbErrorKind::Statement,
+            _ => DbErrorKind::Other,
         };
         (trouble, error.message.clone())
     }

@@ -13,15 +13,15 @@ use futures::TryStreamExt;
 use ingestia_common::error::{Error, Result};
 use ingestia_common::io_runtime::root_cause;
 use ingestia_core::types::DataType;
-use ingestia_project::connection::{Connection, Mode, Trouble};
+use ingestia_project::connection::{Connection, DbErrorKind, Mode};
 use tokio_postgres::config::{ChannelBinding, SslMode};
 use tokio_postgres::types::{Kind, ToSql, Type};
 use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::blocking::{Failure, KEEPALIVE, Line};
+use super::blocking::{BlockingConnection, Failure, KEEPALIVE};
 use super::catalog::Texts;
-use super::{Block, Clock, DatabaseSession, Field, Least, Order, Reading, Select};
+use super::{Block, Clock, DatabaseSession, Field, LowerBound, Order, ReadRequest, Select};
 
 /// Text forms do not depend on the server's settings, and a scan starts at a table's first row.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL DateStyle = 'ISO'; \
@@ -46,12 +46,13 @@ pub(super) struct Postgres {
     client: Client,
     tls: MakeRustlsConnect,
     lacks_tls: bool,
-    line: Line,
+    line: BlockingConnection,
 }
 
 impl Postgres {
     pub fn open(connection: &Connection) -> Result<Self> {
-        let (line, address, mut config) = (Line::new(connection)?, &connection.address, Config::new());
+        let (line, address, mut config) =
+            (BlockingConnection::new(connection)?, &connection.address, Config::new());
         config.host(&address.host).port(address.port).application_name(&connection.application);
         config.keepalives_idle(KEEPALIVE).keepalives_interval(KEEPALIVE / 2).keepalives_retries(4);
         config.ssl_mode(match connection.tls.mode {
@@ -136,7 +137,7 @@ impl DatabaseSession for Postgres {
         Ok(!self.is_stale()? && self.fields(select)? == fields)
     }
 
-    fn read(&mut self, reading: &Reading, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
+    fn read(&mut self, reading: &ReadRequest, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
         let fields: Arc<[Field]> = reading.wanted().cloned().collect();
         if fields.iter().any(|field| field.shows_zone) {
             self.line.wait(self.client.batch_execute("SET LOCAL TimeZone = 'UTC'"))?;
@@ -176,7 +177,7 @@ impl DatabaseSession for Postgres {
 }
 
 /// The fields get names of ours, so no name of the database's stands in the statement but the table's.
-fn statement(reading: &Reading) -> String {
+fn statement(reading: &ReadRequest) -> String {
     let names: Vec<_> = (0..reading.fields.len()).map(|at| format!("c{at}")).collect();
     let wanted: Vec<_> =
         reading.wanted.iter().map(|&at| reading.fields[at].cast.replace("{}", &names[at])).collect();
@@ -186,11 +187,11 @@ fn statement(reading: &Reading) -> String {
             (&names[*at], if reading.fields[*at].order == Order::Instant { ("+00", "tz") } else { ("", "") });
         let time = |text: &dyn std::fmt::Display| format!("'{text}{}'::timestamp{}", zone.0, zone.1);
         let test = match least {
-            Least::Number(least) => format!("{name} >= {least}"),
-            Least::Time(least) => {
+            LowerBound::Number(least) => format!("{name} >= {least}"),
+            LowerBound::Time(least) => {
                 format!("{name} >= {} OR {name} < {}", time(least), time(&"0001-01-01 00:00:00"))
             }
-            Least::Text(least) => format!(
+            LowerBound::Text(least) => format!(
                 r#"{name}::text COLLATE "C" >= E'{}'"#,
                 least.replace('\\', "\\\\").replace('\'', "''")
             ),
@@ -250,34 +251,34 @@ fn field(name: &str, kind: &Type, modifier: i32) -> Field {
 }
 
 impl Failure for tokio_postgres::Error {
-    fn tell(&self, usual: Trouble) -> (Trouble, String) {
+    fn tell(&self, usual: DbErrorKind) -> (DbErrorKind, String) {
         let Some(error) = self.as_db_error() else {
             let cause = root_cause(self);
             let lacks_password = cause.contains("password missing");
             return (
                 if lacks_password {
-                    Trouble::Login
+                    DbErrorKind::Login
                 } else {
-                    Trouble::of_line(&format!("{self} {cause}"), usual)
+                    DbErrorKind::of_line(&format!("{self} {cause}"), usual)
                 },
                 cause,
             );
         };
         let trouble = match error.code().code() {
-            "42501" if error.routine() == Some("check_enable_rls") => Trouble::RowSecurity,
-            "42501" => Trouble::NoGrant,
-            "55P03" => Trouble::Conflict,
-            "42P01" | "3F000" => Trouble::NoTable,
-            "3D000" => Trouble::NoDatabase,
-            "25006" => Trouble::Statement,
+            "42501" if error.routine() == Some("check_enable_rls") => DbErrorKind::RowSecurity,
+            "42501" => DbErrorKind::NoGrant,
+            "55P03" => DbErrorKind::Conflict,
+            "42P01" | "3F000" => DbErrorKind::NoTable,
+            "3D000" => DbErrorKind::NoDatabase,
+            "25006" => DbErrorKind::Statement,
             code => match code.get(..2).unwrap_or_default() {
-                "28" => Trouble::Login,
-                "42" | "0A" => Trouble::Statement,
+                "28" => DbErrorKind::Login,
+                "42" | "0A" => DbErrorKind::Statement,
                 // Its message may quote a sensitive value.
-                "21" | "22" | "P0" => return (Trouble::Value, format!("SQLSTATE {code}")),
+                "21" | "22" | "P0" => return (DbErrorKind::Value, format!("SQLSTATE {code}")),
                 "08" | "57" => usual,
-                "40" | "53" | "58" => Trouble::Conflict,
-                _ => Trouble::Other,
+                "40" | "53" | "58" => DbErrorKind::Conflict,
+                _ => DbErrorKind::Other,
             },
         };
         (trouble, error.message().to_owned())

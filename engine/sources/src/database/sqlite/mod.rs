@@ -9,13 +9,13 @@ use ingestia_common::error::{Error, Result};
 use ingestia_core::check::database::Engine;
 use ingestia_core::text::{Kind, Misfit};
 use ingestia_core::types::DataType;
-use ingestia_project::connection::{Connection, Trouble};
+use ingestia_project::connection::{Connection, DbErrorKind};
 use rusqlite::types::{Value as Bound, ValueRef};
 use rusqlite::{ErrorCode, OpenFlags, params_from_iter};
 
 use super::catalog::Texts;
-use super::column::{Rows, Stray, Value};
-use super::{Block, Clock, DatabaseSession, Field, Least, Order, Reading, Select, sql};
+use super::column::{Rows, UnconvertedValue, Value};
+use super::{Block, Clock, DatabaseSession, Field, LowerBound, Order, ReadRequest, Select, sql};
 
 /// How long a writer's lock is waited for.
 const LOCK_WAIT: Duration = Duration::from_secs(20);
@@ -84,7 +84,7 @@ impl DatabaseSession for Sqlite {
         if !statement.readonly() || statement.column_count() == 0 || statement.parameter_count() > 0 {
             return Err(self
                 .connection
-                .fault(Trouble::Statement, "it would write, gives no rows, or has a parameter"));
+                .fault(DbErrorKind::Statement, "it would write, gives no rows, or has a parameter"));
         }
         let field = |column: rusqlite::Column| Field {
             order: Order::ByValue,
@@ -93,7 +93,7 @@ impl DatabaseSession for Sqlite {
         Ok(statement.columns().map(field).collect())
     }
 
-    fn read(&mut self, reading: &Reading, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
+    fn read(&mut self, reading: &ReadRequest, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
         let failed = |error| fault(&self.connection, &error);
         let since = reading
             .since
@@ -144,23 +144,25 @@ fn value<'a>(sent: ValueRef<'a>, held: &DataType, is_timed: bool) -> Value<'a> {
         (ValueRef::Real(number), _) => Value::cell(Kind::Float, ingestia_common::cast::float(number)),
         // SQLite itself would have made a number of it, if it were one.
         (ValueRef::Text(text), _) => Value::unfit(Misfit::NotNumber, String::from_utf8_lossy(text)),
-        (ValueRef::Blob(bytes), _) => Value::Stray(Stray::Bytes(Misfit::WrongKind, bytes.to_vec())),
+        (ValueRef::Blob(bytes), _) => {
+            Value::Stray(UnconvertedValue::Bytes(Misfit::WrongKind, bytes.to_vec()))
+        }
     }
 }
 
 /// The condition on a column, and its one value. What SQLite cannot compare is read each time.
-fn condition(name: &str, least: &Least) -> (String, Bound) {
+fn condition(name: &str, least: &LowerBound) -> (String, Bound) {
     match least {
-        Least::Number(least) => {
+        LowerBound::Number(least) => {
             let least = (*least).clamp(i64::MIN.into(), i64::MAX.into()) as i64;
             (format!("typeof({name}) NOT IN ('integer', 'real') OR {name} >= ?"), least.into())
         }
         // Its times are rounded to milliseconds, which keeps their order.
-        Least::Time(least) => (
+        LowerBound::Time(least) => (
             format!("typeof({name}) <> 'text' OR IFNULL(julianday({name}) >= julianday(?), 1)"),
             least.to_string().into(),
         ),
-        Least::Text(least) => (
+        LowerBound::Text(least) => (
             format!("typeof({name}) <> 'text' OR CAST({name} AS TEXT) COLLATE BINARY >= ?"),
             least.clone().into(),
         ),
@@ -173,12 +175,12 @@ fn fault(connection: &Connection, error: &rusqlite::Error) -> Error {
         other => (other.sqlite_error_code(), other.to_string()),
     };
     let trouble = match code {
-        Some(ErrorCode::CannotOpen | ErrorCode::NotADatabase) => Trouble::NoDatabase,
-        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Trouble::Lost,
-        _ if cause.starts_with("no such table") => Trouble::NoTable,
-        _ if cause.contains("overflow") || cause.contains("malformed JSON") => Trouble::Value,
-        Some(ErrorCode::Unknown) | None => Trouble::Statement,
-        Some(_) => Trouble::Other,
+        Some(ErrorCode::CannotOpen | ErrorCode::NotADatabase) => DbErrorKind::NoDatabase,
+        Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => DbErrorKind::Lost,
+        _ if cause.starts_with("no such table") => DbErrorKind::NoTable,
+        _ if cause.contains("overflow") || cause.contains("malformed JSON") => DbErrorKind::Value,
+        Some(ErrorCode::Unknown) | None => DbErrorKind::Statement,
+        Some(_) => DbErrorKind::Other,
     };
     connection.fault(trouble, &cause)
 }

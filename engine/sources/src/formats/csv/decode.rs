@@ -13,7 +13,7 @@ use super::flaws::{self, Ending};
 use crate::bytes::{Piece, Window};
 use crate::limits;
 use crate::problems::{at_line, check_width, rejection};
-use crate::reader::{self, Columns, Rows, Sent, TopRow, tiles};
+use crate::reader::{self, Columns, Rows, SourceRecords, TopRow, tiles};
 
 struct Split {
     records: Records,
@@ -86,7 +86,7 @@ pub(super) fn unclosed_quote(line: u64) -> Error {
     )
 }
 
-impl Sent for Split {
+impl SourceRecords for Split {
     fn members(&self, row: usize) -> Vec<(String, String)> {
         let (record, header) = (&self.rows[row], &self.layout.header);
         let width =

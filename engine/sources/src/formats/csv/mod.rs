@@ -9,13 +9,13 @@ use std::sync::Arc;
 use ingestia_common::error::Result;
 use ingestia_core::plan::Format;
 use ingestia_core::text::csv::{Cut, Dialect, cut, cut_before_last, last_record};
-use ingestia_table::run_log::Family;
+use ingestia_table::run_log::FormatFamily;
 
 use super::text::open_text;
 use super::{FileBytes, FileFormat};
 use crate::bytes::Window;
 use crate::limits;
-use crate::reader::{self, Decode, Header, LastRecord, Opened, Reader, Request, text_form};
+use crate::reader::{self, Decode, Header, LastRecord, OpenFile, ReadOptions, Reader, text_form};
 
 /// CSV and TSV, which differ only in the delimiter that is tried first.
 pub(super) struct Delimited {
@@ -37,22 +37,22 @@ impl FileFormat for Delimited {
         self.endings
     }
 
-    fn family(&self) -> Family {
-        Family::Text
+    fn family(&self) -> FormatFamily {
+        FormatFamily::Text
     }
 
     fn is_splittable(&self) -> bool {
         true
     }
 
-    fn open(&self, file: FileBytes<'_>, request: &Request) -> Result<Opened> {
+    fn open(&self, file: FileBytes<'_>, request: &ReadOptions) -> Result<OpenFile> {
         open_text(file.window, request, |window| open(window, self.format == Format::Tsv, request))
     }
 }
 
 /// What is known once the header is found.
 struct Layout {
-    request: Request,
+    request: ReadOptions,
     dialect: Dialect,
     header: Header,
     /// Whether its rows have an empty field past the header's last.
@@ -64,16 +64,16 @@ struct CsvReader {
     layout: Arc<Layout>,
 }
 
-pub(super) fn open(mut window: Window, tabs_first: bool, request: &Request) -> Result<Opened> {
+pub(super) fn open(mut window: Window, tabs_first: bool, request: &ReadOptions) -> Result<OpenFile> {
     let Some((dialect, mut header)) = top::read(&mut window, tabs_first, request)? else {
-        return Ok(Opened::empty());
+        return Ok(OpenFile::empty());
     };
     let (extra, warnings) = (std::mem::take(&mut header.extra), Vec::from_iter(header.warning.take()));
     let top = header.top.take();
-    let form = text_form(Family::Text, &header, request);
+    let form = text_form(FormatFamily::Text, &header, request);
     let ends_in_delimiter = top::ends_in_delimiter(&mut window, &dialect, &header, request)?;
     let layout = Arc::new(Layout { request: request.clone(), dialect, header, ends_in_delimiter });
-    Ok(Opened { warnings, form, top, ..Opened::new(CsvReader { window, layout }, extra) })
+    Ok(OpenFile { warnings, form, top, ..OpenFile::new(CsvReader { window, layout }, extra) })
 }
 
 impl Reader for CsvReader {

@@ -13,7 +13,7 @@ use super::decode::unclosed_quote;
 use crate::bytes::Window;
 use crate::limits;
 use crate::problems::names;
-use crate::reader::{self, Fit, Header, Request, TopRow, fit, undecided};
+use crate::reader::{self, Fit, Header, ReadOptions, TopRow, fit, undecided};
 
 /// Those with a space are for headers such as `"a", "b"`, whose quotes would else be part of the names.
 const DELIMITERS: [&str; 9] = [",", ";", "\t", "|", "\u{1}", "\u{1f}", "~", ", ", "; "];
@@ -30,7 +30,7 @@ struct Trial {
 pub(super) fn read(
     window: &mut Window,
     tabs_first: bool,
-    request: &Request,
+    request: &ReadOptions,
 ) -> Result<Option<(Dialect, Header)>> {
     let options = &request.wanted.options;
     let announced = announced_delimiter(window.peek(limits::HEAD)?.0);
@@ -67,7 +67,7 @@ pub(super) fn read(
     Ok(Some((dialect, header)))
 }
 
-fn best_trial(window: &mut Window, dialects: &[Dialect], request: &Request) -> Result<Trial> {
+fn best_trial(window: &mut Window, dialects: &[Dialect], request: &ReadOptions) -> Result<Trial> {
     let first = &dialects[0];
     let first_end = window.search(limits::HEAD, |bytes, is_all| end_of(bytes, is_all, first, 1))?;
     let line = window.line();
@@ -106,7 +106,14 @@ fn best_trial(window: &mut Window, dialects: &[Dialect], request: &Request) -> R
 }
 
 impl Trial {
-    fn new(head: &[u8], is_all: bool, line: u64, dialect: &Dialect, count: usize, request: &Request) -> Self {
+    fn new(
+        head: &[u8],
+        is_all: bool,
+        line: u64,
+        dialect: &Dialect,
+        count: usize,
+        request: &ReadOptions,
+    ) -> Self {
         let whole = || cut(head, dialect);
         let end = end_of(head, is_all, dialect, count).or_else(whole).unwrap_or_default();
         let (records, unclosed) = Records::split(Text::new(head[..end.bytes].to_vec()), dialect);
@@ -132,7 +139,7 @@ pub(super) fn ends_in_delimiter(
     window: &mut Window,
     dialect: &Dialect,
     header: &Header,
-    request: &Request,
+    request: &ReadOptions,
 ) -> Result<bool> {
     let (head, is_all) = window.peek(limits::HEAD)?;
     let footer = reader::length(&request.wanted.options);
@@ -146,11 +153,11 @@ pub(super) fn ends_in_delimiter(
             Records::split(Text::new(head[..end.min(rows_end.unwrap_or(end))].to_vec()), dialect);
         let is_row = |record: &&Record| records.text_of(record, 0) != header.names[0];
         let full = records.records().iter().filter(is_row).filter(|record| record.fields as usize >= width);
-        let verdicts = Vec::from_iter(full.map(|record| {
+        let actions = Vec::from_iter(full.map(|record| {
             let last = record.fields as usize - 1;
             last >= width && records.cell(record, last).kind == Kind::Null
         }));
-        (!verdicts.is_empty()).then(|| !verdicts.contains(&false))
+        (!actions.is_empty()).then(|| !actions.contains(&false))
     };
     // The first row settles it for most files.
     Ok(width > 0 && all_do(1) != Some(false) && all_do(limits::HEADER_SEARCH) == Some(true))
@@ -173,7 +180,7 @@ fn end_of(bytes: &[u8], is_all: bool, dialect: &Dialect, count: usize) -> Option
     cut_after(bytes, dialect, count).or(is_all.then_some(Cut { bytes: bytes.len(), lines: 0 }))
 }
 
-fn dialect(delimiter: &str, head: &[u8], request: &Request) -> Dialect {
+fn dialect(delimiter: &str, head: &[u8], request: &ReadOptions) -> Dialect {
     let options = &request.wanted.options;
     let quote = options.quote.as_ref().map_or(Some(b'"'), |quote| quote.bytes().next()).filter(u8::is_ascii);
     let escape = options.escape.and_then(|escape| u8::try_from(escape).ok()).filter(u8::is_ascii);

@@ -9,7 +9,7 @@ use ingestia_core::text::fold;
 use super::book::Book;
 use super::top_rows;
 use crate::problems::{names, rejection};
-use crate::reader::{Request, fit, undecided};
+use crate::reader::{ReadOptions, fit, undecided};
 
 /// The sheets that some names and globs select, in the workbook's order. A glob takes no hidden sheet.
 pub fn select(book: &Book, wanted: &[String]) -> Result<Vec<String>> {
@@ -41,7 +41,7 @@ pub fn select(book: &Book, wanted: &[String]) -> Result<Vec<String>> {
 
 /// The declared sheet, or else the one visible sheet that has the columns; and the others that have cells. None if
 /// all are empty.
-pub(super) fn choose(book: &mut Book, request: &Request) -> Result<Option<(String, Vec<String>)>> {
+pub(super) fn choose(book: &mut Book, request: &ReadOptions) -> Result<Option<(String, Vec<String>)>> {
     let options = &request.wanted.options;
     let candidates = match (&request.sheet, &options.sheet) {
         (Some(name), _) | (_, Some(Sheets::One(name))) => select(book, std::slice::from_ref(name))?,

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use ingestia_common::error::Result;
 use ingestia_core::plan::Format;
-use ingestia_table::run_log::Family;
+use ingestia_table::run_log::FormatFamily;
 
 pub use self::book::Book;
 pub use self::choice::select;
@@ -23,8 +23,8 @@ use super::csv::Delimited;
 use super::{FileBytes, FileFormat, MAGIC_BYTES};
 use crate::problems::corrupt;
 use crate::reader::{
-    self, Columns, Decode, Header, LastRecord, Opened, Reader, Request, Rows, Sent, TopRow, fit, text_form,
-    tiles,
+    self, Columns, Decode, Header, LastRecord, OpenFile, ReadOptions, Reader, Rows, SourceRecords, TopRow,
+    fit, text_form, tiles,
 };
 
 /// Workbooks. One that is a zip is recognised as the file is unpacked, and goes straight to [`open`].
@@ -44,11 +44,11 @@ impl FileFormat for Excel {
         head.starts_with(&[0xD0, 0xCF, 0x11, 0xE0])
     }
 
-    fn family(&self) -> Family {
-        Family::Sheet
+    fn family(&self) -> FormatFamily {
+        FormatFamily::Sheet
     }
 
-    fn open(&self, mut file: FileBytes<'_>, request: &Request) -> Result<Opened> {
+    fn open(&self, mut file: FileBytes<'_>, request: &ReadOptions) -> Result<OpenFile> {
         let stored = file.stored;
         if self.has_magic(file.window.peek(MAGIC_BYTES)?.0) {
             open(open_xls(file.into_file()?, stored)?, request)
@@ -62,7 +62,7 @@ impl FileFormat for Excel {
 }
 
 struct Layout {
-    request: Request,
+    request: ReadOptions,
     sheet: Sheet,
     header: Header,
 }
@@ -73,11 +73,11 @@ struct Span {
     rows: Range<usize>,
 }
 
-pub fn open(mut book: Book, request: &Request) -> Result<Opened> {
-    let Some((name, others)) = choice::choose(&mut book, request)? else { return Ok(Opened::empty()) };
+pub fn open(mut book: Book, request: &ReadOptions) -> Result<OpenFile> {
+    let Some((name, others)) = choice::choose(&mut book, request)? else { return Ok(OpenFile::empty()) };
     let mut sheet = book.sheet(&name, &request.wanted.options)?;
     let mut top = top_rows(&sheet, request);
-    let Some(mut found) = fit(request, &top) else { return Ok(Opened::empty()) };
+    let Some(mut found) = fit(request, &top) else { return Ok(OpenFile::empty()) };
     // Of a header in several rows, the last has the columns' own names.
     while let Some(row) = found.header_row(request).filter(|&row| sheet.goes_on(row))
         && let Some(next) = top.get(row + 1..row + 2)
@@ -99,15 +99,15 @@ pub fn open(mut book: Book, request: &Request) -> Result<Opened> {
         &request.wanted,
     )?;
     let (extra, warnings) = (std::mem::take(&mut header.extra), Vec::from_iter(header.warning.take()));
-    let (form, top) = (text_form(Family::of_sheet(book.epoch), &header, request), header.top.take());
+    let (form, top) = (text_form(FormatFamily::of_sheet(book.epoch), &header, request), header.top.take());
     let (rows, sheets) =
         (header.rows_above..end, (book.sheet_names(true).len() > 1).then_some((name, others)));
     let layout = Arc::new(Layout { request: request.clone(), sheet, header });
-    Ok(Opened { warnings, sheets, top, form, ..Opened::new(Span { layout, rows }, extra) })
+    Ok(OpenFile { warnings, sheets, top, form, ..OpenFile::new(Span { layout, rows }, extra) })
 }
 
 /// A sheet does not store empty cells, so by position it has every declared column.
-fn top_rows(sheet: &Sheet, request: &Request) -> Vec<TopRow> {
+fn top_rows(sheet: &Sheet, request: &ReadOptions) -> Vec<TopRow> {
     let by_position = request.wanted.options.header == Some(false);
     sheet.top_rows(if by_position { request.wanted.positions.len() } else { 0 })
 }
@@ -156,7 +156,7 @@ impl Span {
     }
 }
 
-impl Sent for Span {
+impl SourceRecords for Span {
     fn members(&self, row: usize) -> Vec<(String, String)> {
         let (Layout { sheet, header, .. }, row) = (&*self.layout, self.rows.start + row);
         let named = (0..header.names.len()).filter(|field| header.unnamed.binary_search(field).is_err());

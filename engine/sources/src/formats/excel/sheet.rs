@@ -246,10 +246,10 @@ impl Sheet {
 
     /// Keeps the rows from `first` on only if they pass.
     pub fn retain_rows(&mut self, first: usize, passes: impl Fn(&Self, usize) -> Result<bool>) -> Result<()> {
-        let verdicts =
+        let actions =
             (0..self.len()).map(|row| Ok(row < first || passes(self, row)?)).collect::<Result<Vec<_>>>()?;
-        let mut verdicts = verdicts.into_iter();
-        self.rows.retain(|_| verdicts.next() == Some(true));
+        let mut actions = actions.into_iter();
+        self.rows.retain(|_| actions.next() == Some(true));
         Ok(())
     }
 

@@ -6,10 +6,10 @@ use ingestia_common::error::Result;
 use ingestia_core::text::{Kind, json};
 
 use super::Found;
-use crate::reader::{Header, Request, TopRow, fit, json_text};
+use crate::reader::{Header, ReadOptions, TopRow, fit, json_text};
 
 /// None unless the file's first record is an array of plain values.
-pub(super) fn header(first: &Found, request: &Request) -> Result<Option<Header>> {
+pub(super) fn header(first: &Found, request: &ReadOptions) -> Result<Option<Header>> {
     let by_position = request.wanted.options.header == Some(false);
     let row = first
         .plain_items(0)
@@ -35,7 +35,7 @@ impl Found {
     }
 
     /// Makes an object of each array that has one item for each of the header's names. The header again is no record.
-    pub(super) fn named(self, header: &Header, request: &Request) -> Result<Self> {
+    pub(super) fn named(self, header: &Header, request: &ReadOptions) -> Result<Self> {
         let names = Vec::from_iter(header.names.iter().map(|name| json_text(Some(name))));
         let (mut text, mut records, mut sound_until) = (String::new(), Vec::new(), 0);
         for (row, (span, line)) in self.records.iter().enumerate() {

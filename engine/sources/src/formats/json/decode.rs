@@ -7,13 +7,13 @@ use ingestia_common::cast::Reasons;
 use ingestia_common::error::Result;
 use ingestia_core::text::json::{self, Extent, MAX_DEPTH};
 use ingestia_core::text::{Cell, Kind};
-use ingestia_table::run_log::Family;
+use ingestia_table::run_log::FormatFamily;
 
 use super::document::broken;
 use super::keys::{Flaw, Keys};
 use super::{Found, Layout};
 use crate::problems::{at_line, too_large};
-use crate::reader::{self, Columns, Members, Rows, Sent, tiles};
+use crate::reader::{self, Columns, Members, Rows, SourceRecords, tiles};
 
 pub(super) fn rows(found: Found, layout: &Layout) -> Result<Rows> {
     let found = if let Some(header) = &layout.header { found.named(header, &layout.request)? } else { found };
@@ -26,7 +26,7 @@ fn decode(found: Found, layout: &Layout, is_unglued: bool) -> Result<Rows> {
     let width = wanted.inputs.len();
     let mut keys = Keys::new(&layout.request);
     let mut columns =
-        Columns::new(wanted, &found.text, count, layout.held_from != Some(Family::Text), |_| true);
+        Columns::new(wanted, &found.text, count, layout.held_from != Some(FormatFamily::Text), |_| true);
     let (mut malformed, mut seen, mut cells) = (Reasons::new(), vec![false; width], Vec::new());
     for tile in tiles(count) {
         cells.resize(tile.len() * width, Cell::NULL);
@@ -111,7 +111,7 @@ impl Found {
     }
 }
 
-impl Sent for Found {
+impl SourceRecords for Found {
     fn members(&self, row: usize) -> Vec<(String, String)> {
         let mut members = Vec::new();
         let read = json::members(self.record(row), |key, value| {

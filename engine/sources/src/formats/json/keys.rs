@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use ingestia_core::text::json::{self, Broken};
 use ingestia_core::text::{Cell, Kind, below, fold};
 
-use crate::reader::{Claim, Request, Wanted};
+use crate::reader::{Claim, Projection, ReadOptions};
 
 /// A name that is there as it is outranks every path into nested data.
 const NESTED: u8 = 2;
@@ -13,7 +13,7 @@ const ABSENT: u8 = u8::MAX;
 /// Learns each key once. Records mostly repeat the keys of the one before, so the next key is guessed
 /// before it is looked up.
 pub(super) struct Keys<'a> {
-    wanted: &'a Wanted,
+    wanted: &'a Projection,
     dotted: Vec<(&'a str, Claim)>,
     /// The first entry stands for the start of a record.
     known: Vec<Key<'a>>,
@@ -42,7 +42,7 @@ pub(super) enum Flaw {
 }
 
 impl<'a> Keys<'a> {
-    pub fn new(request: &'a Request) -> Self {
+    pub fn new(request: &'a ReadOptions) -> Self {
         let wanted = &*request.wanted;
         let folder = |value: Option<&'a str>| value.map_or(Cell::NULL, |text| Cell::new(Kind::Text, text));
         let folders = wanted.in_folders(&request.folders).into_iter();

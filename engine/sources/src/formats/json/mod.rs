@@ -14,14 +14,14 @@ use ingestia_core::plan::Format;
 use ingestia_core::text::Text;
 use ingestia_core::text::csv::Cut;
 use ingestia_core::text::json::{self, is_space};
-use ingestia_table::run_log::{Family, Form};
+use ingestia_table::run_log::{FormatFamily, SourceFormatInfo};
 
 use self::document::Document;
 use super::text::open_text;
 use super::{FileBytes, FileFormat};
 use crate::bytes::{Piece, Stream, Window};
 use crate::limits;
-use crate::reader::{Decode, Header, Opened, Reader, Request, Rows};
+use crate::reader::{Decode, Header, OpenFile, ReadOptions, Reader, Rows};
 
 /// JSON documents and JSON Lines.
 pub(super) struct Json {
@@ -43,26 +43,26 @@ impl FileFormat for Json {
         self.endings
     }
 
-    fn family(&self) -> Family {
-        Family::Json
+    fn family(&self) -> FormatFamily {
+        FormatFamily::Json
     }
 
     fn is_splittable(&self) -> bool {
         true
     }
 
-    fn open(&self, file: FileBytes<'_>, request: &Request) -> Result<Opened> {
+    fn open(&self, file: FileBytes<'_>, request: &ReadOptions) -> Result<OpenFile> {
         open_text(file.window, request, |window| open(window, self.format == Format::Jsonl, request))
     }
 }
 
 /// What the parts of one file share.
 struct Layout {
-    request: Request,
+    request: ReadOptions,
     /// If its records are arrays.
     header: Option<Header>,
     /// For quarantined rows: the formats whose kinds of cells they get back.
-    held_from: Option<Family>,
+    held_from: Option<FormatFamily>,
 }
 
 /// Records that are found but not yet checked.
@@ -84,11 +84,11 @@ struct JsonReader {
     layout: Arc<Layout>,
 }
 
-pub(super) fn open(mut window: Window, named_lines: bool, request: &Request) -> Result<Opened> {
+pub(super) fn open(mut window: Window, named_lines: bool, request: &ReadOptions) -> Result<OpenFile> {
     let path = request.wanted.options.records.as_deref();
     let (head, is_all) = window.peek(limits::HEAD)?;
     if is_all && head.iter().all(|byte| is_space(*byte)) {
-        return Ok(Opened::empty());
+        return Ok(OpenFile::empty());
     }
     let ending = if !head.contains(&b'\n') && head.contains(&b'\r') { b'\r' } else { b'\n' };
     let by_lines = path.is_none() && has_lines(head, ending, named_lines);
@@ -112,10 +112,10 @@ pub(super) fn open(mut window: Window, named_lines: bool, request: &Request) -> 
     };
     let top = header.as_mut().and_then(|header| header.top.take());
     let layout = Arc::new(Layout { request: request.clone(), header, held_from: None });
-    Ok(Opened {
-        form: Form::of(Family::Json),
+    Ok(OpenFile {
+        form: SourceFormatInfo::of(FormatFamily::Json),
         top,
-        ..Opened::new(JsonReader { records, layout }, Vec::new())
+        ..OpenFile::new(JsonReader { records, layout }, Vec::new())
     })
 }
 
@@ -126,7 +126,11 @@ fn first_line_end(head: &[u8], ending: u8) -> usize {
 }
 
 /// Reads quarantined rows.
-pub fn read_held(records: impl Iterator<Item = Vec<u8>>, family: Family, request: &Request) -> Result<Rows> {
+pub fn read_held(
+    records: impl Iterator<Item = Vec<u8>>,
+    family: FormatFamily,
+    request: &ReadOptions,
+) -> Result<Rows> {
     // No JSON has this byte, while a record may span lines.
     const ENDING: u8 = 0;
     let bytes: Vec<_> = records.flat_map(|record| record.into_iter().chain([ENDING])).collect();

@@ -11,7 +11,7 @@ use arrow::datatypes::TimeUnit;
 use ingestia_common::error::Result;
 use ingestia_core::plan::Format;
 use ingestia_table::parquet_compat::{Calendar, int96_columns, preferred, reading, without_loss};
-use ingestia_table::run_log::Family;
+use ingestia_table::run_log::FormatFamily;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ParquetRecordBatchReaderBuilder};
 use parquet::file::reader::Length;
@@ -21,7 +21,7 @@ use self::shared_file::SharedFile;
 use super::{FileBytes, FileFormat};
 use crate::bytes::Raw;
 use crate::problems::{corrupt, decoding, unreadable};
-use crate::reader::{Decode, Layout, Opened, Reader, Request, Rows};
+use crate::reader::{Decode, Layout, OpenFile, ReadOptions, Reader, Rows};
 
 pub(super) struct Parquet;
 
@@ -38,11 +38,11 @@ impl FileFormat for Parquet {
         matches!(head, [b'P', b'A', b'R', b'1', ..0x20, ..])
     }
 
-    fn family(&self) -> Family {
-        Family::Typed
+    fn family(&self) -> FormatFamily {
+        FormatFamily::Typed
     }
 
-    fn open(&self, file: FileBytes<'_>, request: &Request) -> Result<Opened> {
+    fn open(&self, file: FileBytes<'_>, request: &ReadOptions) -> Result<OpenFile> {
         let stored = file.stored;
         open(file.into_file()?, stored, request)
     }
@@ -66,7 +66,7 @@ struct ParquetFile {
     finer: (Lanes, Vec<usize>),
 }
 
-pub fn open(file: File, raw: &Raw, request: &Request) -> Result<Opened> {
+pub fn open(file: File, raw: &Raw, request: &ReadOptions) -> Result<OpenFile> {
     let bytes = SharedFile::new(file).map_err(unreadable)?;
     let found = decoding("Parquet", || ArrowReaderMetadata::load(&bytes, reading()))?;
     let metadata = decoding("Parquet", || preferred(&found, TimeUnit::Microsecond))?;
@@ -85,7 +85,7 @@ pub fn open(file: File, raw: &Raw, request: &Request) -> Result<Opened> {
     let (used, finer) = (lanes(&metadata, &layout.used)?, (lanes(&in_nanos, &int96)?, places));
     let (extra, form) = (layout.extra(), layout.form());
     let file = Arc::new(ParquetFile { bytes, metadata, layout, starts, batch_rows, used, finer });
-    Ok(Opened { form, ..Opened::new(ParquetReader { file, raw: raw.clone(), next_batch: 0 }, extra) })
+    Ok(OpenFile { form, ..OpenFile::new(ParquetReader { file, raw: raw.clone(), next_batch: 0 }, extra) })
 }
 
 /// Where the row groups start, and how many rows make a part.

@@ -9,13 +9,13 @@ use ingestia_common::cast::{self, held_type};
 use ingestia_common::error::Result;
 use ingestia_core::text::{below, fold};
 use ingestia_core::types::DataType;
-use ingestia_table::run_log::Form;
+use ingestia_table::run_log::SourceFormatInfo;
 
 use super::variant;
 use crate::problems::check_width;
 use crate::reader::format_info::typed_form;
 use crate::reader::projection::{Read, missing_columns};
-use crate::reader::{Request, Rows, Sent, Values, row_json};
+use crate::reader::{ReadOptions, Rows, SourceRecords, Values, row_json};
 
 /// What Ingestia adds to its own tables. A table that reads one of them need not declare these.
 const CONTROL_COLUMNS: [&str; 8] = [
@@ -30,7 +30,7 @@ const CONTROL_COLUMNS: [&str; 8] = [
 ];
 
 pub struct Layout {
-    request: Request,
+    request: ReadOptions,
     fields: Fields,
     /// For each input, its column and the way from there into nested data.
     routes: Vec<Option<(usize, Vec<Step>)>>,
@@ -56,7 +56,7 @@ struct Batch {
 }
 
 impl Layout {
-    pub fn new(fields: &Fields, request: &Request) -> Result<Self> {
+    pub fn new(fields: &Fields, request: &ReadOptions) -> Result<Self> {
         check_width(fields.len())?;
         let wanted = &request.wanted;
         let names: Vec<_> = fields.iter().map(|field| field.name().as_str()).collect();
@@ -100,7 +100,7 @@ impl Layout {
         self.reads().find(|(read, _)| self.request.wanted.inputs[read.input].name == name)?.1
     }
 
-    pub fn form(&self) -> Form {
+    pub fn form(&self) -> SourceFormatInfo {
         typed_form(&self.fields)
     }
 
@@ -153,7 +153,12 @@ impl Layout {
 }
 
 /// Reads `count` rows that are whole columns already.
-pub fn read_columns(fields: &Fields, columns: &[ArrayRef], count: usize, request: &Request) -> Result<Rows> {
+pub fn read_columns(
+    fields: &Fields,
+    columns: &[ArrayRef],
+    count: usize,
+    request: &ReadOptions,
+) -> Result<Rows> {
     let layout = Arc::new(Layout::new(fields, request)?);
     let pick = |places: &[usize]| Vec::from_iter(places.iter().map(|&at| columns[at].clone()));
     let (used, unused, extra) = (pick(&layout.used), pick(&layout.unused), layout.extra());
@@ -208,7 +213,7 @@ fn spell_uuids(field: &Field, values: ArrayRef) -> ArrayRef {
     }
 }
 
-impl Sent for Batch {
+impl SourceRecords for Batch {
     fn members(&self, row: usize) -> Vec<(String, String)> {
         let Layout { fields, used, unused, .. } = &*self.layout;
         let mut columns: Vec<_> =

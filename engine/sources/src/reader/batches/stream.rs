@@ -10,7 +10,7 @@ use ingestia_core::diagnostic::{Code, Diagnostic};
 
 use super::binding::Layout;
 use crate::problems::rejection;
-use crate::reader::{Batches, Decode, Opened, Reader, Request};
+use crate::reader::{Batches, Decode, OpenFile, ReadOptions, Reader};
 
 /// A stream's last column, if it has this name, gives each row's line instead of a value.
 pub const LINE_COLUMN: &str = "_ingestia_line";
@@ -26,7 +26,7 @@ struct StreamReader {
 }
 
 /// The reader of any stream of batches. Their columns are bound and converted as those of a Parquet file are.
-pub fn open_batches(batches: Batches, request: &Request) -> Result<Opened> {
+pub fn open_batches(batches: Batches, request: &ReadOptions) -> Result<OpenFile> {
     let schema = batches.schema();
     let has_lines = schema.fields().last().is_some_and(|last| last.name() == LINE_COLUMN);
     let fields = schema.fields()[..schema.fields().len() - usize::from(has_lines)].into();
@@ -34,7 +34,7 @@ pub fn open_batches(batches: Batches, request: &Request) -> Result<Opened> {
     let part_rows = (request.part_size / (8 * schema.fields().len().max(4))).max(1);
     let (extra, form) = (layout.extra(), layout.form());
     let reader = StreamReader { batches, layout, rest: None, has_lines, part_rows, rows_read: 0 };
-    Ok(Opened { form, ..Opened::new(reader, extra) })
+    Ok(OpenFile { form, ..OpenFile::new(reader, extra) })
 }
 
 impl Reader for StreamReader {

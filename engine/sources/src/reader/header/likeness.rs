@@ -8,8 +8,8 @@ use ingestia_core::types::DataType;
 
 use super::{Header, TopRow};
 use crate::problems::{at_line, rejection};
-use crate::reader::Request;
-use crate::reader::projection::Wanted;
+use crate::reader::ReadOptions;
+use crate::reader::projection::Projection;
 
 /// For each first byte of some names in lower case, a mask of their lengths. It spares most records a comparison.
 #[derive(Debug)]
@@ -35,7 +35,7 @@ impl Initials {
 
 impl Header {
     /// None if some cell does not fit its column's type. Else how many hold a value that is more than text.
-    pub fn typed_values(&self, wanted: &Wanted, cells: &[impl AsRef<str>]) -> Option<usize> {
+    pub fn typed_values(&self, wanted: &Projection, cells: &[impl AsRef<str>]) -> Option<usize> {
         let mut count = 0;
         for read in &wanted.reads {
             let to = read.to.as_ref().filter(|to| **to != DataType::String);
@@ -55,7 +55,7 @@ impl Header {
     /// Titles are passed over, but a record above the header would be lost. Warns of a row that may be a bad one.
     pub(super) fn check_above(
         &self,
-        wanted: &Wanted,
+        wanted: &Projection,
         above: &[TopRow],
         line: u64,
     ) -> Result<Option<Diagnostic>> {
@@ -94,7 +94,7 @@ impl Header {
     }
 
     /// Whether a record is this header again, as in files that were joined. Another header rejects the file.
-    pub fn is_repeated_by(&self, request: &Request, row: &TopRow) -> Result<bool> {
+    pub fn is_repeated_by(&self, request: &ReadOptions, row: &TopRow) -> Result<bool> {
         // A byte order mark hides the quote that follows it.
         let cells = Vec::from_iter(row.cells.iter().map(|cell| fold(fold(cell).trim_matches('"'))));
         let is_own = |(field, name): (usize, &String)| {

@@ -12,8 +12,8 @@ use ingestia_core::diagnostic::{Code, Diagnostic};
 pub use self::guess::Top;
 use self::likeness::Initials;
 pub use self::likeness::is_value;
-use super::Request;
-use super::projection::{Wanted, missing_columns};
+use super::ReadOptions;
+use super::projection::{Projection, missing_columns};
 use crate::problems::{at_line, check_width, rejection};
 
 /// One of a file's first rows.
@@ -57,7 +57,7 @@ pub struct Fit {
 }
 
 /// None if there are no rows.
-pub fn fit(request: &Request, rows: &[TopRow]) -> Option<Fit> {
+pub fn fit(request: &ReadOptions, rows: &[TopRow]) -> Option<Fit> {
     let wanted = &request.wanted;
     if wanted.options.header == Some(false) || wanted.inputs.is_empty() {
         return fit_by_width(request, rows);
@@ -77,7 +77,7 @@ pub fn fit(request: &Request, rows: &[TopRow]) -> Option<Fit> {
 
 impl Fit {
     /// None if columns bind by position.
-    pub fn header_row(self, request: &Request) -> Option<usize> {
+    pub fn header_row(self, request: &ReadOptions) -> Option<usize> {
         (request.wanted.options.header != Some(false)).then_some(self.row.0)
     }
 
@@ -86,7 +86,7 @@ impl Fit {
     }
 }
 
-fn fit_by_width(request: &Request, rows: &[TopRow]) -> Option<Fit> {
+fn fit_by_width(request: &ReadOptions, rows: &[TopRow]) -> Option<Fit> {
     let (width, count) = usual_width(request, rows)?;
     if request.wanted.options.header == Some(false) {
         let complete = width >= request.wanted.positions.len();
@@ -98,7 +98,7 @@ fn fit_by_width(request: &Request, rows: &[TopRow]) -> Option<Fit> {
 }
 
 /// The commonest number of fields, and how many rows have it.
-fn usual_width(request: &Request, rows: &[TopRow]) -> Option<(usize, usize)> {
+fn usual_width(request: &ReadOptions, rows: &[TopRow]) -> Option<(usize, usize)> {
     let mut counts = BTreeMap::new();
     rows.iter().for_each(|row| *counts.entry(row.cells.len()).or_insert(0) += 1);
     let declared = request.wanted.positions.len();
@@ -107,7 +107,7 @@ fn usual_width(request: &Request, rows: &[TopRow]) -> Option<(usize, usize)> {
 
 impl Header {
     /// Takes the row that `fit` found, or says what it lacks.
-    pub fn new(request: &Request, rows: &[TopRow], fit: Fit) -> Result<Self> {
+    pub fn new(request: &ReadOptions, rows: &[TopRow], fit: Fit) -> Result<Self> {
         if request.wanted.options.header == Some(false) {
             // Rows may lack their optional fields more often than not.
             let widths = rows
@@ -150,7 +150,7 @@ impl Header {
         Ok(Self { warning: header.check_above(wanted, &rows[..at], *line)?, ..header })
     }
 
-    pub fn by_position(request: &Request, width: usize) -> Result<Self> {
+    pub fn by_position(request: &ReadOptions, width: usize) -> Result<Self> {
         check_width(width)?;
         let wanted = &request.wanted;
         let in_folders = wanted.in_folders(&request.folders);
@@ -203,7 +203,7 @@ fn lacks(missing: &[&str], unused: &[&str], is_header: bool) -> Error {
 }
 
 /// `fields` has each input's.
-fn least_width(wanted: &Wanted, fields: &[Option<usize>], width: usize) -> usize {
+fn least_width(wanted: &Projection, fields: &[Option<usize>], width: usize) -> usize {
     let mut is_optional = vec![None; width];
     for (input, field) in wanted.inputs.iter().zip(fields) {
         if let Some(is_optional) = field.and_then(|field| is_optional.get_mut(field)) {

@@ -6,13 +6,13 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt32Array, new_empt
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{nullif, take};
 use arrow::datatypes::DataType as Arrow;
-use ingestia_common::cast::{self, Converted, Fault, FaultKind};
+use ingestia_common::cast::{self, CastResult, RowError, RowErrorKind};
 use ingestia_common::error::Result;
 use ingestia_core::text::{Cell, Kind};
 use ingestia_core::types::DataType;
 use parking_lot::Mutex;
 
-use super::Recipe;
+use super::ColumnMapping;
 use super::formula::{Computation, Computed, Part};
 use super::original::Row;
 use super::time::times_by_line;
@@ -39,22 +39,22 @@ struct Work<'a> {
     /// For each column, the rows in which it or a column that it needs is at fault.
     spoiled: Vec<Vec<u32>>,
     malformed: Vec<bool>,
-    faults: Vec<Fault>,
+    faults: Vec<RowError>,
 }
 
-impl Recipe {
+impl ColumnMapping {
     pub fn chunk(&self, rows: Rows, place: &Place) -> Result<Chunk> {
         let mut work = self.begin(rows.values, &rows.lines, place)?;
         for (row, reason) in rows.malformed {
             work.malformed[row as usize] = true;
-            work.faults.push(Fault { row, kind: FaultKind::Malformed, reason, value: None });
+            work.faults.push(RowError { row, kind: RowErrorKind::Malformed, reason, value: None });
         }
         for &(column, read) in &self.read {
             work.columns[column] = work.values[read].converted.array.clone();
-            work.spoiled[column] = work.report(misfits(&work.values[read], FaultKind::Type(column)), &[]);
+            work.spoiled[column] = work.report(misfits(&work.values[read], RowErrorKind::Type(column)), &[]);
         }
         for (column, computation) in &self.computed {
-            let (computed, spoiled) = work.compute(computation, FaultKind::Type(*column))?;
+            let (computed, spoiled) = work.compute(computation, RowErrorKind::Type(*column))?;
             place.findings.lock().add_marks(&self.plan.columns[*column].name, computed.marks);
             (work.columns[*column], work.spoiled[*column]) = (computed.array, spoiled);
         }
@@ -109,7 +109,7 @@ impl Recipe {
 
 impl Work<'_> {
     /// Keeps the first fault of each row that is neither malformed nor excused. Returns those rows.
-    fn report(&mut self, mut faults: Vec<Fault>, excused: &[u32]) -> Vec<u32> {
+    fn report(&mut self, mut faults: Vec<RowError>, excused: &[u32]) -> Vec<u32> {
         faults.retain(|fault| {
             !self.malformed[fault.row as usize] && excused.binary_search(&fault.row).is_err()
         });
@@ -130,7 +130,7 @@ impl Work<'_> {
     }
 
     /// The results, and the rows in which they are NULL because of a fault.
-    fn compute(&mut self, computation: &Computation, kind: FaultKind) -> Result<(Computed, Vec<u32>)> {
+    fn compute(&mut self, computation: &Computation, kind: RowErrorKind) -> Result<(Computed, Vec<u32>)> {
         let mut spoiled: Vec<_> =
             computation.columns.iter().flat_map(|&column| &self.spoiled[column]).copied().collect();
         spoiled.sort_unstable();
@@ -142,7 +142,7 @@ impl Work<'_> {
             [read] => cast::text(&self.values[read].converted.array, row as usize),
             _ => None,
         };
-        faults.extend(computed.errors.drain(..).map(|(row, reason)| Fault {
+        faults.extend(computed.errors.drain(..).map(|(row, reason)| RowError {
             row,
             kind,
             reason,
@@ -151,7 +151,7 @@ impl Work<'_> {
         if computation.reads.iter().any(|&read| self.sensitive[read]) {
             faults.iter_mut().for_each(|fault| fault.value = None);
         }
-        faults.extend(computed.misfits.drain(..).map(|(row, reason, value)| Fault {
+        faults.extend(computed.misfits.drain(..).map(|(row, reason, value)| RowError {
             row,
             kind,
             reason,
@@ -181,15 +181,15 @@ impl Work<'_> {
     }
 
     fn deletes(&mut self, condition: &Computation) -> Result<BooleanBuffer> {
-        let (computed, _) = self.compute(condition, FaultKind::DeleteWhen)?;
+        let (computed, _) = self.compute(condition, RowErrorKind::DeleteWhen)?;
         let results = computed.array.as_boolean();
         Ok(results.nulls().map_or_else(|| results.values().clone(), |nulls| results.values() & nulls.inner()))
     }
 }
 
-fn misfits(values: &Values, kind: FaultKind) -> Vec<Fault> {
+fn misfits(values: &Values, kind: RowErrorKind) -> Vec<RowError> {
     let reasons = values.converted.reasons(&values.data_type).into_iter().zip(&values.misfit_values);
-    reasons.map(|((row, reason), value)| Fault { row, kind, reason, value: value.clone() }).collect()
+    reasons.map(|((row, reason), value)| RowError { row, kind, reason, value: value.clone() }).collect()
 }
 
 /// A folder's value, or NULL, in every row.
@@ -202,7 +202,7 @@ fn constant(text: Option<&str>, read: &Read, rows: usize) -> Result<Values> {
         one.misfits.iter().flat_map(|&(_, misfit)| (0..rows as u32).map(move |row| (row, misfit))).collect();
     let misfit_values = vec![text.map(str::to_owned); misfits.len()];
     Ok(Values {
-        converted: Converted { array, misfits, ..one },
+        converted: CastResult { array, misfits, ..one },
         data_type,
         // A column that the file lacks has no type of its own.
         kinds: vec![Kind::Null; if text.is_none() && read.to.is_none() { rows } else { 0 }],

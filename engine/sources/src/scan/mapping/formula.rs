@@ -8,7 +8,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, NullArray, StringViewArray, UInt32Array, new_empty_array};
 use arrow::compute::{interleave, take};
 use indexmap::IndexMap;
-use ingestia_common::cast::{self, Reasons, Spelling, to_arrow};
+use ingestia_common::cast::{self, ParseOptions, Reasons, to_arrow};
 use ingestia_common::error::Result;
 use ingestia_core::plan::{Formula, Plan};
 use ingestia_core::text::{Kind, Marks, Misfit};
@@ -33,7 +33,7 @@ pub(super) struct Computation {
     fractions: Fractions,
     reads_identity: bool,
     to: DataType,
-    spelling: Spelling,
+    spelling: ParseOptions,
     has_decimal_commas: bool,
 }
 
@@ -64,10 +64,10 @@ impl Computation {
         formula: &Formula,
         reads: Vec<usize>,
         environment: Environment,
-        to: Option<(DataType, Spelling)>,
+        to: Option<(DataType, ParseOptions)>,
     ) -> Self {
         let typer = Typer::new(plan, formula, environment, to.is_none());
-        let (to, spelling) = to.unwrap_or((DataType::Boolean, Spelling::default()));
+        let (to, spelling) = to.unwrap_or((DataType::Boolean, ParseOptions::default()));
         let fractions = match Vec::from_iter(formula.ast.divisors()) {
             // A wide decimal as the divisor leaves a quotient only six decimals, so there a double is the more exact.
             divisors if to.is_float() || divisors.iter().any(|divisor| !divisor.names().is_empty()) => {
@@ -206,7 +206,7 @@ impl Computation {
                 continue;
             };
             let cells = Vec::from_iter(rows.iter().map(|&row| values[row as usize].cell()));
-            let typed = cast::from_cells(&cells, kind, &Spelling::default())?;
+            let typed = cast::from_cells(&cells, kind, &ParseOptions::default())?;
             errors.extend(typed.reasons(kind));
             slots.push(typed.array);
         }

@@ -10,7 +10,7 @@ mod typing;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use ingestia_common::cast::Spelling;
+use ingestia_common::cast::ParseOptions;
 use ingestia_common::error::{Error, Result};
 use ingestia_core::plan::{Column, Formula, Plan, Value};
 use ingestia_core::text::fold;
@@ -19,10 +19,10 @@ use ingestia_eval::Environment;
 pub use self::assemble::Place;
 use self::formula::Computation;
 pub use self::time::NameReader;
-use crate::reader::Wanted;
+use crate::reader::Projection;
 
-pub(super) struct Recipe {
-    pub wanted: Arc<Wanted>,
+pub(super) struct ColumnMapping {
+    pub wanted: Arc<Projection>,
     plan: Arc<Plan>,
     /// The columns that are read, each with its read.
     read: Vec<(usize, usize)>,
@@ -34,20 +34,20 @@ pub(super) struct Recipe {
     sensitive: Vec<bool>,
 }
 
-impl Recipe {
+impl ColumnMapping {
     pub fn new(plan: Arc<Plan>, environment: Environment) -> Result<Self> {
         let mut inputs = Inputs::new(&plan);
         let mut read = Vec::new();
         for (index, column) in
             plan.columns.iter().enumerate().filter(|(_, column)| column.value == Value::Read)
         {
-            let (input, spelling) = (inputs.declared(index), Spelling::of(column, &plan.source)?);
+            let (input, spelling) = (inputs.declared(index), ParseOptions::of(column, &plan.source)?);
             read.push((index, inputs.wanted.add_read(input, Some(column.data_type.clone()), spelling)));
         }
         let mut computed = Vec::new();
         for (index, formula) in in_dependency_order(&plan.columns)? {
             let (reads, column) = (inputs.reads_of(formula, Some(index)), &plan.columns[index]);
-            let to = (column.data_type.clone(), Spelling::of(column, &plan.source)?);
+            let to = (column.data_type.clone(), ParseOptions::of(column, &plan.source)?);
             computed.push((index, Computation::new(&plan, formula, reads, environment, Some(to))));
         }
         let mut of_rows = |formula: &Formula, to| {
@@ -57,7 +57,7 @@ impl Recipe {
         let snapshot_time = plan
             .snapshot_time
             .as_ref()
-            .map(|time| of_rows(&time.formula, Some((time.data_type.clone(), Spelling::default()))));
+            .map(|time| of_rows(&time.formula, Some((time.data_type.clone(), ParseOptions::default()))));
         let mut wanted = inputs.finish();
         wanted.inputs.iter_mut().for_each(|input| input.sensitive = plan.hides_source(&input.name));
         let sensitive = wanted.reads.iter().map(|read| wanted.inputs[read.input].sensitive).collect();
@@ -68,7 +68,7 @@ impl Recipe {
 /// Gathers the source columns that a plan names, each once.
 struct Inputs<'a> {
     columns: &'a [Column],
-    wanted: Wanted,
+    wanted: Projection,
     /// For each of the plan's columns, the input of its key, if something reads that.
     declared: Vec<Option<usize>>,
     undeclared: HashMap<String, usize>,
@@ -80,7 +80,7 @@ impl<'a> Inputs<'a> {
     fn new(plan: &'a Plan) -> Self {
         Self {
             columns: &plan.columns,
-            wanted: Wanted::new(plan.source.clone()),
+            wanted: Projection::new(plan.source.clone()),
             declared: vec![None; plan.columns.len()],
             undeclared: HashMap::default(),
             held: HashMap::default(),
@@ -96,7 +96,7 @@ impl<'a> Inputs<'a> {
     fn reads_of(&mut self, formula: &Formula, own: Option<usize>) -> Vec<usize> {
         let read = |name: &String| {
             let (input, drops_nanos) = (self.input(name, own), formula.ast.only_casts(name));
-            let spelling = Spelling { drops_nanos, ..Spelling::default() };
+            let spelling = ParseOptions { drops_nanos, ..ParseOptions::default() };
             *self
                 .held
                 .entry((input, drops_nanos))
@@ -131,7 +131,7 @@ impl<'a> Inputs<'a> {
         }
     }
 
-    fn finish(mut self) -> Wanted {
+    fn finish(mut self) -> Projection {
         self.wanted.positions = self.declared.into_iter().flatten().collect();
         self.wanted
     }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use ingestia_core::text::fold;
 
-use crate::reader::{Folder, Members, Sent, json_text};
+use crate::reader::{Folder, Members, SourceRecords, json_text};
 use crate::scan::chunk::Original;
 
 pub(super) struct Row {
-    pub sent: Arc<dyn Sent>,
+    pub sent: Arc<dyn SourceRecords>,
     pub folders: Arc<[Folder]>,
 }
 

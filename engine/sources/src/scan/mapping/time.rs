@@ -10,66 +10,67 @@ use ingestia_core::plan::Plan;
 use ingestia_eval::Environment;
 use parking_lot::Mutex;
 
-use super::Recipe;
+use super::ColumnMapping;
 use super::assemble::Place;
-use crate::reader::{Rows, Sent};
+use crate::reader::{Rows, SourceRecords};
 use crate::scan::findings::Findings;
 use crate::split::folders_of;
 
 /// Works out what a file's name says of its time, without reading the file.
 pub struct NameReader {
-    recipe: Recipe,
+    mapping: ColumnMapping,
     /// The reads that the time is worked out from.
     reads: BTreeSet<usize>,
 }
 
 impl NameReader {
     pub fn new(plan: Arc<Plan>, environment: Environment) -> Result<Self> {
-        let recipe = Recipe::new(plan, environment)?;
-        let (mut columns, mut reads) = match &recipe.snapshot_time {
+        let mapping = ColumnMapping::new(plan, environment)?;
+        let (mut columns, mut reads) = match &mapping.snapshot_time {
             Some(time) => {
                 (BTreeSet::from_iter(time.columns.clone()), BTreeSet::from_iter(time.reads.clone()))
             }
-            None => (BTreeSet::from_iter(recipe.plan.version_column()), BTreeSet::new()),
+            None => (BTreeSet::from_iter(mapping.plan.version_column()), BTreeSet::new()),
         };
-        for (column, computation) in recipe.computed.iter().rev() {
+        for (column, computation) in mapping.computed.iter().rev() {
             if columns.contains(column) {
                 columns.extend(&computation.columns);
                 reads.extend(&computation.reads);
             }
         }
-        reads.extend(recipe.read.iter().filter(|(column, _)| columns.contains(column)).map(|(_, read)| read));
-        Ok(Self { recipe, reads })
+        reads
+            .extend(mapping.read.iter().filter(|(column, _)| columns.contains(column)).map(|(_, read)| read));
+        Ok(Self { mapping, reads })
     }
 
     /// `snapshot_time`, or else the version, as the name and its folders give it. None if it takes a row's values.
     pub fn time_of(&self, identity: &str) -> Option<String> {
         struct NoValues;
-        impl Sent for NoValues {
+        impl SourceRecords for NoValues {
             fn members(&self, _: usize) -> Vec<(String, String)> {
                 Vec::new()
             }
         }
-        let (recipe, findings) = (&self.recipe, Mutex::<Findings>::default());
+        let (mapping, findings) = (&self.mapping, Mutex::<Findings>::default());
         let folders = &Arc::from(folders_of(identity));
-        let in_folders = recipe.wanted.in_folders(folders);
-        if self.reads.iter().any(|&read| in_folders[recipe.wanted.reads[read].input].is_none()) {
+        let in_folders = mapping.wanted.in_folders(folders);
+        if self.reads.iter().any(|&read| in_folders[mapping.wanted.reads[read].input].is_none()) {
             return None;
         }
         let row = Rows {
             lines: vec![1],
-            values: recipe.wanted.reads.iter().map(|_| None).collect(),
+            values: mapping.wanted.reads.iter().map(|_| None).collect(),
             malformed: Vec::new(),
             extra: Vec::new(),
             seen: None,
             sent: Arc::new(NoValues),
         };
-        let chunk = recipe
+        let chunk = mapping
             .chunk(row, &Place { sequence: 0, file: 0, identity, folders, findings: &findings })
             .ok()?;
-        match recipe.snapshot_time {
+        match mapping.snapshot_time {
             Some(_) => findings.lock().snapshot_time(),
-            None => cast::text(&chunk.columns[recipe.plan.version_column()?], 0),
+            None => cast::text(&chunk.columns[mapping.plan.version_column()?], 0),
         }
     }
 }

@@ -8,7 +8,7 @@ use futures::TryStreamExt;
 use futures::stream::BoxStream;
 use ingestia_common::error::Result;
 
-use super::{StoredRows, View};
+use super::{SnapshotReader, StoredRows};
 use crate::delta::bounds::Bounds;
 use crate::delta::snapshot::DataFile;
 
@@ -24,7 +24,7 @@ pub(super) enum Side {
     Hidden,
 }
 
-impl View {
+impl SnapshotReader {
     /// The same files, read as if they lacked the rows that have one of these values.
     pub fn hiding(&self, column: usize, values: HashSet<String>) -> Self {
         Self { hidden: Some(Hidden { column, values }), ..self.over(self.files.clone()) }

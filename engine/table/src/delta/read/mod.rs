@@ -11,7 +11,7 @@ use arrow::datatypes::{Schema, TimeUnit};
 use delta_kernel::actions::deletion_vector::DeletionVectorDescriptor;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use ingestia_common::cast::{self, Fault, FaultKind, Spelling, to_arrow};
+use ingestia_common::cast::{self, ParseOptions, RowError, RowErrorKind, to_arrow};
 use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::types::DataType;
@@ -24,27 +24,27 @@ use self::hidden::{Hidden, Side};
 use super::bounds::Bounds;
 use super::metadata::Field;
 use super::ranges::Ranges;
-use super::snapshot::{DataFile, Stored};
-use super::storage::Place;
+use super::snapshot::{DataFile, Snapshot};
+use super::storage::TableStore;
 use crate::parquet_compat::{self, Calendar};
 
 /// About how many values a batch holds, so that wide tables get short batches.
 const BATCH_VALUES: usize = 1 << 19;
 
-pub struct View {
-    pub stored: Stored,
+pub struct SnapshotReader {
+    pub stored: Snapshot,
     pub files: Vec<DataFile>,
     /// For each column of the view: its type, and where its values are.
-    columns: Vec<(DataType, Origin)>,
+    columns: Vec<(DataType, ColumnSource)>,
     /// For the dictionary's columns: how stored text is read if it gets a new type.
-    spellings: Vec<Spelling>,
+    spellings: Vec<ParseOptions>,
     /// For each file, the bounds of each column.
     bounds: Vec<OnceLock<Vec<Bounds>>>,
     hidden: Option<Hidden>,
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub enum Origin {
+pub enum ColumnSource {
     /// A stored column, of its stored type.
     Column(String, DataType),
     Null,
@@ -59,11 +59,11 @@ pub struct StoredRows {
     /// Every column of the view. Those not asked for are placeholders.
     pub columns: Vec<ArrayRef>,
     /// Values that a changed type cannot hold.
-    pub faults: Vec<Fault>,
+    pub faults: Vec<RowError>,
 }
 
-impl View {
-    pub fn new(stored: Stored, files: Vec<DataFile>, columns: Vec<(DataType, Origin)>) -> Self {
+impl SnapshotReader {
+    pub fn new(stored: Snapshot, files: Vec<DataFile>, columns: Vec<(DataType, ColumnSource)>) -> Self {
         Self {
             bounds: files.iter().map(|_| OnceLock::new()).collect(),
             stored,
@@ -79,20 +79,20 @@ impl View {
         Self::new(self.stored.clone(), files, self.columns.clone()).spelled(self.spellings.clone())
     }
 
-    pub fn spelled(self, spellings: Vec<Spelling>) -> Self {
+    pub fn spelled(self, spellings: Vec<ParseOptions>) -> Self {
         Self { spellings, ..self }
     }
 
     /// The table as it is stored.
-    pub fn plain(stored: Stored, fields: &[Field]) -> Result<Self> {
+    pub fn plain(stored: Snapshot, fields: &[Field]) -> Result<Self> {
         let files = stored.files()?;
         Ok(Self::of_files(stored, files, fields))
     }
 
     /// Some files as they are stored.
-    pub fn of_files(stored: Stored, files: Vec<DataFile>, fields: &[Field]) -> Self {
+    pub fn of_files(stored: Snapshot, files: Vec<DataFile>, fields: &[Field]) -> Self {
         let column = |field: &Field| {
-            (field.data_type.clone(), Origin::Column(field.name.clone(), field.data_type.clone()))
+            (field.data_type.clone(), ColumnSource::Column(field.name.clone(), field.data_type.clone()))
         };
         Self::new(stored, files, fields.iter().map(column).collect())
     }
@@ -106,8 +106,8 @@ impl View {
         let bounds = self.bounds[file].get_or_init(|| {
             let stats = self.files[file].add.stats.as_deref();
             let stats: Value = stats.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-            let of_column = |(kind, origin): &(DataType, Origin)| match origin {
-                Origin::Column(name, stored) if stored == kind => Bounds::of_file(&stats, name, kind),
+            let of_column = |(kind, origin): &(DataType, ColumnSource)| match origin {
+                ColumnSource::Column(name, stored) if stored == kind => Bounds::of_file(&stats, name, kind),
                 _ => Bounds::Unknown,
             };
             self.columns.iter().map(of_column).collect()
@@ -130,7 +130,7 @@ impl View {
     pub async fn stores(&self, file: usize, wanted: &[usize]) -> Result<bool> {
         let builder = self.open(&self.files[file]).await?;
         Ok(wanted.iter().all(|&column| {
-            matches!(&self.columns[column].1, Origin::Column(name, _) if position(builder.schema(), name).is_some())
+            matches!(&self.columns[column].1, ColumnSource::Column(name, _) if position(builder.schema(), name).is_some())
         }))
     }
 
@@ -186,7 +186,7 @@ impl View {
         let place = &self.stored.place;
         let mut builder = self.open(file).await?;
         let roots = wanted.iter().filter_map(|&column| match &self.columns[column].1 {
-            Origin::Column(name, _) => position(builder.schema(), name),
+            ColumnSource::Column(name, _) => position(builder.schema(), name),
             _ => None,
         });
         let projection = ProjectionMask::roots(builder.parquet_schema(), roots);
@@ -222,10 +222,12 @@ impl View {
         for &column in wanted {
             let (kind, origin) = &self.columns[column];
             rows.columns[column] = match origin {
-                Origin::Null => new_null_array(&to_arrow(kind), len),
-                Origin::True => Arc::new(BooleanArray::from(vec![true; len])),
-                Origin::Column(name, stored) if stored == kind => self.values(file, batch, name, stored)?,
-                Origin::Column(name, stored) => {
+                ColumnSource::Null => new_null_array(&to_arrow(kind), len),
+                ColumnSource::True => Arc::new(BooleanArray::from(vec![true; len])),
+                ColumnSource::Column(name, stored) if stored == kind => {
+                    self.values(file, batch, name, stored)?
+                }
+                ColumnSource::Column(name, stored) => {
                     let old = self.values(file, batch, name, stored)?;
                     let (new, misfits) = retype::retype(
                         &old,
@@ -235,7 +237,7 @@ impl View {
                     )?;
                     rows.faults.extend(misfits.into_iter().map(|(row, reason)| {
                         let value = cast::text(&old, row as usize);
-                        Fault { row, kind: FaultKind::Type(column), reason, value }
+                        RowError { row, kind: RowErrorKind::Type(column), reason, value }
                     }));
                     new
                 }
@@ -287,7 +289,7 @@ impl DataFile {
     }
 
     /// The file in the table's folder that lists this one's deleted rows.
-    pub(super) fn deletion_vector_path(&self, place: &Place) -> Result<Option<Path>> {
+    pub(super) fn deletion_vector_path(&self, place: &TableStore) -> Result<Option<Path>> {
         let root = deltalake::table::normalize_table_url(place.log.root_url());
         let url = self
             .deletion_vector()?
@@ -315,7 +317,7 @@ fn live_rows(deleted: Vec<u64>, total: usize) -> RowSelection {
     RowSelection::from_consecutive_ranges(ranges, total)
 }
 
-fn damaged(place: &Place, file: &DataFile, cause: &dyn std::fmt::Display) -> Error {
+fn damaged(place: &TableStore, file: &DataFile, cause: &dyn std::fmt::Display) -> Error {
     if let Some(fault) = place.fault_in(cause) {
         return fault;
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, make_comparator};
 use arrow::compute::SortOptions;
-use ingestia_common::cast::{Reasons, Spelling, from_array, text};
+use ingestia_common::cast::{ParseOptions, Reasons, from_array, text};
 use ingestia_common::error::Result;
 use ingestia_core::types::DataType;
 
@@ -14,7 +14,7 @@ pub fn retype(
     old: &ArrayRef,
     from: &DataType,
     to: &DataType,
-    spelling: &Spelling,
+    spelling: &ParseOptions,
 ) -> Result<(ArrayRef, Reasons)> {
     let converted = from_array(old, to, spelling)?;
     let (mut misfits, new) = (converted.reasons(to), converted.array);
@@ -41,7 +41,7 @@ pub fn retype(
         let back = from_array(
             &new,
             from,
-            &if *to == DataType::String { Spelling::default() } else { spelling.clone() },
+            &if *to == DataType::String { ParseOptions::default() } else { spelling.clone() },
         )?;
         let same = make_comparator(old, &back.array, SortOptions::default())?;
         rows.filter(|&row| same(row, row).is_ne()).collect()
@@ -70,7 +70,7 @@ mod tests {
     use super::*;
 
     fn misfits(old: impl Array + 'static, from: DataType, to: DataType) -> Vec<u32> {
-        retype(&(Arc::new(old) as ArrayRef), &from, &to, &Spelling::default())
+        retype(&(Arc::new(old) as ArrayRef), &from, &to, &ParseOptions::default())
             .unwrap()
             .1
             .into_iter()

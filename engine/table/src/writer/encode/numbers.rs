@@ -23,7 +23,7 @@ impl<A, S> Default for Numbers<A, S> {
     }
 }
 
-impl<A, S: Stored> Numbers<A, S> {
+impl<A, S: PhysicalValue> Numbers<A, S> {
     #[inline]
     fn note(&mut self, value: S) {
         let (low, high) = self.range.unwrap_or((value, value));
@@ -32,7 +32,7 @@ impl<A, S: Stored> Numbers<A, S> {
     }
 }
 
-impl<A: ArrowPrimitiveType<Native: Fits<S>>, S: Stored> Values for Numbers<A, S> {
+impl<A: ArrowPrimitiveType<Native: Fits<S>>, S: PhysicalValue> Values for Numbers<A, S> {
     type Array = PrimitiveArray<A>;
     type Index = Index;
 
@@ -77,7 +77,7 @@ impl<A: ArrowPrimitiveType<Native: Fits<S>>, S: Stored> Values for Numbers<A, S>
     }
 }
 
-pub(super) trait Stored: Copy + PartialOrd + Send + 'static {
+pub(super) trait PhysicalValue: Copy + PartialOrd + Send + 'static {
     const STATISTICS: fn(ValueStatistics<Self>) -> Statistics;
     type Plain: IntoIterator<Item = u8>;
 
@@ -92,7 +92,7 @@ pub(super) trait Stored: Copy + PartialOrd + Send + 'static {
 
 macro_rules! stored {
     ($($number:ty: $bytes:literal, $variant:ident, $zeros:expr;)*) => {$(
-        impl Stored for $number {
+        impl PhysicalValue for $number {
             const STATISTICS: fn(ValueStatistics<Self>) -> Statistics = Statistics::$variant;
             type Plain = [u8; $bytes];
 
