@@ -1,5 +1,5 @@
 # Reviews a pull request that changes data dictionaries. Copy it to .github/workflows/ in their repository,
-# and set the repository variable INGESTIA_WHEEL to the URL of a wheel that you built. See docs/ci.md.
+# and set the repository variable INGESTIA_WHEEL to the URL of a wheel that you built. See docs/guides/ci.md.
 #
 # Nothing from the pull request is put into a script: values come through `env`, and the plan through a file.
 name: Ingestia

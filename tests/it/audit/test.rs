@@ -11,9 +11,9 @@ fn project(dictionary: &str) -> Sandbox {
     sandbox
 }
 
-/// The blocks of docs/testing.md in one language.
+/// The blocks of docs/guides/testing.md in one language.
 fn documented(language: &str) -> String {
-    let page = std::fs::read_to_string(repository("docs/testing.md")).unwrap();
+    let page = std::fs::read_to_string(repository("docs/guides/testing.md")).unwrap();
     page.split_once(&format!("```{language}\n")).unwrap().1.split_once("```").unwrap().0.to_owned()
 }
 

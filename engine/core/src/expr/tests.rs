@@ -288,7 +288,7 @@ fn formats_take_good_texts_only() {
 
 #[test]
 fn the_function_reference_is_current() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/functions.md");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference/functions.md");
     if std::env::var_os("INGESTIA_BLESS").is_some() {
         std::fs::write(path, reference()).unwrap();
     }

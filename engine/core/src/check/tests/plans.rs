@@ -116,7 +116,7 @@ fn a_constraint_can_give_the_key_its_name_and_severity() {
 #[test]
 fn the_examples_in_the_docs_are_valid() {
     let pages =
-        [include_str!("../../../../../docs/dictionary.md"), include_str!("../../../../../docs/project.md")];
+        [include_str!("../../../../../docs/reference/dictionary.md"), include_str!("../../../../../docs/reference/project-file.md")];
     let blocks = pages.iter().flat_map(|page| page.split("```yaml").skip(1));
     let examples: Vec<_> = blocks.map(|block| block.split("```").next().unwrap()).collect();
     let [dictionary, consumers, run_rules, integrity, project] = examples[..] else {

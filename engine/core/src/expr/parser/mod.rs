@@ -109,7 +109,7 @@ impl<'a> Parser<'a> {
         let error = ExprError::new(format!("expected {wanted}, found {}", self.found()), &self.span());
         match self.peek(0) {
             Token::Symbol("->") => {
-                error.with_help("lambda functions are not available; see docs/functions.md")
+                error.with_help("lambda functions are not available; see docs/reference/functions.md")
             }
             Token::Symbol("=>") => error.with_help("give the arguments in order, without names"),
             _ => error,

@@ -23,7 +23,7 @@ Besides types, parameters take:
 |---|---|
 ";
 
-/// The text of docs/functions.md.
+/// The text of docs/reference/functions.md.
 pub fn reference() -> String {
     let mut page = String::from(OPENING);
     page.extend(WORDS.map(|(word, meaning)| format!("| `{word}` | {meaning} |\n")));

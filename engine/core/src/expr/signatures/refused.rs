@@ -59,6 +59,6 @@ pub(in crate::expr) fn unknown(name: &str, span: &Span) -> ExprError {
     let mut known: Vec<_> = BY_NAME.keys().copied().chain(aggregate::names()).collect();
     known.sort_unstable();
     error
-        .with_help("docs/functions.md lists the functions; `source.query` takes others")
+        .with_help("docs/reference/functions.md lists the functions; `source.query` takes others")
         .or_meant(name, known)
 }
