@@ -10,6 +10,7 @@ command -v initdb >/dev/null || packages+=(postgresql)
 command -v pgbouncer >/dev/null || packages+=(pgbouncer)
 command -v mariadbd >/dev/null || packages+=(mariadb-server)
 command -v curl >/dev/null || packages+=(curl)
+command -v jq >/dev/null || packages+=(jq)
 command -v openssl >/dev/null || packages+=(openssl)
 command -v npm >/dev/null || packages+=(npm)
 if [ ${#packages[@]} -gt 0 ]; then
