@@ -62,7 +62,7 @@ async fn outcomes(project: &Project, run: Option<&str>) -> Result<Vec<Outcome>, 
             (Code::UnknownRun, format!("{whose} no run `{id}`"), "`history` lists the runs and their ids")
         }
         (Some(id), _) => (
-            "ambiguous_run",
+            Code::AmbiguousRun,
             format!("several tables have a run whose id starts with `{id}`"),
             "give more of the id",
         ),
