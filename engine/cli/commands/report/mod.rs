@@ -56,7 +56,7 @@ async fn outcomes(project: &Project, run: Option<&str>) -> Result<Vec<Outcome>, 
     let (code, message, help) = match (run, outcomes.len()) {
         (None, 1..) | (Some(_), 1) => return Ok(outcomes),
         (None, 0) => {
-            ("no_run", format!("{whose} no run yet"), "`apply` loads a table; a dry run leaves no record")
+            (Code::NoRun, format!("{whose} no run yet"), "`apply` loads a table; a dry run leaves no record")
         }
         (Some(id), 0) => {
             (Code::UnknownRun, format!("{whose} no run `{id}`"), "`history` lists the runs and their ids")

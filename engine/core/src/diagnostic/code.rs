@@ -159,6 +159,7 @@ codes! {
     NoEffect = "no_effect": "A key has no effect, or not the one that it seems to have.",
     NoExecutors = "no_executors": "The scheduler has no executor.",
     NoFiles = "no_files": "No file matches the source.",
+    NoRun = "no_run": "There is no run to report on yet.",
     NoRuns = "no_runs": "The table has no committed run.",
     NoSource = "no_source": "The table declares no source, or the source cannot be used here.",
     NoTables = "no_tables": "No table was found.",

@@ -52,7 +52,7 @@ impl Subject {
     }
 }
 
-pub struct Validator<S> {
+pub(super) struct Validator<S> {
     pub job: Arc<LoadContext>,
     state: ValidationState,
     subject: Subject,

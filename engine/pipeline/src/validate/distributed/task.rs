@@ -52,7 +52,7 @@ impl ValidateStage {
         Ok((judge.uniqueness.checksum().unwrap_or_default(), flags))
     }
 
-    pub fn end_share(&self, judge: &Validator<SourceChunks>) -> Result<ValidationResult> {
+    pub(in crate::validate) fn end_share(&self, judge: &Validator<SourceChunks>) -> Result<ValidationResult> {
         if self
             .state
             .key_failures
