@@ -1,7 +1,7 @@
 //! Reads one version of a Delta table as a stream of batches.
 //!
-//! The library is asynchronous and its callers here block, maybe inside a runtime. So it is polled on a
-//! thread of its own, under the network's runtime.
+//! The Delta library is asynchronous, but the callers here block, possibly inside a runtime. So its futures are polled
+//! on a dedicated thread, under the I/O runtime.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -27,15 +27,16 @@ use crate::split::{BatchSource, Content, SourceFile};
 
 type Failure = Box<dyn std::error::Error + Send + Sync>;
 
+/// One version of a Delta table, as a source.
 pub struct DeltaVersion {
     pub folder: Location,
     place: TableStore,
     pub version: u64,
     /// The table's id and version.
     pub stamp: String,
-    /// Of its live files.
+    /// The total size of the live data files, in bytes.
     pub size: u64,
-    /// As far as its statistics tell. It serves only to show progress.
+    /// The row count according to the table's statistics. It is used only to report progress.
     rows: u64,
 }
 
@@ -47,7 +48,7 @@ async fn load(place: &TableStore, version: Option<u64>) -> Result<Snapshot, Fail
     Ok(stored.ok_or("its log lacks that version, or is empty")?)
 }
 
-/// One version of the table as one file. Without a version, the latest.
+/// Wraps a table version as a single source file. The default is the latest version.
 pub fn delta_file(identity: String, folder: &Location, version: Option<u64>) -> Result<SourceFile> {
     let table = DeltaVersion::find(folder, version).map_err(|error| in_file(error, &identity))?;
     Ok(SourceFile { size: table.size, stamp: table.stamp.clone(), ..SourceFile::of_batches(identity, table) })
@@ -86,7 +87,8 @@ impl DeltaVersion {
         with_deep_stack(|| run(&place, describe()))
     }
 
-    /// Its rows, always in the same order. The first message is an empty batch that tells the schema.
+    /// Streams the rows, always in the same order. The reading thread first sends an empty batch that carries the
+    /// schema.
     fn read(self: &Arc<Self>, bytes_read: Arc<AtomicU64>, stop: &Stop) -> Result<Batches> {
         let table = self.clone();
         let mut relay = Prefetcher::start(stop, move |outlet| run(&table.place, table.send_batches(outlet)))?;
@@ -118,7 +120,7 @@ impl DeltaVersion {
     }
 }
 
-/// Blocks a thread that is in no runtime.
+/// Runs a future to completion and maps its error. The calling thread must not be inside a runtime.
 fn run<T>(place: &TableStore, work: impl Future<Output = Result<T, Failure>>) -> Result<T> {
     let runtime = ingestia_common::io_runtime::runtime()?;
     let done = decoding("a Delta table", || Ok::<_, Failure>(runtime.block_on(work)))?;
@@ -129,7 +131,7 @@ fn run<T>(place: &TableStore, work: impl Future<Output = Result<T, Failure>>) ->
             Some(own) if own.has_code(Code::UnsupportedTable) || own.kind() == ErrorKind::Rejected => {
                 return Error::new(ErrorKind::Rejected, own.diagnostics().to_vec());
             }
-            // A store that fails is not the table's fault.
+            // A storage failure does not mean that the table is corrupt.
             _ if let Some(fault) = place.fault_in(&error) => return fault,
             _ => {}
         }

@@ -19,7 +19,8 @@ use tokio::runtime::Handle;
 use crate::reader::{Batches, OpenFile, ReadOptions, open_batches};
 use crate::split::{BatchSource, Checksum, Content};
 
-/// The query is built only when it is read, since most inputs turn out to be loaded already.
+/// The result of a query on the lake, as a source. The query is built lazily, since most inputs turn out to be loaded
+/// already.
 pub struct LakeRows {
     query: Box<dyn Fn() -> Result<DataFrame> + Send + Sync>,
     has_checksum: bool,
@@ -42,7 +43,7 @@ impl LakeRows {
         Self { has_checksum: true, ..self }
     }
 
-    /// The checksum is complete once the batches have ended.
+    /// Starts the query. The returned checksum is complete once the batches have ended.
     fn read(&self, stop: &Stop) -> Result<(Batches, Option<Arc<Mutex<Checksum>>>)> {
         let rows = (self.query)()?;
         let schema = rows.schema().inner().clone();
@@ -67,7 +68,8 @@ impl LakeRows {
     }
 }
 
-/// A query that could be planned fails on its data. The value is not quoted, as it may be sensitive.
+/// Maps an execution error. A query that was planned successfully can only fail on its data, so a usage error becomes a
+/// rejection. The message omits the value, which may be sensitive.
 fn while_running(error: DataFusionError) -> Error {
     let error = query::explain(error);
     if error.kind() != ErrorKind::Usage {

@@ -1,17 +1,19 @@
-//! The sizes that reading works with, and those past which a file is refused.
+//! Buffer sizes for reading, and the limits beyond which a file is rejected.
 
-/// The bytes in one part. Results do not depend on it.
+/// The target size of one part, in bytes. Results do not depend on it.
 pub(super) const PART: usize = 2 << 20;
-/// The start of a file in which its header and format are looked for.
+/// How many bytes at the start of a file are searched for its header and format.
 pub(super) const HEAD: usize = 1 << 20;
-/// How many records from the top may be the header.
+/// How many of a file's first records are candidates for the header.
 pub(super) const HEADER_SEARCH: usize = 100;
 
+/// The maximum size of one record, in bytes.
 pub(super) const RECORD: usize = 64 << 20;
+/// The maximum number of columns in a file.
 pub(super) const COLUMNS: usize = 20_000;
-/// A compressed file may grow to this size, or else to `EXPANSION` times its own.
+/// A compressed file may always expand to this size. Beyond it, the limit is `EXPANSION` times the compressed size.
 pub(super) const FREE_EXPANSION: u64 = 256 << 20;
 pub(super) const EXPANSION: u64 = 1000;
-/// A workbook is held in memory, so it has a tighter limit and a ceiling.
+/// A workbook is loaded into memory, so it has a lower expansion ratio and an absolute size limit, `WORKBOOK`.
 pub(super) const WORKBOOK_EXPANSION: u64 = 100;
 pub(super) const WORKBOOK: u64 = 2 << 30;

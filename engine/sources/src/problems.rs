@@ -1,4 +1,4 @@
-//! The errors that several readers share. The scan adds the file's name.
+//! Error constructors that several readers share. The scan adds the file's name.
 
 use std::fmt::Display;
 use std::io;
@@ -38,7 +38,7 @@ pub(super) fn check_width(columns: usize) -> Result<()> {
     Err(too_large(message, "check its line endings and `source.delimiter`"))
 }
 
-/// Sorts an error of reading: the system's is the environment's fault, and a decoder's is the file's.
+/// Classifies an I/O error. An OS error is an environment error, and a decoder's error means that the file is corrupt.
 pub(super) fn unreadable(error: io::Error) -> Error {
     match error.downcast::<Error>() {
         Ok(ours) => ours,
@@ -50,7 +50,7 @@ pub(super) fn unreadable(error: io::Error) -> Error {
     }
 }
 
-/// Runs a library's decoder, which may panic on a damaged file.
+/// Runs a third-party decoder, and reports its error or panic as a corrupt file. Decoders may panic on damaged input.
 pub(super) fn decoding<T, E: Display>(format: &str, decode: impl FnOnce() -> Result<T, E>) -> Result<T> {
     match catch_unwind(AssertUnwindSafe(decode)) {
         Ok(decoded) => decoded.map_err(|error| corrupt(format, error)),
@@ -70,10 +70,10 @@ fn amend(error: Error, change: impl Fn(Diagnostic) -> Diagnostic) -> Error {
     Error::new(error.kind(), error.diagnostics().iter().cloned().map(change).collect())
 }
 
-/// The first few names, safe to print.
+/// Formats the first few names for a message, with invisible characters escaped.
 pub(super) fn names<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     const SHOWN: usize = 12;
-    // A no-break space would look like the space that a dictionary has in its place.
+    // Unescaped, a no-break space would look like the plain space that the dictionary has in its place.
     let is_unseen = |c: char| {
         c.is_control() || (c.is_whitespace() && c != ' ') || matches!(c, '\u{200b}'..='\u{200f}' | '\u{ad}')
     };

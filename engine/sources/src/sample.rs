@@ -1,4 +1,4 @@
-//! Looks at files of which nothing is declared, so that a dictionary can be drafted for them.
+//! Samples files that have no dictionary yet, so that one can be drafted.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use crate::problems::{in_file, names};
 use crate::reader::{Fractions, OpenFile, Projection, ReadOptions, Rows, Shape, Top};
 use crate::split::{SourceFile, open_split};
 
-/// The first `rows` rows of a file, with the options that it needs besides the `given` ones.
+/// Returns the first `rows` rows of a file, and the source options that it needs in addition to the `given` ones.
 pub fn sample(file: &SourceFile, given: &Source, rows: usize) -> Result<Sample> {
     let look = |options: Source| look(file, options, rows).map_err(|error| in_file(error, &file.identity));
     let (mut sample, garbled) = look(given.clone())?;
@@ -39,14 +39,14 @@ pub fn sample(file: &SourceFile, given: &Source, rows: usize) -> Result<Sample> 
     Ok(sample)
 }
 
-/// Reads once for the names and once for their values. The flag tells of bytes that are not UTF-8.
+/// Reads the file once for the column names and again for the values. The flag is set if some bytes are not UTF-8.
 fn look(file: &SourceFile, mut options: Source, rows: usize) -> Result<(Sample, bool)> {
     let (mut opened, mut parts, _) = first_parts(file, Projection::new(options.clone()), rows)?;
     let mut notes = settle_top(&opened, &mut options);
     if options.header == Some(false) && opened.top.is_some() {
         (opened, parts, _) = first_parts(file, Projection::new(options.clone()), rows)?;
     }
-    // Unnamed columns of text could not be declared; only JSON tells its names record by record.
+    // Unnamed columns of delimited text cannot be declared. Only JSON supplies names record by record.
     let (in_records, unnamed): (Vec<_>, Vec<_>) =
         parts.into_iter().partition(|part| part.seen.is_some() || options.header == Some(false));
     let unnamed = IndexSet::<_>::from_iter(unnamed.iter().flat_map(|part| &part.extra).map(String::as_str));
@@ -97,7 +97,7 @@ fn look(file: &SourceFile, mut options: Source, rows: usize) -> Result<(Sample, 
     Ok((Sample { options, columns, complete: at_end && count <= rows, notes }, garbled))
 }
 
-/// Sets the options that say where the table is, and tells what they leave out.
+/// Sets the options that locate the table within the file. Returns notes on what those options leave out.
 fn settle_top(opened: &OpenFile, options: &mut Source) -> Vec<String> {
     let mut notes = Vec::new();
     if let Some((name, others)) = &opened.sheets {
@@ -128,7 +128,7 @@ fn settle_top(opened: &OpenFile, options: &mut Source) -> Vec<String> {
     notes
 }
 
-/// Columns bind by name, so those that share one cannot be read.
+/// Separates the duplicate names from the unique ones. Columns bind by name, so duplicates cannot be read.
 fn twins_and_others(names: Vec<String>) -> (Vec<String>, Vec<String>) {
     let mut seen = HashSet::new();
     let shared: HashSet<_> =
@@ -136,7 +136,7 @@ fn twins_and_others(names: Vec<String>) -> (Vec<String>, Vec<String>) {
     names.into_iter().partition(|name| shared.contains(&fold(name)))
 }
 
-/// Enough parts for this many rows, and whether they are all.
+/// Decodes enough parts to cover `rows` rows. The flag is set if the file has no more parts.
 fn first_parts(file: &SourceFile, wanted: Projection, rows: usize) -> Result<(OpenFile, Vec<Rows>, bool)> {
     let (mut opened, _) = open_split(file, &ReadOptions::of(Arc::new(wanted)))?;
     let (mut parts, mut count) = (Vec::<Rows>::new(), 0);
@@ -176,7 +176,7 @@ fn column(name: String, read: usize, parts: &[Rows], rows: usize) -> SampleColum
     }
 }
 
-/// Of JSON texts.
+/// Infers one type for a column of JSON texts.
 pub fn nested_type(values: &[Option<String>]) -> DataType {
     let mut shape = Shape::default();
     for text in values.iter().flatten() {
@@ -185,7 +185,7 @@ pub fn nested_type(values: &[Option<String>]) -> DataType {
     shape.data_type(Fractions::Double, &DataType::String)
 }
 
-/// In a file that is one JSON record, the path to its only array of objects.
+/// For a file with a single JSON record, returns the path to the record's only array of objects.
 fn records_path(sample: &Sample) -> Option<String> {
     fn arrays(path: &str, data_type: &DataType) -> Vec<String> {
         match data_type {

@@ -12,7 +12,7 @@ use crate::split::{BatchSource, Content, SourceFile};
 
 struct ArrowStream(Mutex<Option<Batches>>);
 
-/// Its content hash is random, so it never counts as a duplicate.
+/// Wraps a stream as a source file. Its content hash is random, so it never counts as a duplicate.
 pub fn stream_file(identity: String, batches: Batches) -> SourceFile {
     SourceFile::of_batches(identity, ArrowStream(Mutex::new(Some(batches))))
 }

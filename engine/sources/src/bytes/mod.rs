@@ -1,4 +1,7 @@
-//! A file's bytes on their way to a reader: hashed, unpacked, made UTF-8, and buffered.
+//! The byte streams between a file and its format's reader.
+//!
+//! [`HashingReader`] hashes the bytes as they are read, [`as_utf8`] transcodes text, and [`Window`] buffers the stream
+//! so that a reader can look ahead and cut it at record boundaries.
 
 mod raw;
 mod stoppable;

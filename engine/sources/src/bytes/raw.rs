@@ -10,10 +10,12 @@ use xxhash_rust::xxh3::Xxh3Default;
 use super::Stream;
 use crate::problems::unreadable;
 
-/// Its clones share one position, so the scan can keep one while a decoder owns another.
+/// A reader that hashes and counts the bytes that pass through it. Clones share one position, so the scan can keep one
+/// while a decoder owns another.
 #[derive(Clone)]
 pub struct Raw(Arc<Mutex<Tally>>);
 
+/// The state that the clones of a [`HashingReader`] share.
 pub struct Tally {
     input: Stream,
     hasher: Xxh3Default,
@@ -35,7 +37,7 @@ impl Raw {
         self.0.lock().count
     }
 
-    /// Hashes up to this offset, for a reader that takes the bytes from elsewhere.
+    /// Reads and hashes up to `offset`. This is for formats that read their data through another file handle.
     pub fn advance_to(&self, offset: u64) -> Result<()> {
         if self.0.lock().at_end {
             return Ok(());
@@ -46,7 +48,7 @@ impl Raw {
             .map_err(unreadable)
     }
 
-    /// The hash of all the bytes, read or not.
+    /// Reads any remaining bytes, and returns the hash of the whole stream.
     pub fn finish(&self) -> Result<String> {
         self.advance_to(u64::MAX)?;
         Ok(hex(self.0.lock().hasher.digest128()))
@@ -59,7 +61,7 @@ impl Read for Raw {
         if tally.at_end || buffer.is_empty() {
             return Ok(0);
         }
-        // A piece this small is still in the cache when it is hashed.
+        // A block this small is still in the CPU cache when it is hashed.
         let most = buffer.len().min(256 << 10);
         let count = tally.input.read(&mut buffer[..most])?;
         tally.hasher.update(&buffer[..count]);
@@ -69,7 +71,7 @@ impl Read for Raw {
     }
 }
 
-/// A content hash as it is stored.
+/// Formats a content hash for storage.
 pub fn hex(hash: u128) -> String {
     format!("{hash:032x}")
 }

@@ -1,4 +1,4 @@
-//! Reads that end when a stop is asked for, even while a pipe has nothing to give.
+//! Readers that can be cancelled, even while they wait on an idle pipe.
 
 use std::io::{self, Cursor, ErrorKind, Read};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
@@ -8,13 +8,13 @@ use ingestia_common::cancel::Stop;
 
 use super::Stream;
 
-/// How long a stop can go unnoticed on a silent pipe.
+/// How long a stop request can go unnoticed on an idle pipe.
 const PATIENCE: Duration = Duration::from_millis(50);
 
-/// What a pipe holds, so that one read empties it.
+/// The capacity of a pipe, so that one read empties it.
 const PIECE_BYTES: usize = 64 << 10;
 
-/// For a file, whose reads never wait long.
+/// Checks for a stop request before each read. That is enough for a file, whose reads never block for long.
 pub struct Stoppable<R>(pub R, pub Stop);
 
 impl<R: Read> Read for Stoppable<R> {
@@ -24,7 +24,8 @@ impl<R: Read> Read for Stoppable<R> {
     }
 }
 
-/// Opening and reading a pipe can block for ever, so a thread does both, and is left behind at a stop.
+/// A cancellable reader of a pipe. Opening and reading a pipe can block forever, so a background thread does both, and
+/// is abandoned on a stop request.
 pub struct Pipe {
     pieces: Receiver<io::Result<Vec<u8>>>,
     piece: Cursor<Vec<u8>>,
@@ -43,7 +44,7 @@ impl Pipe {
     }
 }
 
-/// Until the input ends, or nobody listens any more.
+/// Sends the input to the channel, until the input ends or the receiver is dropped.
 fn forward(mut input: Stream, sender: &SyncSender<io::Result<Vec<u8>>>) -> io::Result<()> {
     let mut buffer = vec![0; PIECE_BYTES];
     loop {

@@ -1,4 +1,4 @@
-//! Makes a text file UTF-8, by its byte order mark or its declared encoding.
+//! Transcodes a text file to UTF-8, according to its byte order mark or its declared encoding.
 
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -13,7 +13,8 @@ use super::window::Window;
 use crate::limits;
 use crate::problems::{at_line, rejection};
 
-/// Bytes of a UTF-8 file pass as they are, so that a bad one costs only its row.
+/// Returns a window over the UTF-8 text. A UTF-8 file is not validated here, so that an invalid byte fails only its own
+/// row.
 pub fn as_utf8(mut window: Window, label: Option<&str>, warnings: &mut Vec<Diagnostic>) -> Result<Window> {
     let (head, _) = window.peek(limits::HEAD)?;
     if head.starts_with(b"\xFF\xFE\0\0") || head.starts_with(b"\0\0\xFE\xFF") {

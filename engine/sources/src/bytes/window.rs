@@ -1,4 +1,4 @@
-//! Buffers a stream, so that it can be looked at before it is cut.
+//! A lookahead buffer over a byte stream.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Cursor, Read, Seek, Write};
@@ -12,19 +12,21 @@ use super::Stream;
 use crate::limits;
 use crate::problems::{record_too_long, unreadable};
 
+/// Buffers a stream, so that a reader can peek ahead before it consumes whole records. It tracks the line number and
+/// the file offset.
 pub struct Window {
     input: Stream,
     buffer: Vec<u8>,
     at_end: bool,
-    /// The bytes likely still to come, so that a small file gets a small buffer.
+    /// An estimate of the remaining bytes, so that a small file gets a small buffer.
     expected: usize,
     /// The line on which the buffer starts.
     line: u64,
-    /// The place in the file at which it starts. None if the bytes are not the file's own.
+    /// The file offset at which the buffer starts. None if the bytes are decompressed or transcoded.
     offset: Option<u64>,
 }
 
-/// The start of a record, from which a file can be read on.
+/// The start of a record, where reading can resume.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RecordBoundary {
     pub offset: u64,
@@ -35,7 +37,7 @@ impl RecordBoundary {
     pub const START: Self = Self { offset: 0, line: 1 };
 }
 
-/// Whole records.
+/// A block of whole records, and the line on which it starts.
 pub struct Piece {
     pub bytes: Vec<u8>,
     pub line: u64,
@@ -47,7 +49,7 @@ impl Window {
         Self { input, buffer: Vec::new(), at_end: false, expected, line: 1, offset: None }
     }
 
-    /// Over a file's own bytes, of which `input` has those from the mark on.
+    /// Creates a window over a file's stored bytes. `input` must be positioned at `from`.
     pub fn of_file(input: Stream, size: u64, from: RecordBoundary) -> Self {
         Self {
             line: from.line,
@@ -56,7 +58,7 @@ impl Window {
         }
     }
 
-    /// None if the file is packed or transcoded.
+    /// Returns the current position. None if the file is compressed or transcoded.
     pub fn mark(&self) -> Option<RecordBoundary> {
         self.offset.map(|offset| RecordBoundary { offset, line: self.line })
     }
@@ -65,7 +67,7 @@ impl Window {
         self.line
     }
 
-    /// The next `size` bytes, or all that are left. The flag is set if those are fewer.
+    /// Returns the next `size` bytes without consuming them. The flag is set if the stream has fewer left.
     pub fn peek(&mut self, size: usize) -> Result<(&[u8], bool)> {
         let missing = size.saturating_sub(self.buffer.len());
         if missing > 0 && !self.at_end {
@@ -78,8 +80,8 @@ impl Window {
         Ok((&self.buffer[..size.min(self.buffer.len())], self.buffer.len() < size))
     }
 
-    /// Looks at ever more bytes, from `size` on, until `find` has an answer or there are no more.
-    /// `find` is told whether it sees all that is left.
+    /// Peeks at `size` bytes, and doubles that until `find` returns a value or the stream ends. The second argument of
+    /// `find` is true if it sees the whole rest of the stream.
     pub fn search<T>(
         &mut self,
         mut size: usize,
@@ -98,7 +100,7 @@ impl Window {
         }
     }
 
-    /// About `size` bytes, up to where `find` cuts them.
+    /// Consumes about `size` bytes, up to the boundary that `find` returns.
     pub fn piece(&mut self, size: usize, find: impl Fn(&[u8], bool) -> Option<Cut>) -> Result<Option<Piece>> {
         let Some(cut) = self.search(size, find)?.filter(|cut| cut.bytes > 0) else { return Ok(None) };
         let rest = self.buffer.split_off(cut.bytes);
@@ -107,7 +109,7 @@ impl Window {
         Ok(Some(piece))
     }
 
-    /// Drops bytes that were peeked at.
+    /// Discards bytes that have been peeked at.
     pub fn skip(&mut self, cut: Cut) {
         self.buffer.drain(..cut.bytes);
         self.pass(cut);
@@ -118,12 +120,13 @@ impl Window {
         self.offset = self.offset.map(|offset| offset + cut.bytes as u64);
     }
 
-    /// All that is left.
+    /// Returns the unconsumed bytes as a stream.
     pub fn into_stream(self) -> Stream {
         Box::new(Cursor::new(self.buffer).chain(self.input))
     }
 
-    /// All that is left, in a file with no name, for a format that is read at random.
+    /// Returns a file for a format that needs random access. Without a `path` to open, the unconsumed bytes are copied
+    /// to an anonymous temporary file.
     pub fn into_file(self, path: Option<&Path>) -> Result<File> {
         path.map_or_else(|| self.into_temporary_file(), |path| File::open(path).map_err(unreadable))
     }
@@ -131,7 +134,7 @@ impl Window {
     fn into_temporary_file(self) -> Result<File> {
         let mut file = tempfile::tempfile().map_err(Error::scratch)?;
         let mut input = BufReader::with_capacity(128 << 10, self.into_stream());
-        // Not `io::copy`, whose errors do not tell a damaged source from a full disk.
+        // `io::copy` is avoided, because its errors do not distinguish a damaged source from a full disk.
         while let bytes @ [_, ..] = input.fill_buf().map_err(unreadable)? {
             let count = bytes.len();
             file.write_all(bytes).map_err(Error::scratch)?;

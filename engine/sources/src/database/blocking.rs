@@ -1,4 +1,4 @@
-//! The runtime under one network session. No wait on it is without a limit.
+//! Runs an asynchronous database driver from blocking code. Every wait has a timeout.
 
 use std::time::Duration;
 
@@ -6,20 +6,21 @@ use ingestia_common::error::{Error, Result};
 use ingestia_project::connection::{Connection, DbErrorKind};
 use tokio::runtime::{Builder, Runtime};
 
-/// After this long without a packet, the system asks whether the server is still there.
+/// The idle time after which the OS sends TCP keepalive probes.
 pub(super) const KEEPALIVE: Duration = Duration::from_secs(10);
 
-/// How long the server has to take a goodbye or a cancellation.
+/// How long to wait for the server to accept a disconnect or a cancellation.
 pub const FAREWELL: Duration = Duration::from_secs(2);
 
+/// The single-threaded runtime of one network session, with the session's connection settings.
 pub(super) struct BlockingConnection {
     pub runtime: Runtime,
     pub connection: Connection,
 }
 
-/// A driver's error.
+/// Maps a driver's error to a kind and a message.
 pub trait Failure {
-    /// `usual` is what a failure of the network means at this point.
+    /// `network_kind` is the kind to report for a network failure at this stage of the session.
     fn tell(&self, usual: DbErrorKind) -> (DbErrorKind, String);
 }
 
@@ -41,7 +42,7 @@ impl BlockingConnection {
         self.within(self.connection.read_timeout, (DbErrorKind::Lost, DbErrorKind::Silent), work)
     }
 
-    /// A last word, which is said after a stop too. Nothing depends on its answer.
+    /// Runs a final request, even after a stop request. Its result is ignored.
     pub fn farewell(&self, work: impl Future) {
         _ = self.runtime.block_on(async { tokio::time::timeout(FAREWELL, work).await });
     }

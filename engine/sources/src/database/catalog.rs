@@ -1,4 +1,4 @@
-//! What a database tells of its own tables.
+//! Reads a database's metadata about its own tables.
 
 use ingestia_common::error::Result;
 use ingestia_core::discover::{ForeignKey, Shape, Unique};
@@ -7,28 +7,30 @@ use ingestia_project::project::Table;
 
 use super::{Select, connect_for, on_plain_threads, sql};
 
-/// Each kind of database has up to three levels. One that it lacks has a single name.
+/// Lists and describes tables. There are up to three levels: database, schema and table. A level that an engine lacks
+/// has a single name.
 pub trait Catalog {
-    /// Those that this user may open, without the system's own.
+    /// Lists the databases that this user may open, except for the system databases.
     fn databases(&mut self) -> Result<Vec<String>>;
 
-    /// The schemas of the session's database, each with a table or view.
+    /// Lists the tables and views of the session's database, as pairs of schema and name.
     fn tables(&mut self) -> Result<Vec<(String, String)>>;
 
     fn describe(&mut self, schema: &str, table: &str) -> Result<Shape>;
 
-    /// The namespace and name in OpenLineage of the table that a name means. None if there is none.
+    /// Resolves a table name to its OpenLineage namespace and name. None if there is no such table.
     fn resolve(&mut self, name: &[String]) -> Result<Option<(String, Vec<String>)>>;
 }
 
+/// A table or view of a database, with its OpenLineage namespace and name.
 pub struct Relation {
     pub namespace: String,
     pub name: Vec<String>,
-    /// Empty if they may not be seen.
+    /// Empty if the columns are not visible.
     pub columns: Vec<(String, DataType)>,
 }
 
-/// The tables that these names mean to a table's source. It connects, and blocks.
+/// Resolves table names in the database that `table` reads from. It connects, and blocks.
 pub fn look_up(table: &Table, names: &[Vec<String>]) -> Result<Vec<Option<Relation>>> {
     let (Some(connection), Some(database)) = (table.connection()?, &table.plan().source.database) else {
         return Ok(names.iter().map(|_| None).collect());
@@ -46,11 +48,11 @@ pub fn look_up(table: &Table, names: &[Vec<String>]) -> Result<Vec<Option<Relati
     Ok(on_plain_threads::<Vec<_>>(1, look)?.into_iter().flatten().collect())
 }
 
-/// A row of a catalog query. NULL is the empty text.
+/// A row of a catalog query, with NULL as the empty string.
 pub(super) type Texts<const N: usize> = [String; N];
 
-/// Adds keys from rows that are in order: the key's name, its kind (`p`, `u` or `f`), one column, and
-/// the schema, table and column that it points at.
+/// Adds keys to `shape`. The rows must be ordered by key. Each holds the key's name, its kind (`p`, `u` or `f`), one of
+/// its columns, and the referenced schema, table and column.
 pub(super) fn add_keys(shape: &mut Shape, rows: &[Texts<6>]) {
     for key in rows.chunk_by(|a, b| a[..2] == b[..2]) {
         let ([name, kind, _, schema, table, _], list) =

@@ -1,4 +1,4 @@
-//! Gathers a database's values into Arrow arrays. What a field's own type cannot hold is kept beside them.
+//! Collects a database's values into Arrow arrays. Values that do not fit their field's type are kept in a side list.
 
 use std::sync::Arc;
 
@@ -17,23 +17,25 @@ use ingestia_core::types::DataType;
 use super::{Block, Field};
 use crate::reader;
 
+/// One decoded column. `unconverted` lists the values that do not fit the array's type, ordered by row.
 pub struct Column {
-    /// NULL where a stray stands.
+    /// NULL in each row that has an unconverted value.
     pub values: ArrayRef,
     pub strays: Vec<(u32, UnconvertedValue)>,
 }
 
+/// A database value that its field's Arrow type cannot represent.
 pub enum UnconvertedValue {
-    /// It is read as such a cell of JSON would be.
+    /// A value that is converted like a JSON cell of the same kind.
     Cell(Kind, String),
-    /// No value of its type, such as a zero date. It fits only a string column.
+    /// An invalid value of its type, such as a zero date. It fits only a string column.
     Unfit(Misfit, String),
-    /// It fits only a binary column.
+    /// Bytes that fit only a binary column.
     Bytes(Misfit, Vec<u8>),
 }
 
 impl Column {
-    /// A value as the database sent it.
+    /// Returns the value that the database sent for a row, as JSON.
     pub fn json(&self, row: usize) -> String {
         let quoted = |text: &str| serde_json::Value::from(text).to_string();
         match self.strays.binary_search_by_key(&(row as u32), |(row, _)| *row).map(|at| &self.strays[at].1) {
@@ -50,13 +52,14 @@ impl Column {
     }
 }
 
+/// One value that a driver has decoded.
 pub(super) enum Value<'a> {
     Null,
     Boolean(bool),
-    /// Also days and microseconds since 1970.
+    /// Also used for dates and timestamps, as days and microseconds since 1970.
     Whole(i64),
     Float(f64),
-    /// At the field's scale.
+    /// The unscaled value, at the field's scale.
     Decimal(i128),
     Text(&'a str),
     Bytes(&'a [u8]),
@@ -88,6 +91,7 @@ pub(super) struct Builder {
     strays: Vec<(u32, UnconvertedValue)>,
 }
 
+/// The Arrow builder for each type of column.
 pub enum Values {
     Boolean(BooleanBuilder),
     Whole(Int64Builder),
@@ -157,7 +161,7 @@ impl Builder {
         Ok(())
     }
 
-    /// The casts only narrow values back to the type that they came in.
+    /// The casts here are lossless: they only narrow values back to their source type.
     pub fn finish(self) -> Result<Column> {
         let values: ArrayRef = match self.values {
             Values::Boolean(mut values) => Arc::new(values.finish()),
@@ -184,7 +188,7 @@ impl Builder {
     }
 }
 
-/// Rows that are decoded as they arrive.
+/// Builds a block from rows that are decoded as they arrive.
 pub struct Rows {
     builders: Vec<Builder>,
     rows: usize,
@@ -196,7 +200,7 @@ impl Rows {
         Self { builders: fields.map(|field| Builder::new(&field.held, 0)).collect(), rows: 0, bytes: 0 }
     }
 
-    /// `value` gives that of each field in turn.
+    /// Appends a row. `value` is called with the index of each field in turn.
     pub fn push<'a>(&mut self, mut value: impl FnMut(usize) -> Result<Value<'a>>) -> Result<()> {
         for (at, builder) in self.builders.iter_mut().enumerate() {
             let value = value(at)?;

@@ -1,4 +1,4 @@
-//! Reads a database's table or query as one file, from one snapshot.
+//! Reads a database table or query from one snapshot, as a single source file.
 
 use std::sync::mpsc::{Receiver, channel};
 use std::sync::{Arc, OnceLock};
@@ -20,7 +20,7 @@ use crate::split::{BatchSource, Content};
 
 const MOST_SNAPSHOTS: usize = 10;
 
-/// One run's reading of a database. Nothing connects until it is opened.
+/// One run's read of a database. It does not connect until it is opened.
 pub struct Extraction {
     identity: String,
     connection: Connection,
@@ -29,7 +29,7 @@ pub struct Extraction {
     start: Option<IncrementStart>,
     /// Whether the table has a `sensitive` column.
     is_sensitive: bool,
-    /// Set as it opens, if the table keeps a watermark.
+    /// Set when the extraction is opened, if the table keeps a watermark.
     pub database_state: OnceLock<DatabaseState>,
 }
 
@@ -38,8 +38,9 @@ enum Message {
     Part(Decode),
 }
 
+/// Receives the parts that the session's thread reads.
 struct Parts {
-    /// None once it is dropped.
+    /// None once the reader is being dropped.
     messages: Option<Prefetcher<Message>>,
     cancel: Stop,
     /// Disconnected once the session is closed.
@@ -85,7 +86,7 @@ impl Extraction {
         }
     }
 
-    /// Looks at the database just before the snapshot, and again whenever DDL has come in between.
+    /// Reads the schema and the database's state, and then takes the snapshot. Retries if DDL came in between.
     fn settled(
         &self,
         session: &mut dyn DatabaseSession,
@@ -121,7 +122,7 @@ impl Extraction {
         outlet: &PrefetchSender<Message>,
     ) -> Result<()> {
         let (fields, all, database_state) = self.settled(session, select, request)?;
-        // Columns that nothing uses stay in the database.
+        // Unused columns are not fetched.
         let layout = Arc::new(Layout::new(&arrow_fields(all.used.iter().map(|&at| &fields[at])), request)?);
         let warnings = Vec::from_iter(session.lacks_tls().then(|| self.connection.unencrypted()));
         let mut opened = OpenFile { extra: all.extra(), form: layout.form(), warnings, ..OpenFile::empty() };
@@ -173,7 +174,8 @@ impl Parts {
     }
 }
 
-/// The process may be about to end, and the server would then go on with the query.
+/// Cancels the query and waits for the session to close. Otherwise the process could exit while the server still runs
+/// the query.
 impl Drop for Parts {
     fn drop(&mut self) {
         self.cancel.request();

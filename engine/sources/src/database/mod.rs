@@ -1,6 +1,10 @@
-//! PostgreSQL, MySQL and SQLite behind one small trait each for rows and for catalogs.
+//! Reads PostgreSQL, MySQL and SQLite.
 //!
-//! A session blocks, and the network ones have a runtime of their own. So each is used on a plain thread.
+//! Each engine implements [`DatabaseSession`] for rows and `Catalog` for metadata. An [`Extraction`] reads a table or
+//! query as a source, and an [`IncrementStart`] limits that read to the rows after the watermark.
+//!
+//! Sessions block, and network sessions have their own runtime. So a session must be used on a plain thread, outside
+//! any runtime.
 
 mod blocking;
 mod catalog;
@@ -28,22 +32,24 @@ pub use self::extraction::Extraction;
 pub use self::sql::{attached_paths, attachments, exact_name, table_name, written_name};
 pub use self::start::{DatabaseState, IncrementStart};
 
-/// One connection, which only reads.
+/// One read-only connection to a database.
 pub trait DatabaseSession: Catalog {
-    /// Whether TLS was preferred, and the server has none.
+    /// Whether TLS was preferred but the server does not offer it.
     fn lacks_tls(&self) -> bool {
         false
     }
 
     fn clock(&mut self) -> Result<Clock>;
 
-    /// The ids of the transactions that may yet commit a version of this order. None if the server does not show them.
+    /// Lists the ids of the transactions that could still commit a version with this sort order. None if the server
+    /// does not expose them.
     fn open_transactions(&mut self, order: Order) -> Result<Option<Vec<String>>>;
 
-    /// What a `SELECT` would give.
+    /// Returns the fields of the result of `select`.
     fn fields(&mut self, select: &Select) -> Result<Vec<Field>>;
 
-    /// Takes the snapshot that `read` will use. False if the tables have changed since `fields`, or after the snapshot.
+    /// Takes the snapshot that `read` will use. Returns false if the tables changed since the call to `fields`, or
+    /// after the snapshot.
     fn take_snapshot(&mut self, _select: &Select, _fields: &[Field]) -> Result<bool> {
         Ok(true)
     }
@@ -51,11 +57,11 @@ pub trait DatabaseSession: Catalog {
     /// Sends the rows of one snapshot in blocks, until they end or `send` fails.
     fn read(&mut self, reading: &ReadRequest, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()>;
 
-    /// Ends the session in good order, or after a failure cancels what the server may still be doing.
+    /// Closes the session cleanly. After a failure, it cancels any query that the server may still be running.
     fn close(self: Box<Self>, _has_failed: bool) {}
 }
 
-/// The database's time as the transaction began.
+/// The database's time at the start of the transaction.
 #[derive(Debug, Clone, Copy)]
 pub struct Clock {
     pub utc: NaiveDateTime,
@@ -63,26 +69,28 @@ pub struct Clock {
     pub local: NaiveDateTime,
 }
 
+/// The table or query to read.
 pub enum Select {
-    /// Its quoted name.
+    /// The table's quoted name.
     Table(String),
     /// One statement, without its semicolon.
     Query(String),
 }
 
+/// A column of a table or of a query's result.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Field {
     pub name: String,
-    /// The type that holds its values. What Spark has no type for is held as text.
+    /// The type in which its values are read. Types with no Spark equivalent are read as text.
     pub held: DataType,
     pub order: Order,
-    /// For PostgreSQL: SQL that turns `{}` into that type.
+    /// For PostgreSQL: a SQL expression that casts `{}` to `data_type`.
     cast: &'static str,
-    /// For PostgreSQL: whether its text shows a time in the session's zone.
+    /// For PostgreSQL: whether the field's text form depends on the session's time zone.
     shows_zone: bool,
 }
 
-/// How the database sorts a field, which tells whether it can pick the rows after a watermark.
+/// How the database sorts a field. It decides whether the watermark filter can be pushed down.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Order {
     Number,
@@ -95,7 +103,7 @@ pub enum Order {
     Unknown,
 }
 
-/// The least version that is wanted. Rows whose version is NULL or no valid value are wanted too.
+/// The inclusive lower bound on the version column. Rows whose version is NULL or invalid are read too.
 #[derive(Debug, Clone, PartialEq)]
 pub enum LowerBound {
     Number(i128),
@@ -104,16 +112,18 @@ pub enum LowerBound {
     Text(String),
 }
 
+/// The projection and filter for one read.
 pub struct ReadRequest<'a> {
     pub select: &'a Select,
     pub fields: &'a [Field],
-    /// The fields to read, in order.
+    /// The indices of the fields to read, in order.
     pub wanted: &'a [usize],
+    /// The index of the version field, and its lower bound.
     pub since: Option<(usize, LowerBound)>,
     pub block_bytes: usize,
 }
 
-/// Some rows. `decode` may be called on any thread.
+/// A block of rows. `decode` may be called on any thread.
 pub struct Block {
     pub rows: usize,
     pub decode: Box<dyn FnOnce() -> Result<Vec<Column>> + Send>,
@@ -146,7 +156,7 @@ pub fn connect(connection: &Connection) -> Result<Box<dyn DatabaseSession>> {
     })
 }
 
-/// A session in which the extract can be read.
+/// Opens a session in which the extract can be read, and resolves what to select.
 pub fn connect_for(connection: &Connection, extract: &Extract) -> Result<(Box<dyn DatabaseSession>, Select)> {
     let engine = connection.address.engine;
     match extract {
@@ -155,7 +165,7 @@ pub fn connect_for(connection: &Connection, extract: &Extract) -> Result<(Box<dy
             let help = "write `table` or `schema.table`, with a name that holds a dot in double quotes";
             let parts = table_name(engine, written).ok_or_else(|| Error::usage(fault().with_help(help)))?;
             let mut session = connect(connection)?;
-            // A name is first taken as SQL would, and else exactly as it is written.
+            // The name is first resolved by SQL's case rules, and then exactly as it is written.
             let exact = sql::exact_name(written).filter(|exact| *exact != parts);
             let parts = match exact {
                 Some(exact) if session.resolve(&parts)?.is_none() => exact,
@@ -175,7 +185,7 @@ pub fn connect_for(connection: &Connection, extract: &Extract) -> Result<(Box<dy
     }
 }
 
-/// Runs `work` on each of so many new threads, where sessions can be used whatever the caller's runtime.
+/// Runs `work` once on each of `count` new threads. Sessions can be used there even if the caller is inside a runtime.
 pub fn on_plain_threads<T: Send>(count: usize, work: impl Fn() -> Result<T> + Sync) -> Result<Vec<T>> {
     std::thread::scope(|scope| {
         let threads: Vec<_> =
@@ -186,13 +196,13 @@ pub fn on_plain_threads<T: Send>(count: usize, work: impl Fn() -> Result<T> + Sy
                 .join()
                 .unwrap_or_else(|_| Err(Error::internal("a session stopped unexpectedly")))
         };
-        // All are joined before the first failure is told.
+        // Join all threads before reporting the first error.
         Vec::from_iter(threads.into_iter().map(join)).into_iter().collect()
     })
 }
 
 impl Select {
-    /// What follows `FROM`, under the name `q`.
+    /// Returns the text of the `FROM` clause, with the alias `q`.
     fn source(&self) -> String {
         match self {
             Self::Table(name) => format!("{name} AS q"),

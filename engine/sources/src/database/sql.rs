@@ -1,4 +1,4 @@
-//! Names and statements as each database spells them.
+//! Parses and quotes names, and builds statements, in each database's SQL dialect.
 
 use std::path::PathBuf;
 
@@ -12,7 +12,7 @@ use ingestia_project::paths::resolve;
 use ingestia_sql::lineage::dialect;
 
 pub(super) fn quoted(engine: Engine, name: &str) -> String {
-    // SQLite takes an unknown name in double quotes for a string.
+    // SQLite reads an unknown double-quoted name as a string literal, so it gets backticks.
     let mark = if engine == Engine::Postgres { "\"" } else { "`" };
     format!("{mark}{}{mark}", name.replace(mark, &mark.repeat(2)))
 }
@@ -21,7 +21,7 @@ pub(super) fn quoted_name(engine: Engine, parts: &[String]) -> String {
     parts.iter().map(|part| quoted(engine, part)).collect::<Vec<_>>().join(".")
 }
 
-/// The parts of a `source.table`. Only dots and quotes mean anything, so it is never run as SQL.
+/// Splits a `source.table` into its parts. Only dots and quotes are special, so the text is never run as SQL.
 pub fn table_name(engine: Engine, written: &str) -> Option<Vec<String>> {
     let folds =
         |part: &str| engine == Engine::Postgres && part.chars().all(|c| c.is_alphanumeric() || c == '_');
@@ -35,11 +35,12 @@ pub fn table_name(engine: Engine, written: &str) -> Option<Vec<String>> {
     )
 }
 
+/// Like [`table_name`], but without case folding.
 pub fn exact_name(written: &str) -> Option<Vec<String>> {
     Some(parts(written)?.into_iter().map(|(part, _)| part).collect())
 }
 
-/// The `source.table` that means exactly these parts.
+/// Returns the `source.table` text that parses back to exactly these parts.
 pub fn written_name(engine: Engine, parts: &[&str]) -> String {
     let spell = |part: &&str| match table_name(engine, part) {
         Some(read) if read == [*part] => (*part).to_owned(),
@@ -71,9 +72,10 @@ fn parts(written: &str) -> Option<Vec<(String, bool)>> {
     }
 }
 
-/// The files that a SQLite query attaches first, each with its name, and the one statement that follows.
+/// Splits a query into its leading SQLite `ATTACH` statements, as pairs of schema name and file, and the one statement
+/// that follows.
 pub fn attachments<'a>(address: &Address, query: &'a str) -> Result<(Vec<(String, PathBuf)>, &'a str)> {
-    // What our tokenizer cannot read may still be the database's SQL, and the database takes only one statement.
+    // Text that the tokenizer rejects may still be valid in the database, which itself accepts only one statement.
     let Ok(mut tokens) = Tokenizer::new(dialect(address.engine), query).tokenize_with_location() else {
         return Ok((Vec::new(), query.trim_end_matches([';', ' ', '\n'])));
     };
@@ -93,7 +95,7 @@ pub fn attachments<'a>(address: &Address, query: &'a str) -> Result<(Vec<(String
         Ok((name.to_owned(), resolve(path, folder)?))
     };
     let files = before.iter().map(attach).collect::<Result<_>>()?;
-    // It is cut at the semicolons around it, since MySQL runs what stands in a `/*! */` comment.
+    // Cut at the surrounding semicolons to keep the comments, since MySQL executes the contents of `/*! */`.
     let semicolons = tokens.iter().filter(|token| token.token == Token::SemiColon);
     let (above, below): (Vec<_>, Vec<_>) =
         semicolons.partition(|token| token.span.start < select[0].span.start);
@@ -102,7 +104,7 @@ pub fn attachments<'a>(address: &Address, query: &'a str) -> Result<(Vec<(String
     Ok((files, query[start..end].trim()))
 }
 
-/// The paths of [`attachments`] as they are written, with their variables unread.
+/// Returns the paths of [`attachments`] as written, with variables unexpanded.
 pub fn attached_paths(query: &str) -> Vec<String> {
     let mut tokens =
         Tokenizer::new(dialect(Engine::Sqlite), query).tokenize_with_location().unwrap_or_default();
@@ -131,14 +133,14 @@ fn offset(text: &str, place: Location) -> usize {
     line + text[line..].chars().take(place.column as usize - 1).map(char::len_utf8).sum::<usize>()
 }
 
-/// For MySQL and SQLite: the statement for a reading, and where each wanted field is in its rows.
+/// Builds the statement for MySQL or SQLite. Also returns the position of each projected field in the result.
 pub(super) fn statement(
     engine: Engine,
     reading: &super::ReadRequest,
     condition: Option<String>,
 ) -> (String, Vec<usize>) {
     match (reading.select, condition) {
-        // As a subquery it could lose its order, or clash on a name.
+        // Run the query unchanged. As a subquery it could lose its order, or fail on duplicate column names.
         (super::Select::Query(query), None) => (query.clone(), reading.wanted.to_vec()),
         (select, condition) => {
             let names = reading

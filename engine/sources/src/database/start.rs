@@ -1,4 +1,4 @@
-//! Where a run starts to read, and where the next one will.
+//! Incremental reads: the lower bound for this run, and the watermark for the next.
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray, TimestampMicrosecondArray, make_comparator};
 use arrow::buffer::BooleanBuffer;
@@ -14,16 +14,17 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::{Clock, LowerBound, Order};
 
-/// How long a transaction is taken to last where the server does not show it.
+/// How long a transaction is assumed to last when the server does not expose its open transactions.
 const UNSEEN_TRANSACTION: TimeDelta = TimeDelta::hours(1);
 
+/// The state from which an incremental read starts: the stored watermark and the version column.
 pub struct IncrementStart {
-    /// With no value and nothing waiting if it was of another basis.
+    /// The stored watermark. Its value and pending value are cleared if its `basis` has changed.
     stored: Watermark,
     column: Column,
-    /// Its value, in the column's type. None reads all rows.
+    /// The watermark's value, in the column's type. If None, all rows are read.
     watermark: Option<ArrayRef>,
-    /// As it is declared.
+    /// The declared lookback, without the default.
     lookback: Option<Lookback>,
     /// Whether the database's times are read in a declared zone.
     is_zoned: bool,
@@ -32,19 +33,20 @@ pub struct IncrementStart {
     adds_column: bool,
 }
 
-/// What the database showed just before its rows were read.
+/// The database's state just before its rows were read.
 pub struct DatabaseState {
     pub clock: Clock,
-    /// How it sorts the version's field.
+    /// How the database sorts the version field.
     pub order: Order,
-    /// None if it does not show them.
+    /// None if the server does not expose its open transactions.
     pub open_transactions: Option<Vec<String>>,
-    /// Those that are read.
+    /// The names of the fields that are read.
     pub fields: Vec<String>,
 }
 
 impl IncrementStart {
-    /// None unless the table keeps a watermark. `adds_column`: the stored rows lack a declared column.
+    /// Returns None unless the table keeps a watermark. `adds_column` means that the stored rows lack a declared
+    /// column.
     pub fn new(
         plan: &Plan,
         identity: &str,
@@ -81,7 +83,7 @@ impl IncrementStart {
         }))
     }
 
-    /// Whether the stored rows lack a column that a read of all rows would give them.
+    /// Whether the stored rows lack a column that a full read would backfill.
     fn fills_columns(&self, database_state: &DatabaseState) -> bool {
         let Some(columns) = &self.columns else { return false };
         let has_more = |now: &[String], before: &[String]| now.iter().any(|name| !before.contains(name));
@@ -91,12 +93,12 @@ impl IncrementStart {
         }
     }
 
-    /// None if the version is computed.
+    /// Returns the source name of the version column. None if the version is computed.
     pub fn source_name(&self) -> Option<&str> {
         (self.column.value == Value::Read).then_some(&self.column.source.name)
     }
 
-    /// Whether a field that the database sorts like this keeps its order when it is converted.
+    /// Whether the database's sort order survives the cast to the column's type, so that the filter can be pushed down.
     pub fn can_use(&self, order: Order) -> bool {
         let kind = &self.column.data_type;
         match order {
@@ -111,7 +113,7 @@ impl IncrementStart {
         }
     }
 
-    /// The least version to ask for. It may be too low, but is never too high. None asks for all rows.
+    /// Returns the lowest version to read. It may be too low, but never too high. None means all rows.
     pub fn least(&self, database_state: &DatabaseState) -> Option<LowerBound> {
         let (order, kind) = (database_state.order, &self.column.data_type);
         let watermark =
@@ -120,7 +122,7 @@ impl IncrementStart {
         if kind.is_time() {
             let (months, seconds) =
                 if let Some(Lookback::Time(span)) = lookback { (span.months, span.seconds) } else { (0, 0) };
-            // The database knows nothing of the declared zone, which is less than a day from any other.
+            // The database does not know the declared zone. Any two zones differ by less than a day.
             let is_shifted = self.is_zoned && (order, kind) != (Order::Instant, &DataType::Timestamp);
             let back = TimeDelta::seconds(seconds) + TimeDelta::days(is_shifted.into());
             let least = time(watermark)?
@@ -139,7 +141,8 @@ impl IncrementStart {
         Some(LowerBound::Number(floor - i128::from(back)))
     }
 
-    /// The versions that may become the watermark. One from the future would hide the rows still to come.
+    /// Returns a mask of the versions that may become the watermark. A version in the future would hide rows that are
+    /// still to come.
     pub fn past(
         &self,
         versions: &ArrayRef,
@@ -157,7 +160,7 @@ impl IncrementStart {
         Ok(past)
     }
 
-    /// The versions below the greatest that earlier runs have read.
+    /// Returns a mask of the versions that are below the maximum that earlier runs have read.
     pub fn before_peak(&self, versions: &ArrayRef) -> Result<BooleanBuffer> {
         let waiting =
             self.stored.waiting.as_ref().map(|waiting| typed(&waiting.value, &self.column.data_type));
@@ -168,10 +171,10 @@ impl IncrementStart {
         Ok(BooleanBuffer::collect_bool(versions.len(), |row| compare(row, 0).is_lt()))
     }
 
-    /// The watermark after rows with these versions. It never goes back.
+    /// Returns the watermark after reading rows with these maximum versions. It never decreases.
     ///
-    /// A transaction that begins after a version was committed gives no lower one. So the greatest version of a read
-    /// is safe once a later read began after all the transactions had ended that were open during the first.
+    /// A transaction that begins after a version was committed never assigns a lower one. So the maximum version of a
+    /// read becomes safe once a later read starts after the end of every transaction that was open during the first.
     pub fn next(&self, peaks: &[ArrayRef], database_state: &DatabaseState) -> Result<Watermark> {
         let kind = &self.column.data_type;
         let text = |versions: &[ArrayRef]| {
@@ -181,7 +184,8 @@ impl IncrementStart {
         let must_wait = match (&database_state.open_transactions, self.lookback) {
             (_, Some(lookback)) if lookback.is_zero() => false,
             (Some(open), _) => !open.is_empty(),
-            // An overlap in time outlasts a transaction, but any count of numbers may be taken during one.
+            // A time lookback outlasts a transaction. A numeric one may not, since any number of versions can be
+            // assigned during a transaction.
             (None, _) => !kind.is_time(),
         };
         if let Some(over) = waiting.take_if(|waiting| !must_wait || is_over(waiting, database_state)) {

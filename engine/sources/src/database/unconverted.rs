@@ -1,4 +1,4 @@
-//! Converts a block's columns, and puts in the values that their own types could not hold.
+//! Casts a block's columns to the declared types, and merges in the unconverted values.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ struct Block {
     columns: Vec<Column>,
 }
 
-/// The layout uses every one of the columns.
+/// `layout` must use every one of `columns`. `before` is the number of rows in earlier blocks.
 pub(super) fn rows(layout: Arc<Layout>, columns: Vec<Column>, before: u64, count: usize) -> Result<Rows> {
     let arrays = columns.iter().map(|column| column.values.clone()).collect();
     let mut rows = layout.clone().rows(arrays, Box::new(Vec::new), before, count)?;
@@ -35,7 +35,8 @@ fn add(values: &mut Values, strays: &[(u32, UnconvertedValue)], spelling: &Parse
     let to = &values.data_type;
     let is_null = |text: &String| spelling.null_values.iter().flatten().any(|null| null == text);
     let (mut cells, mut bytes, mut misfits) = (Vec::new(), Vec::new(), Vec::new());
-    // Each row takes its value from the column, the cells, the bytes, or else is NULL.
+    // The indices for `interleave`. Each row comes from the column (0), the cells (1) or the bytes (2). An invalid
+    // value becomes a NULL cell.
     let mut sources: Vec<_> = (0..values.converted.array.len()).map(|row| (0, row)).collect();
     for (at, (row, stray)) in strays.iter().enumerate() {
         let cell = match stray {

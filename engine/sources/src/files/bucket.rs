@@ -1,4 +1,4 @@
-//! Finds the files of a source in a cloud store, by the rules of a folder.
+//! Lists a source's files in an object store, by the same rules as in a local folder.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -19,7 +19,7 @@ pub(super) fn in_bucket(search: &Search, bucket: &Bucket, key: &str) -> Result<V
         let key = object.location.to_string();
         SourceFile::remote(format!("{bucket}/{key}"), &key, Remote::object(bucket, object))
     };
-    // A name that exists is taken as written, brackets and all.
+    // A key that exists is taken literally, even if it contains glob characters.
     if let Some(object) = exactly(bucket, key)? {
         return Ok(vec![file(object)]);
     }
@@ -42,7 +42,7 @@ pub(super) fn in_bucket(search: &Search, bucket: &Bucket, key: &str) -> Result<V
     let is_own = |folder: &str| {
         search.own_tables.has(&Location::Cloud(bucket.clone(), folder.to_owned()), logged.contains(folder))
     };
-    // Another table of the lake can be named whole, but no file of it.
+    // Another table of the lake can be a source as a whole, but its individual files cannot.
     let is_named = |table: &str| {
         table == key && !search.own_tables.is_target(&Location::Cloud(bucket.clone(), table.to_owned()))
     };
@@ -50,7 +50,7 @@ pub(super) fn in_bucket(search: &Search, bucket: &Bucket, key: &str) -> Result<V
         .filter(|table| table.len() >= root.len() && is_wanted(table, true))
         .filter(|table| is_named(table) || !is_own(table))
         .collect();
-    // Consoles and Hadoop leave an empty object for each folder.
+    // Cloud consoles and Hadoop create an empty marker object for each folder.
     let folders: BTreeSet<_> = keys().flat_map(above).collect();
     let closed: BTreeSet<_> =
         folders.iter().filter(|folder| tables.contains(*folder) || is_own(folder)).collect();
@@ -74,13 +74,13 @@ fn above(key: &str) -> impl Iterator<Item = &str> {
     key.match_indices('/').map(|(end, _)| &key[..end]).chain([""])
 }
 
-/// This needs no right to list the bucket.
+/// Looks up one object with a HEAD request, which needs no permission to list the bucket.
 pub(super) fn exactly(bucket: &Bucket, key: &str) -> Result<Option<ObjectMeta>> {
     let (store, path) = (bucket.store()?, cloud::path(key)?);
     if key.is_empty() || key.contains('*') {
         return Ok(None);
     }
-    // Whatever the failure, the listing that follows tells it better: an answer to HEAD has no reason.
+    // Ignore any error. A HEAD response gives no reason, so the listing that follows reports it better.
     let found = io_runtime::block_on(async move { Ok(store.head(&path).await.ok()) })?;
     Ok(found.filter(|object| object.size > 0 || object.location.extension().is_some()))
 }

@@ -1,4 +1,8 @@
-//! Finds the files of a source.
+//! Lists the files of a source.
+//!
+//! [`list`] resolves a table's `source.path` to source files, on a disk, in a bucket or on the web. It skips excluded
+//! files, temporary files and the lake's own tables. A [`FileSpec`] describes a listed file to the other processes of a
+//! cluster.
 
 mod bucket;
 mod own_tables;
@@ -26,7 +30,8 @@ use crate::split::{SourceFile, is_litter, split_by_sheet};
 
 pub const GLOB_MARKS: [char; 4] = ['*', '?', '[', '{'];
 
-/// The files of a table's source, in the natural order of their identities. `source_override` replaces `source.path`.
+/// Lists the files of a table's source, in the natural order of their identities. `source_override` replaces
+/// `source.path`.
 pub fn list(table: &Table, source_override: Option<&str>) -> Result<Vec<SourceFile>> {
     let location = match source_override {
         Some(source) => Some(given(source, table.lake().settings())?),
@@ -42,12 +47,12 @@ pub fn list(table: &Table, source_override: Option<&str>) -> Result<Vec<SourceFi
     Ok(files.into_iter().map(|file| split_by_sheet(file, sheets)).collect::<Result<Vec<_>>>()?.concat())
 }
 
-/// A source as an argument gives it. A local path stays as it is.
+/// Parses a source that was passed as an argument. A local path is left unchanged.
 pub fn given(source: &str, settings: &Settings) -> Result<Location> {
     Ok(settings.remote(source)?.unwrap_or_else(|| Location::Local(source.into())))
 }
 
-/// Whether the source takes the file at this real path, or would if it were there.
+/// Whether the source includes the file at this canonical path, or would if the file existed.
 pub fn takes(table: &Table, source_override: Option<&str>, file: &Path) -> bool {
     let written = source_override
         .map_or_else(|| table.source_location(), |source| given(source, table.lake().settings()).map(Some));
@@ -69,7 +74,7 @@ pub fn takes(table: &Table, source_override: Option<&str>, file: &Path) -> bool 
         || root.canonicalize().is_ok_and(|root| file.strip_prefix(root).is_ok_and(is_below))
 }
 
-/// `location` is a file, folder or glob, or `-`. Identities are relative to `base`.
+/// Lists the files at `location`, which is a file, a folder, a glob or `-`. Identities are relative to `base`.
 pub fn find(
     location: &Location,
     base: &Path,
@@ -106,7 +111,7 @@ pub(super) struct Search<'a> {
 
 impl Search<'_> {
     fn on_disk(&self, path: &Path) -> Result<Vec<SourceFile>> {
-        // Another table of the lake can be named whole, but no file of it.
+        // Another table of the lake can be a source as a whole, but its individual files cannot.
         let is_inside_table = path.ancestors().skip(1).any(|folder| self.own_tables.has_folder(folder));
         if is_inside_table || self.own_tables.is_target(&Location::Local(path.to_owned())) {
             return Ok(Vec::new());
@@ -127,13 +132,13 @@ impl Search<'_> {
     }
 
     fn matching(&self, path: &Path) -> Result<Vec<SourceFile>> {
-        // The longest folder that exists is taken as written, brackets and all.
+        // The longest existing folder prefix is taken literally, even if it contains glob characters.
         let Some(root) = path.ancestors().find(|folder| folder.is_dir()) else { return Ok(Vec::new()) };
         let pattern = slashed(path.strip_prefix(root).unwrap_or(path));
         if pattern.contains(GLOB_MARKS) { self.below(root, Some(&pattern)) } else { Ok(Vec::new()) }
     }
 
-    /// The files below `root`. A folder that matches the pattern is taken whole.
+    /// Lists the files below `root`. If a folder matches the pattern, everything in it is included.
     fn below(&self, root: &Path, pattern: Option<&str>) -> Result<Vec<SourceFile>> {
         let matcher = pattern.map(glob).transpose()?.map(|glob| glob.compile_matcher());
         let depth =
@@ -167,7 +172,7 @@ impl Search<'_> {
                     files.push(SourceFile::local(identity(&path, self.base)?, path, &metadata));
                 }
                 Err(error) if matches || path.is_dir() => {
-                    // A link back to a folder above leads only to files that are found anyway.
+                    // Ignore a symlink loop, which leads only to files that are found anyway.
                     let Some(error) = error.into_io_error() else { continue };
                     return Err(in_file(unreadable(error), &path.to_string_lossy()));
                 }
@@ -177,7 +182,7 @@ impl Search<'_> {
         Ok(files)
     }
 
-    /// `inner` is the part of `path` below the source's folder.
+    /// Whether a path is ignored or excluded. `inner` is the part of `path` below the source's folder.
     pub fn passes_over(&self, path: &Path, inner: &Path, is_folder: bool) -> bool {
         inner.file_name().is_some_and(|name| {
             is_litter(&name.to_string_lossy(), is_folder)
@@ -186,7 +191,7 @@ impl Search<'_> {
     }
 }
 
-/// The path from `base`, or the URL of a file outside it.
+/// Returns a file's identity: its path relative to `base`, or its URL if it is outside `base`.
 pub fn identity(path: &Path, base: &Path) -> Result<String> {
     let real = || Some((path.canonicalize().ok()?, base.canonicalize().ok()?));
     let inside = (path.strip_prefix(base).ok().map(Path::to_owned))
@@ -197,7 +202,7 @@ pub fn identity(path: &Path, base: &Path) -> Result<String> {
     }
 }
 
-/// An absolute path without `.` and `..`, so that one file has one identity.
+/// Normalizes a path to an absolute one without `.` and `..`, so that each file has one identity.
 pub fn local_path(path: &Path) -> Result<PathBuf> {
     let path = match path.to_str().filter(|text| text.contains("://")).and_then(|text| Url::parse(text).ok())
     {
@@ -227,7 +232,8 @@ pub fn local_path(path: &Path) -> Result<PathBuf> {
     Ok(plain)
 }
 
-/// A pattern may match at any depth, so it does not matter from which folder it was written.
+/// Compiles `source.exclude`. A pattern matches at any depth, so it does not matter which folder it was written
+/// relative to.
 fn exclusions(patterns: &[String], base: &Path) -> Result<GlobSet> {
     let anywhere = |pattern: &String| {
         let pattern = Path::new(pattern).strip_prefix(base).unwrap_or(Path::new(pattern));
@@ -238,7 +244,7 @@ fn exclusions(patterns: &[String], base: &Path) -> Result<GlobSet> {
 }
 
 pub(super) fn glob(pattern: &str) -> Result<Glob> {
-    // Without regard to case, `*.csv` also finds what Windows saved as `A.CSV`.
+    // Ignore case, so that `*.csv` also finds a file that Windows saved as `A.CSV`.
     GlobBuilder::new(pattern).literal_separator(true).case_insensitive(true).build().map_err(bad_glob)
 }
 

@@ -6,10 +6,11 @@ use ingestia_common::error::Result;
 use ingestia_project::project::Table;
 use ingestia_storage::location::Location;
 
+/// The locations of the lake's tables.
 #[derive(Default)]
 pub struct OwnTables {
     roots: Vec<Location>,
-    /// The table that is loaded and its quarantine, which may hold files before they have a log.
+    /// The target table and its quarantine. They may contain files before they have a Delta log.
     target: Vec<Location>,
 }
 
@@ -20,7 +21,7 @@ impl OwnTables {
         Ok(Self { roots, target: vec![target.quarantine(), target] })
     }
 
-    /// Whether a local folder is one of them.
+    /// Whether a local folder belongs to one of the lake's tables.
     pub fn has_folder(&self, folder: &Path) -> bool {
         self.has(&Location::Local(folder.to_owned()), folder.join("_delta_log").is_dir())
     }
@@ -30,14 +31,14 @@ impl OwnTables {
             || (has_log && self.roots.iter().any(|root| lies_in(&real(folder.clone()), root)))
     }
 
-    /// Whether a folder is that of the table that is loaded or of its quarantine, or lies in one.
+    /// Whether a folder is the target table or its quarantine, or is inside either.
     pub fn is_target(&self, folder: &Location) -> bool {
         let folder = real(folder.clone());
         self.target.iter().any(|target| lies_in(&folder, target))
     }
 }
 
-/// Without links, as far as the folder exists.
+/// Resolves symlinks, if the location is a local folder that exists.
 fn real(location: Location) -> Location {
     match location {
         Location::Local(path) => Location::Local(path.canonicalize().unwrap_or(path)),

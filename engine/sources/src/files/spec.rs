@@ -1,4 +1,4 @@
-//! A source file as another machine is told of it.
+//! Describes a source file to another process of a cluster.
 
 use chrono::{DateTime, Utc};
 use ingestia_common::error::{Error, Result};
@@ -13,6 +13,7 @@ use crate::delta_table::{DeltaVersion, delta_file};
 use crate::formats::expected_format;
 use crate::split::{Origin, SourceFile};
 
+/// The serializable form of a [`SourceFile`].
 #[derive(Serialize, Deserialize)]
 pub struct FileSpec {
     identity: String,
@@ -24,14 +25,14 @@ pub struct FileSpec {
 
 #[derive(Serialize, Deserialize)]
 enum OriginSpec {
-    /// An object has its ETag, and the time of its last change.
+    /// A local file or an object. For an object, the other fields are its ETag and modification time.
     File(LocationSpec, Option<String>, DateTime<Utc>),
     Delta(LocationSpec, u64),
     Web(String),
 }
 
 impl FileSpec {
-    /// Refuses what only this process can read.
+    /// Fails for a source that only this process can read, such as a pipe.
     pub fn of(file: &SourceFile, buckets: &mut BucketTable) -> Result<Self> {
         let origin = match &file.origin {
             Origin::Path(path) => {
@@ -68,12 +69,12 @@ impl FileSpec {
         })
     }
 
-    /// Whether every reading of it gives the same rows, or fails.
+    /// Whether every read of the file either returns the same rows or fails.
     pub fn is_steady(&self) -> bool {
         !matches!(self.origin, OriginSpec::Web(_))
     }
 
-    /// Whether it may be text with a record on each line, which only reading it can tell.
+    /// Whether the file may be text with one record on each line. Only reading it can confirm that.
     pub fn may_split(&self, options: &Source) -> bool {
         matches!(self.origin, OriginSpec::File(..))
             && self.sheet.is_none()
@@ -81,7 +82,7 @@ impl FileSpec {
             && expected_format(&self.identity, options).is_none_or(|format| format.is_splittable())
     }
 
-    /// A file or an object is not looked at yet.
+    /// Recreates the source file. A local file or an object is not accessed yet.
     pub fn find(&self, buckets: &BucketTable) -> Result<SourceFile> {
         Ok(SourceFile { sheet: self.sheet.clone(), ..self.whole(buckets)? })
     }
@@ -121,7 +122,7 @@ impl SourceFile {
         matches!(self.origin, Origin::Path(_))
     }
 
-    /// Fails unless this machine has the file that another one listed.
+    /// Fails unless this machine can read the same file that another machine listed.
     pub fn check_shared(&self) -> Result<()> {
         let fault = match &self.origin {
             Origin::Path(path) => match std::fs::File::open(path).and_then(|file| file.metadata()) {

@@ -1,6 +1,7 @@
-//! The file formats, and how a file finds its reader.
+//! The file formats, and format detection.
 //!
-//! A format is one module with a [`FileFormat`], and one line in `FORMATS`.
+//! [`open`] selects a [`FileFormat`], which reads the header and returns a reader for the records. To add a format,
+//! implement the trait in a new module and list it in `FORMATS`.
 
 mod csv;
 mod excel;
@@ -24,7 +25,7 @@ use crate::reader::{OpenFile, ReadOptions};
 
 pub const PACKED_ENDINGS: [&str; 5] = ["gz", "gzip", "zst", "zstd", "zip"];
 
-/// Where two formats have one ending or magic number, the first has it.
+/// If two formats share an extension or a magic number, the first one wins.
 const FORMATS: &[&dyn FileFormat] = &[
     &excel::Excel,
     &parquet::Parquet,
@@ -37,14 +38,14 @@ const FORMATS: &[&dyn FileFormat] = &[
 /// How many of a file's first bytes [`FileFormat::has_magic`] sees.
 pub const MAGIC_BYTES: usize = 512;
 
-/// One way to store records in a file. Compression is taken off before a format sees the bytes.
+/// A file format. Its input is already decompressed.
 pub trait FileFormat: Sync {
-    /// The value of `source.format` that selects it, if it has one.
+    /// The value of `source.format` that selects this format, if there is one.
     fn declared_as(&self) -> Option<Format> {
         None
     }
 
-    /// The endings of file names that select it, in lower case and without the dot.
+    /// The file extensions that select this format, in lower case and without the dot.
     fn endings(&self) -> &'static [&'static str];
 
     /// Whether a file that starts with these bytes has this format, whatever its name or dictionary says.
@@ -52,37 +53,38 @@ pub trait FileFormat: Sync {
         false
     }
 
-    /// How its values are typed, which a replay of its quarantined rows has to know.
+    /// How the format types its values. A replay of quarantined rows needs to know this.
     fn family(&self) -> FormatFamily;
 
-    /// Whether it may have one record on each line, so that a cluster can read one file in several tasks.
+    /// Whether a file may have one record on each line, so that a cluster can split it among several tasks.
     fn is_splittable(&self) -> bool {
         false
     }
 
-    /// Reads the header, if there is one, and gives the reader of the records.
+    /// Reads the header, if there is one, and returns a reader for the records.
     fn open(&self, file: FileBytes<'_>, request: &ReadOptions) -> Result<OpenFile>;
 }
 
 /// The content of a file, decompressed and not yet read.
 pub struct FileBytes<'a> {
     pub window: Window,
-    /// Where these same bytes can be read at random.
+    /// A path at which the same bytes are available for random access.
     pub path: Option<&'a Path>,
-    /// The name of the file, or of the entry that a zip held.
+    /// The name of the file, or of its entry in a zip archive.
     pub name: &'a str,
-    /// The bytes as they are stored, which are hashed as they pass.
+    /// The stored bytes, before decompression. They are hashed as they are read.
     pub stored: &'a Raw,
 }
 
 impl FileBytes<'_> {
-    /// For a format that needs random access. What comes through a pipe or a decoder is copied to a temporary file.
+    /// Returns a file for a format that needs random access. Input from a pipe or a decoder is copied to a temporary
+    /// file.
     pub fn into_file(self) -> Result<File> {
         self.window.into_file(self.path)
     }
 }
 
-/// Gives a file to the format that its first bytes, its dictionary or its name selects, in that order.
+/// Opens a file in the format that its magic number, its dictionary or its name selects, in that order.
 pub fn open(mut file: FileBytes<'_>, request: &ReadOptions) -> Result<OpenFile> {
     let (options, head) = (&request.wanted.options, file.window.peek(MAGIC_BYTES)?.0);
     let by_magic = FORMATS.iter().copied().find(|format| format.has_magic(head));
@@ -103,7 +105,7 @@ pub fn open(mut file: FileBytes<'_>, request: &ReadOptions) -> Result<OpenFile> 
     }
 }
 
-/// The format that the dictionary declares, or else the file's name tells.
+/// Returns the format that the dictionary declares, or else the one that the file's name implies.
 pub fn expected_format(name: &str, options: &Source) -> Option<&'static dyn FileFormat> {
     match options.format {
         Some(declared) => FORMATS.iter().copied().find(|format| format.declared_as() == Some(declared)),
@@ -111,7 +113,7 @@ pub fn expected_format(name: &str, options: &Source) -> Option<&'static dyn File
     }
 }
 
-/// The format that a name's ending tells, under any ending of compression.
+/// Returns the format for a name's extension, ignoring compression extensions such as `.gz`.
 pub fn format_of_name(name: &str) -> Option<&'static dyn FileFormat> {
     let name = name.to_ascii_lowercase();
     let mut endings = name.rsplit('.').take(name.matches('.').count());

@@ -1,4 +1,4 @@
-//! What the text formats share: decoding, and refusing what is no table.
+//! Steps that all text formats share: transcoding, and rejecting content of an unsupported type.
 
 use ingestia_common::error::Result;
 use ingestia_core::diagnostic::Code;
@@ -8,7 +8,7 @@ use crate::limits;
 use crate::problems::rejection;
 use crate::reader::{OpenFile, ReadOptions};
 
-/// Decodes the bytes to UTF-8, and gives them to `read`.
+/// Transcodes the bytes to UTF-8, and passes them to `read`.
 pub(super) fn open_text(
     window: Window,
     request: &ReadOptions,
@@ -24,7 +24,8 @@ pub(super) fn open_text(
     Ok(opened)
 }
 
-/// Names what is often sent in place of a table, such as the error page of a failed download.
+/// Rejects content that is often sent in place of data, such as the error page of a failed download, and names its
+/// type.
 fn refuse_foreign(head: &[u8]) -> Result<()> {
     const SIGNATURES: [(&[u8], &str); 8] = [
         (b"<!doctype html", "HTML"),

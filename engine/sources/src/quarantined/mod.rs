@@ -1,7 +1,7 @@
-//! Reads quarantined rows as the file that they came from would be read today.
+//! Reads quarantined rows as if their original file were read under the current dictionary.
 //!
-//! `_row` is plain JSON, which says less than the file did. What it lacks of one value is in its
-//! spelling ([`marks`]), and what it lacks of the whole file is in a [`SourceFormatInfo`].
+//! `_row` is plain JSON, which holds less information than the file did. What is missing for a single value is encoded
+//! in its escapes (see `reader::row_json`). What is missing for the whole file is in a [`SourceFormatInfo`].
 
 mod saved;
 mod typed;
@@ -23,28 +23,29 @@ use crate::reader::{
 };
 use crate::split::{BatchSource, Content};
 
-/// The held rows of one file, in source order.
+/// The quarantined rows of one file, in source order.
 pub struct QuarantinedRows {
     pub form: Arc<SourceFormatInfo>,
     pub count: usize,
     pub get: Box<dyn Fn(usize) -> Result<QuarantinedRecord> + Send + Sync>,
 }
 
+/// One quarantined row, as a replay reads it.
 pub struct QuarantinedRecord {
-    /// Its `_row`.
+    /// The value of `_row`.
     pub json: String,
     pub line: i64,
-    /// Why the record could not be split into its fields, which reading `_row` would not show.
+    /// Why the record could not be split into fields. Reading `_row` would not reproduce that error.
     pub malformed: Option<String>,
 }
 
-/// What the parts of one file share.
+/// The state that all parts of one file share.
 struct Layout {
     request: ReadOptions,
     form: Arc<SourceFormatInfo>,
-    /// Today's names for the fields of a file without a header.
+    /// Maps old field names to current ones, for a file without a header.
     renames: HashMap<String, String>,
-    /// How bytes that are not UTF-8 are read, if the dictionary has come to tell.
+    /// The single-byte encoding for bytes that are not UTF-8, if the dictionary now declares one.
     encoding: Option<&'static Encoding>,
 }
 
@@ -93,7 +94,7 @@ impl Reader for QuarantineReader {
 }
 
 impl QuarantineReader {
-    /// Enough for one part.
+    /// Fetches enough records for one part.
     fn records(&mut self) -> Result<Vec<QuarantinedRecord>> {
         let (mut records, mut bytes) = (Vec::new(), 0);
         while self.next < self.rows.count && bytes < self.layout.request.part_size {
@@ -106,7 +107,7 @@ impl QuarantineReader {
 }
 
 impl Layout {
-    /// The records are read as JSON, whose cells then get back the kinds that the file gave them.
+    /// Parses the records as JSON, and restores the kinds that the cells had in the original file.
     fn decode(&self, records: Vec<QuarantinedRecord>) -> Result<Rows> {
         let texts = records.iter().map(|record| match record.malformed {
             Some(_) => b"null".to_vec(),
@@ -122,7 +123,7 @@ impl Layout {
                 *reason = held.as_str().into();
             }
         }
-        // In JSON an absent key is NULL, and by position so is an absent field.
+        // An absent JSON key is NULL, and so is an absent field when columns bind by position.
         if self.form.family == FormatFamily::Json || !self.form.positions.is_empty() {
             rows.seen = None;
         }
@@ -130,7 +131,7 @@ impl Layout {
     }
 }
 
-/// The rows at their first lines, and with their `_row` to the letter should they be held again.
+/// Gives the rows their original line numbers, and keeps `_row` verbatim in case they are quarantined again.
 fn as_held(rows: Rows, records: Vec<QuarantinedRecord>) -> Rows {
     Rows { lines: records.iter().map(|record| record.line).collect(), sent: Arc::new(records), ..rows }
 }
@@ -145,7 +146,7 @@ impl SourceRecords for Vec<QuarantinedRecord> {
     }
 }
 
-/// For the rows of a run that kept no form, as far as the file's name and the dictionary tell.
+/// Infers the format info from the file's name and the dictionary, for rows of a run that did not store it.
 pub fn guess_form(identity: &str, source: &Source) -> SourceFormatInfo {
     SourceFormatInfo::of(match expected_format(identity, source) {
         _ if source.is_tabular() || source.format == Some(Format::Delta) => FormatFamily::Typed,

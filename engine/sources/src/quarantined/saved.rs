@@ -1,4 +1,4 @@
-//! Reads an export of the quarantine, however a spreadsheet saved it.
+//! Reads an export of the quarantine, in whichever format a spreadsheet saved it.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::problems::{at_line, in_file, rejection, unreadable};
 use crate::reader::{Members, OpenFile, Projection, ReadOptions};
 use crate::split::{SourceFile, open_split};
 
-/// Calls `visit` with each row's line, family and cells. The header is the row that has the column `key`.
+/// Calls `visit` with each row's line, format family and cells. The header is the row that has the column `key`.
 pub fn read_saved(
     path: &Path,
     encoding: Option<&str>,
@@ -23,7 +23,7 @@ pub fn read_saved(
     let mut read = || {
         let metadata = path.metadata().map_err(unreadable)?;
         if !metadata.is_file() {
-            // It is read anew whenever another writer comes first.
+            // The export must be a regular file, since it is read again after each commit conflict.
             return Err(rejection(Code::NotAnExport, "this is a folder or a pipe", "name the saved file"));
         }
         let file = SourceFile::local(name.clone(), path.to_owned(), &metadata);
@@ -51,7 +51,8 @@ pub fn read_saved(
     read().map_err(|error| in_file(error, &name))
 }
 
-/// No exported header starts with a space, so one after each delimiter is part of that.
+/// Opens the export. No exported column name starts with a space, so a space after each delimiter is part of the
+/// delimiter.
 fn open_saved(file: &SourceFile, encoding: Option<&str>, key: &str) -> Result<OpenFile> {
     let open_with = |delimiter: Option<&str>| {
         let (encoding, delimiter) = (encoding.map(str::to_owned), delimiter.map(str::to_owned));

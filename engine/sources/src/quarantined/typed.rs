@@ -1,4 +1,4 @@
-//! Makes the held rows of a typed file Arrow columns again, which are then read as that file's were.
+//! Rebuilds Arrow columns from the quarantined rows of a typed file, and reads them as the file's columns were read.
 
 use std::collections::HashMap;
 
@@ -10,8 +10,8 @@ use ingestia_core::text::{Cell, json};
 use super::{QuarantinedRecord, as_held};
 use crate::reader::{self, Decode, ReadOptions, StoredType};
 
-/// A value that its column's old type cannot hold, such as a correction, is read as text. So a new
-/// part starts wherever the columns with such a value change.
+/// Splits the records into parts. A value that does not fit its column's original type, such as a correction, is read
+/// as text. So a new part starts wherever the set of columns with such a value changes.
 pub(super) fn parts(
     records: Vec<QuarantinedRecord>,
     types: &HashMap<String, StoredType>,
@@ -47,7 +47,7 @@ pub(super) fn parts(
 fn cells_by_name(records: &[String]) -> IndexMap<String, Vec<Cell<'_>>> {
     let mut columns = IndexMap::<_, Vec<_>>::new();
     for (row, record) in records.iter().enumerate() {
-        // Only objects get this far.
+        // Every record here is a JSON object.
         let _ = json::members(record, |key, value| {
             let name = json::key(key).into_owned();
             columns.entry(name).or_insert_with(|| vec![Cell::NULL; records.len()])[row] = value;

@@ -1,4 +1,4 @@
-//! The records that end a file and are no rows: those that `skip_footer` drops, and the trailer.
+//! Checks the non-data records at the end of a file: those that `skip_footer` drops, and the trailer.
 
 use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::Code;
@@ -13,25 +13,25 @@ use crate::problems::{at_line, rejection};
 /// A file's last record as text, and its line.
 pub type LastRecord = (String, u64);
 
-/// The number of rows that a trailer gives.
+/// The row count that a trailer states.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub struct StatedRows {
     count: u64,
     line: u64,
 }
 
-/// How many of the last records are no rows.
+/// Returns how many records at the end of a file are not data.
 pub fn length(options: &Source) -> usize {
     usize::try_from(options.skip_footer + u64::from(options.trailer.is_some())).unwrap_or(usize::MAX)
 }
 
-/// Rejects a file whose footer never came, so that a row would be dropped in its place.
+/// Rejects a file whose footer is missing, since a data row would be dropped in its place.
 pub fn check_dropped(mut footer: Vec<TopRow>, header: &Header, wanted: &Projection) -> Result<()> {
     footer.pop_if(|_| wanted.options.trailer.is_some());
     let is_row = |row: &&TopRow| {
         let has_width = row.cells.len() >= header.least_width
             && row.cells.iter().skip(header.names.len()).all(String::is_empty);
-        // A count of rows alone is a footer, even in a sheet, whose rows are all equally wide.
+        // A lone row count is a footer, even in a sheet, whose rows all have the same width.
         let is_filled = row.filled() >= header.named_width.min(2);
         has_width && is_filled && is_value(&row.cells[0]) && header.typed_values(wanted, &row.cells).is_some()
     };

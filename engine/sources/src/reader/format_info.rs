@@ -1,4 +1,4 @@
-//! Makes and reads the [`SourceFormatInfo`] of a source file.
+//! Builds and interprets the [`SourceFormatInfo`] of a source file.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -33,13 +33,13 @@ pub fn text_form(family: FormatFamily, header: &Header, request: &ReadOptions) -
     SourceFormatInfo { width, positions: header.names.clone(), folders, ..SourceFormatInfo::of(family) }
 }
 
-/// The columns' types, if the file had some and they were kept.
+/// Returns the column types, if the file was typed and its types were stored.
 pub fn column_types(form: &SourceFormatInfo) -> Option<HashMap<String, StoredType>> {
     let types = form.types.iter().map(|(name, spelled)| (name.clone(), StoredType::parse(spelled)));
     (form.family == FormatFamily::Typed && !form.types.is_empty()).then(|| types.collect())
 }
 
-/// The fields that today's dictionary names otherwise, where they bind by position.
+/// For columns that bind by position, maps each old field name to its different name in the current dictionary.
 pub fn renames(form: &SourceFormatInfo, wanted: &Arc<Projection>) -> Result<HashMap<String, String>> {
     if form.positions.is_empty() || wanted.options.header != Some(false) {
         return Ok(HashMap::new());

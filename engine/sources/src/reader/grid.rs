@@ -1,4 +1,4 @@
-//! Converts the cells of a text format, a few rows at a time so that they stay in the cache.
+//! Casts the cells of a text format, in tiles of a few rows so that they stay in the CPU cache.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,17 +15,17 @@ use super::projection::Projection;
 
 const TILE: usize = 128;
 
-/// One builder for each wanted read that the file has.
+/// The column builders for one part: one for each read whose column the file has.
 pub struct Columns<'a> {
     wanted: &'a Projection,
     builders: Vec<Option<Builder<'a>>>,
-    /// For each read, as in [`Values`].
+    /// For each read, the kinds of its cells, as in [`Values`].
     kinds: Vec<Vec<Kind>>,
     has_kinds: bool,
 }
 
 impl<'a> Columns<'a> {
-    /// `has_kinds`: the format tells of each cell whether it is text, a number or something else.
+    /// `has_kinds` means that the format records whether each cell is text, a number or something else.
     pub fn new(
         wanted: &'a Projection,
         text: &Arc<Text>,
@@ -56,7 +56,7 @@ impl<'a> Columns<'a> {
         }
     }
 
-    /// `show` gives the value of a row and input.
+    /// `show` returns the source text for a row and an input, for reporting cast errors.
     pub fn finish(self, mut show: impl FnMut(usize, usize) -> Option<String>) -> Result<Vec<Option<Values>>> {
         let mut all = Vec::with_capacity(self.builders.len());
         for ((builder, read), kinds) in self.builders.into_iter().zip(&self.wanted.reads).zip(self.kinds) {
@@ -76,7 +76,7 @@ pub fn tiles(rows: usize) -> impl Iterator<Item = Range<usize>> {
     (0..rows).step_by(TILE).map(move |start| start..rows.min(start + TILE))
 }
 
-/// The text as a buffer for string views to point into.
+/// Wraps the text in a buffer that string views can point into, without copying.
 fn shared(text: &Arc<Text>) -> Buffer {
     struct Owner(Arc<Text>);
     impl AsRef<[u8]> for Owner {

@@ -7,12 +7,12 @@ use ingestia_core::text::{Kind, json};
 
 use super::json_text;
 
-/// Each name with its value as JSON, to the letter. A name may be there twice.
+/// The members of a `_row` object: each name with its verbatim JSON value. Names may repeat.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Members(pub Vec<(String, String)>);
 
 impl Members {
-    /// The one member of a line of JSON that could not be read.
+    /// The name of the only member for a line of JSON that could not be parsed.
     pub const LINE: &str = "_line";
 
     /// None if the text is not a JSON object.
@@ -29,7 +29,7 @@ impl Members {
         read.ok().map(|()| Self(members))
     }
 
-    /// What is not an object counts as a broken line.
+    /// Parses a row. Text that is not a JSON object becomes the single member [`Self::LINE`].
     pub fn of(row: &str) -> Self {
         Self::parse(row).unwrap_or_else(|| Self(vec![(Self::LINE.to_owned(), json_text(Some(row)))]))
     }

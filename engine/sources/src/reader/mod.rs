@@ -1,4 +1,7 @@
-//! What the reader of each format gives the scan.
+//! The interface between the formats and the scan, and the code that the formats share.
+//!
+//! A format is opened with [`ReadOptions`], whose [`Projection`] lists the source columns to read. It returns an
+//! [`OpenFile`]. That file's [`Reader`] yields one closure for each part, which decodes the part into [`Rows`].
 
 mod batches;
 mod footer;
@@ -36,49 +39,51 @@ pub use self::shape::{Fractions, Shape};
 pub use self::stored_type::StoredType;
 use crate::bytes::Window;
 
-/// What a reader knows beforehand about its file.
+/// The options for reading one file.
 #[derive(Clone)]
 pub struct ReadOptions {
     pub wanted: Arc<Projection>,
+    /// The partition values from the file's path.
     pub folders: Arc<[Folder]>,
     pub part_size: usize,
-    /// If one sheet of a workbook counts as the file.
+    /// Set if a single sheet of a workbook is treated as the file.
     pub sheet: Option<String>,
 }
 
 impl ReadOptions {
-    /// For a file by itself, outside any run.
+    /// Returns the options for reading a file outside a run.
     pub fn of(wanted: Arc<Projection>) -> Self {
         Self { wanted, folders: Arc::new([]), part_size: crate::limits::PART, sheet: None }
     }
 }
 
-/// Cuts one file into parts. It runs behind the scan's lock, and leaves the heavy work to each [`Decode`].
+/// Cuts one file into parts. It runs under the scan's lock, so it leaves the expensive work to each [`Decode`].
 pub trait Reader: Send {
     fn next(&mut self) -> Result<Option<Decode>>;
 
-    /// If all that it knows of its place in the file is in a window, which can then be moved.
+    /// Returns the window, if it holds the reader's entire position. The scan can then replace it to seek.
     fn window(&mut self) -> Option<&mut Window> {
         None
     }
 
-    /// Once all parts are given. None if there is no record, or the format has no trailers.
+    /// Returns the file's last record, after the last part. None if there is no record, or the format has no trailers.
     fn last_record(&mut self) -> Result<Option<LastRecord>> {
         Ok(None)
     }
 }
 
+/// Decodes one part. It may be called on any thread.
 pub(super) type Decode = Box<dyn FnOnce() -> Result<Rows> + Send>;
 
 /// A file whose header, if it has one, has been read.
 pub struct OpenFile {
     pub reader: Box<dyn Reader>,
-    /// The columns that no input takes, in the file's order.
+    /// The columns that match no input, in the file's order.
     pub extra: Vec<String>,
     pub warnings: Vec<Diagnostic>,
     /// The sheet that was chosen, and the other visible ones that have cells.
     pub sheets: Option<(String, Vec<String>)>,
-    /// For a draft: the header's line, and the rows above it.
+    /// For drafting a dictionary: the header's line, and the rows above it.
     pub top: Option<Top>,
     pub form: SourceFormatInfo,
 }
@@ -108,35 +113,36 @@ impl OpenFile {
     }
 }
 
-/// One part's records.
+/// The decoded records of one part.
 pub struct Rows {
     pub lines: Vec<i64>,
-    /// For each of the wanted reads. None if the file has no such column.
+    /// One entry for each of the projection's reads. None if the file has no such column.
     pub values: Vec<Option<Values>>,
-    /// These rows are NULL in all `values`.
+    /// The malformed rows, with the reasons. They are NULL in all `values`.
     pub malformed: Reasons,
-    /// Columns that no input takes, where only the records tell of them.
+    /// Columns that match no input and appear only in the records, not in a header.
     pub extra: Vec<String>,
-    /// For each input, whether a record had it. None if a header told that, or no record could be read.
+    /// For each input, whether some record had it. None if the header already showed that, or no record could be read.
     pub seen: Option<Vec<bool>>,
     pub sent: Arc<dyn SourceRecords>,
 }
 
+/// One column of a part, cast to the requested type.
 pub struct Values {
     pub converted: CastResult,
     pub data_type: DataType,
-    /// For values of JSON or a sheet that are held as text: what each is in its record. Else empty.
+    /// For JSON or sheet values that are read as text, the kind of each value in its record. Otherwise empty.
     pub kinds: Vec<Kind>,
-    /// Each misfit as the source holds it.
+    /// The source text of each value that failed the cast.
     pub misfit_values: Vec<Option<String>>,
 }
 
 /// The records of a part as the source sent them.
 pub trait SourceRecords: Send + Sync {
-    /// Each column's name, and its value as JSON.
+    /// Returns each column's name, and its value as JSON.
     fn members(&self, row: usize) -> Vec<(String, String)>;
 
-    /// The whole row, if it is a JSON object for the quarantine already.
+    /// Returns the whole row, if it is already a JSON object in the quarantine's format.
     fn whole(&self, _row: usize) -> Option<&str> {
         None
     }
@@ -151,7 +157,7 @@ pub(super) fn json_text(text: Option<impl AsRef<str>>) -> String {
     serde_json::Value::from(text.as_ref().map(AsRef::as_ref)).to_string()
 }
 
-/// A folder named `name=value`. None is NULL.
+/// A Hive-style partition value, from a folder named `name=value`. None is NULL.
 pub(super) type Folder = (String, Option<String>);
 
 pub(super) type Batches = Box<dyn RecordBatchReader + Send>;

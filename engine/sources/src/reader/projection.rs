@@ -1,4 +1,4 @@
-//! What a plan wants of each file: which source columns, under which names, as which types.
+//! The source columns that a plan reads from each file, with their accepted names and target types.
 
 use foldhash::HashMap;
 use ingestia_common::cast::ParseOptions;
@@ -11,14 +11,15 @@ use ingestia_core::types::DataType;
 use super::Folder;
 use crate::problems::{names, rejection};
 
+/// The source columns to read (`inputs`), and the casts to apply to them (`reads`). One input can have several reads.
 #[derive(Debug)]
 pub struct Projection {
     pub options: Source,
     pub inputs: Vec<Input>,
     pub reads: Vec<Read>,
-    /// The inputs in the order of a file without a header.
+    /// The order of the inputs in a file without a header.
     pub positions: Vec<usize>,
-    /// For each folded name, the inputs that answer to it.
+    /// For each folded name, the inputs that accept it.
     by_name: HashMap<String, Vec<Claim>>,
 }
 
@@ -27,32 +28,32 @@ pub struct Projection {
 pub struct Input {
     pub name: String,
     pub optional: bool,
-    /// Whether a sensitive column comes from it. No message may show its values.
+    /// Whether a sensitive column is derived from this input. If so, no message may show its values.
     pub sensitive: bool,
 }
 
-/// An input answers to a name. Of the names that a file has, the one of lowest rank is taken.
+/// Records that an input accepts a name. Among the names that a file has, the one with the lowest rank wins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Claim {
     pub input: usize,
     pub rank: u8,
 }
 
-/// An input, converted.
+/// An input, cast to one type.
 #[derive(Debug)]
 pub struct Read {
     pub input: usize,
-    /// None: as the source holds it.
+    /// The target type. None keeps the source's type.
     pub to: Option<DataType>,
     pub spelling: ParseOptions,
 }
 
-/// Where a file with named columns has the inputs.
+/// Maps the inputs to the named columns of one file.
 #[derive(Debug)]
 pub struct Binding {
     /// For each input, its column.
     pub columns: Vec<Option<usize>>,
-    /// Columns that one input cannot choose between.
+    /// Two columns that match one input equally well.
     twins: Option<(usize, usize)>,
 }
 
@@ -67,7 +68,7 @@ impl Projection {
         }
     }
 
-    /// Adds an input. Each group of names outranks the next.
+    /// Adds an input. Each group of names takes precedence over the next.
     pub fn add_input(&mut self, name: &str, optional: bool, groups: &[&[&str]]) -> usize {
         let input = self.inputs.len();
         self.inputs.push(Input { name: name.to_owned(), optional, sensitive: false });
@@ -82,7 +83,7 @@ impl Projection {
         input
     }
 
-    /// Adds a declared source column. `first` is a name that outranks the declared ones.
+    /// Adds a declared source column. `first` is a name that takes precedence over the declared ones.
     pub fn add_declared(&mut self, source: &SourceName, first: Option<&str>) -> usize {
         let declared: Vec<_> =
             [&source.name].into_iter().chain(&source.aliases).map(String::as_str).collect();
@@ -95,7 +96,7 @@ impl Projection {
         self.reads.len() - 1
     }
 
-    /// Every folded name that some input answers to.
+    /// Returns every folded name that some input accepts.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.by_name.keys().map(String::as_str)
     }
@@ -104,7 +105,7 @@ impl Projection {
         self.by_name.get(folded).map_or(&[], Vec::as_slice)
     }
 
-    /// The claims on dotted names, which may reach into nested data.
+    /// Returns the matches for dotted names, which may be paths into nested data.
     pub fn dotted(&self) -> Vec<(&str, Claim)> {
         let dotted = self.by_name.iter().filter(|(name, _)| name.contains('.'));
         let mut claims: Vec<_> =
@@ -113,7 +114,7 @@ impl Projection {
         claims
     }
 
-    /// Whether this name is spelled exactly as another input is, so that `a` and `A` can both be declared.
+    /// Whether `name` is the exact name of another input, so that `a` and `A` can both be declared.
     pub fn belongs_to_another(&self, name: &str, claims: &[Claim], input: usize) -> bool {
         let is_exact = |input: usize| self.inputs[input].name == name;
         let is_twin = |other: usize| fold(&self.inputs[other].name) == fold(&self.inputs[input].name);
@@ -140,7 +141,7 @@ impl Projection {
         Binding { columns, twins: twins.into_iter().flatten().next() }
     }
 
-    /// For each input, the folder that gives it.
+    /// Returns, for each input, the partition folder that supplies its value.
     pub fn in_folders<'a>(&self, folders: &'a [Folder]) -> Vec<Option<&'a Folder>> {
         let mut found = vec![None; self.inputs.len()];
         for folder in folders {
@@ -166,7 +167,7 @@ impl Binding {
         self.columns.iter().flatten().count()
     }
 
-    /// The columns that no input takes.
+    /// Returns the columns that match no input.
     pub fn unused(&self, width: usize) -> Vec<usize> {
         let mut used = vec![false; width];
         self.columns.iter().flatten().for_each(|&column| used[column] = true);
@@ -182,7 +183,8 @@ impl Binding {
     }
 }
 
-/// `unused` are the file's other names, among which the missing ones may be misspelled.
+/// Builds the error for missing columns. `unused` lists the file's other names, which may be misspellings of the
+/// missing ones.
 pub fn missing_columns(missing: &[&str], unused: &[&str], hint: Option<&str>) -> Error {
     let noun = if missing.len() == 1 { "column" } else { "columns" };
     let mut message = format!("the file lacks the {noun} {}", names(missing.iter().copied()));

@@ -1,6 +1,6 @@
-//! Spells in `_row` what JSON has no word for, so that a replay can tell it from text.
+//! Encodes source values that JSON cannot represent in `_row`, so that a replay can distinguish them from text.
 //!
-//! A mark is a character written as a `\u` escape that needs none. Any JSON reader sees the same value
+//! A mark is a character that is written as a `\u` escape although it needs none. Any JSON reader sees the same value
 //! with or without it.
 //!
 //! | The source had | `_row` reads as | Marked |
@@ -24,7 +24,7 @@ use regex::{Captures, Regex};
 use super::json_text;
 
 const BACKSLASH: &str = r"\u005c";
-/// In text that was read, a bad byte stands as this private-use character plus its value.
+/// In decoded text, an invalid byte is represented by a stand-in: this private-use code point plus the byte's value.
 const STAND_IN: u32 = 0x10_FF00;
 
 const ERRORS: [&str; 9] =
@@ -34,7 +34,7 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is valid")
 }
 
-/// A string, or a word that JSON lacks.
+/// Matches a JSON string, or a number literal that standard JSON lacks.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(r#""(?:[^"\\]|\\.)*"|NaN|-?Infinity"#));
 // These three also match any other escape, so that its second character never starts a match.
 static SURROGATE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\\(u[dD][89a-fA-F][0-9a-fA-F]{2})|\\."));
@@ -51,7 +51,7 @@ static MOMENT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^(?:[0-9]{4}-[0-9]{2}-[0-9]{2}(?: [0-9:.]{5,}Z?)?|-?[0-9]{2,}:[0-9]{2}:[0-9]{2}(?:\.[0-9]+)?)$")
 });
 
-/// A cell of delimited text, or a whole line.
+/// Encodes a cell of delimited text, or a whole line.
 pub fn of_text(cell: Cell) -> String {
     match cell.kind {
         Kind::Garbled => with_bad_bytes(&json_text(Some(cell.text))),
@@ -60,7 +60,7 @@ pub fn of_text(cell: Cell) -> String {
     }
 }
 
-/// A value of a JSON record, before its text was checked.
+/// Encodes a value of a JSON record. `cell` is the value before UTF-8 validation.
 pub fn of_json(cell: Cell, is_garbled: bool) -> String {
     let marked = match cell.kind {
         Kind::Null | Kind::Text => json_text(cell.show()),
@@ -82,10 +82,10 @@ fn of_token(token: &str) -> String {
     }
 }
 
-/// A cell of a sheet.
+/// Encodes a cell of a sheet.
 pub fn of_sheet(cell: Cell) -> String {
     match cell.kind {
-        // JSON has no number with the zeros of a code.
+        // A JSON number cannot keep the leading zeros of a code.
         Kind::Serial(_) if cell.text.starts_with('0') && !cell.text.contains('.') && cell.text != "0" => {
             json_text(Some(cell.text))
         }
@@ -95,7 +95,7 @@ pub fn of_sheet(cell: Cell) -> String {
     }
 }
 
-/// Binary data. A character that could pass for a stand-in is spelled by its bytes too.
+/// Encodes binary data. A character that could be mistaken for a stand-in is also encoded as its bytes.
 pub fn of_bytes(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
@@ -110,19 +110,19 @@ pub fn of_bytes(bytes: &[u8]) -> String {
     with_bad_bytes(&json_text(Some(text)))
 }
 
-/// Text, in a row of this family.
+/// Encodes text for a row of this format family.
 pub fn text_in(family: FormatFamily, text: &str) -> String {
     let is_lookalike = family.epoch().is_some() && (MOMENT.is_match(text) || is_error(text));
     if is_lookalike { with_first_marked(text) } else { json_text(Some(text)) }
 }
 
-/// A date or time in ISO 8601, in a row of this family. None if the text is not one.
+/// Encodes an ISO 8601 date or time for a row of this format family. None if the text is neither.
 pub fn moment_in(family: FormatFamily, text: &str) -> Option<String> {
     let spell = || if family.has_moments() { json_text(Some(text)) } else { with_first_marked(text) };
     MOMENT.is_match(text).then(spell)
 }
 
-/// A cell of `_row`, with the kind that it had in its file.
+/// Restores the kind that a cell of `_row` had in its file.
 pub fn restore(family: FormatFamily, cell: Cell<'_>) -> Cell<'_> {
     let kind = match (cell.kind, family.epoch()) {
         (Kind::Number, Some(epoch)) => Kind::Serial(epoch),
@@ -138,7 +138,7 @@ pub fn restore(family: FormatFamily, cell: Cell<'_>) -> Cell<'_> {
     Cell::new(kind, cell.text)
 }
 
-/// Whether a sheet shows an error so.
+/// Whether the text is one of a sheet's error values.
 pub fn is_error(text: &str) -> bool {
     ERRORS.contains(&text)
 }
@@ -151,12 +151,14 @@ pub fn has_bad_bytes(json: &str) -> bool {
     json.contains(BACKSLASH) && MARK.captures_iter(json).any(|mark| mark.name("byte").is_some())
 }
 
-/// Takes every `\xE9` or `\ud800` that this JSON reads as for the damage that it shows.
+/// Marks every literal `\xE9` or `\ud800` in the JSON's strings, so that it is read as an invalid byte or a lone
+/// surrogate.
 pub fn with_shown_bytes(json: &str) -> String {
     mark_backslashes(&SHOWN_BYTE, json).into_owned()
 }
 
-/// The JSON that the source had, or would have had. Bad bytes stay bad unless an encoding reads them.
+/// Removes the marks, and returns the JSON that the source had or would have had. Invalid bytes stay invalid unless
+/// `encoding` decodes them.
 pub fn unmark(json: &str, encoding: Option<&'static Encoding>) -> Vec<u8> {
     unmark_with(json, |byte, bytes| {
         let one = [byte];
@@ -165,14 +167,14 @@ pub fn unmark(json: &str, encoding: Option<&'static Encoding>) -> Vec<u8> {
     })
 }
 
-/// As `unmark`, with a stand-in for each bad byte.
+/// Like `unmark`, but with a stand-in for each invalid byte.
 pub fn with_stand_ins(json: &str) -> String {
     let bytes =
         unmark_with(json, |byte, bytes| bytes.extend(stand_in(byte).encode_utf8(&mut [0; 4]).bytes()));
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
-/// The bytes that text with stand-ins stands for.
+/// Converts text to bytes, replacing each stand-in with its byte.
 pub(super) fn without_stand_ins(text: &str) -> Vec<u8> {
     let mut bytes = Vec::with_capacity(text.len());
     for c in text.chars() {
@@ -184,7 +186,7 @@ pub(super) fn without_stand_ins(text: &str) -> Vec<u8> {
     bytes
 }
 
-/// The bytes of a JSON string that has bad ones.
+/// Decodes a JSON string that contains marked invalid bytes.
 pub fn bytes_of(json: &str) -> Vec<u8> {
     let marked = with_stand_ins(json);
     without_stand_ins(&json::value(&marked).ok().and_then(Cell::show).unwrap_or_default())
@@ -213,7 +215,7 @@ fn unmark_with(json: &str, put_byte: impl Fn(u8, &mut Vec<u8>)) -> Vec<u8> {
     bytes
 }
 
-/// `text` starts with ASCII, and needs no escape.
+/// Quotes `text` and marks its first character. That character must be ASCII, and the text must need no escapes.
 fn with_first_marked(text: &str) -> String {
     format!("\"\\u{:04x}{}\"", text.as_bytes()[0], &text[1..])
 }

@@ -1,4 +1,4 @@
-//! The type that one value of JSON or a sheet shows. It serves expressions and drafts; a table's types are declared.
+//! Infers the type of JSON and sheet values, for expressions and drafts. A table's own types are always declared.
 
 use indexmap::IndexMap;
 use ingestia_core::text::{Cell, Kind, fold, json};
@@ -6,19 +6,20 @@ use ingestia_core::types::DataType;
 
 const MOST_DIGITS: u8 = DataType::MAX_PRECISION;
 
+/// The narrowest type that holds all the values seen so far.
 #[derive(Debug, Default)]
 pub enum Shape {
     #[default]
     Null,
     Boolean,
-    /// It fits a `bigint`.
+    /// An integer that fits a `bigint`.
     Whole,
     /// The digits before and after the point.
     Decimal(u8, u8),
-    /// No decimal holds it.
+    /// A number that no decimal can hold.
     Float,
     Array(Box<Shape>),
-    /// By folded name, each with its first spelling.
+    /// The fields by folded name, each with the name as it first appeared.
     Object(IndexMap<String, (String, Shape)>),
     /// Text, or values of several kinds.
     Text,
@@ -94,13 +95,13 @@ impl Shape {
         if whole.saturating_add(scale) <= MOST_DIGITS { Self::Decimal(whole, scale) } else { Self::Float }
     }
 
-    /// `unseen` is the type of what was NULL or empty throughout.
+    /// Converts the shape to a type. `unseen` is used wherever all values were NULL or empty.
     pub fn data_type(&self, fractions: Fractions, unseen: &DataType) -> DataType {
         match (self, fractions) {
             (Self::Boolean, _) => DataType::Boolean,
             (Self::Whole, _) => DataType::BigInt,
             (&Self::Decimal(whole, scale), Fractions::Decimal { least_scale }) => {
-                // Numbers of about one size share a type.
+                // Round the digits up, so that numbers of similar size share a type.
                 let whole = whole.max(1).next_multiple_of(4).min(MOST_DIGITS - scale);
                 let scale = scale.max(least_scale).min(MOST_DIGITS - whole);
                 DataType::Decimal { precision: whole + scale, scale }

@@ -27,7 +27,8 @@ impl StoredType {
         const MOST: u8 = DataType::MAX_PRECISION;
         match *field.data_type() {
             _ if field.extension_type_name() == Some(UUID) => Self::Uuid,
-            // No column takes more digits, and as text these numbers would follow `source.decimal`.
+            // No table column has more digits. Read as text, these numbers would be parsed according to
+            // `source.decimal`.
             Arrow::Decimal256(MOST.., scale @ 0..=38) => {
                 Self::Plain(DataType::Decimal { precision: MOST, scale: scale.unsigned_abs() })
             }
@@ -39,7 +40,7 @@ impl StoredType {
         if spelled == "uuid" { Self::Uuid } else { spelled.parse().map_or(Self::TEXT, Self::Plain) }
     }
 
-    /// The column, and the rows that it cannot hold.
+    /// Builds a column from the cells. Also returns the rows whose values do not fit this type.
     pub fn column(&self, name: &str, cells: &[Cell]) -> Result<(Field, ArrayRef, Vec<usize>)> {
         let Self::Plain(data_type) = self else {
             let parsed = Vec::from_iter(cells.iter().map(|cell| uuid::Uuid::try_parse(cell.text).ok()));
@@ -68,7 +69,7 @@ impl fmt::Display for StoredType {
 
 const UUID: &str = "arrow.uuid";
 
-/// Binary values were read as text, with stand-ins for their bytes that are not UTF-8.
+/// Restores binary values, which were read as text with stand-ins for the bytes that are not UTF-8.
 fn with_true_bytes(array: ArrayRef) -> Result<ArrayRef> {
     if let Some(texts) = array.as_binary_view_opt() {
         let bytes = |text: &[u8]| row_json::without_stand_ins(&String::from_utf8_lossy(text));

@@ -1,4 +1,4 @@
-//! What is learned about a file from all of its parts, and the verdict on it.
+//! Accumulates what the parts of a file reveal about it, and validates the file as a whole.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,31 +12,34 @@ use crate::limits;
 use crate::problems::{names, rejection};
 use crate::reader::{ReadOptions, StatedRows, missing_columns};
 
-/// A file that was read to its end.
+/// The result of reading a file to its end.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct FileRead {
     pub content_hash: ContentHash,
-    /// Its columns that are neither declared nor used, sorted.
+    /// The file's columns that are neither declared nor used, sorted.
     pub extra_columns: Vec<String>,
     pub warnings: Vec<Diagnostic>,
+    /// The format info that a replay of the file's quarantined rows needs.
     pub form: SourceFormatInfo,
-    /// What `snapshot_time` gives for its rows, as text.
+    /// The value of `snapshot_time` for the file's rows, as text.
     pub snapshot_time: Option<String>,
 }
 
-/// Nothing here depends on the order in which parts are decoded.
+/// The state accumulated from the parts of one file. It does not depend on the order in which parts are decoded.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Findings {
     pub content_hash: ContentHash,
     pub warnings: Vec<Diagnostic>,
+    /// The format info that a replay of the file's quarantined rows needs.
     pub form: SourceFormatInfo,
     extra: BTreeSet<String>,
+    /// For each input, whether some record had it. None if the header already showed that.
     seen: Option<Vec<bool>>,
     pub rows: u64,
     pub(super) stated_rows: Option<StatedRows>,
-    /// By column name. Most columns show no mark.
+    /// The decimal separators seen in each column, by name. Most columns have none.
     marks: BTreeMap<String, Marks>,
-    /// The first two values of `snapshot_time`, each with its first line. None is NULL or an error.
+    /// The first two distinct values of `snapshot_time`, each with its first line. None is NULL or an error.
     times: Vec<(Option<String>, u64)>,
 }
 
@@ -91,7 +94,7 @@ impl Findings {
         Err(Error::rejected(Diagnostic::error(Code::SnapshotTime, message).at_line(*line).with_help(help)))
     }
 
-    /// Adds what was found in the next slice of the file. Each has read the header, and the last has the hash.
+    /// Merges in the findings of the file's next slice. Every slice has read the header, and the last one has the hash.
     pub fn absorb(&mut self, next: Self) {
         (self.content_hash, self.warnings, self.form) = (next.content_hash, next.warnings, next.form);
         self.add_extra(next.extra);

@@ -1,8 +1,7 @@
-//! Source files become chunks of typed rows.
+//! Turns source files into chunks of typed rows.
 //!
-//! `list` finds the files. A `Scan` opens each in turn, and its reader cuts it into parts, which is
-//! the only serial step. Any thread decodes a part into the `Rows` that the plan wants of the source,
-//! and the `ColumnMapping` makes a `Chunk` of those.
+//! `files::list` finds the files. A [`Scan`] opens each in turn, and the file's reader cuts it into parts. That is the
+//! only serial step. Any thread then decodes a part into `Rows`, and the `ColumnMapping` turns those into a [`Chunk`].
 
 mod chunk;
 mod findings;

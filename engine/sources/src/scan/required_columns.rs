@@ -13,7 +13,7 @@ use ingestia_table::run_log::SourceFormatInfo;
 use super::mapping::ColumnMapping;
 use crate::reader::{Projection, renames};
 
-/// The source columns that today's dictionary reads.
+/// The source columns that the current dictionary reads.
 pub struct RequiredColumns(Arc<Projection>);
 
 impl RequiredColumns {
@@ -21,12 +21,12 @@ impl RequiredColumns {
         Ok(Self(ColumnMapping::new(plan.clone(), Environment { now: DateTime::UNIX_EPOCH })?.wanted))
     }
 
-    /// Each old name with today's. Empty if the file no longer fits the dictionary.
+    /// Maps each old field name to its current one. Empty if the file no longer fits the dictionary.
     pub fn renames(&self, form: &SourceFormatInfo) -> HashMap<String, String> {
         renames(form, &self.0).unwrap_or_default()
     }
 
-    /// The columns that none of these names gives.
+    /// Returns the source columns that none of `names` supplies.
     pub fn lacking<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<&str> {
         let (wanted, dotted) = (&self.0, self.0.dotted());
         let mut given = vec![false; wanted.inputs.len()];

@@ -17,13 +17,14 @@ use crate::problems::in_file;
 use crate::reader::{self, Decode, ReadOptions, Reader};
 use crate::split::{Content, SourceFile, open_split};
 
+/// A scan of a run's files. Workers share it: each takes the next part under a lock, and decodes it outside the lock.
 pub struct Scan {
     files: Vec<Arc<FileScan>>,
     slices: Vec<Slice>,
     cursor: Mutex<Cursor>,
 }
 
-/// What the parts of one file share.
+/// The state that all parts of one file share.
 struct FileScan {
     index: usize,
     file: SourceFile,
@@ -38,7 +39,7 @@ struct Cursor {
     slice: usize,
     reading: Option<(Box<dyn Reader>, Content)>,
     sequence: u64,
-    /// Progress: the file's bytes that earlier parts stand for.
+    /// For progress: the bytes of the current file that earlier parts account for.
     counted: u64,
     failure: Option<Error>,
 }
@@ -52,7 +53,7 @@ pub struct Part {
 }
 
 impl Scan {
-    /// One file's rows, a chunk at a time on the caller's thread. It blocks.
+    /// Reads one file on the caller's thread, a chunk at a time. The iterator blocks.
     pub fn chunks(
         plan: Arc<Plan>,
         file: SourceFile,
@@ -62,7 +63,7 @@ impl Scan {
         Ok(std::iter::from_fn(move || Some(scan.next().transpose()?.and_then(Part::decode))))
     }
 
-    /// Opens nothing yet.
+    /// Creates the scan without opening any file.
     pub fn new(
         plan: Arc<Plan>,
         files: Vec<SourceFile>,
@@ -83,7 +84,7 @@ impl Scan {
         Ok(Self { files: files.collect(), slices, cursor: Mutex::default() })
     }
 
-    /// Blocks while it reads. After an error, it gives that error again.
+    /// Returns the next part, and blocks while it reads. After an error, every call returns that error.
     pub fn next(&self) -> Result<Option<Part>> {
         let mut cursor = self.cursor.lock();
         while let Some(slice) = self.slices.get(cursor.slice) {
@@ -106,11 +107,11 @@ impl Scan {
         Ok(None)
     }
 
-    /// Cuts a file into parts without decoding them, and marks one about every `step` bytes.
+    /// Finds a split point about every `step` bytes, by cutting the file into parts without decoding them.
     pub fn survey(&self, file: usize, step: u64) -> Result<SplitPoints> {
         let (scan, mut survey) = (&self.files[file], SplitPoints::default());
         match scan.survey(step, &mut survey).map_err(|error| scan.explain(error)) {
-            // The last slice meets the same fault, after the rows before it are counted.
+            // The last slice will hit the same error, after the rows before it are counted.
             Err(error) if error.kind() == ErrorKind::Rejected => Ok(survey),
             ended => ended.map(|()| survey),
         }
@@ -121,18 +122,18 @@ impl Scan {
         self.files[file].findings.lock().snapshot_time()
     }
 
-    /// Once every part is decoded: what was found in each slice's file.
+    /// Takes the findings for each slice's file. Call it after every part is decoded.
     pub fn findings(&self) -> Vec<(usize, Findings)> {
         let take = |slice: &Slice| (slice.file, std::mem::take(&mut *self.files[slice.file].findings.lock()));
         self.slices.iter().map(take).collect()
     }
 
-    /// Adds the [`Self::findings`] of the scan of the next slices.
+    /// Merges in the [`Self::findings`] of the scan that read the next slices.
     pub fn absorb(&self, findings: Vec<(usize, Findings)>) {
         findings.into_iter().for_each(|(file, found)| self.files[file].findings.lock().absorb(found));
     }
 
-    /// Once every part is decoded: the verdict on each file, in order.
+    /// Validates each file, and returns the results in order. Call it after every part is decoded.
     pub fn finish(&self) -> Result<Vec<FileRead>> {
         if self.cursor.lock().slice < self.slices.len() {
             return Err(Error::internal("a scan was finished before its end"));
@@ -213,7 +214,8 @@ impl FileScan {
         Ok(())
     }
 
-    /// A file that is still being written looks cut off, but is not at fault.
+    /// Adds the file's name to an error. If the file has changed, reports that instead: a file that is still being
+    /// written looks truncated, but is not corrupt.
     fn explain(&self, error: Error) -> Error {
         self.file.check_unchanged().err().unwrap_or_else(|| in_file(error, &self.file.identity))
     }
@@ -224,12 +226,12 @@ fn mark(reader: &mut dyn Reader) -> Option<RecordBoundary> {
 }
 
 impl Part {
-    /// The bytes of the source file that it stands for.
+    /// Returns the number of source bytes that this part accounts for.
     pub fn bytes(&self) -> u64 {
         self.bytes
     }
 
-    /// The heavy work, for any thread and in any order.
+    /// Does the expensive work. Parts may be decoded on any thread and in any order.
     pub fn decode(self) -> Result<Chunk> {
         let scan = &self.file;
         let place = Place {

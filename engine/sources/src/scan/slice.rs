@@ -1,4 +1,4 @@
-//! Stretches of a run's files that can be read apart from each other.
+//! Ranges of a run's files that can be read independently.
 
 use ingestia_table::run_log::ContentHash;
 use serde::{Deserialize, Serialize};
@@ -6,25 +6,26 @@ use serde::{Deserialize, Serialize};
 use crate::bytes::RecordBoundary;
 use crate::limits;
 
-/// A file, or its records from one mark to another.
+/// A whole file, or its records between two split points.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Slice {
     pub file: usize,
     pub from: Option<RecordBoundary>,
     pub to: Option<RecordBoundary>,
-    /// Of the whole file, which a slice that begins at a mark does not read.
+    /// The hash of the whole file. A slice that starts at a split point cannot compute it.
     pub content_hash: Option<ContentHash>,
 }
 
-/// What one scan reads, in source order.
+/// The slices that one scan reads, in source order.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ScanSplits {
     pub slices: Vec<Slice>,
-    /// Marks lie between parts, so it is the size with which they were found.
+    /// Split points lie between parts, so this must be the part size with which they were found.
     pub part_size: usize,
 }
 
-/// Where a file can be split. Quotes hide line ends, so only a pass from its start can tell.
+/// The record boundaries at which a file can be split. Quoted fields may contain line breaks, so only a pass from the
+/// start of the file can find them.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct SplitPoints {
     pub marks: Vec<RecordBoundary>,
@@ -38,7 +39,7 @@ impl ScanSplits {
         Self { slices, part_size: limits::PART }
     }
 
-    /// No slices yet, and parts small enough for marks that are `step` bytes apart.
+    /// Returns an empty set of splits, with parts small enough for split points that are `step` bytes apart.
     pub fn in_steps(step: u64) -> Self {
         Self { slices: Vec::new(), part_size: step.clamp(1, limits::PART as u64) as usize }
     }

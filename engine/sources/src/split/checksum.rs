@@ -8,8 +8,8 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use ingestia_common::error::Result;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-/// A count and a hash of some rows, which depend neither on their order nor on the files that hold them.
-/// NULLs and control columns add nothing, so a new column changes no checksum. It is stored in run records.
+/// A row count and a hash, independent of the rows' order and of the files that hold them. NULLs and control columns
+/// contribute nothing, so adding a column changes no checksum. It is stored in run records.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Checksum {
     pub rows: u64,
@@ -17,7 +17,7 @@ pub struct Checksum {
 }
 
 impl Checksum {
-    /// One for each row.
+    /// Returns one checksum for each row.
     pub fn of_rows(batch: &RecordBatch) -> Result<Vec<Self>> {
         let mut sums = vec![0_u64; batch.num_rows()];
         for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {

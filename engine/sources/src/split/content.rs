@@ -10,7 +10,7 @@ use crate::bytes::Raw;
 use crate::problems::in_file;
 
 impl SourceFile {
-    /// What a scan of the file gives too. The file is read for it once at most.
+    /// Returns the hash that a scan of the file would compute. It is cached, so the file is read for it at most once.
     pub fn content_hash(&self) -> Result<&ContentHash> {
         if let Some(known) = self.content.get() {
             return Ok(known);
@@ -22,7 +22,7 @@ impl SourceFile {
             ),
             Origin::Path(_) | Origin::Remote(_) => {
                 let hash = match unpack(self).and_then(|unpacked| unpacked.content_hash()) {
-                    // Damaged packing is for the scan to report.
+                    // Leave corrupt compression for the scan to report.
                     Err(error) if error.kind() == ErrorKind::Rejected => {
                         self.bytes().and_then(|stored| finish_hash(&stored, None))
                     }
@@ -36,19 +36,20 @@ impl SourceFile {
         Ok(self.content.get_or_init(|| hash))
     }
 
-    /// None unless it was hashed.
+    /// Returns the cached hash, if the file has been hashed.
     pub fn known_content(&self) -> Option<&ContentHash> {
         self.content.get()
     }
 
-    /// Whether its content may have another size than the file. Only its first bytes are read.
+    /// Whether the content may differ in size from the file, as in a compressed file or a sheet. Only the first bytes
+    /// are read.
     pub fn is_packed(&self) -> Result<bool> {
         Ok(self.sheet.is_some()
             || (self.has_bytes() && is_packed(self).map_err(|error| in_file(error, &self.identity))?))
     }
 }
 
-/// Reads both streams to their end.
+/// Reads both streams to their end, and returns their hashes.
 pub(super) fn finish_hash(stored: &Raw, unpacked: Option<&Raw>) -> Result<ContentHash> {
     let unpacked = unpacked.map(|raw| raw.finish().map(|hash| Unpacked { hash, size: raw.count() }));
     Ok(ContentHash { unpacked: unpacked.transpose()?, stored: stored.finish()? })

@@ -1,4 +1,7 @@
-//! A split: one file of a source, or rows that count as one file, such as a version of a table or an extract.
+//! Splits: the inputs of a scan.
+//!
+//! A [`SourceFile`] is a real file, or a [`BatchSource`] that is treated as one, such as a table version or a database
+//! extract. [`open_split`] opens either kind, and returns a [`Content`] that tracks progress and the content hash.
 
 mod checksum;
 mod content;
@@ -31,30 +34,33 @@ use crate::limits;
 use crate::problems::unreadable;
 use crate::reader::{Folder, OpenFile, ReadOptions};
 
+/// One input of a run, with the metadata that detects whether it has changed.
 #[derive(Clone)]
 pub struct SourceFile {
-    /// The path from the project's folder, or the full URL when outside.
+    /// The path relative to the project's folder, or the full URL of a file outside it.
     pub identity: String,
     pub size: u64,
-    /// With the size and the seal, it tells that a file is unchanged. Empty if it is not repeatable.
+    /// A version marker, such as the modification time. With `size` and `seal`, it shows that a file is unchanged.
+    /// Empty if the source is not repeatable.
     pub stamp: String,
-    /// On a disk: the inode and the time of its last change, which no copy can preserve.
+    /// For a local file: the inode and its change time (ctime), which no copy can preserve.
     pub seal: Option<String>,
-    /// In nanoseconds since 1970, where the store tells.
+    /// The modification time in nanoseconds since 1970, if the store reports it.
     pub modified: Option<i64>,
     pub origin: Origin,
-    /// If it is one sheet of a workbook.
+    /// The sheet's name, if this is one sheet of a workbook.
     pub sheet: Option<String>,
+    /// The cached content hash.
     pub content: Arc<OnceLock<ContentHash>>,
     pub stop: Stop,
 }
 
-/// Rows that arrive already split into values: from a database, the lake, the quarantine or an Arrow stream.
+/// A source whose rows are already split into values: a database, the lake, the quarantine or an Arrow stream.
 pub trait BatchSource: Any + Send + Sync {
     /// Starts to read. It is called once for each scan.
     fn open(self: Arc<Self>, request: &ReadOptions, stop: &Stop) -> Result<(OpenFile, Content)>;
 
-    /// Whether reading uses the rows up, so that a run cannot be tried again.
+    /// Whether reading consumes the rows, so that a run cannot be retried.
     fn is_stream(&self) -> bool {
         false
     }
@@ -65,22 +71,24 @@ pub trait BatchSource: Any + Send + Sync {
     }
 }
 
+/// Where the data of a [`SourceFile`] comes from.
 #[derive(Clone)]
 pub enum Origin {
     Path(PathBuf),
     Remote(Arc<RemoteFile>),
     /// A named pipe, or else standard input.
     Pipe(Option<PathBuf>),
-    /// Bytes that the program holds.
+    /// Bytes in memory.
     Memory(Arc<[u8]>),
     Batches(Arc<dyn BatchSource>),
 }
 
+/// A file in an object store or on the web.
 pub struct RemoteFile {
     pub remote: Remote,
-    /// Its key, or its URL's path.
+    /// The object's key, or the URL's path.
     pub name: String,
-    /// Begun before its turn.
+    /// A download that `prefetch` has started.
     early: Mutex<Option<Download>>,
 }
 
@@ -99,22 +107,22 @@ impl SourceFile {
         }
     }
 
-    /// Reading it fails once a stop is asked for.
+    /// Makes reads of the file fail once a stop is requested.
     pub fn until(self, stop: &Stop) -> Self {
         Self { stop: stop.clone(), ..self }
     }
 
-    /// These bytes as one file, which is read like a pipe's.
+    /// Wraps bytes as a file, which is read like a pipe.
     pub fn in_memory(identity: String, bytes: Vec<u8>) -> Self {
         Self { size: bytes.len() as u64, ..Self::new(identity, Origin::Memory(bytes.into())) }
     }
 
-    /// Rows that are no bytes, as one file.
+    /// Wraps a batch source as a file.
     pub fn of_batches(identity: String, source: impl BatchSource) -> Self {
         Self::new(identity, Origin::Batches(Arc::new(source)))
     }
 
-    /// The source of its rows, if that has this type.
+    /// Returns the batch source, if there is one and it has the type `T`.
     pub fn batch_source<T: BatchSource>(&self) -> Option<Arc<T>> {
         let Origin::Batches(source) = &self.origin else { return None };
         (source.clone() as Arc<dyn Any + Send + Sync>).downcast().ok()
@@ -129,7 +137,7 @@ impl SourceFile {
         }
     }
 
-    /// If it is one sheet: the identity of its workbook.
+    /// Returns the workbook's identity, if this is one sheet.
     pub fn workbook(&self) -> Option<&str> {
         self.identity.strip_suffix(self.sheet.as_deref()?)?.strip_suffix('#')
     }
@@ -139,7 +147,7 @@ impl SourceFile {
         matches!(self.origin, Origin::Path(_) | Origin::Remote(_))
     }
 
-    /// Whether reading it uses it up.
+    /// Whether reading consumes the source.
     pub fn is_stream(&self) -> bool {
         match &self.origin {
             Origin::Batches(source) => source.is_stream(),
@@ -147,7 +155,7 @@ impl SourceFile {
         }
     }
 
-    /// Whether it is stored, and so can be hashed before it is read.
+    /// Whether the source is stored, and so can be hashed before it is read.
     pub fn repeatable(&self) -> bool {
         match &self.origin {
             Origin::Batches(source) => source.content_hash().is_some(),
@@ -179,7 +187,7 @@ impl SourceFile {
         Self { size, stamp, modified, ..Self::new(identity, Origin::Remote(Arc::new(file))) }
     }
 
-    /// Starts to fetch a small remote file, whose wait would otherwise be longer than its reading.
+    /// Starts to download a small remote file early, since its latency would exceed the time to read it.
     pub fn prefetch(&self) {
         if let Origin::Remote(file) = &self.origin
             && (1..=limits::PART as u64).contains(&self.size)
@@ -189,7 +197,7 @@ impl SourceFile {
         }
     }
 
-    /// The bytes of a file or pipe, from their start.
+    /// Opens a file or pipe at its start.
     pub fn bytes(&self) -> Result<Raw> {
         let stop = self.stop.clone();
         let opened = match self.origin.clone() {
@@ -206,7 +214,7 @@ impl SourceFile {
         opened.map_err(unreadable)
     }
 
-    /// The bytes of a file from an offset on, which are not hashed.
+    /// Opens a file at `offset`. These bytes are not hashed.
     pub fn bytes_from(&self, offset: u64) -> Result<Stream> {
         match &self.origin {
             Origin::Path(path) => {
@@ -219,7 +227,8 @@ impl SourceFile {
         }
     }
 
-    /// Whether it is as it was listed. Another machine's seal says nothing here, and is not sent.
+    /// Whether the file is unchanged since it was listed. A seal is meaningless on another machine, so it is not sent
+    /// there.
     pub fn is(&self, now: &Metadata) -> bool {
         now.len() == self.size && stamp(now) == self.stamp && (self.seal.is_none() || seal(now) == self.seal)
     }
@@ -245,8 +254,8 @@ impl SourceFile {
     }
 }
 
-/// The columns that a file's folders give. They follow the identity, so that it does not matter from which
-/// folder the file was found, or where it has moved. Of two with one name, the inner comes first.
+/// Parses the Hive-style partition values in a file's path. They come from the identity, so it does not matter from
+/// which folder the file was found, or where it has moved. If a name repeats, the inner folder comes first.
 pub fn folders_of(identity: &str) -> Vec<Folder> {
     let decode = |text: &str| percent_decode_str(text).decode_utf8().map_or(text.to_owned(), String::from);
     let path = match identity.split_once("://") {

@@ -1,4 +1,4 @@
-//! Opens a split: unpacks a file's bytes for its format, or asks a [`BatchSource`] for its rows.
+//! Opens a split: decompresses a file for its format, or asks a [`BatchSource`] for its rows.
 
 use std::fs::File;
 use std::path::Path;
@@ -20,7 +20,7 @@ use crate::formats::{self, Excel, FileBytes, FileFormat, MAGIC_BYTES};
 use crate::problems::{corrupt, rejection};
 use crate::reader::{OpenFile, ReadOptions};
 
-/// Tells how much of an open file is read, and its hash in the end.
+/// Tracks how much of an open file has been read, and yields its content hash at the end.
 pub enum Content {
     Bytes {
         stored: Raw,
@@ -75,23 +75,23 @@ pub fn open_split(file: &SourceFile, request: &ReadOptions) -> Result<(OpenFile,
     }
 }
 
-/// A file's bytes, with all packing taken off.
+/// A file's content, with all compression removed.
 pub(super) struct Payload<'a> {
     body: Body<'a>,
     name: String,
     stored: Raw,
-    /// None if the file is not packed.
+    /// None if the file is not compressed.
     unpacked: Option<Raw>,
 }
 
 enum Body<'a> {
-    /// With the path at which these same bytes can be read at random.
+    /// A stream, and the path at which the same bytes are available for random access, if any.
     Bytes(Window, Option<&'a Path>),
-    /// A zip that is a format, and no packing.
+    /// A zip that is itself the file format, and not just compression.
     Workbook(ZipArchive<File>),
 }
 
-/// None if the file is no workbook.
+/// Opens the file as a workbook. None if it is not one.
 pub(super) fn workbook(file: &SourceFile) -> Result<Option<formats::Book>> {
     let Payload { body, stored, .. } = unpack(file)?;
     match body {

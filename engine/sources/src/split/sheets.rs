@@ -9,10 +9,10 @@ use crate::bytes::hex;
 use crate::formats::select;
 use crate::problems::in_file;
 
-/// Makes a file of each selected sheet, named like `a.xlsx#Sheet1`. Any other file stays as it is.
+/// Returns one source file for each selected sheet, named like `a.xlsx#Sheet1`. Any other file is returned unchanged.
 pub fn split_by_sheet(file: SourceFile, wanted: &[String]) -> Result<Vec<SourceFile>> {
     let book = match file.has_bytes().then(|| workbook(&file)).transpose() {
-        // Damage is for the scan to report.
+        // Leave a corrupt workbook for the scan to report.
         Err(error) if error.kind() == ErrorKind::Rejected => None,
         book => book.map_err(|error| in_file(error, &file.identity))?.flatten(),
     };

@@ -1,4 +1,4 @@
-//! Unpacks gzip, zstd and a zip of one file as they are read, within a limit of growth.
+//! Streaming decompression of gzip, zstd and single-file zip archives, with a limit on expansion.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
@@ -15,6 +15,7 @@ use crate::formats::format_of_name;
 use crate::limits;
 use crate::problems::{corrupt, names, rejection, too_large, unreadable};
 
+/// A supported compression codec.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Packing {
     Gzip,
@@ -22,7 +23,7 @@ pub enum Packing {
 }
 
 impl Packing {
-    /// By the first bytes, since tools unpack a file and leave its name.
+    /// Detects the codec from the magic number, since some tools decompress a file and keep its name.
     pub fn of(head: &[u8]) -> Result<Option<Self>> {
         let unknown = |kind: &str| {
             let message = format!("the file is packed with {kind}, which cannot be read");
@@ -40,7 +41,7 @@ impl Packing {
         }
     }
 
-    /// `raw` counts the bytes of the file that `input` comes from.
+    /// Wraps `input` in a decoder. `raw` counts the stored bytes of the file, for the expansion limit.
     pub fn unpack(self, input: Stream, raw: &Raw) -> Result<Stream> {
         let input: Stream = match self {
             Self::Gzip => Box::new(Members(Some(GzDecoder::new(BufReader::with_capacity(1 << 15, input))))),
@@ -50,7 +51,7 @@ impl Packing {
     }
 }
 
-/// The members of a gzip file. Unlike the library's reader, it takes the zeros that pad one to a block's size.
+/// Reads all members of a gzip file. Unlike flate2's reader, it accepts zeros that pad a member to a block size.
 struct Members(Option<GzDecoder<BufReader<Stream>>>);
 
 impl Read for Members {
@@ -71,6 +72,7 @@ impl Read for Members {
     }
 }
 
+/// Fails once the output exceeds the expansion limit.
 struct Bounded {
     input: Stream,
     raw: Raw,
@@ -94,7 +96,7 @@ pub fn is_workbook(archive: &ZipArchive<File>) -> bool {
     ["[Content_Types].xml", "content.xml"].iter().any(|name| archive.index_for_name(name).is_some())
 }
 
-/// The name and content of the one file in a zip. `raw` is hashed whole first.
+/// Returns the name and content of the only file in a zip. It first hashes `raw` to its end.
 pub fn only_entry(mut archive: ZipArchive<File>, raw: &Raw) -> Result<(String, Stream)> {
     let all: Vec<_> =
         archive.file_names_raw().map(|name| String::from_utf8_lossy(name).into_owned()).collect();
@@ -129,7 +131,7 @@ pub fn only_entry(mut archive: ZipArchive<File>, raw: &Raw) -> Result<(String, S
     Ok((name.clone(), Box::new(Bounded { input, raw: raw.clone(), count: 0 })))
 }
 
-/// The zip library's own reader borrows its archive, so it cannot be kept between parts.
+/// Verifies the CRC of a zip entry. The zip crate's own reader borrows its archive, so it cannot be kept between parts.
 struct Checked {
     input: CrcReader<Stream>,
     crc: u32,
@@ -145,7 +147,7 @@ impl Read for Checked {
     }
 }
 
-/// What tools leave beside the data: hidden files, markers, locks and unfinished copies.
+/// Whether a name is one that tools leave beside the data: a hidden file, a marker, a lock or an unfinished copy.
 pub fn is_litter(name: &str, is_folder: bool) -> bool {
     const UNFINISHED: [&str; 6] = [".tmp", ".part", ".partial", ".filepart", ".crdownload", "._copying_"];
     let name = name.to_ascii_lowercase();

@@ -142,7 +142,7 @@ fn a_repeated_header_is_no_row_and_another_one_rejects_the_file() {
     case.with("2.csv", "a,b\n1,x\nb,a\ny,2\n").assert_rejected(&["in/2.csv:3", "header"]);
 }
 
-/// The file is refused in words that hold `cure`, and with `options` it gives these rows.
+/// Asserts that the file is rejected with a message that contains `hint`, and that it gives `rows` under `options`.
 #[track_caller]
 fn is_cured(content: &str, cure: &str, options: &str, rows: &[&str]) {
     Case::new(AB, "").with("1.csv", content).assert_rejected(&["in/1.csv", cure]);

@@ -81,7 +81,7 @@ fn two_sheets_that_fit_need_a_choice() {
     assert_eq!(Case::new(AB, "sheet: feb").with("1.xlsx", &book).read().rows, ["2: 2|y"]);
 }
 
-/// Each row is how often it stands, and its cells' XML.
+/// Builds an OpenDocument workbook. Each row is a repeat count and the XML of its cells.
 fn ods(rows: &[(usize, &str)]) -> Vec<u8> {
     let row = |(times, cells): &(usize, &str)| {
         format!(r#"<table:table-row table:number-rows-repeated="{times}">{cells}</table:table-row>"#)

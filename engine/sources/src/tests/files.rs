@@ -1,4 +1,4 @@
-//! Finding files, unpacking them, hashing them, and looking at one for a draft.
+//! Listing, decompressing, hashing and sampling files.
 
 use std::io::Write;
 

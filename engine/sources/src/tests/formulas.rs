@@ -1,4 +1,4 @@
-//! Columns that are computed, and rows that delete.
+//! Computed columns and `delete_when`.
 
 use super::Case;
 

@@ -1,4 +1,4 @@
-//! A row that went through `_row` reads as its file does, also under another dictionary.
+//! A row that is replayed from `_row` must read the same as its original file, even under another dictionary.
 
 use std::sync::Arc;
 
@@ -38,7 +38,7 @@ const TYPES: [&str; 18] = [
 const OPTIONS: [&str; 4] =
     ["", "decimal: ','", "null_values: [NA, '-1', '#N/A']", "timezone: Europe/Berlin, thousands: ','"];
 
-/// Holds every row of a file under one dictionary, and reads both under another.
+/// Quarantines every row of a file under the dictionary `then`. Under `today`, the replayed rows must equal the file's.
 #[track_caller]
 fn assert_round_trip(name: &str, content: &[u8], then: (&str, &str), today: (&str, &str)) {
     let then = Case::new(then.0, then.1).with(name, content);
@@ -70,7 +70,7 @@ fn assert_round_trip(name: &str, content: &[u8], then: (&str, &str), today: (&st
     let direct = case.read_files(list(&case.table, None).unwrap(), limits::PART);
     match (replayed, direct) {
         (Ok(replayed), Ok(direct)) => {
-            // A value that does not fit is quoted in its message, in any spelling.
+            // The message of a cast error may quote the value in any form, so only the failure is compared.
             let fates = |rows: &[String]| {
                 let fate =
                     |value: &str| if value.starts_with('!') { "!".to_owned() } else { value.to_owned() };
@@ -282,7 +282,7 @@ fn typed_values() {
     let content = parquet::file(&RecordBatch::try_from_iter(columns).unwrap());
     let then = declare(&names[..1], || "int");
     for (kind, options) in TYPES.iter().flat_map(|kind| OPTIONS.map(|options| (*kind, options))) {
-        // Spark has no type for these, so what an expression makes of them is not promised.
+        // Spark has no type for these columns, so an expression's result on them is unspecified.
         let is_read = |name: &&str| {
             !kind.contains("SOURCE") || !["wide", "nanos", "lst", "pairs", "nested"].contains(name)
         };

@@ -1,4 +1,4 @@
-//! Files that the tests make are read as a run reads them.
+//! Tests that write files to a temporary folder, and read them as a run would.
 
 mod csv;
 mod excel;
@@ -32,7 +32,7 @@ struct Case {
 
 #[derive(Debug, PartialEq)]
 struct Read {
-    /// The line, then each value: `-` for NULL, and `!` with the source's text for a fault.
+    /// The line, then each value: `-` for NULL, and `!` followed by the source's text for an error.
     rows: Vec<String>,
     originals: Vec<String>,
     reasons: Vec<String>,
@@ -82,7 +82,7 @@ impl Case {
         Ok(Read::new(&chunks, &scan.finish()?))
     }
 
-    /// The result, which must be the same at every size of part.
+    /// Reads the files, and asserts that the result is the same for every part size.
     fn result(&self) -> Result<Read> {
         let read = |size| list(&self.table, None).and_then(|files| self.read_files(files, size));
         let whole = read(limits::PART);

@@ -1,4 +1,4 @@
-//! MySQL's catalog, in which a database is its own only schema.
+//! MySQL's catalog. Each database has one schema, which has the database's name.
 
 use ingestia_common::error::Result;
 use ingestia_core::check::database::Engine;
@@ -23,7 +23,7 @@ const COLUMNS: &str =
     "SELECT column_name, column_type, is_nullable, column_comment FROM information_schema.columns
     WHERE table_schema = ? AND table_name = ?";
 
-/// `table_constraints` is empty for a user who may only read.
+/// Reads `statistics`, because `table_constraints` is empty for a read-only user.
 const UNIQUES: &str = "SELECT index_name, IF(index_name = 'PRIMARY', 'p', 'u'), column_name, '', '', ''
     FROM information_schema.statistics WHERE table_schema = ? AND table_name = ? AND non_unique = 0
     ORDER BY index_name, seq_in_index";
@@ -33,7 +33,7 @@ const FOREIGN_KEYS: &str = "SELECT constraint_name, 'f', column_name, referenced
     FROM information_schema.key_column_usage WHERE table_schema = ? AND table_name = ? AND referenced_table_name IS NOT NULL
     ORDER BY constraint_name, ordinal_position";
 
-/// Whether letter case matters in a table's name is the server's setting.
+/// A server setting decides whether table names are case-sensitive.
 const RESOLVE: &str = "SELECT table_schema, table_name FROM information_schema.tables
     WHERE table_schema = IFNULL(NULLIF(?, ''), DATABASE()) AND table_name = ?
       AND (@@lower_case_table_names > 0 OR CAST(CONVERT(table_name USING utf8mb4) AS BINARY) = CAST(? AS BINARY))";

@@ -1,4 +1,4 @@
-//! MySQL and MariaDB, read by a prepared statement, whose binary rows keep every digit of a float.
+//! Reads MySQL and MariaDB. It uses prepared statements, because their binary rows keep every digit of a float.
 
 mod catalog;
 mod values;
@@ -17,15 +17,17 @@ use super::catalog::Texts;
 use super::column::Rows;
 use super::{Block, Clock, DatabaseSession, Field, LowerBound, Order, ReadRequest, Select, sql};
 
-/// TIMESTAMP values then come in UTC, and the server waits while a run is busy with the rows that it has.
+/// With these settings, TIMESTAMP values arrive in UTC, and the server waits while a run is busy with earlier rows.
 ///
-/// One statement reads all rows, as a transaction of its own, so it locks its tables before it takes its snapshot.
+/// With autocommit, the one statement that reads all rows is its own transaction, so it locks its tables before it
+/// takes its snapshot.
 const SETTINGS: [&str; 2] = [
     "SET time_zone = '+00:00', net_write_timeout = 3600, autocommit = 1",
     "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
 ];
 
-/// It takes the PROCESS privilege. A transaction's id may change when it first writes, but its start does not.
+/// Needs the PROCESS privilege. A transaction is identified by its thread and start time, because its id may change
+/// when it first writes.
 const OPEN_TRANSACTIONS: &str =
     "SELECT CONCAT(trx_mysql_thread_id, ' ', trx_started) FROM information_schema.innodb_trx
     WHERE trx_rows_modified > 0 OR trx_lock_structs > 0 ORDER BY 1";
@@ -75,7 +77,8 @@ impl Mysql {
         Ok(Self { client, line, lacks_tls, times })
     }
 
-    /// Names the columns, since `*` leaves out the invisible ones and fails under grants on single columns.
+    /// Builds a `SELECT` that names each readable column. `*` would omit invisible columns, and fail under column-level
+    /// grants.
     fn whole_table(&mut self, name: &str) -> Result<String> {
         let columns = self.texts::<8>(&format!("SHOW FULL COLUMNS FROM {name}"), &[])?;
         let readable = columns.iter().filter(|[.., privileges]| privileges.contains("select"));
@@ -83,7 +86,7 @@ impl Mysql {
         Ok(format!("SELECT {} FROM {name}", if names.is_empty() { "*".to_owned() } else { names.join(", ") }))
     }
 
-    /// Every column of the query is text.
+    /// Runs a query whose columns are all text.
     fn texts<const N: usize>(&mut self, sql: &str, values: &[&str]) -> Result<Vec<Texts<N>>> {
         let values = if values.is_empty() { Params::Empty } else { values.to_vec().into() };
         let rows: Vec<Row> = self.line.wait(self.client.exec(sql, values))?;
@@ -96,7 +99,7 @@ impl Mysql {
 }
 
 fn ssl(tls: &Tls) -> Result<SslOpts> {
-    // The driver takes the process's default, and two providers are linked in. One that is set already stays.
+    // The driver uses the process's default crypto provider, and two are linked in. An existing default is kept.
     _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
     let identity = tls.identity.clone().map(|(chain, key)| ClientIdentity::new(chain.into(), key.into()));
     let roots: Vec<_> = tls.roots()?.into_iter().map(|root| root.to_vec().into()).collect();
@@ -106,7 +109,8 @@ fn ssl(tls: &Tls) -> Result<SslOpts> {
         .with_client_identity(identity)
         .with_danger_accept_invalid_certs(tls.mode < Mode::VerifyCa)
         .with_danger_skip_domain_validation(tls.mode < Mode::VerifyFull)
-        // The driver forgives a wrong name only if the error has this word, which rustls shows only as the name.
+        // The driver ignores a host name mismatch only if the error contains this word, and rustls prints it only if
+        // it is the host name.
         .with_danger_tls_hostname_override((tls.mode == Mode::VerifyCa).then_some("NotValidForName")))
 }
 
@@ -199,7 +203,7 @@ impl DatabaseSession for Mysql {
     }
 }
 
-/// The condition on a column, and its one value. The casts keep the comparison exact.
+/// Returns the filter on the version column, and the value of its one parameter. The casts keep the comparison exact.
 fn condition(name: &str, least: &LowerBound) -> (String, String) {
     let (test, value) = match least {
         LowerBound::Number(least) => (format!("{name} >= CAST(? AS DECIMAL(65))"), least.to_string()),
@@ -223,7 +227,7 @@ impl Failure for mysql_async::Error {
             ) {
                 return (DbErrorKind::LoginMethod, cause);
             }
-            // A packet that is out of place may hold data.
+            // An unexpected packet may contain row data, so it is not quoted.
             let cause = if matches!(self, Self::Driver(DriverError::UnexpectedPacket { .. })) {
                 "an unexpected packet".to_owned()
             } else {
@@ -239,7 +243,7 @@ impl Failure for mysql_async::Error {
             (1146, _) => DbErrorKind::NoTable,
             (1114 | 1205 | 1213 | 1412 | 1615 | 1969 | 3024, _) => DbErrorKind::Conflict,
             (1053 | 1317 | 1927, _) | (_, "08") => usual,
-            // Its message may quote a sensitive value.
+            // The server's message may quote a sensitive value.
             (code, "21" | "22") => return (DbErrorKind::Value, format!("error {code}")),
             (1052 | 1792, _) | (_, "42") => DbErrorKind::Statement,
             _ => DbErrorKind::Other,

@@ -1,4 +1,4 @@
-//! MySQL's types and values.
+//! Maps MySQL's types and values to Ingestia's.
 
 use chrono::NaiveDate;
 use ingestia_core::text::{Kind, Misfit};
@@ -10,7 +10,7 @@ use mysql_async::{Column, Value as Sent};
 use crate::database::column::Value;
 use crate::database::{Field, Order};
 
-/// The character set of bytes that are no text.
+/// The character set id of binary data.
 const BINARY: u16 = 63;
 
 const UNSIGNED_LONG: DataType = DataType::Decimal { precision: 20, scale: 0 };
@@ -32,7 +32,7 @@ pub(super) fn field(column: &Column) -> Field {
         MYSQL_TYPE_FLOAT => plain(DataType::Float),
         MYSQL_TYPE_DOUBLE => plain(DataType::Double),
         MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => {
-            // The length counts a sign and a point.
+            // The length includes the sign and the decimal point.
             let (precision, scale) = (
                 length.saturating_sub(u32::from(is_signed) + u32::from(column.decimals() > 0)),
                 column.decimals(),
@@ -101,7 +101,7 @@ pub(super) fn value<'a>(sent: Option<&'a Sent>, field: &Field) -> Value<'a> {
     }
 }
 
-/// A statement's rows may have wider types than it announced.
+/// Range-checks an integer, because a statement's rows may have wider types than its metadata announced.
 fn whole(number: i128, held: &DataType) -> Value<'static> {
     let bits = match held {
         DataType::Boolean if number == 0 || number == 1 => return Value::Boolean(number == 1),

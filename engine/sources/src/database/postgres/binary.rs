@@ -11,19 +11,19 @@ use crate::database::{Field, Order};
 
 pub(super) const TRAILER: &[u8] = &[0xFF, 0xFF];
 
-/// PostgreSQL counts from the year 2000.
+/// PostgreSQL's epoch is 2000-01-01.
 const EPOCH_DAYS: i64 = 10_957;
 const EPOCH_MICROS: i64 = EPOCH_DAYS * 86_400_000_000;
 
 const MOST_DIMENSIONS: i32 = 6;
 
-/// The header is a signature and flags, and then an extension with its length.
+/// Skips the `COPY` header: a signature, flags, and a length-prefixed extension.
 pub(super) fn after_header(message: &[u8]) -> &[u8] {
     let mut rest = Bytes(message.get(15..).unwrap_or_default());
     rest.value().map_or(message, |_| rest.0)
 }
 
-/// A numeric that no decimal can hold is held as text.
+/// Maps the type modifier of a `numeric` to a decimal type, or to a string if no decimal is wide enough.
 pub(super) fn numeric_type(modifier: i32) -> DataType {
     let (precision, scale) = ((modifier - 4) >> 16, (modifier - 4) & 0x7FF);
     match (1..=i32::from(DataType::MAX_PRECISION)).contains(&precision) && scale <= precision {
@@ -59,7 +59,7 @@ impl<'a> Bytes<'a> {
         Some(*first)
     }
 
-    /// A length, and that many bytes. The inner None is NULL.
+    /// Reads a length-prefixed value. The inner None is NULL.
     #[inline(always)]
     fn value(&mut self) -> Option<Option<&'a [u8]>> {
         let Ok(length) = usize::try_from(i32::from_be_bytes(self.take()?)) else { return Some(None) };
@@ -95,7 +95,7 @@ fn value<'a>(bytes: Option<&'a [u8]>, held: &DataType, order: Order) -> Option<V
     })
 }
 
-/// Digits in base 10,000, of which the first counts 10,000 to the power of `weight`.
+/// A binary `numeric`: digits in base 10,000, of which the first is multiplied by 10,000 to the power of `weight`.
 struct Numeric<'a> {
     digits: &'a [[u8; 2]],
     weight: i32,
@@ -123,7 +123,8 @@ impl<'a> Numeric<'a> {
         }
     }
 
-    /// None if it is too long for the quick way, or has more decimals.
+    /// Returns the unscaled value at `scale`. None if there are too many digits for this fast path, or more decimals
+    /// than `scale`.
     #[inline(always)]
     fn scaled(&self, scale: u8) -> Option<i128> {
         let digits = self.digits.iter().try_fold(0_u64, |sum, digit| {
@@ -163,7 +164,7 @@ impl<'a> Numeric<'a> {
     }
 }
 
-/// One with more dimensions, or with an item that is no plain value, becomes JSON.
+/// Decodes an array. It becomes JSON if it has several dimensions or an unconverted item.
 #[inline(never)]
 fn array<'a>(bytes: &'a [u8], item: &DataType, order: Order) -> Option<Value<'a>> {
     let mut rest = Bytes(bytes);
@@ -185,7 +186,7 @@ fn array<'a>(bytes: &'a [u8], item: &DataType, order: Order) -> Option<Value<'a>
     for length in lengths.into_iter().rev() {
         texts = texts.chunks(length.max(1)).map(|items| format!("[{}]", items.join(","))).collect();
     }
-    // JSON would spell bytes as text, which is another value.
+    // JSON would turn the bytes into text, which is a different value.
     Some(if *item == DataType::Binary {
         Value::unfit(Misfit::WrongKind, texts.concat())
     } else {

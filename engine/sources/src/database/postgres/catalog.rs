@@ -1,4 +1,4 @@
-//! PostgreSQL's catalog. `information_schema` would hide the keys from a user who may only read.
+//! PostgreSQL's catalog. It avoids `information_schema`, which hides the keys from a read-only user.
 
 use ingestia_common::error::Result;
 use ingestia_core::check::database::Engine;
@@ -13,7 +13,7 @@ use crate::database::{DatabaseSession, Order, Select};
 const DATABASES: &str = "SELECT datname::text FROM pg_database
     WHERE datallowconn AND NOT datistemplate AND has_database_privilege(oid, 'CONNECT') ORDER BY 1";
 
-/// Partitions are read through their parent, and an extension's tables are its own business.
+/// Excludes partitions, which are read through their parent, and tables that belong to an extension.
 const TABLES: &str = r"SELECT n.nspname::text, c.relname::text FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT c.relispartition
       AND n.nspname <> 'information_schema' AND n.nspname !~ '^pg_'
@@ -23,7 +23,8 @@ const COLUMNS: &str = "SELECT format_type(atttypid, atttypmod), attnotnull::text
         attndims::text, has_column_privilege(attrelid, attnum, 'SELECT')::text, obj_description(attrelid, 'pg_class')
     FROM pg_attribute WHERE attrelid = $1::text::regclass AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
 
-/// Unique indexes count as keys, unless they are partial or on an expression, or heirs add rows to the table.
+/// Unique indexes count as keys, unless they are partial or on an expression, or inheriting tables add rows to the
+/// table.
 const KEYS: &str = "SELECT name, kind, col, to_schema, to_table, to_col FROM (
     SELECT c.relname::text AS name, CASE WHEN i.indisprimary THEN 'p' ELSE 'u' END AS kind, a.attname::text AS col,
         NULL AS to_schema, NULL AS to_table, NULL AS to_col, k.place
@@ -63,7 +64,7 @@ impl Catalog for Postgres {
         let (fields, rows) =
             (self.fields(&Select::Table(name.clone()))?, self.texts::<6>(COLUMNS, &[&name])?);
         if rows.iter().all(|row| row[4] == "false") {
-            // The server's own refusal tells which grant is missing.
+            // Provoke the server's own error, which names the missing grant.
             self.texts::<0>(&format!("SELECT FROM {name} LIMIT 0"), &[])?;
         }
         let mut shape =

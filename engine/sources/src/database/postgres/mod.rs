@@ -1,4 +1,4 @@
-//! PostgreSQL, read by `COPY` in its binary format.
+//! Reads PostgreSQL with `COPY` in binary format.
 
 mod binary;
 mod catalog;
@@ -23,19 +23,21 @@ use super::blocking::{BlockingConnection, Failure, KEEPALIVE};
 use super::catalog::Texts;
 use super::{Block, Clock, DatabaseSession, Field, LowerBound, Order, ReadRequest, Select};
 
-/// Text forms do not depend on the server's settings, and a scan starts at a table's first row.
+/// Makes text output independent of the server's settings, and makes each scan start at the table's first row.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL DateStyle = 'ISO'; \
     SET LOCAL IntervalStyle = 'postgres'; SET LOCAL extra_float_digits = 3; SET LOCAL synchronize_seqscans = off";
 
-/// A statement takes its snapshot before it gets its locks. A table that was truncated, rewritten or swapped in between
-/// would read as empty. It shows in that the snapshot's catalog differs from the present one.
+/// Detects a stale snapshot. A statement takes its snapshot before it gets its locks, so a table that was truncated,
+/// rewritten or swapped in between would read as empty. In that case, the snapshot's catalog differs from the current
+/// one.
 const IS_STALE: &str = "SELECT EXISTS (SELECT FROM pg_locks l LEFT JOIN pg_class c ON c.oid = l.relation
     WHERE l.pid = pg_backend_pid() AND l.locktype = 'relation'
       AND (c.oid IS NULL OR c.relfilenode NOT IN (0, pg_relation_filenode(l.relation))
            OR c.relname::text <> (parse_ident(l.relation::regclass::text))[cardinality(parse_ident(l.relation::regclass::text))]))::text";
 
-/// Any user may see the locks, of which each transaction holds one from its start. A number is taken under a lock
-/// that writes, whereas `now()` is fixed before any. Autovacuum has no user, and a prepared transaction no process.
+/// Lists open transactions from `pg_locks`, which any user may read, and in which each transaction holds a lock from
+/// its start. For numeric versions (`$1`) only writers count, since a number is drawn under a write lock, whereas
+/// `now()` is fixed before any such lock. Autovacuum has no user, and a prepared transaction has no process.
 const OPEN_TRANSACTIONS: &str = "SELECT DISTINCT l.virtualtransaction FROM pg_locks l LEFT JOIN pg_stat_activity a USING (pid)
     WHERE (l.pid IS NULL OR a.datname = current_database() AND a.usesysid IS NOT NULL AND l.pid <> pg_backend_pid()
            AND a.application_name IS DISTINCT FROM 'ingestia')
@@ -83,7 +85,7 @@ impl Postgres {
         Ok(self.texts::<1>(IS_STALE, &[])?.concat() == ["true"])
     }
 
-    /// Every column of the query is text.
+    /// Runs a query whose columns are all text.
     fn texts<const N: usize>(&self, sql: &str, values: &[&(dyn ToSql + Sync)]) -> Result<Vec<Texts<N>>> {
         let rows = self.line.wait(self.client.query(sql, values))?;
         let text = |row: &tokio_postgres::Row, at| {
@@ -129,7 +131,8 @@ impl DatabaseSession for Postgres {
     }
 
     fn take_snapshot(&mut self, select: &Select, fields: &[Field]) -> Result<bool> {
-        // Planning it locks every table, view and partition that it reads. A table may be granted by the column.
+        // Planning the statement locks every table, view and partition that it reads. For a table it selects no
+        // columns, since grants may be per column.
         let columns = if matches!(select, Select::Query(_)) { "*" } else { "" };
         let begin = begin(&self.line.connection);
         let lock = format!("COMMIT; {begin}; SELECT {columns} FROM {} LIMIT 0", select.source());
@@ -146,7 +149,7 @@ impl DatabaseSession for Postgres {
         let mut messages = pin!(self.line.wait(self.client.copy_out(&copy))?);
         let (mut is_first, mut has_ended) = (true, false);
         while !has_ended {
-            // The server sends each row as one message, and the first with the format's header before it.
+            // The server sends one message for each row. The first message starts with the format's header.
             let (mut bytes, mut rows) = (Vec::with_capacity(reading.block_bytes / 8 * 9), 0);
             has_ended = self.line.wait(async {
                 while bytes.len() < reading.block_bytes {
@@ -163,7 +166,7 @@ impl DatabaseSession for Postgres {
             let fields = fields.clone();
             send(Block { rows, decode: Box::new(move || binary::decode(&bytes, rows, &fields)) })?;
         }
-        // What a function reads is locked only as it runs.
+        // Check again, because the tables that a function reads are locked only when it runs.
         if self.is_stale()? { Err(self.line.connection.altered()) } else { Ok(()) }
     }
 
@@ -176,7 +179,7 @@ impl DatabaseSession for Postgres {
     }
 }
 
-/// The fields get names of ours, so no name of the database's stands in the statement but the table's.
+/// Builds the `SELECT`. Fields get positional aliases, so the statement contains no column name from the database.
 fn statement(reading: &ReadRequest) -> String {
     let names: Vec<_> = (0..reading.fields.len()).map(|at| format!("c{at}")).collect();
     let wanted: Vec<_> =
@@ -223,7 +226,7 @@ fn field(name: &str, kind: &Type, modifier: i32) -> Field {
                 Field { held, cast: "{}", order, .. } if !held.is_nested() => {
                     Field { order, ..plain(DataType::Array(Box::new(held))) }
                 }
-                // Cast one by one, addresses would gain `/32`.
+                // Casting each address separately would append `/32`.
                 Field { cast: "abbrev({})", .. } => {
                     cast(DataType::Array(Box::new(DataType::String)), "{}::text::text[]")
                 }
@@ -274,7 +277,7 @@ impl Failure for tokio_postgres::Error {
             code => match code.get(..2).unwrap_or_default() {
                 "28" => DbErrorKind::Login,
                 "42" | "0A" => DbErrorKind::Statement,
-                // Its message may quote a sensitive value.
+                // The server's message may quote a sensitive value.
                 "21" | "22" | "P0" => return (DbErrorKind::Value, format!("SQLSTATE {code}")),
                 "08" | "57" => usual,
                 "40" | "53" | "58" => DbErrorKind::Conflict,

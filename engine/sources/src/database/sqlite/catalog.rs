@@ -8,14 +8,14 @@ use ingestia_project::connection::Address;
 use super::{Sqlite, affinity};
 use crate::database::catalog::{Catalog, add_keys};
 
-/// Shadow tables hold the insides of a full-text index.
+/// Excludes shadow tables, which hold the internals of a full-text index.
 const TABLES: &str = r"SELECT schema, name FROM pragma_table_list
     WHERE schema = 'main' AND type <> 'shadow' AND name NOT LIKE 'sqlite\_%' ESCAPE '\'";
 
 const COLUMNS: &str =
     r#"SELECT name, type, CAST("notnull" AS TEXT) FROM pragma_table_xinfo(?) WHERE hidden <> 1"#;
 
-/// A foreign key that names no columns points at its parent's primary key.
+/// A foreign key without a column list references its parent's primary key.
 const KEYS: &str = r#"SELECT name, kind, col, 'main', parent, other FROM (
     SELECT '' AS name, 'p' AS kind, name AS col, NULL AS parent, NULL AS other, pk AS place FROM pragma_table_xinfo(?1) WHERE pk > 0
     UNION ALL
@@ -78,7 +78,7 @@ impl Catalog for Sqlite {
     }
 }
 
-/// What a column's declared type most likely holds.
+/// Guesses the data type of a column from its declared type.
 pub(super) fn drafted(declared: &str) -> DataType {
     let declared = declared.to_ascii_lowercase().replace("numeric", "decimal");
     match declared.split(['(', ' ']).next().unwrap_or_default() {

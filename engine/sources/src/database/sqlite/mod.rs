@@ -1,4 +1,4 @@
-//! SQLite, in which a column's type is only a wish and each value has its own.
+//! Reads SQLite, where a column's declared type is only a hint and each value has its own type.
 
 mod catalog;
 
@@ -17,7 +17,7 @@ use super::catalog::Texts;
 use super::column::{Rows, UnconvertedValue, Value};
 use super::{Block, Clock, DatabaseSession, Field, LowerBound, Order, ReadRequest, Select, sql};
 
-/// How long a writer's lock is waited for.
+/// How long to wait for a writer's lock.
 const LOCK_WAIT: Duration = Duration::from_secs(20);
 
 pub(super) struct Sqlite {
@@ -39,7 +39,7 @@ impl Sqlite {
             for (name, path) in attached {
                 file.execute("ATTACH ? AS ?", [&*path.to_string_lossy(), name])?;
             }
-            // The first read takes the snapshot, and finds out whether this is a database at all.
+            // The first read takes the snapshot, and fails if the file is not a database.
             file.execute_batch("PRAGMA query_only = true; BEGIN")?;
             file.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(()))?;
             Ok(file)
@@ -70,7 +70,7 @@ impl DatabaseSession for Sqlite {
         Ok(Clock { utc, local: utc })
     }
 
-    /// Writers take turns, so versions are given in the order of their commits.
+    /// SQLite serializes writers, so versions are assigned in commit order.
     fn open_transactions(&mut self, _: Order) -> Result<Option<Vec<String>>> {
         Ok(Some(Vec::new()))
     }
@@ -120,7 +120,7 @@ impl DatabaseSession for Sqlite {
     }
 }
 
-/// By SQLite's own rules. A column that takes both numbers and text is held as text.
+/// Maps a declared type by SQLite's affinity rules. A column that accepts both numbers and text is read as text.
 fn affinity(declared: &str) -> DataType {
     let has = |words: &[&str]| words.iter().any(|word| declared.to_ascii_uppercase().contains(word));
     match () {
@@ -142,7 +142,7 @@ fn value<'a>(sent: ValueRef<'a>, held: &DataType, is_timed: bool) -> Value<'a> {
         (ValueRef::Text(text), DataType::String) => Value::text(text),
         (ValueRef::Integer(number), _) => Value::cell(Kind::Number, number.to_string()),
         (ValueRef::Real(number), _) => Value::cell(Kind::Float, ingestia_common::cast::float(number)),
-        // SQLite itself would have made a number of it, if it were one.
+        // If the text were a number, SQLite would have stored it as one.
         (ValueRef::Text(text), _) => Value::unfit(Misfit::NotNumber, String::from_utf8_lossy(text)),
         (ValueRef::Blob(bytes), _) => {
             Value::Stray(UnconvertedValue::Bytes(Misfit::WrongKind, bytes.to_vec()))
@@ -150,14 +150,15 @@ fn value<'a>(sent: ValueRef<'a>, held: &DataType, is_timed: bool) -> Value<'a> {
     }
 }
 
-/// The condition on a column, and its one value. What SQLite cannot compare is read each time.
+/// Returns the filter on the version column, and the value of its one parameter. Values that SQLite cannot compare are
+/// read on every run.
 fn condition(name: &str, least: &LowerBound) -> (String, Bound) {
     match least {
         LowerBound::Number(least) => {
             let least = (*least).clamp(i64::MIN.into(), i64::MAX.into()) as i64;
             (format!("typeof({name}) NOT IN ('integer', 'real') OR {name} >= ?"), least.into())
         }
-        // Its times are rounded to milliseconds, which keeps their order.
+        // `julianday` rounds to milliseconds, which preserves the order.
         LowerBound::Time(least) => (
             format!("typeof({name}) <> 'text' OR IFNULL(julianday({name}) >= julianday(?), 1)"),
             least.to_string().into(),

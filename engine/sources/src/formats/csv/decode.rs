@@ -15,14 +15,15 @@ use crate::limits;
 use crate::problems::{at_line, check_width, rejection};
 use crate::reader::{self, Columns, Rows, SourceRecords, TopRow, tiles};
 
+/// The parsed records of one piece, kept so that rows can be quarantined as they were written.
 struct Split {
     records: Records,
-    /// The records that are rows.
+    /// The data records, without repeated headers.
     rows: Vec<Record>,
     layout: Arc<Layout>,
 }
 
-/// `is_last`: nothing follows the piece.
+/// Decodes a piece. `is_last` means that it is the last of its file.
 pub(super) fn rows(piece: Piece, is_last: bool, layout: Arc<Layout>) -> Result<Rows> {
     let (first_line, is_open) = (piece.line, !piece.bytes.ends_with(b"\n") && !piece.bytes.ends_with(b"\r"));
     let records = split(piece, &layout.dialect)?;
@@ -62,7 +63,8 @@ pub(super) fn rows(piece: Piece, is_last: bool, layout: Arc<Layout>) -> Result<R
     })
 }
 
-/// An unclosed quote would make the rest of the file one record, and the footer would take it away.
+/// Checks the footer records. An unclosed quote would make the rest of the file one record, which would be dropped as
+/// the footer.
 pub(super) fn check_footer(window: &mut Window, layout: &Layout) -> Result<()> {
     let line = window.line();
     let records = split(Piece { bytes: window.peek(limits::RECORD)?.0.to_vec(), line }, &layout.dialect)?;

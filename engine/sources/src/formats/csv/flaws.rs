@@ -1,4 +1,4 @@
-//! The records of delimited text that are not one sound row each.
+//! Detects malformed records and repeated headers in delimited text.
 
 use std::sync::Arc;
 
@@ -15,11 +15,12 @@ use crate::reader::{TopRow, is_value};
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Ending {
     Closed,
-    /// Without a line ending, so that it may have been cut off.
+    /// There is no line ending, so the record may be truncated.
     Open,
 }
 
-/// The records, less those that repeat the header. Fails if one holds several rows, or is another header.
+/// Returns the records without repeated headers. Fails if a record seems to contain several rows, or is a different
+/// header.
 pub(super) fn rows_among(records: &Records, first_line: u64, layout: &Layout) -> Result<Vec<Record>> {
     let (all, header) = (records.records(), &layout.header);
     let mut rows = Vec::with_capacity(all.len());
@@ -44,13 +45,13 @@ pub(super) fn rows_among(records: &Records, first_line: u64, layout: &Layout) ->
     Ok(rows)
 }
 
-/// Whether a record's quotes may be stray ones, since its lines read as whole records without them.
+/// Whether a record's quotes may be accidental, because each of its lines parses as a full record without them.
 fn swallows_records(record: &str, Layout { request, dialect, header, .. }: &Layout) -> bool {
     let is_undecided = request.wanted.options.quote.is_none() && header.names.len() > 1;
     if !is_undecided || !record.contains(['\n', '\r']) {
         return false;
     }
-    // For a line that is a record: whether it has a number, a date or the like.
+    // None if the line is not a record. Otherwise, whether it has a typed value such as a number or a date.
     let as_record = |line: &str| {
         let cells = Vec::from_iter(line.split(&dialect.delimiter).map(|cell| cell.trim_matches('"')));
         let has_width = cells.len() >= header.named_width
@@ -60,12 +61,12 @@ fn swallows_records(record: &str, Layout { request, dialect, header, .. }: &Layo
     };
     let lines =
         Vec::from_iter(record.split(['\r', '\n']).filter(|line| !line.trim().is_empty()).map(as_record));
-    // Lines of prose often have a comma each, so without values they need more of a likeness.
+    // Lines of prose often have one comma each, so without typed values more evidence is needed.
     matches!(lines[..], [Some(true), .., Some(true)])
         || (lines.len() > 2 && record.matches('"').count() == 2 && lines.iter().all(Option::is_some))
 }
 
-/// Whether a record's last field is only the delimiter with which all rows end.
+/// Whether a record's last field exists only because every row ends with a delimiter.
 pub(super) fn has_spare_field(record: &Record, records: &Records, layout: &Layout) -> bool {
     let width = layout.header.names.len();
     layout.ends_in_delimiter
@@ -73,7 +74,7 @@ pub(super) fn has_spare_field(record: &Record, records: &Records, layout: &Layou
         && records.cell(record, width).kind == Kind::Null
 }
 
-/// Why a record is malformed. `ending` is that of the file's last one.
+/// Returns why a record is malformed, or None if it is valid. `ending` is set only for the file's last record.
 #[inline]
 pub(super) fn of(
     record: &Record,

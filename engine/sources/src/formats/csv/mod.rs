@@ -1,4 +1,7 @@
-//! Reads delimited text: cut at record ends in order, then split and converted on any thread.
+//! Reads delimited text.
+//!
+//! `top` detects the dialect and the header. The reader then cuts the file at record boundaries, in order, and `decode`
+//! parses and casts each piece on any thread.
 
 mod decode;
 mod flaws;
@@ -50,12 +53,12 @@ impl FileFormat for Delimited {
     }
 }
 
-/// What is known once the header is found.
+/// The dialect and header that all parts of a file share.
 struct Layout {
     request: ReadOptions,
     dialect: Dialect,
     header: Header,
-    /// Whether its rows have an empty field past the header's last.
+    /// Whether every row has a trailing delimiter, and so an empty field after the header's last.
     ends_in_delimiter: bool,
 }
 
@@ -83,7 +86,7 @@ impl Reader for CsvReader {
         let piece = self.window.piece(request.part_size, |bytes, is_all| match (footer, is_all) {
             (0, true) => Some(Cut { bytes: bytes.len(), lines: 0 }),
             (0, false) => cut(bytes, dialect),
-            // The last records seen are held back until more follow them.
+            // The last records seen may be the footer, so they stay in the buffer until more follow.
             _ => cut_before_last(bytes, dialect, footer, is_all),
         })?;
         if piece.is_none() && footer > 0 {

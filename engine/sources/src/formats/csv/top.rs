@@ -1,4 +1,4 @@
-//! Reads the top of delimited text: the lines to skip, the delimiter, the line ending and the header.
+//! Reads the start of delimited text: the lines to skip, the delimiter, the line ending and the header.
 
 use std::cmp::Reverse;
 
@@ -15,10 +15,11 @@ use crate::limits;
 use crate::problems::names;
 use crate::reader::{self, Fit, Header, ReadOptions, TopRow, fit, undecided};
 
-/// Those with a space are for headers such as `"a", "b"`, whose quotes would else be part of the names.
+/// The candidate delimiters. Those with a space are for headers such as `"a", "b"`, whose quotes would otherwise be
+/// part of the names.
 const DELIMITERS: [&str; 9] = [",", ";", "\t", "|", "\u{1}", "\u{1f}", "~", ", ", "; "];
 
-/// The first rows, as one delimiter splits them.
+/// A candidate dialect, with the first rows as it parses them.
 struct Trial {
     dialect: Dialect,
     rows: Vec<TopRow>,
@@ -26,7 +27,8 @@ struct Trial {
     unclosed_at: Option<u64>,
 }
 
-/// Leaves the window at the first record. None if the file has no rows at all.
+/// Detects the dialect and the header, and leaves the window at the first data record. None if the file has no rows at
+/// all.
 pub(super) fn read(
     window: &mut Window,
     tabs_first: bool,
@@ -75,7 +77,8 @@ fn best_trial(window: &mut Window, dialects: &[Dialect], request: &ReadOptions) 
     let trials_of =
         |count| dialects.iter().map(move |dialect| Trial::new(head, is_all, line, dialect, count, request));
     if request.wanted.options.header != Some(false) && !request.wanted.inputs.is_empty() {
-        // The header is mostly near the top, and many small files should not each pay for a long search.
+        // The header is usually near the top. Try a few rows first, so that many small files do not each pay for a
+        // long search.
         for count in [1, 8] {
             let complete = trials_of(count).filter(|trial| trial.fit.is_some_and(|fit| fit.complete));
             if let Some(best) = complete.min_by_key(|trial| Reverse(trial.fit)) {
@@ -125,7 +128,7 @@ impl Trial {
 }
 
 impl TopRow {
-    /// The records start on `first_line`.
+    /// `first_line` is the line on which `records` starts.
     pub(super) fn of(records: &Records, record: &Record, first_line: u64) -> Self {
         Self {
             line: first_line + u64::from(record.line),
@@ -134,7 +137,7 @@ impl TopRow {
     }
 }
 
-/// Whether the first rows all have an empty field past the header's last. The window is at the first.
+/// Whether the first rows all have an empty field after the header's last. The window must be at the first data record.
 pub(super) fn ends_in_delimiter(
     window: &mut Window,
     dialect: &Dialect,
@@ -159,11 +162,11 @@ pub(super) fn ends_in_delimiter(
         }));
         (!actions.is_empty()).then(|| !actions.contains(&false))
     };
-    // The first row settles it for most files.
+    // The first row decides this for most files.
     Ok(width > 0 && all_do(1) != Some(false) && all_do(limits::HEADER_SEARCH) == Some(true))
 }
 
-/// Strings are kept as written, which the writer of `a, b` may not expect.
+/// Warns if a space follows each delimiter. Strings are kept as written, which the author of `a, b` may not expect.
 fn spaced(header: &[String], delimiter: &str) -> Option<Diagnostic> {
     let later = header.get(1..).filter(|later| !later.is_empty())?;
     later.iter().all(|name| name.starts_with(' ')).then(|| {
@@ -175,7 +178,7 @@ fn spaced(header: &[String], delimiter: &str) -> Option<Diagnostic> {
     })
 }
 
-/// The end of the first `count` rows, or of the file.
+/// Returns the end of the first `count` rows, or else the end of the file.
 fn end_of(bytes: &[u8], is_all: bool, dialect: &Dialect, count: usize) -> Option<Cut> {
     cut_after(bytes, dialect, count).or(is_all.then_some(Cut { bytes: bytes.len(), lines: 0 }))
 }
@@ -194,7 +197,7 @@ fn dialect(delimiter: &str, head: &[u8], request: &ReadOptions) -> Dialect {
     Dialect { cr_ends_lines: ends_in_cr(head, &dialect), ..dialect }
 }
 
-/// The delimiter that a first line such as `sep=;` tells Excel.
+/// Parses Excel's delimiter hint, a first line such as `sep=;`.
 fn announced_delimiter(head: &[u8]) -> Option<String> {
     let line = str::from_utf8(&head[..memchr::memchr2(b'\r', b'\n', head)?]).ok()?.trim_matches('"');
     let (key, delimiter) = line.split_at_checked(4)?;
@@ -202,7 +205,7 @@ fn announced_delimiter(head: &[u8]) -> Option<String> {
     key.eq_ignore_ascii_case("sep=").then(|| first.to_string())
 }
 
-/// Quotes mean nothing in these lines.
+/// Skips `count` physical lines, ignoring quotes.
 fn skip_lines(window: &mut Window, mut count: u64) -> Result<()> {
     while count > 0 {
         let first_lines = |bytes: &[u8], is_all: bool| {

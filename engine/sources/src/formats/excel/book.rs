@@ -1,4 +1,4 @@
-//! Gets the cells of a workbook's sheets, in any of its file formats.
+//! Reads the cells of a workbook's sheets, in any of the workbook formats.
 
 use std::convert::Infallible;
 use std::fs::File;
@@ -27,9 +27,10 @@ pub(super) enum Flavour {
     Ods,
 }
 
+/// An open workbook.
 pub struct Book {
     sheets: Sheets<BufReader<File>>,
-    /// The same file, for its XML.
+    /// A second handle to the file, for reading its XML directly.
     file: File,
     pub epoch: Epoch,
 }
@@ -64,7 +65,7 @@ impl Book {
             .collect()
     }
 
-    /// Enough rows to find the header in, as their cells are stored.
+    /// Reads enough rows to find the header, without applying the sheet's markup.
     pub(super) fn top(&mut self, name: &str, options: &Source) -> Result<Sheet> {
         self.cells(name, options, limits::HEADER_SEARCH)?.finish(&Markup::default())
     }
@@ -85,11 +86,11 @@ impl Book {
         cells.finish(&markup)
     }
 
-    /// The first `rows` rows that are not empty, below those that the options skip.
+    /// Reads the first `rows` non-empty rows below those that the options skip.
     fn cells<'a>(&mut self, name: &str, options: &'a Source, rows: usize) -> Result<SheetBuilder<'a>> {
         let mut sheet = SheetBuilder::new(self.epoch, options, rows);
         decoding::<_, calamine::Error>("a workbook", || {
-            // Cell by cell where the library can, since its ranges hold every cell up to the farthest.
+            // Stream the cells where calamine can, since its ranges allocate every cell up to the farthest one.
             match &mut self.sheets {
                 Sheets::Xlsx(book) => {
                     let mut cells = book.worksheet_cells_reader(name)?;
@@ -120,7 +121,8 @@ impl Book {
     }
 }
 
-/// A newer workbook with a password is wrapped in the container of an old one, and so is first taken for that.
+/// Maps an error from opening a workbook. An encrypted xlsx is wrapped in the xls container, so it is first mistaken
+/// for an xls.
 fn explain(error: &Failure, mut file: &File) -> Error {
     let is_locked = matches!(error, Failure::Xls(XlsError::Password) | Failure::Ods(OdsError::Password))
         || (matches!(error, Failure::Xls(_))

@@ -1,4 +1,4 @@
-//! Which of a workbook's sheets are read.
+//! Selects the sheets of a workbook to read.
 
 use globset::GlobBuilder;
 use ingestia_common::error::{Error, Result};
@@ -11,7 +11,7 @@ use super::top_rows;
 use crate::problems::{names, rejection};
 use crate::reader::{ReadOptions, fit, undecided};
 
-/// The sheets that some names and globs select, in the workbook's order. A glob takes no hidden sheet.
+/// Returns the sheets that match the names and globs, in the workbook's order. A glob never matches a hidden sheet.
 pub fn select(book: &Book, wanted: &[String]) -> Result<Vec<String>> {
     let (all, visible) = (book.sheet_names(true), book.sheet_names(false));
     let mut is_selected = vec![false; all.len()];
@@ -39,8 +39,8 @@ pub fn select(book: &Book, wanted: &[String]) -> Result<Vec<String>> {
         .collect())
 }
 
-/// The declared sheet, or else the one visible sheet that has the columns; and the others that have cells. None if
-/// all are empty.
+/// Chooses the declared sheet, or else the one visible sheet that has the declared columns. Also returns the other
+/// non-empty sheets. None if all are empty.
 pub(super) fn choose(book: &mut Book, request: &ReadOptions) -> Result<Option<(String, Vec<String>)>> {
     let options = &request.wanted.options;
     let candidates = match (&request.sheet, &options.sheet) {

@@ -1,4 +1,4 @@
-//! Opens a workbook's container, unless it would unpack past the limit.
+//! Opens a workbook's container, unless it would expand beyond the limit.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
@@ -31,8 +31,8 @@ pub fn open_xls(file: File, raw: &Raw) -> Result<Book> {
     Book::open(file, Flavour::Xls)
 }
 
-/// The sizes that a zip states are checked first, and then that they are true, since the workbook's
-/// reader would unpack whatever is there.
+/// Checks each size that the zip declares against the limit, and then verifies it, since calamine would decompress
+/// whatever is there.
 fn check_expansion(archive: &mut ZipArchive<File>, size: u64) -> Result<()> {
     let most =
         size.saturating_mul(limits::WORKBOOK_EXPANSION).clamp(limits::FREE_EXPANSION, limits::WORKBOOK);

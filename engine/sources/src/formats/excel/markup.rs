@@ -1,4 +1,4 @@
-//! What a sheet's XML says besides its values, and the workbook's reader does not tell.
+//! Reads sheet metadata that calamine does not expose, directly from the XML.
 
 use std::collections::HashMap;
 use std::error::Error;
@@ -11,7 +11,7 @@ use zip::ZipArchive;
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// A row and a column, from 0.
+/// A row and a column, counted from 0.
 pub(super) type Position = (u32, u32);
 
 pub(super) struct Area {
@@ -19,14 +19,16 @@ pub(super) struct Area {
     pub columns: RangeInclusive<u32>,
 }
 
+/// The metadata that affects a sheet's values.
 #[derive(Default)]
 pub(super) struct Markup {
     pub merged: Vec<Area>,
-    /// The totals rows of its tables.
+    /// The totals rows of the sheet's Excel tables.
     pub totals: Vec<Area>,
-    /// The whole numbers that a float would not spell right: long ones, and those that their format pads.
+    /// The exact digits of integers that a float would misprint: long ones, and those that their format pads with
+    /// zeros.
     pub digits: HashMap<Position, String>,
-    /// Whether its writer worked out no formula, and saved 0 for each.
+    /// Whether the writing program calculated no formulas, and saved 0 for each.
     pub is_uncalculated: bool,
 }
 
@@ -35,7 +37,7 @@ enum Item<'a> {
     Text(&'a str),
 }
 
-/// Visits the elements of one part. A part that is not there has none.
+/// Visits the elements of one XML part of the archive. A missing part has no elements.
 fn visit(archive: &mut ZipArchive<File>, part: &str, mut visit: impl FnMut(Item)) -> Result<()> {
     let Some(name) =
         archive.file_names().flatten().find(|name| name.eq_ignore_ascii_case(part)).map(String::from)
@@ -81,7 +83,7 @@ fn number(tag: &BytesStart, name: &str) -> Option<u32> {
     attribute(tag, name)?.parse().ok()
 }
 
-/// The parts that one refers to, each with its id and the type of the relation.
+/// Returns the path, id and relationship type of each part that `part` refers to.
 fn related(archive: &mut ZipArchive<File>, part: &str) -> Result<Vec<[String; 3]>> {
     let ((folder, name), mut found) = (part.rsplit_once('/').unwrap_or(("", part)), Vec::new());
     let base = url::Url::parse(&format!("file:///{part}"))?;
@@ -96,7 +98,8 @@ fn related(archive: &mut ZipArchive<File>, part: &str) -> Result<Vec<[String; 3]
 }
 
 impl Markup {
-    /// `has_long_numbers`: some value of the sheet is past the whole numbers that a float holds.
+    /// `has_long_numbers` means that the sheet has a number beyond the range of integers that a float represents
+    /// exactly.
     pub fn of_xlsx(archive: &mut ZipArchive<File>, sheet: &str, has_long_numbers: bool) -> Result<Self> {
         let of_kind = |parts: &[[String; 3]], ending: &str| {
             Vec::from_iter(
@@ -138,7 +141,8 @@ impl Markup {
         Ok(markup)
     }
 
-    /// With `widths`, which are by style, it also reads the cells.
+    /// Reads the merged ranges. If `widths`, the padded width of each style, is given, it also reads the digits of
+    /// numeric cells.
     fn read_sheet(
         &mut self,
         archive: &mut ZipArchive<File>,
@@ -199,7 +203,7 @@ impl Markup {
                 }
                 _ => {}
             },
-            // A number's text is what its format shows.
+            // The text of a numeric cell is its formatted value.
             Item::Text(shown) if !shown.trim().is_empty() => {
                 let Some((first, repeats, stored)) = value.take() else { return };
                 let width = if shown.starts_with('0') && shown.trim_start_matches('0') == stored {
@@ -229,7 +233,7 @@ impl Markup {
     }
 }
 
-/// For each style of a cell, the digits to which it pads a whole number.
+/// Returns, for each cell style, the width to which it pads an integer with zeros.
 fn padded_widths(archive: &mut ZipArchive<File>, styles: &str) -> Result<Vec<usize>> {
     let (mut formats, mut widths, mut is_of_cells) = (HashMap::new(), Vec::new(), false);
     elements(archive, styles, |name, tag| match name {
@@ -245,7 +249,8 @@ fn padded_widths(archive: &mut ZipArchive<File>, styles: &str) -> Result<Vec<usi
     Ok(widths)
 }
 
-/// The zeros of a format such as `00000` or `000-00-0000`. One with decimals or a percent sign is for amounts.
+/// Counts the zeros of a format such as `00000` or `000-00-0000`. A format with decimals or a percent sign is for
+/// amounts, and counts as 0.
 fn zeros(code: &str) -> usize {
     let code = code.split(';').next().unwrap_or(code);
     let outside = String::from_iter(code.split(['"', '[', ']']).step_by(2));
@@ -260,7 +265,7 @@ fn area(tag: &BytesStart) -> Option<Area> {
     Some(Area { rows: first.0..=last.0, columns: first.1..=last.1 })
 }
 
-/// Of a name such as `B12`.
+/// Parses a cell reference such as `B12`.
 fn position(name: &str) -> Option<Position> {
     let (letters, row) =
         name.split_at(name.find(|c: char| !c.is_ascii_alphabetic()).filter(|at| (1..=3).contains(at))?);

@@ -1,4 +1,7 @@
-//! Reads workbooks: the sheet that has the declared columns is loaded, and converted in parts.
+//! Reads workbooks.
+//!
+//! `choice` picks the sheet that has the declared columns. [`Book`] loads that sheet into memory, and its rows are then
+//! cast in parts.
 
 mod book;
 mod choice;
@@ -27,7 +30,7 @@ use crate::reader::{
     fit, text_form, tiles,
 };
 
-/// Workbooks. One that is a zip is recognised as the file is unpacked, and goes straight to [`open`].
+/// The workbook formats. A zip-based workbook is recognised during decompression, and goes straight to [`open`].
 pub struct Excel;
 
 impl FileFormat for Excel {
@@ -39,7 +42,7 @@ impl FileFormat for Excel {
         &["xlsx", "xlsm", "xlsb", "xls", "ods"]
     }
 
-    /// That of the old binary workbooks.
+    /// Matches the old binary `.xls` format.
     fn has_magic(&self, head: &[u8]) -> bool {
         head.starts_with(&[0xD0, 0xCF, 0x11, 0xE0])
     }
@@ -67,7 +70,7 @@ struct Layout {
     header: Header,
 }
 
-/// Some rows of the sheet: all that are left to read, or one part.
+/// A range of the sheet's rows: either all that are left to read, or one part.
 struct Span {
     layout: Arc<Layout>,
     rows: Range<usize>,
@@ -78,7 +81,7 @@ pub fn open(mut book: Book, request: &ReadOptions) -> Result<OpenFile> {
     let mut sheet = book.sheet(&name, &request.wanted.options)?;
     let mut top = top_rows(&sheet, request);
     let Some(mut found) = fit(request, &top) else { return Ok(OpenFile::empty()) };
-    // Of a header in several rows, the last has the columns' own names.
+    // In a multi-row header, the last row has the column names.
     while let Some(row) = found.header_row(request).filter(|&row| sheet.goes_on(row))
         && let Some(next) = top.get(row + 1..row + 2)
         && fit(request, next).is_some_and(|next| next.complete)
@@ -106,7 +109,8 @@ pub fn open(mut book: Book, request: &ReadOptions) -> Result<OpenFile> {
     Ok(OpenFile { warnings, sheets, top, form, ..OpenFile::new(Span { layout, rows }, extra) })
 }
 
-/// A sheet does not store empty cells, so by position it has every declared column.
+/// Returns the candidates for the header. A sheet does not store empty cells, so when columns bind by position, rows
+/// are padded to the declared width.
 fn top_rows(sheet: &Sheet, request: &ReadOptions) -> Vec<TopRow> {
     let by_position = request.wanted.options.header == Some(false);
     sheet.top_rows(if by_position { request.wanted.positions.len() } else { 0 })
@@ -121,7 +125,7 @@ impl Reader for Span {
         Ok((count > 0).then(|| Box::new(move || part.decode()) as Decode))
     }
 
-    /// Its cells are joined by commas.
+    /// Returns the last row, with its cells joined by commas.
     fn last_record(&mut self) -> Result<Option<LastRecord>> {
         let Layout { sheet, header, .. } = &*self.layout;
         let last = (header.rows_above..sheet.len()).last().map(|row| sheet.top_row(row, 0));

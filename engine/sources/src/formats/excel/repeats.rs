@@ -1,13 +1,13 @@
-//! Weighs an OpenDocument workbook, where one cell or row may stand for a million like it.
+//! Estimates the expanded size of an OpenDocument workbook, where one cell or row can be repeated a million times.
 
 use std::io::BufRead;
 
 use quick_xml::events::{BytesStart, Event};
 
-/// The least that the workbook's reader takes for a cell, filled or not.
+/// The minimum number of bytes that calamine allocates for a cell, filled or not.
 const CELL: u64 = 32;
 
-/// The bytes that its sheets take once they are spelled out, each as far as its last filled row and column.
+/// Returns the size of all sheets in bytes with their repeats expanded, each up to its last filled row and column.
 pub(super) fn spelled_out(content: impl BufRead) -> quick_xml::Result<u64> {
     let (mut reader, mut buffer) = (quick_xml::Reader::from_reader(content), Vec::new());
     reader.config_mut().expand_empty_elements = true;
@@ -40,7 +40,7 @@ struct Extent {
     filled: Option<(u64, u64)>,
     height: u64,
     width: u64,
-    /// The XML of the filled cells, as if each were written out.
+    /// The size of the filled cells' XML, with repeats expanded.
     text: u64,
 }
 

@@ -1,4 +1,4 @@
-//! A sheet's filled cells, as text that says what kind of value each was.
+//! Stores a sheet's filled cells as text, each with the kind of its value.
 
 use std::fmt::Write;
 use std::ops::Range;
@@ -16,13 +16,13 @@ use crate::limits;
 use crate::problems::{check_width, too_large};
 use crate::reader::TopRow;
 
-/// What a formula without a result is shown as.
+/// The text for a formula that has no cached result.
 const UNCALCULATED: &str = "#FORMULA";
 
-/// Rows without a value are left out.
+/// A sheet in memory. Empty rows are omitted.
 pub struct Sheet {
     text: Arc<Text>,
-    /// By row, then column.
+    /// Sorted by row, then by column.
     cells: Vec<Filled>,
     rows: Vec<Range<usize>>,
     /// The column of field 0.
@@ -35,7 +35,7 @@ struct Filled {
     column: u32,
     kind: Kind,
     is_formula: bool,
-    /// Whether it is a merged cell's value in a further column. A title or a name counts once.
+    /// Whether this is a copy of a merged cell's value in a later column. A title or a column name counts only once.
     is_spread: bool,
     span: Range<u32>,
 }
@@ -46,7 +46,7 @@ pub(super) struct SheetBuilder<'a> {
     rows_left: usize,
     text: String,
     cells: Vec<Filled>,
-    /// Whether some number is past those that a float holds whole.
+    /// Whether some number is beyond the range of integers that a float represents exactly.
     pub has_long_numbers: bool,
 }
 
@@ -62,7 +62,7 @@ impl<'a> SheetBuilder<'a> {
         }
     }
 
-    /// Whether more cells are wanted.
+    /// Adds a cell. Returns false once no more cells should be added.
     pub fn add(&mut self, (row, column): (u32, u32), value: &Data, has_formula: bool) -> bool {
         let is_empty = matches!(value, Data::Empty) && !has_formula;
         if is_empty || matches!(value, Data::String(text) if text.is_empty()) {
@@ -127,13 +127,13 @@ impl<'a> SheetBuilder<'a> {
         self.spread(&markup.merged)?;
         let is_within =
             |area: &Area, cell: &Filled| area.rows.contains(&cell.row) && area.columns.contains(&cell.column);
-        // Only now, since a merged range may start in a row that is skipped.
+        // Skip rows only now, since a merged range may start in a skipped row.
         self.cells.retain(|cell| u64::from(cell.row) >= self.options.skip_rows);
         self.cells.retain(|cell| !markup.totals.iter().any(|area| is_within(area, cell)));
         Ok(())
     }
 
-    /// Gives each cell of a merged range its value, in the rows that have some value of their own.
+    /// Copies the value of each merged range to all of its cells, in the rows that have some value of their own.
     fn spread(&mut self, merged: &[Area]) -> Result<()> {
         let mut rows =
             Vec::from_iter(self.cells.iter().take_while(|_| !merged.is_empty()).map(|cell| cell.row));
@@ -166,7 +166,7 @@ impl<'a> SheetBuilder<'a> {
         check_size(self.text.len())?;
         self.apply(markup)?;
         let columns = || self.cells.iter().map(|cell| cell.column);
-        // By position, an empty first column must not shift the others.
+        // When columns bind by position, an empty first column must not shift the others.
         let left = columns().min().filter(|_| self.options.header != Some(false)).unwrap_or(0);
         check_width(columns().max().map_or(0, |right| (right - left) as usize + 1))?;
         let is_comment = |cell: &Filled| {
@@ -195,7 +195,7 @@ fn check_size(bytes: usize) -> Result<()> {
     ))
 }
 
-/// A cell that is formatted as a date, a time of day or a duration, as it would be shown.
+/// Formats a date, time-of-day or duration cell as the spreadsheet would show it.
 fn moment(time: &ExcelDateTime, epoch: Epoch) -> Option<String> {
     let days = time.as_f64();
     if time.is_duration() || (0.0..1.0).contains(&days) {
@@ -244,7 +244,7 @@ impl Sheet {
         &self.text.as_str()[cell.span.start as usize..cell.span.end as usize]
     }
 
-    /// Keeps the rows from `first` on only if they pass.
+    /// Filters the rows from `first` on with the predicate `passes`.
     pub fn retain_rows(&mut self, first: usize, passes: impl Fn(&Self, usize) -> Result<bool>) -> Result<()> {
         let actions =
             (0..self.len()).map(|row| Ok(row < first || passes(self, row)?)).collect::<Result<Vec<_>>>()?;
@@ -253,7 +253,7 @@ impl Sheet {
         Ok(())
     }
 
-    /// Of its cells alone, so that a change to another sheet leaves it as it is.
+    /// Hashes only this sheet's cells, so that a change to another sheet does not change the hash.
     pub fn hash(&self) -> u128 {
         let mut hasher = Xxh3::new();
         for cell in &self.cells {
@@ -266,7 +266,7 @@ impl Sheet {
         hasher.digest128()
     }
 
-    /// One row as text, at least this wide.
+    /// Returns one row as text, padded to `least_width` cells.
     pub fn top_row(&self, row: usize, least_width: usize) -> TopRow {
         let width = self.filled(row).last().map_or(0, |last| last + 1).max(least_width);
         let text = |field| {
@@ -286,7 +286,7 @@ impl Sheet {
         self.cells[self.rows[row].clone()].iter().map(|cell| (cell.column - self.left) as usize)
     }
 
-    /// The rows that may be the header, all equally wide.
+    /// Returns the candidates for the header, padded to the same width.
     pub fn top_rows(&self, least_width: usize) -> Vec<TopRow> {
         let rows = 0..self.len().min(limits::HEADER_SEARCH);
         let width = rows.clone().flat_map(|row| self.filled(row)).max().map_or(0, |last| last + 1);

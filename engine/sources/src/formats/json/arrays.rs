@@ -1,4 +1,5 @@
-//! Records that are arrays. As in delimited text, the first names the items, unless they bind by position.
+//! Reads JSON records that are arrays. As in delimited text, the first record is the header, unless columns bind by
+//! position.
 
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use ingestia_core::text::{Kind, json};
 use super::Found;
 use crate::reader::{Header, ReadOptions, TopRow, fit, json_text};
 
-/// None unless the file's first record is an array of plain values.
+/// Reads the header. None unless the file's first record is an array of scalars.
 pub(super) fn header(first: &Found, request: &ReadOptions) -> Result<Option<Header>> {
     let by_position = request.wanted.options.header == Some(false);
     let row = first
@@ -24,7 +25,7 @@ pub(super) fn header(first: &Found, request: &ReadOptions) -> Result<Option<Head
 }
 
 impl Found {
-    /// None unless there is such a record, and it is an array.
+    /// Returns a record's items as text, with their kinds. None unless the record exists and is an array.
     fn plain_items(&self, row: usize) -> Option<(TopRow, Vec<Kind>)> {
         let (line, mut cells, mut kinds) = (self.records.get(row)?.1, Vec::new(), Vec::new());
         let read = json::items(self.record(row), |item| {
@@ -34,7 +35,7 @@ impl Found {
         read.ok().map(|_| (TopRow { line, cells }, kinds))
     }
 
-    /// Makes an object of each array that has one item for each of the header's names. The header again is no record.
+    /// Rewrites each array that has one item for each header name as an object. Repeated headers are dropped.
     pub(super) fn named(self, header: &Header, request: &ReadOptions) -> Result<Self> {
         let names = Vec::from_iter(header.names.iter().map(|name| json_text(Some(name))));
         let (mut text, mut records, mut sound_until) = (String::new(), Vec::new(), 0);

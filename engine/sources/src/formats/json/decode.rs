@@ -20,7 +20,8 @@ pub(super) fn rows(found: Found, layout: &Layout) -> Result<Rows> {
     decode(found, layout, false)
 }
 
-/// Glued objects are rare, so they are looked for only once a line turns out broken. Then it `is_unglued`.
+/// Concatenated objects on one line are rare, so they are looked for only after a line fails to parse. `is_split` is
+/// set on that second pass.
 fn decode(found: Found, layout: &Layout, is_unglued: bool) -> Result<Rows> {
     let (wanted, count) = (&*layout.request.wanted, found.records.len());
     let width = wanted.inputs.len();
@@ -64,7 +65,7 @@ impl Found {
         &self.text.as_str()[self.records[row].0.clone()]
     }
 
-    /// Makes a record of each object in a line that holds nothing but objects.
+    /// Splits each line that holds only objects into one record for each object.
     fn unglued(&self) -> Self {
         let text = self.text.as_str();
         let objects = |mut rest: Range<usize>| {
@@ -87,7 +88,7 @@ impl Found {
         Self { text: self.text.clone(), records: records.collect(), sound_until: self.sound_until }
     }
 
-    /// Why the row is malformed, or else why the file is rejected.
+    /// Returns why the row is malformed, or the error that rejects the whole file.
     fn judge(&self, row: usize, flaw: Flaw, layout: &Layout) -> Result<String> {
         let (span, line) = &self.records[row];
         match flaw {

@@ -12,27 +12,27 @@ use super::Found;
 use crate::limits;
 use crate::problems::{at_line, names, record_too_long, rejection, unreadable};
 
-/// Ends each copied record. JSON has no place for it.
+/// Terminates each copied record. This byte cannot occur in valid JSON.
 const SEPARATOR: u8 = 0;
 
-/// One or more documents. Each is a record or an array of records, or holds such an array at `path`.
+/// A stream of one or more JSON documents. Each is a record or an array of records, or holds such an array at `path`.
 pub(super) struct Document<R> {
     input: R,
     line: u64,
     path: Option<String>,
     /// The arrays and objects that are open, outermost first.
     open: Vec<Open>,
-    /// Whether this document has shown its records.
+    /// Whether the current document's array of records has been found.
     found: bool,
 }
 
 struct Open {
-    /// For an object: what is left of the path. None for the array of records.
+    /// For an object, the rest of the path. None for the array of records.
     path: Option<String>,
     is_empty: bool,
 }
 
-/// The text of some records.
+/// The text of some records, and the line on which each starts.
 #[derive(Default)]
 pub(super) struct Copied {
     bytes: Vec<u8>,
@@ -45,7 +45,7 @@ impl<R: BufRead> Document<R> {
         Self { input, line: 1, path, open: Vec::new(), found: false }
     }
 
-    /// About `size` bytes of records.
+    /// Copies about `size` bytes of records.
     pub fn records(&mut self, size: usize) -> Result<Option<Copied>> {
         let mut copied = Copied::default();
         while copied.bytes.len() < size && self.copy_record(&mut copied)? {}
@@ -96,7 +96,7 @@ impl<R: BufRead> Document<R> {
         }
     }
 
-    /// Enters a member that is on the path, and passes over any other.
+    /// Enters an object member that is on the path, and skips any other.
     fn member(&mut self, path: &str) -> Result<()> {
         let mut key = Vec::new();
         if self.peek()? != Some(b'"') {
@@ -126,7 +126,7 @@ impl<R: BufRead> Document<R> {
         if self.open.is_empty() && !self.found { Err(self.no_records()) } else { Ok(()) }
     }
 
-    /// Reads past one value, and copies it if asked.
+    /// Consumes one value, and appends it to `copy` if that is given.
     fn value(&mut self, mut copy: Option<&mut Vec<u8>>) -> Result<()> {
         let (mut extent, mut length, first_line) = (Extent::default(), 0, self.line);
         loop {
@@ -159,7 +159,7 @@ impl<R: BufRead> Document<R> {
         Ok(())
     }
 
-    /// The next byte after any white space.
+    /// Skips white space, and returns the next byte without consuming it.
     fn peek(&mut self) -> Result<Option<u8>> {
         loop {
             match self.input.fill_buf().map_err(unreadable)?.first().copied() {

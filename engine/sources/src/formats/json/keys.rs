@@ -1,4 +1,4 @@
-//! Sorts the members of a JSON record into the wanted inputs.
+//! Binds the members of a JSON record to the inputs of the projection.
 
 use foldhash::HashMap;
 use ingestia_core::text::json::{self, Broken};
@@ -6,21 +6,21 @@ use ingestia_core::text::{Cell, Kind, below, fold};
 
 use crate::reader::{Claim, Projection, ReadOptions};
 
-/// A name that is there as it is outranks every path into nested data.
+/// Added to the rank of a path into nested data, so that a literal key always takes precedence.
 const NESTED: u8 = 2;
 const ABSENT: u8 = u8::MAX;
 
-/// Learns each key once. Records mostly repeat the keys of the one before, so the next key is guessed
-/// before it is looked up.
+/// Resolves each distinct key once. Records mostly repeat the key order of the previous record, so the next key is
+/// predicted before it is looked up.
 pub(super) struct Keys<'a> {
     wanted: &'a Projection,
     dotted: Vec<(&'a str, Claim)>,
     /// The first entry stands for the start of a record.
     known: Vec<Key<'a>>,
     by_text: HashMap<&'a str, usize>,
-    /// For each input, its value in a record that lacks it.
+    /// For each input, its value in a record that lacks the key.
     pub defaults: Vec<Cell<'a>>,
-    /// For each input, the rank of the name that gave it in this record.
+    /// For each input, the rank of the name that supplied its value in this record.
     ranks: Vec<u8>,
 }
 
@@ -29,12 +29,12 @@ struct Key<'a> {
     text: &'a str,
     /// The key that followed this one last time.
     next: usize,
-    /// Each with the rest of its path, if it reaches into the value.
+    /// The inputs that this key supplies, each with the rest of its path if it reads a nested value.
     claims: Vec<(Claim, Option<&'a str>)>,
     name: String,
 }
 
-/// Why a record gives no values.
+/// Why a record yields no values.
 pub(super) enum Flaw {
     Broken(Broken),
     NoObject,
@@ -56,7 +56,7 @@ impl<'a> Keys<'a> {
         }
     }
 
-    /// Fills `cells`, which has one place for each input.
+    /// Parses a record into `cells`, which has one slot for each input.
     pub fn read(&mut self, record: &'a str, cells: &mut [Cell<'a>]) -> Result<(), Flaw> {
         cells.copy_from_slice(&self.defaults);
         self.ranks.fill(ABSENT);
@@ -85,12 +85,12 @@ impl<'a> Keys<'a> {
         Err(flaw)
     }
 
-    /// Marks the inputs that the record last read has.
+    /// Marks the inputs that were present in the last record read.
     pub fn note_seen(&self, seen: &mut [bool]) {
         seen.iter_mut().zip(&self.ranks).for_each(|(seen, rank)| *seen |= *rank != ABSENT);
     }
 
-    /// The keys that no input takes, in the order in which they came.
+    /// Returns the keys that match no input, in order of first appearance.
     pub fn extra(&self) -> Vec<String> {
         self.known[1..].iter().filter(|key| key.claims.is_empty()).map(|key| key.name.clone()).collect()
     }
@@ -117,8 +117,8 @@ impl<'a> Keys<'a> {
     }
 }
 
-/// The value at a folded, dotted path. Below NULL, everything is NULL. An array or a plain value in its way
-/// would be lost unseen.
+/// Returns the value at a folded, dotted path. Everything below NULL is NULL. An array or a scalar on the path gives
+/// `Kind::OnPath`, so that its data is not dropped silently.
 fn dig<'a>(value: Cell<'a>, path: &str) -> Option<Cell<'a>> {
     if value.kind == Kind::Null {
         return Some(value);

@@ -1,4 +1,7 @@
-//! Reads JSON and JSON Lines: records are found in order, then parsed and converted on any thread.
+//! Reads JSON and JSON Lines.
+//!
+//! The reader finds record boundaries in order, by line or with `document`. `decode` then parses and casts each part on
+//! any thread.
 
 mod arrays;
 mod decode;
@@ -56,21 +59,22 @@ impl FileFormat for Json {
     }
 }
 
-/// What the parts of one file share.
+/// The state that all parts of one file share.
 struct Layout {
     request: ReadOptions,
-    /// If its records are arrays.
+    /// Set if the records are arrays.
     header: Option<Header>,
-    /// For quarantined rows: the formats whose kinds of cells they get back.
+    /// For quarantined rows, the format family of the original file, whose cell kinds are restored.
     held_from: Option<FormatFamily>,
 }
 
-/// Records that are found but not yet checked.
+/// Records that have been delimited but not yet parsed.
 struct Found {
     text: Arc<Text>,
-    /// Where each lies in the text, and its line.
+    /// The span of each record in `text`, and its line.
     records: Vec<(Range<usize>, u64)>,
-    /// A broken record costs only its row when a line ending follows it.
+    /// The offset of the last line ending. An invalid record before it fails only its own row, and a later one rejects
+    /// the file.
     sound_until: usize,
 }
 
@@ -119,7 +123,7 @@ pub(super) fn open(mut window: Window, named_lines: bool, request: &ReadOptions)
     })
 }
 
-/// Just past the first line that is not blank.
+/// Returns the offset just past the first line that is not blank.
 fn first_line_end(head: &[u8], ending: u8) -> usize {
     let start = head.len() - head.trim_ascii_start().len();
     memchr::memchr(ending, &head[start..]).map_or(head.len(), |end| start + end + 1)
@@ -131,14 +135,14 @@ pub fn read_held(
     family: FormatFamily,
     request: &ReadOptions,
 ) -> Result<Rows> {
-    // No JSON has this byte, while a record may span lines.
+    // This byte cannot occur in JSON. A newline would not do, since a record may span lines.
     const ENDING: u8 = 0;
     let bytes: Vec<_> = records.flat_map(|record| record.into_iter().chain([ENDING])).collect();
     let layout = Layout { request: request.clone(), header: None, held_from: Some(family) };
     decode::rows(lines(Piece { bytes, line: 1 }, ENDING), &layout)
 }
 
-/// Whether each line is a record. Files are often named for the one form and hold the other.
+/// Detects JSON Lines from the content, because files often have the extension of one form and hold the other.
 fn has_lines(head: &[u8], ending: u8, named_lines: bool) -> bool {
     let head = head.trim_ascii_start();
     let mut lines = head.split(|byte| *byte == ending).map(<[u8]>::trim_ascii);
@@ -148,7 +152,7 @@ fn has_lines(head: &[u8], ending: u8, named_lines: bool) -> bool {
         Some(b'[') => {
             named_lines && !matches!(head[1..].trim_ascii_start().first(), Some(b'{' | b'[' | b']'))
         }
-        // Objects that are glued together may make a line of any length.
+        // Concatenated objects can make a line of any length.
         _ if named_lines => {
             first != b"{" && (is_object(first) || lines.next().is_some() || head.len() < limits::HEAD / 2)
         }
@@ -180,7 +184,7 @@ impl Reader for JsonReader {
     }
 }
 
-/// Each line that is not blank is a record.
+/// Makes a record of each line that is not blank.
 fn lines(piece: Piece, ending: u8) -> Found {
     let text = Text::new(piece.bytes);
     let bytes = text.as_str().as_bytes();
@@ -195,7 +199,7 @@ fn lines(piece: Piece, ending: u8) -> Found {
     Found { text: Arc::new(text), records, sound_until }
 }
 
-/// Unlike a header such as `[id],[name]`.
+/// Whether the text starts like JSON. A CSV header such as `[id],[name]` does not.
 pub(super) fn looks_like_json(head: &[u8]) -> bool {
     let mut bytes = head.iter().filter(|byte| !is_space(**byte));
     matches!(

@@ -1,7 +1,7 @@
-//! Decodes one Parquet file on several threads, however few its row groups are.
+//! Decodes one Parquet file on several threads, even if it has few row groups.
 //!
-//! The columns are dealt into lanes, each with one decoder that goes through the file in order.
-//! Threads that want different batches work in different lanes at the same time.
+//! The columns are divided into groups called lanes. Each lane has one decoder that reads the file in order. Threads
+//! that need different batches work in different lanes at the same time.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -17,16 +17,16 @@ const MOST_LANES: usize = 32;
 pub(super) struct Lanes(Vec<Mutex<Lane>>);
 
 struct Lane {
-    /// After a failure, that failure.
+    /// After a failure, the error replaces the decoder.
     decoder: Result<ParquetRecordBatchReader>,
     decoded: usize,
-    /// Batches that were decoded on the way to a later one. Nobody waits for a turn, so parts may be
+    /// Batches that were decoded on the way to a later one. No thread waits for an earlier part, so parts may be
     /// decoded in any order, or never.
     ready: HashMap<usize, Vec<ArrayRef>>,
 }
 
 impl Lanes {
-    /// `columns` are in order.
+    /// `columns` must be sorted.
     pub fn new(
         columns: &[usize],
         decoder: impl Fn(&[usize]) -> Result<ParquetRecordBatchReader>,
@@ -37,7 +37,7 @@ impl Lanes {
         columns.chunks(columns.len().div_ceil(MOST_LANES).max(1)).map(lane).collect::<Result<_>>().map(Self)
     }
 
-    /// The columns of a batch that should have this many rows. Each batch can be taken once.
+    /// Returns the columns of a batch, and checks that it has `rows` rows. Each batch can be taken once.
     pub fn take(&self, batch: usize, rows: usize) -> Result<Vec<ArrayRef>> {
         let mut taken = vec![Vec::new(); self.0.len()];
         let mut left: VecDeque<_> = (0..self.0.len()).collect();

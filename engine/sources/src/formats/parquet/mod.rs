@@ -1,4 +1,4 @@
-//! Reads a Parquet file: only the wanted columns, a batch of rows for each part.
+//! Reads a Parquet file. Only the projected columns are decoded, with one record batch for each part.
 
 mod lanes;
 mod shared_file;
@@ -62,7 +62,7 @@ struct ParquetFile {
     starts: Vec<usize>,
     batch_rows: usize,
     used: Lanes,
-    /// The INT96 columns in nanoseconds, and where they are among the used ones.
+    /// Decoders of the INT96 columns at nanosecond precision, and the positions of those columns among the used ones.
     finer: (Lanes, Vec<usize>),
 }
 
@@ -88,7 +88,7 @@ pub fn open(file: File, raw: &Raw, request: &ReadOptions) -> Result<OpenFile> {
     Ok(OpenFile { form, ..OpenFile::new(ParquetReader { file, raw: raw.clone(), next_batch: 0 }, extra) })
 }
 
-/// Where the row groups start, and how many rows make a part.
+/// Returns the first row of each row group followed by the total, and the number of rows in a part.
 fn measure(metadata: &ArrowReaderMetadata, part_size: usize) -> Result<(Vec<usize>, usize)> {
     let (mut starts, mut rows) = (vec![0], 0_usize);
     let mut row_size = 8 * metadata.parquet_schema().num_columns().max(4);
@@ -124,7 +124,7 @@ impl Reader for ParquetReader {
         }
         let count = file.batch_rows.min(total - start);
         self.next_batch += 1;
-        // The hash keeps step with the rows, so that no worker waits for all of it.
+        // Hash the file in step with the rows, so that no worker waits for the whole hash.
         self.raw
             .advance_to((u128::from(file.bytes.len()) * (start + count) as u128 / total as u128) as u64)?;
         Ok(Some(Box::new(move || file.rows(batch, start, count))))
@@ -156,7 +156,7 @@ impl ParquetFile {
     }
 }
 
-/// A column that the table does not use never rejects a file, so damage here only leaves them out.
+/// Decodes unused columns. They never reject a file, so damaged ones are simply left out.
 fn one_batch(decoder: ParquetRecordBatchReaderBuilder<SharedFile>, rows: usize) -> Option<Vec<ArrayRef>> {
     let batch = decoding("Parquet", || decoder.build()?.next().transpose()).ok()??;
     (batch.num_rows() == rows).then(|| batch.into_parts().1)

@@ -1,4 +1,4 @@
-//! A file that several Parquet decoders read at once, each at its own place.
+//! A file that several Parquet decoders read at once, each at its own position.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::reader::{ChunkReader, Length};
 
-/// Clones of a `File` share their position, so the library's own reader is unsafe among threads.
+/// A file handle with its own position. Clones of a `File` share theirs, so the `parquet` crate's reader of a `File`
+/// cannot be shared among threads.
 #[derive(Clone)]
 pub(super) struct SharedFile {
     file: Arc<Mutex<File>>,

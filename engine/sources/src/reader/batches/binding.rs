@@ -1,4 +1,4 @@
-//! Binds the wanted inputs to the columns of an Arrow schema, and converts its batches.
+//! Binds the projection's inputs to the columns of an Arrow schema, and casts its batches.
 
 use std::sync::{Arc, LazyLock};
 
@@ -17,7 +17,7 @@ use crate::reader::format_info::typed_form;
 use crate::reader::projection::{Read, missing_columns};
 use crate::reader::{ReadOptions, Rows, SourceRecords, Values, row_json};
 
-/// What Ingestia adds to its own tables. A table that reads one of them need not declare these.
+/// The columns that Ingestia adds to its own tables. A table that reads such a table need not declare them.
 const CONTROL_COLUMNS: [&str; 8] = [
     "_batch_id",
     "_ingestion_id",
@@ -29,12 +29,13 @@ const CONTROL_COLUMNS: [&str; 8] = [
     "_is_current",
 ];
 
+/// A projection bound to an Arrow schema.
 pub struct Layout {
     request: ReadOptions,
     fields: Fields,
-    /// For each input, its column and the way from there into nested data.
+    /// For each input, its column and the path from there into nested data.
     routes: Vec<Option<(usize, Vec<Step>)>>,
-    /// The columns that inputs take, in order.
+    /// The columns that some input reads, in order.
     pub used: Vec<usize>,
     pub unused: Vec<usize>,
 }
@@ -46,7 +47,7 @@ enum Step {
     Key(String),
 }
 
-/// Gives a batch's unused columns, which only a row in quarantine needs.
+/// Loads a batch's unused columns. They are needed only to quarantine a row.
 pub type Unused = Box<dyn FnOnce() -> Vec<ArrayRef> + Send>;
 
 struct Batch {
@@ -87,7 +88,7 @@ impl Layout {
         self.fields.iter().map(|field| field.name().as_str())
     }
 
-    /// Each wanted read, and the column that it takes whole.
+    /// Returns each read of the projection, with its column if it reads a top-level one.
     pub fn reads(&self) -> impl Iterator<Item = (&Read, Option<usize>)> {
         let whole = |input: usize| {
             self.routes[input].as_ref().filter(|(_, steps)| steps.is_empty()).map(|(at, _)| *at)
@@ -95,7 +96,7 @@ impl Layout {
         self.request.wanted.reads.iter().map(move |read| (read, whole(read.input)))
     }
 
-    /// The column that a declared source column is.
+    /// Returns the index of the column that a declared source column is bound to.
     pub fn column_of(&self, name: &str) -> Option<usize> {
         self.reads().find(|(read, _)| self.request.wanted.inputs[read.input].name == name)?.1
     }
@@ -117,7 +118,7 @@ impl Layout {
             .collect()
     }
 
-    /// `used` has the columns of [`Self::used`]. `before` counts the file's earlier rows.
+    /// Casts one batch. `used` has the columns of [`Self::used`]. `before` is the number of earlier rows in the file.
     pub fn rows(
         self: Arc<Self>,
         used: Vec<ArrayRef>,
@@ -152,7 +153,7 @@ impl Layout {
     }
 }
 
-/// Reads `count` rows that are whole columns already.
+/// Reads `count` rows from complete Arrow columns.
 pub fn read_columns(
     fields: &Fields,
     columns: &[ArrayRef],
@@ -202,7 +203,7 @@ impl Step {
     }
 }
 
-/// A UUID's 16 bytes are its text everywhere but in a binary column.
+/// Converts a UUID column to text. Only a binary target column keeps the 16 bytes.
 fn spell_uuids(field: &Field, values: ArrayRef) -> ArrayRef {
     match values.as_fixed_size_binary_opt().filter(|_| field.extension_type_name() == Some("arrow.uuid")) {
         Some(bytes) => {

@@ -1,4 +1,5 @@
-//! Reads sources that are Arrow batches already: Parquet files, Delta tables and streams.
+//! Reads sources that already are Arrow batches: Parquet files, Delta tables and streams. A [`Layout`] binds the
+//! projection to their schema, and casts each batch.
 
 mod binding;
 mod stream;

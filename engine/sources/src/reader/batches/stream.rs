@@ -12,20 +12,20 @@ use super::binding::Layout;
 use crate::problems::rejection;
 use crate::reader::{Batches, Decode, OpenFile, ReadOptions, Reader};
 
-/// A stream's last column, if it has this name, gives each row's line instead of a value.
+/// If a stream's last column has this name, it holds each row's line number and is not data.
 pub const LINE_COLUMN: &str = "_ingestia_line";
 
 struct StreamReader {
     batches: Batches,
     layout: Arc<Layout>,
-    /// What is left of a batch that was too large for one part.
+    /// The remainder of a batch that was too large for one part.
     rest: Option<RecordBatch>,
     has_lines: bool,
     part_rows: usize,
     rows_read: u64,
 }
 
-/// The reader of any stream of batches. Their columns are bound and converted as those of a Parquet file are.
+/// Opens a stream of batches. Its columns are bound and cast like those of a Parquet file.
 pub fn open_batches(batches: Batches, request: &ReadOptions) -> Result<OpenFile> {
     let schema = batches.schema();
     let has_lines = schema.fields().last().is_some_and(|last| last.name() == LINE_COLUMN);
@@ -69,7 +69,7 @@ impl Reader for StreamReader {
     }
 }
 
-/// Our own errors pass through a stream whole.
+/// Maps a stream's error. An Ingestia error inside it is passed on unchanged.
 fn failed(error: ArrowError) -> Error {
     let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
     causes.find_map(|cause| cause.downcast_ref::<Error>()).cloned().unwrap_or_else(|| {

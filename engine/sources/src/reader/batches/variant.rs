@@ -1,4 +1,4 @@
-//! A `variant` is stored as a struct of two binary fields, and is read as its JSON text.
+//! Reads `variant` columns as JSON text. A variant is stored as a struct of two binary fields.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use parquet_variant_json::VariantToJson;
 
 use crate::problems::{decoding, rejection};
 
-/// The values, with each variant among them as text, unless `to` asks for its two fields.
+/// Replaces each variant in `values` with its JSON text, unless the type `to` asks for the binary fields.
 pub(super) fn as_json(values: ArrayRef, to: Option<&DataType>) -> Result<ArrayRef> {
     if holds_variant(values.data_type()) && !to.is_some_and(names_parts) {
         spelled(&values)

@@ -1,15 +1,15 @@
-//! Finds the header of a file of which nothing is declared, for a draft.
+//! Guesses the header of a file with no declared columns, for drafting a dictionary.
 
 use super::TopRow;
 use super::likeness::is_value;
 
-/// The row with which the first table starts: it reaches as far as most rows below it, and is no title.
+/// Returns the row at which the first table starts. It is as wide as most rows below it, and is not a title.
 pub(super) fn first_row(rows: &[TopRow], usual_width: usize) -> usize {
     let reach =
         |row: &TopRow| row.cells.iter().rposition(|cell| !cell.trim().is_empty()).map_or(0, |last| last + 1);
     let starts_table = |&at: &usize| {
         let (row, rest) = (&rows[at], &rows[at..]);
-        // A last delimiter may give the rows a field more, and pandas leaves its first column without a name.
+        // A trailing delimiter may add a field to the rows, and pandas leaves its first column unnamed.
         let is_wide = row.cells.len() + 1 >= usual_width && reach(row) >= median(rest.iter().map(reach));
         let is_full = row.filled() * 3 > reach(row) * 2 || (reach(row) == 2 && row.filled() == 1);
         let is_title = row.filled() == 1
@@ -25,8 +25,8 @@ fn has_value(row: &TopRow) -> bool {
     row.cells.iter().any(|cell| is_value(cell))
 }
 
-/// Lines such as `Printed,2024-01-31` pass for records. The header below them shows by a column that has text down to
-/// it, and numbers or dates from there on.
+/// Finds a header below a preamble. Lines such as `Printed,2024-01-31` look like records. The header is recognised by a
+/// column that has text down to the header, and numbers or dates below it.
 fn after_preamble(rows: &[TopRow]) -> Option<usize> {
     let header =
         rows.iter().position(|row| !has_value(row)).filter(|&at| at > 0 && rows.len() > 2 * at + 1)?;
@@ -44,14 +44,15 @@ fn median(values: impl Iterator<Item = usize>) -> usize {
     values[(values.len() - 1) / 2]
 }
 
-/// The row that was taken for a header.
+/// The row that was guessed to be the header.
 #[derive(Debug)]
 pub struct Top {
     pub line: u64,
     pub above: Vec<TopRow>,
-    /// Whether it has numbers or dates.
+    /// Whether the row has numbers or dates.
     pub has_values: bool,
-    /// Whether those make it a record. Years and dates name columns, unless the rows below have them there too.
+    /// Whether those values show that the row is data. Years and dates count as column names, unless the rows below
+    /// have them in the same column.
     pub is_record: bool,
 }
 
@@ -74,7 +75,7 @@ impl Top {
             let is_like_others = others.peek().is_some() && others.all(|other| period(other) == period(cell));
             period(cell).is_some() && !is_like_others
         };
-        // As pandas names the columns that have no names.
+        // pandas numbers unnamed columns 0, 1, 2 and so on.
         let are_numbered =
             values.len() >= 2 && values.iter().zip(0..).all(|((_, name), at)| **name == at.to_string());
         let is_record = !are_numbered && !values.iter().all(is_name);

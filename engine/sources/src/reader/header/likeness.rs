@@ -1,4 +1,4 @@
-//! Tells records from titles, footers and further headers, by what their cells hold.
+//! Distinguishes data records from titles, footers and repeated headers, by the contents of their cells.
 
 use ingestia_common::cast::from_cells;
 use ingestia_common::error::Result;
@@ -11,7 +11,8 @@ use crate::problems::{at_line, rejection};
 use crate::reader::ReadOptions;
 use crate::reader::projection::Projection;
 
-/// For each first byte of some names in lower case, a mask of their lengths. It spares most records a comparison.
+/// A prefilter for column names. For each lower-case first byte, it has a bitmask of the names' lengths. It saves a
+/// full comparison for most records.
 #[derive(Debug)]
 pub(super) struct Initials(Box<[u64; 256]>);
 
@@ -34,14 +35,14 @@ impl Initials {
 }
 
 impl Header {
-    /// None if some cell does not fit its column's type. Else how many hold a value that is more than text.
+    /// Counts the cells that hold a value of a non-string column. None if some cell does not fit its column's type.
     pub fn typed_values(&self, wanted: &Projection, cells: &[impl AsRef<str>]) -> Option<usize> {
         let mut count = 0;
         for read in &wanted.reads {
             let to = read.to.as_ref().filter(|to| **to != DataType::String);
             let text = self.fields[read.input].and_then(|field| cells.get(field)).map(AsRef::as_ref);
             let (Some(to), Some(text)) = (to, text.filter(|text| !text.is_empty())) else { continue };
-            // A sheet's numbers and dates do not follow the source's spelling.
+            // A sheet's numbers and dates do not follow the source's parse options.
             let readings = [Kind::Text, Kind::Number, Kind::Moment].map(|kind| Cell::new(kind, text));
             let converted = from_cells(&readings, to, &read.spelling).ok()?;
             if converted.misfits.len() == readings.len() {
@@ -52,7 +53,8 @@ impl Header {
         Some(count)
     }
 
-    /// Titles are passed over, but a record above the header would be lost. Warns of a row that may be a bad one.
+    /// Checks the rows above the header. Titles are skipped, but a data record there would be lost, so it rejects the
+    /// file. A row that may be an invalid record gets a warning.
     pub(super) fn check_above(
         &self,
         wanted: &Projection,
@@ -87,13 +89,13 @@ impl Header {
         }))
     }
 
-    /// Whether a record that has this cell among its first two may be a header.
+    /// Whether a record with this text in one of its first two cells could be a header.
     #[inline]
     pub fn may_be_name(&self, text: &str) -> bool {
         self.initials.as_ref().is_some_and(|initials| initials.may_have(text))
     }
 
-    /// Whether a record is this header again, as in files that were joined. Another header rejects the file.
+    /// Whether a record repeats this header, as in concatenated files. A different header rejects the file.
     pub fn is_repeated_by(&self, request: &ReadOptions, row: &TopRow) -> Result<bool> {
         // A byte order mark hides the quote that follows it.
         let cells = Vec::from_iter(row.cells.iter().map(|cell| fold(fold(cell).trim_matches('"'))));
@@ -138,7 +140,7 @@ impl TopRow {
     }
 }
 
-/// Whether a text is a number or a date, in one reading or several.
+/// Whether a text parses as a number or a date, even ambiguously.
 pub fn is_value(text: &str) -> bool {
     let is_number = match Numbers::default().float::<f64>(text) {
         Ok(number) => number.is_finite(),

@@ -1,4 +1,6 @@
 //! Finds the header of delimited text or a sheet: the first row that has the declared columns.
+//!
+//! [`fit`] scores a file's first rows, and [`Header::new`] binds the best one to the projection.
 
 mod guess;
 mod likeness;
@@ -23,40 +25,40 @@ pub struct TopRow {
     pub cells: Vec<String>,
 }
 
-/// Which field holds what.
+/// A file's field names, bound to the inputs of the projection.
 #[derive(Debug)]
 pub struct Header {
-    /// One for each field, none twice.
+    /// One unique name for each field.
     pub names: Vec<String>,
     /// For each input, its field.
     pub fields: Vec<Option<usize>>,
-    /// The named fields that no input takes.
+    /// The named fields that match no input.
     pub extra: Vec<String>,
-    /// The fields without a name, as a last delimiter makes one. They count only if they hold a value.
+    /// The fields without a name, such as one after a trailing delimiter. They count only if they hold a value.
     pub unnamed: Vec<usize>,
-    /// The fields that a record must have: up to the last that is neither optional nor unnamed.
+    /// The minimum number of fields in a record: up to the last field that is neither optional nor unnamed.
     pub least_width: usize,
-    /// Up to the last field with a name. A shorter record that ends its file may have been cut off.
+    /// The number of fields up to the last named one. A shorter record at the end of a file may be truncated.
     pub named_width: usize,
     /// How many of the top rows are not data.
     pub rows_above: usize,
     pub warning: Option<Diagnostic>,
-    /// For a draft, in which nothing is declared.
+    /// Set only when drafting, where no columns are declared.
     pub top: Option<Top>,
-    /// Of the names that a later header may start with. None if the file has no header.
+    /// A prefilter for the names that a later header may start with. None if the file has no header.
     initials: Option<Initials>,
 }
 
-/// How well some top rows fit the declared columns. More is better.
+/// How well a file's first rows match the declared columns. Greater is better.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Fit {
     pub complete: bool,
-    /// The inputs found. Without names to go by: the rows that have the usual width.
+    /// The number of inputs found. With no names to match, it is based on the number of rows that have the usual width.
     score: usize,
     row: Reverse<usize>,
 }
 
-/// None if there are no rows.
+/// Finds the best candidate for the header, and scores it. None if there are no rows.
 pub fn fit(request: &ReadOptions, rows: &[TopRow]) -> Option<Fit> {
     let wanted = &request.wanted;
     if wanted.options.header == Some(false) || wanted.inputs.is_empty() {
@@ -97,7 +99,7 @@ fn fit_by_width(request: &ReadOptions, rows: &[TopRow]) -> Option<Fit> {
     Some(Fit { complete: width > 1 && count * 2 >= rows.len(), score: count + width.min(2), row })
 }
 
-/// The commonest number of fields, and how many rows have it.
+/// Returns the most common number of fields, and how many rows have it.
 fn usual_width(request: &ReadOptions, rows: &[TopRow]) -> Option<(usize, usize)> {
     let mut counts = BTreeMap::new();
     rows.iter().for_each(|row| *counts.entry(row.cells.len()).or_insert(0) += 1);
@@ -106,10 +108,10 @@ fn usual_width(request: &ReadOptions, rows: &[TopRow]) -> Option<(usize, usize)>
 }
 
 impl Header {
-    /// Takes the row that `fit` found, or says what it lacks.
+    /// Builds the header from the row that `fit` found, or reports the columns that it lacks.
     pub fn new(request: &ReadOptions, rows: &[TopRow], fit: Fit) -> Result<Self> {
         if request.wanted.options.header == Some(false) {
-            // Rows may lack their optional fields more often than not.
+            // Most rows may lack their optional fields, so the most common width can be too small.
             let widths = rows
                 .iter()
                 .map(|row| row.cells.len())
@@ -127,7 +129,7 @@ impl Header {
             binding.unused(cells.len()).into_iter().partition(|&field| cells[field].trim().is_empty());
         let missing = wanted.missing(&request.folders, |input| binding.columns[input].is_some());
         if !missing.is_empty() {
-            // The row may be data, with a sensitive value in place of that column's name.
+            // The row may be data, with a sensitive value where that column's name should be.
             let mut inputs = wanted.inputs.iter().zip(&binding.columns);
             let may_tell = !inputs.any(|(input, column)| input.sensitive && column.is_none());
             let unused: Vec<_> =
@@ -182,7 +184,7 @@ impl Header {
         })
     }
 
-    /// The name of any field, also one past the header's end.
+    /// Returns the name of a field, even one beyond the header's end.
     pub fn name(&self, field: usize) -> String {
         self.names.get(field).cloned().unwrap_or_else(|| spare_name(field))
     }
@@ -196,13 +198,13 @@ fn lacks(missing: &[&str], unused: &[&str], is_header: bool) -> Error {
     if is_header {
         return missing_columns(missing, unused, None);
     }
-    // A row that has none of the names may be data, which no message quotes.
+    // A row with none of the declared names may be data, which messages must not quote.
     let hint = "no row near its top has any declared name; check the names, `source.delimiter`, `source.encoding` \
                 and `source.skip_rows`, or set `source.header: false`, or leave the file out with `source.exclude`";
     missing_columns(missing, &[], Some(hint))
 }
 
-/// `fields` has each input's.
+/// Computes `Header::least_width`. `fields` holds the field of each input.
 fn least_width(wanted: &Projection, fields: &[Option<usize>], width: usize) -> usize {
     let mut is_optional = vec![None; width];
     for (input, field) in wanted.inputs.iter().zip(fields) {
@@ -213,7 +215,7 @@ fn least_width(wanted: &Projection, fields: &[Option<usize>], width: usize) -> u
     is_optional.iter().rposition(|is_optional| *is_optional != Some(true)).map_or(1, |last| last + 1)
 }
 
-/// Spark's name for a field without one.
+/// Returns Spark's default name for an unnamed field.
 fn spare_name(field: usize) -> String {
     format!("_c{field}")
 }
@@ -228,7 +230,7 @@ fn distinct(cells: &[String]) -> Vec<String> {
     cells.iter().enumerate().map(name).collect()
 }
 
-/// Several ways of reading a file fit equally well.
+/// Builds the error for a file that can be read in several ways that fit equally well.
 pub fn undecided(what: &str, choices: &str, option: &str) -> Error {
     rejection(
         Code::AmbiguousFile,

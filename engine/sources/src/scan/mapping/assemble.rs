@@ -1,4 +1,4 @@
-//! Makes a chunk of a part's rows: fills in folder columns, computes, and sorts out the faults.
+//! Builds a chunk from a part's rows: fills in partition values, evaluates computed columns, and collects row errors.
 
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ use crate::reader::{Folder, Read, Rows, Values};
 use crate::scan::chunk::Chunk;
 use crate::scan::findings::Findings;
 
-/// Where a part lies.
+/// The position of a part in the scan, and the state of its file.
 pub struct Place<'a> {
     pub sequence: u64,
     pub file: usize,
@@ -29,14 +29,14 @@ pub struct Place<'a> {
     pub findings: &'a Mutex<Findings>,
 }
 
-/// A chunk in the making.
+/// A chunk under construction.
 struct Work<'a> {
     lines: &'a [i64],
     identity: &'a str,
     values: Vec<Values>,
     sensitive: &'a [bool],
     columns: Vec<ArrayRef>,
-    /// For each column, the rows in which it or a column that it needs is at fault.
+    /// For each column, the rows in which it or one of its dependencies has an error.
     spoiled: Vec<Vec<u32>>,
     malformed: Vec<bool>,
     faults: Vec<RowError>,
@@ -108,7 +108,7 @@ impl ColumnMapping {
 }
 
 impl Work<'_> {
-    /// Keeps the first fault of each row that is neither malformed nor excused. Returns those rows.
+    /// Records the first error of each row that is neither malformed nor in `excused`. Returns the rows that got one.
     fn report(&mut self, mut faults: Vec<RowError>, excused: &[u32]) -> Vec<u32> {
         faults.retain(|fault| {
             !self.malformed[fault.row as usize] && excused.binary_search(&fault.row).is_err()
@@ -129,7 +129,7 @@ impl Work<'_> {
         })
     }
 
-    /// The results, and the rows in which they are NULL because of a fault.
+    /// Evaluates a computation. Also returns the rows in which the result is NULL because of an error.
     fn compute(&mut self, computation: &Computation, kind: RowErrorKind) -> Result<(Computed, Vec<u32>)> {
         let mut spoiled: Vec<_> =
             computation.columns.iter().flat_map(|&column| &self.spoiled[column]).copied().collect();
@@ -165,14 +165,14 @@ impl Work<'_> {
         Ok((computed, spoiled))
     }
 
-    /// The results, with NULL in these rows and in those that are malformed.
+    /// Sets the results to NULL in `rows` and in the malformed rows.
     fn without(&self, results: &ArrayRef, rows: impl Iterator<Item = u32>) -> Result<ArrayRef> {
         let mut is_unknown = self.malformed.clone();
         rows.for_each(|row| is_unknown[row as usize] = true);
         Ok(nullif(results, &BooleanArray::from(is_unknown))?)
     }
 
-    /// A row without a time is a fault of the file, not of the row.
+    /// Evaluates `snapshot_time`. A row without a time is an error of the file, not of the row.
     fn times(&self, time: &Computation) -> Result<Vec<(Option<String>, u64)>> {
         let (computed, mut is_invalid) = (self.run(time)?, vec![false; self.lines.len()]);
         self.faults.iter().for_each(|fault| is_invalid[fault.row as usize] = true);
@@ -192,7 +192,7 @@ fn misfits(values: &Values, kind: RowErrorKind) -> Vec<RowError> {
     reasons.map(|((row, reason), value)| RowError { row, kind, reason, value: value.clone() }).collect()
 }
 
-/// A folder's value, or NULL, in every row.
+/// Repeats a partition value, or NULL, for every row.
 fn constant(text: Option<&str>, read: &Read, rows: usize) -> Result<Values> {
     let data_type = read.to.clone().unwrap_or(DataType::String);
     let cell = text.map_or(Cell::NULL, |text| Cell::new(Kind::Text, text));

@@ -1,7 +1,7 @@
-//! Evaluates one `transform_expr`, `delete_when` or `snapshot_time`, and converts its results.
+//! Evaluates one `transform_expr`, `delete_when` or `snapshot_time`, and casts its results.
 //!
-//! A value of JSON or a sheet has a type of its own. The rows of a part are grouped by those types, and each group
-//! is run apart, so that no result depends on another record.
+//! Each JSON or sheet value has its own type. The rows of a part are grouped by those types, and each group is
+//! evaluated separately, so that no result depends on another record.
 
 use std::sync::Arc;
 
@@ -20,15 +20,16 @@ use super::typing::{OperandType, SOURCE_FILE, Signature, Typer, Typing, UNSEEN};
 use crate::problems::at_line;
 use crate::reader::{Fractions, Shape, Values};
 
-/// A quotient has only as many decimals as its operands suggest. With these it is as precise as a double.
+/// The scale of a decimal quotient follows from its operands. With this scale it is as precise as a double.
 const DIVIDEND_SCALE: u8 = 16;
 
+/// An expression, with its inputs and the type of its result.
 pub(super) struct Computation {
     pub columns: Vec<usize>,
-    /// The reads that hold its source columns.
+    /// The reads that supply the expression's source columns.
     pub reads: Vec<usize>,
     typer: Typer,
-    /// For each operand, whether its text is all that is used.
+    /// For each operand, whether the expression uses only its text.
     is_textual: Vec<bool>,
     fractions: Fractions,
     reads_identity: bool,
@@ -37,7 +38,7 @@ pub(super) struct Computation {
     has_decimal_commas: bool,
 }
 
-/// What a computation reads of one part.
+/// The inputs of a computation for one part.
 pub(super) struct Part<'a> {
     pub columns: &'a [ArrayRef],
     pub values: &'a [Values],
@@ -49,16 +50,16 @@ pub(super) struct Computed {
     pub array: ArrayRef,
     /// The rows that raised an error. A row may be listed twice.
     pub errors: Reasons,
-    /// The rows whose result does not fit, each with the reason and that result.
+    /// The rows whose result failed the cast, each with the reason and that result.
     pub misfits: Vec<(u32, Arc<str>, Option<String>)>,
     pub marks: Marks,
 }
 
-/// For each operand, its value in every row. Empty if its file gives the whole column one type.
+/// For each operand, its value in every row. The list is empty if the file gives the whole column one type.
 type Operands<'a> = [Vec<Value<'a>>];
 
 impl Computation {
-    /// Its results become the type `to`, and those that are text are read by `spelling`. Without them it is a condition.
+    /// `to` is the result type, with the options for parsing text results. Without it, the expression is a condition.
     pub fn new(
         plan: &Plan,
         formula: &Formula,
@@ -69,7 +70,7 @@ impl Computation {
         let typer = Typer::new(plan, formula, environment, to.is_none());
         let (to, spelling) = to.unwrap_or((DataType::Boolean, ParseOptions::default()));
         let fractions = match Vec::from_iter(formula.ast.divisors()) {
-            // A wide decimal as the divisor leaves a quotient only six decimals, so there a double is the more exact.
+            // Dividing by a wide decimal leaves only six decimals in the quotient, so a double is more precise there.
             divisors if to.is_float() || divisors.iter().any(|divisor| !divisor.names().is_empty()) => {
                 Fractions::Double
             }
@@ -118,7 +119,8 @@ impl Computation {
         Ok(computed)
     }
 
-    /// Arrays and objects are JSON text, unless the expression does not bind so. Only then are they `opened`.
+    /// Groups rows by their operand types, and compiles the expression for each group. Arrays and objects are first
+    /// treated as JSON text. If the expression does not bind that way, they get nested types (`as_nested`).
     fn groups(
         &self,
         part: &Part,
@@ -183,7 +185,7 @@ impl Computation {
         groups.into_iter().collect()
     }
 
-    /// Gives the results of some rows, and adds their faults to `computed`.
+    /// Evaluates one group of rows, and adds their errors to `computed`.
     fn run_group(
         &self,
         part: &Part,
@@ -222,8 +224,8 @@ impl Computation {
                 if is_unreachable { Misfit::NoObject.reason(&self.to).into() } else { reason },
             )
         }));
-        // A text result is read as the source spells numbers. A number that was only passed on needs that spelling,
-        // or 1.234 would become 1234.
+        // A text result is parsed with the source's decimal separator. A number that was merely passed through must
+        // use that separator too, or 1.234 would become 1234.
         let respell = |(text, at): (Option<&str>, u32)| {
             let is_passed_on =
                 in_row(at).any(|value| value.kind == Kind::Number && Some(value.cell().text) == text);

@@ -1,4 +1,7 @@
-//! How a plan's columns come from a source's: some are read, and some computed from others.
+//! Maps source columns to the plan's columns.
+//!
+//! A `ColumnMapping` derives the `Projection` that the readers need. It then turns each part's rows into a chunk: some
+//! columns are read directly, and the others are evaluated by a `Computation`.
 
 mod assemble;
 mod formula;
@@ -21,16 +24,18 @@ use self::formula::Computation;
 pub use self::time::NameReader;
 use crate::reader::Projection;
 
+/// How each of the plan's columns is read or computed.
 pub(super) struct ColumnMapping {
     pub wanted: Arc<Projection>,
     plan: Arc<Plan>,
-    /// The columns that are read, each with its read.
+    /// The columns that are read directly, each with the index of its read.
     read: Vec<(usize, usize)>,
-    /// The columns that are computed, each after those that it needs.
+    /// The computed columns, in dependency order.
     computed: Vec<(usize, Computation)>,
     delete_when: Option<Computation>,
     snapshot_time: Option<Computation>,
-    /// For each read, whether a sensitive column comes from its input. Another column's fault must not show it.
+    /// For each read, whether a sensitive column is derived from its input. An error in another column must not show
+    /// that value.
     sensitive: Vec<bool>,
 }
 
@@ -65,14 +70,14 @@ impl ColumnMapping {
     }
 }
 
-/// Gathers the source columns that a plan names, each once.
+/// Collects the distinct source columns that a plan refers to.
 struct Inputs<'a> {
     columns: &'a [Column],
     wanted: Projection,
-    /// For each of the plan's columns, the input of its key, if something reads that.
+    /// For each of the plan's columns, the input for its declared source name, if anything reads it.
     declared: Vec<Option<usize>>,
     undeclared: HashMap<String, usize>,
-    /// For an input, and whether it is only cast: its read as the source holds it.
+    /// The uncast read of each input, keyed by the input and by whether the expression only casts it.
     held: HashMap<(usize, bool), usize>,
 }
 
@@ -92,7 +97,7 @@ impl<'a> Inputs<'a> {
             .get_or_insert_with(|| self.wanted.add_declared(&self.columns[column].source, None))
     }
 
-    /// The reads of the source columns that the expression of column `own` names.
+    /// Returns the reads for the source columns of an expression. `own` is the column that it computes, if any.
     fn reads_of(&mut self, formula: &Formula, own: Option<usize>) -> Vec<usize> {
         let read = |name: &String| {
             let (input, drops_nanos) = (self.input(name, own), formula.ast.only_casts(name));
@@ -113,7 +118,8 @@ impl<'a> Inputs<'a> {
         };
         match (own.into_iter().chain(0..self.columns.len()).find(is_named), own) {
             (Some(column), _) => self.declared(column),
-            // A column's own target name means its key, unless the source has that very name.
+            // A column's own target name refers to its source column, unless the source has a column with that very
+            // name.
             (None, Some(own)) if fold(&self.columns[own].name) == folded => {
                 let input = self.wanted.add_declared(&self.columns[own].source, Some(name));
                 self.declared[own].get_or_insert(input);

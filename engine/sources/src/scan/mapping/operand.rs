@@ -1,4 +1,4 @@
-//! A value of JSON or a sheet that an expression reads: a source column, or a field of one.
+//! The JSON or sheet values that an expression reads.
 
 use std::borrow::Cow;
 
@@ -7,22 +7,23 @@ use ingestia_core::text::{Cell, Kind, fold, json};
 
 use crate::reader::Values;
 
+/// A source column, or a nested field of one.
 #[derive(PartialEq)]
 pub(super) struct Operand {
-    /// Among the expression's source columns.
+    /// The index among the expression's source columns.
     pub column: usize,
-    /// Folded.
+    /// The path of folded field names.
     pub fields: Vec<String>,
 }
 
-/// An operand in one record. Its kind is [`Kind::OnPath`] if a plain value stands where a field is sought.
+/// An operand's value in one record. Its kind is [`Kind::OnPath`] if the path runs into a scalar.
 pub(super) struct Value<'a> {
     pub kind: Kind,
     text: Cow<'a, str>,
 }
 
 impl Operand {
-    /// `values` has kinds.
+    /// Extracts the operand from every row. `values.kinds` must be filled in.
     pub fn values<'a>(&self, values: &'a Values) -> Vec<Value<'a>> {
         let texts = values.converted.array.as_string_view();
         let value = |(row, &kind)| match kind {

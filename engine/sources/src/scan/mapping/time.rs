@@ -1,4 +1,4 @@
-//! The time of a snapshot: from its rows, or from its name alone.
+//! Determines a snapshot's time, from its rows or from its file name alone.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -16,10 +16,10 @@ use crate::reader::{Rows, SourceRecords};
 use crate::scan::findings::Findings;
 use crate::split::folders_of;
 
-/// Works out what a file's name says of its time, without reading the file.
+/// Evaluates a file's time from its name, without reading the file.
 pub struct NameReader {
     mapping: ColumnMapping,
-    /// The reads that the time is worked out from.
+    /// The reads that the time depends on.
     reads: BTreeSet<usize>,
 }
 
@@ -43,7 +43,8 @@ impl NameReader {
         Ok(Self { mapping, reads })
     }
 
-    /// `snapshot_time`, or else the version, as the name and its folders give it. None if it takes a row's values.
+    /// Evaluates `snapshot_time`, or else the version, from the name and its partition folders. None if it depends on
+    /// row values.
     pub fn time_of(&self, identity: &str) -> Option<String> {
         struct NoValues;
         impl SourceRecords for NoValues {
@@ -75,8 +76,8 @@ impl NameReader {
     }
 }
 
-/// Each different time among a part's rows, with the first line that has it. None stands for a row that has
-/// no time and is not invalid anyway.
+/// Returns the first two distinct times in a part, each with its first line. None stands for an otherwise valid row
+/// that has no time.
 pub(super) fn times_by_line(
     times: &dyn Array,
     lines: &[i64],

@@ -18,15 +18,16 @@ use crate::problems::rejection;
 
 pub(super) const SOURCE_FILE: &str = "_source_file";
 
-/// Stands for a type that no value has shown. Neither JSON nor a sheet has this one.
+/// A placeholder for a type that no value has revealed. Neither JSON nor a sheet has binary values.
 pub(super) const UNSEEN: DataType = DataType::Binary;
 
-/// Records can have any number of signatures, so only this many programs are kept.
+/// The capacity of the program cache. Records can have any number of signatures.
 const MOST_PROGRAMS: usize = 4096;
 
+/// The input types for which an expression is compiled.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub(super) struct Signature {
-    /// For each source column, the type that its whole file gives it. None if each value has its own.
+    /// For each source column, its type throughout the file. None if each value has its own type.
     pub columns: Vec<Option<DataType>>,
     pub operands: Vec<OperandType>,
 }
@@ -34,22 +35,23 @@ pub(super) struct Signature {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum OperandType {
     Null,
-    /// A field of a plain value.
+    /// A field of a scalar.
     Unreachable,
     Of(DataType),
 }
 
-/// The program for a signature, and the type in which it takes each operand.
+/// The program compiled for a signature, and the type in which it takes each operand.
 pub(super) struct Typing {
     pub operands: Vec<Option<DataType>>,
     pub program: Program,
 }
 
-/// Its slots are the plan's columns that it needs, the source columns, the operands, and the file's identity.
+/// Compiles an expression for each signature, and caches the programs. The input slots are, in order: the plan's
+/// columns that it needs, the source columns, the operands, and the file's identity.
 pub(super) struct Typer {
     pub operands: Vec<Operand>,
     ast: Ast,
-    /// Without the source columns and the operands.
+    /// The scope without the source columns and the operands.
     scope: Scope,
     first_slot: usize,
     source_names: Vec<String>,
@@ -88,7 +90,8 @@ impl Typer {
         }
     }
 
-    /// Whether the expression only takes an operand's text, whatever it holds. `as_result`: so does its column.
+    /// Whether the expression uses only an operand's text, whatever its type. `as_result` is the answer if the operand
+    /// is the whole expression.
     pub fn takes_text(&self, operand: usize, as_result: bool) -> bool {
         let kind = |at| OperandType::Of(if at == operand { DataType::BigInt } else { DataType::String });
         let signature = Signature {
@@ -201,7 +204,7 @@ impl Typer {
         let operands = self.operands.iter().zip(&signature.operands).map(|(operand, kind)| {
             (self.name_of(operand), if let OperandType::Of(kind) = kind { Some(kind) } else { None })
         });
-        // The keys of an object are data.
+        // An object's keys are data, so the message omits them.
         let shown = |kind: &DataType| match kind {
             DataType::Array(_) => "an array".to_owned(),
             DataType::Struct(_) => "a struct".to_owned(),
@@ -236,7 +239,7 @@ fn operand_of(source_names: &[String], name: &str, fields: &[&str]) -> Option<Op
     Some(Operand { column, fields: fields.iter().map(|field| fold(field)).collect() })
 }
 
-/// The type with `filler` for what is unseen, and with these fields in every struct.
+/// Replaces `UNSEEN` with `filler` throughout a type, and adds the fields `names` to every struct.
 fn filled(kind: &DataType, filler: &DataType, names: &[&str]) -> DataType {
     match kind {
         DataType::Array(items) => DataType::Array(Box::new(filled(items, filler, names))),
@@ -255,7 +258,7 @@ fn filled(kind: &DataType, filler: &DataType, names: &[&str]) -> DataType {
     }
 }
 
-/// The same type with text for its numbers, which keeps their spelling.
+/// Replaces the numeric types within a type with strings, which keeps the numbers as they were written.
 fn without_numbers(kind: &DataType) -> DataType {
     match kind {
         DataType::Array(items) => DataType::Array(Box::new(without_numbers(items))),
@@ -267,7 +270,8 @@ fn without_numbers(kind: &DataType) -> DataType {
     }
 }
 
-/// Whether two bindings of an expression do the same. A number's text serves where it is cast to text anyway.
+/// Whether two bindings of an expression are equivalent. A number's text can replace the number where it is cast to
+/// text anyway.
 fn alike(a: &Node, b: &Node) -> bool {
     let is_read = |node: &Node| is_path(node) || (node.op == Op::Cast && node.args.iter().all(is_path));
     let is_text = |kind: &DataType| *kind == without_numbers(kind);
@@ -283,7 +287,7 @@ fn alike(a: &Node, b: &Node) -> bool {
             && a.args.iter().zip(&b.args).all(|(a, b)| alike(a, b)))
 }
 
-/// Whether it is a column, or a part of one.
+/// Whether the node is a column, or a nested field or element of one.
 fn is_path(node: &Node) -> bool {
     match node.op {
         Op::Input { .. } => true,
