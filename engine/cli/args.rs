@@ -1,4 +1,4 @@
-//! The command line's grammar.
+//! The clap definition of the command line: the subcommands and the flags that they share.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -20,7 +20,7 @@ Exit status:
   1  The data was rejected; that table is unchanged
   2  Bad usage, a bad dictionary, or a change that needs consent
   3  The environment failed, such as storage or a path that matches no file
-  4  With --strict: the data landed, but some rule failed";
+  4  With --strict: the data was committed, but some rule failed";
 
 /// Loads files and databases into checked Delta tables, as YAML data dictionaries declare.
 #[derive(Parser)]
@@ -32,6 +32,7 @@ pub struct Cli {
     pub common: Common,
 }
 
+/// The subcommands. Each variant's doc comment is its summary in `--help`.
 #[derive(Subcommand)]
 pub enum Command {
     /// Draft a dictionary that loads a file
@@ -50,13 +51,13 @@ pub enum Command {
     Check(check::Args),
     /// List past runs, rejected ones too
     History(history::Args),
-    /// Make a past run's report again
+    /// Regenerate the report of a past run
     Report(report::Args),
     /// List, export, replay or discard quarantined rows
     Quarantine(quarantine::Args),
     /// Undo one run in a new commit
     Revert(revert::Args),
-    /// Take every trace of some rows out of a table and all that depend on it
+    /// Permanently erase matching rows from a table and its downstream tables
     Erase(erase::Args),
     /// Run read-only SQL on the lake
     Query(query::Args),
@@ -64,13 +65,13 @@ pub enum Command {
     Optimize(optimize::Args),
     /// Delete the files that no recent version of a table needs
     Vacuum(vacuum::Args),
-    /// Write a catalog of the tables that works from disk
+    /// Write a static HTML catalog of the tables
     Docs(docs::Args),
     /// Show where a table or column comes from, and what reads it
     Lineage(lineage::Args),
     /// Send tables, lineage and quality to OpenMetadata, DataHub or an edge API
     Publish(publish::Args),
-    /// Be the scheduler or an executor of a cluster, for `apply --cluster`
+    /// Run the scheduler or an executor of a cluster, for `apply --cluster`
     #[cfg(feature = "cluster")]
     Cluster(crate::commands::cluster::Args),
     /// Print a JSON Schema, for editors
@@ -92,7 +93,7 @@ pub struct Common {
     /// How results are printed
     #[arg(long, global = true, value_enum, default_value_t)]
     pub format: Format,
-    /// How many threads do the work [default: one per core]
+    /// The number of worker threads [default: one per core]
     #[arg(long, global = true, value_name = "N", value_parser = units::parse_threads)]
     pub threads: Option<NonZeroUsize>,
     /// The memory to stay within, such as 2GB [default: half of the machine's]
@@ -106,6 +107,7 @@ pub struct Common {
     pub verbose: u8,
 }
 
+/// The output format, set by `--format`.
 #[derive(Clone, Copy, Default, PartialEq, Eq, ValueEnum)]
 pub enum Format {
     #[default]
@@ -123,7 +125,7 @@ pub struct Paths {
 }
 
 impl Paths {
-    /// Reads and checks the dictionaries, and tells their warnings.
+    /// Loads and validates the dictionaries, and prints their warnings.
     pub fn load(&self, common: &Common, console: &mut Console) -> Result<Project, Failure> {
         let project = Project::load(&self.paths, &common.load_options())?;
         console.diagnose(project.warnings());

@@ -1,4 +1,4 @@
-//! The one way out of the process: text as it comes, or one JSON object or Markdown comment at the end.
+//! A command's output. Text is printed as it is produced; a JSON object or a Markdown comment is completed at the end.
 
 use std::io::{self, Write};
 
@@ -13,26 +13,28 @@ use crate::render::{self, Comment};
 
 const FORMAT_VERSION: u32 = 1;
 
+/// Prints results and diagnostics in the chosen format, and tracks the exit status.
 pub struct Console {
     mode: Mode,
     quiet: bool,
     exit: Exit,
     /// The first failed write to standard output. Nothing more is written after it.
-    broken: Option<io::Error>,
+    write_error: Option<io::Error>,
 }
 
 enum Mode {
     Text,
-    Json(Object),
+    Json(JsonObject),
     Markdown(Comment),
 }
 
-/// The JSON object. Its last fields are written last, so that they can tell of a late failure.
+/// The state of the JSON object being written. `diagnostics` and `tables` are written last, so that they can include a
+/// late failure.
 #[derive(Default)]
-struct Object {
+struct JsonObject {
     opened: bool,
-    /// What ends the field that is being streamed.
-    unclosed: &'static str,
+    /// The closing delimiter of the field that is being streamed.
+    closing_delimiter: &'static str,
     diagnostics: Vec<Diagnostic>,
     tables: Vec<Value>,
 }
@@ -41,10 +43,10 @@ impl Console {
     pub fn new(format: Format, quiet: bool) -> Self {
         let mode = match format {
             Format::Text => Mode::Text,
-            Format::Json => Mode::Json(Object::default()),
+            Format::Json => Mode::Json(JsonObject::default()),
             Format::Markdown => Mode::Markdown(Comment::new()),
         };
-        Self { mode, quiet, exit: Exit::Done, broken: None }
+        Self { mode, quiet, exit: Exit::Done, write_error: None }
     }
 
     pub fn is_json(&self) -> bool {
@@ -57,10 +59,10 @@ impl Console {
 
     /// Whether standard output still has a reader.
     pub fn is_open(&self) -> bool {
-        self.broken.is_none()
+        self.write_error.is_none()
     }
 
-    /// Prints a result as text. In Markdown it stands in a fence, unless the command has Markdown of its own.
+    /// Prints a result as text. In Markdown the text goes in a code block, unless the command renders its own Markdown.
     pub fn print(&mut self, text: &str) {
         match &mut self.mode {
             Mode::Text => self.write(text),
@@ -69,21 +71,21 @@ impl Console {
         }
     }
 
-    /// Prints a result in Markdown, if that is the format. `render` is told how many bytes are left.
+    /// Prints a result if the format is Markdown. `render` receives the number of bytes that still fit.
     pub fn markdown(&mut self, render: impl FnOnce(usize) -> String) {
         if let Mode::Markdown(comment) = &mut self.mode {
             comment.add_markdown(&render(comment.room()));
         }
     }
 
-    /// Prints good news, which `--quiet` leaves out.
+    /// Prints an informational message, which `--quiet` suppresses.
     pub fn note(&mut self, text: &str) {
         if !self.quiet {
             self.print(text);
         }
     }
 
-    /// Prints a document that is a JSON object already, and so stands for itself in that format.
+    /// Prints a document that is already a JSON object. With `--format json` it replaces the usual object.
     pub fn document(&mut self, json: &str) {
         if self.is_json() {
             self.mode = Mode::Text;
@@ -120,8 +122,8 @@ impl Console {
         if let Mode::Json(object) = &mut self.mode {
             return object.diagnostics.extend_from_slice(diagnostics);
         }
-        for diagnostic in diagnostics.iter().filter(|told| !self.quiet || told.level == Level::Error) {
-            // With standard error closed there is nobody left to tell.
+        for diagnostic in diagnostics.iter().filter(|diagnostic| !self.quiet || diagnostic.level == Level::Error) {
+            // A failed write to standard error cannot be reported anywhere.
             let _ = writeln!(anstream::stderr(), "{}\n", render::diagnostic(diagnostic));
             if let Mode::Markdown(comment) = &mut self.mode {
                 comment.add_diagnostic(diagnostic);
@@ -129,7 +131,7 @@ impl Console {
         }
     }
 
-    /// Makes the exit status at least this bad.
+    /// Raises the exit status to `exit`, unless it is already more severe.
     pub fn raise(&mut self, exit: Exit) {
         self.exit = self.exit.max(exit);
     }
@@ -139,7 +141,7 @@ impl Console {
         self.raise(failure.exit);
     }
 
-    /// Tells of an error that stopped one table, while the command goes on with the others.
+    /// Reports an error that stopped one table. The command continues with the other tables.
     pub fn fail_table(&mut self, table: &str, error: ingestia::Error) {
         let mut failure = Failure::from(error);
         for diagnostic in &mut failure.diagnostics {
@@ -151,7 +153,8 @@ impl Console {
         self.fail(failure);
     }
 
-    /// Ends the output. A reader that left early, such as `head`, is no failure; a full disk is.
+    /// Completes the output and returns the exit status. A broken pipe, as from `head`, is not a failure; a full disk
+    /// is.
     pub fn finish(mut self) -> Exit {
         if let Mode::Json(object) = &mut self.mode {
             let diagnostics = serde_json::json!(object.diagnostics);
@@ -163,7 +166,7 @@ impl Console {
         if let Mode::Markdown(comment) = std::mem::replace(&mut self.mode, Mode::Text) {
             self.write(&comment.finish());
         }
-        if let Some(error) = self.broken.take().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+        if let Some(error) = self.write_error.take().filter(|error| error.kind() != io::ErrorKind::BrokenPipe) {
             self.fail(Failure::new(
                 Exit::Environment,
                 Code::Output,
@@ -175,19 +178,16 @@ impl Console {
 
     fn open_field(&mut self, name: &str, start: &str, end: &'static str) {
         let Mode::Json(object) = &mut self.mode else { return };
-        let before = match std::mem::replace(&mut object.opened, true) {
-            true => object.unclosed.to_owned(),
-            false => format!("{{\"format_version\":{FORMAT_VERSION}"),
-        };
-        object.unclosed = end;
+        let before = if std::mem::replace(&mut object.opened, true) { object.closing_delimiter.to_owned() } else { format!("{{\"format_version\":{FORMAT_VERSION}") };
+        object.closing_delimiter = end;
         self.items(&format!("{before},\"{name}\":{start}"));
     }
 
-    /// `anstream` drops the colours where they are not wanted: in a pipe, or under `NO_COLOR`.
+    /// `anstream` strips the colours in a pipe and under `NO_COLOR`.
     fn write(&mut self, text: &str) {
         if self.is_open() {
             let mut out = anstream::stdout().lock();
-            self.broken = out.write_all(text.as_bytes()).and_then(|()| out.flush()).err();
+            self.write_error = out.write_all(text.as_bytes()).and_then(|()| out.flush()).err();
         }
     }
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use ingestia::{Diagnostic, ErrorKind};
 use ingestia_core::diagnostic::Code;
 
-/// How a command ended. When its tables end differently, the last in this order is the command's.
+/// The exit status, from least to most severe. A command exits with the most severe status of its tables.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Exit {
     #[default]
@@ -62,7 +62,7 @@ impl Failure {
 
     pub fn internal(cause: impl std::fmt::Display) -> Self {
         Self::new(Exit::Environment, Code::Internal, format!("internal error: {cause}"))
-            .with_help("this is a fault in Ingestia; please report it")
+            .with_help("this is a bug in Ingestia; please report it")
     }
 
     pub fn with_help(mut self, help: &str) -> Self {

@@ -8,7 +8,8 @@ use tracing_subscriber::prelude::*;
 
 use crate::args::Common;
 
-/// Logs only our own events: those of libraries may quote data or credentials. Ballista sees neither.
+/// Installs the log subscriber. Other crates' events are dropped, as they may quote data or credentials. Ballista is
+/// the exception, because it sees neither.
 pub fn start(common: &Common) {
     let level = match common.verbose {
         0 if common.quiet => LevelFilter::ERROR,
@@ -16,21 +17,22 @@ pub fn start(common: &Common) {
         1 => LevelFilter::INFO,
         _ => LevelFilter::DEBUG,
     };
-    let lines = tracing_subscriber::fmt::layer().log_internal_errors(false).with_writer(|| Redacted);
+    let lines = tracing_subscriber::fmt::layer().log_internal_errors(false).with_writer(|| RedactingWriter);
     let lines = if io::stderr().is_terminal() { lines } else { lines.with_ansi(false) };
     let ballista = if common.verbose > 1 { LevelFilter::INFO } else { LevelFilter::OFF };
     let targets = Targets::new().with_target("ingestia", level).with_target("ballista", ballista);
     tracing_subscriber::registry().with(lines).with(targets).init();
-    // Decoders panic on some damaged files. Every panic is caught and told as an error, and its text may hold data.
+    // Decoders panic on some corrupt files. Every panic is caught and reported as an error. Only its location is
+    // logged, because its message may contain data.
     std::panic::set_hook(Box::new(|panic| {
         tracing::info!(at = panic.location().map(tracing::field::display), "caught a panic")
     }));
 }
 
-/// Standard error, to which each event is written whole.
-struct Redacted;
+/// A writer to standard error that redacts secrets. Each log event arrives in a single write.
+struct RedactingWriter;
 
-impl Write for Redacted {
+impl Write for RedactingWriter {
     fn write(&mut self, line: &[u8]) -> io::Result<usize> {
         io::stderr().write_all(ingestia_core::redact::text(&String::from_utf8_lossy(line)).as_bytes())?;
         Ok(line.len())

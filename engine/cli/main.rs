@@ -1,4 +1,7 @@
-//! The `ingestia` binary: reads the arguments, runs one command, and exits with its verdict.
+//! The `ingestia` binary.
+//!
+//! `args` parses the command line, and a module of `commands` calls the `ingestia` library. `render` formats the
+//! result, and the `Console` prints it and tracks the exit status.
 
 mod args;
 mod commands;
@@ -30,39 +33,39 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const STACK_BYTES: usize = 16 << 20;
 
 fn main() -> ExitCode {
-    let words: Vec<OsString> = std::env::args_os().collect();
-    let cli = match Cli::try_parse_from(&words) {
+    let args: Vec<OsString> = std::env::args_os().collect();
+    let cli = match Cli::try_parse_from(&args) {
         Ok(cli) => cli,
-        Err(error) => return usage::report(&error, &words).into(),
+        Err(error) => return usage::report(&error, &args).into(),
     };
     logging::start(&cli.common);
     let mut console = Console::new(cli.common.format, cli.common.quiet);
-    let ended = std::thread::scope(|scope| {
+    let result = std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
-        let work = thread.spawn_scoped(scope, || run(cli, &mut console)).map_err(no_threads)?;
+        let work = thread.spawn_scoped(scope, || run(cli, &mut console)).map_err(thread_failure)?;
         work.join().unwrap_or_else(|_| Err(Failure::internal("the command stopped unexpectedly")))
     });
-    if let Err(failure) = ended {
+    if let Err(failure) = result {
         console.fail(failure);
     }
     console.finish().into()
 }
 
 fn run(cli: Cli, console: &mut Console) -> Result<(), Failure> {
-    signals::listen().map_err(no_threads)?;
-    cli.common.memory_limit.map_or(Ok(()), memory::watch).map_err(no_threads)?;
+    signals::listen().map_err(thread_failure)?;
+    cli.common.memory_limit.map_or(Ok(()), memory::watch).map_err(thread_failure)?;
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     if let Some(threads) = cli.common.threads {
         builder.worker_threads(threads.get());
     }
-    let runtime = builder.thread_stack_size(STACK_BYTES).enable_all().build().map_err(no_threads)?;
-    let ended = runtime.block_on(commands::run(cli, console));
-    // A query that was cut short may still have work in flight. It gets a moment to remove its spill files.
+    let runtime = builder.thread_stack_size(STACK_BYTES).enable_all().build().map_err(thread_failure)?;
+    let result = runtime.block_on(commands::run(cli, console));
+    // A cancelled query may still have tasks in flight. Give them a moment to remove their spill files.
     runtime.shutdown_timeout(Duration::from_secs(1));
-    ended
+    result
 }
 
-fn no_threads(error: std::io::Error) -> Failure {
+fn thread_failure(error: std::io::Error) -> Failure {
     Failure::new(Exit::Environment, Code::Threads, format!("cannot start a thread: {error}"))
         .with_help("try a smaller --threads")
 }

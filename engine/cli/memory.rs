@@ -1,32 +1,33 @@
-//! Keeps the allocator from hoarding freed memory once the process nears `--memory-limit`.
+//! Makes the allocator return freed memory to the OS once the process nears `--memory-limit`.
 //!
-//! Freed memory and huge pages make a run a quarter faster, so they are given up only then.
+//! Caching freed memory and using huge pages make a run a quarter faster, so both stay on until then.
 
 use std::time::Duration;
 
-const GLANCE: Duration = Duration::from_millis(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
-/// The least distance from the limit at which freed memory is given back.
+/// Freed memory is returned when the process is this close to the limit, or within a tenth of it if that is more.
 const HEADROOM: u64 = 100_000_000;
 
+/// Starts a thread that polls the resident set size and acts as it nears `limit`.
 pub fn watch(limit: u64) -> std::io::Result<()> {
     let watch = move || {
         while let Some(resident) = resident() {
             if resident > limit / 100 * 66 {
                 stop_huge_pages();
             }
-            // Later, since what is given back must be faulted in again.
+            // This threshold is higher, because returned pages must be faulted in again.
             if resident > limit.saturating_sub(HEADROOM.max(limit / 10)) {
                 // SAFETY: it takes no pointer, and any thread may call it at any time.
                 unsafe { libmimalloc_sys::mi_collect(true) };
             }
-            std::thread::sleep(GLANCE);
+            std::thread::sleep(POLL_INTERVAL);
         }
     };
     std::thread::Builder::new().spawn(watch).map(drop)
 }
 
-/// In bytes. None where the system does not tell.
+/// Returns the resident set size in bytes, or `None` if the OS does not report it.
 fn resident() -> Option<u64> {
     let status = std::fs::read_to_string("/proc/self/status").ok()?;
     let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;

@@ -11,7 +11,7 @@ use crate::render::text::{counted, inert};
 const TEMPLATE: &str =
     "{spinner:.cyan} {prefix:.bold} {wide_bar:.cyan/dim} {percent:>3}%  {msg}  {elapsed:.dim}";
 
-/// Shows the table that is being loaded, from its first rows until `clear`.
+/// The progress of the table being loaded. It is visible from the first rows until `clear`.
 #[derive(Default)]
 pub struct Bar(Mutex<Option<ProgressBar>>);
 
@@ -20,7 +20,7 @@ impl Bar {
         let mut slot = self.0.lock();
         let bar = slot.get_or_insert_with(start);
         bar.set_prefix(inert(&progress.table).into_owned());
-        // A cluster tells its rows only at the end.
+        // A cluster reports its row count only at the end.
         bar.set_message(if progress.rows > 0 { counted(progress.rows, "row") } else { String::new() });
         // Workers report out of order, and the bar should never go back.
         let bytes = progress.bytes.max(bar.position());

@@ -9,17 +9,18 @@ use ingestia::Stop;
 
 use crate::exit::Exit;
 
-/// `timeout` and other wrappers pass on a signal that the whole process group got. That is one signal.
-const ECHO: Duration = Duration::from_millis(250);
+/// Signals within this window count as one. `timeout` and other wrappers forward a signal that the whole process group
+/// has already received.
+const DEBOUNCE: Duration = Duration::from_millis(250);
 
 static STOP: LazyLock<Stop> = LazyLock::new(Stop::default);
 
-/// What a signal to this process sets off.
+/// Returns the cancellation token that a signal triggers.
 pub fn stop() -> Stop {
     STOP.clone()
 }
 
-/// Listens on a thread of its own, which no busy or blocked command can hold up.
+/// Listens for signals on a dedicated thread, so that a busy or blocked command cannot delay them.
 pub fn listen() -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let mut signals = runtime.block_on(async { Signals::register() })?;
@@ -27,18 +28,18 @@ pub fn listen() -> io::Result<()> {
         signals.next().await;
         STOP.request();
         let first = Instant::now();
-        while first.elapsed() < ECHO {
+        while first.elapsed() < DEBOUNCE {
             signals.next().await;
         }
-        // Standard error may be a full pipe, so the words get only a moment.
-        _ = std::thread::Builder::new().spawn(|| writeln!(io::stderr(), "{AT_ONCE}"));
+        // Standard error may be a full pipe, so write from another thread and wait only briefly.
+        _ = std::thread::Builder::new().spawn(|| writeln!(io::stderr(), "{FORCED_EXIT_MESSAGE}"));
         tokio::time::sleep(Duration::from_millis(20)).await;
         process::exit(Exit::Environment.code().into())
     };
     std::thread::Builder::new().spawn(move || runtime.block_on(watch)).map(drop)
 }
 
-const AT_ONCE: &str = "error[interrupted]: ended at once by a second signal; `history` tells what landed";
+const FORCED_EXIT_MESSAGE: &str = "error[interrupted]: ended at once by a second signal; `history` shows what was committed";
 
 #[cfg(unix)]
 struct Signals([tokio::signal::unix::Signal; 2]);
@@ -48,7 +49,8 @@ impl Signals {
     fn register() -> io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
         const SIGXFSZ: i32 = 25;
-        // Once caught, it no longer kills: a write past `ulimit -f` fails as on a full disk.
+        // With a handler installed, SIGXFSZ no longer kills the process: a write past `ulimit -f` fails as on a full
+        // disk.
         drop(signal(SignalKind::from_raw(SIGXFSZ))?);
         Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
     }

@@ -1,18 +1,18 @@
-//! Reads the counts, sizes, spans and times that flags take.
+//! Parsers for the counts, sizes, durations and timestamps that flags take.
 
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use chrono::{DateTime, Datelike, NaiveDate, NaiveDateTime, NaiveTime, Utc};
 
-const MOST_THREADS: usize = 1024;
+const MAX_THREADS: usize = 1024;
 
 pub fn parse_threads(text: &str) -> Result<NonZeroUsize, String> {
-    let threads = text.parse().ok().filter(|threads: &NonZeroUsize| threads.get() <= MOST_THREADS);
-    threads.ok_or_else(|| format!("expected a number from 1 to {MOST_THREADS}"))
+    let threads = text.parse().ok().filter(|threads: &NonZeroUsize| threads.get() <= MAX_THREADS);
+    threads.ok_or_else(|| format!("expected a number from 1 to {MAX_THREADS}"))
 }
 
-/// `GB` is a power of 1000 and `GiB` one of 1024.
+/// Parses a size in bytes. `GB` is a power of 1000, and `GiB` a power of 1024.
 pub fn parse_size(text: &str) -> Result<u64, String> {
     let bytes = quantity(text, |unit| {
         let (prefix, base) = match unit.strip_suffix("ib") {
@@ -25,7 +25,8 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
     bytes.filter(|bytes| *bytes > 0).ok_or_else(|| "expected a size such as 512MB or 2GB".to_owned())
 }
 
-/// A bare number is refused unless it is 0: tools disagree on whether it means hours or days.
+/// Parses a duration. A number without a unit is rejected unless it is 0, because tools disagree on whether it means
+/// hours or days.
 pub fn parse_span(text: &str) -> Result<Duration, String> {
     let seconds = quantity(text, |unit| match unit {
         "" if text == "0" => Some(1),
@@ -39,7 +40,7 @@ pub fn parse_span(text: &str) -> Result<Duration, String> {
     seconds.map(Duration::from_secs).ok_or_else(|| "expected a span such as 7d, 12h or 30m".to_owned())
 }
 
-/// A number and a unit, as a count of the smallest unit.
+/// Parses a number with a unit, and returns it in the smallest unit. `scale` returns a unit's multiplier.
 fn quantity(text: &str, scale: impl Fn(&str) -> Option<u64>) -> Option<u64> {
     let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
     let (number, unit) = text.split_at(end);
@@ -47,7 +48,7 @@ fn quantity(text: &str, scale: impl Fn(&str) -> Option<u64>) -> Option<u64> {
     (count < i64::MAX as f64).then_some(count.round() as u64)
 }
 
-/// A time without an offset is in UTC, and a date is its midnight.
+/// Parses a timestamp. A time without an offset is in UTC, and a date means its midnight.
 pub fn parse_time(text: &str) -> Result<DateTime<Utc>, String> {
     let local = || {
         let full = NaiveDateTime::parse_from_str(&text.replacen(' ', "T", 1), "%Y-%m-%dT%H:%M:%S%.f");

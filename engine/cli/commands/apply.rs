@@ -1,4 +1,4 @@
-//! `ingestia apply`: loads each table, and tells where its rows went.
+//! `ingestia apply`: loads each table and prints its row outcomes.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -14,6 +14,7 @@ use crate::exit::{Exit, Failure};
 use crate::progress::Bar;
 use crate::{render, units};
 
+/// The arguments of `ingestia apply`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -22,7 +23,7 @@ pub struct Args {
     source: Source,
     #[command(flatten)]
     run: RunFlags,
-    /// Reload every source file under today's dictionary, in one commit
+    /// Reload every source file under the current dictionary, in one commit
     #[arg(long)]
     rebuild: bool,
     /// Print the executed plan, with the rows, time and spills of each node
@@ -47,13 +48,13 @@ pub struct Args {
     reports: Flags,
 }
 
-/// What a load and a replay both take.
+/// The flags that `apply` and `quarantine replay` share.
 #[derive(clap::Args)]
 pub(super) struct RunFlags {
     /// Read and check all the data, and write nothing
     #[arg(long)]
     pub dry_run: bool,
-    /// Exit with 4 if the data lands but some rule failed
+    /// Exit with 4 if the data is committed but some rule failed
     #[arg(long)]
     pub strict: bool,
     /// The run's clock, such as 2024-03-09T14:30:00Z [default: now]
@@ -66,14 +67,16 @@ pub(super) struct RunFlags {
 
 impl RunFlags {
     pub fn set(&self, options: &mut Options) {
-        (options.dry_run, options.as_of, options.migrate) = (self.dry_run, self.as_of, self.migrate);
+        options.dry_run = self.dry_run;
+        options.as_of = self.as_of;
+        options.migrate = self.migrate;
     }
 }
 
 pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<(), Failure> {
     let mut reports = args.reports.open(Subject::Load, console)?;
-    let ended = load(args, common, console, &mut reports).await;
-    reports.write(ended, console)
+    let result = load(args, common, console, &mut reports).await;
+    reports.write(result, console)
 }
 
 async fn load(
@@ -83,7 +86,7 @@ async fn load(
     reports: &mut Reports,
 ) -> Result<(), Failure> {
     let started = Instant::now();
-    args.plan.iter().try_for_each(|file| reports.keep_off(file))?;
+    args.plan.iter().try_for_each(|file| reports.protect_input(file))?;
     let project = args.paths.load(common, console)?;
     let mut options = common.options();
     options.source = args.source.of(&project)?;
@@ -99,18 +102,18 @@ async fn load(
     };
     reports.attach(&project, &mut options)?;
     if let Some(file) = &args.plan {
-        super::plan::hold_to(file, &project, &mut options).await?;
+        super::plan::enforce_saved_plan(file, &project, &mut options).await?;
     }
     super::lineage::emit(&project, &mut options);
     let bar = Arc::new(Bar::default());
-    // Log lines would tear the bar.
+    // The bar is off under `--verbose`, because log lines would break up its drawing.
     if !common.quiet && common.verbose == 0 {
         let bar = Arc::clone(&bar);
         options.on_progress = Some(Arc::new(move |progress| bar.show(progress)));
     }
     let outcomes = ingestia::apply(&project, &options, |outcome| {
         bar.clear();
-        tell(outcome, Subject::Load, args.run.strict, common, console);
+        print_outcome(outcome, Subject::Load, args.run.strict, common, console);
     })
     .await;
     console.note(&render::run::total(&outcomes, args.run.dry_run, started.elapsed()));
@@ -119,9 +122,10 @@ async fn load(
     Ok(())
 }
 
-/// Tells one table's outcome in the console's format, and raises the exit status.
-pub fn tell(outcome: &Outcome, subject: Subject, strict: bool, common: &Common, console: &mut Console) {
-    let (exit, verbose) = (exit_of(outcome, strict), common.verbose > 0);
+/// Prints one table's outcome in the console's format, and raises the exit status to match.
+pub fn print_outcome(outcome: &Outcome, subject: Subject, strict: bool, common: &Common, console: &mut Console) {
+    let exit = exit_of(outcome, strict);
+    let verbose = common.verbose > 0;
     let summary = match subject {
         Subject::Check => render::run::checked(outcome, verbose),
         _ => render::run::summary(outcome, verbose),
@@ -136,7 +140,7 @@ pub fn tell(outcome: &Outcome, subject: Subject, strict: bool, common: &Common, 
     console.raise(exit);
 }
 
-/// A blocked table adds nothing: the one that blocked it sets the status.
+/// Returns the exit status for one outcome. A blocked table counts as done: the table that blocked it sets the status.
 fn exit_of(outcome: &Outcome, strict: bool) -> Exit {
     match outcome.error {
         Some(kind) => kind.into(),

@@ -11,6 +11,7 @@ use crate::console::Console;
 use crate::exit::Failure;
 use crate::{render, units};
 
+/// The arguments of `ingestia check`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -27,8 +28,8 @@ pub struct Args {
 
 pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<(), Failure> {
     let mut reports = args.reports.open(Subject::Check, console)?;
-    let ended = check(args, common, console, &mut reports).await;
-    reports.write(ended, console)
+    let result = check(args, common, console, &mut reports).await;
+    reports.write(result, console)
 }
 
 async fn check(
@@ -39,14 +40,14 @@ async fn check(
 ) -> Result<(), Failure> {
     let started = Instant::now();
     let project = args.paths.load(common, console)?;
-    super::note_if_not_on_cluster(&project, console);
+    super::warn_if_not_on_cluster(&project, console);
     let mut options = common.options();
     options.as_of = args.as_of;
     reports.attach(&project, &mut options)?;
     let mut outcomes = Vec::new();
     for table in project.tables() {
         let outcome = ingestia::check(table, &options).await;
-        apply::tell(&outcome, Subject::Check, args.strict, common, console);
+        apply::print_outcome(&outcome, Subject::Check, args.strict, common, console);
         outcomes.push(outcome);
     }
     reports.add(&project, &outcomes).await;

@@ -7,6 +7,7 @@ use crate::args::Cli;
 use crate::console::Console;
 use crate::exit::Failure;
 
+/// The arguments of `ingestia completions`.
 #[derive(clap::Args)]
 pub struct Args {
     /// The shell [default: the one that $SHELL names, or bash]

@@ -9,6 +9,7 @@ use crate::console::Console;
 use crate::exit::{Exit, Failure};
 use crate::render;
 
+/// The arguments of `ingestia discover`.
 #[derive(clap::Args)]
 pub struct Args {
     /// A database's URL, a connection of ingestia.yaml, or a lake's folder or URL
@@ -58,16 +59,21 @@ pub async fn run(
     common: &Common,
     console: &mut Console,
 ) -> Result<(), Failure> {
-    let (mut wanted, mut options) = (DiscoverOptions::default(), common.options());
-    (wanted.databases.include, wanted.databases.exclude) =
-        (patterns.include_database, patterns.exclude_database);
-    (wanted.schemas.include, wanted.schemas.exclude) = (patterns.include_schema, patterns.exclude_schema);
-    (wanted.tables.include, wanted.tables.exclude) = (patterns.include_table, patterns.exclude_table);
-    (wanted.columns.include, wanted.columns.exclude) = (patterns.include_column, patterns.exclude_column);
-    (wanted.load, options.dry_run) = (common.load_options(), check);
-    // On a thread of its own, so that a signal need not wait for a server.
-    let walking = tokio::task::spawn_blocking(move || ingestia::discover(&url, &out, &wanted, &options));
-    let discovery = crate::signals::stop().cut_short(walking).await?.map_err(Failure::internal)??;
+    let mut request = DiscoverOptions::default();
+    let mut options = common.options();
+    request.databases.include = patterns.include_database;
+    request.databases.exclude = patterns.exclude_database;
+    request.schemas.include = patterns.include_schema;
+    request.schemas.exclude = patterns.exclude_schema;
+    request.tables.include = patterns.include_table;
+    request.tables.exclude = patterns.exclude_table;
+    request.columns.include = patterns.include_column;
+    request.columns.exclude = patterns.exclude_column;
+    request.load = common.load_options();
+    options.dry_run = check;
+    // Runs on a blocking thread, so that a signal can end the command without waiting for the server.
+    let task = tokio::task::spawn_blocking(move || ingestia::discover(&url, &out, &request, &options));
+    let discovery = crate::signals::stop().cut_short(task).await?.map_err(Failure::internal)??;
     console.diagnose(&discovery.diagnostics);
     for table in &discovery.tables {
         console.table(table);

@@ -10,6 +10,7 @@ use crate::console::Console;
 use crate::exit::Failure;
 use crate::render;
 
+/// The arguments of `ingestia docs`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -17,7 +18,7 @@ pub struct Args {
     /// The folder to write the catalog to
     #[arg(long, value_name = "FOLDER")]
     out: PathBuf,
-    /// Use the dictionaries alone, and leave out the runs that the lake records
+    /// Use only the dictionaries, and leave out the lake's run history
     #[arg(long)]
     offline: bool,
     /// Ask the sources' databases for the tables and columns that their queries name
@@ -28,12 +29,13 @@ pub struct Args {
 pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<(), Failure> {
     let project = args.paths.load(common, console)?;
     let mut options = CatalogOptions::default();
-    (options.offline, options.connect) = (args.offline, args.connect);
-    let written =
+    options.offline = args.offline;
+    options.connect = args.connect;
+    let catalog =
         crate::signals::stop().cut_short(ingestia::write_catalog(&project, &args.out, &options)).await??;
-    console.diagnose(&written.warnings);
-    console.field("index", &json!(written.index.to_string_lossy()));
+    console.diagnose(&catalog.warnings);
+    console.field("index", &json!(catalog.index.to_string_lossy()));
     project.tables().iter().for_each(|table| console.table(&json!({"table": table.name()})));
-    console.note(&render::catalog(project.tables().len(), &written.index));
+    console.note(&render::catalog(project.tables().len(), &catalog.index));
     Ok(())
 }

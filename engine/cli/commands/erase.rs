@@ -1,4 +1,4 @@
-//! `ingestia erase`: takes every trace of some rows out of a table and all that depend on it.
+//! `ingestia erase`: permanently removes matching rows from a table and its downstream tables.
 
 use ingestia::EraseOptions;
 use ingestia_core::diagnostic::Code;
@@ -8,6 +8,7 @@ use crate::console::Console;
 use crate::exit::{Exit, Failure};
 use crate::render;
 
+/// The arguments of `ingestia erase`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -15,28 +16,30 @@ pub struct Args {
     /// The table whose rows are matched
     #[arg(long, value_name = "NAME")]
     table: String,
-    /// A column and its value. Rows must match in every column; name one twice for either value
+    /// A column and its value. Rows must match in every column; repeat a column to match either value
     #[arg(long = "match", value_name = "COLUMN=VALUE", num_args = 1.., required = true)]
     matches: Vec<String>,
-    /// Erase for good. Without it, the counts are shown and nothing changes
+    /// Erase permanently. Without this flag, the counts are shown and nothing changes
     #[arg(long)]
     yes: bool,
-    /// Let a table that is loaded again drop rows which no source can give again
+    /// Allow a table that is reloaded to drop rows that cannot be read from its source again
     #[arg(long)]
     migrate: bool,
-    /// Do not read the source files to find all that still hold the rows
+    /// Do not scan the source files to list those that still contain the rows
     #[arg(long)]
     skip_sources: bool,
 }
 
 pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<(), Failure> {
     let mut request = EraseOptions::default();
-    (request.table, request.skips_sources) = (args.table.clone(), args.skip_sources);
-    request.matches = args.matches.iter().map(|written| split(written)).collect::<Result<_, _>>()?;
+    request.table = args.table.clone();
+    request.skips_sources = args.skip_sources;
+    request.matches = args.matches.iter().map(|argument| parse_match(argument)).collect::<Result<_, _>>()?;
     let project = args.paths.load(common, console)?;
-    super::note_if_not_on_cluster(&project, console);
+    super::warn_if_not_on_cluster(&project, console);
     let mut options = common.options();
-    (options.dry_run, options.migrate) = (!args.yes, args.migrate);
+    options.dry_run = !args.yes;
+    options.migrate = args.migrate;
     let receipts = ingestia::erase(&project, &request, &options).await?;
     for receipt in &receipts {
         console.table(receipt);
@@ -58,9 +61,9 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
     Ok(())
 }
 
-/// The parser of arguments would quote what it refuses.
-fn split(written: &str) -> Result<(String, String), Failure> {
-    let (column, value) = written.split_once('=').ok_or_else(|| {
+/// Splits `COLUMN=VALUE`. This is not a clap value parser, because clap's errors would quote the value to be erased.
+fn parse_match(argument: &str) -> Result<(String, String), Failure> {
+    let (column, value) = argument.split_once('=').ok_or_else(|| {
         Failure::new(Exit::Usage, Code::InvalidMatch, "a `--match` names no column")
             .with_help("write `--match COLUMN=VALUE`, and give the paths before it")
     })?;

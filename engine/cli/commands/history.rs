@@ -7,6 +7,7 @@ use crate::console::Console;
 use crate::exit::Failure;
 use crate::render;
 
+/// The arguments of `ingestia history`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

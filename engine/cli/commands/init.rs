@@ -10,6 +10,7 @@ use ingestia_core::diagnostic::Code;
 use crate::console::Console;
 use crate::exit::{Exit, Failure};
 
+/// The arguments of `ingestia init`.
 #[derive(clap::Args)]
 pub struct Args {
     /// A data file, or a folder or glob of them
@@ -17,7 +18,7 @@ pub struct Args {
     /// Write the dictionary to this new file instead of printing it
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// The table's name [default: from the file's]
+    /// The table's name [default: derived from the file's name]
     #[arg(long)]
     name: Option<String>,
     /// The workbook's sheet
@@ -29,7 +30,7 @@ pub struct Args {
     /// The file's encoding, such as windows-1252
     #[arg(long, value_name = "NAME")]
     encoding: Option<String>,
-    /// The first row is data, not names
+    /// The first row is data, not column names
     #[arg(long)]
     no_header: bool,
 }
@@ -42,7 +43,7 @@ pub async fn run(args: Args, console: &mut Console) -> Result<(), Failure> {
     options.records = args.records;
     options.encoding = args.encoding;
     options.no_header = args.no_header;
-    // On a thread of its own, so that a signal need not wait for a large file.
+    // Runs on a blocking thread, so that a signal can end the command without waiting for a large file.
     let drafting = tokio::task::spawn_blocking(move || ingestia::draft(&args.file, &options));
     let dictionary = crate::signals::stop().cut_short(drafting).await?.map_err(Failure::internal)??;
     match &args.out {
@@ -56,7 +57,7 @@ pub async fn run(args: Args, console: &mut Console) -> Result<(), Failure> {
     Ok(())
 }
 
-/// A dictionary that is there already may hold someone's edits, so it is never replaced.
+/// Writes a new file. An existing dictionary may hold someone's edits, so it is never replaced.
 fn save(out: &Path, dictionary: &str) -> Result<(), Failure> {
     let failed = |error| {
         Failure::new(Exit::Environment, Code::Output, format!("cannot write {}: {error}", out.display()))

@@ -1,5 +1,5 @@
-//! `ingestia lineage`: shows where tables and columns come from, and where they go. Also the
-//! events of the commands that run.
+//! `ingestia lineage`: shows what is upstream and downstream of tables and columns. Also sets up OpenLineage events for
+//! the commands that start runs.
 
 use std::io::Write;
 use std::num::NonZeroUsize;
@@ -13,6 +13,7 @@ use crate::console::Console;
 use crate::exit::{Exit, Failure};
 use crate::render;
 
+/// The arguments of `ingestia lineage`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -42,12 +43,13 @@ pub struct Args {
 
 pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<(), Failure> {
     let project = args.paths.load(common, console)?;
-    let (own, trace) = (project.clone(), if args.connect { Lineage::connected } else { Lineage::offline });
-    let lineage = crate::signals::stop().cut_short(tokio::task::spawn_blocking(move || trace(&own))).await?;
+    let owned_project = project.clone();
+    let trace = if args.connect { Lineage::connected } else { Lineage::offline };
+    let lineage = crate::signals::stop().cut_short(tokio::task::spawn_blocking(move || trace(&owned_project))).await?;
     let lineage = lineage.map_err(Failure::internal)?;
     let starts = args
         .starts(lineage.graph(), &project)
-        .map_err(|fault| Failure { exit: Exit::Usage, diagnostics: vec![*fault] })?;
+        .map_err(|diagnostic| Failure { exit: Exit::Usage, diagnostics: vec![*diagnostic] })?;
     let directions: &[_] = match (args.upstream, args.downstream) {
         (true, false) => &[Direction::Upstream],
         (false, true) => &[Direction::Downstream],
@@ -95,14 +97,14 @@ fn show(view: &View, mermaid: bool, verbose: bool, console: &mut Console) {
     }
 }
 
-/// Has the runs with these options send events. Standard output is for results, so the console's go to
-/// standard error.
+/// Makes the runs that use `options` emit OpenLineage events. The `console` transport writes to standard error, because
+/// standard output is for results.
 pub fn emit(project: &Project, options: &mut Options) {
     let console = |event: &str| _ = writeln!(std::io::stderr(), "{}", render::text::inert_json(event));
     options.lineage = (!options.dry_run).then(|| Emitter::open(project, console));
 }
 
-/// Waits a bounded time for the events, and tells of those that were lost.
+/// Waits a bounded time for queued events, and warns about any that were not delivered.
 pub async fn flush(options: &Options, console: &mut Console) {
     if let Some(emitter) = &options.lineage {
         console.diagnose(&emitter.finish().await);

@@ -1,4 +1,7 @@
-//! The commands, one to a file.
+//! The subcommands, one module each.
+//!
+//! A module defines its clap `Args` and a `run` function, which calls the `ingestia` library and prints the result
+//! through the [`Console`].
 
 pub mod apply;
 pub mod check;
@@ -31,7 +34,8 @@ use crate::console::Console;
 use crate::exit::Failure;
 
 pub async fn run(Cli { command, common }: Cli, console: &mut Console) -> Result<(), Failure> {
-    // Commands that only read are simply dropped at a signal. The others hear of it through their options.
+    // On a signal, the future of a read-only command is dropped. The other commands get the stop request through their
+    // options.
     let stop = crate::signals::stop();
     match command {
         Command::Init(args) => init::run(args, console).await,
@@ -59,8 +63,8 @@ pub async fn run(Cli { command, common }: Cli, console: &mut Console) -> Result<
     }
 }
 
-/// For the commands that read rows, but never on a cluster.
-fn note_if_not_on_cluster(project: &Project, console: &mut Console) {
+/// Warns if the profile names a cluster. Called by the commands that read rows but always run locally.
+fn warn_if_not_on_cluster(project: &Project, console: &mut Console) {
     if project.tables().iter().any(ingestia::Table::has_cluster) {
         let warning = Diagnostic::warning(
             Code::NotOnCluster,
@@ -79,7 +83,7 @@ struct Source {
 }
 
 impl Source {
-    /// One source fits one table, so the flag is refused with more.
+    /// Returns the flag's value. A source belongs to one table, so the flag is an error with several dictionaries.
     fn of(&self, project: &Project) -> Result<Option<String>, Failure> {
         let tables = project.tables().len();
         if self.source.is_some() && tables > 1 {

@@ -5,11 +5,12 @@ use crate::console::Console;
 use crate::exit::Failure;
 use crate::render;
 
+/// The arguments of `ingestia optimize`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     paths: Paths,
-    /// Tell which files would be rewritten, and touch none
+    /// List the files that would be rewritten, and change nothing
     #[arg(long)]
     dry_run: bool,
 }
@@ -18,12 +19,12 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
     let mut options = common.options();
     options.dry_run = args.dry_run;
     let project = args.paths.load(common, console)?;
-    super::note_if_not_on_cluster(&project, console);
+    super::warn_if_not_on_cluster(&project, console);
     for table in project.tables() {
         match ingestia::optimize(table, &options).await {
-            Ok(done) => done.iter().for_each(|upkeep| {
-                console.table(upkeep);
-                console.note(&render::upkeep::optimized(upkeep, common.verbose > 0));
+            Ok(results) => results.iter().for_each(|result| {
+                console.table(result);
+                console.note(&render::upkeep::optimized(result, common.verbose > 0));
             }),
             Err(error) => console.fail_table(&table.name(), error),
         }

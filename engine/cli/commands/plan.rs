@@ -11,8 +11,9 @@ use super::Source;
 use crate::args::{Common, Paths};
 use crate::console::Console;
 use crate::exit::{Exit, Failure};
-use crate::render::plan::{self as render, Shown};
+use crate::render::plan::{self as render, RenderOptions};
 
+/// The arguments of `ingestia plan`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -36,6 +37,7 @@ pub struct Args {
     explain: bool,
 }
 
+/// One table's entry in the JSON output.
 #[derive(Serialize)]
 struct Entry<'a> {
     #[serde(flatten)]
@@ -48,7 +50,8 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
     let out = args.out.as_deref().map(|out| OutputFile::new("plan", out)).transpose()?;
     let project = args.paths.load(common, console)?;
     let mut options = common.options();
-    (options.source, options.rebuild) = (args.source.of(&project)?, args.rebuild);
+    options.source = args.source.of(&project)?;
+    options.rebuild = args.rebuild;
     let (planned, saved) = match (&args.base, &out) {
         (Some(base), _) => {
             let comparison = ingestia::compare(&project, base)?;
@@ -62,7 +65,7 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
         (None, None) if args.offline => (ingestia::plan_project_offline(&project), None),
         (None, None) => (ingestia::plan_project(&project, &options).await, None),
     };
-    show(planned, &project, Shown { explain: args.explain, verbose: common.verbose > 0 }, console);
+    show(planned, &project, RenderOptions { explain: args.explain, verbose: common.verbose > 0 }, console);
     match (&out, saved) {
         (Some(out), Some(saved)) => {
             saved.write(out)?;
@@ -80,14 +83,15 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
     }
 }
 
-fn show(planned: Vec<ingestia::Result<Preview>>, project: &Project, shown: Shown, console: &mut Console) {
-    let (mut previews, mut failed) = (Vec::new(), Vec::new());
+fn show(planned: Vec<ingestia::Result<Preview>>, project: &Project, options: RenderOptions, console: &mut Console) {
+    let mut previews = Vec::new();
+    let mut failed = Vec::new();
     for (at, planned) in planned.into_iter().enumerate() {
         match planned {
             Ok(preview) => {
                 console
-                    .table(&Entry { preview: &preview, explain: shown.explain.then_some(&preview.explain) });
-                console.print(&render::table(&preview, shown));
+                    .table(&Entry { preview: &preview, explain: options.explain.then_some(&preview.explain) });
+                console.print(&render::table(&preview, options));
                 console.diagnose(&preview.diagnostics);
                 previews.push(preview);
             }
@@ -98,12 +102,12 @@ fn show(planned: Vec<ingestia::Result<Preview>>, project: &Project, shown: Shown
             }
         }
     }
-    console.print(&render::total(&previews, failed.len(), shown));
-    console.markdown(|room| render::markdown(&previews, &failed, shown, room));
+    console.print(&render::total(&previews, failed.len(), options));
+    console.markdown(|room| render::markdown(&previews, &failed, options, room));
 }
 
-/// Sets up `apply --plan`: refuses a stale plan before any table is written, and holds each run to it.
-pub async fn hold_to(file: &Path, project: &Project, options: &mut Options) -> Result<(), Failure> {
+/// Sets up `apply --plan`: rejects a stale plan before any table is written, and binds each run to the plan.
+pub async fn enforce_saved_plan(file: &Path, project: &Project, options: &mut Options) -> Result<(), Failure> {
     let saved = SavedPlan::read(file)?;
     saved.verify(project, options).await?;
     options.reviewed = Some(Arc::new(saved));

@@ -1,4 +1,4 @@
-//! `ingestia publish`: brings an outside catalog up to date.
+//! `ingestia publish`: brings an external catalog up to date.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
@@ -17,6 +17,7 @@ use crate::exit::{Exit, Failure};
 use crate::render::publish::{self as render, Group};
 use crate::units;
 
+/// The arguments of `ingestia publish`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
@@ -44,7 +45,7 @@ enum Target {
 
 /// The flags of every target.
 #[derive(clap::Args)]
-struct Shared {
+struct SharedFlags {
     #[command(flatten)]
     paths: Paths,
     /// The catalog's server. Its token comes from the environment
@@ -56,7 +57,7 @@ struct Shared {
     /// Soft-delete what was published from these paths and is no longer declared
     #[arg(long)]
     prune: bool,
-    /// Ask no source database for its tables and columns
+    /// Do not query source databases for their tables and columns
     #[arg(long, conflicts_with = "prune")]
     offline: bool,
     /// A name for this project, where several share one lake and one catalog
@@ -68,7 +69,7 @@ struct Shared {
 }
 
 #[derive(clap::Args)]
-struct Results {
+struct ResultFlags {
     /// Send the results of each table's last N runs
     #[arg(long, value_name = "N", default_value_t = PublishOptions::default().runs)]
     runs: usize,
@@ -77,9 +78,9 @@ struct Results {
 #[derive(clap::Args)]
 struct OpenMetadata {
     #[command(flatten)]
-    shared: Shared,
+    shared: SharedFlags,
     #[command(flatten)]
-    results: Results,
+    results: ResultFlags,
     /// The database service that holds the lake's tables
     #[arg(long, value_name = "NAME", default_value_t = OpenMetadataOptions::default().service, value_parser = Text::new())]
     service: String,
@@ -94,9 +95,9 @@ struct OpenMetadata {
 #[derive(clap::Args)]
 struct DataHub {
     #[command(flatten)]
-    shared: Shared,
+    shared: SharedFlags,
     #[command(flatten)]
-    results: Results,
+    results: ResultFlags,
     /// Write the proposals to a file for `datahub ingest`, and call no server
     #[arg(long, value_name = "FILE", conflicts_with_all = ["url", "timeout"])]
     out: Option<PathBuf>,
@@ -114,22 +115,22 @@ struct DataHub {
 #[derive(clap::Args)]
 struct Edges {
     #[command(flatten)]
-    shared: Shared,
+    shared: SharedFlags,
     /// The tenant's id
     #[arg(long, value_name = "UUID", env = "INGESTIA_EDGES_TENANT")]
     tenant: String,
-    /// How many go in one request [default: 100 edges, or 1 event]
+    /// The number of edges or events in one request [default: 100 edges, or 1 event]
     #[arg(long, value_name = "N")]
     batch_size: Option<NonZeroUsize>,
     /// The id that the catalog already has for a table or consumer. May be given several times
     #[arg(long, value_name = "NAME=UUID", value_parser = parse_pair)]
     entity_id: Vec<(String, String)>,
-    /// Ask the server for each remembered edge, and post again those that it lacks
+    /// Check each published edge on the server, and send the missing ones again
     #[arg(long)]
     recheck: bool,
-    /// What to do where an earlier request got no answer
+    /// What to do with an edge or event whose earlier request got no response
     #[arg(long, value_name = "HOW", value_enum, default_value_t)]
-    unconfirmed: Doubt,
+    unconfirmed: OnUnconfirmed,
     /// Use the OpenLineage routes, with one event for each table
     #[arg(long, conflicts_with_all = ["prune", "recheck", "entity_id"])]
     openlineage: bool,
@@ -139,7 +140,7 @@ struct Edges {
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum Doubt {
+enum OnUnconfirmed {
     #[default]
     Hold,
     Resend,
@@ -152,7 +153,8 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
         Target::Datahub(to) => ("datahub", &to.shared, Some(&to.results), to.destination()?),
         Target::Edges(to) => ("edges", &to.shared, None, to.destination()?),
     };
-    let (project, started) = (shared.paths.load(common, console)?, Instant::now());
+    let project = shared.paths.load(common, console)?;
+    let started = Instant::now();
     let publication = ingestia::publish(&project, &destination, &shared.options(results)).await?;
     let groups = Group::all(&project, &publication);
     for group in &groups {
@@ -181,11 +183,14 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
     Ok(())
 }
 
-impl Shared {
-    fn options(&self, results: Option<&Results>) -> PublishOptions {
+impl SharedFlags {
+    fn options(&self, results: Option<&ResultFlags>) -> PublishOptions {
         let mut options = PublishOptions::default();
-        (options.dry_run, options.prune, options.offline) = (self.dry_run, self.prune, self.offline);
-        (options.scope, options.stop) = (self.scope.clone(), crate::signals::stop());
+        options.dry_run = self.dry_run;
+        options.prune = self.prune;
+        options.offline = self.offline;
+        options.scope = self.scope.clone();
+        options.stop = crate::signals::stop();
         options.runs = results.map_or(options.runs, |results| results.runs);
         options
     }
@@ -193,8 +198,9 @@ impl Shared {
     fn server(&self, urls: &[&str], tokens: &[&str]) -> Result<Server, Failure> {
         let missing =
             || Failure::usage("no server is given").with_help(&format!("add --url, or set {}", urls[0]));
-        let mut server = Server::new(self.url.clone().or_else(|| variable(urls)).ok_or_else(missing)?);
-        (server.token, server.timeout) = (variable(tokens), self.timeout);
+        let mut server = Server::new(self.url.clone().or_else(|| first_env_var(urls)).ok_or_else(missing)?);
+        server.token = first_env_var(tokens);
+        server.timeout = self.timeout;
         Ok(server)
     }
 }
@@ -203,22 +209,24 @@ impl OpenMetadata {
     fn destination(&self) -> Result<Destination, Failure> {
         let urls = ["OPENMETADATA_HOST", "OPENMETADATA_SERVER_URL"];
         let server = self.shared.server(&urls, &["OPENMETADATA_JWT_TOKEN", "OPENMETADATA_API_KEY"])?;
-        let mut how = OpenMetadataOptions::default();
-        (how.service, how.overwrite_edits) = (self.service.clone(), self.overwrite_edits);
-        how.source_services = BTreeMap::from_iter(self.source_service.clone());
-        Ok(Destination::OpenMetadata(server, how))
+        let mut options = OpenMetadataOptions::default();
+        options.service = self.service.clone();
+        options.overwrite_edits = self.overwrite_edits;
+        options.source_services = BTreeMap::from_iter(self.source_service.clone());
+        Ok(Destination::OpenMetadata(server, options))
     }
 }
 
 impl DataHub {
     fn destination(&self) -> Result<Destination, Failure> {
-        let mut how = DataHubOptions::default();
-        (how.env, how.platform_instance) = (self.env.clone(), self.platform_instance.clone());
-        how.source_instances = BTreeMap::from_iter(self.source_instance.clone());
+        let mut options = DataHubOptions::default();
+        options.env = self.env.clone();
+        options.platform_instance = self.platform_instance.clone();
+        options.source_instances = BTreeMap::from_iter(self.source_instance.clone());
         Ok(match &self.out {
-            Some(file) => Destination::DataHubFile(file.clone(), how),
+            Some(file) => Destination::DataHubFile(file.clone(), options),
             None => {
-                Destination::DataHub(self.shared.server(&["DATAHUB_GMS_URL"], &["DATAHUB_GMS_TOKEN"])?, how)
+                Destination::DataHub(self.shared.server(&["DATAHUB_GMS_URL"], &["DATAHUB_GMS_TOKEN"])?, options)
             }
         })
     }
@@ -227,22 +235,25 @@ impl DataHub {
 impl Edges {
     fn destination(&self) -> Result<Destination, Failure> {
         let server = self.shared.server(&["INGESTIA_EDGES_URL"], &["INGESTIA_EDGES_TOKEN"])?;
-        let namespace = self.namespace.clone().or_else(|| variable(&["OPENLINEAGE_NAMESPACE"]));
-        let mut how = EdgeOptions::default();
-        (how.tenant, how.batch_size, how.recheck) = (self.tenant.clone(), self.batch_size, self.recheck);
-        (how.openlineage, how.namespace) = (self.openlineage, namespace);
-        how.entity_ids = BTreeMap::from_iter(self.entity_id.clone());
-        how.unconfirmed = match self.unconfirmed {
-            Doubt::Hold => Unconfirmed::Hold,
-            Doubt::Resend => Unconfirmed::Resend,
-            Doubt::Accept => Unconfirmed::Accept,
+        let namespace = self.namespace.clone().or_else(|| first_env_var(&["OPENLINEAGE_NAMESPACE"]));
+        let mut options = EdgeOptions::default();
+        options.tenant = self.tenant.clone();
+        options.batch_size = self.batch_size;
+        options.recheck = self.recheck;
+        options.openlineage = self.openlineage;
+        options.namespace = namespace;
+        options.entity_ids = BTreeMap::from_iter(self.entity_id.clone());
+        options.unconfirmed = match self.unconfirmed {
+            OnUnconfirmed::Hold => Unconfirmed::Hold,
+            OnUnconfirmed::Resend => Unconfirmed::Resend,
+            OnUnconfirmed::Accept => Unconfirmed::Accept,
         };
-        Ok(Destination::Edges(server, how))
+        Ok(Destination::Edges(server, options))
     }
 }
 
-/// The first of these that is set and not empty.
-fn variable(names: &[&str]) -> Option<String> {
+/// Returns the value of the first of these environment variables that is set and not blank.
+fn first_env_var(names: &[&str]) -> Option<String> {
     names.iter().find_map(|name| std::env::var(name).ok().filter(|value| !value.trim().is_empty()))
 }
 

@@ -1,4 +1,4 @@
-//! `ingestia quarantine`: lists, exports, replays or discards the rows that wait there.
+//! `ingestia quarantine`: lists, exports, replays or discards quarantined rows.
 
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
@@ -7,13 +7,14 @@ use std::time::Instant;
 use ingestia::{Corrections, ExportTo, Options, Outcome, Project, QuarantineFilter, Subject, Table};
 use serde_json::json;
 
-use super::apply::{RunFlags, tell};
+use super::apply::{RunFlags, print_outcome};
 use super::report::{Flags, Reports};
 use crate::args::{Common, Paths};
 use crate::console::Console;
 use crate::exit::Failure;
 use crate::render;
 
+/// The arguments of `ingestia quarantine`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(subcommand)]
@@ -22,25 +23,25 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Count the open rows by rule, file and run, and show the first
+    /// Count the open rows by rule, file and run, and show the first few
     List(List),
     /// Write the open rows as CSV, to be corrected in a spreadsheet
     Export(Export),
-    /// Load the open rows, or their corrected export, under today's dictionary
+    /// Load the open rows, or their corrected export, under the current dictionary
     Replay(Replay),
     /// Close the open rows without loading them
     Discard(Discard),
 }
 
-/// The rows that an action is about.
+/// The flags that select the quarantined rows to act on.
 #[derive(clap::Args)]
-struct Choice {
+struct RowSelection {
     #[command(flatten)]
     paths: Paths,
     /// Only rows that failed this check, such as amount_positive or type:amount. May be given several times
     #[arg(long, value_name = "NAME")]
     rule: Vec<String>,
-    /// Only rows that this run held. May be given several times
+    /// Only rows that this run quarantined. May be given several times
     #[arg(long, value_name = "ID")]
     run: Vec<String>,
     /// Only rows of this source file: its path, name or a glob. May be given several times
@@ -51,7 +52,7 @@ struct Choice {
 #[derive(clap::Args)]
 struct List {
     #[command(flatten)]
-    choice: Choice,
+    choice: RowSelection,
     /// How many rows to show of each table
     #[arg(long, value_name = "N", default_value_t = 10)]
     limit: usize,
@@ -60,7 +61,7 @@ struct List {
 #[derive(clap::Args)]
 struct Export {
     #[command(flatten)]
-    choice: Choice,
+    choice: RowSelection,
     /// The file to write [default: standard output]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -69,8 +70,8 @@ struct Export {
 #[derive(clap::Args)]
 struct Replay {
     #[command(flatten)]
-    choice: Choice,
-    /// Replay only the rows of this export, as it corrects them: CSV or a workbook
+    choice: RowSelection,
+    /// Replay only the rows of this export, with its corrections: CSV or a workbook
     #[arg(long, value_name = "FILE")]
     from: Option<PathBuf>,
     /// The export's encoding, such as windows-1252 [default: UTF-8, or what its byte order mark says]
@@ -85,7 +86,7 @@ struct Replay {
 #[derive(clap::Args)]
 struct Discard {
     #[command(flatten)]
-    choice: Choice,
+    choice: RowSelection,
     /// Count the rows, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -98,21 +99,24 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
         Action::Discard(args) => discard(args, common, console).await,
         Action::Replay(args) => {
             let mut reports = args.reports.open(Subject::Load, console)?;
-            let ended = replay(args, common, console, &mut reports).await;
-            reports.write(ended, console)
+            let result = replay(args, common, console, &mut reports).await;
+            reports.write(result, console)
         }
     }
 }
 
-impl Choice {
+impl RowSelection {
     async fn load(
         &self,
         common: &Common,
         console: &mut Console,
     ) -> Result<(Project, QuarantineFilter, Options), Failure> {
-        let (project, options) = (self.paths.load(common, console)?, common.options());
+        let project = self.paths.load(common, console)?;
+        let options = common.options();
         let mut filter = QuarantineFilter::default();
-        (filter.rules, filter.runs, filter.files) = (self.rule.clone(), self.run.clone(), self.file.clone());
+        filter.rules = self.rule.clone();
+        filter.runs = self.run.clone();
+        filter.files = self.file.clone();
         filter.check(project.tables(), &options).await?;
         Ok((project, filter, options))
     }
@@ -152,7 +156,7 @@ async fn export(args: &Export, common: &Common, console: &mut Console) -> Result
                 Failure::usage("the export is CSV, so it cannot share standard output with this --format");
             return Err(failure.with_help("give --out FILE"));
         }
-        None if io::stdout().is_terminal() => ExportTo::Stream(Box::new(Terminal)),
+        None if io::stdout().is_terminal() => ExportTo::Stream(Box::new(EscapedStdout)),
         None => ExportTo::Stream(Box::new(io::stdout())),
     };
     let (project, filter, options) = args.choice.load(common, console).await?;
@@ -165,10 +169,10 @@ async fn export(args: &Export, common: &Common, console: &mut Console) -> Result
     Ok(())
 }
 
-/// Standard output, where no value may steer the terminal.
-struct Terminal;
+/// Writes to standard output with control characters escaped, so that no value can control the terminal.
+struct EscapedStdout;
 
-impl Write for Terminal {
+impl Write for EscapedStdout {
     fn write(&mut self, record: &[u8]) -> io::Result<usize> {
         let text = String::from_utf8_lossy(record);
         text.lines().try_for_each(|line| writeln!(io::stdout(), "{}", render::text::inert(line)))?;
@@ -187,14 +191,14 @@ async fn replay(
     reports: &mut Reports,
 ) -> Result<(), Failure> {
     let started = Instant::now();
-    args.from.iter().try_for_each(|file| reports.keep_off(file))?;
+    args.from.iter().try_for_each(|file| reports.protect_input(file))?;
     let (project, filter, mut options) = args.choice.load(common, console).await?;
-    super::note_if_not_on_cluster(&project, console);
+    super::warn_if_not_on_cluster(&project, console);
     args.run.set(&mut options);
     reports.attach(&project, &mut options)?;
     super::lineage::emit(&project, &mut options);
     let mut on_outcome = |outcome: &Outcome| {
-        tell(outcome, Subject::Load, args.run.strict, common, console);
+        print_outcome(outcome, Subject::Load, args.run.strict, common, console);
         console.note(&render::quarantine::replayed(outcome));
     };
     let outcomes = match &args.from {
@@ -221,7 +225,7 @@ async fn discard(args: &Discard, common: &Common, console: &mut Console) -> Resu
     for table in project.tables() {
         let outcome = ingestia::discard_quarantine(table, &filter, &options).await;
         if outcome.error.is_some() {
-            tell(&outcome, Subject::Load, false, common, console);
+            print_outcome(&outcome, Subject::Load, false, common, console);
         } else {
             console.note(&render::quarantine::discarded(&outcome));
             console.table(&outcome);

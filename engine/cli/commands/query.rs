@@ -1,4 +1,4 @@
-//! `ingestia query`: runs read-only SQL, and prints the rows as they come.
+//! `ingestia query`: runs read-only SQL and streams the rows to standard output.
 
 use std::path::Path;
 
@@ -10,9 +10,10 @@ use crate::console::Console;
 use crate::exit::Failure;
 use crate::render;
 
-/// Text is aligned one page at a time, so that a large answer needs little memory.
+/// Text is aligned one page at a time, so that a large result needs little memory.
 const PAGE_ROWS: usize = 10_000;
 
+/// The arguments of `ingestia query`.
 #[derive(clap::Args)]
 pub struct Args {
     /// One SELECT over tables named catalog.schema.name, or SHOW TABLES, or DESCRIBE
@@ -21,16 +22,16 @@ pub struct Args {
 
 pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<(), Failure> {
     let lake = Lake::open(Path::new("."), &common.load_options())?;
-    let answer = ingestia::query(&lake, &args.sql, &common.options()).await?;
-    if console.is_json() { as_json(answer, console).await } else { as_text(answer, console).await }
+    let result = ingestia::query(&lake, &args.sql, &common.options()).await?;
+    if console.is_json() { as_json(result, console).await } else { as_text(result, console).await }
 }
 
-async fn as_text(mut answer: QueryResult, console: &mut Console) -> Result<(), Failure> {
-    let schema = answer.schema();
+async fn as_text(mut result: QueryResult, console: &mut Console) -> Result<(), Failure> {
+    let schema = result.schema();
     let mut page = Vec::new();
     let mut rows = 0;
     while console.is_open()
-        && let Some(batch) = answer.try_next().await?
+        && let Some(batch) = result.try_next().await?
     {
         if page.len() >= PAGE_ROWS {
             console.print(&render::rows::grid(&schema, std::mem::take(&mut page)));
@@ -43,13 +44,13 @@ async fn as_text(mut answer: QueryResult, console: &mut Console) -> Result<(), F
     Ok(())
 }
 
-async fn as_json(mut answer: QueryResult, console: &mut Console) -> Result<(), Failure> {
-    let names = render::json::unique_names(&answer.schema());
+async fn as_json(mut result: QueryResult, console: &mut Console) -> Result<(), Failure> {
+    let names = render::json::unique_names(&result.schema());
     console.field("columns", &names.as_slice().into());
     console.array("rows");
     let mut separator = "";
     while console.is_open()
-        && let Some(batch) = answer.try_next().await?
+        && let Some(batch) = result.try_next().await?
     {
         if batch.num_rows() > 0 {
             let objects = render::json::objects(&batch, &names).map_err(Failure::internal)?;

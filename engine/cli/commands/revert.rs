@@ -8,21 +8,22 @@ use crate::console::Console;
 use crate::exit::{Exit, Failure};
 use crate::render;
 
+/// The arguments of `ingestia revert`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     paths: Paths,
-    /// The id of the run to undo, as `history` shows it; a unique start of it is enough
+    /// The id of the run to undo, as `history` shows it, or a unique prefix of it
     #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     run: String,
-    /// Tell what would be undone, and write nothing
+    /// Show what would be undone, and write nothing
     #[arg(long)]
     dry_run: bool,
 }
 
 pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<(), Failure> {
     let project = args.paths.load(common, console)?;
-    super::note_if_not_on_cluster(&project, console);
+    super::warn_if_not_on_cluster(&project, console);
     let mut options = common.options();
     options.dry_run = args.dry_run;
     super::lineage::emit(&project, &mut options);
@@ -40,15 +41,16 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
     Ok(())
 }
 
-/// Of several tables, the one whose history has the run.
+/// Returns the only table, or else the one whose history has a run id that starts with `run`.
 async fn table_of<'a>(tables: &'a [ingestia::Table], run: &str) -> Result<&'a ingestia::Table, Failure> {
     if let [only] = tables {
         return Ok(only);
     }
-    let (start, mut owners) = (run.trim().to_lowercase(), Vec::new());
+    let prefix = run.trim().to_lowercase();
+    let mut owners = Vec::new();
     for table in tables {
         let runs = ingestia::history(table).await?;
-        owners.extend(runs.iter().any(|run| run.run_id.starts_with(&start)).then_some(table));
+        owners.extend(runs.iter().any(|run| run.run_id.starts_with(&prefix)).then_some(table));
     }
     match owners[..] {
         [only] => Ok(only),

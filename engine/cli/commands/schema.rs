@@ -5,6 +5,7 @@ use ingestia::SchemaKind;
 use crate::console::Console;
 use crate::exit::Failure;
 
+/// The arguments of `ingestia schema`.
 #[derive(clap::Args)]
 pub struct Args {
     /// The kind of file

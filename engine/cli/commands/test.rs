@@ -11,6 +11,7 @@ use crate::console::Console;
 use crate::exit::{Exit, Failure};
 use crate::render::audit::{self, Junit};
 
+/// The arguments of `ingestia test`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -28,24 +29,25 @@ fn junit_path(text: &str) -> Result<PathBuf, &'static str> {
 pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<(), Failure> {
     let report = args.report.as_deref().map(|path| OutputFile::new("report", path)).transpose()?;
     let mut junit = Junit::new();
-    let ended = test(args, common, console, &mut junit).await;
-    if let Err(failure) = &ended {
+    let result = test(args, common, console, &mut junit).await;
+    if let Err(failure) = &result {
         junit.add_error("dictionaries", &failure.diagnostics);
     }
     if let Some(Err(error)) = report.map(|file| file.write(&junit.text())) {
         console.fail(error.into());
     }
-    ended
+    result
 }
 
 async fn test(args: &Args, common: &Common, console: &mut Console, junit: &mut Junit) -> Result<(), Failure> {
     let started = Instant::now();
     let project = args.paths.load(common, console)?;
-    let (mut all, mut ran_all) = (Vec::new(), true);
+    let mut all = Vec::new();
+    let mut ran_all = true;
     for table in project.tables() {
         match ingestia::test(table, &common.options()).await {
             Ok(results) => {
-                tell(&table.name(), &results, common, console);
+                print_results(&table.name(), &results, common, console);
                 junit.add(&table.name(), &results);
                 all.extend(results);
             }
@@ -62,7 +64,7 @@ async fn test(args: &Args, common: &Common, console: &mut Console, junit: &mut J
     Ok(())
 }
 
-fn tell(table: &str, results: &[TestResult], common: &Common, console: &mut Console) {
+fn print_results(table: &str, results: &[TestResult], common: &Common, console: &mut Console) {
     let passed = results.iter().all(|result| result.passed);
     let status = match passed {
         _ if results.is_empty() => "untested",

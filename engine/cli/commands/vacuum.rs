@@ -7,6 +7,7 @@ use crate::console::Console;
 use crate::exit::Failure;
 use crate::{render, units};
 
+/// The arguments of `ingestia vacuum`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -14,7 +15,7 @@ pub struct Args {
     /// List the files that would be deleted, and delete none
     #[arg(long)]
     dry_run: bool,
-    /// Keep what the versions of this span need, such as 7d [default: the table's own retention]
+    /// Keep the files that versions within this span need, such as 7d [default: the table's own retention]
     #[arg(long, value_name = "SPAN", value_parser = units::parse_span)]
     retain: Option<Duration>,
     /// Allow a --retain below the table's own, which can break running readers and writers
@@ -27,9 +28,9 @@ pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<
     options.dry_run = args.dry_run;
     for table in args.paths.load(common, console)?.tables() {
         match ingestia::vacuum(table, args.retain, args.force, &options).await {
-            Ok(done) => done.iter().for_each(|upkeep| {
-                console.table(upkeep);
-                console.note(&render::upkeep::vacuumed(upkeep, common.verbose > 0));
+            Ok(results) => results.iter().for_each(|result| {
+                console.table(result);
+                console.note(&render::upkeep::vacuumed(result, common.verbose > 0));
             }),
             Err(error) => console.fail_table(&table.name(), error),
         }

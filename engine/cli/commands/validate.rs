@@ -7,6 +7,7 @@ use crate::console::Console;
 use crate::exit::Failure;
 use crate::render;
 
+/// The arguments of `ingestia validate`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

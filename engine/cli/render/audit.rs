@@ -8,11 +8,12 @@ use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::text::{BOLD, DIM, GREEN, RED, clipped, counted, inert, paint};
 
-const WIDEST_CELL: usize = 80;
+const MAX_CELL_CHARS: usize = 80;
 
-/// One table's tests. Those that passed are listed only if `lists_all`.
+/// Renders one table's test results. Passed tests are listed only if `lists_all`.
 pub fn summary(table: &str, results: &[TestResult], lists_all: bool) -> String {
-    let (name, failed) = (paint(BOLD, inert(table)), results.iter().filter(|result| !result.passed).count());
+    let name = paint(BOLD, inert(table));
+    let failed = results.iter().filter(|result| !result.passed).count();
     let tests = counted(results.len() as u64, "test");
     let mut text = match failed {
         _ if results.is_empty() => {
@@ -36,14 +37,14 @@ pub fn summary(table: &str, results: &[TestResult], lists_all: bool) -> String {
 
 pub fn total(results: &[TestResult], elapsed: Duration) -> String {
     let passed = results.iter().filter(|result| result.passed).count();
-    let told = match results.len() - passed {
+    let counts = match results.len() - passed {
         _ if results.is_empty() => {
             return "\nNo test ran. A dictionary declares them under `tests`.\n".to_owned();
         }
         0 => format!("{} passed", counted(passed as u64, "test")),
         failed => format!("{} failed and {passed} passed", counted(failed as u64, "test")),
     };
-    format!("\n{told} in {:.1} s\n", elapsed.as_secs_f64())
+    format!("\n{counts} in {:.1} s\n", elapsed.as_secs_f64())
 }
 
 fn details(result: &TestResult) -> Vec<String> {
@@ -52,7 +53,7 @@ fn details(result: &TestResult) -> Vec<String> {
     description.chain(failures).chain(diff(&result.differences)).collect()
 }
 
-/// Expected rows after `-` and found ones after `+`, in aligned columns.
+/// Renders expected rows after `-` and actual rows after `+`, in aligned columns.
 fn diff(differences: &[RowDifference]) -> Vec<String> {
     let mut rows = Vec::new();
     for RowDifference { expected, found, columns, .. } in differences {
@@ -70,7 +71,8 @@ fn diff(differences: &[RowDifference]) -> Vec<String> {
     for (sign, style, row, differing, is_noted) in rows {
         let mut line = format!("  {}", paint(style, sign));
         for ((name, value), width) in row.iter().zip(&widths) {
-            let (text, is_marked) = (cell(value), differing.is_empty() || differing.contains(name));
+            let text = cell(value);
+            let is_marked = differing.is_empty() || differing.contains(name);
             let padding = " ".repeat(width - text.chars().count());
             line += &format!("  {}{padding}", if is_marked { paint(style, text) } else { text });
         }
@@ -82,14 +84,14 @@ fn diff(differences: &[RowDifference]) -> Vec<String> {
     lines
 }
 
-/// Text is in quotes where it could be mistaken without them.
+/// Renders one value. Text is quoted if it is empty, is `NULL`, or has leading or trailing whitespace.
 fn cell(value: &Option<String>) -> String {
     let Some(text) = value else { return "NULL".to_owned() };
-    let shown = inert(&clipped(text, WIDEST_CELL)).into_owned();
+    let shown = inert(&clipped(text, MAX_CELL_CHARS)).into_owned();
     if text.is_empty() || text == "NULL" || text.trim() != text { format!("\"{shown}\"") } else { shown }
 }
 
-/// A suite for each table, and a case for each of its tests.
+/// A JUnit report with a suite for each table and a case for each test.
 pub struct Junit(Report);
 
 impl Junit {
@@ -113,10 +115,10 @@ impl Junit {
         self.add_suite(table, results.iter().map(case).collect());
     }
 
-    /// For what kept tests from running.
+    /// Records errors that prevented the tests from running.
     pub fn add_error(&mut self, suite: &str, diagnostics: &[Diagnostic]) {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
-        let lines: Vec<_> = diagnostics.iter().map(|fault| inert(&fault.to_string()).into_owned()).collect();
+        let lines: Vec<_> = diagnostics.iter().map(|diagnostic| inert(&diagnostic.to_string()).into_owned()).collect();
         status.set_message("the tests could not run").set_description(lines.join("\n"));
         self.add_suite(suite, vec![TestCase::new("tests", status)]);
     }

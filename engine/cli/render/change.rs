@@ -1,4 +1,5 @@
-//! One difference between a dictionary and its table: its class, old and new, and its price in stored rows.
+//! Renders one difference between a dictionary and its table: its class, the old and new definitions, and the stored
+//! rows that would fail.
 
 use anstyle::Style;
 use ingestia::{Change, ChangeClass, ChangeKind, Sample, Unit};
@@ -10,7 +11,7 @@ use super::text::{
 /// How many stored rows a change shows without `--verbose`.
 pub const SAMPLES: usize = 3;
 const VALUE_CHARS: usize = 60;
-/// Longer words are shown from a little before the point where old and new part.
+/// A longer definition is cut to this length, starting shortly before the first difference between old and new.
 const SIDE_CHARS: usize = 160;
 const CONTEXT_CHARS: usize = 40;
 const INDENT: &str = "               ";
@@ -24,8 +25,8 @@ pub fn class(class: ChangeClass) -> (Style, &'static str) {
     }
 }
 
-/// A change that a run has made.
-pub fn made(change: &Change) -> String {
+/// Renders a change as one line, as the summary of a run shows it.
+pub fn applied(change: &Change) -> String {
     let (style, class) = class(change.class);
     let mark = match change.kind {
         ChangeKind::Add => '+',
@@ -35,14 +36,14 @@ pub fn made(change: &Change) -> String {
     format!("    {}  {}\n", paint(style, format!("{mark} {class:<7}")), inert(&change.description))
 }
 
-/// A change that is still to be made, with all that bears on approving it.
+/// Renders a pending change with the details that a reviewer needs to approve it.
 pub fn planned(change: &Change, stored_rows: Option<u64>, verbose: bool) -> String {
-    let (before, after) = sides(change, verbose);
+    let (before, after) = before_and_after(change, verbose);
     let mut lines = Vec::new();
     lines.extend(before.map(|words| paint(RED, format!("- {}", inert(&words)))));
     lines.extend(after.map(|words| paint(GREEN, format!("+ {}", inert(&words)))));
     let style = if change.stored_violations == Some(0) { DIM } else { YELLOW };
-    lines.extend(price(change, stored_rows).map(|price| paint(style, price)));
+    lines.extend(violation_summary(change, stored_rows).map(|violation_summary| paint(style, violation_summary)));
     let shown = change.samples.iter().take(if verbose { usize::MAX } else { SAMPLES });
     let examples: Vec<_> = shown.map(|sample| example(change, sample)).collect();
     let width = examples.iter().map(|(place, _)| inert(place).chars().count()).max().unwrap_or(0);
@@ -50,19 +51,20 @@ pub fn planned(change: &Change, stored_rows: Option<u64>, verbose: bool) -> Stri
         lines.push(format!("  {}  {}", paint(CYAN, format!("{:<width$}", inert(place))), inert(what)));
     }
     lines.extend(change.help.iter().map(|help| paint(DIM, inert(help))));
-    made(change) + &lines.iter().map(|line| format!("{INDENT}{line}\n")).collect::<String>()
+    applied(change) + &lines.iter().map(|line| format!("{INDENT}{line}\n")).collect::<String>()
 }
 
-/// What it was and what it becomes, cut down to where they differ unless `whole`.
-pub fn sides(change: &Change, whole: bool) -> (Option<String>, Option<String>) {
-    let (before, after) = (change.before.as_deref(), change.after.as_deref());
-    if whole {
+/// Returns the old and new definitions. Unless `in_full`, they are cut to the part that differs.
+pub fn before_and_after(change: &Change, in_full: bool) -> (Option<String>, Option<String>) {
+    let before = change.before.as_deref();
+    let after = change.after.as_deref();
+    if in_full {
         return (change.before.clone(), change.after.clone());
     }
-    let shared = before
+    let common_prefix = before
         .zip(after)
         .map_or(0, |(old, new)| old.chars().zip(new.chars()).take_while(|(a, b)| a == b).count());
-    let skipped = if shared + CONTEXT_CHARS > SIDE_CHARS { shared - CONTEXT_CHARS } else { 0 };
+    let skipped = if common_prefix + CONTEXT_CHARS > SIDE_CHARS { common_prefix - CONTEXT_CHARS } else { 0 };
     let cut = |words: &str| {
         let rest: String = words.chars().skip(skipped).collect();
         format!("{}{}", if skipped > 0 { "…" } else { "" }, clipped(&rest, SIDE_CHARS))
@@ -70,9 +72,10 @@ pub fn sides(change: &Change, whole: bool) -> (Option<String>, Option<String>) {
     (before.map(cut), after.map(cut))
 }
 
-/// "2 of 30 stored rows would fail it".
-pub fn price(change: &Change, stored_rows: Option<u64>) -> Option<String> {
-    let (failed, rows) = (change.stored_violations?, counted(stored_rows?, "stored row"));
+/// Describes how many stored rows violate a change, as in "2 of 30 stored rows would fail it".
+pub fn violation_summary(change: &Change, stored_rows: Option<u64>) -> Option<String> {
+    let failed = change.stored_violations?;
+    let rows = counted(stored_rows?, "stored row");
     Some(match failed {
         0 => "no stored row would fail it".to_owned(),
         _ if change.unit == Some(Unit::Run) => format!("taken together, the {rows} would fail it"),
@@ -80,9 +83,9 @@ pub fn price(change: &Change, stored_rows: Option<u64>) -> Option<String> {
     })
 }
 
-/// Where a stored row came from, and the values that fail.
+/// Returns the source location of a failing stored row, and its failing values.
 pub fn example(change: &Change, sample: &Sample) -> (String, String) {
-    let is_whole = sample.values.is_empty() || change.unit == Some(Unit::Run);
-    let told = if is_whole { sample.message.clone() } else { clipped_values(sample, VALUE_CHARS) };
-    (place(&sample.file, sample.line), told)
+    let uses_message = sample.values.is_empty() || change.unit == Some(Unit::Run);
+    let details = if uses_message { sample.message.clone() } else { clipped_values(sample, VALUE_CHARS) };
+    (place(&sample.file, sample.line), details)
 }

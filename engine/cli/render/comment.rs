@@ -6,46 +6,47 @@ use ingestia_core::report::markup::{COMMENT_BYTES, fenced};
 
 use super::text::{clipped, counted, inert};
 
-/// What the results may take. The rest of the comment is kept for errors and warnings.
+/// The byte budget for results. The rest of the comment is reserved for errors and warnings.
 const RESULT_BYTES: usize = COMMENT_BYTES - 10_000;
 /// A longer line of plain text is cut, which also bounds the length of the fence around it.
 const LINE_CHARS: usize = 500;
-/// What a block takes beside its lines: a title, two fences, and a note of what was left out.
+/// The overhead of one block: a title, two fences, and the truncation note.
 const FRAME_BYTES: usize = 2 * LINE_CHARS + 300;
 
+/// Collects a command's output, and truncates it to the size limit of a comment.
 pub struct Comment {
     /// The command's own Markdown, which is shown in place of its plain text.
-    own: Excerpt,
-    plain: Excerpt,
+    markdown_excerpt: Excerpt,
+    text_excerpt: Excerpt,
     diagnostics: Vec<Diagnostic>,
 }
 
 impl Comment {
     pub fn new() -> Self {
-        Self { own: Excerpt::new(RESULT_BYTES), plain: Excerpt::new(RESULT_BYTES), diagnostics: Vec::new() }
+        Self { markdown_excerpt: Excerpt::new(RESULT_BYTES), text_excerpt: Excerpt::new(RESULT_BYTES), diagnostics: Vec::new() }
     }
 
     /// The bytes that are left for Markdown.
     pub fn room(&self) -> usize {
-        self.own.room
+        self.markdown_excerpt.room
     }
 
     pub fn add_markdown(&mut self, markdown: &str) {
-        markdown.lines().for_each(|line| self.own.add(line));
+        markdown.lines().for_each(|line| self.markdown_excerpt.add(line));
     }
 
     pub fn add_text(&mut self, text: &str) {
-        self.plain.add_text(text);
+        self.text_excerpt.add_text(text);
     }
 
     pub fn add_diagnostic(&mut self, diagnostic: &Diagnostic) {
         self.diagnostics.push(diagnostic.clone());
     }
 
-    /// The errors, the results, and then the warnings.
+    /// Returns the comment: errors first, then results, then warnings.
     pub fn finish(self) -> String {
-        let results = if self.own.is_empty() { self.plain.in_fence() } else { self.own.closed() };
-        let (errors, warnings): (Vec<_>, Vec<_>) = self.diagnostics.iter().partition(|told| told.is_error());
+        let results = if self.markdown_excerpt.is_empty() { self.text_excerpt.in_fence() } else { self.markdown_excerpt.close_open_blocks() };
+        let (errors, warnings): (Vec<_>, Vec<_>) = self.diagnostics.iter().partition(|diagnostic| diagnostic.is_error());
         let room = COMMENT_BYTES.saturating_sub(results.len() + 2 * FRAME_BYTES);
         let errors = diagnostics("✗", "error", &errors, room);
         let warnings = diagnostics("⚠", "warning", &warnings, room.saturating_sub(errors.len()));
@@ -63,7 +64,7 @@ fn diagnostics(mark: &str, noun: &str, all: &[&Diagnostic], room: usize) -> Stri
     format!("**{mark} {}**\n\n{}", counted(all.len() as u64, noun), excerpt.in_fence())
 }
 
-/// The first lines of some text, and a count of the others.
+/// The leading lines of a text that fit a byte budget, and the number of lines left out.
 struct Excerpt {
     text: String,
     room: usize,
@@ -100,9 +101,11 @@ impl Excerpt {
         }
     }
 
-    /// Markdown that was cut may end inside a fence or a fold, which would swallow what follows.
-    fn closed(self) -> String {
-        let (mut fence, mut folds) = (None, 0_usize);
+    /// Returns the Markdown with any open code fence or `<details>` closed. Truncation can leave one open, which would
+    /// swallow the text after it.
+    fn close_open_blocks(self) -> String {
+        let mut fence = None;
+        let mut folds = 0_usize;
         for line in self.text.lines() {
             let ticks = line.bytes().take_while(|byte| *byte == b'`').count();
             match fence {

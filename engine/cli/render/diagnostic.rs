@@ -1,4 +1,4 @@
-//! A diagnostic as a compiler shows it: the fault, the line that has it, and the cure.
+//! Renders a diagnostic as a compiler does: the message, the source line, and the help.
 
 use std::ops::Range;
 
@@ -20,7 +20,7 @@ pub fn diagnostic(diagnostic: &Diagnostic) -> String {
         let group = group.element(snippet.annotation(AnnotationKind::Primary.span(span)));
         return Renderer::styled().render(&[group.elements(help.map(|help| Level::HELP.message(help)))]);
     }
-    // With no line to quote, the library would draw an empty gutter.
+    // Without a source line, `annotate_snippets` would draw an empty gutter.
     let mut lines = vec![Renderer::styled().render(&[group])];
     lines.extend(place(diagnostic).map(|place| format!(" {} {}", paint(GUTTER, "-->"), inert(&place))));
     lines.extend(help.map(|help| format!("  {} {}: {help}", paint(GUTTER, "="), paint(BOLD, "help"))));
@@ -35,7 +35,7 @@ fn place(diagnostic: &Diagnostic) -> Option<String> {
     }
 }
 
-/// The quoted line made safe, and the bytes of it that are at fault.
+/// Returns the escaped source line, and the byte range to underline in it.
 fn marked_line(diagnostic: &Diagnostic) -> Option<(String, Range<usize>)> {
     let line = diagnostic.snippet.as_deref()?.trim_end_matches(['\r', '\n']).replace('\t', " ");
     let safe_length = |chars: u64| inert(&line.chars().take(chars as usize).collect::<String>()).len();

@@ -3,13 +3,13 @@
 use ingestia::{Erasure, Status};
 
 use super::headline;
-use super::run::look;
+use super::run::status_style;
 use super::text::{BOLD, counted, inert, paint};
 
 pub fn receipt(erasure: &Erasure) -> String {
-    let (style, mark, word) = look(erasure.status);
+    let (style, mark, word) = status_style(erasure.status);
     let tense = |done: &'static str, planned: &'static str| if erasure.dry_run { planned } else { done };
-    let verdict = match erasure.status {
+    let status_text = match erasure.status {
         Status::Applied if erasure.erased_rows + erasure.quarantined_rows == 0 => {
             format!("{} old versions only", tense("erased", "would erase"))
         }
@@ -24,7 +24,7 @@ pub fn receipt(erasure: &Erasure) -> String {
     };
     let files = [(erasure.files_rewritten, "rewritten"), (erasure.files_deleted, "deleted")];
     let files = files.into_iter().filter(|(count, _)| *count > 0);
-    let details: Vec<_> = files.map(|(count, fate)| format!("{} {fate}", counted(count, "file"))).collect();
+    let details: Vec<_> = files.map(|(count, action)| format!("{} {action}", counted(count, "file"))).collect();
     let mut lines = Vec::new();
     lines.extend(erasure.recomputed.then(|| "recomputed from the tables that it reads".to_owned()));
     lines.extend(erasure.first_readable_version.map(|first| {
@@ -37,10 +37,10 @@ pub fn receipt(erasure: &Erasure) -> String {
     );
     lines.extend(erasure.source_files.iter().map(|file| format!("still in the source: {file}")));
     let lines: String = lines.iter().map(|line| format!("    {}\n", inert(line))).collect();
-    headline(style, mark, &erasure.table, &verdict, &details) + &lines
+    headline(style, mark, &erasure.table, &status_text, &details) + &lines
 }
 
-/// The last line.
+/// Renders the last line of `erase`.
 pub fn total(erasures: &[Erasure]) -> String {
     let rows = erasures.iter().map(|erasure| erasure.erased_rows + erasure.quarantined_rows).sum();
     let tables =

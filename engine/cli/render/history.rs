@@ -2,7 +2,7 @@
 
 use ingestia::{Level, Run, Status};
 
-use super::run::{counts, look};
+use super::run::{counts, status_style};
 use super::text::{BOLD, DIM, RED, YELLOW, counted, inert, number, paint};
 
 pub fn history(table: &str, runs: &[Run]) -> String {
@@ -12,7 +12,7 @@ pub fn history(table: &str, runs: &[Run]) -> String {
 }
 
 fn entry(run: &Run) -> String {
-    let (style, mark, word) = look(run.status);
+    let (style, mark, word) = status_style(run.status);
     let version = run.version.map(|version| format!(" · version {version}")).unwrap_or_default();
     let undone = if run.undone { paint(YELLOW, "  reverted since") } else { String::new() };
     let mut text = format!(
@@ -30,14 +30,14 @@ fn entry(run: &Run) -> String {
     let errors = run.diagnostics.iter().filter(|diagnostic| diagnostic.level == Level::Error);
     let errors = errors.map(|diagnostic| paint(RED, inert(&diagnostic.message)));
     for line in
-        undid(run).or_else(|| rows(run)).into_iter().chain(failed_rules(run)).chain(changes).chain(errors)
+        revert_summary(run).or_else(|| rows(run)).into_iter().chain(failed_rules(run)).chain(changes).chain(errors)
     {
         text += &format!("      {line}\n");
     }
     text
 }
 
-fn undid(run: &Run) -> Option<String> {
+fn revert_summary(run: &Run) -> Option<String> {
     let reverted = run.reverted.as_ref()?;
     let others =
         [(reverted.restored, "restored"), (reverted.left, "left")].into_iter().filter(|(n, _)| *n > 0);
@@ -52,10 +52,10 @@ fn rows(run: &Run) -> Option<String> {
         files => counted(files.len() as u64, "file"),
     };
     let removed = (run.rows.removed > 0).then_some((run.rows.removed, DIM, "removed"));
-    let fates = counts(&run.rows).chain(removed).filter(|_| run.status == Status::Applied);
-    let fates: Vec<_> = fates.map(|(count, _, name)| format!("{} {name}", number(count))).collect();
-    let colon = if fates.is_empty() { "" } else { ": " };
-    Some(format!("{} from {from}{colon}{}", counted(run.rows.read, "row"), fates.join(", ")))
+    let row_outcomes = counts(&run.rows).chain(removed).filter(|_| run.status == Status::Applied);
+    let row_outcomes: Vec<_> = row_outcomes.map(|(count, _, name)| format!("{} {name}", number(count))).collect();
+    let colon = if row_outcomes.is_empty() { "" } else { ": " };
+    Some(format!("{} from {from}{colon}{}", counted(run.rows.read, "row"), row_outcomes.join(", ")))
 }
 
 fn failed_rules(run: &Run) -> Option<String> {

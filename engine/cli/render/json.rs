@@ -10,7 +10,7 @@ use arrow::json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncod
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use serde_json::Value;
 
-/// The columns' names as keys of an object: a repeat of `id`, as a join gives, becomes `id:2`.
+/// Returns the column names as unique object keys. A second `id`, as from a join, becomes `id:2`.
 pub fn unique_names(schema: &Schema) -> Vec<String> {
     let mut taken = HashSet::new();
     let unique = |field: &FieldRef| {
@@ -28,7 +28,7 @@ pub fn unique_names(schema: &Schema) -> Vec<String> {
 /// One object for each row, with commas between them.
 pub fn objects(batch: &RecordBatch, names: &[String]) -> Result<String, ArrowError> {
     let options =
-        EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(Lossless));
+        EncoderOptions::default().with_explicit_nulls(true).with_encoder_factory(Arc::new(LosslessEncoderFactory));
     let columns = batch.schema_ref().fields().iter().zip(batch.columns());
     let encoders = columns.map(|(field, column)| make_encoder(field, column, &options));
     let mut encoders = encoders.collect::<Result<Vec<_>, _>>()?;
@@ -46,11 +46,11 @@ pub fn objects(batch: &RecordBatch, names: &[String]) -> Result<String, ArrowErr
     String::from_utf8(out).map_err(|error| ArrowError::JsonError(error.to_string()))
 }
 
-/// Takes over where Arrow would write NaN and the infinities as null, or refuse a map's keys.
+/// Overrides Arrow's encoder where it would write NaN and the infinities as null, or reject a map with non-string keys.
 #[derive(Debug)]
-struct Lossless;
+struct LosslessEncoderFactory;
 
-impl EncoderFactory for Lossless {
+impl EncoderFactory for LosslessEncoderFactory {
     fn make_default_encoder<'a>(
         &self,
         _: &'a FieldRef,
@@ -67,15 +67,15 @@ impl EncoderFactory for Lossless {
         if !as_text {
             return Ok(None);
         }
-        let encoder = Displayed(ArrayFormatter::try_new(array, &TEXT)?);
+        let encoder = DisplayEncoder(ArrayFormatter::try_new(array, &TEXT)?);
         Ok(Some(NullableEncoder::new(Box::new(encoder), array.logical_nulls())))
     }
 }
 
 /// Writes a finite number as a number, and anything else as a string.
-struct Displayed<'a>(ArrayFormatter<'a>);
+struct DisplayEncoder<'a>(ArrayFormatter<'a>);
 
-impl Encoder for Displayed<'_> {
+impl Encoder for DisplayEncoder<'_> {
     fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
         let text = self.0.value(row).to_string();
         let json = if text.parse().is_ok_and(f64::is_finite) { text } else { Value::from(text).to_string() };

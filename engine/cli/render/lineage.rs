@@ -9,8 +9,8 @@ use super::text::{BOLD, CYAN, DIM, GREEN, clipped, inert, paint};
 /// How much of an expression a line shows without `--verbose`.
 const EXPRESSION_CHARS: usize = 80;
 
-/// One start has a tree for each direction. Several make a forest, from its sources on unless the view
-/// looks upstream only.
+/// Renders the view. A single start node gets one tree for each direction. Several start nodes make a forest, rooted at
+/// the sources unless the view is upstream only.
 pub fn trees(view: &View, verbose: bool) -> String {
     if let [start] = view.starts[..] {
         let section = |(direction, links): &(Direction, Vec<Link>)| {
@@ -29,7 +29,7 @@ pub fn trees(view: &View, verbose: bool) -> String {
     let reached: HashSet<_> =
         view.links().filter(|link| !link.is_reference).map(|link| link.ends(direction).1).collect();
     let (inner, roots): (Vec<_>, Vec<_>) = view.nodes().into_iter().partition(|node| reached.contains(node));
-    // Only in a circle is an inner node not shown by the time that it comes up.
+    // An inner node has already been printed by its turn, unless it is part of a cycle.
     for root in roots.into_iter().chain(inner) {
         let is_start = || view.starts.contains(&root);
         if !tree.shown.contains(&root) && (tree.next.contains_key(&root) || is_start()) {
@@ -63,22 +63,22 @@ impl<'a> Tree<'a> {
         Self { view, direction, next, shown: HashSet::new(), verbose, text: String::new() }
     }
 
-    /// What lies beyond a node. One that has been shown with its branches is not opened again.
+    /// Prints the subtree below `node`. A node whose subtree was already printed is not expanded again.
     fn branches(&mut self, node: Node<'a>, indent: &str) {
         self.shown.insert(node);
         let links = self.next.get(&node).cloned().unwrap_or_default();
         for (at, link) in links.iter().enumerate() {
-            let (twig, below) = if at + 1 == links.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
-            let far = link.ends(self.direction).1;
-            let is_repeat = !link.is_reference && self.shown.contains(&far) && self.next.contains_key(&far);
+            let (connector, below) = if at + 1 == links.len() { ("└─ ", "   ") } else { ("├─ ", "│  ") };
+            let child = link.ends(self.direction).1;
+            let is_repeat = !link.is_reference && self.shown.contains(&child) && self.next.contains_key(&child);
             let repeat = if is_repeat { format!("  {}", paint(DIM, "(see above)")) } else { String::new() };
             self.text += &format!(
                 "{}{}{repeat}\n",
-                paint(DIM, format!("{indent}{twig}")),
-                self.words(far, Some(link))
+                paint(DIM, format!("{indent}{connector}")),
+                self.words(child, Some(link))
             );
             if !link.is_reference && !is_repeat {
-                self.branches(far, &format!("{indent}{below}"));
+                self.branches(child, &format!("{indent}{below}"));
             }
         }
     }
@@ -116,10 +116,10 @@ impl<'a> Tree<'a> {
             }
             _ => details.push(words),
         }
-        let most = if self.verbose { usize::MAX } else { EXPRESSION_CHARS };
+        let max_chars = if self.verbose { usize::MAX } else { EXPRESSION_CHARS };
         let expression = self.view.derivation(node).and_then(|column| column.expression.as_ref());
         let expression =
-            expression.map(|sql| format!(" = {}", inert(&clipped(sql, most)))).unwrap_or_default();
+            expression.map(|sql| format!(" = {}", inert(&clipped(sql, max_chars)))).unwrap_or_default();
         let details = if details.is_empty() {
             String::new()
         } else {

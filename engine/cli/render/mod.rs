@@ -1,4 +1,6 @@
-//! Turns results into text. Nothing here prints, and every outside string passes through `text::inert`.
+//! Formats results as text, with a module for each kind of result.
+//!
+//! These functions return strings, and the `Console` prints them. Every untrusted string is escaped by `text::inert`.
 
 pub mod audit;
 mod change;
@@ -29,7 +31,7 @@ use self::text::{BOLD, DIM, GREEN, RED, counted, inert, paint};
 /// How many files a list shows without `--verbose`.
 const LISTED_FILES: usize = 10;
 
-/// The verdict of `validate`.
+/// The last line of `validate`.
 pub fn valid(dictionaries: usize, warnings: usize) -> String {
     let subject = match dictionaries {
         1 => "1 dictionary is".to_owned(),
@@ -44,18 +46,19 @@ pub fn valid(dictionaries: usize, warnings: usize) -> String {
 
 /// The last line of `docs`.
 pub fn catalog(tables: usize, index: &std::path::Path) -> String {
-    let (tables, index) = (counted(tables as u64, "table"), index.display().to_string());
+    let tables = counted(tables as u64, "table");
+    let index = index.display().to_string();
     format!("{} Wrote the catalog of {tables}. Open {}\n", paint(GREEN, "✓"), paint(BOLD, inert(&index)))
 }
 
-/// The line of a table that a command could not work on.
+/// Renders the headline of a table on which the command failed.
 pub fn stopped(table: &str, status: &str) -> String {
     headline(RED, "✗", table, status, &[])
 }
 
-/// The line that opens what a command says of one table.
-fn headline(style: Style, mark: &str, table: &str, verdict: &str, details: &[String]) -> String {
-    let line = format!("{} {}  {}", paint(style, mark), paint(BOLD, inert(table)), paint(style, verdict));
+/// Renders the first line of a table's output: symbol, name, status and details.
+fn headline(style: Style, mark: &str, table: &str, status_text: &str, details: &[String]) -> String {
+    let line = format!("{} {}  {}", paint(style, mark), paint(BOLD, inert(table)), paint(style, status_text));
     match details {
         [] => format!("{line}\n"),
         _ => format!("{line}  {}\n", paint(DIM, details.join(" · "))),
@@ -64,10 +67,10 @@ fn headline(style: Style, mark: &str, table: &str, verdict: &str, details: &[Str
 
 /// The changes that a run has made to its table, each with its class.
 fn changes(changes: &[Change]) -> String {
-    changes.iter().map(change::made).collect()
+    changes.iter().map(change::applied).collect()
 }
 
-/// The first few of some files' lines, or all of them when `verbose`.
+/// Renders the first `LISTED_FILES` lines and a count of the rest, or all lines if `verbose`.
 fn listed(lines: impl ExactSizeIterator<Item = String>, verbose: bool) -> String {
     let hidden = if verbose { 0 } else { lines.len().saturating_sub(LISTED_FILES) };
     let shown = lines.len() - hidden;
@@ -79,8 +82,8 @@ fn listed(lines: impl ExactSizeIterator<Item = String>, verbose: bool) -> String
     text
 }
 
-/// "2 applied, 1 rejected": how often each label occurs, in the order given.
-fn tally<'a>(counts: impl IntoIterator<Item = (usize, Style, &'a str)>) -> String {
+/// Joins the non-zero counts in the order given, as in "2 applied, 1 rejected".
+fn join_counts<'a>(counts: impl IntoIterator<Item = (usize, Style, &'a str)>) -> String {
     let parts = counts.into_iter().filter(|(count, ..)| *count > 0);
     let parts: Vec<_> = parts.map(|(count, style, label)| paint(style, format!("{count} {label}"))).collect();
     parts.join(", ")

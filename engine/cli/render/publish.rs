@@ -9,7 +9,7 @@ use ingestia::{EntityAction as Action, Project, Publication, Published};
 use serde_json::{Value, json};
 
 use super::text::{BOLD, CYAN, DIM, GREEN, RED, YELLOW, counted, inert, number, paint};
-use super::{headline, listed, tally};
+use super::{headline, listed, join_counts};
 
 const ACTIONS: [(Action, Style, &str); 7] = [
     (Action::Created, GREEN, "created"),
@@ -28,7 +28,8 @@ pub struct Group<'a> {
 }
 
 impl<'a> Group<'a> {
-    /// The shared ones, the declared tables in their order, and then the tables that are gone.
+    /// Groups the entities: shared ones first, then the declared tables in order, then tables that are no longer
+    /// declared.
     pub fn all(project: &Project, publication: &'a Publication) -> Vec<Self> {
         let names = [None].into_iter().chain(project.tables().iter().map(|table| Some(table.name())));
         let mut groups: IndexMap<_, _> = names.map(|name| (name, Vec::new())).collect();
@@ -47,7 +48,7 @@ impl<'a> Group<'a> {
         self.has(Action::Failed) || self.has(Action::Blocked)
     }
 
-    fn look(&self) -> (Style, &'static str, &'static str) {
+    fn status_style(&self) -> (Style, &'static str, &'static str) {
         let is_all = |actions: &[Action]| self.entities.iter().all(|entity| actions.contains(&entity.action));
         match () {
             () if self.has(Action::Failed) => (RED, "✗", "failed"),
@@ -60,15 +61,15 @@ impl<'a> Group<'a> {
     }
 
     pub fn json(&self) -> Option<Value> {
-        Some(json!({"table": self.table.as_ref()?, "status": self.look().2, "entities": self.entities}))
+        Some(json!({"table": self.table.as_ref()?, "status": self.status_style().2, "entities": self.entities}))
     }
 
     pub fn text(&self, dry_run: bool, verbose: bool) -> String {
-        let (style, mark, word) = self.look();
-        let verdict = if dry_run && mark == "✓" { format!("would be {word}") } else { word.to_owned() };
+        let (style, mark, word) = self.status_style();
+        let status_text = if dry_run && mark == "✓" { format!("would be {word}") } else { word.to_owned() };
         let name = self.table.as_deref().unwrap_or("(shared)");
         let details = ACTIONS.iter().filter_map(|(action, ..)| self.detail(*action, dry_run));
-        // What was written as expected is only counted. What goes away or goes wrong is named.
+        // Successful writes are only counted. Deleted, stale and failed entities are listed by name.
         let mut shown = self.entities.clone();
         shown.retain(|entity| match entity.action {
             Action::Unchanged => false,
@@ -77,11 +78,11 @@ impl<'a> Group<'a> {
             _ => true,
         });
         shown.sort_by_key(|entity| matches!(entity.action, Action::Created | Action::Updated));
-        headline(style, mark, name, &verdict, &Vec::from_iter(details))
+        headline(style, mark, name, &status_text, &Vec::from_iter(details))
             + &listed(shown.into_iter().map(|entity| line(entity, dry_run)), verbose)
     }
 
-    /// "1 table, 2 edges created". What is unchanged is only counted.
+    /// Counts the entities with one action by kind, as in "1 table, 2 edges created". Unchanged entities get one total.
     fn detail(&self, action: Action, dry_run: bool) -> Option<String> {
         let mut kinds = BTreeMap::new();
         for entity in self.entities.iter().filter(|entity| entity.action == action) {
@@ -91,14 +92,14 @@ impl<'a> Group<'a> {
         match kinds.values().sum() {
             0 => None,
             _ if action != Action::Unchanged => {
-                Some(format!("{} {}", Vec::from_iter(counts).join(", "), said(action, dry_run)))
+                Some(format!("{} {}", Vec::from_iter(counts).join(", "), action_label(action, dry_run)))
             }
             all => Some(format!("{} up to date", number(all))),
         }
     }
 }
 
-fn said(action: Action, dry_run: bool) -> String {
+fn action_label(action: Action, dry_run: bool) -> String {
     match action {
         Action::Created if dry_run => "to create".to_owned(),
         Action::Updated if dry_run => "to update".to_owned(),
@@ -108,9 +109,9 @@ fn said(action: Action, dry_run: bool) -> String {
 }
 
 fn line(entity: &Published, dry_run: bool) -> String {
-    let style = ACTIONS.iter().find(|(action, ..)| *action == entity.action).map_or(DIM, |look| look.1);
-    let action = said(entity.action, dry_run);
-    // A failure's reason is in its error.
+    let style = ACTIONS.iter().find(|(action, ..)| *action == entity.action).map_or(DIM, |entry| entry.1);
+    let action = action_label(entity.action, dry_run);
+    // The reason for a failure is already in its diagnostic.
     let reason = entity.reason.as_ref().filter(|_| entity.action != Action::Failed);
     let reason = reason.map_or(String::new(), |reason| paint(DIM, format!("  {}", inert(reason))));
     format!(
@@ -129,9 +130,9 @@ pub fn counts(publication: &Publication) -> Value {
     ACTIONS.iter().map(|(action, _, word)| (*word, count(publication, *action))).collect()
 }
 
-/// The last line.
+/// Renders the last line of `publish`.
 pub fn total(publication: &Publication, dry_run: bool, elapsed: Duration) -> String {
-    let counts = tally(ACTIONS.map(|(action, style, word)| (count(publication, action), style, word)));
+    let counts = join_counts(ACTIONS.map(|(action, style, word)| (count(publication, action), style, word)));
     let counts = if counts.is_empty() { "nothing to publish".to_owned() } else { counts };
     let title = format!("{}{}:", if dry_run { "Dry run for " } else { "" }, inert(&publication.destination));
     let mut line = format!("{} {counts} in {:.1} s.", paint(BOLD, title), elapsed.as_secs_f64());

@@ -1,4 +1,4 @@
-//! What waits in quarantine, and what became of it.
+//! Renders the results of the `quarantine` subcommands.
 
 use ingestia::{Outcome, QuarantineCount, QuarantineListing, QuarantinedRow, Status, Table};
 
@@ -28,7 +28,7 @@ pub fn listing(listing: &QuarantineListing, verbose: bool) -> String {
     }
     if !listing.first_rows.is_empty() {
         text += &format!("  {}\n", paint(BOLD, "Rows"));
-        text.extend(listing.first_rows.iter().map(|held| row(held, verbose)));
+        text.extend(listing.first_rows.iter().map(|quarantined| row(quarantined, verbose)));
         let hidden = open - listing.first_rows.len() as u64;
         if hidden > 0 {
             let more =
@@ -39,15 +39,15 @@ pub fn listing(listing: &QuarantineListing, verbose: bool) -> String {
     text + "\n"
 }
 
-/// Values are quoted, so that spaces, the empty string and the word NULL can be seen.
+/// Renders one quarantined row. Values are quoted to make spaces, empty strings and the text `NULL` visible.
 fn row(row: &QuarantinedRow, verbose: bool) -> String {
-    let (most, chars) = if verbose { (usize::MAX, usize::MAX) } else { (VALUES, VALUE_CHARS) };
+    let (max_values, chars) = if verbose { (usize::MAX, usize::MAX) } else { (VALUES, VALUE_CHARS) };
     let pair = |(name, value): (&String, &Option<String>)| match value {
         Some(value) => format!("{} = \"{}\"", inert(name), inert(&clipped(value, chars))),
         None => format!("{} = {}", inert(name), paint(DIM, "NULL")),
     };
-    let mut values: Vec<_> = row.values.iter().take(most).map(pair).collect();
-    values.extend((row.values.len() > most).then(|| paint(DIM, "…")));
+    let mut values: Vec<_> = row.values.iter().take(max_values).map(pair).collect();
+    values.extend((row.values.len() > max_values).then(|| paint(DIM, "…")));
     let place = paint(CYAN, format!("{}:{}", inert(&row.file), row.line));
     let violation = |(name, message): (&String, &String)| {
         format!("      {} {}  {}\n", paint(YELLOW, "✗"), paint(BOLD, inert(name)), inert(message))
@@ -57,15 +57,17 @@ fn row(row: &QuarantinedRow, verbose: bool) -> String {
 }
 
 pub fn exported(table: &Table, rows: u64, file: &str) -> String {
-    let (file, verdict) = (inert(file), format!("{} exported", counted(rows, "row")));
-    let head = headline(GREEN, "✓", &table.name(), &verdict, &[file.to_string()]);
+    let file = inert(file);
+    let status_text = format!("{} exported", counted(rows, "row"));
+    let head = headline(GREEN, "✓", &table.name(), &status_text, &[file.to_string()]);
     let next = format!("Correct it, then run `quarantine replay` with `--from {file}`.");
     if rows == 0 { head } else { format!("{head}    {}\n", paint(DIM, next)) }
 }
 
 /// The line under a replay's summary.
 pub fn replayed(outcome: &Outcome) -> String {
-    let (read, open) = (outcome.rows.read, outcome.rows.quarantined);
+    let read = outcome.rows.read;
+    let open = outcome.rows.quarantined;
     let [released, stay] =
         if outcome.dry_run { ["would be released", "would stay open"] } else { ["released", "still open"] };
     let line = match outcome.status {

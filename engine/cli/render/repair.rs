@@ -1,4 +1,4 @@
-//! The summary of a revert: what went, what came back, and what later runs have changed.
+//! The summary of a revert: the rows removed and restored, and the keys left alone because later runs changed them.
 
 use ingestia::{Outcome, Reverted};
 
@@ -11,12 +11,9 @@ const VALUE_CHARS: usize = 60;
 
 pub fn reverted(outcome: &Outcome, verbose: bool) -> String {
     let Some(reverted) = &outcome.reverted else { return run::summary(outcome, verbose) };
-    let (verdict, detail) = match outcome.dry_run {
-        true => ("would be reverted", "nothing was written".to_owned()),
-        false => ("reverted", format!("version {}", outcome.version.unwrap_or_default())),
-    };
+    let (status_text, detail) = if outcome.dry_run { ("would be reverted", "nothing was written".to_owned()) } else { ("reverted", format!("version {}", outcome.version.unwrap_or_default())) };
     let mut text =
-        headline(GREEN, "✓", &outcome.table, verdict, &[format!("run {}", inert(&reverted.run_id)), detail]);
+        headline(GREEN, "✓", &outcome.table, status_text, &[format!("run {}", inert(&reverted.run_id)), detail]);
     let counts = [
         (outcome.rows.removed, "removed", "rows that the run wrote"),
         (reverted.restored, "restored", "rows that it replaced or deleted"),

@@ -13,12 +13,10 @@ pub fn cells(batch: &RecordBatch) -> Result<Vec<Vec<String>>, ArrowError> {
     let options = FormatOptions::new().with_null("NULL");
     let columns = batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options));
     let columns = columns.collect::<Result<Vec<_>, _>>()?;
-    // The lines of an EXPLAIN are a tree. In data, a line break could pass for another row.
+    // Line breaks are kept in EXPLAIN output, which is a tree. In data they are escaped, as they could look like
+    // another row.
     let is_plan = batch.schema().fields().iter().map(|field| field.name()).eq(["plan_type", "plan"]);
-    let cell = |text: String| match is_plan {
-        true => text.lines().map(inert).collect::<Vec<_>>().join("\n"),
-        false => inert(&text).into_owned(),
-    };
+    let cell = |text: String| if is_plan { text.lines().map(inert).collect::<Vec<_>>().join("\n") } else { inert(&text).into_owned() };
     let row = |row| columns.iter().map(|column| cell(column.value(row).to_string())).collect();
     Ok((0..batch.num_rows()).map(row).collect())
 }

@@ -1,4 +1,4 @@
-//! The summary of a run: where each row went, and which rule failed on which line.
+//! The summary of a run: the row outcomes, and which rule failed on which line.
 
 use std::cmp::Reverse;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use ingestia::{Outcome, Rows, RuleResult, Sample, Severity, Status, Unit};
 use super::text::{
     BOLD, CYAN, DIM, GREEN, RED, YELLOW, clipped_values, counted, inert, number, paint, place, share,
 };
-use super::{changes, headline, tally};
+use super::{changes, headline, join_counts};
 
 const BAR_WIDTH: f64 = 30.0;
 /// How many failed rows a rule shows without `--verbose`.
@@ -20,27 +20,27 @@ const STATUSES: [Status; 5] =
     [Status::Applied, Status::Unchanged, Status::Rejected, Status::Blocked, Status::Failed];
 
 pub fn summary(outcome: &Outcome, verbose: bool) -> String {
-    let (style, mark, word) = look(outcome.status);
-    let verdict = if outcome.dry_run { format!("would be {word}") } else { word.to_owned() };
-    let verdict = if outcome.dry_run && outcome.status == Status::Failed { "would fail" } else { &verdict };
+    let (style, mark, word) = status_style(outcome.status);
+    let status_text = if outcome.dry_run { format!("would be {word}") } else { word.to_owned() };
+    let status_text = if outcome.dry_run && outcome.status == Status::Failed { "would fail" } else { &status_text };
     let tasks =
         outcome.cluster_tasks.map(|tasks| format!("{} on the cluster", counted(tasks as u64, "task")));
     let details: Vec<_> = details(outcome).into_iter().chain(tasks).collect();
-    let head = headline(style, mark, &outcome.table, verdict, &details);
-    let fates = if outcome.status == Status::Applied { fates(&outcome.rows) } else { String::new() };
+    let head = headline(style, mark, &outcome.table, status_text, &details);
+    let row_outcomes = if outcome.status == Status::Applied { row_outcomes(&outcome.rows) } else { String::new() };
     let changes = if outcome.status == Status::Applied && !creates(outcome) {
         changes(&outcome.changes)
     } else {
         String::new()
     };
-    let body = [changes, fates, rules(outcome, outcome.status == Status::Applied, verbose)];
+    let body = [changes, row_outcomes, rules(outcome, outcome.status == Status::Applied, verbose)];
     let body: Vec<_> = body.into_iter().filter(|part| !part.is_empty()).collect();
     if body.is_empty() { head } else { format!("{head}{}\n", body.join("\n")) }
 }
 
 /// The summary of `check`.
 pub fn checked(outcome: &Outcome, verbose: bool) -> String {
-    let (style, mark, word) = look_checked(outcome.status);
+    let (style, mark, word) = check_status_style(outcome.status);
     let details = match outcome.version {
         _ if !matches!(outcome.status, Status::Unchanged | Status::Rejected) => Vec::new(),
         Some(version) => vec![
@@ -50,42 +50,43 @@ pub fn checked(outcome: &Outcome, verbose: bool) -> String {
         ],
         None => vec!["there is no table yet".to_owned()],
     };
-    let (head, body) = (headline(style, mark, &outcome.table, word, &details), rules(outcome, true, verbose));
+    let head = headline(style, mark, &outcome.table, word, &details);
+    let body = rules(outcome, true, verbose);
     if body.is_empty() { head } else { format!("{head}{body}\n") }
 }
 
 /// The last line of `apply`.
 pub fn total(outcomes: &[Outcome], dry_run: bool, elapsed: Duration) -> String {
     let ending = if dry_run { " Nothing was written." } else { "" };
-    format!("{}{ending}\n", total_of(if dry_run { "Dry run:" } else { "Tables:" }, look, outcomes, elapsed))
+    format!("{}{ending}\n", total_of(if dry_run { "Dry run:" } else { "Tables:" }, status_style, outcomes, elapsed))
 }
 
 /// The last line of `check`.
 pub fn total_checked(outcomes: &[Outcome], elapsed: Duration) -> String {
-    format!("{}\n", total_of("Tables:", look_checked, outcomes, elapsed))
+    format!("{}\n", total_of("Tables:", check_status_style, outcomes, elapsed))
 }
 
-fn total_of(title: &str, look: fn(Status) -> Look, outcomes: &[Outcome], elapsed: Duration) -> String {
+fn total_of(title: &str, status_style: fn(Status) -> StatusStyle, outcomes: &[Outcome], elapsed: Duration) -> String {
     let counts = STATUSES.map(|status| {
-        let (style, _, word) = look(status);
+        let (style, _, word) = status_style(status);
         (outcomes.iter().filter(|outcome| outcome.status == status).count(), style, word)
     });
-    format!("{} {} in {:.1} s.", paint(BOLD, title), tally(counts), elapsed.as_secs_f64())
+    format!("{} {} in {:.1} s.", paint(BOLD, title), join_counts(counts), elapsed.as_secs_f64())
 }
 
-/// A status's colour, mark and word.
-type Look = (Style, &'static str, &'static str);
+/// The colour, symbol and label of a status.
+type StatusStyle = (Style, &'static str, &'static str);
 
-fn look_checked(status: Status) -> Look {
+fn check_status_style(status: Status) -> StatusStyle {
     match status {
         Status::Unchanged => (GREEN, "✓", "passed"),
         Status::Rejected => (RED, "✗", "failed"),
         Status::Failed => (RED, "✗", "not checked"),
-        other => look(other),
+        other => status_style(other),
     }
 }
 
-pub(super) fn look(status: Status) -> Look {
+pub(super) fn status_style(status: Status) -> StatusStyle {
     match status {
         Status::Applied => (GREEN, "✓", "applied"),
         Status::Unchanged => (DIM, "=", "unchanged"),
@@ -95,7 +96,7 @@ pub(super) fn look(status: Status) -> Look {
     }
 }
 
-/// Each fate that some row had.
+/// Returns the count, style and label of each row outcome that occurred.
 pub(super) fn counts(rows: &Rows) -> impl Iterator<Item = (u64, Style, &'static str)> {
     let all = [
         (rows.inserted, GREEN, "inserted"),
@@ -137,7 +138,7 @@ fn details(outcome: &Outcome) -> Vec<String> {
     details
 }
 
-fn fates(rows: &Rows) -> String {
+fn row_outcomes(rows: &Rows) -> String {
     if rows.read == 0 && rows.removed == 0 {
         return String::new();
     }
@@ -155,7 +156,8 @@ fn fates(rows: &Rows) -> String {
     text
 }
 
-/// The failed rules, strictest first. The others have passed only if they were tried on `all_rows`.
+/// Renders the failed rules, most severe first. The other rules count as passed only if they were checked on
+/// `all_rows`.
 fn rules(outcome: &Outcome, all_rows: bool, verbose: bool) -> String {
     let mut failed: Vec<_> = outcome.rules.iter().filter(|rule| rule.failed > 0).collect();
     failed.sort_by_key(|rule| Reverse(rule.severity));
@@ -173,7 +175,8 @@ fn failures(rule: &RuleResult, verbose: bool) -> String {
         Severity::Quarantine | Severity::Skip => (YELLOW, "✗"),
         Severity::Warn => (YELLOW, "!"),
     };
-    let (mark, name) = (paint(style, mark), paint(BOLD, inert(&rule.name)));
+    let mark = paint(style, mark);
+    let name = paint(BOLD, inert(&rule.name));
     let count = match rule.unit {
         Unit::Run => "all rows together".to_owned(),
         Unit::File => counted(rule.failed, "file"),
@@ -182,7 +185,7 @@ fn failures(rule: &RuleResult, verbose: bool) -> String {
     let mut text = format!("    {mark} {name}  {}  {count}\n", paint(style, rule.severity));
     let shown = &rule.samples[..if verbose { rule.samples.len() } else { rule.samples.len().min(SAMPLES) }];
     let width = shown.iter().map(|sample| origin(sample).chars().count()).max().unwrap_or(0);
-    // Rows that fail for one reason stand under one statement of it.
+    // Consecutive samples with the same message are grouped under one copy of it.
     for alike in shown.chunk_by(|a, b| a.message == b.message) {
         text += &format!("      {}\n", inert(&alike[0].message));
         for sample in alike.iter().filter(|_| rule.unit != Unit::Run) {
@@ -202,7 +205,7 @@ fn origin(sample: &Sample) -> String {
     inert(&place(&sample.file, sample.line)).into_owned()
 }
 
-/// The executed plan, which quotes the dictionary's names.
+/// Renders the executed plan. It is escaped, because it contains names from the dictionary.
 pub fn analysis(plan: &str) -> String {
     plan.lines().map(|line| format!("  {}\n", inert(line))).collect()
 }

@@ -1,4 +1,4 @@
-//! Colours, numbers, and the escaping that keeps data from steering a terminal.
+//! Colours, number formats, and the escaping that keeps data from controlling a terminal.
 
 use std::fmt::Display;
 

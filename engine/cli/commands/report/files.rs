@@ -1,4 +1,5 @@
-//! `--report`, for any command that has outcomes: its files are tried before the work, and written after.
+//! The `--report` flag of the commands that produce outcomes. Report files are checked before the command does its
+//! work, and written afterwards.
 
 use std::path::{Path, PathBuf};
 
@@ -8,15 +9,17 @@ use ingestia_core::diagnostic::Code;
 use crate::console::Console;
 use crate::exit::Failure;
 
+/// The `--report` flag.
 #[derive(clap::Args)]
 #[group(id = "report_flags")]
 pub struct Flags {
-    /// Write a report, of the kind that its ending names: .html, .md, .json, .xml (JUnit), .sarif, or
-    /// .jsonl (every violation). May be given several times
+    /// Write a report, in the format of its extension: .html, .md, .json, .xml (JUnit), .sarif, or .jsonl (every
+    /// violation). May be given several times
     #[arg(long, value_name = "FILE")]
     report: Vec<PathBuf>,
 }
 
+/// A command's report, and the files to write it to.
 pub struct Reports {
     files: Vec<ReportFile>,
     report: Report,
@@ -24,12 +27,13 @@ pub struct Reports {
     stage: Stage,
 }
 
+/// How far the checks on the report paths have got.
 #[derive(PartialEq, Eq)]
 enum Stage {
     /// The sources are not known yet.
     Opened,
     Attached,
-    /// A file is in the way, so none is written.
+    /// A report would overwrite a protected file, so no report is written.
     Refused,
 }
 
@@ -46,18 +50,19 @@ impl Flags {
 }
 
 impl Reports {
-    /// Refuses a report that would replace a file which the command reads.
-    pub fn keep_off(&mut self, input: &Path) -> Result<(), Failure> {
-        let tried = self.files.iter().try_for_each(|file| file.output().keep_off(input));
-        Ok(tried.inspect_err(|_| self.stage = Stage::Refused)?)
+    /// Fails if a report would overwrite `input`, a file that the command reads.
+    pub fn protect_input(&mut self, input: &Path) -> Result<(), Failure> {
+        let checked = self.files.iter().try_for_each(|file| file.output().keep_off(input));
+        Ok(checked.inspect_err(|_| self.stage = Stage::Refused)?)
     }
 
-    /// Call it once the options are set, and before the work starts.
+    /// Attaches each report file to the project and the run. Call this after the options are set and before the work
+    /// starts.
     pub fn attach(&mut self, project: &Project, options: &mut Options) -> Result<(), Failure> {
         self.report.diagnose(project.warnings());
-        let tried = self.files.iter_mut().try_for_each(|file| file.attach(project, options));
-        self.stage = if tried.is_ok() { Stage::Attached } else { Stage::Refused };
-        Ok(tried?)
+        let checked = self.files.iter_mut().try_for_each(|file| file.attach(project, options));
+        self.stage = if checked.is_ok() { Stage::Attached } else { Stage::Refused };
+        Ok(checked?)
     }
 
     pub async fn add(&mut self, project: &Project, outcomes: &[Outcome]) {
@@ -68,7 +73,7 @@ impl Reports {
         }
     }
 
-    /// Writes every file however the command `ended`, and passes that on.
+    /// Writes every report file, whether or not the command succeeded, and returns `ended` unchanged.
     pub fn write(mut self, ended: Result<(), Failure>, console: &mut Console) -> Result<(), Failure> {
         match &ended {
             Ok(()) => console.markdown(|room| self.report.comment(room)),

@@ -1,4 +1,4 @@
-//! `ingestia report`: tells of a past run again, from its record.
+//! `ingestia report`: regenerates the report of a past run from its run record.
 
 mod files;
 
@@ -11,24 +11,25 @@ use crate::console::Console;
 use crate::exit::{Exit, Failure};
 use crate::render;
 
+/// The arguments of `ingestia report`.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     paths: Paths,
-    /// The run's id from `history`, or enough of its start [default: each table's latest run]
+    /// The run's id from `history`, or a unique prefix of it [default: each table's latest run]
     #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     run: Option<String>,
     #[command(flatten)]
     reports: Flags,
 }
 
-/// The exit status is this command's own, however the run ended.
+/// The exit status is that of this command, not that of the past run.
 pub async fn run(args: &Args, common: &Common, console: &mut Console) -> Result<(), Failure> {
     let mut reports = args.reports.open(Subject::Load, console)?;
     if reports.lists_violations() {
         let message =
             "a .jsonl report cannot be made again: a run's record keeps its counts and samples only";
-        let help = "give that --report to `apply --dry-run`, with --rebuild if the files have landed; \
+        let help = "give that --report to `apply --dry-run`, with --rebuild if the files are already loaded; \
                     `quarantine export` gives the quarantined rows";
         return Err(Failure::usage(message).with_help(help));
     }

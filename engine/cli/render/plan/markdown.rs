@@ -1,4 +1,5 @@
-//! A plan as a comment on a pull request. A large one loses detail first, and then its quietest tables.
+//! Renders a plan as a pull request comment. A plan that is too large loses detail first, and then its least urgent
+//! tables.
 
 use std::cmp::Reverse;
 
@@ -6,7 +7,7 @@ use anstream::adapter::strip_str;
 use ingestia::{Action, Change, ChangeClass, Preview};
 use ingestia_core::report::markup::{self, fenced};
 
-use super::{Shown, about, affected, amount, changes, counts, look, neighbours, pending, shows_steps, text};
+use super::{RenderOptions, file_details, affected, count_and_size, changes, counts, action_style, neighbours, pending, shows_steps, text};
 use crate::render::change::{self, SAMPLES};
 use crate::render::text::{clipped, counted, number};
 
@@ -15,13 +16,13 @@ use crate::render::text::{clipped, counted, number};
 struct Detail {
     lines: usize,
     samples: usize,
-    /// Files, and other tables.
+    /// The limit for lists of files and of other tables.
     names: usize,
 }
 
-const WHOLE: Detail = Detail { lines: usize::MAX, samples: SAMPLES, names: usize::MAX };
+const FULL_DETAIL: Detail = Detail { lines: usize::MAX, samples: SAMPLES, names: usize::MAX };
 
-/// From the most to the least. The first that fits is used.
+/// The levels of detail, from most to least. The first that fits is used.
 const DETAILS: [Detail; 5] = [
     Detail { lines: 500, samples: SAMPLES, names: 20 },
     Detail { lines: 100, samples: SAMPLES, names: 10 },
@@ -30,42 +31,42 @@ const DETAILS: [Detail; 5] = [
     Detail { lines: 3, samples: 0, names: 1 },
 ];
 
-const QUIET_TABLES: usize = 5;
+const LISTED_UNCHANGED_TABLES: usize = 5;
 const TEXT_CHARS: usize = 300;
-/// Kept for the notes that tell what was left out.
+/// The bytes reserved for the truncation notes.
 const NOTE_BYTES: usize = 400;
 
-pub fn markdown(previews: &[Preview], failed: &[String], shown: Shown, room: usize) -> String {
+pub fn markdown(previews: &[Preview], failed: &[String], options: RenderOptions, room: usize) -> String {
     let counts = counts(previews, failed.len()).into_iter();
     let summary: Vec<_> =
         counts.map(|(count, _, words)| format!("{} {words}", number(count as u64))).collect();
     let mut comment = format!("## Plan: {}\n", summary.join(", "));
-    let is_told = |preview: &&Preview| preview.action != Action::Nothing || shown.verbose || shown.explain;
-    let mut told: Vec<_> = previews.iter().filter(is_told).collect();
-    told.sort_by_key(|preview| urgency(preview));
+    let is_listed = |preview: &&Preview| preview.action != Action::Nothing || options.verbose || options.explain;
+    let mut listed: Vec<_> = previews.iter().filter(is_listed).collect();
+    listed.sort_by_key(|preview| urgency(preview));
 
     let room = room.saturating_sub(NOTE_BYTES);
     if previews.len() + failed.len() > 1 || !failed.is_empty() {
-        comment += &overview(&told, failed, room / 3);
+        comment += &overview(&listed, failed, room / 3);
     }
-    let quiet: Vec<_> =
-        previews.iter().filter(|preview| !is_told(preview)).map(|preview| &preview.table).collect();
-    if !quiet.is_empty() {
-        comment += &format!("\n{}", tables("Nothing to do", &quiet, QUIET_TABLES));
+    let unchanged: Vec<_> =
+        previews.iter().filter(|preview| !is_listed(preview)).map(|preview| &preview.table).collect();
+    if !unchanged.is_empty() {
+        comment += &format!("\n{}", tables("Nothing to do", &unchanged, LISTED_UNCHANGED_TABLES));
     }
     let room = room.saturating_sub(comment.len());
     let mut sections = Vec::new();
     for detail in DETAILS {
-        sections = fitting(told.iter().map(|preview| section(preview, shown, detail)), room);
-        if sections.len() == told.len() {
+        sections = take_fitting(listed.iter().map(|preview| section(preview, options, detail)), room);
+        if sections.len() == listed.len() {
             break;
         }
     }
     comment.extend(sections.iter().map(String::as_str));
-    let is_whole =
-        |(preview, section): (&&Preview, &String)| *section == self::section(preview, shown, WHOLE);
-    match told.len() - sections.len() {
-        0 if told.iter().zip(&sections).all(is_whole) => comment,
+    let is_complete =
+        |(preview, section): (&&Preview, &String)| *section == self::section(preview, options, FULL_DETAIL);
+    match listed.len() - sections.len() {
+        0 if listed.iter().zip(&sections).all(is_complete) => comment,
         0 => comment + &note("Long lists are cut short."),
         rest => {
             comment + &note(&format!("The details of {} are left out.", counted(rest as u64, "more table")))
@@ -77,7 +78,7 @@ fn note(what: &str) -> String {
     format!("\n_{what} `ingestia plan -v` or `--format json` shows everything._\n")
 }
 
-/// What a reviewer must not miss comes first.
+/// The sort key that puts the actions a reviewer must not miss first.
 fn urgency(preview: &Preview) -> u8 {
     match preview.action {
         Action::Stop => 0,
@@ -91,24 +92,24 @@ fn urgency(preview: &Preview) -> u8 {
     }
 }
 
-/// The first parts, as many as there is room for.
-fn fitting(parts: impl Iterator<Item = String>, mut room: usize) -> Vec<String> {
+/// Returns the leading parts that fit in `room` bytes.
+fn take_fitting(parts: impl Iterator<Item = String>, mut room: usize) -> Vec<String> {
     parts.take_while(|part| room.checked_sub(part.len()).map(|left| room = left).is_some()).collect()
 }
 
-fn overview(told: &[&Preview], failed: &[String], room: usize) -> String {
+fn overview(listed: &[&Preview], failed: &[String], room: usize) -> String {
     let row = |preview: &&Preview| {
-        let files = Some(pending(preview)).filter(|files| !files.is_empty()).map(amount).unwrap_or_default();
+        let files = Some(pending(preview)).filter(|files| !files.is_empty()).map(count_and_size).unwrap_or_default();
         format!(
             "| {} | {} | {} | {files} |\n",
             code(&preview.table),
-            look(preview).verdict,
+            action_style(preview).status_text,
             classes(changes(preview))
         )
     };
     let failed_rows = failed.iter().map(|table| format!("| {} | could not be planned | | |\n", code(table)));
-    let rows = fitting(failed_rows.chain(told.iter().map(row)), room);
-    let rest = match failed.len() + told.len() - rows.len() {
+    let rows = take_fitting(failed_rows.chain(listed.iter().map(row)), room);
+    let rest = match failed.len() + listed.len() - rows.len() {
         0 if rows.is_empty() => return String::new(),
         0 => String::new(),
         rest => format!("| … and {} more | | | |\n", number(rest as u64)),
@@ -116,7 +117,7 @@ fn overview(told: &[&Preview], failed: &[String], room: usize) -> String {
     format!("\n| Table | Plan | Changes | Pending |\n|---|---|---|---|\n{}{rest}", rows.concat())
 }
 
-/// "1 rewrite, 2 safe".
+/// Counts the changes by class, as in "1 rewrite, 2 safe".
 fn classes(changes: &[Change]) -> String {
     let classes = [ChangeClass::Refused, ChangeClass::Rewrite, ChangeClass::Checked, ChangeClass::Safe];
     let counts = classes.into_iter().filter_map(|class| {
@@ -126,14 +127,14 @@ fn classes(changes: &[Change]) -> String {
     counts.collect::<Vec<_>>().join(", ")
 }
 
-fn section(preview: &Preview, shown: Shown, detail: Detail) -> String {
-    let mut parts = vec![format!("### {} {}\n", code(&preview.table), look(preview).verdict)];
+fn section(preview: &Preview, options: RenderOptions, detail: Detail) -> String {
+    let mut parts = vec![format!("### {} {}\n", code(&preview.table), action_style(preview).status_text)];
     let mut changes: Vec<_> = changes(preview).iter().collect();
     if changes.len() > detail.lines {
         changes.sort_by_key(|change| Reverse((change.class, change.stored_violations)));
     }
     parts.push(list(&changes, detail.lines, |change| item(change, preview.stored_rows, detail)));
-    if shows_steps(preview, shown) {
+    if shows_steps(preview, options) {
         let steps = strip_str(&text::steps(&shortened(&preview.steps, detail.lines))).to_string();
         let lines: Vec<_> = steps.lines().map(|line| line.strip_prefix("    ").unwrap_or(line)).collect();
         parts.push(block(&lines, usize::MAX));
@@ -141,34 +142,34 @@ fn section(preview: &Preview, shown: Shown, detail: Detail) -> String {
     let files = pending(preview);
     if !files.is_empty() {
         let file = |file: &ingestia::PendingFile| {
-            format!("{} {}", code(&file.file), about(file)).trim_end().to_owned()
+            format!("{} {}", code(&file.file), file_details(file)).trim_end().to_owned()
         };
-        parts.push(format!("**Pending:** {}\n\n{}", amount(files), list(files, detail.names, file)));
+        parts.push(format!("**Pending:** {}\n\n{}", count_and_size(files), list(files, detail.names, file)));
     }
     parts.extend(neighbours(preview).map(|(title, names)| tables(title, names, detail.names)));
-    for (title, entries) in affected(preview, shown).into_iter().filter(|(_, entries)| !entries.is_empty()) {
+    for (title, entries) in affected(preview, options).into_iter().filter(|(_, entries)| !entries.is_empty()) {
         let entry = |(name, words): &(String, String)| format!("{} {}", code(name), prose(words));
         parts.push(format!("**{title}:**\n\n{}", list(&entries, detail.names, entry)));
     }
-    if shown.explain {
+    if options.explain {
         parts.push(block(&preview.explain.lines().collect::<Vec<_>>(), detail.lines));
     }
     parts.iter().filter(|part| !part.is_empty()).map(|part| format!("\n{part}")).collect()
 }
 
-fn tables(title: &str, tables: &[impl AsRef<str>], most: usize) -> String {
-    let names = tables.iter().take(most).map(|table| code(table.as_ref()));
-    format!("**{title}:** {}\n", names.chain(more(tables.len(), most)).collect::<Vec<_>>().join(", "))
+fn tables(title: &str, tables: &[impl AsRef<str>], limit: usize) -> String {
+    let names = tables.iter().take(limit).map(|table| code(table.as_ref()));
+    format!("**{title}:** {}\n", names.chain(more(tables.len(), limit)).collect::<Vec<_>>().join(", "))
 }
 
 fn item(change: &Change, stored_rows: Option<u64>, detail: Detail) -> String {
     let mut lines = vec![format!("**{}**: {}", change::class(change.class).1, prose(&change.description))];
-    let (before, after) = change::sides(change, false);
+    let (before, after) = change::before_and_after(change, false);
     lines.extend(before.map(|words| format!("  - was {}", code(&words))));
     lines.extend(after.map(|words| format!("  - now {}", code(&words))));
-    if let Some(price) = change::price(change, stored_rows) {
+    if let Some(violation_summary) = change::violation_summary(change, stored_rows) {
         let stress = if change.stored_violations == Some(0) { "" } else { "**" };
-        lines.push(format!("  - {stress}{price}{stress}"));
+        lines.push(format!("  - {stress}{violation_summary}{stress}"));
         let examples =
             change.samples.iter().take(detail.samples).map(|sample| change::example(change, sample));
         lines.extend(examples.map(|(place, what)| format!("    - {} {}", code(&place), code(&what))));
@@ -177,27 +178,28 @@ fn item(change: &Change, stored_rows: Option<u64>, detail: Detail) -> String {
     lines.join("\n")
 }
 
-fn list<T>(items: &[T], most: usize, item: impl Fn(&T) -> String) -> String {
+fn list<T>(items: &[T], limit: usize, item: impl Fn(&T) -> String) -> String {
     items
         .iter()
-        .take(most)
+        .take(limit)
         .map(item)
-        .chain(more(items.len(), most))
+        .chain(more(items.len(), limit))
         .map(|line| format!("- {line}\n"))
         .collect()
 }
 
-/// Cuts the longest steps down to about `most` lines in all, so that many columns push out no rule or key.
-fn shortened(steps: &[(String, Vec<String>)], most: usize) -> Vec<(String, Vec<String>)> {
-    let fits = |each: &usize| steps.iter().map(|(_, lines)| lines.len().min(*each)).sum::<usize>() <= most;
-    let each = (1..=most).rev().find(fits).unwrap_or(1);
+/// Truncates the longest steps to about `limit` lines in total, so that a long list of columns does not push out rules
+/// or keys.
+fn shortened(steps: &[(String, Vec<String>)], limit: usize) -> Vec<(String, Vec<String>)> {
+    let fits = |each: &usize| steps.iter().map(|(_, lines)| lines.len().min(*each)).sum::<usize>() <= limit;
+    let each = (1..=limit).rev().find(fits).unwrap_or(1);
     let cut = |lines: &[String]| lines.iter().take(each).cloned().chain(more(lines.len(), each)).collect();
     steps.iter().map(|(verb, lines)| (verb.clone(), cut(lines))).collect()
 }
 
-fn block(lines: &[&str], most: usize) -> String {
-    let shown = lines.iter().take(most).map(|line| clipped(line, TEXT_CHARS).into_owned());
-    fenced("text", &shown.chain(more(lines.len(), most)).collect::<Vec<_>>().join("\n"))
+fn block(lines: &[&str], limit: usize) -> String {
+    let shown = lines.iter().take(limit).map(|line| clipped(line, TEXT_CHARS).into_owned());
+    fenced("text", &shown.chain(more(lines.len(), limit)).collect::<Vec<_>>().join("\n"))
 }
 
 fn more(all: usize, shown: usize) -> Option<String> {

@@ -1,4 +1,4 @@
-//! A plan, for someone who has to approve it: the words that its text and its Markdown share.
+//! Renders a plan for review. This module holds the wording that the `text` and `markdown` renderers share.
 
 mod markdown;
 mod text;
@@ -10,14 +10,14 @@ pub use self::markdown::markdown;
 pub use self::text::{saved, table, total};
 use super::text::{CYAN, DIM, GREEN, RED, YELLOW, counted, size};
 
-/// How much of a plan was asked for.
+/// The flags that control how much of a plan is shown.
 #[derive(Clone, Copy)]
-pub struct Shown {
+pub struct RenderOptions {
     pub explain: bool,
     pub verbose: bool,
 }
 
-/// The order of the summary.
+/// The order of actions in the summary line.
 const ACTIONS: [Action; 10] = [
     Action::Create,
     Action::Change,
@@ -31,17 +31,18 @@ const ACTIONS: [Action; 10] = [
     Action::Unknown,
 ];
 
-struct Look {
+/// How a planned action is displayed.
+struct ActionStyle {
     style: Style,
     mark: &'static str,
-    /// After the table's name.
-    verdict: &'static str,
-    /// After a count of tables.
+    /// The text after a table's name.
+    status_text: &'static str,
+    /// The text after a count of tables.
     summary: &'static str,
 }
 
-fn look(preview: &Preview) -> Look {
-    let (style, mark, verdict, summary) = match preview.action {
+fn action_style(preview: &Preview) -> ActionStyle {
+    let (style, mark, status_text, summary) = match preview.action {
         Action::Create => (GREEN, "+", "will be created", "to create"),
         Action::Load => (CYAN, "~", "will be loaded", "to load"),
         Action::Change => (YELLOW, "~", "will be changed", "to change"),
@@ -54,26 +55,28 @@ fn look(preview: &Preview) -> Look {
         Action::Nothing => (DIM, "=", "is unchanged", "unchanged"),
         _ => (CYAN, "•", "as declared", "declared"),
     };
-    Look { style, mark, verdict, summary }
+    ActionStyle { style, mark, status_text, summary }
 }
 
-/// How many tables have each action, and its words.
+/// Returns the number of tables with each action, and the action's style and label.
 fn counts(previews: &[Preview], failed: usize) -> Vec<(usize, Style, &'static str)> {
     let counts = ACTIONS.into_iter().filter_map(|action| {
-        let alike = || previews.iter().filter(move |preview| preview.action == action);
-        let Look { style, summary, .. } = look(alike().next()?);
-        Some((alike().count(), style, summary))
+        let matching = || previews.iter().filter(move |preview| preview.action == action);
+        let ActionStyle { style, summary, .. } = action_style(matching().next()?);
+        Some((matching().count(), style, summary))
     });
     counts.chain((failed > 0).then_some((failed, RED, "failed"))).collect()
 }
 
-/// The steps are the news of a table that has nothing to be compared with.
-fn shows_steps(preview: &Preview, shown: Shown) -> bool {
+/// Whether to list the load steps. They are shown under `--verbose`, and for a table with no earlier state to compare
+/// with.
+fn shows_steps(preview: &Preview, options: RenderOptions) -> bool {
     let is_new = preview.pending_files.is_some() && preview.version.is_none();
-    shown.verbose || is_new || matches!(preview.action, Action::Create | Action::Unknown)
+    options.verbose || is_new || matches!(preview.action, Action::Create | Action::Unknown)
 }
 
-/// The verdict and the steps tell of a new table, so "create the table" need not.
+/// Returns the changes to list. A new table's first change, "create the table", is skipped, because the headline and
+/// the steps already say so.
 fn changes(preview: &Preview) -> &[ingestia::Change] {
     let is_new =
         preview.action == Action::Create || (preview.pending_files.is_some() && preview.version.is_none());
@@ -84,8 +87,8 @@ fn pending(preview: &Preview) -> &[PendingFile] {
     preview.pending_files.as_deref().unwrap_or_default()
 }
 
-/// "2 files, 3 kB".
-fn amount(files: &[PendingFile]) -> String {
+/// Describes the number and size of files, as in "2 files, 3 kB".
+fn count_and_size(files: &[PendingFile]) -> String {
     let count = counted(files.len() as u64, "file");
     match files.iter().map(|file| file.bytes).sum() {
         0 => count,
@@ -93,26 +96,27 @@ fn amount(files: &[PendingFile]) -> String {
     }
 }
 
-fn about(file: &PendingFile) -> String {
-    let news = match (file.replaces, file.changed) {
+fn file_details(file: &PendingFile) -> String {
+    let note = match (file.replaces, file.changed) {
         (true, _) if file.withdrawn => Some("withdrawn upstream, so its rows go"),
         (true, _) => Some("changed, and replaces its earlier rows"),
         (false, true) => Some("changed"),
         (false, false) => None,
     };
-    let parts = (file.bytes > 0).then(|| size(file.bytes)).into_iter().chain(news.map(str::to_owned));
+    let parts = (file.bytes > 0).then(|| size(file.bytes)).into_iter().chain(note.map(str::to_owned));
     parts.collect::<Vec<_>>().join(", ")
 }
 
-/// The tables around one that has news, each group with its title.
+/// Returns the upstream and downstream tables as titled groups, or nothing if the table has no work to do.
 fn neighbours(preview: &Preview) -> impl Iterator<Item = (&'static str, &[String])> {
     let waits = if preview.action == Action::Blocked { "Blocked by" } else { "Runs after" };
     let groups = [(waits, &preview.waits_for[..]), ("Downstream", &preview.downstream[..])];
     groups.into_iter().filter(|(_, tables)| !tables.is_empty() && preview.action != Action::Nothing)
 }
 
-/// What a table's changes reach, each group with its title. An entry is a name and a few words about it.
-fn affected(preview: &Preview, shown: Shown) -> [(&'static str, Vec<(String, String)>); 3] {
+/// Returns the columns and consumers that a table's changes affect, as titled groups. Each entry is a name and a short
+/// description.
+fn affected(preview: &Preview, options: RenderOptions) -> [(&'static str, Vec<(String, String)>); 3] {
     let column = |AffectedColumn { table, column, through, .. }: &AffectedColumn| match column {
         Some(column) => (format!("{table}.{column}"), format!("from {}", through.join(", "))),
         None => (table.clone(), format!("all rows, by way of {}", through.join(", "))),
@@ -120,9 +124,9 @@ fn affected(preview: &Preview, shown: Shown) -> [(&'static str, Vec<(String, Str
     let consumer = |AffectedConsumer { name, kind, owner, .. }: &AffectedConsumer| {
         (name.clone(), owner.as_ref().map_or(kind.clone(), |owner| format!("{kind} of {owner}")))
     };
-    // The steps tell of these too.
-    let is_told = shows_steps(preview, shown) || preview.action == Action::Nothing;
-    let marks = preview.inherited_marks.iter().filter(|_| !is_told);
+    // The steps already list the inherited marks.
+    let is_redundant = shows_steps(preview, options) || preview.action == Action::Nothing;
+    let marks = preview.inherited_marks.iter().filter(|_| !is_redundant);
     [
         (
             "Sensitive by inheritance",

@@ -4,48 +4,48 @@ use std::path::Path;
 
 use ingestia::{Action, PendingFile, Preview};
 
-use super::{Look, Shown, about, affected, amount, changes, counts, look, neighbours, pending, shows_steps};
+use super::{ActionStyle, RenderOptions, file_details, affected, count_and_size, changes, counts, action_style, neighbours, pending, shows_steps};
 use crate::render::text::{BOLD, CYAN, DIM, GREEN, YELLOW, inert, paint};
-use crate::render::{change, headline, listed, tally};
+use crate::render::{change, headline, listed, join_counts};
 
-pub fn table(preview: &Preview, shown: Shown) -> String {
-    let Look { style, mark, verdict, .. } = look(preview);
+pub fn table(preview: &Preview, options: RenderOptions) -> String {
+    let ActionStyle { style, mark, status_text, .. } = action_style(preview);
     let version = preview.version.map(|version| format!("version {version}"));
-    let has_news = !matches!(preview.action, Action::Nothing | Action::Remove);
-    let fingerprint = (has_news || shown.verbose).then(|| format!("plan {}", preview.fingerprint));
+    let has_work = !matches!(preview.action, Action::Nothing | Action::Remove);
+    let fingerprint = (has_work || options.verbose).then(|| format!("plan {}", preview.fingerprint));
     let details: Vec<_> = version.into_iter().chain(fingerprint).collect();
     let mut body = String::new();
-    if shows_steps(preview, shown) {
+    if shows_steps(preview, options) {
         body += &section("Steps", &steps(&preview.steps));
     }
-    let lines = changes(preview).iter().map(|one| change::planned(one, preview.stored_rows, shown.verbose));
+    let lines = changes(preview).iter().map(|one| change::planned(one, preview.stored_rows, options.verbose));
     body += &section("Changes", &lines.collect::<String>());
     let files = pending(preview);
-    body += &section(&format!("Pending: {}", amount(files)), &listed(files.iter().map(file), shown.verbose));
+    body += &section(&format!("Pending: {}", count_and_size(files)), &listed(files.iter().map(file), options.verbose));
     for (title, tables) in neighbours(preview) {
-        body += &section(title, &listed(tables.iter().map(|table| inert(table).into_owned()), shown.verbose));
+        body += &section(title, &listed(tables.iter().map(|table| inert(table).into_owned()), options.verbose));
     }
-    for (title, entries) in affected(preview, shown) {
+    for (title, entries) in affected(preview, options) {
         let lines =
             entries.iter().map(|(name, words)| format!("{}  {}", inert(name), paint(DIM, inert(words))));
-        body += &section(title, &listed(lines, shown.verbose));
+        body += &section(title, &listed(lines, options.verbose));
     }
-    if shown.explain {
+    if options.explain {
         let lines: String = preview.explain.lines().map(|line| format!("    {}\n", inert(line))).collect();
         body += &section("DataFusion plan", &lines);
     }
-    let gap = if is_one_line(preview, shown) { "" } else { "\n" };
-    headline(style, mark, &preview.table, verdict, &details) + &body + gap
+    let gap = if is_one_line(preview, options) { "" } else { "\n" };
+    headline(style, mark, &preview.table, status_text, &details) + &body + gap
 }
 
-fn is_one_line(preview: &Preview, shown: Shown) -> bool {
-    preview.action == Action::Nothing && !shown.verbose && !shown.explain
+fn is_one_line(preview: &Preview, options: RenderOptions) -> bool {
+    preview.action == Action::Nothing && !options.verbose && !options.explain
 }
 
 /// The last line of `plan`. `failed` tables could not be planned.
-pub fn total(previews: &[Preview], failed: usize, shown: Shown) -> String {
-    let gap = if previews.last().is_none_or(|last| is_one_line(last, shown)) { "\n" } else { "" };
-    format!("{gap}{} {}.\n", paint(BOLD, "Plan:"), tally(counts(previews, failed)))
+pub fn total(previews: &[Preview], failed: usize, options: RenderOptions) -> String {
+    let gap = if previews.last().is_none_or(|last| is_one_line(last, options)) { "\n" } else { "" };
+    format!("{gap}{} {}.\n", paint(BOLD, "Plan:"), join_counts(counts(previews, failed)))
 }
 
 pub fn saved(file: &Path) -> String {
@@ -71,8 +71,8 @@ pub(super) fn steps(steps: &[(String, Vec<String>)]) -> String {
 
 fn file(file: &PendingFile) -> String {
     let mark = if file.changed { paint(YELLOW, "~") } else { paint(GREEN, "+") };
-    match about(file).as_str() {
+    match file_details(file).as_str() {
         "" => format!("{mark} {}", inert(&file.file)),
-        about => format!("{mark} {}  {}", inert(&file.file), paint(DIM, about)),
+        file_details => format!("{mark} {}  {}", inert(&file.file), paint(DIM, file_details)),
     }
 }
