@@ -1,4 +1,4 @@
-//! A table's past runs.
+//! Reads a table's past runs from its run log.
 
 use std::cell::Cell;
 use std::collections::HashSet;
@@ -15,21 +15,21 @@ use ingestia_table::delta::{Snapshot, Storage};
 use ingestia_table::run_log::{self, Concealment, Renames, RunRecord, RunSummary};
 use serde::Serialize;
 
-/// The runs that landed and those that were rejected, oldest first.
+/// Returns the table's committed and rejected runs, oldest first.
 pub async fn history(table: &Table) -> Result<Vec<Run>> {
     latest(table, usize::MAX, |_| true).await
 }
 
-/// A past run's outcome, from its record: the latest, or the one whose id starts with `run_id`.
+/// Rebuilds the outcome of a past run from its run record: the latest run, or the one whose id starts with `run_id`.
 pub async fn past_outcome(table: &Table, run_id: Option<&str>) -> Result<Option<Outcome>> {
     const CANDIDATES: usize = 5;
-    let start = run_id.unwrap_or_default().trim().to_lowercase();
+    let prefix = run_id.unwrap_or_default().trim().to_lowercase();
     let is_unique = run_id.is_none_or(|id| id.len() == uuid::fmt::Hyphenated::LENGTH);
-    let most = if is_unique { 1 } else { CANDIDATES };
-    let mut runs = latest(table, most, move |id| id.starts_with(&start)).await?;
+    let limit = if is_unique { 1 } else { CANDIDATES };
+    let mut runs = latest(table, limit, move |id| id.starts_with(&prefix)).await?;
     if runs.len() > 1 {
         let ids: Vec<_> = runs.iter().map(|run| &run.run_id).collect();
-        let message = format!("several runs have an id that starts so, such as {}", listed(&ids));
+        let message = format!("several runs have an id with this prefix, such as {}", listed(&ids));
         return Err(Error::usage(
             Diagnostic::error(Code::AmbiguousRun, message).with_help("give more of the id"),
         ));
@@ -50,55 +50,60 @@ pub async fn past_outcome(table: &Table, run_id: Option<&str>) -> Result<Option<
     }))
 }
 
-/// The last `most` runs whose id is wanted, oldest first. It reads no further back than it must.
+/// Returns the last `limit` runs whose id passes `id_filter`, oldest first. The run log is read back only as far as
+/// needed.
 pub async fn latest(
     table: &Table,
-    most: usize,
-    wanted: impl Fn(&str) -> bool + Send + 'static,
+    limit: usize,
+    id_filter: impl Fn(&str) -> bool + Send + 'static,
 ) -> Result<Vec<Run>> {
-    let (place, table) = (Storage::real().place(&table.location()?)?, table.clone());
+    let store = Storage::real().place(&table.location()?)?;
+    let table = table.clone();
     off_runtime(async move || {
-        let (stored, mut records) = (Snapshot::open(&place).await?, Vec::new());
-        if let Some(stored) = &stored {
+        let snapshot = Snapshot::open(&store).await?;
+        let mut records = Vec::new();
+        if let Some(snapshot) = &snapshot {
             let found = Cell::new(0);
-            let chain = run_log::chain(stored, |record| {
+            let chain = run_log::chain(snapshot, |record| {
                 found.set(
                     found.get()
                         + usize::from(
-                            record.summary.operation != run_log::NOTE && wanted(&record.summary.run_id),
+                            record.summary.operation != run_log::NOTE && id_filter(&record.summary.run_id),
                         ),
                 );
-                found.get() >= most
+                found.get() >= limit
             });
             records = chain.await?;
         }
-        // A column that was marked since the last run is still in the records.
-        // Another table that cannot be opened is no reason to withhold this one's runs.
-        let marks = marks_in_lake(&table, stored.as_ref(), &Storage::real()).await.unwrap_or_default();
+        // Older records still hold the values of a column that became sensitive after the last run. A failure to open
+        // another table is ignored, as it should not hide this table's runs.
+        let marks = marks_in_lake(&table, snapshot.as_ref(), &Storage::real()).await.unwrap_or_default();
         let table = table.inheriting(&marks);
         let concealment = Concealment::of(table.plan(), &Renames::of(&records));
         records.iter_mut().for_each(|record| _ = concealment.apply(&mut record.summary));
-        let mut runs = landed(records);
-        runs.retain(|run| wanted(&run.run_id));
-        let mut rejected = run_log::rejected_ids(&place).await?;
-        rejected.retain(|id| wanted(id));
-        // Landed runs stay in the order of their commits, which racing runs need not have started in.
-        for id in &rejected[rejected.len().saturating_sub(most)..] {
-            let mut summary = run_log::rejection(&place, id).await?;
+        let mut runs = committed_runs(records);
+        runs.retain(|run| id_filter(&run.run_id));
+        let mut rejected = run_log::rejected_ids(&store).await?;
+        rejected.retain(|id| id_filter(id));
+        // Insert each rejected run by start time. Committed runs stay in commit order, which can differ from start
+        // order when runs race.
+        for id in &rejected[rejected.len().saturating_sub(limit)..] {
+            let mut summary = run_log::rejection(&store, id).await?;
             concealment.apply(&mut summary);
             let rejected = Run::from_record(summary);
             let after = runs.iter().rposition(|run| run.started <= rejected.started);
             runs.insert(after.map_or(0, |at| at + 1), rejected);
         }
-        runs.drain(..runs.len().saturating_sub(most));
+        runs.drain(..runs.len().saturating_sub(limit));
         Ok(runs)
     })
     .await
 }
 
-/// Oldest first. A revert that was itself reverted undoes nothing.
-fn landed(newest_first: Vec<RunRecord>) -> Vec<Run> {
-    let (mut runs, mut undone) = (Vec::new(), HashSet::new());
+/// Converts run records to runs, oldest first. A revert that was itself reverted undoes nothing.
+fn committed_runs(newest_first: Vec<RunRecord>) -> Vec<Run> {
+    let mut runs = Vec::new();
+    let mut undone = HashSet::new();
     for RunRecord { summary, state, .. } in
         newest_first.into_iter().filter(|record| record.summary.operation != run_log::NOTE)
     {
@@ -135,21 +140,21 @@ impl Run {
 pub struct Run {
     /// The `_ingestion_id` of its rows.
     pub run_id: String,
-    /// When it started.
+    /// When the run started.
     pub started: DateTime<Utc>,
-    /// What it was: a write mode, `migrate`, `rebuild`, `replay`, `discard`, `revert` or `erase`.
+    /// The operation: a write mode, `migrate`, `rebuild`, `replay`, `discard`, `revert` or `erase`.
     pub operation: String,
     /// Applied or rejected.
     pub status: Status,
-    /// The Delta version that it made. None for a rejected run.
+    /// The Delta version that the run committed. `None` for a rejected run.
     pub version: Option<u64>,
-    /// Where the rows went.
+    /// The row counts by outcome.
     pub rows: Rows,
-    /// How the rules fared.
+    /// The result of each rule.
     pub rules: Vec<RuleResult>,
     /// The files that it read.
     pub files: Vec<FileResult>,
-    /// The changes that it made to the table's definition.
+    /// The changes that the run made to the table metadata.
     pub changes: Vec<Change>,
     /// Why it was rejected, and any warnings.
     pub diagnostics: Vec<Diagnostic>,

@@ -1,4 +1,4 @@
-//! Puts the graph together: names each table's dataset, and traces its source.
+//! Builds the lineage graph: assigns each table a dataset, and traces its source.
 
 use std::collections::HashMap;
 
@@ -13,9 +13,10 @@ use ingestia_table::schema;
 
 use super::{Reach, columns, database, files};
 
-/// The namespace of a table whose folder cannot be told, as when a variable in it is not set.
-const UNPLACED: &str = "ingestia";
+/// The namespace of a table whose location cannot be resolved, for example because a variable in it is not set.
+const FALLBACK_NAMESPACE: &str = "ingestia";
 
+/// Builds a [`Graph`] from the plans of some tables, one flow at a time.
 pub struct Builder {
     reach: Reach,
     tables: Vec<Table>,
@@ -24,7 +25,7 @@ pub struct Builder {
     pub(super) graph: Graph,
 }
 
-/// What a flow's source reads.
+/// The traced source of one flow.
 pub(super) struct Source {
     pub traced: QueryLineage,
     pub query: Option<(String, Language)>,
@@ -38,7 +39,7 @@ impl From<QueryLineage> for Source {
 }
 
 impl Builder {
-    /// Knows these tables' datasets, and as yet no flow.
+    /// Creates a builder with a dataset for each table, and no flows yet.
     pub fn new(tables: &[Table], reach: Reach) -> Self {
         let mut builder =
             Self { reach, tables: tables.to_vec(), names: HashMap::new(), graph: Graph::default() };
@@ -46,13 +47,13 @@ impl Builder {
         builder
     }
 
-    /// Lets a table have a column that it has lost, so that those who still read it are found.
+    /// Adds a dropped column back to a table's dataset, so that downstream tables that still read it are found.
     pub fn remember(&mut self, table: &Table, column: &str) {
         let id = self.declare(table);
         self.graph.datasets.entry(id).and_modify(|dataset| _ = dataset.spell(column, str::eq));
     }
 
-    /// The graph with every table's flow.
+    /// Traces every table's flow and returns the graph.
     pub fn all(mut self) -> Graph {
         for table in std::mem::take(&mut self.tables) {
             let flow = self.flow(&table, None);
@@ -61,13 +62,14 @@ impl Builder {
         self.graph
     }
 
-    /// `given` is a path in place of the declared source.
-    pub(super) fn flow(&mut self, table: &Table, given: Option<&str>) -> Flow {
-        let (plan, output) = (table.plan().clone(), self.declare(table));
-        let Source { mut traced, query, unreachable } = self.source(table, given);
+    /// Traces one table's flow. `source_override` is a path that replaces the declared source.
+    pub(super) fn flow(&mut self, table: &Table, source_override: Option<&str>) -> Flow {
+        let plan = table.plan().clone();
+        let output = self.declare(table);
+        let Source { mut traced, query, unreachable } = self.source(table, source_override);
         let language = query.as_ref().map(|(_, language)| *language);
         let (columns, rows) = columns::derive(&plan, &output, &mut traced, language, &mut self.graph);
-        let is_delicate = columns.iter().any(|column| column.delicate)
+        let is_sensitive = columns.iter().any(|column| column.delicate)
             || rows.iter().any(|origin| self.graph.is_sensitive(origin))
             || traced.may_read_sensitive(&self.graph)
             || (plan.inherited.reads_sensitive && self.reads_undeclared(&traced));
@@ -82,10 +84,10 @@ impl Builder {
             columns,
             rows,
             named: traced.named.into_iter().collect(),
-            delicate: is_delicate,
+            delicate: is_sensitive,
             references: self.references(table),
             sql: query.map(|(sql, language)| Sql {
-                text: language.shown(&sql, is_delicate),
+                text: language.shown(&sql, is_sensitive),
                 dialect: language.name(),
             }),
             notes,
@@ -94,15 +96,15 @@ impl Builder {
         }
     }
 
-    /// Only the lake knows which columns of a table without a dictionary are sensitive.
+    /// Whether the source reads a table that has no dictionary. Only the lake knows which of its columns are sensitive.
     fn reads_undeclared(&self, traced: &QueryLineage) -> bool {
         let mut datasets = traced.reading.tables.iter().filter_map(|id| self.graph.datasets.get(id));
         datasets.any(|dataset| known(dataset).columns.is_none())
     }
 
-    fn source(&mut self, table: &Table, given: Option<&str>) -> Source {
+    fn source(&mut self, table: &Table, source_override: Option<&str>) -> Source {
         let source = &table.plan().source;
-        match (given, &source.table, &source.query, &source.database) {
+        match (source_override, &source.table, &source.query, &source.database) {
             (None, Some(name), ..) => QueryLineage::table(self.in_lake(table, name)).into(),
             (None, _, Some(query), _) => {
                 let mut find = |parts: &[String]| {
@@ -115,7 +117,7 @@ impl Builder {
                 Source { query: Some((query.sql.clone(), Language::Lake)), ..traced.into() }
             }
             (None, .., Some(from)) => database::source(table, &from.extract, self.reach, &mut self.graph),
-            _ => match files::dataset(table, given) {
+            _ => match files::dataset(table, source_override) {
                 Ok(files) => {
                     let dataset = self.graph.datasets.entry(files.id.clone()).or_insert(files);
                     QueryLineage::table(known(dataset)).into()
@@ -158,7 +160,7 @@ impl Builder {
     fn add(&mut self, name: &TableRef, id: Id, fields: Vec<Field>) -> Id {
         let dataset =
             Dataset { id: id.clone(), kind: Kind::Table(name.clone()), label: name.to_string(), fields };
-        // A second name for one folder must not take the place of the table that is declared there.
+        // A second name for the same folder must not replace the table that is declared there.
         if self.graph.datasets.get(&id).is_none_or(|known| known.kind == Kind::Files) {
             self.graph.datasets.insert(id.clone(), dataset);
         }
@@ -166,13 +168,13 @@ impl Builder {
         id
     }
 
-    /// The table that is spelled exactly so, or else so in any letter case.
+    /// Finds a table by exact name, or else case-insensitively.
     fn named(&self, name: &TableRef) -> Option<&(TableRef, Id)> {
-        let alike = self.names.get(&name.to_string().to_lowercase())?;
-        alike.iter().find(|(known, _)| known == name).or(alike.first())
+        let candidates = self.names.get(&name.to_string().to_lowercase())?;
+        candidates.iter().find(|(known, _)| known == name).or(candidates.first())
     }
 
-    /// A table of the lake, as `reader` names it.
+    /// Resolves the name of a lake table that `reader` refers to, adding its dataset if needed.
     fn in_lake(&mut self, reader: &Table, name: &TableRef) -> KnownTable {
         let target = name.quarantined();
         for name in [name].into_iter().chain(&target) {
@@ -192,7 +194,8 @@ impl Builder {
     }
 }
 
-/// Only a dictionary gives all of a table's columns, and it gives their types too.
+/// Converts a dataset for the SQL tracer. The column list is complete only if it came from a dictionary, which is the
+/// case when the fields have types.
 fn known(dataset: &Dataset) -> KnownTable {
     let is_declared = dataset.fields.iter().any(|field| field.data_type.is_some());
     let columns = is_declared.then(|| dataset.fields.iter().map(|field| field.name.clone()).collect());
@@ -201,7 +204,7 @@ fn known(dataset: &Dataset) -> KnownTable {
 
 fn id_of(name: &TableRef, location: Result<Location>) -> Id {
     let (namespace, name) =
-        location.map_or_else(|_| (UNPLACED.to_owned(), name.to_string()), |at| at.dataset());
+        location.map_or_else(|_| (FALLBACK_NAMESPACE.to_owned(), name.to_string()), |at| at.dataset());
     Id { namespace, name }
 }
 

@@ -1,4 +1,4 @@
-//! A table's stored columns, and the origins of each: through renames, transforms and partition helpers.
+//! Column-level lineage: traces each stored column to its origins, through renames, transforms and partition fields.
 
 use std::collections::BTreeSet;
 
@@ -10,26 +10,27 @@ use ingestia_core::text::fold;
 use ingestia_sql::lineage::{Column, Language, Origins, QueryLineage};
 use ingestia_table::schema::{Layout, SOURCE_FILE, VALID_FROM, VALID_TO};
 
-/// The columns of a layout's files, and then its partition helpers.
+/// Returns the columns of a layout's data files, followed by its partition fields.
 pub(super) fn of_layout(layout: &Layout) -> Vec<Field> {
     let stored = layout.fields.iter().map(|field| (&field.name, field.data_type.clone(), field.nullable));
-    let helpers = layout.helpers.iter().map(|helper| (&helper.name, layout.helper_type(helper), true));
+    let partition_fields = layout.helpers.iter().map(|partition| (&partition.name, layout.helper_type(partition), true));
     let field =
         |(name, data_type, nullable)| Field { data_type: Some(data_type), nullable, ..Field::named(name) };
-    stored.chain(helpers).map(field).collect()
+    stored.chain(partition_fields).map(field).collect()
 }
 
 pub(super) fn fields(plan: &Plan) -> Vec<Field> {
     let mut fields = of_layout(&Layout::of(plan));
     for ((field, column), mark) in fields.iter_mut().zip(&plan.columns).zip(plan.marks()) {
-        (field.description, field.tags) = (column.description.clone(), column.tags.clone());
+        field.description = column.description.clone();
+        field.tags = column.tags.clone();
         field.sensitive = mark.is_some();
     }
     fields
 }
 
-/// A derivation for each of [`fields`], and the origins of the rows. The inputs' datasets learn of each
-/// column that is named.
+/// Returns a derivation for each of [`fields`], and the input columns that determine the rows. Each input column that
+/// is referenced is added to its dataset in `graph`.
 pub(super) fn derive(
     plan: &Plan,
     output: &Id,
@@ -37,67 +38,69 @@ pub(super) fn derive(
     language: Option<Language>,
     graph: &mut Graph,
 ) -> (Vec<Derivation>, Vec<Origin>) {
-    let (layout, done) = (Layout::of(plan), vec![None; plan.columns.len()]);
-    let is_unsure =
+    let layout = Layout::of(plan);
+    let derivations = vec![None; plan.columns.len()];
+    let may_expose_literals =
         source.may_read_sensitive(graph) || plan.has_sensitive() || plan.inherited.reads_sensitive;
     let mut deriver =
-        Deriver { plan, output, source, language, graph, masked: plan.masked(), is_unsure, done };
+        Deriver { plan, output, source, language, graph, masked: plan.masked(), may_expose_literals, derivations };
     let mut columns: Vec<_> = (0..plan.columns.len()).map(|at| deriver.column(at)).collect();
     for field in &layout.fields[plan.columns.len()..] {
         columns.push(match (field.name.as_str(), plan.version_column()) {
-            (VALID_FROM, Some(version)) => deriver.follower(VALID_FROM, version, None),
+            (VALID_FROM, Some(version)) => deriver.generated_column(VALID_FROM, version, None),
             (VALID_TO, Some(version)) => {
                 let next = format!("lead({})", quote_name(&plan.columns[version].name));
-                deriver.follower(VALID_TO, version, Some(next))
+                deriver.generated_column(VALID_TO, version, Some(next))
             }
             (name, _) => Derivation { column: name.to_owned(), ..Derivation::default() },
         });
     }
-    for helper in &layout.helpers {
-        let column = quote_name(&plan.columns[helper.column].name);
-        let expression = match helper.grain {
+    for partition in &layout.helpers {
+        let column = quote_name(&plan.columns[partition.column].name);
+        let expression = match partition.grain {
             Partition::Value => None,
             Partition::Bucket(count) => Some(format!("bucket({count}, {column})")),
             grain => Some(format!("{grain}({column})")),
         };
-        columns.push(deriver.follower(&helper.name, helper.column, expression));
+        columns.push(deriver.generated_column(&partition.name, partition.column, expression));
     }
     let mut rows = deriver.source.reading.rows.clone();
     for formula in plan.row_formulas() {
         rows.extend(deriver.formula(formula, None).0.iter().map(|origin| origin.then(Effect::Filter, false)));
     }
-    (columns, deriver.spelled(rows))
+    (columns, deriver.canonical_origins(rows))
 }
 
+/// Computes and caches the derivation of each declared column.
 struct Deriver<'a> {
     plan: &'a Plan,
     output: &'a Id,
     source: &'a mut QueryLineage,
-    /// That of the source's query.
+    /// The SQL dialect of the source's query.
     language: Option<Language>,
     graph: &'a mut Graph,
     masked: Vec<bool>,
-    /// Whether any literal of the query may stand next to a sensitive value.
-    is_unsure: bool,
-    done: Vec<Option<Derivation>>,
+    /// Whether any literal in the query may appear next to a sensitive value.
+    may_expose_literals: bool,
+    derivations: Vec<Option<Derivation>>,
 }
 
 impl Deriver<'_> {
     fn column(&mut self, at: usize) -> Derivation {
-        // Formulas can form a chain as long as the table is wide, so it is not followed by recursion.
-        let mut waiting = vec![at];
-        while let Some(&next) = waiting.last() {
+        // A chain of formulas can be as long as the table is wide, so use an explicit stack and not recursion.
+        let mut stack = vec![at];
+        while let Some(&next) = stack.last() {
             let needs = match &self.plan.columns[next].value {
                 Value::Computed(formula) => formula.columns.as_slice(),
                 Value::Read => &[],
             };
-            match needs.iter().find(|&&needed| self.done[needed].is_none()) {
-                Some(&needed) => waiting.push(needed),
-                None if self.done[next].is_some() => drop(waiting.pop()),
-                None => self.done[next] = Some(self.declared(next)),
+            match needs.iter().find(|&&needed| self.derivations[needed].is_none()) {
+                Some(&needed) => stack.push(needed),
+                None if self.derivations[next].is_some() => drop(stack.pop()),
+                None => self.derivations[next] = Some(self.declared(next)),
             }
         }
-        self.done[at].clone().unwrap_or_default()
+        self.derivations[at].clone().unwrap_or_default()
     }
 
     fn declared(&mut self, at: usize) -> Derivation {
@@ -112,7 +115,7 @@ impl Deriver<'_> {
                 (origins, siblings, None)
             }
         };
-        let origins = self.spelled(origins);
+        let origins = self.canonical_origins(origins);
         let reads_hidden = matches!(&column.value, Value::Computed(formula) if column.declassified && self.plan.reads_hidden(formula));
         let delicate =
             self.masked[at] || reads_hidden || origins.iter().any(|origin| self.graph.is_sensitive(origin));
@@ -120,15 +123,15 @@ impl Deriver<'_> {
             Value::Computed(formula) if delicate => Some(formula.ast.without_literals().to_string()),
             Value::Computed(formula) => Some(formula.ast.to_string()),
             Value::Read => {
-                sql.zip(self.language).map(|(sql, language)| language.shown(&sql, delicate || self.is_unsure))
+                sql.zip(self.language).map(|(sql, language)| language.shown(&sql, delicate || self.may_expose_literals))
             }
         };
         let siblings = siblings.into_iter().collect();
         Derivation { column: column.name.clone(), expression, origins, siblings, delicate }
     }
 
-    /// A column that the engine makes from one of the table's own.
-    fn follower(&mut self, name: &str, of: usize, expression: Option<String>) -> Derivation {
+    /// Derives a column that the engine generates from the declared column at index `of`.
+    fn generated_column(&mut self, name: &str, of: usize, expression: Option<String>) -> Derivation {
         let effect = if expression.is_some() { Effect::Transformation } else { Effect::Identity };
         let of = self.column(of);
         let origins: Origins = of.origins.iter().map(|origin| origin.then(effect, false)).collect();
@@ -141,15 +144,17 @@ impl Deriver<'_> {
         }
     }
 
-    /// Its origins in the inputs, and the table's own columns that it reads.
+    /// Returns a formula's origins in the inputs, and the columns of the same table that it reads.
     fn formula(&mut self, formula: &Formula, own: Option<usize>) -> (Origins, Origins) {
-        let (plan, mut origins, mut siblings) = (self.plan, Origins::new(), Origins::new());
+        let plan = self.plan;
+        let mut origins = Origins::new();
+        let mut siblings = Origins::new();
         for read in formula.ast.reads() {
-            let is_it = |name: &String| fold(name) == fold(read.name);
+            let is_match = |name: &String| fold(name) == fold(read.name);
             let found = match formula
                 .columns
                 .iter()
-                .find(|&&at| Some(at) != own && is_it(&plan.columns[at].name))
+                .find(|&&at| Some(at) != own && is_match(&plan.columns[at].name))
             {
                 Some(&at) => {
                     siblings.insert(
@@ -163,7 +168,7 @@ impl Deriver<'_> {
                         .columns
                         .iter()
                         .map(|column| &column.source)
-                        .find(|source| source.all().any(is_it));
+                        .find(|source| source.all().any(is_match));
                     let alone =
                         || SourceName { name: read.name.to_owned(), aliases: Vec::new(), optional: false };
                     self.read(&declared.cloned().unwrap_or_else(alone)).origins
@@ -174,7 +179,8 @@ impl Deriver<'_> {
         (origins, siblings)
     }
 
-    /// The source's column with one of these names, or else the one that a dotted name reaches into.
+    /// Finds the source column by its name or an alias. A dotted name falls back to the parent column that contains the
+    /// nested field.
     fn read(&mut self, name: &SourceName) -> Column {
         if let Some(column) = name.all().find_map(|name| self.source.column(name.trim())) {
             return column;
@@ -191,8 +197,8 @@ impl Deriver<'_> {
         Column::default()
     }
 
-    /// The origins, each with its column spelled as its dataset has it.
-    fn spelled(&mut self, origins: Origins) -> Vec<Origin> {
+    /// Rewrites each origin's column name to the spelling in its dataset.
+    fn canonical_origins(&mut self, origins: Origins) -> Vec<Origin> {
         let spell = |mut origin: Origin| {
             if let Some(dataset) = self.graph.datasets.get_mut(&origin.dataset) {
                 let keeps_case = matches!(dataset.kind, Kind::Database { platform: "postgres", .. });

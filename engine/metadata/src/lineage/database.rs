@@ -1,4 +1,4 @@
-//! The tables that a database source reads: as far as their names tell, or as the database does.
+//! Resolves the tables that a database source reads, from their names alone or by querying the database.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -27,7 +27,7 @@ pub(super) fn source(table: &Table, extract: &Extract, reach: Reach, graph: &mut
             };
         }
     };
-    let mut names = Names { address, attached: Vec::new(), asked: HashMap::new(), unreachable: None, graph };
+    let mut names = TableResolver { address, attached: Vec::new(), lookups: HashMap::new(), unreachable: None, graph };
     let (traced, query) = match extract {
         Extract::Table(written) => (names.table(table, written, reach), None),
         Extract::Query(sql) => (names.query(table, sql, reach), Some((sql.clone(), names.language()))),
@@ -38,18 +38,18 @@ pub(super) fn source(table: &Table, extract: &Extract, reach: Reach, graph: &mut
     Source { traced, query, unreachable: names.unreachable }
 }
 
-/// What the names of tables mean in one database. Its errors are notes.
-struct Names<'a> {
+/// Resolves table names in one database. Its errors become lineage notes.
+struct TableResolver<'a> {
     address: Address,
-    /// SQLite's other files, each after its alias.
+    /// The alias and path of each attached SQLite file.
     attached: Vec<(String, PathBuf)>,
-    /// The database's own answers.
-    asked: HashMap<Vec<String>, Option<Relation>>,
+    /// The results of looking names up in the database. `None` means that there is no such table.
+    lookups: HashMap<Vec<String>, Option<Relation>>,
     unreachable: Option<String>,
     graph: &'a mut Graph,
 }
 
-impl Names<'_> {
+impl TableResolver<'_> {
     fn language(&self) -> Language {
         Language::of(self.address.engine)
     }
@@ -57,10 +57,10 @@ impl Names<'_> {
     fn table(&mut self, table: &Table, written: &str, reach: Reach) -> Result<QueryLineage, String> {
         let name = database::table_name(self.address.engine, written);
         let name = name.ok_or_else(|| format!("{} is not the name of a table", code(written)))?;
-        // As in a run, a name that means nothing once folded is taken exactly as it is written.
+        // As in a run, if the case-folded name matches no table, use the name exactly as written.
         let exact = database::exact_name(written).filter(|exact| *exact != name);
-        self.ask(table, [name.clone()].into_iter().chain(exact.clone()).collect(), reach);
-        let exact = exact.filter(|_| matches!(self.asked.get(&name), Some(None)));
+        self.look_up_names(table, [name.clone()].into_iter().chain(exact.clone()).collect(), reach);
+        let exact = exact.filter(|_| matches!(self.lookups.get(&name), Some(None)));
         self.find(&exact.unwrap_or(name)).map(QueryLineage::table)
     }
 
@@ -69,28 +69,28 @@ impl Names<'_> {
         (self.attached, select) = database::attachments(&self.address, sql)
             .map_err(|error| format!("the query is not traced: {}", error.first_message()))?;
         let parsed = ParsedQuery::new(select, self.language())?;
-        self.ask(table, parsed.names(), reach);
+        self.look_up_names(table, parsed.names(), reach);
         Ok(parsed.trace(&mut |name| self.find(name)))
     }
 
-    fn ask(&mut self, table: &Table, names: Vec<Vec<String>>, reach: Reach) {
+    fn look_up_names(&mut self, table: &Table, names: Vec<Vec<String>>, reach: Reach) {
         if reach == Reach::Databases && !names.is_empty() {
             match database::look_up(table, &names) {
-                Ok(answers) => self.asked.extend(names.into_iter().zip(answers)),
+                Ok(answers) => self.lookups.extend(names.into_iter().zip(answers)),
                 Err(error) => self.unreachable = Some(error.first_message().to_owned()),
             }
         }
     }
 
     fn find(&mut self, name: &[String]) -> Result<KnownTable, String> {
-        let (namespace, parts, columns) = match self.asked.get(name) {
+        let (namespace, parts, columns) = match self.lookups.get(name) {
             Some(Some(found)) => (
                 found.namespace.clone(),
                 found.name.clone(),
                 Some(found.columns.clone()).filter(|all| !all.is_empty()),
             ),
             Some(None) => return Err(format!("the database has no table {}", code(&name.join(".")))),
-            None => self.as_written(name).map(|(namespace, parts)| (namespace, parts, None))?,
+            None => self.resolve_offline(name).map(|(namespace, parts)| (namespace, parts, None))?,
         };
         let platform = self.language().name();
         let mut id = Id { namespace, name: parts.join(".") };
@@ -110,8 +110,9 @@ impl Names<'_> {
         Ok(KnownTable { id, columns: Some(columns.into_iter().map(|(name, _)| name).collect()) })
     }
 
-    /// The namespace and the full name, where no search path or letter of the database's own can change them.
-    fn as_written(&self, name: &[String]) -> Result<(String, Vec<String>), String> {
+    /// Resolves a name offline to its namespace and full name. Fails if the result could depend on state that only the
+    /// database knows, such as the search path.
+    fn resolve_offline(&self, name: &[String]) -> Result<(String, Vec<String>), String> {
         let address = &self.address;
         let in_database =
             || Some([address.database.as_slice(), name].concat()).filter(|all| all.len() > name.len());

@@ -1,4 +1,4 @@
-//! The dataset of a source's files.
+//! Names the dataset of a file source.
 
 use ingestia_common::util;
 use ingestia_core::lineage::{Dataset, Id, Kind};
@@ -7,23 +7,25 @@ use ingestia_project::project::Table;
 use ingestia_sources::files;
 use ingestia_storage::location::Location;
 
-/// The error is a note. `given` is a path from the working folder, in place of `source.path`.
-pub(super) fn dataset(table: &Table, given: Option<&str>) -> Result<Dataset, String> {
-    let written = given.or(table.plan().source.path.as_deref());
-    let location = match (written, given) {
+/// Returns the dataset, or a lineage note as the error. `source_override` replaces `source.path`, and is relative to
+/// the working folder.
+pub(super) fn dataset(table: &Table, source_override: Option<&str>) -> Result<Dataset, String> {
+    let written = source_override.or(table.plan().source.path.as_deref());
+    let location = match (written, source_override) {
         (None, _) => return Err("it has no source until `--source` gives one".to_owned()),
         (Some("-"), _) => return Err("it reads standard input, which has no name".to_owned()),
-        (_, Some(given)) => files::given(given, table.lake().settings()).map(|at| Some(absolute(at))),
+        (_, Some(source_override)) => files::given(source_override, table.lake().settings()).map(|at| Some(absolute(at))),
         (_, None) => table.source_location(),
     };
     let location = location.map_err(|error| format!("its source is not known: {}", error.first_message()))?;
     let location = location.ok_or("it has no source")?;
     let (namespace, name) = location.dataset();
-    let (name, label) = (folder_of(&name).to_owned(), label(&location, table));
+    let name = folder_of(&name).to_owned();
+    let label = label(&location, table);
     Ok(Dataset { id: Id { namespace, name }, kind: Kind::Files, label, fields: Vec::new() })
 }
 
-/// A place as people know it: from the project's folder, if it lies below that.
+/// Formats a location for display, relative to the project folder if it is inside that folder.
 pub fn label(location: &Location, table: &Table) -> String {
     match location {
         Location::Local(path) if path == table.base() => ".".to_owned(),
@@ -39,8 +41,8 @@ fn absolute(location: Location) -> Location {
     Location::Local(paths::normal(&std::env::current_dir().unwrap_or_default().join(path)))
 }
 
-/// A glob that takes all of a folder's files of some kind is named after the folder, as the job that
-/// wrote them would name it. Any other is kept, as `orders_*.csv` and `items_*.csv` are two datasets.
+/// Reduces a glob that matches a whole folder, or all its files of one type, to the folder, as the job that wrote the
+/// files would name it. Other globs are kept, because `orders_*.csv` and `items_*.csv` are different datasets.
 fn folder_of(mut name: &str) -> &str {
     let takes_all = |part: &str| {
         let part = part.split_once('=').map_or(part, |(_, value)| value);

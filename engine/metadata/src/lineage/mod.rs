@@ -1,4 +1,7 @@
-//! Builds the lineage graph from the plans, and tells of runs in OpenLineage's events.
+//! Builds the lineage graph from table plans, and reports runs as OpenLineage events.
+//!
+//! [`Builder`] traces each table's source into a [`Graph`]. The `events` module renders a flow and a run as events, and
+//! [`Emitter`] delivers them in the background.
 
 mod builder;
 mod columns;
@@ -13,30 +16,31 @@ use ingestia_project::project::{self, Project};
 
 pub use self::builder::Builder;
 pub use self::emit::Emitter;
-pub use self::events::{End, NAMESPACE, Start, Written, job_event, past_run};
+pub use self::events::{RunEnd, NAMESPACE, RunStart, WriteStats, job_event, past_run};
 pub use self::files::label;
 
-/// How far a graph may go to identify what a source reads.
+/// What the builder may consult to resolve a source.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Reach {
     /// The dictionaries alone.
     Offline,
-    /// Also the databases. It blocks, and a database that cannot be asked gives a note.
+    /// The source databases too. This blocks, and an unreachable database results in a lineage note.
     Databases,
 }
 
-/// The graph of a project's own tables, for others to keep. It fails if a table's place is not known.
+/// Builds the graph of a project's own tables, for an external catalog to store. Fails if a table's location cannot be
+/// resolved.
 pub fn graph(project: &Project, reach: Reach) -> Result<Graph> {
     project.tables().iter().try_for_each(|table| table.location().map(drop))?;
     Ok(Builder::new(project.tables(), reach).all())
 }
 
-/// Where each table's columns come from and go to, across the whole project that some dictionaries are in.
+/// The column-level lineage of the whole project that contains the loaded dictionaries.
 #[derive(Debug, Clone)]
 pub struct Lineage(Graph);
 
 impl Lineage {
-    /// From the dictionaries alone. What only a database can tell is left out with a note.
+    /// Builds the lineage from the dictionaries alone. Anything that needs a database is left out, with a note.
     pub fn offline(project: &Project) -> Self {
         Self::of(project, Reach::Offline)
     }

@@ -1,4 +1,4 @@
-//! What a catalog should hold, and what the loop needs of each catalog.
+//! The entities that a catalog should contain, and the `Target` trait that each catalog implements for the reconciler.
 
 use ingestia_common::error::{Error, Result};
 use ingestia_core::diagnostic::{Code, Diagnostic};
@@ -6,17 +6,18 @@ use ingestia_storage::http::{Client, RequestError, RequestState};
 use reqwest::{Method, StatusCode};
 use serde_json::Value;
 
-use super::memory::Note;
+use super::memory::EntityRecord;
 use super::outcome::EntityKind;
 
+/// The desired state of one object in a catalog. `B` is the target's request body.
 pub(super) struct Entity<B> {
     pub kind: EntityKind,
     /// Unique in the catalog, and the same in every run.
     pub key: String,
     pub name: String,
-    /// None for what tables share. That is never remembered, and so never pruned.
+    /// The owning table. `None` for a shared entity, which is never recorded and so never pruned.
     pub table: Option<String>,
-    /// Changes whenever what is sent does.
+    /// A hash that changes whenever the published content does.
     pub hash: String,
     /// The keys of earlier entities that must be in the catalog first.
     pub needs: Vec<String>,
@@ -26,7 +27,7 @@ pub(super) struct Entity<B> {
 }
 
 impl<B> Entity<B> {
-    /// A shared entity that needs no other.
+    /// Creates a shared entity with no dependencies.
     pub fn new(kind: EntityKind, key: String, name: String, body: B) -> Self {
         Self { kind, key, name, table: None, hash: String::new(), needs: vec![], mentions: vec![], body }
     }
@@ -40,46 +41,48 @@ impl<B> Entity<B> {
     }
 }
 
-/// What a target keeps with an entity's note, such as the id that the server gave it.
+/// Target-specific data stored in an entity's record, such as the id that the server assigned.
 pub(super) type Receipt = Value;
 
-pub(super) enum Found {
+/// How the catalog's copy of an entity compares with the desired one.
+pub(super) enum EntityDiff {
     Absent,
     Differs,
     Same(Receipt),
 }
 
-impl Found {
-    /// For a catalog that cannot be asked.
-    pub fn by_note<B>(entity: &Entity<B>, note: Option<&Note>) -> Self {
-        match note {
+impl EntityDiff {
+    /// Compares by the recorded hash, for a catalog that cannot be queried.
+    pub fn by_record<B>(entity: &Entity<B>, record: Option<&EntityRecord>) -> Self {
+        match record {
             None => Self::Absent,
-            Some(note) if note.hash == entity.hash => Self::Same(note.receipt.clone()),
+            Some(record) if record.hash == entity.hash => Self::Same(record.receipt.clone()),
             Some(_) => Self::Differs,
         }
     }
 }
 
-/// An entity that is to be written, with its note from an earlier run.
-pub(super) struct Due<'a, B> {
+/// An entity that must be written, with its record from an earlier publish.
+pub(super) struct PendingWrite<'a, B> {
     pub entity: &'a Entity<B>,
-    pub note: Option<Note>,
+    pub record: Option<EntityRecord>,
     pub is_new: bool,
 }
 
 /// An entity that was published, and is no longer declared.
-pub(super) struct Stale<'a> {
+pub(super) struct StaleEntity<'a> {
     pub key: &'a str,
-    pub note: &'a Note,
-    /// The tables whose dictionaries are gone, among those that it is the last note to mention.
+    pub record: &'a EntityRecord,
+    /// The tables whose dictionaries are gone, and that no other record mentions.
     pub last_of: Vec<&'a str>,
 }
 
+/// The result of removing a stale entity.
 pub(super) enum Removal {
     Done,
-    /// Nothing tells whether the catalog has heard of it, so the note stays.
+    /// The removal was requested but cannot be confirmed, so the record is kept.
     Proposed,
-    /// Why it stays in the catalog. It is forgotten.
+    /// The entity stays in the catalog for this reason, and its record is dropped.
     Left(&'static str),
 }
 
@@ -87,35 +90,36 @@ impl Removal {
     pub const NOT_OURS: Self = Self::Left("another tool or a person has written it too");
 }
 
+/// A catalog that the reconciler can read, write and prune.
 pub(super) trait Target {
     type Body;
 
-    /// Whether writing twice makes two entities. Each write is then noted before it is sent.
-    const DUPLICATES: bool = false;
+    /// Whether writing twice creates two entities. If so, each write is recorded before it is sent.
+    const ALLOWS_DUPLICATES: bool = false;
 
-    /// It writes nothing, as a dry run calls it too.
-    async fn look(&mut self, entity: &Entity<Self::Body>, note: Option<&Note>) -> Attempt<Found>;
+    /// Compares the entity with the catalog's copy. It must not write, because a dry run calls it too.
+    async fn diff(&mut self, entity: &Entity<Self::Body>, record: Option<&EntityRecord>) -> EntityResult<EntityDiff>;
 
-    async fn write(&mut self, due: &Due<'_, Self::Body>) -> Attempt<Receipt>;
+    async fn write(&mut self, pending: &PendingWrite<'_, Self::Body>) -> EntityResult<Receipt>;
 
-    /// Soft-deletes the entity if it is still ours. A dry run only finds that out.
-    async fn remove(&mut self, stale: &Stale<'_>, dry_run: bool) -> Attempt<Removal>;
+    /// Soft-deletes the entity if Ingestia still owns it. A dry run only checks the ownership.
+    async fn remove(&mut self, stale: &StaleEntity<'_>, dry_run: bool) -> EntityResult<Removal>;
 
-    /// How many entities `write_all` takes. With more than one, no entity may need another.
+    /// The maximum number of entities for `write_all`. If it is above one, no entity may depend on another.
     fn batch_size(&self) -> usize {
         1
     }
 
-    /// Gives one result for each entity.
-    async fn write_all(&mut self, batch: &[Due<'_, Self::Body>]) -> Vec<Attempt<Receipt>> {
+    /// Writes a batch, and returns one result for each entity.
+    async fn write_all(&mut self, batch: &[PendingWrite<'_, Self::Body>]) -> Vec<EntityResult<Receipt>> {
         let mut results = Vec::new();
-        for due in batch {
-            results.push(self.write(due).await);
+        for pending in batch {
+            results.push(self.write(pending).await);
         }
         results
     }
 
-    /// The last step, before the notes are saved. A dry run leaves it out.
+    /// Runs last, before the publish state is saved. A dry run skips it.
     fn finish(&mut self, _all: &[Entity<Self::Body>]) -> Result<()> {
         Ok(())
     }
@@ -125,53 +129,53 @@ pub(super) trait Target {
     }
 }
 
-pub(super) type Attempt<T> = std::result::Result<T, Refusal>;
+pub(super) type EntityResult<T> = std::result::Result<T, EntityError>;
 
 /// Why one entity failed.
 #[derive(Debug, Clone)]
-pub(super) struct Refusal {
+pub(super) struct EntityError {
     pub message: String,
     pub help: Option<String>,
-    pub fault: Option<RequestError>,
-    /// Whether the server may have stored it all the same.
+    pub cause: Option<RequestError>,
+    /// Whether the server may have stored the entity despite the error.
     pub unconfirmed: bool,
 }
 
-impl Refusal {
+impl EntityError {
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), help: None, fault: None, unconfirmed: false }
+        Self { message: message.into(), help: None, cause: None, unconfirmed: false }
     }
 
     pub fn with_help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
     }
 
-    /// Whether every later request would fare the same.
-    pub fn is_final(&self) -> bool {
-        self.fault.as_ref().is_some_and(|fault| match fault.fate {
+    /// Whether every later request would fail in the same way.
+    pub fn is_fatal(&self) -> bool {
+        self.cause.as_ref().is_some_and(|error| match error.fate {
             RequestState::Answered(status) => status == StatusCode::UNAUTHORIZED || status.is_redirection(),
             fate => fate == RequestState::Unsent,
         })
     }
 
-    /// Whether it hints that the server is down. A 500 can be the fault of one entity.
-    pub fn is_setback(&self) -> bool {
-        self.fault
+    /// Whether the error suggests that the server is down. A 500 does not, as a single entity can cause it.
+    pub fn is_transient(&self) -> bool {
+        self.cause
             .as_ref()
-            .is_some_and(|fault| fault.may_pass() && !fault.is(StatusCode::INTERNAL_SERVER_ERROR))
+            .is_some_and(|error| error.may_pass() && !error.is(StatusCode::INTERNAL_SERVER_ERROR))
     }
 
-    /// As the error of a server that nothing could be published to.
+    /// Converts to the error for a server that cannot be used at all.
     pub fn of_server(self, server: &Client) -> Error {
-        let fault =
+        let error =
             Diagnostic::error(Code::CatalogUnavailable, format!("cannot use {server}: {}", self.message));
-        Error::environment(fault.with_help(self.help.unwrap_or_else(|| "check the URL".to_owned())))
+        Error::environment(error.with_help(self.help.unwrap_or_else(|| "check the URL".to_owned())))
     }
 }
 
-impl From<RequestError> for Refusal {
-    fn from(fault: RequestError) -> Self {
-        let help = match fault.fate {
+impl From<RequestError> for EntityError {
+    fn from(error: RequestError) -> Self {
+        let help = match error.fate {
             RequestState::Answered(StatusCode::UNAUTHORIZED) => {
                 Some("put a valid token in the environment; `--help` names the variable")
             }
@@ -179,31 +183,31 @@ impl From<RequestError> for Refusal {
                 Some("give the token's user a role that may write this")
             }
             RequestState::Unsent => Some("check the URL, and that the server is up"),
-            _ => fault.may_pass().then_some("run again to send the rest"),
+            _ => error.may_pass().then_some("run again to send the rest"),
         };
-        // A 500 is the server's own word that it failed. A gateway's 502 or 504 tells nothing.
-        let unconfirmed = fault.fate == RequestState::Unknown
-            || fault.is(StatusCode::BAD_GATEWAY)
-            || fault.is(StatusCode::GATEWAY_TIMEOUT);
-        Self { message: fault.to_string(), help: help.map(String::from), unconfirmed, fault: Some(fault) }
+        // A 500 means that the server itself failed the request. After a gateway's 502 or 504, the result is unknown.
+        let unconfirmed = error.fate == RequestState::Unknown
+            || error.is(StatusCode::BAD_GATEWAY)
+            || error.is(StatusCode::GATEWAY_TIMEOUT);
+        Self { message: error.to_string(), help: help.map(String::from), unconfirmed, cause: Some(error) }
     }
 }
 
-/// Reads or deletes something that need not exist.
-pub(super) async fn if_there(client: &Client, method: Method, path: &str) -> Attempt<Option<Value>> {
+/// Sends a request for a resource that may not exist. Returns `None` on a 404.
+pub(super) async fn request_optional(client: &Client, method: Method, path: &str) -> EntityResult<Option<Value>> {
     match client.request(method, path).send().await {
-        Err(fault) if fault.is(StatusCode::NOT_FOUND) => Ok(None),
+        Err(error) if error.is(StatusCode::NOT_FOUND) => Ok(None),
         answer => Ok(Some(answer?)),
     }
 }
 
-/// 32 hex digits, which is all that OpenMetadata's `sourceHash` holds.
+/// Returns a hash of 32 hex digits, the most that OpenMetadata's `sourceHash` holds.
 pub(super) fn digest(text: impl ToString) -> String {
     ingestia_core::hash::short(text.to_string())
 }
 
-/// None for an empty list, so that its field is left out.
-pub(super) fn some<T>(items: impl IntoIterator<Item = T>) -> Option<Vec<T>> {
+/// Collects the items, or returns `None` if there are none, so that the JSON field is left out.
+pub(super) fn non_empty<T>(items: impl IntoIterator<Item = T>) -> Option<Vec<T>> {
     Some(Vec::from_iter(items)).filter(|items| !items.is_empty())
 }
 

@@ -1,4 +1,8 @@
-//! Tells outside catalogs of the lineage graph. Each target turns it into entities, and one loop sends them.
+//! Publishes the lineage graph to external catalogs.
+//!
+//! `PublishInput` gathers the graph and the recent runs. Each target (`openmetadata`, `datahub`, `edges`) converts them to
+//! entities. The `Reconciler` writes the entities that differ, prunes stale ones, and records the result in the
+//! `PublishState`.
 
 mod datahub;
 mod edges;
@@ -25,9 +29,9 @@ pub use self::outcome::{EntityAction, EntityKind, Publication, Published};
 /// and a later call sends what this one could not.
 pub async fn publish(project: &Project, to: &Destination, options: &PublishOptions) -> Result<Publication> {
     match to {
-        Destination::OpenMetadata(server, how) => openmetadata::publish(project, server, how, options).await,
-        Destination::DataHub(server, how) => datahub::publish(project, server, how, options).await,
-        Destination::DataHubFile(file, how) => datahub::write(project, file, how, options).await,
-        Destination::Edges(server, how) => edges::publish(project, server, how, options).await,
+        Destination::OpenMetadata(server, settings) => openmetadata::publish(project, server, settings, options).await,
+        Destination::DataHub(server, settings) => datahub::publish(project, server, settings, options).await,
+        Destination::DataHubFile(file, settings) => datahub::write(project, file, settings, options).await,
+        Destination::Edges(server, settings) => edges::publish(project, server, settings, options).await,
     }
 }

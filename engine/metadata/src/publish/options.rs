@@ -1,4 +1,4 @@
-//! Where to publish, and how.
+//! The destinations and options of `publish`.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
@@ -63,17 +63,17 @@ impl Server {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct PublishOptions {
-    /// Read the catalog and tell what would change, but write nothing anywhere.
+    /// Read the catalog and report what would change, but write nothing anywhere.
     pub dry_run: bool,
     /// Soft-delete what was published earlier and is no longer declared.
     pub prune: bool,
-    /// Ask no source database for its tables and columns. It does not go with `prune`.
+    /// Do not query source databases for their tables and columns. Cannot be combined with `prune`.
     pub offline: bool,
-    /// How many of each table's latest runs give results.
+    /// How many of each table's latest runs to publish results for.
     pub runs: usize,
-    /// Keeps apart the projects that share a lake and a catalog, so that none prunes another's tables.
+    /// Separates projects that share a lake and a catalog, so that none prunes another's tables.
     pub scope: Option<String>,
-    /// Ends the call after the request that is under way.
+    /// Cancels the call after the request in flight.
     pub stop: Stop,
 }
 
@@ -129,13 +129,13 @@ pub struct EdgeOptions {
     pub openlineage: bool,
     /// The events' job namespace. The default is `ingestia`.
     pub namespace: Option<String>,
-    /// How many go in one request. The default is 100 edges, or one event.
+    /// The number of edges or events in one request. The default is 100 edges, or one event.
     pub batch_size: Option<NonZeroUsize>,
     /// The UUIDs that the catalog already has for some entities, by their full names.
     pub entity_ids: BTreeMap<String, String>,
-    /// Ask the server for each remembered edge, and post again those that it lacks.
+    /// Check each published edge on the server, and send the missing ones again.
     pub recheck: bool,
-    /// What to do where an earlier request got no answer.
+    /// What to do with an entity whose earlier request got no response.
     pub unconfirmed: Unconfirmed,
 }
 
@@ -148,6 +148,6 @@ pub enum Unconfirmed {
     Hold,
     /// Send it again, at the risk of a duplicate.
     Resend,
-    /// Take it as stored.
+    /// Assume that it was stored.
     Accept,
 }

@@ -5,39 +5,39 @@ use std::fmt;
 use ingestia_core::diagnostic::Diagnostic;
 use serde::{Deserialize, Serialize};
 
-/// What [`publish`](crate::publish) did. A dry run gives what the real run would.
+/// The result of [`publish`](super::publish). A dry run returns what the real run would.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Publication {
     /// The server's URL without credentials, or the file.
     pub destination: String,
-    /// The folder of the lake that holds the notes of what was published there.
+    /// The folder in the lake that holds the publish state of this destination.
     pub memory: String,
-    /// In the order in which they were dealt with.
+    /// The entities, in the order in which they were processed.
     pub entities: Vec<Published>,
     /// An error for each failure, and any warnings.
     pub diagnostics: Vec<Diagnostic>,
 }
 
-/// One thing in a catalog, and what became of it.
+/// One catalog entity, and the action taken on it.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Published {
-    /// What it is.
+    /// The kind of entity.
     pub kind: EntityKind,
-    /// What the catalog calls it.
+    /// The entity's name in the catalog.
     pub name: String,
-    /// The table that it belongs to. None for what tables share, such as a service or a source.
+    /// The owning table. `None` for a shared entity, such as a service or a source.
     #[serde(skip)]
     pub table: Option<String>,
-    /// What became of it.
+    /// The action taken.
     pub action: EntityAction,
-    /// Why it failed, was blocked or was left.
+    /// Why the entity failed, was blocked, or was left in the catalog.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }
 
-/// The kinds of entity. One may refer to those of earlier kinds.
+/// The kinds of entity, in dependency order: an entity may refer to entities of earlier kinds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -64,7 +64,7 @@ pub enum EntityKind {
     Event,
     /// A rule or constraint, as a test case or an assertion.
     Test,
-    /// How one test fared in one run.
+    /// The result of one test in one run.
     Result,
     /// A run, with the results of all its tests.
     Run,
@@ -76,14 +76,14 @@ impl fmt::Display for EntityKind {
     }
 }
 
-/// What became of an entity.
+/// The action taken on an entity.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum EntityAction {
     /// The catalog did not have it.
     Created,
-    /// The catalog had it otherwise, or had it deleted.
+    /// The catalog's copy differed, or was soft-deleted.
     Updated,
     /// It is no longer declared, and was pruned.
     Deleted,
@@ -91,7 +91,7 @@ pub enum EntityAction {
     Unchanged,
     /// It is no longer declared, and is still in the catalog.
     Stale,
-    /// It was not tried, because of another failure.
+    /// It was not attempted, because of another failure.
     Blocked,
     /// The catalog refused it, or did not answer.
     Failed,

@@ -1,4 +1,4 @@
-//! A table's tests, and how each fared in a recorded run. Only counts are told, never a value.
+//! A table's tests, and their results in a recorded run. Only counts are published, never row values.
 
 use ingestia_common::util::{counted, listed};
 use ingestia_core::lineage::{Flow, Rule};
@@ -12,7 +12,8 @@ const VALID_ROWS: &str = "valid_rows";
 
 /// The declared rules and constraints, and one test for the built-in checks.
 pub(super) fn tests(flow: &Flow) -> Vec<Rule> {
-    let (mut rules, mut name) = (flow.rules(), VALID_ROWS.to_owned());
+    let mut rules = flow.rules();
+    let mut name = VALID_ROWS.to_owned();
     while rules.iter().any(|rule| rule.name == name) {
         name.push('_');
     }
@@ -32,23 +33,24 @@ pub(super) fn tests(flow: &Flow) -> Vec<Rule> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Grade {
+pub(super) enum TestStatus {
     Passed,
     Failed,
-    /// The run was rejected before its rows could be judged.
+    /// The run was rejected before its rows could be validated.
     Aborted,
 }
 
-pub(super) struct Verdict {
-    pub grade: Grade,
+/// The result of one test in one run.
+pub(super) struct TestOutcome {
+    pub status: TestStatus,
     pub failures: u64,
     /// How many rows were read, if each failure is one of them.
     pub rows: Option<u64>,
     pub summary: String,
 }
 
-/// None if the run did not put the test to any row, or was made before the test was declared.
-pub(super) fn verdict(plan: &Plan, test: &Rule, run: &Run) -> Option<Verdict> {
+/// Returns `None` if the run checked no row against the test, or predates the test.
+pub(super) fn test_outcome(plan: &Plan, test: &Rule, run: &Run) -> Option<TestOutcome> {
     let any_failed = run.rules.iter().any(|rule| rule.failed > 0);
     if run.status == Status::Rejected && !any_failed {
         return (test.kind == VALID_ROWS).then(|| aborted(run));
@@ -62,8 +64,8 @@ pub(super) fn verdict(plan: &Plan, test: &Rule, run: &Run) -> Option<Verdict> {
     }
 }
 
-fn of_rule(rule: &RuleResult, run: &Run) -> Verdict {
-    // A new constraint is tried on the stored rows, which are not among those read.
+fn of_rule(rule: &RuleResult, run: &Run) -> TestOutcome {
+    // A new constraint is also checked on stored rows, so its failures can outnumber the rows read.
     let rows = Some(run.rows.read).filter(|&read| rule.unit == Unit::Row && read >= rule.failed.max(1));
     let summary = match (rule.unit, rows) {
         (_, Some(read)) => format!("{} of {} failed", rule.failed, counted(read, "row")),
@@ -72,33 +74,34 @@ fn of_rule(rule: &RuleResult, run: &Run) -> Verdict {
         (Unit::File, _) => format!("{} failed", counted(rule.failed, "file")),
         _ => "the run failed".to_owned(),
     };
-    validated(rule.failed, rows, summary)
+    from_counts(rule.failed, rows, summary)
 }
 
-fn built_in(plan: &Plan, run: &Run) -> Option<Verdict> {
+fn built_in(plan: &Plan, run: &Run) -> Option<TestOutcome> {
     let is_built_in = |name: &str| {
         plan.check_named(name).is_none()
             && (["malformed", "delete_when"].contains(&name)
                 || ["type:", "not_null:"].iter().any(|start| name.starts_with(start)))
     };
     let failed: Vec<_> = run.rules.iter().filter(|rule| rule.failed > 0 && is_built_in(&rule.name)).collect();
-    let (failures, read) = (failed.iter().map(|rule| rule.failed).sum(), run.rows.read);
+    let failures = failed.iter().map(|rule| rule.failed).sum();
+    let read = run.rows.read;
     if failed.is_empty() {
-        return (read > 0).then(|| validated(0, Some(read), format!("0 of {} failed", counted(read, "row"))));
+        return (read > 0).then(|| from_counts(0, Some(read), format!("0 of {} failed", counted(read, "row"))));
     }
     let names: Vec<_> = failed.iter().map(|rule| &rule.name).collect();
     let summary = format!("{} in {}: {}", counted(failures, "failure"), counted(read, "row"), listed(&names));
-    // One row can fail several of them.
-    Some(validated(failures, (failed.len() == 1 && failures <= read).then_some(read), summary))
+    // One row can fail several built-in checks, so the row count applies only if a single check failed.
+    Some(from_counts(failures, (failed.len() == 1 && failures <= read).then_some(read), summary))
 }
 
-fn validated(failures: u64, rows: Option<u64>, summary: String) -> Verdict {
-    Verdict { grade: if failures == 0 { Grade::Passed } else { Grade::Failed }, failures, rows, summary }
+fn from_counts(failures: u64, rows: Option<u64>, summary: String) -> TestOutcome {
+    TestOutcome { status: if failures == 0 { TestStatus::Passed } else { TestStatus::Failed }, failures, rows, summary }
 }
 
-/// A message can quote the data, so only its code is told.
-fn aborted(run: &Run) -> Verdict {
-    let code = run.diagnostics.iter().find(|fault| fault.is_error()).map_or("rejected", |fault| &fault.code);
+/// Returns the result of an aborted run. Only the error code is published, because the message can quote data.
+fn aborted(run: &Run) -> TestOutcome {
+    let code = run.diagnostics.iter().find(|error| error.is_error()).map_or("rejected", |error| &error.code);
     let summary = format!("the run was rejected: {code}");
-    Verdict { grade: Grade::Aborted, failures: 0, rows: None, summary }
+    TestOutcome { status: TestStatus::Aborted, failures: 0, rows: None, summary }
 }

@@ -1,4 +1,4 @@
-//! What there is to publish: the graph, each table's latest runs, and which tables are gone.
+//! The input of a publish: the lineage graph, each table's latest runs, and the tables that are no longer declared.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -12,56 +12,58 @@ use ingestia_core::plan::{Severity, WriteMode};
 use ingestia_core::redact;
 use ingestia_project::project::{Lake, Project, Table};
 
-use super::memory::Note;
+use super::memory::EntityRecord;
 use super::options::PublishOptions;
 use crate::history::{self, Run};
 use crate::lineage::{self, Reach};
 
-pub struct Subject {
+/// Everything read from the project and the lake for one publish.
+pub struct PublishInput {
     pub graph: Graph,
     pub lake: Lake,
     /// The tables that can be published, by name.
-    tables: BTreeMap<String, Facts>,
-    /// The others, and why not.
+    tables: BTreeMap<String, TableFacts>,
+    /// The tables that cannot be published, each with its error.
     pub failures: Vec<(String, Error)>,
     pub warnings: Vec<Diagnostic>,
-    /// What the dictionaries' paths in notes are relative to.
+    /// The folder that dictionary paths in the publish state are relative to.
     anchor: PathBuf,
     /// The command's paths, absolute.
     paths: Vec<PathBuf>,
 }
 
-struct Facts {
+struct TableFacts {
     dictionary: PathBuf,
     runs: Vec<Run>,
 }
 
 /// One declared table.
 #[derive(Clone, Copy)]
-pub(super) struct Declared<'a> {
+pub(super) struct DeclaredTable<'a> {
     pub name: &'a str,
     pub flow: &'a Flow,
     pub dataset: &'a Dataset,
-    /// The latest, oldest first.
+    /// The latest runs, oldest first.
     pub runs: &'a [Run],
 }
 
-impl Subject {
+impl PublishInput {
     pub async fn read(project: &Project, options: &PublishOptions, runs: usize) -> Result<Self> {
         if options.prune && options.offline {
             return Err(usage("offline lineage may be partial, so nothing can be pruned by it"));
         }
         let first = project.tables().first().ok_or_else(|| usage("there is no dictionary to publish"))?;
-        let (owned, reach) =
-            (project.clone(), if options.offline { Reach::Offline } else { Reach::Databases });
+        let owned = project.clone();
+        let reach = if options.offline { Reach::Offline } else { Reach::Databases };
         let graph = off_runtime(async move || match reach {
             Reach::Offline => lineage::graph(&owned, reach),
             Reach::Databases => lineage::graph(&owned.with_stored_marks().await, reach),
         });
         let graph = options.stop.cut_short(graph).await??;
-        let (mut tables, mut failures) = (BTreeMap::new(), Vec::new());
+        let mut tables = BTreeMap::new();
+        let mut failures = Vec::new();
         for (table, flow) in project.tables().iter().zip(&graph.flows) {
-            match options.stop.cut_short(Facts::read(table, flow, runs)).await? {
+            match options.stop.cut_short(TableFacts::read(table, flow, runs)).await? {
                 Ok(facts) => _ = tables.insert(table.name(), facts),
                 Err(error) => failures.push((table.name(), error)),
             }
@@ -69,16 +71,16 @@ impl Subject {
         let warnings =
             graph.flows.iter().filter(|flow| flow.unreachable.is_none()).flat_map(Flow::warnings).collect();
         let lake = first.lake().clone();
-        let anchor = real(lake.project_folder().unwrap_or(Path::new(".")));
-        let paths = project.paths().iter().map(|path| real(path)).collect();
+        let anchor = canonical(lake.project_folder().unwrap_or(Path::new(".")));
+        let paths = project.paths().iter().map(|path| canonical(path)).collect();
         Ok(Self { graph, lake, tables, failures, warnings, anchor, paths })
     }
 
-    /// In the order in which they run.
-    pub fn tables(&self) -> impl Iterator<Item = Declared<'_>> {
+    /// Returns the publishable tables, in run order.
+    pub fn tables(&self) -> impl Iterator<Item = DeclaredTable<'_>> {
         self.graph.flows.iter().filter_map(|flow| {
             let (name, facts) = self.tables.get_key_value(&flow.plan.table.to_string())?;
-            Some(Declared { name, flow, dataset: self.dataset(&flow.output), runs: &facts.runs })
+            Some(DeclaredTable { name, flow, dataset: self.dataset(&flow.output), runs: &facts.runs })
         })
     }
 
@@ -86,14 +88,14 @@ impl Subject {
         &self.graph.datasets[id]
     }
 
-    /// What the tables read or refer to, and is not one of them.
+    /// Returns the datasets that the tables read or reference, excluding the tables themselves.
     pub fn sources(&self) -> impl Iterator<Item = &Dataset> {
         let mut ids: BTreeSet<_> = self.tables().flat_map(|table| table.upstream()).collect();
         self.tables().for_each(|table| _ = ids.remove(&table.flow.output));
         ids.into_iter().map(|id| self.dataset(id))
     }
 
-    /// Warns of each namespace that a setting names in vain.
+    /// Warns about each namespace in `named` that matches no source.
     pub fn check_namespaces(&mut self, named: &BTreeMap<String, String>) {
         let known =
             Vec::from_iter(BTreeSet::from_iter(self.sources().map(|source| source.id.namespace.clone())));
@@ -104,7 +106,7 @@ impl Subject {
         }
     }
 
-    /// The path of a table's dictionary, as notes hold it.
+    /// Returns the path of a table's dictionary, as the publish state stores it.
     pub fn dictionary(&self, table: &str) -> Option<String> {
         let path = &self.tables.get(table)?.dictionary;
         Some(path.strip_prefix(&self.anchor).unwrap_or(path).to_string_lossy().replace('\\', "/"))
@@ -114,14 +116,15 @@ impl Subject {
         self.tables.contains_key(table)
     }
 
-    /// The noted tables whose dictionaries were below the command's paths, and are now nowhere in the project.
-    pub fn gone<'a>(&self, notes: impl Iterator<Item = &'a Note>) -> BTreeSet<String> {
-        let is_below = |note: &&Note| {
-            let dictionary = self.anchor.join(&note.dictionary);
+    /// Returns the recorded tables whose dictionaries were under the command's paths, and are no longer anywhere in the
+    /// project.
+    pub fn gone<'a>(&self, records: impl Iterator<Item = &'a EntityRecord>) -> BTreeSet<String> {
+        let is_below = |record: &&EntityRecord| {
+            let dictionary = self.anchor.join(&record.dictionary);
             self.paths.iter().any(|path| dictionary.starts_with(path))
         };
-        let missing = notes.filter(|note| !self.has(&note.table)).filter(is_below);
-        let mut gone: BTreeSet<_> = missing.map(|note| note.table.clone()).collect();
+        let missing = records.filter(|record| !self.has(&record.table)).filter(is_below);
+        let mut gone: BTreeSet<_> = missing.map(|record| record.table.clone()).collect();
         self.failures.iter().for_each(|(table, _)| _ = gone.remove(table));
         if !gone.is_empty() {
             self.lake.dictionaries().for_each(|(table, _)| _ = gone.remove(&table.to_string()));
@@ -130,17 +133,17 @@ impl Subject {
     }
 }
 
-impl Facts {
+impl TableFacts {
     async fn read(table: &Table, flow: &Flow, runs: usize) -> Result<Self> {
-        // Partial lineage would replace the whole one that the catalog has.
+        // Fail, because partial lineage would replace the complete lineage in the catalog.
         if let Some(cause) = &flow.unreachable {
-            let help = "mend that and run again; for a database, --offline publishes the partial lineage that the dictionary alone tells";
+            let help = "fix that and run again; for a database, --offline publishes the partial lineage from the dictionary alone";
             let code = if flow.plan.source.database.is_some() { Code::Database } else { Code::UnknownSource };
-            let message = format!("its lineage cannot be told: {cause}");
+            let message = format!("its lineage cannot be traced: {cause}");
             return Err(Error::environment(Diagnostic::error(code, message).with_help(help)));
         }
         let runs = if runs == 0 { Vec::new() } else { history::latest(table, runs, |_| true).await? };
-        Ok(Self { dictionary: real(table.dictionary()), runs })
+        Ok(Self { dictionary: canonical(table.dictionary()), runs })
     }
 }
 
@@ -150,13 +153,14 @@ pub(super) struct Keys {
     pub unique: Vec<Vec<String>>,
 }
 
-impl<'a> Declared<'a> {
+impl<'a> DeclaredTable<'a> {
     /// Its inputs, and the tables that its foreign keys refer to.
     pub fn upstream(self) -> impl Iterator<Item = &'a Id> {
         self.flow.inputs.iter().chain(self.flow.references.iter().map(|reference| &reference.dataset))
     }
 
-    /// A constraint that only warns, or holds for some rows, promises nothing of the table.
+    /// Returns the table's enforced keys. A constraint that only warns, or has a filter, guarantees nothing about the
+    /// table.
     pub fn keys(&self) -> Keys {
         let has_versions = self.flow.plan.write_mode == WriteMode::Scd2;
         let mut keys = Keys { primary: Vec::new(), unique: Vec::new() };
@@ -174,7 +178,7 @@ impl<'a> Declared<'a> {
         keys
     }
 
-    /// The helper columns that the table is partitioned by.
+    /// Returns the names of the table's partition fields.
     pub fn partitions(&self) -> Vec<String> {
         let columns = self.flow.plan.columns.iter().filter(|column| column.partition.is_some());
         columns.map(|column| column.helper_name()).collect()
@@ -191,7 +195,7 @@ pub(super) fn usage(message: impl Into<String>) -> Error {
     Error::usage(Diagnostic::error(Code::Usage, message))
 }
 
-fn real(path: &Path) -> PathBuf {
+fn canonical(path: &Path) -> PathBuf {
     path.canonicalize().unwrap_or_else(|_| path.to_owned())
 }
 

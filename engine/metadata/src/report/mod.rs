@@ -1,4 +1,5 @@
-//! Reports on runs and checks: what goes into them, and the files that they go to. `core` renders them.
+//! Collects the outcomes of runs and checks into a [`Report`], and guards the files that commands write with
+//! [`OutputFile`]. `ingestia_core::report` does the rendering.
 
 mod output;
 mod uris;
@@ -11,14 +12,14 @@ use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::document::Place;
 use ingestia_core::plan::Value;
 use ingestia_core::report as model;
-use ingestia_core::report::{PAST_RUNS, PastRun, Spot, Subject, TableReport};
+use ingestia_core::report::{PAST_RUNS, PastRun, DictionaryPosition, Subject, TableReport};
 use ingestia_project::project::Table;
 
 pub use self::output::{OutputFile, ending, refusal};
 use self::uris::Uris;
 use crate::history::{self, Run};
 
-/// The outcomes of one command, to be written as any kind of report. See [`ReportFile`].
+/// The outcomes of one command, to be written as any kind of report. See `ReportFile`.
 pub struct Report {
     pub model: model::Report,
     uris: Uris,
@@ -30,7 +31,7 @@ impl Report {
         Self { model: model::Report::new(subject), uris: Uris::new() }
     }
 
-    /// Adds what is no table's own, such as the faults of a dictionary.
+    /// Adds diagnostics that belong to no table, such as errors in a dictionary.
     pub fn diagnose(&mut self, diagnostics: &[Diagnostic]) {
         for file in diagnostics.iter().filter_map(|diagnostic| diagnostic.file.as_ref()) {
             self.model.uris.extend(self.uris.of_path(file).map(|uri| (file.clone(), uri)));
@@ -46,7 +47,7 @@ impl Report {
         let past =
             past.filter_map(|run| PastRun::new(run.started, run.rows.read, &run.rules, &run.diagnostics));
         let checked = table.checked();
-        let spots = outcome.rules.iter().map(|rule| (rule.name.clone(), spot(checked.place_of(&rule.name))));
+        let spots = outcome.rules.iter().map(|rule| (rule.name.clone(), position_of(checked.place_of(&rule.name))));
         let report = TableReport {
             table: outcome.table.clone(),
             description: table.plan().description.clone(),
@@ -62,7 +63,7 @@ impl Report {
             changes: outcome.changes.clone(),
             diagnostics: outcome.diagnostics.clone(),
             past: past.collect(),
-            home: spot(&checked.places.table),
+            home: position_of(&checked.places.table),
             spots: spots.collect(),
             source_names: source_names(table),
             entry: serde_json::json!(outcome),
@@ -76,7 +77,8 @@ impl Report {
         self.model.comment(bytes)
     }
 
-    /// A run's id starts with its time. A history that cannot be read costs only the trend.
+    /// Returns the latest runs up to this one, relying on run ids being ordered by time. If the history cannot be read,
+    /// the report only loses its trends.
     async fn runs_until(&self, table: &Table, outcome: &Outcome) -> Vec<Run> {
         let Some(own) = outcome.run_id.clone().filter(|_| self.model.subject == Subject::Load) else {
             return Vec::new();
@@ -88,8 +90,8 @@ impl Report {
     }
 }
 
-fn spot(place: &Place) -> Spot {
-    Spot { file: place.file().to_owned(), line: place.line(), column: place.column() }
+fn position_of(place: &Place) -> DictionaryPosition {
+    DictionaryPosition { file: place.file().to_owned(), line: place.line(), column: place.column() }
 }
 
 fn source_names(table: &Table) -> BTreeMap<String, String> {

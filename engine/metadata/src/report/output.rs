@@ -1,5 +1,5 @@
-//! A file that a command was asked to write: refused before the work if it cannot or must not be
-//! written, and then replaced whole.
+//! A file that a command was asked to write. The path is checked before the work starts, and the file is replaced
+//! atomically.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
@@ -13,14 +13,14 @@ use ingestia_project::project::Project;
 use ingestia_sources::files;
 use tempfile::NamedTempFile;
 
-/// Where a report or a saved plan will be written. It never takes the place of a dictionary or a table's file.
+/// The destination of a report or a saved plan. It never overwrites a dictionary or a table's file.
 #[derive(Debug)]
 pub struct OutputFile {
-    /// What messages call it.
+    /// The word for the file in messages, such as `plan`.
     noun: &'static str,
-    /// As it was given.
+    /// The path as the user gave it.
     name: PathBuf,
-    /// Absolute, and through no link.
+    /// The absolute path, with symbolic links resolved.
     path: PathBuf,
 }
 
@@ -33,21 +33,22 @@ impl OutputFile {
             }
             _ => refusal(noun, name, &error.to_string(), "name a file that you may write"),
         };
-        let file = Self { noun, name: name.to_owned(), path: real(name).map_err(unwritable)? };
+        let file = Self { noun, name: name.to_owned(), path: canonical(name).map_err(unwritable)? };
         if file.path.ancestors().any(|folder| folder.join("_delta_log").is_dir()) {
-            return Err(file.in_the_way("it is inside a table"));
+            return Err(file.protected("it is inside a table"));
         }
-        file.try_writing().map_err(unwritable)?;
-        file.declares().map_or(Ok(()), |why| Err(file.in_the_way(why)))?;
+        file.check_writable().map_err(unwritable)?;
+        file.may_be_dictionary().map_or(Ok(()), |why| Err(file.protected(why)))?;
         Ok(file)
     }
 
-    /// For a command whose very job is to write dictionaries. Their folder is made if need be.
+    /// Creates the destination of a dictionary, for commands that are meant to write one. The folder is created if
+    /// needed.
     #[doc(hidden)]
     pub fn dictionary(name: &Path) -> Result<Self> {
-        let path = name.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| real(name));
+        let path = name.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| canonical(name));
         let unwritable = |error: io::Error| {
-            Error::environment(fault(
+            Error::environment(write_diagnostic(
                 "dictionary",
                 name,
                 &error.to_string(),
@@ -55,7 +56,7 @@ impl OutputFile {
             ))
         };
         let file = Self { noun: "dictionary", name: name.to_owned(), path: path.map_err(unwritable)? };
-        file.try_writing().map_err(unwritable).map(|()| file)
+        file.check_writable().map_err(unwritable).map(|()| file)
     }
 
     /// The path, as it was given.
@@ -65,10 +66,7 @@ impl OutputFile {
 
     /// Fails if the file would replace `input`.
     pub fn keep_off(&self, input: &Path) -> Result<()> {
-        match input.canonicalize().is_ok_and(|input| input == self.path) {
-            true => Err(self.in_the_way("this command reads that file")),
-            false => Ok(()),
-        }
+        if input.canonicalize().is_ok_and(|input| input == self.path) { Err(self.protected("this command reads that file")) } else { Ok(()) }
     }
 
     /// Fails if the file is part of one of the project's sources or of `source`, or would become one.
@@ -76,28 +74,28 @@ impl OutputFile {
         for table in project.tables() {
             self.keep_off(table.dictionary())?;
             if [source, None].into_iter().any(|source| files::takes(table, source, &self.path)) {
-                return Err(self.in_the_way(&format!("{} would read it as a source", table.name())));
+                return Err(self.protected(&format!("{} would read it as a source", table.name())));
             }
         }
         Ok(())
     }
 
-    /// Replaces the file in one step, so that no reader sees half of it.
+    /// Replaces the file atomically, so that no reader sees a partial write.
     pub fn write(&self, text: &str) -> Result<()> {
         self.replace(|out| out.write_all(text.as_bytes()))
     }
 
     pub fn replace(&self, fill: impl FnOnce(&mut BufWriter<NamedTempFile>) -> io::Result<()>) -> Result<()> {
         let written = || {
-            let mut draft = BufWriter::new(self.draft()?);
-            fill(&mut draft)?;
-            let draft = draft.into_inner()?;
-            // A file that was kept from other users stays so.
+            let mut temp_file = BufWriter::new(self.temp_file()?);
+            fill(&mut temp_file)?;
+            let temp_file = temp_file.into_inner()?;
+            // Keep the old file's permissions, so that a private file stays private.
             if let Ok(earlier) = self.path.metadata() {
-                draft.as_file().set_permissions(earlier.permissions())?;
+                temp_file.as_file().set_permissions(earlier.permissions())?;
             }
-            draft.as_file().sync_all()?;
-            draft.persist(&self.path).map(drop).map_err(io::Error::from)
+            temp_file.as_file().sync_all()?;
+            temp_file.persist(&self.path).map(drop).map_err(io::Error::from)
         };
         written().map_err(|error| self.failed(&error))
     }
@@ -106,35 +104,37 @@ impl OutputFile {
         self.path.parent().unwrap_or(&self.path)
     }
 
-    /// The first bytes of what is there now.
-    pub fn head(&self, most: usize) -> Option<Vec<u8>> {
+    /// Returns the first `limit` bytes of the existing file.
+    pub fn head(&self, limit: usize) -> Option<Vec<u8>> {
         let mut bytes = Vec::new();
-        File::open(&self.path).ok()?.take(most as u64).read_to_end(&mut bytes).ok()?;
+        File::open(&self.path).ok()?.take(limit as u64).read_to_end(&mut bytes).ok()?;
         Some(bytes)
     }
 
     pub fn failed(&self, error: &io::Error) -> Error {
-        Error::environment(fault(self.noun, &self.name, &error.to_string(), "check the folder's free space"))
+        Error::environment(write_diagnostic(self.noun, &self.name, &error.to_string(), "check the folder's free space"))
     }
 
-    fn try_writing(&self) -> io::Result<()> {
+    fn check_writable(&self) -> io::Result<()> {
         match self.path.metadata() {
             Ok(found) if !found.is_file() => return Err(io::Error::other("it is not a plain file")),
             Ok(found) if found.permissions().readonly() => return Err(io::Error::other("it is read-only")),
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
             _ => {}
         }
-        self.draft().map(drop)
+        self.temp_file().map(drop)
     }
 
-    /// Hidden, so that no source takes it. It gets the permissions of any new file.
-    fn draft(&self) -> io::Result<NamedTempFile> {
+    /// Creates the temporary file. It is hidden so that no source matches it, and has the default permissions of a new
+    /// file.
+    fn temp_file(&self) -> io::Result<NamedTempFile> {
         let create = |path: &Path| File::create_new(path);
         tempfile::Builder::new().prefix(".ingestia-draft-").make_in(self.folder(), create)
     }
 
-    /// Why what is there now may be someone's declarations. No command writes YAML here.
-    fn declares(&self) -> Option<&'static str> {
+    /// Returns a reason if the existing file may be a dictionary or a project file. Reports and plans are never YAML,
+    /// so any YAML file is protected.
+    fn may_be_dictionary(&self) -> Option<&'static str> {
         match ending(&self.path).as_str() {
             "yaml" | "yml" => self.path.exists().then_some("it may be a dictionary or a project file"),
             "json" => {
@@ -145,18 +145,18 @@ impl OutputFile {
         }
     }
 
-    fn in_the_way(&self, why: &str) -> Error {
+    fn protected(&self, why: &str) -> Error {
         refusal(self.noun, &self.name, why, &format!("write the {} somewhere else", self.noun))
     }
 }
 
-/// In lower case, and without its dot.
+/// Returns the file extension in lower case, without the dot.
 pub fn ending(name: &Path) -> String {
     name.extension().unwrap_or_default().to_string_lossy().to_ascii_lowercase()
 }
 
-/// The file need not exist, but its folder must.
-fn real(name: &Path) -> io::Result<PathBuf> {
+/// Canonicalizes a path. The file need not exist, but its folder must.
+fn canonical(name: &Path) -> io::Result<PathBuf> {
     if name.as_os_str().to_string_lossy().ends_with(std::path::is_separator) {
         return Err(io::Error::other("it names a folder"));
     }
@@ -167,10 +167,10 @@ fn real(name: &Path) -> io::Result<PathBuf> {
 }
 
 pub fn refusal(noun: &str, name: &Path, why: &str, help: &str) -> Error {
-    Error::usage(fault(noun, name, why, help))
+    Error::usage(write_diagnostic(noun, name, why, help))
 }
 
-fn fault(noun: &str, name: &Path, why: &str, help: &str) -> Diagnostic {
+fn write_diagnostic(noun: &str, name: &Path, why: &str, help: &str) -> Diagnostic {
     let message = format!("cannot write the {noun} `{}`: {why}", name.display());
     let code = match noun {
         "plan" => Code::PlanFile,

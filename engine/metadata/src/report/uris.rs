@@ -1,4 +1,4 @@
-//! Where code scanning finds a file: by its path from the repository's root, or else the working folder.
+//! File URIs for code scanning: relative to the repository root, or else to the working folder.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -21,26 +21,27 @@ impl Uris {
         Self { root: repository.unwrap_or(&working).to_owned() }
     }
 
-    /// For a file as a message names it. None if there is no such file.
+    /// Returns the URI of a path as a diagnostic names it, or `None` if there is no such file.
     pub fn of_path(&self, path: impl AsRef<Path>) -> Option<String> {
         self.of_absolute(&path.as_ref().canonicalize().ok().filter(|path| path.is_file())?)
     }
 
-    /// For every dictionary and source file that a table's report points at.
+    /// Returns the URI of every dictionary and source file that a table's report refers to.
     pub fn of_table(&self, table: &Table, report: &TableReport) -> BTreeMap<String, String> {
-        let told = || report.diagnostics.iter().filter_map(|fault| fault.file.as_ref());
+        let diagnosed = || report.diagnostics.iter().filter_map(|diagnostic| diagnostic.file.as_ref());
         let sampled = report.rules.iter().flat_map(|rule| &rule.samples).map(|sample| &sample.file);
-        let sources = BTreeSet::from_iter(told().chain(sampled)).into_iter();
+        let sources = BTreeSet::from_iter(diagnosed().chain(sampled)).into_iter();
         let sources =
             sources.filter_map(|identity| Some((identity.clone(), self.of_source(table, identity)?)));
-        // Only a dictionary's faults have a column.
-        let faulty = report.diagnostics.iter().filter_map(|fault| fault.column.and(fault.file.as_ref()));
-        let declared = report.spots.values().chain([&report.home]).map(|spot| &spot.file);
-        let dictionaries = BTreeSet::from_iter(declared.chain(faulty)).into_iter();
+        // Only diagnostics about a dictionary have a column number.
+        let with_errors = report.diagnostics.iter().filter_map(|diagnostic| diagnostic.column.and(diagnostic.file.as_ref()));
+        let declared = report.spots.values().chain([&report.home]).map(|position| &position.file);
+        let dictionaries = BTreeSet::from_iter(declared.chain(with_errors)).into_iter();
         sources.chain(dictionaries.filter_map(|name| Some((name.clone(), self.of_path(name)?)))).collect()
     }
 
-    /// A file may be gone by now. A batch of another table is traced to the file that it came from.
+    /// Returns the URI of a source file, which may no longer exist. Rows loaded from an upstream table are traced to
+    /// their original file.
     fn of_source(&self, table: &Table, identity: &str) -> Option<String> {
         if identity.starts_with("file://") {
             return self.of_absolute(&Url::parse(identity).ok()?.to_file_path().ok()?);

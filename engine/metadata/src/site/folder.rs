@@ -1,4 +1,4 @@
-//! The folder that a catalog is written to. Nothing in it is lost but an earlier catalog.
+//! The output folder of the static catalog. Only the files of an earlier catalog are ever replaced or removed.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
@@ -13,19 +13,19 @@ use ingestia_project::project::Project;
 use ingestia_sources::files;
 
 const INDEX: &str = "index.html";
-/// The mark is within so many bytes of a file's start.
+/// The catalog's marker is within this many bytes of the start of a file.
 const HEAD_BYTES: u64 = 200;
 
 pub(super) struct Folder(PathBuf);
 
 impl Folder {
-    /// Refuses a place where the pages would do harm. It changes nothing yet.
+    /// Fails if the folder is under a file or inside a table, or if a source would read the pages. Writes nothing yet.
     pub fn new(name: &Path, project: &Project) -> Result<Self> {
         let folder = Self(name.to_owned());
         let absolute = std::path::absolute(name).map_err(|error| folder.refusal(&error.to_string()))?;
         let existing = absolute.ancestors().find(|above| above.exists()).unwrap_or(&absolute);
         if !existing.is_dir() {
-            return Err(folder.refusal(&format!("{} is a file", shown(existing))));
+            return Err(folder.refusal(&format!("{} is a file", quoted_path(existing))));
         }
         let real = existing.canonicalize().map_err(|error| folder.failed(&error))?;
         let index = real.join(absolute.strip_prefix(existing).unwrap_or(&absolute)).join(INDEX);
@@ -46,12 +46,14 @@ impl Folder {
     pub fn fill(&self, files: &[(String, String)]) -> Result<()> {
         let paths: Vec<_> = files.iter().map(|(name, _)| self.0.join(name)).collect();
         if let Some(foreign) = paths.iter().find(|path| path.symlink_metadata().is_ok() && !is_ours(path)) {
-            return Err(self.refusal(&format!("it would replace {}, which no catalog wrote", shown(foreign))));
+            return Err(self.refusal(&format!("it would replace {}, which no catalog wrote", quoted_path(foreign))));
         }
         let write = || {
-            let (pages, kept) = (self.0.join(TABLE_PAGES), HashSet::<_>::from_iter(&paths));
+            let pages = self.0.join(TABLE_PAGES);
+            let kept = HashSet::<_>::from_iter(&paths);
             fs::create_dir_all(&pages)?;
-            // First, as on some file systems an old page and a new one differ in letter case only.
+            // Remove before writing: on a case-insensitive file system, an old page and a new one may be the same
+            // file.
             for entry in fs::read_dir(pages)? {
                 let path = entry?.path();
                 if !kept.contains(&path)
@@ -66,25 +68,26 @@ impl Folder {
         write().map_err(|error| self.failed(&error))
     }
 
-    fn fault(&self, why: &str, help: &str) -> Diagnostic {
-        let message = format!("the catalog cannot be written to {}: {why}", shown(&self.0));
+    fn diagnostic(&self, why: &str, help: &str) -> Diagnostic {
+        let message = format!("the catalog cannot be written to {}: {why}", quoted_path(&self.0));
         Diagnostic::error(Code::Unwritable, message).with_help(help)
     }
 
     fn refusal(&self, why: &str) -> Error {
-        Error::usage(self.fault(why, "give `--out` a new or empty folder"))
+        Error::usage(self.diagnostic(why, "give `--out` a new or empty folder"))
     }
 
     fn failed(&self, error: &io::Error) -> Error {
-        Error::environment(self.fault(&error.to_string(), "check the folder's permissions and free space"))
+        Error::environment(self.diagnostic(&error.to_string(), "check the folder's permissions and free space"))
     }
 }
 
-fn shown(path: &Path) -> String {
+fn quoted_path(path: &Path) -> String {
     code(&path.display().to_string())
 }
 
-/// An empty file counts too: a full disk leaves one, and replacing it loses nothing.
+/// Whether an earlier catalog wrote the file. An empty file counts too: a full disk can leave one, and replacing it
+/// loses nothing.
 fn is_ours(path: &Path) -> bool {
     let mut head = Vec::new();
     let is_read = path.symlink_metadata().is_ok_and(|found| found.is_file())

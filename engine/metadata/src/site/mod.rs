@@ -18,13 +18,13 @@ use crate::history::{self, Run};
 use crate::lineage::{Builder, Reach, label};
 
 /// How many tables' runs are read at once. In a cloud store each read mostly waits.
-const AT_ONCE: usize = 16;
+const CONCURRENT_READS: usize = 16;
 
 /// What a catalog may read. Start from `CatalogOptions::default()` and set the fields that you need.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct CatalogOptions {
-    /// Leave the lake alone, and so the runs out.
+    /// Do not read the lake, and so leave out the runs.
     pub offline: bool,
     /// Ask the sources' databases for the tables and columns that their queries name.
     pub connect: bool,
@@ -40,8 +40,8 @@ pub struct WrittenCatalog {
     pub warnings: Vec<Diagnostic>,
 }
 
-/// Writes a catalog of the project's tables that works from disk. Of the files in `folder`, it replaces and
-/// removes only those of an earlier catalog.
+/// Writes a static HTML catalog of the project's tables, which needs no server. In `folder`, only the files of an
+/// earlier catalog are replaced or removed.
 pub async fn write_catalog(
     project: &Project,
     folder: &Path,
@@ -49,8 +49,9 @@ pub async fn write_catalog(
 ) -> Result<WrittenCatalog> {
     let folder = Folder::new(folder, project)?;
     let described = Vec::from_iter(project.tables().iter().map(|table| describe(table, options.offline)));
-    let (tables, warnings): (Vec<_>, Vec<_>) = stream::iter(described).buffered(AT_ONCE).unzip().await;
-    let (project, is_offline) = (project.clone(), options.offline);
+    let (tables, warnings): (Vec<_>, Vec<_>) = stream::iter(described).buffered(CONCURRENT_READS).unzip().await;
+    let project = project.clone();
+    let is_offline = options.offline;
     let reach = if options.connect { Reach::Databases } else { Reach::Offline };
     off_runtime(async move || {
         let project = if is_offline { project } else { project.with_stored_marks().await };
@@ -90,7 +91,7 @@ async fn describe(table: &Table, offline: bool) -> (CatalogTable, Option<Diagnos
     (described, None)
 }
 
-/// A catalog goes to many people, so of a run it gets the counts alone.
+/// Keeps only a run's counts, because a catalog is widely shared.
 fn counts(run: Run) -> CatalogRun {
     let Run { started, operation, status, version, rows, undone, rules, .. } = run;
     let failed = rules.into_iter().map(|rule| (rule.name, rule.failed)).collect();

@@ -1,4 +1,5 @@
-//! Where events go: OpenLineage's own variables and file, or else the project file's `lineage`.
+//! Transport configuration, from OpenLineage's environment variables and config file, or else from the project file's
+//! `lineage`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -17,11 +18,11 @@ use crate::lineage::events::NAMESPACE;
 
 const ENDPOINT: &str = "api/v1/lineage";
 const TIMEOUT: Duration = Duration::from_secs(5);
-const LONGEST_TIMEOUT: f64 = 3600.0;
-/// `OPENLINEAGE__TRANSPORT__URL` is the file's `transport.url`.
+const MAX_TIMEOUT_SECONDS: f64 = 3600.0;
+/// The prefix of variables that set config keys: `OPENLINEAGE__TRANSPORT__URL` is the file's `transport.url`.
 const NESTED: &str = "OPENLINEAGE__";
 
-/// Those of OpenLineage that are not empty.
+/// The `OPENLINEAGE_*` environment variables that are not empty.
 pub(super) type Variables = BTreeMap<String, String>;
 
 pub(super) fn variables() -> Variables {
@@ -55,7 +56,7 @@ impl Transport {
     }
 }
 
-/// A server is told by its host alone, as the rest of its URL may hold a secret.
+/// Shows only a server's origin, because the rest of its URL may contain a secret.
 impl fmt::Display for Transport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -69,14 +70,14 @@ impl fmt::Display for Transport {
     }
 }
 
-/// What OpenLineage's own settings say.
-pub(super) struct Standard {
+/// The configuration from OpenLineage's standard variables and file.
+pub(super) struct StandardConfig {
     variables: Variables,
-    /// None if they name no transport, which leaves the choice to the project.
+    /// `None` if no transport is configured, in which case the project file decides.
     transports: Option<Vec<Transport>>,
 }
 
-impl Standard {
+impl StandardConfig {
     pub fn read(variables: &Variables, warnings: &mut Vec<Diagnostic>) -> Self {
         let mut standard = Self { variables: variables.clone(), transports: Some(Vec::new()) };
         if variables
@@ -99,13 +100,14 @@ impl Standard {
         standard
     }
 
-    /// The jobs' namespace and the transports, for the tables of one project.
+    /// Returns the job namespace and the transports for the tables of one project.
     pub fn for_project(
         &self,
         settings: &Settings,
         warnings: &mut Vec<Diagnostic>,
     ) -> (String, Vec<Transport>) {
-        let (own, mut found) = (settings.lineage.as_ref(), Vec::new());
+        let own = settings.lineage.as_ref();
+        let mut found = Vec::new();
         let transports = self.transports.clone().unwrap_or_else(|| {
             let written = own.map(|own| self.in_standard_form(own)).transpose();
             let written = written.map_err(|why| found.push(ignored("the project file's `lineage`", &why)));
@@ -150,14 +152,14 @@ impl Standard {
 
 pub(super) fn ignored(what: &str, why: &str) -> Diagnostic {
     Diagnostic::warning(Code::LineageSetting, format!("lineage events go without {what}: {why}"))
-        .with_help("no table is affected; mend the setting, or remove it")
+        .with_help("no table is affected; fix the setting, or remove it")
 }
 
 fn expanded(written: &str) -> Result<String, String> {
-    expand(written, |name| std::env::var(name).ok()).map_err(|fault| fault.message)
+    expand(written, |name| std::env::var(name).ok()).map_err(|cause| cause.message)
 }
 
-/// The settings that variables give in the file's form.
+/// Converts the `OPENLINEAGE__*` variables to the structure of the config file.
 fn nested(variables: &Variables) -> Value {
     let mut config = json!({});
     for (name, text) in variables {
@@ -183,7 +185,7 @@ fn merge(base: &mut Value, over: Value) {
     }
 }
 
-/// A fault of the file is told by its place, as its lines may hold a key.
+/// Reads the config file. A syntax error is reported by line number only, because the line may contain an API key.
 fn file(variables: &Variables, warnings: &mut Vec<Diagnostic>) -> Value {
     let home = std::env::home_dir().map(|home| home.join(".openlineage/openlineage.yml"));
     let usual = || [PathBuf::from("openlineage.yml")].into_iter().chain(home).find(|path| path.is_file());
@@ -196,7 +198,7 @@ fn file(variables: &Variables, warnings: &mut Vec<Diagnostic>) -> Value {
     } else {
         Err("it is no file".to_owned())
     };
-    let broken = |fault: Box<Diagnostic>| format!("it is not YAML, at line {}", fault.line.unwrap_or(1));
+    let broken = |cause: Box<Diagnostic>| format!("it is not YAML, at line {}", cause.line.unwrap_or(1));
     let document = bytes.and_then(|bytes| Document::parse(&name, &bytes).map_err(broken));
     let config = document.map(|document| dictionary::untyped(&document)).and_then(|config| match config {
         Value::Object(_) | Value::Null => Ok(config),
@@ -205,7 +207,7 @@ fn file(variables: &Variables, warnings: &mut Vec<Diagnostic>) -> Value {
     config.map_err(|why| warnings.push(ignored(&code(&name), &why))).unwrap_or_default()
 }
 
-/// One transport, or those of a composite. A file's path is relative to `folder`.
+/// Parses one transport, or each part of a composite. A file transport's path is relative to `folder`.
 fn transports(written: &Value, folder: &Path, warnings: &mut Vec<Diagnostic>) -> Vec<Transport> {
     let needed = |key: &str| text(&written[key]).ok_or_else(|| format!("it lacks `{key}`"));
     let transport = needed("type").and_then(|kind| match kind.to_lowercase().as_str() {
@@ -217,7 +219,8 @@ fn transports(written: &Value, folder: &Path, warnings: &mut Vec<Diagnostic>) ->
         "console" => Ok(vec![Transport::Console]),
         "noop" => Ok(Vec::new()),
         "composite" => {
-            let (listed, named) = (written["transports"].as_array(), written["transports"].as_object());
+            let listed = written["transports"].as_array();
+            let named = written["transports"].as_object();
             let parts =
                 listed.into_iter().flatten().chain(named.into_iter().flat_map(|named| named.values()));
             Ok(parts.flat_map(|part| transports(part, folder, warnings)).collect())
@@ -229,9 +232,9 @@ fn transports(written: &Value, folder: &Path, warnings: &mut Vec<Diagnostic>) ->
 
 fn http(written: &Value, url: String) -> Result<Http, String> {
     let seconds = |text: String| {
-        text.trim().parse().ok().filter(|seconds| *seconds > 0.0 && *seconds <= LONGEST_TIMEOUT)
+        text.trim().parse().ok().filter(|seconds| *seconds > 0.0 && *seconds <= MAX_TIMEOUT_SECONDS)
     };
-    // Java's client has other names for some settings than Python's, and variables give each in lower case.
+    // The Java and Python clients name some settings differently, and keys from variables are in lower case.
     let setting = |name: &str| {
         Some(&written[name]).filter(|value| !value.is_null()).unwrap_or(&written[name.to_lowercase()])
     };

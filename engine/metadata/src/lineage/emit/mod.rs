@@ -1,4 +1,7 @@
-//! Sends each run's events from threads of its own, so that no load waits for a receiver.
+//! Emits OpenLineage events from background threads, so that a load never waits for a receiver.
+//!
+//! The [`Emitter`] sends a message when a run starts or ends. One thread turns the messages into events, and each
+//! receiver has an `Outlet` with its own queue and delivery thread.
 
 mod config;
 mod outlet;
@@ -17,39 +20,40 @@ use ingestia_project::project::{Project, Table};
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use self::config::{Standard, Transport};
-use self::outlet::{Ledger, Outlet};
+use self::config::{StandardConfig, Transport};
+use self::outlet::{DeliveryStats, Outlet};
 use super::Reach;
 use super::builder::Builder;
-use super::events::{End, Job, Parent, Start};
+use super::events::{RunEnd, Job, Parent, RunStart};
 
-/// As much as a query within its limits can need.
+/// Enough stack to trace any query that is within the limits.
 const STACK_BYTES: usize = 16 << 20;
 
-/// Gets each event of the `console` transport, as one line of JSON.
+/// The callback of the `console` transport. It receives each event as one line of JSON.
 type Console = Arc<dyn Fn(&str) + Send + Sync>;
 
-/// Tells OpenLineage receivers of the runs whose [`Options::lineage`](crate::Options::lineage) it is.
+/// Sends OpenLineage events for the runs that have this emitter as their `Options::lineage`.
 ///
-/// Nothing that goes wrong here stops or slows a run. [`finish`](Self::finish) gives it as warnings.
+/// A failure here never stops or slows a run. [`finish`](Self::finish) returns the failures as warnings.
 pub struct Emitter {
-    /// None when no table has a receiver, and after the end.
-    line: Mutex<Option<Line>>,
+    /// `None` if no table has a receiver, and after `finish`.
+    channels: Mutex<Option<Channels>>,
     warnings: Arc<Mutex<Vec<Diagnostic>>>,
-    ledgers: Vec<Arc<Ledger>>,
-    /// How long the end waits for events that are still on their way.
-    patience: Duration,
+    delivery_stats: Vec<Arc<DeliveryStats>>,
+    /// How long `finish` waits for pending events.
+    flush_timeout: Duration,
 }
 
-struct Line {
-    news: Sender<News>,
-    /// Every thread holds a sender of this, and sends nothing. So it closes when the last has ended.
-    working: Receiver<()>,
+/// The channels to the background threads.
+struct Channels {
+    messages: Sender<Message>,
+    /// Every thread holds a sender of this channel and never sends, so it disconnects when the last thread exits.
+    threads_alive: Receiver<()>,
 }
 
-enum News {
-    Started { table: Table, source: Option<String>, start: Start },
-    Ended { run: String, end: End },
+enum Message {
+    Started { table: Table, source: Option<String>, start: RunStart },
+    Ended { run: String, end: RunEnd },
 }
 
 impl Emitter {
@@ -57,8 +61,9 @@ impl Emitter {
     /// no receiver, the emitter does nothing. `console` gets the events of the `console` transport.
     pub fn open(project: &Project, console: impl Fn(&str) + Send + Sync + 'static) -> Arc<Self> {
         let mut warnings = Vec::new();
-        let standard = Standard::read(&config::variables(), &mut warnings);
-        let (mut transports, mut routes) = (Vec::<Transport>::new(), HashMap::new());
+        let standard = StandardConfig::read(&config::variables(), &mut warnings);
+        let mut transports = Vec::<Transport>::new();
+        let mut routes = HashMap::new();
         for table in project.tables() {
             let (namespace, own) = standard.for_project(table.lake().settings(), &mut warnings);
             let mut place = |transport: Transport| {
@@ -72,9 +77,9 @@ impl Emitter {
                 Route { namespace, outlets: own.into_iter().map(&mut place).collect() },
             );
         }
-        let patience = 2 * transports.iter().map(Transport::timeout).max().unwrap_or_default();
-        let (line, ledgers) = Default::default();
-        let mut emitter = Self { line, warnings: Arc::new(Mutex::new(warnings)), ledgers, patience };
+        let flush_timeout = 2 * transports.iter().map(Transport::timeout).max().unwrap_or_default();
+        let (channels, delivery_stats) = Default::default();
+        let mut emitter = Self { channels, warnings: Arc::new(Mutex::new(warnings)), delivery_stats, flush_timeout };
         if !transports.is_empty()
             && let Err(error) = emitter.start(project, transports, routes, Arc::new(console))
         {
@@ -90,54 +95,56 @@ impl Emitter {
         routes: HashMap<String, Route>,
         console: Console,
     ) -> std::io::Result<()> {
-        let ((news, inbox), (alive, working)) = (mpsc::channel(), mpsc::channel());
+        let (messages, inbox) = mpsc::channel();
+        let (alive, threads_alive) = mpsc::channel();
         let open = |transport| Outlet::open(transport, Arc::clone(&console), alive.clone());
         let outlets = transports.into_iter().map(open).collect::<std::io::Result<Vec<_>>>()?;
-        self.ledgers = outlets.iter().map(Outlet::run_log).collect();
+        self.delivery_stats = outlets.iter().map(Outlet::stats).collect();
         let parent = parent::read(&config::variables(), &mut self.warnings.lock());
-        let (tables, warnings) = (project.tables().to_vec(), Arc::clone(&self.warnings));
+        let tables = project.tables().to_vec();
+        let warnings = Arc::clone(&self.warnings);
         std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
             let builder = Builder::new(&tables, Reach::Databases);
-            let mut writer = Writer { builder, routes, outlets, parent, running: HashMap::new(), warnings };
-            inbox.into_iter().for_each(|news| writer.take(news));
+            let mut writer = EventWriter { builder, routes, outlets, parent, running: HashMap::new(), warnings };
+            inbox.into_iter().for_each(|message| writer.handle(message));
             drop(alive);
         })?;
-        *self.line.get_mut() = Some(Line { news, working });
+        *self.channels.get_mut() = Some(Channels { messages, threads_alive });
         Ok(())
     }
 
-    /// `source` is a path in place of the declared source.
+    /// Reports the start of a run. `source` is a path that replaces the declared source.
     #[doc(hidden)]
-    pub fn started(&self, table: &Table, source: Option<String>, start: Start) {
-        self.tell(News::Started { table: table.clone(), source, start });
+    pub fn started(&self, table: &Table, source: Option<String>, start: RunStart) {
+        self.notify(Message::Started { table: table.clone(), source, start });
     }
 
     #[doc(hidden)]
-    pub fn ended(&self, run: &str, end: End) {
-        self.tell(News::Ended { run: run.to_owned(), end });
+    pub fn ended(&self, run: &str, end: RunEnd) {
+        self.notify(Message::Ended { run: run.to_owned(), end });
     }
 
-    fn tell(&self, news: News) {
-        if let Some(line) = &*self.line.lock() {
-            _ = line.news.send(news);
+    fn notify(&self, message: Message) {
+        if let Some(channels) = &*self.channels.lock() {
+            _ = channels.messages.send(message);
         }
     }
 
-    /// Waits for the events that are still on their way, for at most twice the transport's timeout, and
-    /// gives the warnings. Later runs send nothing.
+    /// Waits for pending events, for at most twice the longest transport timeout, and returns the warnings. Later runs
+    /// emit nothing.
     pub async fn finish(&self) -> Vec<Diagnostic> {
-        let line = self.line.lock().take();
+        let channels = self.channels.lock().take();
         let mut is_late = false;
-        if let Some(Line { news, working }) = line {
-            drop(news);
-            let patience = self.patience;
-            let waited = tokio::task::spawn_blocking(move || working.recv_timeout(patience)).await;
+        if let Some(Channels { messages, threads_alive }) = channels {
+            drop(messages);
+            let flush_timeout = self.flush_timeout;
+            let waited = tokio::task::spawn_blocking(move || threads_alive.recv_timeout(flush_timeout)).await;
             is_late = matches!(waited, Ok(Err(mpsc::RecvTimeoutError::Timeout)));
         }
-        let lost: Vec<_> = self.ledgers.iter().filter_map(|run_log| run_log.close(self.patience)).collect();
+        let lost: Vec<_> = self.delivery_stats.iter().filter_map(|stats| stats.close(self.flush_timeout)).collect();
         let mut warnings = std::mem::take(&mut *self.warnings.lock());
         if is_late && lost.is_empty() {
-            warnings.push(unsent("a source's database was too slow to tell its tables".to_owned()));
+            warnings.push(unsent("a source's database was too slow to describe its tables".to_owned()));
         }
         warnings.extend(lost);
         warnings
@@ -160,38 +167,38 @@ struct Route {
     outlets: Vec<usize>,
 }
 
-/// Turns news into events.
-struct Writer {
+/// Turns run messages into events, and queues them on the outlets.
+struct EventWriter {
     builder: Builder,
     routes: HashMap<String, Route>,
     outlets: Vec<Outlet>,
     parent: Option<Parent>,
-    running: HashMap<String, (Flow, Start)>,
+    running: HashMap<String, (Flow, RunStart)>,
     warnings: Arc<Mutex<Vec<Diagnostic>>>,
 }
 
-impl Writer {
-    fn take(&mut self, news: News) {
-        match news {
-            // With no folder the run cannot begin, and its table has no name to tell.
-            News::Started { table, .. } if table.location().is_err() => {}
-            News::Started { table, source, start } => {
+impl EventWriter {
+    fn handle(&mut self, message: Message) {
+        match message {
+            // Without a location the run cannot begin, and its table has no dataset name.
+            Message::Started { table, .. } if table.location().is_err() => {}
+            Message::Started { table, source, start } => {
                 let flow = self.builder.flow(&table, source.as_deref());
-                let start = Start { parent: self.parent.clone(), ..start };
+                let start = RunStart { parent: self.parent.clone(), ..start };
                 self.send(&flow, &start, |job| vec![job.started(&start)]);
                 self.running.insert(start.id.clone(), (flow, start));
             }
-            News::Ended { run, end } => {
+            Message::Ended { run, end } => {
                 let Some((flow, start)) = self.running.remove(&run) else { return };
                 self.send(&flow, &start, |job| job.ended(&start, &end));
-                if end.has_landed() && flow.sql.is_some() && start.operation.is_none() {
+                if end.has_committed() && flow.sql.is_some() && start.operation.is_none() {
                     self.warnings.lock().extend(flow.warnings());
                 }
             }
         }
     }
 
-    fn send(&self, flow: &Flow, start: &Start, events: impl FnOnce(Job) -> Vec<Value>) {
+    fn send(&self, flow: &Flow, start: &RunStart, events: impl FnOnce(Job) -> Vec<Value>) {
         let Some(route) = self.routes.get(&flow.plan.table.to_string()) else { return };
         for event in events(Job::of(&self.builder.graph, flow, &route.namespace, start)) {
             let line: Arc<str> = event.to_string().into();

@@ -1,4 +1,4 @@
-//! The orchestrator's run that this process is part of, as its variables tell.
+//! Reads the parent run, such as an orchestrator's task, from environment variables.
 
 use ingestia_core::diagnostic::Diagnostic;
 use serde_json::Value;
@@ -33,7 +33,8 @@ fn in_json(run: &Value) -> Option<RunRef> {
     checked(run["job"]["namespace"].as_str()?, run["job"]["name"].as_str()?, run["run"]["runId"].as_str()?)
 }
 
-/// Split from the right, as a namespace may be `airflow://prod`.
+/// Parses `namespace/job/UUID`. It splits from the right, because a namespace may contain slashes, as `airflow://prod`
+/// does.
 fn in_text(text: &str) -> Option<RunRef> {
     let (rest, id) = text.trim().rsplit_once('/')?;
     let (namespace, job) = rest.rsplit_once('/')?;

@@ -1,4 +1,4 @@
-//! Hands one event to a server, a file or the console.
+//! Delivers one event to an HTTP server, a file or the console.
 
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
@@ -14,23 +14,24 @@ use reqwest::Method;
 use super::Console;
 use super::config::{Http, Transport};
 
-pub(super) enum Receiving {
+/// An open transport.
+pub(super) enum Sink {
     Server { client: Box<Client>, endpoint: String, gzip: bool },
     File { path: PathBuf, append: bool },
     Console(Console),
 }
 
-/// Why an event did not arrive, by what that bodes for the next.
+/// Why an event was not delivered. The variant decides whether the next event is attempted.
 pub enum Failure {
     /// The receiver cannot be reached, or does not answer.
     Down(String),
-    /// It answers with a fault of its own.
+    /// The receiver responded with a transient error.
     Busy(String),
-    /// It will not take this event.
+    /// The receiver rejected this event.
     Refused(String),
 }
 
-impl Receiving {
+impl Sink {
     pub fn open(transport: Transport, console: Console) -> Result<Self, String> {
         Ok(match transport {
             Transport::Http(http) => {
@@ -71,7 +72,7 @@ fn client(http: &Http) -> Result<Client, String> {
     http.api_key.iter().try_fold(client, |client, key| client.bearer(key))
 }
 
-/// A URL that ends with the endpoint already is taken as it is.
+/// Returns the path to append to the URL, which is empty if the URL already ends with the endpoint.
 fn endpoint(http: Http) -> String {
     let path = http.url.split('?').next().unwrap_or_default().trim_end_matches('/');
     if path.ends_with(&format!("/{}", http.endpoint.trim_matches('/'))) {
@@ -87,7 +88,7 @@ fn gzipped(event: &str) -> io::Result<Vec<u8>> {
     encoder.finish()
 }
 
-/// A receiver knows a run by its id, so an event that arrives twice does no harm.
+/// Posts an event. Retries are safe, because a receiver identifies a run by its id.
 fn post(client: Client, endpoint: String, body: Vec<u8>, gzip: bool) -> Result<(), Failure> {
     let sent = io_runtime::block_on(async move {
         let request = client.request(Method::POST, &endpoint).body("application/json", body).repeatable();
@@ -95,18 +96,19 @@ fn post(client: Client, endpoint: String, body: Vec<u8>, gzip: bool) -> Result<(
     });
     match sent.map_err(|error| Failure::Down(error.first_message().to_owned()))? {
         Ok(_) => Ok(()),
-        Err(fault) => Err(match fault.fate {
-            RequestState::Answered(_) if fault.may_pass() => Failure::Busy(fault.to_string()),
-            RequestState::Answered(_) => Failure::Refused(fault.to_string()),
-            _ => Failure::Down(fault.to_string()),
+        Err(cause) => Err(match cause.fate {
+            RequestState::Answered(_) if cause.may_pass() => Failure::Busy(cause.to_string()),
+            RequestState::Answered(_) => Failure::Refused(cause.to_string()),
+            _ => Failure::Down(cause.to_string()),
         }),
     }
 }
 
-/// Adds a line to the file, or else makes a file beside it that is named as OpenLineage's own clients do.
+/// Appends a line to the file. Without `append`, creates a timestamped file beside it, named as OpenLineage's clients
+/// do.
 fn write(path: &Path, append: bool, event: &str) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
-    // One write, so that the lines of two processes do not mix.
+    // Use a single write, so that lines from two processes do not interleave.
     let line = format!("{event}\n");
     if append {
         return OpenOptions::new().create(true).append(true).open(path)?.write_all(line.as_bytes());

@@ -8,18 +8,18 @@ use ingestia_core::types::DataType;
 use serde_json::{Map, Value, json};
 
 use super::facet::{self, Facets};
-use super::facts::{End, Start};
+use super::facts::{RunEnd, RunStart};
 use super::{Job, NAMESPACE};
 
 impl Job<'_> {
-    pub(super) fn inputs(&self, end: Option<&End>) -> Value {
+    pub(super) fn inputs(&self, end: Option<&RunEnd>) -> Value {
         let flow = self.flow;
         let mut inputs: Vec<_> = match self.repair {
             Some("replay") => vec![self.quarantine()],
             Some(_) => Vec::new(),
             None => flow.inputs.iter().map(|id| self.dataset(id)).collect(),
         };
-        // The rows of a query are not those of any table that it reads.
+        // A query's row count is not that of any one table that it reads.
         let end = end.filter(|end| end.status != Status::Failed && flow.sql.is_none());
         if let (Some(end), [only]) = (end, inputs.as_mut_slice()) {
             let is_files = self.repair.is_none() && self.graph.datasets[&flow.inputs[0]].kind == Kind::Files;
@@ -29,7 +29,7 @@ impl Job<'_> {
         inputs.into()
     }
 
-    pub(super) fn outputs(&self, run: Option<(&Start, &End)>) -> Value {
+    pub(super) fn outputs(&self, run: Option<(&RunStart, &RunEnd)>) -> Value {
         if self.repair == Some("discard") {
             return json!([self.quarantine()]);
         }
@@ -55,11 +55,11 @@ impl Job<'_> {
         outputs.into()
     }
 
-    /// No value of the facet fits an append or a merge.
-    fn lifecycle(&self, start: &Start, end: &End) -> Option<&'static str> {
+    /// Returns the `lifecycleStateChange` value. The facet has none for an append or a merge.
+    fn lifecycle(&self, start: &RunStart, end: &RunEnd) -> Option<&'static str> {
         let overwrites = self.flow.plan.replaces_table() || start.operation.as_deref() == Some("rebuild");
         match end.version {
-            _ if !end.has_landed() || self.repair.is_some() => None,
+            _ if !end.has_committed() || self.repair.is_some() => None,
             Some(0) => Some("CREATE"),
             _ if overwrites => Some("OVERWRITE"),
             _ => end.migrates.then_some("ALTER"),
@@ -71,7 +71,8 @@ impl Job<'_> {
     }
 
     fn quarantine(&self) -> Value {
-        let (id, name) = (&self.flow.quarantine, self.flow.plan.table.quarantine());
+        let id = &self.flow.quarantine;
+        let name = self.flow.plan.table.quarantine();
         entry(
             id,
             facets_of(&Dataset {
@@ -84,7 +85,8 @@ impl Job<'_> {
     }
 
     fn table_facets(&self) -> Facets {
-        let (plan, dataset) = (&self.flow.plan, &self.graph.datasets[&self.flow.output]);
+        let plan = &self.flow.plan;
+        let dataset = &self.graph.datasets[&self.flow.output];
         let mut facets = facets_of(dataset);
         if let Some(description) = &plan.description {
             facets.add(facet::DOCUMENTATION, json!({"description": description}));
@@ -95,12 +97,12 @@ impl Job<'_> {
         let tag = |key: &str, field: Option<&str>| json!({"key": key, "value": "true", "source": "INGESTIA", "field": field});
         let mut tags: Vec<_> = plan.about.tags.iter().map(|key| tag(key, None)).collect();
         for field in &dataset.fields {
-            let is_told = field.tags.iter().any(|tag| tag == "sensitive");
+            let is_tagged = field.tags.iter().any(|tag| tag == "sensitive");
             let keys = field
                 .tags
                 .iter()
                 .map(String::as_str)
-                .chain((field.sensitive && !is_told).then_some("sensitive"));
+                .chain((field.sensitive && !is_tagged).then_some("sensitive"));
             tags.extend(keys.map(|key| tag(key, Some(&field.name))));
         }
         if !tags.is_empty() {
@@ -135,10 +137,10 @@ fn facets_of(dataset: &Dataset) -> Facets {
     let uri = url::Url::parse(if namespace == "file" { "file:///" } else { namespace }).ok();
     let mut facets =
         Facets::one(facet::DATA_SOURCE, json!({"name": namespace, "uri": uri.map(String::from)}));
-    // A receiver replaces a schema whole, so the few columns that a query names must not pass for one.
-    let is_whole =
+    // A receiver replaces the whole schema, so omit the facet if only the columns that a query names are known.
+    let is_complete =
         dataset.kind == Kind::Files || dataset.fields.iter().any(|field| field.data_type.is_some());
-    if is_whole && !dataset.fields.is_empty() {
+    if is_complete && !dataset.fields.is_empty() {
         facets
             .add(facet::SCHEMA, json!({"fields": Vec::from_iter(dataset.fields.iter().zip(1..).map(field))}));
     }
@@ -174,7 +176,7 @@ fn field((field, position): (&Field, usize)) -> Value {
     })
 }
 
-/// One entry for each input column, with all that it does.
+/// Returns one entry for each input column, with all of its transformations.
 fn input_fields(origins: &[Origin], expression: Option<&str>) -> Vec<Value> {
     let mut columns = IndexMap::<_, Vec<_>>::new();
     for origin in origins {

@@ -46,7 +46,7 @@ impl Facets {
         facets
     }
 
-    /// The schemas allow no null, so such a member of `body` is left out, at any depth.
+    /// Adds a facet. Null members of `body` are removed at any depth, because the facet schemas do not allow null.
     pub fn add(&mut self, Facet(key, schema, version): Facet, body: Value) {
         let mut body = ingestia_common::util::without_nulls(body);
         body["_producer"] = PRODUCER.into();

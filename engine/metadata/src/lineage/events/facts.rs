@@ -1,4 +1,4 @@
-//! What events tell of a run.
+//! The facts about a run that go into its events.
 
 use chrono::{DateTime, Utc};
 use ingestia_common::outcome::Outcome;
@@ -11,30 +11,32 @@ use serde_json::{Value, json};
 
 use crate::history::Run;
 
-/// How many errors a failure tells, and how long each may be.
+/// The maximum number of errors in a failure message, and the maximum length of each.
 const ERRORS: usize = 10;
 const ERROR_CHARS: usize = 500;
 
+/// What is known about a run when it starts.
 #[derive(Debug, Clone)]
-pub struct Start {
+pub struct RunStart {
     pub id: String,
     pub at: DateTime<Utc>,
-    /// Its name in `history`. None for a load.
+    /// The operation, as `history` names it. `None` for a load.
     pub operation: Option<String>,
-    /// What `--as-of` gave.
+    /// The run clock, if `--as-of` set it.
     pub clock: Option<DateTime<Utc>>,
     /// Whether it reads Arrow batches in place of its source.
     pub is_streamed: bool,
     pub parent: Option<Parent>,
 }
 
-/// The run of an orchestrator that started this one, and the one that started them all.
+/// The orchestrator run that started this run, and the root of that hierarchy.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Parent {
     pub run: RunRef,
     pub root: RunRef,
 }
 
+/// Identifies an OpenLineage run by its job and run id.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct RunRef {
     pub namespace: String,
@@ -48,31 +50,32 @@ impl RunRef {
     }
 }
 
-/// The files that a run added to its table.
+/// The number and total size of the files that a run added to its table.
 #[derive(Debug, Clone, Copy, Default)]
-pub struct Written {
+pub struct WriteStats {
     pub files: usize,
     pub bytes: i64,
 }
 
+/// What is known about a run when it ends.
 #[derive(Debug, Clone)]
-pub struct End {
+pub struct RunEnd {
     pub(super) at: DateTime<Utc>,
     pub(super) status: Status,
     pub(super) version: Option<u64>,
     pub(super) rows: Rows,
-    /// Without their samples.
+    /// The rule results, without samples.
     pub(super) rules: Vec<RuleResult>,
     pub(super) files: usize,
     pub(super) migrates: bool,
-    /// Without those of rules.
+    /// The errors other than rule failures.
     pub(super) errors: Vec<Diagnostic>,
-    /// None for a past run, whose record does not tell.
-    pub(super) written: Option<Written>,
+    /// `None` for a past run, because run records do not store it.
+    pub(super) written: Option<WriteStats>,
 }
 
-impl End {
-    pub fn now(outcome: &Outcome, written: Written) -> Self {
+impl RunEnd {
+    pub fn now(outcome: &Outcome, written: WriteStats) -> Self {
         Self {
             at: Utc::now(),
             status: outcome.status,
@@ -86,7 +89,7 @@ impl End {
         }
     }
 
-    pub fn has_landed(&self) -> bool {
+    pub fn has_committed(&self) -> bool {
         self.status == Status::Applied
     }
 
@@ -94,7 +97,7 @@ impl End {
         self.errors.iter().any(|error| error.is(Code::Interrupted))
     }
 
-    /// Why the run did not land. A rule's own message quotes a row, so it is told by its count.
+    /// Describes why the run did not commit. A failed rule is reported by count only, because its message quotes a row.
     pub(super) fn failure(&self, flow: &Flow) -> Option<String> {
         let verb = match self.status {
             Status::Applied | Status::Unchanged => return None,
@@ -103,21 +106,21 @@ impl End {
         };
         let broken = self.rules.iter().filter(|rule| rule.failed > 0 && rule.severity == Severity::Error);
         let broken = broken.map(|rule| format!("`{}` failed {}", rule.name, counted(rule.failed, "time")));
-        let told = |error: &Diagnostic| {
+        let describe = |error: &Diagnostic| {
             let quotes_rows =
                 error.is(Code::StoredRows) || (flow.delicate && !error.is(Code::TooManyFailures));
             let what = if quotes_rows { error.code.replace('_', " ") } else { error.message.clone() };
             let place = error.file.as_ref().map(|file| format!("{file}: ")).unwrap_or_default();
             format!("{place}{}", clipped(&what, ERROR_CHARS))
         };
-        let reasons: Vec<_> = broken.chain(self.errors.iter().map(told)).take(ERRORS).collect();
+        let reasons: Vec<_> = broken.chain(self.errors.iter().map(describe)).take(ERRORS).collect();
         Some(format!("the run {verb}: {}", reasons.join("; ")))
     }
 }
 
-/// A record does not tell when its run ended, so that is put just after the start.
-pub(super) fn of_past(run: &Run) -> (Start, End) {
-    let start = Start {
+/// Rebuilds the facts of a recorded run. A run record has no end time, so the end is put 1 ms after the start.
+pub(super) fn of_past(run: &Run) -> (RunStart, RunEnd) {
+    let start = RunStart {
         id: run.run_id.clone(),
         at: run.started,
         operation: Some(run.operation.clone()),
@@ -125,7 +128,7 @@ pub(super) fn of_past(run: &Run) -> (Start, End) {
         is_streamed: false,
         parent: None,
     };
-    let end = End {
+    let end = RunEnd {
         at: run.started + chrono::Duration::milliseconds(1),
         status: run.status,
         version: run.version,
@@ -155,7 +158,7 @@ fn migrates(changes: &[Change]) -> bool {
 fn errors(diagnostics: &[Diagnostic]) -> Vec<Diagnostic> {
     diagnostics
         .iter()
-        .filter(|told| told.is_error() && !told.is(Code::RuleFailed))
+        .filter(|diagnostic| diagnostic.is_error() && !diagnostic.is(Code::RuleFailed))
         .take(ERRORS)
         .cloned()
         .collect()

@@ -1,4 +1,4 @@
-//! OpenLineage's events, as JSON: those of a run, and the static one of a table's job.
+//! Builds OpenLineage events as JSON: the `RunEvent`s of a run, and the static `JobEvent` of a table.
 
 mod datasets;
 mod facet;
@@ -11,29 +11,30 @@ use ingestia_core::outcome::Status;
 use serde_json::{Value, json};
 
 use self::facet::{Facets, PRODUCER};
-pub use self::facts::{End, Parent, RunRef, Start, Written};
+pub use self::facts::{RunEnd, Parent, RunRef, RunStart, WriteStats};
 use crate::history::Run;
 
 /// The namespace of jobs, unless one is set.
 pub const NAMESPACE: &str = "ingestia";
 const SPEC: &str = "https://openlineage.io/spec/2-0-2/OpenLineage.json#/$defs/";
 
-/// A table's lineage with no run. Only `eventTime` varies from call to call.
+/// Returns a `JobEvent`: a table's lineage without a run. Only `eventTime` varies between calls.
 pub fn job_event(graph: &Graph, flow: &Flow, namespace: &str, at: DateTime<Utc>) -> Value {
     let job = Job { graph, flow, namespace, repair: None };
     let mut event = envelope("JobEvent", at, job.json());
-    (event["inputs"], event["outputs"]) = (job.inputs(None), job.outputs(None));
+    event["inputs"] = job.inputs(None);
+    event["outputs"] = job.outputs(None);
     event
 }
 
-/// The events that a recorded run would have sent, the same each time.
+/// Returns the events that a recorded run would have emitted. The result is deterministic.
 pub fn past_run(graph: &Graph, flow: &Flow, namespace: &str, run: &Run) -> Vec<Value> {
     let (start, end) = facts::of_past(run);
     let job = Job::of(graph, flow, namespace, &start);
     [job.started(&start)].into_iter().chain(job.ended(&start, &end)).collect()
 }
 
-/// The work that fills one table, or one kind of repair to it.
+/// An OpenLineage job: the load of one table, or one kind of repair to it.
 pub(super) struct Job<'a> {
     graph: &'a Graph,
     flow: &'a Flow,
@@ -43,17 +44,17 @@ pub(super) struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    pub fn of(graph: &'a Graph, flow: &'a Flow, namespace: &'a str, start: &'a Start) -> Self {
+    pub fn of(graph: &'a Graph, flow: &'a Flow, namespace: &'a str, start: &'a RunStart) -> Self {
         let repair = start.operation.as_deref().filter(|name| ["replay", "discard", "revert"].contains(name));
         Self { graph, flow, namespace, repair }
     }
 
-    pub fn started(&self, start: &Start) -> Value {
+    pub fn started(&self, start: &RunStart) -> Value {
         self.event("START", start, None)
     }
 
-    /// The last event of the run, and then those of its rules' own run.
-    pub fn ended(&self, start: &Start, end: &End) -> Vec<Value> {
+    /// Returns the run's terminal event, followed by the events of its data quality child run.
+    pub fn ended(&self, start: &RunStart, end: &RunEnd) -> Vec<Value> {
         let kind = match end.status {
             Status::Applied | Status::Unchanged => "COMPLETE",
             _ if end.is_interrupted() => "ABORT",
@@ -62,7 +63,7 @@ impl<'a> Job<'a> {
         [self.event(kind, start, Some(end))].into_iter().chain(self.quality(start, end)).collect()
     }
 
-    fn event(&self, kind: &str, start: &Start, end: Option<&End>) -> Value {
+    fn event(&self, kind: &str, start: &RunStart, end: Option<&RunEnd>) -> Value {
         let mut facets = run_facets(start.parent.as_ref());
         if let Some(clock) = start.clock {
             facets.add(facet::NOMINAL_TIME, json!({"nominalStartTime": time(clock)}));
@@ -82,7 +83,8 @@ impl<'a> Job<'a> {
     }
 
     fn json(&self) -> Value {
-        let (plan, mut facets) = (&self.flow.plan, job_facets(&self.repair.unwrap_or("load").to_uppercase()));
+        let plan = &self.flow.plan;
+        let mut facets = job_facets(&self.repair.unwrap_or("load").to_uppercase());
         if let Some(description) = &plan.description {
             facets.add(facet::JOB_DOCUMENTATION, json!({"description": description}));
         }
@@ -106,7 +108,8 @@ fn envelope(kind: &str, at: DateTime<Utc>, job: Value) -> Value {
 
 fn run_event(kind: &str, at: DateTime<Utc>, id: &str, facets: Facets, job: Value) -> Value {
     let mut event = envelope("RunEvent", at, job);
-    (event["eventType"], event["run"]) = (kind.into(), json!({"runId": id, "facets": facets}));
+    event["eventType"] = kind.into();
+    event["run"] = json!({"runId": id, "facets": facets});
     event
 }
 

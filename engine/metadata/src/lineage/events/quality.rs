@@ -1,4 +1,5 @@
-//! The rules' results. OpenLineage has assertions on inputs only, so they go in a child run that reads the table.
+//! Data quality events. OpenLineage allows assertions only on inputs, so rule results go in a child run that reads the
+//! table.
 
 use ingestia_core::lineage::Rule;
 use ingestia_core::outcome::RuleResult;
@@ -7,12 +8,12 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::facet::{self, Facets};
-use super::facts::{End, Parent, RunRef, Start};
+use super::facts::{RunEnd, Parent, RunRef, RunStart};
 use super::{Job, job_facets, run_event, run_facets};
 
 impl Job<'_> {
-    /// START and COMPLETE, or nothing if no rule was tried.
-    pub(super) fn quality(&self, start: &Start, end: &End) -> Vec<Value> {
+    /// Returns the child run's START and COMPLETE events, or nothing if no rule was checked.
+    pub(super) fn quality(&self, start: &RunStart, end: &RunEnd) -> Vec<Value> {
         if end.rules.is_empty() {
             return Vec::new();
         }
@@ -23,10 +24,12 @@ impl Job<'_> {
         let event = |kind, micros, table| {
             let at = end.at + chrono::Duration::microseconds(micros);
             let mut event = run_event(kind, at, &child_of(&start.id), run_facets(Some(&parent)), job.clone());
-            (event["inputs"], event["outputs"]) = (json!([table]), json!([]));
+            event["inputs"] = json!([table]);
+            event["outputs"] = json!([]);
             event
         };
-        let (table, declared) = (self.dataset(&self.flow.output), self.flow.rules());
+        let table = self.dataset(&self.flow.output);
+        let declared = self.flow.rules();
         let assertions: Vec<_> = end.rules.iter().map(|result| self.assertion(result, &declared)).collect();
         let mut tested = table.clone();
         tested["inputFacets"] = json!(Facets::one(facet::ASSERTIONS, json!({"assertions": assertions})));
@@ -34,9 +37,10 @@ impl Job<'_> {
     }
 
     fn assertion(&self, result: &RuleResult, declared: &[Rule]) -> Value {
-        let (plan, name) = (&self.flow.plan, result.name.as_str());
+        let plan = &self.flow.plan;
+        let name = result.name.as_str();
         let rule = declared.iter().find(|rule| rule.name == name);
-        // Some receivers tell assertions apart by their kind and column alone.
+        // Some receivers distinguish assertions only by kind and column.
         let kind = match rule {
             Some(Rule { filter: Some(_), .. }) => name,
             Some(Rule { kind: "primary_key" | "unique", column: Some(_), .. }) => "unique",
@@ -63,12 +67,12 @@ impl Job<'_> {
     }
 }
 
-/// An id that follows from the load's, so that a run that is sent twice is still one.
+/// Derives the child run's id from the parent's, so that sending a run twice does not create two.
 fn child_of(run: &str) -> String {
     let mut bytes = [0; 16];
     bytes.copy_from_slice(&Sha256::digest(format!("{run} quality"))[..16]);
     if let Ok(parent) = uuid::Uuid::parse_str(run) {
-        // The load's time stamp keeps the two in order.
+        // Copy the parent's UUIDv7 timestamp, so that the two ids sort together.
         bytes[..6].copy_from_slice(&parent.as_bytes()[..6]);
     }
     let id = uuid::Builder::from_bytes(bytes).with_variant(uuid::Variant::RFC4122);

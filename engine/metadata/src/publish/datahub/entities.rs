@@ -1,4 +1,4 @@
-//! The graph as DataHub's entities, each with its proposals in the order in which they are sent.
+//! Converts the graph to DataHub entities, each with its change proposals in sending order.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -9,32 +9,34 @@ use serde_json::{Value, json};
 use super::urn::{self, Urns};
 use super::{HASH, Proposal, schema};
 use crate::history::Run;
-use crate::publish::entity::{Entity, digest, some};
+use crate::publish::entity::{Entity, digest, non_empty};
 use crate::publish::outcome::EntityKind as Kind;
-use crate::publish::quality::{self, Grade, Verdict};
-use crate::publish::subject::{Declared, Subject, tags_of, url_of};
+use crate::publish::quality::{self, TestStatus, TestOutcome};
+use crate::publish::subject::{DeclaredTable, PublishInput, tags_of, url_of};
 
-type Listed = Entity<Vec<Proposal>>;
+type DataHubEntity = Entity<Vec<Proposal>>;
 
-/// The declared tables, each after its tags and with its assertions and then its runs.
-pub(super) fn tables(subject: &Subject, urns: &Urns<'_>) -> Vec<Listed> {
-    let (mut entities, mut tags) = (Vec::new(), HashSet::new());
-    for table in subject.tables() {
+/// Lists the declared tables. Each comes after its tags, and before its assertions and runs.
+pub(super) fn tables(input: &PublishInput, urns: &Urns<'_>) -> Vec<DataHubEntity> {
+    let mut entities = Vec::new();
+    let mut tags = HashSet::new();
+    for table in input.tables() {
         let named = table.dataset.fields.iter().flat_map(tags_of).chain(table.flow.plan.about.tags.clone());
         entities.extend(named.filter(|name| tags.insert(name.clone())).map(|name| tag(&name)));
-        let (own, tests) = (urns.dataset(table.dataset), quality::tests(table.flow));
-        entities.push(dataset(table, urns, |id| urns.dataset(subject.dataset(id))));
+        let own = urns.dataset(table.dataset);
+        let tests = quality::tests(table.flow);
+        entities.push(dataset(table, urns, |id| urns.dataset(input.dataset(id))));
         entities.extend(tests.iter().map(|test| assertion(table, &own, test)));
         entities.extend(table.runs.iter().filter_map(|past| run(table, &own, &tests, past)));
     }
     entities
 }
 
-/// DataHub draws no lineage to a dataset that it does not have.
-pub(super) fn source(source: &Dataset, urns: &Urns<'_>) -> Listed {
+/// Returns a placeholder for a source, because DataHub draws no lineage to a dataset that it does not have.
+pub(super) fn source(source: &Dataset, urns: &Urns<'_>) -> DataHubEntity {
     let own = urns.dataset(source);
     let aspects = [
-        ("status", alive()),
+        ("status", not_removed()),
         ("subTypes", schema::sub_types(source)),
         ("schemaMetadata", schema::bare(source)),
     ];
@@ -42,19 +44,20 @@ pub(super) fn source(source: &Dataset, urns: &Urns<'_>) -> Listed {
     Entity::new(Kind::Source, own.clone(), own, proposals.into())
 }
 
-/// DataHub shows no tag that it does not have. The key is all that is sent, so that people's descriptions stay.
-fn tag(name: &str) -> Listed {
+/// Returns a tag entity, because DataHub shows no tag that it does not have. Only the key is sent, to preserve
+/// descriptions that users wrote.
+fn tag(name: &str) -> DataHubEntity {
     let own = urn::tag(name);
     let key = Proposal::new(&own, "tagKey", json!({"name": own.strip_prefix("urn:li:tag:")}));
     Entity::new(Kind::Tag, own, name.to_owned(), vec![key])
 }
 
-fn alive() -> Value {
+fn not_removed() -> Value {
     json!({"removed": false})
 }
 
-/// The last aspect gets the hash of them all, so that an entity that is half sent is sent again.
-fn stamped(kind: Kind, urn: &str, table: &str, aspects: Vec<(&'static str, Value)>) -> Listed {
+/// Builds an entity whose last aspect carries the hash of all aspects, so that a partly sent entity is sent again.
+fn with_hash(kind: Kind, urn: &str, table: &str, aspects: Vec<(&'static str, Value)>) -> DataHubEntity {
     let mut proposals: Vec<_> =
         aspects.into_iter().map(|(aspect, value)| Proposal::new(urn, aspect, value)).collect();
     let hash = digest(Value::from_iter(proposals.iter().map(|proposal| proposal.value.clone())));
@@ -64,10 +67,11 @@ fn stamped(kind: Kind, urn: &str, table: &str, aspects: Vec<(&'static str, Value
     Entity::new(kind, urn.to_owned(), urn.to_owned(), proposals).of(table, hash)
 }
 
-fn dataset(table: Declared<'_>, urns: &Urns<'_>, urn_of: impl Fn(&Id) -> String) -> Listed {
-    let (plan, platform) = (&table.flow.plan, urn::platform(table.dataset));
+fn dataset(table: DeclaredTable<'_>, urns: &Urns<'_>, urn_of: impl Fn(&Id) -> String) -> DataHubEntity {
+    let plan = &table.flow.plan;
+    let platform = urn::platform(table.dataset);
     let owner = |name: &String| json!({"owner": urn::owner(name), "type": "TECHNICAL_OWNER", "source": {"type": super::OWNER_SOURCE}});
-    let mut aspects = vec![("status", alive()), ("subTypes", schema::sub_types(table.dataset))];
+    let mut aspects = vec![("status", not_removed()), ("subTypes", schema::sub_types(table.dataset))];
     aspects.extend(urns.instance(table.dataset).map(|name| {
         ("dataPlatformInstance", json!({"platform": platform, "instance": urn::instance(&platform, name)}))
     }));
@@ -78,10 +82,10 @@ fn dataset(table: Declared<'_>, urns: &Urns<'_>, urn_of: impl Fn(&Id) -> String)
         ("globalTags", json!({"tags": schema::tags(&plan.about.tags)})),
         ("datasetProperties", properties(table)),
     ]);
-    stamped(Kind::Table, &urn_of(&table.flow.output), table.name, aspects)
+    with_hash(Kind::Table, &urn_of(&table.flow.output), table.name, aspects)
 }
 
-fn properties(table: Declared<'_>) -> Value {
+fn properties(table: DeclaredTable<'_>) -> Value {
     let plan = &table.flow.plan;
     let consumers =
         plan.about.consumers.iter().map(|consumer| format!("{} ({})", consumer.name, consumer.kind));
@@ -96,12 +100,12 @@ fn properties(table: Declared<'_>) -> Value {
             "container": plan.container,
             "purpose": plan.purpose,
             "query": table.flow.sql.as_ref().map(|sql| &sql.text),
-            "consumers": some(consumers).map(|all| all.join(", ")),
+            "consumers": non_empty(consumers).map(|all| all.join(", ")),
         },
     })
 }
 
-fn assertion(table: Declared<'_>, dataset: &str, test: &Rule) -> Listed {
+fn assertion(table: DeclaredTable<'_>, dataset: &str, test: &Rule) -> DataHubEntity {
     let info = json!({
         "type": "CUSTOM",
         "description": format!("{}: {}", test.name, test.description.as_ref().unwrap_or(&test.wants)),
@@ -114,17 +118,17 @@ fn assertion(table: Declared<'_>, dataset: &str, test: &Rule) -> Listed {
         },
         "customProperties": {"name": test.name, "kind": test.kind, "severity": test.severity, "where": test.filter},
     });
-    let aspects = vec![("status", alive()), ("assertionInfo", info)];
-    let entity = stamped(Kind::Test, &urn::assertion(dataset, &test.name), table.name, aspects);
+    let aspects = vec![("status", not_removed()), ("assertionInfo", info)];
+    let entity = with_hash(Kind::Test, &urn::assertion(dataset, &test.name), table.name, aspects);
     Entity { name: format!("{} of {}", test.name, table.name), ..entity }.needing([dataset.to_owned()])
 }
 
-/// It needs the dataset first, and then the assertions.
-fn run(table: Declared<'_>, dataset: &str, tests: &[Rule], run: &Run) -> Option<Listed> {
+/// Returns a run entity. Its first dependency is the dataset, and the rest are its assertions.
+fn run(table: DeclaredTable<'_>, dataset: &str, tests: &[Rule], run: &Run) -> Option<DataHubEntity> {
     let events = tests.iter().filter_map(|test| {
-        let (own, verdict) =
-            (urn::assertion(dataset, &test.name), quality::verdict(&table.flow.plan, test, run)?);
-        Some(Proposal::new(&own, "assertionRunEvent", run_event(&own, dataset, run, &verdict)))
+        let own = urn::assertion(dataset, &test.name);
+        let outcome = quality::test_outcome(&table.flow.plan, test, run)?;
+        Some(Proposal::new(&own, "assertionRunEvent", run_event(&own, dataset, run, &outcome)))
     });
     let mut proposals: Vec<_> = events.collect();
     let needs = Vec::from_iter(
@@ -133,12 +137,13 @@ fn run(table: Declared<'_>, dataset: &str, tests: &[Rule], run: &Run) -> Option<
     if run.status == Status::Applied {
         proposals.push(Proposal::new(dataset, "operation", operation(run)));
     }
-    let (key, name) = (format!("{dataset} {}", run.run_id), format!("{} of {}", run.run_id, table.name));
-    // A recorded run never changes, whatever becomes of the dictionary.
-    Some(Entity::new(Kind::Run, key, name, some(proposals)?).of(table.name, String::new()).needing(needs))
+    let key = format!("{dataset} {}", run.run_id);
+    let name = format!("{} of {}", run.run_id, table.name);
+    // The hash is empty: a recorded run never changes, even if the dictionary does.
+    Some(Entity::new(Kind::Run, key, name, non_empty(proposals)?).of(table.name, String::new()).needing(needs))
 }
 
-fn run_event(assertion: &str, dataset: &str, run: &Run, verdict: &Verdict) -> Value {
+fn run_event(assertion: &str, dataset: &str, run: &Run, outcome: &TestOutcome) -> Value {
     json!({
         "timestampMillis": run.started.timestamp_millis(),
         "runId": run.run_id,
@@ -146,14 +151,14 @@ fn run_event(assertion: &str, dataset: &str, run: &Run, verdict: &Verdict) -> Va
         "assertionUrn": assertion,
         "asserteeUrn": dataset,
         "result": {
-            "type": match verdict.grade {
-                Grade::Passed => "SUCCESS",
-                Grade::Failed => "FAILURE",
-                Grade::Aborted => "ERROR",
+            "type": match outcome.status {
+                TestStatus::Passed => "SUCCESS",
+                TestStatus::Failed => "FAILURE",
+                TestStatus::Aborted => "ERROR",
             },
-            "rowCount": verdict.rows,
-            "unexpectedCount": verdict.failures,
-            "nativeResults": {"summary": verdict.summary},
+            "rowCount": outcome.rows,
+            "unexpectedCount": outcome.failures,
+            "nativeResults": {"summary": outcome.summary},
         },
     })
 }
@@ -164,7 +169,8 @@ fn operation(run: &Run) -> Value {
         "migrate" => ("ALTER", None),
         other => ("CUSTOM", Some(other.to_uppercase())),
     };
-    let (at, rows) = (run.started.timestamp_millis(), &run.rows);
+    let at = run.started.timestamp_millis();
+    let rows = &run.rows;
     let version = run.version.map(|version| ("delta_version", version.to_string()));
     json!({
         "timestampMillis": at,

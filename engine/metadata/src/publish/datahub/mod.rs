@@ -15,61 +15,65 @@ use serde_json::{Value, json};
 
 use self::urn::Urns;
 use super::entity::{Entity, Receipt, items};
-use super::memory::{Memory, Note};
+use super::memory::{PublishState, EntityRecord};
 use super::options::{DataHubOptions, PublishOptions, Server};
 use super::outcome::Publication;
 use super::reconcile::Reconciler;
-use super::subject::Subject;
+use super::subject::PublishInput;
 use crate::report::OutputFile;
 
 /// The custom property that holds an entity's hash, as DataHub has no `sourceHash`.
 const HASH: &str = "ingestia.hash";
-/// Marks the schemas and tags that are ours.
+/// Marks the schemas and tags that Ingestia wrote.
 const MARK: &str = "ingestia";
-/// Marks the owners that are ours.
+/// Marks the owners that Ingestia wrote.
 const OWNER_SOURCE: &str = "SOURCE_CONTROL";
 
 pub(super) async fn publish(
     project: &Project,
     server: &Server,
-    how: &DataHubOptions,
+    settings: &DataHubOptions,
     options: &PublishOptions,
 ) -> Result<Publication> {
-    let (client, urns) = (server.client(&options.stop)?, Urns::new(how)?);
-    let (subject, memory) = open(project, Some(client.to_string()), how, options).await?;
+    let client = server.client(&options.stop)?;
+    let urns = Urns::new(settings)?;
+    let (input, state) = open(project, Some(client.to_string()), settings, options).await?;
     let service = options.stop.cut_short(rest::Service::connect(client.clone())).await?;
-    let service = service.map_err(|refusal| refusal.of_server(&client))?;
-    let mut entities: Vec<_> = subject.sources().map(|source| entities::source(source, &urns)).collect();
-    entities.extend(entities::tables(&subject, &urns));
-    Ok(Reconciler::new(&subject, options, memory, client.to_string()).run(service, &entities).await)
+    let service = service.map_err(|failure| failure.of_server(&client))?;
+    let mut entities: Vec<_> = input.sources().map(|source| entities::source(source, &urns)).collect();
+    entities.extend(entities::tables(&input, &urns));
+    Ok(Reconciler::new(&input, options, state, client.to_string()).run(service, &entities).await)
 }
 
-/// The file has no stand-ins for sources: they would replace what DataHub's own sources have ingested.
+/// Writes the proposals to a file. It has no placeholders for sources, as they would overwrite what DataHub's own
+/// connectors have ingested.
 pub(super) async fn write(
     project: &Project,
     path: &Path,
-    how: &DataHubOptions,
+    settings: &DataHubOptions,
     options: &PublishOptions,
 ) -> Result<Publication> {
-    let (output, urns) = (OutputFile::new("proposals", path)?, Urns::new(how)?);
+    let output = OutputFile::new("proposals", path)?;
+    let urns = Urns::new(settings)?;
     output.keep_out_of(project, None)?;
-    let (subject, memory) = open(project, None, how, options).await?;
-    let reconciler = Reconciler::new(&subject, options, memory, path.display().to_string());
-    Ok(reconciler.run(file::File::new(output), &entities::tables(&subject, &urns)).await)
+    let (input, state) = open(project, None, settings, options).await?;
+    let reconciler = Reconciler::new(&input, options, state, path.display().to_string());
+    Ok(reconciler.run(file::File::new(output), &entities::tables(&input, &urns)).await)
 }
 
 async fn open(
     project: &Project,
     server: Option<String>,
-    how: &DataHubOptions,
+    settings: &DataHubOptions,
     options: &PublishOptions,
-) -> Result<(Subject, Memory)> {
-    let mut subject = Subject::read(project, options, options.runs).await?;
-    subject.check_namespaces(&how.source_instances);
-    let (env, instance) = (how.env.to_uppercase(), &how.platform_instance);
+) -> Result<(PublishInput, PublishState)> {
+    let mut input = PublishInput::read(project, options, options.runs).await?;
+    input.check_namespaces(&settings.source_instances);
+    let env = settings.env.to_uppercase();
+    let instance = &settings.platform_instance;
     let about = json!({"server": server, "env": env, "platform_instance": instance, "scope": options.scope});
-    let memory = Memory::open(&subject.lake, "datahub", about).await?;
-    Ok((subject, memory))
+    let state = PublishState::open(&input.lake, "datahub", about).await?;
+    Ok((input, state))
 }
 
 /// A change proposal. It replaces one aspect of one entity.
@@ -89,14 +93,14 @@ impl Proposal {
         Self::new(urn, "status", json!({"removed": true}))
     }
 
-    /// Whether it is a list of upstreams, owners or tags that has none.
-    fn says_nothing(&self) -> bool {
+    /// Whether the aspect is an empty list of upstreams, owners or tags.
+    fn is_empty_list(&self) -> bool {
         ["upstreams", "owners", "tags"]
             .iter()
             .any(|list| self.value[list].is_array() && items(&self.value[list]).is_empty())
     }
 
-    /// A file and a request hold the aspect in different forms.
+    /// Wraps `aspect` in a proposal. The caller encodes it, because files and requests use different encodings.
     fn with_aspect(&self, aspect: Value) -> Value {
         json!({
             "entityType": urn::entity_type(&self.urn),
@@ -108,12 +112,12 @@ impl Proposal {
     }
 }
 
-/// Only lineage that we gave is ever replaced by none, so it is remembered whether we gave any.
+/// Records whether the entity has lineage. Only lineage that Ingestia published is ever replaced by an empty list.
 fn receipt(entity: &Entity<Vec<Proposal>>) -> Receipt {
-    let has_lineage = entity.body.iter().any(|one| one.aspect == "upstreamLineage" && !one.says_nothing());
+    let has_lineage = entity.body.iter().any(|one| one.aspect == "upstreamLineage" && !one.is_empty_list());
     if has_lineage { json!({"lineage": true}) } else { Receipt::Null }
 }
 
-fn had_lineage(note: Option<&Note>) -> bool {
-    note.is_some_and(|note| note.receipt["lineage"] == true)
+fn had_lineage(record: Option<&EntityRecord>) -> bool {
+    record.is_some_and(|record| record.receipt["lineage"] == true)
 }

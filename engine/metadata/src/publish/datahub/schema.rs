@@ -1,4 +1,4 @@
-//! The aspects that tell a dataset's columns, and where they come from.
+//! The DataHub aspects for a dataset's schema and column lineage.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -7,16 +7,16 @@ use ingestia_core::types::DataType;
 use serde_json::{Value, json};
 
 use super::{MARK, urn};
-use crate::publish::entity::{some, text};
-use crate::publish::subject::{Declared, tags_of};
+use crate::publish::entity::{non_empty, text};
+use crate::publish::subject::{DeclaredTable, tags_of};
 
-/// `schemaMetadata` with names and types alone. Its `hash` marks it as ours.
+/// Returns `schemaMetadata` with only names and types. Its `hash` marks it as written by Ingestia.
 pub(super) fn bare(dataset: &Dataset) -> Value {
     let mut fields = Vec::new();
     for field in &dataset.fields {
         add_field(&mut fields, &field.name, field.data_type.as_ref(), field.nullable);
     }
-    // A column `a.b` and the field `b` of a struct `a` have one path, which the server takes only once.
+    // A column `a.b` and the field `b` of a struct `a` have the same path, and the server rejects duplicate paths.
     let mut seen = HashSet::new();
     fields.retain(|field| seen.insert(text(&field["fieldPath"]).to_owned()));
     json!({
@@ -60,17 +60,19 @@ fn add_field(fields: &mut Vec<Value>, path: &str, data_type: Option<&DataType>, 
 }
 
 /// `schemaMetadata` of a declared table. `urn_of` names a dataset.
-pub(super) fn declared(table: Declared<'_>, urn_of: impl Fn(&Id) -> String) -> Value {
-    let (mut schema, key, own) = (bare(table.dataset), table.keys().primary, urn_of(&table.flow.output));
+pub(super) fn declared(table: DeclaredTable<'_>, urn_of: impl Fn(&Id) -> String) -> Value {
+    let mut schema = bare(table.dataset);
+    let key = table.keys().primary;
+    let own = urn_of(&table.flow.output);
     let partitions = table.partitions();
-    for told in schema["fields"].as_array_mut().into_iter().flatten() {
-        let Some(field) = table.dataset.fields.iter().find(|field| told["fieldPath"] == *field.name) else {
+    for entry in schema["fields"].as_array_mut().into_iter().flatten() {
+        let Some(field) = table.dataset.fields.iter().find(|field| entry["fieldPath"] == *field.name) else {
             continue;
         };
-        told["description"] = json!(field.description);
-        told["isPartOfKey"] = json!(key.contains(&field.name));
-        told["isPartitioningKey"] = json!(partitions.contains(&field.name));
-        told["globalTags"] = json!(some(tags(&tags_of(field))).map(|tags| json!({"tags": tags})));
+        entry["description"] = json!(field.description);
+        entry["isPartOfKey"] = json!(key.contains(&field.name));
+        entry["isPartitioningKey"] = json!(partitions.contains(&field.name));
+        entry["globalTags"] = json!(non_empty(tags(&tags_of(field))).map(|tags| json!({"tags": tags})));
     }
     let fields =
         |dataset: &str, names: &[String]| Vec::from_iter(names.iter().map(|name| urn::field(dataset, name)));
@@ -83,39 +85,39 @@ pub(super) fn declared(table: Declared<'_>, urn_of: impl Fn(&Id) -> String) -> V
             "foreignDataset": other,
         })
     });
-    schema["foreignKeys"] = json!(some(foreign_keys));
-    schema["primaryKeys"] = json!(some(key));
+    schema["foreignKeys"] = json!(non_empty(foreign_keys));
+    schema["primaryKeys"] = json!(non_empty(key));
     schema
 }
 
-/// The `context` tells our tags from those that people add.
+/// Returns tag associations. The `context` distinguishes Ingestia's tags from those that users add.
 pub(super) fn tags(names: &[String]) -> Vec<Value> {
     names.iter().map(|name| json!({"tag": urn::tag(name), "context": MARK})).collect()
 }
 
 /// `upstreamLineage`. It has every upstream, since a proposal replaces the whole aspect.
-pub(super) fn lineage(table: Declared<'_>, urn_of: impl Fn(&Id) -> String) -> Value {
+pub(super) fn lineage(table: DeclaredTable<'_>, urn_of: impl Fn(&Id) -> String) -> Value {
     let own = urn_of(&table.flow.output);
     let upstream = |dataset: String| json!({"dataset": dataset, "type": "TRANSFORMED", "auditStamp": {"time": 0, "actor": "urn:li:corpuser:ingestia"}});
-    let column = |made: &Derivation| {
-        let origins = made.origins.iter().map(|origin| urn::field(&urn_of(&origin.dataset), &origin.column));
+    let column = |derivation: &Derivation| {
+        let origins = derivation.origins.iter().map(|origin| urn::field(&urn_of(&origin.dataset), &origin.column));
         let origins = BTreeSet::from_iter(origins);
         json!({
             "upstreamType": if origins.is_empty() { "NONE" } else { "FIELD_SET" },
             "upstreams": origins,
             "downstreamType": "FIELD",
-            "downstreams": [urn::field(&own, &made.column)],
-            "transformOperation": made.expression,
+            "downstreams": [urn::field(&own, &derivation.column)],
+            "transformOperation": derivation.expression,
             "confidenceScore": 1.0,
         })
     };
-    // Where the graph has a gap, a column without origins need not be a constant.
-    let is_constant = |made: &Derivation| made.expression.is_some() && table.flow.notes.is_empty();
-    let known = table.flow.columns.iter().filter(|made| !made.origins.is_empty() || is_constant(made));
+    // If the lineage is incomplete, a column without origins may not be a constant.
+    let is_constant = |derivation: &Derivation| derivation.expression.is_some() && table.flow.notes.is_empty();
+    let known = table.flow.columns.iter().filter(|derivation| !derivation.origins.is_empty() || is_constant(derivation));
     let inputs = BTreeSet::from_iter(table.flow.inputs.iter().map(&urn_of));
     json!({
         "upstreams": Vec::from_iter(inputs.into_iter().map(upstream)),
-        "fineGrainedLineages": some(known.map(column)),
+        "fineGrainedLineages": non_empty(known.map(column)),
     })
 }
 

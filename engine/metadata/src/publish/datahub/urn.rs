@@ -1,4 +1,4 @@
-//! DataHub's names for datasets, columns, assertions, tags and owners.
+//! DataHub URNs for datasets, columns, assertions, tags and owners.
 
 use ingestia_common::error::Result;
 use ingestia_core::lineage::{Dataset, Id, Kind};
@@ -30,7 +30,7 @@ impl<'a> Urns<'a> {
         Ok(Self { options, env })
     }
 
-    /// Named as DataHub's own sources name it, so that a table which both publish is there once.
+    /// Returns the URN that DataHub's own connectors would use, so that a table published by both appears once.
     pub fn dataset(&self, dataset: &Dataset) -> String {
         let id = &dataset.id;
         let name = match &dataset.kind {
@@ -86,7 +86,8 @@ pub(super) fn tag(name: &str) -> String {
     format!("urn:li:tag:{}", escaped(name))
 }
 
-/// An address is a user's, and any other name a group's, unless it is a URN already.
+/// Returns a user URN for an email address, and a group URN for any other name. A name that is already a URN keeps its
+/// kind.
 pub(super) fn owner(name: &str) -> String {
     let kinds = ["urn:li:corpuser:", "urn:li:corpGroup:"];
     let given = kinds.iter().find_map(|kind| Some((*kind, name.strip_prefix(kind)?)));

@@ -11,12 +11,12 @@ use serde_json::{Value, json};
 use sha1::{Digest, Sha1};
 use uuid::Uuid;
 
-use crate::publish::entity::{Entity, digest, quoted, some};
+use crate::publish::entity::{Entity, digest, quoted, non_empty};
 use crate::publish::options::EdgeOptions;
 use crate::publish::outcome::EntityKind;
-use crate::publish::subject::{Declared, Subject, url_of, usage};
+use crate::publish::subject::{DeclaredTable, PublishInput, url_of, usage};
 
-/// The API cannot look an entity up, so its id is derived from its name unless the user gives it.
+/// Assigns entity ids. The API cannot look up an entity, so an id is derived from the name unless the user supplies it.
 pub(super) struct Ids {
     pub tenant: Uuid,
     given: BTreeMap<String, Uuid>,
@@ -42,7 +42,7 @@ impl Ids {
         self.given.get(name).copied().unwrap_or_else(|| self.derived(name)).to_string()
     }
 
-    /// A warning for each id that was given in vain.
+    /// Returns a warning for each user-supplied id that no edge uses.
     pub fn unused(&self, edges: &[Entity<Value>]) -> Vec<Diagnostic> {
         let is_end = |name: &str| edges.iter().any(|edge| super::ends(&edge.body).contains(&name));
         let warn = |name| {
@@ -56,12 +56,12 @@ impl Ids {
     }
 }
 
-pub(super) fn edges(subject: &Subject, ids: &Ids) -> Vec<Entity<Value>> {
+pub(super) fn edges(input: &PublishInput, ids: &Ids) -> Vec<Entity<Value>> {
     let mut edges = Vec::new();
-    for table in subject.tables() {
+    for table in input.tables() {
         let own = End::of(table.dataset);
         for edge in table.flow.edges() {
-            let from = End::of(subject.dataset(edge.input));
+            let from = End::of(input.dataset(edge.input));
             edges.push(entity(table, ids, [&from, &own], of_input(table, &edge)));
         }
         for consumer in &table.flow.plan.about.consumers {
@@ -73,6 +73,7 @@ pub(super) fn edges(subject: &Subject, ids: &Ids) -> Vec<Entity<Value>> {
     edges
 }
 
+/// One end of an edge.
 struct End {
     name: String,
     kind: String,
@@ -93,7 +94,7 @@ impl End {
     }
 }
 
-fn entity(table: Declared<'_>, ids: &Ids, ends: [&End; 2], mut body: Value) -> Entity<Value> {
+fn entity(table: DeclaredTable<'_>, ids: &Ids, ends: [&End; 2], mut body: Value) -> Entity<Value> {
     body["tenantId"] = json!(ids.tenant.to_string());
     for (side, end) in ["source", "target"].into_iter().zip(ends) {
         body[format!("{side}EntityId")] = json!(ids.of(&end.name));
@@ -101,14 +102,16 @@ fn entity(table: Declared<'_>, ids: &Ids, ends: [&End; 2], mut body: Value) -> E
         body[format!("{side}EntityType")] = json!(end.kind);
     }
     body["createdBy"] = json!("ingestia");
-    let (name, body) = (format!("{} → {}", ends[0].name, ends[1].name), without_nulls(body));
-    // Other tools may have edges at an entity whose id the user gave, so that one is never deactivated.
+    let name = format!("{} → {}", ends[0].name, ends[1].name);
+    let body = without_nulls(body);
+    // An entity with a user-supplied id may have other tools' edges, so it is never deactivated.
     let ours = ends.iter().filter(|end| end.is_in_lake && !ids.given.contains_key(&end.name));
-    let (mentions, hash) = (ours.map(|end| end.name.clone()).collect(), digest(&body));
+    let mentions = ours.map(|end| end.name.clone()).collect();
+    let hash = digest(&body);
     Entity { mentions, ..Entity::new(EntityKind::Edge, name.clone(), name, body).of(table.name, hash) }
 }
 
-fn of_input(table: Declared<'_>, edge: &Edge<'_>) -> Value {
+fn of_input(table: DeclaredTable<'_>, edge: &Edge<'_>) -> Value {
     let effects = edge.columns.iter().flat_map(|(_, origins)| origins).map(|origin| origin.effect);
     let effects = BTreeSet::from_iter(effects);
     let is_known = !effects.is_empty() || !edge.rows.is_empty();
@@ -120,28 +123,28 @@ fn of_input(table: Declared<'_>, edge: &Edge<'_>) -> Value {
             false => "DIRECT",
         },
         "lineageSource": "PIPELINE",
-        "columnLineage": some(edge.columns.iter().flat_map(|(made, origins)| columns(made, origins))),
+        "columnLineage": non_empty(edge.columns.iter().flat_map(|(made, origins)| columns(made, origins))),
         "sqlQuery": table.flow.sql.as_ref().map(|sql| &sql.text),
     })
 }
 
-/// One entry for each source column, whatever the number of its effects.
-fn columns(made: &Derivation, origins: &[&Origin]) -> Vec<Value> {
+/// Returns one entry for each source column, however many effects it has.
+fn columns(derivation: &Derivation, origins: &[&Origin]) -> Vec<Value> {
     let entry = |source: &String| {
         let effects = origins.iter().filter(|origin| origin.column == *source).map(|origin| origin.effect);
-        let transformation = match (&made.expression, effects.min()) {
+        let transformation = match (&derivation.expression, effects.min()) {
             (Some(expression), _) => json!(expression),
             (None, Some(Effect::Identity) | None) => json!("DIRECT_COPY"),
             (None, Some(effect)) => json!(effect),
         };
-        json!({"sourceColumn": source, "targetColumn": made.column, "transformation": transformation})
+        json!({"sourceColumn": source, "targetColumn": derivation.column, "transformation": transformation})
     };
     BTreeSet::from_iter(origins.iter().map(|origin| &origin.column)).into_iter().map(entry).collect()
 }
 
-/// A consumer's own columns are not known, so those that it reads are told as metadata.
+/// A consumer's own columns are unknown, so the columns that it reads are sent as metadata.
 fn of_consumer(consumer: &Consumer) -> Value {
-    let columns = some(&consumer.columns).map(|_| consumer.columns.join(", "));
+    let columns = non_empty(&consumer.columns).map(|_| consumer.columns.join(", "));
     json!({
         "lineageType": "DIRECT",
         "lineageSource": "INTEGRATION",

@@ -6,29 +6,31 @@ use serde_json::Value;
 
 use super::{Routes, unconfirmed};
 use crate::lineage;
-use crate::publish::entity::{Attempt, Due, Entity, Receipt, Refusal, digest, items, text};
+use crate::publish::entity::{EntityResult, PendingWrite, Entity, Receipt, EntityError, digest, items, text};
 use crate::publish::outcome::EntityKind;
-use crate::publish::subject::{Declared, Subject};
+use crate::publish::subject::{DeclaredTable, PublishInput};
 
-/// A new run with the same lineage would make the same edges again, so the hash is of the lineage alone.
-pub(super) fn events(subject: &Subject, namespace: Option<&str>) -> Vec<Entity<Value>> {
+/// Returns one event for each table. The hash covers only the lineage, because a new run with the same lineage would
+/// create the same edges again.
+pub(super) fn events(input: &PublishInput, namespace: Option<&str>) -> Vec<Entity<Value>> {
     let namespace = namespace.unwrap_or(lineage::NAMESPACE);
-    let event = |table: Declared<'_>| {
-        let stated = |at| lineage::job_event(&subject.graph, table.flow, namespace, at);
+    let event = |table: DeclaredTable<'_>| {
+        let static_event = |at| lineage::job_event(&input.graph, table.flow, namespace, at);
         let latest = table.runs.iter().rfind(|run| run.status == Status::Applied);
-        let told =
-            latest.into_iter().flat_map(|run| lineage::past_run(&subject.graph, table.flow, namespace, run));
+        let events =
+            latest.into_iter().flat_map(|run| lineage::past_run(&input.graph, table.flow, namespace, run));
         let mut ended =
-            told.filter(|event| event["eventType"] == "COMPLETE" && !items(&event["inputs"]).is_empty());
+            events.filter(|event| event["eventType"] == "COMPLETE" && !items(&event["inputs"]).is_empty());
         let body =
-            ended.find(|event| !items(&event["outputs"]).is_empty()).unwrap_or_else(|| stated(Utc::now()));
+            ended.find(|event| !items(&event["outputs"]).is_empty()).unwrap_or_else(|| static_event(Utc::now()));
         let entity = Entity::new(EntityKind::Event, table.name.to_owned(), table.name.to_owned(), body);
-        entity.of(table.name, digest(lineage_of(&stated(DateTime::UNIX_EPOCH))))
+        entity.of(table.name, digest(lineage_of(&static_event(DateTime::UNIX_EPOCH))))
     };
-    subject.tables().map(event).collect()
+    input.tables().map(event).collect()
 }
 
-/// What the server makes edges of. The producer's version and the descriptions are not part of it.
+/// Extracts the parts of an event from which the server creates edges. This excludes the producer version and
+/// descriptions.
 fn lineage_of(event: &Value) -> Value {
     let datasets = [&event["job"]].into_iter().chain(items(&event["inputs"])).chain(items(&event["outputs"]));
     let parts = datasets.flat_map(|dataset| {
@@ -39,7 +41,7 @@ fn lineage_of(event: &Value) -> Value {
 }
 
 impl Routes {
-    pub(super) fn accepted(&self, answer: &Value) -> Attempt<Receipt> {
+    pub(super) fn accepted(&self, answer: &Value) -> EntityResult<Receipt> {
         if !answer.is_object() {
             return Err(unconfirmed(
                 "the server's answer is not the API's; a sign-in page may be in the way",
@@ -47,15 +49,16 @@ impl Routes {
         }
         match text(&answer["status"]).to_lowercase().as_str() {
             "" | "accepted" => Ok(Receipt::Null),
-            _ => Err(Refusal::new(format!(
+            _ => Err(EntityError::new(format!(
                 "the server did not accept it: {}",
                 self.client.quote(&answer.to_string())
             ))),
         }
     }
 
-    /// The form of `errors` is not documented. They tell which events failed only if they name just so many.
-    pub(super) fn events_taken(&self, batch: &[Due<'_, Value>], answer: &Value) -> Vec<Attempt<Receipt>> {
+    /// Maps a batch response to one result for each event. The format of `errors` is undocumented, so it is trusted
+    /// only if it names exactly as many events as were not processed.
+    pub(super) fn events_taken(&self, batch: &[PendingWrite<'_, Value>], answer: &Value) -> Vec<EntityResult<Receipt>> {
         let errors: Vec<_> = items(&answer["errors"])
             .iter()
             .map(|error| error.as_str().map_or(error.to_string(), String::from))
@@ -64,27 +67,27 @@ impl Routes {
             return vec![Err(unconfirmed("the server's answer does not count the events")); batch.len()];
         };
         let blamed: Vec<_> =
-            batch.iter().map(|due| errors.iter().find(|error| names(error, due.entity))).collect();
-        let (missing, all) =
-            (batch.len().saturating_sub(taken as usize), self.client.quote(&errors.join("; ")));
+            batch.iter().map(|pending| errors.iter().find(|error| names(error, pending.entity))).collect();
+        let missing = batch.len().saturating_sub(taken as usize);
+        let all = self.client.quote(&errors.join("; "));
         let is_known = missing == blamed.iter().flatten().count();
-        let fate = |error: &Option<&String>| match error {
+        let result_of = |error: &Option<&String>| match error {
             _ if missing == 0 => Ok(Receipt::Null),
             None if is_known => Ok(Receipt::Null),
             Some(error) if is_known => {
-                Err(Refusal::new(format!("the server says: {}", self.client.quote(error))))
+                Err(EntityError::new(format!("the server says: {}", self.client.quote(error))))
             }
-            _ if taken == 0 => Err(Refusal::new(format!("the server took no event of its batch: {all}"))),
+            _ if taken == 0 => Err(EntityError::new(format!("the server took no event of its batch: {all}"))),
             _ => Err(unconfirmed(&format!(
                 "the server took {taken} of {} events, and does not say which: {all}",
                 batch.len()
             ))),
         };
-        blamed.iter().map(fate).collect()
+        blamed.iter().map(result_of).collect()
     }
 }
 
-/// Whether an error has the event's job or run as a word of its own.
+/// Whether an error message contains the event's job name or run id as a whole word.
 fn names(error: &str, event: &Entity<Value>) -> bool {
     let words = error.split(|c: char| c.is_whitespace() || "\"'`:/".contains(c));
     let mut words = words.flat_map(|word| [word, word.trim_matches(|c| ".,;()[]".contains(c))]);

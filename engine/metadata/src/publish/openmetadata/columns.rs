@@ -1,4 +1,4 @@
-//! A table's columns and constraints, as OpenMetadata spells them.
+//! Converts a table's columns and constraints to OpenMetadata's format.
 
 use std::collections::HashSet;
 
@@ -8,13 +8,14 @@ use ingestia_core::types::DataType;
 use serde_json::{Value, json};
 
 use super::names::{below, name};
-use crate::publish::entity::{items, some, text};
-use crate::publish::subject::{Declared, tags_of};
+use crate::publish::entity::{items, non_empty, text};
+use crate::publish::subject::{DeclaredTable, tags_of};
 
 /// The classification that holds the dictionaries' tags.
 pub(super) const CLASSIFICATION: &str = "Ingestia";
 
-/// The server takes names that differ only by letter case for one, so only the first of them is kept.
+/// Converts and numbers the columns. The server compares names case-insensitively, so only the first of such duplicates
+/// is kept.
 pub(super) fn columns(fields: &[Field], column: impl Fn(&Field) -> Value) -> Vec<Value> {
     let mut seen = HashSet::new();
     let distinct = fields.iter().filter(|field| seen.insert(field.name.to_lowercase()));
@@ -25,7 +26,7 @@ pub(super) fn columns(fields: &[Field], column: impl Fn(&Field) -> Value) -> Vec
     columns
 }
 
-/// Where an entity has the column of this name, in any letter case.
+/// Returns the index of an entity's column, matched exactly or else case-insensitively.
 pub(super) fn position(entity: &Value, name: &str) -> Option<usize> {
     let names = || items(&entity["columns"]).iter().map(|column| text(&column["name"]));
     let folded = || names().position(|known| known.to_lowercase() == name.to_lowercase());
@@ -54,10 +55,12 @@ fn typed(raw: &str, data_type: &DataType) -> Value {
         json!({"name": name(raw), "dataType": type_name(data_type), "dataTypeDisplay": data_type});
     let mut inner = data_type;
     if let DataType::Array(item) = data_type {
-        (column["arrayDataType"], inner) = (json!(type_name(item)), item);
+        column["arrayDataType"] = json!(type_name(item));
+        inner = item;
     }
     if let DataType::Decimal { precision, scale } = data_type {
-        (column["precision"], column["scale"]) = (json!(precision), json!(scale));
+        column["precision"] = json!(precision);
+        column["scale"] = json!(scale);
     }
     if let DataType::Struct(fields) = inner {
         column["children"] = fields.iter().map(|(name, data_type)| typed(name, data_type)).collect();
@@ -65,7 +68,7 @@ fn typed(raw: &str, data_type: &DataType) -> Value {
     column
 }
 
-/// STRING and BYTES, because VARCHAR and BINARY need a length.
+/// Returns the OpenMetadata type. It uses STRING and BYTES, because VARCHAR and BINARY need a length.
 fn type_name(data_type: &DataType) -> &'static str {
     match data_type {
         DataType::String => "STRING",
@@ -93,19 +96,20 @@ pub(super) fn tag_fqn(tag: &str) -> String {
 
 pub(super) fn labels(tags: &[String]) -> Option<Vec<Value>> {
     let label = |tag: &String| json!({"tagFQN": tag_fqn(tag), "source": "Classification", "labelType": "Automated", "state": "Confirmed"});
-    some(tags.iter().map(label))
+    non_empty(tags.iter().map(label))
 }
 
-/// Keys are told for the table and never for a column, since the server refuses both together.
-/// `referred` gives the full name of the table that a foreign key refers to.
-pub(super) fn constraints(table: Declared<'_>, referred: impl Fn(&Id) -> String) -> Vec<Value> {
+/// Returns the table's constraints. Keys are declared on the table and never on a column, because the server rejects
+/// having both. `referred` returns the fully qualified name of a foreign key's target.
+pub(super) fn constraints(table: DeclaredTable<'_>, referred: impl Fn(&Id) -> String) -> Vec<Value> {
     let names = |columns: &[String]| Vec::from_iter(columns.iter().map(|column| name(column)));
     let plain = |kind: &str, columns: &[String]| json!({"constraintType": kind, "columns": names(columns)});
     let keys = table.keys();
-    let mut all = Vec::from_iter(some(keys.primary).map(|key| plain("PRIMARY_KEY", &key)));
+    let mut all = Vec::from_iter(non_empty(keys.primary).map(|key| plain("PRIMARY_KEY", &key)));
     all.extend(keys.unique.iter().map(|key| plain("UNIQUE", key)));
     for reference in &table.flow.references {
-        let (mut foreign, parent) = (plain("FOREIGN_KEY", &reference.columns), referred(&reference.dataset));
+        let mut foreign = plain("FOREIGN_KEY", &reference.columns);
+        let parent = referred(&reference.dataset);
         foreign["referredColumns"] =
             names(&reference.referenced).iter().map(|to| below(&parent, to)).collect();
         foreign["relationshipType"] = json!("MANY_TO_ONE");
@@ -114,6 +118,6 @@ pub(super) fn constraints(table: Declared<'_>, referred: impl Fn(&Id) -> String)
         }
     }
     let clustered = table.flow.plan.columns.iter().filter(|column| column.z_order);
-    all.extend(some(clustered.map(|column| column.name.clone())).map(|key| plain("CLUSTER_KEY", &key)));
+    all.extend(non_empty(clustered.map(|column| column.name.clone())).map(|key| plain("CLUSTER_KEY", &key)));
     all
 }

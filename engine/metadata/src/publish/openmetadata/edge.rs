@@ -1,4 +1,4 @@
-//! One lineage edge. A PUT replaces all its details, so those that others added are sent again.
+//! Lineage edges. A PUT replaces all of an edge's details, so details that others added are sent back with it.
 
 use std::collections::BTreeSet;
 
@@ -12,12 +12,12 @@ use serde_json::{Value, json};
 use super::columns::position;
 use super::names::below;
 use super::{Catalog, TABLES, key};
-use crate::publish::entity::{Attempt, Due, Found, Receipt, Removal, if_there, items, some, text};
-use crate::publish::memory::Note;
+use crate::publish::entity::{EntityResult, PendingWrite, EntityDiff, Receipt, Removal, request_optional, items, non_empty, text};
+use crate::publish::memory::EntityRecord;
 
 #[derive(Serialize)]
 pub(super) struct Lineage {
-    /// The tables' full names.
+    /// The fully qualified names of the two tables.
     pub from: String,
     pub to: String,
     pub sql: Option<String>,
@@ -31,22 +31,22 @@ pub(super) struct Column {
     pub function: Option<String>,
 }
 
-/// What is remembered of an edge.
+/// The receipt stored in an edge's record.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Drawn {
+struct EdgeReceipt {
     from: String,
     to: String,
-    /// The full names of the columns whose lineage we gave.
+    /// The fully qualified names of the columns whose lineage Ingestia wrote.
     columns: Vec<String>,
     has_sql: bool,
-    /// Whether someone else had drawn it before us.
+    /// Whether the edge existed before Ingestia first published it.
     is_theirs: bool,
 }
 
-impl Drawn {
-    fn of(note: Option<&Note>) -> Self {
-        note.and_then(|note| serde_json::from_value(note.receipt.clone()).ok()).unwrap_or_default()
+impl EdgeReceipt {
+    fn of(record: Option<&EntityRecord>) -> Self {
+        record.and_then(|record| serde_json::from_value(record.receipt.clone()).ok()).unwrap_or_default()
     }
 }
 
@@ -83,50 +83,50 @@ impl Catalog {
         Some([end(&lineage.from)?, end(&lineage.to)?])
     }
 
-    /// In a dry run, an end may not be there yet.
-    pub(super) async fn look_at_edge(
+    /// Compares an edge with the catalog's. In a dry run, either end may not exist yet.
+    pub(super) async fn diff_edge(
         &mut self,
         key: &str,
         lineage: &Lineage,
-        note: Option<&Note>,
-    ) -> Attempt<Found> {
-        let Some(ends) = self.ends(lineage) else { return Ok(Found::Absent) };
+        record: Option<&EntityRecord>,
+    ) -> EntityResult<EntityDiff> {
+        let Some(ends) = self.ends(lineage) else { return Ok(EntityDiff::Absent) };
         let lacking = lacking(lineage, &ends[0]);
         let stored = self.edge(ends[0].id(), ends[1].id()).await?;
-        let found = stored.as_ref().map_or(Found::Absent, |stored| {
-            let (details, receipt) = merged(lineage, &ends, stored, note);
-            if essence(&details) == essence(stored) { Found::Same(receipt) } else { Found::Differs }
+        let found = stored.as_ref().map_or(EntityDiff::Absent, |stored| {
+            let (details, receipt) = merged(lineage, &ends, stored, record);
+            if comparable(&details) == comparable(stored) { EntityDiff::Same(receipt) } else { EntityDiff::Differs }
         });
         self.warnings.extend(lacking);
         self.stored.extend(stored.map(|stored| (key.to_owned(), stored)));
         Ok(found)
     }
 
-    pub(super) async fn write_edge(&self, lineage: &Lineage, due: &Due<'_, super::Body>) -> Attempt<Receipt> {
+    pub(super) async fn write_edge(&self, lineage: &Lineage, pending: &PendingWrite<'_, super::Body>) -> EntityResult<Receipt> {
         let ends = self.ends(lineage).ok_or_else(super::unknown_parent)?;
-        let (details, receipt) = merged(lineage, &ends, self.stored(&due.entity.key), due.note.as_ref());
+        let (details, receipt) = merged(lineage, &ends, self.stored(&pending.entity.key), pending.record.as_ref());
         let [from, to] = ends.map(|end| json!({"id": end.id(), "type": "table"}));
         let body = json!({"edge": {"fromEntity": from, "toEntity": to, "lineageDetails": details}});
         self.api.client.request(Method::PUT, "lineage").json(&body).send().await?;
         Ok(receipt)
     }
 
-    /// OpenMetadata has no soft delete for an edge.
-    pub(super) async fn remove_edge(&self, note: &Note, dry_run: bool) -> Attempt<Removal> {
-        let Drawn { from, to, is_theirs, .. } = Drawn::of(Some(note));
+    /// Deletes the edge, unless someone else created it. OpenMetadata has no soft delete for edges.
+    pub(super) async fn remove_edge(&self, record: &EntityRecord, dry_run: bool) -> EntityResult<Removal> {
+        let EdgeReceipt { from, to, is_theirs, .. } = EdgeReceipt::of(Some(record));
         if is_theirs {
             return Ok(Removal::NOT_OURS);
         }
         if !dry_run {
             let path = format!("lineage/table/{}/table/{}", encode(&from), encode(&to));
-            if_there(&self.api.client, Method::DELETE, &path).await?;
+            request_optional(&self.api.client, Method::DELETE, &path).await?;
         }
         Ok(Removal::Done)
     }
 
-    async fn edge(&self, from: &str, to: &str) -> Attempt<Option<Value>> {
+    async fn edge(&self, from: &str, to: &str) -> EntityResult<Option<Value>> {
         let path = format!("lineage/getLineageEdge/{}/{}", encode(from), encode(to));
-        Ok(if_there(&self.api.client, Method::GET, &path).await?.map(|mut answer| {
+        Ok(request_optional(&self.api.client, Method::GET, &path).await?.map(|mut answer| {
             match answer.get_mut("edge") {
                 Some(details) if details.is_object() => details.take(),
                 _ => json!({}),
@@ -135,27 +135,29 @@ impl Catalog {
     }
 }
 
-/// The server refuses an edge that names a column which it lacks.
+/// Warns about source columns that the catalog lacks. They are left out, because the server rejects an edge that names
+/// one.
 fn lacking(lineage: &Lineage, from: &End<'_>) -> Option<Diagnostic> {
     let read = BTreeSet::from_iter(lineage.columns.iter().flat_map(|column| &column.from));
-    let lacking = some(read.into_iter().filter(|name| from.column(name).is_none()))?;
+    let lacking = non_empty(read.into_iter().filter(|name| from.column(name).is_none()))?;
     let message =
         format!("the catalog's `{}` lacks {}, whose lineage is left out", from.fqn(), listed(&lacking));
     Some(Diagnostic::warning(Code::UnknownColumn, message).with_help("ingest that table again, then publish"))
 }
 
-/// Our details laid over the stored ones, which are null for a new edge. And what to remember of them.
+/// Merges Ingestia's details into `stored`, which is null for a new edge. Returns the merged details and the receipt.
 fn merged(
     lineage: &Lineage,
     [from, to]: &[End<'_>; 2],
     stored: &Value,
-    note: Option<&Note>,
+    record: Option<&EntityRecord>,
 ) -> (Value, Receipt) {
     let ours = lineage.columns.iter().filter_map(|column| {
-        let origins = some(BTreeSet::from_iter(column.from.iter().filter_map(|name| from.column(name))))?;
+        let origins = non_empty(BTreeSet::from_iter(column.from.iter().filter_map(|name| from.column(name))))?;
         Some(json!({"fromColumns": origins, "toColumn": to.column(&column.to)?, "function": column.function}))
     });
-    let (mut columns, earlier) = (Vec::from_iter(ours), Drawn::of(note));
+    let mut columns = Vec::from_iter(ours);
+    let earlier = EdgeReceipt::of(record);
     let given: Vec<_> = columns.iter().map(|column| text(&column["toColumn"]).to_owned()).collect();
     let theirs = items(&stored["columnsLineage"]).iter().filter(|column| {
         let is_ours = given.iter().chain(&earlier.columns).any(|name| column["toColumn"] == name.as_str());
@@ -167,22 +169,23 @@ fn merged(
     let details = without_nulls(json!({
         "source": stored["source"].as_str().unwrap_or("PipelineLineage"),
         "sqlQuery": lineage.sql.as_deref().or(stored["sqlQuery"].as_str().filter(|_| !earlier.has_sql)),
-        "columnsLineage": some(columns),
+        "columnsLineage": non_empty(columns),
         "description": stored["description"],
         "pipeline": stored["pipeline"],
     }));
     let was_drawn =
-        note.is_none() && (essence(&details) != essence(stored) || stored["source"] != "PipelineLineage");
+        record.is_none() && (comparable(&details) != comparable(stored) || stored["source"] != "PipelineLineage");
     let is_theirs = !stored.is_null() && (earlier.is_theirs || was_drawn);
-    let (from, to) = (from.id().to_owned(), to.id().to_owned());
-    (details, json!(Drawn { from, to, columns: given, has_sql: lineage.sql.is_some(), is_theirs }))
+    let from = from.id().to_owned();
+    let to = to.id().to_owned();
+    (details, json!(EdgeReceipt { from, to, columns: given, has_sql: lineage.sql.is_some(), is_theirs }))
 }
 
 /// A column, its origins and its function.
 type Derived<'a> = (&'a str, BTreeSet<&'a str>, &'a str);
 
-/// What is compared, in any order: the query and the columns.
-fn essence(details: &Value) -> (&str, BTreeSet<Derived<'_>>) {
+/// Returns the parts of an edge that are compared: the query, and the column lineage in any order.
+fn comparable(details: &Value) -> (&str, BTreeSet<Derived<'_>>) {
     let columns = items(&details["columnsLineage"]).iter().map(|column| {
         let origins = items(&column["fromColumns"]).iter().map(text).collect();
         (text(&column["toColumn"]), origins, text(&column["function"]))

@@ -1,4 +1,4 @@
-//! The graph as OpenMetadata's entities, each after those that it needs.
+//! Converts the graph to OpenMetadata entities, each after its dependencies.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -10,41 +10,41 @@ use super::columns::{self, CLASSIFICATION};
 use super::edge::{Column, Lineage};
 use super::names::{Address, below, column_link, name};
 use super::owners::Owners;
-use super::{Body, Call, TABLES, TEST_CASES, key};
+use super::{Body, EntityRequest, TABLES, TEST_CASES, key};
 use crate::history::Run;
-use crate::publish::entity::{Entity, digest, some};
+use crate::publish::entity::{Entity, digest, non_empty};
 use crate::publish::options::OpenMetadataOptions;
 use crate::publish::outcome::EntityKind as Kind;
-use crate::publish::quality::{self, Grade, Verdict};
-use crate::publish::subject::{Declared, Subject, tags_of, url_of};
+use crate::publish::quality::{self, TestStatus, TestOutcome};
+use crate::publish::subject::{DeclaredTable, PublishInput, tags_of, url_of};
 
 const PARAMETERS: [&str; 5] = ["rule", "severity", "expression", "where", "columns"];
 
 pub(super) fn entities(
-    subject: &Subject,
+    input: &PublishInput,
     options: &OpenMetadataOptions,
     owners: &Owners,
 ) -> Vec<Entity<Body>> {
-    let mut list = List { subject, options, owners, entities: Vec::new(), keys: HashSet::new() };
-    subject.sources().for_each(|source| list.source(source));
-    subject.tables().for_each(|table| list.table(table));
-    for table in subject.tables() {
+    let mut list = EntityList { input, options, owners, entities: Vec::new(), keys: HashSet::new() };
+    input.sources().for_each(|source| list.source(source));
+    input.tables().for_each(|table| list.table(table));
+    for table in input.tables() {
         table.flow.edges().for_each(|edge| list.edge(table, &edge));
         quality::tests(table.flow).iter().for_each(|test| list.test(table, test));
     }
     list.entities
 }
 
-struct List<'a> {
-    subject: &'a Subject,
+struct EntityList<'a> {
+    input: &'a PublishInput,
     options: &'a OpenMetadataOptions,
     owners: &'a Owners,
     entities: Vec<Entity<Body>>,
     keys: HashSet<String>,
 }
 
-impl List<'_> {
-    /// Gives its key. A shared entity is listed once.
+impl EntityList<'_> {
+    /// Adds an entity and returns its key. A shared entity is added only once.
     fn add(&mut self, entity: Entity<Body>) -> String {
         let key = entity.key.clone();
         if self.keys.insert(key.clone()) {
@@ -61,15 +61,15 @@ impl List<'_> {
         body: Value,
         needs: Option<String>,
     ) -> String {
-        let call = Call { collection, fqn: fqn.clone(), body };
+        let call = EntityRequest { collection, fqn: fqn.clone(), body };
         self.add(Entity::new(kind, key(collection, &fqn), fqn, Body::Shared(call)).needing(needs))
     }
 
     fn fqn(&self, id: &Id) -> String {
-        Address::of(self.subject.dataset(id), self.options).fqn()
+        Address::of(self.input.dataset(id), self.options).fqn()
     }
 
-    /// Lists the service, database and schema, and gives the last one's key.
+    /// Adds the service, database and schema, and returns the schema's key.
     fn schema(&mut self, at: &Address) -> String {
         let hashed = |mut body: Value| {
             body["sourceHash"] = json!(digest(&body));
@@ -100,20 +100,21 @@ impl List<'_> {
             "databaseSchema": at.fqn_to(3),
             "tableType": if is_files { "External" } else { "Regular" },
             "columns": columns::columns(&source.fields, columns::bare),
-            // It does not follow the columns: it marks the table as a stand-in of ours.
+            // This hash does not depend on the columns. It only marks the table as Ingestia's placeholder.
             "sourceHash": digest(format!("source {}", at.fqn())),
         });
-        let (schema, call) =
-            (self.schema(&at), Call { collection: TABLES, fqn: at.fqn(), body: without_nulls(body) });
+        let schema = self.schema(&at);
+        let call = EntityRequest { collection: TABLES, fqn: at.fqn(), body: without_nulls(body) };
         self.add(
             Entity::new(Kind::Source, key(TABLES, &at.fqn()), at.fqn(), Body::Source(call)).needing([schema]),
         );
     }
 
-    fn table(&mut self, table: Declared<'_>) {
-        let (at, plan) = (Address::of(table.dataset, self.options), &table.flow.plan);
-        let partition = |helper: &String| json!({"columnName": name(helper), "intervalType": "COLUMN-VALUE"});
-        let partitions = some(table.partitions().iter().map(partition));
+    fn table(&mut self, table: DeclaredTable<'_>) {
+        let at = Address::of(table.dataset, self.options);
+        let plan = &table.flow.plan;
+        let partition = |partition_field: &String| json!({"columnName": name(partition_field), "intervalType": "COLUMN-VALUE"});
+        let partitions = non_empty(table.partitions().iter().map(partition));
         let body = without_nulls(json!({
             "name": at.parts[3],
             "databaseSchema": at.fqn_to(3),
@@ -122,7 +123,7 @@ impl List<'_> {
             "fileFormat": "parquet",
             "locationPath": url_of(&table.dataset.id),
             "columns": columns::columns(&table.dataset.fields, columns::declared),
-            "tableConstraints": some(columns::constraints(table, |id| self.fqn(id))),
+            "tableConstraints": non_empty(columns::constraints(table, |id| self.fqn(id))),
             "tablePartition": partitions.map(|columns| json!({"columns": columns})),
             "owners": plan.about.owner.as_ref().and_then(|owner| Some([self.owners.get(owner)?])),
             "tags": columns::labels(&plan.about.tags),
@@ -131,19 +132,22 @@ impl List<'_> {
         let tags = table.dataset.fields.iter().flat_map(tags_of).chain(plan.about.tags.clone());
         needs.extend(BTreeSet::from_iter(tags).iter().map(|tag| self.tag(tag)));
         needs.extend(table.flow.references.iter().map(|to| key(TABLES, &self.fqn(&to.dataset))));
-        let (hash, call) = (digest(&body), Call { collection: TABLES, fqn: at.fqn(), body });
+        let hash = digest(&body);
+        let call = EntityRequest { collection: TABLES, fqn: at.fqn(), body };
         let entity = Entity::new(Kind::Table, key(TABLES, &at.fqn()), at.fqn(), Body::Table(call));
         self.add(entity.of(table.name, hash).needing(needs));
     }
 
-    fn edge(&mut self, table: Declared<'_>, edge: &Edge<'_>) {
-        let (from, to) = (self.fqn(edge.input), self.fqn(&table.flow.output));
-        let columns = edge.columns.iter().map(|(made, origins)| Column {
+    fn edge(&mut self, table: DeclaredTable<'_>, edge: &Edge<'_>) {
+        let from = self.fqn(edge.input);
+        let to = self.fqn(&table.flow.output);
+        let columns = edge.columns.iter().map(|(derivation, origins)| Column {
             from: origins.iter().map(|origin| name(&origin.column)).collect(),
-            to: name(&made.column),
-            function: made.expression.clone(),
+            to: name(&derivation.column),
+            function: derivation.expression.clone(),
         });
-        let (named, needs) = (format!("{from} → {to}"), [key(TABLES, &from), key(TABLES, &to)]);
+        let named = format!("{from} → {to}");
+        let needs = [key(TABLES, &from), key(TABLES, &to)];
         let sql = table.flow.sql.as_ref().map(|sql| sql.text.clone());
         let lineage = Lineage { from, to, sql, columns: columns.collect() };
         let hash = digest(json!(lineage));
@@ -151,7 +155,8 @@ impl List<'_> {
         self.add(entity.of(table.name, hash).needing(needs));
     }
 
-    /// With the platform `Other`, OpenMetadata does not try to run the test itself.
+    /// Adds a test definition, and returns its key and name. With the platform `Other`, OpenMetadata does not try to
+    /// run the test itself.
     fn definition(&mut self, test: &Rule, level: &str) -> (String, String) {
         let named = format!("ingestia_{level}_{}", test.kind);
         let dimension = match test.kind {
@@ -172,8 +177,8 @@ impl List<'_> {
         (self.shared(Kind::Definition, "dataQuality/testDefinitions", named.clone(), body, None), named)
     }
 
-    /// It names no test suite, because the server makes the table's own.
-    fn test(&mut self, table: Declared<'_>, test: &Rule) {
+    /// Adds a test case and its results. It names no test suite, because the server creates one for the table.
+    fn test(&mut self, table: DeclaredTable<'_>, test: &Rule) {
         let parent = self.fqn(&table.flow.output);
         let column = test.column.as_deref().map(name);
         let on_column =
@@ -181,8 +186,9 @@ impl List<'_> {
         let (defined, definition) =
             self.definition(test, if on_column.is_some() { "column" } else { "table" });
         let (link, above) = on_column.unwrap_or_else(|| (format!("<#E::table::{parent}>"), parent.clone()));
-        let columns = some(&test.columns).map(|_| test.columns.join(", "));
-        let (wants, severity) = (Some(test.wants.clone()), Some(test.severity.to_string()));
+        let columns = non_empty(&test.columns).map(|_| test.columns.join(", "));
+        let wants = Some(test.wants.clone());
+        let severity = Some(test.severity.to_string());
         let values =
             PARAMETERS.iter().zip([wants, severity, test.logic.clone(), test.filter.clone(), columns]);
         let values = values.filter_map(|(name, value)| Some(json!({"name": name, "value": value?})));
@@ -193,34 +199,36 @@ impl List<'_> {
             "entityLink": link,
             "parameterValues": Vec::from_iter(values),
         }));
-        let (fqn, hash) = (below(&above, &name(&test.name)), digest(&body));
-        let call = Call { collection: TEST_CASES, fqn: fqn.clone(), body };
+        let fqn = below(&above, &name(&test.name));
+        let hash = digest(&body);
+        let call = EntityRequest { collection: TEST_CASES, fqn: fqn.clone(), body };
         let entity = Entity::new(Kind::Test, key(TEST_CASES, &fqn), fqn.clone(), Body::Test(call));
         let mut last = self.add(entity.of(table.name, hash).needing([key(TABLES, &parent), defined]));
-        // The server tells only its latest result, so none may overtake an earlier one.
+        // The server returns only its latest result, so each result depends on the one before and they are sent in
+        // order.
         let mut runs = Vec::from_iter(table.runs);
         runs.sort_by_key(|run| run.started);
         for run in runs {
-            let Some(verdict) = quality::verdict(&table.flow.plan, test, run) else { continue };
+            let Some(outcome) = quality::test_outcome(&table.flow.plan, test, run) else { continue };
             let named = format!("{fqn} in run {}", run.run_id);
-            let call = Call { collection: TEST_CASES, fqn: fqn.clone(), body: result(run, &verdict) };
+            let call = EntityRequest { collection: TEST_CASES, fqn: fqn.clone(), body: result(run, &outcome) };
             let entity = Entity::new(Kind::Result, key("results", &named), named, Body::Result(call));
             last = self.add(entity.of(table.name, String::new()).needing([last]));
         }
     }
 }
 
-fn result(run: &Run, verdict: &Verdict) -> Value {
+fn result(run: &Run, outcome: &TestOutcome) -> Value {
     without_nulls(json!({
         "timestamp": run.started.timestamp_millis(),
-        "testCaseStatus": match verdict.grade {
-            Grade::Passed => "Success",
-            Grade::Failed => "Failed",
-            Grade::Aborted => "Aborted",
+        "testCaseStatus": match outcome.status {
+            TestStatus::Passed => "Success",
+            TestStatus::Failed => "Failed",
+            TestStatus::Aborted => "Aborted",
         },
-        "result": format!("{} (run {})", verdict.summary, run.run_id),
-        "testResultValue": [{"name": "failures", "value": verdict.failures.to_string()}],
-        "passedRows": verdict.rows.map(|rows| rows - verdict.failures),
-        "failedRows": verdict.rows.map(|_| verdict.failures),
+        "result": format!("{} (run {})", outcome.summary, run.run_id),
+        "testResultValue": [{"name": "failures", "value": outcome.failures.to_string()}],
+        "passedRows": outcome.rows.map(|rows| rows - outcome.failures),
+        "failedRows": outcome.rows.map(|_| outcome.failures),
     }))
 }

@@ -1,4 +1,4 @@
-//! OpenMetadata's names: what they may hold, and where each dataset goes.
+//! OpenMetadata naming: how names are escaped, and the fully qualified name of each dataset.
 
 use ingestia_core::check::names::tidy;
 use ingestia_core::lineage::{Dataset, Kind};
@@ -6,9 +6,10 @@ use ingestia_core::lineage::{Dataset, Kind};
 use crate::publish::entity::{digest, quoted};
 use crate::publish::options::OpenMetadataOptions;
 
-const LONGEST: usize = 256;
+const MAX_NAME_LENGTH: usize = 256;
 
-/// An entity's name, escaped as OpenMetadata's own connectors do it. A long one ends in its hash.
+/// Escapes an entity name as OpenMetadata's connectors do. A name that is too long is truncated and suffixed with its
+/// hash.
 pub(super) fn name(raw: &str) -> String {
     let escaped = (raw.replace("::", "__reserved__colon__"))
         .replace('>', "__reserved__arrow__")
@@ -16,14 +17,14 @@ pub(super) fn name(raw: &str) -> String {
         .replace('\n', "__reserved__newline__")
         .replace('\r', "__reserved__carriage_return__")
         .replace('\t', "__reserved__tab__");
-    if escaped.encode_utf16().count() <= LONGEST {
+    if escaped.encode_utf16().count() <= MAX_NAME_LENGTH {
         return escaped;
     }
-    let start: String = escaped.chars().take(LONGEST / 2 - 9).collect();
+    let start: String = escaped.chars().take(MAX_NAME_LENGTH / 2 - 9).collect();
     format!("{start}~{}", &digest(raw)[..16])
 }
 
-/// The full name of something inside `parent`. The name is escaped already.
+/// Returns the fully qualified name of a child of `parent`. `name` must already be escaped.
 pub(super) fn below(parent: &str, name: &str) -> String {
     format!("{parent}.{}", quoted(name))
 }
@@ -36,7 +37,7 @@ pub(super) struct Address {
 }
 
 impl Address {
-    /// The layouts are those of OpenMetadata's connectors, so that a source that they have ingested is found.
+    /// Follows the layouts of OpenMetadata's connectors, so that a source they have already ingested is matched.
     pub fn of(dataset: &Dataset, options: &OpenMetadataOptions) -> Self {
         let id = &dataset.id;
         let (service_type, [database, schema, table]) = match &dataset.kind {
@@ -80,7 +81,7 @@ fn bucket(namespace: &str) -> &str {
     store.split('@').next().unwrap_or(store)
 }
 
-/// The link from a test case to a column. None if the link's grammar cannot hold the column's name.
+/// Returns the entity link from a test case to a column, or `None` if the link syntax cannot express the column's name.
 pub(super) fn column_link(table: &str, column: &str) -> Option<String> {
     let fits = !column.contains(['<', '|']) && !column.starts_with(':') && !column.ends_with(':');
     fits.then(|| format!("<#E::table::{table}::columns::{column}>"))

@@ -6,17 +6,17 @@ use ingestia_core::diagnostic::{Code, Diagnostic};
 use serde_json::{Value, json};
 
 use super::api::Api;
-use crate::publish::entity::{Attempt, quoted, text};
-use crate::publish::subject::Subject;
+use crate::publish::entity::{EntityResult, quoted, text};
+use crate::publish::subject::PublishInput;
 
 /// References to teams and users, by the name in the dictionaries.
 pub(super) type Owners = BTreeMap<String, Value>;
 
-/// People are not made up, so an owner that the catalog lacks gives a warning.
-pub(super) async fn find(api: &Api, subject: &Subject, warnings: &mut Vec<Diagnostic>) -> Attempt<Owners> {
+/// Looks up every declared owner. Users and teams are never created, so an unknown owner causes a warning.
+pub(super) async fn find(api: &Api, input: &PublishInput, warnings: &mut Vec<Diagnostic>) -> EntityResult<Owners> {
     let mut owners = Owners::new();
     for owner in
-        BTreeSet::from_iter(subject.tables().filter_map(|table| table.flow.plan.about.owner.as_ref()))
+        BTreeSet::from_iter(input.tables().filter_map(|table| table.flow.plan.about.owner.as_ref()))
     {
         let why = match reference(api, owner).await {
             Ok(Some(found)) => {
@@ -24,10 +24,10 @@ pub(super) async fn find(api: &Api, subject: &Subject, warnings: &mut Vec<Diagno
                 continue;
             }
             Ok(None) => "the catalog has no user, and no team of type Group, with that name".to_owned(),
-            Err(refusal) if refusal.fault.as_ref().is_some_and(|fault| fault.may_pass()) => {
-                return Err(refusal);
+            Err(failure) if failure.cause.as_ref().is_some_and(|error| error.may_pass()) => {
+                return Err(failure);
             }
-            Err(refusal) => refusal.message,
+            Err(failure) => failure.message,
         };
         let warning =
             Diagnostic::warning(Code::UnknownOwner, format!("the owner `{owner}` is left out: {why}"));
@@ -36,9 +36,9 @@ pub(super) async fn find(api: &Api, subject: &Subject, warnings: &mut Vec<Diagno
     Ok(owners)
 }
 
-async fn reference(api: &Api, owner: &str) -> Attempt<Option<Value>> {
+async fn reference(api: &Api, owner: &str) -> EntityResult<Option<Value>> {
     let is_live = |found: &Value| found["deleted"] != true;
-    // A user's name is the start of their address.
+    // A user's name is the local part of their email address.
     let (user, is_address) = owner.split_once('@').map_or((owner, false), |(user, _)| (user, true));
     if !is_address
         && let Some(team) = api.named("teams", &quoted(owner), "").await?

@@ -1,4 +1,4 @@
-//! Declared tables, and the stand-ins for the sources that the catalog does not have yet.
+//! Declared tables, and placeholders for sources that the catalog does not have yet.
 
 use std::collections::hash_map::Entry;
 
@@ -6,45 +6,46 @@ use ingestia_storage::http::encode;
 use serde_json::{Value, json};
 
 use super::columns::position;
-use super::edits::Written;
-use super::{Call, Catalog, TABLES, deleted};
-use crate::publish::entity::{Attempt, Found, Receipt, Removal, items, text};
-use crate::publish::memory::Note;
+use super::edits::EntityReceipt;
+use super::{EntityRequest, Catalog, TABLES, deleted};
+use crate::publish::entity::{EntityResult, EntityDiff, Receipt, Removal, items, text};
+use crate::publish::memory::EntityRecord;
 
 const FIELDS: &str = "columns,owners,tags,tableConstraints,sourceHash";
 
-/// The fields of a table, and of a column, that are the dictionary's alone.
+/// The table and column fields that only the dictionary controls.
 const SHAPE: [&str; 4] = ["tableType", "fileFormat", "locationPath", "tablePartition"];
 const COLUMN_SHAPE: [&str; 6] =
     ["arrayDataType", "children", "constraint", "dataLength", "precision", "scale"];
 
 impl Catalog {
-    pub(super) async fn look_at_table(
+    pub(super) async fn diff_table(
         &mut self,
-        call: &Call,
+        call: &EntityRequest,
         hash: &str,
-        note: Option<&Note>,
-    ) -> Attempt<Found> {
+        record: Option<&EntityRecord>,
+    ) -> EntityResult<EntityDiff> {
         let Some(mut stored) = self.api.named(TABLES, &call.fqn, FIELDS).await? else {
-            return Ok(Found::Absent);
+            return Ok(EntityDiff::Absent);
         };
-        let found = self.compare(call, &stored, note, stored["sourceHash"] == hash);
-        if self.dry_run && matches!(found, Found::Differs) {
+        let found = self.compare(call, &stored, record, stored["sourceHash"] == hash);
+        if self.dry_run && matches!(found, EntityDiff::Differs) {
             stored["columns"] = call.body["columns"].clone();
         }
         self.stored.insert(call.key(), stored);
         Ok(found)
     }
 
-    /// The hash goes in with the last write, so that a table that is half done is not skipped next time.
+    /// Writes a table. The hash goes in the last request, so that a partly written table is not skipped next time.
     pub(super) async fn write_table(
         &mut self,
-        call: &Call,
+        call: &EntityRequest,
         hash: &str,
-        note: Option<&Note>,
-    ) -> Attempt<Receipt> {
-        let edits = self.edits(call, self.stored(&call.key()), note);
-        let (stored, mut body) = (edits.stored, edits.body());
+        record: Option<&EntityRecord>,
+    ) -> EntityResult<Receipt> {
+        let edits = self.edits(call, self.stored(&call.key()), record);
+        let stored = edits.stored;
+        let mut body = edits.body();
         if stored["deleted"] == true {
             self.api.restore(TABLES, &stored["id"]).await?;
         }
@@ -68,11 +69,11 @@ impl Catalog {
         Ok(receipt)
     }
 
-    /// A table that another tool has ingested is never written. Our own stand-in only gains columns,
-    /// because other dictionaries may read other columns of it.
-    pub(super) async fn look_at_source(&mut self, call: &Call) -> Attempt<Found> {
+    /// Compares a source with the catalog's copy. A table that another tool ingested is never written. Ingestia's
+    /// placeholder only gains columns, because other dictionaries may read other columns of it.
+    pub(super) async fn diff_source(&mut self, call: &EntityRequest) -> EntityResult<EntityDiff> {
         let Some(mut stored) = self.api.named(TABLES, &call.fqn, FIELDS).await? else {
-            return Ok(Found::Absent);
+            return Ok(EntityDiff::Absent);
         };
         if stored["deleted"] == true {
             return Err(deleted());
@@ -82,7 +83,7 @@ impl Catalog {
         let added =
             items(&call.body["columns"]).iter().filter(|column| is_ours && !has(text(&column["name"])));
         let mut columns = items(&stored["columns"]).to_vec();
-        let found = if added.clone().next().is_some() { Found::Differs } else { Found::Same(Receipt::Null) };
+        let found = if added.clone().next().is_some() { EntityDiff::Differs } else { EntityDiff::Same(Receipt::Null) };
         for mut column in added.cloned() {
             column["ordinalPosition"] = json!(columns.len() + 1);
             columns.push(column);
@@ -92,7 +93,7 @@ impl Catalog {
         Ok(found)
     }
 
-    pub(super) async fn write_source(&mut self, call: &Call) -> Attempt<Receipt> {
+    pub(super) async fn write_source(&mut self, call: &EntityRequest) -> EntityResult<Receipt> {
         let answer = match self.stored.get(&call.key()) {
             Some(stored) => {
                 self.api.patch(TABLES, &stored["id"], vec![set("columns", &stored["columns"])]).await?
@@ -103,9 +104,9 @@ impl Catalog {
         Ok(Receipt::Null)
     }
 
-    /// A table is ours while it has the id and the hash that we noted. Each schema is listed once.
-    pub(super) async fn remove_table(&mut self, note: &Note, dry_run: bool) -> Attempt<Removal> {
-        let Written { id, schema, .. } = Written::of(Some(note));
+    /// Soft-deletes a table if it still has the recorded id and hash. Each schema is listed only once.
+    pub(super) async fn remove_table(&mut self, record: &EntityRecord, dry_run: bool) -> EntityResult<Removal> {
+        let EntityReceipt { id, schema, .. } = EntityReceipt::of(Some(record));
         let tables = match self.listed.entry(text(&schema).to_owned()) {
             Entry::Occupied(listed) => listed.into_mut(),
             Entry::Vacant(unlisted) => {
@@ -114,7 +115,7 @@ impl Catalog {
             }
         };
         match tables.iter().find(|table| table["id"] == id) {
-            Some(table) if table["sourceHash"] != note.hash.as_str() => return Ok(Removal::NOT_OURS),
+            Some(table) if table["sourceHash"] != record.hash.as_str() => return Ok(Removal::NOT_OURS),
             Some(_) if !dry_run => self.api.soft_delete(TABLES, &id).await?,
             _ => {}
         }
@@ -126,8 +127,8 @@ fn set(field: &str, value: &Value) -> Value {
     json!({"op": "add", "path": format!("/{field}"), "value": value})
 }
 
-/// The operations that give a stored table the shape of `body`, and the table after them. A PUT would wipe whatever
-/// the body does not name, such as a retention period or data products.
+/// Returns the patch operations that give a stored table the shape of `body`, and the resulting table. A PUT would
+/// erase whatever the body omits, such as a retention period or data products.
 fn update(body: &Value, stored: &Value) -> (Vec<Value>, Value) {
     let mut updated = stored.clone();
     for field in SHAPE {
@@ -141,35 +142,37 @@ fn update(body: &Value, stored: &Value) -> (Vec<Value>, Value) {
     (changed.map(|field| set(field, &updated[field])).collect(), updated)
 }
 
-/// Each keeps what people have given it.
-fn updated_columns(wanted: &Value, stored: &Value) -> Value {
-    let column = |wanted: &Value| {
-        let Some(old) = items(stored).iter().find(|old| old["name"] == wanted["name"]) else {
-            return wanted.clone();
+/// Returns the desired columns, merged with what users have added to the stored ones.
+fn updated_columns(desired: &Value, stored: &Value) -> Value {
+    let column = |desired: &Value| {
+        let Some(old) = items(stored).iter().find(|old| old["name"] == desired["name"]) else {
+            return desired.clone();
         };
-        let mut new = wanted.clone();
+        let mut new = desired.clone();
         for (field, value) in old.as_object().into_iter().flatten() {
             match field.as_str() {
-                "tags" => new[field] = both_tags(wanted, old),
-                "children" if wanted[field].is_array() => new[field] = updated_columns(&wanted[field], value),
-                _ if COLUMN_SHAPE.contains(&field.as_str()) || !wanted[field].is_null() => {}
+                "tags" => new[field] = both_tags(desired, old),
+                "children" if desired[field].is_array() => new[field] = updated_columns(&desired[field], value),
+                _ if COLUMN_SHAPE.contains(&field.as_str()) || !desired[field].is_null() => {}
                 _ => new[field] = value.clone(),
             }
         }
         new
     };
-    items(wanted).iter().map(column).collect()
+    items(desired).iter().map(column).collect()
 }
 
-fn both_tags(wanted: &Value, stored: &Value) -> Value {
+fn both_tags(desired: &Value, stored: &Value) -> Value {
     let stored = items(&stored["tags"]);
     let is_new = |label: &&Value| stored.iter().all(|old| old["tagFQN"] != label["tagFQN"]);
-    stored.iter().chain(items(&wanted["tags"]).iter().filter(is_new)).cloned().collect()
+    stored.iter().chain(items(&desired["tags"]).iter().filter(is_new)).cloned().collect()
 }
 
-/// A referred column must exist already, so a table that refers to itself is first sent without that key.
+/// Returns the body without its self-referencing foreign keys, if it has any. A referenced column must already exist,
+/// so that body is sent first.
 fn without_references_to(table: &str, body: &Value) -> Option<Value> {
-    let (inside, constraints) = (format!("{table}."), items(&body["tableConstraints"]));
+    let inside = format!("{table}.");
+    let constraints = items(&body["tableConstraints"]);
     let refers = |key: &Value| items(&key["referredColumns"]).iter().any(|to| text(to).starts_with(&inside));
     constraints.iter().any(refers).then(|| {
         let mut first = body.clone();

@@ -6,32 +6,32 @@ use ingestia_storage::http::encode;
 use reqwest::Method;
 use serde_json::Value;
 
-use super::{Call, Catalog, TEST_CASES, unknown_parent};
-use crate::publish::entity::{Attempt, Found, Receipt, items, text};
-use crate::publish::memory::Note;
+use super::{EntityRequest, Catalog, TEST_CASES, unknown_parent};
+use crate::publish::entity::{EntityResult, EntityDiff, Receipt, items, text};
+use crate::publish::memory::EntityRecord;
 
 impl Catalog {
-    pub(super) async fn look_at_test(
+    pub(super) async fn diff_test(
         &mut self,
-        call: &Call,
+        call: &EntityRequest,
         hash: &str,
-        note: Option<&Note>,
-    ) -> Attempt<Found> {
+        record: Option<&EntityRecord>,
+    ) -> EntityResult<EntityDiff> {
         let stored = self.api.named(TEST_CASES, &call.fqn, "owners,testCaseResult").await?;
-        let Some(stored) = stored else { return Ok(Found::Absent) };
-        // The description may be someone's edit, so only the note tells whether ours has changed.
-        let is_described = match note {
-            Some(note) => note.hash == hash,
+        let Some(stored) = stored else { return Ok(EntityDiff::Absent) };
+        // A user may have edited the description, so only the record shows whether the dictionary's has changed.
+        let is_described = match record {
+            Some(record) => record.hash == hash,
             None => call.body["description"].is_null() || !text(&stored["description"]).is_empty(),
         };
         let found =
-            self.compare(call, &stored, note, is_described && parameters(&stored) == parameters(&call.body));
+            self.compare(call, &stored, record, is_described && parameters(&stored) == parameters(&call.body));
         self.stored.insert(call.key(), stored);
         Ok(found)
     }
 
-    pub(super) async fn write_test(&mut self, call: &Call, note: Option<&Note>) -> Attempt<Receipt> {
-        let edits = self.edits(call, self.stored(&call.key()), note);
+    pub(super) async fn write_test(&mut self, call: &EntityRequest, record: Option<&EntityRecord>) -> EntityResult<Receipt> {
+        let edits = self.edits(call, self.stored(&call.key()), record);
         if edits.stored["deleted"] == true {
             self.api.restore(TEST_CASES, &edits.stored["id"]).await?;
         }
@@ -46,13 +46,13 @@ impl Catalog {
         Ok(receipt)
     }
 
-    pub(super) fn look_at_result(&self, call: &Call) -> Found {
+    pub(super) fn diff_result(&self, call: &EntityRequest) -> EntityDiff {
         let latest = self.stored(&call.key())["testCaseResult"]["timestamp"].as_i64();
-        if latest >= call.body["timestamp"].as_i64() { Found::Same(Receipt::Null) } else { Found::Absent }
+        if latest >= call.body["timestamp"].as_i64() { EntityDiff::Same(Receipt::Null) } else { EntityDiff::Absent }
     }
 
-    /// The POST is not repeated if it may have landed. The next run sees whether it did.
-    pub(super) async fn write_result(&self, call: &Call) -> Attempt<Receipt> {
+    /// Posts a result. The POST is not retried if it may have been stored; the next publish checks whether it was.
+    pub(super) async fn write_result(&self, call: &EntityRequest) -> EntityResult<Receipt> {
         let case = self.stored(&call.key())["fullyQualifiedName"].as_str().ok_or_else(unknown_parent)?;
         let path = format!("{TEST_CASES}/testCaseResults/{}", encode(case));
         self.api.client.request(Method::POST, &path).json(&call.body).send().await?;
