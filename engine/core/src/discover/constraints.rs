@@ -1,11 +1,12 @@
-//! Unique and foreign keys as constraints, in the names that the dictionaries have today.
+//! Converts unique and foreign keys to constraints, using the dictionaries' current column names.
 //!
-//! They only warn. The database enforces them already, and a copy can break them for a while: its tables are read at
-//! different moments, and an increment sees no delete. A foreign key that would keep the tables from loading is drafted switched off, with the reason.
+//! The constraints only warn. The database already enforces them, and a copy can violate them for a while: its tables
+//! are read at different moments, and an increment does not see deletes. A foreign key that would keep the tables from
+//! loading is drafted as inactive, with the reason.
 
 use std::collections::{HashMap, HashSet};
 
-use super::facts::{Facts, flow, free, keys};
+use super::facts::{Facts, flow, unique_name, keys};
 use super::{Dictionary, ForeignKey, Shape};
 use crate::check::names::tidy;
 use crate::document::{scalar, sequence};
@@ -13,26 +14,26 @@ use crate::plan::TableRef;
 use crate::types::DataType;
 
 /// One table of a database, and its dictionary.
-pub struct Linked<'a> {
+pub struct LinkedTable<'a> {
     /// Its schema and name in the database.
     pub name: (&'a str, &'a str),
     pub dictionary: &'a Dictionary,
-    /// None if this run did not look at it.
+    /// `None` if this run did not inspect the table.
     pub shape: Option<&'a Shape>,
 }
 
-/// Each table's constraints, as facts with nothing else.
-pub fn constraints(tables: &[Linked]) -> Vec<Facts> {
+/// Returns, for each table, a `Facts` that holds only its constraints.
+pub fn constraints(tables: &[LinkedTable]) -> Vec<Facts> {
     let places: HashMap<_, _> = tables.iter().enumerate().map(|(at, table)| (table.name, at)).collect();
     let parent = |key: &ForeignKey| places.get(&(key.schema.as_str(), key.table.as_str())).copied();
     let closing = closing_cycles(tables, parent);
-    let of_table = |(at, table): (usize, &Linked)| {
-        let (mut facts, mut taken) =
-            (Facts::default(), HashSet::from(["key", "malformed"].map(str::to_owned)));
+    let of_table = |(at, table): (usize, &LinkedTable)| {
+        let mut facts = Facts::default();
+        let mut taken = HashSet::from(["key", "malformed"].map(str::to_owned));
         let Some(shape) = table.shape else { return facts };
         let mut name = |given: &str, kind: &str, columns: &[String]| {
             let is_plain = !given.is_empty() && given.chars().all(|c| c.is_alphanumeric() || c == '_');
-            free(
+            unique_name(
                 &if is_plain { given.to_owned() } else { tidy(&format!("{kind} {}", columns.join(" "))) },
                 &mut taken,
             )
@@ -53,7 +54,7 @@ pub fn constraints(tables: &[Linked]) -> Vec<Facts> {
             let theirs = other.and_then(|other| targets(other, &key.referenced));
             let obstacle = match &theirs {
                 None => Some("Switched off: the table or columns that it points at have no dictionary here."),
-                Some(theirs) if !own.iter().zip(theirs).all(|(own, theirs)| match_up(&own.1, &theirs.1)) => {
+                Some(theirs) if !own.iter().zip(theirs).all(|(own, theirs)| are_comparable(&own.1, &theirs.1)) => {
                     Some("Switched off: its columns have other types than those that it points at.")
                 }
                 _ if closing.contains(&(at, number)) => {
@@ -104,9 +105,10 @@ pub fn constraints(tables: &[Linked]) -> Vec<Facts> {
     tables.iter().enumerate().map(of_table).collect()
 }
 
-/// The foreign keys, by table and number, without which there is no cycle. Those that may be NULL go first.
+/// Returns the foreign keys to disable so that no cycle remains, as (table index, key index). Nullable keys are
+/// disabled first.
 fn closing_cycles(
-    tables: &[Linked],
+    tables: &[LinkedTable],
     parent: impl Fn(&ForeignKey) -> Option<usize>,
 ) -> HashSet<(usize, usize)> {
     let mut links = Vec::new();
@@ -120,9 +122,11 @@ fn closing_cycles(
         }));
     }
     links.sort_unstable();
-    let (mut parents, mut closing) = (vec![Vec::new(); tables.len()], HashSet::new());
+    let mut parents = vec![Vec::new(); tables.len()];
+    let mut closing = HashSet::new();
     for (_, child, number, parent) in links {
-        let (mut next, mut reached) = (vec![parent], HashSet::new());
+        let mut next = vec![parent];
+        let mut reached = HashSet::new();
         while let Some(table) = next.pop() {
             next.extend(parents[table].iter().filter(|&&above| reached.insert(above)));
         }
@@ -146,6 +150,6 @@ fn listed(columns: &[(String, DataType)]) -> String {
     sequence(columns.iter().map(|(name, _)| name.as_str()))
 }
 
-fn match_up(own: &DataType, theirs: &DataType) -> bool {
+fn are_comparable(own: &DataType, theirs: &DataType) -> bool {
     own == theirs || [own, theirs].iter().all(|kind| kind.is_number() && !kind.is_float())
 }

@@ -1,4 +1,4 @@
-//! The dictionary of one discovered table: a first draft, or the file as people have left it.
+//! The dictionary of one discovered table: a first draft, or an existing file with its users' edits.
 
 use super::facts::{Facts, flow};
 use super::marks::Entry;
@@ -9,7 +9,7 @@ use crate::plan::TableRef;
 use crate::text::fold;
 use crate::types::DataType;
 
-/// What a first draft says before its columns. Later runs leave all of it alone.
+/// The `table` and `source` settings of a first draft. Later runs never change them.
 #[derive(Debug, Clone)]
 pub struct Heading {
     pub table: TableRef,
@@ -19,17 +19,18 @@ pub struct Heading {
     pub source: Vec<(&'static str, String)>,
 }
 
+/// A dictionary file that is being patched in place.
 #[derive(Debug)]
 pub struct Dictionary {
     pub(super) editor: Editor,
     pub table: TableRef,
-    /// What has been changed in it, and what was left for people to decide.
+    /// Descriptions of the changes made, and of the differences left for the user to decide.
     pub changes: Vec<String>,
     pub kept: Vec<String>,
 }
 
 impl Dictionary {
-    /// None if the file is YAML, but declares no table.
+    /// Parses a dictionary. Returns `None` if the file is valid YAML but declares no table.
     pub fn read(name: &str, bytes: &[u8]) -> Result<Option<Self>, Box<Diagnostic>> {
         let editor = Editor::new(name, bytes)?;
         let address = Address::of(&editor.document);
@@ -41,7 +42,7 @@ impl Dictionary {
         }))
     }
 
-    /// All but the constraints, which are added as a patch.
+    /// Drafts a dictionary without its constraints, which are added later as a patch.
     pub fn draft(name: &str, heading: &Heading, facts: &Facts) -> Result<Self, Box<Diagnostic>> {
         let TableRef { catalog, schema, name: table } = &heading.table;
         let mut settings = Vec::from_iter(
@@ -71,7 +72,7 @@ impl Dictionary {
             .ok_or_else(|| unusable().with_help("leave it out with --exclude-table").into())
     }
 
-    /// Its lines end in `\n` alone.
+    /// Returns the text, with LF line endings.
     pub fn text(&self) -> &str {
         self.editor.text()
     }
@@ -104,7 +105,7 @@ impl Dictionary {
             .map(|(key, _)| key.to_owned())
     }
 
-    /// A source column's name and type in the table. None if it is not declared, or not as it comes.
+    /// Returns a source column's name and type in the table, or `None` if it is not declared or has a transform.
     pub(super) fn target(&self, column: &str) -> Option<(String, DataType)> {
         let key = self.declared(column, &Facts::default())?;
         let text = |name| self.at("columns").get(&key).get(name).scalar().map(|(_, text)| text);

@@ -1,4 +1,4 @@
-//! What a database says of a table, as the keys of a dictionary. The last run's are the base of a patch.
+//! A database's description of a table, expressed as dictionary keys.
 
 use std::collections::HashSet;
 
@@ -14,6 +14,8 @@ use crate::text::fold;
 /// Each key of one entry, and its value as YAML.
 pub(super) type Keys = IndexMap<String, String>;
 
+/// The dictionary keys that a database implies for one table. The previous run's facts are stored, and are the base of
+/// a three-way merge.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Facts {
@@ -28,7 +30,7 @@ pub struct Facts {
     pub(super) personal: IndexMap<String, String>,
 }
 
-/// Only what is stored counts, so that facts equal those which were read back.
+/// Compares only the serialized fields, so that facts equal their stored copy.
 impl PartialEq for Facts {
     fn eq(&self, other: &Self) -> bool {
         (&self.table, &self.columns, &self.constraints) == (&other.table, &other.columns, &other.constraints)
@@ -36,11 +38,11 @@ impl PartialEq for Facts {
 }
 
 impl Facts {
-    /// All but the constraints, which depend on the other tables' dictionaries.
+    /// Derives all facts except the constraints, which depend on the other tables' dictionaries.
     pub fn of(shape: &Shape) -> Self {
         let mut taken: HashSet<_> = shape.columns.iter().map(|column| fold(&column.name)).collect();
         let mut seen = HashSet::new();
-        // A key that lacks a column, or holds a list, is none.
+        // The primary key is dropped if one of its columns is missing or nested.
         let is_plain = |name: &String| {
             shape.columns.iter().any(|column| column.name == *name && !column.data_type.is_nested())
         };
@@ -50,9 +52,9 @@ impl Facts {
             let is_usable = names::column_problem(name).is_none()
                 && name.chars().all(|c| c.is_alphanumeric() || c == '_');
             let target =
-                (!(seen.insert(fold(name)) && is_usable)).then(|| free(&names::tidy(name), &mut taken));
-            let (is_key, is_version) =
-                (has_key && shape.key.contains(name), shape.version.as_ref() == Some(name));
+                (!(seen.insert(fold(name)) && is_usable)).then(|| unique_name(&names::tidy(name), &mut taken));
+            let is_key = has_key && shape.key.contains(name);
+            let is_version = shape.version.as_ref() == Some(name);
             let partition =
                 shape.partitions.iter().find(|(column, _)| column == name).map(|(_, grain)| grain);
             let column = keys([
@@ -88,7 +90,7 @@ pub(super) fn keys<const N: usize>(pairs: [(&str, Option<String>); N]) -> Keys {
     pairs.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
 }
 
-/// On one line, in braces.
+/// Formats keys as a YAML flow mapping.
 pub(super) fn flow(keys: &Keys) -> String {
     format!("{{{}}}", Vec::from_iter(keys.iter().map(|(key, value)| format!("{key}: {value}"))).join(", "))
 }
@@ -97,8 +99,8 @@ fn text(comment: &str) -> Option<String> {
     Some(comment.trim()).filter(|comment| !comment.is_empty()).map(scalar)
 }
 
-/// The name, or else the first of `name_2`, `name_3` and so on, that is not taken in any letter case.
-pub(super) fn free(name: &str, taken: &mut HashSet<String>) -> String {
+/// Reserves and returns the first of `name`, `name_2`, `name_3` and so on that is not taken, ignoring case.
+pub(super) fn unique_name(name: &str, taken: &mut HashSet<String>) -> String {
     let numbered = (2..).map(|number| format!("{name}_{number}"));
     [name.to_owned()].into_iter().chain(numbered).find(|name| taken.insert(fold(name))).unwrap_or_default()
 }

@@ -1,4 +1,7 @@
-//! Dictionaries for a database's tables: drafted at first, and later patched around people's edits.
+//! Drafts dictionaries for a database's tables, and later patches them while preserving users' edits.
+//!
+//! A [`Shape`] is a table as the database describes it, and [`Facts`] is the same as dictionary keys. A [`Dictionary`]
+//! is drafted from the facts, or patched by a three-way merge of the previous facts, the current facts and the file.
 
 mod constraints;
 mod dictionary;
@@ -8,12 +11,12 @@ mod patch;
 #[cfg(test)]
 mod tests;
 
-pub use self::constraints::{Linked, constraints};
+pub use self::constraints::{LinkedTable, constraints};
 pub use self::dictionary::{Dictionary, Heading};
 pub use self::facts::Facts;
 use crate::types::DataType;
 
-/// A table as its database describes it. An empty comment or key name is none.
+/// A table as its database describes it. An empty comment or key name means that there is none.
 #[derive(Debug, Clone, Default)]
 pub struct Shape {
     pub comment: String,
@@ -25,11 +28,12 @@ pub struct Shape {
     pub denied: Vec<String>,
     /// Whether it is a materialized view that cannot be read until it is refreshed.
     pub is_unpopulated: bool,
-    /// Of a Delta table: its version column, and each partition column with its `partition`.
+    /// For a Delta table: its version column, and each partition column with its `partition`.
     pub version: Option<String>,
     pub partitions: Vec<(String, String)>,
 }
 
+/// A column as its database describes it.
 #[derive(Debug, Clone)]
 pub struct ShapeColumn {
     pub name: String,
@@ -40,17 +44,19 @@ pub struct ShapeColumn {
     pub note: Option<String>,
 }
 
+/// A unique constraint in the database.
 #[derive(Debug, Clone)]
 pub struct Unique {
     pub name: String,
     pub columns: Vec<String>,
 }
 
+/// A foreign key in the database.
 #[derive(Debug, Clone)]
 pub struct ForeignKey {
     pub name: String,
     pub columns: Vec<String>,
-    /// With its database before it, where a database has schemas.
+    /// The referenced schema, prefixed with its database if the database has schemas.
     pub schema: String,
     pub table: String,
     pub referenced: Vec<String>,

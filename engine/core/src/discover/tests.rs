@@ -1,3 +1,5 @@
+//! Tests of drafting and patching dictionaries from table shapes.
+
 use super::*;
 use crate::plan::TableRef;
 
@@ -56,7 +58,8 @@ fn a_patch_takes_the_databases_changes_and_keeps_peoples() {
 
 #[test]
 fn a_column_that_goes_is_marked_once_and_unmarked_when_it_is_back() {
-    let (whole, less) = (shape(&[("k", "int"), ("a", "int")]), shape(&[("k", "int")]));
+    let whole = shape(&[("k", "int"), ("a", "int")]);
+    let less = shape(&[("k", "int")]);
     let first = draft("t", &whole);
     let marked = patched(first.text(), &whole, &less);
     assert!(
@@ -87,7 +90,7 @@ fn a_cycle_is_broken_at_the_key_that_may_be_null() {
     ];
     let dictionaries = shapes.each_ref().map(|(name, shape)| draft(name, shape));
     let tables: Vec<_> = (shapes.iter().zip(&dictionaries))
-        .map(|((name, shape), dictionary)| Linked { name: ("s", name), dictionary, shape: Some(shape) })
+        .map(|((name, shape), dictionary)| LinkedTable { name: ("s", name), dictionary, shape: Some(shape) })
         .collect();
     let off: Vec<_> = constraints(&tables)
         .iter()
@@ -127,8 +130,8 @@ fn the_columns_that_come_as_a_sensitive_one_goes_are_marked() {
     let first = draft("t", &before);
     let second = patched(first.text(), &before, &renamed);
     assert_eq!(second.text().matches("sensitive: true").count(), 3);
-    let told = "the column `a` is new, and is marked sensitive, as it may be the sensitive column `ssn` under a new name";
-    assert_eq!(second.changes[0], told);
+    let change_note = "the column `a` is new, and is marked sensitive, as it may be the sensitive column `ssn` under a new name";
+    assert_eq!(second.changes[0], change_note);
 
     let later = shape(&[("k", "int"), ("a", "string"), ("b", "int"), ("c", "string")]);
     assert_eq!(patched(second.text(), &renamed, &later).changes, ["the column `c` is new"]);
@@ -146,15 +149,16 @@ fn a_mark_never_meets_a_role_that_would_show_the_values() {
     let partitions =
         [("dob", "year"), ("email", "bucket(4)")].map(|(name, grain)| (name.into(), grain.into()));
     let laid_out = Shape { partitions: partitions.into(), version: Some("token".into()), ..plain.clone() };
-    let (first, later) = (draft("t", &laid_out), patched(draft("t", &plain).text(), &plain, &laid_out));
+    let first = draft("t", &laid_out);
+    let later = patched(draft("t", &plain).text(), &plain, &laid_out);
     for text in [first.text(), later.text()] {
         assert!(
             text.contains("dob: {data_type: date, sensitive: true}") && text.contains("bucket(4)"),
             "{text}"
         );
-        let (_, faults) =
+        let (_, diagnostics) =
             crate::check::tests::run(&text.replace("schema: s\n", "schema: s\n      write_mode: merge\n"));
-        assert!(!faults.iter().any(crate::diagnostic::Diagnostic::is_error), "{text}{faults:#?}");
+        assert!(!diagnostics.iter().any(crate::diagnostic::Diagnostic::is_error), "{text}{diagnostics:#?}");
     }
     assert!(first.text().contains("# Not marked: a `delta_column` cannot be sensitive"));
     assert_eq!(later.kept.len(), 2);

@@ -1,4 +1,4 @@
-//! What holds for a whole file: its words for NULL, and the marks in its numbers.
+//! Infers the options that apply to a whole file: its NULL markers, and its decimal and thousands separators.
 
 use super::{Sample, SampleColumn, infer, numbers};
 use crate::plan::Source;
@@ -8,15 +8,15 @@ use crate::types::DataType;
 const NULL_WORDS: [&str; 13] =
     ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "\\N", "None", "NaN", "nan", "NaT", "-", "?"];
 
-/// The sample's options, and those that its values call for.
-pub(super) fn settle(sample: &Sample) -> Source {
+/// Returns the sample's options, plus those inferred from its values.
+pub(super) fn infer_options(sample: &Sample) -> Source {
     let mut options = sample.options.clone();
     let untyped: Vec<_> = sample.columns.iter().filter(|column| column.data_type.is_none()).collect();
     let plain: Vec<_> = untyped.iter().map(|column| present(column, &NULL_WORDS)).collect();
     if options.decimal.is_none() && options.thousands.is_none() {
         (options.decimal, options.thousands) = marks(&plain);
     }
-    // A word means NULL if it is all that keeps a column from being more than text.
+    // A word is a NULL marker if a column would have a type other than string without it.
     for (column, values) in untyped.iter().zip(&plain) {
         let holds = |word: &&str| column.values.iter().flatten().any(|value| value == word);
         let words: Vec<_> = NULL_WORDS.into_iter().filter(holds).map(str::to_owned).collect();
@@ -35,7 +35,7 @@ pub(super) fn present<'a>(column: &'a SampleColumn, nulls: &[impl AsRef<str>]) -
     values.filter(|value| !value.is_empty() && nulls.iter().all(|null| null.as_ref() != *value)).collect()
 }
 
-/// The decimal and thousands marks, if some numbers have a comma and all agree on what it means.
+/// Returns the decimal and thousands separators, if some numbers have a comma and all columns agree on its meaning.
 fn marks(columns: &[Vec<&str>]) -> (Option<char>, Option<char>) {
     let readings = [(Some(','), Some('.')), (None, Some(','))];
     let fitting = |values: &Vec<&str>| {

@@ -1,4 +1,4 @@
-//! A column's type, from its values.
+//! Infers a column's type from its values.
 
 use super::{SampleColumn, numbers, times};
 use crate::check::names::unstorable_field;
@@ -9,7 +9,7 @@ use crate::suggest::code;
 use crate::text::{Numbers, Times, boolean};
 use crate::types::DataType;
 
-/// How a column is best declared.
+/// The inferred declaration of a column.
 pub(super) struct Guess {
     pub data_type: DataType,
     pub format: Option<String>,
@@ -23,13 +23,13 @@ impl Guess {
         Self { data_type, format: None, transform: None, note: None }
     }
 
-    /// Text, which loses nothing, and why it is no more than that.
+    /// Falls back to string, which loses no data. `note` explains why.
     pub fn text(note: impl Into<String>) -> Self {
         Self { note: Some(note.into()), ..Self::of(DataType::String) }
     }
 }
 
-/// `values` are the column's, without the NULLs. `complete` says that the file has no others.
+/// Infers a column's declaration from its non-NULL `values`. `complete` means that the sample is the whole file.
 pub(super) fn guess(column: &SampleColumn, values: &[&str], options: &Source, complete: bool) -> Guess {
     match &column.data_type {
         Some(nested) if unstorable_field(nested).is_some() => {
@@ -45,14 +45,16 @@ pub(super) fn guess(column: &SampleColumn, values: &[&str], options: &Source, co
         None => numbers::guess(&column.name, values, options, complete)
             .or_else(|| is_boolean(values).then(|| Guess::of(DataType::Boolean)))
             .or_else(|| times::guess(values))
-            .or_else(|| nearly(&column.name, values, options))
+            .or_else(|| mostly_typed(&column.name, values, options))
             .unwrap_or_else(|| Guess::of(DataType::String)),
     }
 }
 
-/// Names the value that keeps a column of numbers or dates text, such as the label of a row of totals.
-fn nearly(name: &str, values: &[&str], options: &Source) -> Option<Guess> {
-    let (mut numbers, times) = (Numbers::new(options.decimal, options.thousands), Times::default());
+/// For a column of mostly numbers or dates, returns string with a note on the first other value, such as the label of a
+/// totals row.
+fn mostly_typed(name: &str, values: &[&str], options: &Source) -> Option<Guess> {
+    let mut numbers = Numbers::new(options.decimal, options.thousands);
+    let times = Times::default();
     let mut fits =
         |value: &str| numbers.float::<f64>(value).is_ok_and(f64::is_finite) || times.timestamp(value).is_ok();
     let odd: Vec<_> = values.iter().filter(|value| !fits(value)).collect();
@@ -61,11 +63,11 @@ fn nearly(name: &str, values: &[&str], options: &Source) -> Option<Guess> {
         Some(_) => "that are no numbers or dates".to_owned(),
         None => format!("such as {example}"),
     };
-    let cure = "`null_values`, `skip_footer` or `transform_expr` may let it have a type";
-    Some(Guess::text(format!("Text because of a few values {example}; {cure}.")))
+    let advice = "`null_values`, `skip_footer` or `transform_expr` may let it have a type";
+    Some(Guess::text(format!("Text because of a few values {example}; {advice}.")))
 }
 
-/// A column of only `F` or only `NO` is as likely to hold sexes or countries.
+/// Whether the values are booleans. A column of only `F` or only `NO` is not, as it may hold sexes or country codes.
 fn is_boolean(values: &[&str]) -> bool {
     let Ok(flags) = values.iter().map(|value| boolean(value)).collect::<Result<Vec<_>, _>>() else {
         return false;

@@ -1,8 +1,8 @@
 //! Drafts a dictionary from the first rows of a file.
 //!
-//! This is the one place that infers anything, and a person reads its result before it counts. Types are
-//! tried with the parsers that a run uses, so the draft loads the rows that it was made from. Where a
-//! spelling has two readings the column stays text, and a comment says how to settle it.
+//! This is the only place that infers anything, and a person reviews the result before it is used. Types are tested
+//! with the parsers that a run uses, so the draft loads the rows that it was made from. If values are ambiguous, the
+//! column stays a string, and a comment says how to resolve the ambiguity.
 
 mod dialect;
 mod infer;
@@ -20,7 +20,7 @@ use crate::plan::Source;
 use crate::text::fold;
 use crate::types::DataType;
 
-/// The start of a source's files.
+/// The first rows of a source's files.
 #[derive(Debug, Clone, Default)]
 pub struct Sample {
     /// What a dictionary must declare to read the file, such as its encoding or sheet.
@@ -28,10 +28,11 @@ pub struct Sample {
     pub columns: Vec<SampleColumn>,
     /// Whether these are all of the file's rows.
     pub complete: bool,
-    /// Sentences on what the options leave out.
+    /// Notes on what the options leave out.
     pub notes: Vec<String>,
 }
 
+/// One column of a [`Sample`].
 #[derive(Debug, Clone)]
 pub struct SampleColumn {
     pub name: String,
@@ -41,7 +42,7 @@ pub struct SampleColumn {
     pub values: Vec<Option<String>>,
     /// Whether some file lacks it.
     pub is_optional: bool,
-    /// Whether some time is finer than a timestamp.
+    /// Whether some value is more precise than a timestamp's microseconds.
     pub has_nanos: bool,
 }
 
@@ -52,7 +53,7 @@ impl SampleColumn {
 }
 
 /// A column of the draft.
-struct Drafted<'a> {
+struct DraftColumn<'a> {
     source: &'a str,
     target: String,
     /// The values that are not NULL.
@@ -63,10 +64,11 @@ struct Drafted<'a> {
     personal: Option<String>,
 }
 
-/// A dictionary, with comments, for a table called something like `name` that loads `sample`'s source.
+/// Returns a commented dictionary that loads `sample`'s source. The table is called `name`, adjusted if that is not a
+/// valid folder name.
 pub fn dictionary(name: &str, sample: &Sample) -> String {
-    let options = dialect::settle(sample);
-    // Columns bind by name, so one without a name of its own cannot be read.
+    let options = dialect::infer_options(sample);
+    // Columns bind by name, so a column with an empty or duplicate name cannot be read.
     let mut seen = HashSet::from([String::new()]);
     let names = sample.columns.iter().map(|column| fold(&column.name));
     let shared: HashSet<_> = names.filter(|name| !seen.insert(name.clone())).collect();
@@ -78,7 +80,7 @@ pub fn dictionary(name: &str, sample: &Sample) -> String {
             let values = dialect::present(column, &options.null_values);
             let guess = infer::guess(column, &values, &options, sample.complete);
             let personal = personal::reason(&column.name, &guess.data_type);
-            Drafted {
+            DraftColumn {
                 source: column.name.trim(),
                 target,
                 values,
@@ -92,7 +94,8 @@ pub fn dictionary(name: &str, sample: &Sample) -> String {
     render::Page { name: &name, sample, options: &options, columns: &columns, left_out: &left_out }.render()
 }
 
-/// A name that a table can have stays as it is. Any other gets one that no column has in the source.
+/// Returns the table's column names. A valid source name is kept, and any other is normalized to one that no source
+/// column has.
 fn target_names(columns: &[&SampleColumn]) -> Vec<String> {
     let mut taken: HashSet<_> = columns.iter().map(|column| fold(&column.name)).collect();
     let name = |column: &&SampleColumn| {

@@ -12,19 +12,20 @@ use crate::types::DataType;
 const CURRENCIES: [char; 5] = ['$', '€', '£', '¥', '₹'];
 const MONEY: &[&str] = &["amount", "balance", "cost", "fare", "fee", "price", "revenue", "salary", "tax"];
 const NOT_MONEY: &[&str] = &["code", "count", "id", "no", "number", "type", "year"];
-/// Digits that nobody adds up, and that may start with a zero in the next file.
+/// Name words for codes, which are never summed and may have a leading zero in the next file.
 const CODES: &[&str] =
     &["ean", "fax", "iban", "isbn", "phone", "postal", "postcode", "ssn", "telephone", "zip", "zipcode"];
 const MAX_DIGITS: u8 = 38;
-/// More decimals than this come from a binary float.
-const MOST_EXACT_SCALE: u8 = 9;
+/// A value with more decimals than this is assumed to come from a binary float.
+const MAX_EXACT_SCALE: u8 = 9;
 
 /// A value without its currency sign.
 pub(super) fn bare(value: &str) -> Cow<'_, str> {
     if value.contains(CURRENCIES) { value.replace(CURRENCIES, "").into() } else { value.into() }
 }
 
-/// The fewest decimals that hold a number. None if it is not one, or if no decimal holds it.
+/// Returns the smallest scale that represents a number exactly, or `None` if it is not a number or fits no decimal
+/// type.
 pub(super) fn scale(reader: &mut Numbers, value: &str) -> Option<u8> {
     let mut tries = (0..=MAX_DIGITS).map(|scale| reader.scaled(value, scale).map(|_| scale));
     tries.find(|tried| *tried != Err(Misfit::TooManyDecimals))?.ok()
@@ -38,7 +39,7 @@ pub(super) fn guess(name: &str, values: &[&str], options: &Source, complete: boo
     let mut is_ambiguous = false;
     for value in &bare {
         match reader.float::<f64>(value) {
-            // `Infinity` and `NaN` are words as well.
+            // `Infinity` and `NaN` parse as floats, but may be plain words.
             _ if !value.contains(|c: char| c.is_ascii_digit()) => return None,
             Ok(_) | Err(Misfit::Inexact) => {}
             Err(Misfit::AmbiguousComma) => is_ambiguous = true,
@@ -68,7 +69,7 @@ pub(super) fn guess(name: &str, values: &[&str], options: &Source, complete: boo
     })
 }
 
-/// Such as `007`, or the telephone number `+4930123456`.
+/// Whether a numeric type would lose a leading zero or sign, as in `007` or the phone number `+4930123456`.
 fn is_padded(value: &str) -> bool {
     let value = value.trim();
     let is_dialled =
@@ -104,7 +105,7 @@ fn fitting(values: &[Cow<str>], reader: &mut Numbers, mark: char, is_money: bool
     if exponents().next().is_some() && !values.iter().any(|value| value.contains([mark, '-', '+'])) {
         return Guess::of(DataType::String);
     }
-    let looks_float = exponents().next().is_some() || scale.is_none_or(|scale| scale > MOST_EXACT_SCALE);
+    let looks_float = exponents().next().is_some() || scale.is_none_or(|scale| scale > MAX_EXACT_SCALE);
     if looks_float && is_float(reader) {
         return Guess::of(DataType::Double);
     }
@@ -115,7 +116,7 @@ fn fitting(values: &[Cow<str>], reader: &mut Numbers, mark: char, is_money: bool
         }
         Some(0) if !is_money => Guess::text("Text, as such long numbers are usually identifiers."),
         Some(scale) => {
-            // Rows that were not seen may have more decimals, unless these are cents.
+            // Rows outside the sample may have more decimals, unless the values look like cents.
             let scale = if complete || scale <= 2 { scale.max(2) } else { scale.max(6) };
             decimal(values, reader, scale).map_or_else(too_long, Guess::of)
         }
@@ -123,7 +124,7 @@ fn fitting(values: &[Cow<str>], reader: &mut Numbers, mark: char, is_money: bool
     }
 }
 
-/// The usual 18 digits while those leave room to grow, and else all 38.
+/// Returns a decimal type of precision 18 if that leaves room to grow, and 38 otherwise.
 fn decimal(values: &[Cow<str>], reader: &mut Numbers, scale: u8) -> Option<DataType> {
     let largest = values
         .iter()

@@ -1,19 +1,19 @@
-//! Keys and rules that the sample would pass. They are only offered, since a sample proves nothing.
+//! Suggests keys and rules that the sample would pass. They are written commented out, because a sample proves nothing.
 
 use std::collections::{BTreeSet, HashSet};
 
-use super::{Drafted, has_word};
+use super::{DraftColumn, has_word};
 use crate::document::{scalar, sequence};
 use crate::expr::Format;
 use crate::types::DataType;
 
-const MOST_CHOICES: usize = 8;
-const MOST_KEYS: usize = 3;
+const MAX_CHOICES: usize = 8;
+const MAX_KEYS: usize = 3;
 
-/// The columns that have a different value in every row, those named like a key first.
-pub(super) fn keys<'a>(columns: &'a [Drafted], rows: usize) -> Vec<&'a str> {
-    let is_named = |column: &Drafted| has_word(column.source, &["id", "key", "code", "no", "number", "uuid"]);
-    let identifies = |(index, column): &(usize, &Drafted)| {
+/// Returns candidate keys: columns that are unique in the sample, with key-like names first.
+pub(super) fn keys<'a>(columns: &'a [DraftColumn], rows: usize) -> Vec<&'a str> {
+    let is_named = |column: &DraftColumn| has_word(column.source, &["id", "key", "code", "no", "number", "uuid"]);
+    let identifies = |(index, column): &(usize, &DraftColumn)| {
         let kind = &column.guess.data_type;
         (*index == 0 || is_named(column))
             && (kind.is_integer() || matches!(kind, DataType::String | DataType::Date))
@@ -22,11 +22,11 @@ pub(super) fn keys<'a>(columns: &'a [Drafted], rows: usize) -> Vec<&'a str> {
     };
     let mut keys: Vec<_> = columns.iter().enumerate().filter(identifies).map(|(_, column)| column).collect();
     keys.sort_by_key(|column| !is_named(column));
-    keys.into_iter().take(MOST_KEYS).map(|column| column.target.as_str()).collect()
+    keys.into_iter().take(MAX_KEYS).map(|column| column.target.as_str()).collect()
 }
 
-/// Entries of `quality_rules`.
-pub(super) fn rules(columns: &[Drafted], rows: usize) -> Vec<String> {
+/// Returns suggested entries of `quality_rules`.
+pub(super) fn rules(columns: &[DraftColumn], rows: usize) -> Vec<String> {
     let entry = |name: &str, kind: &str, params: String| {
         format!("{}: {{type: {kind}, severity: QUARANTINE, params: {{{params}}}}}", scalar(name))
     };
@@ -44,8 +44,8 @@ pub(super) fn rules(columns: &[Drafted], rows: usize) -> Vec<String> {
     required.into_iter().chain(own).collect()
 }
 
-/// The end of a rule's name, its type, and its params but the column.
-fn rule(column: &Drafted) -> Option<(&'static str, &'static str, String)> {
+/// Suggests a rule for a column: the suffix of its name, its type, and its params other than `column`.
+fn rule(column: &DraftColumn) -> Option<(&'static str, &'static str, String)> {
     let values = &column.values;
     match column.guess.data_type {
         DataType::Decimal { .. } if !values.iter().any(|value| value.contains('-')) => {
@@ -61,7 +61,7 @@ fn rule(column: &Drafted) -> Option<(&'static str, &'static str, String)> {
             let choices: BTreeSet<_> = values.iter().copied().collect();
             let repeats =
                 values.len() >= 5 * choices.len() && choices.iter().all(|choice| choice.len() <= 30);
-            (choices.len() <= MOST_CHOICES && repeats && column.personal.is_none())
+            (choices.len() <= MAX_CHOICES && repeats && column.personal.is_none())
                 .then(|| ("known", "in_list", format!("values: {}", sequence(choices))))
         }
         _ => None,

@@ -1,8 +1,8 @@
-//! Writes a draft as YAML with comments, which no YAML library does.
+//! Renders a draft as YAML. This is done directly, because YAML libraries do not write comments.
 
 use serde_json::Value;
 
-use super::{Drafted, Sample, SampleColumn, offers};
+use super::{DraftColumn, Sample, SampleColumn, offers};
 use crate::document::{scalar, sequence};
 use crate::plan::Source;
 use crate::suggest::{code, list};
@@ -12,7 +12,7 @@ pub(super) struct Page<'a> {
     pub name: &'a str,
     pub sample: &'a Sample,
     pub options: &'a Source,
-    pub columns: &'a [Drafted<'a>],
+    pub columns: &'a [DraftColumn<'a>],
     pub left_out: &'a [&'a SampleColumn],
 }
 
@@ -58,7 +58,7 @@ impl Page<'_> {
     }
 
     fn table(&self) -> Vec<String> {
-        // Another tool's Delta table is read whole each time it changes.
+        // Another tool's Delta table is read in full each time it changes.
         let is_whole = self.options.format == Some(crate::plan::Format::Delta);
         vec![
             "schema: raw".to_owned(),
@@ -85,7 +85,8 @@ impl Page<'_> {
         path.chain(options).chain(self.sample.notes.iter().map(|note| format!("# {note}"))).collect()
     }
 
-    /// `NA` among numbers is NULL, but among countries it is Namibia.
+    /// Returns a comment if a NULL marker also occurs in a string column. `NA` among numbers is NULL, but among
+    /// countries it is Namibia.
     fn nulled_text(&self) -> Option<String> {
         let is_text = |name: &str| {
             self.columns
@@ -103,7 +104,7 @@ impl Page<'_> {
 
     fn columns(&self) -> Vec<String> {
         let mut lines = Vec::new();
-        for Drafted { source, target, guess, is_optional, personal, .. } in self.columns {
+        for DraftColumn { source, target, guess, is_optional, personal, .. } in self.columns {
             let keys = [
                 ("target_column", (target != source).then(|| target.clone())),
                 ("data_type", Some(guess.data_type.to_string())),

@@ -1,9 +1,9 @@
-//! Samples in, dictionaries out.
+//! Tests that draft dictionaries from samples.
 
 use super::*;
 use crate::check::tests::run;
 
-/// Each column is its name and its values, parted by `|`.
+/// Drafts a dictionary. Each column is its name and its values, separated by `|`.
 fn draft(columns: &[&str]) -> String {
     let column = |text: &&str| {
         let mut parts = text.split('|').map(str::to_owned);
@@ -85,8 +85,8 @@ fn any_header_gives_a_valid_dictionary_whose_offers_are_valid_too() {
 fn a_personal_column_is_marked_and_none_of_its_values_shows() {
     let values = ["|hunter2|hunter2|hunter2|hunter2|hunter2", "|1|2|3|4|hunter2"];
     for values in values {
-        let (marked, plain) =
-            (draft(&[&format!("userPassword{values}")]), draft(&[&format!("word{values}")]));
+        let marked = draft(&[&format!("userPassword{values}")]);
+        let plain = draft(&[&format!("word{values}")]);
         assert!(plain.contains("hunter2") && !plain.contains("sensitive"), "{plain}");
         assert!(
             marked.contains("# Sensitive, as its name suggests a secret") && !marked.contains("hunter2"),

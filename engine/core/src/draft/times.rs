@@ -36,7 +36,7 @@ pub(super) fn guess(values: &[&str]) -> Option<Guess> {
     }
 }
 
-/// The spellings that need a `format`, as they could have the day or the month first.
+/// Returns the date formats that need an explicit `format`, because either the day or the month could come first.
 fn formats() -> impl Iterator<Item = String> {
     let days = ["d/M/yyyy", "M/d/yyyy", "d/M/yy", "M/d/yy"].into_iter();
     let days = days.flat_map(|day| ["/", "-", "."].map(|mark| day.replace('/', mark)));

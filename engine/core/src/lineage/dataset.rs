@@ -1,4 +1,4 @@
-//! Something that holds rows: a table of the lake, some files, or a table of a database.
+//! The datasets of the lineage graph, and their fields.
 
 use serde::Serialize;
 
@@ -6,7 +6,7 @@ use crate::plan::TableRef;
 
 use crate::types::DataType;
 
-/// A dataset's name in OpenLineage. It tells where the data is, so every job arrives at the same one.
+/// A dataset's OpenLineage name. It is derived from the data's location, so that all jobs agree on it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct Id {
     /// `file`, `s3://bucket`, `postgres://host:5432` or `sqlite:///data/shop.db`.
@@ -15,19 +15,20 @@ pub struct Id {
     pub name: String,
 }
 
+/// A lake table, a set of files, or a database table.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Dataset {
     pub id: Id,
     pub kind: Kind,
-    /// Its name for people: `catalog.schema.name`, or a path from the project's folder.
+    /// The display name: `catalog.schema.name`, or a path relative to the project folder.
     pub label: String,
-    /// Every stored column of a declared table, with control columns and partition helpers. For any
-    /// other dataset, those that are known: at least each one that an [`Origin`](super::Origin) names.
+    /// For a declared table, every stored column, including control columns and partition fields. For any other
+    /// dataset, the known columns, which include each one that an [`Origin`](super::Origin) names.
     pub fields: Vec<Field>,
 }
 
 impl Dataset {
-    /// The field that is spelled exactly so, or else so in any letter case.
+    /// Finds a field by exact name, or else case-insensitively.
     pub fn field(&self, name: &str) -> Option<&Field> {
         let exact = self.fields.iter().find(|field| field.name == name);
         let lower = name.to_lowercase();
@@ -36,7 +37,7 @@ impl Dataset {
         })
     }
 
-    /// A column's name as the dataset has it. One that it lacks is added.
+    /// Returns the dataset's spelling of a column name, adding the column if it is missing.
     pub fn spell(&mut self, name: &str, same: impl Fn(&str, &str) -> bool) -> String {
         let known = self.field(name).filter(|field| same(&field.name, name)).map(|field| field.name.clone());
         known.unwrap_or_else(|| {
@@ -46,6 +47,7 @@ impl Dataset {
     }
 }
 
+/// Where a dataset is stored.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Kind {
     /// A Delta table of the lake. It has a flow if its dictionary was loaded.
@@ -60,10 +62,11 @@ pub enum Kind {
     },
 }
 
+/// A column of a dataset.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Field {
     pub name: String,
-    /// None where no dictionary or database has told it.
+    /// `None` if neither a dictionary nor a database has provided the type.
     pub data_type: Option<DataType>,
     pub nullable: bool,
     pub description: Option<String>,

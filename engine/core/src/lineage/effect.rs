@@ -1,10 +1,10 @@
-//! What an input column does to a result, and how that adds up along a chain of operations.
+//! How an input column affects a result, and how effects compose along a chain of operations.
 
 use std::fmt;
 
 use serde::Serialize;
 
-/// OpenLineage's subtypes of a transformation. The first three are DIRECT, from the least change up.
+/// OpenLineage's transformation subtypes. The first three are DIRECT, in order of increasing change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum Effect {
@@ -30,12 +30,13 @@ impl Effect {
         if self.is_direct() { "DIRECT" } else { "INDIRECT" }
     }
 
-    /// The effect on a later result, on which this one's result has the effect `next`.
+    /// Composes this effect with `next`, the effect of the following operation.
     pub fn then(self, next: Self) -> Self {
         if next.is_direct() { self.max(next) } else { next }
     }
 
-    /// The effects of one of a scalar function's `count` arguments. The name is in lower case.
+    /// Returns the effects of argument `at` of a scalar function with `count` arguments. `function` must be in lower
+    /// case.
     pub fn of_argument(function: &str, at: usize, count: usize) -> &'static [Self] {
         match (function, at) {
             ("if" | "iif" | "nvl2", 0) | ("nullif", 1) => &[Self::Conditional],

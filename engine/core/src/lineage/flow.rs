@@ -6,6 +6,7 @@ use super::{Effect, Id};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::plan::Plan;
 
+/// The lineage of one declared table: its inputs, and the derivation of each column.
 #[derive(Debug, Clone)]
 pub struct Flow {
     pub plan: Arc<Plan>,
@@ -16,18 +17,18 @@ pub struct Flow {
     pub inputs: Vec<Id>,
     /// One for each field of the output, in their order.
     pub columns: Vec<Derivation>,
-    /// The input columns that decide which rows there are: those of joins, filters, groups and sorts.
+    /// The input columns that determine the rows, through joins, filters, grouping and sorting.
     pub rows: Vec<Origin>,
-    /// Every input column that its query names, whether or not anything comes of it.
+    /// Every input column that the query names, even if it does not affect the result.
     pub named: Vec<Origin>,
     /// Whether it stores or reads a sensitive column.
     pub delicate: bool,
     /// Its foreign keys. No value flows along them, so their tables are not among the inputs.
     pub references: Vec<Reference>,
     pub sql: Option<Sql>,
-    /// What could not be identified, and is left out.
+    /// Notes on lineage that could not be traced, and is left out.
     pub notes: Vec<String>,
-    /// Why its source could not be named or asked. The flow may then lack what it has on another day.
+    /// Why the source could not be resolved or queried. If set, the flow may be less complete than on another run.
     pub unreachable: Option<String>,
 }
 
@@ -35,17 +36,17 @@ pub struct Flow {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Derivation {
     pub column: String,
-    /// How it is computed, fit to be shown. None for a copy, and for a control column.
+    /// The expression that computes the column, safe to display. `None` for a copy or a control column.
     pub expression: Option<String>,
-    /// Columns of the inputs, never of the table itself. None for a constant or a control column.
+    /// Columns of the inputs, never of the table itself. Empty for a constant or a control column.
     pub origins: Vec<Origin>,
-    /// The table's own columns that it is computed from. Their origins are among its own.
+    /// The columns of the same table that this one is computed from. Their origins are included in `origins`.
     pub siblings: Vec<Origin>,
-    /// Whether it is sensitive, or may give away a value that is, here or in the table that it reads.
+    /// Whether the column is sensitive, or may reveal a sensitive value of this table or of an input.
     pub delicate: bool,
 }
 
-/// One column of an input, and what it does. A column with several effects comes once for each.
+/// An input column and its effect. A column with several effects appears once for each.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Origin {
     pub dataset: Id,
@@ -60,12 +61,13 @@ impl Origin {
         Self { dataset: dataset.clone(), column: column.to_owned(), effect: Effect::Identity, masked: false }
     }
 
-    /// The same column, one operation later.
+    /// Returns this origin after one more operation.
     pub fn then(&self, effect: Effect, masks: bool) -> Self {
         Self { effect: self.effect.then(effect), masked: self.masked || masks, ..self.clone() }
     }
 }
 
+/// A foreign key from a declared table to another dataset.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Reference {
     /// The constraint's name.
@@ -75,7 +77,7 @@ pub struct Reference {
     pub referenced: Vec<String>,
 }
 
-/// A source's query, fit to be shown.
+/// A source's query, safe to display.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Sql {
     pub text: String,
@@ -83,7 +85,7 @@ pub struct Sql {
     pub dialect: &'static str,
 }
 
-/// What one input gives to a table.
+/// The part of a flow that comes from one input.
 #[derive(Debug, Clone)]
 pub struct Edge<'a> {
     pub input: &'a Id,
@@ -102,7 +104,7 @@ impl Flow {
         })
     }
 
-    /// The flow, taken apart by input.
+    /// Splits the flow into one edge for each input.
     pub fn edges(&self) -> impl Iterator<Item = Edge<'_>> {
         fn from<'a>(origins: &'a [Origin], input: &Id) -> Vec<&'a Origin> {
             origins.iter().filter(|origin| origin.dataset == *input).collect()

@@ -13,7 +13,7 @@ impl View<'_> {
             Node::Dataset(of) | Node::Column(of, _) => {
                 let dataset = &self.graph.datasets[of];
                 let mut entry = json!({
-                    "id": id, "type": dataset.sort(), "label": dataset.label, "namespace": of.namespace, "name": of.name,
+                    "id": id, "type": dataset.kind_name(), "label": dataset.label, "namespace": of.namespace, "name": of.name,
                 });
                 if let Node::Column(_, column) = node {
                     entry["column"] = json!(column);
@@ -28,7 +28,7 @@ impl View<'_> {
         (nodes.iter().enumerate().map(node).collect(), edges.collect())
     }
 
-    /// An entry for each declared table. The view of a column keeps to the columns that it reaches.
+    /// Returns an entry for each declared table. A view of one column lists only the columns that it reaches.
     pub fn tables_json(&self) -> Vec<Value> {
         let nodes = self.nodes();
         let of_tables = !matches!(self.starts[..], [Node::Column(..)]);

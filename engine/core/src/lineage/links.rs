@@ -1,37 +1,39 @@
-//! The graph as links between tables, columns and consumers, and walks along them.
+//! The graph as directed links between tables, columns and consumers, and its traversal.
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 
 use super::{Derivation, Effect, Flow, Graph, Id, Origin};
 use crate::plan::ConsumerKind;
 
+/// One end of a [`Link`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Node<'a> {
-    /// A dataset as a whole. After a column, it means that the column decides which rows there are.
+    /// A whole dataset. A link to it from a column means that the column determines its rows.
     Dataset(&'a Id),
     Column(&'a Id, &'a str),
     Consumer(ConsumerKind, &'a str),
 }
 
+/// The direction of a traversal.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Direction {
     Upstream,
     Downstream,
 }
 
-/// Data goes from one node to the other.
+/// A directed link along which data flows.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Link<'a> {
     pub from: Node<'a>,
     pub to: Node<'a>,
-    /// What a column does. Empty between datasets, and to a consumer.
+    /// The effects of a source column. Empty between datasets, and for a link to a consumer.
     pub effects: Vec<Effect>,
-    /// A foreign key of `to`. No value flows along it, so no walk goes on past it.
+    /// Whether this is a foreign key of `to`. No value flows along it, so a traversal does not continue past it.
     pub is_reference: bool,
 }
 
 impl<'a> Link<'a> {
-    /// The node that a walk leaves, and the one that it comes to.
+    /// Returns the near and the far node, for a traversal in `direction`.
     pub fn ends(&self, direction: Direction) -> (Node<'a>, Node<'a>) {
         match direction {
             Direction::Downstream => (self.from, self.to),
@@ -44,13 +46,15 @@ impl<'a> Link<'a> {
         self.is_reference || self.effects.first().is_some_and(|effect| !effect.is_direct())
     }
 
-    /// "join, filter" or "foreign key". Nothing if values pass, as the expression then tells how.
+    /// Returns a label such as "join, filter" or "foreign key". It is empty if values flow, as the expression then
+    /// shows how.
     pub fn words(&self) -> String {
         let effects = self.effects.iter().filter(|_| self.is_indirect()).map(Effect::to_string);
         effects.chain(self.is_reference.then(|| "foreign key".to_owned())).collect::<Vec<_>>().join(", ")
     }
 }
 
+/// All links of a graph, indexed by both ends.
 #[derive(Default)]
 pub struct Links<'a> {
     all: Vec<Link<'a>>,
@@ -108,7 +112,7 @@ impl<'a> Links<'a> {
 
     fn add(&mut self, link: Link<'a>) {
         self.out_of.entry(link.from).or_default().push(self.all.len());
-        // Upstream of a table are tables, not the columns that its query joins on.
+        // An upstream traversal from a table finds tables, not the columns that its query joins on.
         if !matches!((link.from, link.to), (Node::Column(..), Node::Dataset(_))) {
             self.into.entry(link.to).or_default().push(self.all.len());
         }
@@ -119,12 +123,13 @@ impl<'a> Links<'a> {
         &self.all
     }
 
-    /// The links within `depth` steps of the starts, nearest first. Foreign keys count at the starts only.
+    /// Returns the links within `depth` steps of the start nodes, breadth first. Foreign keys are included only at the
+    /// start nodes.
     pub fn walk(&self, starts: &[Node<'a>], direction: Direction, depth: usize) -> Vec<&Link<'a>> {
         let next = if direction == Direction::Downstream { &self.out_of } else { &self.into };
         let mut seen: HashSet<_> = starts.iter().copied().collect();
-        let (mut waiting, mut found) =
-            (VecDeque::from_iter(starts.iter().map(|&start| (start, 0))), Vec::new());
+        let mut waiting = VecDeque::from_iter(starts.iter().map(|&start| (start, 0)));
+        let mut found = Vec::new();
         while let Some((node, steps)) = waiting.pop_front().filter(|(_, steps)| *steps < depth) {
             let links = next.get(&node).into_iter().flatten().map(|&at| &self.all[at]);
             for link in links.filter(|link| steps == 0 || !link.is_reference) {
@@ -139,7 +144,7 @@ impl<'a> Links<'a> {
     }
 }
 
-/// Those that do not come by way of another column of the table, which has its own link to them.
+/// Returns the origins that do not come through a sibling column, which has its own links to them.
 fn own_origins<'a>(flow: &'a Flow, column: &'a Derivation) -> impl Iterator<Item = &'a Origin> {
     let is_sibling =
         |other: &&Derivation| column.siblings.iter().any(|sibling| sibling.column == other.column);

@@ -6,7 +6,7 @@ use super::{Id, Kind, Node, View};
 use crate::report::words::inert;
 
 impl View<'_> {
-    /// Nodes are numbered, so that no name can pass for syntax.
+    /// Renders the flowchart. Node ids are numbers, so that no name can be parsed as syntax.
     pub fn mermaid(&self) -> String {
         let nodes = self.nodes();
         let mut lines = vec!["flowchart LR".to_owned()];
@@ -50,7 +50,7 @@ fn number<'a>(nodes: &IndexSet<Node<'a>>, node: Node<'a>) -> usize {
     nodes.get_index_of(&node).unwrap_or_default()
 }
 
-/// Text in quotes. What Mermaid would read as syntax, HTML or Markdown becomes an entity code.
+/// Quotes a label. Characters that Mermaid would read as syntax, HTML or Markdown become entity codes.
 fn label(text: &str) -> String {
     let chars: Vec<_> = inert(text).chars().collect();
     let is_inside_word = |at: usize| {

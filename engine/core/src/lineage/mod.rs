@@ -1,6 +1,8 @@
-//! The lineage graph, as plain data: datasets, and the flow that fills each declared table.
+//! The lineage graph, as plain data.
 //!
-//! Events, catalogs, publishers and the `lineage` command are all views of it.
+//! A [`Graph`] has a [`Dataset`] for each table or source, and a [`Flow`] for each declared table. [`Links`] indexes it
+//! for traversal, and a [`View`] is the part that a query selects. OpenLineage events, catalogs, publishers and the
+//! `lineage` command are all rendered from this graph.
 
 mod dataset;
 mod effect;
@@ -20,6 +22,7 @@ pub use self::links::{Direction, Link, Links, Node};
 pub use self::rule::Rule;
 pub use self::view::View;
 
+/// The datasets of a project, and the flows between them.
 #[derive(Debug, Clone, Default)]
 pub struct Graph {
     /// Every dataset that a flow reads, writes or refers to.

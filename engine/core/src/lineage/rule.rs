@@ -1,10 +1,11 @@
-//! A table's rules and constraints as outsiders may see them: without values of a sensitive column.
+//! A table's rules and constraints in a form that is safe to publish, without values of sensitive columns.
 
 use super::Flow;
 use crate::expr::parse_aggregate;
 use crate::plan::{Check, Severity, Test, WholeKind};
 use crate::redact::MASK;
 
+/// A rule or constraint, described for catalogs and events.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Rule {
     pub name: String,
@@ -17,9 +18,9 @@ pub struct Rule {
     /// Its column, if it has just one.
     pub column: Option<String>,
     pub severity: Severity,
-    /// What it asks for, in plain words.
+    /// What it requires, in plain words.
     pub wants: String,
-    /// Its condition in Spark SQL, if it is one.
+    /// Its condition in Spark SQL, if it has one.
     pub logic: Option<String>,
     /// Its `where`.
     pub filter: Option<String>,
@@ -35,10 +36,7 @@ impl Flow {
     fn rule(&self, check: &Check) -> Rule {
         let plan = &self.plan;
         let is_delicate = check.columns().iter().any(|&column| self.columns[column].delicate);
-        let shown = |sql: String| match is_delicate {
-            true => parse_aggregate(&sql).map_or(MASK.to_owned(), |ast| ast.without_literals().to_string()),
-            false => sql,
-        };
+        let shown = |sql: String| if is_delicate { parse_aggregate(&sql).map_or(MASK.to_owned(), |ast| ast.without_literals().to_string()) } else { sql };
         let (kind, logic) = match &check.test {
             Test::Rule { expr, wants } if wants.ends_with(" must not be NULL") => {
                 ("not_null", Some(expr.to_string()))

@@ -1,4 +1,4 @@
-//! The part of the graph that someone asked for: what lies upstream or downstream of some tables or a column.
+//! Selects the part of the graph that is upstream or downstream of some tables or of a column.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,12 +9,13 @@ use crate::diagnostic::{Code, Diagnostic};
 use crate::suggest::{code, hint, list};
 use crate::text::fold;
 
-type Found<T> = Result<T, Box<Diagnostic>>;
+type LookupResult<T> = Result<T, Box<Diagnostic>>;
 
+/// The subgraph that is reachable from some start nodes.
 pub struct View<'a> {
     pub graph: &'a Graph,
     pub starts: Vec<Node<'a>>,
-    /// The links that each walk from the starts has found.
+    /// The links found by the traversal in each direction.
     pub walks: Vec<(Direction, Vec<Link<'a>>)>,
     flows: HashMap<&'a Id, &'a Flow>,
 }
@@ -28,18 +29,18 @@ impl<'a> View<'a> {
         Self { graph, walks: directions.iter().map(walk).collect(), starts, flows }
     }
 
-    /// Each link once.
+    /// Returns the links of all traversals, without duplicates.
     pub fn links(&self) -> impl Iterator<Item = &Link<'a>> {
         let mut seen = HashSet::new();
         self.walks.iter().flat_map(|(_, links)| links).filter(move |link| seen.insert((link.from, link.to)))
     }
 
-    /// The starts, and then the others from near to far.
+    /// Returns the start nodes, and then the other nodes from nearest to farthest.
     pub fn nodes(&self) -> IndexSet<Node<'a>> {
         self.starts.iter().copied().chain(self.links().flat_map(|link| [link.from, link.to])).collect()
     }
 
-    /// The flows of the tables that it touches, in their order.
+    /// Returns the flows of the tables in the view, in run order.
     pub fn flows(&self) -> Vec<&'a Flow> {
         let touched: HashSet<_> = self.nodes().into_iter().filter_map(Node::dataset).collect();
         self.graph.flows.iter().filter(|flow| touched.contains(&flow.output)).collect()
@@ -66,7 +67,7 @@ impl<'a> Node<'a> {
 
 impl Dataset {
     /// `table`, `files`, or the database's platform.
-    pub fn sort(&self) -> &'static str {
+    pub fn kind_name(&self) -> &'static str {
         match self.kind {
             Kind::Table(_) => "table",
             Kind::Files => "files",
@@ -74,8 +75,9 @@ impl Dataset {
         }
     }
 
-    fn is_called(&self, name: &str) -> bool {
-        let (own, name) = (fold(&self.label), fold(name));
+    fn matches_name(&self, name: &str) -> bool {
+        let own = fold(&self.label);
+        let name = fold(name);
         own == name
             || fold(&self.id.name) == name
             || (self.kind != Kind::Files && own.ends_with(&format!(".{name}")))
@@ -83,9 +85,9 @@ impl Dataset {
 }
 
 impl Graph {
-    /// The dataset with this name, or with a name that ends so. A table of the lake comes before a source.
-    pub fn find(&self, name: &str) -> Found<&Dataset> {
-        let mut found: Vec<_> = self.datasets.values().filter(|dataset| dataset.is_called(name)).collect();
+    /// Finds a dataset by its full name or a dotted suffix of it. A lake table is preferred to a source.
+    pub fn find(&self, name: &str) -> LookupResult<&Dataset> {
+        let mut found: Vec<_> = self.datasets.values().filter(|dataset| dataset.matches_name(name)).collect();
         let preferences: [&dyn Fn(&&Dataset) -> bool; 2] =
             [&|dataset| matches!(dataset.kind, Kind::Table(_)), &|dataset| dataset.label == name];
         for is_preferred in preferences {
@@ -98,14 +100,14 @@ impl Graph {
                 Kind::Table(table) if !name.contains('.') => table.name.as_str(),
                 _ => dataset.label.as_str(),
             });
-            let fault =
+            let diagnostic =
                 Diagnostic::error(Code::UnknownTable, format!("no table or source is called {}", code(name)));
-            fault.with_help(hint(name, names)).into()
+            diagnostic.with_help(hint(name, names)).into()
         })
     }
 
-    /// The column with this name in one of these datasets, or else the one that `TABLE.COLUMN` means.
-    pub fn find_column<'a>(&'a self, name: &str, among: &[&'a Dataset]) -> Found<Node<'a>> {
+    /// Finds a column by name in one of the datasets `among`, or else as `TABLE.COLUMN` in the whole graph.
+    pub fn find_column<'a>(&'a self, name: &str, among: &[&'a Dataset]) -> LookupResult<Node<'a>> {
         let holders: Vec<_> = among.iter().copied().filter(|dataset| dataset.field(name).is_some()).collect();
         let holder = only(&holders, || format!("several tables have a column {}", code(name)))?;
         let splits = name.rmatch_indices('.').map(|(at, _)| (&name[..at], &name[at + 1..]));
@@ -127,7 +129,7 @@ impl Graph {
     }
 }
 
-fn only<'a>(found: &[&'a Dataset], several: impl FnOnce() -> String) -> Found<Option<&'a Dataset>> {
+fn only<'a>(found: &[&'a Dataset], several: impl FnOnce() -> String) -> LookupResult<Option<&'a Dataset>> {
     if found.len() > 1 {
         let names = list(found.iter().map(|dataset| code(&dataset.label)), "or");
         return Err(Diagnostic::error(Code::AmbiguousTable, several())

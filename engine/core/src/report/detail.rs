@@ -1,15 +1,15 @@
-//! How much a report shows, so that it stays within its size. Counts are never cut.
+//! The levels of detail that keep a report within its size limit. Counts always stay exact.
 
 use super::model::{Report, TableReport};
 use crate::outcome::Status;
 
-/// The most that is shown of each thing. All but `tables` are for one table.
+/// The maximum number of each kind of item to show. All but `tables` are per table.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Detail {
     pub tables: usize,
-    /// The rules that are named, with their counts.
+    /// The rules that are listed with their counts.
     pub rules: usize,
-    /// Those of them that come with their samples, values and trend.
+    /// The listed rules that also show their samples, values and trend.
     pub explained: usize,
     pub samples: usize,
     /// Files, changes and diagnostics.
@@ -21,7 +21,7 @@ impl Detail {
         Self { tables, rules, explained, samples, listed }
     }
 
-    /// The tables that are shown: those that fared worst first, and else in the order in which they ran.
+    /// Returns the tables to show: worst result first, and otherwise in run order.
     pub fn tables(self, report: &Report) -> Vec<&TableReport> {
         let mut tables = Vec::from_iter(&report.tables);
         tables.sort_by_cached_key(|table| {
@@ -32,8 +32,8 @@ impl Detail {
     }
 }
 
-/// The first rendering that fits, or else the last.
-pub(super) fn fitted(bytes: usize, levels: &[Detail], render: impl Fn(Detail) -> String) -> String {
+/// Renders each level of detail in turn, and returns the first that fits in `bytes`, or else the last.
+pub(super) fn render_within(bytes: usize, levels: &[Detail], render: impl Fn(Detail) -> String) -> String {
     let mut text = String::new();
     for &detail in levels {
         text = render(detail);

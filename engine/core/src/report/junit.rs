@@ -32,9 +32,9 @@ fn suite(table: &TableReport, subject: Subject) -> TestSuite {
     suite.add_properties([("verdict", &*verdict.title), ("rows_read", &*read)].into_iter().chain(run));
     suite.add_test_cases(table.rules.iter().map(|rule| rule_case(table, rule)));
 
-    // What no rule accounts for is the case of the run itself.
+    // Errors that belong to no rule go in a test case for the run itself.
     let problems = table.problems();
-    let has_error = problems.iter().any(|fault| fault.is_error());
+    let has_error = problems.iter().any(|diagnostic| diagnostic.is_error());
     let own = match table.status {
         Status::Blocked => Some(skipped(problems.first().map_or(&verdict.text, |why| &why.message))),
         Status::Failed => Some(stopped(NonSuccessKind::Error, &problems)),
@@ -48,7 +48,7 @@ fn suite(table: &TableReport, subject: Subject) -> TestSuite {
     suite
 }
 
-/// A rule that only warns passes, and tells its failures as output.
+/// Builds a rule's test case. A rule of severity `WARN` passes, with its failures in the case's output.
 fn rule_case(table: &TableReport, rule: &RuleResult) -> TestCase {
     let case = |status| case(&table.table, &rule.name, status);
     if rule.failed == 0 {
@@ -83,7 +83,7 @@ fn case(class: &str, name: &str, status: TestCaseStatus) -> TestCase {
 
 fn stopped(kind: NonSuccessKind, diagnostics: &[&Diagnostic]) -> TestCaseStatus {
     let mut status = TestCaseStatus::non_success(kind);
-    if let Some(first) = diagnostics.iter().find(|fault| fault.is_error()) {
+    if let Some(first) = diagnostics.iter().find(|diagnostic| diagnostic.is_error()) {
         status.set_type(&first.code).set_message(inert(&first.message));
     }
     status.set_description(lines(diagnostics.iter().map(ToString::to_string)));
@@ -96,7 +96,7 @@ fn skipped(why: &str) -> TestCaseStatus {
     status
 }
 
-/// XML cannot hold most control characters, so they are spelled out.
+/// Joins lines with their control characters escaped, as XML cannot hold most of them.
 fn lines(lines: impl Iterator<Item = String>) -> String {
     lines.map(|line| inert(&line).into_owned()).collect::<Vec<_>>().join("\n")
 }

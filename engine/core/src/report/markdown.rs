@@ -1,6 +1,6 @@
 //! Markdown that fits a pull-request comment or a job's summary.
 
-use super::detail::{Detail, fitted};
+use super::detail::{Detail, render_within};
 use super::markup::{self, COMMENT_BYTES};
 use super::model::{Report, Subject, TableReport, errors_first};
 use super::trend::Trend;
@@ -17,7 +17,7 @@ const LEVELS: [Detail; 6] = [
     Detail::new(20, 1, 0, 0, 1),
     Detail::new(1, 1, 0, 0, 1),
 ];
-const LONGEST_TEXT: usize = 300;
+const MAX_TEXT_CHARS: usize = 300;
 
 struct Page<'a> {
     report: &'a Report,
@@ -31,13 +31,13 @@ impl Report {
         self.page(COMMENT_BYTES, true)
     }
 
-    /// The same in at most `room` bytes, for a comment that tells the diagnostics itself.
+    /// Renders at most `room` bytes without the diagnostics, for a comment that lists them separately.
     pub fn comment(&self, room: usize) -> String {
         self.page(room, false)
     }
 
     fn page(&self, room: usize, with_diagnostics: bool) -> String {
-        fitted(room, &LEVELS, |detail| {
+        render_within(room, &LEVELS, |detail| {
             Page { report: self, detail, with_diagnostics, text: String::new() }.all()
         })
     }
@@ -45,13 +45,15 @@ impl Report {
 
 impl Page<'_> {
     fn all(mut self) -> String {
-        let (report, tables) = (self.report, self.detail.tables(self.report));
+        let report = self.report;
+        let tables = self.detail.tables(self.report);
         let is_single = report.tables.len() == 1;
         if !is_single {
             let verdict = report.verdict();
             self.paragraph(&format!("## {} {}\n\n{}", mark(verdict.tone), verdict.title, verdict.text));
             let row = |table: &&TableReport| {
-                let (verdict, failed) = (table.verdict(report.subject), table.failed_rules().len() as u64);
+                let verdict = table.verdict(report.subject);
+                let failed = table.failed_rules().len() as u64;
                 let title = format!("{} {}", mark(verdict.tone), verdict.title);
                 [code(&table.table), title, number(table.rows.read), number(failed)].to_vec()
             };
@@ -76,12 +78,12 @@ impl Page<'_> {
         let run = table.run_id.iter().filter(|_| !table.dry_run).map(|id| format!(" Run {}.", code(id)));
         self.paragraph(&format!("{}{}", verdict.text, run.collect::<String>()));
         self.diagnostics(&table.problems());
-        let fates = table.fates(self.report.subject).into_iter();
-        let fates = fates
-            .map(|fate| vec![fate.name.to_owned(), number(fate.rows), share(fate.rows, table.rows.read)]);
+        let row_outcomes = table.row_outcomes(self.report.subject).into_iter();
+        let row_outcomes = row_outcomes
+            .map(|outcome| vec![outcome.name.to_owned(), number(outcome.rows), share(outcome.rows, table.rows.read)]);
         let removed = (table.rows.removed > 0)
             .then(|| vec!["stored rows removed".to_owned(), number(table.rows.removed), String::new()]);
-        self.table("Rows | Count | Share", "-|-:|-:", fates.chain(removed));
+        self.table("Rows | Count | Share", "-|-:|-:", row_outcomes.chain(removed));
 
         let failed = table.failed_rules();
         let row = |rule: &&RuleResult| {
@@ -107,7 +109,7 @@ impl Page<'_> {
     }
 
     fn evidence(&mut self, table: &TableReport, rule: &RuleResult) {
-        let name = markup::html(&clipped(&rule.name, LONGEST_TEXT));
+        let name = markup::html(&clipped(&rule.name, MAX_TEXT_CHARS));
         self.paragraph(&format!("<details><summary>What failed <code>{name}</code></summary>"));
         self.paragraph(&text(rule.description.as_deref().unwrap_or_default()));
         let common = |common: &CommonValue| {
@@ -124,15 +126,12 @@ impl Page<'_> {
             let cells = [code(&place(&sample.file, sample.line)), shown.unwrap_or_default()];
             cells.into_iter().chain(has_messages.then(|| prose(&sample.message))).collect()
         });
-        match has_messages {
-            true => self.table("Where | Values | Why", "-|-|-", samples),
-            false => self.table("Where | Values", "-|-", samples),
-        }
+        if has_messages { self.table("Where | Values | Why", "-|-|-", samples) } else { self.table("Where | Values", "-|-", samples) }
         Trend::of(table, rule).into_iter().for_each(|trend| self.paragraph(&trend.in_words()));
         self.paragraph("</details>");
     }
 
-    /// Only where there are several, and some failed.
+    /// Lists the files with failures, if the run read more than one file.
     fn files(&mut self, table: &TableReport) {
         let mut failing = table.worst_files();
         failing.retain(|file| file.failed > 0 && table.files.len() > 1);
@@ -144,14 +143,14 @@ impl Page<'_> {
     }
 
     fn diagnostics(&mut self, diagnostics: &[&Diagnostic]) {
-        let item = |fault: &&Diagnostic| {
-            let at = fault.file.iter().map(|file| format!(" {}:", code(&place(file, fault.line))));
-            let help = fault.help.iter().map(|help| format!("<br>{}", prose(help)));
-            let level = if fault.is_error() { "Error" } else { "Warning" };
+        let item = |diagnostic: &&Diagnostic| {
+            let at = diagnostic.file.iter().map(|file| format!(" {}:", code(&place(file, diagnostic.line))));
+            let help = diagnostic.help.iter().map(|help| format!("<br>{}", prose(help)));
+            let level = if diagnostic.is_error() { "Error" } else { "Warning" };
             format!(
                 "**{level}**{} {}{}",
                 at.collect::<String>(),
-                prose(&fault.message),
+                prose(&diagnostic.message),
                 help.collect::<String>()
             )
         };
@@ -195,14 +194,14 @@ fn mark(tone: Tone) -> &'static str {
     }
 }
 
-fn text(said: &str) -> String {
-    markup::text(&clipped(said, LONGEST_TEXT))
+fn text(raw: &str) -> String {
+    markup::text(&clipped(raw, MAX_TEXT_CHARS))
 }
 
-fn code(said: &str) -> String {
-    markup::code(&clipped(said, LONGEST_TEXT))
+fn code(raw: &str) -> String {
+    markup::code(&clipped(raw, MAX_TEXT_CHARS))
 }
 
-fn prose(said: &str) -> String {
-    markup::prose(&clipped(said, 3 * LONGEST_TEXT))
+fn prose(raw: &str) -> String {
+    markup::prose(&clipped(raw, 3 * MAX_TEXT_CHARS))
 }

@@ -1,11 +1,11 @@
-//! Users' text in GitHub's Markdown, where it must stay text: in a paragraph, a heading or a table's cell.
+//! Escapes user text for GitHub Markdown, so that it stays plain text in a paragraph, a heading or a table cell.
 
 use super::words::{inert, spans};
 
-/// What a pull-request comment may take, with room to spare below GitHub's 65,536.
+/// The size limit of a pull request comment, with a margin below GitHub's 65,536.
 pub const COMMENT_BYTES: usize = 60_000;
 
-/// Prose that makes no markup, link, mention or emoji.
+/// Escapes text so that it forms no markup, link, mention or emoji.
 pub fn text(text: &str) -> String {
     escaped(&inert(text.trim()))
 }
@@ -14,14 +14,15 @@ fn escaped(text: &str) -> String {
     let chars: Vec<char> = text.chars().collect();
     let mut safe = String::with_capacity(chars.len());
     for (at, &c) in chars.iter().enumerate() {
-        let (before, after) = (&chars[..at], chars.get(at + 1));
+        let before = &chars[..at];
+        let after = chars.get(at + 1);
         let word_follows = after.is_some_and(|c| c.is_alphanumeric());
         match c {
             '<' => safe.push_str("&lt;"),
             '>' => safe.push_str("&gt;"),
             '&' => safe.push_str("&amp;"),
             '_' if word_follows && before.last().is_some_and(|c| c.is_alphanumeric()) => safe.push(c),
-            // GitHub finds mentions, references, emoji and addresses after it has undone every escape.
+            // GitHub detects mentions, references, emoji and URLs after unescaping, so break them with a word joiner.
             '.' if starts_link(c, before, after) => safe.push_str("&#8288;."),
             '@' | '#' | ':' if starts_link(c, before, after) => {
                 safe.extend((c == '#').then_some('\\').into_iter().chain([c]));
@@ -46,16 +47,14 @@ fn starts_link(c: char, before: &[char], after: Option<&char>) -> bool {
     }
 }
 
-/// A code span. Text that a span cannot hold alike inside and outside a table becomes a `<code>` element.
+/// Formats a code span. Text that a span would render differently inside and outside a table becomes a `<code>`
+/// element.
 pub fn code(code: &str) -> String {
     let plain = inert(code);
-    match plain.is_empty() || plain.contains(['`', '|', '<']) || plain.trim() != plain {
-        true => format!("<code>{}</code>", escaped(&plain)),
-        false => format!("`{plain}`"),
-    }
+    if plain.is_empty() || plain.contains(['`', '|', '<']) || plain.trim() != plain { format!("<code>{}</code>", escaped(&plain)) } else { format!("`{plain}`") }
 }
 
-/// A message whose names stand in backticks, as a diagnostic's do.
+/// Formats a message with names in backticks, such as a diagnostic.
 pub fn prose(message: &str) -> String {
     spans(message.trim())
         .map(|(part, is_code)| if is_code { code(part) } else { escaped(&inert(part)) })
@@ -67,7 +66,7 @@ pub fn html(text: &str) -> String {
     inert(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
-/// A block of lines, whose fence is longer than any run of backticks in it.
+/// Formats a code block, with a fence longer than any run of backticks in the body.
 pub fn fenced(language: &str, body: &str) -> String {
     let longest = body.split(|c| c != '`').map(str::len).max().unwrap_or_default();
     let fence = "`".repeat(longest.max(2) + 1);

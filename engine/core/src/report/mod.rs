@@ -1,4 +1,7 @@
-//! A command's result in each kind of report. All are rendered from one [`Report`].
+//! Renders a command's result as HTML, Markdown, JSON, JUnit or SARIF, all from one [`Report`].
+//!
+//! `verdict` and [`words`] hold the wording that the formats share, and `detail` keeps them within their size limits.
+//! [`Catalog`] renders the static catalog with the same stylesheet.
 
 mod catalog;
 mod detail;
@@ -14,5 +17,5 @@ pub mod words;
 
 pub use self::catalog::{CATALOG_MARK, Catalog, CatalogRun, CatalogTable, RECENT_RUNS, TABLE_PAGES};
 pub use self::html::STYLESHEET;
-pub use self::model::{PastRun, Report, Spot, Subject, TableReport};
+pub use self::model::{PastRun, Report, DictionaryPosition, Subject, TableReport};
 pub use self::trend::PAST_RUNS;

@@ -1,4 +1,4 @@
-//! Everything that a report can tell, as plain data.
+//! The content of a report, as plain data.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::outcome::{Change, FileResult, Rows, RuleResult, Status};
 
-/// The errors of a run that has tried its rules on all its rows.
+/// The errors that can end a run after its rules were checked on all its rows.
 const AFTER_ALL_ROWS: [Code; 6] = [
     Code::RuleFailed,
     Code::StoredRows,
@@ -29,16 +29,18 @@ pub enum Subject {
     Check,
 }
 
+/// The result of one command, from which every report format is rendered.
 #[derive(Debug, Clone)]
 pub struct Report {
     pub subject: Subject,
-    /// Those that are no table's own, such as a dictionary's faults.
+    /// The diagnostics that belong to no table, such as errors in a dictionary.
     pub diagnostics: Vec<Diagnostic>,
     pub tables: Vec<TableReport>,
     /// For each file that the report names, its URI from the repository's root.
     pub uris: BTreeMap<String, String>,
 }
 
+/// One table's part of a report.
 #[derive(Debug, Clone)]
 pub struct TableReport {
     pub table: String,
@@ -46,7 +48,7 @@ pub struct TableReport {
     pub status: Status,
     pub dry_run: bool,
     pub run_id: Option<String>,
-    /// What `history` calls the run.
+    /// The operation, as `history` names it.
     pub operation: Option<String>,
     pub started: DateTime<Utc>,
     pub version: Option<u64>,
@@ -57,24 +59,24 @@ pub struct TableReport {
     pub diagnostics: Vec<Diagnostic>,
     /// The runs before this one, oldest first.
     pub past: Vec<PastRun>,
-    /// Where the table is declared, and each rule by its name.
-    pub home: Spot,
-    pub spots: BTreeMap<String, Spot>,
-    /// For each column that the source calls otherwise, that name.
+    /// Where the table is declared, and where each rule is, by name.
+    pub home: DictionaryPosition,
+    pub spots: BTreeMap<String, DictionaryPosition>,
+    /// The source name of each renamed column.
     pub source_names: BTreeMap<String, String>,
     /// Its entry in the output of `--format json`.
     pub entry: Value,
 }
 
-/// A line of a dictionary.
+/// A position in a dictionary file.
 #[derive(Debug, Clone, Default)]
-pub struct Spot {
+pub struct DictionaryPosition {
     pub file: String,
     pub line: u64,
     pub column: u64,
 }
 
-/// What a trend needs of an earlier run.
+/// The counts of an earlier run, for trends.
 #[derive(Debug, Clone)]
 pub struct PastRun {
     pub started: DateTime<Utc>,
@@ -83,15 +85,15 @@ pub struct PastRun {
 }
 
 impl PastRun {
-    /// None for a run that says nothing about its rules: it read no rows, or stopped before their end.
-    pub fn new(started: DateTime<Utc>, read: u64, rules: &[RuleResult], told: &[Diagnostic]) -> Option<Self> {
+    /// Returns `None` for a run that says nothing about its rules, because it read no rows or stopped early.
+    pub fn new(started: DateTime<Utc>, read: u64, rules: &[RuleResult], diagnostics: &[Diagnostic]) -> Option<Self> {
         let failed = || rules.iter().map(|rule| (rule.name.clone(), rule.failed)).collect();
-        (read > 0 && is_complete(told)).then(|| Self { started, read, failed: failed() })
+        (read > 0 && is_complete(diagnostics)).then(|| Self { started, read, failed: failed() })
     }
 }
 
 fn is_complete(diagnostics: &[Diagnostic]) -> bool {
-    diagnostics.iter().all(|fault| !fault.is_error() || fault.is_any(&AFTER_ALL_ROWS))
+    diagnostics.iter().all(|diagnostic| !diagnostic.is_error() || diagnostic.is_any(&AFTER_ALL_ROWS))
 }
 
 impl Report {
@@ -109,12 +111,12 @@ impl Report {
 }
 
 impl TableReport {
-    /// Whether every rule was tried on every row, so that one with no failure has passed.
+    /// Whether every rule was checked on every row, so that a rule without failures has passed.
     pub(super) fn is_complete(&self) -> bool {
         is_complete(&self.diagnostics)
     }
 
-    /// The strictest first, and then the most often failed.
+    /// Returns the failed rules, by descending severity and then failure count.
     pub(super) fn failed_rules(&self) -> Vec<&RuleResult> {
         let mut failed: Vec<_> = self.rules.iter().filter(|rule| rule.failed > 0).collect();
         failed.sort_by_key(|rule| Reverse((rule.severity, rule.failed)));
@@ -123,15 +125,15 @@ impl TableReport {
 
     /// The diagnostics that do not just repeat a failed rule, errors first.
     pub(super) fn problems(&self) -> Vec<&Diagnostic> {
-        errors_first(self.diagnostics.iter().filter(|fault| !fault.is(Code::RuleFailed)))
+        errors_first(self.diagnostics.iter().filter(|diagnostic| !diagnostic.is(Code::RuleFailed)))
     }
 
-    /// Records from before there were reports have no counts for each file.
+    /// Whether there are failure counts for each file. Older run records lack them.
     pub(super) fn has_file_counts(&self) -> bool {
         self.rules.iter().all(|rule| rule.failed == 0) || self.rules.iter().any(|rule| !rule.wants.is_empty())
     }
 
-    /// The files in which most rows failed come first.
+    /// Returns the files, with the most failed rows first.
     pub(super) fn worst_files(&self) -> Vec<&FileResult> {
         let mut files: Vec<_> = self.files.iter().collect();
         files.sort_by_key(|file| Reverse((file.rejected, file.failed, file.rules.len())));
@@ -141,6 +143,6 @@ impl TableReport {
 
 pub(super) fn errors_first<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>) -> Vec<&'a Diagnostic> {
     let mut sorted = Vec::from_iter(diagnostics);
-    sorted.sort_by_key(|fault| !fault.is_error());
+    sorted.sort_by_key(|diagnostic| !diagnostic.is_error());
     sorted
 }

@@ -4,20 +4,20 @@
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::model::{Report, Spot, TableReport, errors_first};
+use super::model::{Report, DictionaryPosition, TableReport, errors_first};
 use super::verdict::{own_message, wants};
 use super::words::{clipped, inert, number, place, values};
 use crate::diagnostic::Diagnostic;
 use crate::outcome::{RuleResult, Status};
 use crate::plan::Severity;
 
-/// GitHub shows no more results than this, and takes no longer description.
-const MOST_RESULTS: usize = 5000;
-const LONGEST_TEXT: usize = 1000;
+/// GitHub's limits on the number of results shown and the length of a description.
+const MAX_RESULTS: usize = 5000;
+const MAX_TEXT_CHARS: usize = 1000;
 
 struct Log<'a> {
     report: &'a Report,
-    /// By their ids.
+    /// The rule descriptors, by id.
     rules: IndexMap<String, Value>,
     results: Vec<Value>,
     notifications: Vec<Value>,
@@ -27,9 +27,9 @@ impl Report {
     pub fn sarif(&self) -> String {
         let mut log =
             Log { report: self, rules: IndexMap::new(), results: Vec::new(), notifications: Vec::new() };
-        errors_first(&self.diagnostics).into_iter().for_each(|fault| log.add_diagnostic(fault, None));
+        errors_first(&self.diagnostics).into_iter().for_each(|diagnostic| log.add_diagnostic(diagnostic, None));
         for table in &self.tables {
-            table.problems().into_iter().for_each(|fault| log.add_diagnostic(fault, Some(table)));
+            table.problems().into_iter().for_each(|diagnostic| log.add_diagnostic(diagnostic, Some(table)));
             table.failed_rules().into_iter().for_each(|rule| log.add_rule(table, rule));
         }
         log.cut();
@@ -49,17 +49,18 @@ impl Report {
 
 impl Log<'_> {
     fn add_rule(&mut self, table: &TableReport, rule: &RuleResult) {
-        let (mut links, mut related) = (Vec::new(), Vec::new());
+        let mut links = Vec::new();
+        let mut related = Vec::new();
         for sample in &rule.samples {
             let Some(mut location) = self.location(&sample.file, sample.line, None) else { continue };
-            let said = own_message(rule, sample).map_or_else(|| values(sample), str::to_owned);
+            let raw = own_message(rule, sample).map_or_else(|| values(sample), str::to_owned);
             location["id"] = json!(related.len() + 1);
-            location["message"] = message(if said.is_empty() { &sample.message } else { &said });
+            location["message"] = message(if raw.is_empty() { &sample.message } else { &raw });
             links.push(format!("[{}]({})", text(&place(&sample.file, sample.line)), location["id"]));
             related.push(location);
         }
         let seen = if links.is_empty() { String::new() } else { format!(" See {}.", links.join(", ")) };
-        let said = format!(
+        let raw = format!(
             "{} of {} failed {}: {}",
             table.failures_in_words(rule),
             table.table,
@@ -73,7 +74,7 @@ impl Log<'_> {
             "ruleId": inert(&rule.name),
             "ruleIndex": index,
             "level": level,
-            "message": {"text": format!("{}.{seen}", text(&said))},
+            "message": {"text": format!("{}.{seen}", text(&raw))},
             "locations": Vec::from_iter(self.spot(spot)),
             "relatedLocations": related,
             "occurrenceCount": rule.failed,
@@ -82,33 +83,34 @@ impl Log<'_> {
         }));
     }
 
-    /// One that points at no file is about the run itself.
-    fn add_diagnostic(&mut self, fault: &Diagnostic, table: Option<&TableReport>) {
-        let level = if fault.is_error() { "error" } else { "warning" };
-        let help = fault.help.iter().map(|help| format!("; {help}")).collect::<String>();
-        let said = message(&format!("{}{help}", fault.message));
+    /// Adds a diagnostic as a result, or as a tool notification if it has no location.
+    fn add_diagnostic(&mut self, diagnostic: &Diagnostic, table: Option<&TableReport>) {
+        let level = if diagnostic.is_error() { "error" } else { "warning" };
+        let help = diagnostic.help.iter().map(|help| format!("; {help}")).collect::<String>();
+        let raw = message(&format!("{}{help}", diagnostic.message));
         let own =
-            fault.file.as_deref().and_then(|file| self.location(file, fault.line.or(Some(1)), fault.column));
+            diagnostic.file.as_deref().and_then(|file| self.location(file, diagnostic.line.or(Some(1)), diagnostic.column));
         let home =
             table.filter(|table| table.status == Status::Rejected).and_then(|table| self.spot(&table.home));
         let mut locations = own.into_iter().chain(home);
         let Some(location) = locations.next() else {
             self.notifications
-                .push(json!({"level": level, "message": said, "descriptor": {"id": fault.code}}));
+                .push(json!({"level": level, "message": raw, "descriptor": {"id": diagnostic.code}}));
             return;
         };
-        let index = self.describe(&fault.code, &fault.code.replace('_', " "), None, level);
+        let index = self.describe(&diagnostic.code, &diagnostic.code.replace('_', " "), None, level);
         self.results.push(json!({
-            "ruleId": fault.code,
+            "ruleId": diagnostic.code,
             "ruleIndex": index,
             "level": level,
-            "message": said,
+            "message": raw,
             "locations": [location],
             "relatedLocations": Vec::from_iter(locations),
         }));
     }
 
-    /// The rule's index. Tables may mean different things by one name, which then speaks for itself.
+    /// Registers a rule descriptor and returns its index. If tables use one name for different rules, the descriptor
+    /// falls back to just the name.
     fn describe(&mut self, name: &str, wants: &str, description: Option<&str>, level: &str) -> usize {
         let descriptor = |short: &str, full: &str| {
             json!({
@@ -133,20 +135,20 @@ impl Log<'_> {
     }
 
     fn cut(&mut self) {
-        let hidden = self.results.len().saturating_sub(MOST_RESULTS) as u64;
+        let hidden = self.results.len().saturating_sub(MAX_RESULTS) as u64;
         if hidden > 0 {
             self.results.sort_by_key(|result| result["level"] != "error");
-            self.results.truncate(MOST_RESULTS);
-            let said = format!("{} more results are left out; --report FILE.json has all", number(hidden));
-            self.notifications.push(json!({"level": "warning", "message": message(&said)}));
+            self.results.truncate(MAX_RESULTS);
+            let raw = format!("{} more results are left out; --report FILE.json has all", number(hidden));
+            self.notifications.push(json!({"level": "warning", "message": message(&raw)}));
         }
     }
 
-    fn spot(&self, spot: &Spot) -> Option<Value> {
+    fn spot(&self, spot: &DictionaryPosition) -> Option<Value> {
         self.location(&spot.file, Some(spot.line), Some(spot.column))
     }
 
-    /// None for what is no file, such as a table.
+    /// Returns `None` if `file` is not a real file, for example if it names a table.
     fn location(&self, file: &str, line: Option<u64>, column: Option<u64>) -> Option<Value> {
         let mut physical = json!({"artifactLocation": {"uri": self.report.uris.get(file)?}});
         if let Some(line) = line.filter(|&line| line > 0) {
@@ -157,12 +159,12 @@ impl Log<'_> {
     }
 }
 
-fn message(said: &str) -> Value {
-    json!({"text": text(said)})
+fn message(raw: &str) -> Value {
+    json!({"text": text(raw)})
 }
 
-/// In a message, brackets make a link and braces a placeholder.
-fn text(said: &str) -> String {
-    let said = inert(&clipped(said, LONGEST_TEXT)).replace('\\', r"\\");
-    said.replace('[', r"\[").replace(']', r"\]").replace('{', "{{").replace('}', "}}")
+/// Escapes message text. In SARIF, brackets form a link and braces a placeholder.
+fn text(raw: &str) -> String {
+    let raw = inert(&clipped(raw, MAX_TEXT_CHARS)).replace('\\', r"\\");
+    raw.replace('[', r"\[").replace(']', r"\]").replace('{', "{{").replace('}', "}}")
 }

@@ -1,4 +1,4 @@
-//! How one rule has fared from run to run.
+//! One rule's results across recent runs.
 
 use chrono::{DateTime, Utc};
 
@@ -9,7 +9,7 @@ use crate::outcome::{RuleResult, Unit};
 /// How many earlier runs a trend shows.
 pub const PAST_RUNS: usize = 19;
 
-/// The runs that had the rule, oldest first. The last is the report's own.
+/// The runs that checked the rule, oldest first. The last is the run being reported.
 pub(super) struct Trend {
     pub points: Vec<Point>,
     unit: Unit,
@@ -36,7 +36,7 @@ impl Trend {
         is_comparable.then_some(Self { points, unit: rule.unit })
     }
 
-    /// A point's size from 0 to 1, where 1 is the worst run.
+    /// Returns a point's height from 0 to 1, where 1 is the worst run.
     pub fn height(&self, point: &Point) -> f64 {
         let worst = self.points.iter().map(|point| self.size(point)).fold(f64::MIN_POSITIVE, f64::max);
         self.size(point) / worst
@@ -62,7 +62,7 @@ impl Trend {
         }
     }
 
-    /// "Failed in 2 of the 5 runs before. Last time: 3 of 600 rows (0.5%)."
+    /// Summarizes the earlier runs, as in "Failed in 2 of the 5 runs before. Last time: 3 of 600 rows (0.5%)."
     pub fn in_words(&self) -> String {
         let past = &self.points[..self.points.len() - 1];
         let last = past.last().map(|point| self.label(point)).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! What happened, in the words that every kind of report uses.
+//! The wording of run results, shared by all report formats.
 
 use serde::Serialize;
 
@@ -8,7 +8,7 @@ use crate::diagnostic::Diagnostic;
 use crate::outcome::{CommonValue, FileResult, RuleResult, Sample, Status, Unit};
 use crate::plan::Severity;
 
-/// How a thing should strike the reader, worst first.
+/// How good or bad a result is, worst first. It sets the colour and the sort order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Tone {
@@ -18,6 +18,7 @@ pub(super) enum Tone {
     Quiet,
 }
 
+/// The headline of a report or of one table.
 #[derive(Serialize)]
 pub(super) struct Verdict {
     pub tone: Tone,
@@ -25,8 +26,8 @@ pub(super) struct Verdict {
     pub text: String,
 }
 
-/// Some of the rows read, and what became of them.
-pub(super) struct Fate {
+/// The number of rows with one outcome.
+pub(super) struct OutcomeCount {
     pub name: &'static str,
     /// Its colour in the stylesheet.
     pub hue: &'static str,
@@ -38,16 +39,17 @@ fn verdict(tone: Tone, title: impl Into<String>, text: impl Into<String>) -> Ver
 }
 
 impl Report {
-    /// The verdict on all tables together.
+    /// Returns the headline for all tables together.
     pub(super) fn verdict(&self) -> Verdict {
         let verdicts: Vec<_> = self.tables.iter().map(|table| table.verdict(self.subject)).collect();
-        let (all, is_stopped) = (verdicts.len() as u64, self.diagnostics.iter().any(Diagnostic::is_error));
+        let all = verdicts.len() as u64;
+        let is_stopped = self.diagnostics.iter().any(Diagnostic::is_error);
         let tone = verdicts.iter().map(|verdict| verdict.tone).min().unwrap_or(Tone::Quiet);
         let alike = verdicts.iter().filter(|verdict| verdict.tone == tone).count() as u64;
         let tables = if alike == all { counted(all, "table") } else { format!("{alike} of {all} tables") };
         let title = match (tone, self.subject) {
             _ if is_stopped && all == 0 => {
-                return verdict(Tone::Bad, "Nothing ran", "Mend what is listed below, and run it again.");
+                return verdict(Tone::Bad, "Nothing ran", "Fix what is listed below, and run it again.");
             }
             (Tone::Bad, Subject::Check) => format!("{tables} did not pass the check"),
             (Tone::Bad, _) if self.is_dry_run() => format!("{tables} would not load"),
@@ -65,18 +67,18 @@ impl Report {
         self.subject == Subject::Load && self.tables.iter().any(|table| table.dry_run)
     }
 
-    /// How to get what the report leaves out. Commands are in backticks.
+    /// Returns hints on how to get the details that the report leaves out. Commands are in backticks.
     pub(super) fn rest(&self) -> Vec<&'static str> {
-        let landed = || self.tables.iter().filter(|table| table.status == Status::Applied && !table.dry_run);
+        let applied = || self.tables.iter().filter(|table| table.status == Status::Applied && !table.dry_run);
         let ways = [
             (true, "Add `--report FILE.jsonl` to the command for every violation of every severity."),
             (
-                landed().any(|table| table.rules.iter().any(|rule| rule.failed > 0)),
-                "Files that have landed are read again by `ingestia apply PATH --rebuild --dry-run`.",
+                applied().any(|table| table.rules.iter().any(|rule| rule.failed > 0)),
+                "Files that are already loaded are read again by `ingestia apply PATH --rebuild --dry-run`.",
             ),
             (
-                landed().any(|table| table.rows.quarantined > 0),
-                "`ingestia quarantine export PATH` writes the quarantined rows to a file that you can mend.",
+                applied().any(|table| table.rows.quarantined > 0),
+                "`ingestia quarantine export PATH` writes the quarantined rows to a file that you can correct.",
             ),
             (true, "`--report FILE.json` has the counts of every table, rule and file."),
         ];
@@ -103,15 +105,16 @@ impl TableReport {
                 let early = " It stopped early, so more may turn up then.";
                 let early = if self.is_complete() { "" } else { early };
                 let text =
-                    format!("Nothing was written. Mend what is listed below, and load it again.{early}");
+                    format!("Nothing was written. Fix what is listed below, and load it again.{early}");
                 verdict(Tone::Bad, tense("Rejected", "Would be rejected"), text)
             }
-            (Status::Applied, _) => self.landed(tense("Applied", "Would be applied")),
+            (Status::Applied, _) => self.applied(tense("Applied", "Would be applied")),
         }
     }
 
-    fn landed(&self, word: &str) -> Verdict {
-        let (failed, read) = (self.failed_rules().len() as u64, counted(self.rows.read, "row"));
+    fn applied(&self, word: &str) -> Verdict {
+        let failed = self.failed_rules().len() as u64;
+        let read = counted(self.rows.read, "row");
         let aside = counted(self.rows.quarantined + self.rows.skipped, "row");
         match (failed, self.rows.quarantined + self.rows.skipped) {
             (0, _) if self.rows.read == 0 => verdict(Tone::Good, word, "It read no rows."),
@@ -129,7 +132,8 @@ impl TableReport {
     }
 
     fn checked(&self) -> Verdict {
-        let (failed, read) = (self.failed_rules().len() as u64, counted(self.rows.read, "stored row"));
+        let failed = self.failed_rules().len() as u64;
+        let read = counted(self.rows.read, "stored row");
         let text = format!("{read} checked, and {} failed.", counted(failed, "rule"));
         match (self.status, failed) {
             (Status::Rejected, _) => verdict(Tone::Bad, "Failed", text),
@@ -138,11 +142,12 @@ impl TableReport {
         }
     }
 
-    /// Where the rows read went. For a rejected run, where the rules would have sent them.
-    pub(super) fn fates(&self, subject: Subject) -> Vec<Fate> {
+    /// Counts the rows read by outcome. For a rejected run, these are the outcomes that the rules would have given.
+    pub(super) fn row_outcomes(&self, subject: Subject) -> Vec<OutcomeCount> {
         let sum = |count: fn(&FileResult) -> u64| self.files.iter().map(count).sum::<u64>();
-        let (rows, rest) = (&self.rows, |gone| self.rows.read.saturating_sub(gone));
-        let fates = match (subject, self.status) {
+        let rows = &self.rows;
+        let rest = |gone| self.rows.read.saturating_sub(gone);
+        let row_outcomes = match (subject, self.status) {
             (Subject::Check, _) => {
                 let failed = sum(|file| file.failed);
                 let hue = if self.status == Status::Rejected { "bad" } else { "warn" };
@@ -162,14 +167,14 @@ impl TableReport {
                 ("fit to load", "quiet", rest(sum(|file| file.rejected + file.quarantined + file.skipped))),
                 ("would be quarantined", "warn", sum(|file| file.quarantined)),
                 ("would be skipped", "skip", sum(|file| file.skipped)),
-                ("must be mended", "bad", sum(|file| file.rejected)),
+                ("must be fixed", "bad", sum(|file| file.rejected)),
             ],
         };
-        let some = fates.into_iter().filter(|(.., rows)| *rows > 0);
-        some.map(|(name, hue, rows)| Fate { name, hue, rows }).collect()
+        let some = row_outcomes.into_iter().filter(|(.., rows)| *rows > 0);
+        some.map(|(name, hue, rows)| OutcomeCount { name, hue, rows }).collect()
     }
 
-    /// "82 rows", and their share of the rows read if there is one.
+    /// Returns a rule's failure count, such as "82 rows", and its percentage of the rows read if that applies.
     pub(super) fn failures(&self, rule: &RuleResult) -> (String, Option<String>) {
         let read = self.rows.read;
         match rule.unit {
@@ -181,7 +186,7 @@ impl TableReport {
         }
     }
 
-    /// "82 rows (2.4%)".
+    /// Formats a rule's failures, as in "82 rows (2.4%)".
     pub(super) fn failures_in_words(&self, rule: &RuleResult) -> String {
         match self.failures(rule) {
             (count, Some(share)) => format!("{count} ({share})"),
@@ -190,10 +195,10 @@ impl TableReport {
     }
 }
 
-/// What a rule asks for. An older record has only its samples' messages.
+/// Describes what a rule requires. An older run record has only its samples' messages.
 pub(super) fn wants(rule: &RuleResult) -> String {
-    let said = rule.samples.first().map_or("", |sample| &sample.message);
-    let wants = if rule.wants.is_empty() { said } else { &rule.wants };
+    let raw = rule.samples.first().map_or("", |sample| &sample.message);
+    let wants = if rule.wants.is_empty() { raw } else { &rule.wants };
     rule.condition
         .as_ref()
         .map_or_else(|| wants.to_owned(), |condition| format!("{wants}, where {condition}"))
@@ -203,7 +208,7 @@ pub(super) fn wants(rule: &RuleResult) -> String {
 pub(super) fn consequence(rule: &RuleResult) -> String {
     let what = match (rule.severity, rule.unit) {
         (Severity::Error, _) => return "One failure stops the whole load.".to_owned(),
-        (Severity::Quarantine, _) => "A row that fails is held in quarantine until it is mended.",
+        (Severity::Quarantine, _) => "A row that fails is quarantined until it is corrected.",
         (Severity::Skip, _) => "A row that fails is dropped.",
         (Severity::Warn, Unit::Row) => "A row that fails is loaded all the same.",
         (Severity::Warn, _) => "A failure only warns.",
@@ -216,7 +221,7 @@ pub(super) fn times(common: &CommonValue) -> String {
     format!("{}{}", if common.exact { "" } else { "at least " }, number(common.count))
 }
 
-/// A sample's message, unless it only says what the rule wants.
+/// Returns a sample's message, unless it only repeats the rule's requirement.
 pub(super) fn own_message<'a>(rule: &RuleResult, sample: &'a Sample) -> Option<&'a str> {
     Some(&*sample.message).filter(|message| *message != rule.wants)
 }

@@ -1,4 +1,4 @@
-//! Numbers as people read them, and the escaping that keeps data from steering what shows it.
+//! Formats numbers and values for people, and escapes data so that it cannot control a terminal or a viewer.
 
 use std::borrow::Cow;
 
@@ -6,42 +6,42 @@ use crate::outcome::Sample;
 use crate::plan::Column;
 use crate::types::DataType;
 
-/// The text with its control characters spelled out, as `\n` or `\u{1b}`.
+/// Escapes control characters, as `\n` or `\u{1b}`.
 pub fn inert(text: &str) -> Cow<'_, str> {
     replace_controls(text, |c| c.escape_default().to_string())
 }
 
-/// The same JSON, with the control characters that JSON allows in a string escaped too. It must be on
-/// one line.
+/// Escapes the control characters that JSON allows unescaped in a string. The JSON must be on one line.
 pub fn inert_json(json: &str) -> Cow<'_, str> {
     replace_controls(json, |c| format!("\\u{:04x}", u32::from(c)))
 }
 
 fn replace_controls(text: &str, spell: fn(char) -> String) -> Cow<'_, str> {
-    if !text.contains(steers) {
+    if !text.contains(needs_escape) {
         return text.into();
     }
     let mut safe = String::with_capacity(text.len() + 8);
     for c in text.chars() {
-        if steers(c) { safe.push_str(&spell(c)) } else { safe.push(c) }
+        if needs_escape(c) { safe.push_str(&spell(c)) } else { safe.push(c) }
     }
     safe.into()
 }
 
-/// Control characters, line and paragraph separators, the marks that reorder text, and what XML forbids.
-fn steers(c: char) -> bool {
+/// Matches control characters, line and paragraph separators, bidirectional controls, and characters that XML forbids.
+fn needs_escape(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
 }
 
-/// At most `most` characters of the text, and an ellipsis if there were more.
-pub fn clipped(text: &str, most: usize) -> Cow<'_, str> {
-    match text.char_indices().nth(most) {
+/// Truncates text to `max_chars` characters, adding an ellipsis if it was longer.
+pub fn clipped(text: &str, max_chars: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(max_chars) {
         Some((end, _)) => format!("{}…", &text[..end]).into(),
         None => text.into(),
     }
 }
 
-/// The parts of a message, and whether each stood in backticks. With an odd number of those, none did.
+/// Splits a message into spans, each with a flag for whether it was in backticks. If the backticks are unbalanced, the
+/// message is one plain span.
 pub fn spans(message: &str) -> impl Iterator<Item = (&str, bool)> {
     let is_paired = message.matches('`').count().is_multiple_of(2);
     message.split(move |c| c == '`' && is_paired).zip([false, true].into_iter().cycle())
@@ -78,16 +78,16 @@ pub fn values(sample: &Sample) -> String {
     clipped_values(sample, usize::MAX)
 }
 
-/// The same, with at most `most` characters of each value.
-pub fn clipped_values(sample: &Sample, most: usize) -> String {
+/// Like [`values`], with each value truncated to `max_chars` characters.
+pub fn clipped_values(sample: &Sample, max_chars: usize) -> String {
     let pair = |(name, value): (&String, &Option<String>)| match value {
-        Some(value) => format!("{name} = \"{}\"", clipped(value, most)),
+        Some(value) => format!("{name} = \"{}\"", clipped(value, max_chars)),
         None => format!("{name} = NULL"),
     };
     sample.values.iter().map(pair).collect::<Vec<_>>().join(", ")
 }
 
-/// What a column's type asks of a value, for someone who does not know the type's name.
+/// Describes the values that a column's type accepts, for a reader who does not know the type's name.
 pub fn wanted_of(column: &Column) -> String {
     let kind = match &column.data_type {
         DataType::String => "text".to_owned(),

@@ -1,4 +1,5 @@
-//! What the search and the graph work on, as JSON in a script: a page on disk may not fetch a file.
+//! The data behind the catalog's search and graph. It is JSON inside a script, because a page opened from disk may not
+//! fetch files.
 
 use std::collections::HashMap;
 
@@ -10,8 +11,8 @@ use crate::lineage::{Dataset, Field, Kind, Node};
 use crate::plan::Consumer;
 
 impl Site<'_> {
-    /// `nodes` are datasets and consumers. A link is `[node, column, node, column, words]`, by
-    /// their places; a column of -1 is the whole node. Only a link that passes no value has words.
+    /// Returns the nodes (datasets and consumers) and the links. A link is `[node, column, node, column, label]`, by
+    /// index, and a column of -1 means the whole node. Only a link that passes no value has a label.
     pub(super) fn data(&self) -> Value {
         let graph = &self.catalog.graph;
         let mut nodes: IndexMap<_, _> = graph
@@ -39,7 +40,8 @@ impl Site<'_> {
             (nodes.get_index_of(&whole), columns.get(&node).copied().unwrap_or(-1))
         };
         let links = self.links.all().iter().map(|link| {
-            let ((from, from_column), (to, to_column)) = (place(link.from), place(link.to));
+            let (from, from_column) = place(link.from);
+            let (to, to_column) = place(link.to);
             json!([from, from_column, to, to_column, link.words()])
         });
         json!({"links": Vec::from_iter(links), "nodes": Vec::from_iter(nodes.values())})
@@ -49,7 +51,7 @@ impl Site<'_> {
         let (group, name) = match &dataset.kind {
             Kind::Table(table) => (format!("{}.{}", table.catalog, table.schema), table.name.as_str()),
             Kind::Files => {
-                // A glob says little without its folder.
+                // A glob alone is uninformative, so keep its folder in the name.
                 let mut cuts = dataset.label.rmatch_indices('/').map(|(at, _)| at);
                 let cut = cuts.find(|&at| !dataset.label[at + 1..].starts_with('*'));
                 cut.map_or(("files".to_owned(), dataset.label.as_str()), |at| {
@@ -71,15 +73,18 @@ impl Site<'_> {
             "label": dataset.label,
             "name": name,
             "group": group,
-            "kind": dataset.sort(),
+            "kind": dataset.kind_name(),
             "columns": Vec::from_iter(dataset.fields.iter().enumerate().map(column)),
         });
         if let Some((flow, table)) = declared {
-            let (plan, about) = (&flow.plan, &flow.plan.about);
+            let plan = &flow.plan;
+            let about = &flow.plan.about;
             node["page"] = json!(self.page_of(&dataset.id));
             node["tone"] = json!(quality::health(table).tone);
-            (node["description"], node["tags"]) = (json!(plan.description), json!(about.tags));
-            (node["owner"], node["domain"]) = (json!(about.owner), json!(plan.domain));
+            node["description"] = json!(plan.description);
+            node["tags"] = json!(about.tags);
+            node["owner"] = json!(about.owner);
+            node["domain"] = json!(plan.domain);
         }
         node
     }

@@ -1,4 +1,5 @@
-//! The static catalog: pages that work from disk, load only their own files, and hold no row's value.
+//! Renders the static HTML catalog. Its pages work from disk, load only the catalog's own files, and contain no row
+//! values.
 
 mod data;
 mod page;
@@ -16,11 +17,11 @@ use super::html::{STYLESHEET, templates};
 use crate::lineage::{Direction, Graph, Id, Links, Node};
 use crate::outcome::{Rows, Status};
 
-/// Every file of a catalog has this near its start, so that a later one knows what it may replace.
+/// A marker near the start of every catalog file, by which a later catalog recognises the files that it may replace.
 pub const CATALOG_MARK: &str = "Ingestia catalog";
 /// The folder of the tables' pages.
 pub const TABLE_PAGES: &str = "tables";
-/// How many runs a table's page tells of.
+/// How many runs a table's page shows.
 pub const RECENT_RUNS: usize = 10;
 
 const TEMPLATES: [(&str, &str); 4] = [
@@ -36,6 +37,7 @@ const SCRIPTS: [&str; 4] = [
     include_str!("graph.js"),
 ];
 
+/// The input of the static catalog: the lineage graph and the details of each table.
 pub struct Catalog {
     /// The project's name.
     pub title: String,
@@ -45,7 +47,7 @@ pub struct Catalog {
     pub tables: Vec<CatalogTable>,
 }
 
-/// What the graph does not tell of a table.
+/// The details of a table that are not in the graph.
 pub struct CatalogTable {
     /// Its dictionary's path in the project.
     pub dictionary: String,
@@ -54,27 +56,28 @@ pub struct CatalogTable {
     pub runs: Option<Vec<CatalogRun>>,
 }
 
+/// The counts of one past run, as the catalog shows them.
 pub struct CatalogRun {
     pub started: DateTime<Utc>,
     pub operation: String,
     pub status: Status,
     pub version: Option<u64>,
     pub rows: Rows,
-    /// How often each rule that it tried has failed.
+    /// The number of failures of each rule that the run checked.
     pub failed: IndexMap<String, u64>,
     pub undone: bool,
 }
 
-/// A catalog, with what all its pages need.
+/// A catalog, with the indexes that its pages share.
 struct Site<'a> {
     catalog: &'a Catalog,
     links: Links<'a>,
-    /// Each declared table's place among the flows, and the path of its page.
+    /// Each declared table's index among the flows, and the path of its page.
     pages: HashMap<&'a Id, (usize, String)>,
 }
 
 impl Catalog {
-    /// Each file's path and text. The same catalog gives the same bytes.
+    /// Renders each file's path and text. The output is deterministic.
     pub fn files(&self) -> Vec<(String, String)> {
         let mut taken = HashSet::new();
         let flows = self.graph.flows.iter().enumerate();
@@ -110,7 +113,7 @@ impl<'a> Site<'a> {
         self.pages.get(id).map(|(_, path)| path.as_str())
     }
 
-    /// The datasets that give a table its rows, or take them from it.
+    /// Returns the datasets directly upstream or downstream of a table, ignoring foreign keys.
     fn neighbours(&self, table: &'a Id, direction: Direction) -> Vec<&'a Id> {
         let links = self.links.walk(&[Node::Dataset(table)], direction, 1).into_iter();
         links.filter(|link| !link.is_reference).filter_map(|link| link.ends(direction).1.dataset()).collect()
@@ -121,7 +124,7 @@ fn value(view: impl Serialize) -> Value {
     Value::from(Serde(view))
 }
 
-/// A path that needs no escaping in a URL, and is another on any file system for each table.
+/// Returns a page path that needs no URL escaping, and is unique even on a case-insensitive file system.
 fn path_of(table: &str, taken: &mut HashSet<String>) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
     let mut name: String = table.chars().take(120).map(|c| if is_plain(c) { c } else { '_' }).collect();

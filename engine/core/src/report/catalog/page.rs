@@ -1,4 +1,4 @@
-//! What the templates show of the project, and of each table.
+//! Builds the template context of the index page and of each table's page.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,9 +14,11 @@ use crate::report::words::{counted, number};
 impl Site<'_> {
     pub(super) fn index(&self) -> Value {
         let flows = &self.catalog.graph.flows;
-        let (mut schemas, mut tags) = (BTreeMap::<_, BTreeMap<_, _>>::new(), BTreeSet::new());
+        let mut schemas = BTreeMap::<_, BTreeMap<_, _>>::new();
+        let mut tags = BTreeSet::new();
         for (flow, table) in flows.iter().zip(&self.catalog.tables) {
-            let (plan, name) = (&flow.plan, &flow.plan.table);
+            let plan = &flow.plan;
+            let name = &flow.plan.table;
             tags.extend(plan.about.tags.iter().chain(plan.columns.iter().flat_map(|column| &column.tags)));
             let row = json!({
                 "name": name.name,
@@ -58,8 +60,10 @@ impl Site<'_> {
     }
 
     pub(super) fn table(&self, at: usize) -> Value {
-        let (flow, table) = (&self.catalog.graph.flows[at], &self.catalog.tables[at]);
-        let (plan, fields) = (&flow.plan, &self.catalog.graph.datasets[&flow.output].fields);
+        let flow = &self.catalog.graph.flows[at];
+        let table = &self.catalog.tables[at];
+        let plan = &flow.plan;
+        let fields = &self.catalog.graph.datasets[&flow.output].fields;
         let mut columns: Vec<_> =
             (0..flow.columns.len()).map(|at| self.column(flow, at, &fields[at])).collect();
         let added = columns.split_off(plan.columns.len());
@@ -95,7 +99,8 @@ impl Site<'_> {
     }
 
     fn column(&self, flow: &Flow, at: usize, field: &Field) -> Value {
-        let (plan, declared) = (&flow.plan, flow.plan.columns.get(at));
+        let plan = &flow.plan;
+        let declared = flow.plan.columns.get(at);
         let Derivation { expression, origins, .. } = &flow.columns[at];
         let marks = [
             plan.key().contains(&at).then(|| "key".to_owned()),
@@ -119,7 +124,7 @@ impl Site<'_> {
     }
 
     fn rule(&self, flow: &Flow, table: &CatalogTable, rule: &Rule) -> Value {
-        let of_rows = !["row_count", "freshness", "aggregate", "structure"].contains(&rule.kind);
+        let counts_rows = !["row_count", "freshness", "aggregate", "structure"].contains(&rule.kind);
         let reference = flow.references.iter().find(|reference| reference.name == rule.name);
         json!({
             "name": rule.name,
@@ -128,7 +133,7 @@ impl Site<'_> {
             "filter": rule.filter,
             "description": rule.description,
             "reference": reference.map(|reference| self.link(&reference.dataset)),
-            "record": quality::record(table, &rule.name, of_rows, false),
+            "record": quality::record(table, &rule.name, counts_rows, false),
         })
     }
 }

@@ -1,4 +1,5 @@
-//! One HTML page that needs nothing else, and whose policy lets it load and run nothing else.
+//! Renders a report as one self-contained HTML page. Its Content Security Policy blocks every other resource and
+//! script.
 
 mod rule;
 mod view;
@@ -9,10 +10,10 @@ use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior, Value, context};
 use sha2::{Digest, Sha256};
 
-use super::detail::{Detail, fitted};
+use super::detail::{Detail, render_within};
 use super::model::Report;
 
-/// The look of every page that Ingestia makes.
+/// The stylesheet of every page that Ingestia generates.
 pub const STYLESHEET: &str = include_str!("base.css");
 const SCRIPT: &str = include_str!("report.js");
 const TEMPLATES: [(&str, &str); 4] = [
@@ -22,7 +23,7 @@ const TEMPLATES: [(&str, &str); 4] = [
     ("parts.html", include_str!("parts.html")),
 ];
 
-const MOST_BYTES: usize = 1_900_000;
+const MAX_BYTES: usize = 1_900_000;
 const LEVELS: [Detail; 7] = [
     Detail::new(1000, 4000, 100, 10, 1000),
     Detail::new(1000, 4000, 30, 5, 200),
@@ -45,7 +46,7 @@ impl Report {
             hash(&script)
         );
         let [policy, style, script] = [policy, style, script].map(Value::from_safe_string);
-        fitted(MOST_BYTES, &LEVELS, |detail| {
+        render_within(MAX_BYTES, &LEVELS, |detail| {
             let report = Value::from(Serde(view::report(self, detail)));
             let values = context! { report, policy => policy.clone(), style => style.clone(), script => script.clone() };
             let page = templates.get_template("page.html").and_then(|page| page.render(values));

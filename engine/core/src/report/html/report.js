@@ -43,8 +43,8 @@ function applyFilter() {
   for (const group of all("[data-group]")) group.hidden = isOn && !group.querySelector("[data-item]:not([hidden])");
   openAll(isOn);
   const shown = items.filter((item) => !item.element.hidden).length;
-  const told = shown ? `Showing ${shown} of ${items.length} rules, files and messages.` : "Nothing matches.";
-  found.textContent = isOn ? `${told} Only what this page holds is searched.` : "";
+  const summary = shown ? `Showing ${shown} of ${items.length} rules, files and messages.` : "Nothing matches.";
+  found.textContent = isOn ? `${summary} Only what this page holds is searched.` : "";
   if (isOn) showMarks();
 }
 

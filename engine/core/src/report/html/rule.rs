@@ -1,4 +1,4 @@
-//! What the templates show of one rule.
+//! Builds the template context of one rule.
 
 use indexmap::IndexSet;
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ use crate::report::trend::{PAST_RUNS, Trend};
 use crate::report::verdict::{consequence, own_message, times, wants};
 use crate::report::words::{counted, number, share};
 
-/// A trend's bars, in the units of its drawing.
+/// The spacing and height of a trend's bars, in SVG units.
 const BAR_STEP: usize = 10;
 const BAR_HEIGHT: f64 = 40.0;
 
@@ -89,7 +89,7 @@ fn rows(table: &TableReport, rule: &RuleResult, samples: &[Sample]) -> Value {
 }
 
 fn cell(value: Option<&str>, is_marked: bool) -> Value {
-    // Spaces at a value's ends are often what is wrong with it.
+    // Leading or trailing whitespace is often why a value failed, so make it visible.
     let is_quoted = value.is_some_and(|value| value.is_empty() || value.trim() != value);
     json!({"text": value.map(text), "quoted": is_quoted, "marked": is_marked})
 }

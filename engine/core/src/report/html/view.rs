@@ -1,4 +1,5 @@
-//! What the templates show of a report and its tables. They escape it; here it is worded and cut to size.
+//! Builds the template context of a report and its tables. Text is worded and truncated here, and the templates escape
+//! it.
 
 use chrono::{DateTime, Utc};
 use serde_json::{Value, json};
@@ -11,10 +12,10 @@ use crate::report::model::{Report, Subject, TableReport, errors_first};
 use crate::report::verdict::Tone;
 use crate::report::words::{clipped, counted, inert, number, place, share, spans};
 
-const LONGEST_TEXT: usize = 400;
-const LONGEST_MESSAGE: usize = 1500;
-/// The least width of a part of the bar, in per cent, so that one row in a million can be seen.
-const SLIVER: f64 = 0.8;
+const MAX_TEXT_CHARS: usize = 400;
+const MAX_MESSAGE_CHARS: usize = 1500;
+/// The minimum width of a segment of the bar, in per cent, so that one row in a million is visible.
+const MIN_SEGMENT_WIDTH: f64 = 0.8;
 
 pub(super) fn report(report: &Report, detail: Detail) -> Value {
     let tables = detail.tables(report);
@@ -54,7 +55,7 @@ fn table(table: &TableReport, subject: Subject, detail: Detail) -> Value {
         "eventful": table.verdict(subject).tone != Tone::Quiet || !table.diagnostics.is_empty(),
         "facts": facts(table),
         "read": number(table.rows.read),
-        "fates": fates(table, subject),
+        "fates": row_outcomes(table, subject),
         "removed": (table.rows.removed > 0).then(|| number(table.rows.removed)),
         "problems": problems(&table.problems(), detail),
         "explained": Vec::from_iter(explained.iter().map(|one| rule::card(table, one, subject, detail))),
@@ -79,18 +80,21 @@ fn facts(table: &TableReport) -> Vec<[String; 2]> {
     facts.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?])).collect()
 }
 
-fn fates(table: &TableReport, subject: Subject) -> Vec<Value> {
-    let (fates, read) = (table.fates(subject), table.rows.read);
-    let width = |rows: u64| (100.0 * rows as f64 / read.max(1) as f64).max(SLIVER);
-    let (whole, mut end) = (fates.iter().map(|fate| width(fate.rows)).sum::<f64>(), 0.0);
-    let parts = fates.iter().map(|fate| {
-        let (start, own) = (end, 100.0 * width(fate.rows) / whole);
+fn row_outcomes(table: &TableReport, subject: Subject) -> Vec<Value> {
+    let row_outcomes = table.row_outcomes(subject);
+    let read = table.rows.read;
+    let width = |rows: u64| (100.0 * rows as f64 / read.max(1) as f64).max(MIN_SEGMENT_WIDTH);
+    let whole = row_outcomes.iter().map(|outcome| width(outcome.rows)).sum::<f64>();
+    let mut end = 0.0;
+    let parts = row_outcomes.iter().map(|outcome| {
+        let start = end;
+        let own = 100.0 * width(outcome.rows) / whole;
         end += own;
         json!({
-            "name": fate.name,
-            "hue": fate.hue,
-            "rows": number(fate.rows),
-            "share": share(fate.rows, read),
+            "name": outcome.name,
+            "hue": outcome.hue,
+            "rows": number(outcome.rows),
+            "share": share(outcome.rows, read),
             "x": format!("{start:.2}%"),
             "width": format!("{own:.2}%"),
         })
@@ -111,12 +115,12 @@ fn files(table: &TableReport, detail: Detail) -> Value {
             "rules": Vec::from_iter(rules),
         })
     };
-    let landed = table.status == Status::Applied;
+    let is_applied = table.status == Status::Applied;
     json!({
         "all": number(table.files.len() as u64),
         "counted": table.has_file_counts(),
-        "quarantined": landed && table.rows.quarantined > 0 && table.has_file_counts(),
-        "skipped": landed && table.rows.skipped > 0 && table.has_file_counts(),
+        "quarantined": is_applied && table.rows.quarantined > 0 && table.has_file_counts(),
+        "skipped": is_applied && table.rows.skipped > 0 && table.has_file_counts(),
         "open": table.files.len() <= 20,
         "shown": Vec::from_iter(table.worst_files().into_iter().take(detail.listed).map(file)),
         "more": more(table.files.len(), detail.listed, "file"),
@@ -124,14 +128,14 @@ fn files(table: &TableReport, detail: Detail) -> Value {
 }
 
 fn problems(diagnostics: &[&Diagnostic], detail: Detail) -> Value {
-    let problem = |fault: &&Diagnostic| {
+    let problem = |diagnostic: &&Diagnostic| {
         json!({
-            "tone": if fault.is_error() { "bad" } else { "warn" },
-            "level": if fault.is_error() { "Error" } else { "Warning" },
-            "place": fault.file.as_ref().map(|file| text(&place(file, fault.line))),
-            "message": prose(&fault.message),
-            "snippet": fault.snippet.as_deref().map(|line| text(line.trim())),
-            "help": fault.help.as_deref().map(prose),
+            "tone": if diagnostic.is_error() { "bad" } else { "warn" },
+            "level": if diagnostic.is_error() { "Error" } else { "Warning" },
+            "place": diagnostic.file.as_ref().map(|file| text(&place(file, diagnostic.line))),
+            "message": prose(&diagnostic.message),
+            "snippet": diagnostic.snippet.as_deref().map(|line| text(line.trim())),
+            "help": diagnostic.help.as_deref().map(prose),
         })
     };
     json!({
@@ -145,13 +149,13 @@ fn more(all: usize, shown: usize, noun: &str) -> Option<String> {
     (all > shown).then(|| counted((all - shown) as u64, &format!("more {noun}")))
 }
 
-pub(super) fn text(said: &str) -> String {
-    inert(&clipped(said, LONGEST_TEXT)).into_owned()
+pub(super) fn text(raw: &str) -> String {
+    inert(&clipped(raw, MAX_TEXT_CHARS)).into_owned()
 }
 
-/// A message in parts, each with whether it is code.
-pub(super) fn prose(said: &str) -> Vec<(String, bool)> {
-    spans(&inert(&clipped(said, LONGEST_MESSAGE))).map(|(part, is_code)| (part.to_owned(), is_code)).collect()
+/// Splits a message into spans, each with a flag for whether it is code.
+pub(super) fn prose(raw: &str) -> Vec<(String, bool)> {
+    spans(&inert(&clipped(raw, MAX_MESSAGE_CHARS))).map(|(part, is_code)| (part.to_owned(), is_code)).collect()
 }
 
 pub(super) fn time(time: DateTime<Utc>) -> String {
