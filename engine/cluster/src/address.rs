@@ -1,4 +1,4 @@
-//! Where a scheduler is.
+//! Parses and prints the address of a scheduler.
 
 use std::fmt;
 
@@ -8,9 +8,10 @@ use url::Url;
 
 pub(super) const SCHEDULER_PORT: u16 = 50050;
 
+/// The host and port of a scheduler.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Address {
-    /// An IPv6 address has its brackets.
+    /// An IPv6 address includes its brackets.
     pub host: String,
     pub port: u16,
 }
@@ -20,13 +21,15 @@ impl Address {
         format!("{}:{}", self.host, self.port)
     }
 
-    /// Every scheme means TLS. The text is never quoted, since it may hold a password.
+    /// Parses a scheduler's URL. Every accepted scheme means TLS. The error never quotes the text, which may contain a
+    /// password.
     pub fn parse(written: &str) -> Result<Self> {
         let refuse = |message: &str, help: &str| {
             Error::usage(Diagnostic::error(Code::InvalidCluster, message).with_help(help))
         };
         let (scheme, rest) = written.trim().split_once("://").unwrap_or(("http", written.trim()));
-        // Under `http`, the parser would forget a port of 80. `df` is the scheme of Ballista's own clients.
+        // With the scheme `http`, the parser would drop port 80 as the default. `df` is the scheme of Ballista's own
+        // clients.
         let url = Url::parse(&format!("df://{rest}")).ok().filter(|url| {
             let is_bare = url.username().is_empty() && url.password().is_none() && url.query().is_none();
             is_bare

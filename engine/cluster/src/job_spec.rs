@@ -1,4 +1,4 @@
-//! A job as the executors are told of it. It holds no row and no credential.
+//! The serialized description of a job that the driver sends to the executors. It contains no rows and no credentials.
 
 use std::collections::{BTreeMap, HashMap};
 use std::time::Duration;
@@ -27,56 +27,61 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::variables::AllowedVariables;
 
+/// One Ballista job: the load, and the part of the source that each task reads.
 #[derive(Serialize)]
 pub(super) struct JobSpec<'a> {
-    pub job: &'a LoadSpec,
-    /// For each share. A survey's are the files to be surveyed.
+    pub load: &'a LoadSpec,
+    /// The splits of each task. In a survey, they name the files to survey.
     pub task_splits: Vec<ScanSplits>,
-    pub surveying: SurveyOptions,
+    pub survey_options: SurveyOptions,
 }
 
+/// Settings of the two preparatory steps, preflight and survey.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct SurveyOptions {
-    pub bytes_between_marks: u64,
-    /// The least that a task takes, so that no executor is back for another before all have asked for one.
-    pub hold: Duration,
+    pub split_interval_bytes: u64,
+    /// The minimum duration of a preflight task, so that no executor returns for a second task before every executor
+    /// has asked for one.
+    pub min_duration: Duration,
 }
 
-/// An [`JobSpec`] as it is read.
+/// A [`JobSpec`] as an executor deserializes it.
 #[derive(Deserialize)]
-pub(super) struct ReceivedJob {
-    pub job: LoadSpec,
+pub(super) struct OwnedJobSpec {
+    pub load: LoadSpec,
     pub task_splits: Vec<ScanSplits>,
-    pub surveying: SurveyOptions,
+    pub survey_options: SurveyOptions,
 }
 
+/// Everything that an executor needs to rebuild the driver's [`LoadContext`].
 #[derive(Serialize, Deserialize)]
 pub(super) struct LoadSpec {
-    /// Of this attempt at the run.
+    /// The id of this attempt at the run.
     pub id: String,
     run_id: String,
     clock: DateTime<Utc>,
     table: TableSpec,
-    /// Its own and those that it reads, each as the driver saw it.
+    /// The target table and the tables that the load reads, each with the version that the driver saw.
     tables: Vec<(TableRef, LocationSpec, Seen)>,
     pub inputs: Vec<InputSpec>,
     buckets: BucketTable,
     rebuilding: bool,
     /// Empty unless some input has a rank.
     load_order: LoadOrder,
-    /// The batches whose rows give way.
+    /// The batch ids of the loaded files whose rows are replaced.
     replaced: Vec<String>,
-    /// Each name in a `secret()`, with two bytes of its value's hash: enough to notice another value, and too
-    /// few to find it.
+    /// The name of each `secret()`, with two bytes of the hash of its value. That is enough to detect a different
+    /// value, and too little to recover the value.
     secrets: Vec<(String, u16)>,
     pub dry_run: bool,
     pub logs_violations: bool,
 }
 
+/// The serializable form of an [`Input`].
 #[derive(Serialize, Deserialize)]
 pub(super) struct InputSpec {
     path: String,
-    /// None for rows from the lake or a database, which an executor asks for itself.
+    /// `None` for rows from the lake or a database, which the executor lists itself.
     pub file: Option<FileSpec>,
     edition: Option<String>,
     batch_id: String,
@@ -87,10 +92,10 @@ pub(super) struct InputSpec {
 }
 
 impl LoadSpec {
-    /// Refuses what a cluster cannot run.
+    /// Describes a load for the executors. Fails if a cluster cannot run the load.
     pub async fn of(
-        opened: &TableState,
-        job: &LoadContext,
+        table_state: &TableState,
+        load: &LoadContext,
         replaced: &[String],
         config: &ExecConfig,
     ) -> Result<Self> {
@@ -107,33 +112,33 @@ impl LoadSpec {
                 role: input.role.clone(),
             })
         };
-        let inputs: Vec<_> = job.inputs.iter().map(input).collect::<Result<_>>()?;
-        let own = opened.stored.as_ref().map(|view| view.stored.seen());
-        let mut tables = vec![(job.table.plan.table.clone(), buckets.send(&job.table.place.folder)?, own)];
-        for (table, folder) in others(opened, job, inputs.iter().any(|input| input.file.is_none())).await? {
+        let inputs: Vec<_> = load.inputs.iter().map(input).collect::<Result<_>>()?;
+        let own = table_state.stored.as_ref().map(|reader| reader.stored.seen());
+        let mut tables = vec![(load.table.plan.table.clone(), buckets.send(&load.table.place.folder)?, own)];
+        for (table, folder) in other_tables(table_state, load, inputs.iter().any(|input| input.file.is_none())).await? {
             tables.push((
                 table.clone(),
                 buckets.send(&folder)?,
-                seen(opened, &table, &folder, config.dry_run).await?,
+                version_of(table_state, &table, &folder, config.dry_run).await?,
             ));
         }
-        let mark = |name: String| Ok((name.clone(), mark_of_secret(&name)?));
+        let checksum = |name: String| Ok((name.clone(), secret_checksum(&name)?));
         Ok(Self {
             id: uuid::Uuid::new_v4().simple().to_string(),
-            run_id: job.run.id.clone(),
-            clock: job.run.environment.now,
-            table: TableSpec::of(&opened.table)?,
-            rebuilding: job.table.rebuilding,
-            load_order: if job.inputs.iter().any(|input| input.rank.is_some()) {
-                LoadOrder::clone(&job.load_order)
+            run_id: load.run.id.clone(),
+            clock: load.run.environment.now,
+            table: TableSpec::of(&table_state.table)?,
+            rebuilding: load.table.rebuilding,
+            load_order: if load.inputs.iter().any(|input| input.rank.is_some()) {
+                LoadOrder::clone(&load.load_order)
             } else {
                 LoadOrder::default()
             },
             replaced: replaced.to_vec(),
-            secrets: Plan::clone(&job.table.plan)
+            secrets: Plan::clone(&load.table.plan)
                 .forgo_secrets()
                 .into_iter()
-                .map(mark)
+                .map(checksum)
                 .collect::<Result<_>>()?,
             dry_run: config.dry_run,
             logs_violations: config.violations.is_some(),
@@ -143,98 +148,103 @@ impl LoadSpec {
         })
     }
 
-    /// A file in the table's folder while the attempt lasts. Whoever finds it has the driver's lake.
+    /// The path of a token file that exists in the table's folder for the duration of the attempt. An executor that
+    /// finds the token sees the same lake as the driver. A dry run has no token.
     pub fn token(&self) -> Option<Path> {
         (!self.dry_run).then(|| Path::from(format!("{}/.{}.tmp", run_log::FOLDER, self.id)))
     }
 
-    /// The table and the context, as the driver has them.
+    /// Opens the table and builds the load context on an executor, at the table versions that the driver saw.
     pub async fn open(
         &self,
         session: &Session,
         allowed: &AllowedVariables,
     ) -> Result<(TableState, LoadContext)> {
-        let (config, resources) = (&session.config, session.resources()?);
-        allowed.admit(self.buckets.variables())?;
-        let (mut folders, mut versions) = (BTreeMap::new(), BTreeMap::new());
+        let config = &session.config;
+        let resources = session.resources()?;
+        allowed.check(self.buckets.variables())?;
+        let mut folders = BTreeMap::new();
+        let mut versions = BTreeMap::new();
         for (table, folder, seen) in &self.tables {
             let folder = self.buckets.find(folder)?;
             folders.insert(table.clone(), folder.clone());
             versions.insert(folder, seen.clone());
         }
-        let (table, storage) = (self.table.table(folders)?, session.storage.clone().pinned(versions));
-        allowed.admit_table(&table)?;
+        let table = self.table.table(folders)?;
+        let storage = session.storage.clone().pinned(versions);
+        allowed.check_table(&table)?;
         self.check_secrets(allowed)?;
-        let place = storage.place(&table.location()?)?;
+        let store = storage.place(&table.location()?)?;
         if let Some(token) = self.token() {
-            match place.store.get(&token).await {
+            match store.store.get(&token).await {
                 Err(object_store::Error::NotFound { .. }) => {
                     return Err(Error::not_shared(format!(
                         "{} is not the folder that `apply` has",
-                        place.folder
+                        store.folder
                     )));
                 }
                 found => drop(found?),
             }
         }
-        let opened = match self.rebuilding {
-            true => TableState::to_rebuild(&table, &storage).await?,
-            false => TableState::open(&table, &storage).await?,
+        let table_state = if self.rebuilding {
+            TableState::to_rebuild(&table, &storage).await?
+        } else {
+            TableState::open(&table, &storage).await?
         };
         let inputs =
-            self.find_inputs(&opened, &ExecConfig { as_of: Some(self.clock), ..config.clone() }).await?;
-        let (run, parents) =
-            (RunContext::new(self.run_id.clone(), self.clock, resources), opened.parents().await?);
-        let job = opened.job(run, inputs, &self.replaced, self.load_order.clone(), parents).await?;
-        Ok((opened, job))
+            self.find_inputs(&table_state, &ExecConfig { as_of: Some(self.clock), ..config.clone() }).await?;
+        let run = RunContext::new(self.run_id.clone(), self.clock, resources);
+        let parents = table_state.parents().await?;
+        let load = table_state.job(run, inputs, &self.replaced, self.load_order.clone(), parents).await?;
+        Ok((table_state, load))
     }
 
     fn check_secrets(&self, allowed: &AllowedVariables) -> Result<()> {
-        allowed.admit(self.secrets.iter().map(|(name, _)| name))?;
-        for (name, mark) in &self.secrets {
-            if mark_of_secret(name)? != *mark {
-                let fault = Diagnostic::error(
+        allowed.check(self.secrets.iter().map(|(name, _)| name))?;
+        for (name, checksum) in &self.secrets {
+            if secret_checksum(name)? != *checksum {
+                let diagnostic = Diagnostic::error(
                     Code::OtherSecret,
                     format!("the secret `{name}` has another value than `apply` has"),
                 );
                 return Err(Error::usage(
-                    fault.with_help(format!("set {name} alike for `apply` and every executor")),
+                    diagnostic.with_help(format!("set {name} alike for `apply` and every executor")),
                 ));
             }
         }
         Ok(())
     }
 
-    async fn find_inputs(&self, opened: &TableState, config: &ExecConfig) -> Result<Vec<Input>> {
+    async fn find_inputs(&self, table_state: &TableState, config: &ExecConfig) -> Result<Vec<Input>> {
         let mut listed = HashMap::new();
         if self.inputs.iter().any(|input| input.file.is_none()) {
-            let all = source_of(opened.plan(), config).list(opened, config).await?;
+            let all = source_of(table_state.plan(), config).list(table_state, config).await?;
             listed.extend(all.inputs.into_iter().map(|input| (input.path.clone(), input)));
         }
-        let find = |sent: &InputSpec| {
-            // Each extract has an edition of its own.
-            let is_it = |found: &Input| {
-                found.edition == sent.edition || found.file.batch_source::<Extraction>().is_some()
+        let find = |spec: &InputSpec| {
+            // Every database extraction has its own edition, so editions cannot be compared there.
+            let is_same_input = |found: &Input| {
+                found.edition == spec.edition || found.file.batch_source::<Extraction>().is_some()
             };
-            let file = match &sent.file {
+            let file = match &spec.file {
                 Some(file) => file.find(&self.buckets)?.until(&config.stop),
-                None => listed.remove(&sent.path).filter(is_it).map(|found| found.file).ok_or_else(|| {
-                    let fault = Diagnostic::error(
+                None => listed.remove(&spec.path).filter(is_same_input).map(|found| found.file).ok_or_else(|| {
+                    let diagnostic = Diagnostic::error(
                         Code::OtherSource,
-                        format!("the source is not {}, as `apply` saw it", sent.path),
+                        format!("the source is not {}, as `apply` saw it", spec.path),
                     );
-                    Error::environment(fault.with_help(
+                    Error::environment(diagnostic.with_help(
                         "run again; for a database, set the variables of its URL alike everywhere",
                     ))
                 })?,
             };
             Ok(Input {
-                edition: sent.edition.clone(),
-                batch_id: sent.batch_id.clone(),
-                upstream_batches: sent.upstream_batches.clone(),
-                withdrawn: sent.withdrawn,
-                rank: sent.rank,
-                role: sent.role.clone(),
+                edition: spec.edition.clone(),
+                batch_id: spec.batch_id.clone(),
+                upstream_batches: spec.upstream_batches.clone(),
+                withdrawn: spec.withdrawn,
+                rank: spec.rank,
+                role: spec.role.clone(),
                 ..Input::of_file(file)
             })
         };
@@ -242,41 +252,41 @@ impl LoadSpec {
     }
 }
 
-fn mark_of_secret(name: &str) -> Result<u16> {
+fn secret_checksum(name: &str) -> Result<u16> {
     Ok(xxh3_64(secret(name)?.as_bytes()) as u16)
 }
 
-/// The folders of the other tables that a job reads.
-async fn others(
-    opened: &TableState,
-    job: &LoadContext,
+/// Returns the folders of the other tables that a load reads.
+async fn other_tables(
+    table_state: &TableState,
+    load: &LoadContext,
     reads_own_source: bool,
 ) -> Result<BTreeMap<TableRef, Location>> {
     let mut folders: BTreeMap<_, _> =
-        job.parents.iter().map(|(table, parent)| (table.clone(), parent.place.folder.clone())).collect();
-    let source = &job.table.plan.source;
+        load.parents.iter().map(|(table, parent)| (table.clone(), parent.place.folder.clone())).collect();
+    let source = &load.table.plan.source;
     if let Some(table) = source.table.as_ref().filter(|_| reads_own_source) {
-        folders.insert(table.clone(), opened.table.locate(table)?);
+        folders.insert(table.clone(), table_state.table.locate(table)?);
     }
     if let Some(query) = source.query.as_ref().filter(|_| reads_own_source) {
         let is_named = |table: &TableRef| {
             query.tables.iter().any(|named| named.matches(table) || named.matches(&table.quarantine()))
         };
         folders
-            .extend(source::tables_of(opened, query).await?.into_iter().filter(|(table, _)| is_named(table)));
+            .extend(source::tables_of(table_state, query).await?.into_iter().filter(|(table, _)| is_named(table)));
     }
-    folders.remove(&job.table.plan.table);
+    folders.remove(&load.table.plan.table);
     Ok(folders)
 }
 
-/// The version of another table that the run has found.
-async fn seen(opened: &TableState, table: &TableRef, folder: &Location, dry_run: bool) -> Result<Seen> {
+/// Returns the version of another table that the run reads. Fails if that version exists only in a dry run's memory.
+async fn version_of(table_state: &TableState, table: &TableRef, folder: &Location, dry_run: bool) -> Result<Seen> {
     let latest = async |storage: &Storage| {
         Result::<_>::Ok(Snapshot::open(&storage.place(folder)?).await?.as_ref().map(Snapshot::seen))
     };
-    let seen = match opened.storage.seen(folder) {
+    let seen = match table_state.storage.seen(folder) {
         Some(seen) => seen,
-        None => latest(&opened.storage).await?,
+        None => latest(&table_state.storage).await?,
     };
     let version = |seen: &Seen| seen.as_ref().map(|(_, version)| *version);
     if dry_run && version(&seen) > version(&latest(&Storage::real()).await?) {

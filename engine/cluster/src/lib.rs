@@ -1,10 +1,13 @@
-//! A load on an Apache Ballista cluster.
+//! Distributed loads on an Apache Ballista cluster.
 //!
-//! The `driver` opens the table, chooses the files and commits, as in any run. In between, it sends an `order`
-//! for a chain of `steps`. Each step has one task for each share of the work, and a task runs the pipeline's own
-//! stages on its share. Tasks tell each other what they found by `mail`, which is Ballista's shuffle.
+//! As in a local run, the `apply` process opens the table, selects the source files and commits. In between, its
+//! [`Driver`] splits the source among tasks and submits a `JobSpec` with a chain of `Step`s. Each step is one Ballista
+//! stage, whose tasks run the pipeline's own operators on their part of the work. Tasks pass results to later steps as
+//! `Message`s, which travel through Ballista's shuffle. [`run_scheduler`] and [`run_executor`] serve the other two
+//! kinds of process.
 //!
-//! A task that runs again sends the same mail, and only the files that the last mail names are committed.
+//! Retries are safe: a task that runs again sends the same messages, and only the staged files that the final messages
+//! name are committed.
 
 mod address;
 mod ballista;

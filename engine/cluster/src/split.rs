@@ -1,46 +1,48 @@
-//! Into how many shares a run is split, and what each reads.
+//! Chooses the number of tasks for a run, and divides the source files among them.
 
 use std::ops::RangeInclusive;
 
 use ingestia_sources::bytes::RecordBoundary;
 use ingestia_sources::scan::{Slice, SplitPoints};
 
-/// Less is not worth a task.
-const LEAST_SHARE: u64 = 4 << 20;
-/// The largest share is as large as a task's memory, within these bounds. Ballista holds in memory all that one
-/// task sends another, which can be a share's keys; while each task more makes the files smaller.
-const MOST_SHARE: RangeInclusive<u64> = 256 << 20..=4 << 30;
-/// The mail between two steps grows with the square of this.
-pub(super) const MOST_SHARES: usize = 1024;
+/// Less input than this is not worth a task.
+const MIN_TASK_BYTES: u64 = 4 << 20;
+/// A task's input is at most as large as its memory, clamped to this range. Ballista buffers in memory everything that
+/// one task sends to another, which can be all of the task's keys. On the other hand, more tasks write smaller files.
+const MAX_TASK_BYTES: RangeInclusive<u64> = 256 << 20..=4 << 30;
+/// The number of messages between two steps grows with the square of the task count.
+pub(super) const MAX_TASKS: usize = 1024;
 
-/// About how much larger stored rows are as text.
-pub(super) const UNPACKED: u64 = 4;
+/// The approximate ratio of the size of stored rows as text to their size in Parquet.
+pub(super) const TEXT_EXPANSION: u64 = 4;
 
-/// What a file counts for whose size is not known.
-pub(super) const UNKNOWN_SIZE: u64 = LEAST_SHARE;
+/// The size assumed for a file whose size is unknown.
+pub(super) const UNKNOWN_SIZE: u64 = MIN_TASK_BYTES;
 
-/// As many as there are slots, or a multiple of that, so that all end at about the same time.
-pub(super) fn shares(bytes: u64, slots: usize, task_memory: u64) -> usize {
-    let waves = bytes.div_ceil(task_memory.clamp(*MOST_SHARE.start(), *MOST_SHARE.end()) * slots as u64);
-    (bytes / LEAST_SHARE).min(waves * slots as u64).clamp(1, MOST_SHARES as u64) as usize
+/// Returns the number of tasks for `bytes` of input. Given enough input, that is a multiple of the number of slots, so
+/// that all tasks finish at about the same time.
+pub(super) fn task_count(bytes: u64, slots: usize, task_memory: u64) -> usize {
+    let waves = bytes.div_ceil(task_memory.clamp(*MAX_TASK_BYTES.start(), *MAX_TASK_BYTES.end()) * slots as u64);
+    (bytes / MIN_TASK_BYTES).min(waves * slots as u64).clamp(1, MAX_TASKS as u64) as usize
 }
 
-/// The size above which a file is worth splitting, and the bytes between its marks.
-pub(super) fn grain(bytes: u64, shares: usize) -> (u64, u64) {
-    let share = bytes / shares as u64;
-    (share / 4, (share / 64).max(1))
+/// Returns the size above which a file is worth splitting, and the distance in bytes between its split points.
+pub(super) fn split_granularity(bytes: u64, task_count: usize) -> (u64, u64) {
+    let task_bytes = bytes / task_count as u64;
+    (task_bytes / 4, (task_bytes / 64).max(1))
 }
 
-/// Gives each share a stretch of the files, in their order, of about the same size.
-pub(super) fn divide(files: &[(u64, SplitPoints)], shares: usize) -> Vec<Vec<Slice>> {
+/// Gives each task a contiguous range of the files, in file order. The ranges have about the same size.
+pub(super) fn divide(files: &[(u64, SplitPoints)], task_count: usize) -> Vec<Vec<Slice>> {
     let total = files.iter().map(|(size, _)| u128::from(*size)).sum::<u128>().max(1);
-    let (mut divided, mut before) = (vec![Vec::<Slice>::new(); shares], 0);
+    let mut divided = vec![Vec::<Slice>::new(); task_count];
+    let mut before = 0;
     for (file, (size, survey)) in files.iter().enumerate() {
         let marks = || survey.marks.iter().copied().map(Some);
         for (from, to) in [None].into_iter().chain(marks()).zip(marks().chain([None])) {
             let offset = |mark: Option<RecordBoundary>, or| u128::from(mark.map_or(or, |mark| mark.offset));
             let middle = before + (offset(from, 0) + offset(to, *size)) / 2;
-            let slices = &mut divided[((middle * shares as u128 / total) as usize).min(shares - 1)];
+            let slices = &mut divided[((middle * task_count as u128 / total) as usize).min(task_count - 1)];
             match slices.last_mut().filter(|last| last.file == file) {
                 Some(last) => last.to = to,
                 None => slices.push(Slice { file, from, to, content_hash: survey.content_hash.clone() }),
@@ -56,13 +58,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn shares_follow_the_size_and_fill_whole_waves() {
-        assert_eq!([0, 1 << 20, 9 << 20, 1 << 30].map(|bytes| shares(bytes, 16, u64::MAX)), [1, 1, 2, 16]);
+    fn the_task_count_follows_the_size_and_fills_whole_waves() {
+        assert_eq!([0, 1 << 20, 9 << 20, 1 << 30].map(|bytes| task_count(bytes, 16, u64::MAX)), [1, 1, 2, 16]);
         assert_eq!(
-            [65 << 30, 1 << 40, 1 << 50].map(|bytes| shares(bytes, 16, u64::MAX)),
-            [32, 256, MOST_SHARES]
+            [65 << 30, 1 << 40, 1 << 50].map(|bytes| task_count(bytes, 16, u64::MAX)),
+            [32, 256, MAX_TASKS]
         );
-        assert_eq!([1, 1 << 30].map(|memory| shares(7 << 30, 2, memory)), [28, 8]);
+        assert_eq!([1, 1 << 30].map(|memory| task_count(7 << 30, 2, memory)), [28, 8]);
     }
 
     #[test]
@@ -77,7 +79,8 @@ mod tests {
                     (size, SplitPoints { marks, content_hash: None })
                 })
                 .collect();
-            let (count, mut next) = (random.usize(1..9), (0, None));
+            let count = random.usize(1..9);
+            let mut next = (0, None);
             let even = files.iter().map(|(size, _)| size).sum::<u64>() / count as u64;
             for slices in divide(&files, count) {
                 let mut bytes = 0;

@@ -1,40 +1,42 @@
-//! The steps of a cluster run, and which of them a job takes.
+//! The steps of a distributed run, and the choice of the steps that a load needs.
 
 use ingestia_pipeline::context::LoadContext;
 use ingestia_pipeline::merge;
 use ingestia_pipeline::validate::{KeyColumns, StoredKeys};
 
+/// One stage of a Ballista job. A step's number is part of the messages and of the encoded plan.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Step {
-    /// Fails on an executor that does not see the lake or the source.
+    /// Fails on an executor that cannot access the lake or the source.
     Preflight,
     /// Finds where large files can be split.
     Survey,
-    /// Tries the dictionary's changes on the stored rows.
-    Trial,
-    /// The whole pipeline, for a run of one task.
+    /// Validates the stored rows against the dictionary's changes.
+    CheckStored,
+    /// Runs the whole pipeline, in a run that has a single task.
     Load,
-    /// Reads and checks the source, and sends each row's keys to the task that decides them.
+    /// Reads and validates the source, and shuffles each row's keys to the task that owns them.
     Keys,
-    /// Sends the keys of stored rows there too.
+    /// Shuffles the keys of the stored rows in the same way.
     Search,
+    /// Checks key constraints and resolves merge actions, each task for one hash partition of the keys.
     Decide,
     /// Rewrites the stored files that a merge changes.
     Rewrite,
-    /// Reads the source, counts, and writes the data and the quarantine.
+    /// Reads the source, counts its rows, and writes the data and quarantine files.
     Write,
-    /// Adds up, and gives the verdict.
+    /// Aggregates the outputs of all tasks into the run's result.
     Conclude,
-    /// No task's: mail for it goes to the driver.
+    /// Has no tasks. Messages for this step go to the driver.
     Driver,
 }
 
 impl Step {
-    /// In the order of their numbers.
+    /// All steps, in the order of their numbers.
     pub const ALL: [Self; 11] = [
         Self::Preflight,
         Self::Survey,
-        Self::Trial,
+        Self::CheckStored,
         Self::Load,
         Self::Keys,
         Self::Search,
@@ -45,11 +47,12 @@ impl Step {
         Self::Driver,
     ];
 
-    /// Of a run in several shares.
-    pub fn chain(job: &LoadContext) -> Vec<Self> {
-        let columns = KeyColumns::of(job);
-        let (has_keys, rewrites) = (!columns.are_none(), merge::is_needed(job) && job.survivors().is_some());
-        let searches = !columns.shared.is_empty() && (rewrites || StoredKeys::are_needed(job));
+    /// Returns the steps of a run that has several tasks.
+    pub fn chain(load: &LoadContext) -> Vec<Self> {
+        let columns = KeyColumns::of(load);
+        let has_keys = !columns.are_none();
+        let rewrites = merge::is_needed(load) && load.survivors().is_some();
+        let searches = !columns.shared.is_empty() && (rewrites || StoredKeys::are_needed(load));
         let steps = [
             (Self::Keys, has_keys),
             (Self::Search, searches),
@@ -60,8 +63,8 @@ impl Step {
         taken.chain([Self::Write, Self::Conclude]).collect()
     }
 
-    /// How many tasks it has in a run of so many shares.
-    pub fn tasks(self, shares: usize) -> usize {
-        if self == Self::Conclude { 1 } else { shares }
+    /// Returns how many tasks this step has in a run that is split `task_count` ways.
+    pub fn tasks(self, task_count: usize) -> usize {
+        if self == Self::Conclude { 1 } else { task_count }
     }
 }

@@ -1,4 +1,4 @@
-//! The environment variables that a job would have an executor read, and those that its operator allows.
+//! Finds the environment variables that a job would make an executor read, and checks them against `--allow-env`.
 
 use std::cell::RefCell;
 
@@ -13,24 +13,25 @@ use ingestia_project::project::Table;
 use ingestia_sources::database::attached_paths;
 use percent_encoding::percent_decode_str;
 
+/// The names and globs that an executor was given with `--allow-env`.
 pub(super) struct AllowedVariables(GlobSet);
 
 impl AllowedVariables {
-    /// A pattern is never quoted, since it may be a `NAME=value` by mistake.
+    /// The error never quotes a pattern, which may be a `NAME=value` by mistake.
     pub fn new(patterns: &[String]) -> Result<Self> {
         let glob = |pattern: &String| {
             Glob::new(pattern).ok().filter(|_| !pattern.is_empty() && !pattern.contains('='))
         };
         let globs: Option<Vec<_>> = patterns.iter().map(glob).collect();
         globs.and_then(|globs| GlobSet::new(globs).ok()).map(Self).ok_or_else(|| {
-            let fault =
+            let diagnostic =
                 Diagnostic::error(Code::Usage, "--allow-env takes a variable's name, or a glob of names");
-            Error::usage(fault.with_help("write `--allow-env SALT` or `--allow-env 'SHOP_*'`, with no value"))
+            Error::usage(diagnostic.with_help("write `--allow-env SALT` or `--allow-env 'SHOP_*'`, with no value"))
         })
     }
 
-    /// The answer is the same whether or not a variable is set.
-    pub fn admit(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
+    /// Fails if any of the names is not allowed. The result does not reveal whether a variable is set.
+    pub fn check(&self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
         let refusal = |name: &str| {
             let message =
                 format!("the job needs the environment variable {}, which is not allowed", code(name));
@@ -38,12 +39,13 @@ impl AllowedVariables {
                 .with_help(format!("start every executor with `--allow-env {name}`"))
         };
         let refused = names.into_iter().filter(|name| !self.0.is_match(name.as_ref()));
-        let faults = Vec::from_iter(refused.map(|name| refusal(name.as_ref())));
-        if faults.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Usage, faults)) }
+        let diagnostics = Vec::from_iter(refused.map(|name| refusal(name.as_ref())));
+        if diagnostics.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Usage, diagnostics)) }
     }
 
-    /// It goes by the table as this executor has read it, and not by what the driver says of it.
-    pub fn admit_table(&self, table: &Table) -> Result<()> {
+    /// Checks every variable that a table uses. The names come from the executor's own parse of the dictionary, because
+    /// the driver's list is not trusted.
+    pub fn check_table(&self, table: &Table) -> Result<()> {
         let url = table.checked().connection.as_ref().map(|url| url.0.trim());
         let mut names = Plan::clone(table.plan()).forgo_secrets();
         let source = &table.plan().source;
@@ -52,16 +54,17 @@ impl AllowedVariables {
             _ => Vec::new(),
         };
         for path in source.path.iter().chain(&attached) {
-            names.extend(named_in(path)?);
+            names.extend(variables_in(path)?);
         }
-        names.extend(named_in_url(url.unwrap_or_default())?);
-        self.admit(names)?;
-        // Otherwise a job could have the usual password sent to any host, just by giving none.
-        self.admit(url.and_then(usual_password).filter(|name| std::env::var_os(name).is_some()))
+        names.extend(variables_in_url(url.unwrap_or_default())?);
+        self.check(names)?;
+        // Without this check, a job could send the default password to any host, by omitting the password from its
+        // URL.
+        self.check(url.and_then(default_password_variable).filter(|name| std::env::var_os(name).is_some()))
     }
 }
 
-fn named_in(text: &str) -> Result<Vec<String>> {
+fn variables_in(text: &str) -> Result<Vec<String>> {
     let names = RefCell::new(Vec::new());
     expand(text, |name| {
         names.borrow_mut().push(name.to_owned());
@@ -70,13 +73,13 @@ fn named_in(text: &str) -> Result<Vec<String>> {
     Ok(names.into_inner())
 }
 
-/// Unless a variable holds the URL's start, its escapes are read before its variables.
-fn named_in_url(url: &str) -> Result<Vec<String>> {
-    if url.starts_with("${") { named_in(url) } else { named_in(&percent_decode_str(url).decode_utf8_lossy()) }
+/// A URL is percent-decoded before its variables are expanded, unless it starts with a variable.
+fn variables_in_url(url: &str) -> Result<Vec<String>> {
+    if url.starts_with("${") { variables_in(url) } else { variables_in(&percent_decode_str(url).decode_utf8_lossy()) }
 }
 
-/// The variable that stands in where a database's URL has no password.
-fn usual_password(url: &str) -> Option<&'static str> {
+/// Returns the variable that supplies the password if a database URL has none.
+fn default_password_variable(url: &str) -> Option<&'static str> {
     let read = url.starts_with("${").then(|| expand(url, |name| std::env::var(name).ok()).ok()).flatten();
     let parts = UrlParts::of(read.as_deref().unwrap_or(url))?;
     let after_user = parts.credentials.and_then(|both| both.split_once(':')).map(|(_, password)| password);
@@ -96,9 +99,9 @@ mod tests {
     #[test]
     fn only_whole_names_are_allowed_and_a_value_is_not_quoted() {
         let allowed = AllowedVariables::new(&["SALT".to_owned(), "SHOP_*".to_owned()]).unwrap();
-        assert!(allowed.admit(["SALT", "SHOP_URL"]).is_ok());
+        assert!(allowed.check(["SALT", "SHOP_URL"]).is_ok());
         for name in ["SALTY", "salt", "MY_SHOP_URL", ""] {
-            assert!(allowed.admit([name]).unwrap_err().has_code(Code::VariableNotAllowed), "{name}");
+            assert!(allowed.check([name]).unwrap_err().has_code(Code::VariableNotAllowed), "{name}");
         }
         for pattern in ["", "SALT=hunter2", "[hunter2"] {
             let refusal = AllowedVariables::new(&[pattern.to_owned()]).err().unwrap();
@@ -117,7 +120,7 @@ mod tests {
             ("${INGESTIA_UNSET}%24${B}", "INGESTIA_UNSET B", None),
         ] {
             assert_eq!(
-                (&*named_in_url(url).unwrap().join(" "), usual_password(url)),
+                (&*variables_in_url(url).unwrap().join(" "), default_password_variable(url)),
                 (names, usual),
                 "{url}"
             );

@@ -1,6 +1,6 @@
-//! Submits a plan, waits for it, and fetches the driver's mail.
+//! Submits a plan, waits for the job, and fetches the messages for the driver.
 //!
-//! Ballista's own client does not tell a job's id, without which Ctrl-C could not end the job.
+//! Ballista's own client is not used because it hides the job id, without which Ctrl-C could not cancel the job.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -26,16 +26,16 @@ use ingestia_core::diagnostic::Code;
 use tonic::transport::Channel;
 
 use super::node::{self, Codec};
-use super::status::{self, PATIENCE, Scheduler};
+use super::status::{self, RESPONSE_TIMEOUT, Scheduler};
 use super::tls::Tls;
-use super::{MESSAGE_BYTES, envelope, failure};
-use crate::exchange::{AttemptDeduplicator, Inbox, Kind};
+use super::{MAX_GRPC_MESSAGE_BYTES, envelope, failure};
+use crate::exchange::{AttemptDeduplicator, Inbox, MessageKind};
 use crate::job_spec::JobSpec;
 use crate::steps::Step;
 
 const SETTINGS: [(&str, &str); 6] = [
     (config::BALLISTA_SCHEDULER_MAX_PARTITIONS_PER_TASK, "1"),
-    // A row is a letter, which has a megabyte or so.
+    // Each row is one message, of about a megabyte.
     (config::BALLISTA_SHUFFLE_SORT_BASED_BATCH_SIZE, "4"),
     (config::BALLISTA_SHUFFLE_SORT_BASED_MEMORY_LIMIT_PER_TASK_BYTES, "33554432"),
     (config::BALLISTA_CLIENT_GRPC_MAX_MESSAGE_SIZE, "1073741824"),
@@ -43,34 +43,36 @@ const SETTINGS: [(&str, &str); 6] = [
     (config::BALLISTA_CLIENT_IO_RETRIES_TIMES, "1"),
 ];
 
-/// Ballista retries a job's tasks, but not a job whose executor dies between its end and the fetch of its result.
-const SUBMISSIONS: usize = 3;
+/// Ballista retries a job's tasks, but not a finished job whose executor dies before the result is fetched.
+const MAX_SUBMISSIONS: usize = 3;
 
-/// The rest of the driver's mail, such as a log of violations, waits on disk.
-const MAIL_IN_MEMORY: usize = 8 << 20;
+/// The driver's messages beyond this size, such as a violation log, spill to disk.
+const INBOX_MEMORY_BYTES: usize = 8 << 20;
 
-const BETWEEN_REPORTS: Duration = Duration::from_secs(1);
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 
 struct Client<'a> {
     scheduler: &'a Scheduler,
     grpc: SchedulerGrpcClient<Channel>,
 }
 
-/// `on_steps` is told now and then how many of the steps are done.
+/// Runs `steps` as one job, and returns the driver's messages. `on_steps` is called periodically with the number of
+/// finished steps.
 pub async fn submit(
     scheduler: &Scheduler,
-    order: &JobSpec<'_>,
+    spec: &JobSpec<'_>,
     steps: &[Step],
     stop: &Stop,
     on_steps: impl Fn(usize),
 ) -> Result<Inbox> {
     let mut plan = Vec::new();
-    PhysicalPlanNode::try_from_physical_plan(node::plan(order, steps)?, &Codec::default())?
+    PhysicalPlanNode::try_from_physical_plan(node::plan(spec, steps)?, &Codec::default())?
         .try_encode(&mut plan)?;
     let connect = async { scheduler.endpoint()?.connect().await };
-    let channel = stop.cut_short(connect).await?.map_err(|error| scheduler.not_connected(&error))?;
-    let grpc = SchedulerGrpcClient::new(channel).max_decoding_message_size(MESSAGE_BYTES as usize);
-    let (mut client, mut submissions) = (Client { scheduler, grpc }, 0);
+    let channel = stop.cut_short(connect).await?.map_err(|error| scheduler.connection_error(&error))?;
+    let grpc = SchedulerGrpcClient::new(channel).max_decoding_message_size(MAX_GRPC_MESSAGE_BYTES as usize);
+    let mut client = Client { scheduler, grpc };
+    let mut submissions = 0;
     loop {
         let session_id = uuid::Uuid::new_v4().to_string();
         let job_id = stop.cut_short(client.start(plan.clone(), session_id.clone())).await??;
@@ -83,7 +85,7 @@ pub async fn submit(
         submissions += 1;
         match fetched {
             Err(error)
-                if ended.is_ok() && error.has_code(Code::ClusterFailed) && submissions < SUBMISSIONS =>
+                if ended.is_ok() && error.has_code(Code::ClusterFailed) && submissions < MAX_SUBMISSIONS =>
             {
                 tracing::info!(
                     cause = error.first_message(),
@@ -108,7 +110,8 @@ impl Client<'_> {
     async fn start(&mut self, plan: Vec<u8>, session_id: String) -> Result<String> {
         let settings =
             SETTINGS.map(|(key, value)| KeyValuePair { key: key.to_owned(), value: Some(value.to_owned()) });
-        let (query, operation_id) = (Some(Query::PhysicalPlan(plan)), session_id.clone());
+        let query = Some(Query::PhysicalPlan(plan));
+        let operation_id = session_id.clone();
         let mut request = tonic::Request::new(ExecuteQueryParams {
             query,
             settings: settings.to_vec(),
@@ -123,10 +126,11 @@ impl Client<'_> {
         }
     }
 
-    /// Gives the places of the job's result.
+    /// Polls until the job ends, and returns the locations of its result partitions.
     async fn wait(&mut self, job_id: &str, on_steps: impl Fn(usize)) -> Result<Vec<PartitionLocation>> {
         let started = Instant::now();
-        let (mut last_known, mut last_told) = (started, started);
+        let mut last_known = started;
+        let mut last_report = started;
         loop {
             let answer = self.grpc.get_job_status(GetJobStatusParams { job_id: job_id.to_owned() }).await;
             match answer.map_err(|status| self.lost(&status))?.into_inner().status.and_then(|job| job.status)
@@ -134,13 +138,13 @@ impl Client<'_> {
                 Some(Status::Successful(job)) => return Ok(job.partition_location),
                 Some(Status::Failed(job)) => return Err(failure::unwrap(&job.error)),
                 Some(Status::Queued(_) | Status::Running(_)) => last_known = Instant::now(),
-                None if last_known.elapsed() < PATIENCE => {}
+                None if last_known.elapsed() < RESPONSE_TIMEOUT => {}
                 None => {
                     return Err(failure::failed("the scheduler does not know the job, as after a restart"));
                 }
             }
-            if last_told.elapsed() > BETWEEN_REPORTS {
-                last_told = Instant::now();
+            if last_report.elapsed() > PROGRESS_INTERVAL {
+                last_report = Instant::now();
                 if let Ok(done) =
                     self.grpc.get_job_metrics(GetJobMetricsParams { job_id: job_id.to_owned() }).await
                 {
@@ -152,7 +156,8 @@ impl Client<'_> {
         }
     }
 
-    /// The scheduler also does this by itself, some minutes later.
+    /// Cancels the job and deletes its data, on a best-effort basis. The scheduler also does so itself some minutes
+    /// later.
     async fn clean_up(&mut self, job_id: String, session_id: String, may_be_running: bool) {
         let calls = async {
             if may_be_running {
@@ -166,21 +171,23 @@ impl Client<'_> {
 }
 
 async fn fetch(locations: &[PartitionLocation], tls: &Tls, stop: &Stop) -> Result<Inbox> {
-    let (mut inbox, mut sieve) = (Inbox::new(MAIL_IN_MEMORY, stop), AttemptDeduplicator::default());
-    let endpoints = Arc::new(BallistaConfigGrpcEndpoint::new(tls.replacing(|endpoint| endpoint)));
+    let mut inbox = Inbox::new(INBOX_MEMORY_BYTES, stop);
+    let mut deduplicator = AttemptDeduplicator::default();
+    let endpoints = Arc::new(BallistaConfigGrpcEndpoint::new(tls.endpoint_override(|endpoint| endpoint)));
     for location in locations {
         let (Some(executor), Some(partition)) = (&location.executor_meta, &location.partition_id) else {
-            return Err(Error::internal("a result has no place"));
+            return Err(Error::internal("a result partition has no location"));
         };
-        let (host, port) = (&executor.host, executor.port as u16);
+        let host = &executor.host;
+        let port = executor.port as u16;
         let lost = |cause: &dyn std::fmt::Display| {
             tracing::info!(%cause, "cannot fetch a result");
-            failure::out_of_reach(&format!("{host}:{port}"), "`apply`")
+            failure::executor_unreachable(&format!("{host}:{port}"), "`apply`")
         };
         let open = async {
             let endpoints = Some(endpoints.clone());
             let mut client =
-                BallistaClient::try_new(host, port, MESSAGE_BYTES as usize, false, endpoints, 1, 0, 0, 0)
+                BallistaClient::try_new(host, port, MAX_GRPC_MESSAGE_BYTES as usize, false, endpoints, 1, 0, 0, 0)
                     .await?;
             client
                 .fetch_partition(
@@ -192,15 +199,15 @@ async fn fetch(locations: &[PartitionLocation], tls: &Tls, stop: &Stop) -> Resul
                 )
                 .await
         };
-        let opened = tokio::time::timeout(PATIENCE, open).await.map_err(|error| lost(&error))?;
-        let mut mail = opened.map_err(|error| lost(&error))?;
-        while let Some(rows) = tokio::time::timeout(PATIENCE, mail.try_next())
+        let opened = tokio::time::timeout(RESPONSE_TIMEOUT, open).await.map_err(|error| lost(&error))?;
+        let mut stream = opened.map_err(|error| lost(&error))?;
+        while let Some(rows) = tokio::time::timeout(RESPONSE_TIMEOUT, stream.try_next())
             .await
             .map_err(|error| lost(&error))?
             .map_err(|error| lost(&error))?
         {
-            envelope::open(&rows)
-                .filter(|message| message.kind != Kind::Receipt as u8 && sieve.admits(message))
+            envelope::decode(&rows)
+                .filter(|message| message.kind != MessageKind::Receipt as u8 && deduplicator.admits(message))
                 .try_for_each(|message| inbox.add(message))?;
         }
     }

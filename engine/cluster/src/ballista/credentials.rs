@@ -1,4 +1,4 @@
-//! The file that makes a process a member of a cluster: one private key, and a certificate that it has signed itself.
+//! The credentials file that makes a process a member of a cluster: one private key and its self-signed certificate.
 
 use std::fs::{DirBuilder, File};
 use std::io::{self, ErrorKind, Read, Write};
@@ -9,17 +9,18 @@ use ingestia_core::diagnostic::{Code, Diagnostic};
 
 use super::tls::{NAME, Tls};
 
-/// For a client that has none, or those of another cluster.
-pub(super) const WHERE_FROM: &str = "the scheduler makes the cluster's credentials at its first start, by default in \
+/// The help text for a client that has no credentials, or those of another cluster.
+pub(super) const CREDENTIALS_HELP: &str = "the scheduler makes the cluster's credentials at its first start, by default in \
     ~/.config/ingestia/cluster.pem; copy that file to this machine, and name it with --credentials FILE";
 
-/// The file has less than a kilobyte, so a larger one is something else.
-const MOST_BYTES: u64 = 64 << 10;
+/// A credentials file is smaller than a kilobyte, so there is no need to read more than this.
+const MAX_FILE_BYTES: u64 = 64 << 10;
 
+/// The path of a credentials file, which may not exist yet.
 pub(super) struct CredentialsFile(PathBuf);
 
 impl CredentialsFile {
-    /// The one that is named, or else the user's own.
+    /// Returns the named file, or else the default one in the user's config folder.
     pub fn at(named: Option<&Path>) -> Result<Self> {
         let usual = || {
             let set = std::env::var_os("XDG_CONFIG_HOME").map(PathBuf::from).filter(|set| set.is_absolute());
@@ -27,11 +28,11 @@ impl CredentialsFile {
             Some(folder.join("ingestia").join("cluster.pem"))
         };
         named.map(Path::to_owned).or_else(usual).map(Self).ok_or_else(|| {
-            let fault = Diagnostic::error(
+            let diagnostic = Diagnostic::error(
                 Code::NoClusterCredentials,
                 "this user has no folder for the cluster's credentials",
             );
-            Error::usage(fault.with_help("set HOME or XDG_CONFIG_HOME, or give --credentials FILE"))
+            Error::usage(diagnostic.with_help("set HOME or XDG_CONFIG_HOME, or give --credentials FILE"))
         })
     }
 
@@ -39,13 +40,13 @@ impl CredentialsFile {
         &self.0
     }
 
-    /// Of several processes that start at once, one's file stands, and none sees half of it.
-    pub fn make_if_missing(&self) -> Result<()> {
+    /// Creates the file atomically. If several processes start at once, one file wins, and none sees a partial file.
+    pub fn create_if_missing(&self) -> Result<()> {
         if self.0.exists() {
             return Ok(());
         }
         match self.create(&generate().map_err(Error::internal)?) {
-            Err(error) if !self.0.exists() => Err(Error::environment(self.fault(
+            Err(error) if !self.0.exists() => Err(Error::environment(self.diagnostic(
                 Code::NoClusterCredentials,
                 &format!("cannot be made: {error}"),
                 "name a file in a folder that this user may write, with --credentials FILE",
@@ -56,11 +57,12 @@ impl CredentialsFile {
 
     fn create(&self, pem: &str) -> io::Result<()> {
         let path = std::path::absolute(&self.0)?;
-        let (folder, mut builder) = (path.parent().unwrap_or(&path), DirBuilder::new());
+        let folder = path.parent().unwrap_or(&path);
+        let mut builder = DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
         builder.recursive(true).create(folder)?;
-        // A temporary file has the mode 0600 from its start.
+        // A temporary file is created with mode 0600.
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
         file.write_all(pem.as_bytes())?;
         file.as_file().sync_all()?;
@@ -69,20 +71,21 @@ impl CredentialsFile {
 
     pub fn read(&self) -> Result<Tls> {
         let invalid =
-            |what: &str, help: &str| Error::usage(self.fault(Code::InvalidClusterCredentials, what, help));
+            |what: &str, help: &str| Error::usage(self.diagnostic(Code::InvalidClusterCredentials, what, help));
         let unreadable = |error: io::Error| match error.kind() {
             ErrorKind::NotFound => {
-                Error::environment(self.fault(Code::NoClusterCredentials, "are not there", WHERE_FROM))
+                Error::environment(self.diagnostic(Code::NoClusterCredentials, "are not there", CREDENTIALS_HELP))
             }
             _ => {
                 invalid(&format!("cannot be read: {error}"), "give --credentials a file that this user owns")
             }
         };
-        let (file, mut pem) = (File::open(&self.0).map_err(unreadable)?, Vec::new());
-        (&file).take(MOST_BYTES).read_to_end(&mut pem).map_err(unreadable)?;
-        // The parser's own words could quote the key.
+        let file = File::open(&self.0).map_err(unreadable)?;
+        let mut pem = Vec::new();
+        (&file).take(MAX_FILE_BYTES).read_to_end(&mut pem).map_err(unreadable)?;
+        // The parser's error is dropped because it could quote the key.
         let tls = Tls::new(&pem)
-            .ok_or_else(|| invalid("are not a certificate with its private key", WHERE_FROM))?;
+            .ok_or_else(|| invalid("are not a certificate with its private key", CREDENTIALS_HELP))?;
         #[cfg(unix)]
         if std::os::unix::fs::MetadataExt::mode(&file.metadata().map_err(unreadable)?) & 0o077 != 0 {
             let help = "run `chmod 600` on the file; if others may have read it, delete it everywhere and start \
@@ -92,15 +95,16 @@ impl CredentialsFile {
         Ok(tls)
     }
 
-    fn fault(&self, code: Code, what: &str, help: &str) -> Diagnostic {
+    fn diagnostic(&self, code: Code, what: &str, help: &str) -> Diagnostic {
         Diagnostic::error(code, format!("the cluster's credentials in {} {what}", self.0.display()))
             .with_help(help)
     }
 }
 
-/// It is valid from 1975 to 4096, so no machine's clock matters.
+/// Generates a key and a certificate as PEM. The certificate is valid from 1975 to 4096, so clocks do not matter.
 fn generate() -> Result<String, rcgen::Error> {
-    let (key, mut fields) = (rcgen::KeyPair::generate()?, rcgen::CertificateParams::new([NAME.to_owned()])?);
+    let key = rcgen::KeyPair::generate()?;
+    let mut fields = rcgen::CertificateParams::new([NAME.to_owned()])?;
     fields.distinguished_name.push(rcgen::DnType::CommonName, NAME);
     Ok(fields.self_signed(&key)?.pem() + &key.serialize_pem())
 }
@@ -110,12 +114,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn those_who_make_the_file_at_once_all_read_the_same() {
+    fn concurrent_creators_all_read_the_same_file() {
         let folder = tempfile::tempdir().unwrap();
-        let (file, start) = (CredentialsFile(folder.path().join("a/b.pem")), std::sync::Barrier::new(8));
+        let file = CredentialsFile(folder.path().join("a/b.pem"));
+        let start = std::sync::Barrier::new(8);
         let make = || {
             start.wait();
-            file.make_if_missing().unwrap();
+            file.create_if_missing().unwrap();
             file.read().unwrap();
             std::fs::read(file.path()).unwrap()
         };

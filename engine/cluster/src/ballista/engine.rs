@@ -1,4 +1,5 @@
-//! Gives each of an executor's tasks its means, and ends it when its job is over.
+//! The execution engine of an executor. It gives each task the executor's context, and cancels the task when its job
+//! ends.
 
 use std::fmt;
 use std::sync::Arc;
@@ -19,20 +20,21 @@ use ingestia_common::cancel::Stop;
 use tonic::transport::Channel;
 
 use super::node::StepExec;
-use super::status::PATIENCE;
+use super::status::RESPONSE_TIMEOUT;
 use crate::tasks::ExecutorContext;
 
-const BETWEEN_LOOKS: Duration = Duration::from_secs(1);
+const JOB_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
+/// Wraps Ballista's default engine.
 pub(super) struct Engine {
-    means: Arc<ExecutorContext>,
+    executor: Arc<ExecutorContext>,
     scheduler: SchedulerGrpcClient<Channel>,
     stop: Stop,
 }
 
 impl Engine {
-    pub fn new(means: ExecutorContext, scheduler: SchedulerGrpcClient<Channel>, stop: &Stop) -> Self {
-        Self { means: Arc::new(means), scheduler, stop: stop.clone() }
+    pub fn new(executor: ExecutorContext, scheduler: SchedulerGrpcClient<Channel>, stop: &Stop) -> Self {
+        Self { executor: Arc::new(executor), scheduler, stop: stop.clone() }
     }
 }
 
@@ -48,50 +50,52 @@ impl ExecutionEngine for Engine {
         config: &SessionConfig,
     ) -> PlanResult<Arc<dyn QueryStageExecutor>> {
         let stop = Stop::default();
-        let equipped = plan.transform(|node| {
+        let with_context = plan.transform(|node| {
             let Some(mut step) = node.downcast_ref::<StepExec>().cloned() else {
                 return Ok(Transformed::no(node));
             };
-            step.means = Some((self.means.clone(), stop.clone()));
+            step.executor = Some((self.executor.clone(), stop.clone()));
             Ok(Transformed::yes(Arc::new(step)))
         })?;
-        // It names the task's shuffle file. Ballista's own numbers begin anew when a step does, while old
-        // tasks still write; and a reader takes any file of its own with the number for the one that it wants.
-        let (task, job_id) = (uuid::Uuid::new_v4().as_u64_pair().1 as usize, job.as_str().to_owned());
+        // The task id names the task's shuffle file, so it must be unique. Ballista's own ids restart when a step is
+        // rerun, while old tasks are still writing. A reader also takes any local file with the right id for the one
+        // that it wants.
+        let task = uuid::Uuid::new_v4().as_u64_pair().1 as usize;
+        let job_id = job.as_str().to_owned();
         let inner = DefaultExecutionEngine::new().create_query_stage_exec(
             job,
             stage,
             task,
             partitions,
-            equipped.data,
+            with_context.data,
             work_dir,
             config,
         )?;
-        Ok(Arc::new(Watched {
+        Ok(Arc::new(CancellableStage {
             inner,
             job_id,
             scheduler: self.scheduler.clone(),
             stop,
-            of_executor: self.stop.clone(),
+            executor_stop: self.stop.clone(),
         }))
     }
 }
 
-/// Ballista cancels no task of an executor that asks for its work.
+/// A stage that stops when its job has ended. Ballista itself cancels no tasks on an executor that polls for work.
 #[derive(Debug)]
-struct Watched {
+struct CancellableStage {
     inner: Arc<dyn QueryStageExecutor>,
     job_id: String,
     scheduler: SchedulerGrpcClient<Channel>,
     stop: Stop,
-    of_executor: Stop,
+    executor_stop: Stop,
 }
 
-impl Watched {
+impl CancellableStage {
     async fn until_job_is_over(&self) {
         let mut last_answer = Instant::now();
-        while last_answer.elapsed() < PATIENCE {
-            tokio::time::sleep(BETWEEN_LOOKS).await;
+        while last_answer.elapsed() < RESPONSE_TIMEOUT {
+            tokio::time::sleep(JOB_POLL_INTERVAL).await;
             let request = GetJobStatusParams { job_id: self.job_id.clone() };
             let Ok(answer) = self.scheduler.clone().get_job_status(request).await else { continue };
             match answer.into_inner().status.and_then(|job| job.status) {
@@ -103,20 +107,21 @@ impl Watched {
 }
 
 #[async_trait::async_trait]
-impl QueryStageExecutor for Watched {
+impl QueryStageExecutor for CancellableStage {
     async fn execute_query_stage(
         &self,
         task: usize,
         context: Arc<TaskContext>,
     ) -> PlanResult<Vec<ShuffleWritePartition>> {
-        let mut resources = self.inner.execute_query_stage(task, context);
+        let mut execution = self.inner.execute_query_stage(task, context);
         let is_leaving = tokio::select! {
-            ended = &mut resources => return ended,
-            over = self.of_executor.cut_short(self.until_job_is_over()) => over.is_err(),
+            ended = &mut execution => return ended,
+            over = self.executor_stop.cut_short(self.until_job_is_over()) => over.is_err(),
         };
         self.stop.request();
-        // Its failures would count against the job, which only has to learn that the executor has left.
-        if is_leaving { std::future::pending().await } else { resources.await }
+        // The executor is shutting down. Task failures would count against the job, which only needs to learn that the
+        // executor has left.
+        if is_leaving { std::future::pending().await } else { execution.await }
     }
 
     fn collect_plan_metrics(&self) -> Vec<MetricsSet> {
@@ -124,7 +129,7 @@ impl QueryStageExecutor for Watched {
     }
 }
 
-impl fmt::Display for Watched {
+impl fmt::Display for CancellableStage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.inner.fmt(f)
     }

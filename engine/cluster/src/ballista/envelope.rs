@@ -1,4 +1,4 @@
-//! Letters as rows, which Ballista's hash shuffle takes to their tasks.
+//! Encodes messages as Arrow rows, which Ballista's hash shuffle delivers to their tasks.
 
 use std::sync::{Arc, LazyLock};
 
@@ -11,7 +11,7 @@ use ingestia_common::error::Result;
 
 use crate::exchange::Message;
 
-/// The column that is shuffled by. It comes first.
+/// The name of the shuffle key, which is the first column.
 pub(super) const ADDRESS: &str = "address";
 
 pub(super) static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
@@ -21,32 +21,34 @@ pub(super) static SCHEMA: LazyLock<SchemaRef> = LazyLock::new(|| {
         ("to", UInt32),
         ("step", UInt8),
         ("kind", UInt8),
-        ("order", UInt64),
+        ("sequence", UInt64),
         ("attempt", UInt64),
         ("body", LargeBinary),
     ];
     Arc::new(Schema::new(fields.map(|(name, kind)| Field::new(name, kind, false)).to_vec()))
 });
 
-/// For each share, a number that hashes to the partition of that share alone.
+/// For each task, a shuffle key that hashes to that task's partition.
 pub(super) struct Addresses(Vec<u32>);
 
 impl Addresses {
-    pub fn of(shares: usize) -> Result<Self> {
-        let (mut found, mut tried) = (vec![None; shares], 0);
+    pub fn of(task_count: usize) -> Result<Self> {
+        let mut found = vec![None; task_count];
+        let mut tried = 0;
         while found.contains(&None) {
-            let candidates = UInt32Array::from_iter_values(tried..tried + shares as u32);
-            let (arrays, mut hashes) = ([Arc::new(candidates) as ArrayRef], vec![0; shares]);
+            let candidates = UInt32Array::from_iter_values(tried..tried + task_count as u32);
+            let arrays = [Arc::new(candidates) as ArrayRef];
+            let mut hashes = vec![0; task_count];
             create_hashes(&arrays, REPARTITION_RANDOM_STATE.random_state(), &mut hashes)?;
             for (hash, candidate) in hashes.into_iter().zip(tried..) {
-                found[(hash % shares as u64) as usize].get_or_insert(candidate);
+                found[(hash % task_count as u64) as usize].get_or_insert(candidate);
             }
-            tried += shares as u32;
+            tried += task_count as u32;
         }
         Ok(Self(found.into_iter().flatten().collect()))
     }
 
-    pub fn seal(&self, Message { to, step, kind, order, attempt, body }: Message) -> Result<RecordBatch> {
+    pub fn encode(&self, Message { to, step, kind, sequence, attempt, body }: Message) -> Result<RecordBatch> {
         let body =
             LargeBinaryArray::new(OffsetBuffer::from_lengths([body.len()]), Buffer::from_vec(body), None);
         let columns: Vec<ArrayRef> = vec![
@@ -54,7 +56,7 @@ impl Addresses {
             Arc::new(UInt32Array::from(vec![to])),
             Arc::new(UInt8Array::from(vec![step])),
             Arc::new(UInt8Array::from(vec![kind])),
-            Arc::new(UInt64Array::from(vec![order])),
+            Arc::new(UInt64Array::from(vec![sequence])),
             Arc::new(UInt64Array::from(vec![attempt])),
             Arc::new(body),
         ];
@@ -62,12 +64,12 @@ impl Addresses {
     }
 }
 
-pub(super) fn open(rows: &RecordBatch) -> impl Iterator<Item = Message> {
+pub(super) fn decode(rows: &RecordBatch) -> impl Iterator<Item = Message> {
     (0..rows.num_rows()).map(|row| Message {
         to: rows.column(1).as_primitive::<UInt32Type>().value(row),
         step: rows.column(2).as_primitive::<UInt8Type>().value(row),
         kind: rows.column(3).as_primitive::<UInt8Type>().value(row),
-        order: rows.column(4).as_primitive::<UInt64Type>().value(row),
+        sequence: rows.column(4).as_primitive::<UInt64Type>().value(row),
         attempt: rows.column(5).as_primitive::<UInt64Type>().value(row),
         body: rows.column(6).as_binary::<i64>().value(row).to_vec(),
     })

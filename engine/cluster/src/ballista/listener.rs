@@ -1,4 +1,4 @@
-//! A port that hands on only the connections of those who hold the cluster's credentials.
+//! A TCP listener that accepts only clients that have the cluster's credentials.
 
 use std::io;
 use std::net::SocketAddr;
@@ -12,21 +12,22 @@ use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
-use super::credentials::WHERE_FROM;
-use super::tls::{HANDSHAKE, Tls};
+use super::credentials::CREDENTIALS_HELP;
+use super::tls::{HANDSHAKE_TIMEOUT, Tls};
 
 /// The first byte of every TLS handshake.
 const HANDSHAKE_RECORD: u8 = 0x16;
 
-/// After a failure to accept, as when the process has no file descriptor left.
+/// The pause after `accept` fails, for example because the process has run out of file descriptors.
 const PAUSE: Duration = Duration::from_millis(50);
 
 type Admitted = (TlsStream<TcpStream>, SocketAddr);
 
+/// Yields the connections that complete a mutual TLS handshake.
 pub(super) struct TlsListener {
     port: TcpListener,
     acceptor: TlsAcceptor,
-    /// Each has a task of its own, so one that stalls holds up no other.
+    /// Each handshake has its own Tokio task, so a stalled one does not block the others.
     handshakes: JoinSet<Option<Admitted>>,
 }
 
@@ -43,12 +44,12 @@ impl axum::serve::Listener for TlsListener {
     async fn accept(&mut self) -> Admitted {
         loop {
             tokio::select! {
-                came = self.port.accept() => match came {
+                accepted = self.port.accept() => match accepted {
                     Ok((stream, peer)) => _ = self.handshakes.spawn(admit(self.acceptor.clone(), stream, peer)),
                     Err(_) => tokio::time::sleep(PAUSE).await,
                 },
-                Some(ended) = self.handshakes.join_next() => {
-                    if let Ok(Some(admitted)) = ended {
+                Some(handshake_result) = self.handshakes.join_next() => {
+                    if let Ok(Some(admitted)) = handshake_result {
                         return admitted;
                     }
                 }
@@ -66,27 +67,28 @@ async fn admit(acceptor: TlsAcceptor, stream: TcpStream, peer: SocketAddr) -> Op
         stream.set_nodelay(true)?;
         let mut first = [0];
         if stream.peek(&mut first).await? == 1 && first != [HANDSHAKE_RECORD] {
-            turn_away(stream).await?;
+            reject_plaintext(stream).await?;
             return Err(io::Error::other("it does not speak TLS"));
         }
         acceptor.accept(stream).await
     };
-    let ended = tokio::time::timeout(HANDSHAKE, handshake).await.unwrap_or_else(|late| Err(late.into()));
-    let stream = ended.inspect_err(|cause| tracing::info!(%peer, %cause, "a client is refused")).ok()?;
+    let handshake_result = tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await.unwrap_or_else(|late| Err(late.into()));
+    let stream = handshake_result.inspect_err(|cause| tracing::info!(%peer, %cause, "a client is refused")).ok()?;
     Some((stream, peer))
 }
 
-/// A person with `curl` or a browser would otherwise see only a broken connection.
-async fn turn_away(mut stream: TcpStream) -> io::Result<()> {
-    let text = format!("This port takes only TLS with a client certificate: {WHERE_FROM}.\n");
+/// Answers a plain HTTP request with an explanation. A person with `curl` or a browser would otherwise see only a
+/// broken connection.
+async fn reject_plaintext(mut stream: TcpStream) -> io::Result<()> {
+    let text = format!("This port takes only TLS with a client certificate: {CREDENTIALS_HELP}.\n");
     let head = "HTTP/1.1 403 Forbidden\r\nconnection: close\r\ncontent-type: text/plain";
     stream.write_all(format!("{head}\r\ncontent-length: {}\r\n\r\n{text}", text.len()).as_bytes()).await?;
     stream.shutdown().await?;
-    // Closing on an unread request would reset the connection, and lose the answer.
+    // Closing the socket with the request unread would reset the connection and lose the response.
     tokio::io::copy(&mut stream, &mut tokio::io::sink()).await.map(drop)
 }
 
 pub(super) fn cannot_listen(address: SocketAddr, error: &io::Error, flag: &str) -> Error {
-    let fault = Diagnostic::error(Code::CannotListen, format!("cannot listen on {address}: {error}"));
-    Error::environment(fault.with_help(format!("end the process that has it, or give another with {flag}")))
+    let diagnostic = Diagnostic::error(Code::CannotListen, format!("cannot listen on {address}: {error}"));
+    Error::environment(diagnostic.with_help(format!("end the process that has it, or give another with {flag}")))
 }

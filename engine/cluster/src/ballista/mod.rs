@@ -1,4 +1,8 @@
-//! Ballista's processes and its client, with our plan codec. It schedules, shuffles and retries.
+//! The Ballista integration. Ballista schedules, shuffles and retries the tasks.
+//!
+//! `client` submits a plan of `StepExec` nodes (`node`), whose rows are encoded messages (`envelope`). `scheduler` and
+//! `executor` run Ballista's two processes with the codec for those nodes. Every connection uses mutual TLS (`tls`,
+//! `credentials`, `listener`).
 
 mod client;
 mod credentials;
@@ -18,5 +22,5 @@ pub use self::executor::{ExecutorOptions, run_executor};
 pub use self::scheduler::{SchedulerOptions, run_scheduler};
 pub use self::status::{Scheduler, slots};
 
-/// An order lists every file of its run.
-const MESSAGE_BYTES: u32 = 1 << 30;
+/// The size limit of a gRPC message. It is large because a job spec lists every file of its run.
+const MAX_GRPC_MESSAGE_BYTES: u32 = 1 << 30;

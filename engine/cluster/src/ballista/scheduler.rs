@@ -1,4 +1,4 @@
-//! Ballista's scheduler, which takes only executors and runs that have its credentials and its build.
+//! Runs a Ballista scheduler, which accepts only executors and drivers that have its credentials and its build.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
@@ -18,28 +18,28 @@ use tokio::net::TcpListener;
 use tonic::service::Routes;
 use tonic::service::interceptor::InterceptedService;
 
-use super::MESSAGE_BYTES;
+use super::MAX_GRPC_MESSAGE_BYTES;
 use super::credentials::CredentialsFile;
 use super::listener::{TlsListener, cannot_listen};
 use super::node::Codec;
-use super::status::{self, Member, Status};
+use super::status::{self, ExecutorInfo, Status};
 use crate::address::SCHEDULER_PORT;
 
-/// A busy executor reports every five seconds.
-const LEAST_TIMEOUT: u64 = 8;
+/// The smallest executor timeout, in seconds. A busy executor sends a heartbeat every five seconds.
+const MIN_TIMEOUT_SECONDS: u64 = 8;
 
 /// Settings of [`run_scheduler`]. Start from `SchedulerOptions::default()` and set the fields that you need.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct SchedulerOptions {
-    /// The default is port 50050 on loopback. Port 0 means any free one.
+    /// The address to listen on. The default is port 50050 on loopback. Port 0 means any free port.
     pub listen: SocketAddr,
-    /// How long an executor may be silent before its tasks go to others. The default is 30 seconds.
+    /// How long an executor may be silent before its tasks are reassigned. The default is 30 seconds.
     pub executor_timeout: Duration,
-    /// The file with the cluster's credentials, which is made if it is missing. The default is
+    /// The file with the cluster's credentials, which is created if it is missing. The default is
     /// `ingestia/cluster.pem` in the user's config folder.
     pub credentials: Option<PathBuf>,
-    /// Ends the scheduler, and with it the runs that it has.
+    /// Stops the scheduler, and with it all running jobs.
     pub stop: Stop,
 }
 
@@ -50,27 +50,27 @@ impl Default for SchedulerOptions {
     }
 }
 
-/// Serves until it is stopped. It works only with processes of the same `build`.
+/// Serves until `options.stop` is requested. The scheduler works only with processes of the same `build`.
 pub async fn run_scheduler(
     options: &SchedulerOptions,
     build: &'static str,
-    mut tell: impl FnMut(&str),
+    mut report: impl FnMut(&str),
 ) -> Result<()> {
     let timeout = options.executor_timeout.as_secs().min(u32::MAX.into());
-    if timeout < LEAST_TIMEOUT {
-        let fault = Diagnostic::error(Code::Usage, "so short a timeout would drop executors that are well");
+    if timeout < MIN_TIMEOUT_SECONDS {
+        let diagnostic = Diagnostic::error(Code::Usage, "so short a timeout would drop healthy executors");
         return Err(Error::usage(
-            fault.with_help(format!("give --executor-timeout {LEAST_TIMEOUT}s or more")),
+            diagnostic.with_help(format!("give --executor-timeout {MIN_TIMEOUT_SECONDS}s or more")),
         ));
     }
     let credentials = CredentialsFile::at(options.credentials.as_deref())?;
-    credentials.make_if_missing()?;
+    credentials.create_if_missing()?;
     let tls = credentials.read()?;
-    let taken = |error| cannot_listen(options.listen, &error, "--listen");
-    let listener = TcpListener::bind(options.listen).await.map_err(taken)?;
-    let address = listener.local_addr().map_err(taken)?;
+    let listen_error = |error| cannot_listen(options.listen, &error, "--listen");
+    let listener = TcpListener::bind(options.listen).await.map_err(listen_error)?;
+    let address = listener.local_addr().map_err(listen_error)?;
     let config = SchedulerConfig {
-        // A scheduler that pushes tasks loses count of the slots of those that it cancels, and in the end has none.
+        // With push scheduling, Ballista leaks the slots of cancelled tasks, and eventually has none left.
         scheduling_policy: TaskSchedulingPolicy::PullStaged,
         // One lost executor can fail each step of a run in turn.
         stage_max_failures: 16,
@@ -80,7 +80,7 @@ pub async fn run_scheduler(
         finished_job_state_clean_up_interval_seconds: 300,
         override_physical_codec: Some(Arc::new(Codec::default())),
         override_create_grpc_client_endpoint: Some(
-            tls.replacing(|endpoint| endpoint.connect_timeout(status::PATIENCE)),
+            tls.endpoint_override(|endpoint| endpoint.connect_timeout(status::RESPONSE_TIMEOUT)),
         ),
         ..SchedulerConfig::default()
     };
@@ -88,37 +88,36 @@ pub async fn run_scheduler(
     let state = cluster.cluster_state();
     let scheduler = create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, Arc::new(config)).await;
     let grpc = SchedulerGrpcServer::new(scheduler.map_err(Error::internal)?)
-        .max_decoding_message_size(MESSAGE_BYTES as usize);
+        .max_decoding_message_size(MAX_GRPC_MESSAGE_BYTES as usize);
     let own_state = state.clone();
     let status = async move || {
         axum::Json(Status { ingestia: build.to_owned(), executors: members(&*own_state).await })
     };
-    let routes = Routes::new(InterceptedService::new(grpc, move |request| of_this_build(build, request)))
+    let routes = Routes::new(InterceptedService::new(grpc, move |request| require_same_build(build, request)))
         .into_axum_router();
     let routes = routes.route(status::PATH, axum::routing::get(status));
     let listener = TlsListener::new(listener, &tls);
-    tell(&format!("Ingestia {build} schedules at https://{address}"));
+    report(&format!("Ingestia {build} schedules at https://{address}"));
     let serve = async {
         tokio::select! {
-            served = axum::serve(listener, routes) => served.map_err(taken),
-            () = watch(&*state, &mut tell) => Ok(()),
+            served = axum::serve(listener, routes) => served.map_err(listen_error),
+            () = watch(&*state, &mut report) => Ok(()),
         }
     };
     options.stop.cut_short(serve).await.unwrap_or(Ok(()))
 }
 
-fn of_this_build(build: &str, request: tonic::Request<()>) -> Result<tonic::Request<()>, tonic::Status> {
+fn require_same_build(build: &str, request: tonic::Request<()>) -> Result<tonic::Request<()>, tonic::Status> {
     let agent = request.metadata().get("user-agent").and_then(|agent| agent.to_str().ok());
-    match agent.is_some_and(|agent| agent.starts_with(&status::agent(build))) {
-        true => Ok(request),
-        false => {
-            Err(tonic::Status::failed_precondition(format!("this scheduler takes only Ingestia {build}")))
-        }
+    if agent.is_some_and(|agent| agent.starts_with(&status::agent(build))) {
+        Ok(request)
+    } else {
+        Err(tonic::Status::failed_precondition(format!("this scheduler takes only Ingestia {build}")))
     }
 }
 
-async fn members(state: &dyn ClusterState) -> Vec<Member> {
-    let executors = state.registered_executor_metadata().await.into_iter().map(|executor| Member {
+async fn members(state: &dyn ClusterState) -> Vec<ExecutorInfo> {
+    let executors = state.registered_executor_metadata().await.into_iter().map(|executor| ExecutorInfo {
         address: format!("{}:{}", executor.host, executor.port),
         threads: executor.specification.vcores as usize,
         id: executor.id,
@@ -126,18 +125,18 @@ async fn members(state: &dyn ClusterState) -> Vec<Member> {
     executors.collect()
 }
 
-async fn watch(state: &dyn ClusterState, tell: &mut impl FnMut(&str)) {
+async fn watch(state: &dyn ClusterState, report: &mut impl FnMut(&str)) {
     let mut known = Vec::new();
     loop {
         let now = members(state).await;
-        for Member { address, threads, .. } in now.iter().filter(|member| !known.contains(*member)) {
-            tell(&format!(
+        for ExecutorInfo { address, threads, .. } in now.iter().filter(|member| !known.contains(*member)) {
+            report(&format!(
                 "the executor {address} has joined, with {}",
                 ingestia_common::util::counted(*threads as u64, "thread")
             ));
         }
-        for Member { address, .. } in known.iter().filter(|member| !now.contains(member)) {
-            tell(&format!("the executor {address} has left"));
+        for ExecutorInfo { address, .. } in known.iter().filter(|member| !now.contains(member)) {
+            report(&format!("the executor {address} has left"));
         }
         known = now;
         tokio::time::sleep(Duration::from_millis(200)).await;

@@ -1,4 +1,4 @@
-//! Mutual TLS: both ends of a link show the cluster's certificate, and trust no other.
+//! Mutual TLS: both ends of a connection present the cluster's certificate, and trust no other.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,13 +11,13 @@ use rustls::{RootCertStore, ServerConfig};
 use tokio_rustls::TlsAcceptor;
 use tonic::transport::{Certificate, ClientTlsConfig, Endpoint, Identity};
 
-/// The name in the certificate. Clients ask for it in place of a host's, so one file serves any machine.
+/// The name in the certificate. Clients verify it instead of the host name, so one file works on every machine.
 pub(super) const NAME: &str = "ingestia-cluster";
 
 /// How long either end waits for the other's part of the handshake.
-pub(super) const HANDSHAKE: Duration = Duration::from_secs(10);
+pub(super) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// It has no `Debug`, since it holds the private key.
+/// The client and server configs. This type does not implement `Debug`, because it holds the private key.
 #[derive(Clone)]
 pub(super) struct Tls {
     client: ClientTlsConfig,
@@ -25,13 +25,13 @@ pub(super) struct Tls {
 }
 
 impl Tls {
-    /// None unless the text has a certificate and its private key.
+    /// Returns `None` unless the PEM text has a certificate and its private key.
     pub fn new(pem: &[u8]) -> Option<Self> {
-        let (certificate, key) =
-            (CertificateDer::from_pem_slice(pem).ok()?, PrivateKeyDer::from_pem_slice(pem).ok()?);
-        // Other libraries link a second provider, so rustls would not choose by itself.
-        let (provider, mut roots) =
-            (Arc::new(rustls::crypto::aws_lc_rs::default_provider()), RootCertStore::empty());
+        let certificate = CertificateDer::from_pem_slice(pem).ok()?;
+        let key = PrivateKeyDer::from_pem_slice(pem).ok()?;
+        // Other libraries link a second crypto provider, so rustls cannot choose a default.
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let mut roots = RootCertStore::empty();
         roots.add(certificate.clone()).ok()?;
         let members =
             WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone()).build().ok()?;
@@ -42,13 +42,13 @@ impl Tls {
             .with_single_cert(vec![certificate], key)
             .ok()?;
         server.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-        // No client keeps its session from one connection to the next.
+        // No client resumes a session, so tickets are useless.
         server.send_tls13_tickets = 0;
         let client = ClientTlsConfig::new()
             .domain_name(NAME)
             .ca_certificate(Certificate::from_pem(pem))
             .identity(Identity::from_pem(pem, pem))
-            .timeout(HANDSHAKE);
+            .timeout(HANDSHAKE_TIMEOUT);
         Some(Self { client, server: Arc::new(server) })
     }
 
@@ -61,8 +61,9 @@ impl Tls {
         Endpoint::from_shared(format!("https://{authority}"))?.tls_config(self.client.clone())
     }
 
-    /// Ballista makes its endpoints with `http://`, on which tonic ignores TLS in silence. So each is made anew.
-    pub fn replacing(
+    /// Returns a hook that rebuilds each of Ballista's endpoints with TLS. Ballista creates them with `http://`, for
+    /// which tonic silently ignores the TLS config.
+    pub fn endpoint_override(
         &self,
         tune: impl Fn(Endpoint) -> Endpoint + Send + Sync + 'static,
     ) -> EndpointOverrideFn {
@@ -74,8 +75,8 @@ impl Tls {
     }
 }
 
-/// The fault of TLS among an error's causes.
-pub(super) fn fault_in<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a rustls::Error> {
+/// Finds the TLS error among an error's sources.
+pub(super) fn find_tls_error<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a rustls::Error> {
     let mut causes = std::iter::successors(Some(error), |error| error.source());
     causes.find_map(|cause| cause.downcast_ref::<std::io::Error>()?.get_ref()?.downcast_ref())
 }

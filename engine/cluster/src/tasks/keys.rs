@@ -1,4 +1,5 @@
-//! The steps that decide keys: all rows that could meet go to one task, and its rulings go back to theirs.
+//! The steps that resolve keys. Rows that could conflict are shuffled to the same task, which sends its decisions back
+//! to the tasks that read the rows.
 
 use std::sync::Arc;
 
@@ -13,24 +14,27 @@ use ingestia_table::delta::Bounds;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Task;
-use crate::exchange::{Kind, ShuffleWriter};
+use crate::exchange::{MessageKind, ShuffleWriter};
 use crate::steps::Step;
 
-/// A row's position is its share's number, followed by so many bits for its number in that share.
+/// A row's position is its task's index, followed by this many bits for its row number within that task.
 const ROW_BITS: u32 = 40;
 
-/// Not that of the buckets within a task, which would else be all but one empty.
+/// Seed of the shuffle hash. It must differ from that of the in-task bucket hash, or all of a task's keys would fall
+/// into one bucket.
 const SEED: u64 = 0x5EED;
 
 type Ranges = Vec<(usize, Bounds)>;
 
 impl Task {
     pub(super) async fn read_keys(&self) -> Result<()> {
-        let (job, shuffle) =
-            (self.shared(self.own_share()), self.sender.shuffle(Step::Decide, Kind::SlimRows));
-        let (shared, searches) = (KeyColumns::of(&job).shared, Step::chain(&job).contains(&Step::Search));
-        let (pipeline, mut ranges) = (Pipeline::of_task(&job, self.state.clone(), None), None::<Ranges>);
-        let read = pipeline.check.read_keys((self.share as u64) << ROW_BITS, |key_batch| {
+        let load = self.context_for(self.own_assignment());
+        let shuffle = self.sender.shuffle(Step::Decide, MessageKind::KeyBatches);
+        let shared = KeyColumns::of(&load).shared;
+        let searches = Step::chain(&load).contains(&Step::Search);
+        let pipeline = Pipeline::of_task(&load, self.state.clone(), None);
+        let mut ranges = None::<Ranges>;
+        let read = pipeline.check.read_keys((self.index as u64) << ROW_BITS, |key_batch| {
             if shared.is_empty() {
                 return shuffle
                     .add(key_batch.rows.columns(), std::iter::repeat_n(0, key_batch.rows.num_rows()));
@@ -41,65 +45,62 @@ impl Task {
                 before.for_each(|((_, own), (_, before))| *own = before.and(own.clone()));
                 ranges = Some(wider);
             }
-            shuffle.add(key_batch.rows.columns(), self.deciders(&Keys::of(&key_batch.columns, &shared)?))
+            shuffle.add(key_batch.rows.columns(), self.key_owners(&Keys::of(&key_batch.columns, &shared)?))
         });
         let (checksum, flags) = read.await?;
         shuffle.flush()?;
-        ranges.iter().try_for_each(|ranges| self.sender.tell_all(Step::Search, Kind::KeyRanges, ranges))?;
-        self.sender.report(Step::Write, Kind::Trail, &checksum)?;
-        self.spread(flags, &[Step::Rewrite, Step::Write])
+        ranges.iter().try_for_each(|ranges| self.sender.broadcast(Step::Search, MessageKind::KeyRanges, ranges))?;
+        self.sender.report(Step::Write, MessageKind::ScanChecksum, &checksum)?;
+        self.broadcast_flags(flags, &[Step::Rewrite, Step::Write])
     }
 
     pub(super) async fn search(&mut self) -> Result<()> {
-        let ranges = self.inbox.values::<Ranges>(Kind::KeyRanges).collect::<Result<Vec<_>>>()?;
-        let (job, Some(view)) = (&self.job, self.job.survivors()) else { return Ok(()) };
-        let (columns, claims) = (KeyColumns::of(job), StoredKeys::new(job)?);
-        let (held, found) = (
-            self.sender.shuffle(Step::Decide, Kind::StoredKeys),
-            self.sender.shuffle(Step::Decide, Kind::FoundRows),
-        );
+        let ranges = self.inbox.values::<Ranges>(MessageKind::KeyRanges).collect::<Result<Vec<_>>>()?;
+        let (load, Some(reader)) = (&self.load, self.load.survivors()) else { return Ok(()) };
+        let columns = KeyColumns::of(load);
+        let constraints = StoredKeys::new(load)?;
+        let stored_keys = self.sender.shuffle(Step::Decide, MessageKind::StoredKeys);
+        let matched_rows = self.sender.shuffle(Step::Decide, MessageKind::MatchedRows);
         for file in self.own_files() {
-            job.run.resources.workers.check()?;
-            if !job.ends_missing_keys && !ranges.iter().any(|range| view.may_hold(file, range)) {
+            load.run.resources.workers.check()?;
+            if !load.ends_missing_keys && !ranges.iter().any(|range| reader.may_hold(file, range)) {
                 continue;
             }
-            claims
-                .read(&columns, (view, file), |rows, keys| held.add(rows.columns(), self.deciders(keys)))
+            constraints
+                .read(&columns, (reader, file), |rows, keys| stored_keys.add(rows.columns(), self.key_owners(keys)))
                 .await?;
-            if merge::is_needed(job) {
-                let search = merge::search_file(job, (view, file), None, |rows| {
+            if merge::is_needed(load) {
+                let search = merge::search_file(load, (reader, file), None, |rows| {
                     let keys = rows.column(0).as_binary::<i32>().iter().flatten();
-                    found.add(rows.columns(), keys.map(|key| self.decider(key)))
+                    matched_rows.add(rows.columns(), keys.map(|key| self.key_owner(key)))
                 });
                 search.await?;
             }
         }
-        held.flush().and_then(|()| found.flush())
+        stored_keys.flush().and_then(|()| matched_rows.flush())
     }
 
     pub(super) async fn decide(&mut self) -> Result<()> {
-        let job = Arc::new(self.job.clone());
-        let gets_all = KeyColumns::of(&job).shared.is_empty();
-        if gets_all && self.share > 0 {
+        let load = Arc::new(self.load.clone());
+        let owns_all_keys = KeyColumns::of(&load).shared.is_empty();
+        if owns_all_keys && self.index > 0 {
             return Ok(());
         }
-        let (mut bench, mut decider) = (
-            KeyPartitionChecker::new(job.clone()),
-            merge::is_needed(&job).then(|| Decider::new(&job, self.state.merge.clone(), gets_all)),
-        );
-        self.inbox.rows(Kind::StoredKeys).try_for_each(|rows| bench.add_stored(&rows?))?;
+        let mut checker = KeyPartitionChecker::new(load.clone());
+        let mut decider = merge::is_needed(&load).then(|| Decider::new(&load, self.state.merge.clone(), owns_all_keys));
+        self.inbox.rows(MessageKind::StoredKeys).try_for_each(|rows| checker.add_stored(&rows?))?;
         if let Some(decider) = &decider {
-            self.inbox.rows(Kind::FoundRows).try_for_each(|rows| decider.add_stored(&rows?))?;
+            self.inbox.rows(MessageKind::MatchedRows).try_for_each(|rows| decider.add_stored(&rows?))?;
         }
-        let failures = self.sender.shuffle(Step::Write, Kind::KeyFailures);
+        let failures = self.sender.shuffle(Step::Write, MessageKind::KeyFailures);
         let decide =
-            bench.decide(&self.state, self.inbox.rows(Kind::SlimRows), |chunk, accepted, key_failures| {
-                send_home(&failures, key_failures.columns())?;
+            checker.decide(&self.state, self.inbox.rows(MessageKind::KeyBatches), |chunk, accepted, key_failures| {
+                send_to_origin(&failures, key_failures.columns())?;
                 decider.iter_mut().try_for_each(|decider| decider.add(chunk, accepted))
             });
         let flags = decide.await?;
         failures.flush()?;
-        self.spread(flags, &[Step::Rewrite, Step::Write])?;
+        self.broadcast_flags(flags, &[Step::Rewrite, Step::Write])?;
         match decider {
             Some(decider) => self.merge(decider).await,
             None => Ok(()),
@@ -108,32 +109,34 @@ impl Task {
 
     async fn merge(&self, decider: Decider<'_>) -> Result<()> {
         let shuffles =
-            [(Step::Write, Kind::Fates), (Step::Write, Kind::Validity), (Step::Rewrite, Kind::Edits)];
+            [(Step::Write, MessageKind::RowOutcomes), (Step::Write, MessageKind::Validity), (Step::Rewrite, MessageKind::Edits)];
         let shuffles = shuffles.map(|(step, kind)| self.sender.shuffle(step, kind));
         let send = |BucketActions { fates, validity, edits }| {
-            send_home(&shuffles[0], &fates)?;
-            send_home(&shuffles[1], &validity)?;
+            send_to_origin(&shuffles[0], &fates)?;
+            send_to_origin(&shuffles[1], &validity)?;
             shuffles[2]
-                .add(&edits, numbers(&edits[0]).iter().map(|&place| self.owner_of(merge::file_of(place))))
+                .add(&edits, numbers(&edits[0]).iter().map(|&position| self.owner_of(merge::file_of(position))))
         };
-        let mut done = TaskOutput::default();
-        done.written.merged = decider.decide(self.share == 0, send).await?;
+        let mut output = TaskOutput::default();
+        output.written.merged = decider.decide(self.index == 0, send).await?;
         shuffles.iter().try_for_each(ShuffleWriter::flush)?;
-        self.sender.report(Step::Conclude, Kind::Done, &done)
+        self.sender.report(Step::Conclude, MessageKind::TaskOutput, &output)
     }
 
-    fn deciders(&self, keys: &Keys) -> impl Iterator<Item = usize> {
-        (0..keys.len()).map(|row| self.decider(keys.get(row)))
+    fn key_owners(&self, keys: &Keys) -> impl Iterator<Item = usize> {
+        (0..keys.len()).map(|row| self.key_owner(keys.get(row)))
     }
 
-    fn decider(&self, key: &[u8]) -> usize {
-        ((u128::from(xxh3_64_with_seed(key, SEED)) * self.sender.shares as u128) >> 64) as usize
+    fn key_owner(&self, key: &[u8]) -> usize {
+        ((u128::from(xxh3_64_with_seed(key, SEED)) * self.sender.task_count as u128) >> 64) as usize
     }
 }
 
-/// Sends rows whose first column is a position to that row's share, where it is the row's number.
-pub(super) fn send_home(shuffle: &ShuffleWriter, columns: &[ArrayRef]) -> Result<()> {
-    let (positions, mut columns) = (numbers(&columns[0]), columns.to_vec());
+/// Sends each row back to the task that read it. The first column is a position, and is replaced with the row number
+/// within that task.
+pub(super) fn send_to_origin(shuffle: &ShuffleWriter, columns: &[ArrayRef]) -> Result<()> {
+    let positions = numbers(&columns[0]);
+    let mut columns = columns.to_vec();
     columns[0] = Arc::new(UInt64Array::from_iter_values(positions.iter().map(|at| at % (1 << ROW_BITS))));
     shuffle.add(&columns, positions.iter().map(|at| (at >> ROW_BITS) as usize))
 }

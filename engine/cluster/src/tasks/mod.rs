@@ -1,4 +1,7 @@
-//! What an executor does for one task.
+//! Runs one task on an executor.
+//!
+//! [`ExecutorContext::run`] opens the table from the job spec, builds a `Task` and dispatches on the step. `survey` has
+//! the preparatory steps, `keys` the steps that resolve keys, and `rows` the steps that run the pipeline.
 
 mod keys;
 mod rows;
@@ -22,35 +25,35 @@ use ingestia_sources::scan::ScanSplits;
 use parking_lot::Mutex;
 
 pub use self::rows::RunResult;
-use crate::exchange::{Inbox, Kind, MessageSender};
-use crate::job_spec::ReceivedJob;
+use crate::exchange::{Inbox, MessageKind, MessageSender};
+use crate::job_spec::OwnedJobSpec;
 use crate::steps::Step;
 use crate::variables::AllowedVariables;
 
-/// How long a run's parent keys outlast its last task, which is more than lies between two of its steps.
-const PARENTS_KEPT: Duration = Duration::from_secs(60);
+/// How long a run's parent keys stay cached after its last task. This is longer than the gap between two steps.
+const PARENT_KEYS_TTL: Duration = Duration::from_secs(60);
 
-/// The paths that a task has begun in the table's folder, and in its quarantine's.
+/// The paths of the files that a task has staged: in the table's folder, and in the quarantine's.
 pub(super) type StagedFiles = [Vec<String>; 2];
 
-/// What the tasks of one executor have in common.
+/// The settings and caches that all tasks of one executor share.
 pub(super) struct ExecutorContext {
-    /// Its host and port, for messages.
+    /// The executor's host and port, for diagnostics.
     pub name: String,
     pub threads: usize,
     pub memory_limit: Option<u64>,
     pub allowed: AllowedVariables,
-    /// By attempt.
+    /// The cached parent keys, by the id of the run attempt.
     pub parents: Arc<Mutex<HashMap<String, ParentKeys>>>,
 }
 
-/// One step for one share.
+/// The state of one task of one step.
 struct Task {
-    share: usize,
-    order: ReceivedJob,
-    opened: TableState,
-    /// All of the run, as if it had no shares.
-    job: LoadContext,
+    index: usize,
+    spec: OwnedJobSpec,
+    table_state: TableState,
+    /// The context of the whole run, without a task assignment.
+    load: LoadContext,
     state: ValidationState,
     inbox: Inbox,
     sender: Arc<MessageSender>,
@@ -63,47 +66,48 @@ impl ExecutorContext {
         ExecConfig { threads, memory_limit: self.memory_limit, stop: stop.clone(), ..ExecConfig::default() }
     }
 
-    /// The memory of each task. It fails if that is too little.
+    /// Returns the memory limit of each task. Fails if the limit is too small.
     pub fn task_bytes(&self) -> Result<usize> {
         Ok(MemoryBudget::per_thread(self.memory_limit, self.threads)?.limit)
     }
 
-    /// It blocks its thread. The task's files stay only if it ends well.
+    /// Runs one task, and blocks the thread while doing so. If the task fails, its staged files are deleted.
     pub async fn run(
         &self,
         step: Step,
-        share: usize,
-        order: ReceivedJob,
+        index: usize,
+        spec: OwnedJobSpec,
         inbox: Inbox,
         sender: Arc<MessageSender>,
         stop: &Stop,
     ) -> Result<()> {
         let log = || ViolationLog::new(&std::env::temp_dir()).map(Arc::new).map_err(Error::scratch);
-        let violations = order.job.logs_violations.then(log).transpose()?;
-        let config = ExecConfig { violations, dry_run: order.job.dry_run, ..self.config(stop) };
+        let violations = spec.load.logs_violations.then(log).transpose()?;
+        let config = ExecConfig { violations, dry_run: spec.load.dry_run, ..self.config(stop) };
         let session = Session::of_task(config, self.threads)?;
-        let (opened, job) = order.job.open(&session, &self.allowed).await?;
-        tracing::info!(table = %job.table.plan.table, ?step, share, "task begins");
-        let reads_rows = !matches!(step, Step::Preflight | Step::Survey | Step::Trial | Step::Search);
+        let (table_state, load) = spec.load.open(&session, &self.allowed).await?;
+        tracing::info!(table = %load.table.plan.table, ?step, share = index, "task begins");
+        let reads_rows = !matches!(step, Step::Preflight | Step::Survey | Step::CheckStored | Step::Search);
         let state =
-            if reads_rows { ValidationState::load(&opened, &job).await? } else { ValidationState::default() };
-        let earlier = self.parents.lock().get(&order.job.id).cloned();
-        let parent_keys = self.parents.lock().entry(order.job.id.clone()).or_default().clone();
-        let (state, config) = (ValidationState { parent_keys, ..state }, session.config);
-        let mut task = Task { share, order, opened, job, state, inbox, sender, config };
-        let ended = task.run(step, &self.name, earlier.is_none()).await.and_then(|()| task.hand_in());
-        if ended.is_err() {
-            task.job.run.staging.discard().await;
+            if reads_rows { ValidationState::load(&table_state, &load).await? } else { ValidationState::default() };
+        let earlier = self.parents.lock().get(&spec.load.id).cloned();
+        let parent_keys = self.parents.lock().entry(spec.load.id.clone()).or_default().clone();
+        let state = ValidationState { parent_keys, ..state };
+        let config = session.config;
+        let mut task = Task { index, spec, table_state, load, state, inbox, sender, config };
+        let result = task.run(step, &self.name, earlier.is_none()).await.and_then(|()| task.report_to_driver());
+        if result.is_err() {
+            task.load.run.staging.discard().await;
         }
-        tracing::info!(table = %task.job.table.plan.table, ?step, share, done = ended.is_ok(), "task ends");
-        self.forget_later(task.state.parent_keys);
-        ended
+        tracing::info!(table = %task.load.table.plan.table, ?step, share = index, done = result.is_ok(), "task ends");
+        self.evict_later(task.state.parent_keys);
+        result
     }
 
-    fn forget_later(&self, keys: ParentKeys) {
+    fn evict_later(&self, keys: ParentKeys) {
         let parents = self.parents.clone();
         tokio::spawn(async move {
-            tokio::time::sleep(PARENTS_KEPT).await;
+            tokio::time::sleep(PARENT_KEYS_TTL).await;
             drop(keys);
             parents.lock().retain(|_, keys| keys.is_shared());
         });
@@ -113,11 +117,11 @@ impl ExecutorContext {
 impl Task {
     async fn run(&mut self, step: Step, executor: &str, is_first: bool) -> Result<()> {
         match step {
-            Step::Preflight => self.look(executor, is_first).await,
+            Step::Preflight => self.preflight(executor, is_first).await,
             Step::Survey => self.survey(),
-            Step::Trial => {
-                let tried = validate::check_stored(&self.job, &self.opened.evolution.trial)?;
-                self.sender.report(Step::Driver, Kind::Tried, &tried)
+            Step::CheckStored => {
+                let result = validate::check_stored(&self.load, &self.table_state.evolution.trial)?;
+                self.sender.report(Step::Driver, MessageKind::StoredCheckResult, &result)
             }
             Step::Load => self.load().await,
             Step::Keys => self.read_keys().await,
@@ -130,50 +134,51 @@ impl Task {
         }
     }
 
-    /// Tells the driver of the task's files and violations.
-    fn hand_in(&self) -> Result<()> {
-        let job = &self.job;
+    /// Reports the task's violations and staged files to the driver.
+    fn report_to_driver(&self) -> Result<()> {
+        let load = &self.load;
         if let Some(log) = &self.config.violations {
-            let mut messages = self.sender.writer(Step::Driver, Kind::Violations);
+            let mut messages = self.sender.writer(Step::Driver, MessageKind::Violations);
             log.write_to(&mut messages).and_then(|()| messages.flush()).map_err(Error::scratch)?;
         }
         let staged: StagedFiles =
-            [&job.table.place, &job.table.quarantine].map(|place| job.run.staging.files_in(place));
+            [&load.table.place, &load.table.quarantine].map(|store| load.run.staging.files_in(store));
         self.config.stop.check()?;
-        self.sender.report(Step::Driver, Kind::StagedFiles, &staged)
+        self.sender.report(Step::Driver, MessageKind::StagedFiles, &staged)
     }
 
-    /// Its part of the source, and nothing else yet.
-    fn own_share(&self) -> TaskAssignment {
-        TaskAssignment { splits: self.order.task_splits[self.share].clone(), ..no_share() }
+    /// Returns an assignment that has only this task's source splits.
+    fn own_assignment(&self) -> TaskAssignment {
+        TaskAssignment { splits: self.spec.task_splits[self.index].clone(), ..empty_assignment() }
     }
 
-    fn shared(&self, share: TaskAssignment) -> Arc<LoadContext> {
-        Arc::new(LoadContext { share: Some(Arc::new(share)), ..self.job.clone() })
+    fn context_for(&self, assignment: TaskAssignment) -> Arc<LoadContext> {
+        Arc::new(LoadContext { share: Some(Arc::new(assignment)), ..self.load.clone() })
     }
 
     fn own_files(&self) -> Vec<usize> {
-        let files = 0..self.job.survivors().map_or(0, |view| view.files.len());
-        files.filter(|&file| self.owner_of(file) == self.share).collect()
+        let files = 0..self.load.survivors().map_or(0, |reader| reader.files.len());
+        files.filter(|&file| self.owner_of(file) == self.index).collect()
     }
 
-    /// Neighbours are often touched together, so they go to different tasks.
+    /// Returns the task that owns a stored file. Adjacent files are often changed together, so they go to different
+    /// tasks.
     fn owner_of(&self, stored_file: usize) -> usize {
-        stored_file % self.sender.shares
+        stored_file % self.sender.task_count
     }
 
     fn flags(&mut self) -> Result<RunFlags> {
-        self.inbox.values(Kind::News).try_fold(RunFlags::default(), |all, flags| Ok(all.and(flags?)))
+        self.inbox.values(MessageKind::RunFlags).try_fold(RunFlags::default(), |all, flags| Ok(all.and(flags?)))
     }
 
-    /// To the tasks of those of these steps that the run has.
-    fn spread(&self, flags: RunFlags, steps: &[Step]) -> Result<()> {
-        let chain = Step::chain(&self.job);
+    /// Broadcasts flags to the tasks of each of `steps` that is part of this run, unless no flag is set.
+    fn broadcast_flags(&self, flags: RunFlags, steps: &[Step]) -> Result<()> {
+        let chain = Step::chain(&self.load);
         let mut steps = steps.iter().filter(|step| flags != RunFlags::default() && chain.contains(step));
-        steps.try_for_each(|&step| self.sender.tell_all(step, Kind::News, &flags))
+        steps.try_for_each(|&step| self.sender.broadcast(step, MessageKind::RunFlags, &flags))
     }
 }
 
-fn no_share() -> TaskAssignment {
+fn empty_assignment() -> TaskAssignment {
     TaskAssignment { splits: ScanSplits::all(0), files: Vec::new(), flags: RunFlags::default() }
 }

@@ -1,4 +1,4 @@
-//! The steps that run the pipeline: on all of a run, on a share, or on what the shares have done.
+//! The steps that run the pipeline: on a whole run, on one task's assignment, or on the outputs of all tasks.
 
 use std::sync::Arc;
 
@@ -14,12 +14,12 @@ use ingestia_pipeline::merge::{self, MergeActions};
 use ingestia_pipeline::validate::KeyFailures;
 use serde::{Deserialize, Serialize};
 
-use super::keys::send_home;
-use super::{Task, no_share};
-use crate::exchange::Kind;
+use super::keys::send_to_origin;
+use super::{Task, empty_assignment};
+use crate::exchange::MessageKind;
 use crate::steps::Step;
 
-/// What a pipeline gives, and what it has told the outcome.
+/// The result of a pipeline, with the parts of the [`Outcome`] that it filled in.
 #[derive(Serialize, Deserialize)]
 pub struct RunResult {
     rows: Rows,
@@ -30,7 +30,7 @@ pub struct RunResult {
 }
 
 impl RunResult {
-    pub fn tell(self, outcome: &mut Outcome) -> Result<StagedChanges> {
+    pub fn apply_to(self, outcome: &mut Outcome) -> Result<StagedChanges> {
         (outcome.rows, outcome.files, outcome.rules) = (self.rows, self.files, self.rules);
         outcome.diagnostics.extend(self.diagnostics);
         Ok(self.staged?)
@@ -39,78 +39,79 @@ impl RunResult {
 
 impl Task {
     pub(super) async fn load(&self) -> Result<()> {
-        let mut outcome = Outcome::new(self.opened.table.name(), self.config.dry_run);
+        let mut outcome = Outcome::new(self.table_state.table.name(), self.config.dry_run);
         let staged =
-            Pipeline::new(&Arc::new(self.job.clone()), self.state.clone(), None).run(&mut outcome).await;
+            Pipeline::new(&Arc::new(self.load.clone()), self.state.clone(), None).run(&mut outcome).await;
         self.end(staged, outcome)
     }
 
     pub(super) async fn rewrite(&mut self) -> Result<()> {
-        let (flags, unchanged) = (self.flags()?, Arc::new(self.sender.shuffle(Step::Write, Kind::Unchanged)));
+        let flags = self.flags()?;
+        let unchanged = Arc::new(self.sender.shuffle(Step::Write, MessageKind::Unchanged));
         if flags.rejected {
             return Ok(());
         }
         let shuffle = unchanged.clone();
-        let actions = MergeActions::of_stored(&self.job, move |rows| {
-            send_home(&shuffle, &[Arc::new(UInt64Array::from(rows))])
+        let actions = MergeActions::of_stored(&self.load, move |rows| {
+            send_to_origin(&shuffle, &[Arc::new(UInt64Array::from(rows))])
         });
-        for edits in self.inbox.rows(Kind::Edits) {
-            actions.keep_edits(&self.job, exactly(edits?.into_parts().1)?)?;
+        for edits in self.inbox.rows(MessageKind::Edits) {
+            actions.keep_edits(&self.load, exactly(edits?.into_parts().1)?)?;
         }
-        let share = TaskAssignment { files: self.own_files(), flags, ..no_share() };
-        let done = Pipeline::of_task(&self.shared(share), self.state.clone(), Some(Arc::new(actions)))
+        let assignment = TaskAssignment { files: self.own_files(), flags, ..empty_assignment() };
+        let output = Pipeline::of_task(&self.context_for(assignment), self.state.clone(), Some(Arc::new(actions)))
             .run_share()
             .await?;
         unchanged.flush()?;
-        let rewrites = !done.written.merged.effects.touched.is_empty();
-        self.spread(RunFlags { rewrites, ..RunFlags::default() }, &[Step::Write])?;
-        self.sender.report(Step::Conclude, Kind::Done, &done)
+        let rewrites = !output.written.merged.effects.touched.is_empty();
+        self.broadcast_flags(RunFlags { rewrites, ..RunFlags::default() }, &[Step::Write])?;
+        self.sender.report(Step::Conclude, MessageKind::TaskOutput, &output)
     }
 
     pub(super) async fn write(&mut self) -> Result<()> {
-        let mut share = TaskAssignment { flags: self.flags()?, ..self.own_share() };
-        let (mut state, mut actions) = (self.state.clone(), None);
-        if Step::chain(&self.job).contains(&Step::Keys) {
-            let key_failures = KeyFailures::new(self.inbox.only(Kind::Trail)?);
+        let mut assignment = TaskAssignment { flags: self.flags()?, ..self.own_assignment() };
+        let mut state = self.state.clone();
+        let mut actions = None;
+        if Step::chain(&self.load).contains(&Step::Keys) {
+            let key_failures = KeyFailures::new(self.inbox.only(MessageKind::ScanChecksum)?);
             self.inbox
-                .rows(Kind::KeyFailures)
-                .try_for_each(|failures| key_failures.add(&self.job, failures?))?;
+                .rows(MessageKind::KeyFailures)
+                .try_for_each(|failures| key_failures.add(&self.load, failures?))?;
             actions =
-                merge::is_needed(&self.job).then(|| self.actions(key_failures.checksum.0)).transpose()?;
+                merge::is_needed(&self.load).then(|| self.actions(key_failures.checksum.0)).transpose()?;
             state.key_failures = Some(Arc::new(key_failures));
         }
-        if exec::carries(&self.job) {
-            share.files = self.own_files();
+        if exec::carries(&self.load) {
+            assignment.files = self.own_files();
         }
-        let done = Pipeline::of_task(&self.shared(share), state, actions).run_share().await?;
-        self.sender.report(Step::Conclude, Kind::Done, &done)
+        let output = Pipeline::of_task(&self.context_for(assignment), state, actions).run_share().await?;
+        self.sender.report(Step::Conclude, MessageKind::TaskOutput, &output)
     }
 
-    /// What a merge has decided for the share's rows.
+    /// Collects the merge actions for this task's rows.
     fn actions(&mut self, rows: u64) -> Result<Arc<MergeActions>> {
-        let actions = MergeActions::new(&self.job, rows as usize);
-        for fates in self.inbox.rows(Kind::Fates) {
-            actions.keep_fates(exactly(fates?.into_parts().1)?);
+        let actions = MergeActions::new(&self.load, rows as usize);
+        for outcomes in self.inbox.rows(MessageKind::RowOutcomes) {
+            actions.keep_fates(exactly(outcomes?.into_parts().1)?);
         }
-        for validity in self.inbox.rows(Kind::Validity) {
-            actions.keep_validity(&self.job, exactly(validity?.into_parts().1)?)?;
+        for validity in self.inbox.rows(MessageKind::Validity) {
+            actions.keep_validity(&self.load, exactly(validity?.into_parts().1)?)?;
         }
-        for unchanged in self.inbox.rows(Kind::Unchanged) {
+        for unchanged in self.inbox.rows(MessageKind::Unchanged) {
             actions.keep_unchanged(numbers(unchanged?.column(0)).to_vec())?;
         }
         Ok(Arc::new(actions))
     }
 
     pub(super) async fn conclude(&mut self) -> Result<()> {
-        let (pipeline, mut outcome) = (
-            Pipeline::of_task(&self.shared(no_share()), self.state.clone(), None),
-            Outcome::new(self.opened.table.name(), self.config.dry_run),
-        );
-        let staged = pipeline.sum_up(self.inbox.values(Kind::Done), &mut outcome).await;
+        let pipeline = Pipeline::of_task(&self.context_for(empty_assignment()), self.state.clone(), None);
+        let mut outcome = Outcome::new(self.table_state.table.name(), self.config.dry_run);
+        let staged = pipeline.sum_up(self.inbox.values(MessageKind::TaskOutput), &mut outcome).await;
         self.end(staged, outcome)
     }
 
-    /// A rejection is a result, which another attempt at the task would only repeat.
+    /// Reports the run's result to the driver. A rejection counts as a result and does not fail the task, because a
+    /// retry would only repeat it.
     fn end(
         &self,
         staged: Result<StagedChanges>,
@@ -120,6 +121,6 @@ impl Task {
             Err(error) if error.kind() != ErrorKind::Rejected => return Err(error),
             staged => staged.map_err(SerializedError::from),
         };
-        self.sender.report(Step::Driver, Kind::Ended, &RunResult { rows, files, rules, diagnostics, staged })
+        self.sender.report(Step::Driver, MessageKind::RunResult, &RunResult { rows, files, rules, diagnostics, staged })
     }
 }
