@@ -1,4 +1,5 @@
-//! Fails an erasure at each storage call in turn, and runs it again. It must end as an undisturbed one does.
+//! Fails an erasure at each storage call in turn, and then retries it. The result must equal that of an erasure without
+//! faults.
 
 use std::collections::{BTreeMap, HashSet};
 use std::num::NonZeroUsize;
@@ -9,32 +10,33 @@ use parking_lot::Mutex;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use serde_json::json;
 
-use super::fault_injector::{FaultInjector, InjectedFault, Kind};
-use super::site::{Command, Site, read};
+use super::fault_injector::{FaultInjector, InjectedFault, CallKind};
+use super::site::{Command, TestProject, read};
 use crate::ops::erase::EraseOptions;
 use crate::options::Options;
 
-/// In every value that is the erased person's.
+/// A marker in every value that belongs to the erased person.
 const CANARY: &str = "quill";
 
-/// People, a table that refers to them, a reader of them, and totals of that reader.
-fn project(dice: &mut fastrand::Rng) -> (Site, Project) {
-    let site = Site::new();
-    let (text, number) = (json!({"data_type": "string"}), json!({"data_type": "int"}));
-    let (key, version) =
-        (json!({"data_type": "int", "key": true}), json!({"data_type": "int", "delta_column": true}));
+/// Builds four tables: people, orders that refer to them, a downstream table of the people, and totals of that table.
+fn project(rng: &mut fastrand::Rng) -> (TestProject, Project) {
+    let site = TestProject::new();
+    let text = json!({"data_type": "string"});
+    let number = json!({"data_type": "int"});
+    let key = json!({"data_type": "int", "key": true});
+    let version = json!({"data_type": "int", "delta_column": true});
     let settings = |mode: &str| {
         let feed = json!({"delta.enableChangeDataFeed": "true"});
         json!({"schema": "s", "write_mode": mode, "on_invalid_row": "QUARANTINE", "table_properties": feed})
     };
-    let people = *dice.choice(&["merge", "scd2"]).unwrap();
-    let reader = *dice.choice(&["merge", "scd2", "overwrite"]).unwrap();
+    let people = *rng.choice(&["merge", "scd2"]).unwrap();
+    let reader = *rng.choice(&["merge", "scd2", "overwrite"]).unwrap();
     let known = json!({"type": "foreign_key", "columns": ["buyer"], "reference": {"table": "people", "columns": ["id"]}});
     let tables = site.declare(json!({
         "people": {
             "table": settings(people),
             "source": {"path": "in/people"},
-            "columns": {"id": key, "name": {"data_type": "string", "partition": dice.bool()}, "at": version},
+            "columns": {"id": key, "name": {"data_type": "string", "partition": rng.bool()}, "at": version},
             "quality_rules": {"r": {"type": "expression", "expr": "at > 1", "severity": "WARN"}},
         },
         "orders": {
@@ -66,16 +68,16 @@ fn project(dice: &mut fastrand::Rng) -> (Site, Project) {
             std::fs::write(site.path(&format!("in/{table}/{file}.csv")), text).unwrap();
         }
         for table in &tables {
-            let ended = site.run(table, &Command::Apply, &Arc::default());
-            assert!(ended.is_done(), "{ended:?}");
+            let result = site.run(table, &Command::Apply, &Arc::default());
+            assert!(result.is_done(), "{result:?}");
         }
     }
     let project = site.project();
     (site, project)
 }
 
-/// Whether it says that it is complete.
-fn erase(site: &Site, project: &Project, injector: &Arc<FaultInjector>) -> Result<(), String> {
+/// Runs the erasure. Returns `Ok` if it reports that it is complete.
+fn erase(site: &TestProject, project: &Project, injector: &Arc<FaultInjector>) -> Result<(), String> {
     let matches = vec![("name".to_owned(), "quill b".to_owned())];
     let request = EraseOptions { table: "people".to_owned(), matches, skips_sources: true };
     let as_of = Some(chrono::DateTime::UNIX_EPOCH);
@@ -94,7 +96,7 @@ fn erase(site: &Site, project: &Project, injector: &Arc<FaultInjector>) -> Resul
         .map_or(Ok(()), |failed| Err(format!("{failed:?}")))
 }
 
-fn traces(site: &Site) -> Vec<String> {
+fn objects_with_canary(site: &TestProject) -> Vec<String> {
     let holding = site.objects().into_iter().filter(|(path, bytes)| {
         let mut text = format!("{path} {}", String::from_utf8_lossy(bytes));
         if let Ok(file) = ParquetRecordBatchReaderBuilder::try_new(bytes.clone()) {
@@ -106,10 +108,10 @@ fn traces(site: &Site) -> Vec<String> {
     holding.map(|(path, _)| path.to_string()).collect()
 }
 
-/// Of each table and its quarantine, without the control columns.
-fn rows(site: &Site, project: &Project) -> Vec<Vec<BTreeMap<String, String>>> {
-    let both = async |place: ingestia_table::delta::TableStore| {
-        [read(&place).await, read(&place.quarantine().unwrap()).await]
+/// Returns the rows of each table and its quarantine, without the control columns.
+fn rows(site: &TestProject, project: &Project) -> Vec<Vec<BTreeMap<String, String>>> {
+    let both = async |store: ingestia_table::delta::TableStore| {
+        [read(&store).await, read(&store.quarantine().unwrap()).await]
     };
     let contents = project.tables().iter().flat_map(|table| site.visit(table, both));
     let mut all: Vec<_> = contents.map(|content| content.rows).collect();
@@ -123,41 +125,43 @@ fn an_erasure_completes_after_a_failure_at_any_call() {
     let number = |name: &str, default: u64| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     for seed in (number("SEED", 0)..).take(number("SEEDS", 1) as usize) {
         let (start, project) = project(&mut fastrand::Rng::with_seed(seed));
-        let (calm, injector) = (start.fork(), Arc::<FaultInjector>::default());
-        assert!(!traces(&start).is_empty());
-        erase(&calm, &project, &injector).unwrap();
-        assert_eq!(traces(&calm), [""; 0]);
-        let (expected, calls) = (rows(&calm, &project), injector.calls.lock().clone());
+        let undisturbed_lake = start.fork();
+        let injector = Arc::<FaultInjector>::default();
+        assert!(!objects_with_canary(&start).is_empty());
+        erase(&undisturbed_lake, &project, &injector).unwrap();
+        assert_eq!(objects_with_canary(&undisturbed_lake), [""; 0]);
+        let expected = rows(&undisturbed_lake, &project);
+        let calls = injector.calls.lock().clone();
         // Most calls read the log. `EVERY_READ=1` fails each of them too, which takes some minutes.
         let every_read = number("EVERY_READ", 25) as usize;
-        let troubles = calls.iter().enumerate().flat_map(|(at, (kind, _))| match kind {
-            Kind::Write | Kind::Delete => {
+        let faults = calls.iter().enumerate().flat_map(|(at, (kind, _))| match kind {
+            CallKind::Write | CallKind::Delete => {
                 vec![(at, InjectedFault::Crash { after: true }), (at, InjectedFault::Error { after: false })]
             }
             _ => {
                 Vec::from_iter((at % every_read == 0).then_some((at, InjectedFault::Error { after: false })))
             }
         });
-        let (troubles, stages) = (Mutex::new(troubles), Mutex::new(HashSet::new()));
-        let next = || troubles.lock().next();
+        let faults = Mutex::new(faults);
+        let stages = Mutex::new(HashSet::new());
+        let next = || faults.lock().next();
         let survive = || {
-            while let Some(trouble) = next() {
-                let (site, injector) = (
-                    start.fork(),
-                    Arc::new(FaultInjector { trouble: Some(trouble), ..FaultInjector::default() }),
-                );
-                let ended = erase(&site, &project, &injector);
-                let case = format!("seed {seed}, {trouble:?} at {:?}: {ended:?}", injector.troubled_call());
-                // Where nothing was changed after the trouble, the lake is a stage of the undisturbed run.
+            while let Some(fault) = next() {
+                let site = start.fork();
+                let injector = Arc::new(FaultInjector { fault: Some(fault), ..FaultInjector::default() });
+                let result = erase(&site, &project, &injector);
+                let case = format!("seed {seed}, {fault:?} at {:?}: {result:?}", injector.faulted_call());
+                // If nothing changed after the fault, the lake is in an intermediate state of the undisturbed run.
+                // Each such state is retried only once.
                 let changes = injector.changes.lock().clone();
-                if ended.is_err() {
-                    if changes.last() <= Some(&trouble.0) && !stages.lock().insert(changes.len()) {
+                if result.is_err() {
+                    if changes.last() <= Some(&fault.0) && !stages.lock().insert(changes.len()) {
                         continue;
                     }
                     erase(&site, &project, &Arc::default())
                         .unwrap_or_else(|error| panic!("{case}, then {error}"));
                 }
-                assert_eq!(traces(&site), [""; 0], "{case}");
+                assert_eq!(objects_with_canary(&site), [""; 0], "{case}");
                 assert_eq!(rows(&site, &project), expected, "{case}");
             }
         };

@@ -1,4 +1,4 @@
-//! Decides what becomes of each storage call of one writer: whether it fails, and who runs next.
+//! Injects faults into the storage calls of a writer, and interleaves concurrent writers deterministically.
 
 use std::io::ErrorKind;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -10,66 +10,70 @@ use object_store::{Error, Result};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+/// The kind of a storage call.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum CallKind {
     Get,
     List,
     Write,
     Delete,
 }
 
-/// What happens at one call.
+/// A fault that starts at one storage call.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum InjectedFault {
-    /// It fails, before or `after` it takes effect.
+    /// The call fails, either before or `after` it takes effect.
     Error {
         after: bool,
     },
-    /// So do all later calls, as if the process had died.
+    /// The call and all later calls fail, as if the process had died.
     Crash {
         after: bool,
     },
-    /// From here on nothing more can be written, but all else works.
+    /// The call and all later calls fail if they are writes.
     FullDisk,
+    /// Cancels the run, as SIGINT does.
     Signal,
 }
 
+/// Intercepts and records the storage calls of one writer.
 #[derive(Default)]
 pub(super) struct FaultInjector {
-    /// With the number of its call, from 0.
-    pub trouble: Option<(usize, InjectedFault)>,
-    /// The race that this writer is in, and its number there.
+    /// The fault to inject, with the index of the call at which it starts.
+    pub fault: Option<(usize, InjectedFault)>,
+    /// The race that this writer takes part in, and the writer's index in it.
     pub race: Option<(Arc<Race>, usize)>,
     pub stop: Stop,
-    pub calls: Mutex<Vec<(Kind, Path)>>,
-    /// The numbers of the calls that changed the store.
+    pub calls: Mutex<Vec<(CallKind, Path)>>,
+    /// The indexes of the calls that changed the store.
     pub changes: Mutex<Vec<usize>>,
 }
 
 impl FaultInjector {
-    pub async fn pass<T>(
+    pub async fn intercept<T>(
         &self,
-        kind: Kind,
+        kind: CallKind,
         path: &Path,
         effect: impl Future<Output = Result<T>>,
     ) -> Result<T> {
-        // Delta's kernel reads ahead, so the number of gets varies. A race that counted them would not repeat.
-        let counts = self.race.is_none() || kind != Kind::Get;
+        // Delta's kernel reads ahead, so the number of gets varies. A race that counted gets would not be
+        // reproducible.
+        let counts = self.race.is_none() || kind != CallKind::Get;
         if let Some((race, writer)) = self.race.as_ref().filter(|_| counts) {
-            race.give_way(*writer).await;
+            race.maybe_yield(*writer).await;
         }
         let number = {
             let mut calls = self.calls.lock();
             calls.extend(counts.then(|| (kind, path.clone())));
             calls.len()
         };
-        let begun = self.trouble.filter(|(at, _)| number > *at);
-        let fails_after = match begun.map(|(at, trouble)| (trouble, counts && number == at + 1)) {
+        let begun = self.fault.filter(|(at, _)| number > *at);
+        let fails_after = match begun.map(|(at, fault)| (fault, counts && number == at + 1)) {
             Some((InjectedFault::Error { after: true } | InjectedFault::Crash { after: true }, true)) => true,
             Some((InjectedFault::Error { .. }, true) | (InjectedFault::Crash { .. }, _)) => {
                 return failure(ErrorKind::TimedOut);
             }
-            Some((InjectedFault::FullDisk, _)) if kind == Kind::Write => {
+            Some((InjectedFault::FullDisk, _)) if kind == CallKind::Write => {
                 return failure(ErrorKind::StorageFull);
             }
             Some((InjectedFault::Signal, _)) => {
@@ -79,7 +83,7 @@ impl FaultInjector {
             _ => false,
         };
         let result = effect.await;
-        if result.is_ok() && matches!(kind, Kind::Write | Kind::Delete) {
+        if result.is_ok() && matches!(kind, CallKind::Write | CallKind::Delete) {
             self.changes.lock().push(number - 1);
         }
         if let Some((race, writer)) = self.race.as_ref().filter(|_| counts && result.is_ok()) {
@@ -88,41 +92,41 @@ impl FaultInjector {
         if fails_after { failure(ErrorKind::TimedOut) } else { result }
     }
 
-    /// The call at which the trouble began, if it came to that.
-    pub fn troubled_call(&self) -> Option<(Kind, Path)> {
-        self.calls.lock().get(self.trouble?.0).cloned()
+    /// Returns the call at which the fault started, if the writer got that far.
+    pub fn faulted_call(&self) -> Option<(CallKind, Path)> {
+        self.calls.lock().get(self.fault?.0).cloned()
     }
 }
 
 fn failure<T>(kind: ErrorKind) -> Result<T> {
-    Err(Error::Generic { store: "trial", source: std::io::Error::from(kind).into() })
+    Err(Error::Generic { store: "simulation", source: std::io::Error::from(kind).into() })
 }
 
-/// Lets one writer run at a time, and changes over at storage calls as a seed dictates.
+/// A scheduler that lets one writer run at a time, and switches writers at storage calls as the seed dictates.
 pub(super) struct Race {
     turn: watch::Sender<usize>,
-    /// The dice, and the writers that have not ended.
-    field: Mutex<(fastrand::Rng, Vec<usize>)>,
-    /// A writer makes about this many calls in one turn.
+    /// The random number generator, and the writers that are still running.
+    state: Mutex<(fastrand::Rng, Vec<usize>)>,
+    /// The average number of calls that a writer makes between switches.
     stride: u32,
     /// The calls that took effect, in order, each with its writer.
-    pub done: Mutex<Vec<(usize, Kind, Path)>>,
+    pub done: Mutex<Vec<(usize, CallKind, Path)>>,
 }
 
 impl Race {
-    pub fn new(writers: usize, mut dice: fastrand::Rng) -> Self {
+    pub fn new(writers: usize, mut rng: fastrand::Rng) -> Self {
         Self {
             turn: watch::Sender::new(0),
-            stride: [1, 3, 8][dice.usize(..3)],
-            field: Mutex::new((dice, (0..writers).collect())),
+            stride: [1, 3, 8][rng.usize(..3)],
+            state: Mutex::new((rng, (0..writers).collect())),
             done: Mutex::default(),
         }
     }
 
-    async fn give_way(&self, writer: usize) {
+    async fn maybe_yield(&self, writer: usize) {
         self.wait(writer).await;
-        if self.field.lock().0.u32(..self.stride) == 0 {
-            self.draw();
+        if self.state.lock().0.u32(..self.stride) == 0 {
+            self.switch_writer();
             self.wait(writer).await;
         }
     }
@@ -132,61 +136,61 @@ impl Race {
     }
 
     pub fn leave(&self, writer: usize) {
-        self.field.lock().1.retain(|&other| other != writer);
-        self.draw();
+        self.state.lock().1.retain(|&other| other != writer);
+        self.switch_writer();
     }
 
-    fn draw(&self) {
-        let (dice, writers) = &mut *self.field.lock();
-        if let Some(&next) = dice.choice(writers.iter()) {
+    fn switch_writer(&self) {
+        let (rng, writers) = &mut *self.state.lock();
+        if let Some(&next) = rng.choice(writers.iter()) {
             self.turn.send_replace(next);
         }
     }
 }
 
-/// A race that has been run, in which any writer may have met trouble.
-pub(super) struct Heat<T> {
+/// A finished race, with each writer's injector and result. Any writer may have had a fault.
+pub(super) struct RaceResult<T> {
     pub race: Arc<Race>,
-    pub taps: Vec<Arc<FaultInjector>>,
-    pub ends: Vec<T>,
+    pub injectors: Vec<Arc<FaultInjector>>,
+    pub results: Vec<T>,
 }
 
-impl<T: Send> Heat<T> {
+impl<T: Send> RaceResult<T> {
     pub fn run(
         writers: usize,
-        dice: &mut fastrand::Rng,
+        rng: &mut fastrand::Rng,
         work: impl Fn(usize, &Arc<FaultInjector>) -> T + Sync,
     ) -> Self {
-        let race = Arc::new(Race::new(writers, dice.fork()));
+        let race = Arc::new(Race::new(writers, rng.fork()));
         let injector = |writer| FaultInjector {
-            trouble: draw_trouble(dice),
+            fault: random_fault(rng),
             race: Some((race.clone(), writer)),
             ..FaultInjector::default()
         };
-        let taps: Vec<_> = (0..writers).map(injector).map(Arc::new).collect();
+        let injectors: Vec<_> = (0..writers).map(injector).map(Arc::new).collect();
         let run = |writer: usize| {
             futures::executor::block_on(race.wait(writer));
             // A writer that panics must give up its turn too, or the others would wait for ever.
-            let ended = catch_unwind(AssertUnwindSafe(|| work(writer, &taps[writer])));
+            let result = catch_unwind(AssertUnwindSafe(|| work(writer, &injectors[writer])));
             race.leave(writer);
-            ended.unwrap()
+            result.unwrap()
         };
-        let ends = std::thread::scope(|scope| {
+        let results = std::thread::scope(|scope| {
             let threads = Vec::from_iter((0..writers).map(|writer| scope.spawn(move || run(writer))));
             threads.into_iter().map(|thread| thread.join().unwrap()).collect()
         });
-        Self { race, taps, ends }
+        Self { race, injectors, results }
     }
 }
 
-fn draw_trouble(dice: &mut fastrand::Rng) -> Option<(usize, InjectedFault)> {
-    let after = dice.bool();
-    let trouble = match dice.u8(..16) {
+fn random_fault(rng: &mut fastrand::Rng) -> Option<(usize, InjectedFault)> {
+    let after = rng.bool();
+    let fault = match rng.u8(..16) {
         0..3 => InjectedFault::Crash { after },
         3 => InjectedFault::Error { after },
         4 => InjectedFault::FullDisk,
         5 => InjectedFault::Signal,
         _ => return None,
     };
-    Some((dice.usize(..30), trouble))
+    Some((rng.usize(..30), fault))
 }

@@ -1,31 +1,32 @@
-//! What happened in a seeded history: as a story to read when it fails, and as counts.
+//! Records what happened in a seeded history: as a trace to read after a failure, and as event counts.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::fault_injector::FaultInjector;
 
+/// The trace and the event counts of one seed.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Journal {
-    /// It has no random id in it.
-    pub story: String,
+    /// Contains no random ids, so that the same seed gives the same trace.
+    pub trace: String,
     pub counts: BTreeMap<String, u64>,
 }
 
 impl Journal {
-    pub fn tell(&mut self, line: String) {
-        self.story += &(line + "\n");
+    pub fn record(&mut self, line: String) {
+        self.trace += &(line + "\n");
     }
 
     pub fn count(&mut self, event: impl Into<String>) {
         *self.counts.entry(event.into()).or_default() += 1;
     }
 
-    pub fn count_heat(&mut self, taps: &[Arc<FaultInjector>]) {
-        self.count(format!("writers: {}", taps.len()));
-        for (_, trouble) in taps.iter().filter_map(|injector| injector.troubled_call().and(injector.trouble))
+    pub fn count_race(&mut self, injectors: &[Arc<FaultInjector>]) {
+        self.count(format!("writers: {}", injectors.len()));
+        for (_, fault) in injectors.iter().filter_map(|injector| injector.faulted_call().and(injector.fault))
         {
-            self.count(format!("trouble: {}", format!("{trouble:?}").split(' ').next().unwrap()));
+            self.count(format!("fault: {}", format!("{fault:?}").split(' ').next().unwrap()));
         }
     }
 }

@@ -1,13 +1,13 @@
-//! A seeded history in which unlike commands race on one table, held against the [`Model`].
+//! A seeded history in which different commands race on one table. The results are compared with the [`Model`].
 
 use fastrand::Rng;
 use ingestia_core::outcome::Status;
 use serde_json::{Value, json};
 
-use super::fault_injector::{Heat, Kind};
+use super::fault_injector::{RaceResult, CallKind};
 use super::journal::Journal;
 use super::model::{Mode, Model};
-use super::site::{Command, Ended};
+use super::site::{Command, CommandResult};
 use super::test_lake::{TestLake, is_commit};
 
 const STEPS: usize = 6;
@@ -18,9 +18,9 @@ pub(super) fn play(seed: u64, journal: &mut Journal) {
 }
 
 struct Simulation<'a> {
-    dice: Rng,
+    rng: Rng,
     mode: Mode,
-    world: TestLake,
+    lake: TestLake,
     model: Model,
     revisions: u64,
     has_table: bool,
@@ -29,26 +29,26 @@ struct Simulation<'a> {
 
 impl<'a> Simulation<'a> {
     fn new(seed: u64, journal: &'a mut Journal) -> Self {
-        let mut dice = Rng::with_seed(seed);
+        let mut rng = Rng::with_seed(seed);
         let (mode, mut table) = match seed % 3 {
             0 => (Mode::Append, json!({"write_mode": "append"})),
             1 => (Mode::Merge, json!({"write_mode": "merge", "delete_when": "v LIKE 'gone%'"})),
             _ => (Mode::Overwrite, json!({"write_mode": "overwrite", "allow_empty": true})),
         };
-        if dice.u8(..4) == 0 {
+        if rng.u8(..4) == 0 {
             table["table_properties"] =
                 json!({"delta.checkpointInterval": "3", "delta.logRetentionDuration": "interval 0 seconds"});
         }
-        let k = if dice.u8(..4) == 0 {
+        let k = if rng.u8(..4) == 0 {
             json!({"key": true, "partition": "bucket(2)"})
         } else {
             json!({"key": true})
         };
-        journal.tell(format!("{table} {k}"));
+        journal.record(format!("{table} {k}"));
         Self {
-            dice,
+            rng,
             mode,
-            world: TestLake::new(table, k),
+            lake: TestLake::new(table, k),
             model: Model::new(mode),
             revisions: 0,
             has_table: false,
@@ -58,58 +58,61 @@ impl<'a> Simulation<'a> {
 
     fn run(&mut self) {
         for _ in 0..STEPS {
-            let writers = [1, 1, 2, 2, 3][self.dice.usize(..5)];
+            let writers = [1, 1, 2, 2, 3][self.rng.usize(..5)];
             let commands: Vec<_> = (0..writers).map(|_| self.command()).collect();
             if self.race(&commands) {
                 self.compare();
             }
         }
-        self.world.run_undisturbed(&Command::Vacuum);
+        self.lake.run_undisturbed(&Command::Vacuum);
         self.compare();
     }
 
     fn command(&mut self) -> Command {
-        let (files, runs) = (self.model.files.len(), self.model.run_ids());
-        match self.dice.u8(..if self.has_table { 22 } else { 10 }) {
+        let files = self.model.files.len();
+        let runs = self.model.run_ids();
+        match self.rng.u8(..if self.has_table { 22 } else { 10 }) {
             0..2 if files > 0 => Command::Load(files - 1),
             2..5 if files > 0 => {
-                let file = self.dice.usize(..files);
+                let file = self.rng.usize(..files);
                 self.send(file)
             }
             0..10 => self.send(files),
             10..13 => Command::Replay,
             13 => Command::Discard,
-            14..17 if !runs.is_empty() => Command::Revert(runs[self.dice.usize(..runs.len())].clone()),
+            14..17 if !runs.is_empty() => Command::Revert(runs[self.rng.usize(..runs.len())].clone()),
             17 => Command::Rebuild,
             18 | 19 => Command::Vacuum,
             _ => Command::Optimize,
         }
     }
 
-    /// Writes a new file, or an old one anew.
+    /// Writes a new source file, or a new revision of an existing one.
     fn send(&mut self, file: usize) -> Command {
         self.revisions += 1;
-        let fates =
+        let prefixes =
             ["ok", "ok", "ok", "held", "held", "bad", if self.mode == Mode::Merge { "gone" } else { "ok" }];
-        let (count, revision) = (self.dice.usize(1..=3), self.revisions);
-        let keys = self.dice.choose_multiple(0..KEYS, count).into_iter();
+        let count = self.rng.usize(1..=3);
+        let revision = self.revisions;
+        let keys = self.rng.choose_multiple(0..KEYS, count).into_iter();
         let rows: Vec<_> =
-            keys.map(|k| (k, format!("{}-{revision}-{k}", fates[self.dice.usize(..7)]))).collect();
-        self.world.write(file, revision, &String::from_iter(rows.iter().map(|(k, v)| format!("{k},{v}\n"))));
-        self.journal.tell(format!("file {file} holds {rows:?}"));
+            keys.map(|k| (k, format!("{}-{revision}-{k}", prefixes[self.rng.usize(..7)]))).collect();
+        self.lake.write(file, revision, &String::from_iter(rows.iter().map(|(k, v)| format!("{k},{v}\n"))));
+        self.journal.record(format!("file {file} holds {rows:?}"));
         self.model.files.resize(self.model.files.len().max(file + 1), Vec::new());
         self.model.files[file] = rows;
         Command::Load(file)
     }
 
-    /// Plays the commands in the order of their commits. False if a quarantine step may be left open.
+    /// Races the commands, and applies them to the model in commit order. Returns false if a fault may have left a
+    /// quarantine commit pending.
     fn race(&mut self, commands: &[Command]) -> bool {
-        let Heat { race, taps, ends } = Heat::run(commands.len(), &mut self.dice, |writer, injector| {
-            self.world.run(&commands[writer], injector)
+        let RaceResult { race, injectors, results } = RaceResult::run(commands.len(), &mut self.rng, |writer, injector| {
+            self.lake.run(&commands[writer], injector)
         });
         let done = race.done.lock();
-        let commits = done.iter().filter(|(_, kind, path)| *kind == Kind::Write && is_commit(path));
-        let landed: Vec<_> = commits.map(|(writer, ..)| *writer).collect();
+        let commits = done.iter().filter(|(_, kind, path)| *kind == CallKind::Write && is_commit(path));
+        let committed: Vec<_> = commits.map(|(writer, ..)| *writer).collect();
         for (writer, command) in commands.iter().enumerate() {
             let command = match command {
                 Command::Revert(id) => {
@@ -118,38 +121,38 @@ impl<'a> Simulation<'a> {
                 other => format!("{other:?}"),
             };
             let name = command.split('(').next().unwrap_or_default();
-            self.journal.count(format!("race: {name} {:?}", ends[writer].status));
-            let codes: Vec<_> = ends[writer].diagnostics.iter().map(|diagnostic| &diagnostic.code).collect();
-            self.journal.tell(format!(
+            self.journal.count(format!("race: {name} {:?}", results[writer].status));
+            let codes: Vec<_> = results[writer].diagnostics.iter().map(|diagnostic| &diagnostic.code).collect();
+            self.journal.record(format!(
                 "  {writer}: {command} with {:?}: {:?} {codes:?}",
-                taps[writer].trouble, ends[writer].status
+                injectors[writer].fault, results[writer].status
             ));
         }
         let turns = String::from_iter(done.iter().map(|(writer, ..)| writer.to_string()));
-        self.journal.tell(format!("  commits by {landed:?}, calls by {turns}"));
+        self.journal.record(format!("  commits by {committed:?}, calls by {turns}"));
 
         let mut states = vec![self.model.clone()];
-        for &writer in &landed {
-            self.model.play(&commands[writer], ends[writer].run_id.clone());
+        for &writer in &committed {
+            self.model.apply(&commands[writer], results[writer].run_id.clone());
             states.push(self.model.clone());
         }
-        self.journal.count_heat(&taps);
-        self.has_table |= !landed.is_empty();
-        let is_calm = |writer: usize| taps[writer].troubled_call().is_none();
-        for (writer, ended) in ends.iter().enumerate() {
-            let commits = landed.iter().filter(|&&other| other == writer).count();
-            check_end(&commands[writer], ended, commits, is_calm(writer), &states);
+        self.journal.count_race(&injectors);
+        self.has_table |= !committed.is_empty();
+        let is_undisturbed = |writer: usize| injectors[writer].faulted_call().is_none();
+        for (writer, result) in results.iter().enumerate() {
+            let commits = committed.iter().filter(|&&other| other == writer).count();
+            check_result(&commands[writer], result, commits, is_undisturbed(writer), &states);
         }
-        (0..commands.len()).all(is_calm)
+        (0..commands.len()).all(is_undisturbed)
     }
 
     fn compare(&self) {
-        let [rows, held] = self.world.content().map(|content| content.rows);
+        let [rows, quarantined] = self.lake.content().map(|content| content.rows);
         let rows = rows.iter().map(|row| format!("{} {}", row["k"], row["v"])).collect();
         let sent =
             |json: &str| serde_json::from_str::<Value>(json).unwrap()["v"].as_str().unwrap().to_owned();
-        let held = held.iter().map(|row| format!("{} {}", sent(&row["_row"]), row["_status"])).collect();
-        let found = [rows, held].map(|mut lines: Vec<_>| {
+        let quarantined = quarantined.iter().map(|row| format!("{} {}", sent(&row["_row"]), row["_status"])).collect();
+        let found = [rows, quarantined].map(|mut lines: Vec<_>| {
             lines.sort();
             lines
         });
@@ -157,26 +160,27 @@ impl<'a> Simulation<'a> {
     }
 }
 
-/// How a command ended must fit its commits, and one of the `states` that the race went through.
-fn check_end(command: &Command, ended: &Ended, commits: usize, is_calm: bool, states: &[Model]) {
-    // A revert's old files may be vacuumed, or a later run in its way; and a reverted file may hide what it held before.
+/// Checks that a command's result agrees with its commits, and with one of the `states` that the race went through.
+fn check_result(command: &Command, result: &CommandResult, commits: usize, is_undisturbed: bool, states: &[Model]) {
+    // A revert may be refused because its old files were vacuumed or a later run conflicts with it. A reverted file
+    // may also hide its earlier content.
     let is_refusal =
-        (matches!(command, Command::Revert(_)) && !ended.says("storage") && !ended.says("unreadable_table"))
-            || ended.says("loaded_file_gone");
+        (matches!(command, Command::Revert(_)) && !result.has_code("storage") && !result.has_code("unreadable_table"))
+            || result.has_code("loaded_file_gone");
     assert!(
-        !["internal", "damaged_record", "restored", "quarantine_gone"].iter().any(|code| ended.says(code)),
-        "{ended:?}"
+        !["internal", "damaged_record", "restored", "quarantine_gone"].iter().any(|code| result.has_code(code)),
+        "{result:?}"
     );
-    assert!(!is_calm || ended.is_done() || is_refusal, "{ended:?}");
-    assert!(!is_calm || !ended.says("put_off"), "{ended:?}");
+    assert!(!is_undisturbed || result.is_done() || is_refusal, "{result:?}");
+    assert!(!is_undisturbed || !result.has_code("put_off"), "{result:?}");
     if matches!(command, Command::Optimize | Command::Vacuum) {
         return;
     }
     assert!(
         commits <= 1
-            && (commits == usize::from(ended.status == Status::Applied) || ended.says("commit_in_doubt")),
-        "{ended:?}"
+            && (commits == usize::from(result.status == Status::Applied) || result.has_code("commit_in_doubt")),
+        "{result:?}"
     );
-    let is_settled = states.iter().any(|state| state.is_settled(command));
-    assert!(ended.status != Status::Unchanged || is_settled, "{command:?} did nothing");
+    let is_noop = states.iter().any(|state| state.is_noop(command));
+    assert!(result.status != Status::Unchanged || is_noop, "{command:?} did nothing");
 }

@@ -1,4 +1,4 @@
-//! A project folder on disk whose lake is in memory, and the commands that can be run on its tables.
+//! A test project, with its folder on disk and its lake in memory, and the commands that can be run on its tables.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -25,37 +25,39 @@ use super::store::FaultyStore;
 use crate::ops::quarantine::QuarantineFilter;
 use crate::options::Options;
 
+/// An operation on one table.
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Command {
     /// Applies one file, by its number.
     Load(usize),
     /// Applies the declared source.
     Apply,
-    /// With `--migrate`.
+    /// Rebuilds with `--migrate`.
     Rebuild,
     RebuildWithoutConsent,
-    /// Under a dictionary that no longer holds `held` values back.
+    /// Replays under a dictionary that no longer quarantines `held` values.
     Replay,
     Discard,
     Revert(String),
     Optimize,
-    /// With no retention at all.
+    /// Vacuums with a retention of zero.
     Vacuum,
 }
 
+/// The result of a [`Command`].
 #[derive(Debug)]
-pub(super) struct Ended {
+pub(super) struct CommandResult {
     pub status: Status,
     pub run_id: Option<String>,
     pub diagnostics: Vec<Diagnostic>,
 }
 
-impl Ended {
+impl CommandResult {
     pub fn is_done(&self) -> bool {
         matches!(self.status, Status::Applied | Status::Unchanged)
     }
 
-    pub fn says(&self, code: &str) -> bool {
+    pub fn has_code(&self, code: &str) -> bool {
         self.diagnostics.iter().any(|diagnostic| diagnostic.code == code)
     }
 
@@ -63,7 +65,7 @@ impl Ended {
         Self { status, run_id, diagnostics }
     }
 
-    fn of_upkeep(done: ingestia_common::error::Result<Vec<MaintenanceResult>>) -> Self {
+    fn of_maintenance(done: ingestia_common::error::Result<Vec<MaintenanceResult>>) -> Self {
         match done {
             Ok(done) => Self { status: done[0].status, run_id: None, diagnostics: Vec::new() },
             Err(error) => {
@@ -73,21 +75,22 @@ impl Ended {
     }
 }
 
-/// What a reader finds in one table.
+/// The version and the rows of one table.
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Content {
+pub(super) struct TableContent {
     pub version: Option<u64>,
-    /// In order, each with its cells by column. The random `_ingestion_id` is left out.
+    /// The sorted rows, each as a map from column to value. The random `_ingestion_id` is left out.
     pub rows: Vec<std::collections::BTreeMap<String, String>>,
 }
 
+/// A temporary project folder and an in-memory lake. Clones share both.
 #[derive(Clone)]
-pub(super) struct Site {
+pub(super) struct TestProject {
     folder: Arc<TempDir>,
     disk: Arc<InMemory>,
 }
 
-impl Site {
+impl TestProject {
     pub fn new() -> Self {
         let site = Self { folder: Arc::new(tempfile::tempdir().unwrap()), disk: Arc::default() };
         std::fs::write(site.path("ingestia.yaml"), "{}").unwrap();
@@ -104,7 +107,7 @@ impl Site {
         self.path(&format!("in/{file:02}.csv"))
     }
 
-    /// Takes dictionaries by their names, and gives their tables in the order of their references.
+    /// Writes a map of dictionaries by name, and returns their tables in dependency order.
     pub fn declare(&self, dictionaries: Value) -> Vec<Table> {
         let write = |(name, body): (&String, &Value)| {
             let file = self.path(&format!("{name}.json"));
@@ -121,16 +124,17 @@ impl Site {
         options
     }
 
-    /// The same source files, and a copy of the lake.
+    /// Returns a project with a copy of the lake, which shares the source files.
     pub fn fork(&self) -> Self {
         Self { disk: Arc::new(self.disk.fork()), ..self.clone() }
     }
 
-    /// Puts one table's folder back as it is in a fork, and leaves its quarantine's alone.
+    /// Restores one table's folder from a fork, and leaves its quarantine's folder unchanged.
     pub fn restore(&self, backup: &Self, name: &str) {
         let folder = format!("/s/{name}/");
         let of_table = |site: &Self| site.paths().into_iter().filter(|path| path.as_ref().contains(&folder));
-        let (present, kept) = (of_table(self), of_table(backup));
+        let present = of_table(self);
+        let kept = of_table(backup);
         futures::executor::block_on(async {
             for path in present {
                 self.disk.delete(&path).await.unwrap();
@@ -142,7 +146,7 @@ impl Site {
         });
     }
 
-    pub fn run(&self, table: &Table, command: &Command, injector: &Arc<FaultInjector>) -> Ended {
+    pub fn run(&self, table: &Table, command: &Command, injector: &Arc<FaultInjector>) -> CommandResult {
         let mut options = Options {
             threads: Some(NonZeroUsize::MIN),
             as_of: Some(chrono::DateTime::UNIX_EPOCH),
@@ -155,28 +159,29 @@ impl Site {
         if let Command::Load(file) = command {
             options.source = Some(self.numbered(*file).display().to_string());
         }
-        let (all, options) = (&QuarantineFilter::default(), &options);
+        let all = &QuarantineFilter::default();
+        let options = &options;
         self.enter(async {
             match command {
                 Command::Load(_) | Command::Apply | Command::Rebuild | Command::RebuildWithoutConsent => {
-                    Ended::of_run(crate::ops::apply::ingest(table, options).await)
+                    CommandResult::of_run(crate::ops::apply::ingest(table, options).await)
                 }
                 Command::Replay => {
-                    Ended::of_run(crate::ops::replay::replay_quarantine(table, all, None, options).await)
+                    CommandResult::of_run(crate::ops::replay::replay_quarantine(table, all, None, options).await)
                 }
                 Command::Discard => {
-                    Ended::of_run(crate::ops::replay::discard_quarantine(table, all, options).await)
+                    CommandResult::of_run(crate::ops::replay::discard_quarantine(table, all, options).await)
                 }
-                Command::Revert(run) => Ended::of_run(crate::ops::revert::revert(table, run, options).await),
-                Command::Optimize => Ended::of_upkeep(crate::ops::optimize::optimize(table, options).await),
-                Command::Vacuum => Ended::of_upkeep(
+                Command::Revert(run) => CommandResult::of_run(crate::ops::revert::revert(table, run, options).await),
+                Command::Optimize => CommandResult::of_maintenance(crate::ops::optimize::optimize(table, options).await),
+                Command::Vacuum => CommandResult::of_maintenance(
                     crate::ops::vacuum::vacuum(table, Some(Duration::ZERO), true, options).await,
                 ),
             }
         })
     }
 
-    /// Works on a table's folder, undisturbed.
+    /// Calls `work` with a table's store, without injecting faults.
     pub fn visit<T>(&self, table: &Table, work: impl AsyncFnOnce(TableStore) -> T) -> T {
         self.enter(async {
             work(self.storage(&Arc::default()).place(&table.location().unwrap()).unwrap()).await
@@ -196,29 +201,31 @@ impl Site {
         self.paths().into_iter().map(|path| futures::executor::block_on(read(path))).collect()
     }
 
-    /// All the dictionaries that were declared.
+    /// Loads all the dictionaries that were declared.
     pub fn project(&self) -> Project {
         Project::load(&[self.folder.path()], &self.load_options()).unwrap()
     }
 
-    /// The lake as one writer sees it, through its faults.
+    /// Returns the storage of one writer, with that writer's faults.
     pub fn storage(&self, injector: &Arc<FaultInjector>) -> Storage {
         Storage::over(Arc::new(FaultyStore { disk: self.disk.clone(), injector: injector.clone() }))
     }
 
-    /// Each writer has a runtime of its own.
+    /// Runs a future on a new runtime, so that each writer has its own.
     pub fn enter<T>(&self, work: impl Future<Output = T>) -> T {
         runtime::Builder::new_multi_thread().worker_threads(1).enable_time().build().unwrap().block_on(work)
     }
 }
 
-pub(super) async fn read(place: &TableStore) -> Content {
-    let Some(stored) = Snapshot::open(place).await.unwrap() else { return Content::default() };
-    let (version, mut fields) = (Some(stored.version()), stored.definition().unwrap().fields);
+pub(super) async fn read(store: &TableStore) -> TableContent {
+    let Some(snapshot) = Snapshot::open(store).await.unwrap() else { return TableContent::default() };
+    let version = Some(snapshot.version());
+    let mut fields = snapshot.definition().unwrap().fields;
     fields.retain(|field| field.name != ingestia_table::schema::INGESTION_ID);
-    let (view, mut rows) = (SnapshotReader::plain(stored, &fields).unwrap(), Vec::new());
-    for file in 0..view.files.len() {
-        for batch in view.read(file, view.all_columns()).try_collect::<Vec<_>>().await.unwrap() {
+    let reader = SnapshotReader::plain(snapshot, &fields).unwrap();
+    let mut rows = Vec::new();
+    for file in 0..reader.files.len() {
+        for batch in reader.read(file, reader.all_columns()).try_collect::<Vec<_>>().await.unwrap() {
             rows.extend((0..batch.len).map(|row| {
                 let cells = batch.columns.iter().map(|column| array_value_to_string(column, row).unwrap());
                 fields.iter().map(|field| field.name.clone()).zip(cells).collect()
@@ -226,5 +233,5 @@ pub(super) async fn read(place: &TableStore) -> Content {
         }
     }
     rows.sort();
-    Content { version, rows }
+    TableContent { version, rows }
 }

@@ -1,4 +1,4 @@
-//! A store in memory whose every call passes through a [`FaultInjector`].
+//! An in-memory object store that passes every call through a [`FaultInjector`].
 
 use std::sync::Arc;
 
@@ -13,8 +13,9 @@ use object_store::{
     PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart,
 };
 
-use super::fault_injector::{FaultInjector, Kind};
+use super::fault_injector::{FaultInjector, CallKind};
 
+/// One writer's view of the shared in-memory store.
 #[derive(Clone)]
 pub(super) struct FaultyStore {
     pub disk: Arc<InMemory>,
@@ -29,14 +30,14 @@ impl std::fmt::Debug for FaultyStore {
 
 impl std::fmt::Display for FaultyStore {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("a store on trial")
+        f.write_str("FaultyStore")
     }
 }
 
 #[async_trait]
 impl ObjectStore for FaultyStore {
     async fn put_opts(&self, path: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
-        self.injector.pass(Kind::Write, path, self.disk.put_opts(path, payload, options)).await
+        self.injector.intercept(CallKind::Write, path, self.disk.put_opts(path, payload, options)).await
     }
 
     async fn put_multipart_opts(
@@ -49,23 +50,24 @@ impl ObjectStore for FaultyStore {
     }
 
     async fn get_opts(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
-        self.injector.pass(Kind::Get, path, self.disk.get_opts(path, options)).await
+        self.injector.intercept(CallKind::Get, path, self.disk.get_opts(path, options)).await
     }
 
     fn delete_stream(&self, paths: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
         let store = self.clone();
         let delete = move |path: Path| {
             let Self { disk, injector } = store.clone();
-            async move { injector.pass(Kind::Delete, &path, disk.delete(&path)).await.map(|()| path) }
+            async move { injector.intercept(CallKind::Delete, &path, disk.delete(&path)).await.map(|()| path) }
         };
         paths.and_then(delete).boxed()
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        let (Self { disk, injector }, prefix) = (self.clone(), prefix.cloned().unwrap_or_default());
+        let Self { disk, injector } = self.clone();
+        let prefix = prefix.cloned().unwrap_or_default();
         let listing = async move {
             injector
-                .pass(Kind::List, &prefix, async { disk.list(Some(&prefix)).try_collect::<Vec<_>>().await })
+                .intercept(CallKind::List, &prefix, async { disk.list(Some(&prefix)).try_collect::<Vec<_>>().await })
                 .await
         };
         listing.map_ok(|objects| stream::iter(objects).map(Ok)).try_flatten_stream().boxed()
@@ -73,15 +75,16 @@ impl ObjectStore for FaultyStore {
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
         let path = prefix.cloned().unwrap_or_default();
-        self.injector.pass(Kind::List, &path, self.disk.list_with_delimiter(prefix)).await
+        self.injector.intercept(CallKind::List, &path, self.disk.list_with_delimiter(prefix)).await
     }
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
-        self.injector.pass(Kind::Write, to, self.disk.copy_opts(from, to, options)).await
+        self.injector.intercept(CallKind::Write, to, self.disk.copy_opts(from, to, options)).await
     }
 }
 
-/// As on a local disk, the file is there from the start, and a part fails once it has been deleted.
+/// A multipart upload that behaves as on a local disk: the file exists from the start, and a part fails if the file has
+/// been deleted.
 #[derive(Debug)]
 struct Upload {
     store: FaultyStore,
@@ -91,10 +94,11 @@ struct Upload {
 
 impl Upload {
     fn write(&self) -> impl Future<Output = Result<PutResult>> + use<> {
-        let (FaultyStore { disk, injector }, path) = (self.store.clone(), self.path.clone());
+        let FaultyStore { disk, injector } = self.store.clone();
+        let path = self.path.clone();
         let content = PutPayload::from_iter(self.parts.clone());
         async move {
-            injector.pass(Kind::Write, &path, disk.head(&path).and_then(|_| disk.put(&path, content))).await
+            injector.intercept(CallKind::Write, &path, disk.head(&path).and_then(|_| disk.put(&path, content))).await
         }
     }
 }

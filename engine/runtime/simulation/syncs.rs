@@ -1,4 +1,5 @@
-//! The order in which a run on the real disk names and syncs its files, which decides what a power cut leaves.
+//! Tests the order in which a run on the real disk names and syncs its files, which determines what survives a power
+//! failure.
 
 use std::fmt::Debug;
 use std::path::{Path, PathBuf};
@@ -23,7 +24,7 @@ enum Step {
 
 static STEPS: Mutex<Vec<(Step, PathBuf)>> = Mutex::new(Vec::new());
 
-/// Collects the events of the local store, whose threads have only the global subscriber.
+/// Collects the trace events of the local store, whose threads see only the global subscriber.
 struct Recorder;
 
 impl<S: Subscriber> Layer<S> for Recorder {
@@ -35,7 +36,7 @@ impl<S: Subscriber> Layer<S> for Recorder {
     }
 }
 
-/// Whether a power cut after these steps leaves the file whole, under its name, in folders that are there.
+/// Whether the file's content, its name and all its parent folders survive a power failure after these steps.
 fn is_safe(steps: &[(Step, PathBuf)], file: &Path) -> bool {
     let last = |step: Step, path: &Path| steps.iter().rposition(|(done, to)| *done == step && to == path);
     let is_entered =
@@ -50,11 +51,11 @@ fn is_safe(steps: &[(Step, PathBuf)], file: &Path) -> bool {
 async fn data_then_record_then_log_entry_then_folder() {
     let local_store = Targets::new().with_target("ingestia_storage::local", Level::TRACE);
     tracing_subscriber::registry().with(Recorder).with(local_store).init();
-    let world = TestLake::new(json!({"write_mode": "append"}), json!({"key": true, "partition": true}));
-    world.write(0, 1, "1,a\n2,a\n3,bad\n");
-    assert_eq!(crate::ops::apply::ingest(world.table(), &Options::default()).await.status, Status::Applied);
+    let test_lake = TestLake::new(json!({"write_mode": "append"}), json!({"key": true, "partition": true}));
+    test_lake.write(0, 1, "1,a\n2,a\n3,bad\n");
+    assert_eq!(crate::ops::apply::ingest(test_lake.table(), &Options::default()).await.status, Status::Applied);
 
-    let table = PathBuf::from(world.table().location().unwrap().to_string());
+    let table = PathBuf::from(test_lake.table().location().unwrap().to_string());
     let lake = table.ancestors().nth(3).unwrap();
     let mut steps = STEPS.lock().clone();
     steps.retain(|(_, path)| path.starts_with(lake) || lake.starts_with(path));

@@ -1,4 +1,4 @@
-//! One table of two columns, whose files are loaded one at a time.
+//! A test lake with one table of two columns, whose source files are loaded one at a time.
 
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
@@ -8,20 +8,20 @@ use object_store::path::Path;
 use serde_json::{Value, json};
 
 use super::fault_injector::FaultInjector;
-use super::site::{Command, Content, Ended, Site, read};
+use super::site::{Command, TableContent, CommandResult, TestProject, read};
 
 /// The table `t` has the columns `k` and `v`. A `v` that starts with `held` or `bad` goes to quarantine.
 #[derive(Clone)]
 pub(super) struct TestLake {
-    site: Site,
+    site: TestProject,
     strict: Table,
     lenient: Table,
 }
 
 impl TestLake {
-    /// `k` gives that column's other keys.
+    /// `table` is the dictionary's `table` section, and `k` has the other settings of the column `k`.
     pub fn new(mut table: Value, mut k: Value) -> Self {
-        let site = Site::new();
+        let site = TestProject::new();
         (table["schema"], k["data_type"]) = ("s".into(), "int".into());
         let mut body = json!({
             "table": table,
@@ -42,24 +42,24 @@ impl TestLake {
         Self { site, strict, lenient }
     }
 
-    /// The same source files, and a copy of the lake.
+    /// Returns a lake with a copy of the tables, which shares the source files.
     pub fn fork(&self) -> Self {
         Self { site: self.site.fork(), ..self.clone() }
     }
 
-    /// Puts the table's folder back as it is in a fork, and leaves the quarantine's alone.
+    /// Restores the table's folder from a fork, and leaves the quarantine's folder unchanged.
     pub fn restore(&self, backup: &Self) {
         self.site.restore(&backup.site, "t");
     }
 
-    /// Each revision gets a time of its own, however coarse the file system's clock is.
+    /// Writes a source file. Each revision gets its own modification time, however coarse the file system's clock is.
     pub fn write(&self, file: usize, revision: u64, rows: &str) {
         std::fs::write(self.site.numbered(file), format!("k,v\n{rows}")).unwrap();
         let written = std::fs::File::options().write(true).open(self.site.numbered(file)).unwrap();
         written.set_modified(UNIX_EPOCH + Duration::from_secs(revision)).unwrap();
     }
 
-    pub fn run(&self, command: &Command, injector: &Arc<FaultInjector>) -> Ended {
+    pub fn run(&self, command: &Command, injector: &Arc<FaultInjector>) -> CommandResult {
         self.site.run(
             if *command == Command::Replay { &self.lenient } else { &self.strict },
             command,
@@ -68,20 +68,20 @@ impl TestLake {
     }
 
     #[track_caller]
-    pub fn run_undisturbed(&self, command: &Command) -> Ended {
-        let ended = self.run(command, &Arc::default());
-        assert!(ended.is_done() && !ended.says("quarantine_gone"), "{command:?}: {ended:?}");
-        ended
+    pub fn run_undisturbed(&self, command: &Command) -> CommandResult {
+        let result = self.run(command, &Arc::default());
+        assert!(result.is_done() && !result.has_code("quarantine_gone"), "{command:?}: {result:?}");
+        result
     }
 
     pub fn table(&self) -> &Table {
         &self.strict
     }
 
-    /// The table, and its quarantine.
-    pub fn content(&self) -> [Content; 2] {
+    /// Reads the table and its quarantine.
+    pub fn content(&self) -> [TableContent; 2] {
         self.site
-            .visit(&self.strict, async |place| [read(&place).await, read(&place.quarantine().unwrap()).await])
+            .visit(&self.strict, async |store| [read(&store).await, read(&store.quarantine().unwrap()).await])
     }
 
     pub fn paths(&self) -> Vec<Path> {
@@ -89,10 +89,10 @@ impl TestLake {
     }
 }
 
-/// The table's rule, and the one under which it is replayed.
+/// The table's strict rule, and the lenient rule that replays use.
 pub(super) const RULES: [&str; 2] = ["v NOT LIKE 'bad%' AND v NOT LIKE 'held%'", "v NOT LIKE 'bad%'"];
 
-/// Whether this is a log entry of the table itself.
+/// Whether the path is a Delta log entry of the table, as opposed to its quarantine.
 pub(super) fn is_commit(path: &Path) -> bool {
     path.as_ref().contains("/t/_delta_log/") && path.extension() == Some("json")
 }

@@ -1,7 +1,8 @@
-//! The table that some deliveries call for, computed afresh as the docs describe it. It uses nothing of the engine.
+//! Computes the expected table from a list of deliveries, as the docs describe it. It uses no code of the engine.
 
 use std::collections::BTreeMap;
 
+/// A write mode.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Mode {
     /// With `on_changed_file: replace`.
@@ -11,6 +12,7 @@ pub(super) enum Mode {
     Scd2,
 }
 
+/// A value of `source.order`.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub(super) enum Order {
     Path,
@@ -18,12 +20,13 @@ pub(super) enum Order {
     Arrival,
 }
 
+/// Where a source row is now.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Fate {
+pub(super) enum RowStatus {
     Accepted,
     /// In quarantine.
     Open,
-    /// Out of quarantine, but not loaded.
+    /// Removed from the quarantine without being loaded.
     Closed,
 }
 
@@ -37,12 +40,12 @@ pub(super) struct Row {
     pub n: u32,
     /// In scd2: its `_valid_from`.
     pub from: u32,
-    pub fate: Fate,
+    pub status: RowStatus,
 }
 
 impl Row {
     pub fn new(k: u32, v: &'static str, n: u32) -> Self {
-        Self { k, v, n, from: n, fate: if matches!(v, "held" | "bad") { Fate::Open } else { Fate::Accepted } }
+        Self { k, v, n, from: n, status: if matches!(v, "held" | "bad") { RowStatus::Open } else { RowStatus::Accepted } }
     }
 }
 
@@ -53,25 +56,25 @@ impl std::fmt::Debug for Row {
     }
 }
 
-/// One revision of one file, or the rows of one commit of another tool.
+/// One revision of one file, or the rows of one commit of an external writer.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Delivery {
     /// The same for all revisions of a file.
     pub file: u32,
-    /// The path at which the file was first loaded. Empty for another tool's rows.
+    /// The path at which the file was first loaded. Empty for an external writer's rows.
     pub name: String,
     pub day: u32,
     pub modified: u64,
     pub rows: Vec<Row>,
-    /// It differs once the rows were loaded again, or another tool deleted some.
+    /// Changes when the rows are loaded again, or when an external writer deletes some.
     pub edition: (usize, usize),
-    /// Its place in the order of arrival, in which a changed file is the newest.
+    /// The position in the order of arrival, in which a changed file is the newest.
     pub arrival: usize,
 }
 
 impl Delivery {
     pub fn accepted(&self) -> impl Iterator<Item = &Row> {
-        self.rows.iter().filter(|row| row.fate == Fate::Accepted)
+        self.rows.iter().filter(|row| row.status == RowStatus::Accepted)
     }
 
     pub fn lists(&self, k: u32) -> bool {
@@ -80,15 +83,15 @@ impl Delivery {
 }
 
 /// A row of a table, with the `_valid_to` of a closed scd2 version.
-pub(super) type Kept = (Row, Option<u32>);
+pub(super) type TableRow = (Row, Option<u32>);
 
-/// What a dictionary says of how rows meet.
+/// The settings of a dictionary that determine how incoming rows combine with stored rows.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Rules {
     pub mode: Mode,
     pub has_versions: bool,
     pub has_snapshots: bool,
-    /// Whether a snapshot tells its day, by `snapshot_time` or by its versions.
+    /// Whether a snapshot reveals its day, by `snapshot_time` or by its versions.
     pub is_dated: bool,
     pub has_declared_time: bool,
     pub order: Option<Order>,
@@ -99,7 +102,7 @@ impl Rules {
         matches!(self.mode, Mode::Merge | Mode::Scd2)
     }
 
-    /// The greater wins, and of equals the one that was loaded later.
+    /// Returns a delivery's rank. The greater rank wins, and a tie goes to the delivery that was loaded later.
     pub fn rank(&self, delivery: &Delivery) -> (u64, String) {
         match self.order {
             _ if self.is_dated => (delivery.day.into(), String::new()),
@@ -109,14 +112,15 @@ impl Rules {
         }
     }
 
-    /// `deliveries` are in load order.
-    pub fn table(&self, deliveries: &[Delivery]) -> Vec<Kept> {
+    /// Computes the table's rows. `deliveries` must be in load order.
+    pub fn table(&self, deliveries: &[Delivery]) -> Vec<TableRow> {
         if !self.upserts() {
             return deliveries.iter().flat_map(Delivery::accepted).map(|row| (row.clone(), None)).collect();
         }
         let mut ranked = Vec::from_iter(deliveries);
         if self.mode == Mode::Merge && self.is_dated && !self.has_declared_time {
-            // Only declared times sort the snapshots of one run. Others are found old as they come.
+            // Only declared times sort the snapshots of one run. Without them, each snapshot that is older than an
+            // earlier one is skipped.
             let mut latest = 0;
             ranked.retain(|delivery| {
                 latest = delivery.day.max(latest);
@@ -130,7 +134,7 @@ impl Rules {
         (0..=last.unwrap_or(0)).flat_map(of_key).collect()
     }
 
-    fn winner(&self, k: u32, ranked: &[&Delivery]) -> Vec<Kept> {
+    fn winner(&self, k: u32, ranked: &[&Delivery]) -> Vec<TableRow> {
         let since_missing =
             ranked.rsplit(|delivery| self.has_snapshots && !delivery.lists(k)).next().unwrap();
         let rows = since_missing.iter().flat_map(|delivery| delivery.accepted()).filter(|row| row.k == k);
@@ -138,7 +142,7 @@ impl Rules {
         Vec::from_iter(winner.filter(|row| row.v != "gone").map(|row| (row.clone(), None)))
     }
 
-    fn history(&self, k: u32, ranked: &[&Delivery]) -> Vec<Kept> {
+    fn history(&self, k: u32, ranked: &[&Delivery]) -> Vec<TableRow> {
         // For each version and its start: its last row, and when a delete or a snapshot ended it.
         let mut versions = BTreeMap::<(u32, u32), (Option<&Row>, Option<u32>)>::new();
         for delivery in ranked {
@@ -165,7 +169,7 @@ impl Rules {
     }
 }
 
-/// A key under which 9 sorts before 10.
+/// Returns a sort key for natural order, in which 9 sorts before 10.
 pub(super) fn natural(path: &str) -> String {
     let pieces = path.as_bytes().chunk_by(|a, b| a.is_ascii_digit() && b.is_ascii_digit());
     let pad = |piece: &[u8]| {
@@ -175,10 +179,10 @@ pub(super) fn natural(path: &str) -> String {
     pieces.map(pad).collect()
 }
 
-/// The rows in a form that can be compared.
-pub(super) fn lines(table: &[Kept]) -> Vec<String> {
+/// Formats the rows as sorted lines, for comparison.
+pub(super) fn lines(table: &[TableRow]) -> Vec<String> {
     let line =
-        |(row, end): &Kept| format!("{row:?}{}", end.map(|end| format!(" to {end}")).unwrap_or_default());
+        |(row, end): &TableRow| format!("{row:?}{}", end.map(|end| format!(" to {end}")).unwrap_or_default());
     let mut lines = Vec::from_iter(table.iter().map(line));
     lines.sort();
     lines

@@ -1,4 +1,4 @@
-//! Another tool, delta-rs, that writes to a table of the lake.
+//! An external writer, delta-rs, that commits to a table of the lake.
 
 use std::sync::Arc;
 
@@ -8,18 +8,19 @@ use ingestia_table::delta::TableStore;
 
 use super::oracle::Row;
 
+/// One commit of the external writer.
 #[derive(Debug)]
-pub(super) enum Deed {
+pub(super) enum ExternalWrite {
     Append(Row),
     Delete(u32),
     Compact,
 }
 
-pub(super) async fn commit(place: TableStore, deed: &Deed) {
-    let mut table = DeltaTable::new(place.log.clone());
+pub(super) async fn commit(store: TableStore, write: &ExternalWrite) {
+    let mut table = DeltaTable::new(store.log.clone());
     table.load().await.unwrap();
-    match deed {
-        Deed::Append(row) => {
+    match write {
+        ExternalWrite::Append(row) => {
             let schema = table.snapshot().unwrap().snapshot().arrow_schema();
             let columns = schema.fields().iter().map(|field| match field.name().as_str() {
                 "k" => Arc::new(Int32Array::from(vec![row.k as i32])) as ArrayRef,
@@ -30,7 +31,7 @@ pub(super) async fn commit(place: TableStore, deed: &Deed) {
             let batch = RecordBatch::try_new(schema.clone(), columns.collect()).unwrap();
             table.write([batch]).await.map(drop).unwrap();
         }
-        Deed::Delete(k) => table.delete().with_predicate(format!("k = {k}")).await.map(drop).unwrap(),
-        Deed::Compact => table.optimize().await.map(drop).unwrap(),
+        ExternalWrite::Delete(k) => table.delete().with_predicate(format!("k = {k}")).await.map(drop).unwrap(),
+        ExternalWrite::Compact => table.optimize().await.map(drop).unwrap(),
     }
 }

@@ -1,24 +1,24 @@
-//! What a reader should hold, computed afresh from what the table that it reads holds.
+//! The expected content of a downstream table, computed from scratch from the content of its upstream table.
 
-use super::account::{Verdict, may_clash};
-use super::oracle::{Delivery, Kept, Mode, Order, Row};
-use super::setup::{Layer, Reads};
+use super::account::{ExpectedRefusals, may_clash};
+use super::oracle::{Delivery, TableRow, Mode, Order, Row};
+use super::setup::{Layer, SourceKind};
 
-/// What a table offers to its readers.
-pub(super) struct Offer {
-    pub rows: Vec<Kept>,
-    /// Of an append table, in its load order. Rows that wait in a quarantine further up are among theirs.
+/// What a table exposes to its downstream tables.
+pub(super) struct TableOutput {
+    pub rows: Vec<TableRow>,
+    /// The loaded files of an append table, in its load order. They include rows that are quarantined further upstream.
     pub batches: Vec<Delivery>,
 }
 
-/// The batches that an append reader has loaded, in its own load order, which is the one that it passes on.
+/// The files that a downstream append table has loaded, in its own load order, which is the order that it passes on.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Places(Vec<Delivery>);
+pub(super) struct LoadOrder(Vec<Delivery>);
 
-impl Places {
+impl LoadOrder {
     fn pass_on(&mut self, mut batches: Vec<Delivery>) -> Vec<Delivery> {
         let is_same = |a: &Delivery, b: &Delivery| (a.file, &a.name) == (b.file, &b.name);
-        // Another tool's rows have no name by which they could take their place again.
+        // An external writer's rows have no name by which they could regain their position.
         self.0.retain(|known| !known.name.is_empty() || batches.iter().any(|batch| is_same(known, batch)));
         for batch in &mut batches {
             let last = self.0.iter().rposition(|known| is_same(known, batch));
@@ -32,38 +32,39 @@ impl Places {
     }
 }
 
-pub(super) fn read(Layer { reads, rules }: &Layer, above: &Offer, places: &mut Places) -> Offer {
-    if *reads == Reads::Batches {
-        let mut batches = above.batches.clone();
+pub(super) fn read(Layer { reads, rules }: &Layer, upstream: &TableOutput, load_order: &mut LoadOrder) -> TableOutput {
+    if *reads == SourceKind::Batches {
+        let mut batches = upstream.batches.clone();
         if rules.upserts() && rules.order == Some(Order::Arrival) {
             batches.sort_by_key(|batch| batch.arrival);
         }
         let with_rows = Vec::from_iter(batches.iter().filter(|batch| batch.accepted().count() > 0).cloned());
-        return Offer { rows: rules.table(&with_rows), batches: places.pass_on(batches) };
+        return TableOutput { rows: rules.table(&with_rows), batches: load_order.pass_on(batches) };
     }
-    let mut rows = Vec::from_iter(above.rows.iter().map(|(row, _)| row.clone()));
+    let mut rows = Vec::from_iter(upstream.rows.iter().map(|(row, _)| row.clone()));
     rows.sort_by_key(|row| (row.k, row.n, row.from));
     rows.iter_mut().for_each(|row| row.from = row.n);
     let of_key = |rows: &[Row]| {
         let last = rows[rows.len() - 1].clone();
         match reads {
-            Reads::Query => vec![Row { v: rows.iter().map(|row| row.v).max().unwrap(), ..last }],
+            SourceKind::Query => vec![Row { v: rows.iter().map(|row| row.v).max().unwrap(), ..last }],
             _ if rules.upserts() => vec![last],
             _ => rows.to_vec(),
         }
     };
     let rows = rows.chunk_by(|a, b| a.k == b.k).flat_map(of_key).map(|row| (row, None)).collect();
-    Offer { rows, batches: Vec::new() }
+    TableOutput { rows, batches: Vec::new() }
 }
 
-pub(super) fn verdict(Layer { reads, rules }: &Layer, above: &Offer, may_hide_order: bool) -> Verdict {
-    let (mut verdict, batches) = (Verdict::default(), &above.batches);
-    if *reads == Reads::Batches && rules.upserts() {
+pub(super) fn refusals(Layer { reads, rules }: &Layer, upstream: &TableOutput, may_hide_order: bool) -> ExpectedRefusals {
+    let mut refusals = ExpectedRefusals::default();
+    let batches = &upstream.batches;
+    if *reads == SourceKind::Batches && rules.upserts() {
         let hides_order = may_hide_order && batches.iter().any(|batch| batch.name.is_empty());
-        verdict.may("order_in_doubt", may_clash(batches, rules) || (hides_order && rules.order.is_none()));
+        refusals.may("order_in_doubt", may_clash(batches, rules) || (hides_order && rules.order.is_none()));
         let is_late = !batches.is_sorted_by_key(|batch| batch.day);
-        verdict.may("old_snapshot", rules.mode == Mode::Scd2 && rules.has_snapshots && is_late);
+        refusals.may("old_snapshot", rules.mode == Mode::Scd2 && rules.has_snapshots && is_late);
     }
-    verdict.may("lost_rows", *reads != Reads::Batches && rules.mode == Mode::Scd2);
-    verdict
+    refusals.may("lost_rows", *reads != SourceKind::Batches && rules.mode == Mode::Scd2);
+    refusals
 }
