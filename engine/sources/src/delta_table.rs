@@ -25,12 +25,12 @@ use crate::problems::{decoding, in_file, rejection};
 use crate::reader::{Batches, OpenFile, ReadOptions, open_batches};
 use crate::split::{BatchSource, Content, SourceFile};
 
-type Failure = Box<dyn std::error::Error + Send + Sync>;
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
 /// One version of a Delta table, as a source.
 pub struct DeltaVersion {
     pub folder: Location,
-    place: TableStore,
+    store: TableStore,
     pub version: u64,
     /// The table's id and version.
     pub stamp: String,
@@ -40,12 +40,12 @@ pub struct DeltaVersion {
     rows: u64,
 }
 
-async fn load(place: &TableStore, version: Option<u64>) -> Result<Snapshot, Failure> {
-    let stored = match version {
-        Some(version) => Snapshot::at(place, version).await?,
-        None => Snapshot::open(place).await?,
+async fn load(store: &TableStore, version: Option<u64>) -> Result<Snapshot, BoxError> {
+    let snapshot = match version {
+        Some(version) => Snapshot::at(store, version).await?,
+        None => Snapshot::open(store).await?,
     };
-    Ok(stored.ok_or("its log lacks that version, or is empty")?)
+    Ok(snapshot.ok_or("its log lacks that version, or is empty")?)
 }
 
 /// Wraps a table version as a single source file. The default is the latest version.
@@ -55,10 +55,10 @@ pub fn delta_file(identity: String, folder: &Location, version: Option<u64>) -> 
 }
 
 impl BatchSource for DeltaVersion {
-    fn open(self: Arc<Self>, request: &ReadOptions, stop: &Stop) -> Result<(OpenFile, Content)> {
+    fn open(self: Arc<Self>, read_options: &ReadOptions, stop: &Stop) -> Result<(OpenFile, Content)> {
         let bytes_read = Arc::<AtomicU64>::default();
-        let opened = open_batches(self.read(bytes_read.clone(), stop)?, request)?;
-        Ok((opened, Content::Batches { hash: self.hash(), bytes_read }))
+        let open_file = open_batches(self.read(bytes_read.clone(), stop)?, read_options)?;
+        Ok((open_file, Content::Batches { hash: self.hash(), bytes_read }))
     }
 
     fn content_hash(&self) -> Option<String> {
@@ -72,29 +72,29 @@ impl DeltaVersion {
     }
 
     fn find(folder: &Location, version: Option<u64>) -> Result<Self> {
-        let place = Storage::real().place(folder)?;
+        let store = Storage::real().place(folder)?;
         let describe = async || {
-            let table = load(&place, version).await?;
+            let table = load(&store, version).await?;
             Ok(Self {
                 version: table.version(),
                 stamp: format!("{}@{}", table.id(), table.version()),
                 size: table.files()?.iter().map(|file| file.size()).fold(0, u64::saturating_add),
                 rows: table.rows()? as u64,
-                place: place.clone(),
+                store: store.clone(),
                 folder: folder.clone(),
             })
         };
-        with_deep_stack(|| run(&place, describe()))
+        with_deep_stack(|| run(&store, describe()))
     }
 
     /// Streams the rows, always in the same order. The reading thread first sends an empty batch that carries the
     /// schema.
     fn read(self: &Arc<Self>, bytes_read: Arc<AtomicU64>, stop: &Stop) -> Result<Batches> {
         let table = self.clone();
-        let mut relay = Prefetcher::start(stop, move |outlet| run(&table.place, table.send_batches(outlet)))?;
-        let schema = relay.next()?.ok_or_else(|| Error::internal("a Delta table gave no schema"))?.schema();
+        let mut prefetcher = Prefetcher::start(stop, move |sender| run(&table.store, table.send_batches(sender)))?;
+        let schema = prefetcher.next()?.ok_or_else(|| Error::internal("a Delta table gave no schema"))?.schema();
         let (size, rows, mut rows_read) = (u128::from(self.size), u128::from(self.rows), 0);
-        let batches = std::iter::from_fn(move || relay.next().transpose()).map(move |batch| {
+        let batches = std::iter::from_fn(move || prefetcher.next().transpose()).map(move |batch| {
             let batch = batch.map_err(|error| ArrowError::ExternalError(Box::new(error)))?;
             rows_read += batch.num_rows() as u128;
             bytes_read.store((size * rows_read / rows.max(rows_read).max(1)) as u64, Ordering::Relaxed);
@@ -103,17 +103,17 @@ impl DeltaVersion {
         Ok(Box::new(RecordBatchIterator::new(batches, schema)))
     }
 
-    async fn send_batches(&self, outlet: &PrefetchSender<RecordBatch>) -> Result<(), Failure> {
-        let table = load(&self.place, Some(self.version)).await?;
+    async fn send_batches(&self, sender: &PrefetchSender<RecordBatch>) -> Result<(), BoxError> {
+        let table = load(&self.store, Some(self.version)).await?;
         let defaults = delta::session().state();
         let config = defaults.config().clone().with_target_partitions(1);
         let session = SessionStateBuilder::new_from_existing(defaults).with_config(config).build();
         let plan = table.provider().await?.scan(&session, None, &[], None).await?;
-        outlet.send(RecordBatch::new_empty(plan.schema()))?;
+        sender.send(RecordBatch::new_empty(plan.schema()))?;
         for partition in 0..plan.output_partitioning().partition_count() {
             let mut batches = plan.execute(partition, session.task_ctx())?;
             while let Some(batch) = batches.next().await {
-                outlet.send(batch?)?;
+                sender.send(batch?)?;
             }
         }
         Ok(())
@@ -121,9 +121,9 @@ impl DeltaVersion {
 }
 
 /// Runs a future to completion and maps its error. The calling thread must not be inside a runtime.
-fn run<T>(place: &TableStore, work: impl Future<Output = Result<T, Failure>>) -> Result<T> {
+fn run<T>(store: &TableStore, work: impl Future<Output = Result<T, BoxError>>) -> Result<T> {
     let runtime = ingestia_common::io_runtime::runtime()?;
-    let done = decoding("a Delta table", || Ok::<_, Failure>(runtime.block_on(work)))?;
+    let done = decoding("a Delta table", || Ok::<_, BoxError>(runtime.block_on(work)))?;
     done.map_err(|error| {
         let mut causes =
             std::iter::successors(Some(&*error as &dyn std::error::Error), |cause| cause.source());
@@ -132,7 +132,7 @@ fn run<T>(place: &TableStore, work: impl Future<Output = Result<T, Failure>>) ->
                 return Error::new(ErrorKind::Rejected, own.diagnostics().to_vec());
             }
             // A storage failure does not mean that the table is corrupt.
-            _ if let Some(fault) = place.fault_in(&error) => return fault,
+            _ if let Some(storage_error) = store.fault_in(&error) => return storage_error,
             _ => {}
         }
         let help = "restore its log and data files, or an earlier version of the table";

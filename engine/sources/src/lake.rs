@@ -28,9 +28,9 @@ pub struct LakeRows {
 }
 
 impl BatchSource for LakeRows {
-    fn open(self: Arc<Self>, request: &ReadOptions, stop: &Stop) -> Result<(OpenFile, Content)> {
+    fn open(self: Arc<Self>, read_options: &ReadOptions, stop: &Stop) -> Result<(OpenFile, Content)> {
         let (rows, checksum) = self.read(stop)?;
-        Ok((open_batches(rows, request)?, Content::Rows(checksum)))
+        Ok((open_batches(rows, read_options)?, Content::Rows(checksum)))
     }
 }
 

@@ -13,7 +13,7 @@ use ingestia_core::types::DataType;
 
 use crate::delta_table::DeltaVersion;
 use crate::problems::{in_file, names};
-use crate::reader::{Fractions, OpenFile, Projection, ReadOptions, Rows, Shape, Top};
+use crate::reader::{Fractions, OpenFile, Projection, ReadOptions, Rows, Shape, GuessedHeader};
 use crate::split::{SourceFile, open_split};
 
 /// Returns the first `rows` rows of a file, and the source options that it needs in addition to the `given` ones.
@@ -41,10 +41,10 @@ pub fn sample(file: &SourceFile, given: &Source, rows: usize) -> Result<Sample> 
 
 /// Reads the file once for the column names and again for the values. The flag is set if some bytes are not UTF-8.
 fn look(file: &SourceFile, mut options: Source, rows: usize) -> Result<(Sample, bool)> {
-    let (mut opened, mut parts, _) = first_parts(file, Projection::new(options.clone()), rows)?;
-    let mut notes = settle_top(&opened, &mut options);
-    if options.header == Some(false) && opened.top.is_some() {
-        (opened, parts, _) = first_parts(file, Projection::new(options.clone()), rows)?;
+    let (mut open_file, mut parts, _) = first_parts(file, Projection::new(options.clone()), rows)?;
+    let mut notes = locate_table(&open_file, &mut options);
+    if options.header == Some(false) && open_file.top.is_some() {
+        (open_file, parts, _) = first_parts(file, Projection::new(options.clone()), rows)?;
     }
     // Unnamed columns of delimited text cannot be declared. Only JSON supplies names record by record.
     let (in_records, unnamed): (Vec<_>, Vec<_>) =
@@ -56,7 +56,7 @@ fn look(file: &SourceFile, mut options: Source, rows: usize) -> Result<(Sample, 
             names(unnamed)
         ));
     }
-    let (twins, own) = twins_and_others(opened.extra);
+    let (duplicates, own) = split_duplicates(open_file.extra);
     let mut later = IndexSet::<_>::from_iter(in_records.into_iter().flat_map(|part| part.extra));
     if options.header == Some(false)
         && let Some(last) =
@@ -67,13 +67,13 @@ fn look(file: &SourceFile, mut options: Source, rows: usize) -> Result<(Sample, 
     let mut known = IndexSet::new();
     let found: Vec<_> = own.into_iter().chain(later).filter(|name| known.insert(fold(name))).collect();
 
-    let mut wanted = Projection::new(options.clone());
+    let mut projection = Projection::new(options.clone());
     for name in &found {
-        let input = wanted.add_input(name, false, &[&[name]]);
-        wanted.add_read(input, None, ParseOptions::default());
-        wanted.positions.push(input);
+        let input = projection.add_input(name, false, &[&[name]]);
+        projection.add_read(input, None, ParseOptions::default());
+        projection.positions.push(input);
     }
-    let (_, parts, at_end) = first_parts(file, wanted, rows)?;
+    let (_, parts, at_end) = first_parts(file, projection, rows)?;
     let count: usize = parts.iter().map(|part| part.lines.len()).sum();
     if let Some((line, reason)) = parts
         .iter()
@@ -84,13 +84,13 @@ fn look(file: &SourceFile, mut options: Source, rows: usize) -> Result<(Sample, 
             names([&*file.identity])
         ));
     }
-    let garbled = (0..found.len()).any(|read| has_misfit(&parts, read, Misfit::Garbled))
+    let garbled = (0..found.len()).any(|read| has_cast_error(&parts, read, Misfit::Garbled))
         || found.iter().any(|name| name.contains("\\x"));
 
     let mut columns: Vec<_> =
         found.into_iter().enumerate().map(|(read, name)| column(name, read, &parts, rows)).collect();
     let length = columns.first().map_or(0, |column| column.values.len());
-    columns.extend(twins.into_iter().map(|name| SampleColumn::new(name, vec![None; length])));
+    columns.extend(duplicates.into_iter().map(|name| SampleColumn::new(name, vec![None; length])));
     for (name, value) in file.folders().into_iter().rev().filter(|(name, _)| known.insert(fold(name))) {
         columns.push(SampleColumn::new(name, vec![value; length]));
     }
@@ -98,9 +98,9 @@ fn look(file: &SourceFile, mut options: Source, rows: usize) -> Result<(Sample, 
 }
 
 /// Sets the options that locate the table within the file. Returns notes on what those options leave out.
-fn settle_top(opened: &OpenFile, options: &mut Source) -> Vec<String> {
+fn locate_table(open_file: &OpenFile, options: &mut Source) -> Vec<String> {
     let mut notes = Vec::new();
-    if let Some((name, others)) = &opened.sheets {
+    if let Some((name, others)) = &open_file.sheets {
         options.sheet = Some(Sheets::One(name.clone()));
         if !others.is_empty() {
             let others = names(others.iter().map(String::as_str));
@@ -109,7 +109,7 @@ fn settle_top(opened: &OpenFile, options: &mut Source) -> Vec<String> {
             ));
         }
     }
-    let Some(Top { line, above, has_values, is_record }) = &opened.top else { return notes };
+    let Some(GuessedHeader { line, above, has_values, is_record }) = &open_file.top else { return notes };
     if *has_values && !is_record {
         notes.push(format!(
             "Line {line} is taken for a header that names years or dates. If it is a row, use --no-header."
@@ -129,7 +129,7 @@ fn settle_top(opened: &OpenFile, options: &mut Source) -> Vec<String> {
 }
 
 /// Separates the duplicate names from the unique ones. Columns bind by name, so duplicates cannot be read.
-fn twins_and_others(names: Vec<String>) -> (Vec<String>, Vec<String>) {
+fn split_duplicates(names: Vec<String>) -> (Vec<String>, Vec<String>) {
     let mut seen = HashSet::new();
     let shared: HashSet<_> =
         names.iter().map(|name| fold(name)).filter(|name| !seen.insert(name.clone())).collect();
@@ -137,41 +137,41 @@ fn twins_and_others(names: Vec<String>) -> (Vec<String>, Vec<String>) {
 }
 
 /// Decodes enough parts to cover `rows` rows. The flag is set if the file has no more parts.
-fn first_parts(file: &SourceFile, wanted: Projection, rows: usize) -> Result<(OpenFile, Vec<Rows>, bool)> {
-    let (mut opened, _) = open_split(file, &ReadOptions::of(Arc::new(wanted)))?;
+fn first_parts(file: &SourceFile, projection: Projection, rows: usize) -> Result<(OpenFile, Vec<Rows>, bool)> {
+    let (mut open_file, _) = open_split(file, &ReadOptions::of(Arc::new(projection)))?;
     let (mut parts, mut count) = (Vec::<Rows>::new(), 0);
-    while let Some(decode) = opened.reader.next()? {
+    while let Some(decode) = open_file.reader.next()? {
         if count >= rows {
-            return Ok((opened, parts, false));
+            return Ok((open_file, parts, false));
         }
         let part = decode()?;
         count += part.lines.len();
         parts.push(part);
     }
-    Ok((opened, parts, true))
+    Ok((open_file, parts, true))
 }
 
-fn has_misfit(parts: &[Rows], read: usize, wanted: Misfit) -> bool {
+fn has_cast_error(parts: &[Rows], read: usize, expected: Misfit) -> bool {
     let values = parts.iter().filter_map(|part| part.values[read].as_ref());
-    values.flat_map(|values| &values.converted.misfits).any(|(_, misfit)| *misfit == wanted)
+    values.flat_map(|values| &values.converted.misfits).any(|(_, cast_error)| *cast_error == expected)
 }
 
 fn column(name: String, read: usize, parts: &[Rows], rows: usize) -> SampleColumn {
-    let held = || parts.iter().filter_map(|part| Some((part, part.values[read].as_ref()?)));
-    let texts = held().flat_map(|(part, values)| {
-        let sound =
+    let decoded = || parts.iter().filter_map(|part| Some((part, part.values[read].as_ref()?)));
+    let texts = decoded().flat_map(|(part, values)| {
+        let is_valid =
             |row: &usize| part.malformed.binary_search_by_key(&(*row as u32), |(row, _)| *row).is_err();
-        (0..part.lines.len()).filter(sound).map(|row| cast::text(&values.converted.array, row))
+        (0..part.lines.len()).filter(is_valid).map(|row| cast::text(&values.converted.array, row))
     });
     let values: Vec<_> = texts.take(rows).collect();
-    let is_nested = held().any(|(_, values)| values.kinds.contains(&Kind::Json));
-    let data_type = match held().next() {
-        Some((part, held)) if part.sent.is_typed() => Some(held.data_type.clone()),
+    let is_nested = decoded().any(|(_, values)| values.kinds.contains(&Kind::Json));
+    let data_type = match decoded().next() {
+        Some((part, decoded)) if part.source_records.is_typed() => Some(decoded.data_type.clone()),
         _ => is_nested.then(|| nested_type(&values)),
     };
     SampleColumn {
         data_type,
-        has_nanos: has_misfit(parts, read, Misfit::TooFine),
+        has_nanos: has_cast_error(parts, read, Misfit::TooFine),
         ..SampleColumn::new(name, values)
     }
 }

@@ -18,10 +18,10 @@ pub fn stream_file(identity: String, batches: Batches) -> SourceFile {
 }
 
 impl BatchSource for ArrowStream {
-    fn open(self: Arc<Self>, request: &ReadOptions, _: &Stop) -> Result<(OpenFile, Content)> {
+    fn open(self: Arc<Self>, read_options: &ReadOptions, _: &Stop) -> Result<(OpenFile, Content)> {
         let batches = self.0.lock().take().ok_or_else(|| Error::internal("a stream was read twice"))?;
         let hash = hex(uuid::Uuid::new_v4().as_u128());
-        Ok((open_batches(batches, request)?, Content::Batches { hash, bytes_read: Arc::default() }))
+        Ok((open_batches(batches, read_options)?, Content::Batches { hash, bytes_read: Arc::default() }))
     }
 
     fn is_stream(&self) -> bool {

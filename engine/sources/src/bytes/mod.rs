@@ -8,8 +8,8 @@ mod stoppable;
 mod transcode;
 mod window;
 
-pub use self::raw::{Raw, hex};
-pub use self::stoppable::{Pipe, Stoppable};
+pub use self::raw::{HashingReader, hex};
+pub use self::stoppable::{Pipe, StoppableReader};
 pub use self::transcode::as_utf8;
 pub use self::window::{Piece, RecordBoundary, Window};
 

@@ -13,19 +13,19 @@ use crate::problems::unreadable;
 /// A reader that hashes and counts the bytes that pass through it. Clones share one position, so the scan can keep one
 /// while a decoder owns another.
 #[derive(Clone)]
-pub struct Raw(Arc<Mutex<Tally>>);
+pub struct HashingReader(Arc<Mutex<HashState>>);
 
 /// The state that the clones of a [`HashingReader`] share.
-pub struct Tally {
+pub struct HashState {
     input: Stream,
     hasher: Xxh3Default,
     count: u64,
     at_end: bool,
 }
 
-impl Raw {
+impl HashingReader {
     pub fn new(input: impl Read + Send + 'static) -> Self {
-        Self(Arc::new(Mutex::new(Tally {
+        Self(Arc::new(Mutex::new(HashState {
             input: Box::new(input),
             hasher: Xxh3Default::new(),
             count: 0,
@@ -55,18 +55,18 @@ impl Raw {
     }
 }
 
-impl Read for Raw {
+impl Read for HashingReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut tally = self.0.lock();
-        if tally.at_end || buffer.is_empty() {
+        let mut state = self.0.lock();
+        if state.at_end || buffer.is_empty() {
             return Ok(0);
         }
         // A block this small is still in the CPU cache when it is hashed.
         let most = buffer.len().min(256 << 10);
-        let count = tally.input.read(&mut buffer[..most])?;
-        tally.hasher.update(&buffer[..count]);
-        tally.count += count as u64;
-        tally.at_end = count == 0;
+        let count = state.input.read(&mut buffer[..most])?;
+        state.hasher.update(&buffer[..count]);
+        state.count += count as u64;
+        state.at_end = count == 0;
         Ok(count)
     }
 }

@@ -9,15 +9,15 @@ use ingestia_common::cancel::Stop;
 use super::Stream;
 
 /// How long a stop request can go unnoticed on an idle pipe.
-const PATIENCE: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// The capacity of a pipe, so that one read empties it.
 const PIECE_BYTES: usize = 64 << 10;
 
 /// Checks for a stop request before each read. That is enough for a file, whose reads never block for long.
-pub struct Stoppable<R>(pub R, pub Stop);
+pub struct StoppableReader<R>(pub R, pub Stop);
 
-impl<R: Read> Read for Stoppable<R> {
+impl<R: Read> Read for StoppableReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.1.check().map_err(io::Error::other)?;
         self.0.read(buffer)
@@ -60,7 +60,7 @@ fn forward(mut input: Stream, sender: &SyncSender<io::Result<Vec<u8>>>) -> io::R
 impl Read for Pipe {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while self.piece.position() == self.piece.get_ref().len() as u64 {
-            let next = self.pieces.recv_timeout(PATIENCE);
+            let next = self.pieces.recv_timeout(POLL_INTERVAL);
             self.stop.check().map_err(io::Error::other)?;
             match next {
                 Ok(piece) => self.piece = Cursor::new(piece?),

@@ -27,13 +27,13 @@ pub fn as_utf8(mut window: Window, label: Option<&str>, warnings: &mut Vec<Diagn
     let unknown =
         |label| Error::usage(Diagnostic::error(Code::InvalidValue, format!("unknown encoding `{label}`")));
     let declared = label.map(|label| encoding(label).ok_or_else(|| unknown(label))).transpose()?;
-    let (encoding, mark) = Encoding::for_bom(head).unwrap_or((declared.unwrap_or(UTF_8), 0));
+    let (encoding, bom_length) = Encoding::for_bom(head).unwrap_or((declared.unwrap_or(UTF_8), 0));
     if encoding.is_single_byte() && !head.is_ascii() && Encoding::utf8_valid_up_to(head) == head.len() {
         let message = format!("the file looks like UTF-8, but is read as {}", encoding.name());
         warnings
             .push(Diagnostic::warning(Code::DoubtfulEncoding, message).with_help("check `source.encoding`"));
     }
-    window.skip(Cut { bytes: mark, lines: 0 });
+    window.skip(Cut { bytes: bom_length, lines: 0 });
     if encoding == UTF_8 {
         return Ok(window);
     }

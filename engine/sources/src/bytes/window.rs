@@ -59,7 +59,7 @@ impl Window {
     }
 
     /// Returns the current position. None if the file is compressed or transcoded.
-    pub fn mark(&self) -> Option<RecordBoundary> {
+    pub fn position(&self) -> Option<RecordBoundary> {
         self.offset.map(|offset| RecordBoundary { offset, line: self.line })
     }
 

@@ -10,7 +10,7 @@ use tokio::runtime::{Builder, Runtime};
 pub(super) const KEEPALIVE: Duration = Duration::from_secs(10);
 
 /// How long to wait for the server to accept a disconnect or a cancellation.
-pub const FAREWELL: Duration = Duration::from_secs(2);
+pub const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The single-threaded runtime of one network session, with the session's connection settings.
 pub(super) struct BlockingConnection {
@@ -19,9 +19,9 @@ pub(super) struct BlockingConnection {
 }
 
 /// Maps a driver's error to a kind and a message.
-pub trait Failure {
+pub trait ClassifyError {
     /// `network_kind` is the kind to report for a network failure at this stage of the session.
-    fn tell(&self, usual: DbErrorKind) -> (DbErrorKind, String);
+    fn classify(&self, network_kind: DbErrorKind) -> (DbErrorKind, String);
 }
 
 impl BlockingConnection {
@@ -30,7 +30,7 @@ impl BlockingConnection {
         Ok(Self { runtime, connection: connection.clone() })
     }
 
-    pub fn connect<T, E: Failure>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T> {
+    pub fn connect<T, E: ClassifyError>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T> {
         self.within(
             self.connection.connect_timeout,
             (DbErrorKind::Unreachable, DbErrorKind::Unreachable),
@@ -38,28 +38,28 @@ impl BlockingConnection {
         )
     }
 
-    pub fn wait<T, E: Failure>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T> {
+    pub fn wait<T, E: ClassifyError>(&self, work: impl Future<Output = Result<T, E>>) -> Result<T> {
         self.within(self.connection.read_timeout, (DbErrorKind::Lost, DbErrorKind::Silent), work)
     }
 
     /// Runs a final request, even after a stop request. Its result is ignored.
-    pub fn farewell(&self, work: impl Future) {
-        _ = self.runtime.block_on(async { tokio::time::timeout(FAREWELL, work).await });
+    pub fn run_final(&self, work: impl Future) {
+        _ = self.runtime.block_on(async { tokio::time::timeout(CLOSE_TIMEOUT, work).await });
     }
 
-    fn within<T, E: Failure>(
+    fn within<T, E: ClassifyError>(
         &self,
         limit: Duration,
-        (usual, late): (DbErrorKind, DbErrorKind),
+        (network_kind, timeout_kind): (DbErrorKind, DbErrorKind),
         work: impl Future<Output = Result<T, E>>,
     ) -> Result<T> {
         let timed = async { tokio::time::timeout(limit, work).await };
         match self.runtime.block_on(self.connection.stop.cut_short(timed))? {
             Ok(done) => done.map_err(|error| {
-                let (trouble, cause) = error.tell(usual);
-                self.connection.fault(trouble, &cause)
+                let (kind, cause) = error.classify(network_kind);
+                self.connection.fault(kind, &cause)
             }),
-            Err(_) => Err(self.connection.fault(late, &format!("no answer in {} seconds", limit.as_secs()))),
+            Err(_) => Err(self.connection.fault(timeout_kind, &format!("no answer in {} seconds", limit.as_secs()))),
         }
     }
 }

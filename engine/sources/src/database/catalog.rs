@@ -40,7 +40,7 @@ pub fn look_up(table: &Table, names: &[Vec<String>]) -> Result<Vec<Option<Relati
         let relation = |name: &Vec<String>| {
             let Some((namespace, found)) = session.resolve(name)? else { return Ok(None) };
             let fields = session.fields(&Select::Table(sql::quoted_name(connection.address.engine, name)))?;
-            let columns = fields.into_iter().map(|field| (field.name, field.held)).collect();
+            let columns = fields.into_iter().map(|field| (field.name, field.data_type)).collect();
             Ok(Some(Relation { namespace, name: found, columns }))
         };
         names.iter().map(relation).collect()

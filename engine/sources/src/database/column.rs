@@ -21,7 +21,7 @@ use crate::reader;
 pub struct Column {
     /// NULL in each row that has an unconverted value.
     pub values: ArrayRef,
-    pub strays: Vec<(u32, UnconvertedValue)>,
+    pub unconverted: Vec<(u32, UnconvertedValue)>,
 }
 
 /// A database value that its field's Arrow type cannot represent.
@@ -29,7 +29,7 @@ pub enum UnconvertedValue {
     /// A value that is converted like a JSON cell of the same kind.
     Cell(Kind, String),
     /// An invalid value of its type, such as a zero date. It fits only a string column.
-    Unfit(Misfit, String),
+    Invalid(Misfit, String),
     /// Bytes that fit only a binary column.
     Bytes(Misfit, Vec<u8>),
 }
@@ -38,14 +38,14 @@ impl Column {
     /// Returns the value that the database sent for a row, as JSON.
     pub fn json(&self, row: usize) -> String {
         let quoted = |text: &str| serde_json::Value::from(text).to_string();
-        match self.strays.binary_search_by_key(&(row as u32), |(row, _)| *row).map(|at| &self.strays[at].1) {
+        match self.unconverted.binary_search_by_key(&(row as u32), |(row, _)| *row).map(|at| &self.unconverted[at].1) {
             Ok(UnconvertedValue::Cell(Kind::Json, text)) => text.clone(),
             Ok(UnconvertedValue::Cell(Kind::Number | Kind::Float, text))
                 if text.ends_with(|c: char| c.is_ascii_digit()) =>
             {
                 text.clone()
             }
-            Ok(UnconvertedValue::Cell(_, text) | UnconvertedValue::Unfit(_, text)) => quoted(text),
+            Ok(UnconvertedValue::Cell(_, text) | UnconvertedValue::Invalid(_, text)) => quoted(text),
             Ok(UnconvertedValue::Bytes(_, bytes)) => reader::of_bytes(bytes),
             Err(_) => ingestia_common::cast::json(&self.values, row, reader::of_bytes),
         }
@@ -57,44 +57,44 @@ pub(super) enum Value<'a> {
     Null,
     Boolean(bool),
     /// Also used for dates and timestamps, as days and microseconds since 1970.
-    Whole(i64),
+    Integer(i64),
     Float(f64),
     /// The unscaled value, at the field's scale.
     Decimal(i128),
     Text(&'a str),
     Bytes(&'a [u8]),
     List(Vec<Value<'a>>),
-    Stray(UnconvertedValue),
+    Unconverted(UnconvertedValue),
 }
 
 impl<'a> Value<'a> {
     pub fn text(bytes: &'a [u8]) -> Self {
         simdutf8::basic::from_utf8(bytes).map_or_else(
-            |_| Self::Stray(UnconvertedValue::Bytes(Misfit::Garbled, bytes.to_vec())),
+            |_| Self::Unconverted(UnconvertedValue::Bytes(Misfit::Garbled, bytes.to_vec())),
             Self::Text,
         )
     }
 
-    pub fn unfit(misfit: Misfit, text: impl Into<String>) -> Self {
-        Self::Stray(UnconvertedValue::Unfit(misfit, text.into()))
+    pub fn invalid(cast_error: Misfit, text: impl Into<String>) -> Self {
+        Self::Unconverted(UnconvertedValue::Invalid(cast_error, text.into()))
     }
 
     pub fn cell(kind: Kind, text: impl Into<String>) -> Self {
-        Self::Stray(UnconvertedValue::Cell(kind, text.into()))
+        Self::Unconverted(UnconvertedValue::Cell(kind, text.into()))
     }
 }
 
 pub(super) struct Builder {
-    held: DataType,
+    data_type: DataType,
     values: Values,
     rows: u32,
-    strays: Vec<(u32, UnconvertedValue)>,
+    unconverted: Vec<(u32, UnconvertedValue)>,
 }
 
 /// The Arrow builder for each type of column.
 pub enum Values {
     Boolean(BooleanBuilder),
-    Whole(Int64Builder),
+    Integer(Int64Builder),
     Float(Float64Builder),
     Decimal(Decimal128Builder),
     Text(StringViewBuilder),
@@ -103,27 +103,27 @@ pub enum Values {
 }
 
 impl Builder {
-    pub fn new(held: &DataType, rows: usize) -> Self {
-        let values = match held {
+    pub fn new(data_type: &DataType, rows: usize) -> Self {
+        let values = match data_type {
             DataType::Boolean => Values::Boolean(BooleanBuilder::with_capacity(rows)),
             DataType::Float | DataType::Double => Values::Float(Float64Builder::with_capacity(rows)),
             DataType::Decimal { .. } => {
-                Values::Decimal(Decimal128Builder::with_capacity(rows).with_data_type(to_arrow(held)))
+                Values::Decimal(Decimal128Builder::with_capacity(rows).with_data_type(to_arrow(data_type)))
             }
             DataType::Binary => Values::Bytes(BinaryViewBuilder::with_capacity(rows)),
             DataType::Array(item) => {
                 Values::List(Box::new(Self::new(item, rows)), Vec::new(), NullBufferBuilder::new(rows))
             }
-            _ if held.is_integer() || held.is_time() => Values::Whole(Int64Builder::with_capacity(rows)),
+            _ if data_type.is_integer() || data_type.is_time() => Values::Integer(Int64Builder::with_capacity(rows)),
             _ => Values::Text(StringViewBuilder::with_capacity(rows)),
         };
-        Self { held: held.clone(), values, rows: 0, strays: Vec::new() }
+        Self { data_type: data_type.clone(), values, rows: 0, unconverted: Vec::new() }
     }
 
     #[inline(always)]
     pub fn push(&mut self, value: Value) -> Result<()> {
         match (&mut self.values, value) {
-            (Values::Whole(values), Value::Whole(value)) => values.append_value(value),
+            (Values::Integer(values), Value::Integer(value)) => values.append_value(value),
             (Values::Decimal(values), Value::Decimal(value)) => values.append_value(value),
             (Values::Text(values), Value::Text(value)) => values.append_value(value),
             (Values::Float(values), Value::Float(value)) => values.append_value(value),
@@ -142,13 +142,13 @@ impl Builder {
                 nulls.append_non_null();
                 return values.into_iter().try_for_each(|value| items.push(value));
             }
-            (_, Value::Stray(stray)) => self.strays.push((self.rows, stray)),
+            (_, Value::Unconverted(unconverted_value)) => self.unconverted.push((self.rows, unconverted_value)),
             (_, Value::Null) => {}
-            _ => return Err(Error::internal(format!("a database sent another type than {}", self.held))),
+            _ => return Err(Error::internal(format!("a database sent another type than {}", self.data_type))),
         }
         match &mut self.values {
             Values::Boolean(values) => values.append_null(),
-            Values::Whole(values) => values.append_null(),
+            Values::Integer(values) => values.append_null(),
             Values::Float(values) => values.append_null(),
             Values::Decimal(values) => values.append_null(),
             Values::Text(values) => values.append_null(),
@@ -165,10 +165,10 @@ impl Builder {
     pub fn finish(self) -> Result<Column> {
         let values: ArrayRef = match self.values {
             Values::Boolean(mut values) => Arc::new(values.finish()),
-            Values::Whole(mut values) if self.held == DataType::Date => {
+            Values::Integer(mut values) if self.data_type == DataType::Date => {
                 cast(&values.finish(), &Arrow::Int32)?
             }
-            Values::Whole(mut values) => Arc::new(values.finish()),
+            Values::Integer(mut values) => Arc::new(values.finish()),
             Values::Float(mut values) => Arc::new(values.finish()),
             Values::Decimal(mut values) => Arc::new(values.finish()),
             Values::Text(mut values) => Arc::new(values.finish()),
@@ -184,7 +184,7 @@ impl Builder {
                 )?)
             }
         };
-        Ok(Column { values: cast(&values, &to_arrow(&self.held))?, strays: self.strays })
+        Ok(Column { values: cast(&values, &to_arrow(&self.data_type))?, unconverted: self.unconverted })
     }
 }
 
@@ -197,7 +197,7 @@ pub struct Rows {
 
 impl Rows {
     pub fn new<'a>(fields: impl Iterator<Item = &'a Field>) -> Self {
-        Self { builders: fields.map(|field| Builder::new(&field.held, 0)).collect(), rows: 0, bytes: 0 }
+        Self { builders: fields.map(|field| Builder::new(&field.data_type, 0)).collect(), rows: 0, bytes: 0 }
     }
 
     /// Appends a row. `value` is called with the index of each field in turn.
@@ -207,10 +207,10 @@ impl Rows {
             self.bytes += 8 + match &value {
                 Value::Text(text) => text.len(),
                 Value::Bytes(bytes) => bytes.len(),
-                Value::Stray(UnconvertedValue::Cell(_, text) | UnconvertedValue::Unfit(_, text)) => {
+                Value::Unconverted(UnconvertedValue::Cell(_, text) | UnconvertedValue::Invalid(_, text)) => {
                     32 + text.len()
                 }
-                Value::Stray(UnconvertedValue::Bytes(_, bytes)) => 32 + bytes.len(),
+                Value::Unconverted(UnconvertedValue::Bytes(_, bytes)) => 32 + bytes.len(),
                 _ => 0,
             };
             builder.push(value)?;

@@ -12,13 +12,13 @@ use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::Extract;
 use ingestia_project::connection::Connection;
 
-use super::blocking::FAREWELL;
+use super::blocking::CLOSE_TIMEOUT;
 use super::start::{DatabaseState, IncrementStart};
 use super::{DatabaseSession, Field, Order, ReadRequest, Select, connect_for, unconverted};
 use crate::reader::{Decode, Layout, OpenFile, ReadOptions, Reader};
 use crate::split::{BatchSource, Content};
 
-const MOST_SNAPSHOTS: usize = 10;
+const MAX_SNAPSHOT_ATTEMPTS: usize = 10;
 
 /// One run's read of a database. It does not connect until it is opened.
 pub struct Extraction {
@@ -39,7 +39,7 @@ enum Message {
 }
 
 /// Receives the parts that the session's thread reads.
-struct Parts {
+struct ExtractionReader {
     /// None once the reader is being dropped.
     messages: Option<Prefetcher<Message>>,
     cancel: Stop,
@@ -48,8 +48,8 @@ struct Parts {
 }
 
 impl BatchSource for Extraction {
-    fn open(self: Arc<Self>, request: &ReadOptions, stop: &Stop) -> Result<(OpenFile, Content)> {
-        Ok((self.start_reading(request, stop)?, Content::unhashed()))
+    fn open(self: Arc<Self>, read_options: &ReadOptions, stop: &Stop) -> Result<(OpenFile, Content)> {
+        Ok((self.start_reading(read_options, stop)?, Content::unhashed()))
     }
 }
 
@@ -68,47 +68,47 @@ impl Extraction {
         self.identity.clone()
     }
 
-    fn start_reading(self: &Arc<Self>, request: &ReadOptions, stop: &Stop) -> Result<OpenFile> {
-        let (own, request, cancel) = (self.clone(), request.clone(), Stop::default());
+    fn start_reading(self: &Arc<Self>, read_options: &ReadOptions, stop: &Stop) -> Result<OpenFile> {
+        let (extraction, read_options, cancel) = (self.clone(), read_options.clone(), Stop::default());
         let (mut connection, (is_open, closed)) = (self.connection.clone(), channel());
         connection.stop = cancel.clone();
-        let messages = Prefetcher::start(stop, move |outlet| {
-            let (mut session, select) = connect_for(&connection, &own.extract)?;
-            let read = own.read(session.as_mut(), &select, &request, outlet);
+        let messages = Prefetcher::start(stop, move |sender| {
+            let (mut session, select) = connect_for(&connection, &extraction.extract)?;
+            let read = extraction.read(session.as_mut(), &select, &read_options, sender);
             session.close(read.is_err());
             drop(is_open);
             read
         })?;
-        let mut parts = Parts { messages: Some(messages), cancel, closed };
+        let mut parts = ExtractionReader { messages: Some(messages), cancel, closed };
         match parts.message()? {
-            Some(Message::Opened(opened)) => Ok(OpenFile { reader: Box::new(parts), ..*opened }),
+            Some(Message::Opened(open_file)) => Ok(OpenFile { reader: Box::new(parts), ..*open_file }),
             _ => Err(Error::internal("a database sent rows before their columns")),
         }
     }
 
     /// Reads the schema and the database's state, and then takes the snapshot. Retries if DDL came in between.
-    fn settled(
+    fn open_snapshot(
         &self,
         session: &mut dyn DatabaseSession,
         select: &Select,
-        request: &ReadOptions,
+        read_options: &ReadOptions,
     ) -> Result<(Vec<Field>, Layout, Option<DatabaseState>)> {
-        for _ in 0..MOST_SNAPSHOTS {
+        for _ in 0..MAX_SNAPSHOT_ATTEMPTS {
             let fields = session.fields(select)?;
-            let all = Layout::new(&arrow_fields(fields.iter()), request)?;
-            let sight = |start: &IncrementStart| {
-                let field = start.source_name().and_then(|name| all.column_of(name));
+            let full_layout = Layout::new(&arrow_fields(fields.iter()), read_options)?;
+            let observe_state = |start: &IncrementStart| {
+                let field = start.source_name().and_then(|name| full_layout.column_of(name));
                 let order = field.map_or(Order::Unknown, |at| fields[at].order);
                 Result::<_>::Ok(DatabaseState {
                     clock: session.clock()?,
                     open_transactions: session.open_transactions(order)?,
-                    fields: all.used.iter().map(|&at| fields[at].name.clone()).collect(),
+                    fields: full_layout.used.iter().map(|&at| fields[at].name.clone()).collect(),
                     order,
                 })
             };
-            let database_state = self.start.as_ref().map(sight).transpose()?;
+            let database_state = self.start.as_ref().map(observe_state).transpose()?;
             if session.take_snapshot(select, &fields)? {
-                return Ok((fields, all, database_state));
+                return Ok((fields, full_layout, database_state));
             }
         }
         Err(self.connection.altered())
@@ -118,36 +118,36 @@ impl Extraction {
         &self,
         session: &mut dyn DatabaseSession,
         select: &Select,
-        request: &ReadOptions,
-        outlet: &PrefetchSender<Message>,
+        read_options: &ReadOptions,
+        sender: &PrefetchSender<Message>,
     ) -> Result<()> {
-        let (fields, all, database_state) = self.settled(session, select, request)?;
+        let (fields, full_layout, database_state) = self.open_snapshot(session, select, read_options)?;
         // Unused columns are not fetched.
-        let layout = Arc::new(Layout::new(&arrow_fields(all.used.iter().map(|&at| &fields[at])), request)?);
+        let layout = Arc::new(Layout::new(&arrow_fields(full_layout.used.iter().map(|&at| &fields[at])), read_options)?);
         let warnings = Vec::from_iter(session.lacks_tls().then(|| self.connection.unencrypted()));
-        let mut opened = OpenFile { extra: all.extra(), form: layout.form(), warnings, ..OpenFile::empty() };
+        let mut open_file = OpenFile { extra: full_layout.extra(), format_info: layout.format_info(), warnings, ..OpenFile::empty() };
         let mut since = None;
         if let Some((start, database_state)) = self.start.as_ref().zip(database_state) {
-            let field = start.source_name().and_then(|name| all.column_of(name));
-            since = field.zip(start.least(&database_state));
-            opened.warnings.extend(
-                field.filter(|_| !start.can_use(database_state.order)).map(|at| read_whole(&fields[at])),
+            let field = start.source_name().and_then(|name| full_layout.column_of(name));
+            since = field.zip(start.lower_bound(&database_state));
+            open_file.warnings.extend(
+                field.filter(|_| !start.can_use(database_state.order)).map(|at| full_read_warning(&fields[at])),
             );
             _ = self.database_state.set(database_state);
         }
-        outlet.send(Message::Opened(Box::new(opened)))?;
-        let reading = ReadRequest {
+        sender.send(Message::Opened(Box::new(open_file)))?;
+        let request = ReadRequest {
             select,
             fields: &fields,
-            wanted: &all.used,
+            projected: &full_layout.used,
             since,
-            block_bytes: 3 * request.part_size / 2,
+            block_bytes: 3 * read_options.part_size / 2,
         };
         let mut rows_read = 0;
-        let read = session.read(&reading, &mut |block| {
+        let read = session.read(&request, &mut |block| {
             let (layout, before) = (layout.clone(), rows_read);
             rows_read += block.rows as u64;
-            outlet.send(Message::Part(Box::new(move || {
+            sender.send(Message::Part(Box::new(move || {
                 unconverted::rows(layout, (block.decode)()?, before, block.rows)
             })))
         });
@@ -157,10 +157,10 @@ impl Extraction {
 }
 
 fn arrow_fields<'a>(fields: impl Iterator<Item = &'a Field>) -> Fields {
-    fields.map(|field| ArrowField::new(&field.name, to_arrow(&field.held), true)).collect()
+    fields.map(|field| ArrowField::new(&field.name, to_arrow(&field.data_type), true)).collect()
 }
 
-fn read_whole(field: &Field) -> Diagnostic {
+fn full_read_warning(field: &Field) -> Diagnostic {
     let message = format!(
         "the database does not sort `{}` as its declared type is sorted, so each run reads all rows",
         field.name
@@ -168,7 +168,7 @@ fn read_whole(field: &Field) -> Diagnostic {
     Diagnostic::warning(Code::FullRead, message).with_help("cast it to that type in `source.query`")
 }
 
-impl Parts {
+impl ExtractionReader {
     fn message(&mut self) -> Result<Option<Message>> {
         self.messages.as_mut().map_or(Ok(None), Prefetcher::next)
     }
@@ -176,15 +176,15 @@ impl Parts {
 
 /// Cancels the query and waits for the session to close. Otherwise the process could exit while the server still runs
 /// the query.
-impl Drop for Parts {
+impl Drop for ExtractionReader {
     fn drop(&mut self) {
         self.cancel.request();
         self.messages = None;
-        _ = self.closed.recv_timeout(FAREWELL);
+        _ = self.closed.recv_timeout(CLOSE_TIMEOUT);
     }
 }
 
-impl Reader for Parts {
+impl Reader for ExtractionReader {
     fn next(&mut self) -> Result<Option<Decode>> {
         match self.message()? {
             Some(Message::Part(decode)) => Ok(Some(decode)),

@@ -55,7 +55,7 @@ pub trait DatabaseSession: Catalog {
     }
 
     /// Sends the rows of one snapshot in blocks, until they end or `send` fails.
-    fn read(&mut self, reading: &ReadRequest, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()>;
+    fn read(&mut self, request: &ReadRequest, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()>;
 
     /// Closes the session cleanly. After a failure, it cancels any query that the server may still be running.
     fn close(self: Box<Self>, _has_failed: bool) {}
@@ -82,7 +82,7 @@ pub enum Select {
 pub struct Field {
     pub name: String,
     /// The type in which its values are read. Types with no Spark equivalent are read as text.
-    pub held: DataType,
+    pub data_type: DataType,
     pub order: Order,
     /// For PostgreSQL: a SQL expression that casts `{}` to `data_type`.
     cast: &'static str,
@@ -117,7 +117,7 @@ pub struct ReadRequest<'a> {
     pub select: &'a Select,
     pub fields: &'a [Field],
     /// The indices of the fields to read, in order.
-    pub wanted: &'a [usize],
+    pub projected: &'a [usize],
     /// The index of the version field, and its lower bound.
     pub since: Option<(usize, LowerBound)>,
     pub block_bytes: usize,
@@ -130,21 +130,21 @@ pub struct Block {
 }
 
 impl Field {
-    fn new(name: &str, held: DataType) -> Self {
-        let order = match held {
+    fn new(name: &str, data_type: DataType) -> Self {
+        let order = match data_type {
             DataType::Date | DataType::TimestampNtz => Order::Time,
             DataType::Timestamp => Order::Instant,
             DataType::String => Order::Text,
-            _ if held.is_number() && !held.is_float() => Order::Number,
+            _ if data_type.is_number() && !data_type.is_float() => Order::Number,
             _ => Order::Unknown,
         };
-        Self { name: name.to_owned(), held, order, cast: "{}", shows_zone: false }
+        Self { name: name.to_owned(), data_type, order, cast: "{}", shows_zone: false }
     }
 }
 
 impl ReadRequest<'_> {
-    fn wanted(&self) -> impl Iterator<Item = &Field> {
-        self.wanted.iter().map(|&at| &self.fields[at])
+    fn projected(&self) -> impl Iterator<Item = &Field> {
+        self.projected.iter().map(|&at| &self.fields[at])
     }
 }
 
@@ -161,9 +161,9 @@ pub fn connect_for(connection: &Connection, extract: &Extract) -> Result<(Box<dy
     let engine = connection.address.engine;
     match extract {
         Extract::Table(written) => {
-            let fault = || Diagnostic::error(Code::InvalidSource, format!("`{written}` is no table's name"));
+            let diagnostic = || Diagnostic::error(Code::InvalidSource, format!("`{written}` is no table's name"));
             let help = "write `table` or `schema.table`, with a name that holds a dot in double quotes";
-            let parts = table_name(engine, written).ok_or_else(|| Error::usage(fault().with_help(help)))?;
+            let parts = table_name(engine, written).ok_or_else(|| Error::usage(diagnostic().with_help(help)))?;
             let mut session = connect(connection)?;
             // The name is first resolved by SQL's case rules, and then exactly as it is written.
             let exact = sql::exact_name(written).filter(|exact| *exact != parts);

@@ -83,9 +83,9 @@ pub fn attachments<'a>(address: &Address, query: &'a str) -> Result<(Vec<(String
     let statements: Vec<_> =
         tokens.split(|token| token.token == Token::SemiColon).filter(|words| !words.is_empty()).collect();
     let refuse = || {
-        let fault = Diagnostic::error(Code::InvalidQuery, "`source.query` is not one statement");
+        let diagnostic = Diagnostic::error(Code::InvalidQuery, "`source.query` is not one statement");
         Error::usage(
-            fault.with_help("write one SELECT; in SQLite, `ATTACH 'file' AS name;` may come before it"),
+            diagnostic.with_help("write one SELECT; in SQLite, `ATTACH 'file' AS name;` may come before it"),
         )
     };
     let (select, before) = statements.split_last().ok_or_else(refuse)?;
@@ -136,24 +136,24 @@ fn offset(text: &str, place: Location) -> usize {
 /// Builds the statement for MySQL or SQLite. Also returns the position of each projected field in the result.
 pub(super) fn statement(
     engine: Engine,
-    reading: &super::ReadRequest,
+    request: &super::ReadRequest,
     condition: Option<String>,
 ) -> (String, Vec<usize>) {
-    match (reading.select, condition) {
+    match (request.select, condition) {
         // Run the query unchanged. As a subquery it could lose its order, or fail on duplicate column names.
-        (super::Select::Query(query), None) => (query.clone(), reading.wanted.to_vec()),
+        (super::Select::Query(query), None) => (query.clone(), request.projected.to_vec()),
         (select, condition) => {
-            let names = reading
-                .wanted()
+            let names = request
+                .projected()
                 .map(|field| quoted(engine, &field.name))
-                .chain(reading.wanted.is_empty().then(|| "1".to_owned()));
+                .chain(request.projected.is_empty().then(|| "1".to_owned()));
             let condition = condition.map(|condition| format!(" WHERE {condition}")).unwrap_or_default();
             let sql = format!(
                 "SELECT {} FROM {}{condition}",
                 names.collect::<Vec<_>>().join(", "),
                 select.source()
             );
-            (sql, (0..reading.wanted.len()).collect())
+            (sql, (0..request.projected.len()).collect())
         }
     }
 }

@@ -100,13 +100,13 @@ impl IncrementStart {
 
     /// Whether the database's sort order survives the cast to the column's type, so that the filter can be pushed down.
     pub fn can_use(&self, order: Order) -> bool {
-        let kind = &self.column.data_type;
+        let data_type = &self.column.data_type;
         match order {
-            Order::Number => kind.is_number() && !kind.is_float(),
-            Order::Time | Order::Instant => kind.is_time(),
-            Order::Text => *kind == DataType::String,
+            Order::Number => data_type.is_number() && !data_type.is_float(),
+            Order::Time | Order::Instant => data_type.is_time(),
+            Order::Text => *data_type == DataType::String,
             Order::ByValue => {
-                (kind.is_number() || kind.is_time() || *kind == DataType::String)
+                (data_type.is_number() || data_type.is_time() || *data_type == DataType::String)
                     && self.column.format.is_none()
             }
             Order::Unknown => false,
@@ -114,24 +114,24 @@ impl IncrementStart {
     }
 
     /// Returns the lowest version to read. It may be too low, but never too high. None means all rows.
-    pub fn least(&self, database_state: &DatabaseState) -> Option<LowerBound> {
-        let (order, kind) = (database_state.order, &self.column.data_type);
+    pub fn lower_bound(&self, database_state: &DatabaseState) -> Option<LowerBound> {
+        let (order, data_type) = (database_state.order, &self.column.data_type);
         let watermark =
             self.watermark.as_ref().filter(|_| self.can_use(order) && !self.fills_columns(database_state))?;
-        let lookback = self.lookback.or(Lookback::usual(kind));
-        if kind.is_time() {
+        let lookback = self.lookback.or(Lookback::usual(data_type));
+        if data_type.is_time() {
             let (months, seconds) =
                 if let Some(Lookback::Time(span)) = lookback { (span.months, span.seconds) } else { (0, 0) };
             // The database does not know the declared zone. Any two zones differ by less than a day.
-            let is_shifted = self.is_zoned && (order, kind) != (Order::Instant, &DataType::Timestamp);
+            let is_shifted = self.is_zoned && (order, data_type) != (Order::Instant, &DataType::Timestamp);
             let back = TimeDelta::seconds(seconds) + TimeDelta::days(is_shifted.into());
-            let least = time(watermark)?
+            let lower_bound = time(watermark)?
                 .checked_sub_months(Months::new(months.try_into().ok()?))?
                 .checked_sub_signed(back)?;
-            return (least.date() >= NaiveDate::from_ymd_opt(1000, 1, 2)?).then_some(LowerBound::Time(least));
+            return (lower_bound.date() >= NaiveDate::from_ymd_opt(1000, 1, 2)?).then_some(LowerBound::Time(lower_bound));
         }
         let text = cast::text(watermark, 0)?;
-        if !kind.is_number() {
+        if !data_type.is_number() {
             return Some(LowerBound::Text(text));
         }
         let (whole, decimals) = text.split_once('.').unwrap_or((&text, ""));
@@ -143,25 +143,25 @@ impl IncrementStart {
 
     /// Returns a mask of the versions that may become the watermark. A version in the future would hide rows that are
     /// still to come.
-    pub fn past(
+    pub fn not_in_future(
         &self,
         versions: &ArrayRef,
         DatabaseState { clock, order, .. }: &DatabaseState,
     ) -> Result<BooleanBuffer> {
-        let mut past = is_not_null(versions)?.into_parts().0;
+        let mut not_in_future = is_not_null(versions)?.into_parts().0;
         if self.column.data_type.is_time() {
             // A time with no zone may be in UTC or in the server's own.
             let is_instant =
                 self.column.data_type == DataType::Timestamp && (self.is_zoned || *order == Order::Instant);
             let now = if is_instant { clock.utc } else { clock.utc.min(clock.local) };
             let (now, micros) = (now.and_utc().timestamp_micros(), micros(versions)?);
-            past &= &BooleanBuffer::collect_bool(micros.len(), |row| micros.value(row) <= now);
+            not_in_future &= &BooleanBuffer::collect_bool(micros.len(), |row| micros.value(row) <= now);
         }
-        Ok(past)
+        Ok(not_in_future)
     }
 
     /// Returns a mask of the versions that are below the maximum that earlier runs have read.
-    pub fn before_peak(&self, versions: &ArrayRef) -> Result<BooleanBuffer> {
+    pub fn below_previous_max(&self, versions: &ArrayRef) -> Result<BooleanBuffer> {
         let waiting =
             self.stored.waiting.as_ref().map(|waiting| typed(&waiting.value, &self.column.data_type));
         let Some(peak) = waiting.transpose()?.flatten().or(self.watermark.clone()) else {
@@ -176,7 +176,7 @@ impl IncrementStart {
     /// A transaction that begins after a version was committed never assigns a lower one. So the maximum version of a
     /// read becomes safe once a later read starts after the end of every transaction that was open during the first.
     pub fn next(&self, peaks: &[ArrayRef], database_state: &DatabaseState) -> Result<Watermark> {
-        let kind = &self.column.data_type;
+        let data_type = &self.column.data_type;
         let text = |versions: &[ArrayRef]| {
             Result::<_>::Ok(greatest(versions)?.and_then(|peak| cast::text(&peak, 0)))
         };
@@ -186,10 +186,10 @@ impl IncrementStart {
             (Some(open), _) => !open.is_empty(),
             // A time lookback outlasts a transaction. A numeric one may not, since any number of versions can be
             // assigned during a transaction.
-            (None, _) => !kind.is_time(),
+            (None, _) => !data_type.is_time(),
         };
         if let Some(over) = waiting.take_if(|waiting| !must_wait || is_over(waiting, database_state)) {
-            safe.extend(typed(&over.value, kind)?);
+            safe.extend(typed(&over.value, data_type)?);
         }
         let (safe, peak) = (text(&safe)?, text(&[&safe, peaks].concat())?);
         let value = if must_wait { safe } else { peak.clone() };
@@ -218,8 +218,8 @@ fn greatest(values: &[ArrayRef]) -> Result<Option<ArrayRef>> {
     })
 }
 
-fn typed(text: &str, kind: &DataType) -> Result<Option<ArrayRef>> {
-    let (value, _) = cast::array(&(std::sync::Arc::new(StringArray::from(vec![text])) as ArrayRef), kind)?;
+fn typed(text: &str, data_type: &DataType) -> Result<Option<ArrayRef>> {
+    let (value, _) = cast::array(&(std::sync::Arc::new(StringArray::from(vec![text])) as ArrayRef), data_type)?;
     Ok(Some(value).filter(|value| value.is_valid(0)))
 }
 

@@ -23,25 +23,25 @@ pub(super) fn rows(layout: Arc<Layout>, columns: Vec<Column>, before: u64, count
     let mut rows = layout.clone().rows(arrays, Box::new(Vec::new), before, count)?;
     for (values, (read, column)) in rows.values.iter_mut().zip(layout.reads()) {
         if let Some((values, column)) =
-            values.as_mut().zip(column).filter(|(_, at)| !columns[*at].strays.is_empty())
+            values.as_mut().zip(column).filter(|(_, at)| !columns[*at].unconverted.is_empty())
         {
-            add(values, &columns[column].strays, &read.spelling)?;
+            add(values, &columns[column].unconverted, &read.parse_options)?;
         }
     }
-    Ok(Rows { sent: Arc::new(Block { layout, columns }), ..rows })
+    Ok(Rows { source_records: Arc::new(Block { layout, columns }), ..rows })
 }
 
-fn add(values: &mut Values, strays: &[(u32, UnconvertedValue)], spelling: &ParseOptions) -> Result<()> {
+fn add(values: &mut Values, unconverted: &[(u32, UnconvertedValue)], parse_options: &ParseOptions) -> Result<()> {
     let to = &values.data_type;
-    let is_null = |text: &String| spelling.null_values.iter().flatten().any(|null| null == text);
-    let (mut cells, mut bytes, mut misfits) = (Vec::new(), Vec::new(), Vec::new());
+    let is_null = |text: &String| parse_options.null_values.iter().flatten().any(|null| null == text);
+    let (mut cells, mut bytes, mut cast_errors) = (Vec::new(), Vec::new(), Vec::new());
     // The indices for `interleave`. Each row comes from the column (0), the cells (1) or the bytes (2). An invalid
     // value becomes a NULL cell.
     let mut sources: Vec<_> = (0..values.converted.array.len()).map(|row| (0, row)).collect();
-    for (at, (row, stray)) in strays.iter().enumerate() {
-        let cell = match stray {
+    for (at, (row, unconverted_value)) in unconverted.iter().enumerate() {
+        let cell = match unconverted_value {
             UnconvertedValue::Cell(kind, text) => Ok(Cell::new(*kind, text)),
-            UnconvertedValue::Unfit(_, text) if *to == DataType::String || is_null(text) => {
+            UnconvertedValue::Invalid(_, text) if *to == DataType::String || is_null(text) => {
                 Ok(Cell::new(Kind::Text, text))
             }
             UnconvertedValue::Bytes(_, value) if *to == DataType::Binary => {
@@ -49,14 +49,14 @@ fn add(values: &mut Values, strays: &[(u32, UnconvertedValue)], spelling: &Parse
                 bytes.push(value.as_slice());
                 continue;
             }
-            UnconvertedValue::Unfit(misfit, _) | UnconvertedValue::Bytes(misfit, _) => Err(*misfit),
+            UnconvertedValue::Invalid(cast_error, _) | UnconvertedValue::Bytes(cast_error, _) => Err(*cast_error),
         };
-        misfits.extend(cell.err().map(|misfit| (at, misfit)));
+        cast_errors.extend(cell.err().map(|cast_error| (at, cast_error)));
         sources[*row as usize] = (1, cells.len());
         cells.push((at, cell.unwrap_or(Cell::NULL)));
     }
-    let converted = from_cells(&Vec::from_iter(cells.iter().map(|(_, cell)| *cell)), to, spelling)?;
-    misfits.extend(converted.misfits.iter().map(|&(cell, misfit)| (cells[cell as usize].0, misfit)));
+    let converted = from_cells(&Vec::from_iter(cells.iter().map(|(_, cell)| *cell)), to, parse_options)?;
+    cast_errors.extend(converted.misfits.iter().map(|&(cell, cast_error)| (cells[cell as usize].0, cast_error)));
     let bytes = match to {
         DataType::Binary => Arc::new(BinaryViewArray::from(bytes)),
         _ => new_null_array(converted.array.data_type(), 0),
@@ -64,16 +64,16 @@ fn add(values: &mut Values, strays: &[(u32, UnconvertedValue)], spelling: &Parse
     values.converted.array = interleave(&[&values.converted.array, &converted.array, &bytes], &sources)?;
     values.converted.undeclared.extend(converted.undeclared);
 
-    let shown = |(at, misfit): (usize, Misfit)| match &strays[at] {
-        (row, UnconvertedValue::Cell(_, text) | UnconvertedValue::Unfit(_, text)) => {
-            ((*row, misfit), Some(text.clone()))
+    let shown = |(at, cast_error): (usize, Misfit)| match &unconverted[at] {
+        (row, UnconvertedValue::Cell(_, text) | UnconvertedValue::Invalid(_, text)) => {
+            ((*row, cast_error), Some(text.clone()))
         }
-        (row, UnconvertedValue::Bytes(_, bytes)) => ((*row, misfit), Some(show_bytes(bytes))),
+        (row, UnconvertedValue::Bytes(_, bytes)) => ((*row, cast_error), Some(show_bytes(bytes))),
     };
-    let own = values.converted.misfits.drain(..).zip(values.misfit_values.drain(..));
-    let mut all: Vec<_> = own.chain(misfits.into_iter().map(shown)).collect();
+    let own = values.converted.misfits.drain(..).zip(values.invalid_values.drain(..));
+    let mut all: Vec<_> = own.chain(cast_errors.into_iter().map(shown)).collect();
     all.sort_by_key(|((row, _), _)| *row);
-    (values.converted.misfits, values.misfit_values) = all.into_iter().unzip();
+    (values.converted.misfits, values.invalid_values) = all.into_iter().unzip();
     Ok(())
 }
 

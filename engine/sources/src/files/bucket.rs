@@ -27,10 +27,10 @@ pub(super) fn in_bucket(search: &Search, bucket: &Bucket, key: &str) -> Result<V
     let root = key.split('/').take(plain).collect::<Vec<_>>().join("/");
     let pattern = Some(key[root.len()..].trim_start_matches('/')).filter(|pattern| !pattern.is_empty());
     let matcher = pattern.map(glob).transpose()?.map(|glob| glob.compile_matcher());
-    let is_wanted = |whole: &str, is_folder: bool| {
+    let is_included = |whole: &str, is_folder: bool| {
         let inner = Path::new(whole[root.len()..].trim_start_matches('/'));
         let parts = || inner.ancestors().filter(|part| !part.as_os_str().is_empty());
-        !parts().any(|part| search.passes_over(part, part, is_folder || part != inner))
+        !parts().any(|part| search.skips(part, part, is_folder || part != inner))
             && matcher.as_ref().is_none_or(|matcher| parts().any(|part| matcher.is_match(part)))
     };
     let objects = list(bucket, &root)?;
@@ -47,7 +47,7 @@ pub(super) fn in_bucket(search: &Search, bucket: &Bucket, key: &str) -> Result<V
         table == key && !search.own_tables.is_target(&Location::Cloud(bucket.clone(), table.to_owned()))
     };
     let tables: BTreeSet<_> = (logged.iter().copied())
-        .filter(|table| table.len() >= root.len() && is_wanted(table, true))
+        .filter(|table| table.len() >= root.len() && is_included(table, true))
         .filter(|table| is_named(table) || !is_own(table))
         .collect();
     // Cloud consoles and Hadoop create an empty marker object for each folder.
@@ -61,7 +61,7 @@ pub(super) fn in_bucket(search: &Search, bucket: &Bucket, key: &str) -> Result<V
                 || key == root
                 || key.ends_with("_$folder$")
                 || object.location.extension().is_none());
-        !is_marker && is_wanted(key, false) && !above(key).any(|folder| closed.contains(&folder))
+        !is_marker && is_included(key, false) && !above(key).any(|folder| closed.contains(&folder))
     };
     let delta = |table: &&str| {
         let folder = Location::Cloud(bucket.clone(), (*table).to_owned());

@@ -26,7 +26,7 @@ use self::own_tables::OwnTables;
 pub use self::spec::FileSpec;
 use crate::delta_table::delta_file;
 use crate::problems::{in_file, unreadable};
-use crate::split::{SourceFile, is_litter, split_by_sheet};
+use crate::split::{SourceFile, is_ignored_name, split_by_sheet};
 
 pub const GLOB_MARKS: [char; 4] = ['*', '?', '[', '{'];
 
@@ -39,8 +39,8 @@ pub fn list(table: &Table, source_override: Option<&str>) -> Result<Vec<SourceFi
         None => table.source_location()?,
     };
     let Some(location) = location else {
-        let fault = Diagnostic::error(Code::NoSource, "the table has no source");
-        return Err(Error::usage(fault.with_help("give `source.path` in its dictionary, or pass --source")));
+        let diagnostic = Diagnostic::error(Code::NoSource, "the table has no source");
+        return Err(Error::usage(diagnostic.with_help("give `source.path` in its dictionary, or pass --source")));
     };
     let files = find(&location, table.base(), &table.plan().source, OwnTables::of(table)?)?;
     let Some(Sheets::Several(sheets)) = &table.plan().source.sheet else { return Ok(files) };
@@ -67,7 +67,7 @@ pub fn takes(table: &Table, source_override: Option<&str>, file: &Path) -> bool 
     let matcher = glob(&pattern).ok().map(|glob| glob.compile_matcher());
     let is_below = |inner: &Path| {
         let parts = || inner.ancestors().filter(|part| !part.as_os_str().is_empty());
-        !parts().any(|part| search.passes_over(&root.join(part), part, part != inner))
+        !parts().any(|part| search.skips(&root.join(part), part, part != inner))
             && (pattern.is_empty() || parts().any(|part| matcher.as_ref().is_some_and(|m| m.is_match(part))))
     };
     path.canonicalize().is_ok_and(|real| real == file)
@@ -95,9 +95,9 @@ pub fn find(
         }
     };
     if files.is_empty() {
-        let fault = Diagnostic::error(Code::NoFiles, format!("no file matches {shown}"));
+        let diagnostic = Diagnostic::error(Code::NoFiles, format!("no file matches {shown}"));
         let help = "check `source.path`, which is relative to the dictionary, and `source.exclude`";
-        return Err(Error::environment(fault.with_help(help)));
+        return Err(Error::environment(diagnostic.with_help(help)));
     }
     files.sort_by_cached_key(|file| natural_key(&file.identity));
     Ok(files)
@@ -156,15 +156,15 @@ impl Search<'_> {
                 inner.ancestors().any(|part| !part.as_os_str().is_empty() && matcher.is_match(part))
             });
             let may_match = matches || depth.is_none_or(|depth| inner.iter().count() < depth);
-            let is_wanted = may_match
-                && !self.passes_over(&path, &inner, is_folder)
+            let is_included = may_match
+                && !self.skips(&path, &inner, is_folder)
                 && !(is_folder && path != root && self.own_tables.has_folder(&path));
-            let is_table = is_wanted && is_folder && path.join("_delta_log").is_dir();
-            if is_folder && (!is_wanted || (is_table && matches)) {
+            let is_table = is_included && is_folder && path.join("_delta_log").is_dir();
+            if is_folder && (!is_included || (is_table && matches)) {
                 walk.skip_current_dir();
             }
             match entry.and_then(|entry| entry.metadata()) {
-                _ if !is_wanted => {}
+                _ if !is_included => {}
                 Ok(_) if is_table && matches => {
                     files.push(delta_file(identity(&path, self.base)?, &Location::Local(path), None)?)
                 }
@@ -183,9 +183,9 @@ impl Search<'_> {
     }
 
     /// Whether a path is ignored or excluded. `inner` is the part of `path` below the source's folder.
-    pub fn passes_over(&self, path: &Path, inner: &Path, is_folder: bool) -> bool {
+    pub fn skips(&self, path: &Path, inner: &Path, is_folder: bool) -> bool {
         inner.file_name().is_some_and(|name| {
-            is_litter(&name.to_string_lossy(), is_folder)
+            is_ignored_name(&name.to_string_lossy(), is_folder)
                 || self.exclude.is_match(path.strip_prefix(self.base).unwrap_or(inner))
         })
     }
@@ -208,11 +208,11 @@ pub fn local_path(path: &Path) -> Result<PathBuf> {
     {
         None => path.to_owned(),
         Some(url) => url.to_file_path().ok().filter(|_| url.scheme() == "file").ok_or_else(|| {
-            let fault = Diagnostic::error(
+            let diagnostic = Diagnostic::error(
                 Code::InvalidPath,
                 "a `file://` URL must hold an absolute path on this machine",
             );
-            Error::usage(fault.with_help("write three slashes, as in `file:///data/in`"))
+            Error::usage(diagnostic.with_help("write three slashes, as in `file:///data/in`"))
         })?,
     };
     let mut plain = PathBuf::new();
@@ -249,6 +249,6 @@ pub(super) fn glob(pattern: &str) -> Result<Glob> {
 }
 
 fn bad_glob(error: globset::Error) -> Error {
-    let fault = Diagnostic::error(Code::InvalidGlob, error.to_string());
-    Error::usage(fault.with_help("a glob has `*`, `**`, `?`, `[a-z]` and `{a,b}`"))
+    let diagnostic = Diagnostic::error(Code::InvalidGlob, error.to_string());
+    Error::usage(diagnostic.with_help("a glob has `*`, `**`, `?`, `[a-z]` and `{a,b}`"))
 }

@@ -90,7 +90,7 @@ impl FileSpec {
     fn whole(&self, buckets: &BucketTable) -> Result<SourceFile> {
         let Self { identity, size, stamp, origin, .. } = self;
         match origin {
-            OriginSpec::File(place, e_tag, last_modified) => Ok(match buckets.find(place)? {
+            OriginSpec::File(location_spec, e_tag, last_modified) => Ok(match buckets.find(location_spec)? {
                 Location::Cloud(bucket, key) => {
                     let (location, e_tag, last_modified) =
                         (cloud::path(&key)?, e_tag.clone(), *last_modified);
@@ -124,7 +124,7 @@ impl SourceFile {
 
     /// Fails unless this machine can read the same file that another machine listed.
     pub fn check_shared(&self) -> Result<()> {
-        let fault = match &self.origin {
+        let message = match &self.origin {
             Origin::Path(path) => match std::fs::File::open(path).and_then(|file| file.metadata()) {
                 Ok(now) if self.is(&now) => return Ok(()),
                 Ok(_) => format!("{} has another size or time than `apply` saw", path.display()),
@@ -138,6 +138,6 @@ impl SourceFile {
             },
             _ => return Ok(()),
         };
-        Err(Error::not_shared(fault))
+        Err(Error::not_shared(message))
     }
 }

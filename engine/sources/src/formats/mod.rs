@@ -18,12 +18,12 @@ use ingestia_core::plan::{Format, Source};
 use ingestia_table::run_log::FormatFamily;
 
 pub use self::excel::{Book, Excel, open as excel_open, open_xls, open_zipped, select};
-pub use self::json::read_held;
-use crate::bytes::{Raw, Window};
+pub use self::json::read_quarantined;
+use crate::bytes::{HashingReader, Window};
 use crate::problems::rejection;
 use crate::reader::{OpenFile, ReadOptions};
 
-pub const PACKED_ENDINGS: [&str; 5] = ["gz", "gzip", "zst", "zstd", "zip"];
+pub const COMPRESSION_EXTENSIONS: [&str; 5] = ["gz", "gzip", "zst", "zstd", "zip"];
 
 /// If two formats share an extension or a magic number, the first one wins.
 const FORMATS: &[&dyn FileFormat] = &[
@@ -31,8 +31,8 @@ const FORMATS: &[&dyn FileFormat] = &[
     &parquet::Parquet,
     &json::Json::DOCUMENTS,
     &json::Json::LINES,
-    &csv::Delimited::COMMAS,
-    &csv::Delimited::TABS,
+    &csv::DelimitedText::COMMAS,
+    &csv::DelimitedText::TABS,
 ];
 
 /// How many of a file's first bytes [`FileFormat::has_magic`] sees.
@@ -46,7 +46,7 @@ pub trait FileFormat: Sync {
     }
 
     /// The file extensions that select this format, in lower case and without the dot.
-    fn endings(&self) -> &'static [&'static str];
+    fn extensions(&self) -> &'static [&'static str];
 
     /// Whether a file that starts with these bytes has this format, whatever its name or dictionary says.
     fn has_magic(&self, _head: &[u8]) -> bool {
@@ -62,7 +62,7 @@ pub trait FileFormat: Sync {
     }
 
     /// Reads the header, if there is one, and returns a reader for the records.
-    fn open(&self, file: FileBytes<'_>, request: &ReadOptions) -> Result<OpenFile>;
+    fn open(&self, file: FileBytes<'_>, read_options: &ReadOptions) -> Result<OpenFile>;
 }
 
 /// The content of a file, decompressed and not yet read.
@@ -73,7 +73,7 @@ pub struct FileBytes<'a> {
     /// The name of the file, or of its entry in a zip archive.
     pub name: &'a str,
     /// The stored bytes, before decompression. They are hashed as they are read.
-    pub stored: &'a Raw,
+    pub stored: &'a HashingReader,
 }
 
 impl FileBytes<'_> {
@@ -85,21 +85,21 @@ impl FileBytes<'_> {
 }
 
 /// Opens a file in the format that its magic number, its dictionary or its name selects, in that order.
-pub fn open(mut file: FileBytes<'_>, request: &ReadOptions) -> Result<OpenFile> {
-    let (options, head) = (&request.wanted.options, file.window.peek(MAGIC_BYTES)?.0);
+pub fn open(mut file: FileBytes<'_>, read_options: &ReadOptions) -> Result<OpenFile> {
+    let (options, head) = (&read_options.projection.options, file.window.peek(MAGIC_BYTES)?.0);
     let by_magic = FORMATS.iter().copied().find(|format| format.has_magic(head));
     match by_magic.or_else(|| expected_format(file.name, options)) {
-        Some(format) => format.open(file, request),
+        Some(format) => format.open(file, read_options),
         None if options.format == Some(Format::Delta) => Err(rejection(
             Code::UnknownFormat,
             "the file is not part of a Delta table",
             "point `source.path` at the folder that holds `_delta_log`",
         )),
-        None => text::open_text(file.window, request, |mut window| {
+        None => text::open_text(file.window, read_options, |mut window| {
             if json::looks_like_json(window.peek(crate::limits::HEAD)?.0) {
-                json::open(window, false, request)
+                json::open(window, false, read_options)
             } else {
-                csv::open(window, false, request)
+                csv::open(window, false, read_options)
             }
         }),
     }
@@ -116,7 +116,7 @@ pub fn expected_format(name: &str, options: &Source) -> Option<&'static dyn File
 /// Returns the format for a name's extension, ignoring compression extensions such as `.gz`.
 pub fn format_of_name(name: &str) -> Option<&'static dyn FileFormat> {
     let name = name.to_ascii_lowercase();
-    let mut endings = name.rsplit('.').take(name.matches('.').count());
-    let ending = endings.find(|ending| !PACKED_ENDINGS.contains(ending))?;
-    FORMATS.iter().copied().find(|format| format.endings().contains(&ending))
+    let mut extensions = name.rsplit('.').take(name.matches('.').count());
+    let ending = extensions.find(|ending| !COMPRESSION_EXTENSIONS.contains(ending))?;
+    FORMATS.iter().copied().find(|format| format.extensions().contains(&ending))
 }

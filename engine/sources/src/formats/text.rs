@@ -11,17 +11,17 @@ use crate::reader::{OpenFile, ReadOptions};
 /// Transcodes the bytes to UTF-8, and passes them to `read`.
 pub(super) fn open_text(
     window: Window,
-    request: &ReadOptions,
+    read_options: &ReadOptions,
     read: impl FnOnce(Window) -> Result<OpenFile>,
 ) -> Result<OpenFile> {
-    let (options, mut warnings) = (&request.wanted.options, Vec::new());
+    let (options, mut warnings) = (&read_options.projection.options, Vec::new());
     let mut window = as_utf8(window, options.encoding.as_deref(), &mut warnings)?;
     if options.format.is_none() {
         refuse_foreign(window.peek(limits::HEAD)?.0)?;
     }
-    let mut opened = read(window)?;
-    opened.warnings.extend(warnings);
-    Ok(opened)
+    let mut open_file = read(window)?;
+    open_file.warnings.extend(warnings);
+    Ok(open_file)
 }
 
 /// Rejects content that is often sent in place of data, such as the error page of a failed download, and names its

@@ -25,7 +25,7 @@ use crate::split::{BatchSource, Content};
 
 /// The quarantined rows of one file, in source order.
 pub struct QuarantinedRows {
-    pub form: Arc<SourceFormatInfo>,
+    pub format_info: Arc<SourceFormatInfo>,
     pub count: usize,
     pub get: Box<dyn Fn(usize) -> Result<QuarantinedRecord> + Send + Sync>,
 }
@@ -41,8 +41,8 @@ pub struct QuarantinedRecord {
 
 /// The state that all parts of one file share.
 struct Layout {
-    request: ReadOptions,
-    form: Arc<SourceFormatInfo>,
+    read_options: ReadOptions,
+    format_info: Arc<SourceFormatInfo>,
     /// Maps old field names to current ones, for a file without a header.
     renames: HashMap<String, String>,
     /// The single-byte encoding for bytes that are not UTF-8, if the dictionary now declares one.
@@ -56,27 +56,27 @@ struct QuarantineReader {
     ready: VecDeque<Decode>,
 }
 
-pub(super) fn open(rows: &Arc<QuarantinedRows>, request: &ReadOptions) -> Result<OpenFile> {
-    let (wanted, form) = (&request.wanted, rows.form.clone());
+pub(super) fn open(rows: &Arc<QuarantinedRows>, read_options: &ReadOptions) -> Result<OpenFile> {
+    let (projection, format_info) = (&read_options.projection, rows.format_info.clone());
     let layout = Layout {
-        renames: renames(&form, wanted)?,
-        encoding: wanted
+        renames: renames(&format_info, projection)?,
+        encoding: projection
             .options
             .encoding
             .as_deref()
             .and_then(encoding)
             .filter(|found| found.is_single_byte()),
-        request: request.clone(),
-        form,
+        read_options: read_options.clone(),
+        format_info,
     };
     let reader =
         QuarantineReader { rows: rows.clone(), next: 0, layout: Arc::new(layout), ready: VecDeque::new() };
-    Ok(OpenFile { form: SourceFormatInfo::clone(&rows.form), ..OpenFile::new(reader, Vec::new()) })
+    Ok(OpenFile { format_info: SourceFormatInfo::clone(&rows.format_info), ..OpenFile::new(reader, Vec::new()) })
 }
 
 impl BatchSource for QuarantinedRows {
-    fn open(self: Arc<Self>, request: &ReadOptions, _: &Stop) -> Result<(OpenFile, Content)> {
-        Ok((open(&self, request)?, Content::unhashed()))
+    fn open(self: Arc<Self>, read_options: &ReadOptions, _: &Stop) -> Result<(OpenFile, Content)> {
+        Ok((open(&self, read_options)?, Content::unhashed()))
     }
 }
 
@@ -84,8 +84,8 @@ impl Reader for QuarantineReader {
     fn next(&mut self) -> Result<Option<Decode>> {
         if self.ready.is_empty() && self.next < self.rows.count {
             let (records, layout) = (self.records()?, self.layout.clone());
-            match column_types(&layout.form) {
-                Some(types) => self.ready.extend(typed::parts(records, &types, &layout.request)?),
+            match column_types(&layout.format_info) {
+                Some(types) => self.ready.extend(typed::parts(records, &types, &layout.read_options)?),
                 None => self.ready.push_back(Box::new(move || layout.decode(records))),
             }
         }
@@ -97,7 +97,7 @@ impl QuarantineReader {
     /// Fetches enough records for one part.
     fn records(&mut self) -> Result<Vec<QuarantinedRecord>> {
         let (mut records, mut bytes) = (Vec::new(), 0);
-        while self.next < self.rows.count && bytes < self.layout.request.part_size {
+        while self.next < self.rows.count && bytes < self.layout.read_options.part_size {
             let record = (self.rows.get)(self.next)?;
             (bytes, self.next) = (bytes + record.json.len(), self.next + 1);
             records.push(record);
@@ -117,23 +117,23 @@ impl Layout {
                 reader::unmark(&renamed.to_string(), self.encoding)
             }
         });
-        let mut rows = formats::read_held(texts, self.form.family, &self.request)?;
+        let mut rows = formats::read_quarantined(texts, self.format_info.family, &self.read_options)?;
         for (row, reason) in &mut rows.malformed {
-            if let Some(held) = &records[*row as usize].malformed {
-                *reason = held.as_str().into();
+            if let Some(stored_reason) = &records[*row as usize].malformed {
+                *reason = stored_reason.as_str().into();
             }
         }
         // An absent JSON key is NULL, and so is an absent field when columns bind by position.
-        if self.form.family == FormatFamily::Json || !self.form.positions.is_empty() {
+        if self.format_info.family == FormatFamily::Json || !self.format_info.positions.is_empty() {
             rows.seen = None;
         }
-        Ok(as_held(rows, records))
+        Ok(with_original_rows(rows, records))
     }
 }
 
 /// Gives the rows their original line numbers, and keeps `_row` verbatim in case they are quarantined again.
-fn as_held(rows: Rows, records: Vec<QuarantinedRecord>) -> Rows {
-    Rows { lines: records.iter().map(|record| record.line).collect(), sent: Arc::new(records), ..rows }
+fn with_original_rows(rows: Rows, records: Vec<QuarantinedRecord>) -> Rows {
+    Rows { lines: records.iter().map(|record| record.line).collect(), source_records: Arc::new(records), ..rows }
 }
 
 impl SourceRecords for Vec<QuarantinedRecord> {
@@ -147,7 +147,7 @@ impl SourceRecords for Vec<QuarantinedRecord> {
 }
 
 /// Infers the format info from the file's name and the dictionary, for rows of a run that did not store it.
-pub fn guess_form(identity: &str, source: &Source) -> SourceFormatInfo {
+pub fn guess_format_info(identity: &str, source: &Source) -> SourceFormatInfo {
     SourceFormatInfo::of(match expected_format(identity, source) {
         _ if source.is_tabular() || source.format == Some(Format::Delta) => FormatFamily::Typed,
         format => format.map_or(FormatFamily::Json, |format| format.family()),

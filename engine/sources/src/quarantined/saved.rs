@@ -27,15 +27,15 @@ pub fn read_saved(
             return Err(rejection(Code::NotAnExport, "this is a folder or a pipe", "name the saved file"));
         }
         let file = SourceFile::local(name.clone(), path.to_owned(), &metadata);
-        let mut opened = open_saved(&file, encoding, key)?;
-        if warns(&opened, Code::EmptyFile) {
+        let mut open_file = open_saved(&file, encoding, key)?;
+        if warns(&open_file, Code::EmptyFile) {
             return Err(rejection(
                 Code::NotAnExport,
                 "the file is empty",
                 "make one with `quarantine export`",
             ));
         }
-        while let Some(decode) = opened.reader.next()? {
+        while let Some(decode) = open_file.reader.next()? {
             let rows = decode()?;
             if let Some((row, _)) = rows.malformed.first() {
                 let help = "give it as many fields as the header, and quote a value that holds the delimiter";
@@ -43,7 +43,7 @@ pub fn read_saved(
                 return Err(at_line(error, rows.lines[*row as usize] as u64));
             }
             for (row, &line) in rows.lines.iter().enumerate() {
-                visit(line as u64, opened.form.family, Members(rows.sent.members(row)))?;
+                visit(line as u64, open_file.format_info.family, Members(rows.source_records.members(row)))?;
             }
         }
         file.check_unchanged()
@@ -56,20 +56,20 @@ pub fn read_saved(
 fn open_saved(file: &SourceFile, encoding: Option<&str>, key: &str) -> Result<OpenFile> {
     let open_with = |delimiter: Option<&str>| {
         let (encoding, delimiter) = (encoding.map(str::to_owned), delimiter.map(str::to_owned));
-        let mut wanted = Projection::new(Source { encoding, delimiter, ..Source::default() });
-        wanted.add_input(key, false, &[&[key]]);
-        let request = ReadOptions::of(Arc::new(wanted));
-        open_split(file, &request).map(|(opened, _)| opened)
+        let mut projection = Projection::new(Source { encoding, delimiter, ..Source::default() });
+        projection.add_input(key, false, &[&[key]]);
+        let read_options = ReadOptions::of(Arc::new(projection));
+        open_split(file, &read_options).map(|(open_file, _)| open_file)
     };
-    let opened = open_with(None)?;
-    if !warns(&opened, Code::SpaceAfterDelimiter) {
-        return Ok(opened);
+    let open_file = open_with(None)?;
+    if !warns(&open_file, Code::SpaceAfterDelimiter) {
+        return Ok(open_file);
     }
     [", ", "; ", "\t ", "| "].into_iter().find_map(|delimiter| open_with(Some(delimiter)).ok()).ok_or_else(
         || rejection(Code::MalformedExport, "a space follows each delimiter", "save the file without them"),
     )
 }
 
-fn warns(opened: &OpenFile, code: Code) -> bool {
-    opened.warnings.iter().any(|warning| warning.is(code))
+fn warns(open_file: &OpenFile, code: Code) -> bool {
+    open_file.warnings.iter().any(|warning| warning.is(code))
 }

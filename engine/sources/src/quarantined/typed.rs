@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use ingestia_common::error::Result;
 use ingestia_core::text::{Cell, json};
 
-use super::{QuarantinedRecord, as_held};
+use super::{QuarantinedRecord, with_original_rows};
 use crate::reader::{self, Decode, ReadOptions, StoredType};
 
 /// Splits the records into parts. A value that does not fit its column's original type, such as a correction, is read
@@ -15,13 +15,13 @@ use crate::reader::{self, Decode, ReadOptions, StoredType};
 pub(super) fn parts(
     records: Vec<QuarantinedRecord>,
     types: &HashMap<String, StoredType>,
-    request: &ReadOptions,
+    read_options: &ReadOptions,
 ) -> Result<Vec<Decode>> {
     let texts: Vec<_> = records.iter().map(|record| reader::with_stand_ins(&record.json)).collect();
     let (mut columns, mut as_text) = (Vec::new(), vec![Vec::new(); records.len()]);
     for (at, (name, cells)) in cells_by_name(&texts).into_iter().enumerate() {
-        let (field, array, misfits) = types.get(&name).unwrap_or(&StoredType::TEXT).column(&name, &cells)?;
-        misfits.into_iter().for_each(|row| as_text[row].push(at));
+        let (field, array, cast_errors) = types.get(&name).unwrap_or(&StoredType::TEXT).column(&name, &cells)?;
+        cast_errors.into_iter().for_each(|row| as_text[row].push(at));
         columns.push((field, array, cells));
     }
     let (mut parts, mut start, mut records) = (Vec::<Decode>::new(), 0, records.into_iter());
@@ -36,9 +36,9 @@ pub(super) fn parts(
             arrays.push(array);
         }
         start += alike.len();
-        let (records, request) = (Vec::from_iter(records.by_ref().take(alike.len())), request.clone());
+        let (records, read_options) = (Vec::from_iter(records.by_ref().take(alike.len())), read_options.clone());
         parts.push(Box::new(move || {
-            Ok(as_held(reader::read_columns(&fields.into(), &arrays, records.len(), &request)?, records))
+            Ok(with_original_rows(reader::read_columns(&fields.into(), &arrays, records.len(), &read_options)?, records))
         }));
     }
     Ok(parts)

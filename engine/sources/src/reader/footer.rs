@@ -21,19 +21,19 @@ pub struct StatedRows {
 }
 
 /// Returns how many records at the end of a file are not data.
-pub fn length(options: &Source) -> usize {
+pub fn footer_length(options: &Source) -> usize {
     usize::try_from(options.skip_footer + u64::from(options.trailer.is_some())).unwrap_or(usize::MAX)
 }
 
 /// Rejects a file whose footer is missing, since a data row would be dropped in its place.
-pub fn check_dropped(mut footer: Vec<TopRow>, header: &Header, wanted: &Projection) -> Result<()> {
-    footer.pop_if(|_| wanted.options.trailer.is_some());
+pub fn check_dropped(mut footer: Vec<TopRow>, header: &Header, projection: &Projection) -> Result<()> {
+    footer.pop_if(|_| projection.options.trailer.is_some());
     let is_row = |row: &&TopRow| {
         let has_width = row.cells.len() >= header.least_width
             && row.cells.iter().skip(header.names.len()).all(String::is_empty);
         // A lone row count is a footer, even in a sheet, whose rows all have the same width.
         let is_filled = row.filled() >= header.named_width.min(2);
-        has_width && is_filled && is_value(&row.cells[0]) && header.typed_values(wanted, &row.cells).is_some()
+        has_width && is_filled && is_value(&row.cells[0]) && header.typed_values(projection, &row.cells).is_some()
     };
     let Some(row) = footer.iter().find(is_row) else { return Ok(()) };
     let help = "the file may be cut off, so get it again; else lower `source.skip_footer`, or describe its last record in `source.trailer`";

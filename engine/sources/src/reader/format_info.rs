@@ -12,40 +12,40 @@ use super::header::Header;
 use super::projection::Projection;
 use super::stored_type::StoredType;
 
-pub fn typed_form(fields: &arrow::datatypes::Fields) -> SourceFormatInfo {
+pub fn typed_format_info(fields: &arrow::datatypes::Fields) -> SourceFormatInfo {
     let types = fields.iter().map(|field| (field.name().clone(), StoredType::of(field).to_string()));
     SourceFormatInfo { family: FormatFamily::Typed, types: types.collect(), ..SourceFormatInfo::default() }
 }
 
-pub fn text_form(family: FormatFamily, header: &Header, request: &ReadOptions) -> SourceFormatInfo {
+pub fn text_format_info(family: FormatFamily, header: &Header, read_options: &ReadOptions) -> SourceFormatInfo {
     let width = header.names.len();
-    if request.wanted.options.header != Some(false) {
-        let wanted = &request.wanted;
+    if read_options.projection.options.header != Some(false) {
+        let projection = &read_options.projection;
         let aliases = header.names.iter().flat_map(|name| {
-            let inputs = wanted.claims(&fold(name)).iter().map(|claim| &wanted.inputs[claim.input].name);
+            let inputs = projection.name_matches(&fold(name)).iter().map(|name_match| &projection.inputs[name_match.input].name);
             inputs
                 .filter(move |input| fold(input) != fold(name))
                 .map(move |input| (input.clone(), name.clone()))
         });
         return SourceFormatInfo { width, aliases: aliases.collect(), ..SourceFormatInfo::of(family) };
     }
-    let folders = request.folders.iter().map(|(name, _)| name.clone()).collect();
+    let folders = read_options.folders.iter().map(|(name, _)| name.clone()).collect();
     SourceFormatInfo { width, positions: header.names.clone(), folders, ..SourceFormatInfo::of(family) }
 }
 
 /// Returns the column types, if the file was typed and its types were stored.
-pub fn column_types(form: &SourceFormatInfo) -> Option<HashMap<String, StoredType>> {
-    let types = form.types.iter().map(|(name, spelled)| (name.clone(), StoredType::parse(spelled)));
-    (form.family == FormatFamily::Typed && !form.types.is_empty()).then(|| types.collect())
+pub fn column_types(format_info: &SourceFormatInfo) -> Option<HashMap<String, StoredType>> {
+    let types = format_info.types.iter().map(|(name, spelled)| (name.clone(), StoredType::parse(spelled)));
+    (format_info.family == FormatFamily::Typed && !format_info.types.is_empty()).then(|| types.collect())
 }
 
 /// For columns that bind by position, maps each old field name to its different name in the current dictionary.
-pub fn renames(form: &SourceFormatInfo, wanted: &Arc<Projection>) -> Result<HashMap<String, String>> {
-    if form.positions.is_empty() || wanted.options.header != Some(false) {
+pub fn renames(format_info: &SourceFormatInfo, projection: &Arc<Projection>) -> Result<HashMap<String, String>> {
+    if format_info.positions.is_empty() || projection.options.header != Some(false) {
         return Ok(HashMap::new());
     }
-    let folders = form.folders.iter().map(|name| (name.clone(), None)).collect();
-    let request = ReadOptions { folders, ..ReadOptions::of(wanted.clone()) };
-    let today = Header::by_position(&request, form.positions.len())?.names;
-    Ok(form.positions.iter().cloned().zip(today).filter(|(old, new)| old != new).collect())
+    let folders = format_info.folders.iter().map(|name| (name.clone(), None)).collect();
+    let read_options = ReadOptions { folders, ..ReadOptions::of(projection.clone()) };
+    let today = Header::by_position(&read_options, format_info.positions.len())?.names;
+    Ok(format_info.positions.iter().cloned().zip(today).filter(|(old, new)| old != new).collect())
 }

@@ -17,7 +17,7 @@ const TILE: usize = 128;
 
 /// The column builders for one part: one for each read whose column the file has.
 pub struct Columns<'a> {
-    wanted: &'a Projection,
+    projection: &'a Projection,
     builders: Vec<Option<Builder<'a>>>,
     /// For each read, the kinds of its cells, as in [`Values`].
     kinds: Vec<Vec<Kind>>,
@@ -27,24 +27,24 @@ pub struct Columns<'a> {
 impl<'a> Columns<'a> {
     /// `has_kinds` means that the format records whether each cell is text, a number or something else.
     pub fn new(
-        wanted: &'a Projection,
+        projection: &'a Projection,
         text: &Arc<Text>,
         rows: usize,
         has_kinds: bool,
         has_input: impl Fn(usize) -> bool,
     ) -> Self {
         let source = shared(text);
-        let builders = wanted.reads.iter().map(|read| {
+        let builders = projection.reads.iter().map(|read| {
             let to = read.to.as_ref().unwrap_or(&DataType::String);
-            has_input(read.input).then(|| Builder::new(to, &read.spelling, source.clone(), rows))
+            has_input(read.input).then(|| Builder::new(to, &read.parse_options, source.clone(), rows))
         });
-        Self { wanted, builders: builders.collect(), kinds: vec![Vec::new(); wanted.reads.len()], has_kinds }
+        Self { projection, builders: builders.collect(), kinds: vec![Vec::new(); projection.reads.len()], has_kinds }
     }
 
     /// Adds one of the [`tiles`]. `gather` fills in the cells of one input.
     pub fn extend<'c>(&mut self, rows: usize, gather: impl Fn(usize, &mut [Cell<'c>])) {
         let cells = &mut [Cell::NULL; TILE][..rows];
-        for ((builder, read), kinds) in self.builders.iter_mut().zip(&self.wanted.reads).zip(&mut self.kinds)
+        for ((builder, read), kinds) in self.builders.iter_mut().zip(&self.projection.reads).zip(&mut self.kinds)
         {
             if let Some(builder) = builder {
                 gather(read.input, cells);
@@ -59,9 +59,9 @@ impl<'a> Columns<'a> {
     /// `show` returns the source text for a row and an input, for reporting cast errors.
     pub fn finish(self, mut show: impl FnMut(usize, usize) -> Option<String>) -> Result<Vec<Option<Values>>> {
         let mut all = Vec::with_capacity(self.builders.len());
-        for ((builder, read), kinds) in self.builders.into_iter().zip(&self.wanted.reads).zip(self.kinds) {
+        for ((builder, read), kinds) in self.builders.into_iter().zip(&self.projection.reads).zip(self.kinds) {
             all.push(builder.map(Builder::finish).transpose()?.map(|converted| Values {
-                misfit_values:
+                invalid_values:
                     converted.misfits.iter().map(|(row, _)| show(*row as usize, read.input)).collect(),
                 data_type: read.to.clone().unwrap_or(DataType::String),
                 kinds,

@@ -25,12 +25,12 @@ use ingestia_core::types::DataType;
 use ingestia_table::run_log::SourceFormatInfo;
 
 pub use self::batches::{LINE_COLUMN, Layout, open_batches, read_columns};
-pub use self::footer::{LastRecord, StatedRows, check_dropped, check_trailer, length};
-pub use self::format_info::{column_types, renames, text_form};
+pub use self::footer::{LastRecord, StatedRows, check_dropped, check_trailer, footer_length};
+pub use self::format_info::{column_types, renames, text_format_info};
 pub use self::grid::{Columns, tiles};
-pub use self::header::{Fit, Header, Top, TopRow, fit, is_value, undecided};
+pub use self::header::{HeaderScore, Header, GuessedHeader, TopRow, fit, is_value, ambiguous_file};
 pub use self::members::Members;
-pub use self::projection::{Claim, Projection, Read, missing_columns};
+pub use self::projection::{NameMatch, Projection, Read, missing_columns};
 pub use self::row_json::{
     bytes_of, has_bad_bytes, is_error, moment_in, of_bytes, of_json, of_sheet, of_text, restore, text_in,
     unmark, with_shown_bytes, with_stand_ins,
@@ -42,7 +42,7 @@ use crate::bytes::Window;
 /// The options for reading one file.
 #[derive(Clone)]
 pub struct ReadOptions {
-    pub wanted: Arc<Projection>,
+    pub projection: Arc<Projection>,
     /// The partition values from the file's path.
     pub folders: Arc<[Folder]>,
     pub part_size: usize,
@@ -52,8 +52,8 @@ pub struct ReadOptions {
 
 impl ReadOptions {
     /// Returns the options for reading a file outside a run.
-    pub fn of(wanted: Arc<Projection>) -> Self {
-        Self { wanted, folders: Arc::new([]), part_size: crate::limits::PART, sheet: None }
+    pub fn of(projection: Arc<Projection>) -> Self {
+        Self { projection, folders: Arc::new([]), part_size: crate::limits::PART, sheet: None }
     }
 }
 
@@ -84,8 +84,8 @@ pub struct OpenFile {
     /// The sheet that was chosen, and the other visible ones that have cells.
     pub sheets: Option<(String, Vec<String>)>,
     /// For drafting a dictionary: the header's line, and the rows above it.
-    pub top: Option<Top>,
-    pub form: SourceFormatInfo,
+    pub top: Option<GuessedHeader>,
+    pub format_info: SourceFormatInfo,
 }
 
 impl OpenFile {
@@ -96,7 +96,7 @@ impl OpenFile {
             warnings: Vec::new(),
             sheets: None,
             top: None,
-            form: SourceFormatInfo::default(),
+            format_info: SourceFormatInfo::default(),
         }
     }
 
@@ -124,7 +124,7 @@ pub struct Rows {
     pub extra: Vec<String>,
     /// For each input, whether some record had it. None if the header already showed that, or no record could be read.
     pub seen: Option<Vec<bool>>,
-    pub sent: Arc<dyn SourceRecords>,
+    pub source_records: Arc<dyn SourceRecords>,
 }
 
 /// One column of a part, cast to the requested type.
@@ -134,7 +134,7 @@ pub struct Values {
     /// For JSON or sheet values that are read as text, the kind of each value in its record. Otherwise empty.
     pub kinds: Vec<Kind>,
     /// The source text of each value that failed the cast.
-    pub misfit_values: Vec<Option<String>>,
+    pub invalid_values: Vec<Option<String>>,
 }
 
 /// The records of a part as the source sent them.

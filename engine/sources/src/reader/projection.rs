@@ -20,7 +20,7 @@ pub struct Projection {
     /// The order of the inputs in a file without a header.
     pub positions: Vec<usize>,
     /// For each folded name, the inputs that accept it.
-    by_name: HashMap<String, Vec<Claim>>,
+    by_name: HashMap<String, Vec<NameMatch>>,
 }
 
 /// A source column.
@@ -34,7 +34,7 @@ pub struct Input {
 
 /// Records that an input accepts a name. Among the names that a file has, the one with the lowest rank wins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Claim {
+pub struct NameMatch {
     pub input: usize,
     pub rank: u8,
 }
@@ -45,7 +45,7 @@ pub struct Read {
     pub input: usize,
     /// The target type. None keeps the source's type.
     pub to: Option<DataType>,
-    pub spelling: ParseOptions,
+    pub parse_options: ParseOptions,
 }
 
 /// Maps the inputs to the named columns of one file.
@@ -54,7 +54,7 @@ pub struct Binding {
     /// For each input, its column.
     pub columns: Vec<Option<usize>>,
     /// Two columns that match one input equally well.
-    twins: Option<(usize, usize)>,
+    duplicates: Option<(usize, usize)>,
 }
 
 impl Projection {
@@ -74,9 +74,9 @@ impl Projection {
         self.inputs.push(Input { name: name.to_owned(), optional, sensitive: false });
         for (rank, group) in (0..).zip(groups) {
             for name in *group {
-                let claims = self.by_name.entry(fold(name)).or_default();
-                if claims.iter().all(|claim| claim.input != input) {
-                    claims.push(Claim { input, rank });
+                let name_matches = self.by_name.entry(fold(name)).or_default();
+                if name_matches.iter().all(|name_match| name_match.input != input) {
+                    name_matches.push(NameMatch { input, rank });
                 }
             }
         }
@@ -90,9 +90,9 @@ impl Projection {
         self.add_input(&source.name, source.optional, &[first.as_slice(), &declared])
     }
 
-    pub fn add_read(&mut self, input: usize, to: Option<DataType>, spelling: ParseOptions) -> usize {
+    pub fn add_read(&mut self, input: usize, to: Option<DataType>, parse_options: ParseOptions) -> usize {
         let null_values = Some(self.options.null_values.clone());
-        self.reads.push(Read { input, to, spelling: ParseOptions { null_values, ..spelling } });
+        self.reads.push(Read { input, to, parse_options: ParseOptions { null_values, ..parse_options } });
         self.reads.len() - 1
     }
 
@@ -101,52 +101,52 @@ impl Projection {
         self.by_name.keys().map(String::as_str)
     }
 
-    pub fn claims(&self, folded: &str) -> &[Claim] {
+    pub fn name_matches(&self, folded: &str) -> &[NameMatch] {
         self.by_name.get(folded).map_or(&[], Vec::as_slice)
     }
 
     /// Returns the matches for dotted names, which may be paths into nested data.
-    pub fn dotted(&self) -> Vec<(&str, Claim)> {
+    pub fn dotted(&self) -> Vec<(&str, NameMatch)> {
         let dotted = self.by_name.iter().filter(|(name, _)| name.contains('.'));
-        let mut claims: Vec<_> =
-            dotted.flat_map(|(name, claims)| claims.iter().map(|claim| (name.as_str(), *claim))).collect();
-        claims.sort_by_key(|(name, claim)| (claim.rank, *name, claim.input));
-        claims
+        let mut name_matches: Vec<_> =
+            dotted.flat_map(|(name, name_matches)| name_matches.iter().map(|name_match| (name.as_str(), *name_match))).collect();
+        name_matches.sort_by_key(|(name, name_match)| (name_match.rank, *name, name_match.input));
+        name_matches
     }
 
     /// Whether `name` is the exact name of another input, so that `a` and `A` can both be declared.
-    pub fn belongs_to_another(&self, name: &str, claims: &[Claim], input: usize) -> bool {
+    pub fn belongs_to_another(&self, name: &str, name_matches: &[NameMatch], input: usize) -> bool {
         let is_exact = |input: usize| self.inputs[input].name == name;
         let is_twin = |other: usize| fold(&self.inputs[other].name) == fold(&self.inputs[input].name);
-        claims.len() > 1
+        name_matches.len() > 1
             && !is_exact(input)
-            && claims.iter().any(|other| is_exact(other.input) && is_twin(other.input))
+            && name_matches.iter().any(|other| is_exact(other.input) && is_twin(other.input))
     }
 
     pub fn bind<N: AsRef<str>>(&self, columns: &[N]) -> Binding {
         let mut best = vec![None::<(u8, usize)>; self.inputs.len()];
-        let mut twins = vec![None; self.inputs.len()];
+        let mut duplicates = vec![None; self.inputs.len()];
         for (column, name) in columns.iter().map(N::as_ref).enumerate() {
-            let claims = self.claims(&fold(name));
-            for &Claim { input, rank } in claims {
+            let name_matches = self.name_matches(&fold(name));
+            for &NameMatch { input, rank } in name_matches {
                 match best[input] {
-                    _ if self.belongs_to_another(name, claims, input) => {}
-                    Some((known, first)) if known == rank => twins[input] = Some((first, column)),
+                    _ if self.belongs_to_another(name, name_matches, input) => {}
+                    Some((known, first)) if known == rank => duplicates[input] = Some((first, column)),
                     Some((known, _)) if known < rank => {}
-                    _ => (best[input], twins[input]) = (Some((rank, column)), None),
+                    _ => (best[input], duplicates[input]) = (Some((rank, column)), None),
                 }
             }
         }
         let columns = best.into_iter().map(|best| best.map(|(_, column)| column)).collect();
-        Binding { columns, twins: twins.into_iter().flatten().next() }
+        Binding { columns, duplicates: duplicates.into_iter().flatten().next() }
     }
 
     /// Returns, for each input, the partition folder that supplies its value.
     pub fn in_folders<'a>(&self, folders: &'a [Folder]) -> Vec<Option<&'a Folder>> {
         let mut found = vec![None; self.inputs.len()];
         for folder in folders {
-            for claim in self.claims(&fold(&folder.0)) {
-                found[claim.input].get_or_insert(folder);
+            for name_match in self.name_matches(&fold(&folder.0)) {
+                found[name_match.input].get_or_insert(folder);
             }
         }
         found
@@ -174,8 +174,8 @@ impl Binding {
         (0..width).filter(|&column| !used[column]).collect()
     }
 
-    pub fn check_twins<N: AsRef<str>>(&self, columns: &[N]) -> Result<()> {
-        let Some((first, second)) = self.twins else { return Ok(()) };
+    pub fn check_duplicates<N: AsRef<str>>(&self, columns: &[N]) -> Result<()> {
+        let Some((first, second)) = self.duplicates else { return Ok(()) };
         let both = names([columns[first].as_ref(), columns[second].as_ref()]);
         let message =
             format!("columns {} and {} ({both}) both fit one declared column", first + 1, second + 1);

@@ -4,7 +4,7 @@ use indexmap::IndexMap;
 use ingestia_core::text::{Cell, Kind, fold, json};
 use ingestia_core::types::DataType;
 
-const MOST_DIGITS: u8 = DataType::MAX_PRECISION;
+const MAX_DIGITS: u8 = DataType::MAX_PRECISION;
 
 /// The narrowest type that holds all the values seen so far.
 #[derive(Debug, Default)]
@@ -13,7 +13,7 @@ pub enum Shape {
     Null,
     Boolean,
     /// An integer that fits a `bigint`.
-    Whole,
+    Integer,
     /// The digits before and after the point.
     Decimal(u8, u8),
     /// A number that no decimal can hold.
@@ -53,11 +53,11 @@ impl Shape {
             (Self::Decimal(whole, scale), Self::Decimal(more, finer)) => {
                 Self::decimal(whole.max(more), scale.max(finer))
             }
-            (Self::Decimal(whole, scale), Self::Whole) | (Self::Whole, Self::Decimal(whole, scale)) => {
+            (Self::Decimal(whole, scale), Self::Integer) | (Self::Integer, Self::Decimal(whole, scale)) => {
                 Self::decimal(whole.max(19), scale)
             }
-            (Self::Float, Self::Whole | Self::Decimal(..))
-            | (Self::Whole | Self::Decimal(..), Self::Float) => Self::Float,
+            (Self::Float, Self::Integer | Self::Decimal(..))
+            | (Self::Integer | Self::Decimal(..), Self::Float) => Self::Float,
             (known, own) if std::mem::discriminant(&known) == std::mem::discriminant(&own) => known,
             _ => Self::Text,
         };
@@ -76,7 +76,7 @@ impl Shape {
 
     fn of_number(text: &str) -> Self {
         if text.parse::<i64>().is_ok() {
-            return Self::Whole;
+            return Self::Integer;
         }
         let (digits, exponent) = text
             .trim_start_matches('-')
@@ -92,22 +92,22 @@ impl Shape {
     }
 
     fn decimal(whole: u8, scale: u8) -> Self {
-        if whole.saturating_add(scale) <= MOST_DIGITS { Self::Decimal(whole, scale) } else { Self::Float }
+        if whole.saturating_add(scale) <= MAX_DIGITS { Self::Decimal(whole, scale) } else { Self::Float }
     }
 
     /// Converts the shape to a type. `unseen` is used wherever all values were NULL or empty.
     pub fn data_type(&self, fractions: Fractions, unseen: &DataType) -> DataType {
         match (self, fractions) {
             (Self::Boolean, _) => DataType::Boolean,
-            (Self::Whole, _) => DataType::BigInt,
+            (Self::Integer, _) => DataType::BigInt,
             (&Self::Decimal(whole, scale), Fractions::Decimal { least_scale }) => {
                 // Round the digits up, so that numbers of similar size share a type.
-                let whole = whole.max(1).next_multiple_of(4).min(MOST_DIGITS - scale);
-                let scale = scale.max(least_scale).min(MOST_DIGITS - whole);
+                let whole = whole.max(1).next_multiple_of(4).min(MAX_DIGITS - scale);
+                let scale = scale.max(least_scale).min(MAX_DIGITS - whole);
                 DataType::Decimal { precision: whole + scale, scale }
             }
             (&Self::Decimal(16.., 0), Fractions::Double) => {
-                DataType::Decimal { precision: MOST_DIGITS, scale: 0 }
+                DataType::Decimal { precision: MAX_DIGITS, scale: 0 }
             }
             (Self::Decimal(..) | Self::Float, _) => DataType::Double,
             (Self::Array(items), _) => DataType::Array(Box::new(items.data_type(fractions, unseen))),

@@ -24,13 +24,13 @@ impl StoredType {
     pub const TEXT: Self = Self::Plain(DataType::String);
 
     pub fn of(field: &Field) -> Self {
-        const MOST: u8 = DataType::MAX_PRECISION;
+        const MAX_DIGITS: u8 = DataType::MAX_PRECISION;
         match *field.data_type() {
             _ if field.extension_type_name() == Some(UUID) => Self::Uuid,
             // No table column has more digits. Read as text, these numbers would be parsed according to
             // `source.decimal`.
-            Arrow::Decimal256(MOST.., scale @ 0..=38) => {
-                Self::Plain(DataType::Decimal { precision: MOST, scale: scale.unsigned_abs() })
+            Arrow::Decimal256(MAX_DIGITS.., scale @ 0..=38) => {
+                Self::Plain(DataType::Decimal { precision: MAX_DIGITS, scale: scale.unsigned_abs() })
             }
             ref other => Self::Plain(held_type(other)),
         }
@@ -44,17 +44,17 @@ impl StoredType {
     pub fn column(&self, name: &str, cells: &[Cell]) -> Result<(Field, ArrayRef, Vec<usize>)> {
         let Self::Plain(data_type) = self else {
             let parsed = Vec::from_iter(cells.iter().map(|cell| uuid::Uuid::try_parse(cell.text).ok()));
-            let misfits = (0..cells.len()).filter(|&row| parsed[row].is_none() && cells[row] != Cell::NULL);
+            let cast_errors = (0..cells.len()).filter(|&row| parsed[row].is_none() && cells[row] != Cell::NULL);
             let bytes = parsed.iter().map(|uuid| uuid.map(uuid::Uuid::into_bytes));
             let array = FixedSizeBinaryArray::try_from_sparse_iter_with_size(bytes, 16)?;
             let extension = HashMap::from([("ARROW:extension:name".to_owned(), UUID.to_owned())]);
             let field = Field::new(name, array.data_type().clone(), true).with_metadata(extension);
-            return Ok((field, Arc::new(array), misfits.collect()));
+            return Ok((field, Arc::new(array), cast_errors.collect()));
         };
         let converted = from_cells(cells, data_type, &ParseOptions::default())?;
-        let misfits = converted.misfits.iter().map(|(row, _)| *row as usize).collect();
+        let cast_errors = converted.misfits.iter().map(|(row, _)| *row as usize).collect();
         let array = with_true_bytes(converted.array)?;
-        Ok((Field::new(name, array.data_type().clone(), true), array, misfits))
+        Ok((Field::new(name, array.data_type().clone(), true), array, cast_errors))
     }
 }
 

@@ -22,8 +22,8 @@ pub struct Chunk {
     pub deletes: Option<BooleanBuffer>,
     /// The row errors, in any order. A malformed row has exactly one. A column that is computed from an invalid one
     /// adds none.
-    pub faults: Vec<RowError>,
-    pub original: Arc<dyn Original>,
+    pub row_errors: Vec<RowError>,
+    pub original: Arc<dyn OriginalRows>,
 }
 
 impl Chunk {
@@ -33,7 +33,7 @@ impl Chunk {
 }
 
 /// The rows of a chunk as the source sent them. It is called only for rows that may be quarantined.
-pub trait Original: Send + Sync {
+pub trait OriginalRows: Send + Sync {
     /// Returns the row as a JSON object of every source column, under the source's own names.
     fn json(&self, row: usize) -> String;
 }
@@ -41,7 +41,7 @@ pub trait Original: Send + Sync {
 /// A placeholder for chunks whose rows are never quarantined from here: stored rows, and chunks with only keys.
 pub struct NoOriginal;
 
-impl Original for NoOriginal {
+impl OriginalRows for NoOriginal {
     fn json(&self, _: usize) -> String {
         String::new()
     }

@@ -104,11 +104,11 @@ impl Findings {
         next.marks.into_iter().for_each(|(column, marks)| self.add_marks(&column, marks));
     }
 
-    pub(super) fn verdict(mut self, request: &ReadOptions) -> Result<FileRead> {
+    pub(super) fn validate(mut self, read_options: &ReadOptions) -> Result<FileRead> {
         if let Some(seen) = &self.seen {
-            let missing = request.wanted.missing(&request.folders, |input| seen[input]);
+            let missing = read_options.projection.missing(&read_options.folders, |input| seen[input]);
             let hint = match self.form.family {
-                FormatFamily::Json if request.wanted.options.records.is_some() => {
+                FormatFamily::Json if read_options.projection.options.records.is_some() => {
                     "no record has such a key, and keys outside `source.records` are not read; without that option, \
                      declare the array as a column, and unnest it with a `source.query` in the next table"
                 }
@@ -134,8 +134,8 @@ impl Findings {
                 "set `source.decimal` to say which of them is the decimal mark",
             ));
         }
-        let folders = request.folders.iter().map(|(name, _)| name);
-        self.add_extra(folders.filter(|name| request.wanted.claims(&fold(name)).is_empty()).cloned());
+        let folders = read_options.folders.iter().map(|(name, _)| name);
+        self.add_extra(folders.filter(|name| read_options.projection.name_matches(&fold(name)).is_empty()).cloned());
         Ok(FileRead {
             snapshot_time: self.snapshot_time(),
             content_hash: self.content_hash,

@@ -10,7 +10,7 @@ mod required_columns;
 mod scan;
 mod slice;
 
-pub use self::chunk::{Chunk, NoOriginal, Original};
+pub use self::chunk::{Chunk, NoOriginal, OriginalRows};
 pub use self::findings::{FileRead, Findings};
 pub use self::mapping::NameReader;
 pub use self::required_columns::RequiredColumns;

@@ -18,24 +18,24 @@ pub struct RequiredColumns(Arc<Projection>);
 
 impl RequiredColumns {
     pub fn of(plan: &Arc<Plan>) -> Result<Self> {
-        Ok(Self(ColumnMapping::new(plan.clone(), Environment { now: DateTime::UNIX_EPOCH })?.wanted))
+        Ok(Self(ColumnMapping::new(plan.clone(), Environment { now: DateTime::UNIX_EPOCH })?.projection))
     }
 
     /// Maps each old field name to its current one. Empty if the file no longer fits the dictionary.
-    pub fn renames(&self, form: &SourceFormatInfo) -> HashMap<String, String> {
-        renames(form, &self.0).unwrap_or_default()
+    pub fn renames(&self, format_info: &SourceFormatInfo) -> HashMap<String, String> {
+        renames(format_info, &self.0).unwrap_or_default()
     }
 
     /// Returns the source columns that none of `names` supplies.
     pub fn lacking<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<&str> {
-        let (wanted, dotted) = (&self.0, self.0.dotted());
-        let mut given = vec![false; wanted.inputs.len()];
+        let (projection, dotted) = (&self.0, self.0.dotted());
+        let mut given = vec![false; projection.inputs.len()];
         for name in names.map(fold) {
             let nested = dotted.iter().filter(|(path, _)| below(path, &name).is_some());
-            let claims = wanted.claims(&name).iter().chain(nested.map(|(_, claim)| claim));
-            claims.for_each(|claim| given[claim.input] = true);
+            let name_matches = projection.name_matches(&name).iter().chain(nested.map(|(_, name_match)| name_match));
+            name_matches.for_each(|name_match| given[name_match.input] = true);
         }
-        let lacking = wanted.inputs.iter().zip(given).filter(|(_, is_given)| !is_given);
+        let lacking = projection.inputs.iter().zip(given).filter(|(_, is_given)| !is_given);
         lacking.map(|(input, _)| input.name.as_str()).collect()
     }
 }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::chunk::Chunk;
 use super::findings::{FileRead, Findings};
-use super::mapping::{ColumnMapping, Place};
+use super::mapping::{ColumnMapping, PartContext};
 use super::slice::{ScanSplits, Slice, SplitPoints};
 use crate::bytes::{RecordBoundary, Window};
 use crate::problems::in_file;
@@ -28,7 +28,7 @@ pub struct Scan {
 struct FileScan {
     index: usize,
     file: SourceFile,
-    request: ReadOptions,
+    read_options: ReadOptions,
     mapping: Arc<ColumnMapping>,
     findings: Mutex<Findings>,
 }
@@ -73,13 +73,13 @@ impl Scan {
         let ScanSplits { slices, part_size } = splits;
         let mapping = Arc::new(ColumnMapping::new(plan, environment)?);
         let files = files.into_iter().enumerate().map(|(index, file)| {
-            let request = ReadOptions {
-                wanted: mapping.wanted.clone(),
+            let read_options = ReadOptions {
+                projection: mapping.projection.clone(),
                 folders: file.folders().into(),
                 part_size,
                 sheet: file.sheet.clone(),
             };
-            Arc::new(FileScan { index, file, request, mapping: mapping.clone(), findings: Mutex::default() })
+            Arc::new(FileScan { index, file, read_options, mapping: mapping.clone(), findings: Mutex::default() })
         });
         Ok(Self { files: files.collect(), slices, cursor: Mutex::default() })
     }
@@ -138,15 +138,15 @@ impl Scan {
         if self.cursor.lock().slice < self.slices.len() {
             return Err(Error::internal("a scan was finished before its end"));
         }
-        let verdict = |scan: &Arc<FileScan>| {
+        let validate = |scan: &Arc<FileScan>| {
             scan.file.check_unchanged()?;
             let findings = std::mem::take(&mut *scan.findings.lock());
-            let read = findings.verdict(&scan.request).map_err(|error| scan.explain(error))?;
+            let read = findings.validate(&scan.read_options).map_err(|error| scan.explain(error))?;
             let warnings =
                 read.warnings.into_iter().map(|warning| warning.in_file(&scan.file.identity)).collect();
             Ok(FileRead { warnings, ..read })
         };
-        self.files.iter().map(verdict).collect()
+        self.files.iter().map(validate).collect()
     }
 }
 
@@ -156,12 +156,12 @@ impl Cursor {
             Some(reading) => reading,
             None => scan.open(slice.from)?,
         };
-        let is_over = slice.to.is_some() && mark(&mut *reader) == slice.to;
+        let is_over = slice.to.is_some() && position(&mut *reader) == slice.to;
         let Some(decode) = (if is_over { None } else { reader.next()? }) else {
             if slice.to.is_none() {
                 if let Some(trailer) = scan
-                    .request
-                    .wanted
+                    .read_options
+                    .projection
                     .options
                     .trailer
                     .as_ref()
@@ -187,25 +187,25 @@ impl Cursor {
 
 impl FileScan {
     fn open(&self, from: Option<RecordBoundary>) -> Result<(Box<dyn Reader>, Content)> {
-        let (mut opened, content) = open_split(&self.file, &self.request)?;
+        let (mut open_file, content) = open_split(&self.file, &self.read_options)?;
         if let Some(from) = from {
-            let window = opened.reader.window().ok_or_else(cloud::changed)?;
+            let window = open_file.reader.window().ok_or_else(cloud::changed)?;
             *window = Window::of_file(self.file.bytes_from(from.offset)?, self.file.size, from);
         }
         let mut findings = self.findings.lock();
-        findings.form = opened.form;
-        findings.add_extra(opened.extra);
-        findings.warnings.extend(opened.warnings);
-        Ok((opened.reader, content))
+        findings.form = open_file.format_info;
+        findings.add_extra(open_file.extra);
+        findings.warnings.extend(open_file.warnings);
+        Ok((open_file.reader, content))
     }
 
     fn survey(&self, step: u64, survey: &mut SplitPoints) -> Result<()> {
         let (mut reader, content) = self.open(None)?;
-        let Some(mut last) = mark(&mut *reader) else { return Ok(()) };
+        let Some(mut last) = position(&mut *reader) else { return Ok(()) };
         while reader.next()?.is_some() {
             let is_due =
                 |next: &RecordBoundary| next.offset >= last.offset + step && next.offset < self.file.size;
-            if let Some(next) = mark(&mut *reader).filter(is_due) {
+            if let Some(next) = position(&mut *reader).filter(is_due) {
                 survey.marks.push(next);
                 last = next;
             }
@@ -221,8 +221,8 @@ impl FileScan {
     }
 }
 
-fn mark(reader: &mut dyn Reader) -> Option<RecordBoundary> {
-    reader.window()?.mark()
+fn position(reader: &mut dyn Reader) -> Option<RecordBoundary> {
+    reader.window()?.position()
 }
 
 impl Part {
@@ -234,13 +234,13 @@ impl Part {
     /// Does the expensive work. Parts may be decoded on any thread and in any order.
     pub fn decode(self) -> Result<Chunk> {
         let scan = &self.file;
-        let place = Place {
+        let context = PartContext {
             sequence: self.sequence,
             file: scan.index,
             identity: &scan.file.identity,
-            folders: &scan.request.folders,
+            folders: &scan.read_options.folders,
             findings: &scan.findings,
         };
-        (self.decode)().and_then(|rows| scan.mapping.chunk(rows, &place)).map_err(|error| scan.explain(error))
+        (self.decode)().and_then(|rows| scan.mapping.chunk(rows, &context)).map_err(|error| scan.explain(error))
     }
 }

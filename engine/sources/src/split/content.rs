@@ -6,7 +6,7 @@ use ingestia_table::run_log::{ContentHash, Unpacked};
 use super::open::{is_packed, unpack};
 use super::sheets::hash_of_sheet;
 use super::{Origin, SourceFile};
-use crate::bytes::Raw;
+use crate::bytes::HashingReader;
 use crate::problems::in_file;
 
 impl SourceFile {
@@ -50,7 +50,7 @@ impl SourceFile {
 }
 
 /// Reads both streams to their end, and returns their hashes.
-pub(super) fn finish_hash(stored: &Raw, unpacked: Option<&Raw>) -> Result<ContentHash> {
+pub(super) fn finish_hash(stored: &HashingReader, unpacked: Option<&HashingReader>) -> Result<ContentHash> {
     let unpacked = unpacked.map(|raw| raw.finish().map(|hash| Unpacked { hash, size: raw.count() }));
     Ok(ContentHash { unpacked: unpacked.transpose()?, stored: stored.finish()? })
 }

@@ -28,8 +28,8 @@ use percent_encoding::percent_decode_str;
 pub use self::checksum::Checksum;
 pub use self::open::{Content, open_split};
 pub use self::sheets::split_by_sheet;
-pub use self::unpack::is_litter;
-use crate::bytes::{Pipe, Raw, Stoppable, Stream};
+pub use self::unpack::is_ignored_name;
+use crate::bytes::{Pipe, HashingReader, StoppableReader, Stream};
 use crate::limits;
 use crate::problems::unreadable;
 use crate::reader::{Folder, OpenFile, ReadOptions};
@@ -58,7 +58,7 @@ pub struct SourceFile {
 /// A source whose rows are already split into values: a database, the lake, the quarantine or an Arrow stream.
 pub trait BatchSource: Any + Send + Sync {
     /// Starts to read. It is called once for each scan.
-    fn open(self: Arc<Self>, request: &ReadOptions, stop: &Stop) -> Result<(OpenFile, Content)>;
+    fn open(self: Arc<Self>, read_options: &ReadOptions, stop: &Stop) -> Result<(OpenFile, Content)>;
 
     /// Whether reading consumes the rows, so that a run cannot be retried.
     fn is_stream(&self) -> bool {
@@ -89,7 +89,7 @@ pub struct RemoteFile {
     /// The object's key, or the URL's path.
     pub name: String,
     /// A download that `prefetch` has started.
-    early: Mutex<Option<Download>>,
+    prefetched: Mutex<Option<Download>>,
 }
 
 impl SourceFile {
@@ -183,7 +183,7 @@ impl SourceFile {
             Home::Object(_, meta) => meta.last_modified.timestamp_nanos_opt(),
             Home::Web(_) => None,
         };
-        let file = RemoteFile { remote, name: name.to_owned(), early: Mutex::default() };
+        let file = RemoteFile { remote, name: name.to_owned(), prefetched: Mutex::default() };
         Self { size, stamp, modified, ..Self::new(identity, Origin::Remote(Arc::new(file))) }
     }
 
@@ -191,27 +191,27 @@ impl SourceFile {
     pub fn prefetch(&self) {
         if let Origin::Remote(file) = &self.origin
             && (1..=limits::PART as u64).contains(&self.size)
-            && let none @ None = &mut *file.early.lock()
+            && let none @ None = &mut *file.prefetched.lock()
         {
             *none = file.remote.download(0, &self.stop).ok();
         }
     }
 
     /// Opens a file or pipe at its start.
-    pub fn bytes(&self) -> Result<Raw> {
+    pub fn bytes(&self) -> Result<HashingReader> {
         let stop = self.stop.clone();
-        let opened = match self.origin.clone() {
-            Origin::Path(path) => File::open(path).map(|file| Raw::new(Stoppable(file, stop))),
+        let reader = match self.origin.clone() {
+            Origin::Path(path) => File::open(path).map(|file| HashingReader::new(StoppableReader(file, stop))),
             Origin::Remote(file) => {
-                Ok(Raw::new(file.early.lock().take().map_or_else(|| file.remote.download(0, &stop), Ok)?))
+                Ok(HashingReader::new(file.prefetched.lock().take().map_or_else(|| file.remote.download(0, &stop), Ok)?))
             }
-            Origin::Pipe(path) => Pipe::open(move || open_pipe(path), stop).map(Raw::new),
-            Origin::Memory(bytes) => Ok(Raw::new(std::io::Cursor::new(bytes))),
+            Origin::Pipe(path) => Pipe::open(move || open_pipe(path), stop).map(HashingReader::new),
+            Origin::Memory(bytes) => Ok(HashingReader::new(std::io::Cursor::new(bytes))),
             Origin::Batches(_) => {
                 return Err(Error::internal("batches have no bytes"));
             }
         };
-        opened.map_err(unreadable)
+        reader.map_err(unreadable)
     }
 
     /// Opens a file at `offset`. These bytes are not hashed.
@@ -220,7 +220,7 @@ impl SourceFile {
             Origin::Path(path) => {
                 let mut file = File::open(path).map_err(unreadable)?;
                 file.seek(SeekFrom::Start(offset)).map_err(unreadable)?;
-                Ok(Box::new(Stoppable(file, self.stop.clone())))
+                Ok(Box::new(StoppableReader(file, self.stop.clone())))
             }
             Origin::Remote(file) => Ok(Box::new(file.remote.download(offset, &self.stop)?)),
             _ => Err(Error::internal("only a file can be read from its middle")),

@@ -13,9 +13,9 @@ use zip::ZipArchive;
 
 use super::checksum::Checksum;
 use super::content::finish_hash;
-use super::unpack::{Packing, is_workbook, only_entry};
+use super::unpack::{Compression, is_workbook, only_entry};
 use super::{Origin, SourceFile};
-use crate::bytes::{Raw, RecordBoundary, Stream, Window};
+use crate::bytes::{HashingReader, RecordBoundary, Stream, Window};
 use crate::formats::{self, Excel, FileBytes, FileFormat, MAGIC_BYTES};
 use crate::problems::{corrupt, rejection};
 use crate::reader::{OpenFile, ReadOptions};
@@ -23,8 +23,8 @@ use crate::reader::{OpenFile, ReadOptions};
 /// Tracks how much of an open file has been read, and yields its content hash at the end.
 pub enum Content {
     Bytes {
-        stored: Raw,
-        unpacked: Option<Raw>,
+        stored: HashingReader,
+        unpacked: Option<HashingReader>,
     },
     Batches {
         hash: String,
@@ -63,15 +63,15 @@ impl Content {
     }
 }
 
-pub fn open_split(file: &SourceFile, request: &ReadOptions) -> Result<(OpenFile, Content)> {
+pub fn open_split(file: &SourceFile, read_options: &ReadOptions) -> Result<(OpenFile, Content)> {
     match &file.origin {
         Origin::Path(_) | Origin::Remote(_) | Origin::Pipe(_) | Origin::Memory(_) => {
             let payload = unpack(file)?;
             let content =
                 if file.sheet.is_some() { Content::Sheet(Box::new(file.clone())) } else { payload.content() };
-            Ok((payload.open(request)?, content))
+            Ok((payload.open(read_options)?, content))
         }
-        Origin::Batches(source) => source.clone().open(request, &file.stop),
+        Origin::Batches(source) => source.clone().open(read_options, &file.stop),
     }
 }
 
@@ -79,9 +79,9 @@ pub fn open_split(file: &SourceFile, request: &ReadOptions) -> Result<(OpenFile,
 pub(super) struct Payload<'a> {
     body: Body<'a>,
     name: String,
-    stored: Raw,
+    stored: HashingReader,
     /// None if the file is not compressed.
-    unpacked: Option<Raw>,
+    unpacked: Option<HashingReader>,
 }
 
 enum Body<'a> {
@@ -110,7 +110,7 @@ fn is_zip(head: &[u8]) -> bool {
 pub(super) fn is_packed(file: &SourceFile) -> Result<bool> {
     let mut window = Window::new(Box::new(file.bytes()?), file.size);
     let (head, _) = window.peek(MAGIC_BYTES)?;
-    Ok(is_zip(head) || !matches!(Packing::of(head), Ok(None)))
+    Ok(is_zip(head) || !matches!(Compression::of(head), Ok(None)))
 }
 
 pub(super) fn unpack(file: &SourceFile) -> Result<Payload<'_>> {
@@ -120,10 +120,10 @@ pub(super) fn unpack(file: &SourceFile) -> Result<Payload<'_>> {
     let mut name =
         if let Origin::Remote(remote) = &file.origin { &remote.name } else { &file.identity }.clone();
     for _ in 0..3 {
-        let mut hashed = |input: Stream| Box::new(unpacked.insert(Raw::new(input)).clone()) as Stream;
+        let mut hashed = |input: Stream| Box::new(unpacked.insert(HashingReader::new(input)).clone()) as Stream;
         let (head, _) = window.peek(MAGIC_BYTES)?;
-        if let Some(packing) = Packing::of(head)? {
-            window = window.through(|input| packing.unpack(input, &stored).map(&mut hashed))?;
+        if let Some(compression) = Compression::of(head)? {
+            window = window.through(|input| compression.unpack(input, &stored).map(&mut hashed))?;
         } else if is_zip(head) {
             let archive = ZipArchive::new(window.into_file(path)?)
                 .map_err(|error| corrupt("a zip or workbook", error))?;
@@ -149,12 +149,12 @@ impl Payload<'_> {
         self.content().hash()
     }
 
-    fn open(self, request: &ReadOptions) -> Result<OpenFile> {
+    fn open(self, read_options: &ReadOptions) -> Result<OpenFile> {
         let (mut window, path) = match self.body {
             Body::Workbook(archive) => {
                 return crate::formats::excel_open(
                     crate::formats::open_zipped(archive, &self.stored)?,
-                    request,
+                    read_options,
                 );
             }
             Body::Bytes(window, path) => (window, path),
@@ -163,6 +163,6 @@ impl Payload<'_> {
         if is_named_packed && self.unpacked.is_none() && window.peek(1)?.0.is_empty() {
             return Err(corrupt("a compressed file", "it is empty"));
         }
-        crate::formats::open(FileBytes { window, path, name: &self.name, stored: &self.stored }, request)
+        crate::formats::open(FileBytes { window, path, name: &self.name, stored: &self.stored }, read_options)
     }
 }

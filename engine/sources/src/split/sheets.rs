@@ -10,14 +10,14 @@ use crate::formats::select;
 use crate::problems::in_file;
 
 /// Returns one source file for each selected sheet, named like `a.xlsx#Sheet1`. Any other file is returned unchanged.
-pub fn split_by_sheet(file: SourceFile, wanted: &[String]) -> Result<Vec<SourceFile>> {
+pub fn split_by_sheet(file: SourceFile, patterns: &[String]) -> Result<Vec<SourceFile>> {
     let book = match file.has_bytes().then(|| workbook(&file)).transpose() {
         // Leave a corrupt workbook for the scan to report.
         Err(error) if error.kind() == ErrorKind::Rejected => None,
         book => book.map_err(|error| in_file(error, &file.identity))?.flatten(),
     };
     let Some(book) = book else { return Ok(vec![file]) };
-    let sheets = select(&book, wanted).map_err(|error| in_file(error, &file.identity))?;
+    let sheets = select(&book, patterns).map_err(|error| in_file(error, &file.identity))?;
     Ok(sheets.into_iter().map(|sheet| file.of_sheet(sheet)).collect())
 }
 

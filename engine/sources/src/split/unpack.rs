@@ -10,19 +10,19 @@ use ingestia_common::error::Result;
 use ingestia_core::diagnostic::Code;
 use zip::{CompressionMethod, ZipArchive};
 
-use crate::bytes::{Raw, Stream};
+use crate::bytes::{HashingReader, Stream};
 use crate::formats::format_of_name;
 use crate::limits;
 use crate::problems::{corrupt, names, rejection, too_large, unreadable};
 
 /// A supported compression codec.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Packing {
+pub enum Compression {
     Gzip,
     Zstd,
 }
 
-impl Packing {
+impl Compression {
     /// Detects the codec from the magic number, since some tools decompress a file and keep its name.
     pub fn of(head: &[u8]) -> Result<Option<Self>> {
         let unknown = |kind: &str| {
@@ -42,19 +42,19 @@ impl Packing {
     }
 
     /// Wraps `input` in a decoder. `raw` counts the stored bytes of the file, for the expansion limit.
-    pub fn unpack(self, input: Stream, raw: &Raw) -> Result<Stream> {
+    pub fn unpack(self, input: Stream, raw: &HashingReader) -> Result<Stream> {
         let input: Stream = match self {
-            Self::Gzip => Box::new(Members(Some(GzDecoder::new(BufReader::with_capacity(1 << 15, input))))),
+            Self::Gzip => Box::new(GzipMembers(Some(GzDecoder::new(BufReader::with_capacity(1 << 15, input))))),
             Self::Zstd => Box::new(zstd::Decoder::new(input).map_err(unreadable)?),
         };
-        Ok(Box::new(Bounded { input, raw: raw.clone(), count: 0 }))
+        Ok(Box::new(ExpansionLimiter { input, raw: raw.clone(), count: 0 }))
     }
 }
 
 /// Reads all members of a gzip file. Unlike flate2's reader, it accepts zeros that pad a member to a block size.
-struct Members(Option<GzDecoder<BufReader<Stream>>>);
+struct GzipMembers(Option<GzDecoder<BufReader<Stream>>>);
 
-impl Read for Members {
+impl Read for GzipMembers {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         while let Some(mut member) = self.0.take() {
             let read = member.read(buffer);
@@ -73,13 +73,13 @@ impl Read for Members {
 }
 
 /// Fails once the output exceeds the expansion limit.
-struct Bounded {
+struct ExpansionLimiter {
     input: Stream,
-    raw: Raw,
+    raw: HashingReader,
     count: u64,
 }
 
-impl Read for Bounded {
+impl Read for ExpansionLimiter {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.input.read(buffer)?;
         self.count += count as u64;
@@ -97,17 +97,17 @@ pub fn is_workbook(archive: &ZipArchive<File>) -> bool {
 }
 
 /// Returns the name and content of the only file in a zip. It first hashes `raw` to its end.
-pub fn only_entry(mut archive: ZipArchive<File>, raw: &Raw) -> Result<(String, Stream)> {
+pub fn only_entry(mut archive: ZipArchive<File>, raw: &HashingReader) -> Result<(String, Stream)> {
     let all: Vec<_> =
         archive.file_names_raw().map(|name| String::from_utf8_lossy(name).into_owned()).collect();
     let is_data = |name: &str| {
         let file_name = name.rsplit('/').next().unwrap_or(name);
-        !file_name.is_empty() && !is_litter(file_name, false)
+        !file_name.is_empty() && !is_ignored_name(file_name, false)
     };
     let files: Vec<_> = all.iter().enumerate().filter(|(_, name)| is_data(name)).collect();
     let [(index, name)] = files[..] else {
-        let held = names(files.iter().map(|(_, name)| name.as_str()));
-        let message = format!("the zip holds {} files instead of one {held}", files.len());
+        let entries = names(files.iter().map(|(_, name)| name.as_str()));
+        let message = format!("the zip holds {} files instead of one {entries}", files.len());
         return Err(rejection(Code::UnknownFormat, message.trim_end(), "unpack it into the source's folder"));
     };
     let entry = archive.by_index_raw(index).map_err(|error| corrupt("a zip", error))?;
@@ -127,17 +127,17 @@ pub fn only_entry(mut archive: ZipArchive<File>, raw: &Raw) -> Result<(String, S
         Box::new(DeflateDecoder::new(stored))
     };
     raw.advance_to(u64::MAX)?;
-    let input = Box::new(Checked { input: CrcReader::new(content), crc });
-    Ok((name.clone(), Box::new(Bounded { input, raw: raw.clone(), count: 0 })))
+    let input = Box::new(CrcChecker { input: CrcReader::new(content), crc });
+    Ok((name.clone(), Box::new(ExpansionLimiter { input, raw: raw.clone(), count: 0 })))
 }
 
 /// Verifies the CRC of a zip entry. The zip crate's own reader borrows its archive, so it cannot be kept between parts.
-struct Checked {
+struct CrcChecker {
     input: CrcReader<Stream>,
     crc: u32,
 }
 
-impl Read for Checked {
+impl Read for CrcChecker {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.input.read(buffer)?;
         if count == 0 && !buffer.is_empty() && self.input.crc().sum() != self.crc {
@@ -148,7 +148,7 @@ impl Read for Checked {
 }
 
 /// Whether a name is one that tools leave beside the data: a hidden file, a marker, a lock or an unfinished copy.
-pub fn is_litter(name: &str, is_folder: bool) -> bool {
+pub fn is_ignored_name(name: &str, is_folder: bool) -> bool {
     const UNFINISHED: [&str; 6] = [".tmp", ".part", ".partial", ".filepart", ".crdownload", "._copying_"];
     let name = name.to_ascii_lowercase();
     if is_folder {

@@ -144,19 +144,19 @@ fn a_repeated_header_is_no_row_and_another_one_rejects_the_file() {
 
 /// Asserts that the file is rejected with a message that contains `hint`, and that it gives `rows` under `options`.
 #[track_caller]
-fn is_cured(content: &str, cure: &str, options: &str, rows: &[&str]) {
-    Case::new(AB, "").with("1.csv", content).assert_rejected(&["in/1.csv", cure]);
+fn assert_hint_fixes(content: &str, hint: &str, options: &str, rows: &[&str]) {
+    Case::new(AB, "").with("1.csv", content).assert_rejected(&["in/1.csv", hint]);
     assert_eq!(Case::new(AB, options).with("1.csv", content).read().rows, rows);
 }
 
 #[test]
 fn a_file_with_two_readings_names_the_option_for_each() {
     let stray = "a,b\n1,\"x\n2,y\n3,z\"\n";
-    is_cured(stray, r#"source.quote: """#, "quote: ''", &["2: 1|\"x", "3: 2|y", "4: 3|z\""]);
-    is_cured(stray, r#"source.quote: '"'"#, r#"quote: '"'"#, &["2: 1|x\n2,y\n3,z"]);
+    assert_hint_fixes(stray, r#"source.quote: """#, "quote: ''", &["2: 1|\"x", "3: 2|y", "4: 3|z\""]);
+    assert_hint_fixes(stray, r#"source.quote: '"'"#, r#"quote: '"'"#, &["2: 1|x\n2,y\n3,z"]);
     let among_bad_rows = Case::new(AB, "").with("1.csv", "a,b\n1,\"x\nn/a,y,z\n2,\"\"\n3,z\"\n");
     among_bad_rows.assert_rejected(&["source.quote"]);
-    is_cured("1,x\na,b\n2,y\n", "source.skip_rows: 1", "skip_rows: 1", &["3: 2|y"]);
+    assert_hint_fixes("1,x\na,b\n2,y\n", "source.skip_rows: 1", "skip_rows: 1", &["3: 2|y"]);
 }
 
 #[test]

@@ -25,7 +25,7 @@ fn identities(case: &Case, pattern: Option<&str>) -> Vec<String> {
 }
 
 #[test]
-fn litter_and_excluded_files_are_passed_over() {
+fn temporary_and_excluded_files_are_skipped() {
     let names = "b.csv A.CSV _2024.csv [x]/c.csv old/d.csv e.bak .hidden _SUCCESS ~$b.xlsx f.csv.part _temporary/g.csv";
     let case = names
         .split(' ')

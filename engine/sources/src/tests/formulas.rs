@@ -44,7 +44,7 @@ fn json_is_text_unless_the_expression_needs_its_kind() {
 }
 
 #[test]
-fn a_fault_never_shows_what_a_sensitive_column_comes_from() {
+fn a_row_error_never_shows_the_source_of_a_sensitive_column() {
     let columns = "pin: {target_column: secret, data_type: string, sensitive: true}, \
                    n: {data_type: int, sensitive: false, transform_expr: cast(pin as int) % 2}";
     assert_eq!(Case::new(columns, "").with("1.csv", "pin\nx1\n").read().rows, ["2: x1|!"]);

@@ -45,17 +45,17 @@ fn assert_round_trip(name: &str, content: &[u8], then: (&str, &str), today: (&st
     let scan = then.scan(list(&then.table, None).unwrap(), limits::PART).unwrap();
     let chunks: Vec<_> =
         std::iter::from_fn(|| scan.next().unwrap()).map(|part| part.decode().unwrap()).collect();
-    let form = serde_json::to_string(&scan.finish().unwrap()[0].form).unwrap();
+    let format_info = serde_json::to_string(&scan.finish().unwrap()[0].form).unwrap();
     let mut rows = Vec::new();
     for chunk in &chunks {
         for row in 0..chunk.len() {
-            let flaw = chunk
-                .faults
+            let malformed_error = chunk
+                .row_errors
                 .iter()
-                .find(|fault| fault.row as usize == row && fault.kind == RowErrorKind::Malformed);
+                .find(|row_error| row_error.row as usize == row && row_error.kind == RowErrorKind::Malformed);
             let json = chunk.original.json(row);
             serde_json::from_str::<serde_json::Value>(&json).expect(&json);
-            rows.push((json, chunk.lines.value(row), flaw.map(|fault| fault.reason.to_string())));
+            rows.push((json, chunk.lines.value(row), malformed_error.map(|row_error| row_error.reason.to_string())));
         }
     }
     let (count, originals) = (rows.len(), Vec::from_iter(rows.iter().map(|(json, ..)| json.clone())));
@@ -63,22 +63,22 @@ fn assert_round_trip(name: &str, content: &[u8], then: (&str, &str), today: (&st
         let (json, line, malformed) = rows[at].clone();
         Ok(QuarantinedRecord { json, line, malformed })
     };
-    let held =
-        QuarantinedRows { form: Arc::new(serde_json::from_str(&form).unwrap()), count, get: Box::new(get) };
+    let quarantined =
+        QuarantinedRows { format_info: Arc::new(serde_json::from_str(&format_info).unwrap()), count, get: Box::new(get) };
     let case = Case::new(today.0, today.1).with(name, content);
-    let replayed = case.read_files(vec![SourceFile::of_batches(format!("in/{name}"), held)], limits::PART);
+    let replayed = case.read_files(vec![SourceFile::of_batches(format!("in/{name}"), quarantined)], limits::PART);
     let direct = case.read_files(list(&case.table, None).unwrap(), limits::PART);
     match (replayed, direct) {
         (Ok(replayed), Ok(direct)) => {
             // The message of a cast error may quote the value in any form, so only the failure is compared.
-            let fates = |rows: &[String]| {
-                let fate =
+            let outcomes = |rows: &[String]| {
+                let outcome =
                     |value: &str| if value.starts_with('!') { "!".to_owned() } else { value.to_owned() };
                 Vec::from_iter(
-                    rows.iter().map(|row| Vec::from_iter(row.replacen(": ", "|", 1).split('|').map(fate))),
+                    rows.iter().map(|row| Vec::from_iter(row.replacen(": ", "|", 1).split('|').map(outcome))),
                 )
             };
-            assert_eq!(fates(&replayed.rows), fates(&direct.rows), "{today:?} {originals:?}");
+            assert_eq!(outcomes(&replayed.rows), outcomes(&direct.rows), "{today:?} {originals:?}");
             assert_eq!(replayed.originals, originals);
         }
         (replayed, direct) => {

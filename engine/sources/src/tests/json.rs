@@ -89,7 +89,7 @@ fn a_dotted_key_does_not_lose_what_an_array_holds() {
 }
 
 #[test]
-fn glued_objects_and_arrays_of_arrays_are_records() {
+fn concatenated_objects_and_arrays_of_arrays_are_records() {
     let glued = Case::new(AB, "").with("1.json", r#"{"a":1,"b":"x"}{"a":2,"b":"y"}"#);
     assert_eq!(glued.read().rows, ["1: 1|x", "1: 2|y"]);
     let arrays = Case::new(AB, "").with("1.json", "[[\"b\",\"a\"],\n[\"x\",1],\n[null,2]]");

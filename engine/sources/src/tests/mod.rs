@@ -111,12 +111,12 @@ impl Case {
 impl Read {
     fn new(chunks: &[Chunk], files: &[FileRead]) -> Self {
         let rows = || chunks.iter().flat_map(|chunk| (0..chunk.len()).map(move |row| (chunk, row)));
-        let faults = |(chunk, row): (&Chunk, usize)| -> Vec<_> {
+        let row_errors = |(chunk, row): (&Chunk, usize)| -> Vec<_> {
             chunk
-                .faults
+                .row_errors
                 .iter()
-                .filter(|fault| fault.row as usize == row)
-                .map(|fault| fault.reason.to_string())
+                .filter(|row_error| row_error.row as usize == row)
+                .map(|row_error| row_error.reason.to_string())
                 .collect()
         };
         chunks
@@ -126,7 +126,7 @@ impl Read {
         Self {
             rows: rows().map(|(chunk, row)| show(chunk, row)).collect(),
             originals: rows().map(|(chunk, row)| chunk.original.json(row)).collect(),
-            reasons: rows().flat_map(faults).collect(),
+            reasons: rows().flat_map(row_errors).collect(),
             extra: files.iter().flat_map(|file| file.extra_columns.clone()).collect(),
             warnings: files
                 .iter()
@@ -139,16 +139,16 @@ impl Read {
 }
 
 fn show(chunk: &Chunk, row: usize) -> String {
-    let fault = |kind| chunk.faults.iter().find(|fault| fault.row as usize == row && fault.kind == kind);
-    let value = |column: usize| match fault(RowErrorKind::Type(column)) {
-        Some(fault) => format!("!{}", fault.value.as_deref().unwrap_or_default()),
+    let row_error = |kind| chunk.row_errors.iter().find(|row_error| row_error.row as usize == row && row_error.kind == kind);
+    let value = |column: usize| match row_error(RowErrorKind::Type(column)) {
+        Some(row_error) => format!("!{}", row_error.value.as_deref().unwrap_or_default()),
         None => cast::text(&chunk.columns[column], row).unwrap_or("-".to_owned()),
     };
     let mut values: Vec<_> = (0..chunk.columns.len()).map(value).collect();
-    if fault(RowErrorKind::Malformed).is_some() {
+    if row_error(RowErrorKind::Malformed).is_some() {
         values = vec!["malformed".to_owned()];
     }
-    values.extend(fault(RowErrorKind::DeleteWhen).map(|_| "!delete".to_owned()));
+    values.extend(row_error(RowErrorKind::DeleteWhen).map(|_| "!delete".to_owned()));
     values.extend(chunk.deletes.iter().filter(|deletes| deletes.value(row)).map(|_| "delete".to_owned()));
     format!("{}: {}", chunk.lines.value(row), values.join("|"))
 }

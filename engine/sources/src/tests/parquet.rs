@@ -45,7 +45,7 @@ fn rows_and_unused_columns_line_up_across_row_groups() {
 }
 
 #[test]
-fn dotted_keys_folders_and_misfits() {
+fn dotted_keys_folders_and_cast_errors() {
     let case = Case::new("c.id: {data_type: tinyint, target_column: id}, day: {data_type: date}", "");
     let read = case.with("day=2024-01-31/part-0", file(&batch(127..129))).read();
     assert_eq!(read.rows, ["1: 127|2024-01-31", "2: !128|2024-01-31"]);
@@ -70,12 +70,12 @@ fn int96_keeps_far_years_and_refuses_nanoseconds() {
 
 #[test]
 fn a_damaged_file_is_rejected() {
-    let sound = file(&batch(0..30));
+    let valid = file(&batch(0..30));
     Case::new(AB, "")
-        .with("1.parquet", &sound[..sound.len() - 9])
+        .with("1.parquet", &valid[..valid.len() - 9])
         .assert_rejected(&["in/1.parquet", "cut off"]);
     Case::new(AB, "").with("1.parquet", "").assert_rejected(&["in/1.parquet"]);
-    Case::new("z: {data_type: int}", "").with("1.parquet", &sound).assert_rejected(&["`z`", "`B`"]);
+    Case::new("z: {data_type: int}", "").with("1.parquet", &valid).assert_rejected(&["`z`", "`B`"]);
 }
 
 #[test]

@@ -56,7 +56,7 @@ impl Catalog for Mysql {
         for field in fields {
             let [_, native, nullable, comment] =
                 rows.iter().find(|row| row[0] == field.name).cloned().unwrap_or_default();
-            let data_type = if native == "tinyint(1)" { DataType::Boolean } else { field.held };
+            let data_type = if native == "tinyint(1)" { DataType::Boolean } else { field.data_type };
             shape.columns.push(ShapeColumn {
                 name: field.name,
                 data_type,
@@ -76,6 +76,6 @@ impl Catalog for Mysql {
             _ => return Ok(None),
         };
         let found = self.texts::<2>(RESOLVE, &[schema, table, table])?.pop();
-        Ok(found.map(|parts| (self.line.connection.address.namespace(), parts.into())))
+        Ok(found.map(|parts| (self.blocking.connection.address.namespace(), parts.into())))
     }
 }

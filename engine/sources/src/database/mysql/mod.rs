@@ -12,7 +12,7 @@ use ingestia_project::connection::{Connection, DbErrorKind, Mode, Tls};
 use mysql_async::prelude::Queryable;
 use mysql_async::{ClientIdentity, Conn, DriverError, OptsBuilder, Params, Row, SslOpts, Value};
 
-use super::blocking::{BlockingConnection, Failure, KEEPALIVE};
+use super::blocking::{BlockingConnection, ClassifyError, KEEPALIVE};
 use super::catalog::Texts;
 use super::column::Rows;
 use super::{Block, Clock, DatabaseSession, Field, LowerBound, Order, ReadRequest, Select, sql};
@@ -34,7 +34,7 @@ const OPEN_TRANSACTIONS: &str =
 
 pub(super) struct Mysql {
     client: Conn,
-    line: BlockingConnection,
+    blocking: BlockingConnection,
     lacks_tls: bool,
     /// The time in UTC and in the server's zone, from before the session's zone was set.
     times: Option<(String, String)>,
@@ -42,7 +42,7 @@ pub(super) struct Mysql {
 
 impl Mysql {
     pub fn open(connection: &Connection) -> Result<Self> {
-        let (line, address) = (BlockingConnection::new(connection)?, &connection.address);
+        let (blocking, address) = (BlockingConnection::new(connection)?, &connection.address);
         let socket = Some(&address.host).filter(|host| host.starts_with('/'));
         let options = OptsBuilder::default()
             .ip_or_hostname(&address.host)
@@ -57,7 +57,7 @@ impl Mysql {
             .then(|| ssl(&connection.tls))
             .transpose()?;
         let mut lacks_tls = false;
-        let (client, times) = line.connect(async {
+        let (client, times) = blocking.connect(async {
             let mut client = match Conn::new(options.clone().ssl_opts(tls)).await {
                 Err(mysql_async::Error::Driver(DriverError::NoClientSslFlagFromServer))
                     if connection.tls.mode == Mode::Prefer =>
@@ -74,12 +74,12 @@ impl Mysql {
             }
             Ok::<_, mysql_async::Error>((client, times))
         })?;
-        Ok(Self { client, line, lacks_tls, times })
+        Ok(Self { client, blocking, lacks_tls, times })
     }
 
     /// Builds a `SELECT` that names each readable column. `*` would omit invisible columns, and fail under column-level
     /// grants.
-    fn whole_table(&mut self, name: &str) -> Result<String> {
+    fn select_all_columns(&mut self, name: &str) -> Result<String> {
         let columns = self.texts::<8>(&format!("SHOW FULL COLUMNS FROM {name}"), &[])?;
         let readable = columns.iter().filter(|[.., privileges]| privileges.contains("select"));
         let names = Vec::from_iter(readable.map(|[name, ..]| sql::quoted(Engine::Mysql, name)));
@@ -89,7 +89,7 @@ impl Mysql {
     /// Runs a query whose columns are all text.
     fn texts<const N: usize>(&mut self, sql: &str, values: &[&str]) -> Result<Vec<Texts<N>>> {
         let values = if values.is_empty() { Params::Empty } else { values.to_vec().into() };
-        let rows: Vec<Row> = self.line.wait(self.client.exec(sql, values))?;
+        let rows: Vec<Row> = self.blocking.wait(self.client.exec(sql, values))?;
         let text = |row: &Row, at| match row.as_ref(at) {
             Some(Value::Bytes(bytes)) => String::from_utf8_lossy(bytes).into_owned(),
             _ => String::new(),
@@ -138,46 +138,46 @@ impl DatabaseSession for Mysql {
     }
 
     fn fields(&mut self, select: &Select) -> Result<Vec<Field>> {
-        let whole = match select {
-            Select::Table(name) => self.whole_table(name)?,
+        let query_text = match select {
+            Select::Table(name) => self.select_all_columns(name)?,
             Select::Query(query) => query.clone(),
         };
-        let statement = self.line.wait(self.client.prep(whole))?;
+        let statement = self.blocking.wait(self.client.prep(query_text))?;
         if statement.num_columns() == 0 || statement.num_params() > 0 {
             return Err(self
-                .line
+                .blocking
                 .connection
                 .fault(DbErrorKind::Statement, "it gives no rows, or has a parameter"));
         }
         Ok(statement.columns().iter().map(values::field).collect())
     }
 
-    fn read(&mut self, reading: &ReadRequest, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
-        let since = reading
+    fn read(&mut self, request: &ReadRequest, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
+        let since = request
             .since
             .as_ref()
-            .map(|(at, least)| condition(&sql::quoted(Engine::Mysql, &reading.fields[*at].name), least));
-        let values = since.as_ref().map_or(Params::Empty, |(_, least)| vec![least.clone()].into());
-        let (statement, places) =
-            sql::statement(Engine::Mysql, reading, since.map(|(condition, _)| condition));
-        let mut answer = self.line.wait(self.client.exec_iter(statement, values))?;
-        let fields: Vec<_> = reading.wanted().collect();
+            .map(|(at, lower_bound)| condition(&sql::quoted(Engine::Mysql, &request.fields[*at].name), lower_bound));
+        let values = since.as_ref().map_or(Params::Empty, |(_, lower_bound)| vec![lower_bound.clone()].into());
+        let (statement, positions) =
+            sql::statement(Engine::Mysql, request, since.map(|(condition, _)| condition));
+        let mut result_set = self.blocking.wait(self.client.exec_iter(statement, values))?;
+        let fields: Vec<_> = request.projected().collect();
         let is_in_place = |(field, &at): (&&Field, &usize)| {
-            answer
+            result_set
                 .columns_ref()
                 .get(at)
                 .is_some_and(|column| column.name_str().eq_ignore_ascii_case(&field.name))
         };
-        if !fields.iter().zip(&places).all(is_in_place) {
-            return Err(self.line.connection.altered());
+        if !fields.iter().zip(&positions).all(is_in_place) {
+            return Err(self.blocking.connection.altered());
         }
         let mut has_ended = false;
         while !has_ended {
-            let mut rows = Rows::new(reading.wanted());
-            has_ended = self.line.wait(async {
-                while rows.bytes() < reading.block_bytes {
-                    let Some(row) = answer.next().await? else { return Ok(Ok(true)) };
-                    if let Err(error) = rows.push(|at| Ok(values::value(row.as_ref(places[at]), fields[at])))
+            let mut rows = Rows::new(request.projected());
+            has_ended = self.blocking.wait(async {
+                while rows.bytes() < request.block_bytes {
+                    let Some(row) = result_set.next().await? else { return Ok(Ok(true)) };
+                    if let Err(error) = rows.push(|at| Ok(values::value(row.as_ref(positions[at]), fields[at])))
                     {
                         return Ok(Err(error));
                     }
@@ -190,35 +190,35 @@ impl DatabaseSession for Mysql {
     }
 
     fn close(self: Box<Self>, has_failed: bool) {
-        let Self { client, line, .. } = *self;
+        let Self { client, blocking, .. } = *self;
         if has_failed {
-            line.farewell(async {
+            blocking.run_final(async {
                 let mut other = Conn::new(client.opts().clone()).await?;
                 other.query_drop(format!("KILL {}", client.id())).await?;
                 other.disconnect().await
             });
         } else {
-            line.farewell(client.disconnect());
+            blocking.run_final(client.disconnect());
         }
     }
 }
 
 /// Returns the filter on the version column, and the value of its one parameter. The casts keep the comparison exact.
-fn condition(name: &str, least: &LowerBound) -> (String, String) {
-    let (test, value) = match least {
-        LowerBound::Number(least) => (format!("{name} >= CAST(? AS DECIMAL(65))"), least.to_string()),
-        LowerBound::Time(least) => {
-            (format!("{name} >= CAST(? AS DATETIME(6)) OR {name} < '1000-01-01'"), least.to_string())
+fn condition(name: &str, lower_bound: &LowerBound) -> (String, String) {
+    let (test, value) = match lower_bound {
+        LowerBound::Number(lower_bound) => (format!("{name} >= CAST(? AS DECIMAL(65))"), lower_bound.to_string()),
+        LowerBound::Time(lower_bound) => {
+            (format!("{name} >= CAST(? AS DATETIME(6)) OR {name} < '1000-01-01'"), lower_bound.to_string())
         }
-        LowerBound::Text(least) => {
-            (format!("CAST(CONVERT({name} USING utf8mb4) AS BINARY) >= CAST(? AS BINARY)"), least.clone())
+        LowerBound::Text(lower_bound) => {
+            (format!("CAST(CONVERT({name} USING utf8mb4) AS BINARY) >= CAST(? AS BINARY)"), lower_bound.clone())
         }
     };
     (format!("{test} OR {name} IS NULL"), value)
 }
 
-impl Failure for mysql_async::Error {
-    fn tell(&self, usual: DbErrorKind) -> (DbErrorKind, String) {
+impl ClassifyError for mysql_async::Error {
+    fn classify(&self, network_kind: DbErrorKind) -> (DbErrorKind, String) {
         let Self::Server(error) = self else {
             let cause = root_cause(self);
             if matches!(
@@ -233,21 +233,21 @@ impl Failure for mysql_async::Error {
             } else {
                 cause
             };
-            return (DbErrorKind::of_line(&cause, usual), cause);
+            return (DbErrorKind::of_line(&cause, network_kind), cause);
         };
-        let trouble = match (error.code, error.state.get(..2).unwrap_or_default()) {
+        let kind = match (error.code, error.state.get(..2).unwrap_or_default()) {
             (1045 | 1130 | 1698, _) => DbErrorKind::Login,
             (3159, _) => DbErrorKind::Tls,
             (1046 | 1049, _) => DbErrorKind::NoDatabase,
             (1044 | 1142 | 1143 | 1227 | 1370, _) => DbErrorKind::NoGrant,
             (1146, _) => DbErrorKind::NoTable,
             (1114 | 1205 | 1213 | 1412 | 1615 | 1969 | 3024, _) => DbErrorKind::Conflict,
-            (1053 | 1317 | 1927, _) | (_, "08") => usual,
+            (1053 | 1317 | 1927, _) | (_, "08") => network_kind,
             // The server's message may quote a sensitive value.
             (code, "21" | "22") => return (DbErrorKind::Value, format!("error {code}")),
             (1052 | 1792, _) | (_, "42") => DbErrorKind::Statement,
             _ => DbErrorKind::Other,
         };
-        (trouble, error.message.clone())
+        (kind, error.message.clone())
     }
 }

@@ -5,7 +5,7 @@ use ingestia_core::text::{Kind, Misfit};
 use ingestia_core::types::DataType;
 use mysql_async::consts::ColumnFlags;
 use mysql_async::consts::ColumnType::*;
-use mysql_async::{Column, Value as Sent};
+use mysql_async::{Column, Value as MysqlValue};
 
 use crate::database::column::Value;
 use crate::database::{Field, Order};
@@ -17,9 +17,9 @@ const UNSIGNED_LONG: DataType = DataType::Decimal { precision: 20, scale: 0 };
 
 pub(super) fn field(column: &Column) -> Field {
     let (is_signed, length) = (!column.flags().contains(ColumnFlags::UNSIGNED_FLAG), column.column_length());
-    let plain = |held| Field::new(&column.name_str(), held);
+    let plain = |data_type| Field::new(&column.name_str(), data_type);
     let either = |signed, unsigned| plain(if is_signed { signed } else { unsigned });
-    let unordered = |held| Field { order: Order::Unknown, ..plain(held) };
+    let unordered = |data_type| Field { order: Order::Unknown, ..plain(data_type) };
     match column.column_type() {
         MYSQL_TYPE_TINY => either(DataType::TinyInt, DataType::SmallInt),
         MYSQL_TYPE_SHORT => either(DataType::SmallInt, DataType::Int),
@@ -54,44 +54,44 @@ pub(super) fn field(column: &Column) -> Field {
     }
 }
 
-pub(super) fn value<'a>(sent: Option<&'a Sent>, field: &Field) -> Value<'a> {
-    let held = &field.held;
-    match sent.unwrap_or(&Sent::NULL) {
-        Sent::NULL => Value::Null,
-        Sent::Int(number) => whole((*number).into(), held),
-        Sent::UInt(number) => whole((*number).into(), held),
-        Sent::Float(number) if held.is_float() => Value::Float((*number).into()),
-        Sent::Double(number) if *held == DataType::Double => Value::Float(*number),
-        Sent::Float(number) => Value::cell(Kind::Float, format!("{number:?}")),
-        Sent::Double(number) => Value::cell(Kind::Float, format!("{number:?}")),
-        Sent::Bytes(bytes) => match held {
-            _ if field.order == Order::Number => decimal(&String::from_utf8_lossy(bytes), held),
+pub(super) fn value<'a>(source_value: Option<&'a MysqlValue>, field: &Field) -> Value<'a> {
+    let data_type = &field.data_type;
+    match source_value.unwrap_or(&MysqlValue::NULL) {
+        MysqlValue::NULL => Value::Null,
+        MysqlValue::Int(number) => integer((*number).into(), data_type),
+        MysqlValue::UInt(number) => integer((*number).into(), data_type),
+        MysqlValue::Float(number) if data_type.is_float() => Value::Float((*number).into()),
+        MysqlValue::Double(number) if *data_type == DataType::Double => Value::Float(*number),
+        MysqlValue::Float(number) => Value::cell(Kind::Float, format!("{number:?}")),
+        MysqlValue::Double(number) => Value::cell(Kind::Float, format!("{number:?}")),
+        MysqlValue::Bytes(bytes) => match data_type {
+            _ if field.order == Order::Number => decimal(&String::from_utf8_lossy(bytes), data_type),
             DataType::Binary => Value::Bytes(bytes),
             DataType::String => Value::text(bytes),
             // The bits of a BIT column.
             _ if field.order == Order::Unknown && bytes.len() <= 8 => {
-                whole(bytes.iter().fold(0, |bits, &byte| bits << 8 | i128::from(byte)), held)
+                integer(bytes.iter().fold(0, |bits, &byte| bits << 8 | i128::from(byte)), data_type)
             }
             _ => Value::cell(Kind::Text, String::from_utf8_lossy(bytes)),
         },
-        &Sent::Date(year, month, day, hour, minute, second, micros) => {
+        &MysqlValue::Date(year, month, day, hour, minute, second, micros) => {
             let date = NaiveDate::from_ymd_opt(year.into(), month.into(), day.into());
             match date
                 .and_then(|date| date.and_hms_micro_opt(hour.into(), minute.into(), second.into(), micros))
             {
-                Some(time) if *held == DataType::Date => Value::Whole(time.date().to_epoch_days().into()),
-                Some(time) if held.is_time() => Value::Whole(time.and_utc().timestamp_micros()),
+                Some(time) if *data_type == DataType::Date => Value::Integer(time.date().to_epoch_days().into()),
+                Some(time) if data_type.is_time() => Value::Integer(time.and_utc().timestamp_micros()),
                 Some(time) => Value::cell(Kind::Moment, time.to_string()),
-                None if *held == DataType::Date => {
-                    Value::unfit(Misfit::NoSuchTime, format!("{year:04}-{month:02}-{day:02}"))
+                None if *data_type == DataType::Date => {
+                    Value::invalid(Misfit::NoSuchTime, format!("{year:04}-{month:02}-{day:02}"))
                 }
-                None => Value::unfit(
+                None => Value::invalid(
                     Misfit::NoSuchTime,
                     format!("{year:04}-{month:02}-{day:02} {}", clock(hour.into(), minute, second, micros)),
                 ),
             }
         }
-        &Sent::Time(is_negative, days, hours, minute, second, micros) => {
+        &MysqlValue::Time(is_negative, days, hours, minute, second, micros) => {
             let sign = if is_negative { "-" } else { "" };
             Value::cell(
                 Kind::Text,
@@ -102,8 +102,8 @@ pub(super) fn value<'a>(sent: Option<&'a Sent>, field: &Field) -> Value<'a> {
 }
 
 /// Range-checks an integer, because a statement's rows may have wider types than its metadata announced.
-fn whole(number: i128, held: &DataType) -> Value<'static> {
-    let bits = match held {
+fn integer(number: i128, data_type: &DataType) -> Value<'static> {
+    let bits = match data_type {
         DataType::Boolean if number == 0 || number == 1 => return Value::Boolean(number == 1),
         DataType::Decimal { scale: 0, .. } => return Value::Decimal(number),
         DataType::TinyInt => 8,
@@ -113,18 +113,18 @@ fn whole(number: i128, held: &DataType) -> Value<'static> {
         _ => return Value::cell(Kind::Number, number.to_string()),
     };
     if matches!(number >> (bits - 1), 0 | -1) {
-        Value::Whole(number as i64)
+        Value::Integer(number as i64)
     } else {
         Value::cell(Kind::Number, number.to_string())
     }
 }
 
-fn decimal(text: &str, held: &DataType) -> Value<'static> {
-    let (whole, decimals) = text.split_once('.').unwrap_or((text, ""));
-    match held {
+fn decimal(text: &str, data_type: &DataType) -> Value<'static> {
+    let (integer, decimals) = text.split_once('.').unwrap_or((text, ""));
+    match data_type {
         DataType::Decimal { scale, .. }
             if decimals.len() == usize::from(*scale)
-                && let Ok(scaled) = [whole, decimals].concat().parse() =>
+                && let Ok(scaled) = [integer, decimals].concat().parse() =>
         {
             Value::Decimal(scaled)
         }

@@ -15,7 +15,7 @@ pub(super) const TRAILER: &[u8] = &[0xFF, 0xFF];
 const EPOCH_DAYS: i64 = 10_957;
 const EPOCH_MICROS: i64 = EPOCH_DAYS * 86_400_000_000;
 
-const MOST_DIMENSIONS: i32 = 6;
+const MAX_DIMENSIONS: i32 = 6;
 
 /// Skips the `COPY` header: a signature, flags, and a length-prefixed extension.
 pub(super) fn after_header(message: &[u8]) -> &[u8] {
@@ -33,7 +33,7 @@ pub(super) fn numeric_type(modifier: i32) -> DataType {
 }
 
 pub(super) fn decode(bytes: &[u8], rows: usize, fields: &[Field]) -> Result<Vec<Column>> {
-    let mut builders: Vec<_> = fields.iter().map(|field| Builder::new(&field.held, rows)).collect();
+    let mut builders: Vec<_> = fields.iter().map(|field| Builder::new(&field.data_type, rows)).collect();
     let (mut rest, garbled) =
         (Bytes(bytes), || Error::internal("PostgreSQL sent a row that is not in its binary format"));
     for _ in 0..rows {
@@ -42,7 +42,7 @@ pub(super) fn decode(bytes: &[u8], rows: usize, fields: &[Field]) -> Result<Vec<
             .filter(|&count| usize::from(count) == fields.len())
             .ok_or_else(garbled)?;
         for (builder, field) in builders.iter_mut().zip(fields) {
-            let read = rest.value().and_then(|bytes| value(bytes, &field.held, field.order));
+            let read = rest.value().and_then(|bytes| value(bytes, &field.data_type, field.order));
             builder.push(read.ok_or_else(garbled)?)?;
         }
     }
@@ -68,26 +68,26 @@ impl<'a> Bytes<'a> {
 }
 
 #[inline(always)]
-fn value<'a>(bytes: Option<&'a [u8]>, held: &DataType, order: Order) -> Option<Value<'a>> {
+fn value<'a>(bytes: Option<&'a [u8]>, data_type: &DataType, order: Order) -> Option<Value<'a>> {
     let Some(bytes) = bytes else { return Some(Value::Null) };
-    let endless =
-        |is_late: bool| Value::unfit(Misfit::YearRange, if is_late { "infinity" } else { "-infinity" });
-    Some(match held {
+    let infinite =
+        |is_late: bool| Value::invalid(Misfit::YearRange, if is_late { "infinity" } else { "-infinity" });
+    Some(match data_type {
         DataType::Boolean => Value::Boolean(*bytes.first()? != 0),
-        DataType::SmallInt => Value::Whole(i16::from_be_bytes(bytes.try_into().ok()?).into()),
-        DataType::Int => Value::Whole(i32::from_be_bytes(bytes.try_into().ok()?).into()),
-        DataType::BigInt => Value::Whole(i64::from_be_bytes(bytes.try_into().ok()?)),
+        DataType::SmallInt => Value::Integer(i16::from_be_bytes(bytes.try_into().ok()?).into()),
+        DataType::Int => Value::Integer(i32::from_be_bytes(bytes.try_into().ok()?).into()),
+        DataType::BigInt => Value::Integer(i64::from_be_bytes(bytes.try_into().ok()?)),
         DataType::Float => Value::Float(f32::from_be_bytes(bytes.try_into().ok()?).into()),
         DataType::Double => Value::Float(f64::from_be_bytes(bytes.try_into().ok()?)),
         DataType::Decimal { scale, .. } => Numeric::read(bytes)?.value(Some(*scale)),
         DataType::String if order == Order::Number => Numeric::read(bytes)?.value(None),
         DataType::Date => match i32::from_be_bytes(bytes.try_into().ok()?) {
-            days @ (i32::MIN | i32::MAX) => endless(days > 0),
-            days => Value::Whole(i64::from(days) + EPOCH_DAYS),
+            days @ (i32::MIN | i32::MAX) => infinite(days > 0),
+            days => Value::Integer(i64::from(days) + EPOCH_DAYS),
         },
         DataType::Timestamp | DataType::TimestampNtz => match i64::from_be_bytes(bytes.try_into().ok()?) {
-            micros @ (i64::MIN | i64::MAX) => endless(micros > 0),
-            micros => Value::Whole(micros.saturating_add(EPOCH_MICROS)),
+            micros @ (i64::MIN | i64::MAX) => infinite(micros > 0),
+            micros => Value::Integer(micros.saturating_add(EPOCH_MICROS)),
         },
         DataType::Binary => Value::Bytes(bytes),
         DataType::Array(item) => array(bytes, item, order)?,
@@ -168,7 +168,7 @@ impl<'a> Numeric<'a> {
 #[inline(never)]
 fn array<'a>(bytes: &'a [u8], item: &DataType, order: Order) -> Option<Value<'a>> {
     let mut rest = Bytes(bytes);
-    let dimensions = i32::from_be_bytes(rest.take()?).min(MOST_DIMENSIONS);
+    let dimensions = i32::from_be_bytes(rest.take()?).min(MAX_DIMENSIONS);
     rest.take::<8>()?;
     let length = |_| rest.take::<8>().map(|[a, b, c, d, ..]| u32::from_be_bytes([a, b, c, d]) as usize);
     let lengths: Vec<_> = (0..dimensions).map(length).collect::<Option<_>>()?;
@@ -176,7 +176,7 @@ fn array<'a>(bytes: &'a [u8], item: &DataType, order: Order) -> Option<Value<'a>
     while !rest.0.is_empty() {
         items.push(value(rest.value()?, item, order)?);
     }
-    if lengths.len() <= 1 && !items.iter().any(|item| matches!(item, Value::Stray(_))) {
+    if lengths.len() <= 1 && !items.iter().any(|item| matches!(item, Value::Unconverted(_))) {
         return Some(Value::List(items));
     }
     let mut builder = Builder::new(item, items.len());
@@ -188,7 +188,7 @@ fn array<'a>(bytes: &'a [u8], item: &DataType, order: Order) -> Option<Value<'a>
     }
     // JSON would turn the bytes into text, which is a different value.
     Some(if *item == DataType::Binary {
-        Value::unfit(Misfit::WrongKind, texts.concat())
+        Value::invalid(Misfit::WrongKind, texts.concat())
     } else {
         Value::cell(Kind::Json, texts.concat())
     })
@@ -224,11 +224,11 @@ mod tests {
     fn bytes_that_are_no_rows_are_an_error() {
         let mut random = fastrand::Rng::with_seed(2);
         let types = ["array<decimal(9,2)>", "decimal(38,30)", "timestamp", "array<string>"];
-        for held in types.repeat(2000) {
+        for data_type in types.repeat(2000) {
             let value: Vec<_> =
                 (0..random.usize(..40)).map(|_| random.choice([0, 0, 0, 1, 2, 255]).unwrap()).collect();
             let row = [&[0, 1][..], &(value.len() as u32).to_be_bytes(), &value].concat();
-            let fields = [Field::new("c", held.parse().unwrap())];
+            let fields = [Field::new("c", data_type.parse().unwrap())];
             assert!(decode(&row, 1, &fields).ok().is_none_or(|columns| columns[0].values.len() == 1));
             assert!(decode(&row[..row.len() - 1], 1, &fields).is_err());
         }

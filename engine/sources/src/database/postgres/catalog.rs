@@ -71,10 +71,10 @@ impl Catalog for Postgres {
             Shape { comment: rows.first().map(|row| row[5].clone()).unwrap_or_default(), ..Shape::default() };
         for (field, [native, not_null, comment, dimensions, may_read, _]) in fields.into_iter().zip(rows) {
             let is_wide = field.order == Order::Number && matches!(native.as_str(), "numeric" | "numeric[]");
-            let held =
-                if native == "money" { DataType::Decimal { precision: 21, scale: 4 } } else { field.held };
-            let more = if held.is_nested() { dimensions.parse().unwrap_or(1_usize).clamp(1, 6) } else { 1 };
-            let data_type = (1..more).fold(held, |item, _| DataType::Array(Box::new(item)));
+            let base_type =
+                if native == "money" { DataType::Decimal { precision: 21, scale: 4 } } else { field.data_type };
+            let depth = if base_type.is_nested() { dimensions.parse().unwrap_or(1_usize).clamp(1, 6) } else { 1 };
+            let data_type = (1..depth).fold(base_type, |item, _| DataType::Array(Box::new(item)));
             let note = is_wide.then(|| {
                 "A numeric of any size is kept as text. Declare a decimal if its values fit one.".to_owned()
             });
@@ -94,6 +94,6 @@ impl Catalog for Postgres {
             .texts::<3>(RESOLVE, &[&quoted_name(Engine::Postgres, &name[name.len().saturating_sub(2)..])])?
             .pop();
         let found = found.filter(|[database, ..]| name.len() < 3 || name[0] == *database);
-        Ok(found.map(|parts| (self.line.connection.address.namespace(), parts.into())))
+        Ok(found.map(|parts| (self.blocking.connection.address.namespace(), parts.into())))
     }
 }

@@ -19,7 +19,7 @@ use tokio_postgres::types::{Kind, ToSql, Type};
 use tokio_postgres::{Client, Config};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::blocking::{BlockingConnection, Failure, KEEPALIVE};
+use super::blocking::{BlockingConnection, ClassifyError, KEEPALIVE};
 use super::catalog::Texts;
 use super::{Block, Clock, DatabaseSession, Field, LowerBound, Order, ReadRequest, Select};
 
@@ -48,12 +48,12 @@ pub(super) struct Postgres {
     client: Client,
     tls: MakeRustlsConnect,
     lacks_tls: bool,
-    line: BlockingConnection,
+    blocking: BlockingConnection,
 }
 
 impl Postgres {
     pub fn open(connection: &Connection) -> Result<Self> {
-        let (line, address, mut config) =
+        let (blocking, address, mut config) =
             (BlockingConnection::new(connection)?, &connection.address, Config::new());
         config.host(&address.host).port(address.port).application_name(&connection.application);
         config.keepalives_idle(KEEPALIVE).keepalives_interval(KEEPALIVE / 2).keepalives_retries(4);
@@ -74,11 +74,11 @@ impl Postgres {
         address.database.iter().for_each(|name| _ = config.dbname(name));
         let has_tls = Arc::<AtomicBool>::default();
         let tls = MakeRustlsConnect::new(connection.tls.config(has_tls.clone())?);
-        let (client, driver) = line.connect(config.connect(tls.clone()))?;
-        line.runtime.spawn(driver);
-        line.connect(client.batch_execute(&begin(connection)))?;
+        let (client, driver) = blocking.connect(config.connect(tls.clone()))?;
+        blocking.runtime.spawn(driver);
+        blocking.connect(client.batch_execute(&begin(connection)))?;
         let lacks_tls = config.get_ssl_mode() == SslMode::Prefer && !has_tls.load(Relaxed);
-        Ok(Self { client, tls, lacks_tls, line })
+        Ok(Self { client, tls, lacks_tls, blocking })
     }
 
     fn is_stale(&self) -> Result<bool> {
@@ -87,7 +87,7 @@ impl Postgres {
 
     /// Runs a query whose columns are all text.
     fn texts<const N: usize>(&self, sql: &str, values: &[&(dyn ToSql + Sync)]) -> Result<Vec<Texts<N>>> {
-        let rows = self.line.wait(self.client.query(sql, values))?;
+        let rows = self.blocking.wait(self.client.query(sql, values))?;
         let text = |row: &tokio_postgres::Row, at| {
             row.try_get::<_, Option<String>>(at).ok().flatten().unwrap_or_default()
         };
@@ -122,7 +122,7 @@ impl DatabaseSession for Postgres {
     }
 
     fn fields(&mut self, select: &Select) -> Result<Vec<Field>> {
-        let statement = self.line.wait(self.client.prepare(&format!("SELECT * FROM {}", select.source())))?;
+        let statement = self.blocking.wait(self.client.prepare(&format!("SELECT * FROM {}", select.source())))?;
         Ok(statement
             .columns()
             .iter()
@@ -134,25 +134,25 @@ impl DatabaseSession for Postgres {
         // Planning the statement locks every table, view and partition that it reads. For a table it selects no
         // columns, since grants may be per column.
         let columns = if matches!(select, Select::Query(_)) { "*" } else { "" };
-        let begin = begin(&self.line.connection);
+        let begin = begin(&self.blocking.connection);
         let lock = format!("COMMIT; {begin}; SELECT {columns} FROM {} LIMIT 0", select.source());
-        self.line.wait(self.client.batch_execute(&lock))?;
+        self.blocking.wait(self.client.batch_execute(&lock))?;
         Ok(!self.is_stale()? && self.fields(select)? == fields)
     }
 
-    fn read(&mut self, reading: &ReadRequest, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
-        let fields: Arc<[Field]> = reading.wanted().cloned().collect();
+    fn read(&mut self, request: &ReadRequest, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
+        let fields: Arc<[Field]> = request.projected().cloned().collect();
         if fields.iter().any(|field| field.shows_zone) {
-            self.line.wait(self.client.batch_execute("SET LOCAL TimeZone = 'UTC'"))?;
+            self.blocking.wait(self.client.batch_execute("SET LOCAL TimeZone = 'UTC'"))?;
         }
-        let copy = format!("COPY ({}) TO STDOUT (FORMAT binary)", statement(reading));
-        let mut messages = pin!(self.line.wait(self.client.copy_out(&copy))?);
+        let copy = format!("COPY ({}) TO STDOUT (FORMAT binary)", statement(request));
+        let mut messages = pin!(self.blocking.wait(self.client.copy_out(&copy))?);
         let (mut is_first, mut has_ended) = (true, false);
         while !has_ended {
             // The server sends one message for each row. The first message starts with the format's header.
-            let (mut bytes, mut rows) = (Vec::with_capacity(reading.block_bytes / 8 * 9), 0);
-            has_ended = self.line.wait(async {
-                while bytes.len() < reading.block_bytes {
+            let (mut bytes, mut rows) = (Vec::with_capacity(request.block_bytes / 8 * 9), 0);
+            has_ended = self.blocking.wait(async {
+                while bytes.len() < request.block_bytes {
                     let Some(message) = messages.try_next().await? else { return Ok(true) };
                     let row =
                         if std::mem::take(&mut is_first) { binary::after_header(&message) } else { &message };
@@ -167,42 +167,42 @@ impl DatabaseSession for Postgres {
             send(Block { rows, decode: Box::new(move || binary::decode(&bytes, rows, &fields)) })?;
         }
         // Check again, because the tables that a function reads are locked only when it runs.
-        if self.is_stale()? { Err(self.line.connection.altered()) } else { Ok(()) }
+        if self.is_stale()? { Err(self.blocking.connection.altered()) } else { Ok(()) }
     }
 
     fn close(self: Box<Self>, has_failed: bool) {
         if has_failed {
-            self.line.farewell(self.client.cancel_token().cancel_query(self.tls));
+            self.blocking.run_final(self.client.cancel_token().cancel_query(self.tls));
         } else {
-            self.line.farewell(self.client.batch_execute("COMMIT"));
+            self.blocking.run_final(self.client.batch_execute("COMMIT"));
         }
     }
 }
 
 /// Builds the `SELECT`. Fields get positional aliases, so the statement contains no column name from the database.
-fn statement(reading: &ReadRequest) -> String {
-    let names: Vec<_> = (0..reading.fields.len()).map(|at| format!("c{at}")).collect();
-    let wanted: Vec<_> =
-        reading.wanted.iter().map(|&at| reading.fields[at].cast.replace("{}", &names[at])).collect();
+fn statement(request: &ReadRequest) -> String {
+    let names: Vec<_> = (0..request.fields.len()).map(|at| format!("c{at}")).collect();
+    let projected: Vec<_> =
+        request.projected.iter().map(|&at| request.fields[at].cast.replace("{}", &names[at])).collect();
     // COPY takes no parameters.
-    let condition = reading.since.as_ref().map(|(at, least)| {
+    let condition = request.since.as_ref().map(|(at, lower_bound)| {
         let (name, zone) =
-            (&names[*at], if reading.fields[*at].order == Order::Instant { ("+00", "tz") } else { ("", "") });
+            (&names[*at], if request.fields[*at].order == Order::Instant { ("+00", "tz") } else { ("", "") });
         let time = |text: &dyn std::fmt::Display| format!("'{text}{}'::timestamp{}", zone.0, zone.1);
-        let test = match least {
-            LowerBound::Number(least) => format!("{name} >= {least}"),
-            LowerBound::Time(least) => {
-                format!("{name} >= {} OR {name} < {}", time(least), time(&"0001-01-01 00:00:00"))
+        let test = match lower_bound {
+            LowerBound::Number(lower_bound) => format!("{name} >= {lower_bound}"),
+            LowerBound::Time(lower_bound) => {
+                format!("{name} >= {} OR {name} < {}", time(lower_bound), time(&"0001-01-01 00:00:00"))
             }
-            LowerBound::Text(least) => format!(
+            LowerBound::Text(lower_bound) => format!(
                 r#"{name}::text COLLATE "C" >= E'{}'"#,
-                least.replace('\\', "\\\\").replace('\'', "''")
+                lower_bound.replace('\\', "\\\\").replace('\'', "''")
             ),
         };
         format!(" WHERE {test} OR {name} IS NULL")
     });
-    let (source, condition) = (reading.select.source(), condition.unwrap_or_default());
-    format!("SELECT {} FROM {source}({}){condition}", wanted.join(", "), names.join(", "))
+    let (source, condition) = (request.select.source(), condition.unwrap_or_default());
+    format!("SELECT {} FROM {source}({}){condition}", projected.join(", "), names.join(", "))
 }
 
 fn holds_instants(kind: &Type) -> bool {
@@ -216,15 +216,15 @@ fn holds_instants(kind: &Type) -> bool {
 }
 
 fn field(name: &str, kind: &Type, modifier: i32) -> Field {
-    let plain = |held| Field::new(name, held);
+    let plain = |data_type| Field::new(name, data_type);
     let cast =
-        |held, cast| Field { cast, order: Order::Unknown, shows_zone: holds_instants(kind), ..plain(held) };
+        |data_type, cast| Field { cast, order: Order::Unknown, shows_zone: holds_instants(kind), ..plain(data_type) };
     match (kind, kind.kind()) {
         (_, Kind::Domain(base)) => field(name, base, modifier),
         (_, Kind::Array(item)) if !matches!(*kind, Type::INT2_VECTOR | Type::OID_VECTOR) => {
             match field(name, item, modifier) {
-                Field { held, cast: "{}", order, .. } if !held.is_nested() => {
-                    Field { order, ..plain(DataType::Array(Box::new(held))) }
+                Field { data_type, cast: "{}", order, .. } if !data_type.is_nested() => {
+                    Field { order, ..plain(DataType::Array(Box::new(data_type))) }
                 }
                 // Casting each address separately would append `/32`.
                 Field { cast: "abbrev({})", .. } => {
@@ -253,8 +253,8 @@ fn field(name: &str, kind: &Type, modifier: i32) -> Field {
     }
 }
 
-impl Failure for tokio_postgres::Error {
-    fn tell(&self, usual: DbErrorKind) -> (DbErrorKind, String) {
+impl ClassifyError for tokio_postgres::Error {
+    fn classify(&self, network_kind: DbErrorKind) -> (DbErrorKind, String) {
         let Some(error) = self.as_db_error() else {
             let cause = root_cause(self);
             let lacks_password = cause.contains("password missing");
@@ -262,12 +262,12 @@ impl Failure for tokio_postgres::Error {
                 if lacks_password {
                     DbErrorKind::Login
                 } else {
-                    DbErrorKind::of_line(&format!("{self} {cause}"), usual)
+                    DbErrorKind::of_line(&format!("{self} {cause}"), network_kind)
                 },
                 cause,
             );
         };
-        let trouble = match error.code().code() {
+        let kind = match error.code().code() {
             "42501" if error.routine() == Some("check_enable_rls") => DbErrorKind::RowSecurity,
             "42501" => DbErrorKind::NoGrant,
             "55P03" => DbErrorKind::Conflict,
@@ -279,11 +279,11 @@ impl Failure for tokio_postgres::Error {
                 "42" | "0A" => DbErrorKind::Statement,
                 // The server's message may quote a sensitive value.
                 "21" | "22" | "P0" => return (DbErrorKind::Value, format!("SQLSTATE {code}")),
-                "08" | "57" => usual,
+                "08" | "57" => network_kind,
                 "40" | "53" | "58" => DbErrorKind::Conflict,
                 _ => DbErrorKind::Other,
             },
         };
-        (trouble, error.message().to_owned())
+        (kind, error.message().to_owned())
     }
 }

@@ -41,7 +41,7 @@ impl Catalog for Sqlite {
     fn describe(&mut self, _: &str, table: &str) -> Result<Shape> {
         let column = |[name, declared, not_null]: [String; 3]| ShapeColumn {
             name,
-            data_type: drafted(&declared),
+            data_type: guess_type(&declared),
             nullable: not_null == "0",
             comment: String::new(),
             note: declared.is_empty().then(|| "The database gives this column no type.".to_owned()),
@@ -79,7 +79,7 @@ impl Catalog for Sqlite {
 }
 
 /// Guesses the data type of a column from its declared type.
-pub(super) fn drafted(declared: &str) -> DataType {
+pub(super) fn guess_type(declared: &str) -> DataType {
     let declared = declared.to_ascii_lowercase().replace("numeric", "decimal");
     match declared.split(['(', ' ']).next().unwrap_or_default() {
         "decimal" | "number" => (Some(&declared).filter(|sized| sized.contains('(')))

@@ -44,7 +44,7 @@ impl Sqlite {
             file.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(()))?;
             Ok(file)
         };
-        let file = open().map_err(|error| fault(connection, &error))?;
+        let file = open().map_err(|error| map_error(connection, &error))?;
         Ok(Self {
             file,
             connection: connection.clone(),
@@ -60,7 +60,7 @@ impl Sqlite {
                 .query_map(params_from_iter(values), |row| Ok(std::array::from_fn(|at| text(row, at))))?
                 .collect()
         });
-        read.map_err(|error| fault(&self.connection, &error))
+        read.map_err(|error| map_error(&self.connection, &error))
     }
 }
 
@@ -76,11 +76,11 @@ impl DatabaseSession for Sqlite {
     }
 
     fn fields(&mut self, select: &Select) -> Result<Vec<Field>> {
-        let whole = match select {
+        let query_text = match select {
             Select::Table(name) => format!("SELECT * FROM {name}"),
             Select::Query(query) => query.clone(),
         };
-        let statement = self.file.prepare(&whole).map_err(|error| fault(&self.connection, &error))?;
+        let statement = self.file.prepare(&query_text).map_err(|error| map_error(&self.connection, &error))?;
         if !statement.readonly() || statement.column_count() == 0 || statement.parameter_count() > 0 {
             return Err(self
                 .connection
@@ -93,27 +93,27 @@ impl DatabaseSession for Sqlite {
         Ok(statement.columns().map(field).collect())
     }
 
-    fn read(&mut self, reading: &ReadRequest, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
-        let failed = |error| fault(&self.connection, &error);
-        let since = reading
+    fn read(&mut self, request: &ReadRequest, send: &mut dyn FnMut(Block) -> Result<()>) -> Result<()> {
+        let failed = |error| map_error(&self.connection, &error);
+        let since = request
             .since
             .as_ref()
-            .map(|(at, least)| condition(&sql::quoted(Engine::Sqlite, &reading.fields[*at].name), least));
-        let (condition, least) = since.unzip();
-        let (statement, places) = sql::statement(Engine::Sqlite, reading, condition);
+            .map(|(at, lower_bound)| condition(&sql::quoted(Engine::Sqlite, &request.fields[*at].name), lower_bound));
+        let (condition, lower_bound) = since.unzip();
+        let (statement, positions) = sql::statement(Engine::Sqlite, request, condition);
         let mut statement = self.file.prepare(&statement).map_err(failed)?;
         let is_timed = |column: rusqlite::Column| {
-            column.decl_type().is_some_and(|declared| catalog::drafted(declared).is_time())
+            column.decl_type().is_some_and(|declared| catalog::guess_type(declared).is_time())
         };
         let timed: Vec<_> = statement.columns().map(is_timed).collect();
-        let mut answer = statement.query(params_from_iter(least)).map_err(failed)?;
-        let (fields, mut rows) = (Vec::from_iter(reading.wanted()), Rows::new(reading.wanted()));
-        while let Some(row) = answer.next().map_err(failed)? {
+        let mut result_set = statement.query(params_from_iter(lower_bound)).map_err(failed)?;
+        let (fields, mut rows) = (Vec::from_iter(request.projected()), Rows::new(request.projected()));
+        while let Some(row) = result_set.next().map_err(failed)? {
             rows.push(|at| {
-                Ok(value(row.get_ref(places[at]).map_err(failed)?, &fields[at].held, timed[places[at]]))
+                Ok(value(row.get_ref(positions[at]).map_err(failed)?, &fields[at].data_type, timed[positions[at]]))
             })?;
-            if rows.bytes() >= reading.block_bytes {
-                send(std::mem::replace(&mut rows, Rows::new(reading.wanted())).into_block())?;
+            if rows.bytes() >= request.block_bytes {
+                send(std::mem::replace(&mut rows, Rows::new(request.projected())).into_block())?;
             }
         }
         send(rows.into_block())
@@ -132,50 +132,50 @@ fn affinity(declared: &str) -> DataType {
     }
 }
 
-fn value<'a>(sent: ValueRef<'a>, held: &DataType, is_timed: bool) -> Value<'a> {
-    match (sent, held) {
+fn value<'a>(source_value: ValueRef<'a>, data_type: &DataType, is_timed: bool) -> Value<'a> {
+    match (source_value, data_type) {
         (ValueRef::Null, _) => Value::Null,
-        (ValueRef::Integer(number), DataType::BigInt) => Value::Whole(number),
+        (ValueRef::Integer(number), DataType::BigInt) => Value::Integer(number),
         (ValueRef::Real(number), DataType::Double) => Value::Float(number),
         (ValueRef::Blob(bytes) | ValueRef::Text(bytes), DataType::Binary) => Value::Bytes(bytes),
-        (ValueRef::Text([]), _) if is_timed => Value::unfit(Misfit::NotDate, ""),
+        (ValueRef::Text([]), _) if is_timed => Value::invalid(Misfit::NotDate, ""),
         (ValueRef::Text(text), DataType::String) => Value::text(text),
         (ValueRef::Integer(number), _) => Value::cell(Kind::Number, number.to_string()),
         (ValueRef::Real(number), _) => Value::cell(Kind::Float, ingestia_common::cast::float(number)),
         // If the text were a number, SQLite would have stored it as one.
-        (ValueRef::Text(text), _) => Value::unfit(Misfit::NotNumber, String::from_utf8_lossy(text)),
+        (ValueRef::Text(text), _) => Value::invalid(Misfit::NotNumber, String::from_utf8_lossy(text)),
         (ValueRef::Blob(bytes), _) => {
-            Value::Stray(UnconvertedValue::Bytes(Misfit::WrongKind, bytes.to_vec()))
+            Value::Unconverted(UnconvertedValue::Bytes(Misfit::WrongKind, bytes.to_vec()))
         }
     }
 }
 
 /// Returns the filter on the version column, and the value of its one parameter. Values that SQLite cannot compare are
 /// read on every run.
-fn condition(name: &str, least: &LowerBound) -> (String, Bound) {
-    match least {
-        LowerBound::Number(least) => {
-            let least = (*least).clamp(i64::MIN.into(), i64::MAX.into()) as i64;
-            (format!("typeof({name}) NOT IN ('integer', 'real') OR {name} >= ?"), least.into())
+fn condition(name: &str, lower_bound: &LowerBound) -> (String, Bound) {
+    match lower_bound {
+        LowerBound::Number(lower_bound) => {
+            let lower_bound = (*lower_bound).clamp(i64::MIN.into(), i64::MAX.into()) as i64;
+            (format!("typeof({name}) NOT IN ('integer', 'real') OR {name} >= ?"), lower_bound.into())
         }
         // `julianday` rounds to milliseconds, which preserves the order.
-        LowerBound::Time(least) => (
+        LowerBound::Time(lower_bound) => (
             format!("typeof({name}) <> 'text' OR IFNULL(julianday({name}) >= julianday(?), 1)"),
-            least.to_string().into(),
+            lower_bound.to_string().into(),
         ),
-        LowerBound::Text(least) => (
+        LowerBound::Text(lower_bound) => (
             format!("typeof({name}) <> 'text' OR CAST({name} AS TEXT) COLLATE BINARY >= ?"),
-            least.clone().into(),
+            lower_bound.clone().into(),
         ),
     }
 }
 
-fn fault(connection: &Connection, error: &rusqlite::Error) -> Error {
+fn map_error(connection: &Connection, error: &rusqlite::Error) -> Error {
     let (code, cause) = match error {
         rusqlite::Error::SqlInputError { error, msg, .. } => (Some(error.code), msg.clone()),
         other => (other.sqlite_error_code(), other.to_string()),
     };
-    let trouble = match code {
+    let kind = match code {
         Some(ErrorCode::CannotOpen | ErrorCode::NotADatabase) => DbErrorKind::NoDatabase,
         Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => DbErrorKind::Lost,
         _ if cause.starts_with("no such table") => DbErrorKind::NoTable,
@@ -183,5 +183,5 @@ fn fault(connection: &Connection, error: &rusqlite::Error) -> Error {
         Some(ErrorCode::Unknown) | None => DbErrorKind::Statement,
         Some(_) => DbErrorKind::Other,
     };
-    connection.fault(trouble, &cause)
+    connection.fault(kind, &cause)
 }

@@ -16,7 +16,7 @@ use crate::problems::{at_line, check_width, rejection};
 use crate::reader::{self, Columns, Rows, SourceRecords, TopRow, tiles};
 
 /// The parsed records of one piece, kept so that rows can be quarantined as they were written.
-struct Split {
+struct CsvRecords {
     records: Records,
     /// The data records, without repeated headers.
     rows: Vec<Record>,
@@ -29,11 +29,11 @@ pub(super) fn rows(piece: Piece, is_last: bool, layout: Arc<Layout>) -> Result<R
     let records = split(piece, &layout.dialect)?;
     let (header, rows) = (&layout.header, flaws::rows_among(&records, first_line, &layout)?);
     let mut malformed = Reasons::new();
-    let mut sound = rows.clone();
-    for (row, record) in sound.iter_mut().enumerate() {
+    let mut valid = rows.clone();
+    for (row, record) in valid.iter_mut().enumerate() {
         let ending =
             (is_last && row + 1 == rows.len()).then_some(if is_open { Ending::Open } else { Ending::Closed });
-        if let Some(reason) = flaws::of(record, &records, ending, &layout) {
+        if let Some(reason) = flaws::malformed_reason(record, &records, ending, &layout) {
             check_width(record.fields as usize)
                 .map_err(|error| at_line(error, first_line + u64::from(record.line)))?;
             malformed.push((row as u32, reason));
@@ -42,24 +42,24 @@ pub(super) fn rows(piece: Piece, is_last: bool, layout: Arc<Layout>) -> Result<R
     }
 
     let field = |input: usize| header.fields[input].unwrap_or(usize::MAX);
-    let mut columns = Columns::new(&layout.request.wanted, records.text(), sound.len(), false, |input| {
+    let mut columns = Columns::new(&layout.read_options.projection, records.text(), valid.len(), false, |input| {
         header.fields[input].is_some()
     });
-    for tile in tiles(sound.len()) {
-        columns.extend(tile.len(), |input, cells| records.column(&sound[tile.clone()], field(input), cells));
+    for tile in tiles(valid.len()) {
+        columns.extend(tile.len(), |input, cells| records.column(&valid[tile.clone()], field(input), cells));
     }
     let values =
-        columns.finish(|row, input| records.cell(&sound[row], field(input)).show().map(String::from))?;
+        columns.finish(|row, input| records.cell(&valid[row], field(input)).show().map(String::from))?;
 
     let is_filled =
-        |field: &&usize| sound.iter().any(|record| !records.cell(record, **field).text.is_empty());
+        |field: &&usize| valid.iter().any(|record| !records.cell(record, **field).text.is_empty());
     Ok(Rows {
-        lines: sound.iter().map(|record| (first_line + u64::from(record.line)) as i64).collect(),
+        lines: valid.iter().map(|record| (first_line + u64::from(record.line)) as i64).collect(),
         extra: header.unnamed.iter().filter(is_filled).map(|&field| header.name(field)).collect(),
         values,
         malformed,
         seen: None,
-        sent: Arc::new(Split { records, rows, layout }),
+        source_records: Arc::new(CsvRecords { records, rows, layout }),
     })
 }
 
@@ -69,7 +69,7 @@ pub(super) fn check_footer(window: &mut Window, layout: &Layout) -> Result<()> {
     let line = window.line();
     let records = split(Piece { bytes: window.peek(limits::RECORD)?.0.to_vec(), line }, &layout.dialect)?;
     let footer = records.records().iter().map(|record| TopRow::of(&records, record, line));
-    reader::check_dropped(footer.collect(), &layout.header, &layout.request.wanted)
+    reader::check_dropped(footer.collect(), &layout.header, &layout.read_options.projection)
 }
 
 fn split(piece: Piece, dialect: &Dialect) -> Result<Records> {
@@ -88,7 +88,7 @@ pub(super) fn unclosed_quote(line: u64) -> Error {
     )
 }
 
-impl SourceRecords for Split {
+impl SourceRecords for CsvRecords {
     fn members(&self, row: usize) -> Vec<(String, String)> {
         let (record, header) = (&self.rows[row], &self.layout.header);
         let width =

@@ -37,7 +37,7 @@ pub(super) fn rows_among(records: &Records, first_line: u64, layout: &Layout) ->
         }
         let may_be_header = (0..2).any(|field| header.may_be_name(records.text_of(record, field)));
         if !may_be_header
-            || !header.is_repeated_by(&layout.request, &TopRow::of(records, record, first_line))?
+            || !header.is_repeated_by(&layout.read_options, &TopRow::of(records, record, first_line))?
         {
             rows.push(*record);
         }
@@ -46,8 +46,8 @@ pub(super) fn rows_among(records: &Records, first_line: u64, layout: &Layout) ->
 }
 
 /// Whether a record's quotes may be accidental, because each of its lines parses as a full record without them.
-fn swallows_records(record: &str, Layout { request, dialect, header, .. }: &Layout) -> bool {
-    let is_undecided = request.wanted.options.quote.is_none() && header.names.len() > 1;
+fn swallows_records(record: &str, Layout { read_options, dialect, header, .. }: &Layout) -> bool {
+    let is_undecided = read_options.projection.options.quote.is_none() && header.names.len() > 1;
     if !is_undecided || !record.contains(['\n', '\r']) {
         return false;
     }
@@ -56,7 +56,7 @@ fn swallows_records(record: &str, Layout { request, dialect, header, .. }: &Layo
         let cells = Vec::from_iter(line.split(&dialect.delimiter).map(|cell| cell.trim_matches('"')));
         let has_width = cells.len() >= header.named_width
             && cells.iter().skip(header.names.len()).all(|cell| cell.is_empty());
-        let typed = has_width.then(|| header.typed_values(&request.wanted, &cells)).flatten()?;
+        let typed = has_width.then(|| header.typed_values(&read_options.projection, &cells)).flatten()?;
         Some(typed > 0 || is_value(cells[0]))
     };
     let lines =
@@ -76,7 +76,7 @@ pub(super) fn has_spare_field(record: &Record, records: &Records, layout: &Layou
 
 /// Returns why a record is malformed, or None if it is valid. `ending` is set only for the file's last record.
 #[inline]
-pub(super) fn of(
+pub(super) fn malformed_reason(
     record: &Record,
     records: &Records,
     ending: Option<Ending>,
@@ -94,11 +94,11 @@ fn explain(record: &Record, records: &Records, ending: Option<Ending>, layout: &
     let (header, count) = (&layout.header, record.fields as usize);
     let ends_in_delimiter = layout.ends_in_delimiter && records.cell(record, count - 1).kind == Kind::Null;
     let (fields, width) = (count - usize::from(ends_in_delimiter), header.names.len());
-    let cure = match record.flaw {
+    let hint = match record.flaw {
         Some(Flaw::StrayQuote) => {
-            let cure =
+            let hint =
                 r#"set `source.quote: ""` if quotes are plain text, or `source.escape` if one escapes them"#;
-            return Some(format!("has text after a closing quote; {cure}"));
+            return Some(format!("has text after a closing quote; {hint}"));
         }
         Some(Flaw::LoneCr) => {
             return Some("has a CR inside its line; remove it, or quote the value".to_owned());
@@ -119,5 +119,5 @@ fn explain(record: &Record, records: &Records, ending: Option<Ending>, layout: &
         }
         None => return None,
     };
-    Some(format!("has {fields} field{} instead of {width}; {cure}", if fields == 1 { "" } else { "s" }))
+    Some(format!("has {fields} field{} instead of {width}; {hint}", if fields == 1 { "" } else { "s" }))
 }

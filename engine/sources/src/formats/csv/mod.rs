@@ -18,26 +18,26 @@ use super::text::open_text;
 use super::{FileBytes, FileFormat};
 use crate::bytes::Window;
 use crate::limits;
-use crate::reader::{self, Decode, Header, LastRecord, OpenFile, ReadOptions, Reader, text_form};
+use crate::reader::{self, Decode, Header, LastRecord, OpenFile, ReadOptions, Reader, text_format_info};
 
 /// CSV and TSV, which differ only in the delimiter that is tried first.
-pub(super) struct Delimited {
+pub(super) struct DelimitedText {
     format: Format,
-    endings: &'static [&'static str],
+    extensions: &'static [&'static str],
 }
 
-impl Delimited {
-    pub const COMMAS: Self = Self { format: Format::Csv, endings: &["csv"] };
-    pub const TABS: Self = Self { format: Format::Tsv, endings: &["tsv", "tab"] };
+impl DelimitedText {
+    pub const COMMAS: Self = Self { format: Format::Csv, extensions: &["csv"] };
+    pub const TABS: Self = Self { format: Format::Tsv, extensions: &["tsv", "tab"] };
 }
 
-impl FileFormat for Delimited {
+impl FileFormat for DelimitedText {
     fn declared_as(&self) -> Option<Format> {
         Some(self.format)
     }
 
-    fn endings(&self) -> &'static [&'static str] {
-        self.endings
+    fn extensions(&self) -> &'static [&'static str] {
+        self.extensions
     }
 
     fn family(&self) -> FormatFamily {
@@ -48,14 +48,14 @@ impl FileFormat for Delimited {
         true
     }
 
-    fn open(&self, file: FileBytes<'_>, request: &ReadOptions) -> Result<OpenFile> {
-        open_text(file.window, request, |window| open(window, self.format == Format::Tsv, request))
+    fn open(&self, file: FileBytes<'_>, read_options: &ReadOptions) -> Result<OpenFile> {
+        open_text(file.window, read_options, |window| open(window, self.format == Format::Tsv, read_options))
     }
 }
 
 /// The dialect and header that all parts of a file share.
 struct Layout {
-    request: ReadOptions,
+    read_options: ReadOptions,
     dialect: Dialect,
     header: Header,
     /// Whether every row has a trailing delimiter, and so an empty field after the header's last.
@@ -67,23 +67,23 @@ struct CsvReader {
     layout: Arc<Layout>,
 }
 
-pub(super) fn open(mut window: Window, tabs_first: bool, request: &ReadOptions) -> Result<OpenFile> {
-    let Some((dialect, mut header)) = top::read(&mut window, tabs_first, request)? else {
+pub(super) fn open(mut window: Window, tabs_first: bool, read_options: &ReadOptions) -> Result<OpenFile> {
+    let Some((dialect, mut header)) = top::read(&mut window, tabs_first, read_options)? else {
         return Ok(OpenFile::empty());
     };
     let (extra, warnings) = (std::mem::take(&mut header.extra), Vec::from_iter(header.warning.take()));
     let top = header.top.take();
-    let form = text_form(FormatFamily::Text, &header, request);
-    let ends_in_delimiter = top::ends_in_delimiter(&mut window, &dialect, &header, request)?;
-    let layout = Arc::new(Layout { request: request.clone(), dialect, header, ends_in_delimiter });
-    Ok(OpenFile { warnings, form, top, ..OpenFile::new(CsvReader { window, layout }, extra) })
+    let format_info = text_format_info(FormatFamily::Text, &header, read_options);
+    let ends_in_delimiter = top::ends_in_delimiter(&mut window, &dialect, &header, read_options)?;
+    let layout = Arc::new(Layout { read_options: read_options.clone(), dialect, header, ends_in_delimiter });
+    Ok(OpenFile { warnings, format_info, top, ..OpenFile::new(CsvReader { window, layout }, extra) })
 }
 
 impl Reader for CsvReader {
     fn next(&mut self) -> Result<Option<Decode>> {
-        let Layout { request, dialect, .. } = &*self.layout;
-        let footer = reader::length(&request.wanted.options);
-        let piece = self.window.piece(request.part_size, |bytes, is_all| match (footer, is_all) {
+        let Layout { read_options, dialect, .. } = &*self.layout;
+        let footer = reader::footer_length(&read_options.projection.options);
+        let piece = self.window.piece(read_options.part_size, |bytes, is_all| match (footer, is_all) {
             (0, true) => Some(Cut { bytes: bytes.len(), lines: 0 }),
             (0, false) => cut(bytes, dialect),
             // The last records seen may be the footer, so they stay in the buffer until more follow.

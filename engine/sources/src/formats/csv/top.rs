@@ -13,17 +13,17 @@ use super::decode::unclosed_quote;
 use crate::bytes::Window;
 use crate::limits;
 use crate::problems::names;
-use crate::reader::{self, Fit, Header, ReadOptions, TopRow, fit, undecided};
+use crate::reader::{self, HeaderScore, Header, ReadOptions, TopRow, fit, ambiguous_file};
 
 /// The candidate delimiters. Those with a space are for headers such as `"a", "b"`, whose quotes would otherwise be
 /// part of the names.
 const DELIMITERS: [&str; 9] = [",", ";", "\t", "|", "\u{1}", "\u{1f}", "~", ", ", "; "];
 
 /// A candidate dialect, with the first rows as it parses them.
-struct Trial {
+struct DialectCandidate {
     dialect: Dialect,
     rows: Vec<TopRow>,
-    fit: Option<Fit>,
+    fit: Option<HeaderScore>,
     unclosed_at: Option<u64>,
 }
 
@@ -32,9 +32,9 @@ struct Trial {
 pub(super) fn read(
     window: &mut Window,
     tabs_first: bool,
-    request: &ReadOptions,
+    read_options: &ReadOptions,
 ) -> Result<Option<(Dialect, Header)>> {
-    let options = &request.wanted.options;
+    let options = &read_options.projection.options;
     let announced = announced_delimiter(window.peek(limits::HEAD)?.0);
     skip_lines(window, options.skip_rows.max(announced.is_some().into()))?;
     let mut delimiters = match options.delimiter.as_deref().or(announced.as_deref()) {
@@ -48,16 +48,16 @@ pub(super) fn read(
     });
     let head = window.peek(limits::HEAD)?.0;
     let dialects: Vec<_> =
-        delimiters.into_iter().map(|delimiter| dialect(delimiter, head, request)).collect();
+        delimiters.into_iter().map(|delimiter| dialect(delimiter, head, read_options)).collect();
 
-    let Trial { dialect, rows, fit, unclosed_at } = best_trial(window, &dialects, request)?;
+    let DialectCandidate { dialect, rows, fit, unclosed_at } = best_dialect(window, &dialects, read_options)?;
     let fit = match (fit, unclosed_at) {
         (Some(fit), None) => fit,
         (Some(fit), Some(_)) if fit.complete => fit,
         (_, Some(line)) => return Err(unclosed_quote(line)),
         (None, None) => return Ok(None),
     };
-    let mut header = Header::new(request, &rows, fit)?;
+    let mut header = Header::new(read_options, &rows, fit)?;
     if options.delimiter.is_none() && header.warning.is_none() {
         header.warning = spaced(&header.names, &dialect.delimiter);
     }
@@ -69,53 +69,53 @@ pub(super) fn read(
     Ok(Some((dialect, header)))
 }
 
-fn best_trial(window: &mut Window, dialects: &[Dialect], request: &ReadOptions) -> Result<Trial> {
+fn best_dialect(window: &mut Window, dialects: &[Dialect], read_options: &ReadOptions) -> Result<DialectCandidate> {
     let first = &dialects[0];
     let first_end = window.search(limits::HEAD, |bytes, is_all| end_of(bytes, is_all, first, 1))?;
     let line = window.line();
     let (head, is_all) = window.peek(limits::HEAD + first_end.unwrap_or_default().bytes)?;
-    let trials_of =
-        |count| dialects.iter().map(move |dialect| Trial::new(head, is_all, line, dialect, count, request));
-    if request.wanted.options.header != Some(false) && !request.wanted.inputs.is_empty() {
+    let candidates_of =
+        |count| dialects.iter().map(move |dialect| DialectCandidate::new(head, is_all, line, dialect, count, read_options));
+    if read_options.projection.options.header != Some(false) && !read_options.projection.inputs.is_empty() {
         // The header is usually near the top. Try a few rows first, so that many small files do not each pay for a
         // long search.
         for count in [1, 8] {
-            let complete = trials_of(count).filter(|trial| trial.fit.is_some_and(|fit| fit.complete));
-            if let Some(best) = complete.min_by_key(|trial| Reverse(trial.fit)) {
+            let complete = candidates_of(count).filter(|candidate| candidate.fit.is_some_and(|fit| fit.complete));
+            if let Some(best) = complete.min_by_key(|candidate| Reverse(candidate.fit)) {
                 return Ok(best);
             }
         }
     }
-    let mut trials: Vec<_> = trials_of(limits::HEADER_SEARCH).collect();
+    let mut candidates: Vec<_> = candidates_of(limits::HEADER_SEARCH).collect();
     // If nothing fits, a quote that swallowed the header is the likeliest cause.
-    let is_swallowed = |trial: &Trial| trial.fit.is_none() && trial.unclosed_at.is_some();
-    trials.sort_by_key(|trial| {
-        Reverse((trial.fit.is_some_and(|fit| fit.complete), is_swallowed(trial), trial.fit))
+    let is_swallowed = |candidate: &DialectCandidate| candidate.fit.is_none() && candidate.unclosed_at.is_some();
+    candidates.sort_by_key(|candidate| {
+        Reverse((candidate.fit.is_some_and(|fit| fit.complete), is_swallowed(candidate), candidate.fit))
     });
-    let splits = |trial: &Trial| {
-        trial.dialect.delimiter.len() == 1 && trial.rows.iter().any(|row| row.cells.len() > 1)
+    let splits = |candidate: &DialectCandidate| {
+        candidate.dialect.delimiter.len() == 1 && candidate.rows.iter().any(|row| row.cells.len() > 1)
     };
-    if let [best, next, ..] = &trials[..]
-        && request.wanted.options.header == Some(false)
+    if let [best, next, ..] = &candidates[..]
+        && read_options.projection.options.header == Some(false)
         && best.fit.is_some_and(|fit| fit.complete)
         && best.fit == next.fit
         && splits(best)
         && splits(next)
     {
         let both = names([best.dialect.delimiter.as_str(), next.dialect.delimiter.as_str()]);
-        return Err(undecided("delimiter", &both, "delimiter"));
+        return Err(ambiguous_file("delimiter", &both, "delimiter"));
     }
-    Ok(trials.swap_remove(0))
+    Ok(candidates.swap_remove(0))
 }
 
-impl Trial {
+impl DialectCandidate {
     fn new(
         head: &[u8],
         is_all: bool,
         line: u64,
         dialect: &Dialect,
         count: usize,
-        request: &ReadOptions,
+        read_options: &ReadOptions,
     ) -> Self {
         let whole = || cut(head, dialect);
         let end = end_of(head, is_all, dialect, count).or_else(whole).unwrap_or_default();
@@ -123,7 +123,7 @@ impl Trial {
         let rows: Vec<_> =
             records.records().iter().map(|record| TopRow::of(&records, record, line)).collect();
         let unclosed_at = unclosed.map(|UnclosedQuote { line: below }| line + u64::from(below));
-        Self { dialect: dialect.clone(), fit: fit(request, &rows), rows, unclosed_at }
+        Self { dialect: dialect.clone(), fit: fit(read_options, &rows), rows, unclosed_at }
     }
 }
 
@@ -142,10 +142,10 @@ pub(super) fn ends_in_delimiter(
     window: &mut Window,
     dialect: &Dialect,
     header: &Header,
-    request: &ReadOptions,
+    read_options: &ReadOptions,
 ) -> Result<bool> {
     let (head, is_all) = window.peek(limits::HEAD)?;
-    let footer = reader::length(&request.wanted.options);
+    let footer = reader::footer_length(&read_options.projection.options);
     let rows_end = (is_all && footer > 0)
         .then(|| cut_before_last(head, dialect, footer, true).unwrap_or_default().bytes);
     let width = header.names.len();
@@ -156,11 +156,11 @@ pub(super) fn ends_in_delimiter(
             Records::split(Text::new(head[..end.min(rows_end.unwrap_or(end))].to_vec()), dialect);
         let is_row = |record: &&Record| records.text_of(record, 0) != header.names[0];
         let full = records.records().iter().filter(is_row).filter(|record| record.fields as usize >= width);
-        let actions = Vec::from_iter(full.map(|record| {
+        let ends_empty = Vec::from_iter(full.map(|record| {
             let last = record.fields as usize - 1;
             last >= width && records.cell(record, last).kind == Kind::Null
         }));
-        (!actions.is_empty()).then(|| !actions.contains(&false))
+        (!ends_empty.is_empty()).then(|| !ends_empty.contains(&false))
     };
     // The first row decides this for most files.
     Ok(width > 0 && all_do(1) != Some(false) && all_do(limits::HEADER_SEARCH) == Some(true))
@@ -183,8 +183,8 @@ fn end_of(bytes: &[u8], is_all: bool, dialect: &Dialect, count: usize) -> Option
     cut_after(bytes, dialect, count).or(is_all.then_some(Cut { bytes: bytes.len(), lines: 0 }))
 }
 
-fn dialect(delimiter: &str, head: &[u8], request: &ReadOptions) -> Dialect {
-    let options = &request.wanted.options;
+fn dialect(delimiter: &str, head: &[u8], read_options: &ReadOptions) -> Dialect {
+    let options = &read_options.projection.options;
     let quote = options.quote.as_ref().map_or(Some(b'"'), |quote| quote.bytes().next()).filter(u8::is_ascii);
     let escape = options.escape.and_then(|escape| u8::try_from(escape).ok()).filter(u8::is_ascii);
     let dialect = Dialect {

@@ -8,11 +8,11 @@ use zip::ZipArchive;
 
 use super::book::{Book, Flavour};
 use super::repeats;
-use crate::bytes::Raw;
+use crate::bytes::HashingReader;
 use crate::limits;
 use crate::problems::{corrupt, too_large, unreadable};
 
-pub fn open_zipped(mut archive: ZipArchive<File>, raw: &Raw) -> Result<Book> {
+pub fn open_zipped(mut archive: ZipArchive<File>, raw: &HashingReader) -> Result<Book> {
     raw.advance_to(u64::MAX)?;
     check_expansion(&mut archive, raw.count())?;
     let has = |name| archive.index_for_name(name).is_some();
@@ -26,7 +26,7 @@ pub fn open_zipped(mut archive: ZipArchive<File>, raw: &Raw) -> Result<Book> {
     Book::open(file, flavour)
 }
 
-pub fn open_xls(file: File, raw: &Raw) -> Result<Book> {
+pub fn open_xls(file: File, raw: &HashingReader) -> Result<Book> {
     raw.advance_to(u64::MAX)?;
     Book::open(file, Flavour::Xls)
 }
@@ -53,7 +53,7 @@ fn check_expansion(archive: &mut ZipArchive<File>, size: u64) -> Result<()> {
         }
     }
     if let Ok(content) = archive.by_name("content.xml")
-        && repeats::spelled_out(BufReader::new(content)).map_err(|error| corrupt("a workbook", error))? > most
+        && repeats::expanded_size(BufReader::new(content)).map_err(|error| corrupt("a workbook", error))? > most
     {
         return Err(past_limit());
     }

@@ -22,12 +22,12 @@ pub use self::book::Book;
 pub use self::choice::select;
 pub use self::container::{open_xls, open_zipped};
 use self::sheet::Sheet;
-use super::csv::Delimited;
+use super::csv::DelimitedText;
 use super::{FileBytes, FileFormat, MAGIC_BYTES};
 use crate::problems::corrupt;
 use crate::reader::{
     self, Columns, Decode, Header, LastRecord, OpenFile, ReadOptions, Reader, Rows, SourceRecords, TopRow,
-    fit, text_form, tiles,
+    fit, text_format_info, tiles,
 };
 
 /// The workbook formats. A zip-based workbook is recognised during decompression, and goes straight to [`open`].
@@ -38,7 +38,7 @@ impl FileFormat for Excel {
         Some(Format::Excel)
     }
 
-    fn endings(&self) -> &'static [&'static str] {
+    fn extensions(&self) -> &'static [&'static str] {
         &["xlsx", "xlsm", "xlsb", "xls", "ods"]
     }
 
@@ -51,13 +51,13 @@ impl FileFormat for Excel {
         FormatFamily::Sheet
     }
 
-    fn open(&self, mut file: FileBytes<'_>, request: &ReadOptions) -> Result<OpenFile> {
+    fn open(&self, mut file: FileBytes<'_>, read_options: &ReadOptions) -> Result<OpenFile> {
         let stored = file.stored;
         if self.has_magic(file.window.peek(MAGIC_BYTES)?.0) {
-            open(open_xls(file.into_file()?, stored)?, request)
+            open(open_xls(file.into_file()?, stored)?, read_options)
         } else if file.name.to_ascii_lowercase().ends_with(".xls") {
             // Many programs call their tab-separated text `.xls`.
-            Delimited::COMMAS.open(file, request)
+            DelimitedText::COMMAS.open(file, read_options)
         } else {
             Err(corrupt("a workbook", "it does not start as one"))
         }
@@ -65,7 +65,7 @@ impl FileFormat for Excel {
 }
 
 struct Layout {
-    request: ReadOptions,
+    read_options: ReadOptions,
     sheet: Sheet,
     header: Header,
 }
@@ -76,50 +76,50 @@ struct Span {
     rows: Range<usize>,
 }
 
-pub fn open(mut book: Book, request: &ReadOptions) -> Result<OpenFile> {
-    let Some((name, others)) = choice::choose(&mut book, request)? else { return Ok(OpenFile::empty()) };
-    let mut sheet = book.sheet(&name, &request.wanted.options)?;
-    let mut top = top_rows(&sheet, request);
-    let Some(mut found) = fit(request, &top) else { return Ok(OpenFile::empty()) };
+pub fn open(mut book: Book, read_options: &ReadOptions) -> Result<OpenFile> {
+    let Some((name, others)) = choice::choose(&mut book, read_options)? else { return Ok(OpenFile::empty()) };
+    let mut sheet = book.sheet(&name, &read_options.projection.options)?;
+    let mut top = top_rows(&sheet, read_options);
+    let Some(mut found) = fit(read_options, &top) else { return Ok(OpenFile::empty()) };
     // In a multi-row header, the last row has the column names.
-    while let Some(row) = found.header_row(request).filter(|&row| sheet.goes_on(row))
+    while let Some(row) = found.header_row(read_options).filter(|&row| sheet.merges_into_next_row(row))
         && let Some(next) = top.get(row + 1..row + 2)
-        && fit(request, next).is_some_and(|next| next.complete)
+        && fit(read_options, next).is_some_and(|next| next.complete)
     {
         top[row].cells.fill(String::new());
         found = found.one_row_down();
     }
-    let mut header = Header::new(request, &top, found)?;
+    let mut header = Header::new(read_options, &top, found)?;
     let width = header.names.len();
     sheet.retain_rows(header.rows_above, |sheet, row| {
         let may_be_header = (0..2).any(|field| header.may_be_name(sheet.cell(row, field).text));
-        Ok(!may_be_header || !header.is_repeated_by(request, &sheet.top_row(row, width))?)
+        Ok(!may_be_header || !header.is_repeated_by(read_options, &sheet.top_row(row, width))?)
     })?;
-    let end = sheet.len().saturating_sub(reader::length(&request.wanted.options)).max(header.rows_above);
+    let end = sheet.len().saturating_sub(reader::footer_length(&read_options.projection.options)).max(header.rows_above);
     reader::check_dropped(
         (end..sheet.len()).map(|row| sheet.top_row(row, width)).collect(),
         &header,
-        &request.wanted,
+        &read_options.projection,
     )?;
     let (extra, warnings) = (std::mem::take(&mut header.extra), Vec::from_iter(header.warning.take()));
-    let (form, top) = (text_form(FormatFamily::of_sheet(book.epoch), &header, request), header.top.take());
+    let (format_info, top) = (text_format_info(FormatFamily::of_sheet(book.epoch), &header, read_options), header.top.take());
     let (rows, sheets) =
         (header.rows_above..end, (book.sheet_names(true).len() > 1).then_some((name, others)));
-    let layout = Arc::new(Layout { request: request.clone(), sheet, header });
-    Ok(OpenFile { warnings, sheets, top, form, ..OpenFile::new(Span { layout, rows }, extra) })
+    let layout = Arc::new(Layout { read_options: read_options.clone(), sheet, header });
+    Ok(OpenFile { warnings, sheets, top, format_info, ..OpenFile::new(Span { layout, rows }, extra) })
 }
 
 /// Returns the candidates for the header. A sheet does not store empty cells, so when columns bind by position, rows
 /// are padded to the declared width.
-fn top_rows(sheet: &Sheet, request: &ReadOptions) -> Vec<TopRow> {
-    let by_position = request.wanted.options.header == Some(false);
-    sheet.top_rows(if by_position { request.wanted.positions.len() } else { 0 })
+fn top_rows(sheet: &Sheet, read_options: &ReadOptions) -> Vec<TopRow> {
+    let by_position = read_options.projection.options.header == Some(false);
+    sheet.top_rows(if by_position { read_options.projection.positions.len() } else { 0 })
 }
 
 impl Reader for Span {
     fn next(&mut self) -> Result<Option<Decode>> {
-        let Layout { request, header, .. } = &*self.layout;
-        let count = (request.part_size / (16 * header.names.len().max(1))).max(1).min(self.rows.len());
+        let Layout { read_options, header, .. } = &*self.layout;
+        let count = (read_options.part_size / (16 * header.names.len().max(1))).max(1).min(self.rows.len());
         let part = Span { layout: self.layout.clone(), rows: self.rows.start..self.rows.start + count };
         self.rows.start += count;
         Ok((count > 0).then(|| Box::new(move || part.decode()) as Decode))
@@ -135,9 +135,9 @@ impl Reader for Span {
 
 impl Span {
     fn decode(self) -> Result<Rows> {
-        let (Layout { request, sheet, header }, first) = (&*self.layout, self.rows.start);
+        let (Layout { read_options, sheet, header }, first) = (&*self.layout, self.rows.start);
         let cell = |row, input: usize| sheet.cell(first + row, header.fields[input].unwrap_or(usize::MAX));
-        let mut columns = Columns::new(&request.wanted, sheet.text(), self.rows.len(), true, |input| {
+        let mut columns = Columns::new(&read_options.projection, sheet.text(), self.rows.len(), true, |input| {
             header.fields[input].is_some()
         });
         for tile in tiles(self.rows.len()) {
@@ -155,7 +155,7 @@ impl Span {
             values,
             malformed: Vec::new(),
             seen: None,
-            sent: Arc::new(self),
+            source_records: Arc::new(self),
         })
     }
 }

@@ -8,7 +8,7 @@ use quick_xml::events::{BytesStart, Event};
 const CELL: u64 = 32;
 
 /// Returns the size of all sheets in bytes with their repeats expanded, each up to its last filled row and column.
-pub(super) fn spelled_out(content: impl BufRead) -> quick_xml::Result<u64> {
+pub(super) fn expanded_size(content: impl BufRead) -> quick_xml::Result<u64> {
     let (mut reader, mut buffer) = (quick_xml::Reader::from_reader(content), Vec::new());
     reader.config_mut().expand_empty_elements = true;
     reader.config_mut().check_end_names = false;

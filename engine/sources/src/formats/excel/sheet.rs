@@ -23,14 +23,14 @@ const UNCALCULATED: &str = "#FORMULA";
 pub struct Sheet {
     text: Arc<Text>,
     /// Sorted by row, then by column.
-    cells: Vec<Filled>,
+    cells: Vec<FilledCell>,
     rows: Vec<Range<usize>>,
     /// The column of field 0.
     left: u32,
 }
 
 #[derive(Clone)]
-struct Filled {
+struct FilledCell {
     row: u32,
     column: u32,
     kind: Kind,
@@ -45,7 +45,7 @@ pub(super) struct SheetBuilder<'a> {
     options: &'a Source,
     rows_left: usize,
     text: String,
-    cells: Vec<Filled>,
+    cells: Vec<FilledCell>,
     /// Whether some number is beyond the range of integers that a float represents exactly.
     pub has_long_numbers: bool,
 }
@@ -75,7 +75,7 @@ impl<'a> SheetBuilder<'a> {
         let start = self.text.len() as u32;
         let kind = self.write(value);
         self.has_long_numbers |= matches!(value, Data::Float(number) if number.abs() >= (1_u64 << 53) as f64);
-        self.cells.push(Filled {
+        self.cells.push(FilledCell {
             row,
             column,
             kind,
@@ -126,7 +126,7 @@ impl<'a> SheetBuilder<'a> {
         self.cells.sort_by_key(|cell| (cell.row, cell.column));
         self.spread(&markup.merged)?;
         let is_within =
-            |area: &Area, cell: &Filled| area.rows.contains(&cell.row) && area.columns.contains(&cell.column);
+            |area: &Area, cell: &FilledCell| area.rows.contains(&cell.row) && area.columns.contains(&cell.column);
         // Skip rows only now, since a merged range may start in a skipped row.
         self.cells.retain(|cell| u64::from(cell.row) >= self.options.skip_rows);
         self.cells.retain(|cell| !markup.totals.iter().any(|area| is_within(area, cell)));
@@ -149,9 +149,9 @@ impl<'a> SheetBuilder<'a> {
                 .take_while(|row| area.rows.contains(row))
             {
                 let copy =
-                    |column| Filled { row, column, is_spread: column > first.1, ..self.cells[at].clone() };
+                    |column| FilledCell { row, column, is_spread: column > first.1, ..self.cells[at].clone() };
                 copies.extend((first.1..=right.min(*area.columns.end())).map(copy));
-                check_size(copies.len() * size_of::<Filled>())?;
+                check_size(copies.len() * size_of::<FilledCell>())?;
             }
         }
         if !copies.is_empty() {
@@ -169,7 +169,7 @@ impl<'a> SheetBuilder<'a> {
         // When columns bind by position, an empty first column must not shift the others.
         let left = columns().min().filter(|_| self.options.header != Some(false)).unwrap_or(0);
         check_width(columns().max().map_or(0, |right| (right - left) as usize + 1))?;
-        let is_comment = |cell: &Filled| {
+        let is_comment = |cell: &FilledCell| {
             let text = &self.text[cell.span.start as usize..cell.span.end as usize];
             cell.kind == Kind::Text
                 && self.options.comment.as_ref().is_some_and(|mark| text.starts_with(mark))
@@ -232,7 +232,7 @@ impl Sheet {
         self.find(row, field).map_or(Cell::NULL, |cell| Cell::new(cell.kind, self.text_of(cell)))
     }
 
-    fn find(&self, row: usize, field: usize) -> Option<&Filled> {
+    fn find(&self, row: usize, field: usize) -> Option<&FilledCell> {
         let cells = &self.cells[self.rows[row].clone()];
         cells
             .binary_search_by_key(&field, |cell| (cell.column - self.left) as usize)
@@ -240,16 +240,16 @@ impl Sheet {
             .map(|at| &cells[at])
     }
 
-    fn text_of(&self, cell: &Filled) -> &str {
+    fn text_of(&self, cell: &FilledCell) -> &str {
         &self.text.as_str()[cell.span.start as usize..cell.span.end as usize]
     }
 
     /// Filters the rows from `first` on with the predicate `passes`.
     pub fn retain_rows(&mut self, first: usize, passes: impl Fn(&Self, usize) -> Result<bool>) -> Result<()> {
-        let actions =
+        let keep =
             (0..self.len()).map(|row| Ok(row < first || passes(self, row)?)).collect::<Result<Vec<_>>>()?;
-        let mut actions = actions.into_iter();
-        self.rows.retain(|_| actions.next() == Some(true));
+        let mut keep = keep.into_iter();
+        self.rows.retain(|_| keep.next() == Some(true));
         Ok(())
     }
 
@@ -276,7 +276,7 @@ impl Sheet {
     }
 
     /// Whether a merged range reaches down from this row into the next.
-    pub fn goes_on(&self, row: usize) -> bool {
+    pub fn merges_into_next_row(&self, row: usize) -> bool {
         let span = |row, field| self.find(row, field).map(|cell| &cell.span);
         row + 1 < self.len() && self.filled(row).any(|field| span(row, field) == span(row + 1, field))
     }

@@ -6,25 +6,25 @@ use std::sync::Arc;
 use ingestia_common::error::Result;
 use ingestia_core::text::{Kind, json};
 
-use super::Found;
+use super::RawRecords;
 use crate::reader::{Header, ReadOptions, TopRow, fit, json_text};
 
 /// Reads the header. None unless the file's first record is an array of scalars.
-pub(super) fn header(first: &Found, request: &ReadOptions) -> Result<Option<Header>> {
-    let by_position = request.wanted.options.header == Some(false);
+pub(super) fn header(first: &RawRecords, read_options: &ReadOptions) -> Result<Option<Header>> {
+    let by_position = read_options.projection.options.header == Some(false);
     let row = first
         .plain_items(0)
         .filter(|(row, kinds)| !row.cells.is_empty() && (by_position || !kinds.contains(&Kind::Json)));
     let Some((row, kinds)) = row else { return Ok(None) };
     let rows = [row];
-    let mut header = fit(request, &rows).map(|fit| Header::new(request, &rows, fit)).transpose()?;
+    let mut header = fit(read_options, &rows).map(|fit| Header::new(read_options, &rows, fit)).transpose()?;
     if let Some(top) = header.as_mut().and_then(|header| header.top.as_mut()) {
         top.is_record |= kinds.iter().any(|kind| !matches!(kind, Kind::Text | Kind::Escaped));
     }
     Ok(header)
 }
 
-impl Found {
+impl RawRecords {
     /// Returns a record's items as text, with their kinds. None unless the record exists and is an array.
     fn plain_items(&self, row: usize) -> Option<(TopRow, Vec<Kind>)> {
         let (line, mut cells, mut kinds) = (self.records.get(row)?.1, Vec::new(), Vec::new());
@@ -36,9 +36,9 @@ impl Found {
     }
 
     /// Rewrites each array that has one item for each header name as an object. Repeated headers are dropped.
-    pub(super) fn named(self, header: &Header, request: &ReadOptions) -> Result<Self> {
+    pub(super) fn named(self, header: &Header, read_options: &ReadOptions) -> Result<Self> {
         let names = Vec::from_iter(header.names.iter().map(|name| json_text(Some(name))));
-        let (mut text, mut records, mut sound_until) = (String::new(), Vec::new(), 0);
+        let (mut text, mut records, mut recoverable_until) = (String::new(), Vec::new(), 0);
         for (row, (span, line)) in self.records.iter().enumerate() {
             let (start, mut members) = (text.len(), Vec::new());
             let read = json::items(self.record(row), |item| {
@@ -50,7 +50,7 @@ impl Found {
             });
             if members.iter().take(2).any(|item| header.may_be_name(item.trim_matches('"')))
                 && let Some((items, _)) = self.plain_items(row)
-                && header.is_repeated_by(request, &items)?
+                && header.is_repeated_by(read_options, &items)?
             {
                 continue;
             }
@@ -61,8 +61,8 @@ impl Found {
                 text += self.record(row);
             }
             records.push((start..text.len(), *line));
-            sound_until = if span.end <= self.sound_until { text.len() } else { sound_until };
+            recoverable_until = if span.end <= self.recoverable_until { text.len() } else { recoverable_until };
         }
-        Ok(Self { text: Arc::new(self.text.rearranged(text)), records, sound_until })
+        Ok(Self { text: Arc::new(self.text.rearranged(text)), records, recoverable_until })
     }
 }

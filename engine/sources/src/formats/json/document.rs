@@ -8,7 +8,7 @@ use ingestia_core::diagnostic::Code;
 use ingestia_core::text::json::{self, Extent, is_space};
 use ingestia_core::text::{Text, below, fold};
 
-use super::Found;
+use super::RawRecords;
 use crate::limits;
 use crate::problems::{at_line, names, record_too_long, rejection, unreadable};
 
@@ -21,12 +21,12 @@ pub(super) struct Document<R> {
     line: u64,
     path: Option<String>,
     /// The arrays and objects that are open, outermost first.
-    open: Vec<Open>,
+    open: Vec<OpenContainer>,
     /// Whether the current document's array of records has been found.
     found: bool,
 }
 
-struct Open {
+struct OpenContainer {
     /// For an object, the rest of the path. None for the array of records.
     path: Option<String>,
     is_empty: bool,
@@ -34,7 +34,7 @@ struct Open {
 
 /// The text of some records, and the line on which each starts.
 #[derive(Default)]
-pub(super) struct Copied {
+pub(super) struct RecordBuffer {
     bytes: Vec<u8>,
     lines: Vec<u64>,
 }
@@ -46,20 +46,20 @@ impl<R: BufRead> Document<R> {
     }
 
     /// Copies about `size` bytes of records.
-    pub fn records(&mut self, size: usize) -> Result<Option<Copied>> {
-        let mut copied = Copied::default();
+    pub fn records(&mut self, size: usize) -> Result<Option<RecordBuffer>> {
+        let mut copied = RecordBuffer::default();
         while copied.bytes.len() < size && self.copy_record(&mut copied)? {}
         Ok((!copied.lines.is_empty()).then_some(copied))
     }
 
-    fn copy_record(&mut self, copied: &mut Copied) -> Result<bool> {
+    fn copy_record(&mut self, copied: &mut RecordBuffer) -> Result<bool> {
         if !self.find_record()? {
             return Ok(false);
         }
         let (line, start) = (self.line, copied.bytes.len());
         self.value(Some(&mut copied.bytes))?;
         if memchr::memchr(SEPARATOR, &copied.bytes[start..]).is_some() {
-            return Err(broken(line));
+            return Err(invalid_json(line));
         }
         copied.bytes.push(SEPARATOR);
         copied.lines.push(line);
@@ -77,7 +77,7 @@ impl<R: BufRead> Document<R> {
                     (Some(b'{'), path) => self.enter(path),
                     (Some(b'['), None) => self.enter(None),
                     (Some(b'['), Some(_)) => return Err(self.no_records()),
-                    _ => return Err(broken(self.line)),
+                    _ => return Err(invalid_json(self.line)),
                 }
                 continue;
             };
@@ -104,7 +104,7 @@ impl<R: BufRead> Document<R> {
         }
         self.value(Some(&mut key))?;
         let key = String::from_utf8_lossy(&key);
-        let key = fold(&json::key(json::value(&key).map_err(|_| broken(self.line))?));
+        let key = fold(&json::key(json::value(&key).map_err(|_| invalid_json(self.line))?));
         self.expect(b':')?;
         match (self.peek()?, below(path, &key)) {
             (Some(b'['), _) if key == path => self.enter(None),
@@ -117,7 +117,7 @@ impl<R: BufRead> Document<R> {
     fn enter(&mut self, path: Option<String>) {
         self.input.consume(1);
         self.found = (self.found && !self.open.is_empty()) || path.is_none();
-        self.open.push(Open { path, is_empty: true });
+        self.open.push(OpenContainer { path, is_empty: true });
     }
 
     fn leave(&mut self) -> Result<()> {
@@ -172,7 +172,7 @@ impl<R: BufRead> Document<R> {
 
     fn unexpected(&mut self) -> Error {
         match self.peek() {
-            Ok(Some(_)) => broken(self.line),
+            Ok(Some(_)) => invalid_json(self.line),
             Ok(None) => cut_off(self.line),
             Err(error) => error,
         }
@@ -184,16 +184,16 @@ impl<R: BufRead> Document<R> {
     }
 }
 
-impl Copied {
-    pub fn into_found(self) -> Found {
+impl RecordBuffer {
+    pub fn into_raw_records(self) -> RawRecords {
         let text = Text::new(self.bytes);
         let ends = memchr::memchr_iter(SEPARATOR, text.as_str().as_bytes());
         let spans = ends.scan(0, |start, end| Some(std::mem::replace(start, end + 1)..end));
-        Found { records: spans.zip(self.lines).collect(), text: Arc::new(text), sound_until: 0 }
+        RawRecords { records: spans.zip(self.lines).collect(), text: Arc::new(text), recoverable_until: 0 }
     }
 }
 
-pub(super) fn broken(line: u64) -> Error {
+pub(super) fn invalid_json(line: u64) -> Error {
     let help = "mend it, or get the file again if it is cut off; JSON has no comments and no trailing commas";
     at_line(rejection(Code::CorruptFile, "the file is not valid JSON here", help), line)
 }

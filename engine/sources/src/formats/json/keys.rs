@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use ingestia_core::text::json::{self, Broken};
 use ingestia_core::text::{Cell, Kind, below, fold};
 
-use crate::reader::{Claim, Projection, ReadOptions};
+use crate::reader::{NameMatch, Projection, ReadOptions};
 
 /// Added to the rank of a path into nested data, so that a literal key always takes precedence.
 const NESTED: u8 = 2;
@@ -13,8 +13,8 @@ const ABSENT: u8 = u8::MAX;
 /// Resolves each distinct key once. Records mostly repeat the key order of the previous record, so the next key is
 /// predicted before it is looked up.
 pub(super) struct Keys<'a> {
-    wanted: &'a Projection,
-    dotted: Vec<(&'a str, Claim)>,
+    projection: &'a Projection,
+    dotted: Vec<(&'a str, NameMatch)>,
     /// The first entry stands for the start of a record.
     known: Vec<Key<'a>>,
     by_text: HashMap<&'a str, usize>,
@@ -30,37 +30,37 @@ struct Key<'a> {
     /// The key that followed this one last time.
     next: usize,
     /// The inputs that this key supplies, each with the rest of its path if it reads a nested value.
-    claims: Vec<(Claim, Option<&'a str>)>,
+    name_matches: Vec<(NameMatch, Option<&'a str>)>,
     name: String,
 }
 
 /// Why a record yields no values.
-pub(super) enum Flaw {
+pub(super) enum RecordError {
     Broken(Broken),
-    NoObject,
-    Twins,
+    NotAnObject,
+    DuplicateKeys,
 }
 
 impl<'a> Keys<'a> {
-    pub fn new(request: &'a ReadOptions) -> Self {
-        let wanted = &*request.wanted;
+    pub fn new(read_options: &'a ReadOptions) -> Self {
+        let projection = &*read_options.projection;
         let folder = |value: Option<&'a str>| value.map_or(Cell::NULL, |text| Cell::new(Kind::Text, text));
-        let folders = wanted.in_folders(&request.folders).into_iter();
+        let folders = projection.in_folders(&read_options.folders).into_iter();
         Self {
-            wanted,
-            dotted: wanted.dotted(),
+            projection,
+            dotted: projection.dotted(),
             known: vec![Key::default()],
             by_text: HashMap::default(),
             defaults: folders.map(|found| folder(found.and_then(|(_, value)| value.as_deref()))).collect(),
-            ranks: vec![ABSENT; wanted.inputs.len()],
+            ranks: vec![ABSENT; projection.inputs.len()],
         }
     }
 
     /// Parses a record into `cells`, which has one slot for each input.
-    pub fn read(&mut self, record: &'a str, cells: &mut [Cell<'a>]) -> Result<(), Flaw> {
+    pub fn read(&mut self, record: &'a str, cells: &mut [Cell<'a>]) -> Result<(), RecordError> {
         cells.copy_from_slice(&self.defaults);
         self.ranks.fill(ABSENT);
-        let (mut last, mut twins) = (0, false);
+        let (mut last, mut duplicates) = (0, false);
         let read = json::members(record, |key, value| {
             let guess = self.known[last].next;
             last = if guess != 0 && self.known[guess].text == key.text {
@@ -68,21 +68,21 @@ impl<'a> Keys<'a> {
             } else {
                 self.look_up(key, last)
             };
-            for &(Claim { input, rank }, path) in &self.known[last].claims {
-                let Some(value) = path.map_or(Some(value), |path| dig(value, path)) else { continue };
-                twins |= rank == self.ranks[input];
+            for &(NameMatch { input, rank }, path) in &self.known[last].name_matches {
+                let Some(value) = path.map_or(Some(value), |path| value_at_path(value, path)) else { continue };
+                duplicates |= rank == self.ranks[input];
                 if rank < self.ranks[input] {
                     (cells[input], self.ranks[input]) = (value, rank);
                 }
             }
         });
-        let flaw = match read {
-            Ok(()) if !twins => return Ok(()),
-            Ok(()) => Flaw::Twins,
-            Err(_) => json::value(record).map_or_else(Flaw::Broken, |_| Flaw::NoObject),
+        let error = match read {
+            Ok(()) if !duplicates => return Ok(()),
+            Ok(()) => RecordError::DuplicateKeys,
+            Err(_) => json::value(record).map_or_else(RecordError::Broken, |_| RecordError::NotAnObject),
         };
         cells.fill(Cell::NULL);
-        Err(flaw)
+        Err(error)
     }
 
     /// Marks the inputs that were present in the last record read.
@@ -92,7 +92,7 @@ impl<'a> Keys<'a> {
 
     /// Returns the keys that match no input, in order of first appearance.
     pub fn extra(&self) -> Vec<String> {
-        self.known[1..].iter().filter(|key| key.claims.is_empty()).map(|key| key.name.clone()).collect()
+        self.known[1..].iter().filter(|key| key.name_matches.is_empty()).map(|key| key.name.clone()).collect()
     }
 
     #[inline(never)]
@@ -105,13 +105,13 @@ impl<'a> Keys<'a> {
     fn learn(&mut self, key: Cell<'a>) -> usize {
         let name = json::key(key).into_owned();
         let folded = fold(&name);
-        let direct = self.wanted.claims(&folded);
-        let own = direct.iter().filter(|claim| !self.wanted.belongs_to_another(&name, direct, claim.input));
-        let nested = self.dotted.iter().filter_map(|&(path, claim)| {
-            Some((Claim { rank: claim.rank + NESTED, ..claim }, Some(below(path, &folded)?)))
+        let direct = self.projection.name_matches(&folded);
+        let own = direct.iter().filter(|name_match| !self.projection.belongs_to_another(&name, direct, name_match.input));
+        let nested = self.dotted.iter().filter_map(|&(path, name_match)| {
+            Some((NameMatch { rank: name_match.rank + NESTED, ..name_match }, Some(below(path, &folded)?)))
         });
-        let claims = own.map(|claim| (*claim, None)).chain(nested).collect();
-        self.known.push(Key { text: key.text, next: 0, claims, name });
+        let name_matches = own.map(|name_match| (*name_match, None)).chain(nested).collect();
+        self.known.push(Key { text: key.text, next: 0, name_matches, name });
         self.by_text.insert(key.text, self.known.len() - 1);
         self.known.len() - 1
     }
@@ -119,7 +119,7 @@ impl<'a> Keys<'a> {
 
 /// Returns the value at a folded, dotted path. Everything below NULL is NULL. An array or a scalar on the path gives
 /// `Kind::OnPath`, so that its data is not dropped silently.
-fn dig<'a>(value: Cell<'a>, path: &str) -> Option<Cell<'a>> {
+fn value_at_path<'a>(value: Cell<'a>, path: &str) -> Option<Cell<'a>> {
     if value.kind == Kind::Null {
         return Some(value);
     }
@@ -140,7 +140,7 @@ fn dig<'a>(value: Cell<'a>, path: &str) -> Option<Cell<'a>> {
         if key == path {
             whole = Some(if whole.is_some() { Cell::new(Kind::Twin, value.text) } else { value });
         } else if let Some(rest) = below(path, key) {
-            deeper = deeper.or_else(|| dig(value, rest));
+            deeper = deeper.or_else(|| value_at_path(value, rest));
         }
     });
     read.ok().and(whole.or(deeper))

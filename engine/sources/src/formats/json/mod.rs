@@ -29,12 +29,12 @@ use crate::reader::{Decode, Header, OpenFile, ReadOptions, Reader, Rows};
 /// JSON documents and JSON Lines.
 pub(super) struct Json {
     format: Format,
-    endings: &'static [&'static str],
+    extensions: &'static [&'static str],
 }
 
 impl Json {
-    pub const DOCUMENTS: Self = Self { format: Format::Json, endings: &["json"] };
-    pub const LINES: Self = Self { format: Format::Jsonl, endings: &["jsonl", "ndjson"] };
+    pub const DOCUMENTS: Self = Self { format: Format::Json, extensions: &["json"] };
+    pub const LINES: Self = Self { format: Format::Jsonl, extensions: &["jsonl", "ndjson"] };
 }
 
 impl FileFormat for Json {
@@ -42,8 +42,8 @@ impl FileFormat for Json {
         Some(self.format)
     }
 
-    fn endings(&self) -> &'static [&'static str] {
-        self.endings
+    fn extensions(&self) -> &'static [&'static str] {
+        self.extensions
     }
 
     fn family(&self) -> FormatFamily {
@@ -54,28 +54,28 @@ impl FileFormat for Json {
         true
     }
 
-    fn open(&self, file: FileBytes<'_>, request: &ReadOptions) -> Result<OpenFile> {
-        open_text(file.window, request, |window| open(window, self.format == Format::Jsonl, request))
+    fn open(&self, file: FileBytes<'_>, read_options: &ReadOptions) -> Result<OpenFile> {
+        open_text(file.window, read_options, |window| open(window, self.format == Format::Jsonl, read_options))
     }
 }
 
 /// The state that all parts of one file share.
 struct Layout {
-    request: ReadOptions,
+    read_options: ReadOptions,
     /// Set if the records are arrays.
     header: Option<Header>,
     /// For quarantined rows, the format family of the original file, whose cell kinds are restored.
-    held_from: Option<FormatFamily>,
+    original_family: Option<FormatFamily>,
 }
 
 /// Records that have been delimited but not yet parsed.
-struct Found {
+struct RawRecords {
     text: Arc<Text>,
     /// The span of each record in `text`, and its line.
     records: Vec<(Range<usize>, u64)>,
     /// The offset of the last line ending. An invalid record before it fails only its own row, and a later one rejects
     /// the file.
-    sound_until: usize,
+    recoverable_until: usize,
 }
 
 enum Records {
@@ -88,8 +88,8 @@ struct JsonReader {
     layout: Arc<Layout>,
 }
 
-pub(super) fn open(mut window: Window, named_lines: bool, request: &ReadOptions) -> Result<OpenFile> {
-    let path = request.wanted.options.records.as_deref();
+pub(super) fn open(mut window: Window, named_lines: bool, read_options: &ReadOptions) -> Result<OpenFile> {
+    let path = read_options.projection.options.records.as_deref();
     let (head, is_all) = window.peek(limits::HEAD)?;
     if is_all && head.iter().all(|byte| is_space(*byte)) {
         return Ok(OpenFile::empty());
@@ -98,9 +98,9 @@ pub(super) fn open(mut window: Window, named_lines: bool, request: &ReadOptions)
     let by_lines = path.is_none() && has_lines(head, ending, named_lines);
     let first = match by_lines {
         true => lines(Piece { bytes: head[..first_line_end(head, ending)].to_vec(), line: 1 }, ending),
-        false => Document::new(head, path).records(1).ok().flatten().unwrap_or_default().into_found(),
+        false => Document::new(head, path).records(1).ok().flatten().unwrap_or_default().into_raw_records(),
     };
-    let mut header = arrays::header(&first, request)?;
+    let mut header = arrays::header(&first, read_options)?;
     let skips_first = header.as_ref().is_some_and(|header| header.rows_above > 0);
     let records = if by_lines {
         let cut = Cut {
@@ -115,9 +115,9 @@ pub(super) fn open(mut window: Window, named_lines: bool, request: &ReadOptions)
         Records::Document(document)
     };
     let top = header.as_mut().and_then(|header| header.top.take());
-    let layout = Arc::new(Layout { request: request.clone(), header, held_from: None });
+    let layout = Arc::new(Layout { read_options: read_options.clone(), header, original_family: None });
     Ok(OpenFile {
-        form: SourceFormatInfo::of(FormatFamily::Json),
+        format_info: SourceFormatInfo::of(FormatFamily::Json),
         top,
         ..OpenFile::new(JsonReader { records, layout }, Vec::new())
     })
@@ -130,15 +130,15 @@ fn first_line_end(head: &[u8], ending: u8) -> usize {
 }
 
 /// Reads quarantined rows.
-pub fn read_held(
+pub fn read_quarantined(
     records: impl Iterator<Item = Vec<u8>>,
     family: FormatFamily,
-    request: &ReadOptions,
+    read_options: &ReadOptions,
 ) -> Result<Rows> {
     // This byte cannot occur in JSON. A newline would not do, since a record may span lines.
     const ENDING: u8 = 0;
     let bytes: Vec<_> = records.flat_map(|record| record.into_iter().chain([ENDING])).collect();
-    let layout = Layout { request: request.clone(), header: None, held_from: Some(family) };
+    let layout = Layout { read_options: read_options.clone(), header: None, original_family: Some(family) };
     decode::rows(lines(Piece { bytes, line: 1 }, ENDING), &layout)
 }
 
@@ -162,7 +162,7 @@ fn has_lines(head: &[u8], ending: u8, named_lines: bool) -> bool {
 
 impl Reader for JsonReader {
     fn next(&mut self) -> Result<Option<Decode>> {
-        let (layout, size) = (self.layout.clone(), self.layout.request.part_size);
+        let (layout, size) = (self.layout.clone(), self.layout.read_options.part_size);
         Ok(match &mut self.records {
             Records::Lines { window, ending } => {
                 let ending = *ending;
@@ -174,7 +174,7 @@ impl Reader for JsonReader {
             }
             Records::Document(document) => {
                 let copied = document.records(size)?;
-                copied.map(|copied| Box::new(move || decode::rows(copied.into_found(), &layout)) as Decode)
+                copied.map(|copied| Box::new(move || decode::rows(copied.into_raw_records(), &layout)) as Decode)
             }
         })
     }
@@ -185,7 +185,7 @@ impl Reader for JsonReader {
 }
 
 /// Makes a record of each line that is not blank.
-fn lines(piece: Piece, ending: u8) -> Found {
+fn lines(piece: Piece, ending: u8) -> RawRecords {
     let text = Text::new(piece.bytes);
     let bytes = text.as_str().as_bytes();
     let (mut records, mut start) = (Vec::new(), 0);
@@ -195,8 +195,8 @@ fn lines(piece: Piece, ending: u8) -> Found {
         }
         start = end + 1;
     }
-    let sound_until = memchr::memrchr(ending, bytes).unwrap_or(0);
-    Found { text: Arc::new(text), records, sound_until }
+    let recoverable_until = memchr::memrchr(ending, bytes).unwrap_or(0);
+    RawRecords { text: Arc::new(text), records, recoverable_until }
 }
 
 /// Whether the text starts like JSON. A CSV header such as `[id],[name]` does not.

@@ -12,7 +12,7 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
 use crate::problems::{corrupt, decoding};
 
-const MOST_LANES: usize = 32;
+const MAX_LANES: usize = 32;
 
 pub(super) struct Lanes(Vec<Mutex<Lane>>);
 
@@ -34,7 +34,7 @@ impl Lanes {
         let lane = |columns| {
             Ok(Mutex::new(Lane { decoder: Ok(decoder(columns)?), decoded: 0, ready: HashMap::new() }))
         };
-        columns.chunks(columns.len().div_ceil(MOST_LANES).max(1)).map(lane).collect::<Result<_>>().map(Self)
+        columns.chunks(columns.len().div_ceil(MAX_LANES).max(1)).map(lane).collect::<Result<_>>().map(Self)
     }
 
     /// Returns the columns of a batch, and checks that it has `rows` rows. Each batch can be taken once.

@@ -19,7 +19,7 @@ use parquet::file::reader::Length;
 use self::lanes::Lanes;
 use self::shared_file::SharedFile;
 use super::{FileBytes, FileFormat};
-use crate::bytes::Raw;
+use crate::bytes::HashingReader;
 use crate::problems::{corrupt, decoding, unreadable};
 use crate::reader::{Decode, Layout, OpenFile, ReadOptions, Reader, Rows};
 
@@ -30,7 +30,7 @@ impl FileFormat for Parquet {
         Some(Format::Parquet)
     }
 
-    fn endings(&self) -> &'static [&'static str] {
+    fn extensions(&self) -> &'static [&'static str] {
         &["parquet", "parq", "pq"]
     }
 
@@ -42,15 +42,15 @@ impl FileFormat for Parquet {
         FormatFamily::Typed
     }
 
-    fn open(&self, file: FileBytes<'_>, request: &ReadOptions) -> Result<OpenFile> {
+    fn open(&self, file: FileBytes<'_>, read_options: &ReadOptions) -> Result<OpenFile> {
         let stored = file.stored;
-        open(file.into_file()?, stored, request)
+        open(file.into_file()?, stored, read_options)
     }
 }
 
 struct ParquetReader {
     file: Arc<ParquetFile>,
-    raw: Raw,
+    raw: HashingReader,
     next_batch: usize,
 }
 
@@ -63,29 +63,29 @@ struct ParquetFile {
     batch_rows: usize,
     used: Lanes,
     /// Decoders of the INT96 columns at nanosecond precision, and the positions of those columns among the used ones.
-    finer: (Lanes, Vec<usize>),
+    nanos_lanes: (Lanes, Vec<usize>),
 }
 
-pub fn open(file: File, raw: &Raw, request: &ReadOptions) -> Result<OpenFile> {
+pub fn open(file: File, raw: &HashingReader, read_options: &ReadOptions) -> Result<OpenFile> {
     let bytes = SharedFile::new(file).map_err(unreadable)?;
     let found = decoding("Parquet", || ArrowReaderMetadata::load(&bytes, reading()))?;
     let metadata = decoding("Parquet", || preferred(&found, TimeUnit::Microsecond))?;
     let in_nanos = decoding("Parquet", || preferred(&found, TimeUnit::Nanosecond))?;
-    let layout = Arc::new(Layout::new(metadata.schema().fields(), request)?);
-    let (starts, batch_rows) = measure(&metadata, request.part_size)?;
+    let layout = Arc::new(Layout::new(metadata.schema().fields(), read_options)?);
+    let (starts, batch_rows) = measure(&metadata, read_options.part_size)?;
     let lanes = |metadata, columns: &[usize]| {
         Lanes::new(columns, |columns| {
             decoding("Parquet", || decoder(&bytes, metadata, columns).with_batch_size(batch_rows).build())
         })
     };
-    let (places, int96): (Vec<_>, Vec<_>) = int96_columns(&found)
+    let (positions, int96): (Vec<_>, Vec<_>) = int96_columns(&found)
         .into_iter()
         .filter_map(|column| Some((layout.used.binary_search(&column).ok()?, column)))
         .unzip();
-    let (used, finer) = (lanes(&metadata, &layout.used)?, (lanes(&in_nanos, &int96)?, places));
-    let (extra, form) = (layout.extra(), layout.form());
-    let file = Arc::new(ParquetFile { bytes, metadata, layout, starts, batch_rows, used, finer });
-    Ok(OpenFile { form, ..OpenFile::new(ParquetReader { file, raw: raw.clone(), next_batch: 0 }, extra) })
+    let (used, nanos_lanes) = (lanes(&metadata, &layout.used)?, (lanes(&in_nanos, &int96)?, positions));
+    let (extra, format_info) = (layout.extra(), layout.format_info());
+    let file = Arc::new(ParquetFile { bytes, metadata, layout, starts, batch_rows, used, nanos_lanes });
+    Ok(OpenFile { format_info, ..OpenFile::new(ParquetReader { file, raw: raw.clone(), next_batch: 0 }, extra) })
 }
 
 /// Returns the first row of each row group followed by the total, and the number of rows in a part.
@@ -134,7 +134,7 @@ impl Reader for ParquetReader {
 impl ParquetFile {
     fn rows(&self, batch: usize, start: usize, count: usize) -> Result<Rows> {
         let mut used = self.used.take(batch, count)?;
-        for (nanos, &at) in self.finer.0.take(batch, count)?.iter().zip(&self.finer.1) {
+        for (nanos, &at) in self.nanos_lanes.0.take(batch, count)?.iter().zip(&self.nanos_lanes.1) {
             used[at] = decoding("Parquet", || without_loss(&used[at], nanos))?;
         }
         let calendar = Calendar::of(self.metadata.metadata().file_metadata());

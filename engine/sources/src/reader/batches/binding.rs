@@ -13,7 +13,7 @@ use ingestia_table::run_log::SourceFormatInfo;
 
 use super::variant;
 use crate::problems::check_width;
-use crate::reader::format_info::typed_form;
+use crate::reader::format_info::typed_format_info;
 use crate::reader::projection::{Read, missing_columns};
 use crate::reader::{ReadOptions, Rows, SourceRecords, Values, row_json};
 
@@ -31,7 +31,7 @@ const CONTROL_COLUMNS: [&str; 8] = [
 
 /// A projection bound to an Arrow schema.
 pub struct Layout {
-    request: ReadOptions,
+    read_options: ReadOptions,
     fields: Fields,
     /// For each input, its column and the path from there into nested data.
     routes: Vec<Option<(usize, Vec<Step>)>>,
@@ -48,32 +48,32 @@ enum Step {
 }
 
 /// Loads a batch's unused columns. They are needed only to quarantine a row.
-pub type Unused = Box<dyn FnOnce() -> Vec<ArrayRef> + Send>;
+pub type UnusedColumns = Box<dyn FnOnce() -> Vec<ArrayRef> + Send>;
 
 struct Batch {
     layout: Arc<Layout>,
     used: Vec<ArrayRef>,
-    unused: LazyLock<Vec<ArrayRef>, Unused>,
+    unused: LazyLock<Vec<ArrayRef>, UnusedColumns>,
 }
 
 impl Layout {
-    pub fn new(fields: &Fields, request: &ReadOptions) -> Result<Self> {
+    pub fn new(fields: &Fields, read_options: &ReadOptions) -> Result<Self> {
         check_width(fields.len())?;
-        let wanted = &request.wanted;
+        let projection = &read_options.projection;
         let names: Vec<_> = fields.iter().map(|field| field.name().as_str()).collect();
-        let binding = wanted.bind(&names);
-        binding.check_twins(&names)?;
+        let binding = projection.bind(&names);
+        binding.check_duplicates(&names)?;
         let mut routes: Vec<_> =
             binding.columns.iter().map(|column| Some(((*column)?, Vec::new()))).collect();
-        for (path, claim) in wanted.dotted() {
-            if routes[claim.input].is_none() {
-                routes[claim.input] = route(fields, path);
+        for (path, name_match) in projection.dotted() {
+            if routes[name_match.input].is_none() {
+                routes[name_match.input] = route(fields, path);
             }
         }
         let mut is_used = vec![false; fields.len()];
         routes.iter().flatten().for_each(|(column, _)| is_used[*column] = true);
         let (used, unused): (Vec<_>, Vec<_>) = (0..fields.len()).partition(|&column| is_used[column]);
-        let missing = wanted.missing(&request.folders, |input| routes[input].is_some());
+        let missing = projection.missing(&read_options.folders, |input| routes[input].is_some());
         if !missing.is_empty() {
             return Err(missing_columns(
                 &missing,
@@ -81,7 +81,7 @@ impl Layout {
                 None,
             ));
         }
-        Ok(Self { request: request.clone(), fields: fields.clone(), routes, used, unused })
+        Ok(Self { read_options: read_options.clone(), fields: fields.clone(), routes, used, unused })
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
@@ -93,16 +93,16 @@ impl Layout {
         let whole = |input: usize| {
             self.routes[input].as_ref().filter(|(_, steps)| steps.is_empty()).map(|(at, _)| *at)
         };
-        self.request.wanted.reads.iter().map(move |read| (read, whole(read.input)))
+        self.read_options.projection.reads.iter().map(move |read| (read, whole(read.input)))
     }
 
     /// Returns the index of the column that a declared source column is bound to.
     pub fn column_of(&self, name: &str) -> Option<usize> {
-        self.reads().find(|(read, _)| self.request.wanted.inputs[read.input].name == name)?.1
+        self.reads().find(|(read, _)| self.read_options.projection.inputs[read.input].name == name)?.1
     }
 
-    pub fn form(&self) -> SourceFormatInfo {
-        typed_form(&self.fields)
+    pub fn format_info(&self) -> SourceFormatInfo {
+        typed_format_info(&self.fields)
     }
 
     pub fn extra(&self) -> Vec<String> {
@@ -122,34 +122,34 @@ impl Layout {
     pub fn rows(
         self: Arc<Self>,
         used: Vec<ArrayRef>,
-        unused: Unused,
+        unused: UnusedColumns,
         before: u64,
         count: usize,
     ) -> Result<Rows> {
-        let values = self.request.wanted.reads.iter().map(|read| self.values(&used, read));
+        let values = self.read_options.projection.reads.iter().map(|read| self.values(&used, read));
         Ok(Rows {
             lines: (before as i64 + 1..).take(count).collect(),
             values: values.collect::<Result<_>>()?,
             malformed: Vec::new(),
             extra: Vec::new(),
             seen: None,
-            sent: Arc::new(Batch { layout: self, used, unused: LazyLock::new(unused) }),
+            source_records: Arc::new(Batch { layout: self, used, unused: LazyLock::new(unused) }),
         })
     }
 
     fn values(&self, used: &[ArrayRef], read: &Read) -> Result<Option<Values>> {
         let Some((column, steps)) = &self.routes[read.input] else { return Ok(None) };
-        let mut held = used[self.used.partition_point(|used| used < column)].clone();
+        let mut array = used[self.used.partition_point(|used| used < column)].clone();
         if read.to != Some(DataType::Binary) {
-            held = spell_uuids(&self.fields[*column], held);
+            array = uuids_to_text(&self.fields[*column], array);
         }
-        let held = steps.iter().try_fold(held, |parent, step| step.child(&parent))?;
-        let held = variant::as_json(held, read.to.as_ref())?;
-        let data_type = read.to.clone().unwrap_or_else(|| held_type(held.data_type()));
-        let converted = cast::from_array(&held, &data_type, &read.spelling)?;
-        let misfit_values =
-            converted.misfits.iter().map(|(row, _)| cast::text(&held, *row as usize)).collect();
-        Ok(Some(Values { converted, data_type, kinds: Vec::new(), misfit_values }))
+        let array = steps.iter().try_fold(array, |parent, step| step.child(&parent))?;
+        let array = variant::as_json(array, read.to.as_ref())?;
+        let data_type = read.to.clone().unwrap_or_else(|| held_type(array.data_type()));
+        let converted = cast::from_array(&array, &data_type, &read.parse_options)?;
+        let invalid_values =
+            converted.misfits.iter().map(|(row, _)| cast::text(&array, *row as usize)).collect();
+        Ok(Some(Values { converted, data_type, kinds: Vec::new(), invalid_values }))
     }
 }
 
@@ -158,10 +158,10 @@ pub fn read_columns(
     fields: &Fields,
     columns: &[ArrayRef],
     count: usize,
-    request: &ReadOptions,
+    read_options: &ReadOptions,
 ) -> Result<Rows> {
-    let layout = Arc::new(Layout::new(fields, request)?);
-    let pick = |places: &[usize]| Vec::from_iter(places.iter().map(|&at| columns[at].clone()));
+    let layout = Arc::new(Layout::new(fields, read_options)?);
+    let pick = |indices: &[usize]| Vec::from_iter(indices.iter().map(|&at| columns[at].clone()));
     let (used, unused, extra) = (pick(&layout.used), pick(&layout.unused), layout.extra());
     Ok(Rows { extra, ..layout.rows(used, Box::new(|| unused), 0, count)? })
 }
@@ -204,7 +204,7 @@ impl Step {
 }
 
 /// Converts a UUID column to text. Only a binary target column keeps the 16 bytes.
-fn spell_uuids(field: &Field, values: ArrayRef) -> ArrayRef {
+fn uuids_to_text(field: &Field, values: ArrayRef) -> ArrayRef {
     match values.as_fixed_size_binary_opt().filter(|_| field.extension_type_name() == Some("arrow.uuid")) {
         Some(bytes) => {
             let texts = bytes.iter().map(|bytes| Some(uuid::Uuid::from_slice(bytes?).ok()?.to_string()));
@@ -221,7 +221,7 @@ impl SourceRecords for Batch {
             used.iter().zip(&self.used).chain(unused.iter().zip(self.unused.iter())).collect();
         columns.sort_by_key(|(column, _)| **column);
         let member = |(&column, values): (&usize, &ArrayRef)| {
-            let value = spell_uuids(&fields[column], values.slice(row, 1));
+            let value = uuids_to_text(&fields[column], values.slice(row, 1));
             let mut reads = self.layout.reads().take_while(|_| value.data_type().is_nested());
             let to = reads.find(|(_, at)| *at == Some(column)).and_then(|(read, _)| read.to.as_ref());
             let value = variant::as_json(value.clone(), to).unwrap_or(value);

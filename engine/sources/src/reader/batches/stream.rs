@@ -26,15 +26,15 @@ struct StreamReader {
 }
 
 /// Opens a stream of batches. Its columns are bound and cast like those of a Parquet file.
-pub fn open_batches(batches: Batches, request: &ReadOptions) -> Result<OpenFile> {
+pub fn open_batches(batches: Batches, read_options: &ReadOptions) -> Result<OpenFile> {
     let schema = batches.schema();
     let has_lines = schema.fields().last().is_some_and(|last| last.name() == LINE_COLUMN);
     let fields = schema.fields()[..schema.fields().len() - usize::from(has_lines)].into();
-    let layout = Arc::new(Layout::new(&fields, request)?);
-    let part_rows = (request.part_size / (8 * schema.fields().len().max(4))).max(1);
-    let (extra, form) = (layout.extra(), layout.form());
+    let layout = Arc::new(Layout::new(&fields, read_options)?);
+    let part_rows = (read_options.part_size / (8 * schema.fields().len().max(4))).max(1);
+    let (extra, format_info) = (layout.extra(), layout.format_info());
     let reader = StreamReader { batches, layout, rest: None, has_lines, part_rows, rows_read: 0 };
-    Ok(OpenFile { form, ..OpenFile::new(reader, extra) })
+    Ok(OpenFile { format_info, ..OpenFile::new(reader, extra) })
 }
 
 impl Reader for StreamReader {

@@ -16,8 +16,8 @@ use crate::problems::{decoding, rejection};
 
 /// Replaces each variant in `values` with its JSON text, unless the type `to` asks for the binary fields.
 pub(super) fn as_json(values: ArrayRef, to: Option<&DataType>) -> Result<ArrayRef> {
-    if holds_variant(values.data_type()) && !to.is_some_and(names_parts) {
-        spelled(&values)
+    if holds_variant(values.data_type()) && !to.is_some_and(has_variant_fields) {
+        variants_to_text(&values)
     } else {
         Ok(values)
     }
@@ -44,19 +44,19 @@ fn holds_variant(kind: &Arrow) -> bool {
     }
 }
 
-fn names_parts(to: &DataType) -> bool {
+fn has_variant_fields(to: &DataType) -> bool {
     match to {
         DataType::Struct(fields) => fields
             .iter()
-            .any(|(name, kind)| (name == "metadata" && *kind == DataType::Binary) || names_parts(kind)),
-        DataType::Array(item) | DataType::Map(_, item) => names_parts(item),
+            .any(|(name, kind)| (name == "metadata" && *kind == DataType::Binary) || has_variant_fields(kind)),
+        DataType::Array(item) | DataType::Map(_, item) => has_variant_fields(item),
         _ => false,
     }
 }
 
-fn spelled(values: &ArrayRef) -> Result<ArrayRef> {
+fn variants_to_text(values: &ArrayRef) -> Result<ArrayRef> {
     let inner = |field: &Field, values: &ArrayRef| {
-        let values = spelled(values)?;
+        let values = variants_to_text(values)?;
         Result::<_>::Ok((
             Arc::new(Field::new(field.name(), values.data_type().clone(), field.is_nullable())),
             values,

@@ -46,7 +46,7 @@ fn median(values: impl Iterator<Item = usize>) -> usize {
 
 /// The row that was guessed to be the header.
 #[derive(Debug)]
-pub struct Top {
+pub struct GuessedHeader {
     pub line: u64,
     pub above: Vec<TopRow>,
     /// Whether the row has numbers or dates.
@@ -62,7 +62,7 @@ enum Period {
     Day,
 }
 
-impl Top {
+impl GuessedHeader {
     pub(super) fn of(rows: &[TopRow], at: usize) -> Self {
         let (TopRow { line, cells }, below) = (&rows[at], &rows[at + 1..]);
         let values = Vec::from_iter(cells.iter().enumerate().filter(|(_, cell)| is_value(cell)));

@@ -36,15 +36,15 @@ impl Initials {
 
 impl Header {
     /// Counts the cells that hold a value of a non-string column. None if some cell does not fit its column's type.
-    pub fn typed_values(&self, wanted: &Projection, cells: &[impl AsRef<str>]) -> Option<usize> {
+    pub fn typed_values(&self, projection: &Projection, cells: &[impl AsRef<str>]) -> Option<usize> {
         let mut count = 0;
-        for read in &wanted.reads {
+        for read in &projection.reads {
             let to = read.to.as_ref().filter(|to| **to != DataType::String);
             let text = self.fields[read.input].and_then(|field| cells.get(field)).map(AsRef::as_ref);
             let (Some(to), Some(text)) = (to, text.filter(|text| !text.is_empty())) else { continue };
             // A sheet's numbers and dates do not follow the source's parse options.
             let readings = [Kind::Text, Kind::Number, Kind::Moment].map(|kind| Cell::new(kind, text));
-            let converted = from_cells(&readings, to, &read.spelling).ok()?;
+            let converted = from_cells(&readings, to, &read.parse_options).ok()?;
             if converted.misfits.len() == readings.len() {
                 return None;
             }
@@ -57,7 +57,7 @@ impl Header {
     /// file. A row that may be an invalid record gets a warning.
     pub(super) fn check_above(
         &self,
-        wanted: &Projection,
+        projection: &Projection,
         above: &[TopRow],
         line: u64,
     ) -> Result<Option<Diagnostic>> {
@@ -66,10 +66,10 @@ impl Header {
         let is_record = |row: &&TopRow| {
             let is_typed =
                 |count| count > 0 && row.filled() >= named.min(2) && row.cells.len() >= self.least_width;
-            self.typed_values(wanted, &row.cells).is_some_and(|count| is_typed(count) || is_full(row))
+            self.typed_values(projection, &row.cells).is_some_and(|count| is_typed(count) || is_full(row))
         };
         let below_names = |pair: &&[TopRow]| {
-            wanted.bind(&pair[0].cells).found() >= 2
+            projection.bind(&pair[0].cells).found() >= 2
                 && pair[0].cells.len() == pair[1].cells.len()
                 && pair[1].filled() > 1
         };
@@ -78,7 +78,7 @@ impl Header {
             "if it is no data, pass over it with `source.skip_rows: {}`; if files were joined, load them one by one",
             line - 1
         );
-        if let Some(row) = record.filter(|_| !wanted.inputs.is_empty()) {
+        if let Some(row) = record.filter(|_| !projection.inputs.is_empty()) {
             let message = format!("this reads as a record, but is above the header on line {line}");
             return Err(at_line(rejection(Code::RowAboveHeader, message, help), row.line));
         }
@@ -96,23 +96,23 @@ impl Header {
     }
 
     /// Whether a record repeats this header, as in concatenated files. A different header rejects the file.
-    pub fn is_repeated_by(&self, request: &ReadOptions, row: &TopRow) -> Result<bool> {
+    pub fn is_repeated_by(&self, read_options: &ReadOptions, row: &TopRow) -> Result<bool> {
         // A byte order mark hides the quote that follows it.
         let cells = Vec::from_iter(row.cells.iter().map(|cell| fold(fold(cell).trim_matches('"'))));
         let is_own = |(field, name): (usize, &String)| {
             let cell = cells.get(field).map_or("", String::as_str);
-            let name = name.strip_suffix(&super::spare_name(field)).unwrap_or(name);
+            let name = name.strip_suffix(&super::default_name(field)).unwrap_or(name);
             cell == fold(name)
         };
         let is_same = self.names.iter().enumerate().all(is_own)
             && cells.iter().skip(self.names.len()).all(String::is_empty);
-        let (wanted, refuse) = (&request.wanted, |message, help: String| {
+        let (projection, refuse) = (&read_options.projection, |message, help: String| {
             Err(at_line(rejection(Code::SecondHeader, message, help), row.line))
         });
         if is_same
             && self.names.len() == 1
-            && self.typed_values(wanted, &cells).is_some()
-            && !wanted.inputs.is_empty()
+            && self.typed_values(projection, &cells).is_some()
+            && !projection.inputs.is_empty()
         {
             let help = "if it is a value, set `source.header: false` and pass over the header with `source.skip_rows`; else remove it";
             return refuse(
@@ -120,8 +120,8 @@ impl Header {
                 help.to_owned(),
             );
         }
-        let binding = wanted.bind(&cells);
-        let has_all = wanted.missing(&request.folders, |input| binding.columns[input].is_some()).is_empty();
+        let binding = projection.bind(&cells);
+        let has_all = projection.missing(&read_options.folders, |input| binding.columns[input].is_some()).is_empty();
         let has_most = binding.found() * 4 >= self.fields.iter().flatten().count() * 3
             && !cells.iter().any(|cell| is_value(cell));
         if !is_same && binding.found() >= 2 && (has_all || has_most) {
@@ -144,7 +144,7 @@ impl TopRow {
 pub fn is_value(text: &str) -> bool {
     let is_number = match Numbers::default().float::<f64>(text) {
         Ok(number) => number.is_finite(),
-        Err(misfit) => matches!(misfit, Misfit::AmbiguousComma | Misfit::Inexact),
+        Err(cast_error) => matches!(cast_error, Misfit::AmbiguousComma | Misfit::Inexact),
     };
     is_number
         || matches!(

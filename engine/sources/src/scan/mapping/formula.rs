@@ -34,7 +34,7 @@ pub(super) struct Computation {
     fractions: Fractions,
     reads_identity: bool,
     to: DataType,
-    spelling: ParseOptions,
+    parse_options: ParseOptions,
     has_decimal_commas: bool,
 }
 
@@ -46,12 +46,12 @@ pub(super) struct Part<'a> {
     pub lines: &'a [i64],
 }
 
-pub(super) struct Computed {
+pub(super) struct ComputedValues {
     pub array: ArrayRef,
     /// The rows that raised an error. A row may be listed twice.
     pub errors: Reasons,
     /// The rows whose result failed the cast, each with the reason and that result.
-    pub misfits: Vec<(u32, Arc<str>, Option<String>)>,
+    pub cast_errors: Vec<(u32, Arc<str>, Option<String>)>,
     pub marks: Marks,
 }
 
@@ -68,7 +68,7 @@ impl Computation {
         to: Option<(DataType, ParseOptions)>,
     ) -> Self {
         let typer = Typer::new(plan, formula, environment, to.is_none());
-        let (to, spelling) = to.unwrap_or((DataType::Boolean, ParseOptions::default()));
+        let (to, parse_options) = to.unwrap_or((DataType::Boolean, ParseOptions::default()));
         let fractions = match Vec::from_iter(formula.ast.divisors()) {
             // Dividing by a wide decimal leaves only six decimals in the quotient, so a double is more precise there.
             divisors if to.is_float() || divisors.iter().any(|divisor| !divisor.names().is_empty()) => {
@@ -92,29 +92,29 @@ impl Computation {
             has_decimal_commas: to.is_number()
                 && (plan.source.decimal == Some(',') || plan.source.thousands == Some('.')),
             to,
-            spelling,
+            parse_options,
         }
     }
 
-    pub fn run(&self, part: &Part) -> Result<Computed> {
-        let held = |column: usize| &part.values[self.reads[column]];
-        let of_operand = |operand: &super::operand::Operand| match held(operand.column) {
+    pub fn run(&self, part: &Part) -> Result<ComputedValues> {
+        let source_values = |column: usize| &part.values[self.reads[column]];
+        let of_operand = |operand: &super::operand::Operand| match source_values(operand.column) {
             values if values.kinds.is_empty() => Vec::new(),
             values => operand.values(values),
         };
         let operands = Vec::from_iter(self.typer.operands.iter().map(of_operand));
         let array = new_empty_array(&to_arrow(&self.to));
         let mut computed =
-            Computed { array, errors: Vec::new(), misfits: Vec::new(), marks: Marks::default() };
-        let (mut arrays, mut places) = (Vec::new(), vec![(0, 0); part.lines.len()]);
+            ComputedValues { array, errors: Vec::new(), cast_errors: Vec::new(), marks: Marks::default() };
+        let (mut arrays, mut positions) = (Vec::new(), vec![(0, 0); part.lines.len()]);
         for (typing, rows) in self.groups(part, &operands, (0..part.lines.len() as u32).collect(), false)? {
-            rows.iter().enumerate().for_each(|(at, &row)| places[row as usize] = (arrays.len(), at));
+            rows.iter().enumerate().for_each(|(at, &row)| positions[row as usize] = (arrays.len(), at));
             arrays.push(self.run_group(part, &operands, &typing, &rows, &mut computed)?);
         }
         computed.array = match &arrays[..] {
             [] => computed.array,
             [only] => only.clone(),
-            several => interleave(&Vec::from_iter(several.iter().map(AsRef::as_ref)), &places)?,
+            several => interleave(&Vec::from_iter(several.iter().map(AsRef::as_ref)), &positions)?,
         };
         Ok(computed)
     }
@@ -126,19 +126,19 @@ impl Computation {
         part: &Part,
         operands: &Operands,
         rows: Vec<u32>,
-        opened: bool,
+        as_nested: bool,
     ) -> Result<Vec<(Arc<Typing>, Vec<u32>)>> {
-        let held = self.reads.iter().map(|&read| &part.values[read]);
+        let source_values = self.reads.iter().map(|&read| &part.values[read]);
         let columns =
-            Vec::from_iter(held.map(|values| values.kinds.is_empty().then(|| values.data_type.clone())));
+            Vec::from_iter(source_values.map(|values| values.kinds.is_empty().then(|| values.data_type.clone())));
         let mut groups = Vec::new();
-        for (types, rows) in self.by_types(operands, rows, opened) {
+        for (types, rows) in self.by_types(operands, rows, as_nested) {
             let is_nested = |values: &Vec<Value>| {
                 !values.is_empty() && rows.iter().any(|&row| values[row as usize].kind == Kind::Json)
             };
             match self.typer.typing(&Signature { columns: columns.clone(), operands: types }) {
                 Ok(typing) => groups.push((typing, rows)),
-                Err(_) if !opened && operands.iter().any(is_nested) => {
+                Err(_) if !as_nested && operands.iter().any(is_nested) => {
                     groups.extend(self.groups(part, operands, rows, true)?)
                 }
                 Err(error) => return Err(at_line(error, part.lines[rows[0] as usize] as u64)),
@@ -151,7 +151,7 @@ impl Computation {
         &self,
         operands: &Operands,
         rows: Vec<u32>,
-        opened: bool,
+        as_nested: bool,
     ) -> Vec<(Vec<OperandType>, Vec<u32>)> {
         if operands.iter().all(Vec::is_empty) {
             return Vec::from_iter(
@@ -161,7 +161,7 @@ impl Computation {
         let type_of =
             |value: Option<&Value>, is_textual: bool| match value.map(|value| (value.kind, value.cell())) {
                 Some((Kind::OnPath, _)) => OperandType::Unreachable,
-                Some((kind, _)) if !opened && (is_textual || kind == Kind::Json) => {
+                Some((kind, _)) if !as_nested && (is_textual || kind == Kind::Json) => {
                     OperandType::Of(DataType::String)
                 }
                 None | Some((Kind::Null, _)) => OperandType::Null,
@@ -192,7 +192,7 @@ impl Computation {
         operands: &Operands,
         typing: &Typing,
         rows: &[u32],
-        computed: &mut Computed,
+        computed: &mut ComputedValues,
     ) -> Result<ArrayRef> {
         let picked = (rows.len() < part.lines.len()).then(|| UInt32Array::from(rows.to_vec()));
         let pick = |array: &ArrayRef| {
@@ -235,9 +235,9 @@ impl Computation {
             Some(texts) => Arc::new(StringViewArray::from_iter(texts.iter().zip(0..).map(respell))),
             None => evaluated.values,
         };
-        let converted = cast::from_array(&results, &self.to, &self.spelling)?;
-        let misfit = |(at, reason): (u32, _)| (rows[at as usize], reason, cast::text(&results, at as usize));
-        computed.misfits.extend(converted.reasons(&self.to).into_iter().map(misfit));
+        let converted = cast::from_array(&results, &self.to, &self.parse_options)?;
+        let cast_error = |(at, reason): (u32, _)| (rows[at as usize], reason, cast::text(&results, at as usize));
+        computed.cast_errors.extend(converted.reasons(&self.to).into_iter().map(cast_error));
         computed.marks.add(converted.marks);
         Ok(converted.array)
     }

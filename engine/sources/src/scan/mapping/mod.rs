@@ -19,14 +19,14 @@ use ingestia_core::plan::{Column, Formula, Plan, Value};
 use ingestia_core::text::fold;
 use ingestia_eval::Environment;
 
-pub use self::assemble::Place;
+pub use self::assemble::PartContext;
 use self::formula::Computation;
 pub use self::time::NameReader;
 use crate::reader::Projection;
 
 /// How each of the plan's columns is read or computed.
 pub(super) struct ColumnMapping {
-    pub wanted: Arc<Projection>,
+    pub projection: Arc<Projection>,
     plan: Arc<Plan>,
     /// The columns that are read directly, each with the index of its read.
     read: Vec<(usize, usize)>,
@@ -46,8 +46,8 @@ impl ColumnMapping {
         for (index, column) in
             plan.columns.iter().enumerate().filter(|(_, column)| column.value == Value::Read)
         {
-            let (input, spelling) = (inputs.declared(index), ParseOptions::of(column, &plan.source)?);
-            read.push((index, inputs.wanted.add_read(input, Some(column.data_type.clone()), spelling)));
+            let (input, parse_options) = (inputs.declared(index), ParseOptions::of(column, &plan.source)?);
+            read.push((index, inputs.projection.add_read(input, Some(column.data_type.clone()), parse_options)));
         }
         let mut computed = Vec::new();
         for (index, formula) in in_dependency_order(&plan.columns)? {
@@ -63,49 +63,49 @@ impl ColumnMapping {
             .snapshot_time
             .as_ref()
             .map(|time| of_rows(&time.formula, Some((time.data_type.clone(), ParseOptions::default()))));
-        let mut wanted = inputs.finish();
-        wanted.inputs.iter_mut().for_each(|input| input.sensitive = plan.hides_source(&input.name));
-        let sensitive = wanted.reads.iter().map(|read| wanted.inputs[read.input].sensitive).collect();
-        Ok(Self { wanted: Arc::new(wanted), plan, read, computed, delete_when, snapshot_time, sensitive })
+        let mut projection = inputs.finish();
+        projection.inputs.iter_mut().for_each(|input| input.sensitive = plan.hides_source(&input.name));
+        let sensitive = projection.reads.iter().map(|read| projection.inputs[read.input].sensitive).collect();
+        Ok(Self { projection: Arc::new(projection), plan, read, computed, delete_when, snapshot_time, sensitive })
     }
 }
 
 /// Collects the distinct source columns that a plan refers to.
 struct Inputs<'a> {
     columns: &'a [Column],
-    wanted: Projection,
+    projection: Projection,
     /// For each of the plan's columns, the input for its declared source name, if anything reads it.
     declared: Vec<Option<usize>>,
     undeclared: HashMap<String, usize>,
     /// The uncast read of each input, keyed by the input and by whether the expression only casts it.
-    held: HashMap<(usize, bool), usize>,
+    uncast_reads: HashMap<(usize, bool), usize>,
 }
 
 impl<'a> Inputs<'a> {
     fn new(plan: &'a Plan) -> Self {
         Self {
             columns: &plan.columns,
-            wanted: Projection::new(plan.source.clone()),
+            projection: Projection::new(plan.source.clone()),
             declared: vec![None; plan.columns.len()],
             undeclared: HashMap::default(),
-            held: HashMap::default(),
+            uncast_reads: HashMap::default(),
         }
     }
 
     fn declared(&mut self, column: usize) -> usize {
         *self.declared[column]
-            .get_or_insert_with(|| self.wanted.add_declared(&self.columns[column].source, None))
+            .get_or_insert_with(|| self.projection.add_declared(&self.columns[column].source, None))
     }
 
     /// Returns the reads for the source columns of an expression. `own` is the column that it computes, if any.
     fn reads_of(&mut self, formula: &Formula, own: Option<usize>) -> Vec<usize> {
         let read = |name: &String| {
             let (input, drops_nanos) = (self.input(name, own), formula.ast.only_casts(name));
-            let spelling = ParseOptions { drops_nanos, ..ParseOptions::default() };
+            let parse_options = ParseOptions { drops_nanos, ..ParseOptions::default() };
             *self
-                .held
+                .uncast_reads
                 .entry((input, drops_nanos))
-                .or_insert_with(|| self.wanted.add_read(input, None, spelling))
+                .or_insert_with(|| self.projection.add_read(input, None, parse_options))
         };
         formula.source_columns.iter().map(read).collect()
     }
@@ -121,7 +121,7 @@ impl<'a> Inputs<'a> {
             // A column's own target name refers to its source column, unless the source has a column with that very
             // name.
             (None, Some(own)) if fold(&self.columns[own].name) == folded => {
-                let input = self.wanted.add_declared(&self.columns[own].source, Some(name));
+                let input = self.projection.add_declared(&self.columns[own].source, Some(name));
                 self.declared[own].get_or_insert(input);
                 input
             }
@@ -129,8 +129,8 @@ impl<'a> Inputs<'a> {
                 let input = *self
                     .undeclared
                     .entry(folded)
-                    .or_insert_with(|| self.wanted.add_input(name, true, &[&[name]]));
-                self.wanted.inputs[input].optional &=
+                    .or_insert_with(|| self.projection.add_input(name, true, &[&[name]]));
+                self.projection.inputs[input].optional &=
                     own.is_some_and(|own| self.columns[own].source.optional);
                 input
             }
@@ -138,8 +138,8 @@ impl<'a> Inputs<'a> {
     }
 
     fn finish(mut self) -> Projection {
-        self.wanted.positions = self.declared.into_iter().flatten().collect();
-        self.wanted
+        self.projection.positions = self.declared.into_iter().flatten().collect();
+        self.projection
     }
 }
 

@@ -11,7 +11,7 @@ use ingestia_eval::Environment;
 use parking_lot::Mutex;
 
 use super::ColumnMapping;
-use super::assemble::Place;
+use super::assemble::PartContext;
 use crate::reader::{Rows, SourceRecords};
 use crate::scan::findings::Findings;
 use crate::split::folders_of;
@@ -54,20 +54,20 @@ impl NameReader {
         }
         let (mapping, findings) = (&self.mapping, Mutex::<Findings>::default());
         let folders = &Arc::from(folders_of(identity));
-        let in_folders = mapping.wanted.in_folders(folders);
-        if self.reads.iter().any(|&read| in_folders[mapping.wanted.reads[read].input].is_none()) {
+        let in_folders = mapping.projection.in_folders(folders);
+        if self.reads.iter().any(|&read| in_folders[mapping.projection.reads[read].input].is_none()) {
             return None;
         }
         let row = Rows {
             lines: vec![1],
-            values: mapping.wanted.reads.iter().map(|_| None).collect(),
+            values: mapping.projection.reads.iter().map(|_| None).collect(),
             malformed: Vec::new(),
             extra: Vec::new(),
             seen: None,
-            sent: Arc::new(NoValues),
+            source_records: Arc::new(NoValues),
         };
         let chunk = mapping
-            .chunk(row, &Place { sequence: 0, file: 0, identity, folders, findings: &findings })
+            .chunk(row, &PartContext { sequence: 0, file: 0, identity, folders, findings: &findings })
             .ok()?;
         match mapping.snapshot_time {
             Some(_) => findings.lock().snapshot_time(),

@@ -22,7 +22,7 @@ pub(super) const SOURCE_FILE: &str = "_source_file";
 pub(super) const UNSEEN: DataType = DataType::Binary;
 
 /// The capacity of the program cache. Records can have any number of signatures.
-const MOST_PROGRAMS: usize = 4096;
+const MAX_PROGRAMS: usize = 4096;
 
 /// The input types for which an expression is compiled.
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -115,7 +115,7 @@ impl Typer {
         }
         let typing = self.compile(signature).map(Arc::new);
         let mut typings = self.typings.lock();
-        if typings.len() >= MOST_PROGRAMS {
+        if typings.len() >= MAX_PROGRAMS {
             typings.clear();
         }
         typings.insert(signature.clone(), typing.clone());
@@ -210,14 +210,14 @@ impl Typer {
             DataType::Struct(_) => "a struct".to_owned(),
             plain => plain.to_string(),
         };
-        let held =
+        let inputs =
             columns.chain(operands).filter_map(|(name, kind)| Some(format!("`{name}` as {}", shown(kind?))));
         rejection(
             Code::ExpressionMismatch,
             format!(
                 "the expression `{}` does not fit {}: {}",
                 self.ast,
-                Vec::from_iter(held).join(", "),
+                Vec::from_iter(inputs).join(", "),
                 why.message
             ),
             "CAST the source column in the expression",
