@@ -93,7 +93,9 @@ impl DeltaVersion {
         let table = self.clone();
         let mut prefetcher = Prefetcher::start(stop, move |sender| run(&table.store, table.send_batches(sender)))?;
         let schema = prefetcher.next()?.ok_or_else(|| Error::internal("a Delta table gave no schema"))?.schema();
-        let (size, rows, mut rows_read) = (u128::from(self.size), u128::from(self.rows), 0);
+        let size = u128::from(self.size);
+        let rows = u128::from(self.rows);
+        let mut rows_read = 0;
         let batches = std::iter::from_fn(move || prefetcher.next().transpose()).map(move |batch| {
             let batch = batch.map_err(|error| ArrowError::ExternalError(Box::new(error)))?;
             rows_read += batch.num_rows() as u128;

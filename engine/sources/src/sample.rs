@@ -80,7 +80,7 @@ fn look(file: &SourceFile, mut options: Source, rows: usize) -> Result<(Sample, 
         .find_map(|part| part.malformed.first().map(|(row, reason)| (part.lines[*row as usize], reason)))
     {
         notes.push(format!(
-            "Malformed records go to quarantine. That on line {line} of {} {reason}.",
+            "Malformed records go to quarantine. The one on line {line} of {} {reason}.",
             names([&*file.identity])
         ));
     }
@@ -139,7 +139,8 @@ fn split_duplicates(names: Vec<String>) -> (Vec<String>, Vec<String>) {
 /// Decodes enough parts to cover `rows` rows. The flag is set if the file has no more parts.
 fn first_parts(file: &SourceFile, projection: Projection, rows: usize) -> Result<(OpenFile, Vec<Rows>, bool)> {
     let (mut open_file, _) = open_split(file, &ReadOptions::of(Arc::new(projection)))?;
-    let (mut parts, mut count) = (Vec::<Rows>::new(), 0);
+    let mut parts = Vec::<Rows>::new();
+    let mut count = 0;
     while let Some(decode) = open_file.reader.next()? {
         if count >= rows {
             return Ok((open_file, parts, false));

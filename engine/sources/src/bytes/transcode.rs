@@ -38,8 +38,8 @@ pub fn as_utf8(mut window: Window, label: Option<&str>, warnings: &mut Vec<Diagn
         return Ok(window);
     }
     window.through(|input| {
-        let (input, decoder) =
-            (BufReader::with_capacity(64 << 10, input), encoding.new_decoder_without_bom_handling());
+        let input = BufReader::with_capacity(64 << 10, input);
+        let decoder = encoding.new_decoder_without_bom_handling();
         Ok(Box::new(Transcoder { input, decoder: Some(decoder), text: Vec::new(), taken: 0, line: 1 }))
     })
 }

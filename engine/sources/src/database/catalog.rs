@@ -55,8 +55,8 @@ pub(super) type Texts<const N: usize> = [String; N];
 /// its columns, and the referenced schema, table and column.
 pub(super) fn add_keys(shape: &mut Shape, rows: &[Texts<6>]) {
     for key in rows.chunk_by(|a, b| a[..2] == b[..2]) {
-        let ([name, kind, _, schema, table, _], list) =
-            (key[0].clone(), |at: usize| key.iter().map(|row| row[at].clone()).collect());
+        let [name, kind, _, schema, table, _] = key[0].clone();
+        let list = |at: usize| key.iter().map(|row| row[at].clone()).collect();
         match kind.as_str() {
             "p" => shape.key = list(2),
             "u" => shape.uniques.push(Unique { name, columns: list(2) }),

@@ -69,8 +69,11 @@ impl Extraction {
     }
 
     fn start_reading(self: &Arc<Self>, read_options: &ReadOptions, stop: &Stop) -> Result<OpenFile> {
-        let (extraction, read_options, cancel) = (self.clone(), read_options.clone(), Stop::default());
-        let (mut connection, (is_open, closed)) = (self.connection.clone(), channel());
+        let extraction = self.clone();
+        let read_options = read_options.clone();
+        let cancel = Stop::default();
+        let mut connection = self.connection.clone();
+        let (is_open, closed) = channel();
         connection.stop = cancel.clone();
         let messages = Prefetcher::start(stop, move |sender| {
             let (mut session, select) = connect_for(&connection, &extraction.extract)?;
@@ -145,7 +148,8 @@ impl Extraction {
         };
         let mut rows_read = 0;
         let read = session.read(&request, &mut |block| {
-            let (layout, before) = (layout.clone(), rows_read);
+            let layout = layout.clone();
+            let before = rows_read;
             rows_read += block.rows as u64;
             sender.send(Message::Part(Box::new(move || {
                 unconverted::rows(layout, (block.decode)()?, before, block.rows)

@@ -161,7 +161,7 @@ pub fn connect_for(connection: &Connection, extract: &Extract) -> Result<(Box<dy
     let engine = connection.address.engine;
     match extract {
         Extract::Table(written) => {
-            let diagnostic = || Diagnostic::error(Code::InvalidSource, format!("`{written}` is no table's name"));
+            let diagnostic = || Diagnostic::error(Code::InvalidSource, format!("`{written}` is not a table name"));
             let help = "write `table` or `schema.table`, with a name that holds a dot in double quotes";
             let parts = table_name(engine, written).ok_or_else(|| Error::usage(diagnostic().with_help(help)))?;
             let mut session = connect(connection)?;

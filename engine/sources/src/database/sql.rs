@@ -50,9 +50,11 @@ pub fn written_name(engine: Engine, parts: &[&str]) -> String {
 }
 
 fn parts(written: &str) -> Option<Vec<(String, bool)>> {
-    let (mut parts, mut chars) = (Vec::new(), written.trim().chars().peekable());
+    let mut parts = Vec::new();
+    let mut chars = written.trim().chars().peekable();
     loop {
-        let (mut part, mark) = (String::new(), chars.next_if(|c| "\"`".contains(*c)));
+        let mut part = String::new();
+        let mark = chars.next_if(|c| "\"`".contains(*c));
         match mark {
             Some(mark) => loop {
                 match chars.next()? {
@@ -128,9 +130,9 @@ fn attached(words: &[TokenWithSpan]) -> Option<(&str, &str)> {
     }
 }
 
-fn offset(text: &str, place: Location) -> usize {
-    let line: usize = text.split_inclusive('\n').take(place.line as usize - 1).map(str::len).sum();
-    line + text[line..].chars().take(place.column as usize - 1).map(char::len_utf8).sum::<usize>()
+fn offset(text: &str, location: Location) -> usize {
+    let line: usize = text.split_inclusive('\n').take(location.line as usize - 1).map(str::len).sum();
+    line + text[line..].chars().take(location.column as usize - 1).map(char::len_utf8).sum::<usize>()
 }
 
 /// Builds the statement for MySQL or SQLite. Also returns the position of each projected field in the result.

@@ -115,7 +115,8 @@ impl IncrementStart {
 
     /// Returns the lowest version to read. It may be too low, but never too high. None means all rows.
     pub fn lower_bound(&self, database_state: &DatabaseState) -> Option<LowerBound> {
-        let (order, data_type) = (database_state.order, &self.column.data_type);
+        let order = database_state.order;
+        let data_type = &self.column.data_type;
         let watermark =
             self.watermark.as_ref().filter(|_| self.can_use(order) && !self.fills_columns(database_state))?;
         let lookback = self.lookback.or(Lookback::usual(data_type));
@@ -154,7 +155,8 @@ impl IncrementStart {
             let is_instant =
                 self.column.data_type == DataType::Timestamp && (self.is_zoned || *order == Order::Instant);
             let now = if is_instant { clock.utc } else { clock.utc.min(clock.local) };
-            let (now, micros) = (now.and_utc().timestamp_micros(), micros(versions)?);
+            let now = now.and_utc().timestamp_micros();
+            let micros = micros(versions)?;
             not_in_future &= &BooleanBuffer::collect_bool(micros.len(), |row| micros.value(row) <= now);
         }
         Ok(not_in_future)
@@ -180,7 +182,8 @@ impl IncrementStart {
         let text = |versions: &[ArrayRef]| {
             Result::<_>::Ok(greatest(versions)?.and_then(|peak| cast::text(&peak, 0)))
         };
-        let (mut safe, mut waiting) = (Vec::from_iter(self.watermark.clone()), self.stored.waiting.clone());
+        let mut safe = Vec::from_iter(self.watermark.clone());
+        let mut waiting = self.stored.waiting.clone();
         let must_wait = match (&database_state.open_transactions, self.lookback) {
             (_, Some(lookback)) if lookback.is_zero() => false,
             (Some(open), _) => !open.is_empty(),

@@ -34,7 +34,9 @@ pub(super) fn rows(layout: Arc<Layout>, columns: Vec<Column>, before: u64, count
 fn add(values: &mut Values, unconverted: &[(u32, UnconvertedValue)], parse_options: &ParseOptions) -> Result<()> {
     let to = &values.data_type;
     let is_null = |text: &String| parse_options.null_values.iter().flatten().any(|null| null == text);
-    let (mut cells, mut bytes, mut cast_errors) = (Vec::new(), Vec::new(), Vec::new());
+    let mut cells = Vec::new();
+    let mut bytes = Vec::new();
+    let mut cast_errors = Vec::new();
     // The indices for `interleave`. Each row comes from the column (0), the cells (1) or the bytes (2). An invalid
     // value becomes a NULL cell.
     let mut sources: Vec<_> = (0..values.converted.array.len()).map(|row| (0, row)).collect();

@@ -76,7 +76,8 @@ fn above(key: &str) -> impl Iterator<Item = &str> {
 
 /// Looks up one object with a HEAD request, which needs no permission to list the bucket.
 pub(super) fn exactly(bucket: &Bucket, key: &str) -> Result<Option<ObjectMeta>> {
-    let (store, path) = (bucket.store()?, cloud::path(key)?);
+    let store = bucket.store()?;
+    let path = cloud::path(key)?;
     if key.is_empty() || key.contains('*') {
         return Ok(None);
     }

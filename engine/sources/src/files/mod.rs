@@ -60,10 +60,8 @@ pub fn takes(table: &Table, source_override: Option<&str>, file: &Path) -> bool 
     let Ok(path) = local_path(&written) else { return false };
     let Some(root) = path.ancestors().find(|folder| folder.is_dir()) else { return false };
     let Ok(exclude) = exclusions(&table.plan().source.exclude, table.base()) else { return false };
-    let (search, pattern) = (
-        Search { base: table.base(), exclude, own_tables: OwnTables::default() },
-        slashed(path.strip_prefix(root).unwrap_or(&path)),
-    );
+    let search = Search { base: table.base(), exclude, own_tables: OwnTables::default() };
+    let pattern = slashed(path.strip_prefix(root).unwrap_or(&path));
     let matcher = glob(&pattern).ok().map(|glob| glob.compile_matcher());
     let is_below = |inner: &Path| {
         let parts = || inner.ancestors().filter(|part| !part.as_os_str().is_empty());
@@ -217,7 +215,7 @@ pub fn local_path(path: &Path) -> Result<PathBuf> {
     };
     let mut plain = PathBuf::new();
     let absolute = std::path::absolute(&path).map_err(|error| {
-        Error::usage(Diagnostic::error(Code::NoSource, format!("the source is no path: {error}")))
+        Error::usage(Diagnostic::error(Code::NoSource, format!("the source is not a path: {error}")))
     })?;
     for component in absolute.components() {
         if component != Component::ParentDir {

@@ -92,8 +92,9 @@ impl FileSpec {
         match origin {
             OriginSpec::File(location_spec, e_tag, last_modified) => Ok(match buckets.find(location_spec)? {
                 Location::Cloud(bucket, key) => {
-                    let (location, e_tag, last_modified) =
-                        (cloud::path(&key)?, e_tag.clone(), *last_modified);
+                    let location = cloud::path(&key)?;
+                    let e_tag = e_tag.clone();
+                    let last_modified = *last_modified;
                     let meta = ObjectMeta { location, last_modified, size: *size, e_tag, version: None };
                     SourceFile::remote(identity.clone(), &key, Remote::object(&bucket, meta))
                 }

@@ -86,7 +86,8 @@ impl FileBytes<'_> {
 
 /// Opens a file in the format that its magic number, its dictionary or its name selects, in that order.
 pub fn open(mut file: FileBytes<'_>, read_options: &ReadOptions) -> Result<OpenFile> {
-    let (options, head) = (&read_options.projection.options, file.window.peek(MAGIC_BYTES)?.0);
+    let options = &read_options.projection.options;
+    let head = file.window.peek(MAGIC_BYTES)?.0;
     let by_magic = FORMATS.iter().copied().find(|format| format.has_magic(head));
     match by_magic.or_else(|| expected_format(file.name, options)) {
         Some(format) => format.open(file, read_options),

@@ -14,7 +14,8 @@ pub(super) fn open_text(
     read_options: &ReadOptions,
     read: impl FnOnce(Window) -> Result<OpenFile>,
 ) -> Result<OpenFile> {
-    let (options, mut warnings) = (&read_options.projection.options, Vec::new());
+    let options = &read_options.projection.options;
+    let mut warnings = Vec::new();
     let mut window = as_utf8(window, options.encoding.as_deref(), &mut warnings)?;
     if options.format.is_none() {
         refuse_foreign(window.peek(limits::HEAD)?.0)?;

@@ -57,7 +57,8 @@ struct QuarantineReader {
 }
 
 pub(super) fn open(rows: &Arc<QuarantinedRows>, read_options: &ReadOptions) -> Result<OpenFile> {
-    let (projection, format_info) = (&read_options.projection, rows.format_info.clone());
+    let projection = &read_options.projection;
+    let format_info = rows.format_info.clone();
     let layout = Layout {
         renames: renames(&format_info, projection)?,
         encoding: projection
@@ -83,7 +84,8 @@ impl BatchSource for QuarantinedRows {
 impl Reader for QuarantineReader {
     fn next(&mut self) -> Result<Option<Decode>> {
         if self.ready.is_empty() && self.next < self.rows.count {
-            let (records, layout) = (self.records()?, self.layout.clone());
+            let records = self.records()?;
+            let layout = self.layout.clone();
             match column_types(&layout.format_info) {
                 Some(types) => self.ready.extend(typed::parts(records, &types, &layout.read_options)?),
                 None => self.ready.push_back(Box::new(move || layout.decode(records))),
@@ -96,7 +98,8 @@ impl Reader for QuarantineReader {
 impl QuarantineReader {
     /// Fetches enough records for one part.
     fn records(&mut self) -> Result<Vec<QuarantinedRecord>> {
-        let (mut records, mut bytes) = (Vec::new(), 0);
+        let mut records = Vec::new();
+        let mut bytes = 0;
         while self.next < self.rows.count && bytes < self.layout.read_options.part_size {
             let record = (self.rows.get)(self.next)?;
             (bytes, self.next) = (bytes + record.json.len(), self.next + 1);

@@ -55,7 +55,8 @@ pub fn read_saved(
 /// delimiter.
 fn open_saved(file: &SourceFile, encoding: Option<&str>, key: &str) -> Result<OpenFile> {
     let open_with = |delimiter: Option<&str>| {
-        let (encoding, delimiter) = (encoding.map(str::to_owned), delimiter.map(str::to_owned));
+        let encoding = encoding.map(str::to_owned);
+        let delimiter = delimiter.map(str::to_owned);
         let mut projection = Projection::new(Source { encoding, delimiter, ..Source::default() });
         projection.add_input(key, false, &[&[key]]);
         let read_options = ReadOptions::of(Arc::new(projection));

@@ -18,25 +18,27 @@ pub(super) fn parts(
     read_options: &ReadOptions,
 ) -> Result<Vec<Decode>> {
     let texts: Vec<_> = records.iter().map(|record| reader::with_stand_ins(&record.json)).collect();
-    let (mut columns, mut as_text) = (Vec::new(), vec![Vec::new(); records.len()]);
+    let mut columns = Vec::new();
+    let mut as_text = vec![Vec::new(); records.len()];
     for (at, (name, cells)) in cells_by_name(&texts).into_iter().enumerate() {
         let (field, array, cast_errors) = types.get(&name).unwrap_or(&StoredType::TEXT).column(&name, &cells)?;
         cast_errors.into_iter().for_each(|row| as_text[row].push(at));
         columns.push((field, array, cells));
     }
-    let (mut parts, mut start, mut records) = (Vec::<Decode>::new(), 0, records.into_iter());
+    let mut parts = Vec::<Decode>::new();
+    let mut start = 0;
+    let mut records = records.into_iter();
     for alike in as_text.chunk_by(|a, b| a == b) {
-        let (mut fields, mut arrays) = (Vec::new(), Vec::new());
+        let mut fields = Vec::new();
+        let mut arrays = Vec::new();
         for (at, (field, array, cells)) in columns.iter().enumerate() {
-            let (field, array, _) = match alike[0].contains(&at) {
-                true => StoredType::TEXT.column(field.name(), &cells[start..][..alike.len()])?,
-                false => (field.clone(), array.slice(start, alike.len()), Vec::new()),
-            };
+            let (field, array, _) = if alike[0].contains(&at) { StoredType::TEXT.column(field.name(), &cells[start..][..alike.len()])? } else { (field.clone(), array.slice(start, alike.len()), Vec::new()) };
             fields.push(field);
             arrays.push(array);
         }
         start += alike.len();
-        let (records, read_options) = (Vec::from_iter(records.by_ref().take(alike.len())), read_options.clone());
+        let records = Vec::from_iter(records.by_ref().take(alike.len()));
+        let read_options = read_options.clone();
         parts.push(Box::new(move || {
             Ok(with_original_rows(reader::read_columns(&fields.into(), &arrays, records.len(), &read_options)?, records))
         }));

@@ -38,13 +38,13 @@ pub fn check_dropped(mut footer: Vec<TopRow>, header: &Header, projection: &Proj
     let Some(row) = footer.iter().find(is_row) else { return Ok(()) };
     let help = "the file may be cut off, so get it again; else lower `source.skip_footer`, or describe its last record in `source.trailer`";
     Err(at_line(
-        rejection(Code::MissingFooter, "`skip_footer` would drop this record, which is a sound row", help),
+        rejection(Code::MissingFooter, "`skip_footer` would drop this record, which is a valid row", help),
         row.line,
     ))
 }
 
 pub fn check_trailer(trailer: &Trailer, last: Option<LastRecord>) -> Result<Option<StatedRows>> {
-    let help = "the file may be cut off, so get it again; else mend `source.trailer`, which is for delimited text and sheets";
+    let help = "the file may be cut off, so get it again; else fix `source.trailer`, which is for delimited text and sheets";
     let missing = || rejection(Code::MissingTrailer, "the file does not end with its trailer", help);
     let (text, line) = last.ok_or_else(missing)?;
     let regex = JavaRegex::new(&trailer.pattern).map_err(Error::internal)?;
@@ -53,7 +53,7 @@ pub fn check_trailer(trailer: &Trailer, last: Option<LastRecord>) -> Result<Opti
     let count = found.group(group).trim().parse().map_err(|_| {
         let help = "let the group of `source.trailer.rows` match the digits alone";
         at_line(
-            rejection(Code::TrailerMismatch, "the trailer's count of rows is no whole number", help),
+            rejection(Code::TrailerMismatch, "the trailer's count of rows is not a whole number", help),
             line,
         )
     })?;

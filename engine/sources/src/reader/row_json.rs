@@ -196,7 +196,8 @@ fn unmark_with(json: &str, put_byte: impl Fn(u8, &mut Vec<u8>)) -> Vec<u8> {
     if !json.contains(r"\u00") {
         return json.into();
     }
-    let (mut bytes, mut done) = (Vec::with_capacity(json.len()), 0);
+    let mut bytes = Vec::with_capacity(json.len());
+    let mut done = 0;
     for mark in MARK.captures_iter(json) {
         let whole = mark.get_match();
         bytes.extend(json[done..whole.start()].bytes());

@@ -81,13 +81,13 @@ impl Findings {
         let (line, message, help) = match &self.times[..] {
             [(None, line), ..] | [_, (None, line)] => (
                 line,
-                "`snapshot_time` is NULL here, or cannot be worked out".to_owned(),
-                "name the file as the expression expects, or mend `table.snapshot_time`; text must read as a time",
+                "`snapshot_time` is NULL here, or cannot be evaluated".to_owned(),
+                "name the file as the expression expects, or fix `table.snapshot_time`; text must read as a time",
             ),
             [(Some(first), first_line), (Some(second), line)] => (
                 line,
                 format!("`snapshot_time` is {second} here, but {first} on line {first_line}"),
-                "a snapshot has one time: send each as a file of its own, or mend `table.snapshot_time`",
+                "a snapshot has one time: send each as a file of its own, or fix `table.snapshot_time`",
             ),
             _ => return Ok(()),
         };
@@ -114,7 +114,7 @@ impl Findings {
                 }
                 FormatFamily::Json => {
                     "no record has such a key; check the names and `source.records`, or declare it `optional: true`; \
-                     `source.exclude` leaves out a file that is no data"
+                     `source.exclude` leaves out a file that is not data"
                 }
                 _ => "its quarantined rows lack it; fill it in an export, or declare it `optional: true`",
             };

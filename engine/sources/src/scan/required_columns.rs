@@ -28,7 +28,8 @@ impl RequiredColumns {
 
     /// Returns the source columns that none of `names` supplies.
     pub fn lacking<'a>(&self, names: impl Iterator<Item = &'a str>) -> Vec<&str> {
-        let (projection, dotted) = (&self.0, self.0.dotted());
+        let projection = &self.0;
+        let dotted = self.0.dotted();
         let mut given = vec![false; projection.inputs.len()];
         for name in names.map(fold) {
             let nested = dotted.iter().filter(|(path, _)| below(path, &name).is_some());

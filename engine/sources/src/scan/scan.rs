@@ -109,7 +109,8 @@ impl Scan {
 
     /// Finds a split point about every `step` bytes, by cutting the file into parts without decoding them.
     pub fn survey(&self, file: usize, step: u64) -> Result<SplitPoints> {
-        let (scan, mut survey) = (&self.files[file], SplitPoints::default());
+        let scan = &self.files[file];
+        let mut survey = SplitPoints::default();
         match scan.survey(step, &mut survey).map_err(|error| scan.explain(error)) {
             // The last slice will hit the same error, after the rows before it are counted.
             Err(error) if error.kind() == ErrorKind::Rejected => Ok(survey),

@@ -50,8 +50,8 @@ fn add_values(column: &ArrayRef, seed: u64, sums: &mut [u64]) -> Result<()> {
             rows.for_each(|row| add(row, &values[row * width..][..width]));
         }
         _ => {
-            let (formatter, mut text) =
-                (ArrayFormatter::try_new(column, &FormatOptions::new().with_null("\0"))?, String::new());
+            let formatter = ArrayFormatter::try_new(column, &FormatOptions::new().with_null("\0"))?;
+            let mut text = String::new();
             for row in rows {
                 text.clear();
                 formatter.value(row).write(&mut text)?;

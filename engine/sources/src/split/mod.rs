@@ -178,7 +178,8 @@ impl SourceFile {
     }
 
     pub fn remote(identity: String, name: &str, remote: Remote) -> Self {
-        let (size, stamp) = (remote.size, remote.stamp.clone());
+        let size = remote.size;
+        let stamp = remote.stamp.clone();
         let modified = match &remote.home {
             Home::Object(_, meta) => meta.last_modified.timestamp_nanos_opt(),
             Home::Web(_) => None,

@@ -114,7 +114,8 @@ pub(super) fn is_packed(file: &SourceFile) -> Result<bool> {
 }
 
 pub(super) fn unpack(file: &SourceFile) -> Result<Payload<'_>> {
-    let (stored, mut unpacked) = (file.bytes()?, None);
+    let stored = file.bytes()?;
+    let mut unpacked = None;
     let mut window = Window::of_file(Box::new(stored.clone()), file.size, RecordBoundary::START);
     let mut path = if let Origin::Path(path) = &file.origin { Some(path.as_path()) } else { None };
     let mut name =

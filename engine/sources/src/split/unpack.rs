@@ -86,7 +86,7 @@ impl Read for ExpansionLimiter {
         if self.count > limits::FREE_EXPANSION.max(self.raw.count().saturating_mul(limits::EXPANSION)) {
             let message =
                 format!("the file unpacks to more than the limit of {} times its size", limits::EXPANSION);
-            return Err(io::Error::other(too_large(message, "if it is sound, unpack it first")));
+            return Err(io::Error::other(too_large(message, "if that is expected, unpack it first")));
         }
         Ok(count)
     }
@@ -111,7 +111,9 @@ pub fn only_entry(mut archive: ZipArchive<File>, raw: &HashingReader) -> Result<
         return Err(rejection(Code::UnknownFormat, message.trim_end(), "unpack it into the source's folder"));
     };
     let entry = archive.by_index_raw(index).map_err(|error| corrupt("a zip", error))?;
-    let (method, size, crc) = (entry.compression(), entry.compressed_size(), entry.crc32());
+    let method = entry.compression();
+    let size = entry.compressed_size();
+    let crc = entry.crc32();
     if entry.encrypted() || !matches!(method, CompressionMethod::Stored | CompressionMethod::Deflated) {
         let message = "the zip is encrypted, or packed with another method than Deflate";
         return Err(rejection(Code::UnknownFormat, message, "unpack it first"));

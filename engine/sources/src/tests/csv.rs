@@ -119,7 +119,8 @@ fn doubtful_files_get_a_warning() {
 #[test]
 fn rows_agree_with_what_was_written_at_any_part_size() {
     let mut random = fastrand::Rng::with_seed(6);
-    let (mut content, mut expected) = ("a,b\r\n".to_owned(), Vec::new());
+    let mut content = "a,b\r\n".to_owned();
+    let mut expected = Vec::new();
     for n in 0..300 {
         let text: String =
             (0..random.usize(1..12)).map(|_| ["ab", "ü", ",", "\"", "\n"][random.usize(..5)]).collect();

@@ -5,7 +5,9 @@ use super::{AB, Case, SALES, zipped};
 /// A cell is text, or after `=` the attributes and content of its XML element, split by `|`.
 pub(super) fn xlsx(from_1904: bool, sheets: &[(&str, &[&[&str]])]) -> Vec<u8> {
     const TYPES: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
-    let (mut listed, mut relations, mut parts) = (String::new(), String::new(), Vec::new());
+    let mut listed = String::new();
+    let mut relations = String::new();
+    let mut parts = Vec::new();
     for (n, (name, rows)) in sheets.iter().enumerate() {
         listed += &format!(r#"<sheet name="{name}" sheetId="{n}" r:id="s{n}"/>"#);
         relations +=

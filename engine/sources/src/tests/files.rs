@@ -63,7 +63,8 @@ fn packed_files_are_read_and_hashed_as_stored_and_unpacked() {
 
 #[test]
 fn damaged_packing_is_rejected() {
-    let (gzipped, zstd) = (gzip(CSV.as_bytes()), zstd::encode_all(CSV.as_bytes(), 1).unwrap());
+    let gzipped = gzip(CSV.as_bytes());
+    let zstd = zstd::encode_all(CSV.as_bytes(), 1).unwrap();
     let mut flipped = zipped(&[("1.csv", CSV)]);
     flipped[38] ^= 1;
     for content in [&gzipped[..gzipped.len() - 4], &zstd[..zstd.len() - 2], &flipped, b""] {

@@ -58,7 +58,8 @@ fn assert_round_trip(name: &str, content: &[u8], then: (&str, &str), today: (&st
             rows.push((json, chunk.lines.value(row), malformed_error.map(|row_error| row_error.reason.to_string())));
         }
     }
-    let (count, originals) = (rows.len(), Vec::from_iter(rows.iter().map(|(json, ..)| json.clone())));
+    let count = rows.len();
+    let originals = Vec::from_iter(rows.iter().map(|(json, ..)| json.clone()));
     let get = move |at: usize| {
         let (json, line, malformed) = rows[at].clone();
         Ok(QuarantinedRecord { json, line, malformed })
@@ -293,8 +294,8 @@ fn typed_values() {
 
 #[test]
 fn fields_without_a_header_bind_by_position_again() {
-    let (then, today) =
-        (declare(&["a", "b", "year"], || "int"), declare(&["year", "b", "a", "c"], || "string"));
+    let then = declare(&["a", "b", "year"], || "int");
+    let today = declare(&["year", "b", "a", "c"], || "string");
     let options = "header: false";
     assert_round_trip("year=2024/1.csv", b"1,x,\n2,y,z\n", (&then, options), (&today, options));
 }

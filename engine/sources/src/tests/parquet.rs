@@ -149,7 +149,8 @@ fn a_delta_table_is_read_by_its_mapped_names() {
 
 #[test]
 fn a_footer_may_give_zero_for_the_total_and_for_a_dictionary_that_is_not_there() {
-    let (rows, mut bytes) = (batch(0..2), Vec::new());
+    let rows = batch(0..2);
+    let mut bytes = Vec::new();
     let plain = WriterProperties::builder().set_dictionary_enabled(false).build();
     let mut writer = ArrowWriter::try_new(&mut bytes, rows.schema(), Some(plain)).unwrap();
     writer.write(&rows).unwrap();

@@ -50,7 +50,8 @@ impl Catalog for Mysql {
     fn describe(&mut self, schema: &str, table: &str) -> Result<Shape> {
         let fields =
             self.fields(&Select::Table(quoted_name(Engine::Mysql, &[schema.to_owned(), table.to_owned()])))?;
-        let (name, rows) = ([schema, table], self.texts::<4>(COLUMNS, &[schema, table])?);
+        let name = [schema, table];
+        let rows = self.texts::<4>(COLUMNS, &[schema, table])?;
         let mut shape =
             Shape { comment: self.texts::<1>(COMMENT, &name)?.concat().concat(), ..Shape::default() };
         for field in fields {

@@ -42,7 +42,8 @@ pub(super) struct Mysql {
 
 impl Mysql {
     pub fn open(connection: &Connection) -> Result<Self> {
-        let (blocking, address) = (BlockingConnection::new(connection)?, &connection.address);
+        let blocking = BlockingConnection::new(connection)?;
+        let address = &connection.address;
         let socket = Some(&address.host).filter(|host| host.starts_with('/'));
         let options = OptsBuilder::default()
             .ip_or_hostname(&address.host)
@@ -123,7 +124,7 @@ impl DatabaseSession for Mysql {
         let time = |text: &str| NaiveDateTime::parse_from_str(text, "%F %T%.f").ok();
         let clock =
             self.times.as_ref().and_then(|(utc, local)| Some(Clock { utc: time(utc)?, local: time(local)? }));
-        clock.ok_or_else(|| Error::internal("the database told no time"))
+        clock.ok_or_else(|| Error::internal("the database did not return its time"))
     }
 
     fn open_transactions(&mut self, _: Order) -> Result<Option<Vec<String>>> {

@@ -16,7 +16,8 @@ const BINARY: u16 = 63;
 const UNSIGNED_LONG: DataType = DataType::Decimal { precision: 20, scale: 0 };
 
 pub(super) fn field(column: &Column) -> Field {
-    let (is_signed, length) = (!column.flags().contains(ColumnFlags::UNSIGNED_FLAG), column.column_length());
+    let is_signed = !column.flags().contains(ColumnFlags::UNSIGNED_FLAG);
+    let length = column.column_length();
     let plain = |data_type| Field::new(&column.name_str(), data_type);
     let either = |signed, unsigned| plain(if is_signed { signed } else { unsigned });
     let unordered = |data_type| Field { order: Order::Unknown, ..plain(data_type) };
@@ -33,10 +34,8 @@ pub(super) fn field(column: &Column) -> Field {
         MYSQL_TYPE_DOUBLE => plain(DataType::Double),
         MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => {
             // The length includes the sign and the decimal point.
-            let (precision, scale) = (
-                length.saturating_sub(u32::from(is_signed) + u32::from(column.decimals() > 0)),
-                column.decimals(),
-            );
+            let precision = length.saturating_sub(u32::from(is_signed) + u32::from(column.decimals() > 0));
+            let scale = column.decimals();
             let fits = u8::try_from(precision)
                 .ok()
                 .filter(|digits| (scale.max(1)..=DataType::MAX_PRECISION).contains(digits));

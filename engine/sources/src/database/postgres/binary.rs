@@ -25,17 +25,15 @@ pub(super) fn after_header(message: &[u8]) -> &[u8] {
 
 /// Maps the type modifier of a `numeric` to a decimal type, or to a string if no decimal is wide enough.
 pub(super) fn numeric_type(modifier: i32) -> DataType {
-    let (precision, scale) = ((modifier - 4) >> 16, (modifier - 4) & 0x7FF);
-    match (1..=i32::from(DataType::MAX_PRECISION)).contains(&precision) && scale <= precision {
-        true => DataType::Decimal { precision: precision as u8, scale: scale as u8 },
-        false => DataType::String,
-    }
+    let precision = (modifier - 4) >> 16;
+    let scale = (modifier - 4) & 0x7FF;
+    if (1..=i32::from(DataType::MAX_PRECISION)).contains(&precision) && scale <= precision { DataType::Decimal { precision: precision as u8, scale: scale as u8 } } else { DataType::String }
 }
 
 pub(super) fn decode(bytes: &[u8], rows: usize, fields: &[Field]) -> Result<Vec<Column>> {
     let mut builders: Vec<_> = fields.iter().map(|field| Builder::new(&field.data_type, rows)).collect();
-    let (mut rest, garbled) =
-        (Bytes(bytes), || Error::internal("PostgreSQL sent a row that is not in its binary format"));
+    let mut rest = Bytes(bytes);
+    let garbled = || Error::internal("PostgreSQL sent a row that is not in its binary format");
     for _ in 0..rows {
         rest.take()
             .map(u16::from_be_bytes)
@@ -107,7 +105,8 @@ impl<'a> Numeric<'a> {
     #[inline(always)]
     fn read(bytes: &'a [u8]) -> Option<Self> {
         let [_, weight, sign, decimals, digits @ ..] = bytes.as_chunks().0 else { return None };
-        let (sign, decimals) = (u16::from_be_bytes(*sign), u16::from_be_bytes(*decimals).into());
+        let sign = u16::from_be_bytes(*sign);
+        let decimals = u16::from_be_bytes(*decimals).into();
         Some(Self { digits, weight: i16::from_be_bytes(*weight).into(), sign, decimals })
     }
 

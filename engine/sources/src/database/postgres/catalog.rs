@@ -61,8 +61,8 @@ impl Catalog for Postgres {
         if self.texts::<1>(IS_POPULATED, &[&name])?.concat() == ["false"] {
             return Ok(Shape { is_unpopulated: true, ..Shape::default() });
         }
-        let (fields, rows) =
-            (self.fields(&Select::Table(name.clone()))?, self.texts::<6>(COLUMNS, &[&name])?);
+        let fields = self.fields(&Select::Table(name.clone()))?;
+        let rows = self.texts::<6>(COLUMNS, &[&name])?;
         if rows.iter().all(|row| row[4] == "false") {
             // Provoke the server's own error, which names the missing grant.
             self.texts::<0>(&format!("SELECT FROM {name} LIMIT 0"), &[])?;

@@ -53,8 +53,9 @@ pub(super) struct Postgres {
 
 impl Postgres {
     pub fn open(connection: &Connection) -> Result<Self> {
-        let (blocking, address, mut config) =
-            (BlockingConnection::new(connection)?, &connection.address, Config::new());
+        let blocking = BlockingConnection::new(connection)?;
+        let address = &connection.address;
+        let mut config = Config::new();
         config.host(&address.host).port(address.port).application_name(&connection.application);
         config.keepalives_idle(KEEPALIVE).keepalives_interval(KEEPALIVE / 2).keepalives_retries(4);
         config.ssl_mode(match connection.tls.mode {
@@ -111,7 +112,7 @@ impl DatabaseSession for Postgres {
         time(0)
             .zip(time(1))
             .map(|(utc, local)| Clock { utc, local })
-            .ok_or_else(|| Error::internal("the database told no time"))
+            .ok_or_else(|| Error::internal("the database did not return its time"))
     }
 
     fn open_transactions(&mut self, order: Order) -> Result<Option<Vec<String>>> {
@@ -147,10 +148,12 @@ impl DatabaseSession for Postgres {
         }
         let copy = format!("COPY ({}) TO STDOUT (FORMAT binary)", statement(request));
         let mut messages = pin!(self.blocking.wait(self.client.copy_out(&copy))?);
-        let (mut is_first, mut has_ended) = (true, false);
+        let mut is_first = true;
+        let mut has_ended = false;
         while !has_ended {
             // The server sends one message for each row. The first message starts with the format's header.
-            let (mut bytes, mut rows) = (Vec::with_capacity(request.block_bytes / 8 * 9), 0);
+            let mut bytes = Vec::with_capacity(request.block_bytes / 8 * 9);
+            let mut rows = 0;
             has_ended = self.blocking.wait(async {
                 while bytes.len() < request.block_bytes {
                     let Some(message) = messages.try_next().await? else { return Ok(true) };
@@ -186,8 +189,8 @@ fn statement(request: &ReadRequest) -> String {
         request.projected.iter().map(|&at| request.fields[at].cast.replace("{}", &names[at])).collect();
     // COPY takes no parameters.
     let condition = request.since.as_ref().map(|(at, lower_bound)| {
-        let (name, zone) =
-            (&names[*at], if request.fields[*at].order == Order::Instant { ("+00", "tz") } else { ("", "") });
+        let name = &names[*at];
+        let zone = if request.fields[*at].order == Order::Instant { ("+00", "tz") } else { ("", "") };
         let time = |text: &dyn std::fmt::Display| format!("'{text}{}'::timestamp{}", zone.0, zone.1);
         let test = match lower_bound {
             LowerBound::Number(lower_bound) => format!("{name} >= {lower_bound}"),
@@ -201,7 +204,8 @@ fn statement(request: &ReadRequest) -> String {
         };
         format!(" WHERE {test} OR {name} IS NULL")
     });
-    let (source, condition) = (request.select.source(), condition.unwrap_or_default());
+    let source = request.select.source();
+    let condition = condition.unwrap_or_default();
     format!("SELECT {} FROM {source}({}){condition}", projected.join(", "), names.join(", "))
 }
 

@@ -107,7 +107,8 @@ impl DatabaseSession for Sqlite {
         };
         let timed: Vec<_> = statement.columns().map(is_timed).collect();
         let mut result_set = statement.query(params_from_iter(lower_bound)).map_err(failed)?;
-        let (fields, mut rows) = (Vec::from_iter(request.projected()), Rows::new(request.projected()));
+        let fields = Vec::from_iter(request.projected());
+        let mut rows = Rows::new(request.projected());
         while let Some(row) = result_set.next().map_err(failed)? {
             rows.push(|at| {
                 Ok(value(row.get_ref(positions[at]).map_err(failed)?, &fields[at].data_type, timed[positions[at]]))

@@ -25,9 +25,11 @@ struct CsvRecords {
 
 /// Decodes a piece. `is_last` means that it is the last of its file.
 pub(super) fn rows(piece: Piece, is_last: bool, layout: Arc<Layout>) -> Result<Rows> {
-    let (first_line, is_open) = (piece.line, !piece.bytes.ends_with(b"\n") && !piece.bytes.ends_with(b"\r"));
+    let first_line = piece.line;
+    let is_open = !piece.bytes.ends_with(b"\n") && !piece.bytes.ends_with(b"\r");
     let records = split(piece, &layout.dialect)?;
-    let (header, rows) = (&layout.header, flaws::rows_among(&records, first_line, &layout)?);
+    let header = &layout.header;
+    let rows = flaws::rows_among(&records, first_line, &layout)?;
     let mut malformed = Reasons::new();
     let mut valid = rows.clone();
     for (row, record) in valid.iter_mut().enumerate() {
@@ -90,7 +92,8 @@ pub(super) fn unclosed_quote(line: u64) -> Error {
 
 impl SourceRecords for CsvRecords {
     fn members(&self, row: usize) -> Vec<(String, String)> {
-        let (record, header) = (&self.rows[row], &self.layout.header);
+        let record = &self.rows[row];
+        let header = &self.layout.header;
         let width =
             record.fields as usize - usize::from(flaws::has_spare_field(record, &self.records, &self.layout));
         let cells = (0..width).map(|field| (field, self.records.cell(record, field)));

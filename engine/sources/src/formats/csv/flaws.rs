@@ -22,7 +22,8 @@ pub(super) enum Ending {
 /// Returns the records without repeated headers. Fails if a record seems to contain several rows, or is a different
 /// header.
 pub(super) fn rows_among(records: &Records, first_line: u64, layout: &Layout) -> Result<Vec<Record>> {
-    let (all, header) = (records.records(), &layout.header);
+    let all = records.records();
+    let header = &layout.header;
     let mut rows = Vec::with_capacity(all.len());
     for (at, record) in all.iter().enumerate() {
         let may_span = all.get(at + 1).is_none_or(|next| next.line > record.line + 1);
@@ -91,9 +92,11 @@ pub(super) fn malformed_reason(
 }
 
 fn explain(record: &Record, records: &Records, ending: Option<Ending>, layout: &Layout) -> Option<String> {
-    let (header, count) = (&layout.header, record.fields as usize);
+    let header = &layout.header;
+    let count = record.fields as usize;
     let ends_in_delimiter = layout.ends_in_delimiter && records.cell(record, count - 1).kind == Kind::Null;
-    let (fields, width) = (count - usize::from(ends_in_delimiter), header.names.len());
+    let fields = count - usize::from(ends_in_delimiter);
+    let width = header.names.len();
     let hint = match record.flaw {
         Some(Flaw::StrayQuote) => {
             let hint =

@@ -71,7 +71,8 @@ pub(super) fn open(mut window: Window, tabs_first: bool, read_options: &ReadOpti
     let Some((dialect, mut header)) = top::read(&mut window, tabs_first, read_options)? else {
         return Ok(OpenFile::empty());
     };
-    let (extra, warnings) = (std::mem::take(&mut header.extra), Vec::from_iter(header.warning.take()));
+    let extra = std::mem::take(&mut header.extra);
+    let warnings = Vec::from_iter(header.warning.take());
     let top = header.top.take();
     let format_info = text_format_info(FormatFamily::Text, &header, read_options);
     let ends_in_delimiter = top::ends_in_delimiter(&mut window, &dialect, &header, read_options)?;
@@ -92,7 +93,8 @@ impl Reader for CsvReader {
         if piece.is_none() && footer > 0 {
             decode::check_footer(&mut self.window, &self.layout)?;
         }
-        let (layout, is_last) = (self.layout.clone(), self.window.peek(1)?.1);
+        let layout = self.layout.clone();
+        let is_last = self.window.peek(1)?.1;
         Ok(piece.map(|piece| Box::new(move || decode::rows(piece, is_last, layout)) as Decode))
     }
 

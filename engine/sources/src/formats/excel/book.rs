@@ -109,10 +109,10 @@ impl Book {
                 book => {
                     let range = book.worksheet_range(name)?;
                     let (top, left) = range.start().unwrap_or_default();
-                    let place = |row: usize, column: usize| (top + row as u32, left + column as u32);
+                    let position = |row: usize, column: usize| (top + row as u32, left + column as u32);
                     range
                         .used_cells()
-                        .all(|(row, column, value)| sheet.add(place(row, column), value, false));
+                        .all(|(row, column, value)| sheet.add(position(row, column), value, false));
                 }
             }
             Ok(())

@@ -13,7 +13,8 @@ use crate::reader::{ReadOptions, fit, ambiguous_file};
 
 /// Returns the sheets that match the names and globs, in the workbook's order. A glob never matches a hidden sheet.
 pub fn select(book: &Book, patterns: &[String]) -> Result<Vec<String>> {
-    let (all, visible) = (book.sheet_names(true), book.sheet_names(false));
+    let all = book.sheet_names(true);
+    let visible = book.sheet_names(false);
     let mut is_selected = vec![false; all.len()];
     for pattern in patterns {
         let glob = Sheets::is_glob(pattern).then(|| GlobBuilder::new(pattern).case_insensitive(true).build());

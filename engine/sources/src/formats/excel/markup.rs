@@ -44,8 +44,8 @@ fn visit(archive: &mut ZipArchive<File>, part: &str, mut visit: impl FnMut(Item)
     else {
         return Ok(());
     };
-    let (mut reader, mut buffer) =
-        (quick_xml::Reader::from_reader(BufReader::new(archive.by_name(&name)?)), Vec::new());
+    let mut reader = quick_xml::Reader::from_reader(BufReader::new(archive.by_name(&name)?));
+    let mut buffer = Vec::new();
     reader.config_mut().check_end_names = false;
     loop {
         buffer.clear();
@@ -85,7 +85,8 @@ fn number(tag: &BytesStart, name: &str) -> Option<u32> {
 
 /// Returns the path, id and relationship type of each part that `part` refers to.
 fn related(archive: &mut ZipArchive<File>, part: &str) -> Result<Vec<[String; 3]>> {
-    let ((folder, name), mut found) = (part.rsplit_once('/').unwrap_or(("", part)), Vec::new());
+    let (folder, name) = part.rsplit_once('/').unwrap_or(("", part));
+    let mut found = Vec::new();
     let base = url::Url::parse(&format!("file:///{part}"))?;
     elements(archive, format!("{folder}/_rels/{name}.rels").trim_start_matches('/'), |_, tag| {
         let target = attribute(tag, "Target")
@@ -109,7 +110,8 @@ impl Markup {
         let book = of_kind(&related(archive, "")?, "/officeDocument")
             .pop()
             .unwrap_or_else(|| "xl/workbook.xml".to_owned());
-        let (mut markup, mut own_id) = (Self::default(), None);
+        let mut markup = Self::default();
+        let mut own_id = None;
         elements(archive, &book, |name, tag| match name {
             "sheet" if attribute(tag, "name").as_deref() == Some(sheet) => own_id = attribute(tag, "id"),
             "calcPr" => {
@@ -149,7 +151,10 @@ impl Markup {
         part: &str,
         widths: Option<&[usize]>,
     ) -> Result<()> {
-        let (mut next, mut cell, mut rows, mut is_value) = ((0, 0), None, 0_u32, false);
+        let mut next = (0, 0);
+        let mut cell = None;
+        let mut rows = 0_u32;
+        let mut is_value = false;
         visit(archive, part, |item| match (item, widths) {
             (Item::Start(tag), _) if tag.local_name().as_ref() == "mergeCell" => {
                 self.merged.extend(area(tag))
@@ -182,8 +187,12 @@ impl Markup {
     }
 
     pub fn of_ods(archive: &mut ZipArchive<File>, sheet: &str) -> Result<Self> {
-        let (mut markup, mut is_own, mut value) = (Self::default(), false, None);
-        let (mut row, mut next_row, mut column) = (0, 0_u32, 0_u32);
+        let mut markup = Self::default();
+        let mut is_own = false;
+        let mut value = None;
+        let mut row = 0;
+        let mut next_row = 0_u32;
+        let mut column = 0_u32;
         visit(archive, "content.xml", |item| match item {
             Item::Start(tag) => match tag.local_name().as_ref() {
                 "table" => (is_own, next_row) = (attribute(tag, "name").as_deref() == Some(sheet), 0),
@@ -195,8 +204,8 @@ impl Markup {
                     let [height, width, repeats] =
                         ["number-rows-spanned", "number-columns-spanned", "number-columns-repeated"]
                             .map(|name| number(tag, name).unwrap_or(1).max(1));
-                    let (rows, columns) =
-                        (row..=row.saturating_add(height - 1), column..=column.saturating_add(width - 1));
+                    let rows = row..=row.saturating_add(height - 1);
+                    let columns = column..=column.saturating_add(width - 1);
                     markup.merged.extend((height > 1 || width > 1).then_some(Area { rows, columns }));
                     value = attribute(tag, "value").map(|stored| (column, repeats, stored));
                     column = column.saturating_add(repeats);
@@ -235,7 +244,9 @@ impl Markup {
 
 /// Returns, for each cell style, the width to which it pads an integer with zeros.
 fn padded_widths(archive: &mut ZipArchive<File>, styles: &str) -> Result<Vec<usize>> {
-    let (mut formats, mut widths, mut is_of_cells) = (HashMap::new(), Vec::new(), false);
+    let mut formats = HashMap::new();
+    let mut widths = Vec::new();
+    let mut is_of_cells = false;
     elements(archive, styles, |name, tag| match name {
         "numFmt" if widths.is_empty() => {
             formats.extend(number(tag, "numFmtId").zip(attribute(tag, "formatCode")))
@@ -261,7 +272,8 @@ fn zeros(code: &str) -> usize {
 fn area(tag: &BytesStart) -> Option<Area> {
     let reference = attribute(tag, "ref")?;
     let (first, last) = reference.split_once(':')?;
-    let (first, last) = (position(first)?, position(last)?);
+    let first = position(first)?;
+    let last = position(last)?;
     Some(Area { rows: first.0..=last.0, columns: first.1..=last.1 })
 }
 

@@ -101,10 +101,12 @@ pub fn open(mut book: Book, read_options: &ReadOptions) -> Result<OpenFile> {
         &header,
         &read_options.projection,
     )?;
-    let (extra, warnings) = (std::mem::take(&mut header.extra), Vec::from_iter(header.warning.take()));
-    let (format_info, top) = (text_format_info(FormatFamily::of_sheet(book.epoch), &header, read_options), header.top.take());
-    let (rows, sheets) =
-        (header.rows_above..end, (book.sheet_names(true).len() > 1).then_some((name, others)));
+    let extra = std::mem::take(&mut header.extra);
+    let warnings = Vec::from_iter(header.warning.take());
+    let format_info = text_format_info(FormatFamily::of_sheet(book.epoch), &header, read_options);
+    let top = header.top.take();
+    let rows = header.rows_above..end;
+    let sheets = (book.sheet_names(true).len() > 1).then_some((name, others));
     let layout = Arc::new(Layout { read_options: read_options.clone(), sheet, header });
     Ok(OpenFile { warnings, sheets, top, format_info, ..OpenFile::new(Span { layout, rows }, extra) })
 }
@@ -135,14 +137,15 @@ impl Reader for Span {
 
 impl Span {
     fn decode(self) -> Result<Rows> {
-        let (Layout { read_options, sheet, header }, first) = (&*self.layout, self.rows.start);
+        let Layout { read_options, sheet, header } = &*self.layout;
+        let first = self.rows.start;
         let cell = |row, input: usize| sheet.cell(first + row, header.fields[input].unwrap_or(usize::MAX));
         let mut columns = Columns::new(&read_options.projection, sheet.text(), self.rows.len(), true, |input| {
             header.fields[input].is_some()
         });
         for tile in tiles(self.rows.len()) {
             columns.extend(tile.len(), |input, cells| {
-                cells.iter_mut().zip(tile.clone()).for_each(|(place, row)| *place = cell(row, input));
+                cells.iter_mut().zip(tile.clone()).for_each(|(slot, row)| *slot = cell(row, input));
             });
         }
         let values = columns.finish(|row, input| cell(row, input).show().map(String::from))?;
@@ -162,7 +165,8 @@ impl Span {
 
 impl SourceRecords for Span {
     fn members(&self, row: usize) -> Vec<(String, String)> {
-        let (Layout { sheet, header, .. }, row) = (&*self.layout, self.rows.start + row);
+        let Layout { sheet, header, .. } = &*self.layout;
+        let row = self.rows.start + row;
         let named = (0..header.names.len()).filter(|field| header.unnamed.binary_search(field).is_err());
         let fields: BTreeSet<_> = named.chain(sheet.filled(row)).collect();
         let member = |field| (header.name(field), reader::of_sheet(sheet.cell(row, field)));

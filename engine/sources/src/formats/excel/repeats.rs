@@ -9,10 +9,12 @@ const CELL: u64 = 32;
 
 /// Returns the size of all sheets in bytes with their repeats expanded, each up to its last filled row and column.
 pub(super) fn expanded_size(content: impl BufRead) -> quick_xml::Result<u64> {
-    let (mut reader, mut buffer) = (quick_xml::Reader::from_reader(content), Vec::new());
+    let mut reader = quick_xml::Reader::from_reader(content);
+    let mut buffer = Vec::new();
     reader.config_mut().expand_empty_elements = true;
     reader.config_mut().check_end_names = false;
-    let (mut total, mut sheet) = (0_u64, Extent::default());
+    let mut total = 0_u64;
+    let mut sheet = Extent::default();
     loop {
         buffer.clear();
         let before = reader.buffer_position();

@@ -138,7 +138,8 @@ impl<'a> SheetBuilder<'a> {
         let mut rows =
             Vec::from_iter(self.cells.iter().take_while(|_| !merged.is_empty()).map(|cell| cell.row));
         rows.dedup();
-        let (right, mut copies) = (self.cells.iter().map(|cell| cell.column).max().unwrap_or(0), Vec::new());
+        let right = self.cells.iter().map(|cell| cell.column).max().unwrap_or(0);
+        let mut copies = Vec::new();
         for area in merged {
             let first = (*area.rows.start(), *area.columns.start());
             let Ok(at) = self.cells.binary_search_by_key(&first, |cell| (cell.row, cell.column)) else {
@@ -200,7 +201,8 @@ fn moment(time: &ExcelDateTime, epoch: Epoch) -> Option<String> {
     let days = time.as_f64();
     if time.is_duration() || (0.0..1.0).contains(&days) {
         let millis = (days.abs() * 86_400_000.0).round() as u64;
-        let (sign, seconds) = (if days < 0.0 { "-" } else { "" }, millis / 1000);
+        let sign = if days < 0.0 { "-" } else { "" };
+        let seconds = millis / 1000;
         let fraction =
             if millis.is_multiple_of(1000) { String::new() } else { format!(".{:03}", millis % 1000) };
         return Some(format!(

@@ -27,7 +27,9 @@ pub(super) fn header(first: &RawRecords, read_options: &ReadOptions) -> Result<O
 impl RawRecords {
     /// Returns a record's items as text, with their kinds. None unless the record exists and is an array.
     fn plain_items(&self, row: usize) -> Option<(TopRow, Vec<Kind>)> {
-        let (line, mut cells, mut kinds) = (self.records.get(row)?.1, Vec::new(), Vec::new());
+        let line = self.records.get(row)?.1;
+        let mut cells = Vec::new();
+        let mut kinds = Vec::new();
         let read = json::items(self.record(row), |item| {
             cells.push(item.show().unwrap_or_default().into_owned());
             kinds.push(item.kind);
@@ -38,9 +40,12 @@ impl RawRecords {
     /// Rewrites each array that has one item for each header name as an object. Repeated headers are dropped.
     pub(super) fn named(self, header: &Header, read_options: &ReadOptions) -> Result<Self> {
         let names = Vec::from_iter(header.names.iter().map(|name| json_text(Some(name))));
-        let (mut text, mut records, mut recoverable_until) = (String::new(), Vec::new(), 0);
+        let mut text = String::new();
+        let mut records = Vec::new();
+        let mut recoverable_until = 0;
         for (row, (span, line)) in self.records.iter().enumerate() {
-            let (start, mut members) = (text.len(), Vec::new());
+            let start = text.len();
+            let mut members = Vec::new();
             let read = json::items(self.record(row), |item| {
                 members.push(match item.kind {
                     Kind::Null => "null".to_owned(),

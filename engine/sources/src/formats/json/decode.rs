@@ -23,12 +23,15 @@ pub(super) fn rows(raw: RawRecords, layout: &Layout) -> Result<Rows> {
 /// Concatenated objects on one line are rare, so they are looked for only after a line fails to parse. `is_split` is
 /// set on that second pass.
 fn decode(raw: RawRecords, layout: &Layout, is_split: bool) -> Result<Rows> {
-    let (projection, count) = (&*layout.read_options.projection, raw.records.len());
+    let projection = &*layout.read_options.projection;
+    let count = raw.records.len();
     let width = projection.inputs.len();
     let mut keys = Keys::new(&layout.read_options);
     let mut columns =
         Columns::new(projection, &raw.text, count, layout.original_family != Some(FormatFamily::Text), |_| true);
-    let (mut malformed, mut seen, mut cells) = (Reasons::new(), vec![false; width], Vec::new());
+    let mut malformed = Reasons::new();
+    let mut seen = vec![false; width];
+    let mut cells = Vec::new();
     for tile in tiles(count) {
         cells.resize(tile.len() * width, Cell::NULL);
         for (at, row) in tile.clone().enumerate() {

@@ -56,7 +56,8 @@ impl<R: BufRead> Document<R> {
         if !self.find_record()? {
             return Ok(false);
         }
-        let (line, start) = (self.line, copied.bytes.len());
+        let line = self.line;
+        let start = copied.bytes.len();
         self.value(Some(&mut copied.bytes))?;
         if memchr::memchr(SEPARATOR, &copied.bytes[start..]).is_some() {
             return Err(invalid_json(line));
@@ -81,7 +82,8 @@ impl<R: BufRead> Document<R> {
                 }
                 continue;
             };
-            let (path, was_empty) = (open.path.clone(), std::mem::take(&mut open.is_empty));
+            let path = open.path.clone();
+            let was_empty = std::mem::take(&mut open.is_empty);
             if next == Some(if path.is_some() { b'}' } else { b']' }) {
                 self.leave()?;
                 continue;
@@ -128,7 +130,9 @@ impl<R: BufRead> Document<R> {
 
     /// Consumes one value, and appends it to `copy` if that is given.
     fn value(&mut self, mut copy: Option<&mut Vec<u8>>) -> Result<()> {
-        let (mut extent, mut length, first_line) = (Extent::default(), 0, self.line);
+        let mut extent = Extent::default();
+        let mut length = 0;
+        let first_line = self.line;
         loop {
             let bytes = self.input.fill_buf().map_err(unreadable)?;
             let end = extent.feed(bytes);
@@ -194,7 +198,7 @@ impl RecordBuffer {
 }
 
 pub(super) fn invalid_json(line: u64) -> Error {
-    let help = "mend it, or get the file again if it is cut off; JSON has no comments and no trailing commas";
+    let help = "fix it, or get the file again if it is cut off; JSON has no comments and no trailing commas";
     at_line(rejection(Code::CorruptFile, "the file is not valid JSON here", help), line)
 }
 

@@ -60,7 +60,8 @@ impl<'a> Keys<'a> {
     pub fn read(&mut self, record: &'a str, cells: &mut [Cell<'a>]) -> Result<(), RecordError> {
         cells.copy_from_slice(&self.defaults);
         self.ranks.fill(ABSENT);
-        let (mut last, mut duplicates) = (0, false);
+        let mut last = 0;
+        let mut duplicates = false;
         let read = json::members(record, |key, value| {
             let guess = self.known[last].next;
             last = if guess != 0 && self.known[guess].text == key.text {
@@ -131,7 +132,8 @@ fn value_at_path<'a>(value: Cell<'a>, path: &str) -> Option<Cell<'a>> {
         json::items(value.text, |item| holds |= item.kind != Kind::Null).ok()?;
         return holds.then(|| Cell::new(Kind::OnPath, value.text));
     }
-    let (mut whole, mut deeper) = (None, None);
+    let mut whole = None;
+    let mut deeper = None;
     let read = json::members(value.text, |key, value| {
         let is_plain = key.kind == Kind::Text
             && key.text.bytes().all(|b| b.is_ascii_graphic() && !b.is_ascii_uppercase());

@@ -96,10 +96,7 @@ pub(super) fn open(mut window: Window, named_lines: bool, read_options: &ReadOpt
     }
     let ending = if !head.contains(&b'\n') && head.contains(&b'\r') { b'\r' } else { b'\n' };
     let by_lines = path.is_none() && has_lines(head, ending, named_lines);
-    let first = match by_lines {
-        true => lines(Piece { bytes: head[..first_line_end(head, ending)].to_vec(), line: 1 }, ending),
-        false => Document::new(head, path).records(1).ok().flatten().unwrap_or_default().into_raw_records(),
-    };
+    let first = if by_lines { lines(Piece { bytes: head[..first_line_end(head, ending)].to_vec(), line: 1 }, ending) } else { Document::new(head, path).records(1).ok().flatten().unwrap_or_default().into_raw_records() };
     let mut header = arrays::header(&first, read_options)?;
     let skips_first = header.as_ref().is_some_and(|header| header.rows_above > 0);
     let records = if by_lines {
@@ -162,7 +159,8 @@ fn has_lines(head: &[u8], ending: u8, named_lines: bool) -> bool {
 
 impl Reader for JsonReader {
     fn next(&mut self) -> Result<Option<Decode>> {
-        let (layout, size) = (self.layout.clone(), self.layout.read_options.part_size);
+        let layout = self.layout.clone();
+        let size = self.layout.read_options.part_size;
         Ok(match &mut self.records {
             Records::Lines { window, ending } => {
                 let ending = *ending;
@@ -188,7 +186,8 @@ impl Reader for JsonReader {
 fn lines(piece: Piece, ending: u8) -> RawRecords {
     let text = Text::new(piece.bytes);
     let bytes = text.as_str().as_bytes();
-    let (mut records, mut start) = (Vec::new(), 0);
+    let mut records = Vec::new();
+    let mut start = 0;
     for (end, line) in memchr::memchr_iter(ending, bytes).chain([bytes.len()]).zip(piece.line..) {
         if !bytes[start..end].iter().all(|byte| is_space(*byte)) {
             records.push((start..end, line));

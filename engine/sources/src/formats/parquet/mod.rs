@@ -82,15 +82,18 @@ pub fn open(file: File, raw: &HashingReader, read_options: &ReadOptions) -> Resu
         .into_iter()
         .filter_map(|column| Some((layout.used.binary_search(&column).ok()?, column)))
         .unzip();
-    let (used, nanos_lanes) = (lanes(&metadata, &layout.used)?, (lanes(&in_nanos, &int96)?, positions));
-    let (extra, format_info) = (layout.extra(), layout.format_info());
+    let used = lanes(&metadata, &layout.used)?;
+    let nanos_lanes = (lanes(&in_nanos, &int96)?, positions);
+    let extra = layout.extra();
+    let format_info = layout.format_info();
     let file = Arc::new(ParquetFile { bytes, metadata, layout, starts, batch_rows, used, nanos_lanes });
     Ok(OpenFile { format_info, ..OpenFile::new(ParquetReader { file, raw: raw.clone(), next_batch: 0 }, extra) })
 }
 
 /// Returns the first row of each row group followed by the total, and the number of rows in a part.
 fn measure(metadata: &ArrowReaderMetadata, part_size: usize) -> Result<(Vec<usize>, usize)> {
-    let (mut starts, mut rows) = (vec![0], 0_usize);
+    let mut starts = vec![0];
+    let mut rows = 0_usize;
     let mut row_size = 8 * metadata.parquet_schema().num_columns().max(4);
     for group in metadata.metadata().row_groups() {
         let count = usize::try_from(group.num_rows()).ok().filter(|count| rows.checked_add(*count).is_some());
@@ -117,8 +120,10 @@ fn decoder(
 
 impl Reader for ParquetReader {
     fn next(&mut self) -> Result<Option<Decode>> {
-        let (file, batch) = (self.file.clone(), self.next_batch);
-        let (start, total) = (batch * file.batch_rows, file.starts[file.starts.len() - 1]);
+        let file = self.file.clone();
+        let batch = self.next_batch;
+        let start = batch * file.batch_rows;
+        let total = file.starts[file.starts.len() - 1];
         if start >= total {
             return Ok(None);
         }

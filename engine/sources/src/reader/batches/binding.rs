@@ -162,7 +162,9 @@ pub fn read_columns(
 ) -> Result<Rows> {
     let layout = Arc::new(Layout::new(fields, read_options)?);
     let pick = |indices: &[usize]| Vec::from_iter(indices.iter().map(|&at| columns[at].clone()));
-    let (used, unused, extra) = (pick(&layout.used), pick(&layout.unused), layout.extra());
+    let used = pick(&layout.used);
+    let unused = pick(&layout.unused);
+    let extra = layout.extra();
     Ok(Rows { extra, ..layout.rows(used, Box::new(|| unused), 0, count)? })
 }
 

@@ -32,7 +32,8 @@ pub fn open_batches(batches: Batches, read_options: &ReadOptions) -> Result<Open
     let fields = schema.fields()[..schema.fields().len() - usize::from(has_lines)].into();
     let layout = Arc::new(Layout::new(&fields, read_options)?);
     let part_rows = (read_options.part_size / (8 * schema.fields().len().max(4))).max(1);
-    let (extra, format_info) = (layout.extra(), layout.format_info());
+    let extra = layout.extra();
+    let format_info = layout.format_info();
     let reader = StreamReader { batches, layout, rest: None, has_lines, part_rows, rows_read: 0 };
     Ok(OpenFile { format_info, ..OpenFile::new(reader, extra) })
 }
@@ -40,7 +41,8 @@ pub fn open_batches(batches: Batches, read_options: &ReadOptions) -> Result<Open
 impl Reader for StreamReader {
     fn next(&mut self) -> Result<Option<Decode>> {
         let Some(batch) = self.rest.take().map(Ok).or_else(|| self.batches.next()) else { return Ok(None) };
-        let (batch, schema) = (batch.map_err(failed)?, self.batches.schema());
+        let batch = batch.map_err(failed)?;
+        let schema = self.batches.schema();
         if !batch
             .columns()
             .iter()
@@ -50,15 +52,18 @@ impl Reader for StreamReader {
             let message = "a batch has other columns than the schema of its stream";
             return Err(rejection(Code::SchemaMismatch, message, "give every batch the stream's schema"));
         }
-        let (count, before) = (batch.num_rows().min(self.part_rows), self.rows_read);
+        let count = batch.num_rows().min(self.part_rows);
+        let before = self.rows_read;
         self.rest = (count < batch.num_rows()).then(|| batch.slice(count, batch.num_rows() - count));
         self.rows_read += count as u64;
-        let (layout, has_lines) = (self.layout.clone(), self.has_lines);
+        let layout = self.layout.clone();
+        let has_lines = self.has_lines;
         Ok(Some(Box::new(move || {
             let pick = |columns: &[usize]| {
                 columns.iter().map(|&at| batch.column(at).slice(0, count)).collect::<Vec<_>>()
             };
-            let (used, unused) = (pick(&layout.used), pick(&layout.unused));
+            let used = pick(&layout.used);
+            let unused = pick(&layout.unused);
             let mut rows = layout.rows(used, Box::new(|| unused), before, count)?;
             let lines = batch.columns().last().filter(|_| has_lines);
             if let Some(lines) = lines.and_then(|lines| lines.as_primitive_opt::<Int64Type>()) {

@@ -76,8 +76,8 @@ fn variants_to_text(values: &ArrayRef) -> Result<ArrayRef> {
             )?)
         }
         Arrow::List(item) => {
-            let (list, (item, items)) =
-                (values.as_list::<i32>(), inner(item, values.as_list::<i32>().values())?);
+            let list = values.as_list::<i32>();
+            let (item, items) = inner(item, values.as_list::<i32>().values())?;
             Arc::new(ListArray::try_new(item, list.offsets().clone(), items, list.nulls().cloned())?)
         }
         Arrow::Map(entry, sorted) => {
@@ -101,7 +101,8 @@ fn texts(variants: &StructArray) -> Result<StringViewArray> {
             help,
         ));
     };
-    let (metadata, values) = (cast(metadata, &Arrow::BinaryView)?, cast(values, &Arrow::BinaryView)?);
+    let metadata = cast(metadata, &Arrow::BinaryView)?;
+    let values = cast(values, &Arrow::BinaryView)?;
     let rows = metadata.as_binary_view().iter().zip(values.as_binary_view()).enumerate();
     let texts = rows.map(|(row, (metadata, value))| {
         let parts = metadata.zip(value).filter(|_| variants.is_valid(row));

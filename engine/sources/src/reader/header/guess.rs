@@ -8,7 +8,8 @@ pub(super) fn first_row(rows: &[TopRow], usual_width: usize) -> usize {
     let reach =
         |row: &TopRow| row.cells.iter().rposition(|cell| !cell.trim().is_empty()).map_or(0, |last| last + 1);
     let starts_table = |&at: &usize| {
-        let (row, rest) = (&rows[at], &rows[at..]);
+        let row = &rows[at];
+        let rest = &rows[at..];
         // A trailing delimiter may add a field to the rows, and pandas leaves its first column unnamed.
         let is_wide = row.cells.len() + 1 >= usual_width && reach(row) >= median(rest.iter().map(reach));
         let is_full = row.filled() * 3 > reach(row) * 2 || (reach(row) == 2 && row.filled() == 1);
@@ -64,7 +65,8 @@ enum Period {
 
 impl GuessedHeader {
     pub(super) fn of(rows: &[TopRow], at: usize) -> Self {
-        let (TopRow { line, cells }, below) = (&rows[at], &rows[at + 1..]);
+        let TopRow { line, cells } = &rows[at];
+        let below = &rows[at + 1..];
         let values = Vec::from_iter(cells.iter().enumerate().filter(|(_, cell)| is_value(cell)));
         let is_name = |&(column, cell): &(usize, &String)| {
             let mut others = below

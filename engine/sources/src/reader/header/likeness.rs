@@ -75,7 +75,7 @@ impl Header {
         };
         let record = above.iter().find(is_record).or(above.windows(2).find(below_names).map(|pair| &pair[1]));
         let help = format!(
-            "if it is no data, pass over it with `source.skip_rows: {}`; if files were joined, load them one by one",
+            "if it is not data, skip it with `source.skip_rows: {}`; if files were joined, load them one by one",
             line - 1
         );
         if let Some(row) = record.filter(|_| !projection.inputs.is_empty()) {
@@ -106,15 +106,16 @@ impl Header {
         };
         let is_same = self.names.iter().enumerate().all(is_own)
             && cells.iter().skip(self.names.len()).all(String::is_empty);
-        let (projection, refuse) = (&read_options.projection, |message, help: String| {
+        let projection = &read_options.projection;
+        let refuse = |message, help: String| {
             Err(at_line(rejection(Code::SecondHeader, message, help), row.line))
-        });
+        };
         if is_same
             && self.names.len() == 1
             && self.typed_values(projection, &cells).is_some()
             && !projection.inputs.is_empty()
         {
-            let help = "if it is a value, set `source.header: false` and pass over the header with `source.skip_rows`; else remove it";
+            let help = "if it is a value, set `source.header: false` and skip the header with `source.skip_rows`; else remove it";
             return refuse(
                 "this may be the header again, or a value that equals the column's name",
                 help.to_owned(),

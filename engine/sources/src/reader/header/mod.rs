@@ -119,7 +119,8 @@ impl Header {
             let usual = usual_width(read_options, rows).map_or(0, |(width, _)| width);
             return Self::by_position(read_options, widths.fold(usual, usize::max));
         }
-        let (projection, at) = (&read_options.projection, fit.row.0);
+        let projection = &read_options.projection;
+        let at = fit.row.0;
         let TopRow { line, cells } = &rows[at];
         let binding = projection.bind(cells);
         check_width(cells.len())

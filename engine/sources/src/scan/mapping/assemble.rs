@@ -89,7 +89,8 @@ impl ColumnMapping {
         lines: &'a [i64],
         context: &PartContext<'a>,
     ) -> Result<ChunkBuilder<'a>> {
-        let (folders, rows) = (self.projection.in_folders(context.folders), lines.len());
+        let folders = self.projection.in_folders(context.folders);
+        let rows = lines.len();
         let filled = values.into_iter().zip(&self.projection.reads).map(|(values, read)| {
             let folder = folders[read.input].and_then(|(_, value)| value.as_deref());
             values.map_or_else(|| constant(folder, read, rows), Ok)
@@ -174,7 +175,8 @@ impl ChunkBuilder<'_> {
 
     /// Evaluates `snapshot_time`. A row without a time is an error of the file, not of the row.
     fn times(&self, time: &Computation) -> Result<Vec<(Option<String>, u64)>> {
-        let (computed, mut is_invalid) = (self.run(time)?, vec![false; self.lines.len()]);
+        let computed = self.run(time)?;
+        let mut is_invalid = vec![false; self.lines.len()];
         self.row_errors.iter().for_each(|row_error| is_invalid[row_error.row as usize] = true);
         let times = self.without(&computed.array, computed.errors.iter().map(|(row, _)| *row))?;
         times_by_line(&times, self.lines, |row| is_invalid[row])

@@ -106,7 +106,8 @@ impl Computation {
         let array = new_empty_array(&to_arrow(&self.to));
         let mut computed =
             ComputedValues { array, errors: Vec::new(), cast_errors: Vec::new(), marks: Marks::default() };
-        let (mut arrays, mut positions) = (Vec::new(), vec![(0, 0); part.lines.len()]);
+        let mut arrays = Vec::new();
+        let mut positions = vec![(0, 0); part.lines.len()];
         for (typing, rows) in self.groups(part, &operands, (0..part.lines.len() as u32).collect(), false)? {
             rows.iter().enumerate().for_each(|(at, &row)| positions[row as usize] = (arrays.len(), at));
             arrays.push(self.run_group(part, &operands, &typing, &rows, &mut computed)?);
@@ -167,8 +168,8 @@ impl Computation {
                 None | Some((Kind::Null, _)) => OperandType::Null,
                 Some((_, cell)) => OperandType::Of(Shape::of(cell).data_type(self.fractions, &UNSEEN)),
             };
-        let (mut groups, mut types) =
-            (IndexMap::<_, Vec<_>, foldhash::fast::RandomState>::default(), Vec::new());
+        let mut groups = IndexMap::<_, Vec<_>, foldhash::fast::RandomState>::default();
+        let mut types = Vec::new();
         for row in rows {
             types.clear();
             types.extend(

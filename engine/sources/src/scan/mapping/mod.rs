@@ -46,12 +46,14 @@ impl ColumnMapping {
         for (index, column) in
             plan.columns.iter().enumerate().filter(|(_, column)| column.value == Value::Read)
         {
-            let (input, parse_options) = (inputs.declared(index), ParseOptions::of(column, &plan.source)?);
+            let input = inputs.declared(index);
+            let parse_options = ParseOptions::of(column, &plan.source)?;
             read.push((index, inputs.projection.add_read(input, Some(column.data_type.clone()), parse_options)));
         }
         let mut computed = Vec::new();
         for (index, formula) in in_dependency_order(&plan.columns)? {
-            let (reads, column) = (inputs.reads_of(formula, Some(index)), &plan.columns[index]);
+            let reads = inputs.reads_of(formula, Some(index));
+            let column = &plan.columns[index];
             let to = (column.data_type.clone(), ParseOptions::of(column, &plan.source)?);
             computed.push((index, Computation::new(&plan, formula, reads, environment, Some(to))));
         }
@@ -100,7 +102,8 @@ impl<'a> Inputs<'a> {
     /// Returns the reads for the source columns of an expression. `own` is the column that it computes, if any.
     fn reads_of(&mut self, formula: &Formula, own: Option<usize>) -> Vec<usize> {
         let read = |name: &String| {
-            let (input, drops_nanos) = (self.input(name, own), formula.ast.only_casts(name));
+            let input = self.input(name, own);
+            let drops_nanos = formula.ast.only_casts(name);
             let parse_options = ParseOptions { drops_nanos, ..ParseOptions::default() };
             *self
                 .uncast_reads

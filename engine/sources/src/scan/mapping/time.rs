@@ -52,7 +52,8 @@ impl NameReader {
                 Vec::new()
             }
         }
-        let (mapping, findings) = (&self.mapping, Mutex::<Findings>::default());
+        let mapping = &self.mapping;
+        let findings = Mutex::<Findings>::default();
         let folders = &Arc::from(folders_of(identity));
         let in_folders = mapping.projection.in_folders(folders);
         if self.reads.iter().any(|&read| in_folders[mapping.projection.reads[read].input].is_none()) {

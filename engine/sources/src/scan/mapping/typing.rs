@@ -68,7 +68,8 @@ impl Typer {
             operands.extend((!operands.contains(&operand)).then_some(operand));
             Some(Substitute::Null)
         });
-        let (mut scope, first_slot) = (Scope::new(), formula.columns.len());
+        let mut scope = Scope::new();
+        let first_slot = formula.columns.len();
         for (slot, column) in formula.columns.iter().map(|&index| &plan.columns[index]).enumerate() {
             scope.add(&column.name, slot, Some(column.data_type.clone()));
         }
@@ -77,7 +78,8 @@ impl Typer {
             first_slot + formula.source_columns.len() + operands.len(),
             Some(DataType::String),
         );
-        let (ast, source_names) = (formula.ast.clone(), formula.source_columns.clone());
+        let ast = formula.ast.clone();
+        let source_names = formula.source_columns.clone();
         Self {
             operands,
             ast,
