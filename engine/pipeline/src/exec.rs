@@ -1,4 +1,4 @@
-//! Builds a job's DataFusion plan, runs it, and accounts for every row before anything is committed.
+//! Builds a load's DataFusion plan, runs it, and accounts for every row before anything is committed.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -29,6 +29,7 @@ use crate::stage::{Stage, StageExec, drive};
 use crate::validate::{Next, TaskStats, Totals, ValidateStage, ValidationResult, ValidationState};
 use crate::write::WriteStage;
 
+/// The physical plan of one load: validation, an optional merge or rewrite, and the write.
 pub struct Pipeline {
     job: Arc<LoadContext>,
     state: Arc<MergeState>,
@@ -43,19 +44,19 @@ pub struct Pipeline {
 pub struct StagedChanges {
     pub files: Vec<FileRead>,
     pub add: Vec<Add>,
-    /// Among the stored files.
+    /// The indices of the stored files to remove.
     pub remove: Vec<usize>,
     pub change_feed: Vec<Add>,
     pub tombstones: Vec<String>,
-    /// Whether any of the run's tombstones is more than a repeat.
+    /// Whether the run adds a tombstone that the table did not have yet.
     pub deletes_anew: bool,
     pub quarantine: QuarantineStep,
-    /// The trace files, by input.
+    /// The key log files, by input index.
     pub traces: BTreeMap<usize, Vec<String>>,
-    /// See [`crate::check::ValidationResult::objection`].
+    /// See [`crate::validate::ValidationResult::objection`].
     pub objection: Option<SerializedError>,
     pub observed: InputObservations,
-    /// For a database that is read in increments.
+    /// The next watermark of a database that is read in increments.
     pub watermark: Option<Watermark>,
 }
 
@@ -65,22 +66,22 @@ impl StagedChanges {
     }
 }
 
-/// What the stages after the checks have made of some or all of a run's rows.
+/// The output of the stages after validation, for some or all of a run's rows.
 #[derive(Default, Serialize, Deserialize)]
 pub struct WriteOutput {
     add: Vec<Add>,
-    /// Also has what was carried without a merge.
+    /// The merge's result. Without a merge, it holds the effects of the rewrite stage.
     pub merged: MergeResult,
-    /// Each file with its input.
+    /// The key log files, each with its input index.
     traces: Vec<(usize, String)>,
 }
 
-/// What one task of a run has done.
+/// The output of one task of a distributed run.
 #[derive(Default, Serialize, Deserialize)]
 pub struct TaskOutput {
     pub counted: Option<TaskStats>,
     pub written: WriteOutput,
-    /// Why its part of the source cannot be read.
+    /// The rejection that stopped the task from reading its part of the source.
     pub rejection: Option<SerializedError>,
 }
 
@@ -94,7 +95,8 @@ impl Pipeline {
         Self::build(job, state, None, on_progress)
     }
 
-    /// For one task of a distributed run, with what other tasks have decided for its part of a merge.
+    /// Builds the pipeline of one task of a distributed run. `actions` are the merge decisions that other tasks made
+    /// for its rows and files.
     pub fn of_task(
         job: &Arc<LoadContext>,
         state: ValidationState,
@@ -135,7 +137,7 @@ impl Pipeline {
         displayable(self.plan.as_ref()).indent(false).to_string()
     }
 
-    /// Once it has run: the plan with the rows, time and spills of each node, and the peak of reserved memory.
+    /// Formats the executed plan with the rows, time and spills of each node, and the peak of reserved memory.
     pub fn analyze(&self) -> String {
         let plan = DisplayableExecutionPlan::with_metrics(self.plan.as_ref()).indent(false);
         format!(
@@ -144,7 +146,7 @@ impl Pipeline {
         )
     }
 
-    /// Fills in the outcome's counts, also when the run is rejected.
+    /// Runs the load. The counts in `outcome` are filled in even if the run is rejected.
     pub async fn run(&self, outcome: &mut Outcome) -> Result<StagedChanges> {
         let driven = drive(&self.plan, &self.job.run.resources);
         let totals = self.report(outcome);
@@ -153,7 +155,7 @@ impl Pipeline {
         self.settle(&totals, passed, written, outcome).await
     }
 
-    /// Runs the job's share. The verdict is for [`Self::sum_up`].
+    /// Runs this task's assignment. [`Self::combine_tasks`] decides whether the run is accepted.
     pub async fn run_share(&self) -> Result<TaskOutput> {
         let mut done = TaskOutput::default();
         match drive(&self.plan, &self.job.run.resources) {
@@ -165,7 +167,8 @@ impl Pipeline {
         Ok(TaskOutput { counted: Some(self.check.counted().await?), ..done })
     }
 
-    /// As [`Self::run`], from what all tasks have done. Those that read the source come in its order.
+    /// The distributed counterpart of [`Self::run`]: combines the outputs of all tasks. The tasks that read the source
+    /// must come in source order.
     pub async fn sum_up(
         &self,
         tasks: impl Iterator<Item = Result<TaskOutput>>,
@@ -180,7 +183,7 @@ impl Pipeline {
             written.add.extend(done.written.add);
             written.merged.absorb(done.written.merged);
             written.traces.extend(done.written.traces);
-            // One process would have read no further.
+            // A single process would have stopped reading here.
             rejection = done.rejection;
             if rejection.is_some() {
                 break;
@@ -193,7 +196,7 @@ impl Pipeline {
         self.settle(&self.report(outcome), &passed?, written, outcome).await
     }
 
-    /// The rows that an increment has passed over.
+    /// The number of rows that an increment filtered out because an earlier run had processed them.
     fn known(&self) -> u64 {
         self.state.increment.as_ref().map_or(0, |increment| increment.known())
     }
@@ -261,7 +264,7 @@ impl Pipeline {
     }
 }
 
-/// An overwrite takes whole files out.
+/// Finds the stored files that an overwrite removes, and counts their rows.
 async fn overwritten(job: &LoadContext, add: &[Add]) -> Result<Effects> {
     let mut effects = Effects::default();
     let Some(view) = &job.table.stored else { return Ok(effects) };
@@ -279,7 +282,8 @@ async fn overwritten(job: &LoadContext, add: &[Add]) -> Result<Effects> {
     Ok(effects)
 }
 
-/// Every row read has one fate, and the files hold exactly the rows that the fates call for.
+/// Checks that every row read has exactly one outcome, and that the staged files hold the rows that the outcomes
+/// require.
 fn account(rows: &Rows, carried: u64, staged: &StagedChanges) -> Result<()> {
     let (written, held) = (rows_in(&staged.add), rows_in(&staged.quarantine.add));
     match rows.read == rows.accounted()
@@ -293,7 +297,7 @@ fn account(rows: &Rows, carried: u64, staged: &StagedChanges) -> Result<()> {
     }
 }
 
-/// What Delta's history calls the run.
+/// Returns the operation under which the run appears in the Delta log.
 pub fn operation(table: &TableContext, staged: &StagedChanges) -> DeltaOperation {
     let write = |mode| DeltaOperation::Write {
         mode,

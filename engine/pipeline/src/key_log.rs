@@ -1,5 +1,7 @@
-//! The rows that a run read without storing them. No stored row shows that the run had their keys, yet a
-//! replay must not overrule them, and a revert must not undo what they confirmed.
+//! The key log: the keys of the rows that a run read but did not store.
+//!
+//! No stored row shows that the run saw these keys. Yet a replay must not overrule such rows, and a revert must not
+//! undo what they confirmed. The files are in `_ingestia/traces`.
 
 use std::collections::HashSet;
 
@@ -16,25 +18,27 @@ use sha2::{Digest as _, Sha256};
 use crate::context::LoadContext;
 
 const EXTENSION: &str = "trace";
-/// A digest, a [`KeyEventKind`], and the source line in 8 little-endian bytes, which is 0 if unknown.
+/// The size of an entry: a digest, a [`KeyEventKind`], and the source line in 8 little-endian bytes (0 if unknown).
 const ENTRY_BYTES: usize = size_of::<Digest>() + 1 + size_of::<i64>();
 
-/// The files of format 1 have no lines.
+/// The entries of format version 1 have no source line.
 const V1_EXTENSION: &str = "bin";
 const V1_ENTRY_BYTES: usize = size_of::<Digest>() + 1;
 
+/// Why a row was not stored. The discriminants are stored in key log files.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum KeyEventKind {
     /// The row equalled the stored one. The digest is of its key and version.
     Unchanged = 0,
     /// The row was a delete. The digest is of its key and version.
     Deleted = 1,
-    /// The row of a snapshot failed a check, so its key was not missing. The digest is of the key.
+    /// A snapshot's row failed a check, so its key was not missing. The digest is of the key.
     Failed = 2,
-    /// The row of an increment was superseded or skipped. The digest is its [`mark`].
+    /// An increment's row was superseded or skipped. The digest is its [`version_digest`].
     Dropped = 3,
 }
 
+/// One entry of the key log.
 pub struct KeyEvent {
     pub digest: Digest,
     pub kind: KeyEventKind,
@@ -67,7 +71,8 @@ pub(super) fn new_file(job: &LoadContext) -> Path {
     path
 }
 
-/// Stores the marks of rows that an increment dropped before any merge. Gives their file, if there are any.
+/// Logs the digests of rows that an increment dropped before the merge. Returns the file's path, or None if there are
+/// no digests.
 pub async fn leave_dropped(job: &LoadContext, marks: &[Digest]) -> Result<Option<String>> {
     if marks.is_empty() {
         return Ok(None);
@@ -81,11 +86,11 @@ pub async fn leave_dropped(job: &LoadContext, marks: &[Digest]) -> Result<Option
     Ok(Some(path.to_string()))
 }
 
-/// The trace files of a table's runs. A run is known by its place among the records, newest first.
+/// The key log files of a table's runs. A run is identified by its index in the run records, newest first.
 pub struct KeyLog<'a> {
     place: &'a TableStore,
     records: &'a [RunRecord],
-    /// For each run: the files that it wrote, each with the id of its batch.
+    /// For each run: the files that it wrote, each with the `_batch_id` of its input.
     files: Vec<Vec<(String, &'a str)>>,
 }
 
@@ -107,8 +112,8 @@ impl<'a> KeyLog<'a> {
         self.files[run].iter().map(|(_, file)| *file)
     }
 
-    /// Gives each of a run's traces to `visit`, with the id of its batch. Fails unless they cover all
-    /// its unchanged and deleted rows, and were hashed in `epoch`.
+    /// Passes each of a run's key events to `visit`, with its `_batch_id`. Fails unless the events cover all of the
+    /// run's unchanged and deleted rows, and were hashed in `epoch`.
     pub async fn read_complete(
         &self,
         run: usize,
@@ -133,7 +138,8 @@ impl<'a> KeyLog<'a> {
         Ok(())
     }
 
-    /// Gives whatever traces a run has to `visit`. False if some file is gone.
+    /// Passes a run's key events to `visit`, without checking that they are complete. Returns false if a file is
+    /// missing.
     pub async fn read(&self, run: usize, mut visit: impl FnMut(&str, KeyEvent)) -> Result<bool> {
         for (batch, file) in &self.files[run] {
             let path = Path::from(*file);
@@ -151,13 +157,13 @@ impl<'a> KeyLog<'a> {
     }
 }
 
-/// How many traces of unchanged and deleted rows a run must have.
+/// The number of `Unchanged` and `Deleted` events that a run's key log must have.
 fn expected_count(record: &RunRecord) -> u64 {
     let (rows, declared) = (record.summary.rows, &record.state.declared);
     let is_plain_snapshot = declared.deletes_missing() && declared.version.is_none();
     match declared.write_mode {
         WriteMode::Append | WriteMode::Overwrite => 0,
-        // An increment also counts as unchanged the rows that it recognised, and never merged.
+        // An increment's `unchanged` count includes rows that it recognised and never merged.
         _ if is_plain_snapshot || record.is_increment() => rows.deleted,
         _ => rows.unchanged + rows.deleted,
     }
@@ -168,14 +174,14 @@ fn incomplete(record: &RunRecord, cause: &str) -> Error {
     order_unknown(format!("the keys that run {run} deleted or left unchanged are not known: {cause}"))
 }
 
-/// The refusal of a run that would have to guess which of two rows of a key came later.
+/// The error for a run that would have to guess which of two rows of a key came later.
 pub(super) fn order_unknown(message: String) -> Error {
     let help = "run `apply --rebuild`, which loads the source again in its order; to undo a run, first take \
                 its files out of the source, and add `--migrate`";
     Error::usage(Diagnostic::error(Code::OrderUnknown, message).with_help(help))
 }
 
-/// Made from the two hashes, since a tombstone has no more of its key.
+/// Hashes a row's key and version. It starts from the key's digest, because a tombstone stores only that digest.
 pub fn mark(key: &Digest, versions: &ArrayRef, row: usize) -> Result<Digest> {
     Ok(shortened(&[*key, digests(std::slice::from_ref(versions), &[0])(row)?].concat()))
 }

@@ -1,4 +1,9 @@
-//! One table's load: choosing the inputs, validating and merging their rows, and staging the files.
+//! The load of one table: selects the inputs, validates and merges their rows, and stages the data files.
+//!
+//! A load opens the table as a [`table_state::TableState`]. [`source`] lists the inputs, and [`selection`] picks and
+//! orders the pending ones. [`exec::Pipeline`] then runs the [`validate`], [`merge`] and [`write`](mod@write) stages as
+//! a DataFusion plan over a [`context::LoadContext`]. The result is an [`exec::StagedChanges`], which the caller
+//! commits.
 
 pub mod context;
 pub mod erased;

@@ -1,4 +1,4 @@
-//! What the tables of one call share.
+//! The state that all tables of one library call share.
 
 use std::sync::Arc;
 
@@ -7,11 +7,11 @@ use ingestia_common::error::Result;
 use ingestia_common::resources::{ExecResources, MemoryBudget};
 use ingestia_table::delta::Storage;
 
-/// The settings, the stores and the memory of one call of the library. A clone shares all three.
+/// The configuration, storage and memory budget of one library call. A clone shares all three.
 #[derive(Clone)]
 pub struct Session {
     pub config: ExecConfig,
-    /// In a dry run, a scratch layer over the lake.
+    /// In a dry run, a temporary overlay on the lake.
     pub storage: Storage,
     memory: MemoryBudget,
 }
@@ -22,14 +22,15 @@ impl Session {
         Ok(Self { memory: MemoryBudget::new(config.memory_limit), config, storage })
     }
 
-    /// For one task on an executor, which has one of so many threads and an equal part of the memory.
+    /// Creates the session of one task on an executor that has `threads` threads. Each thread gets an equal part of the
+    /// memory.
     pub fn of_task(config: ExecConfig, threads: usize) -> Result<Self> {
         let memory = MemoryBudget::per_thread(config.memory_limit, threads)?;
         let config = ExecConfig { memory_limit: Some(memory.limit as u64), ..config };
         Ok(Self { memory, ..Self::new(config, Storage::real())? })
     }
 
-    /// The threads and buffers of one attempt at one table. It fails if the memory limit is too small to work in.
+    /// Creates the workers and buffers for one attempt at one table. Fails if the memory limit is too small.
     pub fn resources(&self) -> Result<Arc<ExecResources>> {
         ExecResources::new(&self.config, &self.memory).map(Arc::new)
     }

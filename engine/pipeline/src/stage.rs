@@ -1,4 +1,4 @@
-//! Stages as nodes of a DataFusion plan, with one partition for each worker.
+//! Adapts the stages of a run to DataFusion's `ExecutionPlan`, with one partition for each worker.
 
 use std::fmt;
 use std::sync::Arc;
@@ -24,21 +24,23 @@ use ingestia_common::metrics::charging_spills_to;
 use ingestia_common::resources::ExecResources;
 use ingestia_common::workers::WorkerPool;
 
+/// A stream of record batches between two stages.
 pub type Batches<'a> = BoxStream<'a, Result<RecordBatch>>;
 
-/// One step of a run. All workers run it side by side, and may wait for each other.
+/// One step of a run. All workers run a stage concurrently, and may wait for each other.
 pub trait Stage: Send + Sync + 'static {
     fn name(&self) -> &'static str;
 
-    /// What it will do, for `plan --explain`.
+    /// Describes the stage for `plan --explain`.
     fn describe(&self) -> String;
 
     fn schema(&self) -> SchemaRef;
 
-    /// One worker's share. The first stage's input is empty.
+    /// Runs one worker's partition. The first stage's input is empty.
     fn run<'a>(&'a self, input: Batches<'a>) -> Batches<'a>;
 }
 
+/// The `ExecutionPlan` node that runs a [`Stage`] and records its metrics.
 #[derive(Clone)]
 pub struct StageExec {
     stage: Arc<dyn Stage>,
@@ -68,7 +70,7 @@ impl StageExec {
     }
 }
 
-/// Runs all partitions of a plan at once, and collects what it yields.
+/// Runs all partitions of a plan concurrently, and collects their output.
 pub fn drive(plan: &Arc<dyn ExecutionPlan>, resources: &ExecResources) -> Result<Vec<RecordBatch>> {
     let (workers, context) = (&resources.workers, resources.task_context());
     let batches = workers.each(workers.size, async |worker| {
@@ -144,7 +146,7 @@ impl ExecutionPlan for StageExec {
             let (started, input_before) = (Instant::now(), in_input.value());
             let polled =
                 span.in_scope(|| charging_spills_to(Some(spills.clone()), || output.poll_next_unpin(cx)));
-            // A node polls its input on the same thread, and that time is the input's.
+            // A node polls its input on the same thread, so the input's time is subtracted.
             let in_input = Duration::from_nanos((in_input.value() - input_before) as u64);
             compute.add_duration(started.elapsed().saturating_sub(in_input));
             if let Poll::Ready(Some(Ok(batch))) = &polled {

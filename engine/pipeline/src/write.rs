@@ -12,7 +12,7 @@ use ingestia_table::writer::Sink;
 
 use crate::stage::{Batches, Stage};
 
-/// A column that the stage's input may have beside the table's: whether each row is to be written.
+/// The name of an optional extra input column that says whether each row is to be written.
 pub const ACCEPTED: &str = "_accepted";
 
 /// The last stage of a run. It yields one row for each file: its Add action, as JSON.
@@ -26,7 +26,7 @@ impl WriteStage {
         Self { written: OnceBarrier::new(&sink.resources.workers), sink }
     }
 
-    /// The actions in what the stage yielded.
+    /// Parses the Add actions in the stage's output.
     pub fn actions(batches: &[RecordBatch]) -> Result<Vec<Add>> {
         let rows = batches.iter().flat_map(|batch| batch.column(0).as_string::<i32>()).flatten();
         rows.map(|json| serde_json::from_str(json).map_err(Error::internal)).collect()

@@ -1,4 +1,4 @@
-//! One source file of a run, or what counts as one.
+//! One input of a run: a source file, or rows that are treated as one.
 
 use ingestia_common::error::Result;
 use ingestia_sources::split::{Checksum, SourceFile};
@@ -6,36 +6,37 @@ use ingestia_table::run_log::{ContentHash, LoadedFile};
 
 use super::role::InputRole;
 
+/// One input of a run: a source file, a database extract, rows of an upstream table, or quarantined rows.
 #[derive(Clone)]
 pub struct Input {
-    /// Its identity is the `_source_file` of its rows, which a moved file keeps.
+    /// The file to read. Its identity is the `_source_file` of its rows, and does not change when the file moves.
     pub file: SourceFile,
-    /// Where it was listed.
+    /// The path at which the source listed the file.
     pub path: String,
-    /// The name by which `source.order: path` ranks it.
+    /// The name by which `source.order: path` ranks the file.
     pub sorts_as: String,
-    /// For rows from the lake or a database: text that changes exactly when they may have.
+    /// For rows from the lake or a database: a version tag that changes exactly when the rows may have changed.
     pub edition: Option<String>,
-    /// For a batch of another table: what that table holds of it now, if other writers put that in doubt.
+    /// For an upstream table's loaded file: the checksum of its current rows, if other writers may have changed them.
     pub checksum: Option<Checksum>,
-    /// For a batch of another table: the ids that its rows have there.
+    /// For an upstream table's loaded file: the `_batch_id` values of its rows in that table.
     pub upstream_batches: Vec<String>,
-    /// For a batch of another table: whether it has replaced an earlier revision there.
+    /// For an upstream table's loaded file: whether it replaced an earlier revision in that table.
     pub is_replacement: bool,
     pub revision: u32,
     pub batch_id: String,
     pub novelty: Novelty,
-    /// Whether it takes over the name of the file's first revision.
+    /// Whether this revision takes over the name of the file's first revision.
     pub replaces: bool,
     /// See [`LoadedFile::in_place_of`].
     pub in_place_of: Option<String>,
-    /// Whether it is a batch that a repair took out of the table that is read. It has no rows.
+    /// Whether this is a loaded file that a repair removed from the upstream table. Such an input has no rows.
     pub withdrawn: bool,
-    /// For rows that were replayed in the table that is read: the file that they belong to.
+    /// For rows that were replayed in the upstream table: the file that they belong to.
     pub belongs_to: Option<String>,
-    /// The file that it is a copy of.
+    /// The path of the file that this one duplicates.
     pub copy_of: Option<String>,
-    /// For rows that rank below some loaded ones: their place in the [`crate::run_log::LoadOrder`].
+    /// For rows that rank below some loaded rows: their rank in the table's `LoadOrder`.
     pub rank: Option<u32>,
     pub role: InputRole,
 }
@@ -44,11 +45,11 @@ pub struct Input {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Novelty {
     New,
-    /// Its path was loaded with other content.
+    /// The path was loaded before, with other content.
     Changed,
-    /// It was loaded as it is, and is read again.
+    /// The same content was loaded before, and is read again.
     Loaded,
-    /// Quarantined rows that an export has corrected, which no source can give again.
+    /// Quarantined rows that were corrected in an export. They cannot be read from the source again.
     Corrected,
 }
 
@@ -75,7 +76,7 @@ impl Input {
         }
     }
 
-    /// The quarantined rows of one batch.
+    /// Creates an input from the quarantined rows of one loaded file.
     pub fn held(file: SourceFile, batch_id: String) -> Self {
         Self { edition: Some(batch_id.clone()), batch_id, ..Self::of_file(file) }
     }
@@ -84,12 +85,12 @@ impl Input {
         self.edition.is_some() || self.file.repeatable()
     }
 
-    /// Whether it is a stored file, which can be hashed, moved and copied.
+    /// Whether the input is a stored file, which can be hashed, moved and copied.
     pub fn is_file(&self) -> bool {
         self.edition.is_none() && self.file.repeatable()
     }
 
-    /// Whether it is one of the files that an append table is to its readers.
+    /// Whether the input is one of the parts into which an upstream append table is split.
     pub fn is_part_of_table(&self) -> bool {
         !self.upstream_batches.is_empty() || self.role.is_partial
     }
@@ -98,7 +99,7 @@ impl Input {
         Self { revision, batch_id: LoadedFile::id(&self.file.identity, revision), ..self }
     }
 
-    /// What a run record says of it. `content` is what reading it gave.
+    /// Builds the input's entry in the run record. `content` is the hash that was computed while reading it.
     pub fn batch(&self, content: &ContentHash, rows: u64) -> LoadedFile {
         let other_name = |name: &String| Some(name.clone()).filter(|name| *name != self.file.identity);
         LoadedFile {
@@ -124,7 +125,8 @@ impl Input {
         }
     }
 
-    /// Content is hashed only when the size, the stamp and the seal leave it in doubt.
+    /// Whether the input has the same content as `loaded`. The content is hashed only when the file's size, `stamp` and
+    /// `seal` are inconclusive.
     pub fn is(&self, loaded: &LoadedFile) -> Result<bool> {
         let file = &self.file;
         if let Some(edition) = &self.edition {
@@ -145,7 +147,7 @@ impl Input {
         Ok(may_be && file.content_hash()?.matches(&loaded.content()))
     }
 
-    /// The batch that it is, with all that spares the next run from hashing it again.
+    /// Returns `loaded` with the input's current file metadata, so that the next run need not hash the file again.
     pub fn refresh(&self, loaded: &LoadedFile) -> LoadedFile {
         let (file, mut batch) = (&self.file, loaded.clone());
         (batch.size, batch.stamp, batch.seal) = (file.size, file.stamp.clone(), file.seal.clone());

@@ -1,7 +1,8 @@
-//! What the operators of a run read: the table, the attempt, and the inputs.
+//! The context that the operators of a run share: the table, the attempt and the inputs.
 //!
-//! A context is complete when it is built, and holds nothing that grows with the table's rows. What does, such as
-//! tombstones, is loaded only by a process that reads rows, and handed to the operator that needs it.
+//! A [`LoadContext`] combines a [`TableContext`], a [`RunContext`] and the list of [`Input`]s. It is complete when it
+//! is built, and holds nothing that grows with the table's rows. Such state, for example tombstones, is loaded only by
+//! a process that reads rows, and is passed to the operator that needs it.
 
 mod input;
 mod role;
@@ -28,27 +29,27 @@ use serde::{Deserialize, Serialize};
 pub use self::input::{Input, Novelty};
 pub use self::role::{Arrival, InputRole, Mirror, clock_time, typed_time};
 
-/// One version of a table, and the shape that it has once the run has committed.
+/// One version of a table, and the layout and metadata that it will have once the run has committed.
 #[derive(Clone)]
 pub struct TableContext {
-    /// The dictionary's plan, with the CHECKs that other tools put on the table.
+    /// The dictionary's plan, plus the CHECK constraints that other tools put on the table.
     pub plan: Arc<Plan>,
     pub layout: Layout,
     pub definition: TableMetadata,
     pub place: TableStore,
     pub quarantine: TableStore,
-    /// None for a new table.
+    /// The reader of the stored rows. None for a new table.
     pub stored: Option<Arc<SnapshotReader>>,
     /// Whether every stored file is to be rewritten.
     pub migrating: bool,
-    /// Whether the inputs take the place of every stored row, whatever the write mode.
+    /// Whether the inputs replace every stored row, whatever the write mode.
     pub rebuilding: bool,
-    /// The key's columns, in the order in which tombstones hash them.
+    /// The indices of the key columns, in the order in which tombstones hash them.
     pub key: Vec<usize>,
 }
 
 impl TableContext {
-    /// The same table, with the stored rows of these batches hidden, because the run replaces them.
+    /// Hides the stored rows with these `_batch_id` values, because the run replaces them.
     pub fn replacing(mut self, batches: &[String]) -> Self {
         if let Some(column) = self.layout.position(BATCH_ID).filter(|_| !batches.is_empty()) {
             self.stored =
@@ -61,11 +62,11 @@ impl TableContext {
 /// One attempt at a run. A run makes another attempt whenever another writer commits first.
 #[derive(Clone)]
 pub struct RunContext {
-    /// The `_ingestion_id` of its rows.
+    /// The `_ingestion_id` of the rows that the attempt writes.
     pub id: String,
     pub environment: Environment,
     pub resources: Arc<ExecResources>,
-    /// The files that it has written, which are deleted unless it commits.
+    /// The files that the attempt has written. They are deleted unless it commits.
     pub staging: Arc<Staging>,
 }
 
@@ -81,32 +82,33 @@ pub struct LoadContext {
     pub table: TableContext,
     pub run: RunContext,
     pub inputs: Vec<Input>,
-    /// The ranks of the loaded batches, for the inputs that have one.
+    /// The ranks of the loaded files, against which ranked inputs are compared.
     pub load_order: Arc<LoadOrder>,
-    /// The tables that foreign keys point at.
+    /// The parent tables that foreign keys reference.
     pub parents: Arc<BTreeMap<TableRef, Snapshot>>,
-    /// Whether the quarantine has open rows, which a replay may yet bring.
+    /// Whether the quarantine has open rows, which a later replay may load.
     pub has_open_rows: bool,
-    /// Whether some input may be newer than one that is played after it.
+    /// Whether some input may be newer than an input that is applied after it.
     pub has_doubtful_order: bool,
-    /// Whether some input lists all the keys that the table should have.
+    /// Whether some input is a snapshot, which lists every key that the table should have.
     pub ends_missing_keys: bool,
-    /// By input: what `snapshot_time` has given so far, as text.
+    /// The values of `snapshot_time` that have been evaluated so far, as text, by input index.
     pub snapshot_times: Arc<Mutex<BTreeMap<usize, String>>>,
-    /// None unless the run is spread over several tasks.
+    /// This task's part of a distributed run. None if the run is not distributed.
     pub share: Option<Arc<TaskAssignment>>,
 }
 
-/// One task's part of a run, and what the other tasks have found out about it. It has one worker, so its
-/// rows are numbered in source order as they come.
+/// One task's part of a distributed run, and the flags that the other tasks have raised.
+///
+/// A task has one worker, so its rows are numbered in source order as they arrive.
 pub struct TaskAssignment {
     pub splits: ScanSplits,
-    /// The stored files that it sees to.
+    /// The indices of the stored files that the task is responsible for.
     pub files: Vec<usize>,
     pub flags: RunFlags,
 }
 
-/// What is true of a whole run as soon as it is of any of its tasks.
+/// Flags that are OR-ed across all tasks of a distributed run.
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub struct RunFlags {
     /// The run will be rejected, so nothing more is written.
@@ -120,7 +122,7 @@ impl RunFlags {
         Self { rejected: self.rejected || other.rejected, rewrites: self.rewrites || other.rewrites }
     }
 
-    /// What a row's strictest failure means.
+    /// Returns the flags implied by the severity of a row's strictest failure.
     pub fn of_fate(fate: Option<Severity>) -> Self {
         Self { rejected: fate == Some(Severity::Error), rewrites: false }
     }
@@ -148,7 +150,7 @@ impl LoadContext {
         }
     }
 
-    /// For work on the stored rows alone, such as a check or a revert.
+    /// Creates a context for work on the stored rows alone, such as a check or a revert.
     pub fn without_inputs(
         table: TableContext,
         run: RunContext,
@@ -157,12 +159,12 @@ impl LoadContext {
         Self::new(table, run, Vec::new(), LoadOrder::default(), parents)
     }
 
-    /// Whether a merge gets rows that rank below some loaded ones: replayed rows, or a late or changed file.
+    /// Whether a merge receives rows that rank below some loaded rows: replayed rows, or a late or changed file.
     pub fn has_ranked_inputs(&self) -> bool {
         self.table.plan.write_mode.upserts() && self.inputs.iter().any(|input| input.rank.is_some())
     }
 
-    /// Whether keys end by `delete_missing`, under which even a failed row shows that its key is still there.
+    /// Whether `delete_missing` applies to this load. If so, even a failed row shows that its key still exists.
     pub fn reads_snapshots(&self) -> bool {
         self.table.plan.delete_missing && self.ends_missing_keys
     }
@@ -171,25 +173,28 @@ impl LoadContext {
         self.inputs.first()?.role.mirror.as_ref()
     }
 
-    /// Whether the input is a database as it is now, whose rows are the truth even at lower versions than the stored.
+    /// Whether the input is the current state of a database. Its rows then win even over stored rows with greater
+    /// versions.
     pub fn reads_database(&self) -> bool {
         self.inputs.first().is_some_and(|input| input.file.batch_source::<Extraction>().is_some())
     }
 
-    /// The declared columns in which a row must equal the stored one to be unchanged. An increment reads rows again,
-    /// and the clock alone must not change them then.
+    /// Selects the declared columns in which a row must equal the stored row to count as unchanged.
+    ///
+    /// An increment reads some rows again, and must not update them only because the run clock has moved. So it ignores
+    /// the columns that read the clock, except for the version.
     pub fn compared(&self, columns: &[ArrayRef]) -> Vec<ArrayRef> {
         let is_increment = self.reads_database() && self.table.plan.watermark_column().is_some();
         let counts = |(column, _): &(&Column, _)| !is_increment || column.version || !column.reads_clock();
         self.table.plan.columns.iter().zip(columns).filter(counts).map(|(_, values)| values.clone()).collect()
     }
 
-    /// The stored rows, if any can outlive this run.
+    /// Returns the reader of the stored rows, if any of them can outlive this run.
     pub fn survivors(&self) -> Option<&SnapshotReader> {
         self.table.stored.as_deref().filter(|view| !view.files.is_empty() && !self.replaces_table())
     }
 
-    /// The surviving files that this process is to rewrite if they change, each given to one worker.
+    /// Claims the next stored file that this process must rewrite if it changes. Each file goes to one worker.
     pub fn next_file(&self, cursor: &Cursor) -> Option<(&SnapshotReader, usize)> {
         let view = self.survivors()?;
         Some(match &self.share {
@@ -198,12 +203,12 @@ impl LoadContext {
         })
     }
 
-    /// From the run's other tasks.
+    /// Returns the flags that the run's other tasks have raised.
     pub fn flags(&self) -> RunFlags {
         self.share.as_ref().map(|share| share.flags).unwrap_or_default()
     }
 
-    /// Of the source that this process is to read.
+    /// Creates the scan of the splits that this process is to read.
     pub fn scan(&self) -> Result<Scan> {
         let files = self.inputs.iter().map(|input| input.file.clone()).collect();
         let splits = self
@@ -227,7 +232,7 @@ impl LoadContext {
         )
     }
 
-    /// The control columns of an input's rows, in the order of [`crate::layout::control_fields`].
+    /// Builds the control columns of an input's rows, in the order of [`ingestia_table::schema::control_fields`].
     pub fn control_columns(&self, input: usize, lines: Int64Array) -> [ArrayRef; 5] {
         let (input, rows) = (&self.inputs[input], lines.len());
         let clock = TimestampMicrosecondArray::from_value(self.run.environment.now.timestamp_micros(), rows);
@@ -241,7 +246,7 @@ impl LoadContext {
     }
 }
 
-/// One text many times, its bytes held once.
+/// Builds an array that repeats `text`, and stores its bytes only once.
 pub fn repeated(text: &str, rows: usize) -> ArrayRef {
     let mut once = StringViewBuilder::with_capacity(1).with_fixed_block_size(text.len().max(1) as u32);
     once.append_value(text);

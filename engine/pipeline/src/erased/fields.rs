@@ -1,4 +1,4 @@
-//! The text in a source record that could not be read whole, as quarantine's `_row` has it.
+//! The text fields of an invalid source record, parsed from the JSON form that the quarantine stores in `_row`.
 
 use std::sync::LazyLock;
 
@@ -8,8 +8,9 @@ use ingestia_sources::reader::Members;
 use regex::Regex;
 use serde_json::Value;
 
+/// The fields of one source record, flattened to names and texts.
 pub struct Fields {
-    /// Each folded name, dotted if it is nested, with its text.
+    /// Each field's folded name, dotted if it is nested, and its text.
     named: Vec<(String, String)>,
     is_malformed: bool,
 }
@@ -22,7 +23,7 @@ impl Fields {
         for (name, json) in Members::of(row).0 {
             flatten(fold(&name), serde_json::from_str(&json).unwrap_or(Value::String(json)), &mut named);
         }
-        // A line of JSON that was cut short still names the members that it has.
+        // A truncated line of JSON still has the names of its remaining members.
         let lines = named.iter().filter(|(name, _)| name == Members::LINE);
         let members = lines.flat_map(|(_, line)| MEMBER.captures_iter(line));
         let members: Vec<_> = members.map(|member| (fold(&member[1]), member[2].to_owned())).collect();
@@ -30,13 +31,14 @@ impl Fields {
         Self { named, is_malformed }
     }
 
-    /// The texts under these names, or in place of an object that should hold them.
+    /// Returns the texts of the fields with these names, or of a scalar that stands where their parent object should
+    /// be.
     pub(super) fn called(&self, names: &[String]) -> impl Iterator<Item = &str> {
         let fits = |own: &str| names.iter().any(|name| name == own || below(name, own).is_some());
         self.named.iter().filter(move |(own, _)| fits(own)).map(|(_, text)| text.trim())
     }
 
-    /// The pieces of text that may belong to another column than they stand in.
+    /// Returns the pieces of text that may have shifted into another column's field.
     pub(super) fn stray_pieces(&self) -> impl Iterator<Item = &str> {
         let texts =
             self.named.iter().map(|(_, text)| text).filter(|text| self.is_malformed || spans_records(text));

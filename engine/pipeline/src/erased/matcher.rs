@@ -1,4 +1,4 @@
-//! Knows rows by their values in some columns, without holding those values.
+//! Matches rows by keyed hashes of their values in some columns, without storing the values.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -14,13 +14,15 @@ use siphasher::sip128::SipHasher24;
 
 use super::fields::Fields;
 
+/// The keyed hash of one row's values.
 pub type Hash = u128;
 
-/// The key of SipHash-2-4, which is drawn at random.
+/// A random key for SipHash-2-4.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HashKey(u128);
 
-/// Whether a value in some other field of a broken record is no coincidence. Serial numbers often are.
+/// Whether a match in another field of a malformed record is unlikely to be a coincidence. Serial numbers often match
+/// by chance, so digits need a greater length.
 fn is_distinctive(text: &str) -> bool {
     text.chars().count() >= if text.bytes().all(|byte| byte.is_ascii_digit()) { 9 } else { 6 }
 }
@@ -30,8 +32,10 @@ impl HashKey {
         Self(uuid::Uuid::new_v4().as_u128() ^ uuid::Uuid::new_v4().as_u128().rotate_left(32))
     }
 
-    /// Hashes one row's values. They are stored, so the input must never change: each value's plainest text, and
-    /// then its length as 8 little-endian bytes, which are all ones for NULL.
+    /// Returns a function that hashes one row's values.
+    ///
+    /// The hashes are stored, so the encoding must never change: each value's canonical text, followed by its length as
+    /// 8 little-endian bytes, which are all ones for NULL.
     pub fn of_rows<'a>(
         self,
         arrays: &'a [ArrayRef],
@@ -62,7 +66,7 @@ impl HashKey {
     }
 }
 
-/// The rows whose values in some columns have one of these hashes.
+/// Matches the rows whose values in `columns` have one of `hashes`.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Matcher {
     pub key: HashKey,
@@ -76,7 +80,7 @@ impl Matcher {
         Self { key, columns, hashes: hashes.into_iter().collect() }
     }
 
-    /// None if the plan lacks one of its columns.
+    /// Resolves the column names against a plan. Returns None if the plan lacks one of the columns.
     pub fn bind(&self, plan: &Plan, renames: &Renames) -> Option<Bound> {
         let position = |name: &String| {
             let is_it = |own: &String| fold(own) == fold(name);
@@ -88,7 +92,7 @@ impl Matcher {
         // A computed column's value is in no field of the source.
         let names = |&column: &usize| {
             let column = &plan.columns[column];
-            // A quarantined row may be older than a rename of the source's column along with the table's.
+            // A quarantined row may predate a rename of both the source column and the table column.
             let earlier = renames.names_of(column).into_iter().skip(1);
             let names = column.source.all().cloned().chain(earlier).filter(|_| column.value == Value::Read);
             names.map(|name| fold(&name)).collect()
@@ -100,25 +104,25 @@ impl Matcher {
         })
     }
 
-    /// For a matcher whose columns are those of a table's source, not of the table.
+    /// Binds a matcher whose columns belong to a table's source, not to the table.
     pub fn on_source(&self) -> Bound {
         let source_names = self.columns.iter().map(|name| vec![fold(name)]).collect();
         Bound { matcher: Arc::new(self.clone()), columns: Vec::new(), source_names }
     }
 }
 
-/// A matcher on the columns of one plan.
+/// A [`Matcher`] whose columns are resolved against one plan.
 #[derive(Clone)]
 pub struct Bound {
     pub matcher: Arc<Matcher>,
-    /// Empty if the table does not have them.
+    /// The indices of the matcher's columns. Empty if the table does not have them.
     pub columns: Vec<usize>,
     /// For each of the matcher's columns, its folded names in the source.
     source_names: Vec<Vec<String>>,
 }
 
 impl Bound {
-    /// `arrays` are the plan's columns, of which only the matcher's need to be real.
+    /// Returns the matching rows. `arrays` are the plan's columns, of which only the matcher's need to hold data.
     pub fn rows_in(&self, arrays: &[ArrayRef]) -> Result<BooleanBuffer> {
         let (len, mut hash) = (arrays[0].len(), self.matcher.key.of_rows(arrays, &self.columns));
         if self.columns.is_empty() {
@@ -127,7 +131,7 @@ impl Bound {
         (0..len).map(|row| Ok(self.matcher.hashes.contains(&hash(row)?))).collect()
     }
 
-    /// Whether a row has no typed value to be known by.
+    /// Whether a row lacks a typed value to match on.
     pub fn lacks_value(&self, arrays: &[ArrayRef], row: usize) -> bool {
         self.columns.is_empty() || self.columns.iter().any(|&column| arrays[column].is_null(row))
     }

@@ -1,7 +1,7 @@
-//! The values that were erased from a table, and the rows of a load that hold them again.
+//! The values that were erased from a table, and the detection of incoming rows that contain them.
 //!
-//! They are kept as keyed hashes in `_ingestia/erased`, apart from the run records, so that they outlive a revert,
-//! a rebuild and a damaged chain.
+//! Each [`Matcher`] stores keyed hashes of the values in `_ingestia/erased`. They are separate from the run records, so
+//! that they survive a revert, a rebuild and a damaged run log.
 
 mod fields;
 mod matcher;
@@ -22,12 +22,12 @@ pub use self::fields::Fields;
 pub use self::matcher::{Bound, Hash, HashKey, Matcher};
 use crate::table_state::TableState;
 
-/// A table's remembered values, on the columns of today's dictionary.
+/// A table's erased values, bound to the columns of the current dictionary.
 #[derive(Default)]
 pub struct ErasedValues(Vec<Bound>);
 
 impl ErasedValues {
-    /// Refuses a dictionary that could no longer tell the erased rows.
+    /// Loads the erased values. Fails if the dictionary lacks a column that identifies the erased rows.
     pub async fn of(opened: &TableState) -> Result<Self> {
         let (plan, mut bound) = (opened.plan(), Vec::new());
         for (path, matcher) in read_all::<Matcher>(&opened.place, ERASED).await? {
@@ -48,7 +48,7 @@ impl ErasedValues {
         self.0.is_empty()
     }
 
-    /// The rows that hold an erased value. `invalid` are those that could not be read whole.
+    /// Returns the rows that hold an erased value. `invalid` yields each invalid row, and whether it is malformed.
     pub fn rows_in(
         &self,
         chunk: &Chunk,
@@ -83,7 +83,8 @@ fn column_gone(plan: &Plan, place: &TableStore, path: &Path, matcher: &Matcher) 
     Error::usage(fault.with_help(help))
 }
 
-/// A reader's batches look changed while an erasure has reached the table that it reads, and not yet the reader.
+/// Replaces `error` if an erasure is incomplete. Loaded files look changed while an erasure has reached the upstream
+/// table but not yet this one.
 pub async fn explain(error: Error, place: &TableStore) -> Error {
     if run_log::stored_in(place, ERASING).await.unwrap_or_default().is_empty() {
         return error;
@@ -92,12 +93,13 @@ pub async fn explain(error: Error, place: &TableStore) -> Error {
     Error::new(error.kind(), vec![fault.with_help("run that `erase` again until it completes")])
 }
 
-/// The key of the table's remembered values. With one key, all values of a column share one file.
+/// Returns the hash key of the table's erased values. With one key, all values of a column share one file.
 pub async fn key_of(place: &TableStore) -> Result<Option<HashKey>> {
     Ok(read_all::<Matcher>(place, ERASED).await?.pop().map(|(_, matcher)| matcher.key))
 }
 
-/// Adds values. The new file is written before those that it replaces go, so a reader misses none.
+/// Adds erased values. The new file is written before the files that it replaces are deleted, so a reader misses no
+/// value.
 pub async fn remember(place: &TableStore, new: &Matcher) -> Result<()> {
     let mut alike = read_all::<Matcher>(place, ERASED).await?;
     alike.retain(|(_, known)| (known.key, &known.columns) == (new.key, &new.columns));
@@ -113,7 +115,7 @@ pub async fn remember(place: &TableStore, new: &Matcher) -> Result<()> {
     Ok(())
 }
 
-/// Every file in one folder of `_ingestia`. It is listed again if a writer has replaced one meanwhile.
+/// Reads every file in one folder of `_ingestia`. Lists the folder again if a writer has replaced a file meanwhile.
 pub async fn read_all<T: DeserializeOwned>(place: &TableStore, folder: &str) -> Result<Vec<(Path, T)>> {
     'listing: loop {
         let mut all = Vec::new();

@@ -1,4 +1,4 @@
-//! The keys and versions that the table has loaded.
+//! A lazily loaded set of the keys and versions that the table stores.
 
 use std::collections::HashSet;
 
@@ -14,7 +14,7 @@ use crate::context::LoadContext;
 
 pub(super) struct StoredVersions {
     keys: KeySet,
-    /// A stored file is read only once an incoming row falls within its range.
+    /// The stored files read so far. A file is read only once an incoming row falls within its statistics.
     read: HashSet<usize>,
 }
 
@@ -23,7 +23,7 @@ impl StoredVersions {
         Self { keys, read: HashSet::new() }
     }
 
-    /// Those of `rows` whose key and version are stored.
+    /// Returns the subset of `rows` whose key and version are stored.
     pub async fn among(
         &mut self,
         job: &LoadContext,

@@ -1,7 +1,7 @@
-//! Reading a database in increments: from its watermark on, and each row only once.
+//! Incremental reads of a database: from its watermark on, and each row only once.
 //!
-//! Rows at the watermark, and those without a version, are read by every run. So that none is lost,
-//! they are not filtered out by their version but recognised: by their key and version.
+//! Every run reads the rows at the watermark, and the rows without a version. Filtering them out by version could lose
+//! rows, so [`Increment`] recognises the ones that it has seen by their key and version.
 
 mod known;
 mod watermark;
@@ -33,7 +33,7 @@ use crate::context::{InputRole, LoadContext};
 use crate::key_log;
 use crate::table_state::TableState;
 
-/// One attempt's increment.
+/// The state of one attempt's incremental read.
 pub struct Increment {
     extraction: Arc<Extraction>,
     start: IncrementStart,
@@ -43,15 +43,15 @@ pub struct Increment {
     /// The greatest version of each chunk.
     peaks: Mutex<Vec<ArrayRef>>,
     known: AtomicU64,
-    /// In a merge, the hashes of those rows' keys.
+    /// In a merge: the key hashes of the rows that were filtered out as known.
     known_keys: Mutex<HashSet<u64>>,
-    /// For each chunk, among the rows that go on: see [`Self::take_overlap`].
+    /// The overlap of each chunk, as a mask over its remaining rows. See [`Self::take_overlap`].
     overlaps: Mutex<HashMap<u64, BooleanBuffer>>,
     skipped: Mutex<Vec<Digest>>,
 }
 
 impl Increment {
-    /// None unless the table keeps a watermark.
+    /// Returns None unless the table keeps a watermark.
     pub async fn open(
         opened: &TableState,
         extraction: &Arc<Extraction>,
@@ -77,7 +77,8 @@ impl Increment {
         })))
     }
 
-    /// The rows of a chunk that an earlier run has dealt with. `fates` has each row's strictest failure so far.
+    /// Returns the rows of a chunk that an earlier run has processed. `severities` has each row's strictest failure so
+    /// far.
     pub async fn sift(
         &self,
         job: &LoadContext,
@@ -99,7 +100,7 @@ impl Increment {
         let dropped =
             &(&reverted | &quarantined) | &(&earlier & &with_fate(|fate| fate == Some(Severity::Skip)));
         let known = if job.table.plan.write_mode.upserts() {
-            // A merge knows its own rows again, and so also takes a change that kept the version.
+            // A merge recognises its own rows, so it also picks up a change that kept the version.
             let is_weighed =
                 |check: &Check| check.max_failures.is_some() || matches!(check.test, Test::Whole { .. });
             let counted = if job.table.plan.checks.iter().any(is_weighed) {
@@ -130,7 +131,8 @@ impl Increment {
         Ok(known)
     }
 
-    /// The stored rows that a merge gets again only because of the overlap. They would skew what judges a run as a whole.
+    /// Returns the stored rows that a merge receives again only because of the overlap. They would skew aggregate rules
+    /// and `max_failures`.
     pub fn take_overlap(&self, chunk: &Chunk) -> Option<BooleanBuffer> {
         self.overlaps.lock().remove(&chunk.sequence)
     }
@@ -139,12 +141,13 @@ impl Increment {
         self.extraction.database_state.get().ok_or_else(|| Error::internal("the database was never opened"))
     }
 
-    /// Whether a row of this key was passed over, so that the merge has not seen all that the database has of it.
+    /// Whether a row of this key was filtered out, so that the merge has not seen all of the database's rows for the
+    /// key.
     pub fn has_passed_over(&self, key: &[u8]) -> bool {
         self.known_keys.lock().contains(&InputRole::hash_key(key))
     }
 
-    /// Notes the rows that go to quarantine or are skipped. `fates` has each row's strictest failure.
+    /// Records the rows that are quarantined or skipped. `severities` has each row's strictest failure.
     pub fn note_failed(&self, job: &LoadContext, chunk: &Chunk, fates: &[Option<Severity>]) -> Result<()> {
         let marks = |severity| {
             let rows = (0..fates.len()).filter(|&row| fates[row] == Some(severity));
@@ -156,18 +159,18 @@ impl Increment {
         Ok(())
     }
 
-    /// Stores the skipped rows' marks, by which a revert keeps them out. Gives their trace file.
+    /// Writes the skipped rows' digests to the key log, so that a revert keeps those rows out. Returns the file's path.
     pub async fn trace_skipped(&self, job: &LoadContext) -> Result<Option<String>> {
         let marks = std::mem::take(&mut *self.skipped.lock());
         key_log::leave_dropped(job, &marks).await
     }
 
-    /// How many rows were passed over as known.
+    /// The number of rows that were filtered out as known.
     pub fn known(&self) -> u64 {
         self.known.load(Relaxed)
     }
 
-    /// What the run's record keeps, once all rows are read.
+    /// Returns the watermark for the run record. Call this once all rows are read.
     pub async fn conclude(&self, job: &LoadContext) -> Result<Watermark> {
         let next = self.start.next(&self.peaks.lock(), self.database_state()?)?;
         Ok(Watermark { held: self.held.store(job).await?, ..next })

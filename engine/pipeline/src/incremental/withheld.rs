@@ -1,6 +1,6 @@
-//! The rows of a database that went to quarantine or were reverted, so that reading them again changes nothing.
+//! The database rows that were quarantined or reverted, so that reading them again changes nothing.
 //!
-//! Files beside the run records list 16 bytes of hash for each, since a key may be sensitive.
+//! Files in `_ingestia/held` list a 16-byte digest for each row, because a key may be sensitive.
 
 use arrow::array::Array;
 use arrow::buffer::BooleanBuffer;
@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use crate::context::LoadContext;
 use crate::key_log::{mark, shortened};
 
-/// With this many files, the next run that holds a row folds them into one.
+/// Once there are this many files, the next run that adds a row compacts them into one.
 const MOST_FILES: usize = 16;
 
 pub(super) struct WithheldRows {
@@ -37,7 +37,7 @@ impl WithheldRows {
         Ok(Self { files: files.to_vec(), earlier: earlier.finish()?, new: Mutex::default() })
     }
 
-    /// The rows that were reverted, and those that went to quarantine.
+    /// Returns two masks over the chunk: the rows that were reverted, and the rows that were quarantined.
     pub fn among(&self, job: &LoadContext, version: usize, chunk: &Chunk) -> Result<[BooleanBuffer; 2]> {
         if self.files.is_empty() {
             return Ok([(); 2].map(|()| BooleanBuffer::new_unset(chunk.len())));
@@ -52,7 +52,7 @@ impl WithheldRows {
         self.new.lock().extend(marks.iter().flat_map(quarantined));
     }
 
-    /// Gives all the files that are then in force.
+    /// Writes the new digests, and returns all files that are in effect afterwards.
     pub async fn store(&self, job: &LoadContext) -> Result<Vec<String>> {
         let new = std::mem::take(&mut *self.new.lock());
         store(job, self.files.clone(), new).await
@@ -79,7 +79,7 @@ pub(super) async fn store(
     Ok(files)
 }
 
-/// A row whose key or version cannot be read is known by all that it holds.
+/// Returns a function that hashes a row's key and version. If either is unreadable, it hashes the whole source record.
 pub(super) fn hasher<'a>(
     job: &'a LoadContext,
     version: usize,
@@ -92,7 +92,8 @@ pub(super) fn hasher<'a>(
     }
 }
 
-/// Tells a row that a replay may release from one that a revert keeps out. Format version 1 marks both as the latter.
+/// Inverts a digest, to distinguish a quarantined row, which a replay may release, from a row that a revert keeps out.
+/// Format version 1 stores both as reverted.
 fn quarantined(mark: &Digest) -> Digest {
     mark.map(|byte| !byte)
 }

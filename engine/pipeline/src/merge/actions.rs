@@ -1,4 +1,4 @@
-//! What a merge has decided for all its keys. Only a byte for each incoming row stays in memory.
+//! A merge's decisions for all its keys. Only one byte for each incoming row must stay in memory.
 
 use std::ops::Range;
 use std::sync::atomic::AtomicU8;
@@ -20,10 +20,11 @@ use crate::context::LoadContext;
 
 type OnUnchanged = Box<dyn Fn(Vec<u64>) -> Result<()> + Send + Sync>;
 
+/// The outcome of every incoming row, and the edits of the stored rows.
 pub struct MergeActions {
-    /// By the row's number. Comparing values later turns some updates into `Unchanged`.
+    /// The outcomes by row number. A later comparison of values turns some updates into `Unchanged`.
     fates: Vec<AtomicU8>,
-    /// If the incoming rows are other tasks': it is told the numbers of those that turn out unchanged.
+    /// If other tasks own the incoming rows: a callback for the numbers of the rows that turn out unchanged.
     on_unchanged: Option<OnUnchanged>,
     edits: RangePartitioned<6>,
     validity: RangePartitioned<3>,
@@ -40,7 +41,8 @@ pub(super) enum Touch {
     Changed,
 }
 
-/// The edits of some stored rows, in order. Their places and numbers are within these rows and arrays.
+/// The edits of a range of stored rows, in order. Row addresses are relative to that range, and indices point into
+/// these arrays.
 pub(super) struct Edits {
     pub list: Vec<Edit>,
     numbers: ArrayRef,
@@ -57,7 +59,7 @@ impl Edits {
 }
 
 impl MergeActions {
-    /// For this many incoming rows, with nothing decided yet.
+    /// Creates the actions for `rows` incoming rows, with nothing decided yet.
     pub fn new(job: &LoadContext, rows: usize) -> Self {
         Self {
             fates: (0..rows).map(|_| AtomicU8::default()).collect(),
@@ -68,7 +70,7 @@ impl MergeActions {
         }
     }
 
-    /// For stored files alone.
+    /// Creates the actions of a task that has only stored files.
     pub fn of_stored(
         job: &LoadContext,
         on_unchanged: impl Fn(Vec<u64>) -> Result<()> + Send + Sync + 'static,
@@ -86,7 +88,7 @@ impl MergeActions {
         self.keep_edits(job, edits)
     }
 
-    /// This and the next two take those parts of a [`BucketActions`].
+    /// This method and the next two each store one part of a [`BucketActions`].
     pub fn keep_fates(&self, [rows, fates]: [ArrayRef; 2]) {
         let fates = numbers(&rows).iter().zip(fates.as_primitive::<UInt8Type>().values());
         fates.for_each(|(&row, &fate)| self.fates[row as usize].store(fate, Relaxed));
@@ -108,7 +110,7 @@ impl MergeActions {
         self.edits.put(&job.run.resources.spill_buffer, edits)
     }
 
-    /// These incoming rows equal the stored ones that they were to replace.
+    /// Marks incoming rows as equal to the stored rows that they were to replace.
     pub fn keep_unchanged(&self, rows: Vec<u64>) -> Result<()> {
         match &self.on_unchanged {
             Some(tell) => return tell(rows),
@@ -137,7 +139,7 @@ impl MergeActions {
         rows
     }
 
-    /// None if these rows of the file have no edit.
+    /// Returns the edits of these rows of a file, or None if there are none.
     pub(super) fn edits(&self, job: &LoadContext, file: usize, rows: Range<usize>) -> Result<Option<Edits>> {
         let first = place(file, rows.start);
         let found = self.edits.within(&job.run.resources.spill_buffer, first..place(file, rows.end))?;
@@ -160,7 +162,8 @@ impl MergeActions {
         }))
     }
 
-    /// The `_valid_from` and `_valid_to` of the incoming rows from number `first` on, which have these versions.
+    /// Returns the `_valid_from` and `_valid_to` of the incoming rows that start at number `first` and have these
+    /// versions.
     pub fn validity(&self, job: &LoadContext, first: usize, versions: &ArrayRef) -> Result<[ArrayRef; 2]> {
         let rows = first as u64..(first + versions.len()) as u64;
         let Some([bounded, starts, ends]) = self.validity.within(&job.run.resources.spill_buffer, rows)?

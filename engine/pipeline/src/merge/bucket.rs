@@ -1,4 +1,4 @@
-//! Plays the keys of one bucket, which is as many as fit in memory.
+//! Resolves the keys of one hash bucket. A bucket is sized to fit in memory.
 
 use std::ops::Range;
 
@@ -47,7 +47,7 @@ impl Arrivals {
         Some(self.digests.as_primitive_opt::<Decimal128Type>()?.value(row as usize).to_le_bytes())
     }
 
-    /// Numbers the keys, and gives each one's rows in source order.
+    /// Interns the keys, and groups each key's rows in source order.
     fn by_key(&self) -> (KeyIndex, Groups<u32>) {
         let (places, numbers) = (whole_numbers(&self.places), numbers(&self.numbers));
         let mut order: Vec<_> = (0..self.intents.len() as u32).collect();
@@ -63,7 +63,8 @@ impl Arrivals {
         whole_numbers(&self.inputs)[row as usize] as usize
     }
 
-    /// `missing` gives the event of the first snapshot among some inputs that lacks the key.
+    /// Lists the events of one key's `rows`. `missing` returns the event of the first snapshot in a range of inputs
+    /// that lacks the key.
     fn list_events(
         &self,
         rows: &[u32],
@@ -85,8 +86,8 @@ impl Arrivals {
         events.extend(missing(expected..usize::MAX));
     }
 
-    /// Two inputs whose rows tie and differ, where the one that loses may be the newer. In a merge only the
-    /// key's greatest version matters.
+    /// Finds two inputs whose rows have the same version but differ, where the loser may be the newer input. In the
+    /// `merge` write mode only the key's greatest version matters.
     fn clash(&self, job: &LoadContext, events: &[Event], versions: &Versions) -> Option<(usize, usize)> {
         let mut rows: Vec<_> = events.iter().filter_map(Event::row).collect();
         rows.sort_by(|&a, &b| versions.cmp(a, b));
@@ -157,7 +158,7 @@ pub(super) fn resolve(
             let input = arrivals.input(row);
             *ends.get(job.inputs[input].role.first_part.unwrap_or(input))?
         };
-        // A row from before a return would have brought the key back itself.
+        // A row that precedes the key's return would have brought the key back itself.
         let precedes_return = |&&row: &&u32| {
             let is_before = |a, b| decisions.versions.cmp(a, b).is_lt();
             stored
@@ -188,7 +189,7 @@ pub(super) fn resolve(
     Ok(decisions)
 }
 
-/// The versions at which each key was deleted.
+/// Looks up the versions at which each key was deleted.
 fn tombstones(
     tombstones: &Tombstones,
     arrivals: &Arrivals,
@@ -207,7 +208,8 @@ fn tombstones(
 type Matched = Vec<(u32, StoredRow)>;
 type Unmatched<'a> = Vec<(&'a [u8], StoredRow)>;
 
-/// The rows that match an incoming key, with that key's number; and by key, the others that a snapshot may change.
+/// Splits the stored rows in two: the rows that match an incoming key, with that key's number; and the other rows that
+/// a snapshot may change, sorted by key.
 fn stored_rows<'a>(
     job: &LoadContext,
     [keys, versions, starts, ends, places, doubts]: &'a [ArrayRef; 6],
@@ -236,13 +238,13 @@ fn stored_rows<'a>(
             None => {}
         }
     }
-    // Of a key that another writer left twice, the same row is kept at any number of threads.
+    // If another writer left a key twice, the same row must be kept at any number of threads.
     matched.sort_by_key(|(_, stored)| stored.place);
     unmatched.sort_unstable_by_key(|(key, _)| *key);
     (matched, unmatched)
 }
 
-/// Items by key, each key's in their first order.
+/// Items grouped by key number. Each group keeps the order of its items.
 struct Groups<T> {
     starts: Vec<u32>,
     items: Vec<T>,

@@ -11,7 +11,7 @@ use ingestia_table::writer::{Sink, Writer};
 
 use crate::context::{LoadContext, repeated};
 
-/// One worker's way into the change data feed. It does nothing for a table without one.
+/// One worker's writer for the change data feed. It does nothing for a table without one.
 pub struct ChangeDataWriter<'a> {
     writer: Option<(Writer<'a>, SchemaRef)>,
 }

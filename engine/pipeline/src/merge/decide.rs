@@ -1,7 +1,7 @@
-//! Decides each row's fate from keys and versions alone.
+//! Decides each row's outcome from keys and versions alone.
 //!
-//! A key's rows are played in source order, as if each file were a run of its own. That is why
-//! files give the same table whether they are loaded together or one by one.
+//! A key's rows are applied in source order, as if each file were a run of its own. So files produce the same table
+//! whether they are loaded together or one by one.
 
 use std::cmp::Ordering;
 
@@ -12,10 +12,10 @@ use ingestia_common::error::Result;
 
 use super::observed::InputObservations;
 
-/// A place in [`Versions::values`]. An incoming row's version has that row's place in its bucket.
+/// An index into [`Versions::values`]. An incoming row's version has the same index as the row has in its bucket.
 pub(super) type Version = u32;
 
-/// Every version that the merge looks at: incoming, deleted, stored, and the times of snapshots.
+/// Every version that the merge compares: incoming, deleted and stored versions, and the times of snapshots.
 pub(super) struct Versions {
     pub values: ArrayRef,
     /// None without a version column: then all rows tie, and the later one wins.
@@ -40,16 +40,16 @@ pub(super) struct StoredRow {
     pub start: Version,
     /// scd2's `_valid_to`.
     pub end: Option<Version>,
-    /// See [`super::Mirror::runs_in_doubt`].
+    /// See [`crate::context::Mirror::runs_in_doubt`].
     pub is_in_doubt: bool,
 }
 
-/// What happens to one key, in source order.
+/// One change to a key. An upsert or a delete holds the index of its incoming row.
 #[derive(Clone, Copy)]
 pub(super) enum Event {
     Upsert(u32),
     Delete(u32),
-    /// This input is a snapshot that lacks the key. In scd2 it ends at this version.
+    /// The input at this index is a snapshot that lacks the key. In scd2, the key is closed at the given version.
     Missing(usize, Option<Version>),
 }
 
@@ -62,15 +62,16 @@ impl Event {
     }
 }
 
-/// What one key has before the run, and what the run brings.
+/// One key's stored rows and tombstones, and the run's events for it in source order.
 pub(super) struct Key<'a> {
     pub stored: &'a [StoredRow],
     pub tombstones: &'a [Version],
     pub events: &'a [Event],
-    /// Whether the events are all that a database now has of the key, so that nothing stored outranks them.
+    /// Whether the events are all the rows that a database now has for the key, so that no stored row outranks them.
     pub is_present_state: bool,
 }
 
+/// The outcome of an incoming row.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum RowAction {
     /// Not an accepted row.
@@ -87,12 +88,12 @@ impl RowAction {
         [Self::None, Self::Superseded, Self::Inserted, Self::Updated, Self::Unchanged, Self::Deleted];
 }
 
-/// What becomes of one stored row.
+/// The change to one stored row.
 #[derive(Clone, Copy)]
 pub(super) struct Edit {
     pub place: u64,
     pub action: Action,
-    /// Its new `_valid_to`, if that changes and the row stays.
+    /// The row's new `_valid_to`, if that changes and the row stays.
     pub new_end: Option<Option<Version>>,
 }
 
@@ -100,7 +101,7 @@ pub(super) struct Edit {
 pub(super) enum Action {
     Keep,
     Remove,
-    /// By this incoming row, unless their values turn out equal.
+    /// Replace by this incoming row, unless their values turn out to be equal.
     Replace(u32),
 }
 
@@ -113,16 +114,16 @@ impl Action {
     }
 }
 
-/// What is decided for one bucket of keys.
+/// The decisions for one bucket of keys.
 pub(super) struct Decisions {
     pub versions: Versions,
-    /// For each incoming row.
+    /// The outcome of each incoming row.
     pub fates: Vec<RowAction>,
     /// In scd2, each incoming row's `_valid_from` unless that is its version, and its `_valid_to`.
     pub validity: Vec<[Option<Version>; 2]>,
     pub edits: Vec<Edit>,
     pub removed: u64,
-    /// The incoming rows that leave a tombstone.
+    /// The incoming rows that produce a tombstone.
     pub deletes: Vec<u32>,
     pub observed: InputObservations,
 }
@@ -149,8 +150,8 @@ impl Decisions {
         self.edits.push(Edit { place: stored.place, action, new_end });
     }
 
-    /// Merge: the key ends with the row of its greatest version, and on a tie the later one. A stored
-    /// row does not outrank a source that the table `mirrors`.
+    /// Resolves a key in the `merge` write mode: the greatest version wins, and on a tie the later row. If the table
+    /// `mirrors` its source, a stored row never outranks an incoming one.
     pub fn merge(&mut self, key: &Key, mirrors: bool) {
         let versions = &self.versions;
         let mut tombstone = versions.max(key.tombstones.iter().copied());
@@ -182,7 +183,7 @@ impl Decisions {
             Some(Event::Delete(row)) => self.set_fate(row, RowAction::Deleted),
             Some(Event::Missing(..)) => {}
         }
-        // After an upsert these are repeats of the key that another writer left.
+        // After an upsert, the remaining rows are duplicates of the key that another writer left.
         for stored in stored {
             self.edit(stored, Action::Remove, None);
             self.removed += 1;
@@ -198,7 +199,7 @@ pub(super) struct Pool {
 }
 
 impl Pool {
-    /// Gives the place of the array's first value. An array of no type stands for no versions.
+    /// Returns the index of the array's first value. An array of type Null adds no versions.
     pub fn add(&mut self, array: &ArrayRef) -> Version {
         let first = self.len;
         if !array.data_type().is_null() {

@@ -1,4 +1,4 @@
-//! Decides a merge's keys apart from their rows, in a run that is spread over several tasks.
+//! Resolves a merge's keys separately from their rows, in a distributed run.
 
 use std::sync::Arc;
 
@@ -19,20 +19,22 @@ use super::search::{self, Found};
 use super::state::MergeState;
 use crate::context::{Input, LoadContext};
 
-/// Whether one key's fate can depend on the others: a key that a snapshot lacks ends at its greatest version.
+/// Whether one key's outcome can depend on other keys. In scd2, a snapshot without a time closes its missing keys at
+/// its greatest version.
 pub fn needs_all_keys(job: &LoadContext) -> bool {
     let is_untimed = |input: &Input| input.role.is_snapshot && input.role.time.is_none();
     job.table.plan.write_mode == WriteMode::Scd2 && job.inputs.iter().any(is_untimed)
 }
 
-/// Gets all the rows of some keys.
+/// Resolves the keys of one shuffle partition. It receives all rows of those keys.
 pub struct Decider<'a> {
     job: &'a LoadContext,
     state: Arc<MergeState>,
     incoming: IncomingRows,
     gathered: BatchCoalescer,
     ranges: Vec<Vec<(usize, Bounds)>>,
-    /// None if it gets all keys, and so searches the stored files itself.
+    /// The stored rows that other tasks sent. None if this task receives all keys, and so searches the stored files
+    /// itself.
     found: Option<Found>,
 }
 
@@ -42,12 +44,12 @@ impl<'a> Decider<'a> {
         Self { job, incoming: IncomingRows::new(state.clone()), state, gathered, ranges: Vec::new(), found }
     }
 
-    /// Takes what [`super::search_file`] found.
+    /// Adds the stored rows that [`super::search_file`] found.
     pub fn add_stored(&self, rows: &RecordBatch) -> Result<()> {
         self.found.iter().try_for_each(|found| found.put(&self.job.run.resources.spill_buffer, rows))
     }
 
-    /// The chunk's columns are followed by its rows' numbers and hashes.
+    /// Adds a chunk, whose declared columns are followed by its rows' numbers and hashes.
     pub fn add(&mut self, chunk: &Chunk, accepted: &BooleanBuffer) -> Result<()> {
         let (job, declared) = (self.job, self.job.table.plan.columns.len());
         let mut all = chunk.columns.clone();
@@ -75,7 +77,8 @@ impl<'a> Decider<'a> {
         rows.map_or(Ok(()), |rows| self.incoming.entries.put(&job.run.resources.spill_buffer, &rows))
     }
 
-    /// One of a run's deciders `keeps_earlier` tombstones, and lists them with its own.
+    /// Resolves the keys. Exactly one task of a run sets `keeps_earlier`, and lists the earlier tombstones with its
+    /// own.
     pub async fn decide(
         mut self,
         keeps_earlier: bool,

@@ -22,7 +22,7 @@ pub(super) struct Emitter<'a> {
     job: &'a LoadContext,
     actions: &'a MergeActions,
     schema: SchemaRef,
-    /// In scd2, the place of `_valid_to`, which `_is_current` follows.
+    /// In scd2, the index of `_valid_to`. The next column is `_is_current`.
     valid_to: Option<usize>,
 }
 
@@ -36,7 +36,7 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    /// Whether a file has to be rewritten. It has not if all its incoming rows equal the stored ones.
+    /// Whether a file must be rewritten. It need not be if all its replacement rows equal the stored rows.
     pub async fn changes(&self, view: &SnapshotReader, file: usize) -> Result<bool> {
         let touch = self.actions.touch(file);
         let Touch::Replaced(last) = touch else { return Ok(touch == Touch::Changed) };
@@ -53,7 +53,7 @@ impl<'a> Emitter<'a> {
         Ok(false)
     }
 
-    /// The edits of these rows. A row that equals its replacement is kept instead.
+    /// Returns the edits of these stored rows. A row that equals its replacement is kept instead.
     fn compare(&self, file: usize, rows: &StoredRows) -> Result<Option<Edits>> {
         self.job.run.resources.workers.check()?;
         let Some(mut edits) = self.actions.edits(self.job, file, rows.offset..rows.offset + rows.len)? else {
@@ -77,7 +77,7 @@ impl<'a> Emitter<'a> {
         Ok(Some(edits))
     }
 
-    /// The stored rows that stay.
+    /// Applies the edits to a batch of stored rows, and returns the rows that are copied to the new file.
     pub async fn survivors(
         &self,
         file: usize,
@@ -108,8 +108,8 @@ impl<'a> Emitter<'a> {
         self.batch(&columns, &stays.into())
     }
 
-    /// The rows of one incoming piece that are written. A commit that only adds files is its own change
-    /// feed, so inserts are recorded only if `rewrites`.
+    /// Returns the inserted and updated rows of one piece. A commit that only adds files needs no change data files, so
+    /// inserts are recorded only if `rewrites`.
     pub async fn arrivals(
         &self,
         piece: &Piece,

@@ -1,8 +1,9 @@
-//! scd2: one key's versions on a timeline. Each row is valid until the next point on it.
+//! Resolves a key in scd2 by placing its versions on a timeline. Each row is valid until the next point.
 //!
-//! A point starts at its version. The exception is a key that a snapshot brings back with a version from before it
-//! was closed: that starts at the snapshot's time, so that the history keeps the absence. So is a database's row
-//! whose version has gone back: that starts where the timeline ended.
+//! A point starts at its version, with two exceptions:
+//! - A snapshot brings a key back with a version from before the key was closed. The point starts at the snapshot's
+//!   time, so that the history keeps the gap.
+//! - A database row's version has gone back. The point starts where the timeline ended.
 
 use super::decide::{Action, Decisions, Event, Key, RowAction, StoredRow, Version, Versions};
 
@@ -13,9 +14,9 @@ struct Point {
     start: Version,
     stored: Option<StoredRow>,
     upsert: Option<u32>,
-    /// The incoming delete, if that came last.
+    /// The incoming delete, if it was the last event at this version.
     delete: Option<u32>,
-    /// An end that no later point accounts for: a missing key's, or a delete's at this very version.
+    /// An end that no later point accounts for: that of a missing key, or of a delete at this same version.
     closed: Option<Version>,
 }
 
@@ -25,7 +26,8 @@ impl Point {
     }
 }
 
-/// `time_of` gives the time of the snapshot that has a row. Returns a row that brings its key back at no known time.
+/// Resolves one key. `time_of` returns the time of the snapshot that contains a row. Returns a row that brings its key
+/// back at an unknown time, if there is one.
 pub(super) fn resolve(
     decisions: &mut Decisions,
     key: &Key,
@@ -36,7 +38,7 @@ pub(super) fn resolve(
     let withdrawn = if mirrors { withdraw(&mut points, &decisions.versions, key) } else { Vec::new() };
     withdrawn.iter().for_each(|stored| decisions.edit(stored, Action::Remove, None));
     decisions.observed.withdrawn += withdrawn.len() as u64;
-    // A mirror ends as if loaded afresh, and so keeps no absence.
+    // A mirror ends up as if loaded from scratch, and so keeps no gaps.
     let untimed_return = add_events(&mut points, &decisions.versions, key, (!mirrors).then_some(time_of));
     let mut is_current = false;
     for (at, point) in points.iter().enumerate() {
@@ -65,7 +67,7 @@ pub(super) fn resolve(
             decisions.deletes.push(row);
         }
     }
-    // A delete is counted as its row's fate, but a missing key has no row to show that it was closed.
+    // A delete is counted as its row's outcome, but a missing key has no incoming row to count.
     let is_ended = |stored: &StoredRow| stored.end.is_none() && !is_current;
     let is_closed = points.iter().filter_map(|point| point.stored.as_ref()).any(is_ended);
     decisions.observed.closed += u64::from(key.stored.iter().any(is_ended));
@@ -96,14 +98,14 @@ fn stored_points(versions: &Versions, key: &Key) -> Vec<Point> {
     points
 }
 
-/// A mirrored source is the truth from its first version of the key on, and what came before that is history.
-/// Takes out, and gives, the stored rows that the source has taken back.
+/// Removes and returns the stored rows that a mirrored source has retracted. The source is authoritative from its first
+/// version of the key on, and earlier versions are history.
 fn withdraw(points: &mut Vec<Point>, versions: &Versions, key: &Key) -> Vec<StoredRow> {
     let mut given: Vec<_> = key.events.iter().filter_map(Event::row).collect();
     given.sort_by(|&a, &b| versions.cmp(a, b));
     let has = |all: &[Version], version| all.binary_search_by(|&other| versions.cmp(other, version)).is_ok();
     let is_covered = |version| given.first().is_some_and(|&first| versions.cmp(first, version).is_le());
-    // A failed row leaves no event, and its key stays as it is.
+    // A failed row produces no event, so its key stays unchanged.
     let is_withdrawn = |point: &mut Point| {
         let is_in_doubt = point.stored.is_some_and(|stored| stored.is_in_doubt) && !key.events.is_empty();
         (is_in_doubt || is_covered(point.version)) && !has(&given, point.version)
@@ -122,7 +124,7 @@ fn add_events(
     key: &Key,
     time_of: Option<impl Fn(u32) -> Option<Version>>,
 ) -> Option<u32> {
-    // The place of a version's point, which is added if it is new.
+    // Finds the index of a version's point, and adds the point if it is new.
     let place = |points: &mut Vec<Point>, version: Version| {
         let after = points.partition_point(|point| versions.cmp(point.version, version).is_le());
         if after > 0 && versions.cmp(points[after - 1].version, version).is_eq() {
@@ -132,7 +134,7 @@ fn add_events(
         points.insert(after, Point::new(version, start.unwrap_or(version)));
         after
     };
-    // A database may have taken a delete back, or made it at a lower version. What it still has, it gives again.
+    // A database may have undone a delete, or made it at a lower version. It returns the rows that it still has again.
     let settled = points.last().filter(|_| key.is_present_state).map(|last| last.start);
     let current = points.last().filter(|last| last.closed.is_none()).map(|last| last.version);
     for &version in key.tombstones {

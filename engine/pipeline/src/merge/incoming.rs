@@ -1,4 +1,4 @@
-//! The accepted rows of a merge. They wait in the spool, and so does what deciding needs of them.
+//! Buffers the accepted rows of a merge in the spill buffer, together with the entries that key resolution needs.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -30,13 +30,14 @@ use super::state::MergeState;
 use crate::context::LoadContext;
 use crate::stage::Batches;
 
+/// What an incoming row asks the merge to do.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Intent {
     Upsert,
     Delete,
     /// A failed row of a snapshot. It changes nothing, but its key is not missing.
     Present,
-    /// A row that ranks below one that is loaded already. It is superseded.
+    /// A row that ranks below a loaded row, and so is superseded.
     Overtaken,
 }
 
@@ -47,7 +48,7 @@ impl Intent {
     }
 }
 
-/// The columns that follow a row's own on its way to a merge.
+/// The fields that are appended to each row on its way to the merge: its sort position, its input and its intent.
 pub fn tag_fields() -> [Field; 3] {
     [
         Field::new("_place", DataType::BigInt),
@@ -69,8 +70,8 @@ pub fn tags(job: &LoadContext, chunk: &Chunk, accepted: &BooleanBuffer) -> [Arra
     ]
 }
 
-/// Rows are played in the order of their places, and then of their numbers. Those that were replayed into a
-/// batch of another table take the place that a replay here would give them.
+/// Computes the sort positions of a chunk's rows. Rows are applied in order of position, and then of row number. Rows
+/// that were replayed upstream take the position that a replay into this table would give them.
 fn places(job: &LoadContext, chunk: &Chunk) -> Int64Array {
     const PLACES_IN_A_FILE: i64 = 1 << 40;
     let Some(first) = job.inputs[chunk.file].role.first_part else {
@@ -83,14 +84,14 @@ fn places(job: &LoadContext, chunk: &Chunk) -> Int64Array {
     }
 }
 
-/// Rows of one or more chunks.
+/// A buffered record batch with the rows of one or more chunks.
 pub(super) struct Piece {
     pub slot: SpillHandle,
-    /// The number of its first row. Rows are numbered as they arrive, which is in order only within a chunk.
+    /// The number of the first row. Rows are numbered as they arrive, which is source order only within a chunk.
     pub first: usize,
-    /// Each chunk's input, and how many rows it has.
+    /// Each chunk's input index and row count.
     pub inputs: Vec<(usize, usize)>,
-    /// The range of its keys.
+    /// The range of each key column.
     pub bounds: Vec<(usize, Bounds)>,
 }
 
@@ -99,10 +100,10 @@ pub(super) struct IncomingRows {
     state: Arc<MergeState>,
     pieces: Mutex<Vec<Piece>>,
     rows: AtomicUsize,
-    /// Each row's key, version, number, place, input, intent, hash and digest. The hash is of the
-    /// declared columns, and the digest finds tombstones. What is of no use is an array of NULLs.
+    /// Each row's key, version, number, sort position, input, intent, hash and digest. The hash covers the declared
+    /// columns, and the digest looks up tombstones. A column that is not needed is a `NullArray`.
     pub entries: HashPartitioned<8>,
-    /// Of snapshots: the input of each chunk, and its greatest version.
+    /// For snapshots: each chunk's input index and greatest version.
     pub peaks: Mutex<Vec<(usize, ArrayRef)>>,
     /// The number and input of each row of a changed file whose key a later file has set.
     contested: Mutex<Vec<(usize, usize)>>,
@@ -117,19 +118,19 @@ impl IncomingRows {
         self.rows.load(Relaxed)
     }
 
-    /// Whether the rows' fates are decided by other tasks, so that they only wait here.
+    /// Whether other tasks decide the rows' outcomes, so that this task only buffers the rows.
     fn is_decided(job: &LoadContext) -> bool {
         job.share.is_some()
     }
 
-    /// Once all rows are in.
+    /// Takes the buffered pieces, in order of row number. Call this once all rows are received.
     pub fn take_pieces(&self) -> Vec<Piece> {
         let mut pieces = std::mem::take(&mut *self.pieces.lock());
         pieces.sort_by_key(|piece| piece.first);
         pieces
     }
 
-    /// Once all fates are known: the first changed file that has overruled a later one.
+    /// Returns the first changed file that has overruled a later file. Call this once all outcomes are known.
     pub fn undoing(&self, actions: &MergeActions) -> Option<usize> {
         let has_effect = |row: usize| {
             matches!(actions.fate(row), RowAction::Inserted | RowAction::Updated | RowAction::Deleted)
@@ -137,7 +138,7 @@ impl IncomingRows {
         self.contested.lock().iter().filter(|(row, _)| has_effect(*row)).map(|(_, input)| *input).min()
     }
 
-    /// Takes one worker's chunks.
+    /// Buffers one worker's chunks.
     pub async fn receive(&self, job: &LoadContext, mut chunks: Batches<'_>) -> Result<()> {
         let mut gathered = job.run.resources.coalescer();
         while let Some(chunk) = chunks.try_next().await? {
@@ -150,7 +151,7 @@ impl IncomingRows {
         gathered.take()?.map_or(Ok(()), |rows| self.spill_buffer(job, &rows))
     }
 
-    /// Does what needs the rows to be of one input.
+    /// Does the work that needs all rows to be from one input, before chunks are coalesced.
     fn look_over(&self, job: &LoadContext, chunk: &RecordBatch) -> Result<RecordBatch> {
         let (columns, [places, inputs, intents]) = tagged(chunk)?;
         let lines = job.table.layout.position(SOURCE_LINE).map(|at| columns[at].as_primitive());
@@ -161,7 +162,7 @@ impl IncomingRows {
         unnamed(columns.iter().chain([places, inputs, &intents]).cloned())
     }
 
-    /// Marks the rows of one input that are overtaken, and notes their greatest version.
+    /// Marks the superseded rows of one input, and records a snapshot's greatest version.
     pub fn weigh(
         &self,
         job: &LoadContext,
@@ -236,7 +237,7 @@ impl IncomingRows {
     }
 }
 
-/// Those of an input's rows that lose to something loaded before them, whatever their version.
+/// Returns the rows of an input that lose to data which is already loaded, whatever their version.
 pub fn overruled(
     job: &LoadContext,
     state: &MergeState,
@@ -252,7 +253,7 @@ pub fn overruled(
     }
 }
 
-/// The columns of [`IncomingRows::entries`].
+/// Builds the columns of [`IncomingRows::entries`].
 pub(super) fn entries(
     job: &LoadContext,
     state: &MergeState,
@@ -274,7 +275,7 @@ pub(super) fn entries(
     ])
 }
 
-/// Of each row's declared columns, if there are stored rows or another input's to compare it with.
+/// Hashes each row's declared columns, if there are stored rows or other inputs to compare the row with.
 pub fn hashes(job: &LoadContext, columns: &[ArrayRef]) -> Result<ArrayRef> {
     let hashes = (job.survivors().is_some() || job.has_doubtful_order)
         .then(|| row_hashes(&job.compared(columns)))
@@ -301,7 +302,7 @@ pub(super) fn whole_numbers(column: &ArrayRef) -> &[i64] {
     column.as_primitive::<Int64Type>().values()
 }
 
-/// A key's digest is needed to look for its tombstones, or to leave one.
+/// Computes the key digests, which are needed to look up tombstones or to write one.
 fn tombstone_digests(
     job: &LoadContext,
     state: &MergeState,

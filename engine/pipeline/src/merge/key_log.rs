@@ -19,7 +19,7 @@ use crate::key_log::{KeyEvent, KeyEventKind, mark, new_file};
 
 const PIECES_AT_ONCE: usize = 32;
 
-/// Stores the traces of a merge. Gives a file for each input that has any.
+/// Writes the key events of a merge. Returns one file for each input that has any.
 pub(super) async fn leave(
     job: &LoadContext,
     state: &MergeState,
@@ -52,7 +52,7 @@ pub(super) async fn leave(
     Ok(files)
 }
 
-/// A piece's traces, by input.
+/// Encodes a piece's key events, by input index.
 fn entries(
     job: &LoadContext,
     state: &MergeState,
@@ -61,7 +61,7 @@ fn entries(
 ) -> Result<HashMap<usize, Vec<u8>>> {
     let version = job.table.plan.version_column();
     let kind_of = |fate| match fate {
-        // Without versions, a snapshot overrules all that came before, whatever it lists.
+        // Without versions, a snapshot overrules all earlier rows, whichever keys it lists.
         RowAction::Unchanged if version.is_some() || !job.table.plan.delete_missing => {
             Some(KeyEventKind::Unchanged)
         }

@@ -1,7 +1,8 @@
-//! Merge and scd2: decides which row each key ends with, and rewrites only the files that change.
+//! The merge and scd2 operator: decides which row each key ends up with, and rewrites only the files that change.
 //!
-//! The incoming rows wait in the spool. Stored files are then searched by their key columns alone,
-//! keys are decided a bucket at a time, and each touched file streams through to the writer, so no file is ever held whole.
+//! [`MergeStage`] keeps the incoming rows in the spill buffer, and searches the stored files by their key columns
+//! alone. It resolves the keys one hash bucket at a time into [`MergeActions`]. Each affected file then streams to the
+//! writer, so no file is ever held in memory whole.
 
 mod actions;
 mod bucket;
@@ -50,7 +51,8 @@ pub use self::state::MergeState;
 use crate::context::LoadContext;
 use crate::stage::{Batches, Stage};
 
-/// Whether an accepted row could meet a stored row or a later one. If not, it is simply written.
+/// Whether an accepted row could match a stored row or a later incoming row. If not, the merge operator is skipped, and
+/// the rows are simply written.
 pub fn is_needed(job: &LoadContext) -> bool {
     let plan = &job.table.plan;
     let is_first_load = job.survivors().is_none() && job.inputs.len() == 1 && enforced_key(plan).is_some();
@@ -58,7 +60,7 @@ pub fn is_needed(job: &LoadContext) -> bool {
     plan.write_mode.upserts() && !(is_first_load && is_plain && !job.has_ranked_inputs())
 }
 
-/// The primary key, if every row that repeats it fails.
+/// Returns the primary key check, if it fails every row that repeats a key.
 fn enforced_key(plan: &Plan) -> Option<&Check> {
     plan.checks.iter().find(|check| {
         matches!(check.test, Test::PrimaryKey { .. })
@@ -67,10 +69,11 @@ fn enforced_key(plan: &Plan) -> Option<&Check> {
     })
 }
 
+/// The stage that merges the incoming rows into the stored rows, for the `merge` and `scd2` write modes.
 pub struct MergeStage {
     job: Arc<LoadContext>,
     state: Arc<MergeState>,
-    /// In one task of a distributed run: what other tasks have decided for its rows and its stored files.
+    /// In one task of a distributed run: the decisions that other tasks made for its rows and its stored files.
     actions: Option<Arc<MergeActions>>,
     incoming: IncomingRows,
     decided: OnceBarrier<MergeDecision>,
@@ -85,28 +88,30 @@ pub struct MergeStage {
 struct MergeDecision {
     pieces: Vec<Piece>,
     actions: Arc<MergeActions>,
-    /// None if other tasks played the keys.
+    /// None if other tasks resolved the keys.
     played: Option<ResolvedKeys>,
 }
 
-/// What has happened to the stored rows.
+/// The effects of a run on the stored rows.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Effects {
-    /// The stored files that the new ones replace.
+    /// The indices of the stored files that the new files replace.
     pub touched: Vec<usize>,
-    /// Their rows that were written again.
+    /// The number of rows that were copied from those files.
     pub carried: u64,
-    /// Stored rows that were taken out or, in scd2, closed because a snapshot lacks them.
+    /// The number of stored rows that were removed or, in scd2, closed because a snapshot lacks them.
     pub removed: u64,
 }
 
+/// The result of a merge, or of one task's part of it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct MergeResult {
-    /// The fates of the accepted rows.
+    /// The outcomes of the accepted rows.
     pub rows: Rows,
     pub effects: Effects,
     pub change_feed: Vec<Add>,
     pub tombstones: Vec<String>,
+    /// Whether the merge adds a tombstone that the table did not have yet.
     pub deletes_anew: bool,
     pub observed: InputObservations,
 }
@@ -119,7 +124,8 @@ impl Effects {
 }
 
 impl MergeResult {
-    /// What is known from the keys alone. It stores their tombstones, and lists them after the `earlier` ones.
+    /// Builds the part of the result that follows from the keys alone. Writes their tombstones, and lists them after
+    /// the `earlier` ones.
     async fn of_keys(
         job: &LoadContext,
         state: &MergeState,
@@ -152,7 +158,7 @@ impl MergeResult {
 impl MergeStage {
     pub fn new(job: Arc<LoadContext>, state: Arc<MergeState>, actions: Option<Arc<MergeActions>>) -> Self {
         let workers = &job.run.resources.workers;
-        // Readers take a migration, which replaces every file, as all rows deleted and inserted.
+        // Change feed readers treat a migration, which replaces every file, as a delete and an insert of all rows.
         let feed = (job.table.definition.change_feed() && !job.table.migrating)
             .then(|| ChangeDataWriter::sink(&job));
         Self {
@@ -174,7 +180,7 @@ impl MergeStage {
         self.end.value()
     }
 
-    /// Once the stage has run: stores the [`traces`], and gives each file with its input.
+    /// Writes the key log, once the stage has run. Returns each file with its input index.
     pub async fn leave_traces(&self) -> Result<Vec<(usize, String)>> {
         match self.decided.value() {
             Some(MergeDecision { pieces, actions, .. }) => {

@@ -1,5 +1,5 @@
-//! What playing the keys shows of a run's inputs: whether a snapshot is old or cut short, and whether their
-//! order is in doubt. The run is judged on it before it commits.
+//! What key resolution reveals about a run's inputs: whether a snapshot is old or truncated, and whether the order of
+//! the inputs is in doubt.
 
 use std::collections::BTreeMap;
 
@@ -7,15 +7,16 @@ use serde::{Deserialize, Serialize};
 
 use super::decide::{Event, Key, Version, Versions};
 
+/// Observations about the inputs, which are checked before the run commits.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct InputObservations {
-    /// By input. Empty unless the run has snapshots.
+    /// The statistics by input index. Empty unless the run has snapshots.
     snapshots: BTreeMap<usize, SnapshotStats>,
     /// With snapshots: the keys that had a current row before the run.
     pub current_at_start: u64,
     /// In scd2: the keys that had a current row before the run, and have none after it.
     pub closed: u64,
-    /// In scd2: the stored versions that go because the source that it mirrors has gone back before them.
+    /// In scd2: the number of stored versions that are removed because the mirrored source has gone back before them.
     pub withdrawn: u64,
     /// Two inputs that set a key differently, where the first may be the newer.
     pub clash: Option<(usize, usize)>,
@@ -23,15 +24,15 @@ pub struct InputObservations {
     pub undoing: Option<usize>,
 }
 
-/// How one input compares with the table as the inputs before it leave it.
+/// How one snapshot compares with the table as the earlier inputs leave it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SnapshotStats {
     pub has_older: bool,
     pub has_newer: bool,
-    /// The keys that it gives a current row, and those whose current row it ends.
+    /// The number of keys to which the snapshot gives a current row. `ended` counts the keys whose current row it ends.
     pub begun: u64,
     pub ended: u64,
-    /// Its greatest version, as text.
+    /// The snapshot's greatest version, as text.
     pub greatest: Option<String>,
 }
 
@@ -51,7 +52,8 @@ impl InputObservations {
         }
     }
 
-    /// Adds what other keys have shown. The first of several doubts is told, however the keys were split.
+    /// Adds the observations of other keys. The first of several conflicts is reported, however the keys were
+    /// partitioned.
     pub(super) fn absorb(&mut self, other: Self) {
         self.add_snapshots(other.snapshots.into_iter());
         self.current_at_start += other.current_at_start;
@@ -62,7 +64,7 @@ impl InputObservations {
     }
 }
 
-/// Follows each key of one bucket through the snapshots.
+/// Collects the [`SnapshotStats`] of one bucket by following each key through the snapshots.
 pub(super) struct SnapshotWatch {
     pub stats: Vec<SnapshotStats>,
     pub current_at_start: u64,
@@ -87,7 +89,8 @@ impl SnapshotWatch {
             {
                 Some((Some(std::cmp::Ordering::Less), ..)) => stats.has_older = true,
                 Some((against_stored, row, is_upsert)) => {
-                    // A version from before the key was closed is no news, though the table never had it.
+                    // A version from before the key was closed does not count as newer, even if the table never had
+                    // it.
                     stats.has_newer |= against_stored.is_some_and(|order| order.is_gt())
                         && closed.is_none_or(|closed| versions.cmp(row, closed).is_gt());
                     (stored, is_current, closed) = (Some(row), is_upsert, None);

@@ -1,4 +1,4 @@
-//! Where in the load order a row came from, as closely as that is known.
+//! The position of a row in the load order, as precisely as it is known.
 
 use ingestia_common::error::Result;
 use ingestia_table::delta::Snapshot;
@@ -7,8 +7,8 @@ use ingestia_table::run_log::{LoadOrder, LoadedFile, RunRecord};
 /// Other tools' operations that write no new row.
 const INSERTS_NOTHING: [&str; 5] = ["OPTIMIZE", "VACUUM START", "VACUUM END", "DELETE", "SET TBLPROPERTIES"];
 
-/// A batch's rank in the [`LoadOrder`], and a line. No rank is before all batches, and the greatest line
-/// is after a batch's end.
+/// A loaded file's rank in the [`LoadOrder`], and a source line. A rank of None precedes all files, and `i64::MAX`
+/// follows a file's last line.
 type Position = (Option<u32>, i64);
 
 /// The earliest and the latest position that a row may have.
@@ -23,7 +23,7 @@ impl PositionRange {
         Self { earliest: (Some(rank), line.unwrap_or(0)), latest: (Some(rank), line.unwrap_or(i64::MAX - 1)) }
     }
 
-    /// Before every line of a batch.
+    /// The position before every line of a loaded file.
     pub fn start_of(rank: u32) -> Self {
         Self::at(rank, Some(-1))
     }
@@ -39,7 +39,8 @@ impl PositionRange {
     }
 }
 
-/// The position of stored rows that name no batch: they were loaded without control columns, or by another tool.
+/// Returns the position of the stored rows that have no `_batch_id`, because they were loaded without control columns
+/// or by another tool.
 pub(super) async fn of_unnamed_rows(
     stored: &Snapshot,
     records: &[RunRecord],
@@ -50,7 +51,7 @@ pub(super) async fn of_unnamed_rows(
     let ranks = anonymous.filter_map(|batch| order.of_batch(&batch.own_id()));
     let mut ranges: Vec<_> = ranks.map(|rank| PositionRange::at(rank, None)).collect();
 
-    // Between two runs, any commit may have inserted rows. They follow the batches loaded until then.
+    // Any commit between two runs may have inserted rows. Those rows follow the files loaded until then.
     let (mut version, mut last_rank) = (0, None);
     for record in records.iter().rev().map(Some).chain([None]) {
         let end = record.and_then(|record| record.summary.version).unwrap_or(stored.version() + 1);

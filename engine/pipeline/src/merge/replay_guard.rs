@@ -1,8 +1,8 @@
-//! What ranks after the rows of a replay, or of a late or changed file, so that they never replace it.
+//! Keeps the rows of a replay, or of a late or changed file, from replacing rows that rank after them.
 //!
-//! A greater version wins and a smaller one loses as in any merge. So only a tie needs the load order,
-//! and rows are known here by their key together with their version. A tie that the order cannot settle
-//! refuses the run. A database's versions may go back, so there a row that was read later wins at a lower one too.
+//! A greater version wins and a smaller one loses, as in any merge. So only a tie needs the load order, and rows are
+//! identified here by key and version together. A tie that the load order cannot settle fails the run. A database's
+//! versions may go back, so there a row that was read later wins even at a lower version.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -23,21 +23,23 @@ use crate::context::LoadContext;
 use crate::key_log::{KeyEvent, KeyEventKind, KeyLog, order_unknown};
 use crate::table_state::TableState;
 
+/// The load positions of the stored rows and key events that may rank after some input.
 #[derive(Default)]
 pub struct ReplayGuard {
-    /// The key's columns, and the version's.
+    /// The key columns, followed by the version column.
     columns: Vec<usize>,
     /// The stored rows that may be as new as some input, and the position of each.
     stored: KeyIndex,
     positions: Vec<PositionRange>,
-    /// For a database: the rank of each key's last stored row, and its key and version as bytes that sort.
+    /// For a database: the rank of each key's last stored row, and its key and version as sortable bytes.
     last_read: HashMap<Digest, (u32, Vec<u8>)>,
-    /// The last row that deleted each key, or left it unchanged.
+    /// From the key log: the position of the last row that deleted each key, or left it unchanged.
     traced: HashMap<Digest, PositionRange>,
-    /// The ranks of the snapshots, and with versions the keys that the last one left current.
+    /// The ranks of the snapshots. If the table has versions, `current` has the keys that the last snapshot left
+    /// current.
     snapshots: BTreeSet<u32>,
     current: KeyIndex,
-    /// A key with the rank of each snapshot that listed it in a row which failed.
+    /// Pairs of a key and the rank of a snapshot that listed the key in a failed row.
     failed: HashSet<(Digest, u32)>,
 }
 
@@ -61,7 +63,7 @@ impl ReplayGuard {
         Ok(later)
     }
 
-    /// Reads the traces of these batches, each of which comes with its rank.
+    /// Reads the key log of these loaded files, each of which comes with its rank.
     async fn read_traces(
         &mut self,
         opened: &TableState,
@@ -73,7 +75,7 @@ impl ReplayGuard {
         for (run, record) in records.iter().enumerate() {
             let id = &record.summary.run_id;
             let mut read = record.summary.files.iter().filter_map(|file| by_id.get(&file.batch_id));
-            // The first records of format 1 do not name a batch's run.
+            // The earliest records of format version 1 do not name a loaded file's run.
             let is_own = |batch: &LoadedFile| {
                 batch.run.is_empty() || batch.run == *id || batch.replays.values().any(|replay| replay == id)
             };
@@ -94,7 +96,7 @@ impl ReplayGuard {
         Ok(())
     }
 
-    /// Notes the stored rows that may have the rank `first` or a later one.
+    /// Indexes the stored rows whose rank may be `first` or later.
     async fn read_stored(
         &mut self,
         opened: &TableState,
@@ -148,7 +150,8 @@ impl ReplayGuard {
         Ok(())
     }
 
-    /// Those of an input's rows that something loaded after them overrules. Fails if that cannot be told.
+    /// Returns the rows of an input that are superseded by rows which rank after them. Fails if the order cannot be
+    /// determined.
     pub fn overtaken(
         &self,
         job: &LoadContext,
@@ -198,7 +201,7 @@ impl ReplayGuard {
                 }
             }
             let Some(rival) = rival else { continue };
-            // Records may share a line. But a row that was replayed upstream again meets only itself there.
+            // Records may share a line. But a row that was replayed upstream again can only match itself on that line.
             let is_itself = input.belongs_to.is_some() && rival.latest == own.earliest;
             if rival.earliest > own.latest {
                 overtaken.push(row);
@@ -228,7 +231,7 @@ fn named_position(
     Some(PositionRange::at(rank, lines.is_valid(row).then(|| lines.as_primitive::<Int64Type>().value(row))))
 }
 
-/// The position of a stored row that names no batch, and ties with a held row.
+/// Returns the position of a stored row that has no known `_batch_id`, and ties with a quarantined row.
 async fn unnamed_position(
     opened: &TableState,
     view: &SnapshotReader,
@@ -237,7 +240,7 @@ async fn unnamed_position(
 ) -> Result<PositionRange> {
     let (plan, batches) = (opened.plan(), &opened.run_log.batches);
     let mut position = origin::of_unnamed_rows(&view.stored, records, batches, order).await?;
-    // If the last file repeated no key, the rival of a row that it held is from an earlier file.
+    // If the last file repeated no key, a row that it quarantined can only compete with a row of an earlier file.
     let key = enforced_key(plan).filter(|_| keeps_first_row(plan));
     if let Some((key, last)) = key.zip(batches.iter().rfind(|batch| batch.has_rows()))
         && let Some(rank) = order.of_batch(&last.own_id())

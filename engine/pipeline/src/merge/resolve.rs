@@ -1,4 +1,4 @@
-//! Plays a merge's keys a bucket at a time, and gives what is decided as columns.
+//! Resolves a merge's keys one bucket at a time, and returns the decisions as Arrow arrays.
 
 use std::sync::Arc;
 
@@ -23,22 +23,22 @@ use crate::context::LoadContext;
 
 const HASH: DataType = <Decimal128Type as arrow::datatypes::ArrowPrimitiveType>::DATA_TYPE;
 
-/// What is decided for one bucket of keys.
+/// The decisions for one bucket of keys, in columnar form.
 pub struct BucketActions {
-    /// An incoming row's number, and its fate.
+    /// Each incoming row's number and outcome.
     pub fates: [ArrayRef; 2],
-    /// An incoming row's number, `_valid_from` and `_valid_to`, unless it is valid from its version on.
+    /// An incoming row's number, `_valid_from` and `_valid_to`. Rows that are valid from their version on are omitted.
     pub validity: [ArrayRef; 3],
-    /// A stored row's place; whether it goes; the number and hash of the row that replaces it; whether
-    /// it gets a new `_valid_to`, and which.
+    /// For each edited stored row: its address; whether it is removed; the number and the hash of the row that replaces
+    /// it; whether it gets a new `_valid_to`; and that value.
     pub edits: [ArrayRef; 6],
 }
 
-/// What the keys that were played leave behind.
+/// The results of key resolution, other than the actions on rows.
 pub(super) struct ResolvedKeys {
     pub removed: u64,
     pub observed: InputObservations,
-    /// The keys that leave a tombstone, and its version.
+    /// The digests of the keys that get a tombstone, and the tombstones' versions.
     pub deleted: (Vec<Digest>, ArrayRef),
 }
 

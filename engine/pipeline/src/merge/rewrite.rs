@@ -1,5 +1,5 @@
-//! Rewrites stored files of a table that does not merge: all in a migration, and else those that hold
-//! rows of a replaced file. The rows that stay follow the incoming ones to the writer.
+//! Rewrites the stored files of a table that does not merge: all files in a migration, and otherwise the files that
+//! hold rows of a replaced source file.
 
 use std::sync::Arc;
 
@@ -19,11 +19,12 @@ use super::change_data::ChangeDataWriter;
 use crate::context::LoadContext;
 use crate::stage::{Batches, Stage};
 
+/// The stage that passes the incoming rows on to the writer, followed by the rows that it copies from rewritten files.
 pub struct RewriteStage {
     job: Arc<LoadContext>,
-    /// The partitions with incoming rows are numbered first.
+    /// Assigns partition ids. The partitions with incoming rows are numbered first.
     partitions: Partitions,
-    /// How many of them an overwrite replaces.
+    /// The number of partitions that an overwrite replaces.
     replaced: OnceBarrier<u32>,
     files: Cursor,
     effects: Mutex<Effects>,
@@ -39,13 +40,13 @@ impl RewriteStage {
         Self { job, partitions, replaced, files: Cursor::default(), effects: Mutex::default(), feed }
     }
 
-    /// Once the stage has run: what happened to the stored rows, and the files of the change data feed.
+    /// Returns the effects on the stored rows, and the change data files. Call this once the stage has run.
     pub fn carried(&self) -> Result<(Effects, Vec<Add>)> {
         let feed = self.feed.as_ref().map(Sink::finish).transpose()?;
         Ok((self.effects.lock().clone(), feed.unwrap_or_default()))
     }
 
-    /// Yields the rows of one file that stay, unless the file itself does.
+    /// Yields the rows to copy from one file. Yields nothing if the file stays as it is.
     fn carry<'a>(
         &'a self,
         view: &'a SnapshotReader,

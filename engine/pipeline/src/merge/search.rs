@@ -14,11 +14,11 @@ use ingestia_table::schema::{INGESTION_ID, VALID_FROM, VALID_TO};
 use super::incoming::IncomingRows;
 use crate::context::LoadContext;
 
-/// Each row's key, version, `_valid_from`, `_valid_to` and [`place`], and whether a repair of the source puts it
-/// in doubt. A few are of keys that do not come in.
+/// Each candidate row's key, version, `_valid_from`, `_valid_to` and [`row_address`], and whether a repair of the
+/// source puts it in doubt. A few candidates match no incoming key.
 pub(super) type Found = HashPartitioned<6>;
 
-/// A stored row, by its file and its number among that file's live rows.
+/// Packs a stored row's file index and its index among that file's live rows into one number.
 pub(super) fn place(file: usize, row: usize) -> u64 {
     (file as u64) << 32 | row as u64
 }
@@ -27,7 +27,7 @@ pub fn file_of(place: u64) -> usize {
     (place >> 32) as usize
 }
 
-/// Each of `ranges` holds some of the incoming keys.
+/// Searches the stored files. Each of `ranges` bounds some of the incoming keys, and they are used to skip files.
 pub(super) fn search(
     job: &LoadContext,
     incoming: &IncomingRows,
@@ -50,7 +50,8 @@ pub(super) fn search(
     Ok(found)
 }
 
-/// `take` gets rows with the columns of [`Found`]. Without a filter, it gets all.
+/// Passes the candidate rows of one file to `take`, with the columns of [`StoredCandidates`]. Without a filter, every
+/// row is a candidate.
 pub async fn search_file(
     job: &LoadContext,
     (view, file): (&SnapshotReader, usize),

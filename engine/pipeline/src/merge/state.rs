@@ -1,4 +1,4 @@
-//! What a merge must know of earlier runs, beyond the stored rows.
+//! The state that a merge needs from earlier runs, besides the stored rows.
 
 use std::sync::Arc;
 
@@ -11,12 +11,13 @@ use crate::context::LoadContext;
 use crate::incremental::Increment;
 use crate::table_state::TableState;
 
-/// It grows with the table, so only a process that reads rows loads it. The default is that of a new table.
+/// Tombstones and other state from earlier runs. It grows with the table, so only a process that reads rows loads it.
+/// The default is the state of a new table.
 pub struct MergeState {
     pub tombstones: Tombstones,
-    /// For inputs that rank below some loaded rows: what was loaded after them.
+    /// For inputs that rank below some loaded rows: the rows that were loaded after them.
     pub later: Option<ReplayGuard>,
-    /// For a database that is read from its watermark.
+    /// Set for a database that is read from its watermark.
     pub increment: Option<Arc<Increment>>,
 }
 

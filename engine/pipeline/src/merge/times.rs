@@ -1,4 +1,4 @@
-//! When the keys end that each snapshot lacks.
+//! The time at which each snapshot closes the keys that it lacks.
 
 use std::collections::BTreeMap;
 
@@ -12,13 +12,13 @@ use super::observed::SnapshotStats;
 use crate::context::{LoadContext, typed_time};
 
 pub(super) struct SnapshotTimes {
-    /// For each input, one value of the version's type. Only scd2 has any. Empty if the run has no snapshot.
+    /// For each input, one value of the version's type. Only scd2 has times. Empty if the run has no snapshot.
     times: Vec<Option<ArrayRef>>,
     greatest: BTreeMap<usize, ArrayRef>,
 }
 
 impl SnapshotTimes {
-    /// `peaks` has versions of snapshots, each with its input, among them the greatest of each.
+    /// `peaks` lists versions with their input index, and includes each snapshot's greatest version.
     pub fn new(job: &LoadContext, peaks: Vec<(usize, ArrayRef)>) -> Result<Self> {
         let mut greatest = BTreeMap::<_, ArrayRef>::new();
         for (input, peak) in peaks {
@@ -48,7 +48,7 @@ impl SnapshotTimes {
         self.greatest.iter().map(move |(&input, version)| (input, stats(version)))
     }
 
-    /// Each input's time among a bucket's versions.
+    /// Adds each input's time to a bucket's versions, and returns their indices.
     pub fn add_to(&self, pool: &mut Pool) -> Vec<Option<Version>> {
         self.times.iter().map(|time| time.as_ref().map(|time| pool.add(time))).collect()
     }

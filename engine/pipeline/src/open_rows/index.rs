@@ -1,4 +1,4 @@
-//! A table's open rows, with what is known of the files that they came from.
+//! An index of a table's open quarantined rows by the files that they came from.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
@@ -18,12 +18,13 @@ use ingestia_table::run_log::{self, LoadedFile, RunLog, SourceFormatInfo};
 use crate::quarantine::{Row, Secrets, Which, at, open, scan, sensitive_sources};
 use crate::table_state::TableState;
 
+/// The source files that have open rows in a table's quarantine, and a reader of those rows.
 pub struct OpenRowIndex {
     pub plan: Arc<Plan>,
     pub needs: RequiredColumns,
-    /// By `_batch_id`, in load order.
+    /// The files by `_batch_id`, in load order.
     pub files: IndexMap<String, QuarantinedFile>,
-    /// None while no row was ever held.
+    /// The reader of the quarantine table. None if no row was ever quarantined.
     pub view: Option<SnapshotReader>,
     which: Which,
 }
@@ -32,15 +33,15 @@ pub struct OpenRowIndex {
 pub struct QuarantinedFile {
     pub identity: String,
     pub form: Arc<SourceFormatInfo>,
-    /// Whether its run kept no form, and wrote `_row` without marks.
+    /// Whether `form` is a guess, because the run recorded no format and wrote `_row` without markers.
     pub is_guessed: bool,
-    /// Today's names for its fields, where they bind by position.
+    /// The current names of the file's fields, for fields that bind by position.
     pub renames: HashMap<String, String>,
     pub secrets: Secrets,
 }
 
-/// Opens a table for a command that writes nothing. A quarantine step that a crash left is taken on a
-/// scratch layer, so the rows are those that a replay would find.
+/// Opens a table for a command that writes nothing. A quarantine step that a crash interrupted is completed on a
+/// temporary overlay, so the open rows are the ones that a replay would find.
 pub async fn look_at(table: &Table, storage: &Storage, resources: &Arc<ExecResources>) -> Result<TableState> {
     let storage = storage.overlaid()?;
     let place = storage.place(&table.location()?)?;
@@ -56,12 +57,12 @@ impl OpenRowIndex {
         Self::of(opened, Which::Open, resources).await
     }
 
-    /// Takes other rows for the open ones.
+    /// Indexes the rows that `which` selects, instead of the open rows.
     pub async fn of(opened: &TableState, which: Which, resources: &ExecResources) -> Result<Self> {
         Self::over(opened, open(&opened.quarantine).await?, which, resources).await
     }
 
-    /// Takes some files of the quarantine's folder for its live ones.
+    /// Indexes the files of `reader`, instead of the quarantine's live files.
     pub async fn over(
         opened: &TableState,
         view: Option<SnapshotReader>,
@@ -99,7 +100,7 @@ impl OpenRowIndex {
         Ok(Self { plan, needs, files, view, which })
     }
 
-    /// Visits the open rows in their stored order, each with its file's place in `files`.
+    /// Visits the open rows in their stored order, each with its file's index in `files`.
     pub async fn scan(
         &self,
         resources: &ExecResources,
@@ -108,7 +109,7 @@ impl OpenRowIndex {
         let Some(view) = &self.view else { return Ok(()) };
         let with_file = |mut row: Row| {
             let Some((at, _, file)) = self.files.get_full(&row.batch) else { return Ok(()) };
-            // Without marks, only a fault tells bad bytes from text that looks like them.
+            // Without markers, only a type violation distinguishes invalid bytes from text that looks like them.
             if file.is_guessed && row.violations.iter().any(|name| name.starts_with("type:")) {
                 row.json = reader::with_shown_bytes(&row.json);
             }
@@ -118,7 +119,7 @@ impl OpenRowIndex {
     }
 }
 
-/// The forms that these runs kept, by batch.
+/// Reads the source formats that these runs recorded, by `_batch_id`.
 async fn forms(stored: &Snapshot, runs: HashSet<String>) -> Result<HashMap<String, Arc<SourceFormatInfo>>> {
     let unseen = RefCell::new(runs.clone());
     let is_last = |record: &run_log::RunRecord| {

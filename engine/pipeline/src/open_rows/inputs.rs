@@ -14,7 +14,7 @@ use crate::context::Input;
 use crate::quarantine::Which;
 use crate::table_state::TableState;
 
-/// One input for each batch that has such rows.
+/// Returns one input for each loaded file that has rows selected by `which`.
 pub async fn rows_as_inputs(
     opened: &TableState,
     which: Which,
@@ -25,7 +25,7 @@ pub async fn rows_as_inputs(
     ))
 }
 
-/// As [`rows_as_inputs`], for every row in some files of the quarantine's folder.
+/// Like [`rows_as_inputs`], but for every row in the given files of the quarantine's folder.
 pub async fn files_as_inputs(
     opened: &TableState,
     files: SnapshotReader,
@@ -35,12 +35,12 @@ pub async fn files_as_inputs(
     Ok(chosen_inputs(&OpenRows::load(row_index, |_| true, resources).await?))
 }
 
-/// One input for each batch that has chosen rows.
+/// Returns one input for each loaded file that has chosen rows.
 pub fn chosen_inputs(rows: &OpenRows) -> Vec<Input> {
     let input = |entries: &[Entry]| {
         let chosen: Vec<_> = entries.iter().filter(|entry| entry.is_chosen).copied().collect();
         let (batch, file) = rows.row_index.files.get_index(chosen.first()?.file as usize)?;
-        // Two keys that fit one column are found again, if the dictionary still has it so.
+        // Two JSON keys that map to one column are detected again, if the dictionary still maps them so.
         let is_json = file.form.family == FormatFamily::Json && !file.is_guessed;
         let (count, spill) = (chosen.len(), rows.spill.clone());
         let get = move |at: usize| {

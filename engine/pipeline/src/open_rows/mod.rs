@@ -1,4 +1,7 @@
-//! All open rows in source order: their text in a temporary file, and a small entry for each in memory.
+//! The open rows of a quarantine, prepared for listing, export, replay or discard.
+//!
+//! [`OpenRowIndex`] finds the source files that have open rows. [`OpenRows`] reads the rows, and [`chosen_inputs`]
+//! turns them into the inputs of a run.
 
 mod index;
 mod inputs;
@@ -16,22 +19,24 @@ pub use self::index::{OpenRowIndex, look_at};
 pub use self::inputs::{chosen_inputs, files_as_inputs, rows_as_inputs};
 use crate::quarantine::Row;
 
+/// All open rows in source order. The rows are in a temporary file, and each has a small [`Entry`] in memory.
 pub struct OpenRows {
     pub row_index: OpenRowIndex,
-    /// By file and line. Rows of one line keep their stored order.
+    /// Sorted by file and line. Rows of one line keep their stored order.
     pub entries: Vec<Entry>,
     pub spill: Arc<Spill>,
 }
 
+/// The in-memory handle of one open row.
 #[derive(Clone, Copy)]
 pub struct Entry {
-    /// Its place among the shelf's files.
+    /// The index of the row's file in [`OpenRowIndex::files`].
     pub file: u32,
     pub line: i64,
     pub slot: Slot,
-    /// Whether the command is about this row.
+    /// Whether the command selects this row.
     pub is_chosen: bool,
-    /// Whether it was malformed, and a correction has given it its fields.
+    /// Whether the row was malformed, and a correction has supplied its fields.
     pub is_mended: bool,
 }
 
@@ -67,7 +72,7 @@ impl OpenRows {
     }
 }
 
-/// The file has no name, so not even a crash leaves sensitive values behind.
+/// A temporary file of rows. The file is unnamed, so not even a crash leaves sensitive values behind.
 #[derive(Default)]
 pub struct Spill(Mutex<Pages>);
 
@@ -75,10 +80,11 @@ pub struct Spill(Mutex<Pages>);
 struct Pages {
     file: Option<BufWriter<File>>,
     length: u64,
-    /// Whether a read has moved the file's position from its end.
+    /// Whether a read has moved the file's cursor away from the end.
     has_moved: bool,
 }
 
+/// The byte range of one row in a [`Spill`].
 #[derive(Clone, Copy)]
 pub struct Slot {
     offset: u64,

@@ -1,7 +1,7 @@
-//! Brings a quarantine into step with its table's last run, or refuses. Nothing is written before this.
+//! Brings a quarantine up to date with its table's last run, or fails. This must happen before a run writes anything.
 //!
-//! Nothing can commit two tables at once. So the run record names the staged quarantine files, and
-//! whoever finds that record ahead of the quarantine commits them: the run itself, or the next.
+//! Two Delta tables cannot be committed atomically. So the run record lists the staged quarantine files, and whichever
+//! run finds that record ahead of the quarantine commits them: the run itself, or the next one.
 
 use std::sync::Arc;
 
@@ -17,7 +17,8 @@ use super::position::steps_due;
 use super::rollback::roll_back;
 use super::{open, step};
 
-/// `head` is the last run as of the table's `version`. Gives a warning if the quarantine was rolled back.
+/// Commits the pending steps up to `head`, the last run as of the table's `version`. Returns a warning if the
+/// quarantine was rolled back.
 pub async fn catch_up(
     table: &TableStore,
     version: u64,
@@ -39,7 +40,7 @@ pub async fn catch_up(
                 }
                 Ok(Some((_, result))) => result,
                 Ok(None) => return Ok(Some(())),
-                // Another writer may have taken the step, and a vacuum its files since.
+                // Another writer may have committed the step, and a vacuum may have deleted its files since.
                 Err(error)
                     if error.has_code(Code::QuarantineGone) && place.version_after(seen).await?.is_some() =>
                 {
@@ -48,7 +49,8 @@ pub async fn catch_up(
                 Err(error) if is_overtaken(place, seen, &error).await => CommitResult::Conflict,
                 Err(error) => return Err(error),
             },
-            // A later run has caught up first. Asked after the quarantine was read, this misses no such run.
+            // A later run has caught up first. The table is checked after the quarantine was read, so no such run is
+            // missed.
             None if table.version_after(Some(version)).await?.is_some() => return Ok(Some(())),
             None => {
                 let view = view.as_ref().ok_or_else(|| out_of_step(place))?;
@@ -69,12 +71,12 @@ pub async fn catch_up(
     Ok(warning)
 }
 
-/// Whether [`catch_up`] refused, so that only a run which sweeps all open rows may go on.
+/// Whether [`catch_up`] failed in a way that lets only a run which deletes all open rows continue.
 pub fn is_out_of_step(fault: &Diagnostic) -> bool {
     fault.is_any(&[Code::Restored, Code::QuarantineGone])
 }
 
-/// Commits the first of these records' steps that has anything to commit.
+/// Commits the step of the first record that has anything to commit.
 async fn take_next_step<'a>(
     place: &TableStore,
     name: &str,

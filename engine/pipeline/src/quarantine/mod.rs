@@ -1,4 +1,8 @@
-//! The quarantine table: how a row gets there, and how it is listed, exported, replayed or discarded.
+//! The quarantine table: its schema, and how rows are added, read and removed.
+//!
+//! A run stages its [`InvalidRow`]s as data files, and lists them in its run record as a quarantine step. After the run
+//! commits, [`catch_up()`] commits that step to the quarantine. [`scan`] reads stored [`Row`]s, [`Secrets`] masks their
+//! sensitive values, and [`Reopening`] undoes a step for a revert.
 
 pub mod at;
 mod catch_up;
@@ -36,11 +40,11 @@ pub const OPEN: &str = "open";
 pub const RELEASED: &str = "released";
 pub const DISCARDED: &str = "discarded";
 
-/// A row on its way to quarantine.
+/// A row that is about to be quarantined.
 pub struct InvalidRow<'a> {
     pub row: String,
     pub line: i64,
-    /// Each failed check's name, and why.
+    /// The name and the message of each failed check.
     pub violations: Vec<(&'a str, String)>,
 }
 
@@ -55,7 +59,8 @@ pub fn sink(place: &TableStore, resources: &Arc<ExecResources>, staging: &Arc<St
     Sink::new(resources.clone(), staging.clone(), place.clone(), layout(), &definition())
 }
 
-/// Refuses a table of that name that is not a quarantine, rather than add to it.
+/// Opens a quarantine table, if it exists. Fails if the table there has another schema, so that no rows are added to
+/// it.
 pub async fn open(place: &TableStore) -> Result<Option<SnapshotReader>> {
     let Some(stored) = Snapshot::open(place).await? else { return Ok(None) };
     let (found, fields) = (stored.definition()?, layout().fields);
@@ -71,13 +76,13 @@ pub async fn open(place: &TableStore) -> Result<Option<SnapshotReader>> {
     SnapshotReader::plain(stored, &fields).map(Some)
 }
 
-/// Goes by the files' statistics, so it may say yes in vain.
+/// Checks file statistics only, so it may return a false positive.
 pub fn may_have_open_rows(held: &SnapshotReader) -> bool {
     let open = [(at::STATUS, Bounds::Text(OPEN.to_owned(), OPEN.to_owned()))];
     (0..held.files.len()).any(|file| held.may_hold(file, &open))
 }
 
-/// Reads files that are written to a quarantine's folder, but not yet committed.
+/// Creates a reader of files that are staged in a quarantine's folder, but not yet committed.
 pub async fn staged_view(place: &TableStore, files: &[Add]) -> Result<SnapshotReader> {
     let gone = || Error::storage(format!("the table at {} is gone", place.folder));
     let stored = Snapshot::open(place).await?.ok_or_else(gone)?;

@@ -1,16 +1,17 @@
-//! Which run's step a quarantine table took last, and so which steps it still has to take.
+//! The position of a quarantine table: the last run whose step it has committed.
 //!
-//! Each step stores its position in the quarantine's properties, and each run record stores the position
-//! that its run found. So a quarantine that is at neither is not the one that the table's runs have made.
+//! Each step stores its position in the quarantine's table properties, and each run record stores the position that its
+//! run found. A quarantine that is at neither position was not produced by the table's runs.
 
 use ingestia_common::error::{Error, Result};
 use ingestia_table::delta::{AppTransaction, Snapshot, TableMetadata, TableStore};
 use ingestia_table::run_log::{self, QuarantineDelete, QuarantinePosition, RunRecord};
 
-/// Unlike a transaction marker, a property never expires, and a clone or RESTORE takes it along with the rows.
+/// The table property that holds the position. Unlike an application transaction, a property never expires, and a clone
+/// or RESTORE copies it with the rows.
 const PROPERTY: &str = "ingestia.step";
 
-/// For the record that follows `head`. The quarantine has caught up with `head` by now.
+/// Returns the position for the record that follows `head`. The quarantine must have caught up with `head`.
 pub async fn current_position(
     quarantine: &TableStore,
     head: Option<&RunRecord>,
@@ -32,7 +33,7 @@ pub(super) async fn position_of(
     Ok(QuarantinePosition { sequence: number.map_or(0, i64::unsigned_abs), record: None })
 }
 
-/// The definition of a quarantine that is at this position.
+/// Returns the quarantine's table metadata with `position` in its properties.
 pub(super) fn definition_at(
     position: &QuarantinePosition,
     quarantine: Option<&Snapshot>,
@@ -44,12 +45,13 @@ pub(super) fn definition_at(
     Ok(definition)
 }
 
-/// By this a revert finds the commit of a record's step.
+/// Returns the application transaction by which a revert finds the commit of a record's step.
 pub(super) fn marker(record: &RunRecord) -> AppTransaction {
     AppTransaction { application: format!("ingestia:{}", record.chain), number: record.sequence as i64 }
 }
 
-/// The records whose steps bring the quarantine up to the table's last run, oldest first. None if no steps do.
+/// Returns the records whose steps bring the quarantine up to the table's last run, oldest first. Returns None if no
+/// sequence of steps does.
 pub(super) async fn steps_due(
     table: &TableStore,
     head: &RunRecord,
@@ -64,7 +66,7 @@ pub(super) async fn steps_due(
     }
 }
 
-/// A record of format version 1 has no base, so the chain is searched for the position.
+/// Searches the run log for `position`. This is needed for records of format version 1, which have no `base`.
 async fn records_after(
     table: &TableStore,
     head: &RunRecord,
@@ -73,7 +75,7 @@ async fn records_after(
     let mut records = Vec::new();
     let mut next = Some(head.clone());
     while let Some(record) = next.take_if(|record| record.sequence > position.sequence) {
-        // No open row outlives such a step, so the steps before it do not matter.
+        // No open row outlives a step that deletes all of them, so earlier steps do not matter.
         if !matches!(record.state.quarantine.sweep, Some(QuarantineDelete::All)) {
             next = run_log::parent(table, &record).await?;
         }
@@ -86,7 +88,8 @@ async fn records_after(
     Ok(is_in_chain.then_some(records))
 }
 
-/// Whether another tool may drop markers from a checkpoint, so that a missing one does not mean "no step".
+/// Whether another tool may drop application transactions from a checkpoint, so that a missing one does not mean "no
+/// step".
 fn markers_expire(quarantine: Option<&Snapshot>) -> Result<bool> {
     let definition = quarantine.map(Snapshot::described).transpose()?;
     Ok(definition.is_some_and(|found| found.properties.contains_key("delta.setTransactionRetentionDuration")))

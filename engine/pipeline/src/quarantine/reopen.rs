@@ -1,7 +1,7 @@
-//! Takes a commit to the quarantine back, for a revert.
+//! Undoes one commit to the quarantine, for a revert.
 //!
-//! A row has no id: records may share a line, as in minified JSON, and even their values. So the rows
-//! that one run held from one line are counted by what they hold, and are staged anew together.
+//! A row has no id: records may share a line, as in minified JSON, and even their values. So the rows that one run
+//! quarantined from one line are counted by their content, and are staged again together.
 
 use std::collections::{HashMap, HashSet};
 
@@ -16,10 +16,10 @@ use ingestia_table::writer::Sink;
 
 use super::{OPEN, at};
 
-/// The hash of a batch, a line and a run.
+/// The hash of a `_batch_id`, a source line and a run id.
 type Line = u128;
 
-/// What tells the rows of one line apart.
+/// Distinguishes the rows of one line: a hash of `_row` and the status.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Content {
     hash: u128,
@@ -33,27 +33,30 @@ struct Mark<'a> {
     run: &'a str,
 }
 
-/// How many rows had some content before a commit, and how many after it.
+/// The number of rows with one content before and after a commit.
 struct Turn {
     content: Content,
     before: u64,
     after: u64,
 }
 
-/// The rows that the lines which a commit settled are to have again.
+/// The rows to restore for the source lines whose status a commit changed.
 pub struct Reopening {
     lines: HashMap<Line, HashMap<Content, u64>>,
-    /// Where such rows are, besides the stored files.
+    /// The files that the commit removed. The rows to restore are in these or in the live files.
     old_files: SnapshotReader,
-    /// How many more rows are open.
+    /// The increase in the number of open rows.
     pub opened: u64,
-    /// The batches whose open rows must be swept, since the commit added some that are to go.
+    /// The `_batch_id` values whose open rows must be deleted, because the commit added rows that the revert removes.
     pub swept: HashSet<String>,
 }
 
 impl Reopening {
-    /// Only the rows come back that `counts`, by their batch and run. If it `closes`, the rows go that the commit
-    /// added. None if a row that the commit left open on a settled line has changed since.
+    /// Plans the undo of the commit `entry`.
+    ///
+    /// Only rows whose `_batch_id` and run id satisfy `should_restore` are restored. If `removes_added`, the rows that
+    /// the commit added are removed. Returns None if a row that the commit left open on an affected line has changed
+    /// since.
     pub async fn new(
         entry: Entry,
         stored: &SnapshotReader,
@@ -86,7 +89,7 @@ impl Reopening {
                 || turns.iter().any(|turn| !turn.content.is_open && turn.before > turn.after)
         });
 
-        // The other rows of a swept batch are staged again as they are.
+        // The other rows of a `_batch_id` in `swept` are staged again unchanged.
         let mut lines = HashMap::<_, HashMap<_, u64>>::new();
         each_mark(stored, resources, |mark| {
             if turns.contains_key(&mark.line) || (swept.contains(mark.batch) && !added.contains(&mark.line)) {
@@ -135,7 +138,7 @@ fn open_rows(lines: &HashMap<Line, HashMap<Content, u64>>) -> u64 {
     lines.values().flatten().filter(|(content, _)| content.is_open).map(|(_, count)| count).sum()
 }
 
-/// One for each content.
+/// Sums the counts that have the same content.
 fn joined(mut turns: Vec<Turn>) -> Vec<Turn> {
     turns.sort_unstable_by_key(|turn| turn.content.hash);
     turns.dedup_by(|next, kept| {

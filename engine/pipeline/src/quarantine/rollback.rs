@@ -1,4 +1,4 @@
-//! Takes a quarantine back to the version that fits its table, after the table was restored from a backup.
+//! Rolls a quarantine back to the version that matches its table, after the table was restored from a backup.
 
 use std::collections::HashSet;
 
@@ -9,7 +9,7 @@ use ingestia_table::run_log::RunRecord;
 
 use super::position::{definition_at, position_of, steps_due};
 
-/// Undoes the steps of the runs that the table no longer knows. None if that cannot be done exactly.
+/// Undoes the steps of the runs that are no longer in the table's run log. Returns None if that cannot be done exactly.
 pub(super) async fn roll_back(
     table: &TableStore,
     name: &str,
@@ -19,7 +19,7 @@ pub(super) async fn roll_back(
     let place = &view.stored.place;
     let mut earlier = Some(view.stored.clone());
     while let Some(later) = earlier {
-        // What another tool deleted must not come back, and what it wrote must not go.
+        // Rows that another tool deleted must not return, and rows that it wrote must not be lost.
         let heading = place.heading(later.version()).await?;
         if heading.is_none_or(|heading| heading.changes_rows && !heading.is_ours()) {
             return Ok(None);
@@ -35,7 +35,8 @@ pub(super) async fn roll_back(
     Ok(None)
 }
 
-/// Gives the quarantine the files and the position that it had. None if vacuum has taken any of those files.
+/// Restores the files and the position of the `earlier` snapshot. Returns None if vacuum has deleted any of those
+/// files.
 async fn restore(
     name: &str,
     head: &RunRecord,

@@ -1,4 +1,4 @@
-//! One stored row of the quarantine, out of its columns and back into them.
+//! Converts quarantined rows from and to Arrow columns.
 
 use std::sync::Arc;
 
@@ -17,6 +17,7 @@ use super::{OPEN, RELEASED, at, text_lists};
 
 const MALFORMED: &str = "malformed";
 
+/// One row of the quarantine table, without its status.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Row {
     pub json: String,
@@ -51,7 +52,8 @@ impl Row {
         }
     }
 
-    /// Why the record could not be split into its fields, without the words that a run puts first.
+    /// Returns why the record could not be split into fields, without the prefix that a run adds. Returns None unless
+    /// the row is malformed.
     pub fn flaw(&self) -> Option<&str> {
         let at = self.violations.iter().position(|name| name == MALFORMED)?;
         let message = self.messages.get(at).map_or("is malformed", String::as_str);
@@ -59,7 +61,7 @@ impl Row {
     }
 }
 
-/// What tells whose a stored row is.
+/// A borrowed view of the columns that identify a quarantined row.
 pub struct StoredRow<'a> {
     pub json: &'a str,
     pub batch: &'a str,
@@ -88,15 +90,16 @@ fn text(column: &ArrayRef, row: usize) -> &str {
     column.as_string_view_opt().filter(|texts| texts.is_valid(row)).map_or("", |texts| texts.value(row))
 }
 
+/// Selects quarantined rows by their status.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Which {
     Open,
-    /// Open or discarded: those that their table does not have.
+    /// Open or discarded rows, which are the rows that the table does not have.
     Unreleased,
     All,
 }
 
-/// Visits rows in their stored order, with these columns read.
+/// Visits the rows that `which` selects, in their stored order. Only `columns` and the status are read.
 pub async fn scan(
     view: &SnapshotReader,
     which: Which,
@@ -121,7 +124,7 @@ pub async fn scan(
     Ok(())
 }
 
-/// Rows, each with its status, in the table's columns.
+/// Builds a record batch with the quarantine's schema from rows and their statuses.
 pub fn to_batch(rows: &[(Row, &'static str)]) -> Result<RecordBatch> {
     let all = || rows.iter().map(|(row, _)| row);
     let texts =

@@ -1,4 +1,4 @@
-//! Which values of a quarantined row are sensitive, and the row without them.
+//! Finds and masks the sensitive values of a quarantined row.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -10,14 +10,15 @@ use ingestia_table::run_log::SourceFormatInfo;
 
 use super::row::Row;
 
-/// The folded names of the source columns that are sensitive upstream, or that a sensitive column is made from.
+/// Returns the folded names of the source columns that are sensitive upstream, or that a sensitive column is derived
+/// from.
 pub fn sensitive_sources(plan: &Plan) -> Vec<String> {
     let mut names = sources_of(plan, plan.marked_at_source().map(|(at, _)| at));
     names.extend(plan.inherited_sources().map(|(name, _)| fold(name)));
     names
 }
 
-/// The folded names of the source columns that these columns are made from, by any way.
+/// Returns the folded names of the source columns that `columns` are derived from, directly or indirectly.
 pub fn sources_of(plan: &Plan, columns: impl IntoIterator<Item = usize>) -> Vec<String> {
     let (mut waiting, mut seen, mut names) = (Vec::from_iter(columns), BTreeSet::new(), BTreeSet::new());
     while let Some(at) = waiting.pop() {
@@ -38,7 +39,7 @@ pub fn sources_of(plan: &Plan, columns: impl IntoIterator<Item = usize>) -> Vec<
     names.into_iter().collect()
 }
 
-/// Whether a member is one of these folded names, or holds one, or is part of one.
+/// Whether a JSON member is one of these folded names, contains one, or is nested in one.
 pub fn is_among(member: &str, names: &[String]) -> bool {
     let member = fold(member);
     names.iter().any(|name| {
@@ -46,7 +47,7 @@ pub fn is_among(member: &str, names: &[String]) -> bool {
     })
 }
 
-/// The sensitive columns of one file: those of today's dictionary, and those of the one that held its rows.
+/// The sensitive source columns of one file, under both the current dictionary and the one that quarantined its rows.
 pub struct Secrets(Vec<String>);
 
 impl Secrets {
@@ -55,12 +56,12 @@ impl Secrets {
         Self(today.iter().chain(&form.sensitive).cloned().chain(renamed).collect())
     }
 
-    /// In a malformed record, any field may be the sensitive one.
+    /// Whether a member must be masked. In a malformed record, any field may be the sensitive one.
     pub fn hide(&self, row: &Row, member: &str) -> bool {
         !self.0.is_empty() && (row.flaw().is_some() || is_among(member, &self.0))
     }
 
-    /// The row with this JSON in place of each sensitive value.
+    /// Replaces each sensitive value of the row by the JSON text `with`.
     pub fn cover(&self, mut row: Row, with: &str) -> Row {
         if self.0.is_empty() {
             return row;
@@ -70,7 +71,7 @@ impl Secrets {
             if !self.hide(&row, name) {
                 continue;
             }
-            // A message quotes the value if its column was not sensitive yet.
+            // A message quotes the value if its column was not yet sensitive when the row failed.
             if let Some(text) = json::value(value).ok().and_then(Cell::show) {
                 let quoted = format!("{text:?}");
                 row.messages.iter_mut().for_each(|message| *message = message.replace(&quoted, MASK));
@@ -80,7 +81,7 @@ impl Secrets {
         Row { json: members.to_string(), ..row }
     }
 
-    /// The row as people may see it.
+    /// Masks the row's sensitive values for display.
     pub fn mask(&self, row: Row) -> Row {
         self.cover(row, &format!("\"{MASK}\""))
     }

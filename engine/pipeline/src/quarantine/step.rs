@@ -1,4 +1,4 @@
-//! What a run does to the quarantine, and the commit that does it.
+//! A quarantine step: the changes that one run makes to the quarantine, and their commit.
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use super::sink;
 use super::sweep::{DeletePredicate, sweep_out};
 use crate::context::LoadContext;
 
-/// The step of a run that has read these files, and staged these files of quarantined rows.
+/// Builds the step of a run that has read `files`, and has staged its quarantined rows in `add`.
 pub fn step_of(job: &LoadContext, files: &[FileRead], add: Vec<Add>) -> QuarantineStep {
     let (mut forms, sensitive) = (Vec::<SharedFormatInfo>::new(), sensitive_sources(&job.table.plan));
     for (input, file) in job.inputs.iter().zip(files).filter(|_| !add.is_empty()) {
@@ -30,7 +30,7 @@ pub fn step_of(job: &LoadContext, files: &[FileRead], add: Vec<Add>) -> Quaranti
     QuarantineStep { add, forms, ..QuarantineStep::default() }
 }
 
-/// Commits a record's step on this version of the quarantine. None if there is nothing to commit.
+/// Commits a record's step on this version of the quarantine. Returns None if there is nothing to commit.
 pub(super) async fn commit(
     place: &TableStore,
     name: &str,
@@ -48,8 +48,9 @@ pub(super) async fn commit(
             remove.extend(sweep_out(view, &leaving, &sink).await?.into_iter().map(|file| &view.files[file]));
             add.extend(sink.finish()?);
         }
-        // A sweep that finds no row still commits, or a revert could take a rolled-back commit with the same
-        // marker for its own. Format version 1 made no such commit, and to open its lakes writes nothing.
+        // A delete that finds no row still commits. Otherwise a revert could mistake a rolled-back commit with the
+        // same application transaction for this step. Format version 1 made no such commit, and opening one of its
+        // lakes must write nothing.
         if add.is_empty() && remove.is_empty() && (swept.is_none() || step.base.is_none()) {
             return Ok(None);
         }

@@ -1,4 +1,4 @@
-//! Takes rows out of the quarantine table, by writing the files that hold them anew.
+//! Deletes rows from the quarantine table by rewriting the files that hold them.
 
 use std::collections::{HashMap, HashSet};
 
@@ -13,11 +13,11 @@ use ingestia_table::writer::Sink;
 
 use super::{OPEN, at, staged_view};
 
-/// The stored rows that a step takes out.
+/// Selects the stored rows that a step deletes.
 pub(super) struct DeletePredicate<'a> {
-    /// The open rows with one of these values in this column. None: all open rows.
+    /// A column and a set of values: the open rows that match are deleted. None deletes all open rows.
     swept: Option<(usize, HashSet<&'a str>)>,
-    /// The lines of each batch that go whatever their status.
+    /// For each `_batch_id`, the source lines whose rows are deleted whatever their status.
     replaced: HashMap<String, HashSet<i64>>,
 }
 
@@ -59,13 +59,13 @@ impl<'a> DeletePredicate<'a> {
     }
 }
 
-/// Each row's batch and line.
+/// Returns each row's `_batch_id` and source line.
 fn places(columns: &[ArrayRef]) -> impl Iterator<Item = (&str, i64)> {
     let lines = columns[at::LINE].as_primitive::<Int64Type>().values().iter().copied();
     columns[at::BATCH].as_string_view().iter().map(Option::unwrap_or_default).zip(lines)
 }
 
-/// Gives the files that hold leaving rows, and writes their other rows anew.
+/// Rewrites the files that hold rows to delete, without those rows. Returns the indices of the rewritten files.
 pub(super) async fn sweep_out(
     view: &SnapshotReader,
     leaving: &DeletePredicate<'_>,

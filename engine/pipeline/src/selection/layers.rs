@@ -1,4 +1,4 @@
-//! What a repair of the upstream table means for its reader.
+//! The consequences of an upstream table's repair for a downstream table.
 
 use ingestia_common::error::Result;
 use ingestia_common::util::{counted, listed};
@@ -8,7 +8,8 @@ use super::pending::PendingInputs;
 use crate::source::{Listing, LoadedFiles};
 use crate::table_state::TableState;
 
-/// Whether the rows that a reader has merged are no longer those of the batches that it is to end with.
+/// Whether a downstream table must be rebuilt, because the rows that it has merged no longer match the upstream table's
+/// files.
 pub(super) fn calls_for_rebuild(opened: &TableState, listing: &Listing) -> Result<bool> {
     let plan = opened.plan();
     let cannot_swap = plan.write_mode.upserts() || plan.replaces_partitions();
@@ -23,7 +24,7 @@ pub(super) fn calls_for_rebuild(opened: &TableState, listing: &Listing) -> Resul
         let has_rows = !loaded.with_rows(&input.path).is_empty();
         match loaded.same_as(input, true)? {
             None if has_rows => return Ok(true),
-            // A rank gives a batch its place among the loaded ones, whenever it comes.
+            // If the source ranks its files, a new file takes its position among the loaded ones whenever it arrives.
             None => {
                 follows_new |= !input.withdrawn && input.belongs_to.is_none() && !plan.source.ranks_files()
             }
@@ -34,7 +35,8 @@ pub(super) fn calls_for_rebuild(opened: &TableState, listing: &Listing) -> Resul
     Ok(false)
 }
 
-/// A table that was deleted and made anew has not taken back the batches that it lacks: it has lost them.
+/// Reports the files that an upstream table lacks because it was deleted and created again. Such files are lost, not
+/// withdrawn.
 pub(super) fn started_over(
     opened: &TableState,
     loaded: &LoadedFiles,

@@ -1,4 +1,4 @@
-//! The stored rows that a run would drop and no source can give again. Dropping them takes `--migrate`.
+//! Detects the stored rows that a run would drop and that cannot be loaded again. Dropping them needs `--migrate`.
 
 use std::collections::{HashMap, HashSet};
 
@@ -22,12 +22,13 @@ use crate::exec::StagedChanges;
 use crate::source::LoadedFiles;
 use crate::table_state::TableState;
 
-/// Whether a batch has left its mark on the table, as even a snapshot without rows has.
+/// Whether a loaded file has affected the table. Even a snapshot without rows has.
 pub(super) fn counts(plan: &Plan, batch: &LoadedFile) -> bool {
     batch.has_rows() || (plan.delete_missing && batch.gone.is_none() && !batch.is_passed_over())
 }
 
-/// What a plan and a refusal show of the losses: the changes that cause them need a migration.
+/// Adds the losses to the changes that a plan or a refusal shows, and marks the changes that cause them as needing a
+/// migration.
 pub fn add_to_changes(losses: &[Diagnostic], changes: &mut Vec<Change>) {
     for change in changes.iter_mut().filter(|change| change.may_drop_rows && !losses.is_empty()) {
         change.class = change.class.max(ChangeClass::Rewrite);
@@ -39,7 +40,7 @@ pub fn add_to_changes(losses: &[Diagnostic], changes: &mut Vec<Change>) {
     }));
 }
 
-/// For a rebuild, or a table's first overwrite: the losses that the run records show.
+/// Returns the losses of a rebuild, or of a table's first overwrite, that are evident from the run records.
 pub(super) fn before_reading(
     opened: &TableState,
     loaded: &LoadedFiles,
@@ -48,7 +49,7 @@ pub(super) fn before_reading(
 ) -> Result<Vec<Diagnostic>> {
     let (plan, Some(view)) = (opened.plan(), opened.stored.as_deref()) else { return Ok(Vec::new()) };
     let was = opened.run_log.state().map(|state| state.declared.write_mode);
-    // These tables hold what their source last held, and nothing else.
+    // These tables hold only what their source last held.
     let mirrored = was == Some(WriteMode::Merge)
         && loaded.batches.iter().rfind(|batch| batch.gone.is_none()).is_some_and(|batch| batch.mirrors);
     if (plan.replaces_table() && !opened.evolution.starts_overwriting) || mirrored {
@@ -59,7 +60,7 @@ pub(super) fn before_reading(
             true => resources.workers.each(1, async |_| view.stored.distinct_texts(BATCH_ID).await)?.pop(),
             false => None,
         };
-    // An overwrite of partitions may have left nothing of a batch.
+    // An overwrite of partitions may have removed all rows of a loaded file.
     let is_stored = |batch: &LoadedFile| {
         was != Some(WriteMode::Overwrite)
             || stored_ids.as_ref().is_none_or(|ids| ids.contains(&Some(batch.own_id())))
@@ -109,7 +110,7 @@ pub(super) fn before_reading(
     Ok(losses)
 }
 
-/// `earlier` are the file's revisions that have rows in the table.
+/// Returns the loss from reloading one file. `earlier` are the file's revisions that have rows in the table.
 fn of_file(
     plan: &Plan,
     was: Option<WriteMode>,
@@ -119,7 +120,7 @@ fn of_file(
     let keeps_revisions = match was.unwrap_or(plan.write_mode) {
         _ if input.is_part_of_table() => false,
         WriteMode::Append => on_change(plan) != Some(OnChangedFile::Replace),
-        // What a database or a query has lost shows only once it is read.
+        // The rows that a database or a query no longer has are known only once it is read.
         WriteMode::Merge if input.edition.is_some() => false,
         WriteMode::Merge => !plan.delete_missing || earlier.last().is_some_and(|last| last.old),
         WriteMode::Scd2 | WriteMode::Overwrite => true,
@@ -141,8 +142,8 @@ fn of_file(
     Some(Diagnostic::error(code, message).in_file(&input.path).with_help(help))
 }
 
-/// The losses that show once the source is read: keys that a database or a query has given before, and no
-/// longer has. `staged` is None if its files cannot be read here.
+/// Returns the loss that is known once the source is read: the keys that a database or a query produced before, and no
+/// longer has. `staged` is None if this process cannot read the staged files.
 pub async fn after_reading(
     opened: &TableState,
     job: &LoadContext,
@@ -177,7 +178,7 @@ pub async fn after_reading(
     Ok((lost > 0).then(|| Diagnostic::error(Code::LostRows, message).in_file(&input.path).with_help(help)))
 }
 
-/// History that a mirrored source has gone back before, although nothing has repaired it.
+/// Returns the loss of scd2 history when a mirrored source has gone back to older versions without a repair.
 pub fn of_history(job: &LoadContext, staged: &StagedChanges) -> Option<Diagnostic> {
     let (input, lost) = (job.inputs.first()?, staged.observed.withdrawn);
     let message = format!(
@@ -189,7 +190,7 @@ pub fn of_history(job: &LoadContext, staged: &StagedChanges) -> Option<Diagnosti
     (lost > 0 && !input.role.follows_repair).then_some(loss)
 }
 
-/// How many stored rows have a key that none of the staged rows has.
+/// Counts the stored rows whose key is in none of the staged rows.
 async fn missing_keys(job: &LoadContext, stored: &SnapshotReader, staged: &StagedChanges) -> Result<u64> {
     let new = stored.over(staged.add.iter().map(|add| DataFile::staged(&job.table.place, add)).collect());
     let (mut written, mut missing) = (job.run.resources.key_set(job.run.resources.keys()), 0);

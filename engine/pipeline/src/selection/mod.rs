@@ -1,4 +1,7 @@
-//! Which of a source's files a run reads, so that each loads once.
+//! Selects the inputs that a run reads, so that each file loads once.
+//!
+//! [`select`] compares a source's [`Listing`] with the run log. It detects moved, changed and duplicate files, finds
+//! the stored rows that the run would lose, and orders the inputs. The result is a [`PendingInputs`].
 
 mod layers;
 mod losses;
@@ -34,8 +37,8 @@ use crate::context::Input;
 use crate::source::{self, Listing, LoadedFiles, source_of};
 use crate::table_state::TableState;
 
-/// What the run reads, and in which order. A reader whose upstream table was repaired is opened anew, to be
-/// rebuilt from it.
+/// Selects and orders the inputs of a run. If the upstream table was repaired, the returned table state is marked for a
+/// rebuild.
 pub async fn select<'a>(
     opened: &'a TableState,
     listing: Listing,
@@ -52,7 +55,7 @@ pub async fn select<'a>(
     if !layers::calls_for_rebuild(opened, &listing)? {
         let is_of_batches = listing.upstream.is_some() && !opened.rebuilding;
         let pending = choose(opened, listing, parents, resources, config)?;
-        // A fresh load would take from an old snapshot the keys whose later rows are in quarantine.
+        // A load from scratch would keep an old snapshot's rows for the keys whose later rows are quarantined.
         if !is_of_batches || !pending.inputs.iter().any(|input| input.role.is_old) {
             return Ok((Cow::Borrowed(opened), pending));
         }
@@ -101,11 +104,11 @@ fn choose(
     Ok(pending)
 }
 
-/// Each listed input, with the batch that it is.
+/// Each listed input, with the loaded file that has its content, if any.
 pub(super) type Listed<'a> = Vec<(Input, Option<&'a LoadedFile>)>;
 
-/// None unless some loaded batch was mended or taken back. Only the runs of those that were taken back are in
-/// doubt, since most rows of a mended file may have been right.
+/// Returns the runs whose rows are in doubt, or None unless some loaded file was corrected or withdrawn. Only the runs
+/// of withdrawn files are in doubt, because most rows of a corrected file may have been right.
 fn runs_taken_back(plan: &Plan, loaded: &LoadedFiles, listed: &Listed) -> Option<Vec<String>> {
     let is_mended =
         |input: &Input| input.is_part_of_table() || on_change(plan) == Some(OnChangedFile::Replace);
@@ -151,7 +154,8 @@ fn select_changes(
             }
             Some(batch) => {
                 let now = input.refresh(batch);
-                // Format 1 knew a packed file by its packed bytes, which are gone once it is unpacked.
+                // Format version 1 identified a compressed file by its compressed bytes, which are gone once it is
+                // decompressed.
                 pending.is_worth_noting |= now.unpacked != batch.unpacked;
                 pending.restated.extend(Some(now).filter(|now| now != batch));
             }
@@ -159,7 +163,7 @@ fn select_changes(
         }
     }
     if reloads && plan.replaces_table() {
-        // Their rows go with this run, so they count as loaded no more.
+        // This run removes their rows, so these files no longer count as loaded.
         let staying: HashSet<_> = pending.inputs.iter().map(|input| &input.batch_id).collect();
         let gone =
             loaded.batches.iter().filter(|batch| batch.has_rows() && !staying.contains(&batch.own_id()));
@@ -168,7 +172,8 @@ fn select_changes(
     if refused.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Rejected, refused)) }
 }
 
-/// A workbook is one file under one `sheet`, and several under a list. Read the other way, its rows would come twice.
+/// Finds the workbooks that were loaded under the other kind of `source.sheet`, and whose rows would be loaded twice. A
+/// workbook is one file under a single `sheet`, and several files under a list.
 fn regrouped_sheets(plan: &Plan, loaded: &LoadedFiles, listed: &Listed) -> Vec<Diagnostic> {
     let paths = loaded.batches.iter().filter(|batch| batch.has_rows()).map(LoadedFile::path);
     let split: HashSet<_> =
@@ -190,8 +195,10 @@ fn regrouped_sheets(plan: &Plan, loaded: &LoadedFiles, listed: &Listed) -> Vec<D
     BTreeSet::from_iter(regrouped).into_iter().map(fault).collect()
 }
 
-/// The places of withdrawn batches, by the names that rank them. A file that was moved and then mended has a new
-/// name in the table that is read, but is ranked by the old one. Of two, the one that is only now withdrawn counts.
+/// Returns the load positions of withdrawn files, by sort name.
+///
+/// A file that was moved and then corrected has a new name in the upstream table, but is ranked by its old name. Of two
+/// files with one sort name, the one that is only now withdrawn wins.
 fn vacated_places<'a>(loaded: &LoadedFiles<'a>, withdrawn: &HashSet<String>) -> HashMap<&'a str, String> {
     let is_vacating = |batch: &&LoadedFile| batch.belongs_to.is_none() && withdrawn.contains(batch.path());
     let mut batches: Vec<_> = loaded.batches.iter().filter(is_vacating).collect();
@@ -199,7 +206,7 @@ fn vacated_places<'a>(loaded: &LoadedFiles<'a>, withdrawn: &HashSet<String>) -> 
     batches.into_iter().map(|batch| (batch.sort_name(), batch.place())).collect()
 }
 
-/// Adds a new or changed file to the pending ones, or tells why its change rejects the run.
+/// Adds a new or changed file to the pending inputs, or returns the diagnostic with which its change rejects the run.
 fn take_up(
     pending: &mut PendingInputs,
     opened: &TableState,
@@ -240,7 +247,7 @@ fn take_up(
     Ok(None)
 }
 
-/// None for the write modes that always load a changed file.
+/// Returns the `on_changed_file` policy, or None for the write modes that always load a changed file.
 pub(super) fn on_change(plan: &Plan) -> Option<OnChangedFile> {
     (plan.write_mode == WriteMode::Append).then_some(plan.source.on_changed_file)
 }
@@ -269,7 +276,7 @@ fn changed(input: &Input) -> Diagnostic {
     Diagnostic::error(Code::ChangedFile, message).in_file(&input.path).with_help(help)
 }
 
-/// What an overwrite's result depends on, besides the files' content. A file counts by the name that it was
+/// Hashes what an overwrite's result depends on, besides the files' content. A file counts by the name that it was
 /// loaded under, so that a move changes nothing.
 fn basis(plan: &Plan, listed: &Listed, parents: &BTreeMap<TableRef, Snapshot>) -> String {
     let name =

@@ -1,7 +1,7 @@
-//! Knows a loaded file again under a new path: as moved if the old path is gone, and else as a copy.
+//! Recognises a loaded file under a new path: as moved if the old path is gone, and otherwise as a copy.
 //!
-//! Equal content alone is not enough, since Monday's snapshot may come again on Wednesday. The file must also
-//! have kept its modification time, or its path must have only gained folders or endings.
+//! Equal content alone is not enough, since Monday's snapshot may come again on Wednesday. The file must also have kept
+//! its modification time, or its path must have only gained folders or extensions.
 
 use std::collections::{HashMap, HashSet};
 
@@ -21,7 +21,7 @@ use crate::table_state::TableState;
 
 const SECOND: i64 = 1_000_000_000;
 
-/// Notes the moves in `batches`, and the copies in `listed`.
+/// Records the moves in `loaded_files` and the copies in `listed`, and returns the moves.
 pub(super) fn follow(
     opened: &TableState,
     listed: &mut [Input],
@@ -37,7 +37,7 @@ pub(super) fn follow(
     for (at, original) in originals {
         let input = &listed[at];
         if original.gone == Some(Removal::Replaced) {
-            // A backup of what a mended file held before stays out, as a reverted file does.
+            // A backup of a corrected file's old content is not loaded, just like a reverted file.
             let backup = search.loaded.anew(input.clone()).batch(input.file.content_hash()?, 0);
             batches.push(LoadedFile { gone: Some(Removal::Reverted), ..backup });
         } else if let Some(&first) = moved_to.get(&original.own_id()) {
@@ -55,7 +55,7 @@ pub(super) fn follow(
         }
     }
     let mut paths = HashMap::new();
-    // The file's earlier revisions go with it, up to one that has moved by itself.
+    // The file's earlier revisions move with it, up to one that has moved on its own.
     moves.sort_by_key(|(original, _)| original.revision);
     for (original, at) in moves.iter().chain(&repacked) {
         let revisions = search.loaded.revisions(original.path()).iter();
@@ -83,7 +83,7 @@ struct Search<'a> {
     opened: &'a TableState,
     loaded: LoadedFiles<'a>,
     listed: &'a [Input],
-    /// For each listed file: the batch that it is at its own path.
+    /// For each listed file: the loaded revision at the same path that has its content.
     same: Vec<Option<&'a LoadedFile>>,
     by_path: HashMap<&'a str, usize>,
     names: NameReader,
@@ -107,15 +107,15 @@ impl<'a> Search<'a> {
         })
     }
 
-    /// The listed files that may be a loaded one. A copy that was passed over takes the place of its
-    /// original, once that is gone.
+    /// Returns the listed files that may be a loaded file under a new path. A skipped copy takes over from its original
+    /// once the original is gone.
     fn unknown(&self) -> impl Iterator<Item = usize> {
         (0..self.listed.len())
             .filter(|&at| self.listed[at].is_file() && self.same[at].is_none_or(LoadedFile::is_passed_over))
     }
 
-    /// The listed files that are a loaded batch under another path. Only those whose time or path is akin
-    /// to some batch's are hashed.
+    /// Finds the listed files that are a loaded file under another path. A file is hashed only if its modification time
+    /// or its path resembles that of some loaded file.
     fn originals(&self, resources: &ExecResources) -> Result<Vec<(usize, &'a LoadedFile)>> {
         if self.unknown().next().is_none() {
             return Ok(Vec::new());
@@ -141,7 +141,7 @@ impl<'a> Search<'a> {
             let alike = content.hashes().filter_map(|hash| by_hash.get(hash)).flatten().copied();
             let kin = alike.filter(|batch| batch.path() != input.path).filter_map(|batch| {
                 let by_path = origins.contains(&batch.path());
-                // Of several files with one content and time, each takes the one that fits it best.
+                // Of several files with the same content and time, each takes the original that fits it best.
                 let fit = (by_path, !claimed.contains(&batch.own_id()), !self.is_listed(batch));
                 (by_path || self.kept_its_time(batch, input)).then_some((std::cmp::Reverse(fit), batch))
             });
@@ -153,8 +153,9 @@ impl<'a> Search<'a> {
         Ok(found)
     }
 
-    /// The loaded files that have changed and were packed or unpacked too: their last revisions, each with the
-    /// listed file that is the next. `originals` are the files that are known by their content.
+    /// Finds the loaded files that have changed and were also compressed or decompressed. Returns the last revision of
+    /// each, with the listed file that is its next revision. `originals` are the files that were recognised by their
+    /// content.
     fn repacked(&self, originals: &[(usize, &LoadedFile)]) -> Vec<(&'a LoadedFile, usize)> {
         let known: HashSet<_> = originals.iter().map(|(at, _)| *at).collect();
         let found: HashSet<_> = originals.iter().map(|(_, batch)| batch.path()).collect();
@@ -177,7 +178,7 @@ impl<'a> Search<'a> {
         self.loaded.batches.iter().rev().filter_map(successor).collect()
     }
 
-    /// What an overwrite or a rebuild has dropped loads again when it comes back.
+    /// A file that an overwrite or a rebuild has dropped is not an original, so it loads again when it comes back.
     fn can_be_original(&self, batch: &LoadedFile) -> bool {
         let is_mended = || {
             self.opened.plan().write_mode != WriteMode::Overwrite
@@ -191,8 +192,8 @@ impl<'a> Search<'a> {
             .map_or_else(|| self.listed[at].file.content_hash().cloned(), |batch| Ok(batch.content()))
     }
 
-    /// Files that are unpacked or checked out together share one time. So a name that gives the rows other
-    /// values makes another file.
+    /// Whether the input has the loaded file's modification time. Files that are extracted or checked out together
+    /// share one time, so a name that gives the rows other values counts as another file.
     fn kept_its_time(&self, batch: &LoadedFile, input: &Input) -> bool {
         // Archives and some copies keep whole seconds only.
         let is_kept =
@@ -213,7 +214,7 @@ impl<'a> Search<'a> {
             .is_some_and(|&at| self.same[at].is_some_and(|same| std::ptr::eq(same, batch)))
     }
 
-    /// Whether the batch's file is still where it was, in the source or outside it.
+    /// Whether the loaded file is still at its path, inside or outside the source.
     fn is_in_place(&self, batch: &LoadedFile) -> Result<bool> {
         if self.by_path.contains_key(batch.path()) {
             return Ok(self.is_listed(batch));
@@ -221,15 +222,16 @@ impl<'a> Search<'a> {
         elsewhere(self.opened, batch.path()).map_or(Ok(false), |input| input.is(batch))
     }
 
-    /// Whether the batch's path has other content now, which an append would not add to its rows. The file that
-    /// has the old content may then be a backup, and so is not taken for a move.
+    /// Whether the loaded file's path now has other content, which `on_changed_file` does not append. The file that has
+    /// the old content may then be a backup, and so is not treated as a move.
     fn may_be_mended(&self, batch: &LoadedFile) -> bool {
         batch.has_rows()
             && self.by_path.contains_key(batch.path())
             && super::on_change(self.opened.plan()).is_some_and(|policy| policy != OnChangedFile::Append)
     }
 
-    /// New files that repeat another new one, as `1.csv.gz` does `1.csv`. Their times tell nothing.
+    /// Finds the new files that duplicate another new file, as `1.csv.gz` does `1.csv`. Modification times are no
+    /// evidence here.
     fn copies_among_new(&self) -> Result<Vec<(usize, String)>> {
         let path = |at: usize| self.listed[at].path.as_str();
         let (paths, mut copies): (PathIndex<_>, _) =
@@ -259,7 +261,7 @@ fn mended_or_new(loaded: &LoadedFile, earlier_content: &Input) -> Error {
     Error::rejected(Diagnostic::error(Code::ChangedFile, message).in_file(loaded.path()).with_help(help))
 }
 
-/// A file that came by `--source`, or by an earlier `source.path`.
+/// Finds a loaded file outside the source, which came from `--source` or from an earlier `source.path`.
 pub(super) fn elsewhere(opened: &TableState, identity: &str) -> Option<Input> {
     let find = |name: &str| {
         let path = if name.contains("://") { name.into() } else { opened.table.base().join(name) };
@@ -274,7 +276,7 @@ pub(super) fn elsewhere(opened: &TableState, identity: &str) -> Option<Input> {
     find(identity).or_else(|| identity.match_indices('#').find_map(|(at, _)| find(&identity[..at])))
 }
 
-/// When the file was modified as it was loaded, and as it was last seen on a disk.
+/// Returns the file's modification times: when it was loaded, and when it was last seen on a disk.
 fn times_of(batch: &LoadedFile) -> impl Iterator<Item = i64> {
     batch.modified.into_iter().chain(batch.seal.as_ref().and_then(|_| batch.stamp.parse().ok()))
 }

@@ -1,6 +1,6 @@
-//! The order in which a merge plays its inputs, among themselves and against what is loaded.
+//! The order in which a merge applies its inputs, relative to each other and to the loaded files.
 //!
-//! Without `source.order` the last to arrive wins, unless that would put old data in the place of new.
+//! Without `source.order` the last file to arrive wins, unless that would replace new data by old data.
 
 use std::collections::{HashMap, HashSet};
 
@@ -20,7 +20,7 @@ use crate::exec::StagedChanges;
 use crate::source::LoadedFiles;
 use crate::table_state::TableState;
 
-/// Sorts the inputs, and gives each its rank and role.
+/// Sorts the inputs, and assigns each its rank and role.
 pub(super) fn arrange(
     pending: &mut PendingInputs,
     opened: &TableState,
@@ -50,7 +50,7 @@ pub(super) fn arrange(
     let rotated = rotated(inputs);
     for (at, input) in inputs.iter_mut().enumerate() {
         let is_late = |rank: &u32| Some(*rank) < last;
-        // A file whose predecessor has only just moved may be that file mended, and the other its backup.
+        // If a file's predecessor has only just moved, this file may be the correction and the moved file its backup.
         let predecessor = match input.novelty {
             Novelty::Changed => Some(&input.path),
             _ => moved.get(&input.path).copied(),
@@ -89,8 +89,8 @@ pub(super) fn arrange(
     Ok(())
 }
 
-/// The changed files whose earlier content may be in a new one, as that of `a.csv` is in `a.csv.1`. Their
-/// order against it is as doubtful as that of two new files.
+/// Finds the changed files whose earlier content may be in a new file, as that of `a.csv` is in `a.csv.1`. The order of
+/// such a pair is as uncertain as that of two new files.
 fn rotated(inputs: &[Input]) -> HashSet<usize> {
     let of = |novelty| inputs.iter().zip(0..).filter(move |(input, _)| input.novelty == novelty);
     let changed: PathIndex<_> = of(Novelty::Changed).map(|(input, at)| (input.path.as_str(), at)).collect();
@@ -115,7 +115,7 @@ pub fn check_doubts(
     if let Some(at) = observed.undoing.or_else(|| (0..inputs.len()).find(undoes)) {
         return Err(undoing(opened, &inputs[at], "would"));
     }
-    // Without versions, all that the last snapshot holds or lacks overrules the others.
+    // Without versions, the keys that the last snapshot has or lacks overrule all other snapshots.
     let last = inputs.len().saturating_sub(1);
     let differs = |&at: &usize| {
         job.table.plan.version_column().is_none()
@@ -130,7 +130,8 @@ pub fn check_doubts(
     }
 }
 
-/// Where the records cannot tell whether a changed file undoes a later one, `source.order` settles that too.
+/// Rewords an `order_unknown` error for a changed file. If the run log cannot show whether that file undoes a later
+/// one, `source.order` settles it too.
 pub fn explain(error: Error, opened: &TableState, inputs: &[Input]) -> Error {
     match inputs.iter().find(|input| input.role.is_contested) {
         Some(input) if error.has_code(Code::OrderUnknown) => undoing(opened, input, "may"),

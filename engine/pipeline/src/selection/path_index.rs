@@ -1,17 +1,17 @@
-//! Finds the paths that a path may have come from, by gaining folders or endings or by other packing.
+//! Finds the paths that a path may have come from, by gaining folders or extensions or by a change of compression.
 
 use std::collections::HashMap;
 
 use ingestia_sources::formats::PACKED_ENDINGS;
 
-/// A folder's number. The top is 0.
+/// A folder's id. The root is 0.
 type Folder = usize;
 
-/// A trie of folders, so that a lookup costs as much as its path is deep, however many files share a name.
+/// A trie of folders, so that the cost of a lookup depends on the path's depth, and not on how many files share a name.
 pub(super) struct PathIndex<'a, T> {
     folders: HashMap<(Folder, &'a str), Folder>,
     by_name: HashMap<(Folder, &'a str), Vec<T>>,
-    /// By the name without its last ending, which `1.zip` has in common with `1.csv`.
+    /// By the name without its last extension, which `1.zip` has in common with `1.csv`.
     by_stem: HashMap<(Folder, &'a str), Vec<T>>,
 }
 
@@ -34,7 +34,7 @@ impl<'a, T: Copy> FromIterator<(&'a str, T)> for PathIndex<'a, T> {
 }
 
 impl<'a, T: Copy> PathIndex<'a, T> {
-    /// The values of the paths that `path` may have come from, itself included.
+    /// Returns the values of the paths that `path` may have come from, including `path` itself.
     pub fn origins(&self, path: &'a str) -> Vec<T> {
         let ((folders, name), mut reached) = (unpacked(path), vec![0]);
         for part in parts(folders) {
@@ -54,7 +54,7 @@ impl<'a, T: Copy> PathIndex<'a, T> {
     }
 }
 
-/// A path's folders, and its name without the endings of packing.
+/// Splits a path into its folders and its name without compression extensions.
 pub(super) fn unpacked(path: &str) -> (&str, &str) {
     let (folders, mut name) = path.rsplit_once('/').unwrap_or(("", path));
     while let Some((rest, ending)) = name.rsplit_once('.')

@@ -1,4 +1,4 @@
-//! What a run is about to load, less the files that repeat others; and what its record says of them.
+//! The inputs that a run is about to load, the filtering of duplicate files, and the inputs' entries in the run record.
 
 use std::collections::{HashMap, HashSet};
 
@@ -14,21 +14,22 @@ use crate::exec::StagedChanges;
 use crate::source::LoadedFiles;
 use crate::table_state::TableState;
 
+/// The result of selection: the inputs to read, and the updates to the run log that go with them.
 #[derive(Default)]
 pub struct PendingInputs {
     pub inputs: Vec<Input>,
-    /// The ids of the batches whose rows give way to the inputs'.
+    /// The `_batch_id` values of the stored rows that the inputs replace.
     pub replaced: Vec<String>,
-    /// Batches that are not read but are recorded: as gone or moved, or so that they are not hashed again.
-    /// Of two entries for one batch, the later counts.
+    /// Loaded files that are not read, but are recorded again: as removed or moved, or so that they are not hashed
+    /// again. Of two entries for one file, the later one wins.
     pub restated: Vec<LoadedFile>,
     pub moved: Vec<Moved>,
-    /// The batches that the table which is read has taken back, by path. Their rows go without consent.
+    /// The paths of the loaded files that the upstream table has withdrawn. Dropping their rows needs no `--migrate`.
     pub withdrawn: HashSet<String>,
-    /// Whether what the listing found is recorded even if there is nothing to load.
+    /// Whether the listing's findings are recorded even if there is nothing to load.
     pub is_worth_noting: bool,
     pub upstream: Option<UpstreamMark>,
-    /// See [`crate::run_log::State::mended`].
+    /// If the source was repaired: the earlier runs whose rows the repair has put in doubt.
     pub mended: Option<Vec<String>>,
     /// Why the run needs `--migrate`: it would drop stored rows that no source can give again.
     pub losses: Vec<Diagnostic>,
@@ -36,12 +37,12 @@ pub struct PendingInputs {
     pub latest: super::snapshots::Latest,
     pub basis: String,
     pub warnings: Vec<Diagnostic>,
-    /// In an append: the content that may not load twice, by hash, with the file that has it.
+    /// In an append: the content hashes that must not load twice, each with the path of the file that has it.
     originals: Option<HashMap<String, String>>,
 }
 
 impl PendingInputs {
-    /// `batches` are the ledger's as the listing has found them.
+    /// `loaded_files` are the run log's files, as updated by the listing.
     pub fn new(opened: &TableState, batches: &[LoadedFile], basis: String) -> Self {
         let differs = |(at, batch): &(usize, &LoadedFile)| opened.run_log.batches.get(*at) != Some(*batch);
         Self {
@@ -52,17 +53,17 @@ impl PendingInputs {
         }
     }
 
-    /// Whether there is nothing to commit. A reader is made even while its table has no rows, since other
-    /// tables may read it in turn.
+    /// Whether there is nothing to commit. A downstream table is created even while its upstream table has no rows,
+    /// because other tables may read it in turn.
     pub fn is_idle(&self, opened: &TableState) -> bool {
         let creates = opened.stored.is_none() && self.upstream.is_some();
         self.inputs.is_empty() && self.replaced.is_empty() && !opened.changes_without_rows() && !creates
     }
 
-    /// The open quarantined rows that go, because the run judges their source anew.
+    /// Selects the open quarantined rows to delete, because the run validates their source again.
     pub fn sweep(&self, job: &LoadContext) -> Option<QuarantineDelete> {
         match job.table.plan.write_mode {
-            // They are left from a table that was deleted.
+            // These rows are left over from a table that was deleted.
             _ if job.table.stored.is_none() => job.has_open_rows.then_some(QuarantineDelete::All),
             _ if job.replaces_table() => Some(QuarantineDelete::All),
             _ if job.mirror().is_some() => job.has_open_rows.then_some(QuarantineDelete::All),
@@ -73,13 +74,13 @@ impl PendingInputs {
         }
     }
 
-    /// The loaded batches whose rows outlive the run.
+    /// Returns the loaded files whose rows outlive the run.
     fn staying<'a>(&self, loaded: &LoadedFiles<'a>, skips: bool) -> Vec<&'a LoadedFile> {
         let leaving: HashSet<_> =
             (self.restated.iter().filter(|batch| batch.gone == Some(Removal::Replaced)))
                 .map(|batch| (&batch.file, batch.revision))
                 .collect();
-        // A copy that was passed over must not bring reverted rows back.
+        // Under `skip`, a copy of a reverted file must not bring the reverted rows back.
         let counts = |batch: &LoadedFile| {
             batch.has_rows() || (skips && batch.rows > 0 && batch.gone == Some(Removal::Reverted))
         };
@@ -90,9 +91,10 @@ impl PendingInputs {
             .collect()
     }
 
-    /// Applies `on_duplicate_file` to the copies of other files, and in an append to any equal content. Only a
-    /// file that has the size of another, or is packed, is hashed ahead. Under `fail`, repeats among the new
-    /// files are found as they are read, when it is known whether they have rows.
+    /// Applies `on_duplicate_file` to the copies of other files, and in an append to any files with equal content.
+    ///
+    /// A file is hashed in advance only if it has the size of another, or is compressed. Under `fail`, duplicates among
+    /// the new files are found as they are read, when it is known whether they have rows.
     pub fn sift_duplicates(&mut self, opened: &TableState, loaded: &LoadedFiles) -> Result<()> {
         let plan = opened.plan();
         let skips = match plan.source.on_duplicate_file {
@@ -142,8 +144,8 @@ impl PendingInputs {
         if refused.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Rejected, refused)) }
     }
 
-    /// What the run record lists, once the inputs are read. None if the input was a stream that turned
-    /// out to be loaded already, and may be passed over.
+    /// Builds the run record's list of loaded files, once the inputs are read. Returns None if the input was a stream
+    /// that turned out to be loaded already, and may be skipped.
     pub fn batches(
         self,
         job: &LoadContext,
@@ -178,7 +180,7 @@ impl PendingInputs {
                 ..input.batch(&read.content_hash, rows)
             });
         }
-        // A batch has the place of its first entry, and a rebuild gives each a new one.
+        // A file's load position is that of its first entry, and a rebuild gives each file a new position.
         let reloaded: HashSet<_> = new.iter().map(|batch| (&batch.file, batch.revision)).collect();
         let others =
             self.restated.into_iter().filter(|batch| !reloaded.contains(&(&batch.file, batch.revision)));

@@ -1,4 +1,4 @@
-//! Which files a rebuild reads: every loaded one in load order, and then the new ones.
+//! Selects the files of a rebuild: every loaded file in load order, and then the new files.
 
 use std::collections::{HashMap, HashSet};
 
@@ -52,7 +52,7 @@ pub(super) fn select<'a>(
     Ok(())
 }
 
-/// Adds the loaded files that the source does not list, but that are still where they were.
+/// Adds the loaded files that the source does not list, but that still exist at their paths.
 fn add_files_elsewhere<'a>(
     listed: &mut Listed<'a>,
     opened: &TableState,
@@ -70,8 +70,8 @@ fn add_files_elsewhere<'a>(
     Ok(())
 }
 
-/// A changed file keeps its first place, unless the order is that of arrival. Of two files with one content,
-/// the one that was loaded comes first, and so stays the original.
+/// Sorts the files by load position. A changed file keeps its first position, unless the order is `arrival`. Of two
+/// files with the same content, the loaded one comes first, and so stays the original.
 fn put_in_load_order(listed: &mut Listed, opened: &TableState, loaded: &LoadedFiles) {
     let by_arrival = opened.plan().source.order == Some(FileOrder::Arrival);
     let mut places = HashMap::new();

@@ -1,7 +1,7 @@
-//! The times of a run's snapshots, and which of them are older than what the table has.
+//! Determines the times of a run's snapshots, and which of them are older than the loaded ones.
 //!
-//! A time is taken from the file's name where that has one. Else reading shows it, or that the versions are old. The
-//! inputs are then arranged anew and read again, so that the usual run reads them once.
+//! A time is taken from the file name if possible. Otherwise reading the file reveals its time, or that its versions
+//! are old. Only then are the inputs reordered and read again, so a typical run reads them once.
 
 use std::cmp::Ordering;
 
@@ -21,7 +21,7 @@ use crate::table_state::TableState;
 /// The latest declared time among the loaded snapshots, and the file that has it.
 pub(super) type Latest = Option<(String, String)>;
 
-/// `live` are the loaded snapshots that count.
+/// Assigns snapshot roles and times to the inputs. `live` are the loaded snapshots that are still in effect.
 pub(super) fn arrange(
     pending: &mut PendingInputs,
     opened: &TableState,
@@ -43,7 +43,7 @@ pub(super) fn arrange(
             role.time_if_empty = named.or(recorded).or_else(|| clock.clone());
         }
     }
-    // Only among snapshots of the latest time does `source.order` decide.
+    // `source.order` decides only among the snapshots with the latest time.
     let mut last_rank = None;
     for batch in live.iter().filter(|_| plan.snapshot_time.is_some()) {
         let recorded = batch.snapshot_time.clone().filter(|_| batch.rows > 0);
@@ -63,12 +63,12 @@ pub(super) fn arrange(
         let is_late = input.rank.take().is_some_and(|rank| last_rank.is_none_or(|last| rank < last));
         input.role.is_late = is_late && !input.role.is_contested;
     }
-    // With times still to be read, the order cannot be told yet.
+    // The order cannot be determined while some times are still to be read.
     let has_times = pending.inputs.iter().all(|input| input.role.time.is_some() || !input.role.is_snapshot);
     if plan.snapshot_time.is_none() || has_times { put_in_order(pending, opened) } else { Ok(()) }
 }
 
-/// Sorts the snapshots by their declared times, and marks those that a loaded one follows.
+/// Sorts the snapshots by their declared times, and marks those that are older than a loaded one.
 fn put_in_order(pending: &mut PendingInputs, opened: &TableState) -> Result<()> {
     let (plan, inputs) = (opened.plan(), &mut pending.inputs);
     if plan.snapshot_time.is_some() {
@@ -82,7 +82,7 @@ fn put_in_order(pending: &mut PendingInputs, opened: &TableState) -> Result<()> 
             .as_ref()
             .zip(pending.latest.as_ref())
             .and_then(|(own, (latest, _))| compare(plan, own, latest));
-        // A time of its own leaves no doubt of a snapshot's place.
+        // A distinct time determines the snapshot's position.
         if own.is_some() && own != earlier_time {
             role.arrival = Arrival::Settled;
         }
@@ -108,8 +108,9 @@ fn put_in_order(pending: &mut PendingInputs, opened: &TableState) -> Result<()> 
     Ok(())
 }
 
-/// Takes in what reading the inputs has shown. True if they must be read again. `knew_times`: the merge had
-/// the times that were read, and not only those in the names.
+/// Updates the inputs with what reading them has revealed. Returns true if they must be read again.
+///
+/// `knew_times` says whether the merge had the times that were read, and not only those in the file names.
 pub fn reconsider(
     pending: &mut PendingInputs,
     opened: &TableState,
@@ -126,7 +127,7 @@ pub fn reconsider(
     };
     let (before, mut has_news) = (arrangement(&pending.inputs), false);
     for (at, input) in pending.inputs.iter_mut().enumerate().filter(|(_, input)| input.role.is_snapshot) {
-        // The table that is read has none of the rows that it was sent, which says nothing of the keys.
+        // An upstream file of which the upstream table kept no row says nothing about which keys exist.
         input.role.is_snapshot = input.upstream_batches.is_empty() || counted[at].rows > 0;
         if let Some(time) =
             staged.files[at].snapshot_time.as_ref().filter(|&time| input.role.time.as_ref() != Some(time))
@@ -151,7 +152,7 @@ pub fn reconsider(
     if plan.write_mode == WriteMode::Scd2 && suspects.iter().any(|&at| move_back(pending, plan, staged, at)) {
         return Ok(true);
     }
-    // What is seen of the later snapshots may rest on the first old one, so they are judged again.
+    // The observations of later snapshots may depend on the first old one, so they are evaluated again.
     let Some(at) = suspects.into_iter().find(|&at| !staged.observed.snapshot(at).has_newer) else {
         return Ok(false);
     };
@@ -161,7 +162,8 @@ pub fn reconsider(
     Ok(true)
 }
 
-/// Puts an old snapshot before the first of this run's that has a greater version. False if there is none.
+/// Moves an old snapshot before the first snapshot of this run that has a greater version. Returns false if there is
+/// none.
 fn move_back(pending: &mut PendingInputs, plan: &Plan, staged: &StagedChanges, old: usize) -> bool {
     let greatest = |at: usize| staged.observed.snapshot(at).greatest;
     let is_later = |at: &usize| {
@@ -172,7 +174,8 @@ fn move_back(pending: &mut PendingInputs, plan: &Plan, staged: &StagedChanges, o
     place.inspect(|&place| pending.inputs[place..=old].rotate_right(1)).is_some()
 }
 
-/// Makes an input an old snapshot, and gives the warning. History cannot pass over one, so scd2 refuses it.
+/// Marks an input as an old snapshot, and returns the warning. A history cannot skip a snapshot, so scd2 rejects the
+/// run instead.
 fn set_aside(input: &mut Input, opened: &TableState, why: &str) -> Result<Diagnostic> {
     let message = format!("this snapshot is older than a loaded one: {why}");
     let help = match opened.plan().write_mode {
@@ -199,7 +202,7 @@ fn set_aside(input: &mut Input, opened: &TableState, why: &str) -> Result<Diagno
     Err(Error::rejected(Diagnostic::error(Code::OldSnapshot, message).in_file(&input.path).with_help(help)))
 }
 
-/// Those without a time stay where they are.
+/// Sorts the inputs that have a time. The others keep their positions.
 fn sort_by_time(plan: &Plan, inputs: &mut [Input], time: impl Fn(&Input) -> Option<&str>) {
     let places: Vec<_> = (0..inputs.len())
         .filter(|&at| time(&inputs[at]).and_then(|time| typed_time(plan, time)).is_some())
@@ -211,7 +214,7 @@ fn sort_by_time(plan: &Plan, inputs: &mut [Input], time: impl Fn(&Input) -> Opti
     places.into_iter().zip(timed).for_each(|(at, input)| inputs[at] = input);
 }
 
-/// None if either was recorded under another type of time.
+/// Compares two snapshot times. Returns None if either was recorded under another time type.
 fn compare(plan: &Plan, a: &str, b: &str) -> Option<Ordering> {
     Some(make_comparator(&typed_time(plan, a)?, &typed_time(plan, b)?, Default::default()).ok()?(0, 0))
 }

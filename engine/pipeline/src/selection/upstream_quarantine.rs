@@ -1,7 +1,7 @@
-//! The keys that a snapshot lacks only because their rows wait in the quarantine of the table that is read.
+//! Finds the keys that a snapshot lacks only because their rows are quarantined upstream.
 //!
-//! Those rows are put through that table's dictionary and then the reader's, as a replay would put them. A
-//! snapshot with a row whose key stays unknown may be partial, and so deletes nothing.
+//! Those rows are converted by the upstream dictionary and then by the downstream one, as in a replay. A snapshot with
+//! a row whose key stays unknown may be partial, and so deletes nothing.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -29,7 +29,7 @@ use crate::quarantine::{self, Which};
 use crate::table_state::TableState;
 use crate::{open_rows, source};
 
-/// By batch: its quarantined rows with the columns of their table. None if some cannot be read so.
+/// Quarantined rows in their table's schema, by `_batch_id`. An entry is None if some of its rows cannot be converted.
 type HeldRows = HashMap<String, Option<Vec<RecordBatch>>>;
 
 pub async fn add_held_keys(
@@ -78,7 +78,7 @@ fn add(held: &mut HeldRows, batch: String, rows: Option<Vec<RecordBatch>>) {
     *all = all.take().zip(rows).map(|(own, more)| [own, more].concat());
 }
 
-/// None if some key is NULL.
+/// Returns the sorted hashes of the rows' keys, or None if some key is NULL.
 fn key_hashes(rows: &[RecordBatch], key: &[usize]) -> Result<Option<Vec<u64>>> {
     let mut hashes = Vec::new();
     for batch in rows {
@@ -99,8 +99,8 @@ struct Search<'a> {
 }
 
 impl Search<'_> {
-    /// The rows that a table lacks of the `wanted` batches, or of any: those in its own quarantine, and those
-    /// in the quarantine of a table that it reads.
+    /// Returns the rows that `table` lacks because they are in its own quarantine, or in one further upstream. `wanted`
+    /// limits them to some `_batch_id` values.
     async fn held_in(&self, table: &TableRef, wanted: Option<HashSet<String>>) -> Result<HeldRows> {
         let (reader, stored) = (self.reader, self.reader.other(table).await?);
         let run_log = RunLog::open(Some(&stored)).await?;
@@ -118,8 +118,8 @@ impl Search<'_> {
             quarantine::catch_up(&opened.place, version, &table.name, head, self.resources).await?;
         }
         let (plan, mut held) = (dictionary.as_ref().map(|dictionary| dictionary.plan()), HeldRows::new());
-        // A snapshot has listed a key even if its row was discarded since. But in a table that is read whole,
-        // such a row would hold its key for ever.
+        // A snapshot has listed a key even if its row was discarded since. But in a table that is read whole, a
+        // discarded row would protect its key forever.
         let which = if wanted.is_some() { Which::Unreleased } else { Which::Open };
         for input in open_rows::rows_as_inputs(&opened, which, self.resources)
             .await?
@@ -138,7 +138,7 @@ impl Search<'_> {
         let live =
             opened.run_log.batches.iter().filter(|batch| batch.gone.is_none() && is_wanted(&batch.own_id()));
         let by_name: HashMap<_, _> = live.map(|batch| (batch.path(), batch)).collect();
-        // A table that was read whole lacks all that its source lacks.
+        // A table that read its source whole lacks every row that its source lacks.
         let whole = by_name.get(source.to_string().as_str());
         let further = RunLog::open(Some(&reader.other(source).await?)).await?;
         let origins = further.batches.iter().filter(|batch| batch.has_rows());
@@ -153,7 +153,8 @@ impl Search<'_> {
         Ok(held)
     }
 
-    /// The rows that a query would give besides, if its tables lacked none. None if that is not known.
+    /// Returns the additional rows that a query would produce if no row of its tables were quarantined, or None if that
+    /// is not known.
     async fn held_from(&self, query: &Query) -> Result<Option<Vec<RecordBatch>>> {
         let mut extra = Vec::new();
         for table in query.tables.iter().filter(|table| table.quarantined().is_none()) {
@@ -184,7 +185,7 @@ impl Search<'_> {
         self.shape(plan, stream_file(name.to_owned(), Box::new(rows)))
     }
 
-    /// A file's rows with the columns of the plan's table. A value that does not fit is NULL.
+    /// Converts a file's rows to the schema of the plan's table. A value that cannot be cast becomes NULL.
     fn shape(&self, plan: &Arc<Plan>, file: SourceFile) -> Result<Option<Vec<RecordBatch>>> {
         let mut fields = Layout::of(plan).fields;
         fields.iter_mut().for_each(|field| field.nullable = true);

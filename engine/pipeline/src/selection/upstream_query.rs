@@ -1,4 +1,4 @@
-//! What a query would give besides, if the tables that it reads had their quarantined rows too.
+//! Computes the additional rows that a query would produce if its tables included their quarantined rows.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use ingestia_table::schema::{BATCH_ID, INGESTION_ID, IS_CURRENT, SOURCE_FILE};
 use crate::context::repeated;
 use crate::table_state::TableState;
 
-/// Gives quarantined rows those control columns that their batch tells.
+/// Fills in the control columns of quarantined rows that are known from their loaded file.
 pub(super) fn as_loaded(rows: &RecordBatch, origin: Option<&LoadedFile>) -> Result<RecordBatch> {
     let count = rows.num_rows();
     let fill = |name: &str, column: &ArrayRef| match (name, origin) {
@@ -32,7 +32,8 @@ pub(super) fn as_loaded(rows: &RecordBatch, origin: Option<&LoadedFile>) -> Resu
     Ok(RecordBatch::try_new(rows.schema(), columns.collect())?)
 }
 
-/// The rows that only the `extra` ones bring into the result. None if that rests on a value which is not known.
+/// Returns the rows that the query produces only when `extra` is added to its tables. Returns None if that depends on
+/// an unknown value.
 pub(super) async fn further_rows(
     reader: &TableState,
     query: &Query,
@@ -55,7 +56,7 @@ pub(super) async fn further_rows(
     Ok(async { possible.except_distinct(present)?.collect().await }.await.ok())
 }
 
-/// Whether a filter, a join or a limit reads a column that is NULL in some row, as a value that did not fit is.
+/// Whether a filter, a join or a limit reads a column that is NULL in some extra row, as it is after a cast error.
 fn chooses_by_unknown(plan: &LogicalPlan, extra: &[(TableRef, RecordBatch)]) -> Result<bool> {
     let mut words = HashSet::new();
     plan.apply_with_subqueries(|node| {

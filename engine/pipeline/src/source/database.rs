@@ -1,4 +1,4 @@
-//! A source in a database: each run's extract is a new revision of one file.
+//! A database source. Each run's extract counts as a new revision of one file.
 
 use async_trait::async_trait;
 use ingestia_common::config::ExecConfig;

@@ -1,4 +1,4 @@
-//! A table's batches, by the path at which each one's file is now.
+//! A lookup of a table's loaded files by their current path.
 
 use std::collections::HashMap;
 
@@ -7,12 +7,13 @@ use ingestia_table::run_log::{LoadedFile, Removal};
 
 use crate::context::Input;
 
+/// The loaded files of a table, indexed by current path and by `_source_file`.
 pub struct LoadedFiles<'a> {
     /// In load order.
     pub batches: &'a [LoadedFile],
     /// The revisions of each file, oldest first.
     by_path: HashMap<&'a str, Vec<&'a LoadedFile>>,
-    /// By the name that their rows have. Several files share one if each was moved away before the next came.
+    /// The files by `_source_file`. Several files share a name if each was moved away before the next arrived.
     by_name: HashMap<&'a str, Vec<&'a LoadedFile>>,
 }
 
@@ -39,7 +40,8 @@ impl<'a> LoadedFiles<'a> {
         self.by_name.get(name).map_or(&[], Vec::as_slice)
     }
 
-    /// It follows the file's own revisions, and gives a `_batch_id` that no other file has.
+    /// Returns a revision number that follows the file's own revisions, and yields a `_batch_id` that no other file
+    /// has.
     pub fn next_revision(&self, path: &str) -> u32 {
         let taken = self.revisions(path).iter().chain(self.named(path));
         taken.map(|batch| batch.revision + 1).max().unwrap_or(1)
@@ -50,7 +52,7 @@ impl<'a> LoadedFiles<'a> {
         self.named(&input.file.identity).iter().any(|batch| batch.path() != input.path)
     }
 
-    /// The revision that an input still is: the last that counts, or one that was reverted since.
+    /// Finds the loaded revision that has the input's content: the last one in effect, or one that was reverted since.
     pub fn same_as(&self, input: &Input, with_reverted: bool) -> Result<Option<&'a LoadedFile>> {
         for (age, &batch) in self.revisions(&input.path).iter().rev().enumerate() {
             if batch.gone != Some(Removal::Replaced) && (age == 0 || with_reverted) && input.is(batch)? {
@@ -63,8 +65,8 @@ impl<'a> LoadedFiles<'a> {
         Ok(None)
     }
 
-    /// The input as the batch that it was loaded as. A file keeps its name wherever it has moved, so that
-    /// reading it again gives the same rows.
+    /// Prepares an input to be read again as the revision that it was loaded as. A file keeps its name wherever it has
+    /// moved, so that reading it again produces the same rows.
     pub fn again(&self, mut input: Input, batch: &LoadedFile) -> Input {
         input.novelty = crate::context::Novelty::Loaded;
         if input.edition.is_some() && input.path != batch.file {
@@ -78,7 +80,7 @@ impl<'a> LoadedFiles<'a> {
         input.at_revision(batch.revision)
     }
 
-    /// The input as its file's next revision.
+    /// Prepares an input to be loaded as its file's next revision.
     pub fn anew(&self, mut input: Input) -> Input {
         let revisions = self.revisions(&input.path);
         if let Some(first) = revisions.first().filter(|_| input.is_file()) {

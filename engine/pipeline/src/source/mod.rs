@@ -1,7 +1,7 @@
-//! The kinds of source, and what each has for a run to read.
+//! The kinds of source, and the inputs that each offers to a run.
 //!
-//! A [`Source`] lists its inputs from what the table has loaded. `selection` then picks those that are new, and the
-//! scan reads each through its [`SourceFile`]. A new kind of source is one module here, and one arm in [`source_of`].
+//! A [`Source`] lists its inputs, given what the table has loaded. `selection` then picks the pending ones, and the
+//! scan reads each through its `SourceFile`. A new kind of source needs one module here, and one arm in [`source_of`].
 
 mod database;
 mod files;
@@ -26,16 +26,16 @@ pub use self::supplied::SuppliedRows;
 use crate::context::Input;
 use crate::table_state::TableState;
 
-/// What a source holds now.
+/// The current inputs of a source.
 pub struct Listing {
     pub inputs: Vec<Input>,
-    /// The table's batches, under the paths that this source would give them.
+    /// The table's loaded files, under the paths that this source would list them at.
     pub batches: Vec<LoadedFile>,
-    /// For the batches of another table.
+    /// For an upstream append table: the version at which it was listed.
     pub upstream: Option<UpstreamMark>,
-    /// Whether all that table's rows were read to make this listing.
+    /// Whether all rows of the upstream table were read to build this listing.
     pub was_audited: bool,
-    /// For a whole table or a query that was repaired: see [`crate::run_log::State::mended`].
+    /// For a whole table or a query that was repaired: the earlier runs whose rows the repair has put in doubt.
     pub mended: Option<Vec<String>>,
 }
 
@@ -54,12 +54,12 @@ impl Listing {
 /// Where a table's rows come from.
 #[async_trait(?Send)]
 pub trait Source {
-    /// The inputs that the source has now. It reads no row. A source with a stored position, such as a watermark or an
-    /// upstream version, takes that from `opened` and lists only from there on.
+    /// Lists the source's current inputs, without reading rows. A source with a stored position, such as a watermark or
+    /// an upstream version, takes it from `table_state` and lists only from there on.
     async fn list(&self, opened: &TableState, config: &ExecConfig) -> Result<Listing>;
 }
 
-/// The source that a dictionary declares, unless `--source` names files in its place.
+/// Returns the source that the dictionary declares, unless `--source` overrides it with files.
 pub fn source_of<'a>(plan: &'a Plan, config: &ExecConfig) -> Box<dyn Source + 'a> {
     match &plan.source {
         _ if config.source.is_some() => Box::new(Files),

@@ -1,7 +1,7 @@
-//! Gives loaded files the identities that they have from today's checkout.
+//! Translates the identities of loaded files to the current checkout.
 //!
-//! An identity is a path from the project's folder, or a URL outside it. So it changes when a project file is
-//! added, or when a checkout without one moves, although the file is where it always was to the dictionary.
+//! An identity is a path relative to the project's folder, or a URL outside that folder. So it changes when a project
+//! file is added, or when a checkout without one moves, although the file has not moved relative to the dictionary.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Component, Path, PathBuf};
@@ -28,8 +28,8 @@ pub(super) fn relocate(table: &Table, listed: &[Input], batches: &mut [LoadedFil
     Ok(())
 }
 
-/// Where files have moved into the source from another folder, all that was loaded from that folder is ranked
-/// as if from the source. Else the two folders' names would decide against every new file, or for it.
+/// When files have moved into the source from another folder, ranks every file loaded from that folder as if it came
+/// from the source. Otherwise the two folder names would rank every new file before, or after, all loaded ones.
 pub fn follow_source(table: &Table, moved: &[Moved], batches: &mut [LoadedFile]) -> Result<()> {
     let written = match table.source_location() {
         Ok(Some(Location::Local(path))) if !moved.is_empty() => {
@@ -55,7 +55,7 @@ pub fn follow_source(table: &Table, moved: &[Moved], batches: &mut [LoadedFile])
     Ok(())
 }
 
-/// The folders of both paths, without the last ones that they share.
+/// Returns the old and the new folder of a move, without their common trailing components.
 fn renamed_folder(moved: &Moved) -> (&str, &str) {
     let [old, new] = [&moved.from, &moved.to].map(|path| path.trim_end_matches(|letter| letter != '/'));
     let pairs = old.split_inclusive('/').rev().zip(new.split_inclusive('/').rev());
@@ -66,7 +66,7 @@ fn renamed_folder(moved: &Moved) -> (&str, &str) {
 struct Checkout<'a> {
     table: &'a Table,
     listed: HashSet<&'a str>,
-    /// The folder of the declared source, if it is given from the dictionary's and so moves with it.
+    /// The folder of the declared source, if it is relative to the dictionary's folder and so moves with it.
     source: Option<PathBuf>,
 }
 
@@ -84,11 +84,11 @@ impl<'a> Checkout<'a> {
         Ok(Self { table, listed: names.collect(), source })
     }
 
-    /// None if the identity holds as it is.
+    /// Returns a file's identity in this checkout, or None if it is unchanged.
     fn today(&self, identity: &str) -> Option<String> {
         let path = match identity.split_once("://") {
             _ if identity.is_empty() || self.listed.contains(identity) => return None,
-            // In a URL a file's own `#` is escaped, so this one starts a sheet's name.
+            // A `#` in a file name is escaped in a URL, so this one starts a sheet name.
             Some(("file", _)) if let Some((book, sheet)) = identity.split_once('#') => {
                 return Some(format!("{}#{sheet}", self.today(book)?));
             }
@@ -102,7 +102,8 @@ impl<'a> Checkout<'a> {
         files::identity(&path, self.table.base()).ok().filter(|today| today != identity)
     }
 
-    /// A file of another checkout: its path ends in the folders that lead from the checkout to the source.
+    /// Maps a file of another checkout to this one. Its path ends in the folders that lead from the checkout to the
+    /// source.
     fn in_this_checkout(&self, path: &Path) -> Option<PathBuf> {
         let (source, dictionary) = (self.source.as_ref()?, self.table.folder());
         let top = dictionary.ancestors().find(|folder| source.starts_with(folder))?;
@@ -111,17 +112,17 @@ impl<'a> Checkout<'a> {
         }
         let parts: Vec<Component> = path.components().collect();
         let tails = (1..parts.len()).map(|start| top.join(PathBuf::from_iter(&parts[start..])));
-        // Where the source is the top folder itself, only the file's presence tells where its tail begins.
+        // If the source is the top folder itself, only the file's existence shows where the tail begins.
         tails.into_iter().find(|today| today.starts_with(source) && (source != top || today.exists()))
     }
 
-    /// A path from another folder than today's project: the dictionary's own, or one above it.
+    /// Resolves a path that is relative to an earlier project folder: the dictionary's folder, or one above it.
     fn below_other_project(&self, identity: &str) -> Option<PathBuf> {
         let (source, as_written) = (self.source.as_ref()?, self.table.base().join(identity));
         if as_written.starts_with(source) || as_written.exists() {
             return None;
         }
-        // A folder inside the source would claim every identity.
+        // A folder inside the source would match every identity.
         let projects = self.table.folder().ancestors().filter(|folder| source.starts_with(folder));
         let is_it =
             |project: &Path, path: &Path| path.starts_with(source) && (project != source || path.exists());

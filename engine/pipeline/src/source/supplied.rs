@@ -1,4 +1,4 @@
-//! Rows that the caller hands over in place of the declared source.
+//! Rows that the caller supplies instead of the declared source.
 
 use async_trait::async_trait;
 use ingestia_common::config::ExecConfig;

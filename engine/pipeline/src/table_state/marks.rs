@@ -1,4 +1,4 @@
-//! The `sensitive` marks that an opened table inherits from the lake and from its inputs.
+//! The `sensitive` marks that a table inherits from the lake and from its inputs.
 
 use ingestia_common::error::{Error, ErrorKind, Result};
 use ingestia_core::diagnostic::Diagnostic;
@@ -11,7 +11,7 @@ use super::TableState;
 use crate::context::Input;
 
 impl TableState {
-    /// As [`Self::new`], with the marks that the lake holds for the table.
+    /// Like [`Self::new`], but adds the `sensitive` marks that the lake holds for the table.
     pub async fn with_marks(
         table: &Table,
         storage: &Storage,
@@ -23,7 +23,7 @@ impl TableState {
         Self::new(&table, storage, place, stored, run_log)
     }
 
-    /// The same table with the marks of the Delta tables among its source's files. None if they add none.
+    /// Adds the `sensitive` marks of the Delta tables among the inputs. Returns None if they add none.
     pub async fn with_marks_of(&self, inputs: &[Input]) -> Result<Option<Self>> {
         let mut table = self.table.clone();
         for input in inputs {
@@ -40,19 +40,19 @@ impl TableState {
         Ok(Some(if self.rebuilding { opened.asked_to_rebuild() } else { opened }))
     }
 
-    /// Fails if a column that has inherited a mark would show in the log or the run records.
+    /// Fails if a column that inherited a mark would be exposed in the log or the run records.
     pub fn check_exposures(&self) -> Result<()> {
         let faults = self.table.checked().exposures();
         if faults.is_empty() { Ok(()) } else { Err(Error::new(ErrorKind::Usage, faults)) }
     }
 
-    /// Takes the values of the masked columns out of the stored run records. Gives a warning for each damaged one.
+    /// Removes the values of masked columns from the stored run records. Returns a warning for each damaged record.
     pub async fn scrub_records(&self) -> Result<Vec<Diagnostic>> {
         let concealment = Concealment::of(self.plan(), &self.renames().await?);
         Ok(run_log::scrub(&self.place, &concealment).await?.iter().flat_map(Error::warnings).collect())
     }
 
-    /// It reads every run record.
+    /// Collects the table's column renames. This reads every run record.
     pub async fn renames(&self) -> Result<Renames> {
         let Some(view) = &self.stored else { return Ok(Renames::default()) };
         Ok(Renames::of(&run_log::readable_chain(&view.stored, |_| false).await?))

@@ -1,4 +1,6 @@
-//! A table as a run finds it: its stored version, its ledger, and how the dictionary differs.
+//! The state of a table at the start of a run.
+//!
+//! [`TableState`] is opened once for each attempt, and builds the contexts that the operators use.
 
 mod marks;
 
@@ -24,6 +26,7 @@ use ingestia_table::schema::{Layout, SOURCE_FILE};
 use crate::context::{Input, LoadContext, RunContext, TableContext};
 use crate::quarantine;
 
+/// A table as a run finds it: its current snapshot, its run log, and how the dictionary differs from the stored schema.
 #[derive(Clone)]
 pub struct TableState {
     pub table: Table,
@@ -31,12 +34,12 @@ pub struct TableState {
     pub place: TableStore,
     pub quarantine: TableStore,
     pub layout: Layout,
-    /// In the shape of `layout`.
+    /// The reader of the stored rows, which converts them to `layout`. None if the table does not exist yet.
     pub stored: Option<Arc<SnapshotReader>>,
     pub stored_definition: Option<TableMetadata>,
     pub run_log: RunLog,
     pub evolution: Evolution,
-    /// Whether the source is to take the place of a stored table's rows, whatever has changed.
+    /// Whether the source replaces all stored rows, regardless of what has changed.
     pub rebuilding: bool,
 }
 
@@ -48,7 +51,7 @@ impl TableState {
         Self::with_marks(table, storage, place, stored, run_log).await
     }
 
-    /// Opens the table for a rebuild, to which no change is refused.
+    /// Opens the table for a rebuild, which accepts any change of the dictionary.
     pub async fn to_rebuild(table: &Table, storage: &Storage) -> Result<Self> {
         let place = storage.place(&table.location()?)?;
         let stored = run_log::open_table(&place).await?;
@@ -65,7 +68,7 @@ impl TableState {
         let mut opened = self;
         opened.rebuilding = opened.stored.is_some();
         opened.evolution.keeps_tombstones = false;
-        // Without the last record, every constraint would pass for a new one.
+        // Without the last run record, every constraint would look like a new one.
         opened.evolution.changes.retain(|change| !is_damaged || change.class >= ChangeClass::Rewrite);
         for change in &mut opened.evolution.changes {
             (change.class, change.help) = (change.class.min(ChangeClass::Rewrite), None);
@@ -74,8 +77,8 @@ impl TableState {
         opened
     }
 
-    /// The same table, to be rebuilt because the one that it reads was repaired. Unlike `--rebuild`, that is no
-    /// consent to any change of the dictionary.
+    /// Marks the table for a rebuild because its upstream table was repaired. Unlike `--rebuild`, this does not permit
+    /// any change of the dictionary.
     pub fn for_reload(&self) -> Self {
         let mut opened = Self { rebuilding: true, ..self.clone() };
         opened.evolution.keeps_tombstones = false;
@@ -141,7 +144,7 @@ impl TableState {
             && self.plan().write_mode != WriteMode::Overwrite
     }
 
-    /// The state that a repair starts from, which leaves the table's definition as it is.
+    /// Returns the run state that a repair starts from. A repair leaves the table metadata unchanged.
     pub fn standing_state(&self) -> Result<RunState> {
         let last = self.run_log.state().ok_or_else(|| {
             let message = format!("no run has landed on {}", self.plan().table);
@@ -157,18 +160,18 @@ impl TableState {
         })
     }
 
-    /// None if the stored one stays.
+    /// Returns the table metadata to commit, or None if it equals the stored metadata.
     pub fn new_definition(&self) -> Option<&TableMetadata> {
         Some(&self.evolution.definition).filter(|&wanted| self.stored_definition.as_ref() != Some(wanted))
     }
 
-    /// Finishes the last run's quarantine step, if a crash cut it short. Nothing is written before this.
+    /// Completes the last run's quarantine step, if a crash interrupted it. Call this before writing anything.
     pub async fn catch_up(&self, resources: &Arc<ExecResources>) -> Result<Option<Diagnostic>> {
         let Some((head, version)) = self.run_log.head.as_ref().zip(self.version()) else { return Ok(None) };
         quarantine::catch_up(&self.place, version, &self.plan().table.name, head, resources).await
     }
 
-    /// Another table that this one needs.
+    /// Opens another table that this one depends on.
     pub async fn other(&self, table: &TableRef) -> Result<Snapshot> {
         let place = self.storage.place(&self.table.locate(table)?)?;
         Snapshot::open(&place).await?.ok_or_else(|| {
@@ -178,7 +181,7 @@ impl TableState {
         })
     }
 
-    /// The other tables that foreign keys point at.
+    /// Opens the other tables that foreign keys reference.
     pub async fn parents(&self) -> Result<BTreeMap<TableRef, Snapshot>> {
         let mut parents = BTreeMap::new();
         for check in &self.plan().checks {
@@ -192,8 +195,9 @@ impl TableState {
         Ok(parents)
     }
 
-    /// The context of a load. It fails if the table or its quarantine cannot take rows, before any is read.
-    /// `replaced` are the batches whose stored rows give way.
+    /// Builds the context of a load. Fails before any row is read if the table or its quarantine cannot accept rows.
+    ///
+    /// `replaced` lists the `_batch_id` values of the stored rows that the load replaces.
     pub async fn job(
         &self,
         run: RunContext,
@@ -212,7 +216,7 @@ impl TableState {
         })
     }
 
-    /// The table as a load leaves it, in the shape of its dictionary.
+    /// Builds the table context of a load, with the layout and metadata that the dictionary declares.
     pub fn context(&self) -> TableContext {
         let mut plan = self.plan().clone();
         plan.checks.extend(self.evolution.foreign.iter().flatten().cloned());
@@ -229,14 +233,15 @@ impl TableState {
         }
     }
 
-    /// The table as a repair leaves it, which reads no source and keeps the stored definition.
+    /// Builds the table context of a repair, which reads no source and keeps the stored metadata.
     pub fn standing_context(&self) -> TableContext {
         let definition = self.stored_definition.clone().unwrap_or_default();
         TableContext { definition, migrating: false, ..self.context() }
     }
 }
 
-/// Where records are damaged, the stored rows still name their files. Path order then stands for load order.
+/// Recovers the loaded files of damaged run records from the `_source_file` of the stored rows. Their load order is
+/// lost, so path order is used instead.
 pub(super) async fn add_forgotten_files(run_log: &mut RunLog, stored: &Snapshot) -> Result<()> {
     let known: HashSet<_> = run_log.batches.iter().map(|batch| batch.file.clone()).collect();
     let names = stored.distinct_texts(SOURCE_FILE).await?.into_iter().flatten();

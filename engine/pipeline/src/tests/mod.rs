@@ -45,7 +45,7 @@ impl TestTable {
         TableState::new(&self.table, storage, store, snapshot, RunLog::default()).unwrap()
     }
 
-    /// Puts CSV files through the pipeline, and commits what it has staged.
+    /// Runs CSV files through the pipeline, and commits the staged files.
     async fn load(&self, files: &[&str]) -> Result<Outcome> {
         let input = |(text, name): (&&str, u8)| {
             Input::of_file(SourceFile::in_memory(format!("{name}.csv"), text.as_bytes().to_vec()))
@@ -71,7 +71,7 @@ impl TestTable {
         Ok(outcome)
     }
 
-    /// The declared columns of each row, joined by commas, in order.
+    /// Returns the declared columns of each row, joined by commas, and sorted.
     async fn rows(&self) -> Vec<String> {
         let Some(reader) = self.open().await.stored else { return Vec::new() };
         let (declared, mut rows) = (self.table.plan().columns.len(), Vec::new());

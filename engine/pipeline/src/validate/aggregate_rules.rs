@@ -19,9 +19,10 @@ use super::validated::ValidatedChunk;
 use super::validator::Subject;
 use crate::context::LoadContext;
 
-/// Longer values are cut.
+/// Longer values are truncated.
 const SHOWN_CHARACTERS: usize = 200;
 
+/// One aggregate rule, and its accumulator.
 pub struct AggregateRule {
     check: usize,
     rule: WholeRule,
@@ -49,7 +50,7 @@ impl AggregateRule {
         Ok(gauges)
     }
 
-    /// The rows' fates must be final. Those of `overlap` are left out.
+    /// Accumulates a chunk, except for the rows in `overlap`. The rows' outcomes must be final.
     pub fn add(
         &self,
         subject: Subject,
@@ -65,7 +66,7 @@ impl AggregateRule {
         self.aggregator.add(&chunk.columns, &overlap.map_or(rows.clone(), |overlap| &rows & &!overlap))
     }
 
-    /// Notes the rule's one failure, if it fails on all the rows added.
+    /// Evaluates the rule on all rows added, and records one failure if it fails.
     pub fn conclude(&self, job: &LoadContext, counts: &mut Counts) -> Result<()> {
         let (check, mut sample) = (&job.table.plan.checks[self.check], Sample::default());
         sample.message = match self.aggregator.measure()? {
@@ -86,7 +87,7 @@ impl AggregateRule {
         Ok(())
     }
 
-    /// Each call with its value.
+    /// Formats each aggregate call with its value.
     fn shown(
         &self,
         job: &LoadContext,

@@ -1,4 +1,8 @@
-//! Reads the source and gives each row its fate: accepted, quarantined, skipped, or the run rejected.
+//! Reads the source and validates each row. A row is accepted, quarantined or skipped, or it rejects the run.
+//!
+//! [`ValidateStage`] passes each chunk through the row rules, the foreign keys and the uniqueness checks, and counts
+//! the failures. Once all input is read, it evaluates the aggregate rules and the failure limits, and produces a
+//! [`ValidationResult`]. [`validate_stored`] runs the same checks on the stored rows.
 
 mod aggregate_rules;
 mod deferred_constraints;
@@ -48,37 +52,37 @@ use crate::stage::{Batches, Stage};
 use crate::write::ACCEPTED;
 use crate::{merge, quarantine};
 
-/// The first stage of a run. Reading and checking are one stage because a row's text is kept only
-/// until its fate is known.
+/// The first stage of a run. Reading and validation are one stage because a row's source text is kept only until its
+/// outcome is known.
 pub struct ValidateStage {
     job: Arc<LoadContext>,
     state: ValidationState,
     on_progress: Option<OnProgress>,
     next: Next,
     schema: SchemaRef,
-    /// Made by the first worker, so that explaining a plan opens nothing.
+    /// Created by the first worker, so that explaining a plan opens nothing.
     judge: OnceCell<Result<Validator<SourceChunks>>>,
     quarantine: Sink,
     end: OnceBarrier<ValidationResult>,
 }
 
-/// The stage that takes the rows.
+/// The stage that follows validation, which determines the output schema.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Next {
-    /// It gets the failed rows too, marked in a last column, and drops them as it sorts the others.
+    /// The writer receives the failed rows too, flagged in a last column, and drops them as it sorts the others.
     Write,
-    /// It needs to know more about each row.
+    /// The merge needs the columns of `merge::tag_fields` with each row.
     Merge,
     Carry,
 }
 
-/// What is known once all input has passed its checks.
+/// The result of validation, once all input has passed its checks.
 #[derive(Default)]
 pub struct ValidationResult {
     pub files: Vec<FileRead>,
     pub quarantine: Vec<Add>,
     pub warnings: Vec<Diagnostic>,
-    /// Why an increment may not land, should it turn out to hold anything new.
+    /// The error that rejects an increment, if it turns out to contain anything new.
     pub objection: Option<Error>,
 }
 
@@ -111,7 +115,7 @@ impl ValidateStage {
         }
     }
 
-    /// The counts so far, which a rejected run reports too.
+    /// Returns the counts so far. A rejected run reports them too.
     pub fn totals(&self) -> Totals {
         self.judge.get().and_then(|judge| judge.as_ref().ok()).map(Validator::totals).unwrap_or_default()
     }
@@ -128,7 +132,7 @@ impl ValidateStage {
         self.judge.get_or_init(start).await.as_ref().map_err(Clone::clone)
     }
 
-    /// Sends a chunk's held rows to quarantine, and gives those that go on.
+    /// Writes a chunk's quarantined rows, and returns the rows for the next stage.
     async fn dispatch(
         &self,
         judge: &Validator<SourceChunks>,
@@ -164,7 +168,8 @@ impl ValidateStage {
             Next::Carry => {}
         }
         let batch = RecordBatch::try_new(self.schema.clone(), columns)?;
-        // In a snapshot, even a failed row shows that its key is still there. In a share, it keeps the count.
+        // In a snapshot, even a failed row shows that its key is still there. In a distributed merge, a failed row
+        // keeps the row numbers aligned.
         let is_counted = job.share.is_some() && self.next == Next::Merge;
         match job.reads_snapshots() || is_counted || self.next == Next::Write {
             true => Ok(Some(batch)),
@@ -180,18 +185,18 @@ impl ValidateStage {
         Ok(ValidationResult { quarantine: self.quarantine.finish()?, ..passed })
     }
 
-    /// The verdict, once all of the run's rows are counted.
+    /// Decides whether the run is accepted, once all its rows are counted.
     fn conclude(&self, judge: &Validator<SourceChunks>) -> Result<ValidationResult> {
         let files = judge.supply.scan.finish()?;
-        // A run that only changes the table's definition, takes batches back, or finds no row in a
-        // database is no delivery to judge.
+        // Aggregate rules do not apply to a run that only changes the table metadata, withdraws loaded files, or finds
+        // no row in a database.
         let is_increment = self.state.merge.increment.is_some();
         let is_idle = is_increment && judge.totals().read.values().all(|&rows| rows == 0);
         if !is_idle && self.job.inputs.iter().any(|input| !input.withdrawn) {
             judge.weigh()?;
         }
         let (warnings, objection) = match verdict::conclude(judge, &files) {
-            // Only the merge can tell whether all these rows were merely read again.
+            // Only the merge can determine whether all these rows were merely read again.
             Err(error) if is_increment && !judge.tally.is_rejected() => (Vec::new(), Some(error)),
             verdict => (verdict?, None),
         };

@@ -1,4 +1,4 @@
-//! The source's chunks, with progress told as they are read.
+//! Reads the source's chunks, and reports progress.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -12,9 +12,10 @@ use parking_lot::Mutex;
 use super::validator::ChunkSource;
 use crate::context::LoadContext;
 
+/// The [`ChunkSource`] of incoming rows.
 pub struct SourceChunks {
     pub scan: Scan,
-    /// None after a failure.
+    /// The sequence number of the next chunk. None after a failure.
     handed_out: Mutex<Option<u64>>,
     job: Arc<LoadContext>,
     on_progress: Option<OnProgress>,

@@ -1,4 +1,4 @@
-//! Foreign keys that point at other tables.
+//! Checks the foreign keys that reference other tables.
 
 use std::sync::Arc;
 
@@ -24,7 +24,8 @@ pub(super) struct Reference {
     known: FrozenKeySet,
 }
 
-/// A place for a job's references. The tasks of one run on one executor have the same, and read them once.
+/// A lazily loaded cache of a load's parent keys. The tasks of one run on one executor share it, and so read the keys
+/// once.
 #[derive(Clone, Default)]
 pub struct ParentKeys(Arc<OnceCell<Arc<Vec<Reference>>>>);
 
@@ -121,7 +122,7 @@ async fn parent_keys(
     Ok(known.finish()?)
 }
 
-/// A parent's values in the types of the child's columns. One that does not fit them matches no child.
+/// Casts a parent's values to the types of the child's columns. A value that cannot be cast matches no child.
 pub(super) fn as_child(plan: &Plan, child: &[usize], parent: &[ArrayRef]) -> Result<Keys> {
     let converted = child.iter().zip(parent).map(|(&column, values)| {
         ingestia_common::cast::array(values, &plan.columns[column].data_type).map(|(values, _)| values)

@@ -1,4 +1,4 @@
-//! Every check of a run under one number: the plan's, then the built-in ones. And their messages.
+//! Numbers the checks of a run, and formats their messages and samples.
 
 use std::sync::Arc;
 
@@ -13,15 +13,16 @@ use serde_json::Value as Json;
 
 use super::validated::{Cause, Failure};
 
-/// Longer values are cut in messages and samples. Quarantine's `_row` has them whole.
+/// Longer values are truncated in messages and samples. The quarantine's `_row` has them in full.
 const SHOWN_CHARACTERS: usize = 200;
-/// For the rest of a sample's row.
+/// The limit for the other values of a sample's row.
 const ROW_CHARACTERS: usize = 80;
 const SHOWN_COLUMNS: usize = 24;
 
 /// Values by column. None is NULL.
 pub(super) type Cells = IndexMap<String, Option<String>>;
 
+/// Every check of a run by index: first the plan's checks, then the built-in ones.
 pub struct CheckRegistry {
     plan: Arc<Plan>,
     pub entries: Vec<Entry>,
@@ -31,13 +32,14 @@ pub struct CheckRegistry {
     has_sensitive: bool,
 }
 
+/// One check in a [`CheckRegistry`].
 pub struct Entry {
     pub name: String,
     pub severity: Severity,
     pub limit: Option<Limit>,
-    /// The columns that it looks at.
+    /// The columns that the check reads.
     columns: Vec<usize>,
-    /// What a row that fails it is told.
+    /// The check's requirement, as stated in the message of a failed row.
     wants: String,
 }
 
@@ -82,7 +84,7 @@ impl CheckRegistry {
         check < self.plan.checks.len()
     }
 
-    /// The name of the failed check, and why it failed.
+    /// Returns the name of the failed check, and the failure's message.
     pub fn violation(&self, failure: &Failure) -> (&str, String) {
         let Entry { name, wants, columns, .. } = &self.entries[failure.check];
         let message = match &failure.cause {
@@ -104,7 +106,7 @@ impl CheckRegistry {
         (name, message)
     }
 
-    /// A check's result before anything has failed it.
+    /// Returns a check's result with no failures.
     pub fn result(&self, check: usize) -> RuleResult {
         let entry = &self.entries[check];
         let mut result = RuleResult::new(entry.name.clone(), entry.severity, 0, Vec::new());
@@ -135,33 +137,33 @@ impl CheckRegistry {
         }
     }
 
-    /// The columns that a check looks at and whose values may be shown.
+    /// Returns the columns that a check reads and whose values may be shown.
     pub fn open_columns(&self, check: usize) -> Vec<usize> {
         self.entries[check].columns.iter().copied().filter(|&column| !self.masked[column]).collect()
     }
 
-    /// The values that a failed check looked at.
+    /// Returns the values that a failed check read.
     pub fn values(&self, chunk: &Chunk, failure: &Failure) -> Cells {
         let mut columns = self.entries[failure.check].columns.clone();
         if columns.len() > SHOWN_COLUMNS {
-            // Only `not_null` is likely to look at so many.
+            // Only `not_null` is likely to read so many columns.
             columns.sort_by_key(|&column| chunk.columns[column].is_valid(failure.row as usize));
             columns.truncate(SHOWN_COLUMNS);
         }
         self.cells(chunk, failure, &columns)
     }
 
-    /// What a failure's row holds in some columns.
+    /// Returns the failed row's values in `columns`.
     pub fn cells(&self, chunk: &Chunk, failure: &Failure, columns: &[usize]) -> Cells {
         columns.iter().map(|&column| self.cell(chunk, failure, column, SHOWN_CHARACTERS)).collect()
     }
 
-    /// The row around a failure. `all` are the row's failures, which hold the values that did not fit.
+    /// Returns the failed row for a sample. `all` are the row's failures, which hold the values that could not be cast.
     pub fn row(&self, chunk: &Chunk, failure: &Failure, all: &[Failure]) -> Cells {
         if failure.check == self.of_fault(RowErrorKind::Malformed) {
             return self.record(chunk, failure.row as usize);
         }
-        // A trial on stored rows reads only some columns.
+        // Validation of stored rows reads only some columns.
         let is_read = |&column: &usize| {
             chunk.columns[column].len() == chunk.len() && !chunk.columns[column].data_type().is_null()
         };

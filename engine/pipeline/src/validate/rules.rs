@@ -15,6 +15,7 @@ use super::registry::CheckRegistry;
 use super::validated::{Cause, ValidatedChunk};
 use super::validator::Subject;
 
+/// The compiled row-level checks of a plan.
 pub struct Rules {
     plan: Arc<Plan>,
     /// For each of the plan's checks: its `where`, and its expression.
@@ -26,7 +27,7 @@ impl Rules {
     pub fn new(plan: Arc<Plan>, environment: &Environment) -> Result<Self> {
         let compile = |expr: Option<&Expr>| expr.map(|expr| Program::compile(expr, environment)).transpose();
         let filters = plan.checks.iter().map(|check| match check.test {
-            // No single row fails such a rule, so its gauge picks the rows.
+            // No single row fails an aggregate rule, so its aggregator applies the filter.
             Test::Whole { .. } => Ok(None),
             _ => compile(check.filter.as_ref()),
         });
@@ -50,7 +51,7 @@ impl Rules {
         for (at, check) in self.plan.checks.iter().enumerate() {
             let is_key = matches!(check.test, Test::PrimaryKey { .. });
             let mut scope = if is_key { validated.valid.clone() } else { upserts.clone() };
-            // Keys mean an scd2 table's current rows, while rules and CHECKs bind its history too.
+            // Key constraints apply to an scd2 table's current rows, while rules and CHECKs apply to its history too.
             if let Some(current) = current.as_ref().filter(|_| self.tests[at].is_none()) {
                 scope = &scope & current;
             }
@@ -73,7 +74,7 @@ impl Rules {
         Ok(validated)
     }
 
-    /// The stored rows that a check applies to.
+    /// Returns the stored rows that a check applies to.
     pub fn scope(&self, check: usize, columns: &[ArrayRef], len: usize) -> Result<BooleanBuffer> {
         match &self.filters[check] {
             Some(filter) => Ok(rows_that_are(true, &filter.run(columns, len)?.values)),
@@ -116,7 +117,7 @@ impl Rules {
                 continue;
             };
             for row in (!nulls.inner()).set_indices().filter(|&row| matters(row, at)) {
-                // A value that is NULL because of a fault has been told already.
+                // A value that is NULL because of a read error has been reported already.
                 let own = faults[faults.partition_point(|fault| (fault.row as usize) < row)..].iter();
                 let told = own.take_while(|fault| fault.row as usize == row).any(|fault| match fault.kind {
                     RowErrorKind::Malformed => true,

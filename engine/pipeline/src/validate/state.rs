@@ -1,4 +1,4 @@
-//! What validation must know beyond the dictionary and the stored rows.
+//! The state that validation needs besides the dictionary and the stored rows.
 
 use std::sync::Arc;
 
@@ -11,15 +11,15 @@ use crate::erased::ErasedValues;
 use crate::merge::MergeState;
 use crate::table_state::TableState;
 
-/// The default serves to explain a plan, and to validate stored rows.
+/// State from earlier runs and other tasks. The default is enough to explain a plan, and to validate stored rows.
 #[derive(Clone, Default)]
 pub struct ValidationState {
-    /// A row that the merge will not take must not free the unique values of the stored row.
+    /// Needed because a row that the merge will discard must not free the unique values of the stored row.
     pub merge: Arc<MergeState>,
     /// Incoming rows with these values are skipped.
     pub erased: Arc<ErasedValues>,
     pub parent_keys: ParentKeys,
-    /// In one task of a distributed run: which of its rows fail a key. None until other tasks have decided that.
+    /// In one task of a distributed run: the rows that fail a key constraint. None until other tasks have decided that.
     pub key_failures: Option<Arc<KeyFailures>>,
 }
 

@@ -1,4 +1,4 @@
-//! Tries types, rules and constraints on the stored rows, through the same checks as incoming ones.
+//! Validates the stored rows against types, rules and constraints, with the same checks as incoming rows.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -28,14 +28,14 @@ use super::validator::{ChunkSource, Subject, Validator};
 use super::verdict::at;
 use crate::context::{LoadContext, TableContext};
 
-/// How the stored rows fared.
+/// The result of validating the stored rows.
 #[derive(Default)]
 pub struct BackfillResult {
-    /// A result for each of the trial's checks, then for each built-in one that failed.
+    /// A result for each backfill check, then for each built-in check that failed.
     pub totals: Totals,
     /// The inputs of `totals`: each `_source_file`, and the table's name for rows without one.
     pub files: Vec<String>,
-    /// For each of the trial's checks, by name, its most failures in one of those.
+    /// For each backfill check, by name: its greatest number of failures in one of `files`.
     pub most_in_a_file: BTreeMap<String, u64>,
 }
 
@@ -45,8 +45,8 @@ impl BackfillResult {
     }
 }
 
-/// Reads the stored rows once. Each check is counted on its own, since no row is dropped. In scd2, keys
-/// and rules on the whole table see the current rows, and all else sees the history too.
+/// Validates the stored rows in one pass. Each check is counted independently, since no row is dropped. In scd2, keys
+/// and aggregate rules see only the current rows, and all other checks see the history too.
 pub fn try_stored(job: &LoadContext, trial: &BackfillChecks) -> Result<BackfillResult> {
     let Some(view) = &job.table.stored else { return Ok(BackfillResult::default()) };
     let plan = Arc::new(plan_of(job, trial));
@@ -79,15 +79,15 @@ pub fn is_trial_due(job: &LoadContext, trial: &BackfillChecks) -> bool {
     job.survivors().is_some() && !(trial.checks.is_empty() && trial.columns.is_empty())
 }
 
-/// A run's own trial: the checks that stored rows fail, and a diagnostic for each, which is an error
-/// unless the check only warns.
+/// Runs a load's backfill checks. Returns the checks that stored rows fail, and a diagnostic for each, which is an
+/// error unless the check only warns.
 pub fn check_stored(job: &LoadContext, trial: &BackfillChecks) -> Result<(Vec<RuleResult>, Vec<Diagnostic>)> {
     if !is_trial_due(job, trial) {
         return Ok(Default::default());
     }
     let mut failed = try_stored(job, trial)?.totals.rules;
     failed.retain(|rule| rule.failed > 0);
-    // A stored row can be neither held nor skipped.
+    // A stored row can be neither quarantined nor skipped.
     failed
         .iter_mut()
         .filter(|rule| rule.severity != Severity::Warn)
@@ -108,7 +108,7 @@ pub fn check_stored(job: &LoadContext, trial: &BackfillChecks) -> Result<(Vec<Ru
     Ok((failed, diagnostics))
 }
 
-/// The plan of an append that reads each column as it is, and has only the trial's checks.
+/// Builds the plan of an append that reads each column as it is, and has only the backfill checks.
 fn plan_of(job: &LoadContext, trial: &BackfillChecks) -> Plan {
     let mut plan = Plan {
         write_mode: WriteMode::Append,
@@ -126,7 +126,7 @@ fn plan_of(job: &LoadContext, trial: &BackfillChecks) -> Plan {
 struct StoredChunks<'a> {
     queue: Mutex<Queue<'a>>,
     table: String,
-    /// The columns that tell where a row came from.
+    /// The indices of `_source_file` and `_source_line`.
     file: Option<usize>,
     line: Option<usize>,
 }
@@ -141,7 +141,7 @@ struct Queue<'a> {
 impl<'a> StoredChunks<'a> {
     fn new(job: &LoadContext, view: &'a SnapshotReader, trial: &BackfillChecks) -> Self {
         let position = |name| job.table.layout.position(name);
-        // An scd2 table's ends are versions too, and take their type.
+        // An scd2 table's `_valid_to` values are versions too, and have the version column's type.
         let version = job.table.plan.version_column().filter(|version| trial.columns.contains(version));
         let added = [IS_CURRENT, SOURCE_FILE, SOURCE_LINE].map(position).into_iter();
         let mut wanted: Vec<_> = added.chain([version.and(position(VALID_TO))]).flatten().collect();
@@ -183,7 +183,7 @@ impl<'a> StoredChunks<'a> {
         files.map_or(&self.table, |files| files.value(row))
     }
 
-    /// A chunk holds rows of one source file, so that they are counted by file as a run's are.
+    /// Splits stored rows into one chunk for each source file, so that they are counted by file as incoming rows are.
     fn split(&self, rows: &StoredRows, queue: &mut Queue) -> Result<()> {
         let (mut by_file, all) = (BTreeMap::<usize, Vec<u32>>::new(), Vec::from_iter(0..rows.len as u32));
         let name = |row: &u32| self.file_of(&rows.columns, *row as usize);

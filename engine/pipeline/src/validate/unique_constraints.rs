@@ -1,4 +1,5 @@
-//! Primary keys and `unique`, decided as the rows stream by: the stored row, else the first, keeps a key.
+//! Streaming checks of primary keys and `unique`. A key belongs to the stored row that has it, or else to the first
+//! incoming row.
 
 use std::collections::BTreeSet;
 
@@ -15,17 +16,19 @@ use super::validated::{Cause, ValidatedChunk};
 use super::validator::Subject;
 use crate::context::LoadContext;
 
-/// A check under which rows claim keys.
+/// A primary key or `unique` constraint.
 #[derive(Clone)]
 pub struct UniqueConstraint {
     pub check: usize,
     pub columns: Vec<usize>,
-    /// A merge's key may come again in a later file, and matches a stored row.
+    /// Whether keys must be unique only within a file. A merge's key may recur in a later file, and may match a stored
+    /// row.
     pub per_file: bool,
 }
 
 impl UniqueConstraint {
-    /// A merge with versions has no claim on its key, since a key's rows are ranked instead.
+    /// Lists the plan's unique constraints. A merge with versions has none on its key, since it ranks a key's rows
+    /// instead.
     pub fn all(plan: &Plan) -> Vec<Self> {
         let upserts = plan.write_mode.upserts();
         let claim = |(check, test): (usize, &Test)| match test {
@@ -46,19 +49,19 @@ impl UniqueConstraint {
             && !(job.table.plan.replaces_partitions() && within_partition)
     }
 
-    /// A chunk's keys, and the rows that claim theirs.
+    /// Returns a chunk's keys, and the rows that the constraint applies to.
     pub fn keys(&self, validated: &ValidatedChunk) -> Result<(Keys, BooleanBuffer)> {
         let keys = Keys::of(&validated.chunk.columns, &self.columns)?;
         let rows = &validated.scopes[self.check] & &keys.whole;
         Ok((keys, rows))
     }
 
-    /// What [`Self::stored_keys`] reads.
+    /// The columns that [`Self::stored_keys`] reads.
     pub fn stored_columns(&self, rules: &Rules) -> Vec<usize> {
         [self.columns.clone(), rules.scope_columns(self.check)].concat()
     }
 
-    /// Stored rows' keys, and the rows that hold theirs.
+    /// Returns the keys of stored rows, and the rows that the constraint applies to.
     pub fn stored_keys(&self, rules: &Rules, rows: &StoredRows) -> Result<(Keys, BooleanBuffer)> {
         let keys = Keys::of(&rows.columns, &self.columns)?;
         let holding = &rules.scope(self.check, &rows.columns, rows.len)? & &keys.whole;
@@ -66,7 +69,7 @@ impl UniqueConstraint {
     }
 }
 
-/// One of the sets that a job's claims and foreign keys fill. They share the memory for keys evenly.
+/// Creates a key set for one unique constraint or foreign key. All such sets share the memory for keys evenly.
 pub(super) fn key_set(job: &LoadContext) -> KeySet {
     let of_claims: usize = UniqueConstraint::all(&job.table.plan)
         .iter()
@@ -76,11 +79,11 @@ pub(super) fn key_set(job: &LoadContext) -> KeySet {
     job.run.resources.key_set(job.run.resources.keys() / (of_claims + links.count()).max(1))
 }
 
-/// The keys that one claim has given out.
+/// The keys that are taken under one unique constraint.
 pub struct SeenKeys {
     claim: UniqueConstraint,
     stored: KeySet,
-    /// Stored files are read only once an incoming key falls within their range.
+    /// The stored files not read yet. A file is read only once an incoming key falls within its statistics.
     unread: BTreeSet<usize>,
     incoming: KeySet,
     file: usize,
@@ -93,7 +96,7 @@ impl SeenKeys {
         Self { claim, stored: key_set(job), unread, incoming: key_set(job), file: 0 }
     }
 
-    /// One whose stored keys are not read here, but given to [`Self::note_stored`].
+    /// Creates a set that reads no stored file. The caller passes the stored keys to [`Self::note_stored`].
     pub fn unread(claim: UniqueConstraint, job: &LoadContext) -> Self {
         Self { unread: BTreeSet::new(), ..Self::new(claim, job) }
     }
@@ -102,7 +105,7 @@ impl SeenKeys {
         self.stored.insert(key)
     }
 
-    /// Gets ready for the next chunk.
+    /// Prepares for the next chunk by reading the stored files that may hold its keys.
     pub async fn reach(
         &mut self,
         job: &LoadContext,
@@ -136,7 +139,7 @@ impl SeenKeys {
     }
 }
 
-/// Goes row by row, since a row that fails one claim must take no key under another.
+/// Checks a chunk's keys row by row, since a row that fails one constraint must take no key under another.
 pub(super) fn judge(
     taken: &mut [SeenKeys],
     keys: &[(Keys, BooleanBuffer)],

@@ -1,4 +1,4 @@
-//! Decides who keeps each key. Chunks take turns here, in source order.
+//! Decides which row keeps each key. Chunks pass through one at a time, in source order.
 
 use std::sync::Arc;
 
@@ -18,6 +18,7 @@ use super::validated::ValidatedChunk;
 use super::validator::Subject;
 use crate::context::LoadContext;
 
+/// Checks primary keys, unique constraints, and foreign keys to the table itself.
 pub struct UniquenessChecker {
     job: Arc<LoadContext>,
     subject: Subject,
@@ -26,10 +27,11 @@ pub struct UniquenessChecker {
 }
 
 enum Strategy {
-    /// As the rows stream by.
+    /// Keys are checked as the rows stream by.
     Streamed(Vec<UniqueConstraint>, Mutex<Vec<SeenKeys>>),
+    /// Keys are checked after all input is read.
     Late(Box<DeferredConstraints>),
-    /// By other tasks. The trail shows whether they saw these very rows.
+    /// Other tasks check the keys. The checksum shows whether they saw exactly these rows.
     Elsewhere(KeyColumns, Box<parking_lot::Mutex<ScanChecksum>>, Option<Arc<KeyFailures>>),
 }
 
@@ -59,13 +61,14 @@ impl UniquenessChecker {
         Self { job, subject, sequencer: Sequencer::default(), way }
     }
 
-    /// Of the rows so far. None unless keys are decided elsewhere.
+    /// Returns the checksum of the rows so far, or None unless other tasks check the keys.
     pub fn checksum(&self) -> Option<(u64, u64)> {
         if let Strategy::Elsewhere(_, checksum, _) = &self.way { Some(checksum.lock().end()) } else { None }
     }
 
-    /// One worker's share of the chunks, with their keys judged. Every worker must take its share.
-    /// `next` gives a chunk that has been through all other checks, and its turn: 0, 1, 2 and so on.
+    /// Returns one worker's stream of chunks with their keys checked. Every worker must consume its stream.
+    ///
+    /// `next` returns a chunk that has been through all other checks, and its sequence number: 0, 1, 2 and so on.
     pub fn chunks<'a, F>(
         &'a self,
         rules: &'a Rules,

@@ -1,4 +1,4 @@
-//! A chunk together with what its rows have failed so far.
+//! A chunk together with the failures of its rows.
 
 use std::sync::Arc;
 
@@ -11,6 +11,7 @@ use ingestia_sources::scan::{Chunk, Original};
 
 use super::registry::CheckRegistry;
 
+/// A chunk, and the results of the checks that have run on it so far.
 #[derive(Clone)]
 pub struct ValidatedChunk {
     pub chunk: Chunk,
@@ -24,17 +25,19 @@ pub struct ValidatedChunk {
     pub fates: Vec<Option<Severity>>,
 }
 
+/// One row's failure of one check.
 #[derive(Clone)]
 pub struct Failure {
     pub row: u32,
-    /// Its place in the roster.
+    /// The check's index in the [`CheckRegistry`].
     pub check: usize,
     pub cause: Cause,
 }
 
+/// Why a row failed a check.
 #[derive(Clone)]
 pub enum Cause {
-    /// The row is not as the check wants it.
+    /// The row does not meet the check's condition.
     Unmet,
     /// The check's expression raised an error.
     Raised(Arc<str>),
@@ -59,7 +62,7 @@ impl ValidatedChunk {
         BooleanBuffer::collect_bool(self.fates.len(), |row| self.is_accepted(row))
     }
 
-    /// Skips these rows with no failure, so that no sample shows them and no key is theirs.
+    /// Skips these rows without recording a failure, so that no sample shows them and they take no key.
     pub fn skip_unseen(&mut self, rows: &BooleanBuffer) {
         self.failures.retain(|failure| !rows.value(failure.row as usize));
         rows.set_indices().for_each(|row| self.fates[row] = Some(Severity::Skip));
@@ -67,7 +70,7 @@ impl ValidatedChunk {
         self.scopes.iter_mut().chain([&mut self.valid]).for_each(|scope| *scope = &*scope & &others);
     }
 
-    /// As if these rows had not been read.
+    /// Removes the `gone` rows, as if they had not been read.
     pub fn without(mut self, gone: &BooleanBuffer) -> Result<Self> {
         if gone.count_set_bits() == 0 {
             return Ok(self);

@@ -1,4 +1,4 @@
-//! Puts chunks through all checks. Workers do so side by side, and take turns only for the keys.
+//! Runs chunks through all checks. Workers validate concurrently, and are serialized only for the uniqueness checks.
 
 use std::sync::Arc;
 
@@ -22,20 +22,20 @@ use crate::context::LoadContext;
 
 /// Where the chunks come from: the source, or the stored table.
 pub(super) trait ChunkSource: Send + Sync {
-    /// The next chunk, and its turn: 0, 1, 2 and so on.
+    /// Returns the next chunk, and its sequence number: 0, 1, 2 and so on.
     fn next(&self) -> impl Future<Output = Option<(u64, Result<Chunk>)>> + Send;
 
-    /// The file and line that a row is reported at.
+    /// Returns the file and line at which a row is reported.
     fn place(&self, chunk: &Chunk, row: usize) -> (String, Option<u64>);
 }
 
-/// Which rows are judged.
+/// Which rows are validated.
 #[derive(Clone, Copy)]
 pub enum Subject {
     Incoming,
-    /// A stored row stays whatever it fails, so it keeps its keys and its children.
+    /// A stored row stays even if it fails, so it keeps its keys and its children.
     Stored {
-        /// In scd2, the column that tells whether a row is current.
+        /// In scd2, the index of `_is_current`.
         current: Option<usize>,
     },
 }
@@ -45,7 +45,7 @@ impl Subject {
         matches!(self, Self::Stored { .. })
     }
 
-    /// The rows that are not history. None if all are.
+    /// Returns the current rows of an scd2 table, or None if every row is current.
     pub fn current(self, chunk: &Chunk) -> Option<BooleanBuffer> {
         let Self::Stored { current } = self else { return None };
         Some(rows_that_are(true, &chunk.columns[current?]))
@@ -91,12 +91,12 @@ impl<S: ChunkSource> Validator<S> {
         self.tally.totals(&self.registry)
     }
 
-    /// Judges the rules on all rows together, once every chunk is counted.
+    /// Evaluates the aggregate rules, once every chunk is counted.
     pub fn weigh(&self) -> Result<()> {
         self.gauges.iter().try_for_each(|gauge| gauge.conclude(&self.job, &mut self.tally.counts()))
     }
 
-    /// One worker's share of the chunks, fully judged and counted. Every worker must take its share.
+    /// Returns one worker's stream of validated and counted chunks. Every worker must consume its stream.
     pub fn chunks(&self) -> BoxStream<'_, Result<ValidatedChunk>> {
         self.uncounted().map(|validated| self.count(validated?)).boxed()
     }
@@ -109,7 +109,7 @@ impl<S: ChunkSource> Validator<S> {
         self.uniqueness.chunks(&self.rules, &self.registry, next)
     }
 
-    /// The checks in which no row depends on another.
+    /// Runs the checks in which no row depends on another.
     async fn judge_rows(&self, chunk: Result<Chunk>) -> Result<ValidatedChunk> {
         let mut validated = self.rules.judge(&self.registry, self.subject, chunk?)?;
         self.references.iter().try_for_each(|reference| reference.judge(&self.registry, &mut validated))?;

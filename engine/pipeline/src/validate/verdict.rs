@@ -1,4 +1,4 @@
-//! Whether a run may land, once all its input is counted.
+//! Decides whether a run may commit, once all its input is counted.
 
 use indexmap::{IndexMap, IndexSet};
 use ingestia_common::error::{Error, ErrorKind, Result};
@@ -14,7 +14,7 @@ use super::stats::Counts;
 use super::validator::Validator;
 use crate::context::{Input, LoadContext};
 
-/// The warnings of a run that may land, or every reason why it may not.
+/// Returns the warnings of a run that may commit, or an error with every reason why it may not.
 pub(super) fn conclude<S>(judge: &Validator<S>, files: &[FileRead]) -> Result<Vec<Diagnostic>> {
     let (job, registry, mut counts) = (&judge.job, &judge.registry, judge.tally.counts());
     let mut told: Vec<_> = files.iter().flat_map(|file| file.warnings.clone()).collect();
@@ -35,7 +35,8 @@ pub(super) fn conclude<S>(judge: &Validator<S>, files: &[FileRead]) -> Result<Ve
     }
 }
 
-/// `structure` fails once for each file. Without it there is one warning for each set of columns.
+/// Reports undeclared source columns. A `structure` check fails once for each file. Without one, there is one warning
+/// for each set of columns.
 fn undeclared_columns(job: &LoadContext, files: &[FileRead], counts: &mut Counts) -> Vec<Diagnostic> {
     let structure: Vec<_> = (0..job.table.plan.checks.len())
         .filter(|&at| job.table.plan.checks[at].test == Test::Structure)
@@ -66,7 +67,8 @@ fn undeclared_columns(job: &LoadContext, files: &[FileRead], counts: &mut Counts
     warnings.into_values().collect()
 }
 
-/// The keys inside a sensitive value are part of it.
+/// Masks the nested part of a sensitive column's name, because the keys inside a sensitive value are part of that
+/// value.
 fn masked(job: &LoadContext, name: &str) -> String {
     let marks = job.table.plan.columns.iter().zip(job.table.plan.marks());
     let sensitive = marks.filter(|(_, mark)| mark.is_some()).map(|(column, _)| column);
@@ -138,9 +140,9 @@ fn limits(job: &LoadContext, registry: &CheckRegistry, counts: &Counts) -> Vec<D
     told
 }
 
-/// An empty delivery is more often a broken export than an empty table.
+/// Rejects an empty overwrite or snapshot, which is more often a broken export than an empty table.
 fn emptiness(job: &LoadContext, counts: &Counts) -> Option<Diagnostic> {
-    // A batch of another table is empty only if that table has kept none of its rows.
+    // An upstream table's loaded file is empty only if that table has kept none of its rows.
     let is_empty = |at: &usize| {
         let input = &job.inputs[*at];
         input.role.is_snapshot

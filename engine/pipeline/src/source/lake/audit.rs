@@ -1,4 +1,5 @@
-//! What an append table really holds, once another tool has written to it and its run records may not tell.
+//! Checksums the actual rows of an append table, whose run records may be incomplete after another tool has written to
+//! it.
 
 use std::collections::{HashMap, HashSet};
 
@@ -18,9 +19,9 @@ use super::parts::Runs;
 
 #[derive(Default)]
 pub(super) struct Audit {
-    /// By `_batch_id`, and then by `_ingestion_id`.
+    /// The checksums by `_batch_id`, and then by `_ingestion_id`.
     batches: HashMap<String, HashMap<String, Checksum>>,
-    /// The files that hold rows of no batch, oldest first.
+    /// The data files that hold rows of no loaded file, oldest first.
     pub outside: Vec<OutsideRows>,
 }
 
@@ -28,12 +29,12 @@ pub(super) struct Audit {
 pub(super) struct OutsideRows {
     pub file: DataFile,
     pub checksum: Checksum,
-    /// The batches whose rows share the file.
+    /// The `_batch_id` values of the other rows in the data file.
     pub beside: HashSet<String>,
 }
 
 impl OutsideRows {
-    /// When the rows were written, in milliseconds. None if a compaction has hidden that.
+    /// When the rows were written, in milliseconds. None if a compaction has lost that time.
     pub fn written(&self) -> Option<i64> {
         let is_compacted =
             !self.beside.is_empty() || self.file.path.filename().is_some_and(ingestia_table::writer::is_ours);

@@ -1,4 +1,4 @@
-//! What has happened to a table since a reader last read it.
+//! The changes to an upstream table since a downstream table last read it.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -9,8 +9,8 @@ use ingestia_table::run_log::{self, ERASE, NOTE, REBUILD, REVERT, Removal, RunRe
 
 use crate::table_state::TableState;
 
-/// The table's version and its last run's record, as they were before any notes, which change no row. A table
-/// that was restored from a backup reaches the same version again, but by other runs.
+/// Returns the table's version and the id of its last run record, ignoring trailing notes, which change no row. The id
+/// is needed because a table that was restored from a backup reaches the same version again through other runs.
 pub(super) async fn last_change(stored: &Snapshot) -> Result<(u64, String)> {
     let mut version = stored.version();
     for record in run_log::readable_chain(stored, |record| record.summary.operation != NOTE).await? {
@@ -25,9 +25,9 @@ pub(super) async fn last_change(stored: &Snapshot) -> Result<(u64, String)> {
 struct Changes {
     /// The runs, newest first.
     runs: Vec<RunRecord>,
-    /// The id of the record before them.
+    /// The id of the record that precedes `runs`.
     earlier: Option<String>,
-    /// What other tools did, but for upkeep. None where the log no longer tells.
+    /// The operations of other tools, except for maintenance. An entry is None if the Delta log no longer records it.
     outside: Vec<Option<String>>,
 }
 
@@ -53,8 +53,8 @@ impl Changes {
     }
 }
 
-/// Whether the table may hold other rows than its run records tell. So it may if it was restored from a backup.
-/// A rebuild drops other tools' rows, and its revert brings them back.
+/// Whether the table may hold other rows than its run records describe. This includes a restore from a backup. It also
+/// includes a rebuild, which drops other tools' rows, and the revert of a rebuild, which brings them back.
 pub(super) async fn has_outside_commits(stored: &Snapshot, last_read: Option<&UpstreamMark>) -> Result<bool> {
     let changes = Changes::after(stored, last_read.map(|mark| mark.version)).await?;
     let went_back = |mark: &UpstreamMark| {
@@ -68,11 +68,12 @@ pub(super) async fn has_outside_commits(stored: &Snapshot, last_read: Option<&Up
     Ok(!changes.outside.is_empty() || was_swapped || was_erased || last_read.is_some_and(went_back))
 }
 
-/// For a reader of whole tables: its runs whose rows are in doubt, since those tables were repaired after it
-/// last read them. None if they were not.
+/// For a downstream table that reads whole tables: returns the runs whose rows are in doubt, because `tables` were
+/// repaired after it last read them. Returns None if they were not repaired.
 ///
-/// A repair names the runs that it took back, and the reader got their rows with its next run. After one that
-/// names none, all its rows are in doubt, unless it has history of its own, which nothing could give again.
+/// A repair lists the upstream runs that it undid, and the downstream table received their rows in its next run. After
+/// a repair that lists none, all downstream rows are in doubt, unless the table has history of its own that could not
+/// be loaded again.
 pub(super) async fn runs_in_doubt(reader: &TableState, tables: &[Snapshot]) -> Result<Option<Vec<String>>> {
     let reads: Vec<_> =
         reader.run_log.batches.iter().filter(|batch| batch.gone != Some(Removal::Reverted)).collect();
@@ -113,7 +114,7 @@ pub(super) async fn runs_in_doubt(reader: &TableState, tables: &[Snapshot]) -> R
     Ok(Some(next.into_iter().map(|run| run.to_string()).collect()))
 }
 
-/// An edition has each table's id, and then its version.
+/// Extracts a table's version from an edition, which lists each table's id followed by its version.
 fn version_in(edition: &str, table: &Snapshot) -> Option<u64> {
     edition.split(' ').skip_while(|word| *word != table.id()).nth(1)?.parse().ok()
 }

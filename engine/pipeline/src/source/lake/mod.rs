@@ -1,7 +1,8 @@
-//! Sources in the lake: another table, or a query over several. A reader ends as if it had loaded them afresh.
+//! Sources in the lake: another table, or a query over several. The downstream table ends up as if it had loaded them
+//! from scratch.
 //!
-//! An append table is read batch by batch, and a repair of a loaded batch rebuilds a reader that merges. Any
-//! other table or query is read whole, and a reader that merges mirrors it.
+//! An append table is read one loaded file at a time, and a repair of such a file rebuilds a downstream table that
+//! merges. Any other table or query is read whole, and a downstream table that merges mirrors it.
 
 mod audit;
 mod changes;
@@ -34,7 +35,7 @@ use super::{Listing, Source};
 use crate::context::{Input, Mirror};
 use crate::table_state::TableState;
 
-/// The name of the file that a query counts as.
+/// The file name under which a query's rows are loaded.
 pub const QUERY: &str = "query";
 
 pub(super) struct LakeTable<'a>(pub &'a TableRef);
@@ -55,7 +56,8 @@ impl Source for LakeQuery<'_> {
     }
 }
 
-/// An append table's batches in load order; any other table as one file that changes with its version.
+/// Lists an append table as its loaded files, in load order. Any other table is one input that changes with the table's
+/// version.
 async fn of_table(opened: &TableState, table: &TableRef, config: &ExecConfig) -> Result<Listing> {
     let (plan, stored) = (opened.table.plan(), opened.other(table).await?);
     let run_log = RunLog::open(Some(&stored)).await?;
@@ -79,7 +81,7 @@ async fn of_table(opened: &TableState, table: &TableRef, config: &ExecConfig) ->
     let edition = format!("{} {version}", stored.id());
     let mut input = input(table.to_string(), edition, LakeRows::new(move || Ok(rows.clone())), config);
     input.file.stamp += &format!("{record};");
-    // Such a table has put its own files in order. One that is overwritten may hold an old delivery.
+    // A merged table has already ordered its own files. An overwritten table may hold an old delivery.
     input.role.is_present_state = run_log.state().is_some_and(|state| state.declared.write_mode.upserts());
     whole(opened, input, &[stored], !plan.keeps_missing).await
 }
@@ -111,12 +113,12 @@ async fn of_query(opened: &TableState, query: &Query, config: &ExecConfig) -> Re
     let mut input = input(QUERY.to_owned(), edition, LakeRows::new(move || Ok(rows.clone())), &config);
     input.file.stamp += &records;
     input.role.is_present_state = true;
-    // A query that reads the clock shows a window on its tables, and what has left the window is not gone.
+    // A query that reads the clock is a window on its tables, and rows that have left the window are not deleted.
     let plan = opened.plan();
     whole(opened, input, &read, plan.delete_missing || !(reads_clock || plan.keeps_missing)).await
 }
 
-/// The listing of one input that holds all there is, and that these tables give.
+/// Builds the listing of one input that holds the whole result of reading `tables`.
 async fn whole(
     opened: &TableState,
     mut input: Input,
@@ -133,8 +135,10 @@ async fn whole(
     Ok(Listing { mended, ..Listing::new(opened, vec![input]) })
 }
 
-/// A reader's batches with the checksums that their rows have now, for those that have lost no more than the
-/// `erased` rows, which are counted by upstream batch. The reader has lost the same rows, and so reads none again.
+/// Updates the checksums of a downstream table's loaded files after an erasure.
+///
+/// `erased` counts the erased rows by upstream `_batch_id`. Only files that lost no more than those rows are returned.
+/// The downstream table has lost the same rows, so it need not read these files again.
 pub async fn after_erasure(
     opened: &TableState,
     erased: &BTreeMap<String, u64>,
@@ -156,7 +160,7 @@ pub async fn after_erasure(
     Ok(restated.collect())
 }
 
-/// The lake's tables, among them all that the query reads.
+/// Lists the lake's tables, including every table that the query reads.
 pub async fn tables_of(opened: &TableState, query: &Query) -> Result<Vec<(TableRef, Location)>> {
     // A dry run's tables are not on disk, where the lake would look for them.
     let mut tables = opened.table.lake().tables()?;
@@ -167,7 +171,7 @@ pub async fn tables_of(opened: &TableState, query: &Query) -> Result<Vec<(TableR
         .cloned()
         .collect::<Vec<_>>()
     {
-        // A quarantine table that is not made yet has no rows, so only its table must be there.
+        // A quarantine table that does not exist yet has no rows, so only its main table must exist.
         let folder = match table.quarantined() {
             Some(target) => opened.other(&target).await?.place.quarantine()?.folder,
             None => opened.other(&table).await?.place.folder,
@@ -177,7 +181,7 @@ pub async fn tables_of(opened: &TableState, query: &Query) -> Result<Vec<(TableR
     Ok(tables)
 }
 
-/// Leaves out the control columns and helpers that the dictionary does not ask for.
+/// Drops the control columns and partition fields that the dictionary does not reference.
 fn declared_columns(plan: &Plan, rows: DataFrame) -> Result<DataFrame> {
     let formulas = plan.columns.iter().filter_map(|column| match &column.value {
         Value::Computed(formula) => Some(formula),
@@ -201,7 +205,7 @@ pub fn input(identity: String, edition: String, rows: LakeRows, config: &ExecCon
     }
 }
 
-/// The reader's columns of some rows of a table, which are worked out only if they are read.
+/// Projects upstream rows to the downstream table's columns. The rows are planned only if they are read.
 fn lazily(plan: &Arc<Plan>, rows: impl Fn() -> Result<DataFrame> + Send + Sync + 'static) -> LakeRows {
     let plan = plan.clone();
     LakeRows::new(move || declared_columns(&plan, rows()?)).with_checksum()

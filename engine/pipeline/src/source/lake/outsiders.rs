@@ -1,6 +1,6 @@
-//! The rows that other tools wrote into an append table, as files for its readers.
+//! Turns the rows that other tools wrote into an append table into inputs for a downstream table.
 //!
-//! Such rows belong to no batch. The rows of each data file count as one, which is known again by its checksum.
+//! Such rows belong to no loaded file. The rows of each data file form one part, which is recognised by its checksum.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -25,16 +25,16 @@ use crate::table_state::TableState;
 const NAME: &str = "other writer ";
 const NANOS_IN_MILLI: i64 = 1_000_000;
 
-/// The modification time of rows whose own a compaction has hidden.
+/// The placeholder modification time of rows whose real time a compaction has lost.
 pub(super) const UNDATED: i64 = i64::MIN;
 
-/// An input, and when its rows were written, in milliseconds. None comes before all others.
+/// An input, and when its rows were written, in milliseconds. None sorts first.
 type Dated = (Option<i64>, Input);
 
-/// Such files that a reader has loaded or reverted, by their number.
+/// The parts from other tools that a downstream table has loaded or reverted, by part number.
 pub(super) struct Known {
     parts: IndexMap<u32, Checksum>,
-    /// When each was written, in milliseconds, if that was known as it was loaded.
+    /// When each part was written, in milliseconds, if that was known when it was loaded.
     written: HashMap<u32, i64>,
     last_number: u32,
 }
@@ -67,7 +67,7 @@ pub(super) struct Upstream<'a> {
     pub stored: &'a Snapshot,
     pub run_log: &'a RunLog,
     pub rows: &'a Arc<DataFrame>,
-    /// None if no other tool has written since the reader last read the table.
+    /// None if no other tool has written since the downstream table last read the table.
     pub audit: Option<&'a Audit>,
 }
 
@@ -81,7 +81,7 @@ impl Upstream<'_> {
             input.role.is_partial = true;
             input
         };
-        // An overwrite reads them all each time, so it need not tell them apart.
+        // An overwrite reads all these rows every time, so one part is enough.
         if reader.plan().replaces_table() {
             let total: Checksum = match self.audit {
                 Some(audit) => audit.outside.iter().map(|rows| rows.checksum).sum(),
@@ -124,7 +124,8 @@ impl Upstream<'_> {
     }
 }
 
-/// Takes out the oldest of the unknown files, if together they hold just the rows of the loaded ones that are gone.
+/// Detects a compaction of loaded parts. Removes the oldest unknown files from `files` if their checksums add up to
+/// `gone`, the checksum of the loaded parts that have disappeared.
 fn take_compacted(files: &mut Vec<(Option<u32>, &OutsideRows)>, gone: Checksum) -> bool {
     let unknown = files.iter().enumerate().filter(|(_, (number, _))| number.is_none());
     let mut sums = unknown.scan(Checksum::default(), |sum, (at, (_, rows))| {
@@ -137,7 +138,7 @@ fn take_compacted(files: &mut Vec<(Option<u32>, &OutsideRows)>, gone: Checksum) 
     true
 }
 
-/// True of the rows that no run wrote into one of these batches.
+/// Builds a predicate for the rows that no run wrote under one of these `_batch_id` values.
 fn outside_of(batches: impl Iterator<Item = String>) -> Expr {
     let batches: Vec<_> = batches.map(lit).collect();
     if batches.is_empty() {
@@ -146,7 +147,7 @@ fn outside_of(batches: impl Iterator<Item = String>) -> Expr {
     ident(BATCH_ID).is_null().or(ident(INGESTION_ID).is_null()).or(ident(BATCH_ID).in_list(batches, true))
 }
 
-/// Puts each outside part after the last batch that was loaded before it was written.
+/// Inserts each part from another tool after the last file that was loaded before the part was written.
 pub(super) fn interleave(batches: Vec<Dated>, outside: Vec<Dated>) -> Vec<Input> {
     let place = |written: Option<i64>| {
         batches.iter().rposition(|(loaded, _)| written.is_some() && *loaded <= written)

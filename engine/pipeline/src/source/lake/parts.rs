@@ -1,4 +1,5 @@
-//! The files that an append table is to its readers: its batches, and the rows replayed into each.
+//! Splits an append table into inputs for a downstream table: one part for each loaded file, and one for each replay
+//! into a file.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -22,7 +23,7 @@ use crate::table_state::TableState;
 
 const WITHDRAWN: &str = "withdrawn";
 
-/// The parts of `table` in load order, and then those that a repair has taken out.
+/// Lists the parts of `table` in load order, followed by the parts that a repair has removed.
 pub async fn list(
     reader: &TableState,
     table: &TableRef,
@@ -62,7 +63,7 @@ pub async fn list(
             input.file.modified = batches[0].modified;
             input.is_replacement =
                 input.belongs_to.is_none() && (batches[0].replaces || batches[0].in_place_of.is_some());
-            // The files of one run were loaded in path order, which their times may put in doubt.
+            // The files of one run were loaded in path order, which their modification times may contradict.
             if let Some(at) = batches[0].modified.filter(|_| batches[0].in_place_of.is_none()) {
                 input.role.arrival = match at {
                     outsiders::UNDATED => Arrival::Unknown,
@@ -76,7 +77,7 @@ pub async fn list(
     for batch in &mut listing.batches {
         let Some(input) = by_path.get(batch.path()) else { continue };
         batch.sort_as(&input.sorts_as);
-        // A migration gives the same rows another checksum.
+        // A migration changes the checksum of the same rows.
         if was_migrated && !is_in_doubt && input.edition.as_ref() == Some(&batch.content_hash) {
             batch.checksum = input.checksum.map(|checksum| checksum.to_string());
         }
@@ -113,13 +114,13 @@ fn columns_of(stored: &Snapshot) -> Result<String> {
     Ok(hash::short(String::from_iter(own.map(|field| format!("{}\0{}\0", field.name, field.data_type)))))
 }
 
-/// What follows the table's name in the name of one of its parts.
+/// Strips the table's name from the name of one of its parts.
 pub(super) fn own_name<'a>(table: &TableRef, part: &'a str) -> Option<&'a str> {
     part.strip_prefix(&table.to_string())?.strip_prefix(':')
 }
 
-/// A table is known by its id, so the reader's batches take its present name. Records of format 1 have no
-/// id, but the runs in their editions tell it too.
+/// Renames the downstream table's loaded files after the upstream table was renamed, which is detected by its id.
+/// Records of format version 1 have no id, but the run ids in their editions identify the table too.
 fn follow_rename(
     batches: &mut [LoadedFile],
     table: &TableRef,
@@ -145,11 +146,11 @@ fn follow_rename(
     }
 }
 
-/// The batches with rows, by place: each file, and then the rows that were replayed into it further up. A
-/// replaced file keeps its first place, unless the reader goes by arrival.
+/// Groups the loaded files that have rows by their position in the load order. Each file is followed by the rows that
+/// were replayed into it further upstream. A replaced file keeps its first position, unless `order` is `arrival`.
 fn deliveries(run_log: &RunLog, order: Option<FileOrder>) -> BTreeMap<usize, Vec<&LoadedFile>> {
     let (mut deliveries, mut places) = (BTreeMap::<_, Vec<_>>::new(), HashMap::new());
-    // A file whose rows were all in quarantine still gives its place to those that are replayed.
+    // A file whose rows were all quarantined still provides the position of its replayed rows.
     let with_rows = run_log.batches.iter().filter(|batch| batch.has_rows());
     let replayed_into: HashSet<_> = with_rows.filter_map(|batch| batch.belongs_to.as_deref()).collect();
     let counts = |batch: &LoadedFile| {
@@ -175,16 +176,17 @@ fn deliveries(run_log: &RunLog, order: Option<FileOrder>) -> BTreeMap<usize, Vec
     deliveries
 }
 
+/// The rows of an upstream table that a downstream table reads as one input.
 struct Part {
     name: String,
-    /// It changes whenever a run may have changed the rows.
+    /// A version tag that changes whenever a run may have changed the rows.
     edition: String,
     batches: Vec<String>,
     runs: Runs,
     belongs_to: Option<String>,
 }
 
-/// Which of its batches' rows a part has, by the run that wrote them.
+/// Selects a part's rows among those of its loaded files, by the run that wrote them.
 pub(super) enum Runs {
     AllBut(Vec<String>),
     Only(String),
@@ -234,7 +236,7 @@ impl Part {
     }
 }
 
-/// A batch's name for the readers of its table.
+/// Returns the name under which downstream tables know a loaded file.
 pub fn name(table: &TableRef, batch: &LoadedFile) -> String {
     let revision =
         if batch.revision > 1 && !batch.replaces { format!(" ({})", batch.revision) } else { String::new() };
@@ -245,7 +247,7 @@ fn edition(batch: &LoadedFile) -> String {
     format!("{} {}", batch.content_hash, batch.run).trim_end().to_owned()
 }
 
-/// Each replay's rows are a new file, so that those read before stay as they were.
+/// Splits a loaded file into parts. Each replay's rows are a new part, so that the parts read earlier do not change.
 fn split(table: &TableRef, batch: &LoadedFile) -> Vec<Part> {
     let (name, belongs_to) =
         (name(table, batch), batch.belongs_to.as_ref().map(|file| format!("{table}:{file}")));
@@ -266,7 +268,7 @@ fn split(table: &TableRef, batch: &LoadedFile) -> Vec<Part> {
     [own].into_iter().chain(replayed).collect()
 }
 
-/// A snapshot is read whole, so it changes when rows are replayed into it.
+/// Builds the single part of a snapshot. A snapshot is read whole, so it changes when rows are replayed into it.
 fn snapshot(table: &TableRef, batches: &[&LoadedFile]) -> Part {
     let replays = batches.iter().flat_map(|batch| batch.replays.values().cloned());
     let added = batches[1..].iter().map(|batch| batch.own_id());

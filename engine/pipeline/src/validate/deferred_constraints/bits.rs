@@ -1,4 +1,4 @@
-//! A flag for each row or number.
+//! A growable bit set.
 
 #[derive(Clone, Default)]
 pub(super) struct Bits(Vec<u64>);
@@ -10,7 +10,7 @@ impl Bits {
         self.0.get(at as usize / 64).is_some_and(|word| word >> (at % 64) & 1 == 1)
     }
 
-    /// Returns what it was.
+    /// Sets a flag, and returns its previous value.
     #[inline]
     pub fn set(&mut self, at: u32, flag: bool) -> bool {
         let was = self.get(at);

@@ -1,7 +1,8 @@
-//! Keys that cannot be decided as the rows stream by, because a later row can change the answer:
-//! a foreign key to the table itself, and keys among stored rows that the run may replace.
+//! Constraints that cannot be checked as the rows stream by, because a later row can change the answer: a foreign key
+//! to the table itself, and unique keys among stored rows that the run may replace.
 //!
-//! The chunks wait in the spool while their keys are numbered, solved and handed back.
+//! [`DeferredConstraints`] buffers the chunks, in memory or in the spill buffer, and maps their keys to integers. Once
+//! all input is read, the solver finds the failing rows, and the chunks are returned with their failures.
 
 mod bits;
 mod numberer;
@@ -43,7 +44,7 @@ pub(super) fn is_needed(job: &LoadContext) -> bool {
         || UniqueConstraint::all(plan).iter().any(contested)
 }
 
-/// The columns that a foreign key to the table itself points at.
+/// Returns the columns that a check references, if it is a foreign key to the table itself.
 pub(super) fn parent_columns(plan: &Plan, check: &Check) -> Option<Vec<usize>> {
     let position =
         |name: &String| plan.columns.iter().position(|column| column.name.eq_ignore_ascii_case(name));
@@ -58,13 +59,13 @@ pub(super) fn parent_columns(plan: &Plan, check: &Check) -> Option<Vec<usize>> {
 pub(super) struct DeferredConstraints {
     job: Arc<LoadContext>,
     numbering: Numbering,
-    /// Rows are numbered in source order. This has the number after each chunk's last.
+    /// The end of each chunk's row numbers. Rows are numbered in source order.
     ends: Mutex<Vec<u32>>,
     held: Mutex<Vec<(BufferedChunk, Numbered)>>,
     settled: OnceBarrier<ResolvedChunks>,
 }
 
-/// A chunk that waits. On disk, its columns are followed by its lines, and by each row's JSON if any may
+/// A buffered chunk. When it is spilled, its columns are followed by its lines, and by each row's JSON if any row may
 /// be quarantined.
 struct BufferedChunk {
     validated: ValidatedChunk,
@@ -76,7 +77,7 @@ enum Home {
     Spool { slot: SpillHandle, columns: usize },
 }
 
-/// The chunks still to hand back, each with the number of its first row.
+/// The chunks still to return, each with the number of its first row.
 pub(super) struct ResolvedChunks {
     chunks: Mutex<std::vec::IntoIter<(BufferedChunk, u32)>>,
     failures: Vec<Failures>,
@@ -93,7 +94,7 @@ impl DeferredConstraints {
         }
     }
 
-    /// Called for each chunk in source order, before it is held.
+    /// Assigns a chunk's row numbers. Call this for each chunk in source order, before it is buffered.
     pub fn count(&self, validated: &ValidatedChunk) -> Result<()> {
         let mut ends = self.ends.lock();
         let end = ends.last().map_or(0, |&end| end as usize) + validated.chunk.len();
@@ -112,7 +113,7 @@ impl DeferredConstraints {
         let (plan, spill_buffer) = (&self.job.table.plan, &self.job.run.resources.spill_buffer);
         let end = self.ends.lock()[validated.chunk.sequence as usize];
         let numbered = self.numbering.number(&validated, end - validated.chunk.len() as u32)?;
-        // Twice its columns, for the source's own bytes that it keeps alive.
+        // Reserve twice the size of the columns, to cover the source bytes that the chunk keeps alive.
         let home = match spill_buffer.lease(2 * footprint(&validated.chunk.columns)) {
             Some(_lease) => Home::Memory { _lease },
             None => {
@@ -124,7 +125,7 @@ impl DeferredConstraints {
                     std::mem::replace(&mut chunk.original, Arc::new(Rendered(StringViewArray::new_null(0))));
                 let mut severities =
                     plan.checks.iter().map(|check| check.severity).chain([plan.on_invalid_row]);
-                // The sample of a malformed row shows it as it came.
+                // The sample of a malformed row shows the source record.
                 let has_invalid = validated.valid.count_set_bits() < chunk.len();
                 if has_invalid || severities.any(|severity| severity == Severity::Quarantine) {
                     columns.push(Arc::new(StringViewArray::from_iter_values(
@@ -139,7 +140,7 @@ impl DeferredConstraints {
         Ok(())
     }
 
-    /// Waits until all input is held.
+    /// Waits until all input is buffered, and solves the constraints.
     pub async fn settle(&self, rules: &Rules) -> Result<&ResolvedChunks> {
         let solve = async {
             let mut held = std::mem::take(&mut *self.held.lock());

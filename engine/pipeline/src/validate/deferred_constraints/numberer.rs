@@ -1,6 +1,6 @@
-//! Gives equal keys one number, a bucket at a time: the least position at which an incoming row has the key.
+//! Maps equal keys to one number, a bucket at a time: the least position at which an incoming row has the key.
 //!
-//! So rows that follow each other mostly get numbers that do too, and lists on disk are read in order.
+//! So consecutive rows mostly get consecutive numbers, and spilled lists are read sequentially.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -14,18 +14,18 @@ use ingestia_common::partitioned_spill::{HashPartitioned, RangePartitioned, numb
 use ingestia_common::resources::ExecResources;
 use ingestia_common::spill::{BatchCoalescer, SpillHandle, pick, unnamed};
 
-/// Positions below this are of incoming rows.
+/// Positions below this belong to incoming rows.
 pub(super) const STORED: u64 = 1 << 32;
 
-/// Each entry has a key, a position and a version.
+/// Collects the entries to number. Each entry has a key, a position and a version.
 #[derive(Default)]
 pub(super) struct Numberer(HashPartitioned<3>);
 
-/// An entry whose key comes in.
+/// A numbered entry, whose key some incoming row has.
 pub struct Entry {
     pub position: u64,
     pub number: u32,
-    /// Its version's place among those of its key.
+    /// The rank of the entry's version among the versions of its key.
     pub rank: u32,
 }
 
@@ -65,7 +65,7 @@ impl Numberer {
 }
 
 impl Entries {
-    /// The bucket is read slot by slot, since one key may fill it past any size.
+    /// Numbers one bucket. It is read one spilled batch at a time, since a single key may make it arbitrarily large.
     fn add(&self, resources: &ExecResources, bucket: &[Arc<SpillHandle>]) -> Result<()> {
         let (mut index, mut least, mut versions) = (KeyIndex::default(), Vec::<u64>::new(), Vec::new());
         for slot in bucket {
@@ -110,12 +110,12 @@ impl Entries {
         gathered.take()?.map_or(Ok(()), put)
     }
 
-    /// In order, and those of incoming rows first.
+    /// Returns the position ranges in order. Those of incoming rows come first.
     pub fn ranges(&self) -> Vec<Range<u64>> {
         self.0.ranges()
     }
 
-    /// In order of position.
+    /// Returns the entries in `range`, in order of position.
     pub fn within(&self, resources: &ExecResources, range: Range<u64>) -> Result<Vec<Entry>> {
         let Some([positions, given, ranks]) = self.0.within(&resources.spill_buffer, range)? else {
             return Ok(Vec::new());

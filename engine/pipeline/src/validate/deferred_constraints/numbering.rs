@@ -1,4 +1,4 @@
-//! Gathers the keys of incoming rows, and those of the stored rows that may share one.
+//! Collects the keys of the incoming rows, and of the stored rows that may share a key with them.
 
 use std::sync::Arc;
 
@@ -31,25 +31,25 @@ pub(super) struct Numbering {
     state: Arc<MergeState>,
     pub subject: Subject,
     pub constraints: Vec<Keyed>,
-    /// What a run replaces stored rows by: their primary key, or their partition.
+    /// The groups by which a run replaces stored rows: their primary key, or their partition.
     pub groups: Numberer,
     partitions: Partitions,
 }
 
 pub(super) struct Keyed {
     pub claim: UniqueConstraint,
-    /// For a foreign key to the table itself: the columns that it points at.
+    /// For a foreign key to the table itself: the columns that it references.
     pub parent: Option<Vec<usize>>,
-    /// An incoming row has two positions: an even one for what it offers as a parent, and the next for its value.
+    /// An incoming row has two positions: an even one for its parent key, and the next one for its constrained value.
     pub values: Numberer,
 }
 
-/// What stays in memory of one chunk's rows.
+/// The state of one chunk's rows that stays in memory.
 pub(super) struct Numbered {
     pub first: u32,
     pub file: u32,
     pub accepted: BooleanBuffer,
-    /// Counted from the chunk's start.
+    /// The rows that will be superseded, indexed from the start of the chunk.
     pub outranked: Bits,
 }
 
@@ -125,7 +125,7 @@ impl Numbering {
         self.job.table.plan.version_column().filter(|_| self.job.table.plan.write_mode.upserts())
     }
 
-    /// None in a run that replaces no row.
+    /// Returns each row's group, or None in a run that replaces no row.
     fn group_keys(&self, columns: &[ArrayRef], rows: usize) -> Result<Option<Keys>> {
         if self.job.table.plan.write_mode.upserts() {
             return Keys::of(columns, &self.job.table.key).map(Some);
@@ -148,7 +148,7 @@ impl Numbering {
             .transpose()
     }
 
-    /// Once all input is numbered.
+    /// Adds the keys of the stored rows. Call this once all input is added.
     pub fn add_stored(&self, rules: &Rules) -> Result<()> {
         let (resources, Some(view)) = (&self.job.run.resources, self.job.survivors()) else { return Ok(()) };
         let bytes = resources.keys() / 2 / (1 + self.constraints.len());
@@ -212,7 +212,7 @@ impl Numbering {
         Ok(())
     }
 
-    /// The values that stored rows hold or offer, and the rows that count.
+    /// Returns the stored rows' unique values or parent keys, and the rows that the constraint applies to.
     fn held(&self, keyed: &Keyed, rows: &StoredRows, rules: &Rules) -> Result<(Keys, BooleanBuffer)> {
         let live = (self.job.table.layout.position(IS_CURRENT))
             .map_or_else(|| BooleanBuffer::new_set(rows.len), |at| rows_that_are(true, &rows.columns[at]));

@@ -1,4 +1,4 @@
-//! The keys of a run as lists of plain numbers, which is what the solver takes.
+//! The solver's input: the keys of a run as lists of integers.
 
 use ingestia_common::error::Result;
 use ingestia_common::resources::ExecResources;
@@ -19,14 +19,15 @@ pub(super) struct Problem<'a> {
     /// The memory that each list may take.
     list_bytes: usize,
     pub rows: u32,
-    /// The stored rows that it would replace: those of its key or partition. NONE in an append.
+    /// Each row's group, which identifies the stored rows that it would replace: those of its key or partition. `NONE`
+    /// in an append.
     pub groups: PagedArray,
     pub files: PagedArray,
-    /// Its version's rank among those of its group.
+    /// The rank of each row's version within its group.
     pub ranks: PagedArray,
-    /// Whether it has passed the other checks.
+    /// Whether each row has passed the other checks.
     pub accepted: Bits,
-    /// Whether it will be superseded whatever happens here.
+    /// Whether each row will be superseded, whatever the solver decides.
     pub outranked: Bits,
     pub constraints: Vec<Constraint>,
     pub replaces: Replaces,
@@ -35,22 +36,22 @@ pub(super) struct Problem<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Replaces {
     Nothing,
-    /// One row of each group lands.
+    /// One row of each group is written.
     Keys,
-    /// Every row lands.
+    /// Every row is written.
     Partitions,
 }
 
 pub(super) struct Constraint {
     pub check: usize,
-    /// False if it only warns.
+    /// Whether a failing row is dropped. False if the constraint only warns.
     pub drops: bool,
     pub kind: Kind,
     /// Each row's value, or NONE if the constraint does not apply to it.
     pub values: PagedArray,
-    /// In a link: what each row offers as a parent.
+    /// For a foreign key: each row's parent key.
     pub offered: PagedArray,
-    /// The values that stored rows hold or offer, and those rows' groups.
+    /// The unique values or parent keys of the stored rows, and those rows' groups.
     stored: (PagedArray, PagedArray),
     stored_rows: u32,
 }
@@ -70,7 +71,8 @@ impl Constraint {
 }
 
 impl Problem<'_> {
-    /// Every pass over the rows begins with a new list, so this is the place to notice a stop.
+    /// Creates a list filled with `blank`. Every pass over the rows begins with a new list, so this also checks for
+    /// cancellation.
     pub fn list(&self, blank: u32) -> Result<PagedArray> {
         self.resources.workers.check().map(|()| PagedArray::new(blank, self.list_bytes))
     }
@@ -114,8 +116,8 @@ impl Numbering {
         Ok(problem)
     }
 
-    /// Fills in the groups and ranks, and marks the rows that a stored version outranks. After
-    /// snapshots, it gives the groups whose stored rows last.
+    /// Fills in the groups and ranks, and marks the rows that a stored version outranks. If all inputs are complete
+    /// snapshots, returns the groups whose stored rows remain.
     fn rank_rows(&self, problem: &mut Problem, groups: &Entries) -> Result<Option<Bits>> {
         let mut newest = problem.list(0)?;
         for range in groups.ranges() {
@@ -202,11 +204,13 @@ fn lasts(lasting: Option<&Bits>, group: u32) -> bool {
     lasting.is_none_or(|lasting| lasting.get(group))
 }
 
-/// A key that the last snapshot lacks will be gone, so none of its rows holds or offers anything.
-/// If `starts_anew`, the same goes for all that a key had before any snapshot that lacks it.
-/// Returns the groups whose stored rows last.
+/// Marks the rows that snapshots will remove, so that they hold no unique value and are no parent. Returns the groups
+/// whose stored rows remain.
+///
+/// A key that the last snapshot lacks loses all its rows. If `starts_anew`, a key also loses the rows from before any
+/// snapshot that lacks it.
 fn forget_missing(problem: &mut Problem, files: u32, starts_anew: bool) -> Result<Bits> {
-    // For each key: the files of its last unbroken presence.
+    // For each key: the last unbroken range of files that contain it.
     let (mut starts, mut ends) = (problem.list(0)?, problem.list(0)?);
     for row in 0..problem.rows {
         let (group, file) = (problem.groups.get(row)?, problem.files.get(row)?);

@@ -1,8 +1,8 @@
-//! Finds the rows that must fail so that the table is whole afterwards, working on plain numbers.
+//! Finds the rows that must fail so that the table satisfies its constraints afterwards.
 //!
-//! A failure can cause others: a row that fails leaves its children without a parent, and leaves
-//! the stored row that it would have replaced in place, with its keys. So rounds repeat until one
-//! finds nothing new. Failures only accumulate, which ends it.
+//! A failure can cause others: a failed row leaves its children without a parent, and leaves the stored row that it
+//! would have replaced in place, with its keys. So rounds repeat until one finds no new failure. Failures only
+//! accumulate, so the loop terminates.
 
 use ingestia_common::error::Result;
 use ingestia_common::spill::PagedArray;
@@ -37,19 +37,19 @@ impl Failures {
     }
 }
 
-/// The table as it would be.
+/// The state of the table that one round would produce.
 struct Round {
-    /// For each constraint.
+    /// The failures of each constraint.
     failures: Vec<Failures>,
     lands: Bits,
-    /// The groups whose stored rows go.
+    /// The groups whose stored rows are replaced.
     replaced: Bits,
 }
 
 pub(super) fn solve(problem: &Problem) -> Result<Vec<Failures>> {
     let (mut standing, mut orphans) = (problem.accepted.clone(), problem.no_failures());
     loop {
-        // First the rows that have no parent however the keys fall, so that they claim none.
+        // First drop the rows that have no parent however the unique keys resolve, so that they take no key.
         problem.cascade(&mut standing, &mut orphans)?;
         let (mut round, mut dropped) = (problem.settle_keys(standing.clone())?, false);
         for (at, link) in problem.of_kind(Kind::Link) {
@@ -70,12 +70,12 @@ pub(super) fn solve(problem: &Problem) -> Result<Vec<Failures>> {
     }
 }
 
-/// One link's parents and children, while rows fall.
+/// The parent counts and child lists of one foreign key, which are updated as rows are dropped.
 struct Family<'a> {
     at: usize,
     link: &'a Constraint,
     parents: PagedArray,
-    /// For each value, a row that points at it; and for each row, another that points at the same.
+    /// A linked list of the rows that reference each value: its head by value, and `next_child` by row.
     first_child: PagedArray,
     next_child: PagedArray,
 }
@@ -95,7 +95,7 @@ impl Problem<'_> {
         self.constraints.iter().map(none).collect()
     }
 
-    /// How many of these rows, and of the stored rows that stay, offer each value.
+    /// Counts, for each value, the rows that have it as their parent key, among `rows` and the stored rows that stay.
     fn parents(&self, link: &Constraint, rows: &Bits, replaced: &Bits) -> Result<PagedArray> {
         let mut counts = self.list(0)?;
         let incoming =
@@ -109,7 +109,7 @@ impl Problem<'_> {
         Ok(counts)
     }
 
-    /// Drops the rows whose parent is neither stored nor standing, and then their children, in linear time.
+    /// Drops the rows whose parent is neither stored nor remaining, and then their descendants, in linear time.
     fn cascade(&self, standing: &mut Bits, orphans: &mut [Failures]) -> Result<()> {
         let mut families = Vec::new();
         for (at, link) in self.of_kind(Kind::Link).filter(|(_, link)| link.drops) {
@@ -122,7 +122,7 @@ impl Problem<'_> {
                 next_child: self.list(NONE)?,
             });
         }
-        // The rows that fell, and whose children have yet to hear of it.
+        // A stack of the dropped rows whose children have not been visited yet.
         let (mut fallen, mut count) = (self.list(NONE)?, 0);
         let mut orphan = |at: usize, row: u32, fallen: &mut PagedArray, count: &mut u32| {
             orphans[at].add(row, false);
@@ -183,7 +183,8 @@ impl Problem<'_> {
         }
     }
 
-    /// Which rows would land, and which stored rows they would replace, if no unique value were contested.
+    /// Determines which rows would be written, and which stored rows they would replace, if no unique value were
+    /// contested.
     fn land(&self, standing: &Bits) -> Result<Round> {
         let mut round =
             Round { failures: self.no_failures(), lands: standing.clone(), replaced: Bits::default() };
@@ -222,7 +223,7 @@ impl Problem<'_> {
         Ok(round)
     }
 
-    /// Gives each unique value to the stored row that stays, else to the first row that lands.
+    /// Assigns each unique value to the stored row that stays, or else to the first row that is written.
     fn claim(&self, standing: &Bits, round: &mut Round) -> Result<()> {
         let mut uniques = self
             .of_kind(Kind::Unique)
@@ -253,9 +254,9 @@ impl Problem<'_> {
         Ok(())
     }
 
-    /// At first, only the stored rows hold values.
+    /// Builds the initial owners of a constraint's values, which are the stored rows.
     fn holders<'a>(&self, at: usize, unique: &'a Constraint, round: &Round) -> Result<Holders<'a>> {
-        // An update that leaves a value as it is keeps its hold on it.
+        // An update that leaves a value unchanged keeps owning it.
         let mut kept = self.list(NONE)?;
         for row in (0..self.rows).filter(|&row| self.replaces == Replaces::Keys && round.lands.get(row)) {
             let group = self.groups.get(row)?;
@@ -267,7 +268,7 @@ impl Problem<'_> {
         for stored in unique.stored() {
             let (value, group) = stored?;
             if !round.replaced.get(group) || kept.get(group)? == value {
-                // Under WARN several rows can hold a value, and then it is no one's own.
+                // Under WARN several rows can have the same value, and then no group owns it.
                 let is_shared = held.set(value, true) && groups.get(value)? != group;
                 groups.set(value, if is_shared { NONE } else { group })?;
             }
@@ -276,7 +277,7 @@ impl Problem<'_> {
     }
 }
 
-/// Who holds each value of one unique constraint.
+/// The owner of each value of one unique constraint.
 struct Holders<'a> {
     at: usize,
     unique: &'a Constraint,

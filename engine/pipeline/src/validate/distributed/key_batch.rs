@@ -1,4 +1,4 @@
-//! What deciding keys needs of a row, and no more.
+//! The projection of a row to the columns that key checks and key resolution need.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -19,19 +19,20 @@ use crate::validate::deferred_constraints;
 use crate::validate::unique_constraints::UniqueConstraint;
 use crate::validate::validated::ValidatedChunk;
 
-/// The columns and checks that a job's keys are about.
+/// The columns and checks that a load's keys involve.
 pub struct KeyColumns {
-    /// Empty if no row's fate depends on another.
+    /// Empty if no row's outcome depends on another row.
     pub(super) all: Vec<usize>,
-    /// Rows that differ in these can never meet. Empty if any two rows can.
+    /// The shuffle key: rows that differ in these columns cannot conflict. Empty if any two rows can.
     pub shared: Vec<usize>,
     checks: Vec<usize>,
 }
 
-/// Slim rows: a position, an input, a line, three flags and a hash; then the scopes, and the columns.
+/// Projected rows: a position, an input, a line, three flags and a hash, followed by the checks' scopes and the key
+/// columns.
 pub struct KeyBatch {
     pub rows: RecordBatch,
-    /// The plan's columns, of which the keys' are real.
+    /// The plan's columns, of which only the key columns must hold data.
     pub columns: Vec<ArrayRef>,
 }
 
@@ -98,8 +99,8 @@ impl KeyColumns {
         })
     }
 
-    /// A chunk for each input among the rows, numbered from `sequence` on. Its columns are followed by the
-    /// rows' positions and hashes.
+    /// Rebuilds one chunk for each input among the rows, numbered from `sequence` on. A chunk's columns are followed by
+    /// the rows' positions and hashes.
     pub(super) fn chunks(&self, job: &LoadContext, rows: &RecordBatch, sequence: u64) -> Vec<ValidatedChunk> {
         let (inputs, mut start) = (rows.column(INPUT).as_primitive::<UInt32Type>().values(), 0);
         let chunk = |(alike, sequence): (&[u32], u64)| {
@@ -127,7 +128,7 @@ impl KeyColumns {
             faults: Vec::new(),
             original: Arc::new(NoOriginal),
         };
-        // Why a row was dropped is its own task's matter.
+        // Only the task that read a row needs to know why it was dropped.
         let fates = flags(ACCEPTED).iter().map(|accepted| (!accepted).then_some(Severity::Skip)).collect();
         ValidatedChunk { chunk, valid: flags(VALID), scopes, failures: Vec::new(), fates }
     }

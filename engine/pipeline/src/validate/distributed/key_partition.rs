@@ -1,4 +1,4 @@
-//! Decides the keys of slim rows.
+//! Checks the keys of one shuffle partition.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -23,15 +23,16 @@ use crate::validate::uniqueness::UniquenessChecker;
 use crate::validate::validated::{Cause, ValidatedChunk};
 use crate::validate::validator::Subject;
 
+/// Checks the key constraints on the key batches of one shuffle partition.
 pub struct KeyPartitionChecker {
     job: Arc<LoadContext>,
     columns: KeyColumns,
-    /// None if it gets all rows, and so reads the stored keys itself.
+    /// None if this task receives all rows, and so reads the stored keys itself.
     taken: Option<Vec<SeenKeys>>,
 }
 
 impl KeyPartitionChecker {
-    /// The job has no share: to the arbiter, these rows are all there is.
+    /// The load must have no task assignment, so that the uniqueness checker treats these rows as the whole input.
     pub fn new(job: Arc<LoadContext>) -> Self {
         let columns = KeyColumns::of(&job);
         let taken = || {
@@ -43,7 +44,7 @@ impl KeyPartitionChecker {
         Self { taken: (!columns.shared.is_empty()).then(taken), columns, job }
     }
 
-    /// Takes what [`super::StoredKeys`] read.
+    /// Adds the keys that [`super::StoredKeys`] read.
     pub fn add_stored(&mut self, rows: &RecordBatch) -> Result<()> {
         let Some(taken) = &mut self.taken else { return Ok(()) };
         let (keys, claims) = (rows.column(0).as_binary::<i32>(), rows.column(1).as_primitive::<UInt32Type>());
@@ -51,8 +52,10 @@ impl KeyPartitionChecker {
             .try_for_each(|row| taken[claims.value(row) as usize].note_stored(keys.value(row)))
     }
 
-    /// `rows` are slim ones, in source order. `decided` gets each chunk of them, whose last two columns are
-    /// positions and hashes; the rows that are accepted; and rulings for [`super::KeyFailures::add`].
+    /// Checks `rows`, which are key batches in source order.
+    ///
+    /// `decided` receives each chunk, whose last two columns are positions and hashes; its accepted rows; and its
+    /// failures, for [`super::KeyFailures::add`].
     pub async fn decide(
         self,
         state: &ValidationState,

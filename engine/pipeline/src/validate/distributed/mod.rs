@@ -1,7 +1,8 @@
-//! Keys that are decided apart from their rows, in a run that is spread over several tasks.
+//! Checks keys separately from their rows, in a distributed run.
 //!
-//! Each task reads its rows once for their keys alone. Rows that could meet go to one [`KeyPartitionChecker`], which puts
-//! them through the same arbiter as a single process would. Its [`KeyFailures`] come back for the second reading.
+//! Each task first reads its rows for their keys alone. Rows that could conflict are shuffled to one
+//! [`KeyPartitionChecker`], which runs the same uniqueness checker as a single process. The resulting [`KeyFailures`]
+//! are applied during the second read.
 
 mod key_batch;
 mod key_partition;
@@ -23,15 +24,15 @@ use super::registry::CheckRegistry;
 use super::validated::{Cause, ValidatedChunk};
 use crate::context::LoadContext;
 
-/// Why a row fails a key, by the code in a ruling.
+/// The causes of a key failure, indexed by the code that is sent between tasks.
 const CAUSES: [Cause; 3] =
     [Cause::Unmet, Cause::Taken { by_stored: false }, Cause::Taken { by_stored: true }];
 
 /// The key failures of one task's rows.
 pub struct KeyFailures {
-    /// A row's number in the task, the check, and its place among [`CAUSES`].
+    /// A row's number in the task, the check's index, and an index into [`CAUSES`].
     failures: RangePartitioned<3>,
-    /// The [`ScanChecksum`] of the rows that they are about.
+    /// The [`ScanChecksum`] of the rows that the failures refer to.
     pub checksum: (u64, u64),
 }
 
@@ -40,7 +41,7 @@ impl KeyFailures {
         Self { failures: RangePartitioned::default(), checksum }
     }
 
-    /// Takes what a [`KeyPartitionChecker`] found.
+    /// Adds the failures that a [`KeyPartitionChecker`] found.
     pub fn add(&self, job: &LoadContext, failures: RecordBatch) -> Result<()> {
         self.failures.put(&job.run.resources.spill_buffer, exactly(failures.into_parts().1)?)
     }
@@ -66,8 +67,10 @@ impl KeyFailures {
     }
 }
 
-/// How many rows were read, and a hash of their keys and of which had passed. Rulings go by a row's number, so
-/// two readings must have the same. How the rows are cut into chunks does not matter.
+/// The number of rows read, and a hash of their keys and of which rows were accepted.
+///
+/// Key failures refer to rows by number, so both reads must have the same checksum. It does not depend on how the rows
+/// are split into chunks.
 #[derive(Default)]
 pub(super) struct ScanChecksum {
     rows: u64,
@@ -76,7 +79,7 @@ pub(super) struct ScanChecksum {
 }
 
 impl ScanChecksum {
-    /// Gives the number of the chunk's first row.
+    /// Adds a chunk, and returns the number of its first row.
     pub fn follow(&mut self, columns: &KeyColumns, validated: &ValidatedChunk) -> Result<u64> {
         let first = self.rows;
         self.rows += validated.chunk.len() as u64;

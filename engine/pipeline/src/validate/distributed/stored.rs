@@ -1,4 +1,4 @@
-//! The keys that stored rows hold, read for the benches that decide them.
+//! Reads the keys of stored rows, for the tasks that check a key partition.
 
 use std::sync::Arc;
 
@@ -14,8 +14,9 @@ use crate::context::LoadContext;
 use crate::validate::rules::Rules;
 use crate::validate::unique_constraints::UniqueConstraint;
 
+/// A reader of the stored rows' keys under each unique constraint.
 pub struct StoredKeys {
-    /// Those that can meet a stored row, each with its place among all claims.
+    /// The constraints that can conflict with a stored row, each with its index among all unique constraints.
     claims: Vec<(UniqueConstraint, u32)>,
     rules: Rules,
 }
@@ -37,7 +38,7 @@ impl StoredKeys {
         })
     }
 
-    /// `take` gets rows for [`super::Bench::add_stored`], and their keys in the shared columns.
+    /// Passes rows for [`super::KeyPartitionChecker::add_stored`] to `take`, together with their shuffle keys.
     pub async fn read(
         &self,
         columns: &KeyColumns,

@@ -1,4 +1,4 @@
-//! The first stage in a run that is spread over several tasks: each counts its own rows, and one adds up.
+//! The validation stage in a distributed run: each task counts its own rows, and one process combines the counts.
 
 use deltalake::kernel::Add;
 use futures::TryStreamExt;
@@ -15,17 +15,20 @@ use crate::validate::stats::PartialStats;
 use crate::validate::validator::Validator;
 use crate::validate::{ValidateStage, ValidationResult};
 
-/// What one task's checks have found.
+/// The validation results of one task.
 #[derive(Serialize, Deserialize)]
 pub struct TaskStats {
+    /// The task's violation statistics.
     sheet: PartialStats,
+    /// The partial aggregate of each aggregate rule.
     gauges: Vec<Partial>,
     findings: Vec<(usize, Findings)>,
     quarantine: Vec<Add>,
 }
 
 impl ValidateStage {
-    /// Reads a share for its keys alone. Its rows have the positions from `first` on. Gives their trail.
+    /// Reads the task's splits for their keys alone. The rows' positions start at `first`. Returns the scan checksum
+    /// and the run flags.
     pub async fn read_keys(
         &self,
         mut first: u64,
@@ -41,7 +44,7 @@ impl ValidateStage {
                     first += validated.chunk.len() as u64;
                 }
                 Ok(None) => break,
-                // The second reading meets the same fault, and tells it with the counts so far.
+                // The second read meets the same error, and reports it with the counts so far.
                 Err(error) if error.kind() == ErrorKind::Rejected => {
                     flags.rejected = true;
                     break;
@@ -69,7 +72,7 @@ impl ValidateStage {
         }
     }
 
-    /// Once a share has ended, well or not.
+    /// Returns the task's results, once it has ended with or without an error.
     pub async fn counted(&self) -> Result<TaskStats> {
         let judge = self.judge().await?;
         Ok(TaskStats {
@@ -80,7 +83,8 @@ impl ValidateStage {
         })
     }
 
-    /// Adds what a task found. They come in source order, in which `turn` is its place. Gives its quarantine files.
+    /// Adds one task's results, and returns its quarantine files. Tasks must come in source order, and `sequence` is
+    /// this task's index in that order.
     pub async fn absorb(&self, turn: u64, counted: TaskStats) -> Result<Vec<Add>> {
         let judge = self.judge().await?;
         judge.tally.absorb(turn, counted.sheet);
@@ -93,7 +97,7 @@ impl ValidateStage {
         Ok(counted.quarantine)
     }
 
-    /// The verdict on all that was absorbed.
+    /// Decides whether the run is accepted, from the results of all tasks.
     pub async fn sum_up(&self, quarantine: Vec<Add>) -> Result<ValidationResult> {
         Ok(ValidationResult { quarantine, ..self.conclude(self.judge().await?)? })
     }

@@ -1,4 +1,4 @@
-//! Each violation as one line of JSON, for the log.
+//! Writes each violation to the log as one line of JSON.
 
 use ingestia_common::violations::Violations;
 use ingestia_core::outcome::Sample;
@@ -11,7 +11,7 @@ use crate::context::LoadContext;
 use crate::validate::registry::{Cells, CheckRegistry};
 use crate::validate::validated::ValidatedChunk;
 
-/// A worker hands its lines over whenever it has this many bytes.
+/// A worker flushes its lines whenever it has buffered this many bytes.
 const PIECE_BYTES: usize = 1 << 20;
 
 pub(super) struct Lines {
@@ -46,7 +46,7 @@ impl Lines {
         self.write(registry, validated.chunk.sequence, samples);
     }
 
-    /// The failures of whole files and of the run follow those of all rows.
+    /// Writes the failures of whole files and of the run, which follow those of all rows.
     pub fn write_noted(&self, registry: &CheckRegistry, noted: Vec<(usize, Sample)>) {
         self.write(registry, u64::MAX, noted.into_iter());
     }

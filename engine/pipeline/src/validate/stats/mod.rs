@@ -1,6 +1,7 @@
-//! Counts and samples. Chunks may be counted in any order, and the result is the same.
+//! Counts and samples the failures of a run. The result does not depend on the order in which chunks are counted.
 //!
-//! A worker goes through its chunk's failures alone, and takes the lock only to add up what it found.
+//! A worker processes its chunk's failures on its own, and locks [`ViolationStats`] only to add its results. [`Totals`]
+//! is the final summary.
 
 mod lines;
 mod partial;
@@ -23,6 +24,7 @@ use crate::context::LoadContext;
 
 const SAMPLES: usize = 10;
 
+/// The failure counts, samples and most frequent failing values of a run.
 pub struct ViolationStats {
     /// Whether rows may be skipped because their values were erased.
     skips_erased: bool,
@@ -31,20 +33,21 @@ pub struct ViolationStats {
     lines: Lines,
 }
 
+/// The row and failure counts of a run.
 #[derive(Default)]
 pub struct Counts {
-    /// The rows of each input.
+    /// The number of rows read from each input.
     pub read: BTreeMap<usize, u64>,
-    /// Of an increment's rows, those that only its overlap has brought again.
+    /// The number of an increment's rows that were read again only because of its overlap.
     pub overlap: u64,
     /// The rows of each input that were skipped because they had been erased.
     pub erased: BTreeMap<usize, u64>,
-    /// The failures of each check in each input.
+    /// The number of failures, by check and input.
     pub failed: BTreeMap<(usize, usize), u64>,
     /// For each check, its first failures by chunk and row.
     pub samples: Vec<BTreeMap<(u64, u32), Sample>>,
     pub accepted: u64,
-    /// The rows of each input that failed something, by the strictest severity.
+    /// The number of failed rows, by input and strictest severity.
     fates: BTreeMap<(usize, Severity), u64>,
     /// The failures of whole files and of the run, until they are logged.
     noted: Vec<(usize, Sample)>,
@@ -94,7 +97,7 @@ impl ViolationStats {
             self.sample(registry, validated, check, failures, &place);
         }
         let values = top_k::of_chunk(registry, chunk, &by_check);
-        // What is spent is freed outside the lock.
+        // The consumed values are dropped outside the lock.
         let _spent = self.commonest.lock().add(chunk.sequence, values);
         self.lines.write_rows(registry, validated, &place);
     }
@@ -159,7 +162,7 @@ impl ViolationStats {
 }
 
 impl Counts {
-    /// Counts a failure that is not a row's.
+    /// Counts a failure of a whole file or of the run.
     pub fn note(
         &mut self,
         check: usize,

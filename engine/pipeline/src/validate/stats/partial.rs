@@ -1,4 +1,4 @@
-//! A tally of some of a run's rows, to be added to those of the others.
+//! The statistics of one task, in a form that can be sent and combined.
 
 use ingestia_core::outcome::Sample;
 use ingestia_core::plan::Severity;
@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::ViolationStats;
 use super::top_k::List;
 
+/// The serializable part of one task's [`ViolationStats`].
 #[derive(Serialize, Deserialize)]
 pub struct PartialStats {
     read: Vec<(usize, u64)>,
@@ -15,6 +16,7 @@ pub struct PartialStats {
     /// For each check, in source order.
     samples: Vec<Vec<Sample>>,
     accepted: u64,
+    /// The number of failed rows, by input and strictest severity.
     fates: Vec<((usize, Severity), u64)>,
     keyless: Option<(String, Option<u64>)>,
     commonest: Vec<(usize, List)>,
@@ -35,7 +37,7 @@ impl ViolationStats {
         }
     }
 
-    /// Sheets come in source order, in which `turn` is this one's place.
+    /// Adds one task's statistics. Tasks must come in source order, and `sequence` is this task's index in that order.
     pub fn absorb(&self, turn: u64, sheet: PartialStats) {
         let mut counts = self.counts();
         sheet.read.into_iter().for_each(|(input, rows)| *counts.read.entry(input).or_default() += rows);

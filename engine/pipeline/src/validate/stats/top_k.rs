@@ -1,8 +1,8 @@
 //! The values that fail each check most often, found in bounded memory.
 //!
-//! A worker counts every failing value of its chunk. The chunks are then added in source order to a list
-//! of candidates, so the result is the same at any thread count. A value's count is exact if it has been
-//! on that list since before any value was turned away.
+//! A worker counts every failing value of its chunk. The chunks are then added in source order to a list of candidates,
+//! so the result is the same at any thread count. A value's count is exact if it has been on that list since before the
+//! list first overflowed.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -23,34 +23,35 @@ use crate::validate::validated::{Cause, Failure};
 
 const CANDIDATES: usize = 256;
 const SHOWN: usize = 10;
-/// The values of a check that looks at more columns hardly ever repeat.
+/// The values of a check that reads more columns hardly ever repeat.
 const MOST_COLUMNS: usize = 4;
 
-/// A hash of a value's whole text, of which only the start is kept.
+/// A hash of a value's full text. Only a prefix of the text itself is kept.
 type Identity = u128;
 
 #[derive(Default)]
 pub(super) struct TopK {
     lists: BTreeMap<usize, List>,
-    /// The chunks that came before their turn.
+    /// The chunks that arrived out of order, by sequence number.
     early: BTreeMap<u64, ChunkValues>,
     turn: u64,
 }
 
-/// What failed each check in one chunk.
+/// The values that failed each check in one chunk.
 pub(super) type ChunkValues = Vec<(usize, Seen)>;
 
 pub(super) struct Seen {
-    /// For every value: how often it failed, and at which of the failures first.
+    /// For every value: how often it failed, and the index of its first failure.
     counts: HashMap<Identity, (u64, usize)>,
-    /// The commonest of them.
+    /// The most frequent values.
     leaders: Vec<(Identity, Cells)>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct List {
-    /// Commonest first, and among equals the one that was there first.
+    /// Most frequent first. Ties keep their insertion order.
     candidates: Vec<(Identity, CommonValue)>,
+    /// Whether the list has overflowed, so that some values were dropped.
     has_turned_away: bool,
 }
 
@@ -71,7 +72,7 @@ fn identities<'a>(
     failures: &'a [&Failure],
 ) -> impl Iterator<Item = Identity> + use<'a> {
     const PLAIN: FormatOptions = FormatOptions::new();
-    // Arrow's formatter is quick, but writes some different nested values alike.
+    // Arrow's formatter is fast, but formats some distinct nested values identically.
     let writer = |&column: &usize| {
         let array: &dyn Array = &chunk.columns[column];
         (array, ArrayFormatter::try_new(array, &PLAIN).ok().filter(|_| !array.data_type().is_nested()))
@@ -115,7 +116,7 @@ impl Seen {
 }
 
 impl TopK {
-    /// Gives back the chunks that it is done with.
+    /// Adds one chunk's values. Returns the values that it has consumed, for the caller to drop.
     pub fn add(&mut self, chunk: u64, values: ChunkValues) -> Vec<ChunkValues> {
         self.early.insert(chunk, values);
         let mut spent = Vec::new();
@@ -131,7 +132,7 @@ impl TopK {
         values
     }
 
-    /// After a failure some chunk never comes.
+    /// Adds the chunks that are still waiting. After a failure, an earlier chunk may never arrive.
     fn fold_rest(&mut self) {
         std::mem::take(&mut self.early).into_values().for_each(|values| drop(self.fold(values)));
     }
@@ -146,7 +147,7 @@ impl TopK {
         lists.into_iter().for_each(|(check, list)| self.lists.entry(check).or_default().absorb(list));
     }
 
-    /// The commonest values if any repeats, and how many different ones there are if that is known.
+    /// Returns the most frequent values if any value repeats, and the number of distinct values if it is known.
     pub fn of(&mut self, check: usize) -> (Vec<CommonValue>, Option<u64>) {
         self.fold_rest();
         let Some(List { candidates, has_turned_away }) = self.lists.get(&check) else {
@@ -154,7 +155,7 @@ impl TopK {
         };
         let repeats = candidates.first().is_some_and(|(_, common)| common.count > 1);
         let shown = candidates.iter().take(if repeats { SHOWN } else { 0 }).map(|(_, common)| common.clone());
-        // Among too many values to count, one that was seen once says nothing.
+        // After an overflow, a count of one is not meaningful.
         let shown = shown.filter(|common| common.count > 1 || !has_turned_away);
         (shown.collect(), (!has_turned_away).then_some(candidates.len() as u64))
     }

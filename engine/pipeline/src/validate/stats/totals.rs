@@ -1,4 +1,4 @@
-//! A tally's results, cut to a size that every run record can hold.
+//! The results of validation, trimmed to a size that fits in every run record.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -9,11 +9,11 @@ use ingestia_core::plan::Severity;
 use super::{Counts, ViolationStats};
 use crate::validate::registry::CheckRegistry;
 
-/// What the samples and commonest values of all rules may take together. Each rule keeps one sample.
+/// The total size limit for the samples and most frequent values of all rules. Each rule keeps at least one sample.
 const EVIDENCE_BYTES: usize = 256 << 10;
 const RULES_OF_A_FILE: usize = 3;
 
-/// Where the rows went, as far as the checks decide it.
+/// The row counts and rule results, as far as validation decides them.
 #[derive(Default)]
 pub struct Totals {
     pub read: BTreeMap<usize, u64>,
@@ -21,12 +21,12 @@ pub struct Totals {
     pub quarantined: u64,
     pub skipped: u64,
     pub rules: Vec<RuleResult>,
-    /// The inputs in which something failed, still without their names.
+    /// The results of the inputs that have failures. Their names are not filled in yet.
     failing: BTreeMap<usize, FileResult>,
 }
 
 impl Totals {
-    /// The result of each input, given its identity and batch.
+    /// Returns the result of each input, given its identity and `_batch_id`.
     pub fn files<'a>(&self, inputs: impl Iterator<Item = (&'a str, &'a str)>) -> Vec<FileResult> {
         let result = |(input, (identity, batch_id)): (usize, (&str, &str))| {
             let mut file = self.failing.get(&input).cloned().unwrap_or_default();
@@ -90,7 +90,7 @@ fn failing_files(registry: &CheckRegistry, counts: &Counts) -> BTreeMap<usize, F
     files
 }
 
-/// About what a rule's evidence takes as JSON.
+/// Estimates the JSON size of a rule's samples and most frequent values.
 fn bytes(rule: &RuleResult) -> usize {
     let samples = rule.samples.iter().flat_map(|sample| sample.values.iter().chain(&sample.row));
     let cells = samples.chain(rule.commonest.iter().flat_map(|common| &common.values));
@@ -98,7 +98,7 @@ fn bytes(rule: &RuleResult) -> usize {
     cells.chain(rule.samples.iter().map(|sample| 50 + sample.file.len() + sample.message.len())).sum()
 }
 
-/// Drops the piece of evidence that tells least. False if there is none left to drop.
+/// Drops the least informative sample or value. Returns false if nothing is left to drop.
 fn shed(rule: &mut RuleResult) -> bool {
     const FEW: usize = 3;
     if rule.samples.len() > FEW {
