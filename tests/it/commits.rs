@@ -1,4 +1,4 @@
-//! The commit protocol: a file loads once, and quarantine follows its run exactly once.
+//! The commit protocol: a file loads once, and a run's quarantine commit happens exactly once.
 
 use std::fs;
 use std::path::PathBuf;
@@ -33,7 +33,7 @@ fn records(sandbox: &Sandbox) -> Vec<PathBuf> {
 }
 
 #[test]
-fn a_quarantine_step_that_a_crash_cut_short_is_finished_once() {
+fn a_quarantine_commit_that_a_crash_interrupted_is_finished_once() {
     let sandbox = keyed();
     for number in 1..=2 {
         load(&sandbox, number);
@@ -48,7 +48,7 @@ fn a_quarantine_step_that_a_crash_cut_short_is_finished_once() {
 }
 
 #[test]
-fn a_record_whose_commit_never_came_counts_for_nothing() {
+fn a_run_record_without_a_commit_is_ignored() {
     let sandbox = keyed();
     (1..=2).for_each(|number| load(&sandbox, number));
     for table in ["t", "t_quarantine"] {

@@ -9,8 +9,8 @@ use crate::support::{Output, Sandbox};
 #[test]
 fn folder_threads_memory_and_time_zone_change_nothing() {
     let mut random = fastrand::Rng::with_seed(5);
-    // The first chunk has many short rows, and the later ones a few long rows with its keys. So other threads are
-    // done with those first, and would take the keys unless they wait for their turn.
+    // The first chunk has many short rows, and the later chunks have a few long rows with the same keys. Other threads
+    // finish the later chunks first, and would take the keys if chunks were not checked in order.
     let padding = |n| if n < 60_000 { String::new() } else { "x".repeat(8_000) };
     let keys: Vec<_> = (0..61_000).map(|_| random.i32(-50..20_000)).collect();
     let row = |(n, k)| format!("{k},2024-01-{:02} 23:30:00,\"line\n{n}{}\"\n", 1 + n % 9, padding(n));
@@ -34,12 +34,12 @@ fn folder_threads_memory_and_time_zone_change_nothing() {
         sandbox.define("t", &dictionary);
         sandbox.write("in/t/1.csv", format!("k,at,note\n{rows}"));
         let mut command = sandbox.command(&["apply", "d", "--format", "json"]);
-        let mut told = Output::of(command.args(flags).env("TZ", zone)).exits(0).json()["tables"][0].take();
-        told["run_id"].take();
+        let mut output = Output::of(command.args(flags).env("TZ", zone)).exits(0).json()["tables"][0].take();
+        output["run_id"].take();
         let stored =
             sandbox.select("t", "k, at, length(note), _partition_at, _batch_id, _source_file, _source_line");
         assert_eq!(sandbox.select("t", "sum(_source_line)"), [lines_of_first_rows.to_string()]);
-        (told, stored, sandbox.select("t_quarantine", "_row, _messages, _batch_id, _source_line"))
+        (output, stored, sandbox.select("t_quarantine", "_row, _messages, _batch_id, _source_line"))
     };
     let one = load(&["--threads", "1"], "UTC");
     assert!(one.1.len() > 10_000 && !one.2.is_empty());

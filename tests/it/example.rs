@@ -33,7 +33,7 @@ fn the_example_loads_every_layer_and_then_has_nothing_to_do() {
 }
 
 #[test]
-fn a_flights_file_that_was_rejected_above_the_raw_layer_lands_once_it_is_mended() {
+fn a_flights_file_that_was_rejected_above_the_raw_layer_loads_once_it_is_corrected() {
     let (sandbox, file) = (example(), "fixtures/nycflights13/flights/2013-02-08.csv");
     let sound = std::fs::read_to_string(sandbox.path(file)).unwrap();
     sandbox.write(file, sound.replacen(",EWR,", ",BOS,", 1));

@@ -2,7 +2,7 @@
 
 use crate::support::Sandbox;
 
-/// Drafts a dictionary for a file, loads the file with it, and gives the table's rows.
+/// Drafts a dictionary for a file, loads the file with it, and returns the table's rows.
 fn loaded(file: &str, content: &[u8], flags: &[&str], columns: &str) -> Vec<String> {
     let sandbox = Sandbox::new();
     sandbox.write(file, content);

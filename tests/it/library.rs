@@ -55,7 +55,7 @@ fn batches_are_converted_checked_and_merged_like_a_file() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn an_outcome_tells_what_has_to_be_mended() {
+async fn an_outcome_reports_what_has_to_be_fixed() {
     let sandbox = Sandbox::new();
     let project = project(&sandbox);
     let outcome = ingestia::ingest(&project.tables()[0], &Options::default()).await;

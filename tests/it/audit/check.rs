@@ -57,7 +57,7 @@ fn every_kind_of_check_is_counted_on_its_own_and_nothing_is_written() {
 }
 
 #[test]
-fn a_mild_rule_passes_within_its_limit_but_a_constraint_binds() {
+fn a_lenient_rule_passes_within_its_limit_but_a_constraint_must_hold() {
     let sandbox = loaded(&json!({}), &["k,v\n1,a\n2,b\n", "k,v\n3,a\n4,c\n"]);
     sandbox.define("t", &json!({"quality_rules": {"r": rule("v <> 'a'", "QUARANTINE")}}));
     assert_eq!(failed(&sandbox.json(&["check", "d"], 0)), json!({"r": 2}));

@@ -7,7 +7,7 @@ mod whole;
 
 use serde_json::{Map, Value};
 
-/// How often each rule failed in the first table, without those that never did.
+/// The failure count of each rule of the first table, leaving out rules that never failed.
 fn failed(output: &Value) -> Value {
     let rules = output["tables"][0]["rules"].as_array().unwrap().iter().filter(|rule| rule["failed"] != 0);
     Map::from_iter(rules.map(|rule| (rule["name"].as_str().unwrap().to_owned(), rule["failed"].clone())))

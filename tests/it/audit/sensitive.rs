@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::support::Sandbox;
 
-/// Every sensitive value has one of these in it.
+/// Every sensitive value contains one of these markers.
 const MARKS: [&str; 2] = ["zq7x", "86420975"];
 const HEADER: &str = "id,pin,person,boss,note";
 
@@ -17,7 +17,7 @@ fn holds_mark(bytes: &[u8]) -> bool {
 
 fn project() -> Sandbox {
     let sandbox = Sandbox::new();
-    let held = |mut check: serde_json::Value| {
+    let quarantining = |mut check: serde_json::Value| {
         check["severity"] = "QUARANTINE".into();
         check
     };
@@ -45,9 +45,9 @@ fn project() -> Sandbox {
             "totals": {"type": "aggregate", "expr": "max(pin) < 0 OR min(loud) = '' OR max(name) = ''", "severity": "WARN"},
         },
         "constraints": {
-            "pk": held(json!({"type": "primary_key", "columns": ["id"]})),
-            "one": held(json!({"type": "unique", "columns": ["pin"]})),
-            "led": held(json!({"type": "foreign_key", "columns": ["boss"], "reference": {"table": "t", "columns": ["id"]}})),
+            "pk": quarantining(json!({"type": "primary_key", "columns": ["id"]})),
+            "one": quarantining(json!({"type": "unique", "columns": ["pin"]})),
+            "led": quarantining(json!({"type": "foreign_key", "columns": ["boss"], "reference": {"table": "t", "columns": ["id"]}})),
         },
         "tests": {"wrong": {
             "given": [{"id": "zq7x-a", "pin": "zq7x"}, {"id": "zq7x-b", "pin": 864209751}],
@@ -132,7 +132,7 @@ fn no_command_prints_or_keeps_a_sensitive_value() {
         run(line, 0);
     }
 
-    // Trials on the stored rows.
+    // Checks of the stored rows.
     let low = json!({"type": "check", "check_expr": "length(loud) < 2 OR name = ''"});
     sandbox.define("t", &json!({"constraints": {"low": low}}));
     run("plan d -v --format json", 0);
@@ -141,7 +141,7 @@ fn no_command_prints_or_keeps_a_sensitive_value() {
     run("check d --format json", 1);
     run("apply d --migrate -v", 1);
 
-    // Faults in the rows of a test.
+    // Errors in the rows of a test.
     sandbox.define("t", &json!({"tests": {"wrong": {"expect": {"rows": [{"pin": "zq7x"}]}}}}));
     run("test d", 2);
     sandbox.define("t", &json!({"tests": {"wrong": {"given": [{"pim": "zq7x"}]}}}));

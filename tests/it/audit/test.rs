@@ -17,7 +17,7 @@ fn documented(language: &str) -> String {
     page.split_once(&format!("```{language}\n")).unwrap().1.split_once("```").unwrap().0.to_owned()
 }
 
-/// What each test of the only table tells.
+/// The failures of each test of the only table.
 fn failures(sandbox: &Sandbox, exit: i32) -> Value {
     let output = sandbox.json(&["test", "orders.yaml"], exit);
     output["tables"][0]["tests"].as_array().unwrap().iter().map(|test| test["failures"].clone()).collect()
@@ -84,7 +84,7 @@ data_dictionary:
 }
 
 #[test]
-fn each_unmet_expectation_is_told() {
+fn each_unmet_expectation_is_reported() {
     let sandbox = project(
         r#"
 data_dictionary:
@@ -131,7 +131,7 @@ data_dictionary:
 }
 
 #[test]
-fn an_expected_value_that_cannot_be_is_a_fault_of_the_dictionary() {
+fn an_impossible_expected_value_is_a_dictionary_error() {
     let sandbox = project(&documented("yaml").replace("tax: 2}", "tax: 2.001}"));
     let fault = &sandbox.json(&["test", "orders.yaml"], 2)["diagnostics"][0];
     assert_eq!([&fault["code"], &fault["line"]], [&json!("invalid_test"), &json!(21)]);

@@ -1,4 +1,4 @@
-//! `row_count`, `freshness` and `aggregate`.
+//! Rules on all rows of a run: `row_count`, `freshness` and `aggregate`.
 
 use serde_json::{Value, json};
 
@@ -20,7 +20,7 @@ fn table(write_mode: &str, rules: &Value) -> Sandbox {
 }
 
 #[test]
-fn they_judge_the_accepted_rows_of_all_files_and_tell_what_they_measured() {
+fn they_check_the_accepted_rows_of_all_files_and_report_what_they_measured() {
     let sandbox = table(
         "append",
         &json!({
@@ -46,7 +46,7 @@ fn they_judge_the_accepted_rows_of_all_files_and_tell_what_they_measured() {
     sandbox.write("in/t/2.csv", "k,amount,day\n4,26.25,\n");
     assert_eq!(failed(&sandbox.json(&["apply", "d", "--strict"], 4)), json!({"positive": 1, "few_large": 1}));
 
-    // Neither a run with no file nor a change of definition is a delivery. An empty file is.
+    // These rules apply neither to a run without files nor to a metadata change. They do apply to an empty file.
     sandbox.run(&["apply", "d", "--strict"]).exits(0);
     sandbox.define("t", &json!({"table": {"description": "New."}}));
     assert_eq!(sandbox.json(&["apply", "d", "--strict"], 0)["tables"][0]["status"], "applied");
@@ -55,7 +55,7 @@ fn they_judge_the_accepted_rows_of_all_files_and_tell_what_they_measured() {
 }
 
 #[test]
-fn freshness_reads_the_clock_so_an_overwrite_is_judged_again() {
+fn freshness_reads_the_clock_so_an_overwrite_is_checked_again() {
     let sandbox = table(
         "overwrite",
         &json!({"recent": {"type": "freshness", "params": {"column": "day", "max_age": "36h"}}}),

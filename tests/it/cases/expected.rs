@@ -1,4 +1,4 @@
-//! What a step expects of one table. Whatever it leaves out is not compared.
+//! What a step expects of one table. Omitted fields are not compared.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::support::Sandbox;
 
+/// The expected output and content of one table.
 #[derive(Deserialize, Default)]
 #[serde(default, deny_unknown_fields)]
 pub struct Expected {
@@ -29,8 +30,8 @@ pub struct Expected {
 impl Expected {
     pub fn check(&self, sandbox: &Sandbox, table: &str, json: &Value) {
         let full_name = if table.contains('.') { table.to_owned() } else { format!("main.s.{table}") };
-        let told = items(json, "tables").find(|entry| entry["table"] == full_name.as_str());
-        self.check_output(told.unwrap_or(&Value::Null), &format!("{table} in {json}"));
+        let reported = items(json, "tables").find(|entry| entry["table"] == full_name.as_str());
+        self.check_output(reported.unwrap_or(&Value::Null), &format!("{table} in {json}"));
         if self.exists.is_some() || self.version.is_some() {
             let version = sandbox.version(table);
             same(&self.exists, || version.is_some(), "exists", table);
@@ -56,31 +57,31 @@ impl Expected {
         }
     }
 
-    fn check_output(&self, told: &Value, whose: &str) {
-        let texts = |list, key| items(told, list).map(|item| text(&item[key])).collect::<Vec<_>>();
+    fn check_output(&self, reported: &Value, context: &str) {
+        let texts = |list, key| items(reported, list).map(|item| text(&item[key])).collect::<Vec<_>>();
         let rows =
-            || counts(told["rows"].as_object().expect(whose).iter().map(|(fate, n)| (fate.clone(), n)));
-        let failed = || counts(items(told, "rules").map(|rule| (text(&rule["name"]), &rule["failed"])));
+            || counts(reported["rows"].as_object().expect(context).iter().map(|(outcome, n)| (outcome.clone(), n)));
+        let failed = || counts(items(reported, "rules").map(|rule| (text(&rule["name"]), &rule["failed"])));
         let classes = || {
             let mut classes = texts("changes", "class");
             classes.dedup();
             classes
         };
-        same(&self.status, || text(&told["status"]), "status", whose);
-        same(&self.rows, rows, "rows", whose);
-        same(&self.failed, failed, "failed", whose);
-        same(&self.changes, classes, "changes", whose);
-        same(&self.pending, || texts("pending_files", "file"), "pending", whose);
+        same(&self.status, || text(&reported["status"]), "status", context);
+        same(&self.rows, rows, "rows", context);
+        same(&self.failed, failed, "failed", context);
+        same(&self.changes, classes, "changes", context);
+        same(&self.pending, || texts("pending_files", "file"), "pending", context);
         let moves = || texts("moved", "from").into_iter().zip(texts("moved", "to")).collect();
-        same(&self.moved, moves, "moved", whose);
-        let reverted = &told["reverted"];
-        same(&self.restored.map(Some), || reverted["restored"].as_u64(), "restored", whose);
-        same(&self.left, || items(reverted, "left_keys").cloned().collect(), "left", whose);
+        same(&self.moved, moves, "moved", context);
+        let reverted = &reported["reverted"];
+        same(&self.restored.map(Some), || reverted["restored"].as_u64(), "restored", context);
+        same(&self.left, || items(reverted, "left_keys").cloned().collect(), "left", context);
         for (name, lines) in &self.lines {
-            let rule = items(told, "rules").filter(|rule| rule["name"] == name.as_str());
+            let rule = items(reported, "rules").filter(|rule| rule["name"] == name.as_str());
             let samples =
                 rule.flat_map(|rule| items(rule, "samples")).filter_map(|sample| sample["line"].as_u64());
-            same(&Some(lines.clone()), || samples.collect(), "lines", whose);
+            same(&Some(lines.clone()), || samples.collect(), "lines", context);
         }
     }
 }
@@ -89,11 +90,11 @@ fn same<T: PartialEq + std::fmt::Debug>(
     expected: &Option<T>,
     found: impl FnOnce() -> T,
     what: &str,
-    whose: &str,
+    context: &str,
 ) {
     if let Some(expected) = expected {
         let found = found();
-        assert!(found == *expected, "{what}:\n   found {found:?}\nexpected {expected:?}\nof {whose}");
+        assert!(found == *expected, "{what}:\n   found {found:?}\nexpected {expected:?}\nof {context}");
     }
 }
 

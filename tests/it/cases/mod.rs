@@ -38,7 +38,7 @@ macro_rules! cases {
 
 include!(concat!(env!("OUT_DIR"), "/cases.rs"));
 
-/// Each `apply` must also tell what a dry run on this machine does.
+/// Runs a case on a cluster. Each `apply` must also report the same as a local dry run.
 #[cfg(feature = "cluster")]
 fn run_on_cluster(name: &str) {
     use std::sync::{Arc, Weak};

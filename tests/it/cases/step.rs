@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::expected::Expected;
 use crate::support::{Output, Sandbox};
 
+/// One entry of a case's `steps`.
 #[derive(Deserialize, Default)]
 #[serde(default, deny_unknown_fields)]
 pub struct Step {
@@ -38,7 +39,7 @@ enum Words {
 }
 
 impl Step {
-    /// `placement` has more flags for an `apply` that is no dry run.
+    /// Runs the step. `placement` has extra flags for an `apply` that is not a dry run.
     pub fn run(&self, sandbox: &Sandbox, placement: &[&str]) {
         self.remove.iter().for_each(|name| sandbox.remove(name));
         self.r#move.iter().for_each(|(from, to)| sandbox.rename(from, to));
@@ -71,8 +72,8 @@ impl Step {
         Output::of(sandbox.command(words).args(["--format", "json"]).envs(&self.env))
     }
 
-    /// Holds every run to two promises: a dry run writes nothing and tells what the real run
-    /// does, and a run that does not land leaves its table's files as they were.
+    /// Runs `apply` and checks two guarantees: a dry run writes nothing and reports what the real run does, and a run
+    /// that does not commit leaves its table's files unchanged.
     fn apply(&self, sandbox: &Sandbox, words: &[&str], placement: &[&str]) -> Output {
         let before = sandbox.lake();
         let is_dry = words.contains(&"--dry-run");
@@ -83,19 +84,19 @@ impl Step {
         }
         let real = self.command(sandbox, &[words, placement].concat()).exits(self.exit);
         let (json, after) = (real.json(), sandbox.lake());
-        // Which rows were counted before such a fault depends on the threads, or on how the file was cut.
+        // Which rows were counted before such an error depends on the threads, or on how the file was split.
         let code = &json["diagnostics"][0]["code"];
         let is_cut_short = code == "order_unknown" || (code == "unclosed_quote" && !placement.is_empty());
-        let told = |json: &Value| if is_cut_short { json["diagnostics"].clone() } else { verdicts(json) };
+        let comparable = |json: &Value| if is_cut_short { json["diagnostics"].clone() } else { results(json) };
         assert_eq!(
-            (dry.exit, told(&dry.json())),
-            (real.exit, told(&json)),
+            (dry.exit, comparable(&dry.json())),
+            (real.exit, comparable(&json)),
             "the dry run differs\n{}",
             dry.text()
         );
         for table in json["tables"].as_array().unwrap().iter().filter(|table| table["status"] != "applied") {
             let name = table["table"].as_str().unwrap();
-            // An unchanged table may note a move or a comparison in its log, but in no other file.
+            // An unchanged table may record a move or a comparison in its log, but must write no other file.
             let counts = |path: &&PathBuf| table["status"] != "unchanged" || !is_log_entry(path);
             let files = |lake| delta_files(lake, name).into_iter().filter(counts).collect::<Vec<_>>();
             assert_eq!(files(&before), files(&after), "{name} changed, but did not land");
@@ -104,7 +105,7 @@ impl Step {
     }
 }
 
-/// `@t:2` stands for the id of the second run that landed on the table `t`.
+/// Expands an argument: `@t:2` stands for the id of the second run that committed to the table `t`.
 fn with_run_id(sandbox: &Sandbox, word: &str) -> String {
     let Some((table, number)) = word.strip_prefix('@').and_then(|run| run.split_once(':')) else {
         return word.to_owned();
@@ -115,7 +116,7 @@ fn with_run_id(sandbox: &Sandbox, word: &str) -> String {
     landed.nth(number.parse::<usize>().unwrap() - 1).unwrap()["run_id"].as_str().unwrap().to_owned()
 }
 
-fn verdicts(json: &Value) -> Value {
+fn results(json: &Value) -> Value {
     let verdict = |table: &Value| {
         json!([table["table"], table["status"], table["rows"], table["rules"], table["reverted"]])
     };

@@ -85,12 +85,12 @@ fn nothing_can_be_written_and_no_file_read() {
 }
 
 #[test]
-fn faults_name_their_cure() {
+fn errors_suggest_a_fix() {
     let sandbox = loaded();
     let long = format!("SELECT 1{}", " + n".repeat(300));
     let unions = format!("SELECT 1{}", " UNION SELECT 1".repeat(300));
     let deep = format!("SELECT {}1{}", "(".repeat(2_000), ")".repeat(2_000));
-    for (sql, cure) in [
+    for (sql, fix) in [
         ("SELECT * FROM s.prats", "did you mean `Other.Sales.Parts`?"),
         ("SELECT part_no FROM parts", "did you mean `PartNo`?"),
         ("SELECT * FORM t", "Column: 10"),
@@ -99,9 +99,9 @@ fn faults_name_their_cure() {
         (&unions, "more than 256"),
         (&deep, "nested too deeply"),
     ] {
-        // A fault that comes after the rows have begun still leaves one whole object.
+        // An error after the first rows still leaves one complete JSON object.
         let json = sandbox.json(&["query", sql], 2);
-        assert!(json["diagnostics"].to_string().contains(cure), "{json}");
+        assert!(json["diagnostics"].to_string().contains(fix), "{json}");
     }
     Sandbox::new().run(&["query", "SELECT * FROM t"]).exits(2).says("--lake");
 }

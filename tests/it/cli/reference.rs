@@ -1,4 +1,4 @@
-//! The pages of the manual that are generated from the program. `INGESTIA_BLESS=1` writes them anew.
+//! The pages of the manual that are generated from the program. `INGESTIA_BLESS=1` regenerates them.
 
 use ingestia_core::diagnostic::Code;
 

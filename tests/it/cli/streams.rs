@@ -1,4 +1,4 @@
-//! What goes to which stream, and what happens when a stream is not an ordinary one.
+//! Which output goes to which stream, and what happens when a stream is a terminal, is closed or fails.
 
 use super::project;
 use crate::support::Output;
@@ -6,7 +6,7 @@ use crate::support::Output;
 const ESCAPE: char = '\u{1b}';
 
 #[test]
-fn quiet_prints_only_trouble_and_verbose_keeps_json_whole() {
+fn quiet_prints_only_problems_and_verbose_keeps_json_valid() {
     let sandbox = project("1,a\n0,b\n");
     assert_eq!(sandbox.run(&["apply", "d", "-q", "--dry-run"]).exits(0).text(), "");
     sandbox.run(&["apply", "d", "-q", "--dry-run", "--strict"]).exits(4).says("positive");

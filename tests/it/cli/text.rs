@@ -1,4 +1,4 @@
-//! The text that people read.
+//! The human-readable output.
 
 use regex::Regex;
 use serde_json::json;
@@ -7,7 +7,7 @@ use super::project;
 use crate::support::Sandbox;
 
 #[test]
-fn the_summary_shows_each_fate_and_each_failure() {
+fn the_summary_shows_each_outcome_and_each_failure() {
     let sandbox = project("1,a\n2,b\n3,c\n4,d\n0,e\n-1,f\n-2,g\n-3,h\n");
     let text = sandbox.run(&["apply", "d"]).exits(0).stdout;
     let expected = "\
@@ -29,7 +29,7 @@ Tables: 1 applied in 0.0 s.
 }
 
 #[test]
-fn a_fault_in_a_dictionary_is_shown_in_its_line() {
+fn an_error_in_a_dictionary_is_shown_in_its_line() {
     let sandbox = Sandbox::new();
     let lines = ["data_dictionary:", "  t:", "    table: {schema: s, write_mode: append}", "    columns:"];
     sandbox
@@ -45,7 +45,7 @@ fn a_fault_in_a_dictionary_is_shown_in_its_line() {
 }
 
 #[test]
-fn the_plan_tells_what_apply_would_do() {
+fn the_plan_shows_what_apply_would_do() {
     let sandbox = project("1,a\n");
     let plan = |flags: &[&str]| sandbox.run(&[&["plan", "d"], flags].concat()).exits(0);
     plan(&[]).says("+ main.s.t  will be created").says("+ in/t/1.csv  8 B").says("Plan: 1 to create.");
@@ -79,7 +79,7 @@ fn history_lists_applied_and_rejected_runs() {
 }
 
 #[test]
-fn upkeep_tells_what_it_did() {
+fn maintenance_reports_what_it_did() {
     let sandbox = project("1,a\n");
     sandbox.json(&["apply", "d"], 0);
     sandbox.write("in/t/2.csv", "n,s\n2,b\n");

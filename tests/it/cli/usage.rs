@@ -1,4 +1,4 @@
-//! Arguments, and the exit status that each kind of ending has.
+//! Arguments and exit statuses.
 
 use serde_json::{Value, json};
 
@@ -95,7 +95,7 @@ fn one_damaged_table_does_not_hide_the_others() {
 }
 
 #[test]
-fn a_lake_that_cannot_be_written_is_the_environments_fault() {
+fn a_lake_that_cannot_be_written_is_an_environment_error() {
     let sandbox = project("1,a\n");
     sandbox.write("lake", "a file, not a folder");
     assert_eq!(sandbox.json(&["apply", "d"], 3)["tables"][0]["status"], "failed");

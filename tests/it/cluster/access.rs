@@ -1,4 +1,4 @@
-//! Only holders of the credentials get in, and nothing travels in plain text.
+//! Only clients with the credentials can connect, and all traffic is encrypted.
 
 use std::fs;
 use std::io::{Read, Write};
@@ -16,11 +16,12 @@ use crate::support::{Cluster, Output, Sandbox, Server};
 
 const STATUS: &str = "GET /status HTTP/1.1\r\nhost: a\r\nconnection: close\r\n\r\n";
 
-/// A client's first words in HTTP/2: the preface, no settings, and its leave. A server answers with its settings.
+/// The shortest HTTP/2 conversation: the preface, an empty SETTINGS frame and a GOAWAY frame. A server answers with its
+/// settings.
 const GREETING: &str =
     "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0\0\0\x08\x07\0\0\0\0\0\0\0\0\0\0\0\0\0";
 
-/// Less than a port waits for a handshake.
+/// Shorter than the timeout of a TLS handshake.
 const QUICKLY: Duration = Duration::from_secs(8);
 
 fn connect(address: &str) -> TcpStream {
@@ -29,7 +30,7 @@ fn connect(address: &str) -> TcpStream {
     line
 }
 
-/// A client that trusts the cluster, and shows the certificate in this file.
+/// Connects as a client that trusts the cluster, and presents the certificate in the file `shown`.
 pub(super) fn over_tls(address: &str, shown: Option<&Path>) -> impl Read + Write + use<> {
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_file(Cluster::credentials()).unwrap()).unwrap();
@@ -48,14 +49,14 @@ pub(super) fn over_tls(address: &str, shown: Option<&Path>) -> impl Read + Write
     StreamOwned::new(session, connect(address))
 }
 
-/// The answer, and the error that ended it.
+/// Sends a request, and returns the response and the error that ended it, if any.
 pub(super) fn exchange(mut line: impl Read + Write, request: &str) -> (String, Option<std::io::Error>) {
     let mut answer = Vec::new();
     let ended = line.write_all(request.as_bytes()).and_then(|()| line.read_to_end(&mut answer));
     (String::from_utf8_lossy(&answer).into_owned(), ended.err())
 }
 
-/// Has a scheduler make `other.pem`.
+/// Starts a scheduler that creates `other.pem`.
 fn make_other_credentials(sandbox: &Sandbox) {
     let words = ["cluster", "scheduler", "--listen", "127.0.0.1:0", "--credentials", "other.pem"];
     Server::start(sandbox.command(&words), sandbox.path("other.log")).wait_for(" schedules at ");
@@ -100,8 +101,8 @@ fn a_driver_or_an_executor_with_other_credentials_is_told_where_they_come_from()
             ("broken.pem", 2, "are not a certificate with its private key"),
         ] {
             let started = Instant::now();
-            let told = sandbox.run(&[&role[..], &[&cluster.url, "--credentials", file]].concat());
-            told.exits(exit).says(words).says("the scheduler makes the cluster's credentials");
+            let output = sandbox.run(&[&role[..], &[&cluster.url, "--credentials", file]].concat());
+            output.exits(exit).says(words).says("the scheduler makes the cluster's credentials");
             assert!(started.elapsed() < 2 * QUICKLY && !sandbox.path("typo.pem").exists());
         }
     }
@@ -175,16 +176,16 @@ fn handshakes_that_stall_hold_up_nobody_and_are_ended() {
     }
 }
 
-/// For each direction of each connection, all that has passed.
-type Heard = Arc<Mutex<Vec<Vec<u8>>>>;
+/// The captured bytes of each direction of each connection.
+type Captured = Arc<Mutex<Vec<Vec<u8>>>>;
 
-fn tap(listener: TcpListener, target: String, heard: Heard) {
+fn tap(listener: TcpListener, target: String, captured: Captured) {
     let relay = move |mut from: TcpStream, mut to: TcpStream| {
-        let (heard, mut piece) = (heard.clone(), [0; 1 << 14]);
+        let (captured, mut piece) = (captured.clone(), [0; 1 << 14]);
         std::thread::spawn(move || {
             let mut own = None;
             while let Ok(length @ 1..) = from.read(&mut piece) {
-                let mut all = heard.lock().unwrap();
+                let mut all = captured.lock().unwrap();
                 let own = *own.get_or_insert_with(|| {
                     all.push(Vec::new());
                     all.len() - 1
@@ -205,22 +206,23 @@ fn tap(listener: TcpListener, target: String, heard: Heard) {
     });
 }
 
-/// The executors advertise a second address of loopback, which only Linux has by default. The taps listen there.
+/// The executors advertise a second loopback address, which only Linux has by default. The capturing proxies listen
+/// there.
 #[cfg(target_os = "linux")]
 #[test]
 fn the_shuffle_is_encrypted() {
-    let (sandbox, mut cluster, heard) = (project(), Cluster::empty(), Heard::default());
+    let (sandbox, mut cluster, captured) = (project(), Cluster::empty(), Captured::default());
     for at in 0..2 {
         cluster.join(|command| _ = command.args(["--advertise", "127.0.0.3"]));
         let advertised = cluster.executors[at].address();
-        tap(TcpListener::bind(&advertised).unwrap(), advertised.replace(".3:", ".1:"), heard.clone());
+        tap(TcpListener::bind(&advertised).unwrap(), advertised.replace(".3:", ".1:"), captured.clone());
     }
     sandbox
         .write("in/t/1.csv", String::from_iter((0..100_000).map(|k| format!("{k}\n"))).replacen('0', "k", 1));
     sandbox.run(&[&["apply", "d"], &cluster.flags("4")[..]].concat()).exits(0);
-    let heard = heard.lock().unwrap();
-    assert!(heard.iter().map(Vec::len).sum::<usize>() > 100_000, "the keys did not pass the taps");
-    for bytes in heard.iter() {
+    let captured = captured.lock().unwrap();
+    assert!(captured.iter().map(Vec::len).sum::<usize>() > 100_000, "the keys did not pass the taps");
+    for bytes in captured.iter() {
         assert!(
             bytes.starts_with(&[0x16, 3]),
             "{:?}",

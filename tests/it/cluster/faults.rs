@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use super::{ORIGIN, Twins, apply, told};
+use super::{ORIGIN, ProjectPair, apply, normalized};
 use crate::support::{Cluster, Output, Sandbox};
 
 /// A stored table, and a file to merge into it that keeps each step busy for a while.
-fn merge() -> Twins {
-    let (twins, mut random) = (Twins::new(), fastrand::Rng::with_seed(1));
+fn merge() -> ProjectPair {
+    let (pair, mut random) = (ProjectPair::new(), fastrand::Rng::with_seed(1));
     let mut file = |rows: u32| {
         let row = |_| {
             format!("{},{},{},{}\n", random.u32(..30_000), random.u8(..9), random.u8(..3), random.i8(-1..2))
@@ -19,7 +19,7 @@ fn merge() -> Twins {
         format!("k,p,n,v\n{}", String::from_iter((0..rows).map(row)))
     };
     let (first, second, int) = (file(20_000), file(40_000), json!({"data_type": "int"}));
-    twins.each(|sandbox| {
+    pair.each(|sandbox| {
         let columns = json!({
             "k": {"data_type": "int", "key": true},
             "p": {"data_type": "int", "partition": true},
@@ -33,7 +33,7 @@ fn merge() -> Twins {
         Output::of(&mut apply(sandbox, &["d"])).exits(0);
         sandbox.write("in/t/2.csv", &second);
     });
-    twins
+    pair
 }
 
 fn submit(sandbox: &Sandbox, cluster: &Cluster) -> Child {
@@ -45,8 +45,8 @@ fn submit(sandbox: &Sandbox, cluster: &Cluster) -> Child {
         .unwrap()
 }
 
-/// A run that hangs is interrupted, so that its test fails.
-fn ended(driver: Child) -> Output {
+/// Waits for the driver to exit. A run that hangs is interrupted, so that its test fails.
+fn wait_for_exit(driver: Child) -> Output {
     let (_until_ended, waiting) = std::sync::mpsc::channel::<()>();
     let id = driver.id().to_string();
     std::thread::spawn(move || {
@@ -60,8 +60,8 @@ fn signal(name: &str, process: &Child) {
     assert!(Command::new("kill").args([name, &process.id().to_string()]).status().unwrap().success());
 }
 
-/// After a vacuum, every data file is the table's, and no half-written one is left.
-fn assert_no_litter(sandbox: &Sandbox) {
+/// Asserts that after a vacuum every data file belongs to the table, and no partial file is left.
+fn assert_no_orphan_files(sandbox: &Sandbox) {
     sandbox.json(&["vacuum", "d", "--retain", "0s", "--force"], 0);
     let lake = sandbox.lake();
     let logs = lake.iter().filter(|(path, _)| path.extension().unwrap() == "json");
@@ -73,20 +73,20 @@ fn assert_no_litter(sandbox: &Sandbox) {
     }
 }
 
-/// The run goes on without the first executor, which meets this fate once its log has these words.
-fn survives(fate: &str, words: &str) {
-    let (twins, cluster) = (merge(), Cluster::start(&[]));
-    let driver = submit(&twins.spread, &cluster);
+/// Sends a signal to the first executor once its log contains `words`. The run must succeed without that executor.
+fn survives(signal_name: &str, words: &str) {
+    let (pair, cluster) = (merge(), Cluster::start(&[]));
+    let driver = submit(&pair.distributed, &cluster);
     cluster.executors[0].wait_for(words);
-    signal(fate, &cluster.executors[0].process);
+    signal(signal_name, &cluster.executors[0].process);
     assert_eq!(
-        told(ended(driver)),
-        told(Output::of(&mut apply(&twins.local, &["d"])).exits(0)),
-        "{fate} at {words}"
+        normalized(wait_for_exit(driver)),
+        normalized(Output::of(&mut apply(&pair.local, &["d"])).exits(0)),
+        "{signal_name} at {words}"
     );
     cluster.scheduler.wait_for("has left");
-    assert_no_litter(&twins.spread);
-    twins.assert_same("t", &format!("k, p, n, v, {ORIGIN}"), words);
+    assert_no_orphan_files(&pair.distributed);
+    pair.assert_same("t", &format!("k, p, n, v, {ORIGIN}"), words);
 }
 
 #[test]
@@ -102,31 +102,31 @@ fn the_files_of_a_task_whose_report_is_lost_are_not_committed() {
 }
 
 #[test]
-fn an_executor_that_is_ended_or_hangs_is_done_without() {
+fn a_run_survives_an_executor_that_is_terminated_or_hangs() {
     survives("-TERM", "step=Write");
     survives("-STOP", "step=Decide");
 }
 
-/// `harm` comes once files are being written. The table is then as it was, and the next run loads it.
+/// Calls `harm` once files are being written. The table must then be unchanged, and the next run must load it.
 fn leaves_the_table_unchanged(harm: impl FnOnce(&mut Cluster, Child)) {
-    let (twins, mut cluster) = (merge(), Cluster::start(&[]));
-    let driver = submit(&twins.spread, &cluster);
+    let (pair, mut cluster) = (merge(), Cluster::start(&[]));
+    let driver = submit(&pair.distributed, &cluster);
     cluster.executors[0].wait_for("step=Rewrite");
     harm(&mut cluster, driver);
     drop(cluster);
-    assert_eq!(twins.spread.version("t"), Some(0));
-    assert_no_litter(&twins.spread);
-    twins.assert_same("t", "k, p, n, v", "after the harm");
-    ended(submit(&twins.spread, &Cluster::start(&[]))).exits(0);
-    Output::of(&mut apply(&twins.local, &["d"])).exits(0);
-    twins.assert_same("t", &format!("k, p, n, v, {ORIGIN}"), "after the next run");
+    assert_eq!(pair.distributed.version("t"), Some(0));
+    assert_no_orphan_files(&pair.distributed);
+    pair.assert_same("t", "k, p, n, v", "after the harm");
+    wait_for_exit(submit(&pair.distributed, &Cluster::start(&[]))).exits(0);
+    Output::of(&mut apply(&pair.local, &["d"])).exits(0);
+    pair.assert_same("t", &format!("k, p, n, v, {ORIGIN}"), "after the next run");
 }
 
 #[test]
 fn a_dead_scheduler_fails_the_run() {
     leaves_the_table_unchanged(|cluster, driver| {
         cluster.scheduler.kill();
-        ended(driver).exits(3).says("cluster_unreachable");
+        wait_for_exit(driver).exits(3).says("cluster_unreachable");
         cluster.executors[1].wait_for("waiting for the scheduler");
     });
 }
@@ -143,12 +143,12 @@ fn a_dead_driver_commits_nothing_whatever_its_tasks_write() {
 fn an_interrupted_driver_ends_its_job() {
     leaves_the_table_unchanged(|cluster, driver| {
         signal("-INT", &driver);
-        ended(driver).exits(3).says("interrupted");
-        // Another run gets through the queue behind it.
+        wait_for_exit(driver).exits(3).says("interrupted");
+        // A second run must get through the queue behind the cancelled job.
         let other = Sandbox::new();
         other.define("u", &json!({"columns": {"k": {"data_type": "int"}}}));
         other.write("in/u/1.csv", "k\n1\n");
-        ended(submit(&other, cluster)).exits(0);
+        wait_for_exit(submit(&other, cluster)).exits(0);
         assert!(cluster.executors.iter().all(|executor| !executor.log().contains("step=Conclude")));
     });
 }
@@ -157,19 +157,19 @@ fn an_interrupted_driver_ends_its_job() {
 fn a_run_fails_when_all_executors_are_gone() {
     leaves_the_table_unchanged(|cluster, driver| {
         cluster.executors.clear();
-        ended(driver).exits(3).says("cluster_failed");
+        wait_for_exit(driver).exits(3).says("cluster_failed");
     });
 }
 
 #[test]
-fn a_writer_that_comes_first_makes_the_run_begin_again() {
-    let (twins, cluster) = (merge(), Cluster::start(&[]));
-    twins.each(|sandbox| sandbox.write("other.csv", "k,p,n,v\n1,1,9,1\n"));
-    let driver = submit(&twins.spread, &cluster);
+fn a_commit_conflict_restarts_the_run() {
+    let (pair, cluster) = (merge(), Cluster::start(&[]));
+    pair.each(|sandbox| sandbox.write("other.csv", "k,p,n,v\n1,1,9,1\n"));
+    let driver = submit(&pair.distributed, &cluster);
     cluster.executors[0].wait_for("step=Keys");
     signal("-STOP", &driver);
-    twins.each(|sandbox| _ = Output::of(&mut apply(sandbox, &["d", "--source", "other.csv"])).exits(0));
+    pair.each(|sandbox| _ = Output::of(&mut apply(sandbox, &["d", "--source", "other.csv"])).exits(0));
     signal("-CONT", &driver);
-    assert_eq!(told(ended(driver)), told(Output::of(&mut apply(&twins.local, &["d"])).exits(0)));
-    twins.assert_same("t", &format!("k, p, n, v, {ORIGIN}"), "after a race");
+    assert_eq!(normalized(wait_for_exit(driver)), normalized(Output::of(&mut apply(&pair.local, &["d"])).exits(0)));
+    pair.assert_same("t", &format!("k, p, n, v, {ORIGIN}"), "after a race");
 }

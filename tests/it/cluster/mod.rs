@@ -1,4 +1,4 @@
-//! Runs on a scheduler and two executors, held against the same runs on one machine.
+//! Compares runs on a scheduler and two executors with the same runs on one machine.
 
 mod access;
 mod faults;
@@ -13,26 +13,26 @@ use crate::support::{Cluster, Output, Sandbox, repository};
 const CLOCK: [&str; 2] = ["--as-of", "2024-06-01T00:00:00Z"];
 const ORIGIN: &str = "_batch_id, _source_file, _source_line";
 
-/// The same project twice: one is loaded here, and the other on a cluster.
-struct Twins {
+/// Two copies of a project: one is loaded locally, and the other on a cluster.
+struct ProjectPair {
     local: Sandbox,
-    spread: Sandbox,
+    distributed: Sandbox,
 }
 
-impl Twins {
+impl ProjectPair {
     fn new() -> Self {
-        Self { local: Sandbox::new(), spread: Sandbox::new() }
+        Self { local: Sandbox::new(), distributed: Sandbox::new() }
     }
 
     fn each(&self, change: impl Fn(&Sandbox)) {
-        [&self.local, &self.spread].into_iter().for_each(change);
+        [&self.local, &self.distributed].into_iter().for_each(change);
     }
 
-    /// Gives what both tell.
+    /// Applies both copies, asserts that their output is equal, and returns it.
     #[track_caller]
     fn apply(&self, words: &[&str], flags: &[&str], note: &str) -> Value {
-        let local = told(Output::of(&mut apply(&self.local, words)));
-        let [here, there] = [&local, &told(Output::of(apply(&self.spread, words).args(flags)))]
+        let local = normalized(Output::of(&mut apply(&self.local, words)));
+        let [here, there] = [&local, &normalized(Output::of(apply(&self.distributed, words).args(flags)))]
             .map(|json| format!("{json:#}"));
         assert!(here == there, "{note}:\n{}", similar::TextDiff::from_lines(&here, &there).unified_diff());
         local
@@ -40,13 +40,13 @@ impl Twins {
 
     #[track_caller]
     fn assert_same(&self, table: &str, columns: &str, note: &str) {
-        let held =
+        let quarantined =
             (format!("{table}_quarantine"), format!("_row, _violations, _messages, _status, {ORIGIN}"));
-        for (table, columns) in [(table, columns), (&held.0, &held.1)] {
+        for (table, columns) in [(table, columns), (&quarantined.0, &quarantined.1)] {
             let rows = |sandbox: &Sandbox| sandbox.version(table).map(|_| sandbox.select(table, columns));
-            let (spread, local) = (rows(&self.spread), rows(&self.local));
-            let first = spread.iter().flatten().zip(local.iter().flatten()).find(|(a, b)| a != b);
-            assert!(spread == local, "{table} differs, {note}: {first:?}");
+            let (distributed, local) = (rows(&self.distributed), rows(&self.local));
+            let first = distributed.iter().flatten().zip(local.iter().flatten()).find(|(a, b)| a != b);
+            assert!(distributed == local, "{table} differs, {note}: {first:?}");
         }
     }
 }
@@ -64,7 +64,7 @@ fn assert_no_work(cluster: &Cluster, sandbox: &Sandbox) {
         logs.lines().all(|line| !line.contains("task begins") || line.contains("step=Preflight")),
         "{logs}"
     );
-    // When one executor refuses, another may still be about to delete the file by which it tries the lake.
+    // When one executor refuses the job, another may not yet have deleted the file with which it tests write access.
     let started = std::time::Instant::now();
     while !sandbox.lake().is_empty() {
         assert!(started.elapsed().as_secs() < 20, "{:?}", sandbox.lake().keys());
@@ -76,8 +76,8 @@ fn apply(sandbox: &Sandbox, words: &[&str]) -> std::process::Command {
     sandbox.command(&[&["apply", "--format", "json"], words, &CLOCK].concat())
 }
 
-/// All of the output, but for the runs' ids and the order of equally common values.
-fn told(output: Output) -> Value {
+/// The JSON output without the run ids, and without the order of equally common values.
+fn normalized(output: Output) -> Value {
     let mut json = output.json();
     for table in json["tables"].as_array_mut().unwrap() {
         table["run_id"].take();
@@ -93,22 +93,22 @@ fn told(output: Output) -> Value {
 
 #[test]
 fn the_example_gives_the_same_tables_and_its_executors_do_the_work() {
-    let (twins, cluster) = (Twins::new(), Cluster::start(&[]));
-    twins.each(|sandbox| {
+    let (pair, cluster) = (ProjectPair::new(), Cluster::start(&[]));
+    pair.each(|sandbox| {
         ["dictionaries", "fixtures/nycflights13"]
             .iter()
             .for_each(|folder| sandbox.copy(&repository(folder), folder));
         sandbox.write("ingestia.yaml", std::fs::read(repository("ingestia.yaml")).unwrap());
     });
-    let first = twins.apply(&["dictionaries"], &cluster.flags("4"), "the first run");
+    let first = pair.apply(&["dictionaries"], &cluster.flags("4"), "the first run");
     for table in first["tables"].as_array().unwrap() {
         assert_eq!(table["status"], "applied", "{first}");
-        twins.assert_same(table["table"].as_str().unwrap(), "* EXCEPT (_ingestion_id)", "the example");
+        pair.assert_same(table["table"].as_str().unwrap(), "* EXCEPT (_ingestion_id)", "the example");
     }
     for executor in &cluster.executors {
         ["step=Keys", "step=Decide", "step=Write"].iter().for_each(|step| _ = executor.wait_for(step));
     }
-    let second = twins.apply(&["dictionaries"], &cluster.flags("4"), "the second run");
+    let second = pair.apply(&["dictionaries"], &cluster.flags("4"), "the second run");
     assert!(second["tables"].as_array().unwrap().iter().all(|table| table["status"] == "unchanged"));
 }
 

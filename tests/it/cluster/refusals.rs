@@ -10,7 +10,7 @@ use super::access::{exchange, over_tls};
 use super::{assert_no_work, project};
 use crate::support::{Cluster, Output};
 
-/// A server with the cluster's credentials that gives every request this answer.
+/// Starts a server with the cluster's credentials that answers every request with `body`.
 fn answering(body: &'static str) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let (url, pem) =
@@ -68,8 +68,8 @@ fn a_cluster_that_is_not_there_is_never_replaced_by_this_machine() {
     sandbox.run(&["cluster", "scheduler", "--listen", cluster.address()]).exits(3).says("cannot listen on");
     cluster.scheduler.kill();
     sandbox.run(&["apply", "d", "--cluster", &cluster.url]).exits(3).says("does not answer");
-    let told = sandbox.run(&["apply", "d", "--cluster", "http://me:hunter2@localhost"]).exits(2);
-    assert!(!told.text().contains("hunter2"));
+    let output = sandbox.run(&["apply", "d", "--cluster", "http://me:hunter2@localhost"]).exits(2);
+    assert!(!output.text().contains("hunter2"));
     sandbox.run(&["apply", "d", "--credentials", "a.pem"]).exits(2).says("--cluster");
     sandbox.run(&["apply", "d", "--tasks", "2"]).exits(2).says("--cluster");
     assert!(sandbox.lake().is_empty());
@@ -92,7 +92,7 @@ fn what_only_this_machine_can_read_is_refused_by_name() {
     assert!(sandbox.lake().is_empty());
 }
 
-/// `/proc/self/cwd` is another folder to each process, as a path is on machines that do not share it.
+/// `/proc/self/cwd` is a different folder in each process, like a path on machines that do not share a file system.
 #[cfg(target_os = "linux")]
 #[test]
 fn a_path_that_one_executor_cannot_see_is_refused() {
@@ -101,8 +101,8 @@ fn a_path_that_one_executor_cannot_see_is_refused() {
     cluster.join(|_| {});
     let stranger = cluster.executors[1].address();
     for flag in [["--lake", "/proc/self/cwd/lake"], ["--source", "/proc/self/cwd/in/t/1.csv"]] {
-        let told = sandbox.run(&[&["apply", "d", "--cluster", &cluster.url], &flag[..]].concat());
-        told.exits(3).says("not_shared").says(&format!("on the executor {stranger}: {}", flag[1]));
+        let output = sandbox.run(&[&["apply", "d", "--cluster", &cluster.url], &flag[..]].concat());
+        output.exits(3).says("not_shared").says(&format!("on the executor {stranger}: {}", flag[1]));
         assert_no_work(&cluster, &sandbox);
     }
 }

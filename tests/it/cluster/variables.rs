@@ -1,4 +1,4 @@
-//! A job reads only those of an executor's variables that its operator allows.
+//! A job can read only the environment variables that an executor's operator allows.
 
 use serde_json::json;
 
@@ -7,7 +7,7 @@ use crate::support::{Cluster, Output, Sandbox};
 
 const VALUE: &str = "hunter2";
 
-/// Its one executor has the variable `SHOP_NAME`.
+/// Starts a cluster whose one executor has the variable `SHOP_NAME`, and allows `pattern`.
 fn allowing(pattern: &str) -> Cluster {
     let mut cluster = Cluster::empty();
     cluster.join(|command| _ = command.env("SHOP_NAME", VALUE).args(["--allow-env", pattern]));
@@ -40,8 +40,8 @@ fn each_way_to_name_a_variable_needs_the_operators_consent() {
     ] {
         let sandbox = project();
         sandbox.define("t", &table);
-        let told = apply(&sandbox, &strict).exits(2).says("on the executor").says("`--allow-env SHOP_NAME`");
-        assert!(!told.text().contains(VALUE), "{}", told.text());
+        let output = apply(&sandbox, &strict).exits(2).says("on the executor").says("`--allow-env SHOP_NAME`");
+        assert!(!output.text().contains(VALUE), "{}", output.text());
         assert_no_work(&strict, &sandbox);
         apply(&sandbox, &lenient).exits(0);
         assert_eq!(sandbox.select("t", "count(*)"), ["2"]);

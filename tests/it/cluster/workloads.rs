@@ -5,7 +5,7 @@ use std::io::Write;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
-use super::{ORIGIN, Twins};
+use super::{ORIGIN, ProjectPair};
 use crate::properties::seeds;
 use crate::support::Cluster;
 
@@ -17,7 +17,7 @@ fn dictionary(random: &mut Rng, mode: &str) -> Value {
     let on = |kind: &str, columns: &[&str], severity: &str| json!({"type": kind, "columns": columns, "severity": severity});
     let mut constraints = json!({"pk": on("primary_key", &["k", "g"], severity(random))});
     if random.u8(..3) == 0 {
-        // With a column in common, the keys can still be spread.
+        // Constraints that have a column in common can still be partitioned among tasks.
         constraints["one_u"] =
             on("unique", if random.bool() { &["u"] } else { &["g", "u"] }, severity(random));
     }
@@ -55,7 +55,8 @@ fn dictionary(random: &mut Rng, mode: &str) -> Value {
     })
 }
 
-/// Few values, so that keys clash and rows repeat. Quotes hide line ends, so no split can be guessed.
+/// Generates a file with few distinct values, so that keys conflict and rows repeat. Quoted line breaks ensure that
+/// split points cannot be guessed.
 fn file(random: &mut Rng, kind: &str) -> Vec<u8> {
     const NAMES: [&str; 8] = ["k", "g", "p", "u", "n", "x", "note", "op"];
     let (start, ending) = (random.u32(..3) * 30, if random.bool() { "\n" } else { "\r\n" });
@@ -87,9 +88,9 @@ fn file(random: &mut Rng, kind: &str) -> Vec<u8> {
 }
 
 fn check(cluster: &Cluster, mode: &str, seed: u64) -> Vec<Value> {
-    let (twins, mut random) = (Twins::new(), Rng::with_seed(seed));
+    let (pair, mut random) = (ProjectPair::new(), Rng::with_seed(seed));
     let (dictionary, mut tables) = (dictionary(&mut random, mode), Vec::new());
-    twins.each(|sandbox| {
+    pair.each(|sandbox| {
         sandbox.define("parent", &json!({"columns": {"k": {"data_type": "int", "key": true}}}));
         sandbox
             .write("in/parent/1.csv", format!("k\n{}", String::from_iter((0..80).map(|k| format!("{k}\n")))));
@@ -102,30 +103,30 @@ fn check(cluster: &Cluster, mode: &str, seed: u64) -> Vec<Value> {
             let kind = ["csv", "csv", "jsonl", "csv.gz"][random.usize(..4)];
             let (name, content) =
                 (format!("in/t/{}.{kind}", random.usize(..2 + run)), file(&mut random, kind));
-            twins.each(|sandbox| sandbox.write(&name, &content));
+            pair.each(|sandbox| sandbox.write(&name, &content));
         }
         if run == 3 && random.bool() {
-            twins.each(|sandbox| {
+            pair.each(|sandbox| {
                 sandbox.define("t", &json!({"columns": {"x": {"data_type": "decimal(9,2)"}}}))
             });
         }
         let (tasks, note) = (random.usize(2..6).to_string(), format!("{mode}, seed {seed}, run {run}"));
-        let mut told =
-            twins.apply(&["d", "--migrate", "--report", "all.jsonl"], &cluster.flags(&tasks), &note);
-        tables.push(told["tables"][1].take());
-        twins.assert_same("t", &columns, &note);
+        let mut output =
+            pair.apply(&["d", "--migrate", "--report", "all.jsonl"], &cluster.flags(&tasks), &note);
+        tables.push(output["tables"][1].take());
+        pair.assert_same("t", &columns, &note);
         let log = |sandbox: &crate::support::Sandbox| std::fs::read(sandbox.path("all.jsonl")).unwrap();
-        assert!(log(&twins.local) == log(&twins.spread), "the violations differ, {note}");
+        assert!(log(&pair.local) == log(&pair.distributed), "the violations differ, {note}");
         if run == 2 {
-            assert_eq!(twins.spread.replay_feed("t", &columns), twins.spread.select("t", &columns), "{note}");
+            assert_eq!(pair.distributed.replay_feed("t", &columns), pair.distributed.select("t", &columns), "{note}");
         }
     }
-    // A replay goes by the traces and tombstones that the runs have left.
-    twins.each(|sandbox| {
+    // A replay depends on the key logs and tombstones that the runs have written.
+    pair.each(|sandbox| {
         sandbox.define("t", &json!({"quality_rules": {"small": null}}));
         sandbox.run(&[&["quarantine", "replay", "d/t.yaml"], &super::CLOCK[..]].concat());
     });
-    twins.assert_same("t", &columns, &format!("{mode}, seed {seed}, after a replay"));
+    pair.assert_same("t", &columns, &format!("{mode}, seed {seed}, after a replay"));
     tables
 }
 
@@ -133,15 +134,15 @@ fn check(cluster: &Cluster, mode: &str, seed: u64) -> Vec<Value> {
 fn random_workloads_give_the_same_rows_quarantine_and_counts() {
     let cluster = Cluster::start(&[]);
     let tables: Vec<_> = seeds(12).flat_map(|seed| check(&cluster, MODES[seed as usize % 4], seed)).collect();
-    for fate in
+    for outcome in
         ["inserted", "updated", "unchanged", "superseded", "deleted", "quarantined", "skipped", "removed"]
     {
-        assert!(tables.iter().any(|table| table["rows"][fate].as_u64() > Some(0)), "no row was {fate}");
+        assert!(tables.iter().any(|table| table["rows"][outcome].as_u64() > Some(0)), "no row was {outcome}");
     }
 }
 
 #[test]
-fn a_rejected_run_tells_the_same_and_leaves_no_file() {
+fn a_rejected_run_reports_the_same_and_leaves_no_file() {
     let cluster = Cluster::start(&[]);
     let rows = |range: std::ops::Range<u32>| String::from_iter(range.map(|k| format!("{k},{k}\n")));
     let limit = json!({"r": {"type": "expression", "expr": "v < 290", "severity": "QUARANTINE", "max_failures": "1%"}});
@@ -151,8 +152,8 @@ fn a_rejected_run_tells_the_same_and_leaves_no_file() {
         ("max_failures is 1%", "", limit),
         ("a decimal comma", "-1,\"1,5\"\n-2,1.5\n", json!({})),
     ] {
-        let twins = Twins::new();
-        twins.each(|sandbox| {
+        let pair = ProjectPair::new();
+        pair.each(|sandbox| {
             let columns = json!({"k": {"data_type": "int", "key": true}, "v": {"data_type": "double"}});
             sandbox.define(
                 "t",
@@ -161,55 +162,55 @@ fn a_rejected_run_tells_the_same_and_leaves_no_file() {
             sandbox.write("in/t/1.csv", format!("k,v\n{}", rows(1..100)));
             sandbox.write("in/t/2.csv", format!("k,v\n{}{middle}{}", rows(100..200), rows(200..300)));
         });
-        let local = twins.local.run(&["apply", "d", "--format", "json"]).exits(1).says(says).json();
-        let spread = twins.spread.json(&[&["apply", "d"], &cluster.flags("4")[..]].concat(), 1);
-        assert_eq!(spread["diagnostics"], local["diagnostics"]);
-        // Before a fault that ends the reading, it depends on the size of the parts which rows were counted.
+        let local = pair.local.run(&["apply", "d", "--format", "json"]).exits(1).says(says).json();
+        let distributed = pair.distributed.json(&[&["apply", "d"], &cluster.flags("4")[..]].concat(), 1);
+        assert_eq!(distributed["diagnostics"], local["diagnostics"]);
+        // If an error aborts the scan, which rows were counted before it depends on the size of the splits.
         assert!(
-            says == "is not closed" || spread["tables"][0]["rules"] == local["tables"][0]["rules"],
+            says == "is not closed" || distributed["tables"][0]["rules"] == local["tables"][0]["rules"],
             "{says}"
         );
-        assert!(twins.spread.lake().keys().all(|path| path.extension().unwrap() == "json"), "{says}");
+        assert!(pair.distributed.lake().keys().all(|path| path.extension().unwrap() == "json"), "{says}");
     }
 }
 
 #[test]
-fn a_small_packed_file_is_merged_by_all_tasks() {
-    let (twins, cluster) = (Twins::new(), Cluster::start(&[]));
+fn a_small_compressed_file_is_merged_by_all_tasks() {
+    let (pair, cluster) = (ProjectPair::new(), Cluster::start(&[]));
     let columns =
         json!({"k": {"data_type": "int", "key": true, "partition": "bucket(4)"}, "v": {"data_type": "int"}});
     let rows = |v: u32| format!("k,v\n{}", String::from_iter((0..40).map(|k| format!("{k},{v}\n"))));
-    twins.each(|sandbox| {
+    pair.each(|sandbox| {
         sandbox.define("t", &json!({"table": {"write_mode": "merge"}, "columns": columns}));
         sandbox.write("in/t/1.csv", rows(1));
         sandbox.run(&["apply", "d"]).exits(0);
         sandbox.write("in/t/2.csv.zst", zstd::encode_all(rows(2).as_bytes(), 1).unwrap());
     });
-    assert_eq!(twins.apply(&["d"], &cluster.flags("4"), "packed")["tables"][0]["rows"]["updated"], 40);
-    twins.assert_same("t", &format!("k, v, {ORIGIN}"), "packed");
+    assert_eq!(pair.apply(&["d"], &cluster.flags("4"), "packed")["tables"][0]["rows"]["updated"], 40);
+    pair.assert_same("t", &format!("k, v, {ORIGIN}"), "packed");
     let logs = String::from_iter(cluster.executors.iter().map(|executor| executor.log()));
     assert!(logs.contains("step=Rewrite share=3"), "{logs}");
 }
 
-/// Every task traces its unchanged rows, however many it has.
+/// Every task writes a key log of its unchanged rows, however many it has.
 #[test]
 fn a_revert_finds_what_a_local_run_would_have_left() {
-    let (twins, cluster) = (Twins::new(), Cluster::start(&[]));
+    let (pair, cluster) = (ProjectPair::new(), Cluster::start(&[]));
     let long = "x".repeat(9000);
     let rows =
         String::from_iter((0..100_600).map(|k| format!("{k},{}\n", if k < 100_500 { "" } else { &long })));
     let columns = json!({"k": {"data_type": "int", "key": true}, "v": {"data_type": "string"}});
-    let ends = [(&twins.local, &[][..]), (&twins.spread, &cluster.flags("2"))].map(|(sandbox, flags)| {
+    let ends = [(&pair.local, &[][..]), (&pair.distributed, &cluster.flags("2"))].map(|(sandbox, flags)| {
         sandbox.define("t", &json!({"table": {"write_mode": "merge"}, "columns": columns}));
         sandbox.write("in/t/1.csv", format!("k,v\n{rows}"));
         let first = sandbox.json(&["apply", "d"], 0);
         sandbox.write("in/t/2.csv", format!("k,v\n{rows}-1,new\n"));
         sandbox.json(&[&["apply", "d"], flags].concat(), 0);
-        let told =
+        let output =
             sandbox.json(&["revert", "d/t.yaml", "--run", first["tables"][0]["run_id"].as_str().unwrap()], 0);
         (
-            told["tables"][0]["rows"].clone(),
-            told["diagnostics"][0]["code"].clone(),
+            output["tables"][0]["rows"].clone(),
+            output["diagnostics"][0]["code"].clone(),
             sandbox.select("t", "count(*)"),
         )
     });

@@ -1,4 +1,4 @@
-//! Dictionaries are drafted, and later patched around people's edits.
+//! `discover` drafts dictionaries, and later updates them while keeping manual edits.
 
 use std::fs;
 

@@ -1,4 +1,4 @@
-//! Reading from a watermark gives what reading everything would, and holds no row twice.
+//! Reading from a watermark gives the same table as reading everything, and quarantines no row twice.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -26,7 +26,7 @@ fn increments_add_up_to_the_database() {
     for (seed, mode) in (0..).zip(["append", "merge", "scd2"]) {
         let (sandbox, mut random) = (versioned(mode, "int"), Rng::with_seed(seed));
         sandbox.define("t", &json!({"source": {"lookback": 2}}));
-        let (mut stored, mut held, mut greatest) = (BTreeMap::new(), BTreeSet::new(), 10);
+        let (mut stored, mut quarantined, mut greatest) = (BTreeMap::new(), BTreeSet::new(), 10);
         for run in 0..6 {
             let start = greatest - 2;
             for row in 0..random.u32(1..6) {
@@ -39,7 +39,7 @@ fn increments_add_up_to_the_database() {
                 greatest = v.unwrap_or(0).max(if run + row == 0 { 2 } else { greatest });
                 match v.filter(|_| x > 0) {
                     Some(v) => _ = stored.insert(k, format!("{k} | {v} | {x}")),
-                    None => _ = held.insert((k, v.ok_or(x))),
+                    None => _ = quarantined.insert((k, v.ok_or(x))),
                 }
             }
             apply(&sandbox, &[]);
@@ -55,7 +55,7 @@ fn increments_add_up_to_the_database() {
             stored.values().map(|row| format!("{row} | true")).collect(),
             "{mode}"
         );
-        assert_eq!(sandbox.select("t_quarantine", "count(*)"), [held.len().to_string()], "{mode}");
+        assert_eq!(sandbox.select("t_quarantine", "count(*)"), [quarantined.len().to_string()], "{mode}");
     }
 }
 
@@ -75,7 +75,7 @@ fn the_watermark_moves_only_with_a_commit() {
     sandbox.run(&["apply", "d"]).exits(1);
     execute(&sandbox, "UPDATE o SET x = 1");
     assert_eq!(apply(&sandbox, &[]), json!({"read": 3, "inserted": 2, "unchanged": 1}));
-    // A stricter rule binds new rows only, also where an old one is read again.
+    // A stricter rule applies only to new rows, even if an old row is read again.
     sandbox.define(
         "t",
         &json!({"table": {"write_mode": "merge"}, "quality_rules": {"good": {"expr": "x > 1"}}}),
@@ -84,14 +84,14 @@ fn the_watermark_moves_only_with_a_commit() {
 }
 
 #[test]
-fn a_held_row_stays_known_through_a_replay_and_a_vacuum_but_not_a_rebuild() {
+fn a_quarantined_row_stays_known_through_a_replay_and_a_vacuum_but_not_a_rebuild() {
     let sandbox = versioned("merge", "int");
     execute(&sandbox, "INSERT INTO o VALUES (1, 1, 1), (2, 2, 0), (3, 2, 1)");
     apply(&sandbox, &[]);
     sandbox.define("t", &json!({"quality_rules": {"good": {"expr": "x >= 0"}}}));
     assert_eq!(apply(&sandbox, &[]), json!({"read": 4, "inserted": 1, "unchanged": 3}));
     sandbox.run(&["vacuum", "d", "--retain", "0s", "--force"]).exits(0);
-    // A change that keeps its version is still taken.
+    // A changed row is loaded even if its version is the same.
     execute(&sandbox, "UPDATE o SET x = 9 WHERE k = 3");
     assert_eq!(apply(&sandbox, &[]), json!({"read": 3, "updated": 1, "unchanged": 2}));
     assert_eq!(apply(&sandbox, &["--rebuild"]), json!({"read": 3, "inserted": 3, "removed": 3}));
@@ -156,7 +156,7 @@ fn no_row_that_a_reverted_increment_superseded_or_skipped_comes_back() {
         sandbox.run(&["revert", "d", "--run", &run_id(&sandbox)]).exits(0);
         apply(&sandbox, &[]);
         assert_eq!(sandbox.select("t", "k, v"), ["1 | 1"], "{mode}");
-        // Their marks are hashes, which would match no row of another type.
+        // The reverted rows are remembered by hashes, which would match no row after a change of type.
         sandbox.define("t", &json!({"columns": {"k": {"data_type": "string"}}}));
         sandbox.run(&["apply", "d", "--migrate"]).exits(2).says("change_refused").says("--rebuild");
     }
@@ -181,7 +181,7 @@ fn a_revert_takes_the_watermark_back_and_undoes_what_later_increments_only_read_
 }
 
 #[test]
-fn a_delete_lands_once_though_the_watermark_stays() {
+fn a_delete_is_committed_once_though_the_watermark_stays() {
     for mode in ["merge", "scd2"] {
         let sandbox = versioned(mode, "int");
         sandbox.define("t", &json!({"table": {"delete_when": "x = 99"}}));
@@ -195,7 +195,7 @@ fn a_delete_lands_once_though_the_watermark_stays() {
 }
 
 #[test]
-fn rules_on_the_whole_run_judge_only_one_that_brings_something() {
+fn rules_on_the_whole_run_apply_only_to_a_run_with_new_rows() {
     let sandbox = versioned("merge", "int");
     let few = json!({"type": "row_count", "params": {"min": 3}});
     sandbox.define(
@@ -207,7 +207,7 @@ fn rules_on_the_whole_run_judge_only_one_that_brings_something() {
     let before = sandbox.select("t", "k");
     assert_eq!(apply(&sandbox, &["--strict"]), json!({"read": 3, "unchanged": 3}));
     execute(&sandbox, "INSERT INTO o VALUES (4, 2, 1)");
-    // The overlap neither makes up the count, nor thins out the failures.
+    // Rows of the overlap count neither towards the row count nor towards the failure rate.
     sandbox.run(&["apply", "d"]).exits(1).says("`few`");
     execute(&sandbox, "INSERT INTO o VALUES (5, 3, 0)");
     sandbox.run(&["apply", "d"]).exits(1).says("2 of 3 rows failed `good`");
@@ -300,7 +300,7 @@ fn a_new_column_is_filled_by_one_full_read_also_when_the_database_gets_it_last()
 }
 
 #[test]
-fn a_held_row_is_tried_again_once_its_parent_has_come() {
+fn a_quarantined_row_is_retried_once_its_parent_is_loaded() {
     let sandbox = with_parent("merge");
     execute(&sandbox, "INSERT INTO o VALUES (1, 1, 2), (2, 2, 3), (3, 5000, 1)");
     sandbox.run(&["apply", "d"]).exits(0);
@@ -313,7 +313,7 @@ fn a_held_row_is_tried_again_once_its_parent_has_come() {
     assert!(sandbox.lake() == before && sandbox.select("t", "k") == ["1", "3"]);
 }
 
-/// `x` must be in the table `parent`, which starts with 1.
+/// Adds a foreign key: `x` must be in the table `parent`, which starts with the value 1.
 fn with_parent(mode: &str) -> Sandbox {
     let sandbox = versioned(mode, "int");
     sandbox.define("parent", &json!({"columns": {"x": {"data_type": "int", "key": true}}}));
@@ -335,7 +335,7 @@ fn after(sandbox: &Sandbox, sql: &str) {
 }
 
 #[test]
-fn a_released_row_gets_the_columns_and_changes_that_came_while_it_was_held() {
+fn a_released_row_gets_the_columns_and_changes_that_came_while_it_was_quarantined() {
     for mode in ["merge", "scd2"] {
         let sandbox = with_parent(mode);
         after(&sandbox, "INSERT INTO o VALUES (1, 1, 2), (2, 5000, 1), (3, 5000, 2)");
@@ -353,7 +353,7 @@ fn a_released_row_gets_the_columns_and_changes_that_came_while_it_was_held() {
 }
 
 #[test]
-fn a_held_row_does_not_replace_one_that_was_read_later_at_a_lower_version() {
+fn a_quarantined_row_does_not_replace_one_that_was_read_later_at_a_lower_version() {
     for mode in ["merge", "scd2"] {
         let sandbox = with_parent(mode);
         after(&sandbox, "INSERT INTO o VALUES (1, 10, 2)");
@@ -374,7 +374,7 @@ fn a_row_is_tried_again_when_its_own_table_gets_its_parent() {
 }
 
 #[test]
-fn many_held_rows_are_tried_once_for_each_change() {
+fn many_quarantined_rows_are_retried_once_for_each_change() {
     let sandbox = with_parent("merge");
     let orphans =
         "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 1000) SELECT i, i, 9 FROM n";

@@ -1,4 +1,4 @@
-//! What is read of a database, and what is said when it cannot be.
+//! Reading from a database, and the diagnostics when that fails.
 
 use serde_json::json;
 

@@ -1,11 +1,11 @@
-//! The files that `docs` writes. What they do in a browser is in tests/browser.
+//! The files that `docs` writes. tests/browser tests their behaviour in a browser.
 
 use std::fs;
 
 use serde_json::json;
 use walkdir::WalkDir;
 
-use super::events::delicate;
+use super::events::sensitive_project;
 use super::{each, shop};
 use crate::support::Sandbox;
 
@@ -21,7 +21,7 @@ fn everything(sandbox: &Sandbox) -> String {
 }
 
 #[test]
-fn a_page_tells_the_dictionary_and_the_recent_runs() {
+fn a_page_shows_the_dictionary_and_the_recent_runs() {
     let sandbox = shop();
     sandbox.run(&DOCS).exits(0).says("site/index.html");
     assert!(page(&sandbox, "orders").contains("Not loaded yet") && !sandbox.path("lake").exists());
@@ -46,7 +46,7 @@ fn a_page_tells_the_dictionary_and_the_recent_runs() {
 
 #[test]
 fn no_value_of_a_row_and_no_sensitive_literal_is_written() {
-    let sandbox = delicate();
+    let sandbox = sensitive_project();
     sandbox.write("in/t/2.csv", "ssn\nhidden-7\n");
     sandbox.run(&["apply", "d"]).exits(1);
     sandbox.run(&DOCS).exits(0);

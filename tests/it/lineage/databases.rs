@@ -1,4 +1,4 @@
-//! The tables of a database source: offline, and as the database itself tells them.
+//! The lineage of a database source: offline, and as the database itself reports it.
 
 use serde_json::{Value, json};
 

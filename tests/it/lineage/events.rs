@@ -1,4 +1,4 @@
-//! What a run's events tell.
+//! The content of a run's OpenLineage events.
 
 use serde_json::{Value, json};
 
@@ -42,7 +42,7 @@ fn one_jobs_output_is_the_next_ones_input() {
     assert_eq!(assertions(&events, "orders"), [("some".to_owned(), false), ("known".to_owned(), true)]);
     assert_eq!(&event(&events, "START", "orders.quality")["run"]["facets"]["parent"]["run"]["runId"], run);
 
-    // Alone, a table's upstream is read from dictionaries that were not named.
+    // When one table is applied alone, its upstream comes from dictionaries that the command did not name.
     let alone = events_of(&sandbox, &["apply", "d/totals.yaml"], 0);
     assert_eq!(each(&alone.clone().into(), "eventType"), ["START", "COMPLETE"]);
     assert_eq!(alone[1]["inputs"], totals["inputs"]);
@@ -74,7 +74,7 @@ fn a_rejected_run_fails_and_those_that_it_blocks_send_nothing() {
 }
 
 #[test]
-fn a_source_flag_and_each_repair_tell_what_they_really_read() {
+fn a_source_flag_and_each_repair_report_what_they_really_read() {
     let sandbox = shop();
     sandbox.run(&["apply", "d"]).exits(0);
     sandbox.write("late.csv", "id,city\n2,Bern\n");
@@ -122,8 +122,9 @@ fn the_parent_run_comes_from_either_variable() {
     assert!(lines(&output.stderr)[0]["run"]["facets"].get("parent").is_none());
 }
 
-/// A sensitive column whose values stand in a rule, a transform and a reader's query; and a row that is rejected.
-pub fn delicate() -> Sandbox {
+/// A project with a sensitive column whose values appear in a rule, a transform and a downstream query. One row is
+/// rejected.
+pub fn sensitive_project() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.define("t", &json!({
         "columns": {
@@ -143,14 +144,14 @@ pub fn delicate() -> Sandbox {
 
 #[test]
 fn no_sensitive_value_is_sent_or_shown() {
-    let sandbox = delicate();
+    let sandbox = sensitive_project();
     let mut events = events_of(&sandbox, &["apply", "d"], 0);
     sandbox.write("in/t/2.csv", "ssn\nhidden-7\n");
     events.extend(events_of(&sandbox, &["apply", "d"], 1));
-    for told in [Value::from(events), sandbox.json(&["lineage", "d"], 0)].map(|json| json.to_string()) {
+    for output in [Value::from(events), sandbox.json(&["lineage", "d"], 0)].map(|json| json.to_string()) {
         assert!(
-            told.contains("ssn = '***'") && told.contains("where ssn <> '***'") && !told.contains("hidden-"),
-            "{told}"
+            output.contains("ssn = '***'") && output.contains("where ssn <> '***'") && !output.contains("hidden-"),
+            "{output}"
         );
     }
 }

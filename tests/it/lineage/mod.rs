@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 
 use crate::support::{Output, Sandbox};
 
-/// Files become `orders` and `people`, a query makes `totals` of both, and a dashboard reads one column of that.
+/// Files load into `orders` and `people`, a query over both loads `totals`, and a dashboard reads one column of
+/// `totals`.
 pub fn shop() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.define(
@@ -45,7 +46,7 @@ pub fn shop() -> Sandbox {
     sandbox
 }
 
-/// Runs a command with these variables, and no other setting of OpenLineage.
+/// Runs a command with these variables, and no other OpenLineage settings.
 fn run_with(sandbox: &Sandbox, args: &[&str], variables: &[(&str, &str)]) -> Output {
     let mut command = sandbox.command(args);
     let inherited = std::env::vars_os()
@@ -88,7 +89,7 @@ fn each(items: &Value, key: &str) -> Vec<String> {
     items.as_array().unwrap().iter().map(|item| item[key].as_str().unwrap().to_owned()).collect()
 }
 
-/// A path of the project as a dataset's name has it.
+/// The canonical form of a project path, as it appears in a dataset's name.
 fn real(sandbox: &Sandbox, path: &str) -> String {
     sandbox.path("").canonicalize().unwrap().join(path).display().to_string()
 }

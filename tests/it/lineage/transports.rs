@@ -1,4 +1,4 @@
-//! Where events go, and what a receiver that fails does to a load. Servers that answer are in tests/lineage.
+//! Where events are sent, and how a failing receiver affects a load. tests/lineage tests against live servers.
 
 use std::fs;
 use std::net::TcpListener;

@@ -35,7 +35,7 @@ fn random_edits_get_the_changes_that_the_lake_gives() {
     ];
     let sandbox = loaded("1,a\n");
     let (base, mut random) = (checkout(&sandbox), fastrand::Rng::with_seed(5));
-    let told = |json: &Value| {
+    let reported = |json: &Value| {
         let table = entry(json, "t");
         let changes = table["changes"].as_array().unwrap().iter();
         let changes = changes.filter(|change| change["description"] != "change `merge_schema`");
@@ -47,9 +47,9 @@ fn random_edits_get_the_changes_that_the_lake_gives() {
         sandbox.copy(&base.path("d"), "d");
         sandbox.define("t", &edits[round % edits.len()]);
         (0..round / edits.len() * 2).for_each(|_| sandbox.define("t", random.choice(&edits).unwrap()));
-        let expected = told(&sandbox.json(&["plan", "d"], 0));
+        let expected = reported(&sandbox.json(&["plan", "d"], 0));
         assert_ne!(expected[1], json!([]));
-        assert_eq!(told(&against(&sandbox, "d", &base, "")), expected);
+        assert_eq!(reported(&against(&sandbox, "d", &base, "")), expected);
     }
 }
 
@@ -97,7 +97,7 @@ fn a_base_may_lack_the_folder_or_have_it_under_another_name() {
 }
 
 #[test]
-fn a_change_that_mends_a_broken_base_can_be_planned() {
+fn a_change_that_fixes_a_broken_base_can_be_planned() {
     let sandbox = project("1,a\n");
     define_reader(&sandbox, "u", "t");
     let base = checkout(&sandbox);

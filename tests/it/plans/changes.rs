@@ -1,4 +1,4 @@
-//! Plans against a lake: the price of each change, and the tables around it.
+//! Plans against a lake: how many stored rows each change affects, and the effects on related tables.
 
 use serde_json::{Value, json};
 
@@ -46,7 +46,7 @@ fn a_row_that_fails_two_changes_counts_under_both() {
 }
 
 #[test]
-fn a_rule_on_the_whole_run_is_tried_on_the_whole_table() {
+fn a_rule_on_the_whole_run_is_checked_on_the_whole_table() {
     let sandbox = loaded("1,a\n2,b\n");
     sandbox.define("t", &json!({"quality_rules": {"many": {"type": "row_count", "params": {"min": 3}}}}));
     sandbox.run(&["plan", "d"]).exits(0).says("will be changed").says("taken together, the 2 stored rows");
@@ -60,7 +60,7 @@ fn a_lake_whose_records_have_no_wording_shows_no_false_change() {
 }
 
 #[test]
-fn an_overwrite_is_priced_but_not_stopped_by_rows_that_it_replaces() {
+fn an_overwrite_counts_failing_rows_but_is_not_stopped_by_rows_that_it_replaces() {
     let sandbox = project("1,a\n2,b\n");
     sandbox.define("t", &json!({"table": {"write_mode": "overwrite"}}));
     sandbox.json(&["apply", "d"], 0);
@@ -93,13 +93,13 @@ fn sensitive_values_and_secrets_stay_out_of_every_form() {
         let saved = std::fs::read_to_string(sandbox.path("plan.json")).unwrap();
         assert!(!shown.contains("private") && !saved.contains("private"), "{shown}{saved}");
     }
-    // Proposing that a column be sensitive no longer does not lay it open.
+    // A proposal to remove `sensitive` from a column does not reveal its values.
     sandbox.define("t", &json!({"columns": {"v": {"sensitive": null}}}));
     assert!(!run(&["plan", "d"]).says("1 of 1 stored row").text().contains("private"));
 }
 
 #[test]
-fn a_change_tells_old_and_new() {
+fn a_change_shows_old_and_new() {
     let sandbox = project("1,a\n");
     sandbox.define("t", &rule("k > 0"));
     sandbox.define("t", &json!({"columns": {"v": {"optional": true}}}));
@@ -116,17 +116,17 @@ fn a_change_of_secrecy_names_every_column_that_it_reaches() {
     let sandbox = project("1,a\n");
     sandbox.define("t", &json!({"columns": {"w": {"data_type": "string", "transform_expr": "upper(v)"}}}));
     sandbox.json(&["apply", "d"], 0);
-    let told = |sensitive: bool| {
+    let reported = |sensitive: bool| {
         sandbox.define("t", &json!({"columns": {"v": {"sensitive": sensitive}}}));
         each(&plan(&sandbox, "t")["changes"], "description")
     };
     assert_eq!(
-        told(true),
+        reported(true),
         json!(["hide the values of `v`", "hide the values of `w`, which is sensitive as `main.s.t.v` is"])
     );
     sandbox.write("in/t/2.csv", "k,v\n2,b\n");
     sandbox.json(&["apply", "d"], 0);
-    assert_eq!(told(false), json!(["stop hiding the values of `v`", "stop hiding the values of `w`"]));
+    assert_eq!(reported(false), json!(["stop hiding the values of `v`", "stop hiding the values of `w`"]));
 }
 
 #[test]
@@ -163,14 +163,14 @@ fn downstream_tables_are_found_among_dictionaries_that_were_not_named() {
         let json = sandbox.json(&[&["plan", "d/t.yaml"], flags].concat(), 0);
         assert_eq!(entry(&json, "t")["downstream"], json!(["main.s.u", "main.s.w"]));
     }
-    // Alone, a reader has no parent.
+    // Planned alone, the downstream table has no upstream table.
     let alone = sandbox.json(&["plan", "d/u.yaml"], 0);
     assert_eq!(alone["diagnostics"][0]["code"], "missing_table");
     assert_eq!(entry(&alone, "u")["action"], "stop");
 }
 
 #[test]
-fn a_foreign_key_is_not_held_against_a_parent_that_is_yet_to_load() {
+fn a_foreign_key_is_not_checked_against_a_parent_that_is_yet_to_load() {
     let sandbox = loaded("1,a\n2,b\n");
     sandbox.define("p", &json!({"columns": {"k": {"data_type": "int"}}}));
     sandbox.write("in/p/1.csv", "k\n1\n");
@@ -195,7 +195,7 @@ fn a_file_that_replaces_its_rows_says_so() {
     sandbox.write("in/t/2.csv", "k,v\n2,b\n");
     assert_eq!(each(&plan(&sandbox, "t")["pending_files"], "replaces"), json!([true, false]));
     sandbox.run(&["plan", "d"]).says("replaces its earlier rows");
-    // The row that would fail goes with the same run.
+    // The same run removes the row that would fail.
     sandbox.define("t", &json!({"constraints": {"c": {"type": "check", "check_expr": "v <> 'a'"}}}));
     assert_eq!(plan(&sandbox, "t")["action"], "change");
     sandbox.json(&["apply", "d"], 0);

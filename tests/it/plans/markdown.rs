@@ -1,4 +1,4 @@
-//! `--format markdown`: always one comment's worth, and always with the errors.
+//! `--format markdown` always fits into one comment, and always includes the errors.
 
 use serde_json::{Map, Value, json};
 

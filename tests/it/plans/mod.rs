@@ -1,4 +1,4 @@
-//! Plans: what they show, against a lake or a base, and holding a run to one that was saved.
+//! Plans: what they show against a lake or a base checkout, and applying a saved plan.
 
 mod base;
 mod changes;
@@ -20,14 +20,14 @@ fn project(rows: &str) -> Sandbox {
     sandbox
 }
 
-/// The same, with the rows loaded.
+/// The project of `project`, with the rows loaded.
 fn loaded(rows: &str) -> Sandbox {
     let sandbox = project(rows);
     sandbox.json(&["apply", "d"], 0);
     sandbox
 }
 
-/// Declares a table that reads the batches of another.
+/// Declares a downstream table that reads the loaded files of another table.
 fn define_reader(sandbox: &Sandbox, name: &str, source: &str) {
     let source = json!({"path": null, "table": format!("main.s.{source}")});
     sandbox.define(name, &json!({"source": source, "columns": {"k": {"data_type": "int"}}}));

@@ -73,7 +73,7 @@ fn a_plan_applies_once_also_in_a_fresh_checkout() {
     apply(&fresh, &[]).exits(0);
     assert_eq!(fresh.select("t", "k"), ["1", "2"]);
     apply(&fresh, &[]).exits(2).says("has been created since");
-    // The lake that was planned on, from the other checkout.
+    // Apply from the other checkout, to the lake that the plan was made for.
     apply(&fresh, &["--lake", sandbox.path("lake").to_str().unwrap()]).exits(0);
     assert_eq!(sandbox.select("t", "k"), ["1", "2"]);
 }
@@ -96,7 +96,7 @@ fn the_flags_must_be_those_of_the_plan() {
 }
 
 #[test]
-fn a_migration_still_needs_consent_and_then_nothing_lands_without_it() {
+fn a_migration_still_needs_consent_and_then_nothing_commits_without_it() {
     let sandbox = planned();
     sandbox.define("t", &json!({"columns": {"k": {"data_type": "bigint"}}}));
     save(&sandbox, &[]);
@@ -106,7 +106,7 @@ fn a_migration_still_needs_consent_and_then_nothing_lands_without_it() {
 }
 
 #[test]
-fn a_rebuild_is_held_to_all_its_files() {
+fn a_planned_rebuild_verifies_all_its_files() {
     let sandbox = loaded("1,a\n");
     save(&sandbox, &["--rebuild"]);
     apply(&sandbox, &[]).exits(2).says("with --rebuild");
@@ -148,7 +148,7 @@ fn a_table_that_is_only_read_may_not_move() {
         .says("main.s.t, which main.s.u reads");
 }
 
-/// The plan was verified, and then the world moves between two tables of the same apply.
+/// The lake or the source changes after the plan was verified, between two tables of the same apply.
 #[tokio::test(flavor = "multi_thread")]
 async fn each_run_checks_again_what_it_really_opened() {
     type Move = fn(&Sandbox);

@@ -25,7 +25,7 @@ fn snapshot(name: &str, sandbox: &Sandbox, words: &[&str], exit: i32) {
     insta::assert_snapshot!(format!("{name}_markdown"), markdown);
 }
 
-/// `t` has a rule and a sensitive column, `u` reads it, and `quiet` stands apart.
+/// `t` has a rule and a sensitive column, `u` reads `t`, and `quiet` is independent.
 fn shop() -> Sandbox {
     let sandbox = project("");
     sandbox.write("in/t/1.csv", "k,v,email\n1,new,a@example.com\n2,paid,b\n3,,c@example.com\n0,lost,d\n");

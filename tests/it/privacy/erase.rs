@@ -1,8 +1,8 @@
-//! `erase` on one table, and on those that refer to it.
+//! `erase` on one table, and on the tables that refer to it.
 
 use serde_json::json;
 
-use super::{apply, columns, erase, foreign_key, mode, rule, traces};
+use super::{apply, columns, erase, foreign_key, mode, rule, files_containing};
 use crate::support::Sandbox;
 
 const NAME: &str = "Quillfeather";
@@ -50,7 +50,7 @@ fn no_trace_is_left_in_any_write_mode_and_no_load_brings_one_back() {
         assert_eq!(receipt["tables"][0]["quarantined_rows"], 2);
         receipt["tables"][0]["dry_run"] = true.into();
         assert_eq!(preview["tables"], receipt["tables"]);
-        assert_eq!(traces(&sandbox, "quill"), [""; 0], "{write_mode}");
+        assert_eq!(files_containing(&sandbox, "quill"), [""; 0], "{write_mode}");
         assert_eq!(sandbox.select("t", "name, at"), kept);
         assert_eq!(sandbox.select("t_quarantine", "_source_line"), ["5"]);
 
@@ -63,23 +63,23 @@ fn no_trace_is_left_in_any_write_mode_and_no_load_brings_one_back() {
         sandbox.run(&["revert", "d", "--run", loaded["run_id"].as_str().unwrap()]).exits(0);
         assert_eq!(sandbox.select("t", "name, at"), kept);
         sandbox.run(&["apply", "d", "--rebuild"]).exits(0);
-        assert_eq!(traces(&sandbox, "quill"), [""; 0], "{write_mode}");
+        assert_eq!(files_containing(&sandbox, "quill"), [""; 0], "{write_mode}");
     }
 }
 
 #[test]
 fn a_match_on_the_present_row_takes_the_keys_whole_history() {
     let sandbox = people("scd2");
-    let told =
+    let output =
         erase(&sandbox, "t", "mail=now@quill.example").says("later loads skip these values of id").text();
-    assert!(!told.contains("quill"), "{told}");
+    assert!(!output.contains("quill"), "{output}");
     sandbox.run(&["apply", "d", "--rebuild"]).exits(0);
-    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+    assert_eq!(files_containing(&sandbox, "quill"), [""; 0]);
 
     // The key has another address by now, and may be another person's.
     let sandbox = people("scd2");
     erase(&sandbox, "t", "mail=old@quill.example");
-    assert_eq!(traces(&sandbox, "old@quill"), [""; 0]);
+    assert_eq!(files_containing(&sandbox, "old@quill"), [""; 0]);
     assert_eq!(sandbox.select("t", "id, at"), ["1 | 2", "2 | 1", "2 | 3"]);
 }
 
@@ -95,7 +95,7 @@ fn a_value_that_matches_nothing_is_remembered_and_costs_no_version() {
     sandbox.remove("lake");
     erase(&sandbox, "t", "id=1").says("Nothing matched").says("in/t/0.csv");
     apply(&sandbox);
-    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+    assert_eq!(files_containing(&sandbox, "quill"), [""; 0]);
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn rows_that_are_in_old_files_or_a_rejected_run_alone_go_too() {
     apply(&sandbox);
     let receipt = &sandbox.json(&["erase", "d", "--table", "t", "--match", "id=1", "--yes"], 0)["tables"][0];
     assert_eq!((&receipt["erased_rows"], &receipt["source_files"]), (&json!(0), &json!([])));
-    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+    assert_eq!(files_containing(&sandbox, "quill"), [""; 0]);
 }
 
 #[test]
@@ -130,9 +130,9 @@ fn a_bad_request_changes_nothing_and_quotes_no_value() {
         ("t", "name=", "is empty"),
         ("tt", "name=Quillfeather", "no dictionary declares"),
     ] {
-        let told =
+        let output =
             sandbox.run(&["erase", "d", "--table", table, "--match", matched, "--yes"]).exits(2).says(said);
-        assert!(!told.text().contains(NAME));
+        assert!(!output.text().contains(NAME));
     }
     sandbox.run(&["erase", "d", "--table", "t", "--yes"]).exits(2);
     sandbox.define("t", &json!({"columns": {"id": {"data_type": "string"}}}));
@@ -160,7 +160,7 @@ fn an_erasure_is_no_run_to_revert_and_outlives_a_rename_but_not_a_drop() {
     sandbox.run(&["apply", "d", "--migrate"]).exits(0);
     sandbox.define("t", &json!({"columns": {"id": {"renamed_from": null}}}));
     sandbox.run(&["apply", "d", "--rebuild"]).exits(0);
-    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+    assert_eq!(files_containing(&sandbox, "quill"), [""; 0]);
     sandbox.define("t", &json!({"columns": {"id": null}}));
     let refusal = &sandbox.json(&["apply", "d", "--rebuild"], 2)["diagnostics"][0];
     assert_eq!(refusal["code"], "erased_column");
@@ -188,7 +188,7 @@ fn a_broken_line_is_known_by_its_text_also_in_a_snapshot() {
     apply(&sandbox);
     assert_eq!(sandbox.select("u", "id, mail"), ["4 | z"]);
     sandbox.run(&["apply", "d", "--rebuild"]).exits(0);
-    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+    assert_eq!(files_containing(&sandbox, "quill"), [""; 0]);
 }
 
 #[test]
@@ -213,11 +213,11 @@ fn rows_that_refer_to_the_erased_ones_go_at_any_depth_but_not_in_their_own_table
         [sandbox.select("people", "id"), sandbox.select("orders", "no"), sandbox.select("lines", "no")],
         [["2"], ["20"], ["20"]]
     );
-    // The order waits for a person who has never come.
+    // The order refers to a person who was never loaded.
     erase(&sandbox, "people", "id=9");
-    assert_eq!(traces(&sandbox, "ninth"), [""; 0]);
+    assert_eq!(files_containing(&sandbox, "ninth"), [""; 0]);
     sandbox.run(&["apply", "d", "--rebuild"]).exits(0);
-    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+    assert_eq!(files_containing(&sandbox, "quill"), [""; 0]);
 }
 
 #[test]
@@ -253,7 +253,7 @@ fn a_quarantined_row_is_found_under_an_old_name_in_another_shape_and_by_its_line
     sandbox.write("in/t/2.jsonl", shapes + &line("4", "Bo", his) + &line("\"z\"", "Dawnwhistle", his));
     apply(&sandbox);
     erase(&sandbox, "t", "mail=a@quill.example");
-    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+    assert_eq!(files_containing(&sandbox, "quill"), [""; 0]);
     assert_eq!(sandbox.select("t_quarantine", "_source_line"), ["2", "4"]);
 
     sandbox.remove("in/t");
@@ -263,7 +263,7 @@ fn a_quarantined_row_is_found_under_an_old_name_in_another_shape_and_by_its_line
     );
     sandbox.run(&["apply", "d", "--migrate"]).exits(0);
     erase(&sandbox, "t", "called=Dawnwhistle");
-    assert_eq!(traces(&sandbox, "dawnwhistle"), [""; 0]);
+    assert_eq!(files_containing(&sandbox, "dawnwhistle"), [""; 0]);
     erase(&sandbox, "t", "mail=c").says("closed quarantine rows");
 }
 
@@ -276,5 +276,5 @@ fn another_tools_predicate_leaves_the_log() {
         json!({"commitInfo": information}).to_string(),
     );
     erase(&sandbox, "t", "name=Zebedee");
-    assert_eq!(traces(&sandbox, "zebedee"), [""; 0]);
+    assert_eq!(files_containing(&sandbox, "zebedee"), [""; 0]);
 }

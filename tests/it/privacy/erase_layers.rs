@@ -1,8 +1,8 @@
-//! `erase` in the tables that read the one that is named.
+//! `erase` in the downstream tables of the named table.
 
 use serde_json::{Value, json};
 
-use super::{apply, columns, erase, foreign_key, mode, query, rule, table, traces};
+use super::{apply, columns, erase, foreign_key, mode, query, rule, table, files_containing};
 use crate::support::Sandbox;
 
 const HEADER: &str = "buyer,name,product,amount,at";
@@ -56,7 +56,7 @@ fn readers_end_as_if_the_rows_had_never_come_and_only_those_that_must_are_loaded
     load(&sandbox);
     let receipt = sandbox.json(&["erase", "d", "--table", "raw", "--match", "buyer=1", "--yes"], 0);
     assert_eq!(recomputed(&receipt), ["last_sale", "names", "totals"]);
-    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+    assert_eq!(files_containing(&sandbox, "quill"), [""; 0]);
     assert_eq!(sandbox.select("last_sale", "product, name"), ["cup | Abel", "pen | Other"]);
     assert_eq!(sandbox.select("totals", "product, total, best"), ["cup | 2 | Abel", "pen | 5 | Other"]);
     for table in ["copy", "copy_of_copy", "buyers", "names"] {
@@ -78,7 +78,7 @@ fn history_that_no_source_has_loses_the_persons_text_and_keeps_its_numbers() {
     reader(&sandbox, "best", "scd2", best, &["product: string key", "best: string", "at: int delta_column"]);
     load(&sandbox);
     erase(&sandbox, "raw", "buyer=1");
-    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+    assert_eq!(files_containing(&sandbox, "quill"), [""; 0]);
     assert_eq!(sandbox.select("sums", "product, total, at"), ["cup | 2 | 4", "pen | 12 | 2", "pen | 5 | 4"]);
     assert_eq!(sandbox.select("best", "product, best, at"), ["cup | Abel | 4", "pen | Other | 4"]);
 }
@@ -99,13 +99,13 @@ fn what_refers_to_the_person_goes_and_what_refers_to_their_product_stays() {
     sandbox.write("in/visits/1.csv", "buyer\n1\n3\n");
     apply(&sandbox);
     erase(&sandbox, "raw", "name=Quillfeather");
-    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+    assert_eq!(files_containing(&sandbox, "quill"), [""; 0]);
     assert_eq!(sandbox.select("visits", "buyer"), ["3"]);
     assert_eq!(sandbox.select("stock", "product"), ["cup", "ink"]);
 }
 
 #[test]
-fn a_reader_that_cannot_be_loaded_again_stops_it_until_that_is_mended() {
+fn a_reader_that_cannot_be_reloaded_stops_the_erasure_until_it_is_fixed() {
     let sandbox = orders();
     reader(&sandbox, "names", "overwrite", query("SELECT name FROM s.raw"), &["name: string"]);
     load(&sandbox);
@@ -114,7 +114,7 @@ fn a_reader_that_cannot_be_loaded_again_stops_it_until_that_is_mended() {
     sandbox.run(&words).exits(1).says("the erasure has stopped at main.s.names");
     sandbox.define("names", &json!({"quality_rules": null}));
     sandbox.run(&words).exits(0);
-    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+    assert_eq!(files_containing(&sandbox, "quill"), [""; 0]);
     assert!(sandbox.lake().keys().all(|path| !path.to_string_lossy().contains("/erasing/")));
 }
 
@@ -130,7 +130,7 @@ fn a_reader_in_another_project_follows_at_its_next_run() {
     sandbox.run(&["apply", "other"]).exits(0);
     assert_eq!(sandbox.select("far", "buyer"), ["2", "3"]);
     sandbox.run(&["erase", "other", "--table", "far", "--match", "buyer=1", "--yes"]).exits(0);
-    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+    assert_eq!(files_containing(&sandbox, "quill"), [""; 0]);
 }
 
 #[test]
@@ -156,7 +156,7 @@ fn a_rank_that_shifts_costs_nobody_else_a_row_or_a_version() {
     sandbox.write("in/raw/2.csv", format!("{HEADER}\n2,Other,cup,3,5\n"));
     apply(&sandbox);
     erase(&sandbox, "raw", "buyer=1");
-    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+    assert_eq!(files_containing(&sandbox, "quill"), [""; 0]);
     assert_eq!(sandbox.select("past", "id, product"), ["2 | cup", "2 | pen", "3 | cup"]);
     assert!(sandbox.select("board", "place, name, at").contains(&"2 | Other | 2".to_owned()));
     assert_eq!(sandbox.select("latest", "name"), ["Abel", "Other"]);
@@ -180,7 +180,7 @@ fn a_colleague_loses_only_the_version_that_names_the_person_and_keeps_their_orde
         apply(&sandbox);
     }
     erase(&sandbox, "staff", "id=1");
-    assert_eq!(traces(&sandbox, "quill"), [""; 0]);
+    assert_eq!(files_containing(&sandbox, "quill"), [""; 0]);
     assert_eq!(sandbox.select("orders", "who"), ["2"]);
     assert_eq!(sandbox.select("past", "id, boss, at"), ["2 | Cy | 1", "2 | NULL | 2", "3 | Cy | 1"]);
 }
@@ -210,12 +210,12 @@ fn a_person_who_has_left_the_table_is_found_in_its_readers() {
         erase(&sandbox, "now", "mail=new@quill.example");
         assert_eq!(sandbox.select("past", "id, at"), ["2 | 1", "2 | 3"]);
         assert_eq!(sandbox.select("by_path", "id"), ["2"]);
-        assert_eq!(traces(&sandbox, "new@quill"), [""; 0]);
+        assert_eq!(files_containing(&sandbox, "new@quill"), [""; 0]);
     }
 }
 
 #[test]
-fn a_key_that_comes_back_from_rows_which_did_not_match_is_told() {
+fn a_key_that_comes_back_from_rows_which_did_not_match_is_reported() {
     let sandbox = orders();
     reader(
         &sandbox,

@@ -1,8 +1,8 @@
-//! A mark follows its column's values into other tables.
+//! `sensitive` is inherited by the columns of other tables that get a sensitive column's values.
 
 use serde_json::{Value, json};
 
-use super::{apply, columns, foreign_key, mode, query, rule, table, traces_beside_data};
+use super::{apply, columns, foreign_key, mode, query, rule, table, metadata_containing};
 use crate::support::Sandbox;
 
 const SSN: &str = "zq7x-0199";
@@ -15,7 +15,7 @@ fn people() -> Sandbox {
     sandbox
 }
 
-/// Its rule fails every row, so that samples show all that they may.
+/// A downstream dictionary whose rule fails every row, so that samples show as much as they are allowed to.
 fn reader(source: Value, own: Value) -> Value {
     json!({"table": mode("overwrite"), "source": source, "columns": own, "quality_rules": rule("1 = 2", "WARN")})
 }
@@ -38,13 +38,13 @@ fn through_any_query_a_mark_reaches_the_columns_that_are_made_from_it() {
         ("SELECT unnest(make_array(ssn)) AS a, country AS b FROM s.people", "a"),
         ("SELECT country AS a, country AS b FROM s.people WHERE ssn <> ''", ""),
         ("SELECT _row AS a, _status AS b FROM s.people_quarantine", "a"),
-        // No column can be told from a result without a name.
+        // A result column without a name cannot be traced to its source columns.
         ("SELECT country AS a, country AS b, upper(ssn) FROM s.people", "a b"),
     ] {
         sandbox.define("t", &reader(query(sql), columns(&["a: string", "b: string"])));
         assert_eq!(inherited(&sandbox, &["--offline"]).join(" "), marked, "{sql}");
         assert!(!apply(&sandbox).to_string().to_lowercase().contains(SSN), "{sql}");
-        assert_eq!(traces_beside_data(&sandbox, SSN), [""; 0], "{sql}");
+        assert_eq!(metadata_containing(&sandbox, SSN), [""; 0], "{sql}");
         sandbox.remove("lake/main/s/t");
     }
 }
@@ -61,9 +61,9 @@ fn a_mark_holds_in_a_project_that_lacks_the_dictionary() {
         own["loud"]["transform_expr"] = "upper(ssn)".into();
         sandbox.define("t", &reader(source, own));
         assert_eq!(inherited(&sandbox, &[]), ["ssn", "loud"]);
-        let told = sandbox.run(&["apply", "d", "--format", "json"]).exits(0).says("SE").text();
-        assert!(!told.to_lowercase().contains(SSN), "{told}");
-        assert_eq!(traces_beside_data(&sandbox, SSN), [""; 0]);
+        let output = sandbox.run(&["apply", "d", "--format", "json"]).exits(0).says("SE").text();
+        assert!(!output.to_lowercase().contains(SSN), "{output}");
+        assert_eq!(metadata_containing(&sandbox, SSN), [""; 0]);
         assert_eq!(apply(&sandbox)["tables"][0]["status"], "unchanged");
     }
 }
@@ -80,7 +80,7 @@ fn a_mark_follows_a_foreign_key_and_stays_when_that_is_dropped() {
     assert!(!sandbox.run(&["quarantine", "list", "d"]).exits(0).text().contains(SSN));
     sandbox.define("t", &json!({"constraints": null, "quality_rules": rule("who = ''", "WARN")}));
     assert!(!sandbox.run(&["check", "d", "-v"]).text().contains(SSN));
-    assert_eq!(traces_beside_data(&sandbox, SSN), [""; 0]);
+    assert_eq!(metadata_containing(&sandbox, SSN), [""; 0]);
     sandbox.define("t", &json!({"columns": {"who": {"sensitive": false}}}));
     sandbox.run(&["check", "d", "-v"]).says(SSN);
 }
@@ -98,18 +98,18 @@ fn sensitive_false_stops_a_mark_and_a_partition_needs_it() {
     sandbox.run(&["apply", "d"]).exits(2).says("sensitive_exposed");
     sandbox.define("t", &json!({"columns": {"area": {"sensitive": false}}}));
     sandbox.define("u", &reader(table("t"), columns(&["area: string"])));
-    let told = apply(&sandbox);
+    let output = apply(&sandbox);
     for at in 0..2 {
-        assert_eq!(told["tables"][at]["rules"][0]["samples"][0]["row"]["area"], "zq");
+        assert_eq!(output["tables"][at]["rules"][0]["samples"][0]["row"]["area"], "zq");
     }
-    assert_eq!(traces_beside_data(&sandbox, SSN), [""; 0]);
+    assert_eq!(metadata_containing(&sandbox, SSN), [""; 0]);
 }
 
 #[test]
 fn a_reader_hides_the_sensitive_column_that_it_leaves_out() {
     let sandbox = people();
-    let held = json!({"source": table("people"), "columns": columns(&["id: int"]), "quality_rules": rule("id > 1", "QUARANTINE")});
-    sandbox.define("t", &held);
+    let dictionary = json!({"source": table("people"), "columns": columns(&["id: int"]), "quality_rules": rule("id > 1", "QUARANTINE")});
+    sandbox.define("t", &dictionary);
     apply(&sandbox);
     sandbox.remove("d/people.yaml");
     assert!(!sandbox.run(&["quarantine", "list", "d", "-v"]).exits(0).says("SE").text().contains(SSN));

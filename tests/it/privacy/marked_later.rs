@@ -2,13 +2,14 @@
 
 use serde_json::json;
 
-use super::{apply, columns, mode, rule, table, traces_beside_data};
+use super::{apply, columns, mode, rule, table, metadata_containing};
 use crate::support::Sandbox;
 
 const MARK: &str = "zq7x";
 const VACUUM_ALL: [&str; 5] = ["vacuum", "d", "--retain", "0s", "--force"];
 
-/// `t` and its reader `u` have samples, a rejected run, statistics and checkpoints with the values of `pin`.
+/// A project in which `t` and its downstream table `u` have the values of `pin` in samples, a rejected run, statistics
+/// and checkpoints.
 fn exposed(pin: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     let mut settings = mode("merge");
@@ -41,20 +42,20 @@ fn its_values_leave_the_records_at_once_and_the_log_with_vacuum() {
         .exits(0)
         .says("hide the values of `pin`, which is sensitive as `main.s.t.pin` is");
     apply(&sandbox);
-    let left = traces_beside_data(&sandbox, MARK);
+    let left = metadata_containing(&sandbox, MARK);
     assert!(!left.is_empty() && left.iter().all(|path| path.contains("_delta_log")), "{left:?}");
 
-    // Within the retention every version stays.
+    // Within the retention period, every version is kept.
     sandbox.run(&["vacuum", "d"]).exits(0);
-    assert_eq!(traces_beside_data(&sandbox, MARK), left);
+    assert_eq!(metadata_containing(&sandbox, MARK), left);
     let before = sandbox.lake();
     sandbox.run(&[&VACUUM_ALL[..], &["--dry-run"]].concat()).exits(0).says("_delta_log");
     assert!(sandbox.lake() == before);
     sandbox.run(&VACUUM_ALL).exits(0);
-    assert_eq!(traces_beside_data(&sandbox, MARK), [""; 0]);
+    assert_eq!(metadata_containing(&sandbox, MARK), [""; 0]);
     assert_eq!((sandbox.select("t", "k, pin"), sandbox.select("u", "k, pin")), (rows.clone(), rows));
     assert!(
-        !traces_beside_data(&sandbox, &"9".repeat(30)).is_empty(),
+        !metadata_containing(&sandbox, &"9".repeat(30)).is_empty(),
         "the other columns keep their statistics"
     );
     assert_eq!(sandbox.json(&VACUUM_ALL, 0)["tables"][0]["status"], "unchanged");
@@ -63,7 +64,7 @@ fn its_values_leave_the_records_at_once_and_the_log_with_vacuum() {
     let run = apply(&sandbox)["tables"][0]["run_id"].as_str().unwrap().to_owned();
     sandbox.run(&["revert", "d", "--run", &run]).exits(0);
     assert_eq!(sandbox.json(&["history", "d/t.yaml"], 0)["tables"][0]["runs"].as_array().unwrap().len(), 7);
-    assert_eq!(traces_beside_data(&sandbox, MARK), [""; 0]);
+    assert_eq!(metadata_containing(&sandbox, MARK), [""; 0]);
 }
 
 #[test]
@@ -79,6 +80,6 @@ fn also_under_an_earlier_name_and_as_a_partition() {
     sandbox.define("t", &json!({"columns": {"pin": {"partition": "bucket(16)"}}}));
     sandbox.run(&["apply", "d", "--migrate"]).exits(0);
     sandbox.run(&VACUUM_ALL).exits(0);
-    assert_eq!(traces_beside_data(&sandbox, MARK), [""; 0]);
+    assert_eq!(metadata_containing(&sandbox, MARK), [""; 0]);
     assert_eq!(sandbox.select("t", "code").len(), 3);
 }

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use crate::support::{Output, Sandbox};
 
-/// The files of the lake that hold this text, in any letter case: in their name, their bytes or their rows.
-fn traces(sandbox: &Sandbox, text: &str) -> Vec<String> {
+/// The files of the lake that contain this text, in any letter case: in their name, their bytes or their rows.
+fn files_containing(sandbox: &Sandbox, text: &str) -> Vec<String> {
     let readable = |(path, bytes): (std::path::PathBuf, Vec<u8>)| {
         let mut all = format!("{} {}", path.display(), String::from_utf8_lossy(&bytes));
         if let Ok(file) = ParquetRecordBatchReaderBuilder::try_new(bytes::Bytes::from(bytes)) {
@@ -23,14 +23,14 @@ fn traces(sandbox: &Sandbox, text: &str) -> Vec<String> {
     sandbox.lake().into_iter().filter_map(readable).collect()
 }
 
-/// As [`traces`], but for the data files.
-fn traces_beside_data(sandbox: &Sandbox, text: &str) -> Vec<String> {
-    let mut found = traces(sandbox, text);
+/// Like [`files_containing`], but ignores the content of data files.
+fn metadata_containing(sandbox: &Sandbox, text: &str) -> Vec<String> {
+    let mut found = files_containing(sandbox, text);
     found.retain(|path| !path.ends_with(".snappy.parquet") || path.contains(text));
     found
 }
 
-/// Each is `name: type`, and then any of the column's flags.
+/// Builds columns from strings of the form `name: type`, optionally followed by flags.
 fn columns(written: &[&str]) -> Value {
     let column = |written: &&str| {
         let (name, rest) = written.split_once(": ").unwrap();

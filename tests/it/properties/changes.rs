@@ -12,7 +12,7 @@ use crate::support::Sandbox;
 #[derive(Clone, Copy)]
 struct Change {
     key: u32,
-    /// Also the partition, so that rows move.
+    /// Also the partition column, so that rows move between partitions.
     value: char,
     version: u32,
     deletes: bool,
@@ -41,7 +41,7 @@ fn files(random: &mut Rng, mode: Mode) -> Vec<Vec<Change>> {
     (0..8).map(file).collect()
 }
 
-/// Each key has its greatest version, and the later row of a tie.
+/// The model of a merge: each key keeps its greatest version, and the later row wins a tie.
 fn merged(files: &[Vec<Change>], mode: Mode) -> Vec<String> {
     let (mut rows, mut deleted_at) = (BTreeMap::<u32, Change>::new(), BTreeMap::<u32, u32>::new());
     for file in files {
@@ -69,7 +69,7 @@ fn merged(files: &[Vec<Change>], mode: Mode) -> Vec<String> {
     sorted(rows.values().map(|row| format!("{} | {} | {}", row.key, row.value, row.version)))
 }
 
-/// Each version has its last value, and lasts until the key's next version or delete.
+/// The model of scd2: each version has its last value, and lasts until the key's next version or delete.
 fn history(files: &[Vec<Change>]) -> Vec<String> {
     let mut points = BTreeMap::<(u32, u32), (Option<char>, bool)>::new();
     for change in files.concat() {

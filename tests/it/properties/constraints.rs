@@ -1,4 +1,4 @@
-//! Keys, `unique` and foreign keys under random clashes.
+//! Primary keys, `unique` and foreign keys under random conflicts.
 
 use std::collections::BTreeSet;
 
@@ -27,7 +27,7 @@ fn define(sandbox: &Sandbox, table: &Value, self_reference: bool) {
     );
 }
 
-/// `k, u, parent, p`, where 0 in the middle two is NULL.
+/// Writes random rows of `k, u, parent, p`. In `u` and `parent`, 0 stands for NULL.
 fn write_file(sandbox: &Sandbox, name: &str, random: &mut Rng) -> Vec<[u32; 4]> {
     let row =
         |_| [random.u32(1..30), random.u32(0..40), random.u32(0..30) * random.u32(0..2), random.u32(0..5)];
@@ -62,8 +62,8 @@ fn in_an_append_the_first_row_that_passes_keeps_its_keys() {
     }
 }
 
-/// Whatever clashes, no two rows share a key, and the threads do not matter.
-fn stays_whole(table: &Value, self_reference: bool) {
+/// Asserts that no two rows share a key, whatever the conflicts, and that the number of threads does not matter.
+fn assert_keys_stay_unique(table: &Value, self_reference: bool) {
     for seed in seeds(3) {
         let ends = [1, 4].map(|threads| {
             let (sandbox, mut random) = (Sandbox::new(), Rng::with_seed(seed));
@@ -92,16 +92,16 @@ fn stays_whole(table: &Value, self_reference: bool) {
 }
 
 #[test]
-fn an_append_with_a_self_reference_stays_whole() {
-    stays_whole(&json!({}), true);
+fn an_append_with_a_self_reference_keeps_its_constraints() {
+    assert_keys_stay_unique(&json!({}), true);
 }
 
 #[test]
-fn a_merge_stays_whole() {
-    stays_whole(&json!({"write_mode": "merge"}), true);
+fn a_merge_keeps_its_constraints() {
+    assert_keys_stay_unique(&json!({"write_mode": "merge"}), true);
 }
 
 #[test]
-fn an_overwrite_of_partitions_stays_whole() {
-    stays_whole(&json!({"write_mode": "overwrite", "overwrite_scope": "partitions"}), false);
+fn an_overwrite_of_partitions_keeps_its_constraints() {
+    assert_keys_stay_unique(&json!({"write_mode": "overwrite", "overwrite_scope": "partitions"}), false);
 }

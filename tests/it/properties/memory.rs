@@ -1,4 +1,4 @@
-//! A small memory limit sends rows and keys to disk, and changes nothing.
+//! A small memory limit spills rows and keys to disk, and does not change the result.
 
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -29,8 +29,8 @@ fn same_with_little_memory(patch: &Value) -> Sandbox {
         }
         let rows = apply(&sandbox, threads, &["--memory-limit", limit])["rows"].take();
         let sums = "count(*), sum(k * 7 + x), sum(y), sum(CAST(text AS BIGINT) % (k + 1)), sum(_source_line)";
-        let held = sandbox.select("t_quarantine", "count(*), max(_row), sum(_source_line)");
-        let seen = (rows, sandbox.select("t", sums), held);
+        let quarantined = sandbox.select("t_quarantine", "count(*), max(_row), sum(_source_line)");
+        let seen = (rows, sandbox.select("t", sums), quarantined);
         (sandbox, seen)
     });
     assert_eq!(plenty, little);
@@ -64,8 +64,8 @@ fn a_merge_with_late_keys_spills() {
     assert_eq!(sandbox.select("t_quarantine", "count(*) > 1000"), ["true"]);
 }
 
-/// Two runs of two files each, whose long keys come in no order and often again. All is compared,
-/// down to the line that each row came from.
+/// Loads two runs of two files each, with long keys that are unordered and often repeat. Everything is compared,
+/// including the source line of each row.
 fn same_keys_with_little_memory(patch: &Value) -> Vec<Value> {
     let [plenty, little] = [(1, "2GB"), (6, "16MB")].map(|(threads, limit)| {
         let (sandbox, mut random) = (Sandbox::new(), Rng::with_seed(2));
@@ -105,8 +105,8 @@ fn same_keys_with_little_memory(patch: &Value) -> Vec<Value> {
 }
 
 #[track_caller]
-fn assert_has(rows: &Value, fates: &[&str]) {
-    assert!(fates.iter().all(|fate| rows[fate].as_u64() > Some(20)), "{rows}");
+fn assert_has(rows: &Value, outcomes: &[&str]) {
+    assert!(outcomes.iter().all(|outcome| rows[outcome].as_u64() > Some(20)), "{rows}");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Seeded random workloads, held against simple models. `SEEDS=200` runs more of them.
+//! Seeded random workloads, compared with simple models. `SEEDS=200` runs more of them.
 
 mod changes;
 mod constraints;
@@ -12,7 +12,7 @@ pub fn seeds(quick: u64) -> std::ops::Range<u64> {
     0..std::env::var("SEEDS").map_or(quick, |count| count.parse().unwrap())
 }
 
-/// Applies `d/`, and gives the first table's part of the output.
+/// Applies `d/`, and returns the first table's part of the output.
 #[track_caller]
 fn apply(sandbox: &Sandbox, threads: u32, more: &[&str]) -> Value {
     let threads = threads.to_string();

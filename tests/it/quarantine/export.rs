@@ -1,10 +1,10 @@
-//! The export, and its way back through a spreadsheet.
+//! `quarantine export`, and the round trip through a spreadsheet.
 
 use std::io::Write;
 
 use serde_json::json;
 
-use super::{Sheet, held, open, orders, relax, table};
+use super::{Sheet, with_quarantined, open, orders, relax, table};
 use crate::support::Sandbox;
 
 const FRAGILE: [&str; 16] = [
@@ -26,10 +26,10 @@ const FRAGILE: [&str; 16] = [
     "***",
 ];
 
-/// One open row for each value, which fails on `k` alone.
-fn holding(values: &[&str]) -> Sandbox {
+/// Quarantines one row for each value. Only `k` is invalid in these rows.
+fn quarantining(values: &[&str]) -> Sandbox {
     let row = |value: &&str| format!("x,\"{}\"\n", value.replace('"', "\"\""));
-    held(&format!("k,v\n{}", String::from_iter(values.iter().map(row))))
+    with_quarantined(&format!("k,v\n{}", String::from_iter(values.iter().map(row))))
 }
 
 fn numbered(sandbox: &Sandbox) -> Sheet {
@@ -38,10 +38,10 @@ fn numbered(sandbox: &Sandbox) -> Sheet {
     sheet
 }
 
-/// What a load of these values gives.
+/// The rows that a direct load of these values produces.
 fn loaded(values: &[&str]) -> Vec<String> {
     let row = |(value, k): (&&str, usize)| format!("{k},\"{}\"\n", value.replace('"', "\"\""));
-    held(&format!("k,v\n{}", String::from_iter(values.iter().zip(10..).map(row)))).select("t", "k, v")
+    with_quarantined(&format!("k,v\n{}", String::from_iter(values.iter().zip(10..).map(row)))).select("t", "k, v")
 }
 
 #[test]
@@ -90,14 +90,14 @@ fn values_come_back_exactly_however_the_file_was_saved() {
     ];
     let expected = loaded(&FRAGILE);
     for (way, (name, save)) in savings.into_iter().enumerate() {
-        let sandbox = holding(&FRAGILE);
+        let sandbox = quarantining(&FRAGILE);
         sandbox.write(name, save(numbered(&sandbox)));
         let said = sandbox.run(&["quarantine", "replay", "d", "--from", name]).exits(0);
         assert_eq!((sandbox.select("t", "k, v"), said.stderr.as_str()), (expected.clone(), ""), "{way}");
     }
 }
 
-/// Text, or a number if the cell is one. A number after `date ` is shown as a date.
+/// Builds a workbook. A cell is text unless it is a number, and a number after `date ` is formatted as a date.
 fn xlsx(sheet: &Sheet) -> Vec<u8> {
     const TYPES: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
     let cell = |text: &String| match text.strip_prefix("date ") {
@@ -158,7 +158,7 @@ fn a_number_or_date_typed_in_a_workbook_does_not_follow_the_sources_spelling() {
 #[test]
 fn a_cell_that_a_spreadsheet_changed_by_itself_keeps_its_value() {
     let values = ["007", "123456789012345678", "2024-01-31", "true", "1.50"];
-    let sandbox = holding(&values);
+    let sandbox = quarantining(&values);
     let mut sheet = numbered(&sandbox);
     ["7", "1.23457E+17", "1/31/24", "TRUE", "1,5"]
         .iter()
@@ -170,13 +170,13 @@ fn a_cell_that_a_spreadsheet_changed_by_itself_keeps_its_value() {
 
 #[test]
 fn an_edit_that_is_meant_is_taken() {
-    let sandbox = holding(&["007", "a", "b", ""]);
+    let sandbox = quarantining(&["007", "a", "b", ""]);
     let mut sheet = numbered(&sandbox);
     ["'7", "", "'", "\\N"].iter().enumerate().for_each(|(row, cell)| sheet.set(row, "v", cell));
     sheet.replay(&sandbox).exits(0);
     assert_eq!(sandbox.select("t", "k, v"), ["10 | 7", "11 | NULL", "12 | \"\"", "13 | NULL"]);
 
-    let sandbox = held("k,v\n\"1,234\",a\n");
+    let sandbox = with_quarantined("k,v\n\"1,234\",a\n");
     let mut sheet = Sheet::export(&sandbox);
     sheet.set(0, "k", "1234");
     sheet.replay(&sandbox).exits(0).says("took 1 cell as corrected");
@@ -185,7 +185,7 @@ fn an_edit_that_is_meant_is_taken() {
 
 #[test]
 fn a_damaged_export_is_refused_whole() {
-    let sandbox = holding(&["a", "Zoë"]);
+    let sandbox = quarantining(&["a", "Zoë"]);
     type Damage = (fn(&mut Sheet), &'static str);
     let damages: [Damage; 7] = [
         (|sheet| sheet.set(1, "_quarantine_id", "1.2E+19"), "missing or was changed"),
@@ -213,7 +213,7 @@ fn a_damaged_export_is_refused_whole() {
 
 #[test]
 fn an_edit_in_another_encoding_needs_its_name() {
-    let sandbox = holding(&["Zoë"]);
+    let sandbox = quarantining(&["Zoë"]);
     let text = numbered(&sandbox).text(b',').replace("Zoë", "Zoé");
     sandbox.write("fix.csv", Vec::from_iter(text.chars().map(|c| c as u8)));
     sandbox.run(&["quarantine", "replay", "d", "--from", "fix.csv"]).exits(1).says("--encoding");
@@ -223,7 +223,7 @@ fn an_edit_in_another_encoding_needs_its_name() {
 
 #[test]
 fn an_export_serves_until_its_rows_are_closed_and_loads_none_twice() {
-    let sandbox = holding(&["a", "b", "c"]);
+    let sandbox = quarantining(&["a", "b", "c"]);
     let mut sheet = Sheet::export(&sandbox);
     sheet.rows.pop();
     sheet.set(0, "k", "1");
@@ -257,7 +257,7 @@ fn rows_that_are_alike_on_one_line_are_not_taken_for_each_other() {
 
 #[test]
 fn an_export_of_another_table_is_refused() {
-    let sandbox = holding(&["a"]);
+    let sandbox = quarantining(&["a"]);
     sandbox.write("fix.csv", numbered(&sandbox).text(b','));
     sandbox.define("u", &json!({"columns": {"k": {"data_type": "int"}}}));
     sandbox
@@ -268,8 +268,8 @@ fn an_export_of_another_table_is_refused() {
 }
 
 #[test]
-fn malformed_records_are_mended_field_by_field() {
-    let sandbox = held("k,v\n1\n2,b,c\n3,c,d\n4,d\n");
+fn malformed_records_are_corrected_field_by_field() {
+    let sandbox = with_quarantined("k,v\n1\n2,b,c\n3,c,d\n4,d\n");
     sandbox.write("in/t/2.jsonl", "{\"k\": 5, \"v\": \"e\"\n{\"k\": 6, \"v\": \"f\"}\n");
     sandbox.run(&["apply", "d"]).exits(0);
     let mut sheet = Sheet::export(&sandbox);
@@ -284,8 +284,8 @@ fn malformed_records_are_mended_field_by_field() {
 }
 
 #[test]
-fn a_short_row_is_mended_under_the_alias_that_its_file_uses() {
-    let sandbox = held("k,v\n1,a\n");
+fn a_short_row_is_corrected_under_the_alias_that_its_file_uses() {
+    let sandbox = with_quarantined("k,v\n1,a\n");
     sandbox.define("t", &json!({"columns": {"v": {"aliases": ["word"]}}}));
     sandbox.write("in/t/2.csv", "k,word\n2\n3,c,surplus\n");
     sandbox.run(&["apply", "d"]).exits(0);
@@ -297,7 +297,7 @@ fn a_short_row_is_mended_under_the_alias_that_its_file_uses() {
 
 #[test]
 fn a_column_that_the_file_lacked_can_be_filled_in() {
-    let sandbox = held("k,v\n1,bad\n");
+    let sandbox = with_quarantined("k,v\n1,bad\n");
     relax(&sandbox);
     sandbox.define("t", &json!({"table": {"merge_schema": true}, "columns": {"w": {"data_type": "int"}}}));
     let mut sheet = Sheet::export(&sandbox);
@@ -310,7 +310,7 @@ fn a_column_that_the_file_lacked_can_be_filled_in() {
 
 #[test]
 fn an_export_is_not_written_where_it_would_do_harm() {
-    let sandbox = holding(&["a"]);
+    let sandbox = quarantining(&["a"]);
     for (out, exit) in [("in/t/fix.csv", 2), ("in/t/1.csv", 2), ("fix.xlsx", 2), ("no/such/fix.csv", 3)] {
         sandbox.run(&["quarantine", "export", "d", "--out", out]).exits(exit).says(out);
     }

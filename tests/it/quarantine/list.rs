@@ -2,11 +2,11 @@
 
 use serde_json::json;
 
-use super::{held, open, orders, relax, table};
+use super::{with_quarantined, open, orders, relax, table};
 
 #[test]
 fn a_listing_counts_by_rule_file_and_run_and_shows_the_first_rows() {
-    let sandbox = held("k,v\n1,bad\nx,\u{1b}[31m\n3,bad\n");
+    let sandbox = with_quarantined("k,v\n1,bad\nx,\u{1b}[31m\n3,bad\n");
     let run = sandbox.select("t_quarantine", "DISTINCT _ingestion_id").remove(0);
     let text =
         sandbox.run(&["quarantine", "list", "d", "--limit", "2"]).exits(0).stdout.replace(&run, "[run]");
@@ -30,7 +30,7 @@ fn a_listing_counts_by_rule_file_and_run_and_shows_the_first_rows() {
 }
 
 #[test]
-fn a_table_that_never_held_a_row_has_nothing_to_do() {
+fn a_table_that_never_quarantined_a_row_has_nothing_to_do() {
     let sandbox = orders();
     for action in ["list", "replay", "discard"] {
         sandbox.run(&["quarantine", action, "d"]).exits(0).says("no open rows");
@@ -41,7 +41,7 @@ fn a_table_that_never_held_a_row_has_nothing_to_do() {
 
 #[test]
 fn filters_choose_by_rule_run_and_file() {
-    let sandbox = held("k,v\n1,bad\nx,b\n");
+    let sandbox = with_quarantined("k,v\n1,bad\nx,b\n");
     sandbox.write("in/t/later/2.csv", "k,v\n2,a\n3,a\n4,bad\n");
     let applied = sandbox.json(&["apply", "d"], 0);
     let run = applied["tables"][0]["run_id"].as_str().unwrap();
@@ -62,8 +62,8 @@ fn filters_choose_by_rule_run_and_file() {
 }
 
 #[test]
-fn a_slip_in_a_filter_gets_a_suggestion_and_changes_nothing() {
-    let sandbox = held("k,v\n1,bad\n");
+fn a_typo_in_a_filter_gets_a_suggestion_and_changes_nothing() {
+    let sandbox = with_quarantined("k,v\n1,bad\n");
     let (run, before) = (sandbox.select("t_quarantine", "_ingestion_id").remove(0), sandbox.lake());
     for (flag, slip, meant) in
         [("--rule", "god", "good"), ("--file", "1.cvs", "1.csv"), ("--run", &run[..13], &run)]

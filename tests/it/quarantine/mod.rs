@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Output, Sandbox};
 
-/// The table `t`, which holds a row whose `k` is no number or whose `v` is `bad`.
+/// The table `t`, which quarantines a row whose `k` is not a number or whose `v` is `bad`.
 fn orders() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.define(
@@ -24,8 +24,8 @@ fn orders() -> Sandbox {
     sandbox
 }
 
-/// That table, with this file loaded.
-fn held(csv: &str) -> Sandbox {
+/// The table of `orders`, with this file loaded.
+fn with_quarantined(csv: &str) -> Sandbox {
     let sandbox = orders();
     sandbox.write("in/t/1.csv", csv);
     sandbox.run(&["apply", "d"]).exits(0);
@@ -36,7 +36,7 @@ fn relax(sandbox: &Sandbox) {
     sandbox.define("t", &json!({"quality_rules": {"good": {"active": false}}}));
 }
 
-/// Runs an action on `t`, and gives its entry in the JSON output.
+/// Runs an action on `t`, and returns its entry in the JSON output.
 #[track_caller]
 fn table(sandbox: &Sandbox, action: &[&str], exit: i32) -> Value {
     sandbox.json(&[&["quarantine"], action, &["d/t.yaml"]].concat(), exit)["tables"][0].take()
@@ -48,7 +48,7 @@ fn open(sandbox: &Sandbox) -> Vec<String> {
     rows.iter().filter_map(|row| row.strip_suffix(" | open")).map(str::to_owned).collect()
 }
 
-/// An export, as a spreadsheet holds it.
+/// An export, as the cells of a spreadsheet.
 struct Sheet {
     header: Vec<String>,
     rows: Vec<Vec<String>>,

@@ -4,12 +4,12 @@ use std::fs;
 
 use serde_json::json;
 
-use super::{held, open, orders, relax, table};
+use super::{with_quarantined, open, orders, relax, table};
 use crate::support::{Sandbox, repository};
 
 #[test]
 fn rows_that_pass_are_released_once_and_the_others_stay_with_todays_violations() {
-    let sandbox = held("k,v\n1,a\n2,bad\nthree,c\n4,bad\n");
+    let sandbox = with_quarantined("k,v\n1,a\n2,bad\nthree,c\n4,bad\n");
     let first = sandbox.select("t_quarantine", "DISTINCT _ingestion_id, _batch_id");
     relax(&sandbox);
     sandbox.define("t", &json!({"quality_rules": {"small": {"type": "expression", "expr": "k < 4", "severity": "QUARANTINE"}}}));
@@ -39,7 +39,7 @@ fn rows_that_pass_are_released_once_and_the_others_stay_with_todays_violations()
 
 #[test]
 fn a_row_that_now_fails_at_error_rejects_the_replay() {
-    let sandbox = held("k,v\n1,bad\n");
+    let sandbox = with_quarantined("k,v\n1,bad\n");
     sandbox.define("t", &json!({"quality_rules": {"good": {"severity": "ERROR"}}}));
     assert_eq!(table(&sandbox, &["replay"], 1)["status"], "rejected");
     assert_eq!(open(&sandbox), ["2"]);
@@ -47,7 +47,7 @@ fn a_row_that_now_fails_at_error_rejects_the_replay() {
 
 #[test]
 fn a_replay_writes_reports_but_not_over_its_export() {
-    let sandbox = held("k,v\n1,bad\n");
+    let sandbox = with_quarantined("k,v\n1,bad\n");
     table(&sandbox, &["replay", "--report", "all.jsonl"], 0);
     let violations = fs::read_to_string(sandbox.path("all.jsonl")).unwrap();
     assert!(violations.lines().count() == 1 && violations.contains("in/t/1.csv"), "{violations}");
@@ -56,7 +56,7 @@ fn a_replay_writes_reports_but_not_over_its_export() {
 
 #[test]
 fn racing_replays_release_a_row_once() {
-    let sandbox = held(&format!("k,v\n{}", String::from_iter((0..500).map(|k| format!("{k},bad\n")))));
+    let sandbox = with_quarantined(&format!("k,v\n{}", String::from_iter((0..500).map(|k| format!("{k},bad\n")))));
     relax(&sandbox);
     let start = |_| sandbox.command(&["quarantine", "replay", "d", "-q"]).spawn().unwrap();
     for mut racer in Vec::from_iter((0..3).map(start)) {
@@ -71,7 +71,7 @@ fn racing_replays_release_a_row_once() {
 
 #[test]
 fn a_step_that_a_crash_left_is_finished_once() {
-    let sandbox = held("k,v\n1,bad\nx,b\n");
+    let sandbox = with_quarantined("k,v\n1,bad\nx,b\n");
     relax(&sandbox);
     table(&sandbox, &["replay"], 0);
     fs::remove_file(sandbox.table_path("t_quarantine").join(format!("_delta_log/{:020}.json", 1))).unwrap();
@@ -87,7 +87,7 @@ fn a_step_that_a_crash_left_is_finished_once() {
 
 #[test]
 fn a_step_whose_files_were_vacuumed_releases_no_row_twice() {
-    let sandbox = held("k,v\n1,bad\n");
+    let sandbox = with_quarantined("k,v\n1,bad\n");
     relax(&sandbox);
     let before = sandbox.lake();
     table(&sandbox, &["replay"], 0);
@@ -103,7 +103,7 @@ fn a_step_whose_files_were_vacuumed_releases_no_row_twice() {
 
 #[test]
 fn discard_closes_the_chosen_rows_and_needs_no_migration() {
-    let sandbox = held("k,v\n1,bad\nx,b\n");
+    let sandbox = with_quarantined("k,v\n1,bad\nx,b\n");
     sandbox.define("t", &json!({"columns": {"k": {"data_type": "string"}}}));
     let before = sandbox.lake();
     sandbox.run(&["quarantine", "discard", "d", "--dry-run"]).exits(0).says("2 rows would be discarded");
@@ -127,14 +127,14 @@ fn rows_on_one_line_are_told_apart() {
 
 #[test]
 fn a_malformed_row_is_not_loaded_for_the_fields_that_it_happens_to_have() {
-    let sandbox = held("k,v\n1\n2,b,c\n3,\"c\"d\n4,d\n");
+    let sandbox = with_quarantined("k,v\n1\n2,b,c\n3,\"c\"d\n4,d\n");
     assert_eq!(table(&sandbox, &["replay"], 0)["status"], "unchanged");
     assert_eq!(open(&sandbox), ["2", "3", "4"]);
 }
 
 #[test]
 fn a_column_that_the_file_lacked_rejects_the_replay() {
-    let sandbox = held("k,v\n1,bad\n");
+    let sandbox = with_quarantined("k,v\n1,bad\n");
     sandbox.define("t", &json!({"table": {"merge_schema": true}, "columns": {"w": {"data_type": "int"}}}));
     sandbox.run(&["quarantine", "replay", "d"]).exits(1).says("`w`").says("in/t/1.csv").says("export");
 }
@@ -160,7 +160,7 @@ fn typed_rows_of_a_lake_source_keep_their_types() {
 }
 
 #[test]
-fn rows_that_an_earlier_release_held_are_replayed() {
+fn rows_that_an_earlier_release_quarantined_are_replayed() {
     let sandbox = Sandbox::new();
     sandbox.copy(&repository("fixtures/lake_v1"), "");
     let dictionary = fs::read_to_string(sandbox.path("d/events.yaml")).unwrap();

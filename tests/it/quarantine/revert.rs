@@ -1,4 +1,4 @@
-//! Replays, discards and reverts on top of each other, where a row's place does not identify it.
+//! Sequences of replays, discards and reverts, in cases where a row's source line does not identify it.
 
 use serde_json::{Value, json};
 
@@ -53,7 +53,7 @@ fn a_revert_is_refused_where_it_could_reopen_the_wrong_record() {
     assert_eq!(sandbox.select("t_quarantine", "_row, _status"), rows);
 }
 
-/// The row with `k` 2 is held and then replayed, so it is alone in its partition.
+/// The row with `k` 2 is quarantined and then replayed, so it is alone in its partition.
 fn replayed_into_a_partition() -> (Sandbox, Value) {
     let sandbox = orders();
     let mode = json!({"write_mode": "overwrite", "overwrite_scope": "partitions"});

@@ -1,4 +1,4 @@
-//! Sensitive values are never shown, can be corrected, and go from `_row` when a row is closed.
+//! Sensitive values are never shown, can be corrected, and are removed from `_row` when a row is closed.
 
 use serde_json::json;
 
@@ -51,7 +51,7 @@ fn they_stay_hidden_when_the_dictionary_forgets_them() {
 
 #[test]
 fn a_column_that_became_sensitive_is_hidden_in_old_messages_too() {
-    let sandbox = super::held("k,v\nSECRET,a\n");
+    let sandbox = super::with_quarantined("k,v\nSECRET,a\n");
     sandbox.define("t", &json!({"columns": {"k": {"sensitive": true}}}));
     assert!(!sandbox.run(&["quarantine", "list", "d"]).exits(0).text().contains("SECRET"));
     table(&sandbox, &["discard"], 0);

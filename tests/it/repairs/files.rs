@@ -1,5 +1,5 @@
-//! Files are sent again and runs reverted in any order. Each file then has its last revision that counts.
-//! A revert is refused just when a later run has replaced one of its files again.
+//! Files are sent again and runs are reverted in any order. Each file must then have its last revision that was not
+//! reverted. A revert is refused exactly when a later run has replaced one of its files again.
 
 use std::collections::BTreeMap;
 
@@ -9,12 +9,12 @@ use serde_json::json;
 use super::{load, on_table, seeds, sorted, try_revert};
 use crate::support::Sandbox;
 
-/// Each file's revisions that are not reverted: the run, and the rows. Multiples of four are held.
+/// Each file's revisions that are not reverted, as run id and rows. Multiples of four are quarantined.
 type Model = BTreeMap<u32, Vec<(String, Vec<u32>)>>;
 
-fn rows(model: &Model, held: bool) -> Vec<String> {
+fn rows(model: &Model, quarantined: bool) -> Vec<String> {
     let last = model.values().filter_map(|revisions| revisions.last()).flat_map(|(_, rows)| rows);
-    sorted(last.filter(|row| row.is_multiple_of(4) == held).map(u32::to_string))
+    sorted(last.filter(|row| row.is_multiple_of(4) == quarantined).map(u32::to_string))
 }
 
 fn define(sandbox: &Sandbox) {

@@ -1,4 +1,4 @@
-//! Seeded loads, replacements and reverts, held against simple models. `SEEDS=200` runs more of them.
+//! Seeded loads, replacements and reverts, compared with simple models. `SEEDS=200` runs more of them.
 
 mod files;
 mod output;
@@ -15,7 +15,7 @@ fn seeds() -> Range<u64> {
     0..std::env::var("SEEDS").map_or(2, |count| count.parse().unwrap())
 }
 
-/// Runs a command on `d/t.yaml` with a random number of threads, and gives the table's part of the output.
+/// Runs a command on `d/t.yaml` with a random number of threads, and returns the table's part of the output.
 #[track_caller]
 fn on_table(sandbox: &Sandbox, random: &mut Rng, command: &str, more: &[&str]) -> Value {
     let threads = random.u32(1..4).to_string();
@@ -27,7 +27,7 @@ fn load(sandbox: &Sandbox, random: &mut Rng) -> String {
     on_table(sandbox, random, "apply", &[])["run_id"].as_str().unwrap().to_owned()
 }
 
-/// Gives what the revert undid, or None if it was refused as it should be: with a cure, and with no commit.
+/// Returns what the revert undid, or `None` if it was properly refused: with a suggested fix, and without a commit.
 #[track_caller]
 fn try_revert(sandbox: &Sandbox, run: &str) -> Option<Value> {
     let version = sandbox.version("t");

@@ -48,7 +48,7 @@ fn every_run_of_the_first_format_can_be_reverted() {
 }
 
 #[test]
-fn a_revert_is_refused_if_a_later_run_has_not_all_its_traces() {
+fn a_revert_is_refused_if_a_later_run_has_an_incomplete_key_log() {
     let (sandbox, random) = (Sandbox::new(), &mut Rng::with_seed(0));
     sandbox.define(
         "t",
@@ -58,14 +58,14 @@ fn a_revert_is_refused_if_a_later_run_has_not_all_its_traces() {
     let first = load(&sandbox, random);
     sandbox.write("in/t/2.csv", "k\n1\n2\n");
     load(&sandbox, random);
-    let (path, traces) =
+    let (path, key_log) =
         sandbox.lake().into_iter().find(|(path, _)| path.iter().any(|part| part == "traces")).unwrap();
-    sandbox.write(sandbox.path("lake").join(path), &traces[..traces.len() / 2]);
+    sandbox.write(sandbox.path("lake").join(path), &key_log[..key_log.len() / 2]);
     sandbox.run(&["revert", "d", "--run", &first]).exits(2).says("order_unknown").says("--rebuild");
 }
 
 #[test]
-fn a_deleted_table_starts_over_without_holding_a_row_twice() {
+fn a_deleted_table_starts_over_without_quarantining_a_row_twice() {
     let (sandbox, random) = (Sandbox::new(), &mut Rng::with_seed(0));
     let table = json!({"on_invalid_row": "QUARANTINE"});
     sandbox.define("t", &json!({"table": table, "columns": {"k": {"data_type": "int"}}}));

@@ -1,5 +1,5 @@
-//! Loads and replays are reverted in any order. Whether a revert lands or is refused, the table is then what the
-//! runs that still count would have made of it.
+//! Loads and replays are reverted in any order. Whether a revert commits or is refused, the table must then equal the
+//! result of the runs that are not reverted.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +10,7 @@ use super::{load, on_table, seeds, sorted, try_revert};
 use crate::support::Sandbox;
 
 const DELETE: char = 'x';
-const HELD: char = 'h';
+const QUARANTINED: char = 'h';
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Mode {
@@ -37,13 +37,13 @@ struct Row {
     key: u32,
     value: char,
     version: u32,
-    /// For a held row: the replay that released it.
+    /// For a quarantined row: the replay that released it.
     replay: Option<String>,
 }
 
 impl Row {
     fn is_open(&self) -> bool {
-        self.value == HELD && self.replay.is_none()
+        self.value == QUARANTINED && self.replay.is_none()
     }
 
     fn text(&self) -> String {
@@ -51,7 +51,7 @@ impl Row {
     }
 }
 
-/// The loads that are not reverted, each with its run id. A released row counts in its place in its file.
+/// The loads that are not reverted, each with its run id. A released row takes its original position in its file.
 type Loads = Vec<(String, Vec<Row>)>;
 
 fn table(loads: &Loads, mode: Mode) -> Vec<String> {
@@ -82,10 +82,10 @@ fn table(loads: &Loads, mode: Mode) -> Vec<String> {
     sorted(stored)
 }
 
-/// The lines of the open rows. An overwrite judges its one file anew.
+/// The lines of the open rows. An overwrite validates its one file again.
 fn open_lines(loads: &Loads, mode: Mode) -> Vec<String> {
-    let judged = loads.iter().rev().take(if mode.overwrites() { 1 } else { usize::MAX });
-    let rows = judged.flat_map(|(_, rows)| rows.iter().zip(2..));
+    let validated = loads.iter().rev().take(if mode.overwrites() { 1 } else { usize::MAX });
+    let rows = validated.flat_map(|(_, rows)| rows.iter().zip(2..));
     sorted(rows.filter(|(row, _)| row.is_open()).map(|(_, line)| format!("{line} | open")))
 }
 
@@ -111,7 +111,7 @@ fn define(sandbox: &Sandbox, mode: Mode) {
 fn rows(mode: Mode, random: &mut Rng, step: u32) -> Vec<Row> {
     let deletes = !mode.overwrites() && mode != Mode::Snapshots;
     let values =
-        ['a', 'b', 'a', HELD, if deletes { DELETE } else { 'b' }, if deletes { DELETE } else { 'a' }];
+        ['a', 'b', 'a', QUARANTINED, if deletes { DELETE } else { 'b' }, if deletes { DELETE } else { 'a' }];
     let mut seen = BTreeSet::new();
     let mut keys: Vec<_> = (0..random.usize(1..5)).map(|_| random.u32(0..5)).collect();
     keys.retain(|&key| seen.insert(key) || (mode.has_versions() && random.u32(0..3) == 0));

@@ -8,7 +8,7 @@ use super::{project, read};
 use crate::support::Sandbox;
 
 #[test]
-fn a_path_that_will_not_do_is_refused_before_the_load() {
+fn an_unusable_path_is_refused_before_the_load() {
     let sandbox = project("1,a\n");
     sandbox.write("folder.html/x", "");
     sandbox.write("locked.html", "kept");
@@ -45,7 +45,7 @@ fn a_source_is_never_written_over() {
     sandbox.write("rows.jsonl", rows);
     sandbox.run(&["apply", "d", "--report", "rows.jsonl"]).exits(2).says("as a source");
     sandbox.run(&["apply", "d", "--dry-run", "--report", "beside.json"]).exits(0);
-    // With a bad dictionary nothing tells what the sources are.
+    // With an invalid dictionary, the sources are unknown.
     sandbox.define("t", &json!({"colums": {}}));
     sandbox.run(&["apply", "d", "--report", "rows.jsonl", "--report", "beside.json"]).exits(2);
     assert_eq!(read(&sandbox, "rows.jsonl"), rows);

@@ -26,7 +26,7 @@ fn cases(xml: &str) -> Vec<String> {
     }
 }
 
-/// Each result as `rule level place < related places`.
+/// Each result as `rule level location < related locations`.
 fn results(sarif: &Value) -> Vec<String> {
     let places = |locations: &Value| {
         let place = |location: &Value| {

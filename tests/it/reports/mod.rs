@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::support::Sandbox;
 
-/// Every kind that a run's record can give.
+/// The extension of every kind of report that can be made from a run record.
 const ENDINGS: [&str; 5] = ["html", "md", "json", "xml", "sarif"];
 
 const DICTIONARY: &str = "\
@@ -38,7 +38,7 @@ fn project(rows: &str) -> Sandbox {
     sandbox
 }
 
-/// Runs a command that writes `<name>.<ending>` for each ending, and gives what it printed.
+/// Runs a command that writes `<name>.<ending>` for each of the `endings`, and returns what it printed.
 #[track_caller]
 fn report(sandbox: &Sandbox, command: &[&str], name: &str, endings: &[&str], exit: i32) -> String {
     let flags: Vec<_> = endings.iter().map(|ending| format!("--report={name}.{ending}")).collect();

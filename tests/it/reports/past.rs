@@ -31,7 +31,7 @@ fn any_run_s_reports_are_made_again() {
 }
 
 #[test]
-fn history_and_report_tell_of_repairs() {
+fn history_and_report_show_repairs() {
     let sandbox = project("1,a\n2,b\n");
     let id = sandbox.json(&["apply", "d"], 0)["tables"][0]["run_id"].as_str().unwrap().to_owned();
     sandbox.run(&["revert", "d", "--run", &id]).exits(0);
@@ -59,9 +59,9 @@ fn records_of_the_first_release_give_reports() {
     let sandbox = Sandbox::new();
     sandbox.copy(&repository("fixtures/lake_v1"), ".");
     report(&sandbox, &["report", "d"], "r", &ENDINGS, 0);
-    let (told, page) = (super::read_json(&sandbox, "r.json"), read(&sandbox, "r.html"));
+    let (output, page) = (super::read_json(&sandbox, "r.json"), read(&sandbox, "r.html"));
     let rules =
-        told["tables"].as_array().unwrap().iter().flat_map(|table| table["rules"].as_array().unwrap());
+        output["tables"].as_array().unwrap().iter().flat_map(|table| table["rules"].as_array().unwrap());
     let failed: Vec<_> = rules.filter(|rule| rule["failed"] != json!(0)).collect();
     assert!(!failed.is_empty() && failed.iter().all(|rule| page.contains(rule["name"].as_str().unwrap())));
 }

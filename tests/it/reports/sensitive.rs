@@ -1,4 +1,4 @@
-//! No report, record or message holds a sensitive value.
+//! No report, run record or message contains a sensitive value.
 
 use serde_json::json;
 
@@ -33,13 +33,13 @@ fn not_in_a_row_a_computed_column_or_a_broken_line() {
     let endings = [&ENDINGS[..], &["jsonl"]].concat();
     let flags: Vec<_> = endings.iter().map(|ending| format!("--report=r.{ending}")).collect();
     let mut command = sandbox.command(&["apply", "d", "-vv"]);
-    let mut told = vec![crate::support::Output::of(command.args(flags).env("SALT", "hush7")).exits(0).text()];
-    told.push(report(&sandbox, &["report", "d", "-v"], "again", &["html"], 0));
-    told.extend(endings.iter().map(|ending| read(&sandbox, &format!("r.{ending}"))));
+    let mut texts = vec![crate::support::Output::of(command.args(flags).env("SALT", "hush7")).exits(0).text()];
+    texts.push(report(&sandbox, &["report", "d", "-v"], "again", &["html"], 0));
+    texts.extend(endings.iter().map(|ending| read(&sandbox, &format!("r.{ending}"))));
     let records =
         sandbox.lake().into_iter().filter(|(path, _)| path.extension().is_some_and(|end| end == "json"));
-    told.extend(records.map(|(_, bytes)| String::from_utf8(bytes).unwrap()));
-    for text in told {
+    texts.extend(records.map(|(_, bytes)| String::from_utf8(bytes).unwrap()));
+    for text in texts {
         assert!(!text.to_lowercase().contains("hush") && !text.contains("424242"), "{text}");
     }
     let output = read_json(&sandbox, "r.json");

@@ -5,7 +5,7 @@ use serde_json::{Map, Value, json};
 use super::{expression, read, read_json, report, rule};
 use crate::support::Sandbox;
 
-/// Rejects the run, and gives its HTML.
+/// Runs an `apply` that is rejected, checks the sizes of its reports, and returns the HTML.
 fn small_reports(sandbox: &Sandbox, record_bytes: usize) -> String {
     report(sandbox, &["apply", "d"], "r", &["html", "md", "json"], 1);
     let (page, markdown) = (read(sandbox, "r.html"), read(sandbox, "r.md"));

@@ -1,4 +1,5 @@
-//! After a table or its quarantine is restored or deleted, each open row is held exactly once, or the run is refused.
+//! After a table or its quarantine is restored or deleted, each open row is quarantined exactly once, or the run is
+//! refused.
 
 use std::fs;
 use std::process::Stdio;
@@ -33,7 +34,7 @@ fn revert(sandbox: &Sandbox, run: &Value, exit: i32) {
     sandbox.json(&["revert", "d", "--run", run["tables"][0]["run_id"].as_str().unwrap()], exit);
 }
 
-/// The quarantine has one row for each of these files, and it is open.
+/// Asserts that the quarantine has exactly one row for each of these files, and that the row is open.
 #[track_caller]
 fn assert_open(sandbox: &Sandbox, files: &[u32]) {
     let rows: Vec<_> = files.iter().map(|number| format!("in/t/{number}.csv | open")).collect();
@@ -56,7 +57,7 @@ fn assert_refused(sandbox: &Sandbox) {
 }
 
 #[test]
-fn rows_of_forgotten_runs_are_held_once() {
+fn rows_of_forgotten_runs_are_quarantined_once() {
     let sandbox = loaded();
     back_up(&sandbox, "backup");
     (2..=3).for_each(|number| drop(load(&sandbox, number)));
@@ -85,7 +86,7 @@ fn a_backup_may_be_older_than_the_quarantine() {
 }
 
 #[test]
-fn rows_that_forgotten_runs_released_discarded_or_swept_are_open_again() {
+fn rows_that_forgotten_runs_released_discarded_or_deleted_are_open_again() {
     let forgotten: [fn(&Sandbox); 3] = [
         |sandbox| {
             allow_bad_rows(sandbox, true);
@@ -162,7 +163,8 @@ fn both_folders_may_be_restored() {
     assert_open(&sandbox, &[1, 2, 3]);
 }
 
-/// Each leaves a quarantine that cannot be brought into step. Files 1 to 3 are there, and `backup` has the first.
+/// Each of these leaves a quarantine that cannot be reconciled with its table. Files 1 to 3 are loaded, and `backup`
+/// has only the first.
 const LOSSES: [fn(&Sandbox); 5] = [
     |sandbox| restore(sandbox, "backup", QUARANTINE),
     |sandbox| fs::remove_dir_all(sandbox.table_path(QUARANTINE)).unwrap(),
@@ -249,8 +251,8 @@ fn old_lake_at(table: &str, version: u64) -> Sandbox {
 fn a_table_of_format_version_1_can_be_restored() {
     let sandbox = old_lake_at("events", 0);
     sandbox.json(&["apply", "d/events.yaml"], 0);
-    let held = ["1.csv | 3 | open", "1.csv | 4 | open", "1.csv | 5 | open", "2.csv.gz | 3 | open"];
-    assert_eq!(sandbox.select("events_quarantine", "substr(_source_file, 11), _source_line, _status"), held);
+    let quarantined = ["1.csv | 3 | open", "1.csv | 4 | open", "1.csv | 5 | open", "2.csv.gz | 3 | open"];
+    assert_eq!(sandbox.select("events_quarantine", "substr(_source_file, 11), _source_line, _status"), quarantined);
 }
 
 #[test]

@@ -32,7 +32,7 @@ const CHANGES: [(&str, Change); 5] = [
     ("deleted", |file| fs::remove_file(file).unwrap()),
 ];
 
-/// Each holds the one row `k = 2`.
+/// One file of each format, each with the single row `k = 2`.
 fn files() -> [(&'static str, Vec<u8>); 8] {
     let csv = "k\n2\n";
     let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());

@@ -1,4 +1,4 @@
-//! The lake in `fixtures/lake_v1` opens whole, in another folder and with other modification times.
+//! The lake in `fixtures/lake_v1` stays fully usable, in another folder and with other modification times.
 
 use serde_json::{Value, json};
 
@@ -55,7 +55,7 @@ fn runs_of_version_1_have_their_history_and_reports() {
 }
 
 #[test]
-fn rows_that_version_1_held_can_be_replayed() {
+fn rows_that_version_1_quarantined_can_be_replayed() {
     let sandbox = old_lake();
     let dictionary = std::fs::read_to_string(sandbox.path("d/events.yaml")).unwrap();
     sandbox.write("d/events.yaml", dictionary.replace("amount > 0", "amount > -5"));

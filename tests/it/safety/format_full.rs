@@ -1,4 +1,4 @@
-//! The lake in `fixtures/lake_v1_full` opens whole, in another folder and with other modification times.
+//! The lake in `fixtures/lake_v1_full` stays fully usable, in another folder and with other modification times.
 
 use std::fs;
 use std::io::Write;
@@ -51,7 +51,7 @@ fn nothing_is_loaded_again_and_nothing_has_changed() {
     for table in applied {
         assert_eq!((&table["status"], &table["changes"]), (&json!("unchanged"), &json!([])), "{table}");
     }
-    // Only the two tables that have a packed file are written to: each notes the hash of that file's content.
+    // Only the two tables that have a compressed file are written to: each records the hash of that file's content.
     let after = sandbox.lake();
     assert!(before.iter().all(|(path, content)| after.get(path) == Some(content)));
     let is_note = |path: &&PathBuf| {
@@ -83,7 +83,7 @@ fn each_dictionary_has_the_fingerprint_that_its_last_run_stored() {
 }
 
 #[test]
-fn history_reports_and_held_rows_can_be_read() {
+fn history_reports_and_quarantined_rows_can_be_read() {
     let sandbox = old_lake();
     assert_eq!(tables(&sandbox, &["history", "d"]).len(), TABLES);
     assert_eq!(tables(&sandbox, &["report", "d", "--report", "all.html"]).len(), TABLES);
@@ -114,7 +114,7 @@ fn the_notes_of_discover_and_publish_are_read() {
     database.execute_batch("ALTER TABLE visits DROP COLUMN seen").unwrap();
     let found = tables(&sandbox, &["discover", "sqlite://shop.db", "--out", "discovered"]);
     assert_eq!(Vec::from_iter(found.iter().map(|table| &table["status"])), ["unchanged", "patched"]);
-    // Only the notes know the place that the table was published from.
+    // Only the notes record the location from which the table was published.
     let publish = ["publish", "datahub", "d/cities.yaml", "--out", "proposals.json"];
     sandbox.run(&publish).exits(0).says("stale").says("b/lake/main/s/cities");
 }
@@ -132,7 +132,7 @@ fn the_watermark_goes_on() {
 }
 
 #[test]
-fn held_rows_can_be_replayed_and_reach_the_readers() {
+fn quarantined_rows_can_be_replayed_and_reach_the_readers() {
     let sandbox = old_lake();
     edit(&sandbox, "events", "amount > 0", "amount > -5");
     edit(&sandbox, "customers", "Nowhere", "Atlantis");
@@ -198,7 +198,8 @@ fn new_files_load_and_flow_through_the_readers() {
     }
 }
 
-/// Does this to a loaded file of the append `events` and of the merge `stock`, which must load nothing again.
+/// Applies `housekeeping` to a loaded file of the append table `events` and of the merge table `stock`. Neither may
+/// load anything again.
 fn assert_still_loaded(file: &str, housekeeping: impl Fn(&Sandbox, &str, &str)) {
     let sandbox = old_lake();
     for (table, columns, rows) in
@@ -232,7 +233,7 @@ fn a_loaded_gzip_file_that_is_archived_is_not_loaded_again() {
 }
 
 #[test]
-fn a_loaded_file_that_is_packed_is_not_loaded_again() {
+fn a_loaded_file_that_is_compressed_is_not_loaded_again() {
     assert_still_loaded("1.csv", |sandbox, folder, file| {
         let plain = sandbox.path(folder).join(file);
         let mut packed = GzEncoder::new(Vec::new(), Compression::default());

@@ -1,4 +1,4 @@
-//! What other tools and accidents do to the record of loaded files is noticed, and the named cure works.
+//! Damage to the run log, by other tools or by accident, is detected, and the suggested fix works.
 
 use std::fs;
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::loaded;
 use crate::support::Sandbox;
 
-/// Two runs have landed, and a third file waits.
+/// Two runs have committed, and a third file is pending.
 fn twice_loaded() -> Sandbox {
     let sandbox = loaded();
     sandbox.write("in/t/2.csv", "k,v\n3,b\n4,bad\n");
@@ -59,7 +59,7 @@ fn stops_until_rebuilt(sandbox: &Sandbox, exit: i32) {
 }
 
 #[test]
-fn a_rebuild_cures_any_damaged_or_missing_record() {
+fn a_rebuild_fixes_any_damaged_or_missing_record() {
     let damages: [fn(&Sandbox); 4] = [
         |sandbox| fs::write(record(sandbox, 2), "").unwrap(),
         |sandbox| fs::remove_file(record(sandbox, 1)).unwrap(),

@@ -1,4 +1,4 @@
-//! `vacuum` keeps a live file by whatever route the log names it.
+//! `vacuum` keeps a live file, whatever form of path the log uses for it.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::support::Sandbox;
 
-/// Another tool's table, whose log adds one file. Its folder holds these files, and `litter.parquet`.
+/// Creates another tool's table, whose log adds one file. Its folder contains `files` and `litter.parquet`.
 fn foreign_table(sandbox: &Sandbox, mut add: Value, files: &[&str]) {
     sandbox.define("t", &json!({"columns": {"id": {"data_type": "bigint"}}}));
     let field = json!({"name": "id", "type": "long", "nullable": true, "metadata": {}});

@@ -15,7 +15,7 @@ fn start(sandbox: &Sandbox, args: &[&str]) -> Child {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
 }
 
-/// Gives more than a pipe holds, so the command is reading when this returns.
+/// Writes more than a pipe can buffer, so the command is reading when this function returns.
 fn feed(child: &mut Child) {
     child.stdin.as_mut().unwrap().write_all(noise(2000).as_bytes()).unwrap();
 }
@@ -33,7 +33,7 @@ fn interrupt(mut child: Child, name: &str) -> Output {
 }
 
 #[test]
-fn an_apply_tells_what_landed_and_what_did_not_start() {
+fn an_apply_reports_what_committed_and_what_did_not_start() {
     for name in ["INT", "TERM"] {
         let sandbox = Sandbox::new();
         for table in ["a", "b", "c"] {
@@ -43,9 +43,9 @@ fn an_apply_tells_what_landed_and_what_did_not_start() {
         sandbox.define("b", &json!({"source": {"path": "-"}}));
         let mut child = start(&sandbox, &["apply", "d", "--report", "r.html"]);
         feed(&mut child);
-        let told = interrupt(child, name).says("not started").json();
+        let output = interrupt(child, name).says("not started").json();
         let statuses: Vec<_> =
-            told["tables"].as_array().unwrap().iter().map(|table| &table["status"]).collect();
+            output["tables"].as_array().unwrap().iter().map(|table| &table["status"]).collect();
         assert_eq!(statuses, ["applied", "failed", "blocked"]);
         assert!(std::fs::read_to_string(sandbox.path("r.html")).unwrap().contains("interrupted"));
         assert_eq!(sandbox.select("a_quarantine", "count(*)"), ["1"]);
@@ -54,7 +54,7 @@ fn an_apply_tells_what_landed_and_what_did_not_start() {
 }
 
 #[test]
-fn a_dry_run_removes_its_scratch_files() {
+fn a_dry_run_removes_its_temporary_files() {
     let sandbox = loaded();
     let mut child = start(&sandbox, &["apply", "d", "--dry-run", "--source", "-"]);
     feed(&mut child);

@@ -7,22 +7,23 @@ use std::time::{Duration, Instant};
 
 use super::Sandbox;
 
+/// A running cluster, which stops when it is dropped.
 pub struct Cluster {
     pub url: String,
     pub scheduler: Server,
     pub executors: Vec<Server>,
-    /// Their working folder, which is no project's, and their temporary one.
+    /// The working folder and temporary folder of the processes. It is separate from the project under test.
     pub home: Sandbox,
 }
 
-/// It is killed when dropped.
+/// A scheduler or executor process, which is killed when it is dropped.
 pub struct Server {
     pub process: Child,
     log: PathBuf,
 }
 
 impl Cluster {
-    /// With two executors of one thread, which have these variables and allow them.
+    /// Starts a cluster with two single-threaded executors, which have these variables and allow jobs to read them.
     pub fn start(env: &[(&str, &str)]) -> Self {
         let mut cluster = Self::empty();
         let allowed = || env.iter().flat_map(|(name, _)| ["--allow-env", name]);
@@ -52,12 +53,12 @@ impl Cluster {
         &self.url["https://".len()..]
     }
 
-    /// The file of the credentials that every sandbox has by default.
+    /// The credentials file that every sandbox uses by default.
     pub fn credentials() -> PathBuf {
         Path::new(env!("CARGO_TARGET_TMPDIR")).join("ingestia/cluster.pem")
     }
 
-    /// The flags of `apply`.
+    /// The flags that make `apply` run on this cluster with this many tasks.
     pub fn flags<'a>(&'a self, tasks: &'a str) -> [&'a str; 4] {
         ["--cluster", &self.url, "--tasks", tasks]
     }
@@ -72,7 +73,7 @@ impl Server {
         fs::read_to_string(&self.log).unwrap()
     }
 
-    /// The first whole line with these words.
+    /// Waits for the first complete log line that contains `words`, and returns it.
     #[track_caller]
     pub fn wait_for(&self, words: &str) -> String {
         let started = Instant::now();
@@ -94,7 +95,7 @@ impl Server {
     }
 
     pub fn kill(&mut self) {
-        // It may have ended by itself.
+        // The process may have exited already.
         _ = self.process.kill();
         self.process.wait().unwrap();
     }

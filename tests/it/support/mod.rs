@@ -1,4 +1,4 @@
-//! A project in a temporary folder, driven through the built binary as a user would.
+//! Test support: a [`Sandbox`] is a project in a temporary folder, driven through the built binary as a user would.
 
 #[cfg(feature = "cluster")]
 mod cluster;
@@ -22,7 +22,8 @@ use walkdir::WalkDir;
 pub use self::cluster::{Cluster, Server};
 pub use self::output::Output;
 
-/// Dictionaries are in `d/`, each table's files in `in/<name>/`, and tables in `lake/main/s/`.
+/// A temporary project. Dictionaries are in `d/`, each table's source files in `in/<name>/`, and tables in
+/// `lake/main/s/`.
 pub struct Sandbox(TempDir);
 
 impl Sandbox {
@@ -42,7 +43,7 @@ impl Sandbox {
         fs::write(path, content).unwrap();
     }
 
-    /// Deletes a file, or a folder with all that it holds.
+    /// Deletes a file, or a folder with its content.
     pub fn remove(&self, name: &str) {
         let path = self.path(name);
         if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) }.unwrap();
@@ -89,7 +90,7 @@ impl Sandbox {
         self.write(file, format!("{dictionary:#}\n"));
     }
 
-    /// The binary with these arguments, in the project's folder and free of the caller's settings.
+    /// Builds a command for the binary that runs in the project's folder, without the caller's environment settings.
     pub fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_ingestia"));
         command.args(args).current_dir(self.0.path()).stdin(Stdio::null());
@@ -97,7 +98,7 @@ impl Sandbox {
             command.env_remove(name);
         }
         command.env("OPENLINEAGE_DISABLED", "true");
-        // All sandboxes are one user's, whose cluster credentials must not be the real user's.
+        // All sandboxes share one config folder, so that tests never touch the real user's cluster credentials.
         command.env("XDG_CONFIG_HOME", env!("CARGO_TARGET_TMPDIR"));
         command
     }
@@ -106,7 +107,7 @@ impl Sandbox {
         Output::of(&mut self.command(args))
     }
 
-    /// Runs a command with `--format json`, and gives its object if it exits as expected.
+    /// Runs a command with `--format json`, asserts its exit status, and returns the JSON object.
     #[track_caller]
     pub fn json(&self, args: &[&str], exit: i32) -> Value {
         self.run(&[args, &["--format", "json"]].concat()).exits(exit).json()
@@ -122,7 +123,7 @@ impl Sandbox {
         stored::select(&self.table_path(table), columns)
     }
 
-    /// The rows that replaying the table's change data feed leaves, as `select` gives them.
+    /// The rows that result from replaying the table's change data feed, formatted as in `select`.
     pub fn replay_feed(&self, table: &str, columns: &str) -> Vec<String> {
         stored::replay_feed(&self.table_path(table), columns)
     }
@@ -132,7 +133,8 @@ impl Sandbox {
         files(&self.path("lake"))
     }
 
-    /// A name with a slash is a folder of the project, one with dots a table's full name.
+    /// Returns a table's folder. A name with a slash is a path in the project, and one with dots is a table's full
+    /// name.
     pub fn table_path(&self, table: &str) -> PathBuf {
         match table {
             _ if table.contains('/') => self.path(table),

@@ -1,12 +1,13 @@
-//! What one run of the binary printed, and how it ended.
+//! Assertions on the output and exit status of one run of the binary.
 
 use std::process::Command;
 
 use serde_json::Value;
 
-const FATES: [&str; 7] =
+const OUTCOMES: [&str; 7] =
     ["inserted", "updated", "unchanged", "superseded", "deleted", "quarantined", "skipped"];
 
+/// The exit status and the output of one command.
 pub struct Output {
     pub exit: i32,
     pub stdout: String,
@@ -43,7 +44,8 @@ impl Output {
         format!("{}{}", self.stdout, self.stderr)
     }
 
-    /// The one JSON object on standard output. In it, every row of a run that landed has one fate.
+    /// Parses the JSON object on standard output, and asserts that every row of a committed run has exactly one
+    /// outcome.
     #[track_caller]
     pub fn json(&self) -> Value {
         let json: Value =
@@ -51,7 +53,7 @@ impl Output {
         assert!(json["format_version"] == 1 && json["diagnostics"].is_array(), "{json}");
         for table in json["tables"].as_array().unwrap() {
             if let (Some("applied"), Some(rows)) = (table["status"].as_str(), table.get("rows")) {
-                let accounted: u64 = FATES.iter().map(|fate| rows[fate].as_u64().unwrap()).sum();
+                let accounted: u64 = OUTCOMES.iter().map(|outcome| rows[outcome].as_u64().unwrap()).sum();
                 assert_eq!(rows["read"], accounted, "{rows}");
             }
         }

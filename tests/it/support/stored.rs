@@ -1,4 +1,4 @@
-//! Reads a stored table with delta-rs, without any code of ours.
+//! Reads a stored table with delta-rs, independently of the engine's own reader.
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -29,7 +29,7 @@ pub fn select(folder: &Path, columns: &str) -> Vec<String> {
     rows
 }
 
-/// The rows that replaying the whole change data feed leaves, as `select` gives them.
+/// The rows that result from replaying the whole change data feed, formatted as in `select`.
 pub fn replay_feed(folder: &Path, columns: &str) -> Vec<String> {
     let sql = format!(
         "SELECT _change_type IN ('insert', 'update_postimage') AS comes, {columns} FROM feed ORDER BY _commit_version, comes"
@@ -62,7 +62,7 @@ fn lines(batch: &RecordBatch) -> impl Iterator<Item = String> {
     (0..batch.num_rows()).map(move |row| cells(row).join(" | "))
 }
 
-/// Text that could be mistaken is quoted as Rust quotes it.
+/// Formats a cell. Ambiguous text is quoted as a Rust string.
 fn cell(column: &dyn Array, row: usize) -> String {
     if column.logical_nulls().is_some_and(|nulls| nulls.is_null(row)) {
         return "NULL".to_owned();
