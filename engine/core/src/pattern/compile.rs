@@ -1,4 +1,4 @@
-//! Turns a pattern's letters into items, and refuses those that Spark refuses.
+//! Compiles a pattern string into items, and rejects the patterns that Spark rejects.
 
 use std::iter::Peekable;
 use std::str::Chars;
@@ -34,7 +34,8 @@ pub(super) fn items(text: &str, purpose: Purpose) -> Result<Vec<Item>, PatternEr
     if text.len() > MAX_LENGTH {
         return Err(PatternError::new("the date pattern is too long", "the limit is 256 bytes"));
     }
-    let (mut items, mut open) = (Vec::new(), Vec::new());
+    let mut items = Vec::new();
+    let mut open = Vec::new();
     // A run of adjacent numbers starts at or after this item.
     let mut run = 0;
     let mut chars = text.chars().peekable();
@@ -85,11 +86,11 @@ fn quoted(chars: &mut Peekable<Chars<'_>>, items: &mut Vec<Item>) -> Result<(), 
     Err(PatternError::new("a quote in the date pattern is never closed", "write a quote itself as ''"))
 }
 
-/// Lets the number of free width before the last item leave room for it, as `yyyyMMdd` needs.
+/// Makes the variable-width number before the last item reserve digits for that item, as `yyyyMMdd` needs.
 fn reserve(items: &mut [Item], purpose: Purpose) {
     let fixed_width = |item: &Item| match *item {
         Item::Number { min, max, .. } if min == max => Some(max),
-        // Spark reads a fraction at any width, so there it cannot close such a run.
+        // Spark parses a fraction at any width, so outside a column's `format` it does not count as fixed-width.
         Item::Fraction { digits } if digits == 1 || purpose == Purpose::Column => Some(digits),
         _ => None,
     };
@@ -125,11 +126,11 @@ fn letter(letter: char, count: usize, purpose: Purpose) -> Result<Item, PatternE
         ('E', 1..=3) => name(Field::Weekday, &SHORT_DAYS),
         ('E', 4) => name(Field::Weekday, &DAYS),
         ('F', 1) => number(Field::AlignedWeekday),
-        ('a', 1) => name(Field::Half, &["AM", "PM"]),
+        ('a', 1) => name(Field::AmPm, &["AM", "PM"]),
         ('H', 1..=2) => number(Field::Hour),
-        ('k', 1..=2) => number(Field::HourFromOne),
-        ('K', 1..=2) => number(Field::HalfHour),
-        ('h', 1..=2) => number(Field::HalfHourFromOne),
+        ('k', 1..=2) => number(Field::ClockHourOfDay),
+        ('K', 1..=2) => number(Field::HourOfAmPm),
+        ('h', 1..=2) => number(Field::ClockHourOfAmPm),
         ('m', 1..=2) => number(Field::Minute),
         ('s', 1..=2) => number(Field::Second),
         ('S', 1..=9) => Item::Fraction { digits: count },

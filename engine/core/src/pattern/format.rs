@@ -1,11 +1,11 @@
-//! Writes a time as a pattern says.
+//! Formats a timestamp with a pattern.
 
 use chrono::{Datelike, NaiveDateTime, Timelike};
 
 use super::{Field, Item, Pattern};
 
 impl Pattern {
-    /// Appends the text of a time in UTC.
+    /// Appends the formatted `time`, which is in UTC, to `out`.
     pub fn format(&self, time: NaiveDateTime, out: &mut String) {
         let with_era = self.has(&[Field::Era]);
         for item in &self.items {
@@ -43,7 +43,7 @@ fn push_digits(value: u32, width: usize, out: &mut String) {
 }
 
 impl Field {
-    /// The value that the first of its names stands for.
+    /// The value of the field's first name: 1 for months and quarters, otherwise 0.
     pub(super) fn first(self) -> i32 {
         matches!(self, Self::Month | Self::Quarter).into()
     }
@@ -61,11 +61,11 @@ impl Field {
             Self::DayOfYear => time.ordinal(),
             Self::Weekday => time.weekday().num_days_from_monday(),
             Self::AlignedWeekday => time.day0() % 7 + 1,
-            Self::Half => time.hour() / 12,
+            Self::AmPm => time.hour() / 12,
             Self::Hour => time.hour(),
-            Self::HourFromOne => (time.hour() + 23) % 24 + 1,
-            Self::HalfHour => time.hour() % 12,
-            Self::HalfHourFromOne => time.hour12().1,
+            Self::ClockHourOfDay => (time.hour() + 23) % 24 + 1,
+            Self::HourOfAmPm => time.hour() % 12,
+            Self::ClockHourOfAmPm => time.hour12().1,
             Self::Minute => time.minute(),
             Self::Second => time.second(),
         };

@@ -1,4 +1,7 @@
-//! Java date patterns such as `dd/MM/yyyy HH:mm`, as Spark reads them: in English, and strictly.
+//! Java date patterns such as `dd/MM/yyyy HH:mm`, with Spark's semantics: English names and strict resolution.
+//!
+//! A [`Pattern`] is compiled once, for a column's `format` or for a SQL function. It then parses text into a
+//! [`ParsedDateTime`] or formats a timestamp. [`Zone`] is a time zone as Java understands it.
 
 mod compile;
 mod format;
@@ -12,20 +15,22 @@ use std::fmt;
 use chrono::NaiveDateTime;
 pub use zone::Zone;
 
+/// A compiled date pattern.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Pattern {
     items: Vec<Item>,
 }
 
-/// What a text said.
+/// The result of parsing a date or time.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub struct Parsed {
-    /// As written, to the nanosecond.
+pub struct ParsedDateTime {
+    /// The local time as written, with nanosecond precision.
     pub local: NaiveDateTime,
     /// The offset or zone in the text, if it had one.
     pub zone: Option<Zone>,
 }
 
+/// Why a pattern is invalid.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct PatternError {
     pub message: String,
@@ -35,7 +40,7 @@ pub struct PatternError {
 #[derive(Debug, Clone, PartialEq)]
 enum Item {
     Literal(char),
-    /// `reserved` digits are left for the fixed-width numbers that follow at once.
+    /// `reserved` digits are left for the fixed-width numbers that follow directly.
     Number {
         field: Field,
         min: usize,
@@ -58,12 +63,12 @@ enum Item {
     GmtOffset {
         full: bool,
     },
-    /// With `abbreviated`, also `PST` and the like are read, as the region that Java takes them for.
+    /// With `abbreviated`, names such as `PST` are also parsed, as the region that Java maps them to.
     ZoneName {
         full: bool,
         abbreviated: bool,
     },
-    /// Starts an optional section, which ends before that item.
+    /// Starts an optional section, which ends before the item at index `end`.
     Optional {
         end: usize,
     },
@@ -81,11 +86,12 @@ enum Field {
     DayOfYear,
     Weekday,
     AlignedWeekday,
-    Half,
+    /// AM or PM.
+    AmPm,
     Hour,
-    HourFromOne,
-    HalfHour,
-    HalfHourFromOne,
+    ClockHourOfDay,
+    HourOfAmPm,
+    ClockHourOfAmPm,
     Minute,
     Second,
 }
@@ -94,19 +100,19 @@ enum Field {
 enum Purpose {
     Formatting,
     Parsing,
-    /// A column's `format`, where all of Java's readable fields are welcome.
+    /// A column's `format`, which may use every field that Java can parse.
     Column,
 }
 
 impl Pattern {
-    /// For a column's `format`. It also refuses a pattern that would leave part of a value to be guessed.
+    /// Compiles a column's `format`. Also rejects a pattern that would leave part of a value to be guessed.
     pub fn strict(text: &str) -> Result<Self, PatternError> {
         use Field::{
-            DayOfYear, Half, HalfHour, HalfHourFromOne, Hour, HourFromOne, Minute, Month, ShortYear, Year,
+            DayOfYear, AmPm, HourOfAmPm, ClockHourOfAmPm, Hour, ClockHourOfDay, Minute, Month, ShortYear, Year,
         };
         let pattern = Self { items: compile::items(text, Purpose::Column)? };
         let has = |fields: &[Field]| pattern.has(fields);
-        let hour = has(&[Hour, HourFromOne, HalfHour, HalfHourFromOne]);
+        let hour = has(&[Hour, ClockHourOfDay, HourOfAmPm, ClockHourOfAmPm]);
         let (message, help) = if !has(&[Year, ShortYear]) {
             ("the pattern has no year", "the year is `yyyy`")
         } else if !has(&[Month, DayOfYear]) {
@@ -115,7 +121,7 @@ impl Pattern {
             ("`D` is the day of the year", "the day of the month is `dd`")
         } else if has(&[Minute]) && !hour {
             ("the pattern has a minute but no hour", "the hour is `HH`; the month is `MM`")
-        } else if has(&[HalfHour, HalfHourFromOne]) && !has(&[Half]) {
+        } else if has(&[HourOfAmPm, ClockHourOfAmPm]) && !has(&[AmPm]) {
             ("`h` is the hour on a 12-hour clock", "write `HH` for 0 to 23, or add `a` for AM and PM")
         } else {
             return Ok(pattern);
@@ -123,7 +129,7 @@ impl Pattern {
         Err(PatternError::new(message, help))
     }
 
-    /// As `to_date` and `to_timestamp` take it: missing fields are those of 1970-01-01 00:00.
+    /// Compiles a pattern for `to_date` and `to_timestamp`. Missing fields default to 1970-01-01 00:00.
     pub fn for_parsing(text: &str) -> Result<Self, PatternError> {
         Ok(Self { items: compile::items(text, Purpose::Parsing)? })
     }
@@ -133,7 +139,7 @@ impl Pattern {
     }
 
     pub fn has_time(&self) -> bool {
-        self.has(&[Field::Hour, Field::HourFromOne, Field::HalfHour, Field::HalfHourFromOne, Field::Minute])
+        self.has(&[Field::Hour, Field::ClockHourOfDay, Field::HourOfAmPm, Field::ClockHourOfAmPm, Field::Minute])
     }
 
     pub fn has_zone(&self) -> bool {

@@ -1,10 +1,10 @@
-//! Reads a text as a pattern says.
+//! Parses text with a pattern.
 
 use std::ops::Range;
 
 use chrono::{NaiveDate, NaiveDateTime};
 
-use super::{Field, Item, Parsed, Pattern, Zone};
+use super::{Field, Item, ParsedDateTime, Pattern, Zone};
 
 const FIELDS: [Field; 16] = {
     use Field::*;
@@ -18,23 +18,23 @@ const FIELDS: [Field; 16] = {
         DayOfYear,
         Weekday,
         AlignedWeekday,
-        Half,
+        AmPm,
         Hour,
-        HourFromOne,
-        HalfHour,
-        HalfHourFromOne,
+        ClockHourOfDay,
+        HourOfAmPm,
+        ClockHourOfAmPm,
         Minute,
         Second,
     ]
 };
 
 impl Pattern {
-    /// The whole text must match, and name a real day and time. Nothing that it says is dropped.
-    pub fn parse(&self, text: &str) -> Option<Parsed> {
+    /// Parses `text`, which must match in full and name a valid date and time. No parsed field is ignored.
+    pub fn parse(&self, text: &str) -> Option<ParsedDateTime> {
         let mut reader = Reader { rest: text, fields: [None; FIELDS.len()], nanos: 0, zone: None };
         reader.section(&self.items, 0..self.items.len())?;
         let local = reader.resolve().filter(|_| reader.rest.is_empty())?;
-        Some(Parsed { local, zone: reader.zone })
+        Some(ParsedDateTime { local, zone: reader.zone })
     }
 }
 
@@ -56,8 +56,8 @@ impl Reader<'_> {
                     self.set(field, value)?;
                 }
                 Item::Name { field, names } => {
-                    let place = names.iter().position(|name| self.eat(name))?;
-                    self.set(field, place as i32 + field.first())?;
+                    let name_index = names.iter().position(|name| self.eat(name))?;
+                    self.set(field, name_index as i32 + field.first())?;
                 }
                 Item::Fraction { digits } => {
                     let width = self.digits_ahead().clamp(1, digits);
@@ -84,9 +84,9 @@ impl Reader<'_> {
         Some(())
     }
 
-    fn eat(&mut self, wanted: &str) -> bool {
-        match self.rest.split_at_checked(wanted.len()) {
-            Some((found, rest)) if found.eq_ignore_ascii_case(wanted) => self.rest = rest,
+    fn eat(&mut self, expected: &str) -> bool {
+        match self.rest.split_at_checked(expected.len()) {
+            Some((found, rest)) if found.eq_ignore_ascii_case(expected) => self.rest = rest,
             _ => return false,
         }
         true
@@ -116,7 +116,7 @@ impl Reader<'_> {
         self.digits(width).map(|value| if negative { -value } else { value })
     }
 
-    /// A field that is written twice must agree with itself.
+    /// Sets a field. A field that occurs twice must have the same value both times.
     fn set(&mut self, field: Field, value: i32) -> Option<()> {
         (*self.fields[field as usize].get_or_insert(value) == value).then_some(())
     }
@@ -138,7 +138,7 @@ impl Reader<'_> {
         Zone::east(sign * (hours * 3600 + minutes * 60 + seconds)).filter(|_| minutes < 60 && seconds < 60)
     }
 
-    /// The longest start of the text that names a zone.
+    /// Parses the longest prefix of the input that names a zone.
     fn zone_name(&mut self, named: fn(&str) -> Option<Zone>) -> Option<Zone> {
         let in_name = |byte: &u8| byte.is_ascii_alphanumeric() || b"/_+-:".contains(byte);
         let longest = self.rest.bytes().take(40).take_while(in_name).count();
@@ -159,11 +159,11 @@ impl Reader<'_> {
                 NaiveDate::from_ymd_opt(year, or(Field::Month, first_month), or(Field::Day, 1))?
             }
         };
-        let in_half = get(Field::HalfHour).or(get(Field::HalfHourFromOne)).unwrap_or(0) % 12;
-        let hour = get(Field::Hour).or(get(Field::HourFromOne).map(|hour| hour % 24));
-        let hour = hour.map_or(in_half as u32 + 12 * or(Field::Half, 0), |hour| hour as u32);
+        let in_half = get(Field::HourOfAmPm).or(get(Field::ClockHourOfAmPm)).unwrap_or(0) % 12;
+        let hour = get(Field::Hour).or(get(Field::ClockHourOfDay).map(|hour| hour % 24));
+        let hour = hour.map_or(in_half as u32 + 12 * or(Field::AmPm, 0), |hour| hour as u32);
         let time = date.and_hms_nano_opt(hour, or(Field::Minute, 0), or(Field::Second, 0), self.nanos)?;
-        // Reading every field back finds those out of range, and those that contradict another.
+        // Reading every field back detects the fields that are out of range or contradict another.
         let with_era = get(Field::Era).is_some();
         FIELDS
             .iter()

@@ -1,4 +1,4 @@
-//! Tests of patterns as a column's `format` uses them. Spark's readings are recorded in tests/spark.
+//! Tests of patterns as a column's `format` uses them. Spark's own results are recorded in tests/spark.
 
 use chrono::DateTime;
 
@@ -33,7 +33,7 @@ fn nothing_in_the_text_is_dropped_or_bent() {
 
 #[test]
 fn a_pattern_that_would_guess_is_refused() {
-    for (pattern, said) in [
+    for (pattern, expected) in [
         ("dd/MM", "no year"),
         ("dd/mm/yyyy", "`MM`"),
         ("DD/MM/yyyy", "`dd`"),
@@ -44,7 +44,7 @@ fn a_pattern_that_would_guess_is_refused() {
         ("yyyy-MM-dd'T", "never closed"),
     ] {
         let error = Pattern::strict(pattern).unwrap_err();
-        assert!(error.to_string().contains(said), "{pattern}: {error}");
+        assert!(error.to_string().contains(expected), "{pattern}: {error}");
     }
 }
 
@@ -61,7 +61,7 @@ fn what_is_written_reads_back() {
             let local = DateTime::from_timestamp_micros(micros).unwrap().naive_utc();
             let mut written = String::new();
             pattern.format(local, &mut written);
-            assert_eq!(pattern.parse(&written), Some(Parsed { local, zone: Zone::parse("Z") }), "{written}");
+            assert_eq!(pattern.parse(&written), Some(ParsedDateTime { local, zone: Zone::parse("Z") }), "{written}");
         }
     }
 }

@@ -3,13 +3,14 @@
 use chrono::{Datelike, FixedOffset, NaiveDate, NaiveDateTime, Offset, TimeDelta, TimeZone};
 use chrono_tz::Tz;
 
+/// A time zone: a fixed offset from UTC, or an IANA region.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Zone {
     Offset(FixedOffset),
     Region(Tz),
 }
 
-/// The old three-letter names that Java, and so Spark, still takes.
+/// The legacy three-letter IDs that Java, and therefore Spark, still accepts.
 #[rustfmt::skip]
 const SHORT_NAMES: [(&str, &str); 28] = [
     ("ACT", "Australia/Darwin"), ("AET", "Australia/Sydney"), ("AGT", "America/Argentina/Buenos_Aires"),
@@ -23,12 +24,12 @@ const SHORT_NAMES: [(&str, &str); 28] = [
 ];
 
 impl Zone {
-    /// Takes `Europe/Paris`, `Z`, `UTC`, `+01:00`, `GMT+1` and Java's short names such as `PST`.
+    /// Parses `Europe/Paris`, `Z`, `UTC`, `+01:00`, `GMT+1` or one of Java's short names, such as `PST`.
     pub fn parse(text: &str) -> Option<Self> {
         Self::named(SHORT_NAMES.iter().find(|(short, _)| *short == text).map_or(text, |(_, name)| name))
     }
 
-    /// As [`Self::parse`], without the short names.
+    /// Like [`Self::parse`], without the short names.
     pub(super) fn named(text: &str) -> Option<Self> {
         let offset = ["UTC", "GMT", "UT"].iter().find_map(|prefix| text.strip_prefix(prefix));
         if text == "Z" || offset == Some("") {
@@ -39,7 +40,7 @@ impl Zone {
         offset_seconds(offset.unwrap_or(text)).map_or_else(region, Self::east)
     }
 
-    /// The common abbreviations. Java ignores whether one says summer or winter time.
+    /// Parses the common abbreviations. Java ignores whether one denotes daylight saving or standard time.
     pub(super) fn abbreviated(text: &str) -> Option<Self> {
         Some(Self::Region(match text {
             "EST" | "EDT" => Tz::America__New_York,
@@ -58,7 +59,7 @@ impl Zone {
         FixedOffset::east_opt(seconds).filter(|_| seconds.abs() <= 18 * 3600).map(Self::Offset)
     }
 
-    /// What this zone's clocks show at a time in UTC.
+    /// Converts a time in UTC to local time in this zone.
     pub fn to_local(self, utc: NaiveDateTime) -> Option<NaiveDateTime> {
         utc.checked_add_offset(match self {
             Self::Offset(offset) => offset,
@@ -66,7 +67,8 @@ impl Zone {
         })
     }
 
-    /// A local time that a clock change skips or repeats is read with the offset before the change.
+    /// Converts a local time to UTC. A time that a transition skips or repeats gets the offset from before the
+    /// transition.
     pub fn to_utc(self, local: NaiveDateTime) -> Option<NaiveDateTime> {
         local.checked_sub_offset(match self {
             Self::Offset(offset) => offset,
@@ -82,7 +84,8 @@ impl Zone {
         })
     }
 
-    /// The tables of clock changes end in 2099. A later year follows the last one with the same calendar.
+    /// Maps a time into the years that the transition tables cover, which end in 2099. A later year maps to the last
+    /// covered year with the same calendar.
     pub(crate) fn tabulated(time: NaiveDateTime) -> Option<NaiveDateTime> {
         if time.year() < 2100 {
             return Some(time);
@@ -93,7 +96,7 @@ impl Zone {
     }
 }
 
-/// `+h`, `+hh`, `+h:mm`, `+hhmm`, `+hh:mm:ss` or `+hhmmss`.
+/// Parses `+h`, `+hh`, `+h:mm`, `+hhmm`, `+hh:mm:ss` or `+hhmmss`.
 fn offset_seconds(text: &str) -> Option<i32> {
     let digits = text.strip_prefix(['+', '-']).filter(|digits| digits.is_ascii())?;
     let parts: Vec<&str> = match digits.len() {

@@ -1,12 +1,13 @@
-//! The spellings of true and false.
+//! Parses booleans from text.
 
-use super::Misfit;
+use super::CastError;
 
 const TRUE: [&str; 7] = ["true", "1", "t", "yes", "y", "on", "1.0"];
 const FALSE: [&str; 7] = ["false", "0", "f", "no", "n", "off", "0.0"];
 
+/// Parses one of the words in `TRUE` or `FALSE`, ignoring case and surrounding whitespace.
 #[inline]
-pub fn boolean(text: &str) -> Result<bool, Misfit> {
+pub fn boolean(text: &str) -> Result<bool, CastError> {
     let text = text.trim();
     for (yes, no) in TRUE.into_iter().zip(FALSE) {
         if text.eq_ignore_ascii_case(yes) {
@@ -16,7 +17,7 @@ pub fn boolean(text: &str) -> Result<bool, Misfit> {
             return Ok(false);
         }
     }
-    Err(Misfit::NotBoolean)
+    Err(CastError::NotBoolean)
 }
 
 #[cfg(test)]
@@ -26,6 +27,6 @@ mod tests {
     #[test]
     fn only_whole_words_are_read() {
         assert_eq!([" Yes", "TRUE", "1", "n", "Off"].map(boolean), [true, true, true, false, false].map(Ok));
-        assert_eq!(["tru", "2", "", "ja"].map(boolean), [Err(Misfit::NotBoolean); 4]);
+        assert_eq!(["tru", "2", "", "ja"].map(boolean), [Err(CastError::NotBoolean); 4]);
     }
 }

@@ -1,48 +1,49 @@
-//! One value as a source holds it, before it has a type.
+//! An untyped source value, before it is cast to its column's type.
 
 use std::borrow::Cow;
 
 use super::{json, utf8};
 
+/// One source value: its text, borrowed from the input, and how to interpret that text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Cell<'a> {
     pub kind: Kind,
     pub text: &'a str,
 }
 
-/// What the source says about a cell's text.
+/// How a cell's text must be interpreted, as far as the source format says.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     Null,
-    /// Text, spelled as the source's options say.
+    /// Text that is parsed according to the source's options.
     Text,
-    /// The inside of a JSON string that has escapes.
+    /// The contents of a JSON string that still has its escapes.
     Escaped,
-    /// As `Escaped`, for text that was escaped so as not to be taken for a NULL marker.
+    /// Like `Escaped`, for text that was escaped in the source so that it is not read as a NULL marker.
     Verbatim,
-    /// An exact number with a decimal point, whatever the source's options say.
+    /// An exact number whose decimal separator is a dot, regardless of the source's options.
     Number,
-    /// A binary float, in its shortest spelling.
+    /// A binary float, in its shortest round-trip form.
     Float,
-    /// A workbook's number: a binary float that may also count days.
+    /// A number from a workbook: a binary float that may also be a serial date.
     Serial(Epoch),
     /// `true` or `false`.
     Boolean,
-    /// A date or time in ISO 8601, whatever the column's `format` says.
-    Moment,
+    /// A date or time in ISO 8601, regardless of the column's `format`.
+    Temporal,
     /// A JSON array or object.
     Json,
-    /// Text with bytes that are not UTF-8.
+    /// Text that contains invalid UTF-8.
     Garbled,
-    /// A workbook's error, such as `#DIV/0!`.
+    /// An error value from a workbook, such as `#DIV/0!`.
     Error,
-    /// The second of two values under one JSON key.
-    Twin,
-    /// An array or a plain value that lies on the path of a dotted key.
-    OnPath,
+    /// The second value of a JSON key that occurs twice.
+    DuplicateKey,
+    /// An array or a scalar found where the path of a dotted key needs an object.
+    NonObjectParent,
 }
 
-/// The year from which a workbook counts its days.
+/// A workbook's date system: the year from which its serial dates count.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Epoch {
     From1900,
@@ -57,12 +58,13 @@ impl<'a> Cell<'a> {
         Self { kind, text }
     }
 
-    /// The text of a [`Kind::Verbatim`] cell. Its needless escapes tell it from other text in a quarantined row.
+    /// Encodes the text of a [`Kind::Verbatim`] cell. Every character is escaped, which distinguishes the value from
+    /// ordinary text in a quarantined row.
     pub(super) fn verbatim(value: &str) -> String {
         value.encode_utf16().map(|unit| format!("\\u{unit:04x}")).collect()
     }
 
-    /// The value for people to read. None is NULL.
+    /// Returns the value as display text, or `None` for NULL.
     pub fn show(self) -> Option<Cow<'a, str>> {
         Some(match self.kind {
             Kind::Null => return None,

@@ -1,22 +1,24 @@
-//! Why a value does not fit its type, and what would cure it.
+//! The reasons why a value cannot be cast to its column's type, and their messages.
 
 use crate::types::DataType;
 
+/// Why one value cannot be cast to a type. It holds no data, so it is safe to report for a sensitive column.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Misfit {
+pub enum CastError {
     NotNumber,
     /// A number with a currency, unit, percent sign or brackets.
-    DressedNumber,
-    /// A source's text without a digit, such as `n/a` or `Total`.
-    Word,
+    NumberWithSymbol,
+    /// Source text without any digit, such as `n/a` or `Total`.
+    NoDigits,
     OutOfRange,
     TooManyDecimals,
-    /// A whole number that a binary float would change.
+    /// An integer that a binary float cannot represent exactly.
     Inexact,
-    /// A long number in scientific notation, as a spreadsheet cuts one.
-    CutShort,
+    /// A long number in scientific notation, whose last digits a spreadsheet has dropped.
+    TruncatedDigits,
     AmbiguousComma,
-    WrongMarks,
+    /// The separators do not match `source.decimal` and `source.thousands`.
+    WrongSeparators,
     NotBoolean,
     NotDate,
     NumberAsDate,
@@ -27,30 +29,36 @@ pub enum Misfit {
     UnknownZone,
     HasTime,
     HasZone,
-    TooFine,
+    /// A timestamp with digits below a microsecond.
+    SubMicrosecond,
     YearRange,
+    /// A local time that a daylight saving change skips or repeats.
     ClockChange,
+    /// Invalid UTF-8.
     Garbled,
     LoneSurrogate,
     ErrorCell,
-    /// A kind of value that never becomes the type, such as a list for a number.
+    /// A kind of value that can never be cast to the type, such as a list to a number.
     WrongKind,
     NotJson,
     RepeatedKey,
+    /// The path of a dotted key runs into an array.
     InArray,
+    /// The path of a dotted key runs into a scalar.
     NoObject,
     ZeroDate,
     NullKey,
-    LostField,
+    /// A struct has a field that the target type lacks.
+    UnknownField,
 }
 
-impl Misfit {
-    /// A phrase that follows the value's name. It never quotes data.
+impl CastError {
+    /// Returns the message as a phrase that follows the value's name. It never quotes data.
     pub fn reason(self, to: &DataType) -> String {
         let phrase = match self {
             Self::NotNumber | Self::TooManyDecimals if to.is_integer() => "is not a whole number",
             Self::NotNumber => "is not a number",
-            Self::Word => {
+            Self::NoDigits => {
                 let what = match to {
                     _ if to.is_integer() => "a whole number",
                     DataType::Date | DataType::Timestamp | DataType::TimestampNtz => "a date or time",
@@ -62,19 +70,19 @@ impl Misfit {
                      `source.skip_rows` with `header: false` a row of units"
                 );
             }
-            Self::DressedNumber => {
+            Self::NumberWithSymbol => {
                 "is not a plain number; take off its symbol, unit or brackets with `transform_expr`"
             }
             Self::OutOfRange => return format!("is out of range for {to}"),
             Self::TooManyDecimals => return format!("has more decimal places than {to} keeps"),
             Self::Inexact => return format!("has more digits than {to} keeps; use bigint or decimal"),
-            Self::CutShort => {
+            Self::TruncatedDigits => {
                 "has lost digits, as a spreadsheet cuts a long number; export it as text, or declare it as double"
             }
             Self::AmbiguousComma => {
                 "has a comma that may mark thousands or decimals; set `source.thousands` or `source.decimal`"
             }
-            Self::WrongMarks => "has marks that do not fit `source.decimal` and `source.thousands`",
+            Self::WrongSeparators => "has separators that do not match `source.decimal` and `source.thousands`",
             Self::NotBoolean => {
                 "is not a boolean: true or false, t or f, yes or no, y or n, on or off, 1 or 0"
             }
@@ -97,7 +105,7 @@ impl Misfit {
             Self::UnknownZone => "ends in something that is no offset or region; give the column a `format`",
             Self::HasTime => "has a time of day, which a date would lose; declare it as timestamp",
             Self::HasZone => "names a time zone, which timestamp_ntz would lose; declare it as timestamp",
-            Self::TooFine => {
+            Self::SubMicrosecond => {
                 "is finer than the microseconds that a timestamp keeps; a `transform_expr` of CAST(… AS timestamp_ntz) drops the \
                  rest, or CAST(… AS timestamp) where the value has a zone"
             }
@@ -109,7 +117,7 @@ impl Misfit {
             Self::Garbled => "has bytes that are not UTF-8; set `source.encoding`, such as windows-1252",
             Self::LoneSurrogate => "has a \\u escape that is half of a character",
             Self::ErrorCell => {
-                "is an error or a formula with no saved result; mend the cell, or list it in \
+                "is an error or a formula with no saved result; fix the cell, or list it in \
                  `source.null_values`"
             }
             Self::WrongKind => return format!("is a kind of value that cannot become {to}"),
@@ -126,7 +134,7 @@ impl Misfit {
                 "is a plain value, which a dotted key cannot reach into; declare its parent as a string"
             }
             Self::NullKey => "has a NULL key",
-            Self::LostField => return format!("has a field that {to} lacks"),
+            Self::UnknownField => return format!("has a field that {to} lacks"),
         };
         if to.is_nested()
             && !matches!(self, Self::RepeatedKey | Self::NullKey | Self::InArray | Self::NoObject)

@@ -1,6 +1,8 @@
-//! Bytes become records, and their cells become values.
+//! Parses source bytes into records, and their cells into typed values.
 //!
-//! Every parser here is strict: it gives the one reading that a text has, or a [`Misfit`].
+//! [`Text`] validates a buffer as UTF-8, and [`csv`] or [`json`] splits it into untyped [`Cell`]s. [`NumberParser`],
+//! [`TimeParser`] and [`boolean()`] then parse a cell's text. Every parser is strict: it returns the only possible
+//! interpretation of the text, or a [`CastError`].
 
 mod boolean;
 mod cell;
@@ -16,9 +18,9 @@ mod utf8;
 
 pub use self::boolean::boolean;
 pub use self::cell::{Cell, Epoch, Kind};
-pub use self::misfit::Misfit;
+pub use self::misfit::CastError;
 pub use self::names::{below, fold};
-pub use self::number::{Marks, Numbers, fifteen_digits, rescale};
-pub use self::time::{MICROS_PER_DAY, Times, check_day, check_micros, serial_micros};
+pub use self::number::{DecimalMarks, NumberParser, fifteen_digits, rescale};
+pub use self::time::{MICROS_PER_DAY, TimeParser, check_day, check_micros, serial_micros};
 pub use self::utf8::{Text, encoding, show_bytes};
 pub use crate::pattern::Zone;

@@ -1,11 +1,11 @@
-//! How the names of a source's columns are compared.
+//! Normalizes source column names for comparison.
 
-/// The form in which names are compared: lower case, without outer spaces or invisible marks.
+/// Normalizes a name: lower case, without surrounding whitespace, byte order marks or zero-width spaces.
 pub fn fold(name: &str) -> String {
     name.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}')).to_lowercase()
 }
 
-/// The rest of a dotted path that leads through `parent`. Both are folded.
+/// Returns the rest of a dotted path that starts with `parent`. Both must be normalized with [`fold`].
 pub fn below<'a>(path: &'a str, parent: &str) -> Option<&'a str> {
     path.strip_prefix(parent)?.strip_prefix('.')
 }

@@ -1,14 +1,14 @@
-//! Text becomes integers, decimals and floats, with no digit lost.
+//! Parses integers, decimals and floats from text without losing digits.
 
 use std::fmt::{Display, Write};
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::Misfit;
-use super::plain::{Plain, plain};
+use super::CastError;
+use super::plain::{PlainNumber, plain};
 
-/// Marks that can only stand between groups of digits.
+/// Characters that can only be thousands separators.
 const GROUP_MARKS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
 
 const POWERS: [i128; 39] = {
@@ -21,45 +21,45 @@ const POWERS: [i128; 39] = {
     powers
 };
 
-/// Reads the numbers of one column.
+/// Parses the numbers of one column, and tracks which decimal separators it has seen.
 #[derive(Debug, Clone, Default)]
-pub struct Numbers {
+pub struct NumberParser {
     decimal: Option<char>,
     thousands: Option<char>,
-    /// Whether a program wrote them, and no spreadsheet has shown them since.
+    /// Whether the numbers were written by a program and have not passed through a spreadsheet since.
     is_literal: bool,
-    seen: Marks,
-    scratch: String,
+    seen: DecimalMarks,
+    buffer: String,
 }
 
-/// The decimal marks that a column has shown while none was declared.
+/// The decimal separators seen in a column for which none was declared.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Marks {
+pub struct DecimalMarks {
     pub lone_dot: bool,
     pub decimal_comma: bool,
 }
 
-impl Marks {
+impl DecimalMarks {
     pub fn add(&mut self, other: Self) {
         self.lone_dot |= other.lone_dot;
         self.decimal_comma |= other.decimal_comma;
     }
 
-    /// Whether the dots may have been thousands marks after all.
+    /// Whether both styles were seen, in which case the dots may have been thousands separators.
     pub fn clash(self) -> bool {
         self.lone_dot && self.decimal_comma
     }
 }
 
-/// Any number, taken apart. `whole` still has its group marks.
+/// A number split into its components. `integral` still contains its thousands separators.
 struct Parts<'a> {
     negative: bool,
-    whole: &'a str,
+    integral: &'a str,
     fraction: &'a str,
     exponent: Option<i32>,
 }
 
-impl Numbers {
+impl NumberParser {
     pub fn new(decimal: Option<char>, thousands: Option<char>) -> Self {
         let implied = match thousands {
             Some(',') => Some('.'),
@@ -69,62 +69,63 @@ impl Numbers {
         Self { decimal: decimal.or(implied), thousands, ..Self::default() }
     }
 
-    /// For numbers that a program wrote, as in JSON.
+    /// A parser for numbers that a program wrote, as in JSON.
     pub fn literal() -> Self {
         Self { is_literal: true, ..Self::new(Some('.'), None) }
     }
 
-    pub fn marks(&self) -> Marks {
-        if self.decimal.is_none() { self.seen } else { Marks::default() }
+    pub fn marks(&self) -> DecimalMarks {
+        if self.decimal.is_none() { self.seen } else { DecimalMarks::default() }
     }
 
     #[inline(always)]
-    pub fn integer(&mut self, text: &str) -> Result<i64, Misfit> {
+    pub fn integer(&mut self, text: &str) -> Result<i64, CastError> {
         match plain(text.as_bytes()) {
-            Some(Plain { digits, decimals: 0 }) => Ok(digits),
-            _ => i64::try_from(self.any_scaled(text, 0)?).map_err(|_| Misfit::OutOfRange),
+            Some(PlainNumber { digits, decimals: 0 }) => Ok(digits),
+            _ => i64::try_from(self.scaled_slow(text, 0)?).map_err(|_| CastError::OutOfRange),
         }
     }
 
-    /// The number times ten to the power of `scale`.
+    /// Parses a decimal and returns its unscaled value: the number times `10^scale`.
     #[inline(always)]
-    pub fn scaled(&mut self, text: &str, scale: u8) -> Result<i128, Misfit> {
-        if let Some(Plain { digits, decimals }) = plain(text.as_bytes())
+    pub fn scaled(&mut self, text: &str, scale: u8) -> Result<i128, CastError> {
+        if let Some(PlainNumber { digits, decimals }) = plain(text.as_bytes())
             && let Some(power) = POWERS[..=18].get(usize::from(scale).wrapping_sub(decimals))
-            && self.takes_dot(decimals)
+            && self.accepts_dot(decimals)
         {
             return Ok(i128::from(digits) * i128::from(*power as i64));
         }
-        self.any_scaled(text, scale)
+        self.scaled_slow(text, scale)
     }
 
-    /// The nearest float, unless that is infinite, zero or another whole number.
+    /// Parses the nearest float. Fails if that would overflow, underflow to zero or change an integer's value.
     #[inline]
-    pub fn float<F: FromStr + Display + Copy + Into<f64>>(&mut self, text: &str) -> Result<F, Misfit> {
+    pub fn float<F: FromStr + Display + Copy + Into<f64>>(&mut self, text: &str) -> Result<F, CastError> {
         let exact_below = if size_of::<F>() == size_of::<f32>() { 1 << 24 } else { 1 << 53 };
-        if let Some(Plain { digits, decimals }) = plain(text.as_bytes())
+        if let Some(PlainNumber { digits, decimals }) = plain(text.as_bytes())
             && digits.abs() < exact_below
-            && self.takes_dot(decimals)
+            && self.accepts_dot(decimals)
         {
-            return text.parse().map_err(|_| Misfit::NotNumber);
+            return text.parse().map_err(|_| CastError::NotNumber);
         }
-        self.any_float(text, exact_below as f64)
+        self.float_slow(text, exact_below as f64)
     }
 
     #[inline]
-    fn takes_dot(&mut self, decimals: usize) -> bool {
+    fn accepts_dot(&mut self, decimals: usize) -> bool {
         self.seen.lone_dot |= decimals > 0;
         decimals == 0 || self.decimal != Some(',')
     }
 
     #[cold]
-    fn any_scaled(&mut self, text: &str, scale: u8) -> Result<i128, Misfit> {
+    fn scaled_slow(&mut self, text: &str, scale: u8) -> Result<i128, CastError> {
         let parts = self.parts(text)?;
-        if !self.is_literal && parts.is_cut_short() {
-            return Err(Misfit::CutShort);
+        if !self.is_literal && parts.is_truncated() {
+            return Err(CastError::TruncatedDigits);
         }
-        // Zeros are held back, so that any number of them may trail.
-        let (mut value, mut zeros) = (0_i128, 0_i64);
+        // Zeros are counted and applied later, so that any number of trailing zeros cannot overflow.
+        let mut value = 0_i128;
+        let mut zeros = 0_i64;
         let mut overflow = false;
         for digit in parts.digits() {
             zeros += 1;
@@ -138,46 +139,46 @@ impl Numbers {
             zeros + i64::from(parts.exponent.unwrap_or(0)) + i64::from(scale) - parts.fraction.len() as i64;
         let value = rescale(value, shift)?;
         match (overflow, parts.negative) {
-            (true, _) => Err(Misfit::OutOfRange),
+            (true, _) => Err(CastError::OutOfRange),
             (false, true) => Ok(-value),
             (false, false) => Ok(value),
         }
     }
 
-    fn any_float<F: FromStr + Display + Copy + Into<f64>>(
+    fn float_slow<F: FromStr + Display + Copy + Into<f64>>(
         &mut self,
         text: &str,
         exact_below: f64,
-    ) -> Result<F, Misfit> {
+    ) -> Result<F, CastError> {
         let word = text.trim().trim_start_matches(['+', '-']);
         if ["nan", "inf", "infinity"].iter().any(|name| word.eq_ignore_ascii_case(name)) {
-            return text.trim().parse().map_err(|_| Misfit::NotNumber);
+            return text.trim().parse().map_err(|_| CastError::NotNumber);
         }
         let parts = self.parts(text)?;
-        self.scratch.clear();
-        self.scratch.extend(parts.negative.then_some('-'));
-        self.scratch.extend(parts.digits().map(char::from));
+        self.buffer.clear();
+        self.buffer.extend(parts.negative.then_some('-'));
+        self.buffer.extend(parts.digits().map(char::from));
         let _ =
-            write!(self.scratch, "e{}", i64::from(parts.exponent.unwrap_or(0)) - parts.fraction.len() as i64);
-        let value: F = self.scratch.parse().map_err(|_| Misfit::NotNumber)?;
+            write!(self.buffer, "e{}", i64::from(parts.exponent.unwrap_or(0)) - parts.fraction.len() as i64);
+        let value: F = self.buffer.parse().map_err(|_| CastError::NotNumber)?;
         let size = value.into().abs();
         if size.is_infinite() || (size == 0.0 && parts.digits().any(|digit| digit != b'0')) {
-            return Err(Misfit::OutOfRange);
+            return Err(CastError::OutOfRange);
         }
         if size >= exact_below
             && parts.exponent.is_none()
             && parts.fraction.bytes().all(|digit| digit == b'0')
         {
-            let written: String = parts.whole.chars().filter(char::is_ascii_digit).collect();
+            let written: String = parts.integral.chars().filter(char::is_ascii_digit).collect();
             let spellings = [format!("{size:.0}"), value.to_string()];
             if !spellings.iter().any(|kept| kept.trim_start_matches('-') == written.trim_start_matches('0')) {
-                return Err(Misfit::Inexact);
+                return Err(CastError::Inexact);
             }
         }
         Ok(value)
     }
 
-    fn parts<'a>(&mut self, text: &'a str) -> Result<Parts<'a>, Misfit> {
+    fn parts<'a>(&mut self, text: &'a str) -> Result<Parts<'a>, CastError> {
         let text = text.trim();
         let (negative, unsigned) = match text.strip_prefix(['-', '−']) {
             Some(rest) => (true, rest),
@@ -194,46 +195,46 @@ impl Numbers {
             return Err(not_a_number(text));
         }
         let point = self.decimal.map_or_else(|| self.find_point(body), Ok)?;
-        let (whole, fraction) = body.split_once(point).unwrap_or((body, ""));
-        let group = whole.chars().find(|c| !c.is_ascii_digit());
+        let (integral, fraction) = body.split_once(point).unwrap_or((body, ""));
+        let group = integral.chars().find(|c| !c.is_ascii_digit());
         let allowed = |mark: char| {
             self.thousands
                 .is_none_or(|declared| declared == mark || declared.is_whitespace() && mark.is_whitespace())
         };
-        if !all_digits(fraction) || group.is_some_and(|mark| !allowed(mark) || !is_grouped(whole, mark)) {
+        if !all_digits(fraction) || group.is_some_and(|mark| !allowed(mark) || !is_grouped(integral, mark)) {
             let declared = self.decimal.or(self.thousands).is_some();
-            return Err(if declared { Misfit::WrongMarks } else { Misfit::NotNumber });
+            return Err(if declared { CastError::WrongSeparators } else { CastError::NotNumber });
         }
-        let has_point = whole.len() < body.len();
+        let has_point = integral.len() < body.len();
         self.seen.lone_dot |= point == '.' && has_point && group.is_none();
         self.seen.decimal_comma |= point == ',' && (has_point || group == Some('.'));
-        Ok(Parts { negative, whole, fraction, exponent })
+        Ok(Parts { negative, integral, fraction, exponent })
     }
 
-    /// The decimal mark under which an unsigned number has a reading.
-    fn find_point(&self, body: &str) -> Result<char, Misfit> {
+    /// Infers the decimal separator of an unsigned number.
+    fn find_point(&self, body: &str) -> Result<char, CastError> {
         let Some(at) = body.rfind(['.', ',']) else { return Ok('.') };
         let (last, other) = if body[at..].starts_with('.') { ('.', ',') } else { (',', '.') };
         if body[..at].contains(last) {
             return Ok(other);
         }
         if last == ',' && self.thousands.is_none() && is_grouped(body, ',') {
-            return Err(Misfit::AmbiguousComma);
+            return Err(CastError::AmbiguousComma);
         }
         Ok(last)
     }
 }
 
 impl Parts<'_> {
-    /// From 12 digits up, a spreadsheet saves a number as it shows it: `5.01234E+12`.
-    fn is_cut_short(&self) -> bool {
+    /// Whether a spreadsheet dropped digits. From 12 digits up, it saves a number as displayed: `5.01234E+12`.
+    fn is_truncated(&self) -> bool {
         let padding = self.exponent.map_or(0, |exponent| i64::from(exponent) - self.fraction.len() as i64);
         let written = self.digits().skip_while(|&digit| digit == b'0').count() as i64;
         padding > 0 && written > 0 && (12..POWERS.len() as i64).contains(&(written + padding))
     }
 
     fn digits(&self) -> impl Iterator<Item = u8> {
-        self.whole.bytes().chain(self.fraction.bytes()).filter(u8::is_ascii_digit)
+        self.integral.bytes().chain(self.fraction.bytes()).filter(u8::is_ascii_digit)
     }
 }
 
@@ -241,42 +242,42 @@ fn all_digits(text: &str) -> bool {
     text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-/// Whether the digits are in threes, or in twos before a last three as in India.
-fn is_grouped(whole: &str, mark: char) -> bool {
-    let Some((front, last)) = whole.rsplit_once(mark) else { return false };
+/// Whether the digits are in groups of three, or in groups of two before a last three, as in India.
+fn is_grouped(integral: &str, mark: char) -> bool {
+    let Some((front, last)) = integral.rsplit_once(mark) else { return false };
     let in_groups_of = |size: usize| {
         let mut groups = front.split(mark);
         groups.next().is_some_and(|first| (1..=size).contains(&first.len()))
             && groups.all(|g| g.len() == size)
     };
     last.len() == 3
-        && !whole.starts_with('0')
-        && whole.split(mark).all(all_digits)
+        && !integral.starts_with('0')
+        && integral.split(mark).all(all_digits)
         && (in_groups_of(3) || (mark == ',' && in_groups_of(2)))
 }
 
-fn not_a_number(text: &str) -> Misfit {
+fn not_a_number(text: &str) -> CastError {
     let bare = text.trim_matches(|c: char| !c.is_ascii_digit());
     let is_number = !bare.is_empty() && bare.chars().all(|c| c.is_ascii_digit() || ".,".contains(c));
-    if is_number { Misfit::DressedNumber } else { Misfit::NotNumber }
+    if is_number { CastError::NumberWithSymbol } else { CastError::NotNumber }
 }
 
-/// The value times ten to the power of `shift`, if that is whole and fits.
+/// Returns `value * 10^shift`, if the result is an integer and does not overflow.
 #[inline]
-pub fn rescale(value: i128, shift: i64) -> Result<i128, Misfit> {
+pub fn rescale(value: i128, shift: i64) -> Result<i128, CastError> {
     if value == 0 || shift == 0 {
         return Ok(value);
     }
     let power = usize::try_from(shift.unsigned_abs()).ok().and_then(|n| POWERS.get(n));
     if shift > 0 {
-        power.and_then(|power| value.checked_mul(*power)).ok_or(Misfit::OutOfRange)
+        power.and_then(|power| value.checked_mul(*power)).ok_or(CastError::OutOfRange)
     } else {
-        power.filter(|power| value % **power == 0).map(|power| value / power).ok_or(Misfit::TooManyDecimals)
+        power.filter(|power| value % **power == 0).map(|power| value / power).ok_or(CastError::TooManyDecimals)
     }
 }
 
-/// A float's shortest spelling at 15 significant digits, if that differs. The digits after those are
-/// the noise of binary arithmetic, except in a whole number.
+/// Rounds a float's shortest form to 15 significant digits, or returns `None` if that changes nothing. Further digits
+/// are noise from binary arithmetic, except in an integer.
 pub fn fifteen_digits(shortest: &str) -> Option<String> {
     if shortest.len() <= 15 {
         return None;

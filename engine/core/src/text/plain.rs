@@ -1,23 +1,24 @@
-//! The fast path for numbers as programs write them.
+//! The fast path for parsing plain numbers such as `-12.50`.
 
-/// A number of at most 18 characters after its minus sign: digits, and perhaps one dot before the last.
+/// A parsed plain number. Its text has at most 18 characters after the minus sign: digits, and at most one dot, which
+/// is not last.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Plain {
+pub(super) struct PlainNumber {
     pub digits: i64,
     pub decimals: usize,
 }
 
 #[inline(always)]
-pub(super) fn plain(text: &[u8]) -> Option<Plain> {
+pub(super) fn plain(text: &[u8]) -> Option<PlainNumber> {
     let negative = *text.first()? == b'-';
     let text = &text[usize::from(negative)..];
-    let unsigned = if text.len() <= 8 { in_one_word(text) } else { byte_by_byte(text) }?;
-    Some(Plain { digits: if negative { -unsigned.digits } else { unsigned.digits }, ..unsigned })
+    let unsigned = if text.len() <= 8 { parse_swar(text) } else { parse_bytewise(text) }?;
+    Some(PlainNumber { digits: if negative { -unsigned.digits } else { unsigned.digits }, ..unsigned })
 }
 
-/// Up to eight bytes at once. A loop's end would be mispredicted whenever the length changes.
+/// Parses up to eight bytes at once in a `u64` (SWAR). A loop's exit would be mispredicted whenever the length changes.
 #[inline(always)]
-fn in_one_word(text: &[u8]) -> Option<Plain> {
+fn parse_swar(text: &[u8]) -> Option<PlainNumber> {
     const ONES: u64 = u64::from_ne_bytes([1; 8]);
     let length = text.len();
     let bytes = match (text.first_chunk(), text.last_chunk()) {
@@ -29,12 +30,13 @@ fn in_one_word(text: &[u8]) -> Option<Plain> {
             u64::from(*text.first()?) | at(length / 2) | at(length - 1)
         }
     };
-    // Each byte becomes its digit's value, with zeros before the first.
+    // Each byte becomes its digit's value, and the word is padded with leading zeros.
     let mut word = (bytes ^ (ONES * u64::from(b'0'))) << (8 * (8 - length));
     let others = (word.wrapping_add(ONES * 0x76) | word) & (ONES << 7);
     let mut decimals = 0;
     if others != 0 {
-        let (unit, place) = (others >> 7, others.trailing_zeros() as usize / 8);
+        let unit = others >> 7;
+        let place = others.trailing_zeros() as usize / 8;
         if others & (others - 1) != 0 || place == 7 || (word >> (8 * place)) as u8 != b'.' ^ b'0' {
             return None;
         }
@@ -43,14 +45,15 @@ fn in_one_word(text: &[u8]) -> Option<Plain> {
     }
     let pairs = (word.wrapping_mul(10 << 8 | 1) >> 8) & 0x00FF_00FF_00FF_00FF;
     let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_FFFF_0000_FFFF;
-    Some(Plain { digits: (fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64, decimals })
+    Some(PlainNumber { digits: (fours.wrapping_mul(10_000 << 32 | 1) >> 32) as i64, decimals })
 }
 
-fn byte_by_byte(text: &[u8]) -> Option<Plain> {
+fn parse_bytewise(text: &[u8]) -> Option<PlainNumber> {
     if text.is_empty() || text.len() > 18 {
         return None;
     }
-    let (mut digits, mut decimals) = (0, 0);
+    let mut digits = 0;
+    let mut decimals = 0;
     for (at, &byte) in text.iter().enumerate() {
         let digit = byte.wrapping_sub(b'0');
         if digit < 10 {
@@ -61,7 +64,7 @@ fn byte_by_byte(text: &[u8]) -> Option<Plain> {
             return None;
         }
     }
-    Some(Plain { digits, decimals })
+    Some(PlainNumber { digits, decimals })
 }
 
 #[cfg(test)]
@@ -70,10 +73,11 @@ mod tests {
 
     #[test]
     fn a_word_reads_as_its_bytes_do() {
-        let (mut random, bytes) = (fastrand::Rng::with_seed(7), b"01234567890123456789../:-\0\xB5\xFF");
+        let mut random = fastrand::Rng::with_seed(7);
+        let bytes = b"01234567890123456789../:-\0\xB5\xFF";
         for _ in 0..50_000 {
             let text: Vec<_> = (0..random.usize(..=8)).map(|_| bytes[random.usize(..bytes.len())]).collect();
-            assert_eq!(in_one_word(&text), byte_by_byte(&text), "{text:?}");
+            assert_eq!(parse_swar(&text), parse_bytewise(&text), "{text:?}");
         }
     }
 }

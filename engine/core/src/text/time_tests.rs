@@ -1,4 +1,4 @@
-//! Dates and times are read only when they have one reading.
+//! Tests that dates and times are parsed only when they are unambiguous.
 
 use chrono::NaiveDate;
 
@@ -27,28 +27,28 @@ fn spellings_of_one_day() {
         "2024-01-31 00:00:00",
         "2024-01-31T00:00:00.000Z",
     ] {
-        assert_eq!(Times::default().date(text), Ok(DAY), "{text}");
+        assert_eq!(TimeParser::default().date(text), Ok(DAY), "{text}");
     }
 }
 
 #[test]
 fn spellings_that_are_not_one_day() {
     for (text, expected) in [
-        ("01/02/2024", Misfit::AmbiguousDate),
-        ("31/01/2024", Misfit::AmbiguousDate),
-        ("01-02-2024", Misfit::AmbiguousDate),
-        ("31.01.24", Misfit::ShortYear),
-        ("2023-02-29", Misfit::NoSuchTime),
-        ("Mon, 31 Jan 2024", Misfit::NoSuchTime),
-        ("0000-01-01", Misfit::YearRange),
-        ("45322", Misfit::NumberAsDate),
-        ("2024-01-31 10:30", Misfit::HasTime),
-        ("2024-01", Misfit::NotDate),
-        ("Jan 2024", Misfit::NotDate),
-        ("2024-01-311", Misfit::NotDate),
-        ("", Misfit::NotDate),
+        ("01/02/2024", CastError::AmbiguousDate),
+        ("31/01/2024", CastError::AmbiguousDate),
+        ("01-02-2024", CastError::AmbiguousDate),
+        ("31.01.24", CastError::ShortYear),
+        ("2023-02-29", CastError::NoSuchTime),
+        ("Mon, 31 Jan 2024", CastError::NoSuchTime),
+        ("0000-01-01", CastError::YearRange),
+        ("45322", CastError::NumberAsDate),
+        ("2024-01-31 10:30", CastError::HasTime),
+        ("2024-01", CastError::NotDate),
+        ("Jan 2024", CastError::NotDate),
+        ("2024-01-311", CastError::NotDate),
+        ("", CastError::NotDate),
     ] {
-        assert_eq!(Times::default().date(text), Err(expected), "{text}");
+        assert_eq!(TimeParser::default().date(text), Err(expected), "{text}");
     }
 }
 
@@ -67,50 +67,52 @@ fn spellings_of_one_instant() {
         "20240131T103000Z",
         "Jan 31, 2024, 10:30 AM",
     ] {
-        assert_eq!(Times::default().timestamp(text), Ok(MORNING), "{text}");
+        assert_eq!(TimeParser::default().timestamp(text), Ok(MORNING), "{text}");
     }
 }
 
 #[test]
 fn nothing_is_dropped_from_a_time() {
-    let times = Times::default();
+    let times = TimeParser::default();
     assert_eq!(times.timestamp("2024-01-31 10:30:00.0007"), Ok(MORNING + 700));
-    assert_eq!(times.timestamp("2024-01-31 10:30:00.0000001"), Err(Misfit::TooFine));
-    assert_eq!(times.timestamp("2024-01-31 10:30:00 CST"), Err(Misfit::UnknownZone));
-    assert_eq!(times.timestamp("2024-01-31 23:59:60"), Err(Misfit::NoSuchTime));
-    assert_eq!(times.timestamp("9999-12-31T23:30:00-01:00"), Err(Misfit::YearRange));
-    assert_eq!(times.timestamp_ntz("2024-01-31T10:30:00Z"), Err(Misfit::HasZone));
+    assert_eq!(times.timestamp("2024-01-31 10:30:00.0000001"), Err(CastError::SubMicrosecond));
+    assert_eq!(times.timestamp("2024-01-31 10:30:00 CST"), Err(CastError::UnknownZone));
+    assert_eq!(times.timestamp("2024-01-31 23:59:60"), Err(CastError::NoSuchTime));
+    assert_eq!(times.timestamp("9999-12-31T23:30:00-01:00"), Err(CastError::YearRange));
+    assert_eq!(times.timestamp_ntz("2024-01-31T10:30:00Z"), Err(CastError::HasZone));
 }
 
 #[test]
 fn a_clock_change_has_no_single_reading() {
-    let madrid = Times { pattern: None, zone: Zone::parse("Europe/Madrid") };
+    let madrid = TimeParser { pattern: None, zone: Zone::parse("Europe/Madrid") };
     assert_eq!(madrid.timestamp("2024-01-31 11:30:00"), Ok(MORNING));
-    assert_eq!(madrid.timestamp("2025-03-30 02:15:00"), Err(Misfit::ClockChange));
-    assert_eq!(madrid.timestamp("2025-10-26 02:15:00"), Err(Misfit::ClockChange));
+    assert_eq!(madrid.timestamp("2025-03-30 02:15:00"), Err(CastError::ClockChange));
+    assert_eq!(madrid.timestamp("2025-10-26 02:15:00"), Err(CastError::ClockChange));
 }
 
 #[test]
 fn a_format_is_the_only_spelling() {
-    let times = Times { pattern: Pattern::strict("dd/MM/yyyy").ok(), zone: None };
+    let times = TimeParser { pattern: Pattern::strict("dd/MM/yyyy").ok(), zone: None };
     assert_eq!(times.date("31/01/2024"), Ok(DAY));
-    assert_eq!(times.date("2024-01-31"), Err(Misfit::NotInFormat));
+    assert_eq!(times.date("2024-01-31"), Err(CastError::NotInFormat));
 }
 
 #[test]
 fn serials_count_from_their_epoch() {
     assert_eq!(serial_micros(45_322.437_5, Epoch::From1900), Ok(MORNING));
     assert_eq!(serial_micros(43_860.437_5, Epoch::From1904), Ok(MORNING));
-    assert_eq!(serial_micros(1.0, Epoch::From1900), Times::default().timestamp("1900-01-01"));
-    assert_eq!(serial_micros(60.0, Epoch::From1900), Err(Misfit::NoSuchTime));
+    assert_eq!(serial_micros(1.0, Epoch::From1900), TimeParser::default().timestamp("1900-01-01"));
+    assert_eq!(serial_micros(60.0, Epoch::From1900), Err(CastError::NoSuchTime));
 }
 
 #[test]
 fn the_fast_path_agrees_with_the_calendar() {
     let mut random = fastrand::Rng::with_seed(2);
     for _ in 0..20_000 {
-        let (year, month, day) = (random.i32(1..=9999), random.u32(0..=13), random.u32(0..=32));
+        let year = random.i32(1..=9999);
+        let month = random.u32(0..=13);
+        let day = random.u32(0..=32);
         let expected = NaiveDate::from_ymd_opt(year, month, day).map(|day| day.to_epoch_days());
-        assert_eq!(Times::default().date(&format!("{year:04}-{month:02}-{day:02}")).ok(), expected);
+        assert_eq!(TimeParser::default().date(&format!("{year:04}-{month:02}-{day:02}")).ok(), expected);
     }
 }

@@ -1,13 +1,13 @@
-//! Bytes become UTF-8 text, without hiding the bytes that are not UTF-8.
+//! Validates UTF-8 while preserving invalid bytes, and looks up encodings by label.
 
 use encoding_rs::Encoding;
 
 use super::{Cell, Kind};
 
-/// A bad byte stands in the text as this private-use character plus its value.
+/// An invalid byte is represented by the private-use code point at this base plus the byte's value.
 const STAND_IN: u32 = 0x10_FF00;
 
-/// A run of records as text. It is checked once, so that its cells need no check.
+/// A buffer of records as a string. It is validated once, so that its cells need no validation of their own.
 #[derive(Debug, Default)]
 pub struct Text {
     pub(super) string: String,
@@ -28,7 +28,7 @@ impl Text {
         &self.string
     }
 
-    /// Marks the cells of this text that hold a bad byte.
+    /// Marks the cells that contain an invalid byte as [`Kind::Garbled`]. The cells must come from this buffer.
     #[inline]
     pub fn check(&self, cells: &mut [Cell]) {
         if self.garbled {
@@ -36,12 +36,12 @@ impl Text {
         }
     }
 
-    /// A text that is made of parts of this one.
+    /// Wraps a string that was assembled from parts of this buffer.
     pub fn rearranged(&self, string: String) -> Self {
         Self { string, garbled: self.garbled }
     }
 
-    /// Marks a cell of this text that holds a bad byte.
+    /// Like [`Self::check`], for one cell.
     #[inline]
     pub fn checked<'a>(&self, cell: Cell<'a>) -> Cell<'a> {
         if self.garbled && has_stand_in(cell.text) { Cell::new(Kind::Garbled, cell.text) } else { cell }
@@ -70,12 +70,12 @@ pub(super) fn show_garbled(text: &str) -> String {
     text.chars().map(|c| bad_byte(c).map_or(c.to_string(), |byte| format!("\\x{byte:02X}"))).collect()
 }
 
-/// Bytes as text, with `\xE9` for each that is not UTF-8.
+/// Renders bytes as text, with an escape such as `\xE9` for each invalid byte.
 pub fn show_bytes(bytes: &[u8]) -> String {
     show_garbled(&with_stand_ins(bytes))
 }
 
-/// The encoding with this label, as browsers or Python spell it.
+/// Looks up an encoding by its WHATWG or Python label.
 pub fn encoding(label: &str) -> Option<&'static Encoding> {
     let label = label.trim().to_ascii_lowercase().replace('_', "-");
     let label = match label.as_str() {

@@ -1,21 +1,22 @@
-//! Finds where to cut a file into parts of whole records.
+//! Finds record boundaries at which a file can be split into parts.
 
 use super::Dialect;
-use super::mask::{at_full_speed, positions, through};
+use super::mask::{with_cpu_features, positions, mask_through};
 use super::scanner::{Block, Scanner};
 
-/// A place just after a record's line ending.
+/// A record boundary: the position just after a record's line ending.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Cut {
     pub bytes: usize,
-    /// The line breaks before it.
+    /// The number of line breaks before the boundary.
     pub lines: u64,
 }
 
-/// The end of the last record that is known to be whole, when more may follow `data`.
+/// Returns the end of the last record that is known to be complete, given that more input may follow `data`.
 pub fn cut(data: &[u8], dialect: &Dialect) -> Option<Cut> {
-    let (mut lines, mut last) = (0, None);
-    at_full_speed(
+    let mut lines = 0;
+    let mut last = None;
+    with_cpu_features(
         #[inline(always)]
         || {
             for block in Scanner::new(without_open_cr(data), dialect) {
@@ -29,14 +30,14 @@ pub fn cut(data: &[u8], dialect: &Dialect) -> Option<Cut> {
     last.map(|(block, lines)| after(&block, block.record_ends.ilog2() as usize, lines))
 }
 
-/// The end of the first `count` records that are not blank. None if `data` has fewer whole ones.
+/// Returns the end of the first `count` non-blank records, or `None` if `data` has fewer complete ones.
 pub fn cut_after(data: &[u8], dialect: &Dialect, count: usize) -> Option<Cut> {
     let (_, end) = rows(without_open_cr(data), dialect).nth(count.checked_sub(1)?)?;
     let in_crlf = data[end.bytes - 1..].starts_with(b"\r\n");
     Some(Cut { bytes: end.bytes + usize::from(in_crlf), ..end })
 }
 
-/// The start of the last `count` records that are not blank. With `at_end`, nothing follows `data`.
+/// Returns the start of the last `count` non-blank records. `at_end` means that no input follows `data`.
 pub fn cut_before_last(data: &[u8], dialect: &Dialect, count: usize, at_end: bool) -> Option<Cut> {
     let mut starts: Vec<_> = rows(without_open_cr(data), dialect).map(|(start, _)| start).collect();
     let last = cut(data, dialect).unwrap_or_default();
@@ -47,9 +48,10 @@ pub fn cut_before_last(data: &[u8], dialect: &Dialect, count: usize, at_end: boo
     Some(starts[(starts.len() - 1).saturating_sub(count)]).filter(|cut| cut.bytes > 0)
 }
 
-/// The start and end of each whole record that is not blank.
+/// Yields the start and end of each complete, non-blank record.
 fn rows<'a>(data: &'a [u8], dialect: &'a Dialect) -> impl Iterator<Item = (Cut, Cut)> {
-    let (mut lines, mut start) = (0, Cut::default());
+    let mut lines = 0;
+    let mut start = Cut::default();
     Scanner::new(data, dialect)
         .flat_map(move |block| {
             let before = lines;
@@ -61,7 +63,7 @@ fn rows<'a>(data: &'a [u8], dialect: &'a Dialect) -> impl Iterator<Item = (Cut, 
 }
 
 fn after(block: &Block, position: usize, lines_before: u64) -> Cut {
-    let lines = lines_before + u64::from((block.breaks & through(position)).count_ones());
+    let lines = lines_before + u64::from((block.breaks & mask_through(position)).count_ones());
     Cut { bytes: block.start + position + 1, lines }
 }
 
@@ -71,7 +73,8 @@ pub fn ends_in_cr(data: &[u8], dialect: &Dialect) -> bool {
     first.is_some_and(|(_, end)| data[end.bytes - 1..].iter().find(|&&byte| byte != b'\r') != Some(&b'\n'))
 }
 
-/// The last record that is not blank, without its line ending, and the line breaks before it. Nothing follows `data`.
+/// Returns the last non-blank record, without its line ending, and the number of line breaks before it. `data` must
+/// reach the end of the input.
 pub fn last_record<'a>(data: &'a [u8], dialect: &Dialect) -> Option<(&'a [u8], u64)> {
     let start = cut_before_last(data, dialect, 1, true).unwrap_or_default();
     let rest = &data[start.bytes..];
@@ -81,7 +84,7 @@ pub fn last_record<'a>(data: &'a [u8], dialect: &Dialect) -> Option<(&'a [u8], u
     (!dialect.is_blank(record)).then_some((record, start.lines + from.lines))
 }
 
-/// The last CRs may belong to an LF that is still to come.
+/// Strips trailing CRs, which may belong to an LF that has not been read yet.
 fn without_open_cr(data: &[u8]) -> &[u8] {
     &data[..data.iter().rposition(|&byte| byte != b'\r').map_or(0, |last| last + 1)]
 }

@@ -1,12 +1,12 @@
-//! Finds a byte among 64 at once.
+//! SIMD and bit-mask helpers that process 64 bytes at a time.
 
-/// Runs `work`, compiled a second time for processors that count and find bits in one instruction.
+/// Runs `work`, using a second copy compiled for AVX2, BMI1 and POPCNT if the processor supports them.
 #[inline(always)]
-pub(super) fn at_full_speed<T>(work: impl FnOnce() -> T) -> T {
+pub(super) fn with_cpu_features<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(target_arch = "x86_64")]
     {
         #[target_feature(enable = "avx2,bmi1,popcnt")]
-        fn modern<T>(work: impl FnOnce() -> T) -> T {
+        fn accelerated<T>(work: impl FnOnce() -> T) -> T {
             work()
         }
         if is_x86_feature_detected!("avx2")
@@ -14,7 +14,7 @@ pub(super) fn at_full_speed<T>(work: impl FnOnce() -> T) -> T {
             && is_x86_feature_detected!("popcnt")
         {
             // SAFETY: this processor has the features.
-            return unsafe { modern(work) };
+            return unsafe { accelerated(work) };
         }
     }
     work()
@@ -43,7 +43,7 @@ pub(super) fn equal(block: &[u8; 64], byte: u8) -> u64 {
 #[cfg(not(all(target_arch = "x86_64", target_feature = "sse2")))]
 pub(super) use self::equal_by_words as equal;
 
-/// The same on any processor, eight bytes at a time.
+/// The portable version of `equal`, which compares eight bytes at a time.
 #[cfg(any(test, not(all(target_arch = "x86_64", target_feature = "sse2"))))]
 #[inline(always)]
 pub(super) fn equal_by_words(block: &[u8; 64], byte: u8) -> u64 {
@@ -57,9 +57,9 @@ pub(super) fn equal_by_words(block: &[u8; 64], byte: u8) -> u64 {
     mask
 }
 
-/// Bit `n` is set where an odd number of the bits up to `n` are.
+/// The prefix XOR: bit `n` is set if an odd number of the bits up to and including `n` are set.
 #[inline(always)]
-pub(super) fn running_parity(mut bits: u64) -> u64 {
+pub(super) fn prefix_xor(mut bits: u64) -> u64 {
     for shift in [1, 2, 4, 8, 16, 32] {
         bits ^= bits << shift;
     }
@@ -76,8 +76,8 @@ pub(super) fn positions(mut bits: u64) -> impl Iterator<Item = usize> {
     })
 }
 
-/// The bits up to and including `position`.
+/// A mask of the bits up to and including `position`.
 #[inline(always)]
-pub(super) fn through(position: usize) -> u64 {
+pub(super) fn mask_through(position: usize) -> u64 {
     u64::MAX >> (63 - position)
 }

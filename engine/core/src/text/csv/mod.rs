@@ -1,7 +1,7 @@
-//! Delimited text becomes records.
+//! Splits CSV and other delimited text into records and fields.
 //!
-//! A reader [`cut`]s the bytes at the end of a record, and any thread splits that part into
-//! [`Records`]. Both rest on one scanner, so they cannot disagree about where a record ends.
+//! A reader calls [`cut`] to split its input at a record boundary, and then any thread can parse that part into
+//! [`Records`]. Both steps use the same scanner and [`Dialect`], so they cannot disagree about where a record ends.
 
 mod cut;
 mod mask;
@@ -11,27 +11,27 @@ mod scanner;
 mod tests;
 
 pub use self::cut::{Cut, cut, cut_after, cut_before_last, ends_in_cr, last_record};
-pub use self::records::{Flaw, Record, Records, UnclosedQuote};
+pub use self::records::{RecordError, Record, Records, UnclosedQuote};
 
-/// How a file marks its fields.
+/// The delimiter, quoting, escaping and comment syntax of a file.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Dialect {
     /// Never empty.
     pub delimiter: String,
     /// ASCII. It opens a quoted field only at the field's start.
     pub quote: Option<u8>,
-    /// ASCII, and not the quote. It makes a delimiter, quote, line end or itself plain text.
+    /// ASCII, and different from the quote. It escapes a delimiter, a quote, a line ending or itself.
     pub escape: Option<u8>,
     /// Never empty.
     pub comment: Option<String>,
-    /// If not, a CR inside a line is a flaw of its record.
+    /// Whether a lone CR ends a line. If false, a CR inside a line makes its record malformed.
     pub cr_ends_lines: bool,
-    /// The texts that mean NULL unless they are escaped.
+    /// The strings that mean NULL unless they are escaped.
     pub null_markers: Vec<String>,
 }
 
 impl Dialect {
-    /// As RFC 4180, with this delimiter.
+    /// The RFC 4180 dialect with the given delimiter.
     pub fn new(delimiter: &str) -> Self {
         Self {
             delimiter: delimiter.to_owned(),
@@ -47,7 +47,8 @@ impl Dialect {
         self.comment.as_ref().is_some_and(|comment| line.starts_with(comment.as_bytes()))
     }
 
-    /// Whether the text starts with an escape. Before any other character, as in `\N`, it is plain text.
+    /// Whether `text` starts with an escape sequence. Before a character that needs no escaping, as in `\N`, the escape
+    /// character is plain text.
     fn starts_escape(&self, text: &[u8]) -> bool {
         let [first, next, ..] = *text else { return false };
         Some(first) == self.escape
@@ -56,24 +57,25 @@ impl Dialect {
                 || text[1..].starts_with(self.delimiter.as_bytes()))
     }
 
-    /// Whether a record is no row: a comment, a blank line, or several fields that are all empty.
+    /// Whether a record is skipped: a comment, a blank line, or several fields that are all empty.
     #[inline(always)]
     fn is_blank(&self, record: &[u8]) -> bool {
         let starts_value = |&first: &u8| {
             first > b' ' && Some(first) != self.quote && Some(&first) != self.delimiter.as_bytes().first()
         };
-        // The first byte settles it for most records, without a call.
-        (self.comment.is_some() || !record.first().is_some_and(starts_value)) && self.holds_no_value(record)
+        // The first byte decides for most records, which avoids the call.
+        (self.comment.is_some() || !record.first().is_some_and(starts_value)) && self.has_no_values(record)
     }
 
-    fn holds_no_value(&self, record: &[u8]) -> bool {
+    fn has_no_values(&self, record: &[u8]) -> bool {
         const END_OF_FILE: u8 = 0x1A;
         if self.starts_comment(record)
             || record.iter().all(|byte| matches!(*byte, b' ' | b'\t' | END_OF_FILE))
         {
             return true;
         }
-        let (mut rest, mut fields) = (record, 1);
+        let mut rest = record;
+        let mut fields = 1;
         loop {
             if let Some(quote) = self.quote {
                 rest = rest.strip_prefix(&[quote, quote]).unwrap_or(rest);

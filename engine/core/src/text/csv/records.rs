@@ -1,16 +1,16 @@
-//! Splits a run of whole records into fields.
+//! Splits a buffer of complete records into fields.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::Dialect;
-use super::mask::{at_full_speed, positions, through};
+use super::mask::{with_cpu_features, positions, mask_through};
 use super::scanner::Scanner;
 use crate::text::{Cell, Kind, Text};
 
 const NOT_UTF8: u8 = 0xFF;
 
-/// The records of one part, without the blank ones. Offsets are 32 bits, so a part is under 1 GiB.
+/// The non-blank records of one part of a file. Offsets are 32 bits, so a part must be under 1 GiB.
 #[derive(Debug)]
 pub struct Records {
     text: Arc<Text>,
@@ -19,21 +19,23 @@ pub struct Records {
     bounds: Vec<u32>,
     delimiter_length: u32,
     quote: Option<u8>,
-    /// In order: where the values start that are [`Kind::Verbatim`].
+    /// The sorted start offsets of the [`Kind::Verbatim`] values.
     verbatim: Vec<usize>,
 }
 
+/// One record of [`Records`], which holds its fields.
 #[derive(Debug, Clone, Copy)]
 pub struct Record {
-    /// The line breaks between the part's start and this record.
+    /// The number of line breaks between the start of the part and this record.
     pub line: u32,
     pub fields: u32,
-    pub flaw: Option<Flaw>,
+    pub error: Option<RecordError>,
     first_bound: u32,
 }
 
+/// Why a record is malformed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Flaw {
+pub enum RecordError {
     /// Text follows a field's closing quote.
     StrayQuote,
     /// A CR outside quotes, in a file whose lines end in LF.
@@ -43,12 +45,12 @@ pub enum Flaw {
 /// A quoted field runs to the end of the text, or into a later line's opening quote.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct UnclosedQuote {
-    /// As [`Record::line`].
+    /// The line on which the record starts, counted like [`Record::line`].
     pub line: u32,
 }
 
 impl Records {
-    /// The records before an unclosed quote are returned with it.
+    /// Parses `text`. If a quote is never closed, returns the records before that quote together with the error.
     pub fn split(mut text: Text, dialect: &Dialect) -> (Self, Option<UnclosedQuote>) {
         let mut records = Self {
             text: Arc::default(),
@@ -58,14 +60,14 @@ impl Records {
             quote: dialect.quote,
             verbatim: Vec::new(),
         };
-        let (awkward, unclosed) = at_full_speed(
+        let (irregular, unclosed) = with_cpu_features(
             #[inline(always)]
             || records.find_fields(text.string.as_bytes(), dialect),
         );
-        let swallowing =
-            awkward.into_iter().find_map(|row| records.rewrite(row, &mut text.string, dialect).err());
+        let runaway_quote =
+            irregular.into_iter().find_map(|row| records.rewrite(row, &mut text.string, dialect).err());
         records.text = Arc::new(text);
-        (records, swallowing.or(unclosed))
+        (records, runaway_quote.or(unclosed))
     }
 
     #[inline]
@@ -73,7 +75,7 @@ impl Records {
         &self.records
     }
 
-    /// What the cells point into.
+    /// The buffer that the cells borrow from.
     pub fn text(&self) -> &Arc<Text> {
         &self.text
     }
@@ -84,10 +86,10 @@ impl Records {
         cell[0]
     }
 
-    /// One field of each of these records. An empty field without quotes is NULL, and so is one that
-    /// the record lacks.
+    /// Fills `cells` with one field of each of `records`. An unquoted empty field is NULL, and so is a missing one.
     pub fn column<'a>(&'a self, records: &[Record], field: usize, cells: &mut [Cell<'a>]) {
-        let (text, quote) = (self.text.as_str(), self.quote.unwrap_or(NOT_UTF8));
+        let text = self.text.as_str();
+        let quote = self.quote.unwrap_or(NOT_UTF8);
         for (cell, record) in cells.iter_mut().zip(records) {
             let raw = if field < record.fields as usize { &text[self.span(record, field)] } else { "" };
             *cell = match raw.as_bytes().first() {
@@ -107,7 +109,7 @@ impl Records {
         self.text.check(cells);
     }
 
-    /// A field's text as it is, and empty if the record lacks it.
+    /// Returns a field's raw text without its quotes, or an empty string if the record has no such field.
     #[inline]
     pub fn text_of(&self, record: &Record, field: usize) -> &str {
         let raw =
@@ -116,12 +118,12 @@ impl Records {
         if is_quoted { raw.get(1..raw.len() - 1).unwrap_or(raw) } else { raw }
     }
 
-    /// A record with its delimiters and quotes. If it needed unescaping, each value is between quotes.
+    /// Returns a record with its delimiters and quotes. If the record needed unescaping, each value is quoted.
     pub fn raw(&self, record: &Record) -> &str {
         &self.text.as_str()[self.span(record, 0).start..self.span(record, record.fields as usize - 1).end]
     }
 
-    /// Each of a record's fields, as people read it.
+    /// Returns each of a record's fields as display text.
     pub fn texts(&self, record: &Record) -> impl Iterator<Item = String> {
         (0..record.fields as usize)
             .map(|field| self.cell(record, field).show().unwrap_or_default().into_owned())
@@ -134,41 +136,43 @@ impl Records {
         bounds[0].wrapping_add(self.delimiter_length) as usize..bounds[1] as usize
     }
 
-    /// Returns the rows that need rewriting.
+    /// Records the bounds of every field. Returns the indices of the records that need unescaping.
     #[inline(always)]
     fn find_fields(&mut self, data: &[u8], dialect: &Dialect) -> (Vec<usize>, Option<UnclosedQuote>) {
         let mut scanner = Scanner::new(data, dialect);
-        let mut awkward_rows = Vec::new();
+        let mut irregular_rows = Vec::new();
         let mut open = self.begin(0, 0);
-        let (mut lines, mut awkward) = (0, false);
+        let mut lines = 0;
+        let mut irregular = false;
         for mut block in scanner.by_ref() {
             for position in positions(block.record_ends) {
-                let (done, end) = (through(position), block.start + position);
+                let done = mask_through(position);
+                let end = block.start + position;
                 self.add_bounds(block.start, block.delimiters & done);
-                if self.close(open, end, data, dialect) && (awkward || block.awkward & done != 0) {
-                    awkward_rows.push(self.records.len() - 1);
+                if self.close(open, end, data, dialect) && (irregular || block.irregular & done != 0) {
+                    irregular_rows.push(self.records.len() - 1);
                 }
                 open = self.begin(end + 1, lines + (block.breaks & done).count_ones());
                 block.delimiters &= !done;
-                block.awkward &= !done;
-                awkward = false;
+                block.irregular &= !done;
+                irregular = false;
             }
             self.add_bounds(block.start, block.delimiters);
-            awkward |= block.awkward != 0;
+            irregular |= block.irregular != 0;
             lines += block.breaks.count_ones();
         }
         if scanner.in_quotes() {
-            return (awkward_rows, Some(UnclosedQuote { line: open.line }));
+            return (irregular_rows, Some(UnclosedQuote { line: open.line }));
         }
-        if self.close(open, data.len(), data, dialect) && awkward {
-            awkward_rows.push(self.records.len() - 1);
+        if self.close(open, data.len(), data, dialect) && irregular {
+            irregular_rows.push(self.records.len() - 1);
         }
-        (awkward_rows, None)
+        (irregular_rows, None)
     }
 
     #[inline(always)]
     fn add_bounds(&mut self, start: usize, mut bits: u64) {
-        // A counted range lets the vector grow once for all of them.
+        // A range has an exact length, so the vector reserves space only once.
         self.bounds.extend((0..bits.count_ones()).map(|_| {
             let bound = start as u32 + bits.trailing_zeros();
             bits &= bits - 1;
@@ -180,10 +184,10 @@ impl Records {
     fn begin(&mut self, start: usize, line: u32) -> Record {
         let first_bound = self.bounds.len() as u32;
         self.bounds.push((start as u32).wrapping_sub(self.delimiter_length));
-        Record { line, fields: 0, flaw: None, first_bound }
+        Record { line, fields: 0, error: None, first_bound }
     }
 
-    /// Whether the record is kept.
+    /// Finishes a record. Returns false if the record is blank and was dropped.
     #[inline(always)]
     fn close(&mut self, record: Record, end: usize, data: &[u8], dialect: &Dialect) -> bool {
         let fields = self.bounds.len() as u32 - record.first_bound;
@@ -197,8 +201,8 @@ impl Records {
         !blank
     }
 
-    /// Writes a record again at the text's end, each value as it is between two quotes. Then `cell`
-    /// needs no special case, and every value is a slice of the one text.
+    /// Appends an unescaped copy of a record to the buffer, with each value between two quotes. `cell` then needs no
+    /// special case, and every value is a slice of the same buffer.
     fn rewrite(&mut self, row: usize, text: &mut String, dialect: &Dialect) -> Result<(), UnclosedQuote> {
         let old = self.records[row];
         let mut new = Record { fields: old.fields, ..self.begin(text.len(), old.line) };
@@ -206,12 +210,12 @@ impl Records {
         for field in 0..old.fields as usize {
             let raw = &text[self.span(&old, field)];
             value.clear();
-            if let Err(flaw) = unquote(raw, dialect, &mut value) {
-                if flaw == Flaw::StrayQuote && raw.contains(['\r', '\n']) {
+            if let Err(error) = unquote(raw, dialect, &mut value) {
+                if error == RecordError::StrayQuote && raw.contains(['\r', '\n']) {
                     self.records.truncate(row);
                     return Err(UnclosedQuote { line: old.line });
                 }
-                new.flaw = Some(flaw);
+                new.error = Some(error);
                 raw.clone_into(&mut value);
             }
             let quote = dialect.quote.filter(|_| !raw.is_empty()).map(char::from);
@@ -230,8 +234,8 @@ impl Records {
     }
 }
 
-/// Appends a field's value. Spaces may follow its closing quote.
-fn unquote(raw: &str, dialect: &Dialect, value: &mut String) -> Result<(), Flaw> {
+/// Appends a field's unescaped value to `value`. Spaces may follow the closing quote.
+fn unquote(raw: &str, dialect: &Dialect, value: &mut String) -> Result<(), RecordError> {
     let quote = dialect.quote.map(char::from).filter(|quote| raw.starts_with(*quote));
     let mut rest = &raw[usize::from(quote.is_some())..];
     let stop = quote.unwrap_or('\r');
@@ -241,15 +245,16 @@ fn unquote(raw: &str, dialect: &Dialect, value: &mut String) -> Result<(), Flaw>
         value.push_str(&rest[..at]);
         rest = &rest[at..];
         let mut chars = rest.chars();
-        let (first, after) = (chars.next(), chars.as_str());
+        let first = chars.next();
+        let after = chars.as_str();
         let second = chars.next();
         if dialect.starts_escape(rest.as_bytes()) || (first == quote && second == quote) {
             value.extend(second);
             rest = chars.as_str();
         } else if first == quote {
-            return if after.bytes().all(|byte| byte == b' ') { Ok(()) } else { Err(Flaw::StrayQuote) };
+            return if after.bytes().all(|byte| byte == b' ') { Ok(()) } else { Err(RecordError::StrayQuote) };
         } else if first == Some(stop) {
-            return Err(Flaw::LoneCr);
+            return Err(RecordError::LoneCr);
         } else {
             value.extend(first);
             rest = after;

@@ -1,4 +1,4 @@
-//! The splitter agrees with the `csv` crate, wherever the text is cut.
+//! Tests of the CSV parser, including a comparison with the `csv` crate at any part size.
 
 use super::mask::{equal, equal_by_words};
 use super::*;
@@ -20,7 +20,8 @@ fn split(bytes: &[u8], line: u64, dialect: &Dialect) -> (Vec<Row>, Option<Unclos
 }
 
 fn in_parts(mut bytes: &[u8], size: usize, dialect: &Dialect) -> Vec<Row> {
-    let (mut rows, mut line) = (Vec::new(), 1);
+    let mut rows = Vec::new();
+    let mut line = 1;
     while !bytes.is_empty() {
         let found = (size..bytes.len()).step_by(size).find_map(|size| cut(&bytes[..size], dialect));
         let end = found.unwrap_or(Cut { bytes: bytes.len(), lines: 0 });
@@ -32,7 +33,7 @@ fn in_parts(mut bytes: &[u8], size: usize, dialect: &Dialect) -> Vec<Row> {
     rows
 }
 
-/// Cells joined by `|`, with `-` for NULL, after each row's line.
+/// Renders each row as its line number and its cells joined by `|`, with `-` for NULL.
 fn shown(text: &str, dialect: &Dialect) -> Vec<String> {
     let cells =
         |cells: Vec<Option<String>>| cells.into_iter().map(|c| c.unwrap_or("-".into())).collect::<Vec<_>>();
@@ -47,7 +48,8 @@ fn random_text(random: &mut fastrand::Rng) -> (String, Vec<u64>) {
     let pieces = |random: &mut fastrand::Rng, choices: &[&str]| -> String {
         (0..random.usize(..9)).map(|_| choices[random.usize(..choices.len())]).collect()
     };
-    let (mut text, mut lines) = (String::new(), Vec::new());
+    let mut text = String::new();
+    let mut lines = Vec::new();
     for _ in 0..random.usize(1..40) {
         lines.push(text.replace("\r\n", "\n").matches(['\r', '\n']).count() as u64 + 1);
         text += "id";
@@ -100,7 +102,7 @@ fn escapes_comments_and_long_delimiters() {
 #[test]
 fn text_after_a_closing_quote_is_marked() {
     let (records, _) = Records::split(Text::new(b"\"a\"b,1\n\"a\" ,2\n".to_vec()), &Dialect::new(","));
-    let cells = records.records().iter().map(|record| (record.flaw.is_some(), records.cell(record, 0).text));
+    let cells = records.records().iter().map(|record| (record.error.is_some(), records.cell(record, 0).text));
     assert_eq!(cells.collect::<Vec<_>>(), [(true, "\"a\"b"), (false, "a")]);
 }
 
@@ -117,7 +119,8 @@ fn an_unclosed_quote_never_swallows_rows() {
 
 #[test]
 fn cuts_count_only_rows() {
-    let (text, dialect) = (b"\r\nh\r\n\"1\n\"\r\n,\r\ntotal\r\n\r\n", Dialect::new(","));
+    let text = b"\r\nh\r\n\"1\n\"\r\n,\r\ntotal\r\n\r\n";
+    let dialect = Dialect::new(",");
     assert_eq!(cut_after(text, &dialect, 1), Some(Cut { bytes: 5, lines: 2 }));
     assert_eq!(cut_before_last(text, &dialect, 1, true), Some(Cut { bytes: 14, lines: 5 }));
     assert_eq!(cut_before_last(b"a\nb", &dialect, 1, true), Some(Cut { bytes: 2, lines: 1 }));

@@ -1,6 +1,6 @@
-//! The inside of a JSON string.
+//! Scans and unescapes the contents of JSON strings.
 
-/// How many bytes come before a quote, a backslash or a control character.
+/// Returns the number of bytes before the first quote, backslash or control character.
 #[inline(always)]
 pub(super) fn plain_length(bytes: &[u8]) -> usize {
     const ONES: u64 = u64::from_ne_bytes([1; 8]);
@@ -17,7 +17,7 @@ pub(super) fn plain_length(bytes: &[u8]) -> usize {
     words.len() * 8 + tail.iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..0x20)).count()
 }
 
-/// The UTF-16 unit that the escape at the start stands for, and the escape's length.
+/// Decodes the escape at the start of `bytes`. Returns its UTF-16 code unit and its length.
 pub(super) fn read(bytes: &[u8]) -> Option<(u16, usize)> {
     let byte = match bytes.strip_prefix(b"\\")? {
         [byte @ (b'"' | b'\\' | b'/'), ..] => *byte,
@@ -35,7 +35,7 @@ pub(super) fn read(bytes: &[u8]) -> Option<(u16, usize)> {
     Some((u16::from(byte), 2))
 }
 
-/// The text of a string with escapes. None if one is broken, or is half of a surrogate pair.
+/// Unescapes a string. Returns `None` for an invalid escape or a lone surrogate.
 pub fn unescape(mut escaped: &str) -> Option<String> {
     let mut text = String::with_capacity(escaped.len());
     while let Some(at) = escaped.find('\\') {

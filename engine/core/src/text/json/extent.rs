@@ -1,9 +1,10 @@
-//! Finds where a JSON value ends, in bytes that arrive piece by piece.
+//! Finds the end of a JSON value in a stream of bytes.
 
 use super::escape::plain_length;
 use super::is_space;
 
-/// Follows only quotes and brackets. What lies between them is checked later, on any thread.
+/// An incremental scanner for the end of one value. It tracks only quotes and brackets. The rest is validated later, on
+/// any thread.
 #[derive(Debug, Default)]
 pub struct Extent {
     depth: usize,
@@ -12,7 +13,8 @@ pub struct Extent {
 }
 
 impl Extent {
-    /// How many of these bytes finish the value, whose first byte was the first one fed. None: more are needed.
+    /// Returns how many of `bytes` complete the value, or `None` if more input is needed. The first byte ever fed must
+    /// be the value's first byte.
     pub fn feed(&mut self, bytes: &[u8]) -> Option<usize> {
         let mut at = 0;
         loop {

@@ -1,4 +1,7 @@
-//! JSON is checked and taken apart in place, so that numbers stay exact and strings are not copied.
+//! A validating, zero-copy JSON parser.
+//!
+//! [`value`], [`members`] and [`items`] return [`Cell`]s that borrow from the input, so numbers stay exact and strings
+//! are not copied. [`Extent`] finds where a value ends in a stream.
 
 mod escape;
 mod extent;
@@ -14,36 +17,36 @@ use super::{Cell, Kind};
 /// How deep arrays and objects may nest.
 pub const MAX_DEPTH: usize = 128;
 
-/// Why a text is not JSON, and at which byte.
+/// The byte offset at which parsing failed, and whether the cause was nesting beyond [`MAX_DEPTH`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Broken {
+pub struct JsonError {
     pub at: usize,
     pub too_deep: bool,
 }
 
-/// The one value that the text holds.
-pub fn value(text: &str) -> Result<Cell<'_>, Broken> {
+/// Parses `text` as exactly one value.
+pub fn value(text: &str) -> Result<Cell<'_>, JsonError> {
     let mut cursor = Cursor { text, at: 0 };
     let value = cursor.value(0)?;
     cursor.end().map(|()| value)
 }
 
-/// Visits the keys and values of the one object that the text holds.
+/// Parses `text` as exactly one object, and visits its keys and values.
 #[inline]
-pub fn members<'a>(text: &'a str, visit: impl FnMut(Cell<'a>, Cell<'a>)) -> Result<(), Broken> {
+pub fn members<'a>(text: &'a str, visit: impl FnMut(Cell<'a>, Cell<'a>)) -> Result<(), JsonError> {
     let mut cursor = Cursor { text, at: 0 };
     cursor.members(1, visit)?;
     cursor.end()
 }
 
-/// Visits the items of the one array that the text holds.
-pub fn items<'a>(text: &'a str, visit: impl FnMut(Cell<'a>)) -> Result<(), Broken> {
+/// Parses `text` as exactly one array, and visits its items.
+pub fn items<'a>(text: &'a str, visit: impl FnMut(Cell<'a>)) -> Result<(), JsonError> {
     let mut cursor = Cursor { text, at: 0 };
     cursor.items(1, visit)?;
     cursor.end()
 }
 
-/// A key's text.
+/// Returns a key's unescaped text.
 pub fn key(cell: Cell<'_>) -> Cow<'_, str> {
     cell.show().unwrap_or_default()
 }
@@ -55,7 +58,7 @@ struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     #[inline(always)]
-    fn value(&mut self, depth: usize) -> Result<Cell<'a>, Broken> {
+    fn value(&mut self, depth: usize) -> Result<Cell<'a>, JsonError> {
         match self.peek() {
             b'"' => self.string(),
             b'-' | b'0'..=b'9' => self.number(),
@@ -63,10 +66,10 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    fn other(&mut self, depth: usize) -> Result<Cell<'a>, Broken> {
+    fn other(&mut self, depth: usize) -> Result<Cell<'a>, JsonError> {
         let start = self.at;
         let kind = match self.byte() {
-            b'{' | b'[' if depth >= MAX_DEPTH => return Err(Broken { at: start, too_deep: true }),
+            b'{' | b'[' if depth >= MAX_DEPTH => return Err(JsonError { at: start, too_deep: true }),
             b'{' => self.members(depth + 1, |_, _| {}).map(|()| Kind::Json)?,
             b'[' => self.items(depth + 1, |_| {}).map(|()| Kind::Json)?,
             b'n' => return self.word("null").map(|()| Cell::NULL),
@@ -80,12 +83,12 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline(always)]
-    fn members(&mut self, depth: usize, mut visit: impl FnMut(Cell<'a>, Cell<'a>)) -> Result<(), Broken> {
+    fn members(&mut self, depth: usize, mut visit: impl FnMut(Cell<'a>, Cell<'a>)) -> Result<(), JsonError> {
         self.expect(b'{')?;
         let mut more = self.peek() != b'}';
         while more {
             if self.peek() != b'"' {
-                return Err(self.broken());
+                return Err(self.error());
             }
             let key = self.string()?;
             self.expect(b':')?;
@@ -95,7 +98,7 @@ impl<'a> Cursor<'a> {
         self.expect(b'}')
     }
 
-    fn items(&mut self, depth: usize, mut visit: impl FnMut(Cell<'a>)) -> Result<(), Broken> {
+    fn items(&mut self, depth: usize, mut visit: impl FnMut(Cell<'a>)) -> Result<(), JsonError> {
         self.expect(b'[')?;
         let mut more = self.peek() != b']';
         while more {
@@ -106,8 +109,9 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline(always)]
-    fn string(&mut self) -> Result<Cell<'a>, Broken> {
-        let (start, mut kind) = (self.at + 1, Kind::Text);
+    fn string(&mut self) -> Result<Cell<'a>, JsonError> {
+        let start = self.at + 1;
+        let mut kind = Kind::Text;
         self.at = start;
         loop {
             self.at += escape::plain_length(&self.text.as_bytes()[self.at..]);
@@ -115,13 +119,13 @@ impl<'a> Cursor<'a> {
                 self.at += 1;
                 return Ok(Cell::new(kind, &self.text[start..self.at - 1]));
             }
-            self.at += escape::read(&self.text.as_bytes()[self.at..]).ok_or(self.broken())?.1;
+            self.at += escape::read(&self.text.as_bytes()[self.at..]).ok_or(self.error())?.1;
             kind = Kind::Escaped;
         }
     }
 
     #[inline(always)]
-    fn number(&mut self) -> Result<Cell<'a>, Broken> {
+    fn number(&mut self) -> Result<Cell<'a>, JsonError> {
         let start = self.at;
         self.at += usize::from(self.byte() == b'-');
         match self.byte() {
@@ -142,37 +146,37 @@ impl<'a> Cursor<'a> {
     }
 
     #[inline(always)]
-    fn digits(&mut self) -> Result<(), Broken> {
+    fn digits(&mut self) -> Result<(), JsonError> {
         let start = self.at;
         while self.byte().is_ascii_digit() {
             self.at += 1;
         }
-        if self.at > start { Ok(()) } else { Err(self.broken()) }
+        if self.at > start { Ok(()) } else { Err(self.error()) }
     }
 
-    fn word(&mut self, word: &str) -> Result<(), Broken> {
+    fn word(&mut self, word: &str) -> Result<(), JsonError> {
         if !self.text.as_bytes()[self.at..].starts_with(word.as_bytes()) {
-            return Err(self.broken());
+            return Err(self.error());
         }
         self.at += word.len();
         Ok(())
     }
 
     #[inline(always)]
-    fn expect(&mut self, byte: u8) -> Result<(), Broken> {
+    fn expect(&mut self, byte: u8) -> Result<(), JsonError> {
         if self.byte() != byte && self.peek() != byte {
-            return Err(self.broken());
+            return Err(self.error());
         }
         self.at += 1;
         Ok(())
     }
 
-    fn end(&mut self) -> Result<(), Broken> {
+    fn end(&mut self) -> Result<(), JsonError> {
         self.peek();
-        if self.at == self.text.len() { Ok(()) } else { Err(self.broken()) }
+        if self.at == self.text.len() { Ok(()) } else { Err(self.error()) }
     }
 
-    /// The next byte after any white space.
+    /// Skips whitespace and returns the next byte.
     #[inline(always)]
     fn peek(&mut self) -> u8 {
         while is_space(self.byte()) {
@@ -181,15 +185,15 @@ impl<'a> Cursor<'a> {
         self.byte()
     }
 
-    /// Zero at the end, which no rule accepts.
+    /// Returns the current byte. At the end of the input that is zero, which no grammar rule accepts.
     #[inline(always)]
     fn byte(&self) -> u8 {
         self.text.as_bytes().get(self.at).copied().unwrap_or(0)
     }
 
     #[inline(always)]
-    fn broken(&self) -> Broken {
-        Broken { at: self.at, too_deep: false }
+    fn error(&self) -> JsonError {
+        JsonError { at: self.at, too_deep: false }
     }
 }
 

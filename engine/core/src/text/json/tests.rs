@@ -1,4 +1,4 @@
-//! The parser agrees with `serde_json` on what is JSON, and keeps what it says exactly.
+//! Tests that the parser accepts the same documents as `serde_json` and preserves values exactly.
 
 use serde_json::Value;
 
@@ -25,15 +25,15 @@ fn members_keep_their_text() {
 fn depth_is_limited() {
     let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
     assert!(value(&nested(MAX_DEPTH)).is_ok());
-    assert_eq!(value(&nested(100_000)), Err(Broken { at: MAX_DEPTH, too_deep: true }));
+    assert_eq!(value(&nested(100_000)), Err(JsonError { at: MAX_DEPTH, too_deep: true }));
 }
 
 #[test]
 fn it_agrees_with_serde_on_damaged_documents() {
     let mut random = fastrand::Rng::with_seed(5);
-    let sound = r#"{"key":[1,-0.5e+1,true,null,{"a b":"a long \"text\" \\ \u00e9"}],"":{},"z":[]}"#;
+    let valid = r#"{"key":[1,-0.5e+1,true,null,{"a b":"a long \"text\" \\ \u00e9"}],"":{},"z":[]}"#;
     for _ in 0..5000 {
-        let mut text = sound.to_owned();
+        let mut text = valid.to_owned();
         for _ in 0..random.usize(..3) {
             let at = random.usize(..text.len());
             text.replace_range(
@@ -44,7 +44,8 @@ fn it_agrees_with_serde_on_damaged_documents() {
         let is_json = serde_json::from_str::<Value>(&text).is_ok();
         assert_eq!(value(&text).is_ok(), is_json, "{text}");
         if is_json {
-            let (text, mut extent) = (text.trim().to_owned() + ",1", Extent::default());
+            let text = text.trim().to_owned() + ",1";
+            let mut extent = Extent::default();
             let (first, second) = text.as_bytes().split_at(random.usize(..text.len()));
             let end = extent.feed(first).or_else(|| Some(first.len() + extent.feed(second)?));
             assert_eq!(end, Some(text.len() - 2), "{text}");
