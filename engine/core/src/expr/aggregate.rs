@@ -1,4 +1,4 @@
-//! A condition on many rows, as what to measure of them and what to ask of the measures.
+//! Bound aggregate conditions, and the table of aggregate functions.
 
 use std::collections::BTreeSet;
 
@@ -8,17 +8,18 @@ use super::interval::Interval;
 use super::tree::Expr;
 use crate::types::DataType;
 
-/// It is known by its canonical SQL.
+/// A condition over aggregates, split into the measures to accumulate and an expression on their results. It is
+/// serialized as its canonical SQL.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Aggregate {
     pub measures: Vec<Measure>,
-    /// The calls as written, each once.
+    /// The distinct aggregate calls, as written.
     pub calls: Vec<AggregateCall>,
-    /// Its slots are the measures.
+    /// The condition, whose input slots are indices into `measures`.
     pub condition: Expr,
 }
 
-/// One value that many rows fold into. A row with a NULL argument is passed over.
+/// One primitive aggregate over many rows. Rows with a NULL argument are skipped.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Measure {
     pub fold: Fold,
@@ -29,58 +30,58 @@ pub struct Measure {
     pub data_type: DataType,
 }
 
-/// No result depends on the order of the rows. All but a count are NULL for no rows.
+/// The primitive aggregate functions. No result depends on row order. All except `Count` are NULL for no rows.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Fold {
     Count,
-    /// Of bigints, decimals or doubles.
+    /// The sum of bigints, decimals or doubles.
     Sum,
     Min,
     Max,
-    /// The sum of the squared distances of doubles from their mean.
+    /// The sum of the squared deviations of doubles from their mean.
     Spread,
-    /// Of doubles, at a share from 0 to 1.
+    /// The percentile of doubles at a fraction from 0 to 1.
     Percentile(f64),
 }
 
-/// A call of an aggregate function, for telling what was measured.
+/// One aggregate call, kept so that its value can be reported when the condition fails.
 #[derive(Debug, Clone, PartialEq)]
 pub struct AggregateCall {
-    /// Its slots are the measures, and it prints as the call.
+    /// The call's value. Its input slots are the measures, and it prints as the call.
     pub value: Expr,
-    /// The columns whose values its result can give away. A count has none.
+    /// The slots of the columns whose values the result can reveal. Empty for a count.
     pub reveals: Vec<usize>,
     pub(super) interval: Option<Interval>,
 }
 
 impl AggregateCall {
-    /// Gives the text of an interval, which is computed as a bare count, its unit.
-    pub fn spelt(&self, value: String) -> String {
+    /// Formats the call's value for display. An interval is computed as a bare count, so this adds its unit.
+    pub fn format_value(&self, value: String) -> String {
         self.interval.zip(value.parse().ok()).map_or(value, |(kind, count)| kind.literal(count))
     }
 }
 
 impl Aggregate {
-    /// The slots that its measures read, in order, each once.
+    /// Returns the input slots that the measures read, sorted and distinct.
     pub fn inputs(&self) -> Vec<usize> {
-        let mut slots: Vec<_> = self.of_rows().flat_map(Expr::inputs).collect();
+        let mut slots: Vec<_> = self.row_expressions().flat_map(Expr::inputs).collect();
         slots.sort_unstable();
         slots.dedup();
         slots
     }
 
     pub fn reads_clock(&self) -> bool {
-        self.of_rows().chain([&self.condition]).any(Expr::reads_clock)
+        self.row_expressions().chain([&self.condition]).any(Expr::reads_clock)
     }
 
-    /// Puts each secret's name in place of its value, and adds it to `names`.
-    pub fn forgo_secrets(&mut self, names: &mut BTreeSet<String>) {
-        let of_rows =
+    /// Replaces each secret with its name as a literal, and adds the name to `names`.
+    pub fn replace_secrets_with_names(&mut self, names: &mut BTreeSet<String>) {
+        let row_expressions =
             self.measures.iter_mut().flat_map(|measure| measure.args.iter_mut().chain(&mut measure.filter));
-        of_rows.chain([&mut self.condition]).for_each(|expr| expr.forgo_secrets(names));
+        row_expressions.chain([&mut self.condition]).for_each(|expr| expr.replace_secrets_with_names(names));
     }
 
-    fn of_rows(&self) -> impl Iterator<Item = &Expr> {
+    fn row_expressions(&self) -> impl Iterator<Item = &Expr> {
         self.measures.iter().flat_map(|measure| measure.args.iter().chain(&measure.filter))
     }
 }
@@ -97,18 +98,18 @@ pub(super) enum Function {
     CountIf,
     Sum,
     Average,
-    /// The least or greatest, of any ordered type or of conditions alone.
+    /// `min` or `max` of any ordered type or, with `of_conditions`, of booleans only.
     Extreme {
         fold: Fold,
         of_conditions: bool,
     },
-    /// A definition in SQL from `spread` and the count `n`.
+    /// A SQL definition in terms of `spread`, the sum of squared deviations, and the count `n`.
     Spread(&'static str),
     Median,
     Percentile,
 }
 
-/// Names, parameters, meaning, and what the reference says.
+/// Each function's names, parameters, implementation and description for the reference.
 #[rustfmt::skip]
 const FUNCTIONS: [(&str, &str, Function, &str); 14] = [
     ("count", "value, ...", Function::Count, "The rows in which no value is NULL. `count(*)` counts all."),
@@ -138,7 +139,7 @@ pub(super) fn names() -> impl Iterator<Item = &'static str> {
     FUNCTIONS.into_iter().flat_map(|(names, ..)| names.split(' '))
 }
 
-/// A function's parameters and meaning.
+/// Looks up a function's parameters and implementation.
 pub(super) fn function(name: &str) -> Option<(&'static str, Function)> {
     let found = FUNCTIONS.into_iter().find(|(names, ..)| names.split(' ').any(|known| known == name));
     found.map(|(_, parameters, function, _)| (parameters, function))
@@ -148,7 +149,7 @@ pub(super) fn is_function(name: &str) -> bool {
     function(name).is_some()
 }
 
-/// The rows of the reference's table.
+/// Returns the rows of the aggregate table in the function reference.
 pub(super) fn reference() -> impl Iterator<Item = String> {
     FUNCTIONS.into_iter().map(|(names, parameters, _, description)| match names.split_once(' ') {
         Some((name, others)) => {

@@ -1,4 +1,4 @@
-//! An expression as written.
+//! The syntax tree of an expression, before binding.
 
 use std::collections::BTreeSet;
 
@@ -23,13 +23,14 @@ pub struct Ast {
     height: usize,
 }
 
+/// The kind of an [`Ast`] node. The operands are in `Ast::args`.
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Form {
     Null,
     Literal(Value, DataType),
     Interval(i64, Interval),
     Name(String),
-    /// Double quotes in a stored CHECK: a column to delta-rs, text to Spark.
+    /// A double-quoted token in a stored CHECK constraint: a column to delta-rs, but a string to Spark.
     NameOrText(String),
     Field(String),
     Index,
@@ -37,7 +38,7 @@ pub(super) enum Form {
     Row,
     /// The name is in lower case.
     Call(String),
-    /// A call over many rows. `count(*)` has no argument, and a FILTER is the last one.
+    /// An aggregate call. `count(*)` has no argument, and a FILTER condition is the last argument.
     Aggregate {
         name: String,
         distinct: bool,
@@ -152,9 +153,9 @@ pub(super) enum Test {
     },
 }
 
-/// How tightly an operator holds its operands, loosest first.
+/// Operator precedence, from lowest to highest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Power {
+pub(super) enum Precedence {
     Any,
     Or,
     And,
@@ -172,21 +173,21 @@ pub(super) enum Power {
 }
 
 impl Form {
-    pub(super) fn power(&self) -> Power {
+    pub(super) fn precedence(&self) -> Precedence {
         match self {
-            Self::Chain(Chain::Or) => Power::Or,
-            Self::Chain(Chain::And) => Power::And,
-            Self::Prefix(Prefix::Not) => Power::Not,
-            Self::Test { .. } => Power::Test,
-            Self::Infix(Infix::Compare(_)) => Power::Compare,
-            Self::Infix(Infix::BitOr) => Power::BitOr,
-            Self::Infix(Infix::BitXor) => Power::BitXor,
-            Self::Infix(Infix::BitAnd) => Power::BitAnd,
-            Self::Infix(Infix::ShiftLeft | Infix::ShiftRight | Infix::ShiftRightUnsigned) => Power::Shift,
-            Self::Infix(Infix::Add | Infix::Subtract) | Self::Chain(Chain::Concat) => Power::Sum,
-            Self::Infix(_) => Power::Product,
-            Self::Prefix(_) => Power::Sign,
-            _ => Power::Atom,
+            Self::Chain(Chain::Or) => Precedence::Or,
+            Self::Chain(Chain::And) => Precedence::And,
+            Self::Prefix(Prefix::Not) => Precedence::Not,
+            Self::Test { .. } => Precedence::Test,
+            Self::Infix(Infix::Compare(_)) => Precedence::Compare,
+            Self::Infix(Infix::BitOr) => Precedence::BitOr,
+            Self::Infix(Infix::BitXor) => Precedence::BitXor,
+            Self::Infix(Infix::BitAnd) => Precedence::BitAnd,
+            Self::Infix(Infix::ShiftLeft | Infix::ShiftRight | Infix::ShiftRightUnsigned) => Precedence::Shift,
+            Self::Infix(Infix::Add | Infix::Subtract) | Self::Chain(Chain::Concat) => Precedence::Sum,
+            Self::Infix(_) => Precedence::Product,
+            Self::Prefix(_) => Precedence::Sign,
+            _ => Precedence::Atom,
         }
     }
 }
@@ -210,8 +211,8 @@ impl Ast {
         self.walk().any(|ast| matches!(&ast.form, Form::Call(name) if name == "secret"))
     }
 
-    /// Puts each secret's name in place of its value, and adds it to `names`.
-    pub fn forgo_secrets(&mut self, names: &mut BTreeSet<String>) {
+    /// Replaces each secret with its name as a literal, and adds the name to `names`.
+    pub fn replace_secrets_with_names(&mut self, names: &mut BTreeSet<String>) {
         match &self.form {
             Form::Call(name) if name == "secret" && self.args.len() == 1 => {
                 *self = self.args.remove(0);
@@ -219,7 +220,7 @@ impl Ast {
                     names.insert(name.clone());
                 }
             }
-            _ => self.args.iter_mut().for_each(|arg| arg.forgo_secrets(names)),
+            _ => self.args.iter_mut().for_each(|arg| arg.replace_secrets_with_names(names)),
         }
     }
 
@@ -255,7 +256,7 @@ pub(super) fn too_deep(span: &Span) -> ExprError {
         .with_help("compute a part of it in a column of its own")
 }
 
-/// Where a part was written is no part of its meaning.
+/// Equality ignores source spans.
 impl PartialEq for Ast {
     fn eq(&self, other: &Self) -> bool {
         self.form == other.form && self.args == other.args

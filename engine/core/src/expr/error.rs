@@ -1,13 +1,14 @@
-//! Why an expression or a type name was refused, and where.
+//! Errors from parsing and binding expressions and type names.
 
 use std::fmt;
 use std::ops::Range;
 
-/// Bytes of the text that was parsed.
+/// A byte range in the parsed text.
 pub type Span = Range<usize>;
 
 pub(super) type Result<T> = std::result::Result<T, ExprError>;
 
+/// A parse or bind error, with its position and optional advice.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ExprError {
     pub message: String,
@@ -24,8 +25,8 @@ impl ExprError {
         Self { help: Some(help.into()), ..self }
     }
 
-    /// Suggests the nearest of `known`, if any is near.
-    pub(super) fn or_meant<'a>(self, written: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+    /// Adds a "did you mean" help with the closest of `known`, if any is close enough.
+    pub(super) fn or_suggest<'a>(self, written: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
         let written = written.to_lowercase();
         let length = written.chars().count();
         let nearest = known
@@ -35,7 +36,7 @@ impl ExprError {
             .min_by_key(|(distance, _)| *distance);
         match nearest {
             Some((distance, name)) if distance < length && distance <= (length / 3).clamp(1, 3) => {
-                self.with_help(format!("did you mean {}?", shown(name)))
+                self.with_help(format!("did you mean {}?", quote_user_text(name)))
             }
             _ => self,
         }
@@ -51,8 +52,8 @@ impl fmt::Display for ExprError {
 
 impl std::error::Error for ExprError {}
 
-/// The user's text as a message shows it: short, and with no control characters.
-pub(super) fn shown(text: &str) -> String {
+/// Quotes user text for a message, truncated and with control characters escaped.
+pub(super) fn quote_user_text(text: &str) -> String {
     const LONGEST: usize = 60;
     let mut out = String::from("`");
     for (count, c) in text.chars().enumerate() {

@@ -1,19 +1,20 @@
-//! What an expression takes from its source columns: the whole value, or a field of it.
+//! Finds and rewrites an expression's references to source columns and their nested fields.
 
 use super::ast::{Ast, Form, Infix};
 use super::value::Value;
 use crate::types::DataType;
 
-/// What stands in for a column or one of its fields.
+/// A replacement for a reference to a column or to one of its fields.
 pub enum Substitute {
     Name(String),
     Null,
-    /// It raises in the rows that reach it.
+    /// Raises an error in the rows that evaluate it.
     Error,
 }
 
 impl Ast {
-    /// Offers each name to `substitute`, with the fields that follow it as in `a.b['c']`.
+    /// Returns a copy with references replaced. `substitute` gets each column name and its field path, as in
+    /// `a.b['c']`.
     pub fn substituted(&self, substitute: &mut impl FnMut(&str, &[&str]) -> Option<Substitute>) -> Self {
         let leaf = |form| Self::leaf(form, self.span.clone());
         let mut ast = self.without_args();
@@ -29,7 +30,7 @@ impl Ast {
         ast
     }
 
-    /// The names of all the fields that it takes, of whatever value.
+    /// Returns the name of every field that the expression accesses, on any value.
     pub fn field_names(&self) -> impl Iterator<Item = &str> {
         self.walk().filter_map(Self::field)
     }

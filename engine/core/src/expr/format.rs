@@ -1,4 +1,4 @@
-//! The formats of text that the `format` rule and `is_format` know.
+//! The string formats that the `format` rule and `is_format` validate.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -6,6 +6,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use std::str::FromStr;
 use std::sync::LazyLock;
 
+/// A named string format, such as an email address or an ISO country code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Format {
     Email,
@@ -97,14 +98,14 @@ fn is_host_name(text: &str) -> bool {
 }
 
 fn is_uuid(text: &str) -> bool {
-    let fits = |(place, byte): (usize, u8)| match place {
+    let fits = |(position, byte): (usize, u8)| match position {
         8 | 13 | 18 | 23 => byte == b'-',
         _ => byte.is_ascii_hexdigit(),
     };
     text.len() == 36 && text.bytes().enumerate().all(fits)
 }
 
-/// An absolute URL with a host, and no blank in it.
+/// Whether `text` is an absolute URL with a host and without whitespace.
 fn is_url(text: &str) -> bool {
     let Some((scheme, rest)) = text.split_once("://") else { return false };
     let authority = rest.split(['/', '?', '#']).next().unwrap_or(rest);

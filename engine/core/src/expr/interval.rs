@@ -6,7 +6,8 @@ use super::op::TimeUnit;
 use super::value::{decimal_text, parse_decimal};
 use crate::types::DataType;
 
-/// The type of an interval. Its finest field decides what a cast gives, and whether a date stays one.
+/// An interval type. Its finest field determines the result of a cast, and whether a date plus the interval is still a
+/// date.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Interval {
     finest: TimeUnit,
@@ -36,12 +37,12 @@ impl Interval {
         if self.counts_months() { DataType::Int } else { DataType::BigInt }
     }
 
-    /// How many months or microseconds make one of the finest field.
+    /// The number of months or microseconds in one unit of the finest field.
     pub fn step(self) -> i64 {
         self.finest.size()
     }
 
-    /// The type that holds both, unless one counts months and the other does not.
+    /// Returns the common type of two intervals, or `None` if only one of them counts months.
     pub fn widest(self, other: Self) -> Option<Self> {
         (self.counts_months() == other.counts_months())
             .then_some(Self { finest: self.finest.max(other.finest) })
@@ -90,7 +91,7 @@ impl Interval {
     }
 }
 
-/// Only seconds may have a fraction.
+/// Parses an amount of `unit` into months or microseconds. Only seconds may have a fraction.
 fn count(amount: &str, unit: TimeUnit) -> Option<i64> {
     match unit {
         TimeUnit::Second => parse_decimal(amount, 6)?.try_into().ok(),

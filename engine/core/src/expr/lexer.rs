@@ -1,6 +1,6 @@
 //! Splits text into tokens, and reads Spark's string escapes.
 
-use super::error::{ExprError, Result, Span, shown};
+use super::error::{ExprError, Result, Span, quote_user_text};
 
 /// The longest expression, in bytes.
 const MAX_LENGTH: usize = 1 << 20;
@@ -29,7 +29,7 @@ pub(super) enum Token<'a> {
     End,
 }
 
-/// The tokens of `text`, closed by [`Token::End`].
+/// Tokenizes `text`. The last token is always [`Token::End`].
 pub(super) fn tokens(text: &str) -> Result<Vec<(Token<'_>, Span)>> {
     if text.len() > MAX_LENGTH {
         let error = ExprError::new("the expression is longer than 1 MiB", &(0..0));
@@ -77,9 +77,9 @@ impl<'a> Lexer<'a> {
         &self.text[self.at..]
     }
 
-    fn take_while(&mut self, wanted: impl Fn(char) -> bool) -> &'a str {
+    fn take_while(&mut self, predicate: impl Fn(char) -> bool) -> &'a str {
         let rest = self.rest();
-        let length = rest.find(|c| !wanted(c)).unwrap_or(rest.len());
+        let length = rest.find(|c| !predicate(c)).unwrap_or(rest.len());
         self.at += length;
         &rest[..length]
     }
@@ -122,14 +122,14 @@ impl<'a> Lexer<'a> {
             ('x' | 'X', Some('\'' | '"')) => {
                 self.at += 1;
                 let bytes = super::value::unhex(&self.quoted(Escapes::None)?);
-                let fault = || ExprError::new("a binary literal holds only hex digits", &(start..self.at));
-                bytes.map(Token::Bytes).ok_or_else(fault)
+                let error = || ExprError::new("a binary literal holds only hex digits", &(start..self.at));
+                bytes.map(Token::Bytes).ok_or_else(error)
             }
             ('0'..='9', _) | ('.', Some('0'..='9')) => self.number(),
             _ if is_word(first) => Ok(Token::Word(self.take_while(is_word))),
             _ => match SYMBOLS.into_iter().chain(["="]).find(|symbol| self.eat(symbol)) {
                 Some(symbol) => Ok(Token::Symbol(symbol)),
-                None => Err(stray(first, start)),
+                None => Err(unexpected_character(first, start)),
             },
         }
     }
@@ -156,7 +156,7 @@ impl<'a> Lexer<'a> {
             // Spark lets a name such as `2024_total` start with digits.
             Ok(Token::Word(whole))
         } else {
-            Err(ExprError::new(format!("{} is not a number", shown(whole)), &(start..self.at)))
+            Err(ExprError::new(format!("{} is not a number", quote_user_text(whole)), &(start..self.at)))
         }
     }
 
@@ -181,7 +181,7 @@ impl<'a> Lexer<'a> {
             .with_help("inside text, write a quote as \\' and a backslash as \\\\"))
     }
 
-    /// Reads what follows a backslash. Spark drops the backslash of an escape that it does not know.
+    /// Reads the escape after a backslash. Spark drops the backslash of an unknown escape.
     fn escape(&mut self, value: &mut String) {
         if let Some(c) = self.numbered_character() {
             return value.push(c);
@@ -230,8 +230,8 @@ enum Escapes {
     All,
 }
 
-fn stray(c: char, at: usize) -> ExprError {
-    let error = ExprError::new(format!("unexpected {}", shown(&c.to_string())), &(at..at + c.len_utf8()));
+fn unexpected_character(c: char, at: usize) -> ExprError {
+    let error = ExprError::new(format!("unexpected {}", quote_user_text(&c.to_string())), &(at..at + c.len_utf8()));
     error.with_help(match c {
         ';' => "write one expression, not statements",
         '‘' | '’' | '“' | '”' => "put text in straight quotes, as in 'text'",

@@ -1,8 +1,8 @@
-//! Spark SQL expressions: text becomes an [`Ast`], and that a typed [`Expr`].
+//! The Spark SQL expression front end: text is parsed into an [`Ast`], which is bound to a typed [`Expr`].
 //!
-//! [`parse`] knows only the grammar. [`bind`] resolves names, applies Spark's ANSI coercions and lowers
-//! every operator and function to a small set of [`Op`]s, which the runtime evaluates. Both limit the
-//! height of their trees, so whatever walks one may recurse.
+//! [`parse`] knows only the grammar. [`bind`] resolves names in a [`Scope`], applies Spark's ANSI coercions and lowers
+//! every operator and function to a small set of [`Op`]s, which `ingestia-eval` evaluates. Both limit the height of
+//! their trees, so code that walks a tree may recurse.
 
 mod aggregate;
 mod ast;
@@ -35,7 +35,7 @@ pub(crate) use parser::parse_type;
 pub use parser::{parse, parse_aggregate, parse_stored};
 pub(crate) use print::quote_field;
 pub use print::{quote_name, quote_text};
-pub use reads::Read;
+pub use reads::ColumnRead;
 pub use signatures::{query_functions, reference};
 pub use tree::{Expr, Node};
 pub use value::Value;

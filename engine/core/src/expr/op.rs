@@ -1,8 +1,10 @@
-//! The operations that every expression is lowered to. Their arguments already have the types they want.
+//! The operations that every expression is lowered to. The binder has already cast their arguments to the required
+//! types.
 
 use super::format::Format;
 use super::value::Value;
 
+/// The operation of one node of a bound expression.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Op {
     Input {
@@ -15,9 +17,9 @@ pub enum Op {
     /// Depends on a column of unknown type, and cannot run.
     Unresolved,
     Cast,
-    /// The same bits as another type: a date as days, a timestamp as microseconds, and back.
+    /// Reinterprets the same bits as another type: a date as days, a timestamp as microseconds, or the reverse.
     Retype,
-    /// Gives no value: the row raises.
+    /// Raises an error for the row.
     Raise,
     And,
     Or,
@@ -41,6 +43,7 @@ pub enum Op {
     JsonPath,
 }
 
+/// A comparison operator.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Comparison {
     Equal,
@@ -67,12 +70,13 @@ impl Comparison {
     }
 }
 
+/// A function on numbers.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Math {
     Arithmetic(Arithmetic),
     Negate,
     Abs,
-    /// To this many places after the point.
+    /// Rounds to the given number of decimal places.
     Round(Rounding, i32),
     Bits(Bits),
     Real(Real),
@@ -85,7 +89,7 @@ pub enum Math {
     WidthBucket,
 }
 
-/// Decimals keep their own types; other numbers share one.
+/// An arithmetic operator. Decimal operands keep their own types. Other operands are cast to a common type.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Arithmetic {
     Add,
@@ -97,6 +101,7 @@ pub enum Arithmetic {
     PositiveRemainder,
 }
 
+/// A rounding mode.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Rounding {
     HalfUp,
@@ -105,6 +110,7 @@ pub enum Rounding {
     Floor,
 }
 
+/// A bitwise operator.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Bits {
     And,
@@ -115,7 +121,7 @@ pub enum Bits {
     ShiftRightUnsigned,
 }
 
-/// From double to double.
+/// A function from double to double.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Real {
     Sqrt,
@@ -145,6 +151,7 @@ pub enum Real {
     Floor,
 }
 
+/// A function on strings.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Text {
     Upper,
@@ -182,6 +189,7 @@ pub enum Text {
     IsFormat(Format),
 }
 
+/// A function on binary values, a hash or an encoding.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Bytes {
     Length,
@@ -202,7 +210,7 @@ pub enum Bytes {
     Radix,
 }
 
-/// The text is the first argument, and the pattern the second.
+/// A pattern-matching function. The first argument is the text, and the second is the pattern.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Regex {
     Like { escape: char },
@@ -214,13 +222,14 @@ pub enum Regex {
     Split,
 }
 
+/// A function on dates and timestamps.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Time {
     Part(DatePart),
-    /// An amount of the unit, then a timestamp.
+    /// The arguments are an amount of the unit and a timestamp.
     Add(TimeUnit),
     Difference(TimeUnit),
-    /// The name of a unit, then a timestamp.
+    /// The arguments are the name of a unit and a timestamp.
     Truncate,
     TruncateDate,
     NextDay,
@@ -233,6 +242,7 @@ pub enum Time {
     ToUtc,
 }
 
+/// A field that can be extracted from a date.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum DatePart {
     Year,
@@ -246,15 +256,16 @@ pub enum DatePart {
     YearOfWeek,
 }
 
+/// A function on arrays, maps and structs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Nested {
     Array,
     Map,
     Struct,
     Field(usize),
-    /// From 0.
+    /// An array element by 0-based index.
     Index,
-    /// From 1, or from the end when negative.
+    /// An array element by 1-based index, counted from the end if negative.
     Element,
     Lookup,
     Size,
@@ -275,7 +286,7 @@ pub enum Nested {
     Compact,
 }
 
-/// Functions that datafusion-spark gives as Spark does.
+/// A function that is delegated to datafusion-spark, whose results match Spark's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Library {
     Soundex,
@@ -283,7 +294,7 @@ pub enum Library {
     UrlEncode,
 }
 
-/// From coarsest to finest.
+/// A unit of time. The variants are ordered from coarsest to finest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum TimeUnit {
     Year,
@@ -299,7 +310,7 @@ pub enum TimeUnit {
 }
 
 impl TimeUnit {
-    /// Each with its name and its size, in the order of the variants.
+    /// Each unit with its name and size, in the order of the variants.
     const ALL: [(Self, &'static str, i64); 10] = [
         (Self::Year, "YEAR", 12),
         (Self::Quarter, "QUARTER", 3),
@@ -325,7 +336,7 @@ impl TimeUnit {
         self <= Self::Month
     }
 
-    /// In months if it [counts months](Self::counts_months), else in microseconds.
+    /// The unit's size: in months if it [counts months](Self::counts_months), otherwise in microseconds.
     pub const fn size(self) -> i64 {
         Self::ALL[self as usize].2
     }

@@ -1,8 +1,8 @@
-//! Writes a condition as a Delta CHECK that Spark and delta-rs both read, and read alike.
+//! Renders a condition as a Delta CHECK constraint that means the same to Spark and to delta-rs.
 //!
-//! Left out on purpose: integer arithmetic (delta-rs wraps, and divides whole), regular expressions,
-//! timestamp literals (delta-rs compares in nanoseconds, which end in 2262), and text with a quote or a
-//! backslash (each engine escapes them in its own way).
+//! These are deliberately unsupported: integer arithmetic (delta-rs wraps on overflow and uses integer division),
+//! regular expressions, timestamp literals (delta-rs compares in nanoseconds, which end in 2262), and strings with a
+//! quote or a backslash (each engine escapes them differently).
 
 use super::op::{Arithmetic, Comparison, Math, Op, Regex, Text};
 use super::print::backticked;
@@ -12,7 +12,7 @@ use crate::types::DataType;
 
 /// delta-rs's parser stops at 50 levels, and a parenthesised operand takes two.
 const MAX_HEIGHT: usize = 16;
-/// Each link of a chain is a level in the tree that other engines recurse on.
+/// Each operand of an AND or OR chain adds a level to the tree that other engines recurse on.
 const MAX_CHAIN: usize = 64;
 
 impl Expr {
@@ -91,7 +91,8 @@ fn literal(value: &Value, data_type: &DataType) -> Option<String> {
     })
 }
 
-/// Arrow puts -0.0 below 0.0, and Spark does not, so a float is compared with a constant only.
+/// Renders a float comparison. Arrow orders -0.0 below 0.0 and Spark does not, so only comparisons with a constant are
+/// supported.
 fn floats(node: &Node, comparison: Comparison, left: &str, right: &str) -> Option<String> {
     let Value::Float(constant) = node.args[1].literal()? else { return None };
     let plain = format!("({left} {} {right})", comparison.symbol());
@@ -105,7 +106,7 @@ fn floats(node: &Node, comparison: Comparison, left: &str, right: &str) -> Optio
     })
 }
 
-/// Whether the cast keeps every value.
+/// Whether the cast is lossless.
 fn widens(from: &DataType, to: &DataType) -> bool {
     use super::bind::coerce::as_decimal;
     match (as_decimal(from), as_decimal(to)) {

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Formatter, Write};
 
-use super::ast::{Ast, Chain, Form, Power, Prefix, Test};
+use super::ast::{Ast, Chain, Form, Precedence, Prefix, Test};
 use super::value::{Value, date_text, decimal_text, double_text, float_text, timestamp_text};
 use crate::types::DataType;
 
@@ -34,7 +34,7 @@ const RESERVED: [&str; 24] = [
     "when",
 ];
 
-/// A column's name as an expression spells it: in backticks, if it needs them.
+/// Returns a column name as SQL, in backticks if it needs them.
 pub fn quote_name(name: &str) -> String {
     if RESERVED.iter().any(|word| name.eq_ignore_ascii_case(word)) {
         backticked(name)
@@ -43,7 +43,7 @@ pub fn quote_name(name: &str) -> String {
     }
 }
 
-/// No word is reserved where a field is named.
+/// Like [`quote_name`], for a field name, where no word is reserved.
 pub(crate) fn quote_field(name: &str) -> String {
     let plain = name.starts_with(|c: char| !c.is_ascii_digit())
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
@@ -54,7 +54,7 @@ pub(super) fn backticked(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }
 
-/// Text as a literal, with no control character left in it.
+/// Returns `text` as a SQL string literal, with every control character escaped.
 pub fn quote_text(text: &str) -> String {
     let mut quoted = String::from("'");
     for c in text.chars() {
@@ -109,10 +109,10 @@ impl fmt::Display for Ast {
             | Form::Cast { .. } => bracketed(f, &self.form, args),
             Form::Aggregate { name, distinct, filtered } => aggregate(f, name, *distinct, *filtered, args),
             Form::Prefix(prefix) => prefixed(f, *prefix, args),
-            Form::Infix(infix) => joined(f, infix.symbol(), self.form.power(), args),
-            Form::Chain(Chain::And) => joined(f, "AND", Power::And, args),
-            Form::Chain(Chain::Or) => joined(f, "OR", Power::Or, args),
-            Form::Chain(Chain::Concat) => joined(f, "||", Power::Sum, args),
+            Form::Infix(infix) => joined(f, infix.symbol(), self.form.precedence(), args),
+            Form::Chain(Chain::And) => joined(f, "AND", Precedence::And, args),
+            Form::Chain(Chain::Or) => joined(f, "OR", Precedence::Or, args),
+            Form::Chain(Chain::Concat) => joined(f, "||", Precedence::Sum, args),
             Form::Test { test, negated } => tested(f, *test, *negated, args),
             Form::Case { operand, otherwise } => case(f, *operand, *otherwise, args),
         }
@@ -148,18 +148,18 @@ fn is_number(ast: &Ast) -> bool {
 fn bracketed(f: &mut Formatter<'_>, form: &Form, args: &[Ast]) -> fmt::Result {
     match (form, args) {
         (Form::Field(name), [parent]) => {
-            operand(f, parent, parent.form.power() < Power::Atom || is_number(parent))?;
+            operand(f, parent, parent.form.precedence() < Precedence::Atom || is_number(parent))?;
             write!(f, ".{}", quote_field(name))
         }
         (Form::Index, [parent, index]) => {
-            operand(f, parent, parent.form.power() < Power::Atom)?;
+            operand(f, parent, parent.form.precedence() < Precedence::Atom)?;
             write!(f, "[{index}]")
         }
         (Form::Cast { to, lenient }, [value]) => {
             write!(f, "{}({value} AS {to})", if *lenient { "TRY_CAST" } else { "CAST" })
         }
         // After `position(` a bare IN belongs to the call.
-        (Form::Call(name), [first, rest @ ..]) if name == "position" && first.form.power() <= Power::Test => {
+        (Form::Call(name), [first, rest @ ..]) if name == "position" && first.form.precedence() <= Precedence::Test => {
             write!(f, "position(({first}){}", if rest.is_empty() { "" } else { ", " })?;
             list(f, rest)
         }
@@ -191,22 +191,22 @@ fn prefixed(f: &mut Formatter<'_>, prefix: Prefix, args: &[Ast]) -> fmt::Result 
         Prefix::Minus => "-",
         Prefix::Invert => "~",
     })?;
-    args.iter().try_for_each(|arg| operand(f, arg, arg.form.power() < Power::Atom || is_number(arg)))
+    args.iter().try_for_each(|arg| operand(f, arg, arg.form.precedence() < Precedence::Atom || is_number(arg)))
 }
 
-fn joined(f: &mut Formatter<'_>, symbol: &str, power: Power, args: &[Ast]) -> fmt::Result {
+fn joined(f: &mut Formatter<'_>, symbol: &str, precedence: Precedence, args: &[Ast]) -> fmt::Result {
     for (index, arg) in args.iter().enumerate() {
         if index > 0 {
             write!(f, " {symbol} ")?;
         }
-        let own = arg.form.power();
-        operand(f, arg, own < power || (own == power && (index > 0 || power == Power::Compare)))?;
+        let own = arg.form.precedence();
+        operand(f, arg, own < precedence || (own == precedence && (index > 0 || precedence == Precedence::Compare)))?;
     }
     Ok(())
 }
 
 fn tested(f: &mut Formatter<'_>, test: Test, negated: bool, args: &[Ast]) -> fmt::Result {
-    let side = |f: &mut Formatter<'_>, ast: &Ast| operand(f, ast, ast.form.power() <= Power::Compare);
+    let side = |f: &mut Formatter<'_>, ast: &Ast| operand(f, ast, ast.form.precedence() <= Precedence::Compare);
     let Some((subject, rest)) = args.split_first() else { return Ok(()) };
     let not = if negated { "NOT " } else { "" };
     side(f, subject)?;
@@ -247,7 +247,7 @@ fn case(f: &mut Formatter<'_>, operand: bool, otherwise: bool, args: &[Ast]) -> 
         f.write_str(match index.checked_sub(usize::from(operand)) {
             None => "",
             Some(_) if otherwise && index + 1 == args.len() => "ELSE ",
-            Some(place) if place % 2 == 0 => "WHEN ",
+            Some(position) if position % 2 == 0 => "WHEN ",
             Some(_) => "THEN ",
         })?;
         write!(f, "{arg} ")?;

@@ -1,4 +1,4 @@
-//! An expression as lineage sees it: what each name does to the result, and its text without literals.
+//! Expression analysis for column lineage: how each column affects the result, and the SQL with its literals masked.
 
 use super::Value;
 use super::ast::{Ast, Form};
@@ -6,9 +6,9 @@ use crate::lineage::{Effect, masks};
 use crate::redact::MASK;
 use crate::types::DataType;
 
-/// One use of a column's name.
+/// One reference to a column, with its effect on the result.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Read<'a> {
+pub struct ColumnRead<'a> {
     pub name: &'a str,
     pub effect: Effect,
     pub masked: bool,
@@ -18,17 +18,17 @@ pub struct Read<'a> {
 const SIZED: [&str; 6] = ["left", "right", "round", "sha2", "substr", "substring"];
 
 impl Ast {
-    /// Every use of a name, in order.
-    pub fn reads(&self) -> Vec<Read<'_>> {
+    /// Returns every column reference, in order.
+    pub fn reads(&self) -> Vec<ColumnRead<'_>> {
         if let Form::Name(name) = &self.form {
-            return vec![Read { name, effect: Effect::Identity, masked: false }];
+            return vec![ColumnRead { name, effect: Effect::Identity, masked: false }];
         }
         let hides = matches!(&self.form, Form::Call(name) if masks(name));
         let mut reads = Vec::new();
         for (at, arg) in self.args.iter().enumerate() {
             for read in arg.reads() {
                 let through =
-                    |&next| Read { effect: read.effect.then(next), masked: read.masked || hides, ..read };
+                    |&next| ColumnRead { effect: read.effect.then(next), masked: read.masked || hides, ..read };
                 for read in self.effects_of(at).iter().map(through) {
                     if !reads.contains(&read) {
                         reads.push(read);
@@ -44,14 +44,15 @@ impl Ast {
             Form::Call(ref name) => Effect::of_argument(name, at, self.args.len()),
             Form::Case { operand, otherwise } => {
                 let is_else = otherwise && at + 1 == self.args.len();
-                let is_then = at.checked_sub(usize::from(operand)).is_some_and(|place| place % 2 == 1);
+                let is_then = at.checked_sub(usize::from(operand)).is_some_and(|position| position % 2 == 1);
                 if is_else || is_then { &[Effect::Transformation] } else { &[Effect::Conditional] }
             }
             _ => &[Effect::Transformation],
         }
     }
 
-    /// A literal next to a sensitive column may be one of its values, or a salt.
+    /// Returns a copy with the literals masked. A literal next to a sensitive column may be one of its values, or a
+    /// salt.
     pub fn without_literals(&self) -> Self {
         let mut ast = self.clone();
         ast.hide_literals();
@@ -87,10 +88,10 @@ mod tests {
             ("md5(trim(a)) || b", "a computed masked, b computed"),
         ] {
             let ast = parse(sql).unwrap();
-            let told = |read: super::Read| {
+            let describe = |read: super::ColumnRead| {
                 format!("{} {}{}", read.name, read.effect, if read.masked { " masked" } else { "" })
             };
-            assert_eq!(ast.reads().into_iter().map(told).collect::<Vec<_>>().join(", "), expected, "{sql}");
+            assert_eq!(ast.reads().into_iter().map(describe).collect::<Vec<_>>().join(", "), expected, "{sql}");
         }
     }
 

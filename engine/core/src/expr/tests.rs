@@ -1,4 +1,4 @@
-//! Tests of parsing, printing and binding. Values are tested in the runtime, against a real Spark.
+//! Tests of parsing, printing and binding. Results are tested in `ingestia-eval`, against answers from a real Spark.
 
 use super::*;
 use crate::types::DataType;
@@ -45,8 +45,8 @@ fn text_is_canonical() {
 }
 
 #[test]
-fn a_fault_has_its_place_and_a_cure() {
-    for (sql, place, said) in [
+fn errors_have_a_span_and_advice() {
+    for (sql, span_text, expected) in [
         ("totl > 0", "totl", "did you mean `Total`?"),
         ("1 + uper(s)", "uper(s)", "did you mean `upper`?"),
         ("n; DROP TABLE t", ";", "one expression"),
@@ -74,8 +74,8 @@ fn a_fault_has_its_place_and_a_cure() {
         ("", "", "found the end"),
     ] {
         let error = bound(sql).unwrap_err();
-        assert_eq!(&sql[error.span.clone()], place, "{sql}");
-        assert!(error.to_string().contains(said), "{sql}: {error}");
+        assert_eq!(&sql[error.span.clone()], span_text, "{sql}");
+        assert!(error.to_string().contains(expected), "{sql}: {error}");
     }
     assert!(bind_condition(&parse("n + 1").unwrap(), &scope()).is_err());
 }
@@ -122,9 +122,9 @@ fn a_column_is_not_cast_to_meet_a_literal() {
 }
 
 #[test]
-fn past_a_limit_it_refuses() {
+fn limits_are_enforced() {
     let wrapped = |shape: &str, depth| (0..depth).fold("n".to_owned(), |inner, _| shape.replace('#', &inner));
-    for (sql, said) in [
+    for (sql, expected) in [
         ("(".repeat(100_000), "nests"),
         ("NOT ".repeat(100_000), "nests"),
         ("abs(".repeat(100_000), "nests"),
@@ -136,7 +136,7 @@ fn past_a_limit_it_refuses() {
         (wrapped("array(#)", 60), "nests"),
         (" ".repeat(2_000_000), "1 MiB"),
     ] {
-        assert!(bound(&sql).unwrap_err().message.contains(said), "{}", &sql[..20]);
+        assert!(bound(&sql).unwrap_err().message.contains(expected), "{}", &sql[..20]);
     }
 }
 
@@ -169,7 +169,8 @@ fn random_tokens_never_panic_and_what_parses_prints_back() {
         WHEN THEN END ::int INTERVAL DAY trim( position( struct( if( FROM ANY ~"
             .split_whitespace()
             .collect();
-    let (mut rng, mut parsed) = (fastrand::Rng::with_seed(4), 0);
+    let mut rng = fastrand::Rng::with_seed(4);
+    let mut parsed = 0;
     for _ in 0..60_000 {
         let sql =
             (0..rng.usize(1..8)).map(|_| tokens[rng.usize(..tokens.len())]).collect::<Vec<_>>().join(" ");
@@ -243,7 +244,7 @@ fn type_names_parse_and_print() {
         assert_eq!(data_type.to_string(), printed);
         assert_eq!(printed.parse(), Ok(data_type));
     }
-    for (written, said) in [
+    for (written, expected) in [
         ("strng", "did you mean `string`?"),
         ("varchar(10)", "`length` rule"),
         ("decimal(39,2)", "1 to 38"),
@@ -255,7 +256,7 @@ fn type_names_parse_and_print() {
         ("int not null", "unexpected `not`"),
     ] {
         let error = written.parse::<DataType>().unwrap_err();
-        assert!(error.to_string().contains(said), "{written}: {error}");
+        assert!(error.to_string().contains(expected), "{written}: {error}");
     }
 }
 

@@ -9,7 +9,7 @@ use super::op::Op;
 use super::value::Value;
 use crate::types::DataType;
 
-/// A typed expression. It prints as canonical SQL, without the casts that binding put in.
+/// A bound expression. It prints as canonical SQL, without the casts that the binder inserted.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Expr {
     pub(super) root: Node,
@@ -17,25 +17,25 @@ pub struct Expr {
     pub(super) sql: String,
 }
 
-/// One operation. Unless its [`Op`] is about NULL, it gives NULL when an argument is NULL.
+/// One operation and its arguments. The result is NULL if an argument is NULL, unless the [`Op`] handles NULLs itself.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Node {
     pub op: Op,
     pub args: Vec<Node>,
     pub data_type: DataType,
-    /// Where this operation would raise it gives NULL, as `try_cast` does. Its arguments still raise.
+    /// Whether this operation returns NULL instead of raising, as `try_cast` does. Its arguments still raise.
     pub lenient: bool,
     pub(super) size: usize,
     pub(super) height: usize,
 }
 
 impl Expr {
-    /// None only when it depends on a column of unknown type. A bare NULL is a string.
+    /// Returns the result type, or `None` if it depends on a column of unknown type. A bare NULL is a string.
     pub fn data_type(&self) -> Option<&DataType> {
         self.typed.then_some(&self.root.data_type)
     }
 
-    /// The slots that it reads, in order, each once.
+    /// Returns the input slots that the expression reads, sorted and distinct.
     pub fn inputs(&self) -> Vec<usize> {
         let slot = |node: &Node| if let Op::Input { slot, .. } = node.op { Some(slot) } else { None };
         let mut slots: Vec<_> = self.root.walk().filter_map(slot).collect();
@@ -48,8 +48,8 @@ impl Expr {
         self.root.walk().any(|node| node.op == Op::Now)
     }
 
-    /// Puts each secret's name in place of its value, and adds it to `names`.
-    pub fn forgo_secrets(&mut self, names: &mut BTreeSet<String>) {
+    /// Replaces each secret with its name as a literal, and adds the name to `names`.
+    pub fn replace_secrets_with_names(&mut self, names: &mut BTreeSet<String>) {
         let mut pending = vec![&mut self.root];
         while let Some(node) = pending.pop() {
             if let Op::Secret(name) = &node.op {

@@ -1,13 +1,13 @@
 //! Binds `value.field`, `value[index]` and `(a, b)`.
 
 use super::coerce::{self, cast};
-use super::{Site, Type, Typed};
-use crate::expr::error::{Result, shown};
+use super::{CallSite, Type, TypedNode};
+use crate::expr::error::{Result, quote_user_text};
 use crate::expr::op::{Nested, Op};
 use crate::expr::print::backticked;
 use crate::types::DataType;
 
-pub fn field(site: &Site, name: &str, args: Vec<Typed>) -> Result<Typed> {
+pub fn field(site: &CallSite, name: &str, args: Vec<TypedNode>) -> Result<TypedNode> {
     let [parent] = site.exactly(args)?;
     let (fields, in_array) = match &parent.node.data_type {
         DataType::Map(..) => return index(site, vec![parent, site.text(name)]),
@@ -20,16 +20,16 @@ pub fn field(site: &Site, name: &str, args: Vec<Typed>) -> Result<Typed> {
             )));
         }
     };
-    let Some(place) = fields.iter().position(|(known, _)| known.to_lowercase() == name.to_lowercase()) else {
-        let error = site.error(format!("{} has no field {}", parent.ty, shown(name)));
-        return Err(error.or_meant(name, fields.iter().map(|(known, _)| known.as_str())));
+    let Some(position) = fields.iter().position(|(known, _)| known.to_lowercase() == name.to_lowercase()) else {
+        let error = site.error(format!("{} has no field {}", parent.ty, quote_user_text(name)));
+        return Err(error.or_suggest(name, fields.iter().map(|(known, _)| known.as_str())));
     };
-    let field = fields[place].1.clone();
+    let field = fields[position].1.clone();
     let result = if in_array { DataType::Array(Box::new(field)) } else { field };
-    Ok(site.node(Op::Nested(Nested::Field(place)), [parent], result))
+    Ok(site.node(Op::Nested(Nested::Field(position)), [parent], result))
 }
 
-pub fn index(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+pub fn index(site: &CallSite, args: Vec<TypedNode>) -> Result<TypedNode> {
     let [parent, key] = site.exactly(args)?;
     let has_fields = |data_type: &DataType| match data_type {
         DataType::Array(item) => matches!(**item, DataType::Struct(_)) && key.constant_text().is_some(),
@@ -41,9 +41,9 @@ pub fn index(site: &Site, args: Vec<Typed>) -> Result<Typed> {
     element(site, Nested::Index, parent, key)
 }
 
-/// An element of an array, counted as `counting` says, or the value of a map.
-pub fn element(site: &Site, counting: Nested, parent: Typed, key: Typed) -> Result<Typed> {
-    let (op, wanted, result) = match parent.ty.data() {
+/// Binds access to an array element or a map value. `counting` selects 0-based or 1-based array indices.
+pub fn element(site: &CallSite, counting: Nested, parent: TypedNode, key: TypedNode) -> Result<TypedNode> {
+    let (op, target, result) = match parent.ty.data() {
         Some(DataType::Array(item)) => (counting, DataType::BigInt, (**item).clone()),
         Some(DataType::Map(key, value)) => (Nested::Lookup, (**key).clone(), (**value).clone()),
         _ => {
@@ -52,20 +52,20 @@ pub fn element(site: &Site, counting: Nested, parent: Typed, key: Typed) -> Resu
         }
     };
     let fraction = op != Nested::Lookup && key.ty.is(|key| key.is_number() && !key.is_integer());
-    if fraction || !coerce::is_implicit(&key.ty, &wanted) {
+    if fraction || !coerce::is_implicit(&key.ty, &target) {
         return Err(key
-            .error(format!("expected {wanted}, found {}", key.ty))
+            .error(format!("expected {target}, found {}", key.ty))
             .with_help("convert it with CAST"));
     }
-    Ok(site.node(Op::Nested(op), [parent, cast(key, &wanted)], result))
+    Ok(site.node(Op::Nested(op), [parent, cast(key, &target)], result))
 }
 
-pub fn row(site: &Site, args: Vec<Typed>) -> Result<Typed> {
-    let names = (1..=args.len()).map(|place| format!("col{place}")).collect();
+pub fn row(site: &CallSite, args: Vec<TypedNode>) -> Result<TypedNode> {
+    let names = (1..=args.len()).map(|position| format!("col{position}")).collect();
     structure(site, names, args)
 }
 
-pub fn structure(site: &Site, names: Vec<String>, values: Vec<Typed>) -> Result<Typed> {
+pub fn structure(site: &CallSite, names: Vec<String>, values: Vec<TypedNode>) -> Result<TypedNode> {
     let types = values.iter().map(storable).collect::<Result<Vec<_>>>()?;
     Ok(site.node(
         Op::Nested(Nested::Struct),
@@ -74,8 +74,8 @@ pub fn structure(site: &Site, names: Vec<String>, values: Vec<Typed>) -> Result<
     ))
 }
 
-/// The type that a value has inside an array, map or struct.
-pub fn storable(value: &Typed) -> Result<DataType> {
+/// Returns the value's type, if the value may be stored in an array, map or struct.
+pub fn storable(value: &TypedNode) -> Result<DataType> {
     match value.ty {
         Type::Interval(_) => {
             Err(value.error("an interval cannot be used here").with_help("cast it to bigint"))

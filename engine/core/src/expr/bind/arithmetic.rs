@@ -1,7 +1,7 @@
 //! Binds arithmetic on numbers, dates and intervals, with Spark's precision for decimals.
 
 use super::coerce::{self, as_decimal, cast, convert, is_decimal};
-use super::{Site, Type, Typed};
+use super::{CallSite, Type, TypedNode};
 use crate::expr::ast::{Infix, Prefix};
 use crate::expr::error::{ExprError, Result};
 use crate::expr::interval::Interval;
@@ -9,7 +9,7 @@ use crate::expr::op::{Arithmetic, Bits, Math, Op, Time, TimeUnit};
 use crate::expr::signatures;
 use crate::types::DataType;
 
-pub fn prefix(site: &Site, prefix: Prefix, args: Vec<Typed>) -> Result<Typed> {
+pub fn prefix(site: &CallSite, prefix: Prefix, args: Vec<TypedNode>) -> Result<TypedNode> {
     match prefix {
         Prefix::Invert => site.sql("value ^ -1Y", &[("value", site.exactly(args).map(|[value]| value)?)]),
         Prefix::Minus => signed(site, Some(Math::Negate), args),
@@ -17,8 +17,8 @@ pub fn prefix(site: &Site, prefix: Prefix, args: Vec<Typed>) -> Result<Typed> {
     }
 }
 
-/// A sign or `abs`: what keeps the type of a number or interval.
-pub fn signed(site: &Site, math: Option<Math>, args: Vec<Typed>) -> Result<Typed> {
+/// Binds unary plus, unary minus or `abs`, which keep the type of a number or interval.
+pub fn signed(site: &CallSite, math: Option<Math>, args: Vec<TypedNode>) -> Result<TypedNode> {
     let [value] = site.exactly(args)?;
     let value = match &value.ty {
         Type::Null | Type::Data(DataType::String) => cast(value, &DataType::Double),
@@ -34,7 +34,7 @@ pub fn signed(site: &Site, math: Option<Math>, args: Vec<Typed>) -> Result<Typed
     })
 }
 
-pub fn infix(site: &Site, infix: Infix, args: Vec<Typed>) -> Result<Typed> {
+pub fn infix(site: &CallSite, infix: Infix, args: Vec<TypedNode>) -> Result<TypedNode> {
     let operation = match infix {
         Infix::ShiftLeft => return signatures::call(site, "shiftleft", args),
         Infix::ShiftRight => return signatures::call(site, "shiftright", args),
@@ -53,7 +53,7 @@ pub fn infix(site: &Site, infix: Infix, args: Vec<Typed>) -> Result<Typed> {
     arithmetic(site, operation, args)
 }
 
-fn bitwise(site: &Site, bits: Bits, args: Vec<Typed>) -> Result<Typed> {
+fn bitwise(site: &CallSite, bits: Bits, args: Vec<TypedNode>) -> Result<TypedNode> {
     let result = coerce::unified(site, Op::Math(Math::Bits(bits)), args)?;
     if result.ty.is(DataType::is_integer) {
         return Ok(result);
@@ -63,9 +63,9 @@ fn bitwise(site: &Site, bits: Bits, args: Vec<Typed>) -> Result<Typed> {
         .with_help("conditions use AND, OR and NOT"))
 }
 
-pub fn arithmetic(site: &Site, operation: Arithmetic, args: Vec<Typed>) -> Result<Typed> {
+pub fn arithmetic(site: &CallSite, operation: Arithmetic, args: Vec<TypedNode>) -> Result<TypedNode> {
     let [left, right] = site.exactly(args)?;
-    let is_temporal = |value: &Typed| matches!(value.ty, Type::Interval(_)) || value.ty.is(DataType::is_time);
+    let is_temporal = |value: &TypedNode| matches!(value.ty, Type::Interval(_)) || value.ty.is(DataType::is_time);
     if is_temporal(&left) || is_temporal(&right) {
         return temporal(site, operation, left, right);
     }
@@ -76,11 +76,13 @@ pub fn arithmetic(site: &Site, operation: Arithmetic, args: Vec<Typed>) -> Resul
         _ => return Err(mismatch(site, &left, &right)),
     };
     // Text becomes a number first, even where the operator then widens that. `try_add` covers this cast too.
-    let as_number = |value: Typed| match value.ty.is_text() {
-        true => site.node(Op::Cast, [value], common.clone()),
-        false => value,
+    let as_number = |value: TypedNode| if value.ty.is_text() {
+        site.node(Op::Cast, [value], common.clone())
+    } else {
+        value
     };
-    let (left, right) = (as_number(left), as_number(right));
+    let left = as_number(left);
+    let right = as_number(right);
     let common = match operation {
         _ if is_decimal(&common) => return decimal(site, operation, left, right, &common),
         Arithmetic::IntegerDivide if common.is_float() => {
@@ -93,7 +95,7 @@ pub fn arithmetic(site: &Site, operation: Arithmetic, args: Vec<Typed>) -> Resul
     Ok(site.node(op, [cast(left, &common), cast(right, &common)], common))
 }
 
-fn mismatch(site: &Site, left: &Typed, right: &Typed) -> ExprError {
+fn mismatch(site: &CallSite, left: &TypedNode, right: &TypedNode) -> ExprError {
     let help = if matches!(left.ty, Type::Interval(_)) {
         "count in one unit with timestampdiff(HOUR, start, end)"
     } else if matches!(right.ty, Type::Interval(_))
@@ -110,35 +112,35 @@ fn mismatch(site: &Site, left: &Typed, right: &Typed) -> ExprError {
 }
 
 fn decimal(
-    site: &Site,
+    site: &CallSite,
     operation: Arithmetic,
-    left: Typed,
-    right: Typed,
+    left: TypedNode,
+    right: TypedNode,
     common: &DataType,
-) -> Result<Typed> {
-    let operand = |value: Typed| {
+) -> Result<TypedNode> {
+    let operand = |value: TypedNode| {
         let value = coerce::narrow_literal(value, &Type::Data(common.clone()));
         let own = value.ty.data().and_then(as_decimal).or_else(|| as_decimal(common));
         let (precision, scale) = own.ok_or_else(|| value.error("this is not a number"))?;
         Ok((cast(value, &DataType::Decimal { precision, scale }), precision, scale))
     };
     let ((left, p1, s1), (right, p2, s2)) = (operand(left)?, operand(right)?);
-    let (whole, scale) = match operation {
+    let (integral_digits, scale) = match operation {
         Arithmetic::Add | Arithmetic::Subtract => ((p1 - s1).max(p2 - s2) + 1, s1.max(s2)),
         Arithmetic::Multiply => (p1 - s1 + p2 - s2 + 1, s1 + s2),
         Arithmetic::Divide | Arithmetic::IntegerDivide => (p1 - s1 + s2, (s1 + p2 + 1).max(6)),
         Arithmetic::Remainder | Arithmetic::PositiveRemainder => ((p1 - s1).min(p2 - s2), s1.max(s2)),
     };
-    // When 38 digits are too few, those after the point give way, down to six.
-    let scale = scale.min(DataType::MAX_PRECISION.saturating_sub(whole).max(6));
+    // If 38 digits are too few, the scale is reduced, but not below six.
+    let scale = scale.min(DataType::MAX_PRECISION.saturating_sub(integral_digits).max(6));
     let result = match operation {
         Arithmetic::IntegerDivide => DataType::BigInt,
-        _ => DataType::Decimal { precision: (whole + scale).min(DataType::MAX_PRECISION), scale },
+        _ => DataType::Decimal { precision: (integral_digits + scale).min(DataType::MAX_PRECISION), scale },
     };
     Ok(site.node(Op::Math(Math::Arithmetic(operation)), [left, right], result))
 }
 
-fn temporal(site: &Site, operation: Arithmetic, left: Typed, right: Typed) -> Result<Typed> {
+fn temporal(site: &CallSite, operation: Arithmetic, left: TypedNode, right: TypedNode) -> Result<TypedNode> {
     use Arithmetic::{Add, Divide, IntegerDivide, Multiply, Subtract};
     use DataType::{Date, Int, SmallInt, TinyInt};
     use Type::{Data, Null};
@@ -189,9 +191,11 @@ fn temporal(site: &Site, operation: Arithmetic, left: Typed, right: Typed) -> Re
     }
 }
 
-/// A date stays one under months and whole days. Text is read as a timestamp, and written as text again.
-fn shifted(site: &Site, moment: Typed, amount: Typed, kind: Interval) -> Result<Typed> {
-    let (is_date, is_text) = (moment.ty == Type::Data(DataType::Date), moment.ty.is_text());
+/// Adds an interval to a date or time. A date stays a date for intervals of months or whole days. Text is parsed as a
+/// timestamp, and the result is text again.
+fn shifted(site: &CallSite, moment: TypedNode, amount: TypedNode, kind: Interval) -> Result<TypedNode> {
+    let is_date = moment.ty == Type::Data(DataType::Date);
+    let is_text = moment.ty.is_text();
     let unit = if kind.counts_months() { TimeUnit::Month } else { TimeUnit::Microsecond };
     let result = in_units(site, false, unit, vec![amount, moment])?;
     Ok(match kind {
@@ -202,13 +206,14 @@ fn shifted(site: &Site, moment: Typed, amount: Typed, kind: Interval) -> Result<
 }
 
 /// `timestampadd(unit, amount, time)` or `timestampdiff(unit, start, end)`.
-pub fn in_units(site: &Site, difference: bool, unit: TimeUnit, args: Vec<Typed>) -> Result<Typed> {
+pub fn in_units(site: &CallSite, difference: bool, unit: TimeUnit, args: Vec<TypedNode>) -> Result<TypedNode> {
     let [first, second] = site.exactly(args)?;
-    let as_type = |value: Typed, wanted: &DataType| match coerce::is_implicit(&value.ty, wanted) {
-        true => Ok(cast(value, wanted)),
-        false => Err(value
-            .error(format!("expected {wanted}, found {}", value.ty))
-            .with_help("convert it with CAST")),
+    let as_type = |value: TypedNode, target: &DataType| if coerce::is_implicit(&value.ty, target) {
+        Ok(cast(value, target))
+    } else {
+        Err(value
+            .error(format!("expected {target}, found {}", value.ty))
+            .with_help("convert it with CAST"))
     };
     let local = second.ty == Type::Data(DataType::TimestampNtz);
     let time = if local { DataType::TimestampNtz } else { DataType::Timestamp };

@@ -1,6 +1,6 @@
-//! Spark's rules, in ANSI mode, for which type becomes which.
+//! Spark's type coercion and cast rules in ANSI mode.
 
-use super::{Site, Type, Typed};
+use super::{CallSite, Type, TypedNode};
 use crate::expr::error::{ExprError, Result};
 use crate::expr::op::Op;
 use crate::expr::value::Value;
@@ -15,7 +15,7 @@ const NUMBERS: [DataType; 6] = [
     DataType::Double,
 ];
 
-/// The precision and scale of a decimal, or of the one that Spark turns a number into.
+/// Returns the precision and scale of a decimal, or of the decimal that Spark coerces a number to.
 pub fn as_decimal(data_type: &DataType) -> Option<(u8, u8)> {
     Some(match data_type {
         DataType::Decimal { precision, scale } => (*precision, *scale),
@@ -33,7 +33,7 @@ pub fn is_decimal(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Decimal { .. })
 }
 
-/// The type in which two values meet, as in a comparison or the branches of a CASE.
+/// Returns the common type of two values, as for a comparison or the branches of a CASE.
 pub fn wider(left: &Type, right: &Type) -> Option<Type> {
     match (left, right) {
         (Type::Unknown, _) | (_, Type::Unknown) => Some(Type::Unknown),
@@ -77,13 +77,13 @@ fn wider_number(left: &DataType, right: &DataType) -> Option<DataType> {
     }
     let ((left_precision, left_scale), (right_precision, right_scale)) =
         (as_decimal(left)?, as_decimal(right)?);
-    let whole = (left_precision - left_scale).max(right_precision - right_scale);
-    // When both do not fit, the digits after the point give way.
-    let scale = left_scale.max(right_scale).min(DataType::MAX_PRECISION - whole);
-    Some(DataType::Decimal { precision: whole + scale, scale })
+    let integral_digits = (left_precision - left_scale).max(right_precision - right_scale);
+    // If both parts do not fit in 38 digits, the scale is reduced.
+    let scale = left_scale.max(right_scale).min(DataType::MAX_PRECISION - integral_digits);
+    Some(DataType::Decimal { precision: integral_digits + scale, scale })
 }
 
-pub fn common_type<'a>(args: impl IntoIterator<Item = &'a Typed>) -> Result<Type> {
+pub fn common_type<'a>(args: impl IntoIterator<Item = &'a TypedNode>) -> Result<Type> {
     args.into_iter().try_fold(Type::Null, |common, arg| {
         wider(&common, &arg.ty).ok_or_else(|| {
             arg.error(format!("{common} and {} have no type in common", arg.ty))
@@ -92,24 +92,24 @@ pub fn common_type<'a>(args: impl IntoIterator<Item = &'a Typed>) -> Result<Type
     })
 }
 
-/// Brings values to their common type, and makes a node of that type.
-pub fn unified(site: &Site, op: Op, args: Vec<Typed>) -> Result<Typed> {
+/// Casts the arguments to their common type, and builds a node of that type.
+pub fn unified(site: &CallSite, op: Op, args: Vec<TypedNode>) -> Result<TypedNode> {
     let ty = common_type(&args)?;
     let args: Vec<_> = args.into_iter().map(|arg| convert(arg, &ty)).collect();
     Ok(node_of(site, op, args, ty))
 }
 
-pub fn node_of(site: &Site, op: Op, args: Vec<Typed>, ty: Type) -> Typed {
+pub fn node_of(site: &CallSite, op: Op, args: Vec<TypedNode>, ty: Type) -> TypedNode {
     let storage = match &ty {
         Type::Unknown => return site.unresolved(args, None),
         Type::Null => DataType::String,
         Type::Interval(interval) => interval.storage(),
         Type::Data(data_type) => data_type.clone(),
     };
-    Typed { ty, ..site.node(op, args, storage) }
+    TypedNode { ty, ..site.node(op, args, storage) }
 }
 
-pub fn convert(value: Typed, to: &Type) -> Typed {
+pub fn convert(value: TypedNode, to: &Type) -> TypedNode {
     match to {
         Type::Data(data_type) => cast(value, data_type),
         Type::Interval(interval) => cast(value, &interval.storage()).into_interval(*interval),
@@ -117,9 +117,9 @@ pub fn convert(value: Typed, to: &Type) -> Typed {
     }
 }
 
-/// A cast that Spark puts in by itself. A literal is converted at once, where that cannot fail.
-pub fn cast(value: Typed, to: &DataType) -> Typed {
-    let site = Site { span: value.span.clone(), lenient: false };
+/// Inserts an implicit cast. A literal is folded instead, if its conversion succeeds.
+pub fn cast(value: TypedNode, to: &DataType) -> TypedNode {
+    let site = CallSite { span: value.span.clone(), lenient: false };
     if value.is_unknown() {
         return site.unresolved(vec![value], Some(to.clone()));
     }
@@ -132,8 +132,8 @@ pub fn cast(value: Typed, to: &DataType) -> Typed {
     }
 }
 
-/// The same value in another type, if `value` is a literal that this type holds.
-pub fn folded(value: &Typed, to: &DataType) -> Option<Value> {
+/// Converts a literal to another type. Returns `None` if `value` is not a literal or the type cannot hold it.
+pub fn folded(value: &TypedNode, to: &DataType) -> Option<Value> {
     let from = &value.node.data_type;
     match value.node.literal()? {
         Value::Null => Some(Value::Null),
@@ -150,7 +150,7 @@ pub fn folded(value: &Typed, to: &DataType) -> Option<Value> {
     }
 }
 
-/// Whether Spark casts an argument of type `from` for a parameter of type `to`.
+/// Whether Spark implicitly casts an argument of type `from` for a parameter of type `to`.
 pub fn is_implicit(from: &Type, to: &DataType) -> bool {
     match from {
         Type::Unknown | Type::Null => true,
@@ -166,8 +166,8 @@ pub fn is_implicit(from: &Type, to: &DataType) -> bool {
     }
 }
 
-/// Beside a decimal, an integer literal has only as many digits as it is written with.
-pub fn narrow_literal(value: Typed, other: &Type) -> Typed {
+/// Next to a decimal, an integer literal becomes a decimal with only as many digits as it is written with.
+pub fn narrow_literal(value: TypedNode, other: &Type) -> TypedNode {
     let wide_enough = matches!(value.ty, Type::Data(DataType::SmallInt | DataType::Int | DataType::BigInt));
     match value.node.literal() {
         Some(&Value::Integer(integer)) if wide_enough && other.is(is_decimal) => {
@@ -178,7 +178,7 @@ pub fn narrow_literal(value: Typed, other: &Type) -> Typed {
 }
 
 /// `CAST(value AS to)`.
-pub fn explicit(site: &Site, value: Typed, to: &DataType) -> Result<Typed> {
+pub fn explicit(site: &CallSite, value: TypedNode, to: &DataType) -> Result<TypedNode> {
     let value = match &value.ty {
         Type::Unknown => return Ok(site.unresolved(vec![value], Some(to.clone()))),
         Type::Null => value,
@@ -207,7 +207,7 @@ fn can_cast(from: &DataType, to: &DataType) -> bool {
     }
 }
 
-fn no_cast(site: &Site, from: &Type, to: &DataType) -> ExprError {
+fn no_cast(site: &CallSite, from: &Type, to: &DataType) -> ExprError {
     let help = match (from.data(), to) {
         (Some(DataType::Date), _) if to.is_number() => "use unix_date(day), or date_format(day, 'yyyyMMdd')",
         (Some(from), DataType::Date) if from.is_number() => {

@@ -1,4 +1,7 @@
-//! Resolves names and types, and lowers an [`Ast`] to operations.
+//! The binder: resolves names and types, and lowers an [`Ast`] to an [`Expr`].
+//!
+//! The tree is bound bottom-up. Names are looked up in a [`Scope`], each subtree becomes a `TypedNode`, and `coerce`
+//! inserts Spark's implicit casts. Function calls are resolved in `signatures`.
 
 pub(super) mod access;
 mod aggregate;
@@ -10,31 +13,32 @@ mod typed;
 
 pub use aggregate::bind_aggregate;
 pub use scope::Scope;
-pub(super) use typed::{Site, Type, Typed};
+pub(super) use typed::{CallSite, Type, TypedNode};
 
 use super::ast::{Ast, Chain, Form, Infix, Prefix, too_deep};
-use super::error::{ExprError, Result, Span, shown};
+use super::error::{ExprError, Result, Span, quote_user_text};
 use super::op::Op;
 use super::tree::{Expr, Node};
 use super::value::Value;
 use super::{parse, signatures};
 use crate::types::DataType;
 
-/// Lowering adds levels, for casts and for functions that are defined by others.
+/// Higher than the parser's limit, because lowering adds casts and expands functions that are defined in SQL.
 const MAX_HEIGHT: usize = 640;
 /// Some forms repeat an argument, so a short text could otherwise grow without bound.
 const MAX_NODES: usize = 600_000;
 
+/// Binds a scalar expression to the columns of `scope`.
 pub fn bind(ast: &Ast, scope: &Scope) -> Result<Expr> {
-    finish(ast, scope, Names::Columns(scope).bind(ast)?)
+    finish(ast, scope, NameResolver::Columns(scope).bind(ast)?)
 }
 
-/// As [`bind`], for an expression that must be true or false.
+/// Like [`bind`], for an expression that must be boolean.
 pub fn bind_condition(ast: &Ast, scope: &Scope) -> Result<Expr> {
-    finish(ast, scope, logic::condition(Names::Columns(scope).bind(ast)?)?)
+    finish(ast, scope, logic::condition(NameResolver::Columns(scope).bind(ast)?)?)
 }
 
-fn finish(ast: &Ast, scope: &Scope, typed: Typed) -> Result<Expr> {
+fn finish(ast: &Ast, scope: &Scope, typed: TypedNode) -> Result<Expr> {
     if let Type::Interval(_) = typed.ty {
         return Err(ExprError::new("the result is an interval, which no column can hold", &ast.span)
             .with_help(
@@ -44,23 +48,23 @@ fn finish(ast: &Ast, scope: &Scope, typed: Typed) -> Result<Expr> {
     Ok(expression(ast, scope, typed))
 }
 
-fn expression(ast: &Ast, scope: &Scope, typed: Typed) -> Expr {
+fn expression(ast: &Ast, scope: &Scope, typed: TypedNode) -> Expr {
     let mut spelled = ast.clone();
     scope.respell(&mut spelled);
     Expr { typed: typed.ty != Type::Unknown, root: typed.node, sql: spelled.to_string() }
 }
 
-/// What the names in a tree stand for.
-enum Names<'a> {
+/// Resolves the names in a tree.
+enum NameResolver<'a> {
     Columns(&'a Scope),
-    /// Many rows, whose columns only an aggregate function may read.
+    /// An aggregate condition, in which columns may appear only inside aggregate calls.
     Group(&'a aggregate::Group<'a>),
-    /// The arguments of a function that is defined in SQL, and the place of its call.
-    Arguments(&'a [(&'a str, Typed)], &'a Site),
+    /// The arguments of a function that is defined in SQL, and its call site.
+    Arguments(&'a [(&'a str, TypedNode)], &'a CallSite),
 }
 
-impl Names<'_> {
-    fn bind(&self, ast: &Ast) -> Result<Typed> {
+impl NameResolver<'_> {
+    fn bind(&self, ast: &Ast) -> Result<TypedNode> {
         match (&ast.form, self) {
             (Form::Call(name), _) => _ = signatures::overloads(name, &ast.span)?,
             (Form::Aggregate { name, distinct, filtered }, Self::Group(group)) => {
@@ -78,9 +82,9 @@ impl Names<'_> {
         self.combine(ast, args)
     }
 
-    fn combine(&self, ast: &Ast, args: Vec<Typed>) -> Result<Typed> {
+    fn combine(&self, ast: &Ast, args: Vec<TypedNode>) -> Result<TypedNode> {
         let site = match self {
-            Self::Columns(_) | Self::Group(_) => Site { span: ast.span.clone(), lenient: false },
+            Self::Columns(_) | Self::Group(_) => CallSite { span: ast.span.clone(), lenient: false },
             Self::Arguments(_, site) => (*site).clone(),
         };
         let typed = match &ast.form {
@@ -100,7 +104,7 @@ impl Names<'_> {
             }
             Form::Cast { to, lenient } => {
                 let [value] = site.exactly(args)?;
-                coerce::explicit(&Site { lenient: site.lenient || *lenient, ..site.clone() }, value, to)?
+                coerce::explicit(&CallSite { lenient: site.lenient || *lenient, ..site.clone() }, value, to)?
             }
             Form::Prefix(Prefix::Not) => logic::connect(&site, Op::Not, args)?,
             Form::Chain(Chain::And) => logic::connect(&site, Op::And, args)?,
@@ -109,7 +113,7 @@ impl Names<'_> {
             Form::Infix(Infix::Compare(comparison)) => logic::compare(&site, Op::Compare(*comparison), args)?,
             Form::Test { test, negated } => logic::test(&site, *test, *negated, args)?,
             Form::Case { operand, otherwise } => logic::case(&site, *operand, *otherwise, args)?,
-            _ if args.iter().any(Typed::is_unknown) => site.unresolved(args, None),
+            _ if args.iter().any(TypedNode::is_unknown) => site.unresolved(args, None),
             Form::Field(name) => access::field(&site, name, args)?,
             Form::Index => access::index(&site, args)?,
             Form::Row => access::row(&site, args)?,
@@ -121,13 +125,13 @@ impl Names<'_> {
         if typed.node.height > MAX_HEIGHT { Err(too_deep(&site.span)) } else { Ok(typed) }
     }
 
-    fn lookup(&self, name: &str, site: &Site) -> Result<Typed> {
+    fn lookup(&self, name: &str, site: &CallSite) -> Result<TypedNode> {
         match self {
             Self::Columns(scope) => scope.lookup(name, site),
             Self::Group(_) => Err(site
                 .error(format!(
                     "{} has a value in each row, so it must be inside an aggregate function",
-                    shown(name)
+                    quote_user_text(name)
                 ))
                 .with_help(
                     "use one such as sum, min or max, or a rule of type `expression` to test each row",
@@ -142,18 +146,18 @@ impl Names<'_> {
     }
 }
 
-impl Site {
+impl CallSite {
     /// Binds a definition in SQL whose names stand for `arguments`.
-    pub fn sql(&self, definition: &str, arguments: &[(&str, Typed)]) -> Result<Typed> {
-        let typed = Names::Arguments(arguments, self).bind(&parse(definition)?)?;
-        Ok(Typed { span: self.span.clone(), ..typed })
+    pub fn sql(&self, definition: &str, arguments: &[(&str, TypedNode)]) -> Result<TypedNode> {
+        let typed = NameResolver::Arguments(arguments, self).bind(&parse(definition)?)?;
+        Ok(TypedNode { span: self.span.clone(), ..typed })
     }
 
-    /// A stand-in for what cannot be typed yet, of which only the result's type may be known.
-    pub fn unresolved(&self, args: Vec<Typed>, result: Option<DataType>) -> Typed {
+    /// Builds a placeholder for an operation that cannot be typed yet. `result` is its type, if that is known.
+    pub fn unresolved(&self, args: Vec<TypedNode>, result: Option<DataType>) -> TypedNode {
         let ty = result.clone().map_or(Type::Unknown, Type::Data);
         let args = args.into_iter().map(|arg| arg.node).collect();
-        Typed {
+        TypedNode {
             node: Node::new(Op::Unresolved, args, result.unwrap_or(DataType::String)),
             ty,
             span: self.span.clone(),

@@ -1,4 +1,4 @@
-//! What binding works with: a node with its type and place, and the place of the node being made.
+//! The binder's working types: a node with its type and span, and the call site of the node being built.
 
 use std::fmt;
 
@@ -9,25 +9,27 @@ use crate::expr::tree::Node;
 use crate::expr::value::Value;
 use crate::types::DataType;
 
-/// A column's type, or one of those that exist only while binding.
+/// A data type, or a pseudo-type that exists only during binding.
 #[derive(Debug, Clone, PartialEq)]
 pub(in crate::expr) enum Type {
-    /// That of a source column before a file is open.
+    /// The type of a source column before any file has been opened.
     Unknown,
     Null,
     Interval(Interval),
     Data(DataType),
 }
 
+/// A bound subtree with its binder type and its span in the SQL text.
 #[derive(Debug, Clone)]
-pub(in crate::expr) struct Typed {
+pub(in crate::expr) struct TypedNode {
     pub node: Node,
     pub ty: Type,
     pub span: Span,
 }
 
+/// The context in which a node is built: the span for errors, and whether errors become NULL.
 #[derive(Debug, Clone)]
-pub(in crate::expr) struct Site {
+pub(in crate::expr) struct CallSite {
     pub span: Span,
     /// Inside a `try_` function.
     pub lenient: bool,
@@ -58,7 +60,7 @@ impl fmt::Display for Type {
     }
 }
 
-impl Typed {
+impl TypedNode {
     pub fn is_unknown(&self) -> bool {
         self.ty == Type::Unknown
     }
@@ -67,7 +69,7 @@ impl Typed {
         Self { ty: Type::Interval(kind), ..self }
     }
 
-    /// An interval as its count of months or microseconds.
+    /// Reinterprets an interval as its count of months or microseconds.
     pub fn count(self) -> Self {
         Self { ty: Type::Data(self.node.data_type.clone()), ..self }
     }
@@ -80,40 +82,40 @@ impl Typed {
         if let Some(Value::Text(text)) = self.node.literal() { Some(text) } else { None }
     }
 
-    /// The text of an argument that shapes the result, and so cannot vary by row.
+    /// Returns the text of an argument that must be a string literal, because it determines the shape of the result.
     pub fn required_text(&self, what: &str) -> Result<&str> {
         self.constant_text().ok_or_else(|| self.error(format!("{what} must be written out, in quotes")))
     }
 }
 
-impl Site {
-    pub fn node(&self, op: Op, args: impl IntoIterator<Item = Typed>, data_type: DataType) -> Typed {
+impl CallSite {
+    pub fn node(&self, op: Op, args: impl IntoIterator<Item = TypedNode>, data_type: DataType) -> TypedNode {
         let args = args.into_iter().map(|arg| arg.node).collect();
         let node = Node { lenient: self.lenient, ..Node::new(op, args, data_type.clone()) };
-        Typed { node, ty: Type::Data(data_type), span: self.span.clone() }
+        TypedNode { node, ty: Type::Data(data_type), span: self.span.clone() }
     }
 
-    pub fn literal(&self, value: Value, data_type: DataType) -> Typed {
+    pub fn literal(&self, value: Value, data_type: DataType) -> TypedNode {
         self.node(Op::Literal(value), [], data_type)
     }
 
-    pub fn text(&self, text: &str) -> Typed {
+    pub fn text(&self, text: &str) -> TypedNode {
         self.literal(Value::Text(text.to_owned()), DataType::String)
     }
 
-    pub fn bigint(&self, value: i64) -> Typed {
+    pub fn bigint(&self, value: i64) -> TypedNode {
         self.literal(Value::Integer(value), DataType::BigInt)
     }
 
-    pub fn null(&self) -> Typed {
-        Typed { ty: Type::Null, ..self.literal(Value::Null, DataType::String) }
+    pub fn null(&self) -> TypedNode {
+        TypedNode { ty: Type::Null, ..self.literal(Value::Null, DataType::String) }
     }
 
     pub fn error(&self, message: impl Into<String>) -> ExprError {
         ExprError::new(message, &self.span)
     }
 
-    pub fn exactly<const N: usize>(&self, args: Vec<Typed>) -> Result<[Typed; N]> {
+    pub fn exactly<const N: usize>(&self, args: Vec<TypedNode>) -> Result<[TypedNode; N]> {
         args.try_into().map_err(|_| self.error(format!("this takes {N} arguments")))
     }
 }

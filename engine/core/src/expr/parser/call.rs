@@ -1,7 +1,7 @@
-//! Parses calls. Those with keywords among their arguments become plain calls where one exists.
+//! Parses function calls. A call with keywords among its arguments becomes a plain call where an equivalent exists.
 
 use super::{Dialect, Parser};
-use crate::expr::ast::{Ast, Form, Power};
+use crate::expr::ast::{Ast, Form, Precedence};
 use crate::expr::error::Result;
 use crate::expr::lexer::Token;
 use crate::expr::op::TimeUnit;
@@ -28,7 +28,7 @@ impl Parser<'_> {
             "struct" => Self::fields,
             "arrow_cast" if self.dialect == Dialect::Stored => Self::arrow_cast,
             _ if self.dialect == Dialect::Aggregate && aggregate::is_function(&name) => Self::aggregate,
-            _ if self.sees(0, "*") || (self.sees(0, "DISTINCT") && aggregate::is_function(&name)) => {
+            _ if self.peek_is(0, "*") || (self.peek_is(0, "DISTINCT") && aggregate::is_function(&name)) => {
                 return Err(signatures::unknown(&name, &span));
             }
             _ => Self::arguments,
@@ -40,9 +40,9 @@ impl Parser<'_> {
     fn arguments(&mut self, name: String, args: &mut Args) -> Result<Form> {
         let span = self.tokens[self.at.saturating_sub(2)].1.clone();
         if !self.eat(")") {
-            // The cure for a lambda depends on the function that was to take it.
+            // The advice for a lambda depends on the function that it was passed to.
             self.list(args).map_err(|error| match signatures::overloads(&name, &span) {
-                Err(refused) if self.sees(0, "->") => refused,
+                Err(refused) if self.peek_is(0, "->") => refused,
                 _ => error,
             })?;
         }
@@ -56,20 +56,20 @@ impl Parser<'_> {
         if filtered {
             self.expect("(")?;
             self.expect("WHERE")?;
-            args.push(self.expression(Power::Any)?);
+            args.push(self.expression(Precedence::Any)?);
             self.expect(")")?;
         }
         Ok(Form::Aggregate { name, distinct, filtered })
     }
 
-    /// Reads whatever arguments follow those already read.
+    /// Parses the remaining arguments and the closing parenthesis.
     fn other_arguments(&mut self, name: &str, args: &mut Args) -> Result<Form> {
         if self.eat(",") { self.list(args) } else { self.expect(")") }?;
         Ok(Form::Call(name.to_owned()))
     }
 
     fn cast(&mut self, name: String, args: &mut Args) -> Result<Form> {
-        args.push(self.expression(Power::Any)?);
+        args.push(self.expression(Precedence::Any)?);
         self.expect("AS")?;
         let to = self.data_type(0)?;
         self.expect(")")?;
@@ -79,52 +79,53 @@ impl Parser<'_> {
     fn extract(&mut self, _: String, args: &mut Args) -> Result<Form> {
         args.push(self.word_as_text("a field such as YEAR", str::to_uppercase)?);
         self.expect("FROM")?;
-        args.push(self.expression(Power::Any)?);
+        args.push(self.expression(Precedence::Any)?);
         self.other_arguments("date_part", args)
     }
 
-    fn word_as_text(&mut self, wanted: &str, spell: fn(&str) -> String) -> Result<Ast> {
+    fn word_as_text(&mut self, expected: &str, spell: fn(&str) -> String) -> Result<Ast> {
         let span = self.span();
-        let word = self.string().map_or_else(|| self.name(wanted), Ok)?;
+        let word = self.string().map_or_else(|| self.name(expected), Ok)?;
         Ok(Ast::leaf(Form::Literal(Value::Text(spell(&word)), DataType::String), span))
     }
 
     fn trim(&mut self, _: String, args: &mut Args) -> Result<Form> {
         let sides = [("BOTH", "trim"), ("LEADING", "ltrim"), ("TRAILING", "rtrim")];
-        let side = sides.into_iter().find(|(word, _)| !self.sees(1, ")") && self.eat(word));
-        if !self.sees(0, "FROM") || self.sees(1, ")") {
-            args.push(self.expression(Power::Any)?);
+        let side = sides.into_iter().find(|(word, _)| !self.peek_is(1, ")") && self.eat(word));
+        if !self.peek_is(0, "FROM") || self.peek_is(1, ")") {
+            args.push(self.expression(Precedence::Any)?);
         }
-        if side.is_some() || self.sees(0, "FROM") {
+        if side.is_some() || self.peek_is(0, "FROM") {
             self.expect("FROM")?;
-            args.push(self.expression(Power::Any)?);
+            args.push(self.expression(Precedence::Any)?);
         }
         self.other_arguments(side.map_or("trim", |(_, name)| name), args)
     }
 
     fn position(&mut self, name: String, args: &mut Args) -> Result<Form> {
-        args.push(self.expression(Power::Test)?);
+        args.push(self.expression(Precedence::Test)?);
         if self.eat("IN") {
-            args.push(self.expression(Power::Any)?);
+            args.push(self.expression(Precedence::Any)?);
         }
         self.other_arguments(&name, args)
     }
 
     fn keyword_arguments(&mut self, name: String, args: &mut Args) -> Result<Form> {
-        args.push(self.expression(Power::Any)?);
+        args.push(self.expression(Precedence::Any)?);
         for word in &["PLACING", "FROM", "FOR"][usize::from(name != "overlay")..] {
             if !self.eat(word) {
                 break;
             }
-            args.push(self.expression(Power::Any)?);
+            args.push(self.expression(Precedence::Any)?);
         }
         self.other_arguments(&name, args)
     }
 
-    /// With three arguments the first is a unit. With two it is a value, even a column named `day`.
+    /// Parses `timestampadd`, `datediff` and their aliases. With three arguments the first is a unit. With two it is a
+    /// value, even a column named `day`.
     fn unit_call(&mut self, name: String, args: &mut Args) -> Result<Form> {
         let unit = match self.peek(0) {
-            Token::Word(word) if self.sees(1, ",") => TimeUnit::named(word),
+            Token::Word(word) if self.peek_is(1, ",") => TimeUnit::named(word),
             _ => None,
         };
         let first = self.span();
@@ -145,7 +146,7 @@ impl Parser<'_> {
     /// `struct(a, 1 AS b)` is `named_struct('a', a, 'b', 1)`.
     fn fields(&mut self, _: String, args: &mut Args) -> Result<Form> {
         loop {
-            let value = self.expression(Power::Any)?;
+            let value = self.expression(Precedence::Any)?;
             let name = if self.eat("AS") {
                 self.word_as_text("a field's name", str::to_owned)?
             } else {

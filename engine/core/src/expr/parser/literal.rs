@@ -2,7 +2,7 @@
 
 use super::Parser;
 use crate::expr::ast::Form;
-use crate::expr::error::{ExprError, Result, shown};
+use crate::expr::error::{ExprError, Result, quote_user_text};
 use crate::expr::interval::Interval;
 use crate::expr::lexer::Token;
 use crate::expr::op::TimeUnit;
@@ -35,7 +35,7 @@ impl Parser<'_> {
         Ok(Some(form))
     }
 
-    /// Spark joins texts that follow each other.
+    /// Parses a string literal. Spark concatenates adjacent ones.
     pub(super) fn string(&mut self) -> Option<String> {
         let mut joined = None;
         while let Token::Text { value, .. } = self.peek(0) {
@@ -52,7 +52,7 @@ impl Parser<'_> {
         self.advance();
         let (value, data_type) = number(&format!("{sign}{digits}"), &suffix.to_ascii_uppercase()).ok_or_else(|| {
             let span = self.since(start);
-            ExprError::new(format!("{} does not fit its type", shown(&self.text[span.clone()])), &span)
+            ExprError::new(format!("{} does not fit its type", quote_user_text(&self.text[span.clone()])), &span)
                 .with_help("an exact number has at most 38 digits; one with an exponent, as in 1e40, is a double")
         })?;
         Ok(Form::Literal(value, data_type))
@@ -63,15 +63,16 @@ impl Parser<'_> {
         let data_type = self.data_type(0)?;
         let text = self.string().unwrap_or_default();
         let value = Value::from_text(&text, &data_type).ok_or_else(|| {
-            ExprError::new(format!("{} is not a {data_type}", shown(&text)), &self.since(start))
+            ExprError::new(format!("{} is not a {data_type}", quote_user_text(&text)), &self.since(start))
                 .with_help("write DATE '2024-01-31' or TIMESTAMP '2024-01-31 13:45:00'")
         })?;
         Ok(Form::Literal(value, data_type))
     }
 
-    /// An amount and its unit from that token on, and how many tokens they are.
+    /// Looks for an amount and its unit `ahead` tokens past the cursor. Also returns the number of tokens that they
+    /// take.
     fn amount_and_unit(&self, ahead: usize) -> Option<((String, TimeUnit), usize)> {
-        let sign = ["-", "+"].into_iter().find(|sign| self.sees(ahead, sign)).unwrap_or("");
+        let sign = ["-", "+"].into_iter().find(|sign| self.peek_is(ahead, sign)).unwrap_or("");
         let amount = match self.peek(ahead + sign.len()) {
             Token::Number { digits, suffix: "" } => format!("{sign}{digits}"),
             Token::Text { value, .. } if sign.is_empty() => value.clone(),
@@ -108,7 +109,7 @@ fn interval_unit(word: &str) -> Option<TimeUnit> {
     TimeUnit::named(word.strip_suffix(['s', 'S']).unwrap_or(word)).filter(|unit| *unit != TimeUnit::Quarter)
 }
 
-/// The parts of `'1 day 2 hours'`.
+/// Splits a string such as `'1 day 2 hours'` into amounts and units.
 fn units_in(text: &str) -> Option<Vec<(String, TimeUnit)>> {
     let words: Vec<_> =
         text.split_whitespace().skip_while(|word| word.eq_ignore_ascii_case("interval")).collect();

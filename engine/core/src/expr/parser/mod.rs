@@ -1,4 +1,7 @@
-//! A Pratt parser with Spark's precedence: the cursor, and the operators.
+//! A Pratt parser with Spark's operator precedence.
+//!
+//! This file holds the entry points, the token cursor and the operators. The submodules extend `Parser` with operands,
+//! literals, calls and type names.
 
 mod call;
 mod literal;
@@ -6,28 +9,29 @@ mod primary;
 mod stored;
 mod types;
 
-use super::ast::{Ast, Chain, Form, Infix, MAX_HEIGHT, Power, Prefix, Test, too_deep};
-use super::error::{ExprError, Result, Span, shown};
+use super::ast::{Ast, Chain, Form, Infix, MAX_HEIGHT, Precedence, Prefix, Test, too_deep};
+use super::error::{ExprError, Result, Span, quote_user_text};
 use super::lexer::{Token, tokens};
 use super::op::Comparison;
 use crate::types::DataType;
 
+/// Parses a scalar expression.
 pub fn parse(text: &str) -> Result<Ast> {
-    Parser::new(text, Dialect::Spark)?.whole(|parser| parser.expression(Power::Any))
+    Parser::new(text, Dialect::Spark)?.parse_all(|parser| parser.expression(Precedence::Any))
 }
 
 /// Parses an expression that may call aggregate functions.
 pub fn parse_aggregate(text: &str) -> Result<Ast> {
-    Parser::new(text, Dialect::Aggregate)?.whole(|parser| parser.expression(Power::Any))
+    Parser::new(text, Dialect::Aggregate)?.parse_all(|parser| parser.expression(Precedence::Any))
 }
 
-/// Parses a CHECK from a table's log, which Spark or delta-rs may have written.
+/// Parses a CHECK constraint from a Delta log, which Spark or delta-rs may have written.
 pub fn parse_stored(text: &str) -> Result<Ast> {
-    Parser::new(text, Dialect::Stored)?.whole(|parser| parser.expression(Power::Any))
+    Parser::new(text, Dialect::Stored)?.parse_all(|parser| parser.expression(Precedence::Any))
 }
 
 pub(crate) fn parse_type(text: &str) -> Result<DataType> {
-    Parser::new(text, Dialect::ColumnType)?.whole(|parser| parser.data_type(0))
+    Parser::new(text, Dialect::ColumnType)?.parse_all(|parser| parser.data_type(0))
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -52,7 +56,7 @@ impl<'a> Parser<'a> {
         Ok(Self { text, tokens: tokens(text)?, at: 0, depth: 0, dialect })
     }
 
-    fn whole<T>(mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    fn parse_all<T>(mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let parsed = parse(&mut self)?;
         if *self.peek(0) == Token::End {
             return Ok(parsed);
@@ -61,9 +65,9 @@ impl<'a> Parser<'a> {
         Err(match self.peek(0) {
             _ if self.dialect == Dialect::ColumnType => error,
             Token::Symbol(":") => error.with_help("read JSON with get_json_object(text, '$.field')"),
-            _ if self.sees(0, "AS") => error.with_help("`target_column` names the result"),
-            _ if self.sees(0, "OVER") => error.with_help("window functions belong in `source.query`"),
-            _ if self.sees(0, "GROUP") => error.with_help("pick a group's rows with FILTER (WHERE …)"),
+            _ if self.peek_is(0, "AS") => error.with_help("`target_column` names the result"),
+            _ if self.peek_is(0, "OVER") => error.with_help("window functions belong in `source.query`"),
+            _ if self.peek_is(0, "GROUP") => error.with_help("pick a group's rows with FILTER (WHERE …)"),
             Token::Word(_) => {
                 error.with_help("is an operator missing? Put a name with spaces in `backticks`")
             }
@@ -79,7 +83,7 @@ impl<'a> Parser<'a> {
         self.tokens[self.at].1.clone()
     }
 
-    /// From `start` to the end of the last token read.
+    /// Returns the span from `start` to the end of the last consumed token.
     fn since(&self, start: usize) -> Span {
         start..self.tokens[self.at.saturating_sub(1)].1.end.max(start)
     }
@@ -88,25 +92,25 @@ impl<'a> Parser<'a> {
         self.at = (self.at + 1).min(self.tokens.len() - 1);
     }
 
-    /// Whether that token is this symbol, or this keyword in any case.
-    fn sees(&self, ahead: usize, wanted: &str) -> bool {
-        matches!(self.peek(ahead), Token::Word(text) | Token::Symbol(text) if text.eq_ignore_ascii_case(wanted))
+    /// Whether the token `ahead` places past the cursor is the given symbol or keyword, ignoring case.
+    fn peek_is(&self, ahead: usize, expected: &str) -> bool {
+        matches!(self.peek(ahead), Token::Word(text) | Token::Symbol(text) if text.eq_ignore_ascii_case(expected))
     }
 
-    fn eat(&mut self, wanted: &str) -> bool {
-        let found = self.sees(0, wanted);
+    fn eat(&mut self, expected: &str) -> bool {
+        let found = self.peek_is(0, expected);
         if found {
             self.advance();
         }
         found
     }
 
-    fn expect(&mut self, wanted: &str) -> Result<()> {
-        if self.eat(wanted) { Ok(()) } else { Err(self.expected(&format!("`{wanted}`"))) }
+    fn expect(&mut self, expected: &str) -> Result<()> {
+        if self.eat(expected) { Ok(()) } else { Err(self.expected(&format!("`{expected}`"))) }
     }
 
-    fn expected(&self, wanted: &str) -> ExprError {
-        let error = ExprError::new(format!("expected {wanted}, found {}", self.found()), &self.span());
+    fn expected(&self, expected: &str) -> ExprError {
+        let error = ExprError::new(format!("expected {expected}, found {}", self.found()), &self.span());
         match self.peek(0) {
             Token::Symbol("->") => {
                 error.with_help("lambda functions are not available; see docs/reference/functions.md")
@@ -119,18 +123,18 @@ impl<'a> Parser<'a> {
     fn found(&self) -> String {
         match self.peek(0) {
             Token::End => "the end".to_owned(),
-            _ => shown(&self.text[self.span()]),
+            _ => quote_user_text(&self.text[self.span()]),
         }
     }
 
-    /// Reads operands joined by operators that hold more tightly than `floor`.
-    fn expression(&mut self, floor: Power) -> Result<Ast> {
+    /// Parses operands joined by operators whose precedence is higher than `floor`.
+    fn expression(&mut self, floor: Precedence) -> Result<Ast> {
         self.depth += 1;
         if self.depth > MAX_HEIGHT {
             return Err(too_deep(&self.span()));
         }
         let mut left = self.operand()?;
-        while let Some((form, width)) = self.operator().filter(|(form, _)| form.power() > floor) {
+        while let Some((form, width)) = self.operator().filter(|(form, _)| form.precedence() > floor) {
             self.at += width;
             left = match form {
                 Form::Test { .. } => self.test(left),
@@ -142,7 +146,7 @@ impl<'a> Parser<'a> {
     }
 
     fn infix(&mut self, form: Form, mut left: Ast) -> Result<Ast> {
-        let right = self.expression(form.power())?;
+        let right = self.expression(form.precedence())?;
         if matches!(form, Form::Chain(_)) && left.form == form {
             return left.push(right).map(|()| left);
         }
@@ -155,24 +159,26 @@ impl<'a> Parser<'a> {
             Token::Symbol("-") if !matches!(self.peek(1), Token::Number { .. }) => Prefix::Minus,
             Token::Symbol("+") => Prefix::Plus,
             Token::Symbol("~") => Prefix::Invert,
-            _ if self.sees_not(0) => Prefix::Not,
+            _ if self.peek_is_not_keyword(0) => Prefix::Not,
             _ => return self.primary().and_then(|ast| self.suffixes(ast)),
         };
-        let (start, form) = (self.span().start, Form::Prefix(prefix));
+        let start = self.span().start;
+        let form = Form::Prefix(prefix);
         self.advance();
-        let arg = self.expression(form.power())?;
+        let arg = self.expression(form.precedence())?;
         Ast::new(form, vec![arg], self.since(start))
     }
 
-    fn sees_not(&self, ahead: usize) -> bool {
-        self.sees(ahead, "NOT") || self.sees(ahead, "!")
+    fn peek_is_not_keyword(&self, ahead: usize) -> bool {
+        self.peek_is(ahead, "NOT") || self.peek_is(ahead, "!")
     }
 
-    /// The operator at the cursor and how many tokens to skip. [`Self::test`] reads its own.
+    /// Returns the operator at the cursor and the number of tokens to skip. That is zero for a predicate, because
+    /// [`Self::test`] consumes its own tokens.
     fn operator(&self) -> Option<(Form, usize)> {
-        let after_not = usize::from(self.sees_not(0));
+        let after_not = usize::from(self.peek_is_not_keyword(0));
         let tests = ["BETWEEN", "IN", "LIKE", "ILIKE", "RLIKE", "REGEXP"];
-        if self.sees(0, "IS") || tests.iter().any(|word| self.sees(after_not, word)) {
+        if self.peek_is(0, "IS") || tests.iter().any(|word| self.peek_is(after_not, word)) {
             return Some((Form::Test { test: Test::Null, negated: false }, 0));
         }
         let (Token::Word(text) | Token::Symbol(text)) = self.peek(0) else { return None };
@@ -200,16 +206,16 @@ impl<'a> Parser<'a> {
         let test = if is {
             self.after_is(&mut args)?
         } else if self.eat("BETWEEN") {
-            args.push(self.expression(Power::Test)?);
+            args.push(self.expression(Precedence::Test)?);
             self.expect("AND")?;
-            args.push(self.expression(Power::Test)?);
+            args.push(self.expression(Precedence::Test)?);
             Test::Between
         } else if self.eat("IN") {
             self.expect("(")?;
             self.list(&mut args)?;
             Test::In
         } else if self.eat("RLIKE") || self.eat("REGEXP") {
-            args.push(self.expression(Power::Test)?);
+            args.push(self.expression(Precedence::Test)?);
             Test::Regex
         } else {
             self.like(&mut args)?
@@ -220,7 +226,7 @@ impl<'a> Parser<'a> {
     fn after_is(&mut self, args: &mut Vec<Ast>) -> Result<Test> {
         if self.eat("DISTINCT") {
             self.expect("FROM")?;
-            args.push(self.expression(Power::Test)?);
+            args.push(self.expression(Precedence::Test)?);
             return Ok(Test::DistinctFrom);
         }
         let tests = [
@@ -234,16 +240,16 @@ impl<'a> Parser<'a> {
     }
 
     fn like(&mut self, args: &mut Vec<Ast>) -> Result<Test> {
-        let fold_case = self.sees(0, "ILIKE");
+        let fold_case = self.peek_is(0, "ILIKE");
         self.advance();
         let quantifiers = [("ANY", Chain::Or), ("SOME", Chain::Or), ("ALL", Chain::And)];
-        let among = quantifiers.into_iter().find(|(word, _)| self.sees(0, word) && self.sees(1, "("));
+        let among = quantifiers.into_iter().find(|(word, _)| self.peek_is(0, word) && self.peek_is(1, "("));
         let mut escape = '\\';
         if among.is_some() {
             self.at += 2;
             self.list(args)?;
         } else {
-            args.push(self.expression(Power::Test)?);
+            args.push(self.expression(Precedence::Test)?);
             if self.eat("ESCAPE") {
                 let written = self.span();
                 let one = self.string().and_then(|text| text.parse().ok());
@@ -257,7 +263,7 @@ impl<'a> Parser<'a> {
     /// Reads one or more expressions and the closing parenthesis.
     fn list(&mut self, args: &mut Vec<Ast>) -> Result<()> {
         loop {
-            args.push(self.expression(Power::Any)?);
+            args.push(self.expression(Precedence::Any)?);
             if !self.eat(",") {
                 return self.expect(")");
             }

@@ -1,7 +1,7 @@
-//! Parses what operators join: names, parentheses, CASE, and the suffixes `.field`, `[index]` and `::type`.
+//! Parses primary expressions: names, parentheses, CASE, and the suffixes `.field`, `[index]` and `::type`.
 
 use super::{Dialect, Parser};
-use crate::expr::ast::{Ast, Form, Power};
+use crate::expr::ast::{Ast, Form, Precedence};
 use crate::expr::error::{ExprError, Result};
 use crate::expr::lexer::Token;
 
@@ -19,7 +19,7 @@ impl Parser<'_> {
         }
     }
 
-    /// Reads a name or a literal. Leaves the cursor on a parenthesis, a CASE or a call.
+    /// Parses a name or a literal. At a parenthesis, a CASE or a call, returns `None` and consumes nothing.
     fn leaf(&mut self) -> Result<Option<Form>> {
         if let Token::Text { value, quote: '"' } = self.peek(0)
             && self.dialect == Dialect::Stored
@@ -40,7 +40,7 @@ impl Parser<'_> {
                         .with_help("look values up with a foreign key, or join tables in `source.query`"));
                 }
                 "case" => return Ok(None),
-                _ if self.sees(1, "(") => return Ok(None),
+                _ if self.peek_is(1, "(") => return Ok(None),
                 "and" | "or" => return Err(self.expected("a value")),
                 clock @ ("current_date" | "current_timestamp") => Form::Call(clock.to_owned()),
                 _ => Form::Name((*word).to_owned()),
@@ -52,7 +52,7 @@ impl Parser<'_> {
     }
 
     fn parenthesised(&mut self, start: usize) -> Result<Ast> {
-        let mut first = self.expression(Power::Any)?;
+        let mut first = self.expression(Precedence::Any)?;
         if self.eat(",") {
             let mut args = vec![first];
             self.list(&mut args)?;
@@ -67,22 +67,22 @@ impl Parser<'_> {
 
     fn case(&mut self, start: usize) -> Result<Ast> {
         let mut args = Vec::new();
-        let operand = !self.sees(0, "WHEN");
+        let operand = !self.peek_is(0, "WHEN");
         if operand {
-            args.push(self.expression(Power::Any)?);
+            args.push(self.expression(Precedence::Any)?);
         }
         loop {
             for word in ["WHEN", "THEN"] {
                 self.expect(word)?;
-                args.push(self.expression(Power::Any)?);
+                args.push(self.expression(Precedence::Any)?);
             }
-            if !self.sees(0, "WHEN") {
+            if !self.peek_is(0, "WHEN") {
                 break;
             }
         }
         let otherwise = self.eat("ELSE");
         if otherwise {
-            args.push(self.expression(Power::Any)?);
+            args.push(self.expression(Precedence::Any)?);
         }
         self.expect("END")?;
         Ast::new(Form::Case { operand, otherwise }, args, self.since(start))
@@ -90,7 +90,7 @@ impl Parser<'_> {
 
     pub(super) fn suffixes(&mut self, mut ast: Ast) -> Result<Ast> {
         let start = ast.span.start;
-        while self.sees(0, ".") || self.sees(0, "::") || self.sees(0, "[") {
+        while self.peek_is(0, ".") || self.peek_is(0, "::") || self.peek_is(0, "[") {
             let mut args = vec![ast];
             let form = if self.eat(".") {
                 Form::Field(self.name("a field's name")?)
@@ -98,7 +98,7 @@ impl Parser<'_> {
                 Form::Cast { to: self.data_type(0)?, lenient: false }
             } else {
                 self.advance();
-                args.push(self.expression(Power::Any)?);
+                args.push(self.expression(Precedence::Any)?);
                 self.expect("]")?;
                 Form::Index
             };
@@ -107,11 +107,11 @@ impl Parser<'_> {
         Ok(ast)
     }
 
-    pub(super) fn name(&mut self, wanted: &str) -> Result<String> {
+    pub(super) fn name(&mut self, expected: &str) -> Result<String> {
         let name = match self.peek(0) {
             Token::Word(word) => (*word).to_owned(),
             Token::Backticked(name) => name.clone(),
-            _ => return Err(self.expected(wanted)),
+            _ => return Err(self.expected(expected)),
         };
         self.advance();
         Ok(name)

@@ -1,14 +1,14 @@
 //! Reads the casts that delta-rs writes into a stored CHECK.
 
 use super::Parser;
-use crate::expr::ast::{Ast, Form, Power};
+use crate::expr::ast::{Ast, Form, Precedence};
 use crate::expr::error::{ExprError, Result};
 use crate::types::DataType;
 
 impl Parser<'_> {
     /// `arrow_cast(value, 'Int64')`.
     pub(super) fn arrow_cast(&mut self, _: String, args: &mut Vec<Ast>) -> Result<Form> {
-        args.push(self.expression(Power::Any)?);
+        args.push(self.expression(Precedence::Any)?);
         self.expect(",")?;
         let span = self.span();
         let to = self.string().as_deref().and_then(arrow_type);

@@ -1,7 +1,7 @@
 //! Parses type names, in Spark's spelling.
 
 use super::{Dialect, Parser};
-use crate::expr::error::{ExprError, Result, Span, shown};
+use crate::expr::error::{ExprError, Result, Span, quote_user_text};
 use crate::expr::lexer::Token;
 use crate::types::DataType;
 
@@ -70,7 +70,8 @@ impl Parser<'_> {
     }
 
     fn decimal_type(&mut self, start: usize) -> Result<DataType> {
-        let (mut precision, mut scale) = (10, 0);
+        let mut precision = 10;
+        let mut scale = 0;
         if self.eat("(") {
             precision = self.size()?;
             if self.eat(",") {
@@ -123,7 +124,7 @@ impl Parser<'_> {
             let name = self.name("a field's name")?;
             if name.is_empty() || !seen.insert(name.to_lowercase()) {
                 return Err(ExprError::new(
-                    format!("the field {} needs a name of its own", shown(&name)),
+                    format!("the field {} needs a name of its own", quote_user_text(&name)),
                     &span,
                 ));
             }
@@ -149,7 +150,7 @@ impl Parser<'_> {
 }
 
 fn unknown_type(name: &str, span: &Span) -> ExprError {
-    let error = ExprError::new(format!("unknown type {}", shown(name)), span);
+    let error = ExprError::new(format!("unknown type {}", quote_user_text(name)), span);
     let instead = match name {
         "varchar" | "char" | "nvarchar" | "nchar" | "varchar2" => {
             "`string`, with a `length` rule for its limit"
@@ -163,7 +164,7 @@ fn unknown_type(name: &str, span: &Span) -> ExprError {
         "float64" | "float8" => "`double`",
         "bytes" | "blob" | "bytea" | "varbinary" => "`binary`",
         "interval" => "`bigint`, for a count of days or seconds",
-        _ => return error.with_help(format!("the types are {}", NAMES.join(", "))).or_meant(name, NAMES),
+        _ => return error.with_help(format!("the types are {}", NAMES.join(", "))).or_suggest(name, NAMES),
     };
     error.with_help(format!("use {instead}"))
 }

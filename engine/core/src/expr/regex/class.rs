@@ -2,12 +2,12 @@
 
 use super::translate::{Result, Translator};
 
-/// What follows a backslash.
+/// A parsed escape sequence.
 pub(super) enum Escape {
     Char(char),
     /// A whole class, in brackets.
     Set(String),
-    /// A letter or digit whose meaning depends on where it stands.
+    /// A letter or digit whose meaning depends on its context.
     Letter(char),
 }
 
@@ -31,7 +31,7 @@ const PROPERTIES: [(&str, &str, &str); 16] = [
     ("Word", "a-zA-Z0-9_", r"\w"),
 ];
 
-/// Writes a character so that it means itself anywhere.
+/// Appends a character, escaped so that it is a literal in any context.
 pub(super) fn push_char(c: char, out: &mut String) {
     if c.is_alphanumeric() { out.push(c) } else { out.push_str(&format!(r"\x{{{:x}}}", u32::from(c))) }
 }

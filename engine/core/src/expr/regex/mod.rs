@@ -1,4 +1,7 @@
-//! Regular expressions and LIKE patterns with Java's meaning.
+//! Regular expressions and LIKE patterns with Java's semantics.
+//!
+//! [`JavaRegex`] translates a pattern to fancy-regex syntax and compiles it. [`Replacement`] is the replacement string
+//! of `regexp_replace`.
 
 mod class;
 mod replacement;
@@ -12,22 +15,23 @@ pub use replacement::Replacement;
 /// The longest pattern, in bytes.
 const MAX_LENGTH: usize = 1 << 17;
 
+/// A compiled regular expression that matches as `java.util.regex` does.
 #[derive(Debug, Clone)]
 pub struct JavaRegex {
     plain: Regex,
-    /// Java's `$` also matches before a last line break. That takes look-ahead, which is slow, so only
-    /// texts that end with one pay for it.
+    /// Java's `$` also matches before a final line break. That needs look-ahead, which is slow, so this variant is used
+    /// only for texts that end with a line break.
     before_break: Option<Regex>,
-    /// Of each group from 1; empty when it has none.
+    /// The name of each group, starting with group 1. An unnamed group has an empty name.
     names: Vec<String>,
 }
 
 /// The matcher backtracked past its limit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct GaveUp;
+pub struct BacktrackLimitExceeded;
 
 /// One match, with its groups.
-pub struct Found<'t> {
+pub struct RegexMatch<'t> {
     pub range: Range<usize>,
     groups: fancy_regex::Captures<'t, str>,
 }
@@ -43,7 +47,7 @@ impl JavaRegex {
         Ok(Self { plain: build(&plain)?, before_break, names })
     }
 
-    /// Matches the texts that are `LIKE` the pattern.
+    /// Compiles a SQL `LIKE` pattern.
     pub fn like(pattern: &str, escape: char) -> Result<Self, String> {
         let mut regex = String::from(r"(?s)\A");
         let mut chars = pattern.chars();
@@ -67,33 +71,33 @@ impl JavaRegex {
         Self::new(&regex.replacen(r"\A.*", "", 1))
     }
 
-    /// Not counting the whole match, which is group 0.
+    /// The number of capture groups, not counting group 0, which is the whole match.
     pub fn groups(&self) -> usize {
         self.names.len()
     }
 
-    /// The number of the group that has this number or name.
+    /// Resolves a group's number or name to its number.
     pub fn group(&self, name: &str) -> Option<usize> {
         let named = || Some(self.names.iter().position(|own| own == name && !own.is_empty())? + 1);
         name.parse().ok().filter(|&number| number <= self.groups()).or_else(named)
     }
 
-    pub fn is_match(&self, text: &str) -> Result<bool, GaveUp> {
-        self.for_text(text).is_match(text).map_err(|_| GaveUp)
+    pub fn is_match(&self, text: &str) -> Result<bool, BacktrackLimitExceeded> {
+        self.for_text(text).is_match(text).map_err(|_| BacktrackLimitExceeded)
     }
 
-    /// Every match in turn. Unlike in Rust, an empty one may follow another at once.
-    pub fn matches<'t>(&self, text: &'t str) -> impl Iterator<Item = Result<Found<'t>, GaveUp>> {
+    /// Iterates over all matches. Unlike in Rust's regex crates, an empty match may directly follow another match.
+    pub fn matches<'t>(&self, text: &'t str) -> impl Iterator<Item = Result<RegexMatch<'t>, BacktrackLimitExceeded>> {
         let regex = self.for_text(text);
         let mut next = Some(0);
         std::iter::from_fn(move || {
-            let Ok(groups) = regex.captures_from_pos(text, next.take()?) else { return Some(Err(GaveUp)) };
+            let Ok(groups) = regex.captures_from_pos(text, next.take()?) else { return Some(Err(BacktrackLimitExceeded)) };
             let groups = groups?;
             let range = groups.get(0)?.range();
             let step =
                 if range.is_empty() { text[range.end..].chars().next().map(char::len_utf8) } else { Some(0) };
             next = step.map(|step| range.end + step);
-            Some(Ok(Found { range, groups }))
+            Some(Ok(RegexMatch { range, groups }))
         })
     }
 
@@ -105,8 +109,8 @@ impl JavaRegex {
     }
 }
 
-impl<'t> Found<'t> {
-    /// Empty for a group that took no part.
+impl<'t> RegexMatch<'t> {
+    /// Returns a group's text, which is empty if the group did not participate in the match.
     pub fn group(&self, number: usize) -> &'t str {
         self.groups.get(number).map_or("", |group| group.as_str())
     }
@@ -114,10 +118,10 @@ impl<'t> Found<'t> {
 
 fn build(pattern: &str) -> Result<Regex, String> {
     RegexBuilder::new(pattern).build().map_err(|error| match error {
-        // Its position is in the translated pattern, which the user never saw.
-        fancy_regex::Error::ParseError(_, fault) => fault.to_string(),
-        fancy_regex::Error::CompileError(fault) => {
-            fault.to_string().lines().next().unwrap_or_default().to_owned()
+        // The error's position refers to the translated pattern, which the user never saw.
+        fancy_regex::Error::ParseError(_, cause) => cause.to_string(),
+        fancy_regex::Error::CompileError(cause) => {
+            cause.to_string().lines().next().unwrap_or_default().to_owned()
         }
         other => other.to_string(),
     })

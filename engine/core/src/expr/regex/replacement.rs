@@ -1,10 +1,11 @@
-//! Java's syntax for what replaces a match.
+//! Java's syntax for replacement strings.
 
-use super::{Found, JavaRegex};
+use super::{RegexMatch, JavaRegex};
 
+/// A parsed replacement string: literal text and group references such as `$1`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Replacement {
-    /// Each group with the text before it.
+    /// Each group reference, with the literal text before it.
     groups: Vec<(String, usize)>,
     tail: String,
 }
@@ -12,7 +13,8 @@ pub struct Replacement {
 impl Replacement {
     /// None if a `$` names no group of `regex`, or a backslash escapes nothing.
     pub fn new(text: &str, regex: &JavaRegex) -> Option<Self> {
-        let (mut groups, mut literal) = (Vec::new(), String::new());
+        let mut groups = Vec::new();
+        let mut literal = String::new();
         let mut chars = text.chars();
         while let Some(c) = chars.next() {
             match c {
@@ -28,7 +30,7 @@ impl Replacement {
         Some(Self { groups, tail: literal })
     }
 
-    pub fn parts<'a>(&'a self, found: &'a Found<'_>) -> impl Iterator<Item = &'a str> {
+    pub fn parts<'a>(&'a self, found: &'a RegexMatch<'_>) -> impl Iterator<Item = &'a str> {
         self.groups
             .iter()
             .flat_map(|(before, group)| [before, found.group(*group)])
@@ -36,7 +38,7 @@ impl Replacement {
     }
 }
 
-/// A number takes as many digits as still name a group.
+/// Parses the group reference after a `$`. A number takes as many digits as still name an existing group.
 fn group<'a>(text: &'a str, regex: &JavaRegex) -> Option<(usize, &'a str)> {
     if let Some(named) = text.strip_prefix('{') {
         let (name, rest) = named.split_once('}')?;

@@ -1,12 +1,13 @@
-//! Rewrites a Java regular expression as one that means the same to fancy-regex.
+//! Translates a Java regular expression into an equivalent one for fancy-regex.
 //!
-//! No flag is passed on. Each is applied here, where it is known what Java does under it.
+//! Flags are not passed on. The translator applies each flag itself, so that it has Java's semantics.
 
 use super::class::{Escape, push_char};
 
 pub(super) type Result<T> = std::result::Result<T, String>;
 
-/// The translation, and the name of each group. Unless `exact`, the text must not end with a line break.
+/// Returns the translated pattern and the name of each group. Unless `exact` is set, the translation is valid only for
+/// texts that do not end with a line break.
 pub(super) fn translate(pattern: &str, exact: bool) -> Result<(String, Vec<String>)> {
     let mut translator = Translator {
         rest: pattern,
@@ -54,7 +55,7 @@ impl<'a> Translator<'a> {
         Ok(taken)
     }
 
-    /// The text of `\Q…\E`, after its start.
+    /// Consumes a `\Q…\E` section, after its `\Q`, and returns its text.
     pub fn quotation(&mut self) -> &'a str {
         let quoted;
         (quoted, self.rest) = self.rest.split_once(r"\E").unwrap_or((self.rest, ""));
@@ -65,7 +66,7 @@ impl<'a> Translator<'a> {
         self.flags.contains(flag)
     }
 
-    /// The next character that `(?x)` does not pass over.
+    /// Consumes the next character, skipping whitespace and comments under `(?x)`.
     pub fn significant(&mut self) -> Option<char> {
         loop {
             match self.next()? {
@@ -95,7 +96,7 @@ impl<'a> Translator<'a> {
         Ok(())
     }
 
-    /// Returns whether a quantifier may follow.
+    /// Translates one atom. Returns whether a quantifier may follow.
     fn atom(&mut self, c: char, exact: bool) -> Result<bool> {
         let breaks = if self.has('d') { r"\n" } else { r"\n\r\x{85}\x{2028}\x{2029}" };
         match c {
@@ -201,7 +202,7 @@ impl<'a> Translator<'a> {
         Ok(())
     }
 
-    /// Returns the `:` or `)` that ends them.
+    /// Parses inline flags. Returns the `:` or `)` that ends them.
     fn set_flags(&mut self) -> Result<char> {
         let mut on = true;
         loop {

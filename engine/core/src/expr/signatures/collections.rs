@@ -3,7 +3,7 @@
 use super::Entry;
 use super::Rule::{Is, Sql, With};
 use crate::expr::bind::coerce::{self, cast};
-use crate::expr::bind::{Site, Type, Typed, access, logic};
+use crate::expr::bind::{CallSite, Type, TypedNode, access, logic};
 use crate::expr::error::Result;
 use crate::expr::op::Nested as N;
 use crate::expr::op::Op::Nested;
@@ -66,49 +66,49 @@ fn array_of(item: DataType) -> DataType {
     DataType::Array(Box::new(item))
 }
 
-fn item_type(array: &Typed) -> Result<&DataType> {
+fn item_type(array: &TypedNode) -> Result<&DataType> {
     match &array.node.data_type {
         DataType::Array(item) => Ok(item),
         other => Err(array.error(format!("expected an array, found {other}"))),
     }
 }
 
-fn element_type<'a>(values: impl Iterator<Item = &'a Typed> + Clone) -> Result<DataType> {
+fn element_type<'a>(values: impl Iterator<Item = &'a TypedNode> + Clone) -> Result<DataType> {
     values.clone().try_for_each(|value| access::storable(value).map(drop))?;
     Ok(coerce::common_type(values)?.data().cloned().unwrap_or(DataType::String))
 }
 
-fn array(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+fn array(site: &CallSite, args: Vec<TypedNode>) -> Result<TypedNode> {
     let item = element_type(args.iter())?;
     Ok(site.node(Nested(N::Array), args.into_iter().map(|arg| cast(arg, &item)), array_of(item.clone())))
 }
 
-fn in_pairs(site: &Site, args: &[Typed]) -> Result<()> {
+fn in_pairs(site: &CallSite, args: &[TypedNode]) -> Result<()> {
     if args.len().is_multiple_of(2) { Ok(()) } else { Err(site.error("the arguments must come in pairs")) }
 }
 
-fn map(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+fn map(site: &CallSite, args: Vec<TypedNode>) -> Result<TypedNode> {
     in_pairs(site, &args)?;
     let types = [element_type(args.iter().step_by(2))?, element_type(args.iter().skip(1).step_by(2))?];
     args.iter().step_by(2).try_for_each(logic::orderable)?;
     let args: Vec<_> =
-        args.into_iter().zip(types.iter().cycle()).map(|(arg, wanted)| cast(arg, wanted)).collect();
+        args.into_iter().zip(types.iter().cycle()).map(|(arg, target)| cast(arg, target)).collect();
     let [key, value] = types.map(Box::new);
     Ok(site.node(Nested(N::Map), args, DataType::Map(key, value)))
 }
 
-fn named_struct(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+fn named_struct(site: &CallSite, args: Vec<TypedNode>) -> Result<TypedNode> {
     in_pairs(site, &args)?;
     let names = args.iter().step_by(2).map(|name| name.required_text("a field's name").map(str::to_owned));
     access::structure(site, names.collect::<Result<_>>()?, args.into_iter().skip(1).step_by(2).collect())
 }
 
-fn element_at(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+fn element_at(site: &CallSite, args: Vec<TypedNode>) -> Result<TypedNode> {
     let [collection, key] = site.exactly(args)?;
     access::element(site, N::Element, collection, key)
 }
 
-fn search(site: &Site, op: N, args: Vec<Typed>) -> Result<Typed> {
+fn search(site: &CallSite, op: N, args: Vec<TypedNode>) -> Result<TypedNode> {
     let [array, value] = site.exactly(args)?;
     logic::orderable(&array)?;
     let item = Type::Data(item_type(&array)?.clone());
@@ -126,17 +126,17 @@ fn search(site: &Site, op: N, args: Vec<Typed>) -> Result<Typed> {
     Ok(site.node(Nested(op), [cast(array, &array_of(common.clone())), cast(value, &common)], result))
 }
 
-fn sets(site: &Site, op: N, args: Vec<Typed>) -> Result<Typed> {
+fn sets(site: &CallSite, op: N, args: Vec<TypedNode>) -> Result<TypedNode> {
     ordered(site, N::Distinct, vec![coerce::unified(site, Nested(op), args)?])
 }
 
-fn ordered(site: &Site, op: N, args: Vec<Typed>) -> Result<Typed> {
+fn ordered(site: &CallSite, op: N, args: Vec<TypedNode>) -> Result<TypedNode> {
     args.iter().try_for_each(logic::orderable)?;
     let ty = args.first().map_or(Type::Null, |array| array.ty.clone());
     Ok(coerce::node_of(site, Nested(op), args, ty))
 }
 
-fn join(site: &Site, mut args: Vec<Typed>) -> Result<Typed> {
+fn join(site: &CallSite, mut args: Vec<TypedNode>) -> Result<TypedNode> {
     let array = args.remove(0);
     if item_type(&array)?.is_nested() {
         return Err(array
@@ -147,7 +147,7 @@ fn join(site: &Site, mut args: Vec<Typed>) -> Result<Typed> {
     Ok(site.node(Nested(N::Join), args, DataType::String))
 }
 
-fn flatten(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+fn flatten(site: &CallSite, args: Vec<TypedNode>) -> Result<TypedNode> {
     let [arrays] = site.exactly(args)?;
     match item_type(&arrays)?.clone() {
         inner @ DataType::Array(_) => Ok(site.node(Nested(N::Flatten), [arrays], inner)),
@@ -155,7 +155,7 @@ fn flatten(site: &Site, args: Vec<Typed>) -> Result<Typed> {
     }
 }
 
-fn side(site: &Site, op: N, args: Vec<Typed>) -> Result<Typed> {
+fn side(site: &CallSite, op: N, args: Vec<TypedNode>) -> Result<TypedNode> {
     let [map] = site.exactly(args)?;
     let DataType::Map(key, value) = map.node.data_type.clone() else {
         return Err(map.error("expected a map"));

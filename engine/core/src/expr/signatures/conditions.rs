@@ -2,7 +2,7 @@
 
 use super::Entry;
 use super::Rule::{Sql, With};
-use crate::expr::bind::{Site, Type, Typed, coerce, logic};
+use crate::expr::bind::{CallSite, Type, TypedNode, coerce, logic};
 use crate::expr::error::Result;
 use crate::expr::op::Op;
 use crate::types::DataType;
@@ -52,18 +52,18 @@ pub(super) static FUNCTIONS: &[Entry] = &[
     ("binary(value: any) -> binary", Sql("CAST(value AS binary)"), "A cast."),
 ];
 
-fn coalesce(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+fn coalesce(site: &CallSite, args: Vec<TypedNode>) -> Result<TypedNode> {
     coerce::unified(site, Op::Coalesce, args)
 }
 
-fn unless_nan(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+fn unless_nan(site: &CallSite, args: Vec<TypedNode>) -> Result<TypedNode> {
     let floats = args.iter().all(|arg| arg.node.data_type == DataType::Float);
-    let wanted = if floats { DataType::Float } else { DataType::Double };
-    let [value, otherwise] = site.exactly(args)?.map(|arg| coerce::cast(arg, &wanted));
+    let target = if floats { DataType::Float } else { DataType::Double };
+    let [value, otherwise] = site.exactly(args)?.map(|arg| coerce::cast(arg, &target));
     site.sql("if(isnan(a), b, a)", &[("a", value), ("b", otherwise)])
 }
 
-fn decode(site: &Site, mut args: Vec<Typed>) -> Result<Typed> {
+fn decode(site: &CallSite, mut args: Vec<TypedNode>) -> Result<TypedNode> {
     let value = args.remove(0);
     // Spark's default is a NULL of type string, which takes part in the common type.
     if args.len().is_multiple_of(2) {
@@ -76,8 +76,8 @@ fn decode(site: &Site, mut args: Vec<Typed>) -> Result<Typed> {
     logic::case(site, false, true, args)
 }
 
-/// Unlike other functions, these do not read text as a number or date.
-fn extreme(site: &Site, op: Op, args: Vec<Typed>) -> Result<Typed> {
+/// Binds `greatest` or `least`. Unlike other functions, they do not coerce text to a number or date.
+fn extreme(site: &CallSite, op: Op, args: Vec<TypedNode>) -> Result<TypedNode> {
     args.iter().try_for_each(logic::orderable)?;
     let common = coerce::common_type(&args)?;
     match args.iter().find(|arg| arg.ty.is_text() && !common.is_text()) {
@@ -88,11 +88,11 @@ fn extreme(site: &Site, op: Op, args: Vec<Typed>) -> Result<Typed> {
     }
 }
 
-fn raise(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+fn raise(site: &CallSite, args: Vec<TypedNode>) -> Result<TypedNode> {
     Ok(coerce::node_of(site, Op::Raise, args, Type::Null))
 }
 
-fn secret(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+fn secret(site: &CallSite, args: Vec<TypedNode>) -> Result<TypedNode> {
     let [name] = site.exactly(args)?;
     let text = name.required_text("a secret's name")?;
     if text.is_empty() || text.contains(|c: char| c == '=' || c.is_control()) {
@@ -101,7 +101,7 @@ fn secret(site: &Site, args: Vec<Typed>) -> Result<Typed> {
     Ok(site.node(Op::Secret(text.to_owned()), [], DataType::String))
 }
 
-fn type_name(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+fn type_name(site: &CallSite, args: Vec<TypedNode>) -> Result<TypedNode> {
     let [value] = site.exactly(args)?;
     let name = match value.ty {
         Type::Null => "void".to_owned(),

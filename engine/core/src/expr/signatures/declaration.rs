@@ -1,24 +1,26 @@
-//! Reads a declaration such as `substring|substr(text: string, start: int, length: int = 1) -> string`.
+//! Parses a declaration such as `substring|substr(text: string, start: int, length: int = 1) -> string`.
 
 use super::Entry;
-use super::parameter::Kind;
-use crate::expr::bind::{Site, Typed};
+use super::parameter::ParameterKind;
+use crate::expr::bind::{CallSite, TypedNode};
 use crate::expr::error::Result;
 
+/// One overload of a function, parsed from its entry in the function table.
 #[derive(Clone)]
 pub(in crate::expr) struct Signature {
     pub(super) entry: &'static Entry,
     names: &'static str,
     pub(super) parameters: Vec<Parameter>,
-    /// A type, or words for one that depends on the arguments. With [`super::Rule::Is`], the first's.
+    /// The return type, or a description of one that depends on the arguments. With [`super::Rule::Is`], a description
+    /// means the type of the first argument.
     pub(super) result: &'static str,
 }
 
 #[derive(Clone)]
 pub(super) struct Parameter {
     pub name: &'static str,
-    kind: Kind,
-    /// In SQL.
+    kind: ParameterKind,
+    /// The default value, as SQL.
     default: Option<&'static str>,
     /// Written `kind...`: the last parameter, given any number of times.
     repeats: bool,
@@ -34,7 +36,7 @@ impl Signature {
                 rest.split_once(" = ").map_or((rest, None), |(kind, sql)| (kind, Some(sql)));
             Some(Parameter {
                 name,
-                kind: Kind(kind.trim_end_matches('.')),
+                kind: ParameterKind(kind.trim_end_matches('.')),
                 default,
                 repeats: kind.ends_with("..."),
             })
@@ -56,20 +58,20 @@ impl Signature {
         count >= required && (count <= self.parameters.len() || self.parameters.iter().any(|one| one.repeats))
     }
 
-    fn kinds(&self) -> impl Iterator<Item = Kind> {
+    fn kinds(&self) -> impl Iterator<Item = ParameterKind> {
         self.parameters
             .iter()
             .chain(self.parameters.last().into_iter().cycle())
             .map(|parameter| parameter.kind)
     }
 
-    /// How many of the arguments must be cast, unless one cannot be.
-    pub(super) fn casts(&self, args: &[Typed]) -> Result<usize> {
+    /// Returns the number of arguments that need a cast, or an error if one cannot be cast.
+    pub(super) fn casts(&self, args: &[TypedNode]) -> Result<usize> {
         self.kinds().zip(args).map(|(kind, arg)| kind.needs_cast(arg).map(usize::from)).sum()
     }
 
     /// Fills in the defaults and casts the arguments.
-    pub(super) fn coerce(&self, site: &Site, mut args: Vec<Typed>) -> Result<Vec<Typed>> {
+    pub(super) fn coerce(&self, site: &CallSite, mut args: Vec<TypedNode>) -> Result<Vec<TypedNode>> {
         for default in self.parameters.iter().skip(args.len()).filter_map(|parameter| parameter.default) {
             args.push(site.sql(default, &[])?);
         }

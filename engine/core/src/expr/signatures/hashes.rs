@@ -2,7 +2,7 @@
 
 use super::Entry;
 use super::Rule::{Is, Sql, Try, With};
-use crate::expr::bind::{Site, Typed, access, logic};
+use crate::expr::bind::{CallSite, TypedNode, access, logic};
 use crate::expr::error::Result;
 use crate::expr::op::Bytes as B;
 use crate::expr::op::Op::Bytes;
@@ -33,7 +33,7 @@ pub(super) static FUNCTIONS: &[Entry] = &[
     ("decode(bytes: binary, charset: charset) -> string", Is(Bytes(B::Decode)), "Raises on bytes outside the set."),
 ];
 
-fn to_binary(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+fn to_binary(site: &CallSite, args: Vec<TypedNode>) -> Result<TypedNode> {
     let [text, format] = site.exactly(args)?;
     let definition = match format.required_text("the format")?.to_lowercase().as_str() {
         "hex" => "if(text RLIKE '[^0-9a-fA-F]', raise_error(''), unhex(text))",
@@ -44,7 +44,7 @@ fn to_binary(site: &Site, args: Vec<Typed>) -> Result<Typed> {
     site.sql(definition, &[("text", text)])
 }
 
-fn hash(site: &Site, kind: B, result: DataType, args: Vec<Typed>) -> Result<Typed> {
+fn hash(site: &CallSite, kind: B, result: DataType, args: Vec<TypedNode>) -> Result<TypedNode> {
     for arg in &args {
         access::storable(arg)?;
         logic::orderable(arg)

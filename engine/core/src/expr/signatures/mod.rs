@@ -1,4 +1,7 @@
-//! The one table of functions. Binding, error messages and the function reference all read it.
+//! The table of scalar functions, which drives binding, error messages and the function reference.
+//!
+//! Each `Entry` has a declaration, which is parsed into a `Signature`, and a `Rule` that lowers a call. `call` picks
+//! the overload, coerces the arguments and applies the rule.
 
 mod collections;
 mod conditions;
@@ -18,24 +21,25 @@ pub use reference::reference;
 pub(super) use refused::unknown;
 
 use self::declaration::Signature;
-use super::bind::{Site, Typed};
+use super::bind::{CallSite, TypedNode};
 use super::error::{Result, Span};
 use super::op::Op;
 use crate::types::DataType;
 
-/// A declaration as [`Signature::read`] takes it, how a call is lowered, and what the reference says.
-/// Several entries with one name are overloads.
+/// A declaration in the syntax of [`Signature::read`], the rule that lowers a call, and the description for the
+/// reference. Entries with the same name are overloads.
 type Entry = (&'static str, Rule, &'static str);
 
+/// How a call is lowered to operations.
 enum Rule {
-    /// One operation on the coerced arguments, which gives the declared type.
+    /// One operation on the coerced arguments, which returns the declared type.
     Is(Op),
     /// A definition in SQL, in which the parameters' names stand for the coerced arguments.
     Sql(&'static str),
-    /// The named function, with NULL where that raises.
+    /// The named function, returning NULL instead of raising an error.
     Try(&'static str),
-    /// For a result whose type depends on the arguments.
-    With(fn(&Site, Vec<Typed>) -> Result<Typed>),
+    /// A custom binder, for a result whose type depends on the arguments.
+    With(fn(&CallSite, Vec<TypedNode>) -> Result<TypedNode>),
 }
 
 static GROUPS: [(&str, &[Entry]); 7] = [
@@ -72,30 +76,30 @@ pub(super) fn overloads(name: &str, span: &Span) -> Result<&'static [Signature]>
     BY_NAME.get(name).map(Vec::as_slice).ok_or_else(|| unknown(name, span))
 }
 
-/// Binds a call to the overload that needs the fewest casts, or the first of those.
-pub(super) fn call(site: &Site, name: &str, args: Vec<Typed>) -> Result<Typed> {
+/// Binds a call to the overload that needs the fewest casts. The first one wins a tie.
+pub(super) fn call(site: &CallSite, name: &str, args: Vec<TypedNode>) -> Result<TypedNode> {
     let all = overloads(name, &site.span)?;
     let usage =
         || format!("write {}", all.iter().map(|one| one.usage(name)).collect::<Vec<_>>().join(" or "));
     let counted: Vec<_> = all.iter().filter(|one| one.takes(args.len())).collect();
     let fitting: Vec<_> = counted.iter().filter_map(|one| Some((one.casts(&args).ok()?, *one))).collect();
     let Some((_, chosen)) = fitting.iter().min_by_key(|(casts, _)| *casts) else {
-        let misfit = counted.first().and_then(|one| one.casts(&args).err());
+        let type_error = counted.first().and_then(|one| one.casts(&args).err());
         let count = format!(
             "`{name}` does not take {} argument{}",
             args.len(),
             if args.len() == 1 { "" } else { "s" }
         );
-        return Err(misfit.unwrap_or_else(|| site.error(count)).with_help(usage()));
+        return Err(type_error.unwrap_or_else(|| site.error(count)).with_help(usage()));
     };
     let undecided =
-        args.iter().any(Typed::is_unknown) && fitting.iter().any(|(_, one)| one.result != chosen.result);
+        args.iter().any(TypedNode::is_unknown) && fitting.iter().any(|(_, one)| one.result != chosen.result);
     let args = chosen.coerce(site, args)?;
     if undecided { Ok(site.unresolved(args, None)) } else { chosen.lower(site, args) }
 }
 
 impl Signature {
-    fn lower(&self, site: &Site, args: Vec<Typed>) -> Result<Typed> {
+    fn lower(&self, site: &CallSite, args: Vec<TypedNode>) -> Result<TypedNode> {
         let declared: Option<DataType> = self.result.parse().ok();
         match &self.entry.1 {
             Rule::Sql(definition) => {
@@ -103,8 +107,8 @@ impl Signature {
                     self.parameters.iter().map(|parameter| parameter.name).zip(args).collect();
                 site.sql(definition, &arguments)
             }
-            Rule::Try(name) => call(&Site { lenient: true, ..site.clone() }, name, args),
-            _ if args.iter().any(Typed::is_unknown) => Ok(site.unresolved(args, declared)),
+            Rule::Try(name) => call(&CallSite { lenient: true, ..site.clone() }, name, args),
+            _ if args.iter().any(TypedNode::is_unknown) => Ok(site.unresolved(args, declared)),
             Rule::With(rule) => rule(site, args),
             Rule::Is(op) => {
                 let result = declared.or_else(|| args.first().map(|first| first.node.data_type.clone()));

@@ -4,7 +4,7 @@ use super::Entry;
 use super::Rule::{Is, Sql, Try, With};
 use crate::expr::bind::arithmetic::{arithmetic, signed};
 use crate::expr::bind::coerce::{as_decimal, cast};
-use crate::expr::bind::{Site, Typed};
+use crate::expr::bind::{CallSite, TypedNode};
 use crate::expr::error::Result;
 use crate::expr::op::Op::{self, Math};
 use crate::expr::op::Rounding::{self, Ceiling, Floor, HalfEven, HalfUp};
@@ -103,11 +103,11 @@ pub(super) static FUNCTIONS: &[Entry] = &[
     ("try_to_number(text: string, format: string) -> a decimal", Try("to_number"), "NULL where `to_number` raises."),
 ];
 
-fn attempt(site: &Site, operation: A, args: Vec<Typed>) -> Result<Typed> {
-    arithmetic(&Site { lenient: true, ..site.clone() }, operation, args)
+fn attempt(site: &CallSite, operation: A, args: Vec<TypedNode>) -> Result<TypedNode> {
+    arithmetic(&CallSite { lenient: true, ..site.clone() }, operation, args)
 }
 
-fn round(site: &Site, rounding: Rounding, args: Vec<Typed>) -> Result<Typed> {
+fn round(site: &CallSite, rounding: Rounding, args: Vec<TypedNode>) -> Result<TypedNode> {
     let [value, places] = site.exactly(args)?;
     let Some(&Value::Integer(places)) = places.node.literal() else {
         let help = "for places that vary by row, choose with CASE";
@@ -127,7 +127,7 @@ fn round(site: &Site, rounding: Rounding, args: Vec<Typed>) -> Result<Typed> {
     Ok(site.node(op, [cast(value, &DataType::Decimal { precision, scale })], result))
 }
 
-fn whole(site: &Site, rounding: Rounding, args: Vec<Typed>) -> Result<Typed> {
+fn whole(site: &CallSite, rounding: Rounding, args: Vec<TypedNode>) -> Result<TypedNode> {
     let [value] = site.exactly(args)?;
     match value.node.data_type {
         DataType::Decimal { scale: 0, .. } => Ok(value),
@@ -140,22 +140,23 @@ fn whole(site: &Site, rounding: Rounding, args: Vec<Typed>) -> Result<Typed> {
     }
 }
 
-fn format_number(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+fn format_number(site: &CallSite, args: Vec<TypedNode>) -> Result<TypedNode> {
     let [value, places] = site.exactly(args)?;
     let value = if value.node.data_type.is_float() { cast(value, &DataType::Double) } else { exact(value) };
     Ok(site.node(Op::Text(Text::FormatNumber), [value, places], DataType::String))
 }
 
-/// The decimal that Spark turns a number into.
-fn exact(value: Typed) -> Typed {
+/// Casts a number to the decimal type that Spark would coerce it to.
+fn exact(value: TypedNode) -> TypedNode {
     match as_decimal(&value.node.data_type) {
         Some((precision, scale)) => cast(value, &DataType::Decimal { precision, scale }),
         None => value,
     }
 }
 
-/// The part of Java's `DecimalFormat` that only chooses digits: all places are written, then some dropped.
-fn format_by_digits(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+/// Binds `format_number` with the subset of Java's `DecimalFormat` that only selects digits. All decimal places are
+/// written, and a regular expression then removes the optional characters.
+fn format_by_digits(site: &CallSite, args: Vec<TypedNode>) -> Result<TypedNode> {
     let [value, pattern] = site.exactly(args)?;
     let text = pattern.required_text("the pattern")?;
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
@@ -182,18 +183,18 @@ fn format_by_digits(site: &Site, args: Vec<Typed>) -> Result<Typed> {
     )
 }
 
-fn number_format(format: &Typed) -> Result<NumberFormat> {
+fn number_format(format: &TypedNode) -> Result<NumberFormat> {
     let read = NumberFormat::new(format.required_text("the format")?);
-    read.ok_or_else(|| format.error("this is no number format").with_help("write it like 'S$9,999.99'"))
+    read.ok_or_else(|| format.error("this is not a number format").with_help("write it like 'S$9,999.99'"))
 }
 
-fn to_number(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+fn to_number(site: &CallSite, args: Vec<TypedNode>) -> Result<TypedNode> {
     let [text, format] = site.exactly(args)?;
     let result = number_format(&format)?.data_type();
     Ok(site.node(Op::Text(Text::ToNumber), [text, format], result))
 }
 
-fn to_char(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+fn to_char(site: &CallSite, args: Vec<TypedNode>) -> Result<TypedNode> {
     let [value, format] = site.exactly(args)?;
     number_format(&format)?;
     Ok(site.node(Op::Text(Text::FromNumber), [exact(value), format], DataType::String))

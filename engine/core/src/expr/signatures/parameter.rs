@@ -1,17 +1,17 @@
-//! What a parameter takes, and how an argument is made to fit.
+//! Parameter types, and the coercion of arguments to them.
 
 use crate::expr::bind::coerce::{cast, is_implicit};
-use crate::expr::bind::{Type, Typed};
-use crate::expr::error::{ExprError, Result, shown};
+use crate::expr::bind::{Type, TypedNode};
+use crate::expr::error::{ExprError, Result, quote_user_text};
 use crate::expr::regex::JavaRegex;
 use crate::pattern::{Pattern, PatternError, Zone};
 use crate::types::DataType;
 
-/// A type's name, or one of the words in [`WORDS`].
+/// What a parameter accepts: a type name, or one of the pseudo-types in [`WORDS`].
 #[derive(Clone, Copy)]
-pub(super) struct Kind(pub &'static str);
+pub(super) struct ParameterKind(pub &'static str);
 
-/// Each with what the reference says of it.
+/// The pseudo-types, each with its description for the reference.
 pub(super) const WORDS: [(&str, &str); 11] = [
     ("any", "Any type."),
     ("letters", "As `string`, but not binary, which Spark would treat as bytes."),
@@ -26,11 +26,11 @@ pub(super) const WORDS: [(&str, &str); 11] = [
     ("charset", "`'UTF-8'`, `'US-ASCII'`, `'ISO-8859-1'`, `'UTF-16'`, `'UTF-16BE'` or `'UTF-16LE'`."),
 ];
 
-impl Kind {
-    /// The type that an argument of type `ty` gets, if it fits.
+impl ParameterKind {
+    /// Returns the type that an argument of type `ty` is coerced to, or `None` if it is not accepted.
     pub fn target(self, ty: &Type) -> Option<Type> {
         let kept = |fits: bool| (fits || *ty == Type::Unknown).then(|| ty.clone());
-        let wanted = match self.0 {
+        let target_type = match self.0 {
             "any" => return kept(true),
             "array" => return kept(matches!(ty, Type::Data(DataType::Array(_)))),
             "map" => return kept(matches!(ty, Type::Data(DataType::Map(..)))),
@@ -44,10 +44,10 @@ impl Kind {
             "letters" | "regex" | "pattern" | "layout" | "zone" | "charset" => DataType::String,
             name => name.parse().ok()?,
         };
-        is_implicit(ty, &wanted).then_some(Type::Data(wanted))
+        is_implicit(ty, &target_type).then_some(Type::Data(target_type))
     }
 
-    pub fn needs_cast(self, arg: &Typed) -> Result<bool> {
+    pub fn needs_cast(self, arg: &TypedNode) -> Result<bool> {
         match self.target(&arg.ty) {
             // A source column is text more often than not.
             Some(target) if arg.is_unknown() => Ok(!target.is_text()),
@@ -56,33 +56,33 @@ impl Kind {
         }
     }
 
-    pub fn coerce(self, arg: Typed) -> Result<Typed> {
+    pub fn coerce(self, arg: TypedNode) -> Result<TypedNode> {
         if let Some(text) = arg.constant_text() {
             self.check(text, &arg)?;
         }
         Ok(match self.target(&arg.ty) {
-            Some(Type::Data(wanted)) => cast(arg, &wanted),
+            Some(Type::Data(target_type)) => cast(arg, &target_type),
             _ => arg,
         })
     }
 
-    /// A constant that would fail every row is refused now.
-    fn check(self, text: &str, arg: &Typed) -> Result<()> {
+    /// Validates a constant argument at bind time, because an invalid one would fail every row.
+    fn check(self, text: &str, arg: &TypedNode) -> Result<()> {
         let placed = |error: PatternError| ExprError { help: error.help, ..arg.error(error.message) };
         match self.0 {
             "pattern" => Pattern::for_parsing(text).map(drop).map_err(placed),
             "layout" => Pattern::for_formatting(text).map(drop).map_err(placed),
-            "regex" => JavaRegex::new(text).map(drop).map_err(|fault| {
+            "regex" => JavaRegex::new(text).map(drop).map_err(|cause| {
                 let help =
                     "in quotes a backslash is written twice, as in '\\\\d', or once after an r, as in r'\\d'";
-                arg.error(format!("bad regular expression: {fault}")).with_help(help)
+                arg.error(format!("bad regular expression: {cause}")).with_help(help)
             }),
             "zone" if Zone::parse(text).is_none() => Err(arg
-                .error(format!("unknown time zone {}", shown(text)))
+                .error(format!("unknown time zone {}", quote_user_text(text)))
                 .with_help("write it like 'Europe/Paris' or '+01:00'")
-                .or_meant(text, chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name()))),
+                .or_suggest(text, chrono_tz::TZ_VARIANTS.iter().map(|zone| zone.name()))),
             "charset" if crate::expr::value::Charset::named(text).is_none() => {
-                Err(arg.error(format!("unknown character set {}", shown(text))).with_help("use 'UTF-8'"))
+                Err(arg.error(format!("unknown character set {}", quote_user_text(text))).with_help("use 'UTF-8'"))
             }
             _ => Ok(()),
         }

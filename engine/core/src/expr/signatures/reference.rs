@@ -1,4 +1,4 @@
-//! Writes the function reference from the table.
+//! Generates the function reference from the function table.
 
 use super::declaration::Signature;
 use super::parameter::WORDS;

@@ -1,8 +1,8 @@
-//! Says why a function is not there, and what to use instead.
+//! Errors for unsupported and unknown functions, with their alternatives.
 
 use super::BY_NAME;
 use crate::expr::aggregate;
-use crate::expr::error::{ExprError, Span, shown};
+use crate::expr::error::{ExprError, Span, quote_user_text};
 
 /// Names, why they are refused, and the alternative.
 #[rustfmt::skip]
@@ -30,9 +30,9 @@ pub(super) const REFUSED: [(&str, &str, &str); 10] = [
      "depends on a Spark session", "write the value out"),
 ];
 
-/// What other dialects call things.
+/// Function names from other SQL dialects, and their equivalents here.
 #[rustfmt::skip]
-const ELSEWHERE: [(&str, &str); 11] = [
+const OTHER_DIALECTS: [(&str, &str); 11] = [
     ("approx_count_distinct countdistinct", "count(DISTINCT …)"), ("approx_percentile percentile_approx", "percentile"),
     ("iif iff", "if"), ("getdate sysdate", "current_timestamp"), ("strftime", "date_format"),
     ("strptime str_to_date parse_date", "to_date"), ("charindex strpos", "instr"), ("sha256", "sha2"),
@@ -52,13 +52,13 @@ pub(in crate::expr) fn unknown(name: &str, span: &Span) -> ExprError {
     if BY_NAME.contains_key(name) {
         return ExprError::new(format!("`{name}` does not take `*`"), span).with_help("name each column");
     }
-    let error = ExprError::new(format!("unknown function {}", shown(name)), span);
-    if let Some((_, ours)) = ELSEWHERE.iter().find(|(names, _)| lists(names)) {
+    let error = ExprError::new(format!("unknown function {}", quote_user_text(name)), span);
+    if let Some((_, ours)) = OTHER_DIALECTS.iter().find(|(names, _)| lists(names)) {
         return error.with_help(format!("did you mean `{ours}`?"));
     }
     let mut known: Vec<_> = BY_NAME.keys().copied().chain(aggregate::names()).collect();
     known.sort_unstable();
     error
         .with_help("docs/reference/functions.md lists the functions; `source.query` takes others")
-        .or_meant(name, known)
+        .or_suggest(name, known)
 }

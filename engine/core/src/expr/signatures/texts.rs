@@ -3,7 +3,7 @@
 use super::Entry;
 use super::Rule::{Is, Sql, Try, With};
 use crate::expr::bind::coerce::{self, cast};
-use crate::expr::bind::{Site, Type, Typed, logic};
+use crate::expr::bind::{CallSite, Type, TypedNode, logic};
 use crate::expr::error::Result;
 use crate::expr::op::Op::{self, Bytes, Library, Regex, Text};
 use crate::expr::op::{Bytes as B, Library as L, Nested, Regex as R, Text as T};
@@ -109,14 +109,14 @@ pub(super) static SEARCHES: &[Entry] = &[
     ("try_url_decode(text: string) -> string", Try("url_decode"), "NULL where `url_decode` raises."),
 ];
 
-fn as_text(value: Typed) -> Result<Typed> {
+fn as_text(value: TypedNode) -> Result<TypedNode> {
     if coerce::is_implicit(&value.ty, &DataType::String) {
         return Ok(cast(value, &DataType::String));
     }
     Err(value.error(format!("expected string, found {}", value.ty)).with_help("convert it with CAST"))
 }
 
-fn concat(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+fn concat(site: &CallSite, args: Vec<TypedNode>) -> Result<TypedNode> {
     if args.iter().any(|arg| matches!(arg.ty, Type::Data(DataType::Array(_)))) {
         return coerce::unified(site, Op::Nested(Nested::Concat), args);
     }
@@ -130,9 +130,9 @@ fn concat(site: &Site, args: Vec<Typed>) -> Result<Typed> {
     ))
 }
 
-fn concat_with(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+fn concat_with(site: &CallSite, args: Vec<TypedNode>) -> Result<TypedNode> {
     let texts = DataType::Array(Box::new(DataType::String));
-    let part = |arg: Typed| match arg.ty.data() {
+    let part = |arg: TypedNode| match arg.ty.data() {
         Some(DataType::Array(item)) if !item.is_nested() => Ok(cast(arg, &texts)),
         _ => as_text(arg),
     };
@@ -144,23 +144,23 @@ fn concat_with(site: &Site, args: Vec<Typed>) -> Result<Typed> {
 }
 
 /// A NULL start gives 0, whatever the texts are.
-fn locate(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+fn locate(site: &CallSite, args: Vec<TypedNode>) -> Result<TypedNode> {
     let [part, text, start] = site.exactly(args)?;
     let found = site.node(Text(T::Locate), [part, text, start.clone()], DataType::Int);
     site.sql("if(start IS NULL, 0, found)", &[("start", start), ("found", found)])
 }
 
-fn like(site: &Site, args: Vec<Typed>, fold_case: bool) -> Result<Typed> {
+fn like(site: &CallSite, args: Vec<TypedNode>, fold_case: bool) -> Result<TypedNode> {
     let [text, pattern] = site.exactly(args)?;
     logic::like(site, text, pattern, fold_case, '\\')
 }
 
-fn nth(site: &Site, mut args: Vec<Typed>) -> Result<Typed> {
+fn nth(site: &CallSite, mut args: Vec<TypedNode>) -> Result<TypedNode> {
     let place = args.remove(0);
     site.sql("texts[bigint(place) - 1]", &[("texts", super::call(site, "array", args)?), ("place", place)])
 }
 
-fn printf(site: &Site, mut args: Vec<Typed>) -> Result<Typed> {
+fn printf(site: &CallSite, mut args: Vec<TypedNode>) -> Result<TypedNode> {
     let format = args.remove(0);
     let help = "it takes %s, %d, %x and %f, with a width and precision as in %08.2f";
     let printf = Printf::new(format.required_text("the format")?);
@@ -185,7 +185,7 @@ fn printf(site: &Site, mut args: Vec<Typed>) -> Result<Typed> {
     Ok(site.node(Text(T::FormatString), values, DataType::String))
 }
 
-fn is_format(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+fn is_format(site: &CallSite, args: Vec<TypedNode>) -> Result<TypedNode> {
     let [text, name] = site.exactly(args)?;
     let format = name.required_text("the format")?.parse();
     let format = format.map_err(|formats: String| name.error("unknown format").with_help(formats))?;

@@ -3,13 +3,13 @@
 use super::Entry;
 use super::Rule::{Is, Sql, Try, With};
 use crate::expr::bind::coerce::cast;
-use crate::expr::bind::{Site, Type, Typed};
-use crate::expr::error::{Result, shown};
+use crate::expr::bind::{CallSite, Type, TypedNode};
+use crate::expr::error::{Result, quote_user_text};
 use crate::expr::op::Op::{self, Retype, Time};
 use crate::expr::op::{DatePart as P, Time as T};
 use crate::types::DataType;
 
-/// Those that read the clock when they are called with no argument.
+/// The functions that read the run clock when they are called with no argument.
 pub(super) const CLOCKS: [&str; 6] =
     ["current_timestamp", "now", "current_date", "curdate", "localtimestamp", "unix_timestamp"];
 
@@ -127,13 +127,13 @@ const FIELDS: [(&str, &str, &str); 11] = [
      "CAST(micros % 60000000 * 0.000001 AS decimal(8,6))"),
 ];
 
-fn date_part(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+fn date_part(site: &CallSite, args: Vec<TypedNode>) -> Result<TypedNode> {
     let [field, value] = site.exactly(args)?;
     let name = field.required_text("the field")?.to_uppercase();
     let unknown = || {
         let known = FIELDS.map(|(names, ..)| names.split(' ').next().unwrap_or(names)).join(", ");
         let help = format!("the fields are {known}; for seconds since 1970, use unix_timestamp");
-        field.error(format!("{} has no field {}", value.ty, shown(&name))).with_help(help)
+        field.error(format!("{} has no field {}", value.ty, quote_user_text(&name))).with_help(help)
     };
     match (FIELDS.iter().find(|(names, ..)| names.split(' ').any(|known| known == name)), &value.ty) {
         (Some((_, _, definition)), Type::Interval(kind)) => {
@@ -154,8 +154,9 @@ fn date_part(site: &Site, args: Vec<Typed>) -> Result<Typed> {
     }
 }
 
-/// Unlike a cast, it raises rather than drop digits, and gives NULL for NaN and the infinities.
-fn from_seconds(site: &Site, args: Vec<Typed>) -> Result<Typed> {
+/// Binds `timestamp_seconds`. Unlike a cast, it raises rather than drop digits, and returns NULL for NaN and the
+/// infinities.
+fn from_seconds(site: &CallSite, args: Vec<TypedNode>) -> Result<TypedNode> {
     let [seconds] = site.exactly(args)?;
     let (definition, seconds) = match seconds.node.data_type {
         DataType::Float | DataType::Double => {

@@ -1,9 +1,10 @@
 //! The character sets of `encode` and `decode`.
 
+/// A character set, with Java's encoding and decoding behaviour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Charset {
     Utf8,
-    /// One byte a character, up to this code.
+    /// One byte per character, up to the given code.
     Narrow(u8),
     /// With `marked`, a byte order mark is written, and obeyed when read.
     Utf16 {

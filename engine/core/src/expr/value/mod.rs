@@ -1,4 +1,7 @@
-//! Single values, and how Spark's casts read them from text and write them as text.
+//! Scalar values, and their conversion to and from text with Spark's cast semantics.
+//!
+//! The binder uses these functions to fold literals, and the evaluator uses them to cast rows. [`NumberFormat`],
+//! [`Printf`] and [`Charset`] implement the formats that SQL functions take as arguments.
 
 mod charset;
 mod number;
@@ -14,7 +17,7 @@ pub use time::{date_text, parse_date, parse_timestamp, timestamp_text};
 
 use crate::types::DataType;
 
-/// A constant. Its type is kept beside it.
+/// A scalar constant. Its data type is stored separately.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Value {
     Null,
@@ -22,14 +25,14 @@ pub enum Value {
     /// Also a date in days, or a timestamp in microseconds, since 1970.
     Integer(i64),
     Float(f64),
-    /// Unscaled.
+    /// The unscaled value.
     Decimal(i128),
     Text(String),
     Bytes(Vec<u8>),
 }
 
 impl Value {
-    /// What a cast of `text` gives, unless it raises.
+    /// Casts `text` to a type. Returns `None` if the cast would raise.
     pub fn from_text(text: &str, to: &DataType) -> Option<Self> {
         Some(match to {
             DataType::String => Self::Text(text.to_owned()),
@@ -46,11 +49,11 @@ impl Value {
         })
     }
 
-    /// The number `unscaled / 10^scale` as an integer or decimal type, if that holds it exactly.
+    /// Converts `unscaled / 10^scale` to an integer or decimal type, if that type holds the number exactly.
     pub(super) fn exact(unscaled: i128, scale: u8, to: &DataType) -> Option<Self> {
-        let wanted = if let DataType::Decimal { scale, .. } = to { *scale } else { 0 };
-        let factor = 10_i128.checked_pow(wanted.abs_diff(scale).into())?;
-        let value = if wanted >= scale {
+        let target_scale = if let DataType::Decimal { scale, .. } = to { *scale } else { 0 };
+        let factor = 10_i128.checked_pow(target_scale.abs_diff(scale).into())?;
+        let value = if target_scale >= scale {
             unscaled.checked_mul(factor)?
         } else {
             (unscaled % factor == 0).then_some(unscaled / factor)?
@@ -87,7 +90,7 @@ pub fn parse_boolean(text: &str) -> Option<bool> {
     }
 }
 
-/// In lower case.
+/// Encodes bytes as lower-case hex.
 pub fn hex(bytes: &[u8]) -> String {
     let digit = |nibble: u8| char::from(b"0123456789abcdef"[usize::from(nibble)]);
     let mut text = String::with_capacity(bytes.len() * 2);
@@ -95,7 +98,7 @@ pub fn hex(bytes: &[u8]) -> String {
     text
 }
 
-/// An odd number of digits gets a zero in front.
+/// Decodes hex. An odd number of digits is padded with a leading zero.
 pub fn unhex(text: &str) -> Option<Vec<u8>> {
     let byte =
         |pair: &[u8]| pair.iter().try_fold(0, |byte, c| Some(byte * 16 + char::from(*c).to_digit(16)? as u8));

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use super::trimmed;
 
-/// Digits with an optional sign. In ANSI mode even `7.0` is no integer.
+/// Parses digits with an optional sign. In ANSI mode even `7.0` is not an integer.
 pub fn parse_integer(text: &str) -> Option<i64> {
     trimmed(text).parse().ok()
 }
@@ -18,7 +18,8 @@ pub fn parse_float<T: FromStr>(text: &str) -> Option<T> {
     bare.unwrap_or(text).parse().ok()
 }
 
-/// The unscaled value at `scale`, rounded half away from zero. None also when it overflows.
+/// Parses a decimal into its unscaled value at `scale`, rounded half away from zero. Returns `None` if the text is
+/// invalid or overflows.
 pub fn parse_decimal(text: &str, scale: u8) -> Option<i128> {
     let text = trimmed(text);
     let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
@@ -65,7 +66,7 @@ pub fn float_text(value: f32) -> String {
     java_text(value, value.into(), f32::MANTISSA_DIGITS)
 }
 
-/// The shortest digits that read back, laid out as Java does.
+/// Formats the shortest round-trip digits in Java's layout.
 fn java_text(value: impl Display + LowerExp, size: f64, bits: u32) -> String {
     if size.is_nan() {
         return "NaN".to_owned();
@@ -85,7 +86,7 @@ fn java_text(value: impl Display + LowerExp, size: f64, bits: u32) -> String {
     text
 }
 
-/// Java 17 writes a whole number below 2^63 with a digit or so more than it needs.
+/// Rounds an integral float below 2^63 to the digits that Java 17 prints, which are a digit or so more than needed.
 fn whole_number(size: f64, bits: u32) -> Option<i128> {
     let whole = (size.fract() == 0.0 && size.abs() < i64::MAX as f64).then_some(size.abs() as i128)?;
     let unit = 10_i128.pow((1_u64 << whole.checked_ilog2()?.saturating_sub(bits + 1)).ilog10());

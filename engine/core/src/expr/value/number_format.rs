@@ -3,6 +3,7 @@
 use super::{decimal_text, parse_decimal};
 use crate::types::DataType;
 
+/// A parsed number format.
 #[derive(Debug, Clone, PartialEq)]
 pub struct NumberFormat {
     parts: Vec<Part>,
@@ -27,7 +28,8 @@ enum Part {
 impl NumberFormat {
     pub fn new(format: &str) -> Option<Self> {
         let format = format.to_ascii_uppercase().replace('G', ",").replace('D', ".");
-        let (mut rest, mut parts) = (format.as_str(), Vec::new());
+        let mut rest = format.as_str();
+        let mut parts = Vec::new();
         let sign = |rest: &mut &str| {
             let (name, plus) =
                 [("S", true), ("MI", false)].into_iter().find(|(name, _)| rest.starts_with(name))?;
@@ -68,10 +70,12 @@ impl NumberFormat {
         DataType::Decimal { precision: self.precision, scale: self.scale }
     }
 
-    /// The unscaled value of text that has this format.
+    /// Parses text in this format, and returns its unscaled value.
     pub fn parse(&self, text: &str) -> Option<i128> {
         let mut rest = text;
-        let (mut digits, mut negative, mut open) = (String::from("0"), false, false);
+        let mut digits = String::from("0");
+        let mut negative = false;
+        let mut open = false;
         for part in &self.parts {
             match part {
                 Part::Whole(format) => {
@@ -99,15 +103,18 @@ impl NumberFormat {
         Some(if negative { -value } else { value })
     }
 
-    /// Writes a number. One that does not fit has `#` for every digit.
+    /// Formats a number. If the number does not fit, every digit is `#`.
     pub fn write(&self, unscaled: i128, scale: u8) -> String {
         let plain = decimal_text(unscaled.abs(), scale);
         let (whole, fraction) = plain.split_once('.').unwrap_or((&plain, ""));
-        let (whole, fraction) = (whole.trim_start_matches('0'), fraction.trim_end_matches('0'));
-        let (before, after) = (usize::from(self.precision - self.scale), usize::from(self.scale));
-        let (whole, fraction) = match whole.len() <= before && fraction.len() <= after {
-            true => (format!("{whole:>before$}"), format!("{fraction:0<after$}")),
-            false => ("#".repeat(before), "#".repeat(after)),
+        let whole = whole.trim_start_matches('0');
+        let fraction = fraction.trim_end_matches('0');
+        let before = usize::from(self.precision - self.scale);
+        let after = usize::from(self.scale);
+        let (whole, fraction) = if whole.len() <= before && fraction.len() <= after {
+            (format!("{whole:>before$}"), format!("{fraction:0<after$}"))
+        } else {
+            ("#".repeat(before), "#".repeat(after))
         };
         let mut out = String::new();
 
@@ -141,13 +148,13 @@ impl NumberFormat {
     }
 }
 
-/// The digits of `written`, if its groups are those of `format`, counted from the right.
+/// Returns the digits of `written`, if its groups match those of `format`, counted from the right.
 fn whole_digits(written: &str, format: &str) -> Option<String> {
     let written = written.replace(char::is_whitespace, "");
     let mut groups = written.rsplit(',');
-    for wanted in format.rsplit(',') {
+    for expected in format.rsplit(',') {
         let found = groups.next().unwrap_or("").len();
-        if found > wanted.len() || (wanted.starts_with('0') && found < wanted.len()) {
+        if found > expected.len() || (expected.starts_with('0') && found < expected.len()) {
             return None;
         }
     }
@@ -155,9 +162,10 @@ fn whole_digits(written: &str, format: &str) -> Option<String> {
 }
 
 fn write_whole(digits: &str, format: &str, out: &mut String) {
-    let (mut digits, start) = (digits.chars(), out.len());
-    for (place, group) in format.split(',').enumerate() {
-        if place > 0 {
+    let mut digits = digits.chars();
+    let start = out.len();
+    for (position, group) in format.split(',').enumerate() {
+        if position > 0 {
             out.push(if out.ends_with(|c: char| c.is_ascii_digit()) { ',' } else { ' ' });
         }
         let filled = |digit| if digit == ' ' && group.starts_with('0') { '0' } else { digit };
@@ -175,8 +183,8 @@ fn eat(rest: &mut &str, c: char) -> bool {
     rest.strip_prefix(c).map(|after| *rest = after).is_some()
 }
 
-fn take<'a>(rest: &mut &'a str, wanted: impl Fn(char) -> bool) -> &'a str {
+fn take<'a>(rest: &mut &'a str, predicate: impl Fn(char) -> bool) -> &'a str {
     let taken;
-    (taken, *rest) = rest.split_at(rest.find(|c| !wanted(c)).unwrap_or(rest.len()));
+    (taken, *rest) = rest.split_at(rest.find(|c| !predicate(c)).unwrap_or(rest.len()));
     taken
 }

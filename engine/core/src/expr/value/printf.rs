@@ -1,11 +1,12 @@
-//! The everyday part of Java's `String.format`, and numbers with a fixed count of places.
+//! The common subset of Java's `String.format`, and fixed-point formatting.
 
 use super::{Value, double_text};
 use crate::types::DataType;
 
+/// A parsed format string of `format_string`.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Printf {
-    /// Each with the text before it.
+    /// Each format specifier, with the literal text before it.
     fields: Vec<(String, Field)>,
     tail: String,
 }
@@ -20,7 +21,9 @@ struct Field {
 
 impl Printf {
     pub fn new(format: &str) -> Option<Self> {
-        let (mut fields, mut text, mut rest) = (Vec::new(), String::new(), format);
+        let mut fields = Vec::new();
+        let mut text = String::new();
+        let mut rest = format;
         while let Some((before, after)) = rest.split_once('%') {
             text.push_str(before);
             let (details, after) = after.split_at(after.find(|c: char| c.is_ascii_alphabetic() || c == '%')?);
@@ -34,7 +37,7 @@ impl Printf {
         Some(Self { fields, tail: text + rest })
     }
 
-    /// The letter of each field.
+    /// Returns the conversion letter of each format specifier.
     pub fn conversions(&self) -> impl Iterator<Item = char> {
         self.fields.iter().map(|(_, field)| field.conversion)
     }
@@ -65,10 +68,10 @@ impl Field {
         let width = if width.is_empty() { 0 } else { size(width)? };
         let precision = precision.map_or(Some(None), |places| size(places).map(Some))?;
         let paddings = flags.matches(['-', '0']).count();
-        let sound = flags.chars().all(|flag| allowed.contains(flag))
+        let is_valid = flags.chars().all(|flag| allowed.contains(flag))
             && paddings <= usize::from(width > 0)
             && (precision.is_none() || matches!(conversion, 's' | 'f'));
-        sound.then_some(Self { flags, width, precision, conversion })
+        is_valid.then_some(Self { flags, width, precision, conversion })
     }
 
     fn write(&self, value: &Value, data_type: &DataType) -> String {
@@ -122,18 +125,18 @@ pub fn fixed_point(plain: &str, places: usize, grouped: bool) -> String {
         whole.bytes().chain(fraction.bytes().chain(std::iter::repeat(b'0')).take(places)).collect();
     if fraction.as_bytes().get(places).is_some_and(|next| *next >= b'5') {
         let kept = digits.iter().rposition(|digit| *digit != b'9');
-        digits[kept.map_or(0, |place| place + 1)..].fill(b'0');
+        digits[kept.map_or(0, |position| position + 1)..].fill(b'0');
         match kept {
-            Some(place) => digits[place] += 1,
+            Some(position) => digits[position] += 1,
             None => digits.insert(0, b'1'),
         }
     }
     let point = digits.len() - places;
     let mut text = String::new();
-    for (place, digit) in digits.into_iter().enumerate() {
-        if place == point {
+    for (position, digit) in digits.into_iter().enumerate() {
+        if position == point {
             text.push('.');
-        } else if grouped && (1..point).contains(&place) && (point - place).is_multiple_of(3) {
+        } else if grouped && (1..point).contains(&position) && (point - position).is_multiple_of(3) {
             text.push(',');
         }
         text.push(digit.into());

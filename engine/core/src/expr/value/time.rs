@@ -7,16 +7,17 @@ use chrono::{DateTime, NaiveDate, NaiveTime};
 use super::trimmed;
 use crate::pattern::Zone;
 
-/// Days since 1970 of `yyyy`, `yyyy-[m]m` or `yyyy-[m]m-[d]d`. After a space or `T` the rest is ignored.
+/// Parses `yyyy`, `yyyy-[m]m` or `yyyy-[m]m-[d]d` into days since 1970. Anything after a space or `T` is ignored.
 pub fn parse_date(text: &str) -> Option<i32> {
     date(&mut trimmed(text)).map(|date| date.to_epoch_days())
 }
 
-/// Microseconds since 1970. A zone in the text moves the time to UTC only if `zoned`.
+/// Parses a timestamp into microseconds since 1970. A zone in the text is applied only if `zoned` is set.
 pub fn parse_timestamp(text: &str, zoned: bool) -> Option<i64> {
     let mut rest = trimmed(text);
     let date = date(&mut rest)?;
-    let (mut fields, mut micros) = ([0; 3], 0);
+    let mut fields = [0; 3];
+    let mut micros = 0;
     for (field, marks) in fields.iter_mut().zip([[' ', 'T'], [':'; 2], [':'; 2]]) {
         if !rest.is_empty() {
             rest = rest.strip_prefix(marks)?;
@@ -35,7 +36,7 @@ pub fn parse_timestamp(text: &str, zoned: bool) -> Option<i64> {
     Some(utc.and_utc().timestamp_micros())
 }
 
-/// Reads a date, which ends the text unless it is whole and a space or `T` follows.
+/// Parses a date. More text may follow only after a complete date and a space or `T`.
 fn date(rest: &mut &str) -> Option<NaiveDate> {
     let sign = if rest.starts_with('-') { -1 } else { 1 };
     *rest = rest.strip_prefix(['-', '+']).unwrap_or(rest);
@@ -65,7 +66,7 @@ pub fn date_text(days: i32) -> Option<String> {
     NaiveDate::from_epoch_days(days).map(|date| date.to_string())
 }
 
-/// With a fraction only as long as it needs to be.
+/// Formats a timestamp, without trailing zeros in the fraction.
 pub fn timestamp_text(micros: i64) -> Option<String> {
     let mut text = DateTime::from_timestamp_micros(micros)?.naive_utc().to_string();
     if text.contains('.') {
