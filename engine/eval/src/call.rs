@@ -1,4 +1,4 @@
-//! One call of a kernel: runs a function over the wanted rows, and notes those that raise.
+//! One invocation of a kernel: applies a function to the selected rows, and records the rows that raise.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -12,16 +12,17 @@ use ingestia_core::types::DataType;
 
 use crate::column::{Column, Input, stored_as};
 
-/// Rows that raised, each with its reason.
-pub(super) type Faults = Vec<(usize, &'static str)>;
+/// The rows that raised, each with its error message.
+pub(super) type RowErrors = Vec<(usize, &'static str)>;
 
-/// The value of one row, or why it has none.
-pub(super) type Row<T> = std::result::Result<T, Stop>;
+/// The value of one row, or the reason why it has none.
+pub(super) type RowResult<T> = std::result::Result<T, Stop>;
 
+/// Why a row has no value.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Stop {
     Null,
-    /// The reason is static, so that it can never quote data.
+    /// The row raises an error. The message is static, so that it can never quote data.
     Raise(&'static str),
 }
 
@@ -30,8 +31,8 @@ pub(super) const OVERFLOW: Stop = Stop::Raise("the result does not fit its type"
 /// The longest text that a function may grow from a shorter one, in bytes.
 const MAX_GROWN: usize = 16 << 20;
 
-/// Raises if a text of `before` bytes would grow past the limit.
-pub(super) fn grown(before: usize, after: usize) -> Row<()> {
+/// Raises if a string of `before` bytes would grow to `after` bytes and so exceed the limit.
+pub(super) fn check_growth(before: usize, after: usize) -> RowResult<()> {
     if after <= before.max(MAX_GROWN) {
         Ok(())
     } else {
@@ -39,49 +40,50 @@ pub(super) fn grown(before: usize, after: usize) -> Row<()> {
     }
 }
 
+/// The arguments, result type and row selection of one kernel invocation.
 pub(super) struct Call<'a> {
     pub args: &'a [Column],
     pub data_type: &'a DataType,
-    /// The rows to compute. Reading an argument takes out those where it is NULL.
-    pub wanted: BooleanBuffer,
-    pub faults: &'a mut Faults,
+    /// The rows to compute. Reading an argument deselects the rows where it is NULL.
+    pub selection: BooleanBuffer,
+    pub row_errors: &'a mut RowErrors,
 }
 
 impl<'a> Call<'a> {
     pub fn rows(&self) -> usize {
-        self.wanted.len()
+        self.selection.len()
     }
 
-    pub fn arg(&self, place: usize) -> Result<&'a Column> {
-        self.args.get(place).ok_or_else(|| Error::internal("a function lacks an argument"))
+    pub fn arg(&self, index: usize) -> Result<&'a Column> {
+        self.args.get(index).ok_or_else(|| Error::internal("a function lacks an argument"))
     }
 
-    pub fn read<T: Input<'a>>(&mut self, place: usize) -> Result<impl Fn(usize) -> T + use<'a, T>> {
-        let column = self.arg(place)?;
+    pub fn read<T: Input<'a>>(&mut self, index: usize) -> Result<impl Fn(usize) -> T + use<'a, T>> {
+        let column = self.arg(index)?;
         if !T::TAKES_NULL {
-            self.wanted = column.valid_among(&self.wanted);
+            self.selection = column.valid_among(&self.selection);
         }
         column.reader()
     }
 
     pub fn read_all<T: Input<'a>>(&mut self) -> Result<Vec<impl Fn(usize) -> T + use<'a, T>>> {
-        (0..self.args.len()).map(|place| self.read(place)).collect()
+        (0..self.args.len()).map(|index| self.read(index)).collect()
     }
 
-    /// The value of every row in turn; None for one that is NULL, raised or is not wanted.
-    pub fn values<R>(&mut self, mut compute: impl FnMut(usize) -> Row<R>) -> impl Iterator<Item = Option<R>> {
-        let faults = &mut *self.faults;
-        self.wanted.iter().enumerate().map(move |(row, wanted)| match wanted.then(|| compute(row))? {
+    /// Computes every row in turn. Yields `None` for a row that is NULL, raised or is not selected.
+    pub fn values<R>(&mut self, mut compute: impl FnMut(usize) -> RowResult<R>) -> impl Iterator<Item = Option<R>> {
+        let row_errors = &mut *self.row_errors;
+        self.selection.iter().enumerate().map(move |(row, is_selected)| match is_selected.then(|| compute(row))? {
             Ok(value) => Some(value),
             Err(Stop::Null) => None,
             Err(Stop::Raise(reason)) => {
-                faults.push((row, reason));
+                row_errors.push((row, reason));
                 None
             }
         })
     }
 
-    pub fn each<R: Output>(&mut self, mut compute: impl FnMut(usize) -> Row<R>) -> Result<ArrayRef> {
+    pub fn each<R: Output>(&mut self, mut compute: impl FnMut(usize) -> RowResult<R>) -> Result<ArrayRef> {
         let data_type = self.data_type;
         let (least, most) = bounds(data_type);
         let checked = |row| {
@@ -90,24 +92,27 @@ impl<'a> Call<'a> {
         stored_as(R::collect(self.values(checked)), data_type)
     }
 
-    pub fn map<A: Input<'a>, R: Output>(&mut self, mut compute: impl FnMut(A) -> Row<R>) -> Result<ArrayRef> {
+    pub fn map<A: Input<'a>, R: Output>(&mut self, mut compute: impl FnMut(A) -> RowResult<R>) -> Result<ArrayRef> {
         let a = self.read(0)?;
         self.each(|row| compute(a(row)))
     }
 
     pub fn map2<A: Input<'a>, B: Input<'a>, R: Output>(
         &mut self,
-        mut compute: impl FnMut(A, B) -> Row<R>,
+        mut compute: impl FnMut(A, B) -> RowResult<R>,
     ) -> Result<ArrayRef> {
-        let (a, b) = (self.read(0)?, self.read(1)?);
+        let a = self.read(0)?;
+        let b = self.read(1)?;
         self.each(|row| compute(a(row), b(row)))
     }
 
     pub fn map3<A: Input<'a>, B: Input<'a>, C: Input<'a>, R: Output>(
         &mut self,
-        mut compute: impl FnMut(A, B, C) -> Row<R>,
+        mut compute: impl FnMut(A, B, C) -> RowResult<R>,
     ) -> Result<ArrayRef> {
-        let (a, b, c) = (self.read(0)?, self.read(1)?, self.read(2)?);
+        let a = self.read(0)?;
+        let b = self.read(1)?;
+        let c = self.read(2)?;
         self.each(|row| compute(a(row), b(row), c(row)))
     }
 }
@@ -126,7 +131,7 @@ fn bounds(data_type: &DataType) -> (i128, i128) {
     (-most - 1, most)
 }
 
-/// What a kernel may give for a row. An exact number that its type cannot hold raises.
+/// A value that a kernel can return for a row. An integer or decimal that overflows the result type raises.
 pub(super) trait Output: Sized {
     fn within(&self, _least: i128, _most: i128) -> bool {
         true

@@ -1,4 +1,4 @@
-//! The value of a step, and how kernels read its rows.
+//! The result of a step, and typed access to its rows for kernels.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,6 +15,7 @@ use ingestia_common::error::{Error, Result};
 use ingestia_core::expr::Value;
 use ingestia_core::types::DataType;
 
+/// An array or a scalar with its logical type, like DataFusion's `ColumnarValue`.
 #[derive(Clone)]
 pub(super) struct Column {
     pub array: ArrayRef,
@@ -37,11 +38,12 @@ impl Column {
         Ok(Self { array: stored_as(array, data_type)?, data_type: data_type.clone(), constant: true })
     }
 
-    /// Where a row's value is in the array.
+    /// Returns the array index of a row's value.
     pub fn position(&self, row: usize) -> usize {
         if self.constant { 0 } else { row }
     }
 
+    /// Returns an array of `rows` elements, repeating a constant.
     pub fn expanded(&self, rows: usize) -> Result<ArrayRef> {
         if self.constant {
             Ok(take(&self.array, &UInt32Array::from(vec![0; rows]), None)?)
@@ -50,7 +52,7 @@ impl Column {
         }
     }
 
-    /// Those of `rows` that are not NULL here.
+    /// Returns the subset of `rows` in which this column is not NULL.
     pub fn valid_among(&self, rows: &BooleanBuffer) -> BooleanBuffer {
         match self.array.nulls().filter(|nulls| nulls.null_count() > 0) {
             None => rows.clone(),
@@ -95,10 +97,10 @@ impl Column {
         }
     }
 
-    pub fn child(&self, place: usize) -> Result<Self> {
+    pub fn child(&self, index: usize) -> Result<Self> {
         self.children()
             .into_iter()
-            .nth(place)
+            .nth(index)
             .ok_or_else(|| Error::internal(format!("{} has no such part", self.data_type)))
     }
 }
@@ -109,19 +111,19 @@ impl Datum for Column {
     }
 }
 
-/// Gives the same numbers, which must fit, the Arrow type of `data_type`.
+/// Converts an array to the Arrow type of `data_type` without changing its numbers, which must fit.
 pub(super) fn stored_as(array: ArrayRef, data_type: &DataType) -> Result<ArrayRef> {
-    let wanted = to_arrow(data_type);
+    let target = to_arrow(data_type);
     Ok(match array.data_type() {
-        own if *own == wanted => array,
-        own if own.primitive_width() != wanted.primitive_width() => cast(&array, &wanted)?,
-        _ => make_array(array.to_data().into_builder().data_type(wanted).build()?),
+        own if *own == target => array,
+        own if own.primitive_width() != target.primitive_width() => cast(&array, &target)?,
+        _ => make_array(array.to_data().into_builder().data_type(target).build()?),
     })
 }
 
-/// What a kernel may read from a row. Every integer, date and timestamp is an `i64`, and every float an `f64`.
+/// A value that a kernel can read from a row. Integers, dates and timestamps are read as `i64`, and floats as `f64`.
 pub trait Input<'a>: Sized + 'a {
-    /// Whether the kernel also wants the rows that are NULL.
+    /// Whether the kernel also receives the rows that are NULL.
     const TAKES_NULL: bool = false;
 
     fn reader(array: &'a dyn Array) -> Option<impl Fn(usize) -> Self + 'a>;
@@ -192,7 +194,7 @@ impl<'a> Input<'a> for &'a [u8] {
     }
 }
 
-/// Where the elements of an array or map are among its [children](Column::children).
+/// The index range of an array's or map's elements in its [children](Column::children).
 impl<'a> Input<'a> for Range<usize> {
     fn reader(array: &'a dyn Array) -> Option<impl Fn(usize) -> Self + 'a> {
         let offsets = array

@@ -1,10 +1,10 @@
-//! A kernel, and its constant arguments, which are prepared once.
+//! The kernel type, and arguments that are compiled once instead of for each row.
 
 use arrow::array::ArrayRef;
 use foldhash::HashMap;
 use ingestia_common::error::Result;
 
-use crate::call::{Call, Row};
+use crate::call::{Call, RowResult};
 use crate::column::Column;
 
 pub(super) type Kernel = Box<dyn Fn(&mut Call<'_>) -> Result<ArrayRef> + Send + Sync>;
@@ -12,21 +12,21 @@ pub(super) type Kernel = Box<dyn Fn(&mut Call<'_>) -> Result<ArrayRef> + Send + 
 /// For each argument, its value if it is the same in every row.
 pub(super) type Constants<'a> = &'a [Option<&'a Column>];
 
-type Compile<T> = Box<dyn Fn(&str) -> Row<T> + Send + Sync>;
+type Compile<T> = Box<dyn Fn(&str) -> RowResult<T> + Send + Sync>;
 
-/// A pattern, zone or path that is read from an argument: once if that is constant, else once per batch.
+/// A pattern, zone or path compiled from an argument: once if the argument is constant, otherwise cached per batch.
 pub(super) struct PreparedArgument<T> {
-    constant: Option<Row<T>>,
+    constant: Option<RowResult<T>>,
     compile: Compile<T>,
 }
 
 impl<T> PreparedArgument<T> {
     pub fn new(
         constants: Constants<'_>,
-        place: usize,
-        compile: impl Fn(&str) -> Row<T> + Send + Sync + 'static,
+        index: usize,
+        compile: impl Fn(&str) -> RowResult<T> + Send + Sync + 'static,
     ) -> Self {
-        let text = constants.get(place).and_then(|constant| (*constant)?.text());
+        let text = constants.get(index).and_then(|constant| (*constant)?.text());
         Self { constant: text.map(&compile), compile: Box::new(compile) }
     }
 
@@ -39,13 +39,14 @@ impl<T> PreparedArgument<T> {
     }
 }
 
+/// The compiled values of a [`PreparedArgument`] for one batch, keyed by their text.
 pub(super) struct Cache<'p, 'a, T> {
     prepared: &'p PreparedArgument<T>,
-    seen: HashMap<&'a str, Row<T>>,
+    seen: HashMap<&'a str, RowResult<T>>,
 }
 
 impl<'a, T> Cache<'_, 'a, T> {
-    pub fn get(&mut self, text: &'a str) -> Row<&T> {
+    pub fn get(&mut self, text: &'a str) -> RowResult<&T> {
         const KEPT: usize = 256;
         if self.seen.len() > KEPT {
             self.seen.clear();

@@ -1,4 +1,4 @@
-//! A compiled expression, and what running it gives.
+//! A compiled expression and the result of running it.
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,11 +17,11 @@ pub struct Program {
     sql: String,
 }
 
+/// The result of running a [`Program`] on one batch.
 #[derive(Debug)]
 pub struct Evaluation {
     pub values: ArrayRef,
-    /// The rows where Spark would raise, in order, each once. They are NULL in `values`. No reason
-    /// quotes data.
+    /// The rows for which Spark would raise, sorted and distinct. They are NULL in `values`. No message quotes data.
     pub errors: Vec<(u32, Arc<str>)>,
 }
 
@@ -34,18 +34,18 @@ impl Program {
 
     /// `inputs` is indexed by slot. A slot that the expression does not read may hold any array.
     pub fn run(&self, inputs: &[ArrayRef], rows: usize) -> Result<Evaluation> {
-        let mut frame = Frame { inputs, faults: Vec::new() };
+        let mut frame = Frame { inputs, row_errors: Vec::new() };
         let values = self.root.evaluate(&mut frame, &BooleanBuffer::new_set(rows))?.expanded(rows)?;
-        let mut faults = frame.faults;
-        if faults.is_empty() {
+        let mut row_errors = frame.row_errors;
+        if row_errors.is_empty() {
             return Ok(Evaluation { values, errors: Vec::new() });
         }
-        // The sort is stable, so each row keeps the fault that it met first.
-        faults.sort_by_key(|(row, _)| *row);
-        faults.dedup_by_key(|(row, _)| *row);
+        // The sort is stable, so each row keeps its first error.
+        row_errors.sort_by_key(|(row, _)| *row);
+        row_errors.dedup_by_key(|(row, _)| *row);
         let mut raised = vec![false; rows];
         let mut reasons = foldhash::HashMap::default();
-        let errors = faults.into_iter().map(|(row, reason)| {
+        let errors = row_errors.into_iter().map(|(row, reason)| {
             raised[row] = true;
             (row as u32, Arc::clone(reasons.entry(reason).or_insert_with(|| Arc::from(reason))))
         });
@@ -54,16 +54,16 @@ impl Program {
     }
 }
 
-/// Shows only the text, as the steps may hold secrets.
+/// Shows only the SQL, as the steps may hold secrets.
 impl fmt::Debug for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_tuple("Program").field(&self.sql).finish()
     }
 }
 
-/// NULL is neither true nor false.
-pub fn rows_that_are(wanted: bool, result: &ArrayRef) -> BooleanBuffer {
+/// Returns the rows in which a boolean array equals `expected`. NULL is neither true nor false.
+pub fn rows_that_are(expected: bool, result: &ArrayRef) -> BooleanBuffer {
     let result = result.as_boolean();
-    let rows = if wanted { result.values().clone() } else { !result.values() };
+    let rows = if expected { result.values().clone() } else { !result.values() };
     result.nulls().map_or_else(|| rows.clone(), |nulls| &rows & nulls.inner())
 }

@@ -12,11 +12,12 @@ use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::expr::{Node, Op, Value};
 use ingestia_core::types::DataType;
 
-use crate::call::{Call, Faults};
+use crate::call::{Call, RowErrors};
 use crate::column::Column;
-use crate::functions::{self, Order};
+use crate::functions::{self, ArgumentOrder};
 use crate::prepared::Kernel;
 
+/// One node of a compiled expression.
 pub(super) struct Step {
     action: Action,
     args: Vec<Step>,
@@ -26,22 +27,23 @@ pub(super) struct Step {
 enum Action {
     Input(usize),
     Constant(Column),
-    /// AND or OR, by the value that settles a row.
-    Connect {
-        settled_by: bool,
+    /// AND or OR. `short_circuit` is the operand value that decides a row: false for AND, true for OR.
+    Logical {
+        short_circuit: bool,
     },
     Case,
     Coalesce,
     Call {
         kernel: Kernel,
-        order: Order,
+        order: ArgumentOrder,
         lenient: bool,
     },
 }
 
+/// The input columns of one evaluation, and the row errors collected so far.
 pub(super) struct Frame<'a> {
     pub inputs: &'a [ArrayRef],
-    pub faults: Faults,
+    pub row_errors: RowErrors,
 }
 
 impl Step {
@@ -54,13 +56,13 @@ impl Step {
             .folded()
     }
 
-    /// Spark's calendar is wider than a column's.
+    /// Adds a range check to a date or timestamp result, because Spark's calendar is wider than a column's.
     pub fn within_calendar(self) -> Self {
         if !self.data_type.is_time() {
             return self;
         }
         let action =
-            Action::Call { kernel: Box::new(functions::within_calendar), order: Order::All, lenient: false };
+            Action::Call { kernel: Box::new(functions::within_calendar), order: ArgumentOrder::All, lenient: false };
         Self { action, data_type: self.data_type.clone(), args: vec![self] }
     }
 
@@ -68,31 +70,33 @@ impl Step {
         if let Action::Constant(column) = &self.action { Some(column) } else { None }
     }
 
-    /// A constant that raises is left to raise, for the rows that reach it.
+    /// Folds a step whose arguments are all constant. A step that raises is not folded, so that it raises only for the
+    /// rows that reach it.
     fn folded(self) -> Result<Self> {
         let is_leaf = matches!(self.action, Action::Input(_) | Action::Constant(_));
         if is_leaf || self.args.iter().any(|arg| arg.constant().is_none()) {
             return Ok(self);
         }
-        let mut frame = Frame { inputs: &[], faults: Vec::new() };
+        let mut frame = Frame { inputs: &[], row_errors: Vec::new() };
         let value = self.evaluate(&mut frame, &BooleanBuffer::new_set(1))?;
-        if !frame.faults.is_empty() {
+        if !frame.row_errors.is_empty() {
             return Ok(self);
         }
         let action = Action::Constant(Column { constant: true, ..value });
         Ok(Self { action, args: Vec::new(), data_type: self.data_type })
     }
 
+    /// Evaluates this step. Only the rows in `live` may raise.
     pub fn evaluate(&self, frame: &mut Frame<'_>, live: &BooleanBuffer) -> Result<Column> {
         match &self.action {
             Action::Input(slot) => self.input(frame.inputs.get(*slot), live.len()),
             Action::Constant(column) => Ok(column.clone()),
-            Action::Connect { settled_by } => self.connect(*settled_by, frame, live),
+            Action::Logical { short_circuit } => self.logical(*short_circuit, frame, live),
             Action::Case => self.case(frame, live),
             Action::Coalesce => self.coalesce(frame, live),
             Action::Call { kernel, order, lenient } => {
                 let args = self.arguments(*order, frame, live)?;
-                self.call(kernel, &args, live, (!lenient).then_some(&mut frame.faults))
+                self.call(kernel, &args, live, (!lenient).then_some(&mut frame.row_errors))
             }
         }
     }
@@ -110,17 +114,17 @@ impl Step {
         Column { array, data_type: self.data_type.clone(), constant: false }
     }
 
-    fn arguments(&self, order: Order, frame: &mut Frame<'_>, live: &BooleanBuffer) -> Result<Vec<Column>> {
+    fn arguments(&self, order: ArgumentOrder, frame: &mut Frame<'_>, live: &BooleanBuffer) -> Result<Vec<Column>> {
         let mut live = live.clone();
         let mut columns: Vec<Column> = Vec::with_capacity(self.args.len());
-        for place in 0..self.args.len() {
-            let arg = &self.args[if order == Order::Backwards { self.args.len() - 1 - place } else { place }];
-            if let Some(before) = columns.last().filter(|_| order != Order::All) {
+        for index in 0..self.args.len() {
+            let arg = &self.args[if order == ArgumentOrder::Backwards { self.args.len() - 1 - index } else { index }];
+            if let Some(before) = columns.last().filter(|_| order != ArgumentOrder::All) {
                 live = before.valid_among(&live);
             }
             columns.push(arg.evaluate(frame, &live)?);
         }
-        if order == Order::Backwards {
+        if order == ArgumentOrder::Backwards {
             columns.reverse();
         }
         Ok(columns)
@@ -131,56 +135,56 @@ impl Step {
         kernel: &Kernel,
         args: &[Column],
         live: &BooleanBuffer,
-        faults: Option<&mut Faults>,
+        row_errors: Option<&mut RowErrors>,
     ) -> Result<Column> {
         let mut ignored = Vec::new();
-        let faults = faults.unwrap_or(&mut ignored);
-        Ok(self.column(kernel(&mut Call { args, data_type: &self.data_type, wanted: live.clone(), faults })?))
+        let row_errors = row_errors.unwrap_or(&mut ignored);
+        Ok(self.column(kernel(&mut Call { args, data_type: &self.data_type, selection: live.clone(), row_errors })?))
     }
 
-    fn connect(&self, settled_by: bool, frame: &mut Frame<'_>, live: &BooleanBuffer) -> Result<Column> {
+    fn logical(&self, short_circuit: bool, frame: &mut Frame<'_>, live: &BooleanBuffer) -> Result<Column> {
         let mut open = live.clone();
         let mut known = BooleanBuffer::new_set(live.len());
         for arg in &self.args {
             let value = arg.evaluate(frame, &open)?;
-            open = &open & &!&rows_that_are(settled_by, &value, &open)?;
+            open = &open & &!&rows_that_are(short_circuit, &value, &open)?;
             known = value.valid_among(&known);
         }
         let settled = !&open;
         let nulls = Some(NullBuffer::new(&known | &settled)).filter(|nulls| nulls.null_count() > 0);
-        Ok(self.column(Arc::new(BooleanArray::new(if settled_by { settled } else { open }, nulls))))
+        Ok(self.column(Arc::new(BooleanArray::new(if short_circuit { settled } else { open }, nulls))))
     }
 
     fn case(&self, frame: &mut Frame<'_>, live: &BooleanBuffer) -> Result<Column> {
-        let mut choice = Choice::new(&self.data_type, live);
+        let mut merger = BranchMerger::new(&self.data_type, live);
         for branch in self.args.chunks(2) {
             let taken = match branch {
                 [condition, _] => {
-                    rows_that_are(true, &condition.evaluate(frame, &choice.open)?, &choice.open)?
+                    rows_that_are(true, &condition.evaluate(frame, &merger.open)?, &merger.open)?
                 }
-                _ => choice.open.clone(),
+                _ => merger.open.clone(),
             };
             if let Some(value) = branch.last().filter(|_| taken.count_set_bits() > 0) {
-                choice.take(value.evaluate(frame, &taken)?, &taken);
+                merger.take(value.evaluate(frame, &taken)?, &taken);
             }
         }
-        choice.finish().map(|array| self.column(array))
+        merger.finish().map(|array| self.column(array))
     }
 
     fn coalesce(&self, frame: &mut Frame<'_>, live: &BooleanBuffer) -> Result<Column> {
-        let mut choice = Choice::new(&self.data_type, live);
+        let mut merger = BranchMerger::new(&self.data_type, live);
         for arg in &self.args {
-            if choice.open.count_set_bits() > 0 {
-                let value = arg.evaluate(frame, &choice.open)?;
-                let taken = value.valid_among(&choice.open);
-                choice.take(value, &taken);
+            if merger.open.count_set_bits() > 0 {
+                let value = arg.evaluate(frame, &merger.open)?;
+                let taken = value.valid_among(&merger.open);
+                merger.take(value, &taken);
             }
         }
-        choice.finish().map(|array| self.column(array))
+        merger.finish().map(|array| self.column(array))
     }
 }
 
-/// Takes out the arguments that the action holds itself.
+/// Builds the action for a node, and removes from `args` the constants that the action captures.
 fn action(node: &Node, args: &mut Vec<Step>, environment: &Environment) -> Result<Action> {
     let constant = |value: &Value| Column::constant(value, &node.data_type).map(Action::Constant);
     match &node.op {
@@ -188,8 +192,8 @@ fn action(node: &Node, args: &mut Vec<Step>, environment: &Environment) -> Resul
         Op::Literal(value) => constant(value),
         Op::Secret(name) => constant(&Value::Text(secret(name)?)),
         Op::Now => constant(&Value::Integer(environment.now.timestamp_micros())),
-        Op::And => Ok(Action::Connect { settled_by: false }),
-        Op::Or => Ok(Action::Connect { settled_by: true }),
+        Op::And => Ok(Action::Logical { short_circuit: false }),
+        Op::Or => Ok(Action::Logical { short_circuit: true }),
         Op::Case => Ok(Action::Case),
         Op::Coalesce => Ok(Action::Coalesce),
         op => {
@@ -199,18 +203,18 @@ fn action(node: &Node, args: &mut Vec<Step>, environment: &Environment) -> Resul
                     args.truncate(1);
                     kernel
                 }
-                None => functions::of(op, &constants)?,
+                None => functions::kernel_for(op, &constants)?,
             };
             Ok(Action::Call { kernel, order: functions::order(op), lenient: node.lenient })
         }
     }
 }
 
-/// An empty secret is refused too: as a salt it would silently protect nothing.
+/// Reads a secret from the environment. An empty secret is rejected too: as a salt it would silently protect nothing.
 pub fn secret(name: &str) -> Result<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty()).ok_or_else(|| {
-        let fault = Diagnostic::error(Code::MissingSecret, format!("the secret `{name}` is not set"));
-        Error::usage(fault.with_help(format!("set the environment variable {name}")))
+        let diagnostic = Diagnostic::error(Code::MissingSecret, format!("the secret `{name}` is not set"));
+        Error::usage(diagnostic.with_help(format!("set the environment variable {name}")))
     })
 }
 
@@ -222,15 +226,15 @@ fn rows_that_are(truth: bool, condition: &Column, among: &BooleanBuffer) -> Resu
     Ok(if truth { &valid & values } else { &valid & &!values })
 }
 
-/// Gathers a result whose rows come from several branches.
-struct Choice {
+/// Assembles the result of CASE or `coalesce`, whose rows come from several branches.
+struct BranchMerger {
     /// The rows that no branch has taken.
     open: BooleanBuffer,
     rest: ArrayRef,
     branches: Vec<(Column, BooleanBuffer)>,
 }
 
-impl Choice {
+impl BranchMerger {
     fn new(data_type: &DataType, live: &BooleanBuffer) -> Self {
         Self { open: live.clone(), rest: new_null_array(&to_arrow(data_type), 1), branches: Vec::new() }
     }
@@ -256,7 +260,7 @@ impl Choice {
     }
 }
 
-/// What an expression may read besides its row.
+/// The state that an expression may read besides its input row.
 #[derive(Debug, Clone, Copy)]
 pub struct Environment {
     pub now: DateTime<Utc>,

@@ -1,4 +1,7 @@
 //! Evaluates a condition on aggregates. Rows may be added from any thread and in any order.
+//!
+//! An [`Aggregator`] feeds each batch to one accumulator per measure, and finally evaluates the condition on their
+//! results. In a distributed run each task exports a [`PartialAggregate`], and one aggregator merges them.
 
 mod exact;
 mod fold;
@@ -17,89 +20,94 @@ use ingestia_core::expr::{Aggregate, Expr, Measure};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use self::fold::State;
+use self::fold::Accumulator;
 use crate::program::{Program, rows_that_are};
 use crate::step::Environment;
 
+/// A compiled aggregate condition and its running state.
 pub struct Aggregator {
-    /// Picks the rows for all measures.
+    /// Selects the rows for all measures.
     filter: Option<Program>,
-    meters: Vec<Meter>,
+    evaluators: Vec<MeasureEvaluator>,
     calls: Vec<Program>,
     condition: Program,
-    /// Why some row raised. Of several reasons the least is kept, so that order does not matter.
+    /// The error that some row raised. Of several messages the smallest is kept, so that row order does not matter.
     raised: Mutex<Option<Arc<str>>>,
 }
 
-/// One measure in the making.
-struct Meter {
+/// The compiled arguments, filter and accumulator of one measure.
+struct MeasureEvaluator {
     args: Vec<Program>,
     filter: Option<Program>,
-    /// With DISTINCT, the values met so far.
+    /// With DISTINCT, the values seen so far.
     seen: Option<Mutex<KeyIndex>>,
-    /// The same as arrays, if another aggregator is to take them.
+    /// The distinct values as arrays, if they will be merged into another aggregator.
     distinct: Option<Mutex<Vec<IpcArrays>>>,
-    state: Mutex<State>,
+    state: Mutex<Accumulator>,
 }
 
-/// What an aggregator has made of some of the rows.
+/// The state of an aggregator that has seen only some of the rows.
 #[derive(Serialize, Deserialize)]
-pub struct Partial {
-    /// For each measure, its rows and what is kept of them. With DISTINCT, that is the values.
+pub struct PartialAggregate {
+    /// For each measure, the row count and the accumulator's state. With DISTINCT, the state is the distinct values.
     meters: Vec<(u64, Vec<IpcArrays>)>,
+    /// The error that some row raised, if any.
     raised: Option<Arc<str>>,
 }
 
-pub enum Measurement {
+/// The outcome of an aggregate condition.
+pub enum AggregateResult {
     /// The condition is true or NULL.
     Holds,
-    /// With the value of each call, as an array of one.
+    /// The condition is false. Holds the value of each aggregate call, as a one-element array.
     Fails(Vec<ArrayRef>),
+    /// A row or the condition raised an error, or a sum overflowed.
     Raised(Arc<str>),
 }
 
 impl Aggregator {
     pub fn compile(aggregate: &Aggregate, filter: Option<&Expr>, environment: &Environment) -> Result<Self> {
         let compile = |expr: &Expr| Program::compile(expr, environment);
-        let meter = |measure: &Measure| {
-            Ok(Meter {
+        let evaluator = |measure: &Measure| {
+            Ok(MeasureEvaluator {
                 args: measure.args.iter().map(compile).collect::<Result<_>>()?,
                 filter: measure.filter.as_ref().map(compile).transpose()?,
                 seen: measure.distinct.then(Mutex::default),
                 distinct: None,
-                state: Mutex::new(State::new(measure)),
+                state: Mutex::new(Accumulator::new(measure)),
             })
         };
         Ok(Self {
             filter: filter.map(compile).transpose()?,
-            meters: aggregate.measures.iter().map(meter).collect::<Result<_>>()?,
+            evaluators: aggregate.measures.iter().map(evaluator).collect::<Result<_>>()?,
             calls: aggregate.calls.iter().map(|call| compile(&call.value)).collect::<Result<_>>()?,
             condition: compile(&aggregate.condition)?,
             raised: Mutex::default(),
         })
     }
 
-    /// One that sees only some of the rows, and then gives a [`Partial`].
-    pub fn in_part(mut self) -> Self {
-        self.meters.iter_mut().for_each(|meter| meter.distinct = meter.seen.is_some().then(Mutex::default));
+    /// Turns this into a partial aggregator, which sees only some of the rows and exports a [`PartialAggregate`].
+    pub fn into_partial(mut self) -> Self {
+        self.evaluators.iter_mut().for_each(|evaluator| evaluator.distinct = evaluator.seen.is_some().then(Mutex::default));
         self
     }
 
-    pub fn partial(&self) -> Partial {
-        let of = |meter: &Meter| match (&meter.distinct, meter.state.lock().partial()) {
+    pub fn partial(&self) -> PartialAggregate {
+        let of = |evaluator: &MeasureEvaluator| match (&evaluator.distinct, evaluator.state.lock().partial()) {
             (Some(values), _) => (0, std::mem::take(&mut *values.lock())),
-            (None, (rows, kept)) if rows == 0 || kept.is_empty() => (rows, Vec::new()),
-            (None, (rows, kept)) => (rows, vec![IpcArrays(kept)]),
+            (None, (rows, arrays)) if rows == 0 || arrays.is_empty() => (rows, Vec::new()),
+            (None, (rows, arrays)) => (rows, vec![IpcArrays(arrays)]),
         };
-        Partial { meters: self.meters.iter().map(of).collect(), raised: self.raised.lock().clone() }
+        PartialAggregate { meters: self.evaluators.iter().map(of).collect(), raised: self.raised.lock().clone() }
     }
 
-    pub fn absorb(&self, partial: Partial) -> Result<()> {
-        for (meter, (rows, kept)) in self.meters.iter().zip(partial.meters) {
-            match meter.seen {
-                Some(_) => (kept.iter())
-                    .try_for_each(|IpcArrays(args)| meter.add(args, BooleanBuffer::new_set(args[0].len())))?,
-                None => meter.state.lock().absorb(rows, kept.first().map_or(&[], |IpcArrays(kept)| kept))?,
+    /// Merges the state of a partial aggregator into this one.
+    pub fn merge(&self, partial: PartialAggregate) -> Result<()> {
+        for (evaluator, (rows, arrays)) in self.evaluators.iter().zip(partial.meters) {
+            match evaluator.seen {
+                Some(_) => (arrays.iter())
+                    .try_for_each(|IpcArrays(args)| evaluator.add(args, BooleanBuffer::new_set(args[0].len())))?,
+                None => evaluator.state.lock().merge(rows, arrays.first().map_or(&[], |IpcArrays(arrays)| arrays))?,
             }
         }
         let mut raised = self.raised.lock();
@@ -107,37 +115,37 @@ impl Aggregator {
         Ok(())
     }
 
-    /// Adds these rows of the columns.
+    /// Accumulates the selected `rows` of `columns`.
     pub fn add(&self, columns: &[ArrayRef], rows: &BooleanBuffer) -> Result<()> {
         let rows = self.narrow(self.filter.as_ref(), columns, rows)?;
-        for meter in &self.meters {
-            let mut rows = self.narrow(meter.filter.as_ref(), columns, &rows)?;
+        for evaluator in &self.evaluators {
+            let mut rows = self.narrow(evaluator.filter.as_ref(), columns, &rows)?;
             let args: Vec<_> =
-                meter.args.iter().map(|arg| self.run(arg, columns, &rows)).collect::<Result<_>>()?;
+                evaluator.args.iter().map(|arg| self.run(arg, columns, &rows)).collect::<Result<_>>()?;
             for nulls in args.iter().filter_map(|arg| arg.logical_nulls()) {
                 rows = &rows & nulls.inner();
             }
-            meter.add(&args, rows)?;
+            evaluator.add(&args, rows)?;
         }
         Ok(())
     }
 
-    /// The verdict on all rows added so far.
-    pub fn measure(&self) -> Result<Measurement> {
+    /// Evaluates the condition on all rows added so far.
+    pub fn evaluate(&self) -> Result<AggregateResult> {
         let mut measures = Vec::new();
-        for meter in &self.meters {
-            match meter.state.lock().value()? {
+        for evaluator in &self.evaluators {
+            match evaluator.state.lock().value()? {
                 Some(value) => measures.push(value),
-                None => return Ok(Measurement::Raised("a sum is too large for its type".into())),
+                None => return Ok(AggregateResult::Raised("a sum is too large for its type".into())),
             }
         }
         let one = BooleanBuffer::new_set(1);
         let fails = rows_that_are(false, &self.run(&self.condition, &measures, &one)?).value(0);
         if let Some(reason) = self.raised.lock().clone() {
-            return Ok(Measurement::Raised(reason));
+            return Ok(AggregateResult::Raised(reason));
         }
         let values = self.calls.iter().map(|call| Ok(call.run(&measures, 1)?.values));
-        Ok(if fails { Measurement::Fails(values.collect::<Result<_>>()?) } else { Measurement::Holds })
+        Ok(if fails { AggregateResult::Fails(values.collect::<Result<_>>()?) } else { AggregateResult::Holds })
     }
 
     fn narrow(
@@ -150,7 +158,7 @@ impl Aggregator {
         Ok(rows & &rows_that_are(true, &self.run(filter, columns, rows)?))
     }
 
-    /// Only an error in one of `rows` counts.
+    /// Runs `program`, and records only the errors of the selected `rows`.
     fn run(&self, program: &Program, columns: &[ArrayRef], rows: &BooleanBuffer) -> Result<ArrayRef> {
         let result = program.run(columns, rows.len())?;
         let reasons =
@@ -161,11 +169,12 @@ impl Aggregator {
     }
 }
 
-impl Meter {
-    /// None of these rows has a NULL.
+impl MeasureEvaluator {
+    /// Accumulates the selected `rows`, in which no argument may be NULL.
     fn add(&self, args: &[ArrayRef], mut rows: BooleanBuffer) -> Result<()> {
         if let Some(seen) = &self.seen {
-            let (keys, mut seen) = (Keys::new(args)?, seen.lock());
+            let keys = Keys::new(args)?;
+            let mut seen = seen.lock();
             let mut is_new = |row| seen.len() == seen.intern(keys.get(row)) as usize;
             rows = BooleanBuffer::collect_bool(rows.len(), |row| rows.value(row) && is_new(row));
         }

@@ -1,4 +1,4 @@
-//! Aggregates against known values, and against themselves in another order.
+//! Tests aggregates against known values, and that row order does not change their results.
 
 use std::sync::Arc;
 
@@ -9,12 +9,13 @@ use ingestia_common::cast;
 use ingestia_core::expr::{Scope, bind_aggregate, parse_aggregate};
 use ingestia_core::types::DataType;
 
-use super::{Aggregator, Measurement};
+use super::{Aggregator, AggregateResult};
 use crate::step::Environment;
 
-/// The value of a call on a column `x`, whose rows come in these chunks.
+/// Evaluates an aggregate call on a column `x`, whose rows arrive in `chunks`.
 fn measure(call: &str, data_type: &str, chunks: &[Vec<&str>]) -> String {
-    let (mut scope, data_type) = (Scope::new(), data_type.parse::<DataType>().unwrap());
+    let mut scope = Scope::new();
+    let data_type = data_type.parse::<DataType>().unwrap();
     scope.add("x", 0, Some(data_type.clone()));
     let ast = parse_aggregate(&format!("({call}) IS NULL AND false")).unwrap();
     assert_eq!(parse_aggregate(&ast.to_string()).unwrap(), ast);
@@ -23,16 +24,16 @@ fn measure(call: &str, data_type: &str, chunks: &[Vec<&str>]) -> String {
         Aggregator::compile(&aggregate, None, &Environment { now: DateTime::UNIX_EPOCH }).unwrap();
     for chunk in chunks {
         let texts = StringViewArray::from_iter(chunk.iter().map(|text| (*text != "_").then_some(*text)));
-        let (values, misfits) = cast::array(&(Arc::new(texts) as ArrayRef), &data_type).unwrap();
-        assert_eq!(misfits, []);
+        let (values, cast_errors) = cast::array(&(Arc::new(texts) as ArrayRef), &data_type).unwrap();
+        assert_eq!(cast_errors, []);
         aggregator.add(&[values], &BooleanBuffer::new_set(chunk.len())).unwrap();
     }
-    match aggregator.measure().unwrap() {
-        Measurement::Fails(values) => {
-            cast::text(&values[0], 0).map_or("NULL".to_owned(), |text| aggregate.calls[0].spelt(text))
+    match aggregator.evaluate().unwrap() {
+        AggregateResult::Fails(values) => {
+            cast::text(&values[0], 0).map_or("NULL".to_owned(), |text| aggregate.calls[0].format_value(text))
         }
-        Measurement::Raised(reason) => format!("raises {reason}"),
-        Measurement::Holds => panic!("{call}"),
+        AggregateResult::Raised(reason) => format!("raises {reason}"),
+        AggregateResult::Holds => panic!("{call}"),
     }
 }
 
@@ -82,14 +83,14 @@ fn each_function_gives_its_known_value() {
         percentile(x, 0.3) | int | 0 10 | 3.0
         percentile(x, 1) | double | -1 -2 | -1.0";
     for case in cases.lines().skip(1) {
-        let [call, data_type, values, wanted] = Vec::from_iter(case.trim().split(" | "))[..] else {
+        let [call, data_type, values, expected] = Vec::from_iter(case.trim().split(" | "))[..] else {
             panic!("{case}")
         };
         let mut values: Vec<_> = values.split(' ').collect();
-        assert_eq!(measure(call, data_type, &[values.clone()]), wanted, "{case}");
+        assert_eq!(measure(call, data_type, &[values.clone()]), expected, "{case}");
         values.reverse();
         let singly: Vec<_> = values.into_iter().map(|value| vec![value]).chain([Vec::new()]).collect();
-        assert_eq!(measure(call, data_type, &singly), wanted, "{case}, backwards");
+        assert_eq!(measure(call, data_type, &singly), expected, "{case}, backwards");
     }
 }
 

@@ -11,7 +11,7 @@ use sha2::Digest;
 
 use super::hash::{self, Algorithm};
 use super::text::span;
-use crate::call::{Call, OVERFLOW, Row, Stop, grown};
+use crate::call::{Call, OVERFLOW, RowResult, Stop, check_growth};
 
 pub(super) fn run<'a>(function: Bytes, call: &mut Call<'a>) -> Result<ArrayRef> {
     const UNMAPPED: Stop = Stop::Raise("the value is outside the character set");
@@ -26,7 +26,7 @@ pub(super) fn run<'a>(function: Bytes, call: &mut Call<'a>) -> Result<ArrayRef> 
             call.each(|row| {
                 let parts: Vec<_> = parts.iter().map(|part| part(row)).collect();
                 let lengths = || parts.iter().map(|part| part.len());
-                grown(lengths().max().unwrap_or(0), lengths().sum()).map(|()| parts.concat())
+                check_growth(lengths().max().unwrap_or(0), lengths().sum()).map(|()| parts.concat())
             })
         }
         Bytes::Md5 => call.map(|bytes: &[u8]| Ok(hex(&md5::Md5::digest(bytes)))),
@@ -35,7 +35,7 @@ pub(super) fn run<'a>(function: Bytes, call: &mut Call<'a>) -> Result<ArrayRef> 
         Bytes::Crc32 => call.map(|bytes: &[u8]| Ok(i64::from(crc32fast::hash(bytes)))),
         Bytes::Murmur3 => hash::run(Algorithm::Murmur3, call),
         Bytes::XxHash64 => hash::run(Algorithm::XxHash64, call),
-        Bytes::Hex => call.map(|bytes: &[u8]| grown(0, bytes.len() * 2).map(|()| hex(bytes).to_uppercase())),
+        Bytes::Hex => call.map(|bytes: &[u8]| check_growth(0, bytes.len() * 2).map(|()| hex(bytes).to_uppercase())),
         Bytes::Unhex => call.map(|digits: &str| unhex(digits).ok_or(Stop::Null)),
         Bytes::Base64 => call.map(base64),
         Bytes::Unbase64 => call.map(unbase64),
@@ -43,14 +43,14 @@ pub(super) fn run<'a>(function: Bytes, call: &mut Call<'a>) -> Result<ArrayRef> 
             charset(name)?
                 .encode(text)
                 .ok_or(UNMAPPED)
-                .and_then(|bytes| grown(text.len(), bytes.len()).map(|()| bytes))
+                .and_then(|bytes| check_growth(text.len(), bytes.len()).map(|()| bytes))
         }),
         Bytes::Decode => call.map2(|bytes: &[u8], name: &str| charset(name)?.decode(bytes).ok_or(UNMAPPED)),
         Bytes::Radix => call.map3(radix),
     }
 }
 
-fn sha2(bytes: &[u8], bits: i64) -> Row<String> {
+fn sha2(bytes: &[u8], bits: i64) -> RowResult<String> {
     Ok(match bits {
         224 => hex(&sha2::Sha224::digest(bytes)),
         0 | 256 => hex(&sha2::Sha256::digest(bytes)),
@@ -60,13 +60,13 @@ fn sha2(bytes: &[u8], bits: i64) -> Row<String> {
     })
 }
 
-/// As MIME has it: 57 bytes make a line of 76 characters.
-fn base64(bytes: &[u8]) -> Row<String> {
-    grown(0, bytes.len() / 3 * 4)?;
+/// Encodes as MIME Base64, in which 57 bytes make a line of 76 characters.
+fn base64(bytes: &[u8]) -> RowResult<String> {
+    check_growth(0, bytes.len() / 3 * 4)?;
     Ok(bytes.chunks(57).map(|line| STANDARD.encode(line)).collect::<Vec<_>>().join("\r\n"))
 }
 
-fn unbase64(text: &str) -> Row<Vec<u8>> {
+fn unbase64(text: &str) -> RowResult<Vec<u8>> {
     const CONFIG: GeneralPurposeConfig = GeneralPurposeConfig::new()
         .with_decode_allow_trailing_bits(true)
         .with_decode_padding_mode(DecodePaddingMode::Indifferent);
@@ -76,15 +76,16 @@ fn unbase64(text: &str) -> Row<Vec<u8>> {
     LENIENT.decode(digits).map_err(|_| Stop::Raise("the text is not Base64"))
 }
 
-/// `conv`: reads up to the first bad digit as 64 unsigned bits. A negative base to write in makes them signed.
-fn radix(text: &str, from: i64, to: i64) -> Row<String> {
+/// `conv`: parses up to the first invalid digit as an unsigned 64-bit number. A negative target base makes it signed.
+fn radix(text: &str, from: i64, to: i64) -> RowResult<String> {
     let text = text.trim_matches(' ');
     if text.is_empty() || !(2..=36).contains(&from) || !(2..=36).contains(&to.abs()) {
         return Err(Stop::Null);
     }
     let mut digits = text.strip_prefix('-').unwrap_or(text).chars().map_while(|c| c.to_digit(from as u32));
     let size = digits.try_fold(0_u64, |size, digit| size.checked_mul(from as u64)?.checked_add(digit.into()));
-    let (negative, size) = (text.starts_with('-'), size.ok_or(OVERFLOW)?);
+    let negative = text.starts_with('-');
+    let size = size.ok_or(OVERFLOW)?;
     let (sign, mut rest) = match (to < 0, size as i64) {
         (true, signed) => (negative || signed < 0, signed.unsigned_abs()),
         (false, ..0) if negative => (false, u64::MAX),

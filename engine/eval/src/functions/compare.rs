@@ -50,13 +50,15 @@ fn by_order(comparison: Comparison, left: &Column, right: &Column, rows: usize) 
 
 pub(super) type Comparator<'a> = Box<dyn Fn(usize, usize) -> Ordering + 'a>;
 
-/// Orders a row of one column and a row of another, with NULL first.
+/// Returns a comparator between a row of `left` and a row of `right`. NULL sorts first.
 pub fn comparator<'a>(left: &'a Column, right: &'a Column) -> Result<Comparator<'a>> {
     if left.data_type.is_float() {
-        let (left, right) = (left.reader::<Option<f64>>()?, right.reader::<Option<f64>>()?);
+        let left = left.reader::<Option<f64>>()?;
+        let right = right.reader::<Option<f64>>()?;
         let rank = |value: Option<f64>| value.map(f64::is_nan);
         return Ok(Box::new(move |i, j| {
-            let (left, right) = (left(i), right(j));
+            let left = left(i);
+            let right = right(j);
             left.partial_cmp(&right).unwrap_or_else(|| rank(left).cmp(&rank(right)))
         }));
     }
@@ -64,16 +66,17 @@ pub fn comparator<'a>(left: &'a Column, right: &'a Column) -> Result<Comparator<
     Ok(Box::new(move |i, j| order(left.position(i), right.position(j))))
 }
 
-/// `greatest` or `least`, which pass over NULLs.
-pub(super) fn extreme(wanted: Ordering, call: &mut Call<'_>) -> Result<ArrayRef> {
+/// Evaluates `greatest` or `least`, which skip NULLs.
+pub(super) fn extreme(direction: Ordering, call: &mut Call<'_>) -> Result<ArrayRef> {
     let mut best = call.arg(0)?.clone();
     for next in &call.args[1..] {
         let array = {
             let order = comparator(next, &best)?;
             let is_null = |column: &Column, row| column.array.is_null(column.position(row));
-            let pick = |row| match !is_null(next, row) && (is_null(&best, row) || order(row, row) == wanted) {
-                true => (1, next.position(row)),
-                false => (0, best.position(row)),
+            let pick = |row| if !is_null(next, row) && (is_null(&best, row) || order(row, row) == direction) {
+                (1, next.position(row))
+            } else {
+                (0, best.position(row))
             };
             interleave(&[&best.array, &next.array], &(0..call.rows()).map(pick).collect::<Vec<_>>())?
         };

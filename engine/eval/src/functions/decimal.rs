@@ -5,11 +5,11 @@ use ingestia_core::expr::op::{Arithmetic, Rounding};
 use ingestia_core::expr::value::decimal_text;
 use ingestia_core::types::DataType;
 
-use crate::call::{OVERFLOW, Row, Stop};
+use crate::call::{OVERFLOW, RowResult, Stop};
 
 pub(super) const DIVISION_BY_ZERO: Stop = Stop::Raise("division by zero");
 
-/// The digits after the point; none for an integer.
+/// Returns a decimal's scale, or 0 for any other type.
 pub(super) fn scale_of(data_type: &DataType) -> i32 {
     if let DataType::Decimal { scale, .. } = data_type { (*scale).into() } else { 0 }
 }
@@ -28,15 +28,15 @@ fn power(exponent: i32) -> Option<i128> {
     POWERS.get(usize::try_from(exponent).ok()?).copied()
 }
 
-/// Moves the point `places` to the right, or rounds digits away when that is negative.
-pub(super) fn shifted(value: i128, places: i32, rounding: Rounding) -> Row<i128> {
+/// Multiplies by `10^places`. If `places` is negative, the dropped digits are rounded.
+pub(super) fn shifted(value: i128, places: i32, rounding: Rounding) -> RowResult<i128> {
     if value == 0 || places == 0 {
         return Ok(value);
     }
     if places > 0 {
         return power(places).and_then(|factor| value.checked_mul(factor)).ok_or(OVERFLOW);
     }
-    // Beyond 38 places everything is dropped, and is less than half.
+    // Beyond 38 places every digit is dropped, and the remainder is less than half.
     let (whole, rest, half) =
         power(-places).map_or((0, value, i128::MAX), |unit| (value / unit, value % unit, unit / 2));
     let away = match rounding {
@@ -48,13 +48,13 @@ pub(super) fn shifted(value: i128, places: i32, rounding: Rounding) -> Row<i128>
     Ok(whole + if away { value.signum() } else { 0 })
 }
 
-/// Rounds to `places` after the point, and gives the result at scale `to`.
-pub(super) fn rounded(value: i128, from: i32, places: i32, to: i32, rounding: Rounding) -> Row<i128> {
+/// Rounds a value of scale `from` to `places` decimal places, and returns it at scale `to`.
+pub(super) fn rounded(value: i128, from: i32, places: i32, to: i32, rounding: Rounding) -> RowResult<i128> {
     let places = places.min(from);
     shifted(shifted(value, places - from, rounding)?, to - places, rounding)
 }
 
-pub(super) fn truncated(value: i128, scale: i32) -> Row<i64> {
+pub(super) fn truncated(value: i128, scale: i32) -> RowResult<i64> {
     power(scale).and_then(|unit| (value / unit).try_into().ok()).ok_or(OVERFLOW)
 }
 
@@ -76,7 +76,7 @@ pub(super) struct Scales {
 }
 
 impl Scales {
-    pub fn apply(self, operation: Arithmetic, left: i128, right: i128) -> Row<i128> {
+    pub fn apply(self, operation: Arithmetic, left: i128, right: i128) -> RowResult<i128> {
         if right == 0 && !matches!(operation, Arithmetic::Add | Arithmetic::Subtract | Arithmetic::Multiply) {
             return Err(DIVISION_BY_ZERO);
         }
@@ -85,7 +85,7 @@ impl Scales {
             .ok_or(OVERFLOW)
     }
 
-    /// The common cases, where 128 bits are enough.
+    /// The fast path for the common cases, where 128 bits are enough.
     fn narrow(self, operation: Arithmetic, left: i128, right: i128) -> Option<i128> {
         let raised = |value: i128, places| value.checked_mul(power(places)?);
         let aligned =
@@ -106,9 +106,11 @@ impl Scales {
     }
 
     fn wide(self, operation: Arithmetic, left: i128, right: i128) -> Option<i256> {
-        let (left, right) = (i256::from_i128(left), i256::from_i128(right));
+        let left = i256::from_i128(left);
+        let right = i256::from_i128(right);
         let common = self.left.max(self.right);
-        let (a, b) = (scaled_up(left, common - self.left)?, scaled_up(right, common - self.right)?);
+        let a = scaled_up(left, common - self.left)?;
+        let b = scaled_up(right, common - self.right)?;
         let (exact, scale) = match operation {
             Arithmetic::Add => (a.checked_add(b)?, common),
             Arithmetic::Subtract => (a.checked_sub(b)?, common),

@@ -19,7 +19,7 @@ pub(super) enum Algorithm {
 
 pub(super) fn run(algorithm: Algorithm, call: &mut Call<'_>) -> Result<ArrayRef> {
     let mut hashes = vec![SEED; call.rows()];
-    let rows: Vec<_> = call.wanted.set_indices().map(|row| (row, row)).collect();
+    let rows: Vec<_> = call.selection.set_indices().map(|row| (row, row)).collect();
     call.args.iter().try_for_each(|arg| Mixer { algorithm, hashes: &mut hashes }.mix(arg, &rows))?;
     call.each(|row| Ok(hashes[row]))
 }
@@ -30,34 +30,34 @@ struct Mixer<'h> {
 }
 
 impl Mixer<'_> {
-    /// Mixes the value at each place of `column` into the hash of the row that it is paired with.
-    fn mix(&mut self, column: &Column, places: &[(usize, usize)]) -> Result<()> {
+    /// For each `(index, row)` pair, mixes the value at that index of `column` into that row's hash.
+    fn mix(&mut self, column: &Column, indices: &[(usize, usize)]) -> Result<()> {
         match column.data_type {
-            DataType::String => self.plain(column, places, str::as_bytes),
-            DataType::Binary => self.plain(column, places, |bytes| -> &[u8] { bytes }),
-            DataType::Boolean => self.plain(column, places, |truth: bool| i32::from(truth).to_le_bytes()),
-            DataType::Float => self.plain(column, places, |float| (canonical(float) as f32).to_le_bytes()),
-            DataType::Double => self.plain(column, places, |double| canonical(double).to_le_bytes()),
-            DataType::Decimal { precision: 19.., .. } => self.plain(column, places, shortest_bytes),
+            DataType::String => self.plain(column, indices, str::as_bytes),
+            DataType::Binary => self.plain(column, indices, |bytes| -> &[u8] { bytes }),
+            DataType::Boolean => self.plain(column, indices, |truth: bool| i32::from(truth).to_le_bytes()),
+            DataType::Float => self.plain(column, indices, |float| (canonical(float) as f32).to_le_bytes()),
+            DataType::Double => self.plain(column, indices, |double| canonical(double).to_le_bytes()),
+            DataType::Decimal { precision: 19.., .. } => self.plain(column, indices, shortest_bytes),
             DataType::Decimal { .. } => {
-                self.plain(column, places, |unscaled: i128| (unscaled as i64).to_le_bytes())
+                self.plain(column, indices, |unscaled: i128| (unscaled as i64).to_le_bytes())
             }
             DataType::BigInt | DataType::Timestamp | DataType::TimestampNtz => {
-                self.plain(column, places, i64::to_le_bytes)
+                self.plain(column, indices, i64::to_le_bytes)
             }
-            DataType::Array(_) | DataType::Map(..) | DataType::Struct(_) => self.nested(column, places),
-            _ => self.plain(column, places, |integer: i64| (integer as i32).to_le_bytes()),
+            DataType::Array(_) | DataType::Map(..) | DataType::Struct(_) => self.nested(column, indices),
+            _ => self.plain(column, indices, |integer: i64| (integer as i32).to_le_bytes()),
         }
     }
 
     fn plain<'a, T: Input<'a>, B: AsRef<[u8]>>(
         &mut self,
         column: &'a Column,
-        places: &[(usize, usize)],
+        indices: &[(usize, usize)],
         bytes: impl Fn(T) -> B,
     ) -> Result<()> {
         let value = column.reader::<Option<T>>()?;
-        for (bytes, row) in places.iter().filter_map(|(place, row)| Some((bytes(value(*place)?), *row))) {
+        for (bytes, row) in indices.iter().filter_map(|(index, row)| Some((bytes(value(*index)?), *row))) {
             let seed = self.hashes[row];
             self.hashes[row] = match self.algorithm {
                 Algorithm::Murmur3 => (murmur3(bytes.as_ref(), seed as u32) as i32).into(),
@@ -67,20 +67,20 @@ impl Mixer<'_> {
         Ok(())
     }
 
-    fn nested(&mut self, column: &Column, places: &[(usize, usize)]) -> Result<()> {
-        let present = places.iter().map(|(place, row)| (column.position(*place), *row));
-        let present = present.filter(|(place, _)| column.array.is_valid(*place));
+    fn nested(&mut self, column: &Column, indices: &[(usize, usize)]) -> Result<()> {
+        let present = indices.iter().map(|(index, row)| (column.position(*index), *row));
+        let present = present.filter(|(index, _)| column.array.is_valid(*index));
         let inner: Vec<_> = if let DataType::Struct(_) = column.data_type {
             present.collect()
         } else {
             let elements = column.reader::<Range<usize>>()?;
-            present.flat_map(|(place, row)| elements(place).map(move |at| (at, row))).collect()
+            present.flat_map(|(index, row)| elements(index).map(move |at| (at, row))).collect()
         };
         column.children().iter().try_for_each(|child| self.mix(child, &inner))
     }
 }
 
-/// One NaN, and one zero.
+/// Normalizes every NaN to one bit pattern, and -0.0 to 0.0.
 fn canonical(float: f64) -> f64 {
     if float.is_nan() { f64::NAN } else { float + 0.0 }
 }

@@ -6,12 +6,14 @@ use ingestia_core::expr::op::{Arithmetic, Bits, Math, Real, Rounding};
 use ingestia_core::types::DataType;
 
 use super::decimal::{self, DIVISION_BY_ZERO, Scales, scale_of};
-use crate::call::{Call, OVERFLOW, Row, Stop};
+use crate::call::{Call, OVERFLOW, RowResult, Stop};
 
 pub(super) fn run(function: Math, call: &mut Call<'_>) -> Result<ArrayRef> {
     let operand = &call.arg(0)?.data_type;
-    let (is_integer, is_float) = (operand.is_integer(), operand.is_float());
-    let (from, to) = (scale_of(operand), scale_of(call.data_type));
+    let is_integer = operand.is_integer();
+    let is_float = operand.is_float();
+    let from = scale_of(operand);
+    let to = scale_of(call.data_type);
     match function {
         Math::Arithmetic(operation) if is_integer => {
             call.map2(|left, right| integers(operation, left, right))
@@ -35,7 +37,7 @@ pub(super) fn run(function: Math, call: &mut Call<'_>) -> Result<ArrayRef> {
         Math::Bits(operation) => call.map2(|left, right| Ok(bits(operation, left, right, 64))),
         Math::Real(function) => call.map(|value| real(function, value)),
         Math::Power => call.map2(|base: f64, exponent: f64| {
-            // C gives 1 for these, and Java NaN.
+            // For a base of 1 or -1 and a non-finite exponent, Java returns NaN where C can return 1.
             Ok(if base.abs() == 1.0 && !exponent.is_finite() { f64::NAN } else { base.powf(exponent) })
         }),
         Math::Logarithm => call.map2(|base, value| Ok(real(Real::Ln, value)? / real(Real::Ln, base)?)),
@@ -46,15 +48,19 @@ pub(super) fn run(function: Math, call: &mut Call<'_>) -> Result<ArrayRef> {
         }
         Math::IsNan => call.map(|value: Option<f64>| Ok(value.is_some_and(f64::is_nan))),
         Math::WidthBucket => {
-            let (value, low, high, buckets) = (call.read(0)?, call.read(1)?, call.read(2)?, call.read(3)?);
+            let value = call.read(0)?;
+            let low = call.read(1)?;
+            let high = call.read(2)?;
+            let buckets = call.read(3)?;
             call.each(|row| width_bucket(value(row), low(row), high(row), buckets(row)))
         }
     }
 }
 
-/// Computes on the unscaled values of the first argument and of another, for an integer or decimal result.
-fn exact(call: &mut Call<'_>, other: usize, compute: impl Fn(i128, i128) -> Row<i128>) -> Result<ArrayRef> {
-    let (left, right) = (call.read(0)?, call.read(other)?);
+/// Applies `compute` to the unscaled values of argument 0 and argument `other`, for an integer or decimal result.
+fn exact(call: &mut Call<'_>, other: usize, compute: impl Fn(i128, i128) -> RowResult<i128>) -> Result<ArrayRef> {
+    let left = call.read(0)?;
+    let right = call.read(other)?;
     if call.data_type.is_integer() {
         call.each(|row| i64::try_from(compute(left(row), right(row))?).map_err(|_| OVERFLOW))
     } else {
@@ -62,7 +68,7 @@ fn exact(call: &mut Call<'_>, other: usize, compute: impl Fn(i128, i128) -> Row<
     }
 }
 
-fn integers(operation: Arithmetic, left: i64, right: i64) -> Row<i64> {
+fn integers(operation: Arithmetic, left: i64, right: i64) -> RowResult<i64> {
     let result = match operation {
         Arithmetic::Add => left.checked_add(right),
         Arithmetic::Subtract => left.checked_sub(right),
@@ -75,7 +81,7 @@ fn integers(operation: Arithmetic, left: i64, right: i64) -> Row<i64> {
     result.ok_or(OVERFLOW)
 }
 
-fn floats(operation: Arithmetic, left: f64, right: f64) -> Row<f64> {
+fn floats(operation: Arithmetic, left: f64, right: f64) -> RowResult<f64> {
     Ok(match operation {
         Arithmetic::Add => left + right,
         Arithmetic::Subtract => left - right,
@@ -87,8 +93,8 @@ fn floats(operation: Arithmetic, left: f64, right: f64) -> Row<f64> {
     })
 }
 
-/// Spark rounds the digits that a float prints as, so 2.675 goes up although its bits are just below.
-fn round_float(value: f64, places: i32, rounding: Rounding) -> Row<f64> {
+/// Spark rounds a float's shortest decimal form, so 2.675 rounds up although its binary value is slightly less.
+fn round_float(value: f64, places: i32, rounding: Rounding) -> RowResult<f64> {
     let printed = format!("{value:e}");
     let Some((mantissa, exponent)) = printed.split_once('e') else { return Ok(value) };
     let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
@@ -107,7 +113,8 @@ fn round_float(value: f64, places: i32, rounding: Rounding) -> Row<f64> {
 }
 
 fn bits(operation: Bits, left: i64, right: i64, width: u32) -> i64 {
-    let (distance, spare) = (right as u32 % width, 64 - width);
+    let distance = right as u32 % width;
+    let spare = 64 - width;
     let result = match operation {
         Bits::And => left & right,
         Bits::Or => left | right,
@@ -119,7 +126,7 @@ fn bits(operation: Bits, left: i64, right: i64, width: u32) -> i64 {
     result << spare >> spare
 }
 
-fn real(function: Real, value: f64) -> Row<f64> {
+fn real(function: Real, value: f64) -> RowResult<f64> {
     Ok(match function {
         Real::Ln | Real::Log10 if value <= 0.0 => return Err(Stop::Null),
         Real::Log1p if value <= -1.0 => return Err(Stop::Null),
@@ -153,7 +160,7 @@ fn real(function: Real, value: f64) -> Row<f64> {
     })
 }
 
-fn width_bucket(value: f64, low: f64, high: f64, buckets: i64) -> Row<i64> {
+fn width_bucket(value: f64, low: f64, high: f64, buckets: i64) -> RowResult<i64> {
     if !(1..i64::MAX).contains(&buckets)
         || value.is_nan()
         || low == high

@@ -1,4 +1,4 @@
-//! Tests that run on every row of a rule: IN, and any test of short text that repeats.
+//! Fast paths for predicates that rules run on every row: IN, and memoized tests of short strings.
 
 use std::sync::Arc;
 
@@ -11,16 +11,17 @@ use ingestia_core::expr::op::Comparison;
 use ingestia_core::types::DataType;
 
 use super::compare::compare;
-use crate::call::{Call, Row, Stop};
+use crate::call::{Call, RowResult, Stop};
 use crate::column::Column;
 use crate::prepared::{Constants, Kernel};
 
-/// A view holds a text of up to 12 bytes itself, so equal views are equal texts.
+/// Whether a string view is inline. A string of up to 12 bytes is stored in its view, so equal views are equal strings.
 fn is_inline(view: u128) -> bool {
     view as u32 <= 12
 }
 
-/// IN on a list of constants that a set can hold. The kernel takes only the first argument.
+/// Builds a kernel for IN, if every list item is a constant that a set can hold. The kernel takes only the first
+/// argument.
 pub fn in_set(constants: Constants<'_>) -> Result<Option<Kernel>> {
     let is_keyed = |data_type: &DataType| {
         *data_type == DataType::String
@@ -33,7 +34,7 @@ pub fn in_set(constants: Constants<'_>) -> Result<Option<Kernel>> {
     Ok(Some(Box::new(move |call| set.test(call.arg(0)?, call.rows()))))
 }
 
-/// IN on any other list.
+/// Evaluates IN for any other list, by comparing with each item.
 pub(super) fn any_equal(call: &mut Call<'_>) -> Result<ArrayRef> {
     let mut found = BooleanArray::new(BooleanBuffer::new_unset(call.rows()), None);
     for item in call.args.iter().skip(1) {
@@ -44,7 +45,7 @@ pub(super) fn any_equal(call: &mut Call<'_>) -> Result<ArrayRef> {
 
 #[derive(Default)]
 struct Set {
-    /// Numbers and inline views, in order.
+    /// The numbers and inline views, sorted.
     keys: Vec<u128>,
     long_texts: HashSet<String>,
     has_null: bool,
@@ -67,7 +68,7 @@ impl Set {
 
     #[inline]
     fn has(&self, key: u128) -> bool {
-        // Among few keys, trying all without a branch beats a mispredicted search.
+        // For few keys, a branch-free linear scan beats a binary search with mispredicted branches.
         if self.keys.len() <= 16 {
             self.keys.iter().fold(false, |found, known| found | (*known == key))
         } else {
@@ -87,20 +88,21 @@ impl Set {
             let number = subject.reader::<i128>()?;
             BooleanBuffer::collect_bool(rows, |row| self.has(number(row) as u128))
         };
-        let nulls = match self.has_null {
-            true => Some(NullBuffer::new(subject.valid_among(&found))),
-            false => subject.array.nulls().cloned(),
+        let nulls = if self.has_null {
+            Some(NullBuffer::new(subject.valid_among(&found)))
+        } else {
+            subject.array.nulls().cloned()
         };
         Ok(Arc::new(BooleanArray::new(found, nulls)))
     }
 }
 
-/// Tests the first argument, and remembers the answers for short texts, as codes and flags repeat.
-pub(super) fn remembered(call: &mut Call<'_>, test: impl Fn(&str) -> Row<bool>) -> Result<ArrayRef> {
+/// Applies `test` to the first argument, and caches the results for inline strings, because codes and flags repeat.
+pub(super) fn memoized(call: &mut Call<'_>, test: impl Fn(&str) -> RowResult<bool>) -> Result<ArrayRef> {
     let array = call.arg(0)?.expanded(call.rows())?;
     let texts: &StringViewArray =
         array.as_string_view_opt().ok_or_else(|| Error::internal("expected text"))?;
-    let wanted = call.arg(0)?.valid_among(&call.wanted);
+    let selection = call.arg(0)?.valid_among(&call.selection);
     let views: &[u128] = texts.views();
     let mut memory = [(u128::MAX, false); 256];
     let mut stopped = Vec::new();
@@ -111,7 +113,7 @@ pub(super) fn remembered(call: &mut Call<'_>, test: impl Fn(&str) -> Row<bool>) 
         if known.0 == view {
             return known.1;
         }
-        match wanted.value(row).then(|| test(texts.value(row))) {
+        match selection.value(row).then(|| test(texts.value(row))) {
             Some(Ok(answer)) if is_inline(view) => *known = (view, answer),
             Some(Ok(answer)) => return answer,
             Some(Err(stop)) => stopped.push((row, stop)),
@@ -122,7 +124,7 @@ pub(super) fn remembered(call: &mut Call<'_>, test: impl Fn(&str) -> Row<bool>) 
     if stopped.is_empty() {
         return Ok(Arc::new(BooleanArray::new(found, texts.nulls().cloned())));
     }
-    call.wanted = wanted;
+    call.selection = selection;
     let stop = |row| stopped.binary_search_by_key(&row, |(row, _): &(usize, Stop)| *row).ok();
-    call.each(|row| stop(row).map_or(Ok(found.value(row)), |place| Err(stopped[place].1)))
+    call.each(|row| stop(row).map_or(Ok(found.value(row)), |index| Err(stopped[index].1)))
 }

@@ -1,4 +1,7 @@
-//! Finds the kernel of each operation, and prepares its constant arguments.
+//! The kernels of all operations.
+//!
+//! `kernel_for` returns the kernel of an [`Op`] and prepares its constant arguments. `order` says in which order Spark
+//! evaluates the arguments. Each submodule implements one family of functions.
 
 mod bytes;
 mod cast;
@@ -31,14 +34,16 @@ use crate::prepared::{Constants, Kernel};
 
 /// How Spark evaluates a function's arguments, which decides the rows where each may raise.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Order {
+pub(super) enum ArgumentOrder {
+    /// Every argument, for every row.
     All,
-    /// From the first, until one is NULL.
+    /// From first to last, until one is NULL.
     Forwards,
+    /// From last to first, until one is NULL.
     Backwards,
 }
 
-pub(super) fn order(op: &Op) -> Order {
+pub(super) fn order(op: &Op) -> ArgumentOrder {
     use Arithmetic::{Add, Multiply, Subtract};
     match op {
         Op::Compare(Comparison::Same)
@@ -47,23 +52,23 @@ pub(super) fn order(op: &Op) -> Order {
         | Op::In
         | Op::Text(Text::Concat | Text::ConcatWith | Text::Mask | Text::FormatString)
         | Op::Bytes(Bytes::Concat | Bytes::Murmur3 | Bytes::XxHash64)
-        | Op::Nested(Nested::Array | Nested::Map | Nested::Struct | Nested::Concat) => Order::All,
+        | Op::Nested(Nested::Array | Nested::Map | Nested::Struct | Nested::Concat) => ArgumentOrder::All,
         Op::Math(Math::Arithmetic(operation)) if !matches!(operation, Add | Subtract | Multiply) => {
-            Order::Backwards
+            ArgumentOrder::Backwards
         }
-        _ => Order::Forwards,
+        _ => ArgumentOrder::Forwards,
     }
 }
 
-pub(super) fn of(op: &Op, constants: Constants<'_>) -> Result<Kernel> {
+pub(super) fn kernel_for(op: &Op, constants: Constants<'_>) -> Result<Kernel> {
     Ok(match *op {
         Op::Cast => Box::new(cast::run),
-        Op::Retype => Box::new(|call| stored_as(only(call)?, call.data_type)),
+        Op::Retype => Box::new(|call| stored_as(first_array(call)?, call.data_type)),
         Op::Raise => Box::new(|call| {
             call.each::<&str>(|_| Err(Stop::Raise("the expression does not take this value")))
         }),
-        Op::Not => Box::new(|call| Ok(Arc::new(not(only(call)?.as_boolean())?))),
-        Op::IsNull => Box::new(|call| Ok(Arc::new(is_null(&only(call)?)?))),
+        Op::Not => Box::new(|call| Ok(Arc::new(not(first_array(call)?.as_boolean())?))),
+        Op::IsNull => Box::new(|call| Ok(Arc::new(is_null(&first_array(call)?)?))),
         Op::Compare(comparison) => Box::new(move |call| {
             Ok(Arc::new(compare::compare(comparison, call.arg(0)?, call.arg(1)?, call.rows())?))
         }),
@@ -82,6 +87,6 @@ pub(super) fn of(op: &Op, constants: Constants<'_>) -> Result<Kernel> {
     })
 }
 
-fn only(call: &Call<'_>) -> Result<ArrayRef> {
+fn first_array(call: &Call<'_>) -> Result<ArrayRef> {
     call.arg(0)?.expanded(call.rows())
 }

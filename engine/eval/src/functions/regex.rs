@@ -6,15 +6,15 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, StringViewArray};
 use ingestia_common::error::Result;
 use ingestia_core::expr::op::Regex;
-use ingestia_core::expr::regex::{Found, JavaRegex, Replacement};
+use ingestia_core::expr::regex::{RegexMatch, JavaRegex, Replacement};
 
-use super::membership::remembered;
+use super::membership::memoized;
 use super::nested::{assemble, layout};
 use super::text::byte_offset;
-use crate::call::{Call, Row, Stop, grown};
+use crate::call::{Call, RowResult, Stop, check_growth};
 use crate::prepared::{Constants, Kernel, PreparedArgument};
 
-const GAVE_UP: Stop = Stop::Raise("the regular expression backtracks too much on this text");
+const BACKTRACK_LIMIT: Stop = Stop::Raise("the regular expression backtracks too much on this text");
 
 pub(super) fn kernel(function: Regex, constants: Constants<'_>) -> Kernel {
     let prepared = PreparedArgument::new(constants, 1, move |pattern| {
@@ -32,8 +32,8 @@ fn run<'a>(function: Regex, prepared: &PreparedArgument<JavaRegex>, call: &mut C
     let mut cache = prepared.cache();
     match function {
         Regex::Like { .. } | Regex::Matches => match prepared.constant() {
-            Some(regex) => remembered(call, |text| regex.is_match(text).map_err(|_| GAVE_UP)),
-            None => call.map2(|text: &str, pattern| cache.get(pattern)?.is_match(text).map_err(|_| GAVE_UP)),
+            Some(regex) => memoized(call, |text| regex.is_match(text).map_err(|_| BACKTRACK_LIMIT)),
+            None => call.map2(|text: &str, pattern| cache.get(pattern)?.is_match(text).map_err(|_| BACKTRACK_LIMIT)),
         },
         Regex::Position => call.map2(|text: &str, pattern| {
             let first = matches(cache.get(pattern)?, text).next().transpose()?;
@@ -43,7 +43,10 @@ fn run<'a>(function: Regex, prepared: &PreparedArgument<JavaRegex>, call: &mut C
             groups(cache.get(pattern)?, text, group).next().unwrap_or(Ok(""))
         }),
         Regex::Replace => {
-            let (text, pattern, new, start) = (call.read(0)?, call.read(1)?, call.read(2)?, call.read(3)?);
+            let text = call.read(0)?;
+            let pattern = call.read(1)?;
+            let new = call.read(2)?;
+            let start = call.read(3)?;
             call.each(|row| replaced(cache.get(pattern(row))?, text(row), new(row), start(row)))
         }
         Regex::ExtractAll => {
@@ -56,18 +59,18 @@ fn run<'a>(function: Regex, prepared: &PreparedArgument<JavaRegex>, call: &mut C
     }
 }
 
-fn matches<'t>(regex: &JavaRegex, text: &'t str) -> impl Iterator<Item = Row<Found<'t>>> {
-    regex.matches(text).map(|found| found.map_err(|_| GAVE_UP))
+fn matches<'t>(regex: &JavaRegex, text: &'t str) -> impl Iterator<Item = RowResult<RegexMatch<'t>>> {
+    regex.matches(text).map(|found| found.map_err(|_| BACKTRACK_LIMIT))
 }
 
-/// Java finds out that a group is missing only once something matches.
-fn groups<'t>(regex: &JavaRegex, text: &'t str, group: i64) -> impl Iterator<Item = Row<&'t str>> {
+/// Yields one group of each match. As in Java, a missing group is an error only once something matches.
+fn groups<'t>(regex: &JavaRegex, text: &'t str, group: i64) -> impl Iterator<Item = RowResult<&'t str>> {
     let group = usize::try_from(group).ok().filter(|group| *group <= regex.groups());
     matches(regex, text)
         .map(move |found| Ok(found?.group(group.ok_or(Stop::Raise("the pattern has no such group"))?)))
 }
 
-fn replaced<'t>(regex: &JavaRegex, text: &'t str, new: &str, start: i64) -> Row<Cow<'t, str>> {
+fn replaced<'t>(regex: &JavaRegex, text: &'t str, new: &str, start: i64) -> RowResult<Cow<'t, str>> {
     let skipped = usize::try_from(start - 1).map_err(|_| Stop::Raise("positions start at 1"))?;
     let (before, rest) = text.split_at(byte_offset(text, skipped));
     let mut found = matches(regex, rest).peekable();
@@ -76,12 +79,13 @@ fn replaced<'t>(regex: &JavaRegex, text: &'t str, new: &str, start: i64) -> Row<
     }
     let new =
         Replacement::new(new, regex).ok_or(Stop::Raise("the replacement has a stray $ or backslash"))?;
-    let (mut out, mut copied) = (before.to_owned(), 0);
+    let mut out = before.to_owned();
+    let mut copied = 0;
     for found in found {
         let found = found?;
         out.push_str(&rest[copied..found.range.start]);
         for part in new.parts(&found) {
-            grown(text.len(), out.len() + part.len())?;
+            check_growth(text.len(), out.len() + part.len())?;
             out.push_str(part);
         }
         copied = found.range.end;
@@ -93,8 +97,9 @@ fn most_parts(limit: i64) -> usize {
     if limit > 0 { limit as usize } else { usize::MAX }
 }
 
-fn split<'t>(regex: &JavaRegex, text: &'t str, limit: i64) -> Row<Vec<&'t str>> {
-    let (mut parts, mut start) = (Vec::new(), 0);
+fn split<'t>(regex: &JavaRegex, text: &'t str, limit: i64) -> RowResult<Vec<&'t str>> {
+    let mut parts = Vec::new();
+    let mut start = 0;
     // An empty match at the very start makes no part.
     let marks = matches(regex, text).filter(|found| !matches!(found, Ok(found) if found.range.end == 0));
     for found in marks.take(most_parts(limit) - 1) {
@@ -112,12 +117,14 @@ fn characters(text: &str, limit: i64) -> Vec<&str> {
     [0].iter().chain(&starts).zip(ends).map(|(start, end)| &text[*start..end]).collect()
 }
 
-/// An array of texts for each row, from its text, pattern and number.
+/// Builds a string array for each row from its text, pattern and integer arguments.
 fn lists<'a>(
     call: &mut Call<'a>,
-    mut parts: impl FnMut(&'a str, &'a str, i64) -> Row<Vec<&'a str>>,
+    mut parts: impl FnMut(&'a str, &'a str, i64) -> RowResult<Vec<&'a str>>,
 ) -> Result<ArrayRef> {
-    let (text, pattern, number) = (call.read(0)?, call.read(1)?, call.read(2)?);
+    let text = call.read(0)?;
+    let pattern = call.read(1)?;
+    let number = call.read(2)?;
     let mut all = Vec::new();
     let (offsets, nulls) = layout(call.values(|row| {
         let parts = parts(text(row), pattern(row), number(row))?;

@@ -7,7 +7,7 @@ use ingestia_core::expr::op::{DatePart, Time, TimeUnit};
 use ingestia_core::pattern::{Pattern, Zone};
 use ingestia_core::types::DataType;
 
-use crate::call::{Call, Row, Stop};
+use crate::call::{Call, RowResult, Stop};
 use crate::prepared::{Constants, Kernel, PreparedArgument};
 
 pub(super) const OUT_OF_CALENDAR: Stop = Stop::Raise("the date is outside the years 1 to 9999");
@@ -33,8 +33,8 @@ pub(super) fn kernel(function: Time, constants: Constants<'_>) -> Kernel {
             }
             _ => Err(Stop::Null),
         }),
-        Time::NextDay => with_second(constants, weekday_named, |days, wanted| {
-            Ok(days + 7 - i64::from(date(days)?.weekday().days_since(*wanted)))
+        Time::NextDay => with_second(constants, weekday_named, |days, target| {
+            Ok(days + 7 - i64::from(date(days)?.weekday().days_since(*target)))
         }),
         Time::MonthsBetween => Box::new(|call| call.map3(months_between)),
         Time::MakeDate => Box::new(|call| call.map3(make_date)),
@@ -47,7 +47,8 @@ pub(super) fn kernel(function: Time, constants: Constants<'_>) -> Kernel {
                 Pattern::for_parsing(text).map_err(|_| BAD_PATTERN)
             });
             Box::new(move |call| {
-                let (mut pattern, zoned) = (pattern.cache(), *call.data_type == DataType::Timestamp);
+                let mut pattern = pattern.cache();
+                let zoned = *call.data_type == DataType::Timestamp;
                 call.map2(|text: &str, written| parse(text, pattern.get(written)?, zoned))
             })
         }
@@ -56,11 +57,11 @@ pub(super) fn kernel(function: Time, constants: Constants<'_>) -> Kernel {
     }
 }
 
-/// A kernel on a date or timestamp, and on what `prepare` makes of the second argument.
+/// Builds a kernel whose first argument is a date or timestamp, and whose second is compiled by `prepare`.
 fn with_second<T: Send + Sync + 'static, R: crate::call::Output>(
     constants: Constants<'_>,
-    prepare: fn(&str) -> Row<T>,
-    compute: impl Fn(i64, &T) -> Row<R> + Send + Sync + 'static,
+    prepare: fn(&str) -> RowResult<T>,
+    compute: impl Fn(i64, &T) -> RowResult<R> + Send + Sync + 'static,
 ) -> Kernel {
     let prepared = PreparedArgument::new(constants, 1, prepare);
     Box::new(move |call| {
@@ -69,22 +70,24 @@ fn with_second<T: Send + Sync + 'static, R: crate::call::Output>(
     })
 }
 
+/// Raises for a date or timestamp outside the years 1 to 9999.
 pub fn within_calendar(call: &mut Call<'_>) -> Result<ArrayRef> {
     const DAYS: std::ops::RangeInclusive<i64> = -719_162..=2_932_896;
     let per_day = if *call.data_type == DataType::Date { 1 } else { DAY };
-    let (first, after) = (DAYS.start() * per_day, (DAYS.end() + 1) * per_day);
+    let first = DAYS.start() * per_day;
+    let after = (DAYS.end() + 1) * per_day;
     call.map(|value: i64| if (first..after).contains(&value) { Ok(value) } else { Err(OUT_OF_CALENDAR) })
 }
 
-fn date(days: i64) -> Row<NaiveDate> {
+fn date(days: i64) -> RowResult<NaiveDate> {
     i32::try_from(days).ok().and_then(NaiveDate::from_epoch_days).ok_or(OUT_OF_CALENDAR)
 }
 
-fn time(micros: i64) -> Row<NaiveDateTime> {
+fn time(micros: i64) -> RowResult<NaiveDateTime> {
     DateTime::from_timestamp_micros(micros).map(|time| time.naive_utc()).ok_or(OUT_OF_CALENDAR)
 }
 
-fn micros(time: Option<NaiveDateTime>) -> Row<i64> {
+fn micros(time: Option<NaiveDateTime>) -> RowResult<i64> {
     time.map(|time| time.and_utc().timestamp_micros()).ok_or(OUT_OF_CALENDAR)
 }
 
@@ -92,7 +95,7 @@ fn month_number(time: NaiveDateTime) -> i64 {
     i64::from(time.year()) * 12 + i64::from(time.month0())
 }
 
-fn unit_named(name: &str) -> Row<TimeUnit> {
+fn unit_named(name: &str) -> RowResult<TimeUnit> {
     match name.to_ascii_uppercase().as_str() {
         "YYYY" | "YY" => Ok(TimeUnit::Year),
         "MM" | "MON" => Ok(TimeUnit::Month),
@@ -101,14 +104,14 @@ fn unit_named(name: &str) -> Row<TimeUnit> {
     }
 }
 
-fn weekday_named(name: &str) -> Row<Weekday> {
+fn weekday_named(name: &str) -> RowResult<Weekday> {
     let two_letters =
         ["MO", "TU", "WE", "TH", "FR", "SA", "SU"].iter().position(|day| name.eq_ignore_ascii_case(day));
-    let day = two_letters.map_or_else(|| name.parse().ok(), |place| Weekday::try_from(place as u8).ok());
+    let day = two_letters.map_or_else(|| name.parse().ok(), |index| Weekday::try_from(index as u8).ok());
     day.ok_or(Stop::Raise("the text is not a day of the week"))
 }
 
-fn zone_named(name: &str) -> Row<Zone> {
+fn zone_named(name: &str) -> RowResult<Zone> {
     Zone::parse(name).ok_or(Stop::Raise("the time zone is unknown"))
 }
 
@@ -125,22 +128,22 @@ fn part_of(date: NaiveDate, part: DatePart) -> i64 {
     }
 }
 
-fn add(unit: TimeUnit, amount: i64, start: i64) -> Row<i64> {
+fn add(unit: TimeUnit, amount: i64, start: i64) -> RowResult<i64> {
     let amount = amount.checked_mul(unit.size()).ok_or(OUT_OF_CALENDAR)?;
     if !unit.counts_months() {
         return start.checked_add(amount).ok_or(OUT_OF_CALENDAR);
     }
-    let (start, months) =
-        (time(start)?, Months::new(amount.unsigned_abs().try_into().map_err(|_| OUT_OF_CALENDAR)?));
+    let start = time(start)?;
+    let months = Months::new(amount.unsigned_abs().try_into().map_err(|_| OUT_OF_CALENDAR)?);
     micros(if amount < 0 { start.checked_sub_months(months) } else { start.checked_add_months(months) })
 }
 
-/// The whole units between two times.
-fn difference(unit: TimeUnit, start: i64, end: i64) -> Row<i64> {
+/// Returns the number of complete units between two timestamps.
+fn difference(unit: TimeUnit, start: i64, end: i64) -> RowResult<i64> {
     if !unit.counts_months() {
         return end.checked_sub(start).map(|micros| micros / unit.size()).ok_or(OUT_OF_CALENDAR);
     }
-    // As Java does it: a day that is not whole does not count, and then nor does such a month.
+    // As in Java, an incomplete day does not count, and then neither does an incomplete month.
     let clock = (end.rem_euclid(DAY) - start.rem_euclid(DAY)).signum();
     let days = (end.div_euclid(DAY) - start.div_euclid(DAY)).signum();
     let end = if clock == -days { end.saturating_sub(days * DAY) } else { end };
@@ -148,7 +151,7 @@ fn difference(unit: TimeUnit, start: i64, end: i64) -> Row<i64> {
     Ok((packed(end)? - packed(start)?) / 32 / unit.size())
 }
 
-fn truncate(value: i64, unit: TimeUnit) -> Row<i64> {
+fn truncate(value: i64, unit: TimeUnit) -> RowResult<i64> {
     if unit >= TimeUnit::Day {
         return value.checked_sub(value.rem_euclid(unit.size())).ok_or(OUT_OF_CALENDAR);
     }
@@ -160,9 +163,10 @@ fn truncate(value: i64, unit: TimeUnit) -> Row<i64> {
     micros(first.map(NaiveDateTime::from))
 }
 
-fn months_between(last: i64, first: i64, rounded: bool) -> Row<f64> {
+fn months_between(last: i64, first: i64, rounded: bool) -> RowResult<f64> {
     const MONTH_IN_SECONDS: f64 = 31.0 * 86_400.0;
-    let (last, first) = (time(last)?, time(first)?);
+    let last = time(last)?;
+    let first = time(first)?;
     let months = (month_number(last) - month_number(first)) as f64;
     let ends_month = |time: NaiveDateTime| time.day() == u32::from(time.num_days_in_month());
     if last.day() == first.day() || (ends_month(last) && ends_month(first)) {
@@ -173,7 +177,7 @@ fn months_between(last: i64, first: i64, rounded: bool) -> Row<f64> {
     Ok(if rounded { (months * 1e8 + 0.5).floor() / 1e8 } else { months })
 }
 
-fn make_date(year: i64, month: i64, day: i64) -> Row<i64> {
+fn make_date(year: i64, month: i64, day: i64) -> RowResult<i64> {
     let date = NaiveDate::from_ymd_opt(year as i32, month as u32, day as u32);
     date.map(|date| date.to_epoch_days().into()).ok_or(NO_SUCH_TIME)
 }
@@ -183,7 +187,7 @@ fn make_timestamp(call: &mut Call<'_>) -> Result<ArrayRef> {
     const MINUTE: i64 = TimeUnit::Minute.size();
     let fields = call.read_all::<i128>()?;
     call.each(|row| {
-        let [year, month, day, hour, minute, micros] = std::array::from_fn(|place| fields[place](row) as i64);
+        let [year, month, day, hour, minute, micros] = std::array::from_fn(|index| fields[index](row) as i64);
         let on_the_clock =
             (0..24).contains(&hour) && (0..60).contains(&minute) && (0..=MINUTE).contains(&micros);
         let midnight = make_date(year, month, day)? * DAY;
@@ -191,13 +195,13 @@ fn make_timestamp(call: &mut Call<'_>) -> Result<ArrayRef> {
     })
 }
 
-fn format(micros: i64, pattern: &Pattern) -> Row<String> {
+fn format(micros: i64, pattern: &Pattern) -> RowResult<String> {
     let mut text = String::new();
     pattern.format(time(micros)?, &mut text);
     Ok(text)
 }
 
-fn parse(text: &str, pattern: &Pattern, zoned: bool) -> Row<i64> {
+fn parse(text: &str, pattern: &Pattern, zoned: bool) -> RowResult<i64> {
     let parsed = pattern.parse(text).ok_or(Stop::Raise("the text does not match the date pattern"))?;
     micros(parsed.zone.filter(|_| zoned).map_or(Some(parsed.local), |zone| zone.to_utc(parsed.local)))
 }

@@ -1,4 +1,4 @@
-//! What the evaluator promises besides Spark's answers, and what its tests share.
+//! Tests of the evaluator's guarantees beyond matching Spark, and the shared test helpers.
 
 mod models;
 mod spark;
@@ -49,7 +49,7 @@ impl Table {
         result
     }
 
-    /// Each row as text, as `NULL`, or as `!` and the reason why it raised.
+    /// Renders each row as text, as `NULL`, or as `!` and its error message.
     fn texts(&self, sql: &str) -> Vec<String> {
         let result = self.run(&format!("CAST(({sql}) AS string)"));
         let mut texts: Vec<_> =
@@ -68,7 +68,7 @@ fn words(values: &[&str]) -> Table {
 }
 
 #[test]
-fn a_row_keeps_the_first_fault_that_it_meets() {
+fn a_row_keeps_its_first_error() {
     let texts = numbers(&[0, 5, 1]).texts("coalesce(10 DIV n, 1) + n * 2000000000");
     assert_eq!(texts, ["!division by zero", "!the result does not fit its type", "2000000010"]);
 }
@@ -135,7 +135,8 @@ fn text_cannot_grow_without_bound() {
 
 #[test]
 fn runaway_backtracking_and_deep_json_fail_only_their_rows() {
-    let (runaway, deep) = ("a".repeat(64), "[".repeat(100_000));
+    let runaway = "a".repeat(64);
+    let deep = "[".repeat(100_000);
     let matched = words(&[&runaway, "aab"]).texts(r"s RLIKE '^(a|aa)+(?=a*)\\1(?=b)'");
     assert_eq!(matched, ["!the regular expression backtracks too much on this text", "true"]);
     let read = words(&[&deep, "[1]"]).texts("get_json_object(s, '$[0]')");

@@ -10,7 +10,7 @@ use ingestia_core::expr::value::decimal_text;
 
 use super::{Table, words};
 
-/// Texts on both sides of the 12 bytes that a view holds itself, many with the same start.
+/// Generates strings on both sides of the 12-byte inline limit of a view, many with a common prefix.
 fn texts(rng: &mut Rng, count: usize) -> Vec<String> {
     let mut text =
         || "é".repeat(rng.usize(..7)) + &(0..rng.usize(..5)).map(|_| rng.char('a'..='d')).collect::<String>();
@@ -63,15 +63,15 @@ type Truth = Result<Option<bool>, ()>;
 /// A random condition on the columns `c0` to `c2`, and its value for each row when read from the left.
 fn condition(rng: &mut Rng, depth: usize, rows: &[[Option<i32>; 3]]) -> (String, Vec<Truth>) {
     if depth == 0 {
-        let place = rng.usize(..3);
+        let index = rng.usize(..3);
         let truth =
             |value: Option<i32>| if value == Some(0) { Err(()) } else { Ok(value.map(|value| value > 0)) };
-        return (format!("1 / c{place} > 0"), rows.iter().map(|row| truth(row[place])).collect());
+        return (format!("1 / c{index} > 0"), rows.iter().map(|row| truth(row[index])).collect());
     }
     let [(a, first), (b, second), (c, third)] = std::array::from_fn(|_| condition(rng, depth - 1, rows));
-    let connect = |row: usize, settled_by: bool| match first[row]? {
-        known if known == Some(settled_by) => Ok(known),
-        known => second[row].map(|other| if other == Some(settled_by) { other } else { known.and(other) }),
+    let connect = |row: usize, short_circuit: bool| match first[row]? {
+        known if known == Some(short_circuit) => Ok(known),
+        known => second[row].map(|other| if other == Some(short_circuit) { other } else { known.and(other) }),
     };
     let kind = rng.usize(..4);
     let value = |row: usize| match kind {
@@ -99,9 +99,9 @@ fn condition(rng: &mut Rng, depth: usize, rows: &[[Option<i32>; 3]]) -> (String,
 fn only_the_branches_that_are_reached_raise() {
     let values = [None, Some(0), Some(1), Some(-1)];
     let rows: Vec<_> = (0..64).map(|row| [values[row % 4], values[row / 4 % 4], values[row / 16]]).collect();
-    let column = |place: usize| Arc::new(rows.iter().map(|row| row[place]).collect::<Int32Array>());
+    let column = |index: usize| Arc::new(rows.iter().map(|row| row[index]).collect::<Int32Array>());
     let table =
-        (0..3).fold(Table::default(), |table, place| table.with(&format!("c{place}"), "int", column(place)));
+        (0..3).fold(Table::default(), |table, index| table.with(&format!("c{index}"), "int", column(index)));
     let mut rng = Rng::with_seed(3);
     for _ in 0..100 {
         let (sql, model) = condition(&mut rng, 3, &rows);

@@ -71,13 +71,14 @@ fn disagreement(table: &Table, answer: &Answer) -> Option<String> {
         (Err(error), Some(_)) => (!on_purpose && !never_works).then(|| format!("refused: {error}")),
         (Ok(_), None) => Some("Spark refuses it".to_owned()),
         (Ok(_), Some(_)) if on_purpose => Some("no longer refused".to_owned()),
-        (Ok(expr), Some(wanted)) => {
-            let (data_type, ours) = (expr.data_type()?.to_string(), texts(table, &answer.expr, wanted));
+        (Ok(expr), Some(expected)) => {
+            let data_type = expr.data_type()?.to_string();
+            let ours = texts(table, &answer.expr, expected);
             table.run(&answer.expr);
-            let same = ours.iter().zip(&answer.results).all(|(ours, spark)| agrees(ours, spark, wanted));
+            let same = ours.iter().zip(&answer.results).all(|(ours, spark)| agrees(ours, spark, expected));
             let spark = Value::from(answer.results.clone());
-            (data_type != *wanted || !same)
-                .then(|| format!("{data_type} {ours:?}\n  Spark: {wanted} {spark}"))
+            (data_type != *expected || !same)
+                .then(|| format!("{data_type} {ours:?}\n  Spark: {expected} {spark}"))
         }
     }
 }
@@ -96,7 +97,7 @@ fn answers_are_sparks() {
     assert!(wrong.is_empty(), "{} differ:\n{}", wrong.len(), wrong.join("\n"));
 }
 
-/// Also as printed, since a plan keeps an expression as its canonical text.
+/// This also tests the printed SQL, since a plan stores an expression as its canonical text.
 #[test]
 fn a_row_gives_the_same_in_any_batch() {
     let whole = table();
@@ -116,7 +117,8 @@ fn a_row_gives_the_same_in_any_batch() {
 /// delta-rs reads a stored CHECK with DataFusion's generic dialect.
 #[test]
 fn datafusion_reads_portable_text_as_spark_reads_the_original() {
-    let (table, session) = (table(), SessionContext::new());
+    let table = table();
+    let session = SessionContext::new();
     let columns: IndexMap<String, Column> = serde_json::from_str(ROWS).unwrap();
     let batch = RecordBatch::try_from_iter(columns.keys().zip(table.arrays.clone())).unwrap();
     let schema = DFSchema::try_from(batch.schema()).unwrap();

@@ -1,4 +1,4 @@
-//! Spark's casts in ANSI mode, between plain types.
+//! Spark's casts in ANSI mode. This file has the casts between scalar types, and `nested` has the others.
 
 mod nested;
 
@@ -15,19 +15,20 @@ use ingestia_core::types::DataType::{Binary, Boolean, Date, Decimal, Double, Flo
 
 use super::decimal::{scale_of, shifted, to_double, truncated};
 use super::time::OUT_OF_CALENDAR;
-use crate::call::{Call, OVERFLOW, Row, Stop};
+use crate::call::{Call, OVERFLOW, RowResult, Stop};
 use crate::column::stored_as;
 
 const SECOND: i64 = TimeUnit::Second.size();
 const DAY: i64 = TimeUnit::Day.size();
 
 pub(super) fn run(call: &mut Call<'_>) -> Result<ArrayRef> {
-    let (value, to) = (call.arg(0)?, call.data_type);
+    let value = call.arg(0)?;
+    let to = call.data_type;
     let from = &value.data_type;
     match (from, to) {
         _ if from == to => value.expanded(call.rows()),
-        // This is also how a NULL of no type becomes any type.
-        _ if value.valid_among(&call.wanted).count_set_bits() == 0 => {
+        // This also casts an untyped NULL to any type.
+        _ if value.valid_among(&call.selection).count_set_bits() == 0 => {
             Ok(new_null_array(&to_arrow(to), call.rows()))
         }
         _ if from.is_nested() => nested::run(call),
@@ -112,8 +113,8 @@ fn from_float(call: &mut Call<'_>) -> Result<ArrayRef> {
     }
 }
 
-/// From the digits that the double prints as. NaN and the infinities give NULL even in ANSI mode.
-fn float_to_decimal(float: f64, scale: u8) -> Row<i128> {
+/// Converts the double's shortest decimal form. NaN and the infinities become NULL even in ANSI mode.
+fn float_to_decimal(float: f64, scale: u8) -> RowResult<i128> {
     if float.is_finite() {
         parse_decimal(&format!("{float:e}"), scale).ok_or(OVERFLOW)
     } else {
@@ -121,7 +122,7 @@ fn float_to_decimal(float: f64, scale: u8) -> Row<i128> {
     }
 }
 
-/// From a decimal, or an integer as one of scale 0.
+/// Casts from a decimal, or from an integer as a decimal of scale 0.
 fn from_exact(call: &mut Call<'_>, scale: i32) -> Result<ArrayRef> {
     match call.data_type {
         Boolean => call.map(|unscaled: i128| Ok(unscaled != 0)),

@@ -14,7 +14,7 @@ use crate::functions::nested::{assemble, null_keys};
 pub(super) fn run(call: &mut Call<'_>) -> Result<ArrayRef> {
     let own = call.arg(0)?;
     let value = Column { array: own.expanded(call.rows())?, constant: false, ..own.clone() };
-    call.wanted = value.valid_among(&call.wanted);
+    call.selection = value.valid_among(&call.selection);
     let parts: Vec<Range<usize>> = match value.data_type {
         DataType::Struct(_) => (0..call.rows()).map(|row| row..row + 1).collect(),
         _ => (0..call.rows()).map(value.reader()?).collect(),
@@ -31,29 +31,29 @@ pub(super) fn run(call: &mut Call<'_>) -> Result<ArrayRef> {
     if *call.data_type == DataType::String {
         return printed(call, &value.data_type, &children, &parts);
     }
-    // A map cannot hold the NULL that a key became, so only the entries of whole maps are kept.
+    // A map cannot hold a key that the cast turned into NULL, so only the entries of valid maps are kept.
     let broken = null_keys(call.data_type, &children);
     let whole = BooleanBuffer::collect_bool(call.rows(), |row| {
-        call.wanted.value(row) && !parts[row].clone().any(&broken)
+        call.selection.value(row) && !parts[row].clone().any(&broken)
     });
     let is_struct = matches!(call.data_type, DataType::Struct(_));
     let kept =
         || parts.iter().zip(&whole).map(|(part, whole)| if whole || is_struct { part.clone() } else { 0..0 });
-    let picks = arrow::array::UInt32Array::from_iter_values(kept().flatten().map(|place| place as u32));
+    let picks = arrow::array::UInt32Array::from_iter_values(kept().flatten().map(|index| index as u32));
     let arrays = children.iter().map(|child| arrow::compute::take(&child.array, &picks, None));
     let offsets = OffsetBuffer::from_lengths(kept().map(|part| part.len()));
     assemble(call.data_type, arrays.collect::<Result<_, _>>()?, offsets, Some(NullBuffer::new(whole.clone())))
 }
 
-/// An element that raises makes its row raise.
+/// Casts a child array. An error in an element is recorded for the row that contains the element.
 fn cast_child(call: &mut Call<'_>, child: Column, to: &DataType, parts: &[Range<usize>]) -> Result<Column> {
-    let mut wanted = vec![false; child.array.len()];
-    call.wanted.set_indices().for_each(|row| wanted[parts[row].clone()].fill(true));
-    let mut faults = Vec::new();
+    let mut selection = vec![false; child.array.len()];
+    call.selection.set_indices().for_each(|row| selection[parts[row].clone()].fill(true));
+    let mut row_errors = Vec::new();
     let array =
-        super::run(&mut Call { args: &[child], data_type: to, wanted: wanted.into(), faults: &mut faults })?;
-    let owner = |place| parts.partition_point(|part| part.end <= place);
-    call.faults.extend(faults.into_iter().map(|(place, reason)| (owner(place), reason)));
+        super::run(&mut Call { args: &[child], data_type: to, selection: selection.into(), row_errors: &mut row_errors })?;
+    let owner = |index| parts.partition_point(|part| part.end <= index);
+    call.row_errors.extend(row_errors.into_iter().map(|(index, reason)| (owner(index), reason)));
     Ok(Column { array, data_type: to.clone(), constant: false })
 }
 
@@ -70,7 +70,7 @@ fn printed(
         _ => ('{', ", ", '}'),
     };
     let entry =
-        |place| texts.iter().map(|text| text(place).unwrap_or("null")).collect::<Vec<_>>().join(between);
+        |index| texts.iter().map(|text| text(index).unwrap_or("null")).collect::<Vec<_>>().join(between);
     call.each(|row| {
         Ok(format!("{open}{}{close}", parts[row].clone().map(entry).collect::<Vec<_>>().join(", ")))
     })

@@ -1,12 +1,12 @@
-//! JSON as Spark reads it, which serde_json refuses: with single quotes, raw control characters,
-//! repeated keys, and anything after the first value.
+//! A parser for JSON as Spark accepts it. Unlike serde_json, it allows single quotes, raw control characters, repeated
+//! keys, and anything after the first value.
 
 use std::borrow::Cow;
 use std::fmt::{self, Write};
 
 use ingestia_core::expr::value::double_text;
 
-use crate::call::{Row, Stop};
+use crate::call::{RowResult, Stop};
 
 const MAX_NESTING: usize = 128;
 
@@ -20,8 +20,8 @@ pub(super) enum Json<'a> {
 }
 
 impl<'a> Json<'a> {
-    /// Broken JSON stops with NULL.
-    pub fn parse(text: &'a str) -> Row<Self> {
+    /// Parses a document. Malformed JSON makes the row NULL.
+    pub fn parse(text: &'a str) -> RowResult<Self> {
         let mut reader = Reader { rest: text };
         match reader.value(0)? {
             Self::Word(_) if reader.rest.starts_with(|c: char| !c.is_whitespace()) => Err(Stop::Null),
@@ -30,6 +30,7 @@ impl<'a> Json<'a> {
     }
 }
 
+/// A recursive-descent parser over the remaining input.
 pub struct Reader<'a> {
     rest: &'a str,
 }
@@ -40,7 +41,7 @@ impl<'a> Reader<'a> {
         self.rest.strip_prefix(mark).map(|rest| self.rest = rest).is_some()
     }
 
-    fn value(&mut self, depth: usize) -> Row<Json<'a>> {
+    fn value(&mut self, depth: usize) -> RowResult<Json<'a>> {
         if depth > MAX_NESTING {
             Err(Stop::Raise("the JSON nests more than 128 levels deep"))
         } else if self.eat('[') {
@@ -58,7 +59,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn list<T>(&mut self, close: char, mut item: impl FnMut(&mut Self) -> Row<T>) -> Row<Vec<T>> {
+    fn list<T>(&mut self, close: char, mut item: impl FnMut(&mut Self) -> RowResult<T>) -> RowResult<Vec<T>> {
         let mut items = Vec::new();
         while !self.eat(close) {
             if !items.is_empty() && !self.eat(',') {
@@ -95,10 +96,10 @@ impl<'a> Reader<'a> {
     }
 
     fn escape(&mut self, out: &mut String) -> Option<()> {
-        if let Some(place) =
+        if let Some(index) =
             self.rest.bytes().next().and_then(|byte| br#""'\/bfnrt"#.iter().position(|known| *known == byte))
         {
-            out.push(b"\"'\\/\x08\x0c\n\r\t"[place].into());
+            out.push(b"\"'\\/\x08\x0c\n\r\t"[index].into());
             self.rest = &self.rest[1..];
             return Some(());
         }
@@ -114,10 +115,10 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Compact, and with each fraction written as its double.
+/// Writes compact JSON. A number with a fraction or an exponent is written as its double.
 impl fmt::Display for Json<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let comma = |place| if place == 0 { "" } else { "," };
+        let comma = |index| if index == 0 { "" } else { "," };
         match self {
             Self::Word("-0") => f.write_str("0"),
             Self::Word(word) => match word.contains(['.', 'e', 'E']).then(|| word.parse().ok()).flatten() {
@@ -127,13 +128,13 @@ impl fmt::Display for Json<'_> {
             Self::Text(text) => quoted(text, f),
             Self::Array(items) => {
                 f.write_char('[')?;
-                items.iter().enumerate().try_for_each(|(place, item)| write!(f, "{}{item}", comma(place)))?;
+                items.iter().enumerate().try_for_each(|(index, item)| write!(f, "{}{item}", comma(index)))?;
                 f.write_char(']')
             }
             Self::Object(members) => {
                 f.write_char('{')?;
-                for (place, (name, value)) in members.iter().enumerate() {
-                    f.write_str(comma(place))?;
+                for (index, (name, value)) in members.iter().enumerate() {
+                    f.write_str(comma(index))?;
                     quoted(name, f)?;
                     write!(f, ":{value}")?;
                 }

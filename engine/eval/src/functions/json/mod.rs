@@ -1,9 +1,9 @@
-//! `get_json_object`: Spark's paths, and what they give.
+//! `get_json_object`: parses Spark's JSON paths and selects values with them.
 
 mod document;
 
 use self::document::Json;
-use crate::call::{Row, Stop};
+use crate::call::{RowResult, Stop};
 use crate::prepared::{Constants, Kernel, PreparedArgument};
 
 #[derive(PartialEq)]
@@ -26,15 +26,16 @@ pub(super) fn kernel(constants: Constants<'_>) -> Kernel {
     let path = PreparedArgument::new(constants, 1, |text| path(text).ok_or(Stop::Null));
     Box::new(move |call| {
         let mut path = path.cache();
-        call.map2(|json: &str, written| -> Row<String> {
-            let (path, mut out) = (path.get(written)?, Vec::new());
+        call.map2(|json: &str, written| -> RowResult<String> {
+            let path = path.get(written)?;
+            let mut out = Vec::new();
             let found = select(&Json::parse(json)?, path, Style::Bare, &mut out);
             found.then(|| out.join(" ")).ok_or(Stop::Null)
         })
     })
 }
 
-/// None for a path that is broken or, like `$.*`, never selects anything.
+/// Parses a path. Returns `None` if it is malformed or, like `$.*`, never selects anything.
 fn path(text: &str) -> Option<Vec<Selector>> {
     let mut rest = text.strip_prefix('$')?;
     let mut selectors = Vec::new();
@@ -59,7 +60,7 @@ fn key_selector(key: &str) -> Option<Selector> {
     (!key.is_empty() && key != "*").then(|| Selector::Key(key.trim_start().to_owned()))
 }
 
-/// Appends what the path selects, and returns whether that is anything.
+/// Appends the values that the path selects, and returns whether there were any.
 fn select(json: &Json<'_>, path: &[Selector], style: Style, out: &mut Vec<String>) -> bool {
     match (json, path) {
         (Json::Text(text), []) if style == Style::Bare => out.push(text.to_string()),

@@ -6,7 +6,7 @@ use ingestia_common::error::{Error, Result};
 use ingestia_core::expr::op::Nested;
 
 use super::{Elements, FROM_ONE, assemble, layout};
-use crate::call::{Call, Row, Stop};
+use crate::call::{Call, RowResult, Stop};
 use crate::column::Column;
 use crate::functions::compare::comparator;
 
@@ -16,7 +16,8 @@ pub(super) fn run(function: Nested, call: &mut Call<'_>) -> Result<ArrayRef> {
         Nested::Contains | Nested::Position | Nested::Remove => search(function, call, &items),
         Nested::Sort | Nested::Distinct => order(function, call, &items),
         Nested::Intersect | Nested::Except => {
-            let (others, other_items) = (call.read::<Elements>(1)?, call.arg(1)?.child(0)?);
+            let others = call.read::<Elements>(1)?;
+            let other_items = call.arg(1)?.child(0)?;
             let order = comparator(&items, &other_items)?;
             let kept = |row, at| {
                 others(row).any(|other| order(at, other).is_eq()) == (function == Nested::Intersect)
@@ -30,7 +31,8 @@ pub(super) fn run(function: Nested, call: &mut Call<'_>) -> Result<ArrayRef> {
             selected(call, &items, |_, elements| Ok(elements.filter(|at| items.array.is_valid(*at))))
         }
         Nested::Slice => {
-            let (start, length) = (call.read(1)?, call.read(2)?);
+            let start = call.read(1)?;
+            let length = call.read(2)?;
             selected(call, &items, |row, elements| slice(elements, start(row), length(row)))
         }
         Nested::Flatten => {
@@ -43,17 +45,18 @@ pub(super) fn run(function: Nested, call: &mut Call<'_>) -> Result<ArrayRef> {
     }
 }
 
-/// For each row, an array of those `values` that `choose` picks, given the elements of the first argument.
+/// Builds a list array. For each row, `choose` gets the element range of the first argument and returns the indices of
+/// `values` to take.
 pub(super) fn selected<I: IntoIterator<Item = usize>>(
     call: &mut Call<'_>,
     values: &Column,
-    choose: impl Fn(usize, Elements) -> Row<I>,
+    choose: impl Fn(usize, Elements) -> RowResult<I>,
 ) -> Result<ArrayRef> {
     let elements = call.read::<Elements>(0)?;
     let mut picks = Vec::new();
     let (offsets, nulls) = layout(call.values(|row| {
         let before = picks.len();
-        picks.extend(choose(row, elements(row))?.into_iter().map(|place| place as u32));
+        picks.extend(choose(row, elements(row))?.into_iter().map(|index| index as u32));
         Ok(picks.len() - before)
     }))?;
     assemble(call.data_type, vec![take(&values.array, &UInt32Array::from(picks), None)?], offsets, nulls)
@@ -61,14 +64,14 @@ pub(super) fn selected<I: IntoIterator<Item = usize>>(
 
 fn search(function: Nested, call: &mut Call<'_>, items: &Column) -> Result<ArrayRef> {
     let order = &comparator(items, call.arg(1)?)?;
-    call.wanted = call.arg(1)?.valid_among(&call.wanted);
+    call.selection = call.arg(1)?.valid_among(&call.selection);
     if function == Nested::Remove {
         return selected(call, items, |row, elements| Ok(elements.filter(move |at| order(*at, row).is_ne())));
     }
     let elements = call.read::<Elements>(0)?;
     let find = |row| elements(row).position(|at| order(at, row).is_eq());
     if function == Nested::Position {
-        return call.each(|row| Ok(find(row).map_or(0, |place| place as i64 + 1)));
+        return call.each(|row| Ok(find(row).map_or(0, |index| index as i64 + 1)));
     }
     call.each(|row| match find(row) {
         None if elements(row).any(|at| items.array.is_null(at)) => Err(Stop::Null),
@@ -80,23 +83,24 @@ fn order(function: Nested, call: &mut Call<'_>, items: &Column) -> Result<ArrayR
     let order = comparator(items, items)?;
     let ascending = (function == Nested::Sort).then(|| call.read::<bool>(1)).transpose()?;
     selected(call, items, |row, elements| {
-        let mut places: Vec<_> = elements.collect();
-        places.sort_by(|a, b| order(*a, *b));
+        let mut indices: Vec<_> = elements.collect();
+        indices.sort_by(|a, b| order(*a, *b));
         match &ascending {
             Some(ascending) if ascending(row) => {}
-            Some(_) => places.reverse(),
+            Some(_) => indices.reverse(),
             None => {
-                places.dedup_by(|a, b| order(*a, *b).is_eq());
-                places.sort_unstable();
+                indices.dedup_by(|a, b| order(*a, *b).is_eq());
+                indices.sort_unstable();
             }
         }
-        Ok(places)
+        Ok(indices)
     })
 }
 
 fn join(call: &mut Call<'_>, items: &Column) -> Result<ArrayRef> {
     let text = items.reader::<Option<&str>>()?;
-    let (elements, separator) = (call.read::<Elements>(0)?, call.read::<&str>(1)?);
+    let elements = call.read::<Elements>(0)?;
+    let separator = call.read::<&str>(1)?;
     let for_null = (call.args.len() > 2).then(|| call.read::<&str>(2)).transpose()?;
     call.each(|row| {
         let for_null = for_null.as_ref().map(|for_null| for_null(row));
@@ -119,7 +123,7 @@ fn concat(call: &mut Call<'_>) -> Result<ArrayRef> {
     assemble(call.data_type, vec![interleave(&children, &picks)?], offsets, nulls)
 }
 
-fn slice(elements: Elements, start: i64, length: i64) -> Row<impl Iterator<Item = usize>> {
+fn slice(elements: Elements, start: i64, length: i64) -> RowResult<impl Iterator<Item = usize>> {
     let skipped = match start {
         0 => return Err(FROM_ONE),
         1.. => start - 1,

@@ -1,4 +1,4 @@
-//! Makes arrays, maps and structs, and reads their parts.
+//! Constructs arrays, maps and structs, and accesses their elements and fields.
 
 mod arrays;
 
@@ -15,7 +15,7 @@ use ingestia_core::expr::op::Nested;
 use ingestia_core::types::DataType;
 
 use super::compare::comparator;
-use crate::call::{Call, Row, Stop};
+use crate::call::{Call, RowResult, Stop};
 use crate::column::Column;
 
 type Elements = Range<usize>;
@@ -57,7 +57,7 @@ pub(super) fn run(function: Nested, call: &mut Call<'_>) -> Result<ArrayRef> {
     }
 }
 
-/// A nested array from its [children](Column::children). A struct has no use for `offsets`.
+/// Builds a nested array from its [children](Column::children). `offsets` is ignored for a struct.
 pub(super) fn assemble(
     data_type: &DataType,
     mut children: Vec<ArrayRef>,
@@ -77,7 +77,7 @@ pub(super) fn assemble(
     })
 }
 
-/// Tells whether an entry of a map with these children has a NULL key.
+/// Returns a predicate for whether an entry of a map with these children has a NULL key.
 pub(super) fn null_keys<'a>(
     data_type: &DataType,
     children: &'a [Column],
@@ -86,7 +86,7 @@ pub(super) fn null_keys<'a>(
     move |entry| keys.is_some_and(|keys| keys.array.is_null(entry))
 }
 
-/// The offsets and NULLs of a list array, from how many elements each row has.
+/// Builds the offsets and null buffer of a list array from the length of each row.
 pub(super) fn layout(
     lengths: impl Iterator<Item = Option<usize>>,
 ) -> Result<(OffsetBuffer<i32>, Option<NullBuffer>)> {
@@ -98,9 +98,10 @@ pub(super) fn layout(
     Ok((OffsetBuffer::from_lengths(lengths), Some(valid.into())))
 }
 
-/// An array from its arguments, or with a `width` of 2 a map.
-fn literal(call: &mut Call<'_>, width: usize, check: impl Fn(usize) -> Row<()>) -> Result<ArrayRef> {
-    let (args, data_type) = (call.args, call.data_type);
+/// Evaluates `array(…)` or, with a `width` of 2, `map(…)`.
+fn literal(call: &mut Call<'_>, width: usize, check: impl Fn(usize) -> RowResult<()>) -> Result<ArrayRef> {
+    let args = call.args;
+    let data_type = call.data_type;
     let kept: Vec<_> = call.values(|row| check(row).map(|()| row)).collect();
     let empty = Column {
         array: new_empty_array(&to_arrow(data_type)),
@@ -128,19 +129,19 @@ fn map(call: &mut Call<'_>) -> Result<ArrayRef> {
     let order = comparator(&all, &all)?;
     let starts = OffsetBuffer::<i64>::from_lengths(arrays.iter().map(|array| array.len()));
     literal(call, 2, |row| {
-        let mut places: Vec<_> =
+        let mut indices: Vec<_> =
             keys.iter().zip(starts.iter()).map(|(key, start)| *start as usize + key.position(row)).collect();
-        places.sort_by(|a, b| order(*a, *b));
+        indices.sort_by(|a, b| order(*a, *b));
         let broken =
-            all.array.is_null(places[0]) || places.windows(2).any(|pair| order(pair[0], pair[1]).is_eq());
+            all.array.is_null(indices[0]) || indices.windows(2).any(|pair| order(pair[0], pair[1]).is_eq());
         if broken { Err(Stop::Raise("a map's key is NULL or repeated")) } else { Ok(()) }
     })
 }
 
 /// The field of a struct, or of each struct in an array.
-fn field(call: &mut Call<'_>, place: usize) -> Result<ArrayRef> {
+fn field(call: &mut Call<'_>, index: usize) -> Result<ArrayRef> {
     let of = |structs: &Column| -> Result<Column> {
-        let field = structs.child(place)?;
+        let field = structs.child(index)?;
         Ok(Column {
             array: nullif(&field.array, &is_null(&structs.array)?)?,
             constant: structs.constant,
@@ -153,16 +154,16 @@ fn field(call: &mut Call<'_>, place: usize) -> Result<ArrayRef> {
     }
 }
 
-/// For each row, one value of a child of the first argument.
+/// For each row, takes the value that `choose` selects from one child of the first argument.
 fn element(
     call: &mut Call<'_>,
     child: usize,
-    choose: impl Fn(usize, Elements) -> Row<usize>,
+    choose: impl Fn(usize, Elements) -> RowResult<usize>,
 ) -> Result<ArrayRef> {
     let elements = call.read::<Elements>(0)?;
     let values = call.arg(0)?.child(child)?.array;
     let picks: UInt32Array =
-        call.values(|row| choose(row, elements(row)).map(|place| place as u32)).collect();
+        call.values(|row| choose(row, elements(row)).map(|index| index as u32)).collect();
     if values.is_empty() {
         return Ok(arrow::array::new_null_array(values.data_type(), picks.len()));
     }

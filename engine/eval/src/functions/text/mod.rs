@@ -13,8 +13,8 @@ use ingestia_core::expr::op::Text;
 use ingestia_core::types::DataType;
 
 pub use self::pieces::{byte_offset, joined, span};
-use super::membership::remembered;
-use crate::call::{Call, Row, Stop, grown};
+use super::membership::memoized;
+use crate::call::{Call, RowResult, Stop, check_growth};
 
 pub(super) fn run<'a>(function: Text, call: &mut Call<'a>) -> Result<ArrayRef> {
     match function {
@@ -41,7 +41,7 @@ pub(super) fn run<'a>(function: Text, call: &mut Call<'a>) -> Result<ArrayRef> {
         Text::Reverse => call.map(|text: &str| Ok(text.chars().rev().collect::<String>())),
         Text::Repeat => call.map2(|text: &str, times: i64| {
             let times = times.max(0) as usize;
-            grown(text.len(), text.len().saturating_mul(times)).map(|()| text.repeat(times))
+            check_growth(text.len(), text.len().saturating_mul(times)).map(|()| text.repeat(times))
         }),
         Text::Locate => call.map3(|part: &str, text: &str, start| Ok(pieces::locate(part, text, start))),
         Text::StartsWith => call.map2(|text: &str, part: &str| Ok(text.starts_with(part))),
@@ -49,7 +49,7 @@ pub(super) fn run<'a>(function: Text, call: &mut Call<'a>) -> Result<ArrayRef> {
         Text::Contains => call.map2(|text: &str, part: &str| Ok(text.contains(part))),
         Text::SplitPart => call.map3(pieces::split_part),
         Text::SubstringIndex => {
-            call.map3(|text: &'a str, mark: &str, count| Ok(pieces::up_to(text, mark, count)))
+            call.map3(|text: &'a str, mark: &str, count| Ok(pieces::substring_index(text, mark, count)))
         }
         Text::Translate => call.map3(|text: &str, old: &str, new: &str| Ok(translated(text, old, new))),
         Text::Ascii => call.map(|text: &str| Ok(text.chars().next().map_or(0, |c| i64::from(u32::from(c))))),
@@ -62,7 +62,7 @@ pub(super) fn run<'a>(function: Text, call: &mut Call<'a>) -> Result<ArrayRef> {
         Text::UrlPart if call.args.len() == 2 => call.map2(url::part),
         Text::UrlPart => call.map3(url::parameter),
         Text::FromNumber => numbers::from_number(call),
-        Text::IsFormat(format) => remembered(call, |text| Ok(format.matches(text))),
+        Text::IsFormat(format) => memoized(call, |text| Ok(format.matches(text))),
         Text::FormatNumber => numbers::format_number(call),
         Text::FormatString => numbers::format_string(call),
         Text::ToNumber => numbers::to_number(call),
@@ -73,7 +73,7 @@ fn capitalised(text: &str) -> String {
     let word = |word: &str| {
         let lower = word.to_lowercase();
         let Some(first) = word.chars().next() else { return lower };
-        // Of a capital that is several letters, as SS is for ß, only the first stays one.
+        // If the upper case is several letters, as SS is for ß, only the first stays upper case.
         let mut capital = first.to_uppercase();
         let rest = lower.chars().skip(first.to_lowercase().count());
         let title = capital.next().map(|capital| title_case(first, capital));
@@ -82,7 +82,7 @@ fn capitalised(text: &str) -> String {
     text.split(' ').map(word).collect::<Vec<_>>().join(" ")
 }
 
-/// The few letters that start a word in another form than their capital.
+/// Handles the few letters whose title case differs from their upper case.
 fn title_case(letter: char, capital: char) -> char {
     match capital {
         'Ǆ' => 'ǅ',
@@ -95,15 +95,15 @@ fn title_case(letter: char, capital: char) -> char {
     }
 }
 
-fn replaced<'a>(text: &'a str, old: &str, new: &str) -> Row<Cow<'a, str>> {
+fn replaced<'a>(text: &'a str, old: &str, new: &str) -> RowResult<Cow<'a, str>> {
     let count = if old.is_empty() { 0 } else { text.matches(old).count() };
-    grown(text.len(), text.len() - count * old.len() + count.saturating_mul(new.len()))?;
+    check_growth(text.len(), text.len() - count * old.len() + count.saturating_mul(new.len()))?;
     Ok(if count == 0 { text.into() } else { text.replace(old, new).into() })
 }
 
 fn translated(text: &str, old: &str, new: &str) -> String {
     let substitute =
-        |c| old.chars().position(|known| known == c).map_or(Some(c), |place| new.chars().nth(place));
+        |c| old.chars().position(|known| known == c).map_or(Some(c), |index| new.chars().nth(index));
     text.chars().filter_map(substitute).collect()
 }
 
@@ -130,7 +130,7 @@ fn concat_with(call: &mut Call<'_>) -> Result<ArrayRef> {
 
 fn mask(call: &mut Call<'_>) -> Result<ArrayRef> {
     let text = call.read::<&str>(0)?;
-    let masks = (1..=4).map(|place| call.read::<Option<&str>>(place)).collect::<Result<Vec<_>>>()?;
+    let masks = (1..=4).map(|index| call.read::<Option<&str>>(index)).collect::<Result<Vec<_>>>()?;
     call.each(|row| {
         let masked = |c: char| {
             let kind =
@@ -138,6 +138,6 @@ fn mask(call: &mut Call<'_>) -> Result<ArrayRef> {
             masks[kind](row)
                 .map_or(Ok(c), |mask| mask.parse().map_err(|_| Stop::Raise("a mask is one character")))
         };
-        text(row).chars().map(masked).collect::<Row<String>>()
+        text(row).chars().map(masked).collect::<RowResult<String>>()
     })
 }

@@ -1,4 +1,4 @@
-//! Writes and reads numbers by a format.
+//! Formats and parses numbers with format strings.
 
 use arrow::array::ArrayRef;
 use ingestia_common::error::{Error, Result};
@@ -7,21 +7,21 @@ use ingestia_core::expr::op::Rounding;
 use ingestia_core::expr::value::{NumberFormat, Printf, decimal_text, fixed_point};
 use ingestia_core::types::DataType;
 
-use crate::call::{Call, Row, Stop};
+use crate::call::{Call, RowResult, Stop};
 use crate::column::{Column, Input};
 use crate::functions::decimal::{scale_of, shifted};
 
-/// Java writes no more places of a double.
+/// The most decimal places that Java writes for a double.
 const MAX_PLACES: usize = 340;
 
 pub fn format_number(call: &mut Call<'_>) -> Result<ArrayRef> {
-    let wanted =
+    let clamp_places =
         |places: i64| usize::try_from(places).map(|places| places.min(MAX_PLACES)).map_err(|_| Stop::Null);
     let signed = |negative: bool, digits: &str| format!("{}{digits}", if negative { "-" } else { "" });
     let data_type = &call.arg(0)?.data_type;
     if data_type.is_float() {
         return call.map2(|value: f64, places| {
-            let places = wanted(places)?;
+            let places = clamp_places(places)?;
             Ok(if value.is_nan() {
                 "NaN".to_owned()
             } else {
@@ -30,15 +30,15 @@ pub fn format_number(call: &mut Call<'_>) -> Result<ArrayRef> {
         });
     }
     let scale = scale_of(data_type);
-    call.map2(|value: i128, places| -> Row<String> {
-        let places = wanted(places)?;
+    call.map2(|value: i128, places| -> RowResult<String> {
+        let places = clamp_places(places)?;
         let kept = scale.min(places as i32);
         let plain = decimal_text(shifted(value.abs(), kept - scale, Rounding::HalfEven)?, kept as u8);
         Ok(signed(value < 0, &fixed_point(&plain, places, true)))
     })
 }
 
-/// Rounds by the double's exact value, but writes no digit that it does not print with.
+/// Rounds by the double's exact value, but writes no digits beyond its shortest decimal form.
 fn grouped(size: f64, places: usize) -> String {
     let shortest = size.to_string();
     match shortest.split_once('.') {
@@ -84,7 +84,8 @@ pub fn to_number(call: &mut Call<'_>) -> Result<ArrayRef> {
 }
 
 pub fn from_number(call: &mut Call<'_>) -> Result<ArrayRef> {
-    let (format, scale) = (number_format(call)?, scale_of(&call.arg(0)?.data_type));
+    let format = number_format(call)?;
+    let scale = scale_of(&call.arg(0)?.data_type);
     call.map(|unscaled| Ok(format.write(unscaled, scale as u8)))
 }
 

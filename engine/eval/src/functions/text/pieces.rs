@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crate::call::{Row, Stop, grown};
+use crate::call::{RowResult, Stop, check_growth};
 
-/// Where the character after the first `count` starts; the end if there are too few.
+/// Returns the byte offset after the first `count` characters, or the length if there are fewer.
 pub fn byte_offset(text: &str, count: usize) -> usize {
     match text.as_bytes().get(..count) {
         Some(start) if start.is_ascii() => count,
@@ -13,23 +13,24 @@ pub fn byte_offset(text: &str, count: usize) -> usize {
     }
 }
 
-/// What `substring` takes of `size` units. A start before the beginning uses up some of the length.
+/// Returns the range that `substring` takes from `size` characters or bytes. A start before the beginning uses up part
+/// of the length.
 pub fn span(size: usize, start: i64, length: i64) -> Range<usize> {
     let first = if start < 0 { size as i64 + start } else { (start - 1).max(0) };
-    let within = |place: i64| place.clamp(0, size as i64) as usize;
+    let within = |index: i64| index.clamp(0, size as i64) as usize;
     within(first)..within(first + length).max(within(first))
 }
 
 pub fn substring(text: &str, start: i64, length: i64) -> &str {
-    let wanted = span(if start < 0 { text.chars().count() } else { text.len() }, start, length);
-    let rest = &text[byte_offset(text, wanted.start)..];
-    &rest[..byte_offset(rest, wanted.len())]
+    let range = span(if start < 0 { text.chars().count() } else { text.len() }, start, length);
+    let rest = &text[byte_offset(text, range.start)..];
+    &rest[..byte_offset(rest, range.len())]
 }
 
-pub fn padded(text: &str, length: i64, pad: &str, at_start: bool) -> Row<String> {
+pub fn padded(text: &str, length: i64, pad: &str, at_start: bool) -> RowResult<String> {
     let length = length.max(0) as usize;
     let missing = if pad.is_empty() { 0 } else { length.saturating_sub(text.chars().count()) };
-    grown(text.len(), missing)?;
+    check_growth(text.len(), missing)?;
     let kept = &text[..byte_offset(text, length)];
     let mut out = String::with_capacity(kept.len() + missing);
     out.extend(pad.chars().cycle().take(missing));
@@ -37,12 +38,13 @@ pub fn padded(text: &str, length: i64, pad: &str, at_start: bool) -> Row<String>
     Ok(out)
 }
 
-pub fn joined<'a>(parts: impl Iterator<Item = &'a str>, separator: &str) -> Row<String> {
-    let (mut out, mut longest) = (String::new(), 0);
-    for (place, part) in parts.enumerate() {
-        out.extend([if place == 0 { "" } else { separator }, part]);
+pub fn joined<'a>(parts: impl Iterator<Item = &'a str>, separator: &str) -> RowResult<String> {
+    let mut out = String::new();
+    let mut longest = 0;
+    for (index, part) in parts.enumerate() {
+        out.extend([if index == 0 { "" } else { separator }, part]);
         longest = part.len().max(longest);
-        grown(longest, out.len())?;
+        check_growth(longest, out.len())?;
     }
     Ok(out)
 }
@@ -55,10 +57,10 @@ pub fn locate(part: &str, text: &str, start: i64) -> i64 {
     rest.find(part).map_or(0, |offset| start + rest[..offset].chars().count() as i64)
 }
 
-pub fn split_part<'a>(text: &'a str, separator: &str, place: i64) -> Row<&'a str> {
+pub fn split_part<'a>(text: &'a str, separator: &str, index: i64) -> RowResult<&'a str> {
     let skipped =
-        (place.unsigned_abs() as usize).checked_sub(1).ok_or(Stop::Raise("positions start at 1, not 0"))?;
-    let part = match place {
+        (index.unsigned_abs() as usize).checked_sub(1).ok_or(Stop::Raise("positions start at 1, not 0"))?;
+    let part = match index {
         _ if separator.is_empty() => (skipped == 0).then_some(text),
         1.. => text.split(separator).nth(skipped),
         _ => text
@@ -70,8 +72,8 @@ pub fn split_part<'a>(text: &'a str, separator: &str, place: i64) -> Row<&'a str
     Ok(part.unwrap_or(""))
 }
 
-/// `substring_index`, whose marks may overlap.
-pub fn up_to<'a>(text: &'a str, mark: &str, count: i64) -> &'a str {
+/// `substring_index`. Occurrences of the delimiter may overlap.
+pub fn substring_index<'a>(text: &'a str, mark: &str, count: i64) -> &'a str {
     if mark.is_empty() || count == 0 {
         return "";
     }

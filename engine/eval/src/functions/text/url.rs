@@ -1,12 +1,12 @@
-//! Takes URLs apart as Java's `URI` does: nothing is normalised, and a relative one is fine.
+//! Parses URLs as Java's `URI` does: nothing is normalised, and relative URLs are accepted.
 
-use crate::call::{Row, Stop};
+use crate::call::{RowResult, Stop};
 
 fn escapes_are_whole(text: &str) -> bool {
     text.split('%').skip(1).all(|rest| rest.bytes().take(2).filter(u8::is_ascii_hexdigit).count() == 2)
 }
 
-pub fn decoded(text: &str) -> Row<String> {
+pub fn decoded(text: &str) -> RowResult<String> {
     if !escapes_are_whole(text) {
         return Err(Stop::Raise("a % is not followed by two hex digits"));
     }
@@ -17,7 +17,7 @@ fn cut(text: &str, mark: char) -> (&str, Option<&str>) {
     text.split_once(mark).map_or((text, None), |(before, after)| (before, Some(after)))
 }
 
-pub fn part<'a>(url: &'a str, part: &str) -> Row<&'a str> {
+pub fn part<'a>(url: &'a str, part: &str) -> RowResult<&'a str> {
     const BROKEN: Stop = Stop::Raise("the text is not a URL");
     let (rest, fragment) = cut(url, '#');
     let is_illegal = |c: char| c.is_whitespace() || c.is_control() || "\"<>\\^`{|}".contains(c);
@@ -40,7 +40,7 @@ pub fn part<'a>(url: &'a str, part: &str) -> Row<&'a str> {
     let found = match part {
         "PROTOCOL" => scheme,
         "REF" => fragment,
-        // Such as mailto:someone, which has no further parts.
+        // An opaque URI, such as mailto:someone, has no further parts.
         _ if scheme.is_some() && !rest.starts_with('/') => None,
         "AUTHORITY" => Some(authority).filter(|authority| !authority.is_empty()),
         "USERINFO" => server(authority).and_then(|(user, _)| user),
@@ -70,7 +70,7 @@ fn server(authority: &str) -> Option<(Option<&str>, &str)> {
     (named || (host.starts_with('[') && host.ends_with(']'))).then_some((user, host))
 }
 
-pub fn parameter<'a>(url: &'a str, part_name: &str, key: &str) -> Row<&'a str> {
+pub fn parameter<'a>(url: &'a str, part_name: &str, key: &str) -> RowResult<&'a str> {
     let query = if part_name == "QUERY" { part(url, part_name)? } else { return Err(Stop::Null) };
     query.split('&').find_map(|pair| pair.strip_prefix(key)?.strip_prefix('=')).ok_or(Stop::Null)
 }
