@@ -1,4 +1,4 @@
-//! Asking a call to end early.
+//! Cooperative cancellation of a call.
 
 use std::pin::pin;
 
@@ -8,25 +8,25 @@ use tokio::sync::watch;
 
 use crate::error::{Error, Result};
 
-/// Ends the calls that were given it, or a clone of it, as soon as that is safe.
+/// A cancellation token. It stops the calls that were given the token, or a clone of it, as soon as that is safe.
 ///
-/// A run that has not committed yet removes what it wrote, and fails with the code `interrupted`.
-/// One that has committed finishes its quarantine step first.
+/// A run that has not committed yet removes what it wrote, and fails with the code `interrupted`. A run that has
+/// committed finishes its quarantine step first.
 #[derive(Debug, Clone, Default)]
 pub struct Stop(watch::Sender<bool>);
 
 impl Stop {
-    /// Asks for the end, from any thread. It cannot be taken back.
+    /// Requests a stop, from any thread. The request cannot be withdrawn.
     pub fn request(&self) {
         self.0.send_replace(true);
     }
 
-    /// Whether the end was asked for.
+    /// Whether a stop has been requested.
     pub fn is_requested(&self) -> bool {
         *self.0.borrow()
     }
 
-    /// Waits for `work`, but drops it and fails once the end is asked for. It suits work that writes nothing.
+    /// Awaits `work`, but drops it and fails once a stop is requested. Use it only for work that writes nothing.
     pub async fn cut_short<T>(&self, work: impl Future<Output = T>) -> Result<T> {
         let mut requested = self.0.subscribe();
         tokio::select! {
@@ -41,13 +41,13 @@ impl Stop {
         if self.is_requested() { Err(Error::interrupted()) } else { Ok(()) }
     }
 
-    /// As `check`, for work on a table that has not begun.
+    /// As `check`, for a table whose run has not started.
     #[doc(hidden)]
     pub fn check_start(&self) -> Result<()> {
         self.check().map_err(|_| Error::not_started())
     }
 
-    /// Ends a stream with an error, so that its part is never taken for the whole.
+    /// Wraps a stream so that a stop ends it with an error. A partial stream is then never mistaken for a complete one.
     #[doc(hidden)]
     pub fn guard<'a, T: Send + 'a>(
         &self,

@@ -1,4 +1,4 @@
-//! The settings of a call that the engine reads, apart from what its dictionary declares.
+//! The execution settings of a call, as opposed to what a dictionary declares.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -9,7 +9,7 @@ use chrono::{DateTime, Utc};
 use crate::cancel::Stop;
 use crate::violations::ViolationLog;
 
-/// The part of a call's options that the layers below the commands read. Each field is documented there.
+/// The subset of a call's `Options` that the layers below the commands read. `Options` documents each field.
 #[derive(Clone, Default)]
 pub struct ExecConfig {
     pub source: Option<String>,
@@ -38,6 +38,7 @@ pub enum Placement {
     Cluster(String),
 }
 
+/// A callback that receives progress updates.
 pub type OnProgress = Arc<dyn Fn(&Progress) + Send + Sync>;
 
 /// How far a table's run has got.

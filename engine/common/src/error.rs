@@ -1,4 +1,4 @@
-//! Errors, sorted by what the caller does next.
+//! The engine's error type, classified by what the caller should do next.
 
 use std::fmt;
 use std::sync::Arc;
@@ -10,9 +10,10 @@ use serde::{Deserialize, Serialize};
 /// The result of anything that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why some work stopped, with everything there is to tell about it.
+/// An error, with all its diagnostics.
 ///
-/// Its diagnostics are redacted. Its [`source`](std::error::Error::source) is a library's own error, and is not.
+/// The diagnostics are redacted. The [`source`](std::error::Error::source) is a library's own error, and is not
+/// redacted.
 #[derive(Clone)]
 pub struct Error {
     kind: ErrorKind,
@@ -31,13 +32,14 @@ pub enum ErrorKind {
     Rejected,
     /// The request: a bad dictionary or option, or a change that needs consent.
     Usage,
-    /// The surroundings: storage, a path that matches no file, a race lost too often, or a [`Stop`](crate::cancel::Stop).
+    /// The environment: storage, a path that matches no file, too many commit conflicts, or a
+    /// [`Stop`](crate::cancel::Stop).
     Environment,
     /// Ingestia itself: this is a bug.
     Internal,
 }
 
-/// The failures of the environment that may pass by themselves.
+/// The codes of environment errors that may clear up by themselves.
 const TRANSIENT: &[Code] = &[
     Code::CatalogUnavailable,
     Code::ClusterFailed,
@@ -65,15 +67,15 @@ impl Error {
     /// Whether this is an outage or a race, so that the same call may succeed later with nothing changed.
     pub fn is_retryable(&self) -> bool {
         self.kind == ErrorKind::Environment
-            && self.diagnostics.iter().any(|fault| fault.is_error() && fault.is_any(TRANSIENT))
+            && self.diagnostics.iter().any(|diagnostic| diagnostic.is_error() && diagnostic.is_any(TRANSIENT))
     }
 
-    /// Every fault found, and the warnings beside them.
+    /// All the errors that were found, and any warnings.
     pub fn diagnostics(&self) -> &[Diagnostic] {
         &self.diagnostics
     }
 
-    /// For a fault that does not stop this work after all.
+    /// Returns the diagnostics as warnings, for an error that turns out not to be fatal.
     #[doc(hidden)]
     pub fn warnings(&self) -> Vec<Diagnostic> {
         let mut warnings = self.diagnostics.clone();
@@ -92,7 +94,7 @@ impl Error {
         self.diagnostics.iter().any(|diagnostic| diagnostic.is(code))
     }
 
-    /// Adds what had been done before the work stopped.
+    /// Adds a warning that says what was done before the error.
     #[doc(hidden)]
     pub fn after(mut self, done: String) -> Self {
         self.diagnostics.push(Diagnostic::warning(Code::PartlyDone, done));
@@ -131,6 +133,7 @@ impl Error {
             .caused_by(cause)
     }
 
+    /// Wraps a failure to use the temporary folder.
     #[doc(hidden)]
     pub fn scratch(cause: impl Into<Cause>) -> Self {
         let cause = cause.into();
@@ -141,8 +144,8 @@ impl Error {
 
     #[doc(hidden)]
     pub fn no_thread(cause: impl fmt::Display) -> Self {
-        let fault = Diagnostic::error(Code::NoThread, format!("cannot start a thread: {cause}"));
-        Self::environment(fault.with_help("try a smaller --threads"))
+        let diagnostic = Diagnostic::error(Code::NoThread, format!("cannot start a thread: {cause}"));
+        Self::environment(diagnostic.with_help("try a smaller --threads"))
     }
 
     #[doc(hidden)]
@@ -161,14 +164,14 @@ impl Error {
         ))
     }
 
-    /// Refuses, by name, something that a cluster cannot do.
+    /// Builds the error for a feature that a cluster does not support.
     #[doc(hidden)]
-    pub fn only_local(what: impl fmt::Display, cure: &str) -> Self {
-        let fault = Diagnostic::error(Code::NotOnCluster, format!("{what} cannot be used on a cluster"));
-        Self::usage(fault.with_help(format!("{cure}, or run it on this machine with --local")))
+    pub fn only_local(what: impl fmt::Display, fix: &str) -> Self {
+        let diagnostic = Diagnostic::error(Code::NotOnCluster, format!("{what} cannot be used on a cluster"));
+        Self::usage(diagnostic.with_help(format!("{fix}, or run it on this machine with --local")))
     }
 
-    /// For an executor that does not find what the driver found at a place.
+    /// Builds the error for an executor that does not find at a location what the driver found there.
     #[doc(hidden)]
     pub fn not_shared(what: impl fmt::Display) -> Self {
         let help = "every executor needs the lake and the source at the very paths that `apply` has: \
@@ -180,19 +183,19 @@ impl Error {
     #[doc(hidden)]
     pub fn internal(cause: impl Into<Cause>) -> Self {
         let cause = cause.into();
-        let fault = Diagnostic::error(Code::Internal, format!("internal error: {cause}"));
-        Self::new(ErrorKind::Internal, vec![fault.with_help("this is a fault in Ingestia; please report it")])
+        let diagnostic = Diagnostic::error(Code::Internal, format!("internal error: {cause}"));
+        Self::new(ErrorKind::Internal, vec![diagnostic.with_help("this is a bug in Ingestia; please report it")])
             .caused_by(cause)
     }
 }
 
-/// An error on its way to another process.
+/// The form in which an [`Error`] is sent to another process. It omits the source.
 #[derive(Serialize, Deserialize)]
-pub struct SerializedError(#[serde(with = "SentKind")] ErrorKind, Vec<Diagnostic>);
+pub struct SerializedError(#[serde(with = "ErrorKindDef")] ErrorKind, Vec<Diagnostic>);
 
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "ErrorKind")]
-enum SentKind {
+enum ErrorKindDef {
     Rejected,
     Usage,
     Environment,
@@ -218,7 +221,7 @@ impl fmt::Display for Error {
     }
 }
 
-/// Leaves the source out, which is not redacted.
+/// Omits the source, because the source is not redacted.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Error")
@@ -234,14 +237,14 @@ impl std::error::Error for Error {
     }
 }
 
-/// What goes wrong with a path or a setting is the request's fault.
+/// A bare diagnostic concerns a path or a setting, so it is a usage error.
 impl From<Box<Diagnostic>> for Error {
-    fn from(fault: Box<Diagnostic>) -> Self {
-        Self::usage(*fault)
+    fn from(diagnostic: Box<Diagnostic>) -> Self {
+        Self::usage(*diagnostic)
     }
 }
 
-/// Kernels get only arrays that we built, so their failure is ours. Readers of files map their own.
+/// Arrow kernels get only arrays that the engine built, so a failure is a bug. File readers map their own errors.
 impl From<arrow::error::ArrowError> for Error {
     fn from(error: arrow::error::ArrowError) -> Self {
         Self::internal(error)
@@ -265,7 +268,7 @@ impl From<deltalake::DeltaTableError> for Error {
     }
 }
 
-/// Our errors pass through DataFusion's streams whole.
+/// Wraps the error so that it passes through DataFusion's streams intact.
 impl From<Error> for DataFusionError {
     fn from(error: Error) -> Self {
         Self::External(Box::new(error))
@@ -294,7 +297,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_outage_keeps_its_cause_and_is_told_from_a_bug() {
+    fn an_outage_keeps_its_cause_and_differs_from_a_bug() {
         let outage =
             Error::storage(io::Error::new(io::ErrorKind::TimedOut, "https://user:hunter2@host is silent"));
         let cause = outage.source().and_then(|cause| cause.downcast_ref::<io::Error>());

@@ -1,4 +1,4 @@
-//! Network work for callers that block. It has a runtime of its own, so connections outlive any caller's.
+//! Runs network I/O for blocking callers. The I/O has its own Tokio runtime, so connections outlive a caller's runtime.
 
 use std::sync::LazyLock;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
@@ -9,8 +9,8 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use crate::cancel::Stop;
 use crate::error::{Error, Result};
 
-/// How long a stop can go unnoticed while nothing arrives.
-const PATIENCE: Duration = Duration::from_millis(50);
+/// How often a waiting consumer checks for a stop.
+const STOP_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub fn runtime() -> Result<&'static Handle> {
     static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
@@ -20,29 +20,30 @@ pub fn runtime() -> Result<&'static Handle> {
     RUNTIME.as_ref().map(Runtime::handle).map_err(Error::no_thread)
 }
 
-/// Any thread may call this, inside a runtime or not.
+/// Runs `work` on the I/O runtime, and blocks until it ends. Any thread may call this, inside a runtime or not.
 pub fn block_on<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
     let (sender, receiver) = sync_channel(1);
     runtime()?.spawn(async move { sender.send(work.await) });
     receiver.recv().map_err(|_| Error::internal("a request stopped unexpectedly"))?
 }
 
-/// The innermost reason for an error, which unlike the outer ones holds no URL.
+/// Returns the message of the innermost error, which unlike the outer errors contains no URL.
 pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }
 
-/// What a thread of its own makes, a few items ahead of their use. At a stop it is left behind.
+/// Receives items from a producer thread that runs a few items ahead. A stop abandons the thread.
 pub struct Prefetcher<T> {
-    /// None once the end has come.
+    /// `None` once the producer has finished.
     items: Option<Receiver<Result<Option<T>>>>,
     stop: Stop,
 }
 
+/// The producer's end of a [`Prefetcher`].
 pub struct PrefetchSender<T>(SyncSender<Result<Option<T>>>);
 
 impl<T> PrefetchSender<T> {
-    /// Fails once nobody listens any more.
+    /// Sends an item. Fails once the [`Prefetcher`] has been dropped.
     pub fn send(&self, item: T) -> Result<()> {
         self.0.send(Ok(Some(item))).map_err(|_| Error::interrupted())
     }
@@ -55,17 +56,18 @@ impl<T: Send + 'static> Prefetcher<T> {
     ) -> Result<Self> {
         let (sender, items) = sync_channel(4);
         let work = move || {
-            let outlet = PrefetchSender(sender);
-            _ = outlet.0.send(make(&outlet).map(|()| None));
+            let producer = PrefetchSender(sender);
+            _ = producer.0.send(make(&producer).map(|()| None));
         };
         std::thread::Builder::new().spawn(work).map_err(Error::no_thread)?;
         Ok(Self { items: Some(items), stop: stop.clone() })
     }
 
-    /// The end is told outright, so that a thread that dies never passes for one that has finished.
+    /// Returns the next item. The producer signals its end explicitly, so a dead thread is never mistaken for a
+    /// finished one.
     pub fn next(&mut self) -> Result<Option<T>> {
         while let Some(items) = &self.items {
-            let next = items.recv_timeout(PATIENCE);
+            let next = items.recv_timeout(STOP_POLL_INTERVAL);
             self.stop.check()?;
             match next {
                 Ok(Ok(None)) => self.items = None,

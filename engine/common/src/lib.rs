@@ -1,4 +1,8 @@
-//! What every layer of the engine uses: errors, settings, threads, memory, keys and the one strict conversion.
+//! The building blocks that every layer of the engine uses.
+//!
+//! `error`, `config`, `cancel` and `outcome` define the inputs and results of a call. `resources` gives a run its
+//! worker pool and memory budget. `spill` and `keys` hold the data that may outgrow that budget, and `cast` converts
+//! values strictly to their declared types.
 
 pub mod cancel;
 pub mod cast;

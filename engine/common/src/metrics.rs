@@ -1,6 +1,7 @@
-//! Charges spills to the plan node that causes them.
+//! Attributes spill metrics to the plan node that causes the spill.
 //!
-//! The nodes of a plan share their spill files and threads, so a thread knows which node it is working for.
+//! The nodes of a plan share their spill files and threads, so a thread-local records which node a thread is working
+//! for.
 
 use std::cell::RefCell;
 

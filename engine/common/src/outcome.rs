@@ -21,7 +21,7 @@ pub struct Outcome {
     pub version: Option<u64>,
     /// Whether this was a dry run, which wrote nothing.
     pub dry_run: bool,
-    /// Where the rows went. A rejected run wrote none, so it tells only `read`.
+    /// The row counts. A rejected run wrote no rows, so it reports only `read`.
     pub rows: Rows,
     /// Every declared rule and constraint, and each built-in check that failed.
     pub rules: Vec<RuleResult>,
@@ -41,13 +41,13 @@ pub struct Outcome {
     /// With `Options::analyze`: the executed plan, with each node's rows, time and spills. None if no row was read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub analysis: Option<String>,
-    /// Why the run did not land, and any warnings.
+    /// Why the run did not commit, and any warnings.
     #[serde(skip)]
     pub diagnostics: Vec<Diagnostic>,
-    /// What has to be mended, when the status is rejected or failed.
+    /// What has to be fixed, when the status is rejected or failed.
     #[serde(skip)]
     pub error: Option<ErrorKind>,
-    /// Whether rows that earlier increments held back might pass by now.
+    /// Whether rows that earlier increments quarantined might pass now.
     #[serde(skip)]
     #[doc(hidden)]
     pub is_retry_due: bool,
@@ -97,9 +97,9 @@ impl Outcome {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Moved {
-    /// Where it was.
+    /// The old path.
     pub from: String,
-    /// Where it is now.
+    /// The new path.
     pub to: String,
 }
 
@@ -110,20 +110,20 @@ impl Moved {
     }
 }
 
-/// What a revert undid. The rows that it took out are counted as `removed`.
+/// What a revert undid. The rows that it deleted are counted as `removed`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct Reverted {
     /// The run that was undone.
     pub run_id: String,
-    /// How many earlier rows are back.
+    /// How many earlier rows were restored.
     pub restored: u64,
     /// How many quarantined rows are open again.
     pub reopened: u64,
     /// How many keys stay as they are, because a later run changed, deleted or repeated them.
     pub left: u64,
-    /// The first thousand of them, each by column. None is NULL; sensitive values are masked.
+    /// The first thousand of those keys, each by column. `None` is NULL, and sensitive values are masked.
     pub left_keys: Vec<IndexMap<String, Option<String>>>,
 }
 
@@ -141,7 +141,7 @@ pub struct MaintenanceResult {
     pub dry_run: bool,
     /// The files that were compacted away or deleted, by their path in the table's folder.
     pub files_removed: Vec<String>,
-    /// Their size.
+    /// The total size of the removed files.
     pub bytes_removed: u64,
     /// How many files took their place.
     pub files_added: u64,

@@ -1,4 +1,4 @@
-//! The means of a run: its threads, its memory and the DataFusion nodes that share them.
+//! The execution resources of a run: its worker pool, memory budget and DataFusion task context.
 
 use std::num::NonZeroUsize;
 use std::sync::{Arc, LazyLock};
@@ -18,41 +18,41 @@ use crate::spill::{BatchCoalescer, SpillBuffer};
 use crate::violations::Violations;
 use crate::workers::WorkerPool;
 
-const LEAST_LIMIT: usize = 16_000_000;
+const MIN_LIMIT: usize = 16_000_000;
 
-/// Larger buffers buy no speed, so without a declared limit they stop here.
-const LARGEST_SHARE: usize = 512 << 20;
+/// The buffer limit when no memory limit is declared. Larger buffers are no faster.
+const DEFAULT_MAX_BUFFER_BYTES: usize = 512 << 20;
 
-/// About what a worker holds of its own: a part of a file in its several forms.
+/// The approximate memory that a worker needs for itself: one part of a file in its several forms.
 const WORKER_BYTES: usize = 32 << 20;
 
-/// What the stages of one attempt share.
+/// The resources that the stages of one attempt share.
 pub struct ExecResources {
     pub workers: WorkerPool,
     pub spill_buffer: SpillBuffer,
     /// The bytes that a run aims to stay within.
     pub limit: usize,
     /// The bytes that each kind of buffer may take: open row groups, and rows being sorted.
-    pub share: usize,
+    pub buffer_limit: usize,
     pub violations: Violations,
     pub memory: MemoryBudget,
 }
 
-/// The memory of one call. All its runs reserve from one DataFusion pool.
+/// The memory budget of one call. All its runs reserve from one DataFusion memory pool.
 #[derive(Clone)]
 pub struct MemoryBudget {
     pub limit: usize,
-    share: usize,
+    buffer_limit: usize,
     runtime: Arc<RuntimeEnv>,
 }
 
 impl MemoryBudget {
-    /// Without a limit, half of the machine's memory.
+    /// Creates a budget. The default limit is half of the machine's memory.
     pub fn new(declared: Option<u64>) -> Self {
         Self::divided(declared, 1)
     }
 
-    /// An equal part for each of so many threads, each of which runs a task of its own.
+    /// Creates the budget of one thread, when `threads` threads each run a task with an equal part of the limit.
     pub fn per_thread(declared: Option<u64>, threads: usize) -> Result<Self> {
         let budget = Self::divided(declared, threads);
         budget.check(threads).map(|()| budget)
@@ -60,15 +60,15 @@ impl MemoryBudget {
 
     fn divided(declared: Option<u64>, parts: usize) -> Self {
         let limit = usize::try_from(declared.unwrap_or(*DEFAULT_LIMIT)).unwrap_or(usize::MAX) / parts;
-        let share = if declared.is_some() { limit / 4 } else { LARGEST_SHARE.min(limit / 4) };
+        let buffer_limit = if declared.is_some() { limit / 4 } else { DEFAULT_MAX_BUFFER_BYTES.min(limit / 4) };
         let runtime = RuntimeEnv {
             memory_pool: Arc::new(PeakRecordingPool::new(Arc::new(GreedyMemoryPool::new(limit)))),
             ..RuntimeEnv::default()
         };
-        Self { limit, share, runtime: Arc::new(runtime) }
+        Self { limit, buffer_limit, runtime: Arc::new(runtime) }
     }
 
-    /// An empty reservation for one buffer, which spills when it outgrows its share.
+    /// Returns an empty reservation for a buffer that spills when it outgrows its limit.
     pub fn reserve(&self, consumer: &str) -> MemoryReservation {
         MemoryConsumer::new(consumer).with_can_spill(true).register(&self.runtime.memory_pool)
     }
@@ -85,7 +85,7 @@ impl MemoryBudget {
     fn check(&self, threads: usize) -> Result<()> {
         let limit = self.limit;
         let (message, help) = match threads {
-            _ if limit >= LEAST_LIMIT => return Ok(()),
+            _ if limit >= MIN_LIMIT => return Ok(()),
             1 => (
                 format!("a memory limit of {limit} bytes is too small to work in"),
                 "give --memory-limit 16MB or more, or leave it out",
@@ -119,47 +119,45 @@ impl ExecResources {
         self.limit / 4
     }
 
-    /// A set that spills once it takes so many bytes.
+    /// Creates a key set that spills above `bytes`.
     pub fn key_set(&self, bytes: usize) -> KeySet {
         KeySet::new(bytes, self.memory.reserve("keys"))
     }
 
-    /// Over how many buckets keys of this size are spread, so that each worker can hold one.
+    /// Returns how many buckets `bytes` of keys need, so that each worker can hold one bucket in memory.
     pub fn buckets_for(&self, bytes: usize) -> usize {
         bytes.div_ceil(self.bucket_bytes()).max(1)
     }
 
     pub(crate) fn bucket_bytes(&self) -> usize {
-        /// Working on a bucket takes about this many times the bytes that its rows take in the spool.
+        /// Processing a bucket takes about this many times the bytes that its rows take in the spill buffer.
         const WORKING_FACTOR: usize = 4;
         /// Larger buckets are no faster, and more of them keep all threads busy.
-        const MOST_BYTES: usize = 16 << 20;
-        (self.keys() / self.workers.size / WORKING_FACTOR).clamp(1, MOST_BYTES)
+        const MAX_BYTES: usize = 16 << 20;
+        (self.keys() / self.workers.size / WORKING_FACTOR).clamp(1, MAX_BYTES)
     }
 
-    /// Joins short batches until they are worth a pass of their own.
+    /// Returns a coalescer that joins short batches until they are worth processing.
     pub fn coalescer(&self) -> BatchCoalescer {
         const LONG_ROWS: usize = 16_384;
-        const MOST_BYTES: usize = 32 << 20;
-        BatchCoalescer::up_to(LONG_ROWS, (self.share / 8 / self.workers.size).min(MOST_BYTES))
+        const MAX_BYTES: usize = 32 << 20;
+        BatchCoalescer::up_to(LONG_ROWS, (self.buffer_limit / 8 / self.workers.size).min(MAX_BYTES))
     }
 
-    /// The same means, for what must follow a commit whatever was asked meanwhile.
+    /// Returns resources that ignore a stop, for the work that must follow a commit.
     pub fn unstoppable(&self) -> Arc<Self> {
         Arc::new(Self::of(self.workers.size, &self.memory, &ExecConfig::default()))
     }
 
     fn of(threads: usize, memory: &MemoryBudget, config: &ExecConfig) -> Self {
-        let MemoryBudget { limit, share, .. } = *memory;
-        let (workers, spill_buffer) = (
-            WorkerPool::new(threads, config.stop.clone()),
-            SpillBuffer::new(limit / 4, memory.reserve("spill buffer"), config.stop.clone()),
-        );
+        let MemoryBudget { limit, buffer_limit, .. } = *memory;
+        let workers = WorkerPool::new(threads, config.stop.clone());
+        let spill_buffer = SpillBuffer::new(limit / 4, memory.reserve("spill buffer"), config.stop.clone());
         Self {
             workers,
             spill_buffer,
             limit,
-            share,
+            buffer_limit,
             memory: memory.clone(),
             violations: Violations::of(config.violations.clone()),
         }

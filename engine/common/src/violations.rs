@@ -1,4 +1,4 @@
-//! Every violation of a command, kept in a nameless file until it is known which attempts count.
+//! Collects every violation of a command in an unnamed temporary file, until it is known which attempts count.
 
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
@@ -16,12 +16,12 @@ pub struct ViolationLog {
 }
 
 struct Store {
-    /// Or the first failure to write it, which spoils the log but not the run.
+    /// The file, or the first error from writing it. That error fails the log but not the run.
     file: io::Result<File>,
     pieces: Vec<Piece>,
 }
 
-/// Some whole lines in the file.
+/// A range of complete lines in the file.
 struct Piece {
     attempt: u64,
     /// The pass over the rows, and the chunk in that pass.
@@ -31,7 +31,7 @@ struct Piece {
 }
 
 impl ViolationLog {
-    /// The lines wait in `folder`, in a file that has no name and goes with the log.
+    /// Creates a log that buffers its lines in `folder`, in an unnamed file that is deleted with the log.
     pub fn new(folder: &Path) -> io::Result<Self> {
         let store = Store { file: Ok(tempfile::tempfile_in(folder)?), pieces: Vec::new() };
         Ok(Self { store: Mutex::new(store), numbers: AtomicU64::new(0) })
@@ -59,7 +59,7 @@ impl ViolationLog {
     }
 }
 
-/// One attempt's share of the log, if there is a log.
+/// One attempt's handle on the [`ViolationLog`]. It does nothing if there is no log.
 #[derive(Clone, Default)]
 pub struct Violations {
     log: Option<Arc<ViolationLog>>,
@@ -73,23 +73,23 @@ impl Violations {
         Self { attempt: unnumbered.number(), ..unnumbered }
     }
 
-    /// For one pass over some rows. Its lines follow those of all earlier passes.
+    /// Returns a handle for a new pass over the rows. Its lines follow those of all earlier passes.
     pub fn next_pass(&self) -> Self {
         Self { pass: self.number(), ..self.clone() }
     }
 
-    pub fn are_wanted(&self) -> bool {
+    pub fn is_enabled(&self) -> bool {
         self.log.is_some()
     }
 
-    /// Chunks may come in any order, and one chunk in several calls.
+    /// Appends the lines of a chunk. Chunks may come in any order, and one chunk may take several calls.
     pub fn append(&self, chunk: u64, lines: &[u8]) {
         if let Some(log) = self.log.as_ref().filter(|_| !lines.is_empty()) {
             log.append(self.attempt, (self.pass, chunk), lines);
         }
     }
 
-    /// Takes back what the attempt has written so far.
+    /// Discards the lines that the attempt has written so far.
     pub fn forget(&self) {
         if let Some(log) = &self.log {
             log.store.lock().pieces.retain(|piece| piece.attempt != self.attempt);

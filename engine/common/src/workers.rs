@@ -1,8 +1,8 @@
-//! Worker threads, and the places where they wait for each other.
+//! The worker pool, and the primitives that synchronise its workers.
 //!
-//! Each worker has a thread of its own, since it computes for long stretches and would starve a
-//! task on the same one. Workers are never cancelled in mid-write: after a failure, every wait ends
-//! with that failure. A stop becomes one when the first worker notices it.
+//! Each worker has its own thread, because it computes for long stretches and would starve other tasks on a shared one.
+//! A worker is never cancelled in the middle of a write. Instead, after a failure every wait returns that failure. A
+//! stop becomes a failure when the first worker notices it.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -14,9 +14,10 @@ use crate::cancel::Stop;
 use crate::error::{Error, Result};
 use crate::metrics::{charging_spills_to, current_spill_metrics};
 
-/// As much as the main thread has, for nested types and expressions.
+/// As much stack as the main thread has, for recursion over nested types and expressions.
 const STACK_BYTES: usize = 16 << 20;
 
+/// Runs tasks on scoped threads, and records the first failure.
 pub struct WorkerPool {
     pub size: usize,
     failure: watch::Sender<Option<Error>>,
@@ -35,17 +36,19 @@ impl WorkerPool {
         count: usize,
         task: impl AsyncFn(usize) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
-        let (runtime, cursor) = (Handle::current(), Cursor::default());
+        let runtime = Handle::current();
+        let cursor = Cursor::default();
         let done = parking_lot::Mutex::new(Vec::with_capacity(count));
         let work = || {
             while let Some(index) = cursor.next_below(count) {
-                match self.check().and_then(|()| guarded(|| runtime.block_on(task(index)))) {
+                match self.check().and_then(|()| catch_panic(|| runtime.block_on(task(index)))) {
                     Ok(result) => done.lock().push((index, result)),
                     Err(error) => return self.fail(error),
                 }
             }
         };
-        let (span, spills) = (tracing::Span::current(), current_spill_metrics());
+        let span = tracing::Span::current();
+        let spills = current_spill_metrics();
         let work = || span.in_scope(|| charging_spills_to(spills.clone(), work));
         std::thread::scope(|scope| {
             for _ in 0..self.size.min(count) {
@@ -62,7 +65,7 @@ impl WorkerPool {
         Ok(done.into_iter().map(|(_, result)| result).collect())
     }
 
-    /// Fails once any worker has, or a stop is asked for. Long loops call it for each batch.
+    /// Fails once any worker has failed, or a stop is requested. Long loops call it for each batch.
     pub fn check(&self) -> Result<()> {
         self.failure.borrow().clone().map_or_else(|| self.stop.check(), Err)
     }
@@ -85,16 +88,17 @@ impl WorkerPool {
 pub async fn off_runtime<T: Send + 'static>(
     call: impl AsyncFnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let (runtime, (sender, receiver)) = (Handle::current(), tokio::sync::oneshot::channel());
+    let runtime = Handle::current();
+    let (sender, receiver) = tokio::sync::oneshot::channel();
     std::thread::Builder::new()
         .stack_size(STACK_BYTES)
-        .spawn(move || _ = sender.send(guarded(|| runtime.block_on(call()))))
+        .spawn(move || _ = sender.send(catch_panic(|| runtime.block_on(call()))))
         .map_err(Error::no_thread)?;
     receiver.await.map_err(Error::internal)?
 }
 
-/// A panic in a library would otherwise leave the other workers waiting for ever.
-fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+/// Turns a panic into an error. A panic in a library would otherwise leave the other workers waiting for ever.
+fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(work))
         .unwrap_or_else(|_| Err(Error::internal("a worker stopped unexpectedly")))
 }
@@ -114,18 +118,19 @@ impl Cursor {
 pub struct Sequencer(watch::Sender<u64>);
 
 impl Sequencer {
-    pub async fn wait(&self, workers: &WorkerPool, turn: u64) -> Result<()> {
+    pub async fn wait(&self, workers: &WorkerPool, sequence_number: u64) -> Result<()> {
         let mut current = self.0.subscribe();
-        workers.wait(async { _ = current.wait_for(|&current| current == turn).await }).await
+        workers.wait(async { _ = current.wait_for(|&current| current == sequence_number).await }).await
     }
 
-    /// Not called after a failure, so that the first fault in source order is the one told.
+    /// Lets the next worker through. It is not called after a failure, so the first error in source order is the one
+    /// reported.
     pub fn pass(&self) {
         self.0.send_modify(|current| *current += 1);
     }
 }
 
-/// A point that every worker reaches before one of them makes a value for all.
+/// A barrier at which all workers wait, after which one of them computes a value for all.
 pub struct OnceBarrier<T> {
     barrier: Barrier,
     value: OnceCell<Result<T>>,
@@ -141,13 +146,13 @@ impl<T> OnceBarrier<T> {
         self.value.get_or_init(|| make).await.as_ref().map_err(Error::clone)
     }
 
-    /// The value, once the meeting has made it.
+    /// Returns the value, if it has been computed successfully.
     pub fn value(&self) -> Option<&T> {
         self.value.get()?.as_ref().ok()
     }
 }
 
-/// Runs work that recurses over a user's SQL, whatever the caller's stack, and waits for it.
+/// Runs `work` on a thread with a large stack, and waits for it. Use it for work that recurses over a user's SQL.
 pub fn with_deep_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, work);

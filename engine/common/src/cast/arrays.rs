@@ -1,4 +1,4 @@
-//! Converts Arrow values of any type. Arrow's own casts round and wrap, so they only change layouts here.
+//! Casts Arrow arrays of any type. Arrow's own casts round and wrap, so they are used here only to change layouts.
 
 use std::sync::Arc;
 
@@ -13,28 +13,29 @@ use ingestia_core::types::DataType;
 
 use super::arrow_types::to_arrow;
 use super::cells::{from_cells, with_nulls};
-use super::scalars::Scalars;
+use super::scalars::ScalarParser;
 use super::{CastResult, ParseOptions, nested, show};
 use crate::error::Result;
 
-pub fn from_array(values: &ArrayRef, to: &DataType, spelling: &ParseOptions) -> Result<CastResult> {
-    let (from, exact) = (values.data_type(), to_arrow(to));
-    let any_listed = spelling.null_values.as_ref().is_some_and(|listed| !listed.is_empty());
+pub fn from_array(values: &ArrayRef, to: &DataType, options: &ParseOptions) -> Result<CastResult> {
+    let from = values.data_type();
+    let exact = to_arrow(to);
+    let any_listed = options.null_values.as_ref().is_some_and(|listed| !listed.is_empty());
     let is_exact_number = to.is_integer() || matches!(to, DataType::Decimal { .. });
     let is_time = matches!(to, DataType::Date | DataType::Timestamp | DataType::TimestampNtz);
-    let relaid = || Ok(CastResult::whole(cast(values, &exact)?));
+    let change_layout = || Ok(CastResult::without_errors(cast(values, &exact)?));
     match from {
-        Arrow::Null => Ok(CastResult::whole(new_null_array(&exact, values.len()))),
-        Arrow::Dictionary(_, inner) => from_array(&cast(values, inner)?, to, spelling),
-        Arrow::RunEndEncoded(_, inner) => from_array(&cast(values, inner.data_type())?, to, spelling),
-        _ if from.is_nested() => nested::from_array(values, to, spelling),
-        _ if from.is_string() && *to == DataType::String && !any_listed => relaid(),
+        Arrow::Null => Ok(CastResult::without_errors(new_null_array(&exact, values.len()))),
+        Arrow::Dictionary(_, inner) => from_array(&cast(values, inner)?, to, options),
+        Arrow::RunEndEncoded(_, inner) => from_array(&cast(values, inner.data_type())?, to, options),
+        _ if from.is_nested() => nested::from_array(values, to, options),
+        _ if from.is_string() && *to == DataType::String && !any_listed => change_layout(),
         _ if from.is_string() => {
             let strings = cast(values, &Arrow::Utf8View)?;
             let cells = strings.as_string_view().iter().map(|text| cell(Kind::Text, text));
-            from_cells(&Vec::from_iter(cells), to, spelling)
+            from_cells(&Vec::from_iter(cells), to, options)
         }
-        _ if from.is_binary() && *to == DataType::Binary => relaid(),
+        _ if from.is_binary() && *to == DataType::Binary => change_layout(),
         _ if from.is_binary() => {
             let bytes = cast(values, &Arrow::BinaryView)?;
             let cells =
@@ -42,28 +43,28 @@ pub fn from_array(values: &ArrayRef, to: &DataType, spelling: &ParseOptions) -> 
                     Ok(text) => cell(Kind::Text, text),
                     Err(_) => Cell::new(Kind::Garbled, "?"),
                 });
-            from_cells(&Vec::from_iter(cells), to, spelling)
+            from_cells(&Vec::from_iter(cells), to, options)
         }
-        _ if from.is_numeric() && lists_a_number(spelling) => through_text(values, to, spelling),
-        Arrow::Timestamp(..) | Arrow::Date32 | Arrow::Date64 if is_time => from_time(values, to, spelling),
+        _ if from.is_numeric() && lists_a_number(options) => through_text(values, to, options),
+        Arrow::Timestamp(..) | Arrow::Date32 | Arrow::Date64 if is_time => from_time(values, to, options),
         Arrow::Decimal32(precision, scale) | Arrow::Decimal64(precision, scale) => {
-            from_array(&cast(values, &Arrow::Decimal128(*precision, *scale))?, to, spelling)
+            from_array(&cast(values, &Arrow::Decimal128(*precision, *scale))?, to, options)
         }
         Arrow::Decimal128(_, scale) if is_exact_number => Ok(from_decimal(values.as_primitive(), *scale, to)),
-        _ if *from == exact => Ok(CastResult::whole(values.clone())),
-        _ if from.is_integer() && *to == DataType::String => relaid(),
+        _ if *from == exact => Ok(CastResult::without_errors(values.clone())),
+        _ if from.is_integer() && *to == DataType::String => change_layout(),
         _ if from.is_integer() && is_exact_number => {
             Ok(from_decimal(cast(values, &Arrow::Decimal128(38, 0))?.as_primitive(), 0, to))
         }
-        Arrow::Float16 => from_array(&cast(values, &Arrow::Float32)?, to, spelling),
-        Arrow::Float32 if *to == DataType::Double => relaid(),
-        Arrow::Float64 if is_exact_number => Ok(from_double(values.as_primitive(), to, spelling)),
-        _ => through_text(values, to, spelling),
+        Arrow::Float16 => from_array(&cast(values, &Arrow::Float32)?, to, options),
+        Arrow::Float32 if *to == DataType::Double => change_layout(),
+        Arrow::Float64 if is_exact_number => Ok(from_double(values.as_primitive(), to, options)),
+        _ => through_text(values, to, options),
     }
 }
 
-/// The general way: each value is written out exactly, and read as a cell is.
-pub(super) fn through_text(values: &ArrayRef, to: &DataType, spelling: &ParseOptions) -> Result<CastResult> {
+/// The fallback cast: formats each value exactly, and parses the text as a cell.
+pub(super) fn through_text(values: &ArrayRef, to: &DataType, options: &ParseOptions) -> Result<CastResult> {
     let kind = match values.data_type() {
         Arrow::Boolean => Kind::Boolean,
         from if from.is_floating() => Kind::Float,
@@ -72,7 +73,7 @@ pub(super) fn through_text(values: &ArrayRef, to: &DataType, spelling: &ParseOpt
         _ => Kind::Moment,
     };
     let texts: Vec<_> = (0..values.len()).map(|row| show::text(values, row)).collect();
-    from_cells(&Vec::from_iter(texts.iter().map(|text| cell(kind, text.as_deref()))), to, spelling)
+    from_cells(&Vec::from_iter(texts.iter().map(|text| cell(kind, text.as_deref()))), to, options)
 }
 
 fn cell(kind: Kind, text: Option<&str>) -> Cell<'_> {
@@ -80,8 +81,8 @@ fn cell(kind: Kind, text: Option<&str>) -> Cell<'_> {
 }
 
 /// Whether `null_values` holds a number, such as -999.
-fn lists_a_number(spelling: &ParseOptions) -> bool {
-    spelling.null_values.iter().flatten().any(|null| null.parse::<f64>().is_ok())
+fn lists_a_number(options: &ParseOptions) -> bool {
+    options.null_values.iter().flatten().any(|null| null.parse::<f64>().is_ok())
 }
 
 fn from_decimal(values: &PrimitiveArray<Decimal128Type>, scale: i8, to: &DataType) -> CastResult {
@@ -89,8 +90,9 @@ fn from_decimal(values: &PrimitiveArray<Decimal128Type>, scale: i8, to: &DataTyp
     exact_numbers(values, to, |value| rescale(value, shift))
 }
 
-fn from_double(values: &PrimitiveArray<Float64Type>, to: &DataType, spelling: &ParseOptions) -> CastResult {
-    let (scale, mut scalars) = (scale_of(to), Scalars::new(spelling));
+fn from_double(values: &PrimitiveArray<Float64Type>, to: &DataType, options: &ParseOptions) -> CastResult {
+    let scale = scale_of(to);
+    let mut scalars = ScalarParser::new(options);
     let power = 10_u128.pow(scale.into()) as f64;
     exact_numbers(values, to, |value| {
         // Up to 15 digits and a power of 22, the division is exact enough to prove the digits right.
@@ -108,7 +110,7 @@ fn scale_of(to: &DataType) -> u8 {
     if let DataType::Decimal { scale, .. } = to { *scale } else { 0 }
 }
 
-/// `scaled` gives each value at the scale of `to`, an integer or decimal type.
+/// Builds an array of the integer or decimal type `to`. `scaled` returns each value at the scale of that type.
 fn exact_numbers<F: ArrowPrimitiveType>(
     values: &PrimitiveArray<F>,
     to: &DataType,
@@ -168,15 +170,15 @@ fn map<F: ArrowPrimitiveType, T: ArrowPrimitiveType>(
     to: &DataType,
     mut convert: impl FnMut(F::Native) -> Result<T::Native, Misfit>,
 ) -> CastResult {
-    let mut misfits = Vec::new();
+    let mut errors = Vec::new();
     let converted = values.values().iter().enumerate().map(|(row, &value)| {
-        convert(value).unwrap_or_else(|misfit| {
-            misfits.extend(values.is_valid(row).then_some((row as u32, misfit)));
+        convert(value).unwrap_or_else(|error| {
+            errors.extend(values.is_valid(row).then_some((row as u32, error)));
             T::Native::default()
         })
     });
     let converted = converted.collect();
-    let nulls = with_nulls(values.nulls(), values.len(), misfits.iter().map(|(row, _)| *row));
+    let nulls = with_nulls(values.nulls(), values.len(), errors.iter().map(|(row, _)| *row));
     let array = PrimitiveArray::<T>::new(converted, nulls).with_data_type(to_arrow(to));
-    CastResult { misfits, ..CastResult::whole(Arc::new(array)) }
+    CastResult { errors, ..CastResult::without_errors(Arc::new(array)) }
 }

@@ -1,11 +1,11 @@
-//! The one Arrow form of each column type. Every stage gives and takes exactly these.
+//! The canonical Arrow type of each column type. Every stage produces and consumes exactly these types.
 
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType as Arrow, Field, Fields, TimeUnit};
 use ingestia_core::types::DataType;
 
-/// Text is held as views, so that it can point into the bytes that were read.
+/// Returns the Arrow type of a column type. Strings are views, so that they can point into the bytes that were read.
 pub fn to_arrow(data_type: &DataType) -> Arrow {
     match data_type {
         DataType::String => Arrow::Utf8View,

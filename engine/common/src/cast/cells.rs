@@ -13,20 +13,21 @@ use ingestia_core::text::{Cell, Kind, Misfit, json};
 use ingestia_core::types::DataType;
 
 use super::arrow_types::to_arrow;
-use super::scalars::{Scalars, boolean, string};
+use super::scalars::{ScalarParser, boolean, string};
 use super::strings::Blocks;
 use super::{CastResult, ParseOptions, nested};
 use crate::error::Result;
 
-/// Takes a column's cells a run at a time, so that the type is looked at once for each run.
+/// Builds a typed array from slices of cells, so that it dispatches on the type only once for each slice.
 pub struct Builder<'a> {
     to: &'a DataType,
-    spelling: &'a ParseOptions,
-    scalars: Scalars<'a>,
-    gaps: Gaps<'a>,
+    options: &'a ParseOptions,
+    scalars: ScalarParser<'a>,
+    tracker: NullTracker<'a>,
     values: Values,
 }
 
+/// The values of a [`Builder`] so far, in the buffer of the target type.
 pub enum Values {
     Boolean(Vec<bool>),
     TinyInt(Vec<i8>),
@@ -44,28 +45,28 @@ pub enum Values {
     Timestamp(Vec<i64>),
     TimestampNtz(Vec<i64>),
     Views(Vec<u128>, Blocks),
-    /// Checked JSON, taken apart at the end.
+    /// The spans of validated JSON texts in one string. They are parsed in `finish`.
     Nested(Vec<Range<usize>>, String),
 }
 
-/// The rows without a value.
-struct Gaps<'a> {
+/// Tracks the rows that are NULL or have a cast error.
+struct NullTracker<'a> {
     null_values: &'a [String],
-    /// Whether outer spaces do not count and empty text is NULL, as in a column that is not text.
+    /// Whether surrounding spaces are ignored and empty text is NULL, as in a column that is not a string.
     trims: bool,
     nulls: Vec<u32>,
-    misfits: Vec<(u32, Misfit)>,
+    errors: Vec<(u32, Misfit)>,
 }
 
-pub fn from_cells(cells: &[Cell], to: &DataType, spelling: &ParseOptions) -> Result<CastResult> {
-    let mut builder = Builder::new(to, spelling, Buffer::default(), cells.len());
+pub fn from_cells(cells: &[Cell], to: &DataType, options: &ParseOptions) -> Result<CastResult> {
+    let mut builder = Builder::new(to, options, Buffer::default(), cells.len());
     builder.extend(cells);
     builder.finish()
 }
 
 impl<'a> Builder<'a> {
     /// Strings that lie in `source` are not copied.
-    pub fn new(to: &'a DataType, spelling: &'a ParseOptions, source: Buffer, rows: usize) -> Self {
+    pub fn new(to: &'a DataType, options: &'a ParseOptions, source: Buffer, rows: usize) -> Self {
         let values = match *to {
             DataType::Boolean => Values::Boolean(Vec::with_capacity(rows)),
             DataType::TinyInt => Values::TinyInt(Vec::with_capacity(rows)),
@@ -89,37 +90,38 @@ impl<'a> Builder<'a> {
                 Values::Nested(Vec::with_capacity(rows), String::new())
             }
         };
-        let gaps = Gaps {
-            null_values: spelling.null_values.as_deref().unwrap_or_default(),
-            trims: spelling.null_values.is_some() && *to != DataType::String,
+        let tracker = NullTracker {
+            null_values: options.null_values.as_deref().unwrap_or_default(),
+            trims: options.null_values.is_some() && *to != DataType::String,
             nulls: Vec::new(),
-            misfits: Vec::new(),
+            errors: Vec::new(),
         };
-        Self { to, spelling, scalars: Scalars::new(spelling), gaps, values }
+        Self { to, options, scalars: ScalarParser::new(options), tracker, values }
     }
 
     pub fn extend(&mut self, cells: &[Cell]) {
-        let Self { scalars, gaps, .. } = self;
+        let Self { scalars, tracker, .. } = self;
         match &mut self.values {
-            Values::Boolean(values) => gaps.fill(values, cells, boolean),
-            Values::TinyInt(values) => gaps.fill(values, cells, |cell| scalars.integer(cell)),
-            Values::SmallInt(values) => gaps.fill(values, cells, |cell| scalars.integer(cell)),
-            Values::Int(values) => gaps.fill(values, cells, |cell| scalars.integer(cell)),
-            Values::BigInt(values) => gaps.fill(values, cells, |cell| scalars.integer(cell)),
-            Values::Float(values) => gaps.fill(values, cells, |cell| scalars.float(cell)),
-            Values::Double(values) => gaps.fill(values, cells, |cell| scalars.float(cell)),
+            Values::Boolean(values) => tracker.fill(values, cells, boolean),
+            Values::TinyInt(values) => tracker.fill(values, cells, |cell| scalars.integer(cell)),
+            Values::SmallInt(values) => tracker.fill(values, cells, |cell| scalars.integer(cell)),
+            Values::Int(values) => tracker.fill(values, cells, |cell| scalars.integer(cell)),
+            Values::BigInt(values) => tracker.fill(values, cells, |cell| scalars.integer(cell)),
+            Values::Float(values) => tracker.fill(values, cells, |cell| scalars.float(cell)),
+            Values::Double(values) => tracker.fill(values, cells, |cell| scalars.float(cell)),
             Values::Decimal { values, scale, limit } => {
-                gaps.fill(values, cells, |cell| scalars.decimal(cell, *scale, *limit));
+                tracker.fill(values, cells, |cell| scalars.decimal(cell, *scale, *limit));
             }
-            Values::Date(values) => gaps.fill(values, cells, |cell| scalars.date(cell)),
-            Values::Timestamp(values) => gaps.fill(values, cells, |cell| scalars.timestamp(cell)),
-            Values::TimestampNtz(values) => gaps.fill(values, cells, |cell| scalars.timestamp_ntz(cell)),
-            Values::Views(views, blocks) => gaps.fill(views, cells, |cell| match cell.kind {
+            Values::Date(values) => tracker.fill(values, cells, |cell| scalars.date(cell)),
+            Values::Timestamp(values) => tracker.fill(values, cells, |cell| scalars.timestamp(cell)),
+            Values::TimestampNtz(values) => tracker.fill(values, cells, |cell| scalars.timestamp_ntz(cell)),
+            Values::Views(views, blocks) => tracker.fill(views, cells, |cell| match cell.kind {
                 Kind::Text => Ok(blocks.view(cell.text)),
                 _ => string(cell).map(|text| blocks.view(&text)),
             }),
-            Values::Nested(spans, all) => gaps.fill(spans, cells, |cell| {
-                let (start, text) = (all.len(), string(cell)?);
+            Values::Nested(spans, all) => tracker.fill(spans, cells, |cell| {
+                let start = all.len();
+                let text = string(cell)?;
                 let value = if cell.kind == Kind::Json { Ok(cell) } else { json::value(&text) };
                 match value.map_err(|_| Misfit::NotJson)? {
                     Cell { kind: Kind::Json, text } => all.push_str(text),
@@ -132,43 +134,43 @@ impl<'a> Builder<'a> {
     }
 
     pub fn finish(self) -> Result<CastResult> {
-        let Self { to, gaps, .. } = self;
+        let Self { to, tracker, .. } = self;
         let array: ArrayRef = match self.values {
             Values::Boolean(values) => {
-                let nulls = gaps.mask(values.len());
+                let nulls = tracker.mask(values.len());
                 Arc::new(BooleanArray::new(values.into(), nulls))
             }
-            Values::TinyInt(values) => gaps.primitive::<Int8Type>(values, to),
-            Values::SmallInt(values) => gaps.primitive::<Int16Type>(values, to),
-            Values::Int(values) => gaps.primitive::<Int32Type>(values, to),
-            Values::BigInt(values) => gaps.primitive::<Int64Type>(values, to),
-            Values::Float(values) => gaps.primitive::<Float32Type>(values, to),
-            Values::Double(values) => gaps.primitive::<Float64Type>(values, to),
-            Values::Decimal { values, .. } => gaps.primitive::<Decimal128Type>(values, to),
-            Values::Date(values) => gaps.primitive::<Date32Type>(values, to),
+            Values::TinyInt(values) => tracker.primitive::<Int8Type>(values, to),
+            Values::SmallInt(values) => tracker.primitive::<Int16Type>(values, to),
+            Values::Int(values) => tracker.primitive::<Int32Type>(values, to),
+            Values::BigInt(values) => tracker.primitive::<Int64Type>(values, to),
+            Values::Float(values) => tracker.primitive::<Float32Type>(values, to),
+            Values::Double(values) => tracker.primitive::<Float64Type>(values, to),
+            Values::Decimal { values, .. } => tracker.primitive::<Decimal128Type>(values, to),
+            Values::Date(values) => tracker.primitive::<Date32Type>(values, to),
             Values::Timestamp(values) | Values::TimestampNtz(values) => {
-                gaps.primitive::<TimestampMicrosecondType>(values, to)
+                tracker.primitive::<TimestampMicrosecondType>(values, to)
             }
             Values::Views(views, blocks) => {
-                let nulls = gaps.mask(views.len());
+                let nulls = tracker.mask(views.len());
                 // SAFETY: `extend` takes each view from these blocks, or leaves it zero.
                 let strings = unsafe { blocks.finish(views, nulls) };
                 if *to == DataType::Binary { Arc::new(strings.to_binary_view()) } else { Arc::new(strings) }
             }
             Values::Nested(spans, all) => {
                 let texts: Vec<_> = spans.into_iter().map(|span| &all[span]).collect();
-                return nested::from_json(&texts, gaps.misfits, to, self.spelling);
+                return nested::from_json(&texts, tracker.errors, to, self.options);
             }
         };
         Ok(CastResult {
-            misfits: gaps.misfits,
+            errors: tracker.errors,
             marks: self.scalars.numbers.marks(),
-            ..CastResult::whole(array)
+            ..CastResult::without_errors(array)
         })
     }
 }
 
-impl Gaps<'_> {
+impl NullTracker<'_> {
     #[inline(never)]
     fn fill<'c, T: Default>(
         &mut self,
@@ -183,19 +185,19 @@ impl Gaps<'_> {
                 self.nulls.push(first + at as u32);
                 return T::default();
             }
-            read(cell).unwrap_or_else(|misfit| {
-                self.reject(first + at as u32, cell, misfit);
+            read(cell).unwrap_or_else(|error| {
+                self.reject(first + at as u32, cell, error);
                 T::default()
             })
         }));
     }
 
     #[cold]
-    fn reject(&mut self, row: u32, cell: Cell, misfit: Misfit) {
+    fn reject(&mut self, row: u32, cell: Cell, error: Misfit) {
         let is_word = self.trims
-            && matches!(misfit, Misfit::NotNumber | Misfit::NotDate | Misfit::NotInFormat)
+            && matches!(error, Misfit::NotNumber | Misfit::NotDate | Misfit::NotInFormat)
             && !cell.text.chars().any(char::is_numeric);
-        self.misfits.push((row, if is_word { Misfit::Word } else { misfit }));
+        self.errors.push((row, if is_word { Misfit::Word } else { error }));
     }
 
     #[inline]
@@ -211,8 +213,8 @@ impl Gaps<'_> {
     }
 
     fn mask(&self, rows: usize) -> Option<NullBuffer> {
-        let gaps = self.nulls.iter().chain(self.misfits.iter().map(|(row, _)| row));
-        with_nulls(None, rows, gaps.copied())
+        let null_rows = self.nulls.iter().chain(self.errors.iter().map(|(row, _)| row));
+        with_nulls(None, rows, null_rows.copied())
     }
 
     fn primitive<T: ArrowPrimitiveType>(&self, values: Vec<T::Native>, to: &DataType) -> ArrayRef {
@@ -221,7 +223,7 @@ impl Gaps<'_> {
     }
 }
 
-/// A mask in which these rows are NULL too.
+/// Returns `nulls` with the rows in `more` also set to NULL.
 pub(super) fn with_nulls(
     nulls: Option<&NullBuffer>,
     rows: usize,

@@ -1,4 +1,4 @@
-//! Why a row could not be converted to its declared types.
+//! The errors that make a row invalid.
 
 use std::sync::Arc;
 
@@ -7,13 +7,13 @@ use std::sync::Arc;
 pub struct RowError {
     pub row: u32,
     pub kind: RowErrorKind,
-    /// What is wrong and what would cure it, as "is not a whole number". It never quotes data, which
-    /// may be sensitive.
+    /// What is wrong and how to fix it, such as "is not a whole number". It never quotes data, which may be sensitive.
     pub reason: Arc<str>,
     /// The value that did not fit, as text.
     pub value: Option<String>,
 }
 
+/// The step at which a row failed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RowErrorKind {
     /// The record could not be split into its fields.

@@ -1,4 +1,8 @@
-//! The one strict conversion: cells and Arrow values become a declared type, or a misfit.
+//! Strict casts from text cells and Arrow arrays to a declared column type.
+//!
+//! [`from_cells`] and [`Builder`] parse the cells of text formats, and [`from_array`] casts Arrow arrays. Both follow
+//! the column's [`ParseOptions`] and return a [`CastResult`], in which a value that does not fit is NULL and has a cast
+//! error.
 
 mod arrays;
 mod arrow_types;
@@ -25,27 +29,30 @@ pub use self::arrays::from_array;
 pub use self::arrow_types::to_arrow;
 pub use self::cells::{Builder, from_cells};
 pub use self::fault::{RowError, RowErrorKind};
-pub use self::natural_type::held_type;
+pub use self::natural_type::natural_type;
 pub use self::show::{float, json, text};
 use crate::error::{Error, Result};
 
-/// Rows that are invalid, in order, each with the reason.
+/// The invalid rows in ascending order, each with its reason.
 pub type Reasons = Vec<(u32, Arc<str>)>;
 
-/// How a column's text is to be read. The default takes only what has one reading, and loses nothing.
+/// Options for parsing a column's text. The default accepts only unambiguous text, and loses nothing.
 #[derive(Debug, Clone, Default)]
 pub struct ParseOptions {
     pub numbers: Numbers,
     pub times: Times,
-    /// Set for a source's own values: these texts are NULL, and so is empty text in a column that is
-    /// not a string. A struct's undeclared fields are then passed over, as undeclared columns are.
+    /// The texts that mean NULL. This is set only for values that come directly from a source.
+    ///
+    /// When it is set, empty text is also NULL in a column that is not a string, and a struct's undeclared fields are
+    /// ignored like undeclared columns.
     pub null_values: Option<Vec<String>>,
-    /// Set for a value that is only cast, which asks for what a timestamp keeps of it.
+    /// Whether nanoseconds are truncated instead of refused. This is set for a value that is only cast, since the cast
+    /// asks for the precision of a timestamp.
     pub drops_nanos: bool,
 }
 
 impl ParseOptions {
-    /// As the dictionary declares it for this column.
+    /// Returns the options that the dictionary declares for a column.
     pub fn of(column: &Column, source: &Source) -> Result<Self> {
         let invalid = |what: String| Error::usage(Diagnostic::error(Code::InvalidValue, what));
         let pattern = column.format.as_deref().map(Pattern::strict).transpose();
@@ -62,35 +69,34 @@ impl ParseOptions {
     }
 }
 
-/// A column of the declared type.
+/// An array of the declared type, with the errors from casting it.
 #[derive(Debug, Clone)]
 pub struct CastResult {
     pub array: ArrayRef,
-    /// In order, each row once. They are NULL in the array.
-    pub misfits: Vec<(u32, Misfit)>,
+    /// The cast errors in row order, at most one for each row. These rows are NULL in `array`.
+    pub errors: Vec<(u32, Misfit)>,
     pub marks: Marks,
-    /// The dotted paths of struct fields that were passed over.
+    /// The dotted paths of the undeclared struct fields that were ignored.
     pub undeclared: Vec<String>,
 }
 
 impl CastResult {
-    pub fn whole(array: ArrayRef) -> Self {
-        Self { array, misfits: Vec::new(), marks: Marks::default(), undeclared: Vec::new() }
+    pub fn without_errors(array: ArrayRef) -> Self {
+        Self { array, errors: Vec::new(), marks: Marks::default(), undeclared: Vec::new() }
     }
 
-    /// The misfits in words. Rows that fail alike share one text.
+    /// Returns a message for each cast error. Rows with the same error share one string.
     pub fn reasons(&self, to: &DataType) -> Reasons {
         let mut texts = foldhash::HashMap::<Misfit, Arc<str>>::default();
-        (self.misfits.iter())
-            .map(|&(row, misfit)| {
-                (row, texts.entry(misfit).or_insert_with(|| misfit.reason(to).into()).clone())
+        (self.errors.iter())
+            .map(|&(row, error)| {
+                (row, texts.entry(error).or_insert_with(|| error.reason(to).into()).clone())
             })
             .collect()
     }
 }
 
-/// Converts values of any Arrow type with the default options. Those that do not fit become NULL,
-/// and are listed.
+/// Casts an array of any Arrow type with the default options. Values that do not fit become NULL, and are listed.
 pub fn array(values: &ArrayRef, to: &DataType) -> Result<(ArrayRef, Reasons)> {
     let converted = from_array(values, to, &ParseOptions::default())?;
     let reasons = converted.reasons(to);

@@ -1,10 +1,10 @@
-//! The column type that holds the values of an Arrow type.
+//! Maps an Arrow type to the column type that can hold its values.
 
 use arrow::datatypes::DataType as Arrow;
 use ingestia_core::types::DataType;
 
-/// What Spark has no type for, such as a time of day, is held as text.
-pub fn held_type(from: &Arrow) -> DataType {
+/// Returns the column type for an Arrow type. A type that Spark lacks, such as a time of day, becomes a string.
+pub fn natural_type(from: &Arrow) -> DataType {
     match from {
         Arrow::Boolean => DataType::Boolean,
         Arrow::Int8 => DataType::TinyInt,
@@ -28,21 +28,21 @@ pub fn held_type(from: &Arrow) -> DataType {
         Arrow::Binary | Arrow::LargeBinary | Arrow::BinaryView | Arrow::FixedSizeBinary(_) => {
             DataType::Binary
         }
-        Arrow::Dictionary(_, values) => held_type(values),
-        Arrow::RunEndEncoded(_, values) => held_type(values.data_type()),
+        Arrow::Dictionary(_, values) => natural_type(values),
+        Arrow::RunEndEncoded(_, values) => natural_type(values.data_type()),
         Arrow::List(item)
         | Arrow::LargeList(item)
         | Arrow::ListView(item)
         | Arrow::LargeListView(item)
-        | Arrow::FixedSizeList(item, _) => DataType::Array(Box::new(held_type(item.data_type()))),
+        | Arrow::FixedSizeList(item, _) => DataType::Array(Box::new(natural_type(item.data_type()))),
         Arrow::Map(entry, _)
             if let Arrow::Struct(pair) = entry.data_type()
                 && let [key, value] = &pair[..] =>
         {
-            DataType::Map(Box::new(held_type(key.data_type())), Box::new(held_type(value.data_type())))
+            DataType::Map(Box::new(natural_type(key.data_type())), Box::new(natural_type(value.data_type())))
         }
         Arrow::Struct(fields) => DataType::Struct(
-            fields.iter().map(|field| (field.name().clone(), held_type(field.data_type()))).collect(),
+            fields.iter().map(|field| (field.name().clone(), natural_type(field.data_type()))).collect(),
         ),
         _ => DataType::String,
     }

@@ -1,4 +1,4 @@
-//! Converts arrays, maps and structs: their children first, and a child's misfit is its row's.
+//! Casts arrays, maps and structs. The children are cast first, and an error in a child fails its whole row.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -23,21 +23,23 @@ use crate::error::{Error, Result};
 struct Parent {
     rows: usize,
     nulls: Option<NullBuffer>,
-    misfits: Vec<(u32, Misfit)>,
+    errors: Vec<(u32, Misfit)>,
     marks: Marks,
     undeclared: IndexSet<String>,
 }
 
-/// Each text is checked JSON, or empty for NULL.
+/// Parses a nested column from JSON. Each text must be validated JSON, or empty for NULL.
 pub(super) fn from_json(
     texts: &[&str],
-    misfits: Vec<(u32, Misfit)>,
+    errors: Vec<(u32, Misfit)>,
     to: &DataType,
-    spelling: &ParseOptions,
+    options: &ParseOptions,
 ) -> Result<CastResult> {
     let nulls = texts.iter().map(|text| !text.is_empty()).collect();
-    let mut parent = Parent { misfits, ..Parent::new(texts.len(), Some(nulls)) };
-    let (mut keys, mut values, mut offsets) = (Vec::new(), Vec::new(), vec![0]);
+    let mut parent = Parent { errors, ..Parent::new(texts.len(), Some(nulls)) };
+    let mut keys = Vec::new();
+    let mut values = Vec::new();
+    let mut offsets = vec![0];
     for (row, text) in texts.iter().enumerate() {
         let read = match to {
             _ if text.is_empty() => Ok(()),
@@ -47,36 +49,37 @@ pub(super) fn from_json(
                 values.push(value);
             }),
         };
-        parent.misfits.extend(read.err().map(|_| (row as u32, Misfit::WrongKind)));
+        parent.errors.extend(read.err().map(|_| (row as u32, Misfit::WrongKind)));
         offsets.push(values.len());
     }
     match to {
         DataType::Struct(fields) => {
-            let cells = parent.by_field(fields, &keys, &values, &offsets, spelling);
+            let cells = parent.by_field(fields, &keys, &values, &offsets, options);
             let children =
-                cells.into_iter().zip(fields).map(|(cells, (_, to))| from_cells(&cells, to, spelling));
+                cells.into_iter().zip(fields).map(|(cells, (_, to))| from_cells(&cells, to, options));
             parent.into_struct(to, children.collect::<Result<_>>()?)
         }
         DataType::Map(key, value) => {
-            let keys = from_cells(&keys, key, &ParseOptions { null_values: None, ..spelling.clone() })?;
-            parent.into_list(to, &offsets, vec![keys, from_cells(&values, value, spelling)?])
+            let keys = from_cells(&keys, key, &ParseOptions { null_values: None, ..options.clone() })?;
+            parent.into_list(to, &offsets, vec![keys, from_cells(&values, value, options)?])
         }
-        DataType::Array(item) => parent.into_list(to, &offsets, vec![from_cells(&values, item, spelling)?]),
+        DataType::Array(item) => parent.into_list(to, &offsets, vec![from_cells(&values, item, options)?]),
         _ => Err(Error::internal(format!("{to} is not nested"))),
     }
 }
 
-pub(super) fn from_array(values: &ArrayRef, to: &DataType, spelling: &ParseOptions) -> Result<CastResult> {
+pub(super) fn from_array(values: &ArrayRef, to: &DataType, options: &ParseOptions) -> Result<CastResult> {
     let mut parent = Parent::new(values.len(), values.logical_nulls());
-    let child = |child: &ArrayRef, offsets: &[i32], to, spelling| {
-        let (first, last) = (offsets[0] as usize, offsets[offsets.len() - 1] as usize);
-        arrays::from_array(&child.slice(first, last - first), to, spelling)
+    let child = |child: &ArrayRef, offsets: &[i32], to, options| {
+        let first = offsets[0] as usize;
+        let last = offsets[offsets.len() - 1] as usize;
+        arrays::from_array(&child.slice(first, last - first), to, options)
     };
     let from_zero = |offsets: &[i32]| offsets.iter().map(|at| (at - offsets[0]) as usize).collect::<Vec<_>>();
     match (values.data_type(), to) {
         (Arrow::List(_), DataType::Array(item)) => {
             let list = values.as_list::<i32>();
-            let items = child(list.values(), list.offsets(), item, spelling)?;
+            let items = child(list.values(), list.offsets(), item, options)?;
             parent.into_list(to, &from_zero(list.offsets()), vec![items])
         }
         (
@@ -85,24 +88,25 @@ pub(super) fn from_array(values: &ArrayRef, to: &DataType, spelling: &ParseOptio
             | Arrow::ListView(item)
             | Arrow::LargeListView(item),
             DataType::Array(_),
-        ) => from_array(&cast(values, &Arrow::List(item.clone()))?, to, spelling),
+        ) => from_array(&cast(values, &Arrow::List(item.clone()))?, to, options),
         (Arrow::Map(..), DataType::Map(key, value)) => {
-            let (map, of_keys) = (values.as_map(), ParseOptions { null_values: None, ..spelling.clone() });
+            let map = values.as_map();
+            let of_keys = ParseOptions { null_values: None, ..options.clone() };
             let keys = child(map.keys(), map.offsets(), key, &of_keys)?;
-            let entries = vec![keys, child(map.values(), map.offsets(), value, spelling)?];
+            let entries = vec![keys, child(map.values(), map.offsets(), value, options)?];
             parent.into_list(to, &from_zero(map.offsets()), entries)
         }
         (Arrow::Struct(_), DataType::Struct(fields)) => {
-            let children = parent.by_name(fields, values.as_struct(), spelling)?;
+            let children = parent.by_name(fields, values.as_struct(), options)?;
             parent.into_struct(to, children)
         }
-        _ => through_text(values, to, spelling),
+        _ => through_text(values, to, options),
     }
 }
 
 impl Parent {
     fn new(rows: usize, nulls: Option<NullBuffer>) -> Self {
-        Self { rows, nulls, misfits: Vec::new(), marks: Marks::default(), undeclared: IndexSet::new() }
+        Self { rows, nulls, errors: Vec::new(), marks: Marks::default(), undeclared: IndexSet::new() }
     }
 
     /// Sorts the members of JSON objects into a struct's fields.
@@ -112,7 +116,7 @@ impl Parent {
         keys: &[Cell<'a>],
         values: &[Cell<'a>],
         offsets: &[usize],
-        spelling: &ParseOptions,
+        options: &ParseOptions,
     ) -> Vec<Vec<Cell<'a>>> {
         let mut places = foldhash::HashMap::default();
         let mut cells = vec![vec![Cell::NULL; self.rows]; fields.len()];
@@ -121,11 +125,11 @@ impl Parent {
             for (&key, &value) in keys[span[0]..span[1]].iter().zip(&values[span[0]..span[1]]) {
                 match *places.entry(key.text).or_insert_with(|| position(fields, &json::key(key))) {
                     Some(field) if last_row[field] == Some(row) => {
-                        self.misfits.push((row as u32, Misfit::RepeatedKey))
+                        self.errors.push((row as u32, Misfit::RepeatedKey))
                     }
                     Some(field) => (cells[field][row], last_row[field]) = (value, Some(row)),
                     None => {
-                        self.pass_over(&json::key(key), (value.kind != Kind::Null).then_some(row), spelling)
+                        self.skip_undeclared(&json::key(key), (value.kind != Kind::Null).then_some(row), options)
                     }
                 }
             }
@@ -133,25 +137,25 @@ impl Parent {
         cells
     }
 
-    /// Converts a struct's children in the declared order. One that it lacks is NULL.
+    /// Casts a struct's children in the declared order. A missing child is NULL.
     fn by_name(
         &mut self,
         fields: &[(String, DataType)],
         from: &StructArray,
-        spelling: &ParseOptions,
+        options: &ParseOptions,
     ) -> Result<Vec<CastResult>> {
         let mut children = vec![None; fields.len()];
         for (field, column) in from.fields().iter().zip(from.columns()) {
             let filled = (0..column.len()).filter(|&row| column.is_valid(row));
             match position(fields, field.name()) {
                 Some(at) if children[at].is_some() => {
-                    self.misfits.extend(filled.map(|row| (row as u32, Misfit::RepeatedKey)));
+                    self.errors.extend(filled.map(|row| (row as u32, Misfit::RepeatedKey)));
                 }
-                Some(at) => children[at] = Some(arrays::from_array(column, &fields[at].1, spelling)?),
-                None => self.pass_over(field.name(), filled, spelling),
+                Some(at) => children[at] = Some(arrays::from_array(column, &fields[at].1, options)?),
+                None => self.skip_undeclared(field.name(), filled, options),
             }
         }
-        let absent = |to| CastResult::whole(new_null_array(&to_arrow(to), self.rows));
+        let absent = |to| CastResult::without_errors(new_null_array(&to_arrow(to), self.rows));
         Ok(children
             .into_iter()
             .zip(fields)
@@ -159,9 +163,9 @@ impl Parent {
             .collect())
     }
 
-    fn pass_over(&mut self, name: &str, filled: impl IntoIterator<Item = usize>, spelling: &ParseOptions) {
-        if spelling.null_values.is_none() {
-            self.misfits.extend(filled.into_iter().map(|row| (row as u32, Misfit::LostField)));
+    fn skip_undeclared(&mut self, name: &str, filled: impl IntoIterator<Item = usize>, options: &ParseOptions) {
+        if options.null_values.is_none() {
+            self.errors.extend(filled.into_iter().map(|row| (row as u32, Misfit::LostField)));
         } else if !self.undeclared.contains(name) {
             self.undeclared.insert(name.to_owned());
         }
@@ -170,9 +174,9 @@ impl Parent {
     fn into_struct(mut self, to: &DataType, children: Vec<CastResult>) -> Result<CastResult> {
         let Arrow::Struct(fields) = to_arrow(to) else { return Err(Error::internal("not a struct")) };
         let columns = (children.into_iter().zip(&fields))
-            .map(|(child, field)| self.adopt(child, &format!("{}.", field.name()), |row| row))
+            .map(|(child, field)| self.merge_child(child, &format!("{}.", field.name()), |row| row))
             .collect();
-        let array = StructArray::try_new_with_length(fields, columns, self.settle(), self.rows)?;
+        let array = StructArray::try_new_with_length(fields, columns, self.finish_nulls(), self.rows)?;
         Ok(self.finish(Arc::new(array)))
     }
 
@@ -184,11 +188,11 @@ impl Parent {
         children: Vec<CastResult>,
     ) -> Result<CastResult> {
         let row_of = |child: usize| offsets.partition_point(|&start| start <= child) - 1;
-        let mut columns: Vec<_> = children.into_iter().map(|child| self.adopt(child, "", row_of)).collect();
+        let mut columns: Vec<_> = children.into_iter().map(|child| self.merge_child(child, "", row_of)).collect();
         if let [keys, _] = &columns[..] {
             self.check_keys(keys, offsets);
         }
-        let nulls = self.settle();
+        let nulls = self.finish_nulls();
         let is_valid = |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
         let lengths = || offsets.windows(2).map(|span| span[1] - span[0]).enumerate();
         if lengths().any(|(row, length)| length > 0 && !is_valid(row)) {
@@ -216,34 +220,34 @@ impl Parent {
         let mut seen = HashSet::new();
         for (row, span) in offsets.windows(2).enumerate() {
             seen.clear();
-            let misfit = (span[0]..span[1]).find_map(|at| match show::text(keys, at) {
+            let error = (span[0]..span[1]).find_map(|at| match show::text(keys, at) {
                 None => Some(Misfit::NullKey),
                 Some(key) => (!seen.insert(key)).then_some(Misfit::RepeatedKey),
             });
-            self.misfits.extend(misfit.map(|misfit| (row as u32, misfit)));
+            self.errors.extend(error.map(|error| (row as u32, error)));
         }
     }
 
-    fn adopt(&mut self, child: CastResult, prefix: &str, row_of: impl Fn(usize) -> usize) -> ArrayRef {
-        let rows = child.misfits.iter().map(|&(at, misfit)| (row_of(at as usize), misfit));
+    fn merge_child(&mut self, child: CastResult, prefix: &str, row_of: impl Fn(usize) -> usize) -> ArrayRef {
+        let rows = child.errors.iter().map(|&(at, error)| (row_of(at as usize), error));
         let valid = rows.filter(|(row, _)| self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row)));
-        self.misfits.extend(valid.map(|(row, misfit)| (row as u32, misfit)));
+        self.errors.extend(valid.map(|(row, error)| (row as u32, error)));
         self.marks.add(child.marks);
         self.undeclared.extend(child.undeclared.iter().map(|name| format!("{prefix}{name}")));
         child.array
     }
 
-    /// Keeps each row's first misfit, and gives the rows that are NULL in the end.
-    fn settle(&mut self) -> Option<NullBuffer> {
-        self.misfits.sort_by_key(|(row, _)| *row);
-        self.misfits.dedup_by_key(|(row, _)| *row);
-        with_nulls(self.nulls.as_ref(), self.rows, self.misfits.iter().map(|(row, _)| *row))
+    /// Keeps the first error of each row, and returns the final null buffer.
+    fn finish_nulls(&mut self) -> Option<NullBuffer> {
+        self.errors.sort_by_key(|(row, _)| *row);
+        self.errors.dedup_by_key(|(row, _)| *row);
+        with_nulls(self.nulls.as_ref(), self.rows, self.errors.iter().map(|(row, _)| *row))
     }
 
     fn finish(self, array: ArrayRef) -> CastResult {
         CastResult {
             array,
-            misfits: self.misfits,
+            errors: self.errors,
             marks: self.marks,
             undeclared: Vec::from_iter(self.undeclared),
         }

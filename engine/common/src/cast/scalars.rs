@@ -1,4 +1,4 @@
-//! Reads one cell as one value, by what its source says about it.
+//! Parses one cell into one scalar value, according to the cell's kind.
 
 use std::borrow::Cow;
 use std::fmt::Display;
@@ -8,16 +8,16 @@ use ingestia_core::text::{self, Cell, Kind, Misfit, Numbers, Times, fifteen_digi
 
 use super::ParseOptions;
 
-pub(super) struct Scalars<'a> {
-    /// For text, which follows the source's options.
+pub(super) struct ScalarParser<'a> {
+    /// The parser for numbers in text cells, which follows the source's options.
     pub numbers: Numbers,
     literals: Numbers,
     times: &'a Times,
 }
 
-impl<'a> Scalars<'a> {
-    pub fn new(spelling: &'a ParseOptions) -> Self {
-        Self { numbers: spelling.numbers.clone(), literals: Numbers::literal(), times: &spelling.times }
+impl<'a> ScalarParser<'a> {
+    pub fn new(options: &'a ParseOptions) -> Self {
+        Self { numbers: options.numbers.clone(), literals: Numbers::literal(), times: &options.times }
     }
 
     #[inline(always)]
@@ -108,7 +108,7 @@ impl<'a> Scalars<'a> {
         match cell.kind {
             Kind::Moment => from_text(&Times { pattern: None, zone: self.times.zone }, cell.text),
             Kind::Serial(epoch) => {
-                // A declared pattern such as yyyyMMdd comes before the count of days.
+                // A declared pattern such as yyyyMMdd takes precedence over reading the number as a serial date.
                 let as_declared =
                     self.times.pattern.as_ref().and_then(|_| from_text(self.times, cell.text).ok());
                 let serial = cell.text.parse().map_err(|_| Misfit::NotDate);
@@ -125,7 +125,7 @@ pub(super) fn boolean(cell: Cell) -> Result<bool, Misfit> {
     text::boolean(&string(cell)?)
 }
 
-/// A cell as a string column holds it.
+/// Returns a cell's value as a string column stores it.
 #[inline(always)]
 pub(super) fn string(cell: Cell<'_>) -> Result<Cow<'_, str>, Misfit> {
     match cell.kind {
@@ -137,7 +137,7 @@ pub(super) fn string(cell: Cell<'_>) -> Result<Cow<'_, str>, Misfit> {
         Kind::Escaped | Kind::Verbatim => {
             text::json::unescape(cell.text).map(Cow::Owned).ok_or(Misfit::LoneSurrogate)
         }
-        // Binary noise shows only in a long fraction.
+        // Floating-point noise appears only in a long fraction.
         Kind::Serial(_) if cell.text.split_once('.').is_some_and(|(_, fraction)| fraction.len() > 2) => {
             Ok(fifteen_digits(cell.text).map_or(cell.text.into(), Cow::Owned))
         }

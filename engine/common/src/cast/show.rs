@@ -1,4 +1,4 @@
-//! Writes an Arrow value as a user would, with nothing lost.
+//! Formats an Arrow value as readable text or JSON, without loss.
 
 use std::fmt::Debug;
 
@@ -9,7 +9,7 @@ use arrow::util::display::array_value_to_string;
 use chrono::DateTime;
 use ingestia_core::text::show_bytes;
 
-/// None is NULL. A timestamp is in UTC, and a nested value is JSON.
+/// Formats a value as text, or returns `None` for NULL. A timestamp is in UTC, and a nested value is JSON.
 pub fn text(array: &dyn Array, row: usize) -> Option<String> {
     if let Some(plain) = decoded(array, row) {
         return text(&plain, 0);
@@ -36,8 +36,9 @@ pub fn text(array: &dyn Array, row: usize) -> Option<String> {
     })
 }
 
-/// The value as JSON. An instant ends in `Z`, so that it is read again alike in any `timezone`.
-/// `bytes` spells binary data as a JSON string.
+/// Formats a value as JSON. `bytes` formats binary data as a JSON string.
+///
+/// An instant ends in `Z`, so that it parses to the same value under any `timezone`.
 pub fn json(array: &dyn Array, row: usize, bytes: fn(&[u8]) -> String) -> String {
     if let Some(plain) = decoded(array, row) {
         return json(&plain, 0, bytes);
@@ -78,7 +79,7 @@ pub fn json(array: &dyn Array, row: usize, bytes: fn(&[u8]) -> String) -> String
     }
 }
 
-/// The shortest spelling, except that a large whole number keeps its true digits.
+/// Formats a float in its shortest form, except that a large integer keeps its exact digits.
 pub fn float<F: Into<f64> + Debug + Copy>(value: F) -> String {
     let wide: f64 = value.into();
     if wide.is_infinite() {
@@ -87,7 +88,7 @@ pub fn float<F: Into<f64> + Debug + Copy>(value: F) -> String {
     if wide.fract() == 0.0 && wide.abs() < 1e19 { format!("{wide:.1}") } else { format!("{value:?}") }
 }
 
-/// The one value of a dictionary or run-end encoded array, in its plain form.
+/// Decodes one row of a dictionary or run-end encoded array. Returns `None` for other arrays.
 fn decoded(array: &dyn Array, row: usize) -> Option<ArrayRef> {
     let plain = match array.data_type() {
         Arrow::Dictionary(_, values) => values,

@@ -7,7 +7,7 @@ const LONGEST_INLINE: usize = 12;
 /// Offsets into a block have 32 bits.
 const LARGEST_BLOCK: usize = 1 << 30;
 
-/// Holds the text that views point to. The first block is the source's; other text is copied.
+/// The data buffers of a string view array. The first is the source's buffer, and text from elsewhere is copied.
 pub(super) struct Blocks {
     source: Buffer,
     full: Vec<Buffer>,
@@ -16,7 +16,7 @@ pub(super) struct Blocks {
 }
 
 impl Blocks {
-    /// `source` is under 4 GiB.
+    /// `source` must be smaller than 4 GiB.
     pub fn new(source: Buffer) -> Self {
         Self { source, full: Vec::new(), open: Vec::new(), any_long: false }
     }
@@ -28,7 +28,7 @@ impl Blocks {
         let offset = text.as_ptr().addr().wrapping_sub(self.source.as_ptr().addr());
         let in_source = self.source.get(offset..).filter(|rest| rest.len() >= length);
         let Some(start) = in_source.and_then(|rest| rest.first_chunk()) else { return self.copy(text) };
-        // Reading 16 bytes whatever the length, and masking, spares a branch for each length.
+        // Loading 16 bytes and masking them avoids a branch on each length.
         let start = u128::from_le_bytes(*start);
         let rest = if length <= LONGEST_INLINE {
             start & ((1 << (8 * length)) - 1)

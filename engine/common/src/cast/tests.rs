@@ -1,4 +1,4 @@
-//! Arrow values keep their meaning, or become misfits.
+//! Tests that a cast either preserves a value or reports a cast error.
 
 use std::sync::Arc;
 
@@ -11,16 +11,16 @@ use super::arrow_types::to_arrow;
 use super::show::text;
 use super::{CastResult, ParseOptions};
 
-/// Each value as text: `-` for NULL, and `!` with the name of a misfit.
+/// Casts an array and formats each value: `-` for NULL, and `!` with the name of a cast error.
 fn converted(values: impl Array + 'static, to: &str) -> Vec<String> {
     let to: DataType = to.parse().unwrap();
-    let CastResult { array, misfits, .. } =
+    let CastResult { array, errors, .. } =
         from_array(&(Arc::new(values) as _), &to, &ParseOptions::default()).unwrap();
     assert_eq!(array.data_type(), &to_arrow(&to));
     array.to_data().validate_full().unwrap();
     let mut shown: Vec<_> = (0..array.len()).map(|row| text(&array, row).unwrap_or("-".into())).collect();
-    for (row, misfit) in misfits {
-        assert_eq!(std::mem::replace(&mut shown[row as usize], format!("!{misfit:?}")), "-");
+    for (row, error) in errors {
+        assert_eq!(std::mem::replace(&mut shown[row as usize], format!("!{error:?}")), "-");
     }
     shown
 }
@@ -52,8 +52,8 @@ fn floats_become_decimals_at_fifteen_digits() {
     let doubles = Float64Array::from(vec![0.1 + 0.7, 19.99, 0.125, f64::NAN]);
     assert_eq!(converted(doubles, "decimal(9,2)"), ["0.80", "19.99", "!TooManyDecimals", "!NotNumber"]);
     assert_eq!(converted(Float32Array::from(vec![0.1]), "decimal(9,2)"), ["0.10"]);
-    let whole = Float64Array::from(vec![7.0, 2_f64.powi(62), 3.0 - 4e-16]);
-    assert_eq!(converted(whole, "bigint"), ["7", "4611686018427387904", "!TooManyDecimals"]);
+    let integers = Float64Array::from(vec![7.0, 2_f64.powi(62), 3.0 - 4e-16]);
+    assert_eq!(converted(integers, "bigint"), ["7", "4611686018427387904", "!TooManyDecimals"]);
     assert_eq!(converted(Float64Array::from(vec![0.1, 1e39]), "float"), ["0.1", "!OutOfRange"]);
 }
 
@@ -83,7 +83,7 @@ fn text_in_any_layout_is_parsed() {
 }
 
 #[test]
-fn a_misfit_inside_spoils_only_its_row() {
+fn a_nested_cast_error_fails_only_its_row() {
     let lists = [Some(vec![Some(0)]), Some(vec![Some(1), None]), Some(vec![Some(2), Some(300)]), None];
     let lists = ListArray::from_iter_primitive::<Int64Type, _, _>(lists).slice(1, 3);
     assert_eq!(converted(lists, "array<tinyint>"), ["[1,null]", "!OutOfRange", "-"]);

@@ -1,12 +1,12 @@
-//! Many keys in one allocation.
+//! Stores many keys in one allocation.
 
 use std::cmp::Ordering;
 use std::ops::Range;
 
-/// The sizes at which the bytes grow eightfold.
-const LONG_STRIDES: Range<usize> = 1 << 20..64 << 20;
+/// In this range of sizes, the buffer grows eightfold.
+const FAST_GROWTH_RANGE: Range<usize> = 1 << 20..64 << 20;
 
-/// Keys end to end. Their ends are listed only once their lengths differ.
+/// Concatenated keys. Offsets are stored only once the keys differ in length.
 #[derive(Default)]
 pub(super) struct Arena {
     bytes: Vec<u8>,
@@ -20,9 +20,10 @@ impl Arena {
     #[inline(always)]
     pub fn get(&self, id: u32) -> &[u8] {
         let id = id as usize;
-        match self.offsets.is_empty() {
-            true => &self.bytes[id * self.width..][..self.width],
-            false => &self.bytes[self.offsets[id]..self.offsets[id + 1]],
+        if self.offsets.is_empty() {
+            &self.bytes[id * self.width..][..self.width]
+        } else {
+            &self.bytes[self.offsets[id]..self.offsets[id + 1]]
         }
     }
 
@@ -34,8 +35,8 @@ impl Arena {
         if self.offsets.is_empty() && key.len() != self.width {
             self.offsets = (0..=self.len).map(|id| id * self.width).collect();
         }
-        // Each move touches new memory, whereas room that stays unused costs none.
-        if self.bytes.len() + key.len() > self.bytes.capacity() && LONG_STRIDES.contains(&self.bytes.len()) {
+        // Each reallocation touches new memory, whereas unused capacity costs nothing.
+        if self.bytes.len() + key.len() > self.bytes.capacity() && FAST_GROWTH_RANGE.contains(&self.bytes.len()) {
             self.bytes.reserve(7 * self.bytes.len());
         }
         self.bytes.extend_from_slice(key);
@@ -56,7 +57,7 @@ impl Arena {
     }
 }
 
-/// As `cmp`. Most keys are a number or two, for which a call of `memcmp` costs more than the comparing.
+/// Equivalent to `cmp`. Most keys are one or two numbers, for which calling `memcmp` costs more than the comparison.
 #[inline(always)]
 pub(super) fn order(a: &[u8], b: &[u8]) -> Ordering {
     let words =
@@ -67,9 +68,10 @@ pub(super) fn order(a: &[u8], b: &[u8]) -> Ordering {
     }
 }
 
-/// Where a key is among `len` sorted ones, or else where it would go.
+/// Binary search among `len` sorted keys. Returns the key's index, or else its insertion point.
 pub(super) fn search<'a>(len: usize, get: impl Fn(u32) -> &'a [u8], key: &[u8]) -> Result<u32, u32> {
-    let (mut low, mut high) = (0, len as u32);
+    let mut low = 0;
+    let mut high = len as u32;
     while low < high {
         let middle = low + (high - low) / 2;
         match order(get(middle), key) {

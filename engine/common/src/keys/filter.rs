@@ -1,4 +1,4 @@
-//! A Bloom filter: it tells in little memory that a key is surely not in a set.
+//! A Bloom filter, which shows in little memory that a key is definitely not in a set.
 
 use std::hash::BuildHasher;
 use std::sync::atomic::AtomicU64;
@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use foldhash::quality::RandomState;
 
-/// A key's bits are in one word, so that a question costs one trip to memory.
+/// A concurrent Bloom filter. All the bits of a key are in one word, so a lookup costs one memory access.
 pub struct BloomFilter {
     words: Vec<AtomicU64>,
     hasher: RandomState,
@@ -19,18 +19,18 @@ impl BloomFilter {
 
     #[inline]
     pub fn add(&self, key: &[u8]) {
-        let (word, bits) = self.place(key);
+        let (word, bits) = self.locate(key);
         word.fetch_or(bits, Relaxed);
     }
 
     #[inline]
-    pub fn may_hold(&self, key: &[u8]) -> bool {
-        let (word, bits) = self.place(key);
+    pub fn may_contain(&self, key: &[u8]) -> bool {
+        let (word, bits) = self.locate(key);
         word.load(Relaxed) & bits == bits
     }
 
     #[inline]
-    fn place(&self, key: &[u8]) -> (&AtomicU64, u64) {
+    fn locate(&self, key: &[u8]) -> (&AtomicU64, u64) {
         let hash = self.hasher.hash_one(key);
         let word = (u128::from(hash) * self.words.len() as u128) >> 64;
         (&self.words[word as usize], (0..4).fold(0, |bits, turn| bits | 1 << (hash >> (6 * turn) & 63)))

@@ -1,4 +1,4 @@
-//! An exact set of keys that numbers them in order of arrival.
+//! An exact in-memory set of keys.
 
 use std::hash::BuildHasher;
 
@@ -7,14 +7,16 @@ use hashbrown::HashTable;
 
 use super::arena::{Arena, order, search};
 
-/// While keys arrive in ascending order, as exports often do, it is just a sorted list. The hash
-/// table is built when that order breaks, or when searching gets dearer than building it.
+/// A set of keys that assigns ids in insertion order.
+///
+/// While keys arrive in ascending order, as they often do in exports, the index is only a sorted list. The hash table
+/// is built when that order breaks, or when binary searches cost more than building it.
 #[derive(Default)]
 pub struct KeyIndex {
     keys: Arena,
     table: Option<HashTable<u32>>,
     searches: usize,
-    /// How many keys the hash table gets room for at once.
+    /// The initial capacity of the hash table.
     expected: usize,
     hasher: RandomState,
 }
@@ -33,18 +35,19 @@ impl KeyIndex {
         self.keys.len
     }
 
-    /// The most that it takes while it grows, is hashed or is sorted.
+    /// Returns the peak bytes that the index needs while it grows, is hashed or is sorted.
     #[inline]
     pub fn memory(&self) -> usize {
         2 * self.keys.bytes() + 16 * self.keys.len
     }
 
     pub fn for_each_in_order<E>(mut self, mut visit: impl FnMut(&[u8]) -> Result<(), E>) -> Result<(), E> {
-        let (keys, ids) = (&self.keys, 0..self.keys.len as u32);
+        let keys = &self.keys;
+        let ids = 0..self.keys.len as u32;
         if self.table.take().is_none() {
             return ids.into_iter().try_for_each(|id| visit(keys.get(id)));
         }
-        // Eight bytes from where the keys begin to differ settle most comparisons.
+        // The eight bytes after the common prefix decide most comparisons.
         let shared = ids.clone().fold(usize::MAX, |shared, id| {
             keys.get(0).iter().zip(keys.get(id)).take(shared).take_while(|(a, b)| a == b).count()
         });
@@ -64,8 +67,7 @@ impl KeyIndex {
         }
     }
 
-    /// As `find`, but first tries the key numbered `last` and the one after it: rows tend to come in
-    /// the order of the keys that they look for.
+    /// As `find`, but first tries the ids `last` and `last + 1`, because lookups tend to come in key order.
     #[inline]
     pub fn find_near(&self, key: &[u8], last: u32) -> Option<u32> {
         (last..last + 2)
@@ -88,7 +90,7 @@ impl KeyIndex {
         self.find(key)
     }
 
-    /// The key's number, which is `len()` if it is new.
+    /// Returns the key's id, after adding the key if it is new. A new key's id is the previous `len()`.
     #[inline]
     pub fn intern(&mut self, key: &[u8]) -> u32 {
         self.probe(key).unwrap_or_else(|| self.add(key))
@@ -130,8 +132,10 @@ mod tests {
     fn it_numbers_keys_as_an_ordered_set_does() {
         for seed in 0..60 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let (mut index, mut model) = (KeyIndex::default(), IndexSet::new());
-            let (disorder, ragged) = (random.u32(0..3) * random.u32(0..40), random.bool());
+            let mut index = KeyIndex::default();
+            let mut model = IndexSet::new();
+            let disorder = random.u32(0..3) * random.u32(0..40);
+            let ragged = random.bool();
             for step in 0..1000_u32 {
                 let number = if random.u32(0..1000) < disorder { random.u32(0..=step * 2) } else { step * 2 };
                 let mut key = number.to_be_bytes().to_vec();

@@ -1,4 +1,7 @@
-//! Keys: the values of some columns as bytes, and exact sets of them.
+//! Row keys as comparable bytes, and exact sets of such keys.
+//!
+//! [`Keys`] encodes some columns in Arrow's row format. [`KeyIndex`] assigns ids to keys in memory. [`KeySet`] spills
+//! to disk when it outgrows its budget, and becomes a [`FrozenKeySet`] for concurrent lookups.
 
 mod arena;
 mod filter;
@@ -24,7 +27,7 @@ use crate::error::Result;
 pub struct Keys {
     rows: BinaryArray,
     /// The rows that have no NULL in these columns.
-    pub whole: BooleanBuffer,
+    pub non_null: BooleanBuffer,
 }
 
 impl Keys {
@@ -33,12 +36,12 @@ impl Keys {
     }
 
     pub fn new(columns: &[ArrayRef]) -> Result<Self> {
-        let rows = encode(&columns.iter().map(one_zero_one_nan).collect::<Vec<_>>())?;
+        let rows = encode(&columns.iter().map(normalize_floats).collect::<Vec<_>>())?;
         let nulls = columns
             .iter()
             .fold(None, |all, column| NullBuffer::union(all.as_ref(), column.logical_nulls().as_ref()));
         Ok(Self {
-            whole: nulls.map_or_else(|| BooleanBuffer::new_set(rows.num_rows()), NullBuffer::into_inner),
+            non_null: nulls.map_or_else(|| BooleanBuffer::new_set(rows.num_rows()), NullBuffer::into_inner),
             rows: rows.try_into_binary()?,
         })
     }
@@ -62,15 +65,15 @@ impl Keys {
     }
 }
 
-/// A 128-bit hash of each row, to tell whether it equals another without keeping either.
+/// Returns a 128-bit hash of each row, so that rows can be compared without being kept.
 pub fn row_hashes(columns: &[ArrayRef]) -> Result<Vec<u128>> {
     Ok(encode(columns)?.iter().map(|row| xxh3_128(row.data())).collect())
 }
 
-/// Each value's place in order. Equal values share one, and NULL comes first.
+/// Returns the rank of each value. Equal values share a rank, and NULL comes first.
 pub fn ranks(values: &dyn Array) -> Result<Vec<u32>> {
     Ok(match values.data_type() {
-        // The kernel takes no views.
+        // Arrow's `rank` kernel does not support view types.
         DataType::Utf8View => rank(&cast(values, &DataType::LargeUtf8)?, None)?,
         DataType::BinaryView => rank(&cast(values, &DataType::LargeBinary)?, None)?,
         _ => rank(values, None)?,
@@ -82,8 +85,8 @@ fn encode(columns: &[ArrayRef]) -> Result<Rows> {
     Ok(RowConverter::new(fields)?.convert_columns(columns)?)
 }
 
-/// In SQL the two zeros are equal, and so are all NaNs.
-fn one_zero_one_nan(column: &ArrayRef) -> ArrayRef {
+/// Normalises floats, because in SQL 0.0 equals -0.0 and all NaNs are equal.
+fn normalize_floats(column: &ArrayRef) -> ArrayRef {
     match column.data_type() {
         DataType::Float32 => {
             let floats = column.as_primitive::<Float32Type>();

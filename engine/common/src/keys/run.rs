@@ -16,21 +16,22 @@ const EXTENT_BYTES: usize = 256 << 10;
 pub(super) struct Run {
     file: SpillFile,
     extents: Vec<Extent>,
-    /// Each block's extent, and its place there.
+    /// The index of each block's extent, and the block's byte range in that extent.
     blocks: Vec<(u32, Range<u32>)>,
     firsts: Arena,
     last: Vec<u8>,
     pub len: usize,
 }
 
-/// One block of a run, which a reader keeps for its next question: the keys, where each starts and
-/// the last ends, and their count.
+/// One block of a run, which a reader caches for its next lookup.
+///
+/// The bytes are the keys, then their `len + 1` offsets, and then their count.
 #[derive(Default)]
 pub(super) struct Block {
     number: Option<u32>,
     bytes: Vec<u8>,
     len: u32,
-    /// The key that was last looked at.
+    /// The index of the key that was last visited.
     at: u32,
 }
 
@@ -53,17 +54,17 @@ impl Run {
         self.len == 0 || self.last.as_slice() < key
     }
 
-    pub fn may_hold(&self, key: &[u8]) -> bool {
+    pub fn may_contain(&self, key: &[u8]) -> bool {
         !self.ends_before(key) && self.firsts.get(0) <= key
     }
 
     pub fn contains(&self, block: &mut Block, key: &[u8]) -> Result<bool> {
-        // Rows tend to come in the order of the keys that they look for.
+        // Lookups tend to come in key order.
         if let Some(at) = (block.at..block.len.min(block.at + 2)).find(|&at| block.get(at) == key) {
             block.at = at;
             return Ok(true);
         }
-        if !self.may_hold(key) {
+        if !self.may_contain(key) {
             return Ok(false);
         }
         let number = search(self.firsts.len, |at| self.firsts.get(at), key).unwrap_or_else(|after| after - 1);
@@ -75,9 +76,9 @@ impl Run {
 
     fn load(&self, number: u32, block: &mut Block) -> Result<()> {
         if block.number.replace(number) != Some(number) {
-            let (extent, place) = &self.blocks[number as usize];
+            let (extent, range) = &self.blocks[number as usize];
             self.extents[*extent as usize]
-                .read(place.start as usize..place.end as usize, &mut block.bytes)?;
+                .read(range.start as usize..range.end as usize, &mut block.bytes)?;
             (block.len, block.at) = (block.word(0) as u32, 0);
         }
         Ok(())
@@ -109,11 +110,11 @@ impl Run {
     }
 }
 
-/// Adds keys to a run. Each is greater than all before it.
+/// Appends keys to a run. Each key must be greater than all earlier keys.
 #[derive(Default)]
 pub(super) struct Appender {
     run: Run,
-    /// Whole blocks, and then the keys of the open one.
+    /// The finished blocks that are not written yet, followed by the keys of the open block.
     bytes: Vec<u8>,
     open: usize,
     ends: Vec<u32>,
@@ -130,7 +131,7 @@ impl Appender {
         }
         self.bytes.extend_from_slice(key);
         self.ends.push((self.bytes.len() - self.open) as u32);
-        // However few, long keys must not make a block too large to hold.
+        // A block of long keys is ended early, so that it stays small enough to hold in memory.
         let size = self.bytes.len() - self.open + 4 * self.ends.len();
         if (self.ends.len() >= BLOCK_KEYS && size >= BLOCK_BYTES) || size >= 16 * EXTENT_BYTES {
             self.end_block();

@@ -1,7 +1,7 @@
-//! An exact set of keys of any size. What outgrows its memory goes to disk, in sorted runs.
+//! An exact set of keys of any size, which spills to sorted runs on disk when it outgrows its memory.
 //!
-//! Keys that ascend make one run, which is seldom read again. For others, a Bloom filter spares
-//! most reads, and runs are merged so that they stay few.
+//! Ascending keys form a single run, which is seldom read again. For other keys, a Bloom filter avoids most reads, and
+//! merging keeps the number of runs small.
 
 use datafusion::execution::memory_pool::MemoryReservation;
 
@@ -16,15 +16,16 @@ const MERGED_RUNS: usize = 4;
 /// Reading a block takes about as long as putting this many keys in the filter.
 const KEYS_PER_READ: usize = 64;
 
+/// A growing set of keys with a memory budget.
 pub struct KeySet {
     budget: usize,
     reservation: MemoryReservation,
-    fresh: KeyIndex,
-    /// The larger come first.
+    in_memory: KeyIndex,
+    /// The spilled runs, larger ones first.
     runs: Vec<Run>,
-    /// The last one read of each run.
+    /// The block that was last read from each run.
     blocks: Vec<Block>,
-    /// Of all the runs. It is made once it would have paid.
+    /// A filter over all the runs. It is built once the reads so far have cost as much as building it.
     filter: Option<BloomFilter>,
     reads: usize,
 }
@@ -34,7 +35,7 @@ impl KeySet {
         Self {
             budget,
             reservation,
-            fresh: KeyIndex::default(),
+            in_memory: KeyIndex::default(),
             runs: Vec::new(),
             blocks: Vec::new(),
             filter: None,
@@ -42,62 +43,63 @@ impl KeySet {
         }
     }
 
-    /// For a new set: spares the growing, as far as its memory goes.
+    /// Pre-sizes a new set for this many keys, as far as its budget allows.
     pub fn expecting(self, keys: usize) -> Self {
         /// About what a short key takes.
         const KEY_BYTES: usize = 48;
-        Self { fresh: KeyIndex::expecting(keys.min(self.budget / KEY_BYTES)), ..self }
+        Self { in_memory: KeyIndex::expecting(keys.min(self.budget / KEY_BYTES)), ..self }
     }
 
     #[inline]
     pub fn contains(&mut self, key: &[u8]) -> Result<bool> {
-        Ok(self.fresh.probe(key).is_some() || (!self.runs.is_empty() && self.is_on_disk(key)?))
+        Ok(self.in_memory.probe(key).is_some() || (!self.runs.is_empty() && self.is_on_disk(key)?))
     }
 
     /// Adds a key that is known to be new.
     #[inline]
     pub fn add(&mut self, key: &[u8]) -> Result<()> {
-        self.fresh.add(key);
+        self.in_memory.add(key);
         self.make_room()
     }
 
     #[inline]
     pub fn insert(&mut self, key: &[u8]) -> Result<()> {
-        self.fresh.intern(key);
+        self.in_memory.intern(key);
         self.make_room()
     }
 
-    /// The same keys, for any number of threads to look up.
+    /// Freezes the set, so that any number of threads can look keys up.
     pub fn finish(mut self) -> Result<FrozenKeySet> {
         if self.runs.is_empty() {
-            self.fresh.prepare_for_lookups();
-            return Ok(FrozenKeySet { home: Home::Memory(self.fresh), _reservation: self.reservation });
+            self.in_memory.prepare_for_lookups();
+            return Ok(FrozenKeySet { storage: KeyStorage::Memory(self.in_memory), _reservation: self.reservation });
         }
         self.spill()?;
         self.merge_from(0)?;
         self.reservation.free();
-        Ok(FrozenKeySet { home: Home::Disk(self.runs.remove(0)), _reservation: self.reservation })
+        Ok(FrozenKeySet { storage: KeyStorage::Disk(self.runs.remove(0)), _reservation: self.reservation })
     }
 
     #[inline]
     fn make_room(&mut self) -> Result<()> {
-        if self.fresh.memory() > self.reservation.size() { self.grow() } else { Ok(()) }
+        if self.in_memory.memory() > self.reservation.size() { self.grow() } else { Ok(()) }
     }
 
-    /// Reserves ahead, so that the pool is seldom asked.
+    /// Reserves memory ahead of need, so that the memory pool is seldom called. Spills once the budget is used up.
     #[cold]
     fn grow(&mut self) -> Result<()> {
-        // The last third is the filter's.
-        let (used, most) = (self.fresh.memory(), self.budget - self.budget / 3);
+        // The last third of the budget is for the Bloom filter.
+        let used = self.in_memory.memory();
+        let most = self.budget - self.budget / 3;
         self.reservation.resize((used + used / 8).min(most));
         if used > most { self.spill() } else { Ok(()) }
     }
 
     fn is_on_disk(&mut self, key: &[u8]) -> Result<bool> {
-        if self.filter.as_ref().is_some_and(|filter| !filter.may_hold(key)) {
+        if self.filter.as_ref().is_some_and(|filter| !filter.may_contain(key)) {
             return Ok(false);
         }
-        for (run, block) in self.runs.iter().zip(&mut self.blocks).filter(|(run, _)| run.may_hold(key)) {
+        for (run, block) in self.runs.iter().zip(&mut self.blocks).filter(|(run, _)| run.may_contain(key)) {
             if run.contains(block, key)? {
                 return Ok(true);
             }
@@ -119,7 +121,7 @@ impl KeySet {
     #[cold]
     fn spill(&mut self) -> Result<()> {
         let mut appender = None;
-        std::mem::take(&mut self.fresh).for_each_in_order(|key| {
+        std::mem::take(&mut self.in_memory).for_each_in_order(|key| {
             self.filter.iter().for_each(|filter| filter.add(key));
             let begin = || Appender::to(self.runs.pop_if(|run| run.ends_before(key)).unwrap_or_default());
             appender.get_or_insert_with(begin).push(key)
@@ -144,18 +146,18 @@ impl KeySet {
     }
 }
 
-/// Keys that are only looked up.
+/// A read-only set of keys, in memory or on disk.
 pub struct FrozenKeySet {
-    home: Home,
+    storage: KeyStorage,
     _reservation: MemoryReservation,
 }
 
-enum Home {
+enum KeyStorage {
     Memory(KeyIndex),
     Disk(Run),
 }
 
-/// One thread's way to look keys up. It first tries near the last one that it found.
+/// One thread's cursor into a [`FrozenKeySet`]. Each lookup first tries near the last key that was found.
 pub struct Finder<'a> {
     known: &'a FrozenKeySet,
     last: u32,
@@ -171,11 +173,11 @@ impl FrozenKeySet {
 impl Finder<'_> {
     #[inline]
     pub fn finds(&mut self, key: &[u8]) -> Result<bool> {
-        match &self.known.home {
-            Home::Memory(index) => {
+        match &self.known.storage {
+            KeyStorage::Memory(index) => {
                 Ok(index.find_near(key, self.last).inspect(|&id| self.last = id).is_some())
             }
-            Home::Disk(run) => run.contains(&mut self.block, key),
+            KeyStorage::Disk(run) => run.contains(&mut self.block, key),
         }
     }
 }
@@ -191,18 +193,17 @@ mod tests {
         for seed in 0..24 {
             let mut random = fastrand::Rng::with_seed(seed);
             let budget = [600, 20_000, 200_000, usize::MAX][seed as usize % 4];
-            let (mut set, mut model) = (
-                KeySet::new(budget, crate::resources::MemoryBudget::new(None).reserve("test")),
-                HashSet::new(),
-            );
-            let (disorder, longest) = ([0, 5, 1000][seed as usize % 3], random.choice([1, 3, 150]).unwrap());
+            let mut set = KeySet::new(budget, crate::resources::MemoryBudget::new(None).reserve("test"));
+            let mut model = HashSet::new();
+            let disorder = [0, 5, 1000][seed as usize % 3];
+            let longest = random.choice([1, 3, 150]).unwrap();
             let key = |number: u32| [&number.to_be_bytes()[..], &vec![0; number as usize % longest]].concat();
             for step in 0..6000 {
                 let key =
                     key(if random.u32(0..1000) < disorder { random.u32(0..=step * 2) } else { step * 2 });
                 assert_eq!(set.contains(&key).unwrap(), model.contains(&key), "seed {seed}");
                 if model.insert(key.clone()) { set.add(&key) } else { set.insert(&key) }.unwrap();
-                assert!(set.fresh.memory() <= budget && set.runs.len() < 20, "seed {seed}");
+                assert!(set.in_memory.memory() <= budget && set.runs.len() < 20, "seed {seed}");
             }
             assert!(
                 disorder > 0 || (set.runs.len() <= 1 && set.reads == 0),

@@ -1,4 +1,4 @@
-//! Holds batches for later: in memory while they fit, and then in a temporary file.
+//! The spill buffer, and functions for measuring and compacting the arrays that go into it.
 
 use std::sync::Arc;
 
@@ -13,31 +13,32 @@ use super::ipc::{pack, unpack};
 use crate::cancel::Stop;
 use crate::error::Result;
 
-/// About what an array takes beside its values.
+/// The approximate overhead of an array, apart from its buffers.
 const ARRAY_BYTES: usize = 256;
 
+/// Stores batches for later: in memory up to a budget, and then in a temporary file.
 pub struct SpillBuffer {
     budget: usize,
     used: Arc<MemoryReservation>,
     file: SpillFile,
-    /// Every long pass over spooled rows comes by here, so it is a place to notice a stop.
+    /// Every long pass over spilled rows calls `put` or `get`, so both check for a stop.
     stop: Stop,
 }
 
-/// A batch in the spool.
+/// A batch in a [`SpillBuffer`].
 pub struct SpillHandle {
     pub rows: usize,
-    /// What it takes in memory.
+    /// The batch's size in memory.
     pub bytes: usize,
-    home: Home,
+    storage: BatchStorage,
 }
 
-enum Home {
+enum BatchStorage {
     Memory(RecordBatch, BufferReservation),
     Disk(Extent),
 }
 
-/// A part of the spool's memory, given back when dropped.
+/// A part of the spill buffer's memory, which is released on drop.
 pub struct BufferReservation(Arc<MemoryReservation>, usize);
 
 impl Drop for BufferReservation {
@@ -51,8 +52,8 @@ impl SpillBuffer {
         Self { budget, used: Arc::new(reservation), file: SpillFile::default(), stop }
     }
 
-    /// None if its own budget or the pool has no room.
-    pub fn lease(&self, bytes: usize) -> Option<BufferReservation> {
+    /// Reserves memory. Returns `None` if the buffer's budget or the memory pool has no room.
+    pub fn try_reserve(&self, bytes: usize) -> Option<BufferReservation> {
         self.used.try_grow(bytes).ok()?;
         Some(BufferReservation(self.used.clone(), bytes)).filter(|_| self.used.size() <= self.budget)
     }
@@ -61,26 +62,27 @@ impl SpillBuffer {
         self.stop.check()?;
         let columns = batch.columns().iter().map(compact).collect();
         let batch = RecordBatch::try_new(batch.schema(), columns)?;
-        let (rows, bytes) = (batch.num_rows(), footprint(batch.columns()));
-        if let Some(lease) = self.lease(bytes) {
-            return Ok(SpillHandle { rows, bytes, home: Home::Memory(batch, lease) });
+        let rows = batch.num_rows();
+        let bytes = footprint(batch.columns());
+        if let Some(reservation) = self.try_reserve(bytes) {
+            return Ok(SpillHandle { rows, bytes, storage: BatchStorage::Memory(batch, reservation) });
         }
         let encoded = pack(&batch, bytes)?;
-        Ok(SpillHandle { rows, bytes: encoded.len(), home: Home::Disk(self.file.put(&encoded)?) })
+        Ok(SpillHandle { rows, bytes: encoded.len(), storage: BatchStorage::Disk(self.file.put(&encoded)?) })
     }
 
-    pub fn get(&self, slot: &SpillHandle) -> Result<RecordBatch> {
+    pub fn get(&self, handle: &SpillHandle) -> Result<RecordBatch> {
         self.stop.check()?;
         let mut encoded = Vec::new();
-        match &slot.home {
-            Home::Memory(batch, _lease) => return Ok(batch.clone()),
-            Home::Disk(extent) => extent.read(0..slot.bytes, &mut encoded)?,
+        match &handle.storage {
+            BatchStorage::Memory(batch, _reservation) => return Ok(batch.clone()),
+            BatchStorage::Disk(extent) => extent.read(0..handle.bytes, &mut encoded)?,
         }
         unpack(Buffer::from_vec(encoded))
     }
 }
 
-/// Columns as a batch, for the spool.
+/// Wraps columns in a batch with unnamed fields, for spilling.
 pub fn unnamed(columns: impl IntoIterator<Item = ArrayRef>) -> Result<RecordBatch> {
     Ok(RecordBatch::try_from_iter_with_nullable(columns.into_iter().map(|column| ("", column, true)))?)
 }
@@ -89,20 +91,21 @@ pub fn pick(columns: &[ArrayRef], rows: impl Iterator<Item = u32>) -> Result<Vec
     Ok(take_arrays(columns, &UInt32Array::from_iter_values(rows), None)?)
 }
 
-/// Text points into the bytes that were read; a copy lets those go, and puts it in the rows' order.
+/// Copies the values of a view array into new buffers, in row order. That frees the source bytes that the views pointed
+/// into.
 pub fn compact(array: &ArrayRef) -> ArrayRef {
     match array.data_type() {
         DataType::Utf8View => {
             let text = array.as_string_view();
-            let held: usize = text.data_buffers().iter().map(Buffer::capacity).sum();
-            if held > text.total_buffer_bytes_used() { Arc::new(text.gc()) } else { array.clone() }
+            let capacity: usize = text.data_buffers().iter().map(Buffer::capacity).sum();
+            if capacity > text.total_buffer_bytes_used() { Arc::new(text.gc()) } else { array.clone() }
         }
         DataType::BinaryView => Arc::new(array.as_binary_view().gc()),
         _ => array.clone(),
     }
 }
 
-/// Whether every row has the very same text, held once, as in a control column.
+/// Whether every row has the same string view, as in a control column.
 pub fn is_constant(array: &ArrayRef) -> bool {
     array.as_string_view_opt().is_some_and(|text| {
         let is_small = text.data_buffers().iter().all(|buffer| buffer.capacity() <= 4096);
@@ -147,10 +150,10 @@ mod tests {
                 RecordBatch::try_from_iter([("text", Arc::new(text) as ArrayRef)]).unwrap()
             })
             .collect();
-        let slots: Vec<_> = batches.iter().map(|batch| spill_buffer.put(batch).unwrap()).collect();
-        assert!(matches!(slots[0].home, Home::Memory(..)) && matches!(slots[7].home, Home::Disk { .. }));
-        assert_eq!(slots.iter().map(|slot| spill_buffer.get(slot).unwrap()).collect::<Vec<_>>(), batches);
-        drop(slots);
+        let handles: Vec<_> = batches.iter().map(|batch| spill_buffer.put(batch).unwrap()).collect();
+        assert!(matches!(handles[0].storage, BatchStorage::Memory(..)) && matches!(handles[7].storage, BatchStorage::Disk { .. }));
+        assert_eq!(handles.iter().map(|handle| spill_buffer.get(handle).unwrap()).collect::<Vec<_>>(), batches);
+        drop(handles);
         assert_eq!(spill_buffer.used.size(), 0);
     }
 }

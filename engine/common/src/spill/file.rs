@@ -1,4 +1,4 @@
-//! A temporary file for what does not fit in memory. It has no name, so not even a crash leaves it behind.
+//! A temporary file for spilled data. It has no name, so not even a crash leaves it behind.
 
 use std::fs::File;
 use std::io;
@@ -9,11 +9,11 @@ use parking_lot::Mutex;
 
 use crate::error::{Error, Result};
 
-/// The file is made on first use.
+/// A temporary file that is created on first use.
 #[derive(Default)]
 pub struct SpillFile(Mutex<Option<(Arc<File>, u64)>>);
 
-/// Bytes in the file. Where the system can, their space is given back when this is dropped.
+/// A byte range in a [`SpillFile`]. Where the system allows, its disk space is freed on drop.
 pub struct Extent {
     file: Arc<File>,
     offset: u64,
@@ -42,7 +42,7 @@ impl Extent {
         write_at(&self.file, bytes, self.offset).map_err(Error::scratch)
     }
 
-    /// Replaces what `bytes` holds.
+    /// Reads a range of the extent into `bytes`, replacing the previous contents.
     pub fn read(&self, range: Range<usize>, bytes: &mut Vec<u8>) -> Result<()> {
         debug_assert!(range.end <= self.len);
         bytes.resize(range.len(), 0);
@@ -55,9 +55,9 @@ impl Drop for Extent {
     fn drop(&mut self) {
         use rustix::fs::{FallocateFlags, fallocate};
         /// A smaller hole costs more time than its space is worth.
-        const LEAST_HOLE: usize = 64 << 10;
-        if self.len >= LEAST_HOLE {
-            // Without holes, the space comes back when the file is closed.
+        const MIN_HOLE_BYTES: usize = 64 << 10;
+        if self.len >= MIN_HOLE_BYTES {
+            // If the file system cannot punch holes, the space is freed when the file is closed.
             let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
             let _ = fallocate(&self.file, hole, self.offset, self.len as u64);
         }

@@ -1,4 +1,4 @@
-//! Arrow arrays as bytes, for a temporary file or another process.
+//! Serializes Arrow arrays as IPC, for a temporary file or another process.
 
 use arrow::array::{ArrayRef, RecordBatch};
 use arrow::buffer::Buffer;
@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use super::buffer::{compact, unnamed};
 use crate::error::{Error, Result};
 
-/// `bytes` is about what the batch takes.
+/// Encodes a batch as an IPC stream. `bytes` is an estimate of the batch's size.
 pub fn pack(batch: &RecordBatch, bytes: usize) -> Result<Vec<u8>> {
     let mut writer = StreamWriter::try_new(Vec::with_capacity(bytes + 4096), batch.schema_ref())?;
     writer.write(batch)?;
@@ -22,7 +22,7 @@ pub fn unpack(mut bytes: Buffer) -> Result<RecordBatch> {
     StreamDecoder::new().decode(&mut bytes)?.ok_or_else(|| Error::scratch("a spilled batch is cut short"))
 }
 
-/// One or more arrays of one length, within a value that is sent as JSON.
+/// One or more arrays of equal length, which serialize as base64 IPC inside a JSON message.
 pub struct IpcArrays(pub Vec<ArrayRef>);
 
 impl Serialize for IpcArrays {

@@ -1,4 +1,8 @@
-//! Batches that wait: in memory while they fit, and then in a temporary file.
+//! Holds data in memory while it fits, and otherwise in a temporary file.
+//!
+//! [`SpillBuffer`] stores a record batch and returns a [`SpillHandle`] for reading it back. A batch that does not fit
+//! is written to a [`SpillFile`] as Arrow IPC. [`PagedArray`] pages an array of integers to such a file, and
+//! [`BatchCoalescer`] joins short batches.
 
 mod buffer;
 mod coalesce;

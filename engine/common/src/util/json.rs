@@ -1,4 +1,4 @@
-//! JSON for other tools, whose schemas take an absent field but no null.
+//! JSON for other tools, whose schemas accept an absent field but not a null.
 
 use serde_json::Value;
 

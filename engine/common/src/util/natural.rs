@@ -1,7 +1,7 @@
 //! The natural order of paths, in which `9` comes before `10`.
 
-/// Bytes that sort as the path does: each run of digits by its value, and all else by its bytes. Paths
-/// that differ only in leading zeros fall back on their own bytes.
+/// Returns a sort key that orders each run of digits by its value, and everything else by its bytes. Paths that differ
+/// only in leading zeros are ordered by their own bytes.
 pub fn natural_key(path: &str) -> Vec<u8> {
     let mut key = Vec::with_capacity(2 * path.len() + 8);
     for run in path.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
