@@ -1,6 +1,6 @@
-//! The local file system, with every write on disk before it is reported done.
+//! A local object store that syncs every write to disk before it reports success.
 //!
-//! `object_store` never syncs, so after a power cut a log entry could name data that was lost.
+//! `object_store` never syncs, so after a power failure a log entry could refer to data that was lost.
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
@@ -20,6 +20,7 @@ use uuid::Uuid;
 
 use crate::cloud::in_order;
 
+/// A `LocalFileSystem` with durable writes and sorted listings.
 #[derive(Debug, Default)]
 pub struct SyncedFileSystem(Arc<LocalFileSystem>);
 
@@ -41,8 +42,8 @@ impl ObjectStore for SyncedFileSystem {
         Ok(DONE)
     }
 
-    /// Parts go straight to the final name: nobody reads a data file before its commit, and vacuum
-    /// can see what a crash leaves.
+    /// Writes the parts directly under the final name. Nobody reads a data file before its commit, and vacuum can then
+    /// see what a crash leaves behind.
     async fn put_multipart_opts(
         &self,
         location: &Path,
@@ -147,7 +148,7 @@ async fn on_disk(
     })
 }
 
-/// The content is synced before the name appears, so a reader sees all of it or nothing.
+/// Writes a file atomically. The content is synced before the name appears, so a reader sees all of it or nothing.
 fn publish(path: &FilePath, payload: &PutPayload, replace: bool) -> io::Result<()> {
     let draft = path.with_file_name(format!(".{}.tmp", Uuid::new_v4().simple()));
     let published = create(&draft).and_then(|mut file| {
@@ -155,7 +156,7 @@ fn publish(path: &FilePath, payload: &PutPayload, replace: bool) -> io::Result<(
         sync(&file, path)?;
         if replace { fs::rename(&draft, path) } else { fs::hard_link(&draft, path) }.map(|()| named(path))
     });
-    // Gone already after a rename, or if it could not be created.
+    // The temporary file is already gone after a rename, or if it could not be created.
     let _ = fs::remove_file(&draft);
     published?;
     sync_parent(path)
@@ -193,14 +194,15 @@ fn sync_parent(path: &FilePath) -> io::Result<()> {
     }
 }
 
-/// `path` is the name that the file has, or is about to get.
+/// Syncs a file. `path` is the name that the file has or is about to get, for the trace event.
 fn sync(file: &File, path: &FilePath) -> io::Result<()> {
     file.sync_all()?;
     tracing::trace!(synced = %path.display());
     Ok(())
 }
 
-/// The order of these events and those of [`sync`] decides what a power cut leaves.
+/// Traces that a name was created. The order of these events and those of [`sync`] determines what survives a power
+/// failure.
 fn named(path: &FilePath) {
     tracing::trace!(named = %path.display());
 }

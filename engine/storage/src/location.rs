@@ -13,10 +13,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::cloud::{Bucket, OptionsSpec, WebFile};
 
-/// Shown, it never holds a credential.
+/// The location of a table or source. Its display form never contains a credential.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Location {
-    /// Absolute.
+    /// An absolute path.
     Local(PathBuf),
     /// The key has no slash at either end.
     Cloud(Bucket, String),
@@ -38,7 +38,8 @@ impl Location {
         below
     }
 
-    /// The quarantine table of the table here. It lies beside it, where no vacuum of that table reaches.
+    /// Returns the location of this table's quarantine table. It is a sibling folder, so vacuuming this table never
+    /// reaches it.
     pub fn quarantine(&self) -> Self {
         match self {
             Self::Local(path) => {
@@ -51,7 +52,7 @@ impl Location {
         }
     }
 
-    /// Its namespace and name in OpenLineage.
+    /// Returns the OpenLineage namespace and name.
     pub fn dataset(&self) -> (String, String) {
         match self {
             Self::Local(path) => ("file".to_owned(), slashed(&path.components().collect::<PathBuf>())),
@@ -61,7 +62,7 @@ impl Location {
     }
 }
 
-/// A folder as another machine is told of it.
+/// The form in which a [`Location`] is sent to another machine.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum LocationSpec {
     Local(PathBuf),
@@ -69,7 +70,7 @@ pub enum LocationSpec {
     Cloud(String, String),
 }
 
-/// The buckets that sent locations are in, each told once.
+/// The options of the buckets that some [`LocationSpec`] values refer to, so that each bucket is sent only once.
 #[derive(Default, Serialize, Deserialize)]
 pub struct BucketTable {
     options: BTreeMap<String, OptionsSpec>,

@@ -1,4 +1,4 @@
-//! A scratch layer over a store: reads see both, and writes never reach the lower one.
+//! A temporary overlay on an object store, for dry runs.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -17,26 +17,27 @@ use tempfile::TempDir;
 
 use crate::cloud::{by_name, in_order};
 
+/// An object store that reads from both layers, and writes only to a temporary folder.
 #[derive(Debug)]
 pub struct Overlay {
     lower: Arc<dyn ObjectStore>,
     upper: LocalFileSystem,
-    /// The paths that were deleted or written, at which the lower store no longer shows.
+    /// The paths that were deleted or written, at which the lower store is hidden.
     hidden: Arc<Mutex<HashSet<Path>>>,
     /// Removes the layer when the dry run ends.
-    _scratch: TempDir,
+    _temp_dir: TempDir,
 }
 
 impl Overlay {
     pub fn over(lower: Arc<dyn ObjectStore>) -> ingestia_common::error::Result<Self> {
         let mut folder = tempfile::Builder::new();
-        // The layer holds rows, which are none of other users' business.
+        // The layer contains rows, which other users must not be able to read.
         #[cfg(unix)]
         folder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let scratch =
+        let temp_dir =
             folder.prefix("ingestia-dry-run-").tempdir().map_err(ingestia_common::error::Error::scratch)?;
-        let upper = LocalFileSystem::new_with_prefix(scratch.path())?;
-        Ok(Self { lower, upper, hidden: Arc::default(), _scratch: scratch })
+        let upper = LocalFileSystem::new_with_prefix(temp_dir.path())?;
+        Ok(Self { lower, upper, hidden: Arc::default(), _temp_dir: temp_dir })
     }
 }
 
@@ -50,7 +51,7 @@ impl std::fmt::Display for Overlay {
 impl ObjectStore for Overlay {
     async fn put_opts(&self, location: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
         self.hidden.lock().insert(location.clone());
-        self.upper.put_opts(location, payload, options).await.map_err(in_scratch)
+        self.upper.put_opts(location, payload, options).await.map_err(in_temp_dir)
     }
 
     async fn put_multipart_opts(
@@ -58,7 +59,7 @@ impl ObjectStore for Overlay {
         location: &Path,
         options: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
-        Ok(Box::new(Upload(self.upper.put_multipart_opts(location, options).await.map_err(in_scratch)?)))
+        Ok(Box::new(Upload(self.upper.put_multipart_opts(location, options).await.map_err(in_temp_dir)?)))
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
@@ -71,7 +72,8 @@ impl ObjectStore for Overlay {
     }
 
     fn delete_stream(&self, locations: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
-        let (upper, hidden) = (self.upper.clone(), self.hidden.clone());
+        let upper = self.upper.clone();
+        let hidden = self.hidden.clone();
         let delete = move |location: Path| {
             hidden.lock().insert(location.clone());
             let upper = upper.clone();
@@ -113,11 +115,11 @@ struct Upload(Box<dyn MultipartUpload>);
 #[async_trait]
 impl MultipartUpload for Upload {
     fn put_part(&mut self, data: PutPayload) -> UploadPart {
-        self.0.put_part(data).map_err(in_scratch).boxed()
+        self.0.put_part(data).map_err(in_temp_dir).boxed()
     }
 
     async fn complete(&mut self) -> Result<PutResult> {
-        self.0.complete().await.map_err(in_scratch)
+        self.0.complete().await.map_err(in_temp_dir)
     }
 
     async fn abort(&mut self) -> Result<()> {
@@ -125,8 +127,8 @@ impl MultipartUpload for Upload {
     }
 }
 
-/// A failed write is the temporary folder's fault, not the lake's.
-fn in_scratch(error: Error) -> Error {
+/// Reports a failed write as an error of the temporary folder, not of the lake.
+fn in_temp_dir(error: Error) -> Error {
     match error {
         Error::Generic { store, source } => {
             Error::Generic { store, source: ingestia_common::error::Error::scratch(source).into() }

@@ -1,15 +1,15 @@
-//! The one loop that repeats a request.
+//! The retry loop that all network requests share.
 
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use ingestia_common::cancel::Stop;
 
-/// Calls `attempt` until it succeeds, the backoff runs out, or a stop ends a pause. A request that is under way is
-/// let finish, so that its result is known.
+/// Calls `attempt` until it succeeds, the backoff runs out, or a stop interrupts a pause. A request in flight is
+/// allowed to finish, so that its result is known.
 ///
-/// `pause` gets each failure with the backoff's next pause. It gives the pause to take, such as the server's
-/// `Retry-After`, or None if the failure is final.
+/// `pause` receives each failure and the backoff's next delay. It returns the delay to use, such as the server's
+/// `Retry-After`, or `None` if the failure is final.
 pub(crate) async fn retry<T, E, F: Future<Output = Result<T, E>>>(
     backoff: ExponentialBuilder,
     stop: &Stop,

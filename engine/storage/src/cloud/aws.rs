@@ -1,4 +1,4 @@
-//! S3 and its look-alikes, with credentials from where AWS's own tools find them.
+//! Connects to S3 and compatible stores, with credentials from the places where AWS's own tools look.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -22,16 +22,16 @@ use super::options::{AWS_PROFILE, Connected, Options, is_plain, layered, retries
 
 const CREDENTIALS: [Key; 4] = [AccessKeyId, SecretAccessKey, Token, WebIdentityTokenFile];
 
-/// A program may wait for someone to sign in.
-const PROGRAM_TIME: Duration = Duration::from_secs(60);
+/// The timeout of a credential process, which may wait for someone to sign in.
+const PROCESS_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) fn connect(url: &str, options: &Options) -> Connected {
     let named = options.get(AWS_PROFILE).map(str::to_owned).or_else(|| variable("AWS_PROFILE"));
     let profile = profile(named.as_deref())?;
     let mut environment = Options::of_environment("AWS_").keyed();
-    // The project's own choice of profile comes before the keys of the shell.
+    // A profile that the project names takes precedence over keys in the environment.
     environment.retain(|key, _| options.get(AWS_PROFILE).is_none() || !CREDENTIALS.contains(key));
-    let mut config = layered([profile.keyed(), environment, options.keyed()].map(settled), &CREDENTIALS);
+    let mut config = layered([profile.keyed(), environment, options.keyed()].map(normalize_aliases), &CREDENTIALS);
     if options.keyed::<Key>().contains_key(&RoleArn) && !config.contains_key(&WebIdentityTokenFile) {
         let help = "give `role_arn` and `source_profile` in a profile of ~/.aws/config, and name that in `aws_profile`";
         return Err(unsupported("`aws_role_arn` is taken only with `aws_web_identity_token_file`", help));
@@ -44,13 +44,13 @@ pub(super) fn connect(url: &str, options: &Options) -> Connected {
         .any(|key| config.contains_key(key));
     let environment_has_keys = options.get(AWS_PROFILE).is_none() && variable("AWS_ACCESS_KEY_ID").is_some();
     let is_outranked = environment_has_keys || options.keyed::<Key>().contains_key(&AccessKeyId);
-    match Program::of(&profile, named.as_deref().unwrap_or("default")).filter(|_| !is_outranked) {
+    match CredentialProcess::of(&profile, named.as_deref().unwrap_or("default")).filter(|_| !is_outranked) {
         Some(program) => {
             config.retain(|key, _| !CREDENTIALS.contains(key));
             builder = builder.with_credentials(Arc::new(program));
         }
         None if has_own || in_container => {}
-        // The library would ask the instance's metadata service whatever this variable says.
+        // `object_store` ignores this variable, and would query the instance metadata service.
         None if variable("AWS_EC2_METADATA_DISABLED")
             .is_some_and(|value| value.eq_ignore_ascii_case("true")) =>
         {
@@ -64,8 +64,8 @@ pub(super) fn connect(url: &str, options: &Options) -> Connected {
     Ok((Box::new(builder.with_retry(retries()).with_http_connector(Connector).build()?), host))
 }
 
-/// One key for the region and one for the endpoint, so that a later layer's always wins.
-fn settled(mut layer: HashMap<Key, String>) -> HashMap<Key, String> {
+/// Normalises the aliases of the region and the endpoint to one key each, so that a later layer always wins.
+fn normalize_aliases(mut layer: HashMap<Key, String>) -> HashMap<Key, String> {
     if let Some(region) = layer.remove(&DefaultRegion) {
         layer.entry(Region).or_insert(region);
     }
@@ -82,9 +82,10 @@ fn profile(named: Option<&str>) -> object_store::Result<Options> {
         ("AWS_CONFIG_FILE", "config", vec![name.to_owned(), format!("profile {name}")]),
         ("AWS_SHARED_CREDENTIALS_FILE", "credentials", vec![name.to_owned()]),
     ];
-    let (mut options, mut is_found) = (Options::default(), false);
-    for (place, usual, sections) in files {
-        let path = variable(place)
+    let mut options = Options::default();
+    let mut is_found = false;
+    for (path_variable, usual, sections) in files {
+        let path = variable(path_variable)
             .map(PathBuf::from)
             .or_else(|| Some(std::env::home_dir()?.join(".aws").join(usual)));
         let Some((text, path)) = path.and_then(|path| Some((std::fs::read_to_string(&path).ok()?, path)))
@@ -115,23 +116,23 @@ fn no_credentials(message: &str) -> object_store::Error {
     wrap(Error::environment(Diagnostic::error(Code::NoCredentials, message).with_help(help)))
 }
 
-/// A program that prints credentials: the profile's own, or for SSO and roles AWS's command line.
-struct Program {
+/// A command that prints credentials: the profile's `credential_process`, or the AWS CLI for SSO and roles.
+struct CredentialProcess {
     words: Vec<String>,
     profile: String,
-    last: tokio::sync::Mutex<Option<Printed>>,
+    last: tokio::sync::Mutex<Option<ProcessCredentials>>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Printed {
+struct ProcessCredentials {
     access_key_id: String,
     secret_access_key: String,
     session_token: Option<String>,
     expiration: Option<DateTime<Utc>>,
 }
 
-impl Program {
+impl CredentialProcess {
     fn of(profile: &Options, name: &str) -> Option<Self> {
         let needs_aws =
             ["sso_session", "sso_start_url", "source_profile", "credential_source", "login_session"];
@@ -147,15 +148,15 @@ impl Program {
         Some(Self { words, profile: name.to_owned(), last: tokio::sync::Mutex::default() })
     }
 
-    /// Nothing that it prints is quoted, as any of it may be a key.
-    async fn run(&self) -> object_store::Result<Printed> {
+    /// Runs the command. Its output is never quoted in an error, because any of it may be a secret.
+    async fn run(&self) -> object_store::Result<ProcessCredentials> {
         let mut command = Command::new(&self.words[0]);
         command.args(&self.words[1..]).stdin(Stdio::null()).kill_on_drop(true);
-        let output = tokio::time::timeout(PROGRAM_TIME, command.output()).await.ok().and_then(Result::ok);
-        let printed = output
+        let output = tokio::time::timeout(PROCESS_TIMEOUT, command.output()).await.ok().and_then(Result::ok);
+        let credentials = output
             .filter(|output| output.status.success())
             .and_then(|output| serde_json::from_slice(&output.stdout).ok());
-        printed.ok_or_else(|| {
+        credentials.ok_or_else(|| {
             let message = format!("the AWS profile `{}` gave no credentials", self.profile);
             let help = "run its `credential_process` by hand; for SSO or a role, install the `aws` command and sign in";
             wrap(Error::environment(Diagnostic::error(Code::NoCredentials, message).with_help(help)))
@@ -163,28 +164,28 @@ impl Program {
     }
 }
 
-impl std::fmt::Debug for Program {
+impl std::fmt::Debug for CredentialProcess {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "the AWS profile {}", self.profile)
     }
 }
 
 #[async_trait]
-impl CredentialProvider for Program {
+impl CredentialProvider for CredentialProcess {
     type Credential = AwsCredential;
 
     async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
         let mut last = self.last.lock().await;
         let lasts =
-            |printed: &Printed| printed.expiration.is_none_or(|end| end > Utc::now() + TimeDelta::minutes(2));
-        let printed = match last.take().filter(lasts) {
-            Some(printed) => last.insert(printed),
+            |credentials: &ProcessCredentials| credentials.expiration.is_none_or(|end| end > Utc::now() + TimeDelta::minutes(2));
+        let credentials = match last.take().filter(lasts) {
+            Some(credentials) => last.insert(credentials),
             None => last.insert(self.run().await?),
         };
         Ok(Arc::new(AwsCredential {
-            key_id: printed.access_key_id.clone(),
-            secret_key: printed.secret_access_key.clone(),
-            token: printed.session_token.clone(),
+            key_id: credentials.access_key_id.clone(),
+            secret_key: credentials.secret_access_key.clone(),
+            token: credentials.session_token.clone(),
         }))
     }
 }

@@ -1,4 +1,4 @@
-//! Azure Blob Storage and ADLS, with credentials from where Azure's own tools find them.
+//! Connects to Azure Blob Storage and ADLS, with credentials from the places where Azure's own tools look.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -34,7 +34,7 @@ pub(super) fn account(options: &Options) -> Option<String> {
 
 fn config(options: &Options) -> HashMap<Key, String> {
     let environment = Options::of_environment("AZURE_");
-    // The names of Azure's command line, and of its hosted services.
+    // The variables that the Azure CLI and Azure's hosted services use.
     let aliases = [
         (AccountName, "AZURE_STORAGE_ACCOUNT"),
         (AccessKey, "AZURE_STORAGE_KEY"),
@@ -55,7 +55,7 @@ fn connection_string(options: &Options) -> impl Iterator<Item = (Key, String)> {
         .map(|(name, value)| (name.to_ascii_lowercase(), value.to_owned()))
         .collect();
     let setting = |name: &str| settings.get(name).cloned();
-    // Other clouds than the public one are told by their suffix.
+    // The endpoint suffix identifies a cloud other than the public one.
     let endpoint = setting("blobendpoint").or_else(|| {
         let suffix = setting("endpointsuffix").filter(|suffix| suffix != "core.windows.net")?;
         let scheme = setting("defaultendpointsprotocol").unwrap_or("https".to_owned());

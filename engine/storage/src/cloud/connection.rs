@@ -1,8 +1,8 @@
-//! How a store's requests travel: on the network's own threads, and again if they are cut off or throttled.
+//! The HTTP transport of the cloud stores. It runs on the I/O runtime, and retries interrupted and throttled requests.
 //!
-//! A store may drop a pooled connection at any time, as MinIO does after it refuses a conditional put.
-//! The library then repeats any request if the close was clean, but after a reset only a harmless one.
-//! All of ours may be repeated: a commit that is refused reads the log to see whether it landed.
+//! A store may drop a pooled connection at any time, as MinIO does after it refuses a conditional put. `object_store`
+//! then retries any request after a clean close, but only an idempotent one after a reset. All of Ingestia's requests
+//! are safe to retry: after a refused put, a commit reads the log to see whether it succeeded.
 
 use std::time::Instant;
 
@@ -27,15 +27,15 @@ pub(super) struct Connector;
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
         let network = ingestia_common::io_runtime::runtime().map_err(wrap)?.clone();
-        Ok(HttpClient::new(Repeatable(SpawnedReqwestConnector::new(network).connect(options)?)))
+        Ok(HttpClient::new(RetryingClient(SpawnedReqwestConnector::new(network).connect(options)?)))
     }
 }
 
 #[derive(Debug)]
-struct Repeatable(HttpClient);
+struct RetryingClient(HttpClient);
 
-impl Repeatable {
-    async fn answer(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+impl RetryingClient {
+    async fn send(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let is_read = request.method().is_safe();
         let is_listing = request
             .uri()
@@ -45,31 +45,34 @@ impl Repeatable {
         if is_read && !is_listing && response.status().is_success() {
             return Ok(response);
         }
-        // The others are short, and are read here because the library repeats nothing that breaks later.
+        // Other responses are short. They are buffered here, because `object_store` does not retry if a body breaks
+        // later.
         let (parts, body) = response.into_parts();
         let body = body.bytes().await.map_err(|error| HttpError::new(HttpErrorKind::Request, error))?;
-        Ok(HttpResponse::from_parts(parts, if is_listing { listing::marked(&body) } else { body }.into()))
+        Ok(HttpResponse::from_parts(parts, if is_listing { listing::escape_keys(&body) } else { body }.into()))
     }
 }
 
 #[async_trait]
-impl HttpService for Repeatable {
-    /// The library gives up after a few attempts, which suits a store that is down but not one that asks for patience.
+impl HttpService for RetryingClient {
+    /// Retries throttled requests until the retry timeout. `object_store` gives up after a few attempts, which suits a
+    /// store that is down but not one that is throttling.
     async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
         let in_flight = request.extensions().get::<InFlight>().cloned().unwrap_or_default();
-        let (start, budget) = (Instant::now(), retries());
-        // Only a throttled answer is a failure here, and the last one is handed on like any other.
+        let start = Instant::now();
+        let budget = retries();
+        // Only a throttled response counts as a failure here. The last one is returned like any other response.
         let attempt = || async {
-            let answer = in_flight.track(self.answer(request.clone())).await;
-            match answer {
-                Ok(answer) if matches!(answer.status().as_u16(), 429 | 503) => Err(answer),
+            let response = in_flight.track(self.send(request.clone())).await;
+            match response {
+                Ok(response) if matches!(response.status().as_u16(), 429 | 503) => Err(response),
                 Err(error) if error.kind() == HttpErrorKind::Interrupted => {
                     Ok(Err(HttpError::new(HttpErrorKind::Request, error)))
                 }
-                answer => Ok(answer),
+                response => Ok(response),
             }
         };
-        // Jitter adds up to as much again.
+        // Jitter can double a delay, so the limits are halved.
         let backoff = ExponentialBuilder::new()
             .with_min_delay(budget.backoff.init_backoff / 2)
             .with_max_delay(budget.backoff.max_backoff / 2)

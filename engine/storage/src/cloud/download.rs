@@ -19,35 +19,37 @@ use super::web::PinnedWebFile;
 const RANGE_BYTES: u64 = 4 << 20;
 const RANGES_AT_ONCE: usize = 6;
 
-/// A file as it was listed. Reading it fails if it has changed since.
+/// A remote file at the version that was listed. Reading it fails if it has changed since.
 #[derive(Clone)]
-pub struct Remote {
-    /// Zero if a web server does not tell.
+pub struct RemoteFile {
+    /// Zero if a web server does not report the size.
     pub size: u64,
+    /// Identifies the version of the file, usually by its ETag or modification time.
     pub stamp: String,
-    pub home: Home,
+    pub source: RemoteSource,
 }
 
+/// The bucket or web server from which a remote file is read.
 #[derive(Clone)]
-pub enum Home {
+pub enum RemoteSource {
     Object(Bucket, Arc<ObjectMeta>),
     Web(Arc<PinnedWebFile>),
 }
 
-impl Remote {
+impl RemoteFile {
     pub fn object(bucket: &Bucket, meta: ObjectMeta) -> Self {
-        // A listing and a HEAD differ in their quotes.
+        // A listing and a HEAD response quote the ETag differently.
         let tag = meta.e_tag.as_deref().map(|tag| tag.trim_matches('"').to_owned());
         let stamp = tag.unwrap_or_else(|| meta.last_modified.timestamp().to_string());
-        Self { size: meta.size, stamp, home: Home::Object(bucket.clone(), Arc::new(meta)) }
+        Self { size: meta.size, stamp, source: RemoteSource::Object(bucket.clone(), Arc::new(meta)) }
     }
 
-    /// Only an object can be read from its middle.
+    /// Starts a download at the byte offset `from`. Only an object in a bucket supports an offset other than zero.
     pub fn download(&self, from: u64, stop: &Stop) -> Result<Download> {
         let mut pieces = self.pieces(from);
-        let pieces = Prefetcher::start(stop, move |outlet| {
+        let pieces = Prefetcher::start(stop, move |sender| {
             while let Some(piece) = io_runtime::runtime()?.block_on(pieces.try_next())? {
-                outlet.send(piece)?;
+                sender.send(piece)?;
             }
             Ok(())
         })?;
@@ -55,26 +57,27 @@ impl Remote {
     }
 
     fn pieces(&self, from: u64) -> BoxStream<'static, Result<Bytes>> {
-        let (home, size) = (self.home.clone(), self.size);
-        if let Home::Web(file) = &home
+        let source = self.source.clone();
+        let size = self.size;
+        if let RemoteSource::Web(file) = &source
             && !file.takes_ranges()
         {
             return file.clone().whole();
         }
         let ranges =
             (from..size).step_by(RANGE_BYTES as usize).map(move |start| start..size.min(start + RANGE_BYTES));
-        // As tasks, they go on while the reader is busy, and so do not time out.
+        // The requests are spawned as tasks, so that they progress while the reader is busy and do not time out.
         let fetch = move |range| {
-            let task = tokio::spawn(home.clone().range(range));
+            let task = tokio::spawn(source.clone().range(range));
             async { task.await.map_err(Error::internal)? }
         };
         stream::iter(ranges).map(fetch).buffered(RANGES_AT_ONCE).boxed()
     }
 }
 
-impl Home {
+impl RemoteSource {
     async fn range(self, range: Range<u64>) -> Result<Bytes> {
-        let wanted = range.end - range.start;
+        let expected = range.end - range.start;
         let bytes = match self {
             Self::Web(file) => file.range(range).await?,
             Self::Object(bucket, meta) => {
@@ -92,15 +95,16 @@ impl Home {
                 }
             }
         };
-        if bytes.len() as u64 == wanted { Ok(bytes) } else { Err(changed()) }
+        if bytes.len() as u64 == expected { Ok(bytes) } else { Err(changed()) }
     }
 }
 
 pub fn changed() -> Error {
-    let fault = Diagnostic::error(Code::FileChanged, "the file was changed or deleted while it was read");
-    Error::environment(fault.with_help("run again once its writer has finished"))
+    let failure = Diagnostic::error(Code::FileChanged, "the file was changed or deleted while it was read");
+    Error::environment(failure.with_help("run again once its writer has finished"))
 }
 
+/// A blocking reader of a remote file, which prefetches in the background.
 pub struct Download {
     pieces: Prefetcher<Bytes>,
     piece: Bytes,

@@ -1,4 +1,5 @@
-//! A store's errors in our own words. Theirs quote URLs and answers, which may hold signatures and keys.
+//! Translates object store errors into diagnostics. The originals quote URLs and responses, which may contain
+//! signatures and keys.
 
 use std::sync::LazyLock;
 
@@ -12,7 +13,7 @@ use regex::Regex;
 
 use super::Bucket;
 
-/// Our errors pass through a store's callers whole.
+/// Wraps an [`Error`] so that it passes through the callers of an object store intact.
 pub(super) fn wrap(error: Error) -> StoreError {
     StoreError::Generic { store: "cloud", source: Box::new(error) }
 }
@@ -22,22 +23,22 @@ fn ours(error: &StoreError) -> Option<Error> {
     source.downcast_ref().cloned()
 }
 
-/// Refuses a way of signing in that the library lacks.
+/// Builds the error for an authentication method that `object_store` does not support.
 pub(super) fn unsupported(message: &str, help: &str) -> StoreError {
     wrap(Error::environment(Diagnostic::error(Code::StorageOptions, message).with_help(help)))
 }
 
 pub(super) fn misconfigured(bucket: &Bucket, error: &StoreError) -> Error {
     ours(error).unwrap_or_else(|| {
-        // The library quotes a value that it cannot read.
-        let told = error.to_string();
-        let told = told
+        // `object_store` quotes a value that it cannot parse, and that value may be a secret.
+        let text = error.to_string();
+        let text = text
             .split_once(": ")
-            .map_or(&*told, |(_, told)| told)
+            .map_or(&*text, |(_, text)| text)
             .split(['"', ':'])
             .next()
             .unwrap_or_default();
-        let message = format!("the options for {bucket} cannot be used: {}", told.trim());
+        let message = format!("the options for {bucket} cannot be used: {}", text.trim());
         let help = match bucket.0.service {
             Service::Azure => {
                 "set AZURE_STORAGE_ACCOUNT_NAME and a key, or check `storage_options` in ingestia.yaml"
@@ -52,31 +53,35 @@ pub(super) fn misconfigured(bucket: &Bucket, error: &StoreError) -> Error {
 pub(super) struct ErrorRedactor {
     service: Service,
     /// The bucket and its host.
-    place: String,
+    target: String,
 }
 
 impl ErrorRedactor {
     pub fn new(service: Service, url: &str, host: &str) -> Self {
-        Self { service, place: format!("{url} at {}", redact::url(host)) }
+        Self { service, target: format!("{url} at {}", redact::url(host)) }
     }
 
-    /// An answer that callers act on keeps its kind. `verb` is what was asked, such as `read`.
-    pub fn retell(&self, verb: &str, error: StoreError) -> Result<StoreError, Error> {
+    /// Redacts an error. `verb` is the operation that failed, such as `read`.
+    ///
+    /// An error that callers act on, such as `NotFound`, keeps its variant and is returned as `Ok`.
+    pub fn redact_error(&self, verb: &str, error: StoreError) -> Result<StoreError, Error> {
         static STATUS: LazyLock<Regex> = LazyLock::new(|| pattern(r"status code: ([0-9]{3})"));
         static CODE: LazyLock<Regex> = LazyLock::new(|| pattern(r"<Code>([A-Za-z.]{1,60})</Code>"));
         let text = error.to_string();
         let find = |pattern: &Regex| Some(pattern.captures(&text)?.get(1)?.as_str());
-        let (status, code, place) = (find(&STATUS), find(&CODE), &self.place);
+        let status = find(&STATUS);
+        let code = find(&CODE);
+        let target = &self.target;
         let answer = [status, code].into_iter().flatten().collect::<Vec<_>>().join(" ");
-        let fault = |code, message: String, help: &str| {
+        let failure = |code, message: String, help: &str| {
             Error::environment(Diagnostic::error(code, message).with_help(help))
         };
-        let source = format!("{place} answered {answer}").into();
+        let source = format!("{target} answered {answer}").into();
         Err(match (error, status) {
             (error, _) if let Some(ours) = ours(&error) => ours,
-            _ if matches!(code, Some("NoSuchBucket" | "ContainerNotFound")) => fault(
+            _ if matches!(code, Some("NoSuchBucket" | "ContainerNotFound")) => failure(
                 Code::NoBucket,
-                format!("{place} does not exist"),
+                format!("{target} does not exist"),
                 "create it, or correct its name and the endpoint",
             ),
             (StoreError::NotFound { path, .. }, _) => return Ok(StoreError::NotFound { path, source }),
@@ -90,35 +95,35 @@ impl ErrorRedactor {
                 || text.contains("/latest/api/token")
                 || text.contains("az account") =>
             {
-                fault(
+                failure(
                     Code::NoCredentials,
-                    format!("no credentials could be got for {place}"),
+                    format!("no credentials could be obtained for {target}"),
                     self.credentials(),
                 )
             }
-            (_, Some("401" | "403")) => fault(
+            (_, Some("401" | "403")) => failure(
                 Code::StorageDenied,
-                format!("{place} refused to {verb} ({answer})"),
+                format!("{target} refused to {verb} ({answer})"),
                 &format!("{}, and that they may list, read, write and delete there", self.credentials()),
             ),
-            _ if text.contains("redirect") || code == Some("AuthorizationHeaderMalformed") => fault(
+            _ if text.contains("redirect") || code == Some("AuthorizationHeaderMalformed") => failure(
                 Code::Storage,
-                format!("{place} is in another region"),
+                format!("{target} is in another region"),
                 "set AWS_REGION to the bucket's region",
             ),
-            (StoreError::NotImplemented { .. }, _) | (_, Some("501")) => fault(
+            (StoreError::NotImplemented { .. }, _) | (_, Some("501")) => failure(
                 Code::Storage,
-                format!("{place} cannot {verb} as it was asked"),
+                format!("{target} cannot {verb} as it was asked"),
                 "a commit needs a store with conditional writes (If-None-Match), and `aws_conditional_put` left as it is",
             ),
-            (_, Some(_)) => fault(
+            (_, Some(_)) => failure(
                 Code::Storage,
-                format!("{place} failed to {verb} ({answer})"),
+                format!("{target} failed to {verb} ({answer})"),
                 "check the store's state and the endpoint, then run again",
             ),
-            (error, None) => fault(
+            (error, None) => failure(
                 Code::StorageUnreachable,
-                format!("cannot {verb} {place}: {}", redact::url(&root_cause(&error))),
+                format!("cannot {verb} {target}: {}", redact::url(&root_cause(&error))),
                 "check the endpoint and the network, then run again",
             ),
         })

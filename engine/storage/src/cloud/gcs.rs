@@ -1,4 +1,4 @@
-//! Google Cloud Storage. The library itself finds the file of `gcloud auth application-default login`.
+//! Connects to Google Cloud Storage. `object_store` itself finds the file of `gcloud auth application-default login`.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -27,7 +27,7 @@ pub(super) fn connect(url: &str, options: &Options) -> Connected {
     Ok((Box::new(builder.with_retry(retries()).with_http_connector(Connector).build()?), host))
 }
 
-/// The type of the file of credentials in force, if the library does not know it.
+/// Returns the type of the active credentials file, if `object_store` does not support that type.
 fn unusable_credentials(config: &HashMap<GoogleConfigKey, String>) -> Option<&'static str> {
     let usual = || Some(std::env::home_dir()?.join(".config/gcloud/application_default_credentials.json"));
     let named = config.get(&ServiceAccount).or(config.get(&ApplicationCredentials)).map(PathBuf::from);

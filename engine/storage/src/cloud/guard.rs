@@ -1,4 +1,4 @@
-//! A cloud store whose errors hold no secret, and which fails at once for a while after it was unreachable.
+//! Wraps a cloud store to redact its errors, and to fail fast for a while after the store was unreachable.
 
 use std::fmt;
 use std::future::ready;
@@ -22,27 +22,28 @@ use super::listing;
 
 pub(super) struct GuardedStore {
     store: Box<dyn ObjectStore>,
-    watch: Watch,
+    breaker: CircuitBreaker,
 }
 
 #[derive(Debug, Clone)]
-struct Watch(Arc<(ErrorRedactor, LastFault)>);
+struct CircuitBreaker(Arc<(ErrorRedactor, LastError)>);
 
-/// With the time until which it stands for any other call's.
-type LastFault = Mutex<Option<(Error, Instant)>>;
+/// The last error, and the time until which other calls fail with it at once.
+type LastError = Mutex<Option<(Error, Instant)>>;
 
-impl Watch {
+impl CircuitBreaker {
     async fn call<T>(&self, verb: &str, call: impl Future<Output = Result<T>>) -> Result<T> {
-        let (start, (redactor, last)) = (Instant::now(), &*self.0);
-        if let Some((fault, _)) = last.lock().as_ref().filter(|(_, until)| start < *until) {
-            return Err(wrap(fault.clone()));
+        let start = Instant::now();
+        let (redactor, last) = &*self.0;
+        if let Some((failure, _)) = last.lock().as_ref().filter(|(_, until)| start < *until) {
+            return Err(wrap(failure.clone()));
         }
         call.await.map_err(|error| {
-            redactor.retell(verb, error).unwrap_or_else(|fault| {
-                // Else every staged file and every later table would wait out its own retries.
-                let pause = start.elapsed() * u32::from(fault.has_code(Code::StorageUnreachable));
-                *last.lock() = Some((fault.clone(), Instant::now() + pause));
-                wrap(fault)
+            redactor.redact_error(verb, error).unwrap_or_else(|failure| {
+                // Otherwise every staged file and every later table would wait for its own retries.
+                let pause = start.elapsed() * u32::from(failure.has_code(Code::StorageUnreachable));
+                *last.lock() = Some((failure.clone(), Instant::now() + pause));
+                wrap(failure)
             })
         })
     }
@@ -52,9 +53,9 @@ impl Watch {
         verb: &'static str,
         mut items: BoxStream<'static, Result<T>>,
     ) -> BoxStream<'static, Result<T>> {
-        let watch = self.clone();
+        let breaker = self.clone();
         let items = async_stream::try_stream! {
-            while let Some(item) = watch.call(verb, items.next().map(Option::transpose)).await? {
+            while let Some(item) = breaker.call(verb, items.next().map(Option::transpose)).await? {
                 yield item;
             }
         };
@@ -64,23 +65,23 @@ impl Watch {
 
 impl GuardedStore {
     pub fn new(store: Box<dyn ObjectStore>, redactor: ErrorRedactor) -> Self {
-        Self { store, watch: Watch(Arc::new((redactor, Mutex::default()))) }
+        Self { store, breaker: CircuitBreaker(Arc::new((redactor, Mutex::default()))) }
     }
 
     fn listed(
         &self,
         objects: BoxStream<'static, Result<ObjectMeta>>,
     ) -> BoxStream<'static, Result<ObjectMeta>> {
-        listing::in_order(self.watch.each("list", objects).map_ok(unmarked).boxed())
+        listing::in_order(self.breaker.each("list", objects).map_ok(unescape).boxed())
     }
 
-    pub fn last_fault(&self) -> Option<Error> {
-        self.watch.0.1.lock().as_ref().map(|(fault, _)| fault.clone())
+    pub fn last_error(&self) -> Option<Error> {
+        self.breaker.0.1.lock().as_ref().map(|(failure, _)| failure.clone())
     }
 }
 
-fn unmarked(object: ObjectMeta) -> ObjectMeta {
-    ObjectMeta { location: listing::unmarked(object.location), ..object }
+fn unescape(object: ObjectMeta) -> ObjectMeta {
+    ObjectMeta { location: listing::unescape(object.location), ..object }
 }
 
 impl fmt::Display for GuardedStore {
@@ -91,14 +92,14 @@ impl fmt::Display for GuardedStore {
 
 impl fmt::Debug for GuardedStore {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.watch.0.0.fmt(f)
+        self.breaker.0.0.fmt(f)
     }
 }
 
 #[async_trait]
 impl ObjectStore for GuardedStore {
     async fn put_opts(&self, location: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
-        self.watch.call("write", self.store.put_opts(location, payload, options)).await
+        self.breaker.call("write", self.store.put_opts(location, payload, options)).await
     }
 
     async fn put_multipart_opts(
@@ -106,20 +107,20 @@ impl ObjectStore for GuardedStore {
         location: &Path,
         options: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
-        let upload = self.watch.call("write", self.store.put_multipart_opts(location, options)).await?;
-        Ok(Box::new(Parts(upload, self.watch.clone())))
+        let upload = self.breaker.call("write", self.store.put_multipart_opts(location, options)).await?;
+        Ok(Box::new(GuardedUpload(upload, self.breaker.clone())))
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
-        let mut got = self.watch.call("read", self.store.get_opts(location, options)).await?;
+        let mut got = self.breaker.call("read", self.store.get_opts(location, options)).await?;
         if let GetResultPayload::Stream(bytes) = got.payload {
-            got.payload = GetResultPayload::Stream(self.watch.each("read", bytes));
+            got.payload = GetResultPayload::Stream(self.breaker.each("read", bytes));
         }
         Ok(got)
     }
 
     fn delete_stream(&self, locations: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
-        self.watch.each("delete", self.store.delete_stream(locations))
+        self.breaker.each("delete", self.store.delete_stream(locations))
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
@@ -131,32 +132,34 @@ impl ObjectStore for GuardedStore {
         prefix: Option<&Path>,
         offset: &Path,
     ) -> BoxStream<'static, Result<ObjectMeta>> {
-        // Some of Azure's endpoints ignore the offset, and an old log entry would then pass for a new one.
-        let (listed, offset) = (self.store.list_with_offset(prefix, offset), offset.clone());
+        // Some Azure endpoints ignore the offset, and an old log entry would then be mistaken for a new one.
+        let listed = self.store.list_with_offset(prefix, offset);
+        let offset = offset.clone();
         self.listed(listed.try_filter(move |found| ready(found.location > offset)).boxed())
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
-        let listed = self.watch.call("list", self.store.list_with_delimiter(prefix)).await?;
+        let listed = self.breaker.call("list", self.store.list_with_delimiter(prefix)).await?;
         Ok(ListResult {
-            common_prefixes: listed.common_prefixes.into_iter().map(listing::unmarked).collect(),
-            objects: listed.objects.into_iter().map(unmarked).collect(),
+            common_prefixes: listed.common_prefixes.into_iter().map(listing::unescape).collect(),
+            objects: listed.objects.into_iter().map(unescape).collect(),
         })
     }
 
     async fn copy_opts(&self, from: &Path, to: &Path, options: CopyOptions) -> Result<()> {
-        self.watch.call("write", self.store.copy_opts(from, to, options)).await
+        self.breaker.call("write", self.store.copy_opts(from, to, options)).await
     }
 }
 
 #[derive(Debug)]
-struct Parts(Box<dyn MultipartUpload>, Watch);
+struct GuardedUpload(Box<dyn MultipartUpload>, CircuitBreaker);
 
 #[async_trait]
-impl MultipartUpload for Parts {
+impl MultipartUpload for GuardedUpload {
     fn put_part(&mut self, data: PutPayload) -> UploadPart {
-        let (part, watch) = (self.0.put_part(data), self.1.clone());
-        async move { watch.call("write", part).await }.boxed()
+        let part = self.0.put_part(data);
+        let breaker = self.1.clone();
+        async move { breaker.call("write", part).await }.boxed()
     }
 
     async fn complete(&mut self) -> Result<PutResult> {

@@ -1,4 +1,4 @@
-//! Listings in order of name, and with keys that the library would refuse.
+//! Sorts object listings by path, and escapes the keys that `object_store` would refuse.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -12,33 +12,35 @@ use regex::bytes::{Captures, Regex};
 
 type Listing = BoxStream<'static, object_store::Result<ObjectMeta>>;
 
-/// Stands for the empty name between two slashes while the library parses a listing, as one would fail it whole.
+/// A placeholder for the empty segment between two slashes. `object_store` would fail a whole listing for one such key.
 const EMPTY: &str = "\u{10FFFD}";
 
-/// Delta's log is read on the promise that a listing is in order, as a folder's is not, nor one of S3 Express.
+/// Sorts a listing by path. Reading the Delta log requires that order, and neither a local folder nor S3 Express
+/// provides it.
 pub fn in_order(listing: Listing) -> Listing {
     let objects = listing.try_collect().map_ok(|objects| stream::iter(by_name(objects)).map(Ok));
     objects.try_flatten_stream().boxed()
 }
 
-/// The last object of each name, in order of name.
+/// Sorts objects by path, and keeps the last object for each path.
 pub fn by_name(objects: Vec<ObjectMeta>) -> Vec<ObjectMeta> {
     let mut by_name = BTreeMap::new();
     by_name.extend(objects.into_iter().map(|object| (object.location.clone(), object)));
     by_name.into_values().collect()
 }
 
-/// A page of a listing, with the folders in its keys that the library refuses renamed.
-pub(super) fn marked(page: &Bytes) -> Bytes {
+/// Rewrites a page of a listing, renaming the path segments that `object_store` refuses.
+pub(super) fn escape_keys(page: &Bytes) -> Bytes {
     static KEY: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(<(?:Key|Name|Prefix)>)((?:[^<]*/)?\.{0,2}/[^<]*)").expect("the pattern is valid")
     });
     let mark = |key: &Captures| {
-        let (tag, key) = (String::from_utf8_lossy(&key[1]), String::from_utf8_lossy(&key[2]));
+        let tag = String::from_utf8_lossy(&key[1]);
+        let key = String::from_utf8_lossy(&key[2]);
         let (folders, name) = key.rsplit_once('/').unwrap_or_default();
         let filled = folders.split('/').enumerate().map(|(at, folder)| match folder {
             "" if at > 0 => format!("{EMPTY}/"),
-            // No URL can reach these, and they stay hidden folders.
+            // No URL can address these segments. The new names still start with a dot, so they stay hidden folders.
             "." | ".." => format!("{folder}_/"),
             _ => format!("{folder}/"),
         });
@@ -47,7 +49,7 @@ pub(super) fn marked(page: &Bytes) -> Bytes {
     KEY.replace_all(page, mark).into_owned().into()
 }
 
-pub(super) fn unmarked(path: Path) -> Path {
+pub(super) fn unescape(path: Path) -> Path {
     if path.as_ref().contains(EMPTY) {
         parse(&path.as_ref().replace(EMPTY, "")).unwrap_or(path)
     } else {

@@ -1,4 +1,8 @@
-//! Storage that is not on this machine: S3 and its look-alikes, Azure, GCS, and single files on the web.
+//! Remote storage: S3 and compatible stores, Azure, GCS, and single files on the web.
+//!
+//! A [`Bucket`] builds its object store on first use, from the project's options and the environment. That store
+//! retries requests and redacts errors. A [`RemoteFile`] is read through a [`Download`], and a data file is written
+//! through an [`Upload`].
 
 mod aws;
 mod azure;
@@ -27,7 +31,7 @@ use ingestia_core::redact;
 use object_store::ObjectStore;
 use object_store::path::Path;
 
-pub use self::download::{Download, Home, Remote, changed};
+pub use self::download::{Download, RemoteSource, RemoteFile, changed};
 use self::guard::GuardedStore;
 pub use self::in_flight::InFlight;
 pub use self::listing::{by_name, in_order};
@@ -37,24 +41,24 @@ pub use self::spec::OptionsSpec;
 pub use self::upload::Upload;
 pub use self::web::WebFile;
 
-/// How many small requests are under way at once.
+/// How many small requests may be in flight at once.
 pub const REQUESTS: usize = 16;
 
-/// A bucket, or Azure's container. Its clones share their connections, and it is made without any.
+/// A bucket, or an Azure container. Creating one opens no connection, and its clones share their connections.
 #[derive(Clone)]
 pub struct Bucket(Arc<Inner>);
 
 struct Inner {
     service: Service,
-    /// With one scheme for each way of naming it, and no slash at its end.
+    /// The normalised URL, with one scheme for each form of address and no trailing slash.
     url: String,
-    /// As written. The later ones come first.
+    /// The options as written. Later entries take precedence.
     options: Vec<StorageOptions>,
     store: OnceLock<Result<Arc<GuardedStore>>>,
     uploads: upload::Shared,
 }
 
-/// The URL of the bucket that a URL points into, and the key there.
+/// Splits a URL into the normalised URL of its bucket and the key in that bucket.
 pub fn split(service: Service, url: &str) -> Result<(String, String), Box<Diagnostic>> {
     let refuse =
         |message: &str, help: &str| Box::new(Diagnostic::error(Code::InvalidPath, message).with_help(help));
@@ -84,7 +88,7 @@ pub fn split(service: Service, url: &str) -> Result<(String, String), Box<Diagno
 }
 
 impl Bucket {
-    /// `url` is as [`split`] gives it. Later options replace earlier ones.
+    /// `url` must come from [`split`]. Later options override earlier ones.
     pub fn new(service: Service, url: String, options: Vec<StorageOptions>) -> Self {
         Self(Arc::new(Inner {
             service,
@@ -95,11 +99,11 @@ impl Bucket {
         }))
     }
 
-    /// Paths in it are the bucket's keys. Credentials are looked for on the first call.
+    /// Returns the object store, whose paths are the bucket's keys. The first call looks for credentials.
     pub fn store(&self) -> Result<Arc<dyn ObjectStore>> {
         let connect = || {
-            let (Inner { service, url, options, .. }, failed) =
-                (&*self.0, |error| faults::misconfigured(self, &error));
+            let Inner { service, url, options, .. } = &*self.0;
+            let failed = |error| faults::misconfigured(self, &error);
             let options = Options::read(options)?;
             let (store, host) = match service {
                 Service::Azure => azure::connect(url, &options),
@@ -112,25 +116,25 @@ impl Bucket {
         self.0.store.get_or_init(connect).clone().map(|store| store as _)
     }
 
-    /// The bucket and key of a URL in the same cloud, which is reached with the same options.
+    /// Splits a URL in the same cloud into a key and a bucket that uses the same options.
     pub fn sibling(&self, url: &str) -> Option<(Self, String)> {
         let service =
             service(url).ok().filter(|service| url.contains("://") && *service == self.0.service)?;
         let (url, key) = split(service, url).ok()?;
-        // Azure names a container with its account, or alone.
+        // An Azure URL may name a container with or without its account.
         let name = |url: &str| url.split(['/', '@']).nth(2).map(str::to_owned);
         let is_same = url == self.0.url
             || (url.contains('@') != self.0.url.contains('@') && name(&url) == name(&self.0.url));
         Some((if is_same { self.clone() } else { Self::new(service, url, self.0.options.clone()) }, key))
     }
 
-    /// Our own words for a failure of this store, if a library's error has swallowed them.
-    pub fn fault_in(&self, error: &dyn fmt::Display) -> Option<Error> {
-        let fault = self.0.store.get()?.as_ref().ok()?.last_fault()?;
-        error.to_string().contains(fault.first_message()).then_some(fault)
+    /// Recovers this store's last error, if a library has flattened it into the text of `error`.
+    pub fn storage_error_in(&self, error: &dyn fmt::Display) -> Option<Error> {
+        let failure = self.0.store.get()?.as_ref().ok()?.last_error()?;
+        error.to_string().contains(failure.first_message()).then_some(failure)
     }
 
-    /// Its namespace in OpenLineage.
+    /// Returns the bucket's OpenLineage namespace.
     pub fn namespace(&self) -> String {
         let container = self.0.url.strip_prefix("az://");
         let account = container.and_then(|_| azure::account(&Options::read_known(&self.0.options)));
@@ -140,7 +144,7 @@ impl Bucket {
         }
     }
 
-    /// The folders in each of these, in order.
+    /// Lists the direct subfolders of each folder, in order.
     pub async fn folders(&self, within: Vec<Path>) -> Result<Vec<Path>> {
         let store = self.store()?;
         let list = |folder: Path| {
@@ -151,11 +155,11 @@ impl Bucket {
     }
 }
 
-/// A key as the store takes it.
+/// Converts a key to an object store path.
 pub fn path(key: &str) -> Result<Path> {
-    let fault = |error| Diagnostic::error(Code::InvalidPath, format!("this key cannot be used: {error}"));
+    let failure = |error| Diagnostic::error(Code::InvalidPath, format!("this key cannot be used: {error}"));
     listing::parse(key)
-        .map_err(|error| Error::usage(fault(error).with_help("take its control characters out")))
+        .map_err(|error| Error::usage(failure(error).with_help("take its control characters out")))
 }
 
 impl fmt::Display for Bucket {

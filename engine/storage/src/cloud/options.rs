@@ -13,7 +13,7 @@ use object_store::azure::AzureConfigKey;
 use object_store::gcp::GoogleConfigKey;
 use object_store::{BackoffConfig, ObjectStore, RetryConfig};
 
-/// Options that the library lacks.
+/// The options that `object_store` does not define.
 pub(super) const AWS_PROFILE: &str = "aws_profile";
 pub(super) const CONNECTION_STRING: &str = "azure_storage_connection_string";
 
@@ -28,7 +28,7 @@ pub fn is_option(name: &str) -> bool {
 /// A store, and the host that it talks to.
 pub(super) type Connected = object_store::Result<(Box<dyn ObjectStore>, String)>;
 
-/// Names in lower case, and their values. The later ones come first.
+/// Pairs of lower-case name and value. Later entries take precedence.
 #[derive(Default)]
 pub(super) struct Options(pub Vec<(String, String)>);
 
@@ -37,12 +37,12 @@ impl Options {
         let read = |(name, value): (&String, &ingestia_core::dictionary::Secret)| {
             Ok((name.to_ascii_lowercase(), expand(&value.0, variable)?))
         };
-        // An option that is replaced may name a variable that is not set.
-        let standing: indexmap::IndexMap<_, _> = written.iter().flatten().collect();
-        standing.into_iter().map(read).collect::<Result<_>>().map(Self)
+        // Overridden options are dropped before expansion, because they may name a variable that is not set.
+        let effective: indexmap::IndexMap<_, _> = written.iter().flatten().collect();
+        effective.into_iter().map(read).collect::<Result<_>>().map(Self)
     }
 
-    /// Leaves out those whose variables are not set.
+    /// As `read`, but skips the options whose variables are not set.
     pub fn read_known(written: &[StorageOptions]) -> Self {
         let all = written.iter().flatten();
         Self(
@@ -64,14 +64,16 @@ impl Options {
         self.0.iter().rev().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
     }
 
-    /// Those that one cloud knows.
+    /// Returns the options whose names parse as one cloud's configuration key `K`.
     pub fn keyed<K: FromStr + Eq + Hash>(&self) -> HashMap<K, String> {
         self.0.iter().filter_map(|(name, value)| Some((name.parse().ok()?, value.clone()))).collect()
     }
 }
 
-/// Later layers come first. The first that has any of `credentials` gives all of them, so that a key
-/// never meets another's token.
+/// Merges layers of options, of which later layers take precedence.
+///
+/// All `credentials` come from the last layer that has any, so that one layer's key is never paired with another
+/// layer's token.
 pub(super) fn layered<K: Eq + Hash>(
     layers: impl IntoIterator<Item = HashMap<K, String>>,
     credentials: &[K],
@@ -86,18 +88,19 @@ pub(super) fn layered<K: Eq + Hash>(
     all
 }
 
-/// None if it is not set, or is empty.
+/// Reads an environment variable. Returns `None` if it is unset or empty.
 pub(super) fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// With the library's 30 seconds for a request, a store that is down or silent fails within about a minute.
+/// Returns the retry policy. With `object_store`'s timeout of 30 seconds for a request, a store that is down or silent
+/// fails within about a minute.
 pub(super) fn retries() -> RetryConfig {
     let backoff = BackoffConfig { max_backoff: Duration::from_secs(3), ..BackoffConfig::default() };
     RetryConfig { backoff, max_retries: 7, retry_timeout: Duration::from_secs(40) }
 }
 
-/// Whoever names a plain `http://` endpoint means it.
+/// Whether the endpoint is explicitly `http://`, which counts as consent to plain HTTP.
 pub(super) fn is_plain(endpoint: Option<&String>) -> bool {
     endpoint.is_some_and(|url| url.starts_with("http://"))
 }

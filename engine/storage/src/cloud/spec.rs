@@ -1,4 +1,4 @@
-//! The options of a store that may go to another machine, which brings its own credentials.
+//! The store options that may be sent to another machine, which supplies its own credentials.
 
 use indexmap::IndexMap;
 use ingestia_common::error::Result;
@@ -10,22 +10,23 @@ use serde::{Deserialize, Serialize};
 use super::Bucket;
 use super::options::variable;
 
-/// The endings of the options that tell where a store is and how to talk to it. Any other may be a secret.
+/// The suffixes of the options that say where a store is and how to talk to it. Any other option may be a secret.
 const PLAIN: &str = "region endpoint endpoint_url endpoint_url_s3 base_url account_name container_name bucket \
                      bucket_name emulator allow_http allow_invalid_certificates virtual_hosted_style_request \
                      skip_signature conditional_put copy_if_not_exists request_payer unsigned_payload \
                      checksum_algorithm s3_express disable_tagging server_side_encryption sse_kms_key_id \
                      sse_bucket_key_enabled timeout";
 
-/// Of these, "where" is where credentials come from, which is each machine's own matter.
+/// The endpoint options that locate a source of credentials. Each machine has its own, so their values are not sent.
 const OF_CREDENTIALS: [&str; 4] = ["metadata_endpoint", "msi_endpoint", "identity_endpoint", "_sts"];
 
+/// A bucket's options in serializable form, without any secret.
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct OptionsSpec {
-    /// With their values.
+    /// The options that are not secret, with their values.
     plain: Vec<(String, String)>,
-    /// The others, each with the variable that holds it. They belong together, so there are none if any is
-    /// written out.
+    /// The other options, each with the name of the environment variable that holds its value. They only work together,
+    /// so the list is empty if any of them has a literal value.
     by_variable: Vec<(String, String)>,
 }
 
@@ -35,9 +36,10 @@ impl OptionsSpec {
     }
 
     fn of_written(written: &[StorageOptions], read: impl Fn(&str) -> Option<String>) -> Result<Self> {
-        let standing: IndexMap<_, _> = written.iter().flatten().collect();
-        let (mut plain, mut others) = (Vec::new(), Vec::new());
-        for (name, Secret(value)) in standing {
+        let effective: IndexMap<_, _> = written.iter().flatten().collect();
+        let mut plain = Vec::new();
+        let mut others = Vec::new();
+        for (name, Secret(value)) in effective {
             match is_plain(name).then(|| expand(value, &read)).transpose()? {
                 Some(value) if redact::url(&value) == value => plain.push((name.clone(), value)),
                 _ => others.push(variable_in(value).map(|variable| (name.clone(), variable.to_owned()))),
@@ -50,8 +52,8 @@ impl OptionsSpec {
         self.by_variable.iter().map(|(_, variable)| variable.as_str())
     }
 
-    /// The bucket as this machine reaches it. Where it lacks one of the variables, it looks for credentials
-    /// as if none were named.
+    /// Builds the bucket on this machine. If one of the variables is not set here, credentials are looked up as if none
+    /// were named.
     pub fn bucket(&self, url: &str) -> Result<Bucket> {
         let plain = self.plain.iter().map(|(name, value)| (name.clone(), Secret(value.replace("${", "$${"))));
         let has_all = self.by_variable.iter().all(|(_, name)| variable(name).is_some());

@@ -1,6 +1,6 @@
-//! Sends a file to a cloud store in parts of one size, whatever the pieces that it is written in.
+//! Uploads a file to a cloud store in parts of equal size, whatever the size of each write.
 //!
-//! Less than a part waits in a temporary file, since a thousand files may be open at once.
+//! Bytes that do not fill a part yet wait in a temporary file, because a thousand files may be open at once.
 
 use std::sync::Arc;
 
@@ -14,30 +14,31 @@ use tokio::sync::Semaphore;
 
 use super::Bucket;
 
-/// S3 takes no part under 5 MiB but the last, and some look-alikes only parts of equal size.
+/// S3 requires at least 5 MiB in every part but the last, and some compatible stores require parts of equal size.
 const PART_BYTES: usize = 8 << 20;
 
-/// What may be on its way at once. More would time out on a slow line.
-const BYTES_UNDER_WAY: usize = 4 * PART_BYTES;
+/// The limit on the bytes in flight to one bucket. More would time out on a slow connection.
+const MAX_BYTES_IN_FLIGHT: usize = 4 * PART_BYTES;
 
 /// What the uploads to one bucket share.
 pub(super) struct Shared {
-    scratch: SpillFile,
-    line: Semaphore,
+    spill_file: SpillFile,
+    in_flight_bytes: Semaphore,
 }
 
 impl Default for Shared {
     fn default() -> Self {
-        Self { scratch: SpillFile::default(), line: Semaphore::new(BYTES_UNDER_WAY) }
+        Self { spill_file: SpillFile::default(), in_flight_bytes: Semaphore::new(MAX_BYTES_IN_FLIGHT) }
     }
 }
 
+/// The upload of one file. Dropping it before `finish` aborts the upload.
 pub struct Upload {
     bucket: Bucket,
     store: Arc<dyn ObjectStore>,
     path: Path,
     waiting: Vec<(Extent, usize)>,
-    /// Begun with the first whole part. A smaller file takes one request.
+    /// The multipart upload, which starts with the first full part. A smaller file takes a single put.
     parts: Option<Box<dyn MultipartUpload>>,
 }
 
@@ -47,7 +48,8 @@ impl Upload {
     }
 
     pub async fn write(&mut self, mut bytes: Bytes) -> Result<()> {
-        let (bucket, missing) = (self.bucket.clone(), PART_BYTES - self.waiting_bytes());
+        let bucket = self.bucket.clone();
+        let missing = PART_BYTES - self.waiting_bytes();
         if bytes.len() >= missing {
             let mut payloads = vec![self.take_waiting(bytes.split_to(missing))?];
             while bytes.len() >= PART_BYTES {
@@ -57,22 +59,22 @@ impl Upload {
                 Some(parts) => parts,
                 none => none.insert(self.store.put_multipart(&self.path).await?),
             };
-            let line = &bucket.0.uploads.line;
+            let in_flight_bytes = &bucket.0.uploads.in_flight_bytes;
             let sends = payloads.into_iter().map(|payload| parts.put_part(payload)).map(|part| async move {
-                let _room = line.acquire_many(PART_BYTES as u32).await;
+                let _permit = in_flight_bytes.acquire_many(PART_BYTES as u32).await;
                 part.await
             });
             try_join_all(sends.collect::<Vec<_>>()).await?;
         }
         if !bytes.is_empty() {
-            self.waiting.push((bucket.0.uploads.scratch.put(&bytes)?, bytes.len()));
+            self.waiting.push((bucket.0.uploads.spill_file.put(&bytes)?, bytes.len()));
         }
         Ok(())
     }
 
     pub async fn finish(&mut self) -> Result<()> {
         let bucket = self.bucket.clone();
-        let _room = bucket.0.uploads.line.acquire_many(self.waiting_bytes() as u32).await;
+        let _permit = bucket.0.uploads.in_flight_bytes.acquire_many(self.waiting_bytes() as u32).await;
         let rest = self.take_waiting(Bytes::new())?;
         let Some(parts) = &mut self.parts else {
             return Ok(self.store.put(&self.path, rest).await.map(drop)?);
@@ -98,7 +100,7 @@ impl Upload {
     }
 }
 
-/// No listing shows the parts of an unfinished upload, so no vacuum would remove them.
+/// Aborts an unfinished upload. Its parts appear in no listing, so vacuum would never remove them.
 impl Drop for Upload {
     fn drop(&mut self) {
         if let Some(mut parts) = self.parts.take() {

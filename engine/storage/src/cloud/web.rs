@@ -1,4 +1,4 @@
-//! One source file over HTTPS. It is read by ranges if the server takes them and gives a strong ETag.
+//! Reads one source file over HTTPS, with range requests if the server supports them and sends a strong ETag.
 
 use std::fmt;
 use std::ops::Range;
@@ -18,45 +18,46 @@ use reqwest::{Client, RequestBuilder, Response, StatusCode};
 use url::Url;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::download::{Home, Remote, changed};
+use super::download::{RemoteSource, RemoteFile, changed};
 use crate::retry::retry;
 
-const SILENCE: Duration = Duration::from_secs(20);
+const READ_TIMEOUT: Duration = Duration::from_secs(20);
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const RETRIES: usize = 2;
 
-/// Parameters that sign a request rather than choose a file. Most do so only beside a signature: Azure's SAS,
-/// and the older ones of S3, GCS and CloudFront.
+/// The query parameters that sign a request rather than select a file. Most count only when the given signature
+/// parameter is present: those of Azure's SAS, and of the older schemes of S3, GCS and CloudFront.
 const SIGNING: [(Option<&str>, &str); 3] = [
     (None, "token access_token auth_token apikey api_key password"),
     (Some("sig"), "sig se sp spr sr srt ss st sv si sip skoid sktid skt ske sks skv"),
     (Some("signature"), "signature awsaccesskeyid googleaccessid expires policy key-pair-id"),
 ];
 
+/// The URL of a source file on a web server. It displays without credentials.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct WebFile(Url);
 
 /// The version of a file that a first request found.
 pub struct PinnedWebFile {
     pub file: WebFile,
-    /// Its ETag, or else when it was last modified.
+    /// The file's ETag, or else its `Last-Modified` time.
     validator: Option<String>,
     takes_ranges: bool,
 }
 
 impl WebFile {
     pub fn parse(url: &str) -> Result<Self, Box<Diagnostic>> {
-        let fault = |error| Diagnostic::error(Code::InvalidPath, format!("the URL cannot be read: {error}"));
+        let failure = |error| Diagnostic::error(Code::InvalidPath, format!("the URL cannot be read: {error}"));
         Url::parse(url)
             .map(Self)
-            .map_err(|error| fault(error).with_help("escape any `/`, `?` or `#` in its password").into())
+            .map_err(|error| failure(error).with_help("escape any `/`, `?` or `#` in its password").into())
     }
 
     pub fn dataset(&self) -> (String, String) {
         (self.0.origin().ascii_serialization(), self.0.path().trim_matches('/').to_owned())
     }
 
-    /// None if it has a user or parameters, since any of those may be a secret.
+    /// Returns the URL, or `None` if it has a user or query parameters, any of which may be a secret.
     pub fn plain_url(&self) -> Option<String> {
         let is_plain =
             self.0.username().is_empty() && self.0.password().is_none() && self.0.query().is_none();
@@ -67,24 +68,24 @@ impl WebFile {
         self.0.path()
     }
 
-    pub fn find(&self) -> Result<Remote> {
+    pub fn find(&self) -> Result<RemoteFile> {
         let file = self.clone();
         io_runtime::block_on(async move {
-            // Not HEAD, for which a signed URL is not signed.
+            // This is a GET, because the signature of a signed URL does not cover HEAD.
             let first =
-                file.fetch(|request| request.header(RANGE, "bytes=0-0"), async |answer| Ok(answer)).await?;
+                file.fetch(|request| request.header(RANGE, "bytes=0-0"), async |response| Ok(response)).await?;
             let total =
                 header(&first, CONTENT_RANGE).and_then(|range| range.rsplit('/').next()?.parse().ok());
-            let whole = first.content_length().filter(|_| first.status() == StatusCode::OK);
+            let content_length = first.content_length().filter(|_| first.status() == StatusCode::OK);
             let is_strong = header(&first, ETAG).is_some_and(|tag| !tag.starts_with("W/"));
             let pinned = PinnedWebFile {
                 file,
                 validator: validator(&first),
                 takes_ranges: total.is_some() && is_strong,
             };
-            // With nothing to tell that it is unchanged, it is hashed each time.
+            // Without a validator, a random stamp makes every run hash the file again.
             let stamp = pinned.validator.clone().unwrap_or_else(|| uuid::Uuid::new_v4().to_string());
-            Ok(Remote { size: total.or(whole).unwrap_or(0), stamp, home: Home::Web(Arc::new(pinned)) })
+            Ok(RemoteFile { size: total.or(content_length).unwrap_or(0), stamp, source: RemoteSource::Web(Arc::new(pinned)) })
         })
     }
 
@@ -103,25 +104,25 @@ impl WebFile {
                 _ => step.follow(),
             });
             let builder = Client::builder().user_agent(agent).redirect(redirects).referer(false);
-            builder.connect_timeout(SILENCE / 2).read_timeout(SILENCE).build()
+            builder.connect_timeout(READ_TIMEOUT / 2).read_timeout(READ_TIMEOUT).build()
         });
         let client = CLIENT.as_ref().map_err(|error| self.unreachable(error))?;
-        // A failure comes with whether it may pass.
+        // An error is paired with whether it is transient.
         let attempt = || async {
             let request = shape(client.get(self.0.clone()).header(ACCEPT_ENCODING, "identity"));
             let broken = |error| (self.unreachable(&error), true);
-            let answer = request.send().await.map_err(broken)?;
-            let status = answer.status();
+            let response = request.send().await.map_err(broken)?;
+            let status = response.status();
             // An empty file has no first byte.
             if status.is_success() || status == StatusCode::RANGE_NOT_SATISFIABLE {
-                return take(answer).await.map_err(broken);
+                return take(response).await.map_err(broken);
             }
             Err((self.refused(status), status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS))
         };
         let backoff =
             ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_times(RETRIES).with_jitter();
         let fetched =
-            retry(backoff, &Stop::default(), attempt, |(_, may_pass), pause| may_pass.then_some(pause)).await;
+            retry(backoff, &Stop::default(), attempt, |(_, is_transient), pause| is_transient.then_some(pause)).await;
         fetched.map_err(|(error, _)| error)
     }
 
@@ -142,8 +143,8 @@ impl WebFile {
         let cause =
             std::error::Error::source(error).map_or_else(|| "the request failed".to_owned(), root_cause);
         let help = "check the URL and the network; SSL_CERT_FILE names the certificates to trust";
-        let fault = Diagnostic::error(Code::StorageUnreachable, format!("cannot read {self}: {cause}"));
-        Error::environment(fault.with_help(help))
+        let failure = Diagnostic::error(Code::StorageUnreachable, format!("cannot read {self}: {cause}"));
+        Error::environment(failure.with_help(help))
     }
 }
 
@@ -153,12 +154,12 @@ impl PinnedWebFile {
     }
 
     pub async fn range(&self, range: Range<u64>) -> Result<Bytes> {
-        let (bytes, tag) =
-            (format!("bytes={}-{}", range.start, range.end - 1), self.validator.as_deref().unwrap_or("*"));
-        let take = |answer: Response| async {
+        let bytes = format!("bytes={}-{}", range.start, range.end - 1);
+        let tag = self.validator.as_deref().unwrap_or("*");
+        let take = |response: Response| async {
             let is_same =
-                validator(&answer) == self.validator && answer.status() == StatusCode::PARTIAL_CONTENT;
-            if is_same { answer.bytes().await.map(Some) } else { Ok(None) }
+                validator(&response) == self.validator && response.status() == StatusCode::PARTIAL_CONTENT;
+            if is_same { response.bytes().await.map(Some) } else { Ok(None) }
         };
         self.file
             .fetch(|request| request.header(RANGE, &bytes).header(IF_MATCH, tag), take)
@@ -166,7 +167,7 @@ impl PinnedWebFile {
             .ok_or_else(changed)
     }
 
-    pub fn whole(self: Arc<Self>) -> BoxStream<'static, Result<Bytes>> {
+    pub fn stream_all(self: Arc<Self>) -> BoxStream<'static, Result<Bytes>> {
         let pieces = async_stream::try_stream! {
             let mut answer = self.file.fetch(|request| request, async |answer| Ok(answer)).await?;
             while let Some(piece) = answer.chunk().await.map_err(|error| self.file.unreachable(&error))? {
@@ -177,18 +178,19 @@ impl PinnedWebFile {
     }
 }
 
-fn header(answer: &Response, name: HeaderName) -> Option<&str> {
-    answer.headers().get(name)?.to_str().ok()
+fn header(response: &Response, name: HeaderName) -> Option<&str> {
+    response.headers().get(name)?.to_str().ok()
 }
 
-fn validator(answer: &Response) -> Option<String> {
-    header(answer, ETAG).or_else(|| header(answer, LAST_MODIFIED)).map(str::to_owned)
+fn validator(response: &Response) -> Option<String> {
+    header(response, ETAG).or_else(|| header(response, LAST_MODIFIED)).map(str::to_owned)
 }
 
-/// Also its identity. A parameter may be a secret, so those that choose the file stand as a hash.
+/// This text is also the file's identity. A query parameter may be a secret, so those that select the file appear as a
+/// hash.
 impl fmt::Display for WebFile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let has = |wanted: &str| self.0.query_pairs().any(|(name, _)| name.eq_ignore_ascii_case(wanted));
+        let has = |expected: &str| self.0.query_pairs().any(|(name, _)| name.eq_ignore_ascii_case(expected));
         let signing = SIGNING.iter().filter(|(signature, _)| signature.is_none_or(has));
         let signs = |name: &str| {
             ["x-amz-", "x-goog-"].iter().any(|start| name.starts_with(start))

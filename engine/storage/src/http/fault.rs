@@ -6,35 +6,36 @@ use std::time::Duration;
 use ingestia_common::io_runtime::root_cause;
 use reqwest::StatusCode;
 
-/// It displays with no secret, and without the server's URL.
+/// A failed HTTP request. Its message contains no secret, and omits the server's URL.
 #[derive(Debug, Clone)]
 pub struct RequestError {
-    pub fate: RequestState,
+    pub state: RequestState,
     pub(super) retry_after: Option<Duration>,
     pub(super) message: String,
 }
 
+/// How far a failed request got.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RequestState {
     /// No connection was made.
     Unsent,
     Answered(StatusCode),
-    /// It may have been sent, and no whole answer came.
+    /// The request may have been sent, and no complete response arrived.
     Unknown,
 }
 
 impl RequestError {
-    pub(super) fn new(fate: RequestState, message: impl Into<String>) -> Self {
-        Self { fate, retry_after: None, message: message.into() }
+    pub(super) fn new(state: RequestState, message: impl Into<String>) -> Self {
+        Self { state, retry_after: None, message: message.into() }
     }
 
     pub fn is(&self, status: StatusCode) -> bool {
-        self.fate == RequestState::Answered(status)
+        self.state == RequestState::Answered(status)
     }
 
-    /// Whether the server may have acted. A gateway answers 5xx also for a request that it has passed on.
+    /// Whether the server may have acted on the request. A gateway can return 5xx for a request that it has forwarded.
     pub fn may_have_arrived(&self) -> bool {
-        match self.fate {
+        match self.state {
             RequestState::Unsent => false,
             RequestState::Answered(StatusCode::SERVICE_UNAVAILABLE) => self.retry_after.is_none(),
             RequestState::Answered(status) => status.is_server_error(),
@@ -43,8 +44,8 @@ impl RequestError {
     }
 
     /// Whether the same request could succeed a little later.
-    pub fn may_pass(&self) -> bool {
-        match self.fate {
+    pub fn is_transient(&self) -> bool {
+        match self.state {
             RequestState::Answered(status) => matches!(status.as_u16(), 408 | 429 | 500 | 502 | 503 | 504),
             RequestState::Unsent | RequestState::Unknown => true,
         }
@@ -59,10 +60,11 @@ impl fmt::Display for RequestError {
 
 impl From<reqwest::Error> for RequestError {
     fn from(error: reqwest::Error) -> Self {
-        let (fate, what) = match error.is_connect() || error.is_builder() {
-            true => (RequestState::Unsent, "cannot connect"),
-            false => (RequestState::Unknown, "the connection broke"),
+        let (state, what) = if error.is_connect() || error.is_builder() {
+            (RequestState::Unsent, "cannot connect")
+        } else {
+            (RequestState::Unknown, "the connection broke")
         };
-        Self::new(fate, format!("{what}: {}", root_cause(&error.without_url())))
+        Self::new(state, format!("{what}: {}", root_cause(&error.without_url())))
     }
 }

@@ -1,4 +1,7 @@
-//! The one HTTP client. It takes a bounded time, repeats only what is safe, and keeps secrets out of messages.
+//! The shared HTTP client. It bounds the time of a request, retries only when that is safe, and keeps secrets out of
+//! messages.
+//!
+//! A [`Client`] builds a [`Request`], whose `send` returns the JSON response or a [`RequestError`].
 
 mod fault;
 
@@ -22,32 +25,32 @@ pub use self::fault::{RequestError, RequestState};
 use crate::retry::retry;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
-const MOST_REDIRECTS: usize = 5;
-const LARGEST_ANSWER: usize = 64 << 20;
-/// How many characters of a server's complaint are quoted.
+const MAX_REDIRECTS: usize = 5;
+const MAX_RESPONSE_BYTES: usize = 64 << 20;
+/// How many characters of a server's error message are quoted.
 const QUOTED: usize = 300;
 
-/// How a client behaves.
+/// The timeouts, retries and TLS settings of a [`Client`].
 #[derive(Debug, Clone)]
 pub struct Settings {
-    /// For one try, from connecting to the answer's last byte.
+    /// The timeout of one attempt, from connecting to the last byte of the response.
     pub timeout: Duration,
-    /// For one request, with all its tries and pauses.
-    pub patience: Duration,
+    /// The timeout of one request, including all its attempts and pauses.
+    pub total_timeout: Duration,
     pub tries: u32,
     /// Whether the server's certificate is checked.
     pub verify: bool,
-    /// Ends the pauses. A request that is under way is let finish, so that its fate is known.
+    /// Interrupts the pauses between attempts. A request in flight is allowed to finish, so that its outcome is known.
     pub stop: Stop,
 }
 
 impl Settings {
-    pub fn new(timeout: Duration, patience: Duration) -> Self {
-        Self { timeout, patience, tries: 4, verify: true, stop: Stop::default() }
+    pub fn new(timeout: Duration, total_timeout: Duration) -> Self {
+        Self { timeout, total_timeout, tries: 4, verify: true, stop: Stop::default() }
     }
 }
 
-/// One server. It displays as its URL, without credentials or query.
+/// A client for one server. It displays as its URL, without credentials or query.
 #[derive(Clone)]
 pub struct Client {
     inner: reqwest::Client,
@@ -58,7 +61,7 @@ pub struct Client {
 }
 
 impl Client {
-    /// The error says what is wrong, and does not quote the URL.
+    /// Creates a client. The error says what is wrong, without quoting the URL.
     pub fn new(url: &str, settings: Settings) -> Result<Self, String> {
         let base = Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let base = base.ok_or("it is not a valid URL that starts with http:// or https://")?;
@@ -98,7 +101,7 @@ impl Client {
         self.secret_header("Authorization", &format!("Bearer {}", token.trim_start_matches("Bearer ")))
     }
 
-    /// Makes the client's path end in these segments, of which it may have the first few already.
+    /// Makes the client's path end in `segments`. The path may already end in the first few of them.
     pub fn ending_in(mut self, segments: &[&str]) -> Self {
         let path = self.base.path().trim_end_matches('/');
         let tail =
@@ -108,12 +111,13 @@ impl Client {
         self
     }
 
-    /// `path` is encoded already, may have a query, and goes below the client's own path.
+    /// Builds a request. `path` must already be encoded, may have a query, and is relative to the client's own path.
     pub fn request(&self, method: Method, path: &str) -> Request<'_> {
         let (path, query) = path.split_once('?').map_or((path, None), |(path, query)| (path, Some(query)));
         let mut url = self.base.clone();
         if !path.is_empty() {
-            let (above, below) = (self.base.path().trim_end_matches('/'), path.trim_start_matches('/'));
+            let above = self.base.path().trim_end_matches('/');
+            let below = path.trim_start_matches('/');
             url.set_path(&format!("{above}/{below}"));
         }
         let query: Vec<_> = self.base.query().into_iter().chain(query).collect();
@@ -122,7 +126,7 @@ impl Client {
         Request { client: self, method, url, headers: self.headers.clone(), body: None, repeatable }
     }
 
-    /// A server's words, made fit for a message: on one line, short, and with no secret.
+    /// Prepares a server's text for a message: on one line, truncated, and with secrets redacted.
     pub fn quote(&self, said: &str) -> String {
         let said = redact::secrets(said, &self.secrets);
         let said = said.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -139,12 +143,13 @@ impl fmt::Display for Client {
     }
 }
 
-/// Text as one segment of a path, or one value of a query.
+/// Percent-encodes text as one path segment or query value.
 pub fn encode(text: &str) -> String {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
     utf8_percent_encode(text, RESERVED).to_string()
 }
 
+/// An HTTP request that has not been sent yet.
 pub struct Request<'a> {
     client: &'a Client,
     method: Method,
@@ -171,17 +176,17 @@ impl Request<'_> {
         self
     }
 
-    /// Says that this POST or PATCH does no harm if it arrives twice.
+    /// Marks a POST or PATCH as idempotent, so that it is retried even if it may have arrived.
     pub fn repeatable(mut self) -> Self {
         self.repeatable = true;
         self
     }
 
-    /// Any 2xx succeeds. An answer that is empty or not JSON gives null.
+    /// Sends the request, with retries. Any 2xx status succeeds, and a body that is empty or not JSON returns null.
     pub async fn send(self) -> Result<Value, RequestError> {
-        let Settings { timeout, patience, tries, stop, .. } = &self.client.settings;
+        let Settings { timeout, total_timeout, tries, stop, .. } = &self.client.settings;
         let started = Instant::now();
-        let left = || patience.saturating_sub(started.elapsed());
+        let left = || total_timeout.saturating_sub(started.elapsed());
         let attempt = || async {
             let limit = left().min(*timeout);
             let late = |_| {
@@ -192,27 +197,27 @@ impl Request<'_> {
             };
             tokio::time::timeout(limit, self.follow()).await.unwrap_or_else(late)
         };
-        let again = |fault: &RequestError| fault.may_pass() && (self.repeatable || !fault.may_have_arrived());
-        let pause = |fault: &RequestError, usual: Duration| {
+        let again = |failure: &RequestError| failure.is_transient() && (self.repeatable || !failure.may_have_arrived());
+        let pause = |failure: &RequestError, usual: Duration| {
             let pause =
-                Some(fault.retry_after.unwrap_or(usual)).filter(|pause| again(fault) && *pause < left())?;
-            tracing::info!(server = %self.client, %fault, ?pause, "trying again");
+                Some(failure.retry_after.unwrap_or(usual)).filter(|pause| again(failure) && *pause < left())?;
+            tracing::info!(server = %self.client, %failure, ?pause, "trying again");
             Some(pause)
         };
         let backoff =
             ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_times(*tries as usize - 1);
-        retry(backoff, stop, attempt, pause).await.map_err(|mut fault| {
-            if let Some(wait) = fault.retry_after.filter(|wait| *wait >= left()) {
-                fault.message += &format!("; it asks for a pause of {} s", wait.as_secs());
+        retry(backoff, stop, attempt, pause).await.map_err(|mut failure| {
+            if let Some(wait) = failure.retry_after.filter(|wait| *wait >= left()) {
+                failure.message += &format!("; it asks for a pause of {} s", wait.as_secs());
             }
-            fault
+            failure
         })
     }
 
-    /// One try, through the redirects that stay on the server and keep the method.
+    /// Makes one attempt, following the redirects that stay on the server and keep the method.
     async fn follow(&self) -> Result<Value, RequestError> {
         let mut url = self.url.clone();
-        for _ in 0..=MOST_REDIRECTS {
+        for _ in 0..=MAX_REDIRECTS {
             tracing::debug!(method = %self.method, url = shown(&url), "request");
             let mut request = self.client.inner.request(self.method.clone(), url.clone());
             if let Some(body) = &self.body {
@@ -240,11 +245,12 @@ impl Request<'_> {
     }
 
     async fn read(&self, mut response: reqwest::Response) -> Result<Value, RequestError> {
-        let (status, mut body) = (response.status(), Vec::new());
+        let status = response.status();
+        let mut body = Vec::new();
         let retry_after = response.headers().get(RETRY_AFTER).and_then(|wait| wait_of(wait.to_str().ok()?));
         while let Some(chunk) = response.chunk().await? {
             body.extend_from_slice(&chunk);
-            if body.len() > LARGEST_ANSWER {
+            if body.len() > MAX_RESPONSE_BYTES {
                 return Err(RequestError::new(RequestState::Unknown, "the answer is larger than 64 MiB"));
             }
         }
@@ -259,7 +265,7 @@ impl Request<'_> {
             said if said.is_empty() || said.starts_with('<') => format!("the server answered {status}"),
             said => format!("the server answered {status}: {said}"),
         };
-        Err(RequestError { fate: RequestState::Answered(status), retry_after, message })
+        Err(RequestError { state: RequestState::Answered(status), retry_after, message })
     }
 }
 
