@@ -1,7 +1,7 @@
-//! The range of a column's values, for passing over files that cannot hold a key.
+//! Minimum and maximum values of a column, for skipping the files that cannot contain a key.
 //!
-//! Writers pass numbers through floats, cut timestamps to milliseconds and shorten text, so a
-//! file's range is widened before it is trusted.
+//! Writers round numbers through floats, truncate timestamps to milliseconds and shorten strings. A file's bounds are
+//! therefore widened before they are trusted.
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::{cast, max, max_string_view, min, min_string_view};
@@ -11,19 +11,21 @@ use ingestia_core::types::DataType;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+/// An inclusive range of a column's values. `Unknown` overlaps every range.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub enum Bounds {
     #[default]
     Unknown,
-    /// Numbers, days or microseconds.
+    /// Numbers, dates in days, or timestamps in microseconds.
     Numbers(f64, f64),
     Text(String, String),
 }
 
 impl Bounds {
-    /// From the `stats` of a file's log entry.
+    /// Reads a column's bounds from the `stats` of a file's add action.
     pub(super) fn of_file(stats: &Value, column: &str, data_type: &DataType) -> Self {
-        let (low, high) = (&stats["minValues"][column], &stats["maxValues"][column]);
+        let low = &stats["minValues"][column];
+        let high = &stats["maxValues"][column];
         if let (DataType::String, Some(low), Some(high)) = (data_type, low.as_str(), high.as_str()) {
             return Self::Text(low.to_owned(), high.to_owned());
         }
@@ -40,12 +42,12 @@ impl Bounds {
         }
     }
 
-    /// Of some columns, each with its place.
+    /// Returns the index and bounds of each column in `picked`.
     pub fn of_columns(columns: &[ArrayRef], picked: &[usize]) -> Vec<(usize, Self)> {
         picked.iter().map(|&at| (at, Self::of_array(&columns[at]))).collect()
     }
 
-    /// The range that holds both.
+    /// Returns the smallest range that covers both ranges.
     pub fn and(self, other: Self) -> Self {
         match (self, other) {
             (Self::Numbers(low, high), Self::Numbers(from, to)) => Self::Numbers(low.min(from), high.max(to)),
@@ -76,9 +78,9 @@ impl Bounds {
         ends.map_or(Self::Unknown, |(low, high)| Self::Numbers(low, high))
     }
 
-    /// Whether a file with these bounds may hold a value within `wanted`.
-    pub fn may_hold(&self, wanted: &Self) -> bool {
-        match (self, wanted) {
+    /// Whether a file with these bounds may contain a value within `range`.
+    pub fn may_contain(&self, range: &Self) -> bool {
+        match (self, range) {
             (Self::Numbers(low, high), Self::Numbers(from, to)) => low <= to && from <= high,
             (Self::Text(low, high), Self::Text(from, to)) => {
                 low <= to && (from <= high || from.starts_with(high.as_str()))
@@ -88,7 +90,7 @@ impl Bounds {
     }
 }
 
-/// Floats give None, because writers disagree on where NaN belongs.
+/// Converts a statistic to a number. Float columns return `None`, because writers disagree on where NaN sorts.
 fn number(value: &Value, data_type: &DataType) -> Option<f64> {
     match data_type {
         DataType::Date => {
@@ -124,17 +126,17 @@ mod tests {
             Decimal128Array::from(vec![888_888_888_888_888_950]).with_precision_and_scale(18, 0).unwrap();
         let rounded = json!(8.888_888_888_888_89e17);
         let decimal = DataType::Decimal { precision: 18, scale: 0 };
-        assert!(file(rounded.clone(), rounded, &decimal).may_hold(&Bounds::of_array(&wide)));
+        assert!(file(rounded.clone(), rounded, &decimal).may_contain(&Bounds::of_array(&wide)));
 
         let cut = json!("1970-01-01T00:00:01.000Z");
         let at = |micros| Bounds::of_array(&TimestampMicrosecondArray::from(vec![micros]));
         let second = file(cut.clone(), cut, &DataType::Timestamp);
-        assert!(second.may_hold(&at(1_000_999)));
-        assert!(!second.may_hold(&at(1_002_000)));
+        assert!(second.may_contain(&at(1_000_999)));
+        assert!(!second.may_contain(&at(1_002_000)));
 
         let text = |value| Bounds::of_array(&StringViewArray::from(vec![value]));
         let shortened = file(json!("aa"), json!("mm"), &DataType::String);
-        assert!(shortened.may_hold(&text("mmz")));
-        assert!(!shortened.may_hold(&text("mn")));
+        assert!(shortened.may_contain(&text("mmz")));
+        assert!(!shortened.may_contain(&text("mn")));
     }
 }

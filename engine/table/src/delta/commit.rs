@@ -1,6 +1,7 @@
-//! One commit, made only on the version that was checked.
+//! Commits to a Delta table, on exactly the version that the run validated against.
 //!
-//! The library's own retries would let an append through after another whose keys we never saw.
+//! delta-rs's own conflict retries are not used: they would accept an append after a concurrent append whose keys were
+//! never checked.
 
 use std::collections::HashMap;
 
@@ -24,65 +25,73 @@ use super::snapshot::{DataFile, Snapshot};
 use super::staging::Staging;
 use super::storage::TableStore;
 
-/// The key in a commit's information by which we know it for ours.
+/// The `commitInfo` key that holds a random id, by which a writer recognises its own commit.
 const COMMIT_ID: &str = "ingestiaCommit";
 
-/// Spark's default. At the library's 100, opening a table reads up to that many log entries.
+/// Spark's default. With the delta-rs default of 100, opening a table would read up to 100 log entries.
 const CHECKPOINT_INTERVAL: u64 = 10;
 
+/// The contents of one Delta commit.
 pub struct Commit<'a> {
-    pub place: &'a TableStore,
-    /// The version that it builds on. None creates the table.
+    pub store: &'a TableStore,
+    /// The snapshot that the commit is based on. `None` creates the table.
     pub base: Option<&'a Snapshot>,
-    /// The table's name and definition, where they are new.
-    pub definition: Option<(&'a str, &'a TableMetadata)>,
+    /// The table's name and metadata, if the commit creates or changes the metadata.
+    pub metadata: Option<(&'a str, &'a TableMetadata)>,
     pub operation: DeltaOperation,
     pub add: Vec<Add>,
     pub remove: Vec<&'a DataFile>,
     /// Files of the change data feed.
     pub changes: Vec<Add>,
-    pub marker: Option<AppTransaction>,
-    /// What a run has done to the rows. None for upkeep and the quarantine.
-    pub effect: Option<RowMetrics>,
+    pub txn: Option<AppTransaction>,
+    /// The run's row counts. `None` for maintenance and for the quarantine table.
+    pub row_metrics: Option<RowMetrics>,
 }
 
+/// The row counts of a run, for the commit's `operationMetrics`.
 pub struct RowMetrics {
     pub rows: Rows,
-    /// Whether the new rows had to agree with the stored ones. Another writer must then not overlook them.
+    /// Whether the new rows had to agree with the stored rows. If so, the commit is not a blind append, and concurrent
+    /// writers must not ignore it.
     pub has_read_table: bool,
 }
 
-/// A number that lands with the commit and, unlike commit information, outlives log clean-up.
+/// A Delta `txn` action. Its number is committed atomically with the data and, unlike `commitInfo`, survives log
+/// clean-up.
 pub struct AppTransaction {
     pub application: String,
     pub number: i64,
 }
 
+/// The outcome of an attempt to commit.
 #[must_use]
 pub enum CommitResult {
+    /// The commit created this table version.
     Committed(u64),
     /// Another writer took the next version first.
     Conflict,
 }
 
 impl Commit<'_> {
-    /// `staging` is told to keep its files unless the commit certainly did not land, and never will.
+    /// Writes the log entry. The files in `staging` are kept unless the commit has certainly failed and cannot still
+    /// succeed.
     pub async fn commit(self, staging: &Staging) -> Result<CommitResult> {
-        let (place, base) = (self.place, self.base);
-        let version = base.map_or(0, |stored| stored.version() + 1);
+        let store = self.store;
+        let base = self.base;
+        let version = base.map_or(0, |snapshot| snapshot.version() + 1);
         let id = uuid::Uuid::new_v4().to_string();
         let operation = self.operation.clone();
         let entry = CommitData::new(self.actions(&id)?, operation, HashMap::new(), Vec::new())
             .get_bytes()
             .map_err(Error::internal)?;
-        // Log clean-up can free a version's name again, so the put alone would not notice every later writer.
-        if place.version_after(base.map(Snapshot::version)).await?.is_some() {
+        // Log clean-up can free a version's file name, so the conditional put alone would miss some later writers.
+        if store.version_after(base.map(Snapshot::version)).await?.is_some() {
             return Ok(CommitResult::Conflict);
         }
-        if base.is_none() && place.bucket().is_some() {
-            prove_conditional(place).await?;
+        if base.is_none() && store.bucket().is_some() {
+            check_conditional_put(store).await?;
         }
-        let result = put_entry(place, version, &id, entry).await;
+        let result = put_entry(store, version, &id, entry).await;
         match &result {
             Ok(CommitResult::Committed(_)) => staging.keep(),
             Err(error) if error.has_code(Code::CommitInDoubt) => staging.keep(),
@@ -91,18 +100,19 @@ impl Commit<'_> {
         if let CommitResult::Conflict = result? {
             return Ok(CommitResult::Conflict);
         }
-        if let Err(error) = tidy_log(place, base, version).await {
-            tracing::warn!(%error, "the commit landed, but its checkpoint was not written");
+        if let Err(error) = checkpoint_and_clean_up(store, base, version).await {
+            tracing::warn!(%error, "the commit succeeded, but its checkpoint was not written");
         }
         Ok(CommitResult::Committed(version))
     }
 
-    /// What Spark's DESCRIBE HISTORY shows, under its names.
-    fn information(&self, id: &str, now: i64) -> CommitInfo {
+    /// Builds the `commitInfo` action, with the metric names that Spark's DESCRIBE HISTORY uses.
+    fn commit_info(&self, id: &str, now: i64) -> CommitInfo {
         let bytes = self.add.iter().map(|file| file.size.unsigned_abs()).sum();
-        let (added, removed) = (self.add.len() as u64, self.remove.len() as u64);
+        let added = self.add.len() as u64;
+        let removed = self.remove.len() as u64;
         let mut metrics = vec![("numOutputRows", rows_in(&self.add))];
-        metrics.extend(match (&self.operation, &self.effect) {
+        metrics.extend(match (&self.operation, &self.row_metrics) {
             (DeltaOperation::Merge { .. }, Some(RowMetrics { rows, .. })) => vec![
                 ("numSourceRows", rows.read),
                 ("numTargetRowsInserted", rows.inserted),
@@ -125,7 +135,7 @@ impl Commit<'_> {
             timestamp: Some(now),
             read_version: self.base.map(Snapshot::version),
             is_blind_append: Some(
-                is_append && removed == 0 && self.effect.as_ref().is_none_or(|effect| !effect.has_read_table),
+                is_append && removed == 0 && self.row_metrics.as_ref().is_none_or(|row_metrics| !row_metrics.has_read_table),
             ),
             engine_info: Some(format!("ingestia/{}", env!("CARGO_PKG_VERSION"))),
             info: HashMap::from([
@@ -139,17 +149,18 @@ impl Commit<'_> {
     fn actions(self, id: &str) -> Result<Vec<Action>> {
         let now = Utc::now().timestamp_millis();
         let data_change = self.operation.changes_data();
-        let mut actions = vec![Action::CommitInfo(self.information(id, now))];
-        if let Some((name, definition)) = self.definition {
-            actions.extend(protocol::needed(definition, self.base)?.map(Action::Protocol));
-            actions.push(Action::Metadata(definition.metadata(name, self.base, now)?));
+        let mut actions = vec![Action::CommitInfo(self.commit_info(id, now))];
+        if let Some((name, metadata)) = self.metadata {
+            actions.extend(protocol::needed(metadata, self.base)?.map(Action::Protocol));
+            actions.push(Action::Metadata(metadata.to_action(name, self.base, now)?));
         }
         actions.extend(
-            self.marker.map(|marker| Action::Txn(Transaction::new(marker.application, marker.number))),
+            self.txn.map(|txn| Action::Txn(Transaction::new(txn.application, txn.number))),
         );
-        // A purge removes files that have left already, so that they expire at once and no checkpoint lists them.
-        let left = if matches!(self.operation, DeltaOperation::VacuumEnd { .. }) { 0 } else { now };
-        actions.extend(self.remove.iter().map(|file| Action::Remove(file.removal(data_change, left))));
+        // A purge removes files that were already removed. A timestamp of 0 expires those remove actions at once, so
+        // that no checkpoint lists them.
+        let deletion_timestamp = if matches!(self.operation, DeltaOperation::VacuumEnd { .. }) { 0 } else { now };
+        actions.extend(self.remove.iter().map(|file| Action::Remove(file.removal(data_change, deletion_timestamp))));
         actions.extend(self.add.into_iter().map(|add| Action::Add(Add { data_change, ..add })));
         actions.extend(self.changes.into_iter().map(|Add { path, size, partition_values, .. }| {
             Action::Cdc(AddCDCFile { path, size, partition_values, data_change: false, tags: None })
@@ -158,20 +169,21 @@ impl Commit<'_> {
     }
 }
 
-/// Some of S3's look-alikes ignore the condition of a put. Two writers would then both take a version.
-async fn prove_conditional(place: &TableStore) -> Result<()> {
+/// Fails if the store ignores the condition of a put, as some S3-compatible stores do. Two writers could then commit
+/// the same version.
+async fn check_conditional_put(store: &TableStore) -> Result<()> {
     let path = Path::from(format!(".{}.tmp", uuid::Uuid::new_v4().simple()));
-    place.store.put(&path, "1".into()).await?;
-    let again = place.store.put_opts(&path, "2".into(), PutMode::Create.into()).await;
-    // What may not be deleted harms nobody.
-    _ = place.store.delete(&path).await;
+    store.object_store.put(&path, "1".into()).await?;
+    let again = store.object_store.put_opts(&path, "2".into(), PutMode::Create.into()).await;
+    // A probe file that cannot be deleted is harmless.
+    _ = store.object_store.delete(&path).await;
     match again {
         Err(object_store::Error::AlreadyExists { .. }) => Ok(()),
         Err(error) => Err(error.into()),
         Ok(_) => {
             let message = format!(
                 "the store of {} ignores conditional writes, so racing commits could lose rows",
-                place.folder
+                store.folder
             );
             let help = "use a store, or a version of it, that honours If-None-Match";
             Err(Error::environment(Diagnostic::error(Code::NoConditionalPut, message).with_help(help)))
@@ -180,13 +192,13 @@ async fn prove_conditional(place: &TableStore) -> Result<()> {
 }
 
 /// Writes a checkpoint at each multiple of the table's interval, and then drops expired log entries.
-async fn tidy_log(place: &TableStore, base: Option<&Snapshot>, version: u64) -> Result<()> {
+async fn checkpoint_and_clean_up(store: &TableStore, base: Option<&Snapshot>, version: u64) -> Result<()> {
     let Some(base) = base else { return Ok(()) };
     let mut table = base.table();
     table.update_incremental(Some(version)).await?;
     let config = table.snapshot()?.table_config();
     if version.is_multiple_of(config.checkpoint_interval.map_or(CHECKPOINT_INTERVAL, |every| every.get())) {
-        tracing::debug!(table = %place.folder, version, "writing a checkpoint");
+        tracing::debug!(table = %store.folder, version, "writing a checkpoint");
         checkpoints::create_checkpoint(&table, None).await?;
         if config.enable_expired_log_cleanup() && !protocol::protects_checkpoints(base)? {
             checkpoints::cleanup_metadata(&table, None).await?;
@@ -195,7 +207,7 @@ async fn tidy_log(place: &TableStore, base: Option<&Snapshot>, version: u64) -> 
     Ok(())
 }
 
-/// How many rows some files of ours hold, by their footers.
+/// Returns the total `numRecords` in the statistics of files that Ingestia wrote.
 pub fn rows_in(files: &[deltalake::kernel::Add]) -> u64 {
     let rows = |stats: &str| serde_json::from_str::<serde_json::Value>(stats).ok()?["numRecords"].as_u64();
     files.iter().filter_map(|file| rows(file.stats.as_deref()?)).sum()

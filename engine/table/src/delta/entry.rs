@@ -1,4 +1,4 @@
-//! The data files that one commit added and removed, which may be gone by now.
+//! Reads which data files one commit added and removed, and checks that the files still exist.
 
 use deltalake::kernel::{Add, Remove};
 use ingestia_common::error::{Error, Result};
@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::snapshot::DataFile;
 use super::storage::TableStore;
 
+/// The file actions of one log entry.
 #[derive(Default)]
 pub struct Entry {
     pub added: Vec<DataFile>,
@@ -22,7 +23,8 @@ struct Action {
 }
 
 impl TableStore {
-    /// Of one of our own commits. None once log clean-up has taken it, or vacuum any of its files.
+    /// Reads the entry of a commit that Ingestia made. Returns `None` once log clean-up has deleted the entry, or
+    /// vacuum has deleted any of its files.
     pub async fn entry(&self, version: u64) -> Result<Option<Entry>> {
         let Some(bytes) = self.log.read_commit_entry(version).await? else { return Ok(None) };
         let mut entry = Entry::default();
@@ -39,7 +41,7 @@ impl TableStore {
         Ok(Some(entry))
     }
 
-    /// Whether a data file is there, with its deletion vector.
+    /// Whether a data file and its deletion vector both exist.
     pub async fn has_file(&self, file: &DataFile) -> Result<bool> {
         for path in file.deletion_vector_path(self)?.iter().chain([&file.path]) {
             if !self.has(path).await? {
@@ -50,15 +52,15 @@ impl TableStore {
     }
 
     pub async fn has(&self, path: &Path) -> Result<bool> {
-        match self.store.head(path).await {
+        match self.object_store.head(path).await {
             Err(object_store::Error::NotFound { .. }) => Ok(false),
             found => Ok(found.map(|_| true)?),
         }
     }
 
-    /// What is already gone counts as deleted: another writer came first, or the request was sent twice.
+    /// Deletes an object. A missing object is no error: another writer deleted it first, or the request was sent twice.
     pub async fn delete(&self, path: &Path) -> Result<()> {
-        match self.store.delete(path).await {
+        match self.object_store.delete(path).await {
             Err(object_store::Error::NotFound { .. }) => Ok(()),
             deleted => Ok(deleted?),
         }

@@ -1,4 +1,4 @@
-//! What a table's log tells of single commits, without replaying it.
+//! Reads single entries of the Delta log, without replaying the log.
 
 use chrono::{DateTime, Utc};
 use futures::TryStreamExt;
@@ -8,16 +8,16 @@ use serde::Deserialize;
 
 use super::storage::TableStore;
 
-/// What one commit says of itself.
+/// A summary of one log entry.
 #[derive(Default)]
 pub struct CommitInfo {
     pub operation: Option<String>,
     pub time: Option<DateTime<Utc>>,
-    /// Each application, and its number.
-    pub markers: Vec<(String, i64)>,
+    /// The application id and version of each `txn` action.
+    pub transactions: Vec<(String, i64)>,
     /// False for a compaction, a vacuum or a change of metadata.
     pub changes_rows: bool,
-    /// Set in the commits that we make.
+    /// The `ingestiaCommit` id, which only Ingestia's commits have.
     pub(super) id: Option<String>,
 }
 
@@ -30,7 +30,7 @@ impl CommitInfo {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Action {
-    commit_info: Option<Information>,
+    commit_info: Option<RawCommitInfo>,
     txn: Option<Transaction>,
     #[serde(alias = "remove")]
     add: Option<FileAction>,
@@ -44,7 +44,7 @@ struct FileAction {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Information {
+struct RawCommitInfo {
     operation: Option<String>,
     timestamp: Option<i64>,
     ingestia_commit: Option<String>,
@@ -58,28 +58,29 @@ struct Transaction {
 }
 
 impl TableStore {
-    /// None if log clean-up has taken that entry, or nobody has written it yet.
-    pub async fn heading(&self, version: u64) -> Result<Option<CommitInfo>> {
+    /// Summarises the log entry of `version`. Returns `None` if the entry is not written yet, or log clean-up has
+    /// deleted it.
+    pub async fn commit_info(&self, version: u64) -> Result<Option<CommitInfo>> {
         let Some(entry) = self.log.read_commit_entry(version).await? else { return Ok(None) };
-        let mut heading = CommitInfo::default();
-        // Writers order their actions as they like, and may put anything in a commit's information.
+        let mut commit_info = CommitInfo::default();
+        // Other writers order their actions freely, and may put anything in `commitInfo`.
         let lines = entry.split(|&byte| byte == b'\n');
         for action in lines.filter_map(|line| serde_json::from_slice::<Action>(line).ok()) {
-            heading.changes_rows |= action.add.is_some_and(|file| file.data_change);
-            heading.markers.extend(action.txn.map(|txn| (txn.app_id, txn.version)));
-            if let Some(Information { operation, timestamp, ingestia_commit }) = action.commit_info {
+            commit_info.changes_rows |= action.add.is_some_and(|file| file.data_change);
+            commit_info.transactions.extend(action.txn.map(|txn| (txn.app_id, txn.version)));
+            if let Some(RawCommitInfo { operation, timestamp, ingestia_commit }) = action.commit_info {
                 let time = timestamp.and_then(DateTime::from_timestamp_millis);
-                heading = CommitInfo { operation, time, id: ingestia_commit, ..heading };
+                commit_info = CommitInfo { operation, time, id: ingestia_commit, ..commit_info };
             }
         }
-        Ok(Some(heading))
+        Ok(Some(commit_info))
     }
 
     /// The newest version, if it is later than `known`.
     pub async fn version_after(&self, known: Option<u64>) -> Result<Option<u64>> {
         let log = Path::from("_delta_log");
         let first = log.clone().join(format!("{:020}", known.map_or(0, |version| version + 1)));
-        let later: Vec<_> = self.store.list_with_offset(Some(&log), &first).try_collect().await?;
+        let later: Vec<_> = self.object_store.list_with_offset(Some(&log), &first).try_collect().await?;
         let version = |path: &Path| {
             path.as_ref().strip_prefix("_delta_log/")?.strip_suffix(".json")?.parse::<u64>().ok()
         };

@@ -1,4 +1,4 @@
-//! A table's columns, partitioning and properties, to and from Delta's metadata.
+//! Converts a table's schema, partition columns and properties to and from Delta's `metaData` action.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,15 +16,17 @@ use super::snapshot::Snapshot;
 
 const CONSTRAINT_PREFIX: &str = "delta.constraints.";
 
+/// The description, schema, partitioning and properties of a Delta table.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct TableMetadata {
     pub description: Option<String>,
-    /// Partition columns included.
+    /// All columns, including the partition columns.
     pub fields: Vec<Field>,
     pub partition_columns: Vec<String>,
     pub properties: BTreeMap<String, String>,
 }
 
+/// A top-level column of a Delta schema.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Field {
     pub name: String,
@@ -39,35 +41,36 @@ impl Field {
     }
 }
 
-/// A `_partition_` column. Its values are in the log, not in the files.
+/// A derived `_partition_` column. Its values are in the Delta log, not in the data files.
 #[derive(Debug, Clone)]
 pub struct PartitionField {
     pub name: String,
-    /// The column that it is made from.
+    /// The index of the source column.
     pub column: usize,
+    /// The transform that derives the partition value, such as the month or a bucket.
     pub grain: Partition,
 }
 
 impl TableMetadata {
-    pub(super) fn of(stored: &Snapshot) -> Result<Self> {
-        let metadata = stored.state.metadata();
+    pub(super) fn of(snapshot: &Snapshot) -> Result<Self> {
+        let metadata = snapshot.state.metadata();
         Ok(Self {
             description: metadata.description().map(str::to_owned),
-            fields: fields(stored, None)?,
+            fields: fields(snapshot, None)?,
             partition_columns: metadata.partition_columns().to_vec(),
             properties: metadata.configuration().clone().into_iter().collect(),
         })
     }
 
-    /// The metadata action. A stored table keeps its id, name and time of creation.
-    pub(super) fn metadata(
+    /// Builds the `metaData` action. An existing table keeps its id, name and creation time.
+    pub(super) fn to_action(
         &self,
         name: &str,
-        stored: Option<&Snapshot>,
+        snapshot: Option<&Snapshot>,
         now_millis: i64,
     ) -> Result<Metadata> {
-        let old = stored.map(|stored| stored.state.metadata());
-        let old_schema = stored.map(schema_json).transpose()?.unwrap_or_default();
+        let old = snapshot.map(|snapshot| snapshot.state.metadata());
+        let old_schema = snapshot.map(schema_json).transpose()?.unwrap_or_default();
         let fields: Vec<_> = (self.fields.iter())
             .map(|field| {
                 field_json(&field.name, &field.data_type, field.nullable, &field.metadata, &old_schema)
@@ -96,7 +99,7 @@ impl TableMetadata {
             .filter_map(|(key, sql)| Some((key.strip_prefix(CONSTRAINT_PREFIX)?, sql.as_str())))
     }
 
-    /// Spark keeps constraint names in lower case.
+    /// Returns the table property of a CHECK constraint. Spark stores constraint names in lower case.
     pub fn constraint_key(name: &str) -> String {
         format!("{CONSTRAINT_PREFIX}{}", name.to_lowercase())
     }
@@ -118,29 +121,29 @@ impl TableMetadata {
     }
 }
 
-fn schema_json(stored: &Snapshot) -> Result<Value> {
-    serde_json::to_value(stored.state.schema().as_ref()).map_err(Error::internal)
+fn schema_json(snapshot: &Snapshot) -> Result<Value> {
+    serde_json::to_value(snapshot.state.schema().as_ref()).map_err(Error::internal)
 }
 
-/// The columns of a table that is only read, in which a `variant` is the struct that stores it.
-pub(super) fn readable_fields(stored: &Snapshot) -> Result<Vec<Field>> {
+/// Returns the columns of a read-only table. A `variant` column appears as the struct that stores it.
+pub(super) fn readable_fields(snapshot: &Snapshot) -> Result<Vec<Field>> {
     let parts = ["metadata", "value"].map(|name| (name.to_owned(), DataType::Binary));
-    fields(stored, Some(&DataType::Struct(parts.into())))
+    fields(snapshot, Some(&DataType::Struct(parts.into())))
 }
 
-fn fields(stored: &Snapshot, variant: Option<&DataType>) -> Result<Vec<Field>> {
+fn fields(snapshot: &Snapshot, variant: Option<&DataType>) -> Result<Vec<Field>> {
     let field = |json: &Value| {
         let name = json["name"].as_str().unwrap_or_default();
         let data_type = type_of(&json["type"], variant).ok_or_else(|| {
-            protocol::unsupported(&stored.place, &format!("the type {} (column `{name}`)", json["type"]))
+            protocol::unsupported(&snapshot.store, &format!("the type {} (column `{name}`)", json["type"]))
         })?;
         let metadata = json["metadata"].as_object().cloned().unwrap_or_default();
         Ok(Field { nullable: json["nullable"] != false, metadata, ..Field::new(name, data_type) })
     };
-    schema_json(stored)?["fields"].as_array().into_iter().flatten().map(field).collect()
+    schema_json(snapshot)?["fields"].as_array().into_iter().flatten().map(field).collect()
 }
 
-/// The field of this name in a stored struct, or null.
+/// Returns the named field of a struct's JSON schema, or null.
 fn member<'a>(old_struct: &'a Value, name: &str) -> &'a Value {
     old_struct["fields"]
         .as_array()
@@ -161,7 +164,7 @@ fn field_json(
     json!({"name": name, "type": kind, "nullable": nullable, "metadata": metadata})
 }
 
-/// The types that Delta spells otherwise than Spark SQL.
+/// The types whose names differ between Delta and Spark SQL.
 const INTEGERS: [(&str, DataType); 4] = [
     ("byte", DataType::TinyInt),
     ("short", DataType::SmallInt),
@@ -169,14 +172,16 @@ const INTEGERS: [(&str, DataType); 4] = [
     ("long", DataType::BigInt),
 ];
 
-/// The fields of a struct keep the metadata, such as comments, that they have in the `old` type.
+/// Converts a type to Delta's JSON. Struct fields keep the metadata, such as comments, that they have in the `old`
+/// type.
 fn type_json(data_type: &DataType, old: &Value) -> Value {
     match data_type {
         DataType::Array(item) => {
             json!({"type": "array", "elementType": type_json(item, &old["elementType"]), "containsNull": true})
         }
         DataType::Map(key, value) => {
-            let (key, value) = (type_json(key, &old["keyType"]), type_json(value, &old["valueType"]));
+            let key = type_json(key, &old["keyType"]);
+            let value = type_json(value, &old["valueType"]);
             json!({"type": "map", "keyType": key, "valueType": value, "valueContainsNull": true})
         }
         DataType::Struct(fields) => {

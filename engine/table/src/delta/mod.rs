@@ -1,4 +1,8 @@
-//! Delta tables: opening, reading and committing. No other module touches a table's log.
+//! Opens, reads and commits to Delta tables. No other module touches a table's Delta log.
+//!
+//! [`Storage`] resolves a location to a [`TableStore`]. A [`Snapshot`] is one version of the table in that store, and a
+//! [`SnapshotReader`] reads its rows. A writer registers each new file with [`Staging`], and then makes the files
+//! visible with one [`Commit`].
 
 mod bounds;
 mod commit;
@@ -26,13 +30,13 @@ pub use self::commit::{AppTransaction, Commit, CommitResult, RowMetrics, rows_in
 pub use self::entry::Entry;
 pub use self::log::CommitInfo;
 pub use self::metadata::{Field, PartitionField, TableMetadata, schema_of};
-pub use self::purge::{LoggedFile, Purge, Purged};
+pub use self::purge::{LoggedFile, Purge, PurgeFilter};
 pub use self::read::{ColumnSource, SnapshotReader, StoredRows};
 pub use self::references::References;
 pub use self::retry::{is_overtaken, lost_race, retry_conflicts};
 pub use self::snapshot::{DataFile, Snapshot};
 pub use self::staging::Staging;
-pub use self::storage::{Seen, Storage, TableStore, nested_tables};
+pub use self::storage::{TableVersion, Storage, TableStore, nested_tables};
 pub use self::upload::Upload;
 
 /// A DataFusion session that can scan Delta tables.

@@ -1,4 +1,4 @@
-//! Delta's table features: the ones that we honour, and the lowest protocol that a table needs.
+//! Delta table features: which ones Ingestia supports, and the lowest protocol that a table needs.
 
 use std::collections::BTreeSet;
 
@@ -24,8 +24,8 @@ const LEGACY: [(i32, &str); 7] = [
     (6, "identityColumns"),
 ];
 
-/// Features that a table may list. Those in `COLUMN_FEATURES` it must not use.
-const HONOURED: [&str; 15] = [
+/// The writer features that a writable table may list. No column may actually use one of `COLUMN_FEATURES`.
+const SUPPORTED_WRITER_FEATURES: [&str; 15] = [
     "appendOnly",
     "invariants",
     "checkConstraints",
@@ -43,8 +43,8 @@ const HONOURED: [&str; 15] = [
     "variantType-preview",
 ];
 
-/// The features for readers that delta-rs reads.
-const READ_BY_LIBRARY: [&str; 6] = [
+/// The reader features that delta-rs supports.
+const DELTA_RS_READER_FEATURES: [&str; 6] = [
     "columnMapping",
     "deletionVectors",
     "timestampNtz",
@@ -53,12 +53,13 @@ const READ_BY_LIBRARY: [&str; 6] = [
     "variantType-preview",
 ];
 
-/// Those that it refuses, but that ask no more than that a file's values are cast to the table's types.
-const READ_BY_VIEW: [&str; 3] = ["typeWidening", "typeWidening-preview", "vacuumProtocolCheck"];
+/// The reader features that delta-rs refuses and `SnapshotReader` supports. At most, they require that a file's values
+/// are cast to the table's types.
+const CAST_ONLY_READER_FEATURES: [&str; 3] = ["typeWidening", "typeWidening-preview", "vacuumProtocolCheck"];
 
 pub(super) const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
 
-/// The key in a column's metadata that shows a feature in use.
+/// Each column metadata key that shows a feature in use, with that feature.
 const COLUMN_FEATURES: [(&str, &str); 4] = [
     ("delta.invariants", "invariants"),
     ("delta.generationExpression", "generatedColumns"),
@@ -66,7 +67,7 @@ const COLUMN_FEATURES: [(&str, &str); 4] = [
     (PHYSICAL_NAME, "columnMapping"),
 ];
 
-/// The protocol action, whose fields the library keeps private.
+/// A mirror of the protocol action, whose fields delta-rs keeps private.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Versions {
@@ -79,8 +80,8 @@ struct Versions {
 }
 
 impl Versions {
-    fn of(stored: &Snapshot) -> Result<Self> {
-        serde_json::to_value(stored.state.protocol())
+    fn of(snapshot: &Snapshot) -> Result<Self> {
+        serde_json::to_value(snapshot.state.protocol())
             .and_then(serde_json::from_value)
             .map_err(Error::internal)
     }
@@ -100,7 +101,7 @@ impl Versions {
         match LEGACY.iter().find(|(_, name)| *name == feature) {
             Some((version, _)) if self.min_writer_version < 7 => self.min_writer_version = *version,
             Some(_) => self.writer_features = Some(writer),
-            // The other features that we turn on concern readers too.
+            // The other features that Ingestia enables are reader features too.
             None => {
                 let mapping = (self.min_reader_version == 2).then(|| "columnMapping".to_owned());
                 let reader = self.reader_features.get_or_insert_default();
@@ -113,20 +114,20 @@ impl Versions {
     }
 }
 
-/// The protocol action that `definition` calls for; None when the stored one serves.
-pub(super) fn needed(definition: &TableMetadata, stored: Option<&Snapshot>) -> Result<Option<Protocol>> {
-    let old = stored.map(Versions::of).transpose()?;
+/// Returns the protocol action that `metadata` requires, or `None` if the current protocol is sufficient.
+pub(super) fn needed(metadata: &TableMetadata, snapshot: Option<&Snapshot>) -> Result<Option<Protocol>> {
+    let old = snapshot.map(Versions::of).transpose()?;
     let mut new = old.clone().unwrap_or(Versions {
         min_reader_version: 1,
         min_writer_version: 2,
         ..Versions::default()
     });
     let uses = [
-        ("timestampNtz", definition.fields.iter().any(|field| has_local_timestamp(&field.data_type))),
-        ("invariants", definition.fields.iter().any(|field| !field.nullable)),
-        ("appendOnly", definition.append_only()),
-        ("checkConstraints", definition.constraints().next().is_some()),
-        ("changeDataFeed", definition.change_feed()),
+        ("timestampNtz", metadata.fields.iter().any(|field| has_local_timestamp(&field.data_type))),
+        ("invariants", metadata.fields.iter().any(|field| !field.nullable)),
+        ("appendOnly", metadata.append_only()),
+        ("checkConstraints", metadata.constraints().next().is_some()),
+        ("changeDataFeed", metadata.change_feed()),
     ];
     uses.iter().filter(|(_, used)| *used).for_each(|(feature, _)| new.require(feature));
     if old.as_ref() == Some(&new) {
@@ -144,60 +145,62 @@ fn has_local_timestamp(data_type: &DataType) -> bool {
     }
 }
 
-pub(super) fn check_writable(stored: &Snapshot) -> Result<()> {
-    let versions = Versions::of(stored)?;
+pub(super) fn check_writable(snapshot: &Snapshot) -> Result<()> {
+    let versions = Versions::of(snapshot)?;
     if versions.min_writer_version > 7 {
         return Err(unsupported(
-            &stored.place,
+            &snapshot.store,
             &format!("Delta's writer version {}", versions.min_writer_version),
         ));
     }
     let listed = versions.writer_features();
     let mut refused: BTreeSet<&str> =
-        listed.iter().map(String::as_str).filter(|name| !HONOURED.contains(name)).collect();
-    for field in stored.state.schema().fields() {
+        listed.iter().map(String::as_str).filter(|name| !SUPPORTED_WRITER_FEATURES.contains(name)).collect();
+    for field in snapshot.state.schema().fields() {
         let used = COLUMN_FEATURES.iter().filter(|(key, _)| field.metadata().contains_key(*key));
         refused.extend(used.map(|(_, feature)| feature));
     }
-    match refused.is_empty() {
-        true => Ok(()),
-        false => Err(unsupported(
-            &stored.place,
+    if refused.is_empty() {
+        Ok(())
+    } else {
+        Err(unsupported(
+            &snapshot.store,
             &format!("the Delta feature {}", Vec::from_iter(refused).join(", ")),
-        )),
+        ))
     }
 }
 
-/// A feature for which delta-rs would refuse to read the table. Fails if it has one that nobody here reads.
-pub(super) fn needs_own_reader(stored: &Snapshot) -> Result<Option<String>> {
-    let mut features = Versions::of(stored)?.reader_features.unwrap_or_default();
-    features.retain(|name| !READ_BY_LIBRARY.contains(&name.as_str()));
-    match features.iter().find(|name| !READ_BY_VIEW.contains(&name.as_str())) {
-        Some(name) => Err(unsupported(&stored.place, &format!("the Delta feature {name}"))),
+/// Returns a feature for which delta-rs would refuse to read the table, if there is one. Fails if `SnapshotReader` does
+/// not support the table's features either.
+pub(super) fn needs_own_reader(snapshot: &Snapshot) -> Result<Option<String>> {
+    let mut features = Versions::of(snapshot)?.reader_features.unwrap_or_default();
+    features.retain(|name| !DELTA_RS_READER_FEATURES.contains(&name.as_str()));
+    match features.iter().find(|name| !CAST_ONLY_READER_FEATURES.contains(&name.as_str())) {
+        Some(name) => Err(unsupported(&snapshot.store, &format!("the Delta feature {name}"))),
         None => Ok(features.pop_first()),
     }
 }
 
-/// Under this feature, old log entries may only go all at once.
-pub(super) fn protects_checkpoints(stored: &Snapshot) -> Result<bool> {
-    Ok(Versions::of(stored)?.writer_features().contains("checkpointProtection"))
+/// Whether the table has `checkpointProtection`, under which old log entries may only be deleted all at once.
+pub(super) fn protects_checkpoints(snapshot: &Snapshot) -> Result<bool> {
+    Ok(Versions::of(snapshot)?.writer_features().contains("checkpointProtection"))
 }
 
-pub(super) fn unsupported(place: &TableStore, what: &str) -> Error {
-    let message = format!("the table at {} uses {what}, which Ingestia cannot honour", place.folder);
+pub(super) fn unsupported(store: &TableStore, what: &str) -> Error {
+    let message = format!("the table at {} uses {what}, which Ingestia cannot honour", store.folder);
     let help = "drop that feature with the tool that added it, or load into another table";
     Error::usage(Diagnostic::error(Code::UnsupportedTable, message).with_help(help))
 }
 
-/// Why a table could not be opened.
-pub(super) fn unreadable(place: &TableStore, error: &DeltaTableError) -> Error {
+/// Converts the error from opening a table into a diagnostic.
+pub(super) fn unreadable(store: &TableStore, error: &DeltaTableError) -> Error {
     if let DeltaTableError::KernelError(delta_kernel::Error::Unsupported(what)) = error {
-        return unsupported(place, &format!("a Delta feature ({what})"));
+        return unsupported(store, &format!("a Delta feature ({what})"));
     }
-    if let Some(fault) = place.fault_in(error) {
-        return fault;
+    if let Some(storage_error) = store.storage_error_in(error) {
+        return storage_error;
     }
-    let message = format!("cannot open the table at {}: {error}", place.folder);
-    let help = "check that the folder can be read and that its _delta_log is whole";
+    let message = format!("cannot open the table at {}: {error}", store.folder);
+    let help = "check that the folder can be read and that its _delta_log is complete";
     Error::environment(Diagnostic::error(Code::UnreadableTable, message).with_help(help))
 }

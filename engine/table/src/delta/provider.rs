@@ -1,4 +1,7 @@
-//! A table as DataFusion reads it: through delta-rs, or through a [`SnapshotReader`] where that would refuse or misread it.
+//! Exposes a table as a DataFusion `TableProvider`.
+//!
+//! The provider is that of delta-rs, unless delta-rs would refuse or misread the table. A [`SnapshotReader`] then reads
+//! it.
 
 use std::fmt;
 use std::sync::Arc;
@@ -23,7 +26,8 @@ use super::read::SnapshotReader;
 use super::snapshot::{DataFile, Snapshot};
 
 impl Snapshot {
-    /// For SQL, other tables' lookups and sources. Unlike a [`SnapshotReader`], it also reads mapped columns.
+    /// Returns a provider for SQL, lookups from other tables, and sources. Unlike a [`SnapshotReader`], it supports
+    /// column mapping.
     pub async fn provider(&self) -> Result<Arc<dyn TableProvider>> {
         match self.own_provider(self.files()?).await? {
             Some(own) => Ok(own),
@@ -31,7 +35,7 @@ impl Snapshot {
         }
     }
 
-    /// As [`Self::provider`], with the rows of one file alone.
+    /// As [`Self::provider`], for the rows of a single file.
     pub async fn provider_of(&self, file: &DataFile) -> Result<Arc<dyn TableProvider>> {
         match self.own_provider(vec![file.clone()]).await? {
             Some(own) => Ok(own),
@@ -39,33 +43,34 @@ impl Snapshot {
         }
     }
 
-    /// None if delta-rs reads these files right.
+    /// Returns a provider over a [`SnapshotReader`], or `None` if delta-rs reads these files correctly.
     async fn own_provider(&self, files: Vec<DataFile>) -> Result<Option<Arc<dyn TableProvider>>> {
-        let (feature, fields) = (protocol::needs_own_reader(self)?, metadata::readable_fields(self)?);
+        let feature = protocol::needs_own_reader(self)?;
+        let fields = metadata::readable_fields(self)?;
         let is_mapped = fields.iter().any(|field| field.metadata.contains_key(protocol::PHYSICAL_NAME));
-        let view = SnapshotReader::of_files(self.clone(), files, &fields);
-        let is_clone = view.files.iter().any(|file| file.add.path.contains(":/"));
+        let reader = SnapshotReader::of_files(self.clone(), files, &fields);
+        let is_clone = reader.files.iter().any(|file| file.add.path.contains(":/"));
         let reason = match feature {
             Some(feature) => format!("the Delta feature {feature}"),
             None if is_clone && !is_mapped => String::new(),
-            None if has_old_calendar(&view, &fields).await? => "Spark's old calendar".to_owned(),
+            None if has_legacy_calendar(&reader, &fields).await? => "Spark's old calendar".to_owned(),
             None => return Ok(None),
         };
         if is_mapped {
             return Err(protocol::unsupported(
-                &self.place,
+                &self.store,
                 &format!("column mapping together with {reason}"),
             ));
         }
         let schema = schema_of(&fields);
-        let scan = Scan { view: Arc::new(view), schema: schema.clone() };
+        let scan = Scan { reader: Arc::new(reader), schema: schema.clone() };
         Ok(Some(Arc::new(StreamingTable::try_new(schema, vec![Arc::new(scan)])?)))
     }
 }
 
-/// Only the files whose statistics leave room for a time before 1900 are opened.
-async fn has_old_calendar(view: &SnapshotReader, fields: &[Field]) -> Result<bool> {
-    let timed: Vec<_> = fields.iter().filter(|field| holds_time(&field.data_type)).collect();
+/// Whether any file uses Spark's legacy calendar. Only the files whose statistics allow a time before 1900 are opened.
+async fn has_legacy_calendar(reader: &SnapshotReader, fields: &[Field]) -> Result<bool> {
+    let timed: Vec<_> = fields.iter().filter(|field| contains_time(&field.data_type)).collect();
     let may_be_old = |file: &&DataFile| {
         let stats = file.add.stats.as_deref().filter(|_| !timed.is_empty());
         let stats: Value = stats.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
@@ -77,28 +82,28 @@ async fn has_old_calendar(view: &SnapshotReader, fields: &[Field]) -> Result<boo
             !(is_recent || is_all_null || file.add.partition_values.contains_key(name))
         })
     };
-    let calendars = Vec::from_iter(view.files.iter().filter(may_be_old).map(|file| view.calendar(file)));
+    let calendars = Vec::from_iter(reader.files.iter().filter(may_be_old).map(|file| reader.calendar(file)));
     let calendars: Vec<_> = futures::stream::iter(calendars).buffer_unordered(REQUESTS).try_collect().await?;
     Ok(calendars.iter().any(Option::is_some))
 }
 
-fn holds_time(kind: &DataType) -> bool {
+fn contains_time(kind: &DataType) -> bool {
     match kind {
-        DataType::Array(item) => holds_time(item),
-        DataType::Map(key, value) => holds_time(key) || holds_time(value),
-        DataType::Struct(fields) => fields.iter().any(|(_, kind)| holds_time(kind)),
+        DataType::Array(item) => contains_time(item),
+        DataType::Map(key, value) => contains_time(key) || contains_time(value),
+        DataType::Struct(fields) => fields.iter().any(|(_, kind)| contains_time(kind)),
         plain => matches!(plain, DataType::Date | DataType::Timestamp),
     }
 }
 
 struct Scan {
-    view: Arc<SnapshotReader>,
+    reader: Arc<SnapshotReader>,
     schema: SchemaRef,
 }
 
 impl fmt::Debug for Scan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the table at {}", self.view.stored.place.folder)
+        write!(f, "the table at {}", self.reader.snapshot.store.folder)
     }
 }
 
@@ -108,10 +113,11 @@ impl PartitionStream for Scan {
     }
 
     fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let (view, schema) = (self.view.clone(), self.schema.clone());
+        let reader = self.reader.clone();
+        let schema = self.schema.clone();
         let batches = async_stream::try_stream! {
-            for file in 0..view.files.len() {
-                for await rows in view.read(file, view.all_columns()) {
+            for file in 0..reader.files.len() {
+                for await rows in reader.read(file, reader.all_columns()) {
                     let rows = rows.map_err(|error| DataFusionError::External(Box::new(error)))?;
                     let options = RecordBatchOptions::new().with_row_count(Some(rows.len));
                     yield RecordBatch::try_new_with_options(schema.clone(), rows.columns, &options)?;

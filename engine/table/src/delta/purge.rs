@@ -1,7 +1,7 @@
-//! Clears from a table's log what it says of some data files: their statistics, paths and partition values.
+//! Purges the statistics, paths and partition values of some data files from a table's Delta log.
 //!
-//! A log entry may never change. So a checkpoint is written at the first version that no longer tells of those
-//! files, and all of the log before it is deleted. Earlier versions cannot be read afterwards.
+//! Log entries are immutable. A purge therefore writes a checkpoint at the first version that no longer mentions those
+//! files, and deletes the whole log before that version. Earlier versions cannot be read afterwards.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -21,32 +21,33 @@ use super::protocol;
 use super::snapshot::{DataFile, Snapshot};
 use super::staging::Staging;
 
-/// What the log says of one data file.
+/// The path, statistics and partition values that a log action records for one data file.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct LoggedFile {
-    /// Decoded once, as [`super::Place::path_of`] takes it.
+    /// Percent-decoded once, as `TableStore::path_of` expects.
     pub path: String,
     pub stats: Option<String>,
     pub partition_values: Option<HashMap<String, Option<String>>>,
 }
 
-/// What a purge takes out of the log.
-pub trait Purged {
+/// Selects what a purge must remove from the log.
+pub trait PurgeFilter {
     fn has_file(&self, file: &LoggedFile) -> bool;
 
-    /// Other tools log the conditions of their deletes, updates and merges, literals and all.
+    /// Whether a logged predicate must be purged. Other tools log the predicates of their deletes, updates and merges,
+    /// including literal values.
     fn has_predicate(&self, sql: &str) -> bool;
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Information {
+struct RawCommitInfo {
     #[serde(default)]
     operation_parameters: HashMap<String, serde_json::Value>,
 }
 
-impl Information {
+impl RawCommitInfo {
     fn predicates(&self) -> impl Iterator<Item = &str> {
         let named =
             self.operation_parameters.iter().filter(|(name, _)| name.to_lowercase().contains("predicate"));
@@ -57,18 +58,19 @@ impl Information {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Action {
-    commit_info: Option<Information>,
+    commit_info: Option<RawCommitInfo>,
     #[serde(alias = "cdc")]
     remove: Option<LoggedFile>,
     add: Option<LoggedFile>,
 }
 
+/// The next step of a purge.
 pub enum Purge {
-    /// The log tells of no such file, or may not lose its versions yet.
+    /// The log has nothing to purge, or its old versions may not be deleted yet.
     Idle,
-    /// A commit has prepared the next step, or another writer came first. The table must be opened again.
+    /// A commit has prepared the next step, or has conflicted with another writer's. The caller must reopen the table.
     Again(CommitResult),
-    /// These files of the log are to be deleted in this order, which leaves the versions from `first` on.
+    /// The caller must delete these log files in order. The versions from `first` on remain.
     Delete { files: Vec<ObjectMeta>, first: u64 },
 }
 
@@ -80,44 +82,48 @@ impl From<&Add> for LoggedFile {
 }
 
 impl Snapshot {
-    /// A commit that changes no row. Whoever has staged a file before it loses its own commit, and starts again.
+    /// Makes a commit that changes no row. A writer that staged files before this commit gets a conflict, and starts
+    /// again.
     pub async fn commit_maintenance(
         &self,
         operation: DeltaOperation,
         add: Vec<Add>,
         remove: Vec<&DataFile>,
     ) -> Result<CommitResult> {
-        let (place, base, changes) = (&self.place, Some(self), Vec::new());
-        Commit { place, base, definition: None, operation, add, remove, effect: None, changes, marker: None }
+        let store = &self.store;
+        let base = Some(self);
+        let changes = Vec::new();
+        Commit { store, base, metadata: None, operation, add, remove, row_metrics: None, changes, txn: None }
             .commit(&Staging::default())
             .await
     }
 
-    /// As [`Self::commit_maintenance`], with new entries for these live files.
+    /// As [`Self::commit_maintenance`], with new add actions for these live files.
     pub async fn restate(&self, files: Vec<Add>) -> Result<CommitResult> {
         self.commit_maintenance(vacuum_end(), files, Vec::new()).await
     }
 
-    /// The next step towards a log without what is `purged`. No such file may be live, and the versions
-    /// that were current after `cutoff` stay.
-    pub async fn purge_log(&self, purged: &impl Purged, cutoff: DateTime<Utc>) -> Result<Purge> {
+    /// Returns the next step towards a log without anything that `filter` matches.
+    ///
+    /// No matching file may be live. The versions that were current after `cutoff` are kept.
+    pub async fn purge_log(&self, filter: &impl PurgeFilter, cutoff: DateTime<Utc>) -> Result<Purge> {
         let log = self.log_files().await?;
-        let Some(last) = self.last_version_with(&log, purged).await? else { return Ok(Purge::Idle) };
-        let tombstones = self.telling_tombstones(purged, cutoff).await?;
+        let Some(last) = self.last_version_with(&log, filter).await? else { return Ok(Purge::Idle) };
+        let tombstones = self.matching_tombstones(filter, cutoff).await?;
         if !tombstones.is_empty() || last == self.version() {
             return Ok(Purge::Again(
                 self.commit_maintenance(vacuum_end(), Vec::new(), tombstones.iter().collect()).await?,
             ));
         }
         let first = if protocol::protects_checkpoints(self)? { self.version() } else { last + 1 };
-        let time = self.place.heading(first).await?.and_then(|heading| heading.time);
+        let time = self.store.commit_info(first).await?.and_then(|commit_info| commit_info.time);
         if time > Some(cutoff) {
             return Ok(Purge::Idle);
         }
-        let unreadable = || Error::storage(format!("cannot read version {first} of {}", self.place.folder));
-        let kept = Self::at(&self.place, first).await?.ok_or_else(unreadable)?;
+        let unreadable = || Error::storage(format!("cannot read version {first} of {}", self.store.folder));
+        let kept = Self::at(&self.store, first).await?.ok_or_else(unreadable)?;
         checkpoints::create_checkpoint(&kept.table(), None).await?;
-        // Only checkpoints of other tools have sidecars, and a later one may share them with an earlier.
+        // Only other tools' checkpoints have sidecars, and a later checkpoint may share sidecars with an earlier one.
         let is_old = |file: &ObjectMeta| match version_of(file) {
             Some(version) => version < first,
             None => first == self.version() && file.location.as_ref().starts_with("_delta_log/_sidecars/"),
@@ -125,24 +131,25 @@ impl Snapshot {
         Ok(Purge::Delete { files: log.into_iter().filter(is_old).collect(), first })
     }
 
-    /// In the order of their versions.
+    /// Lists the files of the Delta log in version order.
     async fn log_files(&self) -> Result<Vec<ObjectMeta>> {
-        let mut files: Vec<_> = self.place.store.list(Some(&Path::from("_delta_log"))).try_collect().await?;
+        let mut files: Vec<_> = self.store.object_store.list(Some(&Path::from("_delta_log"))).try_collect().await?;
         files.sort_by(|a, b| a.location.cmp(&b.location));
         Ok(files)
     }
 
-    /// The last version whose entry has such a file or predicate, or at which such a file is live.
-    async fn last_version_with(&self, log: &[ObjectMeta], purged: &impl Purged) -> Result<Option<u64>> {
+    /// Returns the last version whose entry has a matching file or predicate, or at which a matching file is live.
+    async fn last_version_with(&self, log: &[ObjectMeta], filter: &impl PurgeFilter) -> Result<Option<u64>> {
         let is_checkpoint = |file: &&ObjectMeta| file.location.as_ref().contains(".checkpoint.");
         let Some(oldest) = log.iter().find_map(version_of) else { return Ok(None) };
         let checkpoint = log.iter().filter(is_checkpoint).find_map(version_of);
-        let (mut live, mut last) = (HashSet::new(), None);
+        let mut live = HashSet::new();
+        let mut last = None;
         for version in oldest..=self.version() {
-            let entry = self.place.log.read_commit_entry(version).await?.unwrap_or_default();
+            let entry = self.store.log.read_commit_entry(version).await?.unwrap_or_default();
             for line in entry.split(|&byte| byte == b'\n') {
                 let Ok(Action { commit_info, remove, add }) = serde_json::from_slice(line) else { continue };
-                if commit_info.iter().flat_map(Information::predicates).any(|sql| purged.has_predicate(sql)) {
+                if commit_info.iter().flat_map(RawCommitInfo::predicates).any(|sql| filter.has_predicate(sql)) {
                     last = last.max(Some(version));
                 }
                 for (file, is_added) in
@@ -153,7 +160,7 @@ impl Snapshot {
                         ..file
                     };
                     live.remove(&file.path);
-                    if purged.has_file(&file) {
+                    if filter.has_file(&file) {
                         last = last.max(Some(version));
                         live.extend(is_added.then_some(file.path));
                     }
@@ -161,13 +168,13 @@ impl Snapshot {
             }
             // The entries before the oldest checkpoint may be gone.
             if checkpoint == Some(version) && oldest > 0 {
-                match Self::at(&self.place, version).await? {
-                    Some(stored) => {
+                match Self::at(&self.store, version).await? {
+                    Some(snapshot) => {
                         let files =
-                            stored.files()?.into_iter().filter(|file| purged.has_file(&(&file.add).into()));
+                            snapshot.files()?.into_iter().filter(|file| filter.has_file(&(&file.add).into()));
                         live = files.map(|file| file.add.path).collect();
                     }
-                    // Then any version may have had such a file, but for the present one.
+                    // The checkpoint is unreadable, so any version but the current one may have had a matching file.
                     None => last = last.max(self.version().checked_sub(1)),
                 }
             }
@@ -176,23 +183,24 @@ impl Snapshot {
         Ok(last)
     }
 
-    /// The files that left before `cutoff`, and whose partition values a new checkpoint would still hold.
-    async fn telling_tombstones(&self, purged: &impl Purged, cutoff: DateTime<Utc>) -> Result<Vec<DataFile>> {
-        let mut left = BTreeMap::new();
+    /// Returns the matching files that were removed before `cutoff`, and whose partition values a new checkpoint would
+    /// still contain.
+    async fn matching_tombstones(&self, filter: &impl PurgeFilter, cutoff: DateTime<Utc>) -> Result<Vec<DataFile>> {
+        let mut removed = BTreeMap::new();
         for (path, time) in self.removals().await? {
             let time = time.unwrap_or_default();
-            left.entry(path).and_modify(|known: &mut i64| *known = time.min(*known)).or_insert(time);
+            removed.entry(path).and_modify(|known: &mut i64| *known = time.min(*known)).or_insert(time);
         }
-        self.files()?.iter().for_each(|file| _ = left.remove(&file.add.path));
+        self.files()?.iter().for_each(|file| _ = removed.remove(&file.add.path));
         let expired =
             Utc::now().timestamp_millis().saturating_sub_unsigned(self.retention().as_millis() as u64);
-        left.retain(|path, time| {
+        removed.retain(|path, time| {
             path.contains('=') && (expired.max(1)..=cutoff.timestamp_millis()).contains(time)
         });
-        let files = left.into_keys().map(|path| Add { path, ..Add::default() });
+        let files = removed.into_keys().map(|path| Add { path, ..Add::default() });
         Ok(files
-            .filter(|add| purged.has_file(&add.into()))
-            .map(|add| DataFile::staged(&self.place, &add))
+            .filter(|add| filter.has_file(&add.into()))
+            .map(|add| DataFile::staged(&self.store, &add))
             .collect())
     }
 }
@@ -201,7 +209,7 @@ fn vacuum_end() -> DeltaOperation {
     DeltaOperation::VacuumEnd { status: "COMPLETED".to_owned() }
 }
 
-/// The version that a file of the log is named after.
+/// Parses the version from the name of a log file.
 fn version_of(file: &ObjectMeta) -> Option<u64> {
     file.location.as_ref().strip_prefix("_delta_log/")?.get(..20)?.parse().ok()
 }

@@ -1,4 +1,4 @@
-//! A Parquet file in an object store, read by ranges.
+//! Reads a Parquet file from an object store with range requests.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,16 +13,16 @@ use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::errors::{ParquetError, Result};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
-/// Most footers fit, and then take one request.
+/// The footer prefetch size. Most footers fit, and so take one request.
 const FOOTER_BYTES: usize = 64 << 10;
 
-pub(super) struct Ranges {
+pub(super) struct RangeReader {
     pub store: Arc<dyn ObjectStore>,
     pub path: Path,
     pub size: u64,
 }
 
-impl AsyncFileReader for Ranges {
+impl AsyncFileReader for RangeReader {
     fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, Result<Bytes>> {
         self.store.get_range(&self.path, range).map_err(ParquetError::from).boxed()
     }
@@ -35,7 +35,8 @@ impl AsyncFileReader for Ranges {
         &'a mut self,
         options: Option<&'a ArrowReaderOptions>,
     ) -> BoxFuture<'a, Result<Arc<ParquetMetaData>>> {
-        let (reader, size) = (ParquetMetaDataReader::new().with_prefetch_hint(Some(FOOTER_BYTES)), self.size);
+        let reader = ParquetMetaDataReader::new().with_prefetch_hint(Some(FOOTER_BYTES));
+        let size = self.size;
         let reader = reader.with_metadata_options(options.map(|options| options.metadata_options().clone()));
         reader.load_and_finish(self, size).map_ok(Arc::new).boxed()
     }

@@ -1,7 +1,7 @@
-//! Which files of a table's folder its log may name.
+//! Decides which files in a table's folder the Delta log may refer to.
 //!
-//! A log can name a file by many routes: a URL of another scheme, host or mount, a link, `..`, or an
-//! encoding of its own. Not all can be resolved, so where one cannot, it stands for any file of its name.
+//! A log can refer to a file in many ways: by a URL with another scheme, host or mount, through a link or `..`, or with
+//! its own encoding. A reference that cannot be resolved therefore matches every file with the same name.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -13,31 +13,33 @@ use percent_encoding::percent_decode_str;
 
 use super::storage::TableStore;
 
+/// A conservative set of the files that a Delta log refers to.
 pub struct References {
     folder: Location,
     /// The listed files that the log names.
     paths: HashSet<Path>,
-    /// The file names of the routes that lead to no listed file.
+    /// The file names of the references that resolve to no listed file.
     names: HashSet<String>,
-    /// On a disk: where the routes lead once links are followed.
+    /// On a local disk, the canonical path of each reference.
     targets: HashSet<PathBuf>,
 }
 
 impl References {
-    /// `logged` are paths as the log has them, decoded once. `listed` is all that the folder holds.
-    pub fn new(place: &TableStore, logged: &[String], listed: &[ObjectMeta]) -> Self {
+    /// `logged` holds the paths from the log, percent-decoded once. `listed` is the full listing of the folder.
+    pub fn new(store: &TableStore, logged: &[String], listed: &[ObjectMeta]) -> Self {
         let listed: HashSet<_> = listed.iter().map(|object| &object.location).collect();
-        let (mut paths, mut names) = (HashSet::new(), HashSet::new());
-        for route in logged {
-            let path = place.path_of(route);
+        let mut paths = HashSet::new();
+        let mut names = HashSet::new();
+        for reference in logged {
+            let path = store.path_of(reference);
             if listed.contains(&path) {
                 paths.insert(path);
             } else {
-                names.insert(file_name(route));
+                names.insert(file_name(reference));
             }
         }
-        let targets = logged.iter().filter_map(|route| target(&place.folder, route)).collect();
-        Self { folder: place.folder.clone(), paths, names, targets }
+        let targets = logged.iter().filter_map(|reference| target(&store.folder, reference)).collect();
+        Self { folder: store.folder.clone(), paths, names, targets }
     }
 
     pub fn may_name(&self, path: &Path) -> bool {
@@ -47,21 +49,21 @@ impl References {
     }
 }
 
-/// The last part of a route, however often it was percent-encoded.
-fn file_name(route: &str) -> String {
-    let mut route = route.to_owned();
+/// Returns the last segment of a reference, with every level of percent-encoding removed.
+fn file_name(reference: &str) -> String {
+    let mut reference = reference.to_owned();
     loop {
-        let decoded = percent_decode_str(&route).decode_utf8_lossy().into_owned();
-        if decoded == route {
-            return route.rsplit(['/', '\\']).next().unwrap_or_default().to_owned();
+        let decoded = percent_decode_str(&reference).decode_utf8_lossy().into_owned();
+        if decoded == reference {
+            return reference.rsplit(['/', '\\']).next().unwrap_or_default().to_owned();
         }
-        route = decoded;
+        reference = decoded;
     }
 }
 
-/// None in a bucket, or if no file is there.
-fn target(folder: &Location, route: &str) -> Option<PathBuf> {
+/// Returns the canonical local path of a reference. Returns `None` in a bucket, or if the file does not exist.
+fn target(folder: &Location, reference: &str) -> Option<PathBuf> {
     let Location::Local(folder) = folder else { return None };
-    let path = ["file://localhost", "file:"].iter().find_map(|scheme| route.strip_prefix(scheme));
-    folder.join(path.unwrap_or(route)).canonicalize().ok()
+    let path = ["file://localhost", "file:"].iter().find_map(|scheme| reference.strip_prefix(scheme));
+    folder.join(path.unwrap_or(reference)).canonicalize().ok()
 }

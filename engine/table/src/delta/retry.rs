@@ -1,4 +1,4 @@
-//! Does work again when another writer has committed first.
+//! Retries an operation whose commit conflicted with another writer's.
 
 use std::time::Duration;
 
@@ -8,14 +8,15 @@ use ingestia_storage::location::Location;
 
 use super::storage::TableStore;
 
-const MOST_RETRIES: u32 = 24;
+const MAX_RETRIES: u32 = 24;
 
-/// Calls `attempt` until it gives a value. None means that its commit met a conflict. Random waits spread the racers out.
+/// Calls `attempt` until it returns a value. `None` means that its commit met a conflict. Random waits keep the
+/// competing writers apart.
 pub async fn retry_conflicts<T>(
     table: &Location,
     mut attempt: impl AsyncFnMut() -> Result<Option<T>>,
 ) -> Result<T> {
-    for retry in 0..=MOST_RETRIES {
+    for retry in 0..=MAX_RETRIES {
         if retry > 0 {
             tracing::info!(%table, "another writer came first; trying again");
             let millis = uuid::Uuid::new_v4().as_u64_pair().1 % (20 << retry.min(7));
@@ -28,11 +29,11 @@ pub async fn retry_conflicts<T>(
     Err(lost_race(table))
 }
 
-/// Whether work on `version` may have failed only because another writer came first. A vacuum
-/// commits before it takes the files that a run has staged.
-pub async fn is_overtaken(place: &TableStore, version: Option<u64>, error: &Error) -> bool {
+/// Whether `error`, from work on `version`, may be due only to a concurrent commit. For example, a vacuum commits and
+/// then deletes the files that a run has staged.
+pub async fn is_overtaken(store: &TableStore, version: Option<u64>, error: &Error) -> bool {
     (error.has_code(Code::Storage) || error.has_code(Code::UnreadableTable))
-        && place.version_after(version).await.is_ok_and(|later| later.is_some())
+        && store.version_after(version).await.is_ok_and(|later| later.is_some())
 }
 
 pub fn lost_race(table: &Location) -> Error {

@@ -1,4 +1,4 @@
-//! One version of a stored table.
+//! A snapshot of a Delta table, and its data files.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -21,64 +21,65 @@ use serde_json::Value;
 use super::metadata::{Field, TableMetadata};
 use super::protocol;
 use super::read::SnapshotReader;
-use super::storage::{Seen, TableStore, Versions};
+use super::storage::{TableVersion, TableStore, Versions};
 
+/// The state of a Delta table at one version.
 #[derive(Clone)]
 pub struct Snapshot {
-    pub place: TableStore,
+    pub store: TableStore,
     pub(super) state: DeltaTableState,
 }
 
 impl Snapshot {
-    /// The newest version unless another is pinned, or None if the folder holds no table.
-    pub async fn open(place: &TableStore) -> Result<Option<Self>> {
-        match &place.storage.versions {
-            Versions::Pinned(tables) if let Some(seen) = tables.get(&place.folder) => {
-                Self::as_seen(place, seen).await
+    /// Opens the latest version, or the pinned version if there is one. Returns `None` if the folder holds no table.
+    pub async fn open(store: &TableStore) -> Result<Option<Self>> {
+        match &store.storage.versions {
+            Versions::Pinned(tables) if let Some(pinned) = tables.get(&store.folder) => {
+                Self::open_pinned(store, pinned).await
             }
-            Versions::Noted(noted) => {
-                let stored = Self::latest(place).await?;
-                noted.lock().insert(place.folder.clone(), stored.as_ref().map(Self::seen));
-                Ok(stored)
+            Versions::Recorded(recorded) => {
+                let snapshot = Self::latest(store).await?;
+                recorded.lock().insert(store.folder.clone(), snapshot.as_ref().map(Self::id_and_version));
+                Ok(snapshot)
             }
-            _ => Self::latest(place).await,
+            _ => Self::latest(store).await,
         }
     }
 
-    pub fn seen(&self) -> (String, u64) {
+    pub fn id_and_version(&self) -> (String, u64) {
         (self.id().to_owned(), self.version())
     }
 
-    async fn as_seen(place: &TableStore, seen: &Seen) -> Result<Option<Self>> {
-        let Some((id, version)) = seen else { return Ok(None) };
-        Self::at(place, *version).await?.filter(|stored| stored.id() == id).map(Some).ok_or_else(|| {
-            Error::not_shared(format!("version {version} of the table is not at {}", place.folder))
+    async fn open_pinned(store: &TableStore, pinned: &TableVersion) -> Result<Option<Self>> {
+        let Some((id, version)) = pinned else { return Ok(None) };
+        Self::at(store, *version).await?.filter(|snapshot| snapshot.id() == id).map(Some).ok_or_else(|| {
+            Error::not_shared(format!("version {version} of the table is not at {}", store.folder))
         })
     }
 
-    /// None for the first version, and once log clean-up has taken the one before.
+    /// Opens the previous version. Returns `None` at version 0, or if log clean-up has deleted the previous version.
     pub async fn previous(&self) -> Result<Option<Self>> {
         let Some(version) = self.version().checked_sub(1) else { return Ok(None) };
-        Self::at(&self.place, version).await
+        Self::at(&self.store, version).await
     }
 
-    /// None if the log does not give that version.
-    pub async fn at(place: &TableStore, version: u64) -> Result<Option<Self>> {
-        let mut table = DeltaTable::new(place.log.clone());
-        if let Some(fault) = table.load_version(version).await.err().and_then(|error| place.fault_in(&error))
+    /// Opens the given version. Returns `None` if the log cannot provide it.
+    pub async fn at(store: &TableStore, version: u64) -> Result<Option<Self>> {
+        let mut table = DeltaTable::new(store.log.clone());
+        if let Some(storage_error) = table.load_version(version).await.err().and_then(|error| store.storage_error_in(&error))
         {
-            return Err(fault);
+            return Err(storage_error);
         }
-        let stored = table.state.map(|state| Self { place: place.clone(), state });
-        Ok(stored.filter(|stored| stored.version() == version))
+        let snapshot = table.state.map(|state| Self { store: store.clone(), state });
+        Ok(snapshot.filter(|snapshot| snapshot.version() == version))
     }
 
-    async fn latest(place: &TableStore) -> Result<Option<Self>> {
-        let mut table = DeltaTable::new(place.log.clone());
+    async fn latest(store: &TableStore) -> Result<Option<Self>> {
+        let mut table = DeltaTable::new(store.log.clone());
         match table.load().await {
-            Ok(()) => Ok(table.state.map(|state| Self { place: place.clone(), state })),
+            Ok(()) => Ok(table.state.map(|state| Self { store: store.clone(), state })),
             Err(DeltaTableError::NotATable(_)) => Ok(None),
-            Err(error) => Err(protocol::unreadable(place, &error)),
+            Err(error) => Err(protocol::unreadable(store, &error)),
         }
     }
 
@@ -90,18 +91,18 @@ impl Snapshot {
         self.state.metadata().id()
     }
 
-    /// Fails, naming the feature, if the table has one that we could not honour in a write.
-    pub fn definition(&self) -> Result<TableMetadata> {
+    /// Returns the metadata for a writer. Fails, naming the feature, if the table has one that Ingestia cannot write.
+    pub fn writable_metadata(&self) -> Result<TableMetadata> {
         protocol::check_writable(self)?;
         TableMetadata::of(self)
     }
 
-    /// For a table that is only read.
-    pub fn described(&self) -> Result<TableMetadata> {
+    /// Returns the metadata without checking that the table is writable.
+    pub fn metadata(&self) -> Result<TableMetadata> {
         TableMetadata::of(self)
     }
 
-    /// Its columns, also if it has a type that no run could write.
+    /// Returns the columns for a reader, even if one has a type that no run could write.
     pub fn readable_fields(&self) -> Result<Vec<Field>> {
         super::metadata::readable_fields(self)
     }
@@ -117,20 +118,20 @@ impl Snapshot {
             .snapshot()
             .try_log_data()?
             .iter()
-            .map(|file| DataFile::new(&file, &self.place))
+            .map(|file| DataFile::new(&file, &self.store))
             .collect();
         files.sort_by(|a, b| a.add.path.cmp(&b.add.path));
         Ok(files)
     }
 
-    /// About how many rows it has, as far as the log tells.
+    /// Estimates the row count from the statistics in the log.
     pub fn rows(&self) -> Result<usize> {
         Ok(self.state.snapshot().try_log_data()?.iter().filter_map(|file| file.num_records()).sum())
     }
 
-    /// The number that an application last committed to this table.
-    pub async fn marker(&self, application: &str) -> Result<Option<i64>> {
-        Ok(self.state.transaction_version(self.place.log.as_ref(), application).await?)
+    /// Returns the version in an application's last `txn` action.
+    pub async fn transaction_version(&self, application: &str) -> Result<Option<i64>> {
+        Ok(self.state.transaction_version(self.store.log.as_ref(), application).await?)
     }
 
     /// How long a removed file must stay for readers of earlier versions.
@@ -138,7 +139,7 @@ impl Snapshot {
         self.state.table_config().deleted_file_retention_duration()
     }
 
-    /// The data files and deletion vectors of this version, as the log names them.
+    /// Returns the logged paths of this version's data files and deletion vectors.
     pub fn paths_in_use(&self) -> Result<Vec<String>> {
         let mut paths = Vec::new();
         for file in self.files()? {
@@ -147,25 +148,25 @@ impl Snapshot {
                     paths
                         .push(percent_decode_str(&vector.path_or_inline_dv).decode_utf8_lossy().into_owned());
                 }
-                _ => paths.extend(file.deletion_vector_path(&self.place)?.map(String::from)),
+                _ => paths.extend(file.deletion_vector_path(&self.store)?.map(String::from)),
             }
             paths.push(file.add.path);
         }
         Ok(paths)
     }
 
-    /// The data files that this version knows to have left the table.
+    /// Returns the data files for which this version still has a remove action.
     pub async fn removed(&self) -> Result<Vec<Path>> {
-        Ok(self.removals().await?.iter().map(|(logged, _)| self.place.path_of(logged)).collect())
+        Ok(self.removals().await?.iter().map(|(logged, _)| self.store.path_of(logged)).collect())
     }
 
-    /// Each as the log names it, and when it left in milliseconds.
+    /// Returns the logged path of each removed file, with its deletion timestamp in milliseconds.
     pub(super) async fn removals(&self) -> Result<Vec<(String, Option<i64>)>> {
-        let removed = self.state.all_tombstones(self.place.log.as_ref());
+        let removed = self.state.all_tombstones(self.store.log.as_ref());
         Ok(removed.map_ok(|file| (file.path().into_owned(), file.deletion_timestamp())).try_collect().await?)
     }
 
-    /// The data files that left the table at or after a time, as the log names them.
+    /// Returns the logged paths of the data files that were removed at or after `time`.
     pub async fn removed_since(&self, time: DateTime<Utc>) -> Result<Vec<String>> {
         let is_recent = |when: Option<i64>| when.is_none_or(|when| when >= time.timestamp_millis());
         let mut paths: Vec<_> = self
@@ -175,11 +176,11 @@ impl Snapshot {
             .filter(|(_, when)| is_recent(*when))
             .map(|(path, _)| path)
             .collect();
-        // Checkpoints forget removals older than the table's own retention, but the log's entries have them.
+        // Checkpoints drop the remove actions that are older than the table's retention, but log entries keep them.
         let is_longer =
             (Utc::now() - time).to_std().is_ok_and(|age| age > self.retention() + Duration::from_secs(60));
         for version in (0..=self.version()).rev().take_while(|_| is_longer) {
-            let Some(entry) = self.place.log.read_commit_entry(version).await? else { break };
+            let Some(entry) = self.store.log.read_commit_entry(version).await? else { break };
             for action in
                 serde_json::Deserializer::from_slice(&entry).into_iter::<Value>().map_while(Result::ok)
             {
@@ -193,12 +194,12 @@ impl Snapshot {
         Ok(paths)
     }
 
-    /// The different values of a text column. None is NULL.
+    /// Returns the distinct values of a string column. `None` is NULL.
     pub async fn distinct_texts(&self, column: &str) -> Result<HashSet<Option<String>>> {
-        let view = SnapshotReader::plain(self.clone(), &[Field::new(column, DataType::String)])?;
+        let reader = SnapshotReader::plain(self.clone(), &[Field::new(column, DataType::String)])?;
         let mut found = HashSet::new();
-        for file in 0..view.files.len() {
-            let mut batches = view.read(file, vec![0]);
+        for file in 0..reader.files.len() {
+            let mut batches = reader.read(file, vec![0]);
             while let Some(rows) = batches.try_next().await? {
                 let mut texts: Vec<_> = rows.columns[0].as_string_view().iter().collect();
                 texts.dedup();
@@ -209,7 +210,7 @@ impl Snapshot {
     }
 
     pub(super) fn table(&self) -> DeltaTable {
-        let mut table = DeltaTable::new(self.place.log.clone());
+        let mut table = DeltaTable::new(self.store.log.clone());
         table.state = Some(self.state.clone());
         table
     }
@@ -220,23 +221,23 @@ impl Snapshot {
 pub struct DataFile {
     pub path: Path,
     pub add: Add,
-    /// Its rows, deleted ones included, if the log tells.
+    /// The physical row count, including deleted rows, if the log records it.
     pub(super) records: Option<u64>,
 }
 
 impl DataFile {
-    fn new(view: &LogicalFileView, place: &TableStore) -> Self {
+    fn new(view: &LogicalFileView, store: &TableStore) -> Self {
         #[expect(deprecated, reason = "the only public way to a file's whole entry")]
         let add = view.add_action();
-        Self { path: place.path_of(&add.path), records: view.num_records().map(|rows| rows as u64), add }
+        Self { path: store.path_of(&add.path), records: view.num_records().map(|rows| rows as u64), add }
     }
 
     /// A file that is written but not yet committed.
-    pub fn staged(place: &TableStore, add: &Add) -> Self {
-        Self { path: place.path_of(&add.path), add: add.clone(), records: None }
+    pub fn staged(store: &TableStore, add: &Add) -> Self {
+        Self { path: store.path_of(&add.path), add: add.clone(), records: None }
     }
 
-    /// Any Parquet file in the table's folder, with all the rows that it physically has.
+    /// Wraps any Parquet file in the table's folder. It has no deletion vector, so all its physical rows are read.
     pub fn listed(object: &ObjectMeta) -> Self {
         let add = Add { path: object.location.to_string(), size: object.size as i64, ..Add::default() };
         Self { path: object.location.clone(), add, records: None }
@@ -246,7 +247,7 @@ impl DataFile {
         self.add.size.max(0) as u64
     }
 
-    /// Its partition's values, in the order of the table's partition columns.
+    /// Returns the file's partition values, in the order of `columns`.
     pub fn partition(&self, columns: &[String]) -> Vec<Option<String>> {
         columns.iter().map(|name| self.partition_value(name).map(str::to_owned)).collect()
     }

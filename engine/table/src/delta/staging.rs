@@ -1,4 +1,4 @@
-//! The files that a run has begun, so that a run that does not land leaves none.
+//! Tracks the files that a run has started to write, so that they can be deleted if the run does not commit.
 
 use futures::StreamExt;
 use ingestia_storage::cloud::REQUESTS;
@@ -8,31 +8,32 @@ use parking_lot::Mutex;
 
 use super::storage::TableStore;
 
+/// The uncommitted files of one attempt.
 #[derive(Debug, Default)]
 pub struct Staging(Mutex<Vec<(TableStore, Path)>>);
 
 impl Staging {
-    /// Called before the file's first byte is written.
-    pub fn note(&self, place: &TableStore, path: &Path) {
-        self.0.lock().push((place.clone(), path.clone()));
+    /// Registers a file. Call this before writing the file's first byte.
+    pub fn register(&self, store: &TableStore, path: &Path) {
+        self.0.lock().push((store.clone(), path.clone()));
     }
 
-    /// The files so far that are in this folder.
-    pub fn files_in(&self, place: &TableStore) -> Vec<String> {
+    /// Returns the files registered so far in one table's folder.
+    pub fn files_in(&self, store: &TableStore) -> Vec<String> {
         let files = self.0.lock();
-        files.iter().filter(|(own, _)| own.folder == place.folder).map(|(_, path)| path.to_string()).collect()
+        files.iter().filter(|(own, _)| own.folder == store.folder).map(|(_, path)| path.to_string()).collect()
     }
 
-    /// From here on a commit may name the files, so they must not be discarded.
+    /// Forgets the registered files. A commit may refer to them from now on, so they must not be discarded.
     pub fn keep(&self) {
         self.0.lock().clear();
     }
 
-    /// A file that cannot be deleted harms nobody, and vacuum removes it later.
+    /// Deletes the registered files. A file that cannot be deleted is harmless, and vacuum removes it later.
     pub async fn discard(&self) {
         let files = std::mem::take(&mut *self.0.lock());
-        let delete = |(place, path): (TableStore, Path)| async move {
-            if let Err(error) = place.store.delete(&path).await {
+        let delete = |(store, path): (TableStore, Path)| async move {
+            if let Err(error) = store.object_store.delete(&path).await {
                 tracing::debug!(%path, %error, "could not remove a staged file");
             }
         };

@@ -1,4 +1,4 @@
-//! Where tables are kept.
+//! Resolves a table's location to an object store and a Delta log store.
 
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -25,27 +25,27 @@ use super::snapshot::DataFile;
 
 type Layers = BTreeMap<Bucket, Arc<dyn ObjectStore>>;
 
-/// The stores under the tables of one call.
+/// The object stores that hold the tables of one call.
 #[derive(Debug, Clone)]
 pub struct Storage {
     local: Arc<dyn ObjectStore>,
-    /// In a dry run: the scratch layer over each bucket.
+    /// In a dry run, the temporary overlay of each bucket.
     layers: Option<Arc<Mutex<Layers>>>,
     pub(super) versions: Versions,
 }
 
 /// A table's id and version. None if its folder holds no table.
-pub type Seen = Option<(String, u64)>;
+pub type TableVersion = Option<(String, u64)>;
 
 /// Which version of a table is opened.
 #[derive(Debug, Clone, Default)]
 pub(super) enum Versions {
     #[default]
     Latest,
-    /// The latest, which is noted.
-    Noted(Arc<Mutex<BTreeMap<Location, Seen>>>),
-    /// For these tables, the one that another process saw.
-    Pinned(Arc<BTreeMap<Location, Seen>>),
+    /// The latest version, which is recorded for each table.
+    Recorded(Arc<Mutex<BTreeMap<Location, TableVersion>>>),
+    /// For the listed tables, the version that another process opened.
+    Pinned(Arc<BTreeMap<Location, TableVersion>>),
 }
 
 impl Storage {
@@ -54,13 +54,14 @@ impl Storage {
         Self::over(Arc::new(SyncedFileSystem::default()))
     }
 
-    /// With this store in place of the local disk.
+    /// Uses `local` in place of the local disk.
     pub fn over(local: Arc<dyn ObjectStore>) -> Self {
         Self { local, layers: None, versions: Versions::Latest }
     }
 
-    /// The same stores under a scratch layer, which takes all writes. A dry run commits there like any other run,
-    /// so a table sees what its parents would hold.
+    /// Returns the same stores under a temporary overlay that takes all writes.
+    ///
+    /// A dry run commits to the overlay like any other run, so a table sees what its upstream tables would contain.
     pub fn overlaid(&self) -> Result<Self> {
         let local = Arc::new(Overlay::over(self.local.clone())?);
         Ok(Self { local, layers: Some(Arc::default()), versions: Versions::Latest })
@@ -71,23 +72,24 @@ impl Storage {
         Self::over(Arc::new(InMemory::new()))
     }
 
-    /// The same stores, which from now on note the version of each table that is opened.
-    pub fn noting_versions(&self) -> Self {
-        Self { versions: Versions::Noted(Arc::default()), ..self.clone() }
+    /// Returns the same stores, set to record the version of each table that is opened.
+    pub fn recording_versions(&self) -> Self {
+        Self { versions: Versions::Recorded(Arc::default()), ..self.clone() }
     }
 
-    /// How the table was last found. None if it was not opened, or nothing is noted.
-    pub fn seen(&self, folder: &Location) -> Option<Seen> {
-        if let Versions::Noted(noted) = &self.versions { noted.lock().get(folder).cloned() } else { None }
+    /// Returns the version at which a table was last opened. Returns `None` if the table was not opened, or versions
+    /// are not being recorded.
+    pub fn recorded_version(&self, folder: &Location) -> Option<TableVersion> {
+        if let Versions::Recorded(recorded) = &self.versions { recorded.lock().get(folder).cloned() } else { None }
     }
 
-    /// The same stores, in which these tables are as they were seen.
-    pub fn pinned(self, tables: BTreeMap<Location, Seen>) -> Self {
+    /// Returns the same stores, set to open these tables at the given versions.
+    pub fn pinned(self, tables: BTreeMap<Location, TableVersion>) -> Self {
         Self { versions: Versions::Pinned(Arc::new(tables)), ..self }
     }
 
-    /// A table's folder. It need not exist.
-    pub fn place(&self, folder: &Location) -> Result<TableStore> {
+    /// Returns the store of a table's folder. The folder need not exist.
+    pub fn table_store(&self, folder: &Location) -> Result<TableStore> {
         let unusable = |cause: &dyn std::fmt::Display| {
             let message = format!("{folder} cannot hold a table: {cause}");
             Error::usage(
@@ -104,12 +106,12 @@ impl Storage {
             Location::Cloud(bucket, key) => (self.store_of(bucket)?, cloud::path(key)?),
             Location::Web(_) => return Err(unusable(&"it is on a web server")),
         };
-        // Given a `file:` URL, the Delta kernel would look on disk for itself, past the store.
+        // With a `file:` URL, the Delta kernel would read the disk directly and bypass the object store.
         let host = xxh3_128(folder.to_string().as_bytes());
         let url = Url::parse(&format!("ingestia://t{host:x}/")).map_err(Error::internal)?;
         let store: Arc<dyn ObjectStore> = Arc::new(PrefixStore::new(root, prefix));
         let log = default_logstore(store.clone(), store.clone(), &url, &StorageConfig::default());
-        Ok(TableStore { folder: folder.clone(), store, log, storage: self.clone() })
+        Ok(TableStore { folder: folder.clone(), object_store: store, log, storage: self.clone() })
     }
 
     fn store_of(&self, bucket: &Bucket) -> Result<Arc<dyn ObjectStore>> {
@@ -121,18 +123,18 @@ impl Storage {
     }
 }
 
-/// One table's folder.
+/// The object store and Delta log store of one table's folder.
 #[derive(Debug, Clone)]
 pub struct TableStore {
     pub folder: Location,
-    /// Paths in it are relative to the folder.
-    pub store: Arc<dyn ObjectStore>,
+    /// Paths in this store are relative to the folder.
+    pub object_store: Arc<dyn ObjectStore>,
     pub log: LogStoreRef,
     pub(super) storage: Storage,
 }
 
 impl TableStore {
-    /// The bucket that its files really go to.
+    /// Returns the bucket that writes really go to. Returns `None` on a local disk and in a dry run.
     pub(super) fn bucket(&self) -> Option<&Bucket> {
         match &self.folder {
             Location::Cloud(bucket, _) if self.storage.layers.is_none() => Some(bucket),
@@ -148,27 +150,27 @@ impl TableStore {
         self.bucket().is_some()
     }
 
-    /// The store's own fault, if that is what a library's error is about.
-    pub fn fault_in(&self, error: &dyn std::fmt::Display) -> Option<Error> {
+    /// Recovers the storage error that a library's error wraps, if there is one.
+    pub fn storage_error_in(&self, error: &dyn std::fmt::Display) -> Option<Error> {
         let Location::Cloud(bucket, _) = &self.folder else { return None };
-        bucket.fault_in(error)
+        bucket.storage_error_in(error)
     }
 
-    /// The folder of this table's quarantine.
+    /// Returns the store of this table's quarantine table.
     pub fn quarantine(&self) -> Result<Self> {
-        self.storage.place(&self.folder.quarantine())
+        self.storage.table_store(&self.folder.quarantine())
     }
 
-    /// Everything in the folder.
+    /// Lists the folder recursively.
     pub async fn objects(&self) -> Result<Vec<ObjectMeta>> {
-        Ok(self.store.list(None).try_collect().await?)
+        Ok(self.object_store.list(None).try_collect().await?)
     }
 
-    /// The store and path of a data file. Those of a shallow clone are in another table's folder.
-    pub(super) fn home_of(&self, file: &DataFile) -> Result<(Arc<dyn ObjectStore>, StorePath)> {
+    /// Returns the store and path of a data file. The files of a shallow clone are in another table's folder.
+    pub(super) fn locate(&self, file: &DataFile) -> Result<(Arc<dyn ObjectStore>, StorePath)> {
         let logged = file.add.path.as_str();
         let elsewhere = match &self.folder {
-            _ if self.inside(logged).is_some() => None,
+            _ if self.relative_path(logged).is_some() => None,
             Location::Local(_) => {
                 logged.strip_prefix("file:").map(|path| (self.storage.local.clone(), path.to_owned()))
             }
@@ -180,19 +182,19 @@ impl TableStore {
         };
         match elsewhere {
             Some((store, path)) => Ok((store, cloud::path(path.trim_start_matches('/'))?)),
-            None => Ok((self.store.clone(), file.path.clone())),
+            None => Ok((self.object_store.clone(), file.path.clone())),
         }
     }
 
-    /// A file that the log names. Some writers name it by its whole URL.
+    /// Converts a path from the log to a path in this store. Some writers log absolute URLs.
     pub fn path_of(&self, logged: &str) -> StorePath {
-        let inner = self.inside(logged);
+        let inner = self.relative_path(logged);
         let inner = inner.as_deref().unwrap_or(logged);
         StorePath::parse(inner).unwrap_or_else(|_| StorePath::from(inner))
     }
 
-    /// The part of a whole URL that lies in this folder.
-    fn inside(&self, logged: &str) -> Option<String> {
+    /// Returns an absolute URL's path relative to this folder, or `None` if the URL points elsewhere.
+    fn relative_path(&self, logged: &str) -> Option<String> {
         match &self.folder {
             Location::Local(folder) => logged.strip_prefix("file:").and_then(|rest| {
                 let whole = Path::new("/").join(rest.trim_start_matches('/'));
@@ -211,7 +213,7 @@ impl TableStore {
     }
 }
 
-/// The folders of tables that were given a location inside the listed one.
+/// Returns the folders of other tables whose location is inside the listed folder.
 pub fn nested_tables(objects: &[ObjectMeta]) -> impl Iterator<Item = StorePath> {
     let folders: BTreeSet<_> = objects
         .iter()

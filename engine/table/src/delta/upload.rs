@@ -1,4 +1,4 @@
-//! A data file on its way into a table's folder.
+//! Streams a data file into a table's folder.
 
 use bytes::Bytes;
 use ingestia_common::error::Result;
@@ -8,17 +8,18 @@ use object_store::{MultipartUpload, ObjectStoreExt};
 
 use super::storage::TableStore;
 
+/// The upload of one data file.
 pub enum Upload {
-    /// A disk takes pieces of any size.
+    /// To a local disk, which accepts parts of any size.
     Direct(Box<dyn MultipartUpload>),
     Cloud(cloud::Upload),
 }
 
 impl Upload {
-    pub async fn begin(place: &TableStore, path: &Path) -> Result<Self> {
-        Ok(match place.bucket() {
-            Some(bucket) => Self::Cloud(cloud::Upload::new(bucket, place.store.clone(), path.clone())),
-            None => Self::Direct(place.store.put_multipart(path).await?),
+    pub async fn begin(store: &TableStore, path: &Path) -> Result<Self> {
+        Ok(match store.bucket() {
+            Some(bucket) => Self::Cloud(cloud::Upload::new(bucket, store.object_store.clone(), path.clone())),
+            None => Self::Direct(store.object_store.put_multipart(path).await?),
         })
     }
 

@@ -1,4 +1,4 @@
-//! Compares the constraints, and then the rules and settings that shape new rows only.
+//! Compares the constraints, and then the rules and settings that affect new rows only.
 
 use std::collections::BTreeMap;
 
@@ -14,28 +14,28 @@ use crate::run_log::{
 
 type Words = BTreeMap<String, String>;
 
-fn words<'a>(all: &'a Words, what: &str) -> Option<&'a str> {
-    all.get(what).map(String::as_str)
+fn words<'a>(all: &'a Words, label: &str) -> Option<&'a str> {
+    all.get(label).map(String::as_str)
 }
 
-/// `what` is added, changed or dropped.
-fn change(class: ChangeClass, kind: ChangeKind, what: &str) -> Change {
+/// Builds a change that adds, changes or drops `label`.
+fn change(class: ChangeClass, kind: ChangeKind, label: &str) -> Change {
     let verb = match kind {
         ChangeKind::Add => "add",
         ChangeKind::Drop => "drop",
         _ => "change",
     };
-    Change::new(class, format!("{verb} {what}")).of_kind(kind)
+    Change::new(class, format!("{verb} {label}")).of_kind(kind)
 }
 
-/// The keys whose values differ: the new and changed ones, and then those that are gone.
+/// Returns the keys whose values differ: first the added and changed keys, then the dropped keys.
 fn differences<'a>(old: &'a Words, new: &'a Words) -> impl Iterator<Item = (&'a str, ChangeKind)> {
-    let present = new.iter().filter_map(|(what, value)| match old.get(what) {
-        None => Some((what.as_str(), ChangeKind::Add)),
-        Some(old) => (old != value).then_some((what.as_str(), ChangeKind::Alter)),
+    let present = new.iter().filter_map(|(label, value)| match old.get(label) {
+        None => Some((label.as_str(), ChangeKind::Add)),
+        Some(old) => (old != value).then_some((label.as_str(), ChangeKind::Alter)),
     });
-    let gone = old.keys().filter(|what| !new.contains_key(*what));
-    present.chain(gone.map(|what| (what.as_str(), ChangeKind::Drop)))
+    let gone = old.keys().filter(|label| !new.contains_key(*label));
+    present.chain(gone.map(|label| (label.as_str(), ChangeKind::Drop)))
 }
 
 fn wording(declared: Option<&DictionarySummary>) -> Wording {
@@ -43,7 +43,7 @@ fn wording(declared: Option<&DictionarySummary>) -> Wording {
 }
 
 impl Evolution {
-    /// A constraint is known by its meaning, so that renaming it costs nothing.
+    /// Compares constraints by the hash of their meaning, so that a renamed constraint is not checked again.
     pub(super) fn compare_constraints(
         &mut self,
         plan: &Plan,
@@ -51,10 +51,11 @@ impl Evolution {
         earlier: Option<&DictionarySummary>,
     ) {
         let known = earlier.map(|earlier| earlier.constraints.clone()).unwrap_or_default();
-        let (old, new) = (wording(earlier).constraints, wording(Some(&self.declared)).constraints);
-        let retyped = !self.trial.columns.is_empty() && self.is_migration();
+        let old = wording(earlier).constraints;
+        let new = wording(Some(&self.declared)).constraints;
+        let retyped = !self.backfill.columns.is_empty() && self.is_migration();
         for (check, now) in
-            plan.checks.iter().filter_map(|check| Some((check, run_log::promise(plan, check)?)))
+            plan.checks.iter().filter_map(|check| Some((check, run_log::declared_constraint(plan, check)?)))
         {
             let name = &check.name;
             // Another tool may have dropped the CHECK, and written rows that break it.
@@ -68,19 +69,19 @@ impl Evolution {
                 self.push(change.between(words(&old, name), words(&new, name)).tried_as(name));
             }
             // A new type can make distinct values equal.
-            if !holds || (retyped && check.severity != Severity::Warn && run_log::is_claim(check)) {
-                self.trial.checks.push(check.clone());
+            if !holds || (retyped && check.severity != Severity::Warn && run_log::is_unique_constraint(check)) {
+                self.backfill.checks.push(check.clone());
             }
         }
-        for (name, promise) in &known {
+        for (name, constraint) in &known {
             let now = &self.declared.constraints;
-            match now.values().filter(|now| now.meaning == promise.meaning).map(|now| now.binds).max() {
+            match now.values().filter(|now| now.meaning == constraint.meaning).map(|now| now.binds).max() {
                 None if !now.contains_key(name) => {
                     let change =
                         change(ChangeClass::Safe, ChangeKind::Drop, &format!("the constraint `{name}`"));
                     self.push(change.between(words(&old, name), None));
                 }
-                Some(false) if promise.binds => {
+                Some(false) if constraint.binds => {
                     self.note(ChangeClass::Safe, format!("let the constraint `{name}` only warn"))
                 }
                 _ => {}
@@ -88,30 +89,34 @@ impl Evolution {
         }
     }
 
-    /// These changes need no commit of their own: the next run that loads rows records them.
+    /// Compares rules and settings. These changes need no commit of their own: the next run that loads rows records
+    /// them.
     pub(super) fn compare_rules(&mut self, plan: &Plan, earlier: &DictionarySummary) {
-        let (old, new) = (wording(Some(earlier)), wording(Some(&self.declared)));
+        let old = wording(Some(earlier));
+        let new = wording(Some(&self.declared));
         let checks: Words =
-            run_log::rules(plan).into_iter().filter_map(|rule| Some((rule.what, rule.check?))).collect();
+            run_log::rules(plan).into_iter().filter_map(|rule| Some((rule.label, rule.check?))).collect();
         let mut changes = Vec::new();
-        for (what, kind) in differences(&earlier.rules, &self.declared.rules) {
-            let (before, after) = (words(&old.rules, what), words(&new.rules, what));
-            // Their hash also covers the source's table or query, which has a change of its own.
-            let is_told = what == READ_OPTIONS
+        for (label, kind) in differences(&earlier.rules, &self.declared.rules) {
+            let before = words(&old.rules, label);
+            let after = words(&new.rules, label);
+            // The hash of the read options also covers the source's table or query, whose change is reported
+            // separately.
+            let is_reported = label == READ_OPTIONS
                 && before == after
                 && old.settings.get(SOURCE) != new.settings.get(SOURCE);
-            if (what, kind) == (DELETE_MISSING, ChangeKind::Add) {
-                let mut change = change(ChangeClass::Checked, kind, what).between(before, after);
+            if (label, kind) == (DELETE_MISSING, ChangeKind::Add) {
+                let mut change = change(ChangeClass::Checked, kind, label).between(before, after);
                 change.touches = Touch::Rows;
                 changes.push(
                     change.with_help(
                         "the next file removes the stored keys that it lacks, up to `max_removed`",
                     ),
                 );
-            } else if !is_told {
-                let mut change = change(ChangeClass::Safe, kind, what).between(before, after);
-                change.check = checks.get(what).cloned();
-                change.touches = run_log::column_of(what)
+            } else if !is_reported {
+                let mut change = change(ChangeClass::Safe, kind, label).between(before, after);
+                change.check = checks.get(label).cloned();
+                change.touches = run_log::column_of(label)
                     .map_or(Touch::Rows, |name| Touch::Columns(vec![name.to_owned()]));
                 changes.push(change);
             }
@@ -126,15 +131,15 @@ impl Evolution {
             self.push(change);
         }
         if earlier.wording.is_some() {
-            self.compare_secrecy(plan, &old);
+            self.compare_masking(plan, &old);
         }
     }
 
-    /// Unlike the other settings, this bears on the stored rows too: on what is told of them.
-    fn compare_secrecy(&mut self, plan: &Plan, old: &Wording) {
+    /// Compares the masked columns. Unlike other settings, masking also affects what is reported about stored rows.
+    fn compare_masking(&mut self, plan: &Plan, old: &Wording) {
         let marks = plan.marks();
         for (at, (column, is_masked)) in plan.columns.iter().zip(plan.masked()).enumerate() {
-            let ColumnSource::Column(stored, _) = &self.origins[at].1 else { continue };
+            let ColumnSource::Column(stored, _) = &self.column_sources[at].1 else { continue };
             let (verb, help) = match (old.masked.contains(stored), is_masked) {
                 (true, false) => {
                     ("stop hiding", "reports and messages will show them, also those stored already")
@@ -163,20 +168,20 @@ impl Evolution {
     ) -> Vec<Change> {
         let may_mirror =
             plan.write_mode.upserts() && !plan.keeps_missing && plan.source.tables().next().is_some();
-        let altered = |what: String| change(ChangeClass::Safe, ChangeKind::Alter, &what);
-        let settings = differences(&old.settings, &new.settings).map(|(what, kind)| {
-            let mut change = change(ChangeClass::Safe, kind, what);
+        let altered = |label: String| change(ChangeClass::Safe, ChangeKind::Alter, &label);
+        let settings = differences(&old.settings, &new.settings).map(|(label, kind)| {
+            let mut change = change(ChangeClass::Safe, kind, label);
             change.touches = Touch::Rows;
-            change.may_drop_rows = what == OVERWRITE_SCOPE && self.starts_overwriting;
-            if may_mirror && [SOURCE, KEEPS_MISSING].contains(&what) {
+            change.may_drop_rows = label == OVERWRITE_SCOPE && self.starts_overwriting;
+            if may_mirror && [SOURCE, KEEPS_MISSING].contains(&label) {
                 change.class = ChangeClass::Checked;
                 change = change.with_help(
                     "the next run may remove the stored keys that the source lacks, up to `max_removed`",
                 );
             }
-            change.between(words(&old.settings, what), words(&new.settings, what))
+            change.between(words(&old.settings, label), words(&new.settings, label))
         });
-        // What is left to differ is the severity or `max_failures`.
+        // These constraints have the same meaning as before, so only the severity or `max_failures` can differ.
         let constraints = differences(&old.constraints, &new.constraints)
             .filter(|(name, _)| earlier.constraints.get(*name) == self.declared.constraints.get(*name))
             .map(|(name, _)| {
@@ -185,10 +190,10 @@ impl Evolution {
             });
         let columns = differences(&old.columns, &new.columns).filter(|(name, _)| self.keeps_column(name));
         let columns = columns.map(|(name, _)| {
-            let traits = |all| words(all, name).or(Some(DEFAULTS));
+            let column_settings = |all| words(all, name).or(Some(DEFAULTS));
             altered(format!("the settings of `{name}`"))
                 .of_columns(&[name])
-                .between(traits(&old.columns), traits(&new.columns))
+                .between(column_settings(&old.columns), column_settings(&new.columns))
         });
         settings.chain(constraints).chain(columns).collect()
     }

@@ -14,7 +14,8 @@ use crate::schema::{IS_CURRENT, Layout, VALID_FROM, VALID_TO};
 
 const MERGE_SCHEMA: &str = "set `table.merge_schema: true` to let the dictionary add columns";
 
-pub(super) fn origins(
+/// Returns the type of each column of the layout, and the stored column that supplies its values.
+pub(super) fn column_sources(
     plan: &Plan,
     layout: &Layout,
     stored: &TableMetadata,
@@ -34,7 +35,7 @@ pub(super) fn origins(
         renamed[at].or_else(|| find(&layout.fields[at].name).filter(|field| !renamed.contains(&Some(field))))
     };
     let origin = |at: usize| {
-        // A table that turns into scd2 has one version of each key so far.
+        // A table that becomes scd2 has one version of each key, so `_valid_from` comes from the version column.
         let found = source(at).or_else(|| {
             plan.version_column().filter(|_| layout.fields[at].name == VALID_FROM).and_then(source)
         });
@@ -47,7 +48,7 @@ pub(super) fn origins(
     (0..layout.fields.len()).map(|at| (layout.fields[at].data_type.clone(), origin(at))).collect()
 }
 
-/// `has_rows`: some stored rows will outlive the run.
+/// Records the changes of columns and partitions. `has_rows` is true if some stored rows will outlive the run.
 pub(super) fn compare(
     evolution: &mut Evolution,
     plan: &Plan,
@@ -55,12 +56,12 @@ pub(super) fn compare(
     before: &StoredTable,
     has_rows: bool,
 ) {
-    let stored = before.definition;
+    let stored = before.metadata;
     let mut added = Vec::new();
     for (at, field) in layout.fields.iter().enumerate() {
         let is_validity = [VALID_FROM, VALID_TO, IS_CURRENT].contains(&field.name.as_str());
-        match evolution.origins[at].1.clone() {
-            // They follow the version column, whose change is told.
+        match evolution.column_sources[at].1.clone() {
+            // The validity columns follow the version column, whose own change is reported.
             _ if is_validity => {}
             ColumnSource::Column(name, _) => {
                 stored.field(&name).into_iter().for_each(|old| compare_field(evolution, at, field, old))
@@ -81,7 +82,7 @@ pub(super) fn compare(
             _ => {
                 let description = format!("add the column `{}` ({})", field.name, field.data_type);
                 let change = addition(description, (!plan.merge_schema).then_some(MERGE_SCHEMA));
-                evolution.push(change.between(None, run_log::traits(&plan.columns[at]).as_deref()));
+                evolution.push(change.between(None, run_log::column_settings(&plan.columns[at]).as_deref()));
             }
         }
     }
@@ -97,11 +98,11 @@ pub(super) fn compare(
         evolution.push(change.of_kind(ChangeKind::Add));
     }
     let is_kept = |field: &&Field| {
-        let is_helper =
+        let is_partition_field =
             field.name.starts_with("_partition_") && stored.partition_columns.contains(&field.name);
-        is_helper
+        is_partition_field
             || evolution
-                .origins
+                .column_sources
                 .iter()
                 .any(|(_, origin)| matches!(origin, ColumnSource::Column(name, _) if *name == field.name))
     };
@@ -116,9 +117,9 @@ pub(super) fn compare(
     compare_partitions(evolution, layout, before);
 }
 
-/// New columns, which are refused while they lack something.
-fn addition(description: String, lacks: Option<&str>) -> Change {
-    let change = match lacks {
+/// Builds a change that adds columns. If `obstacle` is set, the change is refused with that text as its help.
+fn addition(description: String, obstacle: Option<&str>) -> Change {
+    let change = match obstacle {
         Some(help) => Change::new(ChangeClass::Refused, description).with_help(help),
         None => Change::new(ChangeClass::Safe, description),
     };
@@ -149,30 +150,30 @@ fn compare_field(evolution: &mut Evolution, at: usize, new: &Field, old: &Field)
         _ => {}
     }
     if old.data_type != new.data_type || (old.nullable && !new.nullable) {
-        evolution.trial.columns.push(at);
+        evolution.backfill.columns.push(at);
     }
 }
 
 fn compare_partitions(evolution: &mut Evolution, layout: &Layout, before: &StoredTable) {
-    let stored = before.definition;
-    let fits = |helper: &PartitionField| {
-        let field = stored.field(&helper.name).filter(|field| stored.partition_columns.contains(&field.name));
+    let stored = before.metadata;
+    let fits = |partition_field: &PartitionField| {
+        let field = stored.field(&partition_field.name).filter(|field| stored.partition_columns.contains(&field.name));
         field.is_some_and(|field| match field.metadata.get(GRAIN) {
-            _ if field.data_type != layout.helper_type(helper) => false,
-            Some(grain) => *grain == helper.grain.to_string(),
+            _ if field.data_type != layout.partition_type(partition_field) => false,
+            Some(grain) => *grain == partition_field.grain.to_string(),
             None => before
                 .files
                 .iter()
-                .filter_map(|file| file.partition_value(&helper.name))
-                .all(|value| may_be(helper.grain, value)),
+                .filter_map(|file| file.partition_value(&partition_field.name))
+                .all(|value| may_be(partition_field.grain, value)),
         })
     };
-    if stored.partition_columns.len() == layout.helpers.len() && layout.helpers.iter().all(fits) {
+    if stored.partition_columns.len() == layout.partition_fields.len() && layout.partition_fields.iter().all(fits) {
         return;
     }
-    let describe = |definition: &TableMetadata| {
-        let each = definition.partition_columns.iter().map(|name| {
-            let grain = definition.field(name).and_then(|field| field.metadata.get(GRAIN)?.as_str());
+    let describe = |metadata: &TableMetadata| {
+        let each = metadata.partition_columns.iter().map(|name| {
+            let grain = metadata.field(name).and_then(|field| field.metadata.get(GRAIN)?.as_str());
             grain.map_or_else(
                 || name.clone(),
                 |grain| format!("{}: {grain}", name.trim_start_matches("_partition_")),
@@ -181,11 +182,12 @@ fn compare_partitions(evolution: &mut Evolution, layout: &Layout, before: &Store
         listed(&each.collect::<Vec<_>>())
     };
     let change =
-        format!("change the partitions from {} to {}", describe(stored), describe(&evolution.definition));
+        format!("change the partitions from {} to {}", describe(stored), describe(&evolution.metadata));
     evolution.note(ChangeClass::Rewrite, change);
 }
 
-/// Whether another tool's helper could have this grain. Its buckets may come from any hash.
+/// Whether a partition value that another tool wrote could have this grain. Buckets never match, because the other tool
+/// may have used any hash.
 fn may_be(grain: Partition, value: &str) -> bool {
     match grain {
         Partition::Value => true,

@@ -1,4 +1,4 @@
-//! The Delta metadata that a dictionary calls for. What other tools put there stays.
+//! Builds the Delta metadata that a dictionary requires. Metadata that other tools added is preserved.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,7 +15,7 @@ use crate::delta::{ColumnSource, Field, TableMetadata};
 use crate::run_log::{DictionarySummary, masked_names};
 use crate::schema::Layout;
 
-/// The key in a helper column's metadata that tells its grain.
+/// The metadata key that holds a partition field's grain.
 pub const GRAIN: &str = "ingestia.partition";
 pub const COMMENT: &str = "comment";
 const TAGS: &str = "ingestia.tags";
@@ -23,16 +23,16 @@ const TAGS: &str = "ingestia.tags";
 /// The description of a check that is not the dictionary's.
 pub const FOREIGN_CHECK: &str = "A CHECK that another tool put on the table.";
 
-/// The definition, and those of its CHECKs that are ours.
-pub(super) fn wanted(
+/// Returns the required metadata, and the CHECK constraints in it that Ingestia owns.
+pub(super) fn required_metadata(
     plan: &Plan,
     layout: &Layout,
-    origins: &[(DataType, ColumnSource)],
+    column_sources: &[(DataType, ColumnSource)],
     stored: &TableMetadata,
     earlier: Option<&DictionarySummary>,
 ) -> (TableMetadata, BTreeMap<String, String>) {
     let mut fields = layout.fields.clone();
-    for ((field, column), (_, origin)) in fields.iter_mut().zip(&plan.columns).zip(origins) {
+    for ((field, column), (_, origin)) in fields.iter_mut().zip(&plan.columns).zip(column_sources) {
         if let ColumnSource::Column(name, _) = origin {
             field.metadata = stored.field(name).map(|old| old.metadata.clone()).unwrap_or_default();
             let was_ours = earlier.is_some_and(|earlier| earlier.described_columns.contains(name));
@@ -41,7 +41,7 @@ pub(super) fn wanted(
             });
         }
         field.metadata.extend(column.description.iter().map(|text| (COMMENT.to_owned(), json!(text))));
-        // Readers differ on metadata that is not text.
+        // Tags are joined into one string, because readers disagree on metadata that is not text.
         field
             .metadata
             .extend((!column.tags.is_empty()).then(|| (TAGS.to_owned(), json!(column.tags.join(", ")))));
@@ -58,9 +58,9 @@ pub(super) fn wanted(
     for field in &mut fields[plan.columns.len()..] {
         field.metadata = stored.field(&field.name).map(|old| old.metadata.clone()).unwrap_or_default();
     }
-    fields.extend(layout.helpers.iter().map(|helper| {
-        let metadata = [(GRAIN.to_owned(), json!(helper.grain.to_string()))].into_iter().collect();
-        Field { metadata, ..Field::new(&helper.name, layout.helper_type(helper)) }
+    fields.extend(layout.partition_fields.iter().map(|partition_field| {
+        let metadata = [(GRAIN.to_owned(), json!(partition_field.grain.to_string()))].into_iter().collect();
+        Field { metadata, ..Field::new(&partition_field.name, layout.partition_type(partition_field)) }
     }));
 
     let mut properties = stored.properties.clone();
@@ -83,15 +83,16 @@ pub(super) fn wanted(
     let kept_description =
         stored.description.clone().filter(|_| !earlier.is_some_and(|earlier| earlier.has_description));
     let description = plan.description.clone().or(kept_description);
-    let mut partition_columns = layout.helper_names();
-    // Moving columns about in the dictionary does not repartition the table.
+    let mut partition_columns = layout.partition_names();
+    // Reordering the dictionary's columns does not repartition the table.
     if BTreeSet::from_iter(&partition_columns) == BTreeSet::from_iter(&stored.partition_columns) {
         partition_columns.clone_from(&stored.partition_columns);
     }
     (TableMetadata { description, fields, partition_columns, properties }, ours)
 }
 
-/// A `check` as a Delta CHECK. There NULL is a violation, so it is let through by name.
+/// Renders a `check` constraint as the SQL of a Delta CHECK. Delta treats NULL as a violation, so the SQL allows NULL
+/// explicitly.
 fn portable(check: &Check) -> Option<String> {
     let Test::Constraint { expr } = &check.test else { return None };
     let sql = expr.portable().filter(|_| check.severity != Severity::Warn)?;
@@ -104,9 +105,10 @@ fn portable(check: &Check) -> Option<String> {
     }
 }
 
+/// Compiles the CHECK constraints and length limits that other tools added to the table.
 pub(super) fn foreign_checks(
     plan: &Plan,
-    definition: &TableMetadata,
+    metadata: &TableMetadata,
     declared: &DictionarySummary,
 ) -> Result<Vec<Check>> {
     let mut scope = Scope::new();
@@ -136,12 +138,13 @@ pub(super) fn foreign_checks(
             test: Test::Rule { expr, wants: format!("the table's own CHECK ({sql}) must be true") },
         })
     };
-    let lengths: Vec<_> = definition.fields.iter().filter_map(length_limit).collect();
+    let lengths: Vec<_> = metadata.fields.iter().filter_map(length_limit).collect();
     let lengths = lengths.iter().map(|(name, sql)| (name.as_str(), sql.as_str()));
-    definition.constraints().filter(|(name, sql)| !is_ours(name, sql)).chain(lengths).map(check).collect()
+    metadata.constraints().filter(|(name, sql)| !is_ours(name, sql)).chain(lengths).map(check).collect()
 }
 
-/// Spark stores `varchar(n)` and `char(n)` as a string with a note, and its writers enforce the length.
+/// Returns the name and SQL of a column's length limit. Spark stores `varchar(n)` and `char(n)` as an annotated string,
+/// and its writers enforce the length.
 fn length_limit(field: &Field) -> Option<(String, String)> {
     let note = field
         .metadata
@@ -153,36 +156,38 @@ fn length_limit(field: &Field) -> Option<(String, String)> {
     Some((format!("length:{}", field.name), format!("{column} IS NULL OR length({column}) <= {most}")))
 }
 
-/// Whether the table needs a commit to have the wanted definition. Format 1 kept its marks in the run records
-/// alone, and they move into the metadata with the next commit that is due anyway.
+/// Whether the table needs a commit to reach the required metadata.
+///
+/// Format version 1 kept the sensitivity flags in the run records only. They alone cause no commit, and move into the
+/// metadata with the next one.
 pub(super) fn differs(
-    wanted: &TableMetadata,
+    required: &TableMetadata,
     stored: &TableMetadata,
     plan: &Plan,
     earlier: Option<&DictionarySummary>,
 ) -> bool {
-    let mut wanted = wanted.clone();
+    let mut required = required.clone();
     if stored.fields.iter().all(|field| !field.metadata.contains_key(MARK))
         && earlier.is_some_and(|earlier| earlier.masked() == masked_names(plan))
     {
-        wanted
+        required
             .fields
             .iter_mut()
             .for_each(|field| field.metadata.retain(|key, _| key != MARK && key != ORIGIN));
     }
-    wanted != *stored
+    required != *stored
 }
 
-/// Tells the changes of descriptions and properties.
+/// Records the changes of descriptions, tags, column order and properties.
 pub(super) fn compare(evolution: &mut Evolution, stored: &TableMetadata) {
-    let wanted = &evolution.definition;
+    let required = &evolution.metadata;
     let safe = |description: String| Change::new(ChangeClass::Safe, description);
     let mut changes = Vec::new();
-    if wanted.description != stored.description {
+    if required.description != stored.description {
         let change = safe("change the table's description".to_owned());
-        changes.push(change.between(stored.description.as_deref(), wanted.description.as_deref()));
+        changes.push(change.between(stored.description.as_deref(), required.description.as_deref()));
     }
-    for (field, old) in wanted.fields.iter().filter_map(|field| Some((field, stored.field(&field.name)?))) {
+    for (field, old) in required.fields.iter().filter_map(|field| Some((field, stored.field(&field.name)?))) {
         let changed = [(COMMENT, "description"), (TAGS, "tags")]
             .into_iter()
             .filter(|(key, _)| field.metadata.get(*key) != old.metadata.get(*key));
@@ -198,12 +203,12 @@ pub(super) fn compare(evolution: &mut Evolution, stored: &TableMetadata) {
             .map(|field| field.name.clone())
             .collect()
     };
-    if shared(wanted, stored) != shared(stored, wanted) {
+    if shared(required, stored) != shared(stored, required) {
         changes.push(safe("reorder the columns".to_owned()));
     }
-    let keys: BTreeSet<_> = wanted.properties.keys().chain(stored.properties.keys()).collect();
+    let keys: BTreeSet<_> = required.properties.keys().chain(stored.properties.keys()).collect();
     for key in keys.into_iter().filter(|key| !key.starts_with(&TableMetadata::constraint_key(""))) {
-        let [before, after] = [stored, wanted].map(|side| side.properties.get(key).map(String::as_str));
+        let [before, after] = [stored, required].map(|side| side.properties.get(key).map(String::as_str));
         let change = match after {
             _ if after == before => continue,
             Some(value) => safe(format!("set the property `{key}` to `{value}`"))
@@ -215,8 +220,9 @@ pub(super) fn compare(evolution: &mut Evolution, stored: &TableMetadata) {
     evolution.changes.extend(changes);
 }
 
-/// The key in a column's metadata: `true`, or `false` for a column that is hidden in its own table alone.
+/// The metadata key of a sensitive column. Its value is `true`, or `false` if the column is masked in its own table
+/// only.
 pub const MARK: &str = "ingestia.sensitive";
 
-/// The key that names the column from which the mark was inherited.
+/// The metadata key that names the column from which the sensitivity flag was inherited.
 pub const ORIGIN: &str = "ingestia.sensitiveFrom";

@@ -1,6 +1,7 @@
-//! Guards what is stored by the digest of a key or version: tombstones, traces and held marks.
+//! Protects the state that identifies rows by a digest of their key or version: tombstones, key logs and the files of
+//! `watermark.held`.
 //!
-//! The values behind a digest are not stored, so it cannot be made anew for another type or column.
+//! The hashed values are not stored, so a digest cannot be recomputed for another type or column.
 
 use ingestia_core::outcome::{Change, ChangeClass, ChangeKind};
 use ingestia_core::plan::{Plan, WriteMode};
@@ -10,39 +11,40 @@ use super::{Evolution, StoredTable};
 use crate::delta::ColumnSource;
 use crate::run_log::RunState;
 
-/// Which digests a table relies on in every later load.
+/// The kinds of stored digest that every later load of a table depends on.
 #[derive(Clone, Copy, Default)]
 pub struct StoredDigests {
-    /// Of deleted keys.
+    /// Digests of deleted keys.
     tombstones: bool,
-    /// Of the keys and versions of a database's rows that went to quarantine or were reverted.
-    held_marks: bool,
+    /// Digests of the keys and versions of database rows that were quarantined or reverted.
+    quarantined_rows: bool,
 }
 
 impl StoredDigests {
     pub fn of(state: &RunState) -> Self {
-        let held_marks = state.watermark.as_ref().is_some_and(|watermark| !watermark.held.is_empty());
-        Self { tombstones: !state.tombstones.is_empty(), held_marks }
+        let quarantined_rows = state.watermark.as_ref().is_some_and(|watermark| !watermark.held.is_empty());
+        Self { tombstones: !state.tombstones.is_empty(), quarantined_rows }
     }
 
-    /// What a table that is loaded under this plan has in the ordinary course, where its lake is not at hand.
+    /// Returns the digests that a table loaded under `plan` would normally have. This is for planning without a lake.
     pub(super) fn possible_under(plan: &Plan) -> Self {
-        Self { tombstones: plan.delete_when.is_some() && plan.version_column().is_some(), held_marks: false }
+        Self { tombstones: plan.delete_when.is_some() && plan.version_column().is_some(), quarantined_rows: false }
     }
 
     fn describe(self) -> Option<&'static str> {
-        let held = self.held_marks.then_some("the database rows that were quarantined or reverted");
-        self.tombstones.then_some("the keys that were deleted").or(held)
+        let quarantined = self.quarantined_rows.then_some("the database rows that were quarantined or reverted");
+        self.tombstones.then_some("the keys that were deleted").or(quarantined)
     }
 }
 
-/// Refuses a new type under which stored digests would match no row, and asks consent to drop them for another column.
+/// Refuses a type change after which the stored digests would match no row. A change of the key or version column drops
+/// the digests, and so needs a migration.
 pub(super) fn compare(evolution: &mut Evolution, plan: &Plan, before: &StoredTable) {
     let Some(earlier) = before.declared else { return };
     let successor = |name: &String| evolution.successor(plan, name);
     let has_same_columns = earlier.key.iter().map(successor).eq(evolution.key.iter().copied().map(Some))
         && earlier.version.as_ref().map(successor) == plan.version_column().map(Some);
-    let is_rehashed = |column: &usize| match &evolution.origins[*column] {
+    let is_rehashed = |column: &usize| match &evolution.column_sources[*column] {
         (new, ColumnSource::Column(_, old)) => !keeps_digest(old, new, plan.source.timezone.is_some()),
         _ => false,
     };
@@ -50,13 +52,13 @@ pub(super) fn compare(evolution: &mut Evolution, plan: &Plan, before: &StoredTab
     let version = plan.version_column().filter(is_rehashed);
     let is_new_epoch = !has_same_columns || key.or(version).is_some();
     evolution.declared.digest_epoch = earlier.digest_epoch + u32::from(is_new_epoch);
-    // An overwrite goes by no digest.
+    // An overwrite uses no digests.
     if plan.write_mode == WriteMode::Overwrite {
         return;
     }
 
     let mut stored = before.digests;
-    stored.held_marks &= plan.watermark_column().is_some();
+    stored.quarantined_rows &= plan.watermark_column().is_some();
     if !has_same_columns {
         if let Some(rows) = stored.describe() {
             let description = format!("forget {rows}, so that their old rows can load again");
@@ -64,10 +66,11 @@ pub(super) fn compare(evolution: &mut Evolution, plan: &Plan, before: &StoredTab
         }
         return;
     }
-    // A tombstone holds its version as a value, which is converted.
+    // A tombstone stores its version as a value, which can be cast. Only its key is hashed.
     stored.tombstones &= key.is_some();
     if let Some((column, rows)) = key.or(version).zip(stored.describe()) {
-        let (name, data_type) = (&plan.columns[column].name, &plan.columns[column].data_type);
+        let name = &plan.columns[column].name;
+        let data_type = &plan.columns[column].data_type;
         evolution.refuse(
             format!("recognise {rows} once `{name}` is {data_type}: only their hashes are stored"),
             "keep the type, or reload with `apply --rebuild`",
@@ -75,8 +78,10 @@ pub(super) fn compare(evolution: &mut Evolution, plan: &Plan, before: &StoredTab
     }
 }
 
-/// Whether every source value that both types can hold has the same digest in either. Text has many spellings
-/// of one value, a float rounds, and a declared zone shifts an instant.
+/// Whether every source value that fits both types has the same digest in both.
+///
+/// That fails for text, which has many forms of one value, for floats, which round, and for instants that a declared
+/// time zone shifts.
 fn keeps_digest(old: &DataType, new: &DataType, has_timezone: bool) -> bool {
     let digits = match old {
         DataType::TinyInt => Some(3),

@@ -1,4 +1,8 @@
-//! How a dictionary differs from its stored table, and what it takes to bring the table along.
+//! Schema evolution: compares a dictionary with its stored table, and works out how to bring the table up to date.
+//!
+//! [`Evolution::new`] compares the columns, keys, constraints, metadata and rules with those of a [`StoredTable`]. It
+//! classifies each change as safe, checked, a rewrite or refused, and collects the [`BackfillChecks`] that the stored
+//! rows must pass. [`Evolution::consent`] then fails if a change may not be applied.
 
 mod checks;
 mod columns;
@@ -20,39 +24,42 @@ use crate::schema::Layout;
 
 /// The stored side of the comparison.
 pub struct StoredTable<'a> {
-    pub definition: &'a TableMetadata,
+    pub metadata: &'a TableMetadata,
     pub files: &'a [DataFile],
-    /// None for a table that another tool made.
+    /// The dictionary of the last run. `None` for a table that another tool created.
     pub declared: Option<&'a DictionarySummary>,
     pub digests: StoredDigests,
 }
 
+/// The differences between a dictionary and its stored table, and the state that the table must reach.
 #[derive(Clone)]
 pub struct Evolution {
     pub changes: Vec<Change>,
-    pub definition: TableMetadata,
+    /// The metadata that the table must have after the run.
+    pub metadata: TableMetadata,
+    /// The summary of the current dictionary, for the run record.
     pub declared: DictionarySummary,
-    /// Where each column of the layout is in the stored files.
-    pub origins: Vec<(DataType, ColumnSource)>,
-    /// The key's columns, in the order that `declared` has.
+    /// The type of each column of the layout, and its source in the stored files.
+    pub column_sources: Vec<(DataType, ColumnSource)>,
+    /// The indices of the key columns, in the order of `declared.key`.
     pub key: Vec<usize>,
-    pub trial: BackfillChecks,
-    /// The CHECKs that other tools put on the table.
-    /// An error if one cannot be enforced, which matters only to a run.
+    pub backfill: BackfillChecks,
+    /// The CHECK constraints that other tools added to the table. This is an error if one cannot be enforced, which
+    /// matters only when a run starts.
     pub foreign: Result<Vec<Check>>,
-    /// Whether there is something to commit even with no new row.
-    pub is_due: bool,
-    /// False once the key or the version column is another, and the tombstones mean nothing.
+    /// Whether a commit is needed even if there are no new rows.
+    pub needs_commit: bool,
+    /// False if the tombstones no longer apply, as after a change of the key or the version column.
     pub keeps_tombstones: bool,
-    /// Whether the next run overwrites rows that no overwrite has put there.
+    /// Whether the next run overwrites rows that were not written by an overwrite of the same scope.
     pub starts_overwriting: bool,
-    /// Whether a column that was stored as sensitive is so no longer.
+    /// Whether a stored sensitive column is no longer sensitive.
     pub unmasks: bool,
-    /// Whether a column is masked whose values the records of earlier runs may hold.
-    pub masks_anew: bool,
+    /// Whether a column is newly masked, so that earlier run records may contain its values.
+    pub masks_new_columns: bool,
 }
 
-/// What the stored rows must pass first.
+/// The checks that the stored rows must pass before the changes are applied.
 #[derive(Clone, Default)]
 pub struct BackfillChecks {
     /// Columns with a new type, or that may no longer be NULL.
@@ -65,11 +72,12 @@ impl Evolution {
         Self::compare(plan, layout, before, before.is_some_and(|before| !before.files.is_empty()))
     }
 
-    /// What `plan` would find in a lake that has rows loaded under `earlier`, or in an empty one.
+    /// Compares two dictionaries without a lake. The table is assumed to have rows loaded under `earlier`, or not to
+    /// exist if `earlier` is `None`.
     pub fn since(earlier: Option<&Plan>, plan: &Plan) -> Self {
         let stored = earlier.map(|earlier| Self::since(None, earlier));
         let before = stored.as_ref().map(|stored| StoredTable {
-            definition: &stored.definition,
+            metadata: &stored.metadata,
             files: &[],
             declared: Some(&stored.declared),
             digests: earlier.map(StoredDigests::possible_under).unwrap_or_default(),
@@ -86,26 +94,26 @@ impl Evolution {
     fn compare(plan: &Plan, layout: &Layout, before: Option<&StoredTable>, has_rows: bool) -> Self {
         let nothing = TableMetadata::default();
         let (stored, earlier) =
-            before.map_or((&nothing, None), |before| (before.definition, before.declared));
-        let origins = columns::origins(plan, layout, stored, earlier);
-        let (definition, stored_checks) = definition::wanted(plan, layout, &origins, stored, earlier);
+            before.map_or((&nothing, None), |before| (before.metadata, before.declared));
+        let column_sources = columns::column_sources(plan, layout, stored, earlier);
+        let (metadata, stored_checks) = definition::required_metadata(plan, layout, &column_sources, stored, earlier);
         let mut evolution = Self {
             changes: Vec::new(),
             declared: DictionarySummary::of(plan, stored_checks),
             key: plan.key().to_vec(),
-            trial: BackfillChecks::default(),
+            backfill: BackfillChecks::default(),
             foreign: Ok(Vec::new()),
-            is_due: definition::differs(&definition, stored, plan, earlier),
+            needs_commit: definition::differs(&metadata, stored, plan, earlier),
             keeps_tombstones: true,
             starts_overwriting: false,
             unmasks: false,
-            masks_anew: masked_names(plan)
+            masks_new_columns: masked_names(plan)
                 .iter()
                 .any(|name| earlier.is_none_or(|was| !was.masked().contains(name))),
-            definition,
-            origins,
+            metadata,
+            column_sources,
         };
-        evolution.foreign = definition::foreign_checks(plan, &evolution.definition, &evolution.declared);
+        evolution.foreign = definition::foreign_checks(plan, &evolution.metadata, &evolution.declared);
         let Some(before) = before else {
             evolution
                 .push(Change::new(ChangeClass::Safe, "create the table".to_owned()).of_kind(ChangeKind::Add));
@@ -127,10 +135,10 @@ impl Evolution {
         digests::compare(&mut evolution, plan, before);
         evolution.compare_constraints(plan, stored, earlier);
         if evolution.is_migration() {
-            evolution.trial.checks.extend(evolution.foreign.iter().flatten().cloned());
+            evolution.backfill.checks.extend(evolution.foreign.iter().flatten().cloned());
         }
         definition::compare(&mut evolution, stored);
-        evolution.is_due |= !evolution.changes.is_empty();
+        evolution.needs_commit |= !evolution.changes.is_empty();
         earlier.into_iter().for_each(|earlier| evolution.compare_rules(plan, earlier));
         evolution
     }
@@ -139,7 +147,7 @@ impl Evolution {
         self.changes.iter().any(|change| change.class == ChangeClass::Rewrite)
     }
 
-    /// Fails with every change that is refused, or that needs a consent not given.
+    /// Fails with every change that is refused, or that needs `--migrate` when `migrate` is false.
     pub fn consent(&self, migrate: bool) -> Result<()> {
         let blocking = self.changes.iter().filter_map(|change| {
             let (code, lead) = match change.class {
@@ -167,17 +175,18 @@ impl Evolution {
         self.push(Change::new(class, description));
     }
 
-    /// A change that is safe as long as the source can give all the stored rows again.
+    /// Builds a change that is safe as long as the source can supply all the stored rows again.
     fn overwriting(&self, description: String) -> Change {
         let mut change = Change::new(ChangeClass::Safe, description);
         change.may_drop_rows = self.starts_overwriting;
         change
     }
 
-    /// Whether the key's columns are stored as they are declared.
+    /// Whether the table has a key, and its columns are stored under their declared names and types.
     pub fn keeps_key(&self) -> bool {
         let is_kept = |&column: &usize| {
-            let (field, (kind, origin)) = (&self.definition.fields[column], &self.origins[column]);
+            let field = &self.metadata.fields[column];
+            let (kind, origin) = &self.column_sources[column];
             *origin == ColumnSource::Column(field.name.clone(), kind.clone())
         };
         !self.key.is_empty() && self.key.iter().all(is_kept)
@@ -189,14 +198,14 @@ impl Evolution {
 
     /// Whether a stored column stays, under the same name.
     fn keeps_column(&self, name: &str) -> bool {
-        self.definition.fields.iter().zip(&self.origins).any(|(field, (_, origin))| {
+        self.metadata.fields.iter().zip(&self.column_sources).any(|(field, (_, origin))| {
             field.name == name && matches!(origin, ColumnSource::Column(stored, _) if stored == name)
         })
     }
 
-    /// The column that had this name in the stored table.
+    /// Returns the index of the declared column that had this name in the stored table.
     fn successor(&self, plan: &Plan, stored_name: &str) -> Option<usize> {
-        let own = &self.origins[..plan.columns.len()];
+        let own = &self.column_sources[..plan.columns.len()];
         own.iter()
             .position(|(_, origin)| matches!(origin, ColumnSource::Column(name, _) if name == stored_name))
     }
@@ -225,7 +234,8 @@ impl Evolution {
         }
         if earlier.version.as_ref().map(|name| self.successor(plan, name)) != plan.version_column().map(Some)
         {
-            let (old, new) = (listed(earlier.version.as_slice()), listed(self.declared.version.as_slice()));
+            let old = listed(earlier.version.as_slice());
+            let new = listed(self.declared.version.as_slice());
             let change = format!("change the delta_column from {old} to {new}");
             if has_history {
                 self.refuse(change, HISTORY)
@@ -234,8 +244,8 @@ impl Evolution {
             }
             self.keeps_tombstones = false;
         }
-        // Text and other types differ in their order, and in which values are the same.
-        let crosses_text = |column: usize, from_only: bool| match &self.origins[column] {
+        // Text and other types differ in their sort order, and in which values are equal.
+        let crosses_text = |column: usize, from_only: bool| match &self.column_sources[column] {
             (new, ColumnSource::Column(_, old)) => {
                 old != new && (*old == DataType::String || (!from_only && *new == DataType::String))
             }
@@ -253,9 +263,10 @@ impl Evolution {
         }
         if earlier.write_mode != plan.write_mode {
             let change = format!("change the write mode from {} to {}", earlier.write_mode, plan.write_mode);
-            match has_history && plan.write_mode != WriteMode::Overwrite {
-                true => self.refuse(change, "that would lose the table's history; load into a new table, or reload with `apply --rebuild`"),
-                false => self.push(self.overwriting(change)),
+            if has_history && plan.write_mode != WriteMode::Overwrite {
+                self.refuse(change, "that would lose the table's history; load into a new table, or reload with `apply --rebuild`")
+            } else {
+                self.push(self.overwriting(change))
             }
             self.keeps_tombstones &= plan.write_mode != WriteMode::Overwrite;
         }

@@ -1,4 +1,6 @@
-//! Spark 2, and later ones in their LEGACY mode, count the days before 1582-10-15 in the Julian calendar.
+//! Rebases dates and timestamps from Spark's legacy calendar.
+//!
+//! Spark 2, and later versions in LEGACY mode, count the days before 1582-10-15 in the Julian calendar.
 
 use arrow::array::{Array, ArrayData, ArrayRef, Date32Array, Int64Array, make_array};
 use arrow::datatypes::{DataType, TimeUnit};
@@ -11,14 +13,14 @@ use parquet::file::metadata::FileMetaData;
 
 use super::map_leaves;
 
-/// The key in a footer from which Spark tells a file's calendar.
+/// The footer key from which Spark determines a file's calendar.
 pub const SPARK_VERSION: &str = "org.apache.spark.version";
 
 const FIRST_GREGORIAN_DAY: i32 = -141_427;
 /// Before 1900, Java's old time zones also differ from today's, by up to some hours.
 const FIRST_DAY_OF_1900: i64 = -25_567;
 
-/// Which of a file's values are in the old calendar.
+/// Which kinds of value in a file use the legacy calendar.
 #[derive(Debug, Clone, Copy)]
 pub struct Calendar {
     dates: bool,
@@ -28,7 +30,7 @@ pub struct Calendar {
 }
 
 impl Calendar {
-    /// None if all are Gregorian.
+    /// Reads the calendar from a footer. Returns `None` if all values are Gregorian.
     pub fn of(footer: &FileMetaData) -> Option<Self> {
         let entry = |key: &str| footer.key_value_metadata()?.iter().find(|entry| entry.key == key);
         let version = entry(SPARK_VERSION)?.value.as_deref()?;
@@ -42,7 +44,7 @@ impl Calendar {
         (dates || instants).then_some(Self { dates, instants, is_utc })
     }
 
-    /// The values that Spark wrote, and reads back.
+    /// Converts stored values to the Gregorian values that Spark was given, and would read back.
     pub fn rebase(self, values: &ArrayRef) -> Result<ArrayRef> {
         let mut is_doubtful = false;
         let rebased = map_leaves(values.to_data(), &mut |leaf| match *leaf.data_type() {
@@ -88,7 +90,8 @@ impl Calendar {
     }
 }
 
-/// The day that has the same year, month and day in today's calendar. As in Spark, a leap day that this lacks is 1 March.
+/// Converts a Julian day number to the Gregorian day with the same year, month and day. As in Spark, a leap day that
+/// the Gregorian calendar lacks becomes 1 March.
 fn gregorian(day: i32) -> i32 {
     if day >= FIRST_GREGORIAN_DAY {
         return day;

@@ -1,4 +1,4 @@
-//! Takes the slips in a footer that other readers take too.
+//! Tolerates the footer errors that other Parquet readers tolerate.
 
 use std::sync::Arc;
 
@@ -6,14 +6,16 @@ use parquet::arrow::arrow_reader::ArrowReaderOptions;
 use parquet::errors::Result;
 use parquet::file::metadata::{FileMetaData, ParquetMetaData, ParquetStatisticsPolicy};
 
-/// Size statistics are of no use here, and Dremio keeps something else under their number.
-pub fn reading() -> ArrowReaderOptions {
+/// Returns options that skip size statistics. They are not needed, and Dremio stores other data under their field id.
+pub fn reader_options() -> ArrowReaderOptions {
     ArrowReaderOptions::new().with_size_stats_policy(ParquetStatisticsPolicy::SkipAll)
 }
 
-/// Some writers give zero for the total of rows, or for the place of a dictionary that is not there.
-pub(super) fn mended(found: &ParquetMetaData) -> Result<Arc<ParquetMetaData>> {
-    let (file, mut groups) = (found.file_metadata(), found.row_groups().to_vec());
+/// Corrects the footers of writers that store zero as the total row count, or as the offset of an absent dictionary
+/// page.
+pub(super) fn corrected(metadata: &ParquetMetaData) -> Result<Arc<ParquetMetaData>> {
+    let file = metadata.file_metadata();
+    let mut groups = metadata.row_groups().to_vec();
     for column in groups.iter_mut().flat_map(|group| group.columns_mut()) {
         if column.dictionary_page_offset() == Some(0) {
             *column = column.clone().into_builder().set_dictionary_page_offset(None).build()?;

@@ -1,4 +1,7 @@
-//! What it takes to read any writer's Parquet right, in a source or in a stored table.
+//! Compatibility with other Parquet writers, for source files and stored tables alike.
+//!
+//! A reader loads the footer with [`reader_options`], and chooses the Arrow types with [`with_preferred_types`].
+//! [`Calendar`] then rebases the dates and timestamps that Spark wrote in its legacy calendar.
 
 mod calendar;
 mod footer;
@@ -8,10 +11,10 @@ use arrow::array::ArrayData;
 use arrow::error::ArrowError;
 
 pub use self::calendar::{Calendar, SPARK_VERSION};
-pub use self::footer::reading;
-pub use self::schema::{int96_columns, preferred, without_loss};
+pub use self::footer::reader_options;
+pub use self::schema::{int96_columns, with_preferred_types, without_loss};
 
-/// The same array, with each array at its leaves replaced by one of the same type.
+/// Applies `map` to each leaf array of a nested array. `map` must keep the leaf's type.
 fn map_leaves(
     data: ArrayData,
     map: &mut dyn FnMut(ArrayData) -> Result<ArrayData, ArrowError>,

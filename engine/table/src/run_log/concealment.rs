@@ -1,4 +1,5 @@
-//! Takes values out of what a run has told: those of columns that became sensitive since, or after an erasure all.
+//! Redacts data values in stored run summaries: those of columns that became sensitive later, or all values after an
+//! erasure.
 
 use std::collections::HashSet;
 
@@ -13,22 +14,23 @@ use super::record::RunSummary;
 use super::renames::Renames;
 use crate::delta::TableStore;
 
-/// The values that run records may not hold.
+/// The values that run records must not contain.
 pub enum Concealment<'a> {
     Sensitive {
         plan: &'a Plan,
-        /// The folded names that the masked columns have, and had.
+        /// The case-folded current and former names of the masked columns.
         names: HashSet<String>,
     },
-    /// A sample shows only part of its row, so nothing tells whose it is.
+    /// Every value. A sample shows only part of its row, so an erasure cannot determine whose data the sample is.
     All,
 }
 
-/// Rewrites the records in a table's folder that hold such values. Gives the faults of those that cannot be read.
-pub async fn scrub(place: &TableStore, concealment: &Concealment<'_>) -> Result<Vec<Error>> {
+/// Rewrites the records in a table's folder that contain values to conceal. Returns the errors of the unreadable
+/// records.
+pub async fn scrub(store: &TableStore, concealment: &Concealment<'_>) -> Result<Vec<Error>> {
     match concealment {
         Concealment::Sensitive { names, .. } if names.is_empty() => Ok(Vec::new()),
-        _ => super::rewrite(place, |summary| concealment.apply(summary)).await,
+        _ => super::rewrite(store, |summary| concealment.apply(summary)).await,
     }
 }
 
@@ -39,7 +41,7 @@ impl<'a> Concealment<'a> {
         Self::Sensitive { plan, names: names.map(|name| fold(&name)).collect() }
     }
 
-    /// Whether anything was still to be seen.
+    /// Redacts a summary in place. Returns whether anything changed.
     pub fn apply(&self, summary: &mut RunSummary) -> bool {
         if matches!(self, Self::Sensitive { names, .. } if names.is_empty()) {
             return false;
@@ -51,8 +53,8 @@ impl<'a> Concealment<'a> {
         for rule in &mut summary.rules {
             self.hide_in(rule, &mut summary.diagnostics);
         }
-        for fault in summary.diagnostics.iter_mut().filter(|fault| self.may_quote(fault)) {
-            for text in fault.help.iter_mut().chain([&mut fault.message]) {
+        for diagnostic in summary.diagnostics.iter_mut().filter(|diagnostic| self.may_quote(diagnostic)) {
+            for text in diagnostic.help.iter_mut().chain([&mut diagnostic.message]) {
                 *text = redact::quotations(text).into_owned();
             }
         }
@@ -66,12 +68,14 @@ impl<'a> Concealment<'a> {
         }
     }
 
-    /// A message about a file's header may quote a record that was taken for one, or a key that is data.
-    fn may_quote(&self, fault: &Diagnostic) -> bool {
-        matches!(self, Self::All) && fault.file.is_some() && !fault.is(Code::RuleFailed)
+    /// Whether a diagnostic may quote data. A message about a file's header may quote a data record that was mistaken
+    /// for the header, or a key that is itself data.
+    fn may_quote(&self, diagnostic: &Diagnostic) -> bool {
+        matches!(self, Self::All) && diagnostic.file.is_some() && !diagnostic.is(Code::RuleFailed)
     }
 
-    /// Whether a rule on the whole run measures a hidden column. Its values then go by other names.
+    /// Whether an aggregate rule measures a hidden column. The rule's sample values are then not labelled with that
+    /// column's name.
     fn measures_hidden(&self, rule: &RuleResult) -> bool {
         let Self::Sensitive { plan, names } = self else { return true };
         match plan.check_named(&rule.name) {
@@ -97,7 +101,7 @@ impl<'a> Concealment<'a> {
                 let quoting = std::mem::replace(&mut sample.message, instead.clone());
                 diagnostics
                     .iter_mut()
-                    .for_each(|fault| fault.message = fault.message.replace(&quoting, &instead));
+                    .for_each(|diagnostic| diagnostic.message = diagnostic.message.replace(&quoting, &instead));
             }
         }
     }

@@ -1,16 +1,17 @@
-//! The hashes by which a loaded file is known, however it is compressed.
+//! The hashes that identify the content of a loaded file, however the file is compressed.
 
 use serde::{Deserialize, Serialize};
 
-/// Hashes are XXH3-128, in hex.
+/// The hashes of a file's content, as XXH3-128 in hex.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ContentHash {
-    /// Of the bytes as they are stored.
+    /// The hash of the bytes as they are stored.
     pub stored: String,
-    /// None if the file is not packed.
+    /// `None` if the file is not compressed.
     pub unpacked: Option<Unpacked>,
 }
 
+/// The hash and size of a compressed file's decompressed content.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Unpacked {
     pub hash: String,
@@ -22,8 +23,10 @@ impl ContentHash {
         Self { stored, unpacked: None }
     }
 
-    /// Two files have the same content if they share one of these. The stored bytes count too, since
-    /// records of format 1 know nothing else of a packed file.
+    /// Returns the hashes to compare. Two files have the same content if they share one.
+    ///
+    /// The hash of the stored bytes is included, because records of format version 1 have no other for a compressed
+    /// file.
     pub fn hashes(&self) -> impl Iterator<Item = &str> {
         self.unpacked.iter().map(|unpacked| unpacked.hash.as_str()).chain([self.stored.as_str()])
     }

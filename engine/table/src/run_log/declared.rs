@@ -1,4 +1,4 @@
-//! What a run record keeps of its dictionary: the part that Delta's own metadata cannot hold.
+//! The summary of a dictionary that a run record stores as `state.declared`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,34 +9,45 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::wording::{OVERWRITE_SCOPE, Wording, or_default};
 
+/// The parts of a dictionary that Delta's metadata cannot store. The next run compares its own dictionary with them.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct DictionarySummary {
     pub write_mode: WriteMode,
+    /// The names of the key columns.
     pub key: Vec<String>,
+    /// The name of the version column, which the dictionary calls `delta_column`.
     pub version: Option<String>,
-    /// The renames that are done, as new name and old.
+    /// The applied column renames, from new name to old name.
     pub renamed: BTreeMap<String, String>,
-    /// The constraints that the stored rows have been tried on.
+    /// The constraints that the stored rows have been checked against, by name.
     pub constraints: BTreeMap<String, DeclaredConstraint>,
-    /// What shapes new rows only, each with a hash of its meaning.
+    /// The rules and options that affect new rows only, each with a hash of its meaning.
     pub rules: BTreeMap<String, String>,
-    /// What we put in the table's metadata, and so may take out again. The rest is other tools'.
+    /// The CHECK constraints that Ingestia added, from table property to SQL.
+    ///
+    /// This field and the next three list what Ingestia put in the table's metadata, and so may remove again. The rest
+    /// of the metadata belongs to other tools.
     pub stored_checks: BTreeMap<String, String>,
+    /// The keys of the table properties that the dictionary set.
     pub properties: Vec<String>,
+    /// Whether the dictionary set the table's description.
     pub has_description: bool,
+    /// The columns whose comment the dictionary set.
     pub described_columns: Vec<String>,
-    /// Older records lack it.
+    /// The dictionary in readable form, for plans. Older records lack it.
     #[serde(default)]
     pub wording: Option<Wording>,
-    /// Counts the changes that gave keys or versions other digests. Traces of another epoch match no row.
+    /// The number of changes that gave keys or versions different digests. Key logs from another epoch match no row.
     #[serde(default)]
     pub digest_epoch: u32,
 }
 
+/// A constraint as a run record stores it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct DeclaredConstraint {
+    /// A hash of the constraint's test and filter. The name and severity are not part of it.
     pub meaning: String,
-    /// False if it only warns.
+    /// Whether the constraint is enforced. False if it only warns.
     pub binds: bool,
 }
 
@@ -58,9 +69,9 @@ impl DictionarySummary {
             constraints: plan
                 .checks
                 .iter()
-                .filter_map(|check| Some((check.name.clone(), promise(plan, check)?)))
+                .filter_map(|check| Some((check.name.clone(), declared_constraint(plan, check)?)))
                 .collect(),
-            rules: rules(plan).into_iter().map(|rule| (rule.what, meaning(&rule.meaning))).collect(),
+            rules: rules(plan).into_iter().map(|rule| (rule.label, meaning(&rule.meaning))).collect(),
             stored_checks,
             properties: plan.properties.keys().cloned().collect(),
             has_description: plan.description.is_some(),
@@ -73,7 +84,7 @@ impl DictionarySummary {
         }
     }
 
-    /// The columns whose values were shown nowhere.
+    /// Returns the names of the masked columns.
     pub fn masked(&self) -> &[String] {
         self.wording.as_ref().map_or(&[], |wording| &wording.masked)
     }
@@ -89,8 +100,8 @@ impl DictionarySummary {
     }
 }
 
-/// None for a check that says nothing about stored rows.
-pub fn promise(plan: &Plan, check: &Check) -> Option<DeclaredConstraint> {
+/// Returns the stored form of a constraint, or `None` for a check that guarantees nothing about stored rows.
+pub fn declared_constraint(plan: &Plan, check: &Check) -> Option<DeclaredConstraint> {
     let names =
         |columns: &[usize]| columns.iter().map(|&column| &plan.columns[column].name).collect::<Vec<_>>();
     let set = |columns: &[usize]| BTreeSet::from_iter(names(columns));
@@ -109,17 +120,19 @@ pub fn promise(plan: &Plan, check: &Check) -> Option<DeclaredConstraint> {
     })
 }
 
-pub fn is_claim(check: &Check) -> bool {
+pub fn is_unique_constraint(check: &Check) -> bool {
     matches!(check.test, Test::PrimaryKey { .. } | Test::Unique { .. })
 }
 
-/// Something that shapes new rows only.
+/// A rule, expression or option that affects new rows only.
 pub struct Rule {
-    /// Its name in run records and in changes.
-    pub what: String,
+    /// The name of the rule in run records and in reported changes.
+    pub label: String,
+    /// The JSON whose hash is stored.
     meaning: serde_json::Value,
+    /// The rule in readable form.
     pub words: String,
-    /// The name of its check, if stored rows can be tried on it.
+    /// The name of the rule's check, if the stored rows can be checked against it.
     pub check: Option<String>,
 }
 
@@ -127,7 +140,7 @@ pub const DELETE_MISSING: &str = "`delete_missing`";
 pub const READ_OPTIONS: &str = "the read options";
 
 pub fn rules(plan: &Plan) -> Vec<Rule> {
-    let rule = |what: &str, meaning, words| Rule { what: what.to_owned(), meaning, words, check: None };
+    let rule = |label: &str, meaning, words| Rule { label: label.to_owned(), meaning, words, check: None };
     let mut rules = Vec::new();
     for check in &plan.checks {
         let test = match &check.test {
@@ -137,7 +150,7 @@ pub fn rules(plan: &Plan) -> Vec<Rule> {
             _ => continue,
         };
         rules.push(Rule {
-            what: format!("the rule `{}`", check.name),
+            label: format!("the rule `{}`", check.name),
             meaning: json!([test, check.filter, check.severity, check.max_failures]),
             words: plan.demand(check),
             check: (check.test != Test::Structure).then(|| check.name.clone()),
@@ -165,16 +178,17 @@ pub fn rules(plan: &Plan) -> Vec<Rule> {
     rules
 }
 
-/// The column whose expression or format a [`Rule`] is, by its `what`.
-pub fn column_of(what: &str) -> Option<&str> {
-    what.strip_prefix("the expression of `")
-        .or_else(|| what.strip_prefix("the format of `"))?
+/// Returns the column that a [`Rule`] label names, if the rule is a column's expression or format.
+pub fn column_of(label: &str) -> Option<&str> {
+    label.strip_prefix("the expression of `")
+        .or_else(|| label.strip_prefix("the format of `"))?
         .strip_suffix('`')
 }
 
-/// Only those that differ from their default, so that a release with more options sees no change.
+/// Returns the read options that differ from their defaults, so that a release with more options sees no change.
 fn set_options(source: &Source) -> serde_json::Value {
-    let (mut options, defaults) = (json!(Source { path: None, ..source.clone() }), json!(Source::default()));
+    let mut options = json!(Source { path: None, ..source.clone() });
+    let defaults = json!(Source::default());
     options
         .as_object_mut()
         .into_iter()

@@ -1,4 +1,6 @@
-//! The hashes by which tombstones, traces and held marks know a row, since its key may be sensitive.
+//! The digests that identify a row in tombstones, key logs and the files of `watermark.held`.
+//!
+//! The key itself is not stored, because it may be sensitive.
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{
@@ -10,10 +12,13 @@ use chrono::{Datelike, NaiveDate, NaiveDateTime, NaiveTime, Timelike};
 use ingestia_common::error::Result;
 use sha2::{Digest as _, Sha256};
 
+/// The first 16 bytes of a SHA-256 hash.
 pub type Digest = [u8; 16];
 
-/// A hash of one row's key. It is stored, so its input must never change; and it is made from the
-/// values' plainest text, so that it outlives a migration to a wider type.
+/// Returns a function that computes the digest of a row's key.
+///
+/// Digests are stored, so the hashed bytes must never change. They are the canonical text of the values, so that a
+/// digest survives a migration to a wider type.
 pub fn digests<'a>(columns: &'a [ArrayRef], key: &'a [usize]) -> impl FnMut(usize) -> Result<Digest> + 'a {
     const LENGTH_BYTES: usize = size_of::<u64>();
     let mut message = Vec::new();
@@ -22,7 +27,7 @@ pub fn digests<'a>(columns: &'a [ArrayRef], key: &'a [usize]) -> impl FnMut(usiz
         for &column in key {
             let start = message.len() + LENGTH_BYTES;
             message.resize(start, 0);
-            plainest(&columns[column], row, &mut message)?;
+            canonical_text(&columns[column], row, &mut message)?;
             let length = (message.len() - start) as u64;
             message[start - LENGTH_BYTES..start].copy_from_slice(&length.to_le_bytes());
         }
@@ -31,8 +36,8 @@ pub fn digests<'a>(columns: &'a [ArrayRef], key: &'a [usize]) -> impl FnMut(usiz
     }
 }
 
-/// Appends a value's plainest text.
-pub fn plainest(column: &dyn Array, row: usize, text: &mut Vec<u8>) -> Result<()> {
+/// Appends the canonical text of a value.
+pub fn canonical_text(column: &dyn Array, row: usize, text: &mut Vec<u8>) -> Result<()> {
     let is_valid = column.is_valid(row);
     match column.data_type() {
         Arrow::Utf8View => text.extend(column.as_string_view().value(row).as_bytes()),
@@ -132,7 +137,7 @@ mod tests {
     fn numbers_and_times_are_spelled_as_the_libraries_spell_them() {
         let spelled = |array: &dyn Array| {
             let mut text = Vec::new();
-            plainest(array, 0, &mut text).unwrap();
+            canonical_text(array, 0, &mut text).unwrap();
             String::from_utf8(text).unwrap()
         };
         let mut random = fastrand::Rng::with_seed(1);

@@ -1,7 +1,11 @@
-//! What a table has loaded: a chain of run records in its `_ingestia` folder.
+//! The run log: a chain of run records in a table's `_ingestia` folder, which says what the table has loaded.
 //!
-//! A run writes its record first, and its commit then carries the record's id. So a record counts
-//! exactly when its rows do, and neither log clean-up nor vacuum can take it away.
+//! A run writes its [`RunRecord`] first, and its Delta commit then carries the record's id in a `txn` action. A record
+//! therefore counts as committed exactly when its rows do, and neither log clean-up nor vacuum can remove it.
+//!
+//! [`RunLog::open`] follows the chain back from that id, and collects each [`LoadedFile`]. [`RunLog::append`] writes
+//! the next record. The serialized field names are part of the on-disk format, which `docs/reference/storage.md`
+//! describes. In those names, a "batch" is one revision of one loaded file.
 
 mod concealment;
 mod content_hash;
@@ -30,86 +34,89 @@ use serde::de::DeserializeOwned;
 pub use self::concealment::{Concealment, scrub};
 pub use self::content_hash::{ContentHash, Unpacked};
 pub use self::declared::{
-    DELETE_MISSING, DictionarySummary, READ_OPTIONS, column_of, is_claim, promise, rules,
+    DELETE_MISSING, DictionarySummary, READ_OPTIONS, column_of, is_unique_constraint, declared_constraint, rules,
 };
-pub use self::digest::{Digest, digests, plainest};
-pub use self::order::{LoadOrder, first_places};
+pub use self::digest::{Digest, digests, canonical_text};
+pub use self::order::{LoadOrder, original_positions};
 pub use self::quarantine_step::{QuarantineDelete, QuarantinePosition, QuarantineStep, SharedFormatInfo};
 pub use self::record::{
-    DISCARD, EDITION, ERASE, LoadedFile, NOTE, REBUILD, REPLAY, REVERT, Removal, RunRecord, RunState,
+    DISCARD, EXTRACT_PREFIX, ERASE, LoadedFile, NOTE, REBUILD, REPLAY, REVERT, Removal, RunRecord, RunState,
     RunSummary, UpstreamMark, is_extract,
 };
 pub use self::renames::Renames;
 pub use self::source_format::{FormatFamily, SourceFormatInfo};
 pub use self::tombstones::Tombstones;
 pub use self::watermark::{PendingWatermark, Watermark};
-pub use self::wording::{DEFAULTS, KEEPS_MISSING, OVERWRITE_SCOPE, SOURCE, Wording, masked_names, traits};
+pub use self::wording::{DEFAULTS, KEEPS_MISSING, OVERWRITE_SCOPE, SOURCE, Wording, masked_names, column_settings};
 use crate::delta::{AppTransaction, Snapshot, Staging, TableStore, nested_tables};
 
 pub const FOLDER: &str = "_ingestia";
-/// The folders in it of the values that no load may bring back, and of erasures that are under way.
+/// The subfolders of [`FOLDER`] for the erased values that no load may bring back, and for unfinished erasures.
 pub const ERASED: &str = "erased";
 pub const ERASING: &str = "erasing";
 const APPLICATION: &str = "ingestia";
 
-/// Every so many runs a record lists all batches, so that opening never reads more records than this.
-const SNAPSHOT_INTERVAL: u64 = 16;
+/// One record in this many lists all loaded files, so that opening a table never reads more records than this.
+const COMPLETE_RECORD_INTERVAL: u64 = 16;
 
+/// A table's load history, as of one snapshot.
 #[derive(Clone, Default)]
 pub struct RunLog {
-    /// The last run that landed.
+    /// The record of the last committed run.
     pub head: Option<RunRecord>,
-    /// In load order.
-    pub batches: Vec<LoadedFile>,
-    /// Why only a rebuild may build on it. Only [`RunLog::salvage`] gives such a ledger.
-    pub fault: Option<Error>,
+    /// Every revision of every loaded file, in load order.
+    pub loaded_files: Vec<LoadedFile>,
+    /// The reason why only a rebuild may continue this log. Only [`RunLog::salvage`] sets it.
+    pub error: Option<Error>,
 }
 
 impl RunLog {
     /// Fails if a record is damaged, or another tool has restored the table or its quarantine.
-    pub async fn open(stored: Option<&Snapshot>) -> Result<Self> {
-        let Some(stored) = stored else { return Ok(Self::default()) };
-        let records = chain(stored, |record| record.state.complete).await?;
-        restore::since(stored, &records).await?.map_or_else(|| Ok(Self::of(records)), Err)
+    pub async fn open(snapshot: Option<&Snapshot>) -> Result<Self> {
+        let Some(snapshot) = snapshot else { return Ok(Self::default()) };
+        let records = chain(snapshot, |record| record.state.complete).await?;
+        restore::since(snapshot, &records).await?.map_or_else(|| Ok(Self::of(records)), Err)
     }
 
-    /// As much as can be known, for a rebuild or a reader. After damage anywhere in the chain there is
-    /// no head, so the next record begins a new chain; and `batches` may lack some.
-    pub async fn salvage(stored: Option<&Snapshot>) -> Result<Self> {
-        let Some(stored) = stored else { return Ok(Self::default()) };
-        match chain(stored, |_| false).await {
-            Ok(records) => Ok(Self { fault: restore::since(stored, &records).await?, ..Self::of(records) }),
+    /// Opens as much of the log as can be read, for a rebuild or a reader.
+    ///
+    /// If any record in the chain is damaged, there is no head, so the next record begins a new chain. `loaded_files`
+    /// may then be incomplete.
+    pub async fn salvage(snapshot: Option<&Snapshot>) -> Result<Self> {
+        let Some(snapshot) = snapshot else { return Ok(Self::default()) };
+        match chain(snapshot, |_| false).await {
+            Ok(records) => Ok(Self { error: restore::since(snapshot, &records).await?, ..Self::of(records) }),
             Err(error) if error.has_code(Code::DamagedRecord) => {
-                let mut records: Vec<_> = every_record(&stored.place).await?.into_iter().flatten().collect();
-                records.retain(|record| record.summary.version <= Some(stored.version()));
+                let mut records: Vec<_> = all_records(&snapshot.store).await?.into_iter().flatten().collect();
+                records.retain(|record| record.summary.version <= Some(snapshot.version()));
                 records.sort_by_key(|record| {
                     std::cmp::Reverse((record.summary.version, record.summary.started))
                 });
-                Ok(Self { head: None, fault: Some(error), ..Self::of(records) })
+                Ok(Self { head: None, error: Some(error), ..Self::of(records) })
             }
             Err(error) => Err(error),
         }
     }
 
-    /// From records that are newest first.
+    /// Builds the log from records that are sorted newest first.
     fn of(mut records: Vec<RunRecord>) -> Self {
         let complete = records.iter().position(|record| record.state.complete);
         records.truncate(complete.map_or(usize::MAX, |at| at + 1));
-        let mut batches = indexmap::IndexMap::new();
-        for batch in records.iter().rev().flat_map(|record| &record.state.batches) {
-            batches.insert((&batch.file, batch.revision), batch.upgraded());
+        let mut files = indexmap::IndexMap::new();
+        for loaded in records.iter().rev().flat_map(|record| &record.state.batches) {
+            files.insert((&loaded.file, loaded.revision), loaded.upgraded());
         }
-        Self { batches: batches.into_values().collect(), head: records.into_iter().next(), fault: None }
+        Self { loaded_files: files.into_values().collect(), head: records.into_iter().next(), error: None }
     }
 
     pub fn state(&self) -> Option<&RunState> {
         self.head.as_ref().map(|head| &head.state)
     }
 
-    /// Writes the record that follows the head, and gives the marker that makes it count.
+    /// Writes the record that follows the head. Returns the record, and the `txn` action that the commit must carry.
     pub async fn append(
         &self,
-        place: &TableStore,
+        store: &TableStore,
         staging: &Staging,
         summary: RunSummary,
         mut state: RunState,
@@ -117,32 +124,34 @@ impl RunLog {
         let id =
             (uuid::Uuid::new_v4().as_u64_pair().1 ^ uuid::Uuid::new_v4().as_u64_pair().0) as i64 & i64::MAX;
         let sequence = self.head.as_ref().map_or(1, |head| head.sequence + 1);
-        // A rebuild brings its own whole list.
-        if !state.complete && sequence % SNAPSHOT_INTERVAL == 1 {
+        // A rebuild supplies its own complete list.
+        if !state.complete && sequence % COMPLETE_RECORD_INTERVAL == 1 {
             state.complete = true;
-            state.batches.splice(..0, self.batches.iter().cloned());
+            state.batches.splice(..0, self.loaded_files.iter().cloned());
         }
         let chain = self.head.as_ref().map_or_else(|| name(id), |head| head.chain.clone());
         let parent = self.head.as_ref().map(|head| head.id.clone());
         let record = RunRecord { id: name(id), parent, chain, sequence, summary, state };
         let path = record_path(&record.id);
-        staging.note(place, &path);
-        write(place, &path, &record).await?;
+        staging.register(store, &path);
+        write(store, &path, &record).await?;
         Ok((record, AppTransaction { application: APPLICATION.to_owned(), number: id }))
     }
 }
 
-/// None only if the folder is free for a new table: it holds no more than a first run that did not land.
-/// Anything else there would be loaded over, and later taken for litter by vacuum.
-pub async fn open_table(place: &TableStore) -> Result<Option<Snapshot>> {
-    if let Some(stored) = Snapshot::open(place).await? {
-        return Ok(Some(stored));
+/// Opens a table. Returns `None` only if the folder is free for a new table, which means that it holds no more than the
+/// files of a first run that did not commit.
+///
+/// Anything else in the folder would be loaded over, and vacuum would later delete it as unreferenced.
+pub async fn open_table(store: &TableStore) -> Result<Option<Snapshot>> {
+    if let Some(snapshot) = Snapshot::open(store).await? {
+        return Ok(Some(snapshot));
     }
-    // Whoever pinned it has looked at the folder, which the run may be writing to by now.
-    if place.is_pinned() {
+    // The process that pinned the table has checked the folder, and the run may be writing there by now.
+    if store.is_pinned() {
         return Ok(None);
     }
-    let objects = place.objects().await?;
+    let objects = store.objects().await?;
     let nested: Vec<_> = nested_tables(&objects).collect();
     for path in objects.iter().map(|object| &object.location) {
         let is_taken = match path.filename() {
@@ -151,7 +160,7 @@ pub async fn open_table(place: &TableStore) -> Result<Option<Snapshot>> {
             Some(name) if name.ends_with(".parquet") => !crate::writer::is_ours(name),
             // A racing run may have removed its record since the listing.
             Some(name) if name.strip_suffix(".json").is_some_and(|id| record_path(id) == *path) => {
-                match read::<RunRecord>(place, path).await {
+                match read::<RunRecord>(store, path).await {
                     Err(error) if error.has_code(Code::DamagedRecord) => false,
                     record => record?.sequence > 1,
                 }
@@ -159,10 +168,10 @@ pub async fn open_table(place: &TableStore) -> Result<Option<Snapshot>> {
             _ => false,
         };
         if is_taken {
-            let message = format!("{} has no _delta_log, but holds {path}", place.folder);
+            let message = format!("{} has no _delta_log, but holds {path}", store.folder);
             let help = "restore the _delta_log of the table that was there, or move the folder away to start a new table";
             // The table may also have been created just now.
-            return Snapshot::open(place).await?.map(Some).ok_or_else(|| {
+            return Snapshot::open(store).await?.map(Some).ok_or_else(|| {
                 Error::environment(Diagnostic::error(Code::FolderInUse, message).with_help(help))
             });
         }
@@ -170,30 +179,31 @@ pub async fn open_table(place: &TableStore) -> Result<Option<Snapshot>> {
     Ok(None)
 }
 
-/// A rejected run is kept for `history`, outside the chain.
-pub async fn note_rejection(place: &TableStore, summary: &RunSummary) -> Result<()> {
+/// Stores the summary of a rejected run for `history`, outside the chain.
+pub async fn record_rejection(store: &TableStore, summary: &RunSummary) -> Result<()> {
     let path = Path::from(format!("{FOLDER}/rejected/{}.json", summary.run_id));
-    write(place, &path, summary).await
+    write(store, &path, summary).await
 }
 
-/// Stores again each record, landed or not, that `edit` has changed. Gives the faults of the damaged ones.
-pub async fn rewrite(place: &TableStore, edit: impl Fn(&mut RunSummary) -> bool) -> Result<Vec<Error>> {
+/// Applies `edit` to every stored run summary, committed or not, and rewrites those for which it returns true. Returns
+/// the errors of the damaged records.
+pub async fn rewrite(store: &TableStore, edit: impl Fn(&mut RunSummary) -> bool) -> Result<Vec<Error>> {
     let mut damaged = Vec::new();
-    for path in stored_in(place, "runs").await? {
-        match read_listed::<RunRecord>(place, &path).await? {
+    for path in list_folder(store, "runs").await? {
+        match read_listed::<RunRecord>(store, &path).await? {
             Some(Ok(mut record)) => {
                 if edit(&mut record.summary) {
-                    write(place, &path, &record).await?;
+                    write(store, &path, &record).await?;
                 }
             }
             other => damaged.extend(other.and_then(Result::err)),
         }
     }
-    for path in stored_in(place, "rejected").await? {
-        match read_listed(place, &path).await? {
+    for path in list_folder(store, "rejected").await? {
+        match read_listed(store, &path).await? {
             Some(Ok(mut summary)) => {
                 if edit(&mut summary) {
-                    write(place, &path, &summary).await?;
+                    write(store, &path, &summary).await?;
                 }
             }
             other => damaged.extend(other.and_then(Result::err)),
@@ -203,32 +213,32 @@ pub async fn rewrite(place: &TableStore, edit: impl Fn(&mut RunSummary) -> bool)
 }
 
 /// The ids of the rejected runs, oldest first.
-pub async fn rejected_ids(place: &TableStore) -> Result<Vec<String>> {
-    let paths = stored_in(place, "rejected").await?;
+pub async fn rejected_ids(store: &TableStore) -> Result<Vec<String>> {
+    let paths = list_folder(store, "rejected").await?;
     Ok(paths.iter().filter_map(|path| Some(path.filename()?.strip_suffix(".json")?.to_owned())).collect())
 }
 
-pub async fn rejection(place: &TableStore, run_id: &str) -> Result<RunSummary> {
-    read(place, &Path::from(format!("{FOLDER}/rejected/{run_id}.json"))).await
+pub async fn rejection(store: &TableStore, run_id: &str) -> Result<RunSummary> {
+    read(store, &Path::from(format!("{FOLDER}/rejected/{run_id}.json"))).await
 }
 
-/// The id of the record that the table's log names, without reading it.
-async fn last_record(stored: &Snapshot) -> Result<Option<String>> {
-    Ok(stored.marker(APPLICATION).await?.map(name))
+/// Returns the record id in the table's `txn` action, without reading the record.
+async fn last_record(snapshot: &Snapshot) -> Result<Option<String>> {
+    Ok(snapshot.transaction_version(APPLICATION).await?.map(name))
 }
 
-/// The records that landed, newest first, down to the first for which `enough` holds.
-pub async fn chain(stored: &Snapshot, enough: impl Fn(&RunRecord) -> bool) -> Result<Vec<RunRecord>> {
-    let mut next = match last_record(stored).await? {
+/// Returns the committed records, newest first, down to the first for which `enough` is true.
+pub async fn chain(snapshot: &Snapshot, enough: impl Fn(&RunRecord) -> bool) -> Result<Vec<RunRecord>> {
+    let mut next = match last_record(snapshot).await? {
         Some(id) => Some(id),
-        None => head_recovery::head(stored).await?,
+        None => head_recovery::head(snapshot).await?,
     };
     let mut records: Vec<RunRecord> = Vec::new();
     while let Some(id) = next {
         let path = record_path(&id);
-        let record: RunRecord = read(&stored.place, &path).await?;
+        let record: RunRecord = read(&snapshot.store, &path).await?;
         if record.id != id || records.last().is_some_and(|child| child.sequence != record.sequence + 1) {
-            return Err(damaged(&stored.place, &path, &"it does not follow from the record after it"));
+            return Err(damaged(&snapshot.store, &path, &"it does not follow from the record after it"));
         }
         next = record.parent.clone().filter(|_| !enough(&record));
         records.push(record);
@@ -236,50 +246,52 @@ pub async fn chain(stored: &Snapshot, enough: impl Fn(&RunRecord) -> bool) -> Re
     Ok(records)
 }
 
-/// As [`chain`], but empty for a table that has Ingestia's rows and no records, as a quarantine or a clone has.
+/// As [`chain`], but returns no records instead of failing if a table has Ingestia's rows and no readable run log. A
+/// quarantine table or a clone is such a table.
 pub async fn readable_chain(
-    stored: &Snapshot,
+    snapshot: &Snapshot,
     enough: impl Fn(&RunRecord) -> bool,
 ) -> Result<Vec<RunRecord>> {
-    match chain(stored, enough).await {
+    match chain(snapshot, enough).await {
         Err(error) if error.has_code(Code::DamagedRecord) => Ok(Vec::new()),
         runs => runs,
     }
 }
 
-/// The record before this one, unless it begins its chain.
-pub async fn parent(place: &TableStore, record: &RunRecord) -> Result<Option<RunRecord>> {
+/// Reads the parent of `record`. Returns `None` for the first record of a chain.
+pub async fn parent(store: &TableStore, record: &RunRecord) -> Result<Option<RunRecord>> {
     let Some(id) = &record.parent else { return Ok(None) };
-    read(place, &record_path(id)).await.map(Some)
+    read(store, &record_path(id)).await.map(Some)
 }
 
-/// Every record in the folder, landed or not, or why it is damaged.
-async fn every_record(place: &TableStore) -> Result<Vec<Result<RunRecord>>> {
+/// Reads every record in the folder, committed or not. A damaged record yields an inner error.
+async fn all_records(store: &TableStore) -> Result<Vec<Result<RunRecord>>> {
     let mut records = Vec::new();
-    for path in stored_in(place, "runs").await? {
-        records.extend(read_listed(place, &path).await?);
+    for path in list_folder(store, "runs").await? {
+        records.extend(read_listed(store, &path).await?);
     }
     Ok(records)
 }
 
-/// A listed file's content, or why it is damaged. None if another writer has removed it since the listing.
-pub async fn read_listed<T: DeserializeOwned>(place: &TableStore, path: &Path) -> Result<Option<Result<T>>> {
-    match read(place, path).await {
+/// Reads a file from a listing. A damaged file yields an inner error. Returns `None` if another writer has deleted the
+/// file since the listing.
+pub async fn read_listed<T: DeserializeOwned>(store: &TableStore, path: &Path) -> Result<Option<Result<T>>> {
+    match read(store, path).await {
         Err(error) if !error.has_code(Code::DamagedRecord) => Err(error),
-        Err(_) if !place.has(path).await? => Ok(None),
+        Err(_) if !store.has(path).await? => Ok(None),
         found => Ok(Some(found)),
     }
 }
 
-/// With a format version and a checksum, as [`read_listed`] expects.
-pub async fn write(place: &TableStore, path: &Path, content: &impl Serialize) -> Result<()> {
-    place.store.put(path, record::encode(content)?.into()).await?;
+/// Writes `content` in an envelope with a format version and a checksum, as [`read_listed`] expects.
+pub async fn write(store: &TableStore, path: &Path, content: &impl Serialize) -> Result<()> {
+    store.object_store.put(path, record::encode(content)?.into()).await?;
     Ok(())
 }
 
-/// The JSON files in one folder below [`FOLDER`].
-pub async fn stored_in(place: &TableStore, folder: &str) -> Result<Vec<Path>> {
-    let objects = place.store.list(Some(&Path::from(format!("{FOLDER}/{folder}"))));
+/// Lists the JSON files in one subfolder of [`FOLDER`].
+pub async fn list_folder(store: &TableStore, folder: &str) -> Result<Vec<Path>> {
+    let objects = store.object_store.list(Some(&Path::from(format!("{FOLDER}/{folder}"))));
     let mut paths: Vec<_> = objects.map_ok(|object| object.location).try_collect().await?;
     paths.retain(|path| path.extension() == Some("json"));
     Ok(paths)
@@ -293,14 +305,14 @@ fn name(id: i64) -> String {
     format!("{id:016x}")
 }
 
-async fn read<T: DeserializeOwned>(place: &TableStore, path: &Path) -> Result<T> {
-    let bytes = fetch(place, path).await?;
-    record::decode(&bytes).map_err(|fault| match fault {
-        record::Unreadable::Damaged(cause) => damaged(place, path, &cause),
+async fn read<T: DeserializeOwned>(store: &TableStore, path: &Path) -> Result<T> {
+    let bytes = fetch(store, path).await?;
+    record::decode(&bytes).map_err(|error| match error {
+        record::Unreadable::Damaged(cause) => damaged(store, path, &cause),
         record::Unreadable::Newer(version) => {
             let message =
                 format!("this run record has format version {version}, which a newer Ingestia wrote");
-            let file = place.folder.join([path.as_ref()]).to_string();
+            let file = store.folder.join([path.as_ref()]).to_string();
             Error::environment(
                 Diagnostic::error(Code::NewerFormat, message).in_file(file).with_help("upgrade Ingestia"),
             )
@@ -308,15 +320,16 @@ async fn read<T: DeserializeOwned>(place: &TableStore, path: &Path) -> Result<T>
     })
 }
 
-pub async fn fetch(place: &TableStore, path: &Path) -> Result<bytes::Bytes> {
-    match place.store.get(path).await {
-        Err(object_store::Error::NotFound { .. }) => Err(damaged(place, path, &"it is missing")),
+pub async fn fetch(store: &TableStore, path: &Path) -> Result<bytes::Bytes> {
+    match store.object_store.get(path).await {
+        Err(object_store::Error::NotFound { .. }) => Err(damaged(store, path, &"it is missing")),
         found => Ok(found?.bytes().await?),
     }
 }
 
-/// Never taken for "nothing loaded", which would load every file again.
-pub fn damaged(place: &TableStore, path: &Path, cause: &dyn std::fmt::Display) -> Error {
+/// Builds the error for a damaged file of the run log. Damage must never be treated as "nothing loaded", which would
+/// load every source file again.
+pub fn damaged(store: &TableStore, path: &Path, cause: &dyn std::fmt::Display) -> Error {
     let folder = path.as_ref().split('/').nth(1);
     let (what, help) = match folder {
         Some("rejected") => ("a rejected run", "delete that file; no load depends on it".to_owned()),
@@ -332,6 +345,6 @@ pub fn damaged(place: &TableStore, path: &Path, cause: &dyn std::fmt::Display) -
             ),
         ),
     };
-    let fault = Diagnostic::error(Code::DamagedRecord, format!("the record of {what} is damaged: {cause}"));
-    Error::environment(fault.in_file(place.folder.join([path.as_ref()]).to_string()).with_help(help))
+    let diagnostic = Diagnostic::error(Code::DamagedRecord, format!("the record of {what} is damaged: {cause}"));
+    Error::environment(diagnostic.in_file(store.folder.join([path.as_ref()]).to_string()).with_help(help))
 }

@@ -1,4 +1,6 @@
-//! The stored form of a run. Every later release must read it: add fields with defaults, change none.
+//! The run record, and the envelope in which it is stored.
+//!
+//! Every later release must be able to read a record. Add fields with defaults, and never change or rename one.
 
 use std::collections::BTreeMap;
 
@@ -20,23 +22,24 @@ use super::watermark::Watermark;
 
 const FORMAT_VERSION: u64 = 2;
 
-/// The operations that are no write mode.
+/// The values of `RunSummary::operation` that are not write modes.
 pub const REVERT: &str = "revert";
 pub const REBUILD: &str = "rebuild";
 pub const REPLAY: &str = "replay";
 pub const DISCARD: &str = "discard";
 pub const ERASE: &str = "erase";
-/// The operation of a record that only restates batches. It is no run, and changes no row.
+/// The operation of a record that only updates the entries of loaded files. It is not a run, and changes no row.
 pub const NOTE: &str = "note";
 
-/// A run that landed.
+/// The record of one run. It takes effect once a Delta commit carries its id.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct RunRecord {
     pub id: String,
+    /// The id of the previous record in the chain.
     pub parent: Option<String>,
-    /// The first record's id. It names the table even if another tool replaces its Delta id.
+    /// The id of the chain's first record. It identifies the table even if another tool replaces the Delta table id.
     pub chain: String,
-    /// Its place in the chain, from 1.
+    /// The record's position in the chain, from 1.
     pub sequence: u64,
     #[serde(rename = "told")]
     pub summary: RunSummary,
@@ -44,27 +47,31 @@ pub struct RunRecord {
 }
 
 impl RunRecord {
-    /// Whether the run read a database from its watermark. Other runs only hand the watermark on.
+    /// Whether the run read a database from its watermark. Other runs only carry the watermark forward.
     pub fn is_increment(&self) -> bool {
         let RunState { watermark, declared, batches, .. } = &self.state;
         watermark.is_some()
             && declared.version.is_some()
             && declared.write_mode != WriteMode::Overwrite
             && !declared.deletes_missing()
-            && batches.iter().any(|batch| batch.run == self.summary.run_id && is_extract(batch))
+            && batches.iter().any(|entry| entry.run == self.summary.run_id && is_extract(entry))
     }
 }
 
-/// What people are told about a run.
+/// The part of a run record that `history` shows.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct RunSummary {
     pub run_id: String,
+    /// The wall-clock time at which the run began.
     pub started: DateTime<Utc>,
     /// The run's clock, which `--as-of` sets.
     pub clock: DateTime<Utc>,
+    /// A write mode, or another operation such as `revert` or `rebuild`.
     pub operation: String,
+    /// The fingerprint of the dictionary.
     pub fingerprint: String,
     pub status: Status,
+    /// The table's Delta version after the run.
     pub version: Option<u64>,
     pub rows: Rows,
     pub rules: Vec<RuleResult>,
@@ -75,123 +82,134 @@ pub struct RunSummary {
     pub reverted: Option<Reverted>,
 }
 
-/// What the next run needs.
+/// The part of a run record that later runs depend on.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct RunState {
-    /// The batches that this run loaded or stamped anew; a later entry replaces an earlier one.
+    /// The files that this run loaded, or whose entries it updated. A later entry for a revision replaces an earlier
+    /// one.
     pub batches: Vec<LoadedFile>,
-    /// Whether `batches` begins with all those of earlier runs.
+    /// Whether `batches` also lists the files of all earlier runs, so that a reader needs no older record.
     pub complete: bool,
+    /// The dictionary under which the run was made.
     pub declared: DictionarySummary,
-    /// A hash of the dictionary, the list of files and the referenced tables' versions.
+    /// A hash of everything that an overwrite depends on: the dictionary, the list of files and the versions of the
+    /// referenced tables.
     pub basis: String,
-    /// All the tombstone files that are in force.
+    /// The paths of all the tombstone files that are in force.
     pub tombstones: Vec<String>,
     pub quarantine: QuarantineStep,
-    /// In a revert: the runs that no longer count.
+    /// In a revert, the ids of the runs that no longer count.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub undone: Vec<String>,
-    /// In a run that follows a repair of its source: the earlier runs whose rows that has put in doubt.
+    /// Set in a run that follows a repair of its source. It lists the earlier runs whose rows the repair has put in
+    /// doubt.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mended: Option<Vec<String>>,
-    /// For a database that is read in increments.
+    /// The read position, if the source is a database that is read in increments.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub watermark: Option<Watermark>,
-    /// For a reader of an append table.
+    /// The state of the upstream table, if the source is an append table.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub upstream: Option<UpstreamMark>,
 }
 
-/// The table that a reader reads, as it last saw it.
+/// The state of an upstream table when a downstream table last read it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct UpstreamMark {
     pub table: String,
-    /// Its Delta id.
+    /// The upstream table's Delta id.
     pub id: String,
     pub version: u64,
-    /// The id of its last run record.
+    /// The id of the upstream table's last run record.
     pub record: String,
-    /// A hash of its columns' names and types, on which checksums depend.
+    /// A hash of the upstream column names and types, on which `LoadedFile::checksum` depends.
     pub columns: String,
-    /// Whether it had rows that other tools wrote.
+    /// Whether the upstream table had rows that other tools wrote.
     pub has_outside_rows: bool,
 }
 
 /// One revision of one source file.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LoadedFile {
-    /// The `_source_file` of its rows.
+    /// The file's identity, which is the `_source_file` of its rows.
     pub file: String,
-    /// Where the file is now, if it has moved.
+    /// The file's current path, if the file has moved. It is [`Self::NOWHERE`] once another file has overwritten this
+    /// one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub at: Option<String>,
-    /// The name by which its path is ranked, if that is not `file`.
+    /// The path by which the file is ranked, if that is not `file`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sorts_as: Option<String>,
-    /// From 1.
+    /// The revision number, from 1.
     pub revision: u32,
-    /// With `stamp` and `seal`, how the file was last seen.
+    /// The file's size when it was last seen. With `stamp` and `seal`, it detects a change without reading the file.
     pub size: u64,
+    /// The file's modification time or ETag when it was last seen.
     pub stamp: String,
+    /// The file's inode and change time when it was last seen.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seal: Option<String>,
-    /// When the file had been modified as it was loaded, in nanoseconds since 1970.
+    /// The file's modification time when it was loaded, in nanoseconds since 1970.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub modified: Option<i64>,
-    /// Of the bytes as they were stored then. For rows from the lake or a database, their edition.
+    /// The hash of the file's stored bytes when it was loaded. For rows from a table or a database, this is an
+    /// identifier of the edition that was read.
     pub content_hash: String,
+    /// The hash and size of the content, if the file is compressed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unpacked: Option<Unpacked>,
-    /// For a batch of another table: the checksum of the rows that were read.
+    /// For an entry that was read from another table, the checksum of the rows that were read.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checksum: Option<String>,
     pub rows: u64,
-    /// The run that loaded it. Empty in the first records of this format.
+    /// The id of the run that loaded the file. It is empty in the earliest records, and for a copy that no run has
+    /// read.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub run: String,
-    /// Whether it was loaded in place of all earlier revisions, and so took over the first one's name.
+    /// Whether this revision replaced all earlier revisions, and so took over the first one's name.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub replaces: bool,
-    /// The id of the file's first revision, whose place among the batches it has taken.
+    /// The `_batch_id` of the file's first revision, whose position in the load order this revision has taken.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub in_place_of: Option<String>,
-    /// What `snapshot_time` gave, or the time that a snapshot without rows was taken for.
+    /// The value of the dictionary's `snapshot_time`, or the time assumed for a snapshot without rows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snapshot_time: Option<String>,
-    /// Whether it was ranked below batches that were loaded already, and so may have lost rows to them.
+    /// Whether the file ranked below files that were already loaded, so that their rows may have superseded its own.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub late: bool,
-    /// Whether it is a snapshot that came after a later one, and so changed nothing.
+    /// Whether the file is a snapshot that arrived after a newer one, and so changed nothing.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub old: bool,
-    /// Whether it is a whole table or query, whose keys and versions the table took for its own.
+    /// Whether the entry is a whole table or query, whose keys and versions this table mirrored.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub mirrors: bool,
-    /// Whether it was loaded without control columns, so that its rows cannot be found again.
+    /// Whether the file was loaded without control columns, so that its rows cannot be identified.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub anonymous: bool,
+    /// Set once the file's rows have been removed from the table.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gone: Option<Removal>,
-    /// The replays that added rows to it: each one's number from 1, and its run.
+    /// The replays that added rows to this file, from replay number (starting at 1) to run id.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub replays: BTreeMap<u32, String>,
-    /// Whether any of those replays loaded corrected rows. Records of format 1 do not tell.
+    /// Whether any of those replays loaded corrected rows. Records of format version 1 lack it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub corrected: Option<bool>,
-    /// For rows that were replayed in the table that this one reads: the file that they belong to.
+    /// For rows that were replayed in the upstream table, the file that they belong to.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub belongs_to: Option<String>,
-    /// The files that list the rows which it had but did not store.
+    /// The paths of the file's key logs, which list the keys that the file had but did not store.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub traces: Vec<String>,
 }
 
-/// Why a batch's rows are in the table no more.
+/// Why a loaded file's rows are no longer in the table.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Removal {
     Replaced,
-    /// Its file is not loaded again until it changes.
+    /// The file is not loaded again until it changes.
     Reverted,
 }
 
@@ -215,8 +233,8 @@ impl LoadedFile {
         self.sorts_as = (name != self.file).then(|| name.to_owned());
     }
 
-    /// The id of the batch whose place in the load order it has.
-    pub fn place(&self) -> String {
+    /// Returns the `_batch_id` of the revision whose position in the load order this entry has.
+    pub fn first_revision_id(&self) -> String {
         self.in_place_of.clone().unwrap_or_else(|| self.own_id())
     }
 
@@ -224,23 +242,23 @@ impl LoadedFile {
         ContentHash { stored: self.content_hash.clone(), unpacked: self.unpacked.clone() }
     }
 
-    /// When its run began, in milliseconds, as a run's id tells.
+    /// Returns the start of the loading run in milliseconds since 1970, from the timestamp in the run's id.
     pub fn loaded_at(&self) -> Option<i64> {
         let (seconds, nanos) = uuid::Uuid::parse_str(&self.run).ok()?.get_timestamp()?.to_unix();
         Some(seconds as i64 * 1000 + i64::from(nanos / 1_000_000))
     }
 
-    /// Whether it is a copy of another file, which no run has read.
-    pub fn is_passed_over(&self) -> bool {
+    /// Whether the file is a copy of another file, and no run has read it.
+    pub fn is_unread_copy(&self) -> bool {
         self.rows == 0 && self.run.is_empty() && self.gone.is_none()
     }
 
-    /// The same batch, once a run has taken its rows out.
+    /// Returns this entry, marked as replaced unless its rows were already removed.
     pub fn retired(&self) -> Self {
         Self { gone: self.gone.or(Some(Removal::Replaced)), ..self.clone() }
     }
 
-    /// Format 1 has a local file's time in its stamp alone.
+    /// Fills in `modified` for format version 1, which has a local file's modification time only in `stamp`.
     pub(super) fn upgraded(&self) -> Self {
         let is_local = !self.file.contains("://") || self.file.starts_with("file://");
         Self {
@@ -253,18 +271,18 @@ impl LoadedFile {
         Self::id(&self.file, self.revision)
     }
 
-    /// Whether it had rows, and no repair has taken them out.
+    /// Whether the file had rows, and no repair has removed them.
     pub fn has_rows(&self) -> bool {
         self.rows > 0 && self.gone.is_none()
     }
 
-    /// The `_batch_id`, which is the same in any lake with the same history.
+    /// Computes a `_batch_id`. The id is the same in any lake with the same history.
     pub fn id(file: &str, revision: u32) -> String {
         ingestia_core::hash::short(format!("{file}\0{revision}"))
     }
 }
 
-/// The checksum catches damage that is still valid JSON.
+/// The outer JSON object of a stored record. The checksum detects damage that leaves the JSON valid.
 #[derive(Serialize, Deserialize)]
 struct Envelope<'a> {
     format_version: u64,
@@ -305,9 +323,10 @@ fn checksum(record: &RawValue) -> String {
     format!("{:016x}", xxh3_64(record.get().as_bytes()))
 }
 
-pub const EDITION: &str = "extract ";
+/// The prefix of `content_hash` in the entry of a database extract.
+pub const EXTRACT_PREFIX: &str = "extract ";
 
-/// Today's extract stands for every earlier one, from whichever host that came.
-pub fn is_extract(batch: &LoadedFile) -> bool {
-    batch.content_hash.starts_with(EDITION)
+/// Whether an entry is a database extract. The current extract stands in for every earlier one, from whichever host.
+pub fn is_extract(entry: &LoadedFile) -> bool {
+    entry.content_hash.starts_with(EXTRACT_PREFIX)
 }

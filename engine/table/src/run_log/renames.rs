@@ -1,4 +1,4 @@
-//! The names that a table's columns have had.
+//! The former names of a table's columns.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,7 @@ use ingestia_core::plan::Column;
 
 use super::record::RunRecord;
 
-/// Each new name with an old one.
+/// Every rename in the run log, as a pair of new name and old name.
 #[derive(Default)]
 pub struct Renames(BTreeSet<(String, String)>);
 
@@ -15,7 +15,7 @@ impl Renames {
         Self(records.iter().flat_map(|record| record.state.declared.renamed.clone()).collect())
     }
 
-    /// Its name, and then the earlier ones.
+    /// Returns a column's current name, followed by its former names.
     pub fn names_of(&self, column: &Column) -> Vec<String> {
         let mut names: Vec<_> = [&column.name].into_iter().chain(&column.renamed_from).cloned().collect();
         while let Some((_, old)) =

@@ -1,33 +1,35 @@
-//! What a source file says of all its rows, and a quarantined `_row` does not. The record of the run keeps it.
+//! The properties of a source file that a replay needs, and that a quarantined `_row` does not contain.
 
 use std::collections::BTreeMap;
 
 use ingestia_core::text::Epoch;
 use serde::{Deserialize, Serialize};
 
+/// The format and header of a source file. A run record stores it in `quarantine.forms`.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct SourceFormatInfo {
     pub family: FormatFamily,
-    /// How many fields a record of text or a sheet should have. Zero if that is not known.
+    /// The expected number of fields in a record of a text file or sheet. Zero if it is unknown.
     pub width: usize,
-    /// In a file without a header: the name that each field was given, and the columns that its folders gave.
+    /// For a file without a header, the name that was assigned to each field.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub positions: Vec<String>,
+    /// For a file without a header, the columns whose values came from its folder names.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub folders: Vec<String>,
-    /// The header's name for each column that it gives under an alias. A short row does not show it.
+    /// The header's name for each column that appears under an alias. A short row would not show that name.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub aliases: BTreeMap<String, String>,
     /// In a typed file, each column's type.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub types: BTreeMap<String, String>,
-    /// The folded names of the columns that were sensitive, should the dictionary forget them.
+    /// The case-folded names of the columns that were sensitive, in case a later dictionary omits them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sensitive: Vec<String>,
 }
 
-/// The formats whose values are read alike.
+/// A group of file formats whose values are parsed in the same way.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum FormatFamily {
@@ -69,7 +71,7 @@ impl SourceFormatInfo {
         self.types.contains_key(column)
     }
 
-    /// What the file calls a source column.
+    /// Returns the name that the file uses for a source column.
     pub fn name_of<'a>(&'a self, column: &'a str) -> &'a str {
         self.aliases.get(column).map_or(column, String::as_str)
     }

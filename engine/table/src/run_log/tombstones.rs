@@ -1,7 +1,7 @@
-//! Deleted keys and the versions that deleted them, so that an older row never brings one back.
+//! Tombstones: deleted keys and the versions that deleted them, which keep an older row from bringing a key back.
 //!
-//! They are Parquet files beside the run records, out of reach of any vacuum. Only a hash of each
-//! key is kept, since a key may be sensitive.
+//! They are stored as Parquet files beside the run records, where no vacuum deletes them. Only a digest of each key is
+//! stored, because a key may be sensitive.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -22,9 +22,10 @@ use super::digest::Digest;
 use super::{FOLDER, damaged, fetch};
 use crate::delta::{Staging, TableStore};
 
-/// With this many files, the next run that deletes folds them into one.
-const MOST_FILES: usize = 16;
+/// At this many files, the next run that deletes keys compacts the files into one.
+const MAX_FILES: usize = 16;
 
+/// A table's tombstones in memory, indexed by key digest.
 pub struct Tombstones {
     pub files: Vec<String>,
     keys: Vec<Digest>,
@@ -42,24 +43,25 @@ impl Tombstones {
         }
     }
 
-    /// The versions come in today's type of the version column, whatever it was when they were written.
-    pub async fn load(place: &TableStore, files: &[String], version_type: &DataType) -> Result<Self> {
-        let (mut keys, mut versions) = (Vec::new(), vec![new_empty_array(&to_arrow(version_type))]);
+    /// Reads tombstone files. The versions are cast to the current type of the version column.
+    pub async fn load(store: &TableStore, files: &[String], version_type: &DataType) -> Result<Self> {
+        let mut keys = Vec::new();
+        let mut versions = vec![new_empty_array(&to_arrow(version_type))];
         for path in files.iter().map(|file| Path::from(file.as_str())) {
-            let reader = ParquetRecordBatchReaderBuilder::try_new(fetch(place, &path).await?)
+            let reader = ParquetRecordBatchReaderBuilder::try_new(fetch(store, &path).await?)
                 .and_then(|builder| builder.build());
-            for batch in reader.map_err(|error| damaged(place, &path, &error))? {
-                let batch = batch.map_err(|error| damaged(place, &path, &error))?;
+            for batch in reader.map_err(|error| damaged(store, &path, &error))? {
+                let batch = batch.map_err(|error| damaged(store, &path, &error))?;
                 let (Some(hashes), Some(version)) =
                     (batch.column(0).as_fixed_size_binary_opt(), batch.columns().get(1))
                 else {
-                    return Err(damaged(place, &path, &"it holds no tombstones"));
+                    return Err(damaged(store, &path, &"it holds no tombstones"));
                 };
                 keys.extend(hashes.value_data().as_chunks::<16>().0);
-                let (version, misfits) = ingestia_common::cast::array(version, version_type)?;
-                if !misfits.is_empty() {
+                let (version, cast_errors) = ingestia_common::cast::array(version, version_type)?;
+                if !cast_errors.is_empty() {
                     let message =
-                        format!("the versions of {} deleted keys do not fit {version_type}", misfits.len());
+                        format!("the versions of {} deleted keys do not fit {version_type}", cast_errors.len());
                     let help = "give the delta_column a type that holds them";
                     return Err(Error::rejected(
                         Diagnostic::error(Code::StoredRows, message).with_help(help),
@@ -78,12 +80,13 @@ impl Tombstones {
         Self { files, keys, versions, by_key }
     }
 
-    /// Drops one tombstone for each of the other's. If any goes, the rest are in no file until [`Self::store`].
+    /// Drops one equal tombstone for each tombstone in `other`. If any is dropped, the rest are in no file until
+    /// [`Self::store`] is called.
     pub fn without(self, other: &Self) -> Result<Self> {
         self.drop_equal(other, 1)
     }
 
-    /// As [`Self::without`], but also drops every repeat.
+    /// As [`Self::without`], but drops all equal tombstones.
     pub fn without_all(self, other: &Self) -> Result<Self> {
         self.drop_equal(other, usize::MAX)
     }
@@ -106,11 +109,12 @@ impl Tombstones {
         Ok(Self::new(Vec::new(), keys, filter(&self.versions, &stays.into())?))
     }
 
-    /// Gives the files that hold these tombstones, and writes one if there is none.
-    pub async fn store(&self, place: &TableStore, staging: &Staging) -> Result<Vec<String>> {
-        match self.files.is_empty() {
-            true => Self::none().extend(place, staging, &self.keys, &self.versions).await,
-            false => Ok(self.files.clone()),
+    /// Returns the files that contain these tombstones, after writing one if there is none.
+    pub async fn store(&self, store: &TableStore, staging: &Staging) -> Result<Vec<String>> {
+        if self.files.is_empty() {
+            Self::none().extend(store, staging, &self.keys, &self.versions).await
+        } else {
+            Ok(self.files.clone())
         }
     }
 
@@ -122,12 +126,12 @@ impl Tombstones {
         self.keys.is_empty()
     }
 
-    /// The places in `versions` of a key's deletes.
+    /// Returns the indices in `versions` of a key's tombstones.
     pub fn of(&self, key: &Digest) -> &[u32] {
         self.by_key.get(key).map_or(&[], Vec::as_slice)
     }
 
-    /// Whether any of these tombstones is not among them yet.
+    /// Whether any of the given tombstones is missing from this set.
     pub fn lacks_any(&self, keys: &[Digest], versions: &ArrayRef) -> Result<bool> {
         if self.is_empty() || keys.is_empty() {
             return Ok(!keys.is_empty());
@@ -137,10 +141,10 @@ impl Tombstones {
         Ok(!keys.iter().enumerate().all(has))
     }
 
-    /// Stores more tombstones, and gives all the files that are then in force.
+    /// Stores more tombstones, and returns all the files that are then in force.
     pub async fn extend(
         &self,
-        place: &TableStore,
+        store: &TableStore,
         staging: &Staging,
         keys: &[Digest],
         versions: &ArrayRef,
@@ -148,9 +152,10 @@ impl Tombstones {
         if keys.is_empty() {
             return Ok(self.files.clone());
         }
-        let (mut files, keys, versions) = match self.files.len() < MOST_FILES {
-            true => (self.files.clone(), keys.to_vec(), versions.clone()),
-            false => (Vec::new(), [&self.keys, keys].concat(), concat(&[&self.versions, versions])?),
+        let (mut files, keys, versions) = if self.files.len() < MAX_FILES {
+            (self.files.clone(), keys.to_vec(), versions.clone())
+        } else {
+            (Vec::new(), [&self.keys, keys].concat(), concat(&[&self.versions, versions])?)
         };
         let keys: ArrayRef = Arc::new(FixedSizeBinaryArray::try_from_iter(keys.iter())?);
         let batch = RecordBatch::try_from_iter([("key_hash", keys), ("version", versions)])?;
@@ -158,8 +163,8 @@ impl Tombstones {
             .and_then(|mut writer| writer.write(&batch).and_then(|()| writer.into_inner()))
             .map_err(Error::internal)?;
         let path = Path::from(format!("{FOLDER}/tombstones/{}.parquet", uuid::Uuid::new_v4().simple()));
-        staging.note(place, &path);
-        place.store.put(&path, bytes.into()).await?;
+        staging.register(store, &path);
+        store.object_store.put(&path, bytes.into()).await?;
         files.push(path.to_string());
         Ok(files)
     }

@@ -3,36 +3,38 @@
 use chrono::NaiveDateTime;
 use serde::{Deserialize, Serialize};
 
-/// What a run record keeps of a database source.
+/// The read position of a database source, which a run record stores as `state.watermark`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Watermark {
-    /// A hash of what was read, and by which column. With another, all rows are read again.
+    /// A hash of the source that was read and of its version column. If the hash changes, all rows are read again.
     pub basis: String,
-    /// As text, a version below which every row has been read. None while there is no such version.
+    /// A version, as text, below which every row has been read. `None` while there is no such version.
     pub value: Option<String>,
-    /// The files that list the rows which went to quarantine or were reverted.
+    /// The files in `_ingestia/held` that list the quarantined and reverted rows.
     pub held: Vec<String>,
+    /// A greater version, which is not yet safe to use as `value`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiting: Option<PendingWatermark>,
-    /// The table's columns and the database's fields that the rows were read for. Format version 1 lacks them.
+    /// The table's columns and the database's fields at the time of the read. Format version 1 lacks them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub read_for: Option<[Vec<String>; 2]>,
-    /// The standing, a hash of the dictionary and the parents, under which the quarantine's open rows were all held.
+    /// A hash of the dictionary and the referenced tables under which all open rows were quarantined.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub standing: String,
 }
 
-/// A greater version, below which transactions that were open as it was read may still commit rows.
+/// A version above the watermark. Transactions that were open during the read may still commit rows below it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct PendingWatermark {
     pub value: String,
+    /// The transactions that must end first.
     pub transactions: Vec<String>,
-    /// In UTC: when they are taken to have ended, if the server does not show them.
+    /// The UTC time at which the transactions are assumed to have ended, if the server does not list them.
     pub until: NaiveDateTime,
 }
 
 impl Watermark {
-    /// Whether both have seen the same greatest version, and pass over the same rows.
+    /// Whether both watermarks have seen the same greatest version, and skip the same rows.
     pub fn has_read_as(&self, other: &Self) -> bool {
         let peak =
             |own: &Self| own.waiting.as_ref().map(|waiting| waiting.value.clone()).or(own.value.clone());

@@ -1,4 +1,4 @@
-//! A dictionary in words, which a run record keeps so that the next plan can tell old from new.
+//! A readable description of a dictionary. A run record stores it, so that the next plan can show old and new values.
 
 use std::collections::BTreeMap;
 
@@ -8,25 +8,27 @@ use serde::{Deserialize, Serialize};
 
 use super::declared;
 
-/// Every run record holds these words, and a list of values or a query can be very long.
-const MOST_CHARS: usize = 2000;
+/// The limit on each description. Every run record repeats the descriptions, and a value list or query can be very
+/// long.
+const MAX_CHARS: usize = 2000;
 
 pub const SOURCE: &str = "the source";
 pub const OVERWRITE_SCOPE: &str = "`overwrite_scope`";
 pub const KEEPS_MISSING: &str = "`delete_missing: false`";
 pub const DEFAULTS: &str = "the defaults";
 
+/// Descriptions of a dictionary's rules, constraints and settings, stored as `state.declared.wording`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Wording {
-    /// By their names in [`super::Declared`].
+    /// The rules, under the same keys as in `DictionarySummary::rules`.
     pub rules: BTreeMap<String, String>,
     pub constraints: BTreeMap<String, String>,
-    /// What else steers a run.
+    /// The other settings that control a run.
     pub settings: BTreeMap<String, String>,
-    /// How each column is read and kept, unless all is as by default.
+    /// The read and storage settings of each column that does not use the defaults.
     pub columns: BTreeMap<String, String>,
-    /// The columns whose values are shown nowhere.
+    /// The names of the masked columns, whose values are never shown.
     pub masked: Vec<String>,
     /// Whether the source has columns that are sensitive upstream, which the table may leave out.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -35,7 +37,7 @@ pub struct Wording {
 
 impl Wording {
     pub(super) fn of(plan: &Plan) -> Self {
-        let constraints = plan.checks.iter().filter(|check| declared::promise(plan, check).is_some());
+        let constraints = plan.checks.iter().filter(|check| declared::declared_constraint(plan, check).is_some());
         let settings = [
             (SOURCE, Some(plan.origin())),
             (OVERWRITE_SCOPE, plan.replaces_partitions().then(|| "partitions".to_owned())),
@@ -52,12 +54,12 @@ impl Wording {
         Self {
             masked: masked_names(plan),
             has_sensitive_source: !plan.inherited.sources.is_empty(),
-            rules: kept(declared::rules(plan).into_iter().map(|rule| (rule.what, rule.words))),
+            rules: kept(declared::rules(plan).into_iter().map(|rule| (rule.label, rule.words))),
             constraints: kept(constraints.map(|check| (check.name.clone(), plan.demand(check)))),
-            settings: kept(settings.into_iter().filter_map(|(what, words)| Some((what.to_owned(), words?)))),
+            settings: kept(settings.into_iter().filter_map(|(label, words)| Some((label.to_owned(), words?)))),
             columns: kept(plan.columns.iter().filter_map(|column| {
-                // `masked` tells of that.
-                Some((column.name.clone(), traits(&Column { sensitive: false, ..column.clone() })?))
+                // Sensitivity is recorded in `masked` instead.
+                Some((column.name.clone(), column_settings(&Column { sensitive: false, ..column.clone() })?))
             })),
         }
     }
@@ -69,10 +71,11 @@ pub fn masked_names(plan: &Plan) -> Vec<String> {
 }
 
 fn kept(entries: impl Iterator<Item = (String, String)>) -> BTreeMap<String, String> {
-    entries.map(|(what, words)| (what, clipped(&words, MOST_CHARS).into_owned())).collect()
+    entries.map(|(label, words)| (label, clipped(&words, MAX_CHARS).into_owned())).collect()
 }
 
-pub fn traits(column: &Column) -> Option<String> {
+/// Describes a column's source names and flags. Returns `None` if all have their defaults.
+pub fn column_settings(column: &Column) -> Option<String> {
     let source = &column.source;
     let is_read_by_another_name =
         column.value == Value::Read && (source.name != column.name || !source.aliases.is_empty());
@@ -80,8 +83,8 @@ pub fn traits(column: &Column) -> Option<String> {
     let flags = [(source.optional, "optional"), (column.sensitive, "sensitive"), (column.z_order, "z_order")];
     let flags = flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag.to_owned());
     let from = is_read_by_another_name.then(|| format!("from {}", names.join(" or ")));
-    let traits: Vec<_> = from.into_iter().chain(flags).collect();
-    (!traits.is_empty()).then(|| traits.join(", "))
+    let settings: Vec<_> = from.into_iter().chain(flags).collect();
+    (!settings.is_empty()).then(|| settings.join(", "))
 }
 
 pub(super) fn or_default(settings: &[String]) -> String {

@@ -1,4 +1,4 @@
-//! The columns that a table's files hold, and how those files are split and clustered.
+//! The columns of a table's data files, and how the files are partitioned and clustered.
 
 use arrow::datatypes::SchemaRef;
 use ingestia_core::plan::{Partition, Plan, WriteMode};
@@ -15,15 +15,15 @@ pub const VALID_FROM: &str = "_valid_from";
 pub const VALID_TO: &str = "_valid_to";
 pub const IS_CURRENT: &str = "_is_current";
 
-/// The plan's columns, then the control columns, then those of scd2.
+/// The physical layout of a table. `fields` has the plan's columns, then the control columns, then those of scd2.
 #[derive(Debug, Clone)]
 pub struct Layout {
     pub fields: Vec<Field>,
-    pub helpers: Vec<PartitionField>,
+    pub partition_fields: Vec<PartitionField>,
     pub z_order: Vec<usize>,
     /// The columns that get statistics however wide the table is.
     pub searched: Vec<usize>,
-    /// The columns that never do, since statistics would copy their values into the log.
+    /// The columns that never get statistics, which would copy their values into the Delta log.
     pub sensitive: Vec<usize>,
 }
 
@@ -46,38 +46,38 @@ impl Layout {
             fields.extend(validity.map(|(name, kind)| Field::new(name, kind)));
         }
         let columns = || plan.columns.iter().enumerate();
-        let helpers: Vec<_> = columns()
+        let partition_fields: Vec<_> = columns()
             .filter_map(|(at, column)| {
                 Some(PartitionField { name: column.helper_name(), column: at, grain: column.partition? })
             })
             .collect();
         let z_order: Vec<_> = columns().filter(|(_, column)| column.z_order).map(|(at, _)| at).collect();
         let searched = (plan.key().iter().chain(&z_order).copied())
-            .chain(helpers.iter().map(|helper| helper.column))
+            .chain(partition_fields.iter().map(|field| field.column))
             .chain(plan.version_column())
             .chain(plan.columns.len()..fields.len())
             .collect();
         let masked = plan.masked();
         let sensitive = (0..masked.len()).filter(|&column| masked[column]).collect();
-        Self { fields, helpers, z_order, searched, sensitive }
+        Self { fields, partition_fields, z_order, searched, sensitive }
     }
 
-    /// No partitions and no clustering.
+    /// Returns a layout without partitioning or clustering.
     pub fn plain(fields: Vec<Field>) -> Self {
-        Self { fields, helpers: Vec::new(), z_order: Vec::new(), searched: Vec::new(), sensitive: Vec::new() }
+        Self { fields, partition_fields: Vec::new(), z_order: Vec::new(), searched: Vec::new(), sensitive: Vec::new() }
     }
 
     pub fn position(&self, name: &str) -> Option<usize> {
         self.fields.iter().position(|field| field.name == name)
     }
 
-    pub fn helper_names(&self) -> Vec<String> {
-        self.helpers.iter().map(|helper| helper.name.clone()).collect()
+    pub fn partition_names(&self) -> Vec<String> {
+        self.partition_fields.iter().map(|field| field.name.clone()).collect()
     }
 
-    pub fn helper_type(&self, helper: &PartitionField) -> DataType {
-        match helper.grain {
-            Partition::Value => self.fields[helper.column].data_type.clone(),
+    pub fn partition_type(&self, field: &PartitionField) -> DataType {
+        match field.grain {
+            Partition::Value => self.fields[field.column].data_type.clone(),
             Partition::Bucket(_) => DataType::Int,
             Partition::Year | Partition::Month | Partition::Day | Partition::Hour => DataType::String,
         }
@@ -88,7 +88,7 @@ impl Layout {
     }
 }
 
-/// In the order of [`crate::job::Job::control_columns`].
+/// Returns the control columns. `LoadContext::control_columns` builds their values in the same order.
 pub fn control_fields() -> [Field; 5] {
     [
         Field::new(BATCH_ID, DataType::String),

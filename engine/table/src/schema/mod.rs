@@ -1,4 +1,6 @@
-//! The columns that tables store.
+//! The stored schemas of tables and quarantine tables.
+//!
+//! A [`Layout`] lists the columns of the data files, with their partitioning and clustering.
 
 mod layout;
 mod quarantine;

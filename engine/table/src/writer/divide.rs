@@ -1,4 +1,4 @@
-//! Divides rows that are too many to cluster in memory: by partition, or else by a z-order column.
+//! Splits spilled rows that are too many to cluster in memory: by partition if possible, or else by a z-order column.
 
 use std::collections::BTreeMap;
 
@@ -16,49 +16,52 @@ use super::writer;
 const SAMPLE_ROWS: usize = 16_384;
 
 /// More parts in one pass would make their batches too short.
-const MOST_PARTS: usize = 32;
+const MAX_PARTS: usize = 32;
 
-/// Gives at least two parts, in order.
-pub(super) fn divide(sink: &Sink, mut slots: Vec<SpillHandle>) -> Result<Vec<Vec<SpillHandle>>> {
-    let Some(cut) = Cut::find(sink, &slots)? else {
-        let high = slots.split_off(slots.len() / 2);
-        return Ok(vec![slots, high]);
+/// Splits the spilled batches into at least two ordered parts.
+pub(super) fn divide(sink: &Sink, mut handles: Vec<SpillHandle>) -> Result<Vec<Vec<SpillHandle>>> {
+    let Some(cut) = Cut::find(sink, &handles)? else {
+        let high = handles.split_off(handles.len() / 2);
+        return Ok(vec![handles, high]);
     };
-    let (resources, parts) = (&sink.resources, Mutex::new(BTreeMap::<u32, Vec<SpillHandle>>::new()));
+    let resources = &sink.resources;
+    let parts = Mutex::new(BTreeMap::<u32, Vec<SpillHandle>>::new());
     let put = |batch: RecordBatch| {
-        let (order, runs) = writer::sort(&cut.parts(sink, &batch)?, 2 * MOST_PARTS + 1);
+        let (order, runs) = writer::sort(&cut.parts(sink, &batch)?, 2 * MAX_PARTS + 1);
         runs.into_iter().try_for_each(|(part, rows)| {
-            let slot =
+            let handle =
                 resources.spill_buffer.put(&writer::pick(&batch, &order.slice(rows.start, rows.len()))?)?;
-            parts.lock().entry(part).or_default().push(slot);
+            parts.lock().entry(part).or_default().push(handle);
             Result::<()>::Ok(())
         })
     };
-    let (slots, cursor) = (Vec::from_iter(slots.into_iter().map(Some).map(Mutex::new)), Cursor::default());
+    let handles = Vec::from_iter(handles.into_iter().map(Some).map(Mutex::new));
+    let cursor = Cursor::default();
     resources.workers.each(resources.workers.size, async |_| {
-        let mut gathered = resources.coalescer();
-        while let Some(slot) = cursor.next_below(slots.len()).and_then(|at| slots[at].lock().take()) {
-            gathered.add(resources.spill_buffer.get(&slot)?)?.map_or(Ok(()), put)?;
+        let mut coalescer = resources.coalescer();
+        while let Some(handle) = cursor.next_below(handles.len()).and_then(|at| handles[at].lock().take()) {
+            coalescer.add(resources.spill_buffer.get(&handle)?)?.map_or(Ok(()), put)?;
         }
-        gathered.take()?.map_or(Ok(()), put)
+        coalescer.take()?.map_or(Ok(()), put)
     })?;
     Ok(parts.into_inner().into_values().collect())
 }
 
 enum Cut {
-    /// The first partition of each part but the first.
+    /// The first partition id of each part but the first.
     Partitions(Vec<u32>),
-    /// Rows below the pivot, and rows at or above it, both exist.
+    /// Splits at a value of one column. There are rows both below the pivot and at or above it.
     Value { column: usize, pivot: ArrayRef },
 }
 
 impl Cut {
-    /// None when all the rows are alike.
-    fn find(sink: &Sink, slots: &[SpillHandle]) -> Result<Option<Self>> {
-        let (rows, bytes) = slots.iter().fold((0, 0), |sum, slot| (sum.0 + slot.rows, sum.1 + slot.bytes));
-        let (z_order, counts) = (&sink.layout.z_order, Mutex::new(BTreeMap::<u32, usize>::new()));
-        let samples = sink.resources.workers.each(slots.len(), async |at| {
-            let batch = sink.resources.spill_buffer.get(&slots[at])?;
+    /// Chooses a split. Returns `None` if all rows have the same partition and sampled z-order values.
+    fn find(sink: &Sink, handles: &[SpillHandle]) -> Result<Option<Self>> {
+        let (rows, bytes) = handles.iter().fold((0, 0), |sum, handle| (sum.0 + handle.rows, sum.1 + handle.bytes));
+        let z_order = &sink.layout.z_order;
+        let counts = Mutex::new(BTreeMap::<u32, usize>::new());
+        let samples = sink.resources.workers.each(handles.len(), async |at| {
+            let batch = sink.resources.spill_buffer.get(&handles[at])?;
             let ids = sink.partitions.partitioner().ids(batch.columns(), batch.num_rows())?;
             let (_, runs) = writer::sort(&ids, sink.partitions.len());
             runs.into_iter().for_each(|(id, rows)| *counts.lock().entry(id).or_default() += rows.len());
@@ -66,12 +69,12 @@ impl Cut {
             let sample = pick(&columns, (0..ids.len() as u32).step_by((rows / SAMPLE_ROWS).max(1)))?;
             Ok(sample.iter().map(compact).collect::<Vec<_>>())
         })?;
-        let fitting = sink.resources.share / bytes.div_ceil(rows) / 8 * 7;
-        let starts = starts(&counts.into_inner(), fitting.max(rows.div_ceil(MOST_PARTS)).min(rows - 1));
+        let fitting = sink.resources.buffer_limit / bytes.div_ceil(rows) / 8 * 7;
+        let starts = starts(&counts.into_inner(), fitting.max(rows.div_ceil(MAX_PARTS)).min(rows - 1));
         if !starts.is_empty() {
             return Ok(Some(Self::Partitions(starts)));
         }
-        // Each halving takes the next column, so that all get their turn.
+        // Each halving starts at the next column, so that the splits rotate through all z-order columns.
         for turn in (0..z_order.len()).map(|turn| (turn + bytes.ilog2() as usize) % z_order.len()) {
             let sample =
                 concat(&samples.iter().map(|sample| sample[turn].as_ref()).collect::<Vec<&dyn Array>>())?;
@@ -99,15 +102,17 @@ impl Cut {
     }
 }
 
-/// Packs partitions, given with their rows, into parts. Any two neighbours have more than `most` rows.
+/// Packs partitions, given with their row counts, into parts. Returns the first partition of each part but the first.
+/// Any two adjacent parts together have more than `most` rows.
 fn starts(partitions: &BTreeMap<u32, usize>, most: usize) -> Vec<u32> {
-    let (mut starts, mut held) = (Vec::new(), 0);
+    let mut starts = Vec::new();
+    let mut part_rows = 0;
     for (&id, &rows) in partitions {
-        if held > 0 && held + rows > most {
+        if part_rows > 0 && part_rows + rows > most {
             starts.push(id);
-            held = 0;
+            part_rows = 0;
         }
-        held += rows;
+        part_rows += rows;
     }
     starts
 }

@@ -12,7 +12,7 @@ use super::encode::{Chunk, Encoder, Factory, Size};
 use super::format::Format;
 use crate::delta::{TableStore, Upload};
 
-/// Rows that are encoded and compressed, but in no file yet.
+/// An open row group: rows that are encoded and compressed, but not yet in a file.
 pub(super) struct RowGroup {
     columns: Vec<Box<dyn Encoder>>,
     pub rows: usize,
@@ -64,8 +64,8 @@ pub(super) struct ClosedFile {
 }
 
 impl OpenFile {
-    pub async fn create(place: &TableStore, path: Path, format: &Format) -> Result<Self> {
-        Ok(Self { upload: Upload::begin(place, &path).await?, path, writer: format.file()? })
+    pub async fn create(store: &TableStore, path: Path, format: &Format) -> Result<Self> {
+        Ok(Self { upload: Upload::begin(store, &path).await?, path, writer: format.file()? })
     }
 
     pub fn has_rows(&self) -> bool {

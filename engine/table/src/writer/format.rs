@@ -1,4 +1,4 @@
-//! How one run's Parquet files are encoded.
+//! The Parquet writer settings and the target file size.
 
 use std::sync::Arc;
 
@@ -25,6 +25,7 @@ pub fn target_file_size(definition: &TableMetadata) -> u64 {
         .unwrap_or(DEFAULT_FILE_SIZE)
 }
 
+/// The Parquet schema, writer properties and column encoders that the files of one sink share.
 pub struct Format {
     pub columns: Vec<Factory>,
     root: TypePtr,
@@ -35,7 +36,7 @@ impl Format {
     pub fn new(schema: &Schema) -> Result<Self> {
         let properties = WriterProperties::builder()
             .set_created_by(format!("ingestia version {}", env!("CARGO_PKG_VERSION")))
-            // Without it, Spark refuses early dates, or takes them for Julian ones.
+            // Without this key, Spark refuses early dates or reads them as Julian.
             .set_key_value_metadata(Some(vec![KeyValue::new(SPARK_VERSION.to_owned(), "3.5.0".to_owned())]))
             .set_compression(Compression::SNAPPY)
             .set_statistics_enabled(EnabledStatistics::Chunk)

@@ -1,4 +1,8 @@
-//! Rows become Parquet files, split by partition, on all cores and in bounded memory.
+//! Writes rows to partitioned Parquet files, on all cores and in bounded memory.
+//!
+//! Each worker pushes batches into its own [`Writer`], which sorts them by partition. The shared [`Sink`] encodes the
+//! rows into row groups and files, and returns the Delta add actions when it is finished. The rows of a clustered table
+//! are spilled first, and written in z-order at the end.
 
 mod divide;
 mod encode;

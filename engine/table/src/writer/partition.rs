@@ -1,4 +1,4 @@
-//! Which partition each row belongs to.
+//! Assigns each row to a partition.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -19,18 +19,18 @@ use crate::delta::PartitionField;
 
 const MICROS_PER_HOUR: i64 = 3_600_000_000;
 
-/// The value of each helper, as Delta's log spells it.
+/// The value of each partition field, in the text form of the Delta log.
 pub type Values = Vec<Option<String>>;
 
-/// The partitions met so far, numbered in order of arrival.
+/// The partitions seen so far. Each gets an id in order of first appearance.
 pub struct Partitions {
-    helpers: Vec<PartitionField>,
+    partition_fields: Vec<PartitionField>,
     known: Mutex<IndexSet<Values>>,
 }
 
 impl Partitions {
-    pub fn new(helpers: &[PartitionField]) -> Self {
-        Self { helpers: helpers.to_vec(), known: Mutex::default() }
+    pub fn new(partition_fields: &[PartitionField]) -> Self {
+        Self { partition_fields: partition_fields.to_vec(), known: Mutex::default() }
     }
 
     pub fn len(&self) -> usize {
@@ -54,45 +54,47 @@ impl Partitions {
         self.known.lock().insert_full(values).0 as u32
     }
 
-    /// The partition's folder, ending in a slash unless it is the table's own. Readers take the
-    /// values from the log, so a long one may be cut to fit a file name.
+    /// Returns the partition's folder with a trailing slash, or an empty string if there are no partition fields.
+    ///
+    /// Readers take partition values from the log, so a long value may be truncated to fit a file name.
     pub(super) fn folder(&self, values: &Values) -> String {
         const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
         let escape =
             |text: &str| utf8_percent_encode(&text[..text.floor_char_boundary(40)], ESCAPED).to_string();
-        let part = |(helper, value): (&PartitionField, &Option<String>)| {
+        let part = |(field, value): (&PartitionField, &Option<String>)| {
             let value = value.as_deref().map_or("__HIVE_DEFAULT_PARTITION__".to_owned(), escape);
-            // Spark's VACUUM passes over a folder that starts with `_`, unless it has a partition column's very name.
-            let name = escape(&helper.name);
-            format!("{}={value}/", if name == helper.name { &name } else { name.trim_start_matches('_') })
+            // Spark's VACUUM skips a folder that starts with `_`, unless it has the exact name of a partition column.
+            let name = escape(&field.name);
+            format!("{}={value}/", if name == field.name { &name } else { name.trim_start_matches('_') })
         };
-        self.helpers.iter().zip(values).map(part).collect()
+        self.partition_fields.iter().zip(values).map(part).collect()
     }
 }
 
-/// One worker's way to the partition numbers. Rows are told apart by cheap codes, such as the day,
-/// and a helper's text is made once for each new code.
+/// Computes partition ids for one worker.
+///
+/// Rows are grouped by cheap codes, such as the day, and a partition value is formatted only once for each new code.
 pub struct Partitioner<'a> {
     partitions: &'a Partitions,
     codes: KeyIndex,
-    /// The partition of each code.
+    /// The partition id of each code.
     ids: Vec<u32>,
-    /// The same, for the common case of one helper whose codes are numbers.
+    /// A faster map from code to partition id, for the common case of one partition field with numeric codes.
     by_number: HashMap<Option<i64>, u32, RandomState>,
 }
 
 impl Partitioner<'_> {
     pub fn ids(&mut self, columns: &[ArrayRef], rows: usize) -> Result<Vec<u32>> {
-        let helpers = &self.partitions.helpers;
-        if helpers.is_empty() {
+        let partition_fields = &self.partitions.partition_fields;
+        if partition_fields.is_empty() {
             return Ok(vec![self.partitions.number(Vec::new()); rows]);
         }
-        let codes = helpers
+        let codes = partition_fields
             .iter()
-            .map(|helper| codes(&columns[helper.column], helper.grain))
+            .map(|field| codes(&columns[field.column], field.grain))
             .collect::<Result<Vec<_>>>()?;
         let number = |row: usize| {
-            let values = helpers.iter().zip(&codes).map(|(helper, codes)| value(codes, row, helper.grain));
+            let values = partition_fields.iter().zip(&codes).map(|(field, codes)| value(codes, row, field.grain));
             self.partitions.number(values.collect())
         };
         if let [only] = codes.as_slice()
@@ -116,7 +118,7 @@ impl Partitioner<'_> {
     }
 }
 
-/// The value itself, its bucket, or the first hour of its day or hour.
+/// Returns each row's code: the value itself, its bucket, or the start of its day or hour in hours since 1970.
 fn codes(column: &ArrayRef, grain: Partition) -> Result<ArrayRef> {
     let step = if grain == Partition::Hour { 1 } else { 24 };
     let codes: Int64Array = match (grain, column.data_type()) {
@@ -176,7 +178,7 @@ mod tests {
 
     use super::*;
 
-    fn helper_values(column: ArrayRef, grain: Partition) -> Vec<Option<String>> {
+    fn partition_values(column: ArrayRef, grain: Partition) -> Vec<Option<String>> {
         let partitions = Partitions::new(&[PartitionField { name: "p".into(), column: 0, grain }]);
         let ids = partitions.partitioner().ids(std::slice::from_ref(&column), column.len()).unwrap();
         ids.into_iter().map(|id| partitions.values(id).remove(0)).collect()
@@ -195,7 +197,7 @@ mod tests {
         ];
         for (column, hash) in cases {
             assert_eq!(
-                helper_values(column, Partition::Bucket(1000)),
+                partition_values(column, Partition::Bucket(1000)),
                 [Some(((hash & i32::MAX) % 1000).to_string())]
             );
         }
@@ -207,7 +209,7 @@ mod tests {
         let grains =
             [(Partition::Year, "1969"), (Partition::Day, "1969-12-31"), (Partition::Hour, "1969-12-31-23")];
         for (grain, text) in grains {
-            assert_eq!(helper_values(times.clone(), grain), [Some(text.to_owned()), None]);
+            assert_eq!(partition_values(times.clone(), grain), [Some(text.to_owned()), None]);
         }
     }
 }

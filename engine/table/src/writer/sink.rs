@@ -1,7 +1,7 @@
-//! Sends each row to its partition's file.
+//! Routes each row to the file of its partition.
 //!
-//! A limited number of partitions are open at once. Rows of the others, and all rows of a clustered
-//! table, wait in the spool until the input ends.
+//! Only a limited number of partitions are open at once. The rows of other partitions, and all rows of a clustered
+//! table, wait in the spill buffer until the input ends.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -36,48 +36,50 @@ pub(super) const ROW_GROUP_ROWS: usize = 1 << 20;
 /// The memory that each column of an open partition should get, or its row groups would be tiny.
 const OPEN_COLUMN_BYTES: usize = 16 << 10;
 
-/// What open row groups may take at first: for each worker, or for each column of an open partition.
+/// The initial memory budget of the open row groups: for each worker, or for each column of an open partition.
 const FIRST_WORKER_BYTES: usize = 48 << 20;
 const FIRST_COLUMN_BYTES: usize = 64 << 10;
 
-/// Enough rows to be worth a row group of their own rather than a wait for another worker's.
+/// With this many rows, a worker starts a row group in another lane instead of waiting for a busy one.
 const LANE_ROWS: usize = 512;
 
-/// How many files each worker may have on their way to the disk, which syncs many as fast as one.
+/// How many files each worker may be writing at once. A disk syncs many files as fast as one.
 const FILES_IN_FLIGHT: usize = 16;
 
-/// How many of those may have their bytes in memory.
-const FILES_IN_HAND: usize = 2;
+/// How many of a worker's files in flight may have their bytes in memory.
+const FILES_IN_MEMORY: usize = 2;
 
+/// Writes the data files of one table. All workers share the sink, each through its own [`Writer`].
 pub struct Sink {
     pub resources: Arc<ExecResources>,
     pub layout: Layout,
     pub target_size: u64,
     pub(super) partitions: Partitions,
-    place: TableStore,
+    store: TableStore,
     staging: Arc<Staging>,
-    /// The folder of its files within the table's: empty, or ending in a slash.
+    /// The subfolder for the files within the table's folder. It is empty, or ends in a slash.
     prefix: &'static str,
-    /// What its files' names end with.
+    /// The suffix of every file name.
     suffix: String,
     indexed: Vec<usize>,
     format: OnceLock<Result<Format>>,
-    /// How many partitions may be open. They are opened in waves of that many, by their number.
+    /// How many partitions may be open at once. Partitions are opened in waves of this size, in order of id.
     wave_size: u32,
-    open: Mutex<BTreeMap<u32, Arc<Open>>>,
+    open: Mutex<BTreeMap<u32, Arc<OpenPartition>>>,
+    /// The spilled rows of each wave that is not open yet.
     waiting: Mutex<BTreeMap<u32, Vec<SpillHandle>>>,
-    /// The memory of the open row groups.
-    held: MemoryReservation,
-    /// The size of the row groups that are in files.
+    /// The memory reservation of the open row groups.
+    reservation: MemoryReservation,
+    /// The total bytes of the row groups that have been appended to files.
     appended: AtomicUsize,
-    /// How many batches have come, which is the clock by which a partition lies idle.
+    /// The number of batches received. It is the logical clock that measures how long a partition has been idle.
     batches: AtomicUsize,
     files: AtomicUsize,
     written: Mutex<Vec<Add>>,
 }
 
 /// A partition that is being written. Each lane is a row group that one worker at a time adds to.
-struct Open {
+struct OpenPartition {
     id: u32,
     lanes: Vec<AsyncMutex<Option<RowGroup>>>,
     file: AsyncMutex<Option<OpenFile>>,
@@ -89,15 +91,15 @@ impl Sink {
     pub fn new(
         resources: Arc<ExecResources>,
         staging: Arc<Staging>,
-        place: TableStore,
+        store: TableStore,
         layout: Layout,
         definition: &TableMetadata,
     ) -> Self {
         let wave_size =
-            (resources.share / 2 / (layout.fields.len() * OPEN_COLUMN_BYTES)).clamp(1, 1024) as u32;
+            (resources.buffer_limit / 2 / (layout.fields.len() * OPEN_COLUMN_BYTES)).clamp(1, 1024) as u32;
         Self {
             target_size: target_file_size(definition),
-            partitions: Partitions::new(&layout.helpers),
+            partitions: Partitions::new(&layout.partition_fields),
             indexed: stats::indexed_columns(&layout, definition),
             prefix: "",
             suffix: format!("{}{}.snappy.parquet", Uuid::new_v4().simple(), zorder::name_tag(&layout)),
@@ -105,14 +107,14 @@ impl Sink {
             wave_size,
             open: Mutex::default(),
             waiting: Mutex::default(),
-            held: resources.memory.reserve("open row groups"),
+            reservation: resources.memory.reserve("open row groups"),
             appended: AtomicUsize::new(0),
             batches: AtomicUsize::new(0),
             files: AtomicUsize::new(0),
             written: Mutex::default(),
             resources,
             staging,
-            place,
+            store,
             layout,
         }
     }
@@ -121,7 +123,7 @@ impl Sink {
         Self { prefix, ..self }
     }
 
-    /// One worker's way in. It must be flushed before the sink is finished.
+    /// Returns a writer for one worker. The writer must be flushed before the sink is finished.
     pub fn writer(&self) -> Writer<'_> {
         Writer::new(self, self.layout.z_order.is_empty().then_some(0))
     }
@@ -130,19 +132,20 @@ impl Sink {
         partition / self.wave_size
     }
 
-    /// Keeps rows until their wave is open.
-    pub(super) fn put_off(&self, wave: u32, rows: &RecordBatch) -> Result<()> {
+    /// Spills rows until their wave is opened.
+    pub(super) fn defer(&self, wave: u32, rows: &RecordBatch) -> Result<()> {
         self.resources.workers.check()?;
-        let slot = self.resources.spill_buffer.put(rows)?;
-        self.waiting.lock().entry(wave).or_default().push(slot);
+        let handle = self.resources.spill_buffer.put(rows)?;
+        self.waiting.lock().entry(wave).or_default().push(handle);
         Ok(())
     }
 
-    /// Encodes rows of open partitions. Those that another worker is busy with come last.
+    /// Encodes rows of open partitions. The partitions that another worker is busy with come last.
     pub(super) async fn write(&self, batch: &RecordBatch, runs: &[Run]) -> Result<()> {
         self.resources.workers.check()?;
-        let (mut busy, now) = (Vec::new(), self.batches.fetch_add(1, Relaxed));
-        for (open, (_, rows)) in self.opened(runs).into_iter().zip(runs) {
+        let mut busy = Vec::new();
+        let now = self.batches.fetch_add(1, Relaxed);
+        for (open, (_, rows)) in self.open_partitions(runs).into_iter().zip(runs) {
             open.last_batch.store(now, Relaxed);
             if let Ok(mut lane) = open.lanes[0].try_lock() {
                 self.encode(&open, &mut lane, batch, rows.clone()).await?;
@@ -161,18 +164,20 @@ impl Sink {
         self.make_room(now).await
     }
 
-    /// The memory for open row groups. To touch new memory costs more than to encode what it would hold, so it
-    /// grows to the run's share only as the output does.
+    /// Returns the memory budget of the open row groups.
+    ///
+    /// Touching new memory costs more than encoding the rows that it would hold, so the budget grows towards the buffer
+    /// limit only as the output grows.
     fn budget(&self) -> usize {
         let columns = self.open.lock().len() * self.layout.fields.len();
         let first = (FIRST_WORKER_BYTES * self.resources.workers.size).max(FIRST_COLUMN_BYTES * columns);
-        first.max(self.appended.load(Relaxed) / 2).min(self.resources.share)
+        first.max(self.appended.load(Relaxed) / 2).min(self.resources.buffer_limit)
     }
 
-    /// Writes row groups out until the others fit in memory: the large ones, and those that have lain idle.
+    /// Flushes row groups until the rest fit the budget. Large and idle row groups go first.
     async fn make_room(&self, now: usize) -> Result<()> {
         let budget = self.budget();
-        if self.held.size() <= budget {
+        if self.reservation.size() <= budget {
             return Ok(());
         }
         let mut groups = Vec::new();
@@ -184,7 +189,7 @@ impl Sink {
             groups.extend(sizes.map(|(lane, size)| (size.saturating_mul(1 + idle), open.clone(), lane)));
         }
         groups.sort_by_key(|(weight, ..)| *weight);
-        while let Some((_, open, lane)) = groups.pop().filter(|_| self.held.size() > budget) {
+        while let Some((_, open, lane)) = groups.pop().filter(|_| self.reservation.size() > budget) {
             if let Some(group) = open.lanes[lane].try_lock().ok().and_then(|mut lane| lane.take()) {
                 self.append(&open, group).await?;
             }
@@ -192,20 +197,20 @@ impl Sink {
         Ok(())
     }
 
-    /// Writes what is left, on all workers, and gives the files in order of path.
+    /// Writes the remaining rows on all workers, and returns the add actions in order of path.
     pub fn finish(&self) -> Result<Vec<Add>> {
         let workers = &self.resources.workers;
         self.close_all()?;
         let waiting = std::mem::take(&mut *self.waiting.lock());
-        for (wave, slots) in waiting {
+        for (wave, handles) in waiting {
             if !self.layout.z_order.is_empty() {
-                zorder::write(self, slots)?;
+                zorder::write(self, handles)?;
                 continue;
             }
             workers.each(workers.size, async |worker| {
                 let mut writer = Writer::new(self, Some(wave));
-                for slot in slots.iter().skip(worker).step_by(workers.size) {
-                    writer.push(self.resources.spill_buffer.get(slot)?).await?;
+                for handle in handles.iter().skip(worker).step_by(workers.size) {
+                    writer.push(self.resources.spill_buffer.get(handle)?).await?;
                 }
                 writer.flush().await
             })?;
@@ -220,10 +225,10 @@ impl Sink {
         self.format.get_or_init(|| Format::new(&self.layout.schema())).as_ref().map_err(Error::clone)
     }
 
-    fn opened(&self, runs: &[Run]) -> Vec<Arc<Open>> {
+    fn open_partitions(&self, runs: &[Run]) -> Vec<Arc<OpenPartition>> {
         let new = |id| {
             let lanes = (0..self.resources.workers.size).map(|_| AsyncMutex::default()).collect();
-            Arc::new(Open {
+            Arc::new(OpenPartition {
                 id,
                 lanes,
                 file: AsyncMutex::default(),
@@ -237,30 +242,31 @@ impl Sink {
 
     async fn encode(
         &self,
-        open: &Open,
+        open: &OpenPartition,
         lane: &mut Option<RowGroup>,
         batch: &RecordBatch,
         rows: Range<usize>,
     ) -> Result<()> {
-        // Steps that are short beside the target size, so that a file does not overshoot it.
+        // Each step is small relative to the target size, so that a file does not overshoot the target.
         let step = (self.target_size as usize / 32 / self.layout.fields.len()).max(16);
         for start in rows.clone().step_by(step) {
             let mut group = lane.take().map_or_else(|| RowGroup::new(self.format()?), Ok)?;
             let before = group.size.in_memory;
             group.write(batch, start..rows.end.min(start + step))?;
-            self.held.grow(group.size.in_memory);
-            self.held.shrink(before);
+            self.reservation.grow(group.size.in_memory);
+            self.reservation.shrink(before);
             let fills_file = open.file_size.load(Relaxed) + group.size.in_file as u64 >= self.target_size;
-            match fills_file || group.rows >= ROW_GROUP_ROWS {
-                true => self.append(open, group).await?,
-                false => *lane = Some(group),
+            if fills_file || group.rows >= ROW_GROUP_ROWS {
+                self.append(open, group).await?
+            } else {
+                *lane = Some(group)
             }
         }
         Ok(())
     }
 
-    async fn append(&self, open: &Open, group: RowGroup) -> Result<()> {
-        self.held.shrink(group.size.in_memory);
+    async fn append(&self, open: &OpenPartition, group: RowGroup) -> Result<()> {
+        self.reservation.shrink(group.size.in_memory);
         let sealed = group.seal()?;
         self.appended.fetch_add(sealed.size() as usize, Relaxed);
         let mut slot = open.file.lock().await;
@@ -286,15 +292,16 @@ impl Sink {
 
     fn close_all(&self) -> Result<()> {
         let open: Vec<_> = std::mem::take(&mut *self.open.lock()).into_values().collect();
-        self.each_file(open.len(), async |index, hands| {
+        self.each_file(open.len(), async |index, permits| {
             let open = &open[index];
             for lane in &open.lanes {
                 if let Some(group) = lane.lock().await.take() {
-                    // A new folder is synced, which is no reason to keep other files waiting.
+                    // Creating a file may sync a new folder, so do it before taking a permit that other files wait
+                    // for.
                     if let none @ None = &mut *open.file.lock().await {
                         *none = Some(self.create(open.id).await?);
                     }
-                    let _hand = hands.acquire().await;
+                    let _permit = permits.acquire().await;
                     self.append(open, group).await?;
                 }
             }
@@ -305,44 +312,48 @@ impl Sink {
         })
     }
 
-    /// Writes files on all workers, which go on encoding while the disk syncs. After a failure no
-    /// file is begun, but none is abandoned either: it could appear after the clean-up.
-    /// `write` holds a permit while it holds bytes.
+    /// Calls `write` for `count` files on all workers, which keep encoding while the disk syncs. `write` must hold a
+    /// permit while it has bytes in memory.
+    ///
+    /// After a failure, no new file is started. No started file is abandoned either, because it could appear after the
+    /// clean-up.
     pub(super) fn each_file(
         &self,
         count: usize,
         write: impl AsyncFn(usize, &Semaphore) -> Result<()> + Sync,
     ) -> Result<()> {
-        let (workers, cursor) = (&self.resources.workers, Cursor::default());
-        let lane = async |hands: &Semaphore| {
+        let workers = &self.resources.workers;
+        let cursor = Cursor::default();
+        let lane = async |permits: &Semaphore| {
             while let Some(index) = cursor.next_below(count) {
                 workers.check()?;
-                write(index, hands).await?;
+                write(index, permits).await?;
             }
             Ok(())
         };
         let lanes = count.div_ceil(workers.size).min(FILES_IN_FLIGHT);
         let worker = async |_| {
-            let hands = Semaphore::new(FILES_IN_HAND);
-            join_all((0..lanes).map(|_| lane(&hands))).await.into_iter().collect::<Result<()>>()
+            let permits = Semaphore::new(FILES_IN_MEMORY);
+            join_all((0..lanes).map(|_| lane(&permits))).await.into_iter().collect::<Result<()>>()
         };
         workers.each(workers.size.min(count), worker).map(drop)
     }
 
     pub(super) async fn create(&self, partition: u32) -> Result<OpenFile> {
-        // Paths are shown in messages, and readers take a partition's values from the log.
-        let tells = |helper: &PartitionField| {
-            self.layout.sensitive.contains(&helper.column) && !matches!(helper.grain, Partition::Bucket(_))
+        // Paths appear in messages, so a sensitive value gets no folder. Readers take partition values from the log.
+        let reveals_value = |field: &PartitionField| {
+            self.layout.sensitive.contains(&field.column) && !matches!(field.grain, Partition::Bucket(_))
         };
-        let folder = match self.layout.helpers.iter().any(tells) {
-            true => String::new(),
-            false => self.partitions.folder(&self.partitions.values(partition)),
+        let folder = if self.layout.partition_fields.iter().any(reveals_value) {
+            String::new()
+        } else {
+            self.partitions.folder(&self.partitions.values(partition))
         };
         let name =
             format!("{}{folder}part-{:05}-{}", self.prefix, self.files.fetch_add(1, Relaxed), self.suffix);
         let path = Path::parse(name).map_err(Error::internal)?;
-        self.staging.note(&self.place, &path);
-        OpenFile::create(&self.place, path, self.format()?).await
+        self.staging.register(&self.store, &path);
+        OpenFile::create(&self.store, path, self.format()?).await
     }
 
     pub(super) async fn close(&self, partition: u32, file: OpenFile) -> Result<()> {
@@ -351,7 +362,7 @@ impl Sink {
             path: file.path.to_string(),
             partition_values: self
                 .layout
-                .helper_names()
+                .partition_names()
                 .into_iter()
                 .zip(self.partitions.values(partition))
                 .collect(),
@@ -366,7 +377,7 @@ impl Sink {
     }
 }
 
-/// Whether a file has the name that a sink gives: a number, then the sink's own 32 digits.
+/// Whether a sink generated this file name, which has a number and then the sink's id of 32 hex digits.
 pub fn is_ours(name: &str) -> bool {
     let parts = name.strip_prefix("part-").and_then(|name| name.strip_suffix(".snappy.parquet"));
     parts.and_then(|parts| parts.split('-').nth(1)).is_some_and(|sink| sink.len() == 32)

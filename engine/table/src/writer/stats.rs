@@ -1,5 +1,6 @@
-//! A file's statistics for the Delta log. Readers skip files by them, so a bound that might be
-//! wrong is left out.
+//! Builds a file's statistics for the Delta log.
+//!
+//! Readers use the statistics for data skipping, so a bound that might be wrong is omitted.
 
 use arrow::datatypes::{Decimal128Type, DecimalType};
 use chrono::{DateTime, Datelike, NaiveDate};
@@ -15,7 +16,8 @@ use crate::schema::Layout;
 
 const DEFAULT_INDEXED_COLUMNS: usize = 32;
 
-/// The columns that the table's properties ask statistics for, and those that we search by.
+/// Returns the columns that get statistics: those that the table's properties select, and those that Ingestia searches
+/// by.
 pub(super) fn indexed_columns(layout: &Layout, definition: &TableMetadata) -> Vec<usize> {
     let property = |key: &str| definition.properties.get(key);
     let first = match property("delta.dataSkippingNumIndexedCols").and_then(|text| text.parse::<i64>().ok()) {
@@ -71,9 +73,9 @@ pub(super) fn to_json(file: &ClosedFile, layout: &Layout, indexed: &[usize]) -> 
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 enum Bound<'a> {
-    Whole(i128),
+    Integer(i128),
     Real(f64),
-    /// Long text comes shortened, with the upper bound rounded up.
+    /// A long string is already truncated, with the upper bound rounded up.
     Text(&'a [u8]),
 }
 
@@ -93,8 +95,8 @@ fn bounds(statistics: &Statistics) -> Option<(Bound<'_>, Bound<'_>)> {
         };
     }
     match statistics {
-        Statistics::Int32(typed) => both!(typed, |&value| Bound::Whole(i128::from(value))),
-        Statistics::Int64(typed) => both!(typed, |&value| Bound::Whole(i128::from(value))),
+        Statistics::Int32(typed) => both!(typed, |&value| Bound::Integer(i128::from(value))),
+        Statistics::Int64(typed) => both!(typed, |&value| Bound::Integer(i128::from(value))),
         Statistics::Float(typed) => both!(typed, |&value| Bound::Real(f64::from(value))),
         Statistics::Double(typed) => both!(typed, |&value| Bound::Real(value)),
         Statistics::ByteArray(_) => {
@@ -107,28 +109,28 @@ fn bounds(statistics: &Statistics) -> Option<(Bound<'_>, Bound<'_>)> {
     }
 }
 
-/// A wide decimal: big-endian two's complement.
+/// Decodes a wide decimal from big-endian two's complement.
 fn signed(bytes: &[u8]) -> Bound<'_> {
     let sign = if bytes.first().is_some_and(|&first| first >= 0x80) { -1 } else { 0 };
-    Bound::Whole(bytes.iter().fold(sign, |number: i128, &byte| number << 8 | i128::from(byte)))
+    Bound::Integer(bytes.iter().fold(sign, |number: i128, &byte| number << 8 | i128::from(byte)))
 }
 
 fn json(bound: Bound<'_>, data_type: &DataType, upper: bool) -> Option<Box<RawValue>> {
     match (bound, data_type) {
         (Bound::Text(bytes), DataType::String) => to_raw_value(std::str::from_utf8(bytes).ok()?).ok(),
         (Bound::Real(value), _) if value.is_finite() => to_raw_value(&value).ok(),
-        (Bound::Whole(unscaled), &DataType::Decimal { precision, scale }) => {
+        (Bound::Integer(unscaled), &DataType::Decimal { precision, scale }) => {
             RawValue::from_string(Decimal128Type::format_decimal(unscaled, precision, scale as i8)).ok()
         }
-        (Bound::Whole(days), DataType::Date) => to_raw_value(&NaiveDate::from_epoch_days(days as i32)?).ok(),
-        (Bound::Whole(micros), DataType::Timestamp | DataType::TimestampNtz) => {
+        (Bound::Integer(days), DataType::Date) => to_raw_value(&NaiveDate::from_epoch_days(days as i32)?).ok(),
+        (Bound::Integer(micros), DataType::Timestamp | DataType::TimestampNtz) => {
             // Delta's statistics have milliseconds.
             let millis = (micros + if upper { 999 } else { 0 }).div_euclid(1000);
             let time = DateTime::from_timestamp_millis(millis as i64).filter(|time| time.year() <= 9999)?;
             let zone = if *data_type == DataType::Timestamp { "Z" } else { "" };
             to_raw_value(&format!("{}{zone}", time.format("%Y-%m-%dT%H:%M:%S%.3f"))).ok()
         }
-        (Bound::Whole(number), _) => to_raw_value(&(number as i64)).ok(),
+        (Bound::Integer(number), _) => to_raw_value(&(number as i64)).ok(),
         _ => None,
     }
 }

@@ -1,4 +1,4 @@
-//! One worker's way into a sink. It sorts each batch by partition while the batch is in the cache.
+//! A worker's handle on a sink. It sorts each batch by partition while the batch is in the CPU cache.
 
 use std::ops::Range;
 
@@ -10,70 +10,77 @@ use ingestia_common::spill::{BatchCoalescer, is_constant};
 use super::partition::Partitioner;
 use super::sink::Sink;
 
-/// A partition, and where its rows are in a sorted batch.
+/// A partition id, and the range of its rows in a sorted batch.
 pub(super) type Run = (u32, Range<usize>);
 
+/// Coalesces and partitions one worker's batches for a [`Sink`].
 pub struct Writer<'a> {
     sink: &'a Sink,
     /// The wave whose partitions are open.
     wave: Option<u32>,
     partitioner: Partitioner<'a>,
-    gathered: BatchCoalescer,
+    coalescer: BatchCoalescer,
 }
 
 impl<'a> Writer<'a> {
     pub(super) fn new(sink: &'a Sink, wave: Option<u32>) -> Self {
-        Self { sink, wave, partitioner: sink.partitions.partitioner(), gathered: sink.resources.coalescer() }
+        Self { sink, wave, partitioner: sink.partitions.partitioner(), coalescer: sink.resources.coalescer() }
     }
 
-    /// The batch has the columns of the sink's layout.
+    /// Writes a batch, which must have the columns of the sink's layout.
     pub async fn push(&mut self, batch: RecordBatch) -> Result<()> {
-        let Some(rows) = self.gathered.add(batch)? else { return Ok(()) };
+        let Some(rows) = self.coalescer.add(batch)? else { return Ok(()) };
         self.scatter(&rows, None).await
     }
 
-    /// Where nearly all rows are wanted and must be sorted anyway, that spares a copy.
-    pub async fn push_some(&mut self, batch: RecordBatch, wanted: &BooleanArray) -> Result<()> {
-        let is_sorted = !self.sink.layout.helpers.is_empty() && self.wave.is_some();
-        match is_sorted && wanted.false_count() <= wanted.len() / 16 && self.gathered.passes(&batch) {
-            true => self.scatter(&batch, Some(wanted)).await,
-            false => self.push(filter_record_batch(&batch, wanted)?).await,
+    /// Writes the rows that `selection` marks. If nearly all rows are selected and must be sorted anyway, the sort also
+    /// filters them, which saves a copy.
+    pub async fn push_selected(&mut self, batch: RecordBatch, selection: &BooleanArray) -> Result<()> {
+        let is_sorted = !self.sink.layout.partition_fields.is_empty() && self.wave.is_some();
+        if is_sorted && selection.false_count() <= selection.len() / 16 && self.coalescer.passes(&batch) {
+            self.scatter(&batch, Some(selection)).await
+        } else {
+            self.push(filter_record_batch(&batch, selection)?).await
         }
     }
 
     pub async fn flush(&mut self) -> Result<()> {
-        let Some(rows) = self.gathered.take()? else { return Ok(()) };
+        let Some(rows) = self.coalescer.take()? else { return Ok(()) };
         self.scatter(&rows, None).await
     }
 
-    async fn scatter(&mut self, batch: &RecordBatch, wanted: Option<&BooleanArray>) -> Result<()> {
+    async fn scatter(&mut self, batch: &RecordBatch, selection: Option<&BooleanArray>) -> Result<()> {
         let sink = self.sink;
         let mut ids = self.partitioner.ids(batch.columns(), batch.num_rows())?;
-        let nowhere = sink.partitions.len();
-        if let Some(wanted) = wanted {
-            (!wanted.values()).set_indices().for_each(|row| ids[row] = nowhere as u32);
+        let unselected = sink.partitions.len();
+        if let Some(selection) = selection {
+            (!selection.values()).set_indices().for_each(|row| ids[row] = unselected as u32);
         }
-        let (order, mut runs) = sort(&ids, nowhere + 1);
-        runs.pop_if(|(id, _)| *id == nowhere as u32);
+        let (order, mut runs) = sort(&ids, unselected + 1);
+        runs.pop_if(|(id, _)| *id == unselected as u32);
         for runs in runs.chunk_by_mut(|a, b| sink.wave_of(a.0) == sink.wave_of(b.0)) {
-            let (wave, start, end) = (sink.wave_of(runs[0].0), runs[0].1.start, runs[runs.len() - 1].1.end);
+            let wave = sink.wave_of(runs[0].0);
+            let start = runs[0].1.start;
+            let end = runs[runs.len() - 1].1.end;
             let is_open = self.wave == Some(wave);
-            let rows = match end - start == ids.len() && (runs.len() == 1 || !is_open) {
-                true => batch.clone(),
-                false => pick(batch, &order.slice(start, end - start))?,
+            let rows = if end - start == ids.len() && (runs.len() == 1 || !is_open) {
+                batch.clone()
+            } else {
+                pick(batch, &order.slice(start, end - start))?
             };
             runs.iter_mut().for_each(|(_, run)| *run = run.start - start..run.end - start);
-            if is_open { sink.write(&rows, runs).await? } else { sink.put_off(wave, &rows)? }
+            if is_open { sink.write(&rows, runs).await? } else { sink.defer(wave, &rows)? }
         }
         Ok(())
     }
 }
 
-/// The rows in order of partition, and each partition's place in that order.
+/// Counting sort by partition id. Returns the row indices in sorted order, and each partition's range in that order.
 pub(super) fn sort(ids: &[u32], partitions: usize) -> (UInt32Array, Vec<Run>) {
     let mut next = vec![0; partitions];
     ids.iter().for_each(|&id| next[id as usize] += 1);
-    let (mut runs, mut start) = (Vec::new(), 0);
+    let mut runs = Vec::new();
+    let mut start = 0;
     for (id, next) in next.iter_mut().enumerate().filter(|(_, count)| **count > 0) {
         let rows = start..start + std::mem::replace(next, start);
         start = rows.end;
@@ -88,9 +95,10 @@ pub(super) fn sort(ids: &[u32], partitions: usize) -> (UInt32Array, Vec<Run>) {
 }
 
 pub(super) fn pick(batch: &RecordBatch, rows: &UInt32Array) -> Result<RecordBatch> {
-    let pick = |column: &ArrayRef| match rows.len() > column.len() / 2 && is_constant(column) {
-        true => Ok(column.slice(0, rows.len())),
-        false => take(column, rows, None),
+    let pick = |column: &ArrayRef| if rows.len() > column.len() / 2 && is_constant(column) {
+        Ok(column.slice(0, rows.len()))
+    } else {
+        take(column, rows, None)
     };
     Ok(RecordBatch::try_new(batch.schema(), batch.columns().iter().map(pick).collect::<Result<_, _>>()?)?)
 }

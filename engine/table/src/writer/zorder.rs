@@ -1,7 +1,7 @@
-//! Clusters a partition's rows on its z-order columns, so that readers can skip files by any of them.
+//! Clusters a partition's rows on its z-order columns, so that readers can skip files by any of those columns.
 //!
-//! The rows are halved again and again, each time on the column whose ranks are spread widest. Ranks
-//! make it fair: a column's type and range do not matter.
+//! The rows are halved recursively, each time on the column whose ranks are spread widest. Using ranks treats all
+//! columns equally, whatever their type and range.
 
 use std::collections::BTreeMap;
 
@@ -22,7 +22,8 @@ const CELL_ROWS: usize = 256;
 
 const GATHER_ROWS: usize = 8192;
 
-/// What a clustered file's name carries, so that `optimize` can tell what is clustered, and on what.
+/// Returns the tag in a clustered file's name, from which `optimize` sees that the file is clustered and on which
+/// columns.
 pub(super) fn name_tag(layout: &Layout) -> String {
     let names: Vec<_> = layout.z_order.iter().map(|&column| layout.fields[column].name.as_str()).collect();
     if names.is_empty() {
@@ -32,23 +33,23 @@ pub(super) fn name_tag(layout: &Layout) -> String {
     }
 }
 
-/// What files have in common that were clustered together on this layout's columns.
+/// Returns the id that files share if they were clustered together on this layout's columns.
 pub fn cube_of<'a>(path: &'a str, layout: &Layout) -> Option<&'a str> {
     let stem = path.strip_suffix(".snappy.parquet")?.strip_suffix(&name_tag(layout))?;
     stem.rsplit('-').next()
 }
 
-/// Writes spooled rows. Those that do not fit in memory are first divided on disk.
-pub(super) fn write(sink: &Sink, slots: Vec<SpillHandle>) -> Result<()> {
-    if slots.len() <= 1 || slots.iter().map(|slot| slot.bytes).sum::<usize>() <= sink.resources.share {
-        return write_in_memory(sink, &slots);
+/// Clusters and writes spilled rows. Rows that do not fit in memory are first split on disk.
+pub(super) fn write(sink: &Sink, handles: Vec<SpillHandle>) -> Result<()> {
+    if handles.len() <= 1 || handles.iter().map(|handle| handle.bytes).sum::<usize>() <= sink.resources.buffer_limit {
+        return write_in_memory(sink, &handles);
     }
-    divide(sink, slots)?.into_iter().try_for_each(|part| write(sink, part))
+    divide(sink, handles)?.into_iter().try_for_each(|part| write(sink, part))
 }
 
-fn write_in_memory(sink: &Sink, slots: &[SpillHandle]) -> Result<()> {
+fn write_in_memory(sink: &Sink, handles: &[SpillHandle]) -> Result<()> {
     let workers = &sink.resources.workers;
-    let batches = workers.each(slots.len(), async |slot| sink.resources.spill_buffer.get(&slots[slot]))?;
+    let batches = workers.each(handles.len(), async |at| sink.resources.spill_buffer.get(&handles[at]))?;
     let batches: Vec<_> = batches.iter().collect();
     let mut partitioner = sink.partitions.partitioner();
     let mut partitions = BTreeMap::<u32, Vec<(usize, usize)>>::new();
@@ -63,11 +64,11 @@ fn write_in_memory(sink: &Sink, slots: &[SpillHandle]) -> Result<()> {
         Ok(arrange(sink, &batches, rows)?.into_iter().map(|rows| (*id, rows)).collect::<Vec<_>>())
     })?;
     let files: Vec<_> = files.into_iter().flatten().collect();
-    sink.each_file(files.len(), async |at, hands| {
+    sink.each_file(files.len(), async |at, permits| {
         let (id, rows) = &files[at];
         let mut file = sink.create(*id).await?;
         for rows in rows.chunks(ROW_GROUP_ROWS) {
-            let _hand = hands.acquire().await;
+            let _permit = permits.acquire().await;
             file.append(encode(sink, &batches, rows)?.seal()?).await?;
         }
         sink.close(*id, file).await
@@ -82,7 +83,7 @@ fn encode(sink: &Sink, batches: &[&RecordBatch], rows: &[(usize, usize)]) -> Res
     Ok(group)
 }
 
-/// One partition's rows, file by file, each in its final order.
+/// Splits one partition's rows into files, and returns the rows of each file in their final order.
 fn arrange(
     sink: &Sink,
     batches: &[&RecordBatch],
@@ -96,13 +97,15 @@ fn arrange(
     let sample = &rows[..rows.len().min(GATHER_ROWS)];
     let size = encode(sink, batches, sample)?.seal()?.size() * rows.len() as u64 / sample.len() as u64;
     let count = (size.div_ceil(sink.target_size) as usize).clamp(1, rows.len());
-    let (mut order, mut lengths) = ((0..rows.len() as u32).collect::<Vec<_>>(), Vec::new());
+    let mut order = (0..rows.len() as u32).collect::<Vec<_>>();
+    let mut lengths = Vec::new();
     split(&mut order, count, &ranks, &mut lengths);
     let mut order = order.into_iter().map(|row| rows[row as usize]);
     Ok(lengths.into_iter().map(|length| order.by_ref().take(length).collect()).collect())
 }
 
-/// Cuts `rows` into `files` even parts and notes their lengths. With no files to make, it only orders.
+/// Splits `rows` into `files` even parts, and appends their lengths to `lengths`. If `files` is zero, it only orders
+/// the rows.
 fn split(rows: &mut [u32], files: usize, ranks: &[Vec<u32>], lengths: &mut Vec<usize>) {
     if files == 1 {
         lengths.push(rows.len());
@@ -136,7 +139,8 @@ mod tests {
             ranks
         };
         let ranks = [shuffled(), shuffled(), shuffled()];
-        let (mut rows, mut lengths) = ((0..6400).collect::<Vec<_>>(), Vec::new());
+        let mut rows = (0..6400).collect::<Vec<_>>();
+        let mut lengths = Vec::new();
         split(&mut rows, 64, &ranks, &mut lengths);
         assert_eq!(lengths, [100; 64]);
         for ranks in &ranks {

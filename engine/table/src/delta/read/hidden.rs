@@ -1,4 +1,4 @@
-//! A view that passes over some rows, such as those of the files that a run replaces.
+//! Hides some rows from a [`SnapshotReader`], such as the rows of the source files that a run replaces.
 
 use std::collections::HashSet;
 
@@ -12,12 +12,13 @@ use super::{SnapshotReader, StoredRows};
 use crate::delta::bounds::Bounds;
 use crate::delta::snapshot::DataFile;
 
-/// The rows that a view passes over, by a column of text.
+/// Matches the rows that have one of `values` in a string column.
 pub(super) struct Hidden {
     pub column: usize,
     values: HashSet<String>,
 }
 
+/// Selects the visible or the hidden rows of a file.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Side {
     Shown,
@@ -25,7 +26,7 @@ pub(super) enum Side {
 }
 
 impl SnapshotReader {
-    /// The same files, read as if they lacked the rows that have one of these values.
+    /// Returns a reader of the same files that skips the rows with one of `values` in `column`.
     pub fn hiding(&self, column: usize, values: HashSet<String>) -> Self {
         Self { hidden: Some(Hidden { column, values }), ..self.over(self.files.clone()) }
     }
@@ -37,21 +38,21 @@ impl SnapshotReader {
     /// How many of a file's live rows are hidden.
     pub async fn count_hidden(&self, file: usize) -> Result<u64> {
         let Some(Hidden { column, values }) = &self.hidden else { return Ok(0) };
-        let may_hold =
-            |value: &String| self.may_hold(file, &[(*column, Bounds::Text(value.clone(), value.clone()))]);
-        if !values.iter().any(may_hold) {
+        let may_contain =
+            |value: &String| self.may_contain(file, &[(*column, Bounds::Text(value.clone(), value.clone()))]);
+        if !values.iter().any(may_contain) {
             return Ok(0);
         }
         self.read_hidden(file, Vec::new()).try_fold(0, async |count, rows| Ok(count + rows.len as u64)).await
     }
 
-    pub fn read_hidden(&self, file: usize, wanted: Vec<usize>) -> BoxStream<'_, Result<StoredRows>> {
-        self.rows(file, wanted, Side::Hidden)
+    pub fn read_hidden(&self, file: usize, projection: Vec<usize>) -> BoxStream<'_, Result<StoredRows>> {
+        self.rows(file, projection, Side::Hidden)
     }
 
     pub(super) fn side_of(&self, file: &DataFile, batch: RecordBatch, side: Side) -> Result<RecordBatch> {
         let Some(Hidden { column, values }) = &self.hidden else { return Ok(batch) };
-        let found = self.shape(file, &batch, &[*column], 0)?.columns.swap_remove(*column);
+        let found = self.project(file, &batch, &[*column], 0)?.columns.swap_remove(*column);
         let is_hidden = |value: Option<&str>| value.is_some_and(|value| values.contains(value));
         let on_side = found.as_string_view().iter().map(|value| is_hidden(value) == (side == Side::Hidden));
         Ok(filter_record_batch(&batch, &on_side.collect::<Vec<_>>().into())?)

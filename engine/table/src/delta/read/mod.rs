@@ -1,4 +1,7 @@
-//! Reads a stored table file by file, in the shape that today's dictionary gives it.
+//! Reads a snapshot file by file, and adapts the rows to the schema of the current dictionary.
+//!
+//! [`SnapshotReader`] opens a Parquet file, applies its deletion vector, and builds each output column from its
+//! [`ColumnSource`]. The result is a stream of [`StoredRows`].
 
 mod hidden;
 mod retype;
@@ -23,7 +26,7 @@ use serde_json::Value;
 use self::hidden::{Hidden, Side};
 use super::bounds::Bounds;
 use super::metadata::Field;
-use super::ranges::Ranges;
+use super::ranges::RangeReader;
 use super::snapshot::{DataFile, Snapshot};
 use super::storage::TableStore;
 use crate::parquet_compat::{self, Calendar};
@@ -31,21 +34,23 @@ use crate::parquet_compat::{self, Calendar};
 /// About how many values a batch holds, so that wide tables get short batches.
 const BATCH_VALUES: usize = 1 << 19;
 
+/// Reads some data files of a snapshot under a given output schema.
 pub struct SnapshotReader {
-    pub stored: Snapshot,
+    pub snapshot: Snapshot,
     pub files: Vec<DataFile>,
-    /// For each column of the view: its type, and where its values are.
+    /// The type and source of each output column.
     columns: Vec<(DataType, ColumnSource)>,
-    /// For the dictionary's columns: how stored text is read if it gets a new type.
-    spellings: Vec<ParseOptions>,
+    /// For each of the dictionary's columns, how stored text is parsed if the column has a new type.
+    parse_options: Vec<ParseOptions>,
     /// For each file, the bounds of each column.
     bounds: Vec<OnceLock<Vec<Bounds>>>,
     hidden: Option<Hidden>,
 }
 
+/// Where the values of an output column come from.
 #[derive(Debug, Clone, PartialEq)]
 pub enum ColumnSource {
-    /// A stored column, of its stored type.
+    /// A stored column, with its stored name and type.
     Column(String, DataType),
     Null,
     True,
@@ -53,66 +58,66 @@ pub enum ColumnSource {
 
 /// Consecutive live rows of one file.
 pub struct StoredRows {
-    /// How many live rows of the file come before these.
+    /// The number of live rows in the file before this batch.
     pub offset: usize,
     pub len: usize,
-    /// Every column of the view. Those not asked for are placeholders.
+    /// One array for each output column. The columns outside the projection are placeholders.
     pub columns: Vec<ArrayRef>,
-    /// Values that a changed type cannot hold.
-    pub faults: Vec<RowError>,
+    /// The values that cannot be cast to their column's new type.
+    pub errors: Vec<RowError>,
 }
 
 impl SnapshotReader {
-    pub fn new(stored: Snapshot, files: Vec<DataFile>, columns: Vec<(DataType, ColumnSource)>) -> Self {
+    pub fn new(snapshot: Snapshot, files: Vec<DataFile>, columns: Vec<(DataType, ColumnSource)>) -> Self {
         Self {
             bounds: files.iter().map(|_| OnceLock::new()).collect(),
-            stored,
+            snapshot,
             files,
             columns,
-            spellings: Vec::new(),
+            parse_options: Vec::new(),
             hidden: None,
         }
     }
 
-    /// Other files of the same table, in the same shape.
+    /// Returns a reader of other files of the same table, with the same output schema.
     pub fn over(&self, files: Vec<DataFile>) -> Self {
-        Self::new(self.stored.clone(), files, self.columns.clone()).spelled(self.spellings.clone())
+        Self::new(self.snapshot.clone(), files, self.columns.clone()).with_parse_options(self.parse_options.clone())
     }
 
-    pub fn spelled(self, spellings: Vec<ParseOptions>) -> Self {
-        Self { spellings, ..self }
+    pub fn with_parse_options(self, parse_options: Vec<ParseOptions>) -> Self {
+        Self { parse_options, ..self }
     }
 
-    /// The table as it is stored.
-    pub fn plain(stored: Snapshot, fields: &[Field]) -> Result<Self> {
-        let files = stored.files()?;
-        Ok(Self::of_files(stored, files, fields))
+    /// Returns a reader of all live files, with these columns under their stored names and types.
+    pub fn plain(snapshot: Snapshot, fields: &[Field]) -> Result<Self> {
+        let files = snapshot.files()?;
+        Ok(Self::of_files(snapshot, files, fields))
     }
 
-    /// Some files as they are stored.
-    pub fn of_files(stored: Snapshot, files: Vec<DataFile>, fields: &[Field]) -> Self {
+    /// As [`Self::plain`], for the given files only.
+    pub fn of_files(snapshot: Snapshot, files: Vec<DataFile>, fields: &[Field]) -> Self {
         let column = |field: &Field| {
             (field.data_type.clone(), ColumnSource::Column(field.name.clone(), field.data_type.clone()))
         };
-        Self::new(stored, files, fields.iter().map(column).collect())
+        Self::new(snapshot, files, fields.iter().map(column).collect())
     }
 
     pub fn all_columns(&self) -> Vec<usize> {
         (0..self.columns.len()).collect()
     }
 
-    /// Whether a file may hold a row whose columns lie within the wanted bounds.
-    pub fn may_hold(&self, file: usize, wanted: &[(usize, Bounds)]) -> bool {
+    /// Whether the statistics of a file allow a row whose columns lie within all of `ranges`.
+    pub fn may_contain(&self, file: usize, ranges: &[(usize, Bounds)]) -> bool {
         let bounds = self.bounds[file].get_or_init(|| {
             let stats = self.files[file].add.stats.as_deref();
             let stats: Value = stats.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-            let of_column = |(kind, origin): &(DataType, ColumnSource)| match origin {
-                ColumnSource::Column(name, stored) if stored == kind => Bounds::of_file(&stats, name, kind),
+            let of_column = |(kind, source): &(DataType, ColumnSource)| match source {
+                ColumnSource::Column(name, stored_type) if stored_type == kind => Bounds::of_file(&stats, name, kind),
                 _ => Bounds::Unknown,
             };
             self.columns.iter().map(of_column).collect()
         });
-        wanted.iter().all(|(column, wanted)| bounds[*column].may_hold(wanted))
+        ranges.iter().all(|(column, range)| bounds[*column].may_contain(range))
     }
 
     /// How many live rows a file has.
@@ -126,51 +131,52 @@ impl SnapshotReader {
         ))
     }
 
-    /// Whether a file stores all these columns. It does not if it is older than one, or than its name.
-    pub async fn stores(&self, file: usize, wanted: &[usize]) -> Result<bool> {
+    /// Whether a file physically stores all these columns. A file that predates a column, or its rename, does not.
+    pub async fn stores(&self, file: usize, projection: &[usize]) -> Result<bool> {
         let builder = self.open(&self.files[file]).await?;
-        Ok(wanted.iter().all(|&column| {
+        Ok(projection.iter().all(|&column| {
             matches!(&self.columns[column].1, ColumnSource::Column(name, _) if position(builder.schema(), name).is_some())
         }))
     }
 
-    /// A changed type has been tried on the rows before, so no value fails it here.
-    pub fn read(&self, file: usize, wanted: Vec<usize>) -> BoxStream<'_, Result<StoredRows>> {
-        let whole = |rows: StoredRows| match rows.faults.first() {
-            Some(fault) => Err(Error::internal(format!("a stored value {}", fault.reason))),
+    /// Reads the projected columns of a file. A cast error is an internal error here, because a type change has already
+    /// been checked against the stored rows.
+    pub fn read(&self, file: usize, projection: Vec<usize>) -> BoxStream<'_, Result<StoredRows>> {
+        let fail_on_error = |rows: StoredRows| match rows.errors.first() {
+            Some(error) => Err(Error::internal(format!("a stored value {}", error.reason))),
             None => Ok(rows),
         };
-        self.try_out(file, wanted).map(move |rows| rows.and_then(whole)).boxed()
+        self.read_with_errors(file, projection).map(move |rows| rows.and_then(fail_on_error)).boxed()
     }
 
-    /// As `read`, but a value that a changed type cannot hold is listed among the faults.
-    pub fn try_out(&self, file: usize, wanted: Vec<usize>) -> BoxStream<'_, Result<StoredRows>> {
-        self.rows(file, wanted, Side::Shown)
+    /// As `read`, but lists cast errors in `StoredRows::errors` instead of failing.
+    pub fn read_with_errors(&self, file: usize, projection: Vec<usize>) -> BoxStream<'_, Result<StoredRows>> {
+        self.rows(file, projection, Side::Shown)
     }
 
-    fn rows(&self, file: usize, wanted: Vec<usize>, side: Side) -> BoxStream<'_, Result<StoredRows>> {
+    fn rows(&self, file: usize, projection: Vec<usize>, side: Side) -> BoxStream<'_, Result<StoredRows>> {
         let file = &self.files[file];
-        let needed: Vec<_> = wanted.iter().copied().chain(self.hidden.as_ref().map(|by| by.column)).collect();
+        let needed: Vec<_> = projection.iter().copied().chain(self.hidden.as_ref().map(|by| by.column)).collect();
         let rows = async_stream::try_stream! {
             let mut batches = self.batches(file, &needed).await?;
             let mut offset = 0;
             while let Some(batch) = batches.try_next().await? {
                 let batch = self.side_of(file, batch, side)?;
-                yield self.shape(file, &batch, &wanted, offset)?;
+                yield self.project(file, &batch, &projection, offset)?;
                 offset += batch.num_rows();
             }
         };
         rows.boxed()
     }
 
-    async fn open(&self, file: &DataFile) -> Result<ParquetRecordBatchStreamBuilder<Ranges>> {
-        let (store, path) = self.stored.place.home_of(file)?;
-        let mut reader = Ranges { store, path, size: file.size() };
-        let options = parquet_compat::reading().with_skip_arrow_metadata(true);
+    async fn open(&self, file: &DataFile) -> Result<ParquetRecordBatchStreamBuilder<RangeReader>> {
+        let (store, path) = self.snapshot.store.locate(file)?;
+        let mut reader = RangeReader { store, path, size: file.size() };
+        let options = parquet_compat::reader_options().with_skip_arrow_metadata(true);
         let found = ArrowReaderMetadata::load_async(&mut reader, options).await;
         let metadata = found
-            .and_then(|found| parquet_compat::preferred(&found, TimeUnit::Microsecond))
-            .map_err(|error| damaged(&self.stored.place, file, &error))?;
+            .and_then(|found| parquet_compat::with_preferred_types(&found, TimeUnit::Microsecond))
+            .map_err(|error| damaged(&self.snapshot.store, file, &error))?;
         Ok(ParquetRecordBatchStreamBuilder::new_with_metadata(reader, metadata))
     }
 
@@ -181,25 +187,25 @@ impl SnapshotReader {
     async fn batches<'a>(
         &'a self,
         file: &'a DataFile,
-        wanted: &[usize],
+        projection: &[usize],
     ) -> Result<BoxStream<'a, Result<RecordBatch>>> {
-        let place = &self.stored.place;
+        let store = &self.snapshot.store;
         let mut builder = self.open(file).await?;
-        let roots = wanted.iter().filter_map(|&column| match &self.columns[column].1 {
+        let roots = projection.iter().filter_map(|&column| match &self.columns[column].1 {
             ColumnSource::Column(name, _) => position(builder.schema(), name),
             _ => None,
         });
-        let projection = ProjectionMask::roots(builder.parquet_schema(), roots);
+        let mask = ProjectionMask::roots(builder.parquet_schema(), roots);
         if let Some(deleted) = file.deletion_vector()? {
             let total = builder.metadata().file_metadata().num_rows().max(0) as usize;
-            let deleted = deleted.row_indexes(place.log.engine(None).storage_handler(), place.log.root_url());
+            let deleted = deleted.row_indexes(store.log.engine(None).storage_handler(), store.log.root_url());
             builder = builder
-                .with_row_selection(live_rows(deleted.map_err(|error| damaged(place, file, &error))?, total));
+                .with_row_selection(live_rows(deleted.map_err(|error| damaged(store, file, &error))?, total));
         }
-        let rows = (BATCH_VALUES / wanted.len().max(1)).clamp(256, 65_536);
+        let rows = (BATCH_VALUES / projection.len().max(1)).clamp(256, 65_536);
         let calendar = Calendar::of(builder.metadata().file_metadata());
-        let stream = builder.with_projection(projection).with_batch_size(rows).build();
-        let unreadable = move |error| damaged(place, file, &error);
+        let stream = builder.with_projection(mask).with_batch_size(rows).build();
+        let unreadable = move |error| damaged(store, file, &error);
         let rebased = move |batch: RecordBatch| {
             let Some(calendar) = calendar.filter(|_| batch.num_columns() > 0) else { return Ok(batch) };
             let columns =
@@ -209,33 +215,34 @@ impl SnapshotReader {
         Ok(stream.map_err(unreadable)?.map(move |batch| rebased(batch.map_err(unreadable)?)).boxed())
     }
 
-    fn shape(
+    /// Builds the projected output columns from a batch of the file's own columns.
+    fn project(
         &self,
         file: &DataFile,
         batch: &RecordBatch,
-        wanted: &[usize],
+        projection: &[usize],
         offset: usize,
     ) -> Result<StoredRows> {
         let len = batch.num_rows();
         let columns = vec![Arc::new(NullArray::new(len)) as ArrayRef; self.columns.len()];
-        let mut rows = StoredRows { offset, len, columns, faults: Vec::new() };
-        for &column in wanted {
-            let (kind, origin) = &self.columns[column];
-            rows.columns[column] = match origin {
+        let mut rows = StoredRows { offset, len, columns, errors: Vec::new() };
+        for &column in projection {
+            let (kind, source) = &self.columns[column];
+            rows.columns[column] = match source {
                 ColumnSource::Null => new_null_array(&to_arrow(kind), len),
                 ColumnSource::True => Arc::new(BooleanArray::from(vec![true; len])),
-                ColumnSource::Column(name, stored) if stored == kind => {
-                    self.values(file, batch, name, stored)?
+                ColumnSource::Column(name, stored_type) if stored_type == kind => {
+                    self.values(file, batch, name, stored_type)?
                 }
-                ColumnSource::Column(name, stored) => {
-                    let old = self.values(file, batch, name, stored)?;
-                    let (new, misfits) = retype::retype(
+                ColumnSource::Column(name, stored_type) => {
+                    let old = self.values(file, batch, name, stored_type)?;
+                    let (new, cast_errors) = retype::retype(
                         &old,
-                        stored,
+                        stored_type,
                         kind,
-                        &self.spellings.get(column).cloned().unwrap_or_default(),
+                        &self.parse_options.get(column).cloned().unwrap_or_default(),
                     )?;
-                    rows.faults.extend(misfits.into_iter().map(|(row, reason)| {
+                    rows.errors.extend(cast_errors.into_iter().map(|(row, reason)| {
                         let value = cast::text(&old, row as usize);
                         RowError { row, kind: RowErrorKind::Type(column), reason, value }
                     }));
@@ -246,7 +253,7 @@ impl SnapshotReader {
         Ok(rows)
     }
 
-    /// A stored column: from the log if it is a partition column, and NULL in files older than it.
+    /// Returns a stored column. Partition values come from the log, and a column that the file predates is NULL.
     fn values(&self, file: &DataFile, batch: &RecordBatch, name: &str, kind: &DataType) -> Result<ArrayRef> {
         let found: ArrayRef = if file.add.partition_values.contains_key(name) {
             Arc::new(StringViewArray::from(vec![file.partition_value(name); batch.num_rows()]))
@@ -255,20 +262,14 @@ impl SnapshotReader {
         } else {
             return Ok(new_null_array(&to_arrow(kind), batch.num_rows()));
         };
-        let fitted = match kind.is_nested() && *found.data_type() != to_arrow(kind) {
-            // By name: a struct in an older file may lack fields.
-            true => cast::array(&found, kind)
-                .ok()
-                .filter(|(_, misfits)| misfits.is_empty())
-                .map(|(array, _)| array),
-            false => cast_with_options(
-                &found,
-                &to_arrow(kind),
-                &CastOptions { safe: false, ..CastOptions::default() },
-            )
-            .ok(),
+        let fitted = if kind.is_nested() && *found.data_type() != to_arrow(kind) {
+            // Nested values are cast by field name, because a struct in an older file may lack fields.
+            cast::array(&found, kind).ok().filter(|(_, errors)| errors.is_empty()).map(|(array, _)| array)
+        } else {
+            let options = CastOptions { safe: false, ..CastOptions::default() };
+            cast_with_options(&found, &to_arrow(kind), &options).ok()
         };
-        fitted.ok_or_else(|| damaged(&self.stored.place, file, &format!("column `{name}` is not {kind}")))
+        fitted.ok_or_else(|| damaged(&self.snapshot.store, file, &format!("column `{name}` is not {kind}")))
     }
 }
 
@@ -276,10 +277,10 @@ impl DataFile {
     fn deletion_vector(&self) -> Result<Option<DeletionVectorDescriptor>> {
         let Some(vector) = &self.add.deletion_vector else { return Ok(None) };
         let descriptor = vector.storage_type.as_ref().parse().and_then(|storage| {
-            let place = vector.path_or_inline_dv.clone();
+            let location = vector.path_or_inline_dv.clone();
             DeletionVectorDescriptor::try_new(
                 storage,
-                place,
+                location,
                 vector.offset,
                 vector.size_in_bytes,
                 vector.cardinality,
@@ -288,9 +289,9 @@ impl DataFile {
         descriptor.map(Some).map_err(Error::storage)
     }
 
-    /// The file in the table's folder that lists this one's deleted rows.
-    pub(super) fn deletion_vector_path(&self, place: &TableStore) -> Result<Option<Path>> {
-        let root = deltalake::table::normalize_table_url(place.log.root_url());
+    /// Returns the path of this file's deletion vector, if that is a file in the table's folder.
+    pub(super) fn deletion_vector_path(&self, store: &TableStore) -> Result<Option<Path>> {
+        let root = deltalake::table::normalize_table_url(store.log.root_url());
         let url = self
             .deletion_vector()?
             .map(|vector| vector.absolute_path(&root))
@@ -300,7 +301,7 @@ impl DataFile {
     }
 }
 
-/// Delta's column names ignore letter case.
+/// Finds a column by name. Delta's column names are case-insensitive.
 fn position(schema: &Schema, name: &str) -> Option<usize> {
     let fields = schema.fields();
     fields
@@ -317,11 +318,11 @@ fn live_rows(deleted: Vec<u64>, total: usize) -> RowSelection {
     RowSelection::from_consecutive_ranges(ranges, total)
 }
 
-fn damaged(place: &TableStore, file: &DataFile, cause: &dyn std::fmt::Display) -> Error {
-    if let Some(fault) = place.fault_in(cause) {
-        return fault;
+fn damaged(store: &TableStore, file: &DataFile, cause: &dyn std::fmt::Display) -> Error {
+    if let Some(error) = store.storage_error_in(cause) {
+        return error;
     }
-    let message = format!("cannot read {} of the table at {}: {cause}", file.path, place.folder);
+    let message = format!("cannot read {} of the table at {}: {cause}", file.path, store.folder);
     let help = "restore that file, or an earlier version of the table";
     Error::environment(Diagnostic::error(Code::UnreadableTable, message).with_help(help))
 }

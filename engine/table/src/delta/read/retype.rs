@@ -1,4 +1,4 @@
-//! Gives stored values a new type, which is stricter than reading: nothing about them may change.
+//! Casts stored values to a new type. This is stricter than parsing a source: no value may change.
 
 use std::sync::Arc;
 
@@ -8,25 +8,27 @@ use ingestia_common::cast::{ParseOptions, Reasons, from_array, text};
 use ingestia_common::error::Result;
 use ingestia_core::types::DataType;
 
-/// Text is read with the column's own `spelling`, so that stored and incoming values agree. Also gives
-/// the rows whose value would be lost or altered.
+/// Returns the cast array, and the rows whose value would be lost or altered.
+///
+/// Text is parsed with the column's own `parse_options`, so that stored and incoming values agree.
 pub fn retype(
     old: &ArrayRef,
     from: &DataType,
     to: &DataType,
-    spelling: &ParseOptions,
+    parse_options: &ParseOptions,
 ) -> Result<(ArrayRef, Reasons)> {
-    let converted = from_array(old, to, spelling)?;
-    let (mut misfits, new) = (converted.reasons(to), converted.array);
-    // One file must keep to one decimal mark, but a table holds the rows of many.
+    let converted = from_array(old, to, parse_options)?;
+    let mut cast_errors = converted.reasons(to);
+    let new = converted.array;
+    // A source file must use one decimal mark throughout, but a table holds the rows of many files.
     if converted.marks.decimal_comma && *from == DataType::String {
         let reason: Arc<str> = "may have a decimal comma, which takes `source.decimal`".into();
         let has_comma = |&row: &usize| old.is_valid(row) && old.as_string_view().value(row).contains(',');
-        misfits.extend((0..old.len()).filter(has_comma).map(|row| (row as u32, reason.clone())));
+        cast_errors.extend((0..old.len()).filter(has_comma).map(|row| (row as u32, reason.clone())));
     }
     let rows = (0..old.len()).filter(|&row| old.is_valid(row));
     let altered: Vec<_> = if *from == DataType::String {
-        // Text has many spellings of one value, so it need not come back the same.
+        // One value has many text forms, so text does not have to survive a round trip.
         let is_float = matches!(to, DataType::Float | DataType::Double);
         let is_number = is_float || to.is_integer() || matches!(to, DataType::Decimal { .. });
         let is_altered = |written: &str, read: String| {
@@ -41,19 +43,19 @@ pub fn retype(
         let back = from_array(
             &new,
             from,
-            &if *to == DataType::String { ParseOptions::default() } else { spelling.clone() },
+            &if *to == DataType::String { ParseOptions::default() } else { parse_options.clone() },
         )?;
         let same = make_comparator(old, &back.array, SortOptions::default())?;
         rows.filter(|&row| same(row, row).is_ne()).collect()
     };
     let reason: Arc<str> = format!("would not stay the same as {to}").into();
-    misfits.extend(altered.into_iter().map(|row| (row as u32, reason.clone())));
-    misfits.sort_by_key(|(row, _)| *row);
-    misfits.dedup_by_key(|(row, _)| *row);
-    Ok((new, misfits))
+    cast_errors.extend(altered.into_iter().map(|row| (row as u32, reason.clone())));
+    cast_errors.sort_by_key(|(row, _)| *row);
+    cast_errors.dedup_by_key(|(row, _)| *row);
+    Ok((new, cast_errors))
 }
 
-/// In 007 or +4712345, what comes before the number is part of the value.
+/// Whether the text is a code such as 007 or +4712345, whose leading zero or plus sign is part of the value.
 fn is_code(text: &str) -> bool {
     matches!(text.trim().trim_start_matches('-').as_bytes(), [b'0', b'0'..=b'9', ..] | [b'+', ..])
 }
@@ -69,7 +71,7 @@ mod tests {
 
     use super::*;
 
-    fn misfits(old: impl Array + 'static, from: DataType, to: DataType) -> Vec<u32> {
+    fn errors(old: impl Array + 'static, from: DataType, to: DataType) -> Vec<u32> {
         retype(&(Arc::new(old) as ArrayRef), &from, &to, &ParseOptions::default())
             .unwrap()
             .1
@@ -81,15 +83,15 @@ mod tests {
     #[test]
     fn a_value_that_would_change_stands_in_the_way() {
         let texts = StringViewArray::from(vec![Some("7"), Some("007"), Some(""), None, Some("x"), Some("0")]);
-        assert_eq!(misfits(texts, DataType::String, DataType::Int), [1, 2, 4]);
-        assert_eq!(misfits(Int64Array::from(vec![1, 1 << 40]), DataType::BigInt, DataType::Int), [1]);
+        assert_eq!(errors(texts, DataType::String, DataType::Int), [1, 2, 4]);
+        assert_eq!(errors(Int64Array::from(vec![1, 1 << 40]), DataType::BigInt, DataType::Int), [1]);
         assert_eq!(
-            misfits(Int64Array::from(vec![1, (1 << 53) + 1]), DataType::BigInt, DataType::Double),
+            errors(Int64Array::from(vec![1, (1 << 53) + 1]), DataType::BigInt, DataType::Double),
             [1]
         );
         let texts = StringViewArray::from(vec!["0.50", "0.123456789123", "1e3", "+47", "-007"]);
-        assert_eq!(misfits(texts, DataType::String, DataType::Float), [1, 3, 4]);
+        assert_eq!(errors(texts, DataType::String, DataType::Float), [1, 3, 4]);
         let decimal = DataType::Decimal { precision: 20, scale: 2 };
-        assert_eq!(misfits(Float64Array::from(vec![0.25, 0.1 + 0.2]), DataType::Double, decimal), [1]);
+        assert_eq!(errors(Float64Array::from(vec![0.25, 0.1 + 0.2]), DataType::Double, decimal), [1]);
     }
 }

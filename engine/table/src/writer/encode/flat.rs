@@ -1,5 +1,6 @@
-//! Fills the pages of a column that is not nested. It starts with a dictionary, and goes on in plain
-//! pages once the dictionary does not pay.
+//! Encodes the pages of a column that is not nested.
+//!
+//! A column starts with dictionary encoding, and falls back to plain pages once the dictionary stops saving space.
 
 use std::ops::Range;
 
@@ -12,27 +13,27 @@ use parquet::schema::types::ColumnDescPtr;
 use super::pages::Pages;
 use super::{Chunk, Encoder, PAGE_ROWS, Size, hybrid};
 
-/// The most that a dictionary holds, or that is added to a plain page at once.
+/// The maximum size of a dictionary, and of the values that are added to a plain page at once.
 pub(super) const PAGE_BYTES: usize = 1 << 20;
 
-/// Snappy compresses blocks of 64 KiB apart, so a longer plain page would only take more memory.
+/// Snappy compresses each 64 KiB block independently, so a longer plain page would only take more memory.
 const PLAIN_BYTES: usize = 48 << 10;
 
-/// After this many rows it is judged whether the values repeat.
-const TRIAL_ROWS: usize = 1024;
+/// After this many rows, the encoder decides whether the values repeat enough for a dictionary.
+const SAMPLE_ROWS: usize = 1024;
 
-/// One more page of new values must still get 16-bit numbers.
-const MOST_ENTRIES: usize = u16::MAX as usize - PAGE_ROWS;
+/// Leaves room for one more page of new values to get 16-bit ids.
+const MAX_ENTRIES: usize = u16::MAX as usize - PAGE_ROWS;
 
-/// What differs between types. It also keeps the least and the greatest value that it is given.
+/// The type-specific part of an encoder. It also tracks the minimum and maximum of the values that it writes.
 pub trait Values: Default + Send + 'static {
     type Array: Array + 'static;
-    /// Finds a value's number in the dictionary.
+    /// Maps a value to its dictionary id.
     type Index: Default + Send;
 
     fn bytes_of(index: &Self::Index) -> usize;
 
-    /// How many of these rows make at most a page, and at least one.
+    /// Returns how many of these rows fit in a page, which is at least one.
     fn fitting(_: &Self::Array, rows: Range<usize>) -> usize {
         rows.len()
     }
@@ -44,7 +45,7 @@ pub trait Values: Default + Send + 'static {
 
     fn write_plain(&mut self, array: &Self::Array, rows: impl Iterator<Item = usize>, page: &mut Vec<u8>);
 
-    fn write_numbered(
+    fn write_dictionary_encoded(
         &mut self,
         array: &Self::Array,
         rows: impl Iterator<Item = usize>,
@@ -58,7 +59,7 @@ pub trait Values: Default + Send + 'static {
 pub(super) struct Dictionary<I> {
     pub index: I,
     pub entries: Entries,
-    /// The open page.
+    /// The dictionary ids of the open page.
     pub ids: Vec<u16>,
 }
 
@@ -70,7 +71,7 @@ pub(super) struct Entries {
 }
 
 impl Entries {
-    /// Numbers the value that was just written to `plain`.
+    /// Assigns an id to the value that was just written to `plain`.
     pub fn add(&mut self) -> u16 {
         self.len += 1;
         (self.len - 1) as u16
@@ -79,22 +80,23 @@ impl Entries {
 
 impl<I> Dictionary<I> {
     fn is_full(&self) -> bool {
-        self.entries.len >= MOST_ENTRIES || self.entries.plain.len() >= PAGE_BYTES
+        self.entries.len >= MAX_ENTRIES || self.entries.plain.len() >= PAGE_BYTES
     }
 
-    /// Snappy does as well on a value that only repeats at once, so such a repeat is no evidence.
+    /// Whether the values repeat too seldom for a dictionary. Consecutive repeats do not count, because Snappy
+    /// compresses those equally well.
     fn seldom_repeats(&self) -> bool {
         let runs = self.ids.chunk_by(|a, b| a == b).count();
-        runs > TRIAL_ROWS / 4 && self.entries.len * 100 > runs * 97
+        runs > SAMPLE_ROWS / 4 && self.entries.len * 100 > runs * 97
     }
 }
 
-pub(super) struct Flat<V: Values> {
+pub(super) struct FlatEncoder<V: Values> {
     values: V,
-    /// None once it is given up.
+    /// `None` after the fallback to plain encoding.
     dictionary: Option<Dictionary<V::Index>>,
     plain: Vec<u8>,
-    /// One for each row of the open page.
+    /// The validity of each row of the open page.
     valid: NullBufferBuilder,
     is_optional: bool,
     rows: usize,
@@ -102,7 +104,7 @@ pub(super) struct Flat<V: Values> {
     pages: Pages,
 }
 
-impl<V: Values> Flat<V> {
+impl<V: Values> FlatEncoder<V> {
     pub fn boxed(leaf: ColumnDescPtr) -> Box<dyn Encoder> {
         Box::new(Self {
             values: V::default(),
@@ -116,7 +118,7 @@ impl<V: Values> Flat<V> {
         })
     }
 
-    /// The rows fit in the open page.
+    /// Adds rows, which must fit in the open page.
     fn add(&mut self, array: &V::Array, rows: Range<usize>) -> Result<()> {
         self.rows += rows.len();
         let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
@@ -137,13 +139,14 @@ impl<V: Values> Flat<V> {
 
     fn add_values(&mut self, array: &V::Array, rows: impl Iterator<Item = usize>) {
         match &mut self.dictionary {
-            Some(dictionary) => self.values.write_numbered(array, rows, dictionary),
+            Some(dictionary) => self.values.write_dictionary_encoded(array, rows, dictionary),
             None => self.values.write_plain(array, rows, &mut self.plain),
         }
     }
 
     fn end_page(&mut self) -> Result<()> {
-        let (rows, nulls) = (self.valid.len(), self.valid.finish());
+        let rows = self.valid.len();
+        let nulls = self.valid.finish();
         if rows == 0 {
             return Ok(());
         }
@@ -178,21 +181,21 @@ impl<V: Values> Flat<V> {
     }
 }
 
-impl<V: Values> Encoder for Flat<V> {
+impl<V: Values> Encoder for FlatEncoder<V> {
     fn write(&mut self, values: &ArrayRef, mut rows: Range<usize>) -> Result<()> {
         let array = values.as_any().downcast_ref::<V::Array>();
         let array =
-            array.ok_or_else(|| ParquetError::General(format!("{} is astray", values.data_type())))?;
+            array.ok_or_else(|| ParquetError::General(format!("unexpected array type {}", values.data_type())))?;
         while !rows.is_empty() {
             let room =
-                if self.rows < TRIAL_ROWS { TRIAL_ROWS - self.rows } else { PAGE_ROWS - self.valid.len() };
+                if self.rows < SAMPLE_ROWS { SAMPLE_ROWS - self.rows } else { PAGE_ROWS - self.valid.len() };
             let end = rows.start + V::fitting(array, rows.start..rows.end.min(rows.start + room));
             if self.dictionary.is_some() && !V::suits_dictionary(array, rows.start..end) {
                 self.end_dictionary()?;
             }
             self.add(array, std::mem::replace(&mut rows.start, end)..end)?;
             let is_spent = |dictionary: &Dictionary<_>| {
-                dictionary.is_full() || (self.rows == TRIAL_ROWS && dictionary.seldom_repeats())
+                dictionary.is_full() || (self.rows == SAMPLE_ROWS && dictionary.seldom_repeats())
             };
             if self.dictionary.as_ref().is_some_and(is_spent) {
                 self.end_dictionary()?;

@@ -1,11 +1,11 @@
-//! Parquet's hybrid of run lengths and bit packing, for dictionary numbers and for NULLs.
+//! Parquet's RLE/bit-packing hybrid encoding, for dictionary ids and definition levels.
 
 use arrow::buffer::NullBuffer;
 
 /// A shorter run would save less than its two headers cost.
-const LEAST_RUN: usize = 24;
+const MIN_RUN: usize = 24;
 
-/// The bits that number this many entries.
+/// Returns the bit width of the ids in a dictionary with this many entries.
 pub(super) fn width(entries: usize) -> u8 {
     (entries.max(2) - 1).ilog2() as u8 + 1
 }
@@ -13,14 +13,16 @@ pub(super) fn width(entries: usize) -> u8 {
 pub(super) fn ids(ids: &[u16], entries: usize, page: &mut Vec<u8>) {
     let width = width(entries);
     page.push(width);
-    // Packed values come in eights, so only there can a run start.
-    let (mut written, mut at) = (0, 0);
+    // Bit-packed values come in groups of eight, so a run can start only at a group boundary.
+    let mut written = 0;
+    let mut at = 0;
     while let Some(eight) = ids.get(at..at + 8) {
-        let run = match eight == [eight[0]; 8] {
-            true => ids[at..].iter().take_while(|&&id| id == eight[0]).count(),
-            false => 0,
+        let run = if eight == [eight[0]; 8] {
+            ids[at..].iter().take_while(|&&id| id == eight[0]).count()
+        } else {
+            0
         };
-        if run >= LEAST_RUN {
+        if run >= MIN_RUN {
             pack(&ids[written..at], width, page);
             repeat(eight[0], run, width, page);
             written = at + run;
@@ -30,14 +32,14 @@ pub(super) fn ids(ids: &[u16], entries: usize, page: &mut Vec<u8>) {
     pack(&ids[written..], width, page);
 }
 
-/// Which rows have a value, after the length that a version 1 page puts first.
+/// Writes the definition levels, with the length prefix that a version 1 page requires.
 pub(super) fn levels(rows: usize, nulls: Option<&NullBuffer>, page: &mut Vec<u8>) {
     let start = page.len();
     page.extend([0; 4]);
     match nulls {
         None => repeat(1, rows, 1, page),
         Some(nulls) if nulls.null_count() == rows => repeat(0, rows, 1, page),
-        // Arrow's bitmap is packed just so.
+        // Arrow's validity bitmap already has this bit order.
         Some(nulls) => {
             varint(rows.div_ceil(8) << 1 | 1, page);
             page.extend_from_slice(&nulls.inner().sliced()[..rows.div_ceil(8)]);
@@ -52,7 +54,7 @@ fn repeat(value: u16, times: usize, width: u8, page: &mut Vec<u8>) {
     page.extend_from_slice(&value.to_le_bytes()[..width.div_ceil(8).into()]);
 }
 
-/// Pads the last eight with zeros.
+/// Writes a bit-packed run, and pads its last group of eight with zeros.
 fn pack(ids: &[u16], width: u8, page: &mut Vec<u8>) {
     if ids.is_empty() {
         return;

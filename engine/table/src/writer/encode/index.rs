@@ -1,13 +1,13 @@
-//! Finds a number's place in a dictionary.
+//! Maps a fixed-width value to its dictionary id.
 //!
-//! Dates, counts and codes mostly lie close together. Then a plain array finds them, which is a
-//! fraction of a hash table's size, and so stays in the cache among hundreds of open columns.
+//! Dates, counts and codes usually lie in a narrow range, and then a direct-mapped array is used. It is a fraction of a
+//! hash table's size, and so stays in the CPU cache even with hundreds of open columns.
 
 use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 
-/// The array may be this long, and this many times as long as the dictionary.
-const MOST_SLOTS: u64 = 1 << 16;
+/// The limits on the array's length: in total, and for each dictionary entry.
+const MAX_SLOTS: u64 = 1 << 16;
 const SLOTS_PER_ENTRY: u64 = 128;
 
 #[derive(Default)]
@@ -15,10 +15,10 @@ pub(super) struct Index {
     /// Empty while the slots are in use.
     ids: HashMap<u64, u16, RandomState>,
     len: u64,
-    /// The least number, and how far above it the greatest is.
+    /// The minimum value. `span` is the distance from it to the maximum.
     low: u64,
     span: u64,
-    /// One more than each number's id, by its last bits. Empty unless it is longer than `span`.
+    /// Each value's id plus one, indexed by the value's low bits. The array is empty or longer than `span`.
     slots: Vec<u16>,
 }
 
@@ -31,14 +31,14 @@ impl Index {
         }
     }
 
-    /// The number is new, and `id` is below `u16::MAX`.
+    /// Inserts a value. The value must be new, and `id` must be below `u16::MAX`.
     #[inline(never)]
     pub fn insert(&mut self, number: u64, id: u16) -> u16 {
         let (low, high) = if self.len == 0 { (number, number) } else { (self.low, self.low + self.span) };
         let (low, span) = (low.min(number), high.max(number) - low.min(number));
         self.len += 1;
         if span >= self.slots.len() as u64 {
-            let is_dense = span < MOST_SLOTS.min(SLOTS_PER_ENTRY * self.len);
+            let is_dense = span < MAX_SLOTS.min(SLOTS_PER_ENTRY * self.len);
             self.rebuild(if is_dense { (span as usize + 1).next_power_of_two() } else { 0 });
         }
         (self.low, self.span) = (low, span);
@@ -50,12 +50,13 @@ impl Index {
         self.ids.allocation_size() + size_of_val(self.slots.as_slice())
     }
 
-    /// Moves the entries to this many slots, or with none to the hash table.
+    /// Moves the entries to an array of `slots` elements, or to the hash table if `slots` is zero.
     fn rebuild(&mut self, slots: usize) {
         if slots == 0 && self.slots.is_empty() {
             return;
         }
-        let (old, low) = (std::mem::replace(&mut self.slots, vec![0; slots]), self.low);
+        let old = std::mem::replace(&mut self.slots, vec![0; slots]);
+        let low = self.low;
         let in_slots = (low..=low + self.span)
             .take(old.len())
             .filter_map(|number| Some((number, old[number as usize & (old.len() - 1)].checked_sub(1)?)));
@@ -79,7 +80,8 @@ mod tests {
     fn it_finds_what_a_map_does_however_the_numbers_spread() {
         for seed in 0..60 {
             let mut random = fastrand::Rng::with_seed(seed);
-            let (mut index, mut model) = (Index::default(), HashMap::new());
+            let mut index = Index::default();
+            let mut model = HashMap::new();
             let start = random.choice([0, 1000, u64::MAX - 300]).unwrap();
             for step in 1..2000_u64 {
                 let number = start.wrapping_add(random.u64(0..step << (seed % 12)) << (seed % 3));

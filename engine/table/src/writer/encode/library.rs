@@ -1,4 +1,4 @@
-//! A column that the `parquet` crate encodes: booleans, bytes, wide decimals and nested values.
+//! Delegates a column to the `parquet` crate's encoder. This covers booleans, bytes, wide decimals and nested values.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,6 +13,7 @@ use parquet::file::writer::SerializedFileWriter;
 
 use super::{Chunk, Encoder, Size};
 
+/// Creates the `parquet` crate's column writers for one field.
 pub struct Factory {
     field: FieldRef,
     leaves: ArrowRowGroupWriterFactory,
@@ -27,18 +28,18 @@ impl Factory {
     }
 }
 
-pub(super) struct Library {
+pub(super) struct LibraryEncoder {
     field: FieldRef,
     leaves: Vec<ArrowColumnWriter>,
 }
 
-impl Library {
+impl LibraryEncoder {
     pub fn new(factory: &Factory) -> Result<Self> {
         Ok(Self { field: factory.field.clone(), leaves: factory.leaves.create_column_writers(0)? })
     }
 }
 
-impl Encoder for Library {
+impl Encoder for LibraryEncoder {
     fn write(&mut self, values: &ArrayRef, rows: Range<usize>) -> Result<()> {
         let leaves = compute_leaves(&self.field, &values.slice(rows.start, rows.len()))?;
         leaves.iter().zip(&mut self.leaves).try_for_each(|(leaf, writer)| writer.write(leaf))

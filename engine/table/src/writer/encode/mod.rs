@@ -1,8 +1,8 @@
 //! Encodes one column of one row group.
 //!
-//! Numbers and text have an encoder of our own, which takes a few rows at a time at little cost and
-//! writes only what every Parquet reader knows: version 1 pages, plain or with a dictionary, in
-//! Snappy. The library encodes the other types, and writes page headers and footers.
+//! Numbers and strings use a custom [`Encoder`], which is cheap for a few rows at a time. It writes only what every
+//! Parquet reader supports: version 1 pages, plain or dictionary-encoded, with Snappy. The `parquet` crate encodes the
+//! other types, and writes page headers and footers.
 
 mod flat;
 mod hybrid;
@@ -30,14 +30,15 @@ use parquet::file::properties::WriterPropertiesPtr;
 use parquet::file::writer::SerializedRowGroupWriter;
 use parquet::schema::types::ColumnDescPtr;
 
-use self::flat::Flat;
-use self::library::Library;
+use self::flat::FlatEncoder;
+use self::library::LibraryEncoder;
 use self::numbers::Numbers;
 use self::text::Text;
 
-/// Short pages keep small what each open column holds unencoded.
+/// Short pages limit the unencoded data that each open column holds.
 pub(super) const PAGE_ROWS: usize = 8192;
 
+/// Encodes the values of one column into column chunks.
 pub trait Encoder: Send {
     fn write(&mut self, values: &ArrayRef, rows: Range<usize>) -> Result<()>;
 
@@ -47,10 +48,11 @@ pub trait Encoder: Send {
     fn close(self: Box<Self>, chunks: &mut Vec<Chunk>) -> Result<()>;
 }
 
+/// The size of an open column or row group, in bytes.
 #[derive(Clone, Copy, Default)]
 pub struct Size {
     pub in_memory: usize,
-    /// A little more than it will be, as the open page is not compressed yet.
+    /// A slight overestimate, because the open page is not compressed yet.
     pub in_file: usize,
 }
 
@@ -70,22 +72,22 @@ pub enum Factory {
 }
 
 impl Factory {
-    /// `leaf` is the column's first.
+    /// `leaf` is the column's first leaf.
     pub fn new(field: &FieldRef, leaf: ColumnDescPtr, properties: &WriterPropertiesPtr) -> Result<Self> {
         let own = match (field.data_type(), leaf.physical_type()) {
-            (DataType::Int8, _) => Flat::<Numbers<Int8Type, i32>>::boxed,
-            (DataType::Int16, _) => Flat::<Numbers<Int16Type, i32>>::boxed,
-            (DataType::Int32, _) => Flat::<Numbers<Int32Type, i32>>::boxed,
-            (DataType::Int64, _) => Flat::<Numbers<Int64Type, i64>>::boxed,
-            (DataType::Float32, _) => Flat::<Numbers<Float32Type, f32>>::boxed,
-            (DataType::Float64, _) => Flat::<Numbers<Float64Type, f64>>::boxed,
-            (DataType::Date32, _) => Flat::<Numbers<Date32Type, i32>>::boxed,
+            (DataType::Int8, _) => FlatEncoder::<Numbers<Int8Type, i32>>::boxed,
+            (DataType::Int16, _) => FlatEncoder::<Numbers<Int16Type, i32>>::boxed,
+            (DataType::Int32, _) => FlatEncoder::<Numbers<Int32Type, i32>>::boxed,
+            (DataType::Int64, _) => FlatEncoder::<Numbers<Int64Type, i64>>::boxed,
+            (DataType::Float32, _) => FlatEncoder::<Numbers<Float32Type, f32>>::boxed,
+            (DataType::Float64, _) => FlatEncoder::<Numbers<Float64Type, f64>>::boxed,
+            (DataType::Date32, _) => FlatEncoder::<Numbers<Date32Type, i32>>::boxed,
             (DataType::Timestamp(TimeUnit::Microsecond, _), _) => {
-                Flat::<Numbers<TimestampMicrosecondType, i64>>::boxed
+                FlatEncoder::<Numbers<TimestampMicrosecondType, i64>>::boxed
             }
-            (DataType::Decimal128(..), Physical::INT32) => Flat::<Numbers<Decimal128Type, i32>>::boxed,
-            (DataType::Decimal128(..), Physical::INT64) => Flat::<Numbers<Decimal128Type, i64>>::boxed,
-            (DataType::Utf8View, _) => Flat::<Text>::boxed,
+            (DataType::Decimal128(..), Physical::INT32) => FlatEncoder::<Numbers<Decimal128Type, i32>>::boxed,
+            (DataType::Decimal128(..), Physical::INT64) => FlatEncoder::<Numbers<Decimal128Type, i64>>::boxed,
+            (DataType::Utf8View, _) => FlatEncoder::<Text>::boxed,
             _ => return library::Factory::new(field, properties).map(Self::Library),
         };
         Ok(Self::Own(own, leaf))
@@ -94,12 +96,12 @@ impl Factory {
     pub fn encoder(&self) -> Result<Box<dyn Encoder>> {
         Ok(match self {
             Self::Own(make, leaf) => make(leaf.clone()),
-            Self::Library(factory) => Box::new(Library::new(factory)?),
+            Self::Library(factory) => Box::new(LibraryEncoder::new(factory)?),
         })
     }
 }
 
-/// One leaf's pages, ready for a file.
+/// The encoded column chunk of one leaf, ready to be appended to a file.
 pub enum Chunk {
     Own(Bytes, ColumnCloseResult),
     Library(ArrowColumnChunk),

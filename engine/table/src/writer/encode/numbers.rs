@@ -1,4 +1,4 @@
-//! Values of a fixed width: integers, floats, dates, times and narrow decimals.
+//! Encodes fixed-width values: integers, floats, dates, timestamps and narrow decimals.
 
 use std::marker::PhantomData;
 
@@ -12,7 +12,7 @@ use super::index::Index;
 /// An Arrow type `A`, which Parquet stores as `S`.
 pub(super) struct Numbers<A, S> {
     range: Option<(S, S)>,
-    /// Readers disagree on where NaN sorts, so it leaves the chunk without bounds.
+    /// Readers disagree on where NaN sorts, so a chunk with a NaN gets no bounds.
     has_nan: bool,
     arrow: PhantomData<fn(A)>,
 }
@@ -41,8 +41,9 @@ impl<A: ArrowPrimitiveType<Native: Fits<S>>, S: PhysicalValue> Values for Number
     }
 
     fn write_plain(&mut self, array: &Self::Array, rows: impl Iterator<Item = usize>, page: &mut Vec<u8>) {
-        // On a copy, the bounds stay in registers.
-        let (values, mut own) = (array.values(), std::mem::take(self));
+        // Working on a local copy keeps the bounds in registers.
+        let values = array.values();
+        let mut own = std::mem::take(self);
         page.extend(rows.flat_map(|row| {
             let value = values[row].stored();
             own.note(value);
@@ -51,7 +52,7 @@ impl<A: ArrowPrimitiveType<Native: Fits<S>>, S: PhysicalValue> Values for Number
         *self = own;
     }
 
-    fn write_numbered(
+    fn write_dictionary_encoded(
         &mut self,
         array: &Self::Array,
         rows: impl Iterator<Item = usize>,
@@ -70,7 +71,8 @@ impl<A: ArrowPrimitiveType<Native: Fits<S>>, S: PhysicalValue> Values for Number
 
     fn statistics(&self, nulls: u64) -> Statistics {
         let (low, high) = self.range.filter(|_| !self.has_nan).unzip();
-        let (low, high) = (low.map(|low| low.bound(false)), high.map(|high| high.bound(true)));
+        let low = low.map(|low| low.bound(false));
+        let high = high.map(|high| high.bound(true));
         S::STATISTICS(
             ValueStatistics::new(low, high, None, Some(nulls), false).with_backwards_compatible_min_max(true),
         )
@@ -83,10 +85,10 @@ pub(super) trait PhysicalValue: Copy + PartialOrd + Send + 'static {
 
     fn plain(self) -> Self::Plain;
 
-    /// They differ whenever the plain bytes do, as for the two zeros.
+    /// Returns the bit pattern, which differs whenever the plain bytes do, as for 0.0 and -0.0.
     fn bits(self) -> u64;
 
-    /// Parquet wants a bound of zero to take in both zeros.
+    /// Adjusts a bound. Parquet requires a zero bound to include both 0.0 and -0.0.
     fn bound(self, is_upper: bool) -> Self;
 }
 
@@ -122,7 +124,7 @@ stored! {
     f64: 8, Double, [-0.0, 0.0];
 }
 
-/// A decimal fits because its precision chose the stored type.
+/// Converts an Arrow value to its physical type. A decimal always fits, because its precision chose that type.
 pub(super) trait Fits<S> {
     fn stored(self) -> S;
 }

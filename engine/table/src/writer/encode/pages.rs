@@ -1,4 +1,4 @@
-//! A column's compressed pages, and the chunk that they become.
+//! Compresses a column's pages, and assembles them into a column chunk.
 
 use std::cell::RefCell;
 
@@ -14,12 +14,12 @@ use parquet::schema::types::ColumnDescPtr;
 
 use super::Chunk;
 
-/// More than a page's header takes.
+/// An upper bound on the size of a page header.
 const HEADER_BYTES: usize = 32;
 
 thread_local! {
-    /// A page before and after compression. Reused, they stay in the processor's cache.
-    static SCRATCH: RefCell<(Vec<u8>, Vec<u8>, snap::raw::Encoder)> =
+    /// Buffers for a page before and after compression. They are reused, so that they stay in the CPU cache.
+    static BUFFERS: RefCell<(Vec<u8>, Vec<u8>, snap::raw::Encoder)> =
         RefCell::new((Vec::new(), Vec::new(), snap::raw::Encoder::new()));
 }
 
@@ -69,9 +69,9 @@ impl Pages {
         Ok(())
     }
 
-    /// Also gives the size before compression.
+    /// Returns the compressed page, and its uncompressed size.
     fn compress(&mut self, fill: impl FnOnce(&mut Vec<u8>)) -> Result<(Bytes, usize)> {
-        SCRATCH.with_borrow_mut(|(page, packed, snappy)| {
+        BUFFERS.with_borrow_mut(|(page, packed, snappy)| {
             page.clear();
             fill(page);
             packed.resize(snap::raw::max_compress_len(page.len()).max(packed.len()), 0);
@@ -86,7 +86,10 @@ impl Pages {
         let encodings = kinds.iter().map(|kind| kind.encoding).chain([Encoding::RLE]).collect();
         let mut bytes = TrackedWrite::new(Vec::with_capacity(self.bytes));
         let mut writer = SerializedPageWriter::new(&mut bytes);
-        let (mut index, mut rows, mut unpacked, mut data_start) = (OffsetIndexBuilder::new(), 0, 0, None);
+        let mut index = OffsetIndexBuilder::new();
+        let mut rows = 0;
+        let mut unpacked = 0;
+        let mut data_start = None;
         for page in self.pages {
             let written = writer.write_page(page)?;
             unpacked += written.uncompressed_size as i64;
@@ -97,7 +100,8 @@ impl Pages {
                 rows += u64::from(written.num_values);
             }
         }
-        let (bytes, data_start) = (Bytes::from(bytes.into_inner()?), data_start.unwrap_or(0));
+        let bytes = Bytes::from(bytes.into_inner()?);
+        let data_start = data_start.unwrap_or(0);
         let metadata = ColumnChunkMetaData::builder(self.leaf)
             .set_compression(Compression::SNAPPY)
             .set_encodings(encodings)
@@ -120,7 +124,7 @@ impl Pages {
     }
 }
 
-/// By these, readers know whether the dictionary lists all the chunk's values.
+/// Counts the pages of each encoding. Readers use the counts to see whether the dictionary has all the chunk's values.
 fn kinds(pages: &[CompressedPage]) -> Vec<PageEncodingStats> {
     let alike = pages.chunk_by(|a, b| (a.page_type(), a.encoding()) == (b.page_type(), b.encoding()));
     let kind = |pages: &[CompressedPage]| PageEncodingStats {

@@ -1,4 +1,4 @@
-//! What we encode, the `parquet` crate must read back, within bounds that are true.
+//! Round-trip tests: the `parquet` crate must read back the encoded values, and the statistics must be correct.
 
 use std::sync::Arc;
 
@@ -22,7 +22,9 @@ fn round_trip(values: ArrayRef, random: &mut Rng) -> ColumnChunkMetaData {
     let is_optional = values.null_count() > 0 || random.bool();
     let batch = RecordBatch::try_from_iter_with_nullable([("c", values.clone(), is_optional)]).unwrap();
     let format = Format::new(batch.schema_ref()).unwrap();
-    let (mut encoder, mut chunks, mut start) = (format.columns[0].encoder().unwrap(), Vec::new(), 0);
+    let mut encoder = format.columns[0].encoder().unwrap();
+    let mut chunks = Vec::new();
+    let mut start = 0;
     while start < values.len() {
         let longest = 1 << random.u32(0..15);
         let end = values.len().min(start + random.usize(1..=longest));
@@ -45,11 +47,12 @@ fn round_trip(values: ArrayRef, random: &mut Rng) -> ColumnChunkMetaData {
     chunk
 }
 
-/// Stretches that differ in how many values they draw from, how long those run, and how many are NULL.
+/// Generates stretches of values that differ in cardinality, run length and proportion of NULLs.
 fn numbers(random: &mut Rng) -> Vec<Option<i64>> {
     let mut numbers = Vec::new();
     for _ in 0..random.usize(1..4) {
-        let (distinct, run) = (1_i64 << random.u32(0..24), random.choice([1, 1, 9, 70]).unwrap());
+        let distinct = 1_i64 << random.u32(0..24);
+        let run = random.choice([1, 1, 9, 70]).unwrap();
         let nulls = random.choice([0, 0, 1, 50, 100]).unwrap();
         let end = numbers.len() + random.choice([1, 7, 1024, 3000, 8192, 9000]).unwrap();
         while numbers.len() < end {
@@ -73,7 +76,8 @@ fn numbers_come_back_with_exact_bounds() {
     ];
     for seed in 0..70 {
         let random = &mut Rng::with_seed(seed);
-        let (numbers, to) = (numbers(random), &types[seed as usize % types.len()]);
+        let numbers = numbers(random);
+        let to = &types[seed as usize % types.len()];
         let scale = if *to == DataType::Decimal128(9, 2) { 100 } else { 1 };
         let scaled = || numbers.iter().flatten().map(|number| (number * scale) as f64);
         let chunk = round_trip(cast(&Int64Array::from(numbers.clone()), to).unwrap(), random);
@@ -98,14 +102,16 @@ fn text_comes_back_within_its_bounds() {
     for seed in 0..40 {
         let random = &mut Rng::with_seed(seed);
         let stem = random.choice(["", "a", "é", "\u{D7FF}", "\u{10FFFF}", "\0"]).unwrap();
-        let (stem, spread) = (stem.repeat(random.choice([1, 5, 30, 70]).unwrap()), random.i64(1..30));
+        let stem = stem.repeat(random.choice([1, 5, 30, 70]).unwrap());
+        let spread = random.i64(1..30);
         let text = |number: i64| match number {
             0 => String::new(),
             _ => format!("{stem}{number}{}", "ü".repeat(number.rem_euclid(spread) as usize)),
         };
         let values: StringViewArray = numbers(random).into_iter().map(|number| number.map(text)).collect();
         let chunk = round_trip(Arc::new(values.clone()), random);
-        let (bounds, all) = (chunk.statistics().unwrap(), || values.iter().flatten().map(str::as_bytes));
+        let bounds = chunk.statistics().unwrap();
+        let all = || values.iter().flatten().map(str::as_bytes);
         let (Some(low), Some(high)) = (bounds.min_bytes_opt(), bounds.max_bytes_opt()) else {
             assert!(all().next().is_none() || stem.starts_with('\u{10FFFF}'), "seed {seed}");
             continue;

@@ -1,4 +1,4 @@
-//! Text values, read from their Arrow views.
+//! Encodes strings directly from their Arrow views.
 
 use std::hash::BuildHasher;
 use std::ops::Range;
@@ -14,14 +14,16 @@ use super::flat::{Dictionary, Entries, PAGE_BYTES, Values};
 /// Bounds are cut to this many bytes.
 const BOUND_BYTES: usize = 64;
 
-/// ClickHouse sets aside the mean length of a dictionary's entries for each row that it reads.
-const LONGEST_ENTRY: u32 = 4 << 10;
+/// Longer strings disable the dictionary, because ClickHouse reserves the mean entry length for each row that it reads.
+const MAX_ENTRY_BYTES: u32 = 4 << 10;
 
 #[derive(Default)]
 pub(super) struct Text {
-    /// Each is a few bytes longer than a bound, which shows whether it has to be cut.
+    /// The minimum and maximum. Each keeps a few bytes more than `BOUND_BYTES`, which shows whether it must be
+    /// truncated.
     range: Option<(Vec<u8>, Vec<u8>)>,
-    /// The first four bytes of each, as a number. A value that starts between them is no new bound.
+    /// The first four bytes of the minimum and maximum, as numbers. A value whose prefix lies between them is no new
+    /// bound.
     starts: (u32, u32),
 }
 
@@ -29,12 +31,12 @@ type Entry = (Range<u32>, u16);
 
 #[derive(Default)]
 pub(super) struct Index {
-    /// A view holds all of a short text.
+    /// The ids of short strings, by view. A view contains the whole of a short string.
     short: HashMap<u128, u16, RandomState>,
-    /// Where in the entries each longer text is, and its number.
+    /// The byte range in the dictionary, and the id, of each long string.
     long: HashTable<Entry>,
-    /// Longer texts that were met lately, by their length and first bytes. They spare the hash.
-    lately: [Entry; 8],
+    /// A cache of recent long strings, indexed by length and prefix. A hit avoids hashing the string.
+    recent: [Entry; 8],
 }
 
 impl Text {
@@ -44,7 +46,7 @@ impl Text {
         if start <= self.starts.0 || start >= self.starts.1 {
             self.widen(start, &text[..text.len().min(BOUND_BYTES + 4)]);
         }
-        // The view's first bytes are the length, and then a short text.
+        // A view starts with the length, and a short string follows inline. That is also Parquet's plain encoding.
         if text.len() <= MAX_INLINE_VIEW_LEN as usize {
             page.extend_from_slice(&view.to_le_bytes());
             page.truncate(page.len() - 12 + text.len());
@@ -68,22 +70,23 @@ impl Text {
         }
     }
 
-    fn number_long(&mut self, view: u128, text: &[u8], index: &mut Index, entries: &mut Entries) -> u16 {
+    fn intern_long(&mut self, view: u128, text: &[u8], index: &mut Index, entries: &mut Entries) -> u16 {
         let hasher = index.short.hasher();
-        let at = |place: &Range<u32>| place.start as usize..place.end as usize;
-        let is_it = |(place, _): &Entry| entries.plain[at(place)] == *text;
-        let lately = &mut index.lately[((view as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 61) as usize];
-        if is_it(lately) {
-            return lately.1;
+        let at = |range: &Range<u32>| range.start as usize..range.end as usize;
+        let is_match = |(range, _): &Entry| entries.plain[at(range)] == *text;
+        let recent = &mut index.recent[((view as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 61) as usize];
+        if is_match(recent) {
+            return recent.1;
         }
         let hash = hasher.hash_one(text);
-        if let Some(known) = index.long.find(hash, is_it) {
-            lately.clone_from(known);
+        if let Some(known) = index.long.find(hash, is_match) {
+            recent.clone_from(known);
             return known.1;
         }
         self.write(view, text, &mut entries.plain);
-        let (end, id) = (entries.plain.len() as u32, entries.add());
-        let rehash = |(place, _): &Entry| hasher.hash_one(&entries.plain[at(place)]);
+        let end = entries.plain.len() as u32;
+        let id = entries.add();
+        let rehash = |(range, _): &Entry| hasher.hash_one(&entries.plain[at(range)]);
         index.long.insert_unique(hash, (end - text.len() as u32..end, id), rehash);
         id
     }
@@ -108,7 +111,7 @@ impl Values for Text {
     }
 
     fn suits_dictionary(array: &StringViewArray, rows: Range<usize>) -> bool {
-        array.views()[rows].iter().fold(0, |longest, &view| longest.max(view as u32)) <= LONGEST_ENTRY
+        array.views()[rows].iter().fold(0, |longest, &view| longest.max(view as u32)) <= MAX_ENTRY_BYTES
     }
 
     fn write_plain(
@@ -121,19 +124,20 @@ impl Values for Text {
         rows.for_each(|row| self.write(views[row], array.value(row).as_bytes(), page));
     }
 
-    fn write_numbered(
+    fn write_dictionary_encoded(
         &mut self,
         array: &StringViewArray,
         rows: impl Iterator<Item = usize>,
         Dictionary { index, entries, ids }: &mut Dictionary<Index>,
     ) {
-        // A control column repeats one view, whose text need not be looked at again.
-        let (views, mut last) = (array.views(), (0, 0));
+        // A control column repeats one view, whose string then needs only one lookup.
+        let views = array.views();
+        let mut last = (0, 0);
         ids.extend(rows.map(|row| {
             let view = views[row];
             if view as u32 > MAX_INLINE_VIEW_LEN {
                 if view != last.0 {
-                    last = (view, self.number_long(view, array.value(row).as_bytes(), index, entries));
+                    last = (view, self.intern_long(view, array.value(row).as_bytes(), index, entries));
                 }
                 return last.1;
             }
@@ -146,20 +150,21 @@ impl Values for Text {
 
     fn statistics(&self, nulls: u64) -> Statistics {
         let (low, high) = self.range.as_ref().map(|(low, high)| (low.as_slice(), high.as_slice())).unzip();
-        let is_whole = |text: Option<&[u8]>| text.is_some_and(|text| text.len() <= BOUND_BYTES);
+        let is_exact = |text: Option<&[u8]>| text.is_some_and(|text| text.len() <= BOUND_BYTES);
         let bounds = low.map(start_of).zip(high.and_then(above));
         let (min, max) = bounds.map(|(low, high)| (ByteArray::from(low), high.into_bytes().into())).unzip();
         let statistics = ValueStatistics::new(min, max, None, Some(nulls), false);
-        Statistics::ByteArray(statistics.with_min_is_exact(is_whole(low)).with_max_is_exact(is_whole(high)))
+        Statistics::ByteArray(statistics.with_min_is_exact(is_exact(low)).with_max_is_exact(is_exact(high)))
     }
 }
 
-/// As many whole characters as a bound holds.
+/// Returns the longest prefix of whole characters that fits in a bound.
 fn start_of(text: &[u8]) -> &str {
     text[..text.len().min(BOUND_BYTES)].utf8_chunks().next().map_or("", |chunk| chunk.valid())
 }
 
-/// A short text that is not less than any that starts with this one. None if no character can be raised.
+/// Returns a short upper bound for every string that starts with `text`. Returns `None` if no character can be
+/// incremented.
 fn above(text: &[u8]) -> Option<String> {
     let start = start_of(text);
     if start.len() == text.len() {
