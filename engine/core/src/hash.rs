@@ -1,4 +1,5 @@
-//! The short hash of fingerprints, batch ids and notes. It is stored, so it must never change.
+//! The short hash used for fingerprints, batch ids and the records of `publish` and `discover`. Its values are stored,
+//! so the function must never change.
 
 use sha2::{Digest, Sha256};
 

@@ -1,7 +1,11 @@
-//! What Ingestia can decide without data: dictionaries, expressions, plans and text parsing.
+//! The parts of Ingestia that need no data: dictionaries, expressions, plans and text parsing.
 //!
-//! Nothing here touches Arrow, DataFusion, Tokio, a file or a clock. The crate is internal and has
-//! no stable API; programs use the `ingestia` crate.
+//! `document` parses a YAML or JSON file, `dictionary` gives it Rust types, and `check` validates it and builds a
+//! `plan::Plan`. Problems are reported as `diagnostic::Diagnostic`s, and `outcome` has the types that describe a
+//! finished run.
+//!
+//! Nothing here uses Arrow, DataFusion, Tokio, the file system or a clock. The crate is internal and has no stable API;
+//! programs use the `ingestia` crate.
 
 pub mod check;
 pub mod diagnostic;

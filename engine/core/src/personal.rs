@@ -1,10 +1,12 @@
-//! The column names that say personal data or a secret. Drafts mark such columns; a run never goes by a name.
+//! Heuristics that detect personal data and secrets from a column's name.
+//!
+//! They are used to mark columns as sensitive in drafted dictionaries. A run never infers sensitivity from a name.
 
 use crate::suggest::code;
 use crate::types::DataType;
 
-/// What a name suggests, and the terms that say so, each with its words run together. One that ends in `$` has
-/// other meanings too, and counts only at the end of a name.
+/// Each category with the terms that suggest it. A term's words are concatenated. A term that ends in `$` has other
+/// meanings too, so it matches only at the end of a name.
 const TERMS: [(&str, &str); 9] = [
     ("an email address", "email emails emailaddress mail$ mailaddress"),
     ("a phone number", "phone phones telephone cellphone mobilephone msisdn mobile$ cell$ tel$ fax$"),
@@ -31,31 +33,32 @@ const TERMS: [(&str, &str); 9] = [
     ),
 ];
 
-/// These may be run together with a term, as in `CUSTOMEREMAIL`. Any other start could make a `headphone`.
-const OWNERS: &str =
+/// Prefixes that may be joined to a term, as in `CUSTOMEREMAIL`. Allowing any prefix would match `headphone`.
+const PREFIXES: &str =
     "user customer cust client contact employee member patient person home work billing shipping primary";
 
-/// These may be run together with a term's end, as in `PHONENUMBER`. They also leave it at the end of the name.
-const ENDINGS: &str = "number num nr no hash line";
+/// Suffixes that may be joined to a term, as in `PHONENUMBER`. A term followed only by these words still counts as the
+/// end of the name.
+const SUFFIXES: &str = "number num nr no hash line";
 
-/// Before a term, these make it a flag or a figure: `has_email`, `num_phones`.
+/// Words that turn a later term into a flag or a statistic: `has_email`, `num_phones`.
 const ABOUT_BEFORE: &str = "is has was can should allow allows use uses send show require requires num count total avg \
                             min max";
 
-/// After a term, these name something about the value: `email_count`, `address_id`, `password_changed_at`.
+/// Words that turn an earlier term into metadata about the value: `email_count`, `address_id`, `password_changed_at`.
 const ABOUT_AFTER: &str = "id ids uuid fk sk count cnt total length len size type kind format status state flag \
     verified confirmed valid validated enabled required allowed consent opt optin optout subscribed sent opened \
     clicked bounced changed updated created expires expired expiry expiration at on date time timestamp ts ttl \
     version provider domain brand model country template campaign subject policy strength attempts usage limit \
     rate score price cost fee duration calls";
 
-/// Why a column of this name and type should be sensitive, as a clause for a comment.
+/// Returns why a column of this name and type should be sensitive, as a clause for a YAML comment.
 pub(crate) fn reason(name: &str, data_type: &DataType) -> Option<String> {
     let own = suggested(name, data_type).map(|what| format!("its name suggests {what}"));
     own.or_else(|| in_fields(data_type))
 }
 
-/// The comment above a column that is marked for this reason.
+/// Returns the YAML comment to write above a column that is marked sensitive for `reason`.
 pub(crate) fn comment(reason: &str) -> String {
     format!("Sensitive, as {reason}. If it is not, write `false`.")
 }
@@ -72,28 +75,28 @@ fn in_fields(data_type: &DataType) -> Option<String> {
 }
 
 fn suggested(name: &str, data_type: &DataType) -> Option<&'static str> {
-    // A boolean `email` tells whether, and not what.
+    // A boolean named `email` is a flag, not an address.
     let words = (*data_type != DataType::Boolean).then(|| words(name))?;
     let first_flag = words.iter().position(|word| is_in(ABOUT_BEFORE, word)).unwrap_or(words.len());
     let last_about = words.iter().rposition(|word| is_in(ABOUT_AFTER, word)).unwrap_or(0);
-    let is_tally = words.starts_with(&["number".to_owned(), "of".to_owned()]);
+    let is_count = words.starts_with(&["number".to_owned(), "of".to_owned()]);
     let mut runs = (0..first_flag).flat_map(|start| {
-        // No term has more words than this, with an owner and an ending.
+        // No term spans more than five words, including a prefix and a suffix.
         (start.max(last_about)..words.len().min(start + 5)).map(move |end| (start, end + 1))
     });
     let meaning = |(start, end): (usize, usize)| {
-        let (run, is_last) =
-            (words[start..end].concat(), words[end..].iter().all(|word| is_in(ENDINGS, word)));
-        let is_it =
-            |term: &str| spells(&run, term.trim_end_matches('$')) && (is_last || !term.ends_with('$'));
-        TERMS.iter().find(|(_, terms)| terms.split_whitespace().any(is_it)).map(|(what, _)| *what)
+        let run = words[start..end].concat();
+        let is_last = words[end..].iter().all(|word| is_in(SUFFIXES, word));
+        let is_match =
+            |term: &str| matches_term(&run, term.trim_end_matches('$')) && (is_last || !term.ends_with('$'));
+        TERMS.iter().find(|(_, terms)| terms.split_whitespace().any(is_match)).map(|(what, _)| *what)
     };
-    runs.find_map(meaning).filter(|_| !is_tally)
+    runs.find_map(meaning).filter(|_| !is_count)
 }
 
-fn spells(run: &str, term: &str) -> bool {
+fn matches_term(run: &str, term: &str) -> bool {
     run.split_once(term).is_some_and(|(before, after)| {
-        (before.is_empty() || is_in(OWNERS, before)) && (after.is_empty() || is_in(ENDINGS, after))
+        (before.is_empty() || is_in(PREFIXES, before)) && (after.is_empty() || is_in(SUFFIXES, after))
     })
 }
 
@@ -101,9 +104,10 @@ fn is_in(list: &str, word: &str) -> bool {
     list.split_whitespace().any(|known| known == word)
 }
 
-/// The words of `userAPIKey2` are `user`, `api` and `key`.
+/// Splits a name into lower-case words: `userAPIKey2` gives `user`, `api` and `key`.
 fn words(name: &str) -> Vec<String> {
-    let (letters, mut spaced) = (Vec::from_iter(name.chars()), String::new());
+    let letters = Vec::from_iter(name.chars());
+    let mut spaced = String::new();
     for (at, &letter) in letters.iter().enumerate() {
         let is_lower =
             |at: Option<usize>| at.and_then(|at| letters.get(at)).is_some_and(|c| c.is_lowercase());

@@ -1,4 +1,4 @@
-//! All that keeps credentials and sensitive values out of what is printed, sent or stored beside the data.
+//! Redaction of credentials and sensitive values from anything that is printed, sent or stored beside the data.
 //!
 //! Every [`Diagnostic`](crate::diagnostic::Diagnostic) and every log line passes through [`text`].
 
@@ -10,21 +10,21 @@ use regex::Regex;
 
 use crate::check::paths::{Service, UrlParts, service};
 
-/// What is shown in place of a secret or a sensitive value.
+/// The replacement for a secret or a sensitive value.
 pub const MASK: &str = "***";
 
 /// The names of options and parameters that hold a credential.
 const CREDENTIAL: &str =
     "password|passwd|pwd|secret|token|credentials?|(?:access|account|api|private|sas)_?key";
 
-/// To mask a shorter secret would spoil every message, and tell the secret too.
+/// Shorter secrets are not masked: replacing them would garble every message, and so reveal the secret anyway.
 const SHORTEST_SECRET: usize = 3;
 
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("a valid pattern")
 }
 
-/// Prose without the passwords and signatures of the URLs in it. A `${NAME}` is no secret, and stays.
+/// Masks the passwords and signatures of any URLs in `prose`. A `${NAME}` reference is not secret, and is kept.
 pub fn text(prose: &str) -> Cow<'_, str> {
     static IN_URL: LazyLock<Regex> = LazyLock::new(|| {
         let parameter = format!(r"[?&][\w-]*(?:{CREDENTIAL}|sig|signature)=");
@@ -33,14 +33,14 @@ pub fn text(prose: &str) -> Cow<'_, str> {
     if prose.contains("://") { IN_URL.replace_all(prose, format!("$1$3{MASK}$2")) } else { prose.into() }
 }
 
-/// A path as it is, and a URL without what may be secret: its user, password and parameters.
+/// Removes the user, password and query parameters from a URL. A local path is returned unchanged.
 pub fn url(path: &str) -> String {
     let Some(UrlParts { scheme, credentials, place, parameters }) = UrlParts::of(path) else {
         return path.to_owned();
     };
     match service(path) {
         Ok(Service::Local) => path.to_owned(),
-        // There `?` is a glob's, and in Azure the container stands where a user would.
+        // In an object store URL, `?` may be a glob character, and Azure puts the container where the user would be.
         Ok(Service::S3 | Service::Azure | Service::Gcs) => {
             let container = credentials.filter(|name| !name.contains(':')).map(|name| format!("{name}@"));
             let glob = parameters.filter(|rest| !rest.contains('=')).map(|rest| format!("?{rest}"));
@@ -50,14 +50,16 @@ pub fn url(path: &str) -> String {
     }
 }
 
-/// A line of a dictionary, with stars for what looks like a credential and every other character in its column.
+/// Replaces anything that looks like a credential in a dictionary line with stars. Every other character keeps its
+/// column.
 pub fn snippet(line: &str) -> String {
     static SECRETS: LazyLock<[Regex; 3]> = LazyLock::new(|| {
         let option =
             format!(r#"(?i)((?:{CREDENTIAL})["']?\s*[:=]\s*)("[^"]*"?|'[^']*'?|[^\s{{\[][^,}}]*)()"#);
         [r"(://)(\S+)(@)", r#"(://[^\s?]*\?)([^\s"']+)()"#, &option].map(pattern)
     });
-    // Each sees the line as it is: stars would hide from one what another has only begun to cover.
+    // Match every pattern against the original line. Masking in turn could hide the rest of a secret from a later
+    // pattern.
     let found = SECRETS.iter().flat_map(|secret| secret.captures_iter(line));
     let hidden: Vec<_> = found.filter_map(|found| Some(found.get(2)?.range())).collect();
     line.char_indices()
@@ -65,19 +67,20 @@ pub fn snippet(line: &str) -> String {
         .collect()
 }
 
-/// A server's words without the secrets that it was sent.
-pub fn secrets<'a>(said: &str, sent: impl IntoIterator<Item = &'a String>) -> String {
+/// Masks, in a server's message, the secrets that were sent to that server.
+pub fn secrets<'a>(message: &str, sent: impl IntoIterator<Item = &'a String>) -> String {
     let sent = sent.into_iter().filter(|secret| secret.len() >= SHORTEST_SECRET);
-    sent.fold(said.to_owned(), |said, secret| said.replace(secret, MASK))
+    sent.fold(message.to_owned(), |message, secret| message.replace(secret, MASK))
 }
 
-/// A message without all that it quotes, for when nothing tells which of it is data.
+/// Masks all quoted text in a message. Use it when there is no way to know which parts are data.
 pub fn quotations(message: &str) -> Cow<'_, str> {
     static QUOTED: LazyLock<Regex> = LazyLock::new(|| pattern(r#""(?:[^"\\]|\\.)*"|`[^`]*`"#));
     QUOTED.replace_all(message, MASK)
 }
 
-/// Masks the values of the columns that `is_hidden`, and tells whether any was still to be seen.
+/// Masks the values of the columns for which `is_hidden` is true, and values that may span records. Returns whether any
+/// value changed.
 pub fn cells(cells: &mut IndexMap<String, Option<String>>, is_hidden: impl Fn(&str) -> bool) -> bool {
     let mut was_shown = false;
     for (name, value) in cells.iter_mut().filter_map(|(name, value)| Some((name, value.as_mut()?))) {
@@ -88,7 +91,7 @@ pub fn cells(cells: &mut IndexMap<String, Option<String>>, is_hidden: impl Fn(&s
     was_shown
 }
 
-/// Whether a value may hold other columns' values, as when a stray quote has taken in the lines below.
+/// Whether a value may contain other columns' values, as when an unbalanced quote has swallowed the following lines.
 pub fn spans_records(value: &str) -> bool {
     value.contains(['\n', '\r']) && value.contains([',', ';', '\t', '|'])
 }

@@ -1,4 +1,4 @@
-//! Column types, in Spark's spelling.
+//! Column types, named as in Spark SQL.
 
 use std::fmt;
 use std::str::FromStr;
@@ -7,6 +7,7 @@ use serde::{Serialize, Serializer};
 
 use crate::expr::{ExprError, parse_type, quote_field};
 
+/// The logical type of a column or an expression.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum DataType {
     String,
@@ -37,7 +38,7 @@ impl DataType {
     /// How deeply arrays, maps and structs may nest.
     pub const MAX_NESTING: usize = 32;
 
-    /// How many levels of arrays, maps and structs it has.
+    /// The number of nested levels of arrays, maps and structs.
     pub fn nesting(&self) -> usize {
         match self {
             Self::Array(inner) | Self::Map(_, inner) => 1 + inner.nesting(),

@@ -1,18 +1,18 @@
-//! A table's `owner`, `tags` and `consumers`.
+//! Checks a table's `owner`, `tags` and `consumers`.
 
 use super::columns::Columns;
 use super::paths;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{self, Table, text, texts};
-use crate::document::At;
+use crate::document::Cursor;
 use crate::plan::{About, Consumer};
 use crate::suggest::code;
 
-pub(super) fn check(written: &Table, columns: &Columns, at: At, faults: &mut Vec<Diagnostic>) -> About {
+pub(super) fn check(written: &Table, columns: &Columns, at: Cursor, diagnostics: &mut Vec<Diagnostic>) -> About {
     let mut about = About { owner: text(&written.owner), ..About::default() };
     if about.owner.as_ref().is_some_and(|owner| owner.trim().is_empty()) {
-        let fault = at.get("owner").error(Code::InvalidValue, "`owner` is empty");
-        faults.push(fault.with_help("name a team or a person, or remove the key"));
+        let diagnostic = at.get("owner").error(Code::InvalidValue, "`owner` is empty");
+        diagnostics.push(diagnostic.with_help("name a team or a person, or remove the key"));
     }
     for tag in texts(&written.tags) {
         if !tag.trim().is_empty() && !about.tags.contains(&tag) {
@@ -20,10 +20,10 @@ pub(super) fn check(written: &Table, columns: &Columns, at: At, faults: &mut Vec
         }
     }
     for at in written.consumers.as_ref().and(at.get("consumers").items()).into_iter().flatten() {
-        let Some(consumer) = consumer(at, columns, faults) else { continue };
+        let Some(consumer) = consumer(at, columns, diagnostics) else { continue };
         if about.consumers.iter().any(|known| (&known.name, known.kind) == (&consumer.name, consumer.kind)) {
-            let fault = at.error(Code::InvalidValue, format!("{} is listed twice", code(&consumer.name)));
-            faults.push(fault.with_help("list it once, with all the columns that it reads"));
+            let diagnostic = at.error(Code::InvalidValue, format!("{} is listed twice", code(&consumer.name)));
+            diagnostics.push(diagnostic.with_help("list it once, with all the columns that it reads"));
         }
         about.consumers.push(consumer);
     }
@@ -31,16 +31,16 @@ pub(super) fn check(written: &Table, columns: &Columns, at: At, faults: &mut Vec
 }
 
 /// A consumer is a mapping, or just its name.
-fn consumer(at: At, columns: &Columns, faults: &mut Vec<Diagnostic>) -> Option<Consumer> {
+fn consumer(at: Cursor, columns: &Columns, diagnostics: &mut Vec<Diagnostic>) -> Option<Consumer> {
     let written: dictionary::Consumer = at.read();
     let name = at.scalar().map(|(_, name)| name.to_owned()).or_else(|| text(&written.name))?;
     if name.trim().is_empty() {
-        let fault = at.error(Code::InvalidValue, "a consumer has no name");
-        faults.push(fault.with_help("name the dashboard or the pipeline"));
+        let diagnostic = at.error(Code::InvalidValue, "a consumer has no name");
+        diagnostics.push(diagnostic.with_help("name the dashboard or the pipeline"));
     }
-    faults.extend(written.url.as_deref().and_then(|url| url_fault(url, at.get("url"))));
+    diagnostics.extend(written.url.as_deref().and_then(|url| url_diagnostic(url, at.get("url"))));
     let read = written.columns.iter().flatten().enumerate().filter_map(|(index, name)| {
-        let found = columns.find(name, &at.get("columns").item(index).place(), faults)?;
+        let found = columns.find(name, &at.get("columns").item(index).place(), diagnostics)?;
         Some(columns.all[found].planned.name.clone())
     });
     Some(Consumer {
@@ -53,8 +53,8 @@ fn consumer(at: At, columns: &Columns, faults: &mut Vec<Diagnostic>) -> Option<C
     })
 }
 
-/// The address becomes a link in catalogs, so it may neither run a script nor hold a password.
-fn url_fault(url: &str, at: At) -> Option<Diagnostic> {
+/// Checks a consumer's URL. It becomes a link in catalogs, so it must not run a script or contain a credential.
+fn url_diagnostic(url: &str, at: Cursor) -> Option<Diagnostic> {
     let is_web =
         paths::scheme(url).is_some_and(|scheme| ["http", "https"].contains(&&*scheme.to_lowercase()));
     let host = url.split(['/', '?', '#']).nth(2).unwrap_or_default();

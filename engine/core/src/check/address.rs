@@ -1,4 +1,4 @@
-//! What a dictionary says about where its table lives.
+//! The keys of a dictionary that determine where its table is stored.
 
 use serde::Deserialize;
 
@@ -6,6 +6,7 @@ use super::names::folder_problem;
 use crate::document::Document;
 use crate::plan::{Container, TableRef};
 
+/// A table's name, container and `location`, which together determine its folder.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Address {
     pub table: TableRef,
@@ -15,7 +16,7 @@ pub struct Address {
 }
 
 #[derive(Default, Deserialize)]
-struct Written {
+struct AddressKeys {
     catalog: Option<String>,
     schema: String,
     container: Option<Container>,
@@ -23,10 +24,10 @@ struct Written {
 }
 
 impl Address {
-    /// Reads only this much of a dictionary, whatever faults the rest may have.
+    /// Reads only these keys, ignoring any errors in the rest of the dictionary.
     pub fn of(document: &Document) -> Option<Self> {
         let (name, at) = document.root().get("data_dictionary").entries().next()?;
-        let Written { catalog, schema, container, location } = at.get("table").read();
+        let AddressKeys { catalog, schema, container, location } = at.get("table").read();
         let catalog = catalog.unwrap_or_else(|| TableRef::DEFAULT_CATALOG.to_owned());
         let table = TableRef { catalog, schema, name: name.to_owned() };
         table.parts().iter().all(|part| folder_problem(part).is_none()).then_some(Self {

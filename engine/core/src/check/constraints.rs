@@ -1,17 +1,17 @@
-//! Constraints become checks, and the key columns one more.
+//! Plans constraints as checks. Columns with `key: true` add a primary key check.
 
-use super::checks::{self, Checks};
-use super::integrity::Shared;
+use super::checks::{self, CheckBuilder};
+use super::integrity::IntegrityRef;
 use super::names;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{Constraint, ConstraintType, Dictionary, Reference, Text, text, texts};
-use crate::document::At;
+use crate::document::Cursor;
 use crate::plan::{Check, Severity, TableRef, Test};
 use crate::suggest::{code, list};
 
-/// Reports what is wrong with a constraint whatever the table.
-pub(super) fn check_keys(constraint: &Constraint, at: At, faults: &mut Vec<Diagnostic>) {
-    let (needed, foreign): (&[&str], &[&str]) = match constraint.kind {
+/// Reports the errors in a constraint that do not depend on the table.
+pub(super) fn check_keys(constraint: &Constraint, at: Cursor, diagnostics: &mut Vec<Diagnostic>) {
+    let (required, forbidden): (&[&str], &[&str]) = match constraint.kind {
         Some(ConstraintType::PrimaryKey | ConstraintType::Unique) => {
             (&["columns"], &["reference", "check_expr"])
         }
@@ -22,22 +22,22 @@ pub(super) fn check_keys(constraint: &Constraint, at: At, faults: &mut Vec<Diagn
         }
         None => return,
     };
-    checks::check_keys(at, needed, foreign, faults);
+    checks::check_keys(at, required, forbidden, diagnostics);
     let drops_rows =
         at.get("severity").scalar().is_some_and(|(_, severity)| matches!(severity, "QUARANTINE" | "SKIP"));
     if constraint.kind == Some(ConstraintType::Structure) && drops_rows {
-        let fault =
-            at.get("severity").error(Code::InvalidConstraint, "`structure` judges a file, not its rows");
-        faults.push(fault.with_help("expected `ERROR` or `WARN`"));
+        let diagnostic =
+            at.get("severity").error(Code::InvalidConstraint, "`structure` applies to a file, not its rows");
+        diagnostics.push(diagnostic.with_help("expected `ERROR` or `WARN`"));
     }
     let Some(reference) = &constraint.reference else { return };
     let at = at.get("reference");
     for (key, name) in
         [("catalog", &reference.catalog), ("schema", &reference.schema), ("table", &reference.table)]
     {
-        let fault = name.as_ref().and_then(|name| names::folder(key, name, &at.get(key).place()));
-        faults.extend(
-            fault.map(|fault| fault.with_help("give `catalog`, `schema` and `table` each under its own key")),
+        let diagnostic = name.as_ref().and_then(|name| names::folder(key, name, &at.get(key).place()));
+        diagnostics.extend(
+            diagnostic.map(|diagnostic| diagnostic.with_help("give `catalog`, `schema` and `table` each under its own key")),
         );
     }
     if let (Some(own), Some(theirs)) = (&constraint.columns, &reference.columns)
@@ -48,7 +48,7 @@ pub(super) fn check_keys(constraint: &Constraint, at: At, faults: &mut Vec<Diagn
             own.len(),
             theirs.len()
         );
-        faults.push(
+        diagnostics.push(
             at.get("columns")
                 .error(Code::InvalidConstraint, message)
                 .with_help("list one referenced column for each"),
@@ -56,35 +56,35 @@ pub(super) fn check_keys(constraint: &Constraint, at: At, faults: &mut Vec<Diagn
     }
 }
 
-impl Checks<'_> {
-    pub fn add_constraints(&mut self, dictionary: &Dictionary, at: At, shared: &Shared) {
-        self.key_is_known &= !at.is_faulty() && at.entries().all(|(_, at)| !at.is_faulty());
+impl CheckBuilder<'_> {
+    pub fn add_constraints(&mut self, dictionary: &Dictionary, at: Cursor, shared: &IntegrityRef) {
+        self.key_is_known &= !at.is_invalid() && at.entries().all(|(_, at)| !at.is_invalid());
         for (name, constraint) in dictionary.constraints.iter().flatten() {
             let at = at.get(name);
             if constraint.tables.is_some() {
-                let fault = at
+                let diagnostic = at
                     .get("tables")
                     .name()
                     .error(Code::UnknownKey, "`tables` is for an integrity dictionary");
-                self.faults.push(fault.with_help("remove it; here a constraint applies to this table alone"));
+                self.diagnostics.push(diagnostic.with_help("remove it; here a constraint applies to this table alone"));
             }
             self.add(name, at, |checks| {
-                check_keys(constraint, at, checks.faults);
+                check_keys(constraint, at, checks.diagnostics);
                 checks.constraint(constraint, at)
             });
         }
-        if let Shared::Some(integrity) = shared {
-            let earlier = self.faults.len();
+        if let IntegrityRef::Some(integrity) = shared {
+            let earlier = self.diagnostics.len();
             for (name, constraint) in integrity.written.constraints.iter().flatten() {
                 let at = integrity.at().get("constraints").get(name);
                 let listed = |tables: &Vec<Text>| tables.iter().any(|name| self.table.is_called(name));
-                if constraint.tables.as_ref().is_none_or(listed) && !at.get("tables").is_faulty() {
+                if constraint.tables.as_ref().is_none_or(listed) && !at.get("tables").is_invalid() {
                     self.add(name, at, |checks| checks.constraint(constraint, at));
                 }
             }
-            for fault in self.faults[earlier..].iter_mut().filter(|fault| fault.is(Code::UnknownColumn)) {
-                fault.message += &format!(" in the table {}", code(&self.table.name));
-                fault
+            for diagnostic in self.diagnostics[earlier..].iter_mut().filter(|diagnostic| diagnostic.is(Code::UnknownColumn)) {
+                diagnostic.message += &format!(" in the table {}", code(&self.table.name));
+                diagnostic
                     .help
                     .iter_mut()
                     .for_each(|help| *help += " (`tables` narrows a constraint to some tables)");
@@ -93,13 +93,13 @@ impl Checks<'_> {
         self.add_key();
     }
 
-    fn constraint(&mut self, constraint: &Constraint, at: At) -> Option<Test> {
+    fn constraint(&mut self, constraint: &Constraint, at: Cursor) -> Option<Test> {
         let columns =
             constraint.columns.as_ref().and_then(|names| self.column_list(names, at.get("columns")));
         self.key_is_known &=
             columns.is_some() || constraint.kind.is_some_and(|kind| kind != ConstraintType::PrimaryKey);
         Some(match constraint.kind? {
-            // In the table's order, so that listing the key's columns in another does not change it.
+            // Sort into table order, so that listing the columns in another order does not change the key.
             ConstraintType::PrimaryKey => Test::PrimaryKey { columns: sorted(columns?) },
             ConstraintType::Unique => Test::Unique { columns: columns? },
             ConstraintType::ForeignKey => self.foreign_key(columns?, constraint.reference.as_ref()?)?,
@@ -110,19 +110,19 @@ impl Checks<'_> {
         })
     }
 
-    fn column_list(&mut self, names: &[Text], at: At) -> Option<Vec<usize>> {
+    fn column_list(&mut self, names: &[Text], at: Cursor) -> Option<Vec<usize>> {
         let mut columns = Vec::new();
         for (position, name) in names.iter().enumerate() {
             let place = at.item(position).place();
-            let Some(index) = self.columns.find(name, &place, self.faults) else { continue };
+            let Some(index) = self.columns.find(name, &place, self.diagnostics) else { continue };
             if columns.contains(&index) {
-                self.faults.push(
+                self.diagnostics.push(
                     place
                         .error(Code::DuplicateColumn, format!("{} is listed twice", code(name)))
                         .with_help("remove one"),
                 );
             }
-            self.faults.extend(self.uncomparable(index).map(|fault| place.locate(fault)));
+            self.diagnostics.extend(self.uncomparable(index).map(|diagnostic| place.locate(diagnostic)));
             columns.push(index);
         }
         (columns.len() == names.len()).then_some(columns)
@@ -145,7 +145,7 @@ impl Checks<'_> {
         Some(Test::ForeignKey { columns, table, referenced: texts(&reference.columns) })
     }
 
-    /// Makes one primary key of the columns with `key: true` and the constraints that declare one.
+    /// Derives one primary key from the columns with `key: true` and the `primary_key` constraints, which must agree.
     fn add_key(&mut self) {
         let marked: Vec<_> =
             (0..self.columns.all.len()).filter(|index| self.columns.all[*index].key).collect();
@@ -156,18 +156,18 @@ impl Checks<'_> {
         let Some((columns, place)) = declared.next() else { return self.add_marked_key(marked) };
         if !marked.is_empty() && marked != *columns {
             let names = list(marked.iter().map(|index| code(&self.columns.all[*index].planned.name)), "and");
-            let fault = place.error(
+            let diagnostic = place.error(
                 Code::InvalidConstraint,
                 format!("this primary key differs from the columns with `key: true`: {names}"),
             );
-            self.faults.push(fault.with_help("list the same columns, or make this constraint `unique`"));
+            self.diagnostics.push(diagnostic.with_help("list the same columns, or make this constraint `unique`"));
         }
         for (_, second) in declared {
-            let fault = second.error(
+            let diagnostic = second.error(
                 Code::InvalidConstraint,
                 format!("{} has a primary key already, at {place}", code(&self.table.name)),
             );
-            self.faults.push(fault.with_help("make this constraint `unique`"));
+            self.diagnostics.push(diagnostic.with_help("make this constraint `unique`"));
         }
     }
 
@@ -175,9 +175,10 @@ impl Checks<'_> {
         let place = |index: usize| self.columns.all[index].at.get("key").name();
         let Some(first) = columns.first().map(|index| place(*index)) else { return };
         for index in &columns {
-            self.faults.extend(self.uncomparable(*index).map(|fault| place(*index).locate(fault)));
+            self.diagnostics.extend(self.uncomparable(*index).map(|diagnostic| place(*index).locate(diagnostic)));
         }
-        let (name, test) = ("key".to_owned(), Test::PrimaryKey { columns });
+        let name = "key".to_owned();
+        let test = Test::PrimaryKey { columns };
         let check = Check {
             name,
             severity: Severity::Error,

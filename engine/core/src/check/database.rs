@@ -1,23 +1,24 @@
-//! A source that is a database, and whether the rest of the dictionary lets it be read in increments.
+//! Checks a database source, and whether the dictionary allows it to be read incrementally.
 
 use super::Span;
 use super::paths::{self, UrlParts};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary;
-use crate::document::At;
+use crate::document::Cursor;
 use crate::plan::{Database, Extract, Lookback, Plan, Value, WriteMode};
 use crate::suggest::code;
 
+/// A supported database system.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Engine {
     Postgres,
-    /// MariaDB too.
+    /// MySQL or MariaDB.
     Mysql,
     Sqlite,
 }
 
 impl Engine {
-    /// Also takes the schemes of JDBC and SQLAlchemy, such as `postgresql+psycopg`.
+    /// Parses a URL scheme. JDBC and SQLAlchemy schemes, such as `postgresql+psycopg`, are accepted too.
     pub fn of(scheme: &str) -> Option<Self> {
         match scheme.to_ascii_lowercase().trim_start_matches("jdbc:").split('+').next()? {
             "postgres" | "postgresql" => Some(Self::Postgres),
@@ -29,7 +30,7 @@ impl Engine {
 }
 
 pub fn unknown_url() -> Diagnostic {
-    Diagnostic::error(Code::InvalidSource, "this is no URL of a database that can be read").with_help(
+    Diagnostic::error(Code::InvalidSource, "this is not the URL of a supported database").with_help(
         "write `postgres://user:${PASSWORD}@host/name`, `mysql://…`, `mariadb://…` or `sqlite://path`",
     )
 }
@@ -39,10 +40,10 @@ pub fn is_name(written: &str) -> bool {
     !written.is_empty() && written.chars().all(|c| c.is_alphanumeric() || "_-".contains(c))
 }
 
-/// What can be told about a URL without the environment.
-pub(crate) fn url_fault(written: &str, at: At) -> Option<Diagnostic> {
-    if let Err(fault) = paths::check(written) {
-        return Some(at.place().locate(*fault));
+/// Checks a database URL as far as is possible without reading the environment.
+pub(crate) fn url_diagnostic(written: &str, at: Cursor) -> Option<Diagnostic> {
+    if let Err(diagnostic) = paths::check(written) {
+        return Some(at.place().locate(*diagnostic));
     }
     match UrlParts::of(written) {
         _ if written.starts_with("${") => None,
@@ -51,100 +52,101 @@ pub(crate) fn url_fault(written: &str, at: At) -> Option<Diagnostic> {
                 url.parameters.and_then(|all| all.split('&').find_map(|one| one.strip_prefix("password=")));
             let password = url.credentials.and_then(|both| Some(both.split_once(':')?.1)).or(in_parameters);
             password.filter(|password| !password.is_empty() && !password.contains("${")).map(|_| {
-                let fault =
+                let diagnostic =
                     at.warning(Code::PasswordInFile, "the database's password is written in this file");
-                fault.with_help("write `${NAME}` in its place, and set that variable")
+                diagnostic.with_help("write `${NAME}` in its place, and set that variable")
             })
         }
-        // Not quoted, since its password could not be found and hidden.
+        // Omit the snippet: the URL cannot be parsed, so its password cannot be masked.
         _ => Some(Diagnostic { snippet: None, length: None, ..at.place().locate(unknown_url()) }),
     }
 }
 
-pub(super) fn check(written: &dictionary::Source, at: At, faults: &mut Vec<Diagnostic>) -> Option<Database> {
+pub(super) fn check(written: &dictionary::Source, at: Cursor, diagnostics: &mut Vec<Diagnostic>) -> Option<Database> {
     let Some(url) = written.database.as_ref().map(|url| url.0.trim()) else {
-        let fault = || at.get("lookback").name().error(Code::InvalidSource, "`lookback` is for a database");
-        let is_astray = written.lookback.is_some() && !at.get("database").is_given();
-        faults.extend(is_astray.then(|| fault().with_help("remove it, or give `source.database`")));
+        let diagnostic = || at.get("lookback").name().error(Code::InvalidSource, "`lookback` is for a database");
+        let is_misplaced = written.lookback.is_some() && !at.get("database").is_given();
+        diagnostics.extend(is_misplaced.then(|| diagnostic().with_help("remove it, or give `source.database`")));
         return None;
     };
-    faults.extend(Some(url).filter(|url| !is_name(url)).and_then(|url| url_fault(url, at.get("database"))));
+    diagnostics.extend(Some(url).filter(|url| !is_name(url)).and_then(|url| url_diagnostic(url, at.get("database"))));
     let given = |text: &Option<String>| {
         text.as_deref().map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned)
     };
     let extract =
         given(&written.table).map(Extract::Table).or_else(|| given(&written.query).map(Extract::Query));
     if written.path.is_some()
-        || (extract.is_none() && !at.get("table").is_faulty() && !at.get("query").is_faulty())
+        || (extract.is_none() && !at.get("table").is_invalid() && !at.get("query").is_invalid())
     {
-        let fault = at
+        let diagnostic = at
             .get("database")
             .name()
             .error(Code::InvalidSource, "a database is read by `table` or by `query`");
-        faults.push(fault.with_help("give one of those two, and no `path`"));
+        diagnostics.push(diagnostic.with_help("give one of those two, and no `path`"));
     }
     let lookback = written.lookback.as_ref().and_then(|text| {
         let read =
             text.trim().parse().map(Lookback::Number).or_else(|_| Span::parse(text).map(Lookback::Time));
-        let fault = |help| {
+        let diagnostic = |help| {
             at.get("lookback")
                 .error(Code::InvalidValue, format!("`lookback` cannot be {}", code(text)))
                 .with_help(help)
         };
-        read.map_err(|help| faults.push(fault(help))).ok()
+        read.map_err(|help| diagnostics.push(diagnostic(help))).ok()
     });
     Some(Database { connection: crate::redact::url(url), extract: extract?, lookback })
 }
 
-/// For a plan with no other fault.
-pub(super) fn fits(plan: &Plan, dictionary: At) -> Option<Diagnostic> {
+/// Checks that the write mode, key and `lookback` suit a database source. The plan must have no other error.
+pub(super) fn check_incremental(plan: &Plan, dictionary: Cursor) -> Option<Diagnostic> {
     let database = plan.source.database.as_ref()?;
-    let (mode, lookback) =
-        (dictionary.get("table").get("write_mode"), dictionary.get("source").get("lookback"));
+    let mode = dictionary.get("table").get("write_mode");
+    let lookback = dictionary.get("source").get("lookback");
     let Some(version) = plan.watermark_column().map(|column| &plan.columns[column]) else {
         if database.lookback.is_some() {
-            let fault =
+            let diagnostic =
                 lookback.name().error(Code::InvalidSource, "`lookback` has no watermark to look back from");
             return Some(
-                fault.with_help("it needs a `delta_column`, and neither `overwrite` nor `delete_missing`"),
+                diagnostic.with_help("it needs a `delta_column`, and neither `overwrite` nor `delete_missing`"),
             );
         }
         return (plan.write_mode == WriteMode::Append).then(|| {
-            let fault = mode.warning(
+            let diagnostic = mode.warning(
                 Code::RepeatsRows,
                 "with no `delta_column`, each run appends all the database's rows again",
             );
-            fault.with_help(
+            diagnostic.with_help(
                 "give a key and a `delta_column` to read only new rows, or use `overwrite` or `merge`",
             )
         });
     };
-    let (name, kind) = (code(&version.name), &version.data_type);
+    let name = code(&version.name);
+    let kind = &version.data_type;
     match database.lookback {
         _ if plan.key().is_empty() => {
-            let fault = mode.error(
+            let diagnostic = mode.error(
                 Code::WriteMode,
-                "an incremental `append` needs a key, to know the rows that it reads again",
+                "an incremental `append` needs a key, to recognize the rows that it reads again",
             );
-            Some(fault.with_help("add `key: true` to the columns that identify a row"))
+            Some(diagnostic.with_help("add `key: true` to the columns that identify a row"))
         }
         Some(Lookback::Time(_)) if !kind.is_time() => {
-            let fault = lookback
+            let diagnostic = lookback
                 .error(Code::InvalidValue, format!("`lookback` is a time, but {name} is of type {kind}"));
-            Some(fault.with_help("give a whole number for a numeric `delta_column`"))
+            Some(diagnostic.with_help("give a whole number for a numeric `delta_column`"))
         }
         Some(Lookback::Number(1..)) if !kind.is_number() => {
-            let fault = lookback
+            let diagnostic = lookback
                 .error(Code::InvalidValue, format!("`lookback` is a number, but {name} is of type {kind}"));
-            Some(fault.with_help("give a time with its unit, such as `2 hours`, for a date or timestamp"))
+            Some(diagnostic.with_help("give a time with its unit, such as `2 hours`, for a date or timestamp"))
         }
         _ if version.value != Value::Read => {
-            let fault = dictionary.get("source").get("database").name();
-            let fault = fault.warning(
+            let diagnostic = dictionary.get("source").get("database").name();
+            let diagnostic = diagnostic.warning(
                 Code::FullRead,
                 format!("{name} is computed, so each run reads all the database's rows"),
             );
-            Some(fault.with_help("compute it in `source.query`, where the database can filter by it"))
+            Some(diagnostic.with_help("compute it in `source.query`, where the database can filter by it"))
         }
         _ => None,
     }

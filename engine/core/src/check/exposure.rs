@@ -1,15 +1,17 @@
-//! The roles that a sensitive column cannot play, since they would copy its values out of the data files.
+//! Rejects the uses of a sensitive column that would copy its values outside the data files.
 
-use super::Checked;
+use super::CheckedDictionary;
 use crate::diagnostic::Code;
 use crate::diagnostic::Diagnostic;
 use crate::plan::{Mark, Partition};
 use crate::suggest::code;
 
-impl Checked {
-    /// Asked again whenever the plan has inherited marks.
+impl CheckedDictionary {
+    /// Reports sensitive columns that are used as a version, a partition value or a snapshot time. Call it again
+    /// whenever the plan inherits more marks.
     pub fn exposures(&self) -> Vec<Diagnostic> {
-        let (plan, mut faults) = (&self.plan, Vec::new());
+        let plan = &self.plan;
+        let mut diagnostics = Vec::new();
         for ((column, mark), place) in plan.columns.iter().zip(plan.marks()).zip(&self.places.columns) {
             let name = code(&column.name);
             let (subject, way_out) = match mark {
@@ -23,23 +25,23 @@ impl Checked {
             if column.version {
                 let message = format!("{subject}, but run records hold the values of a `delta_column`");
                 let help = format!("take the version from another column, or {way_out}");
-                faults.push(place.error(Code::SensitiveExposed, message).with_help(help));
+                diagnostics.push(place.error(Code::SensitiveExposed, message).with_help(help));
             }
             if !matches!(column.partition, None | Some(Partition::Bucket(_))) {
                 let message =
                     format!("{subject}, but a partition's values are in folder names and in the log");
                 let help =
                     format!("write `partition: bucket(16)`, partition by another column, or {way_out}");
-                faults.push(place.error(Code::SensitiveExposed, message).with_help(help));
+                diagnostics.push(place.error(Code::SensitiveExposed, message).with_help(help));
             }
         }
         if plan.snapshot_time.as_ref().is_some_and(|time| plan.reads_hidden(&time.formula)) {
             let message =
                 "`snapshot_time` reads a sensitive column, and its value is kept in the run records";
-            let fault = self.places.snapshot_time.error(Code::SensitiveExposed, message);
-            faults.push(fault.with_help("take the time from another column"));
+            let diagnostic = self.places.snapshot_time.error(Code::SensitiveExposed, message);
+            diagnostics.push(diagnostic.with_help("take the time from another column"));
         }
         let table = Some(plan.table.to_string());
-        faults.into_iter().map(|fault| Diagnostic { table: table.clone(), ..fault }).collect()
+        diagnostics.into_iter().map(|diagnostic| Diagnostic { table: table.clone(), ..diagnostic }).collect()
     }
 }

@@ -1,10 +1,10 @@
-//! The expressions that may read source columns: `transform_expr`, `delete_when` and `snapshot_time`.
+//! Checks the expressions that may read source columns: `transform_expr`, `delete_when` and `snapshot_time`.
 
 use super::columns::Columns;
-use super::{bind_condition, misread, order, parse};
+use super::{bind_condition, expr_error, order, parse};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::Table;
-use crate::document::At;
+use crate::document::Cursor;
 use crate::expr::{self, Ast, Scope, Span};
 use crate::plan::{Column, Formula, SnapshotTime, Value, WriteMode};
 use crate::suggest::code;
@@ -14,46 +14,46 @@ use crate::types::DataType;
 const SOURCE_FILE: &str = "_source_file";
 
 /// Plans every `transform_expr`.
-pub(super) fn transforms(columns: &mut Columns, faults: &mut Vec<Diagnostic>) {
+pub(super) fn transforms(columns: &mut Columns, diagnostics: &mut Vec<Diagnostic>) {
     for index in 0..columns.all.len() {
         let at = columns.all[index].at.get("transform_expr");
-        let Some(ast) = columns.all[index].transform.and_then(|text| parse(text, at, faults)) else {
+        let Some(ast) = columns.all[index].transform.and_then(|text| parse(text, at, diagnostics)) else {
             continue;
         };
         let (formula, scope) = resolve(ast, columns, Some(index));
         match expr::bind(&formula.ast, &scope) {
-            Ok(typed) => faults.extend(misfit(typed.data_type(), columns.all[index].data_type.as_ref(), at)),
-            Err(error) => faults.push(misread(at, Code::InvalidExpression, error)),
+            Ok(typed) => diagnostics.extend(cast_error(typed.data_type(), columns.all[index].data_type.as_ref(), at)),
+            Err(error) => diagnostics.push(expr_error(at, Code::InvalidExpression, error)),
         }
-        faults.extend(slips(&formula, columns, at));
+        diagnostics.extend(typo_warnings(&formula, columns, at));
         columns.all[index].planned.value = Value::Computed(formula);
     }
-    faults.extend(cycles(columns));
+    diagnostics.extend(cycles(columns));
 }
 
 pub(super) fn delete_when(
     columns: &Columns,
     table: &Table,
-    at: At,
-    faults: &mut Vec<Diagnostic>,
+    at: Cursor,
+    diagnostics: &mut Vec<Diagnostic>,
 ) -> Option<Formula> {
-    let (formula, scope) = resolve(parse(table.delete_when.as_ref()?, at, faults)?, columns, None);
-    faults.extend(slips(&formula, columns, at));
-    bind_condition(&formula.ast, &scope, at, faults).map(|_| formula)
+    let (formula, scope) = resolve(parse(table.delete_when.as_ref()?, at, diagnostics)?, columns, None);
+    diagnostics.extend(typo_warnings(&formula, columns, at));
+    bind_condition(&formula.ast, &scope, at, diagnostics).map(|_| formula)
 }
 
-/// scd2 closes versions at that time, so it has their type. Elsewhere times are only compared, and text is
-/// read as a timestamp, since `03/01/2024` does not sort.
+/// Plans `snapshot_time`. In scd2 it closes row versions, so it takes the version column's type. Otherwise times are
+/// only compared, and text is read as a timestamp, since `03/01/2024` does not sort.
 pub(super) fn snapshot_time(
     columns: &Columns,
     table: &Table,
-    at: At,
-    faults: &mut Vec<Diagnostic>,
+    at: Cursor,
+    diagnostics: &mut Vec<Diagnostic>,
 ) -> Option<SnapshotTime> {
-    let (formula, scope) = resolve(parse(table.snapshot_time.as_ref()?, at, faults)?, columns, None);
-    faults.extend(slips(&formula, columns, at));
+    let (formula, scope) = resolve(parse(table.snapshot_time.as_ref()?, at, diagnostics)?, columns, None);
+    diagnostics.extend(typo_warnings(&formula, columns, at));
     let typed = expr::bind(&formula.ast, &scope)
-        .map_err(|error| faults.push(misread(at, Code::InvalidExpression, error)))
+        .map_err(|error| diagnostics.push(expr_error(at, Code::InvalidExpression, error)))
         .ok()?;
     let version = columns.all.iter().find(|column| column.planned.version);
     let data_type = match (version, typed.data_type()) {
@@ -61,13 +61,15 @@ pub(super) fn snapshot_time(
         (_, Some(own)) if own.is_number() || own.is_time() => own.clone(),
         _ => DataType::Timestamp,
     };
-    faults.extend(misfit(typed.data_type(), Some(&data_type), at));
+    diagnostics.extend(cast_error(typed.data_type(), Some(&data_type), at));
     Some(SnapshotTime { formula, data_type })
 }
 
-/// Sorts an expression's names into typed columns and source columns, whose types only a file can tell.
+/// Splits an expression's names into table columns, which are typed, and source columns, whose types are known only
+/// once a file is open.
 fn resolve(ast: Ast, columns: &Columns, own: Option<usize>) -> (Formula, Scope) {
-    let (mut typed, mut source_columns) = (Vec::new(), Vec::<String>::new());
+    let mut typed = Vec::new();
+    let mut source_columns = Vec::<String>::new();
     let mut scope = Scope::new();
     scope.add(SOURCE_FILE, columns.all.len(), Some(DataType::String));
     for (name, _) in ast.names() {
@@ -85,14 +87,15 @@ fn resolve(ast: Ast, columns: &Columns, own: Option<usize>) -> (Formula, Scope) 
     (Formula { ast, columns: typed, source_columns }, scope)
 }
 
-/// Any name may be a source column, so only one that is a single slip from a declared column is doubted.
-fn slips(formula: &Formula, columns: &Columns, at: At) -> Vec<Diagnostic> {
+/// Warns of likely typos. Any name may be a source column, so only a name one edit away from a declared column is
+/// reported.
+fn typo_warnings(formula: &Formula, columns: &Columns, at: Cursor) -> Vec<Diagnostic> {
     let planned = || columns.all.iter().map(|column| &column.planned);
-    let doubt = |(name, span): (&str, Span)| {
+    let warn = |(name, span): (&str, Span)| {
         let folded = fold(name);
         let is_declared =
             |column: &Column| column.source.all().chain([&column.name]).any(|known| fold(known) == folded);
-        // `line1` and `line2` are siblings.
+        // Ignore digits: `line2` is not a typo for `line1`.
         let letters = |name: &str| fold(name).replace(|c: char| c.is_ascii_digit(), "");
         if name.len() < 4
             || !formula.source_columns.iter().any(|read| read == name)
@@ -103,18 +106,19 @@ fn slips(formula: &Formula, columns: &Columns, at: At) -> Vec<Diagnostic> {
         let mut read =
             columns.all.iter().filter(|column| column.transform.is_none()).map(|column| &column.planned);
         let meant = read.find(|column| strsim::osa_distance(&letters(&column.name), &letters(name)) == 1)?;
-        let fault = at.within(span).warning(
+        let diagnostic = at.within(span).warning(
             Code::UnknownColumn,
             format!("{} is not declared, so it is read from the source", code(name)),
         );
-        Some(fault.with_help(format!("did you mean {}?", code(&meant.name))))
+        Some(diagnostic.with_help(format!("did you mean {}?", code(&meant.name))))
     };
-    formula.ast.names().into_iter().filter_map(doubt).collect()
+    formula.ast.names().into_iter().filter_map(warn).collect()
 }
 
-/// A result that no value of could be converted to the column's type.
-fn misfit(result: Option<&DataType>, declared: Option<&DataType>, at: At) -> Option<Diagnostic> {
-    let (result, declared) = (result?, declared?);
+/// Reports a result type of which no value can be cast to the declared type.
+fn cast_error(result: Option<&DataType>, declared: Option<&DataType>, at: Cursor) -> Option<Diagnostic> {
+    let result = result?;
+    let declared = declared?;
     let is_time =
         |kind: &DataType| matches!(kind, DataType::Date | DataType::Timestamp | DataType::TimestampNtz);
     let fits = match (result, declared) {
@@ -143,10 +147,10 @@ fn cycles(columns: &Columns) -> Vec<Diagnostic> {
         let names: Vec<_> =
             cycle.iter().chain(&cycle[..1]).map(|index| code(&columns.all[*index].planned.name)).collect();
         let message = format!("these columns are computed from each other in a cycle: {}", names.join(" → "));
-        let fault = columns.all[cycle[0]].at.get("transform_expr").error(Code::Cycle, message);
-        fault.with_help(
+        let diagnostic = columns.all[cycle[0]].at.get("transform_expr").error(Code::Cycle, message);
+        diagnostic.with_help(
             "another column's name means its result; to read its source, give it another `target_column`",
         )
     };
-    order::sorted(&needs).err().into_iter().flatten().map(report).collect()
+    order::topological_sort(&needs).err().into_iter().flatten().map(report).collect()
 }

@@ -1,15 +1,15 @@
-//! The integrity dictionary: what can be checked of it alone, and how a table comes by it.
+//! Checks an integrity dictionary on its own, and loads it for a table that names it.
 
 use std::sync::Arc;
 
-use super::{Surroundings, constraints, paths, placed, template};
+use super::{CheckContext, constraints, paths, ok_or_report, template};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{self, IntegrityFile, SchemaKind, Table};
-use crate::document::{At, Bare, Document};
+use crate::document::{Cursor, ValueTree, Document};
 use crate::plan::TableRef;
 use crate::suggest::{closest, code};
 
-/// What is good of an integrity dictionary.
+/// The valid parts of an integrity dictionary.
 #[derive(Debug)]
 pub struct Integrity {
     document: Document,
@@ -17,41 +17,41 @@ pub struct Integrity {
 }
 
 impl Integrity {
-    /// Reports the faults that do not depend on a table. None if nothing of the file can be used.
-    pub fn read(mut document: Document, found: &mut Vec<Diagnostic>) -> Option<Self> {
-        let mut faults = Vec::new();
-        let file: Option<IntegrityFile> = document.read(SchemaKind::Integrity.shape(), &mut faults);
+    /// Reads the file, and reports the errors that do not depend on a table. Returns `None` if no part of it is usable.
+    pub fn read(mut document: Document, out: &mut Vec<Diagnostic>) -> Option<Self> {
+        let mut diagnostics = Vec::new();
+        let file: Option<IntegrityFile> = document.read(SchemaKind::Integrity.compiled(), &mut diagnostics);
         let integrity =
             file.and_then(|file| file.integrity_dictionary).map(|written| Self { document, written });
         if let Some(integrity) = &integrity {
-            integrity.check(&mut faults);
+            integrity.check(&mut diagnostics);
         }
-        faults.sort_by_key(|fault| (fault.line, fault.column));
-        found.append(&mut faults);
+        diagnostics.sort_by_key(|diagnostic| (diagnostic.line, diagnostic.column));
+        out.append(&mut diagnostics);
         integrity
     }
 
-    pub(super) fn bare(&self) -> Bare {
-        Bare::of(&self.document)
+    pub(super) fn values(&self) -> ValueTree {
+        ValueTree::of(&self.document)
     }
 
-    pub(super) fn at(&self) -> At<'_> {
+    pub(super) fn at(&self) -> Cursor<'_> {
         self.document.root().get("integrity_dictionary")
     }
 
-    fn check(&self, faults: &mut Vec<Diagnostic>) {
+    fn check(&self, diagnostics: &mut Vec<Diagnostic>) {
         for (name, constraint) in self.written.constraints.iter().flatten() {
-            constraints::check_keys(constraint, self.at().get("constraints").get(name), faults);
+            constraints::check_keys(constraint, self.at().get("constraints").get(name), diagnostics);
         }
         for (name, template) in self.written.rule_templates.iter().flatten() {
             let at = self.at().get("rule_templates").get(name).get("expr");
-            faults.extend(template.expr.as_ref().and_then(|text| template::syntax_fault(text, at)));
+            diagnostics.extend(template.expr.as_ref().and_then(|text| template::syntax_error(text, at)));
         }
     }
 
-    /// Warns of each name in `tables` that looks like a slip for one of `users`, the tables that are known
-    /// to name this file. Any other may be a table that is not loaded now.
-    pub fn check_tables(&self, users: &[TableRef], found: &mut Vec<Diagnostic>) {
+    /// Warns of each name in `tables` that looks like a typo for one of `users`, the loaded tables that name this file.
+    /// Any other name may be a table that is not loaded now.
+    pub fn check_tables(&self, users: &[TableRef], out: &mut Vec<Diagnostic>) {
         for (name, constraint) in self.written.constraints.iter().flatten() {
             let listed = constraint.tables.as_deref().unwrap_or_default();
             let unlisted = users.iter().filter(|user| !listed.iter().any(|name| user.is_called(name)));
@@ -65,7 +65,7 @@ impl Integrity {
                 let at = self.at().get("constraints").get(name).get("tables").item(index);
                 let message =
                     format!("none of the loaded tables that name this file is called {}", code(table));
-                found.push(
+                out.push(
                     at.warning(Code::UnknownTable, message)
                         .with_help(format!("did you mean {}?", code(meant))),
                 );
@@ -75,20 +75,20 @@ impl Integrity {
 }
 
 /// A table's link to an integrity dictionary.
-pub(super) enum Shared {
+pub(super) enum IntegrityRef {
     None,
-    /// It names one that cannot be used, and that has been reported.
+    /// The table names a file that cannot be used. The error has been reported.
     Broken,
     Some(Arc<Integrity>),
 }
 
-impl Shared {
-    pub fn open(table: &Table, at: At, around: &mut dyn Surroundings, faults: &mut Vec<Diagnostic>) -> Self {
+impl IntegrityRef {
+    pub fn open(table: &Table, at: Cursor, context: &mut dyn CheckContext, diagnostics: &mut Vec<Diagnostic>) -> Self {
         let Some(path) = &table.integrity else {
-            return if at.is_faulty() { Self::Broken } else { Self::None };
+            return if at.is_invalid() { Self::Broken } else { Self::None };
         };
-        let opened = paths::check(path).and_then(|()| around.integrity(path));
-        placed(opened, at, faults).flatten().map_or(Self::Broken, Self::Some)
+        let opened = paths::check(path).and_then(|()| context.integrity(path));
+        ok_or_report(opened, at, diagnostics).flatten().map_or(Self::Broken, Self::Some)
     }
 
     pub fn content(&self) -> Option<Arc<Integrity>> {

@@ -1,10 +1,10 @@
-//! A param becomes a SQL literal. Nothing that a param holds is ever read as SQL.
+//! Converts rule params to SQL literals. A param's text is never interpreted as SQL.
 
 use crate::document::ScalarKind;
 use crate::expr::quote_text;
 use crate::types::DataType;
 
-/// The literal that means `text` to a column of this type, or else what such a value looks like.
+/// Returns `text` as a literal of this type. The error describes the expected form.
 pub(super) fn typed(text: &str, data_type: &DataType) -> Result<String, &'static str> {
     let cast = || format!("CAST({} AS {data_type})", quote_text(text));
     match data_type {
@@ -15,7 +15,7 @@ pub(super) fn typed(text: &str, data_type: &DataType) -> Result<String, &'static
             .parse::<bool>()
             .map(|flag| flag.to_string())
             .or(Err("`true` or `false`")),
-        // Widened to a double, the float 0.1 would be greater than the bound 0.1.
+        // Cast to float: once widened to a double, the float 0.1 would exceed the bound 0.1.
         DataType::Float => number(text).map(|_| cast()).ok_or(NUMBER),
         DataType::Date => {
             is_date(text).then(|| format!("DATE {}", quote_text(text))).ok_or("a date such as `2024-01-31`")
@@ -30,10 +30,10 @@ pub(super) fn typed(text: &str, data_type: &DataType) -> Result<String, &'static
 
 const NUMBER: &str = "a number such as `1234.5`";
 
-/// The literal that means a scalar by its own kind.
+/// Returns a scalar as a literal of its own YAML type.
 pub(super) fn untyped(kind: ScalarKind, text: &str) -> String {
     let digits = text.trim_start_matches(['+', '-']).as_bytes();
-    // `007` is a code rather than seven. As text it still equals the number, where one is wanted.
+    // `007` is a code rather than seven. As text it still equals the number where a number is expected.
     let padded = matches!(digits, [b'0', b'0'..=b'9', ..]);
     match kind {
         ScalarKind::Null => "NULL".to_owned(),
@@ -56,7 +56,7 @@ fn is_date(text: &str) -> bool {
 pub(super) fn reversed(min: &str, max: &str, data_type: &DataType) -> bool {
     match data_type {
         DataType::String | DataType::Date => min > max,
-        // Only days are compared, and only of times too short to name a zone.
+        // Compare only the dates, and only when the text is too short to include a time zone.
         DataType::Timestamp | DataType::TimestampNtz => {
             min.get(..10) > max.get(..10) && min.len().max(max.len()) <= 19
         }

@@ -1,7 +1,10 @@
-//! A parsed dictionary becomes a [`Plan`], or all the reasons why it cannot.
+//! Validates a parsed dictionary and builds its [`Plan`].
 //!
-//! Each part goes on past a fault with what is still known, and keeps quiet about what only follows
-//! from it. So a plan is built in any case, but leaves this module only when nothing was wrong.
+//! [`check()`] checks one dictionary and returns a [`CheckedDictionary`]. [`dependency_order`] then checks several
+//! against each other and sorts them. Anything that needs files or a SQL engine goes through a [`CheckContext`].
+//!
+//! Each step continues after an error with what is still known, and suppresses the errors that would only follow from
+//! it. A plan is therefore always built, but it is returned only if there was no error.
 
 mod about;
 mod address;
@@ -32,40 +35,40 @@ use std::sync::Arc;
 pub use self::address::Address;
 use self::columns::Columns;
 pub use self::integrity::Integrity;
-pub use self::portable::Portable;
-pub use self::span::{Span, spoken as spoken_span};
-pub use self::together::{Located, in_order};
+pub use self::portable::PortableDictionary;
+pub use self::span::{Span, format_seconds};
+pub use self::together::{LocatedTable, dependency_order};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{self, DictionaryFile, SchemaKind, Secret};
-use crate::document::{At, Bare, Document, Place};
+use crate::document::{Cursor, ValueTree, Document, Place};
 use crate::expr::{self, Ast, Expr, ExprError, Scope};
 use crate::plan::{Inherited, Plan, TableRef};
 use crate::suggest::code;
 
-/// A dictionary with no fault.
+/// A dictionary that has been checked and has no errors.
 #[derive(Debug, Clone)]
-pub struct Checked {
+pub struct CheckedDictionary {
     pub plan: Arc<Plan>,
     /// `table.location` as written.
     location: Option<String>,
     /// `source.database` as written. The plan has it without credentials.
     pub connection: Option<Secret>,
     pub places: Places,
-    /// The dictionary's `tests`, which are no part of its plan.
+    /// The dictionary's `tests`, which are not part of the plan.
     pub cases: Vec<cases::Case>,
-    /// The values of its file, and its integrity dictionary. None for a plan that no file gives.
-    written: Option<(Arc<Bare>, Option<Arc<Integrity>>)>,
+    /// The file's values and its integrity dictionary. `None` for a plan that did not come from a file.
+    written: Option<(Arc<ValueTree>, Option<Arc<Integrity>>)>,
 }
 
-impl Checked {
-    /// None for a plan that no file gives.
-    pub fn portable(&self) -> Option<Portable> {
+impl CheckedDictionary {
+    /// Returns the form that is sent to other machines. `None` for a plan that did not come from a file.
+    pub fn portable(&self) -> Option<PortableDictionary> {
         let (own, integrity) = self.written.as_ref()?;
-        Some(Portable::new(Bare::clone(own), integrity.as_deref().map(Integrity::bare), &self.plan))
+        Some(PortableDictionary::new(ValueTree::clone(own), integrity.as_deref().map(Integrity::values), &self.plan))
     }
 
-    /// Another plan, in its default folder. It keeps this one's places for want of its own.
-    pub fn standing_in(&self, plan: Plan) -> Self {
+    /// Wraps another plan, in its default folder. That plan has no file, so it reuses this dictionary's positions.
+    pub fn with_plan(&self, plan: Plan) -> Self {
         let mut places = self.places.clone();
         places.checks = plan.checks.iter().map(|check| self.place_of(&check.name).clone()).collect();
         places.columns.resize(plan.columns.len(), self.places.table.clone());
@@ -79,7 +82,7 @@ impl Checked {
         }
     }
 
-    /// The same dictionary, with these marks besides those that it has.
+    /// Returns a copy with these inherited sensitivity marks added.
     pub fn inheriting(&self, marks: &Inherited) -> Self {
         let inherited = self.plan.inherited.clone().and(marks);
         Self { plan: Arc::new(Plan { inherited, ..Plan::clone(&self.plan) }), ..self.clone() }
@@ -93,8 +96,7 @@ impl Checked {
         }
     }
 
-    /// Where the check with this name in a run's results is written. A built-in one is at its column,
-    /// or else at the table's name.
+    /// Returns where the named check is written. A built-in check points at its column, or else at the table's name.
     pub fn place_of(&self, name: &str) -> &Place {
         match (self.plan.check_named(name), self.plan.column_checked_by(name)) {
             (Some(check), _) => &self.places.checks[check],
@@ -104,7 +106,7 @@ impl Checked {
         }
     }
 
-    /// That check's description, or for a built-in one its column's.
+    /// Returns the named check's description. A built-in check uses its column's.
     pub fn description_of(&self, name: &str) -> Option<&str> {
         match self.plan.check_named(name) {
             Some(check) => self.plan.checks[check].description.as_deref(),
@@ -113,7 +115,7 @@ impl Checked {
     }
 }
 
-/// Where the things are written that can turn out wrong only later.
+/// File positions in a dictionary, kept for the errors that can be found only later.
 #[derive(Debug, Clone)]
 pub struct Places {
     /// The table's name.
@@ -129,88 +131,90 @@ pub struct Places {
     pub snapshot_time: Place,
 }
 
-/// What the checker cannot find out by itself, having no files and no SQL engine.
-pub trait Surroundings {
-    /// The integrity dictionary at a path, as the dictionary writes it. None if its own faults, which the
-    /// caller reports, leave nothing to use.
+/// The services that the checker needs from its caller, since it has no file access and no SQL engine.
+pub trait CheckContext {
+    /// Loads the integrity dictionary at `path`, given as the dictionary writes it. Returns `None` if its own errors
+    /// make it unusable; the implementation reports those.
     fn integrity(&mut self, path: &str) -> Result<Option<Arc<Integrity>>, Box<Diagnostic>>;
 
-    /// The tables that a query reads.
+    /// Returns the tables that a query reads.
     fn tables_read(&self, query: &str) -> Result<Vec<TableRef>, Vec<Diagnostic>>;
 }
 
-/// Checks a data dictionary. Its errors and warnings are added to `found`, in the order of their lines.
+/// Checks a data dictionary, and appends its errors and warnings to `out` in line order. Returns `None` if there is an
+/// error.
 pub fn check(
     mut document: Document,
-    around: &mut dyn Surroundings,
-    found: &mut Vec<Diagnostic>,
-) -> Option<Checked> {
-    let mut faults = Vec::new();
-    let file: Option<DictionaryFile> = document.read(SchemaKind::Dictionary.shape(), &mut faults);
+    context: &mut dyn CheckContext,
+    out: &mut Vec<Diagnostic>,
+) -> Option<CheckedDictionary> {
+    let mut diagnostics = Vec::new();
+    let file: Option<DictionaryFile> = document.read(SchemaKind::Dictionary.compiled(), &mut diagnostics);
     let tables = file.and_then(|file| file.data_dictionary).unwrap_or_default();
     let mut checked = None;
     for (index, (name, at)) in document.root().get("data_dictionary").entries().enumerate() {
         if index > 0 {
-            let fault = at
+            let diagnostic = at
                 .name()
                 .error(Code::SeveralTables, format!("{} is a second table in this file", code(name)));
-            faults
-                .push(fault.with_help("put each table in a file of its own, or indent this under the first"));
+            diagnostics
+                .push(diagnostic.with_help("put each table in a file of its own, or indent this under the first"));
         } else if let Some(written) = tables.get(name) {
-            checked = Some(dictionary(name, written, at, Bare::of(&document), around, &mut faults));
+            checked = Some(dictionary(name, written, at, ValueTree::of(&document), context, &mut diagnostics));
         }
     }
-    faults.extend(checked.iter().flat_map(Checked::exposures));
+    diagnostics.extend(checked.iter().flat_map(CheckedDictionary::exposures));
     if let Some(checked) = checked.as_ref().filter(|checked| checked.plan.masked().contains(&true)) {
-        cases::unquote(&checked.plan.table.name, document.root().get("data_dictionary"), &mut faults);
+        cases::strip_snippets(&checked.plan.table.name, document.root().get("data_dictionary"), &mut diagnostics);
     }
     let own = document.root().place();
-    faults.sort_by_key(|fault| (fault.file.as_deref() != Some(own.file()), fault.line, fault.column));
-    faults.dedup();
-    let sound = !faults.iter().any(Diagnostic::is_error);
+    diagnostics.sort_by_key(|diagnostic| (diagnostic.file.as_deref() != Some(own.file()), diagnostic.line, diagnostic.column));
+    diagnostics.dedup();
+    let is_valid = !diagnostics.iter().any(Diagnostic::is_error);
     let table = checked.as_ref().map(|checked| &checked.plan.table).filter(|table| !table.schema.is_empty());
-    found.extend(
-        faults.into_iter().map(|fault| Diagnostic { table: table.map(TableRef::to_string), ..fault }),
+    out.extend(
+        diagnostics.into_iter().map(|diagnostic| Diagnostic { table: table.map(TableRef::to_string), ..diagnostic }),
     );
-    checked.filter(|_| sound)
+    checked.filter(|_| is_valid)
 }
 
 fn dictionary(
     name: &str,
     written: &dictionary::Dictionary,
-    at: At,
-    bare: Bare,
-    around: &mut dyn Surroundings,
-    faults: &mut Vec<Diagnostic>,
-) -> Checked {
-    let unwritten = dictionary::Table::default();
-    let (settings, at_table) = (written.table.as_ref().unwrap_or(&unwritten), at.get("table"));
-    let mut plan = table::settings(name, settings, at, faults);
-    plan.properties = properties::check(settings, at_table.get("table_properties"), faults);
-    plan.source = source::check(written, &plan.table, at.get("source"), around, faults);
+    at: Cursor,
+    values: ValueTree,
+    context: &mut dyn CheckContext,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> CheckedDictionary {
+    let defaults = dictionary::Table::default();
+    let settings = written.table.as_ref().unwrap_or(&defaults);
+    let at_table = at.get("table");
+    let mut plan = table::settings(name, settings, at, diagnostics);
+    plan.properties = properties::check(settings, at_table.get("table_properties"), diagnostics);
+    plan.source = source::check(written, &plan.table, at.get("source"), context, diagnostics);
 
-    let mut columns = Columns::declare(written, at.get("columns"), faults);
-    formulas::transforms(&mut columns, faults);
-    plan.delete_when = formulas::delete_when(&columns, settings, at_table.get("delete_when"), faults);
-    plan.snapshot_time = formulas::snapshot_time(&columns, settings, at_table.get("snapshot_time"), faults);
+    let mut columns = Columns::declare(written, at.get("columns"), diagnostics);
+    formulas::transforms(&mut columns, diagnostics);
+    plan.delete_when = formulas::delete_when(&columns, settings, at_table.get("delete_when"), diagnostics);
+    plan.snapshot_time = formulas::snapshot_time(&columns, settings, at_table.get("snapshot_time"), diagnostics);
     plan.keeps_missing = settings.delete_missing == Some(false)
         && plan.write_mode.upserts()
         && plan.source.tables().next().is_some();
 
-    let shared = integrity::Shared::open(settings, at_table.get("integrity"), around, faults);
-    let mut checks = checks::Checks::new(&columns, &plan.table, faults);
+    let shared = integrity::IntegrityRef::open(settings, at_table.get("integrity"), context, diagnostics);
+    let mut checks = checks::CheckBuilder::new(&columns, &plan.table, diagnostics);
     checks.add_rules(written, at.get("quality_rules"), &shared);
     checks.add_constraints(written, at.get("constraints"), &shared);
     let key_is_known = checks.key_is_known && shared.is_known();
     let (planned, check_places): (_, Vec<_>) = checks.planned.into_iter().unzip();
     plan.checks = planned;
 
-    columns.apply_key(plan.key(), faults);
+    columns.apply_key(plan.key(), diagnostics);
     plan.columns = columns.planned();
-    plan.about = about::check(settings, &columns, at_table, faults);
+    plan.about = about::check(settings, &columns, at_table, diagnostics);
     if let Some(mode) = settings.write_mode {
-        let table = table::Whole { plan: &plan, columns: &columns, places: &check_places, at, key_is_known };
-        table.fits(mode, faults);
+        let table = table::WriteModeChecker { plan: &plan, columns: &columns, places: &check_places, at, key_is_known };
+        table.check(mode, diagnostics);
     }
     let origin = ["path", "database", "table", "query"].map(|key| at.get("source").get(key));
     let places = Places {
@@ -222,44 +226,44 @@ fn dictionary(
         delete_when: at_table.get("delete_when").name(),
         snapshot_time: at_table.get("snapshot_time").place(),
     };
-    // Against a faulty plan, a test's names would be doubted without reason.
-    let sound = !faults.iter().any(Diagnostic::is_error);
-    faults.extend(database::fits(&plan, at).filter(|_| sound));
-    let cases = if sound { cases::check(written, &plan, at.get("tests"), faults) } else { Vec::new() };
+    // Skip these checks if the plan has errors, since valid names in a test would be reported as unknown.
+    let is_valid = !diagnostics.iter().any(Diagnostic::is_error);
+    diagnostics.extend(database::check_incremental(&plan, at).filter(|_| is_valid));
+    let cases = if is_valid { cases::check(written, &plan, at.get("tests"), diagnostics) } else { Vec::new() };
     let connection = written.source.as_ref().and_then(|source| source.database.clone());
-    Checked {
+    CheckedDictionary {
         plan: Arc::new(plan),
         location: dictionary::text(&settings.location),
         connection,
         places,
         cases,
-        written: Some((Arc::new(bare), shared.content())),
+        written: Some((Arc::new(values), shared.content())),
     }
 }
 
-/// An error in the text of the scalar `at`, pointed at the very characters.
-fn misread(at: At, code: Code, error: ExprError) -> Diagnostic {
-    explained(&at.within(error.span.clone()), code, error)
+/// Converts an error in the expression or type at `at` to a diagnostic that points at the exact characters.
+fn expr_error(at: Cursor, code: Code, error: ExprError) -> Diagnostic {
+    expr_error_at(&at.within(error.span.clone()), code, error)
 }
 
-fn explained(place: &Place, code: Code, error: ExprError) -> Diagnostic {
+fn expr_error_at(place: &Place, code: Code, error: ExprError) -> Diagnostic {
     let help = error.help.unwrap_or_else(|| "expressions and types are written as in Spark SQL".to_owned());
     place.error(code, error.message).with_help(help)
 }
 
-fn parse(text: &str, at: At, faults: &mut Vec<Diagnostic>) -> Option<Ast> {
-    expr::parse(text).map_err(|error| faults.push(misread(at, Code::InvalidExpression, error))).ok()
+fn parse(text: &str, at: Cursor, diagnostics: &mut Vec<Diagnostic>) -> Option<Ast> {
+    expr::parse(text).map_err(|error| diagnostics.push(expr_error(at, Code::InvalidExpression, error))).ok()
 }
 
-fn bind_condition(ast: &Ast, scope: &Scope, at: At, faults: &mut Vec<Diagnostic>) -> Option<Expr> {
+fn bind_condition(ast: &Ast, scope: &Scope, at: Cursor, diagnostics: &mut Vec<Diagnostic>) -> Option<Expr> {
     expr::bind_condition(ast, scope)
-        .map_err(|error| faults.push(misread(at, Code::InvalidExpression, error)))
+        .map_err(|error| diagnostics.push(expr_error(at, Code::InvalidExpression, error)))
         .ok()
 }
 
-/// Keeps the value, or reports the fault at a place.
-fn placed<T>(result: Result<T, Box<Diagnostic>>, at: At, faults: &mut Vec<Diagnostic>) -> Option<T> {
-    result.map_err(|fault| faults.push(at.place().locate(*fault))).ok()
+/// Returns the value, or reports the error at the position of `at`.
+fn ok_or_report<T>(result: Result<T, Box<Diagnostic>>, at: Cursor, diagnostics: &mut Vec<Diagnostic>) -> Option<T> {
+    result.map_err(|diagnostic| diagnostics.push(at.place().locate(*diagnostic))).ok()
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! What a catalog, schema, table, column or rule may be called.
+//! Naming rules for catalogs, schemas, tables, columns and rules.
 
 use super::paths::is_reserved_folder;
 use crate::diagnostic::{Code, Diagnostic};
@@ -10,7 +10,7 @@ use crate::types::DataType;
 /// File systems allow 255 bytes, and `_quarantine` or `_partition_` has to fit as well.
 const LONGEST: usize = 200;
 
-/// A name that every check accepts, as close to `name` as can be: `Order No.` gives `order_no`.
+/// Returns a valid name that is as close to `name` as possible: `Order No.` gives `order_no`.
 pub fn tidy(name: &str) -> String {
     let spelt = name.replace('%', " pct ").replace('#', " no ").to_lowercase();
     let words: Vec<_> = spelt.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
@@ -57,17 +57,18 @@ pub fn column_problem(name: &str) -> Option<String> {
 
 /// Why a catalog, schema or table cannot have this name. Each is a folder, and a part of a dotted name.
 pub fn folder_problem(name: &str) -> Option<String> {
-    let reserved = || "is a folder that tables keep for themselves".to_owned();
+    let reserved = || "is a folder name reserved inside tables".to_owned();
     is_reserved_folder(name).then(reserved).or_else(|| problem(name, "./\\:*?\"<>|`"))
 }
 
 pub(super) fn folder(what: &str, name: &str, place: &Place) -> Option<Diagnostic> {
-    let fault =
+    let diagnostic =
         place.error(Code::InvalidName, format!("the {what} name {} {}", code(name), folder_problem(name)?));
-    Some(fault.with_help(format!("it names a folder of the lake; try {}", code(&tidy(name)))))
+    Some(diagnostic.with_help(format!("it names a folder of the lake; try {}", code(&tidy(name)))))
 }
 
-/// A rule's name stands beside those of the built-in checks, in reports and in quarantine.
+/// Checks a rule's name. Reports and the quarantine list it together with the built-in checks, so it must not clash
+/// with those.
 pub(super) fn rule(name: &str, is_primary_key: bool, place: &Place) -> Option<Diagnostic> {
     let folded = fold(name);
     let built_in = folded == "malformed"
@@ -82,6 +83,6 @@ pub(super) fn rule(name: &str, is_primary_key: bool, place: &Place) -> Option<Di
     } else {
         return None;
     };
-    let fault = place.error(Code::InvalidName, format!("the name {} {problem}", code(name)));
-    Some(fault.with_help(format!("choose another, such as {}", code(&format!("{}_rule", tidy(name))))))
+    let diagnostic = place.error(Code::InvalidName, format!("the name {} {problem}", code(name)));
+    Some(diagnostic.with_help(format!("choose another, such as {}", code(&format!("{}_rule", tidy(name))))))
 }

@@ -1,11 +1,11 @@
-//! Puts things after those that they depend on, or finds the cycles that forbid it.
+//! Topological sorting, with cycle detection.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-/// The indexes of `needs`, each after all that it lists, and otherwise lowest first. The error holds
-/// cycles, each index in them followed by one that it needs.
-pub(super) fn sorted(needs: &[Vec<usize>]) -> Result<Vec<usize>, Vec<Vec<usize>>> {
+/// Sorts the indexes of `needs` so that each follows its dependencies, and otherwise lowest first. The error lists
+/// cycles, in which each index is followed by one that it depends on.
+pub(super) fn topological_sort(needs: &[Vec<usize>]) -> Result<Vec<usize>, Vec<Vec<usize>>> {
     let mut waiting: Vec<_> = needs.iter().map(Vec::len).collect();
     let mut needed_by = vec![Vec::new(); needs.len()];
     for (index, needs) in needs.iter().enumerate() {
@@ -26,12 +26,13 @@ pub(super) fn sorted(needs: &[Vec<usize>]) -> Result<Vec<usize>, Vec<Vec<usize>>
     if order.len() == needs.len() { Ok(order) } else { Err(cycles(needs, &waiting)) }
 }
 
-/// Whatever still waits needs something else that waits, so following those needs ends in a cycle.
+/// Every unsorted node depends on another unsorted node, so following those edges must end in a cycle.
 fn cycles(needs: &[Vec<usize>], waiting: &[usize]) -> Vec<Vec<usize>> {
     let mut seen = vec![false; needs.len()];
     let mut cycles = Vec::new();
     for start in (0..needs.len()).filter(|index| waiting[*index] > 0) {
-        let (mut path, mut at) = (Vec::new(), start);
+        let mut path = Vec::new();
+        let mut at = start;
         while !std::mem::replace(&mut seen[at], true) {
             path.push(at);
             at = needs[at].iter().copied().find(|need| waiting[*need] > 0).unwrap_or(at);
@@ -52,7 +53,7 @@ mod tests {
             let size = random.usize(1..8);
             let mut some = || (0..random.usize(..5) / 2).map(|_| random.usize(..size)).collect();
             let needs: Vec<Vec<usize>> = (0..size).map(|_| some()).collect();
-            match sorted(&needs) {
+            match topological_sort(&needs) {
                 Ok(order) => {
                     let rank = |index: usize| order.iter().position(|other| *other == index).unwrap();
                     assert!((0..size).all(|index| needs[index].iter().all(|need| rank(*need) < rank(index))));

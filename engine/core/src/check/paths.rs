@@ -1,13 +1,14 @@
-//! Paths as they are written: `${NAME}`, URLs, and a table's location below the lake.
+//! Parses paths as users write them: `${NAME}` variables, URLs, and a table's location below the lake.
 
 use crate::diagnostic::{Code, Diagnostic};
 use crate::suggest::code;
 
-type Checked<T> = Result<T, Box<Diagnostic>>;
+type PathResult<T> = Result<T, Box<Diagnostic>>;
 
-/// Replaces each `${NAME}` by what `read` gives. `$${` stands for `${` itself.
-pub fn expand(written: &str, read: impl Fn(&str) -> Option<String>) -> Checked<String> {
-    let (mut done, mut rest) = (String::new(), written);
+/// Replaces each `${NAME}` with the result of `read`. `$${` is an escape for a literal `${`.
+pub fn expand(written: &str, read: impl Fn(&str) -> Option<String>) -> PathResult<String> {
+    let mut done = String::new();
+    let mut rest = written;
     while let Some((before, after)) = rest.split_once("${") {
         done += before;
         if before.ends_with('$') {
@@ -20,9 +21,9 @@ pub fn expand(written: &str, read: impl Fn(&str) -> Option<String>) -> Checked<S
                 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
         };
         let Some((name, after)) = after.split_once('}').filter(|(name, _)| is_name(name)) else {
-            let fault =
+            let diagnostic =
                 Diagnostic::error(Code::InvalidPath, "`${` is not followed by a variable's name and `}`");
-            return Err(fault
+            return Err(diagnostic
                 .with_help("write `${NAME}`, with letters, digits and `_`; or `$${` for the text `${`")
                 .into());
         };
@@ -39,16 +40,16 @@ pub fn expand(written: &str, read: impl Fn(&str) -> Option<String>) -> Checked<S
     Ok(done + rest)
 }
 
-/// What can be told about a path without the environment.
-pub fn check(written: &str) -> Checked<()> {
+/// Checks a path as far as is possible without reading the environment.
+pub fn check(written: &str) -> PathResult<()> {
     if written.trim().is_empty() {
         return Err(Diagnostic::error(Code::InvalidPath, "the path is empty")
             .with_help("give one, or remove the key")
             .into());
     }
     if written.contains(char::is_control) {
-        let fault = Diagnostic::error(Code::InvalidPath, "the path holds a control character");
-        return Err(fault
+        let diagnostic = Diagnostic::error(Code::InvalidPath, "the path holds a control character");
+        return Err(diagnostic
             .with_help("inside double quotes a backslash starts an escape; write folders with `/`")
             .into());
     }
@@ -63,7 +64,7 @@ pub fn scheme(path: &str) -> Option<&str> {
         .then_some(scheme)
 }
 
-/// The kinds of place that a URL can name.
+/// The kinds of storage that a path or URL can name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Service {
     Local,
@@ -73,8 +74,9 @@ pub enum Service {
     Web,
 }
 
-/// Only the scheme of an unknown URL is told, as the rest may hold credentials.
-pub fn service(path: &str) -> Checked<Service> {
+/// Returns the kind of storage that a path names. The error quotes only the scheme, as the rest may contain
+/// credentials.
+pub fn service(path: &str) -> PathResult<Service> {
     Ok(match scheme(path).map(str::to_ascii_lowercase).as_deref() {
         None | Some("file") => Service::Local,
         Some("s3" | "s3a") => Service::S3,
@@ -83,16 +85,16 @@ pub fn service(path: &str) -> Checked<Service> {
         Some("http" | "https") => Service::Web,
         Some(other) => {
             let help = "use a local path, or `s3://`, `abfss://`, `az://`, `gs://` or `https://`; a database goes in `source.database`";
-            let fault = Diagnostic::error(
+            let diagnostic = Diagnostic::error(
                 Code::InvalidPath,
-                format!("`{other}://` is no kind of storage that can be read"),
+                format!("`{other}://` is not a supported kind of storage"),
             );
-            return Err(fault.with_help(help).into());
+            return Err(diagnostic.with_help(help).into());
         }
     })
 }
 
-/// A URL as it is written: its scheme, its user and password, its host and path, and its parameters.
+/// A URL split into its scheme, its user and password, its host and path (`place`), and its query parameters.
 #[derive(Clone, Copy)]
 pub struct UrlParts<'a> {
     pub scheme: &'a str,
@@ -102,7 +104,8 @@ pub struct UrlParts<'a> {
 }
 
 impl<'a> UrlParts<'a> {
-    /// A password may hold `@`, `/` or `?` that nobody escaped, so it ends at the last `@` before the parameters.
+    /// Splits a URL. A password may contain an unescaped `@`, `/` or `?`, so it ends at the last `@` before the
+    /// parameters.
     pub fn of(url: &'a str) -> Option<Self> {
         let (scheme, rest) = url.split_once("://")?;
         let starts_parameter = |at: &usize| {
@@ -129,8 +132,8 @@ fn is_database(scheme: &str) -> bool {
     super::database::Engine::of(scheme).is_some()
 }
 
-/// The folders of a `table.location`, which lead from the lake to the table and never out of it.
-pub fn below_lake(location: &str) -> Checked<Vec<&str>> {
+/// Splits a `table.location` into folder names, and rejects one that is not strictly below the lake root.
+pub fn below_lake(location: &str) -> PathResult<Vec<&str>> {
     let folders: Vec<_> = location.split(['/', '\\']).filter(|folder| !matches!(*folder, "" | ".")).collect();
     let problem = if location.starts_with(['/', '\\', '~']) || location.contains(':') {
         "is not a relative path".to_owned()
@@ -139,12 +142,12 @@ pub fn below_lake(location: &str) -> Checked<Vec<&str>> {
     } else if folders.is_empty() {
         "is the lake itself".to_owned()
     } else if let Some(own) = folders.iter().find(|folder| is_reserved_folder(folder)) {
-        format!("passes through {}, which is a folder that tables keep for themselves", code(own))
+        format!("passes through {}, which is a folder name reserved inside tables", code(own))
     } else {
         return Ok(folders);
     };
-    let fault = Diagnostic::error(Code::InvalidLocation, format!("`location` {problem}"));
-    Err(fault
+    let diagnostic = Diagnostic::error(Code::InvalidLocation, format!("`location` {problem}"));
+    Err(diagnostic
         .with_help("name a folder below the lake, such as `sales/orders`; `--lake` moves the lake itself")
         .into())
 }

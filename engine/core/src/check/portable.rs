@@ -1,31 +1,32 @@
-//! A dictionary as it travels to another machine, which checks it again and must come to the same plan.
+//! The form in which a dictionary is sent to another machine, which checks it again and must get the same plan.
 //!
-//! It leaves behind whatever may hold a credential or a row: comments, the source's path or database, and tests.
+//! It omits anything that may contain a credential or a row: comments, the source's path or database, and tests.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Checked, Integrity, Surroundings, check};
+use super::{CheckedDictionary, Integrity, CheckContext, check};
 use crate::diagnostic::Diagnostic;
-use crate::document::{Bare, ScalarKind};
+use crate::document::{ValueTree, ScalarKind};
 use crate::plan::{Plan, TableRef};
 
 const NAME: &str = "the dictionary that was sent";
 
-/// The name that stands for the source's database.
+/// The connection name that replaces the source's database.
 const CONNECTION: &str = "sent";
 
+/// A serializable dictionary, together with its integrity dictionary.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Portable {
-    dictionary: Bare,
-    integrity: Option<Bare>,
+pub struct PortableDictionary {
+    dictionary: ValueTree,
+    integrity: Option<ValueTree>,
     /// The fingerprint that its plan must have.
     meaning: String,
 }
 
-impl Portable {
-    pub(super) fn new(mut dictionary: Bare, integrity: Option<Bare>, plan: &Plan) -> Self {
+impl PortableDictionary {
+    pub(super) fn new(mut dictionary: ValueTree, integrity: Option<ValueTree>, plan: &Plan) -> Self {
         for table in
             dictionary.map_at(&["data_dictionary"]).into_iter().flat_map(|tables| tables.values_mut())
         {
@@ -34,7 +35,7 @@ impl Portable {
                 source.shift_remove("path");
                 if plan.source.database.is_some() {
                     source
-                        .insert("database".to_owned(), Bare::Scalar(ScalarKind::Text, CONNECTION.to_owned()));
+                        .insert("database".to_owned(), ValueTree::Scalar(ScalarKind::Text, CONNECTION.to_owned()));
                 }
             }
         }
@@ -44,24 +45,24 @@ impl Portable {
         Self { dictionary, integrity, meaning: plan.fingerprint() }
     }
 
-    /// None if it does not give the plan that it gave where it was sent from.
-    pub fn check(&self, tables_read: TablesRead) -> Option<Checked> {
-        let mut sent = Sent { integrity: self.integrity.as_ref(), tables_read };
-        let checked = check(self.dictionary.document(NAME).ok()?, &mut sent, &mut Vec::new())?;
+    /// Checks the dictionary again. Returns `None` unless it yields the same plan as on the sender.
+    pub fn check(&self, tables_read: TablesRead) -> Option<CheckedDictionary> {
+        let mut context = PortableContext { integrity: self.integrity.as_ref(), tables_read };
+        let checked = check(self.dictionary.document(NAME).ok()?, &mut context, &mut Vec::new())?;
         (checked.plan.fingerprint() == self.meaning).then_some(checked)
     }
 }
 
 type TablesRead = fn(&str) -> Result<Vec<TableRef>, Vec<Diagnostic>>;
 
-struct Sent<'a> {
-    integrity: Option<&'a Bare>,
+struct PortableContext<'a> {
+    integrity: Option<&'a ValueTree>,
     tables_read: TablesRead,
 }
 
-impl Surroundings for Sent<'_> {
+impl CheckContext for PortableContext<'_> {
     fn integrity(&mut self, _: &str) -> Result<Option<Arc<Integrity>>, Box<Diagnostic>> {
-        let document = self.integrity.map(|bare| bare.document(NAME)).transpose()?;
+        let document = self.integrity.map(|values| values.document(NAME)).transpose()?;
         Ok(document.and_then(|document| Integrity::read(document, &mut Vec::new())).map(Arc::new))
     }
 

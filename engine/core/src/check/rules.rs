@@ -1,48 +1,48 @@
-//! Rules become checks: each type of rule is written out as one Spark SQL condition.
+//! Plans row rules as checks. Each type of rule compiles to one Spark SQL condition.
 
-use super::checks::Checks;
-use super::integrity::Shared;
+use super::checks::CheckBuilder;
+use super::integrity::IntegrityRef;
 use super::{literals, template};
 use crate::diagnostic::Code;
 use crate::dictionary::{Dictionary, Params, Rule, RuleType, Text};
-use crate::document::{At, ScalarKind};
+use crate::document::{Cursor, ScalarKind};
 use crate::expr::{Format, quote_name, quote_text};
 use crate::plan::Test;
 use crate::suggest::{code, hint, list};
 use crate::types::DataType;
 
-/// A rule as SQL, what it asks in plain words, and the param to blame if the SQL is refused.
-struct Written<'a> {
+/// A rule's generated SQL, its requirement in plain words, and the param that an error in the SQL points at.
+struct RuleSql<'a> {
     sql: String,
     wants: String,
-    blame: At<'a>,
+    blame: Cursor<'a>,
 }
 
 /// The column that a rule's params name.
-pub(super) struct Subject {
+pub(super) struct RuleColumn {
     pub name: String,
     pub sql: String,
     pub data_type: DataType,
 }
 
-impl Checks<'_> {
-    pub fn add_rules(&mut self, dictionary: &Dictionary, at: At, shared: &Shared) {
+impl CheckBuilder<'_> {
+    pub fn add_rules(&mut self, dictionary: &Dictionary, at: Cursor, shared: &IntegrityRef) {
         for (name, rule) in dictionary.quality_rules.iter().flatten() {
             self.add(name, at.get(name), |checks| checks.rule(rule, at.get(name), shared));
         }
     }
 
-    fn rule(&mut self, rule: &Rule, at: At, shared: &Shared) -> Option<Test> {
+    fn rule(&mut self, rule: &Rule, at: Cursor, shared: &IntegrityRef) -> Option<Test> {
         let kind = rule.kind?;
         if matches!(kind, RuleType::RowCount | RuleType::Freshness | RuleType::Aggregate) {
             return self.whole(kind, rule, at);
         }
         if kind == RuleType::Expression {
-            super::checks::check_keys(at, &["expr"], &["params"], self.faults);
+            super::checks::check_keys(at, &["expr"], &["params"], self.diagnostics);
             let expr = self.condition(rule.expr.as_ref()?, at.get("expr"))?;
             return Some(Test::Rule { wants: format!("{expr} must be true"), expr });
         }
-        super::checks::check_keys(at, &["params"], &["expr"], self.faults);
+        super::checks::check_keys(at, &["params"], &["expr"], self.diagnostics);
         let written = self.write(kind, rule.params.as_ref()?, at.get("params"), shared)?;
         Some(Test::Rule { expr: self.generated(&written.sql, written.blame)?, wants: written.wants })
     }
@@ -51,11 +51,11 @@ impl Checks<'_> {
         &mut self,
         kind: RuleType,
         params: &Params,
-        at: At<'a>,
-        shared: &Shared,
-    ) -> Option<Written<'a>> {
-        // Of each inner list one param is needed.
-        let takes: &[&[&str]] = match kind {
+        at: Cursor<'a>,
+        shared: &IntegrityRef,
+    ) -> Option<RuleSql<'a>> {
+        // One param of each inner list is required.
+        let accepted: &[&[&str]] = match kind {
             RuleType::NotNull => &[&["column", "columns"]],
             RuleType::InList => &[&["column"], &["values"]],
             RuleType::Regex => &[&["column"], &["pattern"]],
@@ -63,14 +63,14 @@ impl Checks<'_> {
             RuleType::Format => &[&["column"], &["is"]],
             _ => return self.custom(params, at, shared),
         };
-        self.check_params(at, takes);
+        self.check_params(at, accepted);
         if kind == RuleType::NotNull {
             return self.not_null(params, at);
         }
         let column = self.subject(params.column.as_ref()?, at.get("column"))?;
         match kind {
             RuleType::InList => self.in_list(&column, params.values.as_ref()?, at.get("values")),
-            RuleType::Regex => params.pattern.as_ref().map(|pattern| Written {
+            RuleType::Regex => params.pattern.as_ref().map(|pattern| RuleSql {
                 sql: format!("{} RLIKE {}", column.sql, quote_text(pattern)),
                 wants: format!("{} must match {}", column.name, &**pattern),
                 blame: at.get("pattern"),
@@ -81,31 +81,31 @@ impl Checks<'_> {
         }
     }
 
-    pub(super) fn check_params(&mut self, at: At, takes: &[&[&str]]) {
-        let known = takes.concat();
+    pub(super) fn check_params(&mut self, at: Cursor, accepted: &[&[&str]]) {
+        let known = accepted.concat();
         let unknown: Vec<_> = at.entries().filter(|(name, _)| !known.contains(name)).collect();
         for (name, at) in &unknown {
-            let fault =
+            let diagnostic =
                 at.name().error(Code::UnknownKey, format!("this type of rule has no param {}", code(name)));
-            self.faults.push(fault.with_help(hint(name, known.iter().copied())));
+            self.diagnostics.push(diagnostic.with_help(hint(name, known.iter().copied())));
         }
-        for choice in takes
+        for choice in accepted
             .iter()
             .filter(|choice| unknown.is_empty() && !choice.iter().any(|name| at.get(name).is_given()))
         {
             let message = format!("`params` lacks {}", list(choice.iter().copied().map(code), "or"));
             let help = format!("this type of rule takes {}", list(known.iter().copied().map(code), "and"));
-            self.faults.push(at.name().error(Code::MissingKey, message).with_help(help));
+            self.diagnostics.push(at.name().error(Code::MissingKey, message).with_help(help));
         }
     }
 
-    pub(super) fn subject(&mut self, name: &str, at: At) -> Option<Subject> {
-        let column = &self.columns.all[self.columns.find(name, &at.place(), self.faults)?];
+    pub(super) fn subject(&mut self, name: &str, at: Cursor) -> Option<RuleColumn> {
+        let column = &self.columns.all[self.columns.find(name, &at.place(), self.diagnostics)?];
         let name = column.planned.name.clone();
-        Some(Subject { sql: quote_name(&name), name, data_type: column.data_type.clone()? })
+        Some(RuleColumn { sql: quote_name(&name), name, data_type: column.data_type.clone()? })
     }
 
-    fn not_null<'a>(&mut self, params: &Params, at: At<'a>) -> Option<Written<'a>> {
+    fn not_null<'a>(&mut self, params: &Params, at: Cursor<'a>) -> Option<RuleSql<'a>> {
         let one = params.column.iter().map(|name| (name, at.get("column")));
         let many = params
             .columns
@@ -119,46 +119,47 @@ impl Checks<'_> {
         let tests: Vec<_> = columns.iter().map(|column| format!("{} IS NOT NULL", column.sql)).collect();
         let wants =
             format!("{} must not be NULL", list(columns.into_iter().map(|column| column.name), "and"));
-        Some(Written { sql: all_of(&tests), wants, blame: at })
+        Some(RuleSql { sql: all_of(&tests), wants, blame: at })
     }
 
-    fn in_list<'a>(&mut self, column: &Subject, values: &[Text], at: At<'a>) -> Option<Written<'a>> {
-        let (mut literals, mut shown) = (Vec::new(), Vec::new());
+    fn in_list<'a>(&mut self, column: &RuleColumn, values: &[Text], at: Cursor<'a>) -> Option<RuleSql<'a>> {
+        let mut literals = Vec::new();
+        let mut shown = Vec::new();
         for (index, value) in values.iter().enumerate() {
-            // In SQL's list a NULL would let every value pass.
+            // A NULL in SQL's `IN` list would let every value pass.
             if at.item(index).is_given() {
                 literals.push(self.literal(value, column, at.item(index)));
                 shown.push(value.0.clone());
             } else {
-                let fault =
+                let diagnostic =
                     at.item(index).warning(Code::NoEffect, "NULL passes this rule without being listed");
-                self.faults.push(fault.with_help("remove it, or put it in quotes if it is text"));
+                self.diagnostics.push(diagnostic.with_help("remove it, or put it in quotes if it is text"));
             }
         }
         let literals: Vec<_> = literals.into_iter().collect::<Option<_>>()?;
         let sql = format!("{} IN ({})", column.sql, literals.join(", "));
-        Some(Written { sql, wants: format!("{} must be {}", column.name, list(shown, "or")), blame: at })
+        Some(RuleSql { sql, wants: format!("{} must be {}", column.name, list(shown, "or")), blame: at })
     }
 
-    fn format<'a>(&mut self, column: &Subject, name: &str, at: At<'a>) -> Option<Written<'a>> {
+    fn format<'a>(&mut self, column: &RuleColumn, name: &str, at: Cursor<'a>) -> Option<RuleSql<'a>> {
         if name.parse::<Format>().is_err() {
-            let fault = at.get("is").error(Code::InvalidValue, format!("unknown format {}", code(name)));
-            self.faults.push(fault.with_help(hint(name, Format::ALL.map(Format::name))));
+            let diagnostic = at.get("is").error(Code::InvalidValue, format!("unknown format {}", code(name)));
+            self.diagnostics.push(diagnostic.with_help(hint(name, Format::ALL.map(Format::name))));
             return None;
         }
         let sql = format!("is_format({}, {})", column.sql, quote_text(name));
-        Some(Written {
+        Some(RuleSql {
             sql,
             wants: format!("{} must be a valid {name}", column.name),
             blame: at.get("column"),
         })
     }
 
-    fn length<'a>(&mut self, column: &Subject, params: &Params, at: At<'a>) -> Option<Written<'a>> {
+    fn length<'a>(&mut self, column: &RuleColumn, params: &Params, at: Cursor<'a>) -> Option<RuleSql<'a>> {
         for (key, bound) in [("min", &params.min), ("max", &params.max)] {
             if bound.as_ref().is_some_and(|bound| bound.parse::<u32>().is_err()) {
-                let fault = at.get(key).error(Code::InvalidValue, format!("`{key}` is not a length"));
-                self.faults.push(fault.with_help("expected a whole number, 0 or more"));
+                let diagnostic = at.get(key).error(Code::InvalidValue, format!("`{key}` is not a length"));
+                self.diagnostics.push(diagnostic.with_help("expected a whole number, 0 or more"));
                 return None;
             }
         }
@@ -167,20 +168,21 @@ impl Checks<'_> {
         } else {
             "length"
         };
-        let (name, sql) = (format!("the length of {}", column.name), format!("{function}({})", column.sql));
-        self.range(&Subject { name, sql, data_type: DataType::BigInt }, params, at)
+        let name = format!("the length of {}", column.name);
+        let sql = format!("{function}({})", column.sql);
+        self.range(&RuleColumn { name, sql, data_type: DataType::BigInt }, params, at)
     }
 
-    fn range<'a>(&mut self, column: &Subject, params: &Params, at: At<'a>) -> Option<Written<'a>> {
+    fn range<'a>(&mut self, column: &RuleColumn, params: &Params, at: Cursor<'a>) -> Option<RuleSql<'a>> {
         let mut tests = Vec::new();
         for (key, bound, sign) in [("min", &params.min, ">="), ("max", &params.max, "<=")] {
             let Some(bound) = bound else { continue };
             if column.data_type == DataType::String && at.get(key).scalar()?.0 == ScalarKind::Number {
                 let message =
                     format!("{} is a string, and as text `9` is greater than `10`", code(&column.name));
-                let fault = at.get(key).error(Code::InvalidRule, message);
-                self.faults.push(
-                    fault.with_help(
+                let diagnostic = at.get(key).error(Code::InvalidRule, message);
+                self.diagnostics.push(
+                    diagnostic.with_help(
                         "give the column a numeric type, or put the bound in quotes to compare text",
                     ),
                 );
@@ -193,16 +195,16 @@ impl Checks<'_> {
         }
         let tests: Vec<_> = tests.into_iter().collect::<Option<_>>()?;
         let bounds = self.bounds(params, &column.data_type, at)?;
-        Some(Written { sql: all_of(&tests), wants: format!("{} must be {bounds}", column.name), blame: at })
+        Some(RuleSql { sql: all_of(&tests), wants: format!("{} must be {bounds}", column.name), blame: at })
     }
 
-    /// `min` and `max` in words.
-    pub(super) fn bounds(&mut self, params: &Params, data_type: &DataType, at: At) -> Option<String> {
+    /// Describes `min` and `max` in words, and reports them if they are reversed.
+    pub(super) fn bounds(&mut self, params: &Params, data_type: &DataType, at: Cursor) -> Option<String> {
         Some(match (params.min.as_deref(), params.max.as_deref()) {
             (Some(min), Some(max)) if literals::reversed(min, max, data_type) => {
-                let fault =
+                let diagnostic =
                     at.get("min").error(Code::InvalidRule, "`min` is greater than `max`, so no value passes");
-                self.faults.push(fault.with_help("swap them"));
+                self.diagnostics.push(diagnostic.with_help("swap them"));
                 return None;
             }
             (Some(min), Some(max)) if min == max => min.to_owned(),
@@ -212,51 +214,51 @@ impl Checks<'_> {
         })
     }
 
-    fn literal(&mut self, text: &str, column: &Subject, at: At) -> Option<String> {
-        let refuse = |wanted| {
+    fn literal(&mut self, text: &str, column: &RuleColumn, at: Cursor) -> Option<String> {
+        let refuse = |expected| {
             let message = format!(
                 "{} cannot be compared with {}, of type {}",
                 code(text),
                 code(&column.name),
                 column.data_type
             );
-            self.faults.push(at.error(Code::InvalidRule, message).with_help(format!("expected {wanted}")));
+            self.diagnostics.push(at.error(Code::InvalidRule, message).with_help(format!("expected {expected}")));
         };
         literals::typed(text, &column.data_type).map_err(refuse).ok()
     }
 
-    fn custom<'a>(&mut self, params: &Params, at: At<'a>, shared: &Shared) -> Option<Written<'a>> {
+    fn custom<'a>(&mut self, params: &Params, at: Cursor<'a>, shared: &IntegrityRef) -> Option<RuleSql<'a>> {
         let Some(name) = &params.rule else {
-            let fault = at.name().error(Code::MissingKey, "`params` lacks `rule`");
-            self.faults.extend(
-                (!at.get("rule").is_faulty())
-                    .then(|| fault.with_help("name a template of the integrity dictionary")),
+            let diagnostic = at.name().error(Code::MissingKey, "`params` lacks `rule`");
+            self.diagnostics.extend(
+                (!at.get("rule").is_invalid())
+                    .then(|| diagnostic.with_help("name a template of the integrity dictionary")),
             );
             return None;
         };
         let unknown =
             at.get("rule").error(Code::UnknownTemplate, format!("unknown rule template {}", code(name)));
         let integrity = match shared {
-            Shared::Some(integrity) => integrity,
-            Shared::Broken => return None,
-            Shared::None => {
-                self.faults.push(
+            IntegrityRef::Some(integrity) => integrity,
+            IntegrityRef::Broken => return None,
+            IntegrityRef::None => {
+                self.diagnostics.push(
                     unknown.with_help("name the integrity dictionary that has it in `table.integrity`"),
                 );
                 return None;
             }
         };
         let templates = integrity.at().get("rule_templates");
-        if !templates.get(name).is_given() && !templates.is_faulty() {
-            self.faults.push(unknown.with_help(hint(name, templates.entries().map(|(name, _)| name))));
+        if !templates.get(name).is_given() && !templates.is_invalid() {
+            self.diagnostics.push(unknown.with_help(hint(name, templates.entries().map(|(name, _)| name))));
         }
         let template = integrity.written.rule_templates.as_ref()?.get(&**name)?;
-        let text = template.expr.as_ref().filter(|text| template::syntax_fault(text, at).is_none())?;
-        let sql = template::fill(text, at, self.columns, self.faults)?;
+        let text = template.expr.as_ref().filter(|text| template::syntax_error(text, at).is_none())?;
+        let sql = template::fill(text, at, self.columns, self.diagnostics)?;
         let filled = || {
             format!("{} must be true", crate::expr::parse(&sql).map_or(sql.clone(), |ast| ast.to_string()))
         };
-        Some(Written {
+        Some(RuleSql {
             wants: template.description.as_deref().map_or_else(filled, str::to_owned),
             sql,
             blame: at.get("rule"),
@@ -264,7 +266,7 @@ impl Checks<'_> {
     }
 }
 
-/// A balanced conjunction, so that a long one is not a deep one.
+/// Joins conditions with AND as a balanced tree, so that a long list does not nest deeply.
 fn all_of(tests: &[String]) -> String {
     if tests.len() <= 8 {
         return tests.join(" AND ");

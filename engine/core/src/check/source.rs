@@ -1,9 +1,9 @@
-//! The `source` section: where the rows come from, and the options for reading them.
+//! Checks the `source` section: where the rows come from, and the read options.
 
-use super::{Surroundings, database, names, paths, placed};
+use super::{CheckContext, database, names, paths, ok_or_report};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::{self, Dictionary, OneOrMore, Text, text, texts};
-use crate::document::{At, ScalarKind};
+use crate::document::{Cursor, ScalarKind};
 use crate::expr::regex::JavaRegex;
 use crate::plan::{Format, Query, Sheets, Source, TableRef, Trailer};
 use crate::suggest::{closest, code};
@@ -33,39 +33,39 @@ const OPTIONS: &[(&[&str], &[Format])] = &[
 pub(super) fn check(
     dictionary: &Dictionary,
     own: &TableRef,
-    at: At,
-    around: &dyn Surroundings,
-    faults: &mut Vec<Diagnostic>,
+    at: Cursor,
+    context: &dyn CheckContext,
+    diagnostics: &mut Vec<Diagnostic>,
 ) -> Source {
     let Some(written) = &dictionary.source else { return Source::default() };
-    let mut source = Options { written, at, faults }.read();
+    let mut source = OptionParser { written, at, diagnostics }.read();
     let mut origins =
         at.entries().filter(|(key, at)| ["path", "table", "query"].contains(key) && at.is_given());
     if let (Some((first, _)), Some((second, at))) = (origins.next(), origins.next()) {
-        let fault =
+        let diagnostic =
             at.name().error(Code::InvalidSource, format!("the source has both `{first}` and `{second}`"));
-        faults.push(fault.with_help("keep one of `path`, `table` and `query`"));
+        diagnostics.push(diagnostic.with_help("keep one of `path`, `table` and `query`"));
     }
     if let Some(path) = &written.path {
-        placed(paths::check(path).and_then(|()| paths::service(path)), at.get("path"), faults);
+        ok_or_report(paths::check(path).and_then(|()| paths::service(path)), at.get("path"), diagnostics);
     }
-    source.database = database::check(written, at, faults);
+    source.database = database::check(written, at, diagnostics);
     if !at.get("database").is_given() {
         source.table =
-            written.table.as_ref().and_then(|name| placed(lake_table(name), at.get("table"), faults));
+            written.table.as_ref().and_then(|name| ok_or_report(lake_table(name), at.get("table"), diagnostics));
         source.query = written.query.as_ref().and_then(|sql| {
             let refuse = |found: Vec<_>| {
-                faults.extend(found.into_iter().map(|fault| at.get("query").place().locate(fault)))
+                diagnostics.extend(found.into_iter().map(|diagnostic| at.get("query").place().locate(diagnostic)))
             };
-            let tables = around.tables_read(sql).map_err(refuse).ok()?;
+            let tables = context.tables_read(sql).map_err(refuse).ok()?;
             Some(Query { sql: sql.trim().to_owned(), tables })
         });
     }
     if source.tables().any(|table| table.matches(own)) {
         let at = at.get(if source.table.is_some() { "table" } else { "query" });
-        faults.push(at.error(Code::Cycle, "the table is its own source").with_help("read another table"));
+        diagnostics.push(at.error(Code::Cycle, "the table is its own source").with_help("read another table"));
     }
-    faults.extend(unused_options(&source, at));
+    diagnostics.extend(unused_options(&source, at));
     source
 }
 
@@ -73,14 +73,14 @@ fn lake_table(name: &str) -> Result<TableRef, Box<Diagnostic>> {
     let parts: Vec<_> = name.trim().split('.').collect();
     let table = TableRef::from_parts(&parts)
         .filter(|_| parts.iter().all(|part| names::folder_problem(part).is_none()));
-    let fault =
+    let diagnostic =
         || Diagnostic::error(Code::InvalidSource, format!("{} is not a table's full name", code(name)));
     table.ok_or_else(|| {
-        fault().with_help("write `catalog.schema.name`, such as `main.raw_sales.orders`").into()
+        diagnostic().with_help("write `catalog.schema.name`, such as `main.raw_sales.orders`").into()
     })
 }
 
-fn unused_options(source: &Source, at: At) -> Vec<Diagnostic> {
+fn unused_options(source: &Source, at: Cursor) -> Vec<Diagnostic> {
     let unused = |formats: &[Format]| {
         source.is_tabular() || source.format.is_some_and(|format| !formats.contains(&format))
     };
@@ -98,13 +98,13 @@ fn unused_options(source: &Source, at: At) -> Vec<Diagnostic> {
     keys.filter(|key| at.get(key).is_given()).map(|key| warn(key).with_help("remove it")).collect()
 }
 
-struct Options<'a> {
+struct OptionParser<'a> {
     written: &'a dictionary::Source,
-    at: At<'a>,
-    faults: &'a mut Vec<Diagnostic>,
+    at: Cursor<'a>,
+    diagnostics: &'a mut Vec<Diagnostic>,
 }
 
-impl Options<'_> {
+impl OptionParser<'_> {
     fn read(mut self) -> Source {
         let written = self.written;
         let is_plain = |c: &char| c.is_ascii() && !c.is_ascii_alphanumeric() && !matches!(c, '\n' | '\r');
@@ -123,10 +123,10 @@ impl Options<'_> {
             quote: self.option(
                 "quote",
                 &written.quote,
-                r#"one ASCII sign, or `""` for no quoting"#,
+                r#"one ASCII symbol, or `""` for no quoting"#,
                 |text| (text.is_empty() || single(text).filter(is_plain).is_some()).then(|| text.to_owned()),
             ),
-            escape: self.option("escape", &written.escape, r"one ASCII sign, such as `\`", |text| {
+            escape: self.option("escape", &written.escape, r"one ASCII symbol, such as `\`", |text| {
                 single(text).filter(is_plain)
             }),
             comment: self.option(
@@ -152,7 +152,7 @@ impl Options<'_> {
             thousands: self.option(
                 "thousands",
                 &written.thousands,
-                r#"one sign, such as `","`, `"."` or `" "`"#,
+                r#"one symbol, such as `","`, `"."` or `" "`"#,
                 |text| {
                     single(text)
                         .filter(|c| !c.is_alphanumeric() && !c.is_control() && !matches!(c, '+' | '-'))
@@ -172,8 +172,8 @@ impl Options<'_> {
             ..Source::default()
         };
         if self.at.get("comment").scalar() == Some((ScalarKind::Null, "")) {
-            let fault = self.at.get("comment").error(Code::InvalidValue, "`comment` has no value");
-            self.faults.push(fault.with_help(r##"`#` starts a comment in YAML too; write `"#"`"##));
+            let diagnostic = self.at.get("comment").error(Code::InvalidValue, "`comment` has no value");
+            self.diagnostics.push(diagnostic.with_help(r##"`#` starts a comment in YAML too; write `"#"`"##));
         }
         self.check_clashes(&source);
         source
@@ -183,15 +183,15 @@ impl Options<'_> {
         &mut self,
         key: &str,
         value: &Option<Text>,
-        wanted: &str,
+        expected: &str,
         read: impl Fn(&str) -> Option<T>,
     ) -> Option<T> {
         let value = value.as_ref()?;
         let read = read(value);
         if read.is_none() {
-            let fault =
+            let diagnostic =
                 self.at.get(key).error(Code::InvalidValue, format!("`{key}` cannot be {}", code(value)));
-            self.faults.push(fault.with_help(format!("expected {wanted}")));
+            self.diagnostics.push(diagnostic.with_help(format!("expected {expected}")));
         }
         read
     }
@@ -205,17 +205,18 @@ impl Options<'_> {
             Some(meant) => format!("did you mean `{meant}`?"),
             None => "expected a name such as `Europe/Madrid`, or an offset such as `+02:00`".to_owned(),
         };
-        let fault =
+        let diagnostic =
             self.at.get("timezone").error(Code::InvalidValue, format!("unknown time zone {}", code(name)));
-        self.faults.push(fault.with_help(help));
+        self.diagnostics.push(diagnostic.with_help(help));
         None
     }
 
     fn trailer(&mut self) -> Option<Trailer> {
-        let (written, at) = (self.written.trailer.as_ref()?, self.at.get("trailer"));
+        let written = self.written.trailer.as_ref()?;
+        let at = self.at.get("trailer");
         let pattern = text(&written.pattern)?;
         let mut refuse = |key, message: String, help| {
-            self.faults.push(at.get(key).error(Code::InvalidValue, message).with_help(help));
+            self.diagnostics.push(at.get(key).error(Code::InvalidValue, message).with_help(help));
         };
         let regex = JavaRegex::new(&pattern)
             .map_err(|why| {
@@ -254,15 +255,15 @@ impl Options<'_> {
         globs
     }
 
-    fn check_glob(&mut self, glob: &str, at: At) {
+    fn check_glob(&mut self, glob: &str, at: Cursor) {
         if let Err(error) = globset::Glob::new(glob) {
-            let fault =
+            let diagnostic =
                 at.error(Code::InvalidValue, format!("{} is not a glob: {}", code(glob), error.kind()));
-            self.faults.push(fault.with_help("write `[[]` for a `[` that is part of a name"));
+            self.diagnostics.push(diagnostic.with_help("write `[[]` for a `[` that is part of a name"));
         }
     }
 
-    /// Marks that could not be told apart.
+    /// Reports options whose characters clash, such as a delimiter that contains the quote.
     fn check_clashes(&mut self, source: &Source) {
         let quote = source.quote.as_deref().map_or(Some('"'), single);
         let in_delimiter = |mark: Option<char>| {
@@ -283,9 +284,9 @@ impl Options<'_> {
             ),
         ] {
             if clash {
-                let fault =
+                let diagnostic =
                     self.at.get(key).error(Code::InvalidValue, format!("`{key}` clashes with {other}"));
-                self.faults.push(fault.with_help("give each a character of its own"));
+                self.diagnostics.push(diagnostic.with_help("give each a character of its own"));
             }
         }
     }

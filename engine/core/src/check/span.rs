@@ -1,4 +1,4 @@
-//! A length of time as people write it: `36h`, `2 days`, `1d 12h`, `1 month` or `PT6H`.
+//! Parses and formats durations such as `36h`, `2 days`, `1d 12h`, `1 month` or `PT6H`.
 
 use std::fmt;
 
@@ -19,7 +19,7 @@ const UNITS: [(&str, i64, i64); 7] = [
     ("s sec secs second seconds", 0, 1),
 ];
 
-/// Months are apart, as their length depends on the date.
+/// A duration. Months are kept separately, because their length depends on the date.
 #[derive(Debug, Clone, Copy, Default, PartialEq, serde::Serialize)]
 pub struct Span {
     pub months: i64,
@@ -27,7 +27,7 @@ pub struct Span {
 }
 
 impl Span {
-    /// The error tells what to write instead.
+    /// Parses a duration. The error is help text.
     pub fn parse(text: &str) -> Result<Self, &'static str> {
         let text = text.trim();
         let spelt = match text.strip_prefix('P') {
@@ -40,7 +40,8 @@ impl Span {
             }
             None => text.to_lowercase(),
         };
-        let (mut span, mut rest) = (Self::default(), spelt.trim_start_matches("interval").trim_start());
+        let mut span = Self::default();
+        let mut rest = spelt.trim_start_matches("interval").trim_start();
         loop {
             let (amount, after) = leading(rest, |c| c.is_ascii_digit() || c == '.');
             let (unit, after) = leading(after.trim_start(), char::is_alphabetic);
@@ -54,7 +55,7 @@ impl Span {
         is_short.then_some(span).ok_or("the most is 1000 years")
     }
 
-    /// None unless it comes to whole months or seconds.
+    /// Adds an amount of a unit. Returns `None` unless it is a whole number of months or seconds.
     fn plus(self, amount: &str, unit: &str) -> Option<Self> {
         let (_, months, seconds) =
             UNITS.iter().find(|(names, ..)| names.split(' ').any(|name| name == unit))?;
@@ -69,7 +70,7 @@ impl Span {
         })
     }
 
-    /// SQL for the time this long before another.
+    /// Returns SQL that subtracts this duration from the expression `time`.
     pub fn before(self, time: &str) -> String {
         format!("{time} - INTERVAL {} MONTH - INTERVAL {} SECOND", self.months, self.seconds)
     }
@@ -97,8 +98,8 @@ impl fmt::Display for Span {
     }
 }
 
-/// A number of seconds in its two largest units, as "2 days 3 hours" or "over 2 days 5 minutes".
-pub fn spoken(seconds: i64) -> String {
+/// Formats a number of seconds in its two largest units, as "2 days 3 hours" or "over 2 days 5 minutes".
+pub fn format_seconds(seconds: i64) -> String {
     let words = Span { months: 0, seconds }.to_string();
     match words.match_indices(' ').nth(3) {
         Some((end, _)) => format!("over {}", &words[..end]),
@@ -112,7 +113,7 @@ mod tests {
 
     #[test]
     fn a_span_has_one_reading_or_none() {
-        for (text, spoken) in [
+        for (text, formatted) in [
             ("36h", "1 day 12 hours"),
             ("1.5 Days", "1 day 12 hours"),
             ("1d12h", "1 day 12 hours"),
@@ -122,7 +123,7 @@ mod tests {
             ("P1M2DT3M", "1 month 2 days 3 minutes"),
             ("0d", "0 seconds"),
         ] {
-            assert_eq!(Span::parse(text).map(|span| span.to_string()).as_deref(), Ok(spoken), "{text}");
+            assert_eq!(Span::parse(text).map(|span| span.to_string()).as_deref(), Ok(formatted), "{text}");
         }
         for text in ["", "24", "-1d", "d", "1M", "1.5 months", "0.5s", "2 fortnights", "1001y", "9e99d", "P"]
         {

@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::columns::Columns;
-use super::{explained, literals};
+use super::{expr_error_at, literals};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::document::{At, ScalarKind};
+use crate::document::{Cursor, ScalarKind};
 use crate::expr::{self, quote_name};
 use crate::suggest::{code, hint};
 
@@ -13,22 +13,24 @@ use crate::suggest::{code, hint};
 struct Placeholder<'a> {
     name: &'a str,
     span: Range<usize>,
-    within: Within,
+    within: Quoting,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Within {
+enum Quoting {
     Code,
-    /// Between two of these: a string, or a name in backticks.
+    /// Inside a string or a backticked name, with this quote character.
     Quotes(char),
     /// In `r'…'`, where nothing can be escaped.
     Raw(char),
 }
 
-/// The placeholders outside comments. In quotes, braces may as well be part of a regular expression.
+/// Returns the placeholders outside comments. Inside quotes, a match may be part of a regular expression instead.
 fn placeholders(template: &str) -> Vec<Placeholder<'_>> {
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
-    let (mut found, mut within, mut at) = (Vec::new(), Within::Code, 0);
+    let mut found = Vec::new();
+    let mut within = Quoting::Code;
+    let mut at = 0;
     while let Some(c) = template[at..].chars().next() {
         let (before, rest) = template.split_at(at);
         let through = |end: &str| rest[2..].find(end).map_or(rest.len(), |index| 2 + index + end.len());
@@ -41,16 +43,16 @@ fn placeholders(template: &str) -> Vec<Placeholder<'_>> {
                     found.push(Placeholder { name, span: at..at + name.len() + 2, within });
                 }
             }
-            (Within::Code, '-') if rest.starts_with("--") => step = through("\n"),
-            (Within::Code, '/') if rest.starts_with("/*") => step = through("*/"),
-            (Within::Code, '\'' | '"')
+            (Quoting::Code, '-') if rest.starts_with("--") => step = through("\n"),
+            (Quoting::Code, '/') if rest.starts_with("/*") => step = through("*/"),
+            (Quoting::Code, '\'' | '"')
                 if before.strip_suffix(['r', 'R']).is_some_and(|start| !start.ends_with(is_word)) =>
             {
-                within = Within::Raw(c);
+                within = Quoting::Raw(c);
             }
-            (Within::Code, '\'' | '"' | '`') => within = Within::Quotes(c),
-            (Within::Quotes('\'' | '"'), '\\') => step += rest[1..].chars().next().map_or(0, char::len_utf8),
-            (Within::Quotes(quote) | Within::Raw(quote), _) if c == quote => within = Within::Code,
+            (Quoting::Code, '\'' | '"' | '`') => within = Quoting::Quotes(c),
+            (Quoting::Quotes('\'' | '"'), '\\') => step += rest[1..].chars().next().map_or(0, char::len_utf8),
+            (Quoting::Quotes(quote) | Quoting::Raw(quote), _) if c == quote => within = Quoting::Code,
             _ => {}
         }
         at += step;
@@ -58,38 +60,40 @@ fn placeholders(template: &str) -> Vec<Placeholder<'_>> {
     found
 }
 
-/// A template's syntax can be judged without params: a name of the same length stands in for each.
-pub(super) fn syntax_fault(template: &str, at: At) -> Option<Diagnostic> {
+/// Checks a template's syntax without params, by replacing each placeholder with a quoted name of the same length.
+pub(super) fn syntax_error(template: &str, at: Cursor) -> Option<Diagnostic> {
     let stand_in = |quote: char| {
         let mut text = template.to_owned();
         for placeholder in
-            placeholders(template).iter().filter(|placeholder| placeholder.within == Within::Code)
+            placeholders(template).iter().filter(|placeholder| placeholder.within == Quoting::Code)
         {
             text.replace_range(placeholder.span.clone(), &format!("{quote}{}{quote}", placeholder.name));
         }
         expr::parse(&text).err()
     };
-    // Where only a literal may stand, as after INTERVAL, the fault is the stand-in's.
+    // Some positions, as after INTERVAL, accept only a literal. Report an error only if a string fails there too.
     let error = stand_in('`').filter(|_| stand_in('\'').is_some())?;
     let on_placeholder = template.get(error.span.clone()).is_none_or(|text| text.contains('{'));
-    (!on_placeholder).then(|| explained(&at.within(error.span.clone()), Code::InvalidExpression, error))
+    (!on_placeholder).then(|| expr_error_at(&at.within(error.span.clone()), Code::InvalidExpression, error))
 }
 
 /// The template's text with `params` filled in.
 pub(super) fn fill(
     template: &str,
-    params: At,
+    params: Cursor,
     columns: &Columns,
-    faults: &mut Vec<Diagnostic>,
+    diagnostics: &mut Vec<Diagnostic>,
 ) -> Option<String> {
     let placeholders = placeholders(template);
-    let (mut text, mut done, mut complete) = (String::new(), 0, true);
+    let mut text = String::new();
+    let mut done = 0;
+    let mut complete = true;
     for placeholder in &placeholders {
         let param = params.get(placeholder.name);
-        if !param.is_given() && placeholder.within != Within::Code {
+        if !param.is_given() && placeholder.within != Quoting::Code {
             continue;
         }
-        let filled = placeholder.filled(param, columns, faults);
+        let filled = placeholder.filled(param, columns, diagnostics);
         complete &= filled.is_some();
         text += &template[done..placeholder.span.start];
         text += &filled.unwrap_or_default();
@@ -99,53 +103,54 @@ pub(super) fn fill(
     for (name, at) in
         params.entries().filter(|(name, _)| *name != "rule" && names().all(|known| known != *name))
     {
-        let fault =
+        let diagnostic =
             at.name().error(Code::UnknownKey, format!("the template has no placeholder for {}", code(name)));
-        faults.push(fault.with_help(hint(name, names())));
+        diagnostics.push(diagnostic.with_help(hint(name, names())));
     }
     complete.then(|| text + &template[done..])
 }
 
 impl Placeholder<'_> {
-    fn filled(&self, param: At, columns: &Columns, faults: &mut Vec<Diagnostic>) -> Option<String> {
+    fn filled(&self, param: Cursor, columns: &Columns, diagnostics: &mut Vec<Diagnostic>) -> Option<String> {
         let refuse = |message: String, help: &str| param.error(Code::InvalidRule, message).with_help(help);
-        if param.is_faulty() {
+        if param.is_invalid() {
             return None;
         }
         if !param.is_given() {
-            faults.push(refuse(
+            diagnostics.push(refuse(
                 format!("the template needs the param {}", code(self.name)),
                 "add it to `params`",
             ));
             return None;
         }
         let filled = match (self.within, param.scalar()) {
-            (Within::Code, Some(_)) => return self.value(param, columns, faults),
-            (Within::Code, None) => {
-                let items: Vec<_> = param.items()?.map(|item| self.value(item, columns, faults)).collect();
+            (Quoting::Code, Some(_)) => return self.value(param, columns, diagnostics),
+            (Quoting::Code, None) => {
+                let items: Vec<_> = param.items()?.map(|item| self.value(item, columns, diagnostics)).collect();
                 return items.into_iter().collect::<Option<Vec<_>>>().map(|items| items.join(","));
             }
-            (Within::Quotes('`'), Some((_, text))) => Some(text.replace('`', "``")),
-            (Within::Quotes(quote), Some((_, text))) => {
+            (Quoting::Quotes('`'), Some((_, text))) => Some(text.replace('`', "``")),
+            (Quoting::Quotes(quote), Some((_, text))) => {
                 Some(text.replace('\\', r"\\").replace(quote, &format!(r"\{quote}")))
             }
-            (Within::Raw(quote), Some((_, text))) => (!text.contains(quote)).then(|| text.to_owned()),
+            (Quoting::Raw(quote), Some((_, text))) => (!text.contains(quote)).then(|| text.to_owned()),
             (_, None) => None,
         };
         let message = format!("this value cannot stand inside the quotes around `{{{}}}`", self.name);
-        faults.extend(filled.is_none().then(|| refuse(message, "remove those quotes from the template")));
+        diagnostics.extend(filled.is_none().then(|| refuse(message, "remove those quotes from the template")));
         filled
     }
 
-    /// A name or a literal, with spaces around it so that it joins no neighbour, as in `-{n}`.
-    fn value(&self, param: At, columns: &Columns, faults: &mut Vec<Diagnostic>) -> Option<String> {
+    /// Returns a column name or a literal, padded with spaces so that it cannot merge with a neighbour, as in `-{n}`.
+    fn value(&self, param: Cursor, columns: &Columns, diagnostics: &mut Vec<Diagnostic>) -> Option<String> {
         let (kind, text) = param.scalar()?;
         let names_column = self.name.split('_').any(|word| matches!(word, "column" | "columns"));
-        let column = match names_column {
-            true => Some(columns.find(text, &param.place(), faults)?),
-            false => columns
+        let column = if names_column {
+            Some(columns.find(text, &param.place(), diagnostics)?)
+        } else {
+            columns
                 .index(text)
-                .filter(|index| kind == ScalarKind::Text && columns.all[*index].planned.name == text),
+                .filter(|index| kind == ScalarKind::Text && columns.all[*index].planned.name == text)
         };
         let value = column.map_or_else(
             || literals::untyped(kind, text),

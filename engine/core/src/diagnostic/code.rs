@@ -1,9 +1,9 @@
-//! The diagnostic codes. Scripts and stored run records depend on their spellings, so none may change.
+//! The diagnostic codes. Scripts and stored run records depend on their strings, so none may change.
 
 macro_rules! codes {
     ($($name:ident = $spelling:literal: $meaning:literal,)*) => {
-        /// The kind of a [`Diagnostic`](super::Diagnostic). That holds the spelling and not this type, because a
-        /// stored record may have a code that this release no longer gives.
+        /// The kind of a [`Diagnostic`](super::Diagnostic). A diagnostic stores the code as a string, because a stored
+        /// record may have a code that this release no longer emits.
         #[derive(Debug, Clone, Copy, PartialEq, Eq)]
         pub enum Code {
             $(#[doc = $meaning] $name,)*
@@ -50,7 +50,7 @@ codes! {
     CommitInDoubt = "commit_in_doubt":
         "It is not known whether the commit reached the store. Running again is safe.",
     CorruptFile = "corrupt_file": "A source file or Delta table is damaged or cut off.",
-    Cycle = "cycle": "Columns or tables depend on each other in a circle.",
+    Cycle = "cycle": "Columns or tables depend on each other in a cycle.",
     DamagedNotes = "damaged_notes": "The record of what `publish` has sent is damaged.",
     DamagedRecord = "damaged_record": "A record in the table's `_ingestia` folder is missing or damaged.",
     Database = "database": "The database reported an error that has no code of its own here.",
@@ -112,8 +112,8 @@ codes! {
     Layer = "layer": "The table's container, purpose and write mode do not fit together.",
     LegacyCalendar = "legacy_calendar":
         "A Parquet file has old dates in Spark's legacy calendar that cannot be rebased.",
-    Limit = "limit": "A dictionary is past a stated limit.",
-    LimitExceeded = "limit_exceeded": "A source is past a stated limit.",
+    Limit = "limit": "A dictionary exceeds a documented limit.",
+    LimitExceeded = "limit_exceeded": "A source exceeds a documented limit.",
     LineageIncomplete = "lineage_incomplete": "A table's lineage could be traced only in part.",
     LineageNotSent = "lineage_not_sent": "Some OpenLineage events did not reach their receiver.",
     LineageSetting = "lineage_setting": "An OpenLineage setting is ignored.",
@@ -164,14 +164,14 @@ codes! {
     NoSource = "no_source": "The table declares no source, or the source cannot be used here.",
     NoTables = "no_tables": "No table was found.",
     NoThread = "no_thread": "The system refused to start a thread.",
-    NotADictionary = "not_a_dictionary": "A YAML or JSON file was skipped, because it is no dictionary.",
+    NotADictionary = "not_a_dictionary": "A YAML or JSON file was skipped, because it is not a dictionary.",
     NotAQuarantine = "not_a_quarantine": "Another table has the name of this table's quarantine.",
     NotAScheduler = "not_a_scheduler": "Something other than a scheduler answers at the cluster's URL.",
     NotAnExport = "not_an_export": "The file is not a quarantine export.",
     NotBuilt = "not_built": "This build has no cluster support.",
     NotFound = "not_found": "A path does not exist, or holds no dictionary.",
     NotInBatches = "not_in_batches":
-        "An `append` table cannot tell the new rows of its upstream table from the loaded ones.",
+        "An `append` table cannot distinguish the new rows of its upstream table from the loaded ones.",
     NotOnCluster = "not_on_cluster": "This cannot run on a cluster.",
     NotPopulated = "not_populated": "A materialized view was left out, because it is not populated.",
     NotReadOnly = "not_read_only": "A query may only read the lake's tables.",
@@ -189,7 +189,7 @@ codes! {
     OtherClusterCredentials = "other_cluster_credentials":
         "The scheduler has other credentials than this process.",
     OtherDatabase = "other_database":
-        "A dictionary reads another database than the one that `discover` walked.",
+        "A dictionary reads another database than the one that `discover` scanned.",
     OtherSecret = "other_secret": "A secret has another value on an executor than `apply` has.",
     OtherSource = "other_source": "An executor finds another source than `apply` saw.",
     OtherVersion = "other_version": "The processes of a cluster are of different builds.",
@@ -197,7 +197,7 @@ codes! {
     Output = "output": "The command's output cannot be written.",
     PartialSnapshot = "partial_snapshot":
         "A snapshot deletes no key, because a row of it is quarantined upstream with an unknown key.",
-    PartlyDone = "partly_done": "Tells what a command had done before it failed.",
+    PartlyDone = "partly_done": "Reports what a command had done before it failed.",
     PasswordInFile = "password_in_file": "A database password is written in a file.",
     PasswordLeftOut = "password_left_out": "`discover` wrote a variable in place of the password.",
     PendingChange = "pending_change": "The dictionary has changes that must be applied before this command.",
@@ -223,11 +223,11 @@ codes! {
     RowAboveHeader = "row_above_header": "A file has a row above its header.",
     RowSecurity = "row_security": "Row-level security may hide rows from the database user.",
     RowsUnknown = "rows_unknown":
-        "A run cannot be reverted, because the rows that it passed over are not known.",
+        "A run cannot be reverted, because the rows that it did not write are not known.",
     RuleFailed = "rule_failed": "A rule or constraint failed at a severity that rejects the run.",
     RunsNotRead = "runs_not_read":
         "The documentation site lacks a table's runs, because they could not be read.",
-    SchemaMismatch = "schema_mismatch": "A batch has other columns than the schema of its Arrow stream.",
+    SchemaMismatch = "schema_mismatch": "A record batch does not match the schema of its Arrow stream.",
     ScratchSpace = "scratch_space": "The temporary folder is full or cannot be used.",
     SecondHeader = "second_header": "A file has a second header that differs from the first.",
     SensitiveExposed = "sensitive_exposed":
@@ -256,9 +256,9 @@ codes! {
     TooManyFailures = "too_many_failures": "A rule failed on more rows than its `max_failures` allows.",
     TooManyRemoved = "too_many_removed": "The run would remove more rows than `max_removed` allows.",
     TrailerMismatch = "trailer_mismatch": "The trailer's count of rows differs from the file's.",
-    TwinColumns = "twin_columns": "Two source columns fit one declared column.",
+    TwinColumns = "twin_columns": "Two source columns match one declared column.",
     UnclosedQuote = "unclosed_quote": "A quote is never closed.",
-    Unconfirmed = "unconfirmed": "It is not known whether the catalog took an entity.",
+    Unconfirmed = "unconfirmed": "It is not known whether the catalog accepted an entity.",
     UndeclaredColumn = "undeclared_column": "The source has columns that the dictionary does not use.",
     UnknownColumn = "unknown_column": "No column has this name.",
     UnknownConnection = "unknown_connection": "The project file has no connection of this name.",

@@ -1,4 +1,7 @@
-//! A fault or warning, with its place and its cure.
+//! Errors and warnings for users.
+//!
+//! A [`Diagnostic`] has a [`Level`], a stable [`Code`] and a message, and may have a file position and a suggested fix.
+//! The constructors redact credentials from its text.
 
 mod code;
 
@@ -9,19 +12,19 @@ use serde::{Deserialize, Serialize};
 pub use self::code::Code;
 use crate::redact;
 
-/// Something to tell the user: what is wrong, where, and what to do about it.
+/// An error or a warning: what is wrong, where, and how to fix it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Diagnostic {
-    /// Whether it stops the work.
+    /// Whether this is an error or a warning.
     pub level: Level,
-    /// A stable name for the kind of fault, such as `unknown_column`.
+    /// A stable name for the kind of problem, such as `unknown_column`.
     pub code: String,
     /// What is wrong.
     pub message: String,
     /// What to do about it.
     pub help: Option<String>,
-    /// The dictionary or source file at fault.
+    /// The dictionary or source file that has the problem.
     pub file: Option<String>,
     /// The line in that file, from 1.
     pub line: Option<u64>,
@@ -30,7 +33,7 @@ pub struct Diagnostic {
     /// The text of that line. Only dictionaries are quoted, never data.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub snippet: Option<String>,
-    /// How many characters of the snippet are at fault, from `column` on.
+    /// The number of characters to underline in the snippet, starting at `column`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub length: Option<u64>,
     /// The table that it concerns, as `catalog.schema.name`.
@@ -43,9 +46,9 @@ pub struct Diagnostic {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Level {
-    /// The work cannot go on.
+    /// The operation cannot continue.
     Error,
-    /// The work goes on.
+    /// The operation continues.
     Warning,
 }
 

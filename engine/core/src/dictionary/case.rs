@@ -1,7 +1,7 @@
 //! An entry of a dictionary's `tests` section.
 //!
-//! Rows and counts are read from the document itself, which knows their places. Their fields here give
-//! the schema.
+//! The checker reads rows and counts from the document tree, which has their file positions. Their fields here exist
+//! only to generate the JSON Schema.
 #![expect(dead_code, reason = "some fields only give the schema")]
 
 use std::borrow::Cow;
@@ -13,7 +13,7 @@ use serde::de::IgnoredAny;
 
 use super::Text;
 
-/// Some source rows, and what a run must make of them.
+/// A test: some source rows, and the expected result of loading them.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[schemars(title = "test")]
 pub(crate) struct Case {
@@ -42,10 +42,10 @@ pub(crate) struct Expect {
     /// All rows of the table afterwards, in any order and under the target names. Only the columns that
     /// some row names are compared; where another row leaves one out, it is NULL.
     pub rows: Option<Vec<Row>>,
-    /// Every rule that fails, with how often (`2`) or on which of the given rows (`[1, 3]`). `{}` means
-    /// that none does. A rule on the whole run is judged only if it is named here, with 0 or 1.
+    /// Every rule that fails, with a count (`2`) or the numbers of the given rows that fail it (`[1, 3]`). `{}` means
+    /// that none fails. A rule on the whole run is checked only if it is named here, with 0 or 1.
     pub violations: Option<IndexMap<String, Failures>>,
-    /// Where the given rows go. Only the counts that are named are compared.
+    /// The number of rows with each outcome. Only the counts that are named are compared.
     pub counts: Option<Counts>,
     /// How the run ends. `max_failures` is applied only if this is given. Default: `applied`, unless
     /// `violations` expects a failure at severity ERROR.
@@ -60,7 +60,7 @@ pub(crate) struct Counts {
     updated: Option<u32>,
     /// Rows equal to what is stored.
     unchanged: Option<u32>,
-    /// Rows outranked by a later row or a greater version.
+    /// Rows that lose to a later row or a greater version.
     superseded: Option<u32>,
     /// Rows marked by `delete_when`.
     deleted: Option<u32>,
@@ -68,14 +68,14 @@ pub(crate) struct Counts {
     quarantined: Option<u32>,
     /// Rows dropped at severity SKIP.
     skipped: Option<u32>,
-    /// Stored rows that the run takes out.
+    /// Stored rows that the run removes.
     removed: Option<u32>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Ending {
-    /// The run lands.
+    /// The run commits.
     Applied,
     /// The run is rejected, and the table is unchanged.
     Rejected,

@@ -39,8 +39,8 @@ pub(crate) struct Column {
     pub z_order: Option<bool>,
     /// Makes this column the row's version: of two rows with one key, the greater wins.
     pub delta_column: Option<bool>,
-    /// Keeps this column's values out of every report, message, log and run record, here and in the tables that read it.
-    /// `false` stops a mark that the column would inherit.
+    /// Keeps this column's values out of every report, message, log and run record, here and in the tables that read
+    /// it. `false` stops the column from inheriting sensitivity.
     pub sensitive: Option<bool>,
     /// Other names that the source may give this column.
     pub aliases: Option<Vec<Text>>,

@@ -1,4 +1,4 @@
-//! The project file's `lineage` section, and OpenLineage's own file of settings.
+//! The project file's `lineage` section, and a reader for OpenLineage's own settings file.
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -31,7 +31,8 @@ pub struct Lineage {
     pub namespace: Option<String>,
 }
 
-/// A file whose schema is another tool's. Every scalar but a boolean is text, and a key with no value is absent.
+/// Converts a file that follows another tool's schema to JSON. Every scalar except a boolean becomes a string, and keys
+/// with no value are dropped.
 pub fn untyped(document: &Document) -> serde_json::Value {
     if document.root().is_given() { document.root().read() } else { serde_json::Value::Null }
 }

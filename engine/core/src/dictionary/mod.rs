@@ -1,7 +1,9 @@
-//! The three kinds of file that users write, as Rust types. Their doc comments are the JSON Schemas' text.
+//! The Rust types of the files that users write: data dictionaries, integrity dictionaries and project files.
 //!
-//! A required key is an `Option` here too: it is None when the file lacks it or got it wrong, and that
-//! has been reported by then.
+//! The JSON Schemas are generated from these types, so their doc comments are the text that editors show.
+//!
+//! Required keys are `Option`s too. Such a field is `None` when the key is missing or invalid, which schema validation
+//! has already reported.
 
 mod case;
 mod column;
@@ -51,9 +53,9 @@ pub(crate) struct Dictionary {
     /// The table's columns in order, each under its name in the source.
     #[schemars(required, extend("minProperties" = 1))]
     pub columns: Option<IndexMap<String, Column>>,
-    /// What each incoming row must pass, each rule under a name of your choice.
+    /// The rules that each incoming row must pass, each under a name of your choice.
     pub quality_rules: Option<IndexMap<String, Rule>>,
-    /// What holds for the table as a whole, each constraint under a name of your choice.
+    /// The constraints on the table as a whole, each under a name of your choice.
     pub constraints: Option<IndexMap<String, Constraint>>,
     /// Examples that `ingestia test` runs in memory, each under a name of your choice.
     pub tests: Option<IndexMap<String, Case>>,
@@ -117,7 +119,7 @@ impl JsonSchema for OneOrMore {
     }
 }
 
-/// Text that may hold a credential, and so is never shown.
+/// Text that may contain a credential. Its `Debug` output is masked.
 #[derive(Clone, PartialEq, Eq, Deserialize)]
 pub struct Secret(pub String);
 

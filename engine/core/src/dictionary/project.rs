@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::{Lineage, SchemaKind, Secret};
 use crate::check::{database, paths};
 use crate::diagnostic::{Code, Diagnostic};
-use crate::document::{At, Document};
+use crate::document::{Cursor, Document};
 use crate::plan::Container;
 use crate::suggest::code;
 
@@ -25,11 +25,11 @@ pub struct ProjectFile {
     pub storage_options: Option<StorageOptions>,
     /// Options for single buckets or containers, each under its URL, such as `s3://landing`.
     pub storage: Option<IndexMap<String, StorageOptions>>,
-    /// Database URLs, each under the name that `source.database` picks it by.
+    /// Database URLs by name. `source.database` refers to these names.
     pub connections: Option<IndexMap<String, Secret>>,
     /// Where lineage events go.
     pub lineage: Option<Lineage>,
-    /// Other lakes, each under the name that `--profile` picks it by.
+    /// Named sets of settings, such as another lake. `--profile` selects one.
     pub profiles: Option<IndexMap<String, Profile>>,
 }
 
@@ -47,7 +47,7 @@ pub struct Profile {
     pub storage_options: Option<StorageOptions>,
     /// Options for single buckets or containers, each under its URL, such as `s3://landing`.
     pub storage: Option<IndexMap<String, StorageOptions>>,
-    /// Database URLs, each under the name that `source.database` picks it by.
+    /// Database URLs by name. `source.database` refers to these names.
     pub connections: Option<IndexMap<String, Secret>>,
     /// Where lineage events go.
     pub lineage: Option<Lineage>,
@@ -56,6 +56,7 @@ pub struct Profile {
     pub cluster: Option<String>,
 }
 
+/// Object store options by name, as in delta-rs.
 pub type StorageOptions = IndexMap<String, Secret>;
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -69,35 +70,35 @@ pub struct Containers {
 }
 
 impl ProjectFile {
-    /// Reads what is good of a project file, and reports the rest. An empty file is a valid one.
-    /// `is_option` tells whether some store has an option of that name.
-    pub fn read(mut document: Document, is_option: fn(&str) -> bool, faults: &mut Vec<Diagnostic>) -> Self {
+    /// Reads the valid parts of a project file, and reports the rest. An empty file is valid. `is_option` returns
+    /// whether any object store has an option of the given name.
+    pub fn read(mut document: Document, is_option: fn(&str) -> bool, diagnostics: &mut Vec<Diagnostic>) -> Self {
         if !document.root().is_given() {
             return Self::default();
         }
-        let project = document.read(SchemaKind::Project.shape(), faults).unwrap_or_default();
+        let project = document.read(SchemaKind::Project.compiled(), diagnostics).unwrap_or_default();
         let profiles = document.root().get("profiles").entries().map(|(_, at)| at);
         for at in profiles.chain([document.root()]) {
             let roots = at.get("containers").entries().map(|(_, at)| at).chain([at.get("lake")]);
-            faults.extend(roots.filter(|at| at.is_given() && !at.is_faulty()).filter_map(fault_in_root));
+            diagnostics.extend(roots.filter(|at| at.is_given() && !at.is_invalid()).filter_map(root_error));
             let buckets =
-                at.get("storage").entries().inspect(|(url, at)| faults.extend(fault_in_bucket(url, *at)));
+                at.get("storage").entries().inspect(|(url, at)| diagnostics.extend(bucket_error(url, *at)));
             let options: Vec<_> = buckets.map(|(_, at)| at).chain([at.get("storage_options")]).collect();
-            for (name, at) in options.into_iter().flat_map(At::entries).filter(|(name, _)| !is_option(name)) {
-                let fault =
+            for (name, at) in options.into_iter().flat_map(Cursor::entries).filter(|(name, _)| !is_option(name)) {
+                let diagnostic =
                     at.name().error(Code::UnknownKey, format!("unknown storage option {}", code(name)));
-                faults.push(fault.with_help(
+                diagnostics.push(diagnostic.with_help(
                     "options are named as in delta-rs, such as `aws_region` or `azure_storage_account_name`",
                 ));
             }
             for (_, at) in at.get("connections").entries() {
-                faults.extend(at.scalar().and_then(|(_, url)| database::url_fault(url, at)));
+                diagnostics.extend(at.scalar().and_then(|(_, url)| database::url_diagnostic(url, at)));
             }
         }
         project
     }
 
-    /// The project's own settings, in the form of a profile.
+    /// Returns the project's top-level settings as a profile.
     pub fn defaults(&self) -> Profile {
         Profile {
             lake: self.lake.clone(),
@@ -111,22 +112,22 @@ impl ProjectFile {
     }
 }
 
-fn fault_in_root(at: At) -> Option<Diagnostic> {
-    paths::check(at.scalar()?.1).err().map(|fault| at.place().locate(*fault))
+fn root_error(at: Cursor) -> Option<Diagnostic> {
+    paths::check(at.scalar()?.1).err().map(|diagnostic| at.place().locate(*diagnostic))
 }
 
-fn fault_in_bucket(url: &str, at: At) -> Option<Diagnostic> {
+fn bucket_error(url: &str, at: Cursor) -> Option<Diagnostic> {
     let rest = paths::scheme(url).and_then(|scheme| url[scheme.len()..].strip_prefix("://"));
     rest.is_none_or(|rest| rest.trim_end_matches('/').contains('/')).then(|| {
-        let fault = at
+        let diagnostic = at
             .name()
             .error(Code::InvalidValue, "a key of `storage` is the URL of a whole bucket or container");
-        fault.with_help("write it as `s3://landing`; options for every store go under `storage_options`")
+        diagnostic.with_help("write it as `s3://landing`; options for every store go under `storage_options`")
     })
 }
 
 impl Profile {
-    /// The root that this gives to a container's tables, as written.
+    /// Returns the lake root, as written, that this profile sets for a container's tables.
     pub fn root(&self, container: Option<Container>) -> Option<&str> {
         let own = self.containers.as_ref().zip(container).and_then(|(roots, container)| match container {
             Container::Raw => roots.raw.as_deref(),

@@ -17,9 +17,10 @@ pub(crate) struct Rule {
     /// For type `expression`: a Spark SQL condition that is true for a good row. For type `aggregate`: one
     /// on all accepted rows, such as `sum(debit) = sum(credit)`. NULL passes.
     pub expr: Option<Text>,
-    /// What the other types of rule take.
+    /// The parameters of the other types of rule.
     pub params: Option<Params>,
-    /// Only in the schema: `flatten` would lose the exact text of numbers, so it is read on its own.
+    /// Exists only for the JSON Schema. `flatten` would lose the exact text of numbers, so these keys are read
+    /// separately.
     #[serde(skip)]
     #[schemars(!skip, flatten)]
     _common: Common,
@@ -33,7 +34,7 @@ pub(crate) struct Common {
     /// A Spark SQL condition that picks the rows to which this applies.
     #[serde(rename = "where")]
     pub filter: Option<Text>,
-    /// How many rows of one file may fail before the run is rejected: a count, or a share such as `0.5%`.
+    /// How many rows of one file may fail before the run is rejected: a count, or a percentage such as `0.5%`.
     #[schemars(extend("type" = ["string", "integer"]))]
     pub max_failures: Option<Text>,
     /// Set to false to switch this off. Default: true.
@@ -86,9 +87,9 @@ pub(crate) struct Params {
     pub values: Option<Vec<Text>>,
     /// For `regex`: a Java regular expression. Anchor it with `^` and `$` to test the whole value.
     pub pattern: Option<Text>,
-    /// For `range`, `length` and `row_count`: the least that is allowed.
+    /// For `range`, `length` and `row_count`: the lowest allowed value.
     pub min: Option<Text>,
-    /// For `range`, `length` and `row_count`: the most that is allowed.
+    /// For `range`, `length` and `row_count`: the highest allowed value.
     pub max: Option<Text>,
     /// For `freshness`: how old the newest value may be, by the run's clock.
     #[schemars(extend("examples" = ["90 minutes", "36h", "2 days", "1 month"]))]
@@ -100,7 +101,7 @@ pub(crate) struct Params {
     pub rule: Option<Text>,
 }
 
-/// Something that holds for the table as a whole, among incoming and stored rows.
+/// A condition on the table as a whole, which covers both incoming and stored rows.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[schemars(title = "constraint")]
 pub(crate) struct Constraint {
@@ -161,6 +162,6 @@ pub(crate) struct Template {
     /// or a literal.
     #[schemars(required)]
     pub expr: Option<Text>,
-    /// What a good row is like, for rules that give no description of their own.
+    /// Describes a valid row, for rules that have no description of their own.
     pub description: Option<Text>,
 }

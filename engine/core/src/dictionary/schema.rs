@@ -1,4 +1,4 @@
-//! The JSON Schemas, generated from the types. Editors get the very ones that files are held against.
+//! The JSON Schemas, generated from the Rust types. Editors get the same schemas that files are validated against.
 
 use std::sync::LazyLock;
 
@@ -8,7 +8,7 @@ use schemars::{JsonSchema, Schema};
 use serde_json::{Map, Value, json};
 
 use super::{DictionaryFile, IntegrityFile, ProjectFile};
-use crate::document::{Document, Shape};
+use crate::document::{Document, CompiledSchema};
 use crate::suggest::closest;
 
 /// A kind of file that Ingestia reads settings from.
@@ -29,12 +29,12 @@ pub fn json_schema(kind: SchemaKind) -> String {
 }
 
 impl SchemaKind {
-    /// The kind of dictionary that a document is, or was meant to be.
+    /// Detects which kind of dictionary a document is, allowing for a misspelt or missing top-level key.
     #[doc(hidden)]
     pub fn of(document: &Document) -> Option<Self> {
         let keys = || document.root().entries().map(|(key, _)| key);
         let has_columns =
-            |at: crate::document::At| at.get("columns").is_given() && at.get("table").is_given();
+            |at: crate::document::Cursor| at.get("columns").is_given() && at.get("table").is_given();
         let meant = |wanted| {
             keys().any(|key| {
                 closest(key, ["data_dictionary", "integrity_dictionary"]) == Some(wanted) && key.len() > 8
@@ -48,10 +48,10 @@ impl SchemaKind {
         }
     }
 
-    pub(crate) fn shape(self) -> &'static Shape {
-        static DICTIONARY: LazyLock<Shape> = LazyLock::new(|| SchemaKind::Dictionary.compile());
-        static INTEGRITY: LazyLock<Shape> = LazyLock::new(|| SchemaKind::Integrity.compile());
-        static PROJECT: LazyLock<Shape> = LazyLock::new(|| SchemaKind::Project.compile());
+    pub(crate) fn compiled(self) -> &'static CompiledSchema {
+        static DICTIONARY: LazyLock<CompiledSchema> = LazyLock::new(|| SchemaKind::Dictionary.compile());
+        static INTEGRITY: LazyLock<CompiledSchema> = LazyLock::new(|| SchemaKind::Integrity.compile());
+        static PROJECT: LazyLock<CompiledSchema> = LazyLock::new(|| SchemaKind::Project.compile());
         match self {
             Self::Dictionary => &DICTIONARY,
             Self::Integrity => &INTEGRITY,
@@ -59,8 +59,8 @@ impl SchemaKind {
         }
     }
 
-    fn compile(self) -> Shape {
-        Shape::new(self.generate())
+    fn compile(self) -> CompiledSchema {
+        CompiledSchema::new(self.generate())
     }
 
     fn generate(self) -> Value {
@@ -81,7 +81,7 @@ fn generate<T: JsonSchema>() -> Value {
     schema
 }
 
-/// Gives every value one flat schema, which editors complete better and which fails for one plain reason.
+/// Flattens `anyOf` and `oneOf`. Editors complete a flat schema better, and each validation error has one clear cause.
 fn simplify(schema: &mut Schema) {
     let Some(schema) = schema.as_object_mut() else { return };
     if let Some(Value::Array(mut branches)) = schema.shift_remove("anyOf")
@@ -103,7 +103,7 @@ fn simplify(schema: &mut Schema) {
     close(schema);
 }
 
-/// An object takes no key but its own, and an optional one may be left without a value.
+/// Forbids unknown keys in an object, and lets its optional keys be null.
 fn close(object: &mut Map<String, Value>) {
     let required = object.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
     let Some(Value::Object(properties)) = object.get_mut("properties") else { return };

@@ -22,10 +22,9 @@ pub(crate) struct Source {
     /// How far before the watermark a database is read again, for rows that commit late: a time such as
     /// `2 hours`, or a number if the `delta_column` is one.
     pub lookback: Option<Text>,
-    /// Globs for the files to pass over. Each is matched on a file's name, and on its path below the
-    /// source's folder.
+    /// Globs for the files to skip. Each is matched on a file's name, and on its path below the source's folder.
     pub exclude: Option<Vec<Text>>,
-    /// The files' format. Default: each file's ending tells.
+    /// The files' format. Default: detected from each file's extension.
     pub format: Option<Format>,
     /// What separates the fields, such as `;` or `"\t"`. Default: the one that yields the declared columns.
     pub delimiter: Option<Text>,
@@ -37,23 +36,23 @@ pub(crate) struct Source {
     pub comment: Option<Text>,
     /// Whether a row names the columns. When false they bind by position. Default: true.
     pub header: Option<bool>,
-    /// How many lines, or rows of a sheet, to pass over first. Titles above a header need none.
+    /// How many lines, or rows of a sheet, to skip first. Titles above a header are skipped without it.
     pub skip_rows: Option<u32>,
     /// How many records to drop at the end of each file, such as a row of totals.
     pub skip_footer: Option<u32>,
-    /// The record that each file must end with, which is no row.
+    /// A record that each file must end with. It is not loaded as a row.
     pub trailer: Option<Trailer>,
-    /// The files' encoding. Default: UTF-8, unless a byte-order mark tells otherwise.
+    /// The files' encoding. Default: UTF-8, unless the file has a byte-order mark.
     #[schemars(extend("examples" = ["utf-8", "utf-16le", "windows-1252", "iso-8859-2", "shift_jis"]))]
     pub encoding: Option<Text>,
     /// The texts that mean NULL besides an empty cell, such as `NA`.
     #[schemars(extend("items" = {"type": ["string", "number", "boolean", "null"]}))]
     pub null_values: Option<Vec<Text>>,
-    /// The decimal mark, `"."` or `","`. Default: whichever gives a number one reading.
+    /// The decimal mark, `"."` or `","`. Default: whichever makes a number unambiguous.
     pub decimal: Option<Text>,
     /// The mark between groups of digits, such as `","` or `" "`.
     pub thousands: Option<Text>,
-    /// The zone of times that name none, such as `Europe/Madrid` or `+02:00`. Default: UTC.
+    /// The time zone of timestamps that have none, such as `Europe/Madrid` or `+02:00`. Default: UTC.
     pub timezone: Option<Text>,
     /// The name of the workbook's sheet; or a glob or a list, of which each sheet counts as a file. Default: the
     /// only one that has the columns.

@@ -15,14 +15,14 @@ pub(crate) struct Table {
     /// The second part of the table's name, and its folder in the catalog.
     #[schemars(required)]
     pub schema: Option<Text>,
-    /// How a run's rows meet the stored ones.
+    /// How a run combines its rows with the stored ones.
     #[schemars(required)]
     pub write_mode: Option<WriteMode>,
     /// What the table holds. Stored as its Delta description.
     pub description: Option<Text>,
     /// The business area that the table belongs to, such as `sales`.
     pub domain: Option<Text>,
-    /// The team or person who answers for the table. Catalogs show it.
+    /// The team or person responsible for the table. Catalogs show it.
     pub owner: Option<Text>,
     /// Labels of your own, such as `finance`. Catalogs show them.
     pub tags: Option<Vec<Text>>,
@@ -38,7 +38,7 @@ pub(crate) struct Table {
     /// What happens to a row that is malformed, has a value that does not fit its type, or has a NULL
     /// where none is allowed. Default: ERROR.
     pub on_invalid_row: Option<OnInvalidRow>,
-    /// The integrity dictionary that this table obeys, relative to this file.
+    /// The integrity dictionary that applies to this table, relative to this file.
     pub integrity: Option<String>,
     /// Lets a run add new nullable columns to the stored table. Default: false.
     pub merge_schema: Option<bool>,
@@ -59,15 +59,15 @@ pub(crate) struct Table {
     /// such as a date from `_source_file`. Default: its greatest version; for a database or a query, the
     /// run's clock.
     pub snapshot_time: Option<Text>,
-    /// How many stored rows one run may remove or close: a count, or a share such as `10%`. Default: `50%`
-    /// with `delete_missing` on a table of 100 rows or more, and else no limit.
+    /// How many stored rows one run may remove or close: a count, or a percentage such as `10%`. Default: `50%` with
+    /// `delete_missing` on a table of 100 rows or more, and otherwise no limit.
     #[schemars(extend("type" = ["string", "integer"]))]
     pub max_removed: Option<Text>,
     /// Delta table properties, such as `delta.enableChangeDataFeed`, and any of your own.
     pub table_properties: Option<IndexMap<String, Text>>,
 }
 
-/// Something outside the lake that reads the table. Its name alone will do.
+/// Something outside the lake that reads the table. It can be given as just a name.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[schemars(title = "consumer", extend("type" = ["object", "string"]))]
 pub(crate) struct Consumer {
@@ -79,7 +79,7 @@ pub(crate) struct Consumer {
     pub kind: Option<ConsumerKind>,
     /// Its web address.
     pub url: Option<String>,
-    /// Who to tell about a change.
+    /// Who to notify of a change.
     pub owner: Option<Text>,
     /// What it is for.
     pub description: Option<Text>,

@@ -1,4 +1,4 @@
-//! A document's values alone, with no comment and no position, to be read again by another process.
+//! A document's values without comments or positions, for sending to another process.
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -6,14 +6,15 @@ use serde::{Deserialize, Serialize};
 use super::{Content, Document, Entry, File, Node, ScalarKind};
 use crate::diagnostic::Diagnostic;
 
+/// A serializable tree of a document's values.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) enum Bare {
+pub(crate) enum ValueTree {
     Scalar(ScalarKind, String),
-    List(Vec<Bare>),
-    Map(IndexMap<String, Bare>),
+    List(Vec<ValueTree>),
+    Map(IndexMap<String, ValueTree>),
 }
 
-impl Bare {
+impl ValueTree {
     pub fn of(document: &Document) -> Self {
         Self::of_node(&document.root)
     }
@@ -28,8 +29,8 @@ impl Bare {
         }
     }
 
-    /// The entries of the map that these keys lead to.
-    pub fn map_at(&mut self, keys: &[&str]) -> Option<&mut IndexMap<String, Bare>> {
+    /// Returns the entries of the mapping at the path `keys`.
+    pub fn map_at(&mut self, keys: &[&str]) -> Option<&mut IndexMap<String, ValueTree>> {
         let Self::Map(entries) = self else { return None };
         match keys.split_first() {
             Some((key, rest)) => entries.get_mut(*key)?.map_at(rest),
@@ -38,7 +39,7 @@ impl Bare {
     }
 
     pub fn document(&self, name: &str) -> Result<Document, Box<Diagnostic>> {
-        Ok(Document { file: File::decode(name, b"")?, root: self.node(), faults: Vec::new() })
+        Ok(Document { file: File::decode(name, b"")?, root: self.node(), diagnostics: Vec::new() })
     }
 
     fn node(&self) -> Node {

@@ -1,76 +1,76 @@
-//! Holds a document against a JSON Schema, and tells each breach in a dictionary writer's words.
+//! Validates a document against a JSON Schema, and words each violation for the author of a dictionary.
 
 use jsonschema::error::ValidationErrorKind as Kind;
 use jsonschema::{ValidationError, Validator};
 use serde_json::Value;
 
-use super::{At, Content, Document, Node, ScalarKind};
+use super::{Cursor, Content, Document, Node, ScalarKind};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::suggest::{closest, code, hint, list};
 
-/// Past this many, the file is something else altogether.
-const MAX_FAULTS: usize = 500;
+/// Validation stops after this many errors, since the file is then probably not a dictionary at all.
+const MAX_ERRORS: usize = 500;
 
-/// A compiled schema. It has no `$ref`, `anyOf` or `oneOf`, so that each breach has one plain cause.
-pub(crate) struct Shape {
+/// A compiled JSON Schema. It has no `$ref`, `anyOf` or `oneOf`, so each violation has one clear cause.
+pub(crate) struct CompiledSchema {
     schema: Value,
     validator: Validator,
 }
 
-/// A breach: the keys that lead to the value which cannot be used, and what to say about it.
-type Breach = (Vec<String>, Diagnostic);
+/// A schema violation: the key path of the invalid value, and its diagnostic.
+type Violation = (Vec<String>, Diagnostic);
 
-impl Shape {
+impl CompiledSchema {
     pub fn new(schema: Value) -> Self {
         let validator = jsonschema::validator_for(&schema).expect("our own schemas are valid");
         Self { schema, validator }
     }
 
-    /// Reports the breaches, and marks the values at fault.
-    pub(super) fn conform(&self, document: &mut Document, faults: &mut Vec<Diagnostic>) {
+    /// Reports the schema violations, and marks the offending nodes as invalid.
+    pub(super) fn conform(&self, document: &mut Document, diagnostics: &mut Vec<Diagnostic>) {
         let json = to_json(&document.root);
         let mut unusable = Vec::new();
-        let mut told: Vec<Breach> = Vec::new();
+        let mut violations: Vec<Violation> = Vec::new();
         for error in self.validator.iter_errors(&json) {
-            if told.len() >= MAX_FAULTS {
+            if violations.len() >= MAX_ERRORS {
                 unusable.push(Vec::new());
                 break;
             }
-            let found = Found::new(self, document, &error);
+            let found = ErrorContext::new(self, document, &error);
             match error.kind() {
                 Kind::AdditionalProperties { unexpected } => {
-                    for key in unexpected.iter().take(MAX_FAULTS) {
-                        told.push(found.unknown_key(key));
+                    for key in unexpected.iter().take(MAX_ERRORS) {
+                        violations.push(found.unknown_key(key));
                         unusable.push(found.path_to(key));
                     }
                 }
                 Kind::Required { property } => {
-                    faults.extend(found.missing_key(property.as_str().unwrap_or("")))
+                    diagnostics.extend(found.missing_key(property.as_str().unwrap_or("")))
                 }
-                // A wrong type is often a wrong choice as well.
-                _ if told.last().is_some_and(|(path, _)| *path == found.path) => {}
-                _ => told.push((found.path.clone(), found.bad_value())),
+                // A value of the wrong type often fails `enum` as well. Report it once.
+                _ if violations.last().is_some_and(|(path, _)| *path == found.path) => {}
+                _ => violations.push((found.path.clone(), found.bad_value())),
             }
         }
-        for (path, fault) in told {
+        for (path, diagnostic) in violations {
             unusable.push(path);
-            faults.push(fault);
+            diagnostics.push(diagnostic);
         }
         unusable.iter().for_each(|path| mark(&mut document.root, path));
     }
 }
 
-/// One error of the validator, with the value and the part of the schema that it concerns.
-struct Found<'a> {
+/// The value and the subschema that one validation error refers to.
+struct ErrorContext<'a> {
     path: Vec<String>,
-    at: At<'a>,
+    at: Cursor<'a>,
     in_list: bool,
     schema: &'a Value,
 }
 
-impl<'a> Found<'a> {
-    fn new(shape: &'a Shape, document: &'a Document, error: &ValidationError) -> Self {
-        let mut found = Self { path: Vec::new(), at: document.root(), in_list: false, schema: &shape.schema };
+impl<'a> ErrorContext<'a> {
+    fn new(compiled: &'a CompiledSchema, document: &'a Document, error: &ValidationError) -> Self {
+        let mut found = Self { path: Vec::new(), at: document.root(), in_list: false, schema: &compiled.schema };
         for step in error.instance_path().as_str().split('/').skip(1) {
             let step = step.replace("~1", "/").replace("~0", "~");
             found.in_list = found.at.items().is_some();
@@ -103,29 +103,30 @@ impl<'a> Found<'a> {
         self.schema["properties"].as_object().into_iter().flatten().map(|(key, _)| key.as_str())
     }
 
-    fn unknown_key(&self, key: &str) -> Breach {
+    fn unknown_key(&self, key: &str) -> Violation {
         let at = self.at.get(key);
         if let Some((before, cut)) = self.value_cut_before(key) {
-            let fault =
+            let diagnostic =
                 cut.error(Code::Syntax, format!("the value of {} ends at its first comma", code(before)));
             return (
                 self.path_to(before),
-                fault.with_help("inside `{ }`, put a value that holds a comma in quotes"),
+                diagnostic.with_help("inside `{ }`, put a value that holds a comma in quotes"),
             );
         }
-        let fault =
+        let diagnostic =
             at.name().error(Code::UnknownKey, format!("unknown key {} in {}", code(key), self.subject()));
-        let help = match self.home_of(key) {
+        let help = match self.section_of(key) {
             Some(home) => format!("it belongs under `{home}`; check the indentation"),
             None if key.contains(':') => "put a space after the colon".to_owned(),
             None => hint(key, self.known_keys()),
         };
-        (self.path_to(key), fault.with_help(help))
+        (self.path_to(key), diagnostic.with_help(help))
     }
 
-    /// YAML reads `{data_type: decimal(9,2)}` as two keys, the second being `2)` with no value.
-    fn value_cut_before(&self, key: &str) -> Option<(&'a str, At<'a>)> {
-        let bare = |at: At| at.scalar() == Some((ScalarKind::Null, ""));
+    /// Detects a value that an unquoted comma cut short, and returns its entry. YAML reads `{data_type: decimal(9,2)}`
+    /// as two keys, the second being `2)` with no value.
+    fn value_cut_before(&self, key: &str) -> Option<(&'a str, Cursor<'a>)> {
+        let bare = |at: Cursor| at.scalar() == Some((ScalarKind::Null, ""));
         let before =
             self.at.entries().take_while(|(name, _)| *name != key).filter(|(_, at)| !bare(*at)).last()?;
         let (_, text) = before.1.scalar()?;
@@ -133,39 +134,42 @@ impl<'a> Found<'a> {
         (bare(self.at.get(key)) && (open || key.contains(' '))).then_some(before)
     }
 
-    /// The key one level down that takes `key`.
-    fn home_of(&self, key: &str) -> Option<&'a str> {
+    /// Returns the child section that accepts `key`, which suggests wrong indentation.
+    fn section_of(&self, key: &str) -> Option<&'a str> {
         self.known_keys().find(|home| self.schema["properties"][home]["properties"].get(key).is_some())
     }
 
     fn missing_key(&self, key: &str) -> Option<Diagnostic> {
-        let misspelt = |(name, _): (&str, At)| closest(name, self.known_keys()) == Some(key);
+        let misspelt = |(name, _): (&str, Cursor)| closest(name, self.known_keys()) == Some(key);
         if self.at.entries().any(misspelt) {
             return None;
         }
-        let fault =
+        let diagnostic =
             self.at.name().error(Code::MissingKey, format!("{} lacks the key `{key}`", self.subject()));
-        let wanted = &self.schema["properties"][key];
-        Some(fault.with_help(match choices(wanted).as_slice() {
-            [] => format!("add it ({})", in_passing(wanted["description"].as_str().unwrap_or_default())),
+        let property = &self.schema["properties"][key];
+        Some(diagnostic.with_help(match choices(property).as_slice() {
+            [] => format!("add it ({})", first_sentence(property["description"].as_str().unwrap_or_default())),
             choices => format!("add it, with the value {}", list(choices.iter().copied().map(code), "or")),
         }))
     }
 
     fn bad_value(&self) -> Diagnostic {
-        let (subject, choices, expected) = (self.subject(), choices(self.schema), expected(self.schema));
-        let fault = |message: String| self.at.error(Code::InvalidValue, message);
+        let subject = self.subject();
+        let choices = choices(self.schema);
+        let expected = expected(self.schema);
+        let diagnostic = |message: String| self.at.error(Code::InvalidValue, message);
         let Some((kind, text)) = self.at.scalar() else {
             let empty =
                 self.at.entries().next().is_none() && self.at.items().into_iter().flatten().next().is_none();
             let is = if self.at.items().is_some() { "a list" } else { "a mapping" };
-            return match empty && expected.starts_with(is) {
-                true => fault(format!("{subject} is empty")).with_help("give it at least one entry"),
-                false => fault(format!("{subject} must be {expected}, not {is}")).with_help(self.example("")),
+            return if empty && expected.starts_with(is) {
+                diagnostic(format!("{subject} is empty")).with_help("give it at least one entry")
+            } else {
+                diagnostic(format!("{subject} must be {expected}, not {is}")).with_help(self.example(""))
             };
         };
         if kind == ScalarKind::Null && self.path.is_empty() {
-            return fault("the file is empty".to_owned()).with_help(self.example(text));
+            return diagnostic("the file is empty".to_owned()).with_help(self.example(text));
         }
         if kind == ScalarKind::Null {
             let help = if text.is_empty() {
@@ -173,19 +177,19 @@ impl<'a> Found<'a> {
             } else {
                 "put it in quotes if it is text".into()
             };
-            return fault(format!("{subject} has no value")).with_help(help);
+            return diagnostic(format!("{subject} has no value")).with_help(help);
         }
         if !choices.is_empty() {
-            return fault(format!("{subject} cannot be {}", code(text))).with_help(hint(text, choices));
+            return diagnostic(format!("{subject} cannot be {}", code(text))).with_help(hint(text, choices));
         }
         match self.schema["patternErrorMessage"].as_str() {
-            Some(help) => fault(format!("{subject} cannot be {}", code(text))).with_help(help),
+            Some(help) => diagnostic(format!("{subject} cannot be {}", code(text))).with_help(help),
             // A misplaced value is not repeated: it could be a credential.
-            None => fault(format!("{subject} must be {expected}")).with_help(self.example(text)),
+            None => diagnostic(format!("{subject} must be {expected}")).with_help(self.example(text)),
         }
     }
 
-    /// How to write a value of the expected type in place of `text`.
+    /// Returns help text on how to write a value of the expected type in place of `text`.
     fn example(&self, text: &str) -> String {
         let required = self.schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str);
         let keys: Vec<_> = required.map(|key| format!("{key}: …")).collect();
@@ -203,8 +207,8 @@ impl<'a> Found<'a> {
     }
 }
 
-/// The first sentence of a description, as a part of another.
-fn in_passing(description: &str) -> String {
+/// Returns the first sentence of a description, formatted for use inside another sentence.
+fn first_sentence(description: &str) -> String {
     let mut letters = description.split(". ").next().unwrap_or_default().trim_end_matches('.').chars();
     letters.next().map(|first| first.to_ascii_lowercase()).into_iter().chain(letters).collect()
 }
@@ -238,7 +242,7 @@ fn to_json(node: &Node) -> Value {
         Content::Scalar(ScalarKind::Boolean, text) => text.eq_ignore_ascii_case("true").into(),
         // The schema needs only a number's kind and size. Its exact text stays in the tree.
         Content::Scalar(ScalarKind::Number, text) => match text.parse::<i64>() {
-            Ok(whole) => whole.into(),
+            Ok(integer) => integer.into(),
             Err(_) => text.parse().unwrap_or(f64::MAX).clamp(f64::MIN, f64::MAX).into(),
         },
         Content::Scalar(ScalarKind::Text, text) => text.as_str().into(),
@@ -247,12 +251,13 @@ fn to_json(node: &Node) -> Value {
     }
 }
 
-/// A faulty item makes its whole list unusable, so that the other items keep their positions.
+/// Marks the node at `path` as invalid. An invalid item invalidates its whole list, because dropping only that item
+/// would shift the indexes of the others.
 fn mark(node: &mut Node, path: &[String]) {
     match (&mut node.content, path) {
         (Content::Map(entries), [key, rest @ ..]) => {
             entries.get_mut(key).into_iter().for_each(|entry| mark(&mut entry.value, rest));
         }
-        _ => node.faulty = true,
+        _ => node.invalid = true,
     }
 }

@@ -1,4 +1,4 @@
-//! A cursor that follows typed values through the tree, to say where each is written.
+//! A cursor over the document tree, used to find where each value is written.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,15 +8,15 @@ use serde::de::DeserializeOwned;
 use super::{Content, Entry, File, Node, Place, ScalarKind};
 use crate::diagnostic::{Code, Diagnostic};
 
-/// A value in a document. A cursor on a key that is not there points at the nearest one that is.
+/// A position in a document's tree. A cursor on a missing key reports the position of its nearest existing ancestor.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct At<'a> {
+pub(crate) struct Cursor<'a> {
     file: &'a Arc<File>,
     key: &'a Range<usize>,
     node: Option<&'a Node>,
 }
 
-impl<'a> At<'a> {
+impl<'a> Cursor<'a> {
     pub(super) fn root(file: &'a Arc<File>, node: &'a Node) -> Self {
         Self { file, key: &node.span, node: Some(node) }
     }
@@ -43,7 +43,7 @@ impl<'a> At<'a> {
         }
     }
 
-    /// A mapping's entries, the faulty ones too.
+    /// Returns a mapping's entries, including the invalid ones.
     pub fn entries(self) -> impl Iterator<Item = (&'a str, Self)> {
         let entries = if let Some(Content::Map(entries)) = self.content() { Some(entries) } else { None };
         entries.into_iter().flatten().map(move |(name, entry)| (name.as_str(), self.enter(entry)))
@@ -60,27 +60,27 @@ impl<'a> At<'a> {
         Some((*kind, text))
     }
 
-    /// Some of a mapping's keys as a `T`, for keys that several types share.
+    /// Deserializes some of a mapping's keys as a `T`, or returns the default. Used for keys that several types share.
     pub fn read<T: DeserializeOwned + Default>(self) -> T {
         self.node.and_then(|node| T::deserialize(node).ok()).unwrap_or_default()
     }
 
-    /// Whether the file gives a value here, be it good or faulty.
+    /// Whether the file has a value here, valid or not.
     pub fn is_given(self) -> bool {
-        self.node.is_some_and(|node| node.faulty || !node.is_null())
+        self.node.is_some_and(|node| node.invalid || !node.is_null())
     }
 
-    /// Whether the value broke the schema. What follows from its absence is then not worth telling.
-    pub fn is_faulty(self) -> bool {
-        self.node.is_some_and(|node| node.faulty)
+    /// Whether the value violates the schema. Callers then suppress the errors that would follow from its absence.
+    pub fn is_invalid(self) -> bool {
+        self.node.is_some_and(|node| node.invalid)
     }
 
-    /// The place of the key.
+    /// Returns the position of the key.
     pub fn name(self) -> Place {
         self.file.place(self.key.clone())
     }
 
-    /// The place of a scalar's text, and else of the key.
+    /// Returns the position of a scalar's text, or else of the key.
     pub fn place(self) -> Place {
         match self.node {
             Some(Node { span, content: Content::Scalar(..), .. }) if !span.is_empty() => {
@@ -90,18 +90,20 @@ impl<'a> At<'a> {
         }
     }
 
-    /// The place of some bytes of a scalar's value, through its quotes, escapes and folded lines.
+    /// Maps a byte range of a scalar's value to its position in the file, allowing for quotes, escapes and folded
+    /// lines.
     pub fn within(self, part: Range<usize>) -> Place {
         self.align(part).map_or_else(|| self.place(), |span| self.file.place(span))
     }
 
-    /// Pairs each visible character of the value with the next one like it in the file.
+    /// Matches each non-whitespace character of the value with its next occurrence in the file's text.
     fn align(self, part: Range<usize>) -> Option<Range<usize>> {
         let (span, (_, value)) = (&self.node?.span, self.scalar()?);
         let written = self.file.text.get(span.clone())?;
         let opening = usize::from(written.starts_with(['"', '\'']) && written.trim_end() != value.trim_end());
         let mut rest = written.char_indices().skip(opening);
-        let (mut start, mut last) = (None, None);
+        let mut start = None;
+        let mut last = None;
         for (offset, wanted) in value.char_indices().filter(|(_, c)| !c.is_whitespace()) {
             if offset >= part.end && start.is_some() {
                 break;

@@ -1,4 +1,4 @@
-//! Changes single keys of a YAML file, and leaves every other character as it is.
+//! Edits single keys of a YAML file, and preserves all other text.
 
 use std::ops::Range;
 
@@ -6,9 +6,10 @@ use super::{Content, Document, Entry, Node, ScalarKind};
 use crate::diagnostic::{Code, Diagnostic};
 use crate::suggest::code;
 
-type Edited = Result<(), Box<Diagnostic>>;
+type EditResult = Result<(), Box<Diagnostic>>;
 
-/// Values are YAML text on one line, as [`scalar`] and [`sequence`] spell it. A path is the keys that lead to one.
+/// A format-preserving YAML editor. Values are one line of YAML text, as [`scalar`] and [`sequence`] produce. A path is
+/// the list of keys that leads to a value.
 #[derive(Debug)]
 pub(crate) struct Editor {
     name: String,
@@ -20,7 +21,7 @@ impl Editor {
         Ok(Self { name: name.to_owned(), document: Document::parse(name, bytes)? })
     }
 
-    /// Its lines end in `\n` alone.
+    /// Returns the current text, with LF line endings.
     pub fn text(&self) -> &str {
         &self.document.file.text
     }
@@ -42,29 +43,29 @@ impl Editor {
         }
     }
 
-    /// The same text however the file spells the value.
+    /// Returns the value at `path` in a canonical form that does not depend on how the file writes it.
     pub fn value(&self, path: &[&str]) -> Option<String> {
-        self.node(path).filter(|node| !node.is_null()).map(spelled)
+        self.node(path).filter(|node| !node.is_null()).map(canonical)
     }
 
-    /// None removes the key. A mapping that lacks on the way is made.
-    pub fn set(&mut self, path: &[&str], value: Option<&str>) -> Edited {
+    /// Sets the value at `path`, creating any missing parent mapping. `None` removes the key.
+    pub fn set(&mut self, path: &[&str], value: Option<&str>) -> EditResult {
         let Some((key, above)) = path.split_last() else { return Ok(()) };
         match (self.entry(path), value) {
             (None, None) => return Ok(()),
-            (Some(_), _) if !self.is_own(path) => return Err(self.stuck(path)),
+            (Some(_), _) if !self.is_own(path) => return Err(self.cannot_edit(path)),
             (Some(entry), Some(value)) => {
                 self.splice(entry.key.end..self.end(entry), &format!(": {value}"), path)?
             }
             (Some(entry), None) => self.splice(self.extent(entry, above), "", path)?,
             (None, Some(value)) => self.add(above, &format!("{}: {value}", scalar(key)), path)?,
         }
-        // Whatever YAML made of it, a file is never left saying something else.
-        if self.value(path).as_deref() == value { Ok(()) } else { Err(self.stuck(path)) }
+        // Read the value back, so that an edit that YAML parses differently is reported as an error.
+        if self.value(path).as_deref() == value { Ok(()) } else { Err(self.cannot_edit(path)) }
     }
 
-    /// Adds a line of comment above a key, or takes it out again. In JSON, or amid a line, it adds none.
-    pub fn set_comment(&mut self, path: &[&str], comment: &str, is_wanted: bool) -> Edited {
+    /// Adds or removes a comment line above a key. Adds nothing in JSON, or when the key does not start its line.
+    pub fn set_comment(&mut self, path: &[&str], comment: &str, is_wanted: bool) -> EditResult {
         let Some(start) = self.entry(path).map(|entry| entry.key.start) else { return Ok(()) };
         let (line, indent) = self.line_of(start);
         match self.comment(path, comment) {
@@ -76,7 +77,7 @@ impl Editor {
         }
     }
 
-    /// Where this comment's line is, among those right above a key.
+    /// Finds this comment among the comment lines directly above a key, and returns the byte range of its line.
     pub fn comment(&self, path: &[&str], comment: &str) -> Option<Range<usize>> {
         let mut end = self.line_of(self.entry(path)?.key.start).0;
         for line in self.text()[..end].split_inclusive('\n').rev() {
@@ -88,11 +89,11 @@ impl Editor {
         None
     }
 
-    fn add(&mut self, to: &[&str], entry: &str, path: &[&str]) -> Edited {
+    fn add(&mut self, to: &[&str], entry: &str, path: &[&str]) -> EditResult {
         if let Some((key, above)) = to.split_last().filter(|_| self.entry(to).is_none()) {
             self.add(above, &format!("{}:", scalar(key)), path)?;
         }
-        let Some(node) = self.node(to).filter(|_| self.is_own(to)) else { return Err(self.stuck(path)) };
+        let Some(node) = self.node(to).filter(|_| self.is_own(to)) else { return Err(self.cannot_edit(path)) };
         let line_end = |at: usize| at + self.text()[at..].find('\n').unwrap_or(self.text().len() - at);
         let last = if let Content::Map(entries) = &node.content {
             entries.values().max_by_key(|entry| entry.key.start)
@@ -111,15 +112,19 @@ impl Editor {
             (None, Some(empty)) => {
                 (line_end(empty.key.end), format!("\n{:1$}{entry}", "", self.line_of(empty.key.start).1 + 2))
             }
-            (None, None) => return Err(self.stuck(path)),
+            (None, None) => return Err(self.cannot_edit(path)),
         };
         self.splice(at..at, &text, path)
     }
 
-    /// What goes with an entry: a comma beside it, or its lines if nothing else is on them.
+    /// Returns the range to delete for an entry. It includes an adjacent comma, or the entry's lines if nothing else is
+    /// on them.
     fn extent(&self, entry: &Entry, within: &[&str]) -> Range<usize> {
-        let (text, start, end) = (self.text(), entry.key.start, self.end(entry));
-        let (before, after) = (text[..start].trim_end_matches(' '), text[end..].trim_start_matches(' '));
+        let text = self.text();
+        let start = entry.key.start;
+        let end = self.end(entry);
+        let before = text[..start].trim_end_matches(' ');
+        let after = text[end..].trim_start_matches(' ');
         match (before.strip_suffix(','), after.strip_prefix(',')) {
             (_, Some(rest)) if self.is_flow(within) => start..text.len() - rest.trim_start_matches(' ').len(),
             (Some(rest), _) if self.is_flow(within) => rest.len()..end,
@@ -130,13 +135,13 @@ impl Editor {
         }
     }
 
-    /// A key without a value ends with its colon.
+    /// Returns where an entry ends. A key without a value ends at its colon.
     fn end(&self, entry: &Entry) -> usize {
         let colon = self.text()[entry.key.end..].find(':').map_or(0, |at| entry.key.end + at + 1);
         entry.end.max(colon)
     }
 
-    /// Whether it is written here, and not where an alias points.
+    /// Whether the entry is written at `path` itself, rather than reached through an alias.
     fn is_own(&self, path: &[&str]) -> bool {
         let starts: Vec<_> =
             (1..=path.len()).filter_map(|depth| Some(self.entry(&path[..depth])?.key.start)).collect();
@@ -152,20 +157,20 @@ impl Editor {
         })
     }
 
-    /// Where the line starts, and how far it is indented.
+    /// Returns the start offset and the indentation of the line that contains `at`.
     fn line_of(&self, at: usize) -> (usize, usize) {
         let start = self.text()[..at].rfind('\n').map_or(0, |end| end + 1);
         (start, self.text()[start..].bytes().take_while(|&byte| byte == b' ').count())
     }
 
-    fn splice(&mut self, range: Range<usize>, with: &str, path: &[&str]) -> Edited {
+    fn splice(&mut self, range: Range<usize>, with: &str, path: &[&str]) -> EditResult {
         let mut text = self.text().to_owned();
         text.replace_range(range, with);
-        self.document = Document::parse(&self.name, text.as_bytes()).map_err(|_| self.stuck(path))?;
+        self.document = Document::parse(&self.name, text.as_bytes()).map_err(|_| self.cannot_edit(path))?;
         Ok(())
     }
 
-    fn stuck(&self, path: &[&str]) -> Box<Diagnostic> {
+    fn cannot_edit(&self, path: &[&str]) -> Box<Diagnostic> {
         let message = format!(
             "{} cannot be changed as this file spells it",
             code(&path[path.len().min(2)..].join("."))
@@ -177,15 +182,15 @@ impl Editor {
     }
 }
 
-fn spelled(node: &Node) -> String {
+fn canonical(node: &Node) -> String {
     match &node.content {
         Content::Scalar(ScalarKind::Text, text) => scalar(text),
         Content::Scalar(ScalarKind::Boolean, text) => text.to_lowercase(),
         Content::Scalar(_, text) => text.clone(),
-        Content::List(items) => format!("[{}]", Vec::from_iter(items.iter().map(spelled)).join(", ")),
+        Content::List(items) => format!("[{}]", Vec::from_iter(items.iter().map(canonical)).join(", ")),
         Content::Map(entries) => {
             let entries =
-                entries.iter().map(|(key, entry)| format!("{}: {}", scalar(key), spelled(&entry.value)));
+                entries.iter().map(|(key, entry)| format!("{}: {}", scalar(key), canonical(&entry.value)));
             format!("{{{}}}", Vec::from_iter(entries).join(", "))
         }
     }
@@ -195,7 +200,7 @@ pub(crate) fn sequence<'a>(items: impl IntoIterator<Item = &'a str>) -> String {
     format!("[{}]", items.into_iter().map(scalar).collect::<Vec<_>>().join(", "))
 }
 
-/// Text as a YAML scalar, in quotes unless it is plain text to YAML 1.1 as well.
+/// Formats text as a YAML scalar. It is quoted unless YAML 1.1 would also read it as a plain string.
 pub(crate) fn scalar(text: &str) -> String {
     let is_plain = text.starts_with(|c: char| c.is_alphabetic() || c == '/' || c == '_')
         && text.chars().all(|c| c.is_alphanumeric() || "_-./ ".contains(c))
@@ -237,8 +242,8 @@ last: {a: 1}";
     #[test]
     fn an_edit_changes_one_key_and_keeps_every_comment() {
         for seed in 0..200 {
-            let (mut random, mut editor) =
-                (fastrand::Rng::with_seed(seed), Editor::new("f", FILE.as_bytes()).unwrap());
+            let mut random = fastrand::Rng::with_seed(seed);
+            let mut editor = Editor::new("f", FILE.as_bytes()).unwrap();
             let paths = ["flow", "block", "empty", "none", "last", "new"]
                 .map(|map| ["a", "b", "c", "d e"].map(|key| [map, key]))
                 .concat();

@@ -1,4 +1,4 @@
-//! A file's text, however it was saved, and places in it.
+//! Decodes a file's text, and maps byte offsets in it to lines and columns.
 
 use std::borrow::Cow;
 use std::fmt;
@@ -9,7 +9,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 use crate::diagnostic::{Code, Diagnostic};
 
-/// The largest dictionary or project file.
+/// The maximum size of a dictionary or project file.
 pub const MAX_BYTES: usize = 4 << 20;
 /// A longer line, as in minified JSON, is not quoted.
 const LONGEST_SNIPPET: usize = 2000;
@@ -17,14 +17,14 @@ const LONGEST_SNIPPET: usize = 2000;
 #[derive(Debug)]
 pub(super) struct File {
     name: String,
-    /// Every line ends in `\n` alone.
+    /// The decoded text, with LF line endings.
     pub text: String,
     line_starts: Vec<usize>,
 }
 
-/// The text of bytes in UTF-8 or UTF-16, with U+FFFD for what is neither, and whether there was any such.
+/// Decodes UTF-8 or UTF-16, replacing invalid bytes with U+FFFD. Also returns whether there were any.
 pub fn decode_lossy(bytes: &[u8]) -> (Cow<'_, str>, bool) {
-    // Without a byte-order mark, the zero half of the first character tells UTF-16.
+    // Without a byte-order mark, a zero byte in the first character indicates UTF-16.
     let unmarked: &Encoding = match bytes {
         [0, 1..=127, ..] => UTF_16BE,
         [1..=127, 0, ..] => UTF_16LE,
@@ -37,36 +37,36 @@ pub fn decode_lossy(bytes: &[u8]) -> (Cow<'_, str>, bool) {
 impl File {
     pub fn decode(name: &str, bytes: &[u8]) -> Result<Arc<Self>, Box<Diagnostic>> {
         if bytes.len() > MAX_BYTES {
-            let fault =
+            let diagnostic =
                 Diagnostic::error(Code::Limit, format!("the file is larger than {} MiB", MAX_BYTES >> 20));
-            return Err(fault
+            return Err(diagnostic
                 .with_help("a dictionary describes data; it does not hold it")
                 .in_file(name)
                 .into());
         }
         let (text, broken) = decode_lossy(bytes);
-        // Old Windows tools end a file with Ctrl-Z, and some add a mark to one that has it already.
+        // Old Windows tools end a file with Ctrl-Z, and some add a second byte-order mark.
         let text = text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}');
         let text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n");
         let line_starts = [0].into_iter().chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
         let file = Arc::new(Self { name: name.to_owned(), text, line_starts });
         match file.unreadable(broken) {
-            Some(fault) => Err(fault.into()),
+            Some(diagnostic) => Err(diagnostic.into()),
             None => Ok(file),
         }
     }
 
-    /// The first character that YAML does not allow.
+    /// Reports the first character that YAML does not allow.
     fn unreadable(self: &Arc<Self>, broken: bool) -> Option<Diagnostic> {
         let at = |start: usize| self.place(start..start);
         if broken {
-            let fault =
+            let diagnostic =
                 at(self.text.find('\u{fffd}')?).error(Code::Encoding, "the file is not UTF-8 or UTF-16 text");
-            return Some(fault.with_help("save it with the encoding UTF-8"));
+            return Some(diagnostic.with_help("save it with the encoding UTF-8"));
         }
         let start = self.text.find(|c: char| c.is_ascii_control() && !matches!(c, '\n' | '\t'))?;
-        let fault = at(start).error(Code::Encoding, "the file holds a control character");
-        Some(fault.with_help("remove it, or save the file as plain text with the encoding UTF-8"))
+        let diagnostic = at(start).error(Code::Encoding, "the file holds a control character");
+        Some(diagnostic.with_help("remove it, or save the file as plain text with the encoding UTF-8"))
     }
 
     pub fn place(self: &Arc<Self>, span: Range<usize>) -> Place {
@@ -82,7 +82,7 @@ impl File {
     }
 }
 
-/// A stretch of a file that a diagnostic can point at.
+/// A span of a dictionary or project file that a diagnostic can point at.
 #[derive(Debug, Clone)]
 pub struct Place {
     file: Arc<File>,
@@ -119,9 +119,10 @@ impl Place {
         self.locate(Diagnostic::warning(code, message))
     }
 
-    /// Points a diagnostic at this place.
+    /// Sets a diagnostic's file, position and snippet to this span.
     pub fn locate(&self, diagnostic: Diagnostic) -> Diagnostic {
-        let (line, column) = (self.file.line_at(self.span.start).2, self.column());
+        let line = self.file.line_at(self.span.start).2;
+        let column = self.column();
         let quoted = line.len() <= LONGEST_SNIPPET;
         Diagnostic {
             file: Some(self.file.name.clone()),

@@ -1,8 +1,10 @@
-//! A YAML or JSON file as a tree that knows where each of its parts is written.
+//! A YAML or JSON file as a tree in which every node knows its position in the file.
 //!
-//! A file is read in three steps: `parse` builds the tree, `conform` holds it against a JSON Schema and
-//! marks the parts that break it, and `typed` fills Rust types from the rest. So one bad key does not
-//! hide the faults that only later checks can find.
+//! A [`Document`] is read in three steps: `parse` builds the tree, `conform` validates it against a JSON Schema and
+//! marks the invalid nodes, and `typed` deserializes Rust types from the rest. One bad key therefore does not hide the
+//! errors that only later checks can find.
+//!
+//! A `Cursor` walks the tree and yields the [`Place`] that a diagnostic points at. `Editor` changes single keys.
 
 mod bare;
 mod conform;
@@ -20,9 +22,9 @@ use indexmap::IndexMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::bare::Bare;
-pub(crate) use self::conform::Shape;
-pub(crate) use self::cursor::At;
+pub(crate) use self::bare::ValueTree;
+pub(crate) use self::conform::CompiledSchema;
+pub(crate) use self::cursor::Cursor;
 pub(crate) use self::edit::{Editor, scalar, sequence};
 use self::file::File;
 pub use self::file::{MAX_BYTES, Place, decode_lossy};
@@ -33,50 +35,50 @@ use crate::diagnostic::{Code, Diagnostic};
 pub struct Document {
     file: Arc<File>,
     root: Node,
-    /// Faults that did not stop the parser, such as a repeated key.
-    faults: Vec<Diagnostic>,
+    /// Errors that did not stop the parser, such as a duplicate key.
+    diagnostics: Vec<Diagnostic>,
 }
 
 impl Document {
-    /// Parses the bytes of the file that messages call `name`.
+    /// Parses a file. `name` identifies it in diagnostics.
     pub fn parse(name: &str, bytes: &[u8]) -> Result<Self, Box<Diagnostic>> {
         let file = File::decode(name, bytes)?;
-        let (root, faults) = parse::tree(&file)?;
-        Ok(Self { file, root, faults })
+        let (root, diagnostics) = parse::tree(&file)?;
+        Ok(Self { file, root, diagnostics })
     }
 
-    pub(crate) fn root(&self) -> At<'_> {
-        At::root(&self.file, &self.root)
+    pub(crate) fn root(&self) -> Cursor<'_> {
+        Cursor::root(&self.file, &self.root)
     }
 
-    /// The parts that fit `shape`, as a `T`. Each part that does not is reported and left out.
+    /// Deserializes the parts that match the schema. Each invalid part is reported and left out.
     pub(crate) fn read<T: DeserializeOwned>(
         &mut self,
-        shape: &Shape,
-        faults: &mut Vec<Diagnostic>,
+        compiled: &CompiledSchema,
+        diagnostics: &mut Vec<Diagnostic>,
     ) -> Option<T> {
-        faults.append(&mut self.faults);
-        shape.conform(self, faults);
-        if self.root.faulty {
+        diagnostics.append(&mut self.diagnostics);
+        compiled.conform(self, diagnostics);
+        if self.root.invalid {
             return None;
         }
         let refused = |error| self.root().error(Code::InvalidValue, format!("{error}"));
-        T::deserialize(&self.root).map_err(|error| faults.push(refused(error))).ok()
+        T::deserialize(&self.root).map_err(|error| diagnostics.push(refused(error))).ok()
     }
 }
 
 #[derive(Debug, Clone)]
 struct Node {
-    /// In bytes of the file's text.
+    /// The byte range in the file's text.
     span: Range<usize>,
     content: Content,
-    /// It breaks the schema, and that has been reported.
-    faulty: bool,
+    /// Whether the node violates the schema. The violation has already been reported.
+    invalid: bool,
 }
 
 #[derive(Debug, Clone)]
 enum Content {
-    /// The text is kept whatever the kind, so that `007` and `0.10` lose nothing.
+    /// The text is kept for every kind, so that `007` and `0.10` stay exact.
     Scalar(ScalarKind, String),
     List(Vec<Node>),
     Map(IndexMap<String, Entry>),
@@ -86,11 +88,11 @@ enum Content {
 struct Entry {
     key: Range<usize>,
     value: Node,
-    /// Where the last of its text ends.
+    /// The byte offset at which the entry's text ends.
     end: usize,
 }
 
-/// What YAML 1.2's core schema takes a scalar for.
+/// The type of a scalar under the YAML 1.2 core schema.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum ScalarKind {
     Null,
@@ -118,7 +120,7 @@ impl ScalarKind {
 
 impl Node {
     fn new(span: Range<usize>, content: Content) -> Self {
-        Self { span, content, faulty: false }
+        Self { span, content, invalid: false }
     }
 
     fn is_null(&self) -> bool {

@@ -1,4 +1,4 @@
-//! Says why a file is not YAML. The parser tells where it gave up, which is often not where the cause is.
+//! Explains YAML syntax errors. The parser reports where it stopped, which is often not where the cause is.
 
 use std::sync::{Arc, LazyLock};
 
@@ -10,8 +10,9 @@ use crate::diagnostic::{Code, Diagnostic};
 
 const PASTED: &str = "use plain spaces; text copied from a web page or a document often has these";
 
-/// What editors, chats and merges leave in a file: a pattern whose group marks it, its name, and the cure.
-const TELLTALES: [(&str, &str, &str); 6] = [
+/// Common artifacts of editors, chat tools and merges. Each has a pattern whose first group locates it, a message and
+/// help text.
+const COMMON_CAUSES: [(&str, &str, &str); 6] = [
     (r"^(<{7}) ", "the file has an unresolved merge conflict", "keep one side, and remove the marks"),
     (r"\A\s*(```)", "the file is wrapped in a Markdown fence", "remove this line and the closing one"),
     (r"^ *([\s--[ \t\n]])[^:\n]*:", "this line is indented with a no-break space", PASTED),
@@ -28,12 +29,13 @@ const TELLTALES: [(&str, &str, &str); 6] = [
     ),
 ];
 
-/// The likely cause of a file's trouble. Each of these can be harmless text in a file that parses.
-pub(super) fn telltale(file: &Arc<File>) -> Option<Diagnostic> {
+/// Returns the likely cause of a syntax error. Call it only after a failure: each pattern can match harmless text in a
+/// valid file.
+pub(super) fn likely_cause(file: &Arc<File>) -> Option<Diagnostic> {
     static PATTERNS: LazyLock<[Regex; 6]> = LazyLock::new(|| {
-        TELLTALES.map(|(pattern, ..)| Regex::new(&format!("(?m){pattern}")).expect("a valid pattern"))
+        COMMON_CAUSES.map(|(pattern, ..)| Regex::new(&format!("(?m){pattern}")).expect("a valid pattern"))
     });
-    PATTERNS.iter().zip(&TELLTALES).find_map(|(pattern, (_, message, help))| {
+    PATTERNS.iter().zip(&COMMON_CAUSES).find_map(|(pattern, (_, message, help))| {
         let mark = pattern.captures(&file.text)?.get(1)?;
         Some(file.place(mark.range()).error(Code::Syntax, *message).with_help(*help))
     })
@@ -44,13 +46,13 @@ pub(super) fn explain(file: &Arc<File>, error: &ScanError) -> Diagnostic {
     // At the end of the file, the last line that has text says more than the empty one after it.
     let start = start.min(file.text.trim_end().len());
     let language = if file.text.trim_start().starts_with('{') { "JSON" } else { "YAML" };
-    let fault =
+    let diagnostic =
         file.place(start..start).error(Code::Syntax, format!("not valid {language}: {}", error.info()));
-    let is_cause = |sign: &Diagnostic| sign.line <= fault.line.map(|line| line + 1);
-    telltale(file).filter(is_cause).unwrap_or_else(|| fault.with_help(cure(error.kind())))
+    let is_cause = |sign: &Diagnostic| sign.line <= diagnostic.line.map(|line| line + 1);
+    likely_cause(file).filter(is_cause).unwrap_or_else(|| diagnostic.with_help(help_for(error.kind())))
 }
 
-fn cure(kind: &ErrorKind) -> &'static str {
+fn help_for(kind: &ErrorKind) -> &'static str {
     match kind {
         ErrorKind::UnknownQuotedScalarEscape | ErrorKind::InvalidQuotedScalarHexEscape => {
             "a backslash starts an escape inside double quotes; use single quotes, or double the backslash"

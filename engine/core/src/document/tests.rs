@@ -1,4 +1,4 @@
-//! Files as they are saved, broken and blown up.
+//! Tests of encodings, syntax errors and size limits.
 
 use super::*;
 use crate::diagnostic::Code;
@@ -60,8 +60,8 @@ fn a_file_that_cannot_be_read_names_the_place_and_the_cause() {
         (b"a: &x [*x]\n", "f:1:8", "inside the value"),
         (b"a: {{b}: 1}\n", "f:1:5", "key must be text"),
     ] {
-        let told = refusal(bytes);
-        assert!(told.starts_with(place) && told.contains(cause), "{told}");
+        let message = refusal(bytes);
+        assert!(message.starts_with(place) && message.contains(cause), "{message}");
     }
 }
 
@@ -101,8 +101,8 @@ fn a_part_of_a_value_is_found_through_quotes_and_folds() {
         let document = Document::parse("f", text.as_bytes()).unwrap();
         let at = document.root().get("e");
         let start = at.scalar().unwrap().1.find("bad").unwrap();
-        let fault = at.within(start..start + 3).error(Code::Syntax, "");
-        assert_eq!((fault.line, fault.column, fault.length), (Some(line), Some(column), Some(3)), "{text}");
+        let diagnostic = at.within(start..start + 3).error(Code::Syntax, "");
+        assert_eq!((diagnostic.line, diagnostic.column, diagnostic.length), (Some(line), Some(column), Some(3)), "{text}");
     }
 }
 

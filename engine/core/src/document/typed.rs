@@ -1,4 +1,4 @@
-//! Fills Rust types from the tree. A key that is faulty or has no value counts as absent.
+//! A serde `Deserializer` over the tree. A key that is invalid or has no value counts as absent.
 
 use serde::de::value::{Error, MapDeserializer, SeqDeserializer};
 use serde::de::{Deserializer, Error as _, IntoDeserializer, Visitor};
@@ -20,7 +20,7 @@ impl<'de> Deserializer<'de> for &'de Node {
             Content::Map(entries) => {
                 let pairs = entries.iter().map(|(name, entry)| (name.as_str(), &entry.value));
                 visitor.visit_map(MapDeserializer::new(
-                    pairs.filter(|(_, node)| !node.faulty && !node.is_null()),
+                    pairs.filter(|(_, node)| !node.invalid && !node.is_null()),
                 ))
             }
         }
@@ -35,7 +35,7 @@ impl<'de> Deserializer<'de> for &'de Node {
 
     fn deserialize_u32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         match &self.content {
-            // The schema has made sure that it is whole and in range, but it may be written `2.0`.
+            // The schema guarantees an integer in range, but it may be written `2.0`.
             Content::Scalar(_, text) => visitor.visit_u32(text.parse::<f64>().map_err(Error::custom)? as u32),
             _ => self.deserialize_any(visitor),
         }

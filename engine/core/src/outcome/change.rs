@@ -1,4 +1,4 @@
-//! How a dictionary differs from what came before it.
+//! Differences between a dictionary and its stored table or its earlier version.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,26 +8,26 @@ use super::{Sample, Unit};
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Change {
-    /// What applying it takes.
+    /// What is required to apply the change.
     pub class: ChangeClass,
     /// What changes, in plain words.
     pub description: String,
     /// The key or flag that it still needs, or why it is refused.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub help: Option<String>,
-    /// Whether something comes, goes or becomes another.
+    /// Whether something is added, altered or dropped.
     #[serde(default)]
     pub kind: ChangeKind,
-    /// What it was, where that is known and `description` does not tell.
+    /// The old value, if it is known and `description` does not include it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub before: Option<String>,
-    /// What it becomes, where `description` does not tell.
+    /// The new value, if `description` does not include it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub after: Option<String>,
-    /// The rule, constraint or built-in check that stored rows can be tried on, such as `type:amount`.
+    /// The rule, constraint or built-in check to run on the stored rows, such as `type:amount`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub check: Option<String>,
-    /// How many stored rows fail that check. Only a plan that has tried them tells.
+    /// How many stored rows fail that check. Set only by a plan that has checked them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stored_violations: Option<u64>,
     /// What `stored_violations` counts.
@@ -38,22 +38,22 @@ pub struct Change {
     pub samples: Vec<Sample>,
     #[doc(hidden)]
     #[serde(skip)]
-    pub touches: Touch,
+    pub touches: Impact,
     /// Whether it drops the stored rows that the source no longer has.
     #[doc(hidden)]
     #[serde(skip)]
     pub may_drop_rows: bool,
 }
 
-/// What the table's readers will notice of a change.
+/// The effect of a change on the table's readers.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub enum Touch {
-    /// As much as its class tells.
+pub enum Impact {
+    /// Nothing is known beyond the change's class.
     #[default]
-    Untold,
-    /// The name, type or values of these columns.
+    Unspecified,
+    /// The name, type or values of these columns change.
     Columns(Vec<String>),
-    /// Which rows there are.
+    /// The set of rows changes.
     Rows,
 }
 
@@ -71,7 +71,7 @@ impl Change {
             stored_violations: None,
             unit: None,
             samples: Vec::new(),
-            touches: Touch::Untold,
+            touches: Impact::Unspecified,
             may_drop_rows: false,
         }
     }
@@ -80,16 +80,17 @@ impl Change {
         Self { kind, ..self }
     }
 
-    /// Words that are the same on both sides tell nothing, and are left out.
+    /// Sets the old and new values. Both are omitted if they are equal.
     pub fn between(self, before: Option<&str>, after: Option<&str>) -> Self {
-        let told = |words: Option<&str>| words.filter(|_| before != after).map(str::to_owned);
-        Self { before: told(before), after: told(after), ..self }
+        let if_different = |words: Option<&str>| words.filter(|_| before != after).map(str::to_owned);
+        Self { before: if_different(before), after: if_different(after), ..self }
     }
 
     pub fn of_columns(self, names: &[&str]) -> Self {
-        Self { touches: Touch::Columns(names.iter().map(|&name| name.to_owned()).collect()), ..self }
+        Self { touches: Impact::Columns(names.iter().map(|&name| name.to_owned()).collect()), ..self }
     }
 
+    /// Sets the check to run on the stored rows.
     pub fn tried_as(self, check: impl Into<String>) -> Self {
         Self { check: Some(check.into()), ..self }
     }
@@ -104,23 +105,23 @@ impl Change {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ChangeKind {
-    /// It is new.
+    /// The subject is added.
     Add,
-    /// It becomes another.
+    /// The subject is modified.
     #[default]
     Alter,
-    /// It goes.
+    /// The subject is removed.
     Drop,
 }
 
-/// What applying a [`Change`] takes.
+/// What is required to apply a [`Change`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ChangeClass {
     /// It touches no stored row.
     Safe,
-    /// It is first tried on the stored rows.
+    /// The stored rows are checked first.
     Checked,
     /// It rewrites the table, and needs `--migrate`.
     Rewrite,

@@ -1,11 +1,11 @@
-//! How the rules fared, and on which files. Older run records lack the fields that have a default.
+//! Results by check and by file. Older run records lack the fields that have a default.
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use crate::plan::Severity;
 
-/// How one rule, constraint or built-in check fared.
+/// The result of one rule, constraint or built-in check.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct RuleResult {
@@ -17,10 +17,10 @@ pub struct RuleResult {
     pub failed: u64,
     /// The first few of them, in source order.
     pub samples: Vec<Sample>,
-    /// What it judges, and so what `failed` counts.
+    /// What the check applies to, and so what `failed` counts.
     #[serde(default)]
     pub unit: Unit,
-    /// What it asks for, in plain words: "amount must be at least 0".
+    /// The requirement in plain words, such as "amount must be at least 0".
     #[serde(default)]
     pub wants: String,
     /// The dictionary's `description` of it, or of the column that a built-in check is about.
@@ -32,7 +32,7 @@ pub struct RuleResult {
     /// Its `max_failures`, such as `10` or `0.5%`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_failures: Option<String>,
-    /// The values that failed it most often, commonest first. Empty if none was seen to repeat.
+    /// The values that failed most often, most frequent first. Empty if none was seen to repeat.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub commonest: Vec<CommonValue>,
     /// How many different values failed it, if there were few enough to count them all.
@@ -59,7 +59,7 @@ impl RuleResult {
     }
 }
 
-/// What a rule judges.
+/// What a rule applies to.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -85,7 +85,7 @@ pub struct Sample {
     pub message: String,
     /// The values that the rule looked at, by column. None is NULL; sensitive ones are masked.
     pub values: IndexMap<String, Option<String>>,
-    /// The row around those values, in the order of its columns. A wide row and a long value are cut.
+    /// The row that has those values, in column order. Wide rows and long values are truncated.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub row: IndexMap<String, Option<String>>,
 }
@@ -118,7 +118,7 @@ pub struct FileResult {
     /// How many of them failed a rule of severity ERROR.
     #[serde(default)]
     pub rejected: u64,
-    /// How many of them went to quarantine, or would have if the run had landed.
+    /// How many of them were quarantined, or would have been if the run had committed.
     #[serde(default)]
     pub quarantined: u64,
     /// How many of them were skipped, or would have been.

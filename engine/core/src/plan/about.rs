@@ -1,10 +1,11 @@
-//! What a dictionary tells catalogs about its table. No run depends on it.
+//! Descriptive metadata for data catalogs. No run depends on it.
 
 use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// A table's owner, tags and consumers.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct About {
     pub owner: Option<String>,
@@ -32,7 +33,7 @@ impl Consumer {
     }
 }
 
-/// What reads a table.
+/// The kind of a table's consumer.
 #[derive(
     Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
 )]

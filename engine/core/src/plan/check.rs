@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::TableRef;
 use crate::expr::{Aggregate, Expr};
 
+/// An active rule or constraint.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Check {
     pub name: String,
@@ -20,7 +21,7 @@ pub struct Check {
 }
 
 impl Check {
-    /// The columns that it reads, in its test and in its `where`.
+    /// Returns the columns that the check reads, in its test and in its `where`.
     pub fn columns(&self) -> Vec<usize> {
         self.test.columns().into_iter().chain(self.filter.iter().flat_map(Expr::inputs)).collect()
     }
@@ -35,21 +36,22 @@ impl Check {
     }
 }
 
+/// The condition that a [`Check`] enforces.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Test {
     /// Any row rule. A row fails when `expr` is false or raises an error.
     Rule {
         expr: Expr,
-        /// What a good row is like, in plain words: "amount must be between 0 and 10".
+        /// The requirement in plain words, such as "amount must be between 0 and 10".
         wants: String,
     },
-    /// A rule on all of a run's accepted rows together, at ERROR or WARN. It fails once or not at all.
+    /// An aggregate rule over all of a run's accepted rows, at ERROR or WARN. It fails at most once.
     Whole {
         rule: WholeRule,
         wants: String,
     },
-    /// A `check` constraint: a rule that the stored rows and other writers obey too.
+    /// A `check` constraint: a rule that also applies to stored rows and to other writers.
     Constraint {
         expr: Expr,
     },
@@ -69,7 +71,7 @@ pub enum Test {
 }
 
 impl Test {
-    /// The columns that it looks at.
+    /// Returns the columns that the test reads.
     pub fn columns(&self) -> Vec<usize> {
         match self {
             Self::Rule { expr, .. } | Self::Constraint { expr } => expr.inputs(),
@@ -82,13 +84,15 @@ impl Test {
     }
 }
 
-/// Each kind is written out as a condition on aggregates, and differs only in how a failure is told.
+/// A rule on a whole run. Every kind compiles to a condition on aggregates; the kind affects only how a failure is
+/// reported.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct WholeRule {
     pub kind: WholeKind,
     pub aggregate: Aggregate,
 }
 
+/// The rule type that a [`WholeRule`] was declared with.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum WholeKind {
@@ -127,11 +131,12 @@ impl fmt::Display for Severity {
 #[serde(rename_all = "snake_case")]
 pub enum Limit {
     Rows(u64),
-    /// A share of the file's rows in parts per billion, so that comparing is exact.
+    /// A fraction of the file's rows in parts per billion, so that comparisons are exact.
     Share(u64),
 }
 
 impl Limit {
+    /// 100%, in parts per billion.
     pub const WHOLE: u64 = 1_000_000_000;
 
     pub fn allows(self, failed: u64, read: u64) -> bool {

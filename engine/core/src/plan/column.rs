@@ -7,6 +7,7 @@ use serde::Serialize;
 use crate::expr::Ast;
 use crate::types::DataType;
 
+/// A column of the target table.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Column {
     /// The name in the table.
@@ -23,9 +24,10 @@ pub struct Column {
     pub z_order: bool,
     /// The dictionary's `delta_column`.
     pub version: bool,
-    /// Whether the dictionary says so. [`Plan::marks`](super::Plan::marks) has the inherited marks too.
+    /// Whether the dictionary declares `sensitive: true`. [`Plan::marks`](super::Plan::marks) also includes inherited
+    /// sensitivity.
     pub sensitive: bool,
-    /// Whether the dictionary says `sensitive: false`, so that it inherits no mark.
+    /// Whether the dictionary declares `sensitive: false`, which stops the column from inheriting sensitivity.
     #[serde(skip)]
     pub declassified: bool,
     pub description: Option<String>,
@@ -38,7 +40,7 @@ impl Column {
         matches!(&self.value, Value::Computed(formula) if formula.ast.reads_clock())
     }
 
-    /// The name of the helper column that the table is partitioned by.
+    /// Returns the name of the partition field derived from this column.
     pub fn helper_name(&self) -> String {
         format!("_partition_{}", self.name)
     }
@@ -60,6 +62,7 @@ impl SourceName {
     }
 }
 
+/// Where a column's value comes from.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Value {
@@ -69,8 +72,8 @@ pub enum Value {
     Computed(Formula),
 }
 
-/// An expression that may read source columns. Their types are known only once a file is open, so it
-/// is typed again for each file.
+/// An expression that may read source columns. Their types are known only once a file is open, so the expression is
+/// bound again for each file.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Formula {
     pub ast: Ast,
@@ -80,7 +83,7 @@ pub struct Formula {
     pub source_columns: Vec<String>,
 }
 
-/// How a partition helper is made from its column.
+/// The transform that derives a partition field from its column.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Partition {

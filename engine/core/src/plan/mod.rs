@@ -1,6 +1,9 @@
-//! The plan: what a checked dictionary means, as plain data.
+//! The plan: the meaning of a checked dictionary, as plain data.
 //!
-//! A plan holds no place on disk and no position in a file, so it is the same on every machine.
+//! A [`Plan`] has a [`Source`], [`Column`]s, [`Check`]s and the write settings. It has no resolved path and no file
+//! position, so it is the same on every machine.
+//!
+//! The fingerprint is a hash of the plan's JSON and is stored, so renaming a field or variant here changes it.
 
 mod about;
 mod check;
@@ -27,13 +30,13 @@ pub use self::source::{
 };
 use crate::types::DataType;
 
-/// Everything that a run needs to know about one table. Columns are named by their index.
+/// Everything that a run needs to know about one table. Columns are referred to by index.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Plan {
     pub table: TableRef,
     pub description: Option<String>,
     pub domain: Option<String>,
-    /// No part of the fingerprint, so that a new dashboard does not make an overwrite run again.
+    /// Excluded from the fingerprint, so that adding a dashboard does not make an overwrite run again.
     #[serde(skip)]
     pub about: About,
     pub container: Option<Container>,
@@ -44,7 +47,8 @@ pub struct Plan {
     /// True for a row that deletes its key. Merge and scd2 only.
     pub delete_when: Option<Formula>,
     pub delete_missing: bool,
-    /// `delete_missing: false` on a source in the lake, whose keys a merge would otherwise follow.
+    /// Set by `delete_missing: false` on a source in the lake. A merge then keeps the keys that the source has removed,
+    /// instead of mirroring it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub keeps_missing: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -62,7 +66,7 @@ pub struct Plan {
     /// The active rules, then the active constraints. Key columns give one `Test::PrimaryKey`, named
     /// `key` unless a constraint declares it.
     pub checks: Vec<Check>,
-    /// No part of the fingerprint, as other tables decide it.
+    /// The sensitivity inherited from other tables. Excluded from the fingerprint, because those tables decide it.
     #[serde(skip)]
     pub inherited: Inherited,
 }
@@ -71,12 +75,12 @@ pub struct Plan {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct SnapshotTime {
     pub formula: Formula,
-    /// In scd2, that of the version column.
+    /// In scd2, this is the type of the version column.
     pub data_type: DataType,
 }
 
 impl Plan {
-    /// A hash of the plan's meaning. Comments, spacing and the checkout's place do not change it.
+    /// Returns a hash of the plan's meaning. Comments, spacing and the checkout's path do not change it.
     pub fn fingerprint(&self) -> String {
         let json = serde_json::to_vec(self).expect("a plan has only string keys");
         crate::hash::short(json)
@@ -108,7 +112,7 @@ impl Plan {
         self.columns.iter().position(|column| column.version)
     }
 
-    /// The expressions on source rows that give no column.
+    /// Returns the expressions on source rows that produce no column: `delete_when` and `snapshot_time`.
     pub fn row_formulas(&self) -> impl Iterator<Item = &Formula> {
         self.delete_when.iter().chain(self.snapshot_time.iter().map(|time| &time.formula))
     }
@@ -119,7 +123,7 @@ impl Plan {
         declared.or_else(|| Some(&self.columns[self.version_column()?].data_type))
     }
 
-    /// The column whose watermark a database is read from. None if each run reads the whole source.
+    /// Returns the watermark column of an incremental database read. `None` if each run reads the whole source.
     pub fn watermark_column(&self) -> Option<usize> {
         let needs_all = self.write_mode == WriteMode::Overwrite || self.delete_missing;
         self.version_column().filter(|_| self.source.database.is_some() && !needs_all)
@@ -136,7 +140,7 @@ impl Plan {
         self.columns.iter().position(|known| known.name == column)
     }
 
-    /// What a check asks for, in plain words.
+    /// Returns a check's requirement in plain words.
     pub fn wants(&self, check: &Check) -> String {
         let names = |columns: &[usize]| {
             let names: Vec<_> = columns.iter().map(|&column| self.columns[column].name.as_str()).collect();
@@ -159,7 +163,7 @@ impl Plan {
         self.columns.iter().any(Column::reads_clock) || self.checks.iter().any(Check::reads_clock)
     }
 
-    /// The other tables that this one reads, in order and without repeats.
+    /// Returns the other tables that this one reads or has a foreign key to, sorted and deduplicated.
     pub fn references(&self) -> Vec<&TableRef> {
         let mut tables: Vec<_> = (self.checks.iter())
             .filter_map(|check| match &check.test {
@@ -174,7 +178,7 @@ impl Plan {
     }
 }
 
-/// How a run's rows meet the stored ones.
+/// How a run combines its rows with the stored ones.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum WriteMode {
@@ -189,7 +193,7 @@ pub enum WriteMode {
 }
 
 impl WriteMode {
-    /// Whether a stored key is a match rather than a failure.
+    /// Whether an incoming key that is already stored is a match rather than a violation.
     pub fn upserts(self) -> bool {
         matches!(self, Self::Merge | Self::Scd2)
     }

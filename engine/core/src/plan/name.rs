@@ -4,9 +4,10 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// What a quarantine table's name and folder add to those of its target.
+/// The suffix that a quarantine table adds to the name and folder of its target.
 pub const QUARANTINE_SUFFIX: &str = "_quarantine";
 
+/// A fully qualified table name: `catalog.schema.name`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TableRef {
     pub catalog: String,
@@ -37,7 +38,7 @@ impl TableRef {
         format!(".{self}").to_lowercase().ends_with(&format!(".{name}").to_lowercase())
     }
 
-    /// Whether the two differ by letter case at most.
+    /// Whether the two names are equal, ignoring letter case.
     pub fn matches(&self, other: &Self) -> bool {
         self.is_called(&other.to_string())
     }
@@ -47,7 +48,7 @@ impl TableRef {
         Self { name: format!("{}{QUARANTINE_SUFFIX}", self.name), ..self.clone() }
     }
 
-    /// The table whose quarantine has this name.
+    /// If this is the name of a quarantine table, returns the name of its target.
     pub fn quarantined(&self) -> Option<Self> {
         Some(Self { name: self.name.strip_suffix(QUARANTINE_SUFFIX)?.to_owned(), ..self.clone() })
     }

@@ -1,4 +1,7 @@
-//! Which columns are sensitive, and which values may not be shown.
+//! Column sensitivity: which columns are sensitive, and which values must be masked.
+//!
+//! A *mark* records that a column is sensitive, and why. Marks propagate to computed columns, along foreign keys, and
+//! to downstream tables.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,7 +13,8 @@ use crate::text::{below, fold};
 /// The name that stands for every column of a source.
 pub const ANY_COLUMN: &str = "*";
 
-/// What a table takes over from the tables that it reads. Each value is an origin: `catalog.schema.table.column`.
+/// The marks that a table inherits from the tables that it reads. Each map value names the column that the mark comes
+/// from, as `catalog.schema.table.column`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Inherited {
     /// The source's sensitive columns, whether or not the table has them.
@@ -34,12 +38,12 @@ impl Inherited {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Mark {
     Declared,
-    /// It is copied or computed from this origin, or refers to it.
+    /// The column is copied or computed from the named column, or has a foreign key to it.
     From(String),
 }
 
 impl Plan {
-    /// For each column, why it is sensitive.
+    /// Returns, for each column, why it is sensitive, or `None` if it is not.
     pub fn marks(&self) -> Vec<Option<Mark>> {
         let hidden = self.hidden_sources();
         let own = |column: &Column| {
@@ -54,9 +58,9 @@ impl Plan {
         };
         let mut marks: Vec<_> = self.columns.iter().map(own).collect();
         loop {
-            let heirs = (0..marks.len()).filter(|&at| marks[at].is_none() && !self.columns[at].declassified);
+            let unmarked = (0..marks.len()).filter(|&at| marks[at].is_none() && !self.columns[at].declassified);
             let found =
-                heirs.filter_map(|at| Some((at, self.inputs_of(at).find(|&input| marks[input].is_some())?)));
+                unmarked.filter_map(|at| Some((at, self.inputs_of(at).find(|&input| marks[input].is_some())?)));
             let found: Vec<_> = found.collect();
             if found.is_empty() {
                 return marks;
@@ -67,7 +71,7 @@ impl Plan {
         }
     }
 
-    /// For each column, whether it is sensitive or may give away a sensitive value or a secret.
+    /// Returns, for each column, whether to mask it: it is sensitive, or may reveal a sensitive value or a secret.
     pub fn masked(&self) -> Vec<bool> {
         let marks = self.marks();
         let calls_secret = |column| formula(column).is_some_and(|formula| formula.ast.reads_secret());
@@ -77,7 +81,7 @@ impl Plan {
             .zip(&marks)
             .map(|(column, mark)| mark.is_some() || calls_secret(column))
             .collect();
-        // A sensitive value that is made of plain columns alone is somewhere in them.
+        // If a sensitive column is computed only from unmarked columns, those must contain the sensitive value.
         for made in self.columns.iter().filter(|column| column.sensitive).filter_map(formula) {
             if made.columns.iter().all(|&input| marks[input].is_none()) {
                 made.columns.iter().for_each(|&input| masked[input] |= !self.columns[input].declassified);
@@ -92,7 +96,7 @@ impl Plan {
         masked
     }
 
-    /// For each column, whether the tables that read it take over a mark.
+    /// Returns, for each column, whether downstream tables inherit a mark from it.
     pub fn bequeathed(&self) -> Vec<bool> {
         self.columns
             .iter()
@@ -118,14 +122,15 @@ impl Plan {
             || formula.source_columns.iter().any(|name| self.hides_source(name))
     }
 
-    /// The columns whose marks hide what they are made from.
+    /// Returns the marked columns whose source columns must be masked too.
     pub fn marked_at_source(&self) -> impl Iterator<Item = (usize, &Column)> {
         self.columns.iter().enumerate().filter(|(_, column)| {
             column.sensitive || (!column.declassified && self.inherited.columns.contains_key(&column.name))
         })
     }
 
-    /// The source's columns that are sensitive in the tables that it reads, and that no column copies in the clear.
+    /// Returns the source columns that are sensitive upstream, each with its origin, except those that a `sensitive:
+    /// false` column copies.
     pub fn inherited_sources(&self) -> impl Iterator<Item = (&String, &String)> {
         let copies = |column: &Column, name: &str| {
             column.declassified
@@ -138,12 +143,12 @@ impl Plan {
             .filter(move |(name, _)| !self.columns.iter().any(|column| copies(column, name)))
     }
 
-    /// The name by which a mark tells that it comes from this column.
+    /// Returns the qualified name that marks use to refer to this column.
     pub fn origin_name(&self, column: &Column) -> String {
         format!("{}.{}", self.table, column.name)
     }
 
-    /// Each with its origin.
+    /// Returns the source columns to mask, each with the origin of its mark.
     fn hidden_sources(&self) -> Vec<(&String, String)> {
         let own = self
             .marked_at_source()
@@ -166,7 +171,7 @@ impl Plan {
             .chain(referenced)
     }
 
-    /// Puts each secret's name in place of its value, so that a run needs no credentials. Gives the names.
+    /// Replaces each `secret()` value with its name, so that a run needs no credentials. Returns the names.
     pub fn forgo_secrets(&mut self) -> BTreeSet<String> {
         let mut found = BTreeSet::new();
         let names = &mut found;
@@ -197,8 +202,9 @@ fn sources(column: &Column) -> impl Iterator<Item = &String> {
     column.source.all().chain(formula(column).into_iter().flat_map(|formula| &formula.source_columns))
 }
 
-/// Whether the names are one, or one reaches into the other, as `customer.phone` does into `customer`.
+/// Whether two names are equal, or one is a field of the other, as `customer.phone` is of `customer`.
 fn overlap(one: &str, other: &str) -> bool {
-    let (one, other) = (fold(one), fold(other));
+    let one = fold(one);
+    let other = fold(other);
     other == ANY_COLUMN || one == other || below(&one, &other).is_some() || below(&other, &one).is_some()
 }

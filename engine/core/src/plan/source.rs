@@ -8,18 +8,19 @@ use super::TableRef;
 use crate::check::Span;
 use crate::types::DataType;
 
+/// A table's source and its read options.
 #[derive(Debug, Clone, Default, PartialEq, Serialize)]
 pub struct Source {
-    /// A file, folder or glob as written: relative to the dictionary, with `${NAME}` unread.
+    /// A file, folder or glob as written: relative to the dictionary, with `${NAME}` not expanded.
     pub path: Option<String>,
     /// A table of the lake. At most one of `path`, `table` and `query` is given.
     pub table: Option<TableRef>,
     pub query: Option<Query>,
-    /// With it, the three above are None.
+    /// If set, `path`, `table` and `query` are `None`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub database: Option<Database>,
     pub exclude: Vec<String>,
-    /// None: each file's ending tells.
+    /// None: detected from each file's extension.
     pub format: Option<Format>,
     /// One or more characters, none a line break or the quote. None: the one that yields the columns.
     pub delimiter: Option<String>,
@@ -31,20 +32,20 @@ pub struct Source {
     pub comment: Option<String>,
     /// None is true. When false, the columns that are read bind by their position in the dictionary.
     pub header: Option<bool>,
-    /// Lines, or rows of a sheet, to pass over before anything is read.
+    /// Lines, or rows of a sheet, to skip before reading.
     pub skip_rows: u64,
     /// Records to drop at the end of each file.
     pub skip_footer: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trailer: Option<Trailer>,
-    /// A label that `text::encoding` knows. None: UTF-8, unless a byte order mark tells otherwise.
+    /// A label that `text::encoding` knows. None: UTF-8, unless the file has a byte order mark.
     pub encoding: Option<String>,
     pub null_values: Vec<String>,
-    /// The decimal mark: `.` or `,`. None: whichever gives a number one reading.
+    /// The decimal mark: `.` or `,`. None: whichever makes a number unambiguous.
     pub decimal: Option<char>,
     /// The mark between groups of digits: no digit, sign or letter, and not the decimal mark.
     pub thousands: Option<char>,
-    /// The zone of times that name none, as `text::Zone::parse` reads it. None: UTC.
+    /// The time zone of timestamps that have none, in a form that `pattern::Zone::parse` accepts. None: UTC.
     pub timezone: Option<String>,
     /// None: the only sheet that has the columns.
     pub sheet: Option<Sheets>,
@@ -67,7 +68,7 @@ impl Source {
         options.into_iter().filter(|(key, value)| is_option(key) && defaults[key] != *value).collect()
     }
 
-    /// Whether it is tables rather than files, so that its values have types.
+    /// Whether the source is a table, a query or a database rather than files, so that its values are typed.
     pub fn is_tabular(&self) -> bool {
         self.table.is_some() || self.query.is_some() || self.database.is_some()
     }
@@ -83,13 +84,13 @@ impl Source {
     }
 }
 
-/// The last record of each file, which shows that the file is whole.
+/// The last record of each file, which shows that the file is complete.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Trailer {
     /// A valid regular expression.
     #[serde(rename = "match")]
     pub pattern: String,
-    /// Its group that holds the number of rows.
+    /// The capture group that holds the number of rows.
     pub rows: Option<usize>,
 }
 
@@ -103,12 +104,13 @@ pub enum Sheets {
 }
 
 impl Sheets {
-    /// No sheet's name has these characters.
+    /// Whether `name` is a glob. A sheet's name cannot contain these characters.
     pub fn is_glob(name: &str) -> bool {
         name.contains(['*', '?', '['])
     }
 }
 
+/// A database source.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Database {
     /// A connection's name, or its URL without credentials and parameters.
@@ -117,13 +119,14 @@ pub struct Database {
     pub lookback: Option<Lookback>,
 }
 
-/// What is read of a database, in its own SQL.
+/// The table or query to read from a database, in the database's own SQL.
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub enum Extract {
     Table(String),
     Query(String),
 }
 
+/// How far before the watermark an incremental read starts, to catch rows that committed late.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub enum Lookback {
     Time(Span),
@@ -131,7 +134,7 @@ pub enum Lookback {
 }
 
 impl Lookback {
-    /// How far back a version of this type is read again, unless the dictionary says.
+    /// Returns the default lookback for a version column of this type.
     pub fn usual(version: &DataType) -> Option<Self> {
         let hours = |hours: i64| Self::Time(Span { months: 0, seconds: hours * 3600 });
         match version {
@@ -159,7 +162,7 @@ impl std::fmt::Display for Lookback {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 pub struct Query {
     pub sql: String,
-    /// The tables that it reads, in the letter case of the query, which need not be theirs.
+    /// The tables that the query reads, in the query's letter case, which may differ from the stored names.
     pub tables: Vec<TableRef>,
 }
 
@@ -191,7 +194,7 @@ pub enum OnChangedFile {
     /// Reject the run.
     #[default]
     Fail,
-    /// Take out its old rows and its open quarantined rows, and load the new ones.
+    /// Remove its old rows and its open quarantined rows, and load the new ones.
     Replace,
     /// Load its rows beside the old ones.
     Append,
@@ -216,7 +219,7 @@ pub enum OnDuplicateFile {
     /// Reject the run.
     #[default]
     Fail,
-    /// Pass the file over.
+    /// Skip the file.
     Skip,
     /// Load it again.
     Load,

@@ -1,4 +1,4 @@
-//! The plan in plain words.
+//! Describes a plan in plain words.
 
 use super::{
     Check, Column, Database, Extract, Mark, OverwriteScope, Partition, Plan, Source, Test, Value, WriteMode,
@@ -7,7 +7,7 @@ use crate::redact;
 use crate::suggest::list;
 
 impl Plan {
-    /// Each step's verb, with a line for each thing that it does. A step with nothing to do is left out.
+    /// Returns each step's verb, with one line for each action. Steps with no action are omitted.
     pub fn steps(&self) -> Vec<(String, Vec<String>)> {
         let (keys, rules): (Vec<_>, Vec<_>) = self.checks.iter().partition(|check| {
             matches!(check.test, Test::PrimaryKey { .. } | Test::Unique { .. } | Test::ForeignKey { .. })
@@ -18,9 +18,9 @@ impl Plan {
         );
         let marks = self.marks();
         let columns = |computed: bool| {
-            let wanted = (self.columns.iter().zip(&marks))
+            let selected = (self.columns.iter().zip(&marks))
                 .filter(move |(column, _)| matches!(column.value, Value::Computed(_)) == computed);
-            wanted.map(describe).collect()
+            selected.map(describe).collect()
         };
         let named = |check: &Check| format!("{}: {}", check.name, self.demand(check));
         let steps = [
@@ -83,7 +83,7 @@ impl Plan {
         columns.iter().map(|index| self.columns[*index].name.as_str()).collect::<Vec<_>>().join(", ")
     }
 
-    /// What a check asks for, of which rows, and at what severity.
+    /// Describes a check: its requirement, its `where` and its severity.
     pub fn demand(&self, check: &Check) -> String {
         let demand = match &check.test {
             Test::Rule { wants, .. } | Test::Whole { wants, .. } => wants.clone(),
@@ -102,7 +102,7 @@ impl Plan {
     }
 
     fn layout(&self) -> Vec<String> {
-        let helper = |column: &Column| {
+        let partition_field = |column: &Column| {
             let how = match column.partition? {
                 Partition::Bucket(count) => format!("one of {count} buckets"),
                 other => format!("the {other}"),
@@ -113,11 +113,12 @@ impl Plan {
             self.columns.iter().filter(|column| column.z_order).map(|column| &column.name).collect();
         let z_order =
             (!clustered.is_empty()).then(|| format!("cluster the files on {}", list(clustered, "and")));
-        self.columns.iter().filter_map(helper).chain(z_order).collect()
+        self.columns.iter().filter_map(partition_field).chain(z_order).collect()
     }
 
     fn writing(&self) -> Vec<String> {
-        let (table, key) = (&self.table, self.names(self.key()));
+        let table = &self.table;
+        let key = self.names(self.key());
         let mode = match (self.write_mode, self.overwrite_scope) {
             (WriteMode::Append, _) => format!("append to {table}"),
             (WriteMode::Overwrite, OverwriteScope::Table) => format!("overwrite {table}"),
@@ -151,7 +152,8 @@ impl Plan {
 }
 
 fn describe((column, mark): (&Column, &Option<Mark>)) -> String {
-    let (source, not_null) = (&column.source, if column.nullable { "" } else { " not null" });
+    let source = &column.source;
+    let not_null = if column.nullable { "" } else { " not null" };
     let origin = match &column.value {
         Value::Computed(formula) => format!(" = {}", formula.ast),
         Value::Read if source.name == column.name && source.aliases.is_empty() => String::new(),

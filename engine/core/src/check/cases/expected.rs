@@ -1,4 +1,4 @@
-//! What a test expects, with each name in it found in the plan.
+//! Checks a test's `expect` section, and resolves its names against the plan.
 
 use std::collections::BTreeSet;
 
@@ -7,27 +7,29 @@ use indexmap::{IndexMap, IndexSet};
 use super::given::json;
 use crate::diagnostic::{Code, Diagnostic};
 use crate::dictionary::Ending;
-use crate::document::{At, Place, ScalarKind};
+use crate::document::{Cursor, Place, ScalarKind};
 use crate::plan::{Plan, Severity, TableRef, Test, WriteMode};
 use crate::suggest::{closest, code, hint};
 use crate::text::fold;
 
-/// A run's results name no more of a rule's rows than this.
-const MOST_ROWS: usize = 10;
+/// A run's results sample at most this many rows for each rule.
+const MAX_SAMPLE_ROWS: usize = 10;
 const VALIDITY: [&str; 3] = ["_valid_from", "_valid_to", "_is_current"];
 
+/// The expected result of a test.
 #[derive(Debug, Clone)]
-pub struct Expected {
+pub struct Expectation {
     pub rejected: bool,
-    /// Whether the test says so itself.
+    /// Whether the test gives `status` explicitly.
     pub has_status: bool,
-    /// All that fail.
+    /// Every check that is expected to fail.
     pub violations: Option<IndexMap<String, Failures>>,
-    /// By their names in a run's `rows`.
+    /// Row counts, keyed by the field names of a run's `rows`.
     pub counts: Vec<(String, u64)>,
     pub rows: Option<Rows>,
 }
 
+/// The expected failures of one check.
 #[derive(Debug, Clone, Default)]
 pub struct Failures {
     pub count: u64,
@@ -35,6 +37,7 @@ pub struct Failures {
     pub rows: Option<Vec<u64>>,
 }
 
+/// The expected rows of the table, stored by column.
 #[derive(Debug, Clone)]
 pub struct Rows {
     pub count: usize,
@@ -42,6 +45,7 @@ pub struct Rows {
     pub columns: IndexMap<String, Vec<Option<Cell>>>,
 }
 
+/// An expected value that is not NULL, and where it is written.
 #[derive(Debug, Clone)]
 pub struct Cell {
     /// As written, or JSON for a list or mapping.
@@ -49,16 +53,17 @@ pub struct Cell {
     pub place: Place,
 }
 
-/// `case` is the whole test, and `references` are the tables that it gives rows of.
+/// `case` points at the whole test. `references` lists the parent tables that the test provides rows for.
 pub(super) fn check(
     plan: &Plan,
     references: &[&TableRef],
     status: Option<Ending>,
-    case: At,
-    faults: &mut Vec<Diagnostic>,
-) -> Expected {
-    let (at, given) = (case.get("expect"), case.get("given").items().map_or(0, Iterator::count));
-    let mut each = Violations { plan, references, given, faults };
+    case: Cursor,
+    diagnostics: &mut Vec<Diagnostic>,
+) -> Expectation {
+    let at = case.get("expect");
+    let given = case.get("given").items().map_or(0, Iterator::count);
+    let mut each = ViolationChecker { plan, references, given, diagnostics };
     let violations = at.get("violations").is_given().then(|| {
         let entries = at.get("violations").entries();
         IndexMap::from_iter(entries.map(|(name, at)| (name.to_owned(), each.check(name, at))))
@@ -67,7 +72,7 @@ pub(super) fn check(
         let severity = plan.check_named(name).map_or(plan.on_invalid_row, |at| plan.checks[at].severity);
         failures.count > 0 && severity == Severity::Error
     };
-    let expected = Expected {
+    let expected = Expectation {
         rejected: status
             .map_or_else(|| violations.iter().flatten().any(is_fatal), |status| status == Ending::Rejected),
         has_status: status.is_some(),
@@ -76,7 +81,7 @@ pub(super) fn check(
             .entries()
             .filter_map(|(name, at)| Some((name.to_owned(), number(at)?)))
             .collect(),
-        rows: at.get("rows").is_given().then(|| rows(plan, at.get("rows"), faults)),
+        rows: at.get("rows").is_given().then(|| rows(plan, at.get("rows"), diagnostics)),
         violations,
     };
     if status.is_none()
@@ -84,26 +89,26 @@ pub(super) fn check(
         && expected.rows.is_none()
         && expected.counts.is_empty()
     {
-        let fault = at.name().error(Code::InvalidTest, "this test expects nothing");
-        faults.push(fault.with_help("give `rows`, `violations`, `counts` or `status`"));
+        let diagnostic = at.name().error(Code::InvalidTest, "this test expects nothing");
+        diagnostics.push(diagnostic.with_help("give `rows`, `violations`, `counts` or `status`"));
     }
     expected
 }
 
-/// The schema has made sure that it is whole and in range, but it may be written `2.0`.
-fn number(at: At) -> Option<u64> {
+/// The schema guarantees an integer in range, but it may be written `2.0`.
+fn number(at: Cursor) -> Option<u64> {
     at.scalar()?.1.parse::<f64>().ok().map(|number| number as u64)
 }
 
-struct Violations<'a> {
+struct ViolationChecker<'a> {
     plan: &'a Plan,
     references: &'a [&'a TableRef],
     given: usize,
-    faults: &'a mut Vec<Diagnostic>,
+    diagnostics: &'a mut Vec<Diagnostic>,
 }
 
-impl Violations<'_> {
-    fn check(&mut self, name: &str, at: At) -> Failures {
+impl ViolationChecker<'_> {
+    fn check(&mut self, name: &str, at: Cursor) -> Failures {
         let plan = self.plan;
         let rows = at.items().map(|items| Vec::from_iter(items.filter_map(number).collect::<BTreeSet<_>>()));
         let failures =
@@ -111,7 +116,7 @@ impl Violations<'_> {
         let is_given = |row: &u64| (1..=self.given as u64).contains(row);
         let (problem, help) = match plan.check_named(name).map(|at| &plan.checks[at].test) {
             None if !built_in(plan).any(|known| known == name) => {
-                self.faults.push(unknown_rule(plan, name, at));
+                self.diagnostics.push(unknown_rule(plan, name, at));
                 return failures;
             }
             Some(Test::ForeignKey { table, .. })
@@ -123,20 +128,20 @@ impl Violations<'_> {
                 )
             }
             Some(Test::Whole { .. } | Test::Structure) if failures.rows.is_some() || failures.count > 1 => (
-                "judges all the rows together".to_owned(),
+                "applies to all the rows together".to_owned(),
                 "expect `1` if it fails, and `0` if it holds".to_owned(),
             ),
             _ if !failures.rows.iter().flatten().all(is_given) => (
                 "lists a row that is not given".to_owned(),
                 format!("the given rows count from 1 to {}", self.given),
             ),
-            _ if failures.rows.as_ref().is_some_and(|rows| rows.len() > MOST_ROWS) => (
-                format!("lists more than {MOST_ROWS} rows"),
+            _ if failures.rows.as_ref().is_some_and(|rows| rows.len() > MAX_SAMPLE_ROWS) => (
+                format!("lists more than {MAX_SAMPLE_ROWS} rows"),
                 "give their count, or split the test".to_owned(),
             ),
             _ => return failures,
         };
-        self.faults
+        self.diagnostics
             .push(at.name().error(Code::InvalidTest, format!("{} {problem}", code(name))).with_help(help));
         failures
     }
@@ -153,8 +158,9 @@ fn built_in(plan: &Plan) -> impl Iterator<Item = String> {
     types.chain(nulls).chain(plan.delete_when.iter().map(|_| "delete_when".to_owned()))
 }
 
-fn unknown_rule(plan: &Plan, name: &str, at: At) -> Diagnostic {
-    let (declared, built_in) = (plan.checks.iter().map(|check| &*check.name), Vec::from_iter(built_in(plan)));
+fn unknown_rule(plan: &Plan, name: &str, at: Cursor) -> Diagnostic {
+    let declared = plan.checks.iter().map(|check| &*check.name);
+    let built_in = Vec::from_iter(built_in(plan));
     let help = match closest(name, declared.clone().chain(built_in.iter().map(String::as_str))) {
         Some(meant) => format!("did you mean {}?", code(meant)),
         None => hint("", declared.chain(["type:<column>", "not_null:<column>"])),
@@ -164,7 +170,7 @@ fn unknown_rule(plan: &Plan, name: &str, at: At) -> Diagnostic {
         .with_help(help)
 }
 
-fn rows(plan: &Plan, at: At, faults: &mut Vec<Diagnostic>) -> Rows {
+fn rows(plan: &Plan, at: Cursor, diagnostics: &mut Vec<Diagnostic>) -> Rows {
     let validity = VALIDITY.into_iter().filter(|_| plan.write_mode == WriteMode::Scd2);
     let known: IndexSet<_> = plan.columns.iter().map(|column| column.name.as_str()).chain(validity).collect();
     let rows = Vec::from_iter(at.items().into_iter().flatten());
@@ -179,7 +185,7 @@ fn rows(plan: &Plan, at: At, faults: &mut Vec<Diagnostic>) -> Rows {
                 }
                 None => hint(name, known.iter().copied()),
             };
-            faults.push(
+            diagnostics.push(
                 value
                     .name()
                     .error(Code::UnknownColumn, format!("unknown column {}", code(name)))
@@ -195,8 +201,8 @@ fn rows(plan: &Plan, at: At, faults: &mut Vec<Diagnostic>) -> Rows {
         cells[row] = text.map(|text| Cell { text, place: value.place() });
     }
     if !rows.is_empty() && rows.iter().all(|row| row.entries().next().is_none()) {
-        let fault = at.name().error(Code::InvalidTest, "these rows name no column to compare");
-        faults.push(fault.with_help("name some, or expect a number of rows with `counts`"));
+        let diagnostic = at.name().error(Code::InvalidTest, "these rows name no column to compare");
+        diagnostics.push(diagnostic.with_help("name some, or expect a number of rows with `counts`"));
     }
     columns.sort_by_key(|name, _| known.get_index_of(name.as_str()));
     Rows { count: rows.len(), columns }

@@ -1,22 +1,22 @@
-//! A test's source rows become JSON Lines, each value in the spelling that it was written in.
+//! Converts a test's source rows to JSON Lines, keeping the exact text of each value.
 
 use indexmap::IndexSet;
 use serde::de::IgnoredAny;
 
 use crate::diagnostic::{Code, Diagnostic};
-use crate::document::{At, ScalarKind};
+use crate::document::{Cursor, ScalarKind};
 use crate::plan::{Column, Format, Plan, Source, Value};
 use crate::suggest::{code, hint};
 use crate::text::{below, fold};
 
 /// The source columns that a plan reads.
-pub(super) struct Sources<'a> {
+pub(super) struct SourceColumns<'a> {
     plan: &'a Plan,
     /// Each column's names, the declared one first.
     names: Vec<Vec<&'a str>>,
 }
 
-impl<'a> Sources<'a> {
+impl<'a> SourceColumns<'a> {
     pub fn of(plan: &'a Plan) -> Self {
         let declared = |column: &'a Column| Vec::from_iter(column.source.all().map(String::as_str));
         let named = |name: &'a String, own: Option<&'a Column>| {
@@ -42,10 +42,11 @@ impl<'a> Sources<'a> {
         Self { plan, names }
     }
 
-    /// The list of rows at `at`. A column that the plan does not read is a fault, unless it `takes_others`.
-    pub fn lines(&self, at: At, takes_others: bool, faults: &mut Vec<Diagnostic>) -> String {
+    /// Converts the list of rows at `at`. A column that the plan does not read is an error, unless `allows_unknown`.
+    pub fn lines(&self, at: Cursor, allows_unknown: bool, diagnostics: &mut Vec<Diagnostic>) -> String {
         let rows = || at.items().into_iter().flatten();
-        // A source must have each of its columns, and has one if some row does.
+        // The source must have every column that the plan reads. A column exists if any row has it, so add the missing
+        // ones to the first row as NULL.
         let lacking = self
             .names
             .iter()
@@ -53,11 +54,12 @@ impl<'a> Sources<'a> {
         let mut nulls: Vec<_> = lacking.map(|names| format!("{}:null", quoted(names[0]))).collect();
         nulls.sort();
         nulls.dedup();
-        let (mut lines, is_text) = (String::new(), holds_only_text(&self.plan.source));
+        let mut lines = String::new();
+        let is_text = holds_only_text(&self.plan.source);
         for row in rows() {
             let mut members = std::mem::take(&mut nulls);
             for (name, value) in row.entries() {
-                faults.extend(self.unknown(name, value).filter(|_| !takes_others));
+                diagnostics.extend(self.unknown(name, value).filter(|_| !allows_unknown));
                 let json = match value.scalar() {
                     Some((kind, text)) if is_text && kind != ScalarKind::Null => quoted(text),
                     _ => json(value),
@@ -69,8 +71,9 @@ impl<'a> Sources<'a> {
         lines
     }
 
-    fn unknown(&self, name: &str, at: At) -> Option<Diagnostic> {
-        let (folded, known) = (fold(name), || self.names.iter().flatten().copied());
+    fn unknown(&self, name: &str, at: Cursor) -> Option<Diagnostic> {
+        let folded = fold(name);
+        let known = || self.names.iter().flatten().copied();
         if known().map(fold).any(|known| known == folded || below(&known, &folded).is_some()) {
             return None;
         }
@@ -88,15 +91,15 @@ impl<'a> Sources<'a> {
     }
 }
 
-/// Whether a row gives the value at a folded, dotted path.
-fn has(row: At, path: &str) -> bool {
+/// Whether a row has a value at a case-folded, dotted path.
+fn has(row: Cursor, path: &str) -> bool {
     row.entries().any(|(name, value)| {
         let name = fold(name);
         name == path || below(path, &name).is_some_and(|rest| has(value, rest))
     })
 }
 
-/// Whether an expression would see every value as text, as in CSV. A folder may hold anything.
+/// Whether expressions see every source value as text, as in CSV. A folder may hold any format, and counts as text.
 fn holds_only_text(source: &Source) -> bool {
     const TYPED: [&str; 9] = ["json", "jsonl", "ndjson", "parquet", "xlsx", "xlsm", "xlsb", "xls", "ods"];
     let path = source.path.as_deref().unwrap_or_default().to_ascii_lowercase();
@@ -107,8 +110,8 @@ fn holds_only_text(source: &Source) -> bool {
     }
 }
 
-/// A number that JSON cannot spell as it is written, such as `007`, is text.
-pub(super) fn json(at: At) -> String {
+/// Converts a value to JSON. A number that is not valid JSON as written, such as `007`, becomes a string.
+pub(super) fn json(at: Cursor) -> String {
     if let Some(items) = at.items() {
         return format!("[{}]", Vec::from_iter(items.map(json)).join(","));
     }

@@ -1,30 +1,31 @@
-//! Each fault is told once, at its place and with its cure.
+//! Tests that each problem is reported once, at the right position and with help text.
 
 use super::*;
 
-/// Each case is some parts of a dictionary, then `=>`, the text at fault, `|`, and words of the diagnostic.
+/// Each line of `cases` has parts of a dictionary, `=>`, the text that the diagnostic must point at, `|`, and words
+/// that it must contain.
 fn each_gives_one(level_is_error: bool, cases: &str) {
     let mut wrong = Vec::new();
     for case in cases.lines().map(str::trim).filter(|case| !case.is_empty()) {
         let (parts, expected) = case.split_once(" => ").unwrap();
         let (place, words) = expected.split_once(" | ").unwrap();
-        let (_, found) = run(&dictionary("t", &parts.replace(" && ", "\n")));
-        let is_right = |fault: &Diagnostic| {
-            fault.is_error() == level_is_error
-                && marked(fault) == place.trim()
-                && fault.to_string().contains(words)
+        let (_, diagnostics) = run(&dictionary("t", &parts.replace(" && ", "\n")));
+        let is_right = |diagnostic: &Diagnostic| {
+            diagnostic.is_error() == level_is_error
+                && marked(diagnostic) == place.trim()
+                && diagnostic.to_string().contains(words)
         };
-        if !matches!(&found[..], [only] if is_right(only)) {
-            let told: Vec<_> =
-                found.iter().map(|fault| format!("\n    {} | {fault}", marked(fault))).collect();
-            wrong.push(format!("{case}{}", told.concat()));
+        if !matches!(&diagnostics[..], [only] if is_right(only)) {
+            let reported: Vec<_> =
+                diagnostics.iter().map(|diagnostic| format!("\n    {} | {diagnostic}", marked(diagnostic))).collect();
+            wrong.push(format!("{case}{}", reported.concat()));
         }
     }
     assert!(wrong.is_empty(), "\n{}", wrong.join("\n"));
 }
 
 #[test]
-fn breaches_of_the_schema() {
+fn schema_violations() {
     each_gives_one(
         true,
         r#"
@@ -100,7 +101,7 @@ fn sources() {
     each_gives_one(
         true,
         r#"
-        source path: ftp://host/a => ftp://host/a | no kind of storage
+        source path: ftp://host/a => ftp://host/a | not a supported kind of storage
         source path: a && source table: s.u => table | both `path` and `table`
         source table: orders => orders | catalog.schema.name
         source query: SELECT 1 FROM S.t => SELECT 1 FROM S.t | its own source
@@ -109,7 +110,7 @@ fn sources() {
         source timezone: Europe/Madird => Europe/Madird | `Europe/Madrid`
         source decimal: "," && source thousands: "," => "," | decimal mark
         source comment: # => comment | starts a comment in YAML
-        source quote: ab => ab | one ASCII sign
+        source quote: ab => ab | one ASCII symbol
     "#,
     );
 }
@@ -201,19 +202,19 @@ fn warnings() {
 }
 
 #[test]
-fn faults_of_shape_and_of_meaning_are_told_together_in_line_order() {
+fn schema_and_semantic_errors_are_reported_together_in_line_order() {
     let parts = "table write_mod: x\ncolumn _a: {data_type: int}\ncolumn b: {data_type: int, kye: true}
         rule r: {type: expression, expr: b > one + two, severity: LOUD}";
-    let (_, found) = run(&dictionary("t", parts));
-    assert_eq!(Vec::from_iter(found.iter().map(marked)), ["write_mod", "_a", "kye", "one", "two", "LOUD"]);
+    let (_, diagnostics) = run(&dictionary("t", parts));
+    assert_eq!(Vec::from_iter(diagnostics.iter().map(marked)), ["write_mod", "_a", "kye", "one", "two", "LOUD"]);
 }
 
 #[test]
 fn a_shared_constraint_is_blamed_in_its_own_file_for_the_table_that_it_does_not_fit() {
-    let (_, found) = run(&dictionary("people", ""));
+    let (_, diagnostics) = run(&dictionary("people", ""));
     assert!(
-        found[0].to_string().starts_with("shared:4:41: unknown column `email` in the table `people`"),
-        "{found:?}"
+        diagnostics[0].to_string().starts_with("shared:4:41: unknown column `email` in the table `people`"),
+        "{diagnostics:?}"
     );
 }
 
@@ -221,10 +222,10 @@ fn together(tables: &[(&str, &str)]) -> (Vec<String>, Vec<Diagnostic>) {
     let tables: Vec<_> = tables.iter().map(|(name, parts)| checked(name, parts)).collect();
     let folder = |address: Address| address.location.unwrap_or(address.table.name).into();
     let located: Vec<_> =
-        tables.iter().map(|checked| Located { checked, folder: folder(checked.address()) }).collect();
-    let mut found = Vec::new();
-    let order = in_order(&located, &mut found);
-    (order.into_iter().map(|index| tables[index].plan.table.name.clone()).collect(), found)
+        tables.iter().map(|checked| LocatedTable { checked, folder: folder(checked.address()) }).collect();
+    let mut diagnostics = Vec::new();
+    let order = dependency_order(&located, &mut diagnostics);
+    (order.into_iter().map(|index| tables[index].plan.table.name.clone()).collect(), diagnostics)
 }
 
 fn foreign_key(table: &str, column: &str) -> String {
@@ -235,7 +236,8 @@ fn foreign_key(table: &str, column: &str) -> String {
 
 #[test]
 fn tables_run_after_those_that_they_read_and_else_by_name() {
-    let (to_e, to_self) = (foreign_key("e", "id"), foreign_key("d", "id"));
+    let to_e = foreign_key("e", "id");
+    let to_self = foreign_key("d", "id");
     let tables = [
         ("e", ""),
         ("d", &to_self),
@@ -247,7 +249,7 @@ fn tables_run_after_those_that_they_read_and_else_by_name() {
 }
 
 #[test]
-fn faults_between_tables() {
+fn errors_between_tables() {
     for (tables, words) in [
         ([("a", ""), ("A", "")], "declared at d:2 too"),
         ([("a", ""), ("a_quarantine", "")], "the quarantine table of `main.s.a`"),
@@ -265,13 +267,13 @@ fn faults_between_tables() {
         ([("a", "source table: s.b\ncolumn days: {data_type: int}"), ("b", "")], "no column `days`"),
         ([("a", "source table: s.b"), ("b", "table write_mode: overwrite")], "repeat its rows"),
     ] {
-        let (_, found) = together(&tables);
-        assert!(matches!(&found[..], [only] if only.to_string().contains(words)), "{tables:?}: {found:#?}");
+        let (_, diagnostics) = together(&tables);
+        assert!(matches!(&diagnostics[..], [only] if only.to_string().contains(words)), "{tables:?}: {diagnostics:#?}");
     }
 }
 
 #[test]
-fn faults_of_tests() {
+fn errors_in_tests() {
     each_gives_one(
         true,
         r#"
@@ -296,7 +298,7 @@ fn faults_of_tests() {
         rule r: {type: row_count, params: {min: 1}} && test a: {given: [{}], expect: {violations: {r: [1]}}} => r | all the rows together
         constraint f: {type: foreign_key, columns: [id], reference: {table: p, columns: [k]}} && test a: {given: [], expect: {violations: {f: 1}}} => f | under `references`
         constraint f: {type: foreign_key, columns: [id], reference: {table: p, columns: [k]}} && test a: {given: [], references: {p: [{id: 1}]}, expect: {rows: []}} => id | expected `k`
-        test a: {given: [], references: {p: []}, expect: {rows: []}} => p | no other table
+        test a: {given: [], references: {p: []}, expect: {rows: []}} => p | not another table
         "#,
     );
 }

@@ -1,4 +1,4 @@
-//! Dictionaries in, and plans or diagnostics out.
+//! Tests of the checker, and the functions that build dictionaries for them.
 
 mod faults;
 mod plans;
@@ -16,13 +16,13 @@ integrity_dictionary:
     among: {expr: "{column} IN ({values})"}
 "#;
 
-struct Around;
+struct TestContext;
 
-impl Surroundings for Around {
+impl CheckContext for TestContext {
     fn integrity(&mut self, _: &str) -> Result<Option<Arc<Integrity>>, Box<Diagnostic>> {
-        let mut found = Vec::new();
-        let integrity = Integrity::read(Document::parse("shared", INTEGRITY.as_bytes())?, &mut found);
-        assert_eq!(found, []);
+        let mut diagnostics = Vec::new();
+        let integrity = Integrity::read(Document::parse("shared", INTEGRITY.as_bytes())?, &mut diagnostics);
+        assert_eq!(diagnostics, []);
         Ok(integrity.map(Arc::new))
     }
 
@@ -34,7 +34,7 @@ impl Surroundings for Around {
     }
 }
 
-/// A dictionary of the table `s.<name>`. Each line of `parts` is a section and entries that it gets.
+/// Builds a dictionary for the table `s.<name>`. Each line of `parts` names a section and an entry to add to it.
 fn dictionary(name: &str, parts: &str) -> String {
     let section = |key: &str, defaults: &[&str]| {
         let given: Vec<_> =
@@ -56,25 +56,25 @@ fn dictionary(name: &str, parts: &str) -> String {
     )
 }
 
-pub(crate) fn run(text: &str) -> (Option<Checked>, Vec<Diagnostic>) {
-    let mut found = Vec::new();
-    let document = Document::parse("d", text.as_bytes()).map_err(|fault| found.push(*fault));
-    (document.ok().and_then(|document| check(document, &mut Around, &mut found)), found)
+pub(crate) fn run(text: &str) -> (Option<CheckedDictionary>, Vec<Diagnostic>) {
+    let mut diagnostics = Vec::new();
+    let document = Document::parse("d", text.as_bytes()).map_err(|diagnostic| diagnostics.push(*diagnostic));
+    (document.ok().and_then(|document| check(document, &mut TestContext, &mut diagnostics)), diagnostics)
 }
 
-fn checked(name: &str, parts: &str) -> Checked {
-    let (checked, found) = run(&dictionary(name, parts));
-    checked.unwrap_or_else(|| panic!("{parts}: {found:#?}"))
+fn checked(name: &str, parts: &str) -> CheckedDictionary {
+    let (checked, diagnostics) = run(&dictionary(name, parts));
+    checked.unwrap_or_else(|| panic!("{parts}: {diagnostics:#?}"))
 }
 
 /// The text that a diagnostic points at.
-fn marked(fault: &Diagnostic) -> String {
-    let rest = fault.snippet.iter().flat_map(|line| line.chars()).skip(fault.column.unwrap() as usize - 1);
-    rest.take(fault.length.unwrap_or(0) as usize).collect()
+fn marked(diagnostic: &Diagnostic) -> String {
+    let rest = diagnostic.snippet.iter().flat_map(|line| line.chars()).skip(diagnostic.column.unwrap() as usize - 1);
+    rest.take(diagnostic.length.unwrap_or(0) as usize).collect()
 }
 
 #[test]
-fn no_damage_to_a_dictionary_causes_a_panic_or_a_fault_without_a_place() {
+fn a_damaged_dictionary_never_panics_and_every_diagnostic_has_a_position() {
     let whole: Vec<char> = dictionary("t", plans::RICH).chars().collect();
     let signs: Vec<char> = "{}[]:,'\"`\\\n\t -#&*!|>%$é0".chars().collect();
     let mut random = fastrand::Rng::with_seed(7);
@@ -89,9 +89,9 @@ fn no_damage_to_a_dictionary_causes_a_panic_or_a_fault_without_a_place() {
             }
         }
         let text = String::from_iter(text);
-        let (checked, found) = run(&text);
-        assert_eq!(checked.is_none(), found.iter().any(Diagnostic::is_error), "{text}");
-        assert!(found.iter().all(|fault| fault.line.is_some() && fault.help.is_some()), "{found:#?}");
+        let (checked, diagnostics) = run(&text);
+        assert_eq!(checked.is_none(), diagnostics.iter().any(Diagnostic::is_error), "{text}");
+        assert!(diagnostics.iter().all(|found| found.line.is_some() && found.help.is_some()), "{diagnostics:#?}");
         assert!(checked.is_none_or(|checked| !checked.plan.steps().is_empty()));
     }
 }

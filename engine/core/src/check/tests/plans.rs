@@ -1,4 +1,4 @@
-//! What good dictionaries mean.
+//! Tests of the plans that valid dictionaries produce.
 
 use super::*;
 use crate::dictionary::ProjectFile;
@@ -20,7 +20,7 @@ pub(super) const RICH: &str = r#"
 "#;
 
 #[test]
-fn steps_tell_the_whole_plan() {
+fn steps_describe_the_whole_plan() {
     let steps = checked("t", RICH).plan.steps();
     let lines =
         steps.iter().flat_map(|(verb, lines)| lines.iter().map(move |line| format!("{verb} {line}\n")));
@@ -124,14 +124,14 @@ fn the_examples_in_the_docs_are_valid() {
     let [dictionary, consumers, run_rules, integrity, project] = examples[..] else {
         panic!("{} examples", examples.len())
     };
-    let (parse, mut found) =
-        (|text: &str| Document::parse("page", text.as_bytes()).unwrap(), run(dictionary).1);
+    let parse = |text: &str| Document::parse("page", text.as_bytes()).unwrap();
+    let mut diagnostics = run(dictionary).1;
     let (table, _) = dictionary.split_once("\n    quality_rules:").unwrap();
-    found.extend(run(&format!("{table}{}", run_rules.replace('\n', "\n    "))).1);
+    diagnostics.extend(run(&format!("{table}{}", run_rules.replace('\n', "\n    "))).1);
     let with_consumers = format!("    table:{}\n", consumers.replace('\n', "\n      ").trim_end());
     let consumed = run(&dictionary.replacen("    table:\n", &with_consumers, 1)).0.unwrap();
     assert_eq!(consumed.plan.about.consumers.len(), 2);
-    assert!(Integrity::read(parse(integrity), &mut found).is_some());
-    assert!(ProjectFile::read(parse(project), |_| true, &mut found).profiles.is_some());
-    assert_eq!(found, []);
+    assert!(Integrity::read(parse(integrity), &mut diagnostics).is_some());
+    assert!(ProjectFile::read(parse(project), |_| true, &mut diagnostics).profiles.is_some());
+    assert_eq!(diagnostics, []);
 }
