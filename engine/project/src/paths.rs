@@ -1,4 +1,4 @@
-//! A path as a user wrote it becomes an absolute one.
+//! Resolves the paths that users write to absolute ones.
 
 use std::path::{Component, Path, PathBuf};
 
@@ -7,18 +7,18 @@ use ingestia_core::check::paths::{Service, expand, scheme, service};
 use ingestia_core::diagnostic::{Code, Diagnostic};
 use percent_encoding::percent_decode_str;
 
-/// `written` with each `${NAME}` read from the environment.
-pub(super) fn with_variables(written: &str) -> Step<String> {
+/// Expands each `${NAME}` in `written` from the environment.
+pub(super) fn with_variables(written: &str) -> DiagnosticResult<String> {
     expand(written, |name| std::env::var(name).ok())
 }
 
 /// The absolute form of a path or `file://` URL that is relative to `folder`. It need not exist.
-pub fn resolve(written: &str, folder: &Path) -> Step<PathBuf> {
-    // A dictionary written on Windows means the same here.
+pub fn resolve(written: &str, folder: &Path) -> DiagnosticResult<PathBuf> {
+    // Accept backslashes, so that a dictionary written on Windows works everywhere.
     let text = with_variables(&written.replace('\\', "/"))?;
     if service(&text)? != Service::Local {
-        let fault = Diagnostic::error(Code::InvalidPath, "this must be a file on this machine");
-        return Err(fault.with_help("give a path instead of a URL").into());
+        let diagnostic = Diagnostic::error(Code::InvalidPath, "this must be a file on this machine");
+        return Err(diagnostic.with_help("give a path instead of a URL").into());
     }
     let path = match (scheme(&text), text.strip_prefix("~/").zip(std::env::home_dir())) {
         (Some(scheme), _) => from_url(&text[scheme.len() + "://".len()..])?,
@@ -28,10 +28,11 @@ pub fn resolve(written: &str, folder: &Path) -> Step<PathBuf> {
     Ok(normal(&folder.join(path)))
 }
 
-/// The text that `resolve` takes back to `path`: relative to `folder`, or absolute without one.
-pub fn written_from(path: &Path, folder: Option<&Path>) -> Step<String> {
+/// The inverse of `resolve`: returns `path` as text that is relative to `folder`, or absolute if there is none.
+pub fn written_from(path: &Path, folder: Option<&Path>) -> DiagnosticResult<String> {
     let working = working_folder()?;
-    // A dictionary's folder is known through no link, and it may not exist yet.
+    // Resolve symlinks, as is done for a dictionary's folder. The path may not exist yet, so use its nearest existing
+    // ancestor.
     let real = |path: &Path| {
         let path = normal(&working.join(path));
         let mut folders = path.ancestors().filter(|above| above.is_dir());
@@ -51,21 +52,21 @@ pub fn written_from(path: &Path, folder: Option<&Path>) -> Step<String> {
     Ok(if text.is_empty() { ".".to_owned() } else { text })
 }
 
-/// Not `Url::parse`, which would take a glob's `?` for the start of a query.
-fn from_url(rest: &str) -> Step<PathBuf> {
+/// Converts the rest of a `file://` URL to a path. `Url::parse` would read a glob's `?` as the start of a query.
+fn from_url(rest: &str) -> DiagnosticResult<PathBuf> {
     let path = percent_decode_str(rest.strip_prefix("localhost").unwrap_or(rest)).decode_utf8().ok();
     let Some(path) = path.filter(|path| path.starts_with('/')) else {
-        let fault = Diagnostic::error(
+        let diagnostic = Diagnostic::error(
             Code::InvalidPath,
             "a `file://` URL must hold an absolute path on this machine",
         );
-        return Err(fault.with_help("write three slashes, as in `file:///data/lake`").into());
+        return Err(diagnostic.with_help("write three slashes, as in `file:///data/lake`").into());
     };
     let has_drive = cfg!(windows) && path.get(2..3) == Some(":");
     Ok(PathBuf::from(&path[usize::from(has_drive)..]))
 }
 
-/// Without `.` and `..`.
+/// Removes `.` and `..` components lexically.
 pub fn normal(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for part in path.components() {
@@ -79,17 +80,17 @@ pub fn normal(path: &Path) -> PathBuf {
 }
 
 /// The working folder, which `--lake` and `INGESTIA_LAKE` are relative to.
-pub(super) fn working_folder() -> Step<PathBuf> {
-    let fault =
+pub(super) fn working_folder() -> DiagnosticResult<PathBuf> {
+    let diagnostic =
         |error| Diagnostic::error(Code::InvalidPath, format!("the working folder cannot be found: {error}"));
-    std::env::current_dir().map_err(|error| fault(error).with_help("change to one that exists").into())
+    std::env::current_dir().map_err(|error| diagnostic(error).with_help("change to one that exists").into())
 }
 
-/// A file's name in messages: from the working folder, if it lies below that.
-pub(super) fn shown(path: &Path) -> String {
+/// Returns a file's name for messages: relative to the working folder if it lies below it.
+pub(super) fn display_name(path: &Path) -> String {
     let below = working_folder().ok().and_then(|folder| path.strip_prefix(folder).ok());
     below.unwrap_or(path).display().to_string()
 }
 
-/// A step that can fail with one diagnostic, which its caller may still give a place.
-pub(super) type Step<T> = std::result::Result<T, Box<Diagnostic>>;
+/// A result whose error is one diagnostic, to which the caller may still add a position.
+pub(super) type DiagnosticResult<T> = std::result::Result<T, Box<Diagnostic>>;

@@ -1,4 +1,4 @@
-//! What went wrong with a database, by what mends it. Each message names the host, and none a password.
+//! Database errors, grouped by how the user fixes them. Every message names the host, and none contains a password.
 
 use ingestia_common::error::{Error, ErrorKind};
 use ingestia_core::diagnostic::{Code, Diagnostic};
@@ -6,57 +6,58 @@ use ingestia_core::redact;
 
 use super::url::Connection;
 
+/// The cause of a database error, which determines its diagnostic code and help text.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum DbErrorKind {
     Unreachable,
     Tls,
     Login,
-    /// The user logs in by a method that the driver lacks.
+    /// The user's authentication method is not supported by the driver.
     LoginMethod,
     NoDatabase,
     NoTable,
     NoGrant,
     RowSecurity,
-    /// The server gave the read up for other work, or for want of room.
+    /// The server cancelled the read, because of other work or a lack of resources.
     Conflict,
     /// The SQL is wrong, or would write.
     Statement,
-    /// The query met a value that it cannot work on.
+    /// The query failed on a value that it read.
     Value,
+    /// The connection broke.
     Lost,
+    /// The server did not answer in time.
     Silent,
     Other,
 }
 
 impl DbErrorKind {
-    /// An error of the network or of TLS. `usual` is what the former means at this point.
-    pub fn of_line(cause: &str, usual: Self) -> Self {
+    /// Classifies a network or TLS error from its text. `default` is what a network error means at this stage.
+    pub fn from_network(cause: &str, default: Self) -> Self {
         let cause = cause.to_lowercase();
-        if ["certificate", "tls", "ssl"].iter().any(|word| cause.contains(word)) && usual == Self::Unreachable
+        if ["certificate", "tls", "ssl"].iter().any(|word| cause.contains(word)) && default == Self::Unreachable
         {
             Self::Tls
         } else {
-            usual
+            default
         }
     }
 }
 
 impl Connection {
-    /// The query was taken, so what the server objects to amid its rows is a value, which it may quote.
+    /// Removes the server's message from an error raised while rows were being read. The query was accepted by then, so
+    /// the cause is a value, which the message may quote.
     pub fn without_values(&self, error: Error) -> Error {
-        match [Code::InvalidQuery, Code::NoDatabaseTable, Code::Database]
-            .iter()
-            .any(|&code| error.has_code(code))
-        {
-            true => {
-                self.fault(DbErrorKind::Value, "the server's message is left out, as it may be sensitive")
-            }
-            false => error,
+        let codes = [Code::InvalidQuery, Code::NoDatabaseTable, Code::Database];
+        if codes.iter().any(|&code| error.has_code(code)) {
+            self.error(DbErrorKind::Value, "the server's message is left out, as it may be sensitive")
+        } else {
+            error
         }
     }
 
     pub fn altered(&self) -> Error {
-        self.fault(DbErrorKind::Conflict, "a table was altered while it was being read")
+        self.error(DbErrorKind::Conflict, "a table was altered while it was being read")
     }
 
     pub fn unencrypted(&self) -> Diagnostic {
@@ -65,10 +66,11 @@ impl Connection {
             .with_help("add `sslmode=require` to the URL to refuse that, or `sslmode=disable` to accept it")
     }
 
-    pub fn fault(&self, trouble: DbErrorKind, cause: &str) -> Error {
+    /// Builds the error for a failure on this connection, with the password masked in `cause`.
+    pub fn error(&self, db_kind: DbErrorKind, cause: &str) -> Error {
         use ErrorKind::{Environment, Rejected, Usage};
         let cause = redact::secrets(cause, self.password.iter().map(|password| &password.0));
-        let (kind, code, what, help) = match trouble {
+        let (kind, code, what, help) = match db_kind {
             DbErrorKind::Unreachable => (
                 Environment,
                 Code::DatabaseUnreachable,

@@ -1,4 +1,7 @@
-//! How to reach a database, and what can go wrong on the way.
+//! Database connection settings and errors.
+//!
+//! A [`Url`] is parsed into an [`Address`], which needs no password, or a full [`Connection`] with its [`Tls`]
+//! settings. Drivers classify their errors as a [`DbErrorKind`].
 
 mod faults;
 mod tls;

@@ -1,4 +1,4 @@
-//! How far a connection is encrypted and its server checked, with the meanings of PostgreSQL's `sslmode`.
+//! TLS settings and certificate verification, with the semantics of PostgreSQL's `sslmode`.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,6 +15,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 
+/// An `sslmode`, ordered from weakest to strictest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Mode {
     Disable,
@@ -25,7 +26,7 @@ pub enum Mode {
 }
 
 impl Mode {
-    /// Takes MySQL's names too.
+    /// Parses an `sslmode`. MySQL's names are accepted too.
     pub fn of(text: &str) -> Option<Self> {
         Some(match text.to_ascii_lowercase().replace('_', "-").as_str() {
             "disable" | "disabled" => Self::Disable,
@@ -38,17 +39,18 @@ impl Mode {
     }
 }
 
+/// The TLS settings of a database connection.
 #[derive(Debug, Clone)]
 pub struct Tls {
     pub mode: Mode,
-    /// None: the system's certificates.
+    /// The file of root certificates. `None` means the system's.
     root: Option<PathBuf>,
     /// The client's certificate and key.
     pub identity: Option<(PathBuf, PathBuf)>,
 }
 
 impl Tls {
-    /// Whoever names certificates to trust wants the server checked.
+    /// Giving root certificates implies verification, so it raises `mode` unless that is `Disable`.
     pub fn new(mode: Mode, root: Option<PathBuf>, identity: Option<(PathBuf, PathBuf)>) -> Self {
         let least = match &root {
             Some(_) if mode == Mode::Disable => Mode::Disable,
@@ -59,7 +61,7 @@ impl Tls {
         Self { mode: mode.max(least), root: root.filter(|root| !root.ends_with("system")), identity }
     }
 
-    /// The certificates that the server's must go back to.
+    /// Returns the root certificates to verify the server against.
     pub fn roots(&self) -> Result<Vec<CertificateDer<'static>>> {
         match &self.root {
             _ if self.mode < Mode::VerifyCa => Ok(Vec::new()),
@@ -68,9 +70,10 @@ impl Tls {
         }
     }
 
-    /// `is_used` is set once a server has shown its certificate.
+    /// Builds the rustls configuration. `is_used` is set once a server has presented its certificate.
     pub fn config(&self, is_used: Arc<AtomicBool>) -> Result<ClientConfig> {
-        let (provider, own) = (Arc::new(aws_lc_rs::default_provider()), self.roots()?);
+        let provider = Arc::new(aws_lc_rs::default_provider());
+        let own = self.roots()?;
         let mut roots = RootCertStore::empty();
         roots.add_parsable_certificates(own.iter().cloned());
         let algorithms = provider.signature_verification_algorithms;
@@ -91,24 +94,24 @@ fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {
 }
 
 fn unreadable(file: &Path) -> Error {
-    let fault = Diagnostic::error(
+    let diagnostic = Diagnostic::error(
         Code::DatabaseTls,
         format!("{} cannot be read as a certificate or key", file.display()),
     );
-    Error::environment(fault.with_help("`sslrootcert`, `sslcert` and `sslkey` name unencrypted PEM files"))
+    Error::environment(diagnostic.with_help("`sslrootcert`, `sslcert` and `sslkey` name unencrypted PEM files"))
 }
 
 #[derive(Debug)]
 struct Verifier {
     mode: Mode,
     roots: RootCertStore,
-    /// A self-signed server presents the very certificate that is trusted.
+    /// The trusted certificates themselves, since a self-signed server presents one of them directly.
     own: Vec<CertificateDer<'static>>,
     algorithms: WebPkiSupportedAlgorithms,
     is_used: Arc<AtomicBool>,
 }
 
-type Verdict<T> = Result<T, rustls::Error>;
+type VerifyResult<T> = Result<T, rustls::Error>;
 
 impl ServerCertVerifier for Verifier {
     fn verify_server_cert(
@@ -118,7 +121,7 @@ impl ServerCertVerifier for Verifier {
         name: &ServerName<'_>,
         _: &[u8],
         now: UnixTime,
-    ) -> Verdict<ServerCertVerified> {
+    ) -> VerifyResult<ServerCertVerified> {
         self.is_used.store(true, Relaxed);
         if self.mode >= Mode::VerifyCa && !self.own.contains(server) {
             let server = ParsedCertificate::try_from(server)?;
@@ -135,7 +138,7 @@ impl ServerCertVerifier for Verifier {
         message: &[u8],
         server: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
-    ) -> Verdict<HandshakeSignatureValid> {
+    ) -> VerifyResult<HandshakeSignatureValid> {
         self.unless_unchecked(verify_tls12_signature(message, server, signed, &self.algorithms))
     }
 
@@ -144,7 +147,7 @@ impl ServerCertVerifier for Verifier {
         message: &[u8],
         server: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
-    ) -> Verdict<HandshakeSignatureValid> {
+    ) -> VerifyResult<HandshakeSignatureValid> {
         self.unless_unchecked(verify_tls13_signature(message, server, signed, &self.algorithms))
     }
 
@@ -154,18 +157,18 @@ impl ServerCertVerifier for Verifier {
 }
 
 impl Verifier {
-    /// Where any certificate will do, so does one in an old form that cannot be parsed.
+    /// If certificates are not verified, also accepts one in an old format that cannot be parsed.
     fn unless_unchecked(
         &self,
-        verdict: Verdict<HandshakeSignatureValid>,
-    ) -> Verdict<HandshakeSignatureValid> {
-        match verdict {
+        result: VerifyResult<HandshakeSignatureValid>,
+    ) -> VerifyResult<HandshakeSignatureValid> {
+        match result {
             Err(rustls::Error::InvalidCertificate(rustls::CertificateError::Other(_)))
                 if self.mode < Mode::VerifyCa =>
             {
                 Ok(HandshakeSignatureValid::assertion())
             }
-            verdict => verdict,
+            result => result,
         }
     }
 }

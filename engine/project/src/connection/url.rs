@@ -1,6 +1,6 @@
-//! A database's URL: where it points, and how to get in.
+//! Parses a database URL into an address and connection settings.
 //!
-//! A variable is read into its own part of the URL, so a password needs no escaping.
+//! Variables are expanded after the URL is split into parts, so a password needs no escaping.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -43,13 +43,14 @@ const PARAMETERS: [&str; 17] = [
 /// A URL as it is written, and the folder that its paths are relative to.
 pub struct Url {
     text: String,
-    /// Whether its variables have been read already.
-    is_read: bool,
-    /// The text before that.
+    /// Whether the variables in `text` have already been expanded.
+    is_expanded: bool,
+    /// The text before expansion.
     written: String,
     folder: PathBuf,
 }
 
+/// Where a database is, without credentials.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Address {
     pub engine: Engine,
@@ -57,10 +58,11 @@ pub struct Address {
     pub host: String,
     pub port: u16,
     pub database: Option<String>,
-    /// SQLite's, absolute.
+    /// The absolute path of a SQLite database.
     pub file: Option<PathBuf>,
 }
 
+/// Everything that is needed to connect to a database.
 #[derive(Debug, Clone)]
 pub struct Connection {
     pub address: Address,
@@ -68,22 +70,24 @@ pub struct Connection {
     pub password: Option<Secret>,
     pub tls: Tls,
     pub connect_timeout: Duration,
-    /// How long the server may be silent.
+    /// How long to wait for data from the server.
     pub read_timeout: Duration,
-    /// PostgreSQL's own parameters.
+    /// PostgreSQL's `options` parameter.
     pub options: Option<String>,
     pub application: String,
+    /// Set by `channel_binding=require`.
     pub needs_binding: bool,
-    /// Whether the rows that a policy lets this user see are all that is wanted.
+    /// Whether to accept only the rows that row-level security lets this user see.
     pub row_security: bool,
-    /// Ends any wait for the server.
+    /// Cancels any wait for the server.
     pub stop: Stop,
 }
 
 impl Url {
-    /// `written` is a URL, a variable that holds one, or a connection's name.
+    /// Resolves `written`, which is a URL, a variable that holds one, or a connection's name.
     pub fn find(written: &str, folder: &Path, settings: &Settings) -> Result<Self> {
-        let (mut text, mut folder) = (written.trim(), folder);
+        let mut text = written.trim();
+        let mut folder = folder;
         if is_name(text) {
             let Some((_, url)) = settings.connections().find(|(name, _)| *name == text) else {
                 let names: Vec<_> = settings.connections().map(|(name, _)| name.as_str()).collect();
@@ -99,10 +103,10 @@ impl Url {
             };
             (text, folder) = (url.0.trim(), &settings.folder);
         }
-        let is_read = text.starts_with("${");
+        let is_expanded = text.starts_with("${");
         Ok(Self {
-            text: if is_read { read(text)? } else { text.to_owned() },
-            is_read,
+            text: if is_expanded { read(text)? } else { text.to_owned() },
+            is_expanded,
             written: text.to_owned(),
             folder: folder.to_owned(),
         })
@@ -113,13 +117,13 @@ impl Url {
         parts.ok_or_else(|| Error::usage(unknown_url()))
     }
 
-    /// One part, with its escapes and variables read.
+    /// Percent-decodes one part of the URL, and expands its variables.
     fn value(&self, written: &str) -> Result<String> {
         let text = percent_decode_str(written).decode_utf8_lossy();
-        if self.is_read { Ok(text.into_owned()) } else { read(&text) }
+        if self.is_expanded { Ok(text.into_owned()) } else { read(&text) }
     }
 
-    /// MySQL's spellings count too: `ssl-mode`, `ssl-ca`.
+    /// Returns the query parameters with normalized names. MySQL's `ssl-mode` and `ssl-ca` are accepted too.
     fn parameters(&self) -> Result<Vec<(String, &str)>> {
         let pairs = self
             .parts()?
@@ -135,25 +139,25 @@ impl Url {
                 .replace('-', "_")
                 .replace("ssl_", "ssl")
                 .replace("sslca", "sslrootcert");
-            // Its name is not quoted: it may be the rest of a password.
-            let help = format!("these are taken: {}; escape a password's `&` and `?`", PARAMETERS.join(", "));
-            let fault =
+            // Do not quote the name: it may be the rest of a password.
+            let help = format!("the known parameters are: {}; escape a password's `&` and `?`", PARAMETERS.join(", "));
+            let diagnostic =
                 || Diagnostic::error(Code::InvalidSource, "the database's URL has an unknown parameter");
             if PARAMETERS.contains(&name.as_str()) {
                 Ok((name, value))
             } else {
-                Err(Error::usage(fault().with_help(help)))
+                Err(Error::usage(diagnostic().with_help(help)))
             }
         };
         pairs.map(pair).collect()
     }
 
-    /// For PostgreSQL, its usual variable stands in.
+    /// Returns a parameter's value. For PostgreSQL, falls back to the environment variable `variable`.
     fn parameter(&self, name: &str, variable: &str) -> Result<Option<String>> {
         let given = self.parameters()?.into_iter().rfind(|(known, _)| known == name);
-        let usual = std::env::var(variable).ok().filter(|value| !value.is_empty());
-        let usual = usual.filter(|_| self.parts().is_ok_and(|(engine, _)| engine == Engine::Postgres));
-        Ok(given.map(|(_, value)| self.value(value)).transpose()?.or(usual))
+        let fallback = std::env::var(variable).ok().filter(|value| !value.is_empty());
+        let fallback = fallback.filter(|_| self.parts().is_ok_and(|(engine, _)| engine == Engine::Postgres));
+        Ok(given.map(|(_, value)| self.value(value)).transpose()?.or(fallback))
     }
 
     pub fn address(&self) -> Result<Address> {
@@ -164,7 +168,8 @@ impl Url {
             return Ok(Address { engine, host: String::new(), port: 0, database: None, file });
         }
         let (server, database) = parts.place.split_once('/').unwrap_or((parts.place, ""));
-        let (server, database) = (self.value(server)?, self.value(database)?);
+        let server = self.value(server)?;
+        let database = self.value(database)?;
         let (host, port) = match server.rsplit_once(':') {
             Some((host, port)) if !port.ends_with(']') => (host, Some(port.to_owned())),
             _ => (server.as_str(), None),
@@ -177,11 +182,11 @@ impl Url {
         let port =
             port.map_or(Some(if engine == Engine::Postgres { 5432 } else { 3306 }), |port| port.parse().ok());
         let Some(port) = port.filter(|_| !host.contains(['@', ',']) && !database.contains('@')) else {
-            let fault = Diagnostic::error(
+            let diagnostic = Diagnostic::error(
                 Code::InvalidSource,
                 "the database's URL does not name one host and a port",
             );
-            return Err(Error::usage(fault.with_help(
+            return Err(Error::usage(diagnostic.with_help(
                 "write `user:${PASSWORD}@host:port/name`; a variable may hold one part, or the whole URL",
             )));
         };
@@ -201,16 +206,16 @@ impl Url {
         let credentials = self.parts()?.1.credentials.filter(|_| !is_file).unwrap_or_default();
         let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
         let part = |written| self.value(written).map(|value| Some(value).filter(|value| !value.is_empty()));
-        let usual = std::env::var("MYSQL_PWD").ok().filter(|_| address.engine == Engine::Mysql);
-        let invalid = |name: &str, wanted: &str| {
-            let fault = Diagnostic::error(
+        let fallback = std::env::var("MYSQL_PWD").ok().filter(|_| address.engine == Engine::Mysql);
+        let invalid = |name: &str, expected: &str| {
+            let diagnostic = Diagnostic::error(
                 Code::InvalidSource,
                 format!("`{name}` in the database's URL cannot be read"),
             );
-            Error::usage(fault.with_help(format!("expected {wanted}")))
+            Error::usage(diagnostic.with_help(format!("expected {expected}")))
         };
-        let seconds = |name, variable, usual| {
-            let seconds = parameter(name, variable)?.map_or(Some(usual), |text| text.parse::<u32>().ok());
+        let seconds = |name, variable, fallback| {
+            let seconds = parameter(name, variable)?.map_or(Some(fallback), |text| text.parse::<u32>().ok());
             let seconds = seconds.ok_or_else(|| invalid(name, "a number of seconds, or 0 for no limit"))?;
             Result::<_>::Ok(Duration::from_secs(if seconds == 0 { 365 * 86_400 } else { seconds.into() }))
         };
@@ -241,7 +246,7 @@ impl Url {
         );
         Ok(Connection {
             user: part(user)?.or(parameter("user", "PGUSER")?),
-            password: part(password)?.or(parameter("password", "PGPASSWORD")?).or(usual).map(Secret),
+            password: part(password)?.or(parameter("password", "PGPASSWORD")?).or(fallback).map(Secret),
             tls,
             connect_timeout: seconds("connect_timeout", "PGCONNECT_TIMEOUT", 10)?,
             read_timeout: seconds("read_timeout", "", 300)?,
@@ -254,7 +259,7 @@ impl Url {
         })
     }
 
-    /// The URL with no password, and with paths relative to `folder`. An executor reads its variables itself.
+    /// Returns the URL without a password, and with paths relative to `folder`. The executor expands variables itself.
     pub fn for_executor(&self, folder: &Path) -> Result<String> {
         match self.written.strip_prefix("${").and_then(|rest| rest.split_once('}')) {
             Some((_, "")) => Ok(self.written.clone()),
@@ -262,7 +267,8 @@ impl Url {
         }
     }
 
-    /// The URL for a dictionary in `folder` that reads `database`, and the variable that now stands for a password.
+    /// Returns the URL to write in a dictionary in `folder` that reads `database`. Also returns the variable that
+    /// replaces a literal password, if there was one.
     pub fn for_dictionary(
         &self,
         database: Option<&str>,
@@ -270,11 +276,12 @@ impl Url {
     ) -> Result<(String, Option<&'static str>)> {
         let (engine, parts) = self.parts()?;
         let relative = |written: &str| -> Result<String> {
-            // Only the folders before the first variable can be spelled anew.
-            let variable = written.find("${").filter(|_| !self.is_read);
+            // Only the folders before the first variable can be rewritten.
+            let variable = written.find("${").filter(|_| !self.is_expanded);
             let end =
                 variable.map_or(written.len(), |at| written[..at].rfind('/').map_or(0, |slash| slash + 1));
-            let (path, rest) = (Path::new(&written[..end]), &written[end..]);
+            let path = Path::new(&written[..end]);
+            let rest = &written[end..];
             let path = written_from(&self.folder.join(path), Some(folder).filter(|_| path.is_relative()))?;
             Ok(if rest.is_empty() { path } else { format!("{path}/{rest}") })
         };
@@ -286,10 +293,10 @@ impl Url {
                 None,
             ));
         }
-        let (variable, mut is_needed) =
-            (if engine == Engine::Postgres { "PGPASSWORD" } else { "MYSQL_PWD" }, false);
+        let variable = if engine == Engine::Postgres { "PGPASSWORD" } else { "MYSQL_PWD" };
+        let mut is_needed = false;
         let mut hidden = |password: &str| {
-            let is_variable = !self.is_read
+            let is_variable = !self.is_expanded
                 && password
                     .strip_prefix("${")
                     .is_some_and(|rest| rest.find('}') == rest.len().checked_sub(1));
@@ -330,7 +337,7 @@ fn read(text: &str) -> Result<String> {
 }
 
 impl Address {
-    /// Its namespace in OpenLineage.
+    /// Returns the database's OpenLineage namespace.
     pub fn namespace(&self) -> String {
         let host = if self.host.contains(':') { format!("[{}]", self.host) } else { self.host.clone() };
         match (self.engine, &self.file) {

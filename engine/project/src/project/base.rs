@@ -1,4 +1,4 @@
-//! Finds a project's dictionaries as they are in another checkout.
+//! Loads a project's dictionaries from another checkout, for `plan --base`.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -9,18 +9,18 @@ use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::suggest::code;
 
 use super::table::Table;
-use super::{Project, files, survey};
+use super::{Project, files, load_separately};
 use crate::paths;
 
-/// The other side of a comparison.
+/// The checkout that a project is compared with.
 pub struct Base {
-    /// Each with its declared location.
+    /// Each table with its declared location.
     tables: Vec<(Table, String)>,
-    /// How many of them, at the start, lie where the project's paths point.
+    /// The number of leading entries of `tables` that lie under the project's paths.
     in_scope: usize,
     /// Why some dictionaries could not be read.
-    pub faults: Vec<Diagnostic>,
-    /// Our folder that the base's stands for, and the base's.
+    pub diagnostics: Vec<Diagnostic>,
+    /// The local folder that corresponds to `there`, the base's folder.
     here: PathBuf,
     there: PathBuf,
     /// Whether the base has the project's paths. If not, it may be the folder of dictionaries itself.
@@ -32,7 +32,7 @@ impl Base {
     pub fn open(project: &Project, folder: &Path) -> Result<Self> {
         if let Err(error) = folder.read_dir() {
             let message =
-                format!("the base {} is no folder that can be read: {error}", code(&util::slashed(folder)));
+                format!("the base {} is not a readable folder: {error}", code(&util::slashed(folder)));
             let help =
                 "--base takes another checkout of the project, such as one that `git worktree add` makes";
             return Err(Error::usage(Diagnostic::error(Code::NoBase, message).with_help(help)));
@@ -43,7 +43,7 @@ impl Base {
         let mut base = Self {
             tables: Vec::new(),
             in_scope: 0,
-            faults: Vec::new(),
+            diagnostics: Vec::new(),
             there: real(folder),
             here,
             is_aligned: !named.is_empty(),
@@ -58,15 +58,15 @@ impl Base {
     }
 
     fn add(&mut self, paths: &[PathBuf]) {
-        let (tables, faults) = survey(paths);
+        let (tables, diagnostics) = load_separately(paths);
         let tables = super::sensitivity::inherit(&tables);
         self.tables.extend(tables.iter().map(|table| (table.clone(), table.declared_location())));
-        // A folder with no dictionary is the one fault that has no file.
-        self.faults
-            .extend(faults.into_iter().filter(|fault| fault.file.is_some() || !fault.is(Code::NotFound)));
+        // Ignore "no dictionary in this folder", the only `NotFound` error that has no file.
+        self.diagnostics
+            .extend(diagnostics.into_iter().filter(|diagnostic| diagnostic.file.is_some() || !diagnostic.is(Code::NotFound)));
     }
 
-    /// Adds the dictionaries elsewhere in the base that we no longer have in that place.
+    /// Adds the base's other dictionaries whose paths no longer exist in this checkout, since they may have moved.
     fn add_moved(&mut self, project: &Project, folder: &Path) {
         let known: HashSet<_> = self.tables.iter().map(|(table, _)| real(table.dictionary())).collect();
         let is_gone = |file: &PathBuf| {
@@ -74,37 +74,37 @@ impl Base {
                 && below(file, &self.there).is_some_and(|path| !self.here.join(path).exists())
         };
         let gone: Vec<_> = files::search(folder, |_| true).flatten().filter(is_gone).collect();
-        let told = self.faults.len();
+        let earlier = self.diagnostics.len();
         self.add(&gone);
-        // Most files there are none of our business.
-        let mut faults = self.faults.split_off(told);
-        faults.retain(|fault| project.tables.iter().any(|table| self.concerns(fault, table)));
-        self.faults.extend(faults);
+        // Most of those files are unrelated, so keep only the errors that concern the project's tables.
+        let mut diagnostics = self.diagnostics.split_off(earlier);
+        diagnostics.retain(|diagnostic| project.tables.iter().any(|table| self.concerns(diagnostic, table)));
+        self.diagnostics.extend(diagnostics);
         if !self.is_aligned && project.paths.iter().any(|path| path.is_dir()) {
             self.in_scope = self.tables.len();
         }
     }
 
-    /// The base's dictionary of the same name, or else of the same stored table.
+    /// Finds the base's table with the same name, or else with the same location.
     pub fn find(&self, table: &Table) -> Option<&Table> {
         let location = table.declared_location();
         let named = self.tables.iter().find(|(known, _)| known.plan().table == table.plan().table);
         named.or_else(|| self.tables.iter().find(|(_, known)| *known == location)).map(|(known, _)| known)
     }
 
-    /// The tables that the project's paths hold in the base.
+    /// Returns the base's tables that lie under the project's paths.
     pub fn tables(&self) -> impl Iterator<Item = &Table> {
         self.tables[..self.in_scope].iter().map(|(table, _)| table)
     }
 
-    /// Whether the base seems to have a dictionary for this table that it cannot read.
+    /// Whether the base seems to have a dictionary for this table, but one with errors.
     pub fn is_broken(&self, table: &Table) -> bool {
-        self.faults.iter().any(|fault| self.concerns(fault, table))
+        self.diagnostics.iter().any(|diagnostic| self.concerns(diagnostic, table))
     }
 
-    fn concerns(&self, fault: &Diagnostic, table: &Table) -> bool {
-        let file = fault.file.as_ref().and_then(|file| below(Path::new(file), &self.there));
-        fault.table == Some(table.name()) || file.is_some_and(|file| self.is_same_file(&file, table))
+    fn concerns(&self, diagnostic: &Diagnostic, table: &Table) -> bool {
+        let file = diagnostic.file.as_ref().and_then(|file| below(Path::new(file), &self.there));
+        diagnostic.table == Some(table.name()) || file.is_some_and(|file| self.is_same_file(&file, table))
     }
 
     /// The paths of a dictionary in the base and here, if they differ.
@@ -119,16 +119,17 @@ impl Base {
     }
 }
 
-/// The project's folder if the base has a project file too, and else the working folder.
+/// Returns the local folder that corresponds to `base`: the project's folder if both have a project file, and otherwise
+/// the working folder.
 fn counterpart(project: &Project, base: &Path) -> Result<PathBuf> {
     let mut roots = project.tables.iter().map(|table| table.lake.roots());
     match roots.find(|roots| roots.has_project_file && files::project_file_in(base).is_some()) {
         Some(roots) => Ok(roots.folder.clone()),
-        None => Ok(real(&paths::working_folder().map_err(|fault| Error::usage(*fault))?)),
+        None => Ok(real(&paths::working_folder().map_err(|diagnostic| Error::usage(*diagnostic))?)),
     }
 }
 
-/// Absolute, and through no link but the file's own.
+/// Makes a path absolute and resolves its symlinks, except when the file itself is one.
 fn real(path: &Path) -> PathBuf {
     let in_real_folder =
         || Some(Path::new(".").join(path.parent()?).canonicalize().ok()?.join(path.file_name()?));

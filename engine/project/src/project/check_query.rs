@@ -1,4 +1,4 @@
-//! What can be told about a dictionary's `source.query` without a lake.
+//! Checks a dictionary's `source.query` without opening the lake.
 
 use arrow::datatypes::SchemaRef;
 use chrono::DateTime;
@@ -20,12 +20,12 @@ use ingestia_table::schema::Layout;
 
 use super::table::Table;
 
-/// The tables that it reads, in order and without repeats.
+/// Returns the tables that a query reads, sorted and deduplicated.
 pub fn tables_read(sql: &str) -> Result<Vec<TableRef>> {
     let is_select = |statement| matches!(statement, Statement::Statement(inner) if matches!(*inner, ast::Statement::Query(_)));
     let select = match Request::parse(sql)? {
         Request::Select(select) if is_select(select.statement()?) => select,
-        _ => return Err(query::refused("a source's query must be a SELECT", "select the table's columns")),
+        _ => return Err(query::bad_query("a source's query must be a SELECT", "select the table's columns")),
     };
     let functions = all_default_table_functions();
     let is_function =
@@ -37,7 +37,7 @@ pub fn tables_read(sql: &str) -> Result<Vec<TableRef>> {
     Ok(tables)
 }
 
-/// Plans a table's query on the columns that the dictionaries declare, if each table that it reads has one.
+/// Plans a table's query against the schemas that the dictionaries declare. Does nothing if an input has no dictionary.
 pub fn check_source(table: &Table, loaded: &[Table]) -> Result<()> {
     let Some(query) = &table.plan().source.query else { return Ok(()) };
     let declared = |name: &TableRef| {
@@ -48,7 +48,7 @@ pub fn check_source(table: &Table, loaded: &[Table]) -> Result<()> {
         match called(name) {
             Some(other) => Some(Input::empty(&other.plan().table, stored_schema(other.plan()))),
             None => called(&name.quarantined()?)
-                .map(|other| Input::unmade_quarantine(&other.plan().table.quarantine())),
+                .map(|other| Input::empty_quarantine(&other.plan().table.quarantine())),
         }
     };
     let Some(inputs) = query.tables.iter().map(declared).collect() else { return Ok(()) };
@@ -66,20 +66,20 @@ pub fn check_source(table: &Table, loaded: &[Table]) -> Result<()> {
 
 fn stored_schema(plan: &Plan) -> SchemaRef {
     let layout = Layout::of(plan);
-    let helpers = layout.helpers.iter().map(|helper| Field::new(&helper.name, layout.helper_type(helper)));
-    schema_of(&Vec::from_iter(layout.fields.iter().cloned().chain(helpers)))
+    let partition_fields = layout.helpers.iter().map(|field| Field::new(&field.name, layout.helper_type(field)));
+    schema_of(&Vec::from_iter(layout.fields.iter().cloned().chain(partition_fields)))
 }
 
-/// Fails on a column that the table reads, and the query does not give.
+/// Fails if the table reads a column that the query does not return.
 fn check_columns<'a>(plan: &'a Plan, given: &[&str]) -> Result<()> {
-    let is_given = |wanted: &String| {
-        let wanted = fold(wanted);
-        given.iter().map(|name| fold(name)).any(|name| name == wanted || below(&wanted, &name).is_some())
+    let is_given = |required: &String| {
+        let required = fold(required);
+        given.iter().map(|name| fold(name)).any(|name| name == required || below(&required, &name).is_some())
     };
     let of_column = |column: &'a Column| match &column.value {
         Value::Read => Some(&column.source.name)
             .filter(|_| !column.source.aliases.iter().chain([&column.source.name]).any(is_given)),
-        // Its own name stands for its source column, under any alias.
+        // A column's own name refers to its source column, under any alias.
         Value::Computed(formula) => formula.source_columns.iter().find(|name| {
             let named = plan
                 .columns
@@ -94,20 +94,20 @@ fn check_columns<'a>(plan: &'a Plan, given: &[&str]) -> Result<()> {
     else {
         return Ok(());
     };
-    let fault =
+    let diagnostic =
         Diagnostic::error(Code::MissingColumn, format!("the query gives no column {}", code(missing)));
     Err(Error::usage(
-        fault.with_help(format!("select it under that name; the query gives {}", listed(given))),
+        diagnostic.with_help(format!("select it under that name; the query gives {}", listed(given))),
     ))
 }
 
-/// A name alone would mean whichever table has it when the query runs, so the order of tables could not
-/// be known.
+/// Requires a schema in a table's name. A bare name would be resolved only when the query runs, too late to order the
+/// tables.
 fn full_name(written: &TableReference) -> Result<TableRef> {
     let parts: Vec<_> =
         [written.catalog(), written.schema(), Some(written.table())].into_iter().flatten().collect();
     TableRef::from_parts(&parts).ok_or_else(|| {
         let message = format!("the query names {} without its schema", code(written.table()));
-        query::refused(message, "write `catalog.schema.name` or `schema.name`")
+        query::bad_query(message, "write `catalog.schema.name` or `schema.name`")
     })
 }

@@ -9,7 +9,7 @@ use ingestia_core::document::{Document, MAX_BYTES, decode_lossy};
 use ingestia_core::suggest::{closest, code};
 use walkdir::{DirEntry, WalkDir};
 
-use crate::paths::Step;
+use crate::paths::DiagnosticResult;
 
 const PROJECT_FILES: [&str; 2] = ["ingestia.yaml", "ingestia.yml"];
 
@@ -25,8 +25,8 @@ pub(super) fn is_delta_table(folder: &Path) -> bool {
     folder.join("_delta_log").is_dir()
 }
 
-/// Parses the file that messages call `name`.
-pub(super) fn read(path: &Path, name: &str) -> Step<Document> {
+/// Reads and parses a file. `name` identifies it in diagnostics.
+pub(super) fn read(path: &Path, name: &str) -> DiagnosticResult<Document> {
     let bytes = head(path, MAX_BYTES + 1).map_err(|error| unreadable(path, name, &error))?;
     Document::parse(name, &bytes)
 }
@@ -39,8 +39,8 @@ fn head(path: &Path, most: usize) -> io::Result<Vec<u8>> {
 
 pub(super) fn unreadable(path: &Path, name: &str, error: &io::Error) -> Diagnostic {
     if error.kind() != io::ErrorKind::NotFound {
-        let fault = Diagnostic::error(Code::Unreadable, format!("{} cannot be read: {error}", code(name)));
-        return fault.with_help("check that it is a file, and that you may read it");
+        let diagnostic = Diagnostic::error(Code::Unreadable, format!("{} cannot be read: {error}", code(name)));
+        return diagnostic.with_help("check that it is a file, and that you may read it");
     }
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let mut near: Vec<_> =
@@ -56,9 +56,9 @@ pub(super) fn unreadable(path: &Path, name: &str, error: &io::Error) -> Diagnost
     Diagnostic::error(Code::NotFound, format!("{} does not exist", code(name))).with_help(help)
 }
 
-/// The files below `folder` that may be dictionaries, in path order. `enters` can keep the search out of
-/// more folders than those that never hold any.
-pub fn search(folder: &Path, enters: impl Fn(&DirEntry) -> bool) -> impl Iterator<Item = Step<PathBuf>> {
+/// Lists the files below `folder` that may be dictionaries, in path order. Hidden and generated folders are skipped,
+/// and so are those for which `enters` returns false.
+pub fn search(folder: &Path, enters: impl Fn(&DirEntry) -> bool) -> impl Iterator<Item = DiagnosticResult<PathBuf>> {
     let wanted = move |entry: &DirEntry| match entry.file_type().is_dir() {
         _ if entry.depth() == 0 => true,
         _ if is_hidden(entry.path()) => false,
@@ -70,8 +70,9 @@ pub fn search(folder: &Path, enters: impl Fn(&DirEntry) -> bool) -> impl Iterato
     entries.filter_map(|entry| match entry {
         Ok(entry) => entry.file_type().is_file().then(|| Ok(entry.into_path())),
         Err(error) => {
-            // A link back up the tree hides nothing, and a dead one matters only if it was a dictionary.
-            let (path, cause) = (error.path()?, error.io_error()?);
+            // A symlink loop hides no file, and a dangling link matters only if its name is that of a dictionary.
+            let path = error.path()?;
+            let cause = error.io_error()?;
             let matters =
                 !is_hidden(path) && (cause.kind() != io::ErrorKind::NotFound || ending(path).is_some());
             matters.then(|| Err(unreadable(path, &path.display().to_string(), cause).into()))
@@ -83,7 +84,7 @@ fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 
-/// A table of a lake, or a folder that a build tool fills.
+/// Whether the folder is a table of a lake, or the output of a build tool.
 fn is_generated(folder: &Path) -> bool {
     let marks = ["_delta_log", "_ingestia", "CACHEDIR.TAG", "pyvenv.cfg"];
     folder.ends_with("node_modules") || marks.iter().any(|mark| folder.join(mark).exists())
@@ -94,7 +95,7 @@ fn ending(path: &Path) -> Option<&'static str> {
     ["yaml", "yml", "json"].into_iter().find(|known| ending.eq_ignore_ascii_case(known))
 }
 
-/// JSON is also a format of data, so such a file counts only if it opens like a dictionary.
+/// JSON is also a data format, so a JSON file counts only if it starts like a dictionary.
 fn may_be_dictionary(path: &Path) -> bool {
     let opens_like_one = |bytes: Vec<u8>| {
         let text = decode_lossy(&bytes).0.to_lowercase().replace(['_', '-', ' '], "");

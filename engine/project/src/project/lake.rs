@@ -1,4 +1,4 @@
-//! Where each table of a lake lives.
+//! Resolves table names to folders in the lake.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -15,44 +15,45 @@ use walkdir::DirEntry;
 use super::roots::Roots;
 use super::stored::{is_table, tables_below};
 use super::{LoadOptions, files};
-use crate::paths::{self, Step};
+use crate::paths::{self, DiagnosticResult};
 use crate::settings::Settings;
 
-/// With no project file to mark its top, a folder could be a whole disk.
+/// Limits the search for dictionaries when no project file marks the top, since the folder could be a whole disk.
 const DEPTH_WITHOUT_PROJECT: usize = 2;
 
 /// The tables that were loaded together, each with the roots of its own project.
-pub(super) type Loaded = BTreeMap<TableRef, (Address, Arc<Roots>)>;
+pub(super) type LoadedTables = BTreeMap<TableRef, (Address, Arc<Roots>)>;
 
-/// What the project's dictionaries say of each table, loaded or not, and the path of each that does.
-type Others = BTreeMap<TableRef, Vec<(Address, PathBuf)>>;
+/// For each table in the project, loaded or not, the address and path of every dictionary that declares it.
+type DictionaryIndex = BTreeMap<TableRef, Vec<(Address, PathBuf)>>;
 
 /// The stored tables that a project's names refer to.
 #[derive(Debug, Clone)]
 pub struct Lake {
     roots: Arc<Roots>,
-    loaded: Arc<Loaded>,
-    /// Searched for only when a name needs it.
-    others: Arc<OnceLock<Others>>,
-    /// Where another machine found the tables. If there are any, nothing is searched for.
+    loaded: Arc<LoadedTables>,
+    /// Filled lazily, when a name is not among the loaded tables.
+    others: Arc<OnceLock<DictionaryIndex>>,
+    /// On an executor, the locations that the driver resolved. If there are any, no search is made.
     pub(super) given: Arc<BTreeMap<TableRef, Location>>,
 }
 
 impl Lake {
-    /// The lake that the nearest project file at or above `folder` gives, unless `options` or
-    /// `INGESTIA_LAKE` name another. The lake itself is not touched yet.
+    /// Opens the lake of the nearest project file at or above `folder`, unless `options` or `INGESTIA_LAKE` name
+    /// another. The lake itself is not touched yet.
     pub fn open(folder: &Path, options: &LoadOptions) -> Result<Self> {
         let unreadable =
             |error| Error::usage(files::unreadable(folder, &folder.display().to_string(), &error));
-        let (folder, mut found) = (folder.canonicalize().map_err(unreadable)?, Vec::new());
-        let roots = Roots::read(&folder, Roots::project_file(&folder).as_deref(), options, &mut found);
-        if found.iter().any(Diagnostic::is_error) {
-            return Err(Error::new(ErrorKind::Usage, found));
+        let folder = folder.canonicalize().map_err(unreadable)?;
+        let mut diagnostics = Vec::new();
+        let roots = Roots::read(&folder, Roots::project_file(&folder).as_deref(), options, &mut diagnostics);
+        if diagnostics.iter().any(Diagnostic::is_error) {
+            return Err(Error::new(ErrorKind::Usage, diagnostics));
         }
         Ok(Self::new(roots, Arc::default()))
     }
 
-    pub(super) fn new(roots: Arc<Roots>, loaded: Arc<Loaded>) -> Self {
+    pub(super) fn new(roots: Arc<Roots>, loaded: Arc<LoadedTables>) -> Self {
         Self { roots, loaded, others: Arc::default(), given: Arc::default() }
     }
 
@@ -79,7 +80,7 @@ impl Lake {
             return Ok(folder.quarantine());
         }
         let roots = self.all_roots();
-        // With one root there is no choice, and no store is asked.
+        // With only one root there is no choice, so skip the request to the store.
         for folder in roots.iter().map(|root| root.join(table.parts())) {
             if roots.len() == 1 || is_table(&folder)? {
                 return Ok(folder);
@@ -88,13 +89,13 @@ impl Lake {
         Ok(self.roots.root(None)?.join(table.parts()))
     }
 
-    /// The root that holds what belongs to no one table.
+    /// Returns the root for files that belong to no single table.
     #[doc(hidden)]
     pub fn home(&self) -> Result<Location> {
         Ok(self.roots.home()?)
     }
 
-    /// None without a project file.
+    /// Returns the project file's folder, if there is a project file.
     #[doc(hidden)]
     pub fn project_folder(&self) -> Option<&Path> {
         self.roots.has_project_file.then_some(&self.roots.folder)
@@ -105,7 +106,7 @@ impl Lake {
         &self.roots.settings
     }
 
-    /// Every root that can be used now, the general one first.
+    /// Returns every root that can be resolved now, the default one first.
     #[doc(hidden)]
     pub fn all_roots(&self) -> Vec<Location> {
         let containers =
@@ -118,7 +119,7 @@ impl Lake {
     }
 
     /// The folder that the table's own dictionary gives it, if there is one.
-    fn declared(&self, table: &TableRef) -> Step<Option<Location>> {
+    fn declared(&self, table: &TableRef) -> DiagnosticResult<Option<Location>> {
         if let Some((address, roots)) = self.loaded.get(table) {
             return roots.folder_of(address).map(Some);
         }
@@ -127,7 +128,7 @@ impl Lake {
             folders.insert(self.roots.folder_of(address)?, dictionary);
         }
         if folders.len() > 1 {
-            let files = list(folders.values().map(|path| code(&paths::shown(path))), "and");
+            let files = list(folders.values().map(|path| code(&paths::display_name(path))), "and");
             let message = format!("{files} put the table {} in different folders", code(&table.to_string()));
             return Err(Diagnostic::error(Code::DuplicateTable, message)
                 .with_help("remove or rename all but one")
@@ -136,14 +137,15 @@ impl Lake {
         Ok(folders.into_keys().next())
     }
 
-    /// A dictionary with faults still counts, as its table may have been written before they came in.
-    fn others(&self) -> &Others {
+    /// Scans the project for dictionaries. One with errors still counts, as its table may have been written before they
+    /// were introduced.
+    fn others(&self) -> &DictionaryIndex {
         self.others.get_or_init(|| {
             let ours = |folder: &DirEntry| {
                 let near = self.roots.has_project_file || folder.depth() <= DEPTH_WITHOUT_PROJECT;
                 near && files::project_file_in(folder.path()).is_none()
             };
-            let mut others = Others::new();
+            let mut others = DictionaryIndex::new();
             for path in files::search(&self.roots.folder, ours).flatten() {
                 if let Some(address) = files::read(&path, "").ok().as_ref().and_then(Address::of) {
                     others.entry(address.table.clone()).or_default().push((address, path));
@@ -191,7 +193,7 @@ impl Lake {
         let mut tables: BTreeMap<_, _> =
             undeclared.rev().filter(|(table, _)| !declared.contains_key(table)).collect();
         for (table, folder) in &declared {
-            // In its usual folder, a table would have been found above.
+            // A table in its default folder would have been found by the listing above.
             let is_usual = roots.iter().any(|root| root.join(table.parts()) == *folder);
             if stored.contains_key(folder) || (!is_usual && is_table(folder)?) {
                 tables.insert(table.clone(), folder.clone());

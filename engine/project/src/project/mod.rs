@@ -1,4 +1,7 @@
-//! Dictionaries on disk become checked tables, each knowing where it and its neighbours live.
+//! Loads dictionaries from disk as checked tables.
+//!
+//! [`Project::load`] finds the files, checks them alone and together, and propagates sensitivity between them. Each
+//! resulting [`Table`] has its plan and a [`Lake`], which resolves table names to folders.
 
 mod base;
 mod check_query;
@@ -46,23 +49,23 @@ pub struct LoadOptions {
 pub struct Project {
     tables: Vec<Table>,
     warnings: Vec<Diagnostic>,
-    /// As they were given.
+    /// The paths that were passed to `load`.
     paths: Vec<PathBuf>,
 }
 
 impl Project {
-    /// Reads and checks dictionaries. Each path is one, or a folder that is searched to any depth.
+    /// Reads and checks dictionaries. Each path is a dictionary, or a folder that is searched recursively.
     ///
     /// No lake, source or credential is touched. If anything is wrong, the error is of kind
-    /// [`ErrorKind::Usage`] and holds every fault that was found.
+    /// [`ErrorKind::Usage`] and holds every diagnostic that was found.
     pub fn load(paths: &[impl AsRef<Path>], options: &LoadOptions) -> Result<Self> {
         let mut loader = Loader::new(options);
         paths.iter().for_each(|path| loader.add(path.as_ref()));
         let (tables, mut diagnostics) = loader.finish();
         let tables = sensitivity::inherit(&tables);
         diagnostics.extend(tables.iter().flat_map(|table| table.checked().exposures()));
-        let faults = tables.iter().filter_map(|table| check_query::check_source(table, &tables).err());
-        diagnostics.extend(faults.flat_map(|error| error.diagnostics().to_vec()));
+        let errors = tables.iter().filter_map(|table| check_query::check_source(table, &tables).err());
+        diagnostics.extend(errors.flat_map(|error| error.diagnostics().to_vec()));
         if diagnostics.iter().any(Diagnostic::is_error) {
             return Err(Error::new(ErrorKind::Usage, diagnostics));
         }
@@ -70,12 +73,13 @@ impl Project {
         Ok(Self { tables, warnings: diagnostics, paths })
     }
 
-    /// The tables in the order in which they run: each after those that it refers to, and else by name.
+    /// The tables in the order in which they run: each after its dependencies, and otherwise by name.
     pub fn tables(&self) -> &[Table] {
         &self.tables
     }
 
-    /// The same project, with the marks that only the lake holds. A table that cannot be opened adds none.
+    /// Returns the project with the sensitivity marks that are stored only in the lake. A table that cannot be opened
+    /// adds none.
     #[doc(hidden)]
     pub async fn with_stored_marks(&self) -> Self {
         let mut project = self.clone();
@@ -87,24 +91,25 @@ impl Project {
         project
     }
 
-    /// As they were given.
+    /// The paths that were passed to `load`.
     #[doc(hidden)]
     pub fn paths(&self) -> &[PathBuf] {
         &self.paths
     }
 
-    /// What is allowed but probably not meant.
+    /// Warnings about settings that are valid but probably unintended.
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.warnings
     }
 }
 
-/// The sound dictionaries at some paths, each taken alone, and the faults of the others.
-pub fn survey(paths: &[impl AsRef<Path>]) -> (Vec<Table>, Vec<Diagnostic>) {
+/// Loads the dictionaries at `paths` without checking them against each other. Returns the valid ones, and the errors
+/// of the others.
+pub fn load_separately(paths: &[impl AsRef<Path>]) -> (Vec<Table>, Vec<Diagnostic>) {
     let options = LoadOptions::default();
     let mut loader = Loader::new(&options);
     paths.iter().for_each(|path| loader.add(path.as_ref()));
-    let (tables, mut found) = loader.finish_apart();
-    found.retain(Diagnostic::is_error);
-    (tables, found)
+    let (tables, mut diagnostics) = loader.finish_separately();
+    diagnostics.retain(Diagnostic::is_error);
+    (tables, diagnostics)
 }

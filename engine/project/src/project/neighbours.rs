@@ -1,17 +1,18 @@
-//! The dictionaries of a project that were not loaded, as the loaded ones see them.
+//! Loads on demand the dictionaries of a project that were not loaded with it.
 
 use std::collections::HashSet;
 use std::path::Path;
 
 use ingestia_core::plan::TableRef;
 
-use super::survey;
+use super::load_separately;
 use super::table::Table;
 
-/// The other sound dictionaries in the projects of these tables, one for each name.
+/// Returns the other valid dictionaries in the projects of these tables, one for each name.
 pub fn neighbours(tables: &[Table]) -> Vec<Table> {
     let mut names: HashSet<_> = tables.iter().map(|table| &table.plan().table).collect();
-    let (mut folders, mut found) = (HashSet::new(), Vec::new());
+    let mut folders = HashSet::new();
+    let mut found = Vec::new();
     for home in tables.iter().filter(|table| folders.insert(table.base())) {
         let others = home.lake.dictionaries().filter(|(table, _)| names.insert(table));
         found.extend(home.beside(others.map(|(_, path)| path).collect()));
@@ -27,8 +28,8 @@ impl Table {
         self.beside(called.map(|(_, path)| path).collect())
     }
 
-    /// The dictionaries at these paths, in this table's lake and profile.
+    /// Loads the dictionaries at these paths, with this table's lake and profile.
     fn beside(&self, paths: Vec<&Path>) -> Vec<Self> {
-        survey(&paths).0.into_iter().map(|table| Self { lake: self.lake.clone(), ..table }).collect()
+        load_separately(&paths).0.into_iter().map(|table| Self { lake: self.lake.clone(), ..table }).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! The lake's roots in their order of precedence, and a table's folder below them.
+//! Resolves the lake's roots by precedence, and a table's folder below them.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -15,26 +15,27 @@ use ingestia_storage::cloud;
 use ingestia_storage::location::Location;
 
 use super::{LoadOptions, files};
-use crate::paths::{self, Step};
+use crate::paths::{self, DiagnosticResult};
 use crate::settings::Settings;
 
 const DEFAULT_ROOT: &str = "lake";
 
-/// What a project file, or the lack of one, means for the dictionaries in a folder.
+/// The lake roots and settings for the dictionaries in a folder, with or without a project file.
 #[derive(Debug)]
 pub(super) struct Roots {
     /// The project file's folder, or else the dictionaries' own.
     pub folder: PathBuf,
     pub has_project_file: bool,
     pub settings: Settings,
-    /// The first that has a root for a container gives it.
+    /// In order of precedence: `--lake`, the profile, `INGESTIA_LAKE`, the project file. The first that has a root for
+    /// a container wins.
     levels: Vec<Level>,
 }
 
 #[derive(Debug)]
 struct Level {
     roots: Profile,
-    /// The project file that gives them. Other roots are relative to the working folder.
+    /// The project file that declares these roots. Without one, they are relative to the working folder.
     file: Option<String>,
 }
 
@@ -48,17 +49,18 @@ impl Roots {
         folder: &Path,
         project_file: Option<&Path>,
         options: &LoadOptions,
-        found: &mut Vec<Diagnostic>,
+        diagnostics: &mut Vec<Diagnostic>,
     ) -> Arc<Self> {
-        let (name, earlier) = (project_file.map(paths::shown), found.len());
+        let name = project_file.map(paths::display_name);
+        let earlier = diagnostics.len();
         let document = project_file.zip(name.as_deref()).map(|(path, name)| files::read(path, name));
-        let document = document.transpose().map_err(|fault| found.push(*fault)).ok().flatten();
+        let document = document.transpose().map_err(|diagnostic| diagnostics.push(*diagnostic)).ok().flatten();
         let project =
-            document.map(|document| ProjectFile::read(document, cloud::is_option, found)).unwrap_or_default();
+            document.map(|document| ProjectFile::read(document, cloud::is_option, diagnostics)).unwrap_or_default();
         let profile = options.profile.as_ref().and_then(|wanted| {
             let profile = project.profiles.as_ref().and_then(|profiles| profiles.get(wanted));
-            if profile.is_none() && found.len() == earlier {
-                found.push(unknown_profile(wanted, &project, name.as_deref()));
+            if profile.is_none() && diagnostics.len() == earlier {
+                diagnostics.push(unknown_profile(wanted, &project, name.as_deref()));
             }
             profile.cloned()
         });
@@ -76,7 +78,7 @@ impl Roots {
         Arc::new(Self { folder, settings, has_project_file: project_file.is_some(), levels })
     }
 
-    /// A container's root as written, and the project file that says so.
+    /// Returns a container's root as written, and the project file that declares it.
     fn written(&self, container: Option<Container>) -> (&str, Option<&str>) {
         let mut roots = self
             .levels
@@ -85,27 +87,28 @@ impl Roots {
         roots.next().unwrap_or((DEFAULT_ROOT, None))
     }
 
-    pub fn root(&self, container: Option<Container>) -> Step<Location> {
+    pub fn root(&self, container: Option<Container>) -> DiagnosticResult<Location> {
         let (written, file) = self.written(container);
         let base = if file.is_some() { self.folder.clone() } else { paths::working_folder()? };
         check(written).and_then(|()| self.settings.locate(written, &base)).and_then(writable).map_err(
-            |mut fault| {
-                fault.message = format!("the lake cannot be used: {}", fault.message);
-                fault.file = file.map(str::to_owned);
-                fault
+            |mut diagnostic| {
+                diagnostic.message = format!("the lake cannot be used: {}", diagnostic.message);
+                diagnostic.file = file.map(str::to_owned);
+                diagnostic
             },
         )
     }
 
-    /// The general root, or a container's where the first level to name any root names only those.
-    pub fn home(&self) -> Step<Location> {
+    /// Returns the default root. If the first level that sets any root sets only container roots, returns the first of
+    /// those.
+    pub fn home(&self) -> DiagnosticResult<Location> {
         let containers =
             [None, Some(Container::Raw), Some(Container::Transformation), Some(Container::Serving)];
         let named = |level: &Level| containers.into_iter().find(|&one| level.roots.root(one).is_some());
         self.root(self.levels.iter().find_map(named).flatten())
     }
 
-    pub fn folder_of(&self, address: &Address) -> Step<Location> {
+    pub fn folder_of(&self, address: &Address) -> DiagnosticResult<Location> {
         let root = self.root(address.container)?;
         Ok(match &address.location {
             Some(location) => root.join(below_lake(&paths::with_variables(location)?)?),
@@ -113,7 +116,7 @@ impl Roots {
         })
     }
 
-    /// A table's folder as the project's files alone give it, whatever the flags and the environment.
+    /// Returns a table's folder according to the project's files alone, ignoring flags and the environment.
     pub fn declared_folder_of(&self, address: &Address) -> String {
         let root = self.levels.last().and_then(|defaults| defaults.roots.root(address.container));
         match root.unwrap_or(DEFAULT_ROOT) {
@@ -124,7 +127,7 @@ impl Roots {
         }
     }
 
-    /// A table's folder, with what cannot be resolved now left as written. Good for comparing only.
+    /// Returns a table's folder, leaving any part that cannot be resolved now as written. Use it only for comparisons.
     pub fn likely_folder_of(&self, address: &Address) -> PathBuf {
         let as_path = |location: Location| PathBuf::from(location.to_string());
         self.folder_of(address).map(as_path).unwrap_or_else(|_| {
@@ -136,7 +139,7 @@ impl Roots {
     }
 }
 
-fn writable(root: Location) -> Step<Location> {
+fn writable(root: Location) -> DiagnosticResult<Location> {
     let Location::Web(_) = root else { return Ok(root) };
     let help = "write `s3://bucket/folder` or `abfss://container@account.dfs.core.windows.net/folder`; a server's address goes in `storage_options`";
     Err(Diagnostic::error(Code::InvalidPath, "a web server cannot hold tables").with_help(help).into())
@@ -147,11 +150,11 @@ fn below_root(address: &Address) -> String {
 }
 
 fn unknown_profile(wanted: &str, project: &ProjectFile, file: Option<&str>) -> Diagnostic {
-    let fault = Diagnostic::error(Code::UnknownProfile, format!("unknown profile {}", code(wanted)));
+    let diagnostic = Diagnostic::error(Code::UnknownProfile, format!("unknown profile {}", code(wanted)));
     let names = project.profiles.iter().flatten().map(|(name, _)| name.as_str());
     match file {
-        Some(file) => fault.with_help(hint(wanted, names)).in_file(file),
-        None => fault.with_help(
+        Some(file) => diagnostic.with_help(hint(wanted, names)).in_file(file),
+        None => diagnostic.with_help(
             "profiles are declared in an ingestia.yaml at or above the dictionaries, and there is none",
         ),
     }

@@ -1,4 +1,4 @@
-//! Finds the Delta tables that exist at or below a place.
+//! Finds the Delta tables that exist at or below a location.
 
 use std::path::Path;
 
@@ -13,14 +13,16 @@ use super::files;
 
 const LOG: &str = "_delta_log";
 
-/// The tables up to `depth` folders below `root`, each as the path from there. None is inside another.
+/// Lists the tables up to `depth` folders below `root`, as relative paths. The search does not descend into a table.
 pub fn tables_below(root: &Location, depth: usize) -> Result<Vec<String>> {
     match root {
         Location::Local(root) => Ok(on_disk(root, depth)),
         Location::Cloud(bucket, key) => {
-            let (bucket, root) = (bucket.clone(), cloud::path(key)?);
+            let bucket = bucket.clone();
+            let root = cloud::path(key)?;
             io_runtime::block_on(async move {
-                let (mut tables, mut level) = (Vec::new(), vec![root.clone()]);
+                let mut tables = Vec::new();
+                let mut level = vec![root.clone()];
                 for _ in 0..=depth {
                     level = bucket.folders(level).await?;
                     let logs = level.iter().filter(|folder| folder.filename() == Some(LOG));
@@ -44,8 +46,8 @@ pub(super) fn is_table(folder: &Location) -> Result<bool> {
 }
 
 fn on_disk(root: &Path, depth: usize) -> Vec<String> {
-    let (mut tables, mut walk) =
-        (Vec::new(), WalkDir::new(root).follow_links(true).max_depth(depth).into_iter());
+    let mut tables = Vec::new();
+    let mut walk = WalkDir::new(root).follow_links(true).max_depth(depth).into_iter();
     while let Some(entry) = walk.next() {
         if let Some(entry) = entry.ok().filter(|entry| files::is_delta_table(entry.path())) {
             tables.extend(entry.path().strip_prefix(root).map(slashed));

@@ -1,10 +1,10 @@
-//! A checked dictionary, and the places on disk that it means.
+//! A checked dictionary, and the locations that it resolves to.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ingestia_common::error::{Error, ErrorKind, Result};
-use ingestia_core::check::Checked;
+use ingestia_core::check::CheckedDictionary;
 use ingestia_core::diagnostic::Diagnostic;
 use ingestia_core::document::Place;
 use ingestia_core::plan::{Inherited, Plan, TableRef};
@@ -17,16 +17,17 @@ use crate::connection::{Address, Connection, Url};
 /// One table of a [`Project`](super::Project). It is cheap to clone.
 #[derive(Debug, Clone)]
 pub struct Table {
-    pub(super) declared: Arc<Declared>,
+    pub(super) declared: Arc<LoadedDictionary>,
     pub(super) lake: Lake,
 }
 
+/// A checked dictionary and the file that it came from.
 #[derive(Debug)]
-pub(super) struct Declared {
-    pub checked: Checked,
-    /// The dictionary, as it was named or found.
+pub(super) struct LoadedDictionary {
+    pub checked: CheckedDictionary,
+    /// The dictionary's path, as it was given or found.
     pub path: PathBuf,
-    /// Its folder: absolute, and through no link.
+    /// The dictionary's folder: absolute, with symlinks resolved.
     pub folder: PathBuf,
 }
 
@@ -47,7 +48,7 @@ impl Table {
     }
 
     #[doc(hidden)]
-    pub fn checked(&self) -> &Checked {
+    pub fn checked(&self) -> &CheckedDictionary {
         &self.declared.checked
     }
 
@@ -56,19 +57,19 @@ impl Table {
         &self.checked().plan
     }
 
-    /// The same table, with these marks besides those that it has.
+    /// Returns a copy with these inherited sensitivity marks added.
     #[doc(hidden)]
     pub fn inheriting(&self, marks: &Inherited) -> Self {
         if *marks == Inherited::default() {
             return self.clone();
         }
-        let Declared { checked, path, folder } = &*self.declared;
+        let LoadedDictionary { checked, path, folder } = &*self.declared;
         let declared =
-            Declared { checked: checked.inheriting(marks), path: path.clone(), folder: folder.clone() };
+            LoadedDictionary { checked: checked.inheriting(marks), path: path.clone(), folder: folder.clone() };
         Self { declared: Arc::new(declared), lake: self.lake.clone() }
     }
 
-    /// Whether another machine has told of it, and of all that it needs to know.
+    /// Whether the table was rebuilt from a `TableSpec`, which already carries its locations and marks.
     #[doc(hidden)]
     pub fn is_sent(&self) -> bool {
         !self.lake.given.is_empty()
@@ -88,9 +89,9 @@ impl Table {
             return Ok(given.clone());
         }
         let folder = self.lake.roots().folder_of(&checked.address());
-        folder.map_err(|fault| match self.lake.roots().root(checked.plan.container) {
-            Ok(_) => self.refuse(*fault, &checked.places.location),
-            Err(_) => Error::usage(*fault),
+        folder.map_err(|diagnostic| match self.lake.roots().root(checked.plan.container) {
+            Ok(_) => self.refuse(*diagnostic, &checked.places.location),
+            Err(_) => Error::usage(*diagnostic),
         })
     }
 
@@ -106,13 +107,13 @@ impl Table {
         &self.lake.roots().folder
     }
 
-    /// The dictionary's folder: absolute, and through no link.
+    /// The dictionary's folder: absolute, with symlinks resolved.
     #[doc(hidden)]
     pub fn folder(&self) -> &Path {
         &self.declared.folder
     }
 
-    /// `source.path`, absolute and with `${NAME}` read. It may be a glob.
+    /// `source.path`, absolute and with `${NAME}` expanded. It may be a glob.
     #[doc(hidden)]
     pub fn source_location(&self) -> Result<Option<Location>> {
         let path = self
@@ -121,7 +122,7 @@ impl Table {
             .path
             .as_ref()
             .map(|written| self.lake.settings().locate(written, &self.declared.folder));
-        path.transpose().map_err(|fault| self.refuse(*fault, &self.declared.checked.places.source))
+        path.transpose().map_err(|diagnostic| self.refuse(*diagnostic, &self.declared.checked.places.source))
     }
 
     /// The source's database, if it has one. This needs no password.
@@ -147,7 +148,7 @@ impl Table {
         self.lake().locate(table)
     }
 
-    /// As [`Self::locate`], for a name that a query may spell in another letter case than the lake has it.
+    /// Like [`Self::locate`], but ignores letter case if the source is a query.
     #[doc(hidden)]
     pub fn locate_in_any_case(&self, table: &TableRef) -> Result<Location> {
         let folder = self.locate(table)?;
@@ -158,18 +159,18 @@ impl Table {
         Ok(alike.map_or(folder, |(_, folder)| folder))
     }
 
-    /// Points a fault of usage at the dictionary's `source`.
+    /// Points a usage error at the dictionary's `source`. Other errors are returned unchanged.
     #[doc(hidden)]
     pub fn blame_source(&self, error: Error) -> Error {
         match (error.kind(), error.diagnostics()) {
-            (ErrorKind::Usage, [fault]) => self.refuse(fault.clone(), &self.declared.checked.places.source),
+            (ErrorKind::Usage, [diagnostic]) => self.refuse(diagnostic.clone(), &self.declared.checked.places.source),
             _ => error,
         }
     }
 
-    fn refuse(&self, fault: Diagnostic, place: &Place) -> Error {
-        let mut fault = place.locate(fault);
-        fault.table = Some(self.name());
-        Error::usage(fault)
+    fn refuse(&self, diagnostic: Diagnostic, place: &Place) -> Error {
+        let mut diagnostic = place.locate(diagnostic);
+        diagnostic.table = Some(self.name());
+        Error::usage(diagnostic)
     }
 }

@@ -1,4 +1,4 @@
-//! Which files are tables, and where those live. `INGESTIA_LAKE` is tried through the binary.
+//! Tests of finding dictionaries and locating tables. `INGESTIA_LAKE` is tested through the binary.
 
 use std::fs;
 use std::path::PathBuf;
@@ -81,7 +81,7 @@ fn only_data_dictionaries_in_a_folder_are_tables_and_each_counts_once() {
 }
 
 #[test]
-fn every_bad_file_is_told_in_one_error_and_a_shared_one_once() {
+fn every_bad_file_is_reported_in_one_error_and_a_shared_one_once() {
     let sharing = |name| dictionary(name, r#""integrity": "shared.yaml","#, "in");
     let folder = Folder::new(&[
         ("d/a.yaml", &sharing("a")),
@@ -92,7 +92,7 @@ fn every_bad_file_is_told_in_one_error_and_a_shared_one_once() {
         ("empty/notes.txt", ""),
     ]);
     let error = folder.load(&["d", "empty", "d/a.yml"], &LoadOptions::default()).unwrap_err();
-    let codes: Vec<_> = error.diagnostics().iter().map(|fault| fault.code.as_str()).collect();
+    let codes: Vec<_> = error.diagnostics().iter().map(|diagnostic| diagnostic.code.as_str()).collect();
     assert_eq!(codes, ["missing_key", "unknown_key", "not_found", "not_found", "not_found"], "{error}");
     assert_eq!(error.kind(), ErrorKind::Usage);
     assert!(error.to_string().ends_with("a.yaml`?"), "{error}");
@@ -116,8 +116,8 @@ fn a_query_runs_after_the_tables_that_it_reads() {
     for (name, words) in
         [("bare.yaml", "without its schema"), ("explain.yaml", "a SELECT"), ("broken.yaml", "bad SQL")]
     {
-        let told = load(name).unwrap_err().to_string();
-        assert!(told.contains(&format!("{name}:1:")) && told.contains(words), "{told}");
+        let message = load(name).unwrap_err().to_string();
+        assert!(message.contains(&format!("{name}:1:")) && message.contains(words), "{message}");
     }
 }
 
@@ -163,10 +163,10 @@ fn sources_are_relative_to_the_dictionary_and_identities_to_the_project() {
 
 #[test]
 fn a_table_is_found_where_its_own_dictionary_puts_it() {
-    let faulty = dictionary("r", r#""container": "raw", "location": "x/y/z", "oops": 1,"#, "in");
+    let invalid = dictionary("r", r#""container": "raw", "location": "x/y/z", "oops": 1,"#, "in");
     let folder = Folder::new(&[
         ("ingestia.yaml", PROJECT),
-        ("raw/r.yaml", &faulty),
+        ("raw/r.yaml", &invalid),
         ("other/ingestia.yaml", ""),
         ("other/r.yaml", &plain("r")),
         ("d/t.yaml", &plain("t")),

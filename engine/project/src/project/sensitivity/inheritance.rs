@@ -1,4 +1,4 @@
-//! The marks that a table takes over from the tables that it reads or refers to, and those that dictionaries give.
+//! Derives the sensitivity marks that a table inherits from the tables that it reads or has a foreign key to.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -15,7 +15,7 @@ pub(super) type Columns = Vec<(String, bool)>;
 /// The tables whose columns are known, under the names that a plan gives them.
 pub(super) type Inputs = BTreeMap<TableRef, Columns>;
 
-/// The same tables, with the marks that the project's dictionaries pass on to them, loaded or not.
+/// Returns the tables with the marks that they inherit from the project's dictionaries, loaded or not.
 pub fn inherit(tables: &[Table]) -> Vec<Table> {
     let loaded = tables.iter().map(|table| (fold(&table.name()), table)).collect();
     let mut project = Dictionaries { loaded, done: HashMap::new() };
@@ -24,7 +24,7 @@ pub fn inherit(tables: &[Table]) -> Vec<Table> {
 
 struct Dictionaries<'a> {
     loaded: HashMap<String, &'a Table>,
-    /// None for a table without a sound dictionary, and for one that is being worked out, which ends a cycle.
+    /// Memoized results. `None` for a table without a valid dictionary, and for one in progress, which breaks cycles.
     done: HashMap<String, Option<Table>>,
 }
 
@@ -89,7 +89,7 @@ pub(super) fn marks_from(plan: &Plan, inputs: &Inputs) -> Inherited {
             let origin = column.origins.iter().find_map(|origin| marked(&origin.table, &origin.column))?;
             Some((column.name.unwrap_or_else(|| ANY_COLUMN.to_owned()), origin))
         })),
-        // A run knows the columns of all its tables, and may then trace the query.
+        // Some input's columns are unknown. A run knows them all, and may be able to trace the query then.
         None if !plan.source.tables().all(|table| inputs.contains_key(table)) => {}
         None => _ = marks.sources.insert(ANY_COLUMN.to_owned(), any),
     }

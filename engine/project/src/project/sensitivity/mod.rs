@@ -1,4 +1,6 @@
-//! What follows from `sensitive` beyond one run: marks pass from table to table, and values leave old records.
+//! Propagates sensitivity marks between tables.
+//!
+//! `inheritance` derives marks from the dictionaries, and `stored` reads them from the Delta metadata of stored tables.
 
 mod inheritance;
 mod stored;

@@ -1,4 +1,4 @@
-//! The marks in the Delta metadata of stored tables, which hold where no dictionary is at hand.
+//! Reads sensitivity marks from the Delta metadata of stored tables. They apply even when no dictionary is available.
 
 use std::collections::HashSet;
 
@@ -11,13 +11,13 @@ use ingestia_table::run_log::{self, DictionarySummary};
 use super::inheritance::{Columns, Inputs, marks_from, quarantine_columns};
 use crate::project::table::Table;
 
-/// The table with all the marks that the lake holds for it.
+/// Returns the table with all the marks that the lake holds for it.
 pub async fn with_stored_marks(table: &Table, storage: &Storage) -> Result<Table> {
     let own = Snapshot::open(&storage.place(&table.location()?)?).await?;
     Ok(table.inheriting(&marks_in_lake(table, own.as_ref(), storage).await?))
 }
 
-/// `own` is the stored table.
+/// Returns the marks that a table inherits from stored tables. `own` is the table's own snapshot, if it exists.
 pub async fn marks_in_lake(table: &Table, own: Option<&Snapshot>, storage: &Storage) -> Result<Inherited> {
     if table.is_sent() {
         return Ok(Inherited::default());
@@ -30,7 +30,7 @@ pub async fn marks_in_lake(table: &Table, own: Option<&Snapshot>, storage: &Stor
     Ok(kept.and(&marks_from(table.plan(), &inputs)))
 }
 
-/// The marks of a Delta table that is read by its path, and goes by `name`.
+/// Returns the marks of a Delta table that is read by path. `name` identifies the table in each mark's origin.
 pub async fn delta_marks(stored: &Snapshot, name: &str) -> Result<Inherited> {
     let marked = stored_columns(stored).await?.into_iter().filter(|(_, is_marked)| *is_marked);
     let sources = marked.map(|(column, _)| (column.clone(), format!("{name}.{column}"))).collect();
@@ -46,16 +46,16 @@ fn kept_marks(plan: &Plan, own: &Snapshot, inputs: &Inputs) -> Result<Inherited>
     for field in own.readable_fields()? {
         let origin = field.metadata.get(ORIGIN).and_then(|origin| origin.as_str());
         let Some(origin) = origin.filter(|origin| !read.contains(*origin)) else { continue };
-        let heirs = plan
+        let columns = plan
             .columns
             .iter()
             .filter(|column| column.name == field.name || column.renamed_from.as_ref() == Some(&field.name));
-        marks.columns.extend(heirs.map(|column| (column.name.clone(), origin.to_owned())));
+        marks.columns.extend(columns.map(|column| (column.name.clone(), origin.to_owned())));
     }
     Ok(marks)
 }
 
-/// None if there is no such table.
+/// Returns a stored table's columns and marks, or `None` if the table does not exist.
 async fn columns_of(reader: &Table, name: &TableRef, storage: &Storage) -> Result<Option<Columns>> {
     let open =
         async |name: &TableRef| Snapshot::open(&storage.place(&reader.locate_in_any_case(name)?)?).await;
@@ -73,10 +73,11 @@ async fn columns_of(reader: &Table, name: &TableRef, storage: &Storage) -> Resul
 
 async fn stored_columns(stored: &Snapshot) -> Result<Columns> {
     let fields = stored.readable_fields()?;
-    // A table of format 1 has its marks in its run records alone.
-    let recorded = match fields.iter().any(|field| field.metadata.contains_key(MARK)) {
-        true => None,
-        false => last_declared(stored).await?,
+    // A table of format version 1 has its marks only in its run records.
+    let recorded = if fields.iter().any(|field| field.metadata.contains_key(MARK)) {
+        None
+    } else {
+        last_declared(stored).await?
     };
     let is_recorded =
         |name: &String| recorded.as_ref().is_some_and(|declared| declared.masked().contains(name));
