@@ -1,4 +1,7 @@
-//! SQL over the lake: planning a query, and tracing its columns.
+//! SQL over the lake.
+//!
+//! `query` plans read-only queries with DataFusion. `lineage` traces a query's result columns to the table columns that
+//! they come from.
 
 pub mod lineage;
 pub mod query;

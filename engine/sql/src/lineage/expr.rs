@@ -1,4 +1,4 @@
-//! The origins of one expression.
+//! Traces the origins of an expression.
 
 use std::ops::ControlFlow;
 
@@ -11,20 +11,20 @@ use ingestia_core::suggest::code;
 
 use super::language::Language;
 use super::scope::{Column, Lookup, Relation, Scope};
-use super::{Origins, Walk, ambiguous, through};
+use super::{Origins, Tracer, ambiguous, through};
 
-/// The aggregate functions of DataFusion, PostgreSQL, MySQL and SQLite, apart from these families.
+/// Name prefixes of aggregate functions in DataFusion, PostgreSQL, MySQL and SQLite. `AGGREGATES` lists the rest.
 const AGGREGATE_FAMILIES: [&str; 7] =
     ["approx_", "bool_", "covar_", "percentile_", "regr_", "stddev", "var_"];
 const AGGREGATES: &str = "any_value avg bit_and bit_or bit_xor corr count every group_concat json_arrayagg \
                           json_group_array json_group_object json_objectagg max mean median min mode std sum \
                           total var variance xmlagg";
-/// Words that parse as a column's name, and are none.
-const NO_COLUMNS: [&str; 5] =
+/// Keywords that parse as column names.
+const NON_COLUMN_WORDS: [&str; 5] =
     ["current_role", "current_schema", "current_user", "session_user", "system_user"];
 
-impl Walk<'_, '_> {
-    /// A result of a SELECT. One that only passes a column on keeps the expression that made it.
+impl Tracer<'_, '_> {
+    /// Traces one result column. A plain column reference keeps the expression that computed that column.
     pub(super) fn column(&mut self, expr: &Expr, name: String, scope: &Scope) -> Column {
         match expr {
             Expr::Identifier(only) => Column { name, ..self.named(&[only], scope) },
@@ -55,7 +55,7 @@ impl Walk<'_, '_> {
     pub(super) fn origins(&mut self, expr: &Expr, scope: &Scope) -> Origins {
         self.steps += 1;
         match expr {
-            _ if self.is_spent() => Origins::new(),
+            _ if self.is_over_budget() => Origins::new(),
             Expr::Identifier(_) | Expr::CompoundIdentifier(_) => {
                 self.column(expr, String::new(), scope).origins
             }
@@ -85,16 +85,16 @@ impl Walk<'_, '_> {
         }
     }
 
-    /// What chooses a subquery's rows bears on its value alone, and not on the rows around it.
+    /// Traces a subquery in an expression. Its filters affect only its own value, not the rows of the outer query.
     fn subquery(&mut self, query: &Query, scope: &Scope, effect: Option<Effect>) -> Origins {
-        let (relation, mut reading) = self.apart(|walk| walk.query(query, Some(scope)));
-        let mut origins = std::mem::take(&mut reading.rows);
+        let (relation, mut dependencies) = self.isolated(|walk| walk.query(query, Some(scope)));
+        let mut origins = std::mem::take(&mut dependencies.rows);
         effect.into_iter().for_each(|effect| origins.extend(through(&relation.origins(), effect)));
-        self.reading.absorb(reading);
+        self.dependencies.absorb(dependencies);
         origins
     }
 
-    /// A dotted name: a column, perhaps after its table, and perhaps followed by fields of its own.
+    /// Resolves a dotted name: an optional table qualifier, a column, and optional struct fields.
     fn named(&mut self, written: &[&Ident], scope: &Scope) -> Column {
         let language = self.language;
         let parts: Vec<_> = written.iter().map(|part| language.fold(part)).collect();
@@ -105,7 +105,7 @@ impl Walk<'_, '_> {
             None => (0, scope.find(&parts[0], language)),
         };
         let is_word = written[0].quote_style.is_none()
-            && (parts[0].starts_with('@') || NO_COLUMNS.contains(&parts[0].to_lowercase().as_str()));
+            && (parts[0].starts_with('@') || NON_COLUMN_WORDS.contains(&parts[0].to_lowercase().as_str()));
         let whole_row = scope.table(&parts, language).filter(|_| language == Language::Postgres && at == 0);
         let column = match (found, whole_row) {
             _ if is_word => return Column::default(),
@@ -131,13 +131,13 @@ impl Walk<'_, '_> {
     }
 
     fn whole_row(&mut self, table: &Relation, name: &str) -> Origins {
-        if !table.open.is_empty() {
+        if !table.unresolved.is_empty() {
             self.note(format!("{} may stand for a whole row, whose columns are not known", code(name)));
         }
         through(&table.origins(), Effect::Transformation).collect()
     }
 
-    /// `t.tags[n].name`. What follows a dot after the first subscript is a field, and no column.
+    /// Traces an access chain such as `t.tags[n].name`. A name after the first subscript is a field, not a column.
     fn accessed(&mut self, root: &Expr, chain: &[AccessExpr], scope: &Scope) -> Origins {
         fn name(expr: &Expr) -> Option<&Ident> {
             if let Expr::Identifier(name) = expr { Some(name) } else { None }
@@ -158,7 +158,9 @@ impl Walk<'_, '_> {
 
     fn function(&mut self, call: &Function, scope: &Scope) -> Origins {
         let name = self.language.parts(&call.name).pop().unwrap_or_default().to_lowercase();
-        let (mut origins, mut order, mut count) = (Origins::new(), Vec::new(), 0);
+        let mut origins = Origins::new();
+        let mut order = Vec::new();
+        let mut count = 0;
         match &call.args {
             FunctionArguments::None => {}
             FunctionArguments::Subquery(query) => {
@@ -173,7 +175,7 @@ impl Walk<'_, '_> {
                 }
             }
         }
-        // `percentile_cont(0.5) WITHIN GROUP (ORDER BY x)` takes its values from there.
+        // `percentile_cont(0.5) WITHIN GROUP (ORDER BY x)` takes its values from the ORDER BY.
         origins.extend(self.all_as_part(
             call.within_group.iter().map(|key| &key.expr),
             scope,
@@ -237,7 +239,7 @@ fn is_aggregate(name: &str, arguments: usize) -> bool {
         || AGGREGATE_FAMILIES.iter().any(|start| name.starts_with(start))
 }
 
-/// Calls `each` with the expressions that lie directly in this one, whatever its kind.
+/// Calls `each` on the direct children of an expression of any kind.
 fn for_each_operand(expr: &Expr, each: &mut dyn FnMut(&Expr)) {
     let _ = expr.visit(&mut Operands { depth: 0, each });
 }

@@ -1,4 +1,4 @@
-//! A FROM: tables, CTEs, subqueries and table functions, and the joins between them.
+//! Traces a FROM clause: tables, CTEs, subqueries, table functions and joins.
 
 use datafusion::sql::sqlparser::ast::{
     FunctionArg, JoinConstraint, JoinOperator, ObjectName, TableAlias, TableFactor, TableWithJoins,
@@ -7,9 +7,9 @@ use ingestia_core::lineage::Effect;
 
 use super::language::Language;
 use super::scope::{Column, Inputs, Lookup, Relation, Scope};
-use super::{Origins, Walk, ambiguous};
+use super::{Origins, Tracer, ambiguous};
 
-/// Whose rows a join keeps, and so whose value a column of USING has.
+/// The side whose rows a join keeps, which determines the value of a USING column.
 #[derive(Clone, Copy, PartialEq)]
 enum Side {
     Left,
@@ -18,8 +18,9 @@ enum Side {
     Both,
 }
 
-impl Walk<'_, '_> {
-    /// `beside` has the tables earlier in the same FROM, which only what is lateral may name.
+impl Tracer<'_, '_> {
+    /// Traces a table and its joins. `beside` has the earlier tables of the same FROM, which only lateral items may
+    /// refer to.
     pub(super) fn joined(
         &mut self,
         tables: &TableWithJoins,
@@ -57,7 +58,7 @@ impl Walk<'_, '_> {
         };
         let merged = shared.iter().map(|name| self.using(name, [&mut left.all, &mut right.all], side));
         let mut all = Relation::listed(merged);
-        // A semi or anti join gives the columns of one side only.
+        // A semi or anti join returns the columns of one side only.
         match operator {
             J::Semi(_) | J::LeftSemi(_) | J::Anti(_) | J::LeftAnti(_) => all.append(left.all.clone()),
             J::RightSemi(_) | J::RightAnti(_) => all.append(right.all.clone()),
@@ -66,20 +67,20 @@ impl Walk<'_, '_> {
         left.append(right);
         if let JoinConstraint::On(condition) = constraint {
             let origins = self.origins(condition, &Scope::new(left, outer));
-            self.shape_rows(&origins, Effect::Join);
+            self.add_row_origins(&origins, Effect::Join);
         }
         left.all = all;
     }
 
     fn in_common(&mut self, left: &Relation, right: &Relation) -> Vec<String> {
-        if !left.open.is_empty() || !right.open.is_empty() {
+        if !left.unresolved.is_empty() || !right.unresolved.is_empty() {
             self.note("the columns of a NATURAL JOIN are not known; write it with USING".to_owned());
         }
         let is_shared = |name: &&String| matches!(right.find(name, self.language), Lookup::Found(_));
         left.columns.iter().map(|column| &column.name).filter(is_shared).cloned().collect()
     }
 
-    /// Takes a column of USING out of both sides, and gives the one that stands for it.
+    /// Removes a USING column from both sides, and returns the merged column.
     fn using(&mut self, name: &str, sides: [&mut Relation; 2], side: Side) -> Column {
         let [mut left, right] = sides.map(|relation| {
             let found = relation.find(name, self.language);
@@ -92,7 +93,7 @@ impl Walk<'_, '_> {
                 }
             }
         });
-        [&left, &right].into_iter().for_each(|column| self.shape_rows(&column.origins, Effect::Join));
+        [&left, &right].into_iter().for_each(|column| self.add_row_origins(&column.origins, Effect::Join));
         match side {
             Side::Left | Side::Either => left,
             Side::Right => right,
@@ -104,8 +105,8 @@ impl Walk<'_, '_> {
     }
 
     fn factor(&mut self, factor: &TableFactor, beside: Option<&Scope>, outer: Option<&Scope>) -> Inputs {
-        let nothing = Inputs::default();
-        let lateral = Scope::new(&nothing, beside);
+        let no_inputs = Inputs::default();
+        let lateral = Scope::new(&no_inputs, beside);
         match factor {
             TableFactor::Table { name, alias, args: None, .. } => {
                 let name = self.language.parts(name);
@@ -126,12 +127,12 @@ impl Walk<'_, '_> {
             TableFactor::Function { name, args, alias, .. } => self.call(name, args, alias, &lateral),
             TableFactor::UNNEST { alias, array_exprs, .. } => {
                 let each: Vec<_> = array_exprs.iter().map(|array| self.computed(array, &lateral)).collect();
-                self.made(vec!["unnest".to_owned()], &each, alias)
+                self.function_rows(vec!["unnest".to_owned()], &each, alias)
             }
             TableFactor::TableFunction { expr, alias }
             | TableFactor::JsonTable { json_expr: expr, alias, .. } => {
                 let origins = self.computed(expr, &lateral);
-                self.made(Vec::new(), &[origins], alias)
+                self.function_rows(Vec::new(), &[origins], alias)
             }
             _ => {
                 self.note("a PIVOT, an XMLTABLE or the like is not traced".to_owned());
@@ -140,21 +141,22 @@ impl Walk<'_, '_> {
         }
     }
 
-    /// The CTE with this name, or else the real table.
+    /// Resolves a name to a CTE, or else to a physical table.
     pub(super) fn table(&mut self, name: &[String]) -> Relation {
         let is_meant = |own: &str| matches!(name, [only] if self.language.same(only, own));
         if let Some(cte) = self.ctes.iter().rev().find(|cte| is_meant(&cte.name)) {
-            // CTEs that each take `*` of the one before twice would double without end.
-            self.steps += cte.relation.columns.len() + cte.relation.open.len();
-            self.reading.absorb(cte.reading.clone());
-            return if self.is_spent() { Relation::unknown() } else { cte.relation.clone() };
+            // Count the columns as steps: a chain of CTEs that each select `*` twice from the previous one grows
+            // exponentially.
+            self.steps += cte.relation.columns.len() + cte.relation.unresolved.len();
+            self.dependencies.absorb(cte.dependencies.clone());
+            return if self.is_over_budget() { Relation::unknown() } else { cte.relation.clone() };
         }
         if self.language == Language::Mysql && is_meant("dual") {
             return Relation::default();
         }
         match (self.tables)(name) {
             Ok(known) => {
-                self.reading.tables.insert(known.id.clone());
+                self.dependencies.tables.insert(known.id.clone());
                 Relation::of(known)
             }
             Err(note) => {
@@ -187,13 +189,13 @@ impl Walk<'_, '_> {
         {
             self.note(format!("what the function `{function}` reads by itself is not traced"));
         }
-        self.made(name, &[origins], alias)
+        self.function_rows(name, &[origins], alias)
     }
 
     /// The rows of a table function. `each` has the origins of each column, or one set for them all.
-    fn made(&mut self, name: Vec<String>, each: &[Origins], alias: &Option<TableAlias>) -> Inputs {
+    fn function_rows(&mut self, name: Vec<String>, each: &[Origins], alias: &Option<TableAlias>) -> Inputs {
         let all: Origins = each.iter().flatten().cloned().collect();
-        let Some(alias) = alias else { return Inputs::one(name, Relation::made_from(all)) };
+        let Some(alias) = alias else { return Inputs::one(name, Relation::derived_from(all)) };
         let name = self.language.fold(&alias.name);
         let column = |(at, name): (usize, String)| Column {
             name,
@@ -205,7 +207,7 @@ impl Walk<'_, '_> {
         if alias.columns.is_empty() {
             // PostgreSQL names the one column of a function after its alias.
             relation.columns.extend((self.language == Language::Postgres).then(|| column((0, name.clone()))));
-            relation.append(Relation::made_from(all));
+            relation.append(Relation::derived_from(all));
         }
         Inputs::one(vec![name], relation)
     }

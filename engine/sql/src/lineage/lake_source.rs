@@ -1,4 +1,4 @@
-//! Which columns of the lake's tables each column of a `source.table` or `source.query` is made from.
+//! Traces each column of a `source.table` or `source.query` to the columns of the lake's tables.
 
 use ingestia_core::lineage::{Effect, Id};
 use ingestia_core::plan::{Source, TableRef};
@@ -6,19 +6,21 @@ use ingestia_core::plan::{Source, TableRef};
 use super::language::Language;
 use super::{KnownTable, ParsedQuery, QueryLineage};
 
-/// A source in the lake, traced whole.
+/// The complete lineage of a source in the lake.
 pub struct LakeSource {
     pub columns: Vec<SourceColumn>,
     /// Whether each of its rows comes from one row of one table.
     pub is_row_wise: bool,
 }
 
+/// A column that the source returns.
 pub struct SourceColumn {
     /// None for an expression without an alias.
     pub name: Option<String>,
     pub origins: Vec<ColumnOrigin>,
 }
 
+/// A column of a lake table that a [`SourceColumn`] depends on.
 pub struct ColumnOrigin {
     pub table: TableRef,
     pub column: String,
@@ -26,7 +28,8 @@ pub struct ColumnOrigin {
 }
 
 impl LakeSource {
-    /// `columns_of` gives a table's columns, if they are known. None if any part of the source cannot be traced.
+    /// Returns `None` if any part of the source cannot be traced. `columns_of` returns a table's columns, if they are
+    /// known.
     pub fn trace(source: &Source, columns_of: impl Fn(&TableRef) -> Option<Vec<String>>) -> Option<Self> {
         let tables: Vec<_> = source.tables().collect();
         let known = |table: &TableRef| KnownTable {
@@ -55,8 +58,8 @@ impl LakeSource {
             let name = (!column.expression.as_ref().is_some_and(is_sql)).then(|| column.name.clone());
             SourceColumn { name, origins: origins.collect() }
         };
-        let columns: Vec<_> = traced.whole()?.iter().map(column).collect();
-        let of_rows = traced.reading.rows.iter().map(|origin| origin.effect);
+        let columns: Vec<_> = traced.all_columns()?.iter().map(column).collect();
+        let of_rows = traced.dependencies.rows.iter().map(|origin| origin.effect);
         let mut effects =
             columns.iter().flat_map(|column| &column.origins).map(|origin| origin.effect).chain(of_rows);
         let combines =

@@ -1,4 +1,4 @@
-//! How the SQL of the lake and of each database differ: in syntax, and in what makes two names the same.
+//! The SQL dialects of the lake and of each database: their syntax, and how they compare identifiers.
 
 use datafusion::sql::sqlparser::ast::{Ident, ObjectName};
 use datafusion::sql::sqlparser::dialect::{
@@ -9,8 +9,9 @@ use ingestia_core::check::database::Engine;
 use ingestia_core::redact::MASK;
 
 /// A query with one of these words may hold a password or a key.
-const SECRETIVE: [&str; 7] = ["crypt", "dblink", "hmac", "password", "secret", "token", "://"];
+const SECRET_HINTS: [&str; 7] = ["crypt", "dblink", "hmac", "password", "secret", "token", "://"];
 
+/// The SQL dialect of a query.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Language {
     Lake,
@@ -46,7 +47,7 @@ impl Language {
         }
     }
 
-    /// A name as the database takes it. Only PostgreSQL changes one that has no quotes.
+    /// Normalizes an identifier as the database does. Only PostgreSQL changes an unquoted one.
     pub(super) fn fold(self, name: &Ident) -> String {
         match (self, name.quote_style) {
             (Self::Postgres, None) => name.value.to_ascii_lowercase(),
@@ -58,7 +59,7 @@ impl Language {
         name.0.iter().filter_map(|part| part.as_ident()).map(|part| self.fold(part)).collect()
     }
 
-    /// Whether two folded names of columns, aliases or CTEs are one.
+    /// Whether two normalized names of columns, aliases or CTEs are equal.
     pub(super) fn same(self, one: &str, other: &str) -> bool {
         match self {
             Self::Postgres => one == other,
@@ -69,38 +70,40 @@ impl Language {
         }
     }
 
-    /// SQL as it may be shown: without its literals and comments, if it is `delicate` or may hold a secret.
-    pub fn shown(self, sql: &str, delicate: bool) -> String {
+    /// Returns SQL that is safe to show. If it `is_sensitive` or may contain a secret, its literals are masked and its
+    /// comments removed.
+    pub fn redacted(self, sql: &str, is_sensitive: bool) -> String {
         let lower = sql.to_lowercase();
-        if !delicate && !SECRETIVE.iter().any(|word| lower.contains(word)) {
+        if !is_sensitive && !SECRET_HINTS.iter().any(|word| lower.contains(word)) {
             return sql.to_owned();
         }
         let Ok(tokens) = Tokenizer::new(self.dialect(), sql).with_unescape(false).tokenize() else {
             return MASK.to_owned();
         };
-        let (mut shown, mut is_position) = (String::new(), false);
+        let mut redacted = String::new();
+        let mut is_position = false;
         for token in &tokens {
             let text = token.to_string();
             let is_literal = match token {
-                // SQLite takes it for a string if no column has that name.
-                Token::Word(word) if self == Self::Sqlite => delicate && word.quote_style == Some('"'),
+                // SQLite reads a double-quoted name as a string if no column has that name.
+                Token::Word(word) if self == Self::Sqlite => is_sensitive && word.quote_style == Some('"'),
                 Token::Whitespace(_) | Token::Word(_) => false,
-                Token::Number(..) => delicate && !is_position,
+                Token::Number(..) => is_sensitive && !is_position,
                 Token::DollarQuotedString(_) => true,
                 // Every other kind of string ends in a quote, whatever its prefix.
                 _ => text.ends_with(['\'', '"']),
             };
             match token {
-                Token::Whitespace(Whitespace::SingleLineComment { .. }) => shown.push('\n'),
-                Token::Whitespace(Whitespace::MultiLineComment(_)) => shown.push(' '),
-                _ if is_literal => shown += &format!("'{MASK}'"),
-                _ => shown += &text,
+                Token::Whitespace(Whitespace::SingleLineComment { .. }) => redacted.push('\n'),
+                Token::Whitespace(Whitespace::MultiLineComment(_)) => redacted.push(' '),
+                _ if is_literal => redacted += &format!("'{MASK}'"),
+                _ => redacted += &text,
             }
-            // The numbers of `GROUP BY 1, 2` are no values.
+            // The numbers in `GROUP BY 1, 2` are positions, not values.
             let continues = matches!(token, Token::Whitespace(_) | Token::Comma | Token::Number(..));
             is_position = text.eq_ignore_ascii_case("by") || (is_position && continues);
         }
-        shown
+        redacted
     }
 }
 

@@ -1,7 +1,8 @@
-//! Where the columns of a SELECT come from, found by walking its syntax with SQL's rules of scope.
+//! Column-level lineage of a SELECT, found by walking its syntax tree with SQL's scoping rules.
 //!
-//! It needs no engine, and a table's columns need not be known. A name that could then belong to several
-//! tables is left out with a note.
+//! [`ParsedQuery::trace`] returns a [`QueryLineage`]: the origins of each result column, and the query's other
+//! [`Dependencies`]. It needs no query engine, and a table's columns need not be known. A name that could then belong
+//! to several tables is left out, with a note that says so.
 
 mod expr;
 mod from;
@@ -27,32 +28,34 @@ pub use self::language::{Language, dialect};
 pub use self::scope::Column;
 use self::scope::{Lookup, Relation};
 
-/// How many expressions and columns are walked before a query is given up. Recursive CTEs are walked many times.
-const MOST_STEPS: usize = 200_000;
+/// The number of expressions and columns to visit before giving up. Recursive CTEs are visited many times.
+const MAX_STEPS: usize = 200_000;
 
+/// The table columns that a value depends on, each with its effect.
 pub type Origins = BTreeSet<Origin>;
 
-/// A real table.
+/// A physical table, as opposed to a CTE or a subquery.
 #[derive(Debug, Clone)]
 pub struct KnownTable {
     pub id: Id,
-    /// None if they are not known.
+    /// `None` if the columns are not known.
     pub columns: Option<Vec<String>>,
 }
 
-/// Tells which table a name means, given as its folded parts; or else why that cannot be told.
-pub(super) type Tables<'a> = dyn FnMut(&[String]) -> Result<KnownTable, String> + 'a;
+/// Resolves a table name, given as its case-folded parts. The error is a note on why it cannot be resolved.
+pub(super) type TableResolver<'a> = dyn FnMut(&[String]) -> Result<KnownTable, String> + 'a;
 
-/// What a query, or a part of one, reads apart from its columns' values.
+/// What a query, or a part of one, depends on apart from the values of its result columns.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Reading {
+pub struct Dependencies {
     pub tables: BTreeSet<Id>,
-    /// The columns that choose, group or order its rows.
+    /// The columns that filter, join, group or sort the rows.
     pub rows: Origins,
+    /// The reasons why parts of the query could not be traced.
     pub notes: BTreeSet<String>,
 }
 
-impl Reading {
+impl Dependencies {
     fn absorb(&mut self, other: Self) {
         self.tables.extend(other.tables);
         self.rows.extend(other.rows);
@@ -60,54 +63,54 @@ impl Reading {
     }
 }
 
-/// The rows of a source, as a dictionary binds them.
+/// The lineage of a source: a query, or a table that is read in full.
 pub struct QueryLineage {
     output: Relation,
-    pub reading: Reading,
+    pub dependencies: Dependencies,
     /// Every column that the query names.
     pub named: Origins,
 }
 
 impl QueryLineage {
-    /// A table that is read whole.
+    /// Returns the lineage of a table that is read in full.
     pub fn table(known: KnownTable) -> Self {
-        let reading = Reading { tables: [known.id.clone()].into(), ..Reading::default() };
-        Self { output: Relation::of(known), reading, named: Origins::new() }
+        let dependencies = Dependencies { tables: [known.id.clone()].into(), ..Dependencies::default() };
+        Self { output: Relation::of(known), dependencies, named: Origins::new() }
     }
 
-    /// A source of which nothing is known.
-    pub fn nothing(note: String) -> Self {
+    /// Returns the lineage of a source that could not be traced, with a note on why.
+    pub fn untraced(note: String) -> Self {
         Self {
             output: Relation::unknown(),
-            reading: Reading { notes: [note].into(), ..Reading::default() },
+            dependencies: Dependencies { notes: [note].into(), ..Dependencies::default() },
             named: Origins::new(),
         }
     }
 
-    /// Whether the query names a sensitive column, or something is left out that may be one.
+    /// Whether the query names a sensitive column, or has an untraced part that may read one.
     pub fn may_read_sensitive(&self, graph: &Graph) -> bool {
         let mut fields = self
-            .reading
+            .dependencies
             .tables
             .iter()
             .filter_map(|id| graph.datasets.get(id))
             .flat_map(|table| &table.fields);
         self.named.iter().any(|origin| graph.is_sensitive(origin))
-            || (!self.reading.notes.is_empty() && fields.any(|field| field.sensitive))
+            || (!self.dependencies.notes.is_empty() && fields.any(|field| field.sensitive))
     }
 
-    /// All its columns. None if some are not known, or something is left out.
-    pub fn whole(&self) -> Option<&[Column]> {
-        (self.reading.notes.is_empty() && self.output.open.is_empty()).then_some(&self.output.columns)
+    /// Returns all result columns. `None` if some are unknown, or part of the query was not traced.
+    pub fn all_columns(&self) -> Option<&[Column]> {
+        (self.dependencies.notes.is_empty() && self.output.unresolved.is_empty()).then_some(&self.output.columns)
     }
 
-    /// The column with this name in any letter case. None if there surely is none.
+    /// Finds a result column, ignoring letter case. Returns `None` only if it certainly does not exist.
     pub fn column(&mut self, name: &str) -> Option<Column> {
         match self.output.find(name, Language::Lake) {
             Lookup::Found(column) | Lookup::Presumed(column) => Some(column),
             Lookup::Missing => None,
             Lookup::Ambiguous => {
-                self.reading.notes.insert(ambiguous(name));
+                self.dependencies.notes.insert(ambiguous(name));
                 Some(Column::default())
             }
         }
@@ -122,10 +125,11 @@ pub struct ParsedQuery {
 }
 
 impl ParsedQuery {
-    /// The error is a note. It does not quote the query, whose literals may be secret.
+    /// Parses a SELECT. The error is a note that does not quote the query, whose literals may be secret.
     pub fn new(sql: &str, language: Language) -> Result<Self, String> {
         let unread = |why: &str| format!("the query is not traced, because {why}");
-        let (dialect, foreign) = (language.dialect(), "it has syntax that Ingestia cannot parse");
+        let dialect = language.dialect();
+        let foreign = "it has syntax that Ingestia cannot parse";
         let mut tokens =
             Tokenizer::new(dialect, sql).tokenize_with_location().map_err(|_| unread(foreign))?;
         crate::query::check_tokens(&tokens).map_err(|error| unread(error.first_message()))?;
@@ -144,7 +148,7 @@ impl ParsedQuery {
         }
     }
 
-    /// The names that may be real tables, each as its folded parts.
+    /// Returns the names that may be physical tables, each as its case-folded parts.
     pub fn names(&self) -> Vec<Vec<String>> {
         let mut names = BTreeSet::new();
         self.trace(&mut |name| {
@@ -154,12 +158,12 @@ impl ParsedQuery {
         names.into_iter().collect()
     }
 
-    pub fn trace(&self, tables: &mut Tables<'_>) -> QueryLineage {
-        let mut walk = Walk {
+    pub fn trace(&self, tables: &mut TableResolver<'_>) -> QueryLineage {
+        let mut walk = Tracer {
             language: self.language,
             tables,
             ctes: Vec::new(),
-            reading: Reading::default(),
+            dependencies: Dependencies::default(),
             named: Origins::new(),
             steps: 0,
         };
@@ -168,42 +172,43 @@ impl ParsedQuery {
             let computed = output.columns.iter_mut().filter_map(|column| column.expression.as_mut());
             computed.for_each(|expression| "computed by the query".clone_into(expression));
         }
-        match walk.is_spent() {
-            true => QueryLineage::nothing("the query is not traced, because it is too complex".to_owned()),
-            false => QueryLineage { output, reading: walk.reading, named: walk.named },
+        if walk.is_over_budget() {
+            QueryLineage::untraced("the query is not traced, because it is too complex".to_owned())
+        } else {
+            QueryLineage { output, dependencies: walk.dependencies, named: walk.named }
         }
     }
 }
 
-/// One walk through a query.
-struct Walk<'a, 't> {
+/// The state of one traversal of a query.
+struct Tracer<'a, 't> {
     language: Language,
-    tables: &'a mut Tables<'t>,
-    /// Those in scope, innermost last.
+    tables: &'a mut TableResolver<'t>,
+    /// The CTEs in scope, innermost last.
     ctes: Vec<query::Cte>,
-    reading: Reading,
+    dependencies: Dependencies,
     named: Origins,
     steps: usize,
 }
 
-impl Walk<'_, '_> {
-    fn is_spent(&self) -> bool {
-        self.steps > MOST_STEPS
+impl Tracer<'_, '_> {
+    fn is_over_budget(&self) -> bool {
+        self.steps > MAX_STEPS
     }
 
     fn note(&mut self, note: String) {
-        self.reading.notes.insert(note);
+        self.dependencies.notes.insert(note);
     }
 
-    /// Walks a part whose reading counts only if, and where, its result is used.
-    fn apart<T>(&mut self, walk: impl FnOnce(&mut Self) -> T) -> (T, Reading) {
-        let outer = std::mem::take(&mut self.reading);
+    /// Runs `walk` and returns its dependencies separately, since they count only if and where its result is used.
+    fn isolated<T>(&mut self, walk: impl FnOnce(&mut Self) -> T) -> (T, Dependencies) {
+        let outer = std::mem::take(&mut self.dependencies);
         let result = walk(self);
-        (result, std::mem::replace(&mut self.reading, outer))
+        (result, std::mem::replace(&mut self.dependencies, outer))
     }
 
-    fn shape_rows(&mut self, origins: &Origins, effect: Effect) {
-        self.reading.rows.extend(through(origins, effect));
+    fn add_row_origins(&mut self, origins: &Origins, effect: Effect) {
+        self.dependencies.rows.extend(through(origins, effect));
     }
 }
 

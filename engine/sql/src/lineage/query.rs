@@ -1,4 +1,4 @@
-//! Whole queries: WITH, set operations and VALUES.
+//! Traces whole queries: WITH, set operations and VALUES.
 
 use datafusion::sql::sqlparser::ast::{
     self, OrderBy, Query, SetExpr, SetOperator, SetQuantifier, TableAlias, Values, With,
@@ -8,7 +8,7 @@ use ingestia_core::suggest::code;
 
 use super::language::Language;
 use super::scope::{Column, Inputs, Lookup, Relation, Scope};
-use super::{Reading, Walk};
+use super::{Dependencies, Tracer};
 
 const UNMATCHED: &str = "a set operation matches columns by position, which `*` hides; list the columns";
 
@@ -16,10 +16,10 @@ const UNMATCHED: &str = "a set operation matches columns by position, which `*` 
 pub(super) struct Cte {
     pub name: String,
     pub relation: Relation,
-    pub reading: Reading,
+    pub dependencies: Dependencies,
 }
 
-impl Walk<'_, '_> {
+impl Tracer<'_, '_> {
     pub(super) fn query(&mut self, query: &Query, outer: Option<&Scope>) -> Relation {
         self.steps += 1;
         if !query.pipe_operators.is_empty() {
@@ -45,42 +45,42 @@ impl Walk<'_, '_> {
         let first = self.ctes.len();
         for written in &with.cte_tables {
             let name = self.language.fold(&written.alias.name);
-            self.ctes.push(Cte { name, relation: Relation::unknown(), reading: Reading::default() });
+            self.ctes.push(Cte { name, relation: Relation::unknown(), dependencies: Dependencies::default() });
         }
-        // Each round carries origins one step further around the recursion. The first rounds' notes tell
-        // only that a CTE was not walked yet, so they are not passed on.
+        // Iterate to a fixed point: each round propagates origins one step through the recursion. Keep only the last
+        // round's notes, since earlier ones say only that a CTE had not been visited yet.
         let mut notes = vec![Default::default(); with.cte_tables.len()];
         let mut is_settled = false;
-        while !is_settled && !self.is_spent() {
+        while !is_settled && !self.is_over_budget() {
             is_settled = true;
             for (at, written) in with.cte_tables.iter().enumerate() {
                 let mut cte = self.cte(written, outer);
-                notes[at] = std::mem::take(&mut cte.reading.notes);
+                notes[at] = std::mem::take(&mut cte.dependencies.notes);
                 self.steps += cte.relation.columns.len();
                 is_settled &= cte == self.ctes[first + at];
                 self.ctes[first + at] = cte;
             }
         }
-        self.reading.notes.extend(notes.into_iter().flatten());
+        self.dependencies.notes.extend(notes.into_iter().flatten());
     }
 
     fn cte(&mut self, written: &ast::Cte, outer: Option<&Scope>) -> Cte {
-        let (relation, reading) = self.apart(|walk| {
+        let (relation, dependencies) = self.isolated(|walk| {
             let relation = walk.query(&written.query, outer);
             walk.renamed(relation, &written.alias)
         });
-        Cte { name: self.language.fold(&written.alias.name), relation, reading }
+        Cte { name: self.language.fold(&written.alias.name), relation, dependencies }
     }
 
-    /// The relation under the column names of an alias such as `t(a, b)`.
+    /// Renames a relation's columns by an alias such as `t(a, b)`.
     pub(super) fn renamed(&mut self, mut relation: Relation, alias: &TableAlias) -> Relation {
         let names: Vec<_> = alias.columns.iter().map(|column| self.language.fold(&column.name)).collect();
-        if names.len() > relation.placed() {
+        if names.len() > relation.known_positions() {
             let table = code(&alias.name.value);
             self.note(format!("{table} names columns by position, which `*` hides; list the columns"));
-            relation.columns.truncate(relation.placed());
+            relation.columns.truncate(relation.known_positions());
             relation.columns.resize(names.len(), Column::default());
-            relation.open.iter_mut().for_each(|(before, _)| *before = names.len());
+            relation.unresolved.iter_mut().for_each(|(before, _)| *before = names.len());
         }
         relation.columns.iter_mut().zip(names).for_each(|(column, name)| column.name = name);
         relation
@@ -92,7 +92,8 @@ impl Walk<'_, '_> {
             SetExpr::Query(query) => self.query(query, outer),
             SetExpr::Values(values) => self.values(values, outer),
             SetExpr::SetOperation { left, op, set_quantifier, right } => {
-                let (left, right) = (self.body(left, None, outer), self.body(right, None, outer));
+                let left = self.body(left, None, outer);
+                let right = self.body(right, None, outer);
                 self.combine(left, right, op, set_quantifier)
             }
             SetExpr::Table(table) => {
@@ -113,7 +114,8 @@ impl Walk<'_, '_> {
     }
 
     fn values(&mut self, values: &Values, outer: Option<&Scope>) -> Relation {
-        let (nothing, mut columns) = (Inputs::default(), Vec::<Column>::new());
+        let no_inputs = Inputs::default();
+        let mut columns = Vec::<Column>::new();
         for (at, value) in values.rows.iter().flat_map(|row| row.content.iter().enumerate()) {
             if at == columns.len() {
                 let name = match self.language {
@@ -122,7 +124,7 @@ impl Walk<'_, '_> {
                 };
                 columns.push(Column { name, ..Column::default() });
             }
-            columns[at].origins.extend(self.origins(value, &Scope::new(&nothing, outer)));
+            columns[at].origins.extend(self.origins(value, &Scope::new(&no_inputs, outer)));
         }
         Relation::listed(columns)
     }
@@ -137,7 +139,7 @@ impl Walk<'_, '_> {
         // All but UNION ALL compare whole rows.
         let effect = if *op == SetOperator::Union { Effect::GroupBy } else { Effect::Filter };
         if *op != SetOperator::Union || !matches!(how, SetQuantifier::All | SetQuantifier::AllByName) {
-            [&left, &right].into_iter().for_each(|side| self.shape_rows(&side.origins(), effect));
+            [&left, &right].into_iter().for_each(|side| self.add_row_origins(&side.origins(), effect));
         }
         match (op, how) {
             (SetOperator::Except | SetOperator::Minus, _) => left,
@@ -149,16 +151,16 @@ impl Walk<'_, '_> {
     }
 
     fn by_position(&mut self, mut left: Relation, right: Relation) -> Relation {
-        if !left.open.is_empty() || !right.open.is_empty() {
+        if !left.unresolved.is_empty() || !right.unresolved.is_empty() {
             self.note(UNMATCHED.to_owned());
         }
-        let placed = left.placed().min(right.placed());
-        left.columns.iter_mut().zip(right.columns).take(placed).for_each(|(left, right)| join(left, right));
+        let known_positions = left.known_positions().min(right.known_positions());
+        left.columns.iter_mut().zip(right.columns).take(known_positions).for_each(|(left, right)| join(left, right));
         left
     }
 
     fn by_name(&mut self, mut left: Relation, right: Relation) -> Relation {
-        if !left.open.is_empty() || !right.open.is_empty() {
+        if !left.unresolved.is_empty() || !right.unresolved.is_empty() {
             self.note(UNMATCHED.to_owned());
         }
         for column in &mut left.columns {

@@ -1,9 +1,9 @@
-//! Spellings that a database has and the parser lacks, put into others that read the same columns.
+//! Rewrites database syntax that the parser lacks into syntax that reads the same columns.
 
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-/// Tokens, and those that stand in for them. `?` is any one token. The first that fits is used.
+/// Token sequences and their replacements. `?` matches any one token. The first match wins.
 const SPELLINGS: &[(&str, &str)] = &[
     ("IS NULL", "IS NULL"),
     ("IS NOT NULL", "IS NULL"),
@@ -37,12 +37,13 @@ const SPELLINGS: &[(&str, &str)] = &[
     ("USING >", ""),
 ];
 
-/// The query in plainer words. It no longer computes the same, so its text must not be shown.
+/// Applies the replacements. The result may compute different values, so its text must not be shown.
 pub(super) fn respelled(tokens: &[TokenWithSpan]) -> Vec<Token> {
     let tokens =
         tokens.iter().map(|token| &token.token).filter(|token| !matches!(token, Token::Whitespace(_)));
     let tokens: Vec<_> = tokens.collect();
-    let (mut rest, mut plain) = (tokens.as_slice(), Vec::new());
+    let mut rest = tokens.as_slice();
+    let mut plain = Vec::new();
     while let Some((&first, others)) = rest.split_first() {
         let fits = |written: &str| {
             let mut next = rest.iter().map(|token| token.to_string());
@@ -64,7 +65,7 @@ pub(super) fn respelled(tokens: &[TokenWithSpan]) -> Vec<Token> {
     plain
 }
 
-/// Takes PostgreSQL's ONLY out of `FROM ONLY t`, which the parser would read as the table `only`.
+/// Removes PostgreSQL's ONLY from `FROM ONLY t`, which the parser would read as the table `only`.
 pub(super) fn drop_only(tokens: &mut Vec<TokenWithSpan>) {
     let mut expects_table = false;
     tokens.retain(|TokenWithSpan { token, .. }| {

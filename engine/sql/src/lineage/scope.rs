@@ -1,10 +1,11 @@
-//! What a name in a query can mean: the columns of the tables around it.
+//! Name resolution: the relations and columns that are in scope in a query.
 
 use ingestia_core::lineage::{Id, Origin};
 
 use super::language::Language;
 use super::{KnownTable, Origins};
 
+/// A column of a relation, with its lineage.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Column {
     pub name: String,
@@ -13,19 +14,19 @@ pub struct Column {
     pub expression: Option<String>,
 }
 
-/// Columns whose names and number are not known.
+/// A group of columns whose names and number are not known.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) enum Open {
+pub(super) enum UnknownColumns {
     Table(Id),
-    /// Those of a table function, which all come from its arguments; or of something unidentified.
-    Made(Origins),
+    /// The columns of a table function, which all derive from its arguments, or of a relation that was not identified.
+    Derived(Origins),
 }
 
-impl Open {
+impl UnknownColumns {
     fn column(&self, name: &str) -> Column {
         let origins = match self {
             Self::Table(id) => [Origin::copy_of(id, name)].into(),
-            Self::Made(origins) => origins.clone(),
+            Self::Derived(origins) => origins.clone(),
         };
         Column { name: name.to_owned(), origins, expression: None }
     }
@@ -35,13 +36,14 @@ impl Open {
 #[derive(Debug, Clone, Default, PartialEq)]
 pub(super) struct Relation {
     pub columns: Vec<Column>,
-    /// The others, each group with the number of known columns before it.
-    pub open: Vec<(usize, Open)>,
+    /// The groups of unknown columns, each with the number of known columns before it.
+    pub unresolved: Vec<(usize, UnknownColumns)>,
 }
 
+/// The result of looking up a column name.
 pub(super) enum Lookup {
     Found(Column),
-    /// It is this one, if it is here at all.
+    /// The name is not a known column, but only one group of unknown columns could contain it.
     Presumed(Column),
     Ambiguous,
     Missing,
@@ -49,40 +51,40 @@ pub(super) enum Lookup {
 
 impl Relation {
     pub fn of(KnownTable { id, columns }: KnownTable) -> Self {
-        let table = Open::Table(id);
+        let table = UnknownColumns::Table(id);
         match columns {
             Some(names) => Self::listed(names.iter().map(|name| table.column(name))),
-            None => Self { columns: Vec::new(), open: vec![(0, table)] },
+            None => Self { columns: Vec::new(), unresolved: vec![(0, table)] },
         }
     }
 
     pub fn listed(columns: impl IntoIterator<Item = Column>) -> Self {
-        Self { columns: columns.into_iter().collect(), open: Vec::new() }
+        Self { columns: columns.into_iter().collect(), unresolved: Vec::new() }
     }
 
-    pub fn made_from(origins: Origins) -> Self {
-        Self { columns: Vec::new(), open: vec![(0, Open::Made(origins))] }
+    pub fn derived_from(origins: Origins) -> Self {
+        Self { columns: Vec::new(), unresolved: vec![(0, UnknownColumns::Derived(origins))] }
     }
 
     pub fn unknown() -> Self {
-        Self::made_from(Origins::new())
+        Self::derived_from(Origins::new())
     }
 
-    /// How many columns, from the first on, have a position that is sure.
-    pub fn placed(&self) -> usize {
-        self.open.first().map_or(self.columns.len(), |(before, _)| *before)
+    /// Returns the number of leading columns whose position is certain.
+    pub fn known_positions(&self) -> usize {
+        self.unresolved.first().map_or(self.columns.len(), |(before, _)| *before)
     }
 
     pub fn append(&mut self, other: Self) {
         let known = self.columns.len();
-        self.open.extend(other.open.into_iter().map(|(before, open)| (known + before, open)));
+        self.unresolved.extend(other.unresolved.into_iter().map(|(before, unresolved)| (known + before, unresolved)));
         self.columns.extend(other.columns);
     }
 
     pub fn remove(&mut self, name: &str, language: Language) {
         while let Some(at) = self.columns.iter().position(|column| language.same(&column.name, name)) {
             self.columns.remove(at);
-            self.open.iter_mut().filter(|(before, _)| *before > at).for_each(|(before, _)| *before -= 1);
+            self.unresolved.iter_mut().filter(|(before, _)| *before > at).for_each(|(before, _)| *before -= 1);
         }
     }
 
@@ -91,14 +93,14 @@ impl Relation {
         self.columns.iter().flat_map(|column| column.origins.iter().cloned()).collect()
     }
 
-    /// A query that runs has no ambiguous name, so a known column rules out the unknown ones.
+    /// Looks up a column. A valid query has no ambiguous name, so a match on a known column rules out the unknown ones.
     pub fn find(&self, name: &str, language: Language) -> Lookup {
         let mut found: Vec<_> =
             self.columns.iter().filter(|known| language.same(&known.name, name)).collect();
         if found.iter().any(|known| known.name == name) {
             found.retain(|known| known.name == name);
         }
-        match (found.as_slice(), self.open.as_slice()) {
+        match (found.as_slice(), self.unresolved.as_slice()) {
             ([first, rest @ ..], _) if rest.iter().all(|other| other.origins == first.origins) => {
                 Lookup::Found((*first).clone())
             }
@@ -111,12 +113,12 @@ impl Relation {
     }
 }
 
-/// What a FROM, or a part of one, gives.
+/// The relations that a FROM clause, or a part of one, brings into scope.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Inputs {
     /// Each table under its alias, or else under the parts of its name.
     pub named: Vec<(Vec<String>, Relation)>,
-    /// What `*` gives.
+    /// The columns that `*` expands to.
     pub all: Relation,
 }
 
@@ -131,24 +133,24 @@ impl Inputs {
     }
 }
 
-/// One SELECT's tables, inside those of the SELECTs around it.
+/// The tables of one SELECT, linked to the scopes of the enclosing SELECTs.
 #[derive(Clone, Copy)]
 pub(super) struct Scope<'a> {
     pub inputs: &'a Inputs,
     pub outer: Option<&'a Scope<'a>>,
-    /// Its own results, in the clauses that may name them.
+    /// The SELECT's own result columns, in the clauses that may refer to them.
     pub results: Option<Results<'a>>,
     pub windows: &'a [(String, Origins)],
 }
 
-/// A SELECT's own columns, by how they rank against those of its tables.
+/// A SELECT's result columns, with their precedence over its input columns.
 #[derive(Clone, Copy)]
 pub(super) enum Results<'a> {
-    /// Before them, as in ORDER BY.
+    /// They take precedence, as in ORDER BY.
     First(&'a Relation),
-    /// After those that are known, as in GROUP BY.
+    /// They rank below the known input columns, as in GROUP BY.
     Second(&'a Relation),
-    /// Only where nothing else has the name, as in SQLite's WHERE.
+    /// They apply only if no input column can have the name, as in SQLite's WHERE.
     Last(&'a Relation),
 }
 
@@ -161,7 +163,7 @@ impl<'a> Scope<'a> {
         Self { results: Some(results), ..self }
     }
 
-    /// The table that a qualifier such as `o` or `sales.orders` means.
+    /// Resolves a table qualifier such as `o` or `sales.orders`.
     pub fn table(&self, qualifier: &[String], language: Language) -> Option<&'a Relation> {
         let ends_alike = |name: &[String]| {
             let mut pairs = name.iter().rev().zip(qualifier.iter().rev());
@@ -173,7 +175,7 @@ impl<'a> Scope<'a> {
         best.map(|(_, relation)| relation).or_else(|| self.outer?.table(qualifier, language))
     }
 
-    /// The column that a name without a qualifier means.
+    /// Resolves an unqualified column name.
     pub fn find(&self, name: &str, language: Language) -> Lookup {
         let outer = || self.outer.map_or(Lookup::Missing, |outer| outer.find(name, language));
         let own = self.inputs.all.find(name, language);

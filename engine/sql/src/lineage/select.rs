@@ -1,4 +1,4 @@
-//! One SELECT: its columns, and the clauses that choose, group and order its rows.
+//! Traces one SELECT: its projection, and the clauses that filter, group and sort its rows.
 
 use datafusion::sql::sqlparser::ast::{
     Distinct, ExcludeSelectItem, Expr, GroupByExpr, NamedWindowExpr, OrderBy, OrderByKind, Select,
@@ -8,9 +8,9 @@ use ingestia_core::lineage::Effect;
 
 use super::language::Language;
 use super::scope::{Column, Inputs, Relation, Results, Scope};
-use super::{Origins, Walk};
+use super::{Origins, Tracer};
 
-impl Walk<'_, '_> {
+impl Tracer<'_, '_> {
     pub(super) fn select(
         &mut self,
         select: &Select,
@@ -29,12 +29,13 @@ impl Walk<'_, '_> {
             let columns = self.item(item, &scope);
             results.append(columns);
         }
-        let (late, last) = (scope.seeing(Results::Second(&results)), scope.seeing(Results::Last(&results)));
+        let late = scope.seeing(Results::Second(&results));
+        let last = scope.seeing(Results::Last(&results));
         for (filter, scope) in [(&select.selection, &last), (&select.having, &late), (&select.qualify, &late)]
         {
             if let Some(filter) = filter {
                 let origins = self.origins(filter, scope);
-                self.shape_rows(&origins, Effect::Filter);
+                self.add_row_origins(&origins, Effect::Filter);
             }
         }
         match &select.group_by {
@@ -42,14 +43,14 @@ impl Walk<'_, '_> {
             GroupByExpr::All(_) => {
                 let mut keys = results.origins();
                 keys.retain(|origin| origin.effect < Effect::Aggregation);
-                self.shape_rows(&keys, Effect::GroupBy);
+                self.add_row_origins(&keys, Effect::GroupBy);
             }
         }
         match &select.distinct {
             Some(Distinct::On(keys)) => {
                 self.keys(keys, &results, &scope.seeing(Results::First(&results)), Effect::GroupBy)
             }
-            Some(Distinct::Distinct) => self.shape_rows(&results.origins(), Effect::GroupBy),
+            Some(Distinct::Distinct) => self.add_row_origins(&results.origins(), Effect::GroupBy),
             _ => {}
         }
         order.into_iter().for_each(|order| self.order_by(order, &results, scope));
@@ -72,7 +73,7 @@ impl Walk<'_, '_> {
 
     pub(super) fn order_by(&mut self, order: &OrderBy, results: &Relation, scope: Scope) {
         match &order.kind {
-            OrderByKind::All(_) => self.shape_rows(&results.origins(), Effect::Sort),
+            OrderByKind::All(_) => self.add_row_origins(&results.origins(), Effect::Sort),
             OrderByKind::Expressions(keys) => {
                 let keys = keys.iter().map(|key| &key.expr);
                 self.keys(keys, results, &scope.seeing(Results::First(results)), Effect::Sort);
@@ -80,7 +81,7 @@ impl Walk<'_, '_> {
         }
     }
 
-    /// The keys of a GROUP BY or an ORDER BY, in which a number means a result by its position.
+    /// Traces the keys of a GROUP BY or an ORDER BY, where a number is the position of a result column.
     fn keys<'e>(
         &mut self,
         keys: impl IntoIterator<Item = &'e Expr>,
@@ -91,43 +92,43 @@ impl Walk<'_, '_> {
         for key in keys {
             let position = matches!(key, Expr::Value(_)).then(|| key.to_string().parse::<usize>().ok());
             let origins = match position.flatten() {
-                Some(position) if (1..=results.placed()).contains(&position) => {
+                Some(position) if (1..=results.known_positions()).contains(&position) => {
                     results.columns[position - 1].origins.clone()
                 }
                 _ => self.origins(key, scope),
             };
-            self.shape_rows(&origins, effect);
+            self.add_row_origins(&origins, effect);
         }
     }
 
     fn item(&mut self, item: &SelectItem, scope: &Scope) -> Relation {
         match item {
-            SelectItem::UnnamedExpr(expr) => Relation::listed([self.column(expr, self.title(expr), scope)]),
+            SelectItem::UnnamedExpr(expr) => Relation::listed([self.column(expr, self.default_name(expr), scope)]),
             SelectItem::ExprWithAlias { expr, alias } => {
                 Relation::listed([self.column(expr, self.language.fold(alias), scope)])
             }
             SelectItem::ExprWithAliases { expr, aliases } => Relation::listed(
                 aliases.iter().map(|alias| self.column(expr, self.language.fold(alias), scope)),
             ),
-            SelectItem::Wildcard(options) => self.starred(scope.inputs.all.clone(), options, scope),
+            SelectItem::Wildcard(options) => self.expand_wildcard(scope.inputs.all.clone(), options, scope),
             SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options) => {
                 let table = scope.table(&self.language.parts(name), self.language);
-                self.starred(table.cloned().unwrap_or_else(Relation::unknown), options, scope)
+                self.expand_wildcard(table.cloned().unwrap_or_else(Relation::unknown), options, scope)
             }
             SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::Expr(expr), _) => {
-                Relation::made_from(self.computed(expr, scope))
+                Relation::derived_from(self.computed(expr, scope))
             }
         }
     }
 
     /// The name of a result that has no alias.
-    fn title(&self, expr: &Expr) -> String {
+    fn default_name(&self, expr: &Expr) -> String {
         let last = match (expr, self.language) {
             (Expr::Identifier(name), _) => Some(name),
             (Expr::CompoundIdentifier(parts), _) => parts.last(),
             (Expr::Nested(inner), _)
             | (Expr::Cast { expr: inner, .. }, Language::Postgres | Language::Lake) => {
-                return self.title(inner);
+                return self.default_name(inner);
             }
             (Expr::Function(call), Language::Postgres) => call.name.0.last().and_then(|part| part.as_ident()),
             _ => None,
@@ -136,7 +137,7 @@ impl Walk<'_, '_> {
     }
 
     /// The columns of a `*`, after its EXCEPT, EXCLUDE and REPLACE.
-    fn starred(&mut self, mut all: Relation, options: &WildcardAdditionalOptions, scope: &Scope) -> Relation {
+    fn expand_wildcard(&mut self, mut all: Relation, options: &WildcardAdditionalOptions, scope: &Scope) -> Relation {
         let language = self.language;
         let excluded = match &options.opt_exclude {
             Some(ExcludeSelectItem::Single(name)) => std::slice::from_ref(name),

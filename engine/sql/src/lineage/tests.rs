@@ -1,4 +1,4 @@
-//! Queries and their lineage, as tables of cases; and random queries against SQLite's own answers.
+//! Table-driven lineage tests, and a randomized test that uses SQLite as an oracle.
 
 use std::collections::BTreeSet;
 
@@ -22,10 +22,10 @@ fn trace(sql: &str, language: Language) -> QueryLineage {
 }
 
 fn words(origins: &Origins) -> String {
-    let told = |Origin { dataset, column, effect, masked }: &Origin| {
+    let text = |Origin { dataset, column, effect, masked }: &Origin| {
         format!("{}.{column} {effect}{}", dataset.name, if *masked { " masked" } else { "" })
     };
-    origins.iter().map(told).collect::<Vec<_>>().join(", ")
+    origins.iter().map(text).collect::<Vec<_>>().join(", ")
 }
 
 /// Each case is a query, the origins of its column `n`, and those of its rows.
@@ -34,13 +34,13 @@ fn check(language: Language, cases: &[(&str, &str, &str)]) {
     for (sql, column, rows) in cases {
         let mut traced = trace(sql, language);
         let found = words(&traced.column("n").unwrap_or_else(|| panic!("no column n: {sql}")).origins);
-        assert_eq!((found.as_str(), words(&traced.reading.rows).as_str()), (*column, *rows), "{sql}");
-        assert_eq!(traced.reading.notes, BTreeSet::new(), "{sql}");
+        assert_eq!((found.as_str(), words(&traced.dependencies.rows).as_str()), (*column, *rows), "{sql}");
+        assert_eq!(traced.dependencies.notes, BTreeSet::new(), "{sql}");
     }
 }
 
 fn tables(sql: &str, language: Language) -> Vec<String> {
-    trace(sql, language).reading.tables.into_iter().map(|id| id.name).collect()
+    trace(sql, language).dependencies.tables.into_iter().map(|id| id.name).collect()
 }
 
 #[test]
@@ -210,9 +210,9 @@ fn what_is_not_sure_is_left_out_with_a_note() {
         let mut traced = trace(sql, Postgres);
         assert_eq!(words(&traced.column("n").unwrap().origins), column, "{sql}");
         assert!(
-            traced.reading.notes.iter().any(|told| told.contains(note)),
+            traced.dependencies.notes.iter().any(|text| text.contains(note)),
             "{sql}: {:?}",
-            traced.reading.notes
+            traced.dependencies.notes
         );
     }
 }
@@ -221,7 +221,7 @@ fn what_is_not_sure_is_left_out_with_a_note() {
 fn a_query_that_is_too_large_or_foreign_gives_a_note_without_its_text() {
     let doubling = (1..60).map(|n| format!(", t{n} as (select * from t{0} p, t{0} q)", n - 1));
     let sql = format!("with t0 as (select * from a){} select 1 n from t59", String::from_iter(doubling));
-    assert!(trace(&sql, Postgres).reading.notes.first().unwrap().contains("too complex"));
+    assert!(trace(&sql, Postgres).dependencies.notes.first().unwrap().contains("too complex"));
     for sql in
         [format!("select {}1", "x + ".repeat(300)), "select 'hunter2' from (".to_owned(), "vacuum".to_owned()]
     {
@@ -249,13 +249,13 @@ fn spellings_that_the_parser_lacks_are_traced_but_not_shown() {
 #[test]
 fn literals_are_hidden_where_they_may_be_secret() {
     let sql = "select \"it's\" from t where p = 'O''Neil' and q = 42 -- Jones";
-    assert_eq!(Postgres.shown(sql, false), sql);
-    assert_eq!(Postgres.shown(sql, true).trim(), "select \"it's\" from t where p = '***' and q = '***'");
+    assert_eq!(Postgres.redacted(sql, false), sql);
+    assert_eq!(Postgres.redacted(sql, true).trim(), "select \"it's\" from t where p = '***' and q = '***'");
     assert_eq!(
-        Postgres.shown("select pgp_sym_decrypt(p, $$key$$, E'k', 1)", false),
+        Postgres.redacted("select pgp_sym_decrypt(p, $$key$$, E'k', 1)", false),
         "select pgp_sym_decrypt(p, '***', '***', 1)"
     );
-    assert_eq!(Mysql.shown("select \"key\", 7 group by 1, 2", true), "select '***', '***' group by 1, 2");
+    assert_eq!(Mysql.redacted("select \"key\", 7 group by 1, 2", true), "select '***', '***' group by 1, 2");
 }
 
 /// A query with the columns `p` and `q`, each a sum of some stored columns.

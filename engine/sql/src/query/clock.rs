@@ -1,4 +1,4 @@
-//! Makes a query repeatable for a run: its clock is the run's, and it draws no random value.
+//! Makes a query deterministic for a run: it uses the run clock, and may not call volatile functions.
 
 use chrono::{DateTime, Utc};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -6,12 +6,13 @@ use datafusion::logical_expr::{Expr, Volatility};
 use datafusion::prelude::DataFrame;
 use ingestia_common::error::Result;
 
-use super::fault::{explain, refused};
+use super::fault::{convert_error, bad_query};
 use super::spellings;
 
-/// Also tells whether the query reads the clock.
+/// Fixes the query's clock at `clock`. Also returns whether the query reads the clock.
 pub(super) fn fix(rows: DataFrame, clock: DateTime<Utc>) -> Result<(DataFrame, bool)> {
-    let (mut reads_clock, mut random) = (false, None);
+    let mut reads_clock = false;
+    let mut random = None;
     let mut look = |expr: &Expr| {
         if let Expr::ScalarFunction(call) = expr {
             match call.func.signature().volatility {
@@ -24,16 +25,16 @@ pub(super) fn fix(rows: DataFrame, clock: DateTime<Utc>) -> Result<(DataFrame, b
     };
     let (mut state, plan) = rows.into_parts();
     plan.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(&mut look)))
-        .map_err(explain)?;
+        .map_err(convert_error)?;
     if let Some(name) = random {
         let message = format!("`{name}()` gives other values on every run");
-        return Err(refused(message, "derive the value from the row instead, as `md5(...)` does"));
+        return Err(bad_query(message, "derive the value from the row instead, as `md5(...)` does"));
     }
-    // Optimizing folds the clock into constants, so the later pass finds none to read anew.
+    // The optimizer folds clock calls into constants, so the later pass at execution cannot read the real time.
     state.execution_props_mut().query_execution_start_time = Some(clock);
     let analyzed = state.analyzer().execute_and_check(plan, state.config_options(), |_, _| {});
-    let analyzed = analyzed.map_err(explain)?;
+    let analyzed = analyzed.map_err(convert_error)?;
     spellings::check(&analyzed)?;
-    let plan = state.optimizer().optimize(analyzed, &state, |_, _| {}).map_err(explain)?;
+    let plan = state.optimizer().optimize(analyzed, &state, |_, _| {}).map_err(convert_error)?;
     Ok((DataFrame::new(state, plan), reads_clock))
 }

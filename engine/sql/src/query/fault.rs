@@ -1,4 +1,4 @@
-//! Says why a query failed, and whether the query or the environment is to blame.
+//! Converts query failures to diagnostics, and classifies them as usage or environment errors.
 
 use arrow::error::ArrowError;
 use datafusion::common::{SchemaError, TableReference};
@@ -9,7 +9,8 @@ use ingestia_core::diagnostic::{Code, Diagnostic};
 use ingestia_core::plan::TableRef;
 use ingestia_core::suggest::{closest, code, hint, list};
 
-pub fn refused(message: impl Into<String>, help: impl Into<String>) -> Error {
+/// Returns a usage error with the code `bad_query`.
+pub fn bad_query(message: impl Into<String>, help: impl Into<String>) -> Error {
     Error::usage(Diagnostic::error(Code::BadQuery, message).with_help(help))
 }
 
@@ -41,7 +42,7 @@ pub(super) fn ambiguous_table<'a>(
     written: &TableReference,
     found: impl Iterator<Item = &'a TableRef>,
 ) -> Error {
-    refused(
+    bad_query(
         format!("several tables are named {}", code(&written.to_string())),
         format!("write {}", names(found)),
     )
@@ -51,7 +52,8 @@ fn names<'a>(tables: impl Iterator<Item = &'a TableRef>) -> String {
     list(tables.map(|table| code(&table.to_string())), "or")
 }
 
-pub fn explain(error: DataFusionError) -> Error {
+/// Converts a DataFusion error by its root cause.
+pub fn convert_error(error: DataFusionError) -> Error {
     let bad = |text: String| {
         Error::usage(Diagnostic::error(Code::BadQuery, text.split_whitespace().collect::<Vec<_>>().join(" ")))
     };
@@ -79,7 +81,7 @@ pub fn explain(error: DataFusionError) -> Error {
         DataFusionError::Internal(_) | DataFusionError::ExecutionJoin(_) => Error::internal(error),
         // The optimizer passes on the regex parser's error, whose type DataFusion does not export.
         DataFusionError::External(cause) if cause.to_string().starts_with("regex") => bad(cause.to_string()),
-        // A filter that is pushed into a file's reader fails as that reader, with its cause as text.
+        // A filter that is pushed down into a file reader fails as a reader error, with its cause only as text.
         other if other.message().contains("evaluating filter predicate") => bad(other.message().into_owned()),
         other => Error::environment(Diagnostic::error(
             Code::Storage,

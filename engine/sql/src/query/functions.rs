@@ -1,4 +1,4 @@
-//! Our own functions in a query, where DataFusion has none of that name.
+//! Registers Ingestia's expression functions as UDFs, where DataFusion has none of the same name.
 
 use std::sync::Arc;
 
@@ -30,13 +30,14 @@ struct Function {
 }
 
 impl Function {
-    /// The call as an expression. A constant is written out, since some functions take no other.
+    /// Binds the call as an expression. Constant arguments are inlined as literals, since some functions require them.
     fn bind<'a>(
         &self,
         fields: &[FieldRef],
         constants: impl Iterator<Item = Option<&'a ScalarValue>>,
     ) -> Result<Expr> {
-        let (mut scope, mut arguments) = (Scope::new(), Vec::new());
+        let mut scope = Scope::new();
+        let mut arguments = Vec::new();
         for (slot, (field, constant)) in fields.iter().zip(constants).enumerate() {
             let name = format!("argument_{}", slot + 1);
             scope.add(&name, slot, Some(held_type(field.data_type())));
@@ -49,7 +50,7 @@ impl Function {
         }
         let call = expr::parse(&format!("{}({})", self.name, arguments.join(", ")));
         call.and_then(|call| expr::bind(&call, &scope))
-            .map_err(|fault| plan_datafusion_err!("in `{}`: {}", self.name, fault.message))
+            .map_err(|error| plan_datafusion_err!("in `{}`: {}", self.name, error.message))
     }
 }
 
@@ -83,8 +84,8 @@ impl ScalarUDFImpl for Function {
         let mut inputs = Vec::new();
         for value in &call.args {
             let values = value.to_array(call.number_rows)?;
-            let (values, misfits) = cast::array(&values, &held_type(values.data_type())).map_err(external)?;
-            if let Some((_, reason)) = misfits.first() {
+            let (values, cast_errors) = cast::array(&values, &held_type(values.data_type())).map_err(external)?;
+            if let Some((_, reason)) = cast_errors.first() {
                 return exec_err!("a value for `{}` {reason}", self.name);
             }
             inputs.push(values);

@@ -1,4 +1,4 @@
-//! Bounds on a query's size. DataFusion walks it recursively, and would run out of stack past them.
+//! Limits on a query's size. DataFusion walks a query recursively, and would overflow the stack on a larger one.
 
 use std::ops::ControlFlow;
 
@@ -9,15 +9,15 @@ use ingestia_common::error::{Error, Result};
 
 use super::fault;
 
-const MOST_TOKENS: usize = 20_000;
+const MAX_TOKENS: usize = 20_000;
 /// Each operator of a chain such as `a + b + c` is one level.
-const MOST_DEPTH: usize = 256;
+const MAX_DEPTH: usize = 256;
 /// Each table in a `FROM`, and each of these words, is one more level of the plan.
 const PARTS: [Keyword; 5] =
     [Keyword::EXPLAIN, Keyword::SELECT, Keyword::UNION, Keyword::INTERSECT, Keyword::EXCEPT];
-const MOST_PARTS: usize = 256;
+const MAX_PARTS: usize = 256;
 
-/// A list's items do not nest, so commas and literals are not counted.
+/// Limits the number of tokens and of SELECTs. Commas and literals are not counted, since list items do not nest.
 pub fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
     let flat = |token: &Token| {
         matches!(
@@ -26,35 +26,37 @@ pub fn check_tokens(tokens: &[TokenWithSpan]) -> Result<()> {
         )
     };
     let part = |token: &Token| matches!(token, Token::Word(word) if PARTS.contains(&word.keyword));
-    if tokens.iter().filter(|token| !flat(&token.token)).count() > MOST_TOKENS {
-        return Err(too_large(MOST_TOKENS, "names and operators"));
+    if tokens.iter().filter(|token| !flat(&token.token)).count() > MAX_TOKENS {
+        return Err(too_large(MAX_TOKENS, "names and operators"));
     }
-    if tokens.iter().filter(|token| part(&token.token)).count() > MOST_PARTS {
-        return Err(too_large(MOST_PARTS, "SELECTs and set operations"));
+    if tokens.iter().filter(|token| part(&token.token)).count() > MAX_PARTS {
+        return Err(too_large(MAX_PARTS, "SELECTs and set operations"));
     }
     Ok(())
 }
 
+/// Limits the depth of expressions and the number of tables.
 pub fn check_nesting(statement: &ast::Statement) -> Result<()> {
-    statement.visit(&mut Gauge::default()).break_value().map_or(Ok(()), Err)
+    statement.visit(&mut NestingCounter::default()).break_value().map_or(Ok(()), Err)
 }
 
 fn too_large(most: usize, what: &str) -> Error {
     let message = format!("the query has more than {most} {what}");
-    fault::refused(message, "split it, or write a long chain of ORs as IN (…)")
+    fault::bad_query(message, "split it, or write a long chain of ORs as IN (…)")
 }
 
+/// A visitor that counts expression depth and tables.
 #[derive(Default)]
-pub struct Gauge {
+pub struct NestingCounter {
     depth: usize,
     tables: usize,
 }
 
-impl Visitor for Gauge {
+impl Visitor for NestingCounter {
     type Break = Error;
 
     fn pre_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<Error> {
-        count(&mut self.depth, MOST_DEPTH, "operators in one chain")
+        count(&mut self.depth, MAX_DEPTH, "operators in one chain")
     }
 
     fn post_visit_expr(&mut self, _: &ast::Expr) -> ControlFlow<Error> {
@@ -63,7 +65,7 @@ impl Visitor for Gauge {
     }
 
     fn pre_visit_table_factor(&mut self, _: &ast::TableFactor) -> ControlFlow<Error> {
-        count(&mut self.tables, MOST_PARTS, "tables")
+        count(&mut self.tables, MAX_PARTS, "tables")
     }
 }
 

@@ -1,4 +1,7 @@
 //! Read-only SQL over the tables of a lake.
+//!
+//! A [`Request`] parses a statement and rejects any that writes. [`PlannedQuery`] opens a snapshot of each table that
+//! it names, as an [`Input`], and builds the DataFusion plan.
 
 mod clock;
 mod fault;
@@ -27,12 +30,12 @@ use ingestia_storage::location::Location;
 use ingestia_table::delta::{Snapshot, Storage};
 use ingestia_table::schema;
 
-pub use self::fault::{explain, refused};
+pub use self::fault::{convert_error, bad_query};
 pub use self::limits::{check_nesting, check_tokens};
 pub use self::statement::Request;
 use self::statement::Select;
 
-/// The catalog of a table whose name gives none.
+/// The catalog of a table name that has none.
 const CATALOG: &str = "main";
 /// Where DataFusion looks for a name without a schema. No real schema has this name.
 const NO_SCHEMA: &str = "";
@@ -40,11 +43,13 @@ const NO_SCHEMA: &str = "";
 /// A query that is bound to one version of each table, and has read no row yet.
 pub struct PlannedQuery {
     pub frame: DataFrame,
-    /// The tables that it reads, in order and without repeats. None is a quarantine that is not made yet.
+    /// The tables that it reads, sorted and deduplicated. The snapshot is `None` for a quarantine table that does not
+    /// exist yet.
     pub inputs: Vec<(TableRef, Option<Snapshot>)>,
 }
 
 impl PlannedQuery {
+    /// Plans `sql` over the `stored` tables.
     pub async fn over(
         storage: &Storage,
         stored: &[(TableRef, Location)],
@@ -54,7 +59,7 @@ impl PlannedQuery {
         Self::with_extra_rows(storage, stored, sql, config, &[]).await
     }
 
-    /// As if some tables had more rows. A column that those lack is NULL.
+    /// Plans the query as if the tables also had the `extra` rows. A column that those rows lack is NULL.
     pub async fn with_extra_rows(
         storage: &Storage,
         stored: &[(TableRef, Location)],
@@ -69,7 +74,7 @@ impl PlannedQuery {
         Self::edited(storage, stored, sql, config, edit).await
     }
 
-    /// As if each table had only the rows that `keep` leaves of it.
+    /// Plans the query as if each table had only the rows that `keep` returns.
     pub async fn with_fewer_rows(
         storage: &Storage,
         stored: &[(TableRef, Location)],
@@ -103,16 +108,17 @@ impl PlannedQuery {
         Self::bound(&session, select, opened).await
     }
 
+    /// Plans a statement over tables that are already open.
     pub async fn bound(session: &SessionContext, mut select: Select, opened: Vec<Input>) -> Result<Self> {
         functions::register(session);
         select.respell(&names::spellings(&opened));
         for written in select.tables()? {
             // A table function, such as `generate_series`, is not among the opened tables.
             if let Some(input) = names::find(&written, &opened, |input| &input.name)? {
-                register(session, written, Arc::clone(&input.provider)).map_err(explain)?;
+                register(session, written, Arc::clone(&input.provider)).map_err(convert_error)?;
             }
         }
-        let plan = session.state().statement_to_plan(select.statement()?).await.map_err(explain)?;
+        let plan = session.state().statement_to_plan(select.statement()?).await.map_err(convert_error)?;
         let read_only =
             SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
         read_only.verify_plan(&plan).map_err(|_| fault::not_read_only())?;
@@ -121,7 +127,7 @@ impl PlannedQuery {
         Ok(Self { frame: DataFrame::new(session.state(), plan), inputs })
     }
 
-    /// The rows as a run reads them, with `now()` at its clock; and whether they depend on that.
+    /// Fixes `now()` at the run clock, and returns the plan and whether it reads the clock.
     pub fn at(self, clock: DateTime<Utc>) -> Result<(DataFrame, bool)> {
         clock::fix(self.frame, clock)
     }
@@ -158,8 +164,8 @@ impl Input {
         Ok(())
     }
 
-    /// A quarantine table is made when a row is first held. Until then it has no rows.
-    pub fn unmade_quarantine(name: &TableRef) -> Self {
+    /// Returns an empty input for a quarantine table, which is created only when the first row is quarantined.
+    pub fn empty_quarantine(name: &TableRef) -> Self {
         Self::empty(name, schema::layout().schema())
     }
 
@@ -198,13 +204,14 @@ async fn open(
         };
         opened.push(match table {
             Some(table) => Input::of(name, &table).await?,
-            None if name.quarantined().is_some() => Input::unmade_quarantine(name),
+            None if name.quarantined().is_some() => Input::empty_quarantine(name),
             None => return Err(missing()),
         });
     }
     Ok(opened)
 }
 
+/// Creates a DataFusion session with the configured threads and memory limit.
 pub fn session(config: &ExecConfig) -> Result<SessionContext> {
     let state = ingestia_table::delta::session().state();
     let mut settings = state.config().clone().with_default_catalog_and_schema(CATALOG, NO_SCHEMA);

@@ -9,7 +9,7 @@ use ingestia_core::plan::TableRef;
 
 use super::{CATALOG, Input, fault};
 
-/// The one table that a name means: spelled exactly so, or else so in any letter case.
+/// Finds the one table that a name refers to: by exact match, or else ignoring letter case.
 pub(super) fn find<'a, T>(
     written: &TableReference,
     tables: &'a [T],

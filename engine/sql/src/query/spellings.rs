@@ -1,4 +1,4 @@
-//! Refuses in a source's query what DataFusion and Spark both take, and read differently.
+//! Rejects SQL in a source's query that both DataFusion and Spark accept, but evaluate differently.
 
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
@@ -6,11 +6,11 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator};
 use ingestia_common::error::Result;
 
-use super::fault::{explain, refused};
+use super::fault::{convert_error, bad_query};
 
 /// The plan's types must be coerced already.
 pub(super) fn check(plan: &LogicalPlan) -> Result<()> {
-    let mut fault = None;
+    let mut error = None;
     let look = |node: &LogicalPlan| {
         let schema = merge_schema(&node.inputs());
         let is_integer = |operand: &Expr| operand.get_type(&schema).is_ok_and(|kind| kind.is_integer());
@@ -19,7 +19,7 @@ pub(super) fn check(plan: &LogicalPlan) -> Result<()> {
                 Expr::BinaryExpr(BinaryExpr { left, op: Operator::Divide, right })
                     if is_integer(left) && is_integer(right) =>
                 {
-                    fault = Some(refused(
+                    error = Some(bad_query(
                         "`/` divides two integers, which drops the fraction here but keeps it in Spark",
                         "write `CAST(a AS DOUBLE) / b` to keep the fraction, or `div(a, b)` to drop it",
                     ));
@@ -28,7 +28,7 @@ pub(super) fn check(plan: &LogicalPlan) -> Result<()> {
                     if call.name() == "array_element"
                         && matches!(call.args[..], [_, Expr::Literal(ScalarValue::Int64(Some(0)), _)]) =>
                 {
-                    fault = Some(refused(
+                    error = Some(bad_query(
                         "the subscript `[0]` is NULL here, but the first element in Spark",
                         "write `[1]` or `array_element(a, 1)` for the first, and count the others from 1 too",
                     ));
@@ -39,6 +39,6 @@ pub(super) fn check(plan: &LogicalPlan) -> Result<()> {
         };
         node.apply_expressions(|expr| expr.apply(&mut look))
     };
-    plan.apply_with_subqueries(look).map_err(explain)?;
-    fault.map_or(Ok(()), Err)
+    plan.apply_with_subqueries(look).map_err(convert_error)?;
+    error.map_or(Ok(()), Err)
 }

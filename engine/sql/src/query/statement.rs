@@ -12,21 +12,22 @@ use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use ingestia_common::error::Result;
 
-use super::fault::{self, explain};
+use super::fault::{self, convert_error};
 use super::limits;
 
+/// A parsed read-only statement.
 pub enum Request {
     ShowTables,
     Select(Select),
 }
 
-/// A statement that reads. It is kept as tokens, so that its names can be respelled.
+/// A statement that reads. It is kept as tokens, so that the letter case of its names can be corrected.
 pub struct Select(Vec<TokenWithSpan>);
 
 impl Request {
     pub fn parse(sql: &str) -> Result<Self> {
         let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location();
-        let tokens = tokens.map_err(|error| explain(ParserError::from(error).into()))?;
+        let tokens = tokens.map_err(|error| convert_error(ParserError::from(error).into()))?;
         limits::check_tokens(&tokens)?;
         let select = Select(with_far_times_in_micros(tokens));
         let statement = select.statement()?;
@@ -46,21 +47,22 @@ impl Request {
 impl Select {
     pub fn statement(&self) -> Result<Statement> {
         let parser = DFParserBuilder::new(self.0.clone()).build();
-        let mut statements = parser.and_then(|mut parser| parser.parse_statements()).map_err(explain)?;
+        let mut statements = parser.and_then(|mut parser| parser.parse_statements()).map_err(convert_error)?;
         match (statements.pop_front(), statements.len()) {
             (Some(statement), 0) => Ok(statement),
-            (None, _) => Err(fault::refused("the query is empty", "try SHOW TABLES")),
-            _ => Err(fault::refused("the query has several statements", "run them one at a time")),
+            (None, _) => Err(fault::bad_query("the query is empty", "try SHOW TABLES")),
+            _ => Err(fault::bad_query("the query has several statements", "run them one at a time")),
         }
     }
 
-    /// The tables that it names, as it spells them. Its own `WITH` tables are not among them.
+    /// Returns the tables that the statement names, as written, excluding its own CTEs.
     pub fn tables(&self) -> Result<Vec<TableReference>> {
         let mut settled = Self(self.0.clone());
         settled.respell(&BTreeSet::new());
-        let tables = |select: &Self| resolve_table_references(&select.statement()?, false).map_err(explain);
+        let tables = |select: &Self| resolve_table_references(&select.statement()?, false).map_err(convert_error);
         let ((named, _), (_, own)) = (tables(self)?, tables(&settled)?);
-        // `WITH Big AS … FROM big` names no stored table, though it looks so until it is respelled.
+        // In `WITH Big AS … FROM big`, `big` is the CTE, though it looks like a stored table until its case is
+        // corrected.
         let respelled_own = |table: &TableReference| {
             let alike = |own: &TableReference| own.table().to_lowercase() == table.table().to_lowercase();
             table.schema().is_none() && !own.contains(table) && own.iter().any(alike)
@@ -88,9 +90,11 @@ impl Select {
     }
 }
 
-/// DataFusion counts a `TIMESTAMP '…'` in nanoseconds, which reach only from 1677 to 2262.
+/// Rewrites `TIMESTAMP '…'` to microsecond precision for far dates. DataFusion defaults to nanoseconds, which cover
+/// only 1677 to 2262.
 fn with_far_times_in_micros(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    let (mut all, mut follows_type) = (Vec::new(), false);
+    let mut all = Vec::new();
+    let mut follows_type = false;
     for token in tokens {
         let is_far = |text: &str| {
             text.get(..4)
@@ -128,7 +132,8 @@ fn aliases(tokens: &[TokenWithSpan]) -> Vec<String> {
     tokens.windows(3).filter_map(alias).collect()
 }
 
-/// The standard SQL statement, inside its `EXPLAIN` if it has one. None for DataFusion's own, which all write.
+/// Returns the standard SQL statement, unwrapping any `EXPLAIN`. Returns `None` for DataFusion's extension statements,
+/// which all write.
 fn unexplained(statement: &Statement) -> Option<&ast::Statement> {
     match statement {
         Statement::Statement(inner) => Some(inner),
