@@ -1,4 +1,4 @@
-//! Hashes the sources of all crates, and lists the fixture cases for the tests.
+//! Build script: hashes the sources of all crates, and lists the fixture cases for the tests.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -8,9 +8,10 @@ fn main() -> io::Result<()> {
     list_cases()
 }
 
-/// Makes each folder of `fixtures/cases` a test of its own name. A source package has no such folder.
+/// Generates one test for each folder of `fixtures/cases`, named after the folder. A source package has no such folder.
 fn list_cases() -> io::Result<()> {
-    let (folder, mut names) = (Path::new("fixtures/cases"), Vec::new());
+    let folder = Path::new("fixtures/cases");
+    let mut names = Vec::new();
     if folder.exists() {
         println!("cargo::rerun-if-changed={}", folder.display());
         for entry in fs::read_dir(folder)? {
@@ -22,7 +23,7 @@ fn list_cases() -> io::Result<()> {
     fs::write(out.join("cases.rs"), format!("cases!({});", names.join(", ")))
 }
 
-/// By this hash a cluster tells two builds of one version number apart.
+/// Sets `INGESTIA_SOURCES` to a hash of the sources. A cluster uses the hash to distinguish builds of the same version.
 fn hash_sources() -> io::Result<()> {
     let mut files = Vec::new();
     println!("cargo::rerun-if-changed=engine");
@@ -45,7 +46,7 @@ fn list(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
         let path = entry?.path();
         if path.is_dir() {
             list(&path, files)?;
-        } else if path.extension().is_some_and(|ending| ending == "rs") {
+        } else if path.extension().is_some_and(|extension| extension == "rs") {
             files.push(path);
         }
     }

@@ -1,4 +1,4 @@
-//! How a run is carried out, apart from what its dictionary declares.
+//! [`Options`]: the settings of a call that no dictionary declares.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -19,13 +19,13 @@ use crate::saved_plan::SavedPlan;
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct Options {
-    /// A file, folder or glob that gives or replaces `source.path`, relative to the working folder.
+    /// A file, folder or glob that supplies or overrides `source.path`, relative to the working folder.
     pub source: Option<String>,
     /// Do all the reading and checking, and write nothing.
     pub dry_run: bool,
-    /// Consent to rewrite the table where a type, key or partition changed, or a column is gone.
+    /// Allow the table to be rewritten when a type, key or partition has changed, or a column was removed.
     pub migrate: bool,
-    /// Reload every source file under today's dictionary, in place of all stored rows.
+    /// Reload every source file under the current dictionary, replacing all stored rows.
     pub rebuild: bool,
     /// Report the executed plan in [`Outcome::analysis`](crate::Outcome::analysis). A cluster refuses this.
     pub analyze: bool,
@@ -33,35 +33,37 @@ pub struct Options {
     pub reviewed: Option<Arc<SavedPlan>>,
     /// The run's clock. The default is its start.
     pub as_of: Option<DateTime<Utc>>,
-    /// How many parts of the work run at once. The default is the number of cores.
+    /// The number of worker threads. The default is the number of cores.
     pub threads: Option<NonZeroUsize>,
-    /// The bytes that a run aims to stay within, at least 16 MB. The default is half of the machine's.
+    /// The memory that a run aims to stay within, in bytes, at least 16 MB. The default is half of the machine's
+    /// memory.
     pub memory_limit: Option<u64>,
     /// Called from worker threads as the source is read.
     pub on_progress: Option<OnProgress>,
     /// Receives every violation of every severity.
     pub violations: Option<Arc<ViolationLog>>,
-    /// Tells OpenLineage receivers of each run that is not a dry run.
+    /// Sends OpenLineage events for each run that is not a dry run.
     pub lineage: Option<Arc<Emitter>>,
     /// Where a load runs. Other work always runs in this process.
     pub placement: Placement,
-    /// On a cluster, into how many tasks a run is split. The default follows its size and the cluster's.
+    /// The number of tasks that a run is split into on a cluster. The default depends on the sizes of the run and the
+    /// cluster.
     pub tasks: Option<NonZeroUsize>,
     /// The file with the cluster's credentials. The default is `ingestia/cluster.pem` in the user's config folder.
     pub credentials: Option<PathBuf>,
-    /// Ends the call early, with the table unchanged or whole.
+    /// Cancels the call. No table is left half written.
     pub stop: Stop,
-    /// In place of the local disk, for the simulation.
+    /// Replaces the real storage, for the simulation.
     pub(crate) storage: Option<Storage>,
 }
 
 impl Options {
-    /// The stores and the memory of one call.
+    /// Creates the session of one call, which holds its object stores and its memory budget.
     pub(crate) fn session(&self) -> Result<Session> {
         Session::new(self.config(), self.storage.clone().unwrap_or_else(Storage::real))
     }
 
-    /// For a call that writes nothing, and so has no use for a dry run's scratch layer.
+    /// Creates a session for a read-only call, which does not need the temporary storage layer of a dry run.
     pub(crate) fn reading_session(&self) -> Result<Session> {
         Self { dry_run: false, ..self.clone() }.session()
     }

@@ -1,8 +1,9 @@
-//! The one loop that commits a run.
+//! The optimistic commit loop that every run goes through.
 //!
 //! An [`Operation`] (a load, a replay, a revert or an erasure) reads one version of a table, stages files, and returns
-//! what it has [`Preparation`]. [`run_with_retry`] writes the run record, commits, and starts the operation again on the
-//! new version if another writer came first. Staged files that no commit names are deleted after every attempt.
+//! a [`Preparation`]. [`run_with_retry`] then writes the run record and commits. If another writer committed first, the
+//! operation starts again on the new version. After every attempt, the staged files that no commit references are
+//! deleted.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -33,62 +34,67 @@ use crate::cluster::Driver;
 use crate::compaction;
 use crate::options::Options;
 
-/// What a run is for: a load, or one of the repairs.
+/// The work that a run does: a load, a repair or an erasure. An operation stages files, and [`Run`] commits them.
 pub(crate) trait Operation: Send + 'static {
-    /// Its name in `history`. None for a load, which goes by its write mode.
+    /// The name that `history` shows. None for a load, which is named after its write mode.
     fn operation(&self) -> Option<&'static str>;
 
-    /// Whether it reads Arrow batches in place of the table's source.
+    /// Whether the operation reads Arrow batches instead of the table's source.
     fn is_streamed(&self) -> bool {
         false
     }
 
-    /// Whether it sweeps all open rows, and so may run on a quarantine that does not fit its table.
+    /// Whether the operation deletes all open quarantined rows, and so may run when the quarantine is out of sync with
+    /// its table.
     fn resets_quarantine(&self) -> bool {
         false
     }
 
+    /// Opens the table at the start of each attempt.
     async fn open(&self, table: &Table, storage: &Storage) -> Result<TableState> {
         TableState::open(table, storage).await
     }
 
-    /// Stages one attempt, and commits nothing to the table. The quarantine has caught up by now.
+    /// Stages the files of one attempt, and commits nothing to the table. The quarantine has already caught up with the
+    /// table's last run.
     ///
-    /// Counts go into `outcome` as they become known, because a run that is rejected reports them too.
+    /// Counts are written to `outcome` as they become known, because a rejected run reports them too.
     async fn prepare(
         &self,
         run: &Run,
-        opened: &TableState,
+        table_state: &TableState,
         context: &RunContext,
         outcome: &mut Outcome,
     ) -> Result<Preparation>;
 }
 
-/// What an attempt asks of the commit loop.
+/// The result of [`Operation::prepare`], which decides what the commit loop does next.
 pub(crate) enum Preparation {
+    /// There is nothing to commit.
     Nothing,
+    /// Commit the staged changes.
     Commit(Box<PreparedCommit>),
-    /// A commit that changes no row and is no run: it only records what the attempt has found out.
+    /// Commit a note: a metadata-only commit that does not count as a run, and only records what the attempt found.
     Note(Box<RunState>),
-    /// Another writer came first, so the attempt has to be made again.
+    /// Another writer committed first, so the attempt must be retried.
     Conflict,
 }
 
-/// All that one commit holds.
+/// The contents of one commit: the staged files, and the state for its run record.
 pub(crate) struct PreparedCommit {
     pub table: TableContext,
     pub staged: StagedChanges,
     pub state: RunState,
-    /// Whether the stored definition gives way to that of `table`.
-    pub redefines: bool,
-    /// Its name in the run record, where that is not the operation's.
+    /// Whether the commit replaces the stored table metadata with that of `table`.
+    pub replaces_metadata: bool,
+    /// Overrides the operation's name in the run record.
     pub operation: Option<&'static str>,
 }
 
 impl PreparedCommit {
-    /// A commit that keeps the table's definition.
-    pub fn of_repair(opened: &TableState, staged: StagedChanges, state: RunState) -> Self {
-        Self { table: opened.standing_context(), staged, state, redefines: false, operation: None }
+    /// Builds a commit that keeps the stored table metadata.
+    pub fn for_repair(table_state: &TableState, staged: StagedChanges, state: RunState) -> Self {
+        Self { table: table_state.standing_context(), staged, state, replaces_metadata: false, operation: None }
     }
 }
 
@@ -98,7 +104,7 @@ impl From<PreparedCommit> for Preparation {
     }
 }
 
-/// One operation on one table, through all its attempts.
+/// One operation on one table, with the state that all its attempts share.
 pub(crate) struct Run {
     pub options: Options,
     pub session: Session,
@@ -106,179 +112,190 @@ pub(crate) struct Run {
     table: Table,
     operation: Option<&'static str>,
     started: DateTime<Utc>,
-    /// A stream can be read only once, so there can be no further attempt.
+    /// Whether an input was a stream. A stream can be read only once, so the run cannot be retried.
     has_read_stream: Cell<bool>,
     on_cluster: Cell<bool>,
-    /// The data files of the commit.
+    /// The number and size of the committed data files, for the lineage event.
     written: Cell<Written>,
 }
 
-/// A session that could not be made fails the run like any other error.
+/// Runs `operation` on a table and commits the result, retrying on conflicts.
+///
+/// Errors are reported in the returned [`Outcome`]. An `Err` in `session` fails the run like any other error.
 pub(crate) async fn run_with_retry(
     table: &Table,
     session: Result<Session>,
     options: &Options,
-    task: impl Operation,
+    operation: impl Operation,
 ) -> Outcome {
-    let (own_table, own_options) = (table.clone(), options.clone());
-    let ran = off_runtime(async move || {
+    let own_table = table.clone();
+    let own_options = options.clone();
+    let result = off_runtime(async move || {
         let run = Run {
             options: own_options,
             session: session?,
             id: uuid::Uuid::now_v7().to_string(),
             table: own_table,
-            operation: task.operation(),
+            operation: operation.operation(),
             started: Utc::now(),
             has_read_stream: Cell::new(false),
             on_cluster: Cell::new(false),
             written: Cell::default(),
         };
         let span = info_span!("run", table = run.table.name(), id = run.id, operation = run.operation);
-        Ok(run.announced(&task).instrument(span).await)
+        Ok(run.execute_with_lineage(&operation).instrument(span).await)
     });
     let mut outcome =
-        ran.await.unwrap_or_else(|error| Outcome::new(table.name(), options.dry_run).stopped_by(&error));
+        result.await.unwrap_or_else(|error| Outcome::new(table.name(), options.dry_run).stopped_by(&error));
     outcome.diagnostics.iter_mut().for_each(|diagnostic| diagnostic.table = Some(table.name()));
     outcome
 }
 
 impl Run {
+    /// Returns the run clock: `--as-of` or else the start time, truncated to microseconds.
     pub fn clock(&self) -> DateTime<Utc> {
         self.options.as_of.unwrap_or(self.started).trunc_subsecs(6)
     }
 
-    pub fn blank_outcome(&self) -> Outcome {
+    pub fn empty_outcome(&self) -> Outcome {
         Outcome::new(self.table.name(), self.options.dry_run)
     }
 
-    /// The whole run, between its two lineage events.
-    async fn announced(&self, task: &impl Operation) -> Outcome {
+    /// Executes the run between its OpenLineage start and end events. A dry run emits none.
+    async fn execute_with_lineage(&self, operation: &impl Operation) -> Outcome {
         let Some(emitter) = self.options.lineage.as_ref().filter(|_| !self.options.dry_run) else {
-            return self.until_ended(task).await;
+            return self.execute(operation).await;
         };
         let start = Start {
             id: self.id.clone(),
             at: self.started,
             operation: self.operation.map(str::to_owned),
             clock: self.options.as_of,
-            is_streamed: task.is_streamed(),
+            is_streamed: operation.is_streamed(),
             parent: None,
         };
-        // The run itself tells of a lake that cannot be read.
+        // An error is ignored here, because the run itself reports an unreadable lake.
         let marked = project::with_stored_marks(&self.table, &self.session.storage).await;
         emitter.started(marked.as_ref().unwrap_or(&self.table), self.options.source.clone(), start);
-        let outcome = self.until_ended(task).await;
+        let outcome = self.execute(operation).await;
         emitter.ended(&self.id, End::now(&outcome, self.written.get()));
         outcome
     }
 
-    async fn until_ended(&self, task: &impl Operation) -> Outcome {
-        let mut outcome = self.blank_outcome();
+    /// Repeats the attempt until it ends without a conflict, or until the retries run out.
+    async fn execute(&self, operation: &impl Operation) -> Outcome {
+        let mut outcome = self.empty_outcome();
         let attempts = async {
             retry_conflicts(&self.table.location()?, async || {
-                outcome = self.blank_outcome();
-                self.attempt(task, &mut outcome).await
+                outcome = self.empty_outcome();
+                self.attempt(operation, &mut outcome).await
             })
             .await
         };
         match attempts.await {
             Ok(()) => outcome,
-            Err(error) => self.stop(outcome.stopped_by(&error)).await,
+            Err(error) => self.record_rejection(outcome.stopped_by(&error)).await,
         }
     }
 
-    /// None if another writer came first.
-    async fn attempt(&self, task: &impl Operation, outcome: &mut Outcome) -> Result<Option<()>> {
+    /// Opens the table, prepares and commits once. Returns None if another writer committed first.
+    async fn attempt(&self, operation: &impl Operation, outcome: &mut Outcome) -> Result<Option<()>> {
         let context = RunContext::new(self.id.clone(), self.clock(), self.session.resources()?);
-        let opened = task.open(&self.table, &self.session.storage).instrument(info_span!("open")).await?;
-        outcome.version = opened.version();
-        match opened.catch_up(&context.resources).await {
+        let table_state = operation.open(&self.table, &self.session.storage).instrument(info_span!("open")).await?;
+        outcome.version = table_state.version();
+        match table_state.catch_up(&context.resources).await {
             Err(error)
-                if task.resets_quarantine() && error.diagnostics().iter().all(quarantine::is_out_of_step) =>
+                if operation.resets_quarantine() && error.diagnostics().iter().all(quarantine::is_out_of_step) =>
             {
-                let cured = error.warnings().into_iter();
-                outcome.diagnostics.extend(cured.map(|fault| fault.with_help("this run puts that right")));
+                let warnings = error.warnings().into_iter();
+                outcome.diagnostics.extend(warnings.map(|diagnostic| diagnostic.with_help("this run fixes that")));
             }
             caught_up => outcome.diagnostics.extend(caught_up?),
         }
-        let ended =
-            match task.prepare(self, &opened, &context, outcome).instrument(info_span!("prepare")).await {
-                Ok(prepared) => self.conclude(prepared, &opened, &context, outcome).await,
+        let result =
+            match operation.prepare(self, &table_state, &context, outcome).instrument(info_span!("prepare")).await {
+                Ok(prepared) => self.commit_prepared(prepared, &table_state, &context, outcome).await,
                 Err(error) => Err(error),
             };
         context.staging.discard().await;
-        let ended = match ended {
+        let result = match result {
             Err(error)
                 if !self.has_read_stream.get()
-                    && is_overtaken(&opened.place, opened.version(), &error).await =>
+                    && is_overtaken(&table_state.place, table_state.version(), &error).await =>
             {
                 None
             }
-            ended => ended?,
+            result => result?,
         };
-        if ended.is_none() {
+        if result.is_none() {
             context.resources.violations.forget();
         }
-        Ok(ended)
+        Ok(result)
     }
 
-    async fn conclude(
+    /// Commits the prepared changes, if there are any. Returns None if another writer committed first.
+    async fn commit_prepared(
         &self,
         prepared: Preparation,
-        opened: &TableState,
+        table_state: &TableState,
         context: &RunContext,
         outcome: &mut Outcome,
     ) -> Result<Option<()>> {
         match prepared {
             Preparation::Nothing => Ok(Some(())),
             Preparation::Conflict => Ok(None),
-            Preparation::Commit(proposal) => self.commit(*proposal, opened, context, outcome).await,
+            Preparation::Commit(prepared) => self.commit(*prepared, table_state, context, outcome).await,
             Preparation::Note(state) => {
-                // A commit keeps all staged files, and this one names none of the attempt's.
+                // A commit keeps all staged files, and a note references none of them, so they are deleted first.
                 context.staging.discard().await;
                 let note = PreparedCommit {
                     operation: Some(NOTE),
-                    ..PreparedCommit::of_repair(opened, StagedChanges::default(), *state)
+                    ..PreparedCommit::for_repair(table_state, StagedChanges::default(), *state)
                 };
-                let mut noted = self.blank_outcome();
-                let ended = self.commit(note, opened, context, &mut noted).await?;
-                outcome.version = noted.version.or(outcome.version);
-                Ok(ended)
+                let mut note_outcome = self.empty_outcome();
+                let result = self.commit(note, table_state, context, &mut note_outcome).await?;
+                outcome.version = note_outcome.version.or(outcome.version);
+                Ok(result)
             }
         }
     }
 
-    /// Tries the dictionary's changes on the stored rows, and puts the job's inputs through the pipeline.
-    /// On a cluster, the executors do both.
+    /// Validates the stored rows against the dictionary's changes, then runs the load's inputs through the pipeline. On
+    /// a cluster, the executors do both.
+    ///
+    /// # Errors
+    ///
+    /// Returns [`ErrorKind::Rejected`] if stored or incoming rows reject the run. Also fails if the source, the lake or
+    /// the cluster fails.
     pub async fn stage(
         &self,
-        opened: &TableState,
-        job: &Arc<LoadContext>,
+        table_state: &TableState,
+        load: &Arc<LoadContext>,
         cluster: Option<&Driver<'_>>,
         outcome: &mut Outcome,
     ) -> Result<StagedChanges> {
         let state = match cluster {
             Some(_) => ValidationState::default(),
-            None => ValidationState::load(opened, job).await?,
+            None => ValidationState::load(table_state, load).await?,
         };
         let (failed, diagnostics) = match cluster {
-            Some(cluster) if validate::is_trial_due(job, &opened.evolution.trial) => {
+            Some(cluster) if validate::is_trial_due(load, &table_state.evolution.trial) => {
                 cluster.check_stored().await?
             }
-            _ => validate::check_stored(job, &opened.evolution.trial)?,
+            _ => validate::check_stored(load, &table_state.evolution.trial)?,
         };
         if diagnostics.iter().any(Diagnostic::is_error) {
             outcome.rules = failed;
             return Err(Error::new(ErrorKind::Rejected, diagnostics));
         }
         outcome.diagnostics.extend(diagnostics);
-        job.run.resources.violations.forget();
+        load.run.resources.violations.forget();
         self.on_cluster.set(cluster.is_some());
-        self.has_read_stream.set(!job.inputs.iter().all(Input::can_repeat));
+        self.has_read_stream.set(!load.inputs.iter().all(Input::can_repeat));
         match cluster {
             Some(cluster) => cluster.run(outcome).await,
             None => {
-                let pipeline = Pipeline::new(job, state, self.options.on_progress.clone());
+                let pipeline = Pipeline::new(load, state, self.options.on_progress.clone());
                 let staged = pipeline.run(outcome).await;
                 outcome.analysis = self.options.analyze.then(|| pipeline.analyze());
                 staged
@@ -286,41 +303,42 @@ impl Run {
         }
     }
 
-    /// Writes the record, and makes the commit by which it counts. None if another writer came first.
+    /// Writes the run record, then makes the Delta commit that puts the record into effect. Returns None if another
+    /// writer committed first.
     async fn commit(
         &self,
-        proposal: PreparedCommit,
-        opened: &TableState,
+        prepared: PreparedCommit,
+        table_state: &TableState,
         context: &RunContext,
         outcome: &mut Outcome,
     ) -> Result<Option<()>> {
-        let PreparedCommit { table, staged, mut state, redefines, operation } = proposal;
+        let PreparedCommit { table, staged, mut state, replaces_metadata, operation } = prepared;
         if table.definition.append_only() && !staged.remove.is_empty() {
             let message = "the table has `delta.appendOnly`, and this run would change or remove stored rows";
             let help = "set `delta.appendOnly: \"false\"` under `table_properties` and apply that, or send only new rows";
             return Err(Error::rejected(Diagnostic::error(Code::AppendOnly, message).with_help(help)));
         }
-        let version = opened.version().map_or(0, |version| version + 1);
+        let version = table_state.version().map_or(0, |version| version + 1);
         let mut summary =
             RunSummary { status: Status::Applied, version: Some(version), ..self.summary(outcome) };
         summary.operation = operation.map_or(summary.operation, str::to_owned);
         state.quarantine.base =
-            Some(quarantine::current_position(&table.quarantine, opened.run_log.head.as_ref()).await?);
-        let (record, marker) = opened.run_log.append(&table.place, &context.staging, summary, state).await?;
+            Some(quarantine::current_position(&table.quarantine, table_state.run_log.head.as_ref()).await?);
+        let (record, marker) = table_state.run_log.append(&table.place, &context.staging, summary, state).await?;
         let stored = table.stored.as_deref();
         let written =
             Written { files: staged.add.len(), bytes: staged.add.iter().map(|file| file.size).sum() };
         let commit = Commit {
             place: &table.place,
-            base: stored.map(|view| &view.stored),
-            definition: redefines.then_some((table.plan.table.name.as_str(), &table.definition)),
+            base: stored.map(|reader| &reader.stored),
+            definition: replaces_metadata.then_some((table.plan.table.name.as_str(), &table.definition)),
             operation: match self.operation {
                 Some(run_log::ERASE) => DeltaOperation::Delete { predicate: None },
                 _ => exec::operation(&table, &staged),
             },
             remove: stored
                 .iter()
-                .flat_map(|view| staged.remove.iter().map(|&file| &view.files[file]))
+                .flat_map(|reader| staged.remove.iter().map(|&file| &reader.files[file]))
                 .collect(),
             add: staged.add,
             changes: staged.change_feed,
@@ -330,7 +348,7 @@ impl Run {
                 has_read_table: table.plan.checks.iter().any(is_claim) || !table.key.is_empty(),
             }),
         };
-        // Ctrl-C also ends the writer of a pipe, whose cut-off output must not be committed.
+        // Ctrl-C also stops the process that writes to a source pipe. Its truncated output must not be committed.
         context.resources.workers.check()?;
         match commit.commit(&context.staging).instrument(info_span!("commit", version)).await? {
             CommitResult::Conflict if self.has_read_stream.get() => {
@@ -341,14 +359,15 @@ impl Run {
         }
         (outcome.status, outcome.version) = (Status::Applied, Some(version));
         outcome.run_id = Some(self.id.clone());
-        self.follow_up(&table, &context.resources, &record, version, outcome)
+        self.after_commit(&table, &context.resources, &record, version, outcome)
             .instrument(info_span!("after_commit"))
             .await;
         Ok(Some(()))
     }
 
-    /// The run has committed. Whatever fails from here on, the next run makes up for.
-    async fn follow_up(
+    /// Commits the quarantined rows and runs auto-compaction. The run has already committed, so a failure here is only
+    /// a warning, and the next run completes the work.
+    async fn after_commit(
         &self,
         table: &TableContext,
         resources: &Arc<ExecResources>,
@@ -356,14 +375,14 @@ impl Run {
         version: u64,
         outcome: &mut Outcome,
     ) {
-        // The executors of a dry run keep no file.
+        // In a dry run the executors keep no files, so there is nothing to work on.
         if self.on_cluster.get() && self.options.dry_run {
             return;
         }
         match quarantine::catch_up(&table.place, version, &table.plan.table.name, record, resources).await {
             Ok(warning) => outcome.diagnostics.extend(warning),
             Err(error) => {
-                outcome.diagnostics.push(put_off("its quarantined rows are not committed yet", &error))
+                outcome.diagnostics.push(deferred_warning("its quarantined rows are not committed yet", &error))
             }
         }
         if table.definition.auto_compact() && self.on_cluster.get() {
@@ -378,21 +397,21 @@ impl Run {
             match compaction::auto_compact(&self.table, &self.session).await {
                 Ok(compacted) => outcome.version = compacted.or(outcome.version),
                 Err(error) => {
-                    outcome.diagnostics.push(put_off("its small files are not compacted yet", &error))
+                    outcome.diagnostics.push(deferred_warning("its small files are not compacted yet", &error))
                 }
             }
         }
     }
 
-    /// Keeps a rejected run for `history`.
-    async fn stop(&self, mut outcome: Outcome) -> Outcome {
+    /// Records the run for `history`, if it was rejected.
+    async fn record_rejection(&self, mut outcome: Outcome) -> Outcome {
         if outcome.status == Status::Rejected {
             outcome.run_id = Some(self.id.clone());
             let summary = self.summary(&outcome);
-            let noted = async {
+            let recorded = async {
                 run_log::note_rejection(&self.session.storage.place(&self.table.location()?)?, &summary).await
             };
-            if let Err(error) = noted.await {
+            if let Err(error) = recorded.await {
                 outcome.diagnostics.push(Diagnostic::warning(
                     Code::NotRecorded,
                     format!("`history` will not show this run: {error}"),
@@ -405,7 +424,7 @@ impl Run {
     fn summary(&self, outcome: &Outcome) -> RunSummary {
         let plan = self.table.plan();
         let migrates = outcome.changes.iter().any(|change| change.class == ChangeClass::Rewrite);
-        // Without a table to rebuild, a rebuild is a first load.
+        // A rebuild of a table that does not exist yet is recorded as a first load.
         let operation =
             self.operation.filter(|_| outcome.version.is_some()).or(migrates.then_some("migrate"));
         RunSummary {
@@ -426,7 +445,8 @@ impl Run {
     }
 }
 
-fn put_off(what: &str, cause: &Error) -> Diagnostic {
-    Diagnostic::warning(Code::PutOff, format!("the run landed, but {what}: {}", cause.first_message()))
-        .with_help("the next run sees to it")
+/// Builds the warning for post-commit work that failed and is left to the next run.
+fn deferred_warning(what: &str, cause: &Error) -> Diagnostic {
+    Diagnostic::warning(Code::PutOff, format!("the run committed, but {what}: {}", cause.first_message()))
+        .with_help("the next run completes this")
 }

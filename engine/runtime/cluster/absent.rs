@@ -1,4 +1,4 @@
-//! Stands in for the cluster's crate in a build without it. No address can be had, so no driver ever starts.
+//! Stubs for a build without the `cluster` feature. No [`Address`] can be constructed, so no driver ever starts.
 
 use std::convert::Infallible;
 use std::marker::PhantomData;
@@ -18,13 +18,23 @@ pub(crate) enum Address {}
 pub(crate) struct Driver<'a>(Infallible, PhantomData<&'a LoadContext>);
 
 impl Address {
+    /// Refuses every address.
+    ///
+    /// # Errors
+    ///
+    /// Always fails, because this build has no cluster support.
     pub fn parse(_: &str) -> Result<Self> {
-        let fault = Diagnostic::error(Code::NotBuilt, "this build of Ingestia has no cluster");
-        Err(Error::usage(fault.with_help("build it with the cargo feature `cluster`, or add --local")))
+        let diagnostic = Diagnostic::error(Code::NotBuilt, "this build of Ingestia has no cluster");
+        Err(Error::usage(diagnostic.with_help("build it with the cargo feature `cluster`, or add --local")))
     }
 }
 
 impl Driver<'_> {
+    /// Unreachable, since no address exists.
+    ///
+    /// # Errors
+    ///
+    /// Never fails. The signature matches the real driver's.
     pub async fn start(
         address: Address,
         _: &str,
@@ -38,10 +48,20 @@ impl Driver<'_> {
 
     pub async fn end(&self) {}
 
+    /// Unreachable, since no driver exists.
+    ///
+    /// # Errors
+    ///
+    /// Never fails. The signature matches the real driver's.
     pub async fn check_stored(&self) -> Result<(Vec<RuleResult>, Vec<Diagnostic>)> {
         match self.0 {}
     }
 
+    /// Unreachable, since no driver exists.
+    ///
+    /// # Errors
+    ///
+    /// Never fails. The signature matches the real driver's.
     pub async fn run(&self, _: &mut Outcome) -> Result<StagedChanges> {
         match self.0 {}
     }

@@ -1,4 +1,6 @@
-//! Whether a run goes to a cluster, and the entry points of its processes.
+//! Decides whether a run goes to a cluster, and exports the entry points of the cluster's processes.
+//!
+//! [`Address`] and [`Driver`] come from `ingestia_cluster`, or from the stubs in `absent` in a build without it.
 
 #[cfg(not(feature = "cluster"))]
 mod absent;
@@ -21,23 +23,23 @@ use crate::options::Options;
 /// The version, and a hash of the sources of all crates. It is computed here so that an edit rebuilds no lower crate.
 pub(crate) const BUILD: &str = concat!(env!("CARGO_PKG_VERSION"), "+", env!("INGESTIA_SOURCES"));
 
-/// None for a run in this process.
-pub(crate) fn chosen(table: &Table, options: &Options) -> Result<Option<Address>> {
-    let written = match &options.placement {
+/// Returns the address of the scheduler to use, or None for a run in this process.
+pub(crate) fn scheduler_address(table: &Table, options: &Options) -> Result<Option<Address>> {
+    let scheduler_url = match &options.placement {
         Placement::Local => None,
         Placement::Cluster(url) => Some(url.clone()),
         _ => table.lake().settings().cluster()?,
     };
-    if written.is_none() && options.tasks.is_some() {
-        let fault = Diagnostic::error(Code::Usage, "--tasks is for a run on a cluster");
-        return Err(Error::usage(fault.with_help("add --cluster URL, or use --threads")));
+    if scheduler_url.is_none() && options.tasks.is_some() {
+        let diagnostic = Diagnostic::error(Code::Usage, "--tasks is for a run on a cluster");
+        return Err(Error::usage(diagnostic.with_help("add --cluster URL, or use --threads")));
     }
-    if written.is_none() && options.credentials.is_some() {
-        let fault = Diagnostic::error(Code::Usage, "--credentials is for a run on a cluster");
-        return Err(Error::usage(fault.with_help("add --cluster URL, or leave it out")));
+    if scheduler_url.is_none() && options.credentials.is_some() {
+        let diagnostic = Diagnostic::error(Code::Usage, "--credentials is for a run on a cluster");
+        return Err(Error::usage(diagnostic.with_help("add --cluster URL, or leave it out")));
     }
-    if written.is_some() && options.analyze {
+    if scheduler_url.is_some() && options.analyze {
         return Err(Error::only_local("--analyze", "leave it out"));
     }
-    written.as_deref().map(Address::parse).transpose()
+    scheduler_url.as_deref().map(Address::parse).transpose()
 }

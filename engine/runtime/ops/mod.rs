@@ -1,4 +1,7 @@
-//! One module for each command.
+//! The library's operations, with one module for each command.
+//!
+//! Loads, replays, reverts and erasures implement `transaction::Operation`, and share its commit loop. `optimize` and
+//! `vacuum` make their own commits. The other modules write nothing to the lake.
 
 pub mod apply;
 pub mod check;

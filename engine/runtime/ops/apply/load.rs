@@ -1,4 +1,4 @@
-//! A run that loads the table's source: its new files, its changed ones, or in a rebuild all.
+//! The load operation, which selects the inputs to read: new and changed files, or all files in a rebuild.
 
 use ingestia_common::config::ExecConfig;
 use ingestia_common::error::{Error, ErrorKind, Result};
@@ -16,8 +16,9 @@ use ingestia_table::run_log::{REBUILD, RunState};
 use super::loading::LoadAttempt;
 use crate::transaction::{Operation, Preparation, Run};
 
+/// A load of a table's source, as an [`Operation`].
 pub(super) struct Load {
-    /// In place of the declared source.
+    /// Rows to load instead of the declared source.
     pub stream: Option<SourceFile>,
     pub rebuilds: bool,
 }
@@ -47,80 +48,82 @@ impl Operation for Load {
     async fn prepare(
         &self,
         run: &Run,
-        opened: &TableState,
+        table_state: &TableState,
         context: &RunContext,
         outcome: &mut Outcome,
     ) -> Result<Preparation> {
         let resources = &context.resources;
-        let scheduler = crate::cluster::chosen(&opened.table, &run.options)?;
-        outcome.changes.clone_from(&opened.evolution.changes);
-        outcome.diagnostics.extend(opened.run_log.fault.iter().flat_map(Error::warnings).map(|mut cured| {
-            cured.help = Some("a rebuild puts that right".to_owned());
-            cured
+        let scheduler = crate::cluster::scheduler_address(&table_state.table, &run.options)?;
+        outcome.changes.clone_from(&table_state.evolution.changes);
+        outcome.diagnostics.extend(table_state.run_log.fault.iter().flat_map(Error::warnings).map(|mut warning| {
+            warning.help = Some("a rebuild fixes that".to_owned());
+            warning
         }));
-        opened.evolution.consent(run.options.migrate || self.rebuilds)?;
+        table_state.evolution.consent(run.options.migrate || self.rebuilds)?;
         let config = ExecConfig { as_of: Some(run.clock()), ..run.session.config.clone() };
-        // In this order, a racing load cannot show us new rows without their parents.
-        let listing = self.list(opened, &config, outcome).await?;
-        let parents = opened.parents().await?;
-        let marked = opened.with_marks_of(&listing.inputs).await?;
-        let opened = marked.as_ref().unwrap_or(opened);
-        outcome.changes.clone_from(&opened.evolution.changes);
-        opened.check_exposures()?;
-        // This comes before the commit, so that a run which does not land leaves it due.
-        if opened.evolution.masks_anew && !run.options.dry_run {
-            outcome.diagnostics.extend(opened.scrub_records().await?);
+        // The source is listed before the parent tables are opened, so that a concurrent load cannot expose new rows
+        // without their parent rows.
+        let listing = self.list(table_state, &config, outcome).await?;
+        let parents = table_state.parents().await?;
+        let marked = table_state.with_marks_of(&listing.inputs).await?;
+        let table_state = marked.as_ref().unwrap_or(table_state);
+        outcome.changes.clone_from(&table_state.evolution.changes);
+        table_state.check_exposures()?;
+        // The run records are scrubbed before the commit, so that the scrub is still due if this run does not commit.
+        if table_state.evolution.masks_anew && !run.options.dry_run {
+            outcome.diagnostics.extend(table_state.scrub_records().await?);
         }
-        let (opened, mut pending) =
-            match selection::select(opened, listing, &parents, resources, &config).await {
+        let (table_state, mut pending) =
+            match selection::select(table_state, listing, &parents, resources, &config).await {
                 Err(error) if error.has_code(Code::ChangedFile) => {
-                    return Err(erased::explain(error, &opened.place).await);
+                    return Err(erased::explain(error, &table_state.place).await);
                 }
                 selected => selected?,
             };
-        let opened = &*opened;
+        let table_state = &*table_state;
         if let Some(reviewed) = &run.options.reviewed {
-            reviewed.hold(opened, &pending.inputs, &pending.replaced, resources, &run.options).await?;
+            reviewed.verify_attempt(table_state, &pending.inputs, &pending.replaced, resources, &run.options).await?;
         }
-        consent(&pending.losses, run, outcome)?;
+        require_migrate(&pending.losses, run, outcome)?;
         outcome.moved.clone_from(&pending.moved);
-        if pending.is_idle(opened) {
+        if pending.is_idle(table_state) {
             outcome.diagnostics.append(&mut pending.warnings);
-            outcome.changes.retain(|_| opened.stored.is_some());
-            // Under a saved plan the note waits, since the tables that read this one were planned on its present version.
-            if !pending.is_worth_noting || run.options.reviewed.is_some() || opened.run_log.head.is_none() {
+            outcome.changes.retain(|_| table_state.stored.is_some());
+            // Under a saved plan the note is postponed, because downstream tables were planned on this table's current
+            // version.
+            if !pending.is_worth_noting || run.options.reviewed.is_some() || table_state.run_log.head.is_none() {
                 return Ok(Preparation::Nothing);
             }
             let state = RunState {
                 batches: pending.restated,
                 upstream: pending.upstream,
-                ..opened.standing_state()?
+                ..table_state.standing_state()?
             };
             return Ok(Preparation::Note(Box::new(state)));
         }
         outcome.run_id = Some(context.id.clone());
-        selection::add_held_keys(&mut pending, opened, resources, run.clock()).await?;
+        selection::add_held_keys(&mut pending, table_state, resources, run.clock()).await?;
         let inputs = pending.inputs.clone();
         let loaded =
-            LoadAttempt { run, opened, is_asked_to_rebuild: self.rebuilds, scheduler, parents, context }
+            LoadAttempt { run, table_state, is_explicit_rebuild: self.rebuilds, scheduler, parents, context }
                 .load(pending, outcome)
                 .await;
-        loaded.map_err(|error| selection::explain(error, opened, &inputs))
+        loaded.map_err(|error| selection::explain(error, table_state, &inputs))
     }
 }
 
 impl Load {
-    async fn list(&self, opened: &TableState, config: &ExecConfig, outcome: &mut Outcome) -> Result<Listing> {
+    async fn list(&self, table_state: &TableState, config: &ExecConfig, outcome: &mut Outcome) -> Result<Listing> {
         let source = match &self.stream {
             Some(stream) => Box::new(SuppliedRows(stream.clone())),
-            None => source_of(opened.plan(), config),
+            None => source_of(table_state.plan(), config),
         };
-        let is_empty = |fault: &Diagnostic| fault.is_any(&[Code::NoFiles, Code::NoSource]);
-        match source.list(opened, config).await {
-            // A change to the table needs no file, and the loaded ones may have been archived.
-            Err(error) if opened.changes_without_rows() && error.diagnostics().iter().all(is_empty) => {
+        let is_empty = |diagnostic: &Diagnostic| diagnostic.is_any(&[Code::NoFiles, Code::NoSource]);
+        match source.list(table_state, config).await {
+            // A dictionary change needs no source file, and the loaded files may have been archived.
+            Err(error) if table_state.changes_without_rows() && error.diagnostics().iter().all(is_empty) => {
                 outcome.diagnostics.extend(error.warnings());
-                Ok(Listing::new(opened, Vec::new()))
+                Ok(Listing::new(table_state, Vec::new()))
             }
             listed => listed,
         }
@@ -128,7 +131,7 @@ impl Load {
 }
 
 /// Refuses a run that would lose rows, unless it has `--migrate`.
-pub(super) fn consent(losses: &[Diagnostic], run: &Run, outcome: &mut Outcome) -> Result<()> {
+pub(super) fn require_migrate(losses: &[Diagnostic], run: &Run, outcome: &mut Outcome) -> Result<()> {
     if losses.is_empty() || run.options.migrate {
         return Ok(());
     }

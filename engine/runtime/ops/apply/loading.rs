@@ -1,4 +1,4 @@
-//! Reads the inputs that a load has chosen, guards against a harmful result, and prepares the commit.
+//! Reads a load's selected inputs, rejects a result that would lose rows, and prepares the commit.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,119 +15,130 @@ use ingestia_pipeline::table_state::TableState;
 use ingestia_table::delta::Snapshot;
 use ingestia_table::run_log::{REBUILD, RunState, Watermark};
 
-use super::load::consent;
+use super::load::require_migrate;
 use super::removals;
 use crate::cluster::{Address, BUILD, Driver};
 use crate::transaction::{Preparation, PreparedCommit, Run};
 
-/// To read fewer again is cheaper than a commit that only moves the watermark.
-const MANY_ROWS: u64 = 10_000;
+/// Below this many rows, reading them again is cheaper than a commit that only advances the watermark.
+const MIN_ROWS_TO_COMMIT: u64 = 10_000;
 
-/// An attempt that has inputs to read, or a change to commit.
+/// An attempt that has inputs to read, or a dictionary change to commit.
 pub(super) struct LoadAttempt<'a> {
     pub run: &'a Run,
-    pub opened: &'a TableState,
-    /// A reader also rebuilds unasked, when its upstream table was repaired.
-    pub is_asked_to_rebuild: bool,
+    pub table_state: &'a TableState,
+    /// Whether the rebuild was requested. A downstream table also rebuilds by itself after its upstream table is
+    /// repaired.
+    pub is_explicit_rebuild: bool,
+    /// The cluster's scheduler, or None for a run in this process.
     pub scheduler: Option<Address>,
+    /// The tables that foreign keys reference.
     pub parents: BTreeMap<TableRef, Snapshot>,
     pub context: &'a RunContext,
 }
 
 impl LoadAttempt<'_> {
-    /// Stages the inputs, and does so again whenever reading them changes the order of the snapshots.
+    /// Stages the inputs and prepares the commit. If the times read from snapshot files change their order, the inputs
+    /// are staged again.
+    ///
+    /// # Errors
+    ///
+    /// Fails if staging fails, if the run exceeds `table.max_removed`, or if it would lose rows without `--migrate`.
     pub async fn load(&self, mut pending: PendingInputs, outcome: &mut Outcome) -> Result<Preparation> {
-        let unread = outcome.clone();
+        let initial_outcome = outcome.clone();
         loop {
             outcome.diagnostics.extend(pending.warnings.clone());
-            let (inputs, load_order) = (pending.inputs.clone(), pending.load_order.clone());
-            let job = self.opened.job(
+            let inputs = pending.inputs.clone();
+            let load_order = pending.load_order.clone();
+            let load = self.table_state.job(
                 self.context.clone(),
                 inputs,
                 &pending.replaced,
                 load_order,
                 self.parents.clone(),
             );
-            let job = Arc::new(job.await?);
-            let staged = self.stage(&job, &pending, outcome).await?;
+            let load = Arc::new(load.await?);
+            let staged = self.stage(&load, &pending, outcome).await?;
             let knew_times = outcome.cluster_tasks.is_none_or(|tasks| tasks == 1);
-            let is_reordered = job.table.plan.delete_missing
+            let is_reordered = load.table.plan.delete_missing
                 && ingestia_pipeline::selection::reconsider(
                     &mut pending,
-                    self.opened,
+                    self.table_state,
                     (&staged, &outcome.files),
                     knew_times,
                 )?;
             if !is_reordered {
-                return self.prepare(&job, pending, staged, outcome).await;
+                return self.prepare(&load, pending, staged, outcome).await;
             }
             self.context.staging.discard().await;
-            outcome.clone_from(&unread);
+            outcome.clone_from(&initial_outcome);
         }
     }
 
     async fn stage(
         &self,
-        job: &Arc<LoadContext>,
+        load: &Arc<LoadContext>,
         pending: &PendingInputs,
         outcome: &mut Outcome,
     ) -> Result<StagedChanges> {
-        let Self { run, opened, .. } = self;
+        let Self { run, table_state, .. } = self;
         let cluster = match self.scheduler.clone() {
             Some(scheduler) => Some(
-                Driver::start(scheduler, BUILD, opened, job, &pending.replaced, &run.session.config).await?,
+                Driver::start(scheduler, BUILD, table_state, load, &pending.replaced, &run.session.config).await?,
             ),
             None => None,
         };
-        let staged = run.stage(opened, job, cluster.as_ref(), outcome).await;
+        let staged = run.stage(table_state, load, cluster.as_ref(), outcome).await;
         if let Some(cluster) = cluster {
             cluster.end().await;
         }
         staged
     }
 
-    /// Rejects a run whose staged rows show that it would do harm.
-    async fn guard(&self, job: &LoadContext, staged: &StagedChanges, outcome: &mut Outcome) -> Result<()> {
-        selection::check_doubts(self.opened, job, staged, &outcome.rows)?;
-        removals::check(job, staged, &outcome.rows, self.is_asked_to_rebuild).await?;
+    /// Fails if the staged changes show that the run would remove or lose rows that it must not.
+    async fn check_row_loss(&self, load: &LoadContext, staged: &StagedChanges, outcome: &mut Outcome) -> Result<()> {
+        selection::check_doubts(self.table_state, load, staged, &outcome.rows)?;
+        removals::check(load, staged, &outcome.rows, self.is_explicit_rebuild).await?;
         if self.run.options.migrate {
             return Ok(());
         }
-        // The executors of a dry run keep no file.
-        let kept = Some(staged).filter(|_| self.scheduler.is_none() || !self.run.options.dry_run);
-        let lost = selection::after_reading(self.opened, job, kept, &outcome.rows).await?;
-        consent(lost.or_else(|| selection::of_history(job, staged)).as_slice(), self.run, outcome)
+        // In a dry run the executors keep no files, so the staged files cannot be read.
+        let readable = Some(staged).filter(|_| self.scheduler.is_none() || !self.run.options.dry_run);
+        let lost = selection::after_reading(self.table_state, load, readable, &outcome.rows).await?;
+        require_migrate(lost.or_else(|| selection::of_history(load, staged)).as_slice(), self.run, outcome)
     }
 
+    /// Builds the commit and its run state. An increment that found nothing new may need no commit.
     async fn prepare(
         &self,
-        job: &LoadContext,
+        load: &LoadContext,
         pending: PendingInputs,
         mut staged: StagedChanges,
         outcome: &mut Outcome,
     ) -> Result<Preparation> {
-        let Self { run, opened, .. } = self;
-        self.guard(job, &staged, outcome).await?;
-        staged.quarantine.sweep = pending.sweep(job);
-        let (basis, upstream, mended) =
-            (pending.basis.clone(), pending.upstream.clone(), pending.mended.clone());
-        let mut watermark = opened
+        let Self { run, table_state, .. } = self;
+        self.check_row_loss(load, &staged, outcome).await?;
+        staged.quarantine.sweep = pending.sweep(load);
+        let basis = pending.basis.clone();
+        let upstream = pending.upstream.clone();
+        let mended = pending.mended.clone();
+        let mut watermark = table_state
             .run_log
             .state()
-            .filter(|_| !job.table.rebuilding)
+            .filter(|_| !load.table.rebuilding)
             .and_then(|state| state.watermark.clone());
-        if let Some(mut reached) = staged.watermark.take() {
+        if let Some(mut new_watermark) = staged.watermark.take() {
             let rows = outcome.rows;
-            outcome.is_retry_due = is_retry_due(&reached, opened.plan(), job, !staged.add.is_empty());
-            if !job.has_open_rows {
-                reached.standing = standing(opened.plan(), job);
+            outcome.is_retry_due = is_retry_due(&new_watermark, table_state.plan(), load, !staged.add.is_empty());
+            if !load.has_open_rows {
+                new_watermark.standing = standing(table_state.plan(), load);
             }
-            let compared = |is_alike: fn(&Watermark, &Watermark) -> bool| {
-                watermark.as_ref().is_some_and(|before| is_alike(before, &reached))
+            let compared = |compare: fn(&Watermark, &Watermark) -> bool| {
+                watermark.as_ref().is_some_and(|before| compare(before, &new_watermark))
             };
-            let (has_read_nothing_new, stays) =
-                (compared(Watermark::has_read_as), compared(Watermark::starts_as));
-            let is_known = watermark.replace(reached).is_some() && rows.read == rows.unchanged;
+            let has_read_nothing_new = compared(Watermark::has_read_as);
+            let has_same_start = compared(Watermark::starts_as);
+            let is_known = watermark.replace(new_watermark).is_some() && rows.read == rows.unchanged;
             let is_idle = staged.add.is_empty()
                 && staged.remove.is_empty()
                 && !staged.deletes_anew
@@ -140,22 +151,22 @@ impl LoadAttempt<'_> {
                 outcome.rows.read = rows.read;
                 return Err(objection.into());
             }
-            let is_worthless = is_idle && (stays || rows.read < MANY_ROWS);
-            if is_worthless && opened.stored.is_some() && !opened.changes_without_rows() {
+            let can_skip_commit = is_idle && (has_same_start || rows.read < MIN_ROWS_TO_COMMIT);
+            if can_skip_commit && table_state.stored.is_some() && !table_state.changes_without_rows() {
                 outcome.run_id = None;
                 return Ok(Preparation::Nothing);
             }
         }
-        let Some(batches) = pending.batches(job, &staged, &outcome.files)? else {
-            job.run.resources.violations.forget();
-            *outcome = run.blank_outcome();
-            outcome.version = opened.version();
+        let Some(batches) = pending.batches(load, &staged, &outcome.files)? else {
+            load.run.resources.violations.forget();
+            *outcome = run.empty_outcome();
+            outcome.version = table_state.version();
             return Ok(Preparation::Nothing);
         };
         let state = RunState {
             batches,
-            complete: job.table.rebuilding,
-            declared: opened.evolution.declared.clone(),
+            complete: load.table.rebuilding,
+            declared: table_state.evolution.declared.clone(),
             basis,
             tombstones: staged.tombstones.clone(),
             quarantine: staged.quarantine.clone(),
@@ -164,8 +175,8 @@ impl LoadAttempt<'_> {
             watermark,
             upstream,
         };
-        let operation = job.table.rebuilding.then_some(REBUILD);
-        let redefines = opened.new_definition().is_some();
-        Ok(PreparedCommit { table: job.table.clone(), staged, state, redefines, operation }.into())
+        let operation = load.table.rebuilding.then_some(REBUILD);
+        let replaces_metadata = table_state.new_definition().is_some();
+        Ok(PreparedCommit { table: load.table.clone(), staged, state, replaces_metadata, operation }.into())
     }
 }

@@ -1,4 +1,9 @@
-//! One table's run, from its dictionary to its commit. A dry run takes the same path.
+//! `apply`: loads tables from their sources. A dry run takes the same path.
+//!
+//! [`apply`] runs a project's tables in dependency order. Each table is one [`Load`] operation in the commit loop,
+//! [`run_with_retry`]. `load` lists the source and selects the pending inputs. `loading` runs them through the pipeline
+//! and prepares the commit, once `removals` has enforced `table.max_removed`. After an incremental load, `retry`
+//! replays the quarantined rows that may pass now.
 
 mod load;
 mod loading;
@@ -19,8 +24,8 @@ use self::load::Load;
 use crate::options::Options;
 use crate::transaction::run_with_retry;
 
-/// Runs every table of a project in the order of their references, and calls `on_outcome` as each
-/// ends. A table that does not land blocks only those that depend on it.
+/// Runs every table of a project in dependency order, and calls `on_outcome` as each one ends. A table that is rejected
+/// or fails blocks only the tables that depend on it.
 pub async fn apply(
     project: &Project,
     options: &Options,
@@ -44,7 +49,7 @@ pub async fn apply(
                 outcome
             }
             Some((_, blocker)) => {
-                let message = format!("not run, because {} did not land", blocker.table);
+                let message = format!("not run, because {} did not commit", blocker.table);
                 blocked(table, options, &[Diagnostic::warning(Code::Blocked, message)])
             }
             None => run(table, session.clone(), None, options).await,
@@ -57,7 +62,7 @@ pub async fn apply(
 
 /// Loads one table from its declared source, or from [`Options::source`].
 ///
-/// The work runs on threads of its own, so dropping the future does not stop it.
+/// The work runs on dedicated threads, so dropping the future does not cancel it.
 pub async fn ingest(table: &Table, options: &Options) -> Outcome {
     run(table, options.session(), None, options).await
 }
@@ -76,6 +81,7 @@ pub async fn ingest_batches(
     run(table, options.session(), Some(stream), options).await
 }
 
+/// Loads one table, from `stream` if there is one, then replays its quarantine if a retry is due.
 pub(crate) async fn run(
     table: &Table,
     session: Result<Session>,
@@ -84,7 +90,7 @@ pub(crate) async fn run(
 ) -> Outcome {
     let loaded =
         run_with_retry(table, session.clone(), options, Load { stream, rebuilds: options.rebuild }).await;
-    retry::held_rows(table, session, options, loaded).await
+    retry::replay_if_due(table, session, options, loaded).await
 }
 
 /// The outcome of a table that was not run.

@@ -1,4 +1,7 @@
-//! No increment reads a held row as new again, so a replay follows one whose dictionary or parents have changed.
+//! Replays quarantined rows after an incremental load.
+//!
+//! No later increment reads a quarantined row as new. So a replay follows the load when the dictionary or a parent
+//! table has changed.
 
 use ingestia_common::error::Result;
 use ingestia_common::outcome::Outcome;
@@ -12,27 +15,29 @@ use crate::ops::replay;
 use crate::options::Options;
 use crate::transaction::run_with_retry;
 
-/// The load's outcome, with the rows that the replay has released.
-pub(super) async fn held_rows(
+/// Replays the open rows if a retry is due, and adds the released rows to the load's outcome.
+pub(super) async fn replay_if_due(
     table: &Table,
     session: Result<Session>,
     options: &Options,
     mut loaded: Outcome,
 ) -> Outcome {
-    // A saved plan holds for one version of each table, and the executors of a dry run keep no file.
+    // A saved plan is valid for only one version of each table, and in a dry run the executors keep no files.
     let is_possible = options.reviewed.is_none() && !(options.dry_run && loaded.cluster_tasks.is_some());
     if !loaded.is_retry_due || loaded.error.is_some() || !is_possible {
         return loaded;
     }
     let replayed = replay::replay_open_rows(table, session.clone(), options).await;
-    let filled = match replayed.is_fill_due && replayed.status == Status::Applied {
-        true => Some(run_with_retry(table, session, options, Load { stream: None, rebuilds: false }).await),
-        false => None,
+    let filled = if replayed.is_fill_due && replayed.status == Status::Applied {
+        Some(run_with_retry(table, session, options, Load { stream: None, rebuilds: false }).await)
+    } else {
+        None
     };
     let last = filled.as_ref().unwrap_or(&replayed);
     loaded.version = last.version.max(replayed.version).max(loaded.version);
     if replayed.status == Status::Applied {
-        let (rows, released) = (&mut loaded.rows, replayed.rows);
+        let rows = &mut loaded.rows;
+        let released = replayed.rows;
         rows.read += released.read - released.quarantined;
         rows.inserted += released.inserted;
         rows.updated += released.updated;
@@ -44,10 +49,10 @@ pub(super) async fn held_rows(
         loaded.status = Status::Applied;
         loaded.run_id = loaded.run_id.or(replayed.run_id.clone());
     }
-    if let Some(fault) = last.diagnostics.iter().find(|fault| fault.is_error()) {
-        let message = format!("the rows in quarantine could not be tried again: {}", fault.message);
+    if let Some(diagnostic) = last.diagnostics.iter().find(|diagnostic| diagnostic.is_error()) {
+        let message = format!("the rows in quarantine could not be replayed: {}", diagnostic.message);
         let mut warning =
-            Diagnostic::warning(Code::PutOff, message).with_help("`quarantine replay` tells more");
+            Diagnostic::warning(Code::PutOff, message).with_help("`quarantine replay` shows the details");
         warning.table = Some(table.name());
         loaded.diagnostics.push(warning);
     }
